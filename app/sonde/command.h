@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "option.h"
+
+/* A subcommand of `sonde`. The file cmd_NAME.c defines one, as cmd_NAME. */
+struct command {
+	const char *name;
+	const char *summary;
+	const char *operands;             /* for the usage line; NULL if it takes none */
+	const struct option_def *options; /* their fields lie in a zeroed struct of values_bytes */
+	size_t values_bytes;
+	/* The operands end with NULL. */
+	enum exit_status (*run)(void *values, char **operands);
+};

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "log.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+void
+log_defuse(char *text)
+{
+	for (; *text != '\0'; text++)
+		if (iscntrl((unsigned char)*text))
+			*text = '?';
+}
+
+void
+log_line(const char *level, const char *format, ...)
+{
+	char line[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	log_defuse(line);
+	fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, level, line);
+}
+
+enum exit_status
+log_failure(int rc, const struct error *err)
+{
+	log_error("%s", err->text);
+	return rc == -EINVAL ? EXIT_BAD_INPUT : EXIT_FAILED;
+}

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "nanotime.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+/* About 73 years: sums of a few such durations still fit in 64 bits. */
+#define DURATION_MAX_NS (INT64_MAX / 4)
+
+static const struct {
+	const char *name;
+	int64_t ns;
+} units[] = {
+	{"ns", 1},
+	{"us", NS_PER_US},
+	{"\u00b5s", NS_PER_US}, /* the micro sign */
+	{"\u03bcs", NS_PER_US}, /* the Greek letter */
+	{"ms", NS_PER_MS},
+	{"s", NS_PER_S},
+	{"m", 60 * NS_PER_S},
+	{"min", 60 * NS_PER_S},
+	{"h", 3600 * NS_PER_S},
+	{"d", 86400 * NS_PER_S},
+};
+
+int
+duration_parse(const char *text, int64_t *ns, struct error *err)
+{
+	char unit[8] = "", rest, *end;
+	long double number = strtold(text, &end);
+
+	if (end != text && isfinite(number) && sscanf(end, "%7s %c", unit, &rest) < 2) {
+		for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+			if (strcasecmp(unit, units[i].name) != 0 &&
+			    (number != 0 || unit[0] != '\0'))
+				continue;
+			if (fabsl(number * units[i].ns) > DURATION_MAX_NS)
+				return error_set(err, EINVAL, "\"%.40s\" is too long a time", text);
+			*ns = llroundl(number * units[i].ns);
+			return 0;
+		}
+	}
+	return error_set(err, EINVAL,
+			 "\"%.40s\" is not a duration: write a number and a unit, as in 800us, "
+			 "1.5ms or 4s",
+			 text);
+}
+
+struct time_text
+duration_text(int64_t ns)
+{
+	static const char *const names[] = {"ns", "us", "ms", "s"};
+	struct time_text out;
+	size_t unit = 0;
+
+	for (; ns != 0 && ns % 1000 == 0 && unit + 1 < ARRAY_SIZE(names); unit++)
+		ns /= 1000;
+	snprintf(out.text, sizeof(out.text), "%" PRId64 "%s", ns, ns != 0 ? names[unit] : "");
+	return out;
+}
+
+struct time_text
+unix_time_text(int64_t unix_ns)
+{
+	int64_t fraction_ns = (unix_ns % NS_PER_S + NS_PER_S) % NS_PER_S;
+	time_t seconds = unix_ns / NS_PER_S - (unix_ns % NS_PER_S < 0);
+	struct time_text out;
+	struct tm tm;
+	size_t used = strftime(out.text, sizeof(out.text), "%FT%T", gmtime_r(&seconds, &tm));
+
+	snprintf(out.text + used, sizeof(out.text) - used, ".%09" PRId64 "Z", fraction_ns);
+	return out;
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#include "errors.h"
+
+/* Times and durations are 64-bit integer nanoseconds. Only small differences become floats. */
+#define NS_PER_US INT64_C(1000)
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_S INT64_C(1000000000)
+#define TIME_NEVER INT64_MAX
+
+/* Returned by value, to be used within one expression: duration_text(gap_ns).text */
+struct time_text {
+	char text[48];
+};
+
+static inline int64_t
+timespec_ns(const struct timespec *ts)
+{
+	return ts->tv_sec * NS_PER_S + ts->tv_nsec;
+}
+
+static inline struct timespec
+ns_timespec(int64_t ns)
+{
+	return (struct timespec){.tv_sec = ns / NS_PER_S, .tv_nsec = ns % NS_PER_S};
+}
+
+static inline int64_t
+clock_ns(clockid_t clock)
+{
+	struct timespec ts;
+
+	clock_gettime(clock, &ts);
+	return timespec_ns(&ts);
+}
+
+/* Reads "800us", "1.5 ms", "-4s", "2m", "1h", "7d" or "0". Any other number needs its unit. */
+int duration_parse(const char *text, int64_t *ns, struct error *err);
+
+/* Exact, in the form that duration_parse() reads. */
+struct time_text duration_text(int64_t ns);
+
+/* RFC 3339 in UTC, with nine decimals. */
+struct time_text unix_time_text(int64_t unix_ns);

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "stamp.h"
+
+/* What passes between a probe engine and a port, neither of which knows the other. */
+
+#define PACKET_BURST 32
+#define COOKIE_NONE 0
+
+struct route; /* a port's way to one peer */
+
+struct packet_out {
+	struct route *route;
+	const void *payload;
+	uint64_t cookie; /* names the transmit stamp; COOKIE_NONE asks for none */
+	uint16_t length;
+	uint16_t path;
+};
+
+struct packet_in {
+	const void *payload;
+	struct stamp stamp;
+	uint16_t length;
+};
+
+struct packet_sent {
+	uint64_t cookie;
+	struct stamp stamp;
+};

@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sources = files(run_command(list_sources, check: true).stdout().split())
+deps = [lib['probe'], sodium, zmq]

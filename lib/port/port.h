@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <jansson.h>
+
+#include "counter.h"
+#include "local_clock.h"
+#include "packet.h"
+#include "port_spec.h"
+
+/*
+ * A place to send and receive stamped datagrams, over DPDK, verbs or a kernel socket. Every stamp
+ * that leaves here is on the local clock, whichever clock took it.
+ *
+ * One thread, the poll core, makes the calls of the packet path. They never block, lock, allocate
+ * or log. One other thread makes the control calls, which may do all of that.
+ */
+struct port;
+
+#define PORT_ADDRESS_BYTES 64
+#define PORT_WAIT_FDS_MAX 20
+
+/* How peers reach a port. They swap these in greetings; only lib/port looks inside. */
+struct port_address {
+	uint8_t bytes[PORT_ADDRESS_BYTES];
+};
+
+struct port_settings {
+	struct port_spec spec;
+	struct local_clock clock;
+	double max_wander_ppb_per_s;
+	unsigned int paths;         /* ECMP paths wanted, 1 to PATHS_MAX */
+	unsigned int payload_bytes; /* of the largest datagram that it will send */
+	bool sleeps;                /* its poll core will wait in poll(2) */
+	const char *eal_arguments;  /* extra words for DPDK, or NULL; the first DPDK port's count */
+};
+
+enum port_counter {
+	PORT_TX_PACKETS,
+	PORT_RX_PACKETS,
+	PORT_TX_REFUSED,       /* the queue was full, or the send failed */
+	PORT_TX_NO_NEIGHBOUR,  /* the next hop's MAC address is not known yet */
+	PORT_TX_STAMP_MISSING, /* it never came, or came too late */
+	PORT_TX_STAMP_STALE,   /* it was another packet's */
+	PORT_RX_STAMP_MISSING,
+	PORT_STAMP_ACROSS_STEP, /* its clock stepped between the reads on either side of it */
+	PORT_RX_OVERFLOW,       /* this host was too slow to take it */
+	PORT_RX_NOT_OURS,       /* other traffic on a shared interface */
+	PORT_RX_TRUNCATED,
+	PORT_RX_BAD_HEADER,
+	PORT_RX_BAD_CHECKSUM,
+	PORT_RX_FRAGMENT,
+	PORT_COUNTERS,
+};
+
+/* As telemetry names them. */
+extern const char *const port_counter_names[PORT_COUNTERS];
+
+struct port_status {
+	struct port_address address; /* it can change, as when InfiniBand assigns a new LID */
+	bool link_up;
+	enum stamp_source tx_stamps; /* proven by real packets; STAMP_NONE until then */
+	enum stamp_source rx_stamps;
+	unsigned int paths;         /* how many it really tells apart */
+	int64_t stamp_interval_ns;  /* the least time between stamped sends; 0 if there is no limit
+				     */
+	int64_t nic_clock_doubt_ns; /* half-width of the tie from NIC clock to host; -1 if none */
+	char note[256];             /* what an operator should know, such as why it fell back */
+};
+
+/* --- Control calls --- */
+
+int port_open(const struct port_settings *settings, struct port **port, struct error *err);
+
+/* The poll core must have let go of the port, and its routes must be closed. */
+void port_close(struct port *port);
+
+/* Releases what ports share, such as DPDK's EAL. No port can be opened afterwards. */
+void port_library_close(void);
+
+/*
+ * Does the port's slow upkeep; call it a few times a second. Failure means that the port must be
+ * closed and opened again: the device is gone, or real packets showed that it cannot give the
+ * stamps that its spec demands (-ENOTSUP).
+ */
+int port_check(struct port *port, struct port_status *status, struct error *err);
+
+/* Does not wait for the peer: until the next hop is resolved, sends are refused and counted. */
+int port_route_open(struct port *port, const struct port_address *peer, struct route **route,
+		    struct error *err);
+
+/* The poll core must have stopped sending on the route. */
+void port_route_close(struct port *port, struct route *route);
+
+/* The descriptors that turn readable when there is work. 0: it has none and must be polled. */
+unsigned int port_wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX]);
+
+/* From any thread. */
+uint64_t port_count(const struct port *port, enum port_counter counter);
+
+/* --- The packet path. A burst is at most PACKET_BURST long. --- */
+
+/* Sends in order. Returns a mask with bit i set if packets[i] was refused and counted. */
+uint32_t port_send(struct port *port, const struct packet_out *packets, unsigned int count);
+
+/* Transmit stamps that are ready. Each comes once, at once or later, or never. */
+unsigned int port_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);
+
+/* Payloads stay valid until the next call. A packet whose stamp is missing is still delivered. */
+unsigned int port_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
+
+/*
+ * Call before waiting on the port's descriptors.
+ * Returns how long the wait may last: 0 if work is pending, TIME_NEVER if they will tell.
+ */
+int64_t port_prepare_wait(struct port *port);
+
+/* Call after the wait, with bit i set if descriptor i is ready, so that only those are read. */
+void port_finish_wait(struct port *port, uint32_t ready);

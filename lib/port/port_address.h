@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <assert.h>
+
+#include "port.h"
+
+enum address_kind {
+	ADDRESS_UDP4 = 1, /* `udp` and `dpdk` ports alike, so that they can probe each other */
+	ADDRESS_UDP6,
+	ADDRESS_ROCE,
+	ADDRESS_INFINIBAND,
+};
+
+/* The inside of struct port_address. It crosses the network, so numbers are big-endian. */
+struct address {
+	uint8_t kind;
+	uint8_t reserved;
+	uint8_t mac[6]; /* zero if unknown */
+	uint8_t ip[16]; /* IPv4 in the first four bytes, IPv6, or the GID */
+	uint32_t queue_pair;
+	uint32_t queue_key;
+	uint16_t udp_port;
+	uint16_t lid;
+};
+
+static_assert(sizeof(struct address) <= PORT_ADDRESS_BYTES, "an address fits its envelope");

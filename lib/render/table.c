@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "table.h"
+
+#include <libsmartcols.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util.h"
+
+struct cell_text
+cell_duration(double ns)
+{
+	static const char *const units[] = {"ns", "us", "ms", "s"};
+	struct cell_text cell;
+	size_t unit = 0;
+
+	for (; fabs(ns) >= 999.5 && unit + 1 < ARRAY_SIZE(units); unit++)
+		ns /= 1000;
+	snprintf(cell.text, sizeof(cell.text), "%.*f %s",
+		 unit == 0 ? 0 : (fabs(ns) < 100) + (fabs(ns) < 10), ns, units[unit]);
+	return cell;
+}
+
+static const json_t *
+find_field(const json_t *row, const char *field)
+{
+	size_t length = strcspn(field, ".");
+	const json_t *value = json_object_getn(row, field, length);
+
+	return field[length] == '.' ? find_field(value, field + length + 1) : value;
+}
+
+static void
+write_value(FILE *out, const json_t *value, enum cell_format format)
+{
+	if (json_is_string(value)) {
+		fputs(json_string_value(value), out);
+	} else if (json_is_boolean(value)) {
+		fputs(json_is_true(value) ? "yes" : "no", out);
+	} else if (json_array_size(value) > 0) {
+		for (size_t i = 0; i < json_array_size(value); i++) {
+			fputs(i > 0 ? "," : "", out);
+			write_value(out, json_array_get(value, i), format);
+		}
+	} else if (!json_is_number(value)) {
+		fputc('-', out);
+	} else if (format == CELL_DURATION) {
+		fputs(cell_duration(json_number_value(value)).text, out);
+	} else if (format == CELL_PERCENT) {
+		fprintf(out, "%.2f%%", 100 * json_number_value(value));
+	} else if (json_is_integer(value)) {
+		fprintf(out, "%lld", json_integer_value(value));
+	} else {
+		fprintf(out, "%.1f", json_real_value(value));
+	}
+}
+
+static void
+fill_cell(struct libscols_line *line, size_t index, const json_t *value, enum cell_format format)
+{
+	char *text = NULL;
+	size_t length;
+	FILE *out = open_memstream(&text, &length);
+
+	if (out == NULL)
+		return;
+	write_value(out, value, format);
+	if (fclose(out) == 0)
+		scols_line_set_data(line, index, text);
+	free(text);
+}
+
+static bool
+holds_numbers(const struct column *column, const json_t *rows)
+{
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		if (json_is_number(find_field(json_array_get(rows, i), column->field)))
+			return true;
+	return false;
+}
+
+void
+table_print(FILE *out, const struct column *columns, const json_t *rows)
+{
+	/* libsmartcols escapes control characters in cells. */
+	struct libscols_table *table = scols_new_table();
+
+	if (table == NULL)
+		return;
+	scols_table_set_stream(table, out);
+	scols_table_set_column_separator(table, "  ");
+	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
+	for (const struct column *column = columns; column->title != NULL; column++)
+		scols_table_new_column(table, column->title, 0,
+				       holds_numbers(column, rows) ? SCOLS_FL_RIGHT : 0);
+	for (size_t row = 0; row < json_array_size(rows); row++) {
+		struct libscols_line *line = scols_table_new_line(table, NULL);
+
+		for (size_t i = 0; line != NULL && columns[i].title != NULL; i++)
+			fill_cell(line, i, find_field(json_array_get(rows, row), columns[i].field),
+				  columns[i].format);
+	}
+	scols_print_table(table);
+	scols_unref_table(table);
+}
+
+void
+reply_print_json(FILE *out, const json_t *reply)
+{
+	json_dumpf(reply, out, JSON_COMPACT | JSON_REAL_PRECISION(12));
+	fputc('\n', out);
+}
+
+bool
+colour_allowed(FILE *out)
+{
+	const char *no_colour = getenv("NO_COLOR");
+
+	return isatty(fileno(out)) && (no_colour == NULL || no_colour[0] == '\0');
+}

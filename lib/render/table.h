@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+/* Shows part of a JSON reply to people, so that a command describes its output only once. */
+
+enum cell_format {
+	CELL_PLAIN,    /* text, a number, yes or no, or an array of those */
+	CELL_DURATION, /* nanoseconds, shown to about three digits in a fitting unit */
+	CELL_PERCENT,  /* a ratio */
+};
+
+/* A list of columns ends with one that has no title. */
+struct column {
+	const char *title;
+	const char *field; /* in each row; dots lead into nested objects: "rtt_ns.p50" */
+	enum cell_format format;
+};
+
+/* One line for each object in `rows`. What is null or absent shows as "-". */
+void table_print(FILE *out, const struct column *columns, const json_t *rows);
+
+/* The reply as it is, on one line. */
+void reply_print_json(FILE *out, const json_t *reply);
+
+/* Whether `out` is a terminal and NO_COLOR is unset or empty. */
+bool colour_allowed(FILE *out);
+
+struct cell_text {
+	char text[32];
+};
+
+struct cell_text cell_duration(double ns);

@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: BSD-3-Clause
+project('sonde', 'c',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c17', 'warning_level=2', 'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DSONDE_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat-security',
+  language: 'c')
+
+criterion = dependency('criterion', required: get_option('tests'))
+dpdk = dependency('libdpdk', include_type: 'system')
+expat = dependency('expat')
+hwloc = dependency('hwloc')
+ibverbs = dependency('libibverbs', include_type: 'system')
+jansson = dependency('jansson')
+libm = cc.find_library('m')
+mnl = dependency('libmnl')
+smartcols = dependency('smartcols')
+sodium = dependency('libsodium')
+systemd = dependency('libsystemd')
+threads = dependency('threads')
+zlib = dependency('zlib')
+zmq = dependency('libzmq', include_type: 'system')
+
+list_sources = ['sh', '-c', 'cd "$MESON_SOURCE_ROOT/$MESON_SUBDIR" && ls *.c 2>/dev/null; true']
+
+subdir('lib')
+subdir('app/sonde')
+subdir('app/sonded')
+subdir('pktgen')
+
+# Declared here so that the programs land at the top of the build folder.
+executable('sonde', sonde_sources, dependencies: sonde_deps, install: true)
+if sonded_sources.length() > 0
+  executable('sonded', sonded_sources, dependencies: sonded_deps, install: true)
+endif
+if pktgen_sources.length() > 0
+  executable('sonde-pktgen', pktgen_sources, dependencies: pktgen_deps, install: true)
+endif
+if libsonde_sources.length() > 0
+  libsonde = shared_library('sonde', libsonde_sources, kwargs: libsonde_settings)
+  import('pkgconfig').generate(libsonde, description: 'Cluster time from a running sonded')
+endif
+
+if criterion.found()
+  subdir('tests')
+endif
