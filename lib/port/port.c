@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port_driver.h"
+
+const char *const port_counter_names[PORT_COUNTERS] = {
+	[PORT_TX_PACKETS] = "tx_packets",
+	[PORT_RX_PACKETS] = "rx_packets",
+	[PORT_TX_REFUSED] = "tx_refused",
+	[PORT_TX_NO_NEIGHBOUR] = "tx_no_neighbour",
+	[PORT_TX_STAMP_MISSING] = "tx_stamp_missing",
+	[PORT_TX_STAMP_STALE] = "tx_stamp_stale",
+	[PORT_RX_STAMP_MISSING] = "rx_stamp_missing",
+	[PORT_STAMP_ACROSS_STEP] = "stamp_across_step",
+	[PORT_RX_OVERFLOW] = "rx_overflow",
+	[PORT_RX_NOT_OURS] = "rx_not_ours",
+	[PORT_RX_TRUNCATED] = "rx_truncated",
+	[PORT_RX_BAD_HEADER] = "rx_bad_header",
+	[PORT_RX_BAD_CHECKSUM] = "rx_bad_checksum",
+	[PORT_RX_FRAGMENT] = "rx_fragment",
+};
+
+int
+port_open(const struct port_settings *settings, UNUSED struct port **port, struct error *err)
+{
+	switch (settings->spec.transport) {
+	case TRANSPORT_DPDK:
+		break;
+	case TRANSPORT_VERBS:
+		return error_set(err, ENOTSUP, "verbs is not built");
+	case TRANSPORT_UDP:
+		return error_set(err, ENOTSUP, "udp is not built");
+	}
+	return error_set(err, EINVAL, "%s has no transport", settings->spec.name);
+}
+
+void
+port_close(struct port *port)
+{
+	if (port != NULL)
+		port->ops->close(port);
+}
+
+void
+port_library_close(void)
+{
+}
+
+int
+port_check(struct port *port, struct port_status *status, struct error *err)
+{
+	*status = (struct port_status){.nic_clock_doubt_ns = -1};
+	return port->ops->check(port, status, err);
+}
+
+int
+port_route_open(struct port *port, const struct port_address *peer, struct route **route,
+		struct error *err)
+{
+	return port->ops->route_open(port, peer, route, err);
+}
+
+void
+port_route_close(struct port *port, struct route *route)
+{
+	port->ops->route_close(port, route);
+}
+
+unsigned int
+port_wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX])
+{
+	return port->ops->wait_fds(port, fds);
+}
+
+uint64_t
+port_count(const struct port *port, enum port_counter counter)
+{
+	return counter_read(&port->counters[counter]);
+}
+
+uint32_t
+port_send(struct port *port, const struct packet_out *packets, unsigned int count)
+{
+	return port->ops->send(port, packets, count);
+}
+
+unsigned int
+port_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST])
+{
+	return port->ops->collect_stamps(port, sent);
+}
+
+unsigned int
+port_receive(struct port *port, struct packet_in packets[PACKET_BURST])
+{
+	return port->ops->receive(port, packets);
+}
+
+int64_t
+port_prepare_wait(struct port *port)
+{
+	return port->ops->prepare_wait(port);
+}
+
+void
+port_finish_wait(struct port *port, uint32_t ready)
+{
+	port->ops->finish_wait(port, ready);
+}
