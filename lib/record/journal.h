@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "option.h"
+
+/*
+ * Writes records to a folder from a thread of its own, so that a slow or full disk delays nobody.
+ * `journal.jsonl` gets all of a node's records and rotates by size. `clocks.jsonl` gets the clock,
+ * wall and timescale records once more, and rotates by age. Use a journal from one thread.
+ */
+struct journal;
+
+struct journal_settings {
+	int64_t size_bytes; /* of journal.jsonl and its older files together */
+	int64_t keep_ns;    /* how long clock, wall and timescale records are kept */
+};
+
+/* --journal-size and --keep-clocks */
+extern const struct option_def journal_options[];
+
+struct journal_counts {
+	uint64_t written;
+	uint64_t dropped; /* the queue was full */
+	uint64_t failed;  /* the disk refused them */
+	int error;        /* the errno while writes fail, else 0 */
+};
+
+/*
+ * Continues the journal in `folder`, which must exist. `run` is copied, and starts this run and
+ * every later file. A full disk does not fail the call.
+ */
+int journal_open(const char *folder, const struct journal_settings *settings, const json_t *run,
+		 int64_t now_ns, struct journal **journal, struct error *err);
+
+/* Writes what is queued first. NULL is allowed. */
+void journal_close(struct journal *journal);
+
+/*
+ * Queues a record and takes over the caller's reference. Others may still read it, but nobody may
+ * change it. `now_ns` is cluster time, or the wall clock while there is none; it is stored as
+ * `logged_ns`, by which spans are looked up. A NULL record counts as dropped.
+ */
+void journal_write(struct journal *journal, json_t *record, int64_t now_ns);
+
+/* The same for another node's clock, wall or timescale record. Other types are ignored. */
+void journal_keep(struct journal *journal, json_t *record, int64_t now_ns);
+
+/* Whether all that was queued has been written, or has failed. */
+bool journal_idle(const struct journal *journal);
+
+struct journal_counts journal_counts(const struct journal *journal);

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "errors.h"
+
+/* Reads a span of a daemon's folder a page at a time, from any thread, while the daemon writes. */
+
+#define JOURNAL_CURSOR_SIZE 96
+
+struct journal_query {
+	const char *folder;
+	int64_t since_ns, until_ns; /* as `logged_ns`; INT64_MIN and INT64_MAX leave an end open */
+	const char *const *types;   /* ends with NULL; NULL means all */
+	const char *node;           /* whose records; NULL also gives those kept for others */
+	const char *cursor;         /* from the last page; NULL or "" at first */
+	size_t limit_bytes;         /* a page holds at least one line, even a longer one */
+};
+
+struct journal_page {
+	char *lines; /* whole lines, then a NUL; free() it */
+	size_t bytes;
+	bool done;                        /* else ask again, even after an empty page */
+	char cursor[JOURNAL_CURSOR_SIZE]; /* ASCII */
+};
+
+/*
+ * Besides the span's own records, the pages hold the clock and wall records just outside it, which
+ * interpolation needs, and the timescale records that lead up to it. -EINVAL: not a cursor.
+ */
+int journal_read_page(const struct journal_query *query, struct journal_page *page,
+		      struct error *err);
