@@ -33,3 +33,27 @@ struct port_spec {
 	int64_t tx_allowance_ns;      /* most that a send completion trails the wire; -1: unknown */
 	enum stamp_source stamps;     /* the least that is acceptable */
 };
+
+/* The settings that a flag gives to all ports, and a port's own string or object to that one. */
+struct port_options {
+	const char *address, *gateway, *rail;
+	int64_t udp_port, vlan, traffic_class, service_level, pkey, gid_index, tx_allowance_ns;
+	int stamps; /* an index into user, kernel, nic */
+};
+
+#define PORT_OPTIONS_UNSET ((struct port_options){.gid_index = -1, .tx_allowance_ns = -1})
+
+extern const struct option_def port_option_table[];
+
+/*
+ * Reads "udp:eth0", "verbs:mlx5_0:1,traffic_class=106" or {"port": "udp:eth0", "rail": "a"}.
+ * "auto" yields a spec with that device and name, which stands for the ports yet to be found.
+ */
+int port_spec_parse(const json_t *written, const struct port_options *common,
+		    struct port_spec *spec, struct error *err);
+
+/* Sets the transport and the device, and the name that follows from them. */
+void port_spec_set_device(struct port_spec *spec, enum transport transport, const char *device);
+
+/* "dpdk", "verbs" and "udp", then NULL. */
+extern const char *const transport_names[];

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "cluster_key.h"
+#include "command.h"
+#include "log.h"
+
+static enum exit_status
+run(UNUSED void *values, char **operands)
+{
+	struct error err;
+	int rc;
+
+	if (operands[0] == NULL || operands[1] != NULL) {
+		log_error("name one file: sonde keygen FILE");
+		return EXIT_BAD_INPUT;
+	}
+	rc = cluster_key_generate(operands[0], &err);
+	if (rc < 0)
+		return log_failure(rc, &err);
+	log_info("wrote %s; copy it to every node and name it with --key-file", operands[0]);
+	return EXIT_FINE;
+}
+
+const struct command cmd_keygen = {
+	.name = "keygen",
+	.summary = "Make the cluster's secret key",
+	.operands = "FILE",
+	.options = (const struct option_def[]){{0}},
+	.run = run,
+};

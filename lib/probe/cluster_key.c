@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "cluster_key.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FILE_TAG "sonde-key-v"
+#define FILE_VERSION 1
+#define FILE_BYTES_MAX 512
+#define KDF_CONTEXT "sonde-v1"
+
+enum subkey {
+	SUBKEY_PROBE = 1,
+	SUBKEY_LISTENER,
+	SUBKEY_CALLER,
+};
+
+static int
+start_sodium(struct error *err)
+{
+	return sodium_init() < 0 ? error_set(err, EIO, "libsodium cannot start") : 0;
+}
+
+int
+cluster_key_generate(const char *path, struct error *err)
+{
+	uint8_t secret[CLUSTER_KEY_BYTES];
+	char hex[2 * sizeof(secret) + 1];
+	int fd, rc = start_sodium(err);
+
+	if (rc < 0)
+		return rc;
+	fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0 && errno == EEXIST)
+		return error_set(err, EEXIST, "%s exists: remove it first, or choose another name",
+				 path);
+	if (fd < 0)
+		return error_errno(err, errno, "cannot create %s", path);
+	crypto_kdf_keygen(secret);
+	sodium_bin2hex(hex, sizeof(hex), secret, sizeof(secret));
+	if (dprintf(fd, FILE_TAG "%d %s\n", FILE_VERSION, hex) < 0 || fsync(fd) < 0) {
+		rc = error_errno(err, errno, "cannot write %s", path);
+		unlink(path);
+	}
+	close(fd);
+	sodium_memzero(secret, sizeof(secret));
+	sodium_memzero(hex, sizeof(hex));
+	return rc;
+}
+
+static int
+parse_secret(const char *path, const char *text, uint8_t *secret, struct error *err)
+{
+	/* An editor may have put a byte order mark or blank lines first. */
+	const char *tag = strstr(text, FILE_TAG);
+	size_t bytes;
+	char *hex;
+
+	if (tag == NULL)
+		return error_set(err, EINVAL,
+				 "%s is not a Sonde key file: make one with `sonde keygen`", path);
+
+	long version = strtol(tag + strlen(FILE_TAG), &hex, 10);
+
+	if (version != FILE_VERSION)
+		return error_set(err, EINVAL,
+				 "key file %s has version %ld, and this Sonde reads version %d: "
+				 "upgrade it",
+				 path, version, FILE_VERSION);
+	if (sodium_hex2bin(secret, CLUSTER_KEY_BYTES, hex, strlen(hex), " \t\r\n", &bytes, NULL) <
+		    0 ||
+	    bytes != CLUSTER_KEY_BYTES)
+		return error_set(
+			err, EINVAL,
+			"key file %s is damaged, for it lacks its %d hexadecimal digits or "
+			"has more: copy it again from another node",
+			path, 2 * CLUSTER_KEY_BYTES);
+	return 0;
+}
+
+static int
+read_secret(const char *path, uint8_t *secret, struct error *err)
+{
+	char text[FILE_BYTES_MAX + 1] = "";
+	int rc, fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0 || read(fd, text, FILE_BYTES_MAX) < 0)
+		rc = error_set(
+			err, EINVAL,
+			"cannot read key file %s: %s; `sonde keygen` makes one, and every node "
+			"needs a copy",
+			path, strerror(errno));
+	else if ((rc = parse_secret(path, text, secret, err)) == 0 && status.st_mode & S_IRWXO)
+		rc = error_set(err, EINVAL, "key file %s is open to all users: run chmod o= %s",
+			       path, path);
+	if (fd >= 0)
+		close(fd);
+	sodium_memzero(text, sizeof(text));
+	return rc;
+}
+
+static void
+derive_pair(const uint8_t *secret, enum subkey subkey, struct curve_pair *pair)
+{
+	crypto_kdf_derive_from_key(pair->secret_key, CLUSTER_KEY_BYTES, subkey, KDF_CONTEXT,
+				   secret);
+	crypto_scalarmult_base(pair->public_key, pair->secret_key);
+}
+
+int
+cluster_key_load(const char *path, struct cluster_key *key, struct error *err)
+{
+	uint8_t secret[CLUSTER_KEY_BYTES] = {0};
+	int rc = start_sodium(err);
+
+	if (rc == 0 && path != NULL)
+		rc = read_secret(path, secret, err);
+	if (rc == 0) {
+		crypto_kdf_derive_from_key(key->probe, CLUSTER_KEY_BYTES, SUBKEY_PROBE, KDF_CONTEXT,
+					   secret);
+		derive_pair(secret, SUBKEY_LISTENER, &key->listener);
+		derive_pair(secret, SUBKEY_CALLER, &key->caller);
+	}
+	sodium_memzero(secret, sizeof(secret));
+	return rc;
+}
+
+static void
+hash_end(crypto_generichash_state *state, const struct session_end *end)
+{
+	uint64_t nonce = htobe64(end->nonce);
+
+	crypto_generichash_update(state, (const uint8_t *)end->node, strlen(end->node) + 1);
+	crypto_generichash_update(state, (const uint8_t *)end->port, strlen(end->port) + 1);
+	crypto_generichash_update(state, (const uint8_t *)&nonce, sizeof(nonce));
+}
+
+struct session
+session_derive(const struct cluster_key *key, const struct session_end *prober,
+	       const struct session_end *reflector)
+{
+	const uint8_t version = WIRE_VERSION;
+	crypto_generichash_state state;
+	struct session session;
+
+	crypto_generichash_init(&state, key->probe, sizeof(key->probe), sizeof(session));
+	crypto_generichash_update(&state, &version, sizeof(version));
+	hash_end(&state, prober);
+	hash_end(&state, reflector);
+	crypto_generichash_final(&state, (uint8_t *)&session, sizeof(session));
+	session.id = be32toh(session.id);
+	return session;
+}

@@ -1,0 +1,361 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <stdlib.h>
+#include <string.h>
+
+#include "link.h"
+
+/* A cookie holds the session's id, the triplet's number, a bit that keeps it from 0, the part. */
+#define COOKIE_NUMBER_SHIFT 2
+#define COOKIE_NUMBER_MASK 0x3fffffffU
+#define COOKIE_MARK 2U
+
+struct engine {
+	int64_t deadline_ns;
+	int64_t stamp_interval_ns;
+	int64_t stamp_free_ns; /* no packet that wants a stamp leaves before this */
+	uint32_t overflowed;
+	unsigned int probe_bytes;
+	unsigned int link_count;
+	unsigned int first_link; /* rotates, so that no link starves the others */
+	struct counter drops[PROBE_DROPS];
+	/* The last burst, kept for engine_refused(). */
+	struct emitted {
+		struct link *link;
+		uint64_t cookie;
+	} burst[PACKET_BURST];
+	uint32_t session_ids[ENGINE_LINKS_MAX]; /* apart from the links, to be searched quickly */
+	struct link *links[ENGINE_LINKS_MAX];
+	uint8_t payloads[];
+};
+
+struct outbox {
+	struct packet_out *packets;
+	unsigned int count;
+	int64_t now_ns;
+};
+
+struct link *
+link_create(const struct link_settings *settings)
+{
+	struct link *link = malloc(sizeof(*link));
+
+	if (link == NULL)
+		return NULL;
+	/* Unlike calloc(), this takes the page faults here and not on the poll core. */
+	explicit_bzero(link, sizeof(*link));
+	link->settings = *settings;
+	if (link_probes(link))
+		link->prober.next_ns = settings->start_ns;
+	return link;
+}
+
+void
+link_destroy(struct link *link)
+{
+	free(link);
+}
+
+struct packet_counts
+link_counts(const struct link *link)
+{
+	return (struct packet_counts){.sent = counter_read(&link->sent),
+				      .received = counter_read(&link->received)};
+}
+
+struct engine *
+engine_create(unsigned int probe_bytes)
+{
+	struct engine *engine = calloc(1, sizeof(*engine) + (size_t)PACKET_BURST * probe_bytes);
+
+	if (engine != NULL) {
+		engine->deadline_ns = TIME_NEVER;
+		engine->stamp_free_ns = AT_ONCE;
+		engine->probe_bytes = probe_bytes;
+	}
+	return engine;
+}
+
+void
+engine_destroy(struct engine *engine)
+{
+	free(engine);
+}
+
+static void
+wake(struct engine *engine, struct link *link)
+{
+	engine->deadline_ns = link->deadline_ns = AT_ONCE;
+}
+
+bool
+engine_attach(struct engine *engine, struct link *link)
+{
+	if (engine->link_count == ENGINE_LINKS_MAX)
+		return false;
+	engine->session_ids[engine->link_count] = link->settings.session.id;
+	engine->links[engine->link_count++] = link;
+	wake(engine, link);
+	return true;
+}
+
+void
+engine_detach(struct engine *engine, struct link *link)
+{
+	for (unsigned int i = 0; i < engine->link_count; i++) {
+		if (engine->links[i] != link)
+			continue;
+		engine->link_count--;
+		engine->links[i] = engine->links[engine->link_count];
+		engine->session_ids[i] = engine->session_ids[engine->link_count];
+		engine->first_link = 0;
+		return;
+	}
+}
+
+static struct link *
+find_link(const struct engine *engine, uint32_t session_id)
+{
+	for (unsigned int i = 0; i < engine->link_count; i++)
+		if (engine->session_ids[i] == session_id)
+			return engine->links[i];
+	return NULL;
+}
+
+void
+engine_set_cadence(struct engine *engine, struct link *link, int64_t cadence_ns)
+{
+	if (link_probes(link) && cadence_ns > 0)
+		link->settings.cadence_ns = cadence_ns;
+	wake(engine, link);
+}
+
+void
+engine_set_stamp_interval(struct engine *engine, int64_t interval_ns)
+{
+	engine->stamp_interval_ns = interval_ns;
+}
+
+void
+engine_set_overflowed(struct engine *engine, uint32_t overflowed)
+{
+	engine->overflowed = overflowed;
+}
+
+void
+engine_peer_counts(struct engine *engine, struct link *link, struct packet_counts counts,
+		   int64_t now_ns)
+{
+	struct packet_counts own = link_counts(link);
+
+	own.overflowed = engine->overflowed;
+	if (link_probes(link))
+		loss_report(&link->prober.ledger, &own, &counts, now_ns);
+}
+
+static enum probe_drop
+receive_one(struct engine *engine, const struct packet_in *packet, int64_t now_ns)
+{
+	uint32_t session_id;
+	struct probe probe;
+	enum probe_drop drop = wire_peek(packet->payload, packet->length, &session_id);
+
+	if (drop != DROP_NONE)
+		return drop;
+
+	struct link *link = find_link(engine, session_id);
+
+	if (link == NULL)
+		return DROP_UNKNOWN_SESSION;
+	drop = wire_decode(packet->payload, &link->settings.session, &probe);
+	if (drop != DROP_NONE)
+		return drop;
+	/* Our own packet, sent back to us. */
+	if (probe.reply != link_probes(link))
+		return DROP_BAD_FIELD;
+	wake(engine, link);
+	return probe.reply
+		       ? prober_receive(link, &probe, &packet->stamp, engine->overflowed, now_ns)
+		       : reflector_receive(link, &probe, &packet->stamp, now_ns);
+}
+
+void
+engine_receive(struct engine *engine, const struct packet_in *packets, unsigned int count,
+	       int64_t now_ns)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		enum probe_drop drop = receive_one(engine, &packets[i], now_ns);
+
+		if (drop != DROP_NONE)
+			counter_add(&engine->drops[drop], 1);
+	}
+}
+
+static void
+emit_part(struct engine *engine, struct link *link, enum probe_part part, struct outbox *outbox)
+{
+	const struct link_settings *settings = &link->settings;
+	uint32_t number = link->next[part]++;
+	struct triplet *triplet = link_triplet(link, number);
+	uint8_t *payload = engine->payloads + (size_t)outbox->count * engine->probe_bytes;
+	uint8_t path = triplet->probe.path;
+	uint64_t cookie = COOKIE_NONE;
+
+	counter_add(&link->sent, 1);
+	if (part == PART_THIRD) {
+		triplet->probe.counts.sent = counter_read(&link->sent);
+		triplet->probe.counts.overflowed = engine->overflowed;
+		triplet->awaited = 0;
+	} else {
+		cookie = (uint64_t)settings->session.id << 32 | number << COOKIE_NUMBER_SHIFT |
+			 COOKIE_MARK | part;
+		triplet->awaited |= 1U << part;
+		triplet->due_ns =
+			outbox->now_ns + (part == PART_FIRST ? settings->gap_ns : STAMP_WAIT_NS);
+		engine->stamp_free_ns = outbox->now_ns + engine->stamp_interval_ns;
+	}
+	triplet->probe.part = part;
+	wire_encode(&triplet->probe, &settings->session, payload);
+	engine->burst[outbox->count] = (struct emitted){link, cookie};
+	outbox->packets[outbox->count++] = (struct packet_out){
+		.route = settings->route,
+		.payload = payload,
+		.cookie = cookie,
+		.length = settings->probe_bytes,
+		.path = path < settings->paths ? path : path % settings->paths,
+	};
+}
+
+/* When the next third part may leave. Stamps come in order, so a later triplet's end the wait. */
+static int64_t
+third_due_ns(struct link *link)
+{
+	uint32_t number = link->next[PART_THIRD];
+
+	if (number == link->next[PART_SECOND])
+		return TIME_NEVER;
+	if (link_triplet(link, number)->awaited == 0 ||
+	    (number + 1 != link->next[PART_SECOND] && link_triplet(link, number + 1)->awaited == 0))
+		return AT_ONCE;
+	return link_triplet(link, number)->due_ns;
+}
+
+static int64_t
+second_due_ns(const struct engine *engine, struct link *link)
+{
+	if (link->next[PART_SECOND] == link->next[PART_FIRST])
+		return TIME_NEVER;
+	return MAX(link_triplet(link, link->next[PART_SECOND])->due_ns, engine->stamp_free_ns);
+}
+
+static bool
+first_ready(const struct engine *engine, struct link *link, int64_t now_ns, int64_t *again_ns)
+{
+	bool queued = link->next[PART_FIRST] != link->queued;
+
+	*again_ns = queued || link_probes(link) ? engine->stamp_free_ns : TIME_NEVER;
+	return now_ns >= *again_ns && (queued || prober_start(link, now_ns, again_ns));
+}
+
+static int64_t
+expire(struct link *link, int64_t now_ns)
+{
+	return link_probes(link) ? prober_expire(link, now_ns) : reflector_expire(link, now_ns);
+}
+
+/* Finishes triplets before it begins others. Returns the link's next deadline. */
+static int64_t
+serve_link(struct engine *engine, struct link *link, struct outbox *outbox)
+{
+	int64_t now_ns = outbox->now_ns, expiry_ns = expire(link, now_ns), first_ns;
+
+	while (outbox->count < PACKET_BURST) {
+		int64_t third_ns = third_due_ns(link), second_ns = second_due_ns(engine, link);
+
+		if (now_ns >= third_ns)
+			emit_part(engine, link, PART_THIRD, outbox);
+		else if (now_ns >= second_ns)
+			emit_part(engine, link, PART_SECOND, outbox);
+		else if (first_ready(engine, link, now_ns, &first_ns))
+			emit_part(engine, link, PART_FIRST, outbox);
+		else /* A triplet just begun has no expiry yet, but its second part comes sooner. */
+			return MIN(MIN(third_ns, second_ns), MIN(first_ns, expiry_ns));
+	}
+	return AT_ONCE;
+}
+
+unsigned int
+engine_emit(struct engine *engine, int64_t now_ns, struct packet_out packets[PACKET_BURST])
+{
+	struct outbox outbox = {.packets = packets, .now_ns = now_ns};
+	unsigned int at = engine->first_link;
+
+	if (now_ns < engine->deadline_ns)
+		return 0;
+	engine->deadline_ns = TIME_NEVER;
+	for (unsigned int i = 0; i < engine->link_count; i++) {
+		struct link *link = engine->links[at];
+		unsigned int count_before = outbox.count;
+
+		if (++at == engine->link_count)
+			at = 0;
+		if (now_ns >= link->deadline_ns)
+			link->deadline_ns = serve_link(engine, link, &outbox);
+		if (outbox.count > count_before)
+			engine->first_link = at;
+		engine->deadline_ns = MIN(engine->deadline_ns, link->deadline_ns);
+	}
+	return outbox.count;
+}
+
+static void
+take_stamp(struct engine *engine, struct link *link, uint64_t cookie, const struct stamp *stamp)
+{
+	uint32_t number = (uint32_t)cookie >> COOKIE_NUMBER_SHIFT;
+	struct triplet *triplet = link_triplet(link, number);
+	unsigned int part = cookie & 1;
+
+	/* The slot may have passed to a newer triplet, which must never get this stamp. */
+	if (((link->queued - 1 - number) & COOKIE_NUMBER_MASK) >= LINK_SLOTS ||
+	    !(triplet->awaited & 1U << part))
+		return;
+	triplet->awaited &= ~(1U << part);
+	triplet->probe.tx[part] = *stamp;
+	if (triplet->awaited == 0)
+		wake(engine, link);
+}
+
+void
+engine_refused(struct engine *engine, uint32_t mask)
+{
+	for (; mask != 0; mask &= mask - 1) {
+		const struct emitted *emitted = &engine->burst[__builtin_ctz(mask)];
+
+		/* It never reached the network, so the network did not lose it. */
+		counter_set(&emitted->link->sent, counter_read(&emitted->link->sent) - 1);
+		if (emitted->cookie != COOKIE_NONE)
+			take_stamp(engine, emitted->link, emitted->cookie, &(struct stamp){0});
+	}
+}
+
+void
+engine_stamped(struct engine *engine, const struct packet_sent *sent, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		struct link *link = find_link(engine, sent[i].cookie >> 32);
+
+		if (link != NULL)
+			take_stamp(engine, link, sent[i].cookie, &sent[i].stamp);
+	}
+}
+
+int64_t
+engine_deadline(const struct engine *engine)
+{
+	return engine->deadline_ns;
+}
+
+uint64_t
+engine_drops(const struct engine *engine, enum probe_drop reason)
+{
+	return counter_read(&engine->drops[reason]);
+}

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "counter.h"
+#include "engine.h"
+#include "loss.h"
+#include "nanotime.h"
+
+/* The inside of a link, shared by the engine and the two roles. */
+
+/* Exchanges that may overlap. Their packets fit the smallest receive ring of any port. */
+#define LINK_SLOTS 128
+/* How long a third part waits for the transmit stamps of the first two. */
+#define STAMP_WAIT_NS (5 * NS_PER_MS)
+
+/* A triplet on its way out, in either role. */
+struct triplet {
+	struct probe probe;
+	int64_t due_ns;       /* of its next part */
+	unsigned int awaited; /* bit i: part i has left, and its stamp has not come */
+};
+
+/* A Pt triplet on its way in. */
+struct request {
+	struct stamp rx[2];
+	int64_t first_ns;
+	uint32_t seq;
+	uint8_t path;
+	uint8_t arrived;
+	bool answered;
+};
+
+/* An exchange that awaits its answer. */
+struct attempt {
+	struct exchange exchange;
+	struct packet_counts reflector;
+	uint8_t arrived;      /* the parts of the reply */
+	uint8_t peer_arrived; /* the parts of the request */
+	bool open;
+};
+
+struct prober {
+	int64_t next_ns;
+	uint64_t started;
+	uint32_t oldest;          /* no attempt before this one is open */
+	uint32_t answered_before; /* one past the newest attempt that any reply has reached */
+	struct loss_ledger ledger;
+	struct attempt attempts[LINK_SLOTS];
+};
+
+struct reflector {
+	bool started;
+	uint32_t newest_seq;
+	uint32_t oldest_seq; /* no request before this one awaits an answer */
+	struct request requests[LINK_SLOTS];
+};
+
+struct link {
+	struct link_settings settings;
+	struct counter sent, received;
+	int64_t deadline_ns;
+	/* Triplets are numbered as they are queued. next[p] is the first that has not sent part p.
+	 */
+	uint32_t queued, next[PARTS];
+	struct triplet triplets[LINK_SLOTS];
+	union {
+		struct prober prober;
+		struct reflector reflector;
+	};
+};
+
+/* A deadline that has always passed. */
+#define AT_ONCE INT64_MIN
+
+static inline bool
+link_probes(const struct link *link)
+{
+	return link->settings.cadence_ns > 0;
+}
+
+/* Whether one wrapping number comes before another. */
+static inline bool
+precedes(uint32_t first, uint32_t second)
+{
+	return (int32_t)(first - second) < 0;
+}
+
+static inline struct triplet *
+link_triplet(struct link *link, uint32_t number)
+{
+	return &link->triplets[number % LINK_SLOTS];
+}
+
+static inline bool
+link_queue_full(const struct link *link)
+{
+	return link->queued - link->next[PART_THIRD] == LINK_SLOTS;
+}
+
+/* Queues a triplet if one is due and may start. Otherwise returns false and when to ask again. */
+bool prober_start(struct link *link, int64_t now_ns, int64_t *again_ns);
+
+enum probe_drop prober_receive(struct link *link, const struct probe *probe,
+			       const struct stamp *stamp, uint32_t overflowed, int64_t now_ns);
+
+/* Each gives up on what has waited too long, and returns when it must be called again. */
+int64_t prober_expire(struct link *link, int64_t now_ns);
+int64_t reflector_expire(struct link *link, int64_t now_ns);
+
+enum probe_drop reflector_receive(struct link *link, const struct probe *probe,
+				  const struct stamp *stamp, int64_t now_ns);

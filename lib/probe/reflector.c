@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The end of a link that answers. Its slots are also the sliding window that drops duplicates. */
+#include "link.h"
+
+/* A triplet that is not whole by then is answered with what has come. */
+#define PATIENCE_NS (STAMP_WAIT_NS + GAP_MAX_NS + 2 * NS_PER_MS)
+
+static struct request *
+request_of(struct link *link, uint32_t seq)
+{
+	return &link->reflector.requests[seq % LINK_SLOTS];
+}
+
+static bool
+unanswered(const struct request *request)
+{
+	return request->arrived != 0 && !request->answered;
+}
+
+static enum probe_drop
+answer(struct link *link, struct request *request)
+{
+	request->answered = true;
+	if (link_queue_full(link))
+		return DROP_BACKLOG;
+	link_triplet(link, link->queued++)->probe = (struct probe){
+		.reply = true,
+		.path = request->path,
+		.arrived = request->arrived,
+		.seq = request->seq,
+		.counts.received = counter_read(&link->received),
+		.rx = {request->rx[0], request->rx[1]},
+	};
+	return DROP_NONE;
+}
+
+int64_t
+reflector_expire(struct link *link, int64_t now_ns)
+{
+	struct reflector *reflector = &link->reflector;
+
+	for (; !precedes(reflector->newest_seq, reflector->oldest_seq); reflector->oldest_seq++) {
+		struct request *request = request_of(link, reflector->oldest_seq);
+
+		if (request->seq != reflector->oldest_seq || !unanswered(request))
+			continue;
+		if (now_ns < request->first_ns + PATIENCE_NS)
+			return request->first_ns + PATIENCE_NS;
+		answer(link, request);
+	}
+	return TIME_NEVER;
+}
+
+/* Moves the window to take in `seq`. False if it lies behind the window. */
+static bool
+slide(struct reflector *reflector, uint32_t seq)
+{
+	if (!reflector->started) {
+		reflector->started = true;
+		reflector->newest_seq = reflector->oldest_seq = seq;
+	}
+	if (precedes(reflector->newest_seq, seq))
+		reflector->newest_seq = seq;
+
+	uint32_t first_seq = reflector->newest_seq - (LINK_SLOTS - 1);
+
+	if (precedes(seq, first_seq))
+		return false;
+	if (precedes(reflector->oldest_seq, first_seq))
+		reflector->oldest_seq = first_seq;
+	if (precedes(seq, reflector->oldest_seq))
+		reflector->oldest_seq = seq;
+	return true;
+}
+
+enum probe_drop
+reflector_receive(struct link *link, const struct probe *probe, const struct stamp *stamp,
+		  int64_t now_ns)
+{
+	struct request *request = request_of(link, probe->seq);
+
+	if (!slide(&link->reflector, probe->seq))
+		return DROP_LATE;
+	if (request->seq != probe->seq || request->arrived == 0)
+		*request = (struct request){
+			.seq = probe->seq, .path = probe->path, .first_ns = now_ns};
+	if (request->arrived & 1U << probe->part)
+		return DROP_DUPLICATE;
+	request->arrived |= 1U << probe->part;
+	counter_add(&link->received, 1);
+	if (request->answered)
+		return DROP_LATE;
+	if (probe->part != PART_THIRD)
+		request->rx[probe->part] = *stamp;
+	return request->arrived == ALL_PARTS ? answer(link, request) : DROP_NONE;
+}

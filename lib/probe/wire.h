@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stddef.h>
+
+#include "stamp.h"
+
+/* The probe's payload. docs/wire.md gives the bytes. */
+
+#define WIRE_VERSION 1
+#define WIRE_KEY_BYTES 16
+#define PROBE_BYTES_MIN 144
+#define PROBE_BYTES_MAX 8192
+
+enum probe_part {
+	PART_FIRST,
+	PART_SECOND,
+	PART_THIRD, /* carries the stamps of the other two */
+	PARTS,
+};
+
+#define ALL_PARTS ((1U << PARTS) - 1)
+
+/* The secret and the name of one session on one edge. Both ends derive the same. */
+struct session {
+	uint8_t key[WIRE_KEY_BYTES];
+	uint32_t id;
+};
+
+/* Running counts of one end's packets in a session. They wrap. */
+struct packet_counts {
+	uint32_t sent;
+	uint32_t received;
+	uint32_t overflowed; /* of its whole port: packets that the host was too slow to take */
+};
+
+struct probe {
+	bool reply; /* Pr, not Pt */
+	uint8_t part;
+	uint8_t path;
+	uint8_t arrived; /* in a reply: bit i is set if part i of the Pt triplet arrived */
+	uint32_t seq;
+	/* In third parts alone: */
+	struct packet_counts counts;
+	struct stamp tx[2];
+	struct stamp rx[2]; /* in a reply: of Pt1 and Pt2 */
+};
+
+/* Why a packet that reached the engine was dropped. */
+enum probe_drop {
+	DROP_NONE,
+	DROP_TOO_SHORT,
+	DROP_NOT_A_PROBE,
+	DROP_OTHER_VERSION,
+	DROP_UNKNOWN_SESSION,
+	DROP_BAD_MAC,
+	DROP_BAD_FIELD,
+	DROP_DUPLICATE,
+	DROP_LATE,    /* its exchange is over */
+	DROP_BACKLOG, /* a whole triplet: too many answers are waiting to be sent */
+	PROBE_DROPS,
+};
+
+extern const char *const probe_drop_names[PROBE_DROPS];
+
+/* Writes at most PROBE_BYTES_MIN bytes. What follows them is padding and has no meaning. */
+void wire_encode(const struct probe *probe, const struct session *session, uint8_t *payload);
+
+/* Checks the length, the magic and the version, and finds whose the packet claims to be. */
+enum probe_drop wire_peek(const uint8_t *payload, size_t length, uint32_t *session_id);
+
+/* Authenticates and reads a payload that wire_peek() has accepted. */
+enum probe_drop wire_decode(const uint8_t *payload, const struct session *session,
+			    struct probe *probe);
