@@ -1,0 +1,282 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "record.h"
+
+#include <string.h>
+
+#include "record_field.h"
+
+#define EDGE(key, kind, member) FIELD(key, kind, struct edge_record, member)
+#define CLOCK(key, kind, member) FIELD(key, kind, struct clock_record, member)
+#define WALL(key, kind, member) FIELD(key, kind, struct wall_record, member)
+#define TIMESCALE(key, kind, member) FIELD(key, kind, struct timescale_record, member)
+
+static const struct field edge_fields[] = {
+	{EDGE("src", TEXT, src), .required = true},
+	{EDGE("dst", TEXT, dst), .required = true},
+	{EDGE("src_port", TEXT, src_port)},
+	{EDGE("dst_port", TEXT, dst_port)},
+	{EDGE("boot_id", ID, boot_id)},
+	{EDGE("dst_boot_id", ID, dst_boot_id)},
+	{EDGE("simulated_clock", FLAG, simulated)},
+	{EDGE("start_ns", INTEGER, start_ns), .required = true},
+	{EDGE("end_ns", INTEGER, end_ns), .required = true},
+	{EDGE("t_ns", INTEGER, offset.t_ns), .required = true},
+	{EDGE("status", TEXT, status)},
+	{0},
+};
+
+static const struct field link_fields[] = {
+	{EDGE("sent", COUNT, sent)},
+	{EDGE("completed", COUNT, completed)},
+	{EDGE("pure", COUNT, pure)},
+	{EDGE("lost_forward", COUNT, lost[FORWARD])},
+	{EDGE("lost_backward", COUNT, lost[BACKWARD])},
+	{EDGE("dropped_forward", COUNT, dropped[FORWARD])},
+	{EDGE("dropped_backward", COUNT, dropped[BACKWARD])},
+	{EDGE("rtt_ns", DELAYS, rtt)},
+	{EDGE("one_way_forward_ns", DELAYS, one_way[FORWARD])},
+	{EDGE("one_way_backward_ns", DELAYS, one_way[BACKWARD])},
+	{0},
+};
+
+static const struct field nic_fields[] = {
+	{EDGE("t_ns", INTEGER, nic.t_ns)},
+	{0},
+};
+
+static const struct field stamp_fields[] = {
+	{EDGE("src_tx", SOURCE, tx_source[FORWARD])},
+	{EDGE("src_rx", SOURCE, rx_source[BACKWARD])},
+	{EDGE("dst_tx", SOURCE, tx_source[BACKWARD])},
+	{EDGE("dst_rx", SOURCE, rx_source[FORWARD])},
+	{0},
+};
+
+static const struct field path_fields[] = {
+	{FIELD("sent", COUNT, struct path_summary, sent)},
+	{FIELD("completed", COUNT, struct path_summary, completed)},
+	{FIELD("rtt_ns", DELAYS, struct path_summary, rtt)},
+	{0},
+};
+
+static const struct field clock_fields[] = {
+	{CLOCK("node", TEXT, node), .required = true},
+	{CLOCK("reference", TEXT, reference)},
+	{CLOCK("boot_id", ID, boot_id)},
+	{CLOCK("timescale_id", ID, timescale_id)},
+	{CLOCK("simulated_clock", FLAG, simulated)},
+	{CLOCK("t_ns", INTEGER, offset.t_ns), .required = true},
+	{CLOCK("status", TEXT, status)},
+	{0},
+};
+
+static const struct field cluster_fields[] = {
+	{CLOCK("cluster_ns", INTEGER, cluster_ns)},
+	{0},
+};
+
+static const struct field wall_fields[] = {
+	{WALL("node", TEXT, node), .required = true},
+	{WALL("boot_id", ID, boot_id)},
+	{WALL("simulated_clock", FLAG, simulated)},
+	{WALL("t_ns", INTEGER, t_ns), .required = true},
+	{WALL("wall_ns", INTEGER, wall_ns), .required = true},
+	{WALL("doubt_ns", DOUBT, doubt_ns)},
+	{WALL("stepped", FLAG, stepped)},
+	{0},
+};
+
+static const struct field timescale_fields[] = {
+	{TIMESCALE("node", TEXT, node)},
+	{TIMESCALE("boot_id", ID, boot_id)},
+	{TIMESCALE("simulated_clock", FLAG, simulated)},
+	{TIMESCALE("t_ns", INTEGER, t_ns)},
+	{TIMESCALE("timescale_id", ID, timescale_id), .required = true},
+	{TIMESCALE("reference", TEXT, reference), .required = true},
+	{TIMESCALE("reference_boot_id", ID, reference_boot_id)},
+	{TIMESCALE("origin_local_ns", INTEGER, origin_local_ns), .required = true},
+	{TIMESCALE("origin_cluster_ns", INTEGER, origin_cluster_ns), .required = true},
+	{TIMESCALE("rate_ppb", REAL, rate_ppb)},
+	{TIMESCALE("parent_id", ID, parent_id)},
+	{TIMESCALE("join_doubt_ns", DOUBT, join_doubt_ns)},
+	{0},
+};
+
+static json_t *
+whole_or_null(json_t *json, bool whole)
+{
+	if (whole)
+		return json;
+	json_decref(json);
+	return NULL;
+}
+
+static json_t *
+object_of(const struct field *table, const void *values)
+{
+	json_t *json = json_object();
+
+	return whole_or_null(json, fields_write(json, table, values));
+}
+
+static json_t *
+record_of(const char *type, const struct field *table, const void *values)
+{
+	json_t *json = json_pack("{s:s, s:i}", "type", type, "v", RECORD_VERSION);
+
+	return whole_or_null(json, fields_write(json, table, values));
+}
+
+static json_t *
+nic_to_json(const struct edge_record *record)
+{
+	json_t *json;
+
+	if (!record->has_nic)
+		return json_null();
+	json = object_of(nic_fields, record);
+	return whole_or_null(json, offset_fields_write(json, &record->nic));
+}
+
+static json_t *
+paths_to_json(const struct edge_record *record)
+{
+	json_t *json = json_array();
+	bool whole = true;
+
+	for (unsigned i = 0; i < record->path_count && whole; i++)
+		whole = json_array_append_new(json, object_of(path_fields, &record->paths[i])) == 0;
+	return whole_or_null(json, whole);
+}
+
+json_t *
+edge_record_to_json(const struct edge_record *record)
+{
+	json_t *json = record_of("edge", edge_fields, record);
+	bool whole = offset_fields_write(json, record->has_offset ? &record->offset : NULL) &&
+		     json_object_set_new(json, "nic", nic_to_json(record)) == 0 &&
+		     fields_write(json, link_fields, record) &&
+		     json_object_set_new(json, "stamps", object_of(stamp_fields, record)) == 0 &&
+		     json_object_set_new(json, "paths", paths_to_json(record)) == 0;
+
+	return whole_or_null(json, whole);
+}
+
+json_t *
+clock_record_to_json(const struct clock_record *record)
+{
+	json_t *json = record_of("clock", clock_fields, record);
+	bool whole = offset_fields_write(json, record->has_offset ? &record->offset : NULL) &&
+		     (!record->has_cluster || fields_write(json, cluster_fields, record));
+
+	if (record->unbounded) {
+		json_object_del(json, "offset_lo_ns");
+		json_object_del(json, "offset_hi_ns");
+	}
+	return whole_or_null(json, whole);
+}
+
+json_t *
+wall_record_to_json(const struct wall_record *record)
+{
+	return record_of("wall", wall_fields, record);
+}
+
+json_t *
+timescale_record_to_json(const struct timescale_record *record)
+{
+	return record_of("timescale", timescale_fields, record);
+}
+
+json_t *
+run_record_create(const char *node, uint64_t boot_id, bool simulated, json_t *settings)
+{
+	return json_pack("{s:s, s:i, s:s, s:s*, s:o*, s:o*, s:o*}", "type", "run", "v",
+			 RECORD_VERSION, "version", SONDE_VERSION, "node", node, "boot_id",
+			 boot_id != 0 ? record_id_to_json(boot_id) : NULL, "simulated_clock",
+			 simulated ? json_true() : NULL, "settings", settings);
+}
+
+bool
+record_is(const json_t *json, const char *type)
+{
+	const char *actual = json_string_value(json_object_get(json, "type"));
+
+	return actual != NULL && strcmp(actual, type) == 0;
+}
+
+static int
+bounded_offset_read(const json_t *json, struct offset *offset, bool *known, struct error *err)
+{
+	int presence = offset_fields_read(json, offset, err);
+
+	if (presence == OFFSET_UNBOUNDED)
+		return error_set(err, EINVAL, "\"offset_lo_ns\" and \"offset_hi_ns\" are missing");
+	*known = presence == OFFSET_BOUNDED;
+	return MIN(presence, 0);
+}
+
+static int
+paths_read(const json_t *paths, struct edge_record *record, struct error *err)
+{
+	int rc = 0;
+
+	if (json_array_size(paths) > PATHS_MAX)
+		return error_set(err, EINVAL, "\"paths\" can have at most %d entries", PATHS_MAX);
+	record->path_count = json_array_size(paths);
+	for (unsigned i = 0; i < record->path_count && rc == 0; i++)
+		rc = fields_read(json_array_get(paths, i), path_fields, &record->paths[i], err);
+	return rc;
+}
+
+int
+edge_record_from_json(const json_t *json, struct edge_record *record, struct error *err)
+{
+	const json_t *nic = json_object_get(json, "nic");
+	int rc;
+
+	memset(record, 0, sizeof(*record));
+	rc = fields_read(json, edge_fields, record, err);
+	if (rc == 0)
+		rc = bounded_offset_read(json, &record->offset, &record->has_offset, err);
+	if (rc == 0)
+		rc = fields_read(nic, nic_fields, record, err);
+	if (rc == 0)
+		rc = bounded_offset_read(nic, &record->nic, &record->has_nic, err);
+	if (rc == 0)
+		rc = fields_read(json, link_fields, record, err);
+	if (rc == 0)
+		rc = fields_read(json_object_get(json, "stamps"), stamp_fields, record, err);
+	return rc < 0 ? rc : paths_read(json_object_get(json, "paths"), record, err);
+}
+
+int
+clock_record_from_json(const json_t *json, struct clock_record *record, struct error *err)
+{
+	int rc;
+
+	memset(record, 0, sizeof(*record));
+	rc = fields_read(json, clock_fields, record, err);
+	if (rc == 0)
+		rc = fields_read(json, cluster_fields, record, err);
+	if (rc == 0)
+		rc = offset_fields_read(json, &record->offset, err);
+	record->has_offset = rc == OFFSET_BOUNDED || rc == OFFSET_UNBOUNDED;
+	record->unbounded = rc == OFFSET_UNBOUNDED;
+	record->has_cluster = json_is_number(json_object_get(json, "cluster_ns"));
+	return MIN(rc, 0);
+}
+
+int
+wall_record_from_json(const json_t *json, struct wall_record *record, struct error *err)
+{
+	memset(record, 0, sizeof(*record));
+	return fields_read(json, wall_fields, record, err);
+}
+
+int
+timescale_record_from_json(const json_t *json, struct timescale_record *record, struct error *err)
+{
+	memset(record, 0, sizeof(*record));
+	return fields_read(json, timescale_fields, record, err);
+}
