@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "floors.h"
+#include "histogram.h"
+
+#define PATH_RTT_SAMPLES 32
+
+/* Exchanges can be reported this long after later ones. */
+#define EXCHANGE_LATE_NS INT64_C(60000000)
+
+struct link_counts {
+	uint64_t sent, completed, pure;                 /* exchanges */
+	uint64_t lost[DIRECTIONS], dropped[DIRECTIONS]; /* packets */
+	/* A bit for each enum stamp_source that was seen. */
+	uint8_t tx_sources[DIRECTIONS], rx_sources[DIRECTIONS];
+};
+
+struct slice_path {
+	uint32_t sent, completed, rtt_count;
+	uint32_t rtt_min_ns, rtt_max_ns;
+	uint32_t rtts_ns[PATH_RTT_SAMPLES]; /* the last ones */
+};
+
+/*
+ * All that is kept of one edge's exchanges in a part of a window, at most 125 ms long. It is plain
+ * data, made by a reducer for an edge tracker. Times are on the local clock of src.
+ */
+struct slice {
+	int64_t window_start_ns;
+	int64_t start_ns, end_ns;
+	bool cut_short; /* by reducer_flush() */
+	/* A NIC's clock changed its epoch: `nic` holds only what came after. */
+	bool nic_restarted;
+	struct floors host, nic;
+	struct link_counts counts;
+	struct slice_path paths[PATHS_MAX];
+	struct histogram rtt, one_way[DIRECTIONS];
+};
+
+/* A window has 32 slices, or more to keep them within 125 ms, or fewer to keep them 10 ms long. */
+static inline int64_t
+slices_per_window(int64_t window_ns)
+{
+	return MAX((window_ns - 1) / 125000000 + 1, MIN(32, window_ns / 10000000));
+}
