@@ -1,0 +1,526 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "channel.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+#include <unistd.h>
+#include <zmq.h>
+
+#include "curve_socket.h"
+#include "log.h"
+
+#define IDLE_TIDIES_MAX 30
+/* ZeroMQ gives a connection up for good after some errors, so a silent one is made anew. */
+#define FRUITLESS_TIDIES_MAX 5
+/* Fewer can be a peer that stopped in mid-handshake. */
+#define FAILED_HANDSHAKES_FOR_COMPLAINT 3
+#define COMPLAINTS_MAX 256
+#define ROUTING_ID_BYTES_MAX 255
+
+const char *const channel_counter_names[CHANNEL_COUNTERS] = {
+	"sent",      "sent_bytes", "received", "received_bytes", "unsent",
+	"malformed", "oversized",  "stranger", "other_protocol", "wrong_key",
+};
+
+/* A ZeroMQ descriptor signals only a change, so a socket stays on a list until it reads empty. */
+struct source {
+	void *socket;
+	struct contact *contact; /* NULL for the listener's sockets */
+	bool listed;
+	TAILQ_ENTRY(source) entry;
+};
+
+/* The ways to one member: a connection that we made, one that it made, or both. */
+struct contact {
+	char name[NODE_NAME_SIZE]; /* first, so that a contact is its own search key */
+	struct source caller, watcher;
+	uint8_t routing_id[ROUTING_ID_BYTES_MAX];
+	size_t routing_id_bytes; /* 0 if it has not called us */
+	bool heard_on_listener;  /* most recently */
+	unsigned int idle_tidies, fruitless_tidies, failed_handshakes;
+	LIST_ENTRY(contact) entry;
+};
+
+struct channel {
+	const struct members *members;
+	char self[NODE_NAME_SIZE];
+	struct cluster_key key;
+	void *context;
+	int epoll_fd;
+	int listed_fd; /* readable while there is listed work */
+	bool listed_fd_raised;
+	struct source listener, watcher, gatekeeper;
+	TAILQ_HEAD(, source) unread;
+	LIST_HEAD(, contact) contacts;
+	void *contacts_by_name;
+	json_t *to_self;
+	json_t *complaints;
+	uint64_t counts[CHANNEL_COUNTERS];
+};
+
+static void
+raise_listed_fd(struct channel *channel)
+{
+	if (!channel->listed_fd_raised)
+		channel->listed_fd_raised = eventfd_write(channel->listed_fd, 1) == 0;
+}
+
+static void
+list_source(struct channel *channel, struct source *source)
+{
+	if (!source->listed)
+		TAILQ_INSERT_TAIL(&channel->unread, source, entry);
+	source->listed = true;
+}
+
+static void
+unlist_source(struct channel *channel, struct source *source)
+{
+	if (source->listed)
+		TAILQ_REMOVE(&channel->unread, source, entry);
+	source->listed = false;
+}
+
+/* Any call on a socket may swallow its descriptor's signal. */
+static void
+recheck_source(struct channel *channel, struct source *source)
+{
+	size_t size = sizeof(int);
+	int events = 0;
+
+	zmq_getsockopt(source->socket, ZMQ_EVENTS, &events, &size);
+	if (events & ZMQ_POLLIN) {
+		list_source(channel, source);
+		raise_listed_fd(channel);
+	}
+}
+
+static int
+control_epoll(struct channel *channel, int operation, struct source *source)
+{
+	struct epoll_event event = {.events = EPOLLIN, .data.ptr = source};
+	size_t size = sizeof(int);
+	int fd = -1;
+
+	zmq_getsockopt(source->socket, ZMQ_FD, &fd, &size);
+	return epoll_ctl(channel->epoll_fd, operation, fd, &event);
+}
+
+static bool
+open_source(struct channel *channel, struct source *source, void *socket)
+{
+	source->socket = socket;
+	if (socket == NULL || control_epoll(channel, EPOLL_CTL_ADD, source) < 0)
+		return false;
+	recheck_source(channel, source);
+	return true;
+}
+
+static void
+close_source(struct channel *channel, struct source *source)
+{
+	if (source->socket == NULL)
+		return;
+	unlist_source(channel, source);
+	control_epoll(channel, EPOLL_CTL_DEL, source);
+	zmq_socket_monitor(source->socket, NULL, 0);
+	zmq_close(source->socket);
+	source->socket = NULL;
+}
+
+static int
+compare_names(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static struct contact *
+contact_of(struct channel *channel, const char *name)
+{
+	struct contact *contact, **found = tfind(name, &channel->contacts_by_name, compare_names);
+
+	if (found != NULL)
+		return *found;
+	contact = calloc(1, sizeof(*contact));
+	if (contact == NULL)
+		return NULL;
+	snprintf(contact->name, sizeof(contact->name), "%s", name);
+	contact->caller.contact = contact->watcher.contact = contact;
+	if (tsearch(contact, &channel->contacts_by_name, compare_names) == NULL) {
+		free(contact);
+		return NULL;
+	}
+	LIST_INSERT_HEAD(&channel->contacts, contact, entry);
+	return contact;
+}
+
+static void
+hang_up(struct channel *channel, struct contact *contact)
+{
+	close_source(channel, &contact->caller);
+	close_source(channel, &contact->watcher);
+	contact->fruitless_tidies = 0;
+}
+
+static void
+forget(struct channel *channel, struct contact *contact)
+{
+	hang_up(channel, contact);
+	tdelete(contact, &channel->contacts_by_name, compare_names);
+	LIST_REMOVE(contact, entry);
+	free(contact);
+}
+
+static void
+call(struct channel *channel, struct contact *contact, const struct member *member)
+{
+	if (!open_source(channel, &contact->caller,
+			 curve_caller(channel->context, &channel->key)) ||
+	    !open_source(channel, &contact->watcher,
+			 curve_watch(channel->context, contact->caller.socket)) ||
+	    curve_connect(contact->caller.socket, member) < 0)
+		hang_up(channel, contact);
+	else
+		recheck_source(channel, &contact->caller);
+}
+
+int
+channel_open(const struct members *members, const char *self, const struct cluster_key *key,
+	     struct channel **opened, struct error *err)
+{
+	struct channel *channel = calloc(1, sizeof(*channel));
+
+	if (channel == NULL)
+		return error_no_memory(err);
+	*channel = (struct channel){
+		.members = members,
+		.key = *key,
+		.context = zmq_ctx_new(),
+		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.listed_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.to_self = json_array(),
+		.complaints = json_object(),
+	};
+	snprintf(channel->self, sizeof(channel->self), "%s", self);
+	TAILQ_INIT(&channel->unread);
+	zmq_ctx_set(channel->context, ZMQ_MAX_SOCKETS, 16384);
+	error_set(err, EMFILE, "cannot open the control sockets: raise the limit on open files");
+	if (epoll_ctl(channel->epoll_fd, EPOLL_CTL_ADD, channel->listed_fd,
+		      &(struct epoll_event){.events = EPOLLIN}) < 0 ||
+	    !open_source(channel, &channel->gatekeeper, curve_gatekeeper(channel->context)) ||
+	    !open_source(channel, &channel->listener,
+			 curve_listen(channel->context, key,
+				      &members->list[members_find(members, self)], err)) ||
+	    !open_source(channel, &channel->watcher,
+			 curve_watch(channel->context, channel->listener.socket))) {
+		channel_close(channel);
+		return -EADDRNOTAVAIL;
+	}
+	*opened = channel;
+	return 0;
+}
+
+void
+channel_close(struct channel *channel)
+{
+	if (channel == NULL)
+		return;
+	for (struct contact *next, *each = LIST_FIRST(&channel->contacts); each; each = next) {
+		next = LIST_NEXT(each, entry);
+		forget(channel, each);
+	}
+	close_source(channel, &channel->listener);
+	close_source(channel, &channel->watcher);
+	close_source(channel, &channel->gatekeeper);
+	/*
+	 * The context stays until the process ends: ending it waits for ZeroMQ's I/O thread, which
+	 * may be deep in a name lookup.
+	 */
+	zmq_ctx_shutdown(channel->context);
+	close(channel->epoll_fd);
+	close(channel->listed_fd);
+	json_decref(channel->to_self);
+	json_decref(channel->complaints);
+	explicit_bzero(&channel->key, sizeof(channel->key));
+	free(channel);
+}
+
+int
+channel_fd(const struct channel *channel)
+{
+	return channel->epoll_fd;
+}
+
+static bool
+send_by_listener(struct channel *channel, struct contact *contact, const char *text)
+{
+	void *socket = channel->listener.socket;
+	bool sent;
+
+	if (contact->routing_id_bytes == 0)
+		return false;
+	sent = zmq_send(socket, contact->routing_id, contact->routing_id_bytes,
+			ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0 &&
+	       zmq_send(socket, text, strlen(text), ZMQ_DONTWAIT) >= 0;
+	if (!sent && errno == EHOSTUNREACH)
+		contact->routing_id_bytes = 0;
+	recheck_source(channel, &channel->listener);
+	return sent;
+}
+
+static bool
+send_by_caller(struct channel *channel, struct contact *contact, const struct member *member,
+	       const char *text)
+{
+	bool sent;
+
+	if (contact->caller.socket == NULL)
+		call(channel, contact, member);
+	if (contact->caller.socket == NULL)
+		return false;
+	sent = zmq_send(contact->caller.socket, text, strlen(text), ZMQ_DONTWAIT) >= 0;
+	if (sent)
+		contact->fruitless_tidies = 0;
+	recheck_source(channel, &contact->caller);
+	return sent;
+}
+
+/* The way by which a member last spoke is the likeliest to work. */
+static bool
+send_text(struct channel *channel, const char *to, const char *text)
+{
+	uint32_t number = members_find(channel->members, to);
+	struct contact *contact = number != MEMBER_NONE ? contact_of(channel, to) : NULL;
+
+	if (contact == NULL || strlen(text) > CONTROL_MESSAGE_BYTES_MAX)
+		return false;
+	contact->idle_tidies = 0;
+	if (contact->heard_on_listener && send_by_listener(channel, contact, text))
+		return true;
+	return send_by_caller(channel, contact, &channel->members->list[number], text) ||
+	       (!contact->heard_on_listener && send_by_listener(channel, contact, text));
+}
+
+bool
+channel_send(struct channel *channel, const char *to, json_t *message)
+{
+	json_object_set_new(message, "from", json_string(channel->self));
+	json_object_set_new(message, "protocol", json_integer(CONTROL_PROTOCOL));
+	if (strcmp(to, channel->self) == 0) {
+		raise_listed_fd(channel);
+		return json_array_append_new(channel->to_self, message) == 0;
+	}
+
+	char *text = json_dumps(message, JSON_COMPACT);
+	bool sent = text != NULL && send_text(channel, to, text);
+
+	channel->counts[sent ? CHANNEL_SENT : CHANNEL_UNSENT]++;
+	channel->counts[CHANNEL_SENT_BYTES] += sent ? strlen(text) : 0;
+	free(text);
+	json_decref(message);
+	return sent;
+}
+
+/* Logs each complaint once, until the node is heard properly. Takes over `words`. */
+static void
+complain(struct channel *channel, const char *name, json_t *words)
+{
+	if (words != NULL && !json_equal(words, json_object_get(channel->complaints, name)) &&
+	    json_object_size(channel->complaints) < COMPLAINTS_MAX) {
+		log_warning("%s", json_string_value(words));
+		json_object_set(channel->complaints, name, words);
+	}
+	json_decref(words);
+}
+
+static bool
+read_handshake(struct channel *channel, struct source *watcher)
+{
+	enum handshake handshake = curve_next_handshake(watcher->socket);
+	struct contact *contact = watcher->contact;
+
+	if (contact == NULL)
+		channel->counts[CHANNEL_WRONG_KEY] += handshake == HANDSHAKE_FAILED;
+	else if (handshake == HANDSHAKE_PASSED)
+		contact->failed_handshakes = 0;
+	else if (handshake == HANDSHAKE_FAILED &&
+		 ++contact->failed_handshakes >= FAILED_HANDSHAKES_FOR_COMPLAINT)
+		complain(channel, contact->name,
+			 json_sprintf(
+				 "node %s refuses our key: its key file differs from ours, or "
+				 "another program has its port; give every node the same key file",
+				 contact->name));
+	return handshake != HANDSHAKE_NONE;
+}
+
+/* Returns the counter under which the message falls. */
+static enum channel_counter
+judge(struct channel *channel, const json_t *message)
+{
+	const char *from = json_string_value(json_object_get(message, "from"));
+	const json_t *protocol = json_object_get(message, "protocol");
+
+	if (from == NULL || strlen(from) >= NODE_NAME_SIZE || !json_is_integer(protocol))
+		return CHANNEL_MALFORMED;
+	if (json_integer_value(protocol) != CONTROL_PROTOCOL) {
+		complain(channel, from,
+			 json_sprintf(
+				 "node %s speaks protocol version %lld and we speak version %d: "
+				 "upgrade the older one",
+				 from, json_integer_value(protocol), CONTROL_PROTOCOL));
+		return CHANNEL_OTHER_PROTOCOL;
+	}
+	if (members_find(channel->members, from) == MEMBER_NONE) {
+		complain(channel, from,
+			 json_sprintf(
+				 "node %s has our key but is not in our member list: give every "
+				 "node the same --nodes",
+				 from));
+		return CHANNEL_STRANGER;
+	}
+	if (strcmp(from, channel->self) == 0) {
+		complain(channel, from,
+			 json_sprintf("another node also calls itself %s: check --name and --nodes",
+				      from));
+		return CHANNEL_STRANGER;
+	}
+	if (!json_is_string(json_object_get(message, "type")))
+		return CHANNEL_MALFORMED;
+	json_object_del(channel->complaints, from);
+	return CHANNEL_RECEIVED;
+}
+
+static json_t *
+parse(struct channel *channel, zmq_msg_t *frame, bool whole)
+{
+	enum channel_counter verdict = CHANNEL_OVERSIZED;
+	json_t *message = NULL;
+
+	channel->counts[CHANNEL_RECEIVED_BYTES] += zmq_msg_size(frame);
+	if (zmq_msg_size(frame) <= CONTROL_MESSAGE_BYTES_MAX) {
+		message = whole ? json_loadb(zmq_msg_data(frame), zmq_msg_size(frame), 0, NULL)
+				: NULL;
+		verdict = judge(channel, message);
+	}
+	channel->counts[verdict]++;
+	if (verdict == CHANNEL_RECEIVED)
+		return message;
+	json_decref(message);
+	return NULL;
+}
+
+/* False if the socket is empty. Otherwise *message is set, unless it was dropped. */
+static bool
+read_message(struct channel *channel, struct source *source, json_t **message)
+{
+	bool on_listener = source == &channel->listener, whole = true;
+	uint8_t routing_id[ROUTING_ID_BYTES_MAX];
+	int id_bytes = 0;
+	zmq_msg_t frame;
+
+	if (on_listener &&
+	    (id_bytes = zmq_recv(source->socket, routing_id, sizeof(routing_id), ZMQ_DONTWAIT)) < 0)
+		return false;
+	zmq_msg_init(&frame);
+	if (zmq_msg_recv(&frame, source->socket, ZMQ_DONTWAIT) < 0)
+		return false;
+	while (zmq_msg_more(&frame) && zmq_msg_recv(&frame, source->socket, ZMQ_DONTWAIT) >= 0)
+		whole = false;
+	*message = parse(channel, &frame, whole);
+	zmq_msg_close(&frame);
+
+	const char *from = json_string_value(json_object_get(*message, "from"));
+	struct contact *contact = from != NULL ? contact_of(channel, from) : NULL;
+
+	if (contact != NULL) {
+		contact->idle_tidies = 0;
+		contact->heard_on_listener = on_listener;
+		if (on_listener) {
+			contact->routing_id_bytes = MIN(id_bytes, ROUTING_ID_BYTES_MAX);
+			memcpy(contact->routing_id, routing_id, contact->routing_id_bytes);
+		}
+	}
+	return true;
+}
+
+static bool
+read_source(struct channel *channel, struct source *source, json_t **message)
+{
+	if (source == &channel->gatekeeper)
+		return curve_admit(source->socket, &channel->key);
+	if (source == (source->contact != NULL ? &source->contact->watcher : &channel->watcher))
+		return read_handshake(channel, source);
+	return read_message(channel, source, message);
+}
+
+static void
+list_signalled_sources(struct channel *channel)
+{
+	struct epoll_event events[64];
+	int count = epoll_wait(channel->epoll_fd, events, ARRAY_SIZE(events), 0);
+
+	for (int i = 0; i < count; i++)
+		if (events[i].data.ptr != NULL)
+			list_source(channel, events[i].data.ptr);
+}
+
+json_t *
+channel_receive(struct channel *channel)
+{
+	json_t *message = json_incref(json_array_get(channel->to_self, 0));
+	struct source *source;
+	eventfd_t ignored;
+
+	if (message != NULL)
+		json_array_remove(channel->to_self, 0);
+	else
+		list_signalled_sources(channel);
+	/* Bounded, so that a flood of junk cannot hold the caller. */
+	for (int reads = 0; message == NULL && reads < 64; reads++) {
+		if ((source = TAILQ_FIRST(&channel->unread)) == NULL)
+			break;
+		unlist_source(channel, source);
+		if (read_source(channel, source, &message))
+			list_source(channel, source);
+	}
+	if (!TAILQ_EMPTY(&channel->unread) || json_array_size(channel->to_self) > 0)
+		raise_listed_fd(channel);
+	else if (channel->listed_fd_raised)
+		channel->listed_fd_raised = eventfd_read(channel->listed_fd, &ignored) < 0;
+	return message;
+}
+
+void
+channel_tidy(struct channel *channel)
+{
+	for (struct contact *next, *each = LIST_FIRST(&channel->contacts); each; each = next) {
+		next = LIST_NEXT(each, entry);
+		if (++each->idle_tidies > IDLE_TIDIES_MAX)
+			forget(channel, each);
+		else if (each->caller.socket != NULL && !each->heard_on_listener &&
+			 ++each->fruitless_tidies > FRUITLESS_TIDIES_MAX)
+			hang_up(channel, each);
+	}
+}
+
+void
+channel_count_malformed(struct channel *channel)
+{
+	channel->counts[CHANNEL_MALFORMED]++;
+}
+
+uint64_t
+channel_count(const struct channel *channel, enum channel_counter counter)
+{
+	return channel->counts[counter];
+}
+
+const json_t *
+channel_complaints(const struct channel *channel)
+{
+	return channel->complaints;
+}

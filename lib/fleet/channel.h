@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <jansson.h>
+
+#include "cluster_key.h"
+#include "members.h"
+
+/*
+ * Control messages between members: JSON objects over ZeroMQ with CURVE. Nothing here blocks, and
+ * nothing is kept for a member that is not connected, so senders repeat what matters. Connections
+ * open on first use and close when idle. Use a channel from one thread.
+ */
+struct channel;
+
+#define CONTROL_PROTOCOL 1
+#define CONTROL_MESSAGE_BYTES_MAX (1024 * 1024)
+
+enum channel_counter {
+	CHANNEL_SENT,
+	CHANNEL_SENT_BYTES,
+	CHANNEL_RECEIVED,
+	CHANNEL_RECEIVED_BYTES,
+	CHANNEL_UNSENT, /* the member was not connected, or not reading */
+	CHANNEL_MALFORMED,
+	CHANNEL_OVERSIZED,
+	CHANNEL_STRANGER, /* it had the key, but is no member */
+	CHANNEL_OTHER_PROTOCOL,
+	CHANNEL_WRONG_KEY, /* connections that failed the handshake */
+	CHANNEL_COUNTERS,
+};
+
+extern const char *const channel_counter_names[CHANNEL_COUNTERS];
+
+/* Listens at the address of `self`. `members` must outlive the channel, and may change. */
+int channel_open(const struct members *members, const char *self, const struct cluster_key *key,
+		 struct channel **channel, struct error *err);
+void channel_close(struct channel *channel);
+
+/* Turns readable when channel_receive() has work. */
+int channel_fd(const struct channel *channel);
+
+/*
+ * Adds `from` and `protocol` to the message and takes over the reference to it. False if it could
+ * not leave now. A member may send to itself.
+ */
+bool channel_send(struct channel *channel, const char *to, json_t *message);
+
+/* The next message, or NULL. It has a `type`, and its `from` names a member. */
+json_t *channel_receive(struct channel *channel);
+
+/* Call about once a second. */
+void channel_tidy(struct channel *channel);
+
+/* For a message that its reader could not use. */
+void channel_count_malformed(struct channel *channel);
+
+uint64_t channel_count(const struct channel *channel, enum channel_counter counter);
+
+/* What keeps nodes out, in plain words by node name: another key, protocol or member list. */
+const json_t *channel_complaints(const struct channel *channel);

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "cluster_key.h"
+#include "members.h"
+
+/* The ZeroMQ sockets of a channel, set up to admit holders of the cluster's key alone. */
+
+/* A ROUTER at the member's address. The gatekeeper must exist first. NULL on failure. */
+void *curve_listen(void *context, const struct cluster_key *key, const struct member *self,
+		   struct error *err);
+
+/* A DEALER that is yet to be connected, so that it can be watched from its first attempt. */
+void *curve_caller(void *context, const struct cluster_key *key);
+int curve_connect(void *caller, const struct member *member);
+
+/* The socket on which ZeroMQ asks whether to admit a caller (ZAP, ZeroMQ RFC 27). */
+void *curve_gatekeeper(void *context);
+
+/* Answers one such question. False if none was waiting. */
+bool curve_admit(void *gatekeeper, const struct cluster_key *key);
+
+/* A socket that reports the handshakes of another. */
+void *curve_watch(void *context, void *socket);
+
+enum handshake {
+	HANDSHAKE_NONE,
+	HANDSHAKE_PASSED,
+	HANDSHAKE_FAILED,
+};
+
+enum handshake curve_next_handshake(void *watcher);

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <jansson.h>
+
+#include "util.h"
+#include "wire.h"
+
+/*
+ * The `hello` message: all that one node has to tell another about its ports and their edges.
+ * Each replaces the last. An edge starts in three steps:
+ *
+ *  1. The end that will probe learns the other's ports from a hello, and lists an offer.
+ *  2. The other starts to reflect, and lists an answer: the offer's nonce and one of its own.
+ *  3. The first sees the answer and starts to probe. Both derive the session from the nonces.
+ *
+ * The edge lasts while it is offered. An end that starts afresh draws a new nonce.
+ */
+
+#define GREETING_PERIOD_NS INT64_C(1000000000)
+#define GREETING_PORTS_MAX 64
+#define GREETING_EDGES_MAX 1024
+#define GREETING_ADDRESS_BYTES 64
+#define RAIL_NAME_SIZE 64
+
+struct greeting_port {
+	char name[PORT_NAME_SIZE];
+	char rail[RAIL_NAME_SIZE];
+	bool open; /* if not, the rest means nothing */
+	uint8_t address[GREETING_ADDRESS_BYTES];
+	unsigned int paths;
+	int64_t least_cadence_ns; /* for each of its edges, if its NIC stamps slowly; else 0 */
+};
+
+struct greeting_offer {
+	uint64_t nonce;                 /* never 0 */
+	unsigned int port, answer_port; /* places in the sender's and in the receiver's ports */
+	unsigned int probe_bytes;
+	int64_t gap_ns;
+};
+
+struct greeting_answer {
+	uint64_t offer_nonce, nonce;
+	bool counted; /* false while the sender's poll core is not keeping up */
+	struct packet_counts counts;
+};
+
+struct greeting {
+	uint64_t run_id;    /* random for each run of a program, and never 0 */
+	uint64_t serial;    /* rises within a run */
+	uint64_t boot_id;   /* of its local clock */
+	uint64_t plan_id;   /* a digest of its member list and graph; 0: it does not say */
+	uint64_t heard_run; /* the receiver's run_id as last heard, or 0, which asks for a hello */
+	bool probes;        /* false at cadence 0 */
+	unsigned int probe_bytes; /* the largest that it takes */
+	unsigned int port_count, offer_count, answer_count;
+	struct greeting_port ports[GREETING_PORTS_MAX];
+	struct greeting_offer offers[GREETING_EDGES_MAX];
+	struct greeting_answer answers[GREETING_EDGES_MAX];
+};
+
+json_t *greeting_to_json(const struct greeting *greeting);
+
+/* False if the message is malformed. */
+bool greeting_from_json(const json_t *message, struct greeting *greeting);
