@@ -325,6 +325,22 @@ clock_tie_convert(const struct clock_tie *tie, uint64_t ticks, struct stamp *sta
 	return 0;
 }
 
+void
+clock_tie_allow_for_lateness(const struct clock_tie *tie, int64_t before_send_ns,
+			     int64_t allowance_ns, struct stamp *stamp)
+{
+	int64_t since_ns = MAX(stamp->ns - before_send_ns, 0);
+	int64_t late_ns =
+		MIN(since_ns + stamp->slack_ns, allowance_ns < 0 ? INT64_MAX : allowance_ns);
+	double rate_error = 2 * (fabs(tie->drift) + fabs(tie->local.rate_error));
+	int64_t nic_late_ns = late_ns + (int64_t)((double)late_ns * rate_error) + 1;
+
+	stamp->slack_ns = MIN(since_ns, late_ns + stamp->slack_ns);
+	stamp->nic_slack_ns += nic_late_ns;
+	if (late_ns > NS_PER_S)
+		*stamp = (struct stamp){.source = STAMP_NONE};
+}
+
 int64_t
 clock_tie_doubt_ns(const struct clock_tie *tie)
 {

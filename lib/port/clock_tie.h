@@ -59,5 +59,12 @@ int64_t clock_tie_idle(struct clock_tie *tie);
  */
 int clock_tie_convert(const struct clock_tie *tie, uint64_t ticks, struct stamp *stamp);
 
+/*
+ * For a stamp of a send's completion, which trails the wire. Its slack reaches back to the local
+ * time `before_send_ns`, or only by `allowance_ns` if that is less and not negative.
+ */
+void clock_tie_allow_for_lateness(const struct clock_tie *tie, int64_t before_send_ns,
+				  int64_t allowance_ns, struct stamp *stamp);
+
 /* Half the width of the latest bracket. From any thread. */
 int64_t clock_tie_doubt_ns(const struct clock_tie *tie);

@@ -27,7 +27,7 @@ port_open(const struct port_settings *settings, UNUSED struct port **port, struc
 	case TRANSPORT_VERBS:
 		return error_set(err, ENOTSUP, "verbs is not built");
 	case TRANSPORT_UDP:
-		return error_set(err, ENOTSUP, "udp is not built");
+		return udp_port_open(settings, port, err);
 	}
 	return error_set(err, EINVAL, "%s has no transport", settings->spec.name);
 }

@@ -1,3 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-test('clock_tie', executable('test_clock_tie', 'test_clock_tie.c',
-  dependencies: [lib['port'], test_support]), suite: 'unit')
+sockets_deps = [lib['port'], test_support]
+
+test('sockets', executable('test_sockets', 'test_clock_tie.c', 'test_udp_loopback.c', 'port_pair.c',
+  dependencies: sockets_deps), suite: 'unit', timeout: 300)

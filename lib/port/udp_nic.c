@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "udp_nic.h"
+
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+static int
+request(const struct udp_interface *interface, int fd, unsigned long call, void *data)
+{
+	struct ifreq ifr = {.ifr_data = data};
+
+	memcpy(ifr.ifr_name, interface->name, sizeof(ifr.ifr_name));
+	return ioctl(fd, call, &ifr) == 0 ? 0 : -errno;
+}
+
+static struct ethtool_ts_info
+read_offer(const struct udp_interface *interface, int fd)
+{
+	struct ethtool_ts_info offer = {.cmd = ETHTOOL_GET_TS_INFO};
+
+	if (request(interface, fd, SIOCETHTOOL, &offer) != 0)
+		offer = (struct ethtool_ts_info){.phc_index = -1};
+	return offer;
+}
+
+/* Any mode but "off" stamps our packets too, and may be what ptp4l depends on. */
+static int
+widen(struct udp_nic *nic, const struct udp_interface *interface, int fd, bool tx, bool rx)
+{
+	struct hwtstamp_config wanted = nic->config;
+
+	if (tx && wanted.tx_type == HWTSTAMP_TX_OFF)
+		wanted.tx_type = HWTSTAMP_TX_ON;
+	if (rx)
+		wanted.rx_filter = HWTSTAMP_FILTER_ALL;
+	if (memcmp(&wanted, &nic->config, sizeof(wanted)) == 0)
+		return 0;
+
+	int rc = request(interface, fd, SIOCSHWTSTAMP, &wanted);
+
+	if (rc == 0)
+		nic->config = wanted;
+	return rc;
+}
+
+static int
+switch_on(struct udp_nic *nic, const struct udp_interface *interface, int fd,
+	  const struct ethtool_ts_info *offer, struct error *err)
+{
+	bool tx = offer->tx_types & 1U << HWTSTAMP_TX_ON;
+	bool rx = offer->rx_filters & 1U << HWTSTAMP_FILTER_ALL;
+	int rc = request(interface, fd, SIOCGHWTSTAMP, &nic->config);
+
+	if (rc != 0)
+		return error_errno(err, -rc, "cannot read how %s stamps, so it is left alone",
+				   interface->name);
+	rc = widen(nic, interface, fd, tx, rx);
+	nic->tx = nic->config.tx_type != HWTSTAMP_TX_OFF;
+	nic->rx = nic->config.rx_filter == HWTSTAMP_FILTER_ALL;
+	if (rc == -EPERM)
+		return error_set(
+			err, EPERM,
+			"switching on the NIC's stamps needs CAP_NET_ADMIN; grant that, or "
+			"run `hwstamp_ctl -i %s -t 1 -r 1` as root",
+			interface->name);
+	if (rc != 0)
+		return error_errno(err, -rc, "%s would not switch its stamps on", interface->name);
+	if (!nic->tx || !nic->rx)
+		return error_set(err, ENOTSUP, "the NIC cannot stamp every packet that it %s",
+				 nic->tx ? "receives" : "sends");
+	return 0;
+}
+
+static int
+tie_clock(struct udp_nic *nic, const struct port_settings *settings, struct error *err)
+{
+	int rc = phc_open(nic->phc_index, &nic->phc, err);
+
+	if (rc != 0)
+		return rc;
+
+	struct foreign_clock clock = phc_clock(nic->phc);
+
+	rc = clock_tie_create(&clock, &settings->clock, settings->max_wander_ppb_per_s, &nic->tie);
+	return rc == 0 ? 0 : error_errno(err, -rc, "/dev/ptp%d does not run", nic->phc_index);
+}
+
+static int
+start(struct udp_nic *nic, const struct udp_interface *interface, int fd,
+      const struct port_settings *settings, struct error *err)
+{
+	struct ethtool_ts_info offer = read_offer(interface, fd);
+	struct ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO};
+
+	nic->phc_index = offer.phc_index;
+	if (offer.phc_index < 0 || !(offer.so_timestamping & SOF_TIMESTAMPING_RAW_HARDWARE))
+		return error_set(err, ENOTSUP,
+				 "%s has no hardware stamps; `sonde doctor` lists the NICs that do",
+				 interface->name);
+	request(interface, fd, SIOCETHTOOL, &driver);
+	if (strcmp(driver.driver, "ena") == 0)
+		return error_set(err, ENOTSUP,
+				 "ENA's clock allows too few reads to convert its stamps");
+	nic->stamps_when_done = strncmp(driver.driver, "mlx", strlen("mlx")) == 0;
+
+	int rc = tie_clock(nic, settings, err);
+
+	return rc != 0 ? rc : switch_on(nic, interface, fd, &offer, err);
+}
+
+void
+udp_nic_open(struct udp_nic *nic, const struct udp_interface *interface, int fd,
+	     const struct port_settings *settings)
+{
+	struct error err;
+
+	*nic = (struct udp_nic){0};
+	if (start(nic, interface, fd, settings, &err) != 0)
+		snprintf(nic->lack, sizeof(nic->lack), "%.*s", (int)sizeof(nic->lack) - 1,
+			 err.text);
+	if (!nic->tx && !nic->rx)
+		udp_nic_close(nic);
+}
+
+void
+udp_nic_close(struct udp_nic *nic)
+{
+	clock_tie_destroy(nic->tie);
+	phc_close(nic->phc);
+	nic->tie = NULL;
+	nic->phc = NULL;
+}
+
+int
+udp_nic_check(struct udp_nic *nic, const struct udp_interface *interface, int fd, struct error *err)
+{
+	if (nic->tie == NULL)
+		return 0;
+	if (read_offer(interface, fd).phc_index != nic->phc_index)
+		return error_set(err, ENODEV,
+				 "%s has another clock now, as after a reset or a bond's failover",
+				 interface->name);
+	if (request(interface, fd, SIOCGHWTSTAMP, &nic->config) == 0)
+		widen(nic, interface, fd, nic->tx, nic->rx);
+	return 0;
+}
