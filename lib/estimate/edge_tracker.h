@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fit_settings.h"
+#include "fit_status.h"
 #include "record.h"
 #include "slice.h"
 
@@ -11,17 +12,6 @@
  * new one (another boot_id), start again with a new reducer and tracker.
  */
 struct edge_tracker;
-
-enum fit_status {
-	FIT_OK,
-	FIT_NO_SAMPLES,      /* no packet was stamped at both ends, in one direction or both */
-	FIT_TOO_FEW_SAMPLES, /* so far, or since a clock stepped */
-	FIT_CLOCK_STEP,      /* within the window */
-	FIT_CONTRADICTION,   /* the stamps cannot be true under --max-wander and --min-delay */
-};
-
-/* A record's `status`: "ok", "no_samples", "too_few_samples", "clock_step", "contradiction". */
-const char *fit_status_name(enum fit_status status);
 
 /* Gets each window as it closes. The record lasts until it returns. */
 typedef void edge_record_sink(void *context, const struct edge_record *record);

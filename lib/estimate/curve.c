@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "curve.h"
+
+#include <math.h>
+
+#include "util.h"
+
+#define FIRST_LINES 12
+#define REFINEMENTS 4
+
+/* For normal noise: the deviation over the median miss, and Tukey's cut-off for 95% efficiency. */
+#define DEVIATION_PER_MEDIAN 1.4826
+#define OUTLIER_DEVIATIONS 4.685
+
+/* Stamps are whole nanoseconds, so points that agree exactly do so by chance. */
+#define LEAST_SCATTER_NS 0.5
+
+/* The limit is a worst case; oscillators mostly stay within this share of it. */
+#define USUAL_BEND 0.1
+
+double
+select_rank(double *values, unsigned count, unsigned rank)
+{
+	unsigned first = 0, end = count;
+
+	/* Quickselect, with a partition that has no branch to mispredict. */
+	while (end - first > 1) {
+		unsigned middle = (first + end) / 2, below = first;
+		double pivot = values[middle];
+
+		values[middle] = values[end - 1];
+		for (unsigned i = first; i < end - 1; i++) {
+			double value = values[i];
+
+			values[i] = values[below];
+			values[below] = value;
+			below += value < pivot;
+		}
+		values[end - 1] = values[below];
+		values[below] = pivot;
+		if (below == rank)
+			break;
+		if (below < rank)
+			first = below + 1;
+		else
+			end = below;
+	}
+	return values[rank];
+}
+
+static double
+scatter_about(const struct curve *curve, const struct point *points, unsigned count)
+{
+	double misses_ns[CURVE_POINTS_MAX];
+	/* A curve passes through a few points by itself, which hides the scatter of a handful. */
+	double few_points = 1 + 5.0 / MAX(count - 2, 1);
+
+	for (unsigned i = 0; i < count; i++)
+		misses_ns[i] = fabs(points[i].ns - curve_at(curve, points[i].s));
+	return MAX(DEVIATION_PER_MEDIAN * few_points *
+			   select_rank(misses_ns, count, MIN(count / 2 + 1, count - 1)),
+		   LEAST_SCATTER_NS);
+}
+
+static struct curve
+line_through(const struct point *a, const struct point *b)
+{
+	double drift_ppb = a->s == b->s ? 0 : (b->ns - a->ns) / (b->s - a->s);
+
+	return (struct curve){.ns = a->ns - drift_ppb * a->s, .drift_ppb = drift_ppb};
+}
+
+/* Least median of squares, among lines through pairs a half and a third of the span apart. */
+static struct curve
+first_line(const struct point *points, unsigned count)
+{
+	struct curve best = {.scatter_ns = INFINITY};
+	unsigned lines = MIN(count, FIRST_LINES);
+
+	for (unsigned i = 0; i < lines; i++) {
+		unsigned apart = MAX(count / (2 + i % 2), 1);
+		unsigned from = i * (count - apart) / lines;
+		struct curve line = line_through(&points[from], &points[from + apart]);
+
+		line.scatter_ns = scatter_about(&line, points, count);
+		if (line.scatter_ns < best.scatter_ns)
+			best = line;
+	}
+	return best;
+}
+
+/* Weighted sums of products of t (time), q (t * t / 2) and r (the miss). */
+struct moments {
+	double weight, t, q, r, tt, tq, tr, qq, qr;
+};
+
+/* Products are taken about the means, which the first three then hold. */
+static struct moments
+weigh_misses(const struct curve *curve, const struct point *points, unsigned count)
+{
+	double per_cutoff = 1 / (OUTLIER_DEVIATIONS * curve->scatter_ns);
+	struct moments m = {0};
+
+	for (unsigned i = 0; i < count; i++) {
+		double t = points[i].s, q = t * t / 2, r = points[i].ns - curve_at(curve, t);
+		double inside = MAX(1 - r * r * per_cutoff * per_cutoff, 0);
+		double w = inside * inside;
+
+		m = (struct moments){m.weight + w,     m.t + w * t,      m.q + w * q,
+				     m.r + w * r,      m.tt + w * t * t, m.tq + w * t * q,
+				     m.tr + w * t * r, m.qq + w * q * q, m.qr + w * q * r};
+	}
+	m.t /= m.weight;
+	m.q /= m.weight;
+	m.r /= m.weight;
+	m.tt -= m.weight * m.t * m.t;
+	m.tq -= m.weight * m.t * m.q;
+	m.tr -= m.weight * m.t * m.r;
+	m.qq -= m.weight * m.q * m.q;
+	m.qr -= m.weight * m.q * m.r;
+	return m;
+}
+
+/* One round of reweighted least squares, with a ridge that holds the bend near zero. */
+static void
+refine(struct curve *curve, const struct point *points, unsigned count, double max_bend)
+{
+	struct moments m = weigh_misses(curve, points, count);
+	double usual = USUAL_BEND * max_bend * USUAL_BEND * max_bend;
+	double noise = curve->scatter_ns * curve->scatter_ns;
+	double leverage, pull, bend, more_bend, more_drift;
+
+	if (!(m.tt > 0))
+		return;
+	leverage = MAX(m.qq - m.tq * m.tq / m.tt, 0);
+	pull = m.qr - m.tq * m.tr / m.tt + leverage * curve->bend_ppb_per_s;
+	bend = CLAMP(pull * usual / (leverage * usual + noise), -max_bend, max_bend);
+	more_bend = bend - curve->bend_ppb_per_s;
+	more_drift = (m.tr - more_bend * m.tq) / m.tt;
+	curve->ns += m.r - more_drift * m.t - more_bend * m.q;
+	curve->drift_ppb += more_drift;
+	curve->bend_ppb_per_s = bend;
+	curve->scatter_ns = scatter_about(curve, points, count);
+}
+
+struct curve
+curve_fit(const struct point *points, unsigned count, double max_bend_ppb_per_s)
+{
+	struct curve curve = first_line(points, count);
+
+	for (int round = 0; round < REFINEMENTS; round++)
+		refine(&curve, points, count, max_bend_ppb_per_s);
+	return curve;
+}

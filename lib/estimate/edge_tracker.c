@@ -1,0 +1,205 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "edge_tracker.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "floor_history.h"
+#include "link_tally.h"
+#include "nanotime.h"
+
+#define RECENT_NS NS_PER_S
+
+struct window {
+	int64_t start_ns;
+	bool sampled[DIRECTIONS], nic_sampled[DIRECTIONS];
+	enum fit_status trouble; /* met on the way, and reason enough to give no offset */
+};
+
+struct edge_tracker {
+	int64_t window_ns;
+	struct edge_record identity;
+	edge_record_sink *sink;
+	void *context;
+	int64_t newest_start_ns; /* of any slice */
+	struct floor_history *host, *nic;
+	struct window window; /* open unless its tally is empty */
+	struct link_tally tally;
+	/* Both take every slice, and the older starts afresh each second. */
+	struct link_tally recent[2];
+	unsigned older;
+};
+
+struct edge_tracker *
+edge_tracker_create(const struct fit_settings *settings, const struct edge_record *identity,
+		    edge_record_sink *sink, void *context)
+{
+	struct assumptions host = {settings->max_wander_ppb_per_s, settings->min_delay_ns};
+	struct assumptions nic = {settings->max_nic_wander_ppb_per_s, settings->min_delay_ns};
+	struct edge_tracker *tracker = calloc(1, sizeof(*tracker));
+
+	if (tracker == NULL)
+		return NULL;
+	tracker->window_ns = settings->window_ns;
+	tracker->identity = *identity;
+	tracker->sink = sink;
+	tracker->context = context;
+	tracker->newest_start_ns = INT64_MIN;
+	tracker->host = floor_history_create(settings->window_ns, &host);
+	tracker->nic = floor_history_create(settings->window_ns, &nic);
+	if (tracker->host == NULL || tracker->nic == NULL) {
+		edge_tracker_destroy(tracker);
+		return NULL;
+	}
+	return tracker;
+}
+
+void
+edge_tracker_destroy(struct edge_tracker *tracker)
+{
+	if (tracker == NULL)
+		return;
+	floor_history_destroy(tracker->nic);
+	floor_history_destroy(tracker->host);
+	free(tracker);
+}
+
+static void
+start_record(const struct edge_tracker *tracker, const struct link_tally *tally, int64_t start_ns,
+	     int64_t end_ns, struct edge_record *record)
+{
+	*record = tracker->identity;
+	record->start_ns = start_ns;
+	record->end_ns = end_ns;
+	record->offset.t_ns = ns_plus(start_ns, ns_minus(end_ns, start_ns) / 2);
+	link_tally_report(tally, record);
+}
+
+static enum fit_status
+fit_host(const struct edge_tracker *tracker, struct edge_record *record)
+{
+	const struct window *window = &tracker->window;
+
+	if (window->trouble != FIT_OK)
+		return window->trouble;
+	if (!window->sampled[FORWARD] || !window->sampled[BACKWARD])
+		return FIT_NO_SAMPLES;
+	return floor_history_middle(tracker->host, record->start_ns, record->end_ns,
+				    &record->offset);
+}
+
+/* A steered clock may restart in every window, so the figure is for the part since it last did. */
+static bool
+fit_nic(const struct edge_tracker *tracker, struct edge_record *record)
+{
+	const struct window *window = &tracker->window;
+	int64_t start_ns = MAX(record->start_ns, floor_history_since(tracker->nic));
+
+	return window->nic_sampled[FORWARD] && window->nic_sampled[BACKWARD] &&
+	       floor_history_middle(tracker->nic, start_ns, record->end_ns, &record->nic) == FIT_OK;
+}
+
+static void
+close_window(struct edge_tracker *tracker, int64_t end_ns)
+{
+	struct edge_record record;
+	enum fit_status status;
+
+	if (link_tally_empty(&tracker->tally))
+		return;
+	start_record(tracker, &tracker->tally, tracker->window.start_ns, end_ns, &record);
+	status = fit_host(tracker, &record);
+	snprintf(record.status, sizeof(record.status), "%s", fit_status_name(status));
+	record.has_offset = status == FIT_OK;
+	record.has_nic = fit_nic(tracker, &record);
+	link_tally_clear(&tracker->tally);
+	tracker->window = (struct window){0};
+	tracker->sink(tracker->context, &record);
+}
+
+static void
+add_recent(struct edge_tracker *tracker, const struct slice *slice)
+{
+	struct link_tally *older = &tracker->recent[tracker->older];
+	struct link_tally *newer = &tracker->recent[!tracker->older];
+
+	if (!link_tally_empty(newer) && ns_minus(slice->start_ns, newer->start_ns) >= RECENT_NS) {
+		if (ns_minus(slice->start_ns, newer->end_ns) >= RECENT_NS)
+			link_tally_clear(newer);
+		link_tally_clear(older);
+		tracker->older = !tracker->older;
+	}
+	link_tally_add(older, slice);
+	link_tally_add(newer, slice);
+}
+
+static void
+add_floors(struct edge_tracker *tracker, const struct slice *slice)
+{
+	struct window *window = &tracker->window;
+	enum fit_status status =
+		floor_history_add(tracker->host, slice->start_ns, slice->end_ns, &slice->host);
+
+	if (window->trouble == FIT_OK)
+		window->trouble = status;
+	if (slice->nic_restarted)
+		floor_history_restart(tracker->nic, slice->start_ns);
+	floor_history_add(tracker->nic, slice->start_ns, slice->end_ns, &slice->nic);
+	for (int direction = 0; direction < DIRECTIONS; direction++) {
+		window->sampled[direction] |= slice->host.count[direction] > 0;
+		window->nic_sampled[direction] |= slice->nic.count[direction] > 0;
+	}
+}
+
+/* The clock of src went back, so the times of all that is kept will come again. */
+static void
+start_afresh(struct edge_tracker *tracker, int64_t t_ns)
+{
+	edge_tracker_flush(tracker);
+	floor_history_restart(tracker->host, ns_plus(t_ns, EXCHANGE_LATE_NS));
+	floor_history_restart(tracker->nic, ns_plus(t_ns, EXCHANGE_LATE_NS));
+	link_tally_clear(&tracker->recent[0]);
+	link_tally_clear(&tracker->recent[1]);
+}
+
+void
+edge_tracker_add(struct edge_tracker *tracker, const struct slice *slice)
+{
+	int64_t window_end_ns = ns_plus(slice->window_start_ns, tracker->window_ns);
+
+	if (slice->start_ns < tracker->newest_start_ns)
+		start_afresh(tracker, slice->start_ns);
+	tracker->newest_start_ns = slice->start_ns;
+	if (slice->window_start_ns != tracker->window.start_ns)
+		close_window(tracker, ns_plus(tracker->window.start_ns, tracker->window_ns));
+	tracker->window.start_ns = slice->window_start_ns;
+
+	link_tally_add(&tracker->tally, slice);
+	add_recent(tracker, slice);
+	add_floors(tracker, slice);
+	if (slice->end_ns == window_end_ns && !slice->cut_short)
+		close_window(tracker, window_end_ns);
+}
+
+void
+edge_tracker_flush(struct edge_tracker *tracker)
+{
+	close_window(tracker, tracker->tally.end_ns);
+}
+
+enum fit_status
+edge_tracker_live(const struct edge_tracker *tracker, struct offset *offset)
+{
+	return floor_history_latest(tracker->host, offset);
+}
+
+bool
+edge_tracker_recent(const struct edge_tracker *tracker, struct edge_record *record)
+{
+	const struct link_tally *recent = &tracker->recent[tracker->older];
+
+	if (link_tally_empty(recent))
+		return false;
+	start_record(tracker, recent, recent->start_ns, recent->end_ns, record);
+	return true;
+}

@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "link_tally.h"
+
+void
+link_tally_clear(struct link_tally *tally)
+{
+	tally->counts = (struct link_counts){0};
+	histogram_clear(&tally->rtt);
+	histogram_clear(&tally->one_way[FORWARD]);
+	histogram_clear(&tally->one_way[BACKWARD]);
+	for (unsigned i = 0; i < tally->path_count; i++) {
+		struct path_tally *path = &tally->paths[i];
+
+		path->sent = path->completed = path->rtt_max_ns = 0;
+		histogram_clear(&path->rtt);
+	}
+	tally->path_count = 0;
+}
+
+static void
+add_counts(struct link_counts *sum, const struct link_counts *counts)
+{
+	sum->sent += counts->sent;
+	sum->completed += counts->completed;
+	sum->pure += counts->pure;
+	for (int direction = 0; direction < DIRECTIONS; direction++) {
+		sum->lost[direction] += counts->lost[direction];
+		sum->dropped[direction] += counts->dropped[direction];
+		sum->tx_sources[direction] |= counts->tx_sources[direction];
+		sum->rx_sources[direction] |= counts->rx_sources[direction];
+	}
+}
+
+static void
+add_path(struct path_tally *sum, const struct slice_path *path)
+{
+	sum->sent += path->sent;
+	sum->completed += path->completed;
+	if (path->rtt_count == 0)
+		return;
+	if (sum->rtt.count == 0 || path->rtt_min_ns < sum->rtt_min_ns)
+		sum->rtt_min_ns = path->rtt_min_ns;
+	sum->rtt_max_ns = MAX(sum->rtt_max_ns, path->rtt_max_ns);
+	for (unsigned i = 0; i < MIN(path->rtt_count, PATH_RTT_SAMPLES); i++)
+		histogram_add(&sum->rtt, path->rtts_ns[i]);
+}
+
+void
+link_tally_add(struct link_tally *tally, const struct slice *slice)
+{
+	if (link_tally_empty(tally))
+		tally->start_ns = slice->start_ns;
+	tally->end_ns = slice->end_ns;
+	add_counts(&tally->counts, &slice->counts);
+	histogram_merge(&tally->rtt, &slice->rtt);
+	histogram_merge(&tally->one_way[FORWARD], &slice->one_way[FORWARD]);
+	histogram_merge(&tally->one_way[BACKWARD], &slice->one_way[BACKWARD]);
+	for (unsigned i = 0; i < PATHS_MAX; i++) {
+		if (slice->paths[i].sent == 0)
+			continue;
+		add_path(&tally->paths[i], &slice->paths[i]);
+		tally->path_count = MAX(tally->path_count, i + 1);
+	}
+}
+
+static struct delay_summary
+summarise(const struct histogram *delays)
+{
+	if (delays->count == 0)
+		return (struct delay_summary){0};
+	return (struct delay_summary){
+		.known = true,
+		.min_ns = delays->min,
+		.p50_ns = histogram_quantile(delays, 0.5),
+		.p99_ns = histogram_quantile(delays, 0.99),
+		.max_ns = delays->max,
+	};
+}
+
+static struct path_summary
+summarise_path(const struct path_tally *path)
+{
+	struct path_summary summary = {path->sent, path->completed, summarise(&path->rtt)};
+
+	if (summary.rtt.known) {
+		summary.rtt.min_ns = path->rtt_min_ns;
+		summary.rtt.max_ns = path->rtt_max_ns;
+	}
+	return summary;
+}
+
+static enum stamp_source
+worst_source(unsigned sources)
+{
+	sources &= ~(1U << STAMP_NONE);
+	return sources == 0 ? STAMP_NONE : __builtin_ctz(sources);
+}
+
+void
+link_tally_report(const struct link_tally *tally, struct edge_record *record)
+{
+	const struct link_counts *counts = &tally->counts;
+
+	record->sent = counts->sent;
+	record->completed = counts->completed;
+	record->pure = counts->pure;
+	record->rtt = summarise(&tally->rtt);
+	for (int direction = 0; direction < DIRECTIONS; direction++) {
+		record->lost[direction] = counts->lost[direction];
+		record->dropped[direction] = counts->dropped[direction];
+		record->one_way[direction] = summarise(&tally->one_way[direction]);
+		record->tx_source[direction] = worst_source(counts->tx_sources[direction]);
+		record->rx_source[direction] = worst_source(counts->rx_sources[direction]);
+	}
+	record->path_count = tally->path_count;
+	for (unsigned i = 0; i < tally->path_count; i++)
+		record->paths[i] = summarise_path(&tally->paths[i]);
+}

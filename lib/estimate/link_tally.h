@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "record.h"
+#include "slice.h"
+
+struct path_tally {
+	uint64_t sent, completed;
+	uint32_t rtt_min_ns, rtt_max_ns;
+	struct histogram rtt; /* of the slices' samples */
+};
+
+/* The link statistics of consecutive slices. All zeroes is empty. */
+struct link_tally {
+	int64_t start_ns, end_ns;
+	struct link_counts counts;
+	unsigned path_count;
+	struct histogram rtt, one_way[DIRECTIONS];
+	struct path_tally paths[PATHS_MAX];
+};
+
+static inline bool
+link_tally_empty(const struct link_tally *tally)
+{
+	return tally->counts.sent == 0;
+}
+
+void link_tally_clear(struct link_tally *tally);
+void link_tally_add(struct link_tally *tally, const struct slice *slice);
+
+/* Sets the record's counts, delays, stamp sources and paths. */
+void link_tally_report(const struct link_tally *tally, struct edge_record *record);

@@ -1,0 +1,282 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "reducer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "nanotime.h"
+#include "sieve.h"
+
+/* A pair is pure if its gap arrives within this of how it left. */
+#define PURE_WITHIN_NS 100
+
+/* Without a slope, a longer turnaround would put too much drift into a round trip. */
+#define BRIEF_TURNAROUND_NS NS_PER_MS
+
+/* No exchange is this late: the clock went back, and the windows start again. */
+#define CLOCK_WENT_BACK_NS NS_PER_S
+
+struct reducer {
+	int64_t window_ns, slices_per_window;
+	bool started;
+	int64_t newest_sent_ns;
+	unsigned nic_epochs; /* of both ends */
+	struct sieve host, nic;
+	struct slice *open;
+	struct slice slices[2]; /* the other is the one last returned */
+};
+
+/* The packets that have the same place in an exchange's two triplets. */
+struct crossing {
+	bool taken[DIRECTIONS];
+	struct sample samples[DIRECTIONS];
+	int64_t delays_ns[DIRECTIONS];
+};
+
+struct reducer *
+reducer_create(const struct fit_settings *settings)
+{
+	struct reducer *reducer = calloc(1, sizeof(*reducer));
+
+	if (reducer == NULL)
+		return NULL;
+	reducer->window_ns = settings->window_ns;
+	reducer->slices_per_window = slices_per_window(settings->window_ns);
+	reducer->open = &reducer->slices[0];
+	return reducer;
+}
+
+void
+reducer_destroy(struct reducer *reducer)
+{
+	free(reducer);
+}
+
+static void
+clear_slice(struct slice *slice)
+{
+	slice->cut_short = slice->nic_restarted = false;
+	slice->counts = (struct link_counts){0};
+	for (unsigned i = 0; i < PATHS_MAX; i++)
+		memset(&slice->paths[i], 0, offsetof(struct slice_path, rtts_ns));
+	histogram_clear(&slice->rtt);
+	histogram_clear(&slice->one_way[FORWARD]);
+	histogram_clear(&slice->one_way[BACKWARD]);
+}
+
+/* Opens an empty slice over the same span. */
+static struct slice *
+close_slice(struct reducer *reducer)
+{
+	struct slice *closed = reducer->open;
+	struct slice *open = &reducer->slices[closed == &reducer->slices[0]];
+
+	if (closed->counts.sent == 0)
+		return NULL;
+	if (!sieve_take(&reducer->host, &closed->host)) {
+		histogram_clear(&closed->one_way[FORWARD]);
+		histogram_clear(&closed->one_way[BACKWARD]);
+	}
+	sieve_take(&reducer->nic, &closed->nic);
+
+	clear_slice(open);
+	open->window_start_ns = closed->window_start_ns;
+	open->start_ns = closed->start_ns;
+	open->end_ns = closed->end_ns;
+	reducer->open = open;
+	return closed;
+}
+
+/* Moves the open slice, which is empty, to the span that holds t_ns. */
+static void
+place_slice(struct reducer *reducer, int64_t t_ns)
+{
+	struct slice *slice = reducer->open;
+	int64_t window_ns = reducer->window_ns, count = reducer->slices_per_window;
+	int64_t since_ns = reducer->started ? ns_minus(t_ns, slice->window_start_ns) : 0;
+	int64_t into_ns, index;
+
+	if (ns_minus(t_ns, slice->start_ns) < 0 || since_ns < 0)
+		since_ns = 0;
+	into_ns = since_ns % window_ns;
+	index = ((into_ns + 1) * count - 1) / window_ns;
+	slice->window_start_ns = ns_minus(t_ns, into_ns);
+	slice->start_ns = ns_plus(slice->window_start_ns, window_ns * index / count);
+	slice->end_ns = ns_plus(slice->window_start_ns, window_ns * (index + 1) / count);
+	reducer->newest_sent_ns = t_ns;
+	reducer->started = true;
+}
+
+static inline bool
+passage_taken(const struct passage *passage)
+{
+	return stamp_taken(&passage->tx) && stamp_taken(&passage->rx);
+}
+
+static inline const struct stamp *
+stamp_at_src(const struct passage *passage, enum direction direction)
+{
+	return direction == FORWARD ? &passage->tx : &passage->rx;
+}
+
+static inline const struct stamp *
+stamp_at_dst(const struct passage *passage, enum direction direction)
+{
+	return direction == FORWARD ? &passage->rx : &passage->tx;
+}
+
+static inline void
+take_passage(struct reducer *reducer, struct crossing *crossing, const struct passage *passage,
+	     enum direction direction)
+{
+	const struct stamp *src = stamp_at_src(passage, direction);
+	const struct stamp *dst = stamp_at_dst(passage, direction);
+	struct link_counts *counts = &reducer->open->counts;
+	struct sample *sample = &crossing->samples[direction];
+
+	*sample =
+		(struct sample){src->ns, ns_minus(dst->ns, src->ns), src->slack_ns, dst->slack_ns};
+	crossing->delays_ns[direction] = sieve_delay(&reducer->host, direction, sample);
+	crossing->taken[direction] = passage_taken(passage);
+	counts->tx_sources[direction] |= 1U << passage->tx.source;
+	counts->rx_sources[direction] |= 1U << passage->rx.source;
+}
+
+static inline void
+offer_nic_stamps(struct reducer *reducer, const struct passage *passage, enum direction direction)
+{
+	const struct stamp *src = stamp_at_src(passage, direction);
+	const struct stamp *dst = stamp_at_dst(passage, direction);
+	unsigned epochs = (unsigned)src->nic_epoch << 8 | dst->nic_epoch;
+	struct sample sample;
+
+	if (src->source != STAMP_NIC || dst->source != STAMP_NIC)
+		return;
+	if (epochs != reducer->nic_epochs) {
+		reducer->nic_epochs = epochs;
+		reducer->open->nic_restarted = true;
+		sieve_restart(&reducer->nic);
+	}
+	sample = (struct sample){src->nic_ns, ns_minus(dst->nic_ns, src->nic_ns), src->nic_slack_ns,
+				 dst->nic_slack_ns};
+	reducer->nic.floors.ahead_ns = ns_minus(src->nic_ns, src->ns);
+	sieve_offer(&reducer->nic, direction, &sample,
+		    sieve_delay(&reducer->nic, direction, &sample));
+}
+
+static inline void
+count_rtt(struct slice *slice, struct slice_path *path, int64_t rtt_ns)
+{
+	uint32_t held_ns = CLAMP(rtt_ns, 0, (int64_t)UINT32_MAX);
+
+	histogram_add(&slice->rtt, held_ns);
+	path->rtt_min_ns = path->rtt_count == 0 ? held_ns : MIN(path->rtt_min_ns, held_ns);
+	path->rtt_max_ns = MAX(path->rtt_max_ns, held_ns);
+	path->rtts_ns[path->rtt_count++ % PATH_RTT_SAMPLES] = held_ns;
+}
+
+/* Counts the round trip. False if it is negative beyond all doubt, so that a stamp is wrong. */
+static inline bool
+check_rtt(struct reducer *reducer, const struct crossing *crossing, struct slice_path *path)
+{
+	const struct sample *up = &crossing->samples[FORWARD], *down = &crossing->samples[BACKWARD];
+	int64_t rtt_ns = ns_plus(crossing->delays_ns[FORWARD], crossing->delays_ns[BACKWARD]);
+	int64_t apart_ns = ns_minus(down->t_ns, up->t_ns);
+	uint64_t turnaround_ns = apart_ns < 0 ? -(uint64_t)apart_ns : (uint64_t)apart_ns;
+	int64_t doubt_ns = (int64_t)(turnaround_ns / 1024) + up->src_slack_ns + up->dst_slack_ns +
+			   down->src_slack_ns + down->dst_slack_ns;
+
+	if (rtt_ns < -doubt_ns)
+		return false;
+	if (reducer->host.has_slope || turnaround_ns < BRIEF_TURNAROUND_NS)
+		count_rtt(reducer->open, path, rtt_ns);
+	return true;
+}
+
+static inline void
+keep_passage(struct reducer *reducer, const struct crossing *crossing,
+	     const struct passage *passage, enum direction direction)
+{
+	int64_t delay_ns = crossing->delays_ns[direction];
+
+	if (!crossing->taken[direction])
+		return;
+	sieve_offer(&reducer->host, direction, &crossing->samples[direction], delay_ns);
+	if (sieve_settled(&reducer->host))
+		histogram_add(&reducer->open->one_way[direction], delay_ns);
+	offer_nic_stamps(reducer, passage, direction);
+}
+
+static inline void
+add_crossing(struct reducer *reducer, struct crossing *crossing, const struct exchange *exchange,
+	     unsigned part)
+{
+	const struct passage *forward = &exchange->passages[FORWARD][part];
+	const struct passage *backward = &exchange->passages[BACKWARD][part];
+
+	take_passage(reducer, crossing, forward, FORWARD);
+	take_passage(reducer, crossing, backward, BACKWARD);
+	if (crossing->taken[FORWARD] && crossing->taken[BACKWARD] &&
+	    !check_rtt(reducer, crossing, &reducer->open->paths[exchange->path % PATHS_MAX]))
+		return;
+	keep_passage(reducer, crossing, forward, FORWARD);
+	keep_passage(reducer, crossing, backward, BACKWARD);
+}
+
+static inline bool
+pair_is_pure(const struct crossing crossings[2], enum direction direction)
+{
+	int64_t change_ns =
+		ns_minus(crossings[1].delays_ns[direction], crossings[0].delays_ns[direction]);
+
+	return crossings[0].taken[direction] && crossings[1].taken[direction] &&
+	       change_ns >= -PURE_WITHIN_NS && change_ns <= PURE_WITHIN_NS;
+}
+
+static inline void
+count_exchange(struct slice *slice, const struct exchange *exchange, bool pure)
+{
+	struct slice_path *path = &slice->paths[exchange->path % PATHS_MAX];
+	struct link_counts *counts = &slice->counts;
+
+	counts->sent++;
+	counts->completed += exchange->completed;
+	counts->pure += exchange->completed && pure;
+	path->sent++;
+	path->completed += exchange->completed;
+	for (int direction = 0; direction < DIRECTIONS; direction++) {
+		counts->lost[direction] += exchange->lost[direction];
+		counts->dropped[direction] += exchange->dropped[direction];
+	}
+}
+
+__attribute__((flatten)) const struct slice *
+reducer_add(struct reducer *reducer, const struct exchange *exchange)
+{
+	const struct slice *closed = NULL;
+	struct crossing crossings[2];
+
+	if (!reducer->started || ns_minus(exchange->sent_ns, reducer->open->end_ns) >= 0 ||
+	    ns_minus(exchange->sent_ns, reducer->open->start_ns) < -CLOCK_WENT_BACK_NS) {
+		closed = close_slice(reducer);
+		place_slice(reducer, exchange->sent_ns);
+	}
+	reducer->newest_sent_ns = MAX(reducer->newest_sent_ns, exchange->sent_ns);
+	add_crossing(reducer, &crossings[0], exchange, 0);
+	add_crossing(reducer, &crossings[1], exchange, 1);
+	count_exchange(reducer->open, exchange,
+		       pair_is_pure(crossings, FORWARD) && pair_is_pure(crossings, BACKWARD));
+	return closed;
+}
+
+const struct slice *
+reducer_flush(struct reducer *reducer)
+{
+	struct slice *closed = close_slice(reducer);
+
+	if (closed != NULL) {
+		closed->cut_short = true;
+		closed->end_ns = ns_plus(reducer->newest_sent_ns, 1);
+	}
+	return closed;
+}
