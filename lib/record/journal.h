@@ -34,7 +34,7 @@ struct journal_counts {
  * every later file. A full disk does not fail the call.
  */
 int journal_open(const char *folder, const struct journal_settings *settings, const json_t *run,
-		 int64_t now_ns, struct journal **journal, struct error *err);
+		 int64_t now_ns, struct journal **opened, struct error *err);
 
 /* Writes what is queued first. NULL is allowed. */
 void journal_close(struct journal *journal);

@@ -26,11 +26,11 @@ struct recorder_counts {
 };
 
 /*
- * Creates the file, which must not exist unless it is empty or no regular file. `fit_settings`
- * is from options_to_json(); it is stored so that a replay can use the same.
+ * Creates the file, or adds to an earlier recording; any other content is left alone and fails the
+ * call. `fit_settings` is from options_to_json(), and is stored so that a replay can use the same.
  */
 int recorder_open(const char *path, unsigned lane_count, const json_t *fit_settings,
-		  struct recorder **recorder, struct error *err);
+		  struct recorder **opened, struct error *err);
 
 /* Once the poll cores have stopped. Writes what is queued and logs any drops. NULL is allowed. */
 void recorder_close(struct recorder *recorder);

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "worker_thread.h"
+
+#include <signal.h>
+
+int
+worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
+		    struct error *err)
+{
+	sigset_t all, before;
+	int code;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	code = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (code != 0)
+		return error_errno(err, code, "cannot start the thread %s", name);
+	pthread_setname_np(*thread, name);
+	return 0;
+}

@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "journal.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "counter.h"
+#include "journal_series.h"
+#include "log.h"
+#include "nanotime.h"
+#include "record.h"
+#include "ring.h"
+#include "worker_thread.h"
+
+/* A window of a thousand edges, several times over. */
+#define QUEUE_RECORDS 8192
+/* A full disk still takes the odd short line. Only this many in a row show that it has room. */
+#define RECOVERY_RECORDS 16
+
+const struct option_def journal_options[] = {
+	{OPTION("journal-size", BYTES, struct journal_settings, size_bytes), .argument = "BYTES",
+	 .help = "Most space for journal.jsonl and its older files", .preset = "256M",
+	 .least = 64 << 10, .most = 0x1p50},
+	{OPTION("keep-clocks", DURATION, struct journal_settings, keep_ns), .argument = "D",
+	 .help = "How long clock, wall and timescale records are kept", .preset = "7d",
+	 .least = NS_PER_S, .most = 3650 * 86400 * NS_PER_S},
+	{0},
+};
+
+struct entry {
+	json_t *record;
+	int64_t logged_ns;
+	bool kept;
+};
+
+struct journal {
+	char *folder;
+	int folder_fd;
+	struct ring *queue;
+	sem_t waiting; /* one for each entry, and one more to stop */
+	pthread_t thread;
+	int64_t opened_ns;
+	uint64_t queued;
+	struct counter dropped;
+
+	/* The worker's */
+	struct series_writer writers[SERIES_COUNT];
+	char *run, *timescale;
+	unsigned written_in_a_row;
+	atomic_bool started;
+	atomic_int error;
+	struct counter written, failed;
+	_Atomic uint64_t handled;
+};
+
+static void
+note_outcome(struct journal *journal, int rc)
+{
+	journal->written_in_a_row = rc < 0 ? 0 : journal->written_in_a_row + 1;
+	if (rc < 0 && atomic_exchange(&journal->error, -rc) == 0)
+		log_warning("cannot write the journal in %s: %s; probing goes on, but records are "
+			    "lost until that is mended",
+			    journal->folder, strerror(-rc));
+	if (journal->written_in_a_row == RECOVERY_RECORDS &&
+	    atomic_exchange(&journal->error, 0) != 0)
+		log_info("the journal in %s is being written again; %" PRIu64
+			 " records were lost since the start",
+			 journal->folder, counter_read(&journal->failed));
+}
+
+static int
+store(struct journal *journal, const struct entry *entry)
+{
+	char *text = journal_line_begin(entry->record);
+	int rc = 0, clocks_rc = 0;
+
+	if (text == NULL)
+		return -EINVAL;
+	if (!entry->kept)
+		rc = series_append(&journal->writers[SERIES_ALL], text, entry->logged_ns, false);
+	if (record_describes_clock(entry->record))
+		clocks_rc = series_append(&journal->writers[SERIES_CLOCKS], text, entry->logged_ns,
+					  entry->kept);
+	if (!entry->kept && record_is(entry->record, "timescale")) {
+		free(journal->timescale);
+		journal->writers[SERIES_CLOCKS].timescale = journal->timescale = text;
+	} else {
+		free(text);
+	}
+	return rc < 0 ? rc : clocks_rc;
+}
+
+static void *
+work(void *argument)
+{
+	struct journal *journal = argument;
+	struct entry entry;
+
+	for (int i = 0; i < SERIES_COUNT; i++)
+		note_outcome(journal,
+			     series_append(&journal->writers[i], NULL, journal->opened_ns, false));
+	journal->started = true;
+	while (TEMP_FAILURE_RETRY(sem_wait(&journal->waiting)) == 0 &&
+	       ring_pop(journal->queue, &entry)) {
+		int rc = store(journal, &entry);
+
+		json_decref(entry.record);
+		counter_add(rc < 0 ? &journal->failed : &journal->written, 1);
+		note_outcome(journal, rc);
+		journal->handled++;
+	}
+	return NULL;
+}
+
+static void
+release(struct journal *journal)
+{
+	for (int i = 0; i < SERIES_COUNT; i++)
+		series_close(&journal->writers[i]);
+	if (journal->folder_fd >= 0)
+		close(journal->folder_fd);
+	sem_destroy(&journal->waiting);
+	ring_destroy(journal->queue);
+	free(journal->timescale);
+	free(journal->run);
+	free(journal->folder);
+	free(journal);
+}
+
+static int
+open_files(struct journal *journal, struct error *err)
+{
+	journal->folder_fd = open(journal->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (journal->folder_fd < 0)
+		return error_errno(err, errno, "cannot open the state folder %s", journal->folder);
+	for (int i = 0; i < SERIES_COUNT; i++) {
+		struct series_writer *writer = &journal->writers[i];
+		int rc;
+
+		writer->folder_fd = journal->folder_fd;
+		writer->series = i;
+		writer->run = journal->run;
+		rc = series_open(writer);
+		if (rc < 0 && rc != -ENOSPC && rc != -EDQUOT)
+			return error_set(
+				err, -rc,
+				"cannot open %s/%s: %s; make it writable for this user, or "
+				"choose another --state-dir",
+				journal->folder, journal_file_name(i, FILE_NUMBER_CURRENT).text,
+				strerror(-rc));
+	}
+	return 0;
+}
+
+int
+journal_open(const char *folder, const struct journal_settings *settings, const json_t *run,
+	     int64_t now_ns, struct journal **opened, struct error *err)
+{
+	struct journal *journal = malloc(sizeof(*journal));
+	int rc;
+
+	if (journal == NULL)
+		return error_no_memory(err);
+	*journal = (struct journal){
+		.folder = strdup(folder),
+		.folder_fd = -1,
+		.queue = ring_create(QUEUE_RECORDS, sizeof(struct entry)),
+		.opened_ns = now_ns,
+		.writers[SERIES_ALL] = {.fd = -1, .limit_bytes = settings->size_bytes},
+		.writers[SERIES_CLOCKS] = {.fd = -1, .keep_ns = settings->keep_ns},
+		.run = journal_line_begin(run),
+	};
+	sem_init(&journal->waiting, 0, 0);
+	if (journal->folder == NULL || journal->queue == NULL || journal->run == NULL)
+		rc = error_no_memory(err);
+	else
+		rc = open_files(journal, err);
+	if (rc == 0)
+		rc = worker_thread_start(&journal->thread, "sonde-journal", work, journal, err);
+	if (rc < 0)
+		release(journal);
+	else
+		*opened = journal;
+	return rc;
+}
+
+void
+journal_close(struct journal *journal)
+{
+	if (journal == NULL)
+		return;
+	sem_post(&journal->waiting);
+	pthread_join(journal->thread, NULL);
+	release(journal);
+}
+
+static void
+enqueue(struct journal *journal, const struct entry *entry)
+{
+	if (entry->record != NULL && ring_push(journal->queue, entry)) {
+		journal->queued++;
+		sem_post(&journal->waiting);
+	} else {
+		counter_add(&journal->dropped, 1);
+		json_decref(entry->record);
+	}
+}
+
+void
+journal_write(struct journal *journal, json_t *record, int64_t now_ns)
+{
+	enqueue(journal, &(struct entry){.record = record, .logged_ns = now_ns});
+}
+
+void
+journal_keep(struct journal *journal, json_t *record, int64_t now_ns)
+{
+	if (record_describes_clock(record))
+		enqueue(journal,
+			&(struct entry){.record = record, .logged_ns = now_ns, .kept = true});
+	else
+		json_decref(record);
+}
+
+bool
+journal_idle(const struct journal *journal)
+{
+	return journal->started && journal->handled == journal->queued;
+}
+
+struct journal_counts
+journal_counts(const struct journal *journal)
+{
+	return (struct journal_counts){
+		.written = counter_read(&journal->written),
+		.dropped = counter_read(&journal->dropped),
+		.failed = counter_read(&journal->failed),
+		.error = journal->error,
+	};
+}

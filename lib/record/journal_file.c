@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "journal_file.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "line_position.h"
+#include "record.h"
+
+#define TYPE_KEY "{\"type\":\""
+#define LOGGED_KEY ",\"logged_ns\":"
+#define KEPT_FIELD ",\"kept\":true"
+#define LENGTH(literal) (sizeof(literal) - 1)
+#define FILE_NUMBER_MAX 999999999
+#define SEEK_PRECISION_BYTES 4096
+
+static const char *const series_names[] = {[SERIES_CLOCKS] = "clocks", [SERIES_ALL] = "journal"};
+
+struct file_name
+journal_file_name(enum journal_series series, uint32_t number)
+{
+	struct file_name name;
+
+	if (number == FILE_NUMBER_CURRENT)
+		snprintf(name.text, sizeof(name.text), "%s.jsonl", series_names[series]);
+	else
+		snprintf(name.text, sizeof(name.text), "%s-%06" PRIu32 ".jsonl",
+			 series_names[series], number);
+	return name;
+}
+
+/* 0 unless `name` is that of an older file of the series. */
+static uint32_t
+number_in(const char *name, enum journal_series series)
+{
+	const char *dash = strchr(name, '-');
+	unsigned long number = dash != NULL ? strtoul(dash + 1, NULL, 10) : 0;
+
+	if (number > FILE_NUMBER_MAX || strcmp(name, journal_file_name(series, number).text) != 0)
+		return 0;
+	return number;
+}
+
+int
+journal_file_numbers(int folder_fd, enum journal_series series, struct file_numbers *numbers)
+{
+	struct dirent **entries;
+	int count = scandirat(folder_fd, ".", &entries, NULL, NULL);
+
+	if (count < 0)
+		return error_code(errno);
+	*numbers = (struct file_numbers){.oldest = UINT32_MAX, .current = 1};
+	for (int i = 0; i < count; i++) {
+		uint32_t number = number_in(entries[i]->d_name, series);
+
+		if (number != 0) {
+			numbers->oldest = MIN(numbers->oldest, number);
+			numbers->current = MAX(numbers->current, number + 1);
+		}
+		free(entries[i]);
+	}
+	free(entries);
+	numbers->oldest = MIN(numbers->oldest, numbers->current);
+	return 0;
+}
+
+static int
+open_named(int folder_fd, enum journal_series series, uint32_t number)
+{
+	int fd = openat(folder_fd, journal_file_name(series, number).text, O_RDONLY | O_CLOEXEC);
+
+	return fd >= 0 ? fd : error_code(errno);
+}
+
+int
+journal_file_open(int folder_fd, enum journal_series series, uint32_t number)
+{
+	struct file_numbers numbers;
+	int fd = open_named(folder_fd, series, number);
+
+	if (fd != -ENOENT)
+		return fd;
+	fd = open_named(folder_fd, series, FILE_NUMBER_CURRENT);
+	/* Counted after opening: if the file is still to get this number, it is the one we hold. */
+	if (journal_file_numbers(folder_fd, series, &numbers) == 0 && numbers.current == number)
+		return fd;
+	if (fd >= 0)
+		close(fd);
+	return open_named(folder_fd, series, number);
+}
+
+/* Reads `logged_ns` from the line that ends at `end`, if it has one. */
+static bool
+logged_before(int fd, off_t end, int64_t *logged_ns)
+{
+	struct line_ending ending;
+	off_t begin = MAX(end - (off_t)sizeof(ending.text), 0);
+	ssize_t got = pread(fd, ending.text, end - begin, begin);
+	struct journal_line line = journal_line_parse(ending.text, MAX(got, 0));
+
+	if (line.logged)
+		*logged_ns = line.logged_ns;
+	return line.logged;
+}
+
+int
+journal_file_extent(int fd, struct file_extent *extent)
+{
+	struct stat status;
+	off_t end;
+
+	if (fstat(fd, &status) < 0)
+		return error_code(errno);
+	end = line_start_before(fd, status.st_size);
+	if (end < 0)
+		return (int)end;
+	*extent = (struct file_extent){.bytes = end, .first_ns = INT64_MAX, .last_ns = INT64_MIN};
+	while (end > 0 && !logged_before(fd, end, &extent->last_ns))
+		end = line_start_before(fd, end - 1);
+	for (off_t at = 0; at < end;) {
+		at = line_end_after(fd, at, end);
+		if (logged_before(fd, at, &extent->first_ns))
+			break;
+	}
+	return 0;
+}
+
+off_t
+journal_file_seek(int fd, const struct file_extent *extent, int64_t logged_ns)
+{
+	off_t low = 0, high = extent->bytes;
+
+	if (logged_ns <= extent->first_ns)
+		return 0;
+	if (logged_ns > extent->last_ns)
+		return extent->bytes;
+	/* `low` is the start of a line, and all lines before it are too early. */
+	while (high - low > SEEK_PRECISION_BYTES) {
+		off_t middle = low + (high - low) / 2;
+		off_t end = line_end_after(fd, middle, extent->bytes);
+		int64_t seen_ns;
+
+		if (logged_before(fd, end, &seen_ns) && seen_ns < logged_ns)
+			low = end;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static bool
+cut_ending(const char *text, size_t *bytes, const char *ending, size_t ending_bytes)
+{
+	if (*bytes < ending_bytes ||
+	    memcmp(text + *bytes - ending_bytes, ending, ending_bytes) != 0)
+		return false;
+	*bytes -= ending_bytes;
+	return true;
+}
+
+struct journal_line
+journal_line_parse(const char *text, size_t bytes)
+{
+	struct journal_line line = {.text = text, .bytes = bytes, .record_bytes = bytes};
+	uint64_t magnitude = 0, weight = 1;
+	bool negative;
+
+	cut_ending(text, &bytes, "\n", 1);
+	if (!cut_ending(text, &bytes, "}", 1))
+		return line;
+	line.kept = cut_ending(text, &bytes, KEPT_FIELD, LENGTH(KEPT_FIELD));
+	for (; bytes > 0 && isdigit((unsigned char)text[bytes - 1]); bytes--, weight *= 10)
+		magnitude += weight * (text[bytes - 1] - '0');
+	negative = cut_ending(text, &bytes, "-", 1);
+	line.logged = cut_ending(text, &bytes, LOGGED_KEY, LENGTH(LOGGED_KEY));
+	if (line.logged) {
+		line.logged_ns = (int64_t)(negative ? -magnitude : magnitude);
+		line.record_bytes = bytes;
+	}
+	return line;
+}
+
+bool
+journal_line_next(const char **at, const char *end, struct journal_line *line)
+{
+	const char *newline = memchr(*at, '\n', end - *at);
+
+	if (newline == NULL)
+		return false;
+	*line = journal_line_parse(*at, newline + 1 - *at);
+	*at = newline + 1;
+	return true;
+}
+
+bool
+journal_line_is(const struct journal_line *line, const char *type)
+{
+	size_t bytes = strlen(type);
+
+	return line->bytes > LENGTH(TYPE_KEY) + bytes &&
+	       memcmp(line->text, TYPE_KEY, LENGTH(TYPE_KEY)) == 0 &&
+	       memcmp(line->text + LENGTH(TYPE_KEY), type, bytes) == 0 &&
+	       line->text[LENGTH(TYPE_KEY) + bytes] == '"';
+}
+
+char *
+journal_line_begin(const json_t *record)
+{
+	json_t *ordered = json_pack("{s:O}", "type", json_object_get(record, "type"));
+	char *text = NULL;
+
+	if (json_object_update(ordered, (json_t *)record) == 0) {
+		json_object_del(ordered, "logged_ns");
+		json_object_del(ordered, "kept");
+		text = json_dumps(ordered, RECORD_DUMP_FLAGS);
+	}
+	json_decref(ordered);
+	if (text != NULL)
+		text[strlen(text) - 1] = '\0';
+	return text;
+}
+
+struct line_ending
+journal_line_ending(int64_t logged_ns, bool kept)
+{
+	struct line_ending ending;
+
+	snprintf(ending.text, sizeof(ending.text), LOGGED_KEY "%" PRId64 "%s}\n", logged_ns,
+		 kept ? KEPT_FIELD : "");
+	return ending;
+}
+
+bool
+record_describes_clock(const json_t *record)
+{
+	return record_is(record, "clock") || record_is(record, "wall") ||
+	       record_is(record, "timescale");
+}

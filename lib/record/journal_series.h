@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "journal_file.h"
+
+/* Appends to one series of files, rotates it and removes what is too old. Private to journal.c. */
+struct series_writer {
+	/* Set by the owner, who also owns the texts. They are from journal_line_begin(). */
+	int folder_fd;
+	enum journal_series series;
+	int64_t limit_bytes; /* of all files together; 0: none */
+	int64_t keep_ns;     /* 0: no limit on age */
+	const char *run;
+	const char *timescale; /* repeated after `run` in each new file, unless NULL */
+
+	int fd;       /* -1 until opened */
+	bool started; /* the file has this run's `run` record */
+	struct file_extent extent;
+};
+
+/* Opens the current file and cuts off a torn last line. series_append() does so when needed. */
+int series_open(struct series_writer *writer);
+void series_close(struct series_writer *writer);
+
+/* Writes a whole line or nothing. With NULL for `text`, writes the `run` record if that is due. */
+int series_append(struct series_writer *writer, const char *text, int64_t logged_ns, bool kept);

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "errors.h"
+
+#define TEXT_LINE_MAX (1 << 20)
+
+/* Streams the lines of a text file, gzipped or not, without their endings or a leading BOM. */
+struct line_reader;
+
+struct text_line {
+	char *text; /* ends with a NUL; the caller may change it, until the next call */
+	size_t bytes;
+	uint64_t number;
+	bool ended; /* false for a last line that lacks its newline */
+};
+
+/* "-" is standard input. `path` must outlive the reader. */
+int line_reader_open(const char *path, struct line_reader **opened, struct error *err);
+void line_reader_close(struct line_reader *reader);
+
+/* Returns 1 with a line, 0 at the end, or a negative errno. */
+int line_reader_next(struct line_reader *reader, struct text_line *line, struct error *err);
+
+/* The same, but joins the next line to the last one, which must be unchanged, by a space. */
+int line_reader_extend(struct line_reader *reader, struct text_line *line, struct error *err);

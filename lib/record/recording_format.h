@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+/* The columns of a stamp recording, in the order that the recorder writes them. */
+
+#define RECORDING_VERSION 1
+
+enum recording_column {
+	/* Of a packet. Any tool may write these. */
+	COLUMN_SRC,
+	COLUMN_DST,
+	COLUMN_SEQ,
+	COLUMN_PART,
+	COLUMN_TX_NS,
+	COLUMN_RX_NS,
+	COLUMN_PATH,
+	COLUMN_TX_SOURCE,
+	COLUMN_TX_SLACK_NS,
+	COLUMN_TX_NIC_NS,
+	COLUMN_TX_NIC_SLACK_NS,
+	COLUMN_TX_NIC_EPOCH,
+	COLUMN_RX_SOURCE,
+	COLUMN_RX_SLACK_NS,
+	COLUMN_RX_NIC_NS,
+	COLUMN_RX_NIC_SLACK_NS,
+	COLUMN_RX_NIC_EPOCH,
+	/* Sonde's own. A file that has the first of these is read as one of its recordings. */
+	COLUMN_EDGE_SESSION,
+	COLUMN_FROM_PROBER,
+	/* Of an exchange, in its first row */
+	COLUMN_SENT_NS,
+	COLUMN_COMPLETED,
+	COLUMN_LOST_FORWARD,
+	COLUMN_LOST_BACKWARD,
+	COLUMN_DROPPED_FORWARD,
+	COLUMN_DROPPED_BACKWARD,
+	COLUMN_FLUSHED,
+	COLUMN_UNRECORDED,
+	/* Of a session, in its first row */
+	COLUMN_SESSION_INFO,
+	COLUMN_COUNT,
+};
+
+/* A stamp's further columns, counted from COLUMN_TX_SOURCE or COLUMN_RX_SOURCE. */
+enum stamp_column {
+	STAMP_COLUMN_SOURCE,
+	STAMP_COLUMN_SLACK_NS,
+	STAMP_COLUMN_NIC_NS,
+	STAMP_COLUMN_NIC_SLACK_NS,
+	STAMP_COLUMN_NIC_EPOCH,
+};
+
+/* Ends with NULL. */
+extern const char *const recording_column_names[COLUMN_COUNT + 1];
