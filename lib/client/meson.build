@@ -1,6 +1,16 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = files(run_command(list_sources, check: true).stdout().split())
+libsonde_sources = files('kernel_view.c', 'piece.c', 'segment.c', 'sonde.c', 'tie.c')
+sources = libsonde_sources + files('publisher.c')
 deps = [lib['base']]
 
-libsonde_sources = []
-libsonde_settings = {}
+# It takes only inline helpers from lib/base, and links nothing but libc.
+libsonde_exports = meson.current_source_dir() / 'libsonde.map'
+libsonde_settings = {
+  'version': '1.0.0',
+  'include_directories': include_directories('../base'),
+  'c_args': ['-fno-semantic-interposition', '-fno-plt'],
+  'link_args': ['-Wl,--version-script=' + libsonde_exports],
+  'link_depends': libsonde_exports,
+  'install': true,
+}
+install_headers('sonde.h')

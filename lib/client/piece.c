@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "piece.h"
+
+#include "tie.h"
+#include "util.h"
+
+/* Over so few ticks, a straight line gives away under a nanosecond against the widening bounds. */
+#define LONGEST_PIECE (INT64_C(1) << 27)
+/* These keep the arithmetic within 64 bits. */
+#define LARGEST_STAMP (INT64_C(1) << 62)
+#define LARGEST_RISE_NS (INT64_C(1) << 30)
+/* Covers all the truncations between a model and a result. */
+#define ROUNDING_NS 3
+
+enum sonde_state
+model_find(const struct segment *segment, int64_t raw_ns, struct model *model)
+{
+	uint64_t appended = segment_appended(segment, RING_MODELS), number;
+	struct model next;
+
+	if (appended == 0)
+		return SONDE_STALE;
+	number = segment_search(segment, RING_MODELS, segment_oldest(RING_MODELS, appended),
+				appended - 1, raw_ns);
+	if (!segment_read(segment, RING_MODELS, number, model))
+		return number == appended - 1 ? SONDE_STALE : SONDE_NOT_PLACED;
+	if (raw_ns < model->from_ns)
+		return SONDE_NOT_PLACED;
+	if (number + 1 < appended) {
+		if (!segment_read(segment, RING_MODELS, number + 1, &next) ||
+		    raw_ns >= next.from_ns)
+			return SONDE_NOT_PLACED;
+		model->until_ns = MIN(model->until_ns, next.from_ns);
+	}
+	return raw_ns < model->until_ns && model->state < SONDE_STALE ? model->state : SONDE_STALE;
+}
+
+static int64_t
+raw_at(const struct stretch *stretch, int64_t stamp)
+{
+	return stretch->raw_ns + (int64_t)((double)(stamp - stretch->ticks) * stretch->ns_per_tick);
+}
+
+static int64_t
+stamp_at(const struct stretch *stretch, int64_t raw_ns)
+{
+	return stretch->ticks +
+	       (int64_t)((double)(raw_ns - stretch->raw_ns) / stretch->ns_per_tick);
+}
+
+/* How far cluster time moves from the model's instant: at the least, likely or most, by `side`. */
+static int64_t
+advance_ns(const struct model *model, int64_t raw_ns, int side)
+{
+	int64_t age_ns = raw_ns - model->t_ns;
+	double age_s = age_ns * 1e-9;
+	double drift_ppb = side == 0           ? model->drift_ppb
+			   : side * age_ns > 0 ? model->drift_hi_ppb
+					       : model->drift_lo_ppb;
+
+	return age_ns + (int64_t)(age_s * (drift_ppb + side * model->wander_ppb_per_s * age_s / 2));
+}
+
+static struct sonde_time
+time_at(const struct model *model, const struct stretch *stretch, int64_t stamp)
+{
+	int64_t raw_ns = raw_at(stretch, stamp), doubt_ns = stretch->doubt_ns;
+
+	return (struct sonde_time){
+		.cluster_ns = model->cluster_ns + advance_ns(model, raw_ns, 0),
+		.earliest_ns =
+			model->earliest_ns + advance_ns(model, raw_ns - doubt_ns, -1) - ROUNDING_NS,
+		.latest_ns =
+			model->latest_ns + advance_ns(model, raw_ns + doubt_ns, 1) + ROUNDING_NS,
+		.timescale_id = model->timescale_id,
+		.state = model->state,
+	};
+}
+
+static bool
+slope_of(int64_t rise_ns, int64_t ticks, int64_t *slope)
+{
+	if (rise_ns <= -LARGEST_RISE_NS || rise_ns >= LARGEST_RISE_NS)
+		return false;
+	*slope = rise_ns * (INT64_C(1) << PIECE_SLOPE_BITS) / ticks;
+	return true;
+}
+
+/* The bounds curve away from the truth, so lines through their ends enclose them. */
+static bool
+draw_lines(const struct model *model, const struct stretch *stretch, struct piece *piece)
+{
+	int64_t length = stretch->last - stretch->first + 1;
+	struct sonde_time first = time_at(model, stretch, stretch->first);
+	struct sonde_time end = time_at(model, stretch, stretch->last + 1);
+
+	*piece = (struct piece){.first = stretch->first, .length = length, .at_first = first};
+	return slope_of(end.cluster_ns - first.cluster_ns, length, &piece->cluster_slope) &&
+	       slope_of(end.earliest_ns - first.earliest_ns, length, &piece->earliest_slope) &&
+	       slope_of(end.latest_ns - first.latest_ns, length, &piece->latest_slope);
+}
+
+enum sonde_state
+piece_find(const struct segment *segment, enum sonde_clock clock, int64_t namespace_offset_ns,
+	   int64_t stamp, struct piece *piece)
+{
+	/* Pairs with segment_append(): all that is read below is at least as new as this. */
+	uint64_t generation = atomic_load_explicit(&segment->generation, memory_order_acquire);
+	int64_t cell = stamp & -LONGEST_PIECE;
+	struct stretch stretch = {INT64_MIN, INT64_MAX, cell, .ns_per_tick = 1};
+	enum sonde_state state;
+	struct model model;
+	struct piece found;
+
+	if (stamp < 0 || stamp > LARGEST_STAMP)
+		return SONDE_NOT_PLACED;
+	if (clock == SONDE_CLOCK_LOCAL)
+		stretch.raw_ns = cell - namespace_offset_ns;
+	else if (!tie_find(segment, (enum ring_name)clock, namespace_offset_ns, stamp, &stretch) ||
+		 stretch.ns_per_tick <= 0)
+		return SONDE_NOT_PLACED;
+
+	state = model_find(segment, raw_at(&stretch, stamp), &model);
+	if (!state_has_time(state))
+		return state;
+
+	stretch.first = MAX(stretch.first, CLAMP(stamp_at(&stretch, model.from_ns), cell, stamp));
+	stretch.last = MIN(stretch.last, CLAMP(stamp_at(&stretch, model.until_ns) - 1, stamp,
+					       cell + LONGEST_PIECE - 1));
+	if (!draw_lines(&model, &stretch, &found))
+		return SONDE_NO_TIME;
+	found.generation = generation;
+	*piece = found;
+	return state;
+}

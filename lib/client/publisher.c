@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "publisher.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kernel_view.h"
+#include "nanotime.h"
+#include "piece.h"
+#include "tie.h"
+
+#define SEGMENT_MODE 0644
+/* Ties closer than this would give a poor rate, and shorten the history. */
+#define LEAST_WALL_SPAN_NS (4 * NS_PER_MS)
+#define LEAST_TSC_SPAN_NS (100 * NS_PER_MS)
+
+struct publisher {
+	struct segment *segment;
+	int64_t namespace_offset_ns;
+	int64_t tsc_due_ns;
+	struct model model; /* the latest entries */
+	struct tie ties[RING_COUNT];
+};
+
+static bool
+read_latest(const struct segment *segment, enum ring_name ring, void *entry)
+{
+	uint64_t appended = segment_appended(segment, ring);
+
+	return appended == 0 || segment_read(segment, ring, appended - 1, entry);
+}
+
+/* Readers keep a file mapped, so one that will not do is replaced, and never cut or rewritten. */
+static bool
+continue_segment(struct publisher *publisher, const char *path, const char *boot_id)
+{
+	int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+	struct segment *segment = NULL;
+	struct stat status;
+	bool mapped;
+
+	if (fd < 0)
+		return false;
+	mapped = fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
+		 status.st_mode == (S_IFREG | SEGMENT_MODE) &&
+		 segment_map(fd, PROT_READ | PROT_WRITE, boot_id, &segment) == 0;
+	close(fd);
+	if (!mapped)
+		return false;
+	if (!read_latest(segment, RING_MODELS, &publisher->model) ||
+	    !read_latest(segment, RING_WALL, &publisher->ties[RING_WALL]) ||
+	    !read_latest(segment, RING_TSC, &publisher->ties[RING_TSC])) {
+		*publisher =
+			(struct publisher){.namespace_offset_ns = publisher->namespace_offset_ns};
+		segment_unmap(segment);
+		return false;
+	}
+	publisher->segment = segment;
+	return true;
+}
+
+/* Returns NULL and sets errno on failure. */
+static struct segment *
+format_segment(int fd, const char *boot_id)
+{
+	struct segment *segment;
+	uint64_t generation;
+
+	if (fchmod(fd, SEGMENT_MODE) < 0 || getrandom(&generation, sizeof(generation), 0) < 0)
+		return NULL;
+	/* With holes in the file, a full disk would later kill the daemon with SIGBUS. */
+	errno = posix_fallocate(fd, 0, sizeof(*segment));
+	if (errno)
+		return NULL;
+	segment = mmap(NULL, sizeof(*segment), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (segment == MAP_FAILED)
+		return NULL;
+
+	memcpy(segment->magic, SEGMENT_MAGIC, sizeof(segment->magic));
+	memcpy(segment->boot_id, boot_id, BOOT_ID_SIZE);
+	segment->version = SEGMENT_VERSION;
+	segment->size_bytes = sizeof(*segment);
+	segment->generation = generation;
+	return segment;
+}
+
+static int
+create_segment(struct publisher *publisher, const char *path, const char *boot_id,
+	       struct error *err)
+{
+	char draft[PATH_MAX + sizeof(".XXXXXX")];
+	int fd, rc = 0;
+
+	snprintf(draft, sizeof(draft), "%s.XXXXXX", path);
+	fd = mkostemp(draft, O_CLOEXEC);
+	if (fd < 0)
+		return error_errno(err, errno, "cannot create %s; choose another --run-dir", path);
+	publisher->segment = format_segment(fd, boot_id);
+	if (!publisher->segment || rename(draft, path) < 0) {
+		rc = error_errno(err, errno, "cannot write %s; choose another --run-dir", path);
+		unlink(draft);
+		if (publisher->segment)
+			segment_unmap(publisher->segment);
+	}
+	close(fd);
+	return rc;
+}
+
+int
+publisher_open(const char *run_dir, struct publisher **opened, struct error *err)
+{
+	struct publisher *publisher = calloc(1, sizeof(*publisher));
+	char path[PATH_MAX], boot_id[BOOT_ID_SIZE];
+	int rc = 0;
+
+	if (!publisher)
+		return error_no_memory(err);
+	if (snprintf(path, sizeof(path), "%s/" SEGMENT_FILE, run_dir) >= (int)sizeof(path))
+		rc = error_set(err, EINVAL, "the path of --run-dir is too long; choose another");
+	else if (kernel_boot_id(boot_id) < 0 ||
+		 kernel_namespace_offset(&publisher->namespace_offset_ns) < 0)
+		rc = error_set(err, ENOMEDIUM, "%s", sonde_strerror(-ENOMEDIUM));
+	else if (!continue_segment(publisher, path, boot_id))
+		rc = create_segment(publisher, path, boot_id, err);
+
+	if (rc < 0)
+		free(publisher);
+	else
+		*opened = publisher;
+	return rc;
+}
+
+void
+publisher_close(struct publisher *publisher)
+{
+	if (!publisher)
+		return;
+	publisher_time(publisher, clock_ns(CLOCK_MONOTONIC_RAW),
+		       &(struct published_time){.state = SONDE_STALE});
+	publisher->segment->throttle = 0;
+	segment_unmap(publisher->segment);
+	free(publisher);
+}
+
+static void
+append_tie(struct publisher *publisher, enum ring_name ring, struct tie tie)
+{
+	tie_follow(&tie, segment_appended(publisher->segment, ring), &publisher->ties[ring]);
+	segment_append(publisher->segment, ring, &tie);
+	publisher->ties[ring] = tie;
+}
+
+/* The kernel is asked each time, since it drops a TSC that turns out to be unsound. */
+static void
+follow_tsc(struct publisher *publisher)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	struct tie tie;
+
+	if (now_ns < publisher->tsc_due_ns)
+		return;
+	publisher->tsc_due_ns = now_ns + LEAST_TSC_SPAN_NS;
+	if (kernel_trusts_tsc() && tie_take(RING_TSC, publisher->namespace_offset_ns, &tie))
+		append_tie(publisher, RING_TSC, tie);
+}
+
+static void
+describe_time(struct model *model, const struct published_time *time, int64_t namespace_offset_ns)
+{
+	const struct offset *offset = &time->model;
+	struct offset second_later =
+		offset_carry(offset, offset->t_ns + NS_PER_S, time->max_wander_ppb_per_s);
+
+	if (time->expires_raw_ns != TIME_NEVER)
+		model->until_ns = MIN(model->until_ns, time->expires_raw_ns - namespace_offset_ns);
+	model->timescale_id = time->timescale_id;
+	model->t_ns = offset->t_ns - namespace_offset_ns;
+	model->cluster_ns = offset->t_ns + offset->ns;
+	model->earliest_ns = offset->t_ns + MIN(offset->lo_ns, offset->ns);
+	model->latest_ns = offset->t_ns + MAX(offset->hi_ns, offset->ns);
+	model->drift_ppb = offset->drift_ppb;
+	model->drift_lo_ppb = fmin(offset->drift_lo_ppb, offset->drift_ppb);
+	model->drift_hi_ppb = fmax(offset->drift_hi_ppb, offset->drift_ppb);
+	model->wander_ppb_per_s = second_later.drift_hi_ppb - offset->drift_hi_ppb;
+	snprintf(model->reference, sizeof(model->reference), "%s", time->reference);
+}
+
+void
+publisher_time(struct publisher *publisher, int64_t now_raw_ns, const struct published_time *time)
+{
+	const struct offset *offset = &time->model;
+	int64_t from_ns =
+		MAX(now_raw_ns - publisher->namespace_offset_ns, publisher->model.from_ns);
+	struct model model = {from_ns, from_ns + PUBLISHER_LEASE_NS, .state = time->state};
+
+	if (state_has_time(time->state)) {
+		if (isfinite(offset->drift_ppb + offset->drift_lo_ppb + offset->drift_hi_ppb))
+			describe_time(&model, time, publisher->namespace_offset_ns);
+		else
+			model.state = SONDE_NO_TIME;
+	}
+	segment_append(publisher->segment, RING_MODELS, &model);
+	publisher->model = model;
+}
+
+void
+publisher_wall(struct publisher *publisher, int64_t raw_ns, int64_t wall_ns, int64_t doubt_ns)
+{
+	struct tie tie = {wall_ns, raw_ns - publisher->namespace_offset_ns,
+			  .doubt_ns = MIN(doubt_ns, INT32_MAX)};
+
+	if (tie.raw_ns - publisher->ties[RING_WALL].raw_ns >= LEAST_WALL_SPAN_NS)
+		append_tie(publisher, RING_WALL, tie);
+	follow_tsc(publisher);
+}
+
+void
+publisher_throttle(struct publisher *publisher, enum sonde_action action, double utilization)
+{
+	uint64_t expiry_ns =
+		clock_ns(CLOCK_MONOTONIC) - publisher->namespace_offset_ns + PUBLISHER_LEASE_NS;
+	uint64_t load = THROTTLE_LOAD_UNKNOWN;
+
+	if (utilization >= 0)
+		load = fmin(round(utilization * THROTTLE_LOAD_FULL), THROTTLE_LOAD_UNKNOWN - 1);
+	atomic_store_explicit(&publisher->segment->throttle,
+			      expiry_ns >> THROTTLE_EXPIRY_SHIFT << THROTTLE_EXPIRY_SHIFT |
+				      load << THROTTLE_LOAD_SHIFT | action,
+			      memory_order_relaxed);
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "errors.h"
+#include "offset.h"
+#include "sonde.h"
+
+/*
+ * The daemon's side of libsonde: it writes `clock.shm` in the run folder, and never waits for a
+ * reader. Raw times are the caller's true CLOCK_MONOTONIC_RAW. The caller sees to it that a folder
+ * has one publisher, and uses it from one thread; only publisher_throttle() may come from another.
+ */
+struct publisher;
+
+/* Readers take the daemon for dead when a publication is not followed by another within this. */
+#define PUBLISHER_LEASE_NS INT64_C(2000000000)
+
+struct published_time {
+	enum sonde_state state; /* with SONDE_NO_TIME the other fields are not read */
+	uint64_t timescale_id;
+	const char *reference;
+	struct offset model; /* cluster time minus the raw clock, with t_ns on the raw clock */
+	double max_wander_ppb_per_s; /* as for offset_carry() */
+	int64_t expires_raw_ns;      /* TIME_NEVER leaves it to the lease */
+};
+
+/* Continues the segment that an earlier run left, history and readers included, or makes one. */
+int publisher_open(const char *run_dir, struct publisher **opened, struct error *err);
+
+/* Readers see the daemon as stale at once. The file stays for the next run. NULL is allowed. */
+void publisher_close(struct publisher *publisher);
+
+/* Sets cluster time from now_raw_ns on. Call it about every 250 ms, also while there is no time. */
+void publisher_time(struct publisher *publisher, int64_t now_raw_ns,
+		    const struct published_time *time);
+
+/*
+ * The true CLOCK_REALTIME read wall_ns at raw_ns, give or take doubt_ns (half the bracket). Call it
+ * about every 10 ms. Steps are noticed here.
+ */
+void publisher_wall(struct publisher *publisher, int64_t raw_ns, int64_t wall_ns, int64_t doubt_ns);
+
+/* `utilization` is NAN if unknown. Repeat it within the lease, also if nothing has changed. */
+void publisher_throttle(struct publisher *publisher, enum sonde_action action, double utilization);

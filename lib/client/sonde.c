@@ -1,0 +1,345 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonde.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kernel_view.h"
+#include "nanotime.h"
+#include "piece.h"
+
+#define DEFAULT_RUN_DIR "/run/sonde"
+#define LOOK_AGAIN_NS (100 * NS_PER_MS)
+#define CLOCK_KINDS (SONDE_CLOCK_TSC + 1)
+#define OUT_OF_LINE __attribute__((noinline, cold))
+
+struct sonde {
+	const struct segment *segment; /* a new file is mapped at the same address */
+	_Atomic ino_t inode;
+	_Atomic int64_t look_again_ns;
+	char boot_id[BOOT_ID_SIZE];
+	char path[PATH_MAX + sizeof(SEGMENT_FILE)];
+};
+
+struct last_now {
+	uint64_t timescale_id;
+	int64_t cluster_ns;
+};
+
+/* No two segments share a generation, so one set of pieces serves all of a thread's handles. */
+static _Thread_local struct thread_state {
+	struct piece pieces[CLOCK_KINDS];
+	struct last_now last, last_of_other_timescale;
+} this_thread;
+
+static _Atomic int64_t namespace_offset_ns;
+
+static int
+learn_namespace(void)
+{
+	int64_t offset_ns;
+	int rc = kernel_namespace_offset(&offset_ns);
+
+	if (rc == 0)
+		namespace_offset_ns = offset_ns;
+	memset(this_thread.pieces, 0, sizeof(this_thread.pieces));
+	return rc;
+}
+
+/* A child may be born into another time namespace. */
+static void
+after_fork(void)
+{
+	learn_namespace();
+}
+
+static void
+watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, after_fork);
+}
+
+/* Maps the file at the handle's path, unless that is the one mapped already. */
+static int
+attach(struct sonde *sonde)
+{
+	int fd = open(sonde->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct segment *segment = NULL;
+	struct stat status;
+	int rc = -EEXIST;
+
+	if (fd < 0)
+		return -errno;
+	if (fstat(fd, &status) == 0 && status.st_ino != sonde->inode)
+		rc = segment_map(fd, PROT_READ, sonde->boot_id, &segment);
+	close(fd);
+	if (rc < 0)
+		return rc;
+
+	if (!sonde->segment) {
+		sonde->segment = segment;
+	} else if (mremap(segment, sizeof(*segment), sizeof(*segment),
+			  MREMAP_MAYMOVE | MREMAP_FIXED, sonde->segment) == MAP_FAILED) {
+		segment_unmap(segment);
+		return -ENOMEM;
+	}
+	sonde->inode = status.st_ino;
+	return 0;
+}
+
+/* A daemon that found no segment to continue has made a new file. One thread at a time looks. */
+static OUT_OF_LINE bool
+attach_successor(struct sonde *sonde)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW) - namespace_offset_ns;
+	int64_t due_ns = sonde->look_again_ns;
+
+	return now_ns >= due_ns &&
+	       atomic_compare_exchange_strong(&sonde->look_again_ns, &due_ns,
+					      now_ns + LOOK_AGAIN_NS) &&
+	       attach(sonde) == 0;
+}
+
+int
+sonde_open(const char *run_dir, struct sonde **opened)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	char folder[PATH_MAX];
+	struct sonde *sonde;
+	int rc;
+
+	*opened = NULL;
+	if (!run_dir)
+		run_dir = secure_getenv("SONDE_DIR");
+	if (!realpath(run_dir && *run_dir ? run_dir : DEFAULT_RUN_DIR, folder))
+		return -errno;
+	sonde = calloc(1, sizeof(*sonde));
+	if (!sonde)
+		return -ENOMEM;
+	snprintf(sonde->path, sizeof(sonde->path), "%s/" SEGMENT_FILE, folder);
+
+	pthread_once(&once, watch_forks);
+	rc = kernel_boot_id(sonde->boot_id);
+	if (rc == 0)
+		rc = learn_namespace();
+	if (rc == 0)
+		rc = attach(sonde);
+	if (rc == 0)
+		*opened = sonde;
+	else
+		free(sonde);
+	return rc;
+}
+
+void
+sonde_close(struct sonde *sonde)
+{
+	if (sonde)
+		segment_unmap(sonde->segment);
+	free(sonde);
+}
+
+static int
+result_of(enum sonde_state state)
+{
+	static const int results[] = {
+		[SONDE_NO_TIME] = -ENODATA, [SONDE_STALE] = -ESTALE, [SONDE_NOT_PLACED] = -ERANGE};
+
+	return results[state];
+}
+
+static enum sonde_state
+model_now(const struct sonde *sonde, struct model *model)
+{
+	return model_find(sonde->segment, clock_ns(CLOCK_MONOTONIC_RAW) - namespace_offset_ns,
+			  model);
+}
+
+/* Tells a dead daemon from a stamp that a live one cannot place. */
+static enum sonde_state
+find_piece(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struct piece *piece)
+{
+	enum sonde_state state =
+		piece_find(sonde->segment, clock, namespace_offset_ns, stamp, piece);
+	struct model model;
+
+	if (state_has_time(state) || state == SONDE_NO_TIME)
+		return state;
+	if (model_now(sonde, &model) == SONDE_STALE)
+		return attach_successor(sonde) ? find_piece(sonde, clock, stamp, piece)
+					       : SONDE_STALE;
+	if (clock == SONDE_CLOCK_LOCAL && stamp > clock_ns(CLOCK_MONOTONIC_RAW))
+		return SONDE_NOT_PLACED;
+	return state;
+}
+
+static OUT_OF_LINE int
+convert_afresh(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struct sonde_time *time)
+{
+	enum sonde_state state;
+
+	*time = (struct sonde_time){.state = SONDE_NOT_PLACED};
+	if (clock >= CLOCK_KINDS)
+		return -EINVAL;
+	state = find_piece(sonde, clock, stamp, &this_thread.pieces[clock]);
+	time->state = state;
+	if (state_has_time(state))
+		piece_convert(&this_thread.pieces[clock], stamp, time);
+	return result_of(state);
+}
+
+static inline bool
+is_current(const struct sonde *sonde, const struct piece *piece)
+{
+	return piece->generation ==
+	       atomic_load_explicit(&sonde->segment->generation, memory_order_relaxed);
+}
+
+static inline int
+convert(struct sonde *sonde, const struct piece *piece, enum sonde_clock clock, int64_t stamp,
+	struct sonde_time *time)
+{
+	if (!is_current(sonde, piece) || !piece_holds(piece, stamp))
+		return convert_afresh(sonde, clock, stamp, time);
+	piece_convert(piece, stamp, time);
+	return 0;
+}
+
+int
+sonde_convert(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struct sonde_time *time)
+{
+	if (clock >= CLOCK_KINDS)
+		return convert_afresh(sonde, clock, stamp, time);
+	return convert(sonde, &this_thread.pieces[clock], clock, stamp, time);
+}
+
+size_t
+sonde_convert_batch(struct sonde *sonde, enum sonde_clock clock, const int64_t *stamps,
+		    size_t count, struct sonde_time *times)
+{
+	size_t failed = 0;
+
+	for (size_t i = 0; i < count;) {
+		struct piece piece; /* a copy, which can stay in registers */
+
+		if (sonde_convert(sonde, clock, stamps[i], &times[i]) < 0) {
+			failed++;
+			i++;
+			continue;
+		}
+		piece = this_thread.pieces[clock];
+		while (++i < count && piece_holds(&piece, stamps[i]))
+			piece_convert(&piece, stamps[i], &times[i]);
+	}
+	return count - failed;
+}
+
+/* The timescale before is remembered too, for a thread that reads two daemons in turn. */
+static OUT_OF_LINE void
+change_timescale(struct thread_state *thread, uint64_t timescale_id)
+{
+	struct last_now other = thread->last_of_other_timescale;
+
+	thread->last_of_other_timescale = thread->last;
+	thread->last = other.timescale_id == timescale_id
+			       ? other
+			       : (struct last_now){timescale_id, INT64_MIN};
+}
+
+int
+sonde_now(struct sonde *sonde, struct sonde_time *time)
+{
+	struct thread_state *thread = &this_thread;
+	int rc = convert(sonde, &thread->pieces[SONDE_CLOCK_LOCAL], SONDE_CLOCK_LOCAL,
+			 clock_ns(CLOCK_MONOTONIC_RAW), time);
+
+	if (rc < 0)
+		return rc;
+	if (time->timescale_id != thread->last.timescale_id)
+		change_timescale(thread, time->timescale_id);
+	if (time->cluster_ns < thread->last.cluster_ns) {
+		time->cluster_ns = thread->last.cluster_ns;
+		time->latest_ns = MAX(time->latest_ns, time->cluster_ns);
+	}
+	thread->last.cluster_ns = time->cluster_ns;
+	return 0;
+}
+
+int
+sonde_reference(struct sonde *sonde, char name[SONDE_NAME_SIZE], uint64_t *timescale_id)
+{
+	struct model model;
+	enum sonde_state state = model_now(sonde, &model);
+
+	if (state == SONDE_STALE && attach_successor(sonde))
+		state = model_now(sonde, &model);
+	if (!state_has_time(state))
+		model = (struct model){0};
+	snprintf(name, SONDE_NAME_SIZE, "%.*s", SONDE_NAME_SIZE - 1, model.reference);
+	*timescale_id = model.timescale_id;
+	return result_of(state);
+}
+
+int
+sonde_throttle(struct sonde *sonde, struct sonde_advice *advice)
+{
+	/* The coarse clock is a few times cheaper, and good enough for an expiry. */
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE) - namespace_offset_ns;
+	uint64_t word = atomic_load_explicit(&sonde->segment->throttle, memory_order_relaxed);
+	unsigned action = word & THROTTLE_ACTION_MASK;
+	uint16_t load = word >> THROTTLE_LOAD_SHIFT;
+
+	if (now_ns >= (int64_t)word || action > SONDE_ACTION_FALLBACK_CPU) {
+		*advice = (struct sonde_advice){SONDE_ACTION_NONE, NAN};
+		return attach_successor(sonde) ? sonde_throttle(sonde, advice) : -ESTALE;
+	}
+	advice->action = action;
+	advice->utilization =
+		load == THROTTLE_LOAD_UNKNOWN ? NAN : load / (double)THROTTLE_LOAD_FULL;
+	return 0;
+}
+
+const char *
+sonde_state_name(enum sonde_state state)
+{
+	static const char *const names[] = {"no_time", "in_sync", "holdover", "stale",
+					    "not_placed"};
+
+	return state < ARRAY_SIZE(names) ? names[state] : "unknown";
+}
+
+const char *
+sonde_strerror(int result)
+{
+	switch (-result) {
+	case ENOENT:
+		return "no " SEGMENT_FILE
+		       " in the run folder; start sonded, or set SONDE_DIR to its "
+		       "--run-dir";
+	case ESTALE:
+		return "sonded is not running, or was not at that time; start it";
+	case ENODATA:
+		return "sonded has no cluster time; see `sonde status`, or wait with `sonde wait`";
+	case ERANGE:
+		return "the stamp is not in the last minutes, or its clock stepped or is not "
+		       "followed; "
+		       "use CLOCK_MONOTONIC_RAW and convert sooner";
+	case EBADMSG:
+		return SEGMENT_FILE " is damaged or cut short; restart sonded to replace it";
+	case EPROTONOSUPPORT:
+		return SEGMENT_FILE " has another version; use the libsonde that came with sonded";
+	case ENOMEDIUM:
+		return "cannot tell this process's boot and time namespace; mount /proc, and open "
+		       "before unshare(CLONE_NEWTIME)";
+	default:
+		return strerror(-result);
+	}
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "segment.h"
+
+/* How the wall clock and the TSC relate to the raw clock. `ring` is RING_WALL or RING_TSC. */
+
+/* Stamps from `first` to `last` were taken at raw_ns + (stamp - ticks) * ns_per_tick. */
+struct stretch {
+	int64_t first, last;
+	int64_t ticks, raw_ns, doubt_ns;
+	double ns_per_tick;
+};
+
+/* Reads the clock now. Fails if this processor has no such clock. */
+bool tie_take(enum ring_name ring, int64_t namespace_offset_ns, struct tie *tie);
+
+/* Completes a reading as tie `number`, which follows `before`; that is all zeroes for the first. */
+void tie_follow(struct tie *tie, uint64_t number, const struct tie *before);
+
+/* Fails for a stamp that the history does not hold exactly once. */
+bool tie_find(const struct segment *segment, enum ring_name ring, int64_t namespace_offset_ns,
+	      int64_t stamp, struct stretch *stretch);

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: BSD-3-Clause
+test('client',
+  executable('test_client',
+    'fixture.c', 'test_attach.c', 'test_convert.c', 'test_race.c', 'test_stamps.c',
+    dependencies: [lib['client'], test_support]),
+  suite: 'unit', timeout: 300)
+
+# For the system tests.
+libsonde_user = declare_dependency(link_with: libsonde,
+  include_directories: include_directories('../../../lib/base', '../../../lib/client'))
+executable('print_readings', 'print_readings.c', dependencies: libsonde_user)
+executable('publish_clock', 'publish_clock.c', dependencies: lib['client'])
