@@ -1,0 +1,327 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "nic.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sysfs.h"
+
+#define PCI_CLASS_NETWORK 0x02
+#define RDMA_PORT_ACTIVE 4
+
+const char *const link_layer_names[] = {"other", "ethernet", "infiniband", "loopback"};
+
+struct inventory {
+	const char *root;
+	struct nic_list *list;
+};
+
+static struct nic *
+append(struct nic_list *list)
+{
+	struct nic *nics = reallocarray(list->nics, list->count + 1, sizeof(*nics));
+
+	if (nics == NULL)
+		return NULL;
+	list->nics = nics;
+	nics[list->count] = (struct nic){.numa_node = -1};
+	return &nics[list->count++];
+}
+
+static void
+read_pci_function(struct nic *nic, const char *folder, const char *address)
+{
+	TEXT_COPY(nic->pci, address);
+	TEXT_COPY(nic->driver, sysfs_link_name(folder, "driver").text);
+	nic->vendor_id = sysfs_integer(folder, "vendor", 0);
+	nic->device_id = sysfs_integer(folder, "device", 0);
+	nic->numa_node = sysfs_integer(folder, "numa_node", -1);
+	nic->virtual_function = sysfs_exists(folder, "physfn");
+}
+
+/* `folder` is a netdev's or an RDMA device's. virtio puts a device between it and the function. */
+static void
+read_parent_device(struct nic *nic, const char *folder)
+{
+	static const char *const parents[] = {"device", "device/.."};
+	char real[PATH_MAX];
+
+	for (size_t i = 0; i < ARRAY_SIZE(parents) && nic->pci[0] == '\0'; i++)
+		if (realpath(sysfs_path(folder, "/%s", parents[i]).text, real) != NULL &&
+		    strcmp(sysfs_link_name(real, "subsystem").text, "pci") == 0)
+			read_pci_function(nic, real, basename(real));
+	if (sysfs_link_name(folder, "device/driver").text[0] != '\0')
+		TEXT_COPY(nic->driver, sysfs_link_name(folder, "device/driver").text);
+}
+
+static enum link_layer
+netdev_link_layer(const char *folder)
+{
+	switch (sysfs_integer(folder, "type", -1)) {
+	case ARPHRD_ETHER:
+		return LINK_ETHERNET;
+	case ARPHRD_INFINIBAND:
+		return LINK_INFINIBAND;
+	case ARPHRD_LOOPBACK:
+		return LINK_LOOPBACK;
+	default:
+		return LINK_OTHER;
+	}
+}
+
+static int
+add_netdev(const struct inventory *inventory, const char *name)
+{
+	struct sysfs_path folder = sysfs_path(inventory->root, "/sys/class/net/%s", name);
+	struct nic *nic;
+
+	if (!sysfs_exists(folder.text, "type")) /* bonding_masters is a plain file */
+		return 0;
+	nic = append(inventory->list);
+	if (nic == NULL)
+		return -ENOMEM;
+	TEXT_COPY(nic->netdev, name);
+	read_parent_device(nic, folder.text);
+	nic->link_layer = netdev_link_layer(folder.text);
+	nic->link_up = sysfs_integer(folder.text, "carrier", 0) == 1;
+	nic->rate_gbps = nic->link_up ? (double)sysfs_integer(folder.text, "speed", 0) / 1000 : 0;
+	nic->rate_gbps = MAX(nic->rate_gbps, 0);
+	return 0;
+}
+
+/* RoCE names it in the GID table, but only while the link is up; else it shares the PCI function.
+ */
+static struct nic *
+netdev_of_rdma_port(const struct inventory *inventory, const char *device, unsigned int port)
+{
+	struct sysfs_text named =
+		sysfs_line(sysfs_path(device, "/ports/%u", port).text, "gid_attrs/ndevs/0");
+	struct sysfs_text pci = sysfs_link_name(device, "device");
+
+	if (named.text[0] == '\0')
+		named = sysfs_line(device, "parent"); /* Soft-RoCE */
+	for (size_t i = 0; i < inventory->list->count; i++) {
+		struct nic *nic = &inventory->list->nics[i];
+		struct sysfs_path folder =
+			sysfs_path(inventory->root, "/sys/class/net/%s", nic->netdev);
+
+		if (nic->rdma[0] != '\0')
+			continue;
+		if (named.text[0] != '\0'
+			    ? strcmp(nic->netdev, named.text) == 0
+			    : nic->pci[0] != '\0' && strcmp(nic->pci, pci.text) == 0 &&
+				      sysfs_integer(folder.text, "dev_port", 0) == port - 1)
+			return nic;
+	}
+	return NULL;
+}
+
+static int
+add_rdma_port(const struct inventory *inventory, const char *device, unsigned int port)
+{
+	struct sysfs_path folder = sysfs_path(device, "/ports/%u", port);
+	struct sysfs_text layer = sysfs_line(folder.text, "link_layer");
+	struct nic *nic = netdev_of_rdma_port(inventory, device, port);
+
+	if (nic == NULL && (nic = append(inventory->list)) == NULL)
+		return -ENOMEM;
+	TEXT_COPY(nic->rdma, basename(device));
+	TEXT_COPY(nic->board, sysfs_line(device, "board_id").text);
+	nic->rdma_port = port;
+	read_parent_device(nic, device);
+	nic->link_layer = strcmp(layer.text, "InfiniBand") == 0 ? LINK_INFINIBAND
+			  : strcmp(layer.text, "Ethernet") == 0 ? LINK_ETHERNET
+								: LINK_OTHER;
+	nic->link_up = sysfs_integer(folder.text, "state", 0) == RDMA_PORT_ACTIVE;
+	/* A port that is down reports a default rate. On Ethernet the netdev's is the exact one. */
+	if (!nic->link_up)
+		nic->rate_gbps = 0;
+	else if (nic->link_layer != LINK_ETHERNET || nic->rate_gbps == 0)
+		nic->rate_gbps = strtod(sysfs_line(folder.text, "rate").text, NULL);
+	return 0;
+}
+
+static int
+add_rdma_device(const struct inventory *inventory, const char *name)
+{
+	struct sysfs_path device = sysfs_path(inventory->root, "/sys/class/infiniband/%s", name);
+	struct sysfs_names ports = sysfs_names_read(sysfs_path(device.text, "/ports").text);
+	int rc = 0;
+
+	for (size_t i = 0; i < ports.count && rc == 0; i++)
+		rc = add_rdma_port(inventory, device.text,
+				   strtoul(ports.entries[i]->d_name, NULL, 10));
+	sysfs_names_free(&ports);
+	return rc;
+}
+
+/* A function with a net/ folder and no netdev here belongs to another network namespace. */
+static int
+add_bare_pci_function(const struct inventory *inventory, const char *address)
+{
+	struct sysfs_path folder = sysfs_path(inventory->root, "/sys/bus/pci/devices/%s", address);
+	struct nic *nic;
+
+	if (sysfs_integer(folder.text, "class", 0) >> 16 != PCI_CLASS_NETWORK ||
+	    nic_find(inventory->list, address) != NULL || sysfs_exists(folder.text, "net") ||
+	    strcmp(sysfs_link_name(folder.text, "driver").text, "virtio-pci") == 0)
+		return 0;
+	nic = append(inventory->list);
+	if (nic == NULL)
+		return -ENOMEM;
+	read_pci_function(nic, folder.text, address);
+	return 0;
+}
+
+static int
+add_each(const struct inventory *inventory, const char *folder,
+	 int (*add)(const struct inventory *inventory, const char *name))
+{
+	struct sysfs_names names = sysfs_names_read(sysfs_path(inventory->root, "%s", folder).text);
+	int rc = 0;
+
+	for (size_t i = 0; i < names.count && rc == 0; i++)
+		rc = add(inventory, names.entries[i]->d_name);
+	sysfs_names_free(&names);
+	return rc;
+}
+
+static struct nic *
+find_netdev(const struct nic_list *list, const char *netdev)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (strcmp(list->nics[i].netdev, netdev) == 0)
+			return &list->nics[i];
+	return NULL;
+}
+
+static void
+note_address(struct nic *nic, const struct sockaddr *address)
+{
+	const struct in_addr *ipv4 = &((const struct sockaddr_in *)address)->sin_addr;
+	const struct in6_addr *ipv6 = &((const struct sockaddr_in6 *)address)->sin6_addr;
+
+	if (address->sa_family == AF_INET)
+		inet_ntop(AF_INET, ipv4, nic->address, sizeof(nic->address));
+	else if (address->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(ipv6))
+		inet_ntop(AF_INET6, ipv6, nic->address, sizeof(nic->address));
+}
+
+static int
+read_addresses(struct nic_list *list, struct error *err)
+{
+	struct ifaddrs *all;
+
+	if (getifaddrs(&all) < 0)
+		return error_errno(err, errno, "cannot list this host's addresses");
+	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
+		struct nic *nic = find_netdev(list, one->ifa_name);
+
+		if (nic != NULL && nic->address[0] == '\0' && one->ifa_addr != NULL)
+			note_address(nic, one->ifa_addr);
+	}
+	freeifaddrs(all);
+	return 0;
+}
+
+/* Rails often have default routes too, with higher metrics. Only the one in use counts. */
+static void
+read_default_route(const struct inventory *inventory)
+{
+	FILE *routes = fopen(sysfs_path(inventory->root, "/proc/net/route").text, "re");
+	char line[256], netdev[IF_NAMESIZE + 1], metric[16], mask[16];
+	unsigned long least = ULONG_MAX;
+	struct nic *best = NULL;
+
+	if (routes == NULL)
+		return;
+	while (fgets(line, sizeof(line), routes) != NULL)
+		if (sscanf(line, "%16s %*s %*s %*s %*s %*s %15s %15s", netdev, metric, mask) == 3 &&
+		    strcmp(mask, "00000000") == 0 && strtoul(metric, NULL, 10) < least) {
+			least = strtoul(metric, NULL, 10);
+			best = find_netdev(inventory->list, netdev);
+		}
+	fclose(routes);
+	if (best != NULL)
+		best->default_route = true;
+}
+
+static int
+compare_nics(const void *left, const void *right)
+{
+	const struct nic *a = left, *b = right;
+	int order = (a->pci[0] == '\0') - (b->pci[0] == '\0');
+
+	if (order == 0)
+		order = strcmp(a->pci, b->pci);
+	if (order == 0)
+		order = strverscmp(a->name, b->name);
+	return order != 0 ? order : (int)a->rdma_port - (int)b->rdma_port;
+}
+
+int
+nic_list_read(const char *root, struct nic_list *list, struct error *err)
+{
+	const struct inventory inventory = {root, list};
+	struct sysfs_path netdevs = sysfs_path(root, "/sys/class/net");
+	int rc;
+
+	*list = (struct nic_list){0};
+	if (!sysfs_exists(netdevs.text, "."))
+		return error_errno(err, errno, "cannot list the NICs; is sysfs mounted? %s",
+				   netdevs.text);
+	if (add_each(&inventory, "/sys/class/net", add_netdev) < 0 ||
+	    add_each(&inventory, "/sys/class/infiniband", add_rdma_device) < 0 ||
+	    add_each(&inventory, "/sys/bus/pci/devices", add_bare_pci_function) < 0)
+		rc = error_no_memory(err);
+	else
+		rc = read_addresses(list, err);
+	if (rc < 0) {
+		nic_list_free(list);
+		return rc;
+	}
+	read_default_route(&inventory);
+	for (size_t i = 0; i < list->count; i++) {
+		struct nic *nic = &list->nics[i];
+		const char *plain = nic->netdev[0] != '\0' ? nic->netdev : nic->pci;
+		const char *name = nic->rdma[0] != '\0' ? nic->rdma : plain;
+
+		memmove(nic->name, name, strlen(name) + 1);
+	}
+	if (list->count > 0)
+		qsort(list->nics, list->count, sizeof(*list->nics), compare_nics);
+	nic_list_classify(list);
+	return 0;
+}
+
+void
+nic_list_free(struct nic_list *list)
+{
+	free(list->nics);
+	*list = (struct nic_list){0};
+}
+
+static bool
+answers_to(const struct nic *nic, const char *name)
+{
+	char with_port[NIC_NAME_SIZE + 16];
+
+	snprintf(with_port, sizeof(with_port), "%s:%u", nic->rdma, nic->rdma_port);
+	return strcmp(name, nic->netdev) == 0 || strcmp(name, nic->rdma) == 0 ||
+	       (nic->rdma_port > 0 && strcmp(name, with_port) == 0) ||
+	       strcasecmp(name, nic->pci) == 0 ||
+	       (strncmp(nic->pci, "0000:", 5) == 0 && strcasecmp(name, nic->pci + 5) == 0);
+}
+
+const struct nic *
+nic_find(const struct nic_list *list, const char *name)
+{
+	for (size_t i = 0; i < list->count && name[0] != '\0'; i++)
+		if (answers_to(&list->nics[i], name))
+			return &list->nics[i];
+	return NULL;
+}

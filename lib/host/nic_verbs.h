@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "nic.h"
+
+/* What only libibverbs tells of an RDMA port. */
+struct nic_verbs {
+	unsigned int active_mtu_bytes;
+	bool completion_stamps;
+};
+
+/* Opens the device for a moment. -ENODEV if no provider offers it, or else what open(2) said. */
+int nic_verbs_query(const struct nic *nic, struct nic_verbs *verbs);

@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poll_core.h"
+
+#include <hwloc/glibc-sched.h>
+
+#include "port_choice.h"
+#include "sysfs.h"
+
+/* The kernel's housekeeping gathers on CPU 0, and its sibling threads share the core with it. */
+static bool
+shares_core_zero(hwloc_topology_t topology, hwloc_obj_t thread)
+{
+	hwloc_obj_t core = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, thread);
+
+	return hwloc_bitmap_isset((core != NULL ? core : thread)->complete_cpuset, 0);
+}
+
+/* Each wish outweighs all that follow it. */
+static size_t
+merit(hwloc_topology_t topology, hwloc_obj_t thread, const struct poll_core_wishes *wishes)
+{
+	size_t near = 0, score = !hwloc_bitmap_isset(wishes->taken, thread->os_index);
+
+	for (size_t i = 0; i < wishes->nic_count; i++)
+		near += wishes->numa_nodes[i] >= 0 &&
+			hwloc_bitmap_isset(thread->nodeset, wishes->numa_nodes[i]);
+	score = score * 2 + !shares_core_zero(topology, thread);
+	score = score * (wishes->nic_count + 1) + near;
+	return score * 2 + hwloc_bitmap_isset(wishes->isolated, thread->os_index);
+}
+
+int
+poll_core_best(hwloc_topology_t topology, const struct poll_core_wishes *wishes)
+{
+	size_t best_merit = 0;
+	int best = -1;
+
+	for (int cpu = hwloc_bitmap_first(wishes->allowed); cpu >= 0;
+	     cpu = hwloc_bitmap_next(wishes->allowed, cpu)) {
+		hwloc_obj_t thread = hwloc_get_pu_obj_by_os_index(topology, cpu);
+
+		if (thread != NULL && merit(topology, thread, wishes) >= best_merit) {
+			best_merit = merit(topology, thread, wishes);
+			best = cpu;
+		}
+	}
+	return best;
+}
+
+static int
+choose_in(hwloc_topology_t topology, const char *root, const cpu_set_t *taken_cpus,
+	  struct poll_core_wishes wishes)
+{
+	struct sysfs_path cpus = sysfs_path(root, "/sys/devices/system/cpu");
+	hwloc_bitmap_t allowed = hwloc_bitmap_alloc(), isolated = hwloc_bitmap_alloc();
+	hwloc_bitmap_t taken = hwloc_bitmap_alloc();
+	int best = -1;
+
+	if (allowed != NULL && isolated != NULL && taken != NULL &&
+	    hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0) {
+		hwloc_bitmap_list_sscanf(isolated, sysfs_line(cpus.text, "isolated").text);
+		if (taken_cpus != NULL)
+			hwloc_cpuset_from_glibc_sched_affinity(topology, taken, taken_cpus,
+							       sizeof(*taken_cpus));
+		wishes.allowed = allowed;
+		wishes.isolated = isolated;
+		wishes.taken = taken;
+		best = poll_core_best(topology, &wishes);
+	}
+	hwloc_bitmap_free(taken);
+	hwloc_bitmap_free(isolated);
+	hwloc_bitmap_free(allowed);
+	return best;
+}
+
+int
+poll_core_choose(const char *root, const struct nic_list *nics, const struct port_spec *specs,
+		 size_t count, const cpu_set_t *taken, struct error *err)
+{
+	int numa_nodes[PORTS_MAX], best = -1;
+	struct poll_core_wishes wishes = {.numa_nodes = numa_nodes,
+					  .nic_count = MIN(count, PORTS_MAX)};
+	hwloc_topology_t topology;
+
+	for (size_t i = 0; i < wishes.nic_count; i++) {
+		const struct nic *nic = port_spec_nic(nics, &specs[i]);
+
+		numa_nodes[i] = nic != NULL ? nic->numa_node : -1;
+	}
+	if (hwloc_topology_init(&topology) < 0)
+		return error_no_memory(err);
+	/* Otherwise discovery visits every CPU, including those that jobs are running on. */
+	hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+	if (hwloc_topology_load(topology) == 0)
+		best = choose_in(topology, root, taken, wishes);
+	hwloc_topology_destroy(topology);
+	if (best < 0)
+		return error_set(err, ENODEV,
+				 "hwloc found no CPU to poll on; name one with --cores");
+	return best;
+}

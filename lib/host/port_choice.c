@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port_choice.h"
+
+#include <fnmatch.h>
+#include <ifaddrs.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "nic_stamps.h"
+#include "sysfs.h"
+
+void
+port_spec_use_nic(struct port_spec *spec, const struct nic *nic, enum transport transport)
+{
+	char device[PORT_DEVICE_SIZE];
+	/* Other drivers would have to give up the device, so DPDK shares it through the kernel. */
+	bool has_own_driver = nic->netdev[0] == '\0' || strcmp(nic->driver, "mlx5_core") == 0;
+
+	if (transport == TRANSPORT_VERBS)
+		snprintf(device, sizeof(device), "%s:%u", nic->rdma, nic->rdma_port);
+	else if (transport == TRANSPORT_UDP)
+		TEXT_COPY(device, nic->netdev);
+	else if (has_own_driver)
+		TEXT_COPY(device, nic->pci);
+	else
+		snprintf(device, sizeof(device), "net_af_packet0,iface=%s", nic->netdev);
+	port_spec_set_device(spec, transport, device);
+}
+
+const struct nic *
+port_spec_nic(const struct nic_list *nics, const struct port_spec *spec)
+{
+	const char *interface = strstr(spec->device, ",iface=");
+	const char *start = interface != NULL ? interface + strlen(",iface=") : spec->device;
+	char name[PORT_DEVICE_SIZE];
+
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(start, ","), start);
+	return nic_find(nics, name);
+}
+
+static int
+append(struct port_list *ports, const struct port_spec *spec, struct error *err)
+{
+	for (size_t i = 0; i < ports->count; i++)
+		if (strcmp(ports->specs[i].name, spec->name) == 0)
+			return error_set(err, EINVAL, "the port %s is named twice; remove one",
+					 spec->name);
+	if (ports->count == PORTS_MAX)
+		return error_set(err, EINVAL, "%s is one too many: a node has at most %d ports",
+				 spec->name, PORTS_MAX);
+	ports->specs[ports->count++] = *spec;
+	return 0;
+}
+
+static bool
+glob_matches(const struct port_spec *glob, const struct nic *nic, struct port_spec *match)
+{
+	const char *name = glob->transport == TRANSPORT_VERBS ? nic->rdma : nic->netdev;
+
+	if (name[0] == '\0')
+		return false;
+	*match = *glob;
+	port_spec_use_nic(match, nic, glob->transport);
+	return fnmatch(glob->device, name, 0) == 0 || fnmatch(glob->device, match->device, 0) == 0;
+}
+
+static int
+compare_devices(const void *a, const void *b)
+{
+	return strverscmp(((const struct port_spec *)a)->device,
+			  ((const struct port_spec *)b)->device);
+}
+
+/* The device that a glob with one set of characters, and no other wildcard, means by `digit`. */
+static bool
+range_member(const struct port_spec *glob, char digit, struct port_spec *member)
+{
+	const char *open = strchr(glob->device, '['), *close = strchr(glob->device, ']');
+	char device[PORT_DEVICE_SIZE];
+
+	if (open == NULL || close == NULL || close < open)
+		return false;
+	snprintf(device, sizeof(device), "%.*s%c%s", (int)(open - glob->device), glob->device,
+		 digit, close + 1);
+	if (strpbrk(device, "*?[") != NULL || fnmatch(glob->device, device, 0) != 0)
+		return false;
+	if (glob->transport == TRANSPORT_VERBS && strchr(device, ':') == NULL)
+		strncat(device, ":1", sizeof(device) - strlen(device) - 1);
+	*member = *glob;
+	port_spec_set_device(member, glob->transport, device);
+	return true;
+}
+
+/* Without its place, every port after a missing one would move to the wrong rail. */
+static int
+fill_gaps(struct port_list *ports, const struct nic_list *nics, const struct port_spec *glob,
+	  const struct port_spec *last, struct error *err)
+{
+	struct port_spec member;
+	int rc = 0;
+
+	for (char digit = '0'; digit <= '9' && rc == 0; digit++)
+		if (range_member(glob, digit, &member) && port_spec_nic(nics, &member) == NULL &&
+		    compare_devices(&member, last) < 0)
+			rc = append(ports, &member, err);
+	return rc;
+}
+
+static int
+add_matches(struct port_list *ports, const struct nic_list *nics, const struct port_spec *glob,
+	    struct error *err)
+{
+	struct port_spec match, *added = ports->specs + ports->count;
+	size_t first = ports->count;
+	int rc = 0;
+
+	for (size_t i = 0; i < nics->count && rc == 0; i++)
+		if (glob_matches(glob, &nics->nics[i], &match))
+			rc = append(ports, &match, err);
+	if (rc < 0)
+		return rc;
+	if (ports->count == first)
+		return error_set(err, ENODEV,
+				 "no device matches %s; sonde doctor lists this host's",
+				 glob->name);
+	qsort(added, ports->count - first, sizeof(*added), compare_devices);
+	rc = fill_gaps(ports, nics, glob, &ports->specs[ports->count - 1], err);
+	qsort(added, ports->count - first, sizeof(*added), compare_devices);
+	return rc;
+}
+
+int
+port_list_add(struct port_list *ports, const struct nic_list *nics, const struct port_spec *spec,
+	      struct error *err)
+{
+	if (spec->transport == TRANSPORT_DPDK || strpbrk(spec->device, "*?[") == NULL)
+		return append(ports, spec, err);
+	return add_matches(ports, nics, spec, err);
+}
+
+/* All of 127/8 belongs to the loopback interface, though it lists only one address. */
+static bool
+holds_address(const struct ifaddrs *held, const struct sockaddr *address)
+{
+	const struct sockaddr_in *ipv4 = (const void *)address, *held4 = (void *)held->ifa_addr;
+	const struct sockaddr_in6 *ipv6 = (const void *)address, *held6 = (void *)held->ifa_addr;
+
+	if (held->ifa_addr == NULL || held->ifa_addr->sa_family != address->sa_family)
+		return false;
+	if (address->sa_family == AF_INET6)
+		return IN6_ARE_ADDR_EQUAL(&ipv6->sin6_addr, &held6->sin6_addr);
+	return ipv4->sin_addr.s_addr == held4->sin_addr.s_addr ||
+	       (ntohl(ipv4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET &&
+		ntohl(held4->sin_addr.s_addr) == INADDR_LOOPBACK);
+}
+
+static bool
+is_wildcard(const struct sockaddr *address)
+{
+	if (address == NULL)
+		return true;
+	if (address->sa_family == AF_INET6)
+		return IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)address)->sin6_addr);
+	return ((const struct sockaddr_in *)address)->sin_addr.s_addr == htonl(INADDR_ANY);
+}
+
+static const struct nic *
+find_control_nic(const struct nic_list *nics, const struct sockaddr *control)
+{
+	const struct nic *nic = NULL;
+	struct ifaddrs *all;
+
+	if (is_wildcard(control)) {
+		for (size_t i = 0; i < nics->count; i++)
+			if (nics->nics[i].default_route)
+				return &nics->nics[i];
+		return NULL;
+	}
+	if (getifaddrs(&all) < 0)
+		return NULL;
+	for (const struct ifaddrs *held = all; held != NULL && nic == NULL; held = held->ifa_next)
+		if (holds_address(held, control)) {
+			char netdev[NIC_NAME_SIZE]; /* an alias is labelled "eth0:1" */
+
+			snprintf(netdev, sizeof(netdev), "%.*s", (int)strcspn(held->ifa_name, ":"),
+				 held->ifa_name);
+			nic = nic_find(nics, netdev);
+		}
+	freeifaddrs(all);
+	return nic;
+}
+
+static int
+add_nic(struct port_list *ports, const struct nic *nic, const struct port_spec *model,
+	struct error *err)
+{
+	struct port_spec spec = *model;
+
+	port_spec_use_nic(&spec, nic, nic_best_transport(nic));
+	return append(ports, &spec, err);
+}
+
+int
+port_list_add_auto(struct port_list *ports, const struct nic_list *nics,
+		   const struct port_spec *model, const struct sockaddr *control, struct error *err)
+{
+	const struct nic *fallback;
+	size_t first = ports->count;
+	int rc = 0;
+
+	for (size_t i = 0; i < nics->count && rc == 0; i++)
+		if (nics->nics[i].fabric)
+			rc = add_nic(ports, &nics->nics[i], model, err);
+	if (rc < 0 || ports->count > first)
+		return rc;
+	fallback = find_control_nic(nics, control);
+	if (fallback == NULL)
+		return error_set(
+			err, ENODEV,
+			"--port auto found no fabric NIC, and no interface that holds this "
+			"node's address; name a port, as sonde doctor suggests");
+	return add_nic(ports, fallback, model, err);
+}
