@@ -18,12 +18,19 @@ const char *const port_counter_names[PORT_COUNTERS] = {
 	[PORT_RX_FRAGMENT] = "rx_fragment",
 };
 
+void
+port_library_plan(const struct port_spec *spec)
+{
+	if (spec->transport == TRANSPORT_DPDK)
+		dpdk_library_plan(spec);
+}
+
 int
-port_open(const struct port_settings *settings, UNUSED struct port **port, struct error *err)
+port_open(const struct port_settings *settings, struct port **port, struct error *err)
 {
 	switch (settings->spec.transport) {
 	case TRANSPORT_DPDK:
-		break;
+		return dpdk_port_open(settings, port, err);
 	case TRANSPORT_VERBS:
 		return error_set(err, ENOTSUP, "verbs is not built");
 	case TRANSPORT_UDP:
@@ -42,6 +49,7 @@ port_close(struct port *port)
 void
 port_library_close(void)
 {
+	dpdk_library_close();
 }
 
 int

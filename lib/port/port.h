@@ -62,14 +62,20 @@ struct port_status {
 	enum stamp_source tx_stamps; /* proven by real packets; STAMP_NONE until then */
 	enum stamp_source rx_stamps;
 	unsigned int paths;         /* how many it really tells apart */
-	int64_t stamp_interval_ns;  /* the least time between stamped sends; 0 if there is no limit
-				     */
+	int64_t stamp_interval_ns;  /* the least time between stamped sends, or 0 */
 	int64_t nic_clock_doubt_ns; /* half-width of the tie from NIC clock to host; -1 if none */
 	char note[256];             /* what an operator should know, such as why it fell back */
 };
 
 /* --- Control calls --- */
 
+/*
+ * Call it for every port that may be opened, before opening any. DPDK starts once, with the first
+ * of its ports, and must know by then whether any will need hugepages and buses.
+ */
+void port_library_plan(const struct port_spec *spec);
+
+/* Threads that this starts get the caller's affinity, so keep the caller off the poll cores. */
 int port_open(const struct port_settings *settings, struct port **port, struct error *err);
 
 /* The poll core must have let go of the port, and its routes must be closed. */
@@ -92,7 +98,7 @@ int port_route_open(struct port *port, const struct port_address *peer, struct r
 /* The poll core must have stopped sending on the route. */
 void port_route_close(struct port *port, struct route *route);
 
-/* The descriptors that turn readable when there is work. 0: it has none and must be polled. */
+/* The descriptors that turn readable when there is work. With none, its waits are short naps. */
 unsigned int port_wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX]);
 
 /* From any thread. */

@@ -29,4 +29,5 @@ int dpdk_port_open(const struct port_settings *settings, struct port **port, str
 int verbs_port_open(const struct port_settings *settings, struct port **port, struct error *err);
 int udp_port_open(const struct port_settings *settings, struct port **port, struct error *err);
 
+void dpdk_library_plan(const struct port_spec *spec);
 void dpdk_library_close(void);

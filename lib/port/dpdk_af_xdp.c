@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* net_af_xdp, on an interface of its own. */
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <linux/if_link.h>
+#include <unistd.h>
+
+#include "dpdk_device.h"
+
+#define FILL_RING_BUFFERS 4096
+
+struct xdp_state {
+	int link_fd;
+};
+
+static int
+check_unshared(const struct kernel_link *link, const struct rte_kvargs *given, struct error *err)
+{
+	const char *name = link->name;
+
+	if (kernel_link_in_use(link))
+		return error_set(
+			err, EBUSY,
+			"af_xdp takes a whole queue, so it needs an interface of its own, and "
+			"the host uses %s: use net_af_packet0,iface=%s",
+			name, name);
+	if (kernel_link_rx_queues(link) > 1 && rte_kvargs_count(given, "start_queue") == 0)
+		return error_set(
+			err, EINVAL,
+			"af_xdp would see one of the queues of %s: `ethtool -L %s combined 1`, "
+			"or steer probes to one and name it with start_queue",
+			name, name);
+	return 0;
+}
+
+static int
+prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error *err)
+{
+	const char *name = rte_kvargs_get(given, "iface");
+	int rc = dpdk_device_use_link(device, name, KERNEL_EXCLUDED, err);
+	uint32_t program = 0;
+	int fd;
+
+	if (rc == 0)
+		rc = check_unshared(&device->link, given, err);
+	if (rc < 0)
+		return rc;
+	fd = socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return error_errno(err, errno, "af_xdp needs root and a kernel with XDP sockets");
+	close(fd);
+	/* The driver would detach it on closing, whoever it belongs to. */
+	if (bpf_xdp_query_id(device->link.index, 0, &program) == 0 && program != 0)
+		return error_set(err, EBUSY,
+				 "%s already has an XDP program: if nothing needs it, "
+				 "`ip link set %s xdp off`",
+				 name, name);
+	return 0;
+}
+
+/*
+ * The driver attaches its program to the interface, where it would outlast a crash. Held by a BPF
+ * link instead, it goes when this process does. Returns the link.
+ */
+static int
+tie_program_to_process(unsigned int link_index)
+{
+	LIBBPF_OPTS(bpf_xdp_query_opts, attached);
+	LIBBPF_OPTS(bpf_link_create_opts, options);
+	int rc = bpf_xdp_query(link_index, 0, &attached);
+	int program = rc < 0 ? rc : bpf_prog_get_fd_by_id(attached.prog_id);
+
+	if (program < 0)
+		return program;
+	options.flags = attached.skb_prog_id != 0 ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
+	rc = bpf_xdp_detach(link_index, options.flags, NULL);
+	if (rc == 0)
+		rc = bpf_link_create(program, link_index, BPF_XDP, &options);
+	close(program);
+	return rc;
+}
+
+/* An XDP socket does not tell where it is bound, so each is marked once its port has found it. */
+static bool
+is_unclaimed(UNUSED const struct dpdk_device *device, int fd)
+{
+	return fcntl(fd, F_GETOWN) == 0;
+}
+
+static int
+start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool arp,
+      struct error *err)
+{
+	struct xdp_state *state = malloc(sizeof(*state));
+	int rc;
+
+	if (state == NULL)
+		return error_no_memory(err);
+	device->driver_state = state;
+	state->link_fd = -1;
+	rc = dpdk_device_configure(device, err);
+	if (rc < 0)
+		return rc;
+	state->link_fd = tie_program_to_process(device->link.index);
+	if (state->link_fd < 0)
+		return error_errno(err, -state->link_fd,
+				   "af_xdp needs root and Linux 5.9 to hold its program on %s",
+				   device->link.name);
+	device->socket_fd = dpdk_device_find_socket(device, AF_XDP, is_unclaimed);
+	fcntl(device->socket_fd, F_SETOWN, getpid());
+	return dpdk_device_run(device, err);
+}
+
+static void
+release(struct dpdk_device *device)
+{
+	struct xdp_state *state = device->driver_state;
+
+	if (state != NULL && state->link_fd >= 0)
+		close(state->link_fd);
+	free(state);
+}
+
+const struct dpdk_driver dpdk_af_xdp = {
+	.prefix = "net_af_xdp",
+	.prepare = prepare,
+	.start = start,
+	.release = release,
+	.rx_buffers = FILL_RING_BUFFERS,
+};

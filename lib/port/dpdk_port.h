@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "dpdk_network.h"
+#include "dpdk_stamps.h"
+#include "exchange.h"
+#include "port_driver.h"
+
+/* The inside of a `dpdk` port: dpdk_port.c has its control calls, dpdk_packets.c the others. */
+
+/* Both are powers of two. */
+#define DPDK_STAMPS_READY 256
+#define DPDK_FRAMES_HELD 64
+
+/* A frame that waits its turn at the NIC's transmit latch, or waits behind one that does. */
+struct held_frame {
+	struct rte_mbuf *mbuf;
+	uint64_t cookie;
+};
+
+struct dpdk_port {
+	struct port port;
+	struct dpdk_device device;
+	struct dpdk_network network;
+	struct dpdk_stamps stamps;
+	in_port_t source_ports[PATHS_MAX];
+
+	/* From the control thread to the poll core. */
+	atomic_bool link_down;
+	atomic_bool has_chores;
+	struct counter tx_failures;
+
+	/* The poll core's own. Its queues' positions run on, and wrap. */
+	uint64_t tx_failures_counted;
+	unsigned int received_count;
+	struct rte_mbuf *received[PACKET_BURST];
+	unsigned int ready_first, ready_end;
+	struct packet_sent ready[DPDK_STAMPS_READY];
+	unsigned int held_first, held_end;
+	struct held_frame held[DPDK_FRAMES_HELD];
+};
+
+static inline struct dpdk_port *
+dpdk_port_of(const struct port *port)
+{
+	return CONTAINER_OF(port, struct dpdk_port, port);
+}
+
+uint32_t dpdk_port_send(struct port *port, const struct packet_out *packets, unsigned int count);
+unsigned int dpdk_port_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);
+unsigned int dpdk_port_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
+int64_t dpdk_port_prepare_wait(struct port *port);
