@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <linux/if_link.h>
 #include <unistd.h>
+#include <xdp/libxdp.h>
 
 #include "dpdk_device.h"
 
@@ -51,6 +52,10 @@ prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error
 	if (fd < 0)
 		return error_errno(err, errno, "af_xdp needs root and a kernel with XDP sockets");
 	close(fd);
+	libbpf_set_print(NULL);
+	libxdp_set_print(NULL);
+	/* libxdp's dispatcher is pinned in bpffs, where it would outlast the process. */
+	setenv("LIBXDP_SKIP_DISPATCHER", "1", 0);
 	/* The driver would detach it on closing, whoever it belongs to. */
 	if (bpf_xdp_query_id(device->link.index, 0, &program) == 0 && program != 0)
 		return error_set(err, EBUSY,

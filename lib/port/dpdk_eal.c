@@ -320,13 +320,13 @@ dpdk_eal_unplug(uint16_t id)
 	rte_dev_remove(info.device);
 }
 
+/*
+ * EAL holds nothing that outlasts the process. rte_eal_cleanup() would unmap its memory while the
+ * interrupt thread, which it does not stop, may still be finishing with a closed port.
+ */
 void
 dpdk_library_close(void)
 {
-	if (eal.state == EAL_RUNNING)
-		rte_eal_cleanup();
-	free(eal.words);
-	eal.words = NULL;
 	eal.state = EAL_SPENT;
 	snprintf(eal.failure.text, sizeof(eal.failure.text), "DPDK has been shut down");
 }

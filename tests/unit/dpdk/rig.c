@@ -2,6 +2,7 @@
 #include "rig.h"
 
 #include <criterion/criterion.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,7 +22,8 @@ rig_settings(const char *written, ...)
 	va_start(values, written);
 	text = json_vsprintf(written, values);
 	va_end(values);
-	cr_assert_eq(port_spec_parse(text, &PORT_OPTIONS_UNSET, &settings.spec, &err), 0, "%s", err.text);
+	cr_assert_eq(port_spec_parse(text, &PORT_OPTIONS_UNSET, &settings.spec, &err), 0, "%s",
+		     err.text);
 	json_decref(text);
 	return settings;
 }
@@ -129,4 +131,17 @@ rig_receive(struct port *port, uint64_t cookie)
 	fill(payload, cookie);
 	RIG_AWAIT(arrived(port, payload, &stamp));
 	return stamp;
+}
+
+void
+rig_enter_namespace(void)
+{
+	if (unshare(CLONE_NEWNET) != 0)
+		cr_skip_test("network namespaces need root");
+}
+
+bool
+rig_shell(const char *command)
+{
+	return system(command) == 0;
 }

@@ -31,3 +31,9 @@ bool rig_send(struct port *port, struct route *route, uint64_t cookie);
 
 /* Waits for that payload, and passes over others. */
 struct stamp rig_receive(struct port *port, uint64_t cookie);
+
+/* Moves the test into a network namespace of its own, or skips it. */
+void rig_enter_namespace(void);
+
+/* Runs a shell command there, and says whether it succeeded. */
+bool rig_shell(const char *command);
