@@ -107,7 +107,8 @@ start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool
 	state->link_fd = -1;
 	rc = dpdk_device_configure(device, err);
 	if (rc < 0)
-		return rc;
+		return error_set(err, -rc, "%s; if this process has had %s before, restart it",
+				 err->text, device->link.name);
 	state->link_fd = tie_program_to_process(device->link.index);
 	if (state->link_fd < 0)
 		return error_errno(err, -state->link_fd,
@@ -122,7 +123,11 @@ static void
 release(struct dpdk_device *device)
 {
 	struct xdp_state *state = device->driver_state;
+	struct kernel_link link;
 
+	/* DPDK 22.11 leaks the socket, which stays bound, so a NIC may yet write to its buffers. */
+	if (device->socket_fd >= 0 && kernel_link_read(device->link.index, &link) == 0)
+		device->pool = NULL;
 	if (state != NULL && state->link_fd >= 0)
 		close(state->link_fd);
 	free(state);

@@ -181,12 +181,13 @@ mtu_to_configure(const struct dpdk_device *device)
 static int
 create_pool(struct dpdk_device *device, unsigned int buffers, struct error *err)
 {
+	static unsigned int serial;
 	unsigned int mtu = MAX(mtu_to_configure(device), mtu_needed(device));
 	/* A driver wants room for two tags, the checksum and, in af_packet, the kernel's header. */
 	unsigned int room = RTE_ALIGN_CEIL(mtu + RTE_PKTMBUF_HEADROOM, BUFFER_STEP_BYTES);
 	char name[RTE_MEMPOOL_NAMESIZE];
 
-	snprintf(name, sizeof(name), "sonde%u", device->id);
+	snprintf(name, sizeof(name), "sonde%u", serial++);
 	device->pool = rte_pktmbuf_pool_create(
 		name, buffers + POOL_SPARE, POOL_CACHE, 0,
 		rte_align32pow2(room) + RTE_PKTMBUF_HEADROOM,

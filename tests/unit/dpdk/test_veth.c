@@ -153,16 +153,12 @@ Test(veth, faults_are_named_and_pass)
 
 Test(veth, af_xdp_takes_only_an_interface_of_its_own)
 {
-	struct port_settings xdp = rig_settings("dpdk:net_af_xdp0,iface=far,address=10.9.0.2/24");
 	struct port *port;
-	struct error err;
 
 	lay_cable();
 	rig_expect_refusal(rig_settings("dpdk:net_af_xdp0,iface=near"), EBUSY, "a whole queue");
-	for (int life = 0; life < 2; life++) {
-		/* The kernel takes a moment to free the queue of a closed socket. */
-		RIG_AWAIT(port_open(&xdp, &port, &err) == 0);
-		expect_both_ways_and_close(port, open_up(rig_settings("udp:near")));
-		cr_assert_not(rig_shell("ip link show far | grep -q xdp"));
-	}
+	port = open_up(rig_settings("dpdk:net_af_xdp0,iface=far,address=10.9.0.2/24"));
+	cr_assert(rig_shell("ip link show far | grep -q xdp"));
+	expect_both_ways_and_close(port, open_up(rig_settings("udp:near")));
+	cr_assert_not(rig_shell("ip link show far | grep -q xdp"));
 }
