@@ -32,7 +32,7 @@ port_open(const struct port_settings *settings, struct port **port, struct error
 	case TRANSPORT_DPDK:
 		return dpdk_port_open(settings, port, err);
 	case TRANSPORT_VERBS:
-		return error_set(err, ENOTSUP, "verbs is not built");
+		return verbs_port_open(settings, port, err);
 	case TRANSPORT_UDP:
 		return udp_port_open(settings, port, err);
 	}

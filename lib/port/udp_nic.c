@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "udp_nic.h"
 
-#include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "ethtool_query.h"
+
 static int
-request(const struct udp_interface *interface, int fd, unsigned long call, void *data)
+request(const struct udp_interface *interface, int fd, unsigned long call,
+	struct hwtstamp_config *config)
 {
-	struct ifreq ifr = {.ifr_data = data};
+	struct ifreq ifr = {.ifr_data = (void *)config};
 
 	memcpy(ifr.ifr_name, interface->name, sizeof(ifr.ifr_name));
 	return ioctl(fd, call, &ifr) == 0 ? 0 : -errno;
@@ -20,7 +22,7 @@ read_offer(const struct udp_interface *interface, int fd)
 {
 	struct ethtool_ts_info offer = {.cmd = ETHTOOL_GET_TS_INFO};
 
-	if (request(interface, fd, SIOCETHTOOL, &offer) != 0)
+	if (ethtool_query(fd, interface->name, &offer) != 0)
 		offer = (struct ethtool_ts_info){.phc_index = -1};
 	return offer;
 }
@@ -99,7 +101,7 @@ start(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 		return error_set(err, ENOTSUP,
 				 "%s has no hardware stamps; `sonde doctor` lists the NICs that do",
 				 interface->name);
-	request(interface, fd, SIOCETHTOOL, &driver);
+	ethtool_query(fd, interface->name, &driver);
 	if (strcmp(driver.driver, "ena") == 0)
 		return error_set(err, ENOTSUP,
 				 "ENA's clock allows too few reads to convert its stamps");

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "clock_tie.h"
+#include "port_address.h"
+
+/* One port of an RDMA device, and the identity that Sonde has on it. */
+struct verbs_device {
+	char name[PORT_TEXT_SIZE]; /* "mlx5_0" */
+	uint8_t number;            /* of the port, from 1 */
+	struct ibv_context *context;
+	struct ibv_device_attr_ex abilities;
+	struct ibv_port_attr link; /* as it was when opened */
+	struct ibv_gid_entry gid;
+	uint16_t pkey_index;
+	__be16 pkey;
+};
+
+/* On failure there is nothing to close. */
+int verbs_device_open(const struct port_spec *spec, struct verbs_device *device, struct error *err);
+void verbs_device_close(struct verbs_device *device);
+
+/*
+ * Brings the kind, GID and LID of `address` up to date. Fails if the device has gone, or if the GID
+ * or P_Key is no longer where it was found.
+ */
+int verbs_device_check(const struct verbs_device *device, struct address *address, bool *link_up,
+		       struct error *err);
+
+/* The clock of its completion stamps. Fails, saying why, if it has none that can be trusted. */
+int verbs_device_clock(const struct verbs_device *device, struct foreign_clock *clock,
+		       struct error *err);
+
+/* Whether an address handle's flow label is known to choose the packet's ECMP path. */
+bool verbs_device_has_paths(const struct verbs_device *device);
+
+static inline bool
+verbs_device_is_infiniband(const struct verbs_device *device)
+{
+	return device->link.link_layer != IBV_LINK_LAYER_ETHERNET;
+}
+
+static inline unsigned int
+verbs_device_mtu_bytes(const struct verbs_device *device)
+{
+	return 128U << device->link.active_mtu;
+}

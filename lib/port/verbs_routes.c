@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "verbs_routes.h"
+
+#include <arpa/inet.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define RETRY_NS (250 * NS_PER_MS)
+#define HOP_LIMIT 64
+#define GID_PREFIX_BYTES 8
+
+struct verbs_routes {
+	const struct verbs_device *device;
+	struct ibv_pd *domain;
+	const struct port_spec *spec;
+	unsigned int paths;
+	pthread_t thread;
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct verbs_route *list; /* only the thread removes from it */
+	bool stopping;
+};
+
+static void
+resolve(const struct verbs_routes *routes, struct verbs_route *route)
+{
+	struct ibv_ah_attr way = route->way;
+
+	for (unsigned int path = 0; path < routes->paths; path++) {
+		/* Each label gives its own UDP source port, but 0 would give a random one. */
+		way.grh.flow_label = verbs_device_is_infiniband(routes->device) ? 0 : path + 1;
+		if (route->handles[path] == NULL)
+			route->handles[path] = ibv_create_ah(routes->domain, &way);
+		if (route->handles[path] == NULL)
+			return;
+	}
+	route->ready = true;
+}
+
+/* Frees the closed routes, and returns the unresolved one that has waited longest. */
+static struct verbs_route *
+sweep(struct verbs_routes *routes)
+{
+	struct verbs_route *due = NULL;
+
+	for (struct verbs_route **link = &routes->list, *route; (route = *link) != NULL;) {
+		if (route->closed || routes->stopping) {
+			for (unsigned int i = 0; i < PATHS_MAX && route->handles[i] != NULL; i++)
+				ibv_destroy_ah(route->handles[i]);
+			*link = route->next;
+			free(route);
+			continue;
+		}
+		if (!route->ready && (due == NULL || route->retry_ns < due->retry_ns))
+			due = route;
+		link = &route->next;
+	}
+	return due;
+}
+
+static void *
+run(void *argument)
+{
+	struct verbs_routes *routes = argument;
+	struct verbs_route *due;
+
+	pthread_mutex_lock(&routes->lock);
+	while ((due = sweep(routes)) != NULL || !routes->stopping) {
+		if (due == NULL) {
+			pthread_cond_wait(&routes->changed, &routes->lock);
+		} else if (due->retry_ns > clock_ns(CLOCK_MONOTONIC)) {
+			struct timespec until = ns_timespec(due->retry_ns);
+
+			pthread_cond_clockwait(&routes->changed, &routes->lock, CLOCK_MONOTONIC,
+					       &until);
+		} else {
+			pthread_mutex_unlock(&routes->lock);
+			resolve(routes, due);
+			pthread_mutex_lock(&routes->lock);
+			due->retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
+		}
+	}
+	pthread_mutex_unlock(&routes->lock);
+	return NULL;
+}
+
+struct verbs_routes *
+verbs_routes_create(const struct verbs_device *device, struct ibv_pd *domain,
+		    const struct port_spec *spec, unsigned int paths)
+{
+	struct verbs_routes *routes = malloc(sizeof(*routes));
+	sigset_t all, before;
+
+	if (routes == NULL)
+		return NULL;
+	*routes = (struct verbs_routes){device,
+					domain,
+					spec,
+					paths,
+					.lock = PTHREAD_MUTEX_INITIALIZER,
+					.changed = PTHREAD_COND_INITIALIZER};
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	int code = pthread_create(&routes->thread, NULL, run, routes);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (code == 0)
+		return routes;
+	free(routes);
+	errno = code;
+	return NULL;
+}
+
+static void
+announce(struct verbs_routes *routes, bool *flag)
+{
+	pthread_mutex_lock(&routes->lock);
+	*flag = true;
+	pthread_cond_signal(&routes->changed);
+	pthread_mutex_unlock(&routes->lock);
+}
+
+void
+verbs_routes_destroy(struct verbs_routes *routes)
+{
+	if (routes == NULL)
+		return;
+	announce(routes, &routes->stopping);
+	pthread_join(routes->thread, NULL);
+	free(routes);
+}
+
+static bool
+is_ipv4(const uint8_t gid[16])
+{
+	struct in6_addr ip;
+
+	memcpy(&ip, gid, sizeof(ip));
+	return IN6_IS_ADDR_V4MAPPED(&ip);
+}
+
+static int
+check_reach(const struct verbs_routes *routes, const struct address *peer, struct error *err)
+{
+	bool infiniband = verbs_device_is_infiniband(routes->device);
+	const uint8_t *own = routes->device->gid.gid.raw;
+	const char *name = routes->spec->name;
+
+	if (peer->kind != (infiniband ? ADDRESS_INFINIBAND : ADDRESS_ROCE))
+		return error_set(err, EPROTONOSUPPORT,
+				 "%s can reach only verbs ports on %s; give the rail one transport",
+				 name, infiniband ? "InfiniBand" : "RoCE");
+	if (infiniband && memcmp(own, peer->ip, GID_PREFIX_BYTES) != 0)
+		return error_set(err, ENETUNREACH,
+				 "%s and its peer are in different InfiniBand subnets; give each "
+				 "subnet its own rail",
+				 name);
+	if (is_ipv4(own) != is_ipv4(peer->ip))
+		return error_set(
+			err, EAFNOSUPPORT,
+			"%s and its peer differ in IP version; choose with address=", name);
+	return 0;
+}
+
+int
+verbs_route_open(struct verbs_routes *routes, const struct address *peer,
+		 struct verbs_route **route, struct error *err)
+{
+	const struct verbs_device *device = routes->device;
+	int rc = check_reach(routes, peer, err);
+
+	if (rc != 0)
+		return rc;
+
+	struct verbs_route *made = calloc(1, sizeof(*made));
+
+	if (made == NULL)
+		return error_no_memory(err);
+	made->queue_pair = ntohl(peer->queue_pair);
+	made->queue_key = ntohl(peer->queue_key);
+	made->way = (struct ibv_ah_attr){
+		.grh.sgid_index = device->gid.gid_index,
+		.grh.hop_limit = HOP_LIMIT,
+		.grh.traffic_class = routes->spec->traffic_class,
+		.dlid = ntohs(peer->lid),
+		.sl = routes->spec->service_level,
+		.is_global = !verbs_device_is_infiniband(device) ||
+			     (device->link.flags & IBV_QPF_GRH_REQUIRED),
+		.port_num = device->number,
+	};
+	memcpy(made->way.grh.dgid.raw, peer->ip, sizeof(peer->ip));
+
+	pthread_mutex_lock(&routes->lock);
+	made->next = routes->list;
+	routes->list = made;
+	pthread_cond_signal(&routes->changed);
+	pthread_mutex_unlock(&routes->lock);
+	*route = made;
+	return 0;
+}
+
+void
+verbs_route_close(struct verbs_routes *routes, struct verbs_route *route)
+{
+	announce(routes, &route->closed);
+}

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <criterion/criterion.h>
+
+#include "fake_kernel.h"
+
+#define CHRONY_SLEW (1.0 / 12)
+
+static struct port_pair pair;
+static struct port_settings settings;
+
+static void
+set_up(void)
+{
+	fake_kernel = (struct fake_kernel){
+		.wall = {.ns = 1798000000 * NS_PER_S, .rate_error = -17e-6},
+		.phc = {.ns = 1798000037 * NS_PER_S, .rate_error = 29e-6},
+		.driver = "ice",
+		.best_ioctl = PHC_EXTENDED,
+	};
+	settings = pair_settings(TRANSPORT_UDP, "lo");
+}
+
+static void
+tear_down(void)
+{
+	pair_close(&pair);
+}
+
+TestSuite(udp_faked, .init = set_up, .fini = tear_down);
+
+static struct port_status
+start(enum stamp_source tx, enum stamp_source rx)
+{
+	pair_open(&pair, &settings);
+
+	struct port_status status = pair_settle(&pair, tx, rx);
+
+	cr_assert_gt(true_trips(&pair, 200), 190);
+	return status;
+}
+
+static void
+await_stamps(void)
+{
+	int64_t deadline_ns = fake_spend(0) + 30 * NS_PER_S;
+
+	while (true_trips(&pair, 20) < 20)
+		cr_assert_lt(fake_spend(0), deadline_ns, "stamps never came back");
+}
+
+/* Each change falls between a packet's stamps and their conversion. */
+static void
+survive_steering(struct fake_clock *clock)
+{
+	const struct {
+		int64_t step_ns;
+		double rate_error;
+	} changes[] = {
+		{0, CHRONY_SLEW},
+		{0, -CHRONY_SLEW},
+		{0, 0},
+		{0, 200e-6},
+		{300, 0},
+		{-300, 0},
+		{25000, 0},
+		{-25000, 0},
+		{NS_PER_S, 10e-6},
+		{-3600 * NS_PER_S, 10e-6},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
+		struct trip trip;
+
+		cr_assert(pair_send(&pair, 0, 0, &trip));
+		fake_clock_steer(clock, changes[i].step_ns, changes[i].rate_error);
+		pair_finish(&pair, 0, &trip);
+		expect_truth(&pair, &trip);
+		await_stamps();
+	}
+}
+
+Test(udp_faked, kernel_stamps_stay_true_while_the_wall_clock_is_steered)
+{
+	fake_kernel.driver = NULL;
+	start(STAMP_KERNEL, STAMP_KERNEL);
+	survive_steering(&fake_kernel.wall);
+	cr_expect_gt(port_count(pair.ports[0], PORT_STAMP_ACROSS_STEP), 0);
+}
+
+Test(udp_faked, nic_stamps_stay_true_while_either_clock_is_steered)
+{
+	start(STAMP_NIC, STAMP_NIC);
+	survive_steering(&fake_kernel.wall);
+
+	uint8_t epoch = pair_trip(&pair, 0).rx.nic_epoch;
+
+	fake_clock_steer(&fake_kernel.phc, 37 * NS_PER_S, 29e-6);
+	await_stamps();
+	cr_expect_neq(pair_trip(&pair, 0).rx.nic_epoch, epoch);
+	survive_steering(&fake_kernel.phc);
+}
+
+Test(udp_faked, the_best_ioctl_reads_the_phc)
+{
+	for (enum phc_ioctl best = PHC_BASIC; best <= PHC_PRECISE; best++) {
+		fake_kernel.best_ioctl = best;
+		cr_expect_gt(start(STAMP_NIC, STAMP_NIC).nic_clock_doubt_ns, 0);
+		cr_expect_eq(fake_kernel.last_ioctl, best);
+		pair_close(&pair);
+	}
+}
+
+Test(udp_faked, a_late_completion_stamp_reaches_back_to_before_the_send)
+{
+	fake_kernel.driver = "mlx5_core";
+	fake_kernel.no_software_tx = true;
+	fake_kernel.tx_late_ns = 30 * NS_PER_US;
+	start(STAMP_NIC, STAMP_NIC);
+}
+
+Test(udp_faked, what_ptp4l_has_set_is_only_widened)
+{
+	const struct hwtstamp_config ptp4l = {HWTSTAMP_FLAG_BONDED_PHC_INDEX,
+					      HWTSTAMP_TX_ONESTEP_SYNC,
+					      HWTSTAMP_FILTER_PTP_V2_EVENT};
+
+	fake_kernel.config = ptp4l;
+	start(STAMP_NIC, STAMP_NIC);
+	fake_kernel.config = ptp4l; /* it restarts */
+	pair_settle(&pair, STAMP_NIC, STAMP_NIC);
+	await_stamps();
+	pair_close(&pair);
+	cr_expect_eq(fake_kernel.config.flags, ptp4l.flags);
+	cr_expect_eq(fake_kernel.config.tx_type, ptp4l.tx_type);
+	cr_expect_eq(fake_kernel.config.rx_filter, HWTSTAMP_FILTER_ALL);
+}
+
+Test(udp_faked, without_privilege_it_takes_what_is_switched_on)
+{
+	fake_kernel.unprivileged = true;
+	fake_kernel.config.tx_type = HWTSTAMP_TX_ON;
+
+	struct port_status status = start(STAMP_NIC, STAMP_KERNEL);
+
+	expect_text(status.note, "hwstamp_ctl -i lo");
+}
+
+Test(udp_faked, with_no_transmit_stamps_at_all_it_takes_its_own)
+{
+	fake_kernel.phc_forbidden = fake_kernel.no_software_tx = true;
+
+	struct port_status status = start(STAMP_USER, STAMP_KERNEL);
+
+	expect_text(status.note, "chmod o+r /dev/ptp4000");
+	cr_expect_eq(fake_kernel.config.tx_type, HWTSTAMP_TX_OFF);
+}
+
+Test(udp_faked, stamps_that_stop_are_replaced_openly_and_taken_up_again)
+{
+	start(STAMP_NIC, STAMP_NIC);
+	fake_kernel.no_hardware_rx = true;
+	cr_expect_eq(true_trips(&pair, 4), 0);
+	cr_expect_eq(port_count(pair.ports[0], PORT_RX_STAMP_MISSING), 2);
+
+	struct port_status status = pair_settle(&pair, STAMP_NIC, STAMP_KERNEL);
+
+	expect_text(status.note, "gave none");
+	fake_kernel.no_hardware_rx = false;
+	pair_settle(&pair, STAMP_NIC, STAMP_NIC);
+}
+
+Test(udp_faked, a_demand_for_nic_stamps_is_judged_on_real_packets)
+{
+	struct error err;
+
+	fake_kernel.no_hardware_rx = true;
+	settings.spec.stamps = STAMP_NIC;
+	pair_open(&pair, &settings);
+	cr_expect_eq(pair_await_failure(&pair, &err), -ENOTSUP);
+	expect_text(err.text, "only kernel stamps on receive");
+}
+
+Test(udp_faked, a_failed_send_does_not_shift_later_stamps)
+{
+	struct trip trip;
+
+	start(STAMP_NIC, STAMP_NIC);
+	fake_kernel.sends_to_fail = 4;
+	for (int path = 0; path < 4; path++)
+		cr_expect_not(pair_send(&pair, 0, path, &trip));
+	cr_expect_eq(port_count(pair.ports[0], PORT_TX_REFUSED), 4);
+	cr_expect_gt(true_trips(&pair, 100), 95);
+}
+
+Test(udp_faked, a_single_latch_slows_the_port_down)
+{
+	struct port_status status = start(STAMP_NIC, STAMP_NIC);
+	struct packet_sent sent[PACKET_BURST];
+	struct packet_in packets[PACKET_BURST];
+	int64_t deadline_ns = fake_spend(0) + 30 * NS_PER_S;
+	struct error err;
+	struct trip trip;
+
+	cr_expect_eq(status.stamp_interval_ns, 0);
+	fake_kernel.latch_ns = 300 * NS_PER_US;
+	while (status.stamp_interval_ns < fake_kernel.latch_ns) {
+		cr_assert_lt(fake_spend(status.stamp_interval_ns), deadline_ns);
+		pair_send(&pair, 0, 0, &trip);
+		port_receive(pair.ports[1], packets);
+		for (unsigned int i = port_collect_stamps(pair.ports[0], sent); i-- > 0;)
+			cr_assert_eq(sent[i].stamp.source, STAMP_NIC);
+		cr_assert_eq(port_check(pair.ports[0], &status, &err), 0);
+	}
+}
