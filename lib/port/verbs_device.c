@@ -209,8 +209,8 @@ verbs_device_check(const struct verbs_device *device, struct address *address, b
 	return 0;
 }
 
-static int
-read_clock(void *context, struct clock_bracket *bracket)
+int
+verbs_clock_read(void *context, struct clock_bracket *bracket)
 {
 	struct ibv_values_ex values = {.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
 
@@ -237,7 +237,7 @@ verbs_device_clock(const struct verbs_device *device, struct foreign_clock *cloc
 			"%s has no completion stamps; a udp port gets at least the kernel's",
 			device->name);
 	*clock = (struct foreign_clock){
-		.read = read_clock,
+		.read = verbs_clock_read,
 		.context = device->context,
 		.hz = device->abilities.hca_core_clock * 1000,
 		.mask = device->abilities.completion_timestamp_mask,

@@ -29,6 +29,9 @@ void verbs_device_close(struct verbs_device *device);
 int verbs_device_check(const struct verbs_device *device, struct address *address, bool *link_up,
 		       struct error *err);
 
+/* The reader of a foreign_clock whose context is a struct ibv_context. */
+int verbs_clock_read(void *context, struct clock_bracket *bracket);
+
 /* The clock of its completion stamps. Fails, saying why, if it has none that can be trusted. */
 int verbs_device_clock(const struct verbs_device *device, struct foreign_clock *clock,
 		       struct error *err);

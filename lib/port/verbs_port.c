@@ -175,9 +175,8 @@ start(struct verbs_port *verbs, struct error *err)
 			"%s stamps are demanded, but %s; or accept less with --stamps user",
 			stamp_source_names[settings->spec.stamps], verbs->lack.text);
 	verbs->paths = verbs_device_has_paths(&verbs->device) ? settings->paths : 1;
-	verbs->routes =
-		verbs_routes_create(&verbs->device, verbs->domain, &settings->spec, verbs->paths);
-	return verbs->routes != NULL ? 0 : error_errno(err, errno, "cannot start a thread");
+	return verbs_routes_create(&verbs->device, verbs->domain, &settings->spec, verbs->paths,
+				   &verbs->routes, err);
 }
 
 static int

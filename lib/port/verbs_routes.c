@@ -2,10 +2,10 @@
 #include "verbs_routes.h"
 
 #include <arpa/inet.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "worker_thread.h"
 
 #define RETRY_NS (250 * NS_PER_MS)
 #define HOP_LIMIT 64
@@ -86,31 +86,31 @@ run(void *argument)
 	return NULL;
 }
 
-struct verbs_routes *
+int
 verbs_routes_create(const struct verbs_device *device, struct ibv_pd *domain,
-		    const struct port_spec *spec, unsigned int paths)
+		    const struct port_spec *spec, unsigned int paths, struct verbs_routes **routes,
+		    struct error *err)
 {
-	struct verbs_routes *routes = malloc(sizeof(*routes));
-	sigset_t all, before;
+	struct verbs_routes *made = malloc(sizeof(*made));
 
-	if (routes == NULL)
-		return NULL;
-	*routes = (struct verbs_routes){device,
-					domain,
-					spec,
-					paths,
-					.lock = PTHREAD_MUTEX_INITIALIZER,
-					.changed = PTHREAD_COND_INITIALIZER};
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int code = pthread_create(&routes->thread, NULL, run, routes);
+	if (made == NULL)
+		return error_no_memory(err);
+	*made = (struct verbs_routes){
+		.device = device,
+		.domain = domain,
+		.spec = spec,
+		.paths = paths,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.changed = PTHREAD_COND_INITIALIZER,
+	};
 
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (code == 0)
-		return routes;
-	free(routes);
-	errno = code;
-	return NULL;
+	int rc = worker_thread_start(&made->thread, "verbs-routes", run, made, err);
+
+	if (rc == 0)
+		*routes = made;
+	else
+		free(made);
+	return rc;
 }
 
 static void

@@ -22,9 +22,10 @@ struct verbs_route {
 	struct verbs_route *next;
 };
 
-/* NULL, with errno set, on failure. The arguments must outlive it. */
-struct verbs_routes *verbs_routes_create(const struct verbs_device *device, struct ibv_pd *domain,
-					 const struct port_spec *spec, unsigned int paths);
+/* The device, the domain and the spec must outlive it. */
+int verbs_routes_create(const struct verbs_device *device, struct ibv_pd *domain,
+			const struct port_spec *spec, unsigned int paths,
+			struct verbs_routes **routes, struct error *err);
 void verbs_routes_destroy(struct verbs_routes *routes);
 
 int verbs_route_open(struct verbs_routes *routes, const struct address *peer,
