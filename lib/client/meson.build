@@ -8,7 +8,11 @@ libsonde_exports = meson.current_source_dir() / 'libsonde.map'
 libsonde_settings = {
   'version': '1.0.0',
   'include_directories': include_directories('../base'),
-  'c_args': ['-fno-semantic-interposition', '-fno-plt'],
+  'c_args': [
+    '-fno-semantic-interposition', '-fno-plt', '-falign-functions=64',
+    '-ftls-model=initial-exec', # the default adds a call that costs as much as a conversion
+    '-fno-tree-vectorize', # it would lengthen sonde_now()
+  ],
   'link_args': ['-Wl,--version-script=' + libsonde_exports],
   'link_depends': libsonde_exports,
   'install': true,

@@ -6,9 +6,8 @@
 
 /* Over so few ticks, a straight line gives away under a nanosecond against the widening bounds. */
 #define LONGEST_PIECE (INT64_C(1) << 27)
-/* These keep the arithmetic within 64 bits. */
+/* Keeps the arithmetic within 64 bits. */
 #define LARGEST_STAMP (INT64_C(1) << 62)
-#define LARGEST_RISE_NS (INT64_C(1) << 30)
 /* Covers all the truncations between a model and a result. */
 #define ROUNDING_NS 3
 
@@ -78,11 +77,11 @@ time_at(const struct model *model, const struct stretch *stretch, int64_t stamp)
 }
 
 static bool
-slope_of(int64_t rise_ns, int64_t ticks, int64_t *slope)
+slope_of(int64_t rise_ns, int64_t ticks, uint64_t *slope)
 {
-	if (rise_ns <= -LARGEST_RISE_NS || rise_ns >= LARGEST_RISE_NS)
+	if (rise_ns < 0 || rise_ns >= 2 * ticks)
 		return false;
-	*slope = rise_ns * (INT64_C(1) << PIECE_SLOPE_BITS) / ticks;
+	*slope = (rise_ns << PIECE_SLOPE_BITS) / ticks;
 	return true;
 }
 
@@ -128,8 +127,20 @@ piece_find(const struct segment *segment, enum sonde_clock clock, int64_t namesp
 	stretch.last = MIN(stretch.last, CLAMP(stamp_at(&stretch, model.until_ns) - 1, stamp,
 					       cell + LONGEST_PIECE - 1));
 	if (!draw_lines(&model, &stretch, &found))
-		return SONDE_NO_TIME;
+		return SONDE_NOT_PLACED;
 	found.generation = generation;
 	*piece = found;
 	return state;
+}
+
+size_t
+piece_convert_many(const struct piece *piece, const int64_t *stamps, size_t count,
+		   struct sonde_time *times)
+{
+	struct piece copy = *piece; /* which the results cannot alias, so it stays in registers */
+	size_t done = 0;
+
+	for (; done < count && piece_holds(&copy, stamps[done]); done++)
+		piece_convert_wide(&copy, stamps[done], &times[done]);
+	return done;
 }

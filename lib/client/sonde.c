@@ -197,28 +197,26 @@ convert_afresh(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struc
 }
 
 static inline bool
-is_current(const struct sonde *sonde, const struct piece *piece)
+can_use(const struct sonde *sonde, const struct piece *piece, int64_t stamp)
 {
 	return piece->generation ==
-	       atomic_load_explicit(&sonde->segment->generation, memory_order_relaxed);
-}
-
-static inline int
-convert(struct sonde *sonde, const struct piece *piece, enum sonde_clock clock, int64_t stamp,
-	struct sonde_time *time)
-{
-	if (!is_current(sonde, piece) || !piece_holds(piece, stamp))
-		return convert_afresh(sonde, clock, stamp, time);
-	piece_convert(piece, stamp, time);
-	return 0;
+		       atomic_load_explicit(&sonde->segment->generation, memory_order_relaxed) &&
+	       piece_holds(piece, stamp);
 }
 
 int
 sonde_convert(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struct sonde_time *time)
 {
+	const struct piece *piece;
+
 	if (clock >= CLOCK_KINDS)
 		return convert_afresh(sonde, clock, stamp, time);
-	return convert(sonde, &this_thread.pieces[clock], clock, stamp, time);
+	piece = &this_thread.pieces[clock];
+	__asm__("" : "+r"(piece)); /* or GCC works the thread's address out several times */
+	if (!can_use(sonde, piece, stamp))
+		return convert_afresh(sonde, clock, stamp, time);
+	piece_convert_wide(piece, stamp, time);
+	return 0;
 }
 
 size_t
@@ -228,48 +226,58 @@ sonde_convert_batch(struct sonde *sonde, enum sonde_clock clock, const int64_t *
 	size_t failed = 0;
 
 	for (size_t i = 0; i < count;) {
-		struct piece piece; /* a copy, which can stay in registers */
+		int rc = sonde_convert(sonde, clock, stamps[i], &times[i]);
 
-		if (sonde_convert(sonde, clock, stamps[i], &times[i]) < 0) {
+		i++;
+		if (rc < 0)
 			failed++;
-			i++;
-			continue;
-		}
-		piece = this_thread.pieces[clock];
-		while (++i < count && piece_holds(&piece, stamps[i]))
-			piece_convert(&piece, stamps[i], &times[i]);
+		else
+			i += piece_convert_many(&this_thread.pieces[clock], stamps + i, count - i,
+						times + i);
 	}
 	return count - failed;
 }
 
 /* The timescale before is remembered too, for a thread that reads two daemons in turn. */
-static OUT_OF_LINE void
-change_timescale(struct thread_state *thread, uint64_t timescale_id)
+static void
+keep_from_going_back(struct sonde_time *time)
 {
-	struct last_now other = thread->last_of_other_timescale;
+	struct last_now *last = &this_thread.last, other = this_thread.last_of_other_timescale;
 
-	thread->last_of_other_timescale = thread->last;
-	thread->last = other.timescale_id == timescale_id
-			       ? other
-			       : (struct last_now){timescale_id, INT64_MIN};
+	if (time->timescale_id != last->timescale_id) {
+		this_thread.last_of_other_timescale = *last;
+		*last = other;
+	}
+	if (time->timescale_id == last->timescale_id) {
+		time->cluster_ns = MAX(time->cluster_ns, last->cluster_ns);
+		time->latest_ns = MAX(time->latest_ns, last->cluster_ns);
+	}
+	*last = (struct last_now){time->timescale_id, time->cluster_ns};
+}
+
+static OUT_OF_LINE int
+now_with_care(struct sonde *sonde, int64_t raw_ns, struct sonde_time *time)
+{
+	int rc = sonde_convert(sonde, SONDE_CLOCK_LOCAL, raw_ns, time);
+
+	if (rc == 0)
+		keep_from_going_back(time);
+	return rc;
 }
 
 int
 sonde_now(struct sonde *sonde, struct sonde_time *time)
 {
-	struct thread_state *thread = &this_thread;
-	int rc = convert(sonde, &thread->pieces[SONDE_CLOCK_LOCAL], SONDE_CLOCK_LOCAL,
-			 clock_ns(CLOCK_MONOTONIC_RAW), time);
+	const struct piece *piece = &this_thread.pieces[SONDE_CLOCK_LOCAL];
+	int64_t raw_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	struct sonde_time now;
 
-	if (rc < 0)
-		return rc;
-	if (time->timescale_id != thread->last.timescale_id)
-		change_timescale(thread, time->timescale_id);
-	if (time->cluster_ns < thread->last.cluster_ns) {
-		time->cluster_ns = thread->last.cluster_ns;
-		time->latest_ns = MAX(time->latest_ns, time->cluster_ns);
-	}
-	thread->last.cluster_ns = time->cluster_ns;
+	piece_convert(piece, raw_ns, &now);
+	if (!can_use(sonde, piece, raw_ns) || now.timescale_id != this_thread.last.timescale_id ||
+	    now.cluster_ns < this_thread.last.cluster_ns)
+		return now_with_care(sonde, raw_ns, time);
+	this_thread.last.cluster_ns = now.cluster_ns;
+	*time = now;
 	return 0;
 }
 

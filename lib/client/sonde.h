@@ -53,6 +53,13 @@ struct sonde_advice {
 
 #define SONDE_NAME_SIZE 64
 
+/* Spares the jump through the procedure linkage table, which is a good part of a conversion. */
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 6
+#define SONDE_DIRECT __attribute__((noplt))
+#else
+#define SONDE_DIRECT
+#endif
+
 /* `run_dir` is the daemon's run folder. NULL means $SONDE_DIR, or else /run/sonde. */
 int sonde_open(const char *run_dir, struct sonde **opened);
 
@@ -60,11 +67,11 @@ int sonde_open(const char *run_dir, struct sonde **opened);
 void sonde_close(struct sonde *sonde);
 
 /* cluster_ns never goes back within a thread and timescale. */
-int sonde_now(struct sonde *sonde, struct sonde_time *time);
+SONDE_DIRECT int sonde_now(struct sonde *sonde, struct sonde_time *time);
 
 /* Converts a stamp of the last five minutes. `state` is what it was when the stamp was taken. */
-int sonde_convert(struct sonde *sonde, enum sonde_clock clock, int64_t stamp,
-		  struct sonde_time *time);
+SONDE_DIRECT int sonde_convert(struct sonde *sonde, enum sonde_clock clock, int64_t stamp,
+			       struct sonde_time *time);
 
 /* Fills every one of `times`, and returns how many hold a time. Stamps in order are fastest. */
 size_t sonde_convert_batch(struct sonde *sonde, enum sonde_clock clock, const int64_t *stamps,

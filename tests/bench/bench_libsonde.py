@@ -3,8 +3,8 @@
 
 Another process publishes at the daemon's pace, so the figures include looking the history up again
 after each change. The contenders take turns for 21 rounds, and each figure is the median of the
-rounds' means. Stamps are 1,024 real ones taken 10 us apart and converted in order, with their
-intervals. Scattered stamps jump by 300 ms or more each time, so that every one needs a search.
+rounds' means. Stamps are 32,768 real ones taken 10 us apart. They are converted in order, with
+their intervals, 1,024 to a batch. Scattered stamps jump by 300 ms or more, so each needs a search.
 """
 
 import statistics

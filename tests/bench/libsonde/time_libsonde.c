@@ -8,11 +8,13 @@
 #include "sonde.h"
 
 #define STAMPS 1024
+#define BLOCKS 32
 #define PASSES 400
 #define ROUNDS 21
 
 static struct sonde *sonde;
-static int64_t stamps[SONDE_CLOCK_TSC + 1][STAMPS];
+static int64_t taken[SONDE_CLOCK_TSC + 1][BLOCKS * STAMPS];
+static const int64_t *stamps; /* the block for this pass */
 static struct sonde_time times[STAMPS];
 
 /* Each makes STAMPS calls, and returns 0 if all succeed. */
@@ -54,14 +56,14 @@ convert_singly(enum sonde_clock clock)
 	int rc = 0;
 
 	for (int i = 0; i < STAMPS; i++)
-		rc |= sonde_convert(sonde, clock, stamps[clock][i], &times[i]);
+		rc |= sonde_convert(sonde, clock, stamps[i], &times[i]);
 	return rc;
 }
 
 static int
 convert_batch(enum sonde_clock clock)
 {
-	return sonde_convert_batch(sonde, clock, stamps[clock], STAMPS, times) != STAMPS;
+	return sonde_convert_batch(sonde, clock, stamps, STAMPS, times) != STAMPS;
 }
 
 /* No stamp lies in the same piece of history as the one before. */
@@ -71,21 +73,20 @@ convert_scattered(enum sonde_clock clock)
 	int rc = 0;
 
 	for (int i = 0; i < STAMPS; i++)
-		rc |= sonde_convert(sonde, clock, stamps[clock][i] - i % 4 * 300 * NS_PER_MS,
-				    times);
+		rc |= sonde_convert(sonde, clock, stamps[i] - i % 4 * 300 * NS_PER_MS, times);
 	return rc;
 }
 
 static void
 take_stamps(void)
 {
-	for (int i = 0; i < STAMPS; i++) {
-		while (i > 0 && clock_ns(CLOCK_MONOTONIC_RAW) < stamps[0][i - 1] + 10 * NS_PER_US)
+	for (int i = 0; i < BLOCKS * STAMPS; i++) {
+		while (i > 0 && clock_ns(CLOCK_MONOTONIC_RAW) < taken[0][i - 1] + 10 * NS_PER_US)
 			continue;
-		stamps[SONDE_CLOCK_LOCAL][i] = clock_ns(CLOCK_MONOTONIC_RAW);
-		stamps[SONDE_CLOCK_WALL][i] = clock_ns(CLOCK_REALTIME);
+		taken[SONDE_CLOCK_LOCAL][i] = clock_ns(CLOCK_MONOTONIC_RAW);
+		taken[SONDE_CLOCK_WALL][i] = clock_ns(CLOCK_REALTIME);
 #ifdef __x86_64__
-		stamps[SONDE_CLOCK_TSC][i] = __builtin_ia32_rdtsc();
+		taken[SONDE_CLOCK_TSC][i] = __builtin_ia32_rdtsc();
 #endif
 	}
 }
@@ -118,6 +119,7 @@ main(int argc UNUSED, char **argv)
 		return EXIT_FAILED;
 	usleep(1500000); /* for some history */
 	take_stamps();
+	stamps = taken[SONDE_CLOCK_TSC];
 	has_tsc = convert_batch(SONDE_CLOCK_TSC) == 0;
 
 	for (size_t i = 0; rc == 0 && i < ROUNDS * ARRAY_SIZE(contenders); i++) {
@@ -126,8 +128,10 @@ main(int argc UNUSED, char **argv)
 
 		if (contender->clock == SONDE_CLOCK_TSC && !has_tsc)
 			continue;
-		for (int pass = 0; pass < contender->passes; pass++)
+		for (int pass = 0; pass < contender->passes; pass++) {
+			stamps = &taken[contender->clock][pass % BLOCKS * STAMPS];
 			rc |= contender->run(contender->clock);
+		}
 		printf("%s %f\n", contender->name,
 		       (double)(clock_ns(CLOCK_MONOTONIC_RAW) - start_ns) / STAMPS /
 			       contender->passes);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <math.h>
+#include <string.h>
 
 #include "fixture.h"
 #include "seeded.h"
@@ -46,6 +47,28 @@ Test(convert, bounds_enclose_the_model_and_little_more)
 		    llabs(time.cluster_ns - stamp - model.ns) > 2)
 			cr_assert_fail("trial %d: %d, %ld below, %ld above", trial, rc, below_ns,
 				       above_ns);
+	}
+}
+
+Test(convert, a_batch_equals_single_calls)
+{
+	struct seeded random = seeded_start("batch", 1);
+	int64_t start_ns = raw_now(), stamps[2000];
+	struct sonde_time times[ARRAY_SIZE(stamps)], single;
+
+	for (int i = 0; i < 10; i++) {
+		struct published_time time = random_time(&random, start_ns + i * NS_PER_S);
+
+		publisher_time(publisher, start_ns + i * NS_PER_S, &time);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(stamps); i++)
+		stamps[i] = start_ns + i * 5 * NS_PER_MS + seeded_below(&random, 20 * NS_PER_MS);
+	cr_assert_eq(sonde_convert_batch(reader, SONDE_CLOCK_LOCAL, stamps, 2000, times), 2000);
+	for (size_t i = 0; i < ARRAY_SIZE(stamps); i++) {
+		sonde_convert(reader, SONDE_CLOCK_LOCAL, stamps[i], &single);
+		if (memcmp(&single, &times[i], offsetof(struct sonde_time, state)) != 0 ||
+		    times[i].state != SONDE_IN_SYNC)
+			cr_assert_fail("stamp %zu", i);
 	}
 }
 
