@@ -51,7 +51,7 @@ select_rank(double *values, unsigned count, unsigned rank)
 static double
 scatter_about(const struct curve *curve, const struct point *points, unsigned count)
 {
-	double misses_ns[CURVE_POINTS_MAX];
+	double misses_ns[CURVE_POINTS_MAX] = {0};
 	/* A curve passes through a few points by itself, which hides the scatter of a handful. */
 	double few_points = 1 + 5.0 / MAX(count - 2, 1);
 
