@@ -20,6 +20,10 @@
 /* Fewer midpoints than this cannot show their own scatter. */
 #define LEAST_MIDPOINTS 8
 
+/* Where midpoints scatter by more than this, one floor alone may do that many times better. */
+#define ROUGH_NS 30
+#define CLEAR_FLOOR_RATIO 8
+
 #define RANKINGS_MAX 4
 
 struct candidate {
@@ -160,6 +164,37 @@ fit_midpoints(struct fit *fit, bool try_runs)
 	fit->floor_delay_ns = best.floor_delay_ns;
 }
 
+static struct curve
+fit_one_floor(const struct fit *fit, enum direction direction)
+{
+	struct point points[CURVE_POINTS_MAX];
+
+	for (unsigned i = 0; i < fit->count; i++)
+		points[i] = fit->rankings[i][direction].of[0].point;
+	return curve_fit(points, fit->count, fit->max_bend);
+}
+
+/*
+ * A busy direction may touch its floor only a few times in the whole span. If the other's floor is
+ * clear, that gives the curve, and the busy one's quickest samples say how far to move it.
+ */
+static void
+follow_clear_floor(struct fit *fit)
+{
+	struct curve floors[] = {fit_one_floor(fit, FORWARD), fit_one_floor(fit, BACKWARD)};
+	enum direction busy =
+		floors[FORWARD].scatter_ns > floors[BACKWARD].scatter_ns ? FORWARD : BACKWARD;
+	double rtts_ns[CURVE_POINTS_MAX];
+
+	if (floors[!busy].scatter_ns * CLEAR_FLOOR_RATIO > fit->curve.scatter_ns)
+		return;
+	fit->curve = floors[!busy];
+	for (unsigned i = 0; i < fit->count; i++)
+		rtts_ns[i] = delay_of(&fit->curve, busy, &fit->rankings[i][busy].of[0].point);
+	fit->floor_delay_ns = select_rank(rtts_ns, fit->count, BAD_STAMPS_ALLOWED) / 2;
+	fit->curve.ns += delay_sign(busy) * fit->floor_delay_ns;
+}
+
 /* Which samples are quickest depends on the drift, and the drift on them. */
 static void
 estimate(struct fit *fit, const struct pool *pools)
@@ -173,6 +208,8 @@ estimate(struct fit *fit, const struct pool *pools)
 
 		rank_pools(fit, pools);
 		fit_midpoints(fit, round > 0);
+		if (round > 0 && fit->count >= LEAST_MIDPOINTS && fit->curve.scatter_ns > ROUGH_NS)
+			follow_clear_floor(fit);
 		if (round > 0 &&
 		    fabs(fit->curve.drift_ppb - ranked_ppb) * pool_s < fit->curve.scatter_ns)
 			break;

@@ -193,7 +193,7 @@ Test(edge_accuracy, cadence_8ms)
 
 Test(edge_accuracy, cadence_8ms_loaded)
 {
-	check((struct accuracy){"8 ms, loaded", load, .cadence_ns = 8 * NS_PER_MS});
+	check((struct accuracy){"8 ms, loaded", load, 100, .cadence_ns = 8 * NS_PER_MS});
 }
 
 Test(edge_accuracy, cadence_40ms)
