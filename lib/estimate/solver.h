@@ -11,7 +11,7 @@
  * Turns offsets between pairs of nodes into each node's offset from a reference. Estimates come
  * from a robust least-squares fit, and intervals from shortest paths over the edges' bounds.
  *
- * A solver keeps its memory and its last answer, from which the next solve starts. Nodes and edges
+ * A solver keeps its last answer, from which the next solve starts. Nodes and edges
  * may come and go between solves. Use it from one thread at a time.
  */
 struct solver;

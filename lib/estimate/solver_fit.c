@@ -1,0 +1,338 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "solver_fit.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util.h"
+
+/*
+ * A misfit is an edge's residual over its doubt, and the scale is the misfits' robust deviation.
+ * Cauchy's weights let outliers fade over several passes. A last pass then drops them and gives
+ * all the others their full weight, which wastes nothing on a network without any.
+ */
+#define MEDIAN_TO_DEVIATION 1.4826
+#define CAUCHY_SCALES 2.4
+#define OUTLIER_SCALES 6.0
+/* However well the others agree, an edge is not lopsided for less than about 5% of its delay. */
+#define LEAST_SCALE 0.008
+/* The passes end once no misfit moves by more than this many scales. */
+#define SETTLED_SCALES 0.5
+#define PASSES_MAX 24
+/* Not 0, so that a node with nothing but outliers stays tied to the rest. */
+#define OUTLIER_WEIGHT 1e-4
+
+/* Conjugate gradients stop when the typical node is this near balance, in units of doubt. */
+#define ROUGH_BALANCE 3e-4
+#define FINE_BALANCE 2e-5
+/* Reached only by long rings and chains, which then stay nearer to their start. */
+#define STEPS_MAX 400
+
+struct term {
+	uint32_t src, dst;
+	double weight;
+};
+
+struct observation {
+	uint32_t edge;
+	double value, doubt, misfit;
+};
+
+struct votes {
+	uint32_t agreeing, all;
+};
+
+struct fit {
+	uint32_t node_count;
+	size_t count;
+	struct term *terms;
+	struct observation *observations;
+	double *sorted;
+	struct votes *votes;
+	double *x;
+	double *inverse_degree, *pull, *direction, *product;
+	double scale;
+};
+
+static void
+laplacian_times_direction(const struct fit *fit)
+{
+	memset(fit->product, 0, fit->node_count * sizeof(*fit->product));
+	for (size_t i = 0; i < fit->count; i++) {
+		const struct term *term = &fit->terms[i];
+		double flow =
+			term->weight * (fit->direction[term->dst] - fit->direction[term->src]);
+
+		fit->product[term->dst] += flow;
+		fit->product[term->src] -= flow;
+	}
+}
+
+/* Sets the preconditioner and each node's net pull, and returns the pulls' weighted square. */
+static double
+start_balancing(const struct fit *fit)
+{
+	double imbalance = 0;
+
+	memset(fit->inverse_degree, 0, fit->node_count * sizeof(*fit->inverse_degree));
+	memset(fit->pull, 0, fit->node_count * sizeof(*fit->pull));
+	for (size_t i = 0; i < fit->count; i++) {
+		const struct term *term = &fit->terms[i];
+		double residual =
+			fit->observations[i].value - (fit->x[term->dst] - fit->x[term->src]);
+
+		fit->pull[term->dst] += term->weight * residual;
+		fit->pull[term->src] -= term->weight * residual;
+		fit->inverse_degree[term->dst] += term->weight;
+		fit->inverse_degree[term->src] += term->weight;
+	}
+	for (uint32_t n = 0; n < fit->node_count; n++) {
+		if (fit->inverse_degree[n] > 0)
+			fit->inverse_degree[n] = 1 / fit->inverse_degree[n];
+		fit->direction[n] = fit->pull[n] * fit->inverse_degree[n];
+		imbalance += fit->pull[n] * fit->direction[n];
+	}
+	return imbalance;
+}
+
+/*
+ * Conjugate gradients with Jacobi's preconditioner. The reference floats with the rest: pinning it
+ * would add one very slow mode, in which all other nodes move together.
+ */
+static void
+balance(const struct fit *fit, double tolerance)
+{
+	double imbalance = start_balancing(fit);
+	/* Rounding leaves a part that no step can remove, and chasing that would diverge. */
+	double enough = MAX(tolerance * tolerance * fit->node_count, imbalance * 1e-16);
+
+	for (int step = 0; step < STEPS_MAX && imbalance > enough; step++) {
+		double curvature = 0, next = 0, length, carried;
+
+		laplacian_times_direction(fit);
+		for (uint32_t n = 0; n < fit->node_count; n++)
+			curvature += fit->direction[n] * fit->product[n];
+		if (!(curvature > 0))
+			return;
+		length = imbalance / curvature;
+		for (uint32_t n = 0; n < fit->node_count; n++) {
+			fit->x[n] += length * fit->direction[n];
+			fit->pull[n] -= length * fit->product[n];
+			next += fit->pull[n] * fit->pull[n] * fit->inverse_degree[n];
+		}
+		carried = next / imbalance;
+		for (uint32_t n = 0; n < fit->node_count; n++)
+			fit->direction[n] =
+				fit->pull[n] * fit->inverse_degree[n] + carried * fit->direction[n];
+		imbalance = next;
+	}
+}
+
+/* Hoare's selection. It reorders the values. */
+static double
+upper_median(double *values, size_t count)
+{
+	ptrdiff_t low = 0, high = (ptrdiff_t)count - 1, middle = (ptrdiff_t)count / 2;
+
+	while (low < high) {
+		double pivot = values[middle];
+		ptrdiff_t i = low, j = high;
+
+		while (i <= j) {
+			while (values[i] < pivot)
+				i++;
+			while (values[j] > pivot)
+				j--;
+			if (i <= j) {
+				double kept = values[i];
+
+				values[i++] = values[j];
+				values[j--] = kept;
+			}
+		}
+		if (j < middle)
+			low = i;
+		if (middle < i)
+			high = j;
+	}
+	return values[middle];
+}
+
+static bool
+is_outlier(const struct fit *fit, size_t i)
+{
+	return fabs(fit->observations[i].misfit) > OUTLIER_SCALES * fit->scale;
+}
+
+/* Updates the misfits and their scale, and returns the most that one moved. */
+static double
+measure(struct fit *fit)
+{
+	double moved = 0, median;
+
+	for (size_t i = 0; i < fit->count; i++) {
+		struct observation *seen = &fit->observations[i];
+		double rise = fit->x[fit->terms[i].dst] - fit->x[fit->terms[i].src];
+		double misfit = (seen->value - rise) / seen->doubt;
+
+		moved = MAX(moved, fabs(misfit - seen->misfit));
+		seen->misfit = misfit;
+		fit->sorted[i] = fabs(misfit);
+	}
+	median = upper_median(fit->sorted, fit->count);
+	fit->scale = MAX(MEDIAN_TO_DEVIATION * median, LEAST_SCALE);
+	return moved;
+}
+
+static void
+count_votes(const struct fit *fit)
+{
+	memset(fit->votes, 0, fit->node_count * sizeof(*fit->votes));
+	for (size_t i = 0; i < fit->count; i++) {
+		struct votes *src = &fit->votes[fit->terms[i].src];
+		struct votes *dst = &fit->votes[fit->terms[i].dst];
+		bool agrees = !is_outlier(fit, i);
+
+		src->all++;
+		dst->all++;
+		src->agreeing += agrees;
+		dst->agreeing += agrees;
+	}
+}
+
+static void
+set_weight(const struct fit *fit, size_t i, double share)
+{
+	fit->terms[i].weight = share / (fit->observations[i].doubt * fit->observations[i].doubt);
+}
+
+static double
+cauchy_share(const struct fit *fit, size_t i)
+{
+	double scales = fit->observations[i].misfit / (CAUCHY_SCALES * fit->scale);
+
+	return 1 / (1 + scales * scales);
+}
+
+static bool
+lacks_majority(const struct fit *fit, uint32_t node)
+{
+	return 2 * fit->votes[node].agreeing <= fit->votes[node].all;
+}
+
+/* A node whose old place most of its edges now dispute hears them all afresh. */
+static void
+weigh_by_last_answer(struct fit *fit)
+{
+	measure(fit);
+	count_votes(fit);
+	for (size_t i = 0; i < fit->count; i++) {
+		bool afresh = lacks_majority(fit, fit->terms[i].src) ||
+			      lacks_majority(fit, fit->terms[i].dst);
+
+		set_weight(fit, i, afresh ? 1 : cauchy_share(fit, i));
+	}
+}
+
+static void
+reweigh_until_settled(struct fit *fit)
+{
+	for (int pass = 0; pass < PASSES_MAX; pass++) {
+		double moved;
+
+		balance(fit, ROUGH_BALANCE);
+		moved = measure(fit);
+		if (moved <= SETTLED_SCALES * fit->scale)
+			break;
+		for (size_t i = 0; i < fit->count; i++)
+			set_weight(fit, i, cauchy_share(fit, i));
+	}
+}
+
+/* One against one is no vote: at each end, two other edges must side against an outlier. */
+static void
+drop_outliers(const struct fit *fit, bool *outvoted)
+{
+	count_votes(fit);
+	for (size_t i = 0; i < fit->count; i++) {
+		const struct term *term = &fit->terms[i];
+		bool outlier = is_outlier(fit, i);
+
+		set_weight(fit, i, outlier ? OUTLIER_WEIGHT * cauchy_share(fit, i) : 1);
+		if (outvoted != NULL)
+			outvoted[fit->observations[i].edge] = outlier &&
+							      fit->votes[term->src].agreeing >= 2 &&
+							      fit->votes[term->dst].agreeing >= 2;
+	}
+	balance(fit, FINE_BALANCE);
+}
+
+static void
+gather(struct fit *fit, const struct solver_graph *graph, const struct system *system)
+{
+	for (size_t e = 0; e < graph->problem->edge_count; e++) {
+		const struct solver_edge *edge = &graph->problem->edges[e];
+		const struct difference *difference = &system->differences[e];
+
+		if (!edge_counts(graph, e))
+			continue;
+		fit->terms[fit->count] = (struct term){.src = edge->src, .dst = edge->dst};
+		fit->observations[fit->count] = (struct observation){
+			.edge = e,
+			.value = difference->value,
+			.doubt = difference->doubt,
+			.misfit = INFINITY,
+		};
+		set_weight(fit, fit->count++, 1);
+	}
+}
+
+static void
+run(struct fit *fit, uint32_t reference, bool warm, bool *outvoted)
+{
+	double origin;
+
+	if (warm)
+		weigh_by_last_answer(fit);
+	reweigh_until_settled(fit);
+	drop_outliers(fit, outvoted);
+	origin = fit->x[reference];
+	for (uint32_t n = 0; n < fit->node_count; n++)
+		fit->x[n] -= origin;
+}
+
+int
+system_fit(const struct solver_graph *graph, struct system *system, bool warm, bool *outvoted)
+{
+	size_t edges = graph->problem->edge_count + 1, nodes = graph->problem->node_count;
+	double *vectors = calloc(4 * nodes, sizeof(*vectors));
+	struct fit fit = {
+		.node_count = nodes,
+		.terms = calloc(edges, sizeof(*fit.terms)),
+		.observations = calloc(edges, sizeof(*fit.observations)),
+		.sorted = calloc(edges, sizeof(*fit.sorted)),
+		.votes = calloc(nodes, sizeof(*fit.votes)),
+		.x = system->x,
+	};
+	bool allocated = vectors && fit.terms && fit.observations && fit.sorted && fit.votes;
+
+	if (allocated) {
+		fit.inverse_degree = vectors;
+		fit.pull = vectors + nodes;
+		fit.direction = vectors + 2 * nodes;
+		fit.product = vectors + 3 * nodes;
+		if (!warm)
+			memset(fit.x, 0, nodes * sizeof(*fit.x));
+		gather(&fit, graph, system);
+		if (fit.count > 0)
+			run(&fit, graph->problem->reference, warm, outvoted);
+	}
+	free(vectors);
+	free(fit.terms);
+	free(fit.observations);
+	free(fit.sorted);
+	free(fit.votes);
+	return allocated ? 0 : -ENOMEM;
+}
