@@ -15,7 +15,7 @@
  * since the instants may have rested on them. In the first few, convicting an edge gives the other
  * suspects a new hearing. If the last still finds contradictions, no node gets a figure.
  */
-#define ROUNDS_WITH_APPEAL 6
+#define ROUNDS_WITH_APPEAL 8
 #define ROUNDS_MAX 16
 /* An older answer is no better a start than none. */
 #define WARM_AGE_MAX_NS (30 * NS_PER_S)
@@ -114,15 +114,33 @@ start_warm(struct solve *solve, const struct solver *solver)
 }
 
 static void
-hear_appeals(struct solve *solve)
+hear_appeals(struct solve *solve, const struct system *system)
 {
 	struct solver_graph *graph = &solve->graph;
-	size_t convicted = system_convict(graph, &solve->offsets, &solve->search) +
-			   system_convict(graph, &solve->drifts, &solve->search);
+	size_t convicted = system_convict(graph, system, &solve->search);
 
 	for (size_t e = 0; e < graph->problem->edge_count && convicted > 0; e++)
 		if (graph->states[e] == STATE_SUSPECT)
 			graph->states[e] = STATE_TRUSTED;
+}
+
+/*
+ * A grossly false edge in the tree has its followers' edges carried to a wrong instant, which makes
+ * them slightly false too. So gross errors are judged first, with room for that.
+ */
+static size_t
+reconcile_gross_errors(struct solve *solve)
+{
+	double worst_ns = system_worst_breach(&solve->graph, &solve->offsets);
+	size_t loops;
+
+	if (worst_ns == 0)
+		return 0;
+	edges_allow_for(&solve->graph, 2 * worst_ns, &solve->offsets);
+	loops = system_reconcile(&solve->graph, &solve->offsets, &solve->search);
+	if (loops == 0)
+		edges_carry(&solve->graph, solve->anchors, &solve->offsets, &solve->drifts);
+	return loops;
 }
 
 /* Returns 1 if the trusted edges agree, 0 if it set some aside, or -ENOMEM. */
@@ -130,17 +148,20 @@ static int
 run_round(struct solve *solve, bool warm, bool with_appeal)
 {
 	struct solver_graph *graph = &solve->graph;
-	size_t loops;
+	const struct system *failed = NULL;
 
 	edges_carry(graph, solve->anchors, &solve->offsets, &solve->drifts);
 	if (system_fit(graph, &solve->offsets, warm, solve->outvoted) < 0 ||
 	    system_fit(graph, &solve->drifts, warm, NULL) < 0)
 		return -ENOMEM;
-	loops = system_reconcile(graph, &solve->offsets, &solve->search);
-	loops += system_reconcile(graph, &solve->drifts, &solve->search);
-	if (loops > 0 && with_appeal)
-		hear_appeals(solve);
-	return loops == 0 && system_isolate_steps(graph, &solve->offsets) == 0;
+	if (reconcile_gross_errors(solve) > 0 ||
+	    system_reconcile(graph, &solve->offsets, &solve->search) > 0)
+		failed = &solve->offsets;
+	else if (system_reconcile(graph, &solve->drifts, &solve->search) > 0)
+		failed = &solve->drifts;
+	if (failed != NULL && with_appeal)
+		hear_appeals(solve, failed);
+	return failed == NULL && system_isolate_steps(graph, &solve->offsets) == 0;
 }
 
 static int

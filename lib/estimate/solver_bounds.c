@@ -36,6 +36,18 @@ breached(const struct solver_graph *graph, const struct system *system, uint32_t
 	return breach->excess > TOLERANCE;
 }
 
+double
+system_worst_breach(const struct solver_graph *graph, const struct system *system)
+{
+	struct breach breach;
+	double worst = 0;
+
+	for (size_t e = 0; e < graph->problem->edge_count; e++)
+		if (edge_counts(graph, e) && breached(graph, system, e, &breach))
+			worst = MAX(worst, breach.excess);
+	return worst;
+}
+
 /* Searches from the started node, up to `limit`. Returns whether it came to `target`. */
 static bool
 spread(const struct solver_graph *graph, const struct system *system, bool outward, double limit,

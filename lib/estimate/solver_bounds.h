@@ -10,6 +10,9 @@
  * Dijkstra's search finds the shortest paths. The fit nearly always gives such an x at once.
  */
 
+/* The most by which x lies outside the bounds of an edge that counts, or 0. */
+double system_worst_breach(const struct solver_graph *graph, const struct system *system);
+
 /*
  * Moves x within the bounds of all trusted edges. Where a loop makes that impossible, all its edges
  * become suspects, so what remains is true whichever of them is wrong. Returns how many loops.

@@ -146,3 +146,15 @@ edges_carry(const struct solver_graph *graph, const struct anchor *anchors, stru
 		};
 	}
 }
+
+void
+edges_allow_for(const struct solver_graph *graph, double error_ns, struct system *offsets)
+{
+	for (size_t e = 0; e < graph->problem->edge_count; e++) {
+		const struct offset *offset = &graph->problem->edges[e].offset;
+		double drift_ppb = MAX(fabs(offset->drift_lo_ppb), fabs(offset->drift_hi_ppb));
+
+		offsets->differences[e].lo -= error_ns * drift_ppb * 1e-9;
+		offsets->differences[e].hi += error_ns * drift_ppb * 1e-9;
+	}
+}

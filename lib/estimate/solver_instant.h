@@ -40,5 +40,8 @@ void anchors_find(struct solver_graph *graph, struct search *search, struct anch
 void edges_carry(const struct solver_graph *graph, const struct anchor *anchors,
 		 struct system *offsets, struct system *drifts);
 
+/* Widens the carried offsets to hold even if the tree's readings are wrong by `error_ns`. */
+void edges_allow_for(const struct solver_graph *graph, double error_ns, struct system *offsets);
+
 /* a - b, exact if the result is below 2^53. */
 double exact_difference(int64_t a, int64_t b);
