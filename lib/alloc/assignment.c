@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Successive shortest paths: each new channel takes the cheapest way from its GPU to a NIC with
+ * room, which may move channels of other GPUs along the way. Potentials keep the arcs' costs from
+ * going negative, so Dijkstra's search applies and can stop at the sink.
+ */
+#include "assignment.h"
+
+#include <assert.h>
+
+#include "topology.h"
+
+#define VERTICES_MAX (TOPOLOGY_GPUS_MAX + TOPOLOGY_NICS_MAX + 1)
+#define UNREACHED ((assignment_cost)1 << 126)
+
+/* The vertices are the sink, the GPUs and then the NICs. The sink comes first to win ties. */
+#define SINK 0
+#define FIRST_GPU 1
+
+struct search {
+	struct assignment *problem;
+	size_t first_nic, vertex_count;
+	assignment_cost potential[VERTICES_MAX];
+	assignment_cost distance[VERTICES_MAX];
+	size_t previous[VERTICES_MAX];
+	bool settled[VERTICES_MAX];
+};
+
+static struct assignment_pair *
+pair_of(const struct search *search, size_t gpu, size_t nic)
+{
+	const struct assignment *problem = search->problem;
+
+	return &problem->pairs[(gpu - FIRST_GPU) * problem->nic_count + nic - search->first_nic];
+}
+
+static void
+relax(struct search *search, size_t from, size_t to, assignment_cost cost)
+{
+	assignment_cost distance =
+		search->distance[from] + cost + search->potential[from] - search->potential[to];
+
+	if (distance < search->distance[to]) {
+		search->distance[to] = distance;
+		search->previous[to] = from;
+	}
+}
+
+static void
+leave_gpu(struct search *search, size_t gpu)
+{
+	for (size_t nic = search->first_nic; nic < search->vertex_count; nic++) {
+		const struct assignment_pair *pair = pair_of(search, gpu, nic);
+
+		if (pair->allowed)
+			relax(search, gpu, nic,
+			      pair->cost + pair->channels * search->problem->pair_step);
+	}
+}
+
+static void
+leave_nic(struct search *search, size_t nic)
+{
+	const struct assignment *problem = search->problem;
+	const struct assignment_nic *load = &problem->nics[nic - search->first_nic];
+
+	if (load->channels < load->room)
+		relax(search, nic, SINK, load->cost + load->channels * problem->nic_step);
+	for (size_t gpu = FIRST_GPU; gpu < search->first_nic; gpu++) {
+		const struct assignment_pair *pair = pair_of(search, gpu, nic);
+
+		if (pair->channels > 0)
+			relax(search, nic, gpu,
+			      -(pair->cost + (pair->channels - 1) * problem->pair_step));
+	}
+}
+
+static bool
+find_path(struct search *search, size_t gpu)
+{
+	for (size_t v = 0; v < search->vertex_count; v++) {
+		search->distance[v] = v == gpu ? 0 : UNREACHED;
+		search->settled[v] = false;
+	}
+	for (size_t nearest = gpu; nearest != SINK;) {
+		search->settled[nearest] = true;
+		if (nearest < search->first_nic)
+			leave_gpu(search, nearest);
+		else
+			leave_nic(search, nearest);
+		nearest = SINK;
+		for (size_t v = FIRST_GPU; v < search->vertex_count; v++)
+			if (!search->settled[v] && search->distance[v] < search->distance[nearest])
+				nearest = v;
+	}
+	return search->distance[SINK] < UNREACHED;
+}
+
+static void
+take_path(struct search *search, size_t gpu)
+{
+	size_t last_nic = search->previous[SINK];
+
+	search->problem->nics[last_nic - search->first_nic].channels++;
+	for (size_t to = last_nic; to != gpu; to = search->previous[to]) {
+		if (to >= search->first_nic)
+			pair_of(search, search->previous[to], to)->channels++;
+		else
+			pair_of(search, to, search->previous[to])->channels--;
+	}
+	for (size_t v = FIRST_GPU; v < search->vertex_count; v++)
+		if (search->settled[v])
+			search->potential[v] += search->distance[v] - search->distance[SINK];
+}
+
+/* A search that fails has settled a set of GPUs that fill all their NICs by themselves. */
+static void
+mark_shortage(const struct search *search)
+{
+	for (size_t gpu = FIRST_GPU; gpu < search->first_nic; gpu++)
+		search->problem->short_gpus |= (uint64_t)search->settled[gpu] << (gpu - FIRST_GPU);
+}
+
+bool
+assignment_solve(struct assignment *problem)
+{
+	struct search search = {
+		.problem = problem,
+		.first_nic = FIRST_GPU + problem->gpu_count,
+		.vertex_count = FIRST_GPU + problem->gpu_count + problem->nic_count,
+	};
+
+	assert(problem->gpu_count <= TOPOLOGY_GPUS_MAX && problem->nic_count <= TOPOLOGY_NICS_MAX);
+	for (int channel = 0; channel < problem->channels_per_gpu; channel++) {
+		for (size_t gpu = FIRST_GPU; gpu < search.first_nic; gpu++) {
+			if (!find_path(&search, gpu)) {
+				mark_shortage(&search);
+				return false;
+			}
+			take_path(&search, gpu);
+		}
+	}
+	return true;
+}

@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lease_store.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "lease_file.h"
+#include "log.h"
+#include "worker_thread.h"
+
+/*
+ * A written change survives the daemon. Only the loss of the host, and so of its jobs, needs the
+ * sync as well, so that waits for a lull and replies do not wait for it.
+ */
+#define SYNC_DELAY_NS NS_PER_S
+
+struct lease_store {
+	struct lease_file file; /* the writer's */
+	pthread_t writer;
+	int wakeup_fd;
+
+	pthread_mutex_t lock; /* never held across I/O; guards the rest */
+	pthread_cond_t has_work;
+	json_t *queued; /* the latest record of each id */
+	uint64_t serial;
+	struct store_progress progress;
+	bool closing;
+};
+
+static void
+write_queued(struct lease_store *store)
+{
+	bool was_failing = store->progress.written < store->progress.tried;
+	json_t *records = store->queued;
+	uint64_t serial = store->serial;
+	struct error err;
+	int rc;
+
+	store->queued = json_object();
+	pthread_mutex_unlock(&store->lock);
+	rc = lease_file_write(&store->file, records, &err);
+	json_decref(records);
+	if (rc < 0 && !was_failing)
+		log_warning("%s; until that is mended, a restart will lose changes to leases",
+			    err.text);
+	pthread_mutex_lock(&store->lock);
+	store->progress.tried = serial;
+	if (rc == 0)
+		store->progress.written = serial;
+	pthread_mutex_unlock(&store->lock);
+	eventfd_write(store->wakeup_fd, 1);
+	pthread_mutex_lock(&store->lock);
+}
+
+/* Syncs the file or, if writing has failed, tries again. Returns whether all is on the disk. */
+static bool
+settle(struct lease_store *store)
+{
+	if (store->progress.written < store->progress.tried) {
+		write_queued(store);
+		return store->progress.written == store->progress.tried;
+	}
+	pthread_mutex_unlock(&store->lock);
+	fdatasync(store->file.fd);
+	pthread_mutex_lock(&store->lock);
+	return true;
+}
+
+static void *
+run_writer(void *context)
+{
+	struct lease_store *store = context;
+	int64_t settle_ns = TIME_NEVER;
+
+	pthread_mutex_lock(&store->lock);
+	for (;;) {
+		int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+		struct timespec deadline = ns_timespec(settle_ns);
+
+		if (store->progress.tried < store->serial) {
+			write_queued(store);
+			settle_ns = now_ns + SYNC_DELAY_NS;
+		} else if (store->closing) {
+			break;
+		} else if (now_ns >= settle_ns) {
+			settle_ns = settle(store) ? TIME_NEVER : now_ns + SYNC_DELAY_NS;
+		} else {
+			pthread_cond_clockwait(&store->has_work, &store->lock, CLOCK_MONOTONIC,
+					       &deadline);
+		}
+	}
+	if (settle_ns != TIME_NEVER)
+		settle(store);
+	pthread_mutex_unlock(&store->lock);
+	return NULL;
+}
+
+static void
+store_free(struct lease_store *store)
+{
+	if (store->wakeup_fd >= 0)
+		close(store->wakeup_fd);
+	lease_file_close(&store->file);
+	json_decref(store->queued);
+	free(store);
+}
+
+static int
+start_writer(struct lease_store *store, struct error *err)
+{
+	store->queued = json_object();
+	store->wakeup_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	if (store->wakeup_fd < 0)
+		return error_errno(err, errno, "cannot start the writer of %s", store->file.path);
+	return worker_thread_start(&store->writer, "sonde-leases", run_writer, store, err);
+}
+
+int
+lease_store_open(const char *folder, struct leases *leases, struct store_time time,
+		 struct lease_store **opened, struct error *err)
+{
+	struct lease_store *store = malloc(sizeof(*store));
+	int rc;
+
+	if (store == NULL)
+		return error_no_memory(err);
+	*store = (struct lease_store){.wakeup_fd = -1,
+				      .lock = PTHREAD_MUTEX_INITIALIZER,
+				      .has_work = PTHREAD_COND_INITIALIZER};
+	rc = lease_file_open(&store->file, folder, leases, time, err);
+	if (rc == 0)
+		rc = start_writer(store, err);
+	if (rc < 0)
+		store_free(store);
+	else
+		*opened = store;
+	return rc;
+}
+
+void
+lease_store_close(struct lease_store *store)
+{
+	if (store == NULL)
+		return;
+	pthread_mutex_lock(&store->lock);
+	store->closing = true;
+	pthread_mutex_unlock(&store->lock);
+	pthread_cond_signal(&store->has_work);
+	pthread_join(store->writer, NULL);
+	store_free(store);
+}
+
+uint64_t
+lease_store_put(struct lease_store *store, const struct lease *lease, enum lease_event event,
+		struct store_time time)
+{
+	json_t *record = lease_file_record(lease, event, time);
+	uint64_t serial;
+
+	pthread_mutex_lock(&store->lock);
+	json_object_set_new(store->queued, lease->id, record);
+	serial = ++store->serial;
+	pthread_mutex_unlock(&store->lock);
+	pthread_cond_signal(&store->has_work);
+	return serial;
+}
+
+bool
+lease_store_is_behind(struct lease_store *store)
+{
+	pthread_mutex_lock(&store->lock);
+
+	bool is_behind = json_object_size(store->queued) >= 2 * LEASES_MAX;
+
+	pthread_mutex_unlock(&store->lock);
+	return is_behind;
+}
+
+int
+lease_store_fd(const struct lease_store *store)
+{
+	return store->wakeup_fd;
+}
+
+struct store_progress
+lease_store_progress(struct lease_store *store)
+{
+	struct store_progress progress;
+	eventfd_t count;
+
+	eventfd_read(store->wakeup_fd, &count);
+	pthread_mutex_lock(&store->lock);
+	progress = store->progress;
+	pthread_mutex_unlock(&store->lock);
+	return progress;
+}

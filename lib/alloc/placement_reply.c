@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "placement.h"
+#include "request.h"
+
+static json_t *
+text_or_null(const char *text)
+{
+	return text[0] != '\0' ? json_string(text) : json_null();
+}
+
+static json_t *
+numa_or_null(const struct topology_device *device)
+{
+	return topology_numa(device) >= 0 ? json_integer(topology_numa(device)) : json_null();
+}
+
+static json_t *
+describe_gpu(const struct topology *topology, size_t index)
+{
+	const struct topology_device *gpu = topology->gpus[index];
+
+	return json_pack("{sI ss so so}", "index", (json_int_t)index, "pci", gpu->pci, "numa",
+			 numa_or_null(gpu), "cpus", text_or_null(gpu->cpus));
+}
+
+static json_t *
+describe_nic(const struct topology_device *nic)
+{
+	return json_pack("{ss so so so}", "nic", nic->name, "pci", text_or_null(nic->pci), "netdev",
+			 text_or_null(nic->netdev), "rdma", text_or_null(nic->rdma));
+}
+
+static json_t *
+describe_pair(const struct topology_device *gpu, const struct topology_device *nic)
+{
+	return json_pack("{ss so ss}", "nic", nic->name, "pci", text_or_null(nic->pci), "distance",
+			 distance_names[topology_distance(gpu, nic)]);
+}
+
+/* The NICs that a GPU uses, nearest first, with its channels on each. */
+static size_t
+nics_of_gpu(const struct placement *placement, size_t row, const struct topology_device **nics,
+	    int *channels)
+{
+	const struct topology *topology = placement->topology;
+	const struct assignment_pair *pairs = placement_row(placement, row);
+	size_t count = 0;
+
+	for (enum distance distance = DISTANCE_PIX; distance <= DISTANCE_SYS; distance++) {
+		for (size_t n = 0; n < topology->nic_count; n++) {
+			if (pairs[n].channels > 0 &&
+			    topology_distance(placement_gpu(placement, row), topology->nics[n]) ==
+				    distance) {
+				nics[count] = topology->nics[n];
+				channels[count++] = pairs[n].channels;
+			}
+		}
+	}
+	return count;
+}
+
+static json_t *
+gpu_entry(const struct placement *placement, size_t row)
+{
+	const struct topology_device *gpu = placement_gpu(placement, row), *nics[TOPOLOGY_NICS_MAX];
+	int counts[TOPOLOGY_NICS_MAX];
+	size_t nic_count = nics_of_gpu(placement, row, nics, counts);
+	json_t *entry = describe_gpu(placement->topology, placement->gpu_indexes[row]);
+	json_t *channels = json_array(), *env = job_environment(nics, nic_count);
+
+	/* In turns, so that a job that opens fewer channels still spreads them. */
+	for (size_t i = 0; i < nic_count; i++)
+		json_array_append_new(channels, describe_pair(gpu, nics[i]));
+	for (int turn = 1; turn < placement->demand->channels; turn++)
+		for (size_t i = 0; i < nic_count; i++)
+			if (turn < counts[i])
+				json_array_append(channels, json_array_get(channels, i));
+	if (gpu->cpus[0] != '\0')
+		json_object_set_new(env, "SONDE_CPUS", json_string(gpu->cpus));
+	json_object_set_new(entry, "channels", channels);
+	json_object_set_new(entry, "env", env);
+	return entry;
+}
+
+json_t *
+placement_reply(const struct placement *placement)
+{
+	const struct topology *topology = placement->topology;
+	const struct topology_device *used[TOPOLOGY_NICS_MAX];
+	json_t *gpus = json_array(), *nics = json_array(), *reasons = placement_reasons(placement);
+	size_t used_count = 0;
+
+	for (size_t row = 0; row < placement->assignment.gpu_count; row++)
+		json_array_append_new(gpus, gpu_entry(placement, row));
+	for (size_t n = 0; n < topology->nic_count; n++) {
+		int channels = placement->assignment.nics[n].channels;
+
+		if (channels == 0)
+			continue;
+
+		json_t *entry = describe_nic(topology->nics[n]);
+
+		json_object_set_new(entry, "channels", json_integer(channels));
+		json_array_append_new(nics, entry);
+		used[used_count++] = topology->nics[n];
+	}
+	job_environment_explain(used, used_count, reasons);
+	return json_pack("{ss sn so so so so}", "status", "success", "lease", "env",
+			 job_environment(used, used_count), "gpus", gpus, "nics", nics, "reasons",
+			 reasons);
+}
+
+static json_t *
+nic_with_role(const struct topology_device *nic)
+{
+	json_t *entry = describe_nic(nic);
+
+	json_object_update_new(entry,
+			       json_pack("{so so? sb ss?}", "numa", numa_or_null(nic), "speed_gbps",
+					 nic->gbps > 0 ? json_real(nic->gbps) : NULL, "fabric",
+					 nic->role == ROLE_FABRIC_NIC, "reason", nic->role_reason));
+	return entry;
+}
+
+json_t *
+describe_topology(const struct topology *topology)
+{
+	json_t *gpus = json_array(), *nics = json_array();
+
+	for (size_t g = 0; g < topology->gpu_count; g++) {
+		json_t *entry = describe_gpu(topology, g), *distances = json_array();
+
+		for (size_t n = 0; n < topology->nic_count; n++)
+			json_array_append_new(distances,
+					      describe_pair(topology->gpus[g], topology->nics[n]));
+		json_object_set_new(entry, "nics", distances);
+		json_array_append_new(gpus, entry);
+	}
+	for (size_t i = 0; i < topology->device_count; i++)
+		if (topology->devices[i].role >= ROLE_FABRIC_NIC)
+			json_array_append_new(nics, nic_with_role(&topology->devices[i]));
+	return json_pack("{ss so so}", "status", "success", "gpus", gpus, "nics", nics);
+}

@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Every file goes through expat, which knows encodings and comments and gives an error's line.
+ * hwloc's own parser does not, so it is handed the same tags again in the plainest form.
+ */
+#include <expat.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "topology_source.h"
+
+#define FILE_MIB_MAX 16
+#define NESTING_MAX 64
+#define CHUNK_BYTES 65536
+
+struct file_reader {
+	XML_Parser parser;
+	struct error *err;
+	int rc;
+	int nesting;
+	struct device_list *hwloc, *nccl_list;
+	struct nccl_reader nccl; /* has a list if this is NCCL's format */
+	FILE *plain;             /* else receives the tags for hwloc */
+};
+
+static void
+write_escaped(FILE *out, const char *text, size_t length)
+{
+	for (size_t i = 0; i < length; i++) {
+		static const char special[] = "<>&\"";
+		static const char *const entities[] = {"&lt;", "&gt;", "&amp;", "&quot;"};
+		const char *found = memchr(special, text[i], sizeof(special) - 1);
+
+		if (found != NULL)
+			fputs(entities[found - special], out);
+		else
+			fputc(text[i], out);
+	}
+}
+
+static void
+write_tag(FILE *out, const char *tag, const char **attributes)
+{
+	fprintf(out, "<%s", tag);
+	for (; attributes[0] != NULL; attributes += 2) {
+		fprintf(out, " %s=\"", attributes[0]);
+		write_escaped(out, attributes[1], strlen(attributes[1]));
+		fputc('"', out);
+	}
+	fputc('>', out);
+}
+
+static int
+choose_format(struct file_reader *reader, const char *root)
+{
+	bool is_nccl = strcmp(root, "system") == 0;
+
+	if (!is_nccl && strcmp(root, "topology") != 0)
+		return error_set(
+			reader->err, EINVAL,
+			"it starts with <%.40s>, where hwloc XML has <topology> and NCCL XML "
+			"has <system>",
+			root);
+	if ((is_nccl ? reader->nccl_list : reader->hwloc)->filled)
+		return error_set(reader->err, EINVAL,
+				 "it is a second %s file; give at most one of each format",
+				 is_nccl ? "NCCL" : "hwloc");
+	if (is_nccl) {
+		reader->nccl.list = reader->nccl_list;
+		reader->nccl.list->filled = true;
+	}
+	return 0;
+}
+
+static void
+stop_on_failure(struct file_reader *reader, int rc)
+{
+	reader->rc = rc;
+	if (rc < 0)
+		XML_StopParser(reader->parser, XML_FALSE);
+}
+
+static void
+on_open(void *context, const char *tag, const char **attributes)
+{
+	struct file_reader *reader = context;
+	int rc = reader->nesting++ == 0 ? choose_format(reader, tag) : 0;
+
+	if (reader->nesting > NESTING_MAX)
+		rc = error_set(reader->err, EINVAL, "tags are nested over %d deep", NESTING_MAX);
+	if (rc == 0 && reader->nccl.list != NULL)
+		rc = nccl_reader_open_tag(&reader->nccl, tag, attributes, reader->err);
+	else if (rc == 0)
+		write_tag(reader->plain, tag, attributes);
+	stop_on_failure(reader, rc);
+}
+
+static void
+on_close(void *context, const char *tag)
+{
+	struct file_reader *reader = context;
+
+	reader->nesting--;
+	/* An empty tag is closed even after the parser has been stopped. */
+	if (reader->rc < 0)
+		return;
+	if (reader->nccl.list != NULL)
+		stop_on_failure(reader, nccl_reader_close_tag(&reader->nccl, tag, reader->err));
+	else
+		fprintf(reader->plain, "</%s>", tag);
+}
+
+static void
+on_text(void *context, const char *text, int length)
+{
+	struct file_reader *reader = context;
+
+	write_escaped(reader->plain, text, length);
+}
+
+static int
+parse(struct file_reader *reader, const char *path, FILE *file)
+{
+	struct error *err = reader->err;
+	char chunk[CHUNK_BYTES];
+	size_t total = 0;
+
+	XML_SetUserData(reader->parser, reader);
+	XML_SetElementHandler(reader->parser, on_open, on_close);
+	XML_SetCharacterDataHandler(reader->parser, on_text);
+	while (!feof(file)) {
+		size_t length = fread(chunk, 1, sizeof(chunk), file);
+
+		total += length;
+		if (ferror(file))
+			return error_set(err, EINVAL, "cannot read %s: %s", path, strerror(errno));
+		if (total > (size_t)FILE_MIB_MAX << 20)
+			return error_set(err, EINVAL, "%s is over %d MiB: no host's topology is",
+					 path, FILE_MIB_MAX);
+		if (XML_Parse(reader->parser, chunk, (int)length, feof(file)) == XML_STATUS_OK)
+			continue;
+		if (reader->rc == 0)
+			reader->rc =
+				error_set(err, EINVAL,
+					  "%s; give whole XML, from lstopo or NCCL_TOPO_DUMP_FILE",
+					  XML_ErrorString(XML_GetErrorCode(reader->parser)));
+		return error_set(err, -reader->rc, "%s:%lu: %s", path,
+				 XML_GetCurrentLineNumber(reader->parser), err->text);
+	}
+	return 0;
+}
+
+int
+topology_read_file(const char *path, struct device_list *hwloc, struct device_list *nccl,
+		   struct error *err)
+{
+	FILE *file = fopen(path, "re");
+	char *plain = NULL;
+	size_t plain_bytes;
+
+	if (file == NULL)
+		return error_set(err, EINVAL, "cannot open the topology %s: %s", path,
+				 strerror(errno));
+
+	struct file_reader reader = {
+		.parser = XML_ParserCreate(NULL),
+		.plain = open_memstream(&plain, &plain_bytes),
+		.err = err,
+		.hwloc = hwloc,
+		.nccl_list = nccl,
+	};
+	int rc = reader.parser != NULL && reader.plain != NULL ? parse(&reader, path, file)
+							       : error_no_memory(err);
+
+	if (reader.plain != NULL && fclose(reader.plain) != 0)
+		rc = error_no_memory(err);
+	if (rc == 0 && reader.nccl.list == NULL &&
+	    (rc = topology_read_hwloc(plain, hwloc, err)) < 0)
+		error_set(err, -rc, "%s: %s", path, err->text);
+	free(plain);
+	XML_ParserFree(reader.parser);
+	fclose(file);
+	return rc;
+}

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Rates are taken between reads at which the count moved, so a count that is updated once a second
+ * shows no spikes. Nobody knows just when an update happened, which makes short spans noisy. So the
+ * estimate is a long average, which starts afresh whenever all the latest short spans disagree with
+ * it by more than their noise: it is steady under a steady load, and quick to follow a change.
+ */
+#include "counter_rate.h"
+
+#include <math.h>
+
+#include "nanotime.h"
+
+/* Many drivers update their statistics once a second; till then, silence does not mean idle. */
+#define FIRST_SILENCE_NS (1250 * NS_PER_MS)
+#define MISSES_FORGIVEN_NS (50 * NS_PER_MS)
+#define STALE_NS NS_PER_S
+#define IDLE_AFTER_UPDATES 2.5
+#define LEAP_FACTOR 4
+#define AVERAGE_SMOOTHINGS 8
+#define AVERAGE_UPDATES_MIN 4
+
+static size_t
+points_held(const struct counter_rate *rate)
+{
+	return MIN(rate->point_count, COUNTER_RATE_POINTS);
+}
+
+/* Age 0 is the newest. */
+static const struct rate_point *
+point_at(const struct counter_rate *rate, size_t age)
+{
+	return &rate->points[(rate->point_count - 1 - age) % COUNTER_RATE_POINTS];
+}
+
+static double
+per_second(uint64_t amount, int64_t span_ns)
+{
+	return (double)amount * NS_PER_S / (double)MAX(span_ns, 1);
+}
+
+/* The newest point that is at least `span_ns` older than that of `age`, or points_held(). */
+static size_t
+reach_back(const struct counter_rate *rate, size_t age, int64_t span_ns)
+{
+	int64_t end_ns = point_at(rate, age)->t_ns;
+
+	for (age++; age < points_held(rate) && end_ns - point_at(rate, age)->t_ns < span_ns;)
+		age++;
+	return age;
+}
+
+static int64_t
+gap_ns(const struct counter_rate *rate, size_t age)
+{
+	return age + 1 < points_held(rate)
+		       ? point_at(rate, age)->t_ns - point_at(rate, age + 1)->t_ns
+		       : 0;
+}
+
+static double
+rate_between(const struct counter_rate *rate, size_t end_age, size_t start_age, int64_t added_ns)
+{
+	const struct rate_point *end = point_at(rate, end_age), *start = point_at(rate, start_age);
+
+	return per_second(end->total - start->total, end->t_ns - start->t_ns + added_ns);
+}
+
+/*
+ * How far updates evidently fall from reads. They make one interval stand out from both of its
+ * neighbours, which a change of load does not.
+ */
+static int64_t
+jitter_ns(const struct counter_rate *rate, size_t oldest_age)
+{
+	double most_ns = 0;
+
+	for (size_t age = 1; age + 2 <= oldest_age; age++) {
+		double after = rate_between(rate, age - 1, age, 0);
+		double own = rate_between(rate, age, age + 1, 0);
+		double before = rate_between(rate, age + 1, age + 2, 0);
+		double spike = MAX(own - MAX(before, after), MIN(before, after) - own);
+
+		most_ns = fmax(most_ns, spike / MAX(before, after) * (double)gap_ns(rate, age));
+	}
+	return (int64_t)MIN(most_ns, (double)rate->read_interval_ns);
+}
+
+static void
+estimate(struct counter_rate *rate)
+{
+	/* The spans are shorter than the stretch that holds their ends: one bad read spares one. */
+	int64_t span_ns = rate->smoothing_ns * 5 / 12;
+	size_t ends = reach_back(rate, 0, rate->smoothing_ns - span_ns);
+	size_t oldest = MAX(reach_back(rate, 0, AVERAGE_SMOOTHINGS * rate->smoothing_ns),
+			    AVERAGE_UPDATES_MIN);
+	double least = INFINITY, most = 0, average;
+
+	if (reach_back(rate, ends - 1, span_ns) == points_held(rate))
+		return;
+	oldest = MIN(oldest, points_held(rate) - 1);
+
+	int64_t jitter = jitter_ns(rate, oldest);
+
+	for (size_t end = 0; end < ends; end++) {
+		size_t start = reach_back(rate, end, span_ns);
+		int64_t earlier_start_ns = MAX(jitter, point_at(rate, start)->slack_ns);
+		int64_t earlier_end_ns = MAX(jitter, point_at(rate, end)->slack_ns);
+
+		least = fmin(least, rate_between(rate, end, start, earlier_start_ns));
+		most = fmax(most, rate_between(rate, end, start, -earlier_end_ns));
+	}
+	rate->steady_points = MIN(rate->steady_points + 1, oldest);
+	average = rate_between(rate, 0, rate->steady_points, 0);
+	if (average < least || average > most || !rate->is_known)
+		rate->steady_points = reach_back(rate, 0, span_ns);
+	rate->per_s = rate_between(rate, 0, rate->steady_points, 0);
+	rate->is_known = true;
+}
+
+/* How long the count must stand still before the last rate gives way to zero. */
+static int64_t
+idle_after_ns(const struct counter_rate *rate)
+{
+	int64_t a = gap_ns(rate, 0), b = gap_ns(rate, 1), c = gap_ns(rate, 2);
+	/* The median, so that a pause in the traffic is not taken for the counter's own pace. */
+	int64_t pace_ns = b == 0 ? a : MAX(MIN(a, b), MIN(MAX(a, b), c));
+
+	if (!rate->is_known)
+		return MAX(FIRST_SILENCE_NS, (int64_t)(IDLE_AFTER_UPDATES * pace_ns));
+	return MAX(rate->smoothing_ns, (int64_t)(IDLE_AFTER_UPDATES * pace_ns));
+}
+
+static void
+start_over(struct counter_rate *rate, int64_t t_ns, uint64_t value)
+{
+	rate->is_started = true;
+	rate->is_known = rate->stood_still = false;
+	rate->last_step = STEP_PLAIN;
+	rate->point_count = rate->steady_points = 0;
+	rate->value = value;
+	rate->read_ns = rate->moved_ns = t_ns;
+}
+
+static void
+add_move(struct counter_rate *rate, int64_t t_ns, uint64_t value)
+{
+	int64_t since_ns = t_ns - rate->moved_ns;
+	uint64_t amount = value - rate->value;
+	bool went_back = value < rate->value;
+	bool leapt = !went_back && rate->most_per_s > 0 &&
+		     per_second(amount, since_ns) > LEAP_FACTOR * rate->most_per_s;
+	/* Leap upon leap is no fault: the stated limit is too low. */
+	bool is_broken =
+		went_back || (leapt && rate->point_count > 0 && rate->last_step != STEP_LEAP);
+
+	if (is_broken && (!rate->is_known || (went_back && rate->last_step == STEP_BACK))) {
+		start_over(rate, t_ns, value);
+	} else {
+		uint64_t total = rate->point_count > 0 ? point_at(rate, 0)->total : 0;
+
+		/* What was counted across a break is lost; the rate is taken to have held. */
+		total += is_broken ? (uint64_t)MIN(rate->per_s * since_ns / NS_PER_S, 0x1p63)
+				   : amount;
+		rate->points[rate->point_count++ % COUNTER_RATE_POINTS] = (struct rate_point){
+			t_ns, rate->stood_still ? rate->read_interval_ns : 0, total};
+		estimate(rate);
+	}
+	rate->last_step = went_back ? STEP_BACK : leapt ? STEP_LEAP : STEP_PLAIN;
+	rate->moved_ns = t_ns;
+}
+
+void
+counter_rate_add(struct counter_rate *rate, int64_t t_ns, uint64_t value)
+{
+	if (!rate->is_started) {
+		start_over(rate, t_ns, value);
+		return;
+	}
+	rate->read_interval_ns = t_ns - rate->read_ns;
+	if (value != rate->value) {
+		add_move(rate, t_ns, value);
+	} else if (t_ns - rate->moved_ns > idle_after_ns(rate)) {
+		rate->per_s = 0;
+		rate->is_known = true;
+	}
+	rate->stood_still = value == rate->value;
+	rate->value = value;
+	rate->read_ns = t_ns;
+}
+
+void
+counter_rate_miss(struct counter_rate *rate, int64_t t_ns)
+{
+	if (t_ns - rate->read_ns > MISSES_FORGIVEN_NS)
+		rate->is_started = rate->is_known = false;
+}
+
+double
+counter_rate_get(const struct counter_rate *rate, int64_t now_ns)
+{
+	return rate->is_known && now_ns - rate->read_ns <= STALE_NS ? rate->per_s : NAN;
+}

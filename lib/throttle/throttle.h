@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "record.h"
+#include "resource.h"
+
+/* Whether jobs should back off: samples, probe statistics and the time in, advice out. */
+struct throttle;
+
+extern const char *const throttle_action_names[];
+
+struct advice {
+	enum throttle_action action;
+	double utilization;   /* NAN: unknown */
+	const char *resource; /* NULL if nothing is watched */
+};
+
+/* Both arguments must outlive it. NULL if memory is short. */
+struct throttle *throttle_create(const struct throttle_settings *settings,
+				 const struct resource_list *resources);
+void throttle_destroy(struct throttle *throttle);
+
+void throttle_add_sample(struct throttle *throttle, const struct load_sample *sample);
+
+/* The recent statistics of the edges on one resource. They count for two seconds. */
+void throttle_add_probes(struct throttle *throttle, size_t resource,
+			 const struct edge_record *const *edges, size_t count, int64_t now_ns);
+
+/* Brings the advice up to date. Call it after adding, and often enough to notice silence. */
+void throttle_judge(struct throttle *throttle, int64_t now_ns);
+
+#define WORST_RESOURCE (-1)
+
+struct advice throttle_advice(const struct throttle *throttle, int resource);
+
+/* The queries `throttle`, `get_bandwidth_stats` and `work_packet`. */
+json_t *throttle_answer(const struct throttle *throttle, const json_t *request);
+json_t *throttle_answer_stats(const struct throttle *throttle);
+json_t *throttle_answer_work(const struct throttle *throttle, const json_t *request);
+
+/* To a thousandth, or null. */
+json_t *utilization_to_json(double utilization);
