@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <string.h>
+
+#include "node_state.h"
+
+static const char *const time_state_names[] = {
+	[TIME_NONE] = "no_time",
+	[TIME_IN_SYNC] = "in_sync",
+	[TIME_HOLDOVER] = "holdover",
+};
+
+json_t *
+node_describe_time(const struct node *node, int64_t now_ns)
+{
+	const struct node_time *time = node_time(node);
+
+	if (time->state == TIME_NONE)
+		return json_pack("{ss sn sn sn sn sn sn ss}", "state", time_state_names[TIME_NONE],
+				 "cluster_ns", "earliest_ns", "latest_ns", "time", "reference",
+				 "timescale_id", "reason", own_clock_record(node, now_ns).status);
+
+	struct offset cluster =
+		offset_carry(&time->cluster, now_ns, node->settings.fit.max_wander_ppb_per_s);
+
+	return json_pack("{ss sI sI sI ss ss so sI}", "state", time_state_names[time->state],
+			 "cluster_ns", (json_int_t)(now_ns + cluster.ns), "earliest_ns",
+			 (json_int_t)(now_ns + cluster.lo_ns), "latest_ns",
+			 (json_int_t)(now_ns + cluster.hi_ns), "time",
+			 unix_time_text(now_ns + cluster.ns).text, "reference",
+			 time->timescale.reference, "timescale_id",
+			 record_id_to_json(time->timescale.id), "local_ns", (json_int_t)now_ns);
+}
+
+/* The live figures of an edge that we probe, or else its last record. */
+static json_t *
+edge_figures(const struct edge *edge)
+{
+	struct edge_record record;
+
+	if (edge->run == NULL || !edge->probes || !edge_tracker_recent(edge->run->tracker, &record))
+		return edge->last_record != NULL ? json_copy(edge->last_record) : NULL;
+
+	struct offset live;
+	enum fit_status status = edge_tracker_live(edge->run->tracker, &live);
+
+	if ((record.has_offset = status == FIT_OK))
+		record.offset = live;
+	memccpy(record.status, fit_status_name(status), '\0', sizeof(record.status));
+	return edge_record_to_json(&record);
+}
+
+static json_t *
+describe_edge(const struct node *node, const struct edge *edge)
+{
+	const char *const names[] = {own_name(node), edge->peer->name};
+	const char *const ports[] = {node->ports[edge->port].name, edge->peer_port};
+	json_t *figures = edge_figures(edge);
+
+	if (figures == NULL)
+		figures = json_pack("{ss ss ss ss ss}", "src", names[!edge->probes], "src_port",
+				    ports[!edge->probes], "dst", names[edge->probes], "dst_port",
+				    ports[edge->probes], "status", "starting");
+	json_object_del(figures, "type");
+	json_object_del(figures, "v");
+	json_object_set_new(figures, "role", json_string(edge->probes ? "probes" : "reflects"));
+	if (edge->probes && edge->run != NULL)
+		json_object_set_new(figures, "cadence_ns", json_integer(edge->run->cadence_ns));
+	if (edge->trouble[0] != '\0')
+		json_object_set_new(figures, "trouble", json_string(edge->trouble));
+	return figures;
+}
+
+static json_t *
+describe_peer(const struct node *node, const struct peer *peer)
+{
+	const char *state = peer->silent ? "silent" : peer->run_id != 0 ? "heard" : "waiting";
+
+	return json_pack("{ss ss sb so*}", "node", peer->name, "state", state, "same_member_list",
+			 !peer->plan_differs, "age_ns",
+			 peer->run_id != 0 ? json_integer(node->now_ns - peer->heard_ns) : NULL);
+}
+
+static json_t *
+describe_clock(const struct clock_record *record)
+{
+	json_t *clock = clock_record_to_json(record);
+
+	json_object_del(clock, "type");
+	json_object_del(clock, "v");
+	return clock;
+}
+
+/* As the reference last solved it. */
+static json_t *
+describe_member_clock(const struct node *node, uint32_t member)
+{
+	const struct reporter *reporter = node->reference.reporters[member];
+	struct clock_record record = {.timescale_id = node->reference.timescale.id};
+
+	if (!reporter_fresh(node, reporter))
+		return json_pack("{ss ss}", "node", member_name(node, member), "status", "silent");
+	memccpy(record.node, member_name(node, member), '\0', sizeof(record.node));
+	memccpy(record.reference, own_name(node), '\0', sizeof(record.reference));
+	memccpy(record.status, node_outcome_names[reporter->solved.outcome], '\0',
+		sizeof(record.status));
+	record.boot_id = reporter->solved_boot_id;
+	record.has_offset = reporter->solved.outcome == NODE_SOLVED;
+	if (record.has_offset)
+		record.offset = solver_node_on_own_clock(&reporter->solved.offset,
+							 node->settings.fit.max_wander_ppb_per_s);
+	return describe_clock(&record);
+}
+
+static void
+add_clocks(const struct node *node, json_t *description, int64_t now_ns)
+{
+	const struct reference *reference = &node->reference;
+	struct clock_record own = own_clock_record(node, now_ns);
+	json_t *clocks = json_array();
+
+	json_object_set_new(description, "clocks", clocks);
+	if (!reference->leading) {
+		json_array_append_new(clocks, describe_clock(&own));
+		return;
+	}
+	for (uint32_t i = 0; i < node->plan->members.count; i++)
+		json_array_append_new(clocks, describe_member_clock(node, i));
+	json_object_set(description, "suspect_edges", reference->suspect_edges);
+	json_object_set_new(description, "solve_ns", json_integer(reference->solve_ns));
+}
+
+json_t *
+node_describe(const struct node *node, int64_t now_ns)
+{
+	json_t *edges = json_array(), *peers = json_array(), *description;
+	uint32_t leader = election_leader(node->election, now_ns);
+	const struct peer *peer;
+	const struct edge *edge;
+
+	LIST_FOREACH(peer, &node->peers, entry) {
+		if (peer->neighbour)
+			json_array_insert_new(peers, 0, describe_peer(node, peer));
+		LIST_FOREACH(edge, &peer->edges, entry)
+			if (edge->measurement.done == NULL)
+				json_array_insert_new(edges, 0, describe_edge(node, edge));
+	}
+	description = json_pack(
+		"{ss so sb sI sI si ss? so so so}", "node", own_name(node), "boot_id",
+		record_id_to_json(node->settings.boot_id), "simulated", node->settings.simulated,
+		"uptime_ns", (json_int_t)(now_ns - node->started_ns), "window_ns",
+		(json_int_t)node->settings.fit.window_ns, "member_count", node->plan->members.count,
+		"leader", leader != MEMBER_NONE ? member_name(node, leader) : NULL, "time",
+		node_describe_time(node, now_ns), "peers", peers, "edges", edges);
+	add_clocks(node, description, now_ns);
+	return description;
+}

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "cluster_key.h"
+#include "edge_tracker.h"
+#include "engine.h"
+#include "greeting.h"
+#include "plan.h"
+#include "solver.h"
+#include "timescale.h"
+#include "wall_watch.h"
+
+/*
+ * A daemon's decisions: which edges to run, whom to follow, what time it is, what to journal.
+ * It does no I/O and reads no clock. Events come in with the local time, and actions go out
+ * through callbacks, none of which may call back in. Call node_tick() after every event.
+ */
+struct node;
+
+/* One session of one edge, from its start until node_edge_stopped(). */
+struct edge_run;
+
+struct node_settings {
+	uint64_t boot_id;
+	bool simulated;
+	int64_t cadence_ns, gap_ns;
+	int64_t holdover_ns;
+	unsigned int probe_bytes;
+	struct fit_settings fit;
+	const struct cluster_key *key;
+	struct timescale stored; /* the last one that an earlier run held, if any */
+};
+
+struct edge_order {
+	unsigned int port;
+	const uint8_t *peer_address;
+	struct link_settings link; /* but for the route and the callback */
+	/* For the end that probes: */
+	struct fit_settings fit;
+	const struct edge_record *identity;
+	bool standing; /* not a measurement */
+};
+
+struct solve_job {
+	struct solver_problem problem;
+	struct solver_node *nodes;
+	int rc; /* of solver_solve() */
+};
+
+enum time_state {
+	TIME_NONE,
+	TIME_IN_SYNC,
+	TIME_HOLDOVER,
+};
+
+struct node_time {
+	enum time_state state;
+	struct timescale timescale;
+	struct offset cluster; /* cluster time minus the local clock; carry it to the time wanted */
+	int64_t expires_ns;    /* when the holdover will end, unless news comes */
+};
+
+struct node_actions {
+	/* The two take over the reference. `own` is false for a record kept for another node. */
+	bool (*send)(void *context, const char *to, json_t *message);
+	void (*journal)(void *context, json_t *record, bool own);
+	/* Returns a handle for the calls below, or NULL and why not. */
+	void *(*start_edge)(void *context, struct edge_run *run, const struct edge_order *order,
+			    struct error *err);
+	/* The run's last slices and node_edge_stopped() must follow. */
+	void (*stop_edge)(void *context, void *handle);
+	void (*set_cadence)(void *context, void *handle, int64_t cadence_ns);
+	void (*pass_peer_counts)(void *context, void *handle, const struct packet_counts *counts);
+	/* False if the edge's poll core is not keeping up, so that its counts would mislead. */
+	bool (*read_counts)(void *context, void *handle, struct packet_counts *counts);
+	/* node_solved() must follow. There is one job at a time. */
+	void (*solve)(void *context, struct solve_job *job);
+	void (*publish)(void *context, const struct node_time *time);
+};
+
+/* The plan must outlive the node, and may change only with node_replan(). */
+struct node *node_create(const struct node_settings *settings, const struct plan *plan,
+			 const struct node_actions *actions, void *context, int64_t now_ns);
+
+/* Every edge must have stopped, and no solve may be running. */
+void node_destroy(struct node *node);
+
+/* Stops all edges and starts no more. Journals the last clock record. */
+void node_stop(struct node *node, int64_t now_ns);
+
+/* The plan has been replaced; `before` is the old one. After a failure the node is of no use. */
+int node_replan(struct node *node, const struct plan *before);
+
+/* Does what is due, and returns when it must be called again. */
+int64_t node_tick(struct node *node, int64_t now_ns);
+
+/*
+ * Adds or updates the port with this number; numbers count up from 0. Its edges start afresh if
+ * it has closed or its address has changed. least_cadence_ns is for a port with a single edge.
+ */
+void node_set_port(struct node *node, unsigned int number, const struct greeting_port *port);
+
+enum message_outcome {
+	MESSAGE_TAKEN,
+	MESSAGE_MALFORMED,
+	MESSAGE_UNKNOWN_TYPE,
+};
+
+/* `from` must name a member and `type` be text. */
+enum message_outcome node_receive(struct node *node, const json_t *message, int64_t now_ns);
+
+void node_edge_slice(struct edge_run *run, const struct slice *slice);
+
+/* The run has yielded as many exchanges as its limit. */
+void node_edge_finished(struct edge_run *run);
+void node_edge_stopped(struct edge_run *run);
+
+void node_solved(struct node *node, int64_t now_ns);
+
+/* About every 10 ms, first before any other event, and once after node_stop(). */
+void node_wall_reading(struct node *node, const struct wall_reading *reading);
+
+const struct node_time *node_time(const struct node *node);
+
+/* Cluster time, or the wall clock while there is none. */
+int64_t node_best_time_ns(const struct node *node, int64_t now_ns);
+
+/* The fields of a `now` reply, and the node's part of the telemetry. */
+json_t *node_describe_time(const struct node *node, int64_t now_ns);
+json_t *node_describe(const struct node *node, int64_t now_ns);
+
+/* Visits the standing edges that this node probes, with the last second or two of statistics. */
+void node_visit_edges(const struct node *node, edge_record_sink *visit, void *context);
+
+/* A short-lived edge from one of this node's ports to any other port in the fleet. */
+struct measurement {
+	unsigned int port;
+	const char *peer, *peer_port;
+	int64_t cadence_ns;
+	uint64_t exchanges;
+	int64_t deadline_ns;
+	/* Called once, never before node_measure() returns, with the record or else why not. */
+	void (*done)(void *context, const struct edge_record *record, const char *failure);
+	void *context;
+};
+
+int node_measure(struct node *node, const struct measurement *measurement, struct error *err);
+
+/* Brings forward the deadline of every measurement with this context. */
+void node_cut_measurements(struct node *node, const void *context);

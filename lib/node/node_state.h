@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "election.h"
+#include "nanotime.h"
+#include "node.h"
+
+/* The inside of a node, shared by its parts: peering, edges, timekeeper and reference. */
+
+#define REFRESH_NS (250 * NS_PER_MS)
+/* While edges are new, everything repeats faster, so that the first estimate comes soon. */
+#define HURRIED_REFRESH_NS (50 * NS_PER_MS)
+#define HURRY_NS (1500 * NS_PER_MS)
+#define TROUBLE_SIZE 256
+
+struct edge_run {
+	struct node *node;
+	struct edge *edge; /* NULL once it is stopping */
+	void *handle;
+	struct edge_tracker *tracker; /* NULL at the end that reflects */
+	uint64_t peer_boot_id;
+	int64_t cadence_ns;
+	struct measurement measurement; /* `done` is NULL for a standing edge, and once called */
+};
+
+/* An edge that this node offers or answers. It outlasts a session when the peer restarts. */
+struct edge {
+	struct peer *peer;
+	bool probes;
+	bool wanted; /* a mark, while edges are compared with a greeting or the plan */
+	unsigned int port;
+	char peer_port[PORT_NAME_SIZE];
+	uint64_t nonce, peer_nonce;
+	struct edge_run *run;
+	struct measurement measurement; /* `done` is NULL for a standing edge */
+	json_t *last_record;
+	char trouble[TROUBLE_SIZE];
+	LIST_ENTRY(edge) entry;
+};
+
+struct peer {
+	char name[NODE_NAME_SIZE];
+	uint32_t member;
+	bool neighbour;
+	bool reached; /* our last greeting could leave */
+	bool silent;  /* and that has been logged */
+	bool plan_differs;
+	int64_t greet_ns; /* when the next greeting is due */
+	int64_t heard_ns; /* or when we began to wait */
+	/* From its last greeting; run_id is 0 before the first. */
+	uint64_t run_id, serial, boot_id;
+	bool probes;
+	unsigned int probe_bytes;
+	unsigned int port_count;
+	struct greeting_port *ports;
+	LIST_HEAD(, edge) edges;
+	LIST_ENTRY(peer) entry;
+};
+
+struct timekeeper {
+	struct node_time time;
+	bool has_model;
+	struct offset to_reference; /* the reference's clock minus ours */
+	bool leader_knows_timescale;
+	const char *shortfall; /* why the leader's last answer gave no time */
+	int64_t report_ns, clock_record_ns, wall_record_ns;
+	struct wall_watch wall;
+	json_t *for_keeper; /* records that the next member has yet to get */
+};
+
+struct reported_edge {
+	uint32_t dst;
+	uint64_t dst_boot_id;
+	char src_port[PORT_NAME_SIZE];
+	struct offset offset;
+};
+
+/* What the reference, or a candidate for it, knows of one member. */
+struct reporter {
+	uint64_t boot_id;
+	int64_t heard_ns, answered_ns;
+	struct timescale timescale;
+	bool has_anchor;
+	struct offset anchor; /* that timescale minus its clock */
+	size_t edge_count;
+	struct reported_edge *edges;
+	uint64_t solved_boot_id; /* its boot_id when the last solve began */
+	struct solver_node solved;
+};
+
+struct reference {
+	bool leading;
+	struct timescale timescale;   /* its id is 0 while the leader is still joining */
+	struct timescale predecessor; /* the newest that is known */
+	int64_t join_deadline_ns;
+	struct reporter **reporters; /* by member; NULL if it has never reported */
+	bool solving, job_outdated;
+	struct solve_job job;
+	char (*job_ports)[PORT_NAME_SIZE];
+	int64_t solve_ns, next_solve_ns;
+	json_t *suspect_edges;
+};
+
+struct node {
+	struct node_settings settings;
+	const struct plan *plan;
+	const struct node_actions *actions;
+	void *context;
+	int64_t now_ns, started_ns, hurry_until_ns;
+	bool stopping;
+
+	uint64_t run_id, serial;
+	unsigned int port_count;
+	struct greeting_port ports[GREETING_PORTS_MAX];
+	unsigned int port_edges[GREETING_PORTS_MAX];
+	bool peers_outdated;
+	int64_t peering_ns; /* when a peer next needs attention */
+	LIST_HEAD(, peer) peers;
+	struct greeting greeting; /* scratch: too large for a stack */
+
+	struct election *election;
+	struct timekeeper timekeeper;
+	struct reference reference;
+};
+
+static inline const char *
+member_name(const struct node *node, uint32_t member)
+{
+	return node->plan->members.list[member].name;
+}
+
+static inline const char *
+own_name(const struct node *node)
+{
+	return member_name(node, node->plan->self);
+}
+
+static inline int64_t
+refresh_ns(const struct node *node)
+{
+	return node->now_ns < node->hurry_until_ns ? HURRIED_REFRESH_NS : REFRESH_NS;
+}
+
+/* Never 0. */
+uint64_t random_id(void);
+
+/* peering.c: whom to greet, and which edges follow from the greetings. */
+struct peer *peer_find(const struct node *node, uint32_t member);
+struct peer *peer_find_or_add(struct node *node, uint32_t member);
+void peer_greet_soon(struct node *node, struct peer *peer);
+void peering_replan(struct node *node);
+int64_t peering_tick(struct node *node);
+bool peering_take_hello(struct node *node, uint32_t member, const json_t *message);
+void peering_free(struct node *node);
+
+/* edge.c: one edge's sessions and records. */
+struct edge *edge_add(struct node *node, struct peer *peer, bool probes, unsigned int port,
+		      const char *peer_port);
+void edge_remove(struct node *node, struct edge *edge, const char *why);
+void edge_start_probing(struct node *node, struct edge *edge, const struct greeting_port *far,
+			uint64_t peer_nonce);
+void edge_start_reflecting(struct node *node, struct edge *edge, const struct greeting_port *far,
+			   const struct greeting_offer *offer);
+void edge_update_cadence(struct node *node, struct edge *edge, const struct greeting_port *far);
+int64_t port_least_cadence_ns(const struct node *node, unsigned int port);
+bool edge_take_record(struct node *node, uint32_t member, const json_t *message);
+
+static inline bool
+edge_standing(const struct edge *edge)
+{
+	return edge->probes && edge->measurement.done == NULL;
+}
+
+/* timekeeper.c: reporting to the reference, and keeping the time that it gives. */
+int64_t timekeeper_tick(struct node *node);
+bool timekeeper_take_time(struct node *node, uint32_t member, const json_t *message);
+
+/* time_records.c: clock, wall and timescale records. */
+struct clock_record own_clock_record(const struct node *node, int64_t t_ns);
+void journal_clock(struct node *node, int64_t t_ns);
+void journal_timescale(struct node *node);
+void send_to_keeper(struct node *node);
+bool take_records_to_keep(struct node *node, uint32_t member, const json_t *message);
+
+/* reference.c: leading. */
+int64_t reference_tick(struct node *node);
+bool reference_take_report(struct node *node, uint32_t member, const json_t *message);
+int reference_replan(struct node *node, const uint32_t *numbers_before, uint32_t count_before);
+void reference_free(struct node *node, uint32_t member_count);
+
+/* succession.c: which timescale a new leader keeps. */
+void succession_begin(struct node *node);
+void succession_try_join(struct node *node);
+bool succession_resumes(const struct node *node);
+bool reporter_fresh(const struct node *node, const struct reporter *reporter);

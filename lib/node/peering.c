@@ -1,0 +1,422 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <stdlib.h>
+#include <string.h>
+
+#include "log.h"
+#include "node_state.h"
+
+/* A connection takes a moment to open, so a greeting that could not leave is soon tried again. */
+#define RETRY_MIN_NS (5 * NS_PER_MS)
+#define SILENCE_NS (5 * NS_PER_S)
+/* Only for a peer outside the graph. A neighbour's edges outlast any break in control traffic. */
+#define FORGET_NS (30 * NS_PER_S)
+
+#define FOREACH_SAFELY(item, head)                                                                 \
+	for (__typeof__(item) next_ = LIST_FIRST(head);                                            \
+	     ((item) = next_) != NULL && (next_ = LIST_NEXT(item, entry), true);)
+
+struct peer *
+peer_find(const struct node *node, uint32_t member)
+{
+	struct peer *peer;
+
+	LIST_FOREACH(peer, &node->peers, entry)
+		if (peer->member == member)
+			return peer;
+	return NULL;
+}
+
+struct peer *
+peer_find_or_add(struct node *node, uint32_t member)
+{
+	struct peer *peer = peer_find(node, member);
+
+	if (peer != NULL || (peer = calloc(1, sizeof(*peer))) == NULL)
+		return peer;
+	*peer = (struct peer){.member = member, .heard_ns = node->now_ns};
+	memccpy(peer->name, member_name(node, member), '\0', sizeof(peer->name));
+	LIST_INSERT_HEAD(&node->peers, peer, entry);
+	peer_greet_soon(node, peer);
+	return peer;
+}
+
+void
+peer_greet_soon(struct node *node, struct peer *peer)
+{
+	node->peering_ns = peer->greet_ns = node->now_ns;
+}
+
+static void
+remove_peer(struct node *node, struct peer *peer, const char *why)
+{
+	struct edge *edge;
+
+	FOREACH_SAFELY(edge, &peer->edges)
+		edge_remove(node, edge, why);
+	LIST_REMOVE(peer, entry);
+	free(peer->ports);
+	free(peer);
+}
+
+void
+peering_free(struct node *node)
+{
+	struct peer *peer;
+
+	FOREACH_SAFELY(peer, &node->peers)
+		remove_peer(node, peer, "the daemon is stopping");
+}
+
+void
+peering_replan(struct node *node)
+{
+	struct peer *peer;
+
+	FOREACH_SAFELY(peer, &node->peers) {
+		peer->member = members_find(&node->plan->members, peer->name);
+		if (peer->member == MEMBER_NONE)
+			remove_peer(node, peer, "the node has left the member list");
+	}
+	node->peers_outdated = true;
+}
+
+void
+node_set_port(struct node *node, unsigned int number, const struct greeting_port *port)
+{
+	struct greeting_port *known = &node->ports[number];
+	bool renewed = number >= node->port_count || known->open != port->open ||
+		       memcmp(known->address, port->address, sizeof(port->address)) != 0;
+	struct peer *peer;
+	struct edge *edge;
+
+	*known = *port;
+	node->port_count = MAX(node->port_count, number + 1);
+	if (!renewed)
+		return;
+	LIST_FOREACH(peer, &node->peers, entry)
+		FOREACH_SAFELY(edge, &peer->edges)
+			if (edge->port == number)
+				edge_remove(node, edge, "the port has closed");
+	node->peers_outdated = true;
+}
+
+static unsigned int
+count_on_rail(const struct greeting_port *ports, unsigned int count, const char *rail)
+{
+	unsigned int found = 0;
+
+	for (unsigned int i = 0; i < count; i++)
+		found += strcmp(ports[i].rail, rail) == 0;
+	return found;
+}
+
+static unsigned int
+count_rails(const struct greeting_port *ports, unsigned int count)
+{
+	unsigned int rails = 0;
+
+	for (unsigned int i = 0; i < count; i++)
+		rails += count_on_rail(ports, i, ports[i].rail) == 0;
+	return rails;
+}
+
+/* Where hosts have several ports on a rail they pair off in order, and any left over go round. */
+static bool
+ports_pair(const struct node *node, unsigned int own, const struct peer *peer, unsigned int far)
+{
+	const char *rail = node->ports[own].rail;
+	unsigned int pairs = MIN(count_on_rail(node->ports, node->port_count, rail),
+				 count_on_rail(peer->ports, peer->port_count, rail));
+
+	return pairs > 0 && strcmp(peer->ports[far].rail, rail) == 0 &&
+	       count_on_rail(node->ports, own, rail) % pairs ==
+		       count_on_rail(peer->ports, far, rail) % pairs;
+}
+
+static void
+want_edge(struct node *node, struct peer *peer, unsigned int own, const char *far)
+{
+	struct edge *edge;
+
+	LIST_FOREACH(edge, &peer->edges, entry)
+		if (edge_standing(edge) && edge->port == own && strcmp(edge->peer_port, far) == 0)
+			break;
+	if (edge != NULL || (edge = edge_add(node, peer, true, own, far)) != NULL)
+		edge->wanted = true;
+}
+
+static void
+update_offers(struct node *node, struct peer *peer)
+{
+	unsigned int rail_count = MIN(count_rails(node->ports, node->port_count),
+				      count_rails(peer->ports, peer->port_count));
+	struct edge *edge;
+
+	LIST_FOREACH(edge, &peer->edges, entry)
+		edge->wanted = !edge_standing(edge);
+	for (unsigned int own = 0; own < node->port_count && rail_count > 0; own++) {
+		enum graph_role role =
+			plan_role(node->plan, peer->member, node->ports[own].rail, rail_count);
+		bool probes = role == GRAPH_PROBES || (role == GRAPH_REFLECTS && !peer->probes);
+
+		if (!probes || !node->ports[own].open || node->settings.cadence_ns == 0)
+			continue;
+		for (unsigned int far = 0; far < peer->port_count; far++)
+			if (ports_pair(node, own, peer, far))
+				want_edge(node, peer, own, peer->ports[far].name);
+	}
+	FOREACH_SAFELY(edge, &peer->edges)
+		if (!edge->wanted)
+			edge_remove(node, edge, NULL);
+}
+
+static void
+update_peers(struct node *node)
+{
+	const struct plan *plan = node->plan;
+	bool *neighbours = calloc(plan->members.count, sizeof(*neighbours));
+	unsigned int rail_count = count_rails(node->ports, node->port_count);
+	struct peer *peer;
+
+	if (neighbours == NULL)
+		return;
+	node->peers_outdated = false;
+	for (unsigned int i = 0; i < node->port_count; i++)
+		if (plan_mark_neighbours(plan, node->ports[i].rail, rail_count, neighbours) < 0)
+			node->peers_outdated = true;
+	for (uint32_t member = 0; member < plan->members.count; member++)
+		if (neighbours[member] && peer_find_or_add(node, member) == NULL)
+			node->peers_outdated = true;
+	LIST_FOREACH(peer, &node->peers, entry) {
+		peer->neighbour = neighbours[peer->member];
+		update_offers(node, peer);
+		peer_greet_soon(node, peer);
+	}
+	free(neighbours);
+}
+
+static const struct greeting_port *
+far_port(const struct edge *edge)
+{
+	for (unsigned int i = 0; i < edge->peer->port_count; i++)
+		if (strcmp(edge->peer->ports[i].name, edge->peer_port) == 0)
+			return &edge->peer->ports[i];
+	return NULL;
+}
+
+static void
+list_edge(struct node *node, const struct edge *edge, struct greeting *greeting)
+{
+	const struct greeting_port *far = far_port(edge);
+
+	if (edge->probes && far != NULL && greeting->offer_count < GREETING_EDGES_MAX) {
+		greeting->offers[greeting->offer_count++] = (struct greeting_offer){
+			.nonce = edge->nonce,
+			.port = edge->port,
+			.answer_port = far - edge->peer->ports,
+			.probe_bytes = node->settings.probe_bytes,
+			.gap_ns = node->settings.gap_ns,
+		};
+	} else if (!edge->probes && edge->run != NULL &&
+		   greeting->answer_count < GREETING_EDGES_MAX) {
+		struct greeting_answer *answer = &greeting->answers[greeting->answer_count++];
+
+		*answer = (struct greeting_answer){.offer_nonce = edge->peer_nonce,
+						   .nonce = edge->nonce};
+		answer->counted = node->actions->read_counts(node->context, edge->run->handle,
+							     &answer->counts);
+	}
+}
+
+static void
+greet(struct node *node, struct peer *peer)
+{
+	struct greeting *greeting = &node->greeting;
+	int64_t waited_ns = node->now_ns - peer->heard_ns;
+	struct edge *edge;
+
+	greeting->run_id = node->run_id;
+	greeting->serial = ++node->serial;
+	greeting->boot_id = node->settings.boot_id;
+	greeting->plan_id = node->plan->id;
+	greeting->heard_run = peer->run_id;
+	greeting->probes = node->settings.cadence_ns > 0;
+	greeting->probe_bytes = node->settings.probe_bytes;
+	greeting->port_count = node->port_count;
+	greeting->offer_count = greeting->answer_count = 0;
+	for (unsigned int i = 0; i < node->port_count; i++) {
+		greeting->ports[i] = node->ports[i];
+		greeting->ports[i].least_cadence_ns = port_least_cadence_ns(node, i);
+	}
+	LIST_FOREACH(edge, &peer->edges, entry)
+		list_edge(node, edge, greeting);
+	peer->reached = node->actions->send(node->context, peer->name, greeting_to_json(greeting));
+	if (!peer->neighbour && LIST_EMPTY(&peer->edges))
+		peer->greet_ns = TIME_NEVER;
+	else if (peer->reached)
+		peer->greet_ns = node->now_ns + GREETING_PERIOD_NS;
+	else
+		peer->greet_ns =
+			node->now_ns + CLAMP(waited_ns / 2, RETRY_MIN_NS, GREETING_PERIOD_NS);
+}
+
+static int64_t
+tend_peer(struct node *node, struct peer *peer)
+{
+	int64_t next_ns = node->now_ns + GREETING_PERIOD_NS;
+	bool measuring = false;
+	struct edge *edge;
+
+	FOREACH_SAFELY(edge, &peer->edges) {
+		if (edge->measurement.done == NULL)
+			continue;
+		if (node->now_ns >= edge->measurement.deadline_ns) {
+			edge_remove(node, edge, "the peer did not answer in time");
+		} else {
+			next_ns = MIN(next_ns, edge->measurement.deadline_ns);
+			measuring = true;
+		}
+	}
+	if (!peer->neighbour && !measuring && node->now_ns > peer->heard_ns + FORGET_NS) {
+		remove_peer(node, peer, NULL);
+		return next_ns;
+	}
+	if (peer->neighbour && !peer->silent && node->now_ns > peer->heard_ns + SILENCE_NS) {
+		const struct member *member = &node->plan->members.list[peer->member];
+
+		log_warning("node %s does not answer at %s port %u; still trying", peer->name,
+			    member->host, member->port);
+		peer->silent = true;
+	}
+	if (node->now_ns >= peer->greet_ns)
+		greet(node, peer);
+	return MIN(next_ns, peer->greet_ns);
+}
+
+int64_t
+peering_tick(struct node *node)
+{
+	int64_t next_ns = TIME_NEVER;
+	struct peer *peer;
+
+	if (node->peers_outdated)
+		update_peers(node);
+	if (node->now_ns < node->peering_ns)
+		return node->peering_ns;
+	FOREACH_SAFELY(peer, &node->peers) {
+		int64_t peer_ns = tend_peer(node, peer);
+
+		next_ns = MIN(next_ns, peer_ns);
+	}
+	return node->peering_ns = next_ns;
+}
+
+static void
+take_answer(struct node *node, struct edge *edge, const struct greeting_answer *answer)
+{
+	const struct greeting_port *far = far_port(edge);
+
+	if (far == NULL)
+		return;
+	if (edge->run == NULL || (edge->peer_nonce != answer->nonce && edge_standing(edge))) {
+		edge_start_probing(node, edge, far, answer->nonce);
+	} else if (edge->peer_nonce == answer->nonce) {
+		edge_update_cadence(node, edge, far);
+		if (answer->counted)
+			node->actions->pass_peer_counts(node->context, edge->run->handle,
+							&answer->counts);
+	}
+}
+
+static void
+take_answers(struct node *node, struct peer *peer, const struct greeting *greeting)
+{
+	struct edge *edge;
+
+	LIST_FOREACH(edge, &peer->edges, entry)
+		for (unsigned int i = 0; edge->probes && i < greeting->answer_count; i++)
+			if (greeting->answers[i].offer_nonce == edge->nonce)
+				take_answer(node, edge, &greeting->answers[i]);
+}
+
+static void
+take_offers(struct node *node, struct peer *peer, const struct greeting *greeting)
+{
+	struct edge *edge;
+
+	LIST_FOREACH(edge, &peer->edges, entry)
+		edge->wanted = edge->probes;
+	for (unsigned int i = 0; i < greeting->offer_count; i++) {
+		const struct greeting_offer *offer = &greeting->offers[i];
+		const struct greeting_port *far = &peer->ports[offer->port];
+
+		if (offer->answer_port >= node->port_count || !node->ports[offer->answer_port].open)
+			continue;
+		LIST_FOREACH(edge, &peer->edges, entry)
+			if (!edge->probes && edge->peer_nonce == offer->nonce &&
+			    edge->port == offer->answer_port)
+				break;
+		if (edge == NULL &&
+		    (edge = edge_add(node, peer, false, offer->answer_port, far->name)) == NULL)
+			continue;
+		edge->wanted = true;
+		if (edge->run == NULL)
+			edge_start_reflecting(node, edge, far, offer);
+	}
+	FOREACH_SAFELY(edge, &peer->edges)
+		if (!edge->wanted)
+			edge_remove(node, edge, NULL);
+}
+
+static bool
+remember(struct node *node, struct peer *peer, const struct greeting *greeting)
+{
+	struct greeting_port *ports =
+		reallocarray(peer->ports, greeting->port_count + 1, sizeof(*ports));
+	bool plan_differs = greeting->plan_id != 0 && greeting->plan_id != node->plan->id;
+
+	if (ports == NULL)
+		return false;
+	if (plan_differs && !peer->plan_differs)
+		log_warning("node %s has another member list than ours: give every node the same "
+			    "--nodes, --reference, --graph, --degree and --edge",
+			    peer->name);
+	if (peer->silent)
+		log_info("node %s answers", peer->name);
+	peer->silent = false;
+	peer->plan_differs = plan_differs;
+	peer->heard_ns = node->now_ns;
+	peer->run_id = greeting->run_id;
+	peer->serial = greeting->serial;
+	peer->boot_id = greeting->boot_id;
+	peer->probes = greeting->probes;
+	peer->probe_bytes = greeting->probe_bytes;
+	peer->port_count = greeting->port_count;
+	peer->ports = memcpy(ports, greeting->ports, greeting->port_count * sizeof(*ports));
+	return true;
+}
+
+bool
+peering_take_hello(struct node *node, uint32_t member, const json_t *message)
+{
+	struct greeting *greeting = &node->greeting;
+	struct peer *peer;
+
+	if (!greeting_from_json(message, greeting))
+		return false;
+	peer = peer_find_or_add(node, member);
+	/* Two connections can deliver out of order. */
+	if (peer == NULL || (greeting->run_id == peer->run_id && greeting->serial <= peer->serial))
+		return true;
+	if (greeting->run_id != peer->run_id || greeting->heard_run != node->run_id ||
+	    !peer->reached)
+		peer_greet_soon(node, peer);
+	if (remember(node, peer, greeting)) {
+		update_offers(node, peer);
+		take_answers(node, peer, greeting);
+		/* Offers made to an earlier run may number our ports otherwise. */
+		if (greeting->heard_run == node->run_id)
+			take_offers(node, peer, greeting);
+	}
+	return true;
+}

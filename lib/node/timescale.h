@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "record.h"
+
+/* One definition of cluster time: a fixed linear function of one run of one node's local clock. */
+struct timescale {
+	uint64_t id;  /* 0: there is none */
+	int64_t term; /* greater than that of every timescale that its founder knew of */
+	char reference[NODE_NAME_SIZE];
+	uint64_t reference_boot_id;
+	int64_t origin_local_ns, origin_cluster_ns;
+	double rate_ppb;
+	uint64_t parent_id;
+	int64_t join_doubt_ns;
+};
+
+/* Turns the reference's clock minus a node's into cluster time minus that node's clock. */
+struct offset timescale_apply(const struct timescale *timescale, const struct offset *to_reference);
+
+/*
+ * Cluster time minus the reference's clock, from a third node's `anchor` (cluster time minus its
+ * clock) and `solved` (its clock minus the reference's). Only the offset's bounds are set.
+ */
+struct offset timescale_reach(const struct offset *anchor, const struct offset *solved,
+			      double max_wander_ppb_per_s);
+
+/* Exact forms, for control messages and the state folder. JSON null stands for none. */
+json_t *timescale_to_json(const struct timescale *timescale);
+bool timescale_from_json(const json_t *json, struct timescale *timescale);
+json_t *offset_to_json(const struct offset *offset);
+bool offset_from_json(const json_t *json, struct offset *offset);

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Reduces readings of the wall clock to the corners of a line that stays close to all of them. */
+
+struct wall_reading {
+	int64_t t_ns, wall_ns;
+	int64_t doubt_ns;
+};
+
+struct wall_corner {
+	struct wall_reading reading; /* its doubt_ns covers the way from the corner before */
+	bool stepped;                /* on that way */
+};
+
+/* Start from all zeroes. */
+struct wall_watch {
+	bool started;
+	struct wall_reading corner, last;
+	double slope_lo,
+		slope_hi;      /* of wall minus local, for lines from the corner that still fit */
+	double slope;          /* the best known */
+	int64_t most_doubt_ns; /* of the readings since the corner */
+};
+
+/* Returns how many corners the reading shows. With `force`, the reading itself is one. */
+unsigned int wall_watch_add(struct wall_watch *watch, const struct wall_reading *reading,
+			    bool force, struct wall_corner corners[2]);
