@@ -9,6 +9,7 @@ cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE', '-DSONDE_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat-security',
+  '-Wno-missing-field-initializers',
   language: 'c')
 
 criterion = dependency('criterion', required: get_option('tests'))

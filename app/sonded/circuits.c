@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "circuits.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct daemon_port *
+port_of(const struct circuit *circuit)
+{
+	return CONTAINER_OF(circuit->port, struct daemon_port, polled);
+}
+
+static void
+free_circuit(struct circuit *circuit)
+{
+	if (circuit->route != NULL)
+		port_route_close(circuit->port->port, circuit->route);
+	link_destroy(circuit->link);
+	reducer_destroy(circuit->reducer);
+	free(circuit);
+}
+
+static void
+begin_recording(struct daemon *daemon, struct circuit *circuit, const struct edge_record *identity)
+{
+	struct edge_session session = {.boot_id = identity->boot_id,
+				       .dst_boot_id = identity->dst_boot_id,
+				       .simulated = identity->simulated};
+
+	memcpy(session.src, identity->src, sizeof(session.src));
+	memcpy(session.dst, identity->dst, sizeof(session.dst));
+	memcpy(session.src_port, identity->src_port, sizeof(session.src_port));
+	memcpy(session.dst_port, identity->dst_port, sizeof(session.dst_port));
+	circuit->lane = recorder_lane(daemon->recorder, port_of(circuit)->core);
+	circuit->recording_session = recorder_begin(daemon->recorder, &session);
+}
+
+static int
+set_up(struct daemon *daemon, struct circuit *circuit, const struct edge_order *order,
+       struct error *err)
+{
+	struct link_settings link = order->link;
+	struct port_address address;
+	int rc;
+
+	if (port_of(circuit)->circuit_count == ENGINE_LINKS_MAX)
+		return error_set(err, ENOSPC,
+				 "a port has at most %d edges: choose a sparser --graph",
+				 ENGINE_LINKS_MAX);
+	memcpy(address.bytes, order->peer_address, sizeof(address.bytes));
+	rc = port_route_open(circuit->port->port, &address, &circuit->route, err);
+	if (rc < 0)
+		return rc;
+	link.route = circuit->route;
+	link.on_exchange = circuit_on_exchange;
+	link.context = circuit;
+	circuit->link = link_create(&link);
+	if (circuit->link == NULL ||
+	    (link.cadence_ns > 0 && (circuit->reducer = reducer_create(&order->fit)) == NULL))
+		return error_no_memory(err);
+	if (order->standing && daemon->recorder != NULL)
+		begin_recording(daemon, circuit, order->identity);
+	if (!poller_order(circuit->poller, &(struct order){ORDER_ATTACH, .circuit = circuit}))
+		return error_set(err, EBUSY, "its poll core has too many edges, or is not running");
+	return 0;
+}
+
+void *
+circuit_start(void *context, struct edge_run *run, const struct edge_order *order,
+	      struct error *err)
+{
+	struct daemon *daemon = context;
+	struct daemon_port *port = &daemon->ports[order->port];
+	struct circuit *circuit = calloc(1, sizeof(*circuit));
+
+	if (circuit == NULL) {
+		error_no_memory(err);
+		return NULL;
+	}
+	circuit->poller = daemon->cores[port->core].poller;
+	circuit->port = &port->polled;
+	circuit->run = run;
+	circuit->exchanges_left = order->link.limit;
+	if (set_up(daemon, circuit, order, err) < 0) {
+		free_circuit(circuit);
+		return NULL;
+	}
+	port->circuit_count++;
+	LIST_INSERT_HEAD(&daemon->circuits, circuit, entry);
+	return circuit;
+}
+
+void
+circuit_stop(UNUSED void *daemon, void *handle)
+{
+	struct circuit *circuit = handle;
+
+	poller_order(circuit->poller, &(struct order){ORDER_DETACH, .circuit = circuit});
+}
+
+void
+circuit_set_cadence(UNUSED void *daemon, void *handle, int64_t cadence_ns)
+{
+	struct circuit *circuit = handle;
+
+	poller_order(circuit->poller,
+		     &(struct order){ORDER_CADENCE, .circuit = circuit, .duration_ns = cadence_ns});
+}
+
+void
+circuit_pass_peer_counts(UNUSED void *daemon, void *handle, const struct packet_counts *counts)
+{
+	struct circuit *circuit = handle;
+
+	poller_order(circuit->poller,
+		     &(struct order){ORDER_PEER_COUNTS, .circuit = circuit, .counts = *counts});
+}
+
+bool
+circuit_read_counts(void *daemon, void *handle, struct packet_counts *counts)
+{
+	const struct circuit *circuit = handle;
+
+	*counts = link_counts(circuit->link);
+	counts->overflowed = port_count(circuit->port->port, PORT_RX_OVERFLOW);
+	return poller_keeps_up(circuit->poller, daemon_now(daemon));
+}
+
+void
+circuits_collect(struct daemon *daemon)
+{
+	struct circuit *circuit, *next;
+	const struct slice *slice;
+
+	/* A circuit's slices all precede its release, so look first, then drain, then free. */
+	LIST_FOREACH(circuit, &daemon->circuits, entry) {
+		circuit->reapable = atomic_load(&circuit->released);
+		if (atomic_load(&circuit->finished))
+			node_edge_finished(circuit->run);
+	}
+	for (unsigned int i = 0; i < daemon->core_count && daemon->cores[i].poller != NULL; i++)
+		while ((slice = poller_take_slice(daemon->cores[i].poller, &circuit)) != NULL)
+			node_edge_slice(circuit->run, slice);
+	for (circuit = LIST_FIRST(&daemon->circuits); circuit != NULL; circuit = next) {
+		next = LIST_NEXT(circuit, entry);
+		if (!circuit->reapable)
+			continue;
+		if (circuit->last_slice != NULL)
+			node_edge_slice(circuit->run, circuit->last_slice);
+		node_edge_stopped(circuit->run);
+		LIST_REMOVE(circuit, entry);
+		port_of(circuit)->circuit_count--;
+		free_circuit(circuit);
+	}
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "fit_settings.h"
+#include "journal.h"
+#include "local_clock.h"
+#include "plan.h"
+#include "port_spec.h"
+
+enum poll_mode {
+	POLL_BY_TRANSPORT = -1,
+	POLL_SPIN,
+	POLL_SLEEP,
+};
+
+struct config {
+	json_t *given; /* owns the texts and lists below */
+	const char *file, *name;
+	struct plan_settings plan;
+	const char *key_file;
+
+	json_t *ports;
+	struct port_options port;
+	const char *eal_arguments;
+	const char *cores;
+	int poll; /* enum poll_mode */
+	int64_t fifo_priority;
+
+	int64_t cadence_ns, gap_ns, probe_bytes, paths;
+	struct fit_settings fit;
+	int64_t holdover_ns;
+
+	const char *dir, *run_dir, *state_dir;
+	const char *socket_mode, *socket_group;
+	struct journal_settings journal;
+	const char *record_file;
+	int64_t duration_ns;
+	const char *simulated_clock;
+	struct local_clock clock; /* from simulated_clock */
+};
+
+extern const struct option_def config_options[];
+
+/* Flags win over this node's overrides, and those over the rest of the file that a flag names. */
+int config_load(json_t *flags, struct config *config, struct error *err);
+void config_free(struct config *config);

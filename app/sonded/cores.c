@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "cores.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "poll_core.h"
+
+/*
+ * Daemons on one host would all choose the same CPU. Each therefore locks a byte that stands for
+ * its own, in a file that every user and network namespace shares and that outlives no process.
+ */
+#define CLAIMS_FILE "/dev/null"
+#define CLAIMS_START 0x534e4400
+
+static bool
+claim(struct daemon *daemon, int cpu)
+{
+	struct flock lock = {.l_type = F_WRLCK, .l_start = CLAIMS_START + cpu, .l_len = 1};
+
+	return fcntl(daemon->core_claims_fd, F_OFD_SETLK, &lock) == 0;
+}
+
+static int
+choose_cpu(struct daemon *daemon, struct error *err)
+{
+	struct port_spec specs[PORTS_MAX];
+	cpu_set_t taken;
+	int cpu;
+
+	for (unsigned int i = 0; i < daemon->port_count; i++)
+		specs[i] = daemon->ports[i].spec;
+	CPU_ZERO(&taken);
+	while ((cpu = poll_core_choose(NULL, &daemon->nics, specs, daemon->port_count, &taken,
+				       err)) >= 0 &&
+	       !CPU_ISSET(cpu, &taken) && !claim(daemon, cpu))
+		CPU_SET(cpu, &taken);
+	if (cpu < 0)
+		return cpu;
+	daemon->cores[daemon->core_count++].settings.cpu = cpu;
+	return 0;
+}
+
+static int
+take_listed_cpus(struct daemon *daemon, const char *list, struct error *err)
+{
+	for (const char *at = list; *at != '\0'; at += strspn(at, ", ")) {
+		char *end;
+		long first = strtol(at, &end, 10), last = first;
+		bool numbered = end != at;
+
+		if (*end == '-')
+			last = strtol(end + 1, &end, 10);
+		if (!numbered || first < 0 || last < first || last >= CPU_SETSIZE)
+			return error_set(err, EINVAL,
+					 "--cores: \"%.60s\" is not a list of CPUs like 2,4-5",
+					 list);
+		for (long cpu = first; cpu <= last && daemon->core_count < daemon->port_count;
+		     cpu++) {
+			daemon->cores[daemon->core_count++].settings.cpu = cpu;
+			claim(daemon, cpu);
+		}
+		at = end;
+	}
+	return 0;
+}
+
+/* Neighbours in the list of ports are neighbours on the bus, so they share a core. */
+static void
+share_ports(struct daemon *daemon)
+{
+	const struct config *config = &daemon->config;
+
+	for (unsigned int i = 0; i < daemon->core_count; i++) {
+		struct poller_settings *settings = &daemon->cores[i].settings;
+
+		settings->sleeps = config->poll != POLL_SPIN;
+		settings->fifo_priority = config->fifo_priority;
+		settings->clock = config->clock;
+	}
+	for (unsigned int i = 0; i < daemon->port_count; i++) {
+		struct daemon_port *port = &daemon->ports[i];
+
+		port->core = i * daemon->core_count / daemon->port_count;
+		if (port->spec.transport == TRANSPORT_DPDK && config->poll == POLL_BY_TRANSPORT)
+			daemon->cores[port->core].settings.sleeps = false;
+	}
+}
+
+static void
+leave_spinning_cpus(const struct daemon *daemon)
+{
+	cpu_set_t cpus;
+
+	sched_getaffinity(0, sizeof(cpus), &cpus);
+	for (unsigned int i = 0; i < daemon->core_count; i++)
+		if (!daemon->cores[i].settings.sleeps)
+			CPU_CLR(daemon->cores[i].settings.cpu, &cpus);
+	if (CPU_COUNT(&cpus) > 0)
+		sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
+int
+cores_start(struct daemon *daemon, struct error *err)
+{
+	int rc;
+
+	daemon->core_claims_fd = open(CLAIMS_FILE, O_WRONLY | O_CLOEXEC);
+	if (daemon->config.cores != NULL)
+		rc = take_listed_cpus(daemon, daemon->config.cores, err);
+	else
+		rc = choose_cpu(daemon, err);
+	if (rc < 0)
+		return rc;
+	share_ports(daemon);
+	leave_spinning_cpus(daemon);
+	for (unsigned int i = 0; rc == 0 && i < daemon->core_count; i++)
+		rc = poller_start(&daemon->cores[i].settings, &daemon->cores[i].poller, err);
+	return rc;
+}
+
+void
+cores_stop(struct daemon *daemon)
+{
+	for (unsigned int i = 0; i < daemon->core_count; i++)
+		if (daemon->cores[i].poller != NULL)
+			poller_stop(daemon->cores[i].poller);
+}
+
+void
+cores_free(struct daemon *daemon)
+{
+	for (unsigned int i = 0; i < daemon->core_count; i++)
+		if (daemon->cores[i].poller != NULL)
+			poller_destroy(daemon->cores[i].poller);
+	close(daemon->core_claims_fd);
+}
+
+json_t *
+cores_describe(const struct daemon *daemon)
+{
+	json_t *cores = json_array();
+
+	for (const struct daemon_core *core = daemon->cores;
+	     core < daemon->cores + daemon->core_count; core++)
+		json_array_append_new(
+			cores, json_pack("{si ss sb sI}", "cpu", core->settings.cpu, "poll",
+					 core->settings.sleeps ? "sleep" : "spin", "keeping_up",
+					 poller_keeps_up(core->poller, daemon_now(daemon)),
+					 "slices_dropped",
+					 (json_int_t)poller_slices_dropped(core->poller)));
+	return cores;
+}

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "circuits.h"
+#include "clock_io.h"
+#include "cores.h"
+#include "events.h"
+#include "feature.h"
+#include "log.h"
+#include "ports.h"
+#include "publisher.h"
+#include "query.h"
+#include "remote.h"
+#include "setup.h"
+#include "worker.h"
+
+/* A reference has a connection to every member, and schedulers bring many clients. */
+static void
+allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static int
+create_node(struct daemon *daemon, struct error *err)
+{
+	const struct config *config = &daemon->config;
+	struct node_settings settings = {
+		.boot_id = daemon->boot_id,
+		.simulated = config->simulated_clock != NULL,
+		.cadence_ns = config->cadence_ns,
+		.gap_ns = config->gap_ns,
+		.holdover_ns = config->holdover_ns,
+		.probe_bytes = config->probe_bytes,
+		.fit = config->fit,
+		.key = &daemon->key,
+		.stored = clock_stored_timescale(daemon),
+	};
+
+	daemon->stored_timescale_id = settings.stored.id;
+	daemon->node =
+		node_create(&settings, &daemon->plan, &daemon_actions, daemon, daemon_now(daemon));
+	daemon->solver = solver_create();
+	if (daemon->node == NULL || daemon->solver == NULL || sd_event_new(&daemon->loop) < 0)
+		return error_no_memory(err);
+	return worker_start(daemon->loop, "sonde-solve", &daemon->solver_worker, err);
+}
+
+static int
+open_files(struct daemon *daemon, struct error *err)
+{
+	const struct config *config = &daemon->config;
+	json_t *fit = options_to_json(fit_options, &config->fit);
+	json_t *run =
+		run_record_create(config->name, daemon->boot_id, config->simulated_clock != NULL,
+				  options_to_json(config_options, config));
+	int64_t raw_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	int64_t wall_ns =
+		clock_ns(CLOCK_REALTIME) + local_clock_from_raw(&config->clock, raw_ns) - raw_ns;
+	int rc = publisher_open(config->run_dir, &daemon->publisher, err);
+
+	if (rc == 0 && config->record_file != NULL)
+		rc = recorder_open(config->record_file, daemon->core_count, fit, &daemon->recorder,
+				   err);
+	if (rc == 0)
+		rc = journal_open(config->state_dir, &config->journal, run, wall_ns,
+				  &daemon->journal, err);
+	json_decref(fit);
+	json_decref(run);
+	return rc;
+}
+
+static int
+open_channel(struct daemon *daemon, struct error *err)
+{
+	return channel_open(&daemon->plan.members, daemon->config.name, &daemon->key,
+			    &daemon->channel, err);
+}
+
+static int
+start(struct daemon *daemon, struct error *err)
+{
+	static int (*const steps[])(struct daemon *, struct error *) = {
+		setup_read,  ports_find, setup_folders, cores_start,    open_channel,
+		create_node, ports_open, open_files,    features_start, events_add,
+	};
+	const struct config *config = &daemon->config;
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		int rc = steps[i](daemon, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	clock_read_wall(daemon);
+	daemon->upkeep_ns = daemon->tidy_ns = daemon_now(daemon);
+	daemon->stop_ns =
+		config->duration_ns > 0 ? daemon_now(daemon) + config->duration_ns : TIME_NEVER;
+	log_info("node %s of %u is running, with %s%s on CPU %d%s", config->name,
+		 daemon->plan.members.count, daemon->ports[0].spec.name,
+		 daemon->port_count > 1 ? " and more" : "", daemon->cores[0].settings.cpu,
+		 config->simulated_clock != NULL ? "; its clocks are falsified" : "");
+	return 0;
+}
+
+/* Undoes however much of start() was done. */
+static void
+release(struct daemon *daemon)
+{
+	cores_stop(daemon);
+	circuits_collect(daemon);
+	worker_stop(daemon->solver_worker);
+	remote_abandon(daemon);
+	features_stop(daemon);
+	query_table_free(daemon->queries);
+	publisher_close(daemon->publisher);
+	recorder_close(daemon->recorder);
+	journal_close(daemon->journal);
+	node_destroy(daemon->node);
+	solver_destroy(daemon->solver);
+	channel_close(daemon->channel);
+	ports_close(daemon);
+	cores_free(daemon);
+	sd_event_source_disable_unref(daemon->node_timer);
+	sd_event_unref(daemon->loop);
+	close(daemon->run_dir_fd);
+	close(daemon->state_dir_fd);
+	plan_free(&daemon->plan);
+	config_free(&daemon->config);
+	sodium_memzero(&daemon->key, sizeof(daemon->key));
+}
+
+enum exit_status
+daemon_run(json_t *flags)
+{
+	struct daemon *daemon = calloc(1, sizeof(*daemon));
+	enum exit_status status;
+	struct error err;
+	int rc;
+
+	if (daemon == NULL)
+		return log_failure(error_no_memory(&err), &err);
+	daemon->flags = flags;
+	daemon->run_dir_fd = daemon->state_dir_fd = daemon->core_claims_fd = -1;
+	events_block_signals();
+	allow_many_files();
+	rc = start(daemon, &err);
+	if (rc < 0) {
+		status = log_failure(rc, &err);
+	} else {
+		status = sd_event_loop(daemon->loop) == EXIT_FINE ? EXIT_FINE : EXIT_FAILED;
+		node_stop(daemon->node, daemon_now(daemon));
+		clock_read_wall(daemon);
+	}
+	release(daemon);
+	free(daemon);
+	return status;
+}

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "channel.h"
+#include "config.h"
+#include "nic.h"
+#include "node.h"
+#include "poller.h"
+
+/* The I/O around lib/node. Everything here belongs to the control core, which never blocks. */
+
+#define FEATURES_MAX 16
+
+struct daemon_port {
+	struct port_spec spec;
+	unsigned int core;
+	struct polled_port polled; /* polled.port is NULL while it is closed */
+	bool closing;
+	unsigned int circuit_count;
+	struct port_status status;
+	int failure; /* why it is closed or closing, and in words: */
+	struct error trouble;
+	int64_t retry_ns;
+	uint64_t reopenings;
+};
+
+struct daemon_core {
+	struct poller_settings settings;
+	struct poller *poller;
+};
+
+struct daemon {
+	json_t *flags;
+	struct config config;
+	struct plan plan;
+	struct cluster_key key;
+	uint64_t boot_id;
+	struct nic_list nics; /* as found at the start */
+	int run_dir_fd, state_dir_fd;
+
+	sd_event *loop;
+	sd_event_source *node_timer;
+	int64_t node_timer_ns;
+	int64_t stop_ns, upkeep_ns, tidy_ns;
+	struct node *node;
+	struct channel *channel;
+	struct journal *journal;
+	struct recorder *recorder;
+	struct publisher *publisher;
+	uint64_t stored_timescale_id;
+	struct worker *solver_worker;
+	struct solver *solver;
+	struct solve_job *solve_job;
+
+	unsigned int port_count, core_count;
+	struct daemon_port ports[PORTS_MAX];
+	struct daemon_core cores[PORTS_MAX];
+	int core_claims_fd;
+	LIST_HEAD(, circuit) circuits;
+
+	struct query_table *queries;
+	struct remote *remote;
+	unsigned int feature_count; /* that have started */
+	void *feature_states[FEATURES_MAX];
+};
+
+/* The local clock. */
+static inline int64_t
+daemon_now(const struct daemon *daemon)
+{
+	return local_clock_now(&daemon->config.clock);
+}
+
+/* Takes over the record. Features see it too. */
+void daemon_journal(struct daemon *daemon, json_t *record);
+
+/* Runs until a signal or --duration ends it. */
+enum exit_status daemon_run(json_t *flags);

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "events.h"
+
+#include <signal.h>
+
+#include "circuits.h"
+#include "clock_io.h"
+#include "feature.h"
+#include "log.h"
+#include "ports.h"
+#include "setup.h"
+#include "worker.h"
+
+#define BEAT_US 10000
+#define UPKEEP_NS (250 * NS_PER_MS)
+#define TIMER_ACCURACY_US 500
+/* So that a busy reference still answers its clients in between. */
+#define MESSAGES_PER_TURN 64
+
+static bool
+send_message(void *context, const char *to, json_t *message)
+{
+	return channel_send(((struct daemon *)context)->channel, to, message);
+}
+
+void
+daemon_journal(struct daemon *daemon, json_t *record)
+{
+	if (record != NULL)
+		features_on_record(daemon, record);
+	journal_write(daemon->journal, record, node_best_time_ns(daemon->node, daemon_now(daemon)));
+}
+
+static void
+journal(void *context, json_t *record, bool own)
+{
+	struct daemon *daemon = context;
+
+	if (own)
+		daemon_journal(daemon, record);
+	else
+		journal_keep(daemon->journal, record,
+			     node_best_time_ns(daemon->node, daemon_now(daemon)));
+}
+
+static void
+run_solver(void *context)
+{
+	struct daemon *daemon = context;
+	struct solve_job *job = daemon->solve_job;
+
+	job->rc = solver_solve(daemon->solver, &job->problem, job->nodes);
+}
+
+static void
+take_solution(void *context)
+{
+	struct daemon *daemon = context;
+
+	node_solved(daemon->node, daemon_now(daemon));
+}
+
+static void
+solve(void *context, struct solve_job *job)
+{
+	struct daemon *daemon = context;
+
+	daemon->solve_job = job;
+	worker_submit(daemon->solver_worker, &(struct task){run_solver, take_solution, daemon});
+}
+
+const struct node_actions daemon_actions = {
+	.send = send_message,
+	.journal = journal,
+	.start_edge = circuit_start,
+	.stop_edge = circuit_stop,
+	.set_cadence = circuit_set_cadence,
+	.pass_peer_counts = circuit_pass_peer_counts,
+	.read_counts = circuit_read_counts,
+	.solve = solve,
+	.publish = clock_publish,
+};
+
+static int
+on_message(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
+{
+	struct daemon *daemon = context;
+	json_t *message;
+
+	for (int i = 0; i < MESSAGES_PER_TURN && (message = channel_receive(daemon->channel));
+	     i++) {
+		enum message_outcome outcome =
+			node_receive(daemon->node, message, daemon_now(daemon));
+
+		if (outcome == MESSAGE_UNKNOWN_TYPE)
+			outcome = features_on_message(daemon, message);
+		if (outcome != MESSAGE_TAKEN)
+			channel_count_malformed(daemon->channel);
+		json_decref(message);
+	}
+	return 0;
+}
+
+static void
+keep_up(struct daemon *daemon, int64_t now_ns)
+{
+	struct error err;
+
+	daemon->upkeep_ns = now_ns + UPKEEP_NS;
+	if (ports_tend(daemon, now_ns, &err) < 0) {
+		log_error("%s", err.text);
+		sd_event_exit(daemon->loop, EXIT_FAILED);
+	}
+	/* In sync, each solution renews the readers' lease. */
+	if (node_time(daemon->node)->state != TIME_IN_SYNC ||
+	    now_ns > node_time(daemon->node)->cluster.t_ns + 2 * UPKEEP_NS)
+		clock_publish(daemon, node_time(daemon->node));
+	features_tick(daemon, now_ns);
+	if (now_ns >= daemon->tidy_ns) {
+		daemon->tidy_ns = now_ns + NS_PER_S;
+		channel_tidy(daemon->channel);
+	}
+}
+
+static int
+on_beat(sd_event_source *source, UNUSED uint64_t usec, void *context)
+{
+	struct daemon *daemon = context;
+	int64_t now_ns = daemon_now(daemon);
+
+	clock_read_wall(daemon);
+	circuits_collect(daemon);
+	if (now_ns >= daemon->upkeep_ns)
+		keep_up(daemon, now_ns);
+	if (now_ns >= daemon->stop_ns)
+		sd_event_exit(daemon->loop, EXIT_FINE);
+	sd_event_source_set_time_relative(source, BEAT_US);
+	return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+/* It only ends the loop's wait. */
+static int
+on_node_timer(sd_event_source *timer, UNUSED uint64_t usec, void *context)
+{
+	((struct daemon *)context)->node_timer_ns = TIME_NEVER;
+	return sd_event_source_set_time(timer, UINT64_MAX);
+}
+
+/* Runs on every turn of the loop, just before it looks for events. */
+static int
+tick_node(sd_event_source *timer, void *context)
+{
+	struct daemon *daemon = context;
+	int64_t now_ns = daemon_now(daemon), next_ns = node_tick(daemon->node, now_ns);
+
+	if (next_ns >= daemon->node_timer_ns)
+		return 0;
+	daemon->node_timer_ns = next_ns;
+	return sd_event_source_set_time(
+		timer, (clock_ns(CLOCK_MONOTONIC) + next_ns - now_ns) / NS_PER_US + 1);
+}
+
+static int
+on_signal(UNUSED sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
+{
+	struct daemon *daemon = context;
+
+	if (signal->ssi_signo == SIGHUP)
+		setup_reload(daemon);
+	else
+		sd_event_exit(daemon->loop, EXIT_FINE);
+	return 0;
+}
+
+static const int taken_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+void
+events_block_signals(void)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	for (size_t i = 0; i < ARRAY_SIZE(taken_signals); i++)
+		sigaddset(&signals, taken_signals[i]);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	/* A closed log pipe or a limit on file size must stop no probing. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+}
+
+int
+events_add(struct daemon *daemon, struct error *err)
+{
+	sd_event *loop = daemon->loop;
+	int rc = sd_event_add_io(loop, NULL, channel_fd(daemon->channel), EPOLLIN, on_message,
+				 daemon);
+
+	for (size_t i = 0; rc >= 0 && i < ARRAY_SIZE(taken_signals); i++)
+		rc = sd_event_add_signal(loop, NULL, taken_signals[i], on_signal, daemon);
+	if (rc >= 0)
+		rc = sd_event_add_time_relative(loop, NULL, CLOCK_MONOTONIC, BEAT_US,
+						TIMER_ACCURACY_US, on_beat, daemon);
+	if (rc >= 0)
+		rc = sd_event_add_time(loop, &daemon->node_timer, CLOCK_MONOTONIC, UINT64_MAX,
+				       TIMER_ACCURACY_US, on_node_timer, daemon);
+	if (rc >= 0)
+		rc = sd_event_source_set_prepare(daemon->node_timer, tick_node);
+	if (rc >= 0)
+		rc = sd_event_source_set_enabled(daemon->node_timer, SD_EVENT_ON);
+	daemon->node_timer_ns = TIME_NEVER;
+	return rc < 0 ? error_errno(err, -rc, "cannot set up the event loop") : 0;
+}

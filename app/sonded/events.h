@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "daemon.h"
+
+/* Between the event loop and the node: what wakes the control core, and what the node orders. */
+
+extern const struct node_actions daemon_actions;
+
+/* The signals that the loop takes must be blocked before any thread starts. */
+void events_block_signals(void);
+
+int events_add(struct daemon *daemon, struct error *err);

@@ -1,0 +1,306 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "ring.h"
+
+/* Each circuit and port has room kept for the order that ends it, which therefore never fails. */
+#define ORDERS_MAX 8192
+#define SLICES_MAX 256
+/* Going to sleep and waking costs more than a wait this short. */
+#define SPIN_BELOW_NS (10 * NS_PER_US)
+#define SLEEP_MAX_NS (100 * NS_PER_MS)
+#define BEHIND_NS (2 * SLEEP_MAX_NS)
+
+struct slice_note {
+	struct circuit *circuit;
+	struct slice slice;
+};
+
+struct poller {
+	struct poller_settings settings;
+	pthread_t thread;
+	struct ring *orders, *slices;
+	int wake_fd;
+	/* The control core's. */
+	uint64_t orders_given, orders_reserved;
+	struct slice_note taken;
+	/* The poll core's. */
+	struct counter orders_done, served_ns, slices_dropped;
+	bool stopping;
+	unsigned int port_count;
+	struct polled_port *ports[PORTS_MAX];
+	struct slice_note outgoing;
+	struct pollfd waits[1 + PORTS_MAX * PORT_WAIT_FDS_MAX];
+};
+
+void
+circuit_on_exchange(void *context, const struct exchange *exchange)
+{
+	struct circuit *circuit = context;
+	struct poller *poller = circuit->poller;
+	const struct slice *slice = reducer_add(circuit->reducer, exchange);
+
+	if (circuit->lane != NULL)
+		recorder_push(circuit->lane, circuit->recording_session, exchange);
+	if (slice != NULL) {
+		poller->outgoing.circuit = circuit;
+		poller->outgoing.slice = *slice;
+		if (!ring_push(poller->slices, &poller->outgoing))
+			counter_add(&poller->slices_dropped, 1);
+	}
+	if (circuit->exchanges_left != 0 && --circuit->exchanges_left == 0)
+		atomic_store(&circuit->finished, true);
+}
+
+static void
+remove_port(struct poller *poller, struct polled_port *port)
+{
+	for (unsigned int i = 0; i < poller->port_count; i++)
+		if (poller->ports[i] == port)
+			poller->ports[i] = poller->ports[--poller->port_count];
+	atomic_store(&port->released, true);
+}
+
+static void
+detach(struct circuit *circuit)
+{
+	engine_detach(circuit->port->engine, circuit->link);
+	if (circuit->reducer != NULL)
+		circuit->last_slice = reducer_flush(circuit->reducer);
+	atomic_store(&circuit->released, true);
+}
+
+static void
+obey(struct poller *poller, const struct order *order)
+{
+	struct circuit *circuit = order->circuit;
+
+	switch (order->type) {
+	case ORDER_ADD_PORT:
+		poller->ports[poller->port_count++] = order->port;
+		break;
+	case ORDER_REMOVE_PORT:
+		remove_port(poller, order->port);
+		break;
+	case ORDER_STAMP_INTERVAL:
+		engine_set_stamp_interval(order->port->engine, order->duration_ns);
+		break;
+	case ORDER_ATTACH:
+		engine_attach(circuit->port->engine, circuit->link);
+		break;
+	case ORDER_DETACH:
+		detach(circuit);
+		break;
+	case ORDER_CADENCE:
+		engine_set_cadence(circuit->port->engine, circuit->link, order->duration_ns);
+		break;
+	case ORDER_PEER_COUNTS:
+		engine_peer_counts(circuit->port->engine, circuit->link, order->counts,
+				   local_clock_now(&poller->settings.clock));
+		break;
+	case ORDER_STOP:
+		poller->stopping = true;
+		break;
+	}
+	counter_add(&poller->orders_done, 1);
+}
+
+static void
+serve(struct poller *poller, const struct polled_port *polled)
+{
+	struct packet_in received[PACKET_BURST];
+	struct packet_out due[PACKET_BURST];
+	struct packet_sent sent[PACKET_BURST];
+	unsigned int count = port_receive(polled->port, received);
+	int64_t now_ns = local_clock_now(&poller->settings.clock);
+
+	if (count > 0) {
+		engine_set_overflowed(polled->engine, port_count(polled->port, PORT_RX_OVERFLOW));
+		engine_receive(polled->engine, received, count, now_ns);
+	}
+	count = engine_emit(polled->engine, now_ns, due);
+	if (count > 0)
+		engine_refused(polled->engine, port_send(polled->port, due, count));
+	count = port_collect_stamps(polled->port, sent);
+	if (count > 0)
+		engine_stamped(polled->engine, sent, count);
+	counter_set(&poller->served_ns, now_ns);
+}
+
+static void
+wait_for_work(struct poller *poller)
+{
+	int64_t now_ns = local_clock_now(&poller->settings.clock), wait_ns = SLEEP_MAX_NS;
+	struct pollfd *waits = poller->waits, *next = waits + 1;
+	eventfd_t ignored;
+
+	for (unsigned int i = 0; i < poller->port_count; i++)
+		if (engine_deadline(poller->ports[i]->engine) < now_ns + wait_ns)
+			wait_ns = MAX(engine_deadline(poller->ports[i]->engine), now_ns) - now_ns;
+	if (wait_ns < SPIN_BELOW_NS && poller->port_count == 1)
+		return;
+	for (unsigned int i = 0; i < poller->port_count; i++) {
+		const struct polled_port *polled = poller->ports[i];
+		int64_t allowed_ns = port_prepare_wait(polled->port);
+
+		wait_ns = MIN(wait_ns, allowed_ns);
+		for (unsigned int fd = 0; fd < polled->fd_count; fd++)
+			*next++ = (struct pollfd){.fd = polled->fds[fd], .events = POLLIN};
+	}
+
+	struct timespec timeout = ns_timespec(wait_ns < SPIN_BELOW_NS ? 0 : wait_ns);
+
+	waits[0] = (struct pollfd){.fd = poller->wake_fd, .events = POLLIN};
+	ppoll(waits, next - waits, &timeout, NULL);
+	if (waits[0].revents != 0)
+		eventfd_read(poller->wake_fd, &ignored);
+	next = waits + 1;
+	for (unsigned int i = 0; i < poller->port_count; i++) {
+		uint32_t ready = 0;
+
+		for (unsigned int fd = 0; fd < poller->ports[i]->fd_count; fd++)
+			ready |= (uint32_t)(next++->revents != 0) << fd;
+		port_finish_wait(poller->ports[i]->port, ready);
+	}
+}
+
+static void *
+run(void *context)
+{
+	struct poller *poller = context;
+	struct order order;
+
+	/* The default slack of 50 us would blur the cadence. */
+	prctl(PR_SET_TIMERSLACK, 1);
+	for (;;) {
+		while (ring_pop(poller->orders, &order))
+			obey(poller, &order);
+		if (poller->stopping)
+			return NULL;
+		for (unsigned int i = 0; i < poller->port_count; i++)
+			serve(poller, poller->ports[i]);
+		if (poller->settings.sleeps || poller->port_count == 0)
+			wait_for_work(poller);
+	}
+}
+
+static int
+start_thread(struct poller *poller, struct error *err)
+{
+	const struct poller_settings *settings = &poller->settings;
+	struct sched_param priority = {.sched_priority = settings->fifo_priority};
+	pthread_attr_t attributes;
+	cpu_set_t cpus;
+	int code;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(settings->cpu, &cpus);
+	pthread_attr_init(&attributes);
+	pthread_attr_setaffinity_np(&attributes, sizeof(cpus), &cpus);
+	if (settings->fifo_priority > 0) {
+		pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
+		pthread_attr_setschedpolicy(&attributes, SCHED_FIFO);
+		pthread_attr_setschedparam(&attributes, &priority);
+	}
+	code = pthread_create(&poller->thread, &attributes, run, poller);
+	pthread_attr_destroy(&attributes);
+	if (code == EPERM)
+		return error_set(
+			err, code,
+			"--fifo-priority: SCHED_FIFO is not allowed: grant CAP_SYS_NICE, raise "
+			"`ulimit -r`, or leave the option out");
+	if (code == EINVAL)
+		return error_set(err, code,
+				 "--cores: CPU %d is offline, or outside this process's cpuset",
+				 settings->cpu);
+	if (code != 0)
+		return error_errno(err, code, "cannot start a poll core");
+	pthread_setname_np(poller->thread, "sonde-poll");
+	return 0;
+}
+
+int
+poller_start(const struct poller_settings *settings, struct poller **started, struct error *err)
+{
+	struct poller *poller = calloc(1, sizeof(*poller));
+	int rc;
+
+	if (poller == NULL)
+		return error_no_memory(err);
+	poller->settings = *settings;
+	poller->orders = ring_create(ORDERS_MAX, sizeof(struct order));
+	poller->slices = ring_create(SLICES_MAX, sizeof(struct slice_note));
+	poller->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	poller->orders_reserved = 1;
+	if (poller->orders == NULL || poller->slices == NULL || poller->wake_fd < 0)
+		rc = error_errno(err, errno, "cannot set up a poll core");
+	else
+		rc = start_thread(poller, err);
+	if (rc < 0)
+		poller_destroy(poller);
+	else
+		*started = poller;
+	return rc;
+}
+
+void
+poller_stop(struct poller *poller)
+{
+	poller_order(poller, &(struct order){.type = ORDER_STOP});
+	pthread_join(poller->thread, NULL);
+}
+
+void
+poller_destroy(struct poller *poller)
+{
+	close(poller->wake_fd);
+	ring_destroy(poller->orders);
+	ring_destroy(poller->slices);
+	free(poller);
+}
+
+bool
+poller_order(struct poller *poller, const struct order *order)
+{
+	bool begins = order->type == ORDER_ADD_PORT || order->type == ORDER_ATTACH;
+	bool ends = order->type == ORDER_REMOVE_PORT || order->type == ORDER_DETACH ||
+		    order->type == ORDER_STOP;
+	uint64_t waiting = poller->orders_given - counter_read(&poller->orders_done);
+
+	if (!ends && waiting + poller->orders_reserved + 2 > ORDERS_MAX)
+		return false;
+	poller->orders_reserved += begins - ends;
+	poller->orders_given++;
+	ring_push(poller->orders, order);
+	eventfd_write(poller->wake_fd, 1);
+	return true;
+}
+
+const struct slice *
+poller_take_slice(struct poller *poller, struct circuit **circuit)
+{
+	if (!ring_pop(poller->slices, &poller->taken))
+		return NULL;
+	*circuit = poller->taken.circuit;
+	return &poller->taken.slice;
+}
+
+bool
+poller_keeps_up(const struct poller *poller, int64_t now_ns)
+{
+	return now_ns - (int64_t)counter_read(&poller->served_ns) < BEHIND_NS;
+}
+
+uint64_t
+poller_slices_dropped(const struct poller *poller)
+{
+	return counter_read(&poller->slices_dropped);
+}
