@@ -94,7 +94,7 @@ static void
 note_failure(struct daemon *daemon, struct daemon_port *port, int rc, const struct error *err)
 {
 	if (port->failure == 0 || strcmp(port->trouble.text, err->text) != 0)
-		log_warning("port %s is down: %s", port->spec.name, err->text);
+		log_warning("%s", err->text);
 	port->failure = rc;
 	port->trouble = *err;
 	port->retry_ns = daemon_now(daemon) + (rc == -ENOTSUP ? RETRY_STAMPS_NS : RETRY_NS);
@@ -192,6 +192,8 @@ ports_open(struct daemon *daemon, struct error *err)
 {
 	bool any_open = false;
 
+	for (unsigned int i = 0; i < daemon->port_count; i++)
+		port_library_plan(&daemon->ports[i].spec);
 	for (struct daemon_port *port = daemon->ports; port < daemon->ports + daemon->port_count;
 	     port++) {
 		open_port(daemon, port);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The queries that describe this node. */
+#include <string.h>
+
 #include "cores.h"
 #include "feature.h"
 #include "ports.h"

@@ -23,13 +23,13 @@ cell_duration(double ns)
 	return cell;
 }
 
-static const json_t *
-find_field(const json_t *row, const char *field)
+json_t *
+reply_field(const json_t *row, const char *field)
 {
 	size_t length = strcspn(field, ".");
-	const json_t *value = json_object_getn(row, field, length);
+	json_t *value = json_object_getn(row, field, length);
 
-	return field[length] == '.' ? find_field(value, field + length + 1) : value;
+	return field[length] == '.' ? reply_field(value, field + length + 1) : value;
 }
 
 static void
@@ -76,7 +76,7 @@ static bool
 holds_numbers(const struct column *column, const json_t *rows)
 {
 	for (size_t i = 0; i < json_array_size(rows); i++)
-		if (json_is_number(find_field(json_array_get(rows, i), column->field)))
+		if (json_is_number(reply_field(json_array_get(rows, i), column->field)))
 			return true;
 	return false;
 }
@@ -99,7 +99,7 @@ table_print(FILE *out, const struct column *columns, const json_t *rows)
 		struct libscols_line *line = scols_table_new_line(table, NULL);
 
 		for (size_t i = 0; line != NULL && columns[i].title != NULL; i++)
-			fill_cell(line, i, find_field(json_array_get(rows, row), columns[i].field),
+			fill_cell(line, i, reply_field(json_array_get(rows, row), columns[i].field),
 				  columns[i].format);
 	}
 	scols_print_table(table);

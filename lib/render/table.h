@@ -23,6 +23,9 @@ struct column {
 /* One line for each object in `rows`. What is null or absent shows as "-". */
 void table_print(FILE *out, const struct column *columns, const json_t *rows);
 
+/* A field as a column names it, or NULL. */
+json_t *reply_field(const json_t *row, const char *field);
+
 /* The reply as it is, on one line. */
 void reply_print_json(FILE *out, const json_t *reply);
 

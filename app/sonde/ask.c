@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "ask.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "folders.h"
+#include "log.h"
+#include "nanotime.h"
+#include "request.h"
+#include "table.h"
+
+const struct option_def ask_dir_options[] = {
+	{OPTION("dir", TEXT, struct ask_settings, dir), "DIR",
+	 "the daemon's run folder [$SONDE_DIR, or " RUN_DIR_DEFAULT "]"},
+	{0},
+};
+
+const struct option_def ask_options[] = {
+	{OPTIONS_OF(ask_dir_options, struct ask_settings, dir)},
+	{OPTION("json", FLAG, struct ask_settings, json), NULL, "print JSON, not a table"},
+	{0},
+};
+
+int
+asker_open(const char *dir, struct asker *asker, struct error *err)
+{
+	const char *path = folder_choose(dir, RUN_DIR_DEFAULT);
+	int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct sockaddr_un address = query_socket_address(folder);
+	int code;
+
+	*asker = (struct asker){.fd = -1};
+	if (folder >= 0 && (asker->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) >= 0 &&
+	    connect(asker->fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		asker->replies = fdopen(asker->fd, "r");
+	code = errno;
+	close(folder);
+	if (asker->replies != NULL)
+		return 0;
+	close(asker->fd);
+	if (code == ENOENT || code == ECONNREFUSED)
+		return error_set(
+			err, ECONNREFUSED,
+			"no daemon is running in %s: start sonded, or name its folder with --dir",
+			path);
+	return error_set(
+		err, code, "cannot reach %s/" QUERY_SOCKET_NAME ": %s%s", path, strerror(code),
+		code == EACCES ? "; see the daemon's --socket-mode and --socket-group" : "");
+}
+
+void
+asker_close(struct asker *asker)
+{
+	if (asker->replies != NULL)
+		fclose(asker->replies);
+	asker->replies = NULL;
+}
+
+static bool
+send_line(int fd, const json_t *request)
+{
+	char *text = json_dumps(request, JSON_COMPACT | JSON_ENCODE_ANY);
+	size_t length = text != NULL ? strlen(text) + 1 : 0;
+	bool sent = false;
+
+	if (text != NULL) {
+		text[length - 1] = '\n';
+		sent = send(fd, text, length, MSG_NOSIGNAL) == (ssize_t)length;
+	}
+	free(text);
+	return sent;
+}
+
+json_t *
+asker_ask(struct asker *asker, json_t *request, int64_t timeout_ns, struct error *err)
+{
+	struct timeval timeout = {timeout_ns / NS_PER_S, timeout_ns % NS_PER_S / NS_PER_US};
+	json_t *reply = NULL;
+	char *line = NULL;
+	size_t capacity = 0;
+
+	setsockopt(asker->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	errno = 0;
+	if ((request == NULL || send_line(asker->fd, request)) &&
+	    getline(&line, &capacity, asker->replies) > 0)
+		reply = json_loads(line, 0, NULL);
+	if (reply == NULL && errno == EAGAIN)
+		error_set(err, ETIMEDOUT, "the daemon did not answer within %s: is it stopped?",
+			  duration_text(timeout_ns).text);
+	else if (reply == NULL)
+		error_set(err, ECONNRESET, "the daemon closed the connection");
+	free(line);
+	json_decref(request);
+	return reply;
+}
+
+json_t *
+ask_once(const char *dir, json_t *request, int64_t timeout_ns, struct error *err)
+{
+	struct asker asker;
+	json_t *reply;
+
+	if (asker_open(dir, &asker, err) < 0) {
+		json_decref(request);
+		return NULL;
+	}
+	reply = asker_ask(&asker, request, timeout_ns, err);
+	asker_close(&asker);
+	return reply;
+}
+
+enum exit_status
+reply_exit_status(const json_t *reply)
+{
+	static const char *const blaming[] = {"bad_request", "bad_json", "too_large",
+					      "unknown_type", "unknown_node"};
+
+	if (!reply_is_error(reply))
+		return EXIT_FINE;
+	for (size_t i = 0; i < ARRAY_SIZE(blaming); i++)
+		if (strcmp(reply_text(reply, "code"), blaming[i]) == 0)
+			return EXIT_BAD_INPUT;
+	return EXIT_FAILED;
+}
+
+enum exit_status
+ask_and_show(const struct ask_settings *settings, json_t *request,
+	     void (*show)(const json_t *reply))
+{
+	struct error err;
+	json_t *reply = ask_once(settings->dir, request, ASK_TIMEOUT_NS, &err);
+	enum exit_status status;
+
+	if (reply == NULL)
+		return log_failure(-EIO, &err);
+	if (settings->json)
+		reply_print_json(stdout, reply);
+	else if (reply_is_error(reply))
+		log_error("%s", reply_text(reply, "error"));
+	else
+		show(reply);
+	status = reply_exit_status(reply);
+	json_decref(reply);
+	return status;
+}
+
+const char *
+reply_text(const json_t *reply, const char *field)
+{
+	return json_string_value(reply_field(reply, field)) ?: "";
+}
+
+int64_t
+reply_integer(const json_t *reply, const char *field)
+{
+	return json_integer_value(reply_field(reply, field));
+}

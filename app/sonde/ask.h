@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "option.h"
+
+/* Putting queries to the daemon on this host. */
+
+struct ask_settings {
+	const char *dir;
+	bool json;
+};
+
+/* --dir and --json; and --dir alone. */
+extern const struct option_def ask_options[], ask_dir_options[];
+
+#define ASK_TIMEOUT_NS INT64_C(10000000000)
+
+struct asker {
+	FILE *replies;
+	int fd;
+};
+
+/* `dir` is as the user gave it, or NULL. -ECONNREFUSED means that no daemon is there. */
+int asker_open(const char *dir, struct asker *asker, struct error *err);
+void asker_close(struct asker *asker);
+
+/*
+ * Sends the request, whose reference it takes over, and returns the reply, even one that is an
+ * error. NULL if none came in time. A NULL request only reads, and a timeout of 0 is none.
+ */
+json_t *asker_ask(struct asker *asker, json_t *request, int64_t timeout_ns, struct error *err);
+
+/* One query on a connection of its own. */
+json_t *ask_once(const char *dir, json_t *request, int64_t timeout_ns, struct error *err);
+
+/*
+ * For a command that is one query: prints the reply with --json, else shows a successful one
+ * through `show` or logs the error. The status follows from the reply.
+ */
+enum exit_status ask_and_show(const struct ask_settings *settings, json_t *request,
+			      void (*show)(const json_t *reply));
+
+/* EXIT_BAD_INPUT for an error that blames the request. */
+enum exit_status reply_exit_status(const json_t *reply);
+
+/* A field's text or number, where dots lead into nested objects. "" and 0 if it is absent. */
+const char *reply_text(const json_t *reply, const char *field);
+int64_t reply_integer(const json_t *reply, const char *field);

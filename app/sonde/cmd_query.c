@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <string.h>
+
+#include "ask.h"
+#include "command.h"
+#include "log.h"
+#include "table.h"
+
+static enum exit_status
+converse(struct asker *asker, json_t *request)
+{
+	bool streams = strcmp(reply_text(request, "type"), "subscribe") == 0;
+	enum exit_status status;
+	struct error err;
+
+	/* A query may rightly wait long, as for a token. */
+	do {
+		json_t *reply = asker_ask(asker, request, 0, &err);
+
+		if (reply == NULL)
+			return log_failure(-EIO, &err);
+		request = NULL;
+		reply_print_json(stdout, reply);
+		status = reply_exit_status(reply);
+		json_decref(reply);
+	} while (streams && status == EXIT_FINE && fflush(stdout) == 0);
+	return status;
+}
+
+static enum exit_status
+run(void *values, char **operands)
+{
+	const struct ask_settings *settings = values;
+	enum exit_status status;
+	json_error_t failure;
+	struct asker asker;
+	struct error err;
+	json_t *request;
+	int rc;
+
+	if (operands[0] == NULL || operands[1] != NULL) {
+		log_error("give one query in quotes: sonde query '{\"type\": \"health_check\"}'");
+		return EXIT_BAD_INPUT;
+	}
+	request = json_loads(operands[0], 0, &failure);
+	if (request == NULL) {
+		log_error("the query is not JSON: %s; write it as '{\"type\": \"now\"}'",
+			  failure.text);
+		return EXIT_BAD_INPUT;
+	}
+	rc = asker_open(settings->dir, &asker, &err);
+	if (rc < 0) {
+		json_decref(request);
+		return log_failure(rc, &err);
+	}
+	status = converse(&asker, request);
+	asker_close(&asker);
+	return status;
+}
+
+const struct command cmd_query = {
+	.name = "query",
+	.summary = "Put any query to the daemon and print its reply",
+	.operands = "JSON",
+	.options = ask_options,
+	.values_bytes = sizeof(struct ask_settings),
+	.run = run,
+};

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+/* One line from a `now` reply. */
+void time_print(FILE *out, const json_t *time);
+
+/* A `get_telemetry` reply, with the reference's view of the fleet under "fleet" if it is there. */
+void status_print(FILE *out, const json_t *reply);
