@@ -4,6 +4,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "curve.h"
@@ -82,6 +83,18 @@ on_exchange(void *context, const struct exchange *exchange)
 }
 
 static void
+score_window(const struct run *run, const struct edge_record *record)
+{
+	const struct sim_clock *clock = &run->src->clock;
+	int64_t true_ns = sim_clock_when(clock, record->offset.t_ns);
+	struct sim_truth truth = sim_truth_at(clock, &run->dst->clock, true_ns);
+	bool stepped_over = llabs(truth.t_ns - record->offset.t_ns) > 2;
+
+	if (!stepped_over && !step_is_fresh(run, sim_clock_when(clock, record->end_ns), true_ns))
+		score_add(&run->trial->windows, &record->offset, truth);
+}
+
+static void
 on_record(void *context, const struct edge_record *record)
 {
 	const struct run *run = context;
@@ -92,10 +105,8 @@ on_record(void *context, const struct edge_record *record)
 	trial->nic.asked++;
 	for (unsigned status = 0; status < ARRAY_SIZE(trial->statuses); status++)
 		trial->statuses[status] += strcmp(record->status, fit_status_name(status)) == 0;
-	if (record->has_offset && !step_is_fresh(run, sim_clock_when(&src->clock, record->end_ns),
-						 sim_clock_when(&src->clock, record->offset.t_ns)))
-		score_add(&trial->windows, &record->offset,
-			  sim_truth_when(&src->clock, &dst->clock, record->offset.t_ns));
+	if (record->has_offset)
+		score_window(run, record);
 	if (record->has_nic)
 		score_add(&trial->nic, &record->nic,
 			  sim_truth_when(&src->nic_clock, &dst->nic_clock, record->nic.t_ns));
