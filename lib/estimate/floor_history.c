@@ -17,6 +17,9 @@
 /* At a slow cadence a fit reaches further back, to have this many pools. */
 #define LEAST_POOLS 8
 
+/* A fit takes at most one pool from each of this many parts of its span. */
+#define STRIDES 48
+
 /* What came before a silence this long, and this many times the last one, is no longer of use. */
 #define OUTAGE_NS (2 * NS_PER_S)
 #define OUTAGE_RATIO 8
@@ -24,7 +27,7 @@
 struct floor_history {
 	struct assumptions assumptions;
 	int64_t window_span_ns;
-	int64_t since_ns;
+	int64_t since_ns, first_start_ns;
 	enum fit_status cause; /* of the last restart */
 	bool has_expected;
 	struct offset expected; /* an earlier fit, against which new samples are checked */
@@ -86,26 +89,47 @@ take_pool(const struct kept_slice **slice, struct pool *pool)
 	return MIN(forward, backward) >= FLOOR_SAMPLES;
 }
 
-/* Fits the span that ends with `slice`, skipping evenly if it has more pools than a fit takes. */
+static int64_t
+quickest_rtt_ns(const struct pool *pool)
+{
+	const struct kept_slice *slice = pool->newest;
+	int64_t rtt_ns = INT64_MAX;
+
+	for (unsigned i = 0; i < pool->slice_count; i++, slice = slice->older)
+		rtt_ns = MIN(rtt_ns, slice->floors.rtt_ns);
+	return rtt_ns;
+}
+
+/* Takes all the pools that end within stride_ns, and keeps the one with the quickest round trip. */
+static bool
+take_best_pool(const struct kept_slice **slice, int64_t stride_ns, struct pool *best)
+{
+	struct pool next;
+	int64_t end_ns;
+
+	if (!take_pool(slice, best))
+		return false;
+	end_ns = best->newest->end_ns;
+	while (*slice != NULL && ns_minus(end_ns, (*slice)->end_ns) < stride_ns &&
+	       take_pool(slice, &next))
+		if (quickest_rtt_ns(&next) < quickest_rtt_ns(best))
+			*best = next;
+	return true;
+}
+
+/* Fits the span that ends with `slice`. */
 static enum fit_status
 fit_back_from(const struct floor_history *history, const struct kept_slice *slice, int64_t span_ns,
 	      int64_t t_ns, struct offset *offset)
 {
+	int64_t end_ns = slice->end_ns;
+	int64_t stride_ns = MIN(span_ns, ns_minus(end_ns, history->first_start_ns)) / STRIDES;
 	struct pool pools[CURVE_POINTS_MAX];
 	unsigned count = 0;
 
-	while (count < CURVE_POINTS_MAX && take_pool(&slice, &pools[count])) {
-		int64_t end_ns = pools[count++].newest->end_ns;
-
-		while (slice != NULL && count >= LEAST_POOLS &&
-		       ns_minus(end_ns, slice->end_ns) <
-			       span_ns / (CURVE_POINTS_MAX - LEAST_POOLS) &&
-		       ns_minus(slice->end_ns, slice->start_ns) < span_ns / CURVE_POINTS_MAX)
-			slice = slice->older;
-		if (slice != NULL && count >= LEAST_POOLS &&
-		    ns_minus(pools->newest->end_ns, slice->end_ns) >= span_ns)
+	while (count < CURVE_POINTS_MAX && take_best_pool(&slice, stride_ns, &pools[count]))
+		if (++count >= LEAST_POOLS && slice != NULL && ns_minus(end_ns, slice->end_ns) >= span_ns)
 			break;
-	}
 	return pool_fit(pools, count, t_ns, &history->assumptions, offset);
 }
 
@@ -203,6 +227,8 @@ keep_slice(struct floor_history *history, int64_t start_ns, int64_t end_ns,
 {
 	struct kept_slice *slice = &history->ring[history->next];
 
+	if (history->newest == NULL)
+		history->first_start_ns = start_ns;
 	*slice = (struct kept_slice){start_ns, end_ns, history->newest, *floors};
 	history->newest = slice;
 	history->next = (history->next + 1) % history->capacity;

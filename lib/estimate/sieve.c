@@ -92,6 +92,7 @@ learn_from_floors(struct sieve *sieve)
 		.offset_ns = ns_plus(up->offset_ns, ns_minus(down->offset_ns, up->offset_ns) / 2),
 	};
 
+	sieve->floors.rtt_ns = rtt_ns;
 	if (queue_stands(sieve, midpoint.t_ns, rtt_ns))
 		return;
 	sieve->floor_rtt_ns = rtt_ns;
@@ -112,6 +113,7 @@ sieve_take(struct sieve *sieve, struct floors *floors)
 	bool lost = sieve->midpoint_count > 1 &&
 		    (below_guide(sieve, FORWARD) || below_guide(sieve, BACKWARD));
 
+	sieve->floors.rtt_ns = INT64_MAX;
 	if (lost)
 		sieve->midpoint_count = 0;
 	else if (sieve->floors.count[FORWARD] > 0 && sieve->floors.count[BACKWARD] > 0)
