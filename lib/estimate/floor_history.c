@@ -128,7 +128,8 @@ fit_back_from(const struct floor_history *history, const struct kept_slice *slic
 	unsigned count = 0;
 
 	while (count < CURVE_POINTS_MAX && take_best_pool(&slice, stride_ns, &pools[count]))
-		if (++count >= LEAST_POOLS && slice != NULL && ns_minus(end_ns, slice->end_ns) >= span_ns)
+		if (++count >= LEAST_POOLS && slice != NULL &&
+		    ns_minus(end_ns, slice->end_ns) >= span_ns)
 			break;
 	return pool_fit(pools, count, t_ns, &history->assumptions, offset);
 }
@@ -289,6 +290,7 @@ enum fit_status
 floor_history_latest(const struct floor_history *history, struct offset *offset)
 {
 	enum fit_status status = fit_end_of(history, history->newest, offset);
+	bool starting = status == FIT_NO_SAMPLES || status == FIT_TOO_FEW_SAMPLES;
 
-	return status != FIT_OK && history->cause != FIT_OK ? history->cause : status;
+	return starting && history->cause != FIT_OK ? history->cause : status;
 }

@@ -22,7 +22,7 @@ struct sample {
 /* The quickest packets of one slice, between one pair of clocks. */
 struct floors {
 	double drift_ppb; /* as guessed when they were chosen; no bound depends on it */
-	int64_t rtt_ns; /* of the quickest two by that guess, or INT64_MAX */
+	int64_t rtt_ns;   /* of the quickest two by that guess, or INT64_MAX */
 	int64_t ahead_ns; /* the clock of their t_ns minus the local clock of src */
 	uint8_t count[DIRECTIONS];
 	struct sample samples[DIRECTIONS][FLOOR_SAMPLES]; /* quickest first */
