@@ -1,3 +1,3 @@
 # SPDX-License-Identifier: BSD-3-Clause
-pktgen_sources = files(run_command(list_sources, check: true).stdout().split())
-pktgen_deps = [lib['port'], lib['fleet']]
+pktgen_sources = files('frames.c', 'main.c', 'malformed.c', 'probes.c', 'report.c', 'run.c', 'target.c')
+pktgen_deps = [lib['port'], lib['fleet'], lib['render']]

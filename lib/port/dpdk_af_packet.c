@@ -6,13 +6,13 @@
 #include <linux/seccomp.h>
 #include <net/ethernet.h>
 #include <netinet/ip.h>
-#include <pthread.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "dpdk_device.h"
+#include "worker_thread.h"
 
 #define DEFAULT_SLOT_BYTES 2048
 #define SLOT_HEADER_BYTES 128
@@ -151,9 +151,9 @@ start(struct dpdk_device *device, const struct station *self, bool arp, struct e
 	rc = dpdk_device_configure(device, err);
 	if (rc < 0)
 		return rc;
-	rc = pthread_create(&thread, NULL, run_without_touching_link, &launch);
-	if (rc != 0)
-		return error_errno(err, rc, "cannot start a thread");
+	rc = worker_thread_start(&thread, "sonde-launch", run_without_touching_link, &launch, err);
+	if (rc < 0)
+		return rc;
 	pthread_join(thread, NULL);
 	return launch.rc;
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "dpdk_clocks.h"
 
-#include <infiniband/verbs.h>
 #include <unistd.h>
+
+#include "verbs_device.h"
 
 static int
 read_timesync(void *context, struct clock_bracket *bracket)
@@ -28,19 +29,6 @@ read_ethdev(void *context, struct clock_bracket *bracket)
 	rc = rte_eth_read_clock(clocks->id, &bracket->ticks);
 	bracket->after_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 	return rc == 0 ? 0 : -EIO; /* mlx5 can fail with a positive errno */
-}
-
-static int
-read_verbs(void *context, struct clock_bracket *bracket)
-{
-	struct ibv_values_ex values = {.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
-	int rc;
-
-	bracket->before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	rc = ibv_query_rt_values_ex(context, &values);
-	bracket->after_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	bracket->ticks = values.raw_clock.tv_nsec;
-	return rc == 0 ? 0 : -EIO;
 }
 
 static bool
@@ -87,7 +75,7 @@ tie_bifurcated(struct dpdk_clocks *clocks, const struct dpdk_device *device)
 		tie(clocks, device, nic);
 	clocks->verbs = open_verbs_device(device->link.name);
 	if (clocks->verbs != NULL && ibv_query_device_ex(clocks->verbs, NULL, &attributes) == 0) {
-		nic.read = read_verbs;
+		nic.read = verbs_clock_read;
 		nic.context = clocks->verbs;
 		nic.mask = attributes.completion_timestamp_mask;
 		tie(clocks, device, nic);

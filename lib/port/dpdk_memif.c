@@ -10,13 +10,12 @@
  */
 
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "dpdk_device.h"
 #include "unix_link.h"
+#include "worker_thread.h"
 
 #define DEFAULT_SOCKET "/run/memif.sock"
 #define INNER_SUFFIX ".pmd"
@@ -181,7 +180,6 @@ run_relay(void *argument)
 	struct relay *relay = argument;
 	int pause_ms = 0;
 
-	pthread_setname_np(pthread_self(), "sonde-memif");
 	while (await(relay, -1, -1, pause_ms) != -ECANCELED) {
 		int peer =
 			relay->serves ? accept_from(relay, FOR_EVER) : unix_connect(&relay->outer);
@@ -292,19 +290,15 @@ start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool
       struct error *err)
 {
 	struct relay *relay = device->driver_state;
-	sigset_t all, previous;
 	int rc = dpdk_device_configure(device, err);
 
 	if (rc < 0)
 		return rc;
 	if (relay->serves && rte_eth_dev_start(device->id) != 0)
 		return error_set(err, EIO, "the memif server does not start");
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	rc = pthread_create(&relay->thread, NULL, run_relay, relay);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	rc = worker_thread_start(&relay->thread, "sonde-memif", run_relay, relay, err);
 	relay->running = rc == 0;
-	return rc == 0 ? 0 : error_errno(err, rc, "cannot start a thread");
+	return rc;
 }
 
 static void

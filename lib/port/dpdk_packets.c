@@ -2,6 +2,7 @@
 /* The packet path of a `dpdk` port. */
 
 #include "dpdk_port.h"
+#include "dpdk_raw.h"
 
 #define NAP_NS (100 * NS_PER_US)    /* between polls of a device that cannot wake us */
 #define CHORES_NS (100 * NS_PER_MS) /* the longest that ARP requests wait for a sleeper */
@@ -302,6 +303,14 @@ read_burst(struct dpdk_port *dpdk, struct packet_in *packets, const struct stamp
 	return count;
 }
 
+static inline void
+free_received(struct dpdk_port *dpdk)
+{
+	if (dpdk->received_count > 0)
+		rte_pktmbuf_free_bulk(dpdk->received, dpdk->received_count);
+	dpdk->received_count = 0;
+}
+
 static inline bool
 fetch_burst(struct dpdk_port *dpdk)
 {
@@ -346,9 +355,7 @@ dpdk_port_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 	struct dpdk_port *dpdk = dpdk_port_of(port);
 	unsigned int count;
 
-	if (dpdk->received_count > 0)
-		rte_pktmbuf_free_bulk(dpdk->received, dpdk->received_count);
-	dpdk->received_count = 0;
+	free_received(dpdk);
 	if (unlikely(!enter(dpdk)))
 		return 0;
 	if (unlikely(atomic_load_explicit(&dpdk->has_chores, memory_order_relaxed)))
@@ -377,4 +384,44 @@ dpdk_port_prepare_wait(struct port *port)
 	if (stamps_from_device(&dpdk->stamps.rx.trial))
 		return dpdk_stamps_idle(&dpdk->stamps);
 	return CHORES_NS;
+}
+
+struct rte_mbuf *
+dpdk_raw_frame(struct port *port, const struct packet_out *packet)
+{
+	struct dpdk_port *dpdk = dpdk_port_of(port);
+	struct rte_mbuf *mbuf = rte_pktmbuf_alloc(dpdk->device.pool);
+
+	if (mbuf == NULL || write_frame(dpdk, packet, mbuf))
+		return mbuf;
+	rte_pktmbuf_free(mbuf);
+	return NULL;
+}
+
+unsigned int
+dpdk_raw_send(struct port *port, struct rte_mbuf **frames, unsigned int count)
+{
+	struct dpdk_port *dpdk = dpdk_port_of(port);
+
+	if (dpdk->link_down || !enter(dpdk))
+		return 0;
+	count = rte_eth_tx_burst(dpdk->device.id, DPDK_QUEUE, frames, count);
+	poll_gate_leave(&dpdk->device.gate);
+	return count;
+}
+
+unsigned int
+dpdk_raw_drain(struct port *port)
+{
+	struct dpdk_port *dpdk = dpdk_port_of(port);
+	struct packet_in packets[PACKET_BURST];
+
+	if (dpdk->network.resolution == RESOLVE_BY_ARP)
+		return dpdk_port_receive(port, packets);
+	free_received(dpdk);
+	if (enter(dpdk)) {
+		fetch_burst(dpdk);
+		poll_gate_leave(&dpdk->device.gate);
+	}
+	return dpdk->received_count;
 }

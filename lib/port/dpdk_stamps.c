@@ -206,6 +206,7 @@ dpdk_tx_latch_arm(struct dpdk_stamps *stamps, struct rte_mbuf *mbuf, uint64_t co
 	latch->busy = true;
 	latch->abandoned = latch->saw_stale = false;
 	latch->cookie = cookie;
+	latch->deadline_ns = TIME_NEVER;
 	latch->sent_ns = now_ns(stamps);
 }
 
@@ -231,10 +232,12 @@ dpdk_tx_latch_poll(struct dpdk_stamps *stamps, struct packet_sent *sent)
 {
 	struct dpdk_tx_latch *latch = &stamps->tx;
 	struct clock_tie *tie = stamps->clocks.ties[0];
-	bool overdue = now_ns(stamps) - latch->sent_ns > LATCH_WAIT_NS;
+	int64_t polled_ns = now_ns(stamps);
 	int rc = -EAGAIN;
 	uint64_t ticks;
 
+	/* From the first poll, since this thread may have been stopped before the frame left. */
+	latch->deadline_ns = MIN(latch->deadline_ns, polled_ns + LATCH_WAIT_NS);
 	if (read_latch(stamps, &ticks) && clock_tie_read(tie) == 0)
 		rc = convert_within(tie, ticks, latch->sent_ns, now_ns(stamps), &sent->stamp);
 	if (rc == 0) {
@@ -243,7 +246,7 @@ dpdk_tx_latch_poll(struct dpdk_stamps *stamps, struct packet_sent *sent)
 		sent->cookie = latch->cookie;
 		return stamp_trial_saw(&latch->trial, STAMP_NIC);
 	}
-	if (rc == -ESTALE || overdue) {
+	if (rc == -ESTALE || polled_ns > latch->deadline_ns) {
 		latch->busy = false;
 		latch->abandoned = true;
 		if (rc == -ESTALE)

@@ -28,7 +28,7 @@ struct dpdk_tx_latch {
 	bool saw_stale;
 	uint32_t last_low_bits;
 	uint64_t cookie;
-	int64_t sent_ns;
+	int64_t sent_ns, deadline_ns;
 	struct counter interval_ns;
 };
 

@@ -1,4 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
-test('dpdk', executable('test_dpdk', 'rig.c', 'test_memif.c', 'test_veth.c',
-    c_args: '-DALLOW_EXPERIMENTAL_API', dependencies: [lib['port'], test_support]),
-  suite: 'unit', timeout: 300)
+dpdk_test = {'c_args': '-DALLOW_EXPERIMENTAL_API', 'dependencies': [lib['port'], test_support]}
+
+test('dpdk', executable('test_dpdk', 'rig.c', 'test_frame.c', 'test_memif.c', 'test_veth.c',
+  kwargs: dpdk_test), suite: 'unit', timeout: 300)
+
+test('dpdk_faked', executable('test_dpdk_faked',
+  'rig.c', 'test_dpdk_faked.c', 'fake_ethdev.c', 'fake_nic_clock.c',
+  '../sockets/fake_wire.c', '../sockets/port_pair.c',
+  include_directories: '../sockets', link_args: ['-Wl,--wrap=ioctl', '-Wl,--wrap=open64'],
+  kwargs: dpdk_test), suite: 'unit', timeout: 300)

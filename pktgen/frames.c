@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The modes that send frames at a rate, whatever comes back. */
+
+#include "dpdk_raw.h"
+#include "exchange.h"
+#include "pktgen.h"
+
+/* Frames missed in a short stall are made up for. After a longer one they would be a flood. */
+#define CATCH_UP_NS (10 * NS_PER_MS)
+#define QUIET_NS (50 * NS_PER_MS) /* stragglers are awaited until none has come for this long */
+#define LINGER_MAX_NS NS_PER_S
+
+/* Makes the run's frame of that number, or NULL if it cannot just now. */
+typedef struct rte_mbuf *frame_source(struct run *run, uint64_t number, void *context);
+
+struct pump {
+	struct rte_mbuf *waiting[PACKET_BURST]; /* made, and not yet taken by the queue */
+	unsigned int waiting_count;
+	uint64_t made;
+	double forgone; /* the frames that stalls have cost */
+};
+
+static uint64_t
+frames_due(const struct run *run, struct pump *pump, int64_t now_ns)
+{
+	const struct settings *settings = run->settings;
+	uint64_t left = settings->count == 0 ? UINT64_MAX : settings->count - pump->made;
+	double per_ns = (double)settings->rate_pps / NS_PER_S;
+	double due = 1 + (double)(now_ns - run->start_ns) * per_ns - pump->forgone - pump->made;
+	double most = 1 + CATCH_UP_NS * per_ns;
+
+	if (settings->rate_pps == 0)
+		return left;
+	pump->forgone += MAX(due - most - 1, 0);
+	return MIN(left, (uint64_t)MAX(due, 0));
+}
+
+static void
+flush(struct run *run, struct pump *pump)
+{
+	unsigned int sent = dpdk_raw_send(run->port, pump->waiting, pump->waiting_count);
+
+	run->tally.sent += sent;
+	run->tally.bursts++;
+	pump->waiting_count -= sent;
+	run->tally.bursts_cut += pump->waiting_count > 0;
+	memmove(pump->waiting, pump->waiting + sent, pump->waiting_count * sizeof(*pump->waiting));
+}
+
+static void
+linger(struct run *run)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	int64_t end_ns = now_ns + LINGER_MAX_NS, heard_ns = now_ns;
+
+	while (now_ns < end_ns && now_ns - heard_ns < QUIET_NS) {
+		unsigned int count = dpdk_raw_drain(run->port);
+
+		now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+		run->tally.returned += count;
+		if (count > 0)
+			heard_ns = now_ns;
+	}
+}
+
+static inline void
+pump_frames(struct run *run, frame_source *source, void *context)
+{
+	uint64_t count = run->settings->count;
+	struct pump pump = {0};
+	int64_t now_ns;
+
+	run_begin(run);
+	while (run_continues(run, now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) &&
+	       (count == 0 || run->tally.sent < count)) {
+		for (uint64_t due = frames_due(run, &pump, now_ns);
+		     due > 0 && pump.waiting_count < PACKET_BURST; due--, pump.made++) {
+			struct rte_mbuf *frame = source(run, pump.made, context);
+
+			if (frame == NULL)
+				break;
+			pump.waiting[pump.waiting_count++] = frame;
+		}
+		if (pump.waiting_count > 0)
+			flush(run, &pump);
+		run->tally.returned += dpdk_raw_drain(run->port);
+	}
+	run->tally.returned_in_time = run->tally.returned;
+	rte_pktmbuf_free_bulk(pump.waiting, pump.waiting_count);
+	linger(run);
+}
+
+static struct packet_out
+packet_of(const struct run *run, const void *payload, unsigned int path)
+{
+	return (struct packet_out){run->route, payload, COOKIE_NONE, run->settings->size_bytes,
+				   path};
+}
+
+static struct rte_mbuf *
+sign_probe(struct run *run, uint64_t number, void *payload)
+{
+	static struct probe probe;
+	struct packet_out packet;
+
+	probe.seq = number / PARTS;
+	probe.part = number % PARTS;
+	probe.path = probe.seq % (unsigned int)run->settings->paths;
+	wire_encode(&probe, &run->session, payload);
+	packet = packet_of(run, payload, probe.path);
+	return dpdk_raw_frame(run->port, &packet);
+}
+
+/* A reflector answers no probe twice, so these cannot be prepared as cross traffic is. */
+void
+send_flood(struct run *run)
+{
+	uint8_t payload[PROBE_BYTES_MAX] = {0};
+
+	pump_frames(run, sign_probe, payload);
+}
+
+struct prepared {
+	struct rte_mbuf *frames[PATHS_MAX];
+	unsigned int next;
+};
+
+static struct rte_mbuf *
+lend_frame(struct run *run, UNUSED uint64_t number, void *context)
+{
+	struct prepared *prepared = context;
+	struct rte_mbuf *frame = prepared->frames[prepared->next];
+
+	if (++prepared->next == run->settings->paths)
+		prepared->next = 0;
+	/* Only this thread touches the count, so it needs no atomic update. */
+	rte_mbuf_refcnt_set(frame, rte_mbuf_refcnt_read(frame) + 1);
+	return frame;
+}
+
+void
+send_cross_traffic(struct run *run)
+{
+	static const uint8_t zeroes[PROBE_BYTES_MAX];
+	struct prepared prepared = {0};
+
+	for (unsigned int path = 0; path < run->settings->paths; path++) {
+		struct packet_out packet = packet_of(run, zeroes, path);
+
+		prepared.frames[path] = dpdk_raw_frame(run->port, &packet);
+		if (prepared.frames[path] == NULL)
+			run->rc = error_no_memory(&run->err);
+	}
+	pump_frames(run, lend_frame, &prepared);
+	rte_pktmbuf_free_bulk(prepared.frames, run->settings->paths);
+}
+
+struct spoiler {
+	enum defect order[DEFECTS];
+	unsigned int count;
+};
+
+static struct rte_mbuf *
+spoil_frame(struct run *run, uint64_t number, void *context)
+{
+	const struct spoiler *spoiler = context;
+
+	return malformed_frame(run->port, packet_of(run, NULL, 0), &run->session,
+			       spoiler->order[number % spoiler->count]);
+}
+
+void
+send_malformed(struct run *run, unsigned int defects)
+{
+	struct spoiler spoiler = {0};
+	uint64_t sent;
+
+	for (enum defect defect = 0; defect < DEFECTS; defect++)
+		if (defects & 1U << defect)
+			spoiler.order[spoiler.count++] = defect;
+	if (spoiler.count == 0)
+		return;
+	run_begin(run);
+	while (!malformed_prime(run->port, packet_of(run, NULL, 0), &run->session, defects))
+		if (!run_continues(run, clock_ns(CLOCK_MONOTONIC_RAW)))
+			return;
+	pump_frames(run, spoil_frame, &spoiler);
+	sent = run->tally.sent;
+	for (unsigned int i = 0; i < spoiler.count; i++)
+		run->tally.sent_of_kind[spoiler.order[i]] =
+			sent / spoiler.count + (i < sent % spoiler.count);
+}

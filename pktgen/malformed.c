@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "malformed.h"
+
+#include "dpdk_raw.h"
+#include "exchange.h"
+#include "frame.h"
+
+#define SOUND_SEQ 1000000 /* so far on that 0 is behind any reflector's window */
+#define VERSION_OFFSET 3  /* it follows the magic */
+
+const char *const defect_names[DEFECTS] = {
+	[DEFECT_NOT_OURS] = "not_ours",
+	[DEFECT_TRUNCATED] = "truncated",
+	[DEFECT_BAD_HEADER] = "bad_header",
+	[DEFECT_BAD_CHECKSUM] = "bad_checksum",
+	[DEFECT_FRAGMENT] = "fragment",
+	[DEFECT_TOO_SHORT] = "too_short",
+	[DEFECT_NOT_A_PROBE] = "not_a_probe",
+	[DEFECT_OTHER_VERSION] = "other_version",
+	[DEFECT_UNKNOWN_SESSION] = "unknown_session",
+	[DEFECT_BAD_MAC] = "bad_mac",
+	[DEFECT_BAD_FIELD] = "bad_field",
+	[DEFECT_DUPLICATE] = "duplicate",
+	[DEFECT_LATE] = "late",
+};
+
+static int
+name_the_kinds(const char *word, int length, struct error *err)
+{
+	error_set(err, EINVAL, "--kinds: \"%.*s\" is not one of %s", MIN(length, 40), word,
+		  defect_names[0]);
+	for (enum defect defect = 1; defect < DEFECTS; defect++)
+		error_set(err, EINVAL, "%s, %s", err->text, defect_names[defect]);
+	return -EINVAL;
+}
+
+int
+defects_parse(const char *list, bool in_session, unsigned int *defects, struct error *err)
+{
+	enum defect possible = in_session ? DEFECTS : DEFECT_BAD_MAC;
+
+	*defects = list == NULL ? (1U << possible) - 1 : 0;
+	for (const char *word = list; word != NULL;) {
+		size_t length = strcspn(word += strspn(word, " "), ", ");
+		enum defect defect = 0;
+
+		while (defect < DEFECTS && (strlen(defect_names[defect]) != length ||
+					    strncmp(defect_names[defect], word, length) != 0))
+			defect++;
+		if (defect == DEFECTS)
+			return name_the_kinds(word, length, err);
+		if (defect >= possible)
+			return error_set(err, EINVAL, "--kinds %s needs a session: use --target",
+					 defect_names[defect]);
+		*defects |= 1U << defect;
+		word += length + strspn(word + length, ", ");
+		if (*word == '\0')
+			break;
+	}
+	return 0;
+}
+
+static void
+write_payload(uint8_t *payload, struct session session, enum defect defect)
+{
+	struct probe probe = {.seq = defect == DEFECT_LATE ? 0 : SOUND_SEQ,
+			      .path = defect == DEFECT_BAD_FIELD ? PATHS_MAX : 0};
+
+	session.id += defect == DEFECT_UNKNOWN_SESSION;
+	session.key[0] += defect == DEFECT_BAD_MAC;
+	wire_encode(&probe, &session, payload);
+	payload[0] += defect == DEFECT_NOT_A_PROBE;
+	payload[VERSION_OFFSET] += defect == DEFECT_OTHER_VERSION;
+}
+
+static void
+spoil_headers(struct rte_mbuf *frame, unsigned int payload_bytes, enum defect defect)
+{
+	struct rte_udp_hdr *udp = rte_pktmbuf_mtod_offset(
+		frame, struct rte_udp_hdr *, frame->data_len - payload_bytes - sizeof(*udp));
+	struct rte_ipv4_hdr *ip = (struct rte_ipv4_hdr *)udp - 1;
+
+	switch (defect) {
+	case DEFECT_NOT_OURS:
+		udp->dst_port ^= RTE_BE16(1);
+		udp->dgram_cksum = 0;
+		break;
+	case DEFECT_TRUNCATED:
+		rte_pktmbuf_trim(frame, payload_bytes / 2);
+		break;
+	case DEFECT_BAD_HEADER:
+		udp->dgram_len = RTE_BE16(sizeof(*udp) - 1);
+		break;
+	case DEFECT_BAD_CHECKSUM:
+		((uint8_t *)(udp + 1))[payload_bytes - 1]++;
+		break;
+	case DEFECT_FRAGMENT:
+		ip->fragment_offset = RTE_BE16(RTE_IPV4_HDR_MF_FLAG);
+		ip->hdr_checksum = 0;
+		ip->hdr_checksum = frame_checksum(ip, sizeof(*ip));
+		break;
+	default:
+		break;
+	}
+}
+
+struct rte_mbuf *
+malformed_frame(struct port *port, struct packet_out shape, const struct session *session,
+		enum defect defect)
+{
+	static uint8_t payload[PROBE_BYTES_MAX];
+	struct rte_mbuf *frame;
+
+	write_payload(payload, *session, defect);
+	shape.payload = payload;
+	if (defect == DEFECT_TOO_SHORT)
+		shape.length = PROBE_BYTES_MIN - 1;
+	frame = dpdk_raw_frame(port, &shape);
+	if (frame != NULL)
+		spoil_headers(frame, shape.length, defect);
+	return frame;
+}
+
+bool
+malformed_prime(struct port *port, struct packet_out shape, const struct session *session,
+		unsigned int defects)
+{
+	struct rte_mbuf *frame;
+
+	if ((defects & (1U << DEFECT_DUPLICATE | 1U << DEFECT_LATE)) == 0)
+		return true;
+	frame = malformed_frame(port, shape, session, DEFECT_DUPLICATE);
+	if (frame != NULL && dpdk_raw_send(port, &frame, 1) == 1)
+		return true;
+	rte_pktmbuf_free(frame);
+	return false;
+}

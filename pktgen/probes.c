@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The mode that probes as a node does, and matches each answer to its question. */
+
+#include "engine.h"
+#include "pktgen.h"
+
+static void
+tally_exchange(void *context, const struct exchange *exchange)
+{
+	const struct passage *there = &exchange->passages[FORWARD][PART_FIRST];
+	const struct passage *back = &exchange->passages[BACKWARD][PART_FIRST];
+	struct tally *tally = context;
+
+	tally->exchanges++;
+	tally->completed += exchange->completed;
+	if (stamp_taken(&there->tx) && stamp_taken(&there->rx) && stamp_taken(&back->tx) &&
+	    stamp_taken(&back->rx))
+		histogram_add(&tally->rtt_ns,
+			      (back->rx.ns - there->tx.ns) - (back->tx.ns - there->rx.ns));
+}
+
+static void
+turn(struct run *run, struct engine *engine, int64_t now_ns)
+{
+	struct packet_in received[PACKET_BURST];
+	struct packet_out due[PACKET_BURST];
+	struct packet_sent stamps[PACKET_BURST];
+	unsigned int count = port_receive(run->port, received);
+
+	run->tally.returned += count;
+	engine_receive(engine, received, count, now_ns);
+	count = engine_emit(engine, now_ns, due);
+	if (count > 0) {
+		uint32_t refused = port_send(run->port, due, count);
+
+		engine_refused(engine, refused);
+		run->tally.sent += count - __builtin_popcount(refused);
+		run->tally.bursts++;
+		run->tally.bursts_cut += refused != 0;
+	}
+	engine_stamped(engine, stamps, port_collect_stamps(run->port, stamps));
+}
+
+static void
+probe(struct run *run, struct engine *engine, struct link *link, uint64_t limit)
+{
+	int64_t now_ns, end_ns;
+
+	while (run_continues(run, now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) &&
+	       (limit == 0 || run->tally.exchanges < limit))
+		turn(run, engine, now_ns);
+	run->tally.returned_in_time = run->tally.returned;
+	if (limit != 0 && run->tally.exchanges == limit)
+		return;
+	/* The one triplet that is already scheduled may still start; no other follows. */
+	engine_set_cadence(engine, link, INT64_MAX / 2);
+	end_ns = now_ns + EXCHANGE_TIMEOUT_NS;
+	while ((now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) <= end_ns)
+		turn(run, engine, now_ns);
+}
+
+void
+send_probes(struct run *run)
+{
+	const struct settings *settings = run->settings;
+	struct link_settings edge = {
+		.session = run->session,
+		.route = run->route,
+		.paths = settings->paths,
+		.probe_bytes = settings->size_bytes,
+		.cadence_ns = settings->rate_pps == 0 ? 1 : PARTS * NS_PER_S / settings->rate_pps,
+		.limit = (settings->count + PARTS - 1) / PARTS,
+		.on_exchange = tally_exchange,
+		.context = &run->tally,
+	};
+	struct engine *engine = engine_create(edge.probe_bytes);
+	struct link *link;
+
+	run_begin(run);
+	edge.start_ns = run->start_ns;
+	link = link_create(&edge);
+	if (engine != NULL && link != NULL && engine_attach(engine, link))
+		probe(run, engine, link, edge.limit);
+	else
+		run->rc = error_no_memory(&run->err);
+	engine_destroy(engine);
+	link_destroy(link);
+}

@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "target.h"
+
+#include <arpa/inet.h>
+#include <netinet/ether.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "channel.h"
+#include "greeting.h"
+#include "port_address.h"
+
+#define DISCARD_PORT 9
+
+struct target {
+	const struct settings *settings;
+	struct port_address address;
+	struct session session;
+	const char *awaited;
+	/* The rest is for a node. */
+	struct members members;
+	struct cluster_key key;
+	struct channel *channel;
+	int64_t greet_ns;
+	struct greeting ours, theirs;
+};
+
+static int
+parse_address(const struct settings *settings, struct port_address *address, struct error *err)
+{
+	struct address inside = {.kind = ADDRESS_UDP4};
+	const char *colon = strchrnul(settings->to, ':');
+	char ip[INET_ADDRSTRLEN + 1], *end = (char *)colon;
+	long udp_port = *colon == ':' ? strtol(colon + 1, &end, 10) : DISCARD_PORT;
+	struct ether_addr mac = {0};
+
+	snprintf(ip, sizeof(ip), "%.*s", (int)(colon - settings->to), settings->to);
+	if (inet_pton(AF_INET, ip, inside.ip) != 1 || *end != '\0' || udp_port < 1 ||
+	    udp_port > UINT16_MAX)
+		return error_set(err, EINVAL, "--to \"%s\" is not like 10.0.0.2 or 10.0.0.2:9",
+				 settings->to);
+	if (settings->to_mac != NULL && ether_aton_r(settings->to_mac, &mac) == NULL)
+		return error_set(err, EINVAL, "--to-mac \"%s\" is not like 02:00:00:00:00:01",
+				 settings->to_mac);
+	inside.udp_port = htons(udp_port);
+	memcpy(inside.mac, &mac, sizeof(inside.mac));
+	memcpy(address, &inside, sizeof(inside));
+	return 0;
+}
+
+static int
+check_member(const struct target *target, const char *flag, const char *name, struct error *err)
+{
+	uint32_t number = members_find(&target->members, name);
+
+	if (number == MEMBER_NONE)
+		return error_set(err, EINVAL, "%s \"%s\" is not in --nodes: add it there", flag,
+				 name);
+	if (target->settings->key_file == NULL &&
+	    !member_on_loopback(&target->members.list[number]))
+		return error_set(err, EINVAL, "node %s is not on loopback: give --key-file", name);
+	return 0;
+}
+
+static uint64_t
+draw_id(void)
+{
+	uint64_t id;
+
+	randombytes_buf(&id, sizeof(id));
+	return id | 1;
+}
+
+static int
+join(struct target *target, struct error *err)
+{
+	const struct settings *settings = target->settings;
+	int rc = members_parse(settings->nodes, CONTROL_PORT_DEFAULT, &target->members, err);
+
+	if (rc == 0)
+		rc = check_member(target, "--name", settings->name, err);
+	if (rc == 0)
+		rc = check_member(target, "--target", settings->target, err);
+	if (rc == 0)
+		rc = cluster_key_load(settings->key_file, &target->key, err);
+	if (rc < 0)
+		return rc;
+	target->awaited = "the node does not answer: check that it runs, with the same --nodes and "
+			  "--key-file";
+	target->ours.run_id = draw_id();
+	target->ours.probes = true;
+	target->ours.probe_bytes = settings->size_bytes;
+	target->ours.offers[0] =
+		(struct greeting_offer){.nonce = draw_id(), .probe_bytes = settings->size_bytes};
+	return channel_open(&target->members, settings->name, &target->key, &target->channel, err);
+}
+
+int
+target_open(const struct settings *settings, struct target **target, struct error *err)
+{
+	struct target *made = calloc(1, sizeof(*made));
+
+	if (made == NULL)
+		return error_no_memory(err);
+	*target = made;
+	made->settings = settings;
+	return settings->to != NULL ? parse_address(settings, &made->address, err)
+				    : join(made, err);
+}
+
+static bool
+greet(struct target *target)
+{
+	target->ours.serial++;
+	return channel_send(target->channel, target->settings->target,
+			    greeting_to_json(&target->ours));
+}
+
+void
+target_close(struct target *target)
+{
+	if (target == NULL)
+		return;
+	if (target->channel != NULL) {
+		target->ours.offer_count = 0;
+		greet(target);
+		channel_close(target->channel);
+	}
+	members_free(&target->members);
+	free(target);
+}
+
+static bool
+choose_port(struct target *target)
+{
+	const char *wanted = target->settings->target_port;
+
+	for (unsigned int i = 0; i < target->theirs.port_count; i++) {
+		const struct greeting_port *port = &target->theirs.ports[i];
+
+		if (port->open && (wanted == NULL || strcmp(port->name, wanted) == 0)) {
+			target->ours.offers[0].answer_port = i;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void
+take_answer(struct target *target, const struct greeting_answer *answer)
+{
+	const struct greeting_offer *offer = &target->ours.offers[0];
+	const struct greeting_port *far = &target->theirs.ports[offer->answer_port];
+	const struct session_end prober = {target->settings->name, target->ours.ports[0].name,
+					   offer->nonce};
+	const struct session_end reflector = {target->settings->target, far->name, answer->nonce};
+
+	target->session = session_derive(&target->key, &prober, &reflector);
+	memcpy(&target->address, far->address, sizeof(target->address));
+	target->awaited = NULL;
+}
+
+static void
+take_hello(struct target *target)
+{
+	const struct greeting *theirs = &target->theirs;
+	struct greeting *ours = &target->ours;
+	bool offered = ours->offer_count > 0 && ours->heard_run == theirs->run_id;
+
+	ours->heard_run = theirs->run_id;
+	ours->offer_count = 0;
+	if (!choose_port(target)) {
+		target->awaited = "the node has no such open port: see `sonde status` there";
+		return;
+	}
+	if (theirs->probe_bytes < ours->probe_bytes) {
+		target->awaited = "the node takes no probes this large: raise its --probe-size";
+		return;
+	}
+	target->awaited = "the node does not take up the edge: see its log";
+	ours->offer_count = 1;
+	if (!offered)
+		target->greet_ns = 0;
+	for (unsigned int i = 0; i < theirs->answer_count; i++)
+		if (theirs->answers[i].offer_nonce == ours->offers[0].nonce)
+			take_answer(target, &theirs->answers[i]);
+}
+
+static bool
+is_hello_from(const json_t *message, const char *node)
+{
+	return strcmp(json_string_value(json_object_get(message, "type")), "hello") == 0 &&
+	       strcmp(json_string_value(json_object_get(message, "from")), node) == 0;
+}
+
+void
+target_tend(struct target *target, const char *port_name, const struct port_status *port)
+{
+	struct greeting_port *own = &target->ours.ports[0];
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	json_t *message;
+
+	if (target->channel == NULL)
+		return;
+	/* On a rail of its own, so that the node starts no edges to it. */
+	*own = (struct greeting_port){.rail = "pktgen", .open = true, .paths = port->paths};
+	snprintf(own->name, sizeof(own->name), "%s", port_name);
+	memcpy(own->address, &port->address, sizeof(own->address));
+	target->ours.port_count = 1;
+	while ((message = channel_receive(target->channel)) != NULL) {
+		if (target->awaited != NULL && is_hello_from(message, target->settings->target) &&
+		    greeting_from_json(message, &target->theirs))
+			take_hello(target);
+		json_decref(message);
+	}
+	if (now_ns >= target->greet_ns && greet(target)) {
+		target->greet_ns = now_ns + GREETING_PERIOD_NS;
+		channel_tidy(target->channel);
+	}
+}
+
+const char *
+target_awaited(const struct target *target)
+{
+	return target->awaited;
+}
+
+struct port_address
+target_address(const struct target *target)
+{
+	return target->address;
+}
+
+struct session
+target_session(const struct target *target)
+{
+	return target->session;
+}
