@@ -31,7 +31,7 @@ static const struct column kind_columns[] = {
 static json_t *
 per_second(uint64_t count, int64_t elapsed_ns)
 {
-	return elapsed_ns > 0 ? json_integer((double)count * NS_PER_S / elapsed_ns + 0.5) : NULL;
+	return elapsed_ns > 0 ? json_integer((double)count * NS_PER_S / elapsed_ns) : NULL;
 }
 
 static json_t *

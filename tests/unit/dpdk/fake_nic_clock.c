@@ -59,7 +59,7 @@ query_device(UNUSED struct ibv_context *context, UNUSED const struct ibv_query_d
 	return 0;
 }
 
-struct ibv_device **(ibv_get_device_list)(UNUSED int *count)
+struct ibv_device **(ibv_get_device_list)(UNUSED int *num_devices)
 {
 	static struct ibv_device another = {.ibdev_path = "/nonexistent"};
 	static struct ibv_device *devices[] = {&another, &verbs_device, NULL};

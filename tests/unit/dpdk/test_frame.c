@@ -39,7 +39,7 @@ Test(frame, checksums_agree_with_dpdks_at_every_length)
 	_Alignas(uint16_t) uint8_t frame[ROOM];
 	uint8_t payload[1472];
 
-	for (uint16_t length = 0; length <= sizeof(payload); length++) {
+	for (size_t length = 0; length <= sizeof(payload); length++) {
 		uint16_t vlan = length % 3 == 0 ? 100 : 0;
 		struct station from = station(1, vlan), to = station(2, vlan);
 		struct rte_ipv4_hdr *ip =

@@ -162,3 +162,12 @@ Test(veth, af_xdp_takes_only_an_interface_of_its_own)
 	expect_both_ways_and_close(port, open_up(rig_settings("udp:near")));
 	cr_assert_not(rig_shell("ip link show far | grep -q xdp"));
 }
+
+/* DPDK 22.11's af_xdp never frees its UMEM. */
+const char *__lsan_default_suppressions(void);
+
+const char *
+__lsan_default_suppressions(void)
+{
+	return "leak:xsk_umem__create";
+}
