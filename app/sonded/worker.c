@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "worker.h"
 
-#include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "ring.h"
+#include "worker_thread.h"
 
 #define TASKS_MAX 64
 
@@ -77,11 +77,14 @@ worker_start(sd_event *loop, const char *name, struct worker **started, struct e
 	if (worker->waiting != NULL && worker->finished != NULL)
 		rc = sd_event_add_io(loop, &worker->source, worker->finished_fd, EPOLLIN,
 				     on_finished, worker);
-	if (rc < 0 || (rc = -pthread_create(&worker->thread, NULL, run, worker)) < 0) {
+	if (rc < 0)
+		error_errno(err, -rc, "cannot start the thread %s", name);
+	else
+		rc = worker_thread_start(&worker->thread, name, run, worker, err);
+	if (rc < 0) {
 		release(worker);
-		return error_errno(err, -rc, "cannot start the thread %s", name);
+		return rc;
 	}
-	pthread_setname_np(worker->thread, name);
 	*started = worker;
 	return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,4 +75,58 @@ unix_time_text(int64_t unix_ns)
 
 	snprintf(out.text + used, sizeof(out.text) - used, ".%09" PRId64 "Z", fraction_ns);
 	return out;
+}
+
+static bool
+parse_date(const char *text, int64_t *unix_ns)
+{
+	struct tm tm = {.tm_isdst = -1};
+	const char *rest = strptime(text, "%Y-%m-%d", &tm);
+	double fraction = 0;
+	time_t seconds;
+
+	if (rest != NULL && *rest != '\0')
+		rest = strchr("Tt ", *rest) != NULL ? strptime(rest + 1, "%H:%M", &tm) : NULL;
+	if (rest != NULL && *rest == ':')
+		rest = strptime(rest + 1, "%S", &tm);
+	if (rest != NULL && *rest == '.')
+		fraction = strtod(rest, (char **)&rest);
+	if (rest == NULL || fraction >= 1 || tm.tm_year < 70 || tm.tm_year > 300)
+		return false;
+	if (*rest == '\0') {
+		seconds = mktime(&tm);
+	} else {
+		rest = strptime(rest, "%z", &tm);
+
+		long east_s = tm.tm_gmtoff;
+
+		seconds = timegm(&tm) - east_s;
+	}
+	*unix_ns = seconds * NS_PER_S + llround(fraction * NS_PER_S);
+	return rest != NULL && *rest == '\0';
+}
+
+int
+unix_time_parse(const char *text, int64_t now_ns, int64_t *unix_ns, struct error *err)
+{
+	char *end;
+	long double number = strtold(text, &end);
+	bool bare = end != text && *end == '\0';
+	int64_t ago_ns = 0;
+
+	/* Milliseconds and microseconds would fall between the two ranges, and are refused. */
+	if (bare && number >= 0 && number < 9e9)
+		*unix_ns = llroundl(number * NS_PER_S);
+	else if (bare && number >= 1e17 && number < 9e18)
+		*unix_ns = text[strspn(text, "0123456789")] == '\0' ? strtoll(text, NULL, 10)
+								    : llroundl(number);
+	else if (strcmp(text, "now") == 0 || duration_parse(text, &ago_ns, err) == 0)
+		*unix_ns = now_ns - llabs(ago_ns);
+	else if (!parse_date(text, unix_ns))
+		return error_set(
+			err, EINVAL,
+			"\"%.40s\" is not a time: write 10m for a time ago, Unix seconds or "
+			"nanoseconds, or 2026-01-31T12:00:00Z",
+			text);
+	return 0;
 }

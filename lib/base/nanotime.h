@@ -46,3 +46,9 @@ struct time_text duration_text(int64_t ns);
 
 /* RFC 3339 in UTC, with nine decimals. */
 struct time_text unix_time_text(int64_t unix_ns);
+
+/*
+ * Reads "now", a time ago ("10m" or "-10m"), Unix seconds or nanoseconds, or a date and time as in
+ * RFC 3339, which is local time if it has no zone.
+ */
+int unix_time_parse(const char *text, int64_t now_ns, int64_t *unix_ns, struct error *err);
