@@ -9,6 +9,7 @@
 #define CLOCK(key, kind, member) FIELD(key, kind, struct clock_record, member)
 #define WALL(key, kind, member) FIELD(key, kind, struct wall_record, member)
 #define TIMESCALE(key, kind, member) FIELD(key, kind, struct timescale_record, member)
+#define VERDICT(key, kind, member) FIELD(key, kind, struct verdict_record, member)
 
 static const struct field edge_fields[] = {
 	{EDGE("src", TEXT, src), .required = true},
@@ -81,7 +82,7 @@ static const struct field wall_fields[] = {
 	{WALL("simulated_clock", FLAG, simulated)},
 	{WALL("t_ns", INTEGER, t_ns), .required = true},
 	{WALL("wall_ns", INTEGER, wall_ns), .required = true},
-	{WALL("doubt_ns", DOUBT, doubt_ns)},
+	{WALL("doubt_ns", NONZERO, doubt_ns)},
 	{WALL("stepped", FLAG, stepped)},
 	{0},
 };
@@ -98,7 +99,19 @@ static const struct field timescale_fields[] = {
 	{TIMESCALE("origin_cluster_ns", INTEGER, origin_cluster_ns), .required = true},
 	{TIMESCALE("rate_ppb", REAL, rate_ppb)},
 	{TIMESCALE("parent_id", ID, parent_id)},
-	{TIMESCALE("join_doubt_ns", DOUBT, join_doubt_ns)},
+	{TIMESCALE("join_doubt_ns", NONZERO, join_doubt_ns)},
+	{0},
+};
+
+static const struct field verdict_fields[] = {
+	{VERDICT("src", TEXT, src)},
+	{VERDICT("dst", TEXT, dst)},
+	{VERDICT("src_port", TEXT, src_port)},
+	{VERDICT("dst_port", TEXT, dst_port)},
+	{VERDICT("reference", TEXT, reference)},
+	{VERDICT("t_ns", INTEGER, t_ns)},
+	{VERDICT("verdict", TEXT, verdict)},
+	{VERDICT("residual_ns", NONZERO, residual_ns)},
 	{0},
 };
 
@@ -186,6 +199,12 @@ json_t *
 timescale_record_to_json(const struct timescale_record *record)
 {
 	return record_of("timescale", timescale_fields, record);
+}
+
+json_t *
+verdict_record_to_json(const struct verdict_record *record)
+{
+	return record_of("verdict", verdict_fields, record);
 }
 
 json_t *

@@ -89,11 +89,22 @@ struct timescale_record {
 	int64_t join_doubt_ns; /* how far the two may differ at the origin */
 };
 
+/* An edge that the network solve did not follow. */
+struct verdict_record {
+	char src[NODE_NAME_SIZE], dst[NODE_NAME_SIZE];
+	char src_port[PORT_NAME_SIZE], dst_port[PORT_NAME_SIZE];
+	char reference[NODE_NAME_SIZE];
+	int64_t t_ns; /* of the solve, on the reference's local clock */
+	char verdict[RECORD_STATUS_SIZE];
+	int64_t residual_ns; /* the edge's offset minus the network's; 0 if unknown */
+};
+
 /* Each returns a new object with `type` and `v`, or NULL if memory is short. */
 json_t *edge_record_to_json(const struct edge_record *record);
 json_t *clock_record_to_json(const struct clock_record *record);
 json_t *wall_record_to_json(const struct wall_record *record);
 json_t *timescale_record_to_json(const struct timescale_record *record);
+json_t *verdict_record_to_json(const struct verdict_record *record);
 
 /* Each skips fields that it does not know, and fails with -EINVAL naming a wrong or missing one. */
 int edge_record_from_json(const json_t *json, struct edge_record *record, struct error *err);

@@ -74,7 +74,7 @@ field_write(json_t *object, const struct field *field, const void *value)
 		       set(object, name, record_id_to_json(*(const uint64_t *)value));
 	case FIELD_FLAG:
 		return !*(const bool *)value || set(object, name, json_true());
-	case FIELD_DOUBT:
+	case FIELD_NONZERO:
 		return *(const int64_t *)value == 0 ||
 		       set(object, name, json_integer(*(const int64_t *)value));
 	case FIELD_INTEGER:
@@ -181,7 +181,7 @@ field_read(const json_t *json, const struct field *field, void *value, struct er
 		return 0;
 	case FIELD_INTEGER:
 		return integer_read(json, name, round, value, err);
-	case FIELD_DOUBT:
+	case FIELD_NONZERO:
 	case FIELD_COUNT:
 		rc = integer_read(json, name, ceil, value, err);
 		if (rc == 0 && *(int64_t *)value < 0)

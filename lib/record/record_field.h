@@ -10,7 +10,7 @@ enum field_kind {
 	FIELD_ID,      /* uint64_t */
 	FIELD_FLAG,    /* bool, written only if true */
 	FIELD_INTEGER, /* int64_t */
-	FIELD_DOUBT,   /* int64_t, written only if not 0 */
+	FIELD_NONZERO, /* int64_t, written only if not 0 */
 	FIELD_COUNT,   /* uint64_t */
 	FIELD_REAL,    /* double */
 	FIELD_DELAYS,  /* struct delay_summary */

@@ -24,7 +24,7 @@ enum recording_column {
 	COLUMN_RX_NIC_NS,
 	COLUMN_RX_NIC_SLACK_NS,
 	COLUMN_RX_NIC_EPOCH,
-	/* Sonde's own. A file that has the first of these is read as one of its recordings. */
+	/* Sonde's own. A file with edge_session and sent_ns is read as one of its recordings. */
 	COLUMN_EDGE_SESSION,
 	COLUMN_FROM_PROBER,
 	/* Of an exchange, in its first row */

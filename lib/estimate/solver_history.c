@@ -1,0 +1,407 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "solver_history.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "solver.h"
+#include "solver_instant.h"
+
+#define NAMES_SHOWN 8
+
+enum end {
+	SRC,
+	DST,
+	ENDS,
+};
+
+struct window {
+	int64_t start_ns, end_ns;
+	struct offset offset;
+};
+
+struct series {
+	uint32_t nodes[ENDS];
+	char ports[ENDS][PORT_NAME_SIZE];
+	struct window *windows;
+	size_t count;
+};
+
+struct vertex {
+	char name[NODE_NAME_SIZE];
+	uint64_t boot_id;
+	bool simulated;
+	/* For one instant */
+	bool dated;
+	int64_t reading_ns;
+};
+
+struct solver_history {
+	json_t *vertex_by_key;
+	struct vertex *vertices;
+	size_t vertex_count;
+	struct series *series;
+	size_t series_count;
+};
+
+/* One reference clock's solves. */
+struct survey {
+	struct solver_history *history;
+	const struct history_sink *sink;
+	struct solver *solver;
+	struct solver_problem problem;
+	struct solver_node *nodes;
+	const struct series **series_of_edge;
+	bool *taken; /* for each series */
+};
+
+/* Makes room for one more item. The capacity is the next power of two, and so need not be kept. */
+static bool
+make_room(void *array_pointer, size_t count, size_t item_bytes)
+{
+	void **array = array_pointer, *grown;
+
+	if ((count & (count - 1)) != 0)
+		return true;
+	grown = reallocarray(*array, MAX(2 * count, 1), item_bytes);
+	if (grown != NULL)
+		*array = grown;
+	return grown != NULL;
+}
+
+struct solver_history *
+solver_history_create(void)
+{
+	struct solver_history *history = calloc(1, sizeof(*history));
+
+	if (history != NULL)
+		history->vertex_by_key = json_object();
+	return history;
+}
+
+void
+solver_history_destroy(struct solver_history *history)
+{
+	if (history == NULL)
+		return;
+	for (size_t i = 0; i < history->series_count; i++)
+		free(history->series[i].windows);
+	json_decref(history->vertex_by_key);
+	free(history->vertices);
+	free(history->series);
+	free(history);
+}
+
+static int
+vertex_of(struct solver_history *history, const char *name, uint64_t boot_id)
+{
+	char key[NODE_NAME_SIZE + 16];
+	const json_t *known;
+	struct vertex *vertex;
+
+	snprintf(key, sizeof(key), "%016" PRIx64 "%s", boot_id, name);
+	known = json_object_get(history->vertex_by_key, key);
+	if (known != NULL)
+		return (int)json_integer_value(known);
+	if (!make_room(&history->vertices, history->vertex_count, sizeof(*vertex)) ||
+	    json_object_set_new_nocheck(history->vertex_by_key, key,
+					json_integer((json_int_t)history->vertex_count)) < 0)
+		return -ENOMEM;
+	vertex = &history->vertices[history->vertex_count];
+	*vertex = (struct vertex){.boot_id = boot_id};
+	snprintf(vertex->name, sizeof(vertex->name), "%s", name);
+	return (int)history->vertex_count++;
+}
+
+int
+solver_history_add_edge(struct solver_history *history, const struct edge_record *identity)
+{
+	int src = vertex_of(history, identity->src, identity->boot_id);
+	int dst = vertex_of(history, identity->dst, identity->dst_boot_id);
+	struct series *series;
+
+	if (src < 0 || dst < 0 ||
+	    !make_room(&history->series, history->series_count, sizeof(*series)))
+		return -ENOMEM;
+	history->vertices[src].simulated |= identity->simulated;
+	series = &history->series[history->series_count];
+	*series = (struct series){.nodes = {src, dst}};
+	memcpy(series->ports[SRC], identity->src_port, PORT_NAME_SIZE);
+	memcpy(series->ports[DST], identity->dst_port, PORT_NAME_SIZE);
+	return (int)history->series_count++;
+}
+
+int
+solver_history_add_window(struct solver_history *history, int edge,
+			  const struct edge_record *record)
+{
+	struct series *series = &history->series[edge];
+
+	if (!record->has_offset || series->nodes[SRC] == series->nodes[DST])
+		return 0;
+	if (!make_room(&series->windows, series->count, sizeof(*series->windows)))
+		return -ENOMEM;
+	series->windows[series->count++] =
+		(struct window){record->start_ns, record->end_ns, record->offset};
+	return 0;
+}
+
+/* A time of the window on the clock of one end. Drift within it is too small to matter here. */
+static int64_t
+on_clock_of(const struct window *window, enum end end, int64_t src_ns)
+{
+	return (int64_t)((uint64_t)src_ns + (end == DST ? (uint64_t)window->offset.ns : 0));
+}
+
+static const struct window *
+window_holding(const struct series *series, enum end end, int64_t reading_ns)
+{
+	size_t low = 0, high = series->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		const struct window *window = &series->windows[middle];
+
+		if (reading_ns < on_clock_of(window, end, window->start_ns))
+			high = middle;
+		else if (reading_ns > on_clock_of(window, end, window->end_ns))
+			low = middle + 1;
+		else
+			return window;
+	}
+	return NULL;
+}
+
+/* Adds the series to the problem if an end is dated and a window holds that date. */
+static bool
+take_series(struct survey *survey, const struct series *series)
+{
+	struct vertex *src = &survey->history->vertices[series->nodes[SRC]];
+	struct vertex *dst = &survey->history->vertices[series->nodes[DST]];
+	const struct window *window = NULL;
+
+	if (src->dated)
+		window = window_holding(series, SRC, src->reading_ns);
+	else if (dst->dated)
+		window = window_holding(series, DST, dst->reading_ns);
+	if (window == NULL)
+		return false;
+	if (!src->dated)
+		src->reading_ns =
+			(int64_t)((uint64_t)dst->reading_ns - (uint64_t)window->offset.ns);
+	if (!dst->dated)
+		dst->reading_ns = on_clock_of(window, DST, src->reading_ns);
+	src->dated = dst->dated = true;
+	survey->series_of_edge[survey->problem.edge_count] = series;
+	survey->problem.edges[survey->problem.edge_count++] = (struct solver_edge){
+		.src = series->nodes[SRC], .dst = series->nodes[DST], .offset = window->offset};
+	return true;
+}
+
+static void
+gather_edges(struct survey *survey)
+{
+	struct solver_history *history = survey->history;
+	size_t count = history->series_count, before;
+
+	for (size_t n = 0; n < history->vertex_count; n++)
+		history->vertices[n].dated = n == survey->problem.reference;
+	history->vertices[survey->problem.reference].reading_ns = survey->problem.t_ns;
+	memset(survey->taken, 0, count * sizeof(*survey->taken));
+	survey->problem.edge_count = 0;
+	/* There and back again, so that a chain takes few sweeps whichever way it is listed. */
+	do {
+		before = survey->problem.edge_count;
+		for (size_t step = 0; step < 2 * count; step++) {
+			size_t i = step < count ? step : 2 * count - 1 - step;
+
+			if (!survey->taken[i])
+				survey->taken[i] = take_series(survey, &history->series[i]);
+		}
+	} while (survey->problem.edge_count > before);
+}
+
+static void
+report_clock(const struct survey *survey, uint32_t node)
+{
+	const struct vertex *vertex = &survey->history->vertices[node];
+	const struct solver_node *solved = &survey->nodes[node];
+	struct clock_record record = {
+		.boot_id = vertex->boot_id,
+		.simulated = vertex->simulated,
+		.has_offset = solved->outcome == NODE_SOLVED,
+		.offset.t_ns = vertex->reading_ns,
+	};
+
+	memcpy(record.node, vertex->name, NODE_NAME_SIZE);
+	memcpy(record.reference, survey->history->vertices[survey->problem.reference].name,
+	       NODE_NAME_SIZE);
+	snprintf(record.status, sizeof(record.status), "%s", node_outcome_names[solved->outcome]);
+	if (record.has_offset)
+		record.offset = solver_node_on_own_clock(&solved->offset,
+							 survey->problem.max_wander_ppb_per_s);
+	survey->sink->clock(survey->sink->context, &record);
+}
+
+static void
+report_verdict(const struct survey *survey, size_t e)
+{
+	const struct vertex *vertices = survey->history->vertices;
+	const struct solver_edge *edge = &survey->problem.edges[e];
+	struct verdict_record record = {.t_ns = survey->problem.t_ns,
+					.residual_ns = edge->residual_ns};
+
+	memcpy(record.src, vertices[edge->src].name, NODE_NAME_SIZE);
+	memcpy(record.dst, vertices[edge->dst].name, NODE_NAME_SIZE);
+	memcpy(record.src_port, survey->series_of_edge[e]->ports[SRC], PORT_NAME_SIZE);
+	memcpy(record.dst_port, survey->series_of_edge[e]->ports[DST], PORT_NAME_SIZE);
+	memcpy(record.reference, vertices[survey->problem.reference].name, NODE_NAME_SIZE);
+	snprintf(record.verdict, sizeof(record.verdict), "%s", edge_verdict_names[edge->verdict]);
+	survey->sink->verdict(survey->sink->context, &record);
+}
+
+static int
+solve_at(struct survey *survey, int64_t t_ns)
+{
+	struct solver_problem *problem = &survey->problem;
+
+	problem->t_ns = t_ns;
+	gather_edges(survey);
+	if (solver_solve(survey->solver, problem, survey->nodes) < 0)
+		return -ENOMEM;
+	for (uint32_t n = 0; n < problem->node_count; n++)
+		if (survey->history->vertices[n].dated)
+			report_clock(survey, n);
+	for (size_t e = 0; e < problem->edge_count; e++)
+		if (problem->edges[e].verdict == EDGE_OUTVOTED ||
+		    problem->edges[e].verdict == EDGE_SET_ASIDE)
+			report_verdict(survey, e);
+	return 0;
+}
+
+/* A window of one of the reference's edges, on the reference's clock. */
+struct span {
+	int64_t start_ns, middle_ns, end_ns;
+};
+
+/* For spans and windows alike: both begin with start_ns. */
+static int
+by_start(const void *a, const void *b)
+{
+	int64_t a_ns = *(const int64_t *)a, b_ns = *(const int64_t *)b;
+
+	return (a_ns > b_ns) - (a_ns < b_ns);
+}
+
+static int
+list_spans(const struct survey *survey, struct span **spans, size_t *count)
+{
+	for (size_t i = 0; i < survey->history->series_count; i++) {
+		const struct series *series = &survey->history->series[i];
+		enum end end = series->nodes[SRC] == survey->problem.reference ? SRC : DST;
+
+		for (size_t w = 0; w < series->count; w++) {
+			const struct window *window = &series->windows[w];
+
+			if (series->nodes[end] != survey->problem.reference)
+				break;
+			if (!make_room(spans, *count, sizeof(**spans)))
+				return -ENOMEM;
+			(*spans)[(*count)++] = (struct span){
+				on_clock_of(window, end, window->start_ns),
+				on_clock_of(window, end, window->offset.t_ns),
+				on_clock_of(window, end, window->end_ns),
+			};
+		}
+	}
+	if (*count > 0)
+		qsort(*spans, *count, sizeof(**spans), by_start);
+	return 0;
+}
+
+/* The instants are the middles of windows that do not overlap, but for what drift explains. */
+static int
+solve_windows(struct survey *survey)
+{
+	const struct span *last = NULL;
+	struct span *spans = NULL;
+	size_t count = 0;
+	int rc = list_spans(survey, &spans, &count);
+
+	for (size_t i = 0; i < count && rc == 0; i++) {
+		if (last != NULL && exact_difference(last->end_ns, spans[i].start_ns) >
+					    exact_difference(last->end_ns, last->start_ns) / 256)
+			continue;
+		last = &spans[i];
+		rc = solve_at(survey, last->middle_ns);
+	}
+	free(spans);
+	return rc;
+}
+
+static int
+survey_from(struct solver_history *history, uint32_t reference, double max_wander_ppb_per_s,
+	    const struct history_sink *sink)
+{
+	struct survey survey = {
+		.history = history,
+		.sink = sink,
+		.solver = solver_create(),
+		.problem = {.node_count = history->vertex_count,
+			    .reference = reference,
+			    .max_wander_ppb_per_s = max_wander_ppb_per_s,
+			    .edges = calloc(history->series_count, sizeof(struct solver_edge))},
+		.nodes = calloc(history->vertex_count, sizeof(*survey.nodes)),
+		.series_of_edge = calloc(history->series_count, sizeof(*survey.series_of_edge)),
+		.taken = calloc(history->series_count, sizeof(*survey.taken)),
+	};
+	int rc = -ENOMEM;
+
+	if (survey.solver && survey.problem.edges && survey.nodes && survey.series_of_edge &&
+	    survey.taken)
+		rc = solve_windows(&survey);
+	solver_destroy(survey.solver);
+	free(survey.problem.edges);
+	free(survey.nodes);
+	free(survey.series_of_edge);
+	free(survey.taken);
+	return rc;
+}
+
+static int
+refuse_reference(const struct solver_history *history, const char *reference, struct error *err)
+{
+	error_set(err, EINVAL, "--reference: the stamps have no node \"%.64s\"; they have",
+		  reference);
+	for (size_t n = 0; n < MIN(history->vertex_count, NAMES_SHOWN); n++)
+		error_set(err, EINVAL, "%s%s %s", err->text, n > 0 ? "," : "",
+			  history->vertices[n].name);
+	return error_set(err, EINVAL, "%s%s", err->text,
+			 history->vertex_count > NAMES_SHOWN ? " and more" : "");
+}
+
+int
+solver_history_solve(struct solver_history *history, const char *reference,
+		     double max_wander_ppb_per_s, const struct history_sink *sink,
+		     struct error *err)
+{
+	bool found = false;
+
+	if (history->series_count == 0)
+		return 0;
+	if (reference == NULL)
+		reference = history->vertices[0].name;
+	for (size_t i = 0; i < history->series_count; i++)
+		if (history->series[i].count > 0)
+			qsort(history->series[i].windows, history->series[i].count,
+			      sizeof(struct window), by_start);
+	for (uint32_t n = 0; n < history->vertex_count; n++) {
+		if (strcmp(history->vertices[n].name, reference) != 0)
+			continue;
+		found = true;
+		if (survey_from(history, n, max_wander_ppb_per_s, sink) < 0)
+			return error_no_memory(err);
+	}
+	return found ? 0 : refuse_reference(history, reference, err);
+}
