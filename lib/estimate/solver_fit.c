@@ -16,8 +16,10 @@
 #define MEDIAN_TO_DEVIATION 1.4826
 #define CAUCHY_SCALES 2.4
 #define OUTLIER_SCALES 6.0
-/* However well the others agree, an edge is not lopsided for less than about 5% of its delay. */
+/* However well the others agree, an edge is dropped only from 5% of its delay, and named from 10%.
+ */
 #define LEAST_SCALE 0.008
+#define LEAST_NAMED_MISFIT 0.1
 /* The passes end once no misfit moves by more than this many scales. */
 #define SETTLED_SCALES 0.5
 #define PASSES_MAX 24
@@ -252,19 +254,22 @@ reweigh_until_settled(struct fit *fit)
 }
 
 /* One against one is no vote: at each end, two other edges must side against an outlier. */
+static bool
+is_outvoted(const struct fit *fit, size_t i)
+{
+	return is_outlier(fit, i) && fabs(fit->observations[i].misfit) > LEAST_NAMED_MISFIT &&
+	       fit->votes[fit->terms[i].src].agreeing >= 2 &&
+	       fit->votes[fit->terms[i].dst].agreeing >= 2;
+}
+
 static void
 drop_outliers(const struct fit *fit, bool *outvoted)
 {
 	count_votes(fit);
 	for (size_t i = 0; i < fit->count; i++) {
-		const struct term *term = &fit->terms[i];
-		bool outlier = is_outlier(fit, i);
-
-		set_weight(fit, i, outlier ? OUTLIER_WEIGHT * cauchy_share(fit, i) : 1);
+		set_weight(fit, i, is_outlier(fit, i) ? OUTLIER_WEIGHT * cauchy_share(fit, i) : 1);
 		if (outvoted != NULL)
-			outvoted[fit->observations[i].edge] = outlier &&
-							      fit->votes[term->src].agreeing >= 2 &&
-							      fit->votes[term->dst].agreeing >= 2;
+			outvoted[fit->observations[i].edge] = is_outvoted(fit, i);
 	}
 	balance(fit, FINE_BALANCE);
 }
