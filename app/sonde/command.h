@@ -13,3 +13,6 @@ struct command {
 	/* The operands end with NULL. */
 	enum exit_status (*run)(void *values, char **operands);
 };
+
+/* The running command's flags that were really given, keyed as in a config file. */
+const json_t *command_given(void);

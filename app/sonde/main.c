@@ -12,6 +12,14 @@
 COMMANDS(DECLARE)
 static const struct command *const commands[] = {COMMANDS(ADDRESS) NULL};
 
+static const json_t *running_given;
+
+const json_t *
+command_given(void)
+{
+	return running_given;
+}
+
 static void
 print_commands(FILE *out)
 {
@@ -44,6 +52,7 @@ run_with(const struct command *command, int argc, char **argv, json_t *given, vo
 			  command->name);
 		return EXIT_BAD_INPUT;
 	}
+	running_given = given;
 	rc = options_apply(command->options, given, NULL, values, &err);
 	return rc < 0 ? log_failure(rc, &err) : command->run(values, argv + first_operand);
 }
