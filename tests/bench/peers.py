@@ -6,7 +6,6 @@ the clock: they are told not to, and they run without CAP_SYS_TIME.
 """
 
 import contextlib
-import math
 import re
 import statistics
 import subprocess
@@ -16,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
 
+from lab.daemon import rms
 from lab.programs import run
 from lab.unpack import library_environment, unpack
 
@@ -29,20 +29,16 @@ class Accuracy:
     bound_ns: Optional[float]  # the median half-width of its interval, if it gives one
 
 
-def rms(values):
-    return math.sqrt(statistics.fmean(value * value for value in values))
-
-
-def _peers():
+def unpacked():
     return unpack("peers", ["chrony", "linuxptp"])
 
 
 @contextlib.contextmanager
 def _running(host, program, *words, log):
     with open(log, "w") as output:
-        process = subprocess.Popen([*host.prefix, *HARMLESS, _peers() / "usr/sbin" / program,
+        process = subprocess.Popen([*host.prefix, *HARMLESS, unpacked() / "usr/sbin" / program,
                                     *map(str, words)], stdout=output, stderr=output,
-                                   env=library_environment(_peers()))
+                                   env=library_environment(unpacked()))
     try:
         yield
         assert process.poll() is None, f"{program} stopped:\n{log.read_text()}"
@@ -73,10 +69,10 @@ def chrony(server, client, seconds):
             time.sleep(CHRONY_SETTLE_S)
             for _ in range(int(seconds * 4)):
                 time.sleep(0.25)
-                rows.append(run(_peers() / "usr/bin/chronyc", "-c", "-h", folder / "client.sock",
-                                "tracking", env=library_environment(_peers())).stdout.split(","))
+                rows.append(run(unpacked() / "usr/bin/chronyc", "-c", "-h", folder / "client.sock",
+                                "tracking", env=library_environment(unpacked())).stdout.split(","))
     assert all(row[-1].strip() == "Normal" for row in rows), f"chrony is not in sync: {rows[-1]}"
-    return Accuracy(rms(float(row[4]) * 1e9 for row in rows),
+    return Accuracy(rms([float(row[4]) * 1e9 for row in rows]),
                     statistics.median((float(row[10]) / 2 + float(row[11])) * 1e9 for row in rows))
 
 
