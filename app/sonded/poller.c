@@ -17,6 +17,7 @@
 /* Going to sleep and waking costs more than a wait this short. */
 #define SPIN_BELOW_NS (10 * NS_PER_US)
 #define SLEEP_MAX_NS (100 * NS_PER_MS)
+#define NAP_MAX_NS (900 * NS_PER_US) /* a turnaround of 1 ms would need its drift removed */
 #define BEHIND_NS (2 * SLEEP_MAX_NS)
 
 struct slice_note {
@@ -113,8 +114,31 @@ obey(struct poller *poller, const struct order *order)
 	counter_add(&poller->orders_done, 1);
 }
 
+/*
+ * A packet that the kernel or the NIC has stamped loses nothing by waiting, and wake-ups are most
+ * of a sleeping core's cost. So while such packets flow, the core naps for about half a burst of
+ * them.
+ */
 static void
-serve(struct poller *poller, const struct polled_port *polled)
+plan_nap(struct polled_port *polled, const struct packet_in *received, unsigned int count,
+	 int64_t now_ns)
+{
+	int64_t apart_ns = MIN(now_ns - polled->heard_ns, NS_PER_S) / count;
+
+	polled->heard_ns = now_ns;
+	polled->nap_ns = received[count - 1].stamp.source > STAMP_USER && count < PACKET_BURST
+				 ? MIN(apart_ns * (PACKET_BURST / 2), NAP_MAX_NS)
+				 : 0;
+}
+
+static bool
+naps(const struct polled_port *polled, int64_t now_ns)
+{
+	return polled->nap_ns > 0 && now_ns - polled->heard_ns < 2 * polled->nap_ns;
+}
+
+static void
+serve(struct poller *poller, struct polled_port *polled)
 {
 	struct packet_in received[PACKET_BURST];
 	struct packet_out due[PACKET_BURST];
@@ -125,6 +149,8 @@ serve(struct poller *poller, const struct polled_port *polled)
 	if (count > 0) {
 		engine_set_overflowed(polled->engine, port_count(polled->port, PORT_RX_OVERFLOW));
 		engine_receive(polled->engine, received, count, now_ns);
+		if (poller->settings.sleeps)
+			plan_nap(polled, received, count, now_ns);
 	}
 	count = engine_emit(polled->engine, now_ns, due);
 	if (count > 0)
@@ -152,8 +178,11 @@ wait_for_work(struct poller *poller)
 		int64_t allowed_ns = port_prepare_wait(polled->port);
 
 		wait_ns = MIN(wait_ns, allowed_ns);
-		for (unsigned int fd = 0; fd < polled->fd_count; fd++)
-			*next++ = (struct pollfd){.fd = polled->fds[fd], .events = POLLIN};
+		if (naps(polled, now_ns))
+			wait_ns = MIN(wait_ns, polled->nap_ns);
+		else
+			for (unsigned int fd = 0; fd < polled->fd_count; fd++)
+				*next++ = (struct pollfd){.fd = polled->fds[fd], .events = POLLIN};
 	}
 
 	struct timespec timeout = ns_timespec(wait_ns < SPIN_BELOW_NS ? 0 : wait_ns);
@@ -166,6 +195,8 @@ wait_for_work(struct poller *poller)
 	for (unsigned int i = 0; i < poller->port_count; i++) {
 		uint32_t ready = 0;
 
+		if (naps(poller->ports[i], now_ns))
+			continue;
 		for (unsigned int fd = 0; fd < poller->ports[i]->fd_count; fd++)
 			ready |= (uint32_t)(next++->revents != 0) << fd;
 		port_finish_wait(poller->ports[i]->port, ready);

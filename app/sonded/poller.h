@@ -20,6 +20,8 @@ struct polled_port {
 	struct engine *engine;
 	unsigned int fd_count;
 	int fds[PORT_WAIT_FDS_MAX];
+	int64_t heard_ns, nap_ns; /* the poll core's: when packets last came, and how long the next
+				     may wait */
 	atomic_bool released;
 };
 

@@ -6,6 +6,7 @@
 
 #define STAMP_TIMEOUT_NS (20 * NS_PER_MS)
 #define STAMP_POLL_NS (10 * NS_PER_US)
+#define QUIET_NS (100 * NS_PER_US)
 #define UNANSWERED_MAX 64
 #define RETRY_NS (50 * NS_PER_MS)
 
@@ -116,23 +117,33 @@ keep_ties_fresh(struct udp_port *udp)
 	return MIN(wait_ns, nic_wait_ns);
 }
 
+/* Sending a triplet takes several turns, and a core that sleeps need not look again in each. */
+static void
+note_quiet(struct udp_port *udp, bool empty, int64_t seen_ns)
+{
+	bool may_wait = udp->port.settings.sleeps && udp->rx.chosen > STAMP_USER;
+
+	udp->quiet_until_ns = empty && may_wait ? seen_ns + QUIET_NS : 0;
+}
+
 unsigned int
 udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 {
 	struct udp_port *udp = udp_port_of(port);
 	struct attachments found[PACKET_BURST];
-	unsigned int taken = 0, count = 0;
+	unsigned int taken = 0;
 
-	if (!udp->quiet)
-		count = fetch(udp, udp->listener, 0, &udp->arrivals, PACKET_BURST, found);
-	udp->quiet = false;
+	if (udp->quiet_until_ns != 0 && now_ns(udp) < udp->quiet_until_ns)
+		return 0;
+
+	unsigned int count = fetch(udp, udp->listener, 0, &udp->arrivals, PACKET_BURST, found);
+	int64_t after_ns = now_ns(udp);
+
+	note_quiet(udp, count < PACKET_BURST, after_ns);
 	if (count == 0) {
 		keep_ties_fresh(udp);
 		return 0;
 	}
-
-	int64_t after_ns = now_ns(udp);
-
 	for (unsigned int i = 0; i < count; i++) {
 		if (udp->arrivals.messages[i].msg_hdr.msg_flags & MSG_TRUNC)
 			tally(udp, PORT_RX_TRUNCATED);
@@ -351,6 +362,7 @@ udp_prepare_wait(struct port *port)
 	struct udp_port *udp = udp_port_of(port);
 	int64_t wait_ns = keep_ties_fresh(udp);
 
+	udp->quiet_until_ns = 0;
 	for (unsigned int path = 0; path < port->settings.paths; path++) {
 		if (udp->senders[path].first == udp->senders[path].next)
 			continue;
@@ -366,5 +378,7 @@ udp_prepare_wait(struct port *port)
 void
 udp_finish_wait(struct port *port, uint32_t ready)
 {
-	udp_port_of(port)->quiet = ready == 0;
+	struct udp_port *udp = udp_port_of(port);
+
+	note_quiet(udp, ready == 0, now_ns(udp));
 }

@@ -53,7 +53,7 @@ struct udp_port {
 	struct stamp_trial tx, rx;
 
 	int listener;
-	bool quiet; /* the last wait showed that it holds nothing */
+	int64_t quiet_until_ns; /* it was just seen to hold nothing */
 	struct udp_burst arrivals;
 	uint32_t overflowed; /* the socket's own count, which wraps */
 	uint8_t payloads[PACKET_BURST][UDP_PAYLOAD_MAX];
