@@ -190,6 +190,15 @@ Test(edge_events, a_standing_queue_is_blamed_on_its_direction_within_two_seconds
 	cr_expect_leq(score_rms_ns(&trial.live), 20);
 }
 
+Test(edge_events, a_floor_that_rises_for_most_of_a_window_does_not_take_the_estimate_along)
+{
+	world.links[FORWARD].change_at_ns = 700 * NS_PER_MS;
+	world.links[FORWARD].change_for_ns = 2700 * NS_PER_MS;
+	world.links[FORWARD].change_ns = 1200;
+	run_for(3990);
+	cr_expect_leq(score_rms_ns(&trial.windows), 5);
+}
+
 Test(edge_events, each_path_has_its_own_round_trip)
 {
 	world.paths = 4;
