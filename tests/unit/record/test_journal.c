@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <criterion/criterion.h>
+#include <criterion/redirect.h>
+#include <glob.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "journal_fixture.h"
+
+#define SMALL_BYTES (64 << 10)
+#define LARGE_BYTES (64 << 20)
+
+TestSuite(journal, .init = scratch_create, .fini = scratch_remove);
+
+static size_t
+count_records(const char *name, const char *type)
+{
+	json_t *records = read_records(scratch_path(name).text, type);
+	size_t count = json_array_size(records);
+
+	json_decref(records);
+	return count;
+}
+
+/* Also checks that each file starts with the run record. */
+static off_t
+total_bytes(const char *pattern, size_t *file_count)
+{
+	off_t total = 0;
+	glob_t found;
+
+	cr_assert_eq(glob(scratch_path(pattern).text, 0, NULL, &found), 0);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		FILE *file = fopen(found.gl_pathv[i], "r");
+		json_t *first = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL);
+
+		cr_assert(record_is(first, "run"), "%s", found.gl_pathv[i]);
+		fseek(file, 0, SEEK_END);
+		total += ftell(file);
+		json_decref(first);
+		fclose(file);
+	}
+	*file_count = found.gl_pathc;
+	globfree(&found);
+	return total;
+}
+
+Test(journal, clocks_outlive_edges_and_are_read_once)
+{
+	struct journal *journal = open_journal(SMALL_BYTES, 0);
+	json_t *edges;
+	size_t files;
+	off_t bytes;
+
+	for (int64_t i = 0; i < 200; i++)
+		write_window(journal, i * NS_PER_S);
+	journal_close(journal);
+	bytes = total_bytes("journal*", &files);
+	cr_assert(bytes <= SMALL_BYTES && bytes > SMALL_BYTES * 2 / 3, "%ld bytes", (long)bytes);
+	cr_assert_eq(count_records("", "clock"), 200);
+	cr_assert_eq(count_records("", "wall"), 200);
+	edges = read_records(scratch_path("").text, "edge");
+	cr_assert_lt(json_array_size(edges), 100);
+	for (size_t i = 0; i < json_array_size(edges); i++)
+		cr_assert_eq(field_of(edges, i, "t_ns") / NS_PER_S,
+			     (int64_t)(200 - json_array_size(edges) + i));
+	json_decref(edges);
+}
+
+Test(journal, clocks_are_kept_for_a_week_with_their_timescale)
+{
+	struct journal *journal = open_journal(SMALL_BYTES, 0);
+	const int64_t end_ns = 20 * DAY_NS;
+	json_t *clocks;
+
+	journal_write(journal, record_at("timescale", "me", 0), 0);
+	for (int64_t t_ns = 0; t_ns <= end_ns; t_ns += DAY_NS / 24)
+		write_window(journal, t_ns);
+	journal_close(journal);
+	clocks = read_records(scratch_path("").text, "clock");
+	cr_assert_leq(field_of(clocks, 0, "t_ns"), end_ns - WEEK_NS);
+	cr_assert_geq(field_of(clocks, 0, "t_ns"), end_ns - 10 * DAY_NS);
+	cr_assert_eq(count_records("clocks.jsonl", "timescale"), 1);
+	json_decref(clocks);
+}
+
+Test(journal, a_clock_that_jumps_erases_nothing)
+{
+	struct journal *journal = open_journal(LARGE_BYTES, DAY_NS);
+
+	write_window(journal, DAY_NS);
+	write_window(journal, 4000 * DAY_NS);
+	write_window(journal, DAY_NS + 2);
+	write_window(journal, DAY_NS + 1);
+	journal_close(journal);
+	cr_assert_eq(count_records("clocks-000001.jsonl", "clock"), 1);
+	cr_assert_eq(count_records("clocks.jsonl", "clock"), 2);
+}
+
+Test(journal, it_reopens_whole_after_a_torn_line)
+{
+	struct journal *journal = open_journal(LARGE_BYTES, 0);
+	struct stat status;
+
+	write_window(journal, 1);
+	journal_close(journal);
+	cr_assert_eq(stat(scratch_path("journal.jsonl").text, &status), 0);
+	cr_assert_eq(truncate(scratch_path("journal.jsonl").text, status.st_size - 30), 0);
+	journal = open_journal(LARGE_BYTES, 2);
+	write_window(journal, 3);
+	journal_close(journal);
+	cr_assert_eq(count_records("journal.jsonl", "run"), 2);
+	cr_assert_eq(count_records("journal.jsonl", "edge"), 2);
+	cr_assert_eq(count_records("journal.jsonl", "wall"), 1);
+}
+
+Test(journal, a_neighbours_records_go_only_to_the_clocks)
+{
+	struct journal *journal = open_journal(LARGE_BYTES, 0);
+
+	journal_keep(journal, record_at("clock", "other", 1), 1);
+	journal_keep(journal, record_at("edge", "other", 1), 1);
+	journal_close(journal);
+	cr_assert_eq(count_records("clocks.jsonl", "clock"), 1);
+	cr_assert_eq(count_records("journal.jsonl", "clock"), 0);
+	cr_assert_eq(count_records("", "edge"), 0);
+}
+
+Test(journal, a_removed_file_is_made_again)
+{
+	struct journal *journal = open_journal(LARGE_BYTES, 0);
+	size_t files;
+
+	wait_until_idle(journal);
+	cr_assert_eq(unlink(scratch_path("journal.jsonl").text), 0);
+	write_window(journal, 1);
+	journal_close(journal);
+	total_bytes("journal*", &files);
+	cr_assert_eq(count_records("journal.jsonl", "edge"), 1);
+}
+
+static void
+limit_file_size(rlim_t bytes)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_FSIZE, &limit);
+	limit.rlim_cur = MIN(bytes, limit.rlim_max);
+	cr_assert_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
+}
+
+Test(journal, a_full_disk_is_reported_once_and_left_behind)
+{
+	struct journal *journal;
+	struct journal_counts counts;
+	char said[1024] = "";
+	int lines = 0;
+
+	cr_redirect_stderr();
+	journal = open_journal(LARGE_BYTES, 0);
+	limit_file_size(4000);
+	for (int64_t i = 0; i < 50; i++)
+		write_window(journal, i);
+	wait_until_idle(journal);
+	limit_file_size(RLIM_INFINITY);
+	counts = journal_counts(journal);
+	cr_assert(counts.error != 0 && counts.failed > 100 &&
+		  counts.written + counts.failed == 150);
+	for (int64_t i = 50; i < 60; i++)
+		write_window(journal, i);
+	wait_until_idle(journal);
+	cr_assert_eq(journal_counts(journal).error, 0);
+	journal_close(journal);
+	cr_assert_geq(count_records("journal.jsonl", "edge"), 10 + 4);
+	fclose(stderr);
+	while (fgets(said, sizeof(said), cr_get_redirected_stderr()) != NULL)
+		cr_assert_not_null(strstr(said, lines++ == 0 ? "cannot write" : "written again"));
+	cr_assert_eq(lines, 2);
+}
+
+Test(journal, a_flood_is_counted_and_never_waited_for)
+{
+	struct journal *journal = open_journal(LARGE_BYTES, 0);
+	json_t *record = record_at("edge", "me", 0);
+	struct journal_counts counts;
+	uint64_t offered = 0;
+
+	for (; journal_counts(journal).dropped == 0 && offered < 200000; offered++)
+		journal_write(journal, json_incref(record), 0);
+	wait_until_idle(journal);
+	counts = journal_counts(journal);
+	cr_assert_eq(counts.dropped, 1);
+	cr_assert_eq(counts.written, offered - 1);
+	journal_close(journal);
+	cr_assert_eq(record->refcount, 1);
+	json_decref(record);
+}
