@@ -24,7 +24,7 @@
 const struct option_def journal_options[] = {
 	{OPTION("journal-size", BYTES, struct journal_settings, size_bytes), .argument = "BYTES",
 	 .help = "Most space for journal.jsonl and its older files", .preset = "256M",
-	 .least = 64 << 10, .most = 0x1p50},
+	 .least = 64 << 10, .most = 0x1p36},
 	{OPTION("keep-clocks", DURATION, struct journal_settings, keep_ns), .argument = "D",
 	 .help = "How long clock, wall and timescale records are kept", .preset = "7d",
 	 .least = NS_PER_S, .most = 3650 * 86400 * NS_PER_S},

@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "line_position.h"
 #include "record.h"
 
 #define TYPE_KEY "{\"type\":\""
@@ -18,7 +17,7 @@
 #define KEPT_FIELD ",\"kept\":true"
 #define LENGTH(literal) (sizeof(literal) - 1)
 #define FILE_NUMBER_MAX 999999999
-#define SEEK_PRECISION_BYTES 4096
+#define SPAN_FORMAT TYPE_KEY "span\",\"v\":1,\"least_ns\":%" PRId64 ",\"most_ns\":%" PRId64
 
 static const char *const series_names[] = {[SERIES_CLOCKS] = "clocks", [SERIES_ALL] = "journal"};
 
@@ -95,63 +94,32 @@ journal_file_open(int folder_fd, enum journal_series series, uint32_t number)
 	return open_named(folder_fd, series, number);
 }
 
-/* Reads `logged_ns` from the line that ends at `end`, if it has one. */
-static bool
-logged_before(int fd, off_t end, int64_t *logged_ns)
+struct logged_span
+journal_file_span(int fd)
 {
-	struct line_ending ending;
-	off_t begin = MAX(end - (off_t)sizeof(ending.text), 0);
-	ssize_t got = pread(fd, ending.text, end - begin, begin);
-	struct journal_line line = journal_line_parse(ending.text, MAX(got, 0));
-
-	if (line.logged)
-		*logged_ns = line.logged_ns;
-	return line.logged;
-}
-
-int
-journal_file_extent(int fd, struct file_extent *extent)
-{
+	char tail[2 * sizeof(struct line_part)] = "";
+	struct logged_span span;
 	struct stat status;
-	off_t end;
+	ssize_t got = 0;
+	const char *newline;
 
-	if (fstat(fd, &status) < 0)
-		return error_code(errno);
-	end = line_start_before(fd, status.st_size);
-	if (end < 0)
-		return (int)end;
-	*extent = (struct file_extent){.bytes = end, .first_ns = INT64_MAX, .last_ns = INT64_MIN};
-	while (end > 0 && !logged_before(fd, end, &extent->last_ns))
-		end = line_start_before(fd, end - 1);
-	for (off_t at = 0; at < end;) {
-		at = line_end_after(fd, at, end);
-		if (logged_before(fd, at, &extent->first_ns))
-			break;
-	}
-	return 0;
+	if (fstat(fd, &status) == 0)
+		got = pread(fd, tail, sizeof(tail) - 1,
+			    MAX(status.st_size - (off_t)sizeof(tail) + 1, 0));
+	newline = got > 0 ? memrchr(tail, '\n', got - 1) : NULL;
+	if (newline != NULL && tail[got - 1] == '\n' &&
+	    sscanf(newline + 1, SPAN_FORMAT, &span.least_ns, &span.most_ns) == 2)
+		return span;
+	return (struct logged_span){INT64_MIN, INT64_MAX};
 }
 
-off_t
-journal_file_seek(int fd, const struct file_extent *extent, int64_t logged_ns)
+struct line_part
+journal_span_record(struct logged_span span)
 {
-	off_t low = 0, high = extent->bytes;
+	struct line_part record;
 
-	if (logged_ns <= extent->first_ns)
-		return 0;
-	if (logged_ns > extent->last_ns)
-		return extent->bytes;
-	/* `low` is the start of a line, and all lines before it are too early. */
-	while (high - low > SEEK_PRECISION_BYTES) {
-		off_t middle = low + (high - low) / 2;
-		off_t end = line_end_after(fd, middle, extent->bytes);
-		int64_t seen_ns;
-
-		if (logged_before(fd, end, &seen_ns) && seen_ns < logged_ns)
-			low = end;
-		else
-			high = middle;
-	}
-	return low;
+	snprintf(record.text, sizeof(record.text), SPAN_FORMAT, span.least_ns, span.most_ns);
+	return record;
 }
 
 static bool
@@ -186,16 +154,39 @@ journal_line_parse(const char *text, size_t bytes)
 	return line;
 }
 
-bool
-journal_line_next(const char **at, const char *end, struct journal_line *line)
+/* Returns whether to go on. */
+static bool
+scan_block(const char *block, size_t bytes, int64_t *at, journal_line_visitor *visit, void *context)
 {
-	const char *newline = memchr(*at, '\n', end - *at);
+	const char *next = block, *newline;
 
-	if (newline == NULL)
-		return false;
-	*line = journal_line_parse(*at, newline + 1 - *at);
-	*at = newline + 1;
-	return true;
+	for (; (newline = memchr(next, '\n', block + bytes - next)) != NULL; next = newline + 1) {
+		struct journal_line line = journal_line_parse(next, newline + 1 - next);
+
+		if (line.logged && !visit(&line, context))
+			return false;
+		*at += (int64_t)line.bytes;
+	}
+	if (next == block && bytes == JOURNAL_LINE_MAX)
+		*at += JOURNAL_LINE_MAX; /* damage: the writer makes no line this long */
+	return bytes == JOURNAL_LINE_MAX;
+}
+
+int
+journal_file_scan(int fd, int64_t *at, journal_line_visitor *visit, void *context)
+{
+	char *block = malloc(JOURNAL_LINE_MAX);
+	ssize_t got = 0;
+	int rc;
+
+	if (block == NULL)
+		return -ENOMEM;
+	while ((got = pread(fd, block, JOURNAL_LINE_MAX, *at)) > 0 &&
+	       scan_block(block, got, at, visit, context))
+		;
+	rc = got < 0 ? error_code(errno) : 0;
+	free(block);
+	return rc;
 }
 
 bool
@@ -226,10 +217,10 @@ journal_line_begin(const json_t *record)
 	return text;
 }
 
-struct line_ending
+struct line_part
 journal_line_ending(int64_t logged_ns, bool kept)
 {
-	struct line_ending ending;
+	struct line_part ending;
 
 	snprintf(ending.text, sizeof(ending.text), LOGGED_KEY "%" PRId64 "%s}\n", logged_ns,
 		 kept ? KEPT_FIELD : "");

@@ -2,17 +2,16 @@
 #pragma once
 
 #include <jansson.h>
-#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
 
 /*
  * The files of a daemon's journal, as its writer and its pager both see them. Private to them.
  *
  * A series is NAME.jsonl, which is being written, and the older NAME-NUMBER.jsonl. The current file
  * will get the next number, so a position in it stays valid when it is renamed. Every line starts
- * with its type and ends with `logged_ns`, which never falls within a file.
+ * with its type and ends with `logged_ns`. Clocks step, so lines are in no sure order of time;
+ * instead files are small, and each older one ends with a `span` record that says what it covers.
  */
 
 #define JOURNAL_LINE_MAX (1 << 20)
@@ -24,6 +23,10 @@ enum journal_series {
 };
 
 #define FILE_NUMBER_CURRENT 0
+
+struct line_part {
+	char text[128];
+};
 
 struct file_name {
 	char text[32];
@@ -41,15 +44,16 @@ int journal_file_numbers(int folder_fd, enum journal_series series, struct file_
 /* For reading, under whichever name the file has now. Returns a descriptor or a negative errno. */
 int journal_file_open(int folder_fd, enum journal_series series, uint32_t number);
 
-struct file_extent {
-	off_t bytes;               /* up to the end of the last whole line */
-	int64_t first_ns, last_ns; /* `logged_ns`; first_ns > last_ns if no line has one */
+/* The least and greatest `logged_ns` of some lines. */
+struct logged_span {
+	int64_t least_ns, most_ns;
 };
 
-int journal_file_extent(int fd, struct file_extent *extent);
+/* By the file's `span` record. One that has none may cover any time. */
+struct logged_span journal_file_span(int fd);
 
-/* Where the first line starts that was logged at `logged_ns` or later, or a little before it. */
-off_t journal_file_seek(int fd, const struct file_extent *extent, int64_t logged_ns);
+/* That record for a file that is about to be closed, as from journal_line_begin(). */
+struct line_part journal_span_record(struct logged_span span);
 
 struct journal_line {
 	const char *text;
@@ -63,19 +67,18 @@ struct journal_line {
 /* `text` is one line, with or without its newline. */
 struct journal_line journal_line_parse(const char *text, size_t bytes);
 
-/* Takes the next whole line from the front of [*at, end). */
-bool journal_line_next(const char **at, const char *end, struct journal_line *line);
+/* Returns false to stop before the line. */
+typedef bool journal_line_visitor(const struct journal_line *line, void *context);
+
+/* Visits the writer's whole lines from *at on, and moves *at past each that was taken. */
+int journal_file_scan(int fd, int64_t *at, journal_line_visitor *visit, void *context);
 
 bool journal_line_is(const struct journal_line *line, const char *type);
 
 /* The record as a line that lacks its ending, or NULL. free() it. */
 char *journal_line_begin(const json_t *record);
 
-struct line_ending {
-	char text[64];
-};
-
-struct line_ending journal_line_ending(int64_t logged_ns, bool kept);
+struct line_part journal_line_ending(int64_t logged_ns, bool kept);
 
 /* Whether a record of this type describes a clock, and so is also kept in SERIES_CLOCKS. */
 bool record_describes_clock(const json_t *record);

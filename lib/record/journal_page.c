@@ -31,10 +31,10 @@ struct pager {
 	const struct journal_query *query;
 	int folder_fd;
 	struct cursor cursor;
-	char *block;      /* JOURNAL_LINE_MAX bytes */
 	char *node_field; /* how the queried node appears in a line; NULL for any node */
 	FILE *out;
 	size_t out_bytes, scanned_bytes;
+	bool ours; /* the queried node wrote the file at the cursor */
 	bool full;
 };
 
@@ -44,8 +44,11 @@ struct margin {
 	uint64_t distances_ns[MARGIN_RECORDS];
 };
 
-struct margins {
-	struct margin before[ARRAY_SIZE(interpolated_types)], after[ARRAY_SIZE(interpolated_types)];
+/* The search beyond one end of the span. */
+struct side {
+	int64_t edge_ns;
+	bool before;
+	struct margin margins[ARRAY_SIZE(interpolated_types)];
 };
 
 static void
@@ -61,70 +64,81 @@ margin_offer(struct margin *margin, uint64_t distance_ns)
 		margin->distances_ns[i] = distance_ns;
 }
 
+/* How far beyond the edge a time lies; 0 if it does not. */
 static uint64_t
-margin_width_ns(const struct margin *margins)
+beyond_ns(const struct side *side, int64_t logged_ns)
 {
-	uint64_t width_ns = 0;
+	uint64_t lead_ns = (uint64_t)side->edge_ns - (uint64_t)logged_ns;
 
-	for (size_t i = 0; i < ARRAY_SIZE(interpolated_types); i++)
-		if (margins[i].count > 0)
-			width_ns = MAX(width_ns, margins[i].distances_ns[margins[i].count - 1]);
-	return width_ns;
+	if (side->before)
+		return logged_ns < side->edge_ns ? lead_ns : 0;
+	return logged_ns > side->edge_ns ? -lead_ns : 0;
 }
 
-/* Offers the lines around `edge_ns` that lie before it, or those that lie after it. */
-static void
-search_margin(struct pager *pager, int fd, const struct file_extent *extent, int64_t edge_ns,
-	      bool before, struct margin *margins)
+static bool
+offer_line(const struct journal_line *line, void *context)
 {
-	off_t around = journal_file_seek(fd, extent, edge_ns);
-	off_t begin = before ? MAX(around - JOURNAL_LINE_MAX * 7 / 8, 0) : around;
-	ssize_t got = pread(fd, pager->block, JOURNAL_LINE_MAX, begin);
-	const char *at = pager->block;
-	struct journal_line line;
+	struct side *side = context;
+	uint64_t distance_ns = line->kept ? 0 : beyond_ns(side, line->logged_ns);
 
-	while (got > 0 && journal_line_next(&at, pager->block + got, &line)) {
-		uint64_t lead_ns = (uint64_t)edge_ns - (uint64_t)line.logged_ns;
+	for (size_t i = 0; i < ARRAY_SIZE(interpolated_types) && distance_ns > 0; i++)
+		if (journal_line_is(line, interpolated_types[i]))
+			margin_offer(&side->margins[i], distance_ns);
+	return true;
+}
 
-		if (!line.logged || line.kept ||
-		    (before ? line.logged_ns >= edge_ns : line.logged_ns <= edge_ns))
+static bool
+may_hold_nearer(const struct side *side, struct logged_span span)
+{
+	uint64_t nearest_ns = beyond_ns(side, side->before ? span.most_ns : span.least_ns);
+
+	if (beyond_ns(side, side->before ? span.least_ns : span.most_ns) == 0)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(interpolated_types); i++)
+		if (side->margins[i].count < MARGIN_RECORDS ||
+		    nearest_ns < side->margins[i].distances_ns[MARGIN_RECORDS - 1])
+			return true;
+	return false;
+}
+
+/* Returns the edge moved out to take in the margins. Files are tried from the span outward. */
+static int64_t
+widened(int folder_fd, const struct file_numbers *numbers, int64_t edge_ns, bool before)
+{
+	struct side side = {.edge_ns = edge_ns, .before = before};
+	uint64_t width_ns = 0;
+
+	for (uint32_t i = 0; i <= numbers->current - numbers->oldest; i++) {
+		int fd = journal_file_open(folder_fd, SERIES_CLOCKS,
+					   before ? numbers->current - i : numbers->oldest + i);
+
+		if (fd < 0)
 			continue;
-		for (size_t i = 0; i < ARRAY_SIZE(interpolated_types); i++)
-			if (journal_line_is(&line, interpolated_types[i]))
-				margin_offer(&margins[i], before ? lead_ns : -lead_ns);
+		if (may_hold_nearer(&side, journal_file_span(fd)))
+			journal_file_scan(fd, &(int64_t){0}, offer_line, &side);
+		close(fd);
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(interpolated_types); i++) {
+		const struct margin *margin = &side.margins[i];
+
+		if (margin->count > 0)
+			width_ns = MAX(width_ns, margin->distances_ns[margin->count - 1]);
+	}
+	return (int64_t)((uint64_t)edge_ns + (before ? -width_ns : width_ns));
 }
 
 static int
 start_cursor(struct pager *pager)
 {
-	const struct journal_query *query = pager->query;
-	struct margins margins = {0};
 	struct file_numbers numbers;
 	int rc = journal_file_numbers(pager->folder_fd, SERIES_CLOCKS, &numbers);
 
 	if (rc < 0)
 		return rc;
-	for (uint32_t number = numbers.oldest; number <= numbers.current; number++) {
-		int fd = journal_file_open(pager->folder_fd, SERIES_CLOCKS, number);
-		struct file_extent extent;
-
-		if (fd < 0)
-			continue;
-		if (journal_file_extent(fd, &extent) == 0) {
-			if (extent.first_ns < query->since_ns)
-				search_margin(pager, fd, &extent, query->since_ns, true,
-					      margins.before);
-			if (extent.last_ns > query->until_ns)
-				search_margin(pager, fd, &extent, query->until_ns, false,
-					      margins.after);
-		}
-		close(fd);
-	}
 	pager->cursor = (struct cursor){
 		.series = SERIES_CLOCKS,
-		.since_ns = (int64_t)((uint64_t)query->since_ns - margin_width_ns(margins.before)),
-		.until_ns = (int64_t)((uint64_t)query->until_ns + margin_width_ns(margins.after)),
+		.since_ns = widened(pager->folder_fd, &numbers, pager->query->since_ns, true),
+		.until_ns = widened(pager->folder_fd, &numbers, pager->query->until_ns, false),
 	};
 	return 0;
 }
@@ -156,86 +170,69 @@ names_node(const struct pager *pager, const struct journal_line *line)
 	       memmem(line->text, line->bytes, pager->node_field, strlen(pager->node_field));
 }
 
-/* Each type comes from one series only. `ours`: the queried node wrote this file. */
-static bool
-line_wanted(const struct pager *pager, const struct journal_line *line, bool ours)
+static struct logged_span
+wanted_span(const struct pager *pager)
 {
-	bool lasts = journal_line_is(line, "run") || journal_line_is(line, "timescale");
-	bool interpolated = journal_line_is(line, "clock") || journal_line_is(line, "wall");
-	bool in_span;
-
 	if (pager->cursor.series == SERIES_CLOCKS)
-		in_span = lasts || (interpolated && line->logged_ns >= pager->cursor.since_ns);
-	else
-		in_span = !lasts && !interpolated && line->logged_ns >= pager->query->since_ns;
-	return line->logged && in_span && type_wanted(pager->query, line) &&
-	       (line->kept ? names_node(pager, line) : ours);
+		return (struct logged_span){pager->cursor.since_ns, pager->cursor.until_ns};
+	return (struct logged_span){pager->query->since_ns, pager->query->until_ns};
 }
 
-/* Whether the `run` record that starts the file is that of the queried node. */
+/* Each type comes from one series only. */
 static bool
-file_is_ours(const struct pager *pager, int fd)
+line_wanted(const struct pager *pager, const struct journal_line *line)
 {
-	ssize_t got = pager->node_field != NULL ? pread(fd, pager->block, JOURNAL_LINE_MAX, 0) : 0;
-	const char *at = pager->block;
-	struct journal_line line;
+	struct logged_span span = wanted_span(pager);
+	bool in_span = line->logged_ns >= span.least_ns && line->logged_ns <= span.most_ns;
+	/* These say how to read the others, and are few. */
+	bool explains = journal_line_is(line, "run") || journal_line_is(line, "timescale");
+	bool of_clocks;
 
-	return got <= 0 || !journal_line_next(&at, at + got, &line) || names_node(pager, &line);
+	if (!in_span && !explains)
+		return false;
+	of_clocks = explains || journal_line_is(line, "clock") || journal_line_is(line, "wall");
+	return of_clocks == (pager->cursor.series == SERIES_CLOCKS) &&
+	       !journal_line_is(line, "span") && type_wanted(pager->query, line) &&
+	       (line->kept ? names_node(pager, line) : pager->ours);
 }
 
-/* Returns false once the rest of the file is of no use to this page. */
 static bool
-copy_block(struct pager *pager, size_t bytes, int64_t until_ns, bool ours)
+copy_line(const struct journal_line *line, void *context)
 {
-	const char *at = pager->block;
-	struct journal_line line;
+	struct pager *pager = context;
+	bool wanted = line_wanted(pager, line);
 
-	while (journal_line_next(&at, pager->block + bytes, &line)) {
-		if (line.logged && line.logged_ns > until_ns)
-			return false;
-		if (line_wanted(pager, &line, ours)) {
-			pager->full = pager->out_bytes > 0 &&
-				      pager->out_bytes + line.bytes > pager->query->limit_bytes;
-			if (pager->full)
-				return false;
-			pager->out_bytes += fwrite(line.text, 1, line.bytes, pager->out);
-		}
-		pager->cursor.at += (int64_t)line.bytes;
-	}
-	if (at == pager->block)
-		pager->cursor.at += (int64_t)bytes; /* damage: the writer makes no line this long */
-	pager->scanned_bytes += bytes;
-	pager->full = pager->scanned_bytes >= PAGE_SCAN_MAX_BYTES;
+	pager->full = pager->scanned_bytes >= PAGE_SCAN_MAX_BYTES ||
+		      (wanted && pager->out_bytes > 0 &&
+		       pager->out_bytes + line->bytes > pager->query->limit_bytes);
+	if (wanted && !pager->full)
+		pager->out_bytes += fwrite(line->text, 1, line->bytes, pager->out);
+	pager->scanned_bytes += line->bytes;
 	return !pager->full;
+}
+
+/* A file's first line is the `run` record of the node that wrote it. */
+static bool
+note_writer(const struct journal_line *line, void *context)
+{
+	struct pager *pager = context;
+
+	pager->ours = names_node(pager, line);
+	return false;
 }
 
 static int
 copy_file(struct pager *pager, int fd)
 {
-	struct cursor *cursor = &pager->cursor;
-	bool clocks = cursor->series == SERIES_CLOCKS, ours;
-	int64_t since_ns = clocks ? cursor->since_ns : pager->query->since_ns;
-	int64_t until_ns = clocks ? cursor->until_ns : pager->query->until_ns;
-	struct file_extent extent;
-	int rc = journal_file_extent(fd, &extent);
+	struct logged_span held = journal_file_span(fd), wanted = wanted_span(pager);
+	int rc = 0;
 
-	if (rc < 0 || extent.last_ns < since_ns || extent.first_ns > until_ns)
-		return rc;
-	/* A file of clocks is read from its start, for the `run` and `timescale` records in force.
-	 */
-	if (cursor->at == 0 && !clocks)
-		cursor->at = journal_file_seek(fd, &extent, since_ns);
-	ours = file_is_ours(pager, fd);
-	while (cursor->at < extent.bytes) {
-		ssize_t got = pread(fd, pager->block,
-				    MIN(extent.bytes - cursor->at, JOURNAL_LINE_MAX), cursor->at);
-
-		if (got < 0)
-			return error_code(errno);
-		if (got == 0 || !copy_block(pager, got, until_ns, ours))
-			break;
-	}
-	return 0;
+	if (held.most_ns < wanted.least_ns || held.least_ns > wanted.most_ns)
+		return 0;
+	pager->ours = true;
+	if (pager->node_field != NULL)
+		rc = journal_file_scan(fd, &(int64_t){0}, note_writer, pager);
+	return rc < 0 ? rc : journal_file_scan(fd, &pager->cursor.at, copy_line, pager);
 }
 
 static int
@@ -304,15 +301,13 @@ journal_read_page(const struct journal_query *query, struct journal_page *page, 
 	*page = (struct journal_page){0};
 	if (!first && !cursor_parse(query->cursor, &pager.cursor))
 		return error_set(err, EINVAL, "the cursor is not one that a page gave; start anew");
-	pager.block = malloc(JOURNAL_LINE_MAX);
 	pager.node_field = query->node != NULL ? node_field_create(query->node) : NULL;
 	pager.out = open_memstream(&page->lines, &page->bytes);
-	if (pager.block != NULL && pager.out != NULL && (!query->node || pager.node_field))
+	if (pager.out != NULL && (!query->node || pager.node_field))
 		rc = fill_page(&pager, first);
 	if (pager.out != NULL && (ferror(pager.out) | fclose(pager.out)) != 0)
 		rc = -ENOMEM;
 	free(pager.node_field);
-	free(pager.block);
 	if (rc < 0) {
 		free(page->lines);
 		page->lines = NULL;

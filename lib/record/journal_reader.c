@@ -52,7 +52,7 @@ offer(struct reading *reading, const json_t *record, const struct journal_line *
 		return error_set(err, EINVAL,
 				 "not a record; a journal has one JSON object on each line, with a "
 				 "\"type\"");
-	if (!type_wanted(reading, record))
+	if (!type_wanted(reading, record) || record_is(record, "span"))
 		return 0;
 	if (json_number_value(version) > RECORD_VERSION)
 		return error_set(err, EINVAL,

@@ -7,15 +7,42 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "nanotime.h"
+#include "errors.h"
+#include "torn_line.h"
 
 /* A limit is spread over this many files, so that removing one loses only a small part. */
 #define FILES_PER_LIMIT 8
-/* Only a clock that keeps jumping makes this many. */
-#define FILES_MAX 1024
-/* A clock that goes back further than this starts a new file; up to it, `logged_ns` stands still.
- */
-#define SETBACK_MAX_NS NS_PER_S
+/* A look-up reads all of each file that it needs. */
+#define FILE_MAX_BYTES (16 << 20)
+#define FILES_MAX 4096
+
+static void
+widen(struct logged_span *span, int64_t logged_ns)
+{
+	span->least_ns = MIN(span->least_ns, logged_ns);
+	span->most_ns = MAX(span->most_ns, logged_ns);
+}
+
+static bool
+widen_by_line(const struct journal_line *line, void *span)
+{
+	widen(span, line->logged_ns);
+	return true;
+}
+
+static int
+take_over_file(struct series_writer *writer)
+{
+	int64_t at = 0;
+
+	writer->span = (struct logged_span){INT64_MAX, INT64_MIN};
+	writer->bytes = torn_line_cut(writer->fd);
+	if (writer->bytes < 0)
+		return (int)writer->bytes;
+	if (writer->bytes == 0)
+		writer->started = false;
+	return journal_file_scan(writer->fd, &at, widen_by_line, &writer->span);
+}
 
 int
 series_open(struct series_writer *writer)
@@ -27,13 +54,9 @@ series_open(struct series_writer *writer)
 			    O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0644);
 	if (writer->fd < 0)
 		return error_code(errno);
-	rc = journal_file_extent(writer->fd, &writer->extent);
-	if (rc == 0 && ftruncate(writer->fd, writer->extent.bytes) < 0)
-		rc = error_code(errno);
+	rc = take_over_file(writer);
 	if (rc < 0)
 		series_close(writer);
-	else if (writer->extent.bytes == 0)
-		writer->started = false;
 	return rc;
 }
 
@@ -45,25 +68,54 @@ series_close(struct series_writer *writer)
 	writer->fd = -1;
 }
 
-static uint64_t
-distance_ns(int64_t earlier_ns, int64_t later_ns)
+static int
+write_line(struct series_writer *writer, const char *text, int64_t logged_ns, bool kept)
 {
-	return later_ns > earlier_ns ? (uint64_t)later_ns - (uint64_t)earlier_ns : 0;
+	struct line_part ending = journal_line_ending(logged_ns, kept);
+	struct iovec parts[] = {{(char *)text, strlen(text)}, {ending.text, strlen(ending.text)}};
+	ssize_t written;
+	int code;
+
+	if (parts[0].iov_len + parts[1].iov_len > JOURNAL_LINE_MAX)
+		return -EMSGSIZE;
+	written = writev(writer->fd, parts, ARRAY_SIZE(parts));
+	if (written == (ssize_t)(parts[0].iov_len + parts[1].iov_len)) {
+		writer->bytes += written;
+		widen(&writer->span, logged_ns);
+		return 0;
+	}
+	code = written < 0 ? errno : ENOSPC;
+	if (ftruncate(writer->fd, writer->bytes) < 0)
+		series_close(writer);
+	return error_code(code);
+}
+
+static double
+length_ns(struct logged_span span)
+{
+	return (double)span.most_ns - (double)span.least_ns;
+}
+
+static int64_t
+file_limit_bytes(const struct series_writer *writer)
+{
+	return writer->limit_bytes > 0 ? MIN(writer->limit_bytes / FILES_PER_LIMIT, FILE_MAX_BYTES)
+				       : FILE_MAX_BYTES;
 }
 
 static void
-add_extent(const struct series_writer *writer, uint32_t number, int64_t *bytes, double *span_ns)
+add_file(const struct series_writer *writer, uint32_t number, int64_t *bytes, double *span_ns)
 {
-	struct file_extent extent;
 	int fd = openat(writer->folder_fd, journal_file_name(writer->series, number).text,
 			O_RDONLY | O_CLOEXEC);
+	struct logged_span span;
 
 	if (fd < 0)
 		return;
-	if (journal_file_extent(fd, &extent) == 0) {
-		*bytes += extent.bytes;
-		*span_ns += (double)distance_ns(extent.first_ns, extent.last_ns);
-	}
+	span = journal_file_span(fd);
+	if (span.least_ns != INT64_MIN)
+		*span_ns += MAX(length_ns(span), 0);
+	*bytes += lseek(fd, 0, SEEK_END);
 	close(fd);
 }
 
@@ -74,7 +126,7 @@ add_extent(const struct series_writer *writer, uint32_t number, int64_t *bytes, 
 static void
 remove_oldest(const struct series_writer *writer, uint32_t oldest, uint32_t newest)
 {
-	int64_t bytes = writer->limit_bytes / FILES_PER_LIMIT; /* room for the current file */
+	int64_t bytes = file_limit_bytes(writer); /* room for the current file */
 	double span_ns = 0;
 
 	for (uint32_t number = newest; number >= oldest; number--) {
@@ -82,7 +134,7 @@ remove_oldest(const struct series_writer *writer, uint32_t oldest, uint32_t newe
 		bool too_many = newest - number >= FILES_MAX, too_big;
 
 		if (!too_many)
-			add_extent(writer, number, &bytes, &span_ns);
+			add_file(writer, number, &bytes, &span_ns);
 		too_big = writer->limit_bytes > 0 && bytes > writer->limit_bytes;
 		if (number != newest && (too_old || too_many || too_big))
 			unlinkat(writer->folder_fd, journal_file_name(writer->series, number).text,
@@ -98,6 +150,8 @@ rotate(struct series_writer *writer)
 
 	if (rc < 0)
 		return rc;
+	/* On a full disk the file goes without, and is merely slower to look through. */
+	write_line(writer, journal_span_record(writer->span).text, writer->span.most_ns, false);
 	fdatasync(writer->fd);
 	if (renameat(writer->folder_fd, journal_file_name(writer->series, FILE_NUMBER_CURRENT).text,
 		     writer->folder_fd,
@@ -112,41 +166,14 @@ rotate(struct series_writer *writer)
 static bool
 must_rotate(const struct series_writer *writer, size_t bytes, int64_t logged_ns)
 {
-	const struct file_extent *extent = &writer->extent;
+	struct logged_span span = writer->span;
 
-	if (extent->bytes == 0)
-		return false;
-	if (distance_ns(logged_ns, extent->last_ns) > SETBACK_MAX_NS)
-		return true;
-	if (writer->keep_ns > 0)
-		return distance_ns(extent->first_ns, logged_ns) >
-		       (uint64_t)writer->keep_ns / FILES_PER_LIMIT;
-	return extent->bytes + (int64_t)bytes > writer->limit_bytes / FILES_PER_LIMIT;
-}
-
-static int
-write_line(struct series_writer *writer, const char *text, int64_t logged_ns, bool kept)
-{
-	struct file_extent *extent = &writer->extent;
-	int64_t stored_ns = MAX(logged_ns, extent->last_ns);
-	struct line_ending ending = journal_line_ending(stored_ns, kept);
-	struct iovec parts[] = {{(char *)text, strlen(text)}, {ending.text, strlen(ending.text)}};
-	ssize_t written;
-	int code;
-
-	if (parts[0].iov_len + parts[1].iov_len > JOURNAL_LINE_MAX)
-		return -EMSGSIZE;
-	written = writev(writer->fd, parts, ARRAY_SIZE(parts));
-	if (written == (ssize_t)(parts[0].iov_len + parts[1].iov_len)) {
-		extent->bytes += written;
-		extent->first_ns = MIN(extent->first_ns, stored_ns);
-		extent->last_ns = stored_ns;
-		return 0;
-	}
-	code = written < 0 ? errno : ENOSPC;
-	if (ftruncate(writer->fd, extent->bytes) < 0)
-		series_close(writer);
-	return error_code(code);
+	widen(&span, logged_ns);
+	/* The `span` record needs room too. */
+	bytes += 2 * sizeof(struct line_part);
+	return writer->bytes > 0 && (writer->bytes + (int64_t)bytes > file_limit_bytes(writer) ||
+				     (writer->keep_ns > 0 &&
+				      length_ns(span) > (double)writer->keep_ns / FILES_PER_LIMIT));
 }
 
 /* An operator who is short of space may have removed or emptied the file. */
@@ -156,7 +183,7 @@ tampered_with(const struct series_writer *writer)
 	struct stat status;
 
 	return fstat(writer->fd, &status) < 0 || status.st_nlink == 0 ||
-	       status.st_size != writer->extent.bytes;
+	       status.st_size != writer->bytes;
 }
 
 static int
@@ -173,7 +200,7 @@ start_run(struct series_writer *writer, int64_t logged_ns)
 int
 series_append(struct series_writer *writer, const char *text, int64_t logged_ns, bool kept)
 {
-	size_t bytes = (text != NULL ? strlen(text) : 0) + sizeof(struct line_ending);
+	size_t bytes = (text != NULL ? strlen(text) : 0) + sizeof(struct line_part);
 	int rc = 0;
 
 	if (writer->fd >= 0 && tampered_with(writer))
@@ -181,7 +208,7 @@ series_append(struct series_writer *writer, const char *text, int64_t logged_ns,
 	if (writer->fd < 0)
 		rc = series_open(writer);
 	if (!writer->started)
-		bytes += strlen(writer->run) + sizeof(struct line_ending);
+		bytes += strlen(writer->run) + sizeof(struct line_part);
 	if (rc == 0 && must_rotate(writer, bytes, logged_ns))
 		rc = rotate(writer);
 	if (rc == 0 && !writer->started)

@@ -15,7 +15,8 @@ struct series_writer {
 
 	int fd;       /* -1 until opened */
 	bool started; /* the file has this run's `run` record */
-	struct file_extent extent;
+	int64_t bytes;
+	struct logged_span span; /* of the lines so far; least > most if there are none */
 };
 
 /* Opens the current file and cuts off a torn last line. series_append() does so when needed. */

@@ -10,11 +10,11 @@
 #include <unistd.h>
 
 #include "counter.h"
-#include "line_position.h"
 #include "log.h"
 #include "nanotime.h"
 #include "recording_rows.h"
 #include "ring.h"
+#include "torn_line.h"
 #include "worker_thread.h"
 
 /* 10 MB a lane, which bridges a stall of 30 ms at a million exchanges a second. */
@@ -155,13 +155,13 @@ work(void *argument)
 
 /* Checks that the file starts with the buffered header, and cuts off a row that a crash tore. */
 static int
-continue_file(struct recorder *recorder, off_t bytes, struct error *err)
+continue_file(struct recorder *recorder, struct error *err)
 {
 	char start[ROWS_MAX_BYTES];
-	int fd = open(recorder->path, O_RDONLY | O_CLOEXEC);
-	off_t whole_bytes = line_start_before(fd, bytes);
+	int fd = open(recorder->path, O_RDWR | O_CLOEXEC);
 	bool ours = read(fd, start, sizeof(start)) >= (ssize_t)recorder->buffered_bytes &&
 		    memcmp(start, recorder->buffer, recorder->buffered_bytes) == 0;
+	off_t left = ours ? torn_line_cut(fd) : 0;
 
 	if (fd >= 0)
 		close(fd);
@@ -170,8 +170,8 @@ continue_file(struct recorder *recorder, off_t bytes, struct error *err)
 				 "--record: %s exists and is not a recording of this version; "
 				 "remove it or choose another name",
 				 recorder->path);
-	if (ftruncate(recorder->fd, whole_bytes) < 0)
-		return error_errno(err, errno, "--record: cannot continue %s", recorder->path);
+	if (left < 0)
+		return error_errno(err, (int)-left, "--record: cannot continue %s", recorder->path);
 	recorder->buffered_bytes = 0;
 	return 0;
 }
@@ -188,7 +188,7 @@ open_file(struct recorder *recorder, struct error *err)
 				 recorder->path, strerror(errno));
 	recorder->buffered_bytes = recording_put_header(recorder->buffer) - recorder->buffer;
 	if (S_ISREG(status.st_mode) && status.st_size > 0)
-		return continue_file(recorder, status.st_size, err);
+		return continue_file(recorder, err);
 	return 0;
 }
 

@@ -99,6 +99,16 @@ Test(journal, a_clock_that_jumps_erases_nothing)
 	cr_assert_eq(count_records("clocks.jsonl", "clock"), 2);
 }
 
+Test(journal, a_clock_that_goes_back_stays_in_the_same_file)
+{
+	struct journal *journal = open_journal(LARGE_BYTES, DAY_NS);
+
+	write_window(journal, DAY_NS);
+	write_window(journal, 0);
+	journal_close(journal);
+	cr_assert_eq(count_records("journal.jsonl", "edge"), 2);
+}
+
 Test(journal, it_reopens_whole_after_a_torn_line)
 {
 	struct journal *journal = open_journal(LARGE_BYTES, 0);

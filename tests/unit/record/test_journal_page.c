@@ -112,6 +112,16 @@ Test(journal_page, the_timescale_in_force_comes_however_old)
 	json_decref(records);
 }
 
+Test(journal_page, records_are_found_after_the_clock_went_back)
+{
+	for (int64_t hour = -20; hour < 0; hour++)
+		write_window(journal, hour * HOUR_NS);
+	wait_until_idle(journal);
+	expect_hours("edge", NULL, -12 * HOUR_NS, -10 * HOUR_NS, -12, -10);
+	expect_hours("wall", NULL, -12 * HOUR_NS, -10 * HOUR_NS, -15, -7);
+	expect_hours("edge", NULL, 98 * HOUR_NS, INT64_MAX, 98, 99);
+}
+
 static void
 write_more(void)
 {
