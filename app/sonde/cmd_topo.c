@@ -13,7 +13,7 @@ struct topo_values {
 
 static const struct option_def options[] = {
 	{OPTIONS_OF(topology_options, struct topo_values, topology)},
-	{OPTION("json", FLAG, struct topo_values, json), .help = "Print JSON"},
+	{OPTION("json", FLAG, struct topo_values, json), .help = "print JSON"},
 	{0},
 };
 

@@ -52,6 +52,7 @@ const struct option_def config_options[] = {
 	{FIELD("socket-mode", NAMES, socket_mode), "OCTAL", "who may query sonde.sock", "666"},
 	{FIELD("socket-group", TEXT, socket_group), "GROUP", "the group that owns sonde.sock"},
 	{OPTIONS_OF(journal_options, struct config, journal)},
+	{OPTIONS_OF(scheduler_options, struct config, scheduler)},
 	{FIELD("record", TEXT, record_file), "FILE", "also write every stamp, as CSV"},
 	{FIELD("duration", DURATION, duration_ns), "D", "stop after this long; 0: on a signal", "0",
 	 0, NS_PER_S * 3600 * 24 * 3650},

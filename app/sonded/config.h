@@ -6,6 +6,7 @@
 #include "local_clock.h"
 #include "plan.h"
 #include "port_spec.h"
+#include "scheduler_settings.h"
 
 enum poll_mode {
 	POLL_BY_TRANSPORT = -1,
@@ -33,6 +34,7 @@ struct config {
 	const char *dir, *run_dir, *state_dir;
 	const char *socket_mode, *socket_group;
 	struct journal_settings journal;
+	struct scheduler_settings scheduler;
 	const char *record_file;
 	int64_t duration_ns;
 	const char *simulated_clock;

@@ -8,7 +8,9 @@
 	X(remote)                                                                                  \
 	X(telemetry)                                                                               \
 	X(journal_service)                                                                         \
-	X(query_socket)
+	X(scheduler)                                                                               \
+	X(query_socket)                                                                            \
+	X(zmq_service)
 
 #define DECLARE(name) extern const struct feature name##_feature;
 #define ADDRESS(name) &name##_feature,

@@ -117,7 +117,7 @@ allocate(const struct topology *topology, const struct demand *demand,
 		.nics = nics,
 	};
 	if (problem->pairs == NULL)
-		return reply_error("no_memory", "out of memory");
+		return reply_error("busy", "out of memory");
 	for (size_t gpu = 0; gpu < topology->gpu_count; gpu++)
 		if (demand->gpus >> gpu & 1)
 			placement.gpu_indexes[problem->gpu_count++] = gpu;

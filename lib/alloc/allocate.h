@@ -41,7 +41,7 @@ struct nic_state {
 		NIC_DEGRADED,
 		NIC_DOWN
 	} fitness;
-	char evidence[160]; /* for its being unfit */
+	const char *evidence; /* for its being unfit */
 	int64_t leased_channels;
 	double utilization;
 };

@@ -8,10 +8,10 @@
 const struct option_def allocator_options[] = {
 	{OPTIONS_OF(topology_options, struct allocator_settings, topology)},
 	{OPTION("max-per-nic", INTEGER, struct allocator_settings, max_per_nic), "N",
-	 "The most channels that all leases together may put on one NIC; 0: any number", "0", 0,
+	 "the most channels that all leases together may put on one NIC; 0: any number", "0", 0,
 	 CHANNELS_PER_NIC_MAX},
 	{OPTION("lease-ttl", DURATION, struct allocator_settings, lease_ttl_ns), "D",
-	 "How long an allocation lasts if its request does not say", "1h", NS_PER_MS,
+	 "how long an allocation lasts if its request does not say", "1h", NS_PER_MS,
 	 LEASE_TTL_MAX_NS},
 	{0},
 };

@@ -19,7 +19,7 @@ struct leases;
 #define LEASE_OWNER_SIZE 256
 #define LEASE_TTL_MAX_NS (NS_PER_S * 86400 * 365)
 
-/* All clients that come over the network count as this one user. */
+/* All clients that come over the network have no uid, and so count as one user. */
 #define UID_REMOTE ((uid_t)-1)
 
 struct caller {

@@ -19,11 +19,11 @@ const struct option_def topology_options[] = {
 	{OPTION("topology", LIST, struct topology_settings, files), "FILE",
 	 "hwloc or NCCL XML in place of this host's own; repeat to give one of each"},
 	{OPTION("gpu-devices", NAMES, struct topology_settings, gpu_devices), "LIST",
-	 "Take these PCI devices, and no others, for the GPUs"},
+	 "take these PCI devices, and no others, for the GPUs"},
 	{OPTION("fabric-nics", NAMES, struct topology_settings, fabric_nics), "LIST",
-	 "Give jobs these NICs and no others: names, PCI addresses or patterns"},
+	 "give jobs these NICs and no others: names, PCI addresses or patterns"},
 	{OPTION("management-nics", NAMES, struct topology_settings, management_nics), "LIST",
-	 "Never give jobs these NICs"},
+	 "never give jobs these NICs"},
 	{0},
 };
 

@@ -11,13 +11,13 @@
 
 #define FILE_MIB_MAX 16
 #define NESTING_MAX 64
-#define CHUNK_BYTES 65536
 
 struct file_reader {
 	XML_Parser parser;
 	struct error *err;
 	int rc;
 	int nesting;
+	bool has_root;
 	struct device_list *hwloc, *nccl_list;
 	struct nccl_reader nccl; /* has a list if this is NCCL's format */
 	FILE *plain;             /* else receives the tags for hwloc */
@@ -39,14 +39,27 @@ write_escaped(FILE *out, const char *text, size_t length)
 }
 
 static void
+write_attribute(FILE *out, const char *name, const char *value)
+{
+	fprintf(out, " %s=\"", name);
+	write_escaped(out, value, strlen(value));
+	fputc('"', out);
+}
+
+static void
 write_tag(FILE *out, const char *tag, const char **attributes)
 {
+	/* Files written by hand leave out the second of each pair, and hwloc 2.9 then crashes. */
+	static const char *const sets[][2] = {{"cpuset", "complete_cpuset"},
+					      {"nodeset", "complete_nodeset"}};
+
 	fprintf(out, "<%s", tag);
-	for (; attributes[0] != NULL; attributes += 2) {
-		fprintf(out, " %s=\"", attributes[0]);
-		write_escaped(out, attributes[1], strlen(attributes[1]));
-		fputc('"', out);
-	}
+	for (size_t i = 0; attributes[i] != NULL; i += 2)
+		write_attribute(out, attributes[i], attributes[i + 1]);
+	for (size_t i = 0; i < ARRAY_SIZE(sets) && strcmp(tag, "object") == 0; i++)
+		if (xml_attribute(attributes, sets[i][0])[0] != '\0' &&
+		    xml_attribute(attributes, sets[i][1])[0] == '\0')
+			write_attribute(out, sets[i][1], xml_attribute(attributes, sets[i][0]));
 	fputc('>', out);
 }
 
@@ -86,6 +99,7 @@ on_open(void *context, const char *tag, const char **attributes)
 	struct file_reader *reader = context;
 	int rc = reader->nesting++ == 0 ? choose_format(reader, tag) : 0;
 
+	reader->has_root = true;
 	if (reader->nesting > NESTING_MAX)
 		rc = error_set(reader->err, EINVAL, "tags are nested over %d deep", NESTING_MAX);
 	if (rc == 0 && reader->nccl.list != NULL)
@@ -118,36 +132,65 @@ on_text(void *context, const char *text, int length)
 	write_escaped(reader->plain, text, length);
 }
 
-static int
-parse(struct file_reader *reader, const char *path, FILE *file)
+static bool
+feed(struct file_reader *reader, const char *text, size_t length)
 {
-	struct error *err = reader->err;
-	char chunk[CHUNK_BYTES];
-	size_t total = 0;
-
+	XML_ParserReset(reader->parser, NULL);
 	XML_SetUserData(reader->parser, reader);
 	XML_SetElementHandler(reader->parser, on_open, on_close);
 	XML_SetCharacterDataHandler(reader->parser, on_text);
-	while (!feof(file)) {
-		size_t length = fread(chunk, 1, sizeof(chunk), file);
+	return XML_Parse(reader->parser, text, (int)length, XML_TRUE) == XML_STATUS_OK;
+}
 
-		total += length;
-		if (ferror(file))
-			return error_set(err, EINVAL, "cannot read %s: %s", path, strerror(errno));
-		if (total > (size_t)FILE_MIB_MAX << 20)
-			return error_set(err, EINVAL, "%s is over %d MiB: no host's topology is",
-					 path, FILE_MIB_MAX);
-		if (XML_Parse(reader->parser, chunk, (int)length, feof(file)) == XML_STATUS_OK)
-			continue;
-		if (reader->rc == 0)
-			reader->rc =
-				error_set(err, EINVAL,
-					  "%s; give whole XML, from lstopo or NCCL_TOPO_DUMP_FILE",
-					  XML_ErrorString(XML_GetErrorCode(reader->parser)));
-		return error_set(err, -reader->rc, "%s:%lu: %s", path,
-				 XML_GetCurrentLineNumber(reader->parser), err->text);
+static int
+parse(struct file_reader *reader, const char *path, const char *text, size_t length)
+{
+	XML_Parser parser = reader->parser;
+	struct error *err = reader->err;
+	unsigned long lines_skipped = 0;
+
+	if (feed(reader, text, length))
+		return 0;
+	/* Publishers put their licence above the XML declaration, though XML forbids it. */
+	if (XML_GetErrorCode(parser) == XML_ERROR_MISPLACED_XML_PI && !reader->has_root) {
+		size_t skipped = XML_GetCurrentByteIndex(parser);
+
+		lines_skipped = XML_GetCurrentLineNumber(parser) - 1;
+		if (feed(reader, text + skipped, length - skipped))
+			return 0;
 	}
-	return 0;
+	if (reader->rc == 0)
+		reader->rc = error_set(err, EINVAL,
+				       "%s; give whole XML, from lstopo or NCCL_TOPO_DUMP_FILE",
+				       XML_ErrorString(XML_GetErrorCode(parser)));
+	return error_set(err, -reader->rc, "%s:%lu: %s", path,
+			 lines_skipped + XML_GetCurrentLineNumber(parser), err->text);
+}
+
+static int
+read_and_parse(struct file_reader *reader, const char *path, FILE *file)
+{
+	const size_t most = (size_t)FILE_MIB_MAX << 20;
+	char *text = malloc(most + 1);
+	int rc;
+
+	if (text == NULL || reader->parser == NULL || reader->plain == NULL) {
+		free(text);
+		return error_no_memory(reader->err);
+	}
+
+	size_t length = fread(text, 1, most + 1, file);
+
+	if (ferror(file))
+		rc = error_set(reader->err, EINVAL, "cannot read %s: %s", path, strerror(errno));
+	else if (length > most)
+		rc = error_set(reader->err, EINVAL,
+			       "%s is over %d MiB, which no host's topology is", path,
+			       FILE_MIB_MAX);
+	else
+		rc = parse(reader, path, text, length);
+	free(text);
+	return rc;
 }
 
 int
@@ -169,8 +212,7 @@ topology_read_file(const char *path, struct device_list *hwloc, struct device_li
 		.hwloc = hwloc,
 		.nccl_list = nccl,
 	};
-	int rc = reader.parser != NULL && reader.plain != NULL ? parse(&reader, path, file)
-							       : error_no_memory(err);
+	int rc = read_and_parse(&reader, path, file);
 
 	if (reader.plain != NULL && fclose(reader.plain) != 0)
 		rc = error_no_memory(err);

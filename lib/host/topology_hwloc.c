@@ -91,11 +91,16 @@ add_device(hwloc_topology_t hwloc, hwloc_obj_t object, struct device_list *list,
 int
 topology_read_hwloc(const char *xml, struct device_list *list, struct error *err)
 {
+	/* These would wake the GPUs' drivers, or call an X server, only to add names. */
+	static const char *const needless[] = {"cuda", "nvml", "rsmi", "levelzero", "opencl", "gl"};
 	hwloc_topology_t hwloc;
 	int rc = 0;
 
 	if (hwloc_topology_init(&hwloc) < 0)
 		return error_no_memory(err);
+	for (size_t i = 0; i < ARRAY_SIZE(needless); i++)
+		hwloc_topology_set_components(hwloc, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
+					      needless[i]);
 	hwloc_topology_set_io_types_filter(hwloc, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
 	/* The answers are for jobs, which may use CPUs that this process may not. */
 	hwloc_topology_set_flags(hwloc, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |

@@ -6,9 +6,8 @@
 
 #include "topology_source.h"
 
-/* Any attribute may be missing or empty. */
-static const char *
-attribute(const char **attributes, const char *name)
+const char *
+xml_attribute(const char **attributes, const char *name)
 {
 	for (; attributes[0] != NULL; attributes += 2)
 		if (strcmp(attributes[0], name) == 0)
@@ -20,7 +19,7 @@ attribute(const char **attributes, const char *name)
 static double
 amount(const char **attributes, const char *name)
 {
-	double value = strtod(attribute(attributes, name), NULL);
+	double value = strtod(xml_attribute(attributes, name), NULL);
 
 	return value > 0 && value < 1e9 ? value : 0;
 }
@@ -28,15 +27,15 @@ amount(const char **attributes, const char *name)
 static unsigned int
 hex(const char **attributes, const char *name)
 {
-	return strtoul(attribute(attributes, name), NULL, 16) & 0xffffff;
+	return strtoul(xml_attribute(attributes, name), NULL, 16) & 0xffffff;
 }
 
 static int
 open_cpu(struct nccl_reader *reader, const char **attributes, struct error *err)
 {
 	struct topology_device *place = &reader->levels[0].device;
-	const char *id = attribute(attributes, "numaid");
-	const char *affinity = attribute(attributes, "affinity");
+	const char *id = xml_attribute(attributes, "numaid");
+	const char *affinity = xml_attribute(attributes, "affinity");
 	bool has_id = id[0] >= '0' && id[0] <= '9';
 	hwloc_bitmap_t cpus;
 
@@ -85,7 +84,7 @@ open_pci(struct nccl_reader *reader, const char **attributes, struct error *err)
 	device->device_id = hex(attributes, "device");
 	device->gbps = pcie_gbps(attributes);
 	/* A switch needs no address, so only a device is refused for lacking one. */
-	if (!topology_pci_address(attribute(attributes, "busid"), device->pci))
+	if (!topology_pci_address(xml_attribute(attributes, "busid"), device->pci))
 		device->pci[0] = '\0';
 	return 0;
 }
@@ -108,7 +107,8 @@ open_net(struct nccl_reader *reader, const char **attributes, struct error *err)
 {
 	struct nccl_level *level = &reader->levels[reader->depth - 1];
 	struct topology_device nic = level->device;
-	const char *name = attribute(attributes, "name"), *gdr = attribute(attributes, "gdr");
+	const char *name = xml_attribute(attributes, "name"),
+		   *gdr = xml_attribute(attributes, "gdr");
 	double port_gbps = amount(attributes, "speed") / 1000;
 	int rc = topology_copy_name(is_netdev_name(name) ? nic.netdev : nic.rdma, name, err);
 

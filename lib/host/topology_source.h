@@ -30,7 +30,10 @@ int topology_read_file(const char *path, struct device_list *hwloc, struct devic
 /* From XML with no comments, or from this host if `xml` is NULL. */
 int topology_read_hwloc(const char *xml, struct device_list *list, struct error *err);
 
-/* Takes an NCCL file's tags in order. `attributes` are expat's. */
+/* From expat's list of a tag's attributes. Empty if it is missing. */
+const char *xml_attribute(const char **attributes, const char *name);
+
+/* Takes an NCCL file's tags in order. */
 struct nccl_reader {
 	struct device_list *list;
 	int serial; /* tells CPUs and switches apart */

@@ -2,11 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "nanotime.h"
 #include "throttle_state.h"
 
-#define PROBES_VALID_NS (2 * NS_PER_S)
-#define PROBE_EDGES_MAX 64
 #define PROBE_EXCHANGES_MIN 20
 #define LOST_PACKETS_MIN 3
 #define PACKETS_PER_EXCHANGE 6
@@ -57,6 +54,7 @@ throttle_add_sample(struct throttle *throttle, const struct load_sample *sample)
 	struct load *load = &throttle->loads[sample->resource];
 
 	load->gbps = sample->gbps;
+	load->sampled_ns = sample->t_ns;
 	load->rates[NIC_RX_BYTES].most_per_s = bytes_per_s(sample->gbps);
 	load->rates[NIC_TX_BYTES].most_per_s = bytes_per_s(sample->gbps);
 	for (int counter = 0; counter < WATCHED_COUNTERS; counter++) {
@@ -95,41 +93,52 @@ action_for_excess(double excess, enum throttle_action before)
 }
 
 void
-throttle_add_probes(struct throttle *throttle, size_t resource,
-		    const struct edge_record *const *edges, size_t count, int64_t now_ns)
+throttle_add_edge(struct throttle *throttle, size_t resource, const struct edge_record *edge)
 {
-	struct probe_evidence *probes = &throttle->loads[resource].probes;
-	double queues_ns[PROBE_EDGES_MAX], losses[PROBE_EDGES_MAX];
-	double queue_limit_ns = (double)throttle->settings->queue_limit_ns;
-	bool has_user_stamps = false;
-	size_t used = 0;
+	struct edge_tally *tally = &throttle->loads[resource].tally;
+	uint64_t lost = edge->lost[FORWARD] + edge->lost[BACKWARD];
 
-	for (size_t i = 0; i < count && used < PROBE_EDGES_MAX; i++) {
-		const struct edge_record *edge = edges[i];
-		uint64_t lost = edge->lost[FORWARD] + edge->lost[BACKWARD];
-
-		/* An edge that is dead is not congested. */
-		if (edge->completed < PROBE_EXCHANGES_MIN)
-			continue;
-		has_user_stamps |= edge->rx_source[FORWARD] == STAMP_USER ||
-				   edge->rx_source[BACKWARD] == STAMP_USER;
-		queues_ns[used] = (double)(edge->rtt.p50_ns - edge->rtt.min_ns);
-		losses[used++] =
-			lost < LOST_PACKETS_MIN
-				? 0
-				: (double)lost / (double)(PACKETS_PER_EXCHANGE * edge->sent);
-	}
-	probes->is_known = used > 0;
-	if (used == 0)
+	/* An edge that is dead is not congested. */
+	if (edge->completed < PROBE_EXCHANGES_MIN || !edge->rtt.known ||
+	    tally->count == TALLY_EDGES_MAX)
 		return;
-	probes->heard_ns = now_ns;
-	probes->queue_ns = low_median(queues_ns, used);
-	probes->loss_ratio = low_median(losses, used);
-	probes->queue_excess =
-		probes->queue_ns / (queue_limit_ns * (has_user_stamps ? USER_STAMP_ALLOWANCE : 1));
-	probes->loss_excess = probes->loss_ratio / throttle->settings->loss_limit;
-	probes->action =
-		action_for_excess(MAX(probes->queue_excess, probes->loss_excess), probes->action);
+	tally->has_user_stamps |=
+		edge->rx_source[FORWARD] == STAMP_USER || edge->rx_source[BACKWARD] == STAMP_USER;
+	tally->queues_ns[tally->count] = (double)(edge->rtt.p50_ns - edge->rtt.min_ns);
+	tally->losses[tally->count++] =
+		lost < LOST_PACKETS_MIN
+			? 0
+			: (double)lost / (double)(PACKETS_PER_EXCHANGE * edge->sent);
+}
+
+static struct probe_evidence
+weigh(struct edge_tally *tally, const struct throttle_settings *settings,
+      enum throttle_action before)
+{
+	struct probe_evidence probes = {
+		.is_known = true,
+		.queue_ns = low_median(tally->queues_ns, tally->count),
+		.loss_ratio = low_median(tally->losses, tally->count),
+	};
+
+	probes.queue_excess = probes.queue_ns / (double)settings->queue_limit_ns /
+			      (tally->has_user_stamps ? USER_STAMP_ALLOWANCE : 1);
+	probes.loss_excess = probes.loss_ratio / settings->loss_limit;
+	probes.action = action_for_excess(MAX(probes.queue_excess, probes.loss_excess), before);
+	return probes;
+}
+
+void
+throttle_weigh_edges(struct throttle *throttle)
+{
+	for (size_t i = 0; i < throttle->resources->count; i++) {
+		struct load *load = &throttle->loads[i];
+
+		load->probes = load->tally.count > 0 ? weigh(&load->tally, throttle->settings,
+							     load->probes.action)
+						     : (struct probe_evidence){0};
+		load->tally = (struct edge_tally){0};
+	}
 }
 
 /* What a counter may rise by for each event that --congestion-limit allows. */
@@ -174,8 +183,6 @@ judge_load(struct load *load, enum resource_kind kind, const struct throttle_set
 	for (int counter = 0; counter < WATCHED_COUNTERS; counter++)
 		load->per_s[counter] = counter_rate_get(&load->rates[counter], now_ns);
 	load->utilization = load->gbps > 0 ? busier_direction(load) / bytes_per_s(load->gbps) : NAN;
-	if (!load->probes.is_known || now_ns - load->probes.heard_ns > PROBES_VALID_NS)
-		load->probes = (struct probe_evidence){0};
 	load->congested_counter = find_congested_counter(load, settings);
 	load->by_load = action_for_load(load, settings);
 
@@ -214,8 +221,9 @@ throttle_advice(const struct throttle *throttle, int resource)
 {
 	resource = resource == WORST_RESOURCE ? throttle->worst : resource;
 	if (resource < 0)
-		return (struct advice){ACTION_NONE, NAN, NULL};
+		return (struct advice){ACTION_NONE, NAN, NULL, 0};
 	return (struct advice){throttle->loads[resource].action,
 			       throttle->loads[resource].utilization,
-			       throttle->resources->resources[resource].name};
+			       throttle->resources->resources[resource].name,
+			       throttle->loads[resource].sampled_ns};
 }

@@ -13,6 +13,7 @@ struct advice {
 	enum throttle_action action;
 	double utilization;   /* NAN: unknown */
 	const char *resource; /* NULL if nothing is watched */
+	int64_t sampled_ns;
 };
 
 /* Both arguments must outlive it. NULL if memory is short. */
@@ -22,9 +23,12 @@ void throttle_destroy(struct throttle *throttle);
 
 void throttle_add_sample(struct throttle *throttle, const struct load_sample *sample);
 
-/* The recent statistics of the edges on one resource. They count for two seconds. */
-void throttle_add_probes(struct throttle *throttle, size_t resource,
-			 const struct edge_record *const *edges, size_t count, int64_t now_ns);
+/*
+ * Add the recent statistics of every edge, under the resource at this host's end, and then weigh
+ * them. The evidence stands until the next weighing.
+ */
+void throttle_add_edge(struct throttle *throttle, size_t resource, const struct edge_record *edge);
+void throttle_weigh_edges(struct throttle *throttle);
 
 /* Brings the advice up to date. Call it after adding, and often enough to notice silence. */
 void throttle_judge(struct throttle *throttle, int64_t now_ns);

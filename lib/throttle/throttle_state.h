@@ -11,9 +11,15 @@
 /* The counters of load and of congestion are the first of enum nic_counter. */
 #define WATCHED_COUNTERS (NIC_ALLOWANCE_EXCEEDED + 1)
 #define NO_COUNTER (-1)
+#define TALLY_EDGES_MAX 64
+
+struct edge_tally {
+	size_t count;
+	bool has_user_stamps;
+	double queues_ns[TALLY_EDGES_MAX], losses[TALLY_EDGES_MAX];
+};
 
 struct probe_evidence {
-	int64_t heard_ns;
 	bool is_known;
 	double queue_ns, loss_ratio;
 	double queue_excess, loss_excess; /* each as a multiple of its limit */
@@ -23,6 +29,8 @@ struct probe_evidence {
 struct load {
 	struct counter_rate rates[WATCHED_COUNTERS];
 	double gbps;
+	int64_t sampled_ns;
+	struct edge_tally tally;
 	struct probe_evidence probes;
 
 	/* As of the last judgement. */

@@ -73,7 +73,7 @@ grant(struct tokens *tokens, struct waiter *waiter, int64_t now_ns)
 	waiter->lease.summary = json_pack("{ss}", "operation", waiter->operation);
 	kept = leases_add(tokens->leases, &waiter->lease);
 	if (kept == NULL)
-		return reply_error("no_memory", "out of memory");
+		return reply_error("busy", "out of memory");
 	return json_pack("{ss sb sb ss sI}", "status", "success", "granted", true, "heavy", true,
 			 "lease", kept->id, "expires_in_ms",
 			 (json_int_t)(kept->ttl_ns / NS_PER_MS));

@@ -59,15 +59,15 @@ count_up(size_t resource, enum nic_counter counter, double per_s)
 static enum throttle_action
 action_under(size_t resource, double utilization, double cnp_per_s)
 {
-	const struct edge_record *probed[] = {&edges[0], &edges[1], &edges[2]};
-
+	for (size_t i = 0; i < ARRAY_SIZE(edges); i++)
+		throttle_add_edge(throttle, NIC, &edges[i]);
+	throttle_weigh_edges(throttle);
 	for (int i = 0; i < 30; i++) {
 		samples[resource].t_ns = now_ns += LOAD_SAMPLE_INTERVAL_NS;
 		count_up(resource, resource == NIC ? NIC_RX_BYTES : NIC_TX_BYTES,
 			 utilization * 1e9);
 		count_up(resource, NIC_CNP_HANDLED, cnp_per_s);
 		throttle_add_sample(throttle, &samples[resource]);
-		throttle_add_probes(throttle, NIC, probed, ARRAY_SIZE(probed), now_ns);
 		throttle_judge(throttle, now_ns);
 	}
 	return throttle_advice(throttle, WORST_RESOURCE).action;
@@ -140,8 +140,8 @@ Test(throttle, the_probes_raise_the_level_of_an_idle_nic_unless_one_peer_is_to_b
 		     json_pack("{ss}", "reason", "mlx5_0 is 10% busy; 2.0% of probes are lost"));
 	probe(3, 9 * NS_PER_MS, 0);
 	cr_assert_eq(action_under(NIC, 0.1, 0), ACTION_DELAY_LAUNCH);
-	throttle_judge(throttle, now_ns + 3 * NS_PER_S);
-	cr_assert_eq(throttle_advice(throttle, NIC).action, ACTION_NONE, "the evidence is old");
+	probe(0, 0, 0);
+	cr_assert_eq(action_under(NIC, 0.1, 0), ACTION_NONE);
 }
 
 Test(throttle, unknown_load_is_not_zero_and_advises_nothing)

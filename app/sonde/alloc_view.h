@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <jansson.h>
+
+/* The replies of `sonde alloc`, for people and for shells. */
+
+void allocation_print(const json_t *reply);
+void leases_print(const json_t *reply);
+void lease_change_print(const json_t *reply);
+void traffic_print(const json_t *reply);
+
+/* Lines for `eval`. `lease` may be NULL. */
+void environment_print(json_t *env, const char *lease);

@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <string.h>
+
+#include "alloc_view.h"
+#include "allocate.h"
+#include "ask.h"
+#include "command.h"
+#include "lease.h"
+#include "log.h"
+#include "request.h"
+#include "table.h"
+#include "traffic_check.h"
+
+struct alloc_values {
+	struct ask_settings ask;
+	struct topology_settings topology;
+	bool local;
+	/* What is unset stays out of the request. */
+	int64_t channels, max_per_nic, ttl_ns;
+	const char *policy, *reach, *gpus, *owner, *lease;
+	bool dry_run, env, list, renew, release, verify;
+	const char *for_gpu;
+	struct traffic_settings traffic;
+};
+
+#define VALUE(flag, kind, field) OPTION(flag, kind, struct alloc_values, field)
+
+static const struct option_def options[] = {
+	{VALUE("channels", INTEGER, channels), "N", "for each GPU [4]", NULL, 1, CHANNELS_MAX},
+	{VALUE("policy", TEXT, policy), "nearest|round-robin",
+	 "the nearest and fastest NICs, or evenly over all in reach [nearest]"},
+	{VALUE("reach", TEXT, reach), "nearest|numa|any", "how far a channel may go [any]"},
+	{VALUE("max-per-nic", INTEGER, max_per_nic), "N",
+	 "the most channels on one NIC, counting other leases'", NULL, 1, CHANNELS_PER_NIC_MAX},
+	{VALUE("gpus", NAMES, gpus), "LIST",
+	 "indexes in PCI order, as 0,2-3, or PCI addresses [all]"},
+	{VALUE("owner", TEXT, owner), "TEXT", "names the lease; asking again gives the same one"},
+	{VALUE("ttl", DURATION, ttl_ns), "D", "how long the lease lasts [the daemon's --lease-ttl]",
+	 NULL, NS_PER_MS, LEASE_TTL_MAX_NS},
+	{VALUE("dry-run", FLAG, dry_run), NULL, "take no lease"},
+	{VALUE("env", FLAG, env), NULL, "print the job's settings for a shell's eval"},
+	{VALUE("for-gpu", TEXT, for_gpu), "GPU", "as --env, but this GPU's settings"},
+	{VALUE("list", FLAG, list), NULL, "list the leases"},
+	{VALUE("renew", FLAG, renew), NULL, "renew the lease of --owner or --lease"},
+	{VALUE("release", FLAG, release), NULL, "release the lease of --owner or --lease"},
+	{VALUE("lease", TEXT, lease), "ID", "the lease to list, renew, release or verify"},
+	{VALUE("verify", FLAG, verify), NULL, "hold the allocation against the NICs' counters"},
+	{OPTIONS_OF(traffic_options, struct alloc_values, traffic)},
+	{VALUE("local", FLAG, local), NULL, "use this host's own topology, and no daemon"},
+	{OPTIONS_OF(topology_options, struct alloc_values, topology)},
+	{OPTIONS_OF(ask_options, struct alloc_values, ask)},
+	{0},
+};
+
+static bool
+is_offline(const struct alloc_values *values)
+{
+	return values->local || values->topology.files != NULL;
+}
+
+static bool
+wants_env(const struct alloc_values *values)
+{
+	return values->env || values->for_gpu != NULL;
+}
+
+static const char *
+find_conflict(const struct alloc_values *values)
+{
+	const struct topology_settings *roles = &values->topology;
+	int lease_modes = values->list + values->renew + values->release;
+
+	if (lease_modes + values->verify + wants_env(values) > 1)
+		return "give only one of --env, --list, --renew, --release and --verify";
+	if (wants_env(values) && values->ask.json)
+		return "give --env or --json, not both";
+	if (values->dry_run && (values->renew || values->release))
+		return "--dry-run is for new allocations; --list shows what a lease holds";
+	if (is_offline(values) && (lease_modes > 0 || values->lease != NULL))
+		return "leases are the daemon's: leave out --topology and --local";
+	if (!is_offline(values) &&
+	    (roles->gpu_devices || roles->fabric_nics || roles->management_nics))
+		return "the daemon judges its own devices: give that option to sonded, or add "
+		       "--local";
+	if (values->lease != NULL && lease_modes == 0 && !values->verify)
+		return "--lease goes with --list, --renew, --release or --verify";
+	if ((values->renew || values->release) && values->owner == NULL && values->lease == NULL)
+		return "name the lease with --owner or --lease";
+	return NULL;
+}
+
+static json_t *
+number_if_set(int64_t value)
+{
+	return value > 0 ? json_integer(value) : NULL;
+}
+
+/* Text that is not UTF-8 must fail, and not be left out. */
+static json_t *
+with_texts(json_t *request, const char *const (*texts)[2], size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (texts[i][1] != NULL &&
+		    json_object_set_new(request, texts[i][0], json_string(texts[i][1])) < 0) {
+			json_decref(request);
+			return reply_error("bad_request", "--%s is not UTF-8", texts[i][0]);
+		}
+	}
+	return request;
+}
+
+/* Takes over the request, and passes on an error that stands in its place. */
+static json_t *
+ask_daemon(const struct alloc_values *values, json_t *request)
+{
+	struct error err;
+	json_t *reply;
+
+	if (json_object_get(request, "error") != NULL)
+		return request;
+	reply = ask_once(values->ask.dir, request, ASK_TIMEOUT_NS, &err);
+	if (reply == NULL)
+		return reply_error("no_daemon", "%s (--topology and --local need no daemon)",
+				   err.text);
+	if (json_is_false(json_object_get(reply, "stored")))
+		log_warning("the daemon has not stored this yet, so a restart could undo it; see "
+			    "its log");
+	return reply;
+}
+
+static json_t *
+ask_about_leases(const struct alloc_values *values, const char *type)
+{
+	const char *const texts[][2] = {{"owner", values->owner}, {"lease", values->lease}};
+	json_t *request = json_pack("{ss so*}", "type", type, "ttl_ms",
+				    number_if_set(values->renew ? values->ttl_ns / NS_PER_MS : 0));
+
+	return ask_daemon(values, with_texts(request, texts, ARRAY_SIZE(texts)));
+}
+
+static json_t *
+allocate_offline(const struct alloc_values *values, const json_t *request)
+{
+	static const struct nic_state untouched[TOPOLOGY_NICS_MAX];
+	struct topology *topology;
+	struct demand demand;
+	struct error err;
+	json_t *reply;
+	int rc = topology_load(&values->topology, &topology, &err);
+
+	if (rc < 0)
+		return reply_error(rc == -EINVAL ? "bad_request" : "failed", "%s", err.text);
+	rc = demand_read(request, topology, &demand, &err);
+	reply = rc < 0 ? reply_error(rc == -ENODEV ? "no_devices" : "bad_request", "%s", err.text)
+		       : allocate(topology, &demand, untouched);
+	topology_destroy(topology);
+	return reply;
+}
+
+static json_t *
+get_allocation(const struct alloc_values *values)
+{
+	const char *const texts[][2] = {{"policy", values->policy},
+					{"reach", values->reach},
+					{"gpus", values->gpus},
+					{"owner", values->owner}};
+	json_t *request = with_texts(json_pack("{ss so* so* so* sb}", "type", "allocate",
+					       "channels", number_if_set(values->channels),
+					       "max_per_nic", number_if_set(values->max_per_nic),
+					       "ttl_ms", number_if_set(values->ttl_ns / NS_PER_MS),
+					       "dry_run", values->dry_run || values->verify),
+				     texts, ARRAY_SIZE(texts));
+
+	if (!is_offline(values) || json_object_get(request, "error") != NULL)
+		return ask_daemon(values, request);
+
+	json_t *reply = allocate_offline(values, request);
+
+	json_decref(request);
+	return reply;
+}
+
+/* The leases that were named, or else all; if there is none, what an allocation would give. */
+static json_t *
+verify(const struct alloc_values *values)
+{
+	json_t *source =
+		is_offline(values) ? get_allocation(values) : ask_about_leases(values, "leases");
+	json_t *planned = json_object(), *lease, *reply;
+	size_t i;
+
+	json_array_foreach(json_object_get(source, "leases"), i, lease)
+		traffic_plan_add(planned, json_object_get(lease, "nics"));
+	if (!is_offline(values) && !reply_is_error(source) && json_object_size(planned) == 0) {
+		json_decref(source);
+		source = values->owner == NULL && values->lease == NULL
+				 ? get_allocation(values)
+				 : reply_error("unknown_lease",
+					       "there is no such allocation; see --list");
+	}
+	traffic_plan_add(planned, json_object_get(source, "nics"));
+	reply = reply_is_error(source) ? json_incref(source)
+				       : traffic_check(NULL, planned, &values->traffic);
+	json_decref(planned);
+	json_decref(source);
+	return reply;
+}
+
+static enum exit_status
+print_env(const struct alloc_values *values, const json_t *reply)
+{
+	const json_t *chosen = values->for_gpu == NULL ? reply : NULL, *gpu;
+	size_t i;
+
+	json_array_foreach(json_object_get(reply, "gpus"), i, gpu) {
+		char index[24];
+
+		snprintf(index, sizeof(index), "%d", (int)reply_integer(gpu, "index"));
+		if (values->for_gpu != NULL &&
+		    (strcmp(values->for_gpu, index) == 0 ||
+		     strcasecmp(values->for_gpu, reply_text(gpu, "pci")) == 0))
+			chosen = gpu;
+	}
+	if (chosen == NULL) {
+		log_error("--for-gpu: the allocation has no GPU \"%s\"; give its index or full PCI "
+			  "address",
+			  values->for_gpu);
+		return EXIT_BAD_INPUT;
+	}
+	if (json_object_get(json_object_get(chosen, "env"), "UCX_NET_DEVICES") == NULL)
+		log_warning("the topology does not name the NICs, so no setting steers the job to "
+			    "them");
+	environment_print(json_object_get(chosen, "env"),
+			  json_string_value(json_object_get(reply, "lease")));
+	return EXIT_FINE;
+}
+
+static enum exit_status
+show(const struct alloc_values *values, json_t *reply, void (*print)(const json_t *reply))
+{
+	enum exit_status status = reply_exit_status(reply);
+
+	if (values->ask.json)
+		reply_print_json(stdout, reply);
+	if (reply_is_error(reply))
+		log_error("%s", reply_text(reply, "error"));
+	else if (wants_env(values))
+		status = print_env(values, reply);
+	else if (!values->ask.json)
+		print(reply);
+	if (json_is_false(json_object_get(reply, "as_planned")))
+		status = EXIT_FAILED;
+	json_decref(reply);
+	return status;
+}
+
+static enum exit_status
+run(void *context, UNUSED char **operands)
+{
+	const struct alloc_values *values = context;
+	const char *conflict = find_conflict(values);
+
+	if (conflict != NULL) {
+		log_error("%s", conflict);
+		return EXIT_BAD_INPUT;
+	}
+	if (values->list)
+		return show(values, ask_about_leases(values, "leases"), leases_print);
+	if (values->renew || values->release)
+		return show(values, ask_about_leases(values, values->renew ? "renew" : "release"),
+			    lease_change_print);
+	if (values->verify)
+		return show(values, verify(values), traffic_print);
+	return show(values, get_allocation(values), allocation_print);
+}
+
+const struct command cmd_alloc = {
+	.name = "alloc",
+	.summary = "Choose the NICs for a job's GPUs",
+	.options = options,
+	.values_bytes = sizeof(struct alloc_values),
+	.run = run,
+};

@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* How fit and how busy this host's ports are: for its own allocations, and for the `fleet` query.
+ */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host_ranking.h"
+#include "hostlist.h"
+#include "port_choice.h"
+#include "remote.h"
+#include "scheduler.h"
+
+#define TIMEOUT_PRESET_MS 1000
+#define TIMEOUT_MAX_MS 60000
+
+enum port_state {
+	PORT_UNKNOWN,
+	PORT_HEALTHY,
+	PORT_DEGRADED,
+	PORT_DOWN
+};
+
+static const char *const port_state_names[] = {"unknown", "healthy", "degraded", "down"};
+
+static enum port_state
+state_of(const struct daemon_port *port)
+{
+	return port->polled.port != NULL && port->status.link_up ? PORT_UNKNOWN : PORT_DOWN;
+}
+
+static bool
+is_same_nic(const struct topology_device *device, const struct nic *nic)
+{
+	if (device->rdma[0] != '\0' && nic->rdma[0] != '\0')
+		return strcmp(device->rdma, nic->rdma) == 0 &&
+		       device->rdma_port == (int)nic->rdma_port;
+	if (device->netdev[0] != '\0' && nic->netdev[0] != '\0')
+		return strcmp(device->netdev, nic->netdev) == 0;
+	return device->pci[0] != '\0' && strcmp(device->pci, nic->pci) == 0;
+}
+
+static int
+fabric_nic_under(const struct scheduler *scheduler, const struct port_spec *spec)
+{
+	const struct nic *nic = port_spec_nic(&scheduler->daemon->nics, spec);
+	const struct topology *topology = scheduler->topology;
+
+	/* A NIC that has gone missing is still known by the name that the port gives it. */
+	for (size_t n = 0; n < topology->nic_count; n++)
+		if (nic != NULL ? is_same_nic(topology->nics[n], nic)
+				: topology_device_matches(topology->nics[n], spec->device))
+			return (int)n;
+	return NO_NIC;
+}
+
+void
+scheduler_assess_nics(struct scheduler *scheduler)
+{
+	struct nic_state *states = scheduler->allocator.states;
+
+	for (size_t n = 0; n < scheduler->topology->nic_count; n++)
+		states[n] = (struct nic_state){.leased_channels = states[n].leased_channels};
+	for (unsigned int i = 0; i < scheduler->daemon->port_count; i++) {
+		const struct port_view *view = &scheduler->ports[i];
+		enum port_state health = state_of(&scheduler->daemon->ports[i]);
+		enum nic_fitness fitness = health == PORT_DOWN       ? NIC_DOWN
+					   : health == PORT_DEGRADED ? NIC_DEGRADED
+								     : NIC_FIT;
+
+		if (view->nic == NO_NIC)
+			continue;
+		states[view->nic].utilization =
+			fmax(0, throttle_advice(scheduler->throttle, view->resource).utilization);
+		if (fitness > states[view->nic].fitness) {
+			states[view->nic].fitness = fitness;
+			states[view->nic].evidence = "no link";
+		}
+	}
+}
+
+static json_t *
+age_ms(bool is_known, int64_t age_ns)
+{
+	return is_known ? json_integer(age_ns / NS_PER_MS) : json_null();
+}
+
+static json_t *
+report_port(const struct scheduler *scheduler, unsigned int number)
+{
+	const struct daemon *daemon = scheduler->daemon;
+	const struct daemon_port *port = &daemon->ports[number];
+	const struct port_view *view = &scheduler->ports[number];
+	struct advice advice = throttle_advice(scheduler->throttle, view->resource);
+	bool has_nic = view->nic != NO_NIC;
+
+	return json_pack(
+		"{ss ss? ss ss? so ss so so so?}", "port", port->spec.name, "nic",
+		has_nic ? scheduler->topology->nics[view->nic]->name : NULL, "health",
+		port_state_names[state_of(port)], "reason", NULL, "health_age_ms",
+		age_ms(state_of(port) != PORT_UNKNOWN, 0), "action",
+		throttle_action_names[advice.action], "utilization",
+		utilization_to_json(advice.utilization), "load_age_ms",
+		age_ms(!isnan(advice.utilization), scheduler_now() - advice.sampled_ns),
+		"free_channels",
+		has_nic ? json_integer(allocator_free_channels(&scheduler->allocator, view->nic))
+			: NULL);
+}
+
+static json_t *
+answer_host(void *state, UNUSED struct query *query)
+{
+	struct scheduler *scheduler = state;
+	const struct daemon *daemon = scheduler->daemon;
+	const struct topology *topology = scheduler->topology;
+	struct advice advice = throttle_advice(scheduler->throttle, WORST_RESOURCE);
+	enum port_state best = PORT_UNKNOWN, worst = PORT_UNKNOWN;
+	json_t *ports = json_array();
+	json_int_t free_channels = 0;
+
+	scheduler_assess_nics(scheduler);
+	for (unsigned int i = 0; i < daemon->port_count; i++) {
+		enum port_state health = state_of(&daemon->ports[i]);
+
+		json_array_append_new(ports, report_port(scheduler, i));
+		best = i == 0 ? health : MIN(best, health);
+		worst = MAX(worst, health);
+	}
+	for (size_t n = 0; n < topology->nic_count; n++)
+		free_channels += allocator_free_channels(&scheduler->allocator, n);
+	if (worst == PORT_DOWN && best != PORT_DOWN)
+		worst = PORT_DEGRADED;
+	return json_pack("{ss s{ss ss so sI so? so}}", "status", "success", "host", "health",
+			 port_state_names[worst], "action", throttle_action_names[advice.action],
+			 "utilization", utilization_to_json(advice.utilization), "gpus",
+			 (json_int_t)topology->gpu_count, "free_channels",
+			 topology->nic_count > 0 ? json_integer(free_channels) : NULL, "ports",
+			 ports);
+}
+
+struct survey {
+	struct query *query;
+	int64_t start_ns;
+};
+
+static void
+on_replies(void *context, json_t *replies)
+{
+	struct survey *survey = context;
+
+	query_finish(survey->query,
+		     rank_hosts(replies, (scheduler_now() - survey->start_ns) / NS_PER_MS));
+	json_decref(replies);
+	free(survey);
+}
+
+struct node_choice {
+	const struct members *members;
+	json_t *names, *seen;
+};
+
+static int
+choose_node(const char *name, void *context, struct error *err)
+{
+	struct node_choice *choice = context;
+
+	if (members_find(choice->members, name) == MEMBER_NONE)
+		return error_set(err, ENOENT, "%.80s is not in the member list", name);
+	if (json_object_get(choice->seen, name) == NULL)
+		json_array_append_new(choice->names, json_string(name));
+	return json_object_set_new(choice->seen, name, json_true());
+}
+
+static int
+choose_nodes(const json_t *field, struct node_choice *choice, struct error *err)
+{
+	int rc = 0;
+
+	if (json_is_string(field))
+		return hostlist_expand(json_string_value(field), choose_node, choice, err);
+	for (size_t i = 0; i < json_array_size(field) && rc == 0; i++) {
+		const char *name = json_string_value(json_array_get(field, i));
+
+		rc = name != NULL ? choose_node(name, choice, err) : 1;
+	}
+	if (rc > 0 || json_array_size(field) == 0)
+		return error_set(err, EINVAL, "\"nodes\" must be a hostlist or an array of names");
+	return rc;
+}
+
+static json_t *
+start_survey(struct query *query, const json_t *names, int64_t timeout_ms)
+{
+	struct survey *survey = malloc(sizeof(*survey));
+	json_t *request = json_pack("{ss}", "type", "host");
+	bool started = survey != NULL;
+
+	if (started) {
+		*survey = (struct survey){query, scheduler_now()};
+		started = remote_gather(query->daemon, names, request, timeout_ms * NS_PER_MS,
+					on_replies, survey);
+	}
+	json_decref(request);
+	if (started)
+		return NULL;
+	free(survey);
+	return reply_error("busy", "too many queries to other nodes are under way");
+}
+
+static json_t *
+answer_fleet(UNUSED void *state, struct query *query)
+{
+	const json_t *nodes = json_object_get(query->request, "nodes");
+	struct node_choice choice = {&query->daemon->plan.members, json_array(), json_object()};
+	bool wants_all = nodes == NULL || json_is_null(nodes);
+	int64_t timeout_ms = TIMEOUT_PRESET_MS;
+	struct error err;
+	json_t *reply;
+	int rc =
+		request_integer(query->request, "timeout_ms", 1, TIMEOUT_MAX_MS, &timeout_ms, &err);
+
+	if (rc == 0 && !wants_all)
+		rc = choose_nodes(nodes, &choice, &err);
+	if (rc < 0)
+		reply = reply_error(rc == -ENOENT ? "unknown_node" : "bad_request", "%s", err.text);
+	else
+		reply = start_survey(query, wants_all ? NULL : choice.names, timeout_ms);
+	json_decref(choice.names);
+	json_decref(choice.seen);
+	return reply;
+}
+
+int
+scheduler_fleet_start(struct scheduler *scheduler, struct error *err)
+{
+	static const char *const fields[] = {"nodes", "timeout_ms", NULL};
+	static const struct query_type types[] = {
+		{"fleet", fields, false, answer_fleet}, {"host", NULL, true, answer_host}, {0}};
+
+	for (unsigned int i = 0; i < scheduler->daemon->port_count; i++)
+		scheduler->ports[i].nic =
+			fabric_nic_under(scheduler, &scheduler->daemon->ports[i].spec);
+	return query_register(scheduler->daemon, types, scheduler, NULL, err);
+}

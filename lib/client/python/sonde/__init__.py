@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Cluster time, NIC allocation and throttle advice from this host's sonded."""
+
+from .client import Client
+from .clock import Clock
+from .errors import NoTime, NoToken, QueryError, SondeError, Unreachable
+from .profile import profiled
+from .values import Action, Advice, Allocation, Time
+
+__all__ = ["Action", "Advice", "Allocation", "Client", "Clock", "NoTime", "NoToken", "QueryError",
+           "SondeError", "Time", "Unreachable", "profiled"]

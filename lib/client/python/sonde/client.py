@@ -1,0 +1,167 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Queries to the daemon."""
+
+import contextlib
+import math
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Optional, Union
+
+from .connection import Connection, Folder, run_folder
+from .errors import NoTime, NoToken, QueryError, SondeError, Unreachable
+from .values import Action, Advice, Allocation, Reply, Time
+
+_POLL_S = 0.05
+
+
+def _milliseconds(seconds: Optional[float]) -> Optional[int]:
+    return None if seconds is None else math.ceil(seconds * 1000)
+
+
+def _request(query_type: str, **fields: Any) -> Reply:
+    given = {key: value for key, value in fields.items() if value is not None}
+    return {"type": query_type, **given}
+
+
+class Client:
+    """Threads may share a client, and it survives fork() and restarts of the daemon.
+
+    `folder` is the daemon's run folder: by default $SONDE_DIR, or else /run/sonde. Durations are in
+    seconds.
+    """
+
+    def __init__(self, folder: Optional[Folder] = None, timeout: float = 10) -> None:
+        self.folder = run_folder(folder)
+        self.timeout = timeout
+        self._idle: list[Connection] = []
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def _take_connection(self) -> Connection:
+        with contextlib.suppress(IndexError):
+            while not (connection := self._idle.pop()).is_usable():
+                connection.close()
+            return connection
+        return Connection(self.folder)
+
+    def query(self, query_type: str, **fields: Any) -> Reply:
+        """Any query. Raises QueryError if the daemon refuses it."""
+        waits_s = (fields.get("wait_ms") or fields.get("timeout_ms") or 0) / 1000
+        connection = self._take_connection()
+        try:
+            reply = connection.exchange(_request(query_type, **fields), self.timeout + waits_s)
+        except QueryError:
+            self._idle.append(connection)
+            raise
+        except BaseException:
+            # Its reply may yet come, and would be taken for the next query's.
+            connection.close()
+            raise
+        self._idle.append(connection)
+        return reply
+
+    def now(self) -> Time:
+        """Cluster time when the daemon answered. Clock.now() is far quicker."""
+        reply = self.query("now")
+        if reply["cluster_ns"] is None:
+            raise NoTime(f"{reply['node']} has no cluster time: {reply.get('reason')}")
+        return Time(*(reply[field] for field in Time._fields))
+
+    def wait_for_sync(self, timeout: float = 60) -> Time:
+        """Also waits for a daemon that has yet to start."""
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                now = self.now()
+                if now.state == "in_sync":
+                    return now
+                trouble = f"the node is in {now.state}"
+            except (NoTime, Unreachable) as error:
+                trouble = str(error)
+            if time.monotonic() >= deadline:
+                raise NoTime(f"not in sync within {timeout:g} s: {trouble}")
+            time.sleep(_POLL_S)
+
+    def throttle(self, resource: Optional[str] = None) -> Advice:
+        reply = self.query("throttle", resource=resource)
+        return Advice(Action[reply["action"]], reply["utilization"], reply["reason"])
+
+    def work_packet(self, operation: str, device_target: str = "auto",
+                    packet_id: object = None) -> Reply:
+        data = {"packet_id": packet_id, "operation": operation, "device_target": device_target}
+        return dict(self.query("work_packet", data=data)["result"])
+
+    def fleet(self, nodes: Union[str, Sequence[str], None] = None) -> list[Reply]:
+        """The hosts, best first. `nodes` is a hostlist or a list of names."""
+        return list(self.query("fleet", nodes=nodes)["hosts"])
+
+    def allocate(self, channels: Optional[int] = None, *,
+                 gpus: Optional[Sequence[Union[int, str]]] = None,
+                 policy: Optional[Literal["nearest", "round-robin"]] = None,
+                 reach: Optional[Literal["nearest", "numa", "any"]] = None,
+                 max_per_nic: Optional[int] = None, owner: Optional[str] = None,
+                 ttl: Optional[float] = None, dry_run: bool = False) -> Allocation:
+        reply = self.query("allocate", channels=channels, policy=policy, reach=reach,
+                           gpus=list(gpus) if isinstance(gpus, range) else gpus,
+                           max_per_nic=max_per_nic, owner=owner, ttl_ms=_milliseconds(ttl),
+                           dry_run=dry_run)
+        return Allocation(*(reply[field] for field in ("lease", "env", "gpus", "nics", "reasons")))
+
+    def renew(self, lease: Optional[str] = None, *, owner: Optional[str] = None,
+              ttl: Optional[float] = None) -> None:
+        self.query("renew", lease=lease, owner=owner, ttl_ms=_milliseconds(ttl))
+
+    def release(self, lease: Optional[str] = None, *, owner: Optional[str] = None) -> None:
+        self.query("release", lease=lease, owner=owner)
+
+    def leases(self, owner: Optional[str] = None) -> list[Reply]:
+        return list(self.query("leases", owner=owner)["leases"])
+
+    def subscribe(self, *types: str) -> Iterator[Reply]:
+        """Records and changes of these types, or of all, from this call on."""
+        def stream() -> Iterator[Reply]:
+            with contextlib.closing(Connection(self.folder)) as connection:
+                yield connection.exchange(_request("subscribe", types=types or None), self.timeout)
+                while True:
+                    yield connection.exchange(None, None)
+
+        news = stream()
+        next(news)
+        return news
+
+    @contextlib.contextmanager
+    def heavy(self, operation: str, wait: float = 60,
+              ttl: Optional[float] = None) -> Iterator[Optional[str]]:
+        """Holds a token while the block runs, or raises NoToken after waiting for one.
+
+        Gives the token's lease, for renew(), or None if the operation is light. The token has a
+        connection of its own, so it ends if this process does.
+        """
+        request = _request("acquire", operation=operation, wait_ms=_milliseconds(wait),
+                           ttl_ms=_milliseconds(ttl))
+        with contextlib.closing(self._take_connection()) as connection:
+            reply = connection.exchange(request, self.timeout + wait)
+            if not reply["granted"]:
+                raise NoToken(f"{operation}: {reply['reason']}")
+            try:
+                yield reply.get("lease")
+            finally:
+                # Closing is not enough, for a forked child may share the connection.
+                if "lease" in reply:
+                    self._give_back(connection, reply["lease"], operation)
+
+    def _give_back(self, connection: Connection, lease: str, operation: str) -> None:
+        try:
+            connection.exchange(_request("release", lease=lease), self.timeout)
+        except SondeError as error:
+            warnings.warn(f"{operation} lost its token before it ended: {error}", RuntimeWarning)

@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The answers that programs use most. Other replies are plain dictionaries."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Optional
+
+Reply = dict[str, Any]
+
+
+class Time(NamedTuple):
+    """The true cluster time lies from earliest_ns to latest_ns."""
+
+    cluster_ns: int
+    earliest_ns: int
+    latest_ns: int
+    timescale_id: str
+    state: str  # "in_sync" or "holdover"
+
+
+class Action(enum.IntEnum):
+    """In rising order of severity."""
+
+    NONE = 0
+    REDUCE_BATCH = 1
+    DELAY_LAUNCH = 2
+    FALLBACK_CPU = 3
+
+
+class Advice(NamedTuple):
+    action: Action
+    utilization: Optional[float]  # None if unknown
+    reason: Optional[str] = None  # shared memory carries none
+
+
+@dataclass(frozen=True)
+class Allocation:
+    lease: Optional[str]  # None for a dry run
+    env: dict[str, str]
+    gpus: list[Reply]
+    nics: list[Reply]
+    reasons: list[str]
+
+    def env_for(self, gpu: int) -> dict[str, str]:
+        """The settings for the process that drives the GPU with this index."""
+        return dict({entry["index"]: entry["env"] for entry in self.gpus}[gpu])

@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The Python package, as pip installs it, against real daemons."""
+
+import concurrent.futures
+import importlib
+import json
+import os
+import shutil
+import sys
+import time
+
+import pytest
+
+from lab.programs import BUILD, ROOT, run
+from lab.scheduling import A3_HOST
+
+SOURCE = ROOT / "lib/client/python"
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("python")
+    shutil.copytree(SOURCE, folder / "source")
+    run(sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation",
+        "--disable-pip-version-check", "--target", folder / "site", folder / "source")
+    assert (folder / "site/sonde/py.typed").exists()
+    return folder / "site"
+
+
+@pytest.fixture
+def sonde(installed, monkeypatch):
+    monkeypatch.syspath_prepend(installed)
+    monkeypatch.setenv("SONDE_LIBRARY", str(BUILD / "libsonde.so"))
+    return importlib.import_module("sonde")
+
+
+@pytest.fixture
+def daemon(fleet):
+    started, _ = fleet.on_loopback(2, "--topology", A3_HOST, "--window", "250ms")
+    started.connect().close()
+    return started
+
+
+def test_the_example_orchestrator_runs_and_leaves_nothing_held(installed, daemon):
+    env = {**os.environ, "PYTHONPATH": str(installed), "SONDE_DIR": str(daemon.dir)}
+    output = run(sys.executable, SOURCE / "examples/orchestrator.py", env=env).stdout
+    assert "NICs: eth1 eth2 eth3 eth4" in output and "expert_ffn: a batch of" in output
+    assert daemon.query("leases")["leases"] == []
+
+
+def test_time_from_shared_memory_lies_between_two_queries(sonde, daemon):
+    with sonde.Client(daemon.dir) as client:
+        before, clock = client.wait_for_sync(), sonde.Clock(daemon.dir)
+        read, after = clock.now(), client.now()
+        assert before.earliest_ns <= read.latest_ns and read.earliest_ns <= after.latest_ns
+        assert read.timescale_id == after.timescale_id
+        assert clock.throttle().utilization is client.throttle().utilization is None
+        with pytest.raises(sonde.NoTime):
+            clock.from_wall(1)
+        daemon.stop()
+        with pytest.raises(sonde.NoTime):
+            clock.now()
+        with pytest.raises(sonde.Unreachable, match="start sonded"):
+            client.now()
+
+
+def test_heavy_operations_of_many_threads_never_overlap(sonde, daemon):
+    inside = []
+
+    def work(number):
+        with client.heavy("expert_ffn"):
+            inside.append(number)
+            time.sleep(0.002)
+            assert inside == [number]
+            inside.clear()
+
+    with sonde.Client(daemon.dir) as client, concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(24)))
+        with pytest.raises(sonde.NoToken), client.heavy("expert_ffn"):
+            with client.heavy("layer_norm") as light, client.heavy("expert_ffn", wait=0.01):
+                pass
+        assert light is None and client.leases() == []
+
+
+def test_a_client_outlives_errors_and_a_restart(sonde, daemon):
+    with sonde.Client(daemon.dir) as client:
+        news = client.subscribe("lease")
+        allocation = client.allocate(2, gpus=range(2, 4), owner="job")
+        assert allocation.env_for(3)["NCCL_SOCKET_IFNAME"] == "=eth2"
+        assert next(news)["lease"] == allocation.lease
+        with pytest.raises(sonde.QueryError) as refusal:
+            client.allocate(8, max_per_nic=8)
+        assert refusal.value.code == "no_capacity"
+        daemon.stop()
+        daemon.start().connect().close()
+        assert [lease["lease"] for lease in client.leases("job")] == [allocation.lease]
+
+
+def test_a_profiled_run_can_be_aligned_from_its_own_folder(sonde, daemon, tmp_path):
+    with sonde.Client(daemon.dir) as client, sonde.profiled(tmp_path, client=client, rank=3):
+        during = daemon.query("now")
+    note = json.loads((tmp_path / "n0.rank3.sonde.json").read_text())
+    assert (note["node"], note["rank"]) == ("n0", 3)
+    assert note["start_cluster_ns"] <= during["cluster_ns"] <= note["end_cluster_ns"]
+    records = map(json.loads, (tmp_path / "n0.rank3.journal.jsonl").read_text().splitlines())
+    assert {"clock", "wall"} == {record["type"] for record in records
+                                 if record.get("t_ns", 0) > during["local_ns"]} - {"timescale"}
