@@ -83,6 +83,11 @@ class Daemon:
     def log(self):
         return self.log_path.read_text(errors="replace")
 
+    def thread(self, name):
+        """The id of the first thread with this name."""
+        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
+        return next(int(task.name) for task in tasks if (task / "comm").read_text() == name + "\n")
+
     def connect(self):
         client = socket.socket(socket.AF_UNIX)
         client.settimeout(30)

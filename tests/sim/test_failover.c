@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <criterion/criterion.h>
+
+#include "sim_cluster.h"
+
+static struct sim_cluster *cluster;
+
+static void
+start_cluster(unsigned int count)
+{
+	cluster = sim_cluster_create(criterion_current_test->name, count);
+	for (unsigned int i = 0; i < count; i++)
+		sim_node_start(&cluster->nodes[i]);
+	sim_cluster_await(cluster, 0, "n0", 5);
+	sim_cluster_run(cluster, 3);
+}
+
+static void
+end_cluster(void)
+{
+	sim_cluster_destroy(cluster);
+}
+
+TestSuite(failover, .fini = end_cluster);
+
+static const struct node_time *
+time_of(unsigned int index)
+{
+	return node_time(cluster->nodes[index].node);
+}
+
+static void
+split(unsigned int first, unsigned int last, int side)
+{
+	for (unsigned int i = first; i <= last; i++)
+		cluster->nodes[i].side = side;
+}
+
+Test(failover, the_next_takes_over_without_a_step_and_the_first_returns_as_a_follower)
+{
+	start_cluster(16);
+
+	uint64_t first_id = time_of(5)->timescale.id;
+
+	sim_node_kill(&cluster->nodes[0]);
+	sim_cluster_await(cluster, 0, "n1", 10);
+	cr_assert_eq(time_of(5)->timescale.parent_id, first_id);
+	cr_assert_gt(time_of(5)->timescale.join_doubt_ns, 0);
+
+	uint64_t second_id = time_of(5)->timescale.id;
+
+	sim_node_start(&cluster->nodes[0]);
+	sim_cluster_await(cluster, 0, "n1", 5);
+	sim_cluster_run(cluster, 8);
+	cr_assert(sim_cluster_agrees(cluster, 0, "n1") && time_of(0)->timescale.id == second_id);
+	cr_assert_eq(cluster->steps, 0);
+}
+
+Test(failover, the_first_several_candidates_may_die_together)
+{
+	start_cluster(32);
+	for (int i = 0; i < 5; i++)
+		sim_node_kill(&cluster->nodes[i]);
+	sim_cluster_await(cluster, 0, "n5", 10);
+	cr_assert_eq(cluster->steps, 0);
+}
+
+Test(failover, a_restart_keeps_the_timescale_even_of_the_whole_fleet)
+{
+	start_cluster(8);
+
+	uint64_t id = time_of(0)->timescale.id;
+
+	for (unsigned int restarted = 1; restarted <= cluster->count;
+	     restarted += cluster->count - 1) {
+		for (unsigned int i = 0; i < restarted; i++)
+			sim_node_kill(&cluster->nodes[i]);
+		sim_cluster_run(cluster, 1);
+		for (unsigned int i = 0; i < restarted; i++)
+			sim_node_start(&cluster->nodes[i]);
+		sim_cluster_run(cluster, 6);
+		cr_assert(sim_cluster_agrees(cluster, 0, "n0") && time_of(7)->timescale.id == id);
+	}
+}
+
+Test(failover, a_rebooted_reference_of_two_takes_the_time_back_from_the_other)
+{
+	start_cluster(2);
+
+	uint64_t id = time_of(1)->timescale.id;
+
+	sim_node_kill(&cluster->nodes[0]);
+	sim_cluster_run(cluster, 5);
+	cr_assert_eq(time_of(1)->state, TIME_HOLDOVER);
+	sim_node_reboot(&cluster->nodes[0]);
+	sim_node_start(&cluster->nodes[0]);
+	sim_cluster_await(cluster, 0, "n0", 5);
+	cr_assert_eq(time_of(1)->timescale.parent_id, id);
+	cr_assert_eq(cluster->steps, 0);
+}
+
+Test(failover, a_minority_holds_over_then_has_no_time_then_rejoins)
+{
+	start_cluster(16);
+
+	uint64_t old_id = time_of(0)->timescale.id;
+
+	split(0, 2, 1);
+	sim_cluster_await(cluster, 0, "n3", 10);
+	sim_cluster_run(cluster, 2);
+	for (unsigned int i = 0; i <= 2; i++)
+		cr_assert(time_of(i)->state == TIME_HOLDOVER && time_of(i)->timescale.id == old_id);
+	cr_assert_neq(time_of(3)->timescale.id, old_id);
+
+	int64_t width_ns = cluster->nodes[1].latest_ns - cluster->nodes[1].earliest_ns;
+
+	sim_cluster_run(cluster, 2);
+	cr_assert_gt(cluster->nodes[1].latest_ns - cluster->nodes[1].earliest_ns, width_ns);
+	sim_cluster_run(cluster, 10);
+	for (unsigned int i = 0; i <= 2; i++)
+		cr_assert_eq(time_of(i)->state, TIME_NONE);
+	split(0, 2, 0);
+	sim_cluster_await(cluster, 0, "n3", 8);
+}
+
+Test(failover, of_two_equal_halves_only_that_of_the_first_candidate_keeps_time)
+{
+	start_cluster(4);
+	split(2, 3, 1);
+	sim_cluster_run(cluster, 20);
+	cr_assert(sim_cluster_agrees(cluster, 0, "n0"));
+	cr_assert(time_of(2)->state == TIME_NONE && time_of(3)->state == TIME_NONE);
+}
+
+Test(failover, nodes_that_start_slowly_in_reverse_order_end_on_one_timescale)
+{
+	cluster = sim_cluster_create("reverse", 12);
+	for (int i = 11; i >= 0; i--) {
+		sim_node_start(&cluster->nodes[i]);
+		sim_cluster_run(cluster, 2);
+	}
+	sim_cluster_await(cluster, 0, NULL, 5);
+	cr_assert_eq(time_of(0)->timescale.term, 1);
+}
+
+Test(failover, random_faults_give_no_wrong_interval_and_the_fleet_recovers)
+{
+	start_cluster(9);
+	for (int round = 0; round < 40; round++) {
+		struct sim_node *node =
+			&cluster->nodes[seeded_below(&cluster->random, cluster->count)];
+
+		if (seeded_chance(&cluster->random, 0.4)) {
+			for (unsigned int i = 0; i < cluster->count; i++)
+				cluster->nodes[i].side = seeded_chance(&cluster->random, 0.25);
+		} else if (node->node != NULL) {
+			sim_node_kill(node);
+		}
+		sim_cluster_run(cluster, seeded_uniform(&cluster->random, 0.1, 5));
+		for (node = cluster->nodes; node < cluster->nodes + cluster->count; node++) {
+			if (node->node != NULL || seeded_chance(&cluster->random, 0.5))
+				continue;
+			if (seeded_chance(&cluster->random, 0.3))
+				sim_node_reboot(node);
+			sim_node_start(node);
+		}
+	}
+	split(0, cluster->count - 1, 0);
+	for (unsigned int i = 0; i < cluster->count; i++)
+		if (cluster->nodes[i].node == NULL)
+			sim_node_start(&cluster->nodes[i]);
+	sim_cluster_await(cluster, 0, NULL, 10);
+	cr_assert_gt(cluster->readings, 10000);
+}

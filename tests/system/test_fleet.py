@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Sixteen daemons in namespaces on a bridge, each with its clock falsified differently."""
+
+import json
+import signal
+
+from lab.libsonde import readings
+from lab.programs import wait_for
+
+SETTINGS = ("--port", "udp:eth0", "--cadence", "20ms", "--window", "1s", "--holdover", "3s")
+
+
+def start_in_reverse(network, fleet):
+    hosts = [network.host() for _ in range(16)]
+    switch = network.switch(hosts)
+    daemons = fleet.on_hosts(hosts, *SETTINGS, start=False)
+    for daemon in reversed(daemons):
+        daemon.start()
+    return switch, daemons
+
+
+def wait_agreement(daemons, unlike=None):
+    """Returns the `timescale` record on which all are in sync."""
+    def agreed():
+        views = {(now["state"], now["timescale_id"]) for now in (d.query("now") for d in daemons)}
+        state, timescale_id = views.pop()
+        return not views and state == "in_sync" and timescale_id != unlike and timescale_id
+
+    return daemons[0].wait_records("timescale", timescale_id=wait_for("agreement", agreed, 60))[0]
+
+
+def check_live_time(fleet, daemons, timescale):
+    for daemon in daemons:
+        for reading in readings(daemon.dir, 3):
+            assert reading.timescale_id == timescale["timescale_id"]
+            assert reading.earliest_ns <= fleet.cluster_ns(timescale, reading.after_ns)
+            assert reading.latest_ns >= fleet.cluster_ns(timescale, reading.before_ns)
+
+
+def check_join(fleet, old, new):
+    raw_ns = fleet.daemons[new["reference"]].clock.raw_ns(new["origin_local_ns"])
+    assert new["parent_id"] == old["timescale_id"]
+    assert abs(new["origin_cluster_ns"] - fleet.cluster_ns(old, raw_ns)) <= new["join_doubt_ns"]
+
+
+def check_records(fleet, records):
+    estimates = [record for record in records if record.get("offset_ns") is not None]
+    assert estimates
+    for record in estimates:
+        fleet.error_ns(record)
+
+
+def test_failover_restart_and_the_fleets_journal(network, fleet):
+    _, daemons = start_in_reverse(network, fleet)
+    first = wait_agreement(daemons)
+    check_live_time(fleet, daemons, first)
+    reference = fleet.daemons[first["reference"]]
+    others = [daemon for daemon in daemons if daemon is not reference]
+    reference.wait_records("clock", 3)
+
+    reference.kill()
+    second = wait_agreement(others, unlike=first["timescale_id"])
+    check_join(fleet, first, second)
+    check_live_time(fleet, others, second)
+
+    done = others[-1].sonde("journal", "--since", "10m", "-o", fleet.folder / "all.jsonl")
+    assert f"node {reference.name} does not answer" in done.stderr
+    records = list(map(json.loads, (fleet.folder / "all.jsonl").read_text().splitlines()))
+    for kind in ("clock", "wall", "timescale"):
+        assert {r["node"] for r in records if r["type"] == kind} == set(fleet.daemons)
+    assert {r["timescale_id"] for r in records if r["type"] == "clock" and r["status"] == "ok"} == {
+        first["timescale_id"], second["timescale_id"]}
+    check_records(fleet, records)
+
+    reference.start()
+    others[-1].kill()
+    others[-1].start()
+    assert wait_agreement(daemons)["timescale_id"] == second["timescale_id"]
+    check_live_time(fleet, daemons, second)
+    clocks = json.loads(reference.sonde("status", "--json").stdout)["fleet"]["clocks"]
+    assert [clock["node"] for clock in clocks] == list(fleet.daemons)
+
+
+def test_partition_and_heal(network, fleet):
+    switch, daemons = start_in_reverse(network, fleet)
+    first = wait_agreement(daemons)
+    minority = {fleet.daemons[first["reference"]], *daemons[-3:]}
+    majority = [daemon for daemon in daemons if daemon not in minority]
+    cables = [f"p{daemons.index(daemon)}" for daemon in minority]
+
+    switch.ip("link add br1 type bridge", "link set br1 up",
+              *(f"link set {cable} master br1" for cable in cables))
+    second = wait_agreement(majority, unlike=first["timescale_id"])
+    check_join(fleet, first, second)
+    for daemon in minority:
+        daemon.wait_state("no_time")
+        assert readings(daemon.dir)[0].state == "no_time"
+        assert {r["timescale_id"] for r in daemon.records("timescale")} == {first["timescale_id"]}
+        assert daemon.records("clock", status="holdover")
+
+    switch.ip(*(f"link set {cable} master br0" for cable in cables))
+    assert wait_agreement(daemons)["timescale_id"] == second["timescale_id"]
+    check_live_time(fleet, daemons, second)
+    for daemon in daemons:
+        check_records(fleet, daemon.records("clock") + daemon.records("edge"))
+
+
+def test_sighup_takes_a_new_member_list_and_keeps_the_estimates(fleet):
+    daemons = fleet.on_loopback(4, "--cadence", "5ms", "--window", "500ms", start=False)
+    members = daemons[0].arguments[3].split(",")
+    config = fleet.folder / "config.json"
+    config.write_text(json.dumps({"nodes": members[:3]}))
+    for daemon in daemons:
+        daemon.arguments[2:4] = ["--config", config]
+    for daemon in daemons[:3]:
+        daemon.start()
+    timescale = wait_agreement(daemons[:3])
+
+    config.write_text("{")
+    daemons[0].signal(signal.SIGHUP)
+    wait_for("a complaint", lambda: "keeping the old member list" in daemons[0].log())
+    config.write_text(json.dumps({"nodes": [members[0], members[3], members[1]]}))
+    daemons[2].stop()
+    staying = [daemons[0], daemons[1], daemons[3].start()]
+    for daemon in daemons[:2]:
+        daemon.signal(signal.SIGHUP)
+
+    assert wait_agreement(staying)["timescale_id"] == timescale["timescale_id"]
+    check_live_time(fleet, staying, timescale)
+    assert daemons[1].query("members")["members"] == ["n0", "n3", "n1"]
+    assert "no cluster time" not in daemons[1].log()
+    assert len(daemons[1].records("timescale")) == 1

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <criterion/criterion.h>
+#include <math.h>
+
+#include "nanotime.h"
+#include "seeded.h"
+#include "wall_watch.h"
+
+#define EPOCH_NS (1790000000 * NS_PER_S)
+#define SAMPLE_NS (10 * NS_PER_MS)
+#define DOUBT_NS 30
+
+static struct wall_corner corners[4096];
+static unsigned int corner_count;
+
+/* Follows wall minus local for ten seconds, and holds the corners' line against it throughout. */
+static void
+follow(double (*ahead_ns)(double t_s))
+{
+	struct seeded random = seeded_start("wall_watch", 1);
+	struct wall_watch watch = {0};
+
+	for (int64_t t_ns = 0; t_ns <= 10 * NS_PER_S; t_ns += SAMPLE_NS) {
+		double seen_ns =
+			ahead_ns(t_ns / 1e9) + seeded_uniform(&random, -DOUBT_NS, DOUBT_NS);
+		struct wall_reading reading = {t_ns, EPOCH_NS + t_ns + llround(seen_ns), DOUBT_NS};
+
+		corner_count += wall_watch_add(&watch, &reading, t_ns % (5 * NS_PER_S) == 0,
+					       corners + corner_count);
+	}
+	for (unsigned int i = 1; i < corner_count; i++) {
+		const struct wall_reading *from = &corners[i - 1].reading,
+					  *to = &corners[i].reading;
+		double slope =
+			(double)(to->wall_ns - from->wall_ns) / (double)(to->t_ns - from->t_ns);
+
+		for (int64_t t_ns = from->t_ns; !corners[i].stepped && t_ns < to->t_ns;
+		     t_ns += NS_PER_MS) {
+			double line_ns = (double)(from->wall_ns - EPOCH_NS) +
+					 slope * (double)(t_ns - from->t_ns);
+
+			if (fabs(line_ns - (double)t_ns - ahead_ns(t_ns / 1e9)) >
+			    (double)to->doubt_ns)
+				cr_assert_fail("the line strays beyond its doubt at %ld", t_ns);
+		}
+	}
+}
+
+static unsigned int
+count_steps(void)
+{
+	unsigned int steps = 0;
+
+	for (unsigned int i = 0; i < corner_count; i++)
+		steps += corners[i].stepped;
+	return steps;
+}
+
+static double
+steady(double t_s)
+{
+	return 12000 * t_s;
+}
+
+static double
+slewed_hard(double t_s)
+{
+	return steady(t_s) + 0.08e9 * (fmin(fmax(t_s, 2.003), 2.517) - 2.003);
+}
+
+static double
+curved(double t_s)
+{
+	return 200 * t_s * t_s;
+}
+
+static double
+stepped_twice(double t_s)
+{
+	return steady(t_s) - (t_s > 3.004 ? 2e9 : 0) + (t_s > 7.004 ? 50000 : 0);
+}
+
+Test(wall_watch, a_steady_clock_needs_few_corners)
+{
+	follow(steady);
+	cr_assert_leq(corner_count, 5);
+}
+
+Test(wall_watch, a_slew_is_followed_and_is_no_step)
+{
+	follow(slewed_hard);
+	cr_assert_leq(corner_count, 14);
+	cr_assert_eq(count_steps(), 0);
+}
+
+Test(wall_watch, a_slow_bend_is_followed)
+{
+	follow(curved);
+	cr_assert_leq(corner_count, 20);
+}
+
+Test(wall_watch, a_large_step_is_marked_and_a_small_one_is_covered)
+{
+	follow(stepped_twice);
+	cr_assert_eq(count_steps(), 1);
+}

@@ -1,0 +1,315 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Two engines on a cable whose faults each test chooses. Both ends share one clock. */
+#include <criterion/criterion.h>
+
+#include "engine.h"
+#include "nanotime.h"
+#include "seeded.h"
+
+#define DELAY_NS 3000
+#define CADENCE_NS (800 * NS_PER_US)
+#define IN_FLIGHT_MAX 4096
+
+static struct cable {
+	struct engine *engines[DIRECTIONS]; /* by the direction in which each sends */
+	struct link *links[DIRECTIONS];
+	struct flight {
+		int64_t arrival_ns;
+		enum direction way;
+		uint8_t payload[PROBE_BYTES_MIN];
+	} flights[IN_FLIGHT_MAX];
+	unsigned int flight_count;
+	int64_t now_ns;
+	struct seeded random;
+	/* Faults */
+	double loss[DIRECTIONS], overflow[DIRECTIONS], refusal, duplication, stamp_loss, shuffle_ns;
+	/* What happened, and what the prober made of it */
+	uint64_t lost[DIRECTIONS], overflowed[DIRECTIONS], duplicated;
+	int64_t last_stamped_ns[DIRECTIONS], least_stamp_spacing_ns;
+	uint64_t exchanges, completed, samples, told_lost[DIRECTIONS], told_dropped[DIRECTIONS];
+} cable;
+
+static void
+on_exchange(UNUSED void *context, const struct exchange *exchange)
+{
+	cable.exchanges++;
+	cable.completed += exchange->completed;
+	for (int way = 0; way < DIRECTIONS; way++) {
+		cable.told_lost[way] += exchange->lost[way];
+		cable.told_dropped[way] += exchange->dropped[way];
+		for (int part = 0; part < 2; part++) {
+			const struct passage *passage = &exchange->passages[way][part];
+
+			if (!stamp_taken(&passage->tx) || !stamp_taken(&passage->rx))
+				continue;
+			cable.samples++;
+			/* A stamp paired with another packet's would show here. */
+			if (cable.shuffle_ns == 0 && passage->rx.ns - passage->tx.ns != DELAY_NS)
+				cr_assert_fail("exchange %u has another packet's stamp",
+					       exchange->seq);
+		}
+	}
+}
+
+static void
+connect_cable(int64_t cadence_ns, uint64_t limit)
+{
+	struct link_settings settings = {.session = {{9}, 77},
+					 .gap_ns = 500,
+					 .paths = 4,
+					 .probe_bytes = PROBE_BYTES_MIN,
+					 .limit = limit,
+					 .first_seq = UINT32_MAX - 100,
+					 .on_exchange = on_exchange};
+
+	cable.random = seeded_start("engine", 1);
+	cable.least_stamp_spacing_ns = TIME_NEVER;
+	for (int way = 0; way < DIRECTIONS; way++) {
+		settings.cadence_ns = way == FORWARD ? cadence_ns : 0;
+		cable.engines[way] = engine_create(PROBE_BYTES_MIN);
+		cable.links[way] = link_create(&settings);
+		cable.last_stamped_ns[way] = -NS_PER_S;
+		engine_attach(cable.engines[way], cable.links[way]);
+	}
+}
+
+static void
+disconnect_cable(void)
+{
+	for (int way = 0; way < DIRECTIONS; way++) {
+		engine_destroy(cable.engines[way]);
+		link_destroy(cable.links[way]);
+	}
+}
+
+TestSuite(engine, .fini = disconnect_cable);
+
+static void
+launch(enum direction way, const void *payload, int64_t delay_ns)
+{
+	struct flight *flight = &cable.flights[cable.flight_count++];
+
+	*flight = (struct flight){cable.now_ns + delay_ns, way};
+	memcpy(flight->payload, payload, PROBE_BYTES_MIN);
+}
+
+static void
+carry(enum direction way, const struct packet_out *packet)
+{
+	struct packet_sent sent = {packet->cookie, {.ns = cable.now_ns, .source = STAMP_USER}};
+
+	if (seeded_chance(&cable.random, cable.loss[way])) {
+		cable.lost[way]++;
+	} else if (seeded_chance(&cable.random, cable.overflow[way])) {
+		engine_set_overflowed(cable.engines[!way], ++cable.overflowed[way]);
+	} else {
+		launch(way, packet->payload,
+		       DELAY_NS + seeded_uniform(&cable.random, 0, cable.shuffle_ns));
+		if (seeded_chance(&cable.random, cable.duplication)) {
+			launch(way, packet->payload, 2 * DELAY_NS);
+			cable.duplicated++;
+		}
+	}
+	if (packet->cookie == COOKIE_NONE)
+		return;
+	cable.least_stamp_spacing_ns =
+		MIN(cable.least_stamp_spacing_ns, cable.now_ns - cable.last_stamped_ns[way]);
+	cable.last_stamped_ns[way] = cable.now_ns;
+	if (!seeded_chance(&cable.random, cable.stamp_loss))
+		engine_stamped(cable.engines[way], &sent, 1);
+}
+
+static void
+send_due(enum direction way)
+{
+	struct packet_out packets[PACKET_BURST];
+	unsigned int count = engine_emit(cable.engines[way], cable.now_ns, packets);
+
+	for (unsigned int i = 0; i < count; i++)
+		if (seeded_chance(&cable.random, cable.refusal))
+			engine_refused(cable.engines[way], 1U << i);
+		else
+			carry(way, &packets[i]);
+}
+
+static int64_t
+deliver_due(void)
+{
+	int64_t next_ns = TIME_NEVER;
+
+	for (unsigned int i = 0; i < cable.flight_count;) {
+		struct flight *flight = &cable.flights[i];
+		struct packet_in packet = {flight->payload,
+					   {.ns = cable.now_ns, .source = STAMP_USER},
+					   PROBE_BYTES_MIN};
+
+		if (flight->arrival_ns > cable.now_ns) {
+			next_ns = MIN(next_ns, flight->arrival_ns);
+			i++;
+			continue;
+		}
+		engine_receive(cable.engines[!flight->way], &packet, 1, cable.now_ns);
+		*flight = cable.flights[--cable.flight_count];
+	}
+	return next_ns;
+}
+
+/* Time jumps to each deadline, so an engine that names too late a one fails. */
+static void
+run_for(int64_t duration_ns)
+{
+	int64_t end_ns = cable.now_ns + duration_ns;
+
+	while (cable.now_ns < end_ns) {
+		send_due(FORWARD);
+		send_due(BACKWARD);
+
+		int64_t next_ns = deliver_due();
+
+		for (int way = 0; way < DIRECTIONS; way++)
+			next_ns = MIN(next_ns, engine_deadline(cable.engines[way]));
+		cable.now_ns = CLAMP(next_ns, cable.now_ns, end_ns);
+	}
+}
+
+static void
+mend_and_settle(void)
+{
+	cable.loss[FORWARD] = cable.loss[BACKWARD] = cable.overflow[FORWARD] = cable.refusal = 0;
+	run_for(NS_PER_S / 2);
+}
+
+Test(engine, keeps_its_cadence_and_stops_at_its_limit)
+{
+	connect_cable(CADENCE_NS, 1000);
+	run_for(500 * CADENCE_NS);
+	cr_assert_eq(cable.completed, 500);
+	run_for(NS_PER_S);
+	cr_assert_eq(cable.exchanges, 1000);
+	cr_assert_eq(cable.samples, 4000);
+	cr_assert_eq(engine_deadline(cable.engines[FORWARD]), TIME_NEVER);
+}
+
+Test(engine, exchanges_overlap_when_the_cadence_is_below_the_round_trip)
+{
+	connect_cable(NS_PER_US, 5000);
+	run_for(5020 * NS_PER_US);
+	cr_assert_eq(cable.completed, 5000);
+}
+
+Test(engine, a_loss_does_not_hold_up_a_fast_cadence)
+{
+	connect_cable(NS_PER_US, 0);
+	cable.loss[FORWARD] = 0.001;
+	run_for(20 * NS_PER_MS);
+	cr_assert_gt(cable.lost[FORWARD], 0);
+	cr_assert_gt(cable.completed, 19700);
+}
+
+Test(engine, loss_is_counted_exactly_in_each_direction)
+{
+	connect_cable(CADENCE_NS, 0);
+	cable.loss[FORWARD] = 0.2;
+	cable.loss[BACKWARD] = 0.05;
+	run_for(2 * NS_PER_S);
+	mend_and_settle();
+	cr_assert_gt(cable.lost[BACKWARD], 0);
+	cr_assert_eq(cable.told_lost[FORWARD], cable.lost[FORWARD]);
+	cr_assert_eq(cable.told_lost[BACKWARD], cable.lost[BACKWARD]);
+}
+
+Test(engine, the_hosts_own_drops_are_not_loss)
+{
+	connect_cable(CADENCE_NS, 0);
+	run_for(NS_PER_S / 2);
+	cable.overflow[FORWARD] = 0.1;
+	cable.refusal = 0.1;
+	run_for(NS_PER_S);
+	mend_and_settle();
+	cr_assert_gt(cable.overflowed[FORWARD], 0);
+	cr_assert_eq(cable.told_dropped[FORWARD], cable.overflowed[FORWARD]);
+	cr_assert_eq(cable.told_lost[FORWARD] + cable.told_lost[BACKWARD], 0);
+}
+
+Test(engine, reordering_is_not_loss)
+{
+	connect_cable(20 * NS_PER_US, 0);
+	cable.shuffle_ns = 100000;
+	run_for(NS_PER_S / 2);
+	cr_assert_eq(cable.completed, cable.exchanges);
+	cr_assert_eq(cable.told_lost[FORWARD] + cable.told_lost[BACKWARD], 0);
+}
+
+static void
+expect_blame_for_silence(enum direction dead)
+{
+	connect_cable(CADENCE_NS, 0);
+	cable.loss[dead] = 1;
+	for (int second = 0; second < 4; second++) {
+		engine_peer_counts(cable.engines[FORWARD], cable.links[FORWARD],
+				   link_counts(cable.links[BACKWARD]), cable.now_ns);
+		run_for(NS_PER_S);
+	}
+	cr_assert_eq(cable.completed, 0);
+	cr_assert_gt(cable.told_lost[dead], cable.lost[dead] / 3);
+	cr_assert_eq(cable.told_lost[!dead], 0);
+	mend_and_settle();
+	cr_assert_eq(cable.told_lost[dead], cable.lost[dead]);
+}
+
+Test(engine, control_messages_tell_a_dead_forward_path)
+{
+	expect_blame_for_silence(FORWARD);
+}
+
+Test(engine, control_messages_tell_a_dead_backward_path)
+{
+	expect_blame_for_silence(BACKWARD);
+}
+
+Test(engine, duplicates_are_dropped_and_never_answered)
+{
+	connect_cable(CADENCE_NS, 1000);
+	cable.duplication = 0.3;
+	run_for(NS_PER_S);
+	cr_assert_eq(cable.completed, 1000);
+	cr_assert_eq(link_counts(cable.links[BACKWARD]).sent, 3000);
+	cr_assert_eq(engine_drops(cable.engines[FORWARD], DROP_DUPLICATE) +
+			     engine_drops(cable.engines[BACKWARD], DROP_DUPLICATE),
+		     cable.duplicated);
+}
+
+Test(engine, an_old_or_mirrored_packet_gets_no_answer)
+{
+	uint8_t first[PROBE_BYTES_MIN];
+
+	connect_cable(CADENCE_NS, 1000);
+	run_for(1);
+	memcpy(first, cable.flights[0].payload, sizeof(first));
+	run_for(NS_PER_S);
+	launch(FORWARD, first, 0);
+	launch(BACKWARD, first, 0);
+	run_for(NS_PER_S);
+	cr_assert_eq(engine_drops(cable.engines[BACKWARD], DROP_LATE), 1);
+	cr_assert_eq(engine_drops(cable.engines[FORWARD], DROP_BAD_FIELD), 1);
+	cr_assert_eq(link_counts(cable.links[BACKWARD]).sent, 3000);
+}
+
+Test(engine, a_missing_transmit_stamp_costs_one_sample)
+{
+	connect_cable(CADENCE_NS, 2000);
+	cable.stamp_loss = 0.1;
+	run_for(2 * NS_PER_S);
+	cr_assert_eq(cable.completed, 2000);
+	cr_assert(cable.samples > 7000 && cable.samples < 7400, "%lu", cable.samples);
+}
+
+Test(engine, a_slow_stamp_latch_slows_the_cadence)
+{
+	connect_cable(NS_PER_US, 0);
+	engine_set_stamp_interval(cable.engines[FORWARD], 100 * NS_PER_US);
+	engine_set_stamp_interval(cable.engines[BACKWARD], 100 * NS_PER_US);
+	run_for(NS_PER_S / 10);
+	cr_assert_geq(cable.least_stamp_spacing_ns, 100 * NS_PER_US);
+	cr_assert(cable.completed >= 495 && cable.completed == cable.exchanges);
+}
