@@ -88,6 +88,11 @@ class Daemon:
         tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
         return next(int(task.name) for task in tasks if (task / "comm").read_text() == name + "\n")
 
+    def cpu_s(self):
+        """What all its threads have used so far."""
+        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
     def connect(self):
         client = socket.socket(socket.AF_UNIX)
         client.settimeout(30)

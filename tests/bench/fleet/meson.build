@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-3-Clause
+executable('reporters', 'reporters.c', dependencies: lib['node'])
