@@ -2,6 +2,7 @@
 #include "csv_reader.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #define UNKNOWN CSV_NAMES_MAX
 #define BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
+#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
 struct header {
 	char separator;
@@ -57,7 +59,7 @@ trimmed(const char *text, const char *end)
 
 /* Returns where the cell ends, at a separator or at `end`; NULL if its quotes stay open. */
 static const char *
-take_any_cell(const char *at, const char *end, char separator, struct csv_cell *cell)
+take_cell(const char *at, const char *end, char separator, struct csv_cell *cell)
 {
 	const char *stop, *closing = NULL;
 
@@ -77,28 +79,6 @@ take_any_cell(const char *at, const char *end, char separator, struct csv_cell *
 	/* Text after a closing quote stays in the cell, so that it cannot pass for a clean one. */
 	*cell = trimmed(at,
 			closing != NULL && trimmed(closing + 1, stop).bytes == 0 ? closing : stop);
-	return stop;
-}
-
-static inline bool
-is_plain(char c)
-{
-	return c > '"' && c != '=' && (unsigned char)c < 0x80;
-}
-
-static inline const char *
-take_cell(const char *at, const char *end, char separator, struct csv_cell *cell)
-{
-	const char *stop = at;
-
-	if (*at != separator && at != end) {
-		stop = memchr(at, separator, end - at);
-		if (stop == NULL)
-			stop = end;
-		if (!is_plain(at[0]) || !is_plain(stop[-1]))
-			return take_any_cell(at, end, separator, cell);
-	}
-	*cell = (struct csv_cell){at, stop - at};
 	return stop;
 }
 
@@ -129,7 +109,7 @@ split_header(const struct text_line *line, const char *const *names, char separa
 		struct csv_cell cell;
 		int name = 0;
 
-		at = take_any_cell(at, end, separator, &cell);
+		at = take_cell(at, end, separator, &cell);
 		if (at == NULL)
 			return;
 		while (names[name] != NULL && !cell_is_name(&cell, names[name]))
@@ -229,6 +209,43 @@ csv_has_column(const struct csv_reader *reader, int column)
 	return reader->header.found & 1U << column;
 }
 
+/*
+ * Splits eight bytes at a time, which is most of a replay's work. Returns false unless the row has
+ * all its cells, and no quote, padding or other byte that take_cell() would have to think about.
+ */
+static bool
+split_plain_row(struct csv_reader *reader, const struct text_line *line)
+{
+	const uint64_t separators = EACH_BYTE(reader->header.separator), tops = EACH_BYTE(0x80);
+	const uint8_t *column = reader->header.columns, *last = column + reader->header.count - 1;
+	const char *cell = line->text, *end = cell + line->bytes;
+	struct csv_cell *cells = reader->row.cells;
+
+	for (const char *at = cell; at < end; at += sizeof(uint64_t)) {
+		uint64_t inside = end - at >= 8 ? tops : tops >> 8 * (8 - (end - at));
+		uint64_t word, others, found, plain;
+
+		memcpy(&word, at, sizeof(word));
+		word = le64toh(word);
+		others = word ^ separators;
+		/* A sum sets a byte's top bit if the byte is not 0, or is past the quote. */
+		found = ~(((others & ~tops) + ~tops) | others) & inside;
+		plain = ((word & ~tops) + EACH_BYTE(0x7f - '"')) & ~word;
+		if (((found | plain) & inside) != inside)
+			return false;
+		for (; found != 0; found &= found - 1) {
+			const char *stop = at + __builtin_ctzll(found) / 8;
+
+			if (column == last)
+				return false;
+			cells[*column++] = (struct csv_cell){cell, stop - cell};
+			cell = stop + 1;
+		}
+	}
+	cells[*column] = (struct csv_cell){cell, end - cell};
+	return column == last;
+}
+
 static enum split
 split_row(struct csv_reader *reader, const struct text_line *line)
 {
@@ -238,6 +255,8 @@ split_row(struct csv_reader *reader, const struct text_line *line)
 
 	if (*at == '#')
 		return SPLIT_BLANK;
+	if (split_plain_row(reader, line))
+		return line->bytes >= header->count ? SPLIT_WHOLE : SPLIT_BLANK;
 	for (; at <= end; at++, column++) {
 		struct csv_cell cell;
 
@@ -246,13 +265,12 @@ split_row(struct csv_reader *reader, const struct text_line *line)
 			return SPLIT_OPEN_QUOTE;
 		if (column >= header->count && cell.bytes > 0)
 			return SPLIT_TOO_WIDE;
-		if (column < header->count && header->columns[column] != UNKNOWN)
+		if (column < header->count)
 			reader->row.cells[header->columns[column]] = cell;
 		filled |= cell.bytes;
 	}
 	for (; column < header->count; column++)
-		if (header->columns[column] != UNKNOWN)
-			reader->row.cells[header->columns[column]] = (struct csv_cell){0};
+		reader->row.cells[header->columns[column]] = (struct csv_cell){0};
 	return filled != 0 ? SPLIT_WHOLE : SPLIT_BLANK;
 }
 

@@ -27,7 +27,7 @@ struct csv_row {
 	uint64_t line;
 	bool ended; /* false for a last row that lacks its newline */
 	/* For each name. `text` is NULL if there is no such column, or the row ends before it. */
-	struct csv_cell cells[CSV_NAMES_MAX];
+	struct csv_cell cells[CSV_NAMES_MAX + 1]; /* the last takes the unknown columns */
 };
 
 /*

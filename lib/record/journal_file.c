@@ -80,7 +80,7 @@ open_named(int folder_fd, enum journal_series series, uint32_t number)
 int
 journal_file_open(int folder_fd, enum journal_series series, uint32_t number)
 {
-	struct file_numbers numbers;
+	struct file_numbers numbers = {0};
 	int fd = open_named(folder_fd, series, number);
 
 	if (fd != -ENOENT)

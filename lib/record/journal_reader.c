@@ -14,6 +14,9 @@
 #include "log.h"
 #include "record.h"
 
+/* A state folder also holds the leases. */
+#define JOURNAL_NAMES "!(leases).jsonl?(.gz)"
+
 struct reading {
 	const char *const *types;
 	journal_visitor *visit;
@@ -128,7 +131,7 @@ read_entries(struct reading *reading, FTS *tree, const char *folder, struct erro
 			return error_errno(err, entry->fts_errno, "cannot read %s",
 					   entry->fts_path);
 		if (entry->fts_info == FTS_F &&
-		    fnmatch("*.jsonl?(.gz)", entry->fts_name, FNM_EXTMATCH | FNM_PERIOD) == 0) {
+		    fnmatch(JOURNAL_NAMES, entry->fts_name, FNM_EXTMATCH | FNM_PERIOD) == 0) {
 			found = true;
 			rc = read_file(reading, entry->fts_path, err);
 		}

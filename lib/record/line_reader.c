@@ -17,7 +17,7 @@ struct line_reader {
 	char newline; /* 0 until the first block has shown which */
 	bool at_end;
 	size_t begin, next, end; /* of the last line, of the next, and of what was read */
-	char buffer[TEXT_LINE_MAX + READ_BYTES + 1];
+	char buffer[TEXT_LINE_MAX + READ_BYTES + TEXT_LINE_PADDING];
 };
 
 int

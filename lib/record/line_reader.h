@@ -7,6 +7,8 @@
 #include "errors.h"
 
 #define TEXT_LINE_MAX (1 << 20)
+/* This many bytes from a line's NUL on may be read, so that it can be scanned in words. */
+#define TEXT_LINE_PADDING 8
 
 /* Streams the lines of a text file, gzipped or not, without their endings or a leading BOM. */
 struct line_reader;

@@ -46,8 +46,11 @@ grow(struct packet_joiner *joiner)
 		*held_at(&grown, at) = *held_at(joiner, at);
 		*seq_entry(&grown, held_at(joiner, at)->seq) = at;
 	}
-	packet_joiner_clear(joiner);
-	*joiner = grown;
+	free(joiner->held);
+	free(joiner->position_by_seq);
+	joiner->held = grown.held;
+	joiner->position_by_seq = grown.position_by_seq;
+	joiner->capacity = grown.capacity;
 	return 0;
 }
 

@@ -65,6 +65,15 @@ position_of(const struct own_reader *reader, int64_t number)
 	return low;
 }
 
+static const struct open_session *
+find_session(const struct own_reader *reader, int64_t number)
+{
+	size_t at = position_of(reader, number);
+
+	return at < reader->count && reader->sessions[at].number == number ? &reader->sessions[at]
+									   : NULL;
+}
+
 static bool
 same_ports(const struct edge_session *a, const struct edge_session *b)
 {
@@ -180,27 +189,25 @@ static int
 read_leading_row(struct own_reader *reader, const struct csv_row *row, int64_t number,
 		 const struct packet_row *packet, struct error *err)
 {
-	size_t at = position_of(reader, number);
+	const struct open_session *session;
 	int rc = 0;
 
 	hand_over(reader);
 	reader->begun = true;
-	if (row->cells[COLUMN_SESSION_INFO].bytes > 0 || at == reader->count ||
-	    reader->sessions[at].number != number) {
+	if (row->cells[COLUMN_SESSION_INFO].bytes > 0 || find_session(reader, number) == NULL)
 		rc = begin_session(reader, row, number, err);
-		at = position_of(reader, number);
-	}
-	if (rc < 0)
+	session = find_session(reader, number);
+	if (rc < 0 || session == NULL)
 		return rc;
 	reader->exchange = (struct exchange){
 		.seq = packet->seq, .path = packet->path, .passages[FORWARD][0] = packet->passage};
 	rc = csv_integer(row, COLUMN_SENT_NS, -STAMP_MAX_NS, STAMP_MAX_NS,
 			 &reader->exchange.sent_ns, err);
 	if (rc == 0)
-		reader->sink->flush(reader->sessions[at].handle);
+		reader->sink->flush(session->handle);
 	if (rc <= 0)
 		return rc;
-	reader->current = &reader->sessions[at];
+	reader->current = session;
 	return read_counts(reader, row, err);
 }
 
