@@ -120,9 +120,17 @@ send_with_user_stamps(struct dpdk_port *dpdk, const struct packet_out *packets, 
 	unsigned int sent =
 		rte_eth_tx_burst(dpdk->device.id, DPDK_QUEUE, burst->mbufs, burst->count);
 
-	for (unsigned int i = 0; stamped && i < sent; i++)
-		if (packets[burst->places[i]].cookie != COOKIE_NONE)
-			report_stamp(dpdk, packets[burst->places[i]].cookie, &stamp);
+	if (dpdk->stamps.sent_frames != NULL)
+		sent_frames_fetch(dpdk->stamps.sent_frames);
+	for (unsigned int i = 0; stamped && i < sent; i++) {
+		const struct packet_out *packet = &packets[burst->places[i]];
+		struct stamp best = stamp;
+
+		if (packet->cookie != COOKIE_NONE &&
+		    (dpdk->stamps.sent_frames == NULL ||
+		     dpdk_stamps_refine(&dpdk->stamps, packet, &best)))
+			report_stamp(dpdk, packet->cookie, &best);
+	}
 	count_as(dpdk, PORT_TX_PACKETS, sent);
 	return sent;
 }
@@ -381,6 +389,8 @@ dpdk_port_prepare_wait(struct port *port)
 		return 0;
 	if (dpdk->device.socket_fd < 0)
 		return dpdk->received_count > 0 ? 0 : NAP_NS;
+	if (dpdk->stamps.sent_frames != NULL)
+		sent_frames_fetch(dpdk->stamps.sent_frames);
 	if (stamps_from_device(&dpdk->stamps.rx.trial))
 		return dpdk_stamps_idle(&dpdk->stamps);
 	return CHORES_NS;

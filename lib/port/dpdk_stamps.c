@@ -63,6 +63,8 @@ dpdk_stamps_open(struct dpdk_stamps *stamps, struct port *port, const struct dpd
 		rx->trial.claimed = device->physical ? STAMP_NIC : STAMP_KERNEL;
 	stamps->tx.trial.claimed = stamps->clocks.timesync ? STAMP_NIC : STAMP_USER;
 	stamps->tx.abandoned = true;
+	if (device->driver == &dpdk_af_packet)
+		stamps->sent_frames = sent_frames_create(device->socket_fd, &port->settings);
 	if (MIN(rx->trial.claimed, stamps->tx.trial.claimed) < demanded)
 		return error_set(
 			err, ENOTSUP,
@@ -76,6 +78,7 @@ dpdk_stamps_open(struct dpdk_stamps *stamps, struct port *port, const struct dpd
 void
 dpdk_stamps_close(struct dpdk_stamps *stamps)
 {
+	sent_frames_destroy(stamps->sent_frames);
 	dpdk_clocks_close(&stamps->clocks);
 }
 
@@ -111,6 +114,22 @@ dpdk_stamps_allow_user(const struct dpdk_stamps *stamps, struct stamp_trial *tri
 	if (unlikely(atomic_load_explicit(&trial->chosen, memory_order_relaxed) == STAMP_NONE))
 		stamp_trial_saw(trial, STAMP_USER);
 	return stamps->port->settings.spec.stamps <= STAMP_USER;
+}
+
+bool
+dpdk_stamps_refine(struct dpdk_stamps *stamps, const struct packet_out *packet, struct stamp *stamp)
+{
+	struct stamp_trial *trial = &stamps->tx.trial;
+	struct stamp kernel;
+	int rc = sent_frames_find(stamps->sent_frames, packet, &kernel);
+
+	if (rc == 0)
+		*stamp = kernel;
+	if (stamp_trial_saw(trial, stamp->source))
+		return true;
+	count_one(stamps, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_TX_STAMP_MISSING);
+	stamp_trial_missed(trial, stamp->ns);
+	return false;
 }
 
 static void

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dpdk_clocks.h"
+#include "sent_frames.h"
 #include "stamp_trial.h"
 
 /*
@@ -36,8 +37,9 @@ struct dpdk_stamps {
 	struct dpdk_rx_field rx;
 	struct dpdk_tx_latch tx;
 	struct dpdk_clocks clocks;
-	struct port *port; /* for its settings and counters */
-	const char *lack;  /* why there may be no better stamps, and the remedy */
+	struct sent_frames *sent_frames; /* af_packet only; they share the latch's trial */
+	struct port *port;               /* for its settings and counters */
+	const char *lack;                /* why there may be no better stamps, and the remedy */
 };
 
 /* For a started device. Fails if it cannot have the stamps demanded; close it all the same. */
@@ -61,6 +63,10 @@ stamps_from_device(const struct stamp_trial *trial)
 
 /* Whether the poll core's own reading may serve for a packet of any other direction. */
 bool dpdk_stamps_allow_user(const struct dpdk_stamps *stamps, struct stamp_trial *trial);
+
+/* Replaces a `user` stamp with the kernel's from sent_frames_fetch(). False if it is lost. */
+bool dpdk_stamps_refine(struct dpdk_stamps *stamps, const struct packet_out *packet,
+			struct stamp *stamp);
 
 /* Stamps packets[i] from mbufs[i], or leaves it with STAMP_NONE and counts that. */
 void dpdk_rx_field_read(struct dpdk_stamps *stamps, struct rte_mbuf *const *mbufs,
