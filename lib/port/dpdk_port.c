@@ -19,12 +19,6 @@ close_port(struct port *port)
 }
 
 static int
-name_failure(const struct port *port, int rc, struct error *err)
-{
-	return rc < 0 ? error_set(err, -rc, "%s: %s", port->settings.spec.name, err->text) : 0;
-}
-
-static int
 check(struct port *port, struct port_status *status, struct error *err)
 {
 	struct dpdk_port *dpdk = dpdk_port_of(port);
@@ -45,7 +39,7 @@ check(struct port *port, struct port_status *status, struct error *err)
 		    MAX(health.rx_overflows, port_count(port, PORT_RX_OVERFLOW)));
 	counter_set(&dpdk->tx_failures, MAX(health.tx_failures, counter_read(&dpdk->tx_failures)));
 	dpdk->has_chores = true;
-	return name_failure(port, rc, err);
+	return rc;
 }
 
 static int
@@ -58,7 +52,7 @@ open_route(struct port *port, const struct port_address *peer, struct route **ro
 
 	*route = (struct route *)made;
 	dpdk->has_chores = true;
-	return name_failure(port, rc, err);
+	return rc;
 }
 
 static void
@@ -120,7 +114,7 @@ bring_up(struct dpdk_port *dpdk, struct error *err)
 	if (rc == 0)
 		rc = dpdk_stamps_open(&dpdk->stamps, &dpdk->port, device, err);
 	choose_source_ports(dpdk);
-	return name_failure(&dpdk->port, rc, err);
+	return rc;
 }
 
 int

@@ -25,16 +25,22 @@ port_library_plan(const struct port_spec *spec)
 		dpdk_library_plan(spec);
 }
 
+static int
+name_failure(const struct port_spec *spec, int rc, struct error *err)
+{
+	return rc < 0 ? error_set(err, -rc, "%s: %s", spec->name, err->text) : 0;
+}
+
 int
 port_open(const struct port_settings *settings, struct port **port, struct error *err)
 {
 	switch (settings->spec.transport) {
 	case TRANSPORT_DPDK:
-		return dpdk_port_open(settings, port, err);
+		return name_failure(&settings->spec, dpdk_port_open(settings, port, err), err);
 	case TRANSPORT_VERBS:
-		return verbs_port_open(settings, port, err);
+		return name_failure(&settings->spec, verbs_port_open(settings, port, err), err);
 	case TRANSPORT_UDP:
-		return udp_port_open(settings, port, err);
+		return name_failure(&settings->spec, udp_port_open(settings, port, err), err);
 	}
 	return error_set(err, EINVAL, "%s has no transport", settings->spec.name);
 }
@@ -56,14 +62,15 @@ int
 port_check(struct port *port, struct port_status *status, struct error *err)
 {
 	*status = (struct port_status){.nic_clock_doubt_ns = -1};
-	return port->ops->check(port, status, err);
+	return name_failure(&port->settings.spec, port->ops->check(port, status, err), err);
 }
 
 int
 port_route_open(struct port *port, const struct port_address *peer, struct route **route,
 		struct error *err)
 {
-	return port->ops->route_open(port, peer, route, err);
+	return name_failure(&port->settings.spec, port->ops->route_open(port, peer, route, err),
+			    err);
 }
 
 void

@@ -178,12 +178,10 @@ udp_route_open(struct port *port, const struct port_address *peer, struct route 
 	memcpy(&address, peer, sizeof(address));
 	if (address.kind != ADDRESS_UDP4 && address.kind != ADDRESS_UDP6)
 		return error_set(err, EPROTONOSUPPORT,
-				 "%s cannot reach a verbs port; give the rail one transport",
-				 port->settings.spec.name);
+				 "it cannot reach a verbs port; give the rail one transport");
 	if (address.kind != udp->interface.address.kind)
 		return error_set(err, EAFNOSUPPORT,
-				 "%s and its peer differ in IP version; choose with address=",
-				 port->settings.spec.name);
+				 "it and its peer differ in IP version; choose with address=");
 	for (struct udp_route *free = udp->routes; free < udp->routes + UDP_ROUTES_MAX; free++) {
 		if (free->in_use)
 			continue;
@@ -193,8 +191,7 @@ udp_route_open(struct port *port, const struct port_address *peer, struct route 
 		*route = (struct route *)free;
 		return 0;
 	}
-	return error_set(err, ENOSPC, "%s has %d peers already", port->settings.spec.name,
-			 UDP_ROUTES_MAX);
+	return error_set(err, ENOSPC, "it has %d peers already", UDP_ROUTES_MAX);
 }
 
 static void

@@ -146,21 +146,18 @@ check_reach(const struct verbs_routes *routes, const struct address *peer, struc
 {
 	bool infiniband = verbs_device_is_infiniband(routes->device);
 	const uint8_t *own = routes->device->gid.gid.raw;
-	const char *name = routes->spec->name;
 
 	if (peer->kind != (infiniband ? ADDRESS_INFINIBAND : ADDRESS_ROCE))
 		return error_set(err, EPROTONOSUPPORT,
-				 "%s can reach only verbs ports on %s; give the rail one transport",
-				 name, infiniband ? "InfiniBand" : "RoCE");
+				 "it can reach only verbs ports on %s; give the rail one transport",
+				 infiniband ? "InfiniBand" : "RoCE");
 	if (infiniband && memcmp(own, peer->ip, GID_PREFIX_BYTES) != 0)
 		return error_set(err, ENETUNREACH,
-				 "%s and its peer are in different InfiniBand subnets; give each "
-				 "subnet its own rail",
-				 name);
+				 "it and its peer are in different InfiniBand subnets; give each "
+				 "subnet its own rail");
 	if (is_ipv4(own) != is_ipv4(peer->ip))
-		return error_set(
-			err, EAFNOSUPPORT,
-			"%s and its peer differ in IP version; choose with address=", name);
+		return error_set(err, EAFNOSUPPORT,
+				 "it and its peer differ in IP version; choose with address=");
 	return 0;
 }
 

@@ -233,6 +233,23 @@ Test(clock_tie, a_slew_may_turn_round_between_reads)
 	}
 }
 
+Test(clock_tie, slews_both_ways_need_not_cancel_out)
+{
+	for (int i = 0; i < 50; i++) {
+		settle();
+		lab.slew = CHRONY_SLEW;
+		pass(CADENCE_NS);
+		struct event at_the_turn = take_stamp();
+
+		lab.slew = -CHRONY_SLEW;
+		pass(CADENCE_NS - 20 * NS_PER_US);
+		lab.slew = 0;
+		clock_tie_read(lab.tie);
+		check(at_the_turn);
+		cr_assert_eq(lab.converted, 1);
+	}
+}
+
 Test(clock_tie, no_step_gives_a_wrong_stamp_even_one_converted_late)
 {
 	for (int64_t step_ns = 10; step_ns < 4000 * NS_PER_S; step_ns += step_ns / 3) {
