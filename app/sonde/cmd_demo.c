@@ -179,6 +179,10 @@ watch(struct scorecard *card, const sigset_t *interruptions)
 		 settings->transport == DEMO_DPDK ? "DPDK memif" : "UDP on loopback",
 		 duration_text(settings->cadence_ns).text,
 		 duration_text(settings->duration_ns).text);
+	if (settings->transport == DEMO_DPDK && !demo_can_spin(settings))
+		log_warning(
+			"with fewer CPUs than nodes the poll cores sleep, and memif's stamps are "
+			"then microseconds late; --transport udp does better");
 	if (!settings->json)
 		print_heading(card->fleet.count == 2);
 	while (clock_ns(CLOCK_MONOTONIC) < end_ns && demo_fleet_running(&card->fleet) &&

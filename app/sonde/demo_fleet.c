@@ -50,6 +50,14 @@ open_in(const char *dir, const char *name, int flags)
 	return open(path, flags | O_CLOEXEC, 0644);
 }
 
+bool
+demo_can_spin(const struct demo_settings *settings)
+{
+	cpu_set_t cpus;
+
+	return sched_getaffinity(0, sizeof(cpus), &cpus) < 0 || CPU_COUNT(&cpus) >= settings->nodes;
+}
+
 /* memif joins two ports, so more than two nodes form a ring, with a rail for each link. */
 static void
 add_memif_ports(struct words *words, unsigned int index, unsigned int count)
@@ -73,7 +81,6 @@ become_daemon(const struct demo_settings *settings, const struct demo_node *node
 	char self[PATH_MAX] = "";
 	struct words words = {0};
 	sigset_t none;
-	cpu_set_t cpus;
 
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	sigemptyset(&none);
@@ -93,7 +100,7 @@ become_daemon(const struct demo_settings *settings, const struct demo_node *node
 		add_memif_ports(&words, index, settings->nodes);
 	else
 		add_word(&words, "--port=udp:lo");
-	if (sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) < settings->nodes)
+	if (!demo_can_spin(settings))
 		add_word(&words, "--poll=sleep");
 	execv(words.list[0], words.list);
 	log_error("cannot run %s: %s", words.list[0], strerror(errno));

@@ -40,6 +40,9 @@ struct demo_fleet {
 	struct demo_node nodes[DEMO_NODES_MAX];
 };
 
+/* Whether each node can have a CPU of its own. */
+bool demo_can_spin(const struct demo_settings *settings);
+
 /* Call demo_fleet_free() whatever the result. */
 int demo_fleet_start(const struct demo_settings *settings, struct demo_fleet *fleet,
 		     struct error *err);

@@ -25,7 +25,7 @@ print_commands(FILE *out)
 {
 	fprintf(out, "Usage: sonde COMMAND [OPTION]...\n\n");
 	for (size_t i = 0; commands[i] != NULL; i++)
-		fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
 	fprintf(out, "\n`sonde COMMAND --help` lists a command's options.\n");
 }
 

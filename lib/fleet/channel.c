@@ -11,14 +11,13 @@
 #include <zmq.h>
 
 #include "curve_socket.h"
-#include "log.h"
+#include "doorman.h"
 
 #define IDLE_TIDIES_MAX 30
 /* ZeroMQ gives a connection up for good after some errors, so a silent one is made anew. */
 #define FRUITLESS_TIDIES_MAX 5
 /* Fewer can be a peer that stopped in mid-handshake. */
 #define FAILED_HANDSHAKES_FOR_COMPLAINT 3
-#define COMPLAINTS_MAX 256
 #define ROUTING_ID_BYTES_MAX 255
 
 const char *const channel_counter_names[CHANNEL_COUNTERS] = {
@@ -46,8 +45,7 @@ struct contact {
 };
 
 struct channel {
-	const struct members *members;
-	char self[NODE_NAME_SIZE];
+	struct doorman doorman;
 	struct cluster_key key;
 	void *context;
 	int epoll_fd;
@@ -58,7 +56,6 @@ struct channel {
 	LIST_HEAD(, contact) contacts;
 	void *contacts_by_name;
 	json_t *to_self;
-	json_t *complaints;
 	uint64_t counts[CHANNEL_COUNTERS];
 };
 
@@ -197,15 +194,14 @@ channel_open(const struct members *members, const char *self, const struct clust
 	if (channel == NULL)
 		return error_no_memory(err);
 	*channel = (struct channel){
-		.members = members,
+		.doorman = {.members = members, .complaints = json_object()},
 		.key = *key,
 		.context = zmq_ctx_new(),
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.listed_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.to_self = json_array(),
-		.complaints = json_object(),
 	};
-	snprintf(channel->self, sizeof(channel->self), "%s", self);
+	snprintf(channel->doorman.self, sizeof(channel->doorman.self), "%s", self);
 	TAILQ_INIT(&channel->unread);
 	zmq_ctx_set(channel->context, ZMQ_MAX_SOCKETS, 16384);
 	error_set(err, EMFILE, "cannot open the control sockets: raise the limit on open files");
@@ -244,7 +240,7 @@ channel_close(struct channel *channel)
 	close(channel->epoll_fd);
 	close(channel->listed_fd);
 	json_decref(channel->to_self);
-	json_decref(channel->complaints);
+	json_decref(channel->doorman.complaints);
 	explicit_bzero(&channel->key, sizeof(channel->key));
 	free(channel);
 }
@@ -293,7 +289,7 @@ send_by_caller(struct channel *channel, struct contact *contact, const struct me
 static bool
 send_text(struct channel *channel, const char *to, const char *text)
 {
-	uint32_t number = members_find(channel->members, to);
+	uint32_t number = members_find(channel->doorman.members, to);
 	struct contact *contact = number != MEMBER_NONE ? contact_of(channel, to) : NULL;
 
 	if (contact == NULL || strlen(text) > CONTROL_MESSAGE_BYTES_MAX)
@@ -301,16 +297,16 @@ send_text(struct channel *channel, const char *to, const char *text)
 	contact->idle_tidies = 0;
 	if (contact->heard_on_listener && send_by_listener(channel, contact, text))
 		return true;
-	return send_by_caller(channel, contact, &channel->members->list[number], text) ||
+	return send_by_caller(channel, contact, &channel->doorman.members->list[number], text) ||
 	       (!contact->heard_on_listener && send_by_listener(channel, contact, text));
 }
 
 bool
 channel_send(struct channel *channel, const char *to, json_t *message)
 {
-	json_object_set_new(message, "from", json_string(channel->self));
+	json_object_set_new(message, "from", json_string(channel->doorman.self));
 	json_object_set_new(message, "protocol", json_integer(CONTROL_PROTOCOL));
-	if (strcmp(to, channel->self) == 0) {
+	if (strcmp(to, channel->doorman.self) == 0) {
 		raise_listed_fd(channel);
 		return json_array_append_new(channel->to_self, message) == 0;
 	}
@@ -325,18 +321,6 @@ channel_send(struct channel *channel, const char *to, json_t *message)
 	return sent;
 }
 
-/* Logs each complaint once, until the node is heard properly. Takes over `words`. */
-static void
-complain(struct channel *channel, const char *name, json_t *words)
-{
-	if (words != NULL && !json_equal(words, json_object_get(channel->complaints, name)) &&
-	    json_object_size(channel->complaints) < COMPLAINTS_MAX) {
-		log_warning("%s", json_string_value(words));
-		json_object_set(channel->complaints, name, words);
-	}
-	json_decref(words);
-}
-
 static bool
 read_handshake(struct channel *channel, struct source *watcher)
 {
@@ -349,49 +333,13 @@ read_handshake(struct channel *channel, struct source *watcher)
 		contact->failed_handshakes = 0;
 	else if (handshake == HANDSHAKE_FAILED &&
 		 ++contact->failed_handshakes >= FAILED_HANDSHAKES_FOR_COMPLAINT)
-		complain(channel, contact->name,
-			 json_sprintf(
-				 "node %s refuses our key: its key file differs from ours, or "
-				 "another program has its port; give every node the same key file",
-				 contact->name));
+		doorman_complain(
+			&channel->doorman, contact->name,
+			json_sprintf(
+				"node %s refuses our key: its key file differs from ours, or "
+				"another program has its port; give every node the same key file",
+				contact->name));
 	return handshake != HANDSHAKE_NONE;
-}
-
-/* Returns the counter under which the message falls. */
-static enum channel_counter
-judge(struct channel *channel, const json_t *message)
-{
-	const char *from = json_string_value(json_object_get(message, "from"));
-	const json_t *protocol = json_object_get(message, "protocol");
-
-	if (from == NULL || strlen(from) >= NODE_NAME_SIZE || !json_is_integer(protocol))
-		return CHANNEL_MALFORMED;
-	if (json_integer_value(protocol) != CONTROL_PROTOCOL) {
-		complain(channel, from,
-			 json_sprintf(
-				 "node %s speaks protocol version %lld and we speak version %d: "
-				 "upgrade the older one",
-				 from, json_integer_value(protocol), CONTROL_PROTOCOL));
-		return CHANNEL_OTHER_PROTOCOL;
-	}
-	if (members_find(channel->members, from) == MEMBER_NONE) {
-		complain(channel, from,
-			 json_sprintf(
-				 "node %s has our key but is not in our member list: give every "
-				 "node the same --nodes",
-				 from));
-		return CHANNEL_STRANGER;
-	}
-	if (strcmp(from, channel->self) == 0) {
-		complain(channel, from,
-			 json_sprintf("another node also calls itself %s: check --name and --nodes",
-				      from));
-		return CHANNEL_STRANGER;
-	}
-	if (!json_is_string(json_object_get(message, "type")))
-		return CHANNEL_MALFORMED;
-	json_object_del(channel->complaints, from);
-	return CHANNEL_RECEIVED;
 }
 
 static json_t *
@@ -404,7 +352,7 @@ parse(struct channel *channel, zmq_msg_t *frame, bool whole)
 	if (zmq_msg_size(frame) <= CONTROL_MESSAGE_BYTES_MAX) {
 		message = whole ? json_loadb(zmq_msg_data(frame), zmq_msg_size(frame), 0, NULL)
 				: NULL;
-		verdict = judge(channel, message);
+		verdict = doorman_judge(&channel->doorman, message);
 	}
 	channel->counts[verdict]++;
 	if (verdict == CHANNEL_RECEIVED)
@@ -522,5 +470,5 @@ channel_count(const struct channel *channel, enum channel_counter counter)
 const json_t *
 channel_complaints(const struct channel *channel)
 {
-	return channel->complaints;
+	return channel->doorman.complaints;
 }
