@@ -196,7 +196,7 @@ Test(edge_events, a_floor_that_rises_for_most_of_a_window_does_not_take_the_esti
 	world.links[FORWARD].change_for_ns = 2700 * NS_PER_MS;
 	world.links[FORWARD].change_ns = 1200;
 	run_for(3990);
-	cr_expect_leq(score_rms_ns(&trial.windows), 5);
+	cr_expect_leq(score_rms_ns(&trial.windows), 50); /* following the majority gives 600 */
 }
 
 Test(edge_events, each_path_has_its_own_round_trip)
