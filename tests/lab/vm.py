@@ -69,7 +69,8 @@ def _make_initramfs(guest, command, folder):
         shutil.copy(module, tree / f"modules/{index:02}-{module.name}")
 
     settings = {"SONDE_IN_VM": "1", "SONDE_BUILD": BUILD, "PATH": "/usr/sbin:/usr/bin",
-                "PYTHONDONTWRITEBYTECODE": "1", "LANG": "C.UTF-8",
+                "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", "LANG": "C.UTF-8",
+                "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
                 **({"SONDE_TEST_DATA": TEST_DATA} if TEST_DATA else {})}
     words = ["env", *(f"{key}={value}" for key, value in settings.items()), *command]
     script = (f"cd {shlex.quote(os.getcwd())} && {shlex.join(words)} </dev/null; "

@@ -55,6 +55,9 @@ def soft_roce():
             made.append(port)
         return made[-count:]
 
+    # All addresses are one host's, yet packets between them must cross the bridge.
+    for setting in ("accept_local", "arp_ignore"):
+        Path("/proc/sys/net/ipv4/conf/all", setting).write_text("1")
     ip("link add fabric type bridge", "link set fabric up")
     yield make
     for port in made:
