@@ -36,6 +36,7 @@ struct __attribute__((packed)) memif_message {
 struct relay {
 	struct dpdk_device *device;
 	bool serves;
+	bool connects_once;
 	struct unix_name outer; /* where the peer is met */
 	struct unix_name inner; /* where the driver is met */
 	int listener;           /* the server's outer socket, or the client's inner one */
@@ -185,11 +186,17 @@ run_relay(void *argument)
 			relay->serves ? accept_from(relay, FOR_EVER) : unix_connect(&relay->outer);
 
 		pause_ms = RETRY_MS;
-		if (peer < 0)
+		if (peer < 0) {
+			note_refusal(relay, "");
 			continue;
+		}
 		if (!run_session(relay, peer) && !relay->serves)
 			pause_ms = RETRY_REFUSED_MS;
 		close(peer);
+		if (relay->connects_once) {
+			note_refusal(relay, "a zero-copy client has only one try, so restart");
+			break;
+		}
 	}
 	return NULL;
 }
@@ -276,6 +283,9 @@ prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	device->driver_state = relay;
+	/* Such a client closes the descriptor of EAL's memory when its link ends. */
+	relay->connects_once =
+		!relay->serves && strcmp(rte_kvargs_get(given, "zero-copy") ?: "no", "no") != 0;
 	if (relay->stop_fd < 0)
 		return error_errno(err, errno, "cannot make an eventfd");
 	rc = name_sockets(relay, given, err);

@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Two daemons over memif, each spinning on a core of its own, with falsified clocks.
+
+Speed: at a cadence of 1 us, the exchanges that the journal counts as completed, out of the span of
+its windows over the cadence. Accuracy: at the default cadence, each 1 s window's offset against the
+truth, which must also lie within the window's interval. The first window of a run is left out, as
+it begins before the link is up. Runs differ with the placement of the CPUs, so speed is the median
+of several, and accuracy pools them.
+"""
+
+import statistics
+
+from bench import Figure
+from bench.windows import half_width_ns, scored_windows
+from lab.daemon import Fleet, rms
+
+RUNS = 3
+
+
+def windows(count, *arguments):
+    """Edge records from a new pair of daemons, each with its error."""
+    with Fleet() as fleet:
+        fleet.on_memif("--window", "1s", *arguments)
+        return scored_windows(fleet, count)
+
+
+def completed_share(cadence_ns):
+    records = [record for record, _ in windows(3, "--cadence", f"{cadence_ns}ns")]
+    span_ns = records[-1]["end_ns"] - records[0]["start_ns"]
+    return sum(record["completed"] for record in records) / (span_ns / cadence_ns)
+
+
+def measure():
+    shares = [completed_share(1000) for _ in range(RUNS)]
+    yield Figure("memif: exchanges completed at a 1 us cadence", 100 * statistics.median(shares), "%",
+                 at_least=85)
+    scored = [window for _ in range(RUNS) for window in windows(6)]
+    yield Figure("memif: RMS offset error", rms([error for _, error in scored]), "ns", at_most=75)
+    yield Figure("memif: median half-width of the interval", half_width_ns(scored), "ns")
+    yield Figure("memif: median round trip",
+                 statistics.median(record["rtt_ns"]["p50"] for record, _ in scored), "ns")

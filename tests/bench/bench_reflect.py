@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Packets reflected a second on one core: sonded against dpdk-testpmd's macswap.
+
+Each serves a memif link on one CPU, in turn, and sonde-pktgen sends frames of one size from another
+as fast as the ring takes them. testpmd gets prepared frames; sonded gets valid probes, since it
+answers no other. The generator is a zero-copy client, so it has less to do than either. It is shown
+to saturate them in two ways: most of its bursts find the ring full, and nearly all that it sends
+comes back, so it does not hold them up by reading slowly either. Figures are medians of the rounds.
+"""
+
+import contextlib
+import os
+import statistics
+import subprocess
+
+from bench import Figure
+from lab.daemon import Fleet
+from lab.pktgen import memif_reflector, report
+
+ROUNDS = 5
+ZERO_COPY = ",zero-copy=yes"
+GENERATOR_CPU, REFLECTOR_CPU = sorted(os.sched_getaffinity(0))[:2]
+FLAT_OUT = ["--rate", 0, "--duration", "1s", "--core", GENERATOR_CPU,
+            "--eal-args=--single-file-segments"]
+
+
+@contextlib.contextmanager
+def macswap(socket):
+    process = subprocess.Popen(
+        ["stdbuf", "-oL", "dpdk-testpmd", "--no-huge", "-m", "256", "--no-pci", "--no-shconf",
+         "--no-telemetry", "--lcores", f"0@{GENERATOR_CPU},1@{REFLECTOR_CPU}",
+         "--vdev", f"net_memif0,role=server,socket={socket}",
+         "--", "--forward-mode=macswap", "--total-num-mbufs=8192", "--disable-link-check"],
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    try:
+        assert any("Press enter" in line for line in process.stdout), "testpmd did not start"
+        yield
+    finally:
+        process.kill()
+        process.communicate()
+
+
+def flood_testpmd():
+    socket = f"sonde-bench-{os.getpid()}"
+    aim = ["--mode", "cross", "--port", f"dpdk:net_memif0,socket={socket}{ZERO_COPY}",
+           "--to", "169.254.0.1", "--to-mac", "02:00:00:00:00:01"]
+    with macswap(socket):
+        return report(*aim, *FLAT_OUT)
+
+
+def flood_sonded():
+    with Fleet() as fleet:
+        _, aim = memif_reflector(fleet, "--cores", REFLECTOR_CPU, client=ZERO_COPY)
+        return report("--mode", "flood", *aim, *FLAT_OUT)
+
+
+def measure():
+    rounds = [(flood_testpmd(), flood_sonded()) for _ in range(ROUNDS)]
+    for name, reports in zip(("testpmd macswap", "sonded"), zip(*rounds)):
+        def median(value):
+            return statistics.median(map(value, reports))
+
+        yield Figure(f"{name}: reflected", median(lambda r: r["returned_pps"]) / 1e6, "Mpps")
+        yield Figure(f"{name}: bursts that found its ring full",
+                     100 * median(lambda r: r["queue_full_ratio"]), "%", at_least=50)
+        yield Figure(f"{name}: frames that came back",
+                     100 * median(lambda r: r["returned_packets"] / r["sent_packets"]), "%", at_least=99)
+    yield Figure("sonded against testpmd", statistics.median(
+        ours["returned_pps"] / theirs["returned_pps"] for theirs, ours in rounds), "x", at_least=0.5)
