@@ -97,27 +97,53 @@ packet_of(const struct run *run, const void *payload, unsigned int path)
 				   path};
 }
 
-static struct rte_mbuf *
-sign_probe(struct run *run, uint64_t number, void *payload)
-{
-	static struct probe probe;
-	struct packet_out packet;
+/* Probes that are signed together, from one whose number is a multiple of PACKET_BURST. */
+struct batch {
+	uint64_t end;
+	struct packet_out packets[PACKET_BURST];
+	uint8_t payloads[];
+};
 
-	probe.seq = number / PARTS;
-	probe.part = number % PARTS;
-	probe.path = probe.seq % (unsigned int)run->settings->paths;
-	wire_encode(&probe, &run->session, payload);
-	packet = packet_of(run, payload, probe.path);
-	return dpdk_raw_frame(run->port, &packet);
+static void
+sign_batch(struct run *run, struct batch *batch)
+{
+	struct wire_seal seals[PACKET_BURST];
+	struct probe probe = {0};
+
+	for (unsigned int i = 0; i < PACKET_BURST; i++, batch->end++) {
+		uint8_t *payload = batch->payloads + i * run->settings->size_bytes;
+
+		probe.seq = batch->end / PARTS;
+		probe.part = batch->end % PARTS;
+		probe.path = probe.seq % (unsigned int)run->settings->paths;
+		wire_write(&probe, &run->session, payload);
+		seals[i] = (struct wire_seal){payload, &run->session};
+		batch->packets[i] = packet_of(run, payload, probe.path);
+	}
+	wire_sign(seals, PACKET_BURST);
+}
+
+static struct rte_mbuf *
+frame_probe(struct run *run, uint64_t number, void *context)
+{
+	struct batch *batch = context;
+
+	if (number == batch->end)
+		sign_batch(run, batch);
+	return dpdk_raw_frame(run->port, &batch->packets[number % PACKET_BURST]);
 }
 
 /* A reflector answers no probe twice, so these cannot be prepared as cross traffic is. */
 void
 send_flood(struct run *run)
 {
-	uint8_t payload[PROBE_BYTES_MAX] = {0};
+	struct batch *batch = calloc(1, sizeof(*batch) + PACKET_BURST * run->settings->size_bytes);
 
-	pump_frames(run, sign_probe, payload);
+	if (batch != NULL)
+		pump_frames(run, frame_probe, batch);
+	else
+		run->rc = error_no_memory(&run->err);
+	free(batch);
 }
 
 struct prepared {

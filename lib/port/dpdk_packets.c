@@ -90,13 +90,35 @@ write_frame(struct dpdk_port *dpdk, const struct packet_out *packet, struct rte_
 	return true;
 }
 
+/* Those just received come first: they are in the cache, and need not go by way of the pool. */
+static inline bool
+take_mbufs(struct dpdk_port *dpdk, struct rte_mbuf **mbufs, unsigned int count)
+{
+	unsigned int reused = MIN(count, dpdk->received_count);
+
+	if (reused < count &&
+	    rte_pktmbuf_alloc_bulk(dpdk->device.pool, mbufs + reused, count - reused) != 0)
+		return false;
+	for (unsigned int i = 0; i < reused; i++) {
+		struct rte_mbuf *mbuf = mbufs[i] = dpdk->received[--dpdk->received_count];
+
+		if (unlikely(mbuf->nb_segs > 1)) {
+			rte_pktmbuf_free(mbuf->next);
+			rte_pktmbuf_reset(mbuf);
+		}
+		mbuf->ol_flags = 0;
+		rte_pktmbuf_reset_headroom(mbuf);
+	}
+	return true;
+}
+
 static inline void
 write_burst(struct dpdk_port *dpdk, const struct packet_out *packets, unsigned int count,
 	    struct burst *burst)
 {
 	burst->count = 0;
 	burst->wants_stamps = false;
-	if (unlikely(rte_pktmbuf_alloc_bulk(dpdk->device.pool, burst->mbufs, count) != 0)) {
+	if (unlikely(!take_mbufs(dpdk, burst->mbufs, count))) {
 		count_as(dpdk, PORT_TX_REFUSED, count);
 		return;
 	}
@@ -317,6 +339,7 @@ free_received(struct dpdk_port *dpdk)
 	if (dpdk->received_count > 0)
 		rte_pktmbuf_free_bulk(dpdk->received, dpdk->received_count);
 	dpdk->received_count = 0;
+	dpdk->backlog = false;
 }
 
 static inline bool
@@ -324,6 +347,7 @@ fetch_burst(struct dpdk_port *dpdk)
 {
 	dpdk->received_count =
 		rte_eth_rx_burst(dpdk->device.id, DPDK_QUEUE, dpdk->received, PACKET_BURST);
+	dpdk->backlog = dpdk->received_count == PACKET_BURST;
 	return dpdk->received_count > 0;
 }
 
@@ -388,7 +412,7 @@ dpdk_port_prepare_wait(struct port *port)
 	if (dpdk->ready_first != dpdk->ready_end || latch_has_work(dpdk))
 		return 0;
 	if (dpdk->device.socket_fd < 0)
-		return dpdk->received_count > 0 ? 0 : NAP_NS;
+		return dpdk->backlog ? 0 : NAP_NS;
 	if (dpdk->stamps.sent_frames != NULL)
 		sent_frames_fetch(dpdk->stamps.sent_frames);
 	if (stamps_from_device(&dpdk->stamps.rx.trial))

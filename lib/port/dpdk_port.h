@@ -32,6 +32,7 @@ struct dpdk_port {
 
 	/* The poll core's own. Its queues' positions run on, and wrap. */
 	uint64_t tx_failures_counted;
+	bool backlog; /* the last burst was full */
 	unsigned int received_count;
 	struct rte_mbuf *received[PACKET_BURST];
 	unsigned int ready_first, ready_end;

@@ -41,20 +41,26 @@ store16(uint8_t *at, uint16_t value)
 }
 
 /* A one's complement sum comes out the same in any word size and byte order (RFC 1071, 2). */
-static inline uint64_t
+static inline __attribute__((always_inline)) uint64_t
 sum_bytes(const uint8_t *at, unsigned int length)
 {
 	typedef uint64_t lanes __attribute__((vector_size(16)));
-	lanes sums = {0, 0};
+	lanes wholes = {0, 0}, highs = {0, 0}, halves;
 	uint64_t sum;
 
-	for (; length >= sizeof(lanes); length -= sizeof(lanes), at += sizeof(lanes)) {
-		lanes words;
+	for (; length >= 3 * sizeof(lanes); length -= 3 * sizeof(lanes), at += 3 * sizeof(lanes)) {
+		lanes a, b, c;
 
-		memcpy(&words, at, sizeof(words));
-		sums += (words & UINT32_MAX) + (words >> 32);
+		memcpy(&a, at, sizeof(a));
+		memcpy(&b, at + sizeof(a), sizeof(b));
+		memcpy(&c, at + 2 * sizeof(a), sizeof(c));
+		wholes += a + b + c;
+		highs += (a >> 32) + (b >> 32) + (c >> 32);
 	}
-	sum = sums[0] + sums[1];
+	/* The whole words' sum wraps, but that of their low halves can be had from it. */
+	halves = wholes - (highs << 32) + highs;
+	sum = halves[0] + halves[1];
+#pragma GCC unroll 5
 	for (; length >= 4; length -= 4, at += 4)
 		sum += load32(at);
 	for (; length >= 2; length -= 2, at += 2)
@@ -233,7 +239,8 @@ udp_checksum_holds(const uint8_t *ip, const uint8_t *udp, const struct station *
 
 	if (checksum == 0) /* the sender made none */
 		return true;
-	if (fold(pseudo_header + sum_bytes(udp, ntohs(length))) == UINT16_MAX)
+	if (fold(pseudo_header + load32(udp) + load32(udp + 4) +
+		 sum_bytes(udp + FRAME_UDP_BYTES, ntohs(length) - FRAME_UDP_BYTES)) == UINT16_MAX)
 		return true;
 	return self->unfinished_checksums && checksum == fold(pseudo_header);
 }
@@ -279,7 +286,8 @@ read_ip(const uint8_t *ip, unsigned int room, const struct station *self,
 		return drop(content, PORT_RX_BAD_HEADER);
 	if (length > room)
 		return drop(content, PORT_RX_TRUNCATED);
-	if (fold(sum_bytes(ip, header_bytes)) != UINT16_MAX)
+	if (fold(sum_bytes(ip, FRAME_IP_BYTES) +
+		 sum_bytes(ip + FRAME_IP_BYTES, header_bytes - FRAME_IP_BYTES)) != UINT16_MAX)
 		return drop(content, PORT_RX_BAD_CHECKSUM);
 	if ((load16(ip + IP_FIELD(frag_off)) & htons(IP_MF | IP_OFFMASK)) != 0)
 		return drop(content, PORT_RX_FRAGMENT);

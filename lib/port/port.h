@@ -112,7 +112,7 @@ uint32_t port_send(struct port *port, const struct packet_out *packets, unsigned
 /* Transmit stamps that are ready. Each comes once, at once or later, or never. */
 unsigned int port_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);
 
-/* Payloads stay valid until the next call. A packet whose stamp is missing is still delivered. */
+/* Payloads last until the next call, or the next send. A packet with no stamp is delivered too. */
 unsigned int port_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
 
 /*

@@ -23,6 +23,7 @@ struct engine {
 		struct link *link;
 		uint64_t cookie;
 	} burst[PACKET_BURST];
+	struct wire_seal seals[PACKET_BURST];
 	uint32_t session_ids[ENGINE_LINKS_MAX]; /* apart from the links, to be searched quickly */
 	struct link *links[ENGINE_LINKS_MAX];
 	uint8_t payloads[];
@@ -153,20 +154,24 @@ engine_peer_counts(struct engine *engine, struct link *link, struct packet_count
 }
 
 static enum probe_drop
-receive_one(struct engine *engine, const struct packet_in *packet, int64_t now_ns)
+identify(const struct engine *engine, const struct packet_in *packet, struct link **link)
 {
 	uint32_t session_id;
-	struct probe probe;
 	enum probe_drop drop = wire_peek(packet->payload, packet->length, &session_id);
 
 	if (drop != DROP_NONE)
 		return drop;
+	*link = find_link(engine, session_id);
+	return *link != NULL ? DROP_NONE : DROP_UNKNOWN_SESSION;
+}
 
-	struct link *link = find_link(engine, session_id);
+static enum probe_drop
+receive_authentic(struct engine *engine, struct link *link, const struct packet_in *packet,
+		  int64_t now_ns)
+{
+	struct probe probe;
+	enum probe_drop drop = wire_read(packet->payload, &probe);
 
-	if (link == NULL)
-		return DROP_UNKNOWN_SESSION;
-	drop = wire_decode(packet->payload, &link->settings.session, &probe);
 	if (drop != DROP_NONE)
 		return drop;
 	/* Our own packet, sent back to us. */
@@ -182,8 +187,29 @@ void
 engine_receive(struct engine *engine, const struct packet_in *packets, unsigned int count,
 	       int64_t now_ns)
 {
+	const struct packet_in *known[PACKET_BURST];
+	struct link *links[PACKET_BURST];
+	struct wire_seal seals[PACKET_BURST];
+	unsigned int known_count = 0;
+
 	for (unsigned int i = 0; i < count; i++) {
-		enum probe_drop drop = receive_one(engine, &packets[i], now_ns);
+		enum probe_drop drop = identify(engine, &packets[i], &links[known_count]);
+
+		if (drop != DROP_NONE) {
+			counter_add(&engine->drops[drop], 1);
+			continue;
+		}
+		seals[known_count] =
+			(struct wire_seal){packets[i].payload, &links[known_count]->settings.session};
+		known[known_count++] = &packets[i];
+	}
+
+	uint32_t forged = known_count > 0 ? wire_find_forged(seals, known_count) : 0;
+
+	for (unsigned int i = 0; i < known_count; i++) {
+		enum probe_drop drop = forged >> i & 1
+					       ? DROP_BAD_MAC
+					       : receive_authentic(engine, links[i], known[i], now_ns);
 
 		if (drop != DROP_NONE)
 			counter_add(&engine->drops[drop], 1);
@@ -214,7 +240,8 @@ emit_part(struct engine *engine, struct link *link, enum probe_part part, struct
 		engine->stamp_free_ns = outbox->now_ns + engine->stamp_interval_ns;
 	}
 	triplet->probe.part = part;
-	wire_encode(&triplet->probe, &settings->session, payload);
+	wire_write(&triplet->probe, &settings->session, payload);
+	engine->seals[outbox->count] = (struct wire_seal){payload, &settings->session};
 	engine->burst[outbox->count] = (struct emitted){link, cookie};
 	outbox->packets[outbox->count++] = (struct packet_out){
 		.route = settings->route,
@@ -304,6 +331,7 @@ engine_emit(struct engine *engine, int64_t now_ns, struct packet_out packets[PAC
 			engine->first_link = at;
 		engine->deadline_ns = MIN(engine->deadline_ns, link->deadline_ns);
 	}
+	wire_sign(engine->seals, outbox.count);
 	return outbox.count;
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "exchange.h"
+#include "siphash_burst.h"
 
 #define PACKED __attribute__((packed, may_alias))
 #define MAGIC "SND"
@@ -75,21 +76,46 @@ stamp_count(const struct wire_body *body)
 }
 
 /* Only what has a meaning is hashed: most packets need a single block. */
-static uint64_t
-compute_mac(const struct wire_probe *wire, const struct session *session)
+static void
+compute_macs(const struct wire_seal *seals, unsigned int count, struct siphash_job *jobs)
 {
-	size_t bytes = sizeof(wire->body);
-	uint64_t mac;
+	for (unsigned int i = 0; i < count; i++) {
+		const struct wire_probe *wire = seals[i].payload;
+		size_t bytes = sizeof(wire->body), stamp_bytes = sizeof(struct wire_stamp);
 
-	if (wire->body.part == PART_THIRD) {
-		bytes +=
-			sizeof(wire->counts) + stamp_count(&wire->body) * sizeof(struct wire_stamp);
 		if (wire->body.flags & FLAG_NIC_STAMPS)
-			bytes += stamp_count(&wire->body) * sizeof(struct wire_nic_stamp);
+			stamp_bytes += sizeof(struct wire_nic_stamp);
+		if (wire->body.part == PART_THIRD)
+			bytes += sizeof(wire->counts) + stamp_count(&wire->body) * stamp_bytes;
+		jobs[i].key = seals[i].session->key;
+		jobs[i].message = (const uint8_t *)wire + sizeof(wire->header);
+		jobs[i].length = bytes;
 	}
-	crypto_shorthash((uint8_t *)&mac, (const uint8_t *)wire + sizeof(wire->header), bytes,
-			 session->key);
-	return mac;
+	siphash_burst(jobs, count);
+}
+
+void
+wire_sign(const struct wire_seal *seals, unsigned int count)
+{
+	struct siphash_job jobs[PACKET_BURST];
+
+	compute_macs(seals, count, jobs);
+	for (unsigned int i = 0; i < count; i++)
+		((struct wire_header *)seals[i].payload)->mac = jobs[i].hash;
+}
+
+uint32_t
+wire_find_forged(const struct wire_seal *seals, unsigned int count)
+{
+	struct siphash_job jobs[PACKET_BURST];
+	uint32_t forged = 0;
+
+	compute_macs(seals, count, jobs);
+	/* One comparison of two words takes the same time whatever they hold. */
+	for (unsigned int i = 0; i < count; i++)
+		forged |= (uint32_t)(((const struct wire_header *)seals[i].payload)->mac != jobs[i].hash)
+			  << i;
+	return forged;
 }
 
 static void
@@ -114,7 +140,7 @@ encode_third(const struct probe *probe, struct wire_probe *wire)
 }
 
 void
-wire_encode(const struct probe *probe, const struct session *session, uint8_t *payload)
+wire_write(const struct probe *probe, const struct session *session, uint8_t *payload)
 {
 	struct wire_probe *wire = (struct wire_probe *)payload;
 
@@ -123,7 +149,13 @@ wire_encode(const struct probe *probe, const struct session *session, uint8_t *p
 					probe->arrived, htobe32(probe->seq)};
 	if (probe->part == PART_THIRD)
 		encode_third(probe, wire);
-	wire->header.mac = compute_mac(wire, session);
+}
+
+void
+wire_encode(const struct probe *probe, const struct session *session, uint8_t *payload)
+{
+	wire_write(probe, session, payload);
+	wire_sign(&(struct wire_seal){payload, session}, 1);
 }
 
 enum probe_drop
@@ -176,13 +208,10 @@ decode_third(const struct wire_probe *wire, struct probe *probe)
 }
 
 enum probe_drop
-wire_decode(const uint8_t *payload, const struct session *session, struct probe *probe)
+wire_read(const uint8_t *payload, struct probe *probe)
 {
 	const struct wire_probe *wire = (const struct wire_probe *)payload;
 
-	/* One comparison of two words takes the same time whatever they hold. */
-	if (wire->header.mac != compute_mac(wire, session))
-		return DROP_BAD_MAC;
 	probe->reply = wire->body.flags & FLAG_REPLY;
 	probe->part = wire->body.part;
 	probe->path = wire->body.path;
@@ -191,4 +220,12 @@ wire_decode(const uint8_t *payload, const struct session *session, struct probe 
 	if (probe->part >= PARTS || probe->path >= PATHS_MAX || probe->arrived > ALL_PARTS)
 		return DROP_BAD_FIELD;
 	return probe->part == PART_THIRD ? decode_third(wire, probe) : DROP_NONE;
+}
+
+enum probe_drop
+wire_decode(const uint8_t *payload, const struct session *session, struct probe *probe)
+{
+	if (wire_find_forged(&(struct wire_seal){payload, session}, 1) != 0)
+		return DROP_BAD_MAC;
+	return wire_read(payload, probe);
 }

@@ -72,3 +72,18 @@ enum probe_drop wire_peek(const uint8_t *payload, size_t length, uint32_t *sessi
 /* Authenticates and reads a payload that wire_peek() has accepted. */
 enum probe_drop wire_decode(const uint8_t *payload, const struct session *session,
 			    struct probe *probe);
+
+/* The same in two steps each, since MACs cost far less by the burst of up to PACKET_BURST. */
+struct wire_seal {
+	const void *payload;
+	const struct session *session;
+};
+
+void wire_write(const struct probe *probe, const struct session *session, uint8_t *payload);
+
+/* Writes the MAC into each payload. */
+void wire_sign(const struct wire_seal *seals, unsigned int count);
+
+/* Returns a mask with bit i set if the MAC of seals[i] is wrong. */
+uint32_t wire_find_forged(const struct wire_seal *seals, unsigned int count);
+enum probe_drop wire_read(const uint8_t *payload, struct probe *probe);

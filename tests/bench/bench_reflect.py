@@ -30,7 +30,8 @@ def macswap(socket):
         ["stdbuf", "-oL", "dpdk-testpmd", "--no-huge", "-m", "256", "--no-pci", "--no-shconf",
          "--no-telemetry", "--lcores", f"0@{GENERATOR_CPU},1@{REFLECTOR_CPU}",
          "--vdev", f"net_memif0,role=server,socket={socket}",
-         "--", "--forward-mode=macswap", "--total-num-mbufs=8192", "--disable-link-check"],
+         "--", "--forward-mode=macswap", "--total-num-mbufs=8192", "--disable-link-check",
+         "--no-mlockall"],
         stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
     try:
         assert any("Press enter" in line for line in process.stdout), "testpmd did not start"
@@ -50,7 +51,8 @@ def flood_testpmd():
 
 def flood_sonded():
     with Fleet() as fleet:
-        _, aim = memif_reflector(fleet, "--cores", REFLECTOR_CPU, client=ZERO_COPY)
+        daemon, aim = memif_reflector(fleet, "--cores", REFLECTOR_CPU, client=ZERO_COPY)
+        daemon.query("health_check")
         return report("--mode", "flood", *aim, *FLAT_OUT)
 
 
