@@ -307,8 +307,8 @@ learn_neighbours(struct dpdk_network *network)
 
 	for (int i = 0; i < ARP_BACKLOG && ring_pop(network->arp_answers, &heard); i++)
 		LIST_FOREACH(route, &network->routes, siblings)
-	if (route->next_hop_ip == heard.sender_ip && mac_is_set(&heard.sender_mac))
-		set_next_hop_mac(route, &heard.sender_mac);
+			if (route->next_hop_ip == heard.sender_ip && mac_is_set(&heard.sender_mac))
+				set_next_hop_mac(route, &heard.sender_mac);
 }
 
 int
@@ -324,8 +324,7 @@ dpdk_network_check(struct dpdk_network *network, char *note, size_t note_size, s
 				 ip_text(held.ip).text);
 	if (network->resolution == RESOLVE_BY_ARP)
 		learn_neighbours(network);
-	LIST_FOREACH(route, &network->routes, siblings)
-	{
+	LIST_FOREACH(route, &network->routes, siblings) {
 		if (now_ns >= route->refresh_ns)
 			refresh(network, route, now_ns);
 		if (!is_resolved(route) && note[0] == '\0')

@@ -199,17 +199,17 @@ engine_receive(struct engine *engine, const struct packet_in *packets, unsigned 
 			counter_add(&engine->drops[drop], 1);
 			continue;
 		}
-		seals[known_count] =
-			(struct wire_seal){packets[i].payload, &links[known_count]->settings.session};
+		seals[known_count] = (struct wire_seal){packets[i].payload,
+							&links[known_count]->settings.session};
 		known[known_count++] = &packets[i];
 	}
 
 	uint32_t forged = known_count > 0 ? wire_find_forged(seals, known_count) : 0;
 
 	for (unsigned int i = 0; i < known_count; i++) {
-		enum probe_drop drop = forged >> i & 1
-					       ? DROP_BAD_MAC
-					       : receive_authentic(engine, links[i], known[i], now_ns);
+		enum probe_drop drop =
+			forged >> i & 1 ? DROP_BAD_MAC
+					: receive_authentic(engine, links[i], known[i], now_ns);
 
 		if (drop != DROP_NONE)
 			counter_add(&engine->drops[drop], 1);

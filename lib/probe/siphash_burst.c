@@ -74,7 +74,8 @@ hash_lanes(struct siphash_job *const jobs[LANES], unsigned int length)
 
 	EACH_SET(set)
 	{
-		vector k0 = GATHER(jobs + set * WIDTH, key, 0), k1 = GATHER(jobs + set * WIDTH, key, 8);
+		vector k0 = GATHER(jobs + set * WIDTH, key, 0),
+		       k1 = GATHER(jobs + set * WIDTH, key, 8);
 
 		states[set] = (struct state){k0 ^ 0x736f6d6570736575, k1 ^ 0x646f72616e646f6d,
 					     k0 ^ 0x6c7967656e657261, k1 ^ 0x7465646279746573};
@@ -89,7 +90,8 @@ hash_lanes(struct siphash_job *const jobs[LANES], unsigned int length)
 	}
 	EACH_SET(set)
 	{
-		vector word = (GATHER(jobs + set * WIDTH, message, at) & tail_mask) | (uint64_t)length << 56;
+		vector word = (GATHER(jobs + set * WIDTH, message, at) & tail_mask) |
+			      (uint64_t)length << 56;
 
 		absorb(&states[set], &word);
 		states[set].v2 ^= 0xff;

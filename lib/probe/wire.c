@@ -113,7 +113,8 @@ wire_find_forged(const struct wire_seal *seals, unsigned int count)
 	compute_macs(seals, count, jobs);
 	/* One comparison of two words takes the same time whatever they hold. */
 	for (unsigned int i = 0; i < count; i++)
-		forged |= (uint32_t)(((const struct wire_header *)seals[i].payload)->mac != jobs[i].hash)
+		forged |= (uint32_t)(((const struct wire_header *)seals[i].payload)->mac !=
+				     jobs[i].hash)
 			  << i;
 	return forged;
 }

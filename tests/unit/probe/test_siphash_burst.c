@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <criterion/criterion.h>
+#include <sodium.h>
+
+#include "seeded.h"
+#include "siphash_burst.h"
+
+#define LENGTH_MAX 136
+
+Test(siphash_burst, agrees_with_libsodium_on_any_mix_of_keys_and_lengths)
+{
+	struct seeded random = seeded_start("siphash", 1);
+	uint64_t keys[PACKET_BURST][2], messages[PACKET_BURST][LENGTH_MAX / 8 + 1];
+	struct siphash_job jobs[PACKET_BURST];
+
+	for (unsigned int burst = 0; burst < 5000; burst++) {
+		unsigned int count = seeded_below(&random, PACKET_BURST + 1);
+		unsigned int kinds = 1 + seeded_below(&random, 4);
+
+		for (unsigned int i = 0; i < count; i++) {
+			keys[i][0] = seeded_next(&random);
+			keys[i][1] = seeded_next(&random);
+			for (size_t word = 0; word < sizeof(messages[i]) / 8; word++)
+				messages[i][word] = seeded_next(&random);
+			jobs[i] = (struct siphash_job){
+				.key = (const uint8_t *)keys[i],
+				.message = (const uint8_t *)messages[i],
+				.length = (burst + 37 * seeded_below(&random, kinds)) %
+					  (LENGTH_MAX + 1),
+			};
+		}
+		siphash_burst(jobs, count);
+		for (unsigned int i = 0; i < count; i++) {
+			uint64_t expected;
+
+			crypto_shorthash((uint8_t *)&expected, jobs[i].message, jobs[i].length,
+					 jobs[i].key);
+			if (jobs[i].hash != expected)
+				cr_assert_fail("job %u of %u, of %u bytes", i, count,
+					       jobs[i].length);
+		}
+	}
+}
