@@ -9,10 +9,11 @@ of several, and accuracy pools them.
 """
 
 import statistics
+import time
 
 from bench import Figure
-from bench.windows import half_width_ns, scored_windows
 from lab.daemon import Fleet, rms
+from lab.programs import wait_for
 
 RUNS = 3
 
@@ -20,8 +21,14 @@ RUNS = 3
 def windows(count, *arguments):
     """Edge records from a new pair of daemons, each with its error."""
     with Fleet() as fleet:
-        fleet.on_memif("--window", "1s", *arguments)
-        return scored_windows(fleet, count)
+        daemons = fleet.on_memif("--window", "1s", *arguments)
+
+        def records():
+            found = [record for daemon in daemons for record in daemon.records("edge")]
+            return len(found) > count and found[1:count + 1]
+
+        time.sleep(count + 1)  # they have no CPU to spare for an observer
+        return [(record, fleet.error_ns(record)) for record in wait_for("windows", records, interval=0.5)]
 
 
 def completed_share(cadence_ns):
@@ -36,6 +43,7 @@ def measure():
                  at_least=85)
     scored = [window for _ in range(RUNS) for window in windows(6)]
     yield Figure("memif: RMS offset error", rms([error for _, error in scored]), "ns", at_most=75)
-    yield Figure("memif: median half-width of the interval", half_width_ns(scored), "ns")
+    yield Figure("memif: median half-width of the interval", statistics.median(
+        (record["offset_hi_ns"] - record["offset_lo_ns"]) / 2 for record, _ in scored), "ns")
     yield Figure("memif: median round trip",
                  statistics.median(record["rtt_ns"]["p50"] for record, _ in scored), "ns")

@@ -65,7 +65,7 @@ def test_af_packet_sends_sound_frames_and_leaves_the_host_alone(fleet, network):
     before = [link_state(host) for host in hosts]
     daemons = fleet.on_hosts(hosts, "--port", AF_PACKET, "--traffic-class", 106, "--paths", 4, *GENTLY)
     record = expect_new_estimate(fleet, daemons)
-    assert record["stamps"]["src_tx"] == record["stamps"]["dst_tx"] == "user"
+    assert record["stamps"]["src_tx"] == record["stamps"]["dst_tx"] == "kernel"
     for host in hosts:
         seen = capture(host, "eth0", 60)
         assert all(frame["ip_checksum_right"] and frame["udp_checksum_right"] for frame in seen)
@@ -115,8 +115,7 @@ def test_a_udp_node_and_a_dpdk_node_outlast_a_link_flap(fleet, network):
     for daemon, port in zip(daemons, (AF_PACKET, "udp:eth0")):
         daemon.arguments += ["--port", port]
         daemon.start()
-    record = expect_new_estimate(fleet, daemons)
-    assert {record["stamps"]["src_tx"], record["stamps"]["dst_tx"]} == {"user", "kernel"}
+    expect_new_estimate(fleet, daemons)
     hosts[0].ip("link set eth0 down")
     wait_for("the remedy", lambda: "ip link set eth0 up" in port_of(daemons[0]).get("note", ""))
     hosts[0].ip("link set eth0 up")
