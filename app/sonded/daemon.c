@@ -11,6 +11,7 @@
 #include "feature.h"
 #include "log.h"
 #include "ports.h"
+#include "privileges.h"
 #include "publisher.h"
 #include "query.h"
 #include "remote.h"
@@ -89,8 +90,8 @@ static int
 start(struct daemon *daemon, struct error *err)
 {
 	static int (*const steps[])(struct daemon *, struct error *) = {
-		setup_read,  ports_find, setup_folders, cores_start,    open_channel,
-		create_node, ports_open, open_files,    features_start, events_add,
+		setup_read,  ports_find, setup_folders, privileges_drop, cores_start, open_channel,
+		create_node, ports_open, open_files,    features_start,  events_add,
 	};
 	const struct config *config = &daemon->config;
 

@@ -9,6 +9,7 @@
 	X(telemetry)                                                                               \
 	X(journal_service)                                                                         \
 	X(scheduler)                                                                               \
+	X(supervisor)                                                                              \
 	X(query_socket)                                                                            \
 	X(zmq_service)
 

@@ -1,12 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "config_check.h"
 #include "daemon.h"
 #include "log.h"
+
+/* Only for reading flags and printing help: config_load() fills the fields. */
+static const struct option_def options[] = {
+	{"check-config", OPTION_FLAG, .help = "check the settings, print those in force and exit"},
+	{.type = OPTION_TABLE, .table = config_options},
+	{0},
+};
 
 static enum exit_status
 run(int argc, char **argv, json_t *flags)
 {
 	struct error err;
-	int first_operand = options_read_flags(config_options, argc, argv, flags, &err);
+	int rc, first_operand = options_read_flags(options, argc, argv, flags, &err);
 
 	if (first_operand < 0)
 		return log_failure(first_operand, &err);
@@ -17,14 +25,17 @@ run(int argc, char **argv, json_t *flags)
 	if (json_object_get(flags, "help") != NULL) {
 		puts("Usage: sonded [OPTION]...\n"
 		     "Probe the other nodes, keep cluster time and answer queries.\n");
-		options_print_help(config_options, stdout);
+		options_print_help(options, stdout);
 		return EXIT_FINE;
 	}
 	if (first_operand < argc) {
 		log_error("unexpected \"%s\"; see sonded --help", argv[first_operand]);
 		return EXIT_BAD_INPUT;
 	}
-	return daemon_run(flags);
+	if (json_object_del(flags, "check_config") < 0)
+		return daemon_run(flags);
+	rc = config_check(flags, &err);
+	return rc < 0 ? log_failure(rc, &err) : EXIT_FINE;
 }
 
 int

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "config_check.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "resource.h"
+#include "setup.h"
+
+static int
+check_resources(const struct throttle_settings *settings, struct error *err)
+{
+	struct resource_list *list = calloc(1, sizeof(*list));
+	int rc;
+
+	if (list == NULL)
+		return error_no_memory(err);
+	rc = resource_list_init(list, NULL, settings, err);
+	resource_list_free(list);
+	free(list);
+	return rc;
+}
+
+static int
+check_scheduler(const struct scheduler_settings *settings, struct error *err)
+{
+	struct topology *topology;
+	int rc = throttle_settings_check(&settings->throttle, err);
+
+	if (rc == 0)
+		rc = check_resources(&settings->throttle, err);
+	if (rc < 0 || settings->allocator.topology.files == NULL)
+		return rc;
+	rc = topology_load(&settings->allocator.topology, &topology, err);
+	if (rc == 0)
+		topology_destroy(topology);
+	return rc;
+}
+
+static int
+print_settings(const struct config *config, struct error *err)
+{
+	json_t *settings = options_to_json(config_options, config);
+	int rc;
+
+	json_object_del(settings, "config");
+	/* It stands for "unknown", which a file says by leaving it out. */
+	if (config->port.tx_allowance_ns < 0)
+		json_object_del(settings, "tx_allowance");
+	rc = json_dumpf(settings, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+	json_decref(settings);
+	if (rc < 0 || putchar('\n') == EOF || fflush(stdout) != 0)
+		return error_errno(err, errno, "cannot write to standard output");
+	return 0;
+}
+
+int
+config_check(json_t *flags, struct error *err)
+{
+	struct daemon *daemon = calloc(1, sizeof(*daemon));
+	int rc;
+
+	if (daemon == NULL)
+		return error_no_memory(err);
+	daemon->flags = flags;
+	rc = setup_read(daemon, err);
+	if (rc == 0)
+		rc = check_scheduler(&daemon->config.scheduler, err);
+	if (rc == 0)
+		rc = print_settings(&daemon->config, err);
+	plan_free(&daemon->plan);
+	config_free(&daemon->config);
+	sodium_memzero(&daemon->key, sizeof(daemon->key));
+	free(daemon);
+	return rc;
+}

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "privileges.h"
+
+#include <linux/capability.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "dpdk_eal.h"
+
+#define MAY(name) (UINT64_C(1) << CAP_##name)
+
+static uint64_t
+needs_of_listener(int64_t port)
+{
+	return port > 0 && port < IPPORT_RESERVED ? MAY(NET_BIND_SERVICE) : 0;
+}
+
+static uint64_t
+needs_of_dpdk(const char *device)
+{
+	/* A raw socket or queue, the neighbour table, and locked rings. */
+	const uint64_t raw_frames = MAY(NET_RAW) | MAY(NET_ADMIN) | MAY(IPC_LOCK);
+
+	/* Physical addresses for uio; mlx5's flow groups, and VFIO without an IOMMU. */
+	if (dpdk_device_is_physical(device))
+		return raw_frames | MAY(SYS_ADMIN) | MAY(SYS_RAWIO);
+	if (strstr(device, "net_af_xdp") != NULL)
+		return raw_frames | MAY(BPF) | MAY(SYS_ADMIN);
+	return strncmp(device, "net_memif", strlen("net_memif")) == 0 ? 0 : raw_frames;
+}
+
+static uint64_t
+needs_of_port(const struct port_spec *spec)
+{
+	switch (spec->transport) {
+	case TRANSPORT_DPDK:
+		return needs_of_dpdk(spec->device);
+	case TRANSPORT_VERBS:
+		return MAY(IPC_LOCK);
+	default:
+		/* The NIC's stamps and large buffers; binding to a device before Linux 5.7. */
+		return MAY(NET_ADMIN) | MAY(NET_RAW) | needs_of_listener(spec->udp_port);
+	}
+}
+
+static uint64_t
+needs_of_options(const struct daemon *daemon)
+{
+	const struct config *config = &daemon->config;
+	const char *zmq_port = strrchr(config->scheduler.zmq_address ?: "", ':');
+
+	return (config->fifo_priority > 0 ? MAY(SYS_NICE) : 0) |
+	       (config->socket_group != NULL ? MAY(CHOWN) : 0) |
+	       needs_of_listener(daemon->plan.members.list[daemon->plan.self].port) |
+	       needs_of_listener(zmq_port != NULL ? strtol(zmq_port + 1, NULL, 10) : 0);
+}
+
+static int
+keep_only(uint64_t kept)
+{
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+	if (syscall(SYS_capget, &header, sets) < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
+		sets[i].permitted &= kept >> 32 * i;
+		sets[i].effective &= kept >> 32 * i;
+		sets[i].inheritable = 0;
+	}
+	return syscall(SYS_capset, &header, sets);
+}
+
+int
+privileges_drop(struct daemon *daemon, struct error *err)
+{
+	/* Under sudo, the folders, devices and memif sockets are often the user's own. */
+	uint64_t kept = MAY(DAC_OVERRIDE) | needs_of_options(daemon);
+
+	for (unsigned int i = 0; i < daemon->port_count; i++)
+		kept |= needs_of_port(&daemon->ports[i].spec);
+	/* Otherwise root would get them all back with an exec. */
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 || keep_only(kept) < 0)
+		return error_errno(err, errno, "cannot give up capabilities");
+	return 0;
+}
