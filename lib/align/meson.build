@@ -1,3 +1,3 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(run_command(list_sources, check: true).stdout().split())
-deps = [lib['record'], zlib]
+deps = [lib['record'], sodium, zlib]

@@ -1,0 +1,265 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "alignment.h"
+#include "event_writer.h"
+
+/* The second reading of the traces. */
+struct pass {
+	struct alignment *alignment;
+	struct trace *trace;
+	struct event_writer writer; /* its `out` is NULL if only checking */
+	bool wrote_event, wrote_member;
+	FILE *members; /* when merging: the traces' other members, which go after all events */
+};
+
+static void
+separate(struct output_set *out, bool *wrote_one)
+{
+	output_bytes(out, ",", *wrote_one);
+	*wrote_one = true;
+}
+
+static int
+take_event(void *context, const struct trace_event *event, struct error *err)
+{
+	struct pass *pass = context;
+	struct alignment *alignment = pass->alignment;
+	struct placed_event placed = {0};
+	int rc;
+
+	if (event->has_start)
+		placed = trace_place(pass->trace, event);
+	if (alignment->settings->check &&
+	    !collectives_add(&alignment->collectives, pass->trace->number, event, &placed))
+		return error_no_memory(err);
+	if (!pass->writer.out || (pass->members && event_is_empty(event)))
+		return 0;
+	separate(pass->writer.out, &pass->wrote_event);
+	rc = event_write(&pass->writer, event, &placed, err);
+	return rc == -EINVAL ? error_set(err, EINVAL, "%s: %s", pass->trace->path, err->text) : rc;
+}
+
+static int
+read_again(struct pass *pass, const struct trace_visitor *visitor, struct error *err)
+{
+	pass->wrote_member = false;
+	return trace_read(pass->trace->path, visitor, pass, pass->alignment->progress, err);
+}
+
+/* Adds the base and the summary to the outer object, and leaves it open. */
+static void
+write_summary(struct alignment *alignment, struct trace *traces, size_t count)
+{
+	json_t *report = alignment_report(alignment, traces, count);
+	char text[96];
+
+	snprintf(text, sizeof(text),
+		 ",\n\"baseTimeNanoseconds\": %" PRId64 ",\n\"" SUMMARY_KEY "\": ",
+		 alignment->base_ns);
+	output_text(alignment->outputs, text);
+	output_json(alignment->outputs, report);
+	json_decref(report);
+}
+
+static int
+copy_member(void *context, struct token text, struct token key, struct token value UNUSED,
+	    struct error *err UNUSED)
+{
+	struct pass *pass = context;
+
+	if (!token_is(key, "baseTimeNanoseconds")) {
+		separate(pass->writer.out, &pass->wrote_member);
+		output_bytes(pass->writer.out, text.start, text.bytes);
+	}
+	return 0;
+}
+
+static int
+open_events(void *context, struct error *err UNUSED)
+{
+	struct pass *pass = context;
+
+	separate(pass->writer.out, &pass->wrote_member);
+	output_text(pass->writer.out, "\n\"traceEvents\": [");
+	pass->wrote_event = false;
+	return 0;
+}
+
+static int
+close_events(void *context, bool closed UNUSED, struct error *err UNUSED)
+{
+	output_text(((struct pass *)context)->writer.out, "\n]");
+	return 0;
+}
+
+/* The input's own name, behind its number if another has that name too. */
+static void
+name_output(const struct alignment *alignment, const struct trace *trace, char path[PATH_MAX])
+{
+	const char *name = basename(trace->path), *folder = alignment->settings->output;
+
+	snprintf(path, PATH_MAX, "%s/%s", folder, name);
+	for (size_t i = 0; i < alignment->traces.count; i++)
+		if (i != trace->number &&
+		    strcmp(basename(alignment->traces.all[i].path), name) == 0)
+			snprintf(path, PATH_MAX, "%s/%zu.%s", folder, trace->number, name);
+}
+
+static int
+write_apart(struct pass *pass, struct error *err)
+{
+	static const struct trace_visitor visitor = {copy_member, open_events, take_event,
+						     close_events};
+	struct alignment *alignment = pass->alignment;
+	char path[PATH_MAX];
+	int rc;
+
+	name_output(alignment, pass->trace, path);
+	rc = output_begin(alignment->outputs, path, err);
+	if (rc < 0)
+		return rc;
+	output_text(alignment->outputs, "{");
+	rc = read_again(pass, &visitor, err);
+	if (rc < 0)
+		return rc;
+	write_summary(alignment, pass->trace, 1);
+	output_text(alignment->outputs, "\n}\n");
+	return output_end(alignment->outputs, err);
+}
+
+static int
+only_check(struct pass *pass, struct error *err)
+{
+	return read_again(pass, &(struct trace_visitor){.event = take_event}, err);
+}
+
+static int
+set_member_aside(void *context, struct token text, struct token key UNUSED,
+		 struct token value UNUSED, struct error *err UNUSED)
+{
+	struct pass *pass = context;
+
+	if (pass->wrote_member)
+		fputc(',', pass->members);
+	pass->wrote_member = true;
+	fwrite(text.start, 1, text.bytes, pass->members);
+	return 0;
+}
+
+/* "gpu01 rank 3: " as a JSON string without its closing quote. The caller frees it. */
+static char *
+quoted_label(const struct trace *trace)
+{
+	const char *host = *trace->node ? trace->node : basename(trace->path);
+	char text[HOST_NAME_SIZE + 64], *quoted;
+	json_t *string;
+
+	if (trace->rank == RANK_UNKNOWN)
+		snprintf(text, sizeof(text), "%s: ", host);
+	else
+		snprintf(text, sizeof(text), "%s rank %" PRId64 ": ", host, trace->rank);
+	string = foreign_string(text);
+	quoted = json_dumps(string, JSON_ENCODE_ANY);
+	json_decref(string);
+	if (quoted)
+		quoted[strlen(quoted) - 1] = '\0';
+	return quoted;
+}
+
+static int
+merge_one(struct pass *pass, struct error *err)
+{
+	static const struct trace_visitor visitor = {.member = set_member_aside,
+						     .event = take_event};
+	char *label = quoted_label(pass->trace);
+	int rc;
+
+	if (!label)
+		return error_no_memory(err);
+	pass->writer.label = label + 1;
+	pass->writer.trace_number = pass->trace->number;
+	fputs(pass->trace->number ? ",\n{" : "\n{", pass->members);
+	rc = read_again(pass, &visitor, err);
+	fputc('}', pass->members);
+	track_table_name_rest(pass->writer.tracks, pass->writer.label, pass->writer.out);
+	track_table_clear(pass->writer.tracks);
+	free(label);
+	return rc;
+}
+
+static int
+each_trace(struct pass *pass, int (*take)(struct pass *pass, struct error *err), struct error *err)
+{
+	const struct trace_list *traces = &pass->alignment->traces;
+	int rc = 0;
+
+	for (pass->trace = traces->all; rc == 0 && pass->trace < traces->all + traces->count;
+	     pass->trace++)
+		rc = take(pass, err);
+	return rc;
+}
+
+static int
+append_members(struct pass *pass, struct error *err)
+{
+	char block[BUFSIZ];
+
+	output_text(pass->writer.out, ",\n\"" SUMMARY_KEY "_inputs\": [");
+	if (fseek(pass->members, 0, SEEK_SET) == 0)
+		for (size_t bytes; (bytes = fread(block, 1, sizeof(block), pass->members));)
+			output_bytes(pass->writer.out, block, bytes);
+	output_text(pass->writer.out, "]");
+	return ferror(pass->members) ? error_errno(err, errno, "cannot use a file in " P_tmpdir)
+				     : 0;
+}
+
+/* The events come first, since Perfetto has been known to stop at a member that it does not know.
+ */
+static int
+write_merged(struct pass *pass, struct error *err)
+{
+	struct alignment *alignment = pass->alignment;
+	struct output_set *out = alignment->outputs;
+	int rc = output_begin(out, alignment->settings->output, err);
+
+	if (rc < 0)
+		return rc;
+	while (pass->writer.id_factor < alignment->traces.count)
+		pass->writer.id_factor *= 10;
+	output_text(out, "{\"traceEvents\": [");
+	rc = each_trace(pass, merge_one, err);
+	if (rc < 0)
+		return rc;
+	output_text(out, "\n]");
+	write_summary(alignment, alignment->traces.all, alignment->traces.count);
+	rc = append_members(pass, err);
+	output_text(out, "\n}\n");
+	return rc < 0 ? rc : output_end(out, err);
+}
+
+int
+alignment_write(struct alignment *alignment, struct error *err)
+{
+	const struct align_settings *settings = alignment->settings;
+	struct track_table tracks = {.last_number = &(uint32_t){0}};
+	struct pass pass = {alignment, .writer = {.base_ns = alignment->base_ns, .id_factor = 1}};
+	int rc;
+
+	if (!settings->output)
+		return each_trace(&pass, only_check, err);
+	pass.writer.out = alignment->outputs;
+	if (settings->per_rank) {
+		rc = output_folder(settings->output, err);
+		return rc < 0 ? rc : each_trace(&pass, write_apart, err);
+	}
+	pass.writer.tracks = &tracks;
+	pass.members = tmpfile();
+	if (!pass.members)
+		return error_errno(err, errno, "cannot make a file in " P_tmpdir);
+	rc = write_merged(&pass, err);
+	fclose(pass.members);
+	return rc;
+}

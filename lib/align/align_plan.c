@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "alignment.h"
+#include "growing.h"
+#include "log.h"
+#include "nanotime.h"
+
+/* Leaves room for metadata, which may be older than the first event. */
+#define BASE_LEAD_NS (60 * NS_PER_S)
+#define YEAR_2000_NS (946684800 * NS_PER_S)
+
+struct timescales {
+	uint64_t *ids;
+	size_t count;
+};
+
+/* `err` holds what is wrong. It becomes a warning if the option allows it. */
+static int
+refuse_unless(bool allowed, const char *remedy, const char *option, struct error *err)
+{
+	if (!allowed)
+		return error_set(err, EINVAL, "%s; %s, or pass %s", err->text, remedy, option);
+	log_warning("%s; the error there has no bound", err->text);
+	return 0;
+}
+
+static int
+unknown_host(const struct alignment *alignment, const struct trace *trace, struct error *err)
+{
+	struct node_names known = clock_history_names(&alignment->history);
+
+	if (*trace->node)
+		error_set(err, EINVAL, "%s is from %s by its %s, but the journal knows only %s",
+			  trace->path, trace->node, trace->node_source, known.text);
+	else
+		error_set(err, EINVAL, "cannot tell which node %s is from; the journal knows %s",
+			  trace->path, known.text);
+	return refuse_unless(alignment->settings->allow_unknown_host,
+			     "name its node with --host TRACE=NODE or --rank-hosts",
+			     "--allow-unknown-host", err);
+}
+
+static int
+not_covered(const struct alignment *alignment, const struct trace *trace,
+	    const struct node_history *node, struct error *err)
+{
+	const char *remedy = "get its whole span with `sonde journal`";
+
+	error_set(err, EINVAL, "%s runs from %s to %s on the wall clock of %s, but the journal",
+		  trace->path, unix_time_text(trace->first_ns).text,
+		  unix_time_text(trace->last_ns).text, node->name);
+	if (node->knot_count == 0)
+		error_set(err, EINVAL, "%s has no span with both clock and wall records for it",
+			  err->text);
+	else if (trace->coverage.across_gap)
+		error_set(err, EINVAL, "%s has a gap from %s to %s", err->text,
+			  unix_time_text(trace->coverage.gap_from_ns).text,
+			  unix_time_text(trace->coverage.gap_to_ns).text);
+	else
+		error_set(err, EINVAL, "%s runs from %s to %s", err->text,
+			  unix_time_text(node->knots[0].ns[AXIS_WALL]).text,
+			  unix_time_text(node->knots[node->knot_count - 1].ns[AXIS_WALL]).text);
+	if (trace->last_ns < YEAR_2000_NS)
+		remedy = "ts must count from the Unix epoch or from baseTimeNanoseconds, and a JAX "
+			 "trace needs its HOST.xplane.pb beside it";
+	return refuse_unless(alignment->settings->allow_outside, remedy, "--allow-outside", err);
+}
+
+static int
+map_trace(const struct alignment *alignment, struct trace *trace, struct error *err)
+{
+	const struct node_history *node = clock_history_node(&alignment->history, trace->node);
+
+	trace->coverage = (struct map_coverage){.outside = true, .doubt_ns = DOUBT_UNKNOWN};
+	if (!node)
+		return unknown_host(alignment, trace, err);
+	if (!trace->has_span)
+		return 0;
+	if (node->knot_count > 0 &&
+	    !time_map_build(node, trace->first_ns, trace->last_ns, &trace->map, &trace->coverage))
+		return error_no_memory(err);
+	if (trace->coverage.outside || trace->coverage.across_gap)
+		return not_covered(alignment, trace, node, err);
+	return 0;
+}
+
+/* Widens the join's doubt to cover one more timescale. */
+static int
+add_timescale(struct alignment *alignment, struct timescales *seen, uint64_t id,
+	      const struct trace *trace, struct error *err)
+{
+	int64_t doubt_ns = alignment->join_doubt_ns;
+	uint64_t *added;
+
+	for (size_t i = 0; i < seen->count; i++)
+		if (seen->ids[i] == id)
+			return 0;
+	for (size_t i = 0; i < seen->count; i++) {
+		int64_t distance_ns = clock_history_distance(&alignment->history, seen->ids[i], id);
+
+		doubt_ns = MAX(doubt_ns, distance_ns);
+	}
+	added = APPEND(seen->ids, seen->count);
+	if (!added)
+		return error_no_memory(err);
+	*added = id;
+	if (doubt_ns == alignment->join_doubt_ns)
+		return 0;
+	alignment->join_doubt_ns = doubt_ns;
+	if (doubt_ns != DOUBT_UNKNOWN)
+		return 0;
+	error_set(err, EINVAL,
+		  "%s lies on a timescale that the journal does not join to that of the events "
+		  "before it, as after a partition or a restart of the whole fleet",
+		  trace->path);
+	return refuse_unless(alignment->settings->allow_outside, "align the two groups apart",
+			     "--allow-outside", err);
+}
+
+static int
+add_timescales(struct alignment *alignment, struct timescales *seen, const struct trace *trace,
+	       struct error *err)
+{
+	const struct time_map *map = &trace->map;
+	int rc = 0;
+
+	/* The first knot describes a way that lies before the trace. */
+	for (size_t i = map->count > 1; i < map->count; i++)
+		for (int side = 0; rc == 0 && side < 2; side++)
+			rc = add_timescale(alignment, seen, map->knots[i].timescale_ids[side],
+					   trace, err);
+	return rc;
+}
+
+static int64_t
+choose_base(struct trace_list *traces)
+{
+	int64_t first_ns = TIME_NEVER;
+
+	for (struct trace *trace = traces->all; trace < traces->all + traces->count; trace++) {
+		int64_t start_ns = time_map_apply(&trace->map, trace->first_ns, &(enum way){0});
+
+		if (trace->has_span)
+			first_ns = MIN(first_ns, start_ns);
+	}
+	return first_ns == TIME_NEVER ? 0 : (first_ns - BASE_LEAD_NS) / NS_PER_S * NS_PER_S;
+}
+
+int
+alignment_plan(struct alignment *alignment, struct error *err)
+{
+	struct timescales seen = {0};
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < alignment->traces.count; i++) {
+		rc = map_trace(alignment, &alignment->traces.all[i], err);
+		if (rc == 0)
+			rc = add_timescales(alignment, &seen, &alignment->traces.all[i], err);
+	}
+	free(seen.ids);
+	alignment->base_ns = choose_base(&alignment->traces);
+	return rc;
+}

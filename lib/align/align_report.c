@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <stdlib.h>
+
+#include "alignment.h"
+
+#define CAVEAT                                                                                     \
+	"The error bound covers the hosts' clocks only. The profiler's own error in putting GPU "  \
+	"times on the host's clock is outside it."
+
+/* The sum of some traces of one node. */
+struct tally {
+	struct trace *first, *last; /* by time; NULL if none has a span */
+	json_int_t traces, events, repeated, stepped;
+	int64_t doubt_ns;
+};
+
+json_t *
+foreign_string(const char *text)
+{
+	json_t *string = json_string(text);
+	char *plain = string ? NULL : strdup(text);
+
+	for (char *at = plain; at && *at; at++)
+		if ((unsigned char)*at > '~')
+			*at = '?';
+	if (plain)
+		string = json_string(plain);
+	free(plain);
+	return string;
+}
+
+static void
+add_to_tally(struct tally *tally, struct trace *trace)
+{
+	tally->traces++;
+	tally->events += trace->events;
+	tally->repeated += trace->events_by_way[WAY_STEP_BACK];
+	tally->stepped += trace->events_by_way[WAY_STEP_FORWARD];
+	if (!trace->has_span)
+		return;
+	tally->doubt_ns = MAX(tally->doubt_ns, trace->coverage.doubt_ns);
+	if (!tally->first || trace->first_ns < tally->first->first_ns)
+		tally->first = trace;
+	if (!tally->last || trace->last_ns > tally->last->last_ns)
+		tally->last = trace;
+}
+
+static json_t *
+correction(struct trace *trace, bool at_end)
+{
+	int64_t wall_ns;
+
+	if (!trace || trace->map.count == 0)
+		return NULL;
+	wall_ns = at_end ? trace->last_ns : trace->first_ns;
+	return json_integer(time_map_apply(&trace->map, wall_ns, &(enum way){0}) - wall_ns);
+}
+
+static json_t *
+doubt_to_json(int64_t doubt_ns)
+{
+	return doubt_ns == DOUBT_UNKNOWN ? NULL : json_integer(doubt_ns);
+}
+
+static json_t *
+node_to_json(const struct trace *trace)
+{
+	return *trace->node ? foreign_string(trace->node) : NULL;
+}
+
+static json_t *
+host_to_json(const struct alignment *alignment, const struct trace *member,
+	     const struct tally *tally)
+{
+	int64_t doubt_ns = doubt_sum(tally->doubt_ns, alignment->join_doubt_ns);
+
+	return json_pack("{so? sI sI so? so? so? sI sI}", "node", node_to_json(member), "traces",
+			 tally->traces, "events", tally->events, "correction_start_ns",
+			 correction(tally->first, false), "correction_end_ns",
+			 correction(tally->last, true), "error_bound_ns",
+			 tally->first ? doubt_to_json(doubt_ns) : NULL, "ambiguous_events",
+			 tally->repeated, "events_in_forward_step", tally->stepped);
+}
+
+static json_t *
+hosts_to_json(const struct alignment *alignment, struct trace *traces, size_t count)
+{
+	json_t *hosts = json_array(), *done = json_object();
+
+	for (size_t i = 0; i < count; i++) {
+		struct tally tally = {0};
+
+		if (json_object_get(done, traces[i].node))
+			continue;
+		json_object_set_new_nocheck(done, traces[i].node, json_true());
+		for (size_t k = i; k < count; k++)
+			if (strcmp(traces[k].node, traces[i].node) == 0)
+				add_to_tally(&tally, &traces[k]);
+		json_array_append_new(hosts, host_to_json(alignment, &traces[i], &tally));
+	}
+	json_decref(done);
+	return hosts;
+}
+
+json_t *
+alignment_report(const struct alignment *alignment, struct trace *traces, size_t count)
+{
+	json_t *list = json_array();
+
+	for (const struct trace *trace = traces; trace < traces + count; trace++)
+		json_array_append_new(
+			list,
+			json_pack("{so so? ss? so? sI}", "path", foreign_string(trace->path),
+				  "node", node_to_json(trace), "node_from", trace->node_source,
+				  "rank",
+				  trace->rank == RANK_UNKNOWN ? NULL : json_integer(trace->rank),
+				  "events", (json_int_t)trace->events));
+	return json_pack("{si so so so? ss}", "v", 1, "hosts",
+			 hosts_to_json(alignment, traces, count), "traces", list, "join_doubt_ns",
+			 doubt_to_json(alignment->join_doubt_ns), "caveat", CAVEAT);
+}

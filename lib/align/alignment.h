@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "align.h"
+#include "collectives.h"
+
+/* What the steps of align_traces() share. */
+struct alignment {
+	const struct align_settings *settings;
+	struct progress *progress;
+	struct output_set *outputs;
+	struct clock_history history;
+	struct trace_list traces;
+	struct collectives collectives;
+	int64_t base_ns;       /* of the output, in cluster time */
+	int64_t join_doubt_ns; /* between any two timescales that the traces lie on */
+};
+
+/* Gives each trace its map, and sets the two times above (align_plan.c). */
+int alignment_plan(struct alignment *alignment, struct error *err);
+
+/* Reads the traces again, checks them and drafts the output (align_output.c). */
+int alignment_write(struct alignment *alignment, struct error *err);
+
+/* What was done to `count` traces, by host and one by one (align_report.c). */
+json_t *alignment_report(const struct alignment *alignment, struct trace *traces, size_t count);
+
+/* A JSON string, with '?' for every byte past ASCII unless the text is UTF-8. */
+json_t *foreign_string(const char *text);

@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "clock_history.h"
+
+#include <stdio.h>
+#include <zlib.h>
+
+#include "growing.h"
+#include "journal_reader.h"
+#include "record.h"
+
+#define USUAL_WANDER_PPB_PER_S 100
+
+struct reading {
+	struct clock_history *history;
+	json_t *index_by_name;
+};
+
+static struct node_history *
+node_named(struct reading *reading, const char *name)
+{
+	struct clock_history *history = reading->history;
+	json_t *index = json_object_get(reading->index_by_name, name);
+	struct node_history *node;
+
+	if (index)
+		return &history->nodes[json_integer_value(index)];
+	if (json_object_set_new(reading->index_by_name, name, json_integer(history->node_count)) <
+	    0)
+		return NULL;
+	node = APPEND(history->nodes, history->node_count);
+	if (node)
+		snprintf(node->name, sizeof(node->name), "%s", name);
+	return node;
+}
+
+static bool
+in_range(int64_t ns)
+{
+	return ns > -TIME_RANGE_NS && ns < TIME_RANGE_NS;
+}
+
+static int
+out_of_range(struct error *err)
+{
+	return error_set(err, EINVAL, "a time is out of range; times are in nanoseconds");
+}
+
+static int
+add_sample(struct samples *samples, struct sample sample, struct error *err)
+{
+	struct sample *added;
+
+	if (!in_range(sample.t_ns) || !in_range(sample.ns))
+		return out_of_range(err);
+	sample.sequence = samples->count;
+	if (!in_range(sample.doubt_ns))
+		sample.doubt_ns = DOUBT_UNKNOWN;
+	added = APPEND(samples->all, samples->count);
+	if (!added)
+		return error_no_memory(err);
+	*added = sample;
+	return 0;
+}
+
+static int
+add_wall(struct reading *reading, const struct wall_record *record, struct error *err)
+{
+	struct node_history *node = node_named(reading, record->node);
+	struct sample sample = {record->boot_id, .t_ns = record->t_ns, .ns = record->wall_ns,
+				.doubt_ns = record->doubt_ns, .stepped = record->stepped};
+
+	return node ? add_sample(&node->wall, sample, err) : error_no_memory(err);
+}
+
+/* Without cluster_ns, the reference's local clock serves as cluster time, and names the timescale.
+ */
+static struct sample
+sample_of(const struct clock_record *record)
+{
+	const struct offset *offset = &record->offset;
+	struct sample sample = {record->boot_id, record->timescale_id, offset->t_ns,
+				record->cluster_ns, .doubt_ns = DOUBT_UNKNOWN};
+
+	if (!record->has_cluster) {
+		sample.ns = offset->t_ns - offset->ns;
+		sample.timescale_id ^=
+			1 + crc32(0, (const Bytef *)record->reference, strlen(record->reference));
+	}
+	if (!record->unbounded && in_range(offset->lo_ns) && in_range(offset->hi_ns))
+		sample.doubt_ns = MAX(offset->hi_ns - offset->ns, offset->ns - offset->lo_ns);
+	return sample;
+}
+
+static int
+add_clock(struct reading *reading, const struct clock_record *record, struct error *err)
+{
+	struct node_history *node = node_named(reading, record->node);
+	struct sample sample;
+	int rc;
+
+	if (!node)
+		return error_no_memory(err);
+	if (!record->has_offset)
+		return 0;
+	if (!in_range(record->offset.t_ns) || !in_range(record->offset.ns))
+		return out_of_range(err);
+	sample = sample_of(record);
+	rc = add_sample(&node->clock, sample, err);
+	if (rc < 0 || record->boot_id != 0 || !*record->reference)
+		return rc;
+
+	/* Another tool may write nothing for the reference itself. */
+	node = node_named(reading, record->reference);
+	sample.t_ns -= record->offset.ns;
+	sample.doubt_ns = 0;
+	return node ? add_sample(&node->implied, sample, err) : error_no_memory(err);
+}
+
+static int
+add_record(const json_t *json, void *context, struct error *err)
+{
+	struct reading *reading = context;
+	struct clock_history *history = reading->history;
+	struct timescale_record timescale;
+	struct clock_record clock;
+	struct wall_record wall;
+	int rc;
+
+	if (record_is(json, "clock")) {
+		rc = clock_record_from_json(json, &clock, err);
+		return rc < 0 ? rc : add_clock(reading, &clock, err);
+	}
+	if (record_is(json, "wall")) {
+		rc = wall_record_from_json(json, &wall, err);
+		return rc < 0 ? rc : add_wall(reading, &wall, err);
+	}
+	if (record_is(json, "run")) {
+		json_t *wander = json_object_get(json_object_get(json, "settings"), "max_wander");
+
+		if (json_is_number(wander))
+			history->max_wander_ppb_per_s =
+				MAX(history->max_wander_ppb_per_s, json_number_value(wander));
+		return 0;
+	}
+	rc = timescale_record_from_json(json, &timescale, err);
+	if (rc == 0 && timescale.parent_id != 0 &&
+	    !clock_history_join(
+		    history, (struct timescale_join){{timescale.parent_id, timescale.timescale_id},
+						     timescale.join_doubt_ns}))
+		return error_no_memory(err);
+	return rc;
+}
+
+static int
+by_name(const void *a, const void *b)
+{
+	return strverscmp(a, b); /* a node starts with its name */
+}
+
+static void
+drop_samples(struct node_history *node)
+{
+	free(node->wall.all);
+	free(node->clock.all);
+	free(node->implied.all);
+	node->wall = node->clock = node->implied = (struct samples){0};
+}
+
+int
+clock_history_read(const char *const *paths, struct clock_history *history, struct error *err)
+{
+	static const char *const types[] = {"clock", "wall", "timescale", "run", NULL};
+	struct reading reading = {history, json_object()};
+	int rc;
+
+	*history = (struct clock_history){.max_wander_ppb_per_s = -1};
+	rc = journal_read(paths, types, add_record, &reading, err);
+	json_decref(reading.index_by_name);
+	if (rc < 0)
+		return rc;
+	if (history->node_count == 0)
+		return error_set(err, EINVAL,
+				 "%s holds no clock or wall records; get them with `sonde journal`",
+				 paths[0]);
+	if (history->max_wander_ppb_per_s < 0)
+		history->max_wander_ppb_per_s = USUAL_WANDER_PPB_PER_S;
+
+	qsort(history->nodes, history->node_count, sizeof(*history->nodes), by_name);
+	for (size_t i = 0; i < history->node_count; i++) {
+		if (!clock_history_tie_knots(history, &history->nodes[i]))
+			return error_no_memory(err);
+		drop_samples(&history->nodes[i]);
+	}
+	return 0;
+}
+
+void
+clock_history_clear(struct clock_history *history)
+{
+	for (size_t i = 0; i < history->node_count; i++) {
+		drop_samples(&history->nodes[i]);
+		free(history->nodes[i].knots);
+	}
+	free(history->nodes);
+	free(history->joins);
+	*history = (struct clock_history){0};
+}
+
+const struct node_history *
+clock_history_node(const struct clock_history *history, const char *name)
+{
+	return bsearch(name, history->nodes, history->node_count, sizeof(*history->nodes), by_name);
+}
+
+struct node_names
+clock_history_names(const struct clock_history *history)
+{
+	struct node_names names = {""};
+	size_t length = 0, i = 0;
+
+	for (; i < history->node_count && length < sizeof(names.text) - NODE_NAME_SIZE - 40; i++)
+		length +=
+			sprintf(names.text + length, "%s%s", i ? ", " : "", history->nodes[i].name);
+	if (i < history->node_count)
+		sprintf(names.text + length, " and %zu more", history->node_count - i);
+	return names;
+}
+
+bool
+clock_history_join(struct clock_history *history, struct timescale_join join)
+{
+	struct timescale_join *added;
+
+	for (size_t i = 0; i < history->join_count; i++)
+		if (memcmp(history->joins[i].ids, join.ids, sizeof(join.ids)) == 0)
+			return true;
+	added = APPEND(history->joins, history->join_count);
+	if (added)
+		*added = join;
+	return added;
+}
+
+/* Depth first. Joins form a tree, or nearly, so the first way found will do. */
+static int64_t
+distance(const struct clock_history *history, bool *used, uint64_t from_id, uint64_t to_id)
+{
+	if (from_id == to_id)
+		return 0;
+	for (size_t i = 0; i < history->join_count; i++) {
+		const struct timescale_join *join = &history->joins[i];
+		int64_t rest_ns;
+
+		if (used[i] || (join->ids[0] != from_id && join->ids[1] != from_id))
+			continue;
+		used[i] = true;
+		rest_ns = distance(history, used, join->ids[join->ids[0] == from_id], to_id);
+		if (rest_ns != DOUBT_UNKNOWN)
+			return doubt_sum(rest_ns, join->doubt_ns);
+	}
+	return DOUBT_UNKNOWN;
+}
+
+int64_t
+clock_history_distance(const struct clock_history *history, uint64_t from_id, uint64_t to_id)
+{
+	bool *used = calloc(history->join_count + 1, sizeof(*used));
+	int64_t doubt_ns = used ? distance(history, used, from_id, to_id) : DOUBT_UNKNOWN;
+
+	free(used);
+	return doubt_ns;
+}

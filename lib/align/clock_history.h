@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdbool.h>
+
+#include "errors.h"
+#include "knot.h"
+
+/* What journals say of each node's clocks, from their clock, wall and timescale records. */
+
+/* Times beyond this, either way, are refused, so that sums and differences cannot overflow. */
+#define TIME_RANGE_NS (INT64_C(3) << 60)
+
+/* A reading of the wall clock or of cluster time, at a time on the local clock. */
+struct sample {
+	uint64_t boot_id, timescale_id;
+	int64_t t_ns, ns, doubt_ns;
+	uint32_t sequence; /* in the journal */
+	bool stepped;
+};
+
+struct samples {
+	struct sample *all;
+	size_t count;
+};
+
+struct node_history {
+	char name[NODE_NAME_SIZE];
+	struct knot *knots; /* in the order of time, over all its boots; there may be none */
+	size_t knot_count;
+	/* Only while reading. `implied` is cluster time on a reference, from others' records. */
+	struct samples wall, clock, implied;
+};
+
+/* Two timescales that differ by no more than this where one took over from the other. */
+struct timescale_join {
+	uint64_t ids[2];
+	int64_t doubt_ns;
+};
+
+struct clock_history {
+	struct node_history *nodes; /* in order of name */
+	size_t node_count;
+	struct timescale_join *joins;
+	size_t join_count;
+	double max_wander_ppb_per_s;
+};
+
+/* `paths` is as for journal_read(). Clear the history after a failure too. */
+int clock_history_read(const char *const *paths, struct clock_history *history, struct error *err);
+void clock_history_clear(struct clock_history *history);
+
+const struct node_history *clock_history_node(const struct clock_history *history,
+					      const char *name);
+
+/* The first few names, for messages. */
+struct node_names {
+	char text[256];
+};
+
+struct node_names clock_history_names(const struct clock_history *history);
+
+/* How far apart two timescales may be, over all joins between them, or DOUBT_UNKNOWN. */
+int64_t clock_history_distance(const struct clock_history *history, uint64_t from_id,
+			       uint64_t to_id);
+
+/* Keeps the first join that it is given for each pair. Returns false if memory is short. */
+bool clock_history_join(struct clock_history *history, struct timescale_join join);
+
+/* Turns a node's samples into its knots (clock_knots.c). Returns false if memory is short. */
+bool clock_history_tie_knots(struct clock_history *history, struct node_history *node);

@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <math.h>
+
+#include "clock_history.h"
+#include "growing.h"
+#include "nanotime.h"
+
+/* Linux slews by at most a tenth, so a faster change is a step, whether it is marked or not. */
+#define FASTEST_SLEW 0.11
+/* Samples are a gap apart if that is over this many times their usual spacing, plus a margin. */
+#define GAP_SPACINGS 3
+#define GAP_MARGIN_NS NS_PER_S
+#define SPACINGS_EACH_SIDE 4
+/* Covers the rounding of two samples, a knot and a result. */
+#define ROUNDING_NS 2
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* The samples of one boot. */
+struct boot {
+	struct samples wall, clock;
+};
+
+/* The way from one sample to the next. */
+struct leg {
+	const struct sample *from, *to;
+	enum way way;
+	int64_t doubt_ns;
+};
+
+static int
+by_boot_and_time(const void *left, const void *right)
+{
+	const struct sample *a = left, *b = right;
+
+	if (a->boot_id != b->boot_id)
+		return COMPARE(a->boot_id, b->boot_id);
+	return a->t_ns != b->t_ns ? COMPARE(a->t_ns, b->t_ns) : COMPARE(a->sequence, b->sequence);
+}
+
+static int
+by_value(const void *a, const void *b)
+{
+	return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+static int
+by_first_cluster_time(const void *a, const void *b)
+{
+	return COMPARE(((const struct boot *)a)->clock.all->ns,
+		       ((const struct boot *)b)->clock.all->ns);
+}
+
+/* Goes by the median spacing nearby, since the window may differ from one run to the next. */
+static int64_t
+gap_limit_ns(const struct samples *samples, size_t leg)
+{
+	int64_t spacings_ns[2 * SPACINGS_EACH_SIDE + 1];
+	size_t count = 0;
+
+	for (size_t i = leg - MIN(leg, SPACINGS_EACH_SIDE);
+	     i + 1 < samples->count && count < ARRAY_SIZE(spacings_ns); i++)
+		spacings_ns[count++] = samples->all[i + 1].t_ns - samples->all[i].t_ns;
+	qsort(spacings_ns, count, sizeof(*spacings_ns), by_value);
+	return GAP_SPACINGS * MIN(spacings_ns[(count - 1) / 2], TIME_RANGE_NS / 4) + GAP_MARGIN_NS;
+}
+
+/* How much more than the local clock the other one advanced. */
+static double
+rise_ns(const struct sample *from)
+{
+	return (double)(from[1].ns - from->ns) - (double)(from[1].t_ns - from->t_ns);
+}
+
+static struct leg
+wall_leg(const struct boot *boot, size_t number, size_t clock_number)
+{
+	const struct sample *from = &boot->wall.all[number];
+	struct leg leg = {from, from + 1, WAY_SMOOTH, from[1].doubt_ns};
+	int64_t run_ns = leg.to->t_ns - from->t_ns;
+
+	/* Wall records crowd together during a slew, so their own spacing says too little. */
+	if (run_ns > gap_limit_ns(&boot->wall, number) &&
+	    run_ns > gap_limit_ns(&boot->clock, clock_number))
+		leg.way = WAY_GAP;
+	else if (leg.to->stepped || fabs(rise_ns(from)) > FASTEST_SLEW * run_ns + leg.doubt_ns)
+		leg.way = rise_ns(from) > 0 ? WAY_STEP_FORWARD : WAY_STEP_BACK;
+	return leg;
+}
+
+static int64_t
+whole_doubt(double ns)
+{
+	return ns < TIME_RANGE_NS ? (int64_t)ceil(ns) : DOUBT_UNKNOWN;
+}
+
+/* How far a leg's end lies off the line through the leg before, or off a clock without drift. */
+static int64_t
+surprise_ns(const struct samples *clock, size_t number)
+{
+	const struct sample *from = &clock->all[number];
+	double expected_ns = 0;
+
+	if (number > 0 && from[-1].timescale_id == from->timescale_id && from[-1].t_ns < from->t_ns)
+		expected_ns = rise_ns(from - 1) / (from->t_ns - from[-1].t_ns) *
+			      (from[1].t_ns - from->t_ns);
+	return whole_doubt(fabs(rise_ns(from) - expected_ns));
+}
+
+/* Between two samples, two wandering oscillators can bow away from the line by wander * T^2 / 4. */
+static struct leg
+clock_leg(const struct boot *boot, size_t number, double max_wander_ppb_per_s)
+{
+	const struct sample *from = &boot->clock.all[number];
+	struct leg leg = {from, from + 1, WAY_SMOOTH, MAX(from->doubt_ns, from[1].doubt_ns)};
+	int64_t run_ns = leg.to->t_ns - from->t_ns;
+	double run_s = run_ns * 1e-9;
+
+	leg.doubt_ns =
+		doubt_sum(leg.doubt_ns, whole_doubt(max_wander_ppb_per_s * run_s * run_s / 4));
+	if (run_ns > gap_limit_ns(&boot->clock, number) ||
+	    fabs(rise_ns(from)) > FASTEST_SLEW * run_ns + NS_PER_MS)
+		leg.way = WAY_GAP;
+	return leg;
+}
+
+/* Stands in for a timescale record that the journal lacks: this node saw both sides. */
+static bool
+note_join(struct clock_history *history, const struct boot *boot, size_t number,
+	  const struct leg *leg)
+{
+	int64_t doubt_ns =
+		leg->doubt_ns == DOUBT_UNKNOWN ? 0 : doubt_sum(leg->doubt_ns, leg->doubt_ns);
+	struct timescale_join join = {{leg->from->timescale_id, leg->to->timescale_id},
+				      doubt_sum(doubt_ns, surprise_ns(&boot->clock, number))};
+
+	return leg->way == WAY_GAP || join.ids[0] == join.ids[1] ||
+	       clock_history_join(history, join);
+}
+
+static int64_t
+leg_at(const struct leg *leg, int64_t t_ns)
+{
+	return line_at(leg->from->t_ns, leg->from->ns, leg->to->t_ns, leg->to->ns, t_ns);
+}
+
+static bool
+add_knot(struct node_history *node, const struct leg *wall, const struct leg *clock, int64_t t_ns,
+	 bool starts_boot)
+{
+	struct knot *knot = APPEND(node->knots, node->knot_count);
+
+	if (!knot)
+		return false;
+	*knot = (struct knot){
+		.ns = {leg_at(wall, t_ns), t_ns, leg_at(clock, t_ns)},
+		.boot_id = clock->from->boot_id,
+		.timescale_ids = {clock->from->timescale_id, clock->to->timescale_id},
+		.doubt_ns = doubt_sum(doubt_sum(wall->doubt_ns, clock->doubt_ns), ROUNDING_NS),
+		.way = starts_boot ? WAY_GAP : MAX(wall->way, clock->way),
+	};
+	return true;
+}
+
+/* A knot at every sample of either kind, for as long as there are both. */
+static bool
+tie_boot(struct clock_history *history, struct node_history *node, const struct boot *boot)
+{
+	size_t w = 0, c = 0, first = node->knot_count;
+
+	while (w + 1 < boot->wall.count && c + 1 < boot->clock.count) {
+		struct leg wall = wall_leg(boot, w, c);
+		struct leg clock = clock_leg(boot, c, history->max_wander_ppb_per_s);
+		int64_t start_ns = MAX(wall.from->t_ns, clock.from->t_ns);
+		int64_t end_ns = MIN(wall.to->t_ns, clock.to->t_ns);
+		bool wall_ends = wall.to->t_ns <= clock.to->t_ns;
+
+		if (!note_join(history, boot, c, &clock))
+			return false;
+		/* A step takes one knot, so that its two sides stay as they were read. */
+		if (start_ns <= end_ns && node->knot_count == first &&
+		    !add_knot(node, &wall, &clock, start_ns, true))
+			return false;
+		if (start_ns <= end_ns &&
+		    (wall_ends || wall.way == WAY_SMOOTH || wall.way == WAY_GAP) &&
+		    !add_knot(node, &wall, &clock, end_ns, false))
+			return false;
+		if (wall_ends)
+			w++;
+		else
+			c++;
+	}
+	return true;
+}
+
+static struct samples
+of_boot(const struct samples *sorted, uint64_t boot_id)
+{
+	struct samples part = {0};
+
+	for (size_t i = 0; i < sorted->count; i++)
+		if (sorted->all[i].boot_id == boot_id && part.count++ == 0)
+			part.all = &sorted->all[i];
+	return part;
+}
+
+/* Sorts, and drops each sample that is closer than `least_ns` to the one before, or repeats it. */
+static void
+put_in_order(struct samples *samples, int64_t least_ns)
+{
+	size_t kept = 1;
+
+	qsort(samples->all, samples->count, sizeof(*samples->all), by_boot_and_time);
+	for (size_t i = 1; i < samples->count; i++) {
+		const struct sample *last = &samples->all[kept - 1], *next = &samples->all[i];
+
+		if (next->boot_id != last->boot_id ||
+		    (next->t_ns - last->t_ns >= least_ns &&
+		     (next->t_ns != last->t_ns || next->ns != last->ns)))
+			samples->all[kept++] = *next;
+	}
+	samples->count = kept;
+}
+
+bool
+clock_history_tie_knots(struct clock_history *history, struct node_history *node)
+{
+	struct samples *clock = node->clock.count ? &node->clock : &node->implied;
+	struct boot *boots = NULL;
+	size_t boot_count = 0;
+	bool whole = true;
+
+	if (clock->count == 0 || node->wall.count == 0)
+		return true;
+	put_in_order(&node->wall, 0);
+	/* Implied samples come in bunches, one from each other node, and all lie on one line. */
+	put_in_order(clock, clock == &node->implied ? GAP_MARGIN_NS / 4 : 0);
+
+	for (size_t i = 0; whole && i < clock->count;) {
+		uint64_t boot_id = clock->all[i].boot_id;
+		struct boot *boot = APPEND(boots, boot_count);
+
+		whole = boot;
+		if (whole) {
+			*boot = (struct boot){of_boot(&node->wall, boot_id),
+					      of_boot(clock, boot_id)};
+			i += boot->clock.count;
+		}
+	}
+	if (whole)
+		qsort(boots, boot_count, sizeof(*boots), by_first_cluster_time);
+	for (size_t i = 0; whole && i < boot_count; i++)
+		whole = tie_boot(history, node, &boots[i]);
+	free(boots);
+	return whole;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "trace.h"
+
+/*
+ * Counts collectives that end on one rank before they begin on another. Only those count in which
+ * every rank waits for all the others: a broadcast's root may be done before anyone else starts.
+ */
+
+struct collective;
+
+/* Start from all zeroes. */
+struct collectives {
+	json_t *index_by_key;
+	struct collective *all;
+	size_t count;
+	uint64_t unnumbered; /* events that have no Seq to match them by */
+};
+
+/* Give all of one trace's events before the next's. Returns false if memory is short. */
+bool collectives_add(struct collectives *table, size_t trace_number,
+		     const struct trace_event *event, const struct placed_event *placed);
+
+json_t *collectives_report(const struct collectives *table);
+void collectives_clear(struct collectives *table);

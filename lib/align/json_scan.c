@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "json_scan.h"
+
+#include <endian.h>
+
+#include "util.h"
+
+#define MAX_DEPTH 256
+#define LARGEST_FIXED (INT64_C(1) << 62)
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+#define HOT inline __attribute__((always_inline))
+
+const char *
+scan_fail(struct scan *scan, const char *at, const char *expected)
+{
+	scan->fault_at = at;
+	scan->expected = expected;
+	return NULL;
+}
+
+static HOT bool
+is_digit(char c)
+{
+	return c >= '0' && c <= '9';
+}
+
+/* The lowest bit that is set is the top one of the first byte that is 0. */
+static HOT uint64_t
+zero_bytes(uint64_t word)
+{
+	return (word - EACH_BYTE(1)) & ~word & EACH_BYTE(0x80);
+}
+
+static HOT const char *
+scan_string(struct scan *scan, const char *at)
+{
+	for (at++;;) {
+		uint64_t word, stops;
+
+		memcpy(&word, at, sizeof(word));
+		word = le64toh(word);
+		stops = zero_bytes(word ^ EACH_BYTE('"')) | zero_bytes(word ^ EACH_BYTE('\\')) |
+			zero_bytes(word);
+		if (!stops) {
+			at += sizeof(word);
+			continue;
+		}
+		at += __builtin_ctzll(stops) / 8;
+		if (*at == '"')
+			return at + 1;
+		if (at >= scan->end)
+			return scan_fail(scan, scan->end, "the end of a string");
+		at += *at == '\\' ? 2 : 1;
+	}
+}
+
+static const char *
+scan_word(struct scan *scan, const char *at)
+{
+	static const char *const words[] = {"true", "false",    "null", "NaN",
+					    "nan",  "Infinity", "inf"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (strncmp(at, words[i], strlen(words[i])) == 0)
+			return at + strlen(words[i]);
+	return scan_fail(scan, at, "a value");
+}
+
+static HOT const char *
+scan_digits(struct scan *scan, const char *at)
+{
+	if (!is_digit(*at))
+		return scan_fail(scan, at, "a digit");
+	while (is_digit(*++at))
+		continue;
+	return at;
+}
+
+static HOT const char *
+scan_number(struct scan *scan, const char *at)
+{
+	at += *at == '-';
+	if (!is_digit(*at))
+		return scan_word(scan, at);
+	at = scan_digits(scan, at);
+	if (*at == '.')
+		at = scan_digits(scan, at + 1);
+	if (at && (*at == 'e' || *at == 'E'))
+		at = scan_digits(scan, at + 1 + (at[1] == '-' || at[1] == '+'));
+	return at;
+}
+
+static HOT const char *
+key_at(struct scan *scan, const char *at, struct token *key)
+{
+	const char *after =
+		*at == '"' ? scan_string(scan, at) : scan_fail(scan, at, "a name in quotes");
+
+	if (!after)
+		return NULL;
+	*key = (struct token){at + 1, after - at - 2};
+	at = scan_space(after);
+	return *at == ':' ? scan_space(at + 1) : scan_fail(scan, at, "':'");
+}
+
+static const char *scan_nested(struct scan *scan, const char *at, int depth);
+
+static HOT const char *
+value_at(struct scan *scan, const char *at, int depth)
+{
+	if (*at == '"')
+		return scan_string(scan, at);
+	return *at == '{' || *at == '[' ? scan_nested(scan, at, depth + 1) : scan_number(scan, at);
+}
+
+static const char *
+scan_nested(struct scan *scan, const char *at, int depth)
+{
+	char closer = *at == '{' ? '}' : ']';
+	struct token key;
+
+	if (depth > MAX_DEPTH)
+		return scan_fail(scan, at, "at most 256 levels of nesting");
+	at = scan_space(at + 1);
+	if (*at == closer)
+		return at + 1;
+	for (;; at = scan_space(at + 1)) {
+		if (closer == '}')
+			at = key_at(scan, at, &key);
+		at = at ? value_at(scan, at, depth) : NULL;
+		if (!at)
+			return NULL;
+		at = scan_space(at);
+		if (*at == closer)
+			return at + 1;
+		if (*at != ',')
+			return scan_fail(scan, at, closer == '}' ? "',' or '}'" : "',' or ']'");
+	}
+}
+
+const char *
+scan_value(struct scan *scan, const char *at)
+{
+	return value_at(scan, at, 0);
+}
+
+const char *
+scan_key(struct scan *scan, const char *at, struct token *key)
+{
+	return key_at(scan, at, key);
+}
+
+static HOT enum event_field
+field_named(struct token key)
+{
+	static const char *const names[] = {
+		[EVENT_TS] = "ts",   [EVENT_DUR] = "dur",         [EVENT_PH] = "ph",
+		[EVENT_PID] = "pid", [EVENT_TID] = "tid",         [EVENT_ID] = "id",
+		[EVENT_ID2] = "id2", [EVENT_BIND_ID] = "bind_id", [EVENT_NAME] = "name",
+		[EVENT_CAT] = "cat", [EVENT_ARGS] = "args",
+	};
+
+	/* Unrolled, each comparison is one or two instructions. */
+#pragma GCC unroll 16
+	for (enum event_field field = 0; field < EVENT_OTHER; field++)
+		if (token_is(key, names[field]))
+			return field;
+	return EVENT_OTHER;
+}
+
+const char *
+scan_event(struct scan *scan, const char *at, struct token fields[EVENT_FIELDS])
+{
+	for (int i = 0; i < EVENT_FIELDS; i++)
+		fields[i].start = NULL;
+	if (*at != '{')
+		return scan_fail(scan, at, "an event, which starts with '{'");
+	at = scan_space(at + 1);
+	if (*at == '}')
+		return at + 1;
+	for (;; at = scan_space(at + 1)) {
+		struct token key = {0};
+		const char *value = key_at(scan, at, &key);
+
+		at = value ? value_at(scan, value, 1) : NULL;
+		if (!at)
+			return NULL;
+		fields[field_named(key)] = (struct token){value, at - value};
+		at = scan_space(at);
+		if (*at != ',')
+			return *at == '}' ? at + 1 : scan_fail(scan, at, "',' or '}'");
+	}
+}
+
+struct token
+token_member(struct token object, const char *key)
+{
+	struct scan scan = {0};
+	const char *at = object.start;
+
+	if (!at || *at != '{')
+		return (struct token){0};
+	scan.end = at + object.bytes;
+	do {
+		struct token name = {0};
+		const char *value = scan_key(&scan, scan_space(at + 1), &name);
+
+		at = value ? scan_value(&scan, value) : NULL;
+		if (!at)
+			break;
+		if (token_is(name, key))
+			return (struct token){value, at - value};
+		at = scan_space(at);
+	} while (*at == ',');
+	return (struct token){0};
+}
+
+/* The digits of a number, in order and without its point, and zeroes once they run out. */
+struct digits {
+	const char *at, *end;
+};
+
+static HOT int
+next_digit(struct digits *digits)
+{
+	digits->at += *digits->at == '.';
+	return digits->at < digits->end ? *digits->at++ - '0' : 0;
+}
+
+static int
+small_exponent(const char *at)
+{
+	int sign = *at == '-' ? -1 : 1, exponent = 0;
+
+	for (at += !is_digit(*at); is_digit(*at); at++)
+		exponent = MIN(10 * exponent + *at - '0', 100);
+	return sign * exponent;
+}
+
+bool
+token_to_fixed(struct token token, int scale, int64_t *value, int *rest)
+{
+	struct token text = token_unquoted(token);
+	const char *start = text.start + (*text.start == '-'), *end = text.start + text.bytes;
+	int sign = *text.start == '-' ? -1 : 1, thousandths = 0;
+	struct digits digits = {start, start};
+	struct scan scan = {0};
+	int64_t whole = 0, places;
+
+	if (!is_digit(*start) || (text.start != token.start && scan_number(&scan, start) != end))
+		return false;
+	while (is_digit(*digits.end))
+		digits.end++;
+	places = digits.end - start + scale;
+	while (digits.end < end && (*digits.end == '.' || is_digit(*digits.end)))
+		digits.end++;
+	if (digits.end < end)
+		places += small_exponent(digits.end + 1);
+
+	for (int64_t i = 0; i < places; i++) {
+		if (whole >= LARGEST_FIXED / 10)
+			return false;
+		whole = 10 * whole + next_digit(&digits);
+	}
+	for (int i = 0; i < 3; i++)
+		thousandths = 10 * thousandths + (places + i >= 0 ? next_digit(&digits) : 0);
+	*value = sign * (whole + (thousandths >= 500));
+	if (rest)
+		*rest = sign * (thousandths >= 500 ? thousandths - 1000 : thousandths);
+	return true;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* One instant on a node's three clocks. They run straight from each knot to the next. */
+
+enum axis {
+	AXIS_WALL,
+	AXIS_LOCAL,
+	AXIS_CLUSTER,
+	AXES,
+};
+
+enum way {
+	WAY_SMOOTH,
+	WAY_STEP_FORWARD,
+	WAY_STEP_BACK, /* in a time map: readings that the wall clock may have shown twice */
+	WAY_GAP,       /* the journal does not say */
+	WAY_OUTSIDE,   /* before the first knot or after the last */
+	WAYS,
+};
+
+#define DOUBT_UNKNOWN INT64_MAX
+
+struct knot {
+	int64_t ns[AXES];
+	uint64_t boot_id;
+	/* These describe the way from the knot before. */
+	uint64_t timescale_ids[2]; /* they differ where one takes over from the other */
+	int64_t doubt_ns;          /* in cluster time for a wall reading */
+	enum way way;
+};
+
+/* The first knot that is at or after `ns`, or `count`. Knots must rise along the axis. */
+size_t knot_search(const struct knot *knots, size_t count, enum axis axis, int64_t ns);
+
+/* The instant when one clock read `ns`. Outside the knots, all three are taken to run alike. */
+struct knot knot_at(const struct knot *knots, size_t count, enum axis axis, int64_t ns);
+
+/* y at x on the line through two points, rounded. It never falls as x rises, unless the line does.
+ */
+static inline int64_t
+line_at(int64_t x0, int64_t y0, int64_t x1, int64_t y1, int64_t x)
+{
+	__extension__ typedef __int128 wide;
+
+	return x1 == x0 ? y1
+			: y0 + (int64_t)(((wide)(x - x0) * (y1 - y0) + (x1 - x0) / 2) / (x1 - x0));
+}
+
+static inline int64_t
+doubt_sum(int64_t a_ns, int64_t b_ns)
+{
+	int64_t sum_ns;
+
+	return __builtin_add_overflow(a_ns, b_ns, &sum_ns) ? DOUBT_UNKNOWN : sum_ns;
+}

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "errors.h"
+
+/*
+ * The files that one command writes, one after another. They are drafts under hidden names until
+ * all are committed, and none may replace a file that the command reads. A name that ends in .gz
+ * is gzipped. Writing cannot fail by itself: output_check() and output_end() tell.
+ */
+
+#define OUTPUT_BUFFER_BYTES (128 << 10)
+
+struct output_set {
+	json_t *inputs; /* as keys, by device and inode */
+	json_t *drafts; /* by the path that each is to have */
+	const char *path;
+	gzFile file;
+	int error;
+	size_t filled;
+	char buffer[OUTPUT_BUFFER_BYTES];
+};
+
+/* NULL if memory is short. Destroying removes the drafts that were not committed. */
+struct output_set *output_set_create(void);
+void output_set_destroy(struct output_set *set);
+
+/* An input is known again by whatever name. */
+void output_protect(struct output_set *set, const char *input);
+bool output_is_input(const struct output_set *set, const char *path);
+int output_refuse_input(const struct output_set *set, const char *path, struct error *err);
+
+/* Protects what --journal names, and lists it as journal_read() wants. The caller frees the list.
+ */
+int output_take_journals(struct output_set *set, const json_t *option, const char ***paths,
+			 struct error *err);
+
+/* Makes the folder if it is missing. */
+int output_folder(const char *path, struct error *err);
+
+int output_begin(struct output_set *set, const char *path, struct error *err);
+int output_check(const struct output_set *set, struct error *err);
+int output_end(struct output_set *set, struct error *err);
+int output_commit(struct output_set *set, struct error *err);
+
+void output_spill(struct output_set *set, const char *bytes, size_t count);
+void output_json(struct output_set *set, const json_t *json);
+
+static inline void
+output_bytes(struct output_set *set, const char *bytes, size_t count)
+{
+	if (count > OUTPUT_BUFFER_BYTES - set->filled) {
+		output_spill(set, bytes, count);
+		return;
+	}
+	memcpy(set->buffer + set->filled, bytes, count);
+	set->filled += count;
+}
+
+static inline void
+output_text(struct output_set *set, const char *text)
+{
+	output_bytes(set, text, strlen(text));
+}

@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "time_map.h"
+
+#include "growing.h"
+
+/* Knots over which the wall clock rises, and all that it may have shown before and after them. */
+struct run {
+	const struct knot *knots;
+	size_t count;
+	int64_t lowest_ns, highest_ns;
+};
+
+static int64_t
+wall_of(const struct knot *knot)
+{
+	return knot->ns[AXIS_WALL];
+}
+
+/* A step came at some time between two knots, so either side may have run on for all of that. */
+static int64_t
+unseen_ns(const struct knot *knot)
+{
+	return knot->way == WAY_STEP_BACK ? knot->ns[AXIS_LOCAL] - knot[-1].ns[AXIS_LOCAL] : 0;
+}
+
+static struct run
+run_from(const struct node_history *node, size_t first)
+{
+	const struct knot *knots = &node->knots[first], *end = node->knots + node->knot_count;
+	const struct knot *next = knots + 1;
+
+	while (next < end && next->way != WAY_STEP_BACK && wall_of(next) >= wall_of(next - 1))
+		next++;
+	return (struct run){knots, next - knots, wall_of(knots) - (first ? unseen_ns(knots) : 0),
+			    wall_of(next - 1) + (next < end ? unseen_ns(next) : 0)};
+}
+
+/* Cluster time can fall a little where a new estimate or timescale takes over. It stands instead.
+ */
+static bool
+add(struct time_map *map, struct knot knot)
+{
+	struct knot *added = APPEND(map->knots, map->count);
+	int64_t fall_ns;
+
+	if (!added)
+		return false;
+	*added = knot;
+	fall_ns = map->count > 1 ? added[-1].ns[AXIS_CLUSTER] - knot.ns[AXIS_CLUSTER] : 0;
+	if (fall_ns > 0) {
+		added->ns[AXIS_CLUSTER] += fall_ns;
+		added->doubt_ns = doubt_sum(knot.doubt_ns, fall_ns);
+	}
+	return true;
+}
+
+/* Takes back the readings that `run` shows again, and crosses them in one way. */
+static bool
+bridge_repeats(struct time_map *map, const struct run *run, int64_t highest_ns)
+{
+	struct knot from = knot_at(map->knots, map->count, AXIS_WALL, run->lowest_ns);
+	struct knot to = knot_at(run->knots, run->count, AXIS_WALL, highest_ns);
+
+	map->count = knot_search(map->knots, map->count, AXIS_WALL, run->lowest_ns);
+	to.way = WAY_STEP_BACK;
+	return add(map, from) && add(map, to);
+}
+
+static bool
+add_run(struct time_map *map, const struct run *run, int64_t first_ns, int64_t last_ns,
+	int64_t highest_ns)
+{
+	size_t i = knot_search(run->knots, run->count, AXIS_WALL, first_ns + 1);
+	bool whole = true;
+
+	if (map->count == 0) {
+		i -= i > 0;
+	} else if (run->lowest_ns <= highest_ns) {
+		whole = bridge_repeats(map, run, highest_ns);
+		i = knot_search(run->knots, run->count, AXIS_WALL, highest_ns + 1);
+	} else {
+		struct knot start = run->knots[0];
+
+		start.way = WAY_GAP;
+		whole = add(map, start);
+		i = 1;
+	}
+	for (; whole && i < run->count; i++) {
+		if (map->count > 0 && wall_of(&map->knots[map->count - 1]) >= last_ns)
+			break;
+		whole = add(map, run->knots[i]);
+	}
+	return whole;
+}
+
+static struct map_coverage
+coverage_of(const struct time_map *map, int64_t first_ns, int64_t last_ns)
+{
+	const struct knot *knots = map->knots;
+	struct map_coverage coverage = {
+		.outside = first_ns < wall_of(knots) || last_ns > wall_of(&knots[map->count - 1]),
+		.doubt_ns = map->count == 1 ? knots->doubt_ns : 0,
+	};
+
+	for (size_t i = 1; i < map->count; i++) {
+		if (wall_of(&knots[i]) <= first_ns || wall_of(&knots[i - 1]) >= last_ns)
+			continue;
+		coverage.doubt_ns = MAX(coverage.doubt_ns, knots[i].doubt_ns);
+		if (knots[i].way >= WAY_GAP && !coverage.across_gap) {
+			coverage.across_gap = true;
+			coverage.gap_from_ns = wall_of(&knots[i - 1]);
+			coverage.gap_to_ns = wall_of(&knots[i]);
+		}
+	}
+	if (coverage.outside || coverage.across_gap)
+		coverage.doubt_ns = DOUBT_UNKNOWN;
+	return coverage;
+}
+
+static int64_t
+distance_ns(const struct knot *knot, int64_t wall_ns)
+{
+	return MAX(wall_of(knot), wall_ns) - MIN(wall_of(knot), wall_ns);
+}
+
+bool
+time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t last_wall_ns,
+	       struct time_map *map, struct map_coverage *coverage)
+{
+	const struct knot *nearest = node->knots;
+	int64_t highest_ns = INT64_MIN;
+	struct run run;
+
+	*map = (struct time_map){.recent = 1};
+	/* Runs that miss the span are left out, so that an old step casts no doubt on it. */
+	for (size_t i = 0; i < node->knot_count; i += run.count) {
+		run = run_from(node, i);
+		if (run.highest_ns < first_wall_ns || run.lowest_ns > last_wall_ns)
+			continue;
+		if (!add_run(map, &run, first_wall_ns, last_wall_ns, highest_ns))
+			return false;
+		highest_ns = MAX(highest_ns, run.highest_ns);
+	}
+	for (size_t i = 0; map->count == 0 && i < node->knot_count; i++)
+		if (distance_ns(&node->knots[i], first_wall_ns) <
+		    distance_ns(nearest, first_wall_ns))
+			nearest = &node->knots[i];
+	if (map->count == 0 && !add(map, *nearest))
+		return false;
+	*coverage = coverage_of(map, first_wall_ns, last_wall_ns);
+	return true;
+}
+
+void
+time_map_clear(struct time_map *map)
+{
+	free(map->knots);
+	*map = (struct time_map){0};
+}
+
+int64_t
+time_map_apply(struct time_map *map, int64_t wall_ns, enum way *way)
+{
+	const struct knot *to;
+
+	if (map->count == 0)
+		return wall_ns;
+	if (map->recent >= map->count || wall_ns > wall_of(&map->knots[map->recent]) ||
+	    wall_ns <= wall_of(&map->knots[map->recent - 1])) {
+		size_t after = knot_search(map->knots, map->count, AXIS_WALL, wall_ns);
+
+		if (after == 0 || after == map->count)
+			return knot_at(map->knots, map->count, AXIS_WALL, wall_ns).ns[AXIS_CLUSTER];
+		map->recent = after;
+	}
+	to = &map->knots[map->recent];
+	*way = MAX(*way, to->way);
+	return line_at(wall_of(to - 1), to[-1].ns[AXIS_CLUSTER], wall_of(to), to->ns[AXIS_CLUSTER],
+		       wall_ns);
+}

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "output_set.h"
+#include "time_map.h"
+#include "trace_reader.h"
+#include "xplane.h"
+
+#define RANK_UNKNOWN (-1)
+/* The member in which the output says what was done to it. */
+#define SUMMARY_KEY "sonde"
+
+/* One input, from what a first reading found to what the second counted. */
+struct trace {
+	char *path;
+	bool named; /* on the command line, rather than found in a folder */
+	size_t number;
+
+	int64_t base_ns;
+	int64_t rank, world_size;
+	char host_name[HOST_NAME_SIZE];
+	uint64_t events;
+	bool has_span;             /* false if it holds only metadata */
+	int64_t first_ns, last_ns; /* on its host's wall clock */
+
+	char node[HOST_NAME_SIZE]; /* empty if unknown */
+	const char *node_source;
+	struct time_map map;
+	struct map_coverage coverage;
+
+	uint64_t events_by_way[WAYS];
+};
+
+struct trace_list {
+	struct trace *all;
+	size_t count;
+};
+
+/*
+ * Finds and reads through the traces in `paths`, and protects them as inputs. They end up in order
+ * of rank. Clear the list after a failure too.
+ */
+int traces_survey(char *const *paths, struct output_set *outputs, struct progress *progress,
+		  struct trace_list *list, struct error *err);
+void traces_clear(struct trace_list *list);
+
+/* An event's start and end, on the wall clock and in cluster time. */
+struct placed_event {
+	int64_t wall_start_ns, wall_end_ns;
+	int64_t start_ns, end_ns;
+};
+
+static inline struct placed_event
+trace_place(struct trace *trace, const struct trace_event *event)
+{
+	struct placed_event placed = {.wall_start_ns = trace->base_ns + event->start_ns,
+				      .wall_end_ns = trace->base_ns + event->end_ns};
+	enum way way = WAY_SMOOTH;
+
+	placed.start_ns = placed.end_ns = time_map_apply(&trace->map, placed.wall_start_ns, &way);
+	if (event->has_end)
+		placed.end_ns = time_map_apply(&trace->map, placed.wall_end_ns, &way);
+	trace->events_by_way[way] += !event->is_metadata;
+	return placed;
+}

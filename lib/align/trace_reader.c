@@ -1,0 +1,312 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "trace_reader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <zlib.h>
+
+/* Small enough to stay in the processor's cache between the read and the scan. */
+#define FIRST_BUFFER_BYTES (128 << 10)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define MICROSECONDS_TO_NS 3
+#define LONGEST_DURATION_NS (INT64_C(1) << 61)
+/* A step's result when its text did not scan. It then has changed nothing. */
+#define FAULT 1
+
+enum place {
+	AT_START,
+	IN_MEMBERS,
+	IN_EVENTS,
+	AFTER_ITEM, /* of either kind, as `in_events` says */
+	AT_END,
+	FINISHED,
+};
+
+struct reader {
+	const char *path;
+	const struct trace_visitor *visitor;
+	void *context;
+	struct progress *progress;
+	gzFile file;
+	bool exhausted;
+	char *buffer;
+	size_t capacity;
+	uint64_t buffer_offset; /* in the file */
+	const char *at;
+	struct scan scan;
+	enum place place;
+	bool is_bare, in_events, had_events;
+};
+
+static uint64_t
+offset_of(const struct reader *reader, const char *at)
+{
+	return reader->buffer_offset + (at - reader->buffer);
+}
+
+static int
+report_progress(struct reader *reader, uint64_t bytes, struct error *err)
+{
+	if (!reader->progress)
+		return 0;
+	reader->progress->done_bytes += bytes;
+	return reader->progress->report(reader->progress, err);
+}
+
+/* Moves what is unread to the front of the buffer, and fills the rest. */
+static int
+refill(struct reader *reader, struct error *err)
+{
+	size_t kept = reader->scan.end - reader->at;
+	z_off_t packed_before = gzoffset(reader->file);
+	int got, problem;
+
+	reader->buffer_offset = offset_of(reader, reader->at);
+	memmove(reader->buffer, reader->at, kept);
+	if (kept >= TRACE_ITEM_MAX_BYTES)
+		return error_set(err, EINVAL,
+				 "%s: byte %" PRIu64 ": an event or member is longer than %d MiB; "
+				 "look for a missing quote or bracket there",
+				 reader->path, reader->buffer_offset, TRACE_ITEM_MAX_BYTES >> 20);
+	if (kept == reader->capacity) {
+		char *larger = realloc(reader->buffer, 2 * kept + SCAN_PADDING);
+
+		if (!larger)
+			return error_no_memory(err);
+		reader->buffer = larger;
+		reader->capacity = 2 * kept;
+	}
+
+	got = gzread(reader->file, reader->buffer + kept, reader->capacity - kept);
+	gzerror(reader->file, &problem);
+	if (problem == Z_ERRNO)
+		return error_errno(err, errno, "cannot read %s", reader->path);
+	if (got < 0 || (got == 0 && problem != Z_OK))
+		return error_set(err, EINVAL,
+				 "%s: byte %" PRIu64 ": the gzip data is %s; copy it again",
+				 reader->path, reader->buffer_offset + kept,
+				 problem == Z_BUF_ERROR ? "truncated" : "damaged");
+	reader->exhausted = got == 0;
+	reader->at = reader->buffer;
+	reader->scan.end = reader->buffer + kept + got;
+	memset(reader->buffer + kept + got, 0, SCAN_PADDING);
+	return report_progress(reader, gzoffset(reader->file) - packed_before, err);
+}
+
+static int
+fault(struct reader *reader, const char *at, const char *expected)
+{
+	scan_fail(&reader->scan, at, expected);
+	return FAULT;
+}
+
+static int
+move_on(struct reader *reader, const char *to, enum place place)
+{
+	reader->at = to;
+	reader->place = place;
+	return 0;
+}
+
+static int
+begin_events(struct reader *reader, const char *bracket, struct error *err)
+{
+	if (*bracket != '[' || reader->had_events)
+		return fault(reader, bracket, "one array of traceEvents");
+	reader->in_events = reader->had_events = true;
+	move_on(reader, bracket + 1, IN_EVENTS);
+	return reader->visitor->events_begin ? reader->visitor->events_begin(reader->context, err)
+					     : 0;
+}
+
+static int
+end_events(struct reader *reader, const char *at, struct error *err)
+{
+	bool closed = *at == ']';
+
+	reader->in_events = false;
+	move_on(reader, at + closed, reader->is_bare ? AT_END : AFTER_ITEM);
+	return reader->visitor->events_end
+		       ? reader->visitor->events_end(reader->context, closed, err)
+		       : 0;
+}
+
+static bool
+events_end_at(const struct reader *reader, const char *at)
+{
+	return *at == ']' || (reader->is_bare && reader->exhausted && at == reader->scan.end);
+}
+
+static int
+read_start(struct reader *reader, struct error *err)
+{
+	size_t mark = strncmp(reader->at, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+	const char *at = scan_space(reader->at + mark);
+
+	reader->is_bare = *at == '[';
+	if (reader->is_bare)
+		return begin_events(reader, at, err);
+	if (*at != '{')
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): trace_read() frees the buffer */
+		return fault(reader, at, "'{' or '[', to start a Chrome trace in UTF-8 JSON");
+	return move_on(reader, at + 1, IN_MEMBERS);
+}
+
+static int
+read_member(struct reader *reader, struct error *err)
+{
+	const char *start = reader->at, *at = scan_space(start), *value, *end;
+	struct token key;
+
+	if (*at == '}')
+		return move_on(reader, at + 1, AT_END);
+	value = scan_key(&reader->scan, at, &key);
+	if (value && token_is(key, "traceEvents"))
+		return begin_events(reader, value, err);
+	end = value ? scan_value(&reader->scan, value) : NULL;
+	if (!end)
+		return FAULT;
+	if (end == reader->scan.end)
+		return fault(reader, end, "',' or '}'"); /* a number may go on */
+
+	move_on(reader, end, AFTER_ITEM);
+	if (!reader->visitor->member)
+		return 0;
+	return reader->visitor->member(reader->context, (struct token){start, end - start}, key,
+				       (struct token){value, end - value}, err);
+}
+
+static bool
+is_given(struct token token)
+{
+	return token.start && !token_is(token, "null");
+}
+
+/* The end is rounded once, from the exact sum, so that events which end together still do. */
+static int
+read_times(struct reader *reader, struct trace_event *event)
+{
+	struct token ts = event->fields[EVENT_TS], dur = event->fields[EVENT_DUR];
+	int start_rest, duration_rest, rest;
+	int64_t duration_ns;
+
+	event->has_start = is_given(ts);
+	event->has_end = event->has_whole_duration = false;
+	if (!event->has_start)
+		return 0;
+	if (!token_to_fixed(ts, MICROSECONDS_TO_NS, &event->start_ns, &start_rest))
+		return fault(reader, ts.start, "a time in microseconds");
+	event->end_ns = event->start_ns;
+	if (!is_given(dur))
+		return 0;
+	if (!token_to_fixed(dur, MICROSECONDS_TO_NS, &duration_ns, &duration_rest) ||
+	    duration_ns > LONGEST_DURATION_NS)
+		return fault(reader, dur.start, "a duration in microseconds");
+
+	/* Profilers mark an unfinished event by a negative duration. */
+	event->has_end = duration_ns >= 0;
+	event->has_whole_duration = duration_rest == 0 && !token_is_string(dur);
+	rest = start_rest + duration_rest;
+	if (event->has_end)
+		event->end_ns += MAX(duration_ns + (rest >= 500) - (rest < -500), 0);
+	return 0;
+}
+
+static int
+read_event(struct reader *reader, struct error *err)
+{
+	struct trace_event event;
+	const char *end;
+
+	event.brace = scan_space(reader->at);
+	if (events_end_at(reader, event.brace))
+		return end_events(reader, event.brace, err);
+	end = scan_event(&reader->scan, event.brace, event.fields);
+	if (!end || read_times(reader, &event) == FAULT)
+		return FAULT;
+	for (enum event_field id = EVENT_PID; id <= EVENT_TID; id++)
+		if (token_is_nested(event.fields[id]))
+			return fault(reader, event.fields[id].start, "a number or a string");
+	event.text = (struct token){reader->at, end - reader->at};
+	event.is_metadata = token_is(event.fields[EVENT_PH], "\"M\"");
+
+	move_on(reader, end, AFTER_ITEM);
+	return reader->visitor->event ? reader->visitor->event(reader->context, &event, err) : 0;
+}
+
+static int
+read_separator(struct reader *reader, struct error *err)
+{
+	const char *at = scan_space(reader->at);
+
+	if (*at == ',')
+		return move_on(reader, at + 1, reader->in_events ? IN_EVENTS : IN_MEMBERS);
+	if (reader->in_events)
+		return events_end_at(reader, at) ? end_events(reader, at, err)
+						 : fault(reader, at, "',' or ']'");
+	return *at == '}' ? move_on(reader, at + 1, AT_END) : fault(reader, at, "',' or '}'");
+}
+
+static int
+step(struct reader *reader, struct error *err)
+{
+	switch (reader->place) {
+	case AT_START:
+		return read_start(reader, err);
+	case IN_MEMBERS:
+		return read_member(reader, err);
+	case IN_EVENTS:
+		return read_event(reader, err);
+	case AFTER_ITEM:
+		return read_separator(reader, err);
+	default:
+		reader->at = scan_space(reader->at);
+		if (reader->at == reader->scan.end && reader->exhausted)
+			return move_on(reader, reader->at, FINISHED);
+		return fault(reader, reader->at, "the end of the file");
+	}
+}
+
+/* A fault near the end of the buffer may be only a token that was cut in two. */
+static int
+handle_fault(struct reader *reader, struct error *err)
+{
+	const struct scan *scan = &reader->scan;
+
+	if (!reader->exhausted && scan->end - scan->fault_at < SCAN_PADDING)
+		return refill(reader, err);
+	if (scan->fault_at >= scan->end)
+		return error_set(err, EINVAL,
+				 "%s: byte %" PRIu64 ": the trace is truncated; let the profiler "
+				 "finish, or copy it again",
+				 reader->path, offset_of(reader, scan->end));
+	return error_set(err, EINVAL,
+			 "%s: byte %" PRIu64 ": expected %s; mend or leave out this trace",
+			 reader->path, offset_of(reader, scan->fault_at), scan->expected);
+}
+
+int
+trace_read(const char *path, const struct trace_visitor *visitor, void *context,
+	   struct progress *progress, struct error *err)
+{
+	struct reader reader = {path, visitor, context, progress, .file = gzopen(path, "re")};
+	int rc = 0;
+
+	if (!reader.file)
+		return error_set(err, EINVAL, "cannot read %s: %s", path, strerror(errno));
+	reader.capacity = FIRST_BUFFER_BYTES;
+	reader.at = reader.scan.end = reader.buffer = calloc(1, reader.capacity + SCAN_PADDING);
+	if (!reader.buffer) {
+		gzclose(reader.file);
+		return error_no_memory(err);
+	}
+
+	while (rc == 0 && reader.place != FINISHED) {
+		rc = step(&reader, err);
+		if (rc == FAULT)
+			rc = handle_fault(&reader, err);
+	}
+	free(reader.buffer);
+	gzclose(reader.file);
+	return rc;
+}

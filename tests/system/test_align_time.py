@@ -1,0 +1,247 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""`sonde align` against clocks whose truth is known."""
+
+import json
+import os
+import random
+import time
+from multiprocessing import Pipe, Process
+
+import pytest
+
+from lab.daemon import Clock
+from lab.programs import sonde
+from lab.traces import (EPOCH_NS, MS, S, US, Host, dump, event, load, microseconds, spans, times,
+                        write_lines)
+
+
+def align(folder, records, *words, status=0):
+    journal = write_lines(folder / "journal.jsonl", records)
+    return sonde("align", "--journal", journal, "-o", folder / "out.json", "--json", *words,
+                 status=status)
+
+
+def trace_of(folder, host, true_spans):
+    events = [event(host.wall(start), host.wall(end)) for start, end in true_spans]
+    return dump(folder / f"{host.name}.json", {"traceEvents": events})
+
+
+def seconds(*values):
+    return [(EPOCH_NS + int(value * S), EPOCH_NS + int(value * S) + MS) for value in values]
+
+
+def worst_error(found, truth):
+    return max(abs(a - b) for pair in zip(found, truth, strict=True) for a, b in zip(*pair))
+
+
+@pytest.mark.parametrize("name, step_ns", [
+    ("sampled_rank-0.json.gz", -20 * MS), ("sampled_rank-1.json.gz", 50 * MS),
+    ("rank-34.pt.trace.json.gz", -3 * MS), ("nccl_data.json.gz", -2 * MS)])
+def test_real_traces_come_back_to_2_ns(tmp_path, test_data, name, step_ns):
+    trace = load(test_data / "traces" / name)
+    truth = [times(trace, entry) for entry in trace["traceEvents"]]
+    first_ns = min(truth)[0]
+    step_at_ns = sorted(truth)[len(truth) // 2][0]
+    host = Host("gpu1", 734_567, 41, -23, (step_at_ns, step_ns),
+                (first_ns + 50 * MS, first_ns + 150 * MS, 480), origin_ns=first_ns)
+    for entry, (start_ns, end_ns) in zip(trace["traceEvents"], truth):
+        entry["ts"] = microseconds(host.wall(start_ns) - trace.get("baseTimeNanoseconds", 0))
+        if "dur" in entry:
+            entry["dur"] = microseconds(max(host.wall(end_ns) - host.wall(start_ns), 0))
+
+    reply = align(tmp_path, host.records(), "--per-rank", dump(tmp_path / "gpu1.json", trace))
+
+    aligned = load(tmp_path / "out.json/gpu1.json")
+    margin_ns = 10 * MS + max(-step_ns, 0)
+    in_step = 0
+    for before, after, true in zip(trace["traceEvents"], aligned["traceEvents"], truth, strict=True):
+        if any(abs(ns - step_at_ns) <= margin_ns for ns in true):
+            in_step += 1
+        else:
+            assert worst_error([times(aligned, after)], [true]) <= 2, after
+        assert {**before, "ts": 0, "dur": 0} == {**after, "ts": 0, "dur": 0}
+    summary = json.loads(reply.stdout)["hosts"][0]
+    assert 0 < summary["ambiguous_events"] + summary["events_in_forward_step"] <= in_step
+    assert in_step < len(truth) / 2
+    assert all(aligned[key] == trace[key] for key in trace.keys() - {"traceEvents",
+                                                                     "baseTimeNanoseconds"})
+
+
+@pytest.mark.parametrize("step_ns", [-1500 * MS, -4 * MS, 4 * MS, 60 * S])
+def test_order_holds_through_a_step_and_only_counted_events_are_off(tmp_path, step_ns):
+    seed = int(os.environ.get("SONDE_SEED", 1))
+    print("seed", seed)
+    draw = random.Random(seed)
+    host = Host("a", -400 * US, -30, 17, (EPOCH_NS + 5_400 * MS, step_ns))
+    truth = [host.step[0] + int(draw.uniform(-1, 1) ** 5 * 5 * S) for _ in range(3000)]
+    truth.sort(key=host.wall)
+
+    done = align(tmp_path, host.records(), trace_of(tmp_path, host, zip(truth, truth)))
+
+    found = [start for start, _ in spans(load(tmp_path / "out.json"))]
+    assert found == sorted(found)
+    off = sum(abs(a - b) > 2 for a, b in zip(found, truth))
+    counted = json.loads(done.stdout)["hosts"][0][
+        "ambiguous_events" if step_ns < 0 else "events_in_forward_step"]
+    assert 0 < off <= counted <= off + 5
+    assert f"{counted} events" in done.stderr
+
+
+def test_an_old_step_casts_no_doubt(tmp_path):
+    host = Host("a", 3600 * S, step=(EPOCH_NS + 500 * MS, -3600 * S))
+    done = align(tmp_path, host.records(), trace_of(tmp_path, host, seconds(2, 9)))
+    assert spans(load(tmp_path / "out.json")) == seconds(2, 9)
+    assert done.stderr == ""
+
+
+def test_summary_gives_correction_and_bound(tmp_path):
+    host = Host("a", 250 * US, wall_ppm=10)
+    trace = trace_of(tmp_path, host, seconds(1, 9))
+    reply = json.loads(align(tmp_path, host.records(), trace).stdout)
+    (summary,) = load(tmp_path / "out.json")["sonde"]["hosts"]
+    assert reply["hosts"] == [summary]
+    assert (summary["correction_start_ns"], summary["correction_end_ns"]) == (-260_000, -340_010)
+    assert summary["error_bound_ns"] == 300 + 25 + 2  # the records', a second's wander, rounding
+    table = sonde("align", "--journal", tmp_path, "--check", trace).stdout
+    assert "-260 us" in table and "327 ns" in table and "GPU" in table
+
+
+def test_another_tools_records(tmp_path):
+    """No ids, no cluster time, no bounds, out of order, and none for the reference itself."""
+    host = Host("a", 9 * MS, 5, -40)
+    records = [{key: value for key, value in record.items()
+                if key not in ("cluster_ns", "offset_lo_ns", "offset_hi_ns", "drift_ppb")}
+               for record in host.records()]
+    records += [{"type": "wall", "v": 1, "node": "ref", "t_ns": second * S,
+                 "wall_ns": EPOCH_NS + second * S} for second in range(-2, 12)]
+    traces = [trace_of(tmp_path, each, seconds(1, 7)) for each in (host, Host("ref"))]
+
+    reply = json.loads(align(tmp_path, records[::-1], *traces).stdout)
+
+    on_reference = [(start - EPOCH_NS, end - EPOCH_NS) for start, end in seconds(1, 7)]
+    assert worst_error(spans(load(tmp_path / "out.json")), 2 * on_reference) <= 2
+    assert reply["hosts"][0]["error_bound_ns"] is None
+
+
+def test_two_boots(tmp_path):
+    host = Host("a", 70 * US, local_ppm=9)
+    later = [{**record, "t_ns": record["t_ns"] - 20 * S}
+             for record in host.records(20, 30, boot_id="1" * 16)]
+    records = host.records(0, 10, boot_id="2" * 16) + later
+    for truth in seconds(3, 4), seconds(23, 24):
+        align(tmp_path, records, trace_of(tmp_path, host, truth))
+        assert worst_error(spans(load(tmp_path / "out.json")), truth) <= 2
+    assert "gap" in align(tmp_path, records, trace_of(tmp_path, host, seconds(3, 24)), status=2).stderr
+
+
+@pytest.mark.parametrize("span, message", [
+    ((5, 45), "runs from 2025-06-15T15:06:45.000000000Z to 2025-06-15T15:07:25.001000000Z on the wall "
+              "clock of a, but the journal has a gap from 2025-06-15T15:06:50"),
+    ((-1, 5), "but the journal runs from 2025-06-15T15:06:40.000001234Z to 2025-06-15T15:07:30"),
+    ((70, 71), "but the journal runs from")])
+def test_uncovered_times_need_leave(tmp_path, span, message):
+    host = Host("a")
+    records = host.records(0, 10) + host.records(40, 50)
+    trace = trace_of(tmp_path, host, seconds(*span))
+    assert message in align(tmp_path, records, trace, status=2).stderr
+    assert not (tmp_path / "out.json").exists()
+
+    done = align(tmp_path, records, trace, "--allow-outside")
+    assert message in done.stderr
+    assert json.loads(done.stdout)["hosts"][0]["error_bound_ns"] is None
+    assert spans(load(tmp_path / "out.json")) == seconds(*span)
+
+
+def test_timescales(tmp_path):
+    old, new = "a" * 16, "b" * 16
+    a, b = Host("a"), Host("b")
+    join = {"type": "timescale", "v": 1, "timescale_id": new, "reference": "b", "origin_local_ns": 0,
+            "origin_cluster_ns": 0, "parent_id": old, "join_doubt_ns": 5000}
+    apart = a.records(timescale_id=old) + b.records(timescale_id=new)
+    traces = [trace_of(tmp_path, host, seconds(1, 9)) for host in (a, b)]
+
+    def bounds(*arguments):
+        return [host["error_bound_ns"] for host in json.loads(align(tmp_path, *arguments).stdout)["hosts"]]
+
+    assert "does not join" in align(tmp_path, apart, *traces, status=2).stderr
+    assert bounds(apart + [join], *traces) == [5327, 5327]
+    assert bounds(apart + [join], traces[0]) == [327]
+
+    after = [{**record, "cluster_ns": record.get("cluster_ns", 0) + 900}
+             for record in a.records(6, 12, timescale_id=new)]
+    assert bounds(a.records(0, 5, timescale_id=old) + after, traces[0]) == [327 + 900 + 2 * 325]
+
+
+def test_check_counts_collectives(tmp_path):
+    hosts = [Host("a"), Host("b", 400 * US), Host("c", 10 * US)]
+
+    def kernel(host, start_ns, name, cat="kernel", **args):
+        start_ns += EPOCH_NS + S
+        return event(host.wall(start_ns), host.wall(start_ns + 30 * US), cat=cat,
+                     args={"Collective name": name, "Process Group Name": "0", **args})
+
+    for rank, host in enumerate(hosts):
+        events = [kernel(host, number * MS, "allreduce", Seq=number) for number in range(5)]
+        events += [kernel(host, 9 * MS + rank * MS, "_allgather_base", Seq=9),
+                   kernel(host, rank * 100 * MS, "allreduce", cat="cpu_op", Seq=9),
+                   kernel(host, rank * MS, "broadcast", Seq=6), kernel(host, rank * MS, "send", Seq=7),
+                   kernel(host, 0, "allreduce")]
+        dump(tmp_path / f"traces/{host.name}.json", {"traceEvents": events})
+
+    records = [record for host in hosts for record in host.records()]
+    assert json.loads(align(tmp_path, records, "--check", tmp_path / "traces").stdout)["check"] == {
+        "collectives": 6, "impossible_before": 6, "impossible_after": 1, "unnumbered_events": 3,
+        "worst_before_ns": 1980 * US, "worst_after_ns": 1970 * US}
+
+
+def pass_messages(inbox, outbox, clock, path, starts):
+    """Passes a token round the ring, and traces it on the wall clock as the daemon falsifies it."""
+    def now():
+        raw_ns = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
+        return raw_ns, time.time_ns()
+
+    stamps = []
+    for lap in range(300):
+        for action in ("send", "receive") if starts else ("receive", "send"):
+            if action == "receive":
+                inbox.recv()
+            stamps.append((action, lap, *now()))
+            if action == "send":
+                outbox.send(lap)
+        time.sleep(0.003)
+    dump(path, {"traceEvents": [
+        event(wall_ns + round(clock.local_ns(raw_ns) - raw_ns), name=action,
+              args={"lap": lap, "node": path.stem}) for action, lap, raw_ns, wall_ns in stamps]})
+
+
+def arrivals_before_sending(traces, names):
+    at = {(entry["args"]["node"], entry["name"], entry["args"]["lap"]): times(trace, entry)[0]
+          for trace in traces for entry in trace["traceEvents"] if entry["ph"] == "i"}
+    return sum(at[receiver, "receive", lap] < at[sender, "send", lap]
+               for sender, receiver in zip(names, names[1:] + names[:1]) for lap in range(300))
+
+
+def test_messages_between_real_daemons_hosts_arrive_after_they_are_sent(fleet, tmp_path):
+    daemons = fleet.on_loopback(3, "--window", "500ms", "--cadence", "4ms", start=False)
+    for daemon, clock in zip(daemons, [Clock(0, 0), Clock(-3 * S, 45.5), Clock(2 * S, -38.25)]):
+        daemon.clock = clock
+        daemon.start()
+    for daemon in daemons:
+        daemon.wait_records("clock", status="ok")
+
+    pipes = [Pipe(duplex=False) for _ in daemons]
+    paths = [tmp_path / f"{daemon.name}.json" for daemon in daemons]
+    ranks = [Process(target=pass_messages, daemon=True,
+                     args=(pipes[i - 1][0], pipes[i][1], daemon.clock, paths[i], i == 0))
+             for i, daemon in enumerate(daemons)]
+    for rank in ranks:
+        rank.start()
+    for rank in ranks:
+        rank.join(60)
+    daemons[1].sonde("journal", "-o", tmp_path / "journal.jsonl")
+    reply = sonde("align", "--journal", tmp_path, "-o", tmp_path / "merged.json.gz", "--json", tmp_path)
+
+    names = [daemon.name for daemon in daemons]
+    assert arrivals_before_sending(map(load, paths), names) >= 300
+    assert arrivals_before_sending([load(tmp_path / "merged.json.gz")], names) == 0
+    assert all(0 < host["error_bound_ns"] < MS for host in json.loads(reply.stdout)["hosts"])
