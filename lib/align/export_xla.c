@@ -1,0 +1,417 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "export_xla.h"
+
+#include <limits.h>
+#include <math.h>
+
+#include "clock_history.h"
+#include "growing.h"
+#include "hostlist.h"
+#include "journal_reader.h"
+#include "line_reader.h"
+#include "log.h"
+#include "record.h"
+
+/* XLA reads an edge whose alpha and beta are both 0 as missing. */
+#define NEARLY_ZERO_NS 1e-3
+
+/* XLA's figures are all between wall clocks, and its times are on that of node 0. */
+struct round {
+	int64_t cluster_ns, wall_ns; /* of its middle */
+	uint64_t timescale_id;
+};
+
+/* A node's clocks at a round's middle. Drifts are against cluster time. */
+struct standing {
+	int64_t ns[AXES];
+	double wall_drift, local_drift;
+};
+
+/* An edge record at the start of its round, or the sum of several. */
+struct edge_part {
+	size_t src, round, dst;
+	double alpha, beta_ns;
+	json_int_t records, pairs, lost;
+};
+
+struct xla {
+	const struct xla_settings *settings;
+	const char *folder;
+	struct output_set *out;
+	struct clock_history history;
+	const struct node_history **nodes;
+	size_t node_count;
+	json_t *number_by_name;
+	struct round *rounds;
+	size_t round_count;
+	struct edge_part *parts;
+	size_t part_count;
+};
+
+static int
+add_node(const char *name, void *context, struct error *err)
+{
+	struct xla *xla = context;
+	const struct node_history *node = clock_history_node(&xla->history, name), **added;
+
+	if (!node || node->knot_count == 0)
+		return error_set(
+			err, EINVAL,
+			"the journal has no span with clock and wall records for %s; it knows %s",
+			name, clock_history_names(&xla->history).text);
+	if (json_object_get(xla->number_by_name, name))
+		return error_set(err, EINVAL, "%s is listed twice; XLA has one number for a node",
+				 name);
+	if (json_object_set_new(xla->number_by_name, name, json_integer(xla->node_count)) < 0 ||
+	    !(added = APPEND(xla->nodes, xla->node_count)))
+		return error_no_memory(err);
+	*added = node;
+	return 0;
+}
+
+/* Rounds lie on a grid in cluster time, wherever node 0's clocks are known. */
+static int
+lay_out_rounds(struct xla *xla, struct error *err)
+{
+	const struct node_history *node = xla->nodes[0];
+	int64_t window_ns = xla->settings->window_ns;
+	int64_t middle_ns = node->knots[0].ns[AXIS_CLUSTER] + window_ns / 2;
+
+	for (const struct knot *to = node->knots + 1; to < node->knots + node->knot_count; to++) {
+		int64_t left_ns = to->ns[AXIS_CLUSTER] - middle_ns;
+
+		if (to->way != WAY_SMOOTH && left_ns >= 0)
+			middle_ns += (left_ns / window_ns + 1) * window_ns;
+		for (; middle_ns <= to->ns[AXIS_CLUSTER]; middle_ns += window_ns) {
+			struct round *round = APPEND(xla->rounds, xla->round_count);
+
+			if (!round)
+				return error_no_memory(err);
+			*round = (struct round){
+				middle_ns,
+				knot_at(to - 1, 2, AXIS_CLUSTER, middle_ns).ns[AXIS_WALL],
+				to->timescale_ids[1]};
+		}
+	}
+	if (xla->round_count == 0)
+		return error_set(err, EINVAL,
+				 "the journal of %s is shorter than half a round; lower --window",
+				 node->name);
+	return 0;
+}
+
+/* Over the whole round, or as much of it as is smooth: two knots may be too close to tell. */
+static double
+drift_around(const struct node_history *node, const struct knot *to, enum axis axis,
+	     int64_t middle_ns, int64_t window_ns)
+{
+	const struct knot *from = to - 1, *last = &node->knots[node->knot_count - 1];
+	int64_t run_ns;
+
+	while (from->way == WAY_SMOOTH && from->ns[AXIS_CLUSTER] > middle_ns - window_ns / 2)
+		from--;
+	while (to < last && to[1].way == WAY_SMOOTH &&
+	       to->ns[AXIS_CLUSTER] < middle_ns + window_ns / 2)
+		to++;
+	run_ns = to->ns[AXIS_CLUSTER] - from->ns[AXIS_CLUSTER];
+	return (double)(to->ns[axis] - from->ns[axis] - run_ns) / run_ns;
+}
+
+/* False if the node's clocks are not known then, or not on the round's timescale. */
+static bool
+standing_of(const struct xla *xla, size_t number, const struct round *round,
+	    struct standing *standing)
+{
+	const struct node_history *node = xla->nodes[number];
+	size_t after = knot_search(node->knots, node->knot_count, AXIS_CLUSTER, round->cluster_ns);
+	const struct knot *to = &node->knots[after];
+
+	if (after == 0 || after == node->knot_count || to->way != WAY_SMOOTH ||
+	    clock_history_distance(&xla->history, to->timescale_ids[1], round->timescale_id) ==
+		    DOUBT_UNKNOWN)
+		return false;
+	memcpy(standing->ns, knot_at(to - 1, 2, AXIS_CLUSTER, round->cluster_ns).ns,
+	       sizeof(standing->ns));
+	standing->wall_drift =
+		drift_around(node, to, AXIS_WALL, round->cluster_ns, xla->settings->window_ns);
+	standing->local_drift =
+		drift_around(node, to, AXIS_LOCAL, round->cluster_ns, xla->settings->window_ns);
+	return true;
+}
+
+static void
+write_line(struct output_set *out, json_t *line)
+{
+	output_json(out, line);
+	output_text(out, "\n");
+	json_decref(line);
+}
+
+static json_t *
+round_line(const struct xla *xla, size_t round, size_t node)
+{
+	json_int_t window_ns = xla->settings->window_ns;
+	json_int_t start_ns = xla->rounds[round].wall_ns - window_ns / 2;
+
+	return json_pack("{sI sI sI sI sI}", "round_id", (json_int_t)round, "window_id",
+			 (json_int_t)round, "window_start_ns", start_ns, "window_end_ns",
+			 start_ns + window_ns, "node_id", (json_int_t)node);
+}
+
+static int
+copy_meta_line(struct xla *xla, const char *path, struct error *err)
+{
+	struct line_reader *reader = NULL;
+	struct text_line line;
+	json_t *meta = NULL;
+	size_t count;
+	int rc = line_reader_open(path, &reader, err);
+
+	if (rc == 0 && (rc = line_reader_next(reader, &line, err)) > 0)
+		meta = json_loadb(line.text, line.bytes, 0, NULL);
+	line_reader_close(reader);
+	count = json_is_true(json_object_get(meta, "meta"))
+			? json_array_size(json_object_get(meta, "nodes"))
+			: 0;
+	if (count == xla->node_count) {
+		write_line(xla->out, meta);
+		return 0;
+	}
+	json_decref(meta);
+	if (rc < 0)
+		return rc;
+	if (count == 0)
+		return error_set(err, EINVAL,
+				 "%s:1: expected {\"meta\":true,\"nodes\":[...]}; name the "
+				 "profiler's round_offsets.jsonl",
+				 path);
+	return error_set(err, EINVAL, "%s has %zu nodes and --nodes has %zu; list the job's nodes",
+			 path, count, xla->node_count);
+}
+
+static int
+write_meta_line(struct xla *xla, struct error *err)
+{
+	json_t *nodes;
+
+	if (xla->settings->meta)
+		return copy_meta_line(xla, xla->settings->meta, err);
+	log_warning("without --meta there are no start times, which XLA's combiner needs");
+	nodes = json_array();
+	for (size_t i = 0; i < xla->node_count; i++)
+		json_array_append_new(nodes, json_pack("{sI}", "node_id", (json_int_t)i));
+	write_line(xla->out, json_pack("{sb so}", "meta", true, "nodes", nodes));
+	return 0;
+}
+
+/* XLA's combiner ignores `reachable`, so a node that is not known in a round is left out of it. */
+static void
+write_round(struct xla *xla, size_t round)
+{
+	struct standing zero, own;
+
+	if (!standing_of(xla, 0, &xla->rounds[round], &zero))
+		return;
+	for (size_t node = 0; node < xla->node_count; node++) {
+		json_t *line;
+
+		if (!standing_of(xla, node, &xla->rounds[round], &own))
+			continue;
+		line = round_line(xla, round, node);
+		json_object_update_new(
+			line,
+			json_pack("{sI sf sb}", "offset_ns",
+				  (json_int_t)(own.ns[AXIS_WALL] - zero.ns[AXIS_WALL]), "drift_ppm",
+				  (own.wall_drift - zero.wall_drift) / (1 + zero.wall_drift) * 1e6,
+				  "reachable", true));
+		write_line(xla->out, line);
+	}
+}
+
+static int
+write_offsets(struct xla *xla, struct error *err)
+{
+	char path[PATH_MAX];
+	int rc;
+
+	snprintf(path, sizeof(path), "%s/round_offsets.jsonl", xla->folder);
+	rc = output_begin(xla->out, path, err);
+	if (rc == 0)
+		rc = write_meta_line(xla, err);
+	for (size_t round = 0; rc == 0 && round < xla->round_count; round++)
+		write_round(xla, round);
+	return rc < 0 ? rc : output_end(xla->out, err);
+}
+
+/* The round in which the local clock of src read the edge's time, or round_count. */
+static size_t
+round_of(const struct xla *xla, size_t src, const struct edge_record *edge)
+{
+	const struct knot *first = xla->nodes[src]->knots,
+			  *end = first + xla->nodes[src]->knot_count;
+	size_t low = 0, high = xla->round_count;
+	int64_t half_ns = xla->settings->window_ns / 2, cluster_ns;
+
+	while (first < end && first->boot_id != edge->boot_id)
+		first++;
+	while (first < end && end[-1].boot_id != edge->boot_id)
+		end--;
+	if (first == end || llabs(edge->offset.t_ns / 2) > TIME_RANGE_NS / 2)
+		return xla->round_count;
+	cluster_ns = knot_at(first, end - first, AXIS_LOCAL, edge->offset.t_ns).ns[AXIS_CLUSTER];
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (xla->rounds[middle].cluster_ns + half_ns <= cluster_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < xla->round_count && xla->rounds[low].cluster_ns - half_ns <= cluster_ns
+		       ? low
+		       : xla->round_count;
+}
+
+/* The edge's own measurement, moved from the two local clocks to the two wall clocks. */
+static bool
+measure_part(const struct xla *xla, const struct edge_record *edge, struct edge_part *part)
+{
+	double drift = edge->offset.drift_ppb * 1e-9;
+	struct standing src, dst;
+	uint64_t middle_ns;
+
+	part->round = round_of(xla, part->src, edge);
+	if (part->round == xla->round_count || !isfinite(drift) ||
+	    !standing_of(xla, part->src, &xla->rounds[part->round], &src) ||
+	    !standing_of(xla, part->dst, &xla->rounds[part->round], &dst))
+		return false;
+	middle_ns = (uint64_t)edge->offset.ns + (dst.ns[AXIS_WALL] - dst.ns[AXIS_LOCAL]) -
+		    (src.ns[AXIS_WALL] - src.ns[AXIS_LOCAL]);
+	part->alpha = (1 + drift) * (1 + dst.wall_drift) / (1 + dst.local_drift) *
+			      (1 + src.local_drift) / (1 + src.wall_drift) -
+		      1;
+	part->beta_ns = (int64_t)middle_ns + drift * (src.ns[AXIS_LOCAL] - edge->offset.t_ns) -
+			part->alpha * xla->settings->window_ns / 2;
+	return true;
+}
+
+static int
+add_edge(const json_t *json, void *context, struct error *err)
+{
+	struct xla *xla = context;
+	struct edge_part part, *added;
+	struct edge_record edge;
+	int rc = edge_record_from_json(json, &edge, err);
+	json_t *src = json_object_get(xla->number_by_name, edge.src);
+	json_t *dst = json_object_get(xla->number_by_name, edge.dst);
+
+	if (rc < 0 || !src || !dst || !edge.has_offset)
+		return rc;
+	part = (struct edge_part){.src = json_integer_value(src),
+				  .dst = json_integer_value(dst),
+				  .records = 1,
+				  .pairs = edge.completed,
+				  .lost = edge.lost[FORWARD] + edge.lost[BACKWARD]};
+	if (!measure_part(xla, &edge, &part))
+		return 0;
+	added = APPEND(xla->parts, xla->part_count);
+	if (!added)
+		return error_no_memory(err);
+	*added = part;
+	return 0;
+}
+
+static int
+by_place(const void *left, const void *right)
+{
+	const struct edge_part *a = left, *b = right;
+
+	if (a->src != b->src)
+		return a->src < b->src ? -1 : 1;
+	if (a->round != b->round)
+		return a->round < b->round ? -1 : 1;
+	return (a->dst > b->dst) - (a->dst < b->dst);
+}
+
+/* XLA has one edge between two nodes, so those of several rails and windows are averaged. */
+static json_t *
+take_edge(const struct xla *xla, size_t *next)
+{
+	struct edge_part sum = xla->parts[(*next)++];
+
+	for (; *next < xla->part_count && by_place(&sum, &xla->parts[*next]) == 0; ++*next) {
+		const struct edge_part *part = &xla->parts[*next];
+
+		sum.alpha += part->alpha;
+		sum.beta_ns += part->beta_ns;
+		sum.records++;
+		sum.pairs += part->pairs;
+		sum.lost += part->lost;
+	}
+	return json_pack("{sI sf sf sI sI}", "dst", (json_int_t)sum.dst, "alpha",
+			 sum.alpha / sum.records, "beta",
+			 sum.beta_ns != 0 ? sum.beta_ns / sum.records : NEARLY_ZERO_NS, "pairs",
+			 sum.pairs, "lost", sum.lost);
+}
+
+static int
+write_windows(struct xla *xla, size_t node, size_t *next, struct error *err)
+{
+	char path[PATH_MAX];
+	int rc;
+
+	snprintf(path, sizeof(path), "%s/probe_windows_node%zu.jsonl", xla->folder, node);
+	rc = output_begin(xla->out, path, err);
+	for (size_t round = 0; rc == 0 && round < xla->round_count; round++) {
+		json_t *line = round_line(xla, round, node), *edges = json_array();
+
+		while (*next < xla->part_count && xla->parts[*next].src == node &&
+		       xla->parts[*next].round == round)
+			json_array_append_new(edges, take_edge(xla, next));
+		json_object_set_new(line, "edges", edges);
+		write_line(xla->out, line);
+	}
+	return rc < 0 ? rc : output_end(xla->out, err);
+}
+
+static int
+gather(struct xla *xla, const char *const *journals, struct error *err)
+{
+	int rc = clock_history_read(journals, &xla->history, err);
+
+	if (rc < 0)
+		return rc;
+	rc = hostlist_expand(xla->settings->nodes, add_node, xla, err);
+	if (rc < 0)
+		return error_set(err, -rc, "--nodes: %s", err->text);
+	rc = lay_out_rounds(xla, err);
+	if (rc == 0)
+		rc = journal_read(journals, (const char *[]){"edge", NULL}, add_edge, xla, err);
+	if (xla->part_count > 0)
+		qsort(xla->parts, xla->part_count, sizeof(*xla->parts), by_place);
+	return rc;
+}
+
+int
+export_xla(const struct xla_settings *settings, const char *const *journals, const char *folder,
+	   struct output_set *out, struct error *err)
+{
+	struct xla xla = {settings, folder, out, .number_by_name = json_object()};
+	int rc = gather(&xla, journals, err);
+	size_t next_part = 0;
+
+	if (settings->meta)
+		output_protect(out, settings->meta);
+	if (rc == 0)
+		rc = output_folder(folder, err);
+	if (rc == 0)
+		rc = write_offsets(&xla, err);
+	for (size_t node = 0; rc == 0 && node < xla.node_count; node++)
+		rc = write_windows(&xla, node, &next_part, err);
+	clock_history_clear(&xla.history);
+	json_decref(xla.number_by_name);
+	free(xla.nodes);
+	free(xla.rounds);
+	free(xla.parts);
+	return rc;
+}

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""`sonde export`: CSV, and XLA's files against clocks whose truth is known."""
+
+import csv
+import json
+
+import pytest
+
+from lab.programs import sonde
+from lab.traces import EPOCH_NS, MS, S, US, Host, write_lines
+
+A, B = Host("a", 3 * MS, 20, -7), Host("b", -450 * US, -15, 31)
+
+
+def edge(src, dst, ns, error_ns=0, **fields):
+    offset_ns = dst.local(ns) - src.local(ns) + error_ns
+    drift_ppb = ((10**6 + dst.local_ppm) / (10**6 + src.local_ppm) - 1) * 1e9
+    return {"type": "edge", "v": 1, "src": src.name, "dst": dst.name, "t_ns": src.local(ns),
+            "start_ns": src.local(ns - S), "end_ns": src.local(ns + S), "offset_ns": offset_ns,
+            "offset_lo_ns": offset_ns - 99, "offset_hi_ns": offset_ns + 99, "drift_ppb": drift_ppb,
+            "completed": 100, "lost_forward": 1, "lost_backward": 2, **fields}
+
+
+def true_offset_ns(wall_a_ns):
+    """The wall clock of B minus that of A, when the latter reads this."""
+    ns = EPOCH_NS + (wall_a_ns - A.wall(EPOCH_NS)) * 10**6 // (10**6 + A.wall_ppm)
+    return B.wall(ns) - A.wall(ns)
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_xla(tmp_path):
+    edges = [edge(A, B, EPOCH_NS + 3300 * MS, error_ns) for error_ns in (20, 60)]
+    journal = write_lines(tmp_path / "j.jsonl", A.records(0, 20) + B.records(0, 9) + edges)
+    meta = {"meta": True, "nodes": [{"node_id": node, "start_walltime_ns": EPOCH_NS + node,
+                                     "start_gpu_ns": 5} for node in (0, 1)]}
+    sonde("export", "--journal", journal, "--format", "xla", "--nodes", "a,b", "--window", "2s",
+          "--meta", write_lines(tmp_path / "own.jsonl", [meta, {}]), "-o", tmp_path / "xla")
+
+    first, *offsets = lines(tmp_path / "xla/round_offsets.jsonl")
+    assert first == meta
+    assert [(line["round_id"], line["offset_ns"]) for line in offsets if line["node_id"] == 0] == [
+        (number, 0) for number in range(10)]
+    of_b = [line for line in offsets if line["node_id"] == 1]
+    assert [line["round_id"] for line in of_b] == [0, 1, 2, 3]
+    for line in of_b:
+        middle_ns = (line["window_start_ns"] + line["window_end_ns"]) // 2
+        assert line["offset_ns"] == pytest.approx(true_offset_ns(middle_ns), abs=2)
+        assert line["drift_ppm"] == pytest.approx(-35, abs=0.01)
+
+    (window,) = [line for line in lines(tmp_path / "xla/probe_windows_node0.jsonl") if line["edges"]]
+    assert window["round_id"] == 1
+    assert window["edges"] == [{"dst": 1, "pairs": 200, "lost": 6,
+                                "alpha": pytest.approx(-35e-6, abs=1e-8),
+                                "beta": pytest.approx(true_offset_ns(window["window_start_ns"]) + 40, abs=5)}]
+    assert not any(line["edges"] for line in lines(tmp_path / "xla/probe_windows_node1.jsonl"))
+
+
+@pytest.mark.parametrize("words, message", [
+    ([], "--nodes"), (["--nodes", "a,c"], "for c; it knows a, b"), (["--nodes", "a,a"], "twice"),
+    (["--nodes", "a,b", "--meta", "j.jsonl"], "j.jsonl:1: expected")])
+def test_xla_refusals(tmp_path, words, message):
+    write_lines(tmp_path / "j.jsonl", A.records() + B.records())
+    assert message in sonde("export", "--journal", "j.jsonl", "--format", "xla", "-o", "xla", *words,
+                            cwd=tmp_path, status=2).stderr
+    assert list(tmp_path.glob("xla/*")) == []
+
+
+def test_csv_keeps_integers_and_text(tmp_path):
+    records = [edge(A, B, EPOCH_NS, src_port='=cmd("x,y")', dst_port="dpdk:a,iface=b", offset_ns=None,
+                    rtt_ns={"min": 5})] + A.records(0, 1)
+    journal = write_lines(tmp_path / "j.jsonl", records)
+    (row,) = csv.DictReader(sonde("export", "--journal", journal).stdout.splitlines())
+    assert (row["src_port"], row["dst_port"]) == ("'=cmd(\"x,y\")", "dpdk:a,iface=b")
+    assert (row["offset_ns"], row["offset_lo_ns"], row["rtt_ns_min"]) == ("", "-99", "5")
+
+    sonde("export", "--journal", journal, "--format", "clocks", "-o", tmp_path / "clocks.csv")
+    rows = csv.DictReader((tmp_path / "clocks.csv").read_text().splitlines())
+    assert [int(row["cluster_ns"]) for row in rows] == [EPOCH_NS, EPOCH_NS + S]
+    assert "is an input" in sonde("export", "--journal", tmp_path, "-o", journal, status=2).stderr
