@@ -91,7 +91,7 @@ circuit_start(void *context, struct edge_run *run, const struct edge_order *orde
 }
 
 void
-circuit_stop(UNUSED void *daemon, void *handle)
+circuit_stop(UNUSED void *context, void *handle)
 {
 	struct circuit *circuit = handle;
 
@@ -99,7 +99,7 @@ circuit_stop(UNUSED void *daemon, void *handle)
 }
 
 void
-circuit_set_cadence(UNUSED void *daemon, void *handle, int64_t cadence_ns)
+circuit_set_cadence(UNUSED void *context, void *handle, int64_t cadence_ns)
 {
 	struct circuit *circuit = handle;
 
@@ -108,7 +108,7 @@ circuit_set_cadence(UNUSED void *daemon, void *handle, int64_t cadence_ns)
 }
 
 void
-circuit_pass_peer_counts(UNUSED void *daemon, void *handle, const struct packet_counts *counts)
+circuit_pass_peer_counts(UNUSED void *context, void *handle, const struct packet_counts *counts)
 {
 	struct circuit *circuit = handle;
 
@@ -117,13 +117,13 @@ circuit_pass_peer_counts(UNUSED void *daemon, void *handle, const struct packet_
 }
 
 bool
-circuit_read_counts(void *daemon, void *handle, struct packet_counts *counts)
+circuit_read_counts(void *context, void *handle, struct packet_counts *counts)
 {
 	const struct circuit *circuit = handle;
 
 	*counts = link_counts(circuit->link);
 	counts->overflowed = port_count(circuit->port->port, PORT_RX_OVERFLOW);
-	return poller_keeps_up(circuit->poller, daemon_now(daemon));
+	return poller_keeps_up(circuit->poller, daemon_now(context));
 }
 
 void

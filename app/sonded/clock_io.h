@@ -12,7 +12,7 @@ int clock_identify(const struct local_clock *clock, uint64_t *boot_id, struct er
 void clock_read_wall(struct daemon *daemon);
 
 /* The `publish` of struct node_actions. It also stores a new timescale. */
-void clock_publish(void *daemon, const struct node_time *time);
+void clock_publish(void *context, const struct node_time *time);
 
 /* The timescale that an earlier run stored, or none. */
 struct timescale clock_stored_timescale(const struct daemon *daemon);

@@ -73,7 +73,8 @@ struct poller_settings {
 	struct local_clock clock;
 };
 
-int poller_start(const struct poller_settings *settings, struct poller **poller, struct error *err);
+int poller_start(const struct poller_settings *settings, struct poller **started,
+		 struct error *err);
 
 /* Waits until all orders are carried out and the thread has ended. Slices can still be taken. */
 void poller_stop(struct poller *poller);

@@ -26,8 +26,9 @@ add_auto(struct daemon *daemon, const struct port_spec *model, struct port_list 
 	int rc;
 
 	/* A name would often resolve to loopback here, so it stands for the default route. */
-	getaddrinfo(strcmp(self->host, "localhost") == 0 ? "127.0.0.1" : self->host, NULL, &hints,
-		    &control);
+	if (getaddrinfo(strcmp(self->host, "localhost") == 0 ? "127.0.0.1" : self->host, NULL,
+			&hints, &control) != 0)
+		control = NULL;
 	rc = port_list_add_auto(list, &daemon->nics, model,
 				control != NULL ? control->ai_addr : NULL, err);
 	if (control != NULL)

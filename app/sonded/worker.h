@@ -15,7 +15,7 @@ struct task {
 	void *context;
 };
 
-int worker_start(sd_event *loop, const char *name, struct worker **worker, struct error *err);
+int worker_start(sd_event *loop, const char *name, struct worker **started, struct error *err);
 
 /* Finishes every task first, `done` included. NULL is allowed. */
 void worker_stop(struct worker *worker);

@@ -34,7 +34,7 @@ extern const char *const channel_counter_names[CHANNEL_COUNTERS];
 
 /* Listens at the address of `self`. `members` must outlive the channel, and may change. */
 int channel_open(const struct members *members, const char *self, const struct cluster_key *key,
-		 struct channel **channel, struct error *err);
+		 struct channel **opened, struct error *err);
 void channel_close(struct channel *channel);
 
 /* Turns readable when channel_receive() has work. */

@@ -134,7 +134,7 @@ election_addressees(struct election *election, int64_t now_ns,
 	if (election->rumoured_leader != MEMBER_NONE)
 		count = add_addressee(members, count, election->rumoured_leader);
 	/* Those past the best may know of a leader, so ask a different one each second. */
-	if (doublings > 1)
+	if (doublings > 1 && reach > 1)
 		count = add_addressee(
 			members, count,
 			plan->candidates[(uint64_t)now_ns / NS_PER_S % plan->candidate_count]);

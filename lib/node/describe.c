@@ -22,10 +22,10 @@ node_describe_time(const struct node *node, int64_t now_ns)
 	struct offset cluster =
 		offset_carry(&time->cluster, now_ns, node->settings.fit.max_wander_ppb_per_s);
 
-	return json_pack("{ss sI sI sI ss ss so sI}", "state", time_state_names[time->state],
-			 "cluster_ns", (json_int_t)(now_ns + cluster.ns), "earliest_ns",
-			 (json_int_t)(now_ns + cluster.lo_ns), "latest_ns",
-			 (json_int_t)(now_ns + cluster.hi_ns), "time",
+	return json_pack("{ss so so so ss ss so sI}", "state", time_state_names[time->state],
+			 "cluster_ns", json_integer(now_ns + cluster.ns), "earliest_ns",
+			 json_integer(now_ns + cluster.lo_ns), "latest_ns",
+			 json_integer(now_ns + cluster.hi_ns), "time",
 			 unix_time_text(now_ns + cluster.ns).text, "reference",
 			 time->timescale.reference, "timescale_id",
 			 record_id_to_json(time->timescale.id), "local_ns", (json_int_t)now_ns);
@@ -145,9 +145,9 @@ node_describe(const struct node *node, int64_t now_ns)
 				json_array_insert_new(edges, 0, describe_edge(node, edge));
 	}
 	description = json_pack(
-		"{ss so sb sI sI si ss? so so so}", "node", own_name(node), "boot_id",
+		"{ss so sb so sI si ss? so so so}", "node", own_name(node), "boot_id",
 		record_id_to_json(node->settings.boot_id), "simulated", node->settings.simulated,
-		"uptime_ns", (json_int_t)(now_ns - node->started_ns), "window_ns",
+		"uptime_ns", json_integer(now_ns - node->started_ns), "window_ns",
 		(json_int_t)node->settings.fit.window_ns, "member_count", node->plan->members.count,
 		"leader", leader != MEMBER_NONE ? member_name(node, leader) : NULL, "time",
 		node_describe_time(node, now_ns), "peers", peers, "edges", edges);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -190,6 +191,7 @@ start_solve(struct node *node)
 	uint32_t count = node->plan->members.count;
 	size_t most_edges = 1;
 
+	assert(count > 0);
 	for (uint32_t i = 0; i < count; i++)
 		if (reporter_fresh(node, reference->reporters[i]))
 			most_edges += reference->reporters[i]->edge_count;
@@ -209,8 +211,9 @@ start_solve(struct node *node)
 	for (uint32_t i = 0; i < count; i++) {
 		struct reporter *reporter = reference->reporters[i];
 
-		if (reporter != NULL)
-			reporter->solved_boot_id = reporter->boot_id;
+		if (reporter == NULL)
+			continue;
+		reporter->solved_boot_id = reporter->boot_id;
 		if (reporter_fresh(node, reporter))
 			add_job_edges(node, i);
 	}
