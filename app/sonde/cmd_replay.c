@@ -37,6 +37,9 @@ struct replay {
 
 struct replayed_edge {
 	struct replay *replay;
+	struct fit_settings settings;
+	struct edge_record identity;
+	/* Large, and so made for the first exchange: a file of junk is refused without them. */
 	struct reducer *reducer;
 	struct edge_tracker *tracker;
 	int index; /* in the history */
@@ -115,12 +118,26 @@ choose_settings(struct replay *replay, const struct recorded_session *recorded,
 	return 0;
 }
 
+static bool
+start_fitting(struct replayed_edge *edge)
+{
+	if (edge->reducer == NULL)
+		edge->reducer = reducer_create(&edge->settings);
+	if (edge->reducer != NULL)
+		edge->tracker =
+			edge_tracker_create(&edge->settings, &edge->identity, take_window, edge);
+	edge->replay->short_of_memory |= edge->tracker == NULL;
+	return edge->tracker != NULL;
+}
+
 static void
 add_exchange(void *session, const struct exchange *exchange)
 {
 	struct replayed_edge *edge = session;
-	const struct slice *slice = reducer_add(edge->reducer, exchange);
+	const struct slice *slice = NULL;
 
+	if (edge->tracker != NULL || start_fitting(edge))
+		slice = reducer_add(edge->reducer, exchange);
 	if (slice != NULL)
 		edge_tracker_add(edge->tracker, slice);
 }
@@ -129,7 +146,7 @@ static void
 flush_reducer(void *session)
 {
 	struct replayed_edge *edge = session;
-	const struct slice *slice = reducer_flush(edge->reducer);
+	const struct slice *slice = edge->tracker != NULL ? reducer_flush(edge->reducer) : NULL;
 
 	if (slice != NULL)
 		edge_tracker_add(edge->tracker, slice);
@@ -140,7 +157,7 @@ end_edge(void *session, bool whole)
 {
 	struct replayed_edge *edge = session;
 
-	if (whole) {
+	if (whole && edge->tracker != NULL) {
 		flush_reducer(edge);
 		edge_tracker_flush(edge->tracker);
 	}
@@ -180,12 +197,12 @@ begin_edge(void *context, const struct recorded_session *recorded, void **sessio
 		return error_no_memory(err);
 	*edge = (struct replayed_edge){
 		.replay = replay,
-		.reducer = reducer_create(&settings),
-		.tracker = edge_tracker_create(&settings, &identity, take_window, edge),
+		.settings = settings,
+		.identity = identity,
 		.index = solver_history_add_edge(replay->history, &identity),
 		.sources_known = recorded->sources_known,
 	};
-	if (edge->reducer == NULL || edge->tracker == NULL || edge->index < 0) {
+	if (edge->index < 0) {
 		end_edge(edge, false);
 		return error_no_memory(err);
 	}
@@ -201,6 +218,8 @@ replay_files(struct replay *replay, char **paths, struct error *err)
 	const struct history_sink clocks = {replay, take_clock, take_verdict};
 	int rc = recording_read((const char *const *)paths, &edges, err);
 
+	if (replay->short_of_memory)
+		return error_no_memory(err);
 	if (rc == 0 && json_object_size(replay->summary.edges) == 0)
 		return error_set(err, EINVAL, "%s%s has a header but no stamps", paths[0],
 				 paths[1] != NULL ? ", like the other files," : "");

@@ -129,6 +129,7 @@ def test_a_recording_split_in_time(tmp_path):
     (lambda rows: table([[*row[:5], 1_790_000_000_000_010_000] for row in rows]), "15 digits"),
     (lambda rows: table(rows[::-1]), "oldest first"),
     (lambda rows: table(sorted(rows, key=lambda row: row[0])), "both directions"),
+    (lambda rows: table([[n, "b", 0, 1, 1, 2] for n in range(20000)]), "limit of 16384 edges"),
     (lambda rows: table([]), "no stamps"),
     (lambda rows: table(rows).encode("utf-16"), "UTF-16"),
     (lambda rows: gzip.compress(table(rows).encode())[:-999], "cut short"),
