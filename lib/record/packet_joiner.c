@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "packet_joiner.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* 20 MB for one edge, which is 65 ms at the shortest cadence. */
@@ -140,6 +141,7 @@ packet_joiner_add(struct packet_joiner *joiner, const struct packet_row *packet,
 	if (held == NULL)
 		held = hold_new(joiner, packet);
 	part = free_part(held, packet, direction);
+	assert(part != NO_PART);
 	held->filled |= SLOT(direction, part);
 	held->exchange.passages[direction][part] = packet->passage;
 	held->exchange.lost[direction] += !stamp_taken(&packet->passage.rx);
