@@ -3,6 +3,7 @@
 
 #include "dpdk_api.h"
 #include "kernel_net.h"
+#include "memif_prefetch.h"
 #include "poll_gate.h"
 
 /* One running Ethernet device with one queue each way, whatever its driver's habits. */
@@ -31,6 +32,7 @@ struct dpdk_device {
 	int socket_fd;           /* the driver's own, which is readable when frames wait; or -1 */
 	uint64_t socket_drops;
 	char devargs[DPDK_DEVARGS_SIZE]; /* what EAL is given */
+	struct memif_view memif_view;    /* behind the gate */
 	void *driver_state;
 };
 

@@ -19,19 +19,11 @@
 
 #define DEFAULT_SOCKET "/run/memif.sock"
 #define INNER_SUFFIX ".pmd"
+#define DEFAULT_SLOT_BYTES 2048
 #define RETRY_MS 20
 #define RETRY_REFUSED_MS 250
 #define HANDSHAKE_MS 5000
 #define FOR_EVER (-1)
-
-/* From the memif protocol, version 2.0. */
-#define MESSAGE_CONNECTED 7
-#define MESSAGE_DISCONNECT 8
-struct __attribute__((packed)) memif_message {
-	uint16_t type;
-	uint32_t code;
-	char reason[96];
-};
 
 struct relay {
 	struct dpdk_device *device;
@@ -44,7 +36,7 @@ struct relay {
 	bool running;
 	pthread_t thread;
 	pthread_mutex_t lock;
-	char refusal[sizeof(((struct memif_message *)0)->reason) + 1]; /* under the lock */
+	char refusal[MEMIF_REASON_BYTES + 1]; /* under the lock */
 };
 
 /* Returns whichever of the sockets turns readable, or a negative errno. Either may be -1. */
@@ -115,11 +107,12 @@ pass_message(struct relay *relay, int from, int to)
 	if (rc < 0)
 		return rc;
 	rc = unix_send(to, &message);
+	memcpy(&content, message.bytes, sizeof(content));
+	memif_view_learn(&relay->device->memif_view, relay->serves, &content, message.fd);
 	if (message.fd >= 0)
 		close(message.fd);
-	memcpy(&content, message.bytes, sizeof(content));
-	if (content.type == MESSAGE_DISCONNECT)
-		note_refusal(relay, content.reason);
+	if (content.type == MEMIF_DISCONNECT)
+		note_refusal(relay, content.disconnect.reason);
 	return rc < 0 ? rc : content.type;
 }
 
@@ -133,9 +126,9 @@ shake_hands(struct relay *relay, int peer, int driver)
 		int from = await(relay, peer, driver, HANDSHAKE_MS);
 
 		type = from < 0 ? from : pass_message(relay, from, from == peer ? driver : peer);
-		if (type < 0 || type == MESSAGE_DISCONNECT)
+		if (type < 0 || type == MEMIF_DISCONNECT)
 			return false;
-	} while (type != MESSAGE_CONNECTED);
+	} while (type != MEMIF_CONNECTED);
 	/* A client's driver has yet to act on that message. */
 	while (rte_eth_link_get_nowait(relay->device->id, &link) != 0 || !link.link_status)
 		if (await(relay, peer, driver, 1) != -ETIMEDOUT)
@@ -168,6 +161,7 @@ run_session(struct relay *relay, int peer)
 			continue;
 		poll_gate_shut(&relay->device->gate);
 	}
+	memif_view_forget(&relay->device->memif_view);
 	if (driver >= 0)
 		dismiss_driver(driver);
 	if (!relay->serves)
@@ -256,6 +250,11 @@ rewrite_devargs(struct dpdk_device *device, const struct rte_kvargs *given)
 		if (strncmp(given->pairs[i].key, "socket", strlen("socket")) != 0)
 			dpdk_device_add_devargs(device, ",%s=%s", given->pairs[i].key,
 						given->pairs[i].value ?: "");
+	/* The driver leaves a slot marked as chained, so no frame should need two. */
+	if (dpdk_device_frame_bytes(device) > DEFAULT_SLOT_BYTES &&
+	    rte_kvargs_count(given, "bsize") == 0)
+		dpdk_device_add_devargs(device, ",bsize=%u",
+					RTE_CACHE_LINE_ROUNDUP(dpdk_device_frame_bytes(device)));
 	dpdk_device_add_devargs(device, ",socket=%s,socket-abstract=%s", relay->inner.text,
 				relay->inner.abstract ? "yes" : "no");
 }

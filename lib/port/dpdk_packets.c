@@ -215,6 +215,7 @@ dpdk_port_send(struct port *port, const struct packet_out *packets, unsigned int
 		count_as(dpdk, PORT_TX_REFUSED, count);
 		return refused;
 	}
+	memif_prefetch_tx(&dpdk->device.memif_view, count, FRAME_HEADERS_MAX + packets->length);
 	write_burst(dpdk, packets, count, &burst);
 	if (stamps_from_device(&dpdk->stamps.tx.trial))
 		sent = send_through_latch(dpdk, packets, &burst);
@@ -345,6 +346,7 @@ free_received(struct dpdk_port *dpdk)
 static inline bool
 fetch_burst(struct dpdk_port *dpdk)
 {
+	memif_prefetch_rx(&dpdk->device.memif_view);
 	dpdk->received_count =
 		rte_eth_rx_burst(dpdk->device.id, DPDK_QUEUE, dpdk->received, PACKET_BURST);
 	dpdk->backlog = dpdk->received_count == PACKET_BURST;

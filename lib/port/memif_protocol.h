@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+/* What Sonde reads of the memif protocol, version 2.0. All of it is in the host's byte order. */
+
+enum memif_message_type {
+	MEMIF_ADD_REGION = 4,
+	MEMIF_ADD_RING,
+	MEMIF_CONNECT,
+	MEMIF_CONNECTED,
+	MEMIF_DISCONNECT,
+};
+
+#define MEMIF_REASON_BYTES 96
+#define MEMIF_RING_TO_SERVER 1
+
+struct __attribute__((packed)) memif_message {
+	uint16_t type;
+	union __attribute__((packed)) {
+		struct __attribute__((packed)) {
+			uint16_t index;
+			uint64_t bytes;
+		} region;
+		struct __attribute__((packed)) {
+			uint16_t flags, index, region;
+			uint32_t offset;
+			uint8_t log2_slots;
+		} ring;
+		struct __attribute__((packed)) {
+			uint32_t code;
+			char reason[MEMIF_REASON_BYTES];
+		} disconnect;
+	};
+};
+
+struct memif_slot {
+	uint16_t flags, region;
+	uint32_t length, offset, metadata;
+};
+
+/* The client always moves the head, and the server the tail. */
+struct memif_ring {
+	uint32_t cookie;
+	uint16_t flags;
+	_Atomic uint16_t head;
+	_Alignas(64) _Atomic uint16_t tail;
+	_Alignas(64) struct memif_slot slots[];
+};
