@@ -346,7 +346,6 @@ free_received(struct dpdk_port *dpdk)
 static inline bool
 fetch_burst(struct dpdk_port *dpdk)
 {
-	memif_prefetch_rx(&dpdk->device.memif_view);
 	dpdk->received_count =
 		rte_eth_rx_burst(dpdk->device.id, DPDK_QUEUE, dpdk->received, PACKET_BURST);
 	dpdk->backlog = dpdk->received_count == PACKET_BURST;
@@ -394,6 +393,7 @@ dpdk_port_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 		return 0;
 	if (unlikely(atomic_load_explicit(&dpdk->has_chores, memory_order_relaxed)))
 		do_chores(dpdk);
+	memif_prefetch_rx(&dpdk->device.memif_view);
 	if (stamps_from_device(&dpdk->stamps.rx.trial)) {
 		count = receive_with_device_stamps(dpdk, packets);
 		dpdk_stamps_idle(&dpdk->stamps);
