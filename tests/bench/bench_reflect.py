@@ -5,9 +5,9 @@ Each serves a memif link on one CPU, in turn, and sonde-pktgen sends frames of o
 as fast as the ring takes them. testpmd gets prepared frames; sonded gets valid probes, since it
 answers no other. The generator is a zero-copy client, so it has less to do than either. It is shown
 to saturate them in two ways: most of its bursts find the ring full, and nearly all that it sends
-comes back, so it does not hold them up by reading slowly either. The comparison favours testpmd, which reads one
-frame again and again from its own cache, where sonded fetches each from the other core. Figures are
-medians of the rounds.
+comes back, so it does not hold them up by reading slowly either. The comparison favours testpmd,
+which reads one frame again and again from its own cache, where sonded fetches each from the other
+core. Figures are medians of the rounds.
 """
 
 import contextlib
