@@ -74,6 +74,7 @@ struct reported_edge {
 	uint32_t dst;
 	uint64_t dst_boot_id;
 	char src_port[PORT_NAME_SIZE];
+	bool broken; /* its stamps break the assumptions, so it has no offset */
 	struct offset offset;
 };
 
@@ -87,6 +88,7 @@ struct reporter {
 	size_t edge_count;
 	struct reported_edge *edges;
 	uint64_t solved_boot_id; /* its boot_id when the last solve began */
+	bool on_broken_edge;     /* at that time */
 	struct solver_node solved;
 };
 

@@ -105,11 +105,12 @@ read_edges(const struct node *node, const json_t *edges, struct reporter *report
 
 		if (json_unpack(json_array_get(edges, i), "[sIso]", &dst, &dst_boot_id, &src_port,
 				&offset) < 0 ||
-		    !offset_from_json(offset, &edge->offset) ||
+		    !(json_is_null(offset) || offset_from_json(offset, &edge->offset)) ||
 		    memccpy(edge->src_port, src_port, '\0', sizeof(edge->src_port)) == NULL)
 			return false;
 		edge->dst = members_find(&node->plan->members, dst);
 		edge->dst_boot_id = dst_boot_id;
+		edge->broken = json_is_null(offset);
 		reporter->edge_count += edge->dst != MEMBER_NONE;
 	}
 	return true;
@@ -169,15 +170,19 @@ add_job_edges(struct node *node, uint32_t src)
 {
 	struct reference *reference = &node->reference;
 	struct solver_problem *problem = &reference->job.problem;
-	const struct reporter *reporter = reference->reporters[src];
+	struct reporter *reporter = reference->reporters[src];
 
 	for (size_t i = 0; i < reporter->edge_count; i++) {
 		const struct reported_edge *edge = &reporter->edges[i];
-		const struct reporter *far = reference->reporters[edge->dst];
+		struct reporter *far = reference->reporters[edge->dst];
 
 		/* After a reboot the same name stands for another clock. */
 		if (far == NULL || far->boot_id != edge->dst_boot_id)
 			continue;
+		if (edge->broken) {
+			reporter->on_broken_edge = far->on_broken_edge = true;
+			continue;
+		}
 		memcpy(reference->job_ports[problem->edge_count], edge->src_port, PORT_NAME_SIZE);
 		problem->edges[problem->edge_count++] =
 			(struct solver_edge){.src = src, .dst = edge->dst, .offset = edge->offset};
@@ -192,9 +197,15 @@ start_solve(struct node *node)
 	size_t most_edges = 1;
 
 	assert(count > 0);
-	for (uint32_t i = 0; i < count; i++)
-		if (reporter_fresh(node, reference->reporters[i]))
-			most_edges += reference->reporters[i]->edge_count;
+	for (uint32_t i = 0; i < count; i++) {
+		struct reporter *reporter = reference->reporters[i];
+
+		if (reporter == NULL)
+			continue;
+		reporter->solved_boot_id = reporter->boot_id;
+		reporter->on_broken_edge = false;
+		most_edges += reporter->edge_count;
+	}
 	reference->job = (struct solve_job){
 		.problem = {.node_count = count,
 			    .reference = node->plan->self,
@@ -208,15 +219,10 @@ start_solve(struct node *node)
 		free_job(reference);
 		return;
 	}
-	for (uint32_t i = 0; i < count; i++) {
-		struct reporter *reporter = reference->reporters[i];
-
-		if (reporter == NULL)
-			continue;
-		reporter->solved_boot_id = reporter->boot_id;
-		if (reporter_fresh(node, reporter))
+	for (uint32_t i = 0; i < count; i++)
+		if (reference->reporters[i] != NULL &&
+		    reporter_fresh(node, reference->reporters[i]))
 			add_job_edges(node, i);
-	}
 	reference->solving = true;
 	reference->job_outdated = false;
 	node->actions->solve(node->context, &reference->job);
@@ -251,6 +257,28 @@ reference_tick(struct node *node)
 	if (reference->leading && !reference->solving)
 		start_solve(node);
 	return reference->next_solve_ns = node->now_ns + refresh_ns(node);
+}
+
+/*
+ * A node that is out of reach because its edges broke must not hold over, for its clock may have
+ * stepped. If the reference's own broke, that goes for all who are out of reach.
+ */
+static void
+take_outcomes(struct node *node)
+{
+	struct reference *reference = &node->reference;
+	const struct reporter *own = reference->reporters[node->plan->self];
+
+	for (uint32_t i = 0; i < node->plan->members.count; i++) {
+		struct reporter *reporter = reference->reporters[i];
+
+		if (reporter == NULL)
+			continue;
+		reporter->solved = reference->job.nodes[i];
+		if (reporter->solved.outcome == NODE_UNREACHABLE &&
+		    (reporter->on_broken_edge || (own != NULL && own->on_broken_edge)))
+			reporter->solved.outcome = NODE_CONTRADICTED;
+	}
 }
 
 static void
@@ -308,9 +336,7 @@ node_solved(struct node *node, int64_t now_ns)
 	if (reference->leading && !reference->job_outdated && reference->job.rc == 0 &&
 	    !node->stopping) {
 		reference->solve_ns = now_ns - reference->job.problem.t_ns;
-		for (uint32_t i = 0; i < count; i++)
-			if (reference->reporters[i] != NULL)
-				reference->reporters[i]->solved = reference->job.nodes[i];
+		take_outcomes(node);
 		list_suspect_edges(node);
 		if (reference->timescale.id == 0)
 			succession_try_join(node);

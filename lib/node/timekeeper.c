@@ -11,24 +11,34 @@
 /* Reports are timed to arrive just before the next solve, when they are worth most. */
 #define REPORT_LEAD_NS (20 * NS_PER_MS)
 
+/* An edge whose stamps break the assumptions is reported with a null offset. */
+static void
+report_edge(const struct node *node, const struct edge *edge, json_t *edges)
+{
+	struct offset offset;
+	enum fit_status status = edge_tracker_live(edge->run->tracker, &offset);
+	bool broken = status == FIT_CLOCK_STEP || status == FIT_CONTRADICTION;
+
+	if (broken || (status == FIT_OK &&
+		       node->now_ns - offset.t_ns < EDGE_FRESH_NS + 4 * edge->run->cadence_ns))
+		json_array_append_new(edges,
+				      json_pack("[sIso]", edge->peer->name,
+						(json_int_t)edge->run->peer_boot_id,
+						node->ports[edge->port].name,
+						broken ? json_null() : offset_to_json(&offset)));
+}
+
 static json_t *
 live_edges(const struct node *node)
 {
 	json_t *edges = json_array();
-	struct offset offset;
 	struct peer *peer;
 	struct edge *edge;
 
 	LIST_FOREACH(peer, &node->peers, entry)
 		LIST_FOREACH(edge, &peer->edges, entry)
-			if (edge_standing(edge) && edge->run != NULL &&
-			    edge_tracker_live(edge->run->tracker, &offset) == FIT_OK &&
-			    node->now_ns - offset.t_ns < EDGE_FRESH_NS + 4 * edge->run->cadence_ns)
-				json_array_append_new(edges,
-						      json_pack("[sIso]", peer->name,
-								(json_int_t)edge->run->peer_boot_id,
-								node->ports[edge->port].name,
-								offset_to_json(&offset)));
+			if (edge_standing(edge) && edge->run != NULL)
+				report_edge(node, edge, edges);
 	return edges;
 }
 
@@ -94,7 +104,10 @@ publish(struct node *node, bool new_timescale)
 	else if (time->state == TIME_HOLDOVER && before != TIME_HOLDOVER)
 		log_warning("no news from reference %s: holding over", time->timescale.reference);
 	else if (time->state == TIME_NONE && before != TIME_NONE)
-		log_warning("the holdover has run out: this node has no cluster time");
+		log_warning("this node has no cluster time: %s",
+			    node->timekeeper.has_model ? "the holdover has run out"
+						       : "a clock has stepped, or --max-wander or "
+							 "--min-delay does not hold");
 	node->actions->publish(node->context, time);
 }
 
@@ -103,8 +116,12 @@ timekeeper_tick(struct node *node)
 {
 	struct timekeeper *keeper = &node->timekeeper;
 
-	if (current_state(node) != keeper->time.state)
+	if (current_state(node) != keeper->time.state) {
 		publish(node, false);
+		/* So that readers of the journal draw no line across the gap. */
+		if (keeper->time.state == TIME_NONE)
+			keeper->clock_record_ns = node->now_ns;
+	}
 	/* In sync, the record is made from the next solution, which needs no carrying. */
 	if (keeper->time.state != TIME_IN_SYNC && node->now_ns >= keeper->clock_record_ns)
 		journal_clock(node, node->now_ns);
@@ -172,6 +189,9 @@ timekeeper_take_time(struct node *node, uint32_t member, const json_t *message)
 	/* A solution is for one run of our clock, and is useless on any other. */
 	if ((uint64_t)boot_id == node->settings.boot_id) {
 		keeper->shortfall = solution != NULL ? NULL : known_outcome(status);
+		/* A clock may have stepped, and then the last solution is no longer true. */
+		if (keeper->shortfall == node_outcome_names[NODE_CONTRADICTED])
+			keeper->has_model = false;
 		if (solution != NULL && timescale.term >= keeper->time.timescale.term)
 			adopt(node, &timescale, &to_reference);
 		keeper->report_ns = MIN(node->now_ns + refresh_ns(node) - REPORT_LEAD_NS,

@@ -277,7 +277,7 @@ check_reading(struct sim_cluster *cluster, struct sim_node *node)
 	const struct node_time *time = node_time(node->node);
 	const struct timescale *timescale = &time->timescale;
 
-	if (time->state == TIME_NONE) {
+	if (time->state == TIME_NONE || cluster->true_ns < cluster->unchecked_until_ns) {
 		node->has_reading = false;
 		return;
 	}

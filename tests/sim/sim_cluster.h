@@ -36,6 +36,7 @@ struct sim_cluster {
 	struct cluster_key key;
 	struct sim_node nodes[SIM_NODES_MAX];
 	struct sim_circuit *circuits;
+	int64_t unchecked_until_ns; /* while a clock's step cannot have been noticed yet */
 	uint64_t readings;
 	uint64_t steps; /* readings whose interval lay apart from the same node's last one */
 };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
+#include "nanotime.h"
 #include "sim_cluster.h"
 
 static struct sim_cluster *cluster;
@@ -171,4 +172,28 @@ Test(failover, random_faults_give_no_wrong_interval_and_the_fleet_recovers)
 			sim_node_start(&cluster->nodes[i]);
 	sim_cluster_await(cluster, 0, NULL, 10);
 	cr_assert_gt(cluster->readings, 10000);
+}
+
+static void
+step_clock_of(unsigned int index, int64_t step_ns)
+{
+	cluster->nodes[index].clock.step_at_ns = cluster->true_ns + 1;
+	cluster->nodes[index].clock.step_ns = step_ns;
+	cluster->unchecked_until_ns = cluster->true_ns + 800 * NS_PER_MS;
+	sim_cluster_run(cluster, 2);
+	sim_cluster_await(cluster, 0, "n0", 3);
+}
+
+Test(failover, no_node_holds_over_across_a_step_of_its_own_clock_or_the_references)
+{
+	start_cluster(12);
+	step_clock_of(5, 250 * NS_PER_MS);
+	sim_cluster_run(cluster, 3);
+	step_clock_of(0, 40 * NS_PER_US);
+}
+
+Test(failover, a_step_is_noticed_without_any_loop_to_show_it)
+{
+	start_cluster(2);
+	step_clock_of(1, -40 * NS_PER_US);
 }
