@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define VENDOR_INTEL 0x8086
 #define VENDOR_MELLANOX 0x02c9 /* its OUI; firmware may give its PCI id instead */
@@ -59,11 +60,18 @@ open_context(struct verbs_device *device, struct error *err)
 	return error_errno(err, code, "cannot open %s (`dmesg` may say why)", device->name);
 }
 
+static bool
+is_in_sysfs(const struct verbs_device *device)
+{
+	return access(device->context->device->dev_path, F_OK) == 0;
+}
+
 static int
 query_link(struct verbs_device *device, struct error *err)
 {
 	int code = ibv_query_device_ex(device->context, NULL, &device->abilities);
 
+	device->in_sysfs = is_in_sysfs(device);
 	if (code == 0 && device->number > device->abilities.orig_attr.phys_port_cnt)
 		return error_set(err, ENODEV, "%s has no port %u; its last is %u", device->name,
 				 device->number, device->abilities.orig_attr.phys_port_cnt);
@@ -188,6 +196,9 @@ verbs_device_check(const struct verbs_device *device, struct address *address, b
 	__be16 pkey = 0;
 	int code = ibv_query_port(device->context, device->number, &link);
 
+	/* Some drivers go on answering, and their removal hangs until every user has let go. */
+	if (code == 0 && device->in_sysfs && !is_in_sysfs(device))
+		code = ENODEV;
 	if (code != 0)
 		return error_errno(err, code, "%s has gone (`dmesg` may say why)", device->name);
 	address->kind = verbs_device_is_infiniband(device) ? ADDRESS_INFINIBAND : ADDRESS_ROCE;

@@ -11,6 +11,7 @@ struct verbs_device {
 	char name[PORT_TEXT_SIZE]; /* "mlx5_0" */
 	uint8_t number;            /* of the port, from 1 */
 	struct ibv_context *context;
+	bool in_sysfs; /* when it was opened */
 	struct ibv_device_attr_ex abilities;
 	struct ibv_port_attr link; /* as it was when opened */
 	struct ibv_gid_entry gid;

@@ -63,7 +63,7 @@ poll_plain(struct ibv_cq *queue, struct completion done[PACKET_BURST])
 }
 
 static unsigned int
-poll_extended(struct ibv_cq_ex *queue, bool stamped, struct completion done[PACKET_BURST])
+poll_extended(struct ibv_cq_ex *queue, struct completion done[PACKET_BURST])
 {
 	unsigned int count = 0;
 
@@ -73,7 +73,7 @@ poll_extended(struct ibv_cq_ex *queue, bool stamped, struct completion done[PACK
 		done[count] = (struct completion){.id = queue->wr_id, .status = queue->status};
 		if (queue->status == IBV_WC_SUCCESS) {
 			done[count].bytes = ibv_wc_read_byte_len(queue);
-			done[count].ticks = stamped ? ibv_wc_read_completion_ts(queue) : 0;
+			done[count].ticks = ibv_wc_read_completion_ts(queue);
 		}
 	} while (++count < PACKET_BURST && ibv_next_poll(queue) == 0);
 	ibv_end_poll(queue);
@@ -84,9 +84,8 @@ static unsigned int
 poll_queue(struct verbs_port *verbs, const struct verbs_queue *queue,
 	   struct completion done[PACKET_BURST])
 {
-	unsigned int count = queue->extended != NULL
-				     ? poll_extended(queue->extended, verbs->tie != NULL, done)
-				     : poll_plain(queue->plain, done);
+	unsigned int count = queue->extended != NULL ? poll_extended(queue->extended, done)
+						     : poll_plain(queue->plain, done);
 
 	/* Later failures only say that the queue was flushed. */
 	for (unsigned int i = 0; i < count; i++)

@@ -42,30 +42,37 @@ tie_clock(struct verbs_port *verbs)
 			  verbs->device.name);
 }
 
-/* It asks for raw ticks only: what a "wall clock" stamp holds differs between firmware modes. */
-static int
-create_queue(struct verbs_port *verbs, int depth, struct ibv_comp_channel *channel,
-	     struct verbs_queue *queue, struct error *err)
+/* Raw ticks only: what a "wall clock" stamp holds differs between firmware modes. */
+static struct ibv_cq_ex *
+create_stamping_queue(struct verbs_port *verbs, int depth, struct ibv_comp_channel *channel)
 {
 	struct ibv_cq_init_attr_ex wanted = {
 		.cqe = depth,
 		.channel = channel,
-		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN |
-			    (verbs->tie != NULL ? IBV_WC_EX_WITH_COMPLETION_TIMESTAMP : 0),
+		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP,
 	};
+	struct ibv_cq_ex *queue = ibv_create_cq_ex(verbs->device.context, &wanted);
 
-	queue->extended = ibv_create_cq_ex(verbs->device.context, &wanted);
-	if (queue->extended != NULL) {
-		queue->plain = ibv_cq_ex_to_cq(queue->extended);
-	} else if (errno == EOPNOTSUPP && verbs->tie != NULL) {
+	if (queue == NULL && errno == EOPNOTSUPP) {
 		error_set(&verbs->lack, ENOTSUP, "%s will not stamp completions",
 			  verbs->device.name);
 		clock_tie_destroy(verbs->tie);
 		verbs->tie = NULL;
-		return create_queue(verbs, depth, channel, queue, err);
-	} else if (errno == EOPNOTSUPP) {
-		queue->plain = ibv_create_cq(verbs->device.context, depth, NULL, channel, 0);
 	}
+	return queue;
+}
+
+/* Without stamps the queue is plain: Soft-RoCE's extended one runs past its end in rdma-core 44. */
+static int
+create_queue(struct verbs_port *verbs, int depth, struct ibv_comp_channel *channel,
+	     struct verbs_queue *queue, struct error *err)
+{
+	if (verbs->tie != NULL)
+		queue->extended = create_stamping_queue(verbs, depth, channel);
+	if (verbs->tie != NULL)
+		queue->plain = ibv_cq_ex_to_cq(queue->extended);
+	else
+		queue->plain = ibv_create_cq(verbs->device.context, depth, NULL, channel, 0);
 	return queue->plain != NULL ? 0 : explain(verbs, errno, "a completion queue", err);
 }
 

@@ -13,7 +13,7 @@
 
 struct verbs_queue {
 	struct ibv_cq *plain;
-	struct ibv_cq_ex *extended; /* the same queue; NULL if the provider has no such calls */
+	struct ibv_cq_ex *extended; /* the same queue; NULL without stamps */
 };
 
 struct verbs_pending {

@@ -274,7 +274,7 @@ ibv_free_device_list(struct ibv_device **list UNUSED)
 }
 
 struct ibv_context *
-ibv_open_device(struct ibv_device *device UNUSED)
+ibv_open_device(struct ibv_device *device)
 {
 	if (fake_verbs.open_errno != 0)
 		return refuse(fake_verbs.open_errno);
@@ -287,6 +287,7 @@ ibv_open_device(struct ibv_device *device UNUSED)
 		.create_cq_ex = create_cq_ex,
 		.query_device_ex = query_device,
 		.sz = sizeof(*verbs),
+		.context.device = device,
 		.context.abi_compat = __VERBS_ABI_IS_EXTENDED,
 		.context.ops = {.poll_cq = poll_cq,
 				.req_notify_cq = notify,
