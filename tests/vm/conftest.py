@@ -37,7 +37,7 @@ class RdmaPort:
 
 
 @pytest.fixture
-def soft_roce():
+def soft_roce(fleet):
     """Makes Soft-RoCE devices on one bridge. This kernel has them only in its first namespace."""
     made = []
 
@@ -60,6 +60,10 @@ def soft_roce():
         Path("/proc/sys/net/ipv4/conf/all", setting).write_text("1")
     ip("link add fabric type bridge", "link set fabric up")
     yield make
+    # Deleting a device waits until nobody has it open.
+    for daemon in fleet.daemons.values():
+        if daemon.process is not None:
+            daemon.kill()
     for port in made:
         run("rdma", "link", "delete", port.device, status=None)
     ip(*(f"link delete {port.interface}" for port in made), "link delete fabric")
