@@ -34,28 +34,17 @@ pair_of(const struct search *search, size_t gpu, size_t nic)
 	return &problem->pairs[(gpu - FIRST_GPU) * problem->nic_count + nic - search->first_nic];
 }
 
-static void
+static bool
 relax(struct search *search, size_t from, size_t to, assignment_cost cost)
 {
 	assignment_cost distance =
 		search->distance[from] + cost + search->potential[from] - search->potential[to];
 
-	if (distance < search->distance[to]) {
-		search->distance[to] = distance;
-		search->previous[to] = from;
-	}
-}
-
-static void
-leave_gpu(struct search *search, size_t gpu)
-{
-	for (size_t nic = search->first_nic; nic < search->vertex_count; nic++) {
-		const struct assignment_pair *pair = pair_of(search, gpu, nic);
-
-		if (pair->allowed)
-			relax(search, gpu, nic,
-			      pair->cost + pair->channels * search->problem->pair_step);
-	}
+	if (distance >= search->distance[to] || distance >= search->distance[SINK])
+		return false;
+	search->distance[to] = distance;
+	search->previous[to] = from;
+	return true;
 }
 
 static void
@@ -75,6 +64,20 @@ leave_nic(struct search *search, size_t nic)
 	}
 }
 
+/* NICs are passed through at once, and again if a shorter way turns up: only GPUs need sorting. */
+static void
+leave_gpu(struct search *search, size_t gpu)
+{
+	for (size_t nic = search->first_nic; nic < search->vertex_count; nic++) {
+		const struct assignment_pair *pair = pair_of(search, gpu, nic);
+
+		if (pair->allowed &&
+		    relax(search, gpu, nic,
+			  pair->cost + pair->channels * search->problem->pair_step))
+			leave_nic(search, nic);
+	}
+}
+
 static bool
 find_path(struct search *search, size_t gpu)
 {
@@ -84,12 +87,9 @@ find_path(struct search *search, size_t gpu)
 	}
 	for (size_t nearest = gpu; nearest != SINK;) {
 		search->settled[nearest] = true;
-		if (nearest < search->first_nic)
-			leave_gpu(search, nearest);
-		else
-			leave_nic(search, nearest);
+		leave_gpu(search, nearest);
 		nearest = SINK;
-		for (size_t v = FIRST_GPU; v < search->vertex_count; v++)
+		for (size_t v = FIRST_GPU; v < search->first_nic; v++)
 			if (!search->settled[v] && search->distance[v] < search->distance[nearest])
 				nearest = v;
 	}
@@ -109,7 +109,7 @@ take_path(struct search *search, size_t gpu)
 			pair_of(search, to, search->previous[to])->channels--;
 	}
 	for (size_t v = FIRST_GPU; v < search->vertex_count; v++)
-		if (search->settled[v])
+		if (search->distance[v] < search->distance[SINK])
 			search->potential[v] += search->distance[v] - search->distance[SINK];
 }
 

@@ -2,7 +2,7 @@
 /*
  * Rates are taken between reads at which the count moved, so a count that is updated once a second
  * shows no spikes. Nobody knows just when an update happened, which makes short spans noisy. So the
- * estimate is a long average, which starts afresh whenever all the latest short spans disagree with
+ * estimate is a long average, which starts afresh whenever all the latest spans disagree with
  * it by more than their noise: it is steady under a steady load, and quick to follow a change.
  */
 #include "counter_rate.h"
@@ -18,7 +18,8 @@
 #define IDLE_AFTER_UPDATES 2.5
 #define LEAP_FACTOR 4
 #define AVERAGE_SMOOTHINGS 8
-#define AVERAGE_UPDATES_MIN 4
+#define JITTER_SMOOTHINGS 4
+#define HORIZON_UPDATES_MIN 6
 
 static size_t
 points_held(const struct counter_rate *rate)
@@ -50,6 +51,15 @@ reach_back(const struct counter_rate *rate, size_t age, int64_t span_ns)
 	return age;
 }
 
+/* The age that lies this many smoothings back, or a few updates if those take longer. */
+static size_t
+horizon(const struct counter_rate *rate, int smoothings)
+{
+	size_t age = reach_back(rate, 0, smoothings * rate->smoothing_ns);
+
+	return MIN(MAX(age, HORIZON_UPDATES_MIN), points_held(rate) - 1);
+}
+
 static int64_t
 gap_ns(const struct counter_rate *rate, size_t age)
 {
@@ -71,8 +81,9 @@ rate_between(const struct counter_rate *rate, size_t end_age, size_t start_age, 
  * neighbours, which a change of load does not.
  */
 static int64_t
-jitter_ns(const struct counter_rate *rate, size_t oldest_age)
+jitter_ns(const struct counter_rate *rate)
 {
+	size_t oldest_age = horizon(rate, JITTER_SMOOTHINGS);
 	double most_ns = 0;
 
 	for (size_t age = 1; age + 2 <= oldest_age; age++) {
@@ -80,41 +91,72 @@ jitter_ns(const struct counter_rate *rate, size_t oldest_age)
 		double own = rate_between(rate, age, age + 1, 0);
 		double before = rate_between(rate, age + 1, age + 2, 0);
 		double spike = MAX(own - MAX(before, after), MIN(before, after) - own);
+		double gap = (double)gap_ns(rate, age);
 
-		most_ns = fmax(most_ns, spike / MAX(before, after) * (double)gap_ns(rate, age));
+		/* A pause in the traffic stands out too, but is far longer than its neighbours. */
+		if (gap <= IDLE_AFTER_UPDATES * (double)gap_ns(rate, age - 1))
+			most_ns = fmax(most_ns, spike / MAX(before, after) * gap);
 	}
 	return (int64_t)MIN(most_ns, (double)rate->read_interval_ns);
+}
+
+/* The rates that some spans allow, given that nobody knows just when their ends were counted. */
+struct band {
+	double least, most;
+};
+
+static struct band
+band_of(const struct counter_rate *rate, size_t end_count, int64_t span_ns, int64_t jitter)
+{
+	struct band band = {INFINITY, 0};
+
+	for (size_t end = 0; end < end_count; end++) {
+		size_t start = MIN(reach_back(rate, end, span_ns), points_held(rate) - 1);
+		int64_t earlier_start_ns = MAX(jitter, point_at(rate, start)->slack_ns);
+		int64_t earlier_end_ns = MAX(jitter, point_at(rate, end)->slack_ns);
+
+		band.least = fmin(band.least, rate_between(rate, end, start, earlier_start_ns));
+		band.most = fmax(band.most, rate_between(rate, end, start, -earlier_end_ns));
+	}
+	return band;
+}
+
+static void
+restart_average_if_outside(struct counter_rate *rate, struct band band, int64_t span_ns)
+{
+	double average = rate_between(rate, 0, rate->steady_points, 0);
+
+	if (average < band.least || average > band.most)
+		rate->steady_points = MIN(rate->steady_points, reach_back(rate, 0, span_ns));
 }
 
 static void
 estimate(struct counter_rate *rate)
 {
-	/* The spans are shorter than the stretch that holds their ends: one bad read spares one. */
-	int64_t span_ns = rate->smoothing_ns * 5 / 12;
-	size_t ends = reach_back(rate, 0, rate->smoothing_ns - span_ns);
-	size_t oldest = MAX(reach_back(rate, 0, AVERAGE_SMOOTHINGS * rate->smoothing_ns),
-			    AVERAGE_UPDATES_MIN);
-	double least = INFINITY, most = 0, average;
+	/* The short spans fit twice into the smoothing, so that one bad read spares one of them. */
+	int64_t short_ns = rate->smoothing_ns * 5 / 12, long_ns = rate->smoothing_ns * 11 / 12;
+	size_t ends = reach_back(rate, 0, rate->smoothing_ns - short_ns);
+	size_t oldest = horizon(rate, AVERAGE_SMOOTHINGS);
 
-	if (reach_back(rate, ends - 1, span_ns) == points_held(rate))
+	if (reach_back(rate, ends - 1, short_ns) == points_held(rate))
 		return;
-	oldest = MIN(oldest, points_held(rate) - 1);
 
-	int64_t jitter = jitter_ns(rate, oldest);
+	int64_t jitter = jitter_ns(rate);
 
-	for (size_t end = 0; end < ends; end++) {
-		size_t start = reach_back(rate, end, span_ns);
-		int64_t earlier_start_ns = MAX(jitter, point_at(rate, start)->slack_ns);
-		int64_t earlier_end_ns = MAX(jitter, point_at(rate, end)->slack_ns);
+	rate->steady_points = rate->is_known ? MIN(rate->steady_points + 1, oldest) : oldest;
+	/* Long spans show a step that is lost in the noise of short ones. */
+	restart_average_if_outside(rate, band_of(rate, MIN(ends, 2), long_ns, jitter), long_ns);
+	restart_average_if_outside(rate, band_of(rate, ends, short_ns, jitter), short_ns);
 
-		least = fmin(least, rate_between(rate, end, start, earlier_start_ns));
-		most = fmax(most, rate_between(rate, end, start, -earlier_end_ns));
-	}
-	rate->steady_points = MIN(rate->steady_points + 1, oldest);
-	average = rate_between(rate, 0, rate->steady_points, 0);
-	if (average < least || average > most || !rate->is_known)
-		rate->steady_points = reach_back(rate, 0, span_ns);
-	rate->per_s = rate_between(rate, 0, rate->steady_points, 0);
+	/*
+	 * Go only as far as is likely, since an average that has just begun may overshoot. Whether
+	 * the newest interval is a spike is not known yet.
+	 */
+	size_t end = rate->steady_points > 2 ? 1 : 0;
+	double least = rate_between(rate, end, rate->steady_points, jitter * 3 / 4);
+	double most = rate_between(rate, end, rate->steady_points, -jitter * 3 / 4);
+
+	rate->per_s = CLAMP(rate->is_known ? rate->per_s : 0, least, most);
 	rate->is_known = true;
 }
 

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <math.h>
-#include <strings.h>
+#include <string.h>
 
 #include "nanotime.h"
 #include "request.h"
 #include "throttle_state.h"
 
 #define DEVICE_SIZE 64
+#define CLAUSE_SIZE 192
 
 static const char *const kind_names[] = {"nic", "file", "memory", "port"};
 
@@ -35,48 +36,50 @@ why_unknown(const struct resource *resource, const struct load *load)
 }
 
 static void
-write_load(FILE *out, const struct resource *resource, const struct load *load)
+say_load(char text[static CLAUSE_SIZE], const struct resource *resource, const struct load *load)
 {
+	const char *direction = "";
+
 	if (isnan(load->utilization)) {
-		fprintf(out, "the load of %s is unknown: %s", resource->name,
-			why_unknown(resource, load));
+		snprintf(text, CLAUSE_SIZE, "the load of %s is unknown: %s", resource->name,
+			 why_unknown(resource, load));
 		return;
 	}
-	fprintf(out, "%s is %ld%% busy", resource->name, lround(MIN(100 * load->utilization, 1e9)));
 	if (resource->kind == RESOURCE_NIC && load->by_load > ACTION_NONE)
-		fputs(load->per_s[NIC_TX_BYTES] == busier_direction(load) ? " sending"
-									  : " receiving",
-		      out);
-	if (load->action < load->by_load)
-		fputs(", with no sign of congestion", out);
+		direction = load->per_s[NIC_TX_BYTES] == busier_direction(load) ? " sending"
+										: " receiving";
+	snprintf(text, CLAUSE_SIZE, "%s is %ld%% busy%s%s", resource->name,
+		 lround(MIN(100 * load->utilization, 1e9)), direction,
+		 load->action < load->by_load ? ", with no sign of congestion" : "");
 }
 
 static void
-write_congestion(FILE *out, const struct load *load)
+say_probes(char text[static CLAUSE_SIZE], const struct probe_evidence *probes)
 {
-	const struct probe_evidence *probes = &load->probes;
-
-	if (load->congested_counter != NO_COUNTER)
-		fprintf(out, "; %s rises by %.0f a second",
-			nic_counter_names[load->congested_counter],
-			load->per_s[load->congested_counter]);
-	if (probes->action != ACTION_NONE && probes->queue_excess >= probes->loss_excess)
-		fprintf(out, "; probes queue for %.0f us", probes->queue_ns / NS_PER_US);
-	else if (probes->action != ACTION_NONE)
-		fprintf(out, "; %.1f%% of probes are lost", 100 * probes->loss_ratio);
+	if (probes->queue_excess >= probes->loss_excess)
+		snprintf(text, CLAUSE_SIZE, "; probes queue for %.0f us",
+			 probes->queue_ns / NS_PER_US);
+	else
+		snprintf(text, CLAUSE_SIZE, "; %.1f%% of probes are lost",
+			 100 * probes->loss_ratio);
 }
 
 static json_t *
 reason(const struct throttle *throttle, int index)
 {
-	char text[512] = "nothing is watched";
-	FILE *out = index >= 0 ? fmemopen(text, sizeof(text), "w") : NULL;
+	if (index < 0)
+		return json_string("nothing is watched");
 
-	if (out != NULL) {
-		write_load(out, &throttle->resources->resources[index], &throttle->loads[index]);
-		write_congestion(out, &throttle->loads[index]);
-		fclose(out);
-	}
+	const struct load *load = &throttle->loads[index];
+	char text[3 * CLAUSE_SIZE];
+
+	say_load(text, &throttle->resources->resources[index], load);
+	if (load->congested_counter != NO_COUNTER)
+		snprintf(text + strlen(text), CLAUSE_SIZE, "; %s rises by %.0f a second",
+			 nic_counter_names[load->congested_counter],
+			 load->per_s[load->congested_counter]);
+	if (load->probes.action != ACTION_NONE)
+		say_probes(text + strlen(text), &load->probes);
 	return json_string(text);
 }
 

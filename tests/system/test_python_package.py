@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from lab.daemon import Clock
 from lab.programs import BUILD, ROOT, run
 from lab.scheduling import A3_HOST
 
@@ -96,12 +97,21 @@ def test_a_client_outlives_errors_and_a_restart(sonde, daemon):
         assert [lease["lease"] for lease in client.leases("job")] == [allocation.lease]
 
 
-def test_a_profiled_run_can_be_aligned_from_its_own_folder(sonde, daemon, tmp_path):
-    with sonde.Client(daemon.dir) as client, sonde.profiled(tmp_path, client=client, rank=3):
-        during = daemon.query("now")
-    note = json.loads((tmp_path / "n0.rank3.sonde.json").read_text())
-    assert (note["node"], note["rank"]) == ("n0", 3)
-    assert note["start_cluster_ns"] <= during["cluster_ns"] <= note["end_cluster_ns"]
-    records = map(json.loads, (tmp_path / "n0.rank3.journal.jsonl").read_text().splitlines())
-    assert {"clock", "wall"} == {record["type"] for record in records
-                                 if record.get("t_ns", 0) > during["local_ns"]} - {"timescale"}
+def test_a_profiled_run_can_be_aligned_from_its_own_folder(sonde, fleet, tmp_path):
+    reference, daemon = fleet.on_loopback(2, "--window", "250ms", start=False)
+    daemon.clock = Clock()  # the profiler stamps with the true wall clock
+    reference.start()
+    daemon.start()
+    traces = tmp_path / "traces"
+    with sonde.Client(daemon.dir) as client, sonde.profiled(traces, client=client, rank=3):
+        before, wall_ns, after = client.now(), time.time_ns(), client.now()
+        (traces / "container.json").write_text(json.dumps({
+            "baseTimeNanoseconds": wall_ns,
+            "traceEvents": [{"ph": "i", "name": "step", "pid": 1, "tid": 1, "ts": 0}]}))
+    assert json.loads((traces / "n1.rank3.sonde.json").read_text())["node"] == "n1"
+
+    run(BUILD / "sonde", "align", "--journal", traces, "-o", tmp_path / "merged.json", traces)
+    merged = json.loads((tmp_path / "merged.json").read_text())
+    step, = (event for event in merged["traceEvents"] if event["name"] == "step")
+    cluster_ns = merged["baseTimeNanoseconds"] + round(1000 * step["ts"])
+    assert before.earliest_ns <= cluster_ns <= after.latest_ns

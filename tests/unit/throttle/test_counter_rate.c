@@ -89,19 +89,27 @@ Test(counter_rate, follows_large_and_small_steps_within_90_ms)
 	run(0, 2 * NS_PER_S);
 	for (size_t i = 0; i < ARRAY_SIZE(loads); i++) {
 		run(loads[i], 90 * MS);
-		assert_reads(loads[i], 503 * MS, 0.002);
+		assert_reads(loads[i], 203 * MS, 0.002);
+	}
+}
+
+Test(counter_rate, follows_a_small_step_through_the_noise_of_updates_within_100_ms)
+{
+	start(1300 * NS_PER_US);
+	for (int i = 0; i < 20; i++) {
+		run(0.875, 703 * MS);
+		cr_assert_lt(run(0.925, 100 * MS).most, 0.95);
+		assert_reads(0.925, 200 * MS, 0.024);
 	}
 }
 
 Test(counter_rate, is_steady_however_the_updates_beat_against_the_reads)
 {
-	static const double updates_ms[] = {1,  3,    5.2, 7,   8.5, 9.9,  10,  10.15,
-					    15, 20.3, 50,  101, 333, 1000, 2000};
-
-	for (size_t i = 0; i < ARRAY_SIZE(updates_ms); i++) {
-		start((int64_t)(updates_ms[i] * MS));
+	for (int64_t update_ns = MS; update_ns < 2500 * MS;
+	     update_ns += update_ns / (update_ns < 25 * MS ? 50 : 5)) {
+		start(update_ns);
 		run(0.8, MAX(NS_PER_S, 3 * rig.update_ns));
-		assert_reads(0.8, 12 * NS_PER_S, 0.03);
+		assert_reads(0.8, MAX(3 * NS_PER_S, 20 * update_ns), 0.03);
 	}
 }
 
