@@ -52,11 +52,13 @@ set_up(struct daemon *daemon, struct circuit *circuit, const struct edge_order *
 	if (rc < 0)
 		return rc;
 	link.route = circuit->route;
-	link.on_exchange = circuit_on_exchange;
+	circuit->on_exchange = link.on_exchange;
+	circuit->context = link.context;
+	link.on_exchange = order->standing ? circuit_on_exchange : circuit_on_measured_exchange;
 	link.context = circuit;
 	circuit->link = link_create(&link);
 	if (circuit->link == NULL ||
-	    (link.cadence_ns > 0 && (circuit->reducer = reducer_create(&order->fit)) == NULL))
+	    (order->standing && (circuit->reducer = reducer_create(&order->fit)) == NULL))
 		return error_no_memory(err);
 	if (order->standing && daemon->recorder != NULL)
 		begin_recording(daemon, circuit, order->identity);

@@ -43,6 +43,7 @@ const struct option_def config_options[] = {
 	{FIELD("paths", INTEGER, paths), "N", "ECMP paths that each edge covers", "8", 1,
 	 PATHS_MAX},
 	{OPTIONS_OF(fit_options, struct config, fit)},
+	{OPTIONS_OF(health_options, struct config, health)},
 	{FIELD("holdover", DURATION, holdover_ns), "D", "how long time outlasts its reference",
 	 "30s", 0, 3600 * NS_PER_S},
 	{FIELD("dir", TEXT, dir), "DIR", "sets both folders [$SONDE_DIR]"},

@@ -7,6 +7,7 @@
 #include "plan.h"
 #include "port_spec.h"
 #include "scheduler_settings.h"
+#include "symptom.h"
 
 enum poll_mode {
 	POLL_BY_TRANSPORT = -1,
@@ -30,6 +31,7 @@ struct config {
 	int64_t cadence_ns, gap_ns, probe_bytes, paths;
 	struct fit_settings fit;
 	int64_t holdover_ns;
+	struct health_limits health;
 
 	const char *dir, *run_dir, *state_dir;
 	const char *socket_mode, *socket_group;

@@ -8,6 +8,7 @@
 #include "nic.h"
 #include "node.h"
 #include "poller.h"
+#include "port_health.h"
 
 /* The I/O around lib/node. Everything here belongs to the control core, which never blocks. */
 
@@ -24,6 +25,8 @@ struct daemon_port {
 	struct error trouble;
 	int64_t retry_ns;
 	uint64_t reopenings;
+	struct port_health health;
+	int64_t health_judged_ns;
 };
 
 struct daemon_core {
@@ -62,6 +65,7 @@ struct daemon {
 
 	struct query_table *queries;
 	struct remote *remote;
+	struct port_watch *port_watch;
 	unsigned int feature_count; /* that have started */
 	void *feature_states[FEATURES_MAX];
 };

@@ -6,6 +6,10 @@
 /* Services that take clients come last, so that their clients go before what they use. */
 #define FEATURES(X)                                                                                \
 	X(remote)                                                                                  \
+	X(port_watch)                                                                              \
+	X(fabric_queries)                                                                          \
+	X(matrix_prober)                                                                           \
+	X(matrix_service)                                                                          \
 	X(telemetry)                                                                               \
 	X(journal_service)                                                                         \
 	X(scheduler)                                                                               \

@@ -57,7 +57,15 @@ circuit_on_exchange(void *context, const struct exchange *exchange)
 		if (!ring_push(poller->slices, &poller->outgoing))
 			counter_add(&poller->slices_dropped, 1);
 	}
-	if (circuit->exchanges_left != 0 && --circuit->exchanges_left == 0)
+}
+
+void
+circuit_on_measured_exchange(void *context, const struct exchange *exchange)
+{
+	struct circuit *circuit = context;
+
+	circuit->on_exchange(circuit->context, exchange);
+	if (--circuit->exchanges_left == 0)
 		atomic_store(&circuit->finished, true);
 }
 

@@ -33,10 +33,12 @@ struct circuit {
 	struct link *link;
 	struct edge_run *run;
 	/* At the end that probes: */
-	struct reducer *reducer;
+	struct reducer *reducer; /* for a standing edge; a measurement has these two: */
+	void (*on_exchange)(void *context, const struct exchange *exchange);
+	void *context;
 	struct recorder_lane *lane; /* NULL unless it is recorded */
 	uint32_t recording_session;
-	uint64_t exchanges_left;        /* 0: no limit */
+	uint64_t exchanges_left;        /* of a measurement */
 	atomic_bool finished;           /* the limit is reached */
 	const struct slice *last_slice; /* set with `released`; may be NULL */
 	atomic_bool released;
@@ -46,6 +48,7 @@ struct circuit {
 
 /* For struct link_settings, with the circuit as context. */
 void circuit_on_exchange(void *context, const struct exchange *exchange);
+void circuit_on_measured_exchange(void *context, const struct exchange *exchange);
 
 enum order_type {
 	ORDER_ADD_PORT,

@@ -14,15 +14,6 @@
 #define TIMEOUT_PRESET_MS 1000
 #define TIMEOUT_MAX_MS 60000
 
-enum port_state {
-	PORT_UNKNOWN,
-	PORT_HEALTHY,
-	PORT_DEGRADED,
-	PORT_DOWN
-};
-
-static const char *const port_state_names[] = {"unknown", "healthy", "degraded", "down"};
-
 static enum port_state
 state_of(const struct daemon_port *port)
 {

@@ -37,7 +37,8 @@ edge_figures(const struct edge *edge)
 {
 	struct edge_record record;
 
-	if (edge->run == NULL || !edge->probes || !edge_tracker_recent(edge->run->tracker, &record))
+	if (edge->run == NULL || !edge_standing(edge) ||
+	    !edge_tracker_recent(edge->run->tracker, &record))
 		return edge->last_record != NULL ? json_copy(edge->last_record) : NULL;
 
 	struct offset live;

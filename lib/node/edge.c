@@ -5,9 +5,6 @@
 #include "log.h"
 #include "node_state.h"
 
-/* Longer than any measurement, which therefore yields one record. */
-#define MEASUREMENT_WINDOW_NS (600 * NS_PER_S)
-
 struct edge *
 edge_add(struct node *node, struct peer *peer, bool probes, unsigned int port,
 	 const char *peer_port)
@@ -45,7 +42,7 @@ edge_remove(struct node *node, struct edge *edge, const char *why)
 	node->port_edges[edge->port]--;
 	peer_greet_soon(node, edge->peer);
 	if (unanswered)
-		edge->measurement.done(edge->measurement.context, NULL,
+		edge->measurement.done(edge->measurement.context,
 				       edge->trouble[0] != '\0' ? edge->trouble : why);
 	json_decref(edge->last_record);
 	free(edge);
@@ -71,22 +68,6 @@ take_window(void *context, const struct edge_record *record)
 				    json_pack("{ss sO*}", "type", "window", "record", json));
 	}
 	node->actions->journal(node->context, json, true);
-}
-
-static void
-answer_measurement(struct edge_run *run, const struct edge_record *record, const char *failure)
-{
-	struct measurement measurement = run->measurement;
-
-	run->measurement.done = NULL;
-	if (measurement.done != NULL)
-		measurement.done(measurement.context, record, failure);
-}
-
-static void
-take_measurement(void *context, const struct edge_record *record)
-{
-	answer_measurement(context, record, NULL);
 }
 
 bool
@@ -134,11 +115,10 @@ start_run(struct node *node, struct edge *edge, struct edge_order *order)
 					 .peer_boot_id = edge->peer->boot_id,
 					 .cadence_ns = order->link.cadence_ns,
 					 .measurement = edge->measurement};
-		if (edge->probes)
-			run->tracker = edge_tracker_create(
-				&order->fit, order->identity,
-				order->standing ? take_window : take_measurement, run);
-		if (!edge->probes || run->tracker != NULL)
+		if (order->standing)
+			run->tracker =
+				edge_tracker_create(&order->fit, order->identity, take_window, run);
+		if (!order->standing || run->tracker != NULL)
 			run->handle = node->actions->start_edge(node->context, run, order, &err);
 		if (run->handle != NULL) {
 			edge->run = run;
@@ -191,7 +171,9 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 			 .probe_bytes = MIN(node->settings.probe_bytes, edge->peer->probe_bytes),
 			 .cadence_ns = cadence_ns(node, edge, far),
 			 .limit = edge->measurement.exchanges,
-			 .first_seq = random_id()},
+			 .first_seq = random_id(),
+			 .on_exchange = edge->measurement.on_exchange,
+			 .context = edge->measurement.context},
 		.fit = node->settings.fit,
 		.identity = &identity,
 		.standing = edge_standing(edge),
@@ -202,8 +184,6 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 		node->now_ns + edge->nonce % MIN(order.link.cadence_ns, 10 * NS_PER_MS);
 	if (order.standing)
 		node->hurry_until_ns = node->now_ns + HURRY_NS;
-	else
-		order.fit.window_ns = MEASUREMENT_WINDOW_NS;
 	memccpy(identity.src, own_name(node), '\0', sizeof(identity.src));
 	memccpy(identity.dst, edge->peer->name, '\0', sizeof(identity.dst));
 	memccpy(identity.src_port, own->name, '\0', sizeof(identity.src_port));
@@ -248,7 +228,8 @@ node_edge_stopped(struct edge_run *run)
 {
 	if (run->tracker != NULL)
 		edge_tracker_flush(run->tracker);
-	answer_measurement(run, NULL, "no exchange ended in time");
+	if (run->measurement.done != NULL)
+		run->measurement.done(run->measurement.context, NULL);
 	edge_tracker_destroy(run->tracker);
 	free(run);
 }
@@ -273,6 +254,10 @@ node_measure(struct node *node, const struct measurement *measurement, struct er
 			    : NULL;
 	if (edge == NULL)
 		return error_no_memory(err);
+	/* An idle connection has closed, and a greeting is retried the sooner the shorter the wait.
+	 */
+	if (!peer->neighbour)
+		peer->heard_ns = node->now_ns;
 	edge->measurement = *measurement;
 	edge->measurement.peer = edge->measurement.peer_port = NULL;
 	return 0;

@@ -34,7 +34,7 @@ struct node_settings {
 struct edge_order {
 	unsigned int port;
 	const uint8_t *peer_address;
-	struct link_settings link; /* but for the route and the callback */
+	struct link_settings link; /* but for the route; only a measurement has a callback */
 	/* For the end that probes: */
 	struct fit_settings fit;
 	const struct edge_record *identity;
@@ -132,6 +132,9 @@ json_t *node_describe(const struct node *node, int64_t now_ns);
 /* Visits the standing edges that this node probes, with the last second or two of statistics. */
 void node_visit_edges(const struct node *node, edge_record_sink *visit, void *context);
 
+/* When a member last greeted this node; INT64_MIN if it is no peer. */
+int64_t node_heard_ns(const struct node *node, const char *member);
+
 /* A short-lived edge from one of this node's ports to any other port in the fleet. */
 struct measurement {
 	unsigned int port;
@@ -139,8 +142,10 @@ struct measurement {
 	int64_t cadence_ns;
 	uint64_t exchanges;
 	int64_t deadline_ns;
-	/* Called once, never before node_measure() returns, with the record or else why not. */
-	void (*done)(void *context, const struct edge_record *record, const char *failure);
+	/* Gets every exchange, on the poll core. */
+	void (*on_exchange)(void *context, const struct exchange *exchange);
+	/* Called once, after those and never before node_measure() returns. NULL: the edge ran. */
+	void (*done)(void *context, const char *failure);
 	void *context;
 };
 

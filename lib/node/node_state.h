@@ -19,10 +19,10 @@ struct edge_run {
 	struct node *node;
 	struct edge *edge; /* NULL once it is stopping */
 	void *handle;
-	struct edge_tracker *tracker; /* NULL at the end that reflects */
+	struct edge_tracker *tracker; /* NULL but at the probing end of a standing edge */
 	uint64_t peer_boot_id;
 	int64_t cadence_ns;
-	struct measurement measurement; /* `done` is NULL for a standing edge, and once called */
+	struct measurement measurement; /* `done` is NULL for a standing edge */
 };
 
 /* An edge that this node offers or answers. It outlasts a session when the peer restarts. */

@@ -40,6 +40,14 @@ peer_find_or_add(struct node *node, uint32_t member)
 	return peer;
 }
 
+int64_t
+node_heard_ns(const struct node *node, const char *member)
+{
+	const struct peer *peer = peer_find(node, members_find(&node->plan->members, member));
+
+	return peer != NULL ? peer->heard_ns : INT64_MIN;
+}
+
 void
 peer_greet_soon(struct node *node, struct peer *peer)
 {

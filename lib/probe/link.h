@@ -41,7 +41,8 @@ struct attempt {
 
 struct prober {
 	int64_t next_ns;
-	uint64_t started;
+	uint64_t started, finished;
+	bool any_failed;
 	uint32_t oldest;          /* no attempt before this one is open */
 	uint32_t answered_before; /* one past the newest attempt that any reply has reached */
 	struct loss_ledger ledger;

@@ -55,6 +55,7 @@ loss_observe(struct loss_ledger *ledger, const struct packet_counts *prober,
 		struct loss_account *account = &ledger->accounts[way];
 		int32_t missing = senders[way]->sent - receivers[way]->received - account->settled;
 
+		account->last_missing = account->settled + missing;
 		if (!ledger->period_open || missing < account->least_unsettled)
 			account->least_unsettled = missing;
 	}
@@ -97,6 +98,16 @@ loss_report(struct loss_ledger *ledger, const struct packet_counts *prober,
 	ledger->reported = true;
 	ledger->report_ns = now_ns;
 	ledger->observed_since_report = false;
+}
+
+void
+loss_close(struct loss_ledger *ledger)
+{
+	for (int way = 0; way < DIRECTIONS; way++) {
+		struct loss_account *account = &ledger->accounts[way];
+
+		settle(account, account->last_missing - account->settled);
+	}
 }
 
 void

@@ -9,6 +9,7 @@ struct loss_ledger {
 	struct loss_account {
 		uint32_t settled;         /* packets known to be missing */
 		int32_t least_unsettled;  /* this period's lowest count of further missing ones */
+		uint32_t last_missing;    /* all that were missing when last observed */
 		uint32_t overflowed;      /* the receiving port's count, as last heard */
 		uint32_t overflow_spent;  /* the part of it that is accounted for */
 		uint32_t overflowed_then; /* as it was when the period began */
@@ -33,6 +34,9 @@ void loss_observe(struct loss_ledger *ledger, const struct packet_counts *prober
 /* The reflector's counts have come by another way, with an unknown delay. */
 void loss_report(struct loss_ledger *ledger, const struct packet_counts *prober,
 		 const struct packet_counts *reflector, int64_t now_ns);
+
+/* No more will be observed, so the last observation holds. */
+void loss_close(struct loss_ledger *ledger);
 
 /* Moves what has been settled into the exchange. */
 void loss_hand_on(struct loss_ledger *ledger, struct exchange *exchange);

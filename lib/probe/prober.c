@@ -20,6 +20,11 @@ finish(struct link *link, uint32_t number)
 	for (int part = 0; part < 2; part++)
 		attempt->exchange.passages[FORWARD][part].tx = triplet->probe.tx[part];
 	attempt->open = false;
+	link->prober.any_failed |= !attempt->exchange.completed;
+	/* A short link ends within the ledger's period. If all arrived, some were only overtaken.
+	 */
+	if (++link->prober.finished == link->settings.limit && link->prober.any_failed)
+		loss_close(&link->prober.ledger);
 	loss_hand_on(&link->prober.ledger, &attempt->exchange);
 	link->settings.on_exchange(link->settings.context, &attempt->exchange);
 }

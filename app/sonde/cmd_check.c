@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <unistd.h>
+
+#include "ask.h"
+#include "check.h"
+#include "command.h"
+#include "health_view.h"
+#include "log.h"
+#include "nanotime.h"
+#include "phrase.h"
+#include "port_choice.h"
+#include "survey.h"
+#include "verdict.h"
+
+struct check_settings {
+	struct ask_settings ask;
+	bool local, fleet;
+	const char *nodes, *sysroot;
+	json_t *ports;
+	int64_t watch_ns;
+};
+
+#define FIELD(flag, kind, field) OPTION(flag, kind, struct check_settings, field)
+
+static const struct option_def options[] = {
+	{FIELD("local", FLAG, local), NULL, "check this host, with no daemon (the default)"},
+	{FIELD("fleet", FLAG, fleet), NULL, "check every node, through the daemons"},
+	{FIELD("nodes", NAMES, nodes), "LIST", "check these nodes, through the daemons"},
+	{FIELD("port", LIST, ports), "SPEC", "with --local: the ports that must work"},
+	{FIELD("watch", DURATION, watch_ns), "D", "how long to watch the error counters",
+	 .preset = "1s", .most = SURVEY_WATCH_MAX_MS * NS_PER_MS},
+	{FIELD("sysroot", TEXT, sysroot), "DIR",
+	 "with --local: read sys/ and proc/ under this folder"},
+	{OPTIONS_OF(ask_options, struct check_settings, ask)},
+	{0},
+};
+
+static int
+list_ports(const struct check_settings *settings, struct port_list *ports, struct error *err)
+{
+	struct nic_list nics;
+	int rc = nic_list_read(settings->sysroot, &nics, err);
+
+	for (size_t i = 0; rc == 0 && i < json_array_size(settings->ports); i++) {
+		struct port_spec spec;
+
+		rc = port_spec_parse(json_array_get(settings->ports, i), &PORT_OPTIONS_UNSET, &spec,
+				     err);
+		if (rc == 0)
+			rc = strcmp(spec.name, "auto") == 0
+				     ? port_list_add_auto(ports, &nics, &spec, NULL, err)
+				     : port_list_add(ports, &nics, &spec, err);
+	}
+	nic_list_free(&nics);
+	return rc;
+}
+
+static int
+check_locally(const struct check_settings *settings, json_t **reply, struct error *err)
+{
+	struct timespec watch = ns_timespec(settings->watch_ns);
+	struct port_list ports = {0};
+	char name[NODE_NAME_SIZE + 1] = "";
+	struct survey *survey;
+	json_t *surveys;
+	int rc = list_ports(settings, &ports, err);
+
+	if (rc < 0 ||
+	    (rc = survey_begin(settings->sysroot, ports.specs, ports.count, &survey, err)) < 0)
+		return rc;
+	nanosleep(&watch, NULL);
+	gethostname(name, sizeof(name) - 1);
+	name[strcspn(name, ".")] = '\0';
+	surveys = OBJECT({name, survey_report(survey)});
+	*reply = check_judge(surveys);
+	json_decref(surveys);
+	survey_destroy(survey);
+	return 0;
+}
+
+static int
+check_fleet(const struct check_settings *settings, json_t **reply, struct error *err)
+{
+	json_t *request =
+		OBJECT({"type", json_string("check")}, {"nodes", text_or_null(settings->nodes)},
+		       {"watch_ms", json_integer(settings->watch_ns / NS_PER_MS)});
+
+	*reply = ask_once(settings->ask.dir, request, FLEET_TIMEOUT_NS + settings->watch_ns, err);
+	return *reply != NULL ? 0 : -EIO;
+}
+
+static enum exit_status
+run(void *values, UNUSED char **operands)
+{
+	const struct check_settings *settings = values;
+	bool fleet = settings->fleet || settings->nodes != NULL;
+	struct error err;
+	json_t *reply;
+	int rc;
+
+	if (fleet && (settings->local || settings->ports != NULL || settings->sysroot != NULL)) {
+		log_error("--local, --port and --sysroot do not go with --fleet or --nodes");
+		return EXIT_BAD_INPUT;
+	}
+	rc = fleet ? check_fleet(settings, &reply, &err) : check_locally(settings, &reply, &err);
+	if (rc < 0)
+		return log_failure(rc, &err);
+	return verdict_give(reply, flag_of(reply, "healthy"), settings->ask.json, check_print);
+}
+
+const struct command cmd_check = {
+	.name = "check",
+	.summary = "Check the NICs of this host or of the fleet",
+	.options = options,
+	.values_bytes = sizeof(struct check_settings),
+	.run = run,
+};

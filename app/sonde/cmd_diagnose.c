@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <sys/stat.h>
+
+#include "ask.h"
+#include "command.h"
+#include "health_view.h"
+#include "log.h"
+#include "phrase.h"
+#include "saved_diagnosis.h"
+#include "verdict.h"
+
+struct diagnose_settings {
+	struct ask_settings ask;
+	const char *nodes;
+	struct health_limits limits;
+};
+
+#define FIELD(flag, kind, field) OPTION(flag, kind, struct diagnose_settings, field)
+
+static const struct option_def options[] = {
+	{FIELD("nodes", NAMES, nodes), "LIST", "only the standing edges among these nodes"},
+	{FIELD("threshold", DURATION, limits.threshold_ns), "D",
+	 "median round trip above which an edge is slow", .least = 1, .most = NS_PER_S},
+	{FIELD("max-loss", REAL, limits.max_loss), "RATIO",
+	 "share of packets above which an edge is lossy", .most = 1},
+	{OPTIONS_OF(ask_options, struct diagnose_settings, ask)},
+	{0},
+};
+
+/* A saved matrix is one JSON object with `cells`. A journal's first object is a record. */
+static json_t *
+load_if_matrix(const char *path)
+{
+	struct stat status;
+	json_t *first = stat(path, &status) == 0 && S_ISREG(status.st_mode)
+				? json_load_file(path, JSON_DISABLE_EOF_CHECK, NULL)
+				: NULL;
+
+	if (json_object_get(first, "cells") != NULL)
+		return first;
+	json_decref(first);
+	return NULL;
+}
+
+static int
+diagnose_files(struct health_limits limits, char **paths, json_t **reply, struct error *err)
+{
+	json_t *matrix = paths[1] == NULL ? load_if_matrix(paths[0]) : NULL;
+	int rc;
+
+	if (matrix == NULL) {
+		limits.max_loss = limits.max_loss >= 0 ? limits.max_loss : MAX_LOSS_DEFAULT;
+		return diagnose_journal((const char *const *)paths, &limits, reply, err);
+	}
+	rc = diagnose_matrix(matrix, limits, reply, err);
+	json_decref(matrix);
+	return rc < 0 ? error_set(err, -rc, "%s: %s", paths[0], err->text) : 0;
+}
+
+static int
+diagnose_fleet(const struct diagnose_settings *settings, struct health_limits limits,
+	       json_t **reply, struct error *err)
+{
+	json_t *request =
+		OBJECT({"type", json_string("diagnose")}, {"nodes", text_or_null(settings->nodes)},
+		       {"threshold_ns", integer_if(limits.threshold_ns > 0, limits.threshold_ns)},
+		       {"max_loss", real_if(limits.max_loss >= 0, limits.max_loss)});
+
+	*reply = ask_once(settings->ask.dir, request, FLEET_TIMEOUT_NS, err);
+	return *reply != NULL ? 0 : -EIO;
+}
+
+static enum exit_status
+run(void *values, char **operands)
+{
+	const struct diagnose_settings *settings = values;
+	struct health_limits limits = settings->limits;
+	struct error err;
+	json_t *reply;
+	int rc;
+
+	if (json_object_get(command_given(), "max_loss") == NULL)
+		limits.max_loss = -1;
+	if (operands[0] != NULL && settings->nodes != NULL) {
+		log_error("--nodes is for the standing probes, not for files");
+		return EXIT_BAD_INPUT;
+	}
+	rc = operands[0] != NULL ? diagnose_files(limits, operands, &reply, &err)
+				 : diagnose_fleet(settings, limits, &reply, &err);
+	if (rc < 0)
+		return log_failure(rc, &err);
+	return verdict_give(reply, json_array_size(json_object_get(reply, "faults")) == 0,
+			    settings->ask.json, diagnosis_print);
+}
+
+const struct command cmd_diagnose = {
+	.name = "diagnose",
+	.summary = "Say which host, port, direction or path is dead, lossy or slow",
+	.operands = "[SAVED_MATRIX | JOURNAL...]",
+	.options = options,
+	.values_bytes = sizeof(struct diagnose_settings),
+	.run = run,
+};

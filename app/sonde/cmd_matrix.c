@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <signal.h>
+
+#include "ask.h"
+#include "command.h"
+#include "log.h"
+#include "matrix.h"
+#include "matrix_view.h"
+#include "phrase.h"
+#include "request.h"
+#include "saved_diagnosis.h"
+#include "verdict.h"
+
+#define POLL_PERIOD_NS (100 * NS_PER_MS)
+
+struct matrix_options {
+	struct ask_settings ask;
+	const char *nodes, *servers;
+	int pattern;
+	int64_t exchanges, cadence_ns, timeout_ns;
+	struct health_limits limits;
+	bool csv, all, detach, attach, status, cancel;
+};
+
+#define FIELD(flag, kind, field) OPTION(flag, kind, struct matrix_options, field)
+
+static const struct option_def options[] = {
+	{FIELD("pattern", CHOICE, pattern), NULL, "which pairs; with --servers, incast",
+	 .choices = matrix_pattern_names},
+	{FIELD("nodes", NAMES, nodes), "LIST", "only these nodes"},
+	{FIELD("servers", NAMES, servers), "LIST", "for incast: the nodes that the others probe"},
+	{FIELD("exchanges", INTEGER, exchanges), "N", "for each pair", .preset = "100",
+	 .least = EXCHANGES_TO_JUDGE, .most = MATRIX_EXCHANGES_MAX},
+	{FIELD("cadence", DURATION, cadence_ns), "D", "time between a pair's exchanges",
+	 .preset = "100us", .least = MATRIX_CADENCE_MIN_NS, .most = NS_PER_S},
+	{FIELD("threshold", DURATION, limits.threshold_ns), "D",
+	 "median round trip above which a pair is slow", .preset = "50us", .least = 1,
+	 .most = NS_PER_S},
+	{FIELD("max-loss", REAL, limits.max_loss), "RATIO",
+	 "share of packets above which a pair is lossy", .preset = "0.002", .most = 1},
+	{FIELD("timeout", DURATION, timeout_ns), "D", "give the partial result after this long",
+	 .preset = "5m", .least = NS_PER_MS, .most = 86400 * NS_PER_S},
+	{FIELD("detach", FLAG, detach), NULL, "start it and leave"},
+	{FIELD("status", FLAG, status), NULL, "show the last one as it stands"},
+	{FIELD("attach", FLAG, attach), NULL, "follow the last one to its end"},
+	{FIELD("cancel", FLAG, cancel), NULL, "end the last one, and show what it found"},
+	{FIELD("all", FLAG, all), NULL, "list every pair, not only the worst"},
+	{FIELD("csv", FLAG, csv), NULL, "print CSV, not a table"},
+	{OPTIONS_OF(ask_options, struct matrix_options, ask)},
+	{0},
+};
+
+static json_t *
+start_request(const struct matrix_options *settings)
+{
+	bool has_pattern = json_object_get(command_given(), "pattern") != NULL;
+	const struct named_value fields[] = {
+		{"type", json_string("matrix_start")},
+		{"nodes", text_or_null(settings->nodes)},
+		{"servers", text_or_null(settings->servers)},
+		{"pattern",
+		 text_or_null(has_pattern ? matrix_pattern_names[settings->pattern] : NULL)},
+		{"exchanges", json_integer(settings->exchanges)},
+		{"cadence_ns", json_integer(settings->cadence_ns)},
+		{"threshold_ns", json_integer(settings->limits.threshold_ns)},
+		{"max_loss", json_real(settings->limits.max_loss)},
+		{"timeout_ms", json_integer(settings->timeout_ns / NS_PER_MS)},
+		{"detach", json_boolean(settings->detach)},
+		{0},
+	};
+
+	return object_of(fields);
+}
+
+/* A connection that fails gives an error reply like any other. */
+static json_t *
+ask(struct asker *asker, json_t *request)
+{
+	struct error err;
+
+	return asker_ask(asker, request, FLEET_TIMEOUT_NS, &err)
+		       ?: reply_error("unreachable", "%s", err.text);
+}
+
+static json_t *
+ask_about(struct asker *asker, const char *type, const json_t *status, json_t *cursor)
+{
+	return ask(asker, OBJECT({"type", json_string(type)}, {"run", field_of(status, "run")},
+				 {"cursor", cursor}));
+}
+
+/* Ctrl-C ends a matrix that this command began, and only leaves one that it attached to. */
+static json_t *
+follow(struct asker *asker, json_t *status, bool own)
+{
+	const struct timespec period = ns_timespec(POLL_PERIOD_NS);
+	struct matrix_progress progress = {.out = stderr};
+	bool interrupted = false;
+	sigset_t interrupts, before;
+
+	sigemptyset(&interrupts);
+	sigaddset(&interrupts, SIGINT);
+	sigaddset(&interrupts, SIGTERM);
+	sigprocmask(SIG_BLOCK, &interrupts, &before);
+	while (!reply_is_error(status)) {
+		json_t *last = status;
+
+		matrix_progress_show(&progress, status);
+		if (interrupted || !text_is(status, "state", "running"))
+			break;
+		interrupted = sigtimedwait(&interrupts, NULL, &period) > 0;
+		status = ask_about(asker, interrupted && own ? "matrix_cancel" : "matrix_status",
+				   last, NULL);
+		json_decref(last);
+	}
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	matrix_progress_end(&progress);
+	return status;
+}
+
+static json_t *
+fetch_result(struct asker *asker, json_t *status)
+{
+	json_t *result = ask_about(asker, "matrix_status", status, json_integer(0));
+
+	json_decref(status);
+	while (json_is_integer(json_object_get(result, "cursor"))) {
+		json_t *page =
+			ask_about(asker, "matrix_status", result, field_of(result, "cursor"));
+
+		if (reply_is_error(page)) {
+			json_decref(result);
+			return page;
+		}
+		json_array_extend(json_object_get(result, "cells"), json_object_get(page, "cells"));
+		json_object_set_new(result, "cursor", field_of(page, "cursor"));
+		json_decref(page);
+	}
+	json_object_del(result, "cursor");
+	if (!reply_is_error(result))
+		matrix_add_verdict(result);
+	return result;
+}
+
+static void
+print_worst(FILE *out, const json_t *result)
+{
+	matrix_print(out, result, false);
+}
+
+static void
+print_all(FILE *out, const json_t *result)
+{
+	matrix_print(out, result, true);
+}
+
+static void
+print_started(FILE *out, const json_t *status)
+{
+	fprintf(out, "Measuring %.0f pairs. See sonde matrix --status, --attach or --cancel.\n",
+		number_of(status, "pairs"));
+}
+
+static enum exit_status
+conduct(struct asker *asker, const struct matrix_options *settings)
+{
+	bool starts = !settings->attach && !settings->status && !settings->cancel;
+	json_t *reply =
+		starts ? ask(asker, start_request(settings))
+		       : ask_about(asker, settings->cancel ? "matrix_cancel" : "matrix_status",
+				   NULL, NULL);
+
+	if (settings->detach)
+		return verdict_give(reply, true, settings->ask.json, print_started);
+	if (starts || settings->attach)
+		reply = follow(asker, reply, starts);
+	if (!reply_is_error(reply))
+		reply = fetch_result(asker, reply);
+	return verdict_give(reply, flag_of(reply, "passed"), settings->ask.json,
+			    settings->csv   ? matrix_print_csv
+			    : settings->all ? print_all
+					    : print_worst);
+}
+
+static const char *
+find_clash(const struct matrix_options *settings)
+{
+	static const char *const starting[] = {"pattern", "nodes",     "servers",  "exchanges",
+					       "cadence", "threshold", "max_loss", "timeout"};
+	int later = settings->attach + settings->status + settings->cancel;
+
+	if (later + settings->detach > 1)
+		return "give only one of --detach, --status, --attach and --cancel";
+	if (settings->csv && (settings->ask.json || settings->detach))
+		return "--csv does not go with --json or --detach";
+	for (size_t i = 0; later > 0 && i < ARRAY_SIZE(starting); i++)
+		if (json_object_get(command_given(), starting[i]) != NULL)
+			return "a matrix keeps the settings with which it was started; give them "
+			       "with --detach";
+	return NULL;
+}
+
+static enum exit_status
+run(void *values, UNUSED char **operands)
+{
+	const struct matrix_options *settings = values;
+	enum exit_status status;
+	struct asker asker;
+	struct error err;
+	int rc;
+
+	if (find_clash(settings) != NULL) {
+		log_error("%s", find_clash(settings));
+		return EXIT_BAD_INPUT;
+	}
+	rc = asker_open(settings->ask.dir, &asker, &err);
+	if (rc < 0)
+		return log_failure(rc, &err);
+	status = conduct(&asker, settings);
+	asker_close(&asker);
+	return status;
+}
+
+const struct command cmd_matrix = {
+	.name = "matrix",
+	.summary = "Measure latency and loss between all pairs of ports",
+	.options = options,
+	.values_bytes = sizeof(struct matrix_options),
+	.run = run,
+};

@@ -1,0 +1,324 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "fabric_queries.h"
+
+#include <stdlib.h>
+
+#include "check.h"
+#include "feature.h"
+#include "hostlist.h"
+#include "phrase.h"
+#include "port_watch.h"
+#include "query.h"
+#include "survey.h"
+#include "worker.h"
+
+#define ANSWER_TIMEOUT_NS (3 * NS_PER_S)
+#define SURVEYS_MAX 16
+
+/* A survey's two readings are made on the worker. The wait between them holds up nobody. */
+struct surveying {
+	struct fabric_queries *service;
+	struct query *query;
+	int64_t watch_ms;
+	struct survey *survey;
+	json_t *reply;
+	sd_event_source *timer;
+	LIST_ENTRY(surveying) entry;
+};
+
+struct fabric_queries {
+	struct daemon *daemon;
+	struct worker *worker;
+	struct port_spec specs[PORTS_MAX];
+	unsigned int spec_count, surveying_count;
+	LIST_HEAD(, surveying) surveyings;
+};
+
+static void
+end_surveying(void *context)
+{
+	struct surveying *surveying = context;
+	struct fabric_queries *service = surveying->service;
+	json_t *reply = surveying->reply ?: reply_error("busy", "the survey could not be made");
+
+	json_object_set_new(reply, "ports", port_watch_list_ports(service->daemon));
+	query_finish(surveying->query, reply);
+	survey_destroy(surveying->survey);
+	sd_event_source_disable_unref(surveying->timer);
+	LIST_REMOVE(surveying, entry);
+	service->surveying_count--;
+	free(surveying);
+}
+
+static void
+read_second(void *context)
+{
+	struct surveying *surveying = context;
+
+	surveying->reply = survey_report(surveying->survey);
+}
+
+static int
+on_watched(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
+{
+	struct surveying *surveying = context;
+
+	if (!worker_submit(surveying->service->worker,
+			   &(struct task){read_second, end_surveying, surveying}))
+		end_surveying(surveying);
+	return 0;
+}
+
+static void
+read_first(void *context)
+{
+	struct surveying *surveying = context;
+	const struct fabric_queries *service = surveying->service;
+	struct error err;
+
+	if (survey_begin(NULL, service->specs, service->spec_count, &surveying->survey, &err) < 0)
+		surveying->reply = reply_error("no_inventory", "%s", err.text);
+}
+
+static void
+begin_watching(void *context)
+{
+	struct surveying *surveying = context;
+
+	if (surveying->reply != NULL ||
+	    sd_event_add_time_relative(surveying->service->daemon->loop, &surveying->timer,
+				       CLOCK_MONOTONIC, surveying->watch_ms * 1000, 1000,
+				       on_watched, surveying) < 0)
+		end_surveying(surveying);
+}
+
+static json_t *
+answer_survey(void *state, struct query *query)
+{
+	struct fabric_queries *service = state;
+	struct surveying *surveying;
+	int64_t watch_ms = SURVEY_WATCH_MS;
+	struct error err;
+
+	if (request_integer(query->request, "watch_ms", 0, SURVEY_WATCH_MAX_MS, &watch_ms, &err) <
+	    0)
+		return reply_bad_request(&err);
+	if (service->surveying_count == SURVEYS_MAX ||
+	    (surveying = malloc(sizeof(*surveying))) == NULL)
+		return reply_error("busy", "too many surveys are under way");
+	*surveying = (struct surveying){.service = service, .query = query, .watch_ms = watch_ms};
+	if (!worker_submit(service->worker,
+			   &(struct task){read_first, begin_watching, surveying})) {
+		free(surveying);
+		return reply_error("busy", "too many surveys are under way");
+	}
+	LIST_INSERT_HEAD(&service->surveyings, surveying, entry);
+	service->surveying_count++;
+	return NULL;
+}
+
+struct node_choice {
+	const struct members *members;
+	json_t *names;
+};
+
+static int
+choose_node(const char *name, void *context, struct error *err)
+{
+	struct node_choice *choice = context;
+
+	if (members_find(choice->members, name) == MEMBER_NONE)
+		return error_set(err, ENOENT, "%.80s is not in the member list", name);
+	json_array_append_new(choice->names, json_string(name));
+	return 0;
+}
+
+/* Takes over the question. */
+static json_t *
+ask_nodes(struct daemon *daemon, const json_t *request, json_t *question, int64_t timeout_ns,
+	  remote_replies_sink *sink, void *context)
+{
+	struct node_choice choice = {&daemon->plan.members, NULL};
+	const char *nodes = NULL;
+	json_t *refusal = NULL;
+	struct error err;
+	int rc = request_text(request, "nodes", QUERY_BYTES_MAX, &nodes, &err);
+
+	if (nodes != NULL) {
+		choice.names = json_array();
+		rc = hostlist_expand(nodes, choose_node, &choice, &err);
+	}
+	if (rc < 0)
+		refusal =
+			reply_error(rc == -ENOENT ? "unknown_node" : "bad_request", "%s", err.text);
+	else if (!remote_gather(daemon, choice.names, question, timeout_ns, sink, context))
+		refusal = reply_error("busy", "too many queries to other nodes are under way");
+	json_decref(choice.names);
+	json_decref(question);
+	return refusal;
+}
+
+json_t *
+fabric_survey(struct daemon *daemon, const json_t *request, int64_t watch_ms,
+	      remote_replies_sink *sink, void *context)
+{
+	struct error err;
+
+	if (request_integer(request, "watch_ms", 0, SURVEY_WATCH_MAX_MS, &watch_ms, &err) < 0)
+		return reply_bad_request(&err);
+	return ask_nodes(
+		daemon, request,
+		OBJECT({"type", json_string("survey")}, {"watch_ms", json_integer(watch_ms)}),
+		watch_ms * NS_PER_MS + ANSWER_TIMEOUT_NS, sink, context);
+}
+
+static void
+finish_check(void *query, json_t *surveys)
+{
+	query_finish(query, check_judge(surveys));
+	json_decref(surveys);
+}
+
+static json_t *
+answer_check(UNUSED void *state, struct query *query)
+{
+	return fabric_survey(query->daemon, query->request, SURVEY_WATCH_MS, finish_check, query);
+}
+
+static json_t *
+answer_links(UNUSED void *state, struct query *query)
+{
+	return OBJECT({"status", json_string("success")},
+		      {"ports", port_watch_list_ports(query->daemon)},
+		      {"edges", port_watch_list_edges(query->daemon)});
+}
+
+static void
+add_links(struct evidence *evidence, const json_t *replies, const char *node)
+{
+	const json_t *reply = json_object_get(replies, node), *item;
+	size_t i;
+
+	if (reply_is_error(reply))
+		evidence_add_silence(evidence, node, text_of(reply, "error"));
+	json_array_foreach(json_object_get(reply, "ports"), i, item)
+		evidence_add_port(evidence, node, item);
+	json_array_foreach(json_object_get(reply, "edges"), i, item)
+		if (json_object_get(replies, text_of(item, "dst")) != NULL)
+			port_watch_read_edge(item, evidence);
+}
+
+static void
+finish_diagnosis(struct query *query, json_t *replies)
+{
+	struct health_limits limits = query->daemon->config.health;
+	struct evidence evidence = {0};
+	struct error err;
+	const char *node;
+	json_t *reply;
+
+	health_limits_read(query->request, &limits, &err);
+	json_object_foreach(replies, node, reply)
+		add_links(&evidence, replies, node);
+	query_finish(query, diagnosis_reply(&evidence, &limits));
+	evidence_free(&evidence);
+	json_decref(replies);
+}
+
+struct second_asking {
+	struct query *query;
+	json_t *first_replies;
+};
+
+static void
+take_fresh_links(void *context, json_t *replies)
+{
+	struct second_asking *asking = context;
+
+	json_object_update_new(asking->first_replies, replies);
+	finish_diagnosis(asking->query, asking->first_replies);
+	free(asking);
+}
+
+/* Waiting for a silent node ages the others' answers, which may predate its silence: ask again. */
+static void
+take_links(void *context, json_t *replies)
+{
+	json_t *answering = json_array(), *question = OBJECT({"type", json_string("links")}),
+	       *reply;
+	struct second_asking *asking = NULL;
+	struct query *query = context;
+	const char *node;
+
+	json_object_foreach(replies, node, reply)
+		if (!reply_is_error(reply))
+			json_array_append_new(answering, json_string(node));
+	if (json_array_size(answering) < json_object_size(replies) &&
+	    (asking = malloc(sizeof(*asking))) != NULL)
+		*asking = (struct second_asking){query, replies};
+	if (asking == NULL || !remote_gather(query->daemon, answering, question, ANSWER_TIMEOUT_NS,
+					     take_fresh_links, asking)) {
+		free(asking);
+		finish_diagnosis(query, replies);
+	}
+	json_decref(question);
+	json_decref(answering);
+}
+
+static json_t *
+answer_diagnose(UNUSED void *state, struct query *query)
+{
+	struct health_limits limits;
+	struct error err;
+
+	if (health_limits_read(query->request, &limits, &err) < 0)
+		return reply_bad_request(&err);
+	return ask_nodes(query->daemon, query->request, OBJECT({"type", json_string("links")}),
+			 ANSWER_TIMEOUT_NS, take_links, query);
+}
+
+static const struct query_type types[] = {
+	{"check", (const char *const[]){"nodes", "watch_ms", NULL}, false, answer_check},
+	{"diagnose", (const char *const[]){"nodes", "threshold_ns", "max_loss", NULL}, false,
+	 answer_diagnose},
+	{"links", NULL, true, answer_links},
+	{"survey", (const char *const[]){"watch_ms", NULL}, true, answer_survey},
+	{0},
+};
+
+static void
+stop(void *state)
+{
+	struct fabric_queries *service = state;
+
+	worker_stop(service->worker);
+	for (struct surveying *next, *one = LIST_FIRST(&service->surveyings); one != NULL;
+	     one = next) {
+		next = LIST_NEXT(one, entry);
+		end_surveying(one);
+	}
+	free(service);
+}
+
+static int
+start(struct daemon *daemon, void **state, struct error *err)
+{
+	struct fabric_queries *service = calloc(1, sizeof(*service));
+	int rc;
+
+	if (service == NULL)
+		return error_no_memory(err);
+	service->daemon = daemon;
+	for (; service->spec_count < daemon->port_count; service->spec_count++)
+		service->specs[service->spec_count] = daemon->ports[service->spec_count].spec;
+	rc = worker_start(daemon->loop, "survey", &service->worker, err);
+	if (rc == 0)
+		rc = query_register(daemon, types, service, NULL, err);
+	if (rc < 0)
+		stop(service);
+	else
+		*state = service;
+	return rc;
+}
+
+const struct feature fabric_queries_feature = {.start = start, .stop = stop};

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "remote.h"
+
+/* The queries `check` and `diagnose`, and `survey` and `links`, which they put to each member. */
+
+/*
+ * Surveys the request's `nodes`, or all members, and hands the surveys to `sink`.
+ * Returns NULL, or else an error reply, and then `sink` is not called.
+ */
+json_t *fabric_survey(struct daemon *daemon, const json_t *request, int64_t watch_ms,
+		      remote_replies_sink *sink, void *context);

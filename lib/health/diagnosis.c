@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "inquiry.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct fault
+fault_start(const struct inquiry *inquiry, enum fault_kind kind, enum fault_scope scope,
+	    uint32_t port)
+{
+	return (struct fault){
+		.kind = kind,
+		.scope = scope,
+		.host = port != EVIDENCE_NONE ? host_of(inquiry, port) : EVIDENCE_NONE,
+		.port = port,
+		.peer_port = EVIDENCE_NONE,
+		.edges_in_reach = port != EVIDENCE_NONE ? side_count(inquiry, port) : 0,
+		.rtt_ns = DELAY_UNKNOWN,
+	};
+}
+
+void
+fault_count_edge(struct fault *fault, const struct clue *clue)
+{
+	const struct link_figures *link = &clue->edge->figures;
+
+	fault->edges++;
+	fault->exchanges += link->sent;
+	fault->failed += link->sent - link->completed;
+	if (link->rtt_ns > fault->rtt_ns) {
+		fault->rtt_ns = link->rtt_ns;
+		fault->slow_from_ns = clue->symptoms.slow_from_ns;
+	}
+}
+
+void
+fault_file(struct inquiry *inquiry, const struct fault *fault)
+{
+	struct diagnosis *diagnosis = inquiry->diagnosis;
+
+	if (diagnosis->fault_count < FAULTS_MAX)
+		diagnosis->faults[diagnosis->fault_count++] = *fault;
+	else
+		diagnosis->faults_left_out++;
+}
+
+static int
+compare_delays(const void *a, const void *b)
+{
+	return (*(const int64_t *)a > *(const int64_t *)b) -
+	       (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+/* The lower quartile, which holds while most edges are slow. A lone edge has only its own best. */
+static int64_t
+common_rtt_ns(const struct evidence *evidence, bool user_stamps, int64_t *scratch)
+{
+	int64_t least_ns = 0;
+	size_t count = 0;
+
+	for (size_t i = 0; i < evidence->edge_count; i++) {
+		const struct link_figures *link = &evidence->edges[i].figures;
+
+		if (link->rtt_ns != DELAY_UNKNOWN && link->user_stamps == user_stamps) {
+			scratch[count++] = link->rtt_ns;
+			least_ns = link->least_rtt_ns;
+		}
+	}
+	qsort(scratch, count, sizeof(*scratch), compare_delays);
+	return count > 1 ? scratch[(count - 1) / 4] : least_ns;
+}
+
+static void
+read_clues(struct inquiry *inquiry, int64_t *scratch)
+{
+	const struct evidence *evidence = inquiry->evidence;
+	int64_t by_user_ns = common_rtt_ns(evidence, true, scratch);
+	int64_t otherwise_ns = common_rtt_ns(evidence, false, scratch);
+
+	for (size_t i = 0; i < evidence->edge_count; i++) {
+		const struct link_figures *link = &evidence->edges[i].figures;
+		struct clue *clue = &inquiry->clues[i];
+
+		clue->edge = &evidence->edges[i];
+		clue->symptoms = symptoms_of(link, inquiry->limits,
+					     link->user_stamps ? by_user_ns : otherwise_ns);
+		inquiry->diagnosis->unjudged_edges += link->sent < EXCHANGES_TO_JUDGE;
+	}
+}
+
+/* A counting sort by port. */
+static void
+index_sides(struct inquiry *inquiry)
+{
+	const struct evidence *evidence = inquiry->evidence;
+
+	for (size_t i = 0; i < evidence->edge_count; i++)
+		for (int way = 0; way < DIRECTIONS; way++)
+			inquiry->first_sides[evidence->edges[i].senders[way]]++;
+	for (size_t port = 0; port < evidence->port_count; port++)
+		inquiry->first_sides[port + 1] += inquiry->first_sides[port];
+	for (size_t i = 0; i < evidence->edge_count; i++)
+		for (enum direction out = 0; out < DIRECTIONS; out++) {
+			const uint32_t *senders = evidence->edges[i].senders;
+			enum direction in = out == FORWARD ? BACKWARD : FORWARD;
+
+			inquiry->sides[--inquiry->first_sides[senders[out]]] = (struct side){
+				&inquiry->clues[i], senders[out], senders[in], out, in};
+		}
+}
+
+static bool
+are_alike(const struct fault *a, const struct fault *b)
+{
+	return a->scope == SCOPE_PORT && b->scope == SCOPE_PORT && a->host == b->host &&
+	       a->kind == b->kind;
+}
+
+static void
+absorb(struct fault *whole, const struct fault *part)
+{
+	whole->directions |= part->directions;
+	whole->edges += part->edges;
+	whole->edges_in_reach += part->edges_in_reach;
+	whole->packets += part->packets;
+	whole->lost += part->lost;
+	whole->exchanges += part->exchanges;
+	whole->failed += part->failed;
+	whole->rtt_ns = MAX(whole->rtt_ns, part->rtt_ns);
+}
+
+/* The same fault on every one of a host's several ports is the host's. */
+static void
+gather_by_host(const struct evidence *evidence, struct diagnosis *diagnosis)
+{
+	for (size_t i = 0; i < diagnosis->fault_count; i++) {
+		struct fault *first = &diagnosis->faults[i];
+		size_t ports = 0, alike = 0, kept = i + 1;
+
+		for (size_t port = 0; port < evidence->port_count; port++)
+			ports += evidence->ports[port].host == first->host;
+		for (size_t j = i; j < diagnosis->fault_count; j++)
+			alike += are_alike(first, &diagnosis->faults[j]);
+		if (ports < 2 || alike < ports)
+			continue;
+		for (size_t j = i + 1; j < diagnosis->fault_count; j++)
+			if (are_alike(first, &diagnosis->faults[j]))
+				absorb(first, &diagnosis->faults[j]);
+			else
+				diagnosis->faults[kept++] = diagnosis->faults[j];
+		diagnosis->fault_count = kept;
+		first->scope = SCOPE_HOST;
+		first->port = EVIDENCE_NONE;
+	}
+}
+
+static void
+blame(struct inquiry *inquiry)
+{
+	blame_ports_that_are_down(inquiry);
+	blame_silent_hosts(inquiry);
+	blame_overflowing_hosts(inquiry);
+	for (enum symptom symptom = SYMPTOM_DEAD; symptom >= SYMPTOM_SLOW; symptom--)
+		blame_network(inquiry, symptom);
+	blame_late_hosts(inquiry);
+	for (enum symptom symptom = SYMPTOM_DEAD; symptom >= SYMPTOM_SLOW; symptom--)
+		blame_paths(inquiry, symptom);
+	gather_by_host(inquiry->evidence, inquiry->diagnosis);
+}
+
+int
+diagnose(const struct evidence *evidence, const struct health_limits *limits,
+	 struct diagnosis *diagnosis)
+{
+	struct inquiry inquiry = {
+		.evidence = evidence,
+		.limits = limits,
+		.diagnosis = diagnosis,
+		.clues = calloc(evidence->edge_count + 1, sizeof(*inquiry.clues)),
+		.sides = calloc(2 * evidence->edge_count + 1, sizeof(*inquiry.sides)),
+		.first_sides = calloc(evidence->port_count + 1, sizeof(*inquiry.first_sides)),
+		.seen = calloc(evidence->port_count + 1, sizeof(*inquiry.seen)),
+		.queue = calloc(evidence->port_count + 1, sizeof(*inquiry.queue)),
+	};
+	int64_t *scratch = calloc(evidence->edge_count + 1, sizeof(*scratch));
+	bool has_memory = !evidence->out_of_memory && inquiry.clues != NULL &&
+			  inquiry.sides != NULL && inquiry.first_sides != NULL &&
+			  inquiry.seen != NULL && inquiry.queue != NULL && scratch != NULL;
+
+	memset(diagnosis, 0, sizeof(*diagnosis));
+	if (has_memory) {
+		read_clues(&inquiry, scratch);
+		index_sides(&inquiry);
+		blame(&inquiry);
+	}
+	free(scratch);
+	free(inquiry.queue);
+	free(inquiry.seen);
+	free(inquiry.first_sides);
+	free(inquiry.sides);
+	free(inquiry.clues);
+	return has_memory ? 0 : -ENOMEM;
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "diagnosis.h"
+
+/* A port's health as its own node sees it, steadied so that allocation does not follow a flicker.
+ */
+
+#define HEALTH_WORSEN_NS INT64_C(2000000000)
+#define HEALTH_RECOVER_NS INT64_C(5000000000)
+#define HEALTH_REASON_SIZE 256
+
+/* From better to worse. */
+enum port_state {
+	PORT_UNKNOWN, /* nothing has been seen yet */
+	PORT_HEALTHY,
+	PORT_DEGRADED,
+	PORT_DOWN,
+};
+
+/* "unknown", "healthy", "degraded" and "down". */
+extern const char *const port_state_names[];
+
+struct port_verdict {
+	enum port_state state;
+	bool first_hand; /* the device says so itself, which needs no confirming */
+	char reason[HEALTH_REASON_SIZE];
+};
+
+/*
+ * For evidence that holds a node's own edges, whichever end probes them. A fault on one edge of
+ * several is the peer's or the path's. A port that is up and has no edges is healthy.
+ */
+struct port_verdict port_verdict_of(const struct evidence *evidence,
+				    const struct diagnosis *diagnosis, uint32_t port);
+
+/* Start from all zeroes. */
+struct port_health {
+	enum port_state state;
+	char reason[HEALTH_REASON_SIZE]; /* empty while it is healthy */
+	int64_t since_ns;
+	int64_t unhealthy_since_ns; /* unlike since_ns, it holds between degraded and down */
+	enum port_state leaning;    /* the nearest that verdicts have come to `state` since: */
+	int64_t leaning_since_ns;
+};
+
+/*
+ * The state follows once the verdicts have been worse for HEALTH_WORSEN_NS, or better for
+ * HEALTH_RECOVER_NS, without a break. Returns whether it changed.
+ */
+bool port_health_update(struct port_health *health, const struct port_verdict *verdict,
+			int64_t now_ns);

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <string.h>
+
+#include "matrix.h"
+#include "phrase.h"
+#include "saved_diagnosis.h"
+
+static int
+add_cells(struct evidence *evidence, const json_t *cells, struct error *err)
+{
+	struct edge_record record;
+	const json_t *cell;
+	size_t i;
+
+	json_array_foreach(cells, i, cell) {
+		const char *state = text_of(cell, "state");
+
+		if (matrix_cell_read(cell, &record, err) < 0)
+			return error_set(err, EINVAL, "cell %zu: %s", i + 1, err->text);
+		if (record.sent > 0 && strcmp(state, "unrouted") != 0)
+			evidence_add_record(evidence, &record, DELAY_UNKNOWN);
+	}
+	return 0;
+}
+
+/* A host that dropped out has answered probes before; those would make it look alive. */
+static void
+forget_edges_of_silent_hosts(struct evidence *evidence)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < evidence->edge_count; i++) {
+		const uint32_t *ends = evidence->edges[i].senders;
+
+		if (evidence->hosts[evidence->ports[ends[FORWARD]].host].silence[0] == '\0' &&
+		    evidence->hosts[evidence->ports[ends[BACKWARD]].host].silence[0] == '\0')
+			evidence->edges[kept++] = evidence->edges[i];
+	}
+	evidence->edge_count = kept;
+}
+
+int
+diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **reply,
+		struct error *err)
+{
+	struct health_limits own = {.max_loss = MAX_LOSS_DEFAULT};
+	struct evidence evidence = {0};
+	const json_t *item;
+	size_t i;
+	int rc;
+
+	if (!json_is_array(json_object_get(matrix, "cells")))
+		return error_set(err, EINVAL,
+				 "it has no \"cells\"; save one with sonde matrix --json");
+	if (health_limits_read(matrix, &own, err) < 0)
+		return -EINVAL;
+	limits.threshold_ns = limits.threshold_ns > 0 ? limits.threshold_ns : own.threshold_ns;
+	limits.max_loss = limits.max_loss >= 0 ? limits.max_loss : own.max_loss;
+	json_array_foreach(json_object_get(matrix, "hosts"), i, item)
+		if (text_is(item, "state", "ERROR"))
+			evidence_add_silence(&evidence, text_of(item, "node"),
+					     text_of(item, "error"));
+	json_array_foreach(json_object_get(matrix, "ports"), i, item)
+		if (text_of(item, "port")[0] != '\0')
+			evidence_add_port(&evidence, text_of(item, "node"), item);
+	rc = add_cells(&evidence, json_object_get(matrix, "cells"), err);
+	forget_edges_of_silent_hosts(&evidence);
+	if (rc == 0)
+		*reply = diagnosis_reply(&evidence, &limits);
+	evidence_free(&evidence);
+	return rc;
+}
+
+void
+matrix_add_verdict(json_t *matrix)
+{
+	bool passed = text_is(matrix, "state", "completed");
+	json_t *diagnosis = NULL;
+	const json_t *item;
+	struct error err;
+	size_t i;
+
+	json_array_foreach(json_object_get(matrix, "cells"), i, item)
+		passed &= text_is(item, "state", "ok") || text_is(item, "state", "unrouted");
+	json_array_foreach(json_object_get(matrix, "findings"), i, item)
+		passed &= !text_is(item, "severity", "error");
+	diagnose_matrix(matrix, (struct health_limits){.max_loss = -1}, &diagnosis, &err);
+	json_object_set_new(matrix, "faults", field_of(diagnosis, "faults"));
+	json_object_set_new(matrix, "passed", json_boolean(passed));
+	json_decref(diagnosis);
+}

@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "symptom.h"
+
+#include <math.h>
+
+#include "nanotime.h"
+
+#define LATE_SHARE 0.25
+/*
+ * Twice the log of a likelihood ratio. Chance reaches the first about once in a million splits.
+ * The second will do where the better paths hardly fail at all.
+ */
+#define PATHS_DIFFER_G 24
+#define PATHS_CLEAN_G 13
+
+/* Switch hops differ by microseconds. Stamps from user space also see the scheduler. */
+static int64_t
+slow_from_ns(const struct link_figures *link, const struct health_limits *limits, int64_t sound_ns)
+{
+	if (limits->threshold_ns > 0)
+		return limits->threshold_ns;
+	if (link->usual_rtt_ns != DELAY_UNKNOWN)
+		sound_ns = MIN(sound_ns, link->usual_rtt_ns);
+	if (link->user_stamps)
+		return MAX(10 * sound_ns, sound_ns + 250 * NS_PER_US);
+	return MAX(4 * sound_ns, sound_ns + 25 * NS_PER_US);
+}
+
+struct outcomes {
+	double sent, failed;
+};
+
+static struct outcomes
+outcomes_of(const struct link_figures *link, uint32_t paths)
+{
+	struct outcomes sum = {0};
+
+	for (unsigned int i = 0; i < link->path_count; i++)
+		if (paths >> i & 1) {
+			sum.sent += link->paths[i].sent;
+			sum.failed += link->paths[i].sent - link->paths[i].completed;
+		}
+	return sum;
+}
+
+static double
+failure_ratio(struct outcomes outcomes)
+{
+	return outcomes.sent > 0 ? outcomes.failed / outcomes.sent : 0;
+}
+
+static double
+log_likelihood(struct outcomes outcomes)
+{
+	double ratio = failure_ratio(outcomes);
+
+	if (ratio == 0 || ratio == 1)
+		return 0;
+	return outcomes.failed * log(ratio) + (outcomes.sent - outcomes.failed) * log(1 - ratio);
+}
+
+/* The worst of `paths`, if they fail more often than the others can explain: a G-test. */
+static uint32_t
+split_off_worst(const struct link_figures *link, uint32_t paths)
+{
+	double pooled = log_likelihood(outcomes_of(link, paths)), best_g = PATHS_CLEAN_G;
+	uint32_t best = 0;
+
+	for (unsigned int cut = 0; cut < link->path_count; cut++) {
+		double least = failure_ratio(outcomes_of(link, 1U << cut)), g;
+		struct outcomes bad, good;
+		uint32_t worst = 0;
+
+		for (unsigned int i = 0; i < link->path_count; i++)
+			worst |= (failure_ratio(outcomes_of(link, 1U << i)) >= least) << i;
+		worst &= paths;
+		bad = outcomes_of(link, worst);
+		good = outcomes_of(link, paths & ~worst);
+		g = 2 * (log_likelihood(bad) + log_likelihood(good) - pooled);
+		if (g > best_g &&
+		    failure_ratio(bad) >= (g > PATHS_DIFFER_G ? 2 : 6) * failure_ratio(good)) {
+			best_g = g;
+			best = worst;
+		}
+	}
+	return best;
+}
+
+/* Returns all of them. */
+static uint32_t
+find_failing_paths(const struct link_figures *link, const struct health_limits *limits,
+		   struct symptoms *symptoms)
+{
+	uint32_t worst, bad = 0;
+
+	while (link->completed < link->sent && (worst = split_off_worst(link, ~bad)) != 0 &&
+	       failure_ratio(outcomes_of(link, worst)) > PACKETS_PER_TRIPLET * limits->max_loss)
+		bad |= worst;
+	for (unsigned int i = 0; i < link->path_count; i++)
+		symptoms->paths[link->paths[i].completed == 0 ? SYMPTOM_DEAD : SYMPTOM_LOSSY] |=
+			bad & 1U << i;
+	return bad;
+}
+
+/* Returns whether the slow paths are all that is slow. Delay near the limit singles out none. */
+static bool
+find_slow_paths(const struct link_figures *link, struct symptoms *symptoms)
+{
+	int64_t quickest_ns = INT64_MAX, slowest_ns = 0;
+	uint32_t slow = 0;
+
+	for (unsigned int i = 0; i < link->path_count; i++) {
+		int64_t rtt_ns = link->paths[i].rtt_ns;
+
+		if (rtt_ns == DELAY_UNKNOWN || link->paths[i].completed < EXCHANGES_TO_JUDGE)
+			continue;
+		quickest_ns = MIN(quickest_ns, rtt_ns);
+		slowest_ns = MAX(slowest_ns, rtt_ns);
+		slow |= (rtt_ns > symptoms->slow_from_ns) << i;
+	}
+	if (slow == 0 || quickest_ns > symptoms->slow_from_ns || quickest_ns > slowest_ns / 2)
+		return false;
+	symptoms->paths[SYMPTOM_SLOW] = slow & ~symptoms->paths[SYMPTOM_LOSSY];
+	return true;
+}
+
+/* Loss that is too slight to report is still too much to clear a suspect. */
+static enum symptom
+judge_loss(double lost, double packets, const struct health_limits *limits)
+{
+	if (lost >= LOST_PACKETS_TO_JUDGE && lost > limits->max_loss * packets)
+		return SYMPTOM_LOSSY;
+	return lost > limits->max_loss / 4 * packets ? SYMPTOM_UNKNOWN : SYMPTOM_NONE;
+}
+
+static void
+mark_both_ways(struct symptoms *symptoms, enum symptom symptom)
+{
+	symptoms->ways[FORWARD] = symptoms->ways[BACKWARD] = symptom;
+	symptoms->undirected = true;
+}
+
+/* A silent edge's counts come once a second, so a third of its packets is proof enough. */
+static void
+judge_silence(const struct link_figures *link, const struct health_limits *limits,
+	      struct symptoms *symptoms)
+{
+	if (link->lost[BACKWARD] >= link->sent) {
+		symptoms->ways[BACKWARD] = SYMPTOM_DEAD;
+		/* No path works, so those that lose much on the way out are dead as well. */
+		symptoms->ways[FORWARD] =
+			link->lost[FORWARD] >= link->sent / 2
+				? SYMPTOM_DEAD
+				: judge_loss(link->lost[FORWARD],
+					     PACKETS_PER_TRIPLET * (double)link->sent, limits);
+	} else if (link->lost[FORWARD] >= link->sent) {
+		symptoms->ways[FORWARD] = SYMPTOM_DEAD;
+	} else if (link->dropped[FORWARD] >= link->sent || link->dropped[BACKWARD] >= link->sent) {
+		mark_both_ways(symptoms, SYMPTOM_LATE);
+	} else {
+		mark_both_ways(symptoms, SYMPTOM_DEAD);
+	}
+}
+
+/* An offset that was fitted to a standing queue hides its direction, but never invents one. */
+static void
+judge_delay(const struct link_figures *link, struct symptoms *symptoms)
+{
+	const int64_t *one_way_ns = link->one_way_ns;
+	int slower = one_way_ns[FORWARD] > one_way_ns[BACKWARD] ? FORWARD : BACKWARD;
+	int other = slower == FORWARD ? BACKWARD : FORWARD;
+
+	if (one_way_ns[other] != DELAY_UNKNOWN && one_way_ns[slower] > 3 * one_way_ns[other]) {
+		symptoms->ways[slower] = MAX(symptoms->ways[slower], SYMPTOM_SLOW);
+		if (one_way_ns[other] > symptoms->slow_from_ns / 2 &&
+		    symptoms->ways[other] == SYMPTOM_NONE)
+			symptoms->ways[other] = SYMPTOM_UNKNOWN;
+	} else if (MAX(symptoms->ways[FORWARD], symptoms->ways[BACKWARD]) < SYMPTOM_LOSSY) {
+		mark_both_ways(symptoms, SYMPTOM_SLOW);
+	} else {
+		for (int way = 0; way < DIRECTIONS; way++)
+			if (symptoms->ways[way] == SYMPTOM_NONE)
+				symptoms->ways[way] = SYMPTOM_UNKNOWN;
+	}
+}
+
+/*
+ * Lost packets are not counted by path. The other paths' failures say how many are theirs, but
+ * their direction shows only in a count that the bad paths have not swollen.
+ */
+static void
+judge_other_paths(const struct link_figures *link, const struct health_limits *limits,
+		  struct outcomes rest, struct symptoms *symptoms)
+{
+	enum direction light = link->lost[FORWARD] < link->lost[BACKWARD] ? FORWARD : BACKWARD;
+	enum direction heavy = light == FORWARD ? BACKWARD : FORWARD;
+	enum symptom overall = judge_loss(rest.failed, PACKETS_PER_TRIPLET * rest.sent, limits);
+
+	if (overall != SYMPTOM_LOSSY) {
+		symptoms->ways[FORWARD] = symptoms->ways[BACKWARD] = overall;
+	} else if (link->dropped[FORWARD] + link->dropped[BACKWARD] > rest.failed / 4) {
+		return;
+	} else if (link->lost[light] < rest.failed / 4) {
+		symptoms->ways[light] = SYMPTOM_NONE;
+		symptoms->ways[heavy] = link->lost[heavy] > 0 ? SYMPTOM_LOSSY : SYMPTOM_NONE;
+	}
+}
+
+struct symptoms
+symptoms_of(const struct link_figures *link, const struct health_limits *limits,
+	    int64_t common_rtt_ns)
+{
+	struct symptoms symptoms = {.slow_from_ns = slow_from_ns(link, limits, common_rtt_ns)};
+	struct outcomes rest = {link->sent, link->sent - link->completed};
+	uint32_t bad_paths;
+
+	if (link->sent < EXCHANGES_TO_JUDGE)
+		return symptoms;
+	if (link->completed == 0) {
+		judge_silence(link, limits, &symptoms);
+		return symptoms;
+	}
+	bad_paths = find_failing_paths(link, limits, &symptoms);
+	if (bad_paths != 0) {
+		rest = outcomes_of(link, ~bad_paths);
+		judge_other_paths(link, limits, rest, &symptoms);
+	} else {
+		for (int way = 0; way < DIRECTIONS; way++)
+			symptoms.ways[way] = judge_loss(link->lost[way],
+							PACKETS_PER_TRIPLET * rest.sent, limits);
+	}
+	if (!find_slow_paths(link, &symptoms) && link->rtt_ns > symptoms.slow_from_ns)
+		judge_delay(link, &symptoms);
+	if (MAX(symptoms.ways[FORWARD], symptoms.ways[BACKWARD]) <= SYMPTOM_NONE &&
+	    failure_ratio(rest) > LATE_SHARE)
+		mark_both_ways(&symptoms, SYMPTOM_LATE);
+	return symptoms;
+}

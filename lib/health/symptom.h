@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "evidence.h"
+#include "option.h"
+
+/* What one edge shows, before anybody is blamed for it. */
+
+#define PACKETS_PER_TRIPLET 3
+#define LOST_PACKETS_TO_JUDGE 5
+#define EXCHANGES_TO_JUDGE 3
+#define MAX_LOSS_DEFAULT 0.002
+
+struct health_limits {
+	int64_t threshold_ns; /* a median round trip above it is slow; 0: go by the other edges */
+	double max_loss;      /* the share of packets that may be lost */
+};
+
+/* --slow-rtt and --max-loss */
+extern const struct option_def health_options[];
+
+/* From a request's `threshold_ns` and `max_loss`, where it has them. */
+int health_limits_read(const json_t *request, struct health_limits *limits, struct error *err);
+
+/* From better to worse. */
+enum symptom {
+	SYMPTOM_UNKNOWN,
+	SYMPTOM_NONE,
+	SYMPTOM_LATE, /* exchanges time out, yet the network loses nothing */
+	SYMPTOM_SLOW,
+	SYMPTOM_LOSSY,
+	SYMPTOM_DEAD,
+};
+
+struct symptoms {
+	enum symptom ways[DIRECTIONS]; /* apart from the bad paths */
+	bool undirected;               /* both ways bear a symptom that may be only one's */
+	uint32_t paths[SYMPTOM_DEAD +
+		       1]; /* by symptom: masks of paths plainly worse than the rest */
+	int64_t slow_from_ns;
+};
+
+/* `common_rtt_ns` is what a sound edge with such stamps takes in this fabric. */
+struct symptoms symptoms_of(const struct link_figures *link, const struct health_limits *limits,
+			    int64_t common_rtt_ns);

@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "health_view.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "log.h"
+#include "phrase.h"
+#include "table.h"
+
+void
+line_print(FILE *out, const char *format, ...)
+{
+	char line[2048];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(line, sizeof(line), format, arguments);
+	va_end(arguments);
+	log_defuse(line);
+	fprintf(out, "%s\n", line);
+}
+
+static void
+print_remedies(FILE *out, const json_t *checks)
+{
+	const char *heading = "\nTo mend what you need of these, as root:\n";
+	const json_t *check;
+	size_t i;
+
+	json_array_foreach(checks, i, check) {
+		if (flag_of(check, "ok"))
+			continue;
+		fputs(heading, out);
+		heading = "";
+		line_print(out, "  # %s%s%s", text_of(check, "nic"),
+			   text_of(check, "nic")[0] != '\0' ? " " : "", text_of(check, "check"));
+		line_print(out, "  %s", text_of(check, "remedy"));
+	}
+}
+
+void
+doctor_print(FILE *out, const json_t *reply)
+{
+	static const struct column nics[] = {
+		{"NIC", "nic", CELL_PLAIN},
+		{"NETDEV", "netdev", CELL_PLAIN},
+		{"PCI", "pci", CELL_PLAIN},
+		{"DRIVER", "driver", CELL_PLAIN},
+		{"UP", "link_up", CELL_PLAIN},
+		{"GB/S", "rate_gbps", CELL_PLAIN},
+		{"VERBS TX,RX", "transports.verbs.stamps", CELL_PLAIN},
+		{"UDP TX,RX", "transports.udp.stamps", CELL_PLAIN},
+		{"DPDK TX,RX", "transports.dpdk.stamps", CELL_PLAIN},
+		{"--PORT", "port", CELL_PLAIN},
+		{0},
+	};
+	static const struct column checks[] = {
+		{"CHECK", "check", CELL_PLAIN},
+		{"NIC", "nic", CELL_PLAIN},
+		{"OK", "ok", CELL_PLAIN},
+		{"FOUND", "found", CELL_PLAIN},
+		{"NEEDED FOR", "needed_for", CELL_PLAIN},
+		{0},
+	};
+	static const struct column automatic[] = {{"--PORT AUTO", "auto_ports", CELL_PLAIN}, {0}};
+	json_t *whole = json_pack("[O]", reply);
+
+	table_print(out, nics, json_object_get(reply, "nics"));
+	fputc('\n', out);
+	table_print(out, automatic, whole);
+	fputc('\n', out);
+	table_print(out, checks, json_object_get(reply, "checks"));
+	print_remedies(out, json_object_get(reply, "checks"));
+	json_decref(whole);
+}
+
+void
+findings_print(FILE *out, const json_t *findings)
+{
+	const json_t *finding;
+	size_t i;
+
+	json_array_foreach(findings, i, finding)
+		line_print(out, "%s: %s%s%s: %s", text_of(finding, "severity"),
+			   text_of(finding, "node"), text_of(finding, "nic")[0] != '\0' ? " " : "",
+			   text_of(finding, "nic"), text_of(finding, "text"));
+}
+
+static json_t *
+nic_row(const json_t *host, json_t *nic)
+{
+	const json_t *pcie = json_object_get(nic, "pcie");
+	json_t *row = json_copy(nic);
+
+	json_object_set(row, "node", json_object_get(host, "node"));
+	json_object_set(row, "serial", json_object_get(host, "serial"));
+	if (number_of(pcie, "width") > 0)
+		json_object_set_new(row, "pcie",
+				    phrase("x%g %g GT/s", number_of(pcie, "width"),
+					   number_of(pcie, "speed_gts")));
+	return row;
+}
+
+void
+check_print(FILE *out, const json_t *reply)
+{
+	static const struct column columns[] = {
+		{"NODE", "node", CELL_PLAIN},
+		{"SERIAL", "serial", CELL_PLAIN},
+		{"NIC", "nic", CELL_PLAIN},
+		{"EXPECTED", "expected", CELL_PLAIN},
+		{"STATE", "state", CELL_PLAIN},
+		{"PHYSICAL", "physical_state", CELL_PLAIN},
+		{"GB/S", "rate_gbps", CELL_PLAIN},
+		{"MTU", "mtu_bytes", CELL_PLAIN},
+		{"RDMA MTU", "rdma_mtu_bytes", CELL_PLAIN},
+		{"FIRMWARE", "firmware", CELL_PLAIN},
+		{"BOARD", "board", CELL_PLAIN},
+		{"PCIE", "pcie", CELL_PLAIN},
+		{"NUMA", "numa_node", CELL_PLAIN},
+		{0},
+	};
+	const json_t *hosts = json_object_get(reply, "hosts"), *host;
+	json_t *rows = json_array(), *nic;
+	size_t i, j, healthy = 0;
+
+	json_array_foreach(hosts, i, host) {
+		healthy += text_is(host, "state", "healthy");
+		json_array_foreach(json_object_get(host, "nics"), j, nic)
+			json_array_append_new(rows, nic_row(host, nic));
+	}
+	table_print(out, columns, rows);
+	fputc('\n', out);
+	findings_print(out, json_object_get(reply, "findings"));
+	fprintf(out, "Healthy hosts: %zu of %zu. NICs: %zu.\n", healthy, json_array_size(hosts),
+		json_array_size(rows));
+	json_decref(rows);
+}
+
+void
+faults_print(FILE *out, const json_t *faults)
+{
+	const json_t *fault;
+	size_t i;
+
+	json_array_foreach(faults, i, fault) {
+		line_print(out, "%s%s: %s", text_of(fault, "kind"),
+			   flag_of(fault, "certain") ? "" : " (uncertain)",
+			   text_of(fault, "summary"));
+		line_print(out, "  %s", text_of(fault, "evidence"));
+		if (json_object_get(fault, "when") != NULL)
+			line_print(out, "  %s", text_of(fault, "when"));
+	}
+}
+
+void
+diagnosis_print(FILE *out, const json_t *reply)
+{
+	const json_t *faults = json_object_get(reply, "faults"), *note;
+	size_t i;
+
+	faults_print(out, faults);
+	json_array_foreach(json_object_get(reply, "notes"), i, note)
+		line_print(out, "note: %s", json_string_value(note) ?: "");
+	fprintf(out, "Faults: %zu. Edges examined: %.0f, between %.0f ports.\n",
+		json_array_size(faults), number_of(reply, "edges"), number_of(reply, "ports"));
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+/* A latency matrix, for people and for spreadsheets. */
+
+/* A grid of ports or, if that would be too wide, a heat map of hosts; then the worst pairs. */
+void matrix_print(FILE *out, const json_t *matrix, bool every_pair);
+
+/* A row for each cell. */
+void matrix_print_csv(FILE *out, const json_t *matrix);
+
+/* Start from all zeroes but `out`. */
+struct matrix_progress {
+	FILE *out;
+	size_t lines_drawn;
+	json_t *shown; /* the last status that was printed as plain lines */
+};
+
+/* Redraws a table of hosts on a terminal; elsewhere it prints a line for what has changed. */
+void matrix_progress_show(struct matrix_progress *progress, json_t *status);
+void matrix_progress_end(struct matrix_progress *progress);

@@ -1,0 +1,159 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Real faults between namespaces. Control traffic is on eth0 and probes are on eth1."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from lab.daemon import Fleet
+from lab.network import Network
+from lab.programs import sonde, wait_for
+
+FIELDS = ("kind", "scope", "node", "port", "peer", "direction")
+
+
+class Fabric:
+    def __init__(self, network, fleet):
+        self.hosts = [network.host() for _ in range(4)]
+        network.switch(self.hosts, 0)
+        self.switch = network.switch(self.hosts, 1)
+        self.daemons = fleet.on_hosts(self.hosts, "--port", "udp:eth1", "--cadence", "4ms",
+                                      "--window", "1s", "--slow-rtt", "2ms")
+
+    def drop(self, match):
+        self.switch.nft("table bridge faults { chain forward { type filter hook forward priority 0;"
+                        f" meta l4proto udp {match} drop; }}; }}")
+
+    def mend(self):
+        self.switch.nft("flush ruleset")
+
+    def faults(self):
+        """A busy test machine does overload its daemons, and that is not under test."""
+        return [fault for fault in self.daemons[0].query("diagnose")["faults"]
+                if fault["kind"] != "overloaded"]
+
+    def wait_named(self, *wanted):
+        started, last = time.monotonic(), []
+
+        def named():
+            last[:] = self.faults()
+            return [tuple(fault[field] for field in FIELDS) for fault in last] == list(wanted)
+
+        try:
+            wait_for(f"diagnosis {wanted}", named, interval=0.2)
+        finally:
+            print(f"after {time.monotonic() - started:.1f} s:",
+                  [(fault["summary"], fault["evidence"]) for fault in last])
+        return last
+
+    def health(self):
+        return [daemon.telemetry()["ports"][0]["health"] for daemon in self.daemons]
+
+
+@pytest.fixture(scope="module")
+def started_fabric():
+    if os.geteuid() != 0:
+        pytest.skip("network namespaces need root")
+    with Network() as network, Fleet() as fleet:
+        fabric = Fabric(network, fleet)
+        wait_for("six edges", lambda: fabric.daemons[0].query("diagnose")["edges"] == 6)
+        yield fabric
+
+
+@pytest.fixture
+def fabric(started_fabric):
+    yield started_fabric
+    started_fabric.mend()
+    started_fabric.wait_named()
+
+
+def test_loss_into_one_node(fabric, tmp_path):
+    fabric.drop('oifname "p2" numgen random mod 100 < 5')
+    wanted = ("lossy", "port", "n2", "udp:eth1", None, "in")
+    fabric.wait_named(wanted)
+    wait_for("n2 alone degraded",
+             lambda: fabric.health() == ["healthy", "healthy", "degraded", "healthy"])
+    assert "lossy" in fabric.daemons[2].wait_records("health", state="degraded")[0]["reason"]
+    assert "lossy: n2 udp:eth1, inbound" in fabric.daemons[1].sonde("diagnose", status=1).stdout
+
+    saved = tmp_path / "matrix.json"
+    saved.write_text(fabric.daemons[0].sonde("matrix", "--json", "--threshold", "2ms", "--cadence",
+                                             "500us", "--exchanges", "200", status=1).stdout)
+    for paths in ([saved], [daemon.dir / "journal.jsonl" for daemon in fabric.daemons]):
+        faults = json.loads(sonde("diagnose", "--json", *paths, status=1).stdout)["faults"]
+        fault, = (fault for fault in faults if fault["kind"] == "lossy")
+        assert tuple(fault[field] for field in FIELDS) == wanted
+        assert 0.02 < fault["loss_ratio"] < 0.09
+
+
+def test_loss_one_way_on_one_pair(fabric):
+    fabric.drop('iifname "p3" oifname "p1" numgen random mod 100 < 10')
+    fabric.wait_named(("lossy", "pair", "n3", "udp:eth1", "n1", "out"))
+
+
+def test_loss_for_one_source_port(fabric):
+    sockets = fabric.hosts[1].run("ss", "-Huan").stdout.splitlines()
+    assert len(sockets) > 1
+    source = sockets[0].split()[3].rsplit(":", 1)[1]
+    fabric.drop(f'iifname "p1" udp sport {source}')
+    fault, = fabric.wait_named(("dead", "path", "n1", "udp:eth1", None, "out"))
+    assert len(fault["paths"]) == 1
+
+
+def test_a_queue_on_one_link(fabric):
+    """A sender that blocks keeps the queue standing without overflowing it."""
+    flood = ("import socket\ns = socket.socket(type=socket.SOCK_DGRAM)\n"
+             "s.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 20000)\n"
+             "for _ in range(100000): s.sendto(bytes(1400), ('10.77.1.4', 9))")
+    fabric.switch.ip("addr add 10.77.1.100/24 dev br0")
+    fabric.switch.run("tc", "qdisc", "add", "dev", "p3", "root", "tbf", "rate", "20mbit", "burst",
+                      "3000", "limit", "1000000")
+    with subprocess.Popen([*fabric.switch.prefix, sys.executable, "-c", flood]) as sender:
+        try:
+            fabric.wait_named(("slow", "port", "n3", "udp:eth1", None, "in"))
+        finally:
+            sender.kill()
+            fabric.switch.run("tc", "qdisc", "del", "dev", "p3", "root")
+
+
+def test_a_link_down(fabric):
+    fabric.switch.ip("link set p1 down")
+    try:
+        fabric.wait_named(("dead", "port", "n1", "udp:eth1", None, "both"))
+        wait_for("n1 down", lambda: fabric.health()[1] == "down")
+        report = fabric.daemons[0].sonde("check", "--fleet", "--watch", "0", status=1).stdout
+        assert "error: n1 eth1: its link is not up" in report
+    finally:
+        fabric.switch.ip("link set p1 up")
+
+
+def test_a_stopped_daemon(fabric):
+    fabric.daemons[3].signal(signal.SIGSTOP)
+    try:
+        fabric.wait_named(("stalled", "host", "n3", None, None, None))
+    finally:
+        fabric.daemons[3].signal(signal.SIGCONT)
+
+
+def test_health_recovers_and_each_change_is_journaled(fabric):
+    wait_for("health", lambda: set(fabric.health()) == {"healthy"})
+    for daemon in fabric.daemons:
+        wait_for("its record", lambda: daemon.records("health")[-1]["state"] == "healthy")
+        changes = daemon.records("health")
+        assert [change["previous"] for change in changes] == [
+            "unknown", *(change["state"] for change in changes[:-1])]
+
+
+@pytest.mark.parametrize("text, message", [
+    ("", "holds no edge records"),
+    ('{"type":"edge","v":1}\n', "saved:1"),
+    ('{"cells":[{"src":"a","dst":"b","sent":"many"}]}', 'cell 1: "sent" must be'),
+])
+def test_bad_files(tmp_path, text, message):
+    (tmp_path / "saved").write_text(text)
+    assert message in sonde("diagnose", tmp_path / "saved", status=2).stderr

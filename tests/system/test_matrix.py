@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""`sonde matrix` and `sonde check --fleet` with real daemons."""
+
+import csv
+import io
+import json
+import os
+import pty
+import signal
+import subprocess
+
+import pytest
+
+from lab.programs import BUILD, sonde, wait_for
+
+# No round trip on a busy machine should count as slow.
+LENIENT = ("--threshold", "1s", "--cadence", "500us", "--exchanges", "20")
+ENDLESS = ("--cadence", "100ms", "--exchanges", "100")
+
+
+def ready(daemons):
+    for daemon in daemons:
+        daemon.query("health_check")
+    return daemons
+
+
+@pytest.fixture
+def daemons(fleet):
+    return ready(fleet.on_loopback(4, "--cadence", "50ms"))
+
+
+def matrix(daemon, *words, status=0):
+    return json.loads(daemon.sonde("matrix", "--json", *words, status=status).stdout)
+
+
+def pairs(result, state="ok"):
+    return {cell["src"] + cell["dst"] for cell in result["cells"] if cell["state"] == state}
+
+
+def test_patterns_threshold_and_formats(daemons):
+    mesh = matrix(daemons[1], *LENIENT)
+    assert len(pairs(mesh)) == 12 and {host["state"] for host in mesh["hosts"]} == {"COMPLETED"}
+    for cell in mesh["cells"]:
+        assert 0 < cell["rtt_ns"]["min"] <= cell["rtt_ns"]["p50"] <= cell["rtt_ns"]["p99"]
+        assert cell["one_way_doubt_ns"] > 0 and cell["loss_ratio"] == 0
+    assert pairs(matrix(daemons[0], *LENIENT, "--servers", "n3", "--nodes", "n[1-3]")) == {
+        "n1n3", "n2n3"}
+    paired = matrix(daemons[0], *LENIENT, "--pattern", "pairs", "--threshold", "1ns", status=1)
+    assert pairs(paired, "slow") == {"n0n1", "n1n0", "n2n3", "n3n2"}
+
+    table = daemons[1].sonde("matrix", "--status").stdout
+    assert "Passed: 12 of 12 pairs ok" in table and "\033" not in table
+    rows = list(csv.DictReader(io.StringIO(daemons[1].sonde("matrix", "--status", "--csv").stdout)))
+    assert [int(row["rtt_ns_p50"]) for row in rows] == [c["rtt_ns"]["p50"] for c in mesh["cells"]]
+    for daemon in daemons:
+        daemon.wait_state()
+
+
+@pytest.mark.parametrize("words, message", [
+    (("--nodes", "n9"), "n9 is not in the member list"),
+    (("--nodes", "n0"), "gives no pair"),
+    (("--pattern", "incast"), "needs servers"),
+    (("--servers", "n7"), "n7 is not among the nodes"),
+    (("--exchanges", "10000", "--cadence", "1s"), "fewer exchanges"),
+    (("--status", "--threshold", "1us"), "keeps the settings"),
+])
+def test_bad_requests(fleet, words, message):
+    daemon, = ready(fleet.on_loopback(1))
+    assert message in daemon.sonde("matrix", *words, status=2).stderr
+
+
+def test_a_dead_host_is_shown_and_the_rest_is_measured(daemons, tmp_path):
+    daemons[2].kill()
+    with subprocess.Popen([BUILD / "sonde", "check", "--fleet", "--json", "--watch", "0", "--dir",
+                           daemons[0].dir], stdout=subprocess.PIPE) as check:
+        result = matrix(daemons[0], *LENIENT, status=1)
+        states = [host["state"] for host in json.load(check.stdout)["hosts"]]
+    assert check.returncode == 1 and states == ["healthy", "healthy", "unreachable", "healthy"]
+    assert [host["node"] for host in result["hosts"] if host["state"] == "ERROR"] == ["n2"]
+    assert (len(pairs(result)), len(pairs(result, "dead"))) == (6, 6)
+    saved = tmp_path / "matrix.json"
+    saved.write_text(json.dumps(result, indent=2))
+    fault, = json.loads(sonde("diagnose", "--json", saved, status=1).stdout)["faults"]
+    assert (fault["kind"], fault["node"]) == ("stalled", "n2")
+
+
+def measuring(daemons):
+    """More edges than the six standing ones, each of which both its ends list."""
+    return sum(len(daemon.telemetry()["edges"]) for daemon in daemons) > 12
+
+
+def test_timeout_interrupt_and_hangup_leave_nothing_running(daemons):
+    result = matrix(daemons[0], *ENDLESS, "--timeout", "500ms", status=1)
+    assert result["state"] == "timed_out" and len(pairs(result, "unmeasured")) == 12
+    for number in (signal.SIGINT, signal.SIGKILL):
+        wait_for("the edges' end", lambda: not measuring(daemons), timeout=8)
+        terminal, screen = pty.openpty()
+        with subprocess.Popen([BUILD / "sonde", "matrix", "--json", "--dir", daemons[0].dir,
+                               *ENDLESS], stdout=subprocess.PIPE, stderr=screen) as command:
+            shown = b""
+            while shown.count(b"PAIRS DONE") < 2:
+                shown += os.read(terminal, 4096)
+            assert b"RUNNING" in shown and b"\033[J" in shown
+            wait_for("measuring edges", lambda: measuring(daemons))
+            command.send_signal(number)
+            output = command.stdout.read()
+        os.close(terminal)
+        os.close(screen)
+        assert number == signal.SIGKILL or json.loads(output)["state"] == "cancelled"
+        wait_for("cancelling", lambda: daemons[0].query("matrix_status")["state"] == "cancelled")
+    wait_for("the edges' end", lambda: not measuring(daemons), timeout=8)
+
+
+def test_it_can_be_started_left_and_polled(daemons):
+    started = matrix(daemons[0], *LENIENT, "--detach")
+    followed = matrix(daemons[0], "--attach")
+    assert followed["run"] == started["run"] and len(pairs(followed)) == 12
+    matrix(daemons[0], *ENDLESS, "--detach")
+    assert matrix(daemons[0], "--status", status=1)["state"] == "running"
+    assert "already leading" in daemons[0].sonde("matrix", status=1).stderr
+    assert matrix(daemons[0], "--cancel", status=1)["state"] == "cancelled"
+    matrix(daemons[0], *ENDLESS, "--detach")
+    daemons[0].stop()
+
+
+def test_rails_that_are_not_routed_to_each_other(fleet, network):
+    hosts = [network.host() for _ in range(2)]
+    for rail in range(2):
+        network.switch(hosts, rail)
+    daemons = ready(fleet.on_hosts(hosts, "--port", "udp:eth[0-1]", "--cadence", "50ms"))
+    result = matrix(daemons[0], *LENIENT)
+    assert len(result["cells"]) == 12
+    for cell in result["cells"]:
+        if cell["src"] != cell["dst"]:
+            assert cell["state"] == ("ok" if cell["src_port"] == cell["dst_port"] else "unrouted")
+    assert len(matrix(daemons[0], *LENIENT, "--pattern", "rail")["cells"]) == 4
+
+
+def test_over_dpdk_outside_the_standing_graph(fleet, network):
+    hosts = [network.host() for _ in range(3)]
+    network.switch(hosts)
+    daemons = ready(fleet.on_hosts(hosts, "--port", "dpdk:net_af_packet0,iface=eth0", "--poll",
+                                   "sleep", "--graph", "star", "--cadence", "50ms"))
+    assert len(pairs(matrix(daemons[0], *LENIENT))) == 6

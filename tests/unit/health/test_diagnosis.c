@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <criterion/criterion.h>
+
+#include "nanotime.h"
+#include "phrase.h"
+#include "port_health.h"
+
+static const struct health_limits limits = {.max_loss = MAX_LOSS_DEFAULT};
+static struct evidence evidence;
+
+static const struct edge_record sound = {
+	.sent = 1000, .completed = 1000, .rtt = {true, 3000, 4000}};
+static const struct edge_record mute = {.sent = 1000};
+static const struct edge_record lossy = {
+	.sent = 1000, .completed = 860, .lost = {150}, .rtt = {true, 3000, 4000}};
+static const struct edge_record late = {.sent = 1000, .completed = 300, .rtt = {true, 3000, 4000}};
+
+/* Pairs of letters are edges: a host each, or in upper case its second port. */
+static void
+add(const char *pairs, struct edge_record record)
+{
+	for (; pairs[0] != '\0'; pairs += 2 + (pairs[2] == ' ')) {
+		record.src[0] = pairs[0] | ' ';
+		record.dst[0] = pairs[1] | ' ';
+		record.src_port[0] = pairs[0] < 'a' ? '1' : '0';
+		record.dst_port[0] = pairs[1] < 'a' ? '1' : '0';
+		evidence_add_record(&evidence, &record, DELAY_UNKNOWN);
+	}
+}
+
+static void
+expect(const char *wanted)
+{
+	json_t *reply = diagnosis_reply(&evidence, &limits), *fault;
+	char found[512] = "", *end = found;
+	size_t i;
+
+	json_array_foreach(json_object_get(reply, "faults"), i, fault)
+		end += sprintf(end, "%s%s%s: %s", i > 0 ? "; " : "", text_of(fault, "kind"),
+			       flag_of(fault, "certain") ? "" : "?", text_of(fault, "summary"));
+	cr_assert_str_eq(found, wanted);
+	json_decref(reply);
+	evidence_free(&evidence);
+}
+
+Test(diagnosis, two_nodes_cannot_tell_port_from_path)
+{
+	add("ab", lossy);
+	expect("lossy?: a 0 -> b 0");
+	add("ab", lossy);
+	add("bc ca", sound);
+	expect("lossy: a 0 -> b 0");
+}
+
+Test(diagnosis, a_fault_on_all_ports_is_the_hosts)
+{
+	add("ba ca BA CA", lossy);
+	add("bc BC", sound);
+	expect("lossy: host a, inbound");
+}
+
+Test(diagnosis, a_dead_rail_is_one_finding)
+{
+	add("ab bc cd da ac", mute);
+	add("AB BC CD DA", sound);
+	expect("dead?: the whole rail of a 0");
+}
+
+Test(diagnosis, a_silent_daemon_is_no_network_fault)
+{
+	add("ba ca", mute);
+	add("bc cb", sound);
+	expect("stalled?: host a");
+	add("ba ca bc", sound);
+	evidence_add_silence(&evidence, "a", "no answer");
+	expect("unreachable: host a");
+}
+
+Test(diagnosis, a_busy_host_is_no_network_fault)
+{
+	struct edge_record slow = {.sent = 1000,
+				   .completed = 900,
+				   .dropped = {200},
+				   .rtt = {true, 9000, 9000000},
+				   .tx_source = {STAMP_USER}};
+	struct edge_record quick = {.sent = 1000,
+				    .completed = 1000,
+				    .rtt = {true, 9000, 12000},
+				    .tx_source = {STAMP_USER}};
+
+	add("ba ca da", late);
+	add("bc cd db", sound);
+	expect("overloaded?: host a");
+	add("ba ca", slow);
+	add("bc", quick);
+	expect("overloaded: host a");
+}
+
+Test(diagnosis, a_port_that_answers_late_is_not_dead)
+{
+	add("ab ac", mute);
+	add("ad ae af", late);
+	add("bc cd de ef fb", sound);
+	expect("dead: a 0 - c 0; dead: a 0 - b 0; overloaded?: host a");
+}
+
+static enum port_state
+verdict_on_a(void)
+{
+	static struct diagnosis diagnosis;
+	uint32_t port = evidence_port(&evidence, "a", "0");
+	enum port_state state;
+
+	for (size_t i = 0; i < evidence.host_count; i++)
+		evidence.hosts[i].reported = true;
+	cr_assert_eq(diagnose(&evidence, &limits, &diagnosis), 0);
+	state = port_verdict_of(&evidence, &diagnosis, port).state;
+	evidence_free(&evidence);
+	return state;
+}
+
+Test(port_health, one_bad_peer_does_not_count_against_a_port)
+{
+	add("ab", mute);
+	add("ac da", sound);
+	cr_assert_eq(verdict_on_a(), PORT_HEALTHY);
+	add("ab ac da", mute);
+	cr_assert_eq(verdict_on_a(), PORT_DOWN);
+	add("ba ca da", lossy);
+	cr_assert_eq(verdict_on_a(), PORT_DEGRADED);
+	add("ba", lossy);
+	cr_assert_eq(verdict_on_a(), PORT_DEGRADED);
+}
+
+/* A letter for each second: healthy, degraded, down by the probes, or X for down at first hand. */
+static const char *
+follow(const char *verdicts)
+{
+	static const char letters[] = "?hdx";
+	static char states[64];
+	struct port_health health = {0};
+	size_t i;
+
+	for (i = 0; verdicts[i] != '\0'; i++) {
+		struct port_verdict verdict = {strchr(letters, verdicts[i] | ' ') - letters,
+					       verdicts[i] == 'X', ""};
+
+		port_health_update(&health, &verdict, i * NS_PER_S);
+		states[i] = letters[health.state];
+	}
+	states[i] = '\0';
+	return states;
+}
+
+Test(port_health, worsens_in_two_seconds_and_recovers_in_five)
+{
+	cr_assert_str_eq(follow("hddhddhxhh"), "hhhhhhhhhh");
+	cr_assert_str_eq(follow("hdddhhhhhh"), "hhhddddddh");
+	cr_assert_str_eq(follow("hdddhhhhdhhhhhh"), "hhhdddddddddddh");
+	cr_assert_str_eq(follow("hxdxxxx"), "hhhdddx");
+	cr_assert_str_eq(follow("hXhhdhhh"), "hxxxxxxd");
+}
