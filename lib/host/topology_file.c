@@ -9,6 +9,9 @@
 
 #include "topology_source.h"
 
+/* Expat 2.9 prefers its 64-bit positions, which older ones lack and no file of ours needs. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 #define FILE_MIB_MAX 16
 #define NESTING_MAX 64
 
