@@ -4,7 +4,8 @@ PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest -q -rs -p no:cacheprovider
 NEED := .ci/install
 
-.PHONY: all demo test test-sanitized test-vm lint bench clean configure-tests
+.PHONY: all demo install deb test test-sanitized test-vm test-install test-trixie
+.PHONY: lint bench clean configure-tests
 
 all:
 	@$(NEED) build
@@ -13,6 +14,20 @@ all:
 
 demo: all
 	build/sonde demo
+
+install: all
+	meson install -C build
+	@test -n "$(DESTDIR)" || ldconfig
+
+# dpkg wants debian/ at the top of a tree, and writes its packages beside that tree.
+deb:
+	@$(NEED) build deb
+	rm -rf build-deb
+	mkdir -p build-deb/sonde
+	cp -r LICENSE README.md meson.build meson_options.txt app config docs lib pktgen build-deb/sonde
+	cp -rL config/debian build-deb/sonde
+	cd build-deb/sonde && dpkg-buildpackage --build=binary --no-sign
+	@ls build-deb/*.deb
 
 configure-tests:
 	@$(NEED) build test
@@ -34,6 +49,14 @@ test-vm: configure-tests
 	@$(NEED) vm
 	$(PYTEST) tests/vm
 
+test-install: deb
+	@$(NEED) test install
+	$(PYTEST) tests/install
+
+test-trixie:
+	@$(NEED) trixie
+	.ci/trixie make test
+
 lint: configure-tests
 	@$(NEED) lint
 	.ci/lint
@@ -43,4 +66,4 @@ bench: configure-tests
 	PYTHONPATH=tests $(PYTHON) -m bench $(ONLY)
 
 clean:
-	rm -rf build build-asan
+	rm -rf build build-asan build-deb build-trixie

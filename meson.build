@@ -27,6 +27,10 @@ threads = dependency('threads')
 zlib = dependency('zlib')
 zmq = dependency('libzmq', include_type: 'system')
 
+python = import('python').find_installation(
+  modules: ['setuptools', 'wheel'], required: get_option('python'))
+scdoc = find_program('scdoc', required: get_option('man'))
+
 list_sources = ['sh', '-c', 'cd "$MESON_SOURCE_ROOT/$MESON_SUBDIR" && ls *.c 2>/dev/null; true']
 
 subdir('lib')
@@ -35,16 +39,15 @@ subdir('app/sonded')
 subdir('pktgen')
 
 # Declared here so that the programs land at the top of the build folder.
-executable('sonde', sonde_sources, dependencies: sonde_deps, install: true)
-if sonded_sources.length() > 0
-  executable('sonded', sonded_sources, dependencies: sonded_deps, install: true)
-endif
-if pktgen_sources.length() > 0
-  executable('sonde-pktgen', pktgen_sources, dependencies: pktgen_deps, install: true)
-endif
-if libsonde_sources.length() > 0
-  libsonde = shared_library('sonde', libsonde_sources, kwargs: libsonde_settings)
-  import('pkgconfig').generate(libsonde, description: 'Cluster time from a running sonded')
+sonde = executable('sonde', sonde_sources, dependencies: sonde_deps, install: true)
+sonded = executable('sonded', sonded_sources, dependencies: sonded_deps, install: true)
+pktgen = executable('sonde-pktgen', pktgen_sources, dependencies: pktgen_deps, install: true)
+libsonde = shared_library('sonde', libsonde_sources, kwargs: libsonde_settings)
+import('pkgconfig').generate(libsonde, description: 'Cluster time from a running sonded')
+
+subdir('config')
+if scdoc.found()
+  subdir('docs/man')
 endif
 
 if criterion.found()
