@@ -87,10 +87,14 @@ warn_of_steps(const json_t *host)
 static void
 print_check(const json_t *check)
 {
-	printf("\nOf %lld collectives, those that end on one rank before they begin on another: "
-	       "%lld before, %lld after.\n",
-	       count_of(check, "collectives"), count_of(check, "impossible_before"),
-	       count_of(check, "impossible_after"));
+	if (count_of(check, "collectives") == 0)
+		printf("\nNothing was checked: no two traces share a numbered collective.\n");
+	else
+		printf("\nOf %lld collectives, those that end on one rank before they begin on "
+		       "another: "
+		       "%lld before, %lld after.\n",
+		       count_of(check, "collectives"), count_of(check, "impossible_before"),
+		       count_of(check, "impossible_after"));
 	if (count_of(check, "impossible_after") > 0)
 		printf("The worst misses by %s.\n",
 		       cell_duration(count_of(check, "worst_after_ns")).text);

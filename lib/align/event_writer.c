@@ -5,8 +5,8 @@
 #include <sodium.h>
 #include <stdio.h>
 
-/* ts, dur, pid, tid, three kinds of id, and a process's name. */
-#define EDITS_MAX 8
+/* ts, dur, pid, tid, three kinds of id, and four additions to a process's name. */
+#define EDITS_MAX 11
 #define EDIT_TEXT_SIZE 32
 /* JavaScript holds integers exactly up to here. */
 #define LARGEST_PLAIN_ID (UINT64_C(1) << 53)
@@ -121,11 +121,18 @@ name_given(const struct trace_event *event, const char *kind)
 	return token_is_string(name) ? name : (struct token){0};
 }
 
+static void
+insert(struct edits *edits, const char *at, const char *text, size_t bytes)
+{
+	replace(edits, (struct token){at, 0}, text, text + bytes);
+}
+
+/* The old pid stays in the name, since PyTorch names a rank's CPU and all its GPUs alike. */
 static int
 edit_process_name(const struct event_writer *writer, const struct trace_event *event,
 		  struct edits *edits, struct error *err)
 {
-	struct token name = name_given(event, "process_name");
+	struct token name = name_given(event, "process_name"), pid;
 	struct track *process = NULL;
 	int rc;
 
@@ -136,8 +143,15 @@ edit_process_name(const struct event_writer *writer, const struct trace_event *e
 	if (rc < 0)
 		return rc;
 	process->named = true;
-	replace(edits, (struct token){name.start + 1, 0}, writer->label,
-		strchr(writer->label, '\0'));
+	insert(edits, name.start + 1, writer->label, strlen(writer->label));
+	pid = token_unquoted(event->fields[EVENT_PID]);
+	if (pid.start) {
+		const char *end = name.start + name.bytes - 1;
+
+		insert(edits, end, " (pid ", strlen(" (pid "));
+		insert(edits, end, pid.start, pid.bytes);
+		insert(edits, end, ")", 1);
+	}
 	return 0;
 }
 

@@ -12,11 +12,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "folders.h"
 #include "kernel_view.h"
 #include "nanotime.h"
 #include "piece.h"
 
-#define DEFAULT_RUN_DIR "/run/sonde"
 #define LOOK_AGAIN_NS (100 * NS_PER_MS)
 #define CLOCK_KINDS (SONDE_CLOCK_TSC + 1)
 #define OUT_OF_LINE __attribute__((noinline, cold))
@@ -119,7 +119,7 @@ sonde_open(const char *run_dir, struct sonde **opened)
 	*opened = NULL;
 	if (!run_dir)
 		run_dir = secure_getenv("SONDE_DIR");
-	if (!realpath(run_dir && *run_dir ? run_dir : DEFAULT_RUN_DIR, folder))
+	if (!realpath(run_dir && *run_dir ? run_dir : RUN_DIR_DEFAULT, folder))
 		return -errno;
 	sonde = calloc(1, sizeof(*sonde));
 	if (!sonde)

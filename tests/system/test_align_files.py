@@ -84,8 +84,8 @@ def test_nothing_collides_in_a_merged_trace(align, tmp_path):
              for entry in merged["traceEvents"] if entry["ph"] == "M"}
     assert [(names[entry["pid"], False], names[entry["pid"], entry["tid"]])
             for entry in first[:1] + second[:3]] == [
-        ("gpu2 rank 0: python", "stream"), ("gpu1 rank 1: python", "stream"),
-        ("gpu1 rank 1: Spans", "all"), ("gpu1 rank 1: python", "8")]
+        ("gpu2 rank 0: python (pid 0)", "stream"), ("gpu1 rank 1: python (pid 0)", "stream"),
+        ("gpu1 rank 1: Spans", "all"), ("gpu1 rank 1: python (pid 0)", "8")]
     assert merged["sonde_inputs"] == [{"distributedInfo": {"rank": rank}} for rank in (0, 1)]
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """`sonde align` against clocks whose truth is known."""
 
+import importlib
 import json
 import os
 import random
@@ -10,7 +11,7 @@ from multiprocessing import Pipe, Process
 import pytest
 
 from lab.daemon import Clock
-from lab.programs import sonde
+from lab.programs import BUILD, ROOT, sonde
 from lab.traces import (EPOCH_NS, MS, S, US, Host, dump, event, load, microseconds, spans, times,
                         write_lines)
 
@@ -194,24 +195,32 @@ def test_check_counts_collectives(tmp_path):
         "worst_before_ns": 1980 * US, "worst_after_ns": 1970 * US}
 
 
-def pass_messages(inbox, outbox, clock, path, starts):
-    """Passes a token round the ring, and traces it on the wall clock as the daemon falsifies it."""
-    def now():
-        raw_ns = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
-        return raw_ns, time.time_ns()
+def raw_now():
+    return time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
 
+
+def wall_now(clock):
+    """The wall clock as a daemon with this clock falsifies it."""
+    while True:
+        raw_ns, wall_ns = raw_now(), time.time_ns()
+        if raw_now() - raw_ns < 20 * US:  # else the drift since raw_ns would count
+            return wall_ns + round(clock.local_ns(raw_ns) - raw_ns)
+
+
+def pass_messages(inbox, outbox, clock, path, starts):
+    """Passes a token round the ring, and traces it."""
     stamps = []
     for lap in range(300):
         for action in ("send", "receive") if starts else ("receive", "send"):
             if action == "receive":
                 inbox.recv()
-            stamps.append((action, lap, *now()))
+            stamps.append((action, lap, wall_now(clock)))
             if action == "send":
                 outbox.send(lap)
         time.sleep(0.003)
     dump(path, {"traceEvents": [
-        event(wall_ns + round(clock.local_ns(raw_ns) - raw_ns), name=action,
-              args={"lap": lap, "node": path.stem}) for action, lap, raw_ns, wall_ns in stamps]})
+        event(wall_ns, name=action, args={"lap": lap, "node": path.stem})
+        for action, lap, wall_ns in stamps]})
 
 
 def arrivals_before_sending(traces, names):
@@ -245,3 +254,26 @@ def test_messages_between_real_daemons_hosts_arrive_after_they_are_sent(fleet, t
     assert arrivals_before_sending(map(load, paths), names) >= 300
     assert arrivals_before_sending([load(tmp_path / "merged.json.gz")], names) == 0
     assert all(0 < host["error_bound_ns"] < MS for host in json.loads(reply.stdout)["hosts"])
+
+
+def test_a_profiled_run_needs_nothing_but_its_folder(fleet, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "lib/client/python")
+    monkeypatch.setenv("SONDE_LIBRARY", str(BUILD / "libsonde.so"))
+    package = importlib.import_module("sonde")
+    reference, daemon = fleet.on_loopback(2, "--window", "1s", start=False)
+    daemon.clock = Clock()  # the package reads the true wall clock
+    reference.start()
+    daemon.start().connect().close()
+    with package.Client(daemon.dir) as client, package.profiled(tmp_path, client=client, rank=1):
+        before_ns, wall_ns, after_ns = raw_now(), time.time_ns(), raw_now()
+        dump(tmp_path / "container_7.pt.trace.json",
+             {"traceEvents": [event(wall_ns)], "distributedInfo": {"rank": 1}})
+
+    sonde("align", "--journal", tmp_path, "-o", tmp_path / "merged.json", tmp_path)
+
+    merged = load(tmp_path / "merged.json")
+    (host,), ((cluster_ns, _),) = merged["sonde"]["hosts"], spans(merged)
+    timescale = daemon.records("timescale")[0]
+    assert host["node"] == "n1"
+    assert (fleet.cluster_ns(timescale, before_ns) - host["error_bound_ns"] <= cluster_ns
+            <= fleet.cluster_ns(timescale, after_ns) + host["error_bound_ns"])
