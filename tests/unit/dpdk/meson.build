@@ -2,7 +2,7 @@
 dpdk_test = {'c_args': '-DALLOW_EXPERIMENTAL_API', 'dependencies': [lib['port'], test_support]}
 
 test('dpdk', executable('test_dpdk', 'rig.c', 'test_frame.c', 'test_memif.c', 'test_veth.c',
-  kwargs: dpdk_test), suite: 'unit', timeout: 300)
+  export_dynamic: true, kwargs: dpdk_test), suite: 'unit', timeout: 300)
 
 test('dpdk_faked', executable('test_dpdk_faked',
   'rig.c', 'test_dpdk_faked.c', 'fake_ethdev.c', 'fake_nic_clock.c',
