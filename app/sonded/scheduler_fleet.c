@@ -7,18 +7,13 @@
 
 #include "host_ranking.h"
 #include "hostlist.h"
+#include "phrase.h"
 #include "port_choice.h"
 #include "remote.h"
 #include "scheduler.h"
 
 #define TIMEOUT_PRESET_MS 1000
 #define TIMEOUT_MAX_MS 60000
-
-static enum port_state
-state_of(const struct daemon_port *port)
-{
-	return port->polled.port != NULL && port->status.link_up ? PORT_UNKNOWN : PORT_DOWN;
-}
 
 static bool
 is_same_nic(const struct topology_device *device, const struct nic *nic)
@@ -54,10 +49,10 @@ scheduler_assess_nics(struct scheduler *scheduler)
 		states[n] = (struct nic_state){.leased_channels = states[n].leased_channels};
 	for (unsigned int i = 0; i < scheduler->daemon->port_count; i++) {
 		const struct port_view *view = &scheduler->ports[i];
-		enum port_state health = state_of(&scheduler->daemon->ports[i]);
-		enum nic_fitness fitness = health == PORT_DOWN       ? NIC_DOWN
-					   : health == PORT_DEGRADED ? NIC_DEGRADED
-								     : NIC_FIT;
+		const struct port_health *health = &scheduler->daemon->ports[i].health;
+		enum nic_fitness fitness = health->state == PORT_DOWN       ? NIC_DOWN
+					   : health->state == PORT_DEGRADED ? NIC_DEGRADED
+									    : NIC_FIT;
 
 		if (view->nic == NO_NIC)
 			continue;
@@ -65,15 +60,9 @@ scheduler_assess_nics(struct scheduler *scheduler)
 			fmax(0, throttle_advice(scheduler->throttle, view->resource).utilization);
 		if (fitness > states[view->nic].fitness) {
 			states[view->nic].fitness = fitness;
-			states[view->nic].evidence = "no link";
+			states[view->nic].evidence = health->reason;
 		}
 	}
-}
-
-static json_t *
-age_ms(bool is_known, int64_t age_ns)
-{
-	return is_known ? json_integer(age_ns / NS_PER_MS) : json_null();
 }
 
 static json_t *
@@ -84,18 +73,22 @@ report_port(const struct scheduler *scheduler, unsigned int number)
 	const struct port_view *view = &scheduler->ports[number];
 	struct advice advice = throttle_advice(scheduler->throttle, view->resource);
 	bool has_nic = view->nic != NO_NIC;
+	int64_t health_age_ns = daemon_now(daemon) - port->health_judged_ns;
+	int64_t load_age_ns = scheduler_now() - advice.sampled_ns;
+	int64_t free_channels =
+		has_nic ? allocator_free_channels(&scheduler->allocator, view->nic) : 0;
 
-	return json_pack(
-		"{ss ss? ss ss? so ss so so so?}", "port", port->spec.name, "nic",
-		has_nic ? scheduler->topology->nics[view->nic]->name : NULL, "health",
-		port_state_names[state_of(port)], "reason", NULL, "health_age_ms",
-		age_ms(state_of(port) != PORT_UNKNOWN, 0), "action",
-		throttle_action_names[advice.action], "utilization",
-		utilization_to_json(advice.utilization), "load_age_ms",
-		age_ms(!isnan(advice.utilization), scheduler_now() - advice.sampled_ns),
-		"free_channels",
-		has_nic ? json_integer(allocator_free_channels(&scheduler->allocator, view->nic))
-			: NULL);
+	return OBJECT(
+		{"port", text_or_null(port->spec.name)},
+		{"nic", text_or_null(has_nic ? scheduler->topology->nics[view->nic]->name : NULL)},
+		{"health", json_string(port_state_names[port->health.state])},
+		{"reason", text_or_null(port->health.reason)},
+		{"health_age_ms",
+		 integer_if(port->health.state != PORT_UNKNOWN, health_age_ns / NS_PER_MS)},
+		{"action", json_string(throttle_action_names[advice.action])},
+		{"utilization", utilization_to_json(advice.utilization)},
+		{"load_age_ms", integer_if(!isnan(advice.utilization), load_age_ns / NS_PER_MS)},
+		{"free_channels", integer_if(has_nic, free_channels)});
 }
 
 static json_t *
@@ -111,7 +104,7 @@ answer_host(void *state, UNUSED struct query *query)
 
 	scheduler_assess_nics(scheduler);
 	for (unsigned int i = 0; i < daemon->port_count; i++) {
-		enum port_state health = state_of(&daemon->ports[i]);
+		enum port_state health = daemon->ports[i].health.state;
 
 		json_array_append_new(ports, report_port(scheduler, i));
 		best = i == 0 ? health : MIN(best, health);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "port_choice.h"
+#include "port_watch.h"
 #include "publisher.h"
 #include "scheduler.h"
 
@@ -56,7 +57,7 @@ on_edge(void *context, const struct edge_record *edge)
 void
 scheduler_load_tick(struct scheduler *scheduler)
 {
-	node_visit_edges(scheduler->daemon->node, on_edge, scheduler);
+	port_watch_visit_edges(scheduler->daemon, on_edge, scheduler);
 	throttle_weigh_edges(scheduler->throttle);
 	judge(scheduler);
 }

@@ -1,17 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "phrase.h"
 #include "placement.h"
 #include "request.h"
 
 static json_t *
-text_or_null(const char *text)
-{
-	return text[0] != '\0' ? json_string(text) : json_null();
-}
-
-static json_t *
 numa_or_null(const struct topology_device *device)
 {
-	return topology_numa(device) >= 0 ? json_integer(topology_numa(device)) : json_null();
+	return integer_if(topology_numa(device) >= 0, topology_numa(device));
 }
 
 static json_t *

@@ -145,7 +145,8 @@ def test_fleet_puts_the_best_host_first_and_a_silent_one_last(fleet):
         hosts = second.query("fleet", **fields)["hosts"]
         return [(host["node"], host["free_channels"]) for host in hosts]
 
-    wait_for("every host", lambda: ranking() == [("n1", 32), ("n2", 32), ("n0", 27)])
+    wait_for("every host", lambda: ranking() == [("n1", 32), ("n2", 32), ("n0", 27)] and all(
+        host["health"] == "healthy" for host in second.query("fleet")["hosts"]))
     assert ranking(nodes="n[0,2]", timeout_ms=20000) == [("n2", 32), ("n0", 27)]
     assert second.query("fleet", nodes=["n9"])["code"] == "unknown_node"
     third.signal(signal.SIGSTOP)

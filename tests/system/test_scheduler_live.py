@@ -63,6 +63,28 @@ def on_two_rails(fleet, network, count):
     return hosts, daemons, switches[1]
 
 
+def test_the_next_allocation_goes_round_a_lossy_nic(fleet, network):
+    _, (daemon, neighbour, _), switch = on_two_rails(fleet, network, 3)
+
+    def allocation():
+        return daemon.query("allocate", gpus=[0], channels=2, dry_run=True)
+
+    def ranking():
+        return [(host["node"], host["health"]) for host in neighbour.query("fleet")["hosts"]]
+
+    wait_for("a healthy fleet", lambda: {health for _, health in ranking()} == {"healthy"})
+    assert channels_by_nic(allocation()) == {"eth1": 2}
+    switch.nft("""table bridge faults {
+        chain forward {
+            type filter hook forward priority 0;
+            oifname p0 ip protocol udp numgen random mod 100 < 10 drop
+        }
+    }""")
+    wait_for("a way round", lambda: channels_by_nic(allocation()) == {"eth2": 2})
+    assert any(reason.startswith("eth1 is degraded") for reason in allocation()["reasons"])
+    wait_for("the host to rank last", lambda: ranking()[-1] == ("n0", "degraded"))
+
+
 def test_verify_shows_which_nics_carry_the_traffic(fleet, network):
     hosts, (daemon, _), _ = on_two_rails(fleet, network, 2)
     wait_for("both NICs", lambda: channels_by_nic(daemon.query(

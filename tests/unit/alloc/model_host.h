@@ -4,6 +4,7 @@
 #include <criterion/criterion.h>
 
 #include "allocator.h"
+#include "phrase.h"
 #include "request.h"
 
 /* A topology that a test puts together in memory. */
@@ -38,14 +39,6 @@ model_add(struct model_host *host, enum device_role role, int numa, int host_bri
 	snprintf(device->rdma, sizeof(device->rdma), "mlx5_%zu", topology->nic_count);
 	topology->nics[topology->nic_count++] = device;
 	return device;
-}
-
-static inline const char *
-text_of(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL ? text : "(none)";
 }
 
 /* From the "nics" of a reply. */
