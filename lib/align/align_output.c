@@ -5,6 +5,7 @@
 
 #include "alignment.h"
 #include "event_writer.h"
+#include "phrase.h"
 
 /* The second reading of the traces. */
 struct pass {
@@ -154,15 +155,11 @@ static char *
 quoted_label(const struct trace *trace)
 {
 	const char *host = *trace->node ? trace->node : basename(trace->path);
-	char text[HOST_NAME_SIZE + 64], *quoted;
-	json_t *string;
+	json_t *string = trace->rank == RANK_UNKNOWN
+				 ? phrase("%s: ", host)
+				 : phrase("%s rank %" PRId64 ": ", host, trace->rank);
+	char *quoted = json_dumps(string, JSON_ENCODE_ANY);
 
-	if (trace->rank == RANK_UNKNOWN)
-		snprintf(text, sizeof(text), "%s: ", host);
-	else
-		snprintf(text, sizeof(text), "%s rank %" PRId64 ": ", host, trace->rank);
-	string = foreign_string(text);
-	quoted = json_dumps(string, JSON_ENCODE_ANY);
 	json_decref(string);
 	if (quoted)
 		quoted[strlen(quoted) - 1] = '\0';

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <stdlib.h>
-
 #include "alignment.h"
+#include "phrase.h"
 
 #define CAVEAT                                                                                     \
 	"The error bound covers the hosts' clocks only. The profiler's own error in putting GPU "  \
@@ -13,21 +12,6 @@ struct tally {
 	json_int_t traces, events, repeated, stepped;
 	int64_t doubt_ns;
 };
-
-json_t *
-foreign_string(const char *text)
-{
-	json_t *string = json_string(text);
-	char *plain = string ? NULL : strdup(text);
-
-	for (char *at = plain; at && *at; at++)
-		if ((unsigned char)*at > '~')
-			*at = '?';
-	if (plain)
-		string = json_string(plain);
-	free(plain);
-	return string;
-}
 
 static void
 add_to_tally(struct tally *tally, struct trace *trace)
@@ -63,19 +47,13 @@ doubt_to_json(int64_t doubt_ns)
 }
 
 static json_t *
-node_to_json(const struct trace *trace)
-{
-	return *trace->node ? foreign_string(trace->node) : NULL;
-}
-
-static json_t *
 host_to_json(const struct alignment *alignment, const struct trace *member,
 	     const struct tally *tally)
 {
 	int64_t doubt_ns = doubt_sum(tally->doubt_ns, alignment->join_doubt_ns);
 
-	return json_pack("{so? sI sI so? so? so? sI sI}", "node", node_to_json(member), "traces",
-			 tally->traces, "events", tally->events, "correction_start_ns",
+	return json_pack("{so? sI sI so? so? so? sI sI}", "node", text_or_null(member->node),
+			 "traces", tally->traces, "events", tally->events, "correction_start_ns",
 			 correction(tally->first, false), "correction_end_ns",
 			 correction(tally->last, true), "error_bound_ns",
 			 tally->first ? doubt_to_json(doubt_ns) : NULL, "ambiguous_events",
@@ -110,8 +88,8 @@ alignment_report(const struct alignment *alignment, struct trace *traces, size_t
 	for (const struct trace *trace = traces; trace < traces + count; trace++)
 		json_array_append_new(
 			list,
-			json_pack("{so so? ss? so? sI}", "path", foreign_string(trace->path),
-				  "node", node_to_json(trace), "node_from", trace->node_source,
+			json_pack("{so so? ss? so? sI}", "path", text_or_null(trace->path), "node",
+				  text_or_null(trace->node), "node_from", trace->node_source,
 				  "rank",
 				  trace->rank == RANK_UNKNOWN ? NULL : json_integer(trace->rank),
 				  "events", (json_int_t)trace->events));

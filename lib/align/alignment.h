@@ -24,6 +24,3 @@ int alignment_write(struct alignment *alignment, struct error *err);
 
 /* What was done to `count` traces, by host and one by one (align_report.c). */
 json_t *alignment_report(const struct alignment *alignment, struct trace *traces, size_t count);
-
-/* A JSON string, with '?' for every byte past ASCII unless the text is UTF-8. */
-json_t *foreign_string(const char *text);

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "phrase.h"
+
 #define NOTE_SUFFIX ".sonde.json"
 #define FOLDER_NOTE_NAMES "!(*.json|*.gz)" NOTE_SUFFIX
 /* JAX puts its trace in plugins/profile/DATE under the folder that it is given. */
@@ -30,12 +32,6 @@ name_starts_with_host(const char *path, const char *host, size_t host_bytes)
 	       fnmatch("@([._]|-rank)*", name + host_bytes, FNM_EXTMATCH) == 0;
 }
 
-static const char *
-text_of(const json_t *note, const char *key)
-{
-	return json_string_value(json_object_get(note, key));
-}
-
 static int
 add_note(struct side_notes *notes, const char *path, json_t *list, struct error *err)
 {
@@ -48,7 +44,7 @@ add_note(struct side_notes *notes, const char *path, json_t *list, struct error 
 				 problem.text);
 	if (json_array_append_new(list, note) < 0)
 		return error_no_memory(err);
-	if (!text_of(note, "node") || json_number_value(json_object_get(note, "v")) > 1)
+	if (!*text_of(note, "node") || number_of(note, "v") > 1)
 		return error_set(err, EINVAL,
 				 "%s is not {\"v\": 1, \"node\": NAME}; mend or remove it", path);
 	return 0;
@@ -111,10 +107,10 @@ match_of(const json_t *note, const struct trace *trace)
 		return RULED_OUT;
 	if (has_ranks && json_integer_value(rank) == trace->rank)
 		return SAME_RANK;
-	if (host && (*trace->host_name ? strcmp(host, trace->host_name) == 0
-				       : name_starts_with_host(trace->path, host, strlen(host))))
+	if (*host && (*trace->host_name ? strcmp(host, trace->host_name) == 0
+					: name_starts_with_host(trace->path, host, strlen(host))))
 		return SAME_HOST_NAME;
-	return has_ranks || (host && *trace->host_name) ? RULED_OUT : POSSIBLE;
+	return has_ranks || (*host && *trace->host_name) ? RULED_OUT : POSSIBLE;
 }
 
 /* The best matches count, and only if they agree. */

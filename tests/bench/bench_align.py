@@ -3,8 +3,8 @@
 
 The trace is made here in Kineto's layout and mix of events: operators, runtime calls, flows and
 kernels, with the base after the events. Both programs read a file and write one. Python takes its
-fastest way, json.dumps(json.load()). The whole trace would cost it about 12 GB, so it takes the same
-events as files of 64 MB, for a tenth of them, with the garbage collector off; both favour it.
+fastest way, json.dumps(json.load()). The whole trace would cost it many gigabytes, so it takes a
+tenth of the events, as files of 64 MB, with the garbage collector off; both favour it.
 SONDE_BENCH_WHOLE=1 gives it the whole file instead. Memory is the peak resident size.
 """
 
