@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "ask.h"
 #include "command.h"
@@ -13,6 +14,8 @@
 
 /* After its window ends, a record takes a timeout, a solve and a write to reach the disk. */
 #define SETTLE_NS (750 * NS_PER_MS)
+#define BUSY_TRIES 100
+#define BUSY_PAUSE_US 100000
 
 struct journal_flags {
 	struct ask_settings ask;
@@ -33,17 +36,25 @@ static const struct option_def options[] = {
 
 struct fetch {
 	struct asker asker;
-	json_t *members, *wanted, *types;
+	json_t *members, *types;
+	json_t *wanted; /* by name */
+	json_t *absent; /* by name: why it gave no records */
 	int64_t since_ns, until_ns;
 	FILE *out;
 };
 
-/* Only a reply that is no error. */
+/* Only a reply that is no error. *rc is -EHOSTUNREACH if a node could not give its records. */
 static json_t *
 ask(struct fetch *fetch, json_t *request, int *rc, struct error *err)
 {
-	json_t *reply = asker_ask(&fetch->asker, request, ASK_TIMEOUT_NS, err);
+	json_t *reply = asker_ask(&fetch->asker, json_incref(request), ASK_TIMEOUT_NS, err);
 
+	for (int i = 0; i < BUSY_TRIES && strcmp(reply_text(reply, "code"), "busy") == 0; i++) {
+		json_decref(reply);
+		usleep(BUSY_PAUSE_US);
+		reply = asker_ask(&fetch->asker, json_incref(request), ASK_TIMEOUT_NS, err);
+	}
+	json_decref(request);
 	*rc = reply == NULL ? -ECONNRESET : 0;
 	if (reply == NULL || !reply_is_error(reply))
 		return reply;
@@ -52,10 +63,12 @@ ask(struct fetch *fetch, json_t *request, int *rc, struct error *err)
 	return NULL;
 }
 
+/* Returns 1 if there were any, and 0 if not. */
 static int
 copy_records(struct fetch *fetch, const char *holder, const char *owner, struct error *err)
 {
 	json_t *page = NULL;
+	bool any = false;
 	int rc;
 
 	do {
@@ -68,42 +81,60 @@ copy_records(struct fetch *fetch, const char *holder, const char *owner, struct 
 		json_decref(page);
 		page = ask(fetch, request, &rc, err);
 		fputs(reply_text(page, "lines"), fetch->out);
+		any |= reply_text(page, "lines")[0] != '\0';
 	} while (page != NULL && !json_is_true(json_object_get(page, "done")));
 	json_decref(page);
-	return rc;
+	if (rc == -EHOSTUNREACH)
+		json_object_set_new(fetch->absent, holder, json_string(err->text));
+	return rc < 0 ? rc : any;
+}
+
+/* A node's keeper changes with the member list, so any member may hold some of its records. */
+static int
+copy_kept_records(struct fetch *fetch, const char *owner, struct error *err)
+{
+	bool any = false;
+
+	for (size_t i = 0; i < json_array_size(fetch->members); i++) {
+		const char *holder = json_string_value(json_array_get(fetch->members, i));
+		int rc = json_object_get(fetch->absent, holder) == NULL
+				 ? copy_records(fetch, holder, owner, err)
+				 : 0;
+
+		if (rc < 0 && rc != -EHOSTUNREACH)
+			return rc;
+		any |= rc > 0;
+	}
+	return any;
 }
 
 /* Returns how many nodes' records could not be had at all. */
 static int
 copy_fleet(struct fetch *fetch, struct error *err)
 {
-	size_t count = json_array_size(fetch->members);
-	int missing = 0;
+	const char *node;
+	json_t *still_wanted;
+	int rc, missing = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		const char *node = json_string_value(json_array_get(fetch->members, i));
-		const char *keeper =
-			json_string_value(json_array_get(fetch->members, (i + 1) % count));
-		struct error cause;
-		int rc;
-
-		if (fetch->wanted != NULL && json_object_get(fetch->wanted, node) == NULL)
-			continue;
-		rc = copy_records(fetch, node, node, err);
-		if (rc == -EHOSTUNREACH) {
-			cause = *err;
-			rc = copy_records(fetch, keeper, node, err);
-			if (rc == 0)
-				log_warning("%s: its edge records are missing, and its clock "
-					    "records are "
-					    "the copies that %s keeps",
-					    cause.text, keeper);
-			else if (rc == -EHOSTUNREACH)
-				log_error("%s: its records are missing", cause.text);
-		}
-		if (rc < 0 && rc != -EHOSTUNREACH)
+	json_object_foreach(fetch->wanted, node, still_wanted) {
+		if ((rc = copy_records(fetch, node, node, err)) < 0 && rc != -EHOSTUNREACH)
 			return rc;
-		missing += rc < 0;
+		json_object_set_new(fetch->wanted, node, json_boolean(rc < 0));
+	}
+	json_object_foreach(fetch->wanted, node, still_wanted) {
+		const char *cause = json_string_value(json_object_get(fetch->absent, node));
+
+		if (json_is_false(still_wanted))
+			continue;
+		if ((rc = copy_kept_records(fetch, node, err)) < 0)
+			return rc;
+		if (rc > 0)
+			log_warning("%s: its edge records are missing, and its clock records are "
+				    "other nodes' copies",
+				    cause);
+		else
+			log_error("%s, and no other node has its records for that span", cause);
+		missing += rc == 0;
 	}
 	return missing;
 }
@@ -120,26 +151,19 @@ want_type(const char *name, void *types, UNUSED struct error *err)
 	return json_array_append_new(types, json_string(name));
 }
 
+/* The user may name nodes that are no longer members. */
 static int
 choose_nodes(struct fetch *fetch, const char *list, struct error *err)
 {
 	int rc;
-	json_t *unknown, *reply = ask(fetch, json_pack("{ss}", "type", "members"), &rc, err);
+	json_t *reply = ask(fetch, json_pack("{ss}", "type", "members"), &rc, err);
 
 	fetch->members = json_incref(json_object_get(reply, "members"));
 	json_decref(reply);
-	if (rc < 0 || list == NULL)
-		return rc;
-	fetch->wanted = json_object();
-	if (hostlist_expand(list, want_node, fetch->wanted, err) != 0)
+	for (size_t i = 0; list == NULL && i < json_array_size(fetch->members); i++)
+		want_node(json_string_value(json_array_get(fetch->members, i)), fetch->wanted, err);
+	if (rc == 0 && list != NULL && hostlist_expand(list, want_node, fetch->wanted, err) != 0)
 		return error_set(err, EINVAL, "--nodes: %s", err->text);
-	unknown = json_copy(fetch->wanted);
-	for (size_t i = 0; i < json_array_size(fetch->members); i++)
-		json_object_del(unknown, json_string_value(json_array_get(fetch->members, i)));
-	if (json_object_size(unknown) > 0)
-		rc = error_set(err, EINVAL, "--nodes: %s is not a member",
-			       json_object_iter_key(json_object_iter(unknown)));
-	json_decref(unknown);
 	return rc;
 }
 
@@ -213,7 +237,7 @@ static enum exit_status
 run(void *values, UNUSED char **operands)
 {
 	const struct journal_flags *flags = values;
-	struct fetch fetch = {0};
+	struct fetch fetch = {.wanted = json_object(), .absent = json_object()};
 	struct error err;
 	int rc = asker_open(flags->ask.dir, &fetch.asker, &err);
 
@@ -222,6 +246,7 @@ run(void *values, UNUSED char **operands)
 	asker_close(&fetch.asker);
 	json_decref(fetch.members);
 	json_decref(fetch.wanted);
+	json_decref(fetch.absent);
 	json_decref(fetch.types);
 	return rc < 0 ? log_failure(rc, &err) : EXIT_FINE;
 }

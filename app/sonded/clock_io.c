@@ -99,7 +99,7 @@ store_timescale(struct daemon *daemon, const struct timescale *timescale)
 	if (fd >= 0)
 		close(fd);
 	json_decref(stored);
-	daemon->stored_timescale_id = timescale->id;
+	daemon->stored_timescale = *timescale;
 }
 
 struct timescale
@@ -143,6 +143,7 @@ clock_publish(void *context, const struct node_time *time)
 	};
 
 	publisher_time(daemon->publisher, clock_ns(CLOCK_MONOTONIC_RAW), &published);
-	if (time->state != TIME_NONE && time->timescale.id != daemon->stored_timescale_id)
+	if (time->state != TIME_NONE && (time->timescale.id != daemon->stored_timescale.id ||
+					 time->timescale.term != daemon->stored_timescale.term))
 		store_timescale(daemon, &time->timescale);
 }

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "config.h"
 
+#include <grp.h>
 #include <math.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -231,6 +233,39 @@ parse_simulated_clock(const char *text, struct local_clock *clock, struct error 
 }
 
 static int
+parse_cpus(struct config *config, struct error *err)
+{
+	for (const char *at = config->cores; *at != '\0'; at += strspn(at, ", ")) {
+		char *end;
+		long first = strtol(at, &end, 10), last = first;
+		bool numbered = end != at;
+
+		if (*end == '-')
+			last = strtol(end + 1, &end, 10);
+		if (!numbered || first < 0 || last < first || last >= CPU_SETSIZE)
+			return error_set(err, EINVAL,
+					 "--cores: \"%.60s\" is not a list of CPUs like 2,4-5",
+					 config->cores);
+		for (long cpu = first; cpu <= last && config->cpu_count < PORTS_MAX; cpu++)
+			config->cpus[config->cpu_count++] = cpu;
+		at = end;
+	}
+	return 0;
+}
+
+static int
+find_socket_group(struct config *config, struct error *err)
+{
+	const struct group *group = config->socket_group ? getgrnam(config->socket_group) : NULL;
+
+	config->socket_gid = group != NULL ? group->gr_gid : (gid_t)-1;
+	if (config->socket_group != NULL && group == NULL)
+		return error_set(err, EINVAL, "--socket-group: there is no group %s",
+				 config->socket_group);
+	return 0;
+}
+
+static int
 complete(struct config *config, struct error *err)
 {
 	const char *mode = config->socket_mode;
@@ -245,6 +280,9 @@ complete(struct config *config, struct error *err)
 				 "--cadence: give at least 100ns, or 0 to only reflect");
 	if (mode[strspn(mode, "01234567")] != '\0' || strtoul(mode, NULL, 8) > 0777)
 		return error_set(err, EINVAL, "--socket-mode: give three octal digits, as in 660");
+	if ((config->cores != NULL && parse_cpus(config, err) < 0) ||
+	    find_socket_group(config, err) < 0)
+		return -EINVAL;
 	if (config->gap_ns < 0)
 		config->gap_ns = MIN(GAP_DEFAULT_NS, (config->cadence_ns ?: NS_PER_S) / 4);
 	config->run_dir = config->run_dir ?: folder_choose(config->dir, RUN_DIR_DEFAULT);
@@ -281,4 +319,16 @@ config_free(struct config *config)
 {
 	json_decref(config->given);
 	config->given = NULL;
+}
+
+json_t *
+config_to_json(const struct config *config)
+{
+	json_t *settings = options_to_json(config_options, config);
+
+	json_object_del(settings, "config");
+	/* It stands for "unknown", which a file says by leaving it out. */
+	if (config->port.tx_allowance_ns < 0)
+		json_object_del(settings, "tx_allowance");
+	return settings;
 }

@@ -25,6 +25,8 @@ struct config {
 	struct port_options port;
 	const char *eal_arguments;
 	const char *cores;
+	unsigned int cpu_count; /* from `cores`, as far as there can be ports */
+	int cpus[PORTS_MAX];
 	int poll; /* enum poll_mode */
 	int64_t fifo_priority;
 
@@ -35,6 +37,7 @@ struct config {
 
 	const char *dir, *run_dir, *state_dir;
 	const char *socket_mode, *socket_group;
+	gid_t socket_gid; /* from socket_group, or -1 */
 	struct journal_settings journal;
 	struct scheduler_settings scheduler;
 	const char *record_file;
@@ -48,3 +51,6 @@ extern const struct option_def config_options[];
 /* Flags win over this node's overrides, and those over the rest of the file that a flag names. */
 int config_load(json_t *flags, struct config *config, struct error *err);
 void config_free(struct config *config);
+
+/* The settings in force, as a config file. */
+json_t *config_to_json(const struct config *config);

@@ -40,14 +40,9 @@ check_scheduler(const struct scheduler_settings *settings, struct error *err)
 static int
 print_settings(const struct config *config, struct error *err)
 {
-	json_t *settings = options_to_json(config_options, config);
-	int rc;
+	json_t *settings = config_to_json(config);
+	int rc = json_dumpf(settings, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
 
-	json_object_del(settings, "config");
-	/* It stands for "unknown", which a file says by leaving it out. */
-	if (config->port.tx_allowance_ns < 0)
-		json_object_del(settings, "tx_allowance");
-	rc = json_dumpf(settings, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
 	json_decref(settings);
 	if (rc < 0 || putchar('\n') == EOF || fflush(stdout) != 0)
 		return error_errno(err, errno, "cannot write to standard output");

@@ -42,28 +42,14 @@ choose_cpu(struct daemon *daemon, struct error *err)
 	return 0;
 }
 
-static int
-take_listed_cpus(struct daemon *daemon, const char *list, struct error *err)
+static void
+take_listed_cpus(struct daemon *daemon)
 {
-	for (const char *at = list; *at != '\0'; at += strspn(at, ", ")) {
-		char *end;
-		long first = strtol(at, &end, 10), last = first;
-		bool numbered = end != at;
-
-		if (*end == '-')
-			last = strtol(end + 1, &end, 10);
-		if (!numbered || first < 0 || last < first || last >= CPU_SETSIZE)
-			return error_set(err, EINVAL,
-					 "--cores: \"%.60s\" is not a list of CPUs like 2,4-5",
-					 list);
-		for (long cpu = first; cpu <= last && daemon->core_count < daemon->port_count;
-		     cpu++) {
-			daemon->cores[daemon->core_count++].settings.cpu = cpu;
-			claim(daemon, cpu);
-		}
-		at = end;
+	daemon->core_count = MIN(daemon->config.cpu_count, daemon->port_count);
+	for (unsigned int i = 0; i < daemon->core_count; i++) {
+		daemon->cores[i].settings.cpu = daemon->config.cpus[i];
+		claim(daemon, daemon->config.cpus[i]);
 	}
-	return 0;
 }
 
 /* Neighbours in the list of ports are neighbours on the bus, so they share a core. */
@@ -104,11 +90,11 @@ leave_spinning_cpus(const struct daemon *daemon)
 int
 cores_start(struct daemon *daemon, struct error *err)
 {
-	int rc;
+	int rc = 0;
 
 	daemon->core_claims_fd = open(CLAIMS_FILE, O_WRONLY | O_CLOEXEC);
 	if (daemon->config.cores != NULL)
-		rc = take_listed_cpus(daemon, daemon->config.cores, err);
+		take_listed_cpus(daemon);
 	else
 		rc = choose_cpu(daemon, err);
 	if (rc < 0)

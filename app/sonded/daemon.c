@@ -46,7 +46,7 @@ create_node(struct daemon *daemon, struct error *err)
 		.stored = clock_stored_timescale(daemon),
 	};
 
-	daemon->stored_timescale_id = settings.stored.id;
+	daemon->stored_timescale = settings.stored;
 	daemon->node =
 		node_create(&settings, &daemon->plan, &daemon_actions, daemon, daemon_now(daemon));
 	daemon->solver = solver_create();
@@ -60,9 +60,8 @@ open_files(struct daemon *daemon, struct error *err)
 {
 	const struct config *config = &daemon->config;
 	json_t *fit = options_to_json(fit_options, &config->fit);
-	json_t *run =
-		run_record_create(config->name, daemon->boot_id, config->simulated_clock != NULL,
-				  options_to_json(config_options, config));
+	json_t *run = run_record_create(config->name, daemon->boot_id,
+					config->simulated_clock != NULL, config_to_json(config));
 	int64_t raw_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 	int64_t wall_ns =
 		clock_ns(CLOCK_REALTIME) + local_clock_from_raw(&config->clock, raw_ns) - raw_ns;

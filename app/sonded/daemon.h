@@ -52,7 +52,7 @@ struct daemon {
 	struct journal *journal;
 	struct recorder *recorder;
 	struct publisher *publisher;
-	uint64_t stored_timescale_id;
+	struct timescale stored_timescale;
 	struct worker *solver_worker;
 	struct solver *solver;
 	struct solve_job *solve_job;

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* sonde.sock: a JSON object a line. A connection's queries are answered one by one, in order. */
 #include <fcntl.h>
-#include <grp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -253,17 +252,13 @@ static int
 listen_in_run_dir(struct server *server, struct error *err)
 {
 	const struct config *config = &server->daemon->config;
-	const struct group *group = config->socket_group ? getgrnam(config->socket_group) : NULL;
 	int folder = server->daemon->run_dir_fd;
 	struct sockaddr_un address = query_socket_address(folder);
 
-	if (config->socket_group != NULL && group == NULL)
-		return error_set(err, EINVAL, "--socket-group: there is no group %s",
-				 config->socket_group);
 	/* We hold the folder's lock, so a socket there is a dead daemon's. */
 	unlinkat(folder, QUERY_SOCKET_NAME, 0);
 	if (server->fd < 0 || bind(server->fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    (group != NULL && fchownat(folder, QUERY_SOCKET_NAME, -1, group->gr_gid, 0) < 0) ||
+	    fchownat(folder, QUERY_SOCKET_NAME, -1, config->socket_gid, 0) < 0 ||
 	    fchmodat(folder, QUERY_SOCKET_NAME, strtoul(config->socket_mode, NULL, 8), 0) < 0 ||
 	    listen(server->fd, SOMAXCONN) < 0)
 		return error_errno(err, errno, "cannot listen at %s/" QUERY_SOCKET_NAME,

@@ -262,8 +262,10 @@ send_by_listener(struct channel *channel, struct contact *contact, const char *t
 	sent = zmq_send(socket, contact->routing_id, contact->routing_id_bytes,
 			ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0 &&
 	       zmq_send(socket, text, strlen(text), ZMQ_DONTWAIT) >= 0;
-	if (!sent && errno == EHOSTUNREACH)
+	if (!sent && errno == EHOSTUNREACH) {
 		contact->routing_id_bytes = 0;
+		contact->heard_on_listener = false;
+	}
 	recheck_source(channel, &channel->listener);
 	return sent;
 }

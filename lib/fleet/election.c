@@ -28,6 +28,8 @@ struct election {
 	int64_t loyal_until_ns;
 	uint32_t rumoured_leader;
 	uint32_t next_far_candidate;
+	uint32_t successor; /* named by a leader that resigned */
+	int64_t successor_until_ns;
 };
 
 static struct voter *
@@ -54,6 +56,7 @@ election_create(const struct plan *plan, int64_t now_ns)
 		.leader = MEMBER_NONE,
 		.loyal_until_ns = now_ns,
 		.rumoured_leader = MEMBER_NONE,
+		.successor_until_ns = LONG_AGO,
 	};
 	if (election->voters != NULL)
 		return election;
@@ -88,6 +91,7 @@ election_replan(struct election *election, const uint32_t *numbers_before)
 	election->voters = voters;
 	election->leader = leader;
 	election->rumoured_leader = MEMBER_NONE;
+	election->successor_until_ns = LONG_AGO;
 	return 0;
 }
 
@@ -95,6 +99,20 @@ uint32_t
 election_leader(const struct election *election, int64_t now_ns)
 {
 	return now_ns < election->loyal_until_ns ? election->leader : MEMBER_NONE;
+}
+
+void
+election_hand_over(struct election *election, uint32_t successor, int64_t now_ns)
+{
+	election->loyal_until_ns = MIN(election->loyal_until_ns, now_ns);
+	election->successor = successor;
+	election->successor_until_ns = now_ns + LOYALTY_NS;
+}
+
+uint32_t
+election_successor(const struct election *election, int64_t now_ns)
+{
+	return now_ns < election->successor_until_ns ? election->successor : MEMBER_NONE;
 }
 
 static bool
@@ -130,7 +148,9 @@ election_addressees(struct election *election, int64_t now_ns,
 
 	while (rank < reach && !alive(election, plan->candidates[rank], now_ns))
 		rank++;
-	members[0] = plan->candidates[rank < reach ? rank : 0];
+	members[0] = election_successor(election, now_ns);
+	if (members[0] == MEMBER_NONE)
+		members[0] = plan->candidates[rank < reach ? rank : 0];
 	if (election->rumoured_leader != MEMBER_NONE)
 		count = add_addressee(members, count, election->rumoured_leader);
 	/* Those past the best may know of a leader, so ask a different one each second. */
@@ -181,6 +201,8 @@ void
 election_addressed(struct election *election, uint32_t member, bool supports, int64_t echo_ns,
 		   int64_t now_ns)
 {
+	/* Support for an earlier run comes without the timescale that this one must learn. */
+	supports &= echo_ns >= election->started_ns;
 	election->voters[member].supports_until_ns =
 		supports ? lease_end(echo_ns, now_ns, SUPPORT_NS) : LONG_AGO;
 }
@@ -193,7 +215,8 @@ election_won(const struct election *election, int64_t now_ns)
 
 	while (rank < plan->candidate_count && plan->candidates[rank] != plan->self)
 		rank++;
-	if (rank == plan->candidate_count)
+	if (rank == plan->candidate_count ||
+	    (now_ns < election->successor_until_ns && election->successor != plan->self))
 		return false;
 	for (uint32_t i = 0; i < plan->members.count; i++)
 		supporters += now_ns < election->voters[i].supports_until_ns;

@@ -31,18 +31,20 @@ node_describe_time(const struct node *node, int64_t now_ns)
 			 record_id_to_json(time->timescale.id), "local_ns", (json_int_t)now_ns);
 }
 
-/* The live figures of an edge that we probe, or else its last record. */
+/* The live figures of an edge that we probe, or else its last record if that is recent. */
 static json_t *
-edge_figures(const struct edge *edge)
+edge_figures(const struct node *node, const struct edge *edge)
 {
+	bool overdue =
+		node->now_ns > edge->last_record_ns + node->settings.fit.window_ns + NS_PER_S;
 	struct edge_record record;
 
 	if (edge->run == NULL || !edge_standing(edge) ||
 	    !edge_tracker_recent(edge->run->tracker, &record))
-		return edge->last_record != NULL ? json_copy(edge->last_record) : NULL;
+		return edge->last_record != NULL && !overdue ? json_copy(edge->last_record) : NULL;
 
 	struct offset live;
-	enum fit_status status = edge_tracker_live(edge->run->tracker, &live);
+	enum fit_status status = edge_live(node, edge, &live);
 
 	if ((record.has_offset = status == FIT_OK))
 		record.offset = live;
@@ -55,12 +57,13 @@ describe_edge(const struct node *node, const struct edge *edge)
 {
 	const char *const names[] = {own_name(node), edge->peer->name};
 	const char *const ports[] = {node->ports[edge->port].name, edge->peer_port};
-	json_t *figures = edge_figures(edge);
+	json_t *figures = edge_figures(node, edge);
 
 	if (figures == NULL)
 		figures = json_pack("{ss ss ss ss ss}", "src", names[!edge->probes], "src_port",
 				    ports[!edge->probes], "dst", names[edge->probes], "dst_port",
-				    ports[edge->probes], "status", "starting");
+				    ports[edge->probes], "status",
+				    edge->last_record != NULL ? "silent" : "starting");
 	json_object_del(figures, "type");
 	json_object_del(figures, "v");
 	json_object_set_new(figures, "role", json_string(edge->probes ? "probes" : "reflects"));

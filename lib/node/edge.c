@@ -5,6 +5,9 @@
 #include "log.h"
 #include "node_state.h"
 
+/* An edge whose newest sample is older than this, and than a few cadences, has no live offset. */
+#define FRESH_NS (1500 * NS_PER_MS)
+
 struct edge *
 edge_add(struct node *node, struct peer *peer, bool probes, unsigned int port,
 	 const char *peer_port)
@@ -49,8 +52,9 @@ edge_remove(struct node *node, struct edge *edge, const char *why)
 }
 
 static void
-keep_last_record(struct edge *edge, json_t *record)
+keep_last_record(struct edge *edge, json_t *record, int64_t now_ns)
 {
+	edge->last_record_ns = now_ns;
 	json_decref(edge->last_record);
 	edge->last_record = json_incref(record);
 }
@@ -63,11 +67,21 @@ take_window(void *context, const struct edge_record *record)
 	json_t *json = edge_record_to_json(record);
 
 	if (run->edge != NULL) {
-		keep_last_record(run->edge, json);
+		keep_last_record(run->edge, json, node->now_ns);
 		node->actions->send(node->context, record->dst,
 				    json_pack("{ss sO*}", "type", "window", "record", json));
 	}
 	node->actions->journal(node->context, json, true);
+}
+
+enum fit_status
+edge_live(const struct node *node, const struct edge *edge, struct offset *offset)
+{
+	enum fit_status status = edge_tracker_live(edge->run->tracker, offset);
+
+	if (status == FIT_OK && node->now_ns - offset->t_ns > FRESH_NS + 4 * edge->run->cadence_ns)
+		return FIT_NO_SAMPLES;
+	return status;
 }
 
 bool
@@ -84,7 +98,7 @@ edge_take_record(struct node *node, uint32_t member, const json_t *message)
 	     edge = LIST_NEXT(edge, entry))
 		if (!edge->probes && strcmp(edge->peer_port, record.src_port) == 0 &&
 		    strcmp(node->ports[edge->port].name, record.dst_port) == 0)
-			keep_last_record(edge, json);
+			keep_last_record(edge, json, node->now_ns);
 	return true;
 }
 

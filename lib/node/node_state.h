@@ -36,6 +36,7 @@ struct edge {
 	struct edge_run *run;
 	struct measurement measurement; /* `done` is NULL for a standing edge */
 	json_t *last_record;
+	int64_t last_record_ns;
 	char trouble[TROUBLE_SIZE];
 	LIST_ENTRY(edge) entry;
 };
@@ -67,7 +68,9 @@ struct timekeeper {
 	const char *shortfall; /* why the leader's last answer gave no time */
 	int64_t report_ns, clock_record_ns, wall_record_ns;
 	struct wall_watch wall;
-	json_t *for_keeper; /* records that the next member has yet to get */
+	json_t *for_keeper; /* records that the next member has yet to confirm */
+	size_t batch_size;  /* how many of them were last sent, */
+	int64_t batch_ns;   /* and when */
 };
 
 struct reported_edge {
@@ -97,6 +100,7 @@ struct reference {
 	struct timescale timescale;   /* its id is 0 while the leader is still joining */
 	struct timescale predecessor; /* the newest that is known */
 	int64_t join_deadline_ns;
+	int64_t reached_ns;          /* when it last had no reason to resign */
 	struct reporter **reporters; /* by member; NULL if it has never reported */
 	bool solving, job_outdated;
 	struct solve_job job;
@@ -167,6 +171,7 @@ void edge_start_reflecting(struct node *node, struct edge *edge, const struct gr
 			   const struct greeting_offer *offer);
 void edge_update_cadence(struct node *node, struct edge *edge, const struct greeting_port *far);
 int64_t port_least_cadence_ns(const struct node *node, unsigned int port);
+enum fit_status edge_live(const struct node *node, const struct edge *edge, struct offset *offset);
 bool edge_take_record(struct node *node, uint32_t member, const json_t *message);
 
 static inline bool
@@ -185,6 +190,7 @@ void journal_clock(struct node *node, int64_t t_ns);
 void journal_timescale(struct node *node);
 void send_to_keeper(struct node *node);
 bool take_records_to_keep(struct node *node, uint32_t member, const json_t *message);
+bool take_keepers_receipt(struct node *node, uint32_t member, const json_t *message);
 
 /* reference.c: leading. */
 int64_t reference_tick(struct node *node);
@@ -192,8 +198,10 @@ bool reference_take_report(struct node *node, uint32_t member, const json_t *mes
 int reference_replan(struct node *node, const uint32_t *numbers_before, uint32_t count_before);
 void reference_free(struct node *node, uint32_t member_count);
 
-/* succession.c: which timescale a new leader keeps. */
+/* succession.c: which timescale a new leader keeps, and when a leader gives way. */
 void succession_begin(struct node *node);
 void succession_try_join(struct node *node);
+void succession_outrank(struct node *node, const struct timescale *held);
+void succession_review_reach(struct node *node);
 bool succession_resumes(const struct node *node);
 bool reporter_fresh(const struct node *node, const struct reporter *reporter);

@@ -73,6 +73,7 @@ create_answer(struct node *node, uint32_t member)
 {
 	const struct reference *reference = &node->reference;
 	uint32_t leader = election_leader(node->election, node->now_ns);
+	uint32_t successor = election_successor(node->election, node->now_ns);
 	json_t *answer = json_pack("{ss sI sI}", "type", "time", "sent", (json_int_t)node->now_ns,
 				   "echo", (json_int_t)election_echo(node->election, member));
 
@@ -82,6 +83,8 @@ create_answer(struct node *node, uint32_t member)
 		json_object_set_new(answer, "leader",
 				    json_string(reference->leading ? own_name(node)
 								   : member_name(node, leader)));
+	else if (successor != MEMBER_NONE && successor != node->plan->self)
+		json_object_set_new(answer, "successor", json_string(member_name(node, successor)));
 	if (reference->reporters[member] != NULL)
 		reference->reporters[member]->answered_ns = node->now_ns;
 	return answer;
@@ -152,12 +155,9 @@ reference_take_report(struct node *node, uint32_t member, const json_t *message)
 	election_addressed(node->election, member, supports, echo_ns, node->now_ns);
 
 	const struct reporter *reporter = supports ? reference->reporters[member] : NULL;
-	const struct timescale *kept =
-		reference->timescale.id != 0 ? &reference->timescale : &reference->predecessor;
 
-	/* A node that comes late may hold a newer timescale than the majority did. */
-	if (reference->leading && reporter != NULL && reporter->timescale.term > kept->term)
-		succession_begin(node);
+	if (reference->leading && reporter != NULL)
+		succession_outrank(node, &reporter->timescale);
 	if (!reference->leading || reporter == NULL ||
 	    node->now_ns >= reporter->answered_ns + ANSWER_SPACING_NS)
 		node->actions->send(node->context, member_name(node, member),
@@ -343,6 +343,7 @@ node_solved(struct node *node, int64_t now_ns)
 		for (uint32_t i = 0; i < count && reference->timescale.id != 0; i++)
 			if (reporter_fresh(node, reference->reporters[i]))
 				send_solution(node, i, reference->reporters[i]);
+		succession_review_reach(node);
 	}
 	free_job(reference);
 }

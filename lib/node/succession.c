@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <stdlib.h>
 #include <string.h>
 
 #include "log.h"
@@ -9,6 +10,8 @@
 #define JOIN_PATIENCE_NS (4 * NS_PER_S)
 /* A join less sure than this is no better than starting again from the wall clock. */
 #define JOIN_DOUBT_MAX_NS NS_PER_S
+/* How long a leader stays while a majority is out of its edges' reach. */
+#define REACH_PATIENCE_NS (2 * NS_PER_S)
 
 bool
 reporter_fresh(const struct node *node, const struct reporter *reporter)
@@ -82,6 +85,19 @@ holds_predecessor(const struct node *node, const struct reporter *reporter)
 	       reporter->timescale.id == node->reference.predecessor.id;
 }
 
+/* After a restart of the whole fleet, only the old reference can tell its time. */
+static bool
+definer_may_come(const struct node *node)
+{
+	const struct timescale *predecessor = &node->reference.predecessor;
+	uint32_t definer = members_find(&node->plan->members, predecessor->reference);
+
+	if (definer == MEMBER_NONE || definer == node->plan->self)
+		return false;
+	return node->reference.reporters[definer] == NULL ||
+	       node->reference.reporters[definer]->boot_id == predecessor->reference_boot_id;
+}
+
 void
 succession_begin(struct node *node)
 {
@@ -89,6 +105,7 @@ succession_begin(struct node *node)
 
 	reference->predecessor = newest_timescale(node);
 	reference->timescale = (struct timescale){0};
+	reference->reached_ns = node->now_ns + 16 * node->settings.cadence_ns;
 	reference->join_deadline_ns =
 		node->now_ns + JOIN_PATIENCE_NS + 16 * node->settings.cadence_ns;
 	if (defined_here(node, &reference->predecessor)) {
@@ -99,7 +116,8 @@ succession_begin(struct node *node)
 	for (uint32_t i = 0; i < node->plan->members.count; i++)
 		if (holds_predecessor(node, reference->reporters[i]))
 			return;
-	found_on_wall_clock(node);
+	if (!definer_may_come(node))
+		found_on_wall_clock(node);
 }
 
 void
@@ -132,5 +150,73 @@ succession_try_join(struct node *node)
 			 (long long)reference->timescale.join_doubt_ns);
 	} else if (node->now_ns >= reference->join_deadline_ns) {
 		found_on_wall_clock(node);
+	}
+}
+
+/* A node that comes late holds `held`, which it gives up only for a timescale of a later term. */
+void
+succession_outrank(struct node *node, const struct timescale *held)
+{
+	struct reference *reference = &node->reference;
+
+	if (reference->timescale.id == 0 && held->term > reference->predecessor.term)
+		succession_begin(node);
+	else if (reference->timescale.id != 0 && held->term > reference->timescale.term)
+		reference->timescale.term = held->term + 1;
+}
+
+static uint32_t
+island_of(uint32_t *parents, uint32_t member)
+{
+	while (parents[member] != member)
+		member = parents[member] = parents[parents[member]];
+	return member;
+}
+
+/* The first candidate whose edges join it to a majority, or MEMBER_NONE. */
+static uint32_t
+best_placed_candidate(const struct node *node)
+{
+	const struct solver_problem *problem = &node->reference.job.problem;
+	const struct plan *plan = node->plan;
+	uint32_t count = plan->members.count, best = MEMBER_NONE;
+	uint32_t *parents = calloc(2 * (size_t)count + 1, sizeof(*parents)), *sizes;
+
+	if (parents == NULL)
+		return MEMBER_NONE;
+	sizes = parents + count;
+	for (uint32_t i = 0; i < count; i++)
+		parents[i] = i;
+	for (size_t i = 0; i < problem->edge_count; i++) {
+		uint32_t island = island_of(parents, problem->edges[i].dst);
+
+		parents[island_of(parents, problem->edges[i].src)] = island;
+	}
+	for (uint32_t i = 0; i < count; i++)
+		sizes[island_of(parents, i)]++;
+	if (2 * sizes[island_of(parents, plan->self)] > count)
+		best = plan->self;
+	for (uint32_t rank = 0; rank < plan->candidate_count && best == MEMBER_NONE; rank++)
+		if (2 * sizes[island_of(parents, plan->candidates[rank])] > count &&
+		    reporter_fresh(node, node->reference.reporters[plan->candidates[rank]]))
+			best = plan->candidates[rank];
+	free(parents);
+	return best;
+}
+
+/* A leader whose own ports have failed still answers, so nobody else would replace it. */
+void
+succession_review_reach(struct node *node)
+{
+	struct reference *reference = &node->reference;
+	uint32_t best = best_placed_candidate(node);
+
+	if (best == MEMBER_NONE || best == node->plan->self) {
+		reference->reached_ns = MAX(reference->reached_ns, node->now_ns);
+	} else if (node->now_ns >= reference->reached_ns + REACH_PATIENCE_NS) {
+		log_warning("this node's probes do not reach a majority, so it hands over to %s",
+			    member_name(node, best));
+		reference->leading = false;
+		election_hand_over(node->election, best, node->now_ns);
 	}
 }

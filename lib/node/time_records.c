@@ -3,15 +3,18 @@
 
 #include "node_state.h"
 
-#define FOR_KEEPER_MAX 256
+#define FOR_KEEPER_MAX 512
+#define RESEND_NS (2 * NS_PER_S)
 
 /* The next member keeps a copy, so that a dead node's traces can still be aligned. */
 static void
 journal_and_copy(struct node *node, json_t *record)
 {
 	json_t *pending = node->timekeeper.for_keeper;
+	/* A timescale is recorded only once, so there is always room for it. */
+	size_t room = record_is(record, "timescale") ? FOR_KEEPER_MAX : FOR_KEEPER_MAX / 2;
 
-	if (node->plan->members.count > 1 && json_array_size(pending) < FOR_KEEPER_MAX)
+	if (node->plan->members.count > 1 && json_array_size(pending) < room)
 		json_array_append(pending, record);
 	node->actions->journal(node->context, record, true);
 }
@@ -20,15 +23,31 @@ void
 send_to_keeper(struct node *node)
 {
 	const struct plan *plan = node->plan;
-	json_t **pending = &node->timekeeper.for_keeper;
+	struct timekeeper *keeper = &node->timekeeper;
 
-	if (json_array_size(*pending) > 0 &&
-	    node->actions->send(node->context,
-				member_name(node, (plan->self + 1) % plan->members.count),
-				json_pack("{ss sO}", "type", "keep", "records", *pending))) {
-		json_decref(*pending);
-		*pending = json_array();
+	if (json_array_size(keeper->for_keeper) == 0 ||
+	    (keeper->batch_size > 0 && node->now_ns < keeper->batch_ns + RESEND_NS &&
+	     !node->stopping))
+		return;
+	if (node->actions->send(
+		    node->context, member_name(node, (plan->self + 1) % plan->members.count),
+		    json_pack("{ss sI so}", "type", "keep", "sent", (json_int_t)node->now_ns,
+			      "records", json_copy(keeper->for_keeper)))) {
+		keeper->batch_size = json_array_size(keeper->for_keeper);
+		keeper->batch_ns = node->now_ns;
 	}
+}
+
+bool
+take_keepers_receipt(struct node *node, UNUSED uint32_t member, const json_t *message)
+{
+	struct timekeeper *keeper = &node->timekeeper;
+	const json_t *echo = json_object_get(message, "echo");
+
+	for (; json_integer_value(echo) == keeper->batch_ns && keeper->batch_size > 0;
+	     keeper->batch_size--)
+		json_array_remove(keeper->for_keeper, 0);
+	return json_is_integer(echo);
 }
 
 bool
@@ -47,6 +66,9 @@ take_records_to_keep(struct node *node, uint32_t member, const json_t *message)
 			return false;
 		node->actions->journal(node->context, json_incref(record), false);
 	}
+	node->actions->send(
+		node->context, member_name(node, member),
+		json_pack("{ss sO?}", "type", "kept", "echo", json_object_get(message, "sent")));
 	return true;
 }
 

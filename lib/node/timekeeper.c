@@ -6,8 +6,6 @@
 
 /* A solution older than this is being held over. It allows for the solve of a large fleet. */
 #define IN_SYNC_NS (2500 * NS_PER_MS)
-/* An edge whose newest sample is older than this, and than a few cadences, is left out. */
-#define EDGE_FRESH_NS (1500 * NS_PER_MS)
 /* Reports are timed to arrive just before the next solve, when they are worth most. */
 #define REPORT_LEAD_NS (20 * NS_PER_MS)
 
@@ -16,11 +14,10 @@ static void
 report_edge(const struct node *node, const struct edge *edge, json_t *edges)
 {
 	struct offset offset;
-	enum fit_status status = edge_tracker_live(edge->run->tracker, &offset);
+	enum fit_status status = edge_live(node, edge, &offset);
 	bool broken = status == FIT_CLOCK_STEP || status == FIT_CONTRADICTION;
 
-	if (broken || (status == FIT_OK &&
-		       node->now_ns - offset.t_ns < EDGE_FRESH_NS + 4 * edge->run->cadence_ns))
+	if (broken || status == FIT_OK)
 		json_array_append_new(edges,
 				      json_pack("[sIso]", edge->peer->name,
 						(json_int_t)edge->run->peer_boot_id,
@@ -170,14 +167,15 @@ timekeeper_take_time(struct node *node, uint32_t member, const json_t *message)
 {
 	struct timekeeper *keeper = &node->timekeeper;
 	json_t *definition = NULL, *solution = NULL;
-	const char *leader = NULL, *status = NULL;
+	const char *leader = NULL, *successor = NULL, *status = NULL;
 	json_int_t sent_ns, echo_ns, boot_id = 0;
 	struct timescale timescale;
 	struct offset to_reference;
 
-	if (json_unpack((json_t *)message, "{sI sI s?s s?o s?I s?o s?s}", "sent", &sent_ns, "echo",
-			&echo_ns, "leader", &leader, "timescale", &definition, "boot", &boot_id,
-			"offset", &solution, "status", &status) < 0 ||
+	if (json_unpack((json_t *)message, "{sI sI s?s s?s s?o s?I s?o s?s}", "sent", &sent_ns,
+			"echo", &echo_ns, "leader", &leader, "successor", &successor, "timescale",
+			&definition, "boot", &boot_id, "offset", &solution, "status",
+			&status) < 0 ||
 	    !timescale_from_json(definition, &timescale) ||
 	    (solution != NULL && (timescale.id == 0 || !offset_from_json(solution, &to_reference))))
 		return false;
@@ -186,6 +184,11 @@ timekeeper_take_time(struct node *node, uint32_t member, const json_t *message)
 			  echo_ns, node->now_ns);
 	if (election_leader(node->election, node->now_ns) != member)
 		return true;
+	if (members_find(&node->plan->members, successor) != MEMBER_NONE) {
+		election_hand_over(node->election, members_find(&node->plan->members, successor),
+				   node->now_ns);
+		return true;
+	}
 	/* A solution is for one run of our clock, and is useless on any other. */
 	if ((uint64_t)boot_id == node->settings.boot_id) {
 		keeper->shortfall = solution != NULL ? NULL : known_outcome(status);

@@ -238,8 +238,9 @@ exchange_once(struct sim_cluster *cluster, struct sim_circuit *circuit)
 	struct exchange exchange = {.sent_ns = local_ns(circuit->owner), .seq = circuit->seq++};
 	const struct slice *slice;
 
-	exchange.completed =
-		circuit->far_end != NULL && circuit->owner->side == circuit->peer->side;
+	exchange.completed = circuit->far_end != NULL &&
+			     circuit->owner->side == circuit->peer->side &&
+			     !circuit->owner->unplugged && !circuit->peer->unplugged;
 	for (int part = 0; exchange.completed && part < 2; part++) {
 		int64_t true_ns = cluster->true_ns + part * 2 * NS_PER_US;
 

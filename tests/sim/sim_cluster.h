@@ -16,7 +16,8 @@ struct sim_node {
 	struct sim_cluster *cluster;
 	struct sim_clock clock;
 	uint64_t boot_id;
-	int side; /* nodes on different sides hear nothing of each other */
+	int side;       /* nodes on different sides hear nothing of each other */
+	bool unplugged; /* its probes fail, and its control traffic works */
 	struct plan plan;
 	struct node *node; /* NULL while it is down */
 	struct timescale stored;

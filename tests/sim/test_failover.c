@@ -197,3 +197,54 @@ Test(failover, a_step_is_noticed_without_any_loop_to_show_it)
 	start_cluster(2);
 	step_clock_of(1, -40 * NS_PER_US);
 }
+
+Test(failover, a_reference_whose_probes_fail_hands_over_to_one_whose_probes_work)
+{
+	start_cluster(9);
+	cluster->nodes[0].unplugged = cluster->nodes[1].unplugged = true;
+	sim_cluster_run(cluster, 7);
+	for (unsigned int i = 2; i < cluster->count; i++)
+		cr_assert(time_of(i)->state == TIME_IN_SYNC &&
+			  strcmp(time_of(i)->timescale.reference, "n2") == 0);
+	sim_cluster_run(cluster, 15);
+	cr_assert(time_of(0)->state == TIME_NONE && time_of(2)->timescale.term == 2);
+	cluster->nodes[0].unplugged = cluster->nodes[1].unplugged = false;
+	sim_cluster_await(cluster, 0, "n2", 5);
+	cr_assert_eq(cluster->steps, 0);
+}
+
+Test(failover, a_restart_of_all_after_a_failover_waits_for_the_last_reference)
+{
+	start_cluster(5);
+	sim_node_kill(&cluster->nodes[0]);
+	sim_cluster_await(cluster, 0, "n1", 10);
+
+	uint64_t id = time_of(1)->timescale.id;
+
+	for (unsigned int i = 1; i < cluster->count; i++)
+		sim_node_kill(&cluster->nodes[i]);
+	for (unsigned int i = 0; i < cluster->count; i++)
+		if (i != 1)
+			sim_node_start(&cluster->nodes[i]);
+	sim_cluster_run(cluster, 1.5);
+	sim_node_start(&cluster->nodes[1]);
+	sim_cluster_await(cluster, 0, "n0", 5);
+	cr_assert_eq(time_of(3)->timescale.parent_id, id);
+}
+
+Test(failover, neither_a_lost_nor_a_foreign_state_file_changes_the_timescale)
+{
+	start_cluster(5);
+
+	uint64_t id = time_of(0)->timescale.id;
+
+	sim_node_kill(&cluster->nodes[0]);
+	cluster->nodes[0].stored = (struct timescale){0};
+	sim_node_start(&cluster->nodes[0]);
+	sim_cluster_run(cluster, 2);
+	sim_node_kill(&cluster->nodes[4]);
+	cluster->nodes[4].stored = (struct timescale){7, 9, "n4", cluster->nodes[4].boot_id};
+	sim_node_start(&cluster->nodes[4]);
+	sim_cluster_run(cluster, 3);
+	cr_assert(sim_cluster_agrees(cluster, 0, "n0") && time_of(4)->timescale.id == id);
+}

@@ -116,6 +116,7 @@ def test_sighup_takes_a_new_member_list_and_keeps_the_estimates(fleet):
         daemon.start()
     timescale = wait_agreement(daemons[:3])
 
+    wait_for("copies", lambda: '"clock"' in daemons[0].query("journal", of="n2")["lines"])
     config.write_text("{")
     daemons[0].signal(signal.SIGHUP)
     wait_for("a complaint", lambda: "keeping the old member list" in daemons[0].log())
@@ -130,3 +131,5 @@ def test_sighup_takes_a_new_member_list_and_keeps_the_estimates(fleet):
     assert daemons[1].query("members")["members"] == ["n0", "n3", "n1"]
     assert "no cluster time" not in daemons[1].log()
     assert len(daemons[1].records("timescale")) == 1
+    assert '"node":"n2"' in daemons[1].sonde("journal", "--nodes", "n2").stdout
+    assert "no other node has its records" in daemons[1].sonde("journal", "--nodes", "n9", status=1).stderr

@@ -26,6 +26,7 @@ def test_a_late_killed_or_stalled_peer_is_picked_up(fleet):
     first = wait_new_window(a)
     b.kill()
     a.wait_records("edge", status="no_samples")
+    wait_for("a dead edge", lambda: a.telemetry()["edges"][0]["offset_ns"] is None)
     b.start()
     assert wait_new_window(a)["dst_boot_id"] == first["dst_boot_id"]
     b.signal(signal.SIGSTOP)

@@ -72,7 +72,9 @@ def test_flags_win_over_overrides_and_those_over_the_file(sonded):
 
 def test_the_journalled_settings_are_a_config_file(sonded):
     settings = sonded("--cadence", "3ms")
-    assert sonded(config=settings, nodes=False) == {**settings, "config": "config.json"}
+    for _ in range(2):
+        settings, before = sonded(config=settings, nodes=False), settings
+        assert settings == before
 
 
 def test_a_slurm_job_supplies_the_name_and_the_nodes(sonded):
