@@ -103,8 +103,8 @@ print_fleet(FILE *out, const json_t *fleet)
 	print_section(out, suspect_columns, json_incref(json_object_get(fleet, "suspect_edges")));
 }
 
-static void
-print_troubles(FILE *out, const json_t *telemetry)
+void
+troubles_print(FILE *out, const json_t *telemetry)
 {
 	const char *name;
 	json_t *item;
@@ -164,7 +164,7 @@ status_print(FILE *out, const json_t *reply)
 		json_is_true(json_object_get(telemetry, "simulated")) ? ", with falsified clocks"
 								      : "");
 	time_print(out, json_object_get(telemetry, "time"));
-	print_troubles(out, telemetry);
+	troubles_print(out, telemetry);
 	print_section(out, port_columns, json_incref(json_object_get(telemetry, "ports")));
 	print_section(out, edge_columns,
 		      with_half_widths(json_object_get(telemetry, "edges"), false));

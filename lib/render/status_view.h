@@ -9,3 +9,6 @@ void time_print(FILE *out, const json_t *time);
 
 /* A `get_telemetry` reply, with the reference's view of the fleet under "fleet" if it is there. */
 void status_print(FILE *out, const json_t *reply);
+
+/* A line for each complaint in the telemetry, of ports, edges, peers and the journal. */
+void troubles_print(FILE *out, const json_t *telemetry);
