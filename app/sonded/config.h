@@ -41,6 +41,8 @@ struct config {
 	struct journal_settings journal;
 	struct scheduler_settings scheduler;
 	const char *record_file;
+	const char *metrics_file, *chrony_socket;
+	int64_t metrics_interval_ns;
 	int64_t duration_ns;
 	const char *simulated_clock;
 	struct local_clock clock; /* from simulated_clock */

@@ -14,6 +14,9 @@
 	X(journal_service)                                                                         \
 	X(scheduler)                                                                               \
 	X(supervisor)                                                                              \
+	X(load_journal)                                                                            \
+	X(metrics)                                                                                 \
+	X(chrony_feed)                                                                             \
 	X(query_socket)                                                                            \
 	X(zmq_service)
 

@@ -9,6 +9,7 @@
 
 #include "dpdk_api.h"
 #include "dpdk_pci.h"
+#include "dpdk_telemetry.h"
 #include "port_driver.h"
 
 #define ARGUMENTS_MAX 128
@@ -134,7 +135,8 @@ write_arguments(FILE *out, const cpu_set_t *cpus, const char *user_arguments)
 {
 	unsigned int ports = eal.planned_ports > 0 ? eal.planned_ports : UNPLANNED_PORTS;
 
-	fputs("sonde --no-telemetry --file-prefix=sonde", out);
+	fprintf(out, "sonde --file-prefix=sonde%s",
+		dpdk_telemetry_is_on() ? "" : " --no-telemetry");
 	write_lcores(out, cpus);
 	if (eal.wants_buses && dpdk_hugepages_free())
 		fputs(" --in-memory", out);
@@ -209,6 +211,11 @@ start(const char *user_arguments, struct error *err)
 
 	if (out == NULL)
 		return error_no_memory(err);
+	if (strstr(user_arguments, "--telemetry") != NULL) {
+		dpdk_telemetry_enable();
+		/* It runs after the handler that EAL will register to remove its sockets. */
+		atexit(remove_empty_runtime_folders);
+	}
 	sched_getaffinity(0, sizeof(cpus), &cpus);
 	write_arguments(out, &cpus, user_arguments);
 	if (fclose(out) != 0)
