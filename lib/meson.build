@@ -4,7 +4,7 @@ folders = [
   'base',
   'client', 'record', 'host', 'probe',
   'port', 'estimate', 'fleet',
-  'health', 'alloc', 'throttle', 'align', 'render',
+  'health', 'alloc', 'throttle', 'align', 'render', 'report',
   'node',
 ]
 

@@ -2,7 +2,7 @@
 sonde_sources = files(run_command(list_sources, check: true).stdout().split())
 sonde_deps = [
   lib['align'], lib['alloc'], lib['client'], lib['estimate'], lib['fleet'], lib['health'],
-  lib['render'], lib['throttle'], ncurses, declare_dependency(include_directories: '.'),
+  lib['render'], lib['report'], lib['throttle'], ncurses, declare_dependency(include_directories: '.'),
 ]
 
 commands = ''

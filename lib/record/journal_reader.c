@@ -19,6 +19,7 @@
 
 struct reading {
 	const char *const *types;
+	journal_shortcut *shortcut;
 	journal_visitor *visit;
 	void *context;
 	struct digest_set seen;
@@ -80,6 +81,8 @@ read_line(struct reading *reading, const char *path, const struct text_line *tex
 	int rc;
 
 	if (strspn(text->text, " \t") == text->bytes || plainly_unwanted(reading, &line))
+		return 0;
+	if (reading->shortcut != NULL && line.logged && reading->shortcut(&line, reading->context))
 		return 0;
 	record = json_loadb(text->text, text->bytes, 0, &problem);
 	if (record == NULL && !text->ended && text->number > 1) {
@@ -164,15 +167,27 @@ read_path(struct reading *reading, const char *path, struct error *err)
 	return rc;
 }
 
+static int
+read_paths(struct reading *reading, const char *const *paths, struct error *err)
+{
+	int rc = 0;
+
+	for (; *paths != NULL && rc == 0; paths++)
+		rc = read_path(reading, *paths, err);
+	digest_set_clear(&reading->seen);
+	return rc;
+}
+
 int
 journal_read(const char *const *paths, const char *const *types, journal_visitor *visit,
 	     void *context, struct error *err)
 {
-	struct reading reading = {.types = types, .visit = visit, .context = context};
-	int rc = 0;
+	return read_paths(&(struct reading){types, NULL, visit, context}, paths, err);
+}
 
-	for (; *paths != NULL && rc == 0; paths++)
-		rc = read_path(&reading, *paths, err);
-	digest_set_clear(&reading.seen);
-	return rc;
+int
+journal_read_with_shortcut(const char *const *paths, journal_shortcut *shortcut,
+			   journal_visitor *visit, void *context, struct error *err)
+{
+	return read_paths(&(struct reading){NULL, shortcut, visit, context}, paths, err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "errors.h"
 
@@ -19,3 +20,11 @@ typedef int journal_visitor(const json_t *record, void *context, struct error *e
  */
 int journal_read(const char *const *paths, const char *const *types, journal_visitor *visit,
 		 void *context, struct error *err);
+
+/* Sees each line that a daemon wrote before it is parsed, repeats too. True if it took the line. */
+struct journal_line;
+typedef bool journal_shortcut(const struct journal_line *line, void *context);
+
+/* As journal_read() for all types, but `visit` gets only what the shortcut leaves. */
+int journal_read_with_shortcut(const char *const *paths, journal_shortcut *shortcut,
+			       journal_visitor *visit, void *context, struct error *err);

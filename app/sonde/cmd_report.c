@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "command.h"
+#include "draft_file.h"
+#include "log.h"
+#include "replay.h"
+#include "report.h"
+
+struct report_settings {
+	const char *output, *title;
+	struct replay_settings replay;
+};
+
+static const struct option_def options[] = {
+	{OPTION("output", TEXT, struct report_settings, output), "FILE",
+	 "the page, or - for standard output", "report.html", .letter = 'o'},
+	{OPTION("title", TEXT, struct report_settings, title), "TEXT",
+	 "its heading [the first file's name]"},
+	{OPTIONS_OF(replay_options, struct report_settings, replay)},
+	{0},
+};
+
+/* Each list ends with NULL. */
+struct inputs {
+	const char **journals, **recordings;
+	size_t journal_count, recording_count;
+};
+
+static size_t
+read_more(void *buffer, size_t bytes, void *file)
+{
+	return gzread(file, buffer, bytes);
+}
+
+static int
+first_character(gzFile file)
+{
+	int letter;
+
+	do
+		letter = gzgetc(file);
+	while (isspace(letter) || (letter > 0 && strchr("\xef\xbb\xbf", letter) != NULL));
+	return letter < 0 ? letter : gzungetc(letter, file);
+}
+
+/* A matrix is one object with `cells`. A journal starts with a record, which has a `type`. */
+static int
+add_json_file(struct report *report, struct inputs *inputs, const char *path, gzFile file,
+	      struct error *err)
+{
+	json_error_t problem;
+	json_t *first = json_load_callback(read_more, file, JSON_DISABLE_EOF_CHECK, &problem);
+	int rc = 0;
+
+	if (first == NULL)
+		rc = error_set(err, EINVAL,
+			       "line %d: %s; it is neither a whole matrix nor a journal",
+			       problem.line, problem.text);
+	else if (json_object_get(first, "type") != NULL)
+		inputs->journals[inputs->journal_count++] = path;
+	else
+		rc = report_add_matrix(report, first, err);
+	json_decref(first);
+	return rc < 0 ? error_set(err, -rc, "%s: %s", path, err->text) : 0;
+}
+
+/* A folder is a journal, and so is a pipe, which cannot be looked at twice. */
+static int
+sort_input(struct report *report, struct inputs *inputs, const char *path, struct error *err)
+{
+	struct stat status;
+	gzFile file;
+	int rc = 0;
+
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0) {
+		inputs->journals[inputs->journal_count++] = path;
+		return 0;
+	}
+	file = gzopen(path, "re");
+	if (file == NULL)
+		return error_set(err, EINVAL, "cannot read %s: %s", path, strerror(errno));
+	if (first_character(file) == '{')
+		rc = add_json_file(report, inputs, path, file, err);
+	else
+		inputs->recordings[inputs->recording_count++] = path;
+	gzclose(file);
+	return rc;
+}
+
+static void
+take_window(void *report, const struct edge_record *record)
+{
+	report_add_window(report, record, REPORT_UNDATED);
+}
+
+static void
+take_clock(void *report, const struct clock_record *record)
+{
+	report_add_clock(report, record, REPORT_UNDATED);
+}
+
+static void
+take_verdict(void *report, const struct verdict_record *record)
+{
+	report_add_verdict(report, record);
+}
+
+static void *
+watch_edge(void *report, const struct edge_record *identity)
+{
+	return report_edge(report, identity);
+}
+
+static void
+take_exchange(void *report, void *edge, const struct exchange *exchange)
+{
+	report_add_exchange(report, edge, exchange);
+}
+
+static int
+read_sorted(struct report *report, const struct report_settings *settings,
+	    const struct inputs *inputs, struct error *err)
+{
+	const struct replay_sink sink = {report, take_window, take_clock,   take_verdict,
+					 NULL,   watch_edge,  take_exchange};
+	const char *flag;
+	json_t *value;
+
+	if (inputs->recording_count > 0 && inputs->journal_count > 0)
+		return error_set(err, EINVAL,
+				 "%s is read as a recording and %s as a journal, and the two have "
+				 "no time in common: make a page of each",
+				 inputs->recordings[0], inputs->journals[0]);
+	if (inputs->recording_count > 0)
+		return replay_files(inputs->recordings, &settings->replay, &sink, err);
+	json_object_foreach((json_t *)command_given(), flag, value)
+		if (strcmp(flag, "output") != 0 && strcmp(flag, "title") != 0)
+			return error_set(err, EINVAL,
+					 "the setting \"%s\" is for recordings, and no file is one",
+					 flag);
+	return report_read_journal(report, inputs->journals, err);
+}
+
+static bool
+same_file(const char *a, const char *b)
+{
+	struct stat left, right;
+
+	return stat(a, &left) == 0 && stat(b, &right) == 0 && S_ISREG(left.st_mode) &&
+	       left.st_dev == right.st_dev && left.st_ino == right.st_ino;
+}
+
+static int
+read_inputs(struct report *report, const struct report_settings *settings, char **paths,
+	    struct error *err)
+{
+	struct inputs inputs = {0};
+	size_t count = 0;
+	int rc = 0;
+
+	while (paths[count] != NULL)
+		count++;
+	inputs.journals = calloc(2 * (count + 1), sizeof(char *));
+	if (inputs.journals == NULL)
+		return error_no_memory(err);
+	inputs.recordings = inputs.journals + count + 1;
+	for (size_t i = 0; i < count && rc == 0; i++)
+		rc = same_file(paths[i], settings->output)
+			     ? error_set(err, EINVAL, "%s is an input: give -o another name",
+					 paths[i])
+			     : sort_input(report, &inputs, paths[i], err);
+	if (rc == 0)
+		rc = read_sorted(report, settings, &inputs, err);
+	free(inputs.journals);
+	return rc;
+}
+
+static int
+make_page(struct report *report, const struct report_settings *settings, char **paths,
+	  struct error *err)
+{
+	const char *name = basename(paths[0])[0] != '\0' ? basename(paths[0]) : paths[0];
+	struct draft_file page;
+	int rc = read_inputs(report, settings, paths, err);
+
+	if (rc == 0)
+		rc = draft_file_open(settings->output, &page, err);
+	if (rc < 0)
+		return rc;
+	rc = report_write(report, settings->title ?: name, page.stream, err);
+	if (rc == 0)
+		return draft_file_commit(&page, err);
+	draft_file_discard(&page);
+	return rc;
+}
+
+static enum exit_status
+run(void *values, char **operands)
+{
+	const struct report_settings *settings = values;
+	struct report *report;
+	struct error err;
+	int rc;
+
+	if (operands[0] == NULL) {
+		log_error("name a journal, a file from sonded --record, or one from sonde matrix "
+			  "--json");
+		return EXIT_BAD_INPUT;
+	}
+	report = report_create();
+	rc = report != NULL ? make_page(report, settings, operands, &err) : error_no_memory(&err);
+	report_destroy(report);
+	if (rc < 0)
+		return log_failure(rc, &err);
+	if (strcmp(settings->output, "-") != 0)
+		log_info("wrote %s", settings->output);
+	return EXIT_FINE;
+}
+
+const struct command cmd_report = {
+	.name = "report",
+	.summary = "Plot a journal, a recording or a matrix as one HTML page",
+	.operands = "FILE...",
+	.options = options,
+	.values_bytes = sizeof(struct report_settings),
+	.run = run,
+};

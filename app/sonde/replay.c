@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "replay.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "command.h"
+#include "edge_tracker.h"
+#include "recording.h"
+#include "reducer.h"
+#include "solver_history.h"
+
+const struct option_def replay_options[] = {
+	{OPTION("reference", TEXT, struct replay_settings, reference), .argument = "NODE",
+	 .help = "Whose clock the others are measured against [the first node seen]"},
+	{OPTIONS_OF(fit_options, struct replay_settings, fit)},
+	{0},
+};
+
+struct replay {
+	const struct replay_settings *settings;
+	const struct replay_sink *sink;
+	struct solver_history *history;
+	json_t *last_settings;
+	double max_wander_ppb_per_s;
+	bool has_windows, short_of_memory;
+};
+
+struct replayed_edge {
+	struct replay *replay;
+	struct fit_settings settings;
+	struct edge_record identity;
+	/* Large, and so made for the first exchange: a file of junk is refused without them. */
+	struct reducer *reducer;
+	struct edge_tracker *tracker;
+	void *handle; /* the sink's */
+	int index;    /* in the history */
+	bool sources_known;
+};
+
+static void
+take_window(void *context, const struct edge_record *record)
+{
+	struct replayed_edge *edge = context;
+	struct replay *replay = edge->replay;
+	struct edge_record shown = *record;
+
+	for (int direction = 0; direction < DIRECTIONS && !edge->sources_known; direction++)
+		shown.tx_source[direction] = shown.rx_source[direction] = STAMP_NONE;
+	replay->short_of_memory |=
+		solver_history_add_window(replay->history, edge->index, record) < 0;
+	replay->has_windows = true;
+	replay->sink->window(replay->sink->context, &shown);
+}
+
+/* Flags win over what was recorded, and that over the defaults. */
+static int
+choose_settings(struct replay *replay, const struct recorded_session *recorded,
+		struct fit_settings *settings, struct error *err)
+{
+	json_t *chosen = options_to_json(fit_options, &replay->settings->fit);
+	int rc;
+
+	json_object_update_existing(chosen, recorded->settings);
+	json_object_update_existing(chosen, (json_t *)command_given());
+	rc = options_apply(fit_options, chosen, recorded->path, settings, err);
+	json_decref(chosen);
+	if (rc < 0)
+		return rc;
+	chosen = options_to_json(fit_options, settings);
+	if (!json_equal(chosen, replay->last_settings) && replay->sink->settings != NULL)
+		replay->sink->settings(replay->sink->context, chosen);
+	json_decref(replay->last_settings);
+	replay->last_settings = chosen;
+	replay->max_wander_ppb_per_s =
+		MAX(replay->max_wander_ppb_per_s, settings->max_wander_ppb_per_s);
+	return 0;
+}
+
+static bool
+start_fitting(struct replayed_edge *edge)
+{
+	if (edge->reducer == NULL)
+		edge->reducer = reducer_create(&edge->settings);
+	if (edge->reducer != NULL)
+		edge->tracker =
+			edge_tracker_create(&edge->settings, &edge->identity, take_window, edge);
+	edge->replay->short_of_memory |= edge->tracker == NULL;
+	return edge->tracker != NULL;
+}
+
+static void
+add_exchange(void *session, const struct exchange *exchange)
+{
+	struct replayed_edge *edge = session;
+	const struct replay_sink *sink = edge->replay->sink;
+	const struct slice *slice = NULL;
+
+	if (edge->handle != NULL)
+		sink->exchange(sink->context, edge->handle, exchange);
+	if (edge->tracker != NULL || start_fitting(edge))
+		slice = reducer_add(edge->reducer, exchange);
+	if (slice != NULL)
+		edge_tracker_add(edge->tracker, slice);
+}
+
+static void
+flush_reducer(void *session)
+{
+	struct replayed_edge *edge = session;
+	const struct slice *slice = edge->tracker != NULL ? reducer_flush(edge->reducer) : NULL;
+
+	if (slice != NULL)
+		edge_tracker_add(edge->tracker, slice);
+}
+
+static void
+end_edge(void *session, bool whole)
+{
+	struct replayed_edge *edge = session;
+
+	if (whole && edge->tracker != NULL) {
+		flush_reducer(edge);
+		edge_tracker_flush(edge->tracker);
+	}
+	reducer_destroy(edge->reducer);
+	edge_tracker_destroy(edge->tracker);
+	free(edge);
+}
+
+static struct edge_record
+identity_of(const struct edge_session *session)
+{
+	struct edge_record identity = {.boot_id = session->boot_id,
+				       .dst_boot_id = session->dst_boot_id,
+				       .simulated = session->simulated};
+
+	memcpy(identity.src, session->src, NODE_NAME_SIZE);
+	memcpy(identity.dst, session->dst, NODE_NAME_SIZE);
+	memcpy(identity.src_port, session->src_port, PORT_NAME_SIZE);
+	memcpy(identity.dst_port, session->dst_port, PORT_NAME_SIZE);
+	return identity;
+}
+
+static int
+begin_edge(void *context, const struct recorded_session *recorded, void **session,
+	   struct error *err)
+{
+	struct replay *replay = context;
+	struct edge_record identity = identity_of(&recorded->edge);
+	struct fit_settings settings = {0};
+	struct replayed_edge *edge;
+	int rc = choose_settings(replay, recorded, &settings, err);
+
+	if (rc < 0)
+		return rc;
+	edge = malloc(sizeof(*edge));
+	if (edge == NULL)
+		return error_no_memory(err);
+	*edge = (struct replayed_edge){
+		.replay = replay,
+		.settings = settings,
+		.identity = identity,
+		.index = solver_history_add_edge(replay->history, &identity),
+		.sources_known = recorded->sources_known,
+	};
+	if (edge->index < 0) {
+		end_edge(edge, false);
+		return error_no_memory(err);
+	}
+	if (replay->sink->watch != NULL)
+		edge->handle = replay->sink->watch(replay->sink->context, &identity);
+	*session = edge;
+	return 0;
+}
+
+int
+replay_files(const char *const *paths, const struct replay_settings *settings,
+	     const struct replay_sink *sink, struct error *err)
+{
+	struct replay replay = {settings, sink, solver_history_create()};
+	const struct recording_sink edges = {&replay, begin_edge, add_exchange, flush_reducer,
+					     end_edge};
+	const struct history_sink clocks = {sink->context, sink->clock, sink->verdict};
+	int rc = replay.history != NULL ? recording_read(paths, &edges, err) : error_no_memory(err);
+
+	if (replay.short_of_memory)
+		rc = error_no_memory(err);
+	if (rc == 0 && !replay.has_windows)
+		rc = error_set(err, EINVAL, "%s%s has a header but no stamps", paths[0],
+			       paths[1] != NULL ? ", like the other files," : "");
+	if (rc == 0)
+		rc = solver_history_solve(replay.history, settings->reference,
+					  replay.max_wander_ppb_per_s, &clocks, err);
+	solver_history_destroy(replay.history);
+	json_decref(replay.last_settings);
+	return rc == 0 && replay.short_of_memory ? error_no_memory(err) : rc;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdio.h>
+
+#include "record.h"
+
+/*
+ * Boils records down to one HTML page that needs no other file. Each clock record costs 48 bytes
+ * until the end; an edge costs the same however many records it has.
+ */
+struct report;
+struct report_edge;
+
+/* Of each kind: clocks, edges and resources. */
+#define REPORT_SERIES_MAX 32768
+/* In place of logged_ns, for a record that has only the time of its own node's clock. */
+#define REPORT_UNDATED INT64_MIN
+
+/* NULL if memory is short. */
+struct report *report_create(void);
+void report_destroy(struct report *report);
+
+/* These two fail on bad input. `paths` are as for journal_read(). */
+int report_read_journal(struct report *report, const char *const *paths, struct error *err);
+int report_add_matrix(struct report *report, const json_t *matrix, struct error *err);
+
+/* These keep any failure for report_write(). */
+void report_add_clock(struct report *report, const struct clock_record *record, int64_t logged_ns);
+void report_add_window(struct report *report, const struct edge_record *record, int64_t logged_ns);
+void report_add_verdict(struct report *report, const struct verdict_record *record);
+
+/* Finds or makes the edge with these ends. NULL after a failure. */
+struct report_edge *report_edge(struct report *report, const struct edge_record *ends);
+
+/* Keeps a sample of an edge's exchanges. Each must come before the window that it falls in. */
+void report_add_exchange(struct report *report, struct report_edge *edge,
+			 const struct exchange *exchange);
+
+/* Once. Writes nothing if it fails: -EINVAL if there is nothing to show, or too much. */
+int report_write(struct report *report, const char *title, FILE *out, struct error *err);

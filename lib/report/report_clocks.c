@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <math.h>
+#include <stdlib.h>
+
+#include "phrase.h"
+#include "report_state.h"
+
+/* How far a span may be from tau and still count for it. */
+#define TAU_TOLERANCE 0.25
+#define ALLAN_TERMS_MIN 4
+
+struct clock_sample {
+	int64_t page_ns, t_ns, offset_ns;
+	float below_ns, above_ns; /* the interval's reach from the estimate */
+	double drift_ppb;
+	uint64_t stretch; /* offsets are comparable only within one: same clock, same reference */
+};
+
+struct clock_series {
+	char node[NODE_NAME_SIZE], reference[NODE_NAME_SIZE];
+	int64_t shift_ns, newest_ns;
+	struct clock_sample *samples;
+	size_t count, capacity;
+};
+
+static const struct trend_column clock_columns[] = {{"offset", TREND_MEAN, 1},
+						    {"lo", TREND_LEAST},
+						    {"hi", TREND_MOST},
+						    {"below", TREND_MOST},
+						    {"above", TREND_MOST},
+						    {"drift", TREND_MEAN, 2},
+						    {0}};
+
+void
+clock_series_free(void *series)
+{
+	free(((struct clock_series *)series)->samples);
+	free(series);
+}
+
+int64_t
+clock_shift_ns(const struct report *report, const char *node)
+{
+	const struct clock_series *series = series_find(&report->clocks, node);
+
+	return series != NULL ? series->shift_ns : 0;
+}
+
+static uint64_t
+stretch_of(const struct clock_record *record)
+{
+	const uint64_t prime = 0x100000001b3;
+	uint64_t digest = record->boot_id * prime + record->timescale_id;
+
+	for (const char *letter = record->reference; *letter != '\0'; letter++)
+		digest = digest * prime + (unsigned char)*letter;
+	return digest;
+}
+
+static void
+add_sample(struct report *report, struct clock_series *series, struct clock_sample sample)
+{
+	if (series->count == series->capacity) {
+		size_t capacity = 2 * series->capacity + 64;
+		void *samples = reallocarray(series->samples, capacity, sizeof(sample));
+
+		if (report_allocated(report, samples) == NULL)
+			return;
+		series->samples = samples;
+		series->capacity = capacity;
+	}
+	series->samples[series->count++] = sample;
+}
+
+void
+report_add_clock(struct report *report, const struct clock_record *record, int64_t logged_ns)
+{
+	struct clock_series *series =
+		series_get(report, &report->clocks, record->node, sizeof(*series));
+	const struct offset *offset = &record->offset;
+	bool dated = logged_ns != REPORT_UNDATED, bounded = !record->unbounded;
+	int64_t page_ns = dated ? logged_ns : offset->t_ns;
+
+	if (series == NULL)
+		return;
+	strcpy(series->node, record->node);
+	report->simulated |= record->simulated;
+	if (record->status[0] != '\0' && strcmp(record->status, RECORD_STATUS_OK) != 0)
+		report_event(report,
+			     (struct event){page_ns, dated ? NULL : record->node, "warning",
+					    record->node},
+			     "its clock's status was %s", record->status);
+	if (!record->has_offset)
+		return;
+	if (record->has_cluster)
+		page_ns = record->cluster_ns;
+	else if (!dated)
+		page_ns -= offset->ns;
+	if (series->reference[0] == '\0' || page_ns > series->newest_ns) {
+		strcpy(series->reference, record->reference);
+		series->newest_ns = page_ns;
+		series->shift_ns = page_ns - offset->t_ns;
+	}
+	if (strcmp(record->node, record->reference) != 0)
+		add_sample(
+			report, series,
+			(struct clock_sample){page_ns, offset->t_ns, offset->ns,
+					      bounded ? (float)(offset->ns - offset->lo_ns) : NAN,
+					      bounded ? (float)(offset->hi_ns - offset->ns) : NAN,
+					      offset->drift_ppb, stretch_of(record)});
+}
+
+static int
+by_stretch_and_time(const void *a, const void *b)
+{
+	const struct clock_sample *left = a, *right = b;
+
+	if (left->stretch != right->stretch)
+		return left->stretch < right->stretch ? -1 : 1;
+	return (left->t_ns > right->t_ns) - (left->t_ns < right->t_ns);
+}
+
+static int
+by_size(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+static double
+median(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), by_size);
+	return count > 0 ? values[count / 2] : NAN;
+}
+
+/* Drift alone would fill the plot, so a stretch is shown against its least-squares line. */
+static void
+add_stretch(struct trend *trend, const struct clock_sample *first, size_t count)
+{
+	double mean_t = 0, mean_offset = 0, spread = 0, covariance = 0, slope;
+
+	for (size_t i = 0; i < count; i++) {
+		mean_t += (double)(first[i].t_ns - first->t_ns) / count;
+		mean_offset += (double)(first[i].offset_ns - first->offset_ns) / count;
+	}
+	for (size_t i = 0; i < count; i++) {
+		double t = (first[i].t_ns - first->t_ns) - mean_t;
+
+		spread += t * t;
+		covariance += t * ((first[i].offset_ns - first->offset_ns) - mean_offset);
+	}
+	slope = spread > 0 ? covariance / spread : 0;
+	for (const struct clock_sample *sample = first; sample < first + count; sample++) {
+		double rest = (sample->offset_ns - first->offset_ns) - mean_offset -
+			      slope * ((sample->t_ns - first->t_ns) - mean_t);
+
+		trend_add(trend, sample->page_ns,
+			  (double[]){rest, rest - sample->below_ns, rest + sample->above_ns,
+				     sample->below_ns, sample->above_ns, sample->drift_ppb});
+	}
+}
+
+/* The mean frequency from one sample to another, or NAN unless they lie about tau apart. */
+static double
+frequency(const struct clock_sample *from, const struct clock_sample *to, double tau_ns)
+{
+	double span_ns = to->t_ns - from->t_ns;
+
+	if (from->stretch != to->stretch || fabs(span_ns - tau_ns) > TAU_TOLERANCE * tau_ns)
+		return NAN;
+	return (to->offset_ns - from->offset_ns) / span_ns;
+}
+
+/* Overlapping, as [tau in seconds, deviation in ppb]. Gaps are left out, not bridged. */
+static json_t *
+allan_deviations(const struct clock_series *series, double spacing_ns)
+{
+	const struct clock_sample *samples = series->samples;
+	json_t *points = json_array();
+
+	for (size_t step = 1; 2 * step < series->count && spacing_ns > 0; step *= 2) {
+		double tau_ns = step * spacing_ns, sum = 0;
+		size_t terms = 0;
+
+		for (size_t i = step; i + step < series->count; i++) {
+			double change = frequency(&samples[i], &samples[i + step], tau_ns) -
+					frequency(&samples[i - step], &samples[i], tau_ns);
+
+			terms += !isnan(change);
+			sum += isnan(change) ? 0 : change * change;
+		}
+		if (terms >= ALLAN_TERMS_MIN)
+			json_array_append_new(
+				points, json_pack("[oo]", rounded_number(tau_ns / 1e9, 4),
+						  rounded_number(1e9 * sqrt(sum / 2 / terms), 6)));
+	}
+	return points;
+}
+
+/* `scratch` has room for a number for each sample. */
+static json_t *
+describe_samples(struct clock_series *series, struct trend *trend, unsigned int points,
+		 double *scratch)
+{
+	const struct clock_sample *samples = series->samples, *newest = samples;
+	size_t begin = 0, bounded = 0;
+	double spacing_ns;
+
+	qsort(series->samples, series->count, sizeof(*samples), by_stretch_and_time);
+	for (size_t end = 1; end <= series->count; end++) {
+		if (end < series->count && samples[end].stretch == samples[begin].stretch)
+			continue;
+		add_stretch(trend, &samples[begin], end - begin);
+		begin = end;
+	}
+	for (size_t i = 1; i < series->count; i++)
+		scratch[i - 1] = samples[i].t_ns - samples[i - 1].t_ns;
+	spacing_ns = median(scratch, series->count - 1);
+	for (size_t i = 0; i < series->count; i++) {
+		if (!isnan(samples[i].below_ns))
+			scratch[bounded++] = (samples[i].below_ns + samples[i].above_ns) / 2;
+		if (samples[i].page_ns > newest->page_ns)
+			newest = &samples[i];
+	}
+	return OBJECT({"windows", json_integer(series->count)},
+		      {"offset", phrase("%lld", (long long)newest->offset_ns)},
+		      {"drift", rounded_number(newest->drift_ppb, 2)},
+		      {"half_width", rounded_number(median(scratch, bounded), 0)},
+		      {"allan", allan_deviations(series, spacing_ns)},
+		      {"trend", trend_to_json(trend, points, 0)});
+}
+
+json_t *
+clocks_to_json(struct report *report)
+{
+	json_t *clocks = json_array();
+
+	for (size_t i = 0; i < report->clocks.count; i++) {
+		struct clock_series *series = report->clocks.items[i];
+		struct trend *trend = report_allocated(report, trend_create(clock_columns));
+		double *scratch =
+			report_allocated(report, calloc(series->count + 1, sizeof(double)));
+		json_t *clock = OBJECT({"node", text_or_null(series->node)},
+				       {"reference", text_or_null(series->reference)});
+
+		if (series->count > 0 && trend != NULL && scratch != NULL)
+			json_object_update_new(
+				clock, describe_samples(series, trend,
+							series_points(&report->clocks), scratch));
+		json_array_append_new(clocks, clock);
+		free(scratch);
+		free(trend);
+	}
+	return clocks;
+}

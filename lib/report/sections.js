@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The page's sections, from the data that report.c embeds. Times are in milliseconds.
+const data = JSON.parse(document.getElementById('data').textContent);
+const main = add(document.body, 'main');
+const trends = [...data.clocks, ...data.edges, ...data.loads].map(series => series.trend)
+  .filter(trend => trend?.t.length);
+const dotTimes = data.edges.filter(edge => edge.dots).flatMap(({dots}) =>
+  dots.forward.filter((_, i) => i % 2 === 0).map(t => dots.t0 + t));
+const instants = [...trends.flatMap(trend => [trend.t0, trend.t0 + trend.t.at(-1)]), ...dotTimes];
+const datedEvents = data.events.filter(event => known(event.first));
+const spanned = instants.length ? instants : datedEvents.flatMap(event => [event.first, event.last]);
+const begin = least(spanned), end = Math.max(most(spanned), begin + 1);
+// A recording's clocks count from some boot, so its times are shown from its start.
+const isCalendar = begin > Date.UTC(2001, 0) && end < Date.UTC(2200, 0);
+const chosen = {};
+
+const port = (node, name) => name ? `${node} ${name}` : node;
+const edgeName = edge => `${port(edge.src, edge.src_port)} → ${port(edge.dst, edge.dst_port)}`;
+const lossOf = edge => edge.sent ? Math.min(edge.lost / 6 / edge.sent, 1) : null;
+const sum = values => values.reduce((a, b) => a + b, 0);
+const worst = (items, measure) => items.reduce((a, b) => measure(b) > measure(a) ? b : a);
+const columns = (trend, ...names) =>
+  trend.t.map((t, i) => [trend.t0 + t, ...names.map(name => trend[name][i])]);
+const negated = points => points.map(([t, value]) => [t, known(value) ? -value : null]);
+
+function timeText(ms) {
+  if (!known(ms)) return '';
+  return isCalendar && Math.abs(ms) < 8e15 ? new Date(ms).toISOString().slice(0, 19).replace('T', ' ')
+    : `${((ms - begin) / 1000).toFixed(1)} s`;
+}
+
+function timeAxis() {
+  const steps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200];
+  let step;
+  return {
+    from: begin, to: end,
+    ticks(count) {
+      const rough = (end - begin) / count;
+      step = isCalendar ? 1000 * (steps.find(s => 1000 * s >= rough) ?? 86400 * Math.ceil(rough / 864e5))
+        : roundStep(rough);
+      return isCalendar ? multiples(step, begin, end)
+        : multiples(step, 0, end - begin).map(tick => begin + tick);
+    },
+    label: ms => !isCalendar ? `${plain((ms - begin) / 1000, 6)} s`
+      : timeText(ms).slice(...step >= 864e5 || step >= 36e5 && ms % 864e5 === 0 ? [5, 10]
+        : [11, step >= 6e4 ? 16 : 19]),
+  };
+}
+
+// `range` has values that the axis must cover besides those of the lines and bands.
+function timePlot(element, label, series, range = []) {
+  const values = [...series.lines ?? [], ...series.bands ?? []]
+    .flatMap(({points}) => points.flatMap(point => point.slice(1))).filter(known);
+  if (values.length) plot(element, timeAxis(), linearAxis([...values, ...range], label), series);
+  else add(element, 'p', '', 'The records do not say.');
+}
+
+const durationTick = ns => duration(ns, 6);
+
+// A section that shows one of `items` at a time. Returns what chooses one.
+function section(id, title, {items, name, first, draw}) {
+  const element = add(main, 'section'), header = add(element, 'header');
+  element.id = id;
+  add(header, 'h2', '', title);
+  if (!items?.length) return {element};
+  const menu = add(header, 'select'), plots = add(element, 'div', 'grid');
+  menu.ariaLabel = title;
+  for (const item of items) add(menu, 'option', '', name(item));
+  const pick = item => {
+    if (!items.includes(item)) return;
+    chosen[id] = item;
+    menu.selectedIndex = items.indexOf(item);
+    plots.replaceChildren();
+    draw(plots, item);
+  };
+  menu.onchange = () => pick(items[menu.selectedIndex]);
+  pick(chosen[id] ?? first(items));
+  return {element, pick};
+}
+
+function drawClock(grid, {trend}) {
+  const offset = card(grid, 'Offset', 'From the reference, less its straight line');
+  const interval = card(grid, 'Interval', 'How far the truth can be from the estimate');
+  const drift = card(grid, 'Drift', 'Rate against the reference, in ppb');
+  timePlot(offset, durationTick, {
+    lines: [{points: columns(trend, 'offset'), colour: BLUE, name: 'estimate'}],
+    bands: [{points: columns(trend, 'lo', 'hi'), colour: BLUE}]});
+  timePlot(interval, durationTick, {
+    bands: [{points: columns(trend, 'below', 'above').map(
+      ([t, below, above]) => [t, known(below) ? -below : null, above]), colour: BLUE}],
+    lines: [{points: columns(trend, 'above'), colour: BLUE, name: 'widest bounds'},
+            {points: negated(columns(trend, 'below')), colour: BLUE}]});
+  timePlot(drift, plain, {lines: [{points: columns(trend, 'drift'), colour: GREEN}]});
+}
+
+function drawAllan(element, picked) {
+  element.querySelectorAll('svg, .legend').forEach(old => old.remove());
+  const curve = clock => (clock.allan ?? []).filter(([tau, ppb]) => tau > 0 && ppb > 0)
+    .map(([tau, ppb]) => [tau, ppb / 1e9]);
+  const lines = [
+    ...data.clocks.filter(clock => clock !== picked)
+      .map(clock => ({points: curve(clock), colour: GREY, faint: true})),
+    {points: curve(picked), colour: VIOLET, name: picked.node},
+  ].filter(line => line.points.length);
+  const points = lines.flatMap(line => line.points);
+  if (!points.length) return add(element, 'p', 'legend', 'It needs six windows or more.');
+  plot(element, logAxis(points.map(point => point[0]), tau => `${plain(tau)} s`),
+       logAxis(points.map(point => point[1]), value => value.toExponential(0)),
+       {lines, dots: [{points: curve(picked), colour: VIOLET, size: 6}]});
+}
+
+function showClocks() {
+  const second = document.createElement('div');
+  second.className = 'grid';
+  const allan = card(second, 'Allan deviation', 'Against averaging time; other nodes in grey');
+  const list = card(second, 'Nodes', 'The newest offset and drift, and the median half-width');
+  const {element, pick} = section('clocks', 'Clocks', {
+    items: data.clocks.filter(clock => clock.trend), name: clock => clock.node,
+    first: clocks => worst(clocks, clock => clock.half_width),
+    draw(grid, clock) {
+      grid.after(second);
+      drawClock(grid, clock);
+      drawAllan(allan, clock);
+    }});
+  if (!pick) allan.remove();
+  element.append(second);
+  table(list, [
+    ['Node', clock => clock.node], ['Reference', clock => clock.reference ?? '–'],
+    ['Offset ns', clock => clock.offset ? BigInt(clock.offset).toLocaleString('en') : '–', 'number'],
+    ['±', clock => duration(clock.half_width), 'number'],
+    ['Drift ppb', clock => known(clock.drift) ? clock.drift.toFixed(1) : '–', 'number'],
+  ], data.clocks, pick);
+}
+
+function drawScatter(element, {trend, dots}) {
+  const packets = list => list.flatMap((t, i) => i % 2 ? [] : [[dots.t0 + t, list[i + 1]]]);
+  const forward = dots ? packets(dots.forward) : columns(trend, 'forward_p50');
+  const backward = negated(dots ? packets(dots.backward) : columns(trend, 'backward_p50'));
+  const reach = 1.15 * quantile([...forward, ...backward].filter(([, ns]) => known(ns))
+    .map(([, ns]) => Math.abs(ns)), dots ? 0.97 : 1);
+  const size = dots ? 2 : 3.5;
+  timePlot(element, durationTick, {
+    dots: [{points: forward, colour: BLUE, name: 'forward', size},
+           {points: backward, colour: ORANGE, name: 'backward, mirrored', size}],
+    lines: [{points: columns(trend, 'forward_floor'), colour: 'var(--ink)', name: 'floors'},
+            {points: negated(columns(trend, 'backward_floor')), colour: 'var(--ink)'}],
+  }, [-reach, reach]);
+}
+
+function drawEdge(grid, edge) {
+  const scatter = card(grid, 'One-way delays', edge.dots
+    ? 'A sample of packets, by the fitted offset; the slowest 3% are cut'
+    : 'Medians of windows; a recording shows packets');
+  const rtt = card(grid, 'Round trip', "Without the reflector's turnaround");
+  const loss = card(grid, 'Loss', 'Share of packets lost in the network');
+  drawScatter(scatter, edge);
+  timePlot(rtt, durationTick, {
+    lines: [['rtt_min', GREEN, 'least'], ['rtt_p50', BLUE, 'median'], ['rtt_p99', ORANGE, 'worst p99']]
+      .map(([column, colour, name]) => ({points: columns(edge.trend, column), colour, name}))}, [0]);
+  timePlot(loss, percent, {lines: [{points: columns(edge.trend, 'loss'), colour: RED}]}, [0, 0.001]);
+}
+
+function showEdges() {
+  const {element, pick} = section('edges', 'Edges', {
+    items: data.edges, name: edgeName, draw: drawEdge,
+    first: edges => worst(edges, edge => edge.lost * 1e12 + edge.rtt)});
+  const grid = add(element, 'div', 'grid');
+  const heat = card(grid, 'Latency', "Median round trip between nodes, by their slowest edge");
+  const list = card(grid, 'Edges', 'Those that lose most come first, then the slowest');
+  const names = [...new Set(data.edges.flatMap(edge => [edge.src, edge.dst]))].sort(byName);
+  const places = new Map(names.map((name, i) => [name, i]));
+  const cells = [...data.edges].sort((a, b) => a.rtt - b.rtt).flatMap(edge =>
+    [[edge.src, edge.dst], [edge.dst, edge.src]].map(([from, to]) => ({
+      row: places.get(from), column: places.get(to), value: edge.rtt, edge,
+      state: known(edge.rtt) ? 'ok' : 'dead'})));
+  heatMap(heat, names, cells, {side: 215, pick: cell => pick(cell.edge),
+                               describe: cell => `${edgeName(cell.edge)}: ${duration(cell.value)}`});
+  table(list, [
+    ['Edge', edgeName], ['Round trip', edge => duration(edge.rtt), 'number'],
+    ['Lost', edge => plain(edge.lost), 'number'], ['Dropped', edge => plain(edge.dropped), 'number'],
+    ['Fitted', edge => percent(edge.fitted / edge.windows), 'number'],
+  ], [...data.edges].sort((a, b) => lossOf(b) - lossOf(a) || b.rtt - a.rtt), pick);
+}
+
+function showMatrix() {
+  const grid = add(section('matrix', 'Latency matrix', {}).element, 'div', 'grid');
+  const heat = card(grid, 'Median round trip', 'Each row probes the columns');
+  const list = card(grid, 'Pairs', 'The worst hundred');
+  const ports = data.matrix.ports.map(([node, name]) => port(node, name));
+  const names = [...ports].sort(byName), places = new Map(names.map((name, i) => [name, i]));
+  const cells = data.matrix.cells.map(([src, dst, state, value, p99, loss]) =>
+    ({row: places.get(ports[src]), column: places.get(ports[dst]), state, value, p99, loss}));
+  const pair = cell => `${names[cell.row]} → ${names[cell.column]}`;
+  const rank = cell => ['unmeasured', 'slow', 'lossy', 'dead'].indexOf(cell.state);
+  heatMap(heat, names, cells, {
+    side: 520, describe: cell => `${pair(cell)}: ${cell.state}, ${duration(cell.value)}`});
+  table(list, [
+    ['Pair', pair], ['State', cell => cell.state, cell => rank(cell) >= 0 && 'error'],
+    ['Median', cell => duration(cell.value), 'number'], ['p99', cell => duration(cell.p99), 'number'],
+    ['Loss', cell => percent(cell.loss), 'number'],
+  ], cells.sort((a, b) => rank(b) - rank(a) || b.value - a.value).slice(0, 100));
+  list.querySelector('.scroll').style.maxHeight = `${Math.max(heat.querySelector('canvas').clientHeight, 250)}px`;
+}
+
+function showLoads() {
+  const loadsOf = node => data.loads.filter(load => load.node === node);
+  section('loads', 'Utilisation', {
+    items: [...new Set(data.loads.map(load => load.node))].sort(byName), name: node => node,
+    first: () => worst(data.loads, load => sum(load.trend.mean)).node,
+    draw(grid, node) {
+      const cards = [['mean', card(grid, 'Mean', 'Share of capacity, in the busier direction')],
+                     ['peak', card(grid, 'Peak', 'The busiest of four readings a second')]];
+      for (const [column, element] of cards)
+        timePlot(element, percent, {lines: loadsOf(node).map((load, i) => ({
+          points: columns(load.trend, column), colour: COLOURS[i % COLOURS.length],
+          name: load.resource}))}, [0, 1]);
+    }});
+}
+
+function showEvents() {
+  const element = add(section('events', 'Events', {}).element, 'div', 'card');
+  const times = datedEvents.length ? [
+    ['First', event => timeText(event.first), 'number'],
+    ['Last', event => event.count > 1 ? timeText(event.last) : '', 'number'],
+    ['Times', event => plain(event.count), 'number']] : [];
+  table(element, [
+    ...times, ['Where', event => event.who ?? ''],
+    ['What', event => event.text ?? '', event => ['error', 'warning'].find(l => l === event.level)],
+  ], [...data.events].sort((a, b) => a.first - b.first));
+  element.firstChild.style.maxHeight = '480px';
+  if (data.events_left_out) add(element, 'p', '', `and ${plain(data.events_left_out)} more`);
+}
+
+function showSummary() {
+  const header = add(main, 'header'), cells = data.matrix?.cells ?? [];
+  const sent = sum(data.edges.map(edge => edge.sent));
+  const nodes = new Set([...data.clocks.map(clock => clock.node),
+                         ...data.edges.flatMap(edge => [edge.src, edge.dst]),
+                         ...(data.matrix?.ports ?? []).map(([node]) => node)]);
+  add(header, 'h1', '', document.title = `Sonde: ${data.title ?? 'report'}`);
+  add(header, 'p', '', [
+    spanned.length && (isCalendar ? `${timeText(begin)} to ${timeText(end)}, cluster time`
+      : `${timeText(end)} by the reference's clock`),
+    data.matrix?.state && `matrix ${data.matrix.state}`, data.simulated && 'with falsified clocks',
+  ].filter(Boolean).join(' · '));
+  const tiles = add(header, 'div', 'tiles');
+  for (const [name, text] of [
+    ['Nodes', plain(nodes.size || null)], ['Edges', plain(data.edges.length || null)],
+    ['Pairs', plain(cells.length || null)],
+    ['Pairs in trouble', plain(cells.length ? cells.filter(
+      cell => ['dead', 'lossy', 'slow'].includes(cell[2])).length : null)],
+    ['Median half-width', duration(quantile(data.clocks.map(clock => clock.half_width), 0.5))],
+    ['Median round trip', duration(quantile(
+      [...data.edges.map(edge => edge.rtt), ...cells.map(cell => cell[3])], 0.5))],
+    ['Packets lost', percent(lossOf({sent, lost: sum(data.edges.map(edge => edge.lost))}))],
+    ['Faults and warnings', plain(data.events.filter(event => event.level !== 'note').length)],
+  ].filter(([, text]) => text !== '–')) {
+    const tile = add(tiles, 'div', 'card');
+    add(tile, 'p', '', name);
+    add(tile, 'b', '', text);
+  }
+}
+
+function show() {
+  const scrolled = scrollY;
+  main.replaceChildren();
+  showSummary();
+  if (data.matrix) showMatrix();
+  if (data.clocks.length) showClocks();
+  if (data.edges.length) showEdges();
+  if (data.loads.length) showLoads();
+  if (data.events.length) showEvents();
+  scrollTo(0, scrolled);
+}
+
+data.clocks.sort((a, b) => byName(a.node, b.node));
+data.edges.sort((a, b) => byName(edgeName(a), edgeName(b)));
+show();
+document.body.dataset.drawnMs = Math.round(performance.now());
+addEventListener('resize', show);

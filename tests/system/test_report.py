@@ -1,0 +1,153 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""`sonde report`: the figures that a page holds, and what headless Chromium makes of it."""
+
+import gzip
+import json
+import math
+import re
+
+import pytest
+
+from lab import made_journal
+from lab.browser import evaluate
+from lab.programs import sonde, wait_for
+
+NAMES = ["a", "b", "c"]
+MARKUP = ['</script><i id=x>', '<!--<script>"&amp;\\', "__proto__", "größe"]
+
+SURVEY = """
+    const cards = {};
+    for (const card of document.querySelectorAll('section .card'))
+        cards[card.querySelector('h3')?.textContent ?? 'Events'] = {
+            text: card.textContent,
+            paths: [...card.querySelectorAll('path[class]')].map(path => path.getAttribute('d')),
+            colours: [...card.querySelectorAll('canvas')].map(canvas => new Set(new Uint32Array(
+                canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data.buffer)
+            ).size)[0]};
+    return {cards, strays: document.querySelectorAll('#x, [src], [href]').length,
+            title: document.querySelector('h1').textContent,
+            overflows: document.documentElement.scrollWidth > innerWidth};
+"""
+
+
+def report(folder, *words, **options):
+    """Returns the page and its data."""
+    page = folder / "page.html"
+    sonde("report", "-o", page, *words, **options)
+    return page, json.loads(re.search(r'id="data">(.*?)</script>', page.read_text())[1])
+
+
+def write_journal(folder, names=NAMES, count=100, extra=b"", **options):
+    path = folder / "made.jsonl"
+    path.write_bytes(b"".join(made_journal.windows(names, count, reach=1, **options)) + extra)
+    return path
+
+
+def assert_plotted(cards, *titles):
+    for title in titles:
+        paths = cards[title]["paths"]
+        assert paths and all(paths) and not re.search("NaN|Infinity", "".join(paths)), title
+
+
+def test_figures_match_what_went_in(tmp_path):
+    _, data = report(tmp_path, write_journal(tmp_path, count=2000, noise_ns=20))
+    reference, _, clock = data["clocks"]
+    assert "trend" not in reference and clock["half_width"] == 1200
+    trend = clock["trend"]
+    assert 100 < len(trend["t"]) <= 256 and set(trend["drift"]) == {2000}
+    assert max(map(abs, trend["offset"])) < 60
+    assert set(trend["below"]) == {1000} and set(trend["above"]) == {1400}
+    assert all(lo <= offset - 999 and offset + 1399 <= hi
+               for lo, offset, hi in zip(trend["lo"], trend["offset"], trend["hi"]))
+    # White phase noise has an Allan deviation of sqrt(3) * sigma / tau.
+    assert [tau for tau, _ in clock["allan"]] == [4 * 2**n for n in range(10)]
+    for tau, deviation_ppb in clock["allan"][:8]:
+        assert deviation_ppb == pytest.approx(math.sqrt(3) * 20 / tau, rel=0.1)
+    assert [edge["lost"] for edge in data["edges"]] == [0, 0, 200 * 300]
+    assert max(data["edges"][2]["trend"]["loss"]) == 0.01
+    (event,) = data["events"]
+    assert (event["who"], event["count"]) == ("c → a", 200)
+    assert event["first"] == made_journal.START_NS / 1e6 + 900.5 * 4000
+
+
+def test_the_form_of_a_file_changes_nothing(tmp_path):
+    path = write_journal(tmp_path)
+    _, expected = report(tmp_path, "--title", "t", path)
+    lines = path.read_text().splitlines()
+    # Spaces keep every line from the quick reader.
+    spaced = "\r\n".join(json.dumps(json.loads(line)) for line in lines)
+    (tmp_path / "spaced.gz").write_bytes(gzip.compress(spaced.encode("utf-8-sig")))
+    assert report(tmp_path, "--title", "t", tmp_path / "spaced.gz")[1] == expected
+    clocks = "".join(line + "\n" for line in lines if '"clock"' in line)
+    assert report(tmp_path, "--title", "t", "-", input=path.read_text() + clocks)[1] == expected
+
+
+def test_names_stay_text_and_every_plot_is_drawn(tmp_path):
+    health = made_journal.line("health", made_journal.START_NS, node=MARKUP[0], port=MARKUP[1],
+                               state="down", previous="healthy", reason=MARKUP[0])
+    page, _ = report(tmp_path, "--title", MARKUP[0], write_journal(tmp_path, MARKUP, extra=health))
+    seen = evaluate(page, """
+        const menu = document.querySelector('#clocks select');
+        menu.value = 'größe';
+        menu.dispatchEvent(new Event('change'));""" + SURVEY, size=(500, 900))
+    cards = seen["cards"]
+    assert seen["strays"] == 0 and seen["title"] == f"Sonde: {MARKUP[0]}" and not seen["overflows"]
+    assert all(name in cards[title]["text"] for name in MARKUP for title in ("Nodes", "Edges"))
+    assert f"port {MARKUP[1]} became down: {MARKUP[0]}" in cards["Events"]["text"]
+    assert "größe" in cards["Allan deviation"]["text"] and "3,000" in cards["Drift"]["text"]
+    assert_plotted(cards, "Offset", "Interval", "Drift", "Allan deviation", "One-way delays",
+                   "Round trip", "Loss", "Mean", "Peak")
+    assert cards["Latency"]["colours"] > 3
+
+
+def test_a_real_journal_recording_and_matrix(fleet, tmp_path):
+    a, b = fleet.on_loopback(2, "--window", "250ms", "--cadence", "2ms", start=False)
+    a.arguments += ["--record", tmp_path / "a.csv"]
+    a.start()
+    b.start().wait_records("clock", 3, status="ok")
+    a.wait_records("edge", 8, status="ok")
+    matrix = tmp_path / "matrix.json"
+    matrix.write_text(wait_for("a matrix", lambda: a.sonde("matrix", "--json", status=None).stdout))
+    a.stop()
+    b.stop()
+
+    _, journal = report(tmp_path, a.dir, b.dir)
+    (edge,) = journal["edges"]
+    assert edge["sent"] == sum(record["sent"] for record in a.records("edge"))
+    clock = next(clock for clock in journal["clocks"] if clock["node"] == "n1")
+    offsets = [record["offset_ns"] for record in b.records("clock", node="n1")]
+    assert clock["windows"] == len(offsets) - offsets.count(None) and int(clock["offset"]) in offsets
+
+    page, data = report(tmp_path, tmp_path / "a.csv", matrix)
+    (edge,) = data["edges"]
+    for direction in ("forward", "backward"):
+        floor_ns = min(ns for ns in edge["trend"][f"{direction}_floor"] if ns is not None)
+        assert min(edge["dots"][direction][1::2]) == pytest.approx(floor_ns, abs=5000)
+    cells = json.loads(matrix.read_text())["cells"]
+    assert [cell[3] for cell in data["matrix"]["cells"]] == [
+        (cell["rtt_ns"] or {}).get("p50") for cell in cells]
+    cards = evaluate(page, SURVEY)["cards"]
+    assert_plotted(cards, "Offset", "One-way delays", "Round trip")
+    assert cards["One-way delays"]["paths"][0].count("M") > 100
+    assert cards["Median round trip"]["colours"] > 3 and "n0 udp:lo → n1" in cards["Pairs"]["text"]
+
+
+@pytest.mark.parametrize("content, cause", [
+    ("", "nothing to show"),
+    ('{"cells": [', "line 1"),
+    ('{"cells": [{"src": "a"}]}', 'cell 1 lacks "src" or "dst"'),
+    ('{"status": "success"}', "sonde matrix --json"),
+    ('{"type":"run"}\n{"type":"edge","v":1,"src":"a","logged_ns":1}\n', ':2: "dst" is missing'),
+    ("hello\n", "tx_ns")])
+def test_bad_input_is_named_and_the_old_page_stays(tmp_path, content, cause):
+    path, page = tmp_path / "input", tmp_path / "page.html"
+    path.write_text(content)
+    page.write_text("old")
+    assert cause in sonde("report", "-o", page, path, status=2).stderr
+    assert page.read_text() == "old" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_slips_on_the_command_line(tmp_path):
+    path = write_journal(tmp_path)
+    assert "is an input" in sonde("report", "-o", path, path, status=2).stderr
+    assert "for recordings" in sonde("report", "-o", "-", "--window", "1s", path, status=2).stderr
