@@ -120,16 +120,18 @@ function plot(parent, x, y, {bands = [], dots = [], lines = []}) {
   const spots = points => points.map(p => `M${px(p[0])} ${py(p[1])}h0`).join('');
   const runs = points => x.scale ? [points] : unbrokenRuns(points);
   const pen = {fill: 'none', 'stroke-linecap': 'round', 'stroke-linejoin': 'round'};
+  const area = shape(svg, 'svg', {x: 0, y: top - 2, width, height: bottom - top + 4,
+                                  viewBox: `0 ${top - 2} ${width} ${bottom - top + 4}`});
   for (const {points, colour} of bands)
-    shape(svg, 'path', {
+    shape(area, 'path', {
       class: 'band', fill: colour, stroke: colour, opacity: 0.2,
       d: runs(points).map(run => `M${trace(run, 1)}L${trace(run.reverse(), 2)}Z`).join('')});
   for (const {points, colour, size = 2.5} of dots)
-    shape(svg, 'path', {
+    shape(area, 'path', {
       ...pen, class: 'dots', stroke: colour, 'stroke-width': size, opacity: 0.55,
       d: spots(points.filter(p => known(p[1]) && p[1] >= y.from && p[1] <= y.to))});
   for (const {points, colour, faint} of lines)
-    shape(svg, 'path', {
+    shape(area, 'path', {
       ...pen, class: 'line', stroke: colour, 'stroke-width': faint ? 1 : 1.8,
       opacity: faint ? 0.3 : 1, d: runs(points).map(run => `M${trace(run, 1)}h0`).join('')});
   legend(parent, [...lines, ...bands, ...dots].filter(series => series.name));

@@ -80,16 +80,20 @@ report_add_clock(struct report *report, const struct clock_record *record, int64
 	const struct offset *offset = &record->offset;
 	bool dated = logged_ns != REPORT_UNDATED, bounded = !record->unbounded;
 	int64_t page_ns = dated ? logged_ns : offset->t_ns;
+	bool is_first;
 
 	if (series == NULL)
 		return;
-	strcpy(series->node, record->node);
+	/* A node's first record is rightly without time. */
+	is_first = series->node[0] == '\0';
+	memcpy(series->node, record->node, sizeof(series->node));
 	report->simulated |= record->simulated;
 	if (record->status[0] != '\0' && strcmp(record->status, RECORD_STATUS_OK) != 0)
 		report_event(report,
-			     (struct event){page_ns, dated ? NULL : record->node, "warning",
-					    record->node},
-			     "its clock's status was %s", record->status);
+			     (struct event){page_ns, dated ? NULL : record->node,
+					    is_first ? "note" : "warning", record->node},
+			     "its clock's %s was %s", is_first ? "first status" : "status",
+			     record->status);
 	if (!record->has_offset)
 		return;
 	if (record->has_cluster)
@@ -97,7 +101,7 @@ report_add_clock(struct report *report, const struct clock_record *record, int64
 	else if (!dated)
 		page_ns -= offset->ns;
 	if (series->reference[0] == '\0' || page_ns > series->newest_ns) {
-		strcpy(series->reference, record->reference);
+		memcpy(series->reference, record->reference, sizeof(series->reference));
 		series->newest_ns = page_ns;
 		series->shift_ns = page_ns - offset->t_ns;
 	}

@@ -58,10 +58,10 @@ report_edge(struct report *report, const struct edge_record *ends)
 		end = stpcpy(stpcpy(end, parts[i]), "\n");
 	edge = series_get(report, &report->edges, name, sizeof(*edge));
 	if (edge != NULL && edge->trend == NULL) {
-		strcpy(edge->src, ends->src);
-		strcpy(edge->dst, ends->dst);
-		strcpy(edge->src_port, ends->src_port);
-		strcpy(edge->dst_port, ends->dst_port);
+		memcpy(edge->src, ends->src, sizeof(edge->src));
+		memcpy(edge->dst, ends->dst, sizeof(edge->dst));
+		memcpy(edge->src_port, ends->src_port, sizeof(edge->src_port));
+		memcpy(edge->dst_port, ends->dst_port, sizeof(edge->dst_port));
 		edge->trend = report_allocated(report, trend_create(edge_columns));
 	}
 	return report->rc == 0 ? edge : NULL;

@@ -47,15 +47,26 @@ function timeAxis() {
   };
 }
 
+// A few wild values, such as those of a start, would flatten all the rest.
+function withoutStrays(values) {
+  const low = quantile(values, 0.05), high = quantile(values, 0.95), slack = 3 * (high - low);
+  return values.filter(value => !slack || value >= low - slack && value <= high + slack);
+}
+
 // `range` has values that the axis must cover besides those of the lines and bands.
 function timePlot(element, label, series, range = []) {
   const values = [...series.lines ?? [], ...series.bands ?? []]
     .flatMap(({points}) => points.flatMap(point => point.slice(1))).filter(known);
-  if (values.length) plot(element, timeAxis(), linearAxis([...values, ...range], label), series);
-  else add(element, 'p', '', 'The records do not say.');
+  const shown = series.trimmed ? withoutStrays(values) : values;
+  const logarithmic = series.logarithmic && least(values) > 0;
+  if (!values.length) return add(element, 'p', '', 'The records do not say.');
+  plot(element, timeAxis(), (logarithmic ? logAxis : linearAxis)([...shown, ...range], label), series);
+  if (shown.length < values.length)
+    add(element.lastChild, 'span', 'warning',
+        `cut off: it spans ${label(least(values), 3)} to ${label(most(values), 3)}`);
 }
 
-const durationTick = ns => duration(ns, 6);
+const durationTick = (ns, digits = 6) => duration(ns, digits);
 
 // A section that shows one of `items` at a time. Returns what chooses one.
 function section(id, title, {items, name, first, draw}) {
@@ -84,13 +95,14 @@ function drawClock(grid, {trend}) {
   const drift = card(grid, 'Drift', 'Rate against the reference, in ppb');
   timePlot(offset, durationTick, {
     lines: [{points: columns(trend, 'offset'), colour: BLUE, name: 'estimate'}],
-    bands: [{points: columns(trend, 'lo', 'hi'), colour: BLUE}]});
+    bands: [{points: columns(trend, 'lo', 'hi'), colour: BLUE}], trimmed: true});
   timePlot(interval, durationTick, {
     bands: [{points: columns(trend, 'below', 'above').map(
       ([t, below, above]) => [t, known(below) ? -below : null, above]), colour: BLUE}],
     lines: [{points: columns(trend, 'above'), colour: BLUE, name: 'widest bounds'},
-            {points: negated(columns(trend, 'below')), colour: BLUE}]});
-  timePlot(drift, plain, {lines: [{points: columns(trend, 'drift'), colour: GREEN}]});
+            {points: negated(columns(trend, 'below')), colour: BLUE}], trimmed: true});
+  timePlot(drift, ppb => plain(ppb),
+           {lines: [{points: columns(trend, 'drift'), colour: GREEN}], trimmed: true});
 }
 
 function drawAllan(element, picked) {
@@ -149,14 +161,15 @@ function drawScatter(element, {trend, dots}) {
 
 function drawEdge(grid, edge) {
   const scatter = card(grid, 'One-way delays', edge.dots
-    ? 'A sample of packets, by the fitted offset; the slowest 3% are cut'
+    ? 'A sample of packets, by the fitted offset; the slowest are cut'
     : 'Medians of windows; a recording shows packets');
   const rtt = card(grid, 'Round trip', "Without the reflector's turnaround");
   const loss = card(grid, 'Loss', 'Share of packets lost in the network');
   drawScatter(scatter, edge);
   timePlot(rtt, durationTick, {
     lines: [['rtt_min', GREEN, 'least'], ['rtt_p50', BLUE, 'median'], ['rtt_p99', ORANGE, 'worst p99']]
-      .map(([column, colour, name]) => ({points: columns(edge.trend, column), colour, name}))}, [0]);
+      .map(([column, colour, name]) => ({points: columns(edge.trend, column), colour, name})),
+    logarithmic: true});
   timePlot(loss, percent, {lines: [{points: columns(edge.trend, 'loss'), colour: RED}]}, [0, 0.001]);
 }
 
@@ -227,7 +240,6 @@ function showEvents() {
     ...times, ['Where', event => event.who ?? ''],
     ['What', event => event.text ?? '', event => ['error', 'warning'].find(l => l === event.level)],
   ], [...data.events].sort((a, b) => a.first - b.first));
-  element.firstChild.style.maxHeight = '480px';
   if (data.events_left_out) add(element, 'p', '', `and ${plain(data.events_left_out)} more`);
 }
 
@@ -253,7 +265,7 @@ function showSummary() {
     ['Median round trip', duration(quantile(
       [...data.edges.map(edge => edge.rtt), ...cells.map(cell => cell[3])], 0.5))],
     ['Packets lost', percent(lossOf({sent, lost: sum(data.edges.map(edge => edge.lost))}))],
-    ['Faults and warnings', plain(data.events.filter(event => event.level !== 'note').length)],
+    ['Warnings', plain(data.events.filter(event => event.level !== 'note').length)],
   ].filter(([, text]) => text !== '–')) {
     const tile = add(tiles, 'div', 'card');
     add(tile, 'p', '', name);
