@@ -5,7 +5,8 @@ Queries are timed from a C client, in blocks of 100 that take turns with a bare 
 socket; the echo and the daemon's control thread are pinned to one CPU, and figures are medians.
 The client runs once on another CPU and once on that one, where no wake-up hides the work.
 Allocations are timed as whole round trips, on a model host of 8 GPUs and 32 NICs. The load is a
-counter file rewritten every millisecond, and its steps are timed until a client that polls every
+counter file in memory, rewritten every 0.1 ms to be as fresh as a kernel's counter; one that lags
+by milliseconds takes longer to settle. Its steps are timed until a client that polls every
 millisecond sees the new level. The crowd's 1,000 connections each keep one query under way. Its
 turns of 1 s alternate with quiet ones, and with ones at an idle daemon, which show what the busy
 CPUs alone do. The error is that of the edge's 250 ms windows against the true clocks, over UDP on
@@ -16,7 +17,9 @@ import json
 import os
 import resource
 import statistics
+import tempfile
 import time
+from pathlib import Path
 
 from bench import Figure
 from lab.daemon import Fleet, rms
@@ -124,9 +127,9 @@ def time_crowd(fleet, daemon, bystander):
 
 
 def measure():
-    with Fleet() as fleet, Fleet() as others:
+    with Fleet() as fleet, Fleet() as others, tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
         write_big_host(fleet.folder / "host.xml")
-        load = CounterFile(fleet.folder / "load")
+        load = CounterFile(Path(memory, "load"), interval=0.0001)
         daemons = fleet.on_loopback(2, "--topology", fleet.folder / "host.xml", "--window", "250ms",
                                     *load.option)
         for each in daemons:

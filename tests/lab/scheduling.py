@@ -54,8 +54,8 @@ class Line:
 class CounterFile:
     """A context manager that keeps a count of bytes rising at `utilization` of 8 Gb/s."""
 
-    def __init__(self, path):
-        self.path, self.utilization = path, 0
+    def __init__(self, path, interval=0.001):
+        self.path, self.interval, self.utilization = path, interval, 0
         self.option = ["--resource", f"{path.name}={path},8"]
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._count)
@@ -71,7 +71,7 @@ class CounterFile:
     def _count(self):
         total, before_ns = 0, time.monotonic_ns()
         draft = self.path.with_suffix(".new")
-        while not self._done.wait(0.001):
+        while not self._done.wait(self.interval):
             now_ns = time.monotonic_ns()
             total += round(self.utilization * (now_ns - before_ns))
             before_ns = now_ns
