@@ -19,6 +19,7 @@
 /* The samples of one boot. */
 struct boot {
 	struct samples wall, clock;
+	bool states_doubt; /* of the wall clock */
 };
 
 /* The way from one sample to the next. */
@@ -78,12 +79,17 @@ wall_leg(const struct boot *boot, size_t number, size_t clock_number)
 	const struct sample *from = &boot->wall.all[number];
 	struct leg leg = {from, from + 1, WAY_SMOOTH, from[1].doubt_ns};
 	int64_t run_ns = leg.to->t_ns - from->t_ns;
-
 	/* Wall records crowd together during a slew, so their own spacing says too little. */
-	if (run_ns > gap_limit_ns(&boot->wall, number) &&
-	    run_ns > gap_limit_ns(&boot->clock, clock_number))
+	bool far_apart = run_ns > gap_limit_ns(&boot->wall, number) &&
+			 run_ns > gap_limit_ns(&boot->clock, clock_number);
+	bool stepped =
+		leg.to->stepped || fabs(rise_ns(from)) > FASTEST_SLEW * run_ns + leg.doubt_ns;
+	/* Between two runs of the daemon, the clock may have turned unseen. */
+	bool restarted = boot->states_doubt && leg.doubt_ns == 0;
+
+	if (far_apart || (restarted && !stepped))
 		leg.way = WAY_GAP;
-	else if (leg.to->stepped || fabs(rise_ns(from)) > FASTEST_SLEW * run_ns + leg.doubt_ns)
+	else if (stepped)
 		leg.way = rise_ns(from) > 0 ? WAY_STEP_FORWARD : WAY_STEP_BACK;
 	return leg;
 }
@@ -204,6 +210,15 @@ of_boot(const struct samples *sorted, uint64_t boot_id)
 	return part;
 }
 
+static bool
+any_doubt(const struct samples *samples)
+{
+	for (size_t i = 0; i < samples->count; i++)
+		if (samples->all[i].doubt_ns != 0)
+			return true;
+	return false;
+}
+
 /* Sorts, and drops each sample that is closer than `least_ns` to the one before, or repeats it. */
 static void
 put_in_order(struct samples *samples, int64_t least_ns)
@@ -242,8 +257,9 @@ clock_history_tie_knots(struct clock_history *history, struct node_history *node
 
 		whole = boot;
 		if (whole) {
-			*boot = (struct boot){of_boot(&node->wall, boot_id),
-					      of_boot(clock, boot_id)};
+			boot->wall = of_boot(&node->wall, boot_id);
+			boot->clock = of_boot(clock, boot_id);
+			boot->states_doubt = any_doubt(&boot->wall);
 			i += boot->clock.count;
 		}
 	}

@@ -57,9 +57,11 @@ wall_watch_add(struct wall_watch *watch, const struct wall_reading *reading, boo
 	const struct wall_reading last = watch->last;
 	unsigned int count = 0;
 
+	/* Nobody watched the way here from an earlier run's last corner, so no doubt is stated. */
 	if (!watch->started) {
 		watch->started = true;
 		corners[0] = turn(watch, reading, 0, false);
+		corners[0].reading.doubt_ns = 0;
 		return 1;
 	}
 	if (reading->t_ns <= last.t_ns)

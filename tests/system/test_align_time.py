@@ -107,6 +107,20 @@ def test_summary_gives_correction_and_bound(tmp_path):
     assert "-260 us" in table and "327 ns" in table and "GPU" in table
 
 
+def test_a_quick_restart_is_a_gap(tmp_path):
+    """The wall clock turns by 200 us while no daemon watches it."""
+    host = Host("a", slew=(EPOCH_NS + 4400 * MS, EPOCH_NS + 4600 * MS, 1000))
+    ticks = [EPOCH_NS + second * S for second in range(10)]
+    records = [host.clock_record(ns) for ns in ticks]
+    for run in (ticks[:5], ticks[5:]):
+        records += [host.wall_record(run[0]), *(host.wall_record(ns, doubt_ns=90) for ns in run[1:])]
+
+    assert "gap" in align(tmp_path, records, trace_of(tmp_path, host, seconds(4.4)), status=2).stderr
+    for truth in (seconds(0.5, 3.9), seconds(5.1, 8)):
+        align(tmp_path, records, trace_of(tmp_path, host, truth))
+        assert spans(load(tmp_path / "out.json")) == truth
+
+
 def test_another_tools_records(tmp_path):
     """No ids, no cluster time, no bounds, out of order, and none for the reference itself."""
     host = Host("a", 9 * MS, 5, -40)

@@ -86,6 +86,13 @@ Test(wall_watch, a_steady_clock_needs_few_corners)
 	cr_assert_leq(corner_count, 5);
 }
 
+Test(wall_watch, only_the_first_corner_states_no_doubt)
+{
+	follow(slewed_hard);
+	for (unsigned int i = 0; i < corner_count; i++)
+		cr_assert_eq(corners[i].reading.doubt_ns == 0, i == 0);
+}
+
 Test(wall_watch, a_slew_is_followed_and_is_no_step)
 {
 	follow(slewed_hard);
