@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "kernel_net.h"
+
 #define HUGEPAGES_LEAST_KB (32 * 1024)
 
 struct sysfs_word {
@@ -84,6 +86,18 @@ check_uio(const char *device, bool hugepages, struct error *err)
 	return check_node("/dev", lookup(device, "uio/uio*").text, err);
 }
 
+/* Probing sets the host's interface up, so one that is down must be noticed before that. */
+static int
+check_shared(const char *device, const char *interface, struct error *err)
+{
+	struct kernel_link link;
+
+	if (kernel_link_read(if_nametoindex(interface), &link) == 0 && (link.flags & IFF_UP) == 0)
+		return error_set(err, ENETDOWN, "%s is down: `ip link set %s up`", interface,
+				 interface);
+	return check_node("/dev/infiniband", lookup(device, "infiniband_verbs/*").text, err);
+}
+
 int
 dpdk_pci_check(const char *device, bool hugepages, struct error *err)
 {
@@ -103,8 +117,7 @@ dpdk_pci_check(const char *device, bool hugepages, struct error *err)
 		return check_uio(device, hugepages, err);
 	/* These drivers share the device with DPDK, through verbs. */
 	if (strncmp(driver.text, "mlx", strlen("mlx")) == 0 || strcmp(driver.text, "mana") == 0)
-		return check_node("/dev/infiniband", lookup(device, "infiniband_verbs/*").text,
-				  err);
+		return check_shared(device, interface.text, err);
 	if (interface.text[0] != '\0')
 		return error_set(
 			err, EBUSY,

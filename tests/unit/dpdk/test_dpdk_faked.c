@@ -287,6 +287,18 @@ Test(nic, mlx5_is_not_started_where_it_would_harm_the_host)
 	cr_assert_not(fake_nic.took_host_traffic || fake_nic.started || fake_nic.probed);
 }
 
+Test(nic, mlx5_is_not_probed_while_its_interface_is_down)
+{
+	install_mlx5();
+	scratch_write("pci/" FAKE_PCI_ADDRESS "/net/" FAKE_INTERFACE, "");
+	cr_assert(rig_shell("ip link set fake0 down"));
+	fake_nic.forbidden = true; /* a probe would fail in another way */
+	rig_expect_refusal(settings_with(""), ENETDOWN, "ip link set fake0 up");
+	fake_nic.forbidden = false;
+	cr_assert(rig_shell("ip link set fake0 up"));
+	open_with("");
+}
+
 Test(nic, what_is_missing_forbidden_or_busy_is_named_and_can_be_retried)
 {
 	struct port_status status;
