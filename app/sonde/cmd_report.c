@@ -188,8 +188,11 @@ make_page(struct report *report, const struct report_settings *settings, char **
 	struct draft_file page;
 	int rc = read_inputs(report, settings, paths, err);
 
-	if (rc == 0)
-		rc = draft_file_open(settings->output, &page, err);
+	if (strcmp(name, "-") == 0)
+		name = "journal";
+	if (rc < 0)
+		return rc;
+	rc = draft_file_open(settings->output, &page, err);
 	if (rc < 0)
 		return rc;
 	rc = report_write(report, settings->title ?: name, page.stream, err);

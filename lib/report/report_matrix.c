@@ -24,6 +24,22 @@ figure_of(const json_t *object, const char *key, int decimals)
 		       : json_null();
 }
 
+/* What is wrong with a cell, or NULL. */
+static const char *
+find_flaw(const json_t *cell)
+{
+	const json_t *rtt = json_object_get(cell, "rtt_ns");
+	const json_t *figures[] = {json_object_get(rtt, "p50"), json_object_get(rtt, "p99"),
+				   json_object_get(cell, "loss_ratio")};
+
+	if (text_of(cell, "src")[0] == '\0' || text_of(cell, "dst")[0] == '\0')
+		return "lacks \"src\" or \"dst\"";
+	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
+		if (figures[i] != NULL && !json_is_null(figures[i]) && !json_is_number(figures[i]))
+			return "has a round trip or a loss that is not a number";
+	return NULL;
+}
+
 static void
 note_verdicts(struct report *report, const json_t *matrix)
 {
@@ -54,8 +70,8 @@ report_add_matrix(struct report *report, const json_t *matrix, struct error *err
 	if (json_array_size(given) == 0)
 		return error_set(err, EINVAL, "it has no cells; save one with sonde matrix --json");
 	json_array_foreach(given, i, cell)
-		if (text_of(cell, "src")[0] == '\0' || text_of(cell, "dst")[0] == '\0')
-			return error_set(err, EINVAL, "cell %zu lacks \"src\" or \"dst\"", i + 1);
+		if (find_flaw(cell) != NULL)
+			return error_set(err, EINVAL, "cell %zu %s", i + 1, find_flaw(cell));
 	places = json_object();
 	ports = json_array();
 	cells = json_array();

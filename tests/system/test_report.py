@@ -136,6 +136,7 @@ def test_a_real_journal_recording_and_matrix(fleet, tmp_path):
     ("", "nothing to show"),
     ('{"cells": [', "line 1"),
     ('{"cells": [{"src": "a"}]}', 'cell 1 lacks "src" or "dst"'),
+    ('{"cells": [{"src": "a", "dst": "b", "rtt_ns": {"p50": "841"}}]}', "not a number"),
     ('{"status": "success"}', "sonde matrix --json"),
     ('{"type":"run"}\n{"type":"edge","v":1,"src":"a","logged_ns":1}\n', ':2: "dst" is missing'),
     ("hello\n", "tx_ns")])
