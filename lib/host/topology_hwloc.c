@@ -91,8 +91,12 @@ add_device(hwloc_topology_t hwloc, hwloc_obj_t object, struct device_list *list,
 int
 topology_read_hwloc(const char *xml, struct device_list *list, struct error *err)
 {
-	/* These would wake the GPUs' drivers, or call an X server, only to add names. */
-	static const char *const needless[] = {"cuda", "nvml", "rsmi", "levelzero", "opencl", "gl"};
+	/*
+	 * These only add names, and for that would wake the GPUs' drivers, call an X server, or
+	 * search all of pci.ids. hwloc's Linux backend finds the PCI devices by itself.
+	 */
+	static const char *const needless[] = {"cuda",   "nvml", "rsmi", "levelzero",
+					       "opencl", "gl",   "pci"};
 	hwloc_topology_t hwloc;
 	int rc = 0;
 
