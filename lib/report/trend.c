@@ -49,11 +49,9 @@ merge(struct cell *into, enum trend_rule rule, struct cell from)
 {
 	if (from.count == 0)
 		return;
-	if (into->count == 0)
-		into->value = from.value;
-	else if (rule == TREND_MEAN)
+	if (rule == TREND_MEAN)
 		into->value += from.value;
-	else if ((from.value < into->value) == (rule == TREND_LEAST))
+	else if (into->count == 0 || (from.value < into->value) == (rule == TREND_LEAST))
 		into->value = from.value;
 	into->count += from.count;
 }
