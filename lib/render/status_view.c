@@ -112,7 +112,11 @@ troubles_print(FILE *out, const json_t *telemetry)
 
 	json_array_foreach(json_object_get(telemetry, "ports"), i, item)
 		if (json_object_get(item, "note") != NULL)
-			print_line(out, text_of(item, "port"), text_of(item, "note"));
+			print_line(out,
+				   strcmp(text_of(item, "state"), "down") == 0
+					   ? "down"
+					   : text_of(item, "port"),
+				   text_of(item, "note"));
 	json_array_foreach(json_object_get(telemetry, "edges"), i, item)
 		if (json_object_get(item, "trouble") != NULL)
 			print_line(out, text_of(item, "dst_port"), text_of(item, "trouble"));
