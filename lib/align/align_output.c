@@ -96,17 +96,21 @@ close_events(void *context, bool closed UNUSED, struct error *err UNUSED)
 	return 0;
 }
 
-/* The input's own name, behind its number if another has that name too. */
+/* The input's own name, behind its number if another has that name or may be given it. */
 static void
 name_output(const struct alignment *alignment, const struct trace *trace, char path[PATH_MAX])
 {
 	const char *name = basename(trace->path), *folder = alignment->settings->output;
 
 	snprintf(path, PATH_MAX, "%s/%s", folder, name);
-	for (size_t i = 0; i < alignment->traces.count; i++)
-		if (i != trace->number &&
-		    strcmp(basename(alignment->traces.all[i].path), name) == 0)
+	for (size_t i = 0; i < alignment->traces.count; i++) {
+		const char *other = basename(alignment->traces.all[i].path);
+		char numbered[PATH_MAX];
+
+		snprintf(numbered, sizeof(numbered), "%zu.%s", i, other);
+		if (i != trace->number && (strcmp(other, name) == 0 || strcmp(numbered, name) == 0))
 			snprintf(path, PATH_MAX, "%s/%zu.%s", folder, trace->number, name);
+	}
 }
 
 static int

@@ -20,7 +20,7 @@ wall_of(const struct knot *knot)
 static int64_t
 unseen_ns(const struct knot *knot)
 {
-	return knot->way == WAY_STEP_BACK ? knot->ns[AXIS_LOCAL] - knot[-1].ns[AXIS_LOCAL] : 0;
+	return knot->ns[AXIS_LOCAL] - knot[-1].ns[AXIS_LOCAL];
 }
 
 static struct run

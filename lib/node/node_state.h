@@ -69,6 +69,7 @@ struct timekeeper {
 	int64_t report_ns, clock_record_ns, wall_record_ns;
 	struct wall_watch wall;
 	json_t *for_keeper; /* records that the next member has yet to confirm */
+	bool copy_has_gap;  /* a wall record has been left out of them */
 	size_t batch_size;  /* how many of them were last sent, */
 	int64_t batch_ns;   /* and when */
 };

@@ -13,9 +13,20 @@ journal_and_copy(struct node *node, json_t *record)
 	json_t *pending = node->timekeeper.for_keeper;
 	/* A timescale is recorded only once, so there is always room for it. */
 	size_t room = record_is(record, "timescale") ? FOR_KEEPER_MAX : FOR_KEEPER_MAX / 2;
+	bool fits = node->plan->members.count > 1 && json_array_size(pending) < room;
+	bool *gap = &node->timekeeper.copy_has_gap;
 
-	if (node->plan->members.count > 1 && json_array_size(pending) < room)
+	if (fits && *gap && record_is(record, "wall")) {
+		json_t *copy = json_copy(record);
+
+		/* Its doubt holds for the way from a record that the keeper lacks. */
+		json_object_del(copy, "doubt_ns");
+		json_array_append_new(pending, copy);
+	} else if (fits) {
 		json_array_append(pending, record);
+	}
+	if (record_is(record, "wall"))
+		*gap = !fits;
 	node->actions->journal(node->context, record, true);
 }
 

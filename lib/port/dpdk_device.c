@@ -134,6 +134,12 @@ identify(struct dpdk_device *device, struct error *err)
 		if (device->physical)
 			device->driver = &dpdk_bifurcated;
 	}
+	/* Started without isolation, it would take all of the host's traffic. */
+	if (rc == 0 && device->kernel_role == KERNEL_ABSENT &&
+	    strstr(info.driver_name, "mlx") != NULL)
+		return error_set(err, ENODEV,
+				 "its kernel interface is not in this network namespace: move it "
+				 "here, or use a verbs port");
 	memcpy(&device->mac, &mac, sizeof(device->mac));
 	if (device->kernel_role != KERNEL_ABSENT)
 		device->mac = device->link.mac;
