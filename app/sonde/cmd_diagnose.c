@@ -27,31 +27,41 @@ static const struct option_def options[] = {
 	{0},
 };
 
-/* A saved matrix is one JSON object with `cells`. A journal's first object is a record. */
-static json_t *
-load_if_matrix(const char *path)
+/* Told by a field that comes early in a matrix and in no record. A pipe cannot be read twice. */
+static bool
+is_saved_matrix(const char *path)
 {
 	struct stat status;
-	json_t *first = stat(path, &status) == 0 && S_ISREG(status.st_mode)
-				? json_load_file(path, JSON_DISABLE_EOF_CHECK, NULL)
-				: NULL;
+	FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+	char head[4096] = "";
 
-	if (json_object_get(first, "cells") != NULL)
-		return first;
-	json_decref(first);
-	return NULL;
+	if (file == NULL)
+		return false;
+	head[fread(head, 1, sizeof(head) - 1, file)] = '\0';
+	fclose(file);
+	return strstr(head, "\"pairs_done\"") != NULL || strstr(head, "\"cells\"") != NULL;
 }
 
 static int
 diagnose_files(struct health_limits limits, char **paths, json_t **reply, struct error *err)
 {
-	json_t *matrix = paths[1] == NULL ? load_if_matrix(paths[0]) : NULL;
+	json_error_t failure;
+	json_t *matrix;
 	int rc;
 
-	if (matrix == NULL) {
+	if (!is_saved_matrix(paths[0])) {
 		limits.max_loss = limits.max_loss >= 0 ? limits.max_loss : MAX_LOSS_DEFAULT;
 		return diagnose_journal((const char *const *)paths, &limits, reply, err);
 	}
+	if (paths[1] != NULL)
+		return error_set(err, EINVAL, "%s is a saved matrix, which is diagnosed alone",
+				 paths[0]);
+	matrix = json_load_file(paths[0], 0, &failure);
+	if (matrix == NULL)
+		return error_set(err, EINVAL,
+				 "%s:%d:%d: %s; a saved matrix must be whole, and UTF-8 with no "
+				 "byte-order mark",
+				 paths[0], failure.line, failure.column, failure.text);
 	rc = diagnose_matrix(matrix, limits, reply, err);
 	json_decref(matrix);
 	return rc < 0 ? error_set(err, -rc, "%s: %s", paths[0], err->text) : 0;
@@ -76,7 +86,7 @@ run(void *values, char **operands)
 	const struct diagnose_settings *settings = values;
 	struct health_limits limits = settings->limits;
 	struct error err;
-	json_t *reply;
+	json_t *reply = NULL;
 	int rc;
 
 	if (json_object_get(command_given(), "max_loss") == NULL)

@@ -17,7 +17,7 @@ struct matrix_options {
 	struct ask_settings ask;
 	const char *nodes, *servers;
 	int pattern;
-	int64_t exchanges, cadence_ns, timeout_ns;
+	int64_t exchanges, cadence_ns, timeout_ns, parallel;
 	struct health_limits limits;
 	bool csv, all, detach, attach, status, cancel;
 };
@@ -33,6 +33,8 @@ static const struct option_def options[] = {
 	 .least = EXCHANGES_TO_JUDGE, .most = MATRIX_EXCHANGES_MAX},
 	{FIELD("cadence", DURATION, cadence_ns), "D", "time between a pair's exchanges",
 	 .preset = "100us", .least = MATRIX_CADENCE_MIN_NS, .most = NS_PER_S},
+	{FIELD("parallel", INTEGER, parallel), "N", "the most pairs at once, if not a whole round",
+	 .least = 1, .most = MATRIX_PAIRS_MAX},
 	{FIELD("threshold", DURATION, limits.threshold_ns), "D",
 	 "median round trip above which a pair is slow", .preset = "50us", .least = 1,
 	 .most = NS_PER_S},
@@ -62,6 +64,7 @@ start_request(const struct matrix_options *settings)
 		 text_or_null(has_pattern ? matrix_pattern_names[settings->pattern] : NULL)},
 		{"exchanges", json_integer(settings->exchanges)},
 		{"cadence_ns", json_integer(settings->cadence_ns)},
+		{"parallel", json_integer(settings->parallel)},
 		{"threshold_ns", json_integer(settings->limits.threshold_ns)},
 		{"max_loss", json_real(settings->limits.max_loss)},
 		{"timeout_ms", json_integer(settings->timeout_ns / NS_PER_MS)},
@@ -185,8 +188,9 @@ conduct(struct asker *asker, const struct matrix_options *settings)
 static const char *
 find_clash(const struct matrix_options *settings)
 {
-	static const char *const starting[] = {"pattern", "nodes",     "servers",  "exchanges",
-					       "cadence", "threshold", "max_loss", "timeout"};
+	static const char *const starting[] = {"pattern",   "nodes",   "servers",
+					       "exchanges", "cadence", "threshold",
+					       "max_loss",  "timeout", "parallel"};
 	int later = settings->attach + settings->status + settings->cancel;
 
 	if (later + settings->detach > 1)

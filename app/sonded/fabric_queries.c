@@ -13,7 +13,7 @@
 #include "worker.h"
 
 #define ANSWER_TIMEOUT_NS (3 * NS_PER_S)
-#define SURVEYS_MAX 16
+#define SURVEYS_MAX 60
 
 /* A survey's two readings are made on the worker. The wait between them holds up nobody. */
 struct surveying {
@@ -172,10 +172,23 @@ fabric_survey(struct daemon *daemon, const json_t *request, int64_t watch_ms,
 		watch_ms * NS_PER_MS + ANSWER_TIMEOUT_NS, sink, context);
 }
 
+json_t *
+fabric_judge(json_t *surveys)
+{
+	const char *node;
+	json_t *survey;
+
+	json_object_foreach(surveys, node, survey)
+		if (text_is(survey, "code", "busy"))
+			return reply_error(
+				"busy", "node %s has too many checks under way; try again", node);
+	return check_judge(surveys);
+}
+
 static void
 finish_check(void *query, json_t *surveys)
 {
-	query_finish(query, check_judge(surveys));
+	query_finish(query, fabric_judge(surveys));
 	json_decref(surveys);
 }
 

@@ -11,3 +11,6 @@
  */
 json_t *fabric_survey(struct daemon *daemon, const json_t *request, int64_t watch_ms,
 		      remote_replies_sink *sink, void *context);
+
+/* As check_judge(), but an error if a node was too busy, which says nothing of its health. */
+json_t *fabric_judge(json_t *surveys);

@@ -123,6 +123,8 @@ answer_measure(void *state, struct query *query)
 	int64_t exchanges;
 	struct error err;
 
+	if (!query->client->member || json_object_get(query->request, "node") != NULL)
+		return reply_error("forbidden", "measure is for daemons; use matrix_start");
 	if (matrix_pace_read(query->request, &exchanges, &measurement.cadence_ns, &err) < 0)
 		return reply_bad_request(&err);
 	if (!json_is_array(pairs) || json_array_size(pairs) > query->daemon->port_count)

@@ -2,8 +2,8 @@
 /* The queries that start, poll and cancel a matrix. A node leads one at a time, and keeps the last.
  */
 #include <stdlib.h>
+#include <sys/sysinfo.h>
 
-#include "check.h"
 #include "fabric_queries.h"
 #include "feature.h"
 #include "matrix.h"
@@ -13,6 +13,9 @@
 #define CHECK_WATCH_MS 250
 #define REPLY_GRACE_NS NS_PER_S
 #define CELLS_PER_PAGE 1000
+/* Nodes on loopback share this machine, and a whole round at once would time their exchanges out.
+ */
+#define PAIRS_PER_SHARED_CPU 4
 
 enum run_state {
 	RUN_RUNNING,
@@ -128,6 +131,9 @@ close_round(struct run *run)
 		const json_t *error = json_object_get(share->reply, "error");
 		const json_t *results = json_object_get(share->reply, "results");
 
+		/* Its pairs stay unmeasured, and so get further attempts. */
+		if (text_is(share->reply, "code", "busy"))
+			continue;
 		if (json_is_string(error))
 			matrix_lose_host(run->matrix, share - run->shares,
 					 json_string_value(error));
@@ -233,11 +239,14 @@ describe_run(const struct run *run)
 static int
 create_run(struct matrix_service *service, struct query *query, json_t *check, struct error *err)
 {
+	const struct plan *plan = &service->daemon->plan;
 	struct matrix_settings settings;
 	struct matrix *matrix;
 	struct run *run;
 	int rc = matrix_settings_read(query->request, &settings, err);
 
+	if (settings.parallel == 0 && member_on_loopback(&plan->members.list[plan->self]))
+		settings.parallel = PAIRS_PER_SHARED_CPU * get_nprocs();
 	if (rc < 0 || (rc = matrix_create(&settings, check, &matrix, err)) < 0)
 		return rc;
 	run = calloc(1, sizeof(*run) + matrix_host_count(matrix) * sizeof(run->shares[0]));
@@ -266,11 +275,13 @@ finish_starting(void *state, json_t *surveys)
 {
 	struct matrix_service *service = state;
 	struct query *query = service->starting;
-	json_t *check = check_judge(surveys);
+	json_t *check = fabric_judge(surveys);
 	struct error err = {"the client has gone"};
 
 	service->starting = NULL;
-	if (query->client == NULL || create_run(service, query, check, &err) < 0) {
+	if (reply_is_error(check)) {
+		query_finish(query, json_incref(check));
+	} else if (query->client == NULL || create_run(service, query, check, &err) < 0) {
 		query_finish(query, reply_bad_request(&err));
 	} else {
 		advance(service->run);
@@ -357,8 +368,8 @@ answer_cancel(void *state, struct query *query)
 static const struct query_type types[] = {
 	{"matrix_start",
 	 (const char *const[]){"nodes", "pattern", "servers", "exchanges", "cadence_ns",
-			       "threshold_ns", "max_loss", "timeout_ms", "watch_ms", "detach",
-			       NULL},
+			       "threshold_ns", "max_loss", "timeout_ms", "watch_ms", "parallel",
+			       "detach", NULL},
 	 false, answer_start},
 	{"matrix_status", (const char *const[]){"run", "cursor", NULL}, true, answer_status},
 	{"matrix_cancel", (const char *const[]){"run", NULL}, false, answer_cancel},

@@ -277,6 +277,12 @@ judge_ports(struct judgement *judgement, const json_t *host)
 			     phrase("there is no such device; sonde doctor lists this host's"));
 }
 
+static bool
+has_model(const json_t *host, const json_t *like)
+{
+	return find_by(json_object_get(host, "nics"), "model", text_of(like, "model")) != NULL;
+}
+
 /* With `--port auto`, a host cannot know of a card that it has lost. The other hosts can. */
 static void
 judge_absences(struct judgement *judgement, const json_t *host)
@@ -292,7 +298,8 @@ judge_absences(struct judgement *judgement, const json_t *host)
 		    !flag_of(json_array_get(group, 0), "fabric") || flag_of(own, "expected") ||
 		    flag_of(own, "link_up"))
 			continue;
-		find(judgement, own != NULL ? SEVERITY_ERROR : SEVERITY_WARNING,
+		find(judgement,
+		     has_model(host, json_array_get(group, 0)) ? SEVERITY_ERROR : SEVERITY_WARNING,
 		     own != NULL ? "link_down" : "missing", name,
 		     phrase("it is %s here, and in use on %zu of %zu hosts",
 			    own != NULL ? "down" : "missing", json_array_size(group),

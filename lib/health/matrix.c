@@ -208,6 +208,16 @@ mark_done(struct matrix *matrix, size_t cell, json_t *failure)
 	matrix->hosts[dst].pairs_done += dst != src;
 }
 
+static void
+tally(struct matrix_port *port, const struct matrix_cell *measured)
+{
+	int64_t completed = measured->figures[CELL_COMPLETED];
+
+	port->measured++;
+	port->answered += completed > 0;
+	port->flawed += completed > 0 && completed < measured->figures[CELL_SENT];
+}
+
 void
 matrix_fill(struct matrix *matrix, size_t cell, const struct matrix_cell *measured)
 {
@@ -220,10 +230,8 @@ matrix_fill(struct matrix *matrix, size_t cell, const struct matrix_cell *measur
 	if (completed >= kept->figures[CELL_COMPLETED])
 		*kept = *measured;
 	mark_done(matrix, cell, NULL);
-	matrix->ports[pair->src].measured++;
-	matrix->ports[pair->dst].measured++;
-	matrix->ports[pair->src].answered += completed > 0;
-	matrix->ports[pair->dst].answered += completed > 0;
+	tally(&matrix->ports[pair->src], measured);
+	tally(&matrix->ports[pair->dst], measured);
 	if (completed > 0 && (src->host != dst->host || matrix->host_count == 1)) {
 		matrix->rails_joined[src->rail][dst->rail] = true;
 		matrix->rails_joined[dst->rail][src->rail] = true;
@@ -283,7 +291,8 @@ assign_planned_round(struct matrix *matrix)
 		const struct matrix_pair *pair = &matrix->plan.pairs[matrix->next];
 		json_t *failure;
 
-		if (count > 0 && pair->round != pair[-1].round)
+		if (count > 0 &&
+		    (pair->round != pair[-1].round || count == (size_t)matrix->settings.parallel))
 			break;
 		failure = obstacle(matrix, pair->src) ?: obstacle(matrix, pair->dst);
 		if (failure != NULL)
@@ -302,7 +311,16 @@ may_yet_answer(const struct matrix *matrix, uint32_t port)
 	       obstacle(matrix, port) == NULL;
 }
 
-/* A host that stalls for a moment times out a whole burst, and that must not pass for a fault. */
+static bool
+is_mostly_sound(const struct matrix_port *port)
+{
+	return 2 * port->flawed <= port->answered;
+}
+
+/*
+ * A host that stalls for a moment times out a whole burst, or overflows its queue, and that must
+ * not pass for a fault. Loss that most of a port's pairs show needs no confirming.
+ */
 static bool
 is_in_doubt(const struct matrix *matrix, size_t cell)
 {
@@ -310,9 +328,12 @@ is_in_doubt(const struct matrix *matrix, size_t cell)
 	const int64_t *figures = matrix->entries[cell].cell.figures;
 	double failed = (double)figures[CELL_SENT] - figures[CELL_COMPLETED];
 	double lost = (double)figures[CELL_LOST_FORWARD] + figures[CELL_LOST_BACKWARD];
+	bool unconfirmed = failed > 0 && matrix->entries[cell].attempts == 1 &&
+			   is_mostly_sound(&matrix->ports[pair->src]) &&
+			   is_mostly_sound(&matrix->ports[pair->dst]);
 
 	return matrix->entries[cell].attempts < ATTEMPTS_MAX &&
-	       (failed > 2 * lost || figures[CELL_STAMPS] == STAMP_NONE) &&
+	       (unconfirmed || failed > 2 * lost || figures[CELL_STAMPS] == STAMP_NONE) &&
 	       (figures[CELL_COMPLETED] > 0 || !matrix_pair_unrouted(matrix, pair)) &&
 	       may_yet_answer(matrix, pair->src) && may_yet_answer(matrix, pair->dst);
 }
@@ -331,6 +352,8 @@ assign_repeat_round(struct matrix *matrix)
 		    is_in_doubt(matrix, cell)) {
 			src->probing_round = dst->answering_round = round;
 			matrix->tasks[count++] = assign(matrix, cell);
+			if (count == (size_t)matrix->settings.parallel)
+				break;
 		}
 	}
 	return count;

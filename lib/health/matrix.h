@@ -21,6 +21,7 @@ struct matrix_settings {
 	int pattern;         /* enum matrix_pattern */
 	const char *servers; /* a hostlist, for incast */
 	int64_t exchanges, cadence_ns, timeout_ms;
+	int64_t parallel; /* the most pairs at once; 0: a whole round */
 	struct health_limits limits;
 };
 
@@ -47,14 +48,15 @@ struct matrix_task {
 /*
  * The next round's tasks, in the order of their hosts; they last until the next call. Pairs with a
  * lost host or a closed port are marked dead on the way. After the planned rounds, a pair whose
- * exchanges failed with no loss to explain it gets up to two more attempts. Returns 0 at the end.
+ * exchanges failed with no loss to explain it gets up to two more attempts, and one that alone lost
+ * packets one more. Returns 0 at the end.
  */
 size_t matrix_next_round(struct matrix *matrix, const struct matrix_task **tasks);
 
 uint32_t matrix_host_count(const struct matrix *matrix);
 const char *matrix_host_name(const struct matrix *matrix, uint32_t host);
 
-/* Each task gets one of these two. The first takes over the cell. */
+/* A task that gets neither of these stays unmeasured. The first takes over the cell. */
 void matrix_fill(struct matrix *matrix, size_t cell, const struct matrix_cell *measured);
 void matrix_fail(struct matrix *matrix, size_t cell, const char *reason);
 

@@ -38,6 +38,8 @@ matrix_settings_read(const json_t *request, struct matrix_settings *settings, st
 	if (request_choice(request, "pattern", matrix_pattern_names, &settings->pattern, err) < 0 ||
 	    request_integer(request, "timeout_ms", 1, TIMEOUT_MAX_MS, &settings->timeout_ms, err) <
 		    0 ||
+	    request_integer(request, "parallel", 0, MATRIX_PAIRS_MAX, &settings->parallel, err) <
+		    0 ||
 	    matrix_pace_read(request, &settings->exchanges, &settings->cadence_ns, err) < 0 ||
 	    health_limits_read(request, &settings->limits, err) < 0)
 		return -EINVAL;

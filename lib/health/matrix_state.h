@@ -14,9 +14,9 @@ struct matrix_host {
 };
 
 struct matrix_port {
-	const char *name;          /* NULL stands for all those of a host that never answered */
-	json_t *facts;             /* as its daemon gave them */
-	size_t measured, answered; /* of its pairs */
+	const char *name; /* NULL stands for all those of a host that never answered */
+	json_t *facts;    /* as its daemon gave them */
+	size_t measured, answered, flawed;     /* of its pairs */
 	size_t probing_round, answering_round; /* the last repeat round in which it did so */
 };
 

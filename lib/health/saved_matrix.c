@@ -39,6 +39,19 @@ forget_edges_of_silent_hosts(struct evidence *evidence)
 	evidence->edge_count = kept;
 }
 
+static void
+note_unmeasured(const json_t *cells, json_t *notes)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < json_array_size(cells); i++)
+		count += text_is(json_array_get(cells, i), "state", "unmeasured");
+	if (count > 0)
+		json_array_append_new(
+			notes, phrase("%zu of %zu pairs were not measured, and may hide faults",
+				      count, json_array_size(cells)));
+}
+
 int
 diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **reply,
 		struct error *err)
@@ -65,8 +78,10 @@ diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **repl
 			evidence_add_port(&evidence, text_of(item, "node"), item);
 	rc = add_cells(&evidence, json_object_get(matrix, "cells"), err);
 	forget_edges_of_silent_hosts(&evidence);
-	if (rc == 0)
+	if (rc == 0) {
 		*reply = diagnosis_reply(&evidence, &limits);
+		note_unmeasured(json_object_get(matrix, "cells"), json_object_get(*reply, "notes"));
+	}
 	evidence_free(&evidence);
 	return rc;
 }

@@ -2,8 +2,9 @@
 """How long `sonde matrix` takes over a full mesh, from the command's start to its verdict.
 
 Real daemons, all on this machine, probe each other over udp:lo with 100 exchanges for each ordered
-pair. They are in sync first, and their standing edges go on at a cadence that leaves the CPUs to
-the matrix. On a real fleet each daemon has its own host; here they share the cores.
+pair. They are in sync first, and their standing edges go on, in a star at 250 ms. On a real fleet
+each daemon has its own host; here they share the cores, so the matrix is paced to 16 pairs at once
+at 400 us, which keeps answers within the exchanges' timeout.
 """
 
 import itertools
@@ -15,19 +16,20 @@ from bench import Figure
 from lab.daemon import Fleet
 
 LIMITS_S = {16: 5, 64: 30}
+PACE = ("--cadence", "400us", "--parallel", "16", "--timeout", "40s")
 
 
 def measure():
     for nodes, limit_s in LIMITS_S.items():
         with Fleet() as fleet:
-            daemons = fleet.on_loopback(nodes, "--cadence", "100ms", "--degree", "4", start=False)
+            daemons = fleet.on_loopback(nodes, "--cadence", "250ms", "--graph", "star", start=False)
             for daemon, cpu in zip(daemons, itertools.cycle(sorted(os.sched_getaffinity(0)))):
                 daemon.arguments += ["--cores", cpu]
                 daemon.start()
             for daemon in daemons:
                 daemon.wait_state(timeout=60)
             started = time.monotonic()
-            result = json.loads(daemons[0].sonde("matrix", "--json", status=None).stdout)
+            result = json.loads(daemons[0].sonde("matrix", "--json", *PACE, status=None).stdout)
             elapsed_s = time.monotonic() - started
             in_sync = sum(daemon.query("now")["state"] == "in_sync" for daemon in daemons)
         cells, pairs = result["cells"], nodes * (nodes - 1)

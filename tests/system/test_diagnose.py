@@ -151,6 +151,7 @@ def test_health_recovers_and_each_change_is_journaled(fabric):
 
 @pytest.mark.parametrize("text, message", [
     ("", "holds no edge records"),
+    ('{"pairs_done":3,"cells":[{"sr', "must be whole"),
     ('{"type":"edge","v":1}\n', "saved:1"),
     ('{"cells":[{"src":"a","dst":"b","sent":"many"}]}', 'cell 1: "sent" must be'),
 ])

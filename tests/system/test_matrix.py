@@ -117,6 +117,7 @@ def test_it_can_be_started_left_and_polled(daemons):
     assert followed["run"] == started["run"] and len(pairs(followed)) == 12
     matrix(daemons[0], *ENDLESS, "--detach")
     assert matrix(daemons[0], "--status", status=1)["state"] == "running"
+    assert daemons[1].query("measure", pairs=[], node="n0")["code"] == "forbidden"
     assert "already leading" in daemons[0].sonde("matrix", status=1).stderr
     assert matrix(daemons[0], "--cancel", status=1)["state"] == "cancelled"
     matrix(daemons[0], *ENDLESS, "--detach")

@@ -81,7 +81,7 @@ Test(check, the_fleet_expects_what_a_host_has_forgotten)
 	change("b", "expected", json_false());
 	change("b", "link_up", json_false());
 	json_array_remove(nics_of("c"), 1);
-	expect(false, "error b link_down; warning c missing; ");
+	expect(false, "error b link_down; error c missing; ");
 }
 
 Test(check, an_unreachable_host_fails_it)
