@@ -225,6 +225,9 @@ print_env(const struct alloc_values *values, const json_t *reply)
 		log_error("--for-gpu: the allocation has no GPU \"%s\"; give its index or full PCI "
 			  "address",
 			  values->for_gpu);
+		if (json_is_string(json_object_get(reply, "lease")))
+			log_info("the lease stands; end it with sonde alloc --release --lease %s",
+				 reply_text(reply, "lease"));
 		return EXIT_BAD_INPUT;
 	}
 	if (json_object_get(json_object_get(chosen, "env"), "UCX_NET_DEVICES") == NULL)

@@ -74,11 +74,12 @@ lease_read_request(const json_t *request, struct lease *lease, struct error *err
 const struct lease *
 leases_add(struct leases *leases, const struct lease *lease)
 {
+	size_t most = lease->holder.uid == 0 ? LEASES_MAX : LEASES_MAX - LEASES_FOR_ROOT;
 	struct lease *kept = NULL;
 	uint64_t random = 0;
 
 	/* Random, so that an id from before a restart never names somebody else's lease. */
-	if (leases->of_kind[lease->kind] < LEASES_MAX &&
+	if (leases->of_kind[lease->kind] < most &&
 	    getrandom(&random, sizeof(random), 0) == sizeof(random))
 		kept = malloc(sizeof(*kept));
 	if (kept == NULL) {

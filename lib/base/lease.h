@@ -14,7 +14,8 @@
  */
 struct leases;
 
-#define LEASES_MAX 4096 /* of each kind */
+#define LEASES_MAX 4096     /* of each kind */
+#define LEASES_FOR_ROOT 512 /* the last of those, so that no user can shut out a prolog */
 #define LEASE_ID_SIZE 17
 #define LEASE_OWNER_SIZE 256
 #define LEASE_TTL_MAX_NS (NS_PER_S * 86400 * 365)

@@ -204,6 +204,8 @@ add_move(struct counter_rate *rate, int64_t t_ns, uint64_t value)
 		/* What was counted across a break is lost; the rate is taken to have held. */
 		total += is_broken ? (uint64_t)MIN(rate->per_s * since_ns / NS_PER_S, 0x1p63)
 				   : amount;
+		/* The silence before a first move may have been a slow counter's, not idleness. */
+		rate->is_known &= rate->point_count > 0;
 		rate->points[rate->point_count++ % COUNTER_RATE_POINTS] = (struct rate_point){
 			t_ns, rate->stood_still ? rate->read_interval_ns : 0, total};
 		estimate(rate);

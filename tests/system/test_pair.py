@@ -143,3 +143,12 @@ def test_another_member_list_is_said_in_plain_words(fleet):
     wait_for("a complaint", lambda: "node n1 has another member list" in a.log())
     wait_for("a complaint", lambda: "node n2 has our key but is not in our member list" in a.log())
     assert a.telemetry()["control"]["stranger"] > 0
+
+
+def test_a_reference_that_returns_with_a_new_clock_continues_the_time(fleet):
+    a, b = fleet.on_loopback(2, *QUICK)
+    timescale_id = b.wait_state()["timescale_id"]
+    a.kill()
+    a.clock = Clock(a.clock.offset_ns - 10**9, a.clock.ppm)
+    a.start()
+    assert b.wait_records("timescale", 2)[1]["parent_id"] == timescale_id
