@@ -63,6 +63,7 @@ class Namespaces:
         self.prefix = ["nsenter", "--target", str(self.pid), "--all"]
 
     def path(self, inside):
+        """Not for programs that resolve links, as git does: they would end up outside."""
         return Path(f"/proc/{self.pid}/root{inside}")
 
     def sh(self, script, **options):
