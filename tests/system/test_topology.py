@@ -108,7 +108,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, host, save):
     ("<system><cpu>" + 2 * "<pci busid='3b:00.0'/>" + "</cpu></system>", "listed twice"),
     ("<system><cpu>" + 99 * "<pci>", "over 8 switches"),
     ("<topology>" + 99 * "<object>", "nested over 64 deep"),
-    (TWO_SOCKET_HOST.read_text().replace('version="2.0"', 'version="3.0"'), "format of hwloc 2"),
+    (TWO_SOCKET_HOST.read_text().replace('version="2.0"', 'version="9.0"'), "format of hwloc 2"),
 ], ids=range(8))
 def test_a_bad_file_is_refused_in_words(tmp_path, text, complaint):
     (tmp_path / "bad.xml").write_text(text)
