@@ -32,8 +32,6 @@ python = import('python').find_installation(
   modules: ['setuptools', 'wheel'], required: get_option('python'))
 scdoc = find_program('scdoc', required: get_option('man'))
 
-list_sources = ['sh', '-c', 'cd "$MESON_SOURCE_ROOT/$MESON_SUBDIR" && ls *.c 2>/dev/null; true']
-
 subdir('lib')
 subdir('app/sonde')
 subdir('app/sonded')

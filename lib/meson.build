@@ -13,11 +13,8 @@ foreach folder : folders
   c_args = []
   subdir(folder)
   headers = include_directories(folder)
-  archive = []
-  if sources.length() > 0
-    archive = static_library('sonde_' + folder, sources,
-      c_args: c_args, include_directories: headers, dependencies: deps)
-  endif
+  archive = static_library('sonde_' + folder, sources,
+    c_args: c_args, include_directories: headers, dependencies: deps)
   lib += {folder: declare_dependency(
     link_with: archive, include_directories: headers, dependencies: deps)}
 endforeach

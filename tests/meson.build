@@ -7,6 +7,11 @@ test_support = declare_dependency(
 
 subdir('unit')
 subdir('sim')
-foreach folder : run_command('sh', '-c', 'cd "$MESON_SOURCE_ROOT/tests" && ls unit/*/meson.build bench/*/meson.build 2>/dev/null | xargs -rn1 dirname; true', check: true).stdout().split()
-  subdir(folder)
-endforeach
+subdir('unit/client')
+subdir('unit/dpdk')
+subdir('unit/sockets')
+subdir('bench/estimate')
+subdir('bench/fleet')
+subdir('bench/libsonde')
+subdir('bench/record')
+subdir('bench/scheduler')

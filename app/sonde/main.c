@@ -4,8 +4,15 @@
 #include <string.h>
 
 #include "command.h"
-#include "commands.h"
 #include "log.h"
+
+/* clang-format off */
+#define COMMANDS(X) \
+	X(align) X(alloc) X(check) X(client_key) X(demo) X(diagnose) \
+	X(doctor) X(export) X(journal) X(keygen) X(matrix) X(now) \
+	X(query) X(replay) X(report) X(status) X(throttle) X(top) \
+	X(topo) X(wait)
+/* clang-format on */
 
 #define DECLARE(name) extern const struct command cmd_##name;
 #define ADDRESS(name) &cmd_##name,

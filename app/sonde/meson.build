@@ -1,14 +1,36 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sonde_sources = files(run_command(list_sources, check: true).stdout().split())
+sonde_sources = files(
+  'alloc_view.c',
+  'ask.c',
+  'cmd_align.c',
+  'cmd_alloc.c',
+  'cmd_check.c',
+  'cmd_client_key.c',
+  'cmd_demo.c',
+  'cmd_diagnose.c',
+  'cmd_doctor.c',
+  'cmd_export.c',
+  'cmd_journal.c',
+  'cmd_keygen.c',
+  'cmd_matrix.c',
+  'cmd_now.c',
+  'cmd_query.c',
+  'cmd_replay.c',
+  'cmd_report.c',
+  'cmd_status.c',
+  'cmd_throttle.c',
+  'cmd_top.c',
+  'cmd_topo.c',
+  'cmd_wait.c',
+  'demo_fleet.c',
+  'main.c',
+  'replay.c',
+  'replay_summary.c',
+  'top_screen.c',
+  'top_view.c',
+  'verdict.c',
+)
 sonde_deps = [
   lib['align'], lib['alloc'], lib['client'], lib['estimate'], lib['fleet'], lib['health'],
   lib['render'], lib['report'], lib['throttle'], ncurses, declare_dependency(include_directories: '.'),
 ]
-
-commands = ''
-foreach name : run_command(list_sources, check: true).stdout().split()
-  if name.startswith('cmd_')
-    commands += ' X(@0@)'.format(name.substring(4, -2))
-  endif
-endforeach
-configure_file(output: 'commands.h', configuration: {'COMMANDS(X)': commands})

@@ -1,3 +1,24 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = files(run_command(list_sources, check: true).stdout().split())
+sources = files(
+  'align.c',
+  'align_output.c',
+  'align_plan.c',
+  'align_report.c',
+  'clock_history.c',
+  'clock_knots.c',
+  'collectives.c',
+  'event_writer.c',
+  'export_xla.c',
+  'folder_walk.c',
+  'json_scan.c',
+  'knot.c',
+  'output_set.c',
+  'side_note.c',
+  'time_map.c',
+  'trace_node.c',
+  'trace_reader.c',
+  'trace_survey.c',
+  'track_table.c',
+  'xplane.c',
+)
 deps = [lib['record'], sodium, zlib]

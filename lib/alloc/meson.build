@@ -1,3 +1,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = files(run_command(list_sources, check: true).stdout().split())
+sources = files(
+  'allocate.c',
+  'allocator.c',
+  'assignment.c',
+  'demand.c',
+  'host_ranking.c',
+  'job_environment.c',
+  'lease_file.c',
+  'lease_store.c',
+  'placement_reasons.c',
+  'placement_reply.c',
+  'traffic_check.c',
+)
 deps = [lib['host']]

@@ -1,3 +1,20 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = files(run_command(list_sources, check: true).stdout().split())
+sources = files(
+  'draft_file.c',
+  'errors.c',
+  'folders.c',
+  'histogram.c',
+  'hostlist.c',
+  'lease.c',
+  'log.c',
+  'nanotime.c',
+  'offset.c',
+  'option.c',
+  'option_value.c',
+  'phrase.c',
+  'request.c',
+  'ring.c',
+  'stamp.c',
+  'worker_thread.c',
+)
 deps = [jansson, libm, threads]

@@ -1,3 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = files(run_command(list_sources, check: true).stdout().split())
+sources = files(
+  'channel.c',
+  'curve_socket.c',
+  'doorman.c',
+  'election.c',
+  'graph.c',
+  'greeting.c',
+  'members.c',
+  'plan.c',
+)
 deps = [lib['probe'], sodium, zmq]

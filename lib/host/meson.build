@@ -1,3 +1,19 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = files(run_command(list_sources, check: true).stdout().split())
+sources = files(
+  'ethtool_query.c',
+  'nic.c',
+  'nic_class.c',
+  'nic_counters.c',
+  'nic_stamps.c',
+  'nic_verbs.c',
+  'poll_core.c',
+  'port_choice.c',
+  'port_spec.c',
+  'sysfs.c',
+  'topology.c',
+  'topology_file.c',
+  'topology_hwloc.c',
+  'topology_nccl.c',
+  'topology_roles.c',
+)
 deps = [lib['base'], expat, hwloc, ibverbs, mnl]

@@ -1,3 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = files(run_command(list_sources, check: true).stdout().split())
+sources = files(
+  'describe.c',
+  'edge.c',
+  'node.c',
+  'peering.c',
+  'reference.c',
+  'succession.c',
+  'time_records.c',
+  'timekeeper.c',
+  'timescale.c',
+  'wall_watch.c',
+)
 deps = [lib['client'], lib['estimate'], lib['fleet'], lib['host'], lib['health']]

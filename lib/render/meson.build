@@ -1,3 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = files(run_command(list_sources, check: true).stdout().split())
+sources = files(
+  'csv_writer.c',
+  'health_view.c',
+  'matrix_progress.c',
+  'matrix_view.c',
+  'status_view.c',
+  'table.c',
+)
 deps = [lib['base'], smartcols]

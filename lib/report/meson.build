@@ -1,5 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = files(run_command(list_sources, check: true).stdout().split())
+sources = files(
+  'report.c',
+  'report_clocks.c',
+  'report_edges.c',
+  'report_journal.c',
+  'report_matrix.c',
+  'skim.c',
+  'trend.c',
+)
 foreach name : ['page.html', 'charts.js', 'sections.js']
   sources += custom_target(name + '.inc', input: name, output: name + '.inc', capture: true,
     command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'])

@@ -1,3 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
-sources = files(run_command(list_sources, check: true).stdout().split())
+sources = files(
+  'counter_rate.c',
+  'load_sampler.c',
+  'resource.c',
+  'resource_reader.c',
+  'throttle.c',
+  'throttle_reply.c',
+  'throttle_settings.c',
+  'tokens.c',
+)
 deps = [lib['host'], lib['record']]

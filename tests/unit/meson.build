@@ -1,8 +1,64 @@
 # SPDX-License-Identifier: BSD-3-Clause
-foreach folder : folders
-  names = run_command('sh', '-c', 'cd "$MESON_SOURCE_ROOT/tests/unit" && { test -e @0@/meson.build || ls @0@/*.c; } 2>/dev/null; true'.format(folder), check: true).stdout().split()
-  if names.length() > 0
-    test(folder, executable('test_' + folder, names, dependencies: [lib[folder], test_support]),
-      suite: 'unit', timeout: 300)
-  endif
+# A program for each library. Folders that need more than that have a meson.build of their own.
+unit_tests = {
+  'alloc': files(
+    'alloc/test_allocator.c',
+    'alloc/test_optimal.c',
+  ),
+  'base': files(
+    'base/test_histogram.c',
+    'base/test_hostlist.c',
+    'base/test_nanotime.c',
+    'base/test_offset.c',
+    'base/test_option.c',
+    'base/test_request.c',
+    'base/test_ring.c',
+  ),
+  'estimate': files(
+    'estimate/test_curve.c',
+    'estimate/test_edge_tracker.c',
+    'estimate/test_solver.c',
+  ),
+  'fleet': files(
+    'fleet/test_channel.c',
+    'fleet/test_graph.c',
+    'fleet/test_plan.c',
+  ),
+  'health': files(
+    'health/test_check.c',
+    'health/test_diagnosis.c',
+    'health/test_matrix.c',
+  ),
+  'host': files(
+    'host/test_nic_counters.c',
+    'host/test_port_choice.c',
+    'host/test_port_spec.c',
+  ),
+  'node': files(
+    'node/test_wall_watch.c',
+  ),
+  'probe': files(
+    'probe/test_cluster_key.c',
+    'probe/test_engine.c',
+    'probe/test_siphash_burst.c',
+    'probe/test_wire.c',
+  ),
+  'record': files(
+    'record/journal_fixture.c',
+    'record/test_journal.c',
+    'record/test_journal_page.c',
+    'record/test_journal_reader.c',
+    'record/test_record.c',
+    'record/test_recording.c',
+  ),
+  'throttle': files(
+    'throttle/test_counter_rate.c',
+    'throttle/test_throttle.c',
+    'throttle/test_tokens.c',
+  ),
+}
+
+foreach folder, sources : unit_tests
+  test(folder, executable('test_' + folder, sources, dependencies: [lib[folder], test_support]),
+    suite: 'unit', timeout: 300)
 endforeach
