@@ -13,6 +13,8 @@
 #include "worker.h"
 
 #define ANSWER_TIMEOUT_NS (3 * NS_PER_S)
+/* Each of a NIC's counters is a command to its firmware. */
+#define SURVEY_TIMEOUT_NS (6 * NS_PER_S)
 #define SURVEYS_MAX 60
 
 /* A survey's two readings are made on the worker. The wait between them holds up nobody. */
@@ -169,7 +171,7 @@ fabric_survey(struct daemon *daemon, const json_t *request, int64_t watch_ms,
 	return ask_nodes(
 		daemon, request,
 		OBJECT({"type", json_string("survey")}, {"watch_ms", json_integer(watch_ms)}),
-		watch_ms * NS_PER_MS + ANSWER_TIMEOUT_NS, sink, context);
+		watch_ms * NS_PER_MS + SURVEY_TIMEOUT_NS, sink, context);
 }
 
 json_t *

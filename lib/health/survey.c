@@ -48,8 +48,11 @@ list_gids(const char *port_folder)
 	struct sysfs_path types = sysfs_path(port_folder, "/gid_attrs/types");
 	struct sysfs_names slots = sysfs_names_read(folder.text);
 	json_t *gids = json_array();
+	/* The kernel fills the lowest free slot, and a table can have a thousand to read. */
+	size_t end = GIDS_LISTED_MAX;
 
-	for (size_t i = 0; i < slots.count && json_array_size(gids) < GIDS_LISTED_MAX; i++) {
+	for (size_t i = 0; i < MIN(end, slots.count) && json_array_size(gids) < GIDS_LISTED_MAX;
+	     i++) {
 		const char *slot = slots.entries[i]->d_name;
 		char text[INET6_ADDRSTRLEN];
 		struct in6_addr gid;
@@ -58,6 +61,7 @@ list_gids(const char *port_folder)
 		if (inet_pton(AF_INET6, sysfs_line(folder.text, slot).text, &gid) != 1 ||
 		    (gid.s6_addr32[2] | gid.s6_addr32[3]) == 0)
 			continue;
+		end = i + 1 + GIDS_LISTED_MAX;
 		json_array_append_new(
 			gids, json_pack("{si ss so}", "index", (int)strtol(slot, NULL, 10), "gid",
 					inet_ntop(AF_INET6, &gid, text, sizeof(text)), "type",

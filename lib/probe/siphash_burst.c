@@ -12,7 +12,7 @@
 #define LANES_LEAST 3 /* fewer are done sooner one by one */
 
 #define INLINE static inline __attribute__((always_inline))
-#define EACH_SET(set) _Pragma("GCC unroll 2") for (int set = 0; (set) < SETS; (set)++)
+#define EACH_SET(set) _Pragma("GCC unroll 2") for (int(set) = 0; (set) < SETS; (set)++)
 #define ROTATE(words, bits) ((words) << (bits) | (words) >> (64 - (bits)))
 #define SWAP_HALVES(words)                                                                         \
 	(vector) __builtin_shufflevector((halves)(words), (halves)(words), 1, 0, 3, 2, 5, 4, 7, 6)
