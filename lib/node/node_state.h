@@ -147,7 +147,12 @@ own_name(const struct node *node)
 static inline int64_t
 refresh_ns(const struct node *node)
 {
-	return node->now_ns < node->hurry_until_ns ? HURRIED_REFRESH_NS : REFRESH_NS;
+	/* At a slow cadence there would be nothing new to tell, and a fleet's start is busy enough.
+	 */
+	bool hurried = node->now_ns < node->hurry_until_ns &&
+		       node->settings.cadence_ns < HURRIED_REFRESH_NS;
+
+	return hurried ? HURRIED_REFRESH_NS : REFRESH_NS;
 }
 
 /* Never 0. */

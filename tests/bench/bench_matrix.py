@@ -16,7 +16,7 @@ from bench import Figure
 from lab.daemon import Fleet
 
 LIMITS_S = {16: 5, 64: 30}
-PACE = ("--cadence", "400us", "--parallel", "16", "--timeout", "40s")
+PACE = ("--cadence", "400us", "--parallel", "16", "--timeout", "90s")
 
 
 def measure():

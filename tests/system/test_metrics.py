@@ -4,6 +4,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import urllib.request
 
@@ -106,6 +107,7 @@ def test_a_wrong_path_is_refused(fleet, tmp_path, name, cause):
     assert daemon.process.wait(30) == 2 and cause in daemon.log()
 
 
+@pytest.mark.skipif(not shutil.which("dpdk-telemetry.py"), reason="Debian 13 has it in the package dpdk")
 def test_dpdk_telemetry_has_the_counters_and_leaves_nothing(fleet, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     a, b = fleet.on_memif(*QUICKLY, start=False)

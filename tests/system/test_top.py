@@ -22,7 +22,9 @@ class Terminal:
         return run("tmux", "-u", "-f", "/dev/null", "-S", self.socket, *words, **options).stdout
 
     def top(self, daemon, *words, locale="C.UTF-8"):
-        command = shlex.join(map(str, ["env", f"LC_ALL={locale}", BUILD / "sonde", "top", "--dir",
+        # Where pytest loads readline, that sets these two, and ncurses would believe them.
+        command = shlex.join(map(str, ["env", "-u", "COLUMNS", "-u", "LINES", f"LC_ALL={locale}",
+                                       BUILD / "sonde", "top", "--dir",
                                        daemon.dir, "--interval", "100ms", *words]))
         self.tmux("new-session", "-d", "-x", 140, "-y", 40, f"{command}; echo left $?; read line")
 
