@@ -55,7 +55,7 @@ test-install: deb
 
 test-trixie:
 	@$(NEED) trixie
-	.ci/trixie make test
+	.ci/trixie sh -c '$(NEED) trixie-guest && make test'
 
 lint: configure-tests
 	@$(NEED) lint
