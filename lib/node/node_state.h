@@ -210,4 +210,6 @@ void succession_try_join(struct node *node);
 void succession_outrank(struct node *node, const struct timescale *held);
 void succession_review_reach(struct node *node);
 bool succession_resumes(const struct node *node);
+/* Whether the timescale is a function of this very run of this node's clock. */
+bool defined_here(const struct node *node, const struct timescale *timescale);
 bool reporter_fresh(const struct node *node, const struct reporter *reporter);

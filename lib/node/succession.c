@@ -19,7 +19,7 @@ reporter_fresh(const struct node *node, const struct reporter *reporter)
 	return reporter != NULL && node->now_ns < reporter->heard_ns + REPORT_FRESH_NS;
 }
 
-static bool
+bool
 defined_here(const struct node *node, const struct timescale *timescale)
 {
 	return timescale->id != 0 && timescale->reference_boot_id == node->settings.boot_id &&

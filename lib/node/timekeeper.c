@@ -46,8 +46,7 @@ add_anchor(const struct node *node, json_t *report)
 	const struct timekeeper *keeper = &node->timekeeper;
 	const struct timescale *timescale = &keeper->time.timescale;
 	struct offset anchor = keeper->time.cluster;
-	bool defines_it = timescale->reference_boot_id == node->settings.boot_id &&
-			  strcmp(timescale->reference, own_name(node)) == 0;
+	bool defines_it = defined_here(node, timescale);
 
 	if (defines_it)
 		anchor = timescale_apply(timescale, &(struct offset){.t_ns = node->now_ns});
