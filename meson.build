@@ -11,6 +11,9 @@ add_project_arguments(
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat-security',
   '-Wno-missing-field-initializers',
   language: 'c')
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: 'c')
+endif
 
 criterion = dependency('criterion', required: get_option('tests'))
 dpdk = dependency('libdpdk', include_type: 'system')

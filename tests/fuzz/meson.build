@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: BSD-3-Clause
+fs = import('fs')
+
+# Each program but its main(), so that a target reaches the real handlers.
+parts = {}
+foreach program, made_of : {
+  'sonde': [sonde_sources, sonde_deps], 'sonded': [sonded_sources, sonded_deps],
+}
+  sources = []
+  foreach source : made_of[0]
+    sources += fs.name(source) == 'main.c' ? [] : [source]
+  endforeach
+  parts += {program: declare_dependency(
+    link_with: static_library(program + '_parts', sources,
+      dependencies: made_of[1], build_by_default: false),
+    include_directories: include_directories('../../app' / program),
+    dependencies: made_of[1])}
+endforeach
+
+targets = {
+  'config': parts['sonded'],
+  'control': parts['sonded'],
+  'csv': parts['sonde'],
+  'frame': [lib['port'], lib['probe'], lib['estimate']],
+  'hostlist': lib['base'],
+  'journal': parts['sonde'],
+  'port_spec': lib['host'],
+  'protobuf': parts['sonde'],
+  'query': parts['sonded'],
+  'topology': lib['alloc'],
+  'trace': parts['sonde'],
+}
+
+# Without -Dfuzz they are only declared, which is all that the linter needs.
+foreach name, deps : targets
+  if fs.exists('fuzz_@0@.c'.format(name))
+    executable('fuzz_' + name, 'fuzz_@0@.c'.format(name), 'fuzz.c', dependencies: [deps, libm],
+      link_args: '-fsanitize=fuzzer', build_by_default: false)
+  endif
+endforeach
