@@ -17,4 +17,4 @@ libsonde_settings = {
   'link_depends': libsonde_exports,
   'install': true,
 }
-install_headers('sonde.h')
+install_headers('sonde.h', 'sonde_inline.h')

@@ -4,6 +4,10 @@
 #include "tie.h"
 #include "util.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 /* Over so few ticks, a straight line gives away under a nanosecond against the widening bounds. */
 #define LONGEST_PIECE (INT64_C(1) << 27)
 /* Keeps the arithmetic within 64 bits. */
@@ -81,19 +85,19 @@ slope_of(int64_t rise_ns, int64_t ticks, uint64_t *slope)
 {
 	if (rise_ns < 0 || rise_ns >= 2 * ticks)
 		return false;
-	*slope = (rise_ns << PIECE_SLOPE_BITS) / ticks;
+	*slope = (rise_ns << SONDE_SLOPE_BITS) / ticks;
 	return true;
 }
 
 /* The bounds curve away from the truth, so lines through their ends enclose them. */
 static bool
-draw_lines(const struct model *model, const struct stretch *stretch, struct piece *piece)
+draw_lines(const struct model *model, const struct stretch *stretch, struct sonde_piece *piece)
 {
 	int64_t length = stretch->last - stretch->first + 1;
 	struct sonde_time first = time_at(model, stretch, stretch->first);
 	struct sonde_time end = time_at(model, stretch, stretch->last + 1);
 
-	*piece = (struct piece){.first = stretch->first, .length = length, .at_first = first};
+	*piece = (struct sonde_piece){.first = stretch->first, .length = length, .at_first = first};
 	return slope_of(end.cluster_ns - first.cluster_ns, length, &piece->cluster_slope) &&
 	       slope_of(end.earliest_ns - first.earliest_ns, length, &piece->earliest_slope) &&
 	       slope_of(end.latest_ns - first.latest_ns, length, &piece->latest_slope);
@@ -101,7 +105,7 @@ draw_lines(const struct model *model, const struct stretch *stretch, struct piec
 
 enum sonde_state
 piece_find(const struct segment *segment, enum sonde_clock clock, int64_t namespace_offset_ns,
-	   int64_t stamp, struct piece *piece)
+	   int64_t stamp, struct sonde_piece *piece)
 {
 	/* Pairs with segment_append(): all that is read below is at least as new as this. */
 	uint64_t generation = atomic_load_explicit(&segment->generation, memory_order_acquire);
@@ -109,7 +113,7 @@ piece_find(const struct segment *segment, enum sonde_clock clock, int64_t namesp
 	struct stretch stretch = {INT64_MIN, INT64_MAX, cell, .ns_per_tick = 1};
 	enum sonde_state state;
 	struct model model;
-	struct piece found;
+	struct sonde_piece found;
 
 	if (stamp < 0 || stamp > LARGEST_STAMP)
 		return SONDE_NOT_PLACED;
@@ -133,14 +137,44 @@ piece_find(const struct segment *segment, enum sonde_clock clock, int64_t namesp
 	return state;
 }
 
-size_t
-piece_convert_many(const struct piece *piece, const int64_t *stamps, size_t count,
-		   struct sonde_time *times)
+#ifdef __x86_64__
+static __attribute__((target("avx2"))) size_t
+convert_with_avx2(const struct sonde_piece *piece, const int64_t *stamps, size_t count,
+		  struct sonde_time *times)
 {
-	struct piece copy = *piece; /* which the results cannot alias, so it stays in registers */
+	__m256i slopes = _mm256_loadu_si256((const __m256i *)&piece->cluster_slope);
+	__m256i at_first = _mm256_loadu_si256((const __m256i *)&piece->at_first);
+	__m256i firsts = _mm256_set1_epi64x(piece->first);
+	uint64_t first = piece->first, length = piece->length;
+	enum sonde_state state = piece->at_first.state;
 	size_t done = 0;
 
-	for (; done < count && piece_holds(&copy, stamps[done]); done++)
-		piece_convert_wide(&copy, stamps[done], &times[done]);
+#pragma GCC unroll 4
+	for (; done < count; done++) {
+		__m256i ticks = _mm256_sub_epi64(_mm256_set1_epi64x(stamps[done]), firsts);
+		__m256i rises =
+			_mm256_srli_epi64(_mm256_mul_epu32(ticks, slopes), SONDE_SLOPE_BITS);
+
+		if (stamps[done] - first >= length)
+			break;
+		_mm256_storeu_si256((__m256i *)&times[done], _mm256_add_epi64(at_first, rises));
+		times[done].state = state;
+	}
+	return done;
+}
+#endif
+
+size_t
+piece_convert_many(const struct sonde_piece *piece, const int64_t *stamps, size_t count,
+		   struct sonde_time *times)
+{
+	size_t done = 0;
+
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx2"))
+		return convert_with_avx2(piece, stamps, count, times);
+#endif
+	for (; done < count && stamps[done] - piece->first < piece->length; done++)
+		sonde_piece_store(piece, stamps[done], &times[done]);
 	return done;
 }

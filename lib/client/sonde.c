@@ -17,11 +17,14 @@
 #include "nanotime.h"
 #include "piece.h"
 
+#undef sonde_convert
+
 #define LOOK_AGAIN_NS (100 * NS_PER_MS)
 #define CLOCK_KINDS (SONDE_CLOCK_TSC + 1)
 #define OUT_OF_LINE __attribute__((noinline, cold))
 
 struct sonde {
+	struct sonde_head head;
 	const struct segment *segment; /* a new file is mapped at the same address */
 	_Atomic ino_t inode;
 	_Atomic int64_t look_again_ns;
@@ -34,11 +37,8 @@ struct last_now {
 	int64_t cluster_ns;
 };
 
-/* No two segments share a generation, so one set of pieces serves all of a thread's handles. */
-static _Thread_local struct thread_state {
-	struct piece pieces[CLOCK_KINDS];
-	struct last_now last, last_of_other_timescale;
-} this_thread;
+_Thread_local struct sonde_piece sonde_pieces[CLOCK_KINDS];
+static _Thread_local struct last_now last_now, last_of_other_timescale;
 
 static _Atomic int64_t namespace_offset_ns;
 
@@ -50,7 +50,7 @@ learn_namespace(void)
 
 	if (rc == 0)
 		namespace_offset_ns = offset_ns;
-	memset(this_thread.pieces, 0, sizeof(this_thread.pieces));
+	memset(sonde_pieces, 0, sizeof(sonde_pieces));
 	return rc;
 }
 
@@ -86,6 +86,7 @@ attach(struct sonde *sonde)
 
 	if (!sonde->segment) {
 		sonde->segment = segment;
+		sonde->head.generation = (const uint64_t *)&segment->generation;
 	} else if (mremap(segment, sizeof(*segment), sizeof(*segment),
 			  MREMAP_MAYMOVE | MREMAP_FIXED, sonde->segment) == MAP_FAILED) {
 		segment_unmap(segment);
@@ -165,7 +166,7 @@ model_now(const struct sonde *sonde, struct model *model)
 
 /* Tells a dead daemon from a stamp that a live one cannot place. */
 static enum sonde_state
-find_piece(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struct piece *piece)
+find_piece(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struct sonde_piece *piece)
 {
 	enum sonde_state state =
 		piece_find(sonde->segment, clock, namespace_offset_ns, stamp, piece);
@@ -189,33 +190,19 @@ convert_afresh(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struc
 	*time = (struct sonde_time){.state = SONDE_NOT_PLACED};
 	if (clock >= CLOCK_KINDS)
 		return -EINVAL;
-	state = find_piece(sonde, clock, stamp, &this_thread.pieces[clock]);
+	state = find_piece(sonde, clock, stamp, &sonde_pieces[clock]);
 	time->state = state;
 	if (state_has_time(state))
-		piece_convert(&this_thread.pieces[clock], stamp, time);
+		*time = sonde_piece_time(&sonde_pieces[clock], stamp);
 	return result_of(state);
-}
-
-static inline bool
-can_use(const struct sonde *sonde, const struct piece *piece, int64_t stamp)
-{
-	return piece->generation ==
-		       atomic_load_explicit(&sonde->segment->generation, memory_order_relaxed) &&
-	       piece_holds(piece, stamp);
 }
 
 int
 sonde_convert(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struct sonde_time *time)
 {
-	const struct piece *piece;
-
-	if (clock >= CLOCK_KINDS)
+	if (clock >= CLOCK_KINDS || !sonde_piece_fits(&sonde_pieces[clock], sonde, stamp))
 		return convert_afresh(sonde, clock, stamp, time);
-	piece = &this_thread.pieces[clock];
-	__asm__("" : "+r"(piece)); /* or GCC works the thread's address out several times */
-	if (!can_use(sonde, piece, stamp))
-		return convert_afresh(sonde, clock, stamp, time);
-	piece_convert_wide(piece, stamp, time);
+	sonde_piece_store(&sonde_pieces[clock], stamp, time);
 	return 0;
 }
 
@@ -232,7 +219,7 @@ sonde_convert_batch(struct sonde *sonde, enum sonde_clock clock, const int64_t *
 		if (rc < 0)
 			failed++;
 		else
-			i += piece_convert_many(&this_thread.pieces[clock], stamps + i, count - i,
+			i += piece_convert_many(&sonde_pieces[clock], stamps + i, count - i,
 						times + i);
 	}
 	return count - failed;
@@ -242,10 +229,10 @@ sonde_convert_batch(struct sonde *sonde, enum sonde_clock clock, const int64_t *
 static void
 keep_from_going_back(struct sonde_time *time)
 {
-	struct last_now *last = &this_thread.last, other = this_thread.last_of_other_timescale;
+	struct last_now *last = &last_now, other = last_of_other_timescale;
 
 	if (time->timescale_id != last->timescale_id) {
-		this_thread.last_of_other_timescale = *last;
+		last_of_other_timescale = *last;
 		*last = other;
 	}
 	if (time->timescale_id == last->timescale_id) {
@@ -268,15 +255,14 @@ now_with_care(struct sonde *sonde, int64_t raw_ns, struct sonde_time *time)
 int
 sonde_now(struct sonde *sonde, struct sonde_time *time)
 {
-	const struct piece *piece = &this_thread.pieces[SONDE_CLOCK_LOCAL];
+	const struct sonde_piece *piece = &sonde_pieces[SONDE_CLOCK_LOCAL];
 	int64_t raw_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	struct sonde_time now;
+	struct sonde_time now = sonde_piece_time(piece, raw_ns);
 
-	piece_convert(piece, raw_ns, &now);
-	if (!can_use(sonde, piece, raw_ns) || now.timescale_id != this_thread.last.timescale_id ||
-	    now.cluster_ns < this_thread.last.cluster_ns)
+	if (!sonde_piece_fits(piece, sonde, raw_ns) || now.timescale_id != last_now.timescale_id ||
+	    now.cluster_ns < last_now.cluster_ns)
 		return now_with_care(sonde, raw_ns, time);
-	this_thread.last.cluster_ns = now.cluster_ns;
+	last_now.cluster_ns = now.cluster_ns;
 	*time = now;
 	return 0;
 }

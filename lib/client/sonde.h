@@ -53,7 +53,7 @@ struct sonde_advice {
 
 #define SONDE_NAME_SIZE 64
 
-/* Spares the jump through the procedure linkage table, which is a good part of a conversion. */
+/* Spares the jump through the procedure linkage table, which is a good part of a call. */
 #if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 6
 #define SONDE_DIRECT __attribute__((noplt))
 #else
@@ -88,6 +88,10 @@ const char *sonde_state_name(enum sonde_state state);
 
 /* The cause and the remedy for any result of these calls. */
 const char *sonde_strerror(int result);
+
+#ifdef __GNUC__
+#include "sonde_inline.h"
+#endif
 
 #ifdef __cplusplus
 }

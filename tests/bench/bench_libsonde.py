@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""What libsonde's calls cost, through the shared library, beside clock_gettime(CLOCK_REALTIME).
+"""What libsonde's calls cost, in a C program linked to it, beside clock_gettime(CLOCK_REALTIME).
 
 Another process publishes at the daemon's pace, so the figures include looking the history up again
 after each change. The contenders take turns for 21 rounds, and each figure is the median of the
@@ -16,6 +16,7 @@ from lab.libsonde import stand_in
 from lab.programs import BUILD, run
 
 KINDS = {"single": ("converting a {} stamp", 4), "batch": ("converting a {} stamp in a batch", 2),
+         "call": ("converting a {} stamp with no inlining", None),
          "scattered": ("converting a scattered {} stamp", None)}
 
 

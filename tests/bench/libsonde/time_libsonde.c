@@ -61,6 +61,16 @@ convert_singly(enum sonde_clock clock)
 }
 
 static int
+convert_by_call(enum sonde_clock clock)
+{
+	int rc = 0;
+
+	for (int i = 0; i < STAMPS; i++)
+		rc |= (sonde_convert)(sonde, clock, stamps[i], &times[i]);
+	return rc;
+}
+
+static int
 convert_batch(enum sonde_clock clock)
 {
 	return sonde_convert_batch(sonde, clock, stamps, STAMPS, times) != STAMPS;
@@ -103,6 +113,7 @@ static const struct contender {
 	{"single_local", convert_singly, SONDE_CLOCK_LOCAL, PASSES},
 	{"single_wall", convert_singly, SONDE_CLOCK_WALL, PASSES},
 	{"single_TSC", convert_singly, SONDE_CLOCK_TSC, PASSES},
+	{"call_local", convert_by_call, SONDE_CLOCK_LOCAL, PASSES},
 	{"batch_local", convert_batch, SONDE_CLOCK_LOCAL, PASSES},
 	{"batch_wall", convert_batch, SONDE_CLOCK_WALL, PASSES},
 	{"batch_TSC", convert_batch, SONDE_CLOCK_TSC, PASSES},
