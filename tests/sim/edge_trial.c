@@ -92,6 +92,8 @@ score_window(const struct run *run, const struct edge_record *record)
 
 	if (!stepped_over && !step_is_fresh(run, sim_clock_when(clock, record->end_ns), true_ns))
 		score_add(&run->trial->windows, &record->offset, truth);
+	else
+		run->trial->windows.unscored++;
 }
 
 static void
@@ -124,6 +126,8 @@ score_live(struct run *run, struct score *score, const struct offset *live, int6
 
 	if (!step_is_fresh(run, run->now_ns, true_ns))
 		score_add(score, &carried, truth);
+	else
+		score->unscored++;
 }
 
 static void
@@ -139,7 +143,8 @@ read_live(struct run *run)
 	if (trial->first_live_ns == 0)
 		trial->first_live_ns = run->now_ns;
 	score_live(run, &trial->live, &live, run->now_ns);
-	score_live(run, &trial->carried, &live, run->now_ns + CARRY_NS);
+	score_live(run, &trial->carried, &live,
+		   run->now_ns + (trial->carry_ns > 0 ? trial->carry_ns : CARRY_NS));
 }
 
 void

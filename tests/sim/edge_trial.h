@@ -10,7 +10,8 @@
 /* Estimates of one kind against the truth. All zeroes is empty. */
 struct score {
 	unsigned asked, given;
-	unsigned wrong; /* the true offset or drift was outside its bounds */
+	unsigned unscored; /* given, but not counted as such: a step was too fresh to notice */
+	unsigned wrong;    /* the true offset or drift was outside its bounds */
 	double square_ns2, drift_square_ppb2;
 	double half_widths_ns[SCORE_WIDTHS_MAX]; /* of the first ones */
 };
@@ -23,8 +24,9 @@ double score_median_half_width_ns(struct score *score);
 /* Scores add up over any number of runs; the rest is of the last. All zeroes is a fresh trial. */
 struct trial {
 	int64_t notice_ns; /* set it if a step needs more than a refresh to be noticed */
+	int64_t carry_ns;  /* 0 for half a second */
 	struct score windows, nic;
-	struct score live, carried; /* each 250 ms: as given, and half a second after asking */
+	struct score live, carried; /* each 250 ms: as given, and carry_ns after asking */
 	unsigned statuses[FIT_CONTRADICTION + 1]; /* of windows */
 	int64_t first_live_ns;                    /* true time; 0 if there was none */
 	struct edge_record last_whole, last;      /* window; `last` may be cut short */

@@ -1,17 +1,23 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
   'edge_trial.c',
+  'random_world.c',
+  'sim_audit.c',
+  'sim_circuit.c',
   'sim_clock.c',
   'sim_cluster.c',
   'sim_edge.c',
   'sim_fabric.c',
   'sim_fleet.c',
+  'sim_host.c',
   'sim_link.c',
+  'sim_post.c',
   'test_edge_accuracy.c',
   'test_edge_events.c',
   'test_edge_intervals.c',
   'test_failover.c',
   'test_fault_naming.c',
+  'test_fleet_intervals.c',
   'test_matrix_rounds.c',
   'test_network_accuracy.c',
 )

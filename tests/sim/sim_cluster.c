@@ -3,87 +3,15 @@
 
 #include <criterion/criterion.h>
 #include <math.h>
+#include <unistd.h>
 
-#include "nanotime.h"
-#include "reducer.h"
-#include "sim_link.h"
+#include "random_world.h"
+#include "scratch.h"
+#include "segment.h"
 
-#define STEP_NS (20 * NS_PER_MS)
 #define WANDER_PPB_PER_S 50
 #define UNIX_EPOCH_NS (1790000000 * NS_PER_S)
-/* Cluster time runs at an oscillator's rate, which is this close to true time's. */
-#define RATE_ERROR_MAX 50e-6
-
-struct sim_circuit {
-	struct sim_node *owner, *peer;
-	struct edge_run *run;
-	uint32_t session_id, seq;
-	struct reducer *reducer; /* NULL at the end that reflects */
-	const struct sim_circuit *far_end;
-	bool stopped;
-	struct sim_circuit *next;
-};
-
-static int64_t
-local_ns(const struct sim_node *node)
-{
-	return sim_clock_read(&node->clock, node->cluster->true_ns, 0);
-}
-
-static struct sim_node *
-node_named(struct sim_cluster *cluster, const char *name)
-{
-	return &cluster->nodes[strtoul(name + 1, NULL, 10)];
-}
-
-static bool
-send_message(void *context, const char *to, json_t *message)
-{
-	struct sim_node *from = context, *receiver = node_named(from->cluster, to);
-	bool reaches = receiver->node != NULL && receiver->side == from->side;
-
-	json_object_set_new(message, "from",
-			    json_string(from->plan.members.list[from->plan.self].name));
-	if (reaches)
-		json_array_append(receiver->inbox, message);
-	json_decref(message);
-	return reaches;
-}
-
-static void
-discard_record(UNUSED void *context, json_t *record, UNUSED bool own)
-{
-	json_decref(record);
-}
-
-static void *
-start_edge(void *context, struct edge_run *run, const struct edge_order *order,
-	   UNUSED struct error *err)
-{
-	struct sim_node *owner = context;
-	struct sim_cluster *cluster = owner->cluster;
-	struct sim_circuit *circuit = malloc(sizeof(*circuit));
-
-	*circuit = (struct sim_circuit){
-		.owner = owner,
-		.peer = &cluster->nodes[order->peer_address[0]],
-		.run = run,
-		.session_id = order->link.session.id,
-		.reducer = order->link.cadence_ns > 0 ? reducer_create(&order->fit) : NULL,
-		.next = cluster->circuits,
-	};
-	for (const struct sim_circuit *other = cluster->circuits; other != NULL;
-	     other = other->next)
-		if (other->session_id == circuit->session_id && other->owner == circuit->peer)
-			circuit->far_end = other;
-	return cluster->circuits = circuit;
-}
-
-static void
-stop_edge(UNUSED void *context, void *circuit)
-{
-	((struct sim_circuit *)circuit)->stopped = true;
-}
+#define REPUBLISH_NS (250 * NS_PER_MS)
 
 static bool
 read_no_counts(UNUSED void *context, UNUSED void *circuit, UNUSED struct packet_counts *counts)
@@ -98,72 +26,139 @@ solve(void *context, struct solve_job *job)
 
 	job->rc = solver_solve(node->solver, &job->problem, job->nodes);
 	node->job = job;
+	node->solved_ns = node->cluster->true_ns + node->solve_takes_ns;
 }
 
 static void
-store(void *context, const struct node_time *time)
+publish(void *context, const struct node_time *time)
 {
-	((struct sim_node *)context)->stored = time->timescale;
+	static const enum sonde_state states[] = {[TIME_NONE] = SONDE_NO_TIME,
+						  [TIME_IN_SYNC] = SONDE_IN_SYNC,
+						  [TIME_HOLDOVER] = SONDE_HOLDOVER};
+	struct sim_node *node = context;
+	const struct published_time published = {
+		.state = states[time->state],
+		.timescale_id = time->timescale.id,
+		.reference = time->timescale.reference,
+		.model = time->cluster,
+		.max_wander_ppb_per_s = node->cluster->settings.fit.max_wander_ppb_per_s,
+		.expires_raw_ns = time->expires_ns,
+	};
+
+	publisher_time(node->publisher, sim_local_ns(node), &published);
+	node->publish_ns = sim_local_ns(node) + REPUBLISH_NS;
+	if (time->state != TIME_NONE) {
+		node->stored = time->timescale;
+		audit_timescale(node->cluster, &time->timescale);
+	}
 }
 
 static const struct node_actions actions = {
-	.send = send_message,
-	.journal = discard_record,
-	.start_edge = start_edge,
-	.stop_edge = stop_edge,
+	.send = post_send,
+	.journal = audit_record,
+	.start_edge = circuit_start,
+	.stop_edge = circuit_stop,
 	.read_counts = read_no_counts,
 	.solve = solve,
-	.publish = store,
+	.publish = publish,
 };
 
 static void
-reap_circuits(struct sim_cluster *cluster)
+close_segment(struct sim_node *node)
 {
-	for (struct sim_circuit *each = cluster->circuits; each != NULL; each = each->next)
-		if (each->far_end != NULL && each->far_end->stopped)
-			each->far_end = NULL;
-	for (struct sim_circuit **link = &cluster->circuits, *circuit; (circuit = *link) != NULL;) {
-		if (!circuit->stopped) {
-			link = &circuit->next;
-			continue;
-		}
-		*link = circuit->next;
-		node_edge_stopped(circuit->run);
-		reducer_destroy(circuit->reducer);
-		free(circuit);
-	}
+	sonde_close(node->reader);
+	publisher_close(node->publisher);
+}
+
+/* One publisher serves a whole boot, since closing it would read this machine's clock. */
+static void
+open_segment(struct sim_node *node)
+{
+	struct path run_dir = scratch_path("");
+	struct error err;
+
+	cr_assert_eq(publisher_open(run_dir.text, &node->publisher, &err), 0, "%s", err.text);
+	cr_assert_eq(sonde_open(run_dir.text, &node->reader), 0);
+	cr_assert_eq(unlink(scratch_path(SEGMENT_FILE).text), 0);
 }
 
 void
 sim_node_reboot(struct sim_node *node)
 {
-	node->clock = sim_clock_random(&node->cluster->random, WANDER_PPB_PER_S);
-	node->boot_id = seeded_next(&node->cluster->random) | 1;
+	struct sim_cluster *cluster = node->cluster;
+
+	node->boot = calloc(1, sizeof(*node->boot));
+	node->boot->id = seeded_next(cluster->random) | 1;
+	if (cluster->settings.random_hosts)
+		node->boot->host = random_host(cluster->random, &cluster->settings.fit);
+	else
+		node->boot->host.clock = sim_clock_random(cluster->random, WANDER_PPB_PER_S);
+	SLIST_INSERT_HEAD(&cluster->boots, node->boot, entry);
+	close_segment(node);
+	open_segment(node);
+}
+
+static void
+make_plan(struct sim_node *node, unsigned int first)
+{
+	const struct sim_cluster *cluster = node->cluster;
+	char nodes[32], self[32];
+	struct plan_settings settings = {
+		.nodes = nodes, .control_port = 1, .degree = 4, .shape = cluster->settings.shape};
+	struct error err;
+
+	snprintf(nodes, sizeof(nodes), "n[%u-%u]", first, cluster->count - 1);
+	snprintf(self, sizeof(self), "n%td", node - cluster->nodes);
+	cr_assert_eq(plan_create(&settings, self, &node->plan, &err), 0, "%s", err.text);
+}
+
+void
+sim_node_replan(struct sim_node *node, unsigned int first)
+{
+	struct plan before = node->plan;
+
+	make_plan(node, first);
+	if (node->node != NULL)
+		cr_assert_eq(node_replan(node->node, &before), 0);
+	plan_free(&before);
+	node->tick_ns = INT64_MIN;
+}
+
+struct sim_cluster_settings
+sim_cluster_plain(unsigned int count)
+{
+	return (struct sim_cluster_settings){.count = count,
+					     .ports = 1,
+					     .shape = PLAN_SHAPE_UNSET,
+					     .cadence_ns = SIM_STEP_NS,
+					     .holdover_ns = 10 * NS_PER_S,
+					     .fit = fit_settings_default()};
 }
 
 struct sim_cluster *
-sim_cluster_create(const char *name, unsigned int count)
+sim_cluster_create(struct sim_cluster_settings settings, struct seeded *random)
 {
 	struct sim_cluster *cluster = calloc(1, sizeof(*cluster));
-	char nodes[32], self[16];
-	struct plan_settings settings = {
-		.nodes = nodes, .control_port = 1, .degree = 4, .shape = PLAN_SHAPE_UNSET};
 	struct error err;
 
-	cluster->random = seeded_start(name, 1);
-	cluster->count = count;
+	cluster->settings = settings;
+	cluster->seed = random->state;
+	cluster->random = random;
+	cluster->count = settings.count;
 	cr_assert_eq(cluster_key_load(NULL, &cluster->key, &err), 0);
-	snprintf(nodes, sizeof(nodes), "n[0-%u]", count - 1);
-	for (unsigned int i = 0; i < count; i++) {
+	for (unsigned int i = 0; i < settings.count; i++) {
 		struct sim_node *node = &cluster->nodes[i];
 
-		*node = (struct sim_node){
-			.cluster = cluster, .solver = solver_create(), .inbox = json_array()};
-		snprintf(self, sizeof(self), "n%u", i);
-		cr_assert_eq(plan_create(&settings, self, &node->plan, &err), 0, "%s", err.text);
+		*node = (struct sim_node){.cluster = cluster, .solver = solver_create()};
+		TAILQ_INIT(&node->inbox);
+		make_plan(node, 0);
 		sim_node_reboot(node);
+		for (unsigned int to = 0; to < settings.count; to++) {
+			cluster->links[i][to] = sim_link_quiet();
+			cluster->links[i][to].delay_ns += (int64_t)seeded_below(random, 100);
+		}
 	}
-	if (getenv("SONDE_SIM_LOG") == NULL)
+	if (getenv("SONDE_SIM_LOG") == NULL && fileno(stderr) == STDERR_FILENO)
 		stderr = fopen("/dev/null", "we");
 	return cluster;
 }
@@ -171,37 +166,55 @@ sim_cluster_create(const char *name, unsigned int count)
 void
 sim_cluster_destroy(struct sim_cluster *cluster)
 {
+	for (unsigned int i = 0; i < cluster->count; i++)
+		sim_node_kill(&cluster->nodes[i]);
 	for (struct sim_node *node = cluster->nodes; node < cluster->nodes + cluster->count;
 	     node++) {
-		sim_node_kill(node);
 		plan_free(&node->plan);
 		solver_destroy(node->solver);
-		json_decref(node->inbox);
+		post_clear(node);
+		close_segment(node);
 	}
+	for (struct sim_boot *first; (first = SLIST_FIRST(&cluster->boots)) != NULL;) {
+		SLIST_REMOVE_HEAD(&cluster->boots, entry);
+		free(first);
+	}
+	audit_clear(cluster);
 	free(cluster);
+}
+
+void
+sim_node_set_port(struct sim_node *node, unsigned int port, bool open)
+{
+	struct greeting_port described = {.open = open, .paths = 1};
+
+	described.address[0] = node - node->cluster->nodes;
+	snprintf(described.name, sizeof(described.name), "sim%u", port);
+	snprintf(described.rail, sizeof(described.rail), "%u", port);
+	node_set_port(node->node, port, &described);
+	node->tick_ns = INT64_MIN;
 }
 
 void
 sim_node_start(struct sim_node *node)
 {
 	struct sim_cluster *cluster = node->cluster;
-	struct node_settings settings = {.boot_id = node->boot_id,
-					 .cadence_ns = STEP_NS,
-					 .holdover_ns = 10 * NS_PER_S,
+	struct node_settings settings = {.boot_id = node->boot->id,
+					 .cadence_ns = cluster->settings.cadence_ns,
+					 .holdover_ns = cluster->settings.holdover_ns,
 					 .probe_bytes = PROBE_BYTES_MIN,
-					 .fit = fit_settings_default(),
+					 .fit = cluster->settings.fit,
 					 .key = &cluster->key,
 					 .stored = node->stored};
 	/* The wall clocks disagree by far more than any interval, so a fresh start would show. */
 	int64_t wall_ns =
 		UNIX_EPOCH_NS + cluster->true_ns + (node - cluster->nodes + 1) * 10 * NS_PER_MS;
 
-	node->node = node_create(&settings, &node->plan, &actions, node, local_ns(node));
-	node->tick_ns = local_ns(node);
-	node_wall_reading(node->node, &(struct wall_reading){local_ns(node), wall_ns, 0});
-	node_set_port(
-		node->node, 0,
-		&(struct greeting_port){"sim", "0", true, {node - cluster->nodes}, .paths = 1});
+	node->publish_ns = INT64_MIN;
+	node->node = node_create(&settings, &node->plan, &actions, node, sim_local_ns(node));
+	node_wall_reading(node->node, &(struct wall_reading){sim_local_ns(node), wall_ns, 0});
+	for (unsigned int port = 0; port < cluster->settings.ports; port++)
+		sim_node_set_port(node, port, true);
 }
 
 void
@@ -209,105 +222,28 @@ sim_node_kill(struct sim_node *node)
 {
 	if (node->node == NULL)
 		return;
-	node_stop(node->node, local_ns(node));
-	reap_circuits(node->cluster);
+	node_stop(node->node, sim_local_ns(node));
+	circuits_reap(node->cluster);
 	node_destroy(node->node);
 	node->node = NULL;
 	node->job = NULL;
-	node->has_reading = false;
-	json_array_clear(node->inbox);
-}
-
-static struct passage
-cross(struct sim_cluster *cluster, const struct sim_node *from, const struct sim_node *to,
-      int64_t true_ns)
-{
-	const struct sim_link link = sim_link_quiet();
-	/* Each link is lopsided by its own amount. */
-	int64_t arrival_ns = true_ns + sim_link_carry(&link, 0, true_ns, &cluster->random) +
-			     (int64_t)((from->boot_id ^ to->boot_id >> 8) % 100);
-
-	return (struct passage){
-		{.ns = sim_clock_read(&from->clock, true_ns, 0), .source = STAMP_USER},
-		{.ns = sim_clock_read(&to->clock, arrival_ns, 0), .source = STAMP_USER}};
-}
-
-static void
-exchange_once(struct sim_cluster *cluster, struct sim_circuit *circuit)
-{
-	struct exchange exchange = {.sent_ns = local_ns(circuit->owner), .seq = circuit->seq++};
-	const struct slice *slice;
-
-	exchange.completed = circuit->far_end != NULL &&
-			     circuit->owner->side == circuit->peer->side &&
-			     !circuit->owner->unplugged && !circuit->peer->unplugged;
-	for (int part = 0; exchange.completed && part < 2; part++) {
-		int64_t true_ns = cluster->true_ns + part * 2 * NS_PER_US;
-
-		exchange.passages[FORWARD][part] =
-			cross(cluster, circuit->owner, circuit->peer, true_ns);
-		exchange.passages[BACKWARD][part] =
-			cross(cluster, circuit->peer, circuit->owner, true_ns + 200 * NS_PER_US);
-	}
-	if ((slice = reducer_add(circuit->reducer, &exchange)) != NULL)
-		node_edge_slice(circuit->run, slice);
+	node->frozen_until_ns = 0;
 }
 
 static void
 step_node(struct sim_node *node)
 {
-	json_t *inbox = node->inbox;
-	int64_t now_ns = local_ns(node);
-	bool woken = json_array_size(inbox) > 0 || node->job != NULL || now_ns >= node->tick_ns;
+	int64_t now_ns = sim_local_ns(node);
+	bool solved = node->job != NULL && node->cluster->true_ns >= node->solved_ns;
 
-	node->inbox = json_array();
-	if (node->job != NULL)
+	if (solved) {
+		node->job = NULL;
 		node_solved(node->node, now_ns);
-	node->job = NULL;
-	for (size_t i = 0; i < json_array_size(inbox); i++)
-		if (node_receive(node->node, json_array_get(inbox, i), now_ns) != MESSAGE_TAKEN)
-			cr_assert_fail("refused: %s", json_dumps(json_array_get(inbox, i), 0));
-	json_decref(inbox);
-	if (woken)
-		node->tick_ns = node_tick(node->node, now_ns);
-}
-
-static void
-check_reading(struct sim_cluster *cluster, struct sim_node *node)
-{
-	const struct node_time *time = node_time(node->node);
-	const struct timescale *timescale = &time->timescale;
-
-	if (time->state == TIME_NONE || cluster->true_ns < cluster->unchecked_until_ns) {
-		node->has_reading = false;
-		return;
 	}
-
-	const struct sim_node *reference = node_named(cluster, timescale->reference);
-	int64_t now_ns = local_ns(node),
-		elapsed_ns = local_ns(reference) - timescale->origin_local_ns;
-	int64_t truth_ns = timescale->origin_cluster_ns + elapsed_ns +
-			   llround((double)elapsed_ns * timescale->rate_ppb / 1e9);
-	struct offset carried =
-		offset_carry(&time->cluster, now_ns, fit_settings_default().max_wander_ppb_per_s);
-	int64_t earliest_ns = now_ns + carried.lo_ns - cluster->true_ns;
-	int64_t latest_ns = now_ns + carried.hi_ns - cluster->true_ns;
-	int64_t leeway_ns = STEP_NS * RATE_ERROR_MAX;
-
-	/* A clock that has been rebooted away defines nothing any more. */
-	if (reference->boot_id == timescale->reference_boot_id &&
-	    (truth_ns < now_ns + carried.lo_ns - 1 || truth_ns > now_ns + carried.hi_ns + 1))
-		cr_assert_fail(
-			"n%td at %.2f s: the truth is %ld from the estimate, outside %ld to %ld",
-			node - cluster->nodes, cluster->true_ns / 1e9,
-			truth_ns - now_ns - carried.ns, carried.lo_ns - carried.ns,
-			carried.hi_ns - carried.ns);
-	cluster->readings++;
-	cluster->steps += node->has_reading && (earliest_ns > node->latest_ns + leeway_ns ||
-						latest_ns < node->earliest_ns - leeway_ns);
-	node->has_reading = true;
-	node->earliest_ns = earliest_ns;
-	node->latest_ns = latest_ns;
+	if (post_deliver(node) || solved || now_ns >= node->tick_ns)
+		node->tick_ns = node_tick(node->node, now_ns);
+	if (now_ns >= node->publish_ns)
+		publish(node, node_time(node->node));
 }
 
 void
@@ -315,19 +251,15 @@ sim_cluster_run(struct sim_cluster *cluster, double seconds)
 {
 	for (int64_t end_ns = cluster->true_ns + llround(seconds * 1e9);
 	     cluster->true_ns < end_ns;) {
-		for (struct sim_circuit *circuit = cluster->circuits; circuit != NULL;
-		     circuit = circuit->next)
-			if (circuit->reducer != NULL)
-				exchange_once(cluster, circuit);
-		cluster->true_ns += STEP_NS;
+		circuits_reap(cluster);
+		circuits_exchange(cluster);
+		cluster->true_ns += SIM_STEP_NS;
 		for (struct sim_node *node = cluster->nodes; node < cluster->nodes + cluster->count;
 		     node++) {
-			if (node->node == NULL)
-				continue;
-			step_node(node);
-			check_reading(cluster, node);
+			if (sim_node_awake(node))
+				step_node(node);
+			audit_readings(node);
 		}
-		reap_circuits(cluster);
 	}
 }
 
@@ -359,6 +291,6 @@ sim_cluster_await(struct sim_cluster *cluster, int side, const char *reference, 
 	     tenths++)
 		sim_cluster_run(cluster, 0.1);
 	cr_assert(sim_cluster_agrees(cluster, side, reference),
-		  "at %.1f s side %d does not follow %s", cluster->true_ns / 1e9, side,
-		  reference != NULL ? reference : "one reference");
+		  "SONDE_SEED=%lu: at %.1f s side %d does not follow %s", cluster->seed,
+		  cluster->true_ns / 1e9, side, reference != NULL ? reference : "one reference");
 }

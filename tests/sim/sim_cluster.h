@@ -1,49 +1,101 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <sys/queue.h>
+
+#include "nanotime.h"
 #include "node.h"
-#include "sim_clock.h"
+#include "publisher.h"
+#include "sim_host.h"
+#include "sim_link.h"
 
 /*
- * Whole nodes in simulated time: the real state machine, reducer, fit and solver, with made-up
- * stamps and a control network that can be split. After every step, each node's interval is held
- * against the truth of the timescale that it names, and a miss fails the test.
+ * Whole nodes in simulated time: the real state machine, reducer, fit, solver, publisher and
+ * libsonde, with made-up stamps and a control network that can fail. Every record and reading is
+ * held against the truth, and a miss fails the test. It needs a scratch folder.
  */
 
-#define SIM_NODES_MAX 64
+#define SIM_NODES_MAX 32
+#define SIM_PORTS_MAX 2
+#define SIM_STEP_NS (20 * NS_PER_MS)
+
+struct sim_cluster_settings {
+	unsigned int count, ports;
+	int shape;          /* as in struct plan_settings */
+	int64_t cadence_ns; /* a whole number of steps */
+	int64_t holdover_ns;
+	struct fit_settings fit;
+	bool random_hosts; /* from random_host(), or else with exact stamps and mild wander */
+	bool lies;         /* see struct sim_liar */
+};
+
+/* What befalls a control message between two nodes that can reach each other. */
+struct sim_post {
+	double loss_chance, duplicate_chance;
+	double late_chance, late_mean_ns;
+	bool queues; /* a message to another side waits until the two are joined */
+};
+
+/* A host from one reboot to the next. Its oscillator goes on after that, and so does the truth. */
+struct sim_boot {
+	uint64_t id;
+	struct sim_host host;
+	SLIST_ENTRY(sim_boot) entry;
+};
 
 struct sim_node {
 	struct sim_cluster *cluster;
-	struct sim_clock clock;
-	uint64_t boot_id;
-	int side;       /* nodes on different sides hear nothing of each other */
-	bool unplugged; /* its probes fail, and its control traffic works */
+	struct sim_boot *boot;
+	int side;                /* nodes on different sides hear nothing of each other */
+	bool unplugged;          /* its probes fail, and its control traffic works */
+	int64_t frozen_until_ns; /* as by SIGSTOP */
+	int64_t solve_takes_ns;
 	struct plan plan;
 	struct node *node; /* NULL while it is down */
 	struct timescale stored;
 	struct solver *solver;
 	struct solve_job *job;
-	int64_t tick_ns;
-	json_t *inbox;
+	int64_t solved_ns;           /* in true time */
+	int64_t tick_ns, publish_ns; /* on its own clock */
+	TAILQ_HEAD(, sim_letter) inbox;
+	struct publisher *publisher;
+	struct sonde *reader;
 	/* Its last reading, as cluster time minus true time. */
 	bool has_reading;
 	int64_t earliest_ns, latest_ns;
 };
 
+/* How many intervals of each kind have been held against the truth. */
+struct sim_audit {
+	uint64_t edge_records, clock_records, joins;
+	uint64_t live_edges, live_clocks; /* as `sonde status` shows them */
+	uint64_t readings, holdover_readings, libsonde_readings;
+	uint64_t steps; /* readings whose interval lay apart from the same node's last one */
+};
+
 struct sim_cluster {
-	struct seeded random;
+	struct sim_cluster_settings settings;
+	uint64_t seed;
+	struct seeded *random;
 	int64_t true_ns;
 	unsigned int count;
 	struct cluster_key key;
 	struct sim_node nodes[SIM_NODES_MAX];
+	struct sim_link links[SIM_NODES_MAX][SIM_NODES_MAX]; /* from, to; a path for each port */
+	struct sim_post post;
+	SLIST_HEAD(, sim_boot) boots;
+	SLIST_HEAD(, sim_timescale) timescales;
 	struct sim_circuit *circuits;
-	int64_t unchecked_until_ns; /* while a clock's step cannot have been noticed yet */
-	uint64_t readings;
-	uint64_t steps; /* readings whose interval lay apart from the same node's last one */
+	/* While a clock's step cannot have been noticed yet. */
+	int64_t unchecked_from_ns, unchecked_until_ns;
+	struct sim_audit audit;
 };
 
-/* No node is running yet. */
-struct sim_cluster *sim_cluster_create(const char *name, unsigned int count);
+/* One port each, a probe at every step, and the default fit. */
+struct sim_cluster_settings sim_cluster_plain(unsigned int count);
+
+/* No node is running yet. Links are quiet, and each is lopsided by up to 100 ns. */
+struct sim_cluster *sim_cluster_create(struct sim_cluster_settings settings, struct seeded *random);
 void sim_cluster_destroy(struct sim_cluster *cluster);
 
 void sim_node_start(struct sim_node *node);
@@ -52,12 +104,49 @@ void sim_node_kill(struct sim_node *node);
 /* Gives a node that is down a new clock. */
 void sim_node_reboot(struct sim_node *node);
 
+/* As by SIGHUP. The list is of all nodes from number `first` on, and must include this one. */
+void sim_node_replan(struct sim_node *node, unsigned int first);
+
+void sim_node_set_port(struct sim_node *node, unsigned int port, bool open);
+
 void sim_cluster_run(struct sim_cluster *cluster, double seconds);
 
-/* Whether all running nodes on the side are in sync on one timescale, with this reference if any.
- */
+/* Whether all that run on the side are in sync on one timescale, with this reference if any. */
 bool sim_cluster_agrees(const struct sim_cluster *cluster, int side, const char *reference);
 
 /* Runs until they do, and fails the test after that long. */
 void sim_cluster_await(struct sim_cluster *cluster, int side, const char *reference,
 		       double seconds);
+
+/* The rest is for the simulator's own parts. */
+
+static inline int64_t
+sim_local_ns(const struct sim_node *node)
+{
+	return sim_clock_read(&node->boot->host.clock, node->cluster->true_ns, 0);
+}
+
+static inline bool
+sim_node_awake(const struct sim_node *node)
+{
+	return node->node != NULL && node->cluster->true_ns >= node->frozen_until_ns;
+}
+
+/* sim_post.c: control messages. */
+bool post_send(void *context, const char *to, json_t *message);
+/* Hands the node what has come, and returns whether there was anything. */
+bool post_deliver(struct sim_node *node);
+void post_clear(struct sim_node *node);
+
+/* sim_circuit.c: probes. */
+void *circuit_start(void *context, struct edge_run *run, const struct edge_order *order,
+		    struct error *err);
+void circuit_stop(void *context, void *circuit);
+void circuits_exchange(struct sim_cluster *cluster);
+void circuits_reap(struct sim_cluster *cluster);
+
+/* sim_audit.c: the only part that compares with the truth. */
+void audit_record(void *context, json_t *record, bool own);
+void audit_timescale(struct sim_cluster *cluster, const struct timescale *timescale);
+void audit_readings(struct sim_node *node);
+void audit_clear(struct sim_cluster *cluster);

@@ -2,7 +2,6 @@
 #include "sim_edge.h"
 
 #include <criterion/criterion.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,6 +30,9 @@ struct end {
 struct sim_edge {
 	const struct sim_world *world;
 	struct seeded *random;
+	sim_exchange_sink *sink;
+	void *context;
+	struct sim_liar liar;
 	int64_t now_ns;
 	struct end ends[DIRECTIONS];
 };
@@ -48,6 +50,17 @@ sim_world_quiet(struct seeded *random)
 	return world;
 }
 
+static void
+pass_exchange(void *context, const struct exchange *exchange)
+{
+	struct sim_edge *edge = context;
+	struct exchange told = *exchange;
+
+	if (edge->world->lies)
+		sim_liar_touch(&edge->liar, &told, edge->random);
+	edge->sink(edge->context, &told);
+}
+
 struct sim_edge *
 sim_edge_create(const struct sim_world *world, struct seeded *random, sim_exchange_sink *sink,
 		void *context)
@@ -57,6 +70,8 @@ sim_edge_create(const struct sim_world *world, struct seeded *random, sim_exchan
 	cr_assert_not_null(edge);
 	edge->world = world;
 	edge->random = random;
+	edge->sink = sink;
+	edge->context = context;
 	for (int i = 0; i < DIRECTIONS; i++) {
 		struct end *end = &edge->ends[i];
 		struct link_settings settings = {
@@ -67,8 +82,8 @@ sim_edge_create(const struct sim_world *world, struct seeded *random, sim_exchan
 			.cadence_ns = i == FORWARD ? world->cadence_ns : 0,
 			.start_ns = sim_clock_read(&world->hosts[i].clock, 0, 0),
 			.first_seq = (uint32_t)seeded_next(random),
-			.on_exchange = sink,
-			.context = context,
+			.on_exchange = pass_exchange,
+			.context = edge,
 		};
 
 		end->host = &world->hosts[i];
@@ -88,25 +103,6 @@ sim_edge_destroy(struct sim_edge *edge)
 		engine_destroy(edge->ends[i].engine);
 	}
 	free(edge);
-}
-
-static struct stamp
-take_stamp(struct sim_edge *edge, const struct sim_host *host, int64_t true_ns, double error_ns,
-	   int64_t slack_ns)
-{
-	struct stamp stamp = {.source = STAMP_KERNEL, .slack_ns = slack_ns};
-
-	error_ns += seeded_normal(edge->random, host->jitter_ns);
-	stamp.ns = sim_clock_read(&host->clock, true_ns, error_ns);
-	if (host->has_nic) {
-		stamp.source = STAMP_NIC;
-		stamp.ns += host->tie_error_ns;
-		stamp.slack_ns += llabs(host->tie_error_ns);
-		stamp.nic_ns = sim_clock_read(&host->nic_clock, true_ns, error_ns);
-		stamp.nic_slack_ns = slack_ns;
-		stamp.nic_epoch = host->nic_step_seen && true_ns >= host->nic_clock.step_at_ns;
-	}
-	return stamp;
 }
 
 static struct flight *
@@ -142,15 +138,14 @@ send_due(struct sim_edge *edge, enum direction direction, int64_t local_ns)
 
 	for (unsigned i = 0; i < count; i++) {
 		int64_t leaves_ns = edge->now_ns + i * SERIALISE_NS;
-		double late_ns = seeded_uniform(edge->random, 0, (double)end->host->late_tx_ns);
 
 		launch(edge, direction, &packets[i], leaves_ns);
 		if (seeded_chance(edge->random, edge->world->links[direction].duplicate_chance))
 			launch(edge, direction, &packets[i], leaves_ns);
 		if (packets[i].cookie != COOKIE_NONE)
 			sent[stamped++] = (struct packet_sent){
-				packets[i].cookie, take_stamp(edge, end->host, leaves_ns, late_ns,
-							      end->host->late_tx_ns)};
+				packets[i].cookie,
+				sim_stamp_sent(end->host, leaves_ns, edge->random)};
 	}
 	engine_stamped(end->engine, sent, stamped);
 }
@@ -161,11 +156,8 @@ receive_arrived(struct sim_edge *edge, struct end *end, int64_t local_ns)
 	while (end->count > 0 && flight_at(end, 0)->arrives_ns <= edge->now_ns) {
 		const struct flight *flight = flight_at(end, 0);
 		struct packet_in packet = {.payload = flight->payload, .length = PROBE_BYTES_MIN};
-		double early_ns = 0;
 
-		if (seeded_chance(edge->random, end->host->bad_stamp_chance))
-			early_ns = exp(seeded_uniform(edge->random, log(500), log(800000)));
-		packet.stamp = take_stamp(edge, end->host, flight->arrives_ns, -early_ns, 0);
+		packet.stamp = sim_stamp_received(end->host, flight->arrives_ns, edge->random);
 		engine_receive(end->engine, &packet, 1, local_ns);
 		end->first++;
 		end->count--;

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sim_link.h"
 
+#define STRAGGLE_MEAN_NS 2e7
+
 struct sim_link
 sim_link_quiet(void)
 {
@@ -20,5 +22,7 @@ sim_link_carry(const struct sim_link *link, unsigned path, int64_t true_ns, stru
 	for (int hop = 0; hop < SIM_HOPS; hop++)
 		if (seeded_chance(random, link->queue_chance))
 			delay_ns += (int64_t)seeded_exponential(random, link->queue_mean_ns);
+	if (link->straggle_chance > 0 && seeded_chance(random, link->straggle_chance))
+		delay_ns += (int64_t)seeded_exponential(random, STRAGGLE_MEAN_NS);
 	return delay_ns + (changed ? link->change_ns : 0);
 }

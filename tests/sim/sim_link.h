@@ -12,6 +12,7 @@ struct sim_link {
 	int64_t path_extra_ns[PATHS_MAX];
 	double queue_chance, queue_mean_ns; /* at each hop, for an exponential time */
 	double loss_chance, duplicate_chance;
+	double straggle_chance; /* it is held for milliseconds, and others overtake it */
 	/* For a while, or for good if change_for_ns is 0, it is longer or loses everything. */
 	int64_t change_at_ns, change_for_ns, change_ns;
 	bool change_cuts;

@@ -2,14 +2,17 @@
 #include <criterion/criterion.h>
 
 #include "nanotime.h"
+#include "scratch.h"
 #include "sim_cluster.h"
 
+static struct seeded dice;
 static struct sim_cluster *cluster;
 
 static void
 start_cluster(unsigned int count)
 {
-	cluster = sim_cluster_create(criterion_current_test->name, count);
+	dice = seeded_start(criterion_current_test->name, 1);
+	cluster = sim_cluster_create(sim_cluster_plain(count), &dice);
 	for (unsigned int i = 0; i < count; i++)
 		sim_node_start(&cluster->nodes[i]);
 	sim_cluster_await(cluster, 0, "n0", 5);
@@ -20,9 +23,10 @@ static void
 end_cluster(void)
 {
 	sim_cluster_destroy(cluster);
+	scratch_remove();
 }
 
-TestSuite(failover, .fini = end_cluster);
+TestSuite(failover, .init = scratch_create, .fini = end_cluster);
 
 static const struct node_time *
 time_of(unsigned int index)
@@ -54,7 +58,7 @@ Test(failover, the_next_takes_over_without_a_step_and_the_first_returns_as_a_fol
 	sim_cluster_await(cluster, 0, "n1", 5);
 	sim_cluster_run(cluster, 8);
 	cr_assert(sim_cluster_agrees(cluster, 0, "n1") && time_of(0)->timescale.id == second_id);
-	cr_assert_eq(cluster->steps, 0);
+	cr_assert_eq(cluster->audit.steps, 0);
 }
 
 Test(failover, the_first_several_candidates_may_die_together)
@@ -63,7 +67,7 @@ Test(failover, the_first_several_candidates_may_die_together)
 	for (int i = 0; i < 5; i++)
 		sim_node_kill(&cluster->nodes[i]);
 	sim_cluster_await(cluster, 0, "n5", 10);
-	cr_assert_eq(cluster->steps, 0);
+	cr_assert_eq(cluster->audit.steps, 0);
 }
 
 Test(failover, a_restart_keeps_the_timescale_even_of_the_whole_fleet)
@@ -97,7 +101,7 @@ Test(failover, a_rebooted_reference_of_two_takes_the_time_back_from_the_other)
 	sim_node_start(&cluster->nodes[0]);
 	sim_cluster_await(cluster, 0, "n0", 5);
 	cr_assert_eq(time_of(1)->timescale.parent_id, id);
-	cr_assert_eq(cluster->steps, 0);
+	cr_assert_eq(cluster->audit.steps, 0);
 }
 
 Test(failover, a_minority_holds_over_then_has_no_time_then_rejoins)
@@ -135,7 +139,8 @@ Test(failover, of_two_equal_halves_only_that_of_the_first_candidate_keeps_time)
 
 Test(failover, nodes_that_start_slowly_in_reverse_order_end_on_one_timescale)
 {
-	cluster = sim_cluster_create("reverse", 12);
+	dice = seeded_start("reverse", 1);
+	cluster = sim_cluster_create(sim_cluster_plain(12), &dice);
 	for (int i = 11; i >= 0; i--) {
 		sim_node_start(&cluster->nodes[i]);
 		sim_cluster_run(cluster, 2);
@@ -144,41 +149,12 @@ Test(failover, nodes_that_start_slowly_in_reverse_order_end_on_one_timescale)
 	cr_assert_eq(time_of(0)->timescale.term, 1);
 }
 
-Test(failover, random_faults_give_no_wrong_interval_and_the_fleet_recovers)
-{
-	start_cluster(9);
-	for (int round = 0; round < 40; round++) {
-		struct sim_node *node =
-			&cluster->nodes[seeded_below(&cluster->random, cluster->count)];
-
-		if (seeded_chance(&cluster->random, 0.4)) {
-			for (unsigned int i = 0; i < cluster->count; i++)
-				cluster->nodes[i].side = seeded_chance(&cluster->random, 0.25);
-		} else if (node->node != NULL) {
-			sim_node_kill(node);
-		}
-		sim_cluster_run(cluster, seeded_uniform(&cluster->random, 0.1, 5));
-		for (node = cluster->nodes; node < cluster->nodes + cluster->count; node++) {
-			if (node->node != NULL || seeded_chance(&cluster->random, 0.5))
-				continue;
-			if (seeded_chance(&cluster->random, 0.3))
-				sim_node_reboot(node);
-			sim_node_start(node);
-		}
-	}
-	split(0, cluster->count - 1, 0);
-	for (unsigned int i = 0; i < cluster->count; i++)
-		if (cluster->nodes[i].node == NULL)
-			sim_node_start(&cluster->nodes[i]);
-	sim_cluster_await(cluster, 0, NULL, 10);
-	cr_assert_gt(cluster->readings, 10000);
-}
-
 static void
 step_clock_of(unsigned int index, int64_t step_ns)
 {
-	cluster->nodes[index].clock.step_at_ns = cluster->true_ns + 1;
-	cluster->nodes[index].clock.step_ns = step_ns;
+	cluster->nodes[index].boot->host.clock.step_at_ns = cluster->true_ns + 1;
+	cluster->nodes[index].boot->host.clock.step_ns = step_ns;
+	cluster->unchecked_from_ns = cluster->true_ns;
 	cluster->unchecked_until_ns = cluster->true_ns + 800 * NS_PER_MS;
 	sim_cluster_run(cluster, 2);
 	sim_cluster_await(cluster, 0, "n0", 3);
@@ -210,7 +186,7 @@ Test(failover, a_reference_whose_probes_fail_hands_over_to_one_whose_probes_work
 	cr_assert(time_of(0)->state == TIME_NONE && time_of(2)->timescale.term == 2);
 	cluster->nodes[0].unplugged = cluster->nodes[1].unplugged = false;
 	sim_cluster_await(cluster, 0, "n2", 5);
-	cr_assert_eq(cluster->steps, 0);
+	cr_assert_eq(cluster->audit.steps, 0);
 }
 
 Test(failover, a_restart_of_all_after_a_failover_waits_for_the_last_reference)
@@ -243,7 +219,7 @@ Test(failover, neither_a_lost_nor_a_foreign_state_file_changes_the_timescale)
 	sim_node_start(&cluster->nodes[0]);
 	sim_cluster_run(cluster, 2);
 	sim_node_kill(&cluster->nodes[4]);
-	cluster->nodes[4].stored = (struct timescale){7, 9, "n4", cluster->nodes[4].boot_id};
+	cluster->nodes[4].stored = (struct timescale){7, 9, "n4", cluster->nodes[4].boot->id};
 	sim_node_start(&cluster->nodes[4]);
 	sim_cluster_run(cluster, 3);
 	cr_assert(sim_cluster_agrees(cluster, 0, "n0") && time_of(4)->timescale.id == id);

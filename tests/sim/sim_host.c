@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sim_host.h"
+
+#include <stdlib.h>
+
+#include "nanotime.h"
+#include "random_world.h"
+
+/* After a slice, and the time that an exchange may be late, so many exchanges fill a pool. */
+#define SLICE_OVER_NS (200 * NS_PER_MS)
+#define POOL_EXCHANGES 8
+
+static struct stamp
+take_stamp(const struct sim_host *host, int64_t true_ns, double error_ns, int64_t slack_ns,
+	   struct seeded *random)
+{
+	struct stamp stamp = {.source = STAMP_KERNEL, .slack_ns = slack_ns};
+
+	if (host->jitter_ns > 0)
+		error_ns += seeded_normal(random, host->jitter_ns);
+	stamp.ns = sim_clock_read(&host->clock, true_ns, error_ns);
+	if (host->has_nic) {
+		stamp.source = STAMP_NIC;
+		stamp.ns += host->tie_error_ns;
+		stamp.slack_ns += llabs(host->tie_error_ns);
+		stamp.nic_ns = sim_clock_read(&host->nic_clock, true_ns, error_ns);
+		stamp.nic_slack_ns = slack_ns;
+		stamp.nic_epoch = host->nic_step_seen && true_ns >= host->nic_clock.step_at_ns;
+	}
+	return stamp;
+}
+
+struct stamp
+sim_stamp_sent(const struct sim_host *host, int64_t true_ns, struct seeded *random)
+{
+	return take_stamp(host, true_ns, seeded_uniform(random, 0, (double)host->late_tx_ns),
+			  host->late_tx_ns, random);
+}
+
+struct stamp
+sim_stamp_received(const struct sim_host *host, int64_t true_ns, struct seeded *random)
+{
+	bool bad = seeded_chance(random, host->bad_stamp_chance);
+
+	return take_stamp(host, true_ns, bad ? (double)-log_uniform(random, 500, 800000) : 0, 0,
+			  random);
+}
+
+static void
+quicken(struct passage *passage, int64_t by_ns, bool at_sender)
+{
+	struct stamp *stamp = at_sender ? &passage->tx : &passage->rx;
+
+	stamp->ns += at_sender ? by_ns : -by_ns;
+	stamp->nic_ns += at_sender ? by_ns : -by_ns;
+}
+
+void
+sim_liar_touch(struct sim_liar *liar, struct exchange *exchange, struct seeded *random)
+{
+	if (!exchange->completed || exchange->sent_ns < liar->lied_ns + SLICE_OVER_NS ||
+	    liar->honest++ < POOL_EXCHANGES)
+		return;
+	*liar = (struct sim_liar){.lied_ns = exchange->sent_ns};
+	for (int direction = 0; direction < DIRECTIONS; direction++) {
+		int64_t by_ns = seeded_chance(random, 0.7) ? log_uniform(random, 10, 1e6) : 0;
+
+		for (int part = 0; part < 2; part++)
+			quicken(&exchange->passages[direction][part], by_ns,
+				seeded_chance(random, 0.5));
+	}
+}
