@@ -3,9 +3,11 @@
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest -q -rs -p no:cacheprovider
 NEED := .ci/install
+FUZZ_S := 10
+SOAK_S := 1200
 
-.PHONY: all demo install deb test test-sanitized test-vm test-install test-trixie
-.PHONY: lint bench clean configure-tests
+.PHONY: all demo install deb test test-sanitized test-races test-vm test-install test-trixie
+.PHONY: fuzz soak lint bench clean configure-tests
 
 all:
 	@$(NEED) build
@@ -37,13 +39,31 @@ configure-tests:
 
 test: configure-tests
 	meson test -C build --verbose
-	$(PYTEST) tests/system
+	$(PYTEST) -n 4 tests/system
 
 test-sanitized:
 	@$(NEED) build test
 	@test -e build-asan/build.ninja || meson setup build-asan -Dtests=enabled -Dwerror=true \
 		-Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
 	meson test -C build-asan --verbose
+
+test-races:
+	@$(NEED) build test
+	@test -e build-tsan/build.ninja || meson setup build-tsan -Dtests=enabled -Db_sanitize=thread
+	ninja -C build-tsan sonde sonded
+	meson test -C build-tsan --verbose race_ring race_segment
+	SONDE_BUILD=$(CURDIR)/build-tsan \
+		TSAN_OPTIONS='halt_on_error=1 suppressions=$(CURDIR)/tests/race/libzmq.supp' \
+		$(PYTEST) -n 2 tests/system/test_pair.py
+
+fuzz:
+	@$(NEED) build test fuzz
+	@test -e build-fuzz/build.ninja || CC=clang meson setup build-fuzz -Dtests=enabled -Dfuzz=true \
+		-Db_sanitize=address,undefined -Db_lundef=false
+	.ci/fuzz $(FUZZ_S) $(ONLY)
+
+soak: configure-tests
+	SONDE_SOAK_S=$(SOAK_S) $(PYTEST) -s tests/soak
 
 test-vm: configure-tests
 	@$(NEED) vm
@@ -66,4 +86,4 @@ bench: configure-tests
 	PYTHONPATH=tests $(PYTHON) -m bench $(ONLY)
 
 clean:
-	rm -rf build build-asan build-deb build-trixie
+	rm -rf build build-*

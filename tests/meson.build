@@ -7,6 +7,7 @@ test_support = declare_dependency(
 
 subdir('unit')
 subdir('sim')
+subdir('race')
 subdir('unit/client')
 subdir('unit/dpdk')
 subdir('unit/sockets')

@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* Readers of the shared segment, against a writer that never rests. */
 #include <pthread.h>
-#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
-#include "fixture.h"
+#include "nanotime.h"
+#include "publisher.h"
 #include "segment.h"
 
 #define READERS 3
@@ -12,6 +16,14 @@
 static atomic_int satisfied_readers;
 static atomic_bool finished;
 static _Atomic(const char *) fault;
+static struct publisher *publisher;
+static struct sonde *reader;
+
+static int64_t
+raw_now(void)
+{
+	return clock_ns(CLOCK_MONOTONIC_RAW);
+}
 
 /* Writes as fast as it can, until every reader has met many changes. */
 static void
@@ -20,8 +32,11 @@ race(void *(*read)(void *), void (*write)(uint64_t number))
 	int64_t deadline_ns = raw_now() + 120 * NS_PER_S;
 	pthread_t threads[READERS];
 
+	satisfied_readers = 0;
+	finished = false;
 	for (int i = 0; i < READERS; i++)
-		cr_assert_eq(pthread_create(&threads[i], NULL, read, NULL), 0);
+		if (pthread_create(&threads[i], NULL, read, NULL) != 0)
+			abort();
 	for (uint64_t n = 1; !fault && (n < ENOUGH_ENTRIES || satisfied_readers < READERS); n++) {
 		write(n);
 		if (raw_now() > deadline_ns)
@@ -30,7 +45,6 @@ race(void *(*read)(void *), void (*write)(uint64_t number))
 	finished = true;
 	for (int i = 0; i < READERS; i++)
 		pthread_join(threads[i], NULL);
-	cr_assert_null(fault, "%s", fault);
 }
 
 /* Every field follows from the timescale's id, so that a mixture of two models shows. */
@@ -38,11 +52,18 @@ static void
 publish_numbered(uint64_t number)
 {
 	uint64_t id = number / 4 + 1;
-	struct published_time time = exact_time(raw_now(), id * NS_PER_S - number % 4 * 1000);
+	int64_t base_ns = id * NS_PER_S;
+	struct published_time time = {
+		.state = SONDE_IN_SYNC,
+		.timescale_id = id,
+		.reference = "gpu01",
+		.model = {.t_ns = raw_now(),
+			  .ns = base_ns - number % 4 * 1000,
+			  .lo_ns = base_ns - 4000 - id % 1000,
+			  .hi_ns = base_ns + id % 1000},
+		.expires_raw_ns = TIME_NEVER,
+	};
 
-	time.timescale_id = id;
-	time.model.lo_ns = id * NS_PER_S - 4000 - id % 1000;
-	time.model.hi_ns = id * NS_PER_S + id % 1000;
 	publisher_time(publisher, time.model.t_ns, &time);
 }
 
@@ -70,10 +91,22 @@ read_now(void *unused UNUSED)
 	return NULL;
 }
 
-Test(race, threads_share_a_handle_with_a_busy_publisher, .init = fixture_start,
-     .fini = fixture_stop)
+static void
+share_a_handle(void)
 {
-	race(read_now, publish_numbered);
+	char folder[] = "/tmp/sonde-test-XXXXXX", path[sizeof(folder) + sizeof(SEGMENT_FILE)];
+	struct error err;
+
+	if (mkdtemp(folder) == NULL || publisher_open(folder, &publisher, &err) < 0 ||
+	    sonde_open(folder, &reader) < 0)
+		fault = "cannot make a segment in /tmp";
+	snprintf(path, sizeof(path), "%s/" SEGMENT_FILE, folder);
+	unlink(path);
+	rmdir(folder);
+	if (!fault)
+		race(read_now, publish_numbered);
+	sonde_close(reader);
+	publisher_close(publisher);
 }
 
 /* One mapping for both sides, so that ThreadSanitizer sees that they meet. */
@@ -108,7 +141,11 @@ read_doomed_entry(void *unused UNUSED)
 	return NULL;
 }
 
-Test(race, an_entry_being_overwritten_is_refused)
+int
+main(void)
 {
+	share_a_handle();
 	race(read_doomed_entry, append_numbered);
+	puts(fault ? fault : "no reader met a torn entry");
+	return fault != NULL;
 }
