@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""soak SECONDS FOLDER: episodes of faults, each followed by a recovery. test_soak.py starts it."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from lab.daemon import Fleet
+from lab.network import Network
+from soak import faults
+from soak.cluster import NODES, WINDOW_S, Cluster, mount_tmpfs, raw_ns
+from soak.findings import Findings
+from soak.footprint import Footprints
+from soak.intervals import Intervals, Readers
+from soak.journals import Journals
+from soak.lessees import Lessees
+from soak.recovery import Recovery
+
+RECOVERY_MAX_S = 3 * WINDOW_S
+PATIENCE_S = 60
+# Under the 3.5 s that start a failover, over them, and over the holdover.
+LENGTHS_S = ((0, 3), (3, 7), (7, 12))
+# How a daemon's telemetry shows that a fault has reached it.
+MARKS = {
+    "journal records lost to a full disk": lambda seen: seen["journal"]["failed"],
+    "junk probes dropped": lambda seen: sum(seen["ports"][0]["drops"][why] for why in
+                                            ("too_short", "not_a_probe", "bad_mac")),
+    "junk connections refused": lambda seen: seen["control"]["wrong_key"],
+    "replayed or late probes dropped": lambda seen: sum(seen["ports"][0]["drops"][why] for why in
+                                                        ("duplicate", "late")),
+}
+# A run without one of these has proved less than it seems to.
+MUST_HAVE_SEEN = (*MARKS, "failovers", "edge records with an interval", "clock records with an interval",
+                  "libsonde readings: in_sync", "libsonde readings: holdover", "leases granted",
+                  "leases refused", "tokens granted", "footprints compared")
+# Even the shortest run has these: every kind of fault, and a failover.
+OPENING = ([faults.full_disk, faults.junk, faults.replay], [faults.full_disk, faults.kill],
+           [faults.link_flap, faults.partition, faults.sigstop])
+
+
+def episodes(random):
+    """Yields faults that come together, their seconds, and each one's chance to hit the reference."""
+    yield from ((hand, 6, 1) for hand in OPENING)
+    while True:
+        deck = random.sample(faults.FAULTS, len(faults.FAULTS))
+        while deck:
+            hand = [deck.pop() for _ in range(min(random.choice((1, 1, 2, 3)), len(deck)))]
+            yield (sorted(hand, key=faults.FAULTS.index), random.uniform(*random.choice(LENGTHS_S)),
+                   random.choice((0, 0.8)))
+
+
+class Soak:
+    def __init__(self, cluster, findings):
+        self.cluster, self.findings, self.random = cluster, findings, cluster.fleet.random
+        self.readers, self.lessees = Readers(cluster), Lessees(cluster, findings)
+        self.journals, self.intervals = Journals(cluster, findings), Intervals(cluster.fleet, findings)
+        self.footprints = Footprints(cluster, findings)
+        self.recovery = Recovery(cluster, self.readers, self.lessees)
+        self.marks = {}
+        self.started = time.monotonic()
+
+    def _victim(self, fault, reference, aimed):
+        nodes = faults.MORTAL_NODES if fault is faults.kill else NODES
+        return reference if aimed and reference < nodes else self.random.randrange(nodes)
+
+    def _inflict(self, hand, length_s, reference_chance):
+        """The faults begin one by one and end together. Returns what they were."""
+        reference, told = self.cluster.daemons.index(self.recovery.reference()), []
+        with contextlib.ExitStack() as stack:
+            for fault in hand:
+                node = self._victim(fault, reference, self.random.random() < reference_chance)
+                told.append(f"{fault.__name__} {stack.enter_context(fault(self.cluster, node, self.random))}")
+                self.findings.counts[f"faults: {fault.__name__}"] += 1
+                self.findings.counts["faults at the reference"] += node == reference
+                time.sleep(length_s if fault is hand[-1] else self.random.uniform(0, 1))
+        return f"{', '.join(told)} for {length_s:.1f} s under n{reference}"
+
+    def _recover(self, what, most_s):
+        took_s, lack = self.recovery.wait(raw_ns(), PATIENCE_S)
+        line = f"{time.monotonic() - self.started:6.0f} s  {what}: recovered in {took_s:.1f} s; last, {lack}"
+        print(line)
+        self.findings.require("recovery", took_s <= most_s, line)
+        self.footprints.take()
+        self.intervals.check_records(self.journals.read_rotated())
+        for daemon in self.cluster.daemons:
+            for name, read in MARKS.items():
+                self.marks[name, daemon.process.pid] = read(self.recovery.telemetry[daemon.name])
+        return took_s
+
+    def run(self, length_s):
+        self._recover("the start", PATIENCE_S)
+        for count, (hand, *rest) in enumerate(episodes(self.random), 1):
+            took_s = self._recover(self._inflict(hand, *rest), RECOVERY_MAX_S)
+            for fault in hand:
+                self.findings.note_worst(f"s, slowest recovery: {fault.__name__}", took_s)
+            if count >= len(OPENING) and time.monotonic() > self.started + length_s:
+                return
+
+    def finish(self):
+        self.lessees.stop_and_check()
+        gathered = self.cluster.daemons[0].sonde("journal", "-o", os.devnull, status=None)
+        self.findings.require("journals", gathered.returncode == 0, "sonde journal:", gathered.stderr)
+        self.readers.stop()
+        for daemon in self.cluster.daemons:
+            daemon.signal(signal.SIGTERM)
+        for daemon in self.cluster.daemons:
+            self.findings.require("exits", daemon.process.wait(30) == 0, daemon.name, daemon.log()[-2000:])
+        self.intervals.check_records(self.journals.read_rest())
+        self.intervals.check_joins()
+        for daemon in self.cluster.daemons:
+            self.intervals.check_readings(daemon.name, self.readers.all(daemon.name))
+        for (name, _), count in self.marks.items():
+            self.findings.counts[name] += count
+        for name in MUST_HAVE_SEEN:
+            self.findings.require("coverage", self.findings.counts[name], "no", name)
+
+
+def main(length_s, folder):
+    assert os.getpid() == 1, "start this through pytest, which gives it namespaces of its own"
+    tempfile.tempdir = folder
+    mount_tmpfs("/run/netns", "1m")
+    findings, passed = Findings(), False
+    with Network() as network, Fleet() as fleet:
+        print(f"\nSONDE_SEED={fleet.seed} SONDE_SOAK_S={length_s}")
+        cluster = Cluster(network, fleet)
+        try:
+            soak = Soak(cluster, findings)
+            soak.run(length_s)
+            soak.finish()
+            passed = not any(findings.failures.values())
+        finally:
+            print(findings)
+            if not passed:
+                shutil.copytree(fleet.folder, Path(folder, "fleet"),
+                                ignore=shutil.ignore_patterns("sonde.sock", "ballast"))
+            cluster.unmount()
+    Path(folder, "failures.json").write_text(json.dumps(findings.failures))
+
+
+main(int(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Reads every journal file once it is complete, and checks that it is whole."""
+
+import contextlib
+import json
+import re
+
+# All that a daemon may leave in its folder. A damaged lease file would leave a copy.
+KNOWN_FILE = re.compile(r"(journal|clocks)(-\d+)?\.jsonl|leases\.jsonl|timescale\.json|clock\.shm|sonde\.sock")
+
+TAIL_BYTES = 32768
+
+
+def latest_good_ns(daemon):
+    """The times of its newest `ok` records: the clock's under its own name, edges' under their dst."""
+    tail, latest = b"", {}
+    # A rotation may come in between.
+    with contextlib.suppress(FileNotFoundError):
+        for path in (*sorted(daemon.dir.glob("journal-*.jsonl"))[-1:], daemon.dir / "journal.jsonl"):
+            tail += path.read_bytes()
+    for line in tail[-TAIL_BYTES:].splitlines():
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            if (record := json.loads(line))["status"] == "ok":
+                latest[record.get("dst") or record["node"]] = record["t_ns"]
+    return latest
+
+
+class Journals:
+    def __init__(self, cluster, findings):
+        self.cluster, self.findings = cluster, findings
+        self._read = set()
+        self._lines = set()
+
+    def _read_file(self, path):
+        text, require = path.read_bytes(), self.findings.require
+        require("journals", text.endswith(b"\n"), path, "ends in", text[-80:])
+        for number, line in enumerate(text.splitlines(), 1):
+            try:
+                record = json.loads(line)
+                sound = record["v"] == 1 and (number > 1 or record["type"] == "run")
+            except (ValueError, KeyError, TypeError):
+                sound = False
+            require("journals", sound, f"{path}:{number}:", line[:200])
+            self.findings.counts["journal lines"] += 1
+            if sound and record["type"] == "edge":
+                require("journals", hash(line) not in self._lines, f"{path}:{number}: repeated")
+                self._lines.add(hash(line))
+            if sound:
+                yield record
+
+    def read_rotated(self):
+        """Yields the records of files that have been renamed since the last call."""
+        for daemon in self.cluster.daemons:
+            for path in sorted(set(daemon.dir.glob("*-*.jsonl")) - self._read):
+                self._read.add(path)
+                self.findings.counts["journal rotations"] += 1
+                yield from self._read_file(path)
+
+    def read_rest(self):
+        """Yields all other records. The daemons must have stopped."""
+        yield from self.read_rotated()
+        for daemon in self.cluster.daemons:
+            yield from self._read_file(daemon.dir / "journal.jsonl")
+            yield from self._read_file(daemon.dir / "clocks.jsonl")
+            for path in daemon.dir.iterdir():
+                self.findings.require("journals", KNOWN_FILE.fullmatch(path.name), path, "was left behind")
+            self.findings.require("journals", "damaged" not in daemon.log(), daemon.name, "logged damage")

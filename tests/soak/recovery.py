@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""When the fleet has fully recovered. In one pass over the daemons, each of them must:
+
+- answer, hear all its neighbours, and have its port up and healthy;
+- be in sync, on the same timescale as the others, with an interval as narrow as a sound fleet's;
+- have a live offset on every edge of the graph, from probes sent after the fault;
+- have journaled, after the fault, a good clock record and a good window of each of those edges;
+- have given a libsonde reader that time, and stored a lease, after the fault.
+"""
+
+import time
+
+from soak.cluster import WINDOW_S, raw_ns
+from soak.journals import latest_good_ns
+
+WIDTH_MAX_NS = 100_000
+
+
+def probed_edges(telemetry):
+    return {edge["dst"]: edge for edge in telemetry["edges"] if edge["role"] == "probes"}
+
+
+class Recovery:
+    def __init__(self, cluster, readers, lessees):
+        self.cluster, self.readers, self.lessees = cluster, readers, lessees
+        self.telemetry = {}
+        self.graph = {}  # whom each node probes, once the fleet has first been sound
+
+    def _needs(self, daemon, since_ns, timescale_id):
+        telemetry = self.telemetry[daemon.name]
+        local_ns, now, port = daemon.clock.local_ns(since_ns), telemetry["time"], telemetry["ports"][0]
+        assert telemetry["window_ns"] == WINDOW_S * 10**9
+        yield "its peers", telemetry["peers"] and all(peer["state"] == "heard" for peer in telemetry["peers"])
+        yield "sync", now["state"] == "in_sync" and telemetry["leader"] == now["reference"]
+        yield "the common timescale", now["timescale_id"] == timescale_id
+        yield "a narrow interval", now["latest_ns"] - now["earliest_ns"] <= WIDTH_MAX_NS
+        edges = probed_edges(telemetry)
+        yield "its edges", set(edges) == self.graph.get(daemon.name, set(edges))
+        for dst, edge in edges.items():
+            yield f"an offset to {dst}", edge["status"] == "ok" and edge["t_ns"] > local_ns
+        reading = self.readers.latest(daemon)
+        yield "a reading", (reading and reading.before_ns > since_ns and reading.state == "in_sync"
+                            and reading.timescale_id == timescale_id)
+        yield "a stored lease", self.lessees.stored_ns[daemon.name] > since_ns
+        yield "a working journal", telemetry["journal"]["error"] is None
+        journaled = latest_good_ns(daemon)
+        for subject in (daemon.name, *edges):
+            yield f"a record of {subject}", subject in journaled and journaled[subject] > local_ns
+        yield "a healthy port", (port["state"], port["health"]) == ("up", "healthy")
+
+    def _first_lack(self, daemons, since_ns):
+        for daemon in daemons:
+            self.telemetry[daemon.name] = daemon.telemetry()
+            timescale_id = self.telemetry[daemons[0].name]["time"]["timescale_id"]
+            for need, met in self._needs(daemon, since_ns, timescale_id):
+                if not met:
+                    # Asking it first spares the others while it lags.
+                    daemons.insert(0, daemons.pop(daemons.index(daemon)))
+                    return f"{daemon.name} lacked {need}"
+        return None
+
+    def wait(self, since_ns, patience_s):
+        """Returns the seconds until the end of the first good pass, and what was last lacking."""
+        daemons, last_lack = list(self.cluster.daemons), "nothing lacked"
+        while (lack := self._first_lack(daemons, since_ns)) and raw_ns() < since_ns + patience_s * 10**9:
+            last_lack = lack
+            time.sleep(0.1)
+        self.graph = self.graph or {name: set(probed_edges(each)) for name, each in self.telemetry.items()}
+        return (raw_ns() - since_ns) / 1e9, last_lack
+
+    def reference(self):
+        return self.cluster.fleet.daemons.get(self.telemetry["n0"]["leader"], self.cluster.daemons[0])
