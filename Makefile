@@ -5,8 +5,9 @@ PYTEST := $(PYTHON) -m pytest -q -rs -p no:cacheprovider
 NEED := .ci/install
 FUZZ_S := 10
 SOAK_S := 1200
+SUITE := trixie
 
-.PHONY: all demo install deb test test-sanitized test-races test-vm test-install test-trixie
+.PHONY: all demo install deb test test-sanitized test-races test-vm test-install test-debian
 .PHONY: fuzz soak lint bench clean configure-tests
 
 all:
@@ -39,7 +40,7 @@ configure-tests:
 
 test: configure-tests
 	meson test -C build --verbose
-	$(PYTEST) -n 4 tests/system
+	$(PYTEST) -n 4 tests/system tests/compat
 
 test-sanitized:
 	@$(NEED) build test
@@ -73,9 +74,9 @@ test-install: deb
 	@$(NEED) test install
 	$(PYTEST) tests/install
 
-test-trixie:
-	@$(NEED) trixie
-	.ci/trixie sh -c '$(NEED) trixie-guest && make test'
+test-debian:
+	@$(NEED) debian
+	SUITE=$(SUITE) .ci/debian sh -c '$(NEED) debian-guest && make test'
 
 lint: configure-tests
 	@$(NEED) lint

@@ -8,6 +8,7 @@ test_support = declare_dependency(
 subdir('unit')
 subdir('sim')
 subdir('race')
+subdir('compat')
 subdir('unit/client')
 subdir('unit/dpdk')
 subdir('unit/sockets')

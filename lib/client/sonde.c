@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonde.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <math.h>
@@ -31,6 +32,12 @@ struct sonde {
 	char boot_id[BOOT_ID_SIZE];
 	char path[PATH_MAX + sizeof(SEGMENT_FILE)];
 };
+
+static_assert(sizeof(struct sonde_time) == 40 && sizeof(struct sonde_advice) == 16 &&
+		      offsetof(struct sonde_piece, at_first) == 32 &&
+		      offsetof(struct sonde_piece, generation) == 72 &&
+		      sizeof(struct sonde_piece) == 96,
+	      "programs are compiled against this layout");
 
 struct last_now {
 	uint64_t timescale_id;

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What keeping a release's files and checking a later build against them have in common."""
+
+import contextlib
+import ctypes
+import hashlib
+import json
+import re
+
+import zmq
+from zmq.utils import z85
+
+from lab.programs import BUILD, run
+from lab.scheduling import A3_HOST
+
+PRINT_PROBES = BUILD / "tests/compat/print_probes"
+
+REQUESTS = {
+    "health_check": {}, "now": {}, "wall": {}, "members": {}, "get_telemetry": {}, "journal": {},
+    "allocate": {"owner": "job", "channels": 2, "ttl_ms": 60000},
+    "acquire": {"operation": "expert_ffn", "detach": True, "owner": "step"},
+    "renew": {"owner": "job"}, "leases": {}, "release": {"owner": "step"}, "throttle": {},
+    "get_bandwidth_stats": {}, "host": {}, "fleet": {},
+    "work_packet": {"data": {"packet_id": "p", "operation": "expert_ffn"}},
+}
+
+
+def field_paths(value, above=""):
+    """Such as `gpus[].pci:str`, for each value that is not null."""
+    if isinstance(value, dict):
+        return {path for key, item in value.items() for path in field_paths(item, f"{above}.{key}")}
+    if isinstance(value, list):
+        return {path for item in value for path in field_paths(item, above + "[]")}
+    kind = "number" if type(value) in (int, float) else type(value).__name__
+    return set() if value is None else {f"{above}:{kind}"}
+
+
+def command_line_names():
+    """Each command with each of its flags, and libsonde's symbols."""
+    commands = re.findall(r"^  ([a-z]\S*)", run(BUILD / "sonde", "--help").stdout, re.M)
+    names = set(re.findall(r" [^A] (\w+@*\w*)",
+                           run("nm", "-D", "--defined-only", BUILD / "libsonde.so").stdout))
+    for program, *words in [["sonded"], ["sonde-pktgen"], *(["sonde", name] for name in commands)]:
+        helped = run(BUILD / program, *words, "--help").stdout
+        names |= {" ".join([program, *words, flag])
+                  for flag in re.findall(r"^ +(?:-., )?(--[a-z0-9-]+)", helped, re.M)}
+    return names
+
+
+def start_pair(fleet):
+    """The reference of a pair that is in sync."""
+    pair = fleet.on_loopback(2, "--window", "250ms", "--cadence", "5ms", "--topology", A3_HOST)
+    for daemon in pair:
+        daemon.wait_state()
+    return pair[0]
+
+
+def daemon_names(daemon):
+    """The types of query, and the fields of replies and of records, as they are just now."""
+    names = {f"query {name}" for name in daemon.query("no_such_type")["types"]}
+    for name, fields in REQUESTS.items():
+        reply = daemon.query(name, **fields)
+        assert "ignored_fields" not in reply and reply["status"] != "error", reply
+        names |= field_paths(reply, f"reply {name}")
+    for name in ("edge", "clock", "wall", "timescale"):
+        for record in daemon.records(name):
+            names |= field_paths(record, f"record {name}")
+    return names
+
+
+def convert_local_stamp(run_dir, raw_ns):
+    """sonde_convert() as a program built for version 1 of the library calls it."""
+    library, handle = ctypes.CDLL(BUILD / "libsonde.so.1"), ctypes.c_void_p()
+    time = (ctypes.c_int64 * 5)()
+    assert library.sonde_open(bytes(run_dir), ctypes.byref(handle)) == 0
+    result = library.sonde_convert(handle, 0, ctypes.c_int64(raw_ns), time)
+    library.sonde_close(handle)
+    assert result == 0
+    return {"cluster_ns": time[0], "earliest_ns": time[1], "latest_ns": time[2],
+            "timescale_id": f"{time[3] % 2**64:016x}"}
+
+
+@contextlib.contextmanager
+def control_socket(kind, key_file):
+    """A member's ROUTER or DEALER, with its keys derived as docs/wire.md says."""
+    secret = bytes.fromhex(key_file.read_text().split()[1])
+    listener, caller = (
+        z85.encode(hashlib.blake2b(key=secret, salt=subkey.to_bytes(8, "little"),
+                                   person=b"sonde-v1", digest_size=32).digest())
+        for subkey in (2, 3))
+    with zmq.Context() as context, context.socket(kind) as socket:
+        socket.linger, socket.rcvtimeo = 0, 30000
+        if kind == zmq.ROUTER:
+            socket.curve_server, socket.curve_secretkey = True, listener
+        else:
+            socket.curve_serverkey = zmq.curve_public(listener)
+            socket.curve_secretkey, socket.curve_publickey = caller, zmq.curve_public(caller)
+        yield socket
+
+
+def read_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
