@@ -94,15 +94,14 @@ range_member(const struct port_spec *glob, char digit, struct port_spec *member)
 
 /* Without its place, every port after a missing one would move to the wrong rail. */
 static int
-fill_gaps(struct port_list *ports, const struct nic_list *nics, const struct port_spec *glob,
-	  const struct port_spec *last, struct error *err)
+add_missing(struct port_list *ports, const struct nic_list *nics, const struct port_spec *glob,
+	    struct error *err)
 {
 	struct port_spec member;
 	int rc = 0;
 
 	for (char digit = '0'; digit <= '9' && rc == 0; digit++)
-		if (range_member(glob, digit, &member) && port_spec_nic(nics, &member) == NULL &&
-		    compare_devices(&member, last) < 0)
+		if (range_member(glob, digit, &member) && port_spec_nic(nics, &member) == NULL)
 			rc = append(ports, &member, err);
 	return rc;
 }
@@ -111,22 +110,18 @@ static int
 add_matches(struct port_list *ports, const struct nic_list *nics, const struct port_spec *glob,
 	    struct error *err)
 {
-	struct port_spec match, *added = ports->specs + ports->count;
+	struct port_spec match;
 	size_t first = ports->count;
-	int rc = 0;
+	int rc = add_missing(ports, nics, glob, err);
 
 	for (size_t i = 0; i < nics->count && rc == 0; i++)
 		if (glob_matches(glob, &nics->nics[i], &match))
 			rc = append(ports, &match, err);
-	if (rc < 0)
-		return rc;
-	if (ports->count == first)
+	if (rc == 0 && ports->count == first)
 		return error_set(err, ENODEV,
 				 "no device matches %s; sonde doctor lists this host's",
 				 glob->name);
-	qsort(added, ports->count - first, sizeof(*added), compare_devices);
-	rc = fill_gaps(ports, nics, glob, &ports->specs[ports->count - 1], err);
-	qsort(added, ports->count - first, sizeof(*added), compare_devices);
+	qsort(ports->specs + first, ports->count - first, sizeof(match), compare_devices);
 	return rc;
 }
 

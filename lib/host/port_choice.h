@@ -17,8 +17,8 @@ struct port_list {
 
 /*
  * Appends `spec`. If its device is a glob ("mlx5_*", "mlx5_[0-3]:1", "eth[1-4]") it appends a copy
- * for each match, in natural order, and fails with -ENODEV if there is none. A gap in a range of
- * digits, such as a missing eth2, is kept as a port. Naming a port twice is -EINVAL.
+ * for each match, in natural order, and fails with -ENODEV if there is none. A range of digits
+ * names each of its devices, present or not. Naming a port twice is -EINVAL.
  */
 int port_list_add(struct port_list *ports, const struct nic_list *nics,
 		  const struct port_spec *spec, struct error *err);

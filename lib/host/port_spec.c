@@ -39,8 +39,7 @@ port_spec_set_device(struct port_spec *spec, enum transport transport, const cha
 	spec->transport = transport;
 	snprintf(spec->device, sizeof(spec->device), "%s", device);
 	snprintf(spec->name, sizeof(spec->name), "%s:%.*s", transport_names[transport],
-		 (int)MIN(strcspn(spec->device, ","), sizeof(spec->name) - sizeof("verbs:")),
-		 device);
+		 (int)strcspn(device, ","), device);
 }
 
 static bool
@@ -54,19 +53,30 @@ is_own_setting(const char *key)
 	return own;
 }
 
+static char *
+trim(char *text)
+{
+	size_t length = strlen(text);
+
+	while (length > 0 && text[length - 1] == ' ')
+		text[--length] = '\0';
+	return text + strspn(text, " ");
+}
+
 /* Moves Sonde's own KEY=VALUE words to `settings`. The others are DPDK's and stay in `device`. */
 static void
 split_settings(char *words, bool keep_foreign, char *device, json_t *settings)
 {
-	char *end = stpcpy(device, strsep(&words, ",")), *word;
+	char *end = stpcpy(device, trim(strsep(&words, ","))), *word;
 
 	while ((word = strsep(&words, ",")) != NULL) {
 		char key[WRITTEN_SIZE], *equals = strchr(word, '=');
 
-		word += strspn(word, " ");
+		word = trim(word);
 		snprintf(key, sizeof(key), "%.*s", (int)strcspn(word, "="), word);
-		if (equals != NULL && (!keep_foreign || is_own_setting(key)))
-			json_object_set_new(settings, key, json_string_nocheck(equals + 1));
+		if (equals != NULL && (!keep_foreign || is_own_setting(trim(key))))
+			json_object_set_new(settings, trim(key),
+					    json_string_nocheck(trim(equals + 1)));
 		else if (*word != '\0')
 			end = stpcpy(stpcpy(end, ","), word);
 	}
@@ -89,8 +99,7 @@ read_device(const char *text, struct port_spec *spec, json_t *settings, struct e
 		if (text[length] != ':' || strlen(transport_names[transport]) != length ||
 		    strncasecmp(text, transport_names[transport], length) != 0)
 			continue;
-		split_settings(words + length + 1 + strspn(text + length + 1, " "),
-			       transport == TRANSPORT_DPDK, device, settings);
+		split_settings(words + length + 1, transport == TRANSPORT_DPDK, device, settings);
 		if (device[0] == '\0' || device[0] == ',')
 			return error_set(err, EINVAL,
 					 "it names no device; `sonde doctor` lists them");
@@ -100,6 +109,9 @@ read_device(const char *text, struct port_spec *spec, json_t *settings, struct e
 		if (transport != TRANSPORT_DPDK && strchr(device, ',') != NULL)
 			return error_set(err, EINVAL,
 					 "it names several devices: give a port for each");
+		if (length + 1 + strcspn(device, ",") >= sizeof(spec->name))
+			return error_set(err, EINVAL, "its name is longer than %d bytes",
+					 PORT_NAME_SIZE - 1);
 		port_spec_set_device(spec, transport, device);
 		return 0;
 	}

@@ -53,8 +53,10 @@ Test(port_choice, globs_come_in_natural_order_with_their_settings)
 
 Test(port_choice, a_missing_device_keeps_its_rail)
 {
-	cr_assert_eq(add("udp:eth[1-9]"), 0);
-	cr_assert_str_eq(take_names(), "udp:eth1 udp:eth2 udp:eth3 udp:eth4");
+	cr_assert_eq(add("udp:eth[1-5]"), 0);
+	cr_assert_str_eq(take_names(), "udp:eth1 udp:eth2 udp:eth3 udp:eth4 udp:eth5");
+	cr_assert_eq(add("verbs:mlx4_[01]"), 0);
+	cr_assert_str_eq(take_names(), "verbs:mlx4_0:1 verbs:mlx4_1:1");
 }
 
 Test(port_choice, no_match_and_a_repeat_are_refused)

@@ -43,12 +43,20 @@ Test(port_spec, an_object_means_the_same_as_a_string)
 	cr_assert_eq(spec.gid_index, -1);
 }
 
+Test(port_spec, spaces_around_words_mean_nothing)
+{
+	cr_assert_eq(parse("\" udp: eth0 , rail = a \""), 0, "%s", err.text);
+	cr_assert_str_eq(spec.name, "udp:eth0");
+	cr_assert_str_eq(spec.rail, "a");
+}
+
 Test(port_spec, mistakes_are_named)
 {
 	static const char *const cases[][2] = {
 		{"\"eth0\"", "names no transport"},
 		{"\"udp:\"", "names no device"},
 		{"\"udp:eth0,eth1\"", "several devices"},
+		{"\"udp:012345678901234567890123456789012345678901234567890123456789\"", "longer"},
 		{"\"udp:eth0,vlna=5\"", "did you mean vlan?"},
 		{"\"dpdk:0000:3b:00.0,address=10.0.0.300\"", "is not like 10.0.0.1/24"},
 		{"\"dpdk:0000:3b:00.0,address=10.0.0.1/33\"", "is not like 10.0.0.1/24"},
