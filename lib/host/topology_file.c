@@ -4,6 +4,7 @@
  * hwloc's own parser does not, so it is handed the same tags again in the plainest form.
  */
 #include <expat.h>
+#include <hwloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,9 @@
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 #define FILE_MIB_MAX 16
+#define FILE_BYTES_MAX ((size_t)FILE_MIB_MAX << 20)
 #define NESTING_MAX 64
+#define OS_INDEX_MAX 1000000
 
 struct file_reader {
 	XML_Parser parser;
@@ -88,9 +91,27 @@ choose_format(struct file_reader *reader, const char *root)
 	return 0;
 }
 
+/* hwloc keeps these numbers in bitmaps, so a wild one would cost it gigabytes. */
+static int
+check_numbering(const char *tag, const char **attributes, struct error *err)
+{
+	const char *type = xml_attribute(attributes, "type");
+	const char *index = xml_attribute(attributes, "os_index");
+	hwloc_obj_type_t known;
+
+	if (strcmp(tag, "object") != 0 || hwloc_type_sscanf(type, &known, NULL, 0) < 0 ||
+	    (known != HWLOC_OBJ_PU && known != HWLOC_OBJ_NUMANODE) ||
+	    (index[0] != '\0' && strtoul(index, NULL, 10) <= OS_INDEX_MAX))
+		return 0;
+	return error_set(err, EINVAL, "a %.20s needs an os_index from 0 to %d", type, OS_INDEX_MAX);
+}
+
 static void
 stop_on_failure(struct file_reader *reader, int rc)
 {
+	if (rc == 0 && (size_t)ftell(reader->plain) > 2 * FILE_BYTES_MAX)
+		rc = error_set(reader->err, EINVAL, "its entities expand to over %d MiB",
+			       2 * FILE_MIB_MAX);
 	reader->rc = rc;
 	if (rc < 0)
 		XML_StopParser(reader->parser, XML_FALSE);
@@ -107,7 +128,7 @@ on_open(void *context, const char *tag, const char **attributes)
 		rc = error_set(reader->err, EINVAL, "tags are nested over %d deep", NESTING_MAX);
 	if (rc == 0 && reader->nccl.list != NULL)
 		rc = nccl_reader_open_tag(&reader->nccl, tag, attributes, reader->err);
-	else if (rc == 0)
+	else if (rc == 0 && (rc = check_numbering(tag, attributes, reader->err)) == 0)
 		write_tag(reader->plain, tag, attributes);
 	stop_on_failure(reader, rc);
 }
@@ -133,6 +154,7 @@ on_text(void *context, const char *text, int length)
 	struct file_reader *reader = context;
 
 	write_escaped(reader->plain, text, length);
+	stop_on_failure(reader, reader->rc);
 }
 
 static bool
@@ -173,20 +195,24 @@ parse(struct file_reader *reader, const char *path, const char *text, size_t len
 static int
 read_and_parse(struct file_reader *reader, const char *path, FILE *file)
 {
-	const size_t most = (size_t)FILE_MIB_MAX << 20;
-	char *text = malloc(most + 1);
+	char *text = NULL, block[BUFSIZ];
+	size_t length = 0, got;
+	FILE *copy = open_memstream(&text, &length);
 	int rc;
 
-	if (text == NULL || reader->parser == NULL || reader->plain == NULL) {
-		free(text);
+	if (copy == NULL)
 		return error_no_memory(reader->err);
-	}
+	while (length <= FILE_BYTES_MAX && (got = fread(block, 1, sizeof(block), file)) > 0 &&
+	       fwrite(block, 1, got, copy) == got)
+		fflush(copy);
 
-	size_t length = fread(text, 1, most + 1, file);
+	bool is_short = got > 0 && length <= FILE_BYTES_MAX;
 
-	if (ferror(file))
+	if (fclose(copy) != 0 || is_short || reader->parser == NULL || reader->plain == NULL)
+		rc = error_no_memory(reader->err);
+	else if (ferror(file))
 		rc = error_set(reader->err, EINVAL, "cannot read %s: %s", path, strerror(errno));
-	else if (length > most)
+	else if (length > FILE_BYTES_MAX)
 		rc = error_set(reader->err, EINVAL,
 			       "%s is over %d MiB, which no host's topology is", path,
 			       FILE_MIB_MAX);
