@@ -27,7 +27,8 @@ struct scheduler {
 	struct allocator allocator;
 	struct tokens *tokens;
 	struct lease_store *store;
-	uint64_t store_serial; /* of the latest change */
+	uint64_t store_serial;   /* of the latest change */
+	uint64_t overdue_serial; /* of the latest that a reply gave up waiting for */
 	sd_event_source *store_source, *lease_timer;
 	TAILQ_HEAD(, held_reply) held_replies;
 

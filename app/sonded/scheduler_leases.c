@@ -4,34 +4,41 @@
 
 #include "scheduler.h"
 
-/* A reply waits this long for its change to be stored. A stalled disk then delays it no more. */
+/* How long a reply waits for its change to be stored. */
+#define ALLOCATION_WAIT_NS (2 * NS_PER_S)
 #define STORE_WAIT_NS (250 * NS_PER_MS)
 #define TIMER_ACCURACY_US 1000
 
 struct held_reply {
 	TAILQ_ENTRY(held_reply) link;
+	struct scheduler *scheduler;
 	struct query *query;
 	json_t *reply;
 	uint64_t serial;
 	int64_t deadline_ns;
+	bool allocates, is_retry;
 };
 
 static struct store_time
-store_time_now(void)
+store_time_now(const struct scheduler *scheduler)
 {
-	return (struct store_time){scheduler_now(), clock_ns(CLOCK_REALTIME)};
+	return (struct store_time){scheduler_now(), clock_ns(CLOCK_REALTIME),
+				   scheduler->daemon->boot_id};
 }
 
 static void
 on_lease(void *context, const struct lease *lease, enum lease_event event)
 {
 	struct scheduler *scheduler = context;
+	/* A daemon that stops closes every connection, but the operations go on. */
+	bool outlives_us = event == LEASE_DISCONNECTED &&
+			   sd_event_get_state(scheduler->daemon->loop) == SD_EVENT_FINISHED;
 
 	allocator_note_lease(&scheduler->allocator, lease, event);
 	/* There is no store yet while it restores its own leases. */
-	if (lease->kind == LEASE_ALLOCATION && scheduler->store != NULL)
+	if (scheduler->store != NULL && !outlives_us)
 		scheduler->store_serial =
-			lease_store_put(scheduler->store, lease, event, store_time_now());
+			lease_store_put(scheduler->store, lease, event, store_time_now(scheduler));
 	if (LIST_EMPTY(&scheduler->subscribers))
 		return;
 
@@ -41,24 +48,55 @@ on_lease(void *context, const struct lease *lease, enum lease_event event)
 	scheduler_announce_change(scheduler, "lease", change);
 }
 
+/* A restart would forget the lease and grant its channels again, so it must not be given out. */
+static void
+withdraw_unstored(struct held_reply *held)
+{
+	struct leases *leases = held->scheduler->allocator.leases;
+	json_t *found;
+
+	if (!held->is_retry)
+		json_decref(leases_answer_release(leases, held->reply, 0));
+	found = leases_answer_list(leases, held->reply, 0);
+	if (json_array_size(json_object_get(found, "leases")) == 0) {
+		json_decref(held->reply);
+		held->reply = reply_error("not_stored",
+					  "no lease is granted while the disk under %s is full, "
+					  "failing or stalled; a dry run still answers",
+					  held->scheduler->daemon->config.state_dir);
+	}
+	json_decref(found);
+}
+
 /* Returns when the next one must go. */
 static int64_t
 send_held_replies(struct scheduler *scheduler, int64_t now_ns)
 {
 	struct store_progress progress = lease_store_progress(scheduler->store);
+	int64_t next_ns = TIME_NEVER;
 
 	for (struct held_reply *held = TAILQ_FIRST(&scheduler->held_replies), *next; held;
 	     held = next) {
-		if (held->serial > progress.tried && held->deadline_ns > now_ns)
-			return held->deadline_ns;
+		bool is_tried = held->serial <= progress.tried;
+		/* A stalled disk holds up one heavy operation, and not each in turn. */
+		bool is_in_vain = !held->allocates && scheduler->overdue_serial > progress.tried;
+
 		next = TAILQ_NEXT(held, link);
+		if (!is_tried && !is_in_vain && held->deadline_ns > now_ns) {
+			next_ns = MIN(next_ns, held->deadline_ns);
+			continue;
+		}
+		if (!is_tried && !is_in_vain)
+			scheduler->overdue_serial = held->serial;
 		TAILQ_REMOVE(&scheduler->held_replies, held, link);
 		json_object_set_new(held->reply, "stored",
 				    json_boolean(held->serial <= progress.written));
+		if (held->allocates && held->serial > progress.written)
+			withdraw_unstored(held);
 		query_finish(held->query, held->reply);
 		free(held);
 	}
-	return TIME_NEVER;
+	return next_ns;
 }
 
 static void
@@ -97,60 +135,95 @@ on_stored(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
 	return 0;
 }
 
-/* Sends the reply, once any change since `serial_before` would survive the daemon's death. */
-static json_t *
-reply_when_stored(struct scheduler *scheduler, struct query *query, uint64_t serial_before,
-		  json_t *reply)
+static struct held_reply *
+held_reply_create(struct scheduler *scheduler, struct query *query)
 {
-	struct held_reply *held =
-		scheduler->store_serial > serial_before ? malloc(sizeof(*held)) : NULL;
+	struct held_reply *held = malloc(sizeof(*held));
 
-	if (held != NULL) {
-		*held = (struct held_reply){.query = query,
-					    .reply = reply,
-					    .serial = scheduler->store_serial,
-					    .deadline_ns = scheduler_now() + STORE_WAIT_NS};
-		TAILQ_INSERT_TAIL(&scheduler->held_replies, held, link);
-	}
+	if (held != NULL)
+		*held = (struct held_reply){
+			.scheduler = scheduler, .query = query, .serial = scheduler->store_serial};
+	return held;
+}
+
+/* Sends the reply once its change would survive the daemon's death. */
+static void
+hold(struct held_reply *held, json_t *reply)
+{
+	held->reply = reply;
+	held->serial = held->scheduler->store_serial;
+	held->deadline_ns =
+		scheduler_now() + (held->allocates ? ALLOCATION_WAIT_NS : STORE_WAIT_NS);
+	TAILQ_INSERT_TAIL(&held->scheduler->held_replies, held, link);
+}
+
+/* Returns the reply if it need not wait. One that is NULL comes later, from the queue for tokens.
+ */
+static json_t *
+hold_if_changed(struct held_reply *held, json_t *reply)
+{
+	struct scheduler *scheduler = held->scheduler;
+	bool changed = scheduler->store_serial > held->serial;
+
+	if (changed)
+		hold(held, reply);
+	else if (reply != NULL)
+		free(held);
 	settle(scheduler);
-	return held != NULL ? NULL : reply;
+	return changed ? NULL : reply;
+}
+
+static json_t *
+out_of_memory(void)
+{
+	return reply_error("busy", "out of memory");
 }
 
 static json_t *
 answer_allocate(void *state, struct query *query)
 {
 	struct scheduler *scheduler = state;
-	uint64_t serial = scheduler->store_serial;
+	size_t before = leases_count(scheduler->allocator.leases, LEASE_ALLOCATION);
+	struct held_reply *held;
+	json_t *reply;
 
 	if (lease_store_is_behind(scheduler->store))
 		return reply_error("busy", "the disk under %s has stalled; try again later",
 				   query->daemon->config.state_dir);
+	held = held_reply_create(scheduler, query);
+	if (held == NULL)
+		return out_of_memory();
 	scheduler_assess_nics(scheduler);
-	return reply_when_stored(scheduler, query, serial,
-				 allocator_answer(&scheduler->allocator, query->request,
-						  query->client->uid, scheduler_now()));
+	reply = allocator_answer(&scheduler->allocator, query->request, query->client->uid,
+				 scheduler_now());
+	held->allocates = true;
+	held->is_retry = leases_count(scheduler->allocator.leases, LEASE_ALLOCATION) == before;
+	return hold_if_changed(held, reply);
 }
 
 static json_t *
 answer_renew(void *state, struct query *query)
 {
 	struct scheduler *scheduler = state;
-	uint64_t serial = scheduler->store_serial;
+	struct held_reply *held = held_reply_create(scheduler, query);
 
-	return reply_when_stored(scheduler, query, serial,
-				 leases_answer_renew(scheduler->allocator.leases, query->request,
-						     query->client->uid, scheduler_now()));
+	if (held == NULL)
+		return out_of_memory();
+	return hold_if_changed(held,
+			       leases_answer_renew(scheduler->allocator.leases, query->request,
+						   query->client->uid, scheduler_now()));
 }
 
 static json_t *
 answer_release(void *state, struct query *query)
 {
 	struct scheduler *scheduler = state;
-	uint64_t serial = scheduler->store_serial;
+	struct held_reply *held = held_reply_create(scheduler, query);
 
-	return reply_when_stored(scheduler, query, serial,
-				 leases_answer_release(scheduler->allocator.leases, query->request,
-						       query->client->uid));
+	if (held == NULL)
+		return out_of_memory();
+	return hold_if_changed(held, leases_answer_release(scheduler->allocator.leases,
+							   query->request, query->client->uid));
 }
 
 static json_t *
@@ -172,19 +245,26 @@ answer_acquire(void *state, struct query *query)
 {
 	struct scheduler *scheduler = state;
 	struct caller caller = {query->client->uid, connection_of(query->client)};
-	json_t *reply =
-		tokens_acquire(scheduler->tokens, query->request, caller, query, scheduler_now());
+	struct held_reply *held = held_reply_create(scheduler, query);
 
-	settle(scheduler);
-	return reply;
+	if (held == NULL)
+		return out_of_memory();
+	return hold_if_changed(held, tokens_acquire(scheduler->tokens, query->request, caller, held,
+						    scheduler_now()));
 }
 
 static void
-answer_waiter(void *query, json_t *reply)
+answer_waiter(void *ticket, json_t *reply)
 {
-	query_finish(query, reply != NULL ? reply
-					  : reply_error("stopping",
-							"the daemon is closing the connection"));
+	struct held_reply *held = ticket;
+
+	if (json_is_true(json_object_get(reply, "granted"))) {
+		hold(held, reply);
+		return;
+	}
+	query_finish(held->query,
+		     reply ?: reply_error("stopping", "the daemon is closing the connection"));
+	free(held);
 }
 
 static void
@@ -217,7 +297,7 @@ open_leases(struct scheduler *scheduler, struct error *err)
 		tokens_create(&config->scheduler.throttle, allocator->leases, answer_waiter);
 	if (allocator->leases == NULL || scheduler->tokens == NULL)
 		return error_no_memory(err);
-	return lease_store_open(config->state_dir, allocator->leases, store_time_now(),
+	return lease_store_open(config->state_dir, allocator->leases, store_time_now(scheduler),
 				&scheduler->store, err);
 }
 

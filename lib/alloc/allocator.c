@@ -105,6 +105,16 @@ answer_retry(struct allocator *allocator, const json_t *request, json_t *asked,
 	return reply_with_lease(earlier, now_ns);
 }
 
+static int64_t
+channels_left(const struct allocator *allocator, uid_t uid)
+{
+	int64_t left = LEASED_CHANNELS_MAX - (uid == 0 ? 0 : LEASED_CHANNELS_FOR_ROOT);
+
+	for (size_t n = 0; n < allocator->topology->nic_count; n++)
+		left -= allocator->states[n].leased_channels;
+	return left;
+}
+
 static json_t *
 lend(struct allocator *allocator, struct lease *lease, json_t *asked, json_t *grant, int64_t now_ns)
 {
@@ -154,6 +164,11 @@ allocator_answer(struct allocator *allocator, const json_t *request, uid_t uid, 
 	if (earlier != NULL)
 		reply = answer_retry(allocator, request, asked, earlier, dry_run ? NULL : &lease,
 				     now_ns);
+	else if (!dry_run && __builtin_popcountll(demand.gpus) * demand.channels >
+				     channels_left(allocator, uid))
+		reply = reply_error("too_many_leases",
+				    "this host's leases may have %d channels in all; release some",
+				    LEASED_CHANNELS_MAX);
 	else
 		reply = allocate_under_host_cap(allocator, &demand);
 	if (earlier == NULL && !dry_run && !reply_is_error(reply))

@@ -6,6 +6,10 @@
 
 /* A daemon's allocations: each is a lease, and counts against those that follow. */
 
+/* Each is stored, so this bounds the memory and the disk that leases take. */
+#define LEASED_CHANNELS_MAX 131072
+#define LEASED_CHANNELS_FOR_ROOT 16384 /* the last of those */
+
 struct allocator_settings {
 	struct topology_settings topology;
 	int64_t max_per_nic; /* 0: no cap */

@@ -9,11 +9,8 @@
 #include "log.h"
 #include "worker_thread.h"
 
-/*
- * A written change survives the daemon. Only the loss of the host, and so of its jobs, needs the
- * sync as well, so that waits for a lull and replies do not wait for it.
- */
-#define SYNC_DELAY_NS NS_PER_S
+#define RETRY_NS NS_PER_S
+#define QUEUED_MAX (2 * LEASES_MAX)
 
 struct lease_store {
 	struct lease_file file; /* the writer's */
@@ -22,7 +19,7 @@ struct lease_store {
 
 	pthread_mutex_t lock; /* never held across I/O; guards the rest */
 	pthread_cond_t has_work;
-	json_t *queued; /* the latest record of each id */
+	json_t *queued; /* the latest line of each id */
 	uint64_t serial;
 	struct store_progress progress;
 	bool closing;
@@ -32,18 +29,17 @@ static void
 write_queued(struct lease_store *store)
 {
 	bool was_failing = store->progress.written < store->progress.tried;
-	json_t *records = store->queued;
+	json_t *lines = store->queued;
 	uint64_t serial = store->serial;
 	struct error err;
 	int rc;
 
 	store->queued = json_object();
 	pthread_mutex_unlock(&store->lock);
-	rc = lease_file_write(&store->file, records, &err);
-	json_decref(records);
+	rc = lease_file_write(&store->file, lines, &err);
+	json_decref(lines);
 	if (rc < 0 && !was_failing)
-		log_warning("%s; until that is mended, a restart will lose changes to leases",
-			    err.text);
+		log_warning("%s; until that is mended, no allocation is granted", err.text);
 	pthread_mutex_lock(&store->lock);
 	store->progress.tried = serial;
 	if (rc == 0)
@@ -53,45 +49,26 @@ write_queued(struct lease_store *store)
 	pthread_mutex_lock(&store->lock);
 }
 
-/* Syncs the file or, if writing has failed, tries again. Returns whether all is on the disk. */
-static bool
-settle(struct lease_store *store)
-{
-	if (store->progress.written < store->progress.tried) {
-		write_queued(store);
-		return store->progress.written == store->progress.tried;
-	}
-	pthread_mutex_unlock(&store->lock);
-	fdatasync(store->file.fd);
-	pthread_mutex_lock(&store->lock);
-	return true;
-}
-
+/* Nothing waits for a sync: a written change survives the daemon, and no job survives its host. */
 static void *
 run_writer(void *context)
 {
 	struct lease_store *store = context;
-	int64_t settle_ns = TIME_NEVER;
 
 	pthread_mutex_lock(&store->lock);
-	for (;;) {
-		int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-		struct timespec deadline = ns_timespec(settle_ns);
+	for (bool last = false; !last;) {
+		struct timespec retry = ns_timespec(clock_ns(CLOCK_MONOTONIC) + RETRY_NS);
+		bool is_idle = store->progress.tried == store->serial && !store->closing;
 
-		if (store->progress.tried < store->serial) {
-			write_queued(store);
-			settle_ns = now_ns + SYNC_DELAY_NS;
-		} else if (store->closing) {
-			break;
-		} else if (now_ns >= settle_ns) {
-			settle_ns = settle(store) ? TIME_NEVER : now_ns + SYNC_DELAY_NS;
-		} else {
+		if (is_idle && store->progress.written == store->serial)
+			pthread_cond_wait(&store->has_work, &store->lock);
+		else if (is_idle)
 			pthread_cond_clockwait(&store->has_work, &store->lock, CLOCK_MONOTONIC,
-					       &deadline);
-		}
+					       &retry);
+		last = store->closing;
+		if (store->progress.written < store->serial)
+			write_queued(store);
 	}
-	if (settle_ns != TIME_NEVER)
-		settle(store);
 	pthread_mutex_unlock(&store->lock);
 	return NULL;
 }
@@ -155,11 +132,14 @@ uint64_t
 lease_store_put(struct lease_store *store, const struct lease *lease, enum lease_event event,
 		struct store_time time)
 {
-	json_t *record = lease_file_record(lease, event, time);
+	json_t *line = lease_file_line(lease, event, time);
 	uint64_t serial;
 
 	pthread_mutex_lock(&store->lock);
-	json_object_set_new(store->queued, lease->id, record);
+	if (lease->kind != LEASE_TOKEN || json_object_size(store->queued) < QUEUED_MAX)
+		json_object_set_new(store->queued, lease->id, line);
+	else
+		json_decref(line);
 	serial = ++store->serial;
 	pthread_mutex_unlock(&store->lock);
 	pthread_cond_signal(&store->has_work);
@@ -171,7 +151,7 @@ lease_store_is_behind(struct lease_store *store)
 {
 	pthread_mutex_lock(&store->lock);
 
-	bool is_behind = json_object_size(store->queued) >= 2 * LEASES_MAX;
+	bool is_behind = json_object_size(store->queued) >= QUEUED_MAX;
 
 	pthread_mutex_unlock(&store->lock);
 	return is_behind;

@@ -4,7 +4,7 @@
 #include "lease.h"
 
 /*
- * Keeps allocations across restarts, in a file of JSON lines that a thread of its own writes: a
+ * Keeps leases across restarts, in a file of JSON lines that a thread of its own writes: a
  * "lease" line for each grant or renewal, and an "end" line for each end. The last line of an id
  * counts. Only open and close wait for the disk.
  */
@@ -12,9 +12,10 @@ struct lease_store;
 
 #define LEASE_STORE_NAME "leases.jsonl"
 
-/* One instant on the leases' clock and on the wall clock, which alone outlasts a reboot. */
+/* One instant on CLOCK_MONOTONIC and on the wall clock, which alone outlasts a reboot. */
 struct store_time {
 	int64_t now_ns, wall_ns;
+	uint64_t boot_id;
 };
 
 /*
@@ -27,7 +28,10 @@ int lease_store_open(const char *folder, struct leases *leases, struct store_tim
 /* Writes what is left. */
 void lease_store_close(struct lease_store *store);
 
-/* Queues a change, and returns its serial number. They count up from 1. */
+/*
+ * Queues a change, and returns its serial number. They count up from 1. While the store is behind,
+ * tokens are passed over.
+ */
 uint64_t lease_store_put(struct lease_store *store, const struct lease *lease,
 			 enum lease_event event, struct store_time time);
 

@@ -12,13 +12,13 @@
 const char *const lease_event_names[] = {"granted", "renewed", "released", "expired",
 					 "disconnected"};
 
-static const char *const kind_names[] = {"allocation", "token"};
+const char *const lease_kind_names[] = {"allocation", "token"};
 
 struct leases {
 	lease_listener *listener;
 	void *context;
-	size_t count, of_kind[ARRAY_SIZE(kind_names)];
-	struct lease *held[ARRAY_SIZE(kind_names) * LEASES_MAX]; /* oldest first */
+	size_t count, of_kind[ARRAY_SIZE(lease_kind_names)];
+	struct lease *held[ARRAY_SIZE(lease_kind_names) * LEASES_MAX]; /* oldest first */
 };
 
 struct leases *
@@ -49,11 +49,17 @@ leases_destroy(struct leases *leases)
 	free(leases);
 }
 
+static int64_t
+longest_ttl_ns(const struct lease *lease)
+{
+	return lease->kind == LEASE_TOKEN ? TOKEN_TTL_MAX_NS : LEASE_TTL_MAX_NS;
+}
+
 static int
-read_ttl(const json_t *request, int64_t *ttl_ns, struct error *err)
+read_ttl(const json_t *request, int64_t most_ns, int64_t *ttl_ns, struct error *err)
 {
 	int64_t ttl_ms = 0;
-	int rc = request_integer(request, "ttl_ms", 1, LEASE_TTL_MAX_NS / NS_PER_MS, &ttl_ms, err);
+	int rc = request_integer(request, "ttl_ms", 1, most_ns / NS_PER_MS, &ttl_ms, err);
 
 	if (ttl_ms > 0)
 		*ttl_ns = ttl_ms * NS_PER_MS;
@@ -68,13 +74,15 @@ lease_read_request(const json_t *request, struct lease *lease, struct error *err
 	if (request_text(request, "owner", LEASE_OWNER_SIZE, &owner, err) < 0)
 		return -EINVAL;
 	snprintf(lease->owner, sizeof(lease->owner), "%s", owner);
-	return read_ttl(request, &lease->ttl_ns, err);
+	return read_ttl(request, longest_ttl_ns(lease), &lease->ttl_ns, err);
 }
 
 const struct lease *
 leases_add(struct leases *leases, const struct lease *lease)
 {
-	size_t most = lease->holder.uid == 0 ? LEASES_MAX : LEASES_MAX - LEASES_FOR_ROOT;
+	bool is_restored = lease->id[0] != '\0';
+	size_t most =
+		lease->holder.uid == 0 || is_restored ? LEASES_MAX : LEASES_MAX - LEASES_FOR_ROOT;
 	struct lease *kept = NULL;
 	uint64_t random = 0;
 
@@ -88,7 +96,7 @@ leases_add(struct leases *leases, const struct lease *lease)
 		return NULL;
 	}
 	*kept = *lease;
-	if (kept->id[0] == '\0')
+	if (!is_restored)
 		snprintf(kept->id, sizeof(kept->id), "%016" PRIx64, random);
 	leases->held[leases->count++] = kept;
 	leases->of_kind[kept->kind]++;
@@ -112,7 +120,7 @@ leases_find(const struct leases *leases, enum lease_kind kind, uid_t uid, const 
 static void
 renew(struct leases *leases, struct lease *lease, int64_t ttl_ns, int64_t now_ns)
 {
-	lease->ttl_ns = ttl_ns > 0 ? ttl_ns : lease->ttl_ns;
+	lease->ttl_ns = ttl_ns > 0 ? MIN(ttl_ns, longest_ttl_ns(lease)) : lease->ttl_ns;
 	lease->expires_ns = now_ns + lease->ttl_ns;
 	leases->listener(leases->context, lease, LEASE_RENEWED);
 }
@@ -177,7 +185,7 @@ json_t *
 lease_describe(const struct lease *lease, int64_t now_ns)
 {
 	json_t *entry = json_pack(
-		"{ss ss ss? so? sI sI}", "lease", lease->id, "kind", kind_names[lease->kind],
+		"{ss ss ss? so? sI sI}", "lease", lease->id, "kind", lease_kind_names[lease->kind],
 		"owner", lease->owner[0] != '\0' ? lease->owner : NULL, "uid",
 		lease->holder.uid != UID_REMOTE ? json_integer(lease->holder.uid) : NULL, "ttl_ms",
 		(json_int_t)(lease->ttl_ns / NS_PER_MS), "expires_in_ms",
@@ -254,7 +262,7 @@ leases_answer_renew(struct leases *leases, const json_t *request, uid_t uid, int
 
 	if (refusal != NULL)
 		return refusal;
-	if (read_ttl(request, &ttl_ns, &err) < 0)
+	if (read_ttl(request, LEASE_TTL_MAX_NS, &ttl_ns, &err) < 0)
 		return reply_bad_request(&err);
 	reply = reply_success();
 	renewed = json_array();

@@ -19,6 +19,7 @@ struct leases;
 #define LEASE_ID_SIZE 17
 #define LEASE_OWNER_SIZE 256
 #define LEASE_TTL_MAX_NS (NS_PER_S * 86400 * 365)
+#define TOKEN_TTL_MAX_NS (NS_PER_S * 3600) /* a longer hold needs a live holder that renews */
 
 /* All clients that come over the network have no uid, and so count as one user. */
 #define UID_REMOTE ((uid_t)-1)
@@ -33,13 +34,14 @@ enum lease_kind {
 	LEASE_TOKEN,
 };
 
+extern const char *const lease_kind_names[];
+
 struct lease {
 	char id[LEASE_ID_SIZE];
 	char owner[LEASE_OWNER_SIZE]; /* the client's own label; may be empty */
 	enum lease_kind kind;
 	struct caller holder; /* it ends with the holder's connection, unless that is 0 */
 	int64_t ttl_ns, expires_ns;
-	/* Neither ever changes, so other threads may read them. */
 	json_t *summary; /* fields for listings */
 	json_t *terms;   /* whatever else the lender must remember; may be NULL */
 };

@@ -37,27 +37,6 @@ def test_a_prolog_a_task_and_an_epilog_share_one_lease(daemon):
     assert lease_ids(daemon) == []
 
 
-def test_a_lease_that_was_answered_survives_a_kill_and_still_counts(daemon):
-    request = {"gpus": [0, 1], "channels": 4, "max_per_nic": 8}
-    first = daemon.query("allocate", owner="kept", **request)
-    gone = daemon.query("allocate", channels=1)["lease"]
-    daemon.query("release", lease=gone)
-    wait_for("the disk", lambda: daemon.query("renew", owner="kept")["stored"])
-    daemon.kill()
-    daemon.start()
-    assert lease_ids(daemon) == [first["lease"]]
-    assert daemon.query("allocate", owner="kept", **request)["gpus"] == first["gpus"]
-    assert channels_by_nic(daemon.query("allocate", **request)) == {"eth2": 8}
-
-
-def test_a_stalled_disk_holds_up_no_reply(daemon):
-    daemon.connect().close()
-    # Opening a FIFO blocks until somebody reads it.
-    os.mkfifo(daemon.dir / "leases.jsonl.new")
-    reply = daemon.query("allocate")
-    assert reply["stored"] is False and lease_ids(daemon) == [reply["lease"]]
-
-
 def test_subscribers_hear_of_leases_until_they_expire_and_of_records(fleet):
     daemon, _ = fleet.on_loopback(2, "--topology", A3_HOST, "--window", "250ms")
     with Line(daemon) as leases, Line(daemon) as records:

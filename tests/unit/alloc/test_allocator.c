@@ -19,7 +19,7 @@ static struct allocator allocator;
 static struct lease_store *store;
 static struct store_time time_now;
 static json_t *replies;
-static uint64_t last_serial;
+static uint64_t last_serial, boot_id;
 
 static void
 on_lease(UNUSED void *context, const struct lease *lease, enum lease_event event)
@@ -40,7 +40,7 @@ stop(void)
 static int
 start(int64_t now_ns, int64_t wall_ns, struct error *err)
 {
-	time_now = (struct store_time){now_ns, wall_ns};
+	time_now = (struct store_time){now_ns, wall_ns, boot_id};
 	allocator = (struct allocator){.settings = &settings,
 				       .topology = &host.topology,
 				       .leases = leases_create(on_lease, NULL)};
@@ -218,12 +218,16 @@ Test(allocator, leases_survive_a_restart_with_what_is_left_of_their_time)
 	ask(0, "allocate", "{'owner':'brief','ttl_ms':5000}");
 	ask(0, "allocate", "{'owner':'gone'}");
 	ask(0, "release", "{'owner':'gone'}");
+	restart(NS_PER_S, WALL_NS + 3600 * NS_PER_S);
+	cr_assert_eq(held(), 2, "a step of the wall clock must cost no lease");
+	boot_id++;
 	restart(777, WALL_NS + 10 * NS_PER_S);
 	cr_assert_eq(held(), 1);
 	cr_assert_eq(allocator.states[0].leased_channels, 4);
 	cr_assert_eq(leases_expire(allocator.leases, 777), 777 + 50 * NS_PER_S);
 	cr_assert(json_equal(first, ask(ALICE, "allocate", "{'owner':'kept'}")));
 
+	boot_id++;
 	restart(0, WALL_NS - 3600 * NS_PER_S);
 	cr_assert_eq(leases_expire(allocator.leases, 0), 60 * NS_PER_S, "the wall clock went back");
 }
@@ -290,7 +294,19 @@ Test(allocator, damage_costs_only_its_own_lines_and_the_file_is_kept)
 	ask(0, "allocate", "{}");
 	cr_assert_eq(restart_after_appending("{\"type\":\"lea"), 0, "a torn end is no damage");
 	cr_assert_eq(restart_after_appending("\n{\"v\":1,\"type\":\"lease\"}\n"), 1);
+	cr_assert_eq(restart_after_appending("\r\n\n"), 1,
+		     "it is mended, and blanks are no damage");
 	cr_assert_eq(held(), 1);
+}
+
+Test(allocator, leases_hold_only_so_many_channels_and_the_last_are_for_root)
+{
+	const int each = 2 * CHANNELS_MAX;
+
+	while (!reply_is_error(ask(ALICE, "allocate", "{'channels':256}")))
+		cr_assert_leq(held(), LEASED_CHANNELS_MAX / each);
+	cr_assert_eq(held(), (LEASED_CHANNELS_MAX - LEASED_CHANNELS_FOR_ROOT) / each);
+	cr_assert_not(reply_is_error(ask(0, "allocate", "{'channels':256}")));
 }
 
 Test(allocator, reads_format_1_and_refuses_a_later_one)
@@ -302,12 +318,13 @@ Test(allocator, reads_format_1_and_refuses_a_later_one)
 		"{\"type\":\"lease\",\"v\":1,\"lease\":\"00000000000000ab\",\"owner\":\"\",\"uid\":"
 		"0,"
 		"\"ttl_ns\":9000,\"expires_wall_ns\":1700000000000005000,\"summary\":{\"nics\":"
-		"[{\"nic\":\"mlx5_2\",\"channels\":3}]},\"terms\":{\"request\":{},\"grant\":{}}}\n"
+		"[{\"nic\":\"mlx5_2\",\"channels\":3}]},\"terms\":{\"request\":{},\"grant\":"
+		"{\"status\":\"success\"}}}\n"
 		"{\"type\":\"yet to be invented\",\"v\":1}\n");
 	restart(0, WALL_NS);
 	cr_assert_eq(allocator.states[2].leased_channels, 3);
 	stop();
 	scratch_write(LEASE_STORE_NAME, "{\"v\":2}\n");
 	cr_assert_eq(start(0, WALL_NS, &err), -EINVAL);
-	cr_assert_not_null(strstr(err.text, "leases.jsonl:1: a later Sonde"), "%s", err.text);
+	cr_assert_not_null(strstr(err.text, "a later Sonde wrote"), "%s", err.text);
 }
