@@ -22,6 +22,9 @@ saturate(wide_ns ns)
 static int64_t
 shift(int64_t ns, double whole_ns)
 {
+	/* Converting to the wide type takes a call. */
+	if (fabs(whole_ns) < 0x1p62)
+		return saturate((wide_ns)ns + (int64_t)whole_ns);
 	return saturate(ns + (wide_ns)CLAMP(whole_ns, -0x1p65, 0x1p65));
 }
 

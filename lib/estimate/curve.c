@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "select_rank.h"
 #include "util.h"
 
 #define FIRST_LINES 12
@@ -18,48 +19,44 @@
 /* The limit is a worst case; oscillators mostly stay within this share of it. */
 #define USUAL_BEND 0.1
 
-double
-select_rank(double *values, unsigned count, unsigned rank)
+/* The scatter goes by the miss of this rank. */
+static unsigned
+typical_rank(unsigned count)
 {
-	unsigned first = 0, end = count;
+	return MIN(count / 2 + 1, count - 1);
+}
 
-	/* Quickselect, with a partition that has no branch to mispredict. */
-	while (end - first > 1) {
-		unsigned middle = (first + end) / 2, below = first;
-		double pivot = values[middle];
+/* Returns how many of the misses are below limit_ns. */
+static unsigned
+find_misses(const struct curve *curve, const struct point *points, unsigned count, double limit_ns,
+	    double *misses_ns)
+{
+	const struct curve copy = *curve; /* which the misses cannot alias */
+	unsigned below = 0;
 
-		values[middle] = values[end - 1];
-		for (unsigned i = first; i < end - 1; i++) {
-			double value = values[i];
-
-			values[i] = values[below];
-			values[below] = value;
-			below += value < pivot;
-		}
-		values[end - 1] = values[below];
-		values[below] = pivot;
-		if (below == rank)
-			break;
-		if (below < rank)
-			first = below + 1;
-		else
-			end = below;
+	for (unsigned i = 0; i < count; i++) {
+		misses_ns[i] = fabs(points[i].ns - curve_at(&copy, points[i].s));
+		below += misses_ns[i] < limit_ns;
 	}
-	return values[rank];
+	return below;
+}
+
+static double
+scatter_from(double typical_miss_ns, unsigned count)
+{
+	/* A curve passes through a few points by itself, which hides the scatter of a handful. */
+	double few_points = 1 + 5.0 / MAX(count - 2, 1);
+
+	return MAX(DEVIATION_PER_MEDIAN * few_points * typical_miss_ns, LEAST_SCATTER_NS);
 }
 
 static double
 scatter_about(const struct curve *curve, const struct point *points, unsigned count)
 {
-	double misses_ns[CURVE_POINTS_MAX] = {0};
-	/* A curve passes through a few points by itself, which hides the scatter of a handful. */
-	double few_points = 1 + 5.0 / MAX(count - 2, 1);
+	double misses_ns[CURVE_POINTS_MAX];
 
-	for (unsigned i = 0; i < count; i++)
-		misses_ns[i] = fabs(points[i].ns - curve_at(curve, points[i].s));
-	return MAX(DEVIATION_PER_MEDIAN * few_points *
-			   select_rank(misses_ns, count, MIN(count / 2 + 1, count - 1)),
-		   LEAST_SCATTER_NS);
+	find_misses(curve, points, count, 0, misses_ns);
+	return scatter_from(select_rank(misses_ns, count, typical_rank(count)), count);
 }
 
 static struct curve
@@ -74,18 +71,22 @@ line_through(const struct point *a, const struct point *b)
 static struct curve
 first_line(const struct point *points, unsigned count)
 {
-	struct curve best = {.scatter_ns = INFINITY};
-	unsigned lines = MIN(count, FIRST_LINES);
+	double misses_ns[CURVE_POINTS_MAX], least_ns = INFINITY;
+	unsigned lines = MIN(count, FIRST_LINES), rank = typical_rank(count);
+	struct curve best = {0};
 
 	for (unsigned i = 0; i < lines; i++) {
 		unsigned apart = MAX(count / (2 + i % 2), 1);
 		unsigned from = i * (count - apart) / lines;
 		struct curve line = line_through(&points[from], &points[from + apart]);
 
-		line.scatter_ns = scatter_about(&line, points, count);
-		if (line.scatter_ns < best.scatter_ns)
+		/* Counting tells whether it is better, for much less than selecting. */
+		if (find_misses(&line, points, count, least_ns, misses_ns) > rank) {
+			least_ns = select_rank(misses_ns, count, rank);
 			best = line;
+		}
 	}
+	best.scatter_ns = scatter_from(least_ns, count);
 	return best;
 }
 
@@ -96,7 +97,8 @@ struct moments {
 
 /* Products are taken about the means, which the first three then hold. */
 static struct moments
-weigh_misses(const struct curve *curve, const struct point *points, unsigned count)
+weigh_misses(const struct curve *curve, const struct point *points, const double *weights,
+	     unsigned count)
 {
 	double per_cutoff = 1 / (OUTLIER_DEVIATIONS * curve->scatter_ns);
 	struct moments m = {0};
@@ -104,7 +106,7 @@ weigh_misses(const struct curve *curve, const struct point *points, unsigned cou
 	for (unsigned i = 0; i < count; i++) {
 		double t = points[i].s, q = t * t / 2, r = points[i].ns - curve_at(curve, t);
 		double inside = MAX(1 - r * r * per_cutoff * per_cutoff, 0);
-		double w = inside * inside;
+		double w = inside * inside * (weights != NULL ? weights[i] : 1);
 
 		m = (struct moments){m.weight + w,     m.t + w * t,      m.q + w * q,
 				     m.r + w * r,      m.tt + w * t * t, m.tq + w * t * q,
@@ -123,9 +125,10 @@ weigh_misses(const struct curve *curve, const struct point *points, unsigned cou
 
 /* One round of reweighted least squares, with a ridge that holds the bend near zero. */
 static void
-refine(struct curve *curve, const struct point *points, unsigned count, double max_bend)
+refine(struct curve *curve, const struct point *points, const double *weights, unsigned count,
+       double max_bend)
 {
-	struct moments m = weigh_misses(curve, points, count);
+	struct moments m = weigh_misses(curve, points, weights, count);
 	double usual = USUAL_BEND * max_bend * USUAL_BEND * max_bend;
 	double noise = curve->scatter_ns * curve->scatter_ns;
 	double leverage, pull, bend, more_bend, more_drift;
@@ -144,11 +147,12 @@ refine(struct curve *curve, const struct point *points, unsigned count, double m
 }
 
 struct curve
-curve_fit(const struct point *points, unsigned count, double max_bend_ppb_per_s)
+curve_fit(const struct point *points, const double *weights, unsigned count,
+	  double max_bend_ppb_per_s)
 {
 	struct curve curve = first_line(points, count);
 
 	for (int round = 0; round < REFINEMENTS; round++)
-		refine(&curve, points, count, max_bend_ppb_per_s);
+		refine(&curve, points, weights, count, max_bend_ppb_per_s);
 	return curve;
 }

@@ -22,9 +22,7 @@ curve_at(const struct curve *curve, double s)
 
 /*
  * Fits two or more points in time order, of which nearly half may lie anywhere. The curve bends
- * only as far as the points clearly ask, and never beyond the limit.
+ * only as far as the points clearly ask, and never beyond the limit. Weights are up to 1, or NULL.
  */
-struct curve curve_fit(const struct point *points, unsigned count, double max_bend_ppb_per_s);
-
-/* The value that would be at index `rank` if they were sorted. Reorders them. */
-double select_rank(double *values, unsigned count, unsigned rank);
+struct curve curve_fit(const struct point *points, const double *weights, unsigned count,
+		       double max_bend_ppb_per_s);

@@ -2,6 +2,9 @@
 #include "floor_curve.h"
 
 #include <math.h>
+#include <string.h>
+
+#include "select_rank.h"
 
 /* Fewer midpoints than this cannot show their own scatter. */
 #define LEAST_MIDPOINTS 8
@@ -18,10 +21,16 @@
 #define ROUGH_NS 30
 #define CLEAR_FLOOR_RATIO 8
 
+/* So many pools show their own curve, and at the usual cadences wander cannot kink it much. */
+#define NEAR_POOLS 10
+
+/* Delays that differ by less than this are all as good. */
+#define ALIKE_NS 5
+
 #define RANKINGS_MAX 4
 
 static void
-rank_pool(const struct fit *fit, const struct pool *pool, enum direction direction,
+rank_pool(const struct fit *fit, const struct pool *pool, enum direction direction, unsigned room,
 	  struct ranking *ranking)
 {
 	const struct kept_slice *slice = pool->newest;
@@ -37,17 +46,18 @@ rank_pool(const struct fit *fit, const struct pool *pool, enum direction directi
 			};
 
 			next.delay_ns = delay_of(&fit->curve, direction, &next.point);
-			count = keep_lowest(ranking->of, count, FLOOR_SAMPLES, &next);
+			count = keep_lowest(ranking->of, count, room, &next);
 		}
 	}
 }
 
-static void
-rank_pools(struct fit *fit, const struct pool *pools)
+/* Fills only the first `room` places of each ranking. */
+static inline void
+rank_pools(struct fit *fit, const struct pool *pools, unsigned room)
 {
 	for (unsigned i = 0; i < fit->count; i++)
 		for (int direction = 0; direction < DIRECTIONS; direction++)
-			rank_pool(fit, &pools[fit->count - 1 - i], direction,
+			rank_pool(fit, &pools[fit->count - 1 - i], direction, room,
 				  &fit->rankings[i][direction]);
 }
 
@@ -87,9 +97,10 @@ find_midpoints(const struct fit *fit, unsigned runs, struct midpoints *midpoints
 static double
 delay_of_rank(const struct midpoints *midpoints, unsigned rank)
 {
-	struct midpoints copy = *midpoints;
+	double delays_ns[CURVE_POINTS_MAX];
 
-	return select_rank(copy.delays_ns, copy.count, rank);
+	memcpy(delays_ns, midpoints->delays_ns, midpoints->count * sizeof(*delays_ns));
+	return select_rank(delays_ns, midpoints->count, rank);
 }
 
 static void
@@ -103,6 +114,23 @@ keep_quicker(struct midpoints *midpoints, double most_delay_ns)
 		kept += midpoints->delays_ns[i] <= most_delay_ns;
 	}
 	midpoints->count = kept;
+}
+
+/* A midpoint can be off by as much as its delay exceeds the least, so the quicker count for more.
+ */
+static struct curve
+fit_by_quickness(const struct fit *fit, const struct midpoints *midpoints)
+{
+	double least_ns = delay_of_rank(midpoints, 1), weights[CURVE_POINTS_MAX];
+	double usual_ns =
+		(delay_of_rank(midpoints, midpoints->count / 2) - least_ns) / 2 + ALIKE_NS;
+
+	for (unsigned i = 0; i < midpoints->count; i++) {
+		double excess = MAX(midpoints->delays_ns[i] - least_ns, 0) / usual_ns;
+
+		weights[i] = 1 / (1 + excess * excess);
+	}
+	return curve_fit(midpoints->points, weights, midpoints->count, fit->max_bend);
 }
 
 /*
@@ -124,7 +152,7 @@ fit_midpoints(struct fit *fit, bool try_runs)
 		floor_delay_ns = delay_of_rank(&midpoints, MAX(runs / 4, 1));
 		keep_quicker(&midpoints,
 			     STANDING_QUEUE_RATIO * fabs(floor_delay_ns) + STANDING_QUEUE_NS);
-		curve = curve_fit(midpoints.points, midpoints.count, fit->max_bend);
+		curve = fit_by_quickness(fit, &midpoints);
 		doubt_ns = curve.scatter_ns / (midpoints.count * midpoints.count);
 		if (doubt_ns < least_doubt_ns) {
 			least_doubt_ns = doubt_ns;
@@ -157,7 +185,7 @@ follow_quickest_pools(struct fit *fit)
 	 * causes. */
 	if (miss_ns > 2 * risen_ns || miss_ns < risen_ns / 8)
 		return;
-	curve = curve_fit(quick.points, quick.count, fit->max_bend);
+	curve = curve_fit(quick.points, NULL, quick.count, fit->max_bend);
 	if (miss_ns > DISAGREEMENT * curve.scatter_ns)
 		fit->curve = curve;
 }
@@ -169,7 +197,7 @@ fit_one_floor(const struct fit *fit, enum direction direction)
 
 	for (unsigned i = 0; i < fit->count; i++)
 		points[i] = fit->rankings[i][direction].of[0].point;
-	return curve_fit(points, fit->count, fit->max_bend);
+	return curve_fit(points, NULL, fit->count, fit->max_bend);
 }
 
 /*
@@ -201,17 +229,53 @@ floor_curve_fit(struct fit *fit, const struct pool *pools)
 		seconds_between(pools[fit->count - 1].newest->end_ns, pools->newest->end_ns) /
 		(fit->count - 1);
 
-	for (int round = 0; round < RANKINGS_MAX; round++) {
+	rank_pools(fit, pools, 1);
+	fit_midpoints(fit, false);
+	for (int round = 1; round < RANKINGS_MAX; round++) {
 		double ranked_ppb = fit->curve.drift_ppb;
 
-		rank_pools(fit, pools);
-		fit_midpoints(fit, round > 0);
-		if (round > 0 && fit->count >= 2 * LEAST_QUICK_POOLS)
+		rank_pools(fit, pools, FLOOR_SAMPLES);
+		fit_midpoints(fit, true);
+		if (fit->count >= 2 * LEAST_QUICK_POOLS)
 			follow_quickest_pools(fit);
-		if (round > 0 && fit->count >= LEAST_MIDPOINTS && fit->curve.scatter_ns > ROUGH_NS)
+		if (fit->count >= LEAST_MIDPOINTS && fit->curve.scatter_ns > ROUGH_NS)
 			follow_clear_floor(fit);
-		if (round > 0 &&
-		    fabs(fit->curve.drift_ppb - ranked_ppb) * pool_s < fit->curve.scatter_ns)
+		if (fabs(fit->curve.drift_ppb - ranked_ppb) * pool_s < fit->curve.scatter_ns)
 			break;
 	}
+}
+
+static void
+keep_nearest(struct midpoints *midpoints)
+{
+	unsigned first = 0;
+
+	while (first + NEAR_POOLS < midpoints->count &&
+	       -midpoints->points[first].s > midpoints->points[first + NEAR_POOLS].s)
+		first++;
+	midpoints->count = NEAR_POOLS;
+	memmove(midpoints->points, midpoints->points + first, NEAR_POOLS * sizeof(struct point));
+	memmove(midpoints->delays_ns, midpoints->delays_ns + first, NEAR_POOLS * sizeof(double));
+}
+
+/*
+ * No parabola follows an oscillator that turns within the span. What tells that from a floor that
+ * rose is that the round trip stays as it was.
+ */
+struct curve
+floor_curve_near_zero(const struct fit *fit)
+{
+	struct midpoints near;
+	struct curve curve;
+	double risen_ns, apart_ns;
+
+	if (fit->count < 2 * NEAR_POOLS)
+		return fit->curve;
+	find_midpoints(fit, fit->count, &near);
+	risen_ns = -delay_of_rank(&near, LEAST_QUICK_POOLS / 2);
+	keep_nearest(&near);
+	risen_ns += delay_of_rank(&near, NEAR_POOLS * 2 / 3);
+	curve = fit_by_quickness(fit, &near);
+	apart_ns = fabs(curve.ns - fit->curve.ns);
+	return apart_ns > 2 * (curve.scatter_ns + fabs(risen_ns)) ? curve : fit->curve;
 }

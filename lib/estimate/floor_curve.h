@@ -48,3 +48,6 @@ keep_lowest(struct candidate *kept, unsigned count, unsigned room, const struct 
 
 /* Ranks the pools' samples, and sets the curve and the floor delay. The curve starts as a guess. */
 void floor_curve_fit(struct fit *fit, const struct pool *pools);
+
+/* After that: the best curve for 0 s alone, which may stray far from the pools at other times. */
+struct curve floor_curve_near_zero(const struct fit *fit);

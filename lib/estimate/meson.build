@@ -10,6 +10,7 @@ sources = files(
   'link_tally.c',
   'pool_fit.c',
   'reducer.c',
+  'select_rank.c',
   'sieve.c',
   'solver.c',
   'solver_bounds.c',

@@ -112,6 +112,7 @@ pool_fit(const struct pool *pools, unsigned count, int64_t t_ns,
 		return FIT_CONTRADICTION;
 	if (!isfinite(bounds.hi_ns - bounds.lo_ns) || fabs(fit.curve.drift_ppb) > MAX_DRIFT_PPB)
 		return FIT_TOO_FEW_SAMPLES;
+	fit.curve = floor_curve_near_zero(&fit);
 	*offset = offset_from(&fit, &bounds);
 	return FIT_OK;
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "curve.h"
+#include "select_rank.h"
 #include "util.h"
 
 #define MAX_SLOPE 0.01

@@ -15,13 +15,19 @@ struct breach {
 	double excess;
 };
 
-/* How far the arc's far end may rise against its near end. */
+/* How far the edge's far end may rise against its near end, which it now exceeds by `rise`. */
+static inline double
+room_beyond(const struct difference *difference, bool along, double rise)
+{
+	return (along ? difference->hi : -difference->lo) - rise;
+}
+
 static double
 room(const struct solver_graph *graph, const struct system *system, uint32_t edge, bool along)
 {
 	double rise = edge_rise(graph, system->x, edge);
 
-	return along ? system->differences[edge].hi - rise : rise - system->differences[edge].lo;
+	return room_beyond(&system->differences[edge], along, along ? rise : -rise);
 }
 
 static bool
@@ -58,11 +64,14 @@ spread(const struct solver_graph *graph, const struct system *system, bool outwa
 	while (search_next(search, &node)) {
 		for (uint32_t i = graph->first_arc[node]; i < graph->first_arc[node + 1]; i++) {
 			const struct arc *arc = &graph->arcs[i];
-			double step, distance;
+			double rise = system->x[arc->to] - system->x[node], step, distance;
 
-			if (graph->states[arc->edge] != STATE_TRUSTED || !graph->reached[arc->to])
+			/* In a large fleet, looking at an edge is a cache miss. */
+			if (search->distances[arc->to] <= search->distances[node] ||
+			    graph->states[arc->edge] != STATE_TRUSTED || !graph->reached[arc->to])
 				continue;
-			step = room(graph, system, arc->edge, arc->along == outward);
+			step = room_beyond(&system->differences[arc->edge], arc->along == outward,
+					   outward ? rise : -rise);
 			distance = search->distances[node] + MAX(step, 0);
 			if (distance >= limit)
 				continue;

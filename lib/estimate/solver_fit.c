@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "select_rank.h"
 #include "util.h"
 
 /*
@@ -51,7 +52,7 @@ struct fit {
 	size_t count;
 	struct term *terms;
 	struct observation *observations;
-	double *sorted;
+	double *sizes;
 	struct votes *votes;
 	double *x;
 	double *inverse_degree, *pull, *direction, *product;
@@ -132,36 +133,6 @@ balance(const struct fit *fit, double tolerance)
 	}
 }
 
-/* Hoare's selection. It reorders the values. */
-static double
-upper_median(double *values, size_t count)
-{
-	ptrdiff_t low = 0, high = (ptrdiff_t)count - 1, middle = (ptrdiff_t)count / 2;
-
-	while (low < high) {
-		double pivot = values[middle];
-		ptrdiff_t i = low, j = high;
-
-		while (i <= j) {
-			while (values[i] < pivot)
-				i++;
-			while (values[j] > pivot)
-				j--;
-			if (i <= j) {
-				double kept = values[i];
-
-				values[i++] = values[j];
-				values[j--] = kept;
-			}
-		}
-		if (j < middle)
-			low = i;
-		if (middle < i)
-			high = j;
-	}
-	return values[middle];
-}
-
 static bool
 is_outlier(const struct fit *fit, size_t i)
 {
@@ -181,9 +152,9 @@ measure(struct fit *fit)
 
 		moved = MAX(moved, fabs(misfit - seen->misfit));
 		seen->misfit = misfit;
-		fit->sorted[i] = fabs(misfit);
+		fit->sizes[i] = fabs(misfit);
 	}
-	median = upper_median(fit->sorted, fit->count);
+	median = select_rank(fit->sizes, fit->count, fit->count / 2);
 	fit->scale = MAX(MEDIAN_TO_DEVIATION * median, LEAST_SCALE);
 	return moved;
 }
@@ -317,11 +288,11 @@ system_fit(const struct solver_graph *graph, struct system *system, bool warm, b
 		.node_count = nodes,
 		.terms = calloc(edges, sizeof(*fit.terms)),
 		.observations = calloc(edges, sizeof(*fit.observations)),
-		.sorted = calloc(edges, sizeof(*fit.sorted)),
+		.sizes = calloc(edges, sizeof(*fit.sizes)),
 		.votes = calloc(nodes, sizeof(*fit.votes)),
 		.x = system->x,
 	};
-	bool allocated = vectors && fit.terms && fit.observations && fit.sorted && fit.votes;
+	bool allocated = vectors && fit.terms && fit.observations && fit.sizes && fit.votes;
 
 	if (allocated) {
 		fit.inverse_degree = vectors;
@@ -337,7 +308,7 @@ system_fit(const struct solver_graph *graph, struct system *system, bool warm, b
 	free(vectors);
 	free(fit.terms);
 	free(fit.observations);
-	free(fit.sorted);
+	free(fit.sizes);
 	free(fit.votes);
 	return allocated ? 0 : -ENOMEM;
 }

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "curve.h"
 #include "reducer.h"
+#include "select_rank.h"
 
 #define REFRESH_NS (250 * NS_PER_MS)
 #define CARRY_NS (500 * NS_PER_MS)
@@ -48,11 +48,12 @@ score_drift_rms_ppb(const struct score *score)
 }
 
 double
-score_median_half_width_ns(struct score *score)
+score_median_half_width_ns(const struct score *score)
 {
+	struct score copy = *score;
 	unsigned count = MIN(score->given, SCORE_WIDTHS_MAX);
 
-	return count == 0 ? NAN : select_rank(score->half_widths_ns, count, count / 2);
+	return count == 0 ? NAN : select_rank(copy.half_widths_ns, count, count / 2);
 }
 
 /*

@@ -19,7 +19,7 @@ struct score {
 void score_add(struct score *score, const struct offset *offset, struct sim_truth truth);
 double score_rms_ns(const struct score *score);
 double score_drift_rms_ppb(const struct score *score);
-double score_median_half_width_ns(struct score *score);
+double score_median_half_width_ns(const struct score *score);
 
 /* Scores add up over any number of runs; the rest is of the last. All zeroes is a fresh trial. */
 struct trial {

@@ -99,6 +99,7 @@ wander(struct sim_world *world, struct seeded *random)
 Test(edge_accuracy, wander)
 {
 	check((struct accuracy){"wander", wander, 10, .most_half_width_ns = 1.25 * PATH_NS});
+	cr_expect_leq(score_rms_ns(&trial.live), 15); /* one parabola for the whole span gives 25 */
 }
 
 static void

@@ -199,6 +199,14 @@ Test(edge_events, a_floor_that_rises_for_most_of_a_window_does_not_take_the_esti
 	cr_expect_leq(score_rms_ns(&trial.windows), 50); /* following the majority gives 600 */
 }
 
+Test(edge_events, the_live_offset_keeps_its_course_for_three_seconds_after_a_floor_rises)
+{
+	world.links[FORWARD].change_at_ns = 6000 * NS_PER_MS;
+	world.links[FORWARD].change_ns = 1200;
+	run_for(9000);
+	cr_expect_leq(score_rms_ns(&trial.live), 30); /* following at once gives 300 */
+}
+
 Test(edge_events, each_path_has_its_own_round_trip)
 {
 	world.paths = 4;

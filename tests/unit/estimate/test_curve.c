@@ -3,6 +3,7 @@
 
 #include "curve.h"
 #include "seeded.h"
+#include "select_rank.h"
 
 Test(curve, select_rank_finds_every_rank_among_ties)
 {
@@ -10,12 +11,12 @@ Test(curve, select_rank_finds_every_rank_among_ties)
 
 	for (unsigned count = 1; count <= CURVE_POINTS_MAX; count++) {
 		for (unsigned rank = 0; rank < count; rank++) {
-			double values[CURVE_POINTS_MAX], found;
+			double values[CURVE_POINTS_MAX], copy[CURVE_POINTS_MAX], found;
 			unsigned below = 0, up_to = 0;
 
 			for (unsigned i = 0; i < count; i++)
-				values[i] = (double)seeded_below(&random, 20);
-			found = select_rank(values, count, rank);
+				copy[i] = values[i] = (double)seeded_below(&random, 20);
+			found = select_rank(copy, count, rank);
 			for (unsigned i = 0; i < count; i++) {
 				below += values[i] < found;
 				up_to += values[i] <= found;
@@ -37,7 +38,7 @@ fit_with_outliers(const struct curve *truth, double max_bend)
 		if (i % 3 == 0)
 			points[i].ns += seeded_uniform(&random, 300, 1e6);
 	}
-	return curve_fit(points, 32, max_bend);
+	return curve_fit(points, NULL, 32, max_bend);
 }
 
 Test(curve, finds_a_parabola_with_a_third_of_the_points_astray)
@@ -47,6 +48,19 @@ Test(curve, finds_a_parabola_with_a_third_of_the_points_astray)
 	cr_expect_float_eq(found.ns, 100, 2);
 	cr_expect_float_eq(found.drift_ppb, 50000, 2);
 	cr_expect_float_eq(found.bend_ppb_per_s, 40, 3);
+}
+
+Test(curve, leans_to_the_heavier_points)
+{
+	struct point points[16];
+	double weights[16];
+
+	for (int i = 0; i < 16; i++) {
+		points[i] = (struct point){i - 7.5, i % 2 * 100};
+		weights[i] = i % 2 == 0 ? 1 : 0.1;
+	}
+	cr_expect_float_eq(curve_fit(points, NULL, 16, 0).ns, 50, 10);
+	cr_expect_float_eq(curve_fit(points, weights, 16, 0).ns, 9, 5);
 }
 
 Test(curve, bends_no_further_than_the_limit)
