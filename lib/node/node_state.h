@@ -13,6 +13,8 @@
 /* While edges are new, everything repeats faster, so that the first estimate comes soon. */
 #define HURRIED_REFRESH_NS (50 * NS_PER_MS)
 #define HURRY_NS (1500 * NS_PER_MS)
+/* That a node reports to the reference. Any more are probed and journalled, but not solved. */
+#define REPORT_EDGES_MAX 4096
 #define TROUBLE_SIZE 256
 
 struct edge_run {

@@ -94,9 +94,12 @@ static bool
 read_edges(const struct node *node, const json_t *edges, struct reporter *reporter)
 {
 	size_t count = json_array_size(edges);
-	struct reported_edge *list = reallocarray(reporter->edges, count + 1, sizeof(*list));
+	struct reported_edge *list;
 
 	reporter->edge_count = 0;
+	if (count > REPORT_EDGES_MAX)
+		return false;
+	list = reallocarray(reporter->edges, count + 1, sizeof(*list));
 	if (list == NULL)
 		return true;
 	reporter->edges = list;

@@ -23,7 +23,8 @@ bool
 defined_here(const struct node *node, const struct timescale *timescale)
 {
 	return timescale->id != 0 && timescale->reference_boot_id == node->settings.boot_id &&
-	       strcmp(timescale->reference, own_name(node)) == 0;
+	       strcmp(timescale->reference, own_name(node)) == 0 &&
+	       timescale_covers(timescale, &(struct offset){.t_ns = node->now_ns});
 }
 
 static struct timescale
@@ -48,6 +49,12 @@ succession_resumes(const struct node *node)
 	return defined_here(node, &newest);
 }
 
+static int64_t
+term_after(const struct timescale *timescale)
+{
+	return MIN(timescale->term + 1, TIMESCALE_TERM_MAX);
+}
+
 /* `cluster` is cluster time minus our clock. */
 static void
 found(struct node *node, const struct offset *cluster, uint64_t parent_id)
@@ -56,7 +63,7 @@ found(struct node *node, const struct offset *cluster, uint64_t parent_id)
 
 	reference->timescale = (struct timescale){
 		.id = random_id(),
-		.term = reference->predecessor.term + 1,
+		.term = term_after(&reference->predecessor),
 		.reference_boot_id = node->settings.boot_id,
 		.origin_local_ns = cluster->t_ns,
 		.origin_cluster_ns = cluster->t_ns + cluster->ns,
@@ -129,15 +136,13 @@ succession_try_join(struct node *node)
 
 	for (uint32_t i = 0; i < node->plan->members.count; i++) {
 		const struct reporter *reporter = reference->reporters[i];
+		struct offset cluster;
 
-		if (!holds_predecessor(node, reporter) || reporter->solved.outcome != NODE_SOLVED ||
-		    reporter->solved_boot_id != reporter->boot_id)
-			continue;
-
-		struct offset cluster = timescale_reach(&reporter->anchor, &reporter->solved.offset,
-							node->settings.fit.max_wander_ppb_per_s);
-
-		if (cluster.hi_ns - cluster.lo_ns < best.hi_ns - best.lo_ns) {
+		if (holds_predecessor(node, reporter) && reporter->solved.outcome == NODE_SOLVED &&
+		    reporter->solved_boot_id == reporter->boot_id &&
+		    timescale_reach(&reporter->anchor, &reporter->solved.offset,
+				    node->settings.fit.max_wander_ppb_per_s, &cluster) &&
+		    cluster.hi_ns - cluster.lo_ns < best.hi_ns - best.lo_ns) {
 			best = cluster;
 			reached = true;
 		}
@@ -162,7 +167,7 @@ succession_outrank(struct node *node, const struct timescale *held)
 	if (reference->timescale.id == 0 && held->term > reference->predecessor.term)
 		succession_begin(node);
 	else if (reference->timescale.id != 0 && held->term > reference->timescale.term)
-		reference->timescale.term = held->term + 1;
+		reference->timescale.term = term_after(held);
 }
 
 static uint32_t

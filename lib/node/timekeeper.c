@@ -8,6 +8,8 @@
 #define IN_SYNC_NS (2500 * NS_PER_MS)
 /* Reports are timed to arrive just before the next solve, when they are worth most. */
 #define REPORT_LEAD_NS (20 * NS_PER_MS)
+/* A solution is for the past, but for its own error. One dated later would shut out the next. */
+#define SOLUTION_AHEAD_MAX_NS NS_PER_S
 
 /* An edge whose stamps break the assumptions is reported with a null offset. */
 static void
@@ -34,7 +36,8 @@ live_edges(const struct node *node)
 
 	LIST_FOREACH(peer, &node->peers, entry)
 		LIST_FOREACH(edge, &peer->edges, entry)
-			if (edge_standing(edge) && edge->run != NULL)
+			if (edge_standing(edge) && edge->run != NULL &&
+			    json_array_size(edges) < REPORT_EDGES_MAX)
 				report_edge(node, edge, edges);
 	return edges;
 }
@@ -153,6 +156,16 @@ adopt(struct node *node, const struct timescale *timescale, const struct offset 
 		journal_clock(node, to_reference->t_ns);
 }
 
+static bool
+worth_adopting(const struct node *node, const struct timescale *timescale,
+	       const struct offset *to_reference)
+{
+	return timescale->term >= node->timekeeper.time.timescale.term &&
+	       to_reference->t_ns < node->now_ns + SOLUTION_AHEAD_MAX_NS &&
+	       to_reference->t_ns > node->now_ns - IN_SYNC_NS - node->settings.holdover_ns &&
+	       timescale_covers(timescale, to_reference);
+}
+
 static const char *
 known_outcome(const char *status)
 {
@@ -194,7 +207,7 @@ timekeeper_take_time(struct node *node, uint32_t member, const json_t *message)
 		/* A clock may have stepped, and then the last solution is no longer true. */
 		if (keeper->shortfall == node_outcome_names[NODE_CONTRADICTED])
 			keeper->has_model = false;
-		if (solution != NULL && timescale.term >= keeper->time.timescale.term)
+		if (solution != NULL && worth_adopting(node, &timescale, &to_reference))
 			adopt(node, &timescale, &to_reference);
 		keeper->report_ns = MIN(node->now_ns + refresh_ns(node) - REPORT_LEAD_NS,
 					keeper->report_ns + REPORT_LEAD_NS);

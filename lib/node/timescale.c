@@ -8,6 +8,32 @@
 /* What a message may hold: beyond any clock, and safe to add and subtract. */
 #define TIME_LIMIT_NS (INT64_C(1) << 62)
 #define DRIFT_LIMIT_PPB 1e9
+/* What can be of use: within these, the arithmetic below cannot overflow. */
+#define ELAPSED_MAX_NS 0x1p59
+#define DOUBT_MAX_NS 86400e9
+#define DRIFT_MAX_PPB 1e8
+
+static bool
+is_sure_enough(const struct offset *offset)
+{
+	return (double)offset->hi_ns - (double)offset->lo_ns < DOUBT_MAX_NS &&
+	       fabs(offset->drift_ppb) < DRIFT_MAX_PPB;
+}
+
+/* What the far clock read. */
+static double
+far_reading_ns(const struct offset *offset)
+{
+	return (double)offset->t_ns + (double)offset->ns;
+}
+
+bool
+timescale_covers(const struct timescale *timescale, const struct offset *to_reference)
+{
+	return is_sure_enough(to_reference) && fabs(timescale->rate_ppb) < 3 * DRIFT_MAX_PPB &&
+	       fabs(far_reading_ns(to_reference) - (double)timescale->origin_local_ns) <
+		       ELAPSED_MAX_NS;
+}
 
 static double
 compound_ppb(double first_ppb, double second_ppb)
@@ -41,10 +67,15 @@ timescale_apply(const struct timescale *timescale, const struct offset *to_refer
 	};
 }
 
-struct offset
+bool
 timescale_reach(const struct offset *anchor, const struct offset *solved,
-		double max_wander_ppb_per_s)
+		double max_wander_ppb_per_s, struct offset *cluster)
 {
+	if (!is_sure_enough(anchor) || !is_sure_enough(solved) ||
+	    fabs(far_reading_ns(solved) - (double)anchor->t_ns) > DOUBT_MAX_NS ||
+	    fabs(far_reading_ns(anchor)) > (double)TIME_LIMIT_NS - ELAPSED_MAX_NS)
+		return false;
+
 	/* Cluster time rises with the node's clock, so each bound is read where that one's lies. */
 	struct offset middle =
 		offset_carry(anchor, solved->t_ns + solved->ns, max_wander_ppb_per_s);
@@ -53,13 +84,14 @@ timescale_reach(const struct offset *anchor, const struct offset *solved,
 	struct offset late =
 		offset_carry(anchor, solved->t_ns + solved->hi_ns, max_wander_ppb_per_s);
 
-	return (struct offset){
+	*cluster = (struct offset){
 		.t_ns = solved->t_ns,
 		.ns = solved->ns + middle.ns,
 		.lo_ns = solved->lo_ns + early.lo_ns,
 		.hi_ns = solved->hi_ns + late.hi_ns,
 		.drift_ppb = compound_ppb(solved->drift_ppb, middle.drift_ppb),
 	};
+	return true;
 }
 
 static bool
@@ -95,8 +127,9 @@ timescale_from_json(const json_t *json, struct timescale *timescale)
 			&reference, "origin_local_ns", &origin_local_ns, "origin_cluster_ns",
 			&origin_cluster_ns, "rate_ppb", &timescale->rate_ppb, "join_doubt_ns",
 			&join_doubt_ns) < 0 ||
-	    strlen(reference) >= NODE_NAME_SIZE || !is_time(term) || !is_time(origin_local_ns) ||
-	    !is_time(origin_cluster_ns) || fabs(timescale->rate_ppb) >= DRIFT_LIMIT_PPB)
+	    strlen(reference) >= NODE_NAME_SIZE || term < 0 || term > TIMESCALE_TERM_MAX ||
+	    !is_time(origin_local_ns) || !is_time(origin_cluster_ns) ||
+	    fabs(timescale->rate_ppb) >= DRIFT_LIMIT_PPB)
 		return false;
 	timescale->id = record_id_from_json(json_object_get(json, "id"));
 	timescale->term = term;

@@ -15,15 +15,22 @@ struct timescale {
 	int64_t join_doubt_ns;
 };
 
+/* A term stays here once it has come so far, which only a false message can bring about. */
+#define TIMESCALE_TERM_MAX INT32_MAX
+
+/* Whether the offset is a clock's at all, and not so far off that timescale_apply() overflows. */
+bool timescale_covers(const struct timescale *timescale, const struct offset *to_reference);
+
 /* Turns the reference's clock minus a node's into cluster time minus that node's clock. */
 struct offset timescale_apply(const struct timescale *timescale, const struct offset *to_reference);
 
 /*
  * Cluster time minus the reference's clock, from a third node's `anchor` (cluster time minus its
- * clock) and `solved` (its clock minus the reference's). Only the offset's bounds are set.
+ * clock) and `solved` (its clock minus the reference's). Only the offset's bounds are set. False
+ * if the two are too far apart to say anything.
  */
-struct offset timescale_reach(const struct offset *anchor, const struct offset *solved,
-			      double max_wander_ppb_per_s);
+bool timescale_reach(const struct offset *anchor, const struct offset *solved,
+		     double max_wander_ppb_per_s, struct offset *cluster);
 
 /* Exact forms, for control messages and the state folder. JSON null stands for none. */
 json_t *timescale_to_json(const struct timescale *timescale);
