@@ -30,6 +30,8 @@ score_add(struct score *score, const struct offset *offset, struct sim_truth tru
 	score->given++;
 	score->square_ns2 += pow((double)(offset->ns - truth.ns), 2);
 	score->drift_square_ppb2 += pow(offset->drift_ppb - truth.drift_ppb, 2);
+	score->worst_miss_ns =
+		MAX(score->worst_miss_ns, MAX(offset->lo_ns - truth.ns, truth.ns - offset->hi_ns));
 	score->wrong += truth.ns < offset->lo_ns || truth.ns > offset->hi_ns ||
 			truth.drift_ppb < offset->drift_lo_ppb ||
 			truth.drift_ppb > offset->drift_hi_ppb;

@@ -10,8 +10,9 @@
 /* Estimates of one kind against the truth. All zeroes is empty. */
 struct score {
 	unsigned asked, given;
-	unsigned unscored; /* given, but not counted as such: a step was too fresh to notice */
-	unsigned wrong;    /* the true offset or drift was outside its bounds */
+	unsigned unscored;     /* given, but not counted as such: a step was too fresh to notice */
+	unsigned wrong;        /* the true offset or drift was outside its bounds */
+	int64_t worst_miss_ns; /* how far outside the true offset was */
 	double square_ns2, drift_square_ppb2;
 	double half_widths_ns[SCORE_WIDTHS_MAX]; /* of the first ones */
 };

@@ -40,10 +40,11 @@ sim_stamp_sent(const struct sim_host *host, int64_t true_ns, struct seeded *rand
 struct stamp
 sim_stamp_received(const struct sim_host *host, int64_t true_ns, struct seeded *random)
 {
-	bool bad = seeded_chance(random, host->bad_stamp_chance);
+	int64_t error_ns = host->rx_bias_ns;
 
-	return take_stamp(host, true_ns, bad ? (double)-log_uniform(random, 500, 800000) : 0, 0,
-			  random);
+	if (seeded_chance(random, host->bad_stamp_chance))
+		error_ns -= log_uniform(random, 500, 800000);
+	return take_stamp(host, true_ns, (double)error_ns, 0, random);
 }
 
 static void

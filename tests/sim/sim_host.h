@@ -10,6 +10,7 @@ struct sim_host {
 	double jitter_ns;
 	int64_t late_tx_ns; /* a transmit stamp is late by up to this, and says so in its slack */
 	double bad_stamp_chance; /* a receive stamp is too early by 0.5 to 800 us, log-uniformly */
+	int64_t rx_bias_ns;      /* in every receive stamp, and in no slack */
 	int64_t stall_at_ns, stall_for_ns; /* its poll core does not run */
 
 	bool has_nic;

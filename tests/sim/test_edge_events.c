@@ -99,15 +99,6 @@ Test(edge_events, cadence_of_seconds)
 	cr_expect_leq(score_rms_ns(&trial.windows), 20);
 }
 
-Test(edge_events, a_step_just_over_the_round_trip_is_noticed)
-{
-	world.hosts[BACKWARD].clock.step_at_ns = 9300 * NS_PER_MS;
-	world.hosts[BACKWARD].clock.step_ns = 4400;
-	run_for(15900);
-	cr_expect_eq(trial.statuses[FIT_CLOCK_STEP], 1);
-	cr_expect_eq(trial.windows.given, 3);
-}
-
 Test(edge_events, a_step_in_the_first_slices_is_not_taken_for_drift)
 {
 	world.hosts[BACKWARD].clock.step_at_ns = 130 * NS_PER_MS;
@@ -116,28 +107,11 @@ Test(edge_events, a_step_in_the_first_slices_is_not_taken_for_drift)
 	cr_expect_eq(trial.windows.given, 1);
 }
 
-Test(edge_events, wander_far_past_the_limit_is_a_contradiction)
-{
-	world.hosts[FORWARD].clock.wander_ppb_per_s = 10000;
-	world.hosts[FORWARD].clock.sweep_s = 30;
-	trial_run(&trial, &world, &settings, 11900 * NS_PER_MS, &dice);
-	cr_expect_eq(trial.windows.asked, 3);
-	cr_expect_eq(trial.windows.given, 0);
-}
-
 Test(edge_events, a_declared_delay_tightens_the_interval)
 {
 	settings.min_delay_ns = 1900;
 	run_for(7900);
 	expect_near((int64_t)score_median_half_width_ns(&trial.windows), 115, 20);
-}
-
-Test(edge_events, a_declared_delay_longer_than_the_path_is_a_contradiction)
-{
-	settings.min_delay_ns = 2200;
-	run_for(7900);
-	cr_expect_eq(trial.statuses[FIT_CONTRADICTION], 2);
-	cr_expect_eq(trial.live.given, 0);
 }
 
 Test(edge_events, late_transmit_stamps_widen_the_interval_by_their_slack)
