@@ -17,16 +17,19 @@ foreach program, made_of : {
     dependencies: made_of[1])}
 endforeach
 
+json_mutator = declare_dependency(sources: 'json_mutator.c')
+staged_daemon = [parts['sonded'], json_mutator, declare_dependency(sources: 'stage.c')]
+
 targets = {
-  'config': parts['sonded'],
-  'control': parts['sonded'],
+  'config': [parts['sonded'], json_mutator],
+  'control': staged_daemon,
   'csv': parts['sonde'],
   'frame': [lib['port'], lib['probe'], lib['estimate']],
   'hostlist': lib['base'],
   'journal': parts['sonde'],
   'port_spec': lib['host'],
   'protobuf': parts['sonde'],
-  'query': parts['sonded'],
+  'query': staged_daemon,
   'topology': lib['alloc'],
   'trace': parts['sonde'],
 }

@@ -1,0 +1,428 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "stage.h"
+
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "doorman.h"
+#include "feature.h"
+#include "fuzz.h"
+#include "ports.h"
+#include "publisher.h"
+#include "remote.h"
+#include "setup.h"
+#include "worker.h"
+
+#define START_NS (1000 * NS_PER_S)
+#define STEP_MS 250
+#define WAIT_MAX_MS 4000
+#define LINES_MAX 48
+#define TURNS_MAX 200
+#define RUNS_MAX 256
+#define TASKS_MAX 64
+
+#define SETS " cpuset=\"0x1\" complete_cpuset=\"0x1\" nodeset=\"0x1\" complete_nodeset=\"0x1\""
+#define DEVICE(address, kind)                                                                      \
+	"<object type=\"PCIDev\" pci_busid=\"0000:" address ":00.0\" pci_type=\"" kind             \
+	" [0000:0000] 00\"/>"
+#define GPU_AND_NIC(bus)                                                                           \
+	"<object type=\"Bridge\" bridge_type=\"0-1\" bridge_pci=\"0000:[" bus "0-" bus             \
+	"f]\">" DEVICE(bus "1", "0302 [10de:2330]")                                                \
+		DEVICE(bus "2", "0207 [15b3:1021]") "</object>"
+
+static const char topology[] = "<topology version=\"2.0\"><object type=\"Machine\"" SETS ">"
+			       "<object type=\"NUMANode\" os_index=\"0\"" SETS "/>"
+			       "<object type=\"PU\" os_index=\"0\"" SETS "/>" GPU_AND_NIC("1")
+				       GPU_AND_NIC("2") "</object></topology>";
+
+static struct stage {
+	struct daemon daemon;
+	bool mirrored;
+	struct doorman doorman;
+	json_t *inbox, *ask_serials;
+	struct solve_job *job;
+	struct staged_run {
+		struct edge_run *run;
+		bool measures, stopped;
+	} runs[RUNS_MAX];
+	size_t task_count;
+	struct task tasks[TASKS_MAX];
+} stage;
+
+/* Whatever the daemon sends, writes or answers must be JSON that can be read again. */
+static json_t *
+through_text(json_t *value)
+{
+	char *text = json_dumps(value, RECORD_DUMP_FLAGS);
+	json_error_t failure;
+	json_t *copy;
+
+	require(text != NULL);
+	copy = json_loads(text, 0, &failure);
+	require(copy != NULL || json_error_code(&failure) == json_error_stack_overflow);
+	free(text);
+	json_decref(value);
+	return copy;
+}
+
+/* The linker takes these in place of channel.c and worker.c. */
+
+const char *const channel_counter_names[CHANNEL_COUNTERS] = {"sent"};
+
+bool
+channel_send(UNUSED struct channel *channel, const char *to, json_t *message)
+{
+	const char *type = json_string_value(json_object_get(message, "type"));
+	bool asks = strcmp(type, "ask") == 0, to_self = strcmp(to, "a") == 0;
+
+	require(members_find(&stage.daemon.plan.members, to) != MEMBER_NONE);
+	if (asks && !to_self)
+		json_array_append(stage.ask_serials, json_object_get(message, "serial"));
+	if (to_self || (stage.mirrored && (asks || strcmp(type, "answer") == 0))) {
+		json_object_set_new(message, "from", json_string(to));
+		json_array_append_new(stage.inbox, message);
+	} else {
+		json_decref(through_text(message));
+	}
+	return true;
+}
+
+uint64_t
+channel_count(UNUSED const struct channel *channel, UNUSED enum channel_counter counter)
+{
+	return 0;
+}
+
+const json_t *
+channel_complaints(UNUSED const struct channel *channel)
+{
+	return stage.doorman.complaints;
+}
+
+int
+worker_start(UNUSED sd_event *loop, UNUSED const char *name, struct worker **started,
+	     UNUSED struct error *err)
+{
+	*started = (struct worker *)&stage;
+	return 0;
+}
+
+bool
+worker_submit(UNUSED struct worker *worker, const struct task *task)
+{
+	if (stage.task_count == TASKS_MAX)
+		return false;
+	stage.tasks[stage.task_count++] = *task;
+	return true;
+}
+
+void
+worker_stop(UNUSED struct worker *worker)
+{
+	while (stage.task_count > 0) {
+		struct task task = stage.tasks[--stage.task_count];
+
+		task.work(task.context);
+		task.done(task.context);
+	}
+}
+
+void
+daemon_journal(struct daemon *daemon, json_t *record)
+{
+	require(record != NULL);
+	features_on_record(daemon, record);
+	json_decref(through_text(record));
+}
+
+static bool
+send_message(UNUSED void *context, const char *to, json_t *message)
+{
+	return channel_send(NULL, to, message);
+}
+
+static void
+journal(void *daemon, json_t *record, bool own)
+{
+	if (own)
+		daemon_journal(daemon, record);
+	else
+		json_decref(through_text(record));
+}
+
+static void *
+start_edge(UNUSED void *context, struct edge_run *run, const struct edge_order *order,
+	   struct error *err)
+{
+	require(order->port < stage.daemon.port_count && order->link.cadence_ns >= 0);
+	require(order->link.probe_bytes >= PROBE_BYTES_MIN &&
+		order->link.probe_bytes <= stage.daemon.config.probe_bytes);
+	require(order->link.gap_ns >= 0 && order->link.gap_ns <= GAP_MAX_NS);
+	for (struct staged_run *slot = stage.runs; slot < stage.runs + RUNS_MAX; slot++)
+		if (slot->run == NULL) {
+			*slot = (struct staged_run){run, order->link.limit > 0};
+			return slot;
+		}
+	error_set(err, ENOSPC, "too many edges");
+	return NULL;
+}
+
+static void
+stop_edge(UNUSED void *context, void *handle)
+{
+	struct staged_run *slot = handle;
+
+	require(slot->run != NULL && !slot->stopped);
+	slot->stopped = true;
+}
+
+static void
+set_cadence(UNUSED void *context, void *handle, int64_t cadence_ns)
+{
+	require(!((struct staged_run *)handle)->stopped && cadence_ns > 0);
+}
+
+static void
+pass_peer_counts(UNUSED void *context, void *handle, UNUSED const struct packet_counts *counts)
+{
+	require(!((struct staged_run *)handle)->stopped);
+}
+
+static bool
+read_counts(UNUSED void *context, void *handle, struct packet_counts *counts)
+{
+	require(!((struct staged_run *)handle)->stopped);
+	*counts = (struct packet_counts){0};
+	return true;
+}
+
+static void
+solve(UNUSED void *context, struct solve_job *job)
+{
+	require(stage.job == NULL);
+	stage.job = job;
+}
+
+static void
+publish(UNUSED void *context, const struct node_time *time)
+{
+	const struct offset *cluster = &time->cluster;
+
+	require(time->state == TIME_NONE ||
+		(cluster->lo_ns <= cluster->ns && cluster->ns <= cluster->hi_ns));
+}
+
+static void
+receive(json_t *message)
+{
+	if (node_receive(stage.daemon.node, message, daemon_now(&stage.daemon)) ==
+	    MESSAGE_UNKNOWN_TYPE)
+		features_on_message(&stage.daemon, message);
+	json_decref(message);
+}
+
+static void
+finish_work(void)
+{
+	struct solve_job *job = stage.job;
+
+	stage.job = NULL;
+	if (job != NULL) {
+		job->rc = solver_solve(stage.daemon.solver, &job->problem, job->nodes);
+		node_solved(stage.daemon.node, daemon_now(&stage.daemon));
+	}
+	for (struct staged_run *slot = stage.runs; slot < stage.runs + RUNS_MAX; slot++) {
+		if (slot->measures)
+			node_edge_finished(slot->run);
+		if (slot->stopped) {
+			node_edge_stopped(slot->run);
+			*slot = (struct staged_run){0};
+		}
+	}
+	worker_stop(NULL);
+}
+
+void
+stage_settle(void)
+{
+	for (int turn = 0; turn < TURNS_MAX; turn++) {
+		json_t *message;
+		bool busy;
+
+		node_tick(stage.daemon.node, daemon_now(&stage.daemon));
+		finish_work();
+		busy = sd_event_run(stage.daemon.loop, 0) > 0;
+		message = json_incref(json_array_get(stage.inbox, 0));
+		if (json_array_remove(stage.inbox, 0) == 0)
+			receive(message);
+		else if (!busy)
+			return;
+	}
+}
+
+void
+stage_wait(int64_t duration_ms)
+{
+	struct daemon *daemon = &stage.daemon;
+
+	for (int64_t left_ms = MIN(duration_ms, WAIT_MAX_MS); left_ms > 0; left_ms -= STEP_MS) {
+		daemon->config.clock.offset_ns += MIN(left_ms, STEP_MS) * NS_PER_MS;
+		features_tick(daemon, daemon_now(daemon));
+		stage_settle();
+	}
+}
+
+void
+stage_deliver(json_t *message)
+{
+	json_int_t place = json_integer_value(json_object_get(message, "serial"));
+	json_t *serial = json_array_get(stage.ask_serials, place);
+
+	if (doorman_judge(&stage.doorman, message) != CHANNEL_RECEIVED) {
+		json_decref(message);
+		return;
+	}
+	if (json_object_get(message, "reply") != NULL && serial != NULL)
+		json_object_set(message, "serial", serial);
+	receive(message);
+	stage_settle();
+}
+
+static void
+check_reply(struct query_client *client, json_t *reply)
+{
+	struct stage_client *own = CONTAINER_OF(client, struct stage_client, client);
+	bool is_news = client->streams && json_object_get(reply, "v") != NULL;
+
+	require(json_is_object(reply) && (is_news || own->unanswered-- > 0));
+	/* Another member's reply is passed on as it is. */
+	if (stage.mirrored && !is_news && reply_is_error(reply))
+		require(json_string_length(json_object_get(reply, "code")) > 0 &&
+			json_string_length(json_object_get(reply, "error")) > 0);
+	json_decref(through_text(reply));
+}
+
+struct stage_client
+stage_client(uid_t uid)
+{
+	return (struct stage_client){
+		.client = {.send = check_reply, .uid = uid, .lasting = uid != QUERY_NO_UID}};
+}
+
+void
+stage_ask(struct stage_client *client, const char *text, size_t bytes)
+{
+	client->unanswered++;
+	query_submit_text(&stage.daemon, &client->client, text, bytes);
+	stage_settle();
+	require((client->unanswered == 0) == LIST_EMPTY(&client->client.pending));
+}
+
+void
+stage_play(const uint8_t *data, size_t size, void (*play)(const char *line, size_t bytes))
+{
+	const char *line = (const char *)data, *end = line + size;
+
+	for (int count = 0; line < end && count < LINES_MAX; count++) {
+		const char *stop = memchr(line, '\n', end - line) ?: end;
+
+		if (stop > line)
+			play(line, stop - line);
+		line = MIN(stop, end - 1) + 1;
+	}
+}
+
+static void
+fill_with_seven(void *bytes, size_t size)
+{
+	memset(bytes, 0, size);
+	*(uint8_t *)bytes = 7;
+}
+
+/* What no input changes: the settings, the files, and an open port that is never polled. */
+static void
+prepare(struct daemon *daemon)
+{
+	static randombytes_implementation sevens = {.buf = fill_with_seven};
+	struct daemon_port *port = &daemon->ports[0];
+	struct port_settings settings = {.paths = 1, .payload_bytes = PROBE_BYTES_MIN};
+	json_t *run = run_record_create("a", 1, false, NULL);
+	struct error err;
+
+	randombytes_set_implementation(&sevens);
+	/* Or else hwloc would scan this machine for every input. */
+	setenv("HWLOC_XMLFILE", fuzz_file("host.xml", topology, strlen(topology)), true);
+	setenv("HWLOC_PLUGINS_PATH", "/nonexistent", true);
+	daemon->flags = json_pack("{ss ss ss ss si}", "name", "a", "nodes",
+				  "a=127.0.0.1,b=127.0.0.1,c=127.0.0.1", "port", "udp:lo", "dir",
+				  fuzz_folder(), "tokens", 2);
+	json_object_set_new(daemon->flags, "chrony_socket", json_sprintf("%s/none", fuzz_folder()));
+	require(setup_read(daemon, &err) == 0 && ports_find(daemon, &err) == 0);
+	settings.spec = port->spec;
+	require(port_open(&settings, &port->polled.port, &err) == 0);
+	port->polled.engine = engine_create(PROBE_BYTES_MIN);
+	port->status.link_up = true;
+	daemon->boot_id = 1;
+	daemon->run_dir_fd = daemon->state_dir_fd = open(fuzz_folder(), O_RDONLY | O_DIRECTORY);
+	require(publisher_open(fuzz_folder(), &daemon->publisher, &err) == 0);
+	require(journal_open(fuzz_folder(), &daemon->config.journal, run, 0, &daemon->journal,
+			     &err) == 0);
+	json_decref(run);
+	/* This cancels the machine's clock, and leaves the offset. */
+	daemon->config.clock.rate_error = -1;
+}
+
+struct daemon *
+stage_open(bool mirrored)
+{
+	static const struct node_actions actions = {
+		send_message,     journal,     start_edge, stop_edge, set_cadence,
+		pass_peer_counts, read_counts, solve,      publish,
+	};
+	struct daemon *daemon = &stage.daemon;
+	struct node_settings settings = {.boot_id = 1, .key = &daemon->key};
+	struct error err;
+
+	if (daemon->flags == NULL)
+		prepare(daemon);
+	stage.mirrored = mirrored;
+	stage.doorman = (struct doorman){&daemon->plan.members, "a", json_object()};
+	stage.inbox = json_array();
+	stage.ask_serials = json_array();
+	daemon->ports[0].health = (struct port_health){0};
+	daemon->config.clock.offset_ns = START_NS;
+	settings.cadence_ns = daemon->config.cadence_ns;
+	settings.holdover_ns = NS_PER_S;
+	settings.probe_bytes = daemon->config.probe_bytes;
+	settings.fit = daemon->config.fit;
+	daemon->node = node_create(&settings, &daemon->plan, &actions, daemon, START_NS);
+	daemon->solver = solver_create();
+	node_wall_reading(daemon->node, &(struct wall_reading){START_NS, 1800000000 * NS_PER_S});
+	node_set_port(daemon->node, 0, &(struct greeting_port){"udp:lo", "0", true, .paths = 1});
+	require(sd_event_new(&daemon->loop) == 0 && features_start(daemon, &err) == 0);
+	stage_settle();
+	return daemon;
+}
+
+void
+stage_close(void)
+{
+	struct daemon *daemon = &stage.daemon;
+
+	node_stop(daemon->node, daemon_now(daemon));
+	finish_work();
+	remote_abandon(daemon);
+	features_stop(daemon);
+	query_table_free(daemon->queries);
+	daemon->queries = NULL;
+	node_destroy(daemon->node);
+	solver_destroy(daemon->solver);
+	daemon->loop = sd_event_unref(daemon->loop);
+	unlinkat(daemon->state_dir_fd, "leases.jsonl", 0);
+	json_decref(stage.doorman.complaints);
+	json_decref(stage.inbox);
+	json_decref(stage.ask_serials);
+}
