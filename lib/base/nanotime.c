@@ -93,6 +93,12 @@ parse_date(const char *text, int64_t *unix_ns)
 		fraction = strtod(rest, (char **)&rest);
 	if (rest == NULL || fraction >= 1 || tm.tm_year < 70 || tm.tm_year > 300)
 		return false;
+
+	struct tm day = {.tm_year = tm.tm_year, .tm_mon = tm.tm_mon, .tm_mday = tm.tm_mday};
+
+	/* strptime() takes 31 days in any month. */
+	if (timegm(&day) < 0 || day.tm_mday != tm.tm_mday)
+		return false;
 	if (*rest == '\0') {
 		seconds = mktime(&tm);
 	} else {

@@ -102,6 +102,16 @@ keep_flag(const struct entry *entry, const char *argument, json_t *given)
 	json_array_append_new(json_object_get(given, entry->key), value);
 }
 
+/* The flag that getopt_long() has just read, which its value may follow. */
+static const char *
+last_flag(char **argv, char flag[KEY_SIZE + 2])
+{
+	const char *word = argv[optind - 1 - (optarg == argv[optind - 1])];
+
+	snprintf(flag, KEY_SIZE + 2, "%.*s", (int)strcspn(word, "="), word);
+	return flag;
+}
+
 int
 options_read_flags(const struct option_def *table, int argc, char **argv, json_t *given,
 		   struct error *err)
@@ -111,6 +121,7 @@ options_read_flags(const struct option_def *table, int argc, char **argv, json_t
 	struct option longs[OPTIONS_MAX + 1] = {0};
 	char letters[2 * OPTIONS_MAX + 2] = ":", *end = letters + 1;
 	struct flat_table flat = {0};
+	char flag[KEY_SIZE + 2];
 	int found;
 
 	flatten(table, 0, &flat);
@@ -133,8 +144,11 @@ options_read_flags(const struct option_def *table, int argc, char **argv, json_t
 			return error_set(err, EINVAL, "%.60s takes no value", argv[optind - 1]);
 		if (found == '?' && optopt != 0)
 			return error_set(err, EINVAL, "unknown option -%c; see --help", optopt);
-		if (found == '?')
-			return refuse_unknown(&flat, strsep(&argv[optind - 1], "="), NULL, err);
+		/* It accepts abbreviations, which a later option could make ambiguous. */
+		if (found == '?' ||
+		    (found >= LONG_OPTION_BASE &&
+		     strcmp(last_flag(argv, flag) + 2, longs[found - LONG_OPTION_BASE].name) != 0))
+			return refuse_unknown(&flat, last_flag(argv, flag), NULL, err);
 		for (size_t i = 0; i < flat.count; i++)
 			if (found == longs[i].val || found == flat.entries[i].def->letter)
 				keep_flag(&flat.entries[i], optarg, given);

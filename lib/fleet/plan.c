@@ -75,6 +75,8 @@ selection_free(struct selection *selection)
 static void
 take_roles(struct plan *plan, const struct selection *sources, const struct selection *targets)
 {
+	if (!sources->chosen[plan->self] && !targets->chosen[plan->self])
+		return;
 	for (uint32_t peer = 0; peer < plan->members.count; peer++) {
 		bool probes = sources->chosen[plan->self] && targets->chosen[peer];
 		bool reflects = targets->chosen[plan->self] && sources->chosen[peer];

@@ -41,8 +41,8 @@ Test(nanotime, instants_as_people_write_them)
 		{"2026-01-31T13:30:00+01:30", noon_ns},
 		{"2026-01-31 14:00", noon_ns},
 	};
-	static const char *const refused[] = {"1769860800000", "01/02/2026", "2026-01-31T25:00",
-					      "soon"};
+	static const char *const refused[] = {"1769860800000", "01/02/2026", "2026-02-30",
+					      "2026-01-31T25:00", "soon"};
 	struct error err;
 	int64_t ns;
 

@@ -115,6 +115,8 @@ Test(option, errors_name_the_place_and_the_remedy)
 {
 	static const char *const cases[][2] = {
 		{"--cadense 1ms", "did you mean --cadence?"},
+		{"--cadenc 1ms", "unknown option --cadenc; did you mean --cadence?"},
+		{"--cad=1ms", "unknown option --cad;"},
 		{"--cadence 800", "--cadence: \"800\" is not a duration"},
 		{"--cadence 2s", "out of range: give 0 to 1s"},
 		{"--cadence", "--cadence needs a value"},
