@@ -31,10 +31,13 @@ asker_open(const char *dir, struct asker *asker, struct error *err)
 	const char *path = folder_choose(dir, RUN_DIR_DEFAULT);
 	int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct sockaddr_un address = query_socket_address(folder);
+	/* Connecting waits while a stopped daemon's backlog is full. */
+	const struct timeval patience = {.tv_sec = ASK_TIMEOUT_NS / NS_PER_S};
 	int code;
 
 	*asker = (struct asker){.fd = -1};
 	if (folder >= 0 && (asker->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) >= 0 &&
+	    setsockopt(asker->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) == 0 &&
 	    connect(asker->fd, (struct sockaddr *)&address, sizeof(address)) == 0)
 		asker->replies = fdopen(asker->fd, "r");
 	code = errno;
@@ -85,7 +88,8 @@ asker_ask(struct asker *asker, json_t *request, int64_t timeout_ns, struct error
 
 	setsockopt(asker->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 	errno = 0;
-	if ((request == NULL || send_line(asker->fd, request)) &&
+	/* A daemon that turns a connection away has said why. */
+	if ((request == NULL || send_line(asker->fd, request) || errno == EPIPE) &&
 	    getline(&line, &capacity, asker->replies) > 0)
 		reply = json_loads(line, 0, NULL);
 	if (reply == NULL && errno == EAGAIN)
@@ -127,25 +131,39 @@ reply_exit_status(const json_t *reply)
 	return EXIT_FAILED;
 }
 
-enum exit_status
-ask_and_show(const struct ask_settings *settings, json_t *request,
-	     void (*show)(const json_t *reply))
+json_t *
+ask_or_complain(const char *dir, json_t *request)
 {
 	struct error err;
-	json_t *reply = ask_once(settings->dir, request, ASK_TIMEOUT_NS, &err);
-	enum exit_status status;
+	json_t *reply = ask_once(dir, request, ASK_TIMEOUT_NS, &err);
 
 	if (reply == NULL)
-		return log_failure(-EIO, &err);
+		log_error("%s", err.text);
+	return reply;
+}
+
+enum exit_status
+reply_show(const struct ask_settings *settings, json_t *reply, void (*show)(const json_t *reply))
+{
+	enum exit_status status = reply_exit_status(reply);
+
+	if (reply == NULL)
+		return status;
 	if (settings->json)
 		reply_print_json(stdout, reply);
 	else if (reply_is_error(reply))
 		log_error("%s", reply_text(reply, "error"));
 	else
 		show(reply);
-	status = reply_exit_status(reply);
 	json_decref(reply);
 	return status;
+}
+
+enum exit_status
+ask_and_show(const struct ask_settings *settings, json_t *request,
+	     void (*show)(const json_t *reply))
+{
+	return reply_show(settings, ask_or_complain(settings->dir, request), show);
 }
 
 const char *

@@ -33,10 +33,17 @@ json_t *asker_ask(struct asker *asker, json_t *request, int64_t timeout_ns, stru
 /* One query on a connection of its own. */
 json_t *ask_once(const char *dir, json_t *request, int64_t timeout_ns, struct error *err);
 
+/* The same with the usual timeout, and the reason for a NULL is logged. */
+json_t *ask_or_complain(const char *dir, json_t *request);
+
 /*
- * For a command that is one query: prints the reply with --json, else shows a successful one
- * through `show` or logs the error. The status follows from the reply.
+ * Prints the reply with --json, else shows a successful one through `show` or logs the error. It
+ * takes over the reply, which may be NULL, and the status follows from that.
  */
+enum exit_status reply_show(const struct ask_settings *settings, json_t *reply,
+			    void (*show)(const json_t *reply));
+
+/* Those two together, for a command that is one query. */
 enum exit_status ask_and_show(const struct ask_settings *settings, json_t *request,
 			      void (*show)(const json_t *reply));
 

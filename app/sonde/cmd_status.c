@@ -19,10 +19,9 @@ static const struct option_def options[] = {
 };
 
 static json_t *
-telemetry_of(const char *dir, const char *node, struct error *err)
+telemetry_of(const char *dir, const char *node)
 {
-	return ask_once(dir, json_pack("{ss ss*}", "type", "get_telemetry", "node", node),
-			ASK_TIMEOUT_NS, err);
+	return ask_or_complain(dir, json_pack("{ss ss*}", "type", "get_telemetry", "node", node));
 }
 
 /* Only the reference knows every clock. */
@@ -30,38 +29,33 @@ static void
 add_fleet(const char *dir, json_t *reply)
 {
 	const char *leader = reply_text(reply, "telemetry.leader");
-	struct error err;
-	json_t *view = leader[0] != '\0' ? telemetry_of(dir, leader, &err) : NULL;
+	json_t *view = leader[0] != '\0' ? telemetry_of(dir, leader) : NULL;
 
-	if (view != NULL && !reply_is_error(view))
+	if (!reply_is_error(view))
 		json_object_set_new(reply, "fleet",
 				    json_pack("{ss sO* sO*}", "reference", leader, "clocks",
 					      reply_field(view, "telemetry.clocks"),
 					      "suspect_edges",
 					      reply_field(view, "telemetry.suspect_edges")));
+	else if (view != NULL)
+		log_warning("the fleet's clocks are missing: %s", reply_text(view, "error"));
 	json_decref(view);
+}
+
+static void
+show(const json_t *reply)
+{
+	status_print(stdout, reply);
 }
 
 static enum exit_status
 run(void *values, UNUSED char **operands)
 {
 	const struct status_settings *settings = values;
-	struct error err;
-	json_t *reply = telemetry_of(settings->ask.dir, settings->node, &err);
-	enum exit_status status;
+	json_t *reply = telemetry_of(settings->ask.dir, settings->node);
 
-	if (reply == NULL)
-		return log_failure(-EIO, &err);
 	add_fleet(settings->ask.dir, reply);
-	if (settings->ask.json)
-		reply_print_json(stdout, reply);
-	else if (reply_is_error(reply))
-		log_error("%s", reply_text(reply, "error"));
-	else
-		status_print(stdout, reply);
-	status = reply_exit_status(reply);
-	json_decref(reply);
-	return status;
+	return reply_show(&settings->ask, reply, show);
 }
 
 const struct command cmd_status = {

@@ -6,6 +6,7 @@
 #include "command.h"
 #include "log.h"
 #include "nanotime.h"
+#include "request.h"
 #include "status_view.h"
 #include "table.h"
 
@@ -31,7 +32,9 @@ good_enough(const json_t *reply, const struct wait_settings *settings, struct er
 	int64_t half_ns =
 		(reply_integer(reply, "latest_ns") - reply_integer(reply, "earliest_ns")) / 2;
 
-	if (strcmp(reply_text(reply, "state"), "in_sync") != 0)
+	if (reply_is_error(reply))
+		error_set(err, EAGAIN, "%s", reply_text(reply, "error"));
+	else if (strcmp(reply_text(reply, "state"), "in_sync") != 0)
 		error_set(err, EAGAIN, "the state is %s; `sonde status` says more",
 			  reply_text(reply, "state"));
 	else if (settings->within_ns > 0 && half_ns > settings->within_ns)
