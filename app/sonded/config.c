@@ -3,6 +3,7 @@
 
 #include <grp.h>
 #include <math.h>
+#include <pwd.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 
 #define FILE_BYTES_MAX (4 << 20)
 #define GAP_DEFAULT_NS (2 * NS_PER_US)
+#define USER_DEFAULT "sonde"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* Well inside the drift that the fit tells from a step. */
 #define SIMULATED_PPM_MAX 500
@@ -48,6 +50,8 @@ const struct option_def config_options[] = {
 	{OPTIONS_OF(health_options, struct config, health)},
 	{FIELD("holdover", DURATION, holdover_ns), "D", "how long time outlasts its reference",
 	 "30s", 0, 3600 * NS_PER_S},
+	{FIELD("user", TEXT, user), "USER",
+	 "whom root becomes [" USER_DEFAULT ", if it exists and no folder is named]"},
 	{FIELD("dir", TEXT, dir), "DIR", "sets both folders [$SONDE_DIR]"},
 	{FIELD("run-dir", TEXT, run_dir), "DIR",
 	 "for sonde.sock and clock.shm [" RUN_DIR_DEFAULT "]"},
@@ -271,6 +275,23 @@ find_socket_group(struct config *config, struct error *err)
 }
 
 static int
+find_user(struct config *config, struct error *err)
+{
+	const struct passwd *entry;
+
+	if (config->user == NULL && geteuid() == 0 &&
+	    strcmp(config->run_dir, RUN_DIR_DEFAULT) == 0 &&
+	    strcmp(config->state_dir, STATE_DIR_DEFAULT) == 0 && getpwnam(USER_DEFAULT) != NULL)
+		config->user = USER_DEFAULT;
+	entry = config->user != NULL ? getpwnam(config->user) : NULL;
+	if (config->user != NULL && entry == NULL)
+		return error_set(err, EINVAL, "--user: there is no user %s", config->user);
+	config->uid = entry != NULL ? entry->pw_uid : geteuid();
+	config->gid = entry != NULL ? entry->pw_gid : getegid();
+	return 0;
+}
+
+static int
 complete(struct config *config, struct error *err)
 {
 	const char *mode = config->socket_mode;
@@ -280,18 +301,21 @@ complete(struct config *config, struct error *err)
 			err, EINVAL,
 			"no nodes are listed: give --nodes, as in a=10.0.0.1,b=10.0.0.2, or "
 			"run inside a Slurm job");
+	if (json_array_size(config->ports) == 0)
+		return error_set(err, EINVAL,
+				 "\"port\" is an empty list: name one, or leave it out");
 	if (config->cadence_ns > 0 && config->cadence_ns < 100)
 		return error_set(err, EINVAL,
 				 "--cadence: give at least 100ns, or 0 to only reflect");
 	if (mode[strspn(mode, "01234567")] != '\0' || strtoul(mode, NULL, 8) > 0777)
 		return error_set(err, EINVAL, "--socket-mode: give three octal digits, as in 660");
-	if ((config->cores != NULL && parse_cpus(config, err) < 0) ||
-	    find_socket_group(config, err) < 0)
-		return -EINVAL;
 	if (config->gap_ns < 0)
 		config->gap_ns = MIN(GAP_DEFAULT_NS, (config->cadence_ns ?: NS_PER_S) / 4);
 	config->run_dir = config->run_dir ?: folder_choose(config->dir, RUN_DIR_DEFAULT);
 	config->state_dir = config->state_dir ?: folder_choose(config->dir, STATE_DIR_DEFAULT);
+	if ((config->cores != NULL && parse_cpus(config, err) < 0) ||
+	    find_socket_group(config, err) < 0 || find_user(config, err) < 0)
+		return -EINVAL;
 	if (config->simulated_clock == NULL)
 		return 0;
 	return parse_simulated_clock(config->simulated_clock, &config->clock, err);
@@ -303,13 +327,15 @@ config_load(json_t *flags, struct config *config, struct error *err)
 	const char *path = json_string_value(json_object_get(flags, "config"));
 	int rc = check_layer(flags, NULL, err);
 
-	config->given = json_pack("{s[s]}", "port", "auto");
+	config->given = json_object();
 	reset(config);
 	if (rc == 0 && path != NULL)
 		rc = merge_file(config->given, path, flags, err);
 	if (rc == 0) {
 		merge_layer(config->given, flags);
 		settle_name(config->given, flags);
+		if (json_is_null(json_object_get(config->given, "port") ?: json_null()))
+			json_object_set_new(config->given, "port", json_string("auto"));
 		rc = options_apply(config_options, config->given, NULL, config, err);
 	}
 	if (rc == 0)

@@ -35,6 +35,9 @@ struct config {
 	int64_t holdover_ns;
 	struct health_limits health;
 
+	const char *user;
+	uid_t uid; /* from `user`, or else the present ones */
+	gid_t gid;
 	const char *dir, *run_dir, *state_dir;
 	const char *socket_mode, *socket_group;
 	gid_t socket_gid; /* from socket_group, or -1 */

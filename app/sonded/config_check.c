@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "config_check.h"
 
-#include <sodium.h>
 #include <stdlib.h>
 
 #include "resource.h"
@@ -63,9 +62,7 @@ config_check(json_t *flags, struct error *err)
 		rc = check_scheduler(&daemon->config.scheduler, err);
 	if (rc == 0)
 		rc = print_settings(&daemon->config, err);
-	plan_free(&daemon->plan);
-	config_free(&daemon->config);
-	sodium_memzero(&daemon->key, sizeof(daemon->key));
+	setup_release(daemon);
 	free(daemon);
 	return rc;
 }

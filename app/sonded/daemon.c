@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <sodium.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -89,8 +88,9 @@ static int
 start(struct daemon *daemon, struct error *err)
 {
 	static int (*const steps[])(struct daemon *, struct error *) = {
-		setup_read,  ports_find, setup_folders, privileges_drop, cores_start, open_channel,
-		create_node, ports_open, open_files,    features_start,  events_add,
+		setup_read, ports_find,  setup_folders,  privileges_drop,
+		setup_lock, cores_start, open_channel,   create_node,
+		ports_open, open_files,  features_start, events_add,
 	};
 	const struct config *config = &daemon->config;
 
@@ -131,11 +131,7 @@ release(struct daemon *daemon)
 	cores_free(daemon);
 	sd_event_source_disable_unref(daemon->node_timer);
 	sd_event_unref(daemon->loop);
-	close(daemon->run_dir_fd);
-	close(daemon->state_dir_fd);
-	plan_free(&daemon->plan);
-	config_free(&daemon->config);
-	sodium_memzero(&daemon->key, sizeof(daemon->key));
+	setup_release(daemon);
 }
 
 enum exit_status
@@ -149,7 +145,7 @@ daemon_run(json_t *flags)
 	if (daemon == NULL)
 		return log_failure(error_no_memory(&err), &err);
 	daemon->flags = flags;
-	daemon->run_dir_fd = daemon->state_dir_fd = daemon->core_claims_fd = -1;
+	daemon->core_claims_fd = -1;
 	events_block_signals();
 	allow_many_files();
 	rc = start(daemon, &err);

@@ -38,10 +38,10 @@ struct daemon {
 	json_t *flags;
 	struct config config;
 	struct plan plan;
-	struct cluster_key key;
+	struct cluster_key key, client_key; /* the second is from --zmq-key-file */
 	uint64_t boot_id;
 	struct nic_list nics; /* as found at the start */
-	int run_dir_fd, state_dir_fd;
+	int run_dir_fd, state_dir_fd, run_lock_fd, state_lock_fd;
 
 	sd_event *loop;
 	sd_event_source *node_timer;
@@ -64,6 +64,8 @@ struct daemon {
 	LIST_HEAD(, circuit) circuits;
 
 	struct query_table *queries;
+	LIST_HEAD(, query) charged_queries; /* unanswered, and of users who are not trusted */
+	size_t charged_bytes;
 	struct remote *remote;
 	struct port_watch *port_watch;
 	unsigned int feature_count; /* that have started */

@@ -8,7 +8,7 @@
 #include "worker.h"
 
 /* Escaped, a page still fits a control message. */
-#define PAGE_BYTES (CONTROL_MESSAGE_BYTES_MAX / 4)
+#define PAGE_BYTES (256 << 10)
 #define TYPES_MAX 16
 
 struct reading {

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sonded_sources = files(
+  'buffer.c',
   'chrony_feed.c',
   'circuits.c',
   'clock_io.c',

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "privileges.h"
 
+#include <grp.h>
 #include <linux/capability.h>
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ needs_of_dpdk(const char *device)
 
 	/* Physical addresses for uio; mlx5's flow groups, and VFIO without an IOMMU. */
 	if (dpdk_device_is_physical(device))
-		return raw_frames | MAY(SYS_ADMIN) | MAY(SYS_RAWIO);
+		return raw_frames | MAY(DAC_READ_SEARCH) | MAY(SYS_ADMIN) | MAY(SYS_RAWIO);
 	if (strstr(device, "net_af_xdp") != NULL)
 		return raw_frames | MAY(BPF) | MAY(SYS_ADMIN);
 	return strncmp(device, "net_memif", strlen("net_memif")) == 0 ? 0 : raw_frames;
@@ -54,7 +55,6 @@ needs_of_options(const struct daemon *daemon)
 	const char *zmq_port = strrchr(config->scheduler.zmq_address ?: "", ':');
 
 	return (config->fifo_priority > 0 ? MAY(SYS_NICE) : 0) |
-	       (config->socket_group != NULL ? MAY(CHOWN) : 0) |
 	       needs_of_listener(daemon->plan.members.list[daemon->plan.self].port) |
 	       needs_of_listener(zmq_port != NULL ? strtol(zmq_port + 1, NULL, 10) : 0);
 }
@@ -69,22 +69,51 @@ keep_only(uint64_t kept)
 		return -1;
 	for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
 		sets[i].permitted &= kept >> 32 * i;
-		sets[i].effective &= kept >> 32 * i;
+		sets[i].effective = sets[i].permitted;
 		sets[i].inheritable = 0;
 	}
 	return syscall(SYS_capset, &header, sets);
 }
 
+void
+privileges_hide_memory(void)
+{
+	prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L);
+}
+
+/* As a member of the socket's group, it needs no capability to give the socket to that. */
+static int
+change_user(const struct config *config, struct error *err)
+{
+	if (prctl(PR_SET_KEEPCAPS, 1L, 0L, 0L, 0L) < 0 ||
+	    initgroups(config->user, config->socket_group ? config->socket_gid : config->gid) < 0 ||
+	    setresgid(config->gid, config->gid, config->gid) < 0 ||
+	    setresuid(config->uid, config->uid, config->uid) < 0)
+		return error_set(err, errno, "--user: cannot become %s: %s; start as root or as %s",
+				 config->user, strerror(errno), config->user);
+	/* A change of user resets this. */
+	privileges_hide_memory();
+	return 0;
+}
+
 int
 privileges_drop(struct daemon *daemon, struct error *err)
 {
-	/* Under sudo, the folders, devices and memif sockets are often the user's own. */
-	uint64_t kept = MAY(DAC_OVERRIDE) | needs_of_options(daemon);
+	const struct config *config = &daemon->config;
+	uint64_t kept = needs_of_options(daemon);
+	int rc = 0;
 
 	for (unsigned int i = 0; i < daemon->port_count; i++)
 		kept |= needs_of_port(&daemon->ports[i].spec);
+	/* Under sudo, devices and memif sockets are often the user's own. */
+	if (config->uid == 0)
+		kept |= MAY(DAC_OVERRIDE);
+	if (config->uid != geteuid())
+		rc = change_user(config, err);
+	else if (config->socket_group != NULL)
+		kept |= MAY(CHOWN);
 	/* Otherwise root would get them all back with an exec. */
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 || keep_only(kept) < 0)
+	if (rc == 0 && (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 || keep_only(kept) < 0))
 		return error_errno(err, errno, "cannot give up capabilities");
-	return 0;
+	return rc;
 }

@@ -3,8 +3,11 @@
 
 #include "daemon.h"
 
+/* No core dump is written from now on, and the daemon's own user cannot trace it. */
+void privileges_hide_memory(void);
+
 /*
- * Gives up for good every capability that the ports and the options have no use for.
+ * Becomes --user, and gives up every capability that the ports and the options have no use for.
  * Each thread has a set of its own, and those of DPDK and ZeroMQ are out of reach. So call this
  * once the ports are known and before any other thread starts: all then inherit what is left.
  */

@@ -3,10 +3,14 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "remote.h"
 
 #define FORWARD_TIMEOUT_NS (3 * NS_PER_S)
+/* The text of unanswered queries. Parsed, it can take 80 times as much. */
+#define CHARGED_BYTES_PER_USER (1 << 20)
+#define CHARGED_BYTES_MAX (4 << 20)
 
 struct query_table {
 	const struct query_type *types;
@@ -37,6 +41,31 @@ query_table_free(struct query_table *table)
 		next = table->next;
 		free(table);
 	}
+}
+
+bool
+query_trusts(uid_t uid)
+{
+	return uid == 0 || uid == geteuid();
+}
+
+/* False if that would exceed its user's share, or that of all users. */
+static bool
+charge(struct query *query, size_t bytes)
+{
+	struct daemon *daemon = query->daemon;
+	size_t total_bytes = daemon->charged_bytes + bytes, own_bytes = bytes;
+	const struct query *other;
+
+	if (total_bytes > CHARGED_BYTES_PER_USER)
+		LIST_FOREACH(other, &daemon->charged_queries, charged_entry)
+			own_bytes += other->uid == query->uid ? other->charged_bytes : 0;
+	if (own_bytes > CHARGED_BYTES_PER_USER || total_bytes > CHARGED_BYTES_MAX)
+		return false;
+	LIST_INSERT_HEAD(&daemon->charged_queries, query, charged_entry);
+	query->charged_bytes = bytes;
+	daemon->charged_bytes = total_bytes;
+	return true;
 }
 
 static bool
@@ -82,6 +111,9 @@ query_finish(struct query *query, json_t *reply)
 	} else {
 		json_decref(reply);
 	}
+	if (query->charged_bytes > 0)
+		LIST_REMOVE(query, charged_entry);
+	query->daemon->charged_bytes -= query->charged_bytes;
 	json_decref(query->request);
 	free(query);
 }
@@ -124,7 +156,8 @@ answer(struct query *query, void *state)
 	if (members_find(&daemon->plan.members, node) == MEMBER_NONE)
 		return reply_error("unknown_node", "%s is not in the member list", node);
 	query->forwarded = true;
-	if (!remote_ask(daemon, node, query->request, FORWARD_TIMEOUT_NS, relay, query))
+	if (remote_is_crowded(daemon) ||
+	    !remote_ask(daemon, node, query->request, FORWARD_TIMEOUT_NS, relay, query))
 		return reply_error("busy", "too many queries to other nodes are under way");
 	return NULL;
 }
@@ -146,8 +179,8 @@ dispatch(struct query *query)
 	return refuse_type(query->daemon, name);
 }
 
-void
-query_submit(struct daemon *daemon, struct query_client *client, json_t *request)
+static void
+submit(struct daemon *daemon, struct query_client *client, json_t *request, size_t charged_bytes)
 {
 	struct query *query = malloc(sizeof(*query));
 	json_t *reply;
@@ -156,12 +189,23 @@ query_submit(struct daemon *daemon, struct query_client *client, json_t *request
 		client->send(client, reply_error("busy", "out of memory"));
 		return;
 	}
-	*query =
-		(struct query){.daemon = daemon, .request = json_incref(request), .client = client};
+	*query = (struct query){.daemon = daemon,
+				.request = json_incref(request),
+				.client = client,
+				.uid = client->uid};
 	LIST_INSERT_HEAD(&client->pending, query, entry);
-	reply = dispatch(query);
+	if (charged_bytes == 0 || charge(query, charged_bytes))
+		reply = dispatch(query);
+	else
+		reply = reply_error("busy", "too many long queries wait for their answers");
 	if (reply != NULL)
 		query_finish(query, reply);
+}
+
+void
+query_submit(struct daemon *daemon, struct query_client *client, json_t *request)
+{
+	submit(daemon, client, request, 0);
 }
 
 void
@@ -178,7 +222,7 @@ query_submit_text(struct daemon *daemon, struct query_client *client, const char
 	}
 	request = json_loadb(text, bytes, JSON_DECODE_ANY, &failure);
 	if (request != NULL)
-		query_submit(daemon, client, request);
+		submit(daemon, client, request, query_trusts(client->uid) ? 0 : bytes);
 	else if (json_error_code(&failure) == json_error_stack_overflow)
 		client->send(client, reply_error("too_large", "a query nests at most %d deep",
 						 JSON_PARSER_MAX_DEPTH));

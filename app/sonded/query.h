@@ -11,6 +11,11 @@
 
 #define QUERY_BYTES_MAX 65536
 #define QUERY_NO_UID ((uid_t)-1)
+/* How long a service may keep the event loop, before it lets other work go first. */
+#define QUERY_TURN_NS NS_PER_MS
+
+/* Root and the daemon's own user could stop it anyway, so they are held to no share. */
+bool query_trusts(uid_t uid);
 
 /* Who asks. A service embeds one in each of its connections. */
 struct query_client {
@@ -29,7 +34,9 @@ struct query {
 	struct query_client *client; /* NULL once it has gone; the query must still be finished */
 	const struct query_type *type;
 	bool forwarded;
-	LIST_ENTRY(query) entry;
+	uid_t uid;            /* its client's */
+	size_t charged_bytes; /* what it takes of that user's share; 0: nothing */
+	LIST_ENTRY(query) entry, charged_entry;
 };
 
 struct query_type {

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* sonde.sock: a JSON object a line. A connection's queries are answered one by one, in order. */
+/*
+ * sonde.sock: a JSON object a line. A connection's queries are answered one by one, in order.
+ * Each user is one source of the event loop, and its connections take turns within that. So however
+ * many it opens, it delays the daemon's own work and other users by no more than one turn.
+ */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,29 +11,41 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "buffer.h"
 #include "feature.h"
 #include "folders.h"
 #include "query.h"
 
 #define CONNECTIONS_MAX 4096
+#define CONNECTIONS_PER_USER 1024
+#define CONNECTIONS_FOR_TRUSTED 512 /* the last ones */
 #define READ_BYTES 4096
 /* Only a stream can pile up this much, since no query is read while a reply waits. */
 #define UNREAD_BYTES_MAX (4 << 20)
+/* Of all buffers. Beyond these, a connection that needs more than small ones is closed. */
+#define BUFFER_BYTES_PER_USER (64 << 20)
+#define BUFFER_BYTES_MAX (256 << 20)
 
-struct buffer {
-	char *bytes;
-	size_t used, capacity;
+struct user {
+	struct server *server;
+	uid_t uid;
+	bool trusted;
+	int epoll_fd;
+	sd_event_source *source;
+	unsigned int connection_count;
+	size_t buffer_bytes;
+	LIST_ENTRY(user) entry;
 };
 
 struct connection {
 	struct query_client client;
-	struct server *server;
+	struct user *user;
 	int fd;
-	sd_event_source *source;
 	uint32_t events;
 	struct buffer in, out;
-	bool skipping; /* the rest of a line that was too long */
-	bool ended;    /* it will send no more */
+	size_t buffer_bytes; /* as last counted */
+	bool skipping;       /* the rest of a line that was too long */
+	bool ended;          /* it will send no more */
 	bool broken;
 	bool serving;
 	LIST_ENTRY(connection) entry;
@@ -40,48 +56,35 @@ struct server {
 	int fd;
 	sd_event_source *source;
 	unsigned int connection_count;
+	size_t buffer_bytes;
+	json_t *news; /* the last that was streamed, which other subscribers will want too */
+	char *news_text;
+	LIST_HEAD(, user) users;
 	LIST_HEAD(, connection) connections;
 };
-
-static bool
-reserve(struct buffer *buffer, size_t more)
-{
-	if (buffer->used + more <= buffer->capacity)
-		return true;
-
-	size_t capacity = MAX(buffer->used + more, 2 * buffer->capacity);
-	char *bytes = realloc(buffer->bytes, capacity);
-
-	if (bytes != NULL)
-		*buffer = (struct buffer){bytes, buffer->used, capacity};
-	return bytes != NULL;
-}
-
-static void
-consume(struct buffer *buffer, size_t count)
-{
-	buffer->used -= count;
-	memmove(buffer->bytes, buffer->bytes + count, buffer->used);
-}
-
-static int
-append(const char *text, size_t length, void *context)
-{
-	struct buffer *buffer = context;
-
-	if (!reserve(buffer, length))
-		return -1;
-	memcpy(buffer->bytes + buffer->used, text, length);
-	buffer->used += length;
-	return 0;
-}
 
 static void
 watch(struct connection *connection, uint32_t events)
 {
+	struct epoll_event event = {.events = events, .data.ptr = connection};
+
 	if (events != connection->events)
-		sd_event_source_set_io_events(connection->source, events);
+		epoll_ctl(connection->user->epoll_fd, EPOLL_CTL_MOD, connection->fd, &event);
 	connection->events = events;
+}
+
+static void
+count_buffers(struct connection *connection)
+{
+	size_t bytes = connection->in.capacity + connection->out.capacity;
+	struct user *user = connection->user;
+
+	user->buffer_bytes += bytes - connection->buffer_bytes;
+	user->server->buffer_bytes += bytes - connection->buffer_bytes;
+	connection->buffer_bytes = bytes;
+	connection->broken |= !user->trusted && bytes > 2 * BUFFER_SMALL_BYTES &&
+			      (user->buffer_bytes > BUFFER_BYTES_PER_USER ||
+			       user->server->buffer_bytes > BUFFER_BYTES_MAX);
 }
 
 static void
@@ -94,42 +97,82 @@ flush(struct connection *connection)
 		send(connection->fd, connection->out.bytes, connection->out.used, MSG_NOSIGNAL);
 
 	if (sent > 0)
-		consume(&connection->out, sent);
+		buffer_consume(&connection->out, sent);
 	else if (errno != EAGAIN)
 		connection->broken = true;
+}
+
+static int
+append(const char *text, size_t length, void *buffer)
+{
+	return buffer_append(buffer, text, length) ? 0 : -1;
+}
+
+static int
+append_news(struct server *server, json_t *news, struct buffer *out)
+{
+	if (news != server->news) {
+		json_decref(server->news);
+		free(server->news_text);
+		server->news = json_incref(news);
+		server->news_text = json_dumps(news, RECORD_DUMP_FLAGS);
+	}
+	return server->news_text != NULL ? append(server->news_text, strlen(server->news_text), out)
+					 : -1;
+}
+
+static bool
+append_line(struct connection *connection, json_t *object)
+{
+	struct buffer *out = &connection->out;
+	int rc = connection->client.streams
+			 ? append_news(connection->user->server, object, out)
+			 : json_dump_callback(object, append, out, RECORD_DUMP_FLAGS);
+
+	return rc == 0 && buffer_append(out, "\n", 1);
+}
+
+/* It wakes the event loop even if the client never reads. */
+static void
+hang_up(struct connection *connection)
+{
+	shutdown(connection->fd, SHUT_RDWR);
+	buffer_free(&connection->out);
+	count_buffers(connection);
 }
 
 static void
 send_object(struct query_client *client, json_t *object)
 {
 	struct connection *connection = CONTAINER_OF(client, struct connection, client);
-	struct buffer *out = &connection->out;
 
-	connection->broken |= out->used > UNREAD_BYTES_MAX ||
-			      json_dump_callback(object, append, out, RECORD_DUMP_FLAGS) < 0 ||
-			      append("\n", 1, out) < 0;
+	if (!connection->broken) {
+		connection->broken =
+			connection->out.used > UNREAD_BYTES_MAX || !append_line(connection, object);
+		count_buffers(connection);
+		if (connection->broken)
+			hang_up(connection);
+		else if (connection->serving)
+			flush(connection);
+		else
+			watch(connection, EPOLLOUT);
+	}
 	json_decref(object);
-	/* A hang-up wakes the event loop even if the client never reads. */
-	if (connection->broken)
-		shutdown(connection->fd, SHUT_RDWR);
-	else if (connection->serving)
-		flush(connection);
-	else
-		watch(connection, EPOLLOUT);
 }
 
 static void
 close_connection(struct connection *connection)
 {
-	struct server *server = connection->server;
+	struct user *user = connection->user;
 
-	query_client_close(server->daemon, &connection->client);
-	sd_event_source_disable_unref(connection->source);
+	query_client_close(user->server->daemon, &connection->client);
 	close(connection->fd);
 	LIST_REMOVE(connection, entry);
-	server->connection_count--;
-	free(connection->in.bytes);
-	free(connection->out.bytes);
+	user->connection_count--;
+	user->server->connection_count--;
+	buffer_free(&connection->in);
+	buffer_free(&connection->out);
+	count_buffers(connection);
 	free(connection);
 }
 
@@ -143,7 +186,7 @@ busy(const struct connection *connection)
 static bool
 blank(const char *line, size_t length)
 {
-	while (length > 0 && strchr(" \t\r", line[length - 1]) != NULL)
+	while (length > 0 && memchr(" \t\r", line[length - 1], 3) != NULL)
 		length--;
 	return length == 0;
 }
@@ -160,10 +203,10 @@ serve_line(struct connection *connection)
 			      length <= QUERY_BYTES_MAX))
 		return false;
 	if (!connection->skipping && !blank(in->bytes, length))
-		query_submit_text(connection->server->daemon, &connection->client, in->bytes,
+		query_submit_text(connection->user->server->daemon, &connection->client, in->bytes,
 				  length);
 	connection->skipping = newline == NULL;
-	consume(in, length + (newline != NULL));
+	buffer_consume(in, length + (newline != NULL));
 	return true;
 }
 
@@ -171,7 +214,7 @@ static void
 receive(struct connection *connection)
 {
 	struct buffer *in = &connection->in;
-	ssize_t got = reserve(in, READ_BYTES)
+	ssize_t got = buffer_reserve(in, READ_BYTES)
 			      ? read(connection->fd, in->bytes + in->used, READ_BYTES)
 			      : -1;
 
@@ -181,70 +224,133 @@ receive(struct connection *connection)
 	connection->broken |= got < 0 && errno != EAGAIN;
 }
 
-static int
-on_connection(UNUSED sd_event_source *source, UNUSED int fd, uint32_t events, void *context)
+static void
+take_turn(struct connection *connection, uint32_t events)
 {
-	struct connection *connection = context;
+	int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + QUERY_TURN_NS;
+	bool out_of_time = false;
 
 	connection->serving = true;
 	flush(connection);
 	if (events & EPOLLIN && !busy(connection))
 		receive(connection);
-	while (!busy(connection) && serve_line(connection))
-		;
+	while (!out_of_time && !busy(connection) && serve_line(connection))
+		out_of_time = connection->in.used > 0 && clock_ns(CLOCK_MONOTONIC) >= end_ns;
 	connection->serving = false;
+	count_buffers(connection);
 	if (connection->broken || (events & (EPOLLHUP | EPOLLERR) && !(events & EPOLLIN)) ||
-	    (connection->ended && !busy(connection) && !connection->client.streams))
+	    (connection->ended && !out_of_time && !busy(connection) && !connection->client.streams))
 		close_connection(connection);
-	else if (connection->out.used > 0)
+	else if (connection->out.used > 0 || out_of_time)
 		watch(connection, EPOLLOUT);
 	else
 		watch(connection, busy(connection) || connection->ended ? 0 : EPOLLIN);
+}
+
+/* The kernel moves a connection that it has reported to the back of the queue. */
+static int
+on_user(UNUSED sd_event_source *source, int epoll_fd, UNUSED uint32_t events, UNUSED void *user)
+{
+	struct epoll_event event;
+
+	if (epoll_wait(epoll_fd, &event, 1, 0) == 1)
+		take_turn(event.data.ptr, event.events);
 	return 0;
+}
+
+static struct user *
+user_of(struct server *server, uid_t uid)
+{
+	struct user *user;
+
+	LIST_FOREACH(user, &server->users, entry)
+		if (user->uid == uid)
+			return user;
+	user = malloc(sizeof(*user));
+	if (user == NULL)
+		return NULL;
+	*user = (struct user){server, uid, query_trusts(uid), epoll_create1(EPOLL_CLOEXEC)};
+	LIST_INSERT_HEAD(&server->users, user, entry);
+	sd_event_add_io(server->daemon->loop, &user->source, user->epoll_fd, EPOLLIN, on_user,
+			user);
+	return user;
+}
+
+static void
+forget_idle_users(struct server *server)
+{
+	for (struct user *next, *user = LIST_FIRST(&server->users); user != NULL; user = next) {
+		next = LIST_NEXT(user, entry);
+		if (user->connection_count > 0)
+			continue;
+		sd_event_source_disable_unref(user->source);
+		close(user->epoll_fd);
+		LIST_REMOVE(user, entry);
+		free(user);
+	}
+}
+
+static bool
+has_room(const struct user *user)
+{
+	if (user->trusted)
+		return user->server->connection_count < CONNECTIONS_MAX;
+	return user->connection_count < CONNECTIONS_PER_USER &&
+	       user->server->connection_count < CONNECTIONS_MAX - CONNECTIONS_FOR_TRUSTED;
+}
+
+static bool
+admit(struct user *user, int fd)
+{
+	struct connection *connection = malloc(sizeof(*connection));
+	struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
+
+	if (connection == NULL || epoll_ctl(user->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0) {
+		free(connection);
+		return false;
+	}
+	*connection = (struct connection){
+		.client = {.send = send_object, .uid = user->uid, .lasting = true},
+		.user = user,
+		.fd = fd,
+		.events = event.events};
+	LIST_INSERT_HEAD(&user->server->connections, connection, entry);
+	user->connection_count++;
+	user->server->connection_count++;
+	return true;
 }
 
 static void
 turn_away(int fd)
 {
-	json_t *reply =
-		reply_error("busy", "the daemon has its limit of %d connections", CONNECTIONS_MAX);
+	json_t *reply = reply_error("busy", "the daemon takes %d connections, and %d of one user",
+				    CONNECTIONS_MAX, CONNECTIONS_PER_USER);
+	char line[256];
+	size_t length = json_dumpb(reply, line, sizeof(line) - 1, JSON_COMPACT);
 
-	json_dumpfd(reply, fd, JSON_COMPACT);
-	send(fd, "\n", 1, MSG_NOSIGNAL);
+	line[length] = '\n';
+	send(fd, line, length + 1, MSG_NOSIGNAL);
 	json_decref(reply);
 	close(fd);
 }
 
 static int
-on_caller(sd_event_source *source, int listener, UNUSED uint32_t events, void *context)
+on_caller(sd_event_source *source, int listener, UNUSED uint32_t events, void *server)
 {
-	struct server *server = context;
 	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	struct ucred caller = {.uid = QUERY_NO_UID};
-	struct connection *connection = NULL;
 	socklen_t size = sizeof(caller);
+	struct user *user;
 
 	/* Out of descriptors, the listener would stay readable. The next tick tries again. */
 	if (fd < 0)
 		return errno == EMFILE || errno == ENFILE
 			       ? sd_event_source_set_enabled(source, SD_EVENT_OFF)
 			       : 0;
-	if (server->connection_count < CONNECTIONS_MAX)
-		connection = calloc(1, sizeof(*connection));
-	if (connection == NULL || sd_event_add_io(server->daemon->loop, &connection->source, fd,
-						  EPOLLIN, on_connection, connection) < 0) {
-		free(connection);
-		turn_away(fd);
-		return 0;
-	}
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &size);
-	connection->client =
-		(struct query_client){.send = send_object, .uid = caller.uid, .lasting = true};
-	connection->server = server;
-	connection->fd = fd;
-	connection->events = EPOLLIN;
-	LIST_INSERT_HEAD(&server->connections, connection, entry);
-	server->connection_count++;
+	user = user_of(server, caller.uid);
+	if (user == NULL || user->source == NULL || !has_room(user) || !admit(user, fd))
+		turn_away(fd);
 	return 0;
 }
 
@@ -279,6 +385,9 @@ stop(void *state)
 		flush(each);
 		close_connection(each);
 	}
+	forget_idle_users(server);
+	json_decref(server->news);
+	free(server->news_text);
 	sd_event_source_disable_unref(server->source);
 	close(server->fd);
 	unlinkat(server->daemon->run_dir_fd, QUERY_SOCKET_NAME, 0);
@@ -306,6 +415,7 @@ start(struct daemon *daemon, void **state, struct error *err)
 static void
 tick(void *state, UNUSED int64_t now_ns)
 {
+	forget_idle_users(state);
 	sd_event_source_set_enabled(((struct server *)state)->source, SD_EVENT_ON);
 }
 

@@ -7,10 +7,14 @@
 #include "feature.h"
 #include "query.h"
 
-#define ASKS_MAX 4096
+#define ASKS_MAX 16384
+/* Clients get no more, so that they cannot crowd out the daemon's own. */
+#define CLIENT_ASKS_MAX 4096
 #define GATHER_WIDTH 256
+#define ENVELOPE_BYTES 256
 /* A connection takes a moment to open. */
-#define RESEND_US 5000
+#define RESEND_NS (5 * NS_PER_MS)
+#define TIMER_ACCURACY_US 2500
 
 struct ask {
 	json_int_t serial;
@@ -25,6 +29,7 @@ struct ask {
 struct remote {
 	struct daemon *daemon;
 	sd_event_source *timer;
+	int64_t wake_ns; /* of the timer, or TIME_NEVER */
 	bool abandoned;
 	json_int_t serial;
 	unsigned int ask_count;
@@ -49,15 +54,25 @@ struct gathering {
 	void *context;
 };
 
+/* Sends it if it has yet to leave, and sets the timer for the next try or the deadline. */
 static void
-try_to_send(struct remote *remote, struct ask *ask)
+pursue(struct remote *remote, struct ask *ask, int64_t now_ns)
 {
+	int64_t wake_ns;
+
 	if (ask->unsent != NULL && channel_send(remote->daemon->channel, ask->node,
 						json_pack("{ss sI sO}", "type", "ask", "serial",
 							  ask->serial, "request", ask->unsent))) {
 		json_decref(ask->unsent);
 		ask->unsent = NULL;
 	}
+	wake_ns = ask->unsent != NULL ? now_ns + RESEND_NS : ask->deadline_ns;
+	if (wake_ns >= remote->wake_ns)
+		return;
+	remote->wake_ns = wake_ns;
+	sd_event_source_set_time(remote->timer,
+				 (clock_ns(CLOCK_MONOTONIC) + wake_ns - now_ns) / NS_PER_US + 1);
+	sd_event_source_set_enabled(remote->timer, SD_EVENT_ONESHOT);
 }
 
 static void
@@ -71,29 +86,27 @@ conclude(struct remote *remote, struct ask *ask, json_t *reply)
 	free(ask);
 }
 
-static void
-arm(struct remote *remote)
-{
-	sd_event_source_set_time_relative(remote->timer, RESEND_US);
-	sd_event_source_set_enabled(remote->timer, SD_EVENT_ONESHOT);
-}
-
 static int
 on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
 {
 	struct remote *remote = context;
 	int64_t now_ns = daemon_now(remote->daemon);
 
+	remote->wake_ns = TIME_NEVER;
 	for (struct ask *next, *ask = TAILQ_FIRST(&remote->asks); ask != NULL; ask = next) {
 		next = TAILQ_NEXT(ask, entry);
 		if (now_ns >= ask->deadline_ns)
 			conclude(remote, ask, NULL);
 		else
-			try_to_send(remote, ask);
+			pursue(remote, ask, now_ns);
 	}
-	if (remote->ask_count > 0)
-		arm(remote);
 	return 0;
+}
+
+bool
+remote_is_crowded(const struct daemon *daemon)
+{
+	return daemon->remote->ask_count >= CLIENT_ASKS_MAX;
 }
 
 bool
@@ -113,9 +126,8 @@ remote_ask(struct daemon *daemon, const char *node, const json_t *request, int64
 			    .context = context};
 	snprintf(ask->node, sizeof(ask->node), "%s", node);
 	TAILQ_INSERT_TAIL(&remote->asks, ask, entry);
-	if (remote->ask_count++ == 0)
-		arm(remote);
-	try_to_send(remote, ask);
+	remote->ask_count++;
+	pursue(remote, ask, daemon_now(daemon));
 	return true;
 }
 
@@ -140,7 +152,8 @@ gather_more(struct gathering *gathering)
 {
 	for (; gathering->next != NULL && gathering->awaited < GATHER_WIDTH;
 	     gathering->next = json_object_iter_next(gathering->replies, gathering->next)) {
-		if (remote_ask(gathering->daemon, json_object_iter_key(gathering->next),
+		if (!remote_is_crowded(gathering->daemon) &&
+		    remote_ask(gathering->daemon, json_object_iter_key(gathering->next),
 			       gathering->request, gathering->timeout_ns, gather_reply, gathering))
 			gathering->awaited++;
 		else
@@ -192,14 +205,27 @@ remote_gather(struct daemon *daemon, const json_t *nodes, const json_t *request,
 	return false;
 }
 
+static bool
+send_answer(const struct visit *visit, json_t *reply)
+{
+	return channel_send(
+		visit->daemon->channel, visit->node,
+		json_pack("{ss sI so}", "type", "answer", "serial", visit->serial, "reply", reply));
+}
+
 static void
 answer_visit(struct query_client *client, json_t *reply)
 {
 	struct visit *visit = CONTAINER_OF(client, struct visit, client);
 
-	channel_send(
-		visit->daemon->channel, visit->node,
-		json_pack("{ss sI so}", "type", "answer", "serial", visit->serial, "reply", reply));
+	if (!send_answer(visit, json_incref(reply)) &&
+	    json_dumpb(reply, NULL, 0, JSON_COMPACT) > CONTROL_MESSAGE_BYTES_MAX - ENVELOPE_BYTES)
+		send_answer(visit, reply_error("failed",
+					       "the reply is over %d MiB, too long to pass on: ask "
+					       "on node %s itself",
+					       CONTROL_MESSAGE_BYTES_MAX >> 20,
+					       visit->daemon->config.name));
+	json_decref(reply);
 	free(visit);
 }
 
@@ -250,12 +276,14 @@ start(struct daemon *daemon, void **state, struct error *err)
 {
 	struct remote *remote = calloc(1, sizeof(*remote));
 
-	if (remote == NULL || sd_event_add_time(daemon->loop, &remote->timer, CLOCK_MONOTONIC,
-						UINT64_MAX, RESEND_US / 2, on_timer, remote) < 0) {
+	if (remote == NULL ||
+	    sd_event_add_time(daemon->loop, &remote->timer, CLOCK_MONOTONIC, UINT64_MAX,
+			      TIMER_ACCURACY_US, on_timer, remote) < 0) {
 		free(remote);
 		return error_no_memory(err);
 	}
 	remote->daemon = daemon;
+	remote->wake_ns = TIME_NEVER;
 	/* An answer to an earlier run must not match. */
 	remote->serial = clock_ns(CLOCK_REALTIME);
 	TAILQ_INIT(&remote->asks);

@@ -16,6 +16,9 @@ typedef void remote_reply_sink(void *context, const char *node, json_t *reply);
 bool remote_ask(struct daemon *daemon, const char *node, const json_t *request, int64_t timeout_ns,
 		remote_reply_sink *sink, void *context);
 
+/* Whether clients must wait, to leave room for what the daemon asks on its own account. */
+bool remote_is_crowded(const struct daemon *daemon);
+
 /* Takes over `replies`, which has each node's reply under its name, in the order asked. */
 typedef void remote_replies_sink(void *context, json_t *replies);
 

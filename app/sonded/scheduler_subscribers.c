@@ -5,30 +5,25 @@
 #include "scheduler.h"
 
 #define TYPES_MAX 64
+/* Each is told of every lease, and one query can change thousands. */
+#define SUBSCRIBERS_PER_USER 64
+#define SUBSCRIBERS_MAX 256
 
 struct subscriber {
 	LIST_ENTRY(subscriber) link;
 	struct query_client *client;
-	json_t *types; /* an array; NULL means all */
+	json_t *types; /* as the keys of an object; an empty one means all */
 };
-
-static bool
-wants(const struct subscriber *subscriber, const json_t *type)
-{
-	for (size_t i = 0; i < json_array_size(subscriber->types); i++)
-		if (json_equal(json_array_get(subscriber->types, i), type))
-			return true;
-	return subscriber->types == NULL;
-}
 
 void
 scheduler_announce(struct scheduler *scheduler, json_t *news)
 {
-	const json_t *type = json_object_get(news, "type");
+	const char *type = json_string_value(json_object_get(news, "type"));
 	struct subscriber *subscriber;
 
 	LIST_FOREACH(subscriber, &scheduler->subscribers, link)
-		if (wants(subscriber, type))
+		if (json_object_size(subscriber->types) == 0 ||
+		    json_object_get(subscriber->types, type) != NULL)
 			subscriber->client->send(subscriber->client, json_incref(news));
 }
 
@@ -70,6 +65,19 @@ is_list_of_types(const json_t *types)
 	return json_array_size(types) > 0 && json_array_size(types) <= TYPES_MAX;
 }
 
+static bool
+has_room(const struct scheduler *scheduler, uid_t uid)
+{
+	const struct subscriber *subscriber;
+	size_t own = 0, all = 0;
+
+	LIST_FOREACH(subscriber, &scheduler->subscribers, link) {
+		own += subscriber->client->uid == uid;
+		all++;
+	}
+	return query_trusts(uid) || (own < SUBSCRIBERS_PER_USER && all < SUBSCRIBERS_MAX);
+}
+
 static json_t *
 subscribe(void *state, struct query *query)
 {
@@ -87,11 +95,17 @@ subscribe(void *state, struct query *query)
 			"\"types\" must list 1 to %d names, such as [\"throttle\", \"edge\"]; "
 			"leave it out for all",
 			TYPES_MAX);
+	if (!query->client->streams && !has_room(scheduler, query->client->uid))
+		return reply_error("busy", "a user may have %d subscriptions, and all users %d",
+				   SUBSCRIBERS_PER_USER, SUBSCRIBERS_MAX);
 	subscriber = malloc(sizeof(*subscriber));
 	if (subscriber == NULL)
 		return reply_error("busy", "out of memory");
 	unsubscribe(scheduler, query->client);
-	*subscriber = (struct subscriber){.client = query->client, .types = json_incref(types)};
+	*subscriber = (struct subscriber){.client = query->client, .types = json_object()};
+	for (size_t i = 0; i < json_array_size(types); i++)
+		json_object_set_new(subscriber->types, json_string_value(json_array_get(types, i)),
+				    json_true());
 	LIST_INSERT_HEAD(&scheduler->subscribers, subscriber, link);
 	query->client->streams = true;
 	return reply_success();

@@ -3,11 +3,15 @@
 
 #include "daemon.h"
 
-/* Reads the configuration, the member list and the key. It touches nothing. */
+/* Reads the configuration, the member list and the keys. It touches nothing. */
 int setup_read(struct daemon *daemon, struct error *err);
 
-/* Makes and locks the two folders. */
+/* Makes the two folders for the daemon's user; and, as that user, locks them. */
 int setup_folders(struct daemon *daemon, struct error *err);
+int setup_lock(struct daemon *daemon, struct error *err);
+
+/* Undoes those three. At least setup_read() must have been tried. */
+void setup_release(struct daemon *daemon);
 
 /* Reads the member list and the graph anew. If they are wrong it says so and keeps the old. */
 void setup_reload(struct daemon *daemon);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Queries over ZeroMQ. A ROUTER answers in any order, so a client that waits holds up no other. */
-#include <sodium.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zmq.h>
@@ -11,14 +11,18 @@
 
 /* The client's identity, those that proxies add, a request id and the empty delimiter. */
 #define ENVELOPE_FRAMES_MAX 8
+#define ENVELOPE_FRAME_BYTES_MAX 255
 /* ZeroMQ hangs up on a longer message in silence, so leave room to refuse lesser ones in words. */
-#define MESSAGE_BYTES_MAX (64 * (int64_t)QUERY_BYTES_MAX)
-#define QUEUED_PER_CLIENT 1000
-#define REQUESTS_PER_TURN 32
+#define MESSAGE_BYTES_MAX (4 * (int64_t)QUERY_BYTES_MAX)
+#define REQUESTS_QUEUED_PER_CLIENT 32
+#define REPLIES_QUEUED_PER_CLIENT 1000
+/* While clients leave this much unread, they get only short replies. */
+#define UNREAD_BYTES_MAX (16 << 20)
+#define SHORT_REPLY_BYTES 1024
 
 struct service {
 	struct daemon *daemon;
-	struct cluster_key key;
+	atomic_size_t unread_bytes; /* ZeroMQ's own thread subtracts */
 	void *context, *router, *gatekeeper;
 	sd_event_source *router_source, *gatekeeper_source, *second_look;
 	LIST_HEAD(, visitor) visitors;
@@ -49,19 +53,52 @@ look_again(struct service *service)
 	sd_event_source_set_enabled(service->second_look, SD_EVENT_ONESHOT);
 }
 
+static void
+free_text(void *text, void *service)
+{
+	((struct service *)service)->unread_bytes -= strlen(text);
+	free(text);
+}
+
+static char *
+reply_to_text(const struct service *service, const json_t *reply)
+{
+	char *text = json_dumps(reply, RECORD_DUMP_FLAGS);
+	json_t *refusal, *id = json_object_get(reply, "id");
+
+	if (text == NULL || service->unread_bytes < UNREAD_BYTES_MAX ||
+	    strlen(text) <= SHORT_REPLY_BYTES)
+		return text;
+	free(text);
+	refusal = reply_error("busy", "the reply was dropped, for clients have left %d MiB unread",
+			      UNREAD_BYTES_MAX >> 20);
+	if (json_dumpb(id, NULL, 0, JSON_ENCODE_ANY) <= SHORT_REPLY_BYTES)
+		json_object_set(refusal, "id", id);
+	text = json_dumps(refusal, RECORD_DUMP_FLAGS);
+	json_decref(refusal);
+	return text;
+}
+
 /* A ROUTER drops the reply to a client that has gone or does not read. */
 static void
 send_reply(struct query_client *client, json_t *reply)
 {
 	struct visitor *visitor = CONTAINER_OF(client, struct visitor, client);
 	struct service *service = visitor->service;
-	char *text = json_dumps(reply, RECORD_DUMP_FLAGS);
+	char *text = reply_to_text(service, reply);
+	zmq_msg_t frame;
 
-	for (size_t i = 0; text != NULL && i < visitor->frame_count; i++)
-		zmq_msg_send(&visitor->envelope[i], service->router, ZMQ_SNDMORE | ZMQ_DONTWAIT);
-	if (text != NULL)
-		zmq_send(service->router, text, strlen(text), ZMQ_DONTWAIT);
-	free(text);
+	if (text != NULL &&
+	    zmq_msg_init_data(&frame, text, strlen(text), free_text, service) == 0) {
+		service->unread_bytes += zmq_msg_size(&frame);
+		for (size_t i = 0; i < visitor->frame_count; i++)
+			zmq_msg_send(&visitor->envelope[i], service->router,
+				     ZMQ_SNDMORE | ZMQ_DONTWAIT);
+		zmq_msg_send(&frame, service->router, ZMQ_DONTWAIT);
+		zmq_msg_close(&frame);
+	} else {
+		free(text);
+	}
 	json_decref(reply);
 	dismiss(visitor);
 	look_again(service);
@@ -72,6 +109,7 @@ static bool
 serve_request(struct service *service)
 {
 	struct visitor *visitor = calloc(1, sizeof(*visitor));
+	bool answerable = true;
 	zmq_msg_t frame;
 	int length;
 
@@ -83,12 +121,14 @@ serve_request(struct service *service)
 	zmq_msg_init(&frame);
 	while ((length = zmq_msg_recv(&frame, service->router, ZMQ_DONTWAIT)) >= 0 &&
 	       zmq_msg_more(&frame)) {
-		if (visitor->frame_count < ENVELOPE_FRAMES_MAX) {
+		answerable &= visitor->frame_count < ENVELOPE_FRAMES_MAX &&
+			      length <= ENVELOPE_FRAME_BYTES_MAX;
+		if (answerable) {
 			zmq_msg_init(&visitor->envelope[visitor->frame_count]);
 			zmq_msg_move(&visitor->envelope[visitor->frame_count++], &frame);
 		}
 	}
-	if (length >= 0)
+	if (length >= 0 && answerable)
 		query_submit_text(service->daemon, &visitor->client, zmq_msg_data(&frame), length);
 	else
 		dismiss(visitor);
@@ -100,15 +140,16 @@ static int
 serve(UNUSED sd_event_source *source, void *context)
 {
 	struct service *service = context;
-	int served = 0;
+	int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + QUERY_TURN_NS;
+	bool more;
 
-	while (service->gatekeeper != NULL && curve_admit(service->gatekeeper, &service->key))
+	while (service->gatekeeper != NULL &&
+	       curve_admit(service->gatekeeper, &service->daemon->client_key))
 		;
-	while (served < REQUESTS_PER_TURN && serve_request(service))
-		served++;
-	return sd_event_source_set_enabled(service->second_look, served == REQUESTS_PER_TURN
-									 ? SD_EVENT_ONESHOT
-									 : SD_EVENT_OFF);
+	while ((more = serve_request(service)) && clock_ns(CLOCK_MONOTONIC) < end_ns)
+		;
+	return sd_event_source_set_enabled(service->second_look,
+					   more ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
 }
 
 static int
@@ -129,23 +170,15 @@ watch(struct service *service, void *socket, sd_event_source **source)
 }
 
 static int
-demand_client_key(struct service *service, const char *path, struct error *err)
+demand_client_key(struct service *service, struct error *err)
 {
+	const struct cluster_key *key = &service->daemon->client_key;
 	const int yes = 1;
-	int rc = cluster_key_load(path, &service->key, err);
 
-	if (rc < 0)
-		return rc;
-	if (sodium_memcmp(&service->key, &service->daemon->key, sizeof(service->key)) == 0)
-		return error_set(
-			err, EINVAL,
-			"--zmq-key-file: %s holds the cluster's secret, with which a client could "
-			"pose as a node; make another with sonde keygen",
-			path);
 	service->gatekeeper = curve_gatekeeper(service->context);
 	if (service->gatekeeper == NULL ||
 	    zmq_setsockopt(service->router, ZMQ_CURVE_SERVER, &yes, sizeof(yes)) < 0 ||
-	    zmq_setsockopt(service->router, ZMQ_CURVE_SECRETKEY, service->key.listener.secret_key,
+	    zmq_setsockopt(service->router, ZMQ_CURVE_SECRETKEY, key->listener.secret_key,
 			   CLUSTER_KEY_BYTES) < 0 ||
 	    watch(service, service->gatekeeper, &service->gatekeeper_source) < 0)
 		return error_errno(err, errno, "--zmq-key-file: cannot set up CURVE");
@@ -202,7 +235,8 @@ static int
 open_service(struct service *service, const struct scheduler_settings *settings, struct error *err)
 {
 	const int64_t most_bytes = MESSAGE_BYTES_MAX;
-	const int none = 0, backlog = 4096, queued = QUEUED_PER_CLIENT;
+	const int none = 0, backlog = 4096;
+	const int requests = REQUESTS_QUEUED_PER_CLIENT, replies = REPLIES_QUEUED_PER_CLIENT;
 	int rc = 0;
 
 	service->context = zmq_ctx_new();
@@ -211,13 +245,14 @@ open_service(struct service *service, const struct scheduler_settings *settings,
 	if (service->router == NULL ||
 	    zmq_setsockopt(service->router, ZMQ_LINGER, &none, sizeof(none)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_BACKLOG, &backlog, sizeof(backlog)) < 0 ||
-	    zmq_setsockopt(service->router, ZMQ_SNDHWM, &queued, sizeof(queued)) < 0 ||
+	    zmq_setsockopt(service->router, ZMQ_RCVHWM, &requests, sizeof(requests)) < 0 ||
+	    zmq_setsockopt(service->router, ZMQ_SNDHWM, &replies, sizeof(replies)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes)) < 0 ||
 	    watch(service, service->router, &service->router_source) < 0 ||
 	    sd_event_add_defer(service->daemon->loop, &service->second_look, serve, service) < 0)
 		return error_errno(err, errno, "--zmq: cannot open a socket");
 	if (settings->zmq_key_file != NULL)
-		rc = demand_client_key(service, settings->zmq_key_file, err);
+		rc = demand_client_key(service, err);
 	return rc < 0 ? rc
 		      : listen_at(service, settings->zmq_address, service->gatekeeper != NULL, err);
 }
@@ -241,7 +276,6 @@ stop(void *state)
 	zmq_close(service->router);
 	zmq_close(service->gatekeeper);
 	zmq_ctx_term(service->context);
-	sodium_memzero(&service->key, sizeof(service->key));
 	free(service);
 }
 

@@ -37,7 +37,7 @@ static void *
 open_network_socket(void *context, int type)
 {
 	/* ZeroMQ hangs up on a longer message in silence, so leave room to count lesser ones. */
-	const int64_t most_bytes = 4 * CONTROL_MESSAGE_BYTES_MAX;
+	const int64_t most_bytes = 2 * (int64_t)CONTROL_MESSAGE_BYTES_MAX;
 	void *socket = open_socket(context, type);
 
 	if (socket == NULL)

@@ -62,8 +62,11 @@ parse_secret(const char *path, const char *text, uint8_t *secret, struct error *
 	char *hex;
 
 	if (tag == NULL)
-		return error_set(err, EINVAL,
-				 "%s is not a Sonde key file: make one with `sonde keygen`", path);
+		return error_set(
+			err, EINVAL,
+			"%s is not a Sonde key file, which is plain ASCII and begins with " FILE_TAG
+			"1: copy it again as it is, or make one with `sonde keygen`",
+			path);
 
 	long version = strtol(tag + strlen(FILE_TAG), &hex, 10);
 
@@ -83,6 +86,16 @@ parse_secret(const char *path, const char *text, uint8_t *secret, struct error *
 	return 0;
 }
 
+/* Root may share a key with a service's group. A user's group is often everybody's. */
+static int
+check_access(const char *path, const struct stat *status, struct error *err)
+{
+	if (status->st_mode & (status->st_uid == 0 ? S_IWGRP | S_IRWXO : S_IRWXG | S_IRWXO))
+		return error_set(err, EINVAL, "key file %s is open to other users: run chmod %s %s",
+				 path, status->st_uid == 0 ? "g-w,o=" : "600", path);
+	return 0;
+}
+
 static int
 read_secret(const char *path, uint8_t *secret, struct error *err)
 {
@@ -96,9 +109,8 @@ read_secret(const char *path, uint8_t *secret, struct error *err)
 			"cannot read key file %s: %s; `sonde keygen` makes one, and every node "
 			"needs a copy",
 			path, strerror(errno));
-	else if ((rc = parse_secret(path, text, secret, err)) == 0 && status.st_mode & S_IRWXO)
-		rc = error_set(err, EINVAL, "key file %s is open to all users: run chmod o= %s",
-			       path, path);
+	else if ((rc = parse_secret(path, text, secret, err)) == 0)
+		rc = check_access(path, &status, err);
 	if (fd >= 0)
 		close(fd);
 	sodium_memzero(text, sizeof(text));
@@ -119,6 +131,9 @@ cluster_key_load(const char *path, struct cluster_key *key, struct error *err)
 	uint8_t secret[CLUSTER_KEY_BYTES] = {0};
 	int rc = start_sodium(err);
 
+	/* Every other complaint would repeat it in the log. */
+	if (path != NULL && strstr(path, FILE_TAG "1 ") != NULL)
+		return error_set(err, EINVAL, "give the name of the key file, not the key itself");
 	if (rc == 0 && path != NULL)
 		rc = read_secret(path, secret, err);
 	if (rc == 0) {

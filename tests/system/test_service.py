@@ -36,6 +36,7 @@ def test_check_config_prints_what_is_in_force_and_makes_nothing(check, tmp_path)
     settings = check(config, "--name", "b", "--window", "1s")
     assert (settings["cadence"], settings["window"], settings["holdover"]) == ("3ms", "1s", "30s")
     assert check(config, "--name", "a")["cadence"] == "1ms"
+    assert check({**config, "port": None}, "--name", "a")["port"] == ["auto"]
     assert not (tmp_path / "run").exists()
     assert check(settings) == settings
 
@@ -46,6 +47,9 @@ def test_check_config_prints_what_is_in_force_and_makes_nothing(check, tmp_path)
     ({"reduce_batch_above": 0.99}, "reduce-batch-above"),
     ({"resource": "disk"}, "--resource"),
     ({"topology": "missing.xml"}, "missing.xml"),
+    ({"user": "no-such-user"}, "--user"),
+    ({"port": []}, "empty list"),
+    ({"zmq": "*:5555", "zmq_key_file": "key"}, "the cluster's secret"),
     ({"check_config": True}, "unknown key"),
 ])
 def test_check_config_refuses_what_a_start_would(check, wrong, complaint):
@@ -82,13 +86,17 @@ def test_the_supervisor_hears_of_readiness_sync_life_and_the_stop(fleet):
     (["--port", "dpdk:net_af_packet0,iface=eth0"], ["net_admin", "net_raw", "ipc_lock"]),
     (["--port", "dpdk:net_memif0,role=server", "--socket-group", "nogroup"], ["chown"]),
 ], ids=["udp", "af_packet", "memif"])
-def test_every_thread_keeps_only_what_the_ports_need(fleet, network, words, kept):
-    daemon = fleet.on_hosts(network.pair(), *words, "--poll", "sleep", start=False)[0].start()
+@pytest.mark.parametrize("user, uid", [("root", 0), ("nobody", 65534)])
+def test_every_thread_keeps_only_what_the_ports_need(fleet, network, words, kept, user, uid):
+    daemon = fleet.on_hosts(network.pair(), *words, "--poll", "sleep", "--user", user,
+                            start=False)[0].start()
     assert daemon.telemetry()["ports"][0]["state"] != "down"
-    allowed = sum(1 << CAPABILITIES[name] for name in [*kept, "dac_override"])
+    assert {path.stat().st_uid for path in [daemon.dir, *daemon.dir.iterdir()]} == {uid}
+    allowed = sum(1 << CAPABILITIES[name] for name in (
+        [*kept, "dac_override"] if user == "root" else set(kept) - {"chown"}))
     threads = list(Path(f"/proc/{daemon.process.pid}/task").iterdir())
     assert len(threads) > 3
     for thread in threads:
         status = dict(re.findall(r"(\w+):\t(\w+)", (thread / "status").read_text()))
         assert int(status["CapPrm"], 16) == int(status["CapEff"], 16) == allowed, status["Name"]
-        assert status["NoNewPrivs"] == "1"
+        assert (status["NoNewPrivs"], status["Uid"]) == ("1", str(uid))

@@ -40,7 +40,7 @@ Test(cluster_key, an_editor_may_have_touched_the_file)
 
 	struct cluster_key clean = key;
 
-	cr_assert_eq(load("\xef\xbb\xbf\r\n  sonde-key-v1\t" DIGITS " \r\n\r\n", 0640), 0, "%s",
+	cr_assert_eq(load("\xef\xbb\xbf\r\n  sonde-key-v1\t" DIGITS " \r\n\r\n", 0400), 0, "%s",
 		     err.text);
 	cr_assert_arr_eq(&key, &clean, sizeof(key));
 }
@@ -57,6 +57,7 @@ Test(cluster_key, a_wrong_file_is_named_but_never_quoted)
 		{"sonde-key-v1 000102", 0600, "damaged"},
 		{"sonde-key-v1 " DIGITS "00", 0600, "damaged"},
 		{"sonde-key-v1 " DIGITS, 0644, "chmod"},
+		{"sonde-key-v1 " DIGITS, 0660, "chmod"},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
