@@ -287,6 +287,19 @@ find_span(const struct clock_tie *tie, int64_t foreign_ns)
 	return NULL;
 }
 
+/*
+ * The longest step that leaves a span steady, and so the epoch as it was: each of two readings may
+ * lie at either end of its bracket. One that hides in a wider bracket shows as steering.
+ */
+static int64_t
+unseen_step_ns(const struct clock_tie *tie)
+{
+	if (tie->foreign.free_running)
+		return 0;
+	return 2 * (tie->usual_ns + tie->usual_ns / 4) + 4 * tie->tick_ns +
+	       (int64_t)(STEADY_TOLERANCE * CLOCK_TIE_IDLE_NS);
+}
+
 int
 clock_tie_convert(const struct clock_tie *tie, uint64_t ticks, struct stamp *stamp)
 {
@@ -319,7 +332,8 @@ clock_tie_convert(const struct clock_tie *tie, uint64_t ticks, struct stamp *sta
 	stamp->source = tie->foreign.source;
 	if (stamp->source == STAMP_NIC) {
 		stamp->nic_ns = foreign_ns;
-		stamp->nic_slack_ns = span->steady ? tie->tick_ns : stamp->slack_ns;
+		stamp->nic_slack_ns =
+			(span->steady ? tie->tick_ns : stamp->slack_ns) + unseen_step_ns(tie);
 		stamp->nic_epoch = span->epoch;
 	}
 	return 0;

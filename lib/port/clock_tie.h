@@ -37,6 +37,7 @@ struct foreign_clock {
 	uint64_t hz;              /* nominal; 0 if unknown, which takes 20 ms to find out */
 	uint64_t mask;            /* the bits that count before it wraps; 0 means all */
 	enum stamp_source source; /* of the stamps that it takes */
+	bool free_running;        /* nothing can step it, so nic_slack_ns need not allow for that */
 };
 
 /* CLOCK_REALTIME, which the kernel's software stamps are on. */

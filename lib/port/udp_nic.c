@@ -89,6 +89,19 @@ tie_clock(struct udp_nic *nic, const struct port_settings *settings, struct erro
 	return rc == 0 ? 0 : error_errno(err, -rc, "/dev/ptp%d does not run", nic->phc_index);
 }
 
+/* A VLAN or a bond passes its NIC's stamps on under a driver's name of its own. */
+static bool
+stamps_at_wire(const char *driver)
+{
+	static const char *const known[] = {"bnxt_en", "e1000e", "i40e", "ice",
+					    "igb",     "igc",    "ixgbe"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+		if (strcmp(driver, known[i]) == 0)
+			return true;
+	return false;
+}
+
 static int
 start(struct udp_nic *nic, const struct udp_interface *interface, int fd,
       const struct port_settings *settings, struct error *err)
@@ -105,7 +118,7 @@ start(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 	if (strcmp(driver.driver, "ena") == 0)
 		return error_set(err, ENOTSUP,
 				 "ENA's clock allows too few reads to convert its stamps");
-	nic->stamps_when_done = strncmp(driver.driver, "mlx", strlen("mlx")) == 0;
+	nic->stamps_at_wire = stamps_at_wire(driver.driver);
 
 	int rc = tie_clock(nic, settings, err);
 

@@ -8,9 +8,9 @@
 
 /* Hardware stamping on the NIC under a `udp` port. */
 struct udp_nic {
-	bool tx, rx;           /* it claims to stamp that direction, and is switched on */
-	bool stamps_when_done; /* a transmit stamp is a completion's, and may trail the wire */
-	char lack[200];        /* why a direction is not claimed, and the remedy */
+	bool tx, rx;         /* it claims to stamp that direction, and is switched on */
+	bool stamps_at_wire; /* or else a transmit stamp may be a completion's, and trail it */
+	char lack[200];      /* why a direction is not claimed, and the remedy */
 	struct phc *phc;
 	struct clock_tie *tie; /* NULL if neither direction is claimed */
 	int phc_index;

@@ -2,7 +2,9 @@
 #include "udp_port.h"
 
 #include <linux/errqueue.h>
+#include <linux/sockios.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #define STAMP_TIMEOUT_NS (20 * NS_PER_MS)
 #define STAMP_POLL_NS (10 * NS_PER_US)
@@ -185,6 +187,15 @@ give_up(struct udp_port *udp, struct udp_sender *sender)
 	udp->heard = heard;
 }
 
+/* Whether packets of this socket still wait for ARP, in a queue or in the NIC. */
+static bool
+kernel_holds_packets(const struct udp_sender *sender)
+{
+	int bytes = 0;
+
+	return ioctl(sender->fd, SIOCOUTQ, &bytes) != 0 || bytes > 0;
+}
+
 /* A send that failed may or may not have used up a number, so the numbering starts afresh. */
 static void
 renumber(struct udp_port *udp, struct udp_sender *sender)
@@ -194,6 +205,7 @@ renumber(struct udp_port *udp, struct udp_sender *sender)
 	while (sender->first != sender->next)
 		give_up(udp, sender);
 	sender->first = sender->next = 0;
+	sender->numbers_reused = kernel_holds_packets(sender);
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
 		setsockopt(sender->fd, SOL_SOCKET, SO_TIMESTAMPING, &flags[i], sizeof(flags[i]));
 }
@@ -305,7 +317,10 @@ take_report(struct udp_port *udp, struct udp_sender *sender, const struct attach
 	}
 	if (rc != 0 || !stamp_trial_saw(&udp->tx, source) || !awaited)
 		return false;
-	if (source == STAMP_NIC && udp->nic.stamps_when_done)
+	if (sender->numbers_reused)
+		clock_tie_allow_for_lateness(source == STAMP_NIC ? udp->nic.tie : udp->wall,
+					     pending->before_ns, -1, &sent->stamp);
+	else if (source == STAMP_NIC && !udp->nic.stamps_at_wire)
 		clock_tie_allow_for_lateness(udp->nic.tie, pending->before_ns,
 					     udp->port.settings.spec.tx_allowance_ns, &sent->stamp);
 	sent->cookie = pending->cookie;
@@ -318,6 +333,7 @@ collect_from(struct udp_port *udp, struct udp_sender *sender, struct packet_sent
 	     unsigned int room)
 {
 	struct attachments found[PACKET_BURST];
+	bool old_ones_left = sender->numbers_reused && !kernel_holds_packets(sender);
 	unsigned int count = fetch(udp, sender->fd, MSG_ERRQUEUE, &udp->reports, room, found);
 	unsigned int taken = 0;
 	/* Stamps that are still queued are not late. */
@@ -325,6 +341,8 @@ collect_from(struct udp_port *udp, struct udp_sender *sender, struct packet_sent
 
 	for (unsigned int i = 0; i < count; i++)
 		taken += found[i].is_report && take_report(udp, sender, &found[i], &sent[taken]);
+	if (old_ones_left && count < room)
+		sender->numbers_reused = false;
 	while (sender->first != sender->next && taken < room) {
 		struct udp_pending *oldest = pending_at(sender, sender->first);
 

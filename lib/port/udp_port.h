@@ -35,6 +35,7 @@ struct udp_pending {
 struct udp_sender {
 	int fd;
 	uint32_t first, next;
+	bool numbers_reused; /* a stamp may be that of an older packet which left later */
 	struct udp_pending pending[UDP_PENDING_MAX];
 };
 

@@ -253,6 +253,7 @@ verbs_device_clock(const struct verbs_device *device, struct foreign_clock *cloc
 		.hz = device->abilities.hca_core_clock * 1000,
 		.mask = device->abilities.completion_timestamp_mask,
 		.source = STAMP_NIC,
+		.free_running = true,
 	};
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define STAMP_POLL_NS (10 * NS_PER_US)
+#define LAP_PACKETS 256
 
 struct completion {
 	uint64_t id;
@@ -228,6 +229,35 @@ take_arrival(struct verbs_port *verbs, const struct completion *done, int64_t af
 	return packet;
 }
 
+/*
+ * A NIC drops what finds no slot, and keeps no count for one queue pair. So once the queue has run
+ * full, what would have come at the usual rate and did not is put down to this host.
+ */
+static void
+estimate_overflow(struct verbs_port *verbs, unsigned int count, int64_t after_ns)
+{
+	struct verbs_flow *flow = &verbs->flow;
+
+	flow->backlog += count;
+	if (count == PACKET_BURST)
+		return;
+	flow->lap_packets += flow->backlog;
+
+	bool ran_full = flow->backlog >= VERBS_RECEIVE_DEPTH - PACKET_BURST;
+
+	if (ran_full && flow->apart_ns > 0)
+		counter_add(&verbs->port.counters[PORT_RX_OVERFLOW],
+			    MAX((after_ns - flow->emptied_ns) / flow->apart_ns - flow->backlog, 0));
+	if (flow->lap_packets >= LAP_PACKETS) {
+		if (!ran_full && flow->lap_ns != 0)
+			flow->apart_ns = (after_ns - flow->lap_ns) / flow->lap_packets;
+		flow->lap_ns = after_ns;
+		flow->lap_packets = 0;
+	}
+	flow->emptied_ns = after_ns;
+	flow->backlog = 0;
+}
+
 unsigned int
 verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 {
@@ -240,15 +270,14 @@ verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 			verbs->failure = IBV_WC_GENERAL_ERR;
 
 	unsigned int count = poll_queue(verbs, &verbs->arrivals, done);
+	int64_t after_ns = now_ns(verbs);
 
+	estimate_overflow(verbs, count, after_ns);
 	if (count == 0) {
 		if (verbs->tie != NULL)
 			clock_tie_idle(verbs->tie);
 		return 0;
 	}
-
-	int64_t after_ns = now_ns(verbs);
-
 	if (verbs->tie != NULL)
 		clock_tie_read(verbs->tie);
 	for (unsigned int i = 0; i < count && done[i].status == IBV_WC_SUCCESS; i++) {

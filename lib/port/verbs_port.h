@@ -48,6 +48,13 @@ struct verbs_port {
 	int64_t last_stamped_send_ns;
 	uint32_t lent[PACKET_BURST]; /* receive slots whose payloads the caller may still read */
 	unsigned int lent_count;
+	struct verbs_flow {
+		int64_t emptied_ns;   /* when the receive queue was last seen empty */
+		unsigned int backlog; /* packets taken since then */
+		int64_t lap_ns;       /* when the present measurement of their rate began */
+		unsigned int lap_packets;
+		int64_t apart_ns; /* the usual time between packets; 0: unknown */
+	} flow;
 	unsigned int events;                /* taken from the channel */
 	_Atomic enum ibv_wc_status failure; /* of a work request, which stops the queue pair */
 };

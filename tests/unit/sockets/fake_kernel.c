@@ -126,6 +126,9 @@ WRAP(int, ioctl, int fd, unsigned long request, void *argument)
 		return read_phc(PHC_EXTENDED, argument);
 	case PTP_SYS_OFFSET:
 		return read_phc(PHC_BASIC, argument);
+	case SIOCOUTQ:
+		*(int *)argument = fake_kernel.held_bytes;
+		return 0;
 	case SIOCETHTOOL:
 		return answer_ethtool(interface->ifr_data);
 	case SIOCGHWTSTAMP:

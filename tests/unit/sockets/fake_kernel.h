@@ -27,4 +27,5 @@ extern struct fake_kernel {
 	int64_t tx_late_ns;  /* of a hardware stamp, after the wire */
 	int64_t latch_ns;    /* it passes over a packet that comes sooner after a stamped one */
 	int sends_to_fail;   /* each uses up a number, as one that a firewall drops does */
+	int held_bytes;      /* of older packets that wait for ARP */
 } fake_kernel;

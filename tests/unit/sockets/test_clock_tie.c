@@ -290,3 +290,27 @@ Test(clock_tie, the_epoch_follows_steps_and_steering)
 	probe(5000);
 	cr_assert_gt(lab.epochs, 0);
 }
+
+Test(clock_tie, a_step_changes_the_epoch_or_lies_within_the_nic_slack)
+{
+	unsigned int unseen = 0;
+
+	lab.bracket_ns = 1000;
+	for (int64_t step_ns = 20; step_ns < 20000; step_ns += step_ns / 8) {
+		for (int sign = -1; sign <= 1; sign += 2) {
+			struct stamp stamp;
+
+			settle();
+			struct event before = take_stamp();
+
+			clock_tie_read(lab.tie);
+			cr_assert_eq(clock_tie_convert(lab.tie, before.ticks, &stamp), 0);
+			lab.foreign_ns += sign * step_ns;
+			probe(10);
+			unseen += lab.epoch == stamp.nic_epoch;
+			cr_assert(lab.epoch != stamp.nic_epoch || step_ns <= stamp.nic_slack_ns,
+				  "a step of %ld ns is hidden", sign * step_ns);
+		}
+	}
+	cr_expect_gt(unseen, 0);
+}

@@ -118,6 +118,13 @@ Test(udp_faked, a_late_completion_stamp_reaches_back_to_before_the_send)
 	start(STAMP_NIC, STAMP_NIC);
 }
 
+Test(udp_faked, a_vlan_may_hide_a_nic_that_stamps_late)
+{
+	fake_kernel.driver = "802.1Q VLAN Support";
+	fake_kernel.tx_late_ns = 30 * NS_PER_US;
+	start(STAMP_NIC, STAMP_NIC);
+}
+
 Test(udp_faked, what_ptp4l_has_set_is_only_widened)
 {
 	const struct hwtstamp_config ptp4l = {HWTSTAMP_FLAG_BONDED_PHC_INDEX,
@@ -190,6 +197,27 @@ Test(udp_faked, a_failed_send_does_not_shift_later_stamps)
 		cr_expect_not(pair_send(&pair, 0, path, &trip));
 	cr_expect_eq(port_count(pair.ports[0], PORT_TX_REFUSED), 4);
 	cr_expect_gt(true_trips(&pair, 100), 95);
+}
+
+Test(udp_faked, a_reused_number_may_bring_the_late_stamp_of_a_held_packet)
+{
+	struct trip trip;
+	int tight = 0;
+
+	start(STAMP_NIC, STAMP_NIC);
+	fake_kernel.held_bytes = 768;
+	fake_kernel.sends_to_fail = 1;
+	cr_assert_not(pair_send(&pair, 0, 0, &trip));
+	fake_kernel.tx_late_ns = NS_PER_MS;
+	for (int i = 0; i < 10; i++) {
+		fake_kernel.held_bytes = i < 3 ? 768 : 0;
+		cr_assert(pair_send(&pair, 0, 0, &trip));
+		pair_finish(&pair, 0, &trip);
+		if (i <= 3)
+			expect_truth(&pair, &trip);
+		tight += stamp_taken(&trip.tx) && trip.tx.slack_ns < NS_PER_MS;
+	}
+	cr_expect_gt(tight, 0, "the doubt must end once those packets have left");
 }
 
 Test(udp_faked, a_single_latch_slows_the_port_down)

@@ -245,6 +245,30 @@ Test(verbs, a_backlog_is_drained_before_sleeping)
 	cr_expect(received == sent && sent > PACKET_BURST);
 }
 
+Test(verbs, what_a_stalled_core_misses_is_not_blamed_on_the_network)
+{
+	struct packet_in packets[PACKET_BURST];
+	struct packet_sent sent[PACKET_BURST];
+	struct trip trip;
+
+	start(STAMP_NIC);
+	cr_expect_eq(port_count(pair.ports[1], PORT_RX_OVERFLOW), 0);
+
+	int64_t start_ns = fake_spend(0);
+
+	true_trips(&pair, 1200);
+
+	int64_t until_ns = fake_spend(0) + 4 * (fake_spend(0) - start_ns);
+
+	for (int i = 0; i < 2400 || fake_spend(0) < until_ns; i++) {
+		cr_assert(pair_send(&pair, 0, 0, &trip));
+		port_collect_stamps(pair.ports[0], sent);
+	}
+	while (port_receive(pair.ports[1], packets) > 0)
+		continue;
+	cr_expect_gt(port_count(pair.ports[1], PORT_RX_OVERFLOW), 0);
+}
+
 Test(verbs, a_longer_datagram_is_counted_and_stops_nothing)
 {
 	uint64_t payload[128] = {0};
