@@ -5,6 +5,7 @@
  * --fabric-nics.
  */
 #include <hwloc.h>
+#include <sanitizer/lsan_interface.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -112,6 +113,13 @@ use_topology(const struct topology *topology, const char *stored, char *queries)
 	json_decref(before);
 	json_decref(after);
 	fuzz_empty_folder();
+}
+
+/* hwloc 2.9 leaks an object that it rejects. A process reads its topology only once. */
+const char *
+__lsan_default_suppressions(void)
+{
+	return "leak:hwloc_alloc_setup_object";
 }
 
 static void
