@@ -34,7 +34,7 @@ pair_of(const struct search *search, size_t gpu, size_t nic)
 	return &problem->pairs[(gpu - FIRST_GPU) * problem->nic_count + nic - search->first_nic];
 }
 
-static bool
+static inline bool
 relax(struct search *search, size_t from, size_t to, assignment_cost cost)
 {
 	assignment_cost distance =
@@ -47,20 +47,15 @@ relax(struct search *search, size_t from, size_t to, assignment_cost cost)
 	return true;
 }
 
+/* Another GPU may give up a channel of this NIC. */
 static void
-leave_nic(struct search *search, size_t nic)
+displace(struct search *search, size_t nic)
 {
-	const struct assignment *problem = search->problem;
-	const struct assignment_nic *load = &problem->nics[nic - search->first_nic];
-
-	if (load->channels < load->room)
-		relax(search, nic, SINK, load->cost + load->channels * problem->nic_step);
 	for (size_t gpu = FIRST_GPU; gpu < search->first_nic; gpu++) {
 		const struct assignment_pair *pair = pair_of(search, gpu, nic);
 
-		if (pair->channels > 0)
-			relax(search, nic, gpu,
-			      -(pair->cost + (pair->channels - 1) * problem->pair_step));
+		if (pair->channels > 0 && !search->settled[gpu])
+			relax(search, nic, gpu, search->problem->pair_step - pair->cost);
 	}
 }
 
@@ -68,14 +63,24 @@ leave_nic(struct search *search, size_t nic)
 static void
 leave_gpu(struct search *search, size_t gpu)
 {
-	for (size_t nic = search->first_nic; nic < search->vertex_count; nic++) {
-		const struct assignment_pair *pair = pair_of(search, gpu, nic);
+	const assignment_cost *distance = search->distance;
+	size_t reached[TOPOLOGY_NICS_MAX], count = 0;
 
-		if (pair->allowed &&
-		    relax(search, gpu, nic,
-			  pair->cost + pair->channels * search->problem->pair_step))
-			leave_nic(search, nic);
+	/* No arc is shorter than zero, so nothing that is as far as the sink leads anywhere. */
+	for (size_t nic = search->first_nic;
+	     nic < search->vertex_count && distance[gpu] < distance[SINK]; nic++) {
+		const struct assignment_pair *pair = pair_of(search, gpu, nic);
+		const struct assignment_nic *load = &search->problem->nics[nic - search->first_nic];
+
+		if (!pair->allowed || !relax(search, gpu, nic, pair->cost))
+			continue;
+		reached[count++] = nic;
+		if (load->channels < load->room)
+			relax(search, nic, SINK, load->cost);
 	}
+	for (size_t i = 0; i < count; i++)
+		if (distance[reached[i]] < distance[SINK])
+			displace(search, reached[i]);
 }
 
 static bool
@@ -99,14 +104,18 @@ find_path(struct search *search, size_t gpu)
 static void
 take_path(struct search *search, size_t gpu)
 {
-	size_t last_nic = search->previous[SINK];
+	const struct assignment *problem = search->problem;
+	struct assignment_nic *load = &problem->nics[search->previous[SINK] - search->first_nic];
 
-	search->problem->nics[last_nic - search->first_nic].channels++;
-	for (size_t to = last_nic; to != gpu; to = search->previous[to]) {
-		if (to >= search->first_nic)
-			pair_of(search, search->previous[to], to)->channels++;
-		else
-			pair_of(search, to, search->previous[to])->channels--;
+	load->channels++;
+	load->cost += problem->nic_step;
+	for (size_t to = search->previous[SINK]; to != gpu; to = search->previous[to]) {
+		bool gains = to >= search->first_nic;
+		struct assignment_pair *pair = gains ? pair_of(search, search->previous[to], to)
+						     : pair_of(search, to, search->previous[to]);
+
+		pair->channels += gains ? 1 : -1;
+		pair->cost += gains ? problem->pair_step : -problem->pair_step;
 	}
 	for (size_t v = FIRST_GPU; v < search->vertex_count; v++)
 		if (search->distance[v] < search->distance[SINK])

@@ -15,14 +15,14 @@ typedef __int128 assignment_cost;
 
 struct assignment_pair {
 	bool allowed;
-	assignment_cost cost; /* of its first channel; not negative */
+	assignment_cost cost; /* of its next channel; not negative */
 	int channels;         /* the result */
 };
 
 struct assignment_nic {
-	int room; /* the most channels that it takes */
-	assignment_cost cost;
-	int channels; /* the result */
+	int room;             /* the most channels that it takes */
+	assignment_cost cost; /* of its next channel */
+	int channels;         /* the result */
 };
 
 struct assignment {

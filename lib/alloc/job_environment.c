@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <string.h>
+
 #include "placement.h"
 
 /* NCCL ignores any more in NCCL_IB_HCA. */
@@ -10,6 +12,18 @@ enum naming {
 	BY_EITHER = BY_RDMA_PORT | BY_NETDEV,
 };
 
+/* Without sprintf(), which would cost a large allocation a tenth of its time. */
+static char *
+append_port(char *end, int port)
+{
+	if (port > 9)
+		end = append_port(end, port / 10);
+	else
+		*end++ = ':';
+	*end = (char)('0' + port % 10);
+	return end + 1;
+}
+
 /* NULL if a NIC has no such name: a list that left it out would steer the job away from it. */
 static json_t *
 name_list(const char *prefix, const struct topology_device *const *nics, size_t count,
@@ -18,14 +32,14 @@ name_list(const char *prefix, const struct topology_device *const *nics, size_t 
 	char text[TOPOLOGY_NICS_MAX * (TOPOLOGY_NAME_SIZE + 12)], *end = text;
 
 	for (size_t i = 0; i < count; i++) {
-		const char *lead = i == 0 ? prefix : ",";
+		bool by_rdma = naming & BY_RDMA_PORT && nics[i]->rdma[0] != '\0';
 
-		if (naming & BY_RDMA_PORT && nics[i]->rdma[0] != '\0')
-			end += sprintf(end, "%s%s:%d", lead, nics[i]->rdma, nics[i]->rdma_port);
-		else if (naming & BY_NETDEV && nics[i]->netdev[0] != '\0')
-			end += sprintf(end, "%s%s", lead, nics[i]->netdev);
-		else
+		if (!by_rdma && !(naming & BY_NETDEV && nics[i]->netdev[0] != '\0'))
 			return NULL;
+		end = stpcpy(stpcpy(end, i == 0 ? prefix : ","),
+			     by_rdma ? nics[i]->rdma : nics[i]->netdev);
+		if (by_rdma)
+			end = append_port(end, nics[i]->rdma_port);
 	}
 	return json_stringn(text, end - text);
 }

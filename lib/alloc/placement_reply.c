@@ -3,6 +3,13 @@
 #include "placement.h"
 #include "request.h"
 
+/* As text_or_null(), but with no formatting on the way. */
+static json_t *
+name_or_null(const char *name)
+{
+	return name[0] != '\0' ? json_string(name) ?: text_or_null(name) : json_null();
+}
+
 static json_t *
 numa_or_null(const struct topology_device *device)
 {
@@ -15,57 +22,66 @@ describe_gpu(const struct topology *topology, size_t index)
 	const struct topology_device *gpu = topology->gpus[index];
 
 	return json_pack("{sI ss so so}", "index", (json_int_t)index, "pci", gpu->pci, "numa",
-			 numa_or_null(gpu), "cpus", text_or_null(gpu->cpus));
+			 numa_or_null(gpu), "cpus", name_or_null(gpu->cpus));
 }
 
 static json_t *
 describe_nic(const struct topology_device *nic)
 {
-	return json_pack("{ss so so so}", "nic", nic->name, "pci", text_or_null(nic->pci), "netdev",
-			 text_or_null(nic->netdev), "rdma", text_or_null(nic->rdma));
+	return OBJECT({"nic", name_or_null(nic->name)}, {"pci", name_or_null(nic->pci)},
+		      {"netdev", name_or_null(nic->netdev)}, {"rdma", name_or_null(nic->rdma)});
 }
 
 static json_t *
 describe_pair(const struct topology_device *gpu, const struct topology_device *nic)
 {
-	return json_pack("{ss so ss}", "nic", nic->name, "pci", text_or_null(nic->pci), "distance",
-			 distance_names[topology_distance(gpu, nic)]);
+	return OBJECT({"nic", name_or_null(nic->name)}, {"pci", name_or_null(nic->pci)},
+		      {"distance", json_string(distance_names[topology_distance(gpu, nic)])});
 }
 
-/* The NICs that a GPU uses, nearest first, with its channels on each. */
+/* A channel's entry depends on its NIC and distance alone, so all GPUs share it. */
+struct channel_entries {
+	json_t *of[TOPOLOGY_NICS_MAX][DISTANCE_SYS + 1];
+};
+
+/* The NICs that a GPU uses, nearest first, with its channels on each and an entry for each. */
 static size_t
-nics_of_gpu(const struct placement *placement, size_t row, const struct topology_device **nics,
-	    int *channels)
+nics_of_gpu(const struct placement *placement, size_t row, struct channel_entries *shared,
+	    const struct topology_device **nics, int *counts, json_t *entries)
 {
 	const struct topology *topology = placement->topology;
+	const struct topology_device *gpu = placement_gpu(placement, row);
 	const struct assignment_pair *pairs = placement_row(placement, row);
 	size_t count = 0;
 
 	for (enum distance distance = DISTANCE_PIX; distance <= DISTANCE_SYS; distance++) {
 		for (size_t n = 0; n < topology->nic_count; n++) {
-			if (pairs[n].channels > 0 &&
-			    topology_distance(placement_gpu(placement, row), topology->nics[n]) ==
-				    distance) {
-				nics[count] = topology->nics[n];
-				channels[count++] = pairs[n].channels;
-			}
+			json_t **entry = &shared->of[n][distance];
+
+			if (pairs[n].channels == 0 ||
+			    topology_distance(gpu, topology->nics[n]) != distance)
+				continue;
+			*entry = json_incref(*entry) ?: describe_pair(gpu, topology->nics[n]);
+			if (json_array_append_new(entries, *entry) < 0)
+				*entry = NULL;
+			nics[count] = topology->nics[n];
+			counts[count++] = pairs[n].channels;
 		}
 	}
 	return count;
 }
 
 static json_t *
-gpu_entry(const struct placement *placement, size_t row)
+gpu_entry(const struct placement *placement, size_t row, struct channel_entries *shared)
 {
 	const struct topology_device *gpu = placement_gpu(placement, row), *nics[TOPOLOGY_NICS_MAX];
 	int counts[TOPOLOGY_NICS_MAX];
-	size_t nic_count = nics_of_gpu(placement, row, nics, counts);
+	json_t *channels = json_array();
+	size_t nic_count = nics_of_gpu(placement, row, shared, nics, counts, channels);
 	json_t *entry = describe_gpu(placement->topology, placement->gpu_indexes[row]);
-	json_t *channels = json_array(), *env = job_environment(nics, nic_count);
+	json_t *env = job_environment(nics, nic_count);
 
 	/* In turns, so that a job that opens fewer channels still spreads them. */
-	for (size_t i = 0; i < nic_count; i++)
-		json_array_append_new(channels, describe_pair(gpu, nics[i]));
 	for (int turn = 1; turn < placement->demand->channels; turn++)
 		for (size_t i = 0; i < nic_count; i++)
 			if (turn < counts[i])
@@ -83,10 +99,11 @@ placement_reply(const struct placement *placement)
 	const struct topology *topology = placement->topology;
 	const struct topology_device *used[TOPOLOGY_NICS_MAX];
 	json_t *gpus = json_array(), *nics = json_array(), *reasons = placement_reasons(placement);
+	struct channel_entries shared = {0};
 	size_t used_count = 0;
 
 	for (size_t row = 0; row < placement->assignment.gpu_count; row++)
-		json_array_append_new(gpus, gpu_entry(placement, row));
+		json_array_append_new(gpus, gpu_entry(placement, row, &shared));
 	for (size_t n = 0; n < topology->nic_count; n++) {
 		int channels = placement->assignment.nics[n].channels;
 
