@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <sys/stat.h>
 
 #include "ask.h"
 #include "command.h"
@@ -26,46 +25,6 @@ static const struct option_def options[] = {
 	{OPTIONS_OF(ask_options, struct diagnose_settings, ask)},
 	{0},
 };
-
-/* Told by a field that comes early in a matrix and in no record. A pipe cannot be read twice. */
-static bool
-is_saved_matrix(const char *path)
-{
-	struct stat status;
-	FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
-	char head[4096] = "";
-
-	if (file == NULL)
-		return false;
-	head[fread(head, 1, sizeof(head) - 1, file)] = '\0';
-	fclose(file);
-	return strstr(head, "\"pairs_done\"") != NULL || strstr(head, "\"cells\"") != NULL;
-}
-
-static int
-diagnose_files(struct health_limits limits, char **paths, json_t **reply, struct error *err)
-{
-	json_error_t failure;
-	json_t *matrix;
-	int rc;
-
-	if (!is_saved_matrix(paths[0])) {
-		limits.max_loss = limits.max_loss >= 0 ? limits.max_loss : MAX_LOSS_DEFAULT;
-		return diagnose_journal((const char *const *)paths, &limits, reply, err);
-	}
-	if (paths[1] != NULL)
-		return error_set(err, EINVAL, "%s is a saved matrix, which is diagnosed alone",
-				 paths[0]);
-	matrix = json_load_file(paths[0], 0, &failure);
-	if (matrix == NULL)
-		return error_set(err, EINVAL,
-				 "%s:%d:%d: %s; a saved matrix must be whole, and UTF-8 with no "
-				 "byte-order mark",
-				 paths[0], failure.line, failure.column, failure.text);
-	rc = diagnose_matrix(matrix, limits, reply, err);
-	json_decref(matrix);
-	return rc < 0 ? error_set(err, -rc, "%s: %s", paths[0], err->text) : 0;
-}
 
 static int
 diagnose_fleet(const struct diagnose_settings *settings, struct health_limits limits,
@@ -95,8 +54,9 @@ run(void *values, char **operands)
 		log_error("--nodes is for the standing probes, not for files");
 		return EXIT_BAD_INPUT;
 	}
-	rc = operands[0] != NULL ? diagnose_files(limits, operands, &reply, &err)
-				 : diagnose_fleet(settings, limits, &reply, &err);
+	rc = operands[0] != NULL
+		     ? diagnose_files((const char *const *)operands, limits, &reply, &err)
+		     : diagnose_fleet(settings, limits, &reply, &err);
 	if (rc < 0)
 		return log_failure(rc, &err);
 	return verdict_give(reply, json_array_size(json_object_get(reply, "faults")) == 0,

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
 #include "command.h"
 #include "draft_file.h"
@@ -27,81 +25,46 @@ static const struct option_def options[] = {
 
 /* Each list ends with NULL. */
 struct inputs {
-	const char **journals, **recordings;
+	const char **journals, **recordings; /* the first has the matrix too */
+	const char *dated;                   /* a journal that is not a matrix */
 	size_t journal_count, recording_count;
 };
 
-static size_t
-read_more(void *buffer, size_t bytes, void *file)
-{
-	return gzread(file, buffer, bytes);
-}
-
+/* A folder or a pipe goes to the journal's reader unseen, since a pipe cannot be read twice. */
 static int
-first_character(gzFile file)
+sort_input(struct inputs *inputs, const char *path, struct error *err)
 {
-	int letter;
-
-	do
-		letter = gzgetc(file);
-	while (isspace(letter) || (letter > 0 && strchr("\xef\xbb\xbf", letter) != NULL));
-	return letter < 0 ? letter : gzungetc(letter, file);
-}
-
-/* A matrix is one object with `cells`. A journal starts with a record, which has a `type`. */
-static int
-add_json_file(struct report *report, struct inputs *inputs, const char *path, gzFile file,
-	      struct error *err)
-{
-	json_error_t problem;
-	json_t *first = json_load_callback(read_more, file, JSON_DISABLE_EOF_CHECK, &problem);
-	int rc = 0;
-
-	if (first == NULL)
-		rc = error_set(err, EINVAL,
-			       "line %d: %s; it is neither a whole matrix nor a journal",
-			       problem.line, problem.text);
-	else if (json_object_get(first, "type") != NULL)
-		inputs->journals[inputs->journal_count++] = path;
-	else
-		rc = report_add_matrix(report, first, err);
-	json_decref(first);
-	return rc < 0 ? error_set(err, -rc, "%s: %s", path, err->text) : 0;
-}
-
-/* A folder is a journal, and so is a pipe, which cannot be looked at twice. */
-static int
-sort_input(struct report *report, struct inputs *inputs, const char *path, struct error *err)
-{
+	enum input_kind kind = INPUT_JOURNAL;
+	struct input *input = NULL;
 	struct stat status;
-	gzFile file;
-	int rc = 0;
 
-	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0) {
-		inputs->journals[inputs->journal_count++] = path;
-		return 0;
+	if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
+		int rc = input_open(path, &input, err);
+
+		if (rc < 0)
+			return rc;
+		kind = input_kind_of(input);
+		input_close(input);
 	}
-	file = gzopen(path, "re");
-	if (file == NULL)
-		return error_set(err, EINVAL, "cannot read %s: %s", path, strerror(errno));
-	if (first_character(file) == '{')
-		rc = add_json_file(report, inputs, path, file, err);
-	else
+	if (kind == INPUT_TABLE)
 		inputs->recordings[inputs->recording_count++] = path;
-	gzclose(file);
-	return rc;
+	else
+		inputs->journals[inputs->journal_count++] = path;
+	if (kind == INPUT_JOURNAL)
+		inputs->dated = path;
+	return 0;
 }
 
 static void
 take_window(void *report, const struct edge_record *record)
 {
-	report_add_window(report, record, REPORT_UNDATED);
+	report_add_window(report, record, RECORD_UNDATED);
 }
 
 static void
 take_clock(void *report, const struct clock_record *record)
 {
-	report_add_clock(report, record, REPORT_UNDATED);
+	report_add_clock(report, record, RECORD_UNDATED);
 }
 
 static void
@@ -130,20 +93,22 @@ read_sorted(struct report *report, const struct report_settings *settings,
 					 NULL,   watch_edge,  take_exchange};
 	const char *flag;
 	json_t *value;
+	int rc = 0;
 
-	if (inputs->recording_count > 0 && inputs->journal_count > 0)
+	if (inputs->recording_count > 0 && inputs->dated != NULL)
 		return error_set(err, EINVAL,
 				 "%s is read as a recording and %s as a journal, and the two have "
 				 "no time in common: make a page of each",
-				 inputs->recordings[0], inputs->journals[0]);
-	if (inputs->recording_count > 0)
-		return replay_files(inputs->recordings, &settings->replay, &sink, err);
+				 inputs->recordings[0], inputs->dated);
 	json_object_foreach((json_t *)command_given(), flag, value)
-		if (strcmp(flag, "output") != 0 && strcmp(flag, "title") != 0)
+		if (inputs->recording_count == 0 && strcmp(flag, "output") != 0 &&
+		    strcmp(flag, "title") != 0)
 			return error_set(err, EINVAL,
 					 "the setting \"%s\" is for recordings, and no file is one",
 					 flag);
-	return report_read_journal(report, inputs->journals, err);
+	if (inputs->recording_count > 0)
+		rc = replay_files(inputs->recordings, &settings->replay, &sink, err);
+	return rc < 0 ? rc : report_read_journal(report, inputs->journals, err);
 }
 
 static bool
@@ -173,7 +138,7 @@ read_inputs(struct report *report, const struct report_settings *settings, char 
 		rc = same_file(paths[i], settings->output)
 			     ? error_set(err, EINVAL, "%s is an input: give -o another name",
 					 paths[i])
-			     : sort_input(report, &inputs, paths[i], err);
+			     : sort_input(&inputs, paths[i], err);
 	if (rc == 0)
 		rc = read_sorted(report, settings, &inputs, err);
 	free(inputs.journals);

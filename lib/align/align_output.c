@@ -5,6 +5,7 @@
 
 #include "alignment.h"
 #include "event_writer.h"
+#include "folders.h"
 #include "phrase.h"
 
 /* The second reading of the traces. */
@@ -213,8 +214,7 @@ append_members(struct pass *pass, struct error *err)
 		for (size_t bytes; (bytes = fread(block, 1, sizeof(block), pass->members));)
 			output_bytes(pass->writer.out, block, bytes);
 	output_text(pass->writer.out, "]");
-	return ferror(pass->members) ? error_errno(err, errno, "cannot use a file in " P_tmpdir)
-				     : 0;
+	return ferror(pass->members) ? temporary_file_failure(err) : 0;
 }
 
 /* The events come first, since Perfetto has been known to stop at a member that it does not know.
@@ -257,9 +257,9 @@ alignment_write(struct alignment *alignment, struct error *err)
 		return rc < 0 ? rc : each_trace(&pass, write_apart, err);
 	}
 	pass.writer.tracks = &tracks;
-	pass.members = tmpfile();
+	pass.members = temporary_file_open(err);
 	if (!pass.members)
-		return error_errno(err, errno, "cannot make a file in " P_tmpdir);
+		return -EIO;
 	rc = write_merged(&pass, err);
 	fclose(pass.members);
 	return rc;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "clock_history.h"
 
+#include <isa-l/crc.h>
 #include <stdio.h>
-#include <zlib.h>
 
 #include "growing.h"
 #include "journal_reader.h"
@@ -33,27 +33,15 @@ node_named(struct reading *reading, const char *name)
 	return node;
 }
 
-static bool
-in_range(int64_t ns)
-{
-	return ns > -TIME_RANGE_NS && ns < TIME_RANGE_NS;
-}
-
-static int
-out_of_range(struct error *err)
-{
-	return error_set(err, EINVAL, "a time is out of range; times are in nanoseconds");
-}
-
 static int
 add_sample(struct samples *samples, struct sample sample, struct error *err)
 {
 	struct sample *added;
 
-	if (!in_range(sample.t_ns) || !in_range(sample.ns))
-		return out_of_range(err);
+	if (!time_in_range(sample.t_ns) || !time_in_range(sample.ns))
+		return error_set(err, EINVAL, "a time is out of range; times are in nanoseconds");
 	sample.sequence = samples->count;
-	if (!in_range(sample.doubt_ns))
+	if (sample.doubt_ns > TIME_MOST_NS)
 		sample.doubt_ns = DOUBT_UNKNOWN;
 	added = APPEND(samples->all, samples->count);
 	if (!added)
@@ -83,10 +71,10 @@ sample_of(const struct clock_record *record)
 
 	if (!record->has_cluster) {
 		sample.ns = offset->t_ns - offset->ns;
-		sample.timescale_id ^=
-			1 + crc32(0, (const Bytef *)record->reference, strlen(record->reference));
+		sample.timescale_id ^= 1 + crc32_gzip_refl(0, (const uint8_t *)record->reference,
+							   strlen(record->reference));
 	}
-	if (!record->unbounded && in_range(offset->lo_ns) && in_range(offset->hi_ns))
+	if (!record->unbounded)
 		sample.doubt_ns = MAX(offset->hi_ns - offset->ns, offset->ns - offset->lo_ns);
 	return sample;
 }
@@ -102,8 +90,6 @@ add_clock(struct reading *reading, const struct clock_record *record, struct err
 		return error_no_memory(err);
 	if (!record->has_offset)
 		return 0;
-	if (!in_range(record->offset.t_ns) || !in_range(record->offset.ns))
-		return out_of_range(err);
 	sample = sample_of(record);
 	rc = add_sample(&node->clock, sample, err);
 	if (rc < 0 || record->boot_id != 0 || !*record->reference)
@@ -117,23 +103,18 @@ add_clock(struct reading *reading, const struct clock_record *record, struct err
 }
 
 static int
-add_record(const json_t *json, void *context, struct error *err)
+add_record(const struct journal_entry *entry, void *context, struct error *err)
 {
 	struct reading *reading = context;
 	struct clock_history *history = reading->history;
+	const json_t *json = entry->json;
 	struct timescale_record timescale;
-	struct clock_record clock;
-	struct wall_record wall;
 	int rc;
 
-	if (record_is(json, "clock")) {
-		rc = clock_record_from_json(json, &clock, err);
-		return rc < 0 ? rc : add_clock(reading, &clock, err);
-	}
-	if (record_is(json, "wall")) {
-		rc = wall_record_from_json(json, &wall, err);
-		return rc < 0 ? rc : add_wall(reading, &wall, err);
-	}
+	if (entry->kind == ENTRY_CLOCK)
+		return add_clock(reading, &entry->clock, err);
+	if (entry->kind == ENTRY_WALL)
+		return add_wall(reading, &entry->wall, err);
 	if (record_is(json, "run")) {
 		json_t *wander = json_object_get(json_object_get(json, "settings"), "max_wander");
 
@@ -174,7 +155,7 @@ clock_history_read(const char *const *paths, struct clock_history *history, stru
 	int rc;
 
 	*history = (struct clock_history){.max_wander_ppb_per_s = -1};
-	rc = journal_read(paths, types, add_record, &reading, err);
+	rc = journal_read_entries(paths, types, add_record, &reading, err);
 	json_decref(reading.index_by_name);
 	if (rc < 0)
 		return rc;

@@ -11,6 +11,8 @@
 #define GAP_SPACINGS 3
 #define GAP_MARGIN_NS NS_PER_S
 #define SPACINGS_EACH_SIDE 4
+/* The longest --window. */
+#define SPACING_MAX_NS (1800 * NS_PER_S)
 /* Covers the rounding of two samples, a knot and a result. */
 #define ROUNDING_NS 2
 
@@ -63,7 +65,7 @@ gap_limit_ns(const struct samples *samples, size_t leg)
 	     i + 1 < samples->count && count < ARRAY_SIZE(spacings_ns); i++)
 		spacings_ns[count++] = samples->all[i + 1].t_ns - samples->all[i].t_ns;
 	qsort(spacings_ns, count, sizeof(*spacings_ns), by_value);
-	return GAP_SPACINGS * MIN(spacings_ns[(count - 1) / 2], TIME_RANGE_NS / 4) + GAP_MARGIN_NS;
+	return GAP_SPACINGS * MIN(spacings_ns[(count - 1) / 2], SPACING_MAX_NS) + GAP_MARGIN_NS;
 }
 
 /* How much more than the local clock the other one advanced. */
@@ -97,7 +99,7 @@ wall_leg(const struct boot *boot, size_t number, size_t clock_number)
 static int64_t
 whole_doubt(double ns)
 {
-	return ns < TIME_RANGE_NS ? (int64_t)ceil(ns) : DOUBT_UNKNOWN;
+	return ns < TIME_MOST_NS ? (int64_t)ceil(ns) : DOUBT_UNKNOWN;
 }
 
 /* How far a leg's end lies off the line through the leg before, or off a clock without drift. */

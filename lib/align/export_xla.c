@@ -14,6 +14,8 @@
 
 /* XLA reads an edge whose alpha and beta are both 0 as missing. */
 #define NEARLY_ZERO_NS 1e-3
+/* Half a year at the usual length. */
+#define ROUNDS_MAX 4000000
 
 /* XLA's figures are all between wall clocks, and its times are on that of node 0. */
 struct round {
@@ -87,6 +89,11 @@ lay_out_rounds(struct xla *xla, struct error *err)
 
 			if (!round)
 				return error_no_memory(err);
+			if (xla->round_count > ROUNDS_MAX)
+				return error_set(err, EINVAL,
+						 "more than the limit of %d rounds; take a shorter "
+						 "journal, or raise --window",
+						 ROUNDS_MAX);
 			*round = (struct round){
 				middle_ns,
 				knot_at(to - 1, 2, AXIS_CLUSTER, middle_ns).ns[AXIS_WALL],
@@ -162,14 +169,18 @@ static int
 copy_meta_line(struct xla *xla, const char *path, struct error *err)
 {
 	struct line_reader *reader = NULL;
+	struct input *input = NULL;
 	struct text_line line;
 	json_t *meta = NULL;
 	size_t count;
-	int rc = line_reader_open(path, &reader, err);
+	int rc = input_open(path, &input, err);
 
+	if (rc == 0 && !(reader = line_reader_create(input)))
+		rc = error_no_memory(err);
 	if (rc == 0 && (rc = line_reader_next(reader, &line, err)) > 0)
 		meta = json_loadb(line.text, line.bytes, 0, NULL);
-	line_reader_close(reader);
+	free(reader);
+	input_close(input);
 	count = json_is_true(json_object_get(meta, "meta"))
 			? json_array_size(json_object_get(meta, "nodes"))
 			: 0;
@@ -256,7 +267,7 @@ round_of(const struct xla *xla, size_t src, const struct edge_record *edge)
 		first++;
 	while (first < end && end[-1].boot_id != edge->boot_id)
 		end--;
-	if (first == end || llabs(edge->offset.t_ns / 2) > TIME_RANGE_NS / 2)
+	if (first == end || !time_in_range(edge->offset.t_ns))
 		return xla->round_count;
 	cluster_ns = knot_at(first, end - first, AXIS_LOCAL, edge->offset.t_ns).ns[AXIS_CLUSTER];
 	while (low < high) {
@@ -296,23 +307,22 @@ measure_part(const struct xla *xla, const struct edge_record *edge, struct edge_
 }
 
 static int
-add_edge(const json_t *json, void *context, struct error *err)
+add_edge(const struct journal_entry *entry, void *context, struct error *err)
 {
+	const struct edge_record *edge = &entry->edge;
 	struct xla *xla = context;
+	json_t *src = json_object_get(xla->number_by_name, edge->src);
+	json_t *dst = json_object_get(xla->number_by_name, edge->dst);
 	struct edge_part part, *added;
-	struct edge_record edge;
-	int rc = edge_record_from_json(json, &edge, err);
-	json_t *src = json_object_get(xla->number_by_name, edge.src);
-	json_t *dst = json_object_get(xla->number_by_name, edge.dst);
 
-	if (rc < 0 || !src || !dst || !edge.has_offset)
-		return rc;
+	if (!src || !dst || !edge->has_offset)
+		return 0;
 	part = (struct edge_part){.src = json_integer_value(src),
 				  .dst = json_integer_value(dst),
 				  .records = 1,
-				  .pairs = edge.completed,
-				  .lost = edge.lost[FORWARD] + edge.lost[BACKWARD]};
-	if (!measure_part(xla, &edge, &part))
+				  .pairs = edge->completed,
+				  .lost = edge->lost[FORWARD] + edge->lost[BACKWARD]};
+	if (!measure_part(xla, edge, &part))
 		return 0;
 	added = APPEND(xla->parts, xla->part_count);
 	if (!added)
@@ -386,7 +396,8 @@ gather(struct xla *xla, const char *const *journals, struct error *err)
 		return error_set(err, -rc, "--nodes: %s", err->text);
 	rc = lay_out_rounds(xla, err);
 	if (rc == 0)
-		rc = journal_read(journals, (const char *[]){"edge", NULL}, add_edge, xla, err);
+		rc = journal_read_entries(journals, (const char *[]){"edge", NULL}, add_edge, xla,
+					  err);
 	if (xla->part_count > 0)
 		qsort(xla->parts, xla->part_count, sizeof(*xla->parts), by_place);
 	return rc;

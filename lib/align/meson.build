@@ -9,7 +9,6 @@ sources = files(
   'collectives.c',
   'event_writer.c',
   'export_xla.c',
-  'folder_walk.c',
   'json_scan.c',
   'knot.c',
   'output_set.c',
@@ -21,4 +20,4 @@ sources = files(
   'track_table.c',
   'xplane.c',
 )
-deps = [lib['record'], sodium, zlib]
+deps = [lib['record'], sodium]

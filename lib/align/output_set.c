@@ -1,17 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "output_set.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <limits.h>
+#include <isa-l/igzip_lib.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "folder_walk.h"
-#include "record.h"
+#include "folders.h"
+#include "growing.h"
+#include "journal_reader.h"
+
+struct packer {
+	struct isal_zstream stream;
+	uint8_t tables[ISAL_DEF_LVL1_DEFAULT];
+	uint8_t packed[OUTPUT_BUFFER_BYTES];
+};
 
 struct file_key {
 	char text[40];
@@ -35,8 +41,7 @@ output_set_create(void)
 	if (!set)
 		return NULL;
 	set->inputs = json_object();
-	set->drafts = json_object();
-	if (set->inputs && set->drafts)
+	if (set->inputs)
 		return set;
 	output_set_destroy(set);
 	return NULL;
@@ -45,17 +50,13 @@ output_set_create(void)
 void
 output_set_destroy(struct output_set *set)
 {
-	const char *path;
-	json_t *draft;
-
 	if (!set)
 		return;
-	if (set->file)
-		gzclose(set->file);
-	json_object_foreach(set->drafts, path, draft)
-		unlink(json_string_value(draft));
-	json_decref(set->drafts);
+	for (size_t i = 0; i < set->draft_count; i++)
+		draft_file_discard(&set->drafts[i]);
 	json_decref(set->inputs);
+	free(set->drafts);
+	free(set->packer);
 	free(set);
 }
 
@@ -106,7 +107,7 @@ output_take_journals(struct output_set *set, const json_t *option, const char **
 		return error_no_memory(err);
 	for (size_t i = 0; i < count; i++) {
 		(*paths)[i] = json_string_value(json_array_get(option, i));
-		folder_walk((*paths)[i], "*.jsonl?(.gz)", protect_found, set, &ignored);
+		folder_walk((*paths)[i], JOURNAL_NAMES, protect_found, set, &ignored);
 	}
 	return 0;
 }
@@ -119,60 +120,75 @@ output_folder(const char *path, struct error *err)
 	return 0;
 }
 
-/* Follows a link, so that it is the file that is replaced. */
 static int
-resolve_target(const char *path, char target[PATH_MAX], struct error *err)
+start_packing(struct output_set *set, struct error *err)
 {
-	struct stat status;
+	struct packer *packer = set->packer = calloc(1, sizeof(*packer));
 
-	if (strcmp(path, "-") == 0)
-		return error_set(err, EINVAL,
-				 "this output cannot go to a pipe; name a file for it");
-	if (stat(path, &status) < 0)
-		return snprintf(target, PATH_MAX, "%s", path) < PATH_MAX
-			       ? 0
-			       : error_errno(err, ENAMETOOLONG, "cannot write %s", path);
-	if (!S_ISREG(status.st_mode))
-		return error_set(err, EINVAL, "%s is not a plain file; name one for the output",
-				 path);
-	return realpath(path, target) ? 0 : error_errno(err, errno, "cannot write %s", path);
+	if (!packer)
+		return error_no_memory(err);
+	isal_deflate_init(&packer->stream);
+	packer->stream.gzip_flag = IGZIP_GZIP;
+	packer->stream.level = 1;
+	packer->stream.level_buf = packer->tables;
+	packer->stream.level_buf_size = sizeof(packer->tables);
+	return 0;
 }
 
 int
 output_begin(struct output_set *set, const char *path, struct error *err)
 {
-	char target[PATH_MAX] = "", draft[PATH_MAX + 32];
-	int fd, rc = output_refuse_input(set, path, err);
-	mode_t mask = umask(0);
+	int rc = output_refuse_input(set, path, err);
+	struct draft_file *draft;
+	struct stat status;
 
-	umask(mask);
-	if (rc == 0)
-		rc = resolve_target(path, target, err);
 	if (rc < 0)
 		return rc;
-	snprintf(draft, sizeof(draft), "%.*s.sonde-XXXXXX", (int)(basename(target) - target),
-		 target);
-	fd = mkostemp(draft, O_CLOEXEC);
-	if (fd < 0)
-		return error_errno(err, errno, "cannot write %s", path);
-	fchmod(fd, DEFFILEMODE & ~mask);
+	/* What is written straight could not be taken back. */
+	if (strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+		return error_set(err, EINVAL, "%s is not a plain file; name one for the output",
+				 path);
+	draft = APPEND(set->drafts, set->draft_count);
+	rc = draft ? draft_file_open(path, draft, err) : error_no_memory(err);
+	if (rc < 0)
+		return rc;
+	setbuf(draft->stream, NULL);
+	return fnmatch("*.gz", path, 0) == 0 ? start_packing(set, err) : 0;
+}
 
-	if (json_object_set_new_nocheck(set->drafts, target, json_string_nocheck(draft)) == 0)
-		set->file = gzdopen(fd, fnmatch("*.gz", path, 0) == 0 ? "w1" : "wT");
-	if (!set->file) {
-		close(fd);
-		unlink(draft);
-		return error_no_memory(err);
-	}
-	set->path = json_object_iter_key(json_object_iter_at(set->drafts, target));
-	return 0;
+static struct draft_file *
+current(const struct output_set *set)
+{
+	return &set->drafts[set->draft_count - 1];
+}
+
+static void
+store(struct output_set *set, const void *bytes, size_t count)
+{
+	if (!set->error && fwrite(bytes, 1, count, current(set)->stream) < count)
+		set->error = errno;
 }
 
 static void
 write_through(struct output_set *set, const char *bytes, size_t count)
 {
-	if (count > 0 && !set->error && gzwrite(set->file, bytes, count) == 0)
-		set->error = errno ? errno : EIO;
+	struct isal_zstream *stream;
+
+	if (!set->packer) {
+		store(set, bytes, count);
+		return;
+	}
+	stream = &set->packer->stream;
+	stream->next_in = (uint8_t *)bytes;
+	stream->avail_in = count;
+	do {
+		stream->next_out = set->packer->packed;
+		stream->avail_out = sizeof(set->packer->packed);
+		if (isal_deflate(stream) != COMP_OK)
+			set->error = EIO;
+		store(set, set->packer->packed, stream->next_out - set->packer->packed);
+	} while (!set->error && stream->internal_state.state != ZSTATE_END &&
+		 (stream->avail_in > 0 || stream->end_of_stream));
 }
 
 void
@@ -203,28 +219,26 @@ output_json(struct output_set *set, const json_t *json)
 int
 output_check(const struct output_set *set, struct error *err)
 {
-	return set->error ? error_errno(err, set->error, "cannot write %s", set->path) : 0;
+	return set->error ? error_errno(err, set->error, "cannot write %s", current(set)->path) : 0;
 }
 
 int
 output_end(struct output_set *set, struct error *err)
 {
+	if (set->packer)
+		set->packer->stream.end_of_stream = 1;
 	output_spill(set, "", 0);
-	if (gzclose(set->file) != Z_OK && !set->error)
-		set->error = errno ? errno : EIO;
-	set->file = NULL;
-	return output_check(set, err);
+	free(set->packer);
+	set->packer = NULL;
+	return set->error ? output_check(set, err) : draft_file_close(current(set), err);
 }
 
 int
 output_commit(struct output_set *set, struct error *err)
 {
-	const char *path;
-	json_t *draft;
+	int rc = 0;
 
-	json_object_foreach(set->drafts, path, draft)
-		if (rename(json_string_value(draft), path) < 0)
-			return error_errno(err, errno, "cannot write %s", path);
-	json_object_clear(set->drafts);
-	return 0;
+	for (size_t i = 0; rc == 0 && i < set->draft_count; i++)
+		rc = draft_file_commit(&set->drafts[i], err);
+	return rc;
 }

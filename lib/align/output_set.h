@@ -4,9 +4,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <string.h>
-#include <zlib.h>
 
-#include "errors.h"
+#include "draft_file.h"
 
 /*
  * The files that one command writes, one after another. They are drafts under hidden names until
@@ -17,10 +16,10 @@
 #define OUTPUT_BUFFER_BYTES (128 << 10)
 
 struct output_set {
-	json_t *inputs; /* as keys, by device and inode */
-	json_t *drafts; /* by the path that each is to have */
-	const char *path;
-	gzFile file;
+	json_t *inputs;            /* as keys, by device and inode */
+	struct draft_file *drafts; /* the last is being written */
+	size_t draft_count;
+	struct packer *packer; /* while that one is gzipped */
 	int error;
 	size_t filled;
 	char buffer[OUTPUT_BUFFER_BYTES];

@@ -8,9 +8,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "input.h"
 #include "phrase.h"
 
 #define NOTE_SUFFIX ".sonde.json"
+#define NOTE_MAX_MIB 1
 #define FOLDER_NOTE_NAMES "!(*.json|*.gz)" NOTE_SUFFIX
 /* JAX puts its trace in plugins/profile/DATE under the folder that it is given. */
 #define FOLDERS_SEARCHED 4
@@ -35,16 +37,23 @@ name_starts_with_host(const char *path, const char *host, size_t host_bytes)
 static int
 add_note(struct side_notes *notes, const char *path, json_t *list, struct error *err)
 {
-	json_error_t problem;
-	json_t *note = json_load_file(path, 0, &problem);
+	struct input *input = NULL;
+	json_t *note = NULL;
+	int rc = input_open(path, &input, err);
 
+	if (rc == 0)
+		rc = input_read_json(input, NOTE_MAX_MIB, &note, err);
+	input_close(input);
 	output_protect(notes->outputs, path);
-	if (!note)
-		return error_set(err, EINVAL, "%s:%d: %s; mend or remove it", path, problem.line,
-				 problem.text);
+	if (rc < 0)
+		return rc;
 	if (json_array_append_new(list, note) < 0)
 		return error_no_memory(err);
-	if (!*text_of(note, "node") || number_of(note, "v") > 1)
+	if (number_of(note, "v") > 1)
+		return error_set(err, EINVAL,
+				 "%s is a note of version %g, which only a later Sonde can read",
+				 path, number_of(note, "v"));
+	if (!*text_of(note, "node"))
 		return error_set(err, EINVAL,
 				 "%s is not {\"v\": 1, \"node\": NAME}; mend or remove it", path);
 	return 0;

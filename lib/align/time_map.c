@@ -16,11 +16,14 @@ wall_of(const struct knot *knot)
 	return knot->ns[AXIS_WALL];
 }
 
-/* A step came at some time between two knots, so either side may have run on for all of that. */
+/*
+ * A step came at some time between two knots, so either side may have run on for all of that. The
+ * local clock would not do, as a reboot restarts it.
+ */
 static int64_t
-unseen_ns(const struct knot *knot)
+unseen_ns(const struct knot *from, const struct knot *to)
 {
-	return knot->ns[AXIS_LOCAL] - knot[-1].ns[AXIS_LOCAL];
+	return MAX(to->ns[AXIS_CLUSTER] - from->ns[AXIS_CLUSTER], 0);
 }
 
 static struct run
@@ -31,8 +34,9 @@ run_from(const struct node_history *node, size_t first)
 
 	while (next < end && next->way != WAY_STEP_BACK && wall_of(next) >= wall_of(next - 1))
 		next++;
-	return (struct run){knots, next - knots, wall_of(knots) - (first ? unseen_ns(knots) : 0),
-			    wall_of(next - 1) + (next < end ? unseen_ns(next) : 0)};
+	return (struct run){knots, next - knots,
+			    wall_of(knots) - (first ? unseen_ns(knots - 1, knots) : 0),
+			    wall_of(next - 1) + (next < end ? unseen_ns(next - 1, next) : 0)};
 }
 
 /* Cluster time can fall a little where a new estimate or timescale takes over. It stands instead.
@@ -93,8 +97,46 @@ add_run(struct time_map *map, const struct run *run, int64_t first_ns, int64_t l
 	return whole;
 }
 
+static void
+note_gap(struct map_coverage *coverage, int64_t from_ns, int64_t to_ns)
+{
+	if (coverage->across_gap)
+		return;
+	coverage->across_gap = true;
+	coverage->gap_from_ns = from_ns;
+	coverage->gap_to_ns = to_ns;
+}
+
+/*
+ * If the wall clock lost time within a gap, it may have stepped back at either end of it. It then
+ * showed, unseen, readings that the journal knows from before the gap or after it.
+ */
+static void
+note_unseen_readings(const struct node_history *node, int64_t first_ns, int64_t last_ns,
+		     struct map_coverage *coverage)
+{
+	const struct knot *end = node->knots + node->knot_count;
+
+	for (const struct knot *to = node->knots + 1; to < end; to++) {
+		const struct knot *from = to - 1;
+		int64_t until_ns, since_ns;
+
+		if (to->way != WAY_GAP)
+			continue;
+		while (to + 1 < end && to[1].way == WAY_GAP)
+			to++;
+		until_ns = wall_of(from) + unseen_ns(from, to);
+		since_ns = wall_of(to) - unseen_ns(from, to);
+		if (last_ns > wall_of(from) && first_ns < until_ns)
+			note_gap(coverage, wall_of(from), MAX(until_ns, wall_of(to)));
+		if (last_ns > since_ns && first_ns < wall_of(to))
+			note_gap(coverage, MIN(since_ns, wall_of(from)), wall_of(to));
+	}
+}
+
 static struct map_coverage
-coverage_of(const struct time_map *map, int64_t first_ns, int64_t last_ns)
+coverage_of(const struct node_history *node, const struct time_map *map, int64_t first_ns,
+	    int64_t last_ns)
 {
 	const struct knot *knots = map->knots;
 	struct map_coverage coverage = {
@@ -102,15 +144,15 @@ coverage_of(const struct time_map *map, int64_t first_ns, int64_t last_ns)
 		.doubt_ns = map->count == 1 ? knots->doubt_ns : 0,
 	};
 
+	note_unseen_readings(node, first_ns, last_ns, &coverage);
 	for (size_t i = 1; i < map->count; i++) {
-		if (wall_of(&knots[i]) <= first_ns || wall_of(&knots[i - 1]) >= last_ns)
+		if (wall_of(&knots[i]) < first_ns || wall_of(&knots[i - 1]) > last_ns)
 			continue;
-		coverage.doubt_ns = MAX(coverage.doubt_ns, knots[i].doubt_ns);
-		if (knots[i].way >= WAY_GAP && !coverage.across_gap) {
-			coverage.across_gap = true;
-			coverage.gap_from_ns = wall_of(&knots[i - 1]);
-			coverage.gap_to_ns = wall_of(&knots[i]);
-		}
+		/* A span that only touches a gap is known, as is a single instant on a knot. */
+		if (knots[i].way < WAY_GAP)
+			coverage.doubt_ns = MAX(coverage.doubt_ns, knots[i].doubt_ns);
+		else if (wall_of(&knots[i]) > first_ns && wall_of(&knots[i - 1]) < last_ns)
+			note_gap(&coverage, wall_of(&knots[i - 1]), wall_of(&knots[i]));
 	}
 	if (coverage.outside || coverage.across_gap)
 		coverage.doubt_ns = DOUBT_UNKNOWN;
@@ -147,7 +189,7 @@ time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t l
 			nearest = &node->knots[i];
 	if (map->count == 0 && !add(map, *nearest))
 		return false;
-	*coverage = coverage_of(map, first_wall_ns, last_wall_ns);
+	*coverage = coverage_of(node, map, first_wall_ns, last_wall_ns);
 	return true;
 }
 

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "trace_reader.h"
+#include "input.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <zlib.h>
 
 /* Small enough to stay in the processor's cache between the read and the scan. */
 #define FIRST_BUFFER_BYTES (128 << 10)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define MICROSECONDS_TO_NS 3
 #define LONGEST_DURATION_NS (INT64_C(1) << 61)
 /* A step's result when its text did not scan. It then has changed nothing. */
@@ -27,7 +26,8 @@ struct reader {
 	const struct trace_visitor *visitor;
 	void *context;
 	struct progress *progress;
-	gzFile file;
+	struct input *input;
+	uint64_t reported_bytes;
 	bool exhausted;
 	char *buffer;
 	size_t capacity;
@@ -45,11 +45,12 @@ offset_of(const struct reader *reader, const char *at)
 }
 
 static int
-report_progress(struct reader *reader, uint64_t bytes, struct error *err)
+report_progress(struct reader *reader, struct error *err)
 {
 	if (!reader->progress)
 		return 0;
-	reader->progress->done_bytes += bytes;
+	reader->progress->done_bytes += input_stored_offset(reader->input) - reader->reported_bytes;
+	reader->reported_bytes = input_stored_offset(reader->input);
 	return reader->progress->report(reader->progress, err);
 }
 
@@ -58,8 +59,7 @@ static int
 refill(struct reader *reader, struct error *err)
 {
 	size_t kept = reader->scan.end - reader->at;
-	z_off_t packed_before = gzoffset(reader->file);
-	int got, problem;
+	ssize_t got;
 
 	reader->buffer_offset = offset_of(reader, reader->at);
 	memmove(reader->buffer, reader->at, kept);
@@ -77,20 +77,14 @@ refill(struct reader *reader, struct error *err)
 		reader->capacity = 2 * kept;
 	}
 
-	got = gzread(reader->file, reader->buffer + kept, reader->capacity - kept);
-	gzerror(reader->file, &problem);
-	if (problem == Z_ERRNO)
-		return error_errno(err, errno, "cannot read %s", reader->path);
-	if (got < 0 || (got == 0 && problem != Z_OK))
-		return error_set(err, EINVAL,
-				 "%s: byte %" PRIu64 ": the gzip data is %s; copy it again",
-				 reader->path, reader->buffer_offset + kept,
-				 problem == Z_BUF_ERROR ? "truncated" : "damaged");
+	got = input_read(reader->input, reader->buffer + kept, reader->capacity - kept, err);
+	if (got < 0)
+		return (int)got;
 	reader->exhausted = got == 0;
 	reader->at = reader->buffer;
 	reader->scan.end = reader->buffer + kept + got;
 	memset(reader->buffer + kept + got, 0, SCAN_PADDING);
-	return report_progress(reader, gzoffset(reader->file) - packed_before, err);
+	return report_progress(reader, err);
 }
 
 static int
@@ -140,8 +134,7 @@ events_end_at(const struct reader *reader, const char *at)
 static int
 read_start(struct reader *reader, struct error *err)
 {
-	size_t mark = strncmp(reader->at, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
-	const char *at = scan_space(reader->at + mark);
+	const char *at = scan_space(reader->at);
 
 	reader->is_bare = *at == '[';
 	if (reader->is_bare)
@@ -289,17 +282,16 @@ int
 trace_read(const char *path, const struct trace_visitor *visitor, void *context,
 	   struct progress *progress, struct error *err)
 {
-	struct reader reader = {path, visitor, context, progress, .file = gzopen(path, "re")};
-	int rc = 0;
+	struct reader reader = {path, visitor, context, progress};
+	int rc = input_open(path, &reader.input, err);
 
-	if (!reader.file)
-		return error_set(err, EINVAL, "cannot read %s: %s", path, strerror(errno));
+	if (rc < 0)
+		return rc;
+	reader.buffer_offset = input_offset(reader.input);
 	reader.capacity = FIRST_BUFFER_BYTES;
 	reader.at = reader.scan.end = reader.buffer = calloc(1, reader.capacity + SCAN_PADDING);
-	if (!reader.buffer) {
-		gzclose(reader.file);
-		return error_no_memory(err);
-	}
+	if (!reader.buffer)
+		rc = error_no_memory(err);
 
 	while (rc == 0 && reader.place != FINISHED) {
 		rc = step(&reader, err);
@@ -307,6 +299,6 @@ trace_read(const char *path, const struct trace_visitor *visitor, void *context,
 			rc = handle_fault(&reader, err);
 	}
 	free(reader.buffer);
-	gzclose(reader.file);
+	input_close(reader.input);
 	return rc;
 }

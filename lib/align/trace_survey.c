@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "folder_walk.h"
+#include "folders.h"
 #include "growing.h"
 #include "log.h"
 #include "trace.h"
@@ -131,8 +131,7 @@ rank_in_name(const char *name)
 static bool
 fits(int64_t base_ns, int64_t ns)
 {
-	return !__builtin_add_overflow(base_ns, ns, &ns) && ns > -TIME_RANGE_NS / 2 &&
-	       ns < TIME_RANGE_NS;
+	return !__builtin_add_overflow(base_ns, ns, &ns) && time_in_range(ns);
 }
 
 /* Returns 1 for a file in a folder that turns out not to be an input. */

@@ -101,23 +101,26 @@ plane_stat(struct message plane, const char *name)
 			if (first_field(stat.bytes, STAT_METADATA_ID).integer ==
 			    first_field(entry.bytes, MAP_KEY).integer)
 				return first_field(stat.bytes, STAT_UNSIGNED).integer;
+		break;
 	}
 	return 0;
 }
 
-static void
-read_space(struct message space, struct xplane_origin *origin)
+struct xplane_origin
+xplane_origin_of(const uint8_t *bytes, size_t count)
 {
-	struct message planes = space;
+	struct message space = {bytes, bytes + count}, planes = space;
+	struct xplane_origin origin = {0};
 	struct wire_field field, other;
 
 	while (next_field(&planes, SPACE_PLANE, &field))
 		if (field_says(field.bytes, PLANE_NAME, "Task Environment"))
-			origin->start_wall_ns = plane_stat(field.bytes, "profile_start_time");
+			origin.start_wall_ns = plane_stat(field.bytes, "profile_start_time");
 	if (next_field(&space, SPACE_HOST_NAME, &field) &&
 	    !next_field(&space, SPACE_HOST_NAME, &other) &&
 	    field.bytes.end - field.bytes.at < HOST_NAME_SIZE)
-		memcpy(origin->host_name, field.bytes.at, field.bytes.end - field.bytes.at);
+		memcpy(origin.host_name, field.bytes.at, field.bytes.end - field.bytes.at);
+	return origin;
 }
 
 int
@@ -135,7 +138,7 @@ xplane_read_origin(const char *path, struct xplane_origin *origin, struct error 
 		bytes = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	close(fd);
 	if (bytes != MAP_FAILED) {
-		read_space((struct message){bytes, bytes + status.st_size}, origin);
+		*origin = xplane_origin_of(bytes, status.st_size);
 		munmap(bytes, status.st_size);
 	}
 	if (origin->start_wall_ns <= 0)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "errors.h"
@@ -14,3 +15,6 @@ struct xplane_origin {
 };
 
 int xplane_read_origin(const char *path, struct xplane_origin *origin, struct error *err);
+
+/* The same from memory. Without a start, that is 0. */
+struct xplane_origin xplane_origin_of(const uint8_t *bytes, size_t count);

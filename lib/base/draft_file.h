@@ -5,16 +5,21 @@
 
 #include "errors.h"
 
-/* An output that appears whole or not at all. "-", a pipe or a device is written straight. */
+/*
+ * An output that appears whole or not at all: until then it has a hidden name in the same folder.
+ * Through a link, it is the file that is replaced. "-", a pipe or a device is written straight.
+ */
 struct draft_file {
 	FILE *stream;
-	const char *path;
+	char *path;
 	char *draft_path; /* NULL if it is written straight */
 };
 
-/* `path` must outlive the draft. */
 int draft_file_open(const char *path, struct draft_file *draft, struct error *err);
 
-/* Each closes the stream. The first puts the file in place, unless any write has failed. */
+/* Closes the stream ahead of the commit, and does not wait for the disk. */
+int draft_file_close(struct draft_file *draft, struct error *err);
+
+/* Each releases the draft. The first puts the file in place, unless any write has failed. */
 int draft_file_commit(struct draft_file *draft, struct error *err);
 void draft_file_discard(struct draft_file *draft);

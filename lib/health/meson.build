@@ -16,6 +16,7 @@ sources = files(
   'matrix_result.c',
   'matrix_settings.c',
   'port_health.c',
+  'saved_episodes.c',
   'saved_journal.c',
   'saved_matrix.c',
   'survey.c',

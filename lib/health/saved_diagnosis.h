@@ -11,11 +11,13 @@ int diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **
 		    struct error *err);
 
 /*
- * From the edge records in journal files or folders; the list ends with NULL. Each
- * window is diagnosed apart, and a fault that lasts is listed once, with `first_ns` and `last_ns`.
+ * From one saved matrix, or from the edge records in journals; `paths` is as for journal_read().
+ * Each window is diagnosed apart, and a fault that lasts is listed once, with `first_ns` and
+ * `last_ns`. The records wait in a temporary file, and take 16 bytes each in memory.
  */
-int diagnose_journal(const char *const *paths, const struct health_limits *limits, json_t **reply,
-		     struct error *err);
+int diagnose_files(const char *const *paths, struct health_limits limits, json_t **reply,
+		   struct error *err);
 
-/* Adds `faults` to a whole result, and `passed`: it is complete, with no bad cell and no error. */
+/* Adds `v` and `faults` to a whole result, and `passed`: it is complete, with no bad cell and no
+ * error. */
 void matrix_add_verdict(json_t *matrix);

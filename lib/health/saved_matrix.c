@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <string.h>
 
+#include "journal_reader.h"
 #include "matrix.h"
 #include "phrase.h"
 #include "saved_diagnosis.h"
@@ -100,6 +101,7 @@ matrix_add_verdict(json_t *matrix)
 	json_array_foreach(json_object_get(matrix, "findings"), i, item)
 		passed &= !text_is(item, "severity", "error");
 	diagnose_matrix(matrix, (struct health_limits){.max_loss = -1}, &diagnosis, &err);
+	json_object_set_new(matrix, "v", json_integer(SAVED_MATRIX_VERSION));
 	json_object_set_new(matrix, "faults", field_of(diagnosis, "faults"));
 	json_object_set_new(matrix, "passed", json_boolean(passed));
 	json_decref(diagnosis);

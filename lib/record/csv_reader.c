@@ -11,9 +11,9 @@
 
 #define COLUMNS_MAX 1024
 #define TITLE_LINES_MAX 100
+#define ROW_LINES_MAX 100
 #define SEPARATORS ",;\t|"
 #define UNKNOWN CSV_NAMES_MAX
-#define BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
@@ -26,6 +26,7 @@ struct header {
 };
 
 struct csv_reader {
+	struct input *input;
 	struct line_reader *lines;
 	uint32_t required;
 	struct header header;
@@ -103,8 +104,7 @@ split_header(const struct text_line *line, const char *const *names, char separa
 	const char *at = line->text, *end = at + line->bytes;
 
 	*header = (struct header){.separator = separator, .repeated = UNKNOWN};
-	at += starts_with(at, end, BOM) ? strlen(BOM) : 0; /* of a file that was joined on */
-	at += *at == '#';                                  /* as numpy writes it */
+	at += *at == '#'; /* as numpy writes it */
 	for (; at <= end && header->count < COLUMNS_MAX; at++) {
 		struct csv_cell cell;
 		int name = 0;
@@ -185,7 +185,9 @@ csv_open(const char *path, const char *const *names, uint32_t required, struct c
 	reader->required = required;
 	reader->row.path = path;
 	reader->row.names = names;
-	rc = line_reader_open(path, &reader->lines, err);
+	rc = input_open(path, &reader->input, err);
+	if (rc == 0 && (reader->lines = line_reader_create(reader->input)) == NULL)
+		rc = error_no_memory(err);
 	if (rc == 0)
 		rc = find_header(reader, err);
 	if (rc < 0)
@@ -198,8 +200,10 @@ csv_open(const char *path, const char *const *names, uint32_t required, struct c
 void
 csv_close(struct csv_reader *reader)
 {
-	if (reader != NULL)
-		line_reader_close(reader->lines);
+	if (reader == NULL)
+		return;
+	free(reader->lines);
+	input_close(reader->input);
 	free(reader);
 }
 
@@ -294,17 +298,16 @@ read_row(struct csv_reader *reader, struct text_line *line, struct error *err)
 	enum split split;
 
 	reader->row.line = line->number;
-	while ((split = split_row(reader, line)) == SPLIT_OPEN_QUOTE) {
-		size_t seen_bytes = line->bytes;
-		int rc;
+	for (int lines = 1; (split = split_row(reader, line)) == SPLIT_OPEN_QUOTE; lines++) {
+		int rc = lines < ROW_LINES_MAX ? line_reader_extend(reader->lines, line, err) : 0;
 
-		while ((rc = line_reader_extend(reader->lines, line, err)) > 0 &&
-		       memchr(line->text + seen_bytes, '"', line->bytes - seen_bytes) == NULL)
-			seen_bytes = line->bytes;
 		if (rc < 0)
 			return rc;
 		if (rc == 0)
-			return csv_error(&reader->row, err, "a quote opens here and never closes");
+			return csv_error(
+				&reader->row, err,
+				"a quote opens here and never closes, or not within %d lines",
+				ROW_LINES_MAX);
 	}
 	if (split == SPLIT_TOO_WIDE)
 		return csv_error(&reader->row, err,

@@ -36,14 +36,14 @@ grow(struct digest_set *set)
 }
 
 int
-digest_set_add(struct digest_set *set, const char *text, size_t bytes)
+digest_set_add(struct digest_set *set, const void *text, size_t bytes)
 {
 	static const unsigned char key[crypto_shorthash_KEYBYTES];
 	uint64_t digest, *slot;
 
 	if (2 * set->count >= set->capacity && grow(set) < 0)
 		return -ENOMEM;
-	crypto_shorthash((unsigned char *)&digest, (const unsigned char *)text, bytes, key);
+	crypto_shorthash((unsigned char *)&digest, text, bytes, key);
 	digest += digest == FREE_SLOT;
 	slot = slot_for(set, digest);
 	if (*slot == digest)

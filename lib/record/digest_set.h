@@ -11,5 +11,5 @@ struct digest_set {
 };
 
 /* Returns 1 if the text is new, 0 if it was seen before, or -ENOMEM. */
-int digest_set_add(struct digest_set *set, const char *text, size_t bytes);
+int digest_set_add(struct digest_set *set, const void *text, size_t bytes);
 void digest_set_clear(struct digest_set *set);

@@ -28,13 +28,18 @@ const struct option_def journal_options[] = {
 	{OPTION("keep-clocks", DURATION, struct journal_settings, keep_ns), .argument = "D",
 	 .help = "How long clock, wall and timescale records are kept", .preset = "7d",
 	 .least = NS_PER_S, .most = 3650 * 86400 * NS_PER_S},
+	{OPTION("clocks-size", BYTES, struct journal_settings, clocks_size_bytes),
+	 .argument = "BYTES", .help = "Most space for those records, however young", .preset = "2G",
+	 .least = 64 << 10, .most = 0x1p36},
 	{0},
 };
 
+/* Text, since jansson's counts of references do not order one thread's use before another's. */
 struct entry {
-	json_t *record;
+	char *text; /* from journal_line_begin() */
 	int64_t logged_ns;
-	bool kept;
+	bool kept, of_clock, is_wall, is_timescale;
+	bool follows_loss; /* the wall record before it was dropped */
 };
 
 struct journal {
@@ -46,11 +51,13 @@ struct journal {
 	int64_t opened_ns;
 	uint64_t queued;
 	struct counter dropped;
+	bool dropped_wall[2]; /* the last one; by `kept` */
 
 	/* The worker's */
 	struct series_writer writers[SERIES_COUNT];
 	char *run, *timescale;
 	unsigned written_in_a_row;
+	bool lost_wall[SERIES_COUNT][2];
 	atomic_bool started;
 	atomic_int error;
 	struct counter written, failed;
@@ -72,24 +79,36 @@ note_outcome(struct journal *journal, int rc)
 			 journal->folder, counter_read(&journal->failed));
 }
 
+/*
+ * A wall record's doubt holds for the way from the one before. If that is lost, this one must state
+ * none, so that readers see a gap.
+ */
+static int
+append(struct journal *journal, enum journal_series series, const struct entry *entry)
+{
+	bool *lost_wall = &journal->lost_wall[series][entry->kept];
+	int rc;
+
+	if (entry->is_wall && (*lost_wall || entry->follows_loss))
+		journal_line_drop_number(entry->text, ",\"doubt_ns\":");
+	rc = series_append(&journal->writers[series], entry->text, entry->logged_ns, entry->kept);
+	if (entry->is_wall)
+		*lost_wall = rc < 0;
+	return rc;
+}
+
 static int
 store(struct journal *journal, const struct entry *entry)
 {
-	char *text = journal_line_begin(entry->record);
-	int rc = 0, clocks_rc = 0;
+	int clocks_rc = entry->of_clock ? append(journal, SERIES_CLOCKS, entry) : 0;
+	int rc = entry->kept ? 0 : append(journal, SERIES_ALL, entry);
 
-	if (text == NULL)
-		return -EINVAL;
-	if (!entry->kept)
-		rc = series_append(&journal->writers[SERIES_ALL], text, entry->logged_ns, false);
-	if (record_describes_clock(entry->record))
-		clocks_rc = series_append(&journal->writers[SERIES_CLOCKS], text, entry->logged_ns,
-					  entry->kept);
-	if (!entry->kept && record_is(entry->record, "timescale")) {
+	if (entry->is_timescale && !entry->kept) {
 		free(journal->timescale);
-		journal->writers[SERIES_CLOCKS].timescale = journal->timescale = text;
+		journal->writers[SERIES_CLOCKS].timescale = journal->timescale = entry->text;
+		journal->writers[SERIES_CLOCKS].started &= clocks_rc == 0; /* else write it later */
 	} else {
-		free(text);
+		free(entry->text);
 	}
 	return rc < 0 ? rc : clocks_rc;
 }
@@ -108,7 +127,6 @@ work(void *argument)
 	       ring_pop(journal->queue, &entry)) {
 		int rc = store(journal, &entry);
 
-		json_decref(entry.record);
 		counter_add(rc < 0 ? &journal->failed : &journal->written, 1);
 		note_outcome(journal, rc);
 		journal->handled++;
@@ -171,7 +189,9 @@ journal_open(const char *folder, const struct journal_settings *settings, const 
 		.queue = ring_create(QUEUE_RECORDS, sizeof(struct entry)),
 		.opened_ns = now_ns,
 		.writers[SERIES_ALL] = {.fd = -1, .limit_bytes = settings->size_bytes},
-		.writers[SERIES_CLOCKS] = {.fd = -1, .keep_ns = settings->keep_ns},
+		.writers[SERIES_CLOCKS] = {.fd = -1,
+					   .limit_bytes = settings->clocks_size_bytes,
+					   .keep_ns = settings->keep_ns},
 		.run = journal_line_begin(run),
 	};
 	sem_init(&journal->waiting, 0, 0);
@@ -199,29 +219,40 @@ journal_close(struct journal *journal)
 }
 
 static void
-enqueue(struct journal *journal, const struct entry *entry)
+enqueue(struct journal *journal, json_t *record, int64_t now_ns, bool kept)
 {
-	if (entry->record != NULL && ring_push(journal->queue, entry)) {
+	struct entry entry = {.text = record != NULL ? journal_line_begin(record) : NULL,
+			      .logged_ns = now_ns,
+			      .kept = kept,
+			      .of_clock = record_describes_clock(record),
+			      .is_wall = record_is(record, "wall"),
+			      .is_timescale = record_is(record, "timescale"),
+			      .follows_loss = journal->dropped_wall[kept]};
+	bool queued = entry.text != NULL && ring_push(journal->queue, &entry);
+
+	json_decref(record);
+	if (entry.is_wall)
+		journal->dropped_wall[kept] = !queued;
+	if (queued) {
 		journal->queued++;
 		sem_post(&journal->waiting);
 	} else {
 		counter_add(&journal->dropped, 1);
-		json_decref(entry->record);
+		free(entry.text);
 	}
 }
 
 void
 journal_write(struct journal *journal, json_t *record, int64_t now_ns)
 {
-	enqueue(journal, &(struct entry){.record = record, .logged_ns = now_ns});
+	enqueue(journal, record, now_ns, false);
 }
 
 void
 journal_keep(struct journal *journal, json_t *record, int64_t now_ns)
 {
 	if (record_describes_clock(record))
-		enqueue(journal,
-			&(struct entry){.record = record, .logged_ns = now_ns, .kept = true});
+		enqueue(journal, record, now_ns, true);
 	else
 		json_decref(record);
 }

@@ -10,16 +10,17 @@
 /*
  * Writes records to a folder from a thread of its own, so that a slow or full disk delays nobody.
  * `journal.jsonl` gets all of a node's records and rotates by size. `clocks.jsonl` gets the clock,
- * wall and timescale records once more, and rotates by age. Use a journal from one thread.
+ * wall and timescale records once more, and rotates by age too. Use a journal from one thread.
  */
 struct journal;
 
 struct journal_settings {
-	int64_t size_bytes; /* of journal.jsonl and its older files together */
-	int64_t keep_ns;    /* how long clock, wall and timescale records are kept */
+	int64_t size_bytes;        /* of journal.jsonl and its older files together */
+	int64_t keep_ns;           /* how long clock, wall and timescale records are kept */
+	int64_t clocks_size_bytes; /* of clocks.jsonl and its older files; 0: no limit */
 };
 
-/* --journal-size and --keep-clocks */
+/* --journal-size, --keep-clocks and --clocks-size */
 extern const struct option_def journal_options[];
 
 struct journal_counts {
@@ -40,8 +41,8 @@ int journal_open(const char *folder, const struct journal_settings *settings, co
 void journal_close(struct journal *journal);
 
 /*
- * Queues a record and takes over the caller's reference. Others may still read it, but nobody may
- * change it. `now_ns` is cluster time, or the wall clock while there is none; it is stored as
+ * Queues a record and takes over the caller's reference.
+ * `now_ns` is cluster time, or the wall clock while there is none; it is stored as
  * `logged_ns`, by which spans are looked up. A NULL record counts as dropped.
  */
 void journal_write(struct journal *journal, json_t *record, int64_t now_ns);

@@ -135,7 +135,7 @@ cut_ending(const char *text, size_t *bytes, const char *ending, size_t ending_by
 struct journal_line
 journal_line_parse(const char *text, size_t bytes)
 {
-	struct journal_line line = {.text = text, .bytes = bytes, .record_bytes = bytes};
+	struct journal_line line = {.text = text, .bytes = bytes};
 	uint64_t magnitude = 0, weight = 1;
 	bool negative;
 
@@ -147,10 +147,8 @@ journal_line_parse(const char *text, size_t bytes)
 		magnitude += weight * (text[bytes - 1] - '0');
 	negative = cut_ending(text, &bytes, "-", 1);
 	line.logged = cut_ending(text, &bytes, LOGGED_KEY, LENGTH(LOGGED_KEY));
-	if (line.logged) {
+	if (line.logged)
 		line.logged_ns = (int64_t)(negative ? -magnitude : magnitude);
-		line.record_bytes = bytes;
-	}
 	return line;
 }
 
@@ -215,6 +213,20 @@ journal_line_begin(const json_t *record)
 	if (text != NULL)
 		text[strlen(text) - 1] = '\0';
 	return text;
+}
+
+void
+journal_line_drop_number(char *text, const char *key)
+{
+	char *field = strstr(text, key), *rest;
+
+	if (field == NULL)
+		return;
+	rest = field + strlen(key);
+	if (!isdigit((unsigned char)*rest))
+		return;
+	rest += strspn(rest, "0123456789.eE+-");
+	memmove(field, rest, strlen(rest) + 1);
 }
 
 struct line_part

@@ -57,10 +57,9 @@ struct line_part journal_span_record(struct logged_span span);
 
 struct journal_line {
 	const char *text;
-	size_t bytes;        /* with the newline */
-	size_t record_bytes; /* up to what the writer added */
-	bool logged;         /* it has the writer's form, so that the next two fields are set */
-	bool kept;           /* for another node */
+	size_t bytes; /* with the newline */
+	bool logged;  /* it has the writer's form, so that the next two fields are set */
+	bool kept;    /* for another node */
 	int64_t logged_ns;
 };
 
@@ -79,6 +78,9 @@ bool journal_line_is(const struct journal_line *line, const char *type);
 char *journal_line_begin(const json_t *record);
 
 struct line_part journal_line_ending(int64_t logged_ns, bool kept);
+
+/* Takes a field out of such a line, if it is there. `key` runs from the comma to the colon. */
+void journal_line_drop_number(char *text, const char *key);
 
 /* Whether a record of this type describes a clock, and so is also kept in SERIES_CLOCKS. */
 bool record_describes_clock(const json_t *record);

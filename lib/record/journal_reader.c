@@ -1,169 +1,278 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "journal_reader.h"
 
-#include <fnmatch.h>
-#include <fts.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "digest_set.h"
+#include "folders.h"
 #include "journal_file.h"
 #include "line_reader.h"
 #include "log.h"
-#include "record.h"
+#include "phrase.h"
+#include "record_field.h"
+#include "record_skim.h"
 
-/* A state folder also holds the leases. */
-#define JOURNAL_NAMES "!(leases).jsonl?(.gz)"
+#define SPACES " \t\r\n"
+/* The largest run has half a million pairs, each with up to 1 KB. */
+#define MATRIX_MAX_MIB 1024
+
+static const char *const kind_types[] = {
+	[ENTRY_EDGE] = "edge", [ENTRY_CLOCK] = "clock", [ENTRY_WALL] = "wall"};
 
 struct reading {
 	const char *const *types;
-	journal_shortcut *shortcut;
-	journal_visitor *visit;
+	entry_visitor *visit_entry; /* one of these two is set */
+	journal_visitor *visit_json;
 	void *context;
 	struct digest_set seen;
+	size_t files;
 };
 
-static bool
-type_wanted(const struct reading *reading, const json_t *record)
+enum entry_kind
+entry_kind_of(const char *type)
 {
-	for (const char *const *type = reading->types; type != NULL && *type != NULL; type++)
-		if (record_is(record, *type))
-			return true;
-	return reading->types == NULL;
+	enum entry_kind kind = 0;
+
+	while (kind < ENTRY_OTHER && strcmp(type, kind_types[kind]) != 0)
+		kind++;
+	return kind;
 }
 
-/* Most of a journal is `edge` records, which are slow to parse and which many readers skip. */
-static bool
-plainly_unwanted(const struct reading *reading, const struct journal_line *line)
+enum input_kind
+input_kind_of(const struct input *input)
 {
-	if (reading->types == NULL || !line->logged || !journal_line_is(line, "edge"))
-		return false;
-	for (const char *const *type = reading->types; *type != NULL; type++)
-		if (strcmp(*type, "edge") == 0)
-			return false;
-	return true;
+	const char *at = input_head(input);
+	bool is_record;
+	json_t *first;
+
+	while (*(at += strspn(at, SPACES)) == '#' || strncmp(at, "//", 2) == 0)
+		at += strcspn(at, "\r\n");
+	if (*at == '[')
+		at += 1 + strspn(at + 1, SPACES);
+	if (*at != '{')
+		return *at == '\0' || *at == ']' ? INPUT_JOURNAL : INPUT_TABLE;
+	/* One of these comes early in a matrix, also if its keys were sorted. */
+	if (strstr(at, "\"pairs_done\"") == NULL && strstr(at, "\"cells\"") == NULL)
+		return INPUT_JOURNAL;
+	first = json_loads(at, JSON_DISABLE_EOF_CHECK, NULL);
+	is_record = json_object_get(first, "type") != NULL;
+	json_decref(first);
+	return is_record ? INPUT_JOURNAL : INPUT_MATRIX;
 }
 
-static int
-offer(struct reading *reading, const json_t *record, const struct journal_line *line,
-      struct error *err)
+int
+journal_entry_from_json(const json_t *record, struct journal_entry *entry, struct error *err)
 {
-	const json_t *version = json_object_get(record, "v");
+	const json_t *logged = json_object_get(record, "logged_ns");
+	int rc = 0;
 
-	if (!json_is_string(json_object_get(record, "type")))
-		return error_set(err, EINVAL,
-				 "not a record; a journal has one JSON object on each line, with a "
-				 "\"type\"");
-	if (!type_wanted(reading, record) || record_is(record, "span"))
-		return 0;
-	if (json_number_value(version) > RECORD_VERSION)
-		return error_set(err, EINVAL,
-				 "a record of version %g, which only a later Sonde can read",
-				 json_number_value(version));
-	if (record_describes_clock(record) || record_is(record, "run")) {
-		int added = digest_set_add(&reading->seen, line->text, line->record_bytes);
-
-		if (added <= 0)
-			return added < 0 ? error_no_memory(err) : 0;
-	}
-	return reading->visit(record, reading->context, err);
-}
-
-static int
-read_line(struct reading *reading, const char *path, const struct text_line *text,
-	  struct error *err)
-{
-	struct journal_line line = journal_line_parse(text->text, text->bytes);
-	json_error_t problem;
-	json_t *record;
-	int rc;
-
-	if (strspn(text->text, " \t") == text->bytes || plainly_unwanted(reading, &line))
-		return 0;
-	if (reading->shortcut != NULL && line.logged && reading->shortcut(&line, reading->context))
-		return 0;
-	record = json_loadb(text->text, text->bytes, 0, &problem);
-	if (record == NULL && !text->ended && text->number > 1) {
-		log_warning("%s:%" PRIu64 ": skipping a last line that was cut short", path,
-			    text->number);
-		return 0;
-	}
-	if (record == NULL)
-		rc = error_set(err, EINVAL,
-			       "%s; a journal has one JSON object on each line, so mend or remove "
-			       "this one",
-			       problem.text);
+	entry->kind = entry_kind_of(text_of(record, "type"));
+	entry->logged_ns = RECORD_UNDATED;
+	if (entry->kind == ENTRY_EDGE)
+		rc = edge_record_from_json(record, &entry->edge, err);
+	else if (entry->kind == ENTRY_CLOCK)
+		rc = clock_record_from_json(record, &entry->clock, err);
+	else if (entry->kind == ENTRY_WALL)
+		rc = wall_record_from_json(record, &entry->wall, err);
 	else
-		rc = offer(reading, record, &line, err);
-	json_decref(record);
-	return rc < 0 ? error_set(err, -rc, "%s:%" PRIu64 ": %s", path, text->number, err->text)
-		      : 0;
-}
-
-static int
-read_file(struct reading *reading, const char *path, struct error *err)
-{
-	struct line_reader *reader = NULL;
-	struct text_line line;
-	int rc = line_reader_open(path, &reader, err);
-
-	while (rc == 0 && (rc = line_reader_next(reader, &line, err)) > 0)
-		rc = read_line(reading, path, &line, err);
-	line_reader_close(reader);
+		entry->json = record;
+	if (rc == 0 && logged != NULL && !json_is_null(logged))
+		rc = field_integer_read(logged, "logged_ns", &entry->logged_ns, err);
 	return rc;
 }
 
-/* This puts "journal-000009.jsonl" before "journal.jsonl", and so the records in order. */
-static int
-by_name(const FTSENT **a, const FTSENT **b)
+static bool
+type_wanted(const struct reading *reading, const char *wanted)
 {
-	return strverscmp((*a)->fts_name, (*b)->fts_name);
+	for (const char *const *type = reading->types; type != NULL && *type != NULL; type++)
+		if (strcmp(*type, wanted) == 0)
+			return true;
+	return reading->types == NULL && strcmp(wanted, "span") != 0;
+}
+
+/* A line in a daemon's own form starts with its type, and then need not be parsed. */
+static bool
+plainly_unwanted(const struct reading *reading, const struct text_line *text)
+{
+	struct journal_line line = journal_line_parse(text->text, text->bytes);
+
+	for (enum entry_kind kind = 0; kind < ENTRY_OTHER && line.logged; kind++)
+		if (journal_line_is(&line, kind_types[kind]))
+			return !type_wanted(reading, kind_types[kind]);
+	return false;
+}
+
+/* Returns 1 unless the record has come before, however it was spelt there, or -ENOMEM. */
+static int
+is_news(struct reading *reading, const struct journal_entry *entry, json_t *record)
+{
+	json_t *essence;
+	char *text;
+	int rc;
+
+	if (entry->kind == ENTRY_CLOCK)
+		return digest_set_add(&reading->seen, &entry->clock, sizeof(entry->clock));
+	if (entry->kind == ENTRY_WALL)
+		return digest_set_add(&reading->seen, &entry->wall, sizeof(entry->wall));
+	if (!record_describes_clock(record) && !record_is(record, "run"))
+		return 1;
+	essence = json_copy(record);
+	json_object_del(essence, "logged_ns");
+	json_object_del(essence, "kept");
+	text = json_dumps(essence, JSON_COMPACT | JSON_SORT_KEYS);
+	rc = text != NULL ? digest_set_add(&reading->seen, text, strlen(text)) : -ENOMEM;
+	free(text);
+	json_decref(essence);
+	return rc;
+}
+
+/* `record` is NULL for a line that was skimmed. */
+static int
+offer(struct reading *reading, const struct journal_entry *entry, json_t *record, struct error *err)
+{
+	int news = is_news(reading, entry, record);
+
+	if (news <= 0)
+		return news < 0 ? error_no_memory(err) : 0;
+	return reading->visit_json != NULL ? reading->visit_json(record, reading->context, err)
+					   : reading->visit_entry(entry, reading->context, err);
 }
 
 static int
-read_entries(struct reading *reading, FTS *tree, const char *folder, struct error *err)
+check_version(const json_t *json, const char *what, int known, struct error *err)
 {
-	bool found = false;
+	const json_t *version = json_object_get(json, "v");
 
-	for (const FTSENT *entry; (entry = fts_read(tree)) != NULL;) {
-		int rc = 0;
-
-		if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
-			return error_errno(err, entry->fts_errno, "cannot read %s",
-					   entry->fts_path);
-		if (entry->fts_info == FTS_F &&
-		    fnmatch(JOURNAL_NAMES, entry->fts_name, FNM_EXTMATCH | FNM_PERIOD) == 0) {
-			found = true;
-			rc = read_file(reading, entry->fts_path, err);
-		}
-		if (rc < 0)
-			return rc;
-	}
-	if (!found)
-		return error_set(
-			err, EINVAL,
-			"%s holds no *.jsonl file; name a daemon's state folder, or a file "
-			"from `sonde journal`",
-			folder);
+	if (version != NULL && !json_is_null(version) && !json_is_number(version))
+		return error_set(err, EINVAL, "\"v\" must be a number");
+	if (json_number_value(version) > known)
+		return error_set(err, EINVAL,
+				 "a %s of version %g, which only a later Sonde can read", what,
+				 json_number_value(version));
 	return 0;
 }
 
 static int
-read_path(struct reading *reading, const char *path, struct error *err)
+take_record(struct reading *reading, json_t *record, struct error *err)
 {
-	struct stat status;
-	FTS *tree;
+	struct journal_entry entry = {.kind = ENTRY_OTHER};
+	const char *type = text_of(record, "type");
 	int rc;
 
-	if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
-		return read_file(reading, path, err);
-	tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
-	if (tree == NULL)
-		return error_errno(err, errno, "cannot read %s", path);
-	rc = read_entries(reading, tree, path, err);
-	fts_close(tree);
+	if (*type == '\0')
+		return error_set(err, EINVAL,
+				 "not a record, which is a JSON object with a \"type\", nor what "
+				 "sonde matrix --json writes");
+	if (!type_wanted(reading, type))
+		return 0;
+	rc = check_version(record, "record", RECORD_VERSION, err);
+	if (rc == 0 && reading->visit_entry != NULL)
+		rc = journal_entry_from_json(record, &entry, err);
+	return rc < 0 ? rc : offer(reading, &entry, record, err);
+}
+
+static int
+explain_bad_line(const char *text, const json_error_t *problem, struct error *err)
+{
+	if (*text == '[')
+		return error_set(err, EINVAL,
+				 "a JSON array is not a record; put each record on a line of its "
+				 "own, as jq -c '.[]' does");
+	if (strcmp(text, "{") == 0)
+		return error_set(err, EINVAL,
+				 "a record is spread over several lines; put each on one, as jq -c "
+				 "does");
+	if (*text != '{')
+		return error_set(err, EINVAL,
+				 "not JSON; a journal has one JSON object on each line, and a "
+				 "comment starts with #");
+	return error_set(
+		err, EINVAL,
+		"%s; a journal has one JSON object on each line, so mend or remove this one",
+		problem->text);
+}
+
+static int
+read_line(struct reading *reading, const char *path, const struct text_line *line,
+	  struct error *err)
+{
+	const char *start = line->text + strspn(line->text, SPACES);
+	struct journal_entry entry;
+	json_error_t problem;
+	json_t *record;
+	int rc = 0;
+
+	if (start == line->text + line->bytes || *start == '#' || plainly_unwanted(reading, line))
+		return 0;
+	if (reading->visit_entry != NULL && record_skim(line->text, line->bytes, &entry))
+		return type_wanted(reading, kind_types[entry.kind])
+			       ? offer(reading, &entry, NULL, err)
+			       : 0;
+	record = json_loadb(line->text, line->bytes, 0, &problem);
+	if (json_is_object(record))
+		rc = take_record(reading, record, err);
+	else if (record == NULL && !line->ended && line->number > 1)
+		log_warning("%s:%" PRIu64 ": skipping a last line that was cut short", path,
+			    line->number);
+	else
+		rc = explain_bad_line(start, &problem, err);
+	json_decref(record);
+	return rc;
+}
+
+static int
+read_lines(struct reading *reading, struct input *input, struct error *err)
+{
+	const char *path = input_path(input);
+	struct line_reader *reader = line_reader_create(input);
+	struct text_line line;
+	int rc = reader != NULL ? 0 : error_no_memory(err);
+
+	while (rc == 0 && (rc = line_reader_next(reader, &line, err)) > 0)
+		if ((rc = read_line(reading, path, &line, err)) < 0)
+			rc = error_set(err, -rc, "%s:%" PRIu64 ": %s", path, line.number,
+				       err->text);
+	free(reader);
+	return rc;
+}
+
+static int
+read_matrix(struct reading *reading, struct input *input, struct error *err)
+{
+	json_t *matrix = NULL;
+	int rc;
+
+	if (reading->visit_entry == NULL || !type_wanted(reading, "matrix"))
+		return error_set(err, EINVAL, "%s is a saved matrix; name a journal",
+				 input_path(input));
+	rc = input_read_json(input, MATRIX_MAX_MIB, &matrix, err);
+	if (rc < 0)
+		return rc;
+	rc = check_version(matrix, "matrix", SAVED_MATRIX_VERSION, err);
+	if (rc == 0)
+		rc = reading->visit_entry(
+			&(struct journal_entry){ENTRY_MATRIX, RECORD_UNDATED, .json = matrix},
+			reading->context, err);
+	json_decref(matrix);
+	return rc < 0 ? error_set(err, -rc, "%s: %s", input_path(input), err->text) : 0;
+}
+
+static int
+read_file(const char *path, bool named, void *context, struct error *err)
+{
+	struct reading *reading = context;
+	struct input *input = NULL;
+	int rc = input_open(path, &input, err);
+
+	/* A running daemon may have removed its oldest file since the folder was listed. */
+	if (rc < 0)
+		return !named && access(path, F_OK) < 0 && errno == ENOENT ? 0 : rc;
+	reading->files++;
+	rc = (input_kind_of(input) == INPUT_MATRIX ? read_matrix : read_lines)(reading, input, err);
+	input_close(input);
 	return rc;
 }
 
@@ -172,10 +281,24 @@ read_paths(struct reading *reading, const char *const *paths, struct error *err)
 {
 	int rc = 0;
 
-	for (; *paths != NULL && rc == 0; paths++)
-		rc = read_path(reading, *paths, err);
+	for (; *paths != NULL && rc == 0; paths++) {
+		reading->files = 0;
+		rc = folder_walk(*paths, JOURNAL_NAMES, read_file, reading, err);
+		if (rc == 0 && reading->files == 0)
+			rc = error_set(err, EINVAL,
+				       "%s holds no *.jsonl file; name a daemon's state folder, or "
+				       "a file from `sonde journal`",
+				       *paths);
+	}
 	digest_set_clear(&reading->seen);
 	return rc;
+}
+
+int
+journal_read_entries(const char *const *paths, const char *const *types, entry_visitor *visit,
+		     void *context, struct error *err)
+{
+	return read_paths(&(struct reading){types, visit, NULL, context}, paths, err);
 }
 
 int
@@ -183,11 +306,4 @@ journal_read(const char *const *paths, const char *const *types, journal_visitor
 	     void *context, struct error *err)
 {
 	return read_paths(&(struct reading){types, NULL, visit, context}, paths, err);
-}
-
-int
-journal_read_with_shortcut(const char *const *paths, journal_shortcut *shortcut,
-			   journal_visitor *visit, void *context, struct error *err)
-{
-	return read_paths(&(struct reading){NULL, shortcut, visit, context}, paths, err);
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "errors.h"
+#include "log.h"
 #include "torn_line.h"
 
 /* A limit is spread over this many files, so that removing one loses only a small part. */
@@ -124,7 +125,7 @@ add_file(const struct series_writer *writer, uint32_t number, int64_t *bytes, do
  * of the older files always stays, since its number gives the current file's.
  */
 static void
-remove_oldest(const struct series_writer *writer, uint32_t oldest, uint32_t newest)
+remove_oldest(struct series_writer *writer, uint32_t oldest, uint32_t newest)
 {
 	int64_t bytes = file_limit_bytes(writer); /* room for the current file */
 	double span_ns = 0;
@@ -136,9 +137,14 @@ remove_oldest(const struct series_writer *writer, uint32_t oldest, uint32_t newe
 		if (!too_many)
 			add_file(writer, number, &bytes, &span_ns);
 		too_big = writer->limit_bytes > 0 && bytes > writer->limit_bytes;
-		if (number != newest && (too_old || too_many || too_big))
-			unlinkat(writer->folder_fd, journal_file_name(writer->series, number).text,
-				 0);
+		if (number == newest || !(too_old || too_many || too_big))
+			continue;
+		unlinkat(writer->folder_fd, journal_file_name(writer->series, number).text, 0);
+		if (writer->keep_ns > 0 && !too_old && !writer->warned) {
+			log_warning("clock records are being removed before --keep-clocks is up; "
+				    "raise --clocks-size to keep them");
+			writer->warned = true;
+		}
 	}
 }
 

@@ -15,6 +15,7 @@ struct series_writer {
 
 	int fd;       /* -1 until opened */
 	bool started; /* the file has this run's `run` record */
+	bool warned;  /* that the size removes what the age would keep */
 	int64_t bytes;
 	struct logged_span span; /* of the lines so far; least > most if there are none */
 };

@@ -2,75 +2,40 @@
 #include "line_reader.h"
 
 #include <inttypes.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-#include <zlib.h>
 
 #define READ_BYTES (128 << 10)
-#define BOM "\xef\xbb\xbf"
 
 struct line_reader {
-	const char *path;
-	gzFile file;
+	struct input *input;
 	uint64_t number;
-	char newline; /* 0 until the first block has shown which */
+	char newline;
 	bool at_end;
 	size_t begin, next, end; /* of the last line, of the next, and of what was read */
 	char buffer[TEXT_LINE_MAX + READ_BYTES + TEXT_LINE_PADDING];
 };
 
-int
-line_reader_open(const char *path, struct line_reader **opened, struct error *err)
+struct line_reader *
+line_reader_create(struct input *input)
 {
-	struct line_reader *reader = calloc(1, sizeof(*reader));
+	struct line_reader *reader = malloc(sizeof(*reader));
+	const char *head = input_head(input);
 
 	if (reader == NULL)
-		return error_no_memory(err);
-	reader->path = path;
-	reader->file =
-		strcmp(path, "-") == 0 ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path, "rbe");
-	if (reader->file == NULL) {
-		int rc = error_set(err, EINVAL, "cannot open %s: %s", path, strerror(errno));
-
-		free(reader);
-		return rc;
-	}
-	gzbuffer(reader->file, READ_BYTES / 2);
-	*opened = reader;
-	return 0;
-}
-
-void
-line_reader_close(struct line_reader *reader)
-{
-	if (reader == NULL)
-		return;
-	gzclose(reader->file);
-	free(reader);
-}
-
-static int
-inspect_start(struct line_reader *reader, struct error *err)
-{
-	const char *start = reader->buffer;
+		return NULL;
+	memset(reader, 0, offsetof(struct line_reader, buffer));
+	reader->input = input;
 	/* Excel's "CSV (Macintosh)" ends lines with a lone CR. */
-	bool only_returns = !memchr(start, '\n', reader->end) && memchr(start, '\r', reader->end);
-
-	if (memchr(start, '\0', MIN(reader->end, 64)) != NULL)
-		return error_set(err, EINVAL,
-				 "%s is binary or UTF-16; save it as UTF-8 text, plain or gzipped",
-				 reader->path);
-	reader->newline = only_returns ? '\r' : '\n';
-	if (reader->end >= strlen(BOM) && memcmp(start, BOM, strlen(BOM)) == 0)
-		reader->begin = reader->next = strlen(BOM);
-	return 0;
+	reader->newline = strchr(head, '\n') == NULL && strchr(head, '\r') != NULL ? '\r' : '\n';
+	return reader;
 }
 
 static int
 refill(struct line_reader *reader, struct error *err)
 {
-	int got, code = Z_OK;
+	ssize_t got;
 
 	reader->next -= reader->begin;
 	reader->end -= reader->begin;
@@ -80,22 +45,14 @@ refill(struct line_reader *reader, struct error *err)
 		return error_set(err, EINVAL,
 				 "%s:%" PRIu64 ": the line is longer than the limit of 1 MiB; look "
 				 "for a missing line break or closing quote",
-				 reader->path, reader->number + 1);
-	got = gzread(reader->file, reader->buffer + reader->end, READ_BYTES);
-	if (got <= 0)
-		gzerror(reader->file, &code);
-	if (code == Z_ERRNO)
-		return error_set(err, errno == EISDIR ? EINVAL : errno, "cannot read %s: %s",
-				 reader->path, strerror(errno));
-	if (code != Z_OK)
-		return error_set(err, EINVAL,
-				 "%s: the gzip data is %s after line %" PRIu64
-				 "; copy the file again",
-				 reader->path, code == Z_BUF_ERROR ? "cut short" : "damaged",
-				 reader->number);
+				 input_path(reader->input), reader->number + 1);
+	got = input_read(reader->input, reader->buffer + reader->end, READ_BYTES, err);
+	if (got < 0)
+		return (int)got;
 	reader->end += got;
+	memset(reader->buffer + reader->end, 0, TEXT_LINE_PADDING);
 	reader->at_end = got == 0;
-	return reader->newline == 0 ? inspect_start(reader, err) : 0;
+	return 0;
 }
 
 /* The line starts at `begin`, and ends at the first newline from `next` on. */
@@ -130,9 +87,19 @@ take_line(struct line_reader *reader, struct text_line *line, struct error *err)
 int
 line_reader_next(struct line_reader *reader, struct text_line *line, struct error *err)
 {
+	const size_t mark_bytes = strlen(BYTE_ORDER_MARK);
+	int rc;
+
 	reader->begin = reader->next;
 	line->number = reader->number + 1;
-	return take_line(reader, line, err);
+	rc = take_line(reader, line, err);
+	/* Files were joined here. */
+	if (rc > 0 && memcmp(line->text, BYTE_ORDER_MARK, mark_bytes) == 0) {
+		reader->begin += mark_bytes;
+		line->text += mark_bytes;
+		line->bytes -= mark_bytes;
+	}
+	return rc;
 }
 
 int

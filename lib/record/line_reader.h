@@ -4,13 +4,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "errors.h"
+#include "input.h"
 
 #define TEXT_LINE_MAX (1 << 20)
 /* This many bytes from a line's NUL on may be read, so that it can be scanned in words. */
 #define TEXT_LINE_PADDING 8
 
-/* Streams the lines of a text file, gzipped or not, without their endings or a leading BOM. */
+/* Streams the lines of an input, without their endings. */
 struct line_reader;
 
 struct text_line {
@@ -20,9 +20,8 @@ struct text_line {
 	bool ended; /* false for a last line that lacks its newline */
 };
 
-/* "-" is standard input. `path` must outlive the reader. */
-int line_reader_open(const char *path, struct line_reader **opened, struct error *err);
-void line_reader_close(struct line_reader *reader);
+/* NULL if memory is short. Release it with free(); the input stays the caller's. */
+struct line_reader *line_reader_create(struct input *input);
 
 /* Returns 1 with a line, 0 at the end, or a negative errno. */
 int line_reader_next(struct line_reader *reader, struct text_line *line, struct error *err);

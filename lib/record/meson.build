@@ -3,6 +3,7 @@ sources = files(
   'csv_integer.c',
   'csv_reader.c',
   'digest_set.c',
+  'input.c',
   'journal.c',
   'journal_file.c',
   'journal_page.c',
@@ -12,6 +13,8 @@ sources = files(
   'packet_joiner.c',
   'record.c',
   'record_field.c',
+  'record_skim.c',
+  'record_tables.c',
   'recorder.c',
   'recording.c',
   'recording_foreign.c',
@@ -21,4 +24,4 @@ sources = files(
   'recording_rows.c',
   'torn_line.c',
 )
-deps = [lib['base'], sodium, zlib]
+deps = [lib['base'], dependency('libisal'), sodium]

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "record_field.h"
+#include "record_tables.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -8,17 +10,7 @@
 
 #define ID_DIGITS 16
 #define DRIFT_STEPS_PER_PPB 1e3
-/* The sum or difference of two accepted times cannot overflow. */
-#define INTEGER_MAX ((INT64_C(1) << 62) - 1)
 #define EXACT_REAL_MAX 0x1p53
-
-static const struct field delay_fields[] = {
-	{FIELD("min", INTEGER, struct delay_summary, min_ns), .required = true},
-	{FIELD("p50", INTEGER, struct delay_summary, p50_ns), .required = true},
-	{FIELD("p99", INTEGER, struct delay_summary, p99_ns), .required = true},
-	{FIELD("max", INTEGER, struct delay_summary, max_ns), .required = true},
-	{0},
-};
 
 json_t *
 record_id_to_json(uint64_t id)
@@ -27,14 +19,23 @@ record_id_to_json(uint64_t id)
 }
 
 uint64_t
+record_id_from_text(const char *text)
+{
+	uint64_t id = 0;
+
+	for (int i = 0; i < ID_DIGITS; i++) {
+		if (!isxdigit((unsigned char)text[i]))
+			return 0;
+		id = id << 4 |
+		     (text[i] <= '9' ? text[i] - '0' : (text[i] | ('a' - 'A')) - 'a' + 10);
+	}
+	return text[ID_DIGITS] == '\0' ? id : 0;
+}
+
+uint64_t
 record_id_from_json(const json_t *json)
 {
-	const char *text = json_string_value(json);
-
-	if (text == NULL || strlen(text) != ID_DIGITS ||
-	    strspn(text, "0123456789abcdefABCDEF") != ID_DIGITS)
-		return 0;
-	return strtoull(text, NULL, 16);
+	return record_id_from_text(json_string_value(json) ?: "");
 }
 
 static bool
@@ -125,7 +126,7 @@ integer_read(const json_t *json, const char *name, double (*rounding)(double), i
 				 name, json_real_value(json));
 	*value = json_is_real(json) ? (int64_t)rounding(json_real_value(json))
 				    : json_integer_value(json);
-	if (*value > INTEGER_MAX || *value < -INTEGER_MAX)
+	if (*value > FIELD_INTEGER_MAX || *value < -FIELD_INTEGER_MAX)
 		return error_set(err, EINVAL, "\"%s\" must be smaller than 2^62", name);
 	return 0;
 }
@@ -149,14 +150,19 @@ text_read(const json_t *json, const struct field *field, char *text, struct erro
 	return 0;
 }
 
-/* A source that only a later version knows reads as none. */
-static uint8_t
-source_read(const json_t *json)
+uint8_t
+stamp_source_from_text(const char *text)
 {
-	for (uint8_t source = 0; json_is_string(json) && stamp_source_names[source]; source++)
-		if (strcmp(json_string_value(json), stamp_source_names[source]) == 0)
+	for (uint8_t source = 0; stamp_source_names[source] != NULL; source++)
+		if (strcmp(text, stamp_source_names[source]) == 0)
 			return source;
 	return STAMP_NONE;
+}
+
+int
+field_integer_read(const json_t *json, const char *name, int64_t *value, struct error *err)
+{
+	return integer_read(json, name, round, value, err);
 }
 
 static int
@@ -194,7 +200,7 @@ field_read(const json_t *json, const struct field *field, void *value, struct er
 		rc = fields_read(json, delay_fields, value, err);
 		return rc < 0 ? error_set(err, EINVAL, "in \"%s\", %s", name, err->text) : 0;
 	case FIELD_SOURCE:
-		*(uint8_t *)value = source_read(json);
+		*(uint8_t *)value = stamp_source_from_text(json_string_value(json) ?: "");
 		break;
 	}
 	return 0;

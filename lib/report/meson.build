@@ -5,7 +5,6 @@ sources = files(
   'report_edges.c',
   'report_journal.c',
   'report_matrix.c',
-  'skim.c',
   'trend.c',
 )
 foreach name : ['page.html', 'charts.js', 'sections.js']

@@ -66,7 +66,6 @@ report_destroy(struct report *report)
 	free_list(&report->loads, load_series_free);
 	json_decref(report->events);
 	json_decref(report->matrix);
-	digest_set_clear(&report->clock_lines);
 	free(report);
 }
 
@@ -118,7 +117,7 @@ series_points(const struct series_list *list)
 void
 report_event(struct report *report, struct event event, const char *format, ...)
 {
-	bool dated = event.t_ns != REPORT_UNDATED;
+	bool dated = event.t_ns != RECORD_UNDATED;
 	double t_ms = event.t_ns / 1e6;
 	char text[1024], key[sizeof(text) + 512];
 	va_list arguments;
@@ -177,7 +176,7 @@ report_add_load(struct report *report, const json_t *record, int64_t logged_ns)
 	if (action[0] != '\0' && strcmp(action, "NONE") != 0)
 		report_event(report, (struct event){logged_ns, NULL, "warning", node},
 			     "the throttle advised %s", action);
-	if (logged_ns == REPORT_UNDATED)
+	if (logged_ns == RECORD_UNDATED)
 		return;
 	json_object_foreach(json_object_get(record, "utilization"), resource, mean) {
 		struct load_series *load;

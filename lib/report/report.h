@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "record.h"
+#include "journal_reader.h"
 
 /*
  * Boils records down to one HTML page that needs no other file. Each clock record costs 48 bytes
@@ -14,16 +14,12 @@ struct report_edge;
 
 /* Of each kind: clocks, edges and resources. */
 #define REPORT_SERIES_MAX 32768
-/* In place of logged_ns, for a record that has only the time of its own node's clock. */
-#define REPORT_UNDATED INT64_MIN
-
 /* NULL if memory is short. */
 struct report *report_create(void);
 void report_destroy(struct report *report);
 
-/* These two fail on bad input. `paths` are as for journal_read(). */
+/* Journals and at most one saved matrix. `paths` are as for journal_read(). */
 int report_read_journal(struct report *report, const char *const *paths, struct error *err);
-int report_add_matrix(struct report *report, const json_t *matrix, struct error *err);
 
 /* These keep any failure for report_write(). */
 void report_add_clock(struct report *report, const struct clock_record *record, int64_t logged_ns);

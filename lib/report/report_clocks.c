@@ -78,7 +78,7 @@ report_add_clock(struct report *report, const struct clock_record *record, int64
 	struct clock_series *series =
 		series_get(report, &report->clocks, record->node, sizeof(*series));
 	const struct offset *offset = &record->offset;
-	bool dated = logged_ns != REPORT_UNDATED, bounded = !record->unbounded;
+	bool dated = logged_ns != RECORD_UNDATED, bounded = !record->unbounded;
 	int64_t page_ns = dated ? logged_ns : offset->t_ns;
 	bool is_first;
 

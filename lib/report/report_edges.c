@@ -130,7 +130,7 @@ report_add_window(struct report *report, const struct edge_record *record, int64
 				   *backward = &record->one_way[BACKWARD];
 	struct report_edge *edge = report_edge(report, record);
 	double lost = record->lost[FORWARD] + record->lost[BACKWARD];
-	bool undated = logged_ns == REPORT_UNDATED;
+	bool undated = logged_ns == RECORD_UNDATED;
 	struct event event = {record->offset.t_ns, undated ? record->src : NULL, "warning"};
 
 	if (edge == NULL)

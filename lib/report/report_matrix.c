@@ -49,11 +49,11 @@ note_verdicts(struct report *report, const json_t *matrix)
 	json_array_foreach(json_object_get(matrix, "faults"), i, item)
 		report_event(
 			report,
-			(struct event){REPORT_UNDATED, NULL, "error", text_of(item, "summary")},
+			(struct event){RECORD_UNDATED, NULL, "error", text_of(item, "summary")},
 			"%s: %s", text_of(item, "kind"), text_of(item, "evidence"));
 	json_array_foreach(json_object_get(matrix, "findings"), i, item)
 		report_event(report,
-			     (struct event){REPORT_UNDATED, NULL, text_of(item, "severity"),
+			     (struct event){RECORD_UNDATED, NULL, text_of(item, "severity"),
 					    text_of(item, "node")},
 			     "%s", text_of(item, "text"));
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "digest_set.h"
 #include "report.h"
 #include "trend.h"
 
@@ -19,7 +18,6 @@ struct report {
 	json_t *events; /* by who and what */
 	uint64_t events_left_out;
 	json_t *matrix;
-	struct digest_set clock_lines;
 	unsigned short random[3];
 	bool simulated;
 	int rc; /* the first failure, and in words: */
@@ -39,7 +37,7 @@ unsigned int series_points(const struct series_list *list);
 void *report_allocated(struct report *report, void *pointer);
 
 struct event {
-	int64_t t_ns;      /* may be REPORT_UNDATED */
+	int64_t t_ns;      /* may be RECORD_UNDATED */
 	const char *clock; /* the node whose clock that is on, or NULL if it is the page's time */
 	const char *level; /* "note", "warning" or "error" */
 	const char *who;
@@ -48,6 +46,8 @@ struct event {
 /* Events that read alike become one, with a count. */
 void report_event(struct report *report, struct event event, const char *format, ...)
 	PRINTF_LIKE(3);
+
+int report_add_matrix(struct report *report, const json_t *matrix, struct error *err);
 
 /* Takes a `load` record. */
 void report_add_load(struct report *report, const json_t *record, int64_t logged_ns);

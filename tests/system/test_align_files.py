@@ -121,8 +121,8 @@ def test_items_across_every_buffer_boundary(align, tmp_path):
     (b'{"traceEvents": [' + b"{}," * 100_000 + b"?", "byte 300017: expected an event"),
     (b'[{"args": ' + b"[" * 1000, "256 levels"),
     (b'[{"name": "' + b"x" * 17 * 2**20, "byte 1: an event or member is longer than 16 MiB"),
-    ("[]".encode("utf-16"), "byte 0: expected '{' or '['"),
-    (gzip.compress(b'{"traceEvents": []}')[:-4], "the gzip data is truncated"),
+    ("[]".encode("utf-16"), "is binary or UTF-16"),
+    (gzip.compress(b'{"traceEvents": []}')[:-4], "the gzip data is cut short"),
     (gzip.compress(b'{"traceEvents": []}')[:-8] + bytes(8), "the gzip data is damaged"),
     (b'{"events": []}', "has no traceEvents"),
     (b'[{"ts": 5}]', "xplane.pb")], ids=lambda value: value if isinstance(value, str) else "")

@@ -291,3 +291,16 @@ def test_a_profiled_run_needs_nothing_but_its_folder(fleet, tmp_path, monkeypatc
     assert host["node"] == "n1"
     assert (fleet.cluster_ns(timescale, before_ns) - host["error_bound_ns"] <= cluster_ns
             <= fleet.cluster_ns(timescale, after_ns) + host["error_bound_ns"])
+
+
+@pytest.mark.parametrize("step_s, shown_unseen_s, later_boot", [
+    (39.9, 39.5, {}), (10.1, 10.5, {}), (39.9, 39.5, {"boot_id": "1" * 16})])
+def test_a_step_back_within_a_gap_widens_it(tmp_path, step_s, shown_unseen_s, later_boot):
+    """Just inside the gap, the wall clock showed what it also showed while it was watched."""
+    host = Host("a", step=(EPOCH_NS + int(step_s * S), -2 * S))
+    records = host.records(0, 10) + host.records(40, 50, **later_boot)
+    trace = trace_of(tmp_path, host, seconds(shown_unseen_s))
+    assert "has a gap" in align(tmp_path, records, trace, status=2).stderr
+    for truth in seconds(1, 7.9), seconds(42.1, 49):
+        align(tmp_path, records, trace_of(tmp_path, host, truth))
+        assert spans(load(tmp_path / "out.json")) == truth

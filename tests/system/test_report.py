@@ -134,7 +134,7 @@ def test_a_real_journal_recording_and_matrix(fleet, tmp_path):
 
 @pytest.mark.parametrize("content, cause", [
     ("", "nothing to show"),
-    ('{"cells": [', "line 1"),
+    ('{"cells": [', "input:1:11"),
     ('{"cells": [{"src": "a"}]}', 'cell 1 lacks "src" or "dst"'),
     ('{"cells": [{"src": "a", "dst": "b", "rtt_ns": {"p50": "841"}}]}', "not a number"),
     ('{"status": "success"}', "sonde matrix --json"),

@@ -190,20 +190,99 @@ Test(journal, a_full_disk_is_reported_once_and_left_behind)
 	cr_assert_eq(lines, 2);
 }
 
-Test(journal, a_flood_is_counted_and_never_waited_for)
+static void
+write_wall(struct journal *journal, int64_t t_ns)
+{
+	const struct wall_record wall = {"me", .t_ns = t_ns, .doubt_ns = 70};
+
+	journal_write(journal, wall_record_to_json(&wall), t_ns);
+}
+
+/* The two that were written after a loss, in each series. */
+static void
+expect_one_gap(void)
+{
+	for (int i = 0; i < 2; i++) {
+		json_t *walls = read_records(
+			scratch_path(i ? "journal.jsonl" : "clocks.jsonl").text, "wall");
+
+		cr_assert_eq(json_array_size(walls), 2);
+		cr_assert_null(json_object_get(json_array_get(walls, 0), "doubt_ns"));
+		cr_assert_eq(field_of(walls, 1, "doubt_ns"), 70);
+		json_decref(walls);
+	}
+}
+
+Test(journal, what_a_full_disk_lost_is_made_up_for_or_shows_as_a_gap, .init = cr_redirect_stderr)
+{
+	struct journal *journal = open_journal(LARGE_BYTES, 0);
+
+	wait_until_idle(journal);
+	limit_file_size(1);
+	write_wall(journal, 1);
+	journal_write(journal, record_at("timescale", "me", 1), 1);
+	wait_until_idle(journal);
+	limit_file_size(RLIM_INFINITY);
+	write_wall(journal, 2);
+	write_wall(journal, 3);
+	journal_close(journal);
+	expect_one_gap();
+	cr_assert_eq(count_records("clocks.jsonl", "timescale"), 1);
+}
+
+Test(journal, a_flood_is_counted_and_never_waited_for, .init = cr_redirect_stderr)
 {
 	struct journal *journal = open_journal(LARGE_BYTES, 0);
 	json_t *record = record_at("edge", "me", 0);
 	struct journal_counts counts;
-	uint64_t offered = 0;
+	uint64_t offered = 1;
 
+	/* The worker stalls as it reports that its first write failed. */
+	wait_until_idle(journal);
+	flockfile(stderr);
+	limit_file_size(1);
+	journal_write(journal, json_incref(record), 0);
+	while (journal_counts(journal).error == 0)
+		usleep(200);
+	limit_file_size(RLIM_INFINITY);
 	for (; journal_counts(journal).dropped == 0 && offered < 200000; offered++)
 		journal_write(journal, json_incref(record), 0);
+	write_wall(journal, 1);
+	funlockfile(stderr);
 	wait_until_idle(journal);
 	counts = journal_counts(journal);
-	cr_assert_eq(counts.dropped, 1);
-	cr_assert_eq(counts.written, offered - 1);
+	cr_assert_eq(counts.dropped, 2);
+	cr_assert_eq(counts.written, offered - 2);
+	write_wall(journal, 2);
+	write_wall(journal, 3);
 	journal_close(journal);
+	expect_one_gap();
 	cr_assert_eq(record->refcount, 1);
 	json_decref(record);
+}
+
+Test(journal, young_clock_records_stay_under_their_cap, .init = cr_redirect_stderr)
+{
+	const struct journal_settings settings = {LARGE_BYTES, WEEK_NS, SMALL_BYTES};
+	json_t *run = run_record_create("me", 1, false, NULL);
+	struct journal *journal;
+	struct error err;
+	char said[256] = "";
+	int64_t bytes = 0;
+	struct stat status;
+	glob_t files;
+
+	cr_assert_eq(journal_open(scratch_path("").text, &settings, run, 0, &journal, &err), 0);
+	for (int64_t i = 0; i < 500; i++)
+		journal_keep(journal, record_at("clock", "other", i), i);
+	journal_close(journal);
+	json_decref(run);
+	cr_assert_eq(glob(scratch_path("clocks*").text, 0, NULL, &files), 0);
+	for (size_t i = 0; i < files.gl_pathc && stat(files.gl_pathv[i], &status) == 0; i++)
+		bytes += status.st_size;
+	globfree(&files);
+	cr_assert(bytes > SMALL_BYTES / 2 && bytes <= SMALL_BYTES);
+	fclose(stderr);
+	cr_assert_not_null(fgets(said, sizeof(said), cr_get_redirected_stderr()));
+	cr_assert_not_null(strstr(said, "raise --clocks-size"));
 }

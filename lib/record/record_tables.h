@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "record_field.h"
+
+/* The fields of each record, in the order that they are written. Private to this folder. */
+
+/* These are of a struct edge_record. */
+extern const struct field edge_fields[], link_fields[], nic_fields[], stamp_fields[];
+extern const struct field path_fields[], delay_fields[];
+/* These are of a struct clock_record. */
+extern const struct field clock_fields[], cluster_fields[];
+extern const struct field wall_fields[], timescale_fields[], verdict_fields[];
