@@ -93,8 +93,11 @@ struct reporter {
 	struct offset anchor; /* that timescale minus its clock */
 	size_t edge_count;
 	struct reported_edge *edges;
-	uint64_t solved_boot_id; /* its boot_id when the last solve began */
-	bool on_broken_edge;     /* at that time */
+	/* As they were when the running solve began. */
+	uint64_t job_boot_id;
+	bool on_broken_edge;
+	/* The last solve's result, and the run of its clock that this is for. */
+	uint64_t solved_boot_id;
 	struct solver_node solved;
 };
 

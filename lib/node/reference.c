@@ -205,7 +205,7 @@ start_solve(struct node *node)
 
 		if (reporter == NULL)
 			continue;
-		reporter->solved_boot_id = reporter->boot_id;
+		reporter->job_boot_id = reporter->boot_id;
 		reporter->on_broken_edge = false;
 		most_edges += reporter->edge_count;
 	}
@@ -278,6 +278,7 @@ take_outcomes(struct node *node)
 		if (reporter == NULL)
 			continue;
 		reporter->solved = reference->job.nodes[i];
+		reporter->solved_boot_id = reporter->job_boot_id;
 		if (reporter->solved.outcome == NODE_UNREACHABLE &&
 		    (reporter->on_broken_edge || (own != NULL && own->on_broken_edge)))
 			reporter->solved.outcome = NODE_CONTRADICTED;

@@ -6,7 +6,6 @@
 
 /* Cluster time runs at an oscillator's rate, which in a plain cluster is this near true time's. */
 #define RATE_ERROR_MAX 50e-6
-#define STATUS_CHANCE 0.004
 #define PAST_STAMP_CHANCE 0.1
 #define PAST_STAMP_MEAN_AGE_NS 5e9
 
@@ -247,7 +246,7 @@ audit_readings(struct sim_node *node)
 	if (has_time)
 		audit_own_time(node);
 	node->has_reading = has_time;
-	if (answers && seeded_chance(cluster->random, STATUS_CHANCE))
+	if (answers && seeded_chance(cluster->random, cluster->status_chance))
 		audit_status(node);
 	if (seeded_chance(cluster->random, PAST_STAMP_CHANCE))
 		age_ns = (int64_t)seeded_exponential(cluster->random, PAST_STAMP_MEAN_AGE_NS);

@@ -144,6 +144,7 @@ sim_cluster_create(struct sim_cluster_settings settings, struct seeded *random)
 	cluster->settings = settings;
 	cluster->seed = random->state;
 	cluster->random = random;
+	cluster->status_chance = 0.004;
 	cluster->count = settings.count;
 	cr_assert_eq(cluster_key_load(NULL, &cluster->key, &err), 0);
 	for (unsigned int i = 0; i < settings.count; i++) {

@@ -88,6 +88,7 @@ struct sim_cluster {
 	struct sim_circuit *circuits;
 	/* While a clock's step cannot have been noticed yet. */
 	int64_t unchecked_from_ns, unchecked_until_ns;
+	double status_chance; /* that a node is asked for its status at a step */
 	struct sim_audit audit;
 };
 

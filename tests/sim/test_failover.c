@@ -104,6 +104,19 @@ Test(failover, a_rebooted_reference_of_two_takes_the_time_back_from_the_other)
 	cr_assert_eq(cluster->audit.steps, 0);
 }
 
+Test(failover, a_solve_is_never_credited_to_a_later_boot)
+{
+	start_cluster(4);
+	cluster->nodes[0].solve_takes_ns = 700 * NS_PER_MS;
+	cluster->status_chance = 1;
+	sim_cluster_run(cluster, 0.4);
+	sim_node_kill(&cluster->nodes[2]);
+	sim_node_reboot(&cluster->nodes[2]);
+	sim_node_start(&cluster->nodes[2]);
+	sim_cluster_await(cluster, 0, "n0", 5);
+	cr_assert_gt(cluster->audit.live_clocks, 0);
+}
+
 Test(failover, a_minority_holds_over_then_has_no_time_then_rejoins)
 {
 	start_cluster(16);
