@@ -43,7 +43,9 @@ edge_remove(struct node *node, struct edge *edge, const char *why)
 	stop_run(node, edge);
 	LIST_REMOVE(edge, entry);
 	node->port_edges[edge->port]--;
-	peer_greet_soon(node, edge->peer);
+	/* A peer that has withdrawn its offer need not be told. */
+	if (edge->probes || why != NULL)
+		peer_greet_soon(node, edge->peer);
 	if (unanswered)
 		edge->measurement.done(edge->measurement.context,
 				       edge->trouble[0] != '\0' ? edge->trouble : why);
