@@ -111,7 +111,7 @@ keep_quicker(struct midpoints *midpoints, double most_delay_ns)
 	for (unsigned i = 0; i < midpoints->count; i++) {
 		midpoints->points[kept] = midpoints->points[i];
 		midpoints->delays_ns[kept] = midpoints->delays_ns[i];
-		kept += midpoints->delays_ns[i] <= most_delay_ns;
+		kept += !(midpoints->delays_ns[i] > most_delay_ns);
 	}
 	midpoints->count = kept;
 }

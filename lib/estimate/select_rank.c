@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "select_rank.h"
 
+#include <assert.h>
+
 /* Quickselect that counts first, and then keeps one side: neither loop has a branch to miss. */
 double
 select_rank(double *values, size_t count, size_t rank)
 {
+	assert(rank < count);
 	for (;;) {
 		double pivot = values[count / 2];
 		size_t below = 0, kept = 0;
