@@ -145,6 +145,28 @@ mend_some(struct sim_cluster *cluster, double chance)
 			mend(&cluster->nodes[i]);
 }
 
+/* Those that a node probes, and that have this status if one is given. */
+static unsigned int
+count_edges(const struct sim_cluster *cluster, const char *wanted)
+{
+	unsigned int count = 0;
+
+	for (const struct sim_node *node = cluster->nodes; node < cluster->nodes + cluster->count;
+	     node++) {
+		json_t *description = node_describe(node->node, sim_local_ns(node)), *edge;
+		const char *role, *status;
+		size_t i;
+
+		json_array_foreach(json_object_get(description, "edges"), i, edge)
+			count += json_unpack(edge, "{ss ss}", "role", &role, "status", &status) ==
+					 0 &&
+				 strcmp(role, "probes") == 0 &&
+				 (wanted == NULL || strcmp(status, wanted) == 0);
+		json_decref(description);
+	}
+	return count;
+}
+
 static void
 try_world(struct sim_audit *audit, struct seeded *random)
 {
@@ -152,6 +174,10 @@ try_world(struct sim_audit *audit, struct seeded *random)
 
 	cluster->audit = *audit;
 	mend_some(cluster, 1);
+	sim_cluster_run(cluster, 0.2);
+
+	unsigned int edges = count_edges(cluster, NULL);
+
 	for (int fault = 0; fault < FAULTS; fault++) {
 		cluster->post = random_post(random);
 		sim_cluster_run(cluster, seeded_uniform(random, 0.1, 4));
@@ -166,6 +192,8 @@ try_world(struct sim_audit *audit, struct seeded *random)
 	mend_some(cluster, 1);
 	sim_cluster_run(cluster, RECOVERY_S);
 	sim_cluster_await(cluster, 0, NULL, 0);
+	cr_assert(edges > 0 && count_edges(cluster, RECORD_STATUS_OK) == edges,
+		  "SONDE_SEED=%lu: not all %u edges have recovered", cluster->seed, edges);
 	*audit = cluster->audit;
 	sim_cluster_destroy(cluster);
 }
