@@ -4,6 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* An edge closes a slice at most every 10 ms, and a poll core can queue four times this many. */
+#define SLICES_PER_VISIT 64
+#define SLICE_MIN_NS (10 * NS_PER_MS)
+/* A measurement that is late is looked at after half its lateness, within these limits. */
+#define LOOK_MIN_NS NS_PER_MS
+#define LOOK_MAX_NS (10 * NS_PER_MS)
+
 static struct daemon_port *
 port_of(const struct circuit *circuit)
 {
@@ -87,6 +94,10 @@ circuit_start(void *context, struct edge_run *run, const struct edge_order *orde
 		free_circuit(circuit);
 		return NULL;
 	}
+	if (order->link.limit > 0)
+		circuit->ends_ns =
+			order->link.start_ns + order->link.limit * order->link.cadence_ns;
+	daemon->collect_ns = daemon->collected_ns;
 	port->circuit_count++;
 	LIST_INSERT_HEAD(&daemon->circuits, circuit, entry);
 	return circuit;
@@ -128,8 +139,29 @@ circuit_read_counts(void *context, void *handle, struct packet_counts *counts)
 	return poller_keeps_up(circuit->poller, daemon_now(context));
 }
 
+static int64_t
+next_visit_ns(const struct daemon *daemon, int64_t now_ns)
+{
+	int64_t next_ns = TIME_NEVER, slicing = 0;
+	const struct circuit *circuit;
+
+	LIST_FOREACH(circuit, &daemon->circuits, entry) {
+		slicing += circuit->reducer != NULL;
+		if (circuit->on_exchange == NULL)
+			continue;
+
+		int64_t late_ns = now_ns - circuit->ends_ns;
+
+		next_ns = MIN(next_ns, MAX(now_ns, circuit->ends_ns) +
+					       CLAMP(late_ns / 2, LOOK_MIN_NS, LOOK_MAX_NS));
+	}
+	if (slicing == 0)
+		return next_ns;
+	return MIN(next_ns, now_ns + MAX(SLICES_PER_VISIT / slicing, 1) * SLICE_MIN_NS);
+}
+
 void
-circuits_collect(struct daemon *daemon)
+circuits_collect(struct daemon *daemon, int64_t now_ns)
 {
 	struct circuit *circuit, *next;
 	const struct slice *slice;
@@ -154,4 +186,5 @@ circuits_collect(struct daemon *daemon)
 		port_of(circuit)->circuit_count--;
 		free_circuit(circuit);
 	}
+	daemon->collect_ns = next_visit_ns(daemon, now_ns);
 }

@@ -14,7 +14,6 @@
 #define TIMESCALE_FILE "timescale.json"
 #define TIMESCALE_DRAFT TIMESCALE_FILE ".new"
 #define TIMESCALE_FILE_VERSION 1
-#define WALL_TRIES 3
 /* Falsifying a time rounds it, and so does undoing that. */
 #define ROUNDING_NS 2
 
@@ -33,30 +32,6 @@ clock_identify(const struct local_clock *clock, uint64_t *boot_id, struct error 
 			   0);
 	*boot_id = digest[0] | 1;
 	return 0;
-}
-
-void
-clock_read_wall(struct daemon *daemon)
-{
-	struct wall_reading best = {.doubt_ns = INT64_MAX};
-	int64_t before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-
-	for (int i = 0; i < WALL_TRIES; i++) {
-		int64_t wall_ns = clock_ns(CLOCK_REALTIME),
-			after_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-		int64_t half_ns = (after_ns - before_ns + 1) / 2;
-
-		if (half_ns < best.doubt_ns)
-			best = (struct wall_reading){before_ns + half_ns, wall_ns, half_ns};
-		before_ns = after_ns;
-	}
-	publisher_wall(daemon->publisher, best.t_ns, best.wall_ns, best.doubt_ns);
-
-	int64_t falsified_ns = local_clock_from_raw(&daemon->config.clock, best.t_ns) - best.t_ns;
-
-	best.t_ns += falsified_ns;
-	best.wall_ns += falsified_ns;
-	node_wall_reading(daemon->node, &best);
 }
 
 /* libsonde's readers have the true clock, whatever this node pretends. */

@@ -8,9 +8,6 @@
 /* Differs whenever the local clock is another one: after a reboot, or if it is shifted anew. */
 int clock_identify(const struct local_clock *clock, uint64_t *boot_id, struct error *err);
 
-/* Gives one reading of the wall clock to the node and to libsonde. */
-void clock_read_wall(struct daemon *daemon);
-
 /* The `publish` of struct node_actions. It also stores a new timescale. */
 void clock_publish(void *context, const struct node_time *time);
 

@@ -15,6 +15,7 @@
 #include "query.h"
 #include "remote.h"
 #include "setup.h"
+#include "wall_sampler.h"
 #include "worker.h"
 
 /* A reference has a connection to every member, and schedulers bring many clients. */
@@ -100,10 +101,6 @@ start(struct daemon *daemon, struct error *err)
 		if (rc < 0)
 			return rc;
 	}
-	clock_read_wall(daemon);
-	daemon->upkeep_ns = daemon->tidy_ns = daemon_now(daemon);
-	daemon->stop_ns =
-		config->duration_ns > 0 ? daemon_now(daemon) + config->duration_ns : TIME_NEVER;
 	log_info("node %s of %u is running, with %s%s on CPU %d%s", config->name,
 		 daemon->plan.members.count, daemon->ports[0].spec.name,
 		 daemon->port_count > 1 ? " and more" : "", daemon->cores[0].settings.cpu,
@@ -116,7 +113,7 @@ static void
 release(struct daemon *daemon)
 {
 	cores_stop(daemon);
-	circuits_collect(daemon);
+	circuits_collect(daemon, daemon_now(daemon));
 	worker_stop(daemon->solver_worker);
 	remote_abandon(daemon);
 	features_stop(daemon);
@@ -129,7 +126,7 @@ release(struct daemon *daemon)
 	channel_close(daemon->channel);
 	ports_close(daemon);
 	cores_free(daemon);
-	sd_event_source_disable_unref(daemon->node_timer);
+	sd_event_source_disable_unref(daemon->timer);
 	sd_event_unref(daemon->loop);
 	setup_release(daemon);
 }
@@ -153,8 +150,9 @@ daemon_run(json_t *flags)
 		status = log_failure(rc, &err);
 	} else {
 		status = sd_event_loop(daemon->loop) == EXIT_FINE ? EXIT_FINE : EXIT_FAILED;
+		wall_sampler_stop(daemon);
 		node_stop(daemon->node, daemon_now(daemon));
-		clock_read_wall(daemon);
+		wall_sampler_read_once(daemon);
 	}
 	release(daemon);
 	free(daemon);

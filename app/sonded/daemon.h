@@ -44,14 +44,15 @@ struct daemon {
 	int run_dir_fd, state_dir_fd, run_lock_fd, state_lock_fd;
 
 	sd_event *loop;
-	sd_event_source *node_timer;
-	int64_t node_timer_ns;
-	int64_t stop_ns, upkeep_ns, tidy_ns;
+	sd_event_source *timer;
+	int64_t timer_ns, stop_ns, upkeep_ns, tidy_ns;
+	int64_t collected_ns, collect_ns; /* from the other threads: last, and next at the latest */
 	struct node *node;
 	struct channel *channel;
 	struct journal *journal;
 	struct recorder *recorder;
 	struct publisher *publisher;
+	struct wall_sampler *wall_sampler;
 	struct timescale stored_timescale;
 	struct worker *solver_worker;
 	struct solver *solver;

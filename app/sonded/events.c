@@ -9,9 +9,11 @@
 #include "log.h"
 #include "ports.h"
 #include "setup.h"
+#include "wall_sampler.h"
 #include "worker.h"
 
-#define BEAT_US 10000
+/* A loop that is awake anyway looks this often at what the other threads have for it. */
+#define COLLECT_NS (10 * NS_PER_MS)
 #define UPKEEP_NS (250 * NS_PER_MS)
 #define TIMER_ACCURACY_US 500
 /* So that a busy reference still answers its clients in between. */
@@ -122,42 +124,43 @@ keep_up(struct daemon *daemon, int64_t now_ns)
 	}
 }
 
-static int
-on_beat(sd_event_source *source, UNUSED uint64_t usec, void *context)
+static void
+collect(struct daemon *daemon, int64_t now_ns)
 {
-	struct daemon *daemon = context;
-	int64_t now_ns = daemon_now(daemon);
-
-	clock_read_wall(daemon);
-	circuits_collect(daemon);
-	if (now_ns >= daemon->upkeep_ns)
-		keep_up(daemon, now_ns);
-	if (now_ns >= daemon->stop_ns)
-		sd_event_exit(daemon->loop, EXIT_FINE);
-	sd_event_source_set_time_relative(source, BEAT_US);
-	return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+	wall_sampler_collect(daemon);
+	daemon->collected_ns = now_ns;
+	circuits_collect(daemon, now_ns);
 }
 
 /* It only ends the loop's wait. */
 static int
-on_node_timer(sd_event_source *timer, UNUSED uint64_t usec, void *context)
+on_timer(sd_event_source *timer, UNUSED uint64_t usec, void *context)
 {
-	((struct daemon *)context)->node_timer_ns = TIME_NEVER;
+	((struct daemon *)context)->timer_ns = TIME_NEVER;
 	return sd_event_source_set_time(timer, UINT64_MAX);
 }
 
 /* Runs on every turn of the loop, just before it looks for events. */
 static int
-tick_node(sd_event_source *timer, void *context)
+do_what_is_due(sd_event_source *timer, void *context)
 {
 	struct daemon *daemon = context;
-	int64_t now_ns = daemon_now(daemon), next_ns = node_tick(daemon->node, now_ns);
+	int64_t now_ns = daemon_now(daemon), next_ns;
 
-	if (next_ns >= daemon->node_timer_ns)
+	if (now_ns >= MIN(daemon->collect_ns, daemon->collected_ns + COLLECT_NS))
+		collect(daemon, now_ns);
+	if (now_ns >= daemon->upkeep_ns)
+		keep_up(daemon, now_ns);
+	if (now_ns >= daemon->stop_ns)
+		sd_event_exit(daemon->loop, EXIT_FINE);
+	now_ns = daemon_now(daemon);
+	next_ns = node_tick(daemon->node, now_ns);
+	next_ns = MIN(MIN(next_ns, daemon->collect_ns), MIN(daemon->upkeep_ns, daemon->stop_ns));
+	if (next_ns >= daemon->timer_ns)
 		return 0;
-	daemon->node_timer_ns = next_ns;
+	daemon->timer_ns = next_ns;
 	return sd_event_source_set_time(
-		timer, (clock_ns(CLOCK_MONOTONIC) + next_ns - now_ns) / NS_PER_US + 1);
+		timer, (clock_ns(CLOCK_MONOTONIC) + MAX(next_ns - now_ns, 0)) / NS_PER_US + 1);
 }
 
 static int
@@ -192,21 +195,23 @@ int
 events_add(struct daemon *daemon, struct error *err)
 {
 	sd_event *loop = daemon->loop;
+	int64_t duration_ns = daemon->config.duration_ns;
 	int rc = sd_event_add_io(loop, NULL, channel_fd(daemon->channel), EPOLLIN, on_message,
 				 daemon);
 
 	for (size_t i = 0; rc >= 0 && i < ARRAY_SIZE(taken_signals); i++)
 		rc = sd_event_add_signal(loop, NULL, taken_signals[i], on_signal, daemon);
 	if (rc >= 0)
-		rc = sd_event_add_time_relative(loop, NULL, CLOCK_MONOTONIC, BEAT_US,
-						TIMER_ACCURACY_US, on_beat, daemon);
+		rc = sd_event_add_time(loop, &daemon->timer, CLOCK_MONOTONIC, UINT64_MAX,
+				       TIMER_ACCURACY_US, on_timer, daemon);
 	if (rc >= 0)
-		rc = sd_event_add_time(loop, &daemon->node_timer, CLOCK_MONOTONIC, UINT64_MAX,
-				       TIMER_ACCURACY_US, on_node_timer, daemon);
+		rc = sd_event_source_set_prepare(daemon->timer, do_what_is_due);
 	if (rc >= 0)
-		rc = sd_event_source_set_prepare(daemon->node_timer, tick_node);
-	if (rc >= 0)
-		rc = sd_event_source_set_enabled(daemon->node_timer, SD_EVENT_ON);
-	daemon->node_timer_ns = TIME_NEVER;
-	return rc < 0 ? error_errno(err, -rc, "cannot set up the event loop") : 0;
+		rc = sd_event_source_set_enabled(daemon->timer, SD_EVENT_ON);
+	if (rc < 0)
+		return error_errno(err, -rc, "cannot set up the event loop");
+	daemon->timer_ns = TIME_NEVER;
+	daemon->upkeep_ns = daemon->tidy_ns = daemon->collect_ns = daemon_now(daemon);
+	daemon->stop_ns = duration_ns > 0 ? daemon_now(daemon) + duration_ns : TIME_NEVER;
+	return wall_sampler_start(daemon, err);
 }

@@ -34,6 +34,7 @@ sonded_sources = files(
   'setup.c',
   'supervisor.c',
   'telemetry.c',
+  'wall_sampler.c',
   'worker.c',
   'zmq_service.c',
 )

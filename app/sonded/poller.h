@@ -42,7 +42,8 @@ struct circuit {
 	atomic_bool finished;           /* the limit is reached */
 	const struct slice *last_slice; /* set with `released`; may be NULL */
 	atomic_bool released;
-	bool reapable; /* the control core's own note of `released` */
+	int64_t ends_ns; /* the control core's: when a measurement should have finished */
+	bool reapable;   /* the control core's own note of `released` */
 	LIST_ENTRY(circuit) entry;
 };
 

@@ -3,6 +3,8 @@
 
 #include <signal.h>
 
+#include "nanotime.h"
+
 int
 worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
 		    struct error *err)
@@ -18,4 +20,13 @@ worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), v
 		return error_errno(err, code, "cannot start the thread %s", name);
 	pthread_setname_np(*thread, name);
 	return 0;
+}
+
+void
+sleep_until_beat(int64_t period_ns)
+{
+	int64_t beat = (clock_ns(CLOCK_MONOTONIC) + period_ns / 2) / period_ns + 1;
+	struct timespec due = ns_timespec(beat * period_ns);
+
+	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
 }

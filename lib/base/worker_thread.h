@@ -2,9 +2,16 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdint.h>
 
 #include "errors.h"
 
 /* Starts a thread that takes no signals, which are the main thread's. `name`: at most 15 bytes. */
 int worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
 			struct error *err);
+
+/*
+ * Sleeps until a whole multiple of the period, at least half a period away. Threads that sample at
+ * one period then share a timer interrupt.
+ */
+void sleep_until_beat(int64_t period_ns);

@@ -8,7 +8,8 @@
 /*
  * The daemon's side of libsonde: it writes `clock.shm` in the run folder, and never waits for a
  * reader. Raw times are the caller's true CLOCK_MONOTONIC_RAW. The caller sees to it that a folder
- * has one publisher, and uses it from one thread; only publisher_throttle() may come from another.
+ * has one publisher, and uses it from one thread; publisher_wall() and publisher_throttle() may
+ * each have another.
  */
 struct publisher;
 

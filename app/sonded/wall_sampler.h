@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "daemon.h"
+
+/*
+ * A thread that reads the wall clock every 10 ms. libsonde gets each reading at once, and the node
+ * when the control core is next awake. So that core can sleep, and leaves no gap when it is busy.
+ */
+struct wall_sampler;
+
+/* The node has had its first reading when this returns. */
+int wall_sampler_start(struct daemon *daemon, struct error *err);
+
+/* Hands the node the readings that wait. */
+void wall_sampler_collect(struct daemon *daemon);
+
+void wall_sampler_stop(struct daemon *daemon);
+
+/* Only while the thread is not running. */
+void wall_sampler_read_once(struct daemon *daemon);
