@@ -15,6 +15,7 @@ sonded_sources = files(
   'load_journal.c',
   'main.c',
   'matrix_prober.c',
+  'matrix_run.c',
   'matrix_service.c',
   'metrics.c',
   'metrics_text.c',

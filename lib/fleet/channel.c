@@ -12,6 +12,7 @@
 
 #include "curve_socket.h"
 #include "doorman.h"
+#include "nanotime.h"
 
 #define IDLE_TIDIES_MAX 30
 /* ZeroMQ gives a connection up for good after some errors, so a silent one is made anew. */
@@ -19,6 +20,7 @@
 /* Fewer can be a peer that stopped in mid-handshake. */
 #define FAILED_HANDSHAKES_FOR_COMPLAINT 3
 #define ROUTING_ID_BYTES_MAX 255
+#define CALL_PATIENCE_NS (200 * NS_PER_MS)
 
 const char *const channel_counter_names[CHANNEL_COUNTERS] = {
 	"sent",      "sent_bytes", "received", "received_bytes", "unsent",
@@ -40,6 +42,8 @@ struct contact {
 	uint8_t routing_id[ROUTING_ID_BYTES_MAX];
 	size_t routing_id_bytes; /* 0 if it has not called us */
 	bool heard_on_listener;  /* most recently */
+	bool got_through;        /* the last message by our own connection */
+	int64_t call_after_ns;   /* until then it is expected to call us */
 	unsigned int idle_tidies, fruitless_tidies, failed_handshakes;
 	LIST_ENTRY(contact) entry;
 };
@@ -177,8 +181,6 @@ call(struct channel *channel, struct contact *contact, const struct member *memb
 {
 	if (!open_source(channel, &contact->caller,
 			 curve_caller(channel->context, &channel->key)) ||
-	    !open_source(channel, &contact->watcher,
-			 curve_watch(channel->context, contact->caller.socket)) ||
 	    curve_connect(contact->caller.socket, member) < 0)
 		hang_up(channel, contact);
 	else
@@ -276,11 +278,12 @@ send_by_caller(struct channel *channel, struct contact *contact, const struct me
 {
 	bool sent;
 
-	if (contact->caller.socket == NULL)
+	if (contact->caller.socket == NULL && clock_ns(CLOCK_MONOTONIC) >= contact->call_after_ns)
 		call(channel, contact, member);
 	if (contact->caller.socket == NULL)
 		return false;
 	sent = zmq_send(contact->caller.socket, text, strlen(text), ZMQ_DONTWAIT) >= 0;
+	contact->got_through = sent;
 	if (sent)
 		contact->fruitless_tidies = 0;
 	recheck_source(channel, &contact->caller);
@@ -445,15 +448,36 @@ channel_receive(struct channel *channel)
 }
 
 void
+channel_expect_call(struct channel *channel, const char *from)
+{
+	struct contact *contact = members_find(channel->doorman.members, from) != MEMBER_NONE
+					  ? contact_of(channel, from)
+					  : NULL;
+
+	if (contact != NULL)
+		contact->call_after_ns = clock_ns(CLOCK_MONOTONIC) + CALL_PATIENCE_NS;
+}
+
+/* Watching handshakes takes two more sockets, so only a call that does not get through has it. */
+static void
+review_call(struct channel *channel, struct contact *contact)
+{
+	if (++contact->fruitless_tidies > FRUITLESS_TIDIES_MAX)
+		hang_up(channel, contact);
+	else if (!contact->got_through && contact->watcher.socket == NULL)
+		open_source(channel, &contact->watcher,
+			    curve_watch(channel->context, contact->caller.socket));
+}
+
+void
 channel_tidy(struct channel *channel)
 {
 	for (struct contact *next, *each = LIST_FIRST(&channel->contacts); each; each = next) {
 		next = LIST_NEXT(each, entry);
 		if (++each->idle_tidies > IDLE_TIDIES_MAX)
 			forget(channel, each);
-		else if (each->caller.socket != NULL && !each->heard_on_listener &&
-			 ++each->fruitless_tidies > FRUITLESS_TIDIES_MAX)
-			hang_up(channel, each);
+		else if (each->caller.socket != NULL && !each->heard_on_listener)
+			review_call(channel, each);
 	}
 }
 

@@ -49,6 +49,9 @@ bool channel_send(struct channel *channel, const char *to, json_t *message);
 /* The next message, or NULL. It has a `type`, and its `from` names a member. */
 json_t *channel_receive(struct channel *channel);
 
+/* The member is about to write to us, so for a moment we make no connection of our own to it. */
+void channel_expect_call(struct channel *channel, const char *from);
+
 /* Call about once a second. */
 void channel_tidy(struct channel *channel);
 

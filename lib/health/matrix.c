@@ -133,6 +133,21 @@ lay_out_cells(struct matrix *matrix, struct error *err)
 	return 0;
 }
 
+/*
+ * Where the pairs at once are limited, small rounds that overlap let some probe while others
+ * connect. Hosts with several ports would be in several such rounds, and so wait for each other.
+ */
+static void
+size_rounds(struct matrix *matrix)
+{
+	size_t parallel = matrix->settings.parallel;
+	bool overlap = parallel > 1 && parallel < matrix->host_count &&
+		       matrix->port_count == matrix->host_count;
+
+	matrix->round_pairs_max = overlap ? DIRECTIONS : parallel;
+	matrix->rounds_at_once = overlap ? parallel / DIRECTIONS : 1;
+}
+
 int
 matrix_create(const struct matrix_settings *settings, json_t *check, struct matrix **created,
 	      struct error *err)
@@ -146,6 +161,7 @@ matrix_create(const struct matrix_settings *settings, json_t *check, struct matr
 	matrix->check = json_incref(check);
 	rc = seat_all(matrix, err);
 	matrix->settings.servers = NULL; /* it was the caller's */
+	size_rounds(matrix);
 	if (rc == 0)
 		rc = matrix_plan_create(settings->pattern, matrix->seats, matrix->port_count,
 					&matrix->plan, err);
@@ -184,6 +200,12 @@ uint32_t
 matrix_host_count(const struct matrix *matrix)
 {
 	return matrix->host_count;
+}
+
+size_t
+matrix_rounds_at_once(const struct matrix *matrix)
+{
+	return matrix->rounds_at_once;
 }
 
 const char *
@@ -292,7 +314,7 @@ assign_planned_round(struct matrix *matrix)
 		json_t *failure;
 
 		if (count > 0 &&
-		    (pair->round != pair[-1].round || count == (size_t)matrix->settings.parallel))
+		    (pair->round != pair[-1].round || count == matrix->round_pairs_max))
 			break;
 		failure = obstacle(matrix, pair->src) ?: obstacle(matrix, pair->dst);
 		if (failure != NULL)
@@ -359,9 +381,22 @@ assign_repeat_round(struct matrix *matrix)
 	return count;
 }
 
-size_t
-matrix_next_round(struct matrix *matrix, const struct matrix_task **tasks)
+static int
+by_host(const void *left, const void *right)
 {
+	const struct matrix_task *a = left, *b = right;
+
+	return a->host != b->host ? (int)a->host - (int)b->host : (int)a->cell - (int)b->cell;
+}
+
+size_t
+matrix_next_round(struct matrix *matrix, bool results_due, const struct matrix_task **tasks)
+{
+	size_t count = assign_planned_round(matrix);
+
+	if (count == 0 && !results_due)
+		count = assign_repeat_round(matrix);
+	qsort(matrix->tasks, count, sizeof(*matrix->tasks), by_host);
 	*tasks = matrix->tasks;
-	return assign_planned_round(matrix) ?: assign_repeat_round(matrix);
+	return count;
 }

@@ -49,9 +49,12 @@ struct matrix_task {
  * The next round's tasks, in the order of their hosts; they last until the next call. Pairs with a
  * lost host or a closed port are marked dead on the way. After the planned rounds, a pair whose
  * exchanges failed with no loss to explain it gets up to two more attempts, and one that alone lost
- * packets one more. Returns 0 at the end.
+ * packets one more; those wait while earlier results are due. Returns 0 if there is nothing to do.
  */
-size_t matrix_next_round(struct matrix *matrix, const struct matrix_task **tasks);
+size_t matrix_next_round(struct matrix *matrix, bool results_due, const struct matrix_task **tasks);
+
+/* How many of those may be under way together, if they have no host in common. */
+size_t matrix_rounds_at_once(const struct matrix *matrix);
 
 uint32_t matrix_host_count(const struct matrix *matrix);
 const char *matrix_host_name(const struct matrix *matrix, uint32_t host);

@@ -44,7 +44,21 @@ struct league {
 	uint32_t *places; /* each port's within its team */
 };
 
-/* In round r a team's i-th port probes the (i + r)-th of its target, counting round the larger. */
+/* The circle method, for an even size: the last place stays, and the others pair off around it. */
+static uint32_t
+opposite(uint32_t place, uint32_t size, uint32_t round)
+{
+	uint32_t last = size - 1;
+
+	if (place == last || place == round)
+		return place == last ? round : last;
+	return (2 * round + last - place) % last;
+}
+
+/*
+ * Ports that can pair off do so, as both directions then share their control messages. Otherwise,
+ * in round r a team's i-th port probes the (i + r)-th of its target, counting round the larger.
+ */
 static uint32_t
 partner(const struct league *league, uint32_t port, uint32_t round)
 {
@@ -54,6 +68,8 @@ partner(const struct league *league, uint32_t port, uint32_t round)
 
 	if (target == NULL || shift >= MAX(own->size, target->size))
 		return TEAM_NONE;
+	if (target == own && own->size % 2 == 0)
+		return own->ports[opposite(league->places[port], own->size, round)];
 	place = (league->places[port] + shift) % MAX(own->size, target->size);
 	return place < target->size ? target->ports[place] : TEAM_NONE;
 }
@@ -83,6 +99,22 @@ form_teams(struct league *league, uint32_t team_count, uint32_t *roster)
 	return pairs;
 }
 
+/* A pair's way back follows it, so that the two stay together when a round is split. */
+static void
+list_round(const struct league *league, struct matrix_plan *plan)
+{
+	for (uint32_t src = 0; src < league->seat_count; src++) {
+		uint32_t round = plan->rounds, dst = partner(league, src, round);
+		bool mutual = dst != TEAM_NONE && partner(league, dst, round) == src;
+
+		if (dst == TEAM_NONE || (mutual && dst < src))
+			continue;
+		plan->pairs[plan->count++] = (struct matrix_pair){round, src, dst};
+		if (mutual)
+			plan->pairs[plan->count++] = (struct matrix_pair){round, dst, src};
+	}
+}
+
 static int
 list_pairs(const struct league *league, size_t count, struct matrix_plan *plan, struct error *err)
 {
@@ -99,13 +131,7 @@ list_pairs(const struct league *league, size_t count, struct matrix_plan *plan, 
 	if (plan->pairs == NULL)
 		return error_no_memory(err);
 	for (; plan->count < count; plan->rounds++)
-		for (uint32_t src = 0; src < league->seat_count; src++) {
-			uint32_t dst = partner(league, src, plan->rounds);
-
-			if (dst != TEAM_NONE)
-				plan->pairs[plan->count++] =
-					(struct matrix_pair){plan->rounds, src, dst};
-		}
+		list_round(league, plan);
 	return 0;
 }
 

@@ -35,7 +35,7 @@ struct matrix_pair {
 };
 
 struct matrix_plan {
-	struct matrix_pair *pairs; /* by round, and within it by src; the caller frees them */
+	struct matrix_pair *pairs; /* by round; the caller frees them */
 	size_t count;
 	uint32_t rounds;
 };

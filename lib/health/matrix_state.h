@@ -38,6 +38,7 @@ struct matrix {
 	struct matrix_entry *entries; /* one for each pair of the plan */
 	uint32_t *listing;            /* the entries, by src and then dst */
 	struct matrix_task *tasks;
+	size_t round_pairs_max, rounds_at_once; /* the first is 0 for no limit */
 	size_t next, pairs_done, repeat_rounds;
 	/* Within one host, packets can pass between rails that no switch joins. */
 	bool rails_joined[MATRIX_RAILS_MAX][MATRIX_RAILS_MAX], rail_alive[MATRIX_RAILS_MAX];

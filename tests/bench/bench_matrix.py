@@ -3,8 +3,7 @@
 
 Real daemons, all on this machine, probe each other over udp:lo with 100 exchanges for each ordered
 pair. They are in sync first, and their standing edges go on, in a star at 250 ms. On a real fleet
-each daemon has its own host; here they share the cores, so the matrix is paced to 16 pairs at once
-at 400 us, which keeps answers within the exchanges' timeout.
+each daemon has its own host; here they share the cores. The command has its default settings.
 """
 
 import itertools
@@ -16,7 +15,6 @@ from bench import Figure
 from lab.daemon import Fleet
 
 LIMITS_S = {16: 5, 64: 30}
-PACE = ("--cadence", "400us", "--parallel", "16", "--timeout", "90s")
 
 
 def measure():
@@ -29,7 +27,7 @@ def measure():
             for daemon in daemons:
                 daemon.wait_state(timeout=60)
             started = time.monotonic()
-            result = json.loads(daemons[0].sonde("matrix", "--json", *PACE, status=None).stdout)
+            result = json.loads(daemons[0].sonde("matrix", "--json", status=None).stdout)
             elapsed_s = time.monotonic() - started
             in_sync = sum(daemon.query("now")["state"] == "in_sync" for daemon in daemons)
         cells, pairs = result["cells"], nodes * (nodes - 1)

@@ -76,7 +76,7 @@ run_matrix(const struct cluster *cluster, int64_t *elapsed_ns)
 	cr_assert_geq(settings.exchanges, 100);
 	cr_assert_eq(matrix_create(&settings, check, &matrix, &err), 0, "%s", err.text);
 	json_decref(check);
-	for (*elapsed_ns = 0; (count = matrix_next_round(matrix, &tasks)) > 0;) {
+	for (*elapsed_ns = 0; (count = matrix_next_round(matrix, false, &tasks)) > 0;) {
 		int64_t slowest_ns = 0;
 
 		for (size_t i = 0; i < count; i++) {
