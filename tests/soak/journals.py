@@ -6,7 +6,8 @@ import json
 import re
 
 # All that a daemon may leave in its folder. A damaged lease file would leave a copy.
-KNOWN_FILE = re.compile(r"(journal|clocks)(-\d+)?\.jsonl|leases\.jsonl|timescale\.json|clock\.shm|sonde\.sock")
+KNOWN_FILE = re.compile(r"(journal|clocks)(-\d+)?\.jsonl|leases\.jsonl|timescale\.json"
+                        r"|clock\.shm|sonde\.sock|sonded\.lock")
 
 TAIL_BYTES = 32768
 
