@@ -21,11 +21,14 @@
 /* Ties closer than this would give a poor rate, and shorten the history. */
 #define LEAST_WALL_SPAN_NS (4 * NS_PER_MS)
 #define LEAST_TSC_SPAN_NS (100 * NS_PER_MS)
+/* How often the kernel itself checks the TSC. */
+#define TSC_WATCHDOG_NS (500 * NS_PER_MS)
 
 struct publisher {
 	struct segment *segment;
 	int64_t namespace_offset_ns;
-	int64_t tsc_due_ns;
+	int64_t tsc_due_ns, trust_due_ns;
+	bool tsc_trusted;
 	struct model model; /* the latest entries */
 	struct tie ties[RING_COUNT];
 };
@@ -158,7 +161,7 @@ append_tie(struct publisher *publisher, enum ring_name ring, struct tie tie)
 	publisher->ties[ring] = tie;
 }
 
-/* The kernel is asked each time, since it drops a TSC that turns out to be unsound. */
+/* The kernel is asked again and again, since it drops a TSC that turns out to be unsound. */
 static void
 follow_tsc(struct publisher *publisher)
 {
@@ -168,7 +171,11 @@ follow_tsc(struct publisher *publisher)
 	if (now_ns < publisher->tsc_due_ns)
 		return;
 	publisher->tsc_due_ns = now_ns + LEAST_TSC_SPAN_NS;
-	if (kernel_trusts_tsc() && tie_take(RING_TSC, publisher->namespace_offset_ns, &tie))
+	if (now_ns >= publisher->trust_due_ns) {
+		publisher->tsc_trusted = kernel_trusts_tsc();
+		publisher->trust_due_ns = now_ns + TSC_WATCHDOG_NS;
+	}
+	if (publisher->tsc_trusted && tie_take(RING_TSC, publisher->namespace_offset_ns, &tie))
 		append_tie(publisher, RING_TSC, tie);
 }
 

@@ -24,4 +24,4 @@ sources = files(
   'recording_rows.c',
   'torn_line.c',
 )
-deps = [lib['base'], dependency('libisal'), sodium]
+deps = [lib['base'], isal, sodium]
