@@ -107,17 +107,15 @@ is_placed_for_gpus(const struct topology *topology, const struct topology_device
 static bool
 keep_those(struct topology *topology, nic_test *passes, const char *reason)
 {
-	struct topology_device *end = topology->devices + topology->device_count, *nic;
+	struct topology_device *nics = topology->devices;
+	bool any_passes = false;
 
-	for (nic = topology->devices; nic < end; nic++)
-		if (nic->role == ROLE_FABRIC_NIC && passes(topology, nic))
-			break;
-	if (nic == end)
-		return false;
-	for (nic = topology->devices; nic < end; nic++)
-		if (nic->role == ROLE_FABRIC_NIC && !passes(topology, nic))
-			set_role(nic, ROLE_MANAGEMENT_NIC, reason);
-	return true;
+	for (size_t i = 0; i < topology->device_count && !any_passes; i++)
+		any_passes = nics[i].role == ROLE_FABRIC_NIC && passes(topology, &nics[i]);
+	for (size_t i = 0; i < topology->device_count && any_passes; i++)
+		if (nics[i].role == ROLE_FABRIC_NIC && !passes(topology, &nics[i]))
+			set_role(&nics[i], ROLE_MANAGEMENT_NIC, reason);
+	return any_passes;
 }
 
 static void
