@@ -13,6 +13,7 @@
 #define STALE_NS (2500 * NS_PER_MS)
 /* Fewer exchanges give too lucky a median to hold later ones against. */
 #define EXCHANGES_FOR_USUAL 20
+#define WATCHED_EDGES_MAX 8192
 
 struct watched_edge {
 	struct edge_record record;
@@ -33,15 +34,16 @@ static struct watched_edge *
 watch_edge(struct port_watch *watch, const struct edge_record *record)
 {
 	struct watched_edge *edge;
+	size_t count = 0;
 
-	for (edge = watch->edges; edge != NULL; edge = edge->next)
+	for (edge = watch->edges; edge != NULL; edge = edge->next, count++)
 		if (strcmp(edge->record.src, record->src) == 0 &&
 		    strcmp(edge->record.dst, record->dst) == 0 &&
 		    strcmp(edge->record.src_port, record->src_port) == 0 &&
 		    strcmp(edge->record.dst_port, record->dst_port) == 0)
 			break;
 	if (edge == NULL) {
-		edge = malloc(sizeof(*edge));
+		edge = count < WATCHED_EDGES_MAX ? malloc(sizeof(*edge)) : NULL;
 		if (edge == NULL)
 			return NULL;
 		edge->usual_rtt_ns = DELAY_UNKNOWN;

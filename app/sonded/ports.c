@@ -6,9 +6,10 @@
 #include <string.h>
 
 #include "log.h"
-#include "port_choice.h"
+#include "port_places.h"
 
 #define RETRY_NS NS_PER_S
+#define OPENING_PER_TURN_NS (10 * NS_PER_MS)
 /* A port that lacks the stamps demanded will hardly gain them soon. */
 #define RETRY_STAMPS_NS (60 * NS_PER_S)
 /* An exchange has two stamped sends at each end; the rest is margin. */
@@ -59,14 +60,22 @@ ports_find(struct daemon *daemon, struct error *err)
 	if (rc == 0 && list.count == 0)
 		rc = error_set(err, EINVAL,
 			       "no usable port: `sonde doctor` lists what to give --port");
-	for (; rc == 0 && daemon->port_count < list.count; daemon->port_count++) {
-		struct port_spec *spec = &daemon->ports[daemon->port_count].spec;
-
-		*spec = list.specs[daemon->port_count];
-		if (spec->rail[0] == '\0')
-			snprintf(spec->rail, sizeof(spec->rail), "%u", daemon->port_count);
-	}
+	for (; rc == 0 && daemon->port_count < list.count; daemon->port_count++)
+		daemon->ports[daemon->port_count].spec = list.specs[daemon->port_count];
 	return rc;
+}
+
+static void
+name_rails(struct daemon *daemon)
+{
+	struct port_list list = {.count = daemon->port_count};
+
+	for (size_t i = 0; i < list.count; i++)
+		list.specs[i] = daemon->ports[i].spec;
+	port_places_name_rails(&list, &daemon->nics, daemon->config.ports,
+			       daemon->config.state_dir);
+	for (size_t i = 0; i < list.count; i++)
+		daemon->ports[i].spec = list.specs[i];
 }
 
 static bool
@@ -193,6 +202,7 @@ ports_open(struct daemon *daemon, struct error *err)
 {
 	bool any_open = false;
 
+	name_rails(daemon);
 	for (unsigned int i = 0; i < daemon->port_count; i++)
 		port_library_plan(&daemon->ports[i].spec);
 	for (struct daemon_port *port = daemon->ports; port < daemon->ports + daemon->port_count;
@@ -211,11 +221,34 @@ ports_open(struct daemon *daemon, struct error *err)
 			 "no usable port: see above; `sonde doctor` lists what to give --port");
 }
 
+/* Opening holds up the control core, so many ports that are due take turns, oldest first. */
+static void
+reopen_due_ports(struct daemon *daemon, int64_t now_ns)
+{
+	int64_t start_ns = daemon_now(daemon);
+
+	do {
+		struct daemon_port *due = NULL;
+
+		for (unsigned int i = 0; i < daemon->port_count; i++) {
+			struct daemon_port *port = &daemon->ports[i];
+
+			if (port->polled.port == NULL && port->retry_ns <= now_ns &&
+			    (due == NULL || port->retry_ns < due->retry_ns))
+				due = port;
+		}
+		if (due == NULL)
+			return;
+		open_port(daemon, due);
+	} while (daemon_now(daemon) - start_ns < OPENING_PER_TURN_NS);
+}
+
 int
 ports_tend(struct daemon *daemon, int64_t now_ns, struct error *err)
 {
 	unsigned int hopeless = 0;
 
+	reopen_due_ports(daemon, now_ns);
 	for (struct daemon_port *port = daemon->ports; port < daemon->ports + daemon->port_count;
 	     port++) {
 		if (is_open(port))
@@ -223,8 +256,6 @@ ports_tend(struct daemon *daemon, int64_t now_ns, struct error *err)
 		else if (port->closing && atomic_load(&port->polled.released) &&
 			 port->circuit_count == 0)
 			close_port(port);
-		else if (!port->closing && now_ns >= port->retry_ns)
-			open_port(daemon, port);
 		tell_node(daemon, port);
 		hopeless += port->failure == -ENOTSUP;
 	}

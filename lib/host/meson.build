@@ -8,6 +8,7 @@ sources = files(
   'nic_verbs.c',
   'poll_core.c',
   'port_choice.c',
+  'port_places.c',
   'port_spec.c',
   'sysfs.c',
   'topology.c',

@@ -3,7 +3,8 @@
 #include <criterion/criterion.h>
 
 #include "poll_core.h"
-#include "port_choice.h"
+#include "port_places.h"
+#include "scratch.h"
 
 static struct nic nics[] = {
 	{.netdev = "eth4"},
@@ -57,6 +58,46 @@ Test(port_choice, a_missing_device_keeps_its_rail)
 	cr_assert_str_eq(take_names(), "udp:eth1 udp:eth2 udp:eth3 udp:eth4 udp:eth5");
 	cr_assert_eq(add("verbs:mlx4_[01]"), 0);
 	cr_assert_str_eq(take_names(), "verbs:mlx4_0:1 verbs:mlx4_1:1");
+}
+
+/* Each start finds RDMA devices on these buses, and names them in turn. Returns their rails. */
+static const char *
+rails_after_start(const char *text, const char *buses)
+{
+	static char rails[PORTS_MAX + 1];
+	struct nic found[8] = {0};
+	struct nic_list host = {found, strlen(buses)};
+	json_t *written = json_string(text);
+	struct port_spec spec;
+
+	for (size_t i = 0; i < host.count; i++) {
+		snprintf(found[i].pci, sizeof(found[i].pci), "0000:0%c:00.0", buses[i]);
+		snprintf(found[i].rdma, sizeof(found[i].rdma), "mlx5_%zu", i);
+		found[i].rdma_port = 1;
+	}
+	ports.count = 0;
+	cr_assert_eq(port_spec_parse(written, &PORT_OPTIONS_UNSET, &spec, &err), 0);
+	cr_assert_eq(port_list_add(&ports, &host, &spec, &err), 0);
+	port_places_name_rails(&ports, &host, written, scratch_path(".").text);
+	json_decref(written);
+	memset(rails, 0, sizeof(rails));
+	for (size_t i = 0; i < ports.count; i++)
+		rails[i] = ports.specs[i].rail[0];
+	return rails;
+}
+
+Test(port_choice, a_nic_that_vanishes_moves_no_rail, .init = scratch_create, .fini = scratch_remove)
+{
+	cr_expect_str_eq(rails_after_start("verbs:mlx5_*", "abcd"), "0123");
+	cr_expect_str_eq(rails_after_start("verbs:mlx5_*", "acd"), "023");
+	cr_expect_str_eq(rails_after_start("verbs:mlx5_*", "d"), "3");
+	cr_expect_str_eq(rails_after_start("verbs:mlx5_*", "abcd"), "0123");
+	cr_expect_str_eq(rails_after_start("verbs:mlx5_*", "cde"), "012", "other hardware");
+	cr_expect_str_eq(rails_after_start("verbs:mlx5_?", "de"), "01", "other ports");
+	cr_expect_str_eq(rails_after_start("verbs:mlx5_[0-3]", "abcd"), "0123");
+	cr_expect_str_eq(rails_after_start("verbs:mlx5_[0-3]", "acd"), "0231");
+	scratch_write(PORT_PLACES_NAME, "{\"v\": 1, \"pla");
+	cr_expect_str_eq(rails_after_start("verbs:mlx5_[0-3]", "abcd"), "0123");
 }
 
 Test(port_choice, no_match_and_a_repeat_are_refused)

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port_places.h"
+
+#include "draft_file.h"
+#include "log.h"
+#include "phrase.h"
+#include "sysfs.h"
+
+#define FORMAT_VERSION 1
+
+/* The kernel numbers RDMA devices as it finds them, so their names move up too. */
+static json_t *
+identify(const struct nic_list *nics, const struct port_spec *spec)
+{
+	const struct nic *nic = port_spec_nic(nics, spec);
+
+	if (nic == NULL || nic->pci[0] == '\0')
+		return text_or_null(spec->name);
+	return nic->rdma_port > 0 ? phrase("%s port %u", nic->pci, nic->rdma_port)
+				  : text_or_null(nic->pci);
+}
+
+/* Takes the first vacant place that is `identity`'s, or any for NULL. Returns false if none. */
+static bool
+take_place(json_t *vacant, const json_t *identity, size_t *place)
+{
+	json_t *each;
+	size_t i;
+
+	json_array_foreach(vacant, i, each) {
+		if (json_is_string(each) && (identity == NULL || json_equal(each, identity))) {
+			*place = i;
+			return json_array_set(vacant, i, json_null()) == 0;
+		}
+	}
+	return false;
+}
+
+/* A port whose device is missing has no address to go by, and takes what is left. */
+static bool
+take_places(const struct port_list *ports, const struct nic_list *nics, const json_t *identities,
+	    json_t *vacant, size_t places[PORTS_MAX])
+{
+	bool placed[PORTS_MAX];
+
+	for (size_t i = 0; i < ports->count; i++)
+		placed[i] = take_place(vacant, json_array_get(identities, i), &places[i]);
+	for (size_t i = 0; i < ports->count; i++)
+		if (!placed[i] && (port_spec_nic(nics, &ports->specs[i]) != NULL ||
+				   !take_place(vacant, NULL, &places[i])))
+			return false;
+	return true;
+}
+
+static void
+warn_of_vacant(const json_t *vacant, const char *path)
+{
+	const json_t *each;
+	size_t i;
+
+	json_array_foreach(vacant, i, each)
+		if (json_is_string(each))
+			log_warning(
+				"%s, once port %zu, is missing; the others keep their rails. If "
+				"every host has lost it for good, remove %s",
+				json_string_value(each), i, path);
+}
+
+static void
+store(json_t *written, json_t *identities, const char *path)
+{
+	json_t *stored =
+		json_pack("{si sO sO}", "v", FORMAT_VERSION, "port", written, "places", identities);
+	struct draft_file draft;
+	struct error err;
+	int rc = draft_file_open(path, &draft, &err);
+
+	if (rc == 0) {
+		json_dumpf(stored, draft.stream, JSON_INDENT(1));
+		rc = draft_file_commit(&draft, &err);
+	}
+	if (rc < 0)
+		log_warning("%s; if a NIC vanishes, later ports will move to other rails",
+			    err.text);
+	json_decref(stored);
+}
+
+void
+port_places_name_rails(struct port_list *ports, const struct nic_list *nics, json_t *written,
+		       const char *folder)
+{
+	struct sysfs_path path = sysfs_path(folder, "/" PORT_PLACES_NAME);
+	json_t *stored = json_load_file(path.text, 0, NULL), *identities = json_array();
+	json_t *vacant = json_object_get(stored, "places");
+	size_t places[PORTS_MAX];
+
+	for (size_t i = 0; i < ports->count; i++)
+		json_array_append_new(identities, identify(nics, &ports->specs[i]));
+
+	bool holds = number_of(stored, "v") == FORMAT_VERSION &&
+		     json_equal(json_object_get(stored, "port"), written) &&
+		     take_places(ports, nics, identities, vacant, places);
+
+	if (holds)
+		warn_of_vacant(vacant, path.text);
+	else if (ports->count > 1)
+		store(written, identities, path.text);
+	for (size_t i = 0; i < ports->count; i++)
+		if (ports->specs[i].rail[0] == '\0')
+			snprintf(ports->specs[i].rail, sizeof(ports->specs[i].rail), "%zu",
+				 holds ? places[i] : i);
+	json_decref(identities);
+	json_decref(stored);
+}
