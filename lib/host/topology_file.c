@@ -106,6 +106,18 @@ check_numbering(const char *tag, const char **attributes, struct error *err)
 	return error_set(err, EINVAL, "a %.20s needs an os_index from 0 to %d", type, OS_INDEX_MAX);
 }
 
+/* hwloc's reader of CPU masks aborts the process on such a one. */
+static int
+check_masks(const char **attributes, struct error *err)
+{
+	for (; attributes[0] != NULL; attributes += 2)
+		if (attributes[1][0] == ',' && (strstr(attributes[0], "set") != NULL ||
+						strcmp(attributes[0], "affinity") == 0))
+			return error_set(err, EINVAL, "%.40s starts with a comma; remove that",
+					 attributes[0]);
+	return 0;
+}
+
 static void
 stop_on_failure(struct file_reader *reader, int rc)
 {
@@ -126,6 +138,8 @@ on_open(void *context, const char *tag, const char **attributes)
 	reader->has_root = true;
 	if (reader->nesting > NESTING_MAX)
 		rc = error_set(reader->err, EINVAL, "tags are nested over %d deep", NESTING_MAX);
+	if (rc == 0)
+		rc = check_masks(attributes, reader->err);
 	if (rc == 0 && reader->nccl.list != NULL)
 		rc = nccl_reader_open_tag(&reader->nccl, tag, attributes, reader->err);
 	else if (rc == 0 && (rc = check_numbering(tag, attributes, reader->err)) == 0)

@@ -110,7 +110,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, host, save):
     ("<topology>" + 99 * "<object>", "nested over 64 deep"),
     (TWO_SOCKET_HOST.read_text().replace('version="2.0"', 'version="9.0"'), "format of hwloc 2"),
     ("<topology><object type='PU' os_index='4000000000'/></topology>", "needs an os_index"),
-], ids=range(9))
+    ("<system><cpu affinity=',f'/></system>", "affinity starts with a comma"),
+], ids=range(10))
 def test_a_bad_file_is_refused_in_words(tmp_path, text, complaint):
     (tmp_path / "bad.xml").write_text(text)
     assert complaint in sonde("topo", "--topology", tmp_path / "bad.xml", status=2).stderr
