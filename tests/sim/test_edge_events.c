@@ -122,6 +122,19 @@ Test(edge_events, late_transmit_stamps_widen_the_interval_by_their_slack)
 	expect_near((int64_t)score_median_half_width_ns(&trial.windows), 2100, 150);
 }
 
+/* A stamp that may be late is also about an earlier instant, when the offset was another. */
+Test(edge_events, slack_allows_for_the_drift_during_it)
+{
+	world.cadence_ns = 100 * NS_PER_US;
+	world.hosts[FORWARD].late_tx_ns = 50 * NS_PER_US;
+	world.links[FORWARD] = world.links[BACKWARD] = (struct sim_link){.delay_ns = 30};
+	for (int sign = -1; sign <= 1; sign += 2) {
+		world.hosts[BACKWARD].clock.rate_ppb = sign * 8e6;
+		run_for(1900);
+	}
+	cr_expect_eq(trial.windows.given, 2);
+}
+
 Test(edge_events, an_outage_gives_no_samples_and_is_recovered_from)
 {
 	world.links[BACKWARD].change_at_ns = 3900 * NS_PER_MS;

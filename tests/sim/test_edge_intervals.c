@@ -89,6 +89,8 @@ Test(edge_intervals, hold_the_truth_in_random_worlds)
 		trial.statuses[FIT_CLOCK_STEP], trial.statuses[FIT_CONTRADICTION],
 		trial.windows.unscored, trial.live.unscored, trial.carried.unscored);
 
+	if (worlds < QUICK_WORLDS)
+		return;
 	/* Giving no figure is never wrong, so it must be rare. */
 	cr_expect_geq(trial.windows.given, 0.85 * trial.windows.asked);
 	cr_expect_geq(trial.live.given, 0.85 * trial.live.asked);

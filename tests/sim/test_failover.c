@@ -141,6 +141,36 @@ Test(failover, a_minority_holds_over_then_has_no_time_then_rejoins)
 	sim_cluster_await(cluster, 0, "n3", 8);
 }
 
+/* Short links, and oscillators that part as fast as is allowed: no bound has anything to spare. */
+Test(failover, holdover_and_the_join_hold_at_the_wander_limit)
+{
+	struct sim_cluster_settings settings = sim_cluster_plain(3);
+
+	dice = seeded_start("limit", 1);
+	settings.holdover_ns = 30 * NS_PER_S;
+	cluster = sim_cluster_create(settings, &dice);
+	for (unsigned int i = 0; i < cluster->count; i++) {
+		cluster->nodes[i].boot->host.clock = (struct sim_clock){
+			.rate_ppb = 4e6 * i,
+			.wander_ppb_per_s = (i == 0 ? 1 : -1) * settings.fit.max_wander_ppb_per_s,
+			.sweep_s = 1000};
+		for (unsigned int to = 0; to < cluster->count; to++)
+			cluster->links[i][to] = (struct sim_link){.delay_ns = 2};
+		sim_node_start(&cluster->nodes[i]);
+	}
+	sim_cluster_run(cluster, 6);
+	split(0, 0, 1);
+	split(2, 2, 2);
+	sim_cluster_run(cluster, 28);
+	cr_assert_eq(time_of(2)->state, TIME_HOLDOVER);
+	split(2, 2, 0);
+	sim_cluster_await(cluster, 0, "n1", 10);
+	sim_cluster_run(cluster, 2);
+	cr_assert_eq(cluster->audit.joins, 1);
+	/* They have parted by 100 ppb/s times the time squared. */
+	cr_assert_lt(time_of(2)->timescale.join_doubt_ns, 120 * NS_PER_US);
+}
+
 Test(failover, of_two_equal_halves_only_that_of_the_first_candidate_keeps_time)
 {
 	start_cluster(4);
