@@ -2,7 +2,6 @@
 #include "malformed.h"
 
 #include "dpdk_raw.h"
-#include "exchange.h"
 #include "frame.h"
 
 #define SOUND_SEQ 1000000 /* so far on that 0 is behind any reflector's window */
@@ -64,11 +63,12 @@ static void
 write_payload(uint8_t *payload, struct session session, enum defect defect)
 {
 	struct probe probe = {.seq = defect == DEFECT_LATE ? 0 : SOUND_SEQ,
-			      .path = defect == DEFECT_BAD_FIELD ? PATHS_MAX : 0};
+			      .part = defect == DEFECT_BAD_FIELD ? PARTS : PART_FIRST};
 
 	session.id += defect == DEFECT_UNKNOWN_SESSION;
 	session.key[0] += defect == DEFECT_BAD_MAC;
-	wire_encode(&probe, &session, payload);
+	wire_write(&probe, &session, payload);
+	wire_sign(&(struct wire_seal){payload, &session}, 1);
 	payload[0] += defect == DEFECT_NOT_A_PROBE;
 	payload[VERSION_OFFSET] += defect == DEFECT_OTHER_VERSION;
 }

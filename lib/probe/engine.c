@@ -10,6 +10,8 @@
 #define COOKIE_MARK 2U
 
 struct engine {
+	int64_t local_ns;        /* when it was last called */
+	int64_t stepped_back_ns; /* in all; the other times here are steady ones, as in link.h */
 	int64_t deadline_ns;
 	int64_t stamp_interval_ns;
 	int64_t stamp_free_ns; /* no packet that wants a stamp leaves before this */
@@ -45,8 +47,8 @@ link_create(const struct link_settings *settings)
 	/* Unlike calloc(), this takes the page faults here and not on the poll core. */
 	explicit_bzero(link, sizeof(*link));
 	link->settings = *settings;
-	if (link_probes(link))
-		link->prober.next_ns = settings->start_ns;
+	if (settings->limit == 0 || settings->limit > PROBE_SEQ_END - settings->first_seq)
+		link->settings.limit = PROBE_SEQ_END - settings->first_seq;
 	return link;
 }
 
@@ -69,6 +71,7 @@ engine_create(unsigned int probe_bytes)
 	struct engine *engine = calloc(1, sizeof(*engine) + (size_t)PACKET_BURST * probe_bytes);
 
 	if (engine != NULL) {
+		engine->local_ns = INT64_MIN;
 		engine->deadline_ns = TIME_NEVER;
 		engine->stamp_free_ns = AT_ONCE;
 		engine->probe_bytes = probe_bytes;
@@ -80,6 +83,16 @@ void
 engine_destroy(struct engine *engine)
 {
 	free(engine);
+}
+
+/* Nothing that is due must wait for a clock that has stepped back to get there again. */
+static int64_t
+steady_ns(struct engine *engine, int64_t local_ns)
+{
+	if (local_ns < engine->local_ns)
+		engine->stepped_back_ns += engine->local_ns - local_ns;
+	engine->local_ns = local_ns;
+	return local_ns + engine->stepped_back_ns;
 }
 
 static void
@@ -95,6 +108,8 @@ engine_attach(struct engine *engine, struct link *link)
 		return false;
 	engine->session_ids[engine->link_count] = link->settings.session.id;
 	engine->links[engine->link_count++] = link;
+	if (link_probes(link))
+		link->prober.next_ns = link->settings.start_ns + engine->stepped_back_ns;
 	wake(engine, link);
 	return true;
 }
@@ -150,7 +165,7 @@ engine_peer_counts(struct engine *engine, struct link *link, struct packet_count
 
 	own.overflowed = engine->overflowed;
 	if (link_probes(link))
-		loss_report(&link->prober.ledger, &own, &counts, now_ns);
+		loss_report(&link->prober.ledger, &own, &counts, steady_ns(engine, now_ns));
 }
 
 static enum probe_drop
@@ -170,17 +185,17 @@ receive_authentic(struct engine *engine, struct link *link, const struct packet_
 		  int64_t now_ns)
 {
 	struct probe probe;
-	enum probe_drop drop = wire_read(packet->payload, &probe);
+	enum probe_drop drop = wire_read_head(packet->payload, &probe);
 
-	if (drop != DROP_NONE)
-		return drop;
-	/* Our own packet, sent back to us. */
-	if (probe.reply != link_probes(link))
+	/* One of the wrong role is our own, sent back to us. */
+	if (drop != DROP_NONE || probe.reply != link_probes(link))
 		return DROP_BAD_FIELD;
 	wake(engine, link);
-	return probe.reply
-		       ? prober_receive(link, &probe, &packet->stamp, engine->overflowed, now_ns)
-		       : reflector_receive(link, &probe, &packet->stamp, now_ns);
+	if (!probe.reply)
+		return reflector_receive(link, &probe, &packet->stamp, now_ns);
+	if (probe.part == PART_THIRD && wire_read_third(packet->payload, &probe) != DROP_NONE)
+		return DROP_BAD_FIELD;
+	return prober_receive(link, &probe, &packet->stamp, engine->overflowed, now_ns);
 }
 
 void
@@ -192,6 +207,7 @@ engine_receive(struct engine *engine, const struct packet_in *packets, unsigned 
 	struct wire_seal seals[PACKET_BURST];
 	unsigned int known_count = 0;
 
+	now_ns = steady_ns(engine, now_ns);
 	for (unsigned int i = 0; i < count; i++) {
 		enum probe_drop drop = identify(engine, &packets[i], &links[known_count]);
 
@@ -280,7 +296,8 @@ first_ready(const struct engine *engine, struct link *link, int64_t now_ns, int6
 	bool queued = link->next[PART_FIRST] != link->queued;
 
 	*again_ns = queued || link_probes(link) ? engine->stamp_free_ns : TIME_NEVER;
-	return now_ns >= *again_ns && (queued || prober_start(link, now_ns, again_ns));
+	return now_ns >= *again_ns &&
+	       (queued || prober_start(link, now_ns, engine->local_ns, again_ns));
 }
 
 static int64_t
@@ -313,10 +330,10 @@ serve_link(struct engine *engine, struct link *link, struct outbox *outbox)
 unsigned int
 engine_emit(struct engine *engine, int64_t now_ns, struct packet_out packets[PACKET_BURST])
 {
-	struct outbox outbox = {.packets = packets, .now_ns = now_ns};
+	struct outbox outbox = {.packets = packets, .now_ns = steady_ns(engine, now_ns)};
 	unsigned int at = engine->first_link;
 
-	if (now_ns < engine->deadline_ns)
+	if (outbox.now_ns < engine->deadline_ns)
 		return 0;
 	engine->deadline_ns = TIME_NEVER;
 	for (unsigned int i = 0; i < engine->link_count; i++) {
@@ -325,7 +342,7 @@ engine_emit(struct engine *engine, int64_t now_ns, struct packet_out packets[PAC
 
 		if (++at == engine->link_count)
 			at = 0;
-		if (now_ns >= link->deadline_ns)
+		if (outbox.now_ns >= link->deadline_ns)
 			link->deadline_ns = serve_link(engine, link, &outbox);
 		if (outbox.count > count_before)
 			engine->first_link = at;
@@ -379,7 +396,9 @@ engine_stamped(struct engine *engine, const struct packet_sent *sent, unsigned i
 int64_t
 engine_deadline(const struct engine *engine)
 {
-	return engine->deadline_ns;
+	if (engine->deadline_ns == AT_ONCE || engine->deadline_ns == TIME_NEVER)
+		return engine->deadline_ns;
+	return engine->deadline_ns - engine->stepped_back_ns;
 }
 
 uint64_t

@@ -13,6 +13,7 @@
  *	engine_emit()		then send, and engine_refused() for what the port would not take
  *	engine_stamped()	for the transmit stamps that are ready
  *
+ * A clock that steps back delays nothing.
  * One thread makes all calls but those marked otherwise. Only the create calls allocate.
  */
 struct engine;

@@ -6,7 +6,10 @@
 #include "loss.h"
 #include "nanotime.h"
 
-/* The inside of a link, shared by the engine and the two roles. */
+/*
+ * The inside of a link, shared by the engine and the two roles. Its times are steady: they are the
+ * local clock's, plus all that it has ever stepped back.
+ */
 
 /* Exchanges that may overlap. Their packets fit the smallest receive ring of any port. */
 #define LINK_SLOTS 128
@@ -24,7 +27,7 @@ struct triplet {
 struct request {
 	struct stamp rx[2];
 	int64_t first_ns;
-	uint32_t seq;
+	uint64_t seq;
 	uint8_t path;
 	uint8_t arrived;
 	bool answered;
@@ -33,6 +36,7 @@ struct request {
 /* An exchange that awaits its answer. */
 struct attempt {
 	struct exchange exchange;
+	int64_t timeout_ns;
 	struct packet_counts reflector;
 	uint8_t arrived;      /* the parts of the reply */
 	uint8_t peer_arrived; /* the parts of the request */
@@ -50,9 +54,8 @@ struct prober {
 };
 
 struct reflector {
-	bool started;
-	uint32_t newest_seq;
-	uint32_t oldest_seq; /* no request before this one awaits an answer */
+	uint64_t end_seq;    /* one past the newest request */
+	uint64_t oldest_seq; /* no request before this one awaits an answer */
 	struct request requests[LINK_SLOTS];
 };
 
@@ -99,7 +102,7 @@ link_queue_full(const struct link *link)
 }
 
 /* Queues a triplet if one is due and may start. Otherwise returns false and when to ask again. */
-bool prober_start(struct link *link, int64_t now_ns, int64_t *again_ns);
+bool prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t *again_ns);
 
 enum probe_drop prober_receive(struct link *link, const struct probe *probe,
 			       const struct stamp *stamp, uint32_t overflowed, int64_t now_ns);

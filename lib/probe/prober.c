@@ -36,7 +36,6 @@ prober_expire(struct link *link, int64_t now_ns)
 
 	for (; prober->oldest != link->queued; prober->oldest++) {
 		const struct attempt *attempt = attempt_of(link, prober->oldest);
-		int64_t timeout_ns = attempt->exchange.sent_ns + EXCHANGE_TIMEOUT_NS;
 		/* Once the slots are used up, a loss must not hold up the exchanges behind it. */
 		bool in_the_way =
 			link->queued - prober->oldest == LINK_SLOTS &&
@@ -44,15 +43,15 @@ prober_expire(struct link *link, int64_t now_ns)
 
 		if (!attempt->open)
 			continue;
-		if (now_ns < timeout_ns && !in_the_way)
-			return timeout_ns;
+		if (now_ns < attempt->timeout_ns && !in_the_way)
+			return attempt->timeout_ns;
 		finish(link, prober->oldest);
 	}
 	return TIME_NEVER;
 }
 
 bool
-prober_start(struct link *link, int64_t now_ns, int64_t *again_ns)
+prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t *again_ns)
 {
 	const struct link_settings *settings = &link->settings;
 	struct prober *prober = &link->prober;
@@ -60,7 +59,7 @@ prober_start(struct link *link, int64_t now_ns, int64_t *again_ns)
 
 	/* Whatever frees a slot also brings the link's deadline forward. */
 	if (number - prober->oldest == LINK_SLOTS || link_queue_full(link) ||
-	    (settings->limit != 0 && prober->started == settings->limit)) {
+	    prober->started == settings->limit) {
 		*again_ns = TIME_NEVER;
 		return false;
 	}
@@ -71,10 +70,12 @@ prober_start(struct link *link, int64_t now_ns, int64_t *again_ns)
 
 	uint16_t path = number % settings->paths;
 
-	*attempt_of(link, number) = (struct attempt){
-		.exchange = {.sent_ns = now_ns, .seq = number, .path = path}, .open = true};
+	*attempt_of(link, number) =
+		(struct attempt){.exchange = {.sent_ns = local_ns, .seq = number, .path = path},
+				 .timeout_ns = now_ns + EXCHANGE_TIMEOUT_NS,
+				 .open = true};
 	link_triplet(link, number)->probe =
-		(struct probe){.seq = settings->first_seq + number, .path = path};
+		(struct probe){.seq = settings->first_seq + prober->started, .path = path};
 	prober->next_ns = MAX(prober->next_ns, now_ns - CATCH_UP_NS) + settings->cadence_ns;
 	prober->started++;
 	link->queued++;
@@ -97,12 +98,13 @@ prober_receive(struct link *link, const struct probe *probe, const struct stamp 
 	       uint32_t overflowed, int64_t now_ns)
 {
 	struct prober *prober = &link->prober;
-	uint32_t number = probe->seq - link->settings.first_seq;
+	uint64_t index = probe->seq - link->settings.first_seq;
+	uint32_t number = index;
 	struct attempt *attempt = attempt_of(link, number);
 
-	if (!precedes(number, link->queued))
+	if (index >= prober->started)
 		return DROP_BAD_FIELD;
-	if (attempt->exchange.seq != number)
+	if (prober->started - index > LINK_SLOTS)
 		return DROP_LATE;
 	if (attempt->arrived & 1U << probe->part)
 		return DROP_DUPLICATE;

@@ -6,7 +6,7 @@
 #define PATIENCE_NS (STAMP_WAIT_NS + GAP_MAX_NS + 2 * NS_PER_MS)
 
 static struct request *
-request_of(struct link *link, uint32_t seq)
+request_of(struct link *link, uint64_t seq)
 {
 	return &link->reflector.requests[seq % LINK_SLOTS];
 }
@@ -39,7 +39,7 @@ reflector_expire(struct link *link, int64_t now_ns)
 {
 	struct reflector *reflector = &link->reflector;
 
-	for (; !precedes(reflector->newest_seq, reflector->oldest_seq); reflector->oldest_seq++) {
+	for (; reflector->oldest_seq < reflector->end_seq; reflector->oldest_seq++) {
 		struct request *request = request_of(link, reflector->oldest_seq);
 
 		if (request->seq != reflector->oldest_seq || !unanswered(request))
@@ -53,23 +53,14 @@ reflector_expire(struct link *link, int64_t now_ns)
 
 /* Moves the window to take in `seq`. False if it lies behind the window. */
 static bool
-slide(struct reflector *reflector, uint32_t seq)
+slide(struct reflector *reflector, uint64_t seq)
 {
-	if (!reflector->started) {
-		reflector->started = true;
-		reflector->newest_seq = reflector->oldest_seq = seq;
-	}
-	if (precedes(reflector->newest_seq, seq))
-		reflector->newest_seq = seq;
-
-	uint32_t first_seq = reflector->newest_seq - (LINK_SLOTS - 1);
-
-	if (precedes(seq, first_seq))
+	if (seq + LINK_SLOTS < reflector->end_seq)
 		return false;
-	if (precedes(reflector->oldest_seq, first_seq))
-		reflector->oldest_seq = first_seq;
-	if (precedes(seq, reflector->oldest_seq))
-		reflector->oldest_seq = seq;
+	reflector->end_seq = MAX(reflector->end_seq, seq + 1);
+	if (reflector->oldest_seq + LINK_SLOTS < reflector->end_seq)
+		reflector->oldest_seq = reflector->end_seq - LINK_SLOTS;
+	reflector->oldest_seq = MIN(reflector->oldest_seq, seq);
 	return true;
 }
 

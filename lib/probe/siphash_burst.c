@@ -3,31 +3,31 @@
 #include "siphash_burst.h"
 
 #include <endian.h>
-#include <sodium.h>
 #include <string.h>
 
-#define WIDTH 4
-#define SETS 2 /* of vectors: one alone would leave the CPU waiting on each result */
-#define LANES (WIDTH * SETS)
-#define LANES_LEAST 3 /* fewer are done sooner one by one */
+#include "wide_vectors.h"
+
+#define SETS_MAX 2 /* of vectors: one alone would leave the CPU waiting on each result */
 
 #define INLINE static inline __attribute__((always_inline))
-#define EACH_SET(set) _Pragma("GCC unroll 2") for (int(set) = 0; (set) < SETS; (set)++)
+#define EACH_SET(set) _Pragma("GCC unroll 2") for (unsigned int(set) = 0; (set) < sets; (set)++)
 #define ROTATE(words, bits) ((words) << (bits) | (words) >> (64 - (bits)))
-#define SWAP_HALVES(words)                                                                         \
-	(vector) __builtin_shufflevector((halves)(words), (halves)(words), 1, 0, 3, 2, 5, 4, 7, 6)
-#define GATHER(jobs, field, at)                                                                    \
-	((vector){load((jobs)[0]->field + (at)), load((jobs)[1]->field + (at)),                    \
-		  load((jobs)[2]->field + (at)), load((jobs)[3]->field + (at))})
-
-#ifdef __x86_64__
-#define FOR_WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
+#define SHUFFLE(type, words, ...)                                                                  \
+	(vector) __builtin_shufflevector((type)(words), (type)(words), __VA_ARGS__)
+#define ROTATE_32(words) SHUFFLE(halves, words, 1, 0, 3, 2, 5, 4, 7, 6)
+#if BYTE_ORDER == LITTLE_ENDIAN
+#define ROTATE_16(words)                                                                           \
+	SHUFFLE(quarters, words, 3, 0, 1, 2, 7, 4, 5, 6, 11, 8, 9, 10, 15, 12, 13, 14)
 #else
-#define FOR_WIDE_VECTORS
+#define ROTATE_16(words) ROTATE(words, 16)
 #endif
+#define GATHER(jobs, field, at)                                                                    \
+	((vector){load((jobs)[0].field + (at)), load((jobs)[1].field + (at)),                      \
+		  load((jobs)[2].field + (at)), load((jobs)[3].field + (at))})
 
-typedef uint64_t vector __attribute__((vector_size(WIDTH * sizeof(uint64_t))));
+typedef uint64_t vector __attribute__((vector_size(SIPHASH_WIDTH * sizeof(uint64_t))));
 typedef uint32_t halves __attribute__((vector_size(sizeof(vector))));
+typedef uint16_t quarters __attribute__((vector_size(sizeof(vector))));
 
 struct state {
 	vector v0, v1, v2, v3;
@@ -48,12 +48,12 @@ mix(struct state *s)
 	s->v0 += s->v1;
 	s->v2 += s->v3;
 	s->v1 = ROTATE(s->v1, 13) ^ s->v0;
-	s->v3 = ROTATE(s->v3, 16) ^ s->v2;
-	s->v0 = SWAP_HALVES(s->v0) + s->v3;
+	s->v3 = ROTATE_16(s->v3) ^ s->v2;
+	s->v0 = ROTATE_32(s->v0) + s->v3;
 	s->v2 += s->v1;
 	s->v1 = ROTATE(s->v1, 17) ^ s->v2;
 	s->v3 = ROTATE(s->v3, 21) ^ s->v0;
-	s->v2 = SWAP_HALVES(s->v2);
+	s->v2 = ROTATE_32(s->v2);
 }
 
 INLINE void
@@ -65,17 +65,17 @@ absorb(struct state *s, const vector *word)
 	s->v0 ^= *word;
 }
 
-static FOR_WIDE_VECTORS void
-hash_lanes(struct siphash_job *const jobs[LANES], unsigned int length)
+INLINE void
+hash_sets(const struct siphash_job *jobs, unsigned int sets, unsigned int length)
 {
 	uint64_t tail_mask = (UINT64_C(1) << length % 8 * 8) - 1;
-	struct state states[SETS];
+	struct state states[SETS_MAX];
 	unsigned int at = 0;
 
 	EACH_SET(set)
 	{
-		vector k0 = GATHER(jobs + set * WIDTH, key, 0),
-		       k1 = GATHER(jobs + set * WIDTH, key, 8);
+		vector k0 = GATHER(jobs + set * SIPHASH_WIDTH, key, 0),
+		       k1 = GATHER(jobs + set * SIPHASH_WIDTH, key, 8);
 
 		states[set] = (struct state){k0 ^ 0x736f6d6570736575, k1 ^ 0x646f72616e646f6d,
 					     k0 ^ 0x6c7967656e657261, k1 ^ 0x7465646279746573};
@@ -83,14 +83,14 @@ hash_lanes(struct siphash_job *const jobs[LANES], unsigned int length)
 	for (; at + 8 <= length; at += 8) {
 		EACH_SET(set)
 		{
-			vector word = GATHER(jobs + set * WIDTH, message, at);
+			vector word = GATHER(jobs + set * SIPHASH_WIDTH, message, at);
 
 			absorb(&states[set], &word);
 		}
 	}
 	EACH_SET(set)
 	{
-		vector word = (GATHER(jobs + set * WIDTH, message, at) & tail_mask) |
+		vector word = (GATHER(jobs + set * SIPHASH_WIDTH, message, at) & tail_mask) |
 			      (uint64_t)length << 56;
 
 		absorb(&states[set], &word);
@@ -102,45 +102,26 @@ hash_lanes(struct siphash_job *const jobs[LANES], unsigned int length)
 	{
 		vector hashes = states[set].v0 ^ states[set].v1 ^ states[set].v2 ^ states[set].v3;
 
-		for (int lane = 0; lane < WIDTH; lane++)
-			jobs[set * WIDTH + lane]->hash = htole64(hashes[lane]);
+#pragma GCC unroll 4
+		for (unsigned int lane = 0; lane < SIPHASH_WIDTH; lane++)
+			memcpy(jobs[set * SIPHASH_WIDTH + lane].hash,
+			       &(uint64_t){htole64(hashes[lane])}, sizeof(uint64_t));
 	}
 }
 
-static void
-hash_alike(struct siphash_job *jobs[LANES], unsigned int count)
+static FOR_WIDE_VECTORS void
+hash_all(const struct siphash_job *jobs, unsigned int sets, unsigned int length)
 {
-	if (count >= LANES_LEAST) {
-		for (unsigned int spare = count; spare < LANES; spare++)
-			jobs[spare] = jobs[0];
-		hash_lanes(jobs, jobs[0]->length);
-		return;
-	}
-	for (unsigned int i = 0; i < count; i++)
-		crypto_shorthash((uint8_t *)&jobs[i]->hash, jobs[i]->message, jobs[i]->length,
-				 jobs[i]->key);
+	for (; sets >= SETS_MAX; sets -= SETS_MAX, jobs += SETS_MAX * SIPHASH_WIDTH)
+		hash_sets(jobs, SETS_MAX, length);
+	if (sets > 0)
+		hash_sets(jobs, 1, length);
 }
 
 void
-siphash_burst(struct siphash_job *jobs, unsigned int count)
+siphash_burst(struct siphash_job *jobs, unsigned int count, unsigned int length)
 {
-	uint32_t pending = (UINT64_C(1) << count) - 1;
-
-	while (pending != 0) {
-		unsigned int length = jobs[__builtin_ctz(pending)].length, found = 0;
-		struct siphash_job *alike[LANES];
-		uint32_t matching = 0;
-
-		for (unsigned int i = 0; i < count; i++)
-			matching |= (uint32_t)(jobs[i].length == length) << i;
-		pending &= ~matching;
-		for (; matching != 0; matching &= matching - 1) {
-			alike[found++] = &jobs[__builtin_ctz(matching)];
-			if (found == LANES) {
-				hash_lanes(alike, length);
-				found = 0;
-			}
-		}
-		hash_alike(alike, found);
-	}
+	for (; count % SIPHASH_WIDTH != 0; count++)
+		jobs[count] = jobs[0];
+	hash_all(jobs, count / SIPHASH_WIDTH, length);
 }

@@ -7,12 +7,16 @@
 #include <string.h>
 
 #include "exchange.h"
+#include "packet.h"
 #include "siphash_burst.h"
+#include "util.h"
 
 #define PACKED __attribute__((packed, may_alias))
 #define MAGIC "SND"
-#define FLAG_REPLY 0x01
-#define FLAG_NIC_STAMPS 0x02
+#define KIND_PART 0x03
+#define KIND_REPLY 0x04
+#define KIND_NIC_STAMPS 0x08
+#define KIND_PATH_SHIFT 4
 /* Far beyond any clock's reading, and small enough that sums of stamps cannot overflow. */
 #define STAMP_LIMIT_NS (INT64_C(1) << 62)
 
@@ -23,9 +27,11 @@ struct wire_header {
 	uint64_t mac; /* of the body; the version and the session are in the key */
 } PACKED;
 
+/* Up to seven bytes cost SipHash a single block, and they are all that two parts in three have. */
 struct wire_body {
-	uint8_t part, flags, path, arrived;
-	uint32_t seq;
+	uint8_t kind;
+	uint16_t seq_high;
+	uint32_t seq_low;
 } PACKED;
 
 struct wire_counts {
@@ -43,10 +49,11 @@ struct wire_nic_stamp {
 	uint32_t slack_ns;
 } PACKED;
 
-/* A third part goes on with the counts, 2 or 4 stamps and, if flagged, as many NIC stamps. */
+/* A third part has all this, with 2 or 4 stamps and, if its kind says so, as many NIC stamps. */
 struct wire_probe {
 	struct wire_header header;
 	struct wire_body body;
+	uint8_t arrived;
 	struct wire_counts counts;
 	struct wire_stamp stamps[];
 } PACKED;
@@ -55,6 +62,8 @@ static_assert(sizeof(struct wire_probe) +
 			      4 * (sizeof(struct wire_stamp) + sizeof(struct wire_nic_stamp)) <=
 		      PROBE_BYTES_MIN,
 	      "the longest body fits the shortest probe");
+static_assert(PATHS_MAX == 1 << (8 - KIND_PATH_SHIFT), "a kind holds every path, and no other");
+static_assert(PACKET_BURST % SIPHASH_WIDTH == 0, "a burst has room for the spare jobs");
 static_assert(WIRE_KEY_BYTES == crypto_shorthash_KEYBYTES, "the key is SipHash's");
 
 const char *const probe_drop_names[PROBE_DROPS] = {
@@ -70,73 +79,118 @@ const char *const probe_drop_names[PROBE_DROPS] = {
 };
 
 static unsigned int
-stamp_count(const struct wire_body *body)
+stamp_count(uint8_t kind)
 {
-	return body->flags & FLAG_REPLY ? 4 : 2;
+	return kind & KIND_REPLY ? 4 : 2;
 }
 
-/* Only what has a meaning is hashed: most packets need a single block. */
-static void
-compute_macs(const struct wire_seal *seals, unsigned int count, struct siphash_job *jobs)
+static unsigned int
+signed_bytes_of_third(uint8_t kind)
 {
-	for (unsigned int i = 0; i < count; i++) {
-		const struct wire_probe *wire = seals[i].payload;
-		size_t bytes = sizeof(wire->body), stamp_bytes = sizeof(struct wire_stamp);
+	size_t stamp_bytes = sizeof(struct wire_stamp) +
+			     (kind & KIND_NIC_STAMPS ? sizeof(struct wire_nic_stamp) : 0);
 
-		if (wire->body.flags & FLAG_NIC_STAMPS)
-			stamp_bytes += sizeof(struct wire_nic_stamp);
-		if (wire->body.part == PART_THIRD)
-			bytes += sizeof(wire->counts) + stamp_count(&wire->body) * stamp_bytes;
-		jobs[i].key = seals[i].session->key;
-		jobs[i].message = (const uint8_t *)wire + sizeof(wire->header);
-		jobs[i].length = bytes;
+	return sizeof(struct wire_probe) - sizeof(struct wire_header) +
+	       stamp_count(kind) * stamp_bytes;
+}
+
+/* Thirds of one port nearly always have one length, or two if it both probes and reflects. */
+static void
+hash_thirds(struct siphash_job *jobs, unsigned int count)
+{
+	const uint8_t shape = KIND_REPLY | KIND_NIC_STAMPS;
+
+	while (count > 0) {
+		struct siphash_job alike[PACKET_BURST];
+		uint8_t kind = jobs[0].message[0];
+		unsigned int found = 0, left = 0;
+
+		for (unsigned int i = 0; i < count; i++)
+			if (((jobs[i].message[0] ^ kind) & shape) == 0)
+				alike[found++] = jobs[i];
+			else
+				jobs[left++] = jobs[i];
+		siphash_burst(alike, found, signed_bytes_of_third(kind));
+		count = left;
 	}
-	siphash_burst(jobs, count);
+}
+
+/* Only what has a meaning is hashed. Each MAC goes to macs[i] or, without those, to its packet. */
+static inline void
+compute_macs(const struct wire_seal *seals, unsigned int count, uint64_t *macs)
+{
+	struct siphash_job heads[PACKET_BURST], thirds[PACKET_BURST];
+	unsigned int head_count = 0, third_count = 0;
+
+	for (unsigned int i = 0; i < count; i++) {
+		uint8_t *payload = (uint8_t *)seals[i].payload;
+		const uint8_t *body = payload + sizeof(struct wire_header);
+		void *mac = macs != NULL ? (void *)&macs[i]
+					 : payload + offsetof(struct wire_header, mac);
+		bool third = (body[0] & KIND_PART) == PART_THIRD;
+
+		*(third ? &thirds[third_count] : &heads[head_count]) =
+			(struct siphash_job){seals[i].session->key, body, mac};
+		third_count += third;
+		head_count += !third;
+	}
+	if (head_count > 0)
+		siphash_burst(heads, head_count, sizeof(struct wire_body));
+	hash_thirds(thirds, third_count);
 }
 
 void
 wire_sign(const struct wire_seal *seals, unsigned int count)
 {
-	struct siphash_job jobs[PACKET_BURST];
-
-	compute_macs(seals, count, jobs);
-	for (unsigned int i = 0; i < count; i++)
-		((struct wire_header *)seals[i].payload)->mac = jobs[i].hash;
+	compute_macs(seals, count, NULL);
 }
 
 uint32_t
 wire_find_forged(const struct wire_seal *seals, unsigned int count)
 {
-	struct siphash_job jobs[PACKET_BURST];
+	uint64_t macs[PACKET_BURST];
 	uint32_t forged = 0;
 
-	compute_macs(seals, count, jobs);
+	compute_macs(seals, count, macs);
 	/* One comparison of two words takes the same time whatever they hold. */
-	for (unsigned int i = 0; i < count; i++)
-		forged |= (uint32_t)(((const struct wire_header *)seals[i].payload)->mac !=
-				     jobs[i].hash)
-			  << i;
+	for (unsigned int i = count; i-- > 0;)
+		forged = 2 * forged +
+			 (((const struct wire_header *)seals[i].payload)->mac != macs[i]);
 	return forged;
 }
 
-static void
-encode_third(const struct probe *probe, struct wire_probe *wire)
+static inline void
+write_stamps(struct wire_stamp *wire, const struct stamp stamps[2])
 {
-	unsigned int count = stamp_count(&wire->body);
-	struct wire_nic_stamp *nic = (struct wire_nic_stamp *)(wire->stamps + count);
+	for (int i = 0; i < 2; i++)
+		wire[i] = (struct wire_stamp){htobe64(stamps[i].ns), htobe32(stamps[i].slack_ns),
+					      stamps[i].source, stamps[i].nic_epoch};
+}
 
+static void
+write_third(const struct probe *probe, struct wire_probe *wire)
+{
+	unsigned int count = stamp_count(wire->body.kind);
+	struct wire_nic_stamp *nic = (struct wire_nic_stamp *)(wire->stamps + count);
+	uint8_t best = MAX(probe->tx[0].source, probe->tx[1].source);
+
+	wire->arrived = probe->arrived;
 	wire->counts =
 		(struct wire_counts){htobe32(probe->counts.sent), htobe32(probe->counts.received),
 				     htobe32(probe->counts.overflowed)};
+	write_stamps(wire->stamps, probe->tx);
+	if (probe->reply) {
+		write_stamps(wire->stamps + 2, probe->rx);
+		best = MAX(best, MAX(probe->rx[0].source, probe->rx[1].source));
+	}
+	if (best < STAMP_NIC)
+		return;
+	wire->body.kind |= KIND_NIC_STAMPS;
 	for (unsigned int i = 0; i < count; i++) {
 		const struct stamp *stamp = i < 2 ? &probe->tx[i] : &probe->rx[i - 2];
 
-		wire->stamps[i] = (struct wire_stamp){htobe64(stamp->ns), htobe32(stamp->slack_ns),
-						      stamp->source, stamp->nic_epoch};
 		nic[i] = (struct wire_nic_stamp){htobe64(stamp->nic_ns),
 						 htobe32(stamp->nic_slack_ns)};
-		if (stamp->source == STAMP_NIC)
-			wire->body.flags |= FLAG_NIC_STAMPS;
 	}
 }
 
@@ -145,18 +199,14 @@ wire_write(const struct probe *probe, const struct session *session, uint8_t *pa
 {
 	struct wire_probe *wire = (struct wire_probe *)payload;
 
-	wire->header = (struct wire_header){MAGIC, WIRE_VERSION, htobe32(session->id), 0};
-	wire->body = (struct wire_body){probe->part, probe->reply ? FLAG_REPLY : 0, probe->path,
-					probe->arrived, htobe32(probe->seq)};
+	memcpy(wire->header.magic, MAGIC, sizeof(wire->header.magic));
+	wire->header.version = WIRE_VERSION;
+	wire->header.session_id = htobe32(session->id);
+	wire->body = (struct wire_body){probe->part | (probe->reply ? KIND_REPLY : 0) |
+						probe->path << KIND_PATH_SHIFT,
+					htobe16(probe->seq >> 32), htobe32(probe->seq)};
 	if (probe->part == PART_THIRD)
-		encode_third(probe, wire);
-}
-
-void
-wire_encode(const struct probe *probe, const struct session *session, uint8_t *payload)
-{
-	wire_write(probe, session, payload);
-	wire_sign(&(struct wire_seal){payload, session}, 1);
+		write_third(probe, wire);
 }
 
 enum probe_drop
@@ -180,12 +230,26 @@ in_range(int64_t ns)
 	return ns > -STAMP_LIMIT_NS && ns < STAMP_LIMIT_NS;
 }
 
-static enum probe_drop
-decode_third(const struct wire_probe *wire, struct probe *probe)
+enum probe_drop
+wire_read_head(const uint8_t *payload, struct probe *probe)
 {
-	unsigned int count = stamp_count(&wire->body);
+	const struct wire_body body = ((const struct wire_probe *)payload)->body;
+
+	probe->reply = body.kind & KIND_REPLY;
+	probe->part = body.kind & KIND_PART;
+	probe->path = body.kind >> KIND_PATH_SHIFT;
+	probe->seq = (uint64_t)be16toh(body.seq_high) << 32 | be32toh(body.seq_low);
+	return probe->part < PARTS ? DROP_NONE : DROP_BAD_FIELD;
+}
+
+enum probe_drop
+wire_read_third(const uint8_t *payload, struct probe *probe)
+{
+	const struct wire_probe *wire = (const struct wire_probe *)payload;
+	unsigned int count = stamp_count(wire->body.kind);
 	const struct wire_nic_stamp *nic = (const struct wire_nic_stamp *)(wire->stamps + count);
 
+	probe->arrived = wire->arrived;
 	probe->counts =
 		(struct packet_counts){be32toh(wire->counts.sent), be32toh(wire->counts.received),
 				       be32toh(wire->counts.overflowed)};
@@ -197,7 +261,7 @@ decode_third(const struct wire_probe *wire, struct probe *probe)
 					.source = wire->stamps[i].source,
 					.nic_epoch = wire->stamps[i].nic_epoch};
 		if (stamp->source == STAMP_NIC) {
-			if (!(wire->body.flags & FLAG_NIC_STAMPS))
+			if (!(wire->body.kind & KIND_NIC_STAMPS))
 				return DROP_BAD_FIELD;
 			stamp->nic_ns = be64toh(nic[i].ns);
 			stamp->nic_slack_ns = be32toh(nic[i].slack_ns);
@@ -205,28 +269,5 @@ decode_third(const struct wire_probe *wire, struct probe *probe)
 		if (stamp->source > STAMP_NIC || !in_range(stamp->ns) || !in_range(stamp->nic_ns))
 			return DROP_BAD_FIELD;
 	}
-	return DROP_NONE;
-}
-
-enum probe_drop
-wire_read(const uint8_t *payload, struct probe *probe)
-{
-	const struct wire_probe *wire = (const struct wire_probe *)payload;
-
-	probe->reply = wire->body.flags & FLAG_REPLY;
-	probe->part = wire->body.part;
-	probe->path = wire->body.path;
-	probe->arrived = wire->body.arrived;
-	probe->seq = be32toh(wire->body.seq);
-	if (probe->part >= PARTS || probe->path >= PATHS_MAX || probe->arrived > ALL_PARTS)
-		return DROP_BAD_FIELD;
-	return probe->part == PART_THIRD ? decode_third(wire, probe) : DROP_NONE;
-}
-
-enum probe_drop
-wire_decode(const uint8_t *payload, const struct session *session, struct probe *probe)
-{
-	if (wire_find_forged(&(struct wire_seal){payload, session}, 1) != 0)
-		return DROP_BAD_MAC;
-	return wire_read(payload, probe);
+	return probe->arrived <= ALL_PARTS ? DROP_NONE : DROP_BAD_FIELD;
 }

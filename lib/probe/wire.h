@@ -11,6 +11,8 @@
 #define WIRE_KEY_BYTES 16
 #define PROBE_BYTES_MIN 144
 #define PROBE_BYTES_MAX 8192
+/* Sequence numbers end here. If they wrapped, a recorded probe could pass for one not yet sent. */
+#define PROBE_SEQ_END (UINT64_C(1) << 48)
 
 enum probe_part {
 	PART_FIRST,
@@ -38,9 +40,9 @@ struct probe {
 	bool reply; /* Pr, not Pt */
 	uint8_t part;
 	uint8_t path;
-	uint8_t arrived; /* in a reply: bit i is set if part i of the Pt triplet arrived */
-	uint32_t seq;
+	uint64_t seq;
 	/* In third parts alone: */
+	uint8_t arrived; /* in a reply: bit i is set if part i of the Pt triplet arrived */
 	struct packet_counts counts;
 	struct stamp tx[2];
 	struct stamp rx[2]; /* in a reply: of Pt1 and Pt2 */
@@ -63,27 +65,24 @@ enum probe_drop {
 
 extern const char *const probe_drop_names[PROBE_DROPS];
 
-/* Writes at most PROBE_BYTES_MIN bytes. What follows them is padding and has no meaning. */
-void wire_encode(const struct probe *probe, const struct session *session, uint8_t *payload);
-
-/* Checks the length, the magic and the version, and finds whose the packet claims to be. */
-enum probe_drop wire_peek(const uint8_t *payload, size_t length, uint32_t *session_id);
-
-/* Authenticates and reads a payload that wire_peek() has accepted. */
-enum probe_drop wire_decode(const uint8_t *payload, const struct session *session,
-			    struct probe *probe);
-
-/* The same in two steps each, since MACs cost far less by the burst of up to PACKET_BURST. */
+/* Payloads are signed and checked by the burst of up to PACKET_BURST, which costs far less. */
 struct wire_seal {
 	const void *payload;
 	const struct session *session;
 };
 
+/* All but the MAC, in at most PROBE_BYTES_MIN bytes. What follows is padding with no meaning. */
 void wire_write(const struct probe *probe, const struct session *session, uint8_t *payload);
 
 /* Writes the MAC into each payload. */
 void wire_sign(const struct wire_seal *seals, unsigned int count);
 
-/* Returns a mask with bit i set if the MAC of seals[i] is wrong. */
+/* Checks the length, the magic and the version, and finds whose the packet claims to be. */
+enum probe_drop wire_peek(const uint8_t *payload, size_t length, uint32_t *session_id);
+
+/* For payloads that wire_peek() has accepted. Bit i is set if the MAC of seals[i] is wrong. */
 uint32_t wire_find_forged(const struct wire_seal *seals, unsigned int count);
-enum probe_drop wire_read(const uint8_t *payload, struct probe *probe);
+
+/* Each reads an authentic payload: the fields of every part, and then those of a third part. */
+enum probe_drop wire_read_head(const uint8_t *payload, struct probe *probe);
+enum probe_drop wire_read_third(const uint8_t *payload, struct probe *probe);

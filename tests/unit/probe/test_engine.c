@@ -9,6 +9,9 @@
 #define DELAY_NS 3000
 #define CADENCE_NS (800 * NS_PER_US)
 #define IN_FLIGHT_MAX 4096
+#define FIRST_SEQ (UINT32_MAX - 100)
+
+static const struct session session = {{9}, 77};
 
 static struct cable {
 	struct engine *engines[DIRECTIONS]; /* by the direction in which each sends */
@@ -54,12 +57,12 @@ on_exchange(UNUSED void *context, const struct exchange *exchange)
 static void
 connect_cable(int64_t cadence_ns, uint64_t limit)
 {
-	struct link_settings settings = {.session = {{9}, 77},
+	struct link_settings settings = {.session = session,
 					 .gap_ns = 500,
 					 .paths = 4,
 					 .probe_bytes = PROBE_BYTES_MIN,
 					 .limit = limit,
-					 .first_seq = UINT32_MAX - 100,
+					 .first_seq = FIRST_SEQ,
 					 .on_exchange = on_exchange};
 
 	cable.random = seeded_start("engine", 1);
@@ -293,6 +296,46 @@ Test(engine, an_old_or_mirrored_packet_gets_no_answer)
 	cr_assert_eq(engine_drops(cable.engines[BACKWARD], DROP_LATE), 1);
 	cr_assert_eq(engine_drops(cable.engines[FORWARD], DROP_BAD_FIELD), 1);
 	cr_assert_eq(link_counts(cable.links[BACKWARD]).sent, 3000);
+}
+
+static void
+launch_probe(const struct probe *probe)
+{
+	uint8_t payload[PROBE_BYTES_MIN] = {0};
+
+	wire_write(probe, &session, payload);
+	wire_sign(&(struct wire_seal){payload, &session}, 1);
+	launch(probe->reply ? BACKWARD : FORWARD, payload, 0);
+}
+
+/* As if recorded 2^32 exchanges before those that are next: 72 minutes at the fastest cadence. */
+Test(engine, a_probe_from_long_ago_neither_passes_for_a_new_one_nor_shuts_those_out)
+{
+	const uint64_t next_seq = (uint64_t)FIRST_SEQ + 200;
+
+	connect_cable(CADENCE_NS, 1000);
+	run_for(200 * CADENCE_NS - 1);
+	launch_probe(&(struct probe){.seq = next_seq - (UINT64_C(1) << 32)});
+	launch_probe(&(struct probe){.seq = next_seq - (UINT64_C(3) << 30)});
+	run_for(2);
+	launch_probe(&(struct probe){.reply = true, .seq = next_seq - (UINT64_C(1) << 32)});
+	run_for(NS_PER_S);
+	cr_assert_eq(cable.completed, 1000);
+	cr_assert_eq(engine_drops(cable.engines[BACKWARD], DROP_LATE), 2);
+}
+
+Test(engine, probing_goes_on_when_the_clock_steps_back)
+{
+	connect_cable(CADENCE_NS, 0);
+	cable.now_ns = 10 * NS_PER_S;
+	run_for(100 * CADENCE_NS + CADENCE_NS / 2);
+	send_due(FORWARD);
+
+	uint64_t before = cable.completed;
+
+	cable.now_ns -= 5 * NS_PER_S;
+	run_for(100 * CADENCE_NS);
+	cr_assert_eq(cable.completed, before + 100);
 }
 
 Test(engine, a_missing_transmit_stamp_costs_one_sample)

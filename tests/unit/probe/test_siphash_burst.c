@@ -2,20 +2,22 @@
 #include <criterion/criterion.h>
 #include <sodium.h>
 
+#include "packet.h"
 #include "seeded.h"
 #include "siphash_burst.h"
 
 #define LENGTH_MAX 136
 
-Test(siphash_burst, agrees_with_libsodium_on_any_mix_of_keys_and_lengths)
+Test(siphash_burst, agrees_with_libsodium_on_any_keys_length_and_count)
 {
 	struct seeded random = seeded_start("siphash", 1);
 	uint64_t keys[PACKET_BURST][2], messages[PACKET_BURST][LENGTH_MAX / 8 + 1];
 	struct siphash_job jobs[PACKET_BURST];
+	uint64_t hashes[PACKET_BURST];
 
 	for (unsigned int burst = 0; burst < 5000; burst++) {
 		unsigned int count = seeded_below(&random, PACKET_BURST + 1);
-		unsigned int kinds = 1 + seeded_below(&random, 4);
+		unsigned int length = burst % (LENGTH_MAX + 1);
 
 		for (unsigned int i = 0; i < count; i++) {
 			keys[i][0] = seeded_next(&random);
@@ -25,19 +27,17 @@ Test(siphash_burst, agrees_with_libsodium_on_any_mix_of_keys_and_lengths)
 			jobs[i] = (struct siphash_job){
 				.key = (const uint8_t *)keys[i],
 				.message = (const uint8_t *)messages[i],
-				.length = (burst + 37 * seeded_below(&random, kinds)) %
-					  (LENGTH_MAX + 1),
+				.hash = &hashes[i],
 			};
 		}
-		siphash_burst(jobs, count);
+		siphash_burst(jobs, count, length);
 		for (unsigned int i = 0; i < count; i++) {
 			uint64_t expected;
 
-			crypto_shorthash((uint8_t *)&expected, jobs[i].message, jobs[i].length,
+			crypto_shorthash((uint8_t *)&expected, jobs[i].message, length,
 					 jobs[i].key);
-			if (jobs[i].hash != expected)
-				cr_assert_fail("job %u of %u, of %u bytes", i, count,
-					       jobs[i].length);
+			if (hashes[i] != expected)
+				cr_assert_fail("job %u of %u, of %u bytes", i, count, length);
 		}
 	}
 }

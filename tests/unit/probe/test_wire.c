@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
+#include "packet.h"
 #include "wire.h"
 
 static const struct session session = {{1, 2, 3}, 0x01020304};
@@ -10,11 +11,18 @@ static const struct probe full_reply = {
 	.part = PART_THIRD,
 	.path = 5,
 	.arrived = ALL_PARTS,
-	.seq = 0xfffffffe,
+	.seq = 0xfedcba987654,
 	.counts = {7, 8, 9},
 	.tx = {{-11, 12, 13, 14, STAMP_NIC, 15}, {.ns = 21, .source = STAMP_USER}},
 	.rx = {{0}, {.ns = INT64_C(1790000000000000041), .slack_ns = 42, .source = STAMP_KERNEL}},
 };
+
+static void
+encode(const struct probe *probe, uint8_t *payload)
+{
+	wire_write(probe, &session, payload);
+	wire_sign(&(struct wire_seal){payload, &session}, 1);
+}
 
 static enum probe_drop
 read_back(const uint8_t *payload, struct probe *probe)
@@ -24,8 +32,11 @@ read_back(const uint8_t *payload, struct probe *probe)
 
 	if (drop != DROP_NONE)
 		return drop;
-	return session_id == session.id ? wire_decode(payload, &session, probe)
-					: DROP_UNKNOWN_SESSION;
+	if (session_id != session.id)
+		return DROP_UNKNOWN_SESSION;
+	if (wire_find_forged(&(struct wire_seal){payload, &session}, 1) != 0)
+		return DROP_BAD_MAC;
+	return wire_read_head(payload, probe) ?: wire_read_third(payload, probe);
 }
 
 Test(wire, a_reply_arrives_as_it_was_sent)
@@ -34,11 +45,11 @@ Test(wire, a_reply_arrives_as_it_was_sent)
 	uint8_t payload[PROBE_BYTES_MIN] = {0};
 	struct probe probe;
 
-	wire_encode(&full_reply, &session, payload);
+	encode(&full_reply, payload);
 	cr_assert_arr_eq(payload, start, sizeof(start));
 	cr_assert_eq(read_back(payload, &probe), DROP_NONE);
 	cr_assert(probe.reply && probe.path == 5 && probe.arrived == ALL_PARTS &&
-		  probe.seq == 0xfffffffe);
+		  probe.seq == 0xfedcba987654);
 	cr_assert(probe.counts.sent == 7 && probe.counts.received == 8 &&
 		  probe.counts.overflowed == 9);
 	cr_assert(probe.tx[0].ns == -11 && probe.tx[0].nic_ns == 12 && probe.tx[0].slack_ns == 13 &&
@@ -52,7 +63,7 @@ Test(wire, no_bit_that_has_a_meaning_can_be_changed)
 	uint8_t payload[PROBE_BYTES_MIN] = {0};
 	struct probe probe;
 
-	wire_encode(&full_reply, &session, payload);
+	encode(&full_reply, payload);
 	for (int bit = 0; bit < 8 * meaningful_bytes; bit++) {
 		payload[bit / 8] ^= 1 << bit % 8;
 		cr_assert_neq(read_back(payload, &probe), DROP_NONE, "bit %d", bit);
@@ -67,7 +78,30 @@ Test(wire, an_authentic_stamp_must_still_be_in_range)
 	uint32_t session_id;
 
 	probe.tx[1].ns = INT64_MAX;
-	wire_encode(&probe, &session, payload);
+	encode(&probe, payload);
 	cr_assert_eq(read_back(payload, &probe), DROP_BAD_FIELD);
 	cr_assert_eq(wire_peek(payload, PROBE_BYTES_MIN - 1, &session_id), DROP_TOO_SHORT);
+}
+
+Test(wire, a_burst_of_every_length_is_signed_as_each_packet_alone)
+{
+	uint8_t payloads[PACKET_BURST][PROBE_BYTES_MIN] = {0}, alone[PROBE_BYTES_MIN];
+	struct wire_seal seals[PACKET_BURST];
+
+	for (int i = 0; i < PACKET_BURST; i++) {
+		struct probe probe = {.reply = i & 1, .part = i % 5 < 2 ? i % 5 : 2, .seq = i};
+
+		probe.tx[1].source = i & 2 ? STAMP_NIC : STAMP_USER;
+		wire_write(&probe, &session, payloads[i]);
+		seals[i] = (struct wire_seal){payloads[i], &session};
+	}
+	wire_sign(seals, PACKET_BURST);
+	for (int i = 0; i < PACKET_BURST; i++) {
+		memcpy(alone, payloads[i], sizeof(alone));
+		wire_sign(&(struct wire_seal){alone, &session}, 1);
+		cr_assert_arr_eq(alone, payloads[i], sizeof(alone), "packet %d", i);
+		payloads[i][22] ^= 1;
+		cr_assert_eq(wire_find_forged(seals, PACKET_BURST), UINT32_C(1) << i);
+		payloads[i][22] ^= 1;
+	}
 }
