@@ -3,7 +3,7 @@
 
 #include "dpdk_api.h"
 #include "kernel_net.h"
-#include "memif_prefetch.h"
+#include "memif_view.h"
 #include "poll_gate.h"
 
 /* One running Ethernet device with one queue each way, whatever its driver's habits. */

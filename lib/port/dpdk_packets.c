@@ -99,8 +99,9 @@ take_mbufs(struct dpdk_port *dpdk, struct rte_mbuf **mbufs, unsigned int count)
 	if (reused < count &&
 	    rte_pktmbuf_alloc_bulk(dpdk->device.pool, mbufs + reused, count - reused) != 0)
 		return false;
-	for (unsigned int i = 0; i < reused; i++) {
-		struct rte_mbuf *mbuf = mbufs[i] = dpdk->received[--dpdk->received_count];
+	dpdk->received_count -= reused;
+	for (unsigned int i = 0, kept = dpdk->received_count; i < reused; i++) {
+		struct rte_mbuf *mbuf = mbufs[i] = dpdk->received[kept + i];
 
 		if (unlikely(mbuf->nb_segs > 1)) {
 			rte_pktmbuf_free(mbuf->next);
@@ -116,6 +117,12 @@ static inline void
 write_burst(struct dpdk_port *dpdk, const struct packet_out *packets, unsigned int count,
 	    struct burst *burst)
 {
+	const struct memif_view *view = &dpdk->device.memif_view;
+	bool viewed = memif_view_is_whole(view);
+	uint16_t first_slot = viewed ? memif_view_fetch_tx(view) : 0;
+	unsigned int written = 0;
+	uint64_t cookies = COOKIE_NONE;
+
 	burst->count = 0;
 	burst->wants_stamps = false;
 	if (unlikely(!take_mbufs(dpdk, burst->mbufs, count))) {
@@ -123,13 +130,17 @@ write_burst(struct dpdk_port *dpdk, const struct packet_out *packets, unsigned i
 		return;
 	}
 	for (unsigned int i = 0; i < count; i++) {
-		if (likely(write_frame(dpdk, &packets[i], burst->mbufs[burst->count]))) {
-			burst->places[burst->count++] = i;
-			burst->wants_stamps |= packets[i].cookie != COOKIE_NONE;
+		if (viewed)
+			memif_view_fetch_next_tx(view, first_slot + i);
+		if (likely(write_frame(dpdk, &packets[i], burst->mbufs[written]))) {
+			burst->places[written++] = i;
+			cookies |= packets[i].cookie;
 		}
 	}
-	if (unlikely(burst->count < count))
-		rte_pktmbuf_free_bulk(burst->mbufs + burst->count, count - burst->count);
+	burst->count = written;
+	burst->wants_stamps = cookies != COOKIE_NONE;
+	if (unlikely(written < count))
+		rte_pktmbuf_free_bulk(burst->mbufs + written, count - written);
 }
 
 /* The frames are ready beforehand, so that only the driver comes between the stamp and the wire. */
@@ -146,11 +157,13 @@ send_with_user_stamps(struct dpdk_port *dpdk, const struct packet_out *packets, 
 		sent_frames_fetch(dpdk->stamps.sent_frames);
 	for (unsigned int i = 0; stamped && i < sent; i++) {
 		const struct packet_out *packet = &packets[burst->places[i]];
-		struct stamp best = stamp;
+		struct stamp best;
 
-		if (packet->cookie != COOKIE_NONE &&
-		    (dpdk->stamps.sent_frames == NULL ||
-		     dpdk_stamps_refine(&dpdk->stamps, packet, &best)))
+		if (packet->cookie == COOKIE_NONE)
+			continue;
+		if (dpdk->stamps.sent_frames == NULL)
+			report_stamp(dpdk, packet->cookie, &stamp);
+		else if (dpdk_stamps_refine(&dpdk->stamps, packet, &stamp, &best))
 			report_stamp(dpdk, packet->cookie, &best);
 	}
 	count_as(dpdk, PORT_TX_PACKETS, sent);
@@ -215,7 +228,6 @@ dpdk_port_send(struct port *port, const struct packet_out *packets, unsigned int
 		count_as(dpdk, PORT_TX_REFUSED, count);
 		return refused;
 	}
-	memif_prefetch_tx(&dpdk->device.memif_view, count, FRAME_HEADERS_MAX + packets->length);
 	write_burst(dpdk, packets, count, &burst);
 	if (stamps_from_device(&dpdk->stamps.tx.trial))
 		sent = send_through_latch(dpdk, packets, &burst);
@@ -281,6 +293,7 @@ do_chores(struct dpdk_port *dpdk)
 	uint64_t failures;
 
 	dpdk->has_chores = false;
+	dpdk->device.memif_view.rx_drained = false; /* the driver may have been short of mbufs */
 	failures = counter_read(&dpdk->tx_failures);
 	count_as(dpdk, PORT_TX_REFUSED, failures - dpdk->tx_failures_counted);
 	dpdk->tx_failures_counted = failures;
@@ -319,6 +332,7 @@ read_burst(struct dpdk_port *dpdk, struct packet_in *packets, const struct stamp
 		enum frame_kind kind = frame_read(rte_pktmbuf_mtod(mbuf, const uint8_t *),
 						  mbuf->data_len, &dpdk->network.self, &content);
 
+		memif_view_fetch_next_rx(&dpdk->device.memif_view);
 		if (likely(kind == FRAME_DATAGRAM)) {
 			packets[count] = (struct packet_in){content.datagram.payload, *stamp,
 							    content.datagram.length};
@@ -353,18 +367,54 @@ fetch_burst(struct dpdk_port *dpdk)
 }
 
 static inline unsigned int
-receive_with_user_stamps(struct dpdk_port *dpdk, struct packet_in *packets)
+receive_then_stamp(struct dpdk_port *dpdk, struct packet_in *packets)
 {
+	if (!fetch_burst(dpdk))
+		return 0;
+	return read_burst(dpdk, packets, &(struct stamp){.ns = now_ns(dpdk), .source = STAMP_USER});
+}
+
+/*
+ * A frame has arrived once the peer has put it in the ring, so the driver's copy is left out of its
+ * delay. An idle driver is not called at all: a client's would take a line from the peer each time.
+ */
+static inline unsigned int
+stamp_then_receive(struct dpdk_port *dpdk, struct packet_in *packets)
+{
+	struct memif_view *view = &dpdk->device.memif_view;
+	uint16_t filled = memif_view_filled(view), since;
 	struct stamp stamp = {.source = STAMP_USER};
 	unsigned int count;
 
-	if (!fetch_burst(dpdk))
+	if (filled == view->rx_filled && view->rx_drained)
 		return 0;
 	stamp.ns = now_ns(dpdk);
+	view->rx_filled = filled;
+	memif_view_fetch_rx(view);
+	fetch_burst(dpdk);
+	view->rx_drained = !dpdk->backlog;
+	since = memif_view_filled(view) - filled;
 	count = read_burst(dpdk, packets, &stamp);
+	/* So many of the last frames may have come after the stamp. */
+	if (since > 0) {
+		int64_t later_ns = now_ns(dpdk);
+
+		for (unsigned int i = count - MIN(since, count); i < count; i++)
+			packets[i].stamp.ns = later_ns;
+	}
+	return count;
+}
+
+static inline unsigned int
+receive_with_user_stamps(struct dpdk_port *dpdk, struct packet_in *packets)
+{
+	unsigned int count = memif_view_is_whole(&dpdk->device.memif_view)
+				     ? stamp_then_receive(dpdk, packets)
+				     : receive_then_stamp(dpdk, packets);
+
 	if (count > 0 && !dpdk_stamps_allow_user(&dpdk->stamps, &dpdk->stamps.rx.trial))
 		for (unsigned int i = 0; i < count; i++)
-			packets[i].stamp.source = STAMP_NONE;
+			packets[i].stamp = (struct stamp){.source = STAMP_NONE};
 	return count;
 }
 
@@ -393,7 +443,6 @@ dpdk_port_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 		return 0;
 	if (unlikely(atomic_load_explicit(&dpdk->has_chores, memory_order_relaxed)))
 		do_chores(dpdk);
-	memif_prefetch_rx(&dpdk->device.memif_view);
 	if (stamps_from_device(&dpdk->stamps.rx.trial)) {
 		count = receive_with_device_stamps(dpdk, packets);
 		dpdk_stamps_idle(&dpdk->stamps);

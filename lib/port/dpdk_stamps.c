@@ -117,14 +117,14 @@ dpdk_stamps_allow_user(const struct dpdk_stamps *stamps, struct stamp_trial *tri
 }
 
 bool
-dpdk_stamps_refine(struct dpdk_stamps *stamps, const struct packet_out *packet, struct stamp *stamp)
+dpdk_stamps_refine(struct dpdk_stamps *stamps, const struct packet_out *packet,
+		   const struct stamp *user, struct stamp *stamp)
 {
 	struct stamp_trial *trial = &stamps->tx.trial;
-	struct stamp kernel;
-	int rc = sent_frames_find(stamps->sent_frames, packet, &kernel);
+	int rc = sent_frames_find(stamps->sent_frames, packet, stamp);
 
-	if (rc == 0)
-		*stamp = kernel;
+	if (rc < 0)
+		*stamp = *user;
 	if (stamp_trial_saw(trial, stamp->source))
 		return true;
 	count_one(stamps, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_TX_STAMP_MISSING);

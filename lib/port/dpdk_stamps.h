@@ -64,9 +64,9 @@ stamps_from_device(const struct stamp_trial *trial)
 /* Whether the poll core's own reading may serve for a packet of any other direction. */
 bool dpdk_stamps_allow_user(const struct dpdk_stamps *stamps, struct stamp_trial *trial);
 
-/* Replaces a `user` stamp with the kernel's from sent_frames_fetch(). False if it is lost. */
+/* Gives the kernel's stamp from sent_frames_fetch(), or else `user`. False if neither serves. */
 bool dpdk_stamps_refine(struct dpdk_stamps *stamps, const struct packet_out *packet,
-			struct stamp *stamp);
+			const struct stamp *user, struct stamp *stamp);
 
 /* Stamps packets[i] from mbufs[i], or leaves it with STAMP_NONE and counts that. */
 void dpdk_rx_field_read(struct dpdk_stamps *stamps, struct rte_mbuf *const *mbufs,

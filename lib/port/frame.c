@@ -7,10 +7,13 @@
 #include <netinet/udp.h>
 #include <string.h>
 
+#include "wide_vectors.h"
+
 #define HOP_LIMIT 64
 #define VLAN_ID_MASK 0x0fff
 #define VLAN_PRIORITY_SHIFT 13
 
+#define INLINE static inline __attribute__((always_inline))
 #define IP_FIELD(name) offsetof(struct iphdr, name)
 #define UDP_FIELD(name) offsetof(struct udphdr, name)
 
@@ -41,25 +44,11 @@ store16(uint8_t *at, uint16_t value)
 }
 
 /* A one's complement sum comes out the same in any word size and byte order (RFC 1071, 2). */
-static inline __attribute__((always_inline)) uint64_t
+INLINE uint64_t
 sum_bytes(const uint8_t *at, unsigned int length)
 {
-	typedef uint64_t lanes __attribute__((vector_size(16)));
-	lanes wholes = {0, 0}, highs = {0, 0}, halves;
-	uint64_t sum;
+	uint64_t sum = 0;
 
-	for (; length >= 3 * sizeof(lanes); length -= 3 * sizeof(lanes), at += 3 * sizeof(lanes)) {
-		lanes a, b, c;
-
-		memcpy(&a, at, sizeof(a));
-		memcpy(&b, at + sizeof(a), sizeof(b));
-		memcpy(&c, at + 2 * sizeof(a), sizeof(c));
-		wholes += a + b + c;
-		highs += (a >> 32) + (b >> 32) + (c >> 32);
-	}
-	/* The whole words' sum wraps, but that of their low halves can be had from it. */
-	halves = wholes - (highs << 32) + highs;
-	sum = halves[0] + halves[1];
 #pragma GCC unroll 5
 	for (; length >= 4; length -= 4, at += 4)
 		sum += load32(at);
@@ -68,6 +57,44 @@ sum_bytes(const uint8_t *at, unsigned int length)
 	if (length > 0)
 		sum += htons(*at << 8);
 	return sum;
+}
+
+/* The same for many bytes, which are also copied unless `copy` is NULL. */
+INLINE uint64_t
+sum_payload(const uint8_t *at, size_t length, uint8_t *copy)
+{
+	typedef uint64_t wide __attribute__((vector_size(32), aligned(1), may_alias));
+	typedef uint64_t narrow __attribute__((vector_size(16), aligned(1), may_alias));
+	wide wholes = {0}, highs = {0}, halves;
+	narrow pair;
+	size_t done = 0;
+
+	for (; done + 2 * sizeof(wide) <= length; done += 2 * sizeof(wide)) {
+		wide a = ((const wide *)(at + done))[0], b = ((const wide *)(at + done))[1];
+
+		if (copy != NULL) {
+			((wide *)(copy + done))[0] = a;
+			((wide *)(copy + done))[1] = b;
+		}
+		wholes += a + b;
+		highs += (a >> 32) + (b >> 32);
+	}
+	/* The whole words' sum wraps, but that of their low halves can be had from it. */
+	halves = wholes - (highs << 32) + highs;
+	pair = __builtin_shufflevector(halves, halves, 0, 1) +
+	       __builtin_shufflevector(halves, halves, 2, 3);
+	for (; done + sizeof(narrow) <= length; done += sizeof(narrow)) {
+		narrow c = *(const narrow *)(at + done);
+
+		if (copy != NULL)
+			*(narrow *)(copy + done) = c;
+		pair += (c >> 32) + (c & UINT32_MAX);
+	}
+	if (__builtin_expect(done == length, true))
+		return pair[0] + pair[1];
+	for (size_t i = done; copy != NULL && i < length; i++)
+		copy[i] = at[i];
+	return pair[0] + pair[1] + sum_bytes(at + done, length - done);
 }
 
 /* Adding a word to its own rotation leaves the end-around sum of its halves in the upper one. */
@@ -134,27 +161,37 @@ frame_prepare(struct frame_template *template, const struct station *self, in_ad
 	       sizeof(udp));
 }
 
-uint16_t
-frame_write(uint8_t *frame, const struct frame_template *template, const struct mac *next_hop,
-	    const struct frame_datagram *datagram)
+static FOR_WIDE_VECTORS uint16_t
+write_datagram(uint8_t *frame, const struct frame_template *template, const struct mac *next_hop,
+	       const struct frame_datagram *datagram)
 {
 	uint8_t *ip = frame + template->ip_offset;
 	uint8_t *udp = ip + FRAME_IP_BYTES;
 	uint16_t udp_length = htons(FRAME_UDP_BYTES + datagram->length);
 	uint16_t ip_length = htons(FRAME_IP_BYTES + FRAME_UDP_BYTES + datagram->length);
+	uint16_t length = template->ip_offset + FRAME_IP_BYTES + FRAME_UDP_BYTES + datagram->length;
+	uint16_t ip_checksum = ~fold(template->ip_sum + ip_length), udp_checksum;
+	in_port_t source_port = datagram->source_port;
 	/* The length counts twice: once in the pseudo-header. */
-	uint16_t udp_checksum = ~fold(template->udp_sum + datagram->source_port + 2 * udp_length +
-				      sum_bytes(datagram->payload, datagram->length));
+	uint64_t sum = template->udp_sum + source_port + 2 * udp_length;
 
 	memcpy(frame, template->headers, sizeof(template->headers));
 	memcpy(frame, next_hop, sizeof(*next_hop));
+	udp_checksum = ~fold(
+		sum + sum_payload(datagram->payload, datagram->length, udp + FRAME_UDP_BYTES));
 	store16(ip + IP_FIELD(tot_len), ip_length);
-	store16(ip + IP_FIELD(check), ~fold(template->ip_sum + ip_length));
-	store16(udp + UDP_FIELD(source), datagram->source_port);
+	store16(ip + IP_FIELD(check), ip_checksum);
+	store16(udp + UDP_FIELD(source), source_port);
 	store16(udp + UDP_FIELD(len), udp_length);
 	store16(udp + UDP_FIELD(check), udp_checksum != 0 ? udp_checksum : UINT16_MAX);
-	memcpy(udp + FRAME_UDP_BYTES, datagram->payload, datagram->length);
-	return pad(frame, udp + FRAME_UDP_BYTES + datagram->length - frame);
+	return length;
+}
+
+uint16_t
+frame_write(uint8_t *frame, const struct frame_template *template, const struct mac *next_hop,
+	    const struct frame_datagram *datagram)
+{
+	return pad(frame, write_datagram(frame, template, next_hop, datagram));
 }
 
 static struct ether_arp
@@ -229,7 +266,7 @@ read_arp(const uint8_t *at, unsigned int length, const struct station *self,
 	return FRAME_ARP;
 }
 
-static inline bool
+INLINE bool
 udp_checksum_holds(const uint8_t *ip, const uint8_t *udp, const struct station *self)
 {
 	uint16_t length = load16(udp + UDP_FIELD(len));
@@ -240,12 +277,13 @@ udp_checksum_holds(const uint8_t *ip, const uint8_t *udp, const struct station *
 	if (checksum == 0) /* the sender made none */
 		return true;
 	if (fold(pseudo_header + load32(udp) + load32(udp + 4) +
-		 sum_bytes(udp + FRAME_UDP_BYTES, ntohs(length) - FRAME_UDP_BYTES)) == UINT16_MAX)
+		 sum_payload(udp + FRAME_UDP_BYTES, ntohs(length) - FRAME_UDP_BYTES, NULL)) ==
+	    UINT16_MAX)
 		return true;
 	return self->unfinished_checksums && checksum == fold(pseudo_header);
 }
 
-static inline enum frame_kind
+INLINE enum frame_kind
 read_udp(const uint8_t *ip, const uint8_t *udp, unsigned int room, const struct station *self,
 	 union frame_content *content)
 {
@@ -270,7 +308,7 @@ read_udp(const uint8_t *ip, const uint8_t *udp, unsigned int room, const struct 
 	return FRAME_DATAGRAM;
 }
 
-static inline enum frame_kind
+static FOR_WIDE_VECTORS enum frame_kind
 read_ip(const uint8_t *ip, unsigned int room, const struct station *self,
 	union frame_content *content)
 {

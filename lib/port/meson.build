@@ -17,7 +17,7 @@ sources = files(
   'dpdk_telemetry.c',
   'frame.c',
   'kernel_net.c',
-  'memif_prefetch.c',
+  'memif_view.c',
   'poll_gate.c',
   'port.c',
   'sent_frames.c',
@@ -34,3 +34,5 @@ sources = files(
 )
 deps = [lib['host'], dpdk, dependency('libbpf'), dependency('libxdp'), ibverbs, mnl]
 c_args = ['-DALLOW_EXPERIMENTAL_API'] # for rte_eth_read_clock()
+c_args += cc.get_supported_arguments('-mprfchw') # CPUs that cannot prefetch to write pass over it
+c_args += cc.get_supported_arguments('-mtune=generic') # DPDK's -march would halve wide loads

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "memif_view.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "util.h"
+
+#define LINE_BYTES 64
+#define SLOTS_PER_LINE (LINE_BYTES / sizeof(struct memif_slot))
+#define LOG2_SLOTS_MAX 15
+
+static void
+map_region(struct memif_view_region *region, int fd, uint64_t bytes)
+{
+	struct stat file;
+	void *start;
+
+	if (region->start != NULL || fstat(fd, &file) < 0 || bytes > (uint64_t)file.st_size)
+		return;
+	start = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
+	if (start != MAP_FAILED)
+		*region = (struct memif_view_region){start, bytes, file.st_ino, (uintptr_t)start};
+}
+
+static void
+find_ring(struct memif_view *view, const struct memif_message *message)
+{
+	bool to_server = (message->ring.flags & MEMIF_RING_TO_SERVER) != 0;
+	size_t slots = (size_t)1 << MIN(message->ring.log2_slots, LOG2_SLOTS_MAX);
+	size_t end = message->ring.offset + sizeof(struct memif_ring) +
+		     slots * sizeof(struct memif_slot);
+
+	if (message->ring.index != 0 || message->ring.region >= MEMIF_VIEW_REGIONS ||
+	    message->ring.offset % LINE_BYTES != 0 ||
+	    end > view->regions[message->ring.region].bytes)
+		return;
+	*(to_server == view->serves ? &view->rx : &view->tx) = (struct memif_view_ring){
+		.ring = (const void *)(view->regions[message->ring.region].start +
+				       message->ring.offset),
+		.mask = slots - 1,
+		.region = message->ring.region,
+	};
+}
+
+/* A line of that file reads "START-END RIGHTS OFFSET DEVICE INODE NAME". */
+static void
+find_drivers_mappings(struct memif_view *view)
+{
+	static const char whole_and_shared[] = " rw-s 00000000 ";
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char *line = NULL;
+	size_t size = 0;
+
+	if (maps == NULL)
+		return;
+	while (getline(&line, &size, maps) > 0) {
+		const char *rights = strstr(line, whole_and_shared);
+
+		if (rights == NULL)
+			continue;
+
+		ino_t inode = strtoull(strchrnul(rights + strlen(whole_and_shared), ' '), NULL, 10);
+
+		for (unsigned int i = 0; i < MEMIF_VIEW_REGIONS; i++)
+			if (view->regions[i].inode == inode)
+				view->regions[i].drivers_start = strtoull(line, NULL, 16);
+	}
+	free(line);
+	fclose(maps);
+}
+
+void
+memif_view_learn(struct memif_view *view, bool serves, const struct memif_message *message, int fd)
+{
+	view->serves = serves;
+	if (message->type == MEMIF_ADD_REGION && message->region.index < MEMIF_VIEW_REGIONS)
+		map_region(&view->regions[message->region.index], fd, message->region.bytes);
+	if (message->type == MEMIF_ADD_RING)
+		find_ring(view, message);
+	if (message->type == MEMIF_CONNECTED)
+		find_drivers_mappings(view);
+}
+
+void
+memif_view_forget(struct memif_view *view)
+{
+	for (unsigned int i = 0; i < MEMIF_VIEW_REGIONS; i++)
+		if (view->regions[i].start != NULL)
+			munmap((void *)view->regions[i].start, view->regions[i].bytes);
+	*view = (struct memif_view){0};
+}
+
+static inline uint16_t
+own_position(const struct memif_view *view, const struct memif_ring *ring)
+{
+	return atomic_load_explicit(view->serves ? &ring->tail : &ring->head, memory_order_relaxed);
+}
+
+void
+memif_view_fetch_rx(struct memif_view *view)
+{
+	const struct memif_view_ring *rx = &view->rx;
+	/* A client's head is a whole ring ahead of what it has taken. */
+	uint16_t taken = own_position(view, rx->ring) - (view->serves ? 0 : rx->mask + 1);
+	uint16_t waiting = view->rx_filled - taken, ahead = view->rx_fetched - taken;
+
+	if (ahead > waiting)
+		ahead = 0;
+	for (unsigned int i = ahead; i < MIN(waiting, 3 * PACKET_BURST); i += SLOTS_PER_LINE)
+		__builtin_prefetch(&rx->ring->slots[(taken + i) & rx->mask]);
+	for (view->rx_fetched = taken + ahead; ahead < MIN(waiting, PACKET_BURST); ahead++)
+		memif_view_fetch_next_rx(view);
+}
+
+uint16_t
+memif_view_fetch_tx(const struct memif_view *view)
+{
+	const struct memif_view_ring *tx = &view->tx;
+	const struct memif_view_region *region = &view->regions[tx->region];
+	uintptr_t to_drivers = region->drivers_start - (uintptr_t)region->start;
+	uint16_t first = own_position(view, tx->ring);
+
+	__builtin_prefetch(view->serves ? &tx->ring->head : &tx->ring->tail);
+	__builtin_prefetch(
+		(const void *)((uintptr_t)&tx->ring->slots[first & tx->mask] + to_drivers), 1);
+	for (unsigned int i = 2 * PACKET_BURST; i < 3 * PACKET_BURST; i += SLOTS_PER_LINE)
+		__builtin_prefetch(
+			(const void *)((uintptr_t)&tx->ring->slots[(first + i) & tx->mask] +
+				       to_drivers),
+			1);
+	return first;
+}

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "memif_protocol.h"
+#include "packet.h"
+
+/*
+ * A second, read-only view of a memif link's rings. The driver copies one frame after another, and
+ * waits for each cache line to come from the peer's core. The view tells when frames have come,
+ * before that copy, and which lines to fetch ahead of it. All zeroes is no view.
+ */
+
+#define MEMIF_VIEW_REGIONS 4
+
+struct memif_view {
+	bool serves;
+	bool rx_drained;     /* the driver has taken all up to rx_filled */
+	uint16_t rx_filled;  /* the peer's position when last seen */
+	uint16_t rx_fetched; /* slots before this one have been asked for */
+	struct memif_view_ring {
+		const struct memif_ring *ring;
+		uint16_t mask, region;
+	} rx, tx;
+	struct memif_view_region {
+		const uint8_t *start;
+		size_t bytes;
+		ino_t inode;
+		/* Only for prefetching, which then warms the TLB for the driver as well. */
+		uintptr_t drivers_start;
+	} regions[MEMIF_VIEW_REGIONS];
+};
+
+/* While the poll core is shut out. `fd` came with the handshake's message, or is -1. */
+void memif_view_learn(struct memif_view *view, bool serves, const struct memif_message *message,
+		      int fd);
+void memif_view_forget(struct memif_view *view);
+
+/* --- The packet path --- */
+
+static inline bool
+memif_view_is_whole(const struct memif_view *view)
+{
+	return view->rx.ring != NULL && view->tx.ring != NULL;
+}
+
+/* The rest is for a whole view. This counts the slots that the peer has filled, and wraps. */
+static inline uint16_t
+memif_view_filled(const struct memif_view *view)
+{
+	return atomic_load_explicit(view->serves ? &view->rx.ring->head : &view->rx.ring->tail,
+				    memory_order_acquire); /* the peer's transmit */
+}
+
+/* Just before the driver's receive: fetches its burst, as far as that has not been done. */
+void memif_view_fetch_rx(struct memif_view *view);
+
+/* As early as possible before the driver's transmit. Returns the first slot that it will fill. */
+uint16_t memif_view_fetch_tx(const struct memif_view *view);
+
+/* The lines of the smallest probe. The CPU follows a longer copy by itself. */
+#define MEMIF_VIEW_FETCH(view, way, at, to_write)                                                  \
+	do {                                                                                       \
+		const struct memif_slot *slot = &(view)->way.ring->slots[(at) & (view)->way.mask]; \
+		uintptr_t buffer =                                                                 \
+			(view)->regions[slot->region % MEMIF_VIEW_REGIONS].drivers_start +         \
+			slot->offset;                                                              \
+                                                                                                   \
+		__builtin_prefetch((const void *)buffer, to_write);                                \
+		__builtin_prefetch((const void *)(buffer + 64), to_write);                         \
+		__builtin_prefetch((const void *)(buffer + 128), to_write);                        \
+	} while (0)
+
+/*
+ * Each fetches one frame of the next burst. They are called once for each frame of this one, since
+ * a CPU stalls if asked for a whole burst's lines at once.
+ */
+static inline void
+memif_view_fetch_next_rx(struct memif_view *view)
+{
+	if (view->rx_fetched != view->rx_filled)
+		MEMIF_VIEW_FETCH(view, rx, view->rx_fetched++, 0);
+}
+
+static inline void
+memif_view_fetch_next_tx(const struct memif_view *view, uint16_t slot_now)
+{
+	MEMIF_VIEW_FETCH(view, tx, slot_now + PACKET_BURST, 1);
+}
