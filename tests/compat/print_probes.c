@@ -8,8 +8,8 @@
 #include "log.h"
 
 static const struct probe samples[] = {
-	{.part = PART_FIRST, .path = 7, .seq = 0x01020304},
-	{.reply = true, .part = PART_SECOND, .arrived = 5, .seq = 0xfffffffe},
+	{.part = PART_FIRST, .path = 7, .seq = 0x010203040506},
+	{.reply = true, .part = PART_SECOND, .path = 15, .seq = PROBE_SEQ_END - 1},
 	{
 		.part = PART_THIRD,
 		.counts = {1, 2, 3},
@@ -31,7 +31,7 @@ static const struct probe samples[] = {
 static void
 print_fields(const struct probe *probe)
 {
-	printf("reply %d part %u path %u arrived %u seq %u counts %u %u %u", probe->reply,
+	printf("reply %d part %u path %u arrived %u seq %" PRIu64 " counts %u %u %u", probe->reply,
 	       probe->part, probe->path, probe->arrived, probe->seq, probe->counts.sent,
 	       probe->counts.received, probe->counts.overflowed);
 	for (int i = 0; probe->part == PART_THIRD && i < (probe->reply ? 4 : 2); i++) {
@@ -61,13 +61,17 @@ main(int argc UNUSED, char **argv)
 				 &(struct session_end){"gpu02", "verbs:mlx5_0:1", UINT64_MAX - 1});
 	for (size_t i = 0; i < ARRAY_SIZE(samples); i++) {
 		uint8_t payload[PROBE_BYTES_MIN] = {0};
+		const struct wire_seal seal = {payload, &session};
 		struct probe probe = {0};
 
-		wire_encode(&samples[i], &session, payload);
+		wire_write(&samples[i], &session, payload);
+		wire_sign(&seal, 1);
 		for (size_t at = 0; at < sizeof(payload); at++)
 			printf("%02x", payload[at]);
 		putchar('\n');
-		if (wire_decode(payload, &session, &probe) != DROP_NONE)
+		if (wire_find_forged(&seal, 1) != 0 ||
+		    wire_read_head(payload, &probe) != DROP_NONE ||
+		    (probe.part == PART_THIRD && wire_read_third(payload, &probe) != DROP_NONE))
 			return EXIT_FAILED;
 		print_fields(&probe);
 	}
