@@ -2,8 +2,11 @@
 /* The end of a link that answers. Its slots are also the sliding window that drops duplicates. */
 #include "link.h"
 
-/* A triplet that is not whole by then is answered with what has come. */
-#define PATIENCE_NS (STAMP_WAIT_NS + GAP_MAX_NS + 2 * NS_PER_MS)
+/*
+ * A triplet that is not whole by then is answered with what has come. A prober that shares its CPU
+ * can be held up for several time slices between two parts.
+ */
+#define PATIENCE_NS (EXCHANGE_TIMEOUT_NS * 3 / 5)
 
 static struct request *
 request_of(struct link *link, uint64_t seq)
