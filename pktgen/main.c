@@ -49,7 +49,7 @@ static const struct option_def options[] = {
 static int
 check(const struct settings *settings, struct error *err)
 {
-	bool signs = settings->mode == MODE_PROBES || settings->mode == MODE_FLOOD;
+	bool signs = settings->mode == MODE_PROBES;
 
 	if (settings->port == NULL)
 		return error_set(err, EINVAL,

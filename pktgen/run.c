@@ -103,6 +103,8 @@ run_open(struct run *run, const struct settings *settings)
 		rc = target_open(settings, &run->target, &run->err);
 	if (rc == 0)
 		rc = port_open(&port, &run->port, &run->err);
+	if (rc == 0)
+		rc = dpdk_raw_prepare(run->port, &run->err);
 	/* Only now, so that DPDK's and ZeroMQ's threads stay free to run elsewhere. */
 	if (rc == 0)
 		rc = pin(settings->core, &run->err);

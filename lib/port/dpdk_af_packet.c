@@ -15,6 +15,8 @@
 #include "worker_thread.h"
 
 #define DEFAULT_SLOT_BYTES 2048
+#define DEFAULT_SLOTS 512
+#define RING_BYTES_MAX (256 << 20)
 #define SLOT_HEADER_BYTES 128
 #define SEND_BUFFER_BYTES (16 << 20)
 
@@ -34,10 +36,46 @@ is_bound_to_link(const struct dpdk_device *device, int fd)
 	return version == TPACKET_V2 && name.sll_ifindex == (int)device->link.index;
 }
 
+static uint64_t
+size_given(const struct rte_kvargs *given, const char *key, unsigned int otherwise)
+{
+	const char *text = rte_kvargs_get(given, key);
+
+	return text != NULL ? MIN(strtoull(text, NULL, 10), UINT32_MAX) : otherwise;
+}
+
+/* The driver takes its slots to lie end to end, which the kernel's do only if they fill blocks. */
+static int
+lay_out_ring(struct dpdk_device *device, const struct rte_kvargs *given, struct error *err)
+{
+	unsigned int least = dpdk_device_frame_bytes(device) + SLOT_HEADER_BYTES;
+	uint64_t slot =
+		size_given(given, "framesz", MAX(rte_align32pow2(least), DEFAULT_SLOT_BYTES));
+	uint64_t block = size_given(given, "blocksz", MAX(slot, (uint64_t)getpagesize()));
+	uint64_t slots = size_given(given, "framecnt", DEFAULT_SLOTS);
+
+	if (slot < least)
+		return error_set(
+			err, EINVAL,
+			"framesz is too small for a probe: give at least %u, or leave it out",
+			least);
+	if (block == 0 || block % slot != 0 || slots == 0 || slots * slot % block != 0 ||
+	    slots * slot > RING_BYTES_MAX)
+		return error_set(err, EINVAL,
+				 "frames of framesz must fill blocks of blocksz, and framecnt of "
+				 "them whole blocks of at most %d MiB in all: leave the three out",
+				 RING_BYTES_MAX >> 20);
+	if (rte_kvargs_count(given, "framesz") == 0)
+		dpdk_device_add_devargs(device, ",framesz=%" PRIu64, slot);
+	if (rte_kvargs_count(given, "blocksz") == 0)
+		dpdk_device_add_devargs(device, ",blocksz=%" PRIu64, block);
+	device->packet_ring = (struct packet_ring){.slot_bytes = slot, .slots = slots};
+	return 0;
+}
+
 static int
 prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error *err)
 {
-	unsigned int slot = rte_align32pow2(dpdk_device_frame_bytes(device) + SLOT_HEADER_BYTES);
 	int rc = dpdk_device_use_link(device, rte_kvargs_get(given, "iface"), KERNEL_SHARES, err);
 	int fd;
 
@@ -56,10 +94,7 @@ prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error
 				   "af_packet needs CAP_NET_RAW: run as root, or use udp:%s",
 				   device->link.name);
 	close(fd);
-	if (slot > DEFAULT_SLOT_BYTES && rte_kvargs_count(given, "framesz") == 0)
-		dpdk_device_add_devargs(device, ",framesz=%u,blocksz=%u", slot,
-					MAX(slot, (unsigned int)getpagesize()));
-	return 0;
+	return lay_out_ring(device, given, err);
 }
 
 /*
@@ -151,6 +186,10 @@ start(struct dpdk_device *device, const struct station *self, bool arp, struct e
 	rc = dpdk_device_configure(device, err);
 	if (rc < 0)
 		return rc;
+	rc = packet_ring_open(&device->packet_ring, fd);
+	if (rc < 0)
+		return error_errno(err, -rc, "cannot map the driver's ring");
+	device->stamps_rx = true;
 	rc = worker_thread_start(&thread, "sonde-launch", run_without_touching_link, &launch, err);
 	if (rc < 0)
 		return rc;
@@ -173,6 +212,12 @@ check(struct dpdk_device *device, struct dpdk_health *health)
 		   &(socklen_t){sizeof(pending)});
 }
 
+static void
+release(struct dpdk_device *device)
+{
+	packet_ring_close(&device->packet_ring);
+}
+
 const struct dpdk_driver dpdk_af_packet = {
 	.prefix = "net_af_packet",
 	.keys = (const char *const[]){"iface", "qpairs", "blocksz", "framesz", "framecnt",
@@ -180,4 +225,6 @@ const struct dpdk_driver dpdk_af_packet = {
 	.prepare = prepare,
 	.start = start,
 	.check = check,
+	.release = release,
+	.copies = true,
 };

@@ -5,16 +5,48 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/if_link.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
 #include <unistd.h>
 #include <xdp/libxdp.h>
 
 #include "dpdk_device.h"
+#include "own_mappings.h"
 
 #define FILL_RING_BUFFERS 4096
+#define SOCKET_RINGS 4
 
 struct xdp_state {
 	int link_fd;
+	struct stat socket;
+	/* Once the port is closed: */
+	unsigned int link_index;
+	struct rte_mempool *pool;
+	LIST_ENTRY(xdp_state) entry;
 };
+
+/*
+ * The kernel lets go of a closed socket's queue a little later, and until then a NIC may write to
+ * its buffers. So they are kept until the interface is gone, or its queue has been bound again.
+ */
+static LIST_HEAD(, xdp_state) retired;
+
+static void
+free_retired(unsigned int rebound_index)
+{
+	struct xdp_state *state = LIST_FIRST(&retired), *next;
+	struct kernel_link link;
+
+	for (; state != NULL; state = next) {
+		next = LIST_NEXT(state, entry);
+		if (state->link_index != rebound_index &&
+		    kernel_link_read(state->link_index, &link) != -ENODEV)
+			continue;
+		LIST_REMOVE(state, entry);
+		rte_mempool_free(state->pool);
+		free(state);
+	}
+}
 
 static int
 check_unshared(const struct kernel_link *link, const struct rte_kvargs *given, struct error *err)
@@ -98,7 +130,7 @@ static int
 start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool arp,
       struct error *err)
 {
-	struct xdp_state *state = malloc(sizeof(*state));
+	struct xdp_state *state = calloc(1, sizeof(*state));
 	int rc;
 
 	if (state == NULL)
@@ -107,30 +139,57 @@ start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool
 	state->link_fd = -1;
 	rc = dpdk_device_configure(device, err);
 	if (rc < 0)
-		return error_set(err, -rc, "%s; if this process has had %s before, restart it",
-				 err->text, device->link.name);
+		return rc;
+	free_retired(device->link.index);
+	device->socket_fd = dpdk_device_find_socket(device, AF_XDP, is_unclaimed);
+	fcntl(device->socket_fd, F_SETOWN, getpid());
+	fstat(device->socket_fd, &state->socket);
 	state->link_fd = tie_program_to_process(device->link.index);
 	if (state->link_fd < 0)
 		return error_errno(err, -state->link_fd,
 				   "af_xdp needs root and Linux 5.9 to hold its program on %s",
 				   device->link.name);
-	device->socket_fd = dpdk_device_find_socket(device, AF_XDP, is_unclaimed);
-	fcntl(device->socket_fd, F_SETOWN, getpid());
 	return dpdk_device_run(device, err);
 }
 
 static void
 release(struct dpdk_device *device)
 {
-	struct xdp_state *state = device->driver_state;
-	struct kernel_link link;
+	const struct xdp_state *state = device->driver_state;
 
-	/* DPDK 22.11 leaks the socket, which stays bound, so a NIC may yet write to its buffers. */
-	if (device->socket_fd >= 0 && kernel_link_read(device->link.index, &link) == 0)
-		device->pool = NULL;
 	if (state != NULL && state->link_fd >= 0)
 		close(state->link_fd);
-	free(state);
+}
+
+/* DPDK 22.11 miscounts the users of its socket, which would stay open and keep the queue. */
+static void
+close_leaked_socket(int fd, const struct stat *socket)
+{
+	struct own_mapping rings[SOCKET_RINGS];
+	struct stat now;
+
+	if (fstat(fd, &now) < 0 || now.st_dev != socket->st_dev || now.st_ino != socket->st_ino)
+		return;
+	for (unsigned int i = own_mappings_find(socket, rings, SOCKET_RINGS); i-- > 0;)
+		munmap(rings[i].start, rings[i].bytes);
+	close(fd);
+}
+
+static void
+clean_up(struct dpdk_device *device)
+{
+	struct xdp_state *state = device->driver_state;
+
+	if (device->socket_fd < 0) {
+		rte_mempool_free(device->pool);
+		free(state);
+		return;
+	}
+	close_leaked_socket(device->socket_fd, &state->socket);
+	state->link_index = device->link.index;
+	state->pool = device->pool;
+	LIST_INSERT_HEAD(&retired, state, entry);
+	free_retired(0);
 }
 
 const struct dpdk_driver dpdk_af_xdp = {
@@ -138,5 +197,6 @@ const struct dpdk_driver dpdk_af_xdp = {
 	.prepare = prepare,
 	.start = start,
 	.release = release,
+	.clean_up = clean_up,
 	.rx_buffers = FILL_RING_BUFFERS,
 };

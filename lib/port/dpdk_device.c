@@ -185,20 +185,31 @@ mtu_to_configure(const struct dpdk_device *device)
 }
 
 static int
-create_pool(struct dpdk_device *device, unsigned int buffers, struct error *err)
+numa_node(const struct dpdk_device *device)
+{
+	return rte_eal_has_hugepages() ? rte_eth_dev_socket_id(device->id) : SOCKET_ID_ANY;
+}
+
+static int
+create_pool(const struct dpdk_device *device, unsigned int buffers, unsigned int room_bytes,
+	    struct rte_mempool **pool, struct error *err)
 {
 	static unsigned int serial;
-	unsigned int mtu = MAX(mtu_to_configure(device), mtu_needed(device));
-	/* A driver wants room for two tags, the checksum and, in af_packet, the kernel's header. */
-	unsigned int room = RTE_ALIGN_CEIL(mtu + RTE_PKTMBUF_HEADROOM, BUFFER_STEP_BYTES);
+	struct rte_pktmbuf_pool_private layout = {.mbuf_data_room_size =
+							  room_bytes + RTE_PKTMBUF_HEADROOM};
+	/*
+	 * Without hugepages, a buffer that is fit for DMA starts a page of its own. All would then
+	 * share a few sets of each cache.
+	 */
+	unsigned int flags = device->driver->copies ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0;
 	char name[RTE_MEMPOOL_NAMESIZE];
 
 	snprintf(name, sizeof(name), "sonde%u", serial++);
-	device->pool = rte_pktmbuf_pool_create(
-		name, buffers + POOL_SPARE, POOL_CACHE, 0,
-		rte_align32pow2(room) + RTE_PKTMBUF_HEADROOM,
-		rte_eal_has_hugepages() ? rte_eth_dev_socket_id(device->id) : SOCKET_ID_ANY);
-	if (device->pool == NULL)
+	*pool = rte_mempool_create(name, buffers + POOL_SPARE,
+				   sizeof(struct rte_mbuf) + layout.mbuf_data_room_size, POOL_CACHE,
+				   sizeof(layout), rte_pktmbuf_pool_init, &layout, rte_pktmbuf_init,
+				   NULL, numa_node(device), flags);
+	if (*pool == NULL)
 		return error_set(err, ENOMEM, "DPDK has no memory for packets (%s): %s",
 				 dpdk_complaint(rte_errno).text,
 				 rte_eal_has_hugepages()
@@ -207,15 +218,35 @@ create_pool(struct dpdk_device *device, unsigned int buffers, struct error *err)
 	return 0;
 }
 
+/* Buffers that also served to receive would have their lines pulled to and fro between two cores.
+ */
+int
+dpdk_device_add_raw_pool(struct dpdk_device *device, struct error *err)
+{
+	return create_pool(device, QUEUE_DESCRIPTORS,
+			   RTE_CACHE_LINE_ROUNDUP(dpdk_device_frame_bytes(device)),
+			   &device->raw_pool, err);
+}
+
+static unsigned int
+receive_room_bytes(const struct dpdk_device *device)
+{
+	unsigned int mtu = MAX(mtu_to_configure(device), mtu_needed(device));
+
+	/* A driver wants room for two tags and the checksum, or for all of a slot of its ring. */
+	return MAX(RTE_ALIGN_CEIL(mtu + RTE_PKTMBUF_HEADROOM, BUFFER_STEP_BYTES),
+		   device->packet_ring.slot_bytes);
+}
+
 static int
 set_up_queues(struct dpdk_device *device, struct error *err)
 {
 	uint16_t rx = QUEUE_DESCRIPTORS, tx = QUEUE_DESCRIPTORS;
-	int socket = rte_eal_has_hugepages() ? rte_eth_dev_socket_id(device->id) : SOCKET_ID_ANY;
-	int rc;
+	int socket = numa_node(device), rc;
 
 	rte_eth_dev_adjust_nb_rx_tx_desc(device->id, &rx, &tx);
-	rc = create_pool(device, MAX(rx, device->driver->rx_buffers) + tx, err);
+	rc = create_pool(device, MAX(rx, device->driver->rx_buffers) + tx,
+			 receive_room_bytes(device), &device->pool, err);
 	if (rc < 0)
 		return rc;
 	rc = rte_eth_rx_queue_setup(device->id, DPDK_QUEUE, rx, socket, NULL, device->pool);
@@ -333,5 +364,9 @@ dpdk_device_close(struct dpdk_device *device)
 		rte_eth_dev_stop(device->id);
 		dpdk_eal_unplug(device->id);
 	}
-	rte_mempool_free(device->pool);
+	rte_mempool_free(device->raw_pool);
+	if (device->driver->clean_up != NULL)
+		device->driver->clean_up(device);
+	else
+		rte_mempool_free(device->pool);
 }

@@ -4,6 +4,7 @@
 #include "dpdk_api.h"
 #include "kernel_net.h"
 #include "memif_view.h"
+#include "packet_ring.h"
 #include "poll_gate.h"
 
 /* One running Ethernet device with one queue each way, whatever its driver's habits. */
@@ -21,7 +22,8 @@ struct dpdk_device {
 	const struct dpdk_driver *driver;
 	const struct port_settings *settings;
 	struct rte_mempool *pool;
-	struct poll_gate gate; /* open while the queues may be used */
+	struct rte_mempool *raw_pool; /* a generator's, for sending alone */
+	struct poll_gate gate;        /* open while the queues may be used */
 	uint16_t id;
 	bool plugged;
 	bool physical;
@@ -33,6 +35,7 @@ struct dpdk_device {
 	uint64_t socket_drops;
 	char devargs[DPDK_DEVARGS_SIZE]; /* what EAL is given */
 	struct memif_view memif_view;    /* behind the gate */
+	struct packet_ring packet_ring;
 	void *driver_state;
 };
 
@@ -57,6 +60,10 @@ struct dpdk_driver {
 	void (*check)(struct dpdk_device *device, struct dpdk_health *health);
 	/* Before the device is stopped, however far it got. */
 	void (*release)(struct dpdk_device *device);
+	/* After it is gone, in place of freeing the pool. */
+	void (*clean_up)(struct dpdk_device *device);
+	bool copies; /* a CPU moves its frames, into and out of plain mbufs of the port's own pool
+		      */
 	unsigned int rx_buffers; /* how many it holds on to, if not the usual number */
 };
 
@@ -68,6 +75,8 @@ int dpdk_device_open(struct dpdk_device *device, const struct port_settings *set
 int dpdk_device_start(struct dpdk_device *device, const struct station *self, bool arp,
 		      struct error *err);
 void dpdk_device_close(struct dpdk_device *device);
+
+int dpdk_device_add_raw_pool(struct dpdk_device *device, struct error *err);
 
 /* Fails if the device is gone. */
 int dpdk_device_check(struct dpdk_device *device, struct dpdk_health *health, struct error *err);

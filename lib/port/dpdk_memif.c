@@ -19,7 +19,7 @@
 
 #define DEFAULT_SOCKET "/run/memif.sock"
 #define INNER_SUFFIX ".pmd"
-#define DEFAULT_SLOT_BYTES 2048
+#define SLOT_BYTES_LEAST 1984 /* not a power of two, so that frames spread over a cache's sets */
 #define RETRY_MS 20
 #define RETRY_REFUSED_MS 250
 #define HANDSHAKE_MS 5000
@@ -244,6 +244,7 @@ static void
 rewrite_devargs(struct dpdk_device *device, const struct rte_kvargs *given)
 {
 	const struct relay *relay = device->driver_state;
+	unsigned int frame_bytes = MAX(dpdk_device_frame_bytes(device), SLOT_BYTES_LEAST);
 
 	device->devargs[strcspn(device->devargs, ",")] = '\0';
 	for (unsigned int i = 0; i < given->count; i++)
@@ -251,10 +252,8 @@ rewrite_devargs(struct dpdk_device *device, const struct rte_kvargs *given)
 			dpdk_device_add_devargs(device, ",%s=%s", given->pairs[i].key,
 						given->pairs[i].value ?: "");
 	/* The driver leaves a slot marked as chained, so no frame should need two. */
-	if (dpdk_device_frame_bytes(device) > DEFAULT_SLOT_BYTES &&
-	    rte_kvargs_count(given, "bsize") == 0)
-		dpdk_device_add_devargs(device, ",bsize=%u",
-					RTE_CACHE_LINE_ROUNDUP(dpdk_device_frame_bytes(device)));
+	if (rte_kvargs_count(given, "bsize") == 0)
+		dpdk_device_add_devargs(device, ",bsize=%u", RTE_CACHE_LINE_ROUNDUP(frame_bytes));
 	dpdk_device_add_devargs(device, ",socket=%s,socket-abstract=%s", relay->inner.text,
 				relay->inner.abstract ? "yes" : "no");
 }
@@ -356,4 +355,5 @@ const struct dpdk_driver dpdk_memif = {
 	.start = start,
 	.check = check,
 	.release = release,
+	.copies = true,
 };

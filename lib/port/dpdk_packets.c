@@ -90,11 +90,14 @@ write_frame(struct dpdk_port *dpdk, const struct packet_out *packet, struct rte_
 	return true;
 }
 
-/* Those just received come first: they are in the cache, and need not go by way of the pool. */
+/*
+ * Those just received come first, and need not go by way of the pool. Not so a NIC's: mlx5 may have
+ * attached them to a buffer of its own.
+ */
 static inline bool
 take_mbufs(struct dpdk_port *dpdk, struct rte_mbuf **mbufs, unsigned int count)
 {
-	unsigned int reused = MIN(count, dpdk->received_count);
+	unsigned int reused = dpdk->device.driver->copies ? MIN(count, dpdk->received_count) : 0;
 
 	if (reused < count &&
 	    rte_pktmbuf_alloc_bulk(dpdk->device.pool, mbufs + reused, count - reused) != 0)
@@ -118,7 +121,7 @@ write_burst(struct dpdk_port *dpdk, const struct packet_out *packets, unsigned i
 	    struct burst *burst)
 {
 	const struct memif_view *view = &dpdk->device.memif_view;
-	bool viewed = memif_view_is_whole(view);
+	bool viewed = view->whole;
 	uint16_t first_slot = viewed ? memif_view_fetch_tx(view) : 0;
 	unsigned int written = 0;
 	uint64_t cookies = COOKIE_NONE;
@@ -357,11 +360,31 @@ free_received(struct dpdk_port *dpdk)
 	dpdk->backlog = false;
 }
 
+/* The stamps are read first, since the kernel may reuse a slot as soon as the driver has been
+ * there. */
+static unsigned int
+fetch_with_ring_stamps(struct dpdk_port *dpdk)
+{
+	struct packet_ring *ring = &dpdk->device.packet_ring;
+	uint64_t unix_ns[PACKET_BURST];
+	unsigned int count = packet_ring_peek(ring, unix_ns);
+
+	if (count == 0)
+		return 0;
+	count = rte_eth_rx_burst(dpdk->device.id, DPDK_QUEUE, dpdk->received, count);
+	packet_ring_advance(ring, count);
+	for (unsigned int i = 0; i < count; i++)
+		dpdk_rx_field_write(&dpdk->stamps.rx, dpdk->received[i], unix_ns[i]);
+	return count;
+}
+
 static inline bool
 fetch_burst(struct dpdk_port *dpdk)
 {
-	dpdk->received_count =
-		rte_eth_rx_burst(dpdk->device.id, DPDK_QUEUE, dpdk->received, PACKET_BURST);
+	dpdk->received_count = dpdk->device.packet_ring.start != NULL
+				       ? fetch_with_ring_stamps(dpdk)
+				       : rte_eth_rx_burst(dpdk->device.id, DPDK_QUEUE,
+							  dpdk->received, PACKET_BURST);
 	dpdk->backlog = dpdk->received_count == PACKET_BURST;
 	return dpdk->received_count > 0;
 }
@@ -408,9 +431,8 @@ stamp_then_receive(struct dpdk_port *dpdk, struct packet_in *packets)
 static inline unsigned int
 receive_with_user_stamps(struct dpdk_port *dpdk, struct packet_in *packets)
 {
-	unsigned int count = memif_view_is_whole(&dpdk->device.memif_view)
-				     ? stamp_then_receive(dpdk, packets)
-				     : receive_then_stamp(dpdk, packets);
+	unsigned int count = dpdk->device.memif_view.whole ? stamp_then_receive(dpdk, packets)
+							   : receive_then_stamp(dpdk, packets);
 
 	if (count > 0 && !dpdk_stamps_allow_user(&dpdk->stamps, &dpdk->stamps.rx.trial))
 		for (unsigned int i = 0; i < count; i++)
@@ -471,11 +493,17 @@ dpdk_port_prepare_wait(struct port *port)
 	return CHORES_NS;
 }
 
+int
+dpdk_raw_prepare(struct port *port, struct error *err)
+{
+	return dpdk_device_add_raw_pool(&dpdk_port_of(port)->device, err);
+}
+
 struct rte_mbuf *
 dpdk_raw_frame(struct port *port, const struct packet_out *packet)
 {
 	struct dpdk_port *dpdk = dpdk_port_of(port);
-	struct rte_mbuf *mbuf = rte_pktmbuf_alloc(dpdk->device.pool);
+	struct rte_mbuf *mbuf = rte_pktmbuf_alloc(dpdk->device.raw_pool);
 
 	if (mbuf == NULL || write_frame(dpdk, packet, mbuf))
 		return mbuf;

@@ -9,6 +9,9 @@
  * belong to the packet path, but take no stamps and leave the port's counters alone.
  */
 
+/* A control call, to be made before the others. */
+int dpdk_raw_prepare(struct port *port, struct error *err);
+
 /* The frame that port_send() would send; NULL if the next hop is unknown or buffers are short. */
 struct rte_mbuf *dpdk_raw_frame(struct port *port, const struct packet_out *packet);
 

@@ -68,6 +68,15 @@ bool dpdk_stamps_allow_user(const struct dpdk_stamps *stamps, struct stamp_trial
 bool dpdk_stamps_refine(struct dpdk_stamps *stamps, const struct packet_out *packet,
 			const struct stamp *user, struct stamp *stamp);
 
+/* Does for a driver what it should have done. */
+static inline void
+dpdk_rx_field_write(const struct dpdk_rx_field *rx, struct rte_mbuf *mbuf, uint64_t ticks)
+{
+	if (rx->flag != 0)
+		*RTE_MBUF_DYNFIELD(mbuf, rx->offset, rte_mbuf_timestamp_t *) = ticks;
+	mbuf->ol_flags |= rx->flag;
+}
+
 /* Stamps packets[i] from mbufs[i], or leaves it with STAMP_NONE and counts that. */
 void dpdk_rx_field_read(struct dpdk_stamps *stamps, struct rte_mbuf *const *mbufs,
 			struct packet_in *packets, unsigned int count);

@@ -1,12 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "memif_view.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
+#include "own_mappings.h"
 #include "util.h"
 
 #define LINE_BYTES 64
@@ -23,7 +20,7 @@ map_region(struct memif_view_region *region, int fd, uint64_t bytes)
 		return;
 	start = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
 	if (start != MAP_FAILED)
-		*region = (struct memif_view_region){start, bytes, file.st_ino, (uintptr_t)start};
+		*region = (struct memif_view_region){start, bytes, file};
 }
 
 static void
@@ -46,31 +43,18 @@ find_ring(struct memif_view *view, const struct memif_message *message)
 	};
 }
 
-/* A line of that file reads "START-END RIGHTS OFFSET DEVICE INODE NAME". */
+/* A slot may name any region, so none is left without an address, however useless. */
 static void
-find_drivers_mappings(struct memif_view *view)
+complete(struct memif_view *view)
 {
-	static const char whole_and_shared[] = " rw-s 00000000 ";
-	FILE *maps = fopen("/proc/self/maps", "re");
-	char *line = NULL;
-	size_t size = 0;
+	for (unsigned int i = 0; i < MEMIF_VIEW_REGIONS; i++) {
+		struct own_mapping mapping = {(char *)view};
 
-	if (maps == NULL)
-		return;
-	while (getline(&line, &size, maps) > 0) {
-		const char *rights = strstr(line, whole_and_shared);
-
-		if (rights == NULL)
-			continue;
-
-		ino_t inode = strtoull(strchrnul(rights + strlen(whole_and_shared), ' '), NULL, 10);
-
-		for (unsigned int i = 0; i < MEMIF_VIEW_REGIONS; i++)
-			if (view->regions[i].inode == inode)
-				view->regions[i].drivers_start = strtoull(line, NULL, 16);
+		if (view->regions[i].start != NULL)
+			own_mappings_find(&view->regions[i].file, &mapping, 1);
+		view->drivers_starts[i] = mapping.start;
 	}
-	free(line);
-	fclose(maps);
+	view->whole = view->rx.ring != NULL && view->tx.ring != NULL;
 }
 
 void
@@ -82,7 +66,7 @@ memif_view_learn(struct memif_view *view, bool serves, const struct memif_messag
 	if (message->type == MEMIF_ADD_RING)
 		find_ring(view, message);
 	if (message->type == MEMIF_CONNECTED)
-		find_drivers_mappings(view);
+		complete(view);
 }
 
 void
@@ -120,17 +104,14 @@ uint16_t
 memif_view_fetch_tx(const struct memif_view *view)
 {
 	const struct memif_view_ring *tx = &view->tx;
-	const struct memif_view_region *region = &view->regions[tx->region];
-	uintptr_t to_drivers = region->drivers_start - (uintptr_t)region->start;
+	const struct memif_slot *drivers_slots = (const void *)(view->drivers_starts[tx->region] +
+								((const uint8_t *)tx->ring->slots -
+								 view->regions[tx->region].start));
 	uint16_t first = own_position(view, tx->ring);
 
 	__builtin_prefetch(view->serves ? &tx->ring->head : &tx->ring->tail);
-	__builtin_prefetch(
-		(const void *)((uintptr_t)&tx->ring->slots[first & tx->mask] + to_drivers), 1);
+	__builtin_prefetch(&drivers_slots[first & tx->mask], 1);
 	for (unsigned int i = 2 * PACKET_BURST; i < 3 * PACKET_BURST; i += SLOTS_PER_LINE)
-		__builtin_prefetch(
-			(const void *)((uintptr_t)&tx->ring->slots[(first + i) & tx->mask] +
-				       to_drivers),
-			1);
+		__builtin_prefetch(&drivers_slots[(first + i) & tx->mask], 1);
 	return first;
 }

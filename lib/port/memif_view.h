@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "memif_protocol.h"
 #include "packet.h"
@@ -17,6 +17,7 @@
 #define MEMIF_VIEW_REGIONS 4
 
 struct memif_view {
+	bool whole; /* the handshake is over, and has named both rings */
 	bool serves;
 	bool rx_drained;     /* the driver has taken all up to rx_filled */
 	uint16_t rx_filled;  /* the peer's position when last seen */
@@ -25,12 +26,12 @@ struct memif_view {
 		const struct memif_ring *ring;
 		uint16_t mask, region;
 	} rx, tx;
+	/* The regions in the driver's mapping. Prefetches go there, to warm the TLB for it too. */
+	const char *drivers_starts[MEMIF_VIEW_REGIONS];
 	struct memif_view_region {
 		const uint8_t *start;
 		size_t bytes;
-		ino_t inode;
-		/* Only for prefetching, which then warms the TLB for the driver as well. */
-		uintptr_t drivers_start;
+		struct stat file;
 	} regions[MEMIF_VIEW_REGIONS];
 };
 
@@ -39,15 +40,9 @@ void memif_view_learn(struct memif_view *view, bool serves, const struct memif_m
 		      int fd);
 void memif_view_forget(struct memif_view *view);
 
-/* --- The packet path --- */
+/* --- The packet path, for a whole view --- */
 
-static inline bool
-memif_view_is_whole(const struct memif_view *view)
-{
-	return view->rx.ring != NULL && view->tx.ring != NULL;
-}
-
-/* The rest is for a whole view. This counts the slots that the peer has filled, and wraps. */
+/* Counts the slots that the peer has filled, and wraps. */
 static inline uint16_t
 memif_view_filled(const struct memif_view *view)
 {
@@ -61,18 +56,18 @@ void memif_view_fetch_rx(struct memif_view *view);
 /* As early as possible before the driver's transmit. Returns the first slot that it will fill. */
 uint16_t memif_view_fetch_tx(const struct memif_view *view);
 
+static inline const char *
+memif_view_buffer(const struct memif_view *view, const struct memif_view_ring *way, uint16_t at)
+{
+	const struct memif_slot *slot = &way->ring->slots[at & way->mask];
+
+	return view->drivers_starts[slot->region % MEMIF_VIEW_REGIONS] + slot->offset;
+}
+
 /* The lines of the smallest probe. The CPU follows a longer copy by itself. */
-#define MEMIF_VIEW_FETCH(view, way, at, to_write)                                                  \
-	do {                                                                                       \
-		const struct memif_slot *slot = &(view)->way.ring->slots[(at) & (view)->way.mask]; \
-		uintptr_t buffer =                                                                 \
-			(view)->regions[slot->region % MEMIF_VIEW_REGIONS].drivers_start +         \
-			slot->offset;                                                              \
-                                                                                                   \
-		__builtin_prefetch((const void *)buffer, to_write);                                \
-		__builtin_prefetch((const void *)(buffer + 64), to_write);                         \
-		__builtin_prefetch((const void *)(buffer + 128), to_write);                        \
-	} while (0)
+#define MEMIF_FETCH_FRAME(buffer, to_write)                                                        \
+	(__builtin_prefetch(buffer, to_write), __builtin_prefetch((buffer) + 64, to_write),        \
+	 __builtin_prefetch((buffer) + 128, to_write))
 
 /*
  * Each fetches one frame of the next burst. They are called once for each frame of this one, since
@@ -81,12 +76,18 @@ uint16_t memif_view_fetch_tx(const struct memif_view *view);
 static inline void
 memif_view_fetch_next_rx(struct memif_view *view)
 {
-	if (view->rx_fetched != view->rx_filled)
-		MEMIF_VIEW_FETCH(view, rx, view->rx_fetched++, 0);
+	if (view->rx_fetched == view->rx_filled)
+		return;
+
+	const char *buffer = memif_view_buffer(view, &view->rx, view->rx_fetched++);
+
+	MEMIF_FETCH_FRAME(buffer, 0);
 }
 
 static inline void
 memif_view_fetch_next_tx(const struct memif_view *view, uint16_t slot_now)
 {
-	MEMIF_VIEW_FETCH(view, tx, slot_now + PACKET_BURST, 1);
+	const char *buffer = memif_view_buffer(view, &view->tx, slot_now + PACKET_BURST);
+
+	MEMIF_FETCH_FRAME(buffer, 1);
 }

@@ -18,6 +18,8 @@ sources = files(
   'frame.c',
   'kernel_net.c',
   'memif_view.c',
+  'own_mappings.c',
+  'packet_ring.c',
   'poll_gate.c',
   'port.c',
   'sent_frames.c',

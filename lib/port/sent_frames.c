@@ -74,7 +74,9 @@ sent_frames_fetch(struct sent_frames *frames)
 int
 sent_frames_find(struct sent_frames *frames, const struct packet_out *packet, struct stamp *stamp)
 {
-	const int flags = SOF_TIMESTAMPING_TX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE;
+	/* With the second, arrivals are stamped at the device, and not as late as the socket. */
+	const int flags = SOF_TIMESTAMPING_TX_SOFTWARE | SOF_TIMESTAMPING_RX_SOFTWARE |
+			  SOF_TIMESTAMPING_SOFTWARE;
 
 	/* Not sooner, since it slows every frame, and a flood wants no stamps. */
 	if (!frames->stamping)

@@ -278,7 +278,7 @@ play_memif_peer(struct input *input, bool serves)
 	}
 	take_bytes(input, rings, sizeof(rings));
 	require(pwrite(fd, rings, sizeof(rings), 0) == sizeof(rings));
-	if (memif_view_is_whole(&view)) {
+	if (view.whole) {
 		uint16_t first = memif_view_fetch_tx(&view);
 
 		view.rx_filled = memif_view_filled(&view);

@@ -65,10 +65,7 @@ def test_af_packet_sends_sound_frames_and_leaves_the_host_alone(fleet, network):
     before = [link_state(host) for host in hosts]
     daemons = fleet.on_hosts(hosts, "--port", AF_PACKET, "--traffic-class", 106, "--paths", 4, *GENTLY)
     record = expect_new_estimate(fleet, daemons)
-    assert record["stamps"]["src_tx"] == record["stamps"]["dst_tx"] == "kernel"
-    stamps_rx = run("pkg-config", "--atleast-version=24.11", "libdpdk", status=None).returncode == 0
-    assert record["stamps"]["src_rx"] == record["stamps"]["dst_rx"] == (
-        "kernel" if stamps_rx else "user")
+    assert set(record["stamps"].values()) == {"kernel"}
     for host in hosts:
         seen = capture(host, "eth0", 60)
         assert all(frame["ip_checksum_right"] and frame["udp_checksum_right"] for frame in seen)

@@ -163,6 +163,62 @@ Test(veth, af_xdp_takes_only_an_interface_of_its_own)
 	cr_assert_not(rig_shell("ip link show far | grep -q xdp"));
 }
 
+/* More often than EAL has memory for, if each left its buffers behind. */
+Test(veth, af_xdp_can_be_opened_again_and_again)
+{
+	struct port_settings far = rig_settings("dpdk:net_af_xdp0,iface=far,address=10.9.0.2/24");
+	struct port *port;
+	struct error err;
+
+	lay_cable();
+	port_library_plan(&far.spec);
+	for (int life = 0; life < 8; life++) {
+		RIG_AWAIT(port_open(&far, &port, &err) == 0);
+		rig_await_link(port, true);
+		expect_both_ways_and_close(port, open_up(rig_settings("udp:near")));
+	}
+}
+
+/* False if the stamp was lost, as one may be on a busy machine. */
+static bool
+stamp_one(struct port *from, struct route *route, struct port *to)
+{
+	int64_t before_ns = clock_ns(CLOCK_MONOTONIC_RAW), polled_ns;
+	struct packet_in packets[PACKET_BURST];
+	struct stamp stamp;
+
+	cr_assert(rig_send(from, route, COOKIE_NONE));
+	polled_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	if (port_receive(to, packets) == 0) {
+		rig_receive(to, COOKIE_NONE);
+		return false;
+	}
+	stamp = packets[0].stamp;
+	if (!stamp_taken(&stamp))
+		return false;
+	cr_assert_eq(stamp.source, STAMP_KERNEL);
+	cr_assert_geq(stamp.ns + stamp.slack_ns, before_ns);
+	return stamp.ns + stamp.slack_ns < polled_ns;
+}
+
+Test(veth, af_packet_stamps_frames_before_they_are_polled)
+{
+	int stamped = 0;
+	struct port *near, *far;
+	struct route *route;
+
+	lay_cable();
+	rig_expect_refusal(rig_settings("dpdk:net_af_packet0,iface=near,framesz=1536"), EINVAL,
+			   "fill blocks");
+	near = open_up(rig_settings("dpdk:net_af_packet0,iface=near,framecnt=6"));
+	far = open_up(FAR);
+	route = rig_route(far, near);
+	RIG_AWAIT((stamped += stamp_one(far, route, near)) == 20);
+	port_route_close(far, route);
+	port_close(near);
+	port_close(far);
+}
+
 /* DPDK 22.11's af_xdp never frees its UMEM. */
 const char *__lsan_default_suppressions(void);
 
