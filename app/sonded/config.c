@@ -12,11 +12,11 @@
 #include "engine.h"
 #include "folders.h"
 #include "hostlist.h"
+#include "input.h"
 
 #define FILE_BYTES_MAX (4 << 20)
 #define GAP_DEFAULT_NS (2 * NS_PER_US)
 #define USER_DEFAULT "sonde"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* Well inside the drift that the fit tells from a step. */
 #define SIMULATED_PPM_MAX 500
 
@@ -86,13 +86,12 @@ reset(struct config *config)
 static int
 parse_text(const char *path, const char *text, size_t bytes, json_t **file, struct error *err)
 {
-	size_t skipped = strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
 	json_error_t failure;
 
 	if (bytes > FILE_BYTES_MAX)
 		return error_set(err, EINVAL, "%s is larger than %d MiB: is it the right file?",
 				 path, FILE_BYTES_MAX >> 20);
-	*file = json_loadb(text + skipped, bytes - skipped, JSON_REJECT_DUPLICATES, &failure);
+	*file = json_loadb(text, bytes, JSON_REJECT_DUPLICATES, &failure);
 	if (*file == NULL)
 		return error_set(
 			err, EINVAL,
@@ -108,18 +107,34 @@ parse_text(const char *path, const char *text, size_t bytes, json_t **file, stru
 static int
 read_file(const char *path, json_t **file, struct error *err)
 {
-	char *text = calloc(1, FILE_BYTES_MAX + 2);
-	FILE *stream = text != NULL ? fopen(path, "re") : NULL;
-	size_t bytes = stream != NULL ? fread(text, 1, FILE_BYTES_MAX + 1, stream) : 0;
-	int rc;
+	struct input *input;
+	ssize_t bytes;
+	char *text;
 
-	if (stream == NULL || ferror(stream))
-		rc = error_set(err, EINVAL, "--config: cannot read %s: %s", path, strerror(errno));
-	else
-		rc = parse_text(path, text, bytes, file, err);
-	if (stream != NULL)
-		fclose(stream);
+	if (input_open(path, &input, err) < 0)
+		return error_set(err, EINVAL, "--config: %s", err->text);
+	text = malloc(FILE_BYTES_MAX + 1);
+	bytes = text != NULL ? input_read(input, text, FILE_BYTES_MAX + 1, err)
+			     : error_no_memory(err);
+	if (bytes >= 0)
+		bytes = parse_text(path, text, bytes, file, err);
+	input_close(input);
 	free(text);
+	return bytes;
+}
+
+/* The options for all ports are checked even where no port stands beside them. */
+static int
+check_ports(const struct config *layer, struct error *err)
+{
+	json_t *any = json_string("auto");
+	struct port_spec spec;
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < MAX(json_array_size(layer->ports), 1); i++)
+		rc = port_spec_parse(json_array_get(layer->ports, i) ?: any, &layer->port, &spec,
+				     err);
+	json_decref(any);
 	return rc;
 }
 
@@ -128,7 +143,6 @@ static int
 check_layer(json_t *layer, const char *place, struct error *err)
 {
 	struct config scratch = {0};
-	struct port_spec spec;
 	int rc;
 
 	reset(&scratch);
@@ -136,11 +150,8 @@ check_layer(json_t *layer, const char *place, struct error *err)
 	if (rc == 0 && place != NULL && scratch.file != NULL)
 		return error_set(err, EINVAL, "%s: a file cannot name another in \"config\"",
 				 place);
-	for (size_t i = 0; rc == 0 && i < json_array_size(scratch.ports); i++)
-		if ((rc = port_spec_parse(json_array_get(scratch.ports, i), &scratch.port, &spec,
-					  err)) &&
-		    place != NULL)
-			error_set(err, -rc, "%s: %s", place, err->text);
+	if (rc == 0 && (rc = check_ports(&scratch, err)) < 0 && place != NULL)
+		error_set(err, -rc, "%s: %s", place, err->text);
 	return rc;
 }
 

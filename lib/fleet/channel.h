@@ -14,7 +14,7 @@
 struct channel;
 
 #define CONTROL_PROTOCOL 1
-#define CONTROL_MESSAGE_BYTES_MAX (1024 * 1024)
+#define CONTROL_MESSAGE_BYTES_MAX (4 << 20) /* a reference's telemetry of 10,000 nodes */
 
 enum channel_counter {
 	CHANNEL_SENT,

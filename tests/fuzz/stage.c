@@ -90,6 +90,11 @@ channel_send(UNUSED struct channel *channel, const char *to, json_t *message)
 	return true;
 }
 
+void
+channel_expect_call(UNUSED struct channel *channel, UNUSED const char *from)
+{
+}
+
 uint64_t
 channel_count(UNUSED const struct channel *channel, UNUSED enum channel_counter counter)
 {

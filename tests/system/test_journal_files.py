@@ -51,7 +51,7 @@ def test_a_full_disk_stops_no_probing(fleet):
     prober, _ = daemons = fleet.on_loopback(2, *QUICK, start=False)
     disk = fleet.folder / "disk"
     disk.mkdir()
-    if run("mount", "-t", "tmpfs", "-o", "size=1m", "sonde", disk, status=None).returncode != 0:
+    if run("mount", "-t", "tmpfs", "-o", "size=1m,mode=755", "sonde", disk, status=None).returncode:
         pytest.skip("this machine does not allow mounts")
     try:
         prober.arguments += ["--state-dir", disk]

@@ -101,7 +101,7 @@ def small_disk(fleet):
         pytest.skip("mounting needs root")
     disk = fleet.folder / "disk"
     disk.mkdir()
-    run("mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", disk)
+    run("mount", "-t", "tmpfs", "-o", "size=256k,mode=755", "tmpfs", disk)
     yield disk
     run("umount", "--lazy", disk)
 

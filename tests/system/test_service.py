@@ -48,6 +48,7 @@ def test_check_config_prints_what_is_in_force_and_makes_nothing(check, tmp_path)
     ({"resource": "disk"}, "--resource"),
     ({"topology": "missing.xml"}, "missing.xml"),
     ({"user": "no-such-user"}, "--user"),
+    ({"overrides": {"b": {"address": "10.0.0.2/99"}}}, "overrides for b"),
     ({"port": []}, "empty list"),
     ({"zmq": "*:5555", "zmq_key_file": "key"}, "the cluster's secret"),
     ({"check_config": True}, "unknown key"),

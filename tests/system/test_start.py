@@ -42,7 +42,7 @@ def sonded(tmp_path):
     (["--cores", "x"], "not a list of CPUs"),
     (["--simulate-clock", "5"], "OFFSET,PPM"),
     (["--socket-mode", "rw"], "octal"),
-    (["--config", "missing.json"], "cannot read missing.json"),
+    (["--config", "missing.json"], "missing.json: No such file"),
 ])
 def test_a_wrong_flag_is_named_with_its_remedy(sonded, words, complaint):
     assert complaint in sonded(*words, status=2)
@@ -56,7 +56,8 @@ def test_a_wrong_flag_is_named_with_its_remedy(sonded, words, complaint):
     (b'{\n"cadence": "1ms",\n}', "config.json, line 3"),
     (b'{"cadence": "1ms", "cadence": "2ms"}', "duplicate"),
     (b" " * (5 << 20), "larger than 4 MiB"),
-], ids=range(7))
+    ("{}".encode("utf-16"), "UTF-16"),
+], ids=range(8))
 def test_a_wrong_config_is_named_with_its_place(sonded, config, complaint):
     assert complaint in sonded(config=config, status=2)
 
