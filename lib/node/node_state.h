@@ -109,6 +109,7 @@ struct reference {
 	int64_t reached_ns;          /* when it last had no reason to resign */
 	struct reporter **reporters; /* by member; NULL if it has never reported */
 	bool solving, job_outdated;
+	bool starved; /* of memory for the last solve, and that has been logged */
 	struct solve_job job;
 	char (*job_ports)[PORT_NAME_SIZE];
 	int64_t solve_ns, next_solve_ns;

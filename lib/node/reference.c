@@ -193,6 +193,15 @@ add_job_edges(struct node *node, uint32_t src)
 }
 
 static void
+note_starvation(struct reference *reference, bool starved)
+{
+	if (starved && !reference->starved)
+		log_warning("too little memory to solve the network, so the fleet holds over: give "
+			    "the reference more, or lower --degree");
+	reference->starved = starved;
+}
+
+static void
 start_solve(struct node *node)
 {
 	struct reference *reference = &node->reference;
@@ -219,6 +228,7 @@ start_solve(struct node *node)
 	};
 	reference->job_ports = calloc(most_edges, PORT_NAME_SIZE);
 	if (!reference->job.problem.edges || !reference->job.nodes || !reference->job_ports) {
+		note_starvation(reference, true);
 		free_job(reference);
 		return;
 	}
@@ -337,6 +347,7 @@ node_solved(struct node *node, int64_t now_ns)
 
 	node->now_ns = now_ns;
 	reference->solving = false;
+	note_starvation(reference, reference->job.rc < 0);
 	if (reference->leading && !reference->job_outdated && reference->job.rc == 0 &&
 	    !node->stopping) {
 		reference->solve_ns = now_ns - reference->job.problem.t_ns;
