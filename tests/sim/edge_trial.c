@@ -58,10 +58,7 @@ score_median_half_width_ns(const struct score *score)
 	return count == 0 ? NAN : select_rank(copy.half_widths_ns, count, count / 2);
 }
 
-/*
- * Whether a step may be unnoticed at true_ns for want of stamps after it. An engine whose clock
- * goes back sends nothing until it has caught up.
- */
+/* Whether a step may be unnoticed at true_ns for want of stamps after it. */
 static bool
 step_is_fresh(const struct run *run, int64_t known_ns, int64_t true_ns)
 {
@@ -70,7 +67,7 @@ step_is_fresh(const struct run *run, int64_t known_ns, int64_t true_ns)
 
 	for (unsigned i = 0; i < ARRAY_SIZE(clocks); i++)
 		if (clocks[i]->step_ns != 0 && clocks[i]->step_at_ns <= true_ns &&
-		    clocks[i]->step_at_ns - MIN(clocks[i]->step_ns, 0) + notice_ns >= known_ns)
+		    clocks[i]->step_at_ns + notice_ns >= known_ns)
 			return true;
 	return false;
 }
