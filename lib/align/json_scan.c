@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "json_scan.h"
 
-#include <endian.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "util.h"
 
 #define MAX_DEPTH 256
 #define LARGEST_FIXED (INT64_C(1) << 62)
-#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+/* These fit in 64 bits. */
+#define PLAIN_DIGITS_MAX 19
 #define HOT inline __attribute__((always_inline))
 
 const char *
@@ -24,28 +27,30 @@ is_digit(char c)
 	return c >= '0' && c <= '9';
 }
 
-/* The lowest bit that is set is the top one of the first byte that is 0. */
-static HOT uint64_t
-zero_bytes(uint64_t word)
+/* The next quote, backslash or NUL. */
+static HOT const char *
+string_stop(const char *at)
 {
-	return (word - EACH_BYTE(1)) & ~word & EACH_BYTE(0x80);
+#ifdef __SSE2__
+	for (;; at += sizeof(__m128i)) {
+		__m128i text = _mm_loadu_si128((const __m128i *)at);
+		int stops = _mm_movemask_epi8(_mm_cmpeq_epi8(text, _mm_set1_epi8('"')) |
+					      _mm_cmpeq_epi8(text, _mm_set1_epi8('\\')) |
+					      _mm_cmpeq_epi8(text, _mm_setzero_si128()));
+
+		if (stops != 0)
+			return at + __builtin_ctz(stops);
+	}
+#else
+	return at + strcspn(at, "\"\\");
+#endif
 }
 
 static HOT const char *
 scan_string(struct scan *scan, const char *at)
 {
 	for (at++;;) {
-		uint64_t word, stops;
-
-		memcpy(&word, at, sizeof(word));
-		word = le64toh(word);
-		stops = zero_bytes(word ^ EACH_BYTE('"')) | zero_bytes(word ^ EACH_BYTE('\\')) |
-			zero_bytes(word);
-		if (!stops) {
-			at += sizeof(word);
-			continue;
-		}
-		at += __builtin_ctzll(stops) / 8;
+		at = string_stop(at);
 		if (*at == '"')
 			return at + 1;
 		if (at >= scan->end)
@@ -237,8 +242,25 @@ small_exponent(const char *at)
 	return sign * exponent;
 }
 
-bool
-token_to_fixed(struct token token, int scale, int64_t *value, int *rest)
+/* As nearly all are: digits, and no more decimals than the scale has room for. */
+static HOT bool
+plain_to_fixed(struct token token, int scale, int64_t *value)
+{
+	const char *at = token.start, *end = at + token.bytes;
+	uint64_t whole = 0;
+
+	for (; is_digit(*at); at++)
+		whole = 10 * whole + (*at - '0');
+	if (at - token.start + scale > PLAIN_DIGITS_MAX)
+		return false;
+	for (at += *at == '.'; scale > 0; scale--)
+		whole = 10 * whole + (at < end && is_digit(*at) ? *at++ - '0' : 0);
+	*value = (int64_t)whole;
+	return at == end && whole < LARGEST_FIXED;
+}
+
+static bool
+any_to_fixed(struct token token, int scale, int64_t *value, int *rest)
 {
 	struct token text = token_unquoted(token);
 	const char *start = text.start + (*text.start == '-'), *end = text.start + text.bytes;
@@ -267,5 +289,15 @@ token_to_fixed(struct token token, int scale, int64_t *value, int *rest)
 	*value = sign * (whole + (thousandths >= 500));
 	if (rest)
 		*rest = sign * (thousandths >= 500 ? thousandths - 1000 : thousandths);
+	return true;
+}
+
+bool
+token_to_fixed(struct token token, int scale, int64_t *value, int *rest)
+{
+	if (!plain_to_fixed(token, scale, value))
+		return any_to_fixed(token, scale, value, rest);
+	if (rest)
+		*rest = 0;
 	return true;
 }

@@ -11,7 +11,7 @@
  */
 
 /* This many zero bytes must follow the text. */
-#define SCAN_PADDING 16
+#define SCAN_PADDING 32
 
 /* Absent if `start` is NULL. A string's token includes its quotes. */
 struct token {

@@ -214,6 +214,17 @@ step(struct place *place, struct part *parts)
 	place->field = place->part->table;
 }
 
+/* Two overlapping words cost less than a call, for all but the longest and the shortest names. */
+static inline bool
+same_name(const char *a, const char *b, size_t bytes)
+{
+	if (bytes >= 8 && bytes <= 16)
+		return memcmp(a, b, 8) == 0 && memcmp(a + bytes - 8, b + bytes - 8, 8) == 0;
+	if (bytes >= 4 && bytes < 8)
+		return memcmp(a, b, 4) == 0 && memcmp(a + bytes - 4, b + bytes - 4, 4) == 0;
+	return bytes == 3 ? memcmp(a, b, 3) == 0 : memcmp(a, b, bytes) == 0;
+}
+
 static inline bool
 take_known_name(struct cursor *cursor, struct part *parts, struct place *place)
 {
@@ -224,7 +235,7 @@ take_known_name(struct cursor *cursor, struct part *parts, struct place *place)
 		ptrdiff_t bytes = place->field->name_bytes;
 
 		if (cursor->end - name > bytes && name[bytes] == '"' &&
-		    memcmp(name, place->field->name, bytes) == 0) {
+		    same_name(name, place->field->name, bytes)) {
 			cursor->at = name + bytes + 1;
 			return true;
 		}
