@@ -14,6 +14,7 @@ struct pass {
 	struct trace *trace;
 	struct event_writer writer; /* its `out` is NULL if only checking */
 	bool wrote_event, wrote_member;
+	json_t *shared_names; /* for a file each: whether several traces have a name */
 	FILE *members; /* when merging: the traces' other members, which go after all events */
 };
 
@@ -97,21 +98,39 @@ close_events(void *context, bool closed UNUSED, struct error *err UNUSED)
 	return 0;
 }
 
+/* NULL if memory is short. */
+static json_t *
+find_shared_names(const struct trace_list *traces)
+{
+	json_t *names = json_object();
+
+	for (size_t i = 0; names && i < traces->count; i++) {
+		const char *name = basename(traces->all[i].path);
+
+		if (json_object_set_new_nocheck(names, name,
+						json_boolean(json_object_get(names, name))) < 0) {
+			json_decref(names);
+			names = NULL;
+		}
+	}
+	return names;
+}
+
 /* The input's own name, behind its number if another has that name or may be given it. */
 static void
-name_output(const struct alignment *alignment, const struct trace *trace, char path[PATH_MAX])
+name_output(const struct pass *pass, char path[PATH_MAX])
 {
-	const char *name = basename(trace->path), *folder = alignment->settings->output;
+	const struct trace_list *traces = &pass->alignment->traces;
+	const char *name = basename(pass->trace->path), *folder = pass->alignment->settings->output;
+	char *rest;
+	size_t other = strtoul(name, &rest, 10);
 
-	snprintf(path, PATH_MAX, "%s/%s", folder, name);
-	for (size_t i = 0; i < alignment->traces.count; i++) {
-		const char *other = basename(alignment->traces.all[i].path);
-		char numbered[PATH_MAX];
-
-		snprintf(numbered, sizeof(numbered), "%zu.%s", i, other);
-		if (i != trace->number && (strcmp(other, name) == 0 || strcmp(numbered, name) == 0))
-			snprintf(path, PATH_MAX, "%s/%zu.%s", folder, trace->number, name);
-	}
+	if (json_is_true(json_object_get(pass->shared_names, name)) ||
+	    (rest != name && *rest == '.' && other < traces->count &&
+	     strcmp(rest + 1, basename(traces->all[other].path)) == 0))
+		snprintf(path, PATH_MAX, "%s/%zu.%s", folder, pass->trace->number, name);
+	else
+		snprintf(path, PATH_MAX, "%s/%s", folder, name);
 }
 
 static int
@@ -123,7 +142,7 @@ write_apart(struct pass *pass, struct error *err)
 	char path[PATH_MAX];
 	int rc;
 
-	name_output(alignment, pass->trace, path);
+	name_output(pass, path);
 	rc = output_begin(alignment->outputs, path, err);
 	if (rc < 0)
 		return rc;
@@ -253,8 +272,13 @@ alignment_write(struct alignment *alignment, struct error *err)
 		return each_trace(&pass, only_check, err);
 	pass.writer.out = alignment->outputs;
 	if (settings->per_rank) {
-		rc = output_folder(settings->output, err);
-		return rc < 0 ? rc : each_trace(&pass, write_apart, err);
+		pass.shared_names = find_shared_names(&alignment->traces);
+		rc = pass.shared_names ? output_folder(settings->output, err)
+				       : error_no_memory(err);
+		if (rc == 0)
+			rc = each_trace(&pass, write_apart, err);
+		json_decref(pass.shared_names);
+		return rc;
 	}
 	pass.writer.tracks = &tracks;
 	pass.members = temporary_file_open(err);

@@ -9,6 +9,8 @@
 #include "record.h"
 
 #define USUAL_WANDER_PPB_PER_S 100
+/* A failover every minute for a week. The search for a way between two recurses this deep. */
+#define JOINS_MAX 10000
 
 struct reading {
 	struct clock_history *history;
@@ -172,6 +174,11 @@ clock_history_read(const char *const *paths, struct clock_history *history, stru
 			return error_no_memory(err);
 		drop_samples(&history->nodes[i]);
 	}
+	if (history->join_count > JOINS_MAX)
+		return error_set(err, EINVAL,
+				 "%s has more than the limit of %d changes of timescale; take a "
+				 "shorter span with `sonde journal`",
+				 paths[0], JOINS_MAX);
 	return 0;
 }
 
@@ -212,6 +219,8 @@ clock_history_join(struct clock_history *history, struct timescale_join join)
 {
 	struct timescale_join *added;
 
+	if (history->join_count > JOINS_MAX)
+		return true; /* clock_history_read() refuses it */
 	for (size_t i = 0; i < history->join_count; i++)
 		if (memcmp(history->joins[i].ids, join.ids, sizeof(join.ids)) == 0)
 			return true;

@@ -201,14 +201,15 @@ tie_boot(struct clock_history *history, struct node_history *node, const struct 
 	return true;
 }
 
+/* Takes one boot's samples off the front of sorted ones, and drops those of earlier ids. */
 static struct samples
-of_boot(const struct samples *sorted, uint64_t boot_id)
+take_boot(struct samples *rest, uint64_t boot_id)
 {
 	struct samples part = {0};
 
-	for (size_t i = 0; i < sorted->count; i++)
-		if (sorted->all[i].boot_id == boot_id && part.count++ == 0)
-			part.all = &sorted->all[i];
+	for (; rest->count > 0 && rest->all->boot_id <= boot_id; rest->all++, rest->count--)
+		if (rest->all->boot_id == boot_id && part.count++ == 0)
+			part.all = rest->all;
 	return part;
 }
 
@@ -253,16 +254,15 @@ clock_history_tie_knots(struct clock_history *history, struct node_history *node
 	/* Implied samples come in bunches, one from each other node, and all lie on one line. */
 	put_in_order(clock, clock == &node->implied ? GAP_MARGIN_NS / 4 : 0);
 
-	for (size_t i = 0; whole && i < clock->count;) {
-		uint64_t boot_id = clock->all[i].boot_id;
+	for (struct samples clocks = *clock, walls = node->wall; whole && clocks.count > 0;) {
+		uint64_t boot_id = clocks.all->boot_id;
 		struct boot *boot = APPEND(boots, boot_count);
 
 		whole = boot;
 		if (whole) {
-			boot->wall = of_boot(&node->wall, boot_id);
-			boot->clock = of_boot(clock, boot_id);
+			boot->wall = take_boot(&walls, boot_id);
+			boot->clock = take_boot(&clocks, boot_id);
 			boot->states_doubt = any_doubt(&boot->wall);
-			i += boot->clock.count;
 		}
 	}
 	if (whole)

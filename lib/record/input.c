@@ -241,7 +241,9 @@ input_read_json(struct input *input, unsigned int limit_mib, json_t **json, stru
 	if (*json == NULL && errno == ENOMEM)
 		return error_set(err, ENOMEM, "%s: out of memory", input->path);
 	if (*json == NULL)
-		return error_set(err, EINVAL, "%s:%d:%d: %s; it must be whole, and one JSON object",
-				 input->path, problem.line, problem.column, problem.text);
+		return error_set(
+			err, EINVAL,
+			"%s:%d:%d: %s; it must be whole, and one JSON object without comments",
+			input->path, problem.line, problem.column, problem.text);
 	return 0;
 }

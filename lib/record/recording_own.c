@@ -115,7 +115,9 @@ read_info(const struct csv_row *row, struct edge_session *edge, json_t **info, s
 	*info = json_loadb(text, csv_unquote(cell, text), 0, NULL);
 	free(text);
 	if (json_number_value(json_object_get(*info, "v")) > RECORDING_VERSION)
-		return csv_error(row, err, "recorded in a form that only a later Sonde can read");
+		return csv_error(row, err,
+				 "a recording of version %g, which only a later Sonde can read",
+				 json_number_value(json_object_get(*info, "v")));
 	if (!json_is_object(*info) || fields_read(*info, session_fields, edge, err) < 0)
 		return csv_error(row, err, "session_info is damaged; use the file as recorded");
 	return 0;

@@ -304,3 +304,40 @@ def test_a_step_back_within_a_gap_widens_it(tmp_path, step_s, shown_unseen_s, la
     for truth in seconds(1, 7.9), seconds(42.1, 49):
         align(tmp_path, records, trace_of(tmp_path, host, truth))
         assert spans(load(tmp_path / "out.json")) == truth
+
+
+def test_too_many_timescales_are_refused(tmp_path):
+    host = Host("a")
+    joins = [{"type": "timescale", "timescale_id": f"{i + 1:016x}", "parent_id": f"{i:016x}",
+              "reference": "a", "origin_local_ns": 0, "origin_cluster_ns": 0} for i in range(1, 10002)]
+    done = align(tmp_path, host.records() + joins, trace_of(tmp_path, host, seconds(1)), status=2)
+    assert "10000 changes of timescale" in done.stderr
+
+
+def test_an_event_is_within_its_bound_or_is_said_not_to_be(tmp_path):
+    """Each host steps once and loses a stretch of its records, perhaps to a reboot."""
+    seed = int(os.environ.get("SONDE_SEED", random.randrange(2**32)))
+    print("seed", seed)
+    chance, records, truths = random.Random(seed), [], {}
+    for number in range(400):
+        lost_from, lost_until = sorted(chance.sample(range(2, 14), 2))
+        step_ns = int(chance.choice([-1, -1, 1]) * 10 ** chance.uniform(7, 10.3))
+        host = Host(f"n{number}", chance.randrange(S), chance.randrange(-50, 50), chance.randrange(-50, 50),
+                    (EPOCH_NS + chance.randrange(16) * S + chance.randrange(10 * MS, 990 * MS), step_ns))
+        for span, boot in ((0, lost_from), 1), ((lost_until, 16), chance.choice([1, 2])):
+            run = host.records(*span, boot_id=f"{boot:016x}")
+            for record in [record for record in run if record["type"] == "wall"][1:]:
+                record["doubt_ns"] = 50
+            records += [{**record, "t_ns": record["t_ns"] - boot * 100 * S} for record in run]
+        truths[host.name] = host.step[0] + chance.randrange(-3 * S, 3 * S)
+        truths[host.name] = min(max(truths[host.name], EPOCH_NS + MS), EPOCH_NS + 16 * S - MS)
+        dump(tmp_path / f"in/{host.name}.json", [event(host.wall(truths[host.name]))])
+
+    reply = json.loads(align(tmp_path, records, "--per-rank", "--allow-outside", tmp_path / "in").stdout)
+
+    vouched = [host for host in reply["hosts"] if host["error_bound_ns"] is not None
+               and host["ambiguous_events"] + host["events_in_forward_step"] == 0]
+    assert len(vouched) > 100
+    for host in vouched:
+        ((found_ns, _),) = spans(load(tmp_path / f"out.json/{host['node']}.json"))
+        assert abs(found_ns - truths[host["node"]]) <= host["error_bound_ns"], host
