@@ -62,30 +62,38 @@ port_verdict_of(const struct evidence *evidence, const struct diagnosis *diagnos
 	return verdict;
 }
 
+/* Whether the port now counts as at least this bad. */
+static bool
+holds(struct port_health *health, enum port_state level, const struct port_verdict *verdict,
+      int64_t now_ns)
+{
+	struct verdict_run *run = &health->runs[level];
+	bool bad = verdict->state >= level;
+
+	if (bad != run->bad || health->state == PORT_UNKNOWN)
+		*run = (struct verdict_run){bad, now_ns};
+	if ((bad && verdict->first_hand) ||
+	    now_ns - run->since_ns >= (bad ? HEALTH_WORSEN_NS : HEALTH_RECOVER_NS))
+		return bad;
+	return health->state >= level;
+}
+
 bool
 port_health_update(struct port_health *health, const struct port_verdict *verdict, int64_t now_ns)
 {
-	bool worse = verdict->state > health->state;
-	bool same_way = worse ? health->leaning > health->state : health->leaning < health->state;
+	enum port_state state = PORT_HEALTHY;
 
-	if (verdict->state == health->state) {
-		health->leaning = health->state;
-		return false;
-	}
-	if (!same_way) {
-		health->leaning = verdict->state;
-		health->leaning_since_ns = now_ns;
-	}
-	health->leaning =
-		worse ? MIN(health->leaning, verdict->state) : MAX(health->leaning, verdict->state);
-	if (verdict->first_hand || health->state == PORT_UNKNOWN)
-		health->leaning = verdict->first_hand ? verdict->state : PORT_HEALTHY;
-	else if (now_ns - health->leaning_since_ns < (worse ? HEALTH_WORSEN_NS : HEALTH_RECOVER_NS))
+	for (enum port_state level = PORT_DEGRADED; level <= PORT_DOWN; level++)
+		if (holds(health, level, verdict, now_ns))
+			state = level;
+	if (verdict->state > PORT_HEALTHY)
+		TEXT_COPY(health->last_complaint, verdict->reason);
+	if (state == health->state)
 		return false;
 	if (health->state <= PORT_HEALTHY)
 		health->unhealthy_since_ns = now_ns;
-	health->state = health->leaning;
+	health->state = state;
 	health->since_ns = now_ns;
-	TEXT_COPY(health->reason, health->state == PORT_HEALTHY ? "" : verdict->reason);
+	TEXT_COPY(health->reason, state == PORT_HEALTHY ? "" : health->last_complaint);
 	return true;
 }

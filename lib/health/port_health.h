@@ -3,11 +3,11 @@
 
 #include "diagnosis.h"
 
-/* A port's health as its own node sees it, steadied so that allocation does not follow a flicker.
- */
+/* A port's health as its own node sees it, steadied so that allocation follows no flicker. */
 
 #define HEALTH_WORSEN_NS INT64_C(2000000000)
-#define HEALTH_RECOVER_NS INT64_C(5000000000)
+/* Verdicts themselves remember a fault for two or three seconds. */
+#define HEALTH_RECOVER_NS INT64_C(3000000000)
 #define HEALTH_REASON_SIZE 256
 
 /* From better to worse. */
@@ -40,8 +40,12 @@ struct port_health {
 	char reason[HEALTH_REASON_SIZE]; /* empty while it is healthy */
 	int64_t since_ns;
 	int64_t unhealthy_since_ns; /* unlike since_ns, it holds between degraded and down */
-	enum port_state leaning;    /* the nearest that verdicts have come to `state` since: */
-	int64_t leaning_since_ns;
+	char last_complaint[HEALTH_REASON_SIZE];
+	/* By state: since when the verdicts have all been at least that bad, or all been better. */
+	struct verdict_run {
+		bool bad;
+		int64_t since_ns;
+	} runs[PORT_DOWN + 1];
 };
 
 /*

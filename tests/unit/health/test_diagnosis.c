@@ -152,11 +152,15 @@ follow(const char *verdicts)
 	return states;
 }
 
-Test(port_health, worsens_in_two_seconds_and_recovers_in_five)
+Test(port_health, worsens_in_two_seconds_and_recovers_in_three)
 {
 	cr_assert_str_eq(follow("hddhddhxhh"), "hhhhhhhhhh");
-	cr_assert_str_eq(follow("hdddhhhhhh"), "hhhddddddh");
-	cr_assert_str_eq(follow("hdddhhhhdhhhhhh"), "hhhdddddddddddh");
-	cr_assert_str_eq(follow("hxdxxxx"), "hhhdddx");
-	cr_assert_str_eq(follow("hXhhdhhh"), "hxxxxxxd");
+	cr_assert_str_eq(follow("hdddhhhh"), "hhhddddh");
+	cr_assert_str_eq(follow("hdddhhdhhhh"), "hhhdddddddh");
+	cr_assert_str_eq(follow("hxdxxxx"), "hhhddxx");
+}
+
+Test(port_health, passing_through_degraded_does_not_restart_the_wait)
+{
+	cr_assert_str_eq(follow("hXddhhhh"), "hxxxxddh");
 }
