@@ -14,6 +14,10 @@ static_assert((int)SONDE_ACTION_FALLBACK_CPU == (int)ACTION_FALLBACK_CPU,
 static void
 judge(struct scheduler *scheduler)
 {
+	struct load_sample sample;
+
+	while (load_sampler_take(scheduler->sampler, &sample))
+		throttle_add_sample(scheduler->throttle, &sample);
 	throttle_judge(scheduler->throttle, scheduler_now());
 
 	struct advice advice = throttle_advice(scheduler->throttle, WORST_RESOURCE);
@@ -33,12 +37,7 @@ judge(struct scheduler *scheduler)
 static int
 on_samples(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
 {
-	struct scheduler *scheduler = context;
-	struct load_sample sample;
-
-	while (load_sampler_take(scheduler->sampler, &sample))
-		throttle_add_sample(scheduler->throttle, &sample);
-	judge(scheduler);
+	judge(context);
 	return 0;
 }
 

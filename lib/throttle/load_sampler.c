@@ -8,11 +8,16 @@
 #include "ring.h"
 #include "worker_thread.h"
 
-#define ROUNDS_QUEUED 32
+#define ROUNDS_QUEUED 64
+/* Half the lowest threshold that can be set. */
+#define QUIET_UTILIZATION 0.005
+/* Longer than the slowest smoothing, and than a slow counter's silence. */
+#define SETTLED_NS (3 * NS_PER_S)
 
 struct load_sampler {
 	size_t count;
 	struct resource_reader *readers[RESOURCES_MAX];
+	struct load_sample last[RESOURCES_MAX];
 	struct ring *samples;
 	int wakeup_fd;
 	pthread_t thread;
@@ -20,28 +25,46 @@ struct load_sampler {
 	atomic_bool stopping;
 };
 
+/* Whether the step between two samples could bear on the advice. */
+static bool
+is_news(const struct load_sample *before, const struct load_sample *after)
+{
+	double quiet_bytes =
+		QUIET_UTILIZATION * after->gbps / 8 * (double)(after->t_ns - before->t_ns);
+
+	if (after->counts.known != before->counts.known || after->gbps != before->gbps)
+		return true;
+	for (int counter = 0; counter < NIC_COUNTERS; counter++) {
+		uint64_t step = after->counts.values[counter] - before->counts.values[counter];
+		bool is_load = NIC_COUNTER_BIT(counter) & NIC_LOAD_COUNTERS;
+
+		if (nic_sample_has(&after->counts, counter) &&
+		    (is_load ? after->gbps > 0 && (double)step > quiet_bytes : step > 0))
+			return true;
+	}
+	return false;
+}
+
 static void *
 run(void *context)
 {
 	struct load_sampler *sampler = context;
-	int64_t due_ns = clock_ns(CLOCK_MONOTONIC);
+	int64_t news_ns = clock_ns(CLOCK_MONOTONIC);
 
 	while (!sampler->stopping) {
-		struct load_sample sample;
-
 		for (size_t i = 0; i < sampler->count; i++) {
+			struct load_sample sample;
+
 			resource_reader_read(sampler->readers[i], &sample);
+			if (is_news(&sampler->last[i], &sample))
+				news_ns = sample.t_ns;
+			sampler->last[i] = sample;
 			/* The counts are running ones, so a full queue costs only detail. */
 			ring_push(sampler->samples, &sample);
 		}
-		eventfd_write(sampler->wakeup_fd, 1);
-		/* After a stall, go on from now: a burst of reads would tell nothing. */
-		due_ns = MAX(due_ns + LOAD_SAMPLE_INTERVAL_NS,
-			     clock_ns(CLOCK_MONOTONIC) + LOAD_SAMPLE_INTERVAL_NS / 2);
-
-		struct timespec due = ns_timespec(due_ns);
-
-		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+		if (clock_ns(CLOCK_MONOTONIC) < news_ns + SETTLED_NS)
+			eventfd_write(sampler->wakeup_fd, 1);
+		sleep_until_beat(LOAD_SAMPLE_INTERVAL_NS);
 	}
 	return NULL;
 }

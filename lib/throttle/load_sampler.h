@@ -14,6 +14,9 @@ int load_sampler_start(const struct resource_list *list, struct load_sampler **s
 		       struct error *err);
 void load_sampler_stop(struct load_sampler *sampler);
 
-/* Readable when samples wait. Then take them until there is none. */
+/*
+ * Readable when samples wait that could change the advice. Then take them until there is none. An
+ * idle host's samples wake nobody, so also take them at least twice a second.
+ */
 int load_sampler_fd(const struct load_sampler *sampler);
 bool load_sampler_take(struct load_sampler *sampler, struct load_sample *sample);

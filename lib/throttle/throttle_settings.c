@@ -38,7 +38,7 @@ const struct option_def throttle_options[] = {
 	{SETTING("tokens", INTEGER, tokens), "N", "how many heavy operations may run at once", "1",
 	 1, LEASES_MAX},
 	{SETTING("token-ttl", DURATION, token_ttl_ns), "D",
-	 "how long a token lasts if its request does not say", "60s", NS_PER_MS, LEASE_TTL_MAX_NS},
+	 "how long a token lasts if its request does not say", "60s", NS_PER_MS, TOKEN_TTL_MAX_NS},
 	{SETTING("heavy-operations", NAMES, heavy_operations), "LIST",
 	 "the operations that need a token; patterns are allowed",
 	 "expert_ffn,attention_compute,attention_qkv_proj,large_matmul"},

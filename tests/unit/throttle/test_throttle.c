@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
+#include <poll.h>
 
 #include "load_sampler.h"
 #include "scratch.h"
@@ -234,4 +235,28 @@ Test(throttle, memory_traffic_is_summed_over_caches_and_control_groups)
 	scratch_write("sys/fs/resctrl/mon_data/mon_L3_01/mbm_total_bytes", "Unavailable\n");
 	cr_assert_eq(read_once(&list, "memory").counts.known, 0);
 	resource_list_free(&list);
+}
+
+static bool
+sampler_signals(struct load_sampler *sampler, int within_ms)
+{
+	struct load_sample sample;
+
+	while (load_sampler_take(sampler, &sample))
+		continue;
+	return poll(&(struct pollfd){load_sampler_fd(sampler), POLLIN}, 1, within_ms) == 1;
+}
+
+Test(throttle, an_idle_hosts_samples_wake_nobody_but_load_does, .timeout = 60)
+{
+	struct load_sampler *sampler;
+	struct load_sample sample;
+	struct error err;
+
+	cr_assert_eq(load_sampler_start(&resources, &sampler, &err), 0);
+	while (sampler_signals(sampler, 300) || !load_sampler_take(sampler, &sample))
+		continue;
+	scratch_write("count", "900000000000\n");
+	cr_assert_eq(poll(&(struct pollfd){load_sampler_fd(sampler), POLLIN}, 1, 30000), 1);
+	load_sampler_stop(sampler);
 }
