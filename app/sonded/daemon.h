@@ -45,7 +45,7 @@ struct daemon {
 
 	sd_event *loop;
 	sd_event_source *timer;
-	int64_t timer_ns, stop_ns, upkeep_ns, tidy_ns;
+	int64_t timer_ns, stop_ns, upkeep_ns, tidy_ns, trim_ns;
 	int64_t collected_ns, collect_ns; /* from the other threads: last, and next at the latest */
 	struct node *node;
 	struct channel *channel;

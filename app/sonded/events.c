@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "events.h"
 
+#include <malloc.h>
 #include <signal.h>
 
 #include "circuits.h"
@@ -15,6 +16,7 @@
 /* A loop that is awake anyway looks this often at what the other threads have for it. */
 #define COLLECT_NS (10 * NS_PER_MS)
 #define UPKEEP_NS (250 * NS_PER_MS)
+#define TRIM_NS (10 * NS_PER_S)
 #define TIMER_ACCURACY_US 500
 /* So that a busy reference still answers its clients in between. */
 #define MESSAGES_PER_TURN 64
@@ -122,6 +124,11 @@ keep_up(struct daemon *daemon, int64_t now_ns)
 		daemon->tidy_ns = now_ns + NS_PER_S;
 		channel_tidy(daemon->channel);
 	}
+	/* Edges and connections leave holes in the heap, which would otherwise stay resident. */
+	if (now_ns >= daemon->trim_ns) {
+		daemon->trim_ns = now_ns + TRIM_NS;
+		malloc_trim(0);
+	}
 }
 
 static void
@@ -212,6 +219,7 @@ events_add(struct daemon *daemon, struct error *err)
 		return error_errno(err, -rc, "cannot set up the event loop");
 	daemon->timer_ns = TIME_NEVER;
 	daemon->upkeep_ns = daemon->tidy_ns = daemon->collect_ns = daemon_now(daemon);
+	daemon->trim_ns = daemon_now(daemon) + TRIM_NS;
 	daemon->stop_ns = duration_ns > 0 ? daemon_now(daemon) + duration_ns : TIME_NEVER;
 	return wall_sampler_start(daemon, err);
 }
