@@ -174,17 +174,24 @@ fabric_survey(struct daemon *daemon, const json_t *request, int64_t watch_ms,
 		watch_ms * NS_PER_MS + SURVEY_TIMEOUT_NS, sink, context);
 }
 
+/* A node that is too busy to answer, or to be asked, must not pass for a dead one. */
+static json_t *
+refuse_if_busy(json_t *replies)
+{
+	const char *node;
+	json_t *reply;
+
+	json_object_foreach(replies, node, reply)
+		if (text_is(reply, "code", "busy"))
+			return reply_error("busy", "node %s: %s; try again", node,
+					   text_of(reply, "error"));
+	return NULL;
+}
+
 json_t *
 fabric_judge(json_t *surveys)
 {
-	const char *node;
-	json_t *survey;
-
-	json_object_foreach(surveys, node, survey)
-		if (text_is(survey, "code", "busy"))
-			return reply_error(
-				"busy", "node %s has too many checks under way; try again", node);
-	return check_judge(surveys);
+	return refuse_if_busy(surveys) ?: check_judge(surveys);
 }
 
 static void
@@ -235,7 +242,7 @@ finish_diagnosis(struct query *query, json_t *replies)
 	health_limits_read(query->request, &limits, &err);
 	json_object_foreach(replies, node, reply)
 		add_links(&evidence, replies, node);
-	query_finish(query, diagnosis_reply(&evidence, &limits));
+	query_finish(query, refuse_if_busy(replies) ?: diagnosis_reply(&evidence, &limits));
 	evidence_free(&evidence);
 	json_decref(replies);
 }
@@ -326,7 +333,7 @@ start(struct daemon *daemon, void **state, struct error *err)
 	service->daemon = daemon;
 	for (; service->spec_count < daemon->port_count; service->spec_count++)
 		service->specs[service->spec_count] = daemon->ports[service->spec_count].spec;
-	rc = worker_start(daemon->loop, "survey", &service->worker, err);
+	rc = worker_start(daemon->loop, "sonde-survey", &service->worker, err);
 	if (rc == 0)
 		rc = query_register(daemon, types, service, NULL, err);
 	if (rc < 0)

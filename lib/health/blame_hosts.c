@@ -44,15 +44,6 @@ read_signs(const struct inquiry *inquiry, uint32_t host)
 	return signs;
 }
 
-static struct fault
-start_host_fault(const struct inquiry *inquiry, enum fault_kind kind, uint32_t host)
-{
-	struct fault fault = fault_start(inquiry, kind, SCOPE_HOST, EVIDENCE_NONE);
-
-	fault.host = host;
-	return fault;
-}
-
 /* A busy host makes exchanges late, and lengthens round trips that it stamps in user space. */
 static bool
 follows_from(enum fault_kind kind, const struct clue *clue, enum direction way)
@@ -80,61 +71,73 @@ explain_by_host(struct inquiry *inquiry, struct fault *fault)
 	fault_file(inquiry, fault);
 }
 
-/* Just after a host has stopped, its edges still show their last answers, and so look late. */
-void
-blame_silent_hosts(struct inquiry *inquiry)
+typedef void host_judge(struct inquiry *inquiry, const struct host_signs *signs,
+			struct fault *fault);
+
+/* Each host is read afresh, since one that is blamed clears its peers' edges. */
+static void
+judge_hosts(struct inquiry *inquiry, enum fault_kind kind, host_judge *judge)
 {
 	for (uint32_t host = 0; host < inquiry->evidence->host_count; host++) {
-		const struct evidence_host *known = &inquiry->evidence->hosts[host];
-		struct fault fault = start_host_fault(inquiry, FAULT_STALLED, host);
-		struct host_signs signs;
+		struct fault fault = fault_start(inquiry, kind, SCOPE_HOST, EVIDENCE_NONE);
+		struct host_signs signs = read_signs(inquiry, host);
 
-		if (known->reported && known->silence[0] == '\0')
-			continue;
-		signs = read_signs(inquiry, host);
-		if (known->silence[0] != '\0') {
-			fault.report = known->silence;
-			if (signs.answered > signs.late) {
-				fault.kind = FAULT_UNREACHABLE;
-				fault_file(inquiry, &fault);
-			} else {
-				explain_by_host(inquiry, &fault);
-			}
-		} else if (signs.mute > 0 && signs.mute == signs.edges) {
-			fault.doubt = "it has no records of its own for this time";
-			explain_by_host(inquiry, &fault);
-		}
+		fault.host = host;
+		judge(inquiry, &signs, &fault);
 	}
 }
 
-void
-blame_overflowing_hosts(struct inquiry *inquiry)
+/* Just after a host has stopped, its edges still show their last answers, and so look late. */
+static void
+judge_silence(struct inquiry *inquiry, const struct host_signs *signs, struct fault *fault)
 {
-	for (uint32_t host = 0; host < inquiry->evidence->host_count; host++) {
-		struct fault fault = start_host_fault(inquiry, FAULT_OVERLOADED, host);
-		struct host_signs signs = read_signs(inquiry, host);
+	const struct evidence_host *known = &inquiry->evidence->hosts[fault->host];
 
-		if (signs.dropped_in < LOST_PACKETS_TO_JUDGE ||
-		    signs.dropped_in <= inquiry->limits->max_loss * signs.packets_in)
-			continue;
-		fault.packets = signs.packets_in;
-		fault.lost = signs.dropped_in;
-		explain_by_host(inquiry, &fault);
+	if (known->silence[0] != '\0') {
+		fault->report = known->silence;
+		if (signs->answered > signs->late) {
+			fault->kind = FAULT_UNREACHABLE;
+			fault_file(inquiry, fault);
+		} else {
+			explain_by_host(inquiry, fault);
+		}
+	} else if (!known->reported && signs->mute > 0 && signs->mute == signs->edges) {
+		fault->doubt = "it has no records of its own for this time";
+		explain_by_host(inquiry, fault);
 	}
+}
+
+static void
+judge_overflow(struct inquiry *inquiry, const struct host_signs *signs, struct fault *fault)
+{
+	if (signs->dropped_in < LOST_PACKETS_TO_JUDGE ||
+	    signs->dropped_in <= inquiry->limits->max_loss * signs->packets_in)
+		return;
+	fault->packets = signs->packets_in;
+	fault->lost = signs->dropped_in;
+	explain_by_host(inquiry, fault);
+}
+
+static void
+judge_lateness(struct inquiry *inquiry, const struct host_signs *signs, struct fault *fault)
+{
+	if (signs->late_peers < 2 || 5 * signs->late < 4 * signs->edges)
+		return;
+	fault->doubt = "a link that has only just failed looks the same";
+	explain_by_host(inquiry, fault);
+}
+
+void
+blame_silent_and_overflowing_hosts(struct inquiry *inquiry)
+{
+	judge_hosts(inquiry, FAULT_STALLED, judge_silence);
+	judge_hosts(inquiry, FAULT_OVERLOADED, judge_overflow);
 }
 
 void
 blame_late_hosts(struct inquiry *inquiry)
 {
-	for (uint32_t host = 0; host < inquiry->evidence->host_count; host++) {
-		struct fault fault = start_host_fault(inquiry, FAULT_OVERLOADED, host);
-		struct host_signs signs = read_signs(inquiry, host);
-
-		if (signs.late_peers < 2 || 5 * signs.late < 4 * signs.edges)
-			continue;
-		fault.doubt = "a link that has only just failed looks the same";
-		explain_by_host(inquiry, &fault);
-	}
+	judge_hosts(inquiry, FAULT_OVERLOADED, judge_lateness);
 	for (size_t i = 0; i < inquiry->evidence->edge_count; i++)
 		inquiry->diagnosis->late_edges +=
 			unexplained(&inquiry->clues[i], FORWARD, SYMPTOM_LATE);

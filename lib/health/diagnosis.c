@@ -158,8 +158,7 @@ static void
 blame(struct inquiry *inquiry)
 {
 	blame_ports_that_are_down(inquiry);
-	blame_silent_hosts(inquiry);
-	blame_overflowing_hosts(inquiry);
+	blame_silent_and_overflowing_hosts(inquiry);
 	for (enum symptom symptom = SYMPTOM_DEAD; symptom >= SYMPTOM_SLOW; symptom--)
 		blame_network(inquiry, symptom);
 	blame_late_hosts(inquiry);

@@ -111,7 +111,7 @@ link_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
 		.completed = MIN(record->completed, record->sent),
 		.rtt_ns = median(&record->rtt),
 		.least_rtt_ns = CLAMP(record->rtt.min_ns, 0, (int64_t)UINT32_MAX),
-		.usual_rtt_ns = usual_rtt_ns,
+		.usual_rtt_ns = CLAMP(usual_rtt_ns, DELAY_UNKNOWN, (int64_t)UINT32_MAX),
 		.path_count = record->path_count,
 	};
 

@@ -81,8 +81,7 @@ struct fault fault_start(const struct inquiry *inquiry, enum fault_kind kind,
 void fault_count_edge(struct fault *fault, const struct clue *clue);
 void fault_file(struct inquiry *inquiry, const struct fault *fault);
 
-void blame_silent_hosts(struct inquiry *inquiry);
-void blame_overflowing_hosts(struct inquiry *inquiry);
+void blame_silent_and_overflowing_hosts(struct inquiry *inquiry);
 void blame_late_hosts(struct inquiry *inquiry);
 
 void blame_ports_that_are_down(struct inquiry *inquiry);

@@ -1,25 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "status_view.h"
 
-#include <string.h>
+#include <stdint.h>
 
 #include "log.h"
+#include "phrase.h"
 #include "table.h"
 
 /* Of a larger fleet, only the nodes without time are listed. */
 #define CLOCKS_LISTED_MAX 64
-
-static const char *
-text_of(const json_t *object, const char *field)
-{
-	return json_string_value(reply_field(object, field)) ?: "-";
-}
-
-static json_int_t
-number_of(const json_t *object, const char *field)
-{
-	return json_integer_value(reply_field(object, field));
-}
 
 static void
 print_line(FILE *out, const char *label, const char *text)
@@ -31,17 +20,23 @@ print_line(FILE *out, const char *label, const char *text)
 	fprintf(out, "%s\n", line);
 }
 
+/* The difference of two times, which as doubles would be rounded to 256 ns. */
+static json_int_t
+span_ns(const json_t *object, const char *from, const char *to)
+{
+	return (uint64_t)json_integer_value(json_object_get(object, to)) -
+	       json_integer_value(json_object_get(object, from));
+}
+
 void
 time_print(FILE *out, const json_t *time)
 {
-	json_int_t cluster_ns = number_of(time, "cluster_ns");
-
 	if (!json_is_integer(json_object_get(time, "cluster_ns")))
 		fprintf(out, "no cluster time (%s)\n", text_of(time, "reason"));
 	else
 		fprintf(out, "%s  -%s +%s  %s, reference %s, timescale %s\n", text_of(time, "time"),
-			cell_duration(cluster_ns - number_of(time, "earliest_ns")).text,
-			cell_duration(number_of(time, "latest_ns") - cluster_ns).text,
+			cell_duration(span_ns(time, "earliest_ns", "cluster_ns")).text,
+			cell_duration(span_ns(time, "cluster_ns", "latest_ns")).text,
 			text_of(time, "state"), text_of(time, "reference"),
 			text_of(time, "timescale_id"));
 }
@@ -53,10 +48,9 @@ with_half_widths(const json_t *rows, bool troubled_only)
 	size_t i;
 
 	json_array_foreach(rows, i, row) {
-		json_int_t width_ns =
-			number_of(row, "offset_hi_ns") - number_of(row, "offset_lo_ns");
+		json_int_t width_ns = span_ns(row, "offset_lo_ns", "offset_hi_ns");
 
-		if (troubled_only && strcmp(text_of(row, "status"), "ok") == 0)
+		if (troubled_only && text_is(row, "status", "ok"))
 			continue;
 		row = json_copy(row);
 		if (json_is_integer(json_object_get(row, "offset_ns")))
@@ -113,15 +107,13 @@ troubles_print(FILE *out, const json_t *telemetry)
 	json_array_foreach(json_object_get(telemetry, "ports"), i, item)
 		if (json_object_get(item, "note") != NULL)
 			print_line(out,
-				   strcmp(text_of(item, "state"), "down") == 0
-					   ? "down"
-					   : text_of(item, "port"),
+				   text_is(item, "state", "down") ? "down" : text_of(item, "port"),
 				   text_of(item, "note"));
 	json_array_foreach(json_object_get(telemetry, "edges"), i, item)
 		if (json_object_get(item, "trouble") != NULL)
 			print_line(out, text_of(item, "dst_port"), text_of(item, "trouble"));
 	json_array_foreach(json_object_get(telemetry, "peers"), i, item) {
-		if (strcmp(text_of(item, "state"), "heard") != 0)
+		if (!text_is(item, "state", "heard"))
 			print_line(out, text_of(item, "node"), "does not answer");
 		if (json_is_false(json_object_get(item, "same_member_list")))
 			print_line(out, text_of(item, "node"), "has another member list than ours");
@@ -130,7 +122,7 @@ troubles_print(FILE *out, const json_t *telemetry)
 		print_line(out, name, json_string_value(item));
 	if (json_is_string(reply_field(telemetry, "journal.error")))
 		print_line(out, "the journal cannot be written",
-			   text_of(telemetry, "journal.error"));
+			   json_string_value(reply_field(telemetry, "journal.error")));
 }
 
 void
@@ -163,10 +155,9 @@ status_print(FILE *out, const json_t *reply)
 	};
 	const json_t *telemetry = json_object_get(reply, "telemetry");
 
-	fprintf(out, "node %s of %lld%s\n", text_of(telemetry, "node"),
+	fprintf(out, "node %s of %.0f%s\n", text_of(telemetry, "node"),
 		number_of(telemetry, "member_count"),
-		json_is_true(json_object_get(telemetry, "simulated")) ? ", with falsified clocks"
-								      : "");
+		flag_of(telemetry, "simulated") ? ", with falsified clocks" : "");
 	time_print(out, json_object_get(telemetry, "time"));
 	troubles_print(out, telemetry);
 	print_section(out, port_columns, json_incref(json_object_get(telemetry, "ports")));

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """`sonde matrix` and `sonde check --fleet` with real daemons."""
 
+import contextlib
 import csv
 import io
 import json
@@ -12,6 +13,7 @@ import subprocess
 import pytest
 
 from lab.programs import BUILD, sonde, wait_for
+from lab.scheduling import Line
 
 # No round trip on a busy machine should count as slow.
 LENIENT = ("--threshold", "1s", "--cadence", "500us", "--exchanges", "20")
@@ -82,6 +84,22 @@ def test_a_dead_host_is_shown_and_the_rest_is_measured(daemons, tmp_path):
     saved.write_text(json.dumps(result, indent=2))
     fault, = json.loads(sonde("diagnose", "--json", saved, status=1).stdout)["faults"]
     assert (fault["kind"], fault["node"]) == ("stalled", "n2")
+
+
+def test_a_busy_host_is_not_taken_for_dead(daemons):
+    with contextlib.ExitStack() as stack:
+        for _ in range(60):
+            stack.enter_context(Line(daemons[2])).send("survey", watch_ms=60000)
+        wait_for("a full house", lambda: daemons[2].query("survey", watch_ms=0).get("code") == "busy")
+        for query_type in ("check", "matrix_start"):
+            reply = daemons[0].query(query_type, watch_ms=0)
+            assert reply["code"] == "busy" and "n2: too many surveys" in reply["error"]
+
+
+def test_rounds_overlap_under_a_limit_on_pairs(fleet):
+    daemons = ready(fleet.on_loopback(6, "--cadence", "250ms", "--graph", "star"))
+    result = matrix(daemons[0], *LENIENT, "--parallel", "4")
+    assert len(pairs(result)) == result["pairs_done"] == 30
 
 
 def measuring(daemons):
