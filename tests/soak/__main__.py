@@ -37,8 +37,8 @@ MARKS = {
 }
 # A run without one of these has proved less than it seems to.
 MUST_HAVE_SEEN = (*MARKS, "failovers", "edge records with an interval", "clock records with an interval",
-                  "libsonde readings: in_sync", "libsonde readings: holdover", "leases granted",
-                  "leases refused", "tokens granted", "footprints compared")
+                  "libsonde readings: in_sync", "libsonde readings: holdover", "allocations granted",
+                  "allocations refused: no_capacity", "tokens granted", "footprints compared")
 # Even the shortest run has these: every kind of fault, and a failover.
 OPENING = ([faults.full_disk, faults.junk, faults.replay], [faults.full_disk, faults.kill],
            [faults.link_flap, faults.partition, faults.sigstop])
@@ -99,11 +99,13 @@ class Soak:
             took_s = self._recover(self._inflict(hand, *rest), RECOVERY_MAX_S)
             for fault in hand:
                 self.findings.note_worst(f"s, slowest recovery: {fault.__name__}", took_s)
-            if count >= len(OPENING) and time.monotonic() > self.started + length_s:
+            is_over = count >= len(OPENING) and time.monotonic() > self.started + length_s
+            if is_over or took_s >= PATIENCE_S:
                 return
 
     def finish(self):
         self.lessees.stop_and_check()
+        self.footprints.check()
         gathered = self.cluster.daemons[0].sonde("journal", "-o", os.devnull, status=None)
         self.findings.require("journals", gathered.returncode == 0, "sonde journal:", gathered.stderr)
         self.readers.stop()

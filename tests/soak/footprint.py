@@ -11,10 +11,14 @@ from soak.cluster import NODES, raw_ns
 
 # By then a daemon has filled its rings and its edges' histories.
 WARM_NS = 20 * 10**9
-GROWTH_MAX_KIB = 2048
-# Control connections come and go with elections. Each way to a member takes a TCP socket, and
-# ZeroMQ takes three eventfds for the one that we open.
-LEEWAY = {"TCP": 2 * NODES, "eventfd": 3 * NODES}
+MEMORY = "KiB"
+# How far each may rise over its first warm value. Control connections come and go with elections:
+# up to two TCP sockets a member, with their buffers, and three eventfds for the one that we open.
+LEEWAY = {MEMORY: 4096, "TCP": 2 * NODES, "eventfd": 3 * NODES}
+PASSING_DESCRIPTORS = 4
+# A slower leak shows in a long life: its whole last third lies this far above the third before.
+CREEP = {MEMORY: 512, "TCP": NODES // 2, "eventfd": NODES // 2}
+SAMPLES_FOR_CREEP = 15
 
 
 def memory_kib(pid):
@@ -36,26 +40,30 @@ def descriptors(pid):
 class Footprints:
     def __init__(self, cluster, findings):
         self.cluster, self.findings = cluster, findings
-        self.seen_ns, self.first = {}, {}  # by process id
+        self.seen_ns = {}
+        self.lives = collections.defaultdict(list)  # warm samples, by name and process id
 
     def take(self):
         for daemon in self.cluster.daemons:
             pid = daemon.process.pid
-            kib, kinds = memory_kib(pid), descriptors(pid)
-            print("   FOOT", daemon.name, pid, kib, dict(kinds)) if os.environ.get("FOOT") else None
-            self.findings.note_worst("MiB, most memory", kib / 1024)
-            self.findings.note_worst("most descriptors", kinds.total())
-            if pid in self.first:
-                self._compare(daemon.name, kib, kinds, *self.first[pid])
-            elif raw_ns() >= self.seen_ns.setdefault(pid, raw_ns()) + WARM_NS:
-                self.first[pid] = kib, kinds
+            sample = descriptors(pid)
+            self.findings.note_worst("most descriptors", sample.total())
+            sample[MEMORY] = memory_kib(pid)
+            self.findings.note_worst("MiB, most memory", sample[MEMORY] / 1024)
+            if raw_ns() >= self.seen_ns.setdefault(pid, raw_ns()) + WARM_NS:
+                self.lives[daemon.name, pid].append(sample)
 
-    def _compare(self, name, kib, kinds, first_kib, first_kinds):
-        self.findings.counts["footprints compared"] += 1
-        self.findings.note_worst("MiB, most growth of memory", (kib - first_kib) / 1024)
-        self.findings.note_worst("most growth of descriptors", kinds.total() - first_kinds.total())
-        self.findings.require("memory", kib <= first_kib + GROWTH_MAX_KIB,
-                              f"{name} grew from {first_kib} to {kib} KiB")
-        for kind, count in kinds.items():
-            self.findings.require("descriptors", count <= first_kinds[kind] + LEEWAY.get(kind, 2),
-                                  f"{name} went from {first_kinds[kind]} to {count} of the kind {kind}")
+    def _check_series(self, name, kind, series):
+        check, third = "memory" if kind == MEMORY else "descriptors", len(series) // 3
+        rises = [("growth", max(series) - series[0], LEEWAY.get(kind, PASSING_DESCRIPTORS))]
+        if len(series) >= SAMPLES_FOR_CREEP:
+            rises.append(("creep", min(series[-third:]) - max(series[-2 * third:-third]), CREEP.get(kind, 0)))
+        for what, rise, most in rises:
+            self.findings.note_worst(f"{'KiB, ' * (kind == MEMORY)}most {what} of {check}", rise)
+            self.findings.require(check, rise <= most, f"{what} of {name}'s {kind}:", series)
+
+    def check(self):
+        for (name, _), samples in self.lives.items():
+            self.findings.counts["footprints compared"] += len(samples) - 1
+            for kind in set().union(*samples):
+                self._check_series(name, kind, [sample[kind] for sample in samples])

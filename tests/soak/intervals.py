@@ -59,8 +59,8 @@ class Intervals:
                 self.timescales[record["timescale_id"]] = record
             elif record.get("offset_ns") is None:
                 # No clock steps here, and no stamp lies.
-                self.findings.require("intervals", record.get("status") not in ("clock_step", "contradiction"),
-                                      "false alarm:", record)
+                alarm = record.get("status") in ("clock_step", "contradiction")
+                self.findings.require("intervals", not alarm, "false alarm:", record)
             elif record["type"] == "edge":
                 src, dst = daemons[record["src"]], daemons[record["dst"]]
                 self._check_offset(record, true_offset_ns(src, dst, record["t_ns"]),

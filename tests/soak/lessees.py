@@ -60,44 +60,40 @@ class Client(threading.Thread):
             pass
         return reply
 
-    def _note(self, resources, from_ns, lease, dies_with):
-        for resource in resources:
-            self.lessees.holdings[self.node, resource].append(
-                Holding(from_ns, raw_ns(), lease, self.owner, dies_with))
-
-    def _lease_nics(self):
-        grant = self._insist("allocate", owner=self.owner, gpus=[0], channels=NICS_PER_LEASE)
+    def _hold(self, kind, grant, resources):
         from_ns, pid = raw_ns(), self.connection.pid
-        if grant is None or grant.get("code") == "no_capacity":
-            self.counts["leases refused"] += 1
-            return
-        self.counts["leases granted"] += 1
-        self.counts["leases that a disk did not store"] += not grant["stored"]
-        if grant["stored"]:
-            self.lessees.stored_ns[self.node] = from_ns
+        self.counts[f"{kind}s granted"] += 1
+        self.counts[f"{kind}s that a disk did not store"] += not grant["stored"]
         self._pause()
         listed = self._insist("leases", lease=grant["lease"])
         if listed is not None and grant["stored"]:
             self.lessees.findings.require("leases", listed.get("leases"), self.node, "lost", grant["lease"])
-            self.counts["leases held across a restart"] += self.connection.pid != pid
+            self.counts[f"{kind}s held across a restart"] += self.connection.pid != pid
         self._pause()
-        self._note([nic["pci"] for nic in grant["nics"]], from_ns, grant["lease"],
-                   0 if grant["stored"] else pid)
-        self._insist("release", owner=self.owner)
+        for resource in resources:
+            self.lessees.holdings[self.node, resource].append(
+                Holding(from_ns, raw_ns(), grant["lease"], self.owner, 0 if grant["stored"] else pid))
+
+    def _lease_nics(self):
+        grant = self.connection.ask("allocate", owner=self.owner, gpus=[0], channels=NICS_PER_LEASE)
+        if grant is not None and grant.get("code") in ("no_capacity", "not_stored"):
+            self.counts[f"allocations refused: {grant['code']}"] += 1
+        elif grant is not None:
+            if grant["stored"]:
+                self.lessees.stored_ns[self.node] = raw_ns()
+            self._hold("allocation", grant, [nic["pci"] for nic in grant["nics"]])
 
     def _take_token(self):
-        grant = self.connection.ask("acquire", operation="expert_ffn", wait_ms=100)
-        from_ns = raw_ns()
+        grant = self.connection.ask("acquire", owner=self.owner, operation="expert_ffn", wait_ms=200)
         if grant is not None and grant["granted"]:
-            self.counts["tokens granted"] += 1
-            self._pause()
-            self._note(["token"], from_ns, grant["lease"], self.connection.pid)
-            self.connection.ask("release", lease=grant["lease"])
+            self._hold("token", grant, ["token"])
 
     def run(self):
         while not self.lessees.over.is_set():
-            self._lease_nics()
-            self._take_token()
+            for take in (self._lease_nics, self._take_token):
+                take()
+                # By owner, for the daemon may have died between a grant and its reply.
+                self._insist("release", owner=self.owner)
         self.finished = True
 
 
