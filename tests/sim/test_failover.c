@@ -110,8 +110,14 @@ Test(failover, a_solve_is_never_credited_to_a_later_boot)
 	cluster->nodes[0].solve_takes_ns = 700 * NS_PER_MS;
 	cluster->status_chance = 1;
 	sim_cluster_run(cluster, 0.4);
+
+	/* A clock so like the old one that nothing but the boot id tells them apart. */
+	struct sim_clock clock = cluster->nodes[2].boot->host.clock;
+
+	clock.origin_ns += NS_PER_MS;
 	sim_node_kill(&cluster->nodes[2]);
 	sim_node_reboot(&cluster->nodes[2]);
+	cluster->nodes[2].boot->host.clock = clock;
 	sim_node_start(&cluster->nodes[2]);
 	sim_cluster_await(cluster, 0, "n0", 5);
 	cr_assert_gt(cluster->audit.live_clocks, 0);
