@@ -111,6 +111,8 @@ take_record(struct lease_file *file, json_t *record, struct store_time time, str
 		json_object_set(file->standing, lease.id, record);
 	else if (text_is(record, "type", "end"))
 		json_object_del(file->standing, text_of(record, "lease"));
+	else if (json_object_get(record, "lease") != NULL)
+		return 1;
 	if (json_object_size(file->standing) <= 4 * LEASES_MAX)
 		return 0;
 	return error_set(err, EINVAL, "%s has over %d leases, so no daemon wrote it; move it away",
@@ -251,7 +253,7 @@ write_anew(struct lease_file *file, struct error *err)
 	int fd = open(draft, O_WRONLY | O_APPEND | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	off_t length = fd >= 0 ? append(fd, file->standing) : -1;
 
-	if (length < 0 || fdatasync(fd) < 0 || rename(draft, file->path) < 0) {
+	if (length < 0 || rename(draft, file->path) < 0) {
 		int rc = error_errno(err, errno, "cannot write %s", draft);
 
 		if (fd >= 0)

@@ -299,6 +299,11 @@ Test(allocator, damage_costs_only_its_own_lines_and_the_file_is_kept)
 	cr_assert_eq(held(), 1);
 }
 
+Test(allocator, a_lease_whose_type_is_damaged_is_not_dropped_in_silence)
+{
+	cr_assert_eq(restart_after_appending("{\"v\":1,\"type\":\"leasd\",\"lease\":\"ab\"}\n"), 1);
+}
+
 Test(allocator, leases_hold_only_so_many_channels_and_the_last_are_for_root)
 {
 	const int each = 2 * CHANNELS_MAX;
