@@ -74,6 +74,9 @@ dpdk_stamps(const struct nic *nic)
 		return unusable;
 	if (strcmp(nic->driver, "mlx5_core") == 0)
 		return (struct nic_stamps){STAMP_USER, STAMP_NIC, -1};
+	/* The kernel keeps such a NIC, and DPDK shares it through af_packet. */
+	if (nic->netdev[0] != '\0')
+		return (struct nic_stamps){MIN(udp_stamps(nic).tx, STAMP_KERNEL), STAMP_KERNEL, -1};
 	return is_e810(nic) ? on_the_nic : in_user_space;
 }
 

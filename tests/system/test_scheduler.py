@@ -10,7 +10,7 @@ import pytest
 
 from lab.libsonde import readings
 from lab.programs import wait_for
-from lab.scheduling import A3_HOST, CounterFile, Line, channels_by_nic, wait_action
+from lab.scheduling import A3_HOST, CounterFile, Line, wait_action
 
 NOBODY = 65534
 
