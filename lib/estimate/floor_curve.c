@@ -116,8 +116,7 @@ keep_quicker(struct midpoints *midpoints, double most_delay_ns)
 	midpoints->count = kept;
 }
 
-/* A midpoint can be off by as much as its delay exceeds the least, so the quicker count for more.
- */
+/* A midpoint can be off by its excess delay, so the quicker count for more. */
 static struct curve
 fit_by_quickness(const struct fit *fit, const struct midpoints *midpoints)
 {
@@ -181,8 +180,7 @@ follow_quickest_pools(struct fit *fit)
 	for (unsigned i = 0; i < quick.count; i++)
 		misses_ns[i] = fabs(delay_of(&fit->curve, FORWARD, &quick.points[i]));
 	miss_ns = select_rank(misses_ns, quick.count, quick.count * 2 / 3);
-	/* A rise in one floor moves a midpoint by as much as its delay. Other misses have other
-	 * causes. */
+	/* Only a miss about as great as the rise in delay comes from a floor that rose. */
 	if (miss_ns > 2 * risen_ns || miss_ns < risen_ns / 8)
 		return;
 	curve = curve_fit(quick.points, NULL, quick.count, fit->max_bend);

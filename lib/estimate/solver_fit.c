@@ -17,8 +17,7 @@
 #define MEDIAN_TO_DEVIATION 1.4826
 #define CAUCHY_SCALES 2.4
 #define OUTLIER_SCALES 6.0
-/* However well the others agree, an edge is dropped only from 5% of its delay, and named from 10%.
- */
+/* However well others agree, an edge is dropped only from 5% of its delay, named from 10%. */
 #define LEAST_SCALE 0.008
 #define LEAST_NAMED_MISFIT 0.1
 /* The passes end once no misfit moves by more than this many scales. */

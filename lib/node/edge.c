@@ -270,8 +270,7 @@ node_measure(struct node *node, const struct measurement *measurement, struct er
 			    : NULL;
 	if (edge == NULL)
 		return error_no_memory(err);
-	/* An idle connection has closed, and a greeting is retried the sooner the shorter the wait.
-	 */
+	/* An idle connection has closed, and after a short wait a greeting is retried sooner. */
 	if (!peer->neighbour)
 		peer->heard_ns = node->now_ns;
 	edge->measurement = *measurement;

@@ -153,8 +153,7 @@ own_name(const struct node *node)
 static inline int64_t
 refresh_ns(const struct node *node)
 {
-	/* At a slow cadence there would be nothing new to tell, and a fleet's start is busy enough.
-	 */
+	/* A slow cadence has nothing new to tell, and a fleet's start is busy enough. */
 	bool hurried = node->now_ns < node->hurry_until_ns &&
 		       node->settings.cadence_ns < HURRIED_REFRESH_NS;
 
