@@ -8,19 +8,6 @@
 
 /* What journals say of each node's clocks, from their clock, wall and timescale records. */
 
-/*
- * From 1961 to 2079. Other times are refused, so that sums of a few differences
- * cannot overflow.
- */
-#define TIME_LEAST_NS (-(INT64_C(1) << 58))
-#define TIME_MOST_NS (INT64_C(3) << 60)
-
-static inline bool
-time_in_range(int64_t ns)
-{
-	return ns >= TIME_LEAST_NS && ns <= TIME_MOST_NS;
-}
-
 /* A reading of the wall clock or of cluster time, at a time on the local clock. */
 struct sample {
 	uint64_t boot_id, timescale_id;

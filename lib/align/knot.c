@@ -29,7 +29,8 @@ knot_at(const struct knot *knots, size_t count, enum axis axis, int64_t ns)
 	if (after == 0 || after == count) {
 		knot.way = WAY_OUTSIDE;
 		for (enum axis other = 0; other < AXES; other++)
-			knot.ns[other] += ns - near->ns[axis];
+			knot.ns[other] =
+				time_kept_in_range(near->ns[other] + (ns - near->ns[axis]));
 		return knot;
 	}
 	for (enum axis other = 0; other < AXES; other++)

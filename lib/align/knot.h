@@ -1,8 +1,27 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "util.h"
+
+/* From 1961 to 2079. Other times are refused, so that differences can be added safely. */
+#define TIME_LEAST_NS (-(INT64_C(1) << 58))
+#define TIME_MOST_NS (INT64_C(3) << 60)
+
+static inline bool
+time_in_range(int64_t ns)
+{
+	return ns >= TIME_LEAST_NS && ns <= TIME_MOST_NS;
+}
+
+static inline int64_t
+time_kept_in_range(int64_t ns)
+{
+	return CLAMP(ns, TIME_LEAST_NS, TIME_MOST_NS);
+}
 
 /* One instant on a node's three clocks. They run straight from each knot to the next. */
 

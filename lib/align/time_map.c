@@ -34,9 +34,11 @@ run_from(const struct node_history *node, size_t first)
 
 	while (next < end && next->way != WAY_STEP_BACK && wall_of(next) >= wall_of(next - 1))
 		next++;
-	return (struct run){knots, next - knots,
-			    wall_of(knots) - (first ? unseen_ns(knots - 1, knots) : 0),
-			    wall_of(next - 1) + (next < end ? unseen_ns(next - 1, next) : 0)};
+	return (struct run){
+		knots, next - knots,
+		time_kept_in_range(wall_of(knots) - (first ? unseen_ns(knots - 1, knots) : 0)),
+		time_kept_in_range(wall_of(next - 1) +
+				   (next < end ? unseen_ns(next - 1, next) : 0))};
 }
 
 /* Cluster time can fall a little where a new estimate or timescale takes over. It stands instead.

@@ -41,9 +41,9 @@ int journal_open(const char *folder, const struct journal_settings *settings, co
 void journal_close(struct journal *journal);
 
 /*
- * Queues a record and takes over the caller's reference.
- * `now_ns` is cluster time, or the wall clock while there is none; it is stored as
- * `logged_ns`, by which spans are looked up. A NULL record counts as dropped.
+ * Queues a record and takes over the caller's reference. `now_ns` is cluster time, or the wall
+ * clock while there is none; it is stored as `logged_ns`, by which spans are looked up. A NULL
+ * record counts as dropped.
  */
 void journal_write(struct journal *journal, json_t *record, int64_t now_ns);
 

@@ -96,8 +96,8 @@ draw_and_diagnose(const char *const *paths)
 static void
 require_rising_map(const struct node_history *node, int64_t a_ns, int64_t b_ns)
 {
-	int64_t first_ns = CLAMP(MIN(a_ns, b_ns), TIME_LEAST_NS, TIME_MOST_NS);
-	int64_t last_ns = CLAMP(MAX(a_ns, b_ns), TIME_LEAST_NS, TIME_MOST_NS);
+	int64_t first_ns = time_kept_in_range(MIN(a_ns, b_ns));
+	int64_t last_ns = time_kept_in_range(MAX(a_ns, b_ns));
 	int64_t before_ns = INT64_MIN;
 	struct map_coverage coverage;
 	struct time_map map;
