@@ -18,8 +18,9 @@
 
 /* A window of a thousand edges, several times over. */
 #define QUEUE_RECORDS 8192
-/* A full disk still takes the odd short line. Only this many in a row show that it has room. */
+/* A full disk still takes the odd short line. Only this many in a row, or this long, show room. */
 #define RECOVERY_RECORDS 16
+#define RECOVERY_NS (2 * NS_PER_S)
 
 const struct option_def journal_options[] = {
 	{OPTION("journal-size", BYTES, struct journal_settings, size_bytes), .argument = "BYTES",
@@ -57,6 +58,7 @@ struct journal {
 	struct series_writer writers[SERIES_COUNT];
 	char *run, *timescale;
 	unsigned written_in_a_row;
+	int64_t writing_since_ns; /* the first of those */
 	bool lost_wall[SERIES_COUNT][2];
 	atomic_bool started;
 	atomic_int error;
@@ -67,12 +69,17 @@ struct journal {
 static void
 note_outcome(struct journal *journal, int rc)
 {
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
 	journal->written_in_a_row = rc < 0 ? 0 : journal->written_in_a_row + 1;
+	if (journal->written_in_a_row <= 1)
+		journal->writing_since_ns = now_ns;
 	if (rc < 0 && atomic_exchange(&journal->error, -rc) == 0)
 		log_warning("cannot write the journal in %s: %s; probing goes on, but records are "
 			    "lost until that is mended",
 			    journal->folder, strerror(-rc));
-	if (journal->written_in_a_row == RECOVERY_RECORDS &&
+	if ((journal->written_in_a_row == RECOVERY_RECORDS ||
+	     now_ns - journal->writing_since_ns >= RECOVERY_NS) &&
 	    atomic_exchange(&journal->error, 0) != 0)
 		log_info("the journal in %s is being written again; %" PRIu64
 			 " records were lost since the start",

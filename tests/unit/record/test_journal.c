@@ -230,6 +230,24 @@ Test(journal, what_a_full_disk_lost_is_made_up_for_or_shows_as_a_gap, .init = cr
 	cr_assert_eq(count_records("clocks.jsonl", "timescale"), 1);
 }
 
+Test(journal, a_quiet_node_recovers_from_a_full_disk_too, .init = cr_redirect_stderr)
+{
+	struct journal *journal = open_journal(LARGE_BYTES, 0);
+
+	limit_file_size(1);
+	write_wall(journal, 1);
+	wait_until_idle(journal);
+	limit_file_size(RLIM_INFINITY);
+	cr_assert_neq(journal_counts(journal).error, 0);
+	for (int i = 0; journal_counts(journal).error != 0; i++) {
+		cr_assert_lt(i, 8);
+		usleep(500000);
+		write_wall(journal, 2 + i);
+		wait_until_idle(journal);
+	}
+	journal_close(journal);
+}
+
 Test(journal, a_flood_is_counted_and_never_waited_for, .init = cr_redirect_stderr)
 {
 	struct journal *journal = open_journal(LARGE_BYTES, 0);
