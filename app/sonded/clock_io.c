@@ -56,25 +56,35 @@ on_raw_clock(const struct local_clock *clock, const struct offset *cluster)
 	};
 }
 
-/* It matters only until the next reboot, so it need not reach the disk. */
-static void
-store_timescale(struct daemon *daemon, const struct timescale *timescale)
+static bool
+write_timescale(int folder, const struct timescale *timescale)
 {
 	json_t *stored = json_pack("{si so}", "v", TIMESCALE_FILE_VERSION, "timescale",
 				   timescale_to_json(timescale));
-	int folder = daemon->state_dir_fd;
 	int fd = openat(folder, TIMESCALE_DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+	bool written = fd >= 0 && json_dumpfd(stored, fd, JSON_INDENT(1)) == 0 &&
+		       renameat(folder, TIMESCALE_DRAFT, folder, TIMESCALE_FILE) == 0;
 
-	if (fd < 0 || json_dumpfd(stored, fd, JSON_INDENT(1)) < 0 ||
-	    renameat(folder, TIMESCALE_DRAFT, folder, TIMESCALE_FILE) < 0)
-		log_warning("cannot store " TIMESCALE_FILE
-			    " in %s: %s; a restart of the whole fleet "
-			    "will start cluster time anew",
-			    daemon->config.state_dir, strerror(errno));
 	if (fd >= 0)
 		close(fd);
 	json_decref(stored);
-	daemon->stored_timescale = *timescale;
+	return written;
+}
+
+/* It matters only until the next reboot, so it need not reach the disk. A failure is retried. */
+static void
+store_timescale(struct daemon *daemon, const struct timescale *timescale)
+{
+	bool written = write_timescale(daemon->state_dir_fd, timescale);
+
+	if (written)
+		daemon->stored_timescale = *timescale;
+	else if (!daemon->timescale_unstored)
+		log_warning("cannot store " TIMESCALE_FILE
+			    " in %s: %s; until that is mended, a restart of the whole fleet would "
+			    "start cluster time anew",
+			    daemon->config.state_dir, strerror(errno));
+	daemon->timescale_unstored = !written;
 }
 
 struct timescale

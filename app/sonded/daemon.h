@@ -54,6 +54,7 @@ struct daemon {
 	struct publisher *publisher;
 	struct wall_sampler *wall_sampler;
 	struct timescale stored_timescale;
+	bool timescale_unstored; /* a newer one, and that has been logged */
 	struct worker *solver_worker;
 	struct solver *solver;
 	struct solve_job *solve_job;
