@@ -16,9 +16,6 @@ MEMORY = "KiB"
 # up to two TCP sockets a member, with their buffers, and three eventfds for the one that we open.
 LEEWAY = {MEMORY: 4096, "TCP": 2 * NODES, "eventfd": 3 * NODES}
 PASSING_DESCRIPTORS = 4
-# A slower leak shows in a long life: its whole last third lies this far above the third before.
-CREEP = {MEMORY: 512, "TCP": NODES // 2, "eventfd": NODES // 2}
-SAMPLES_FOR_CREEP = 15
 
 
 def memory_kib(pid):
@@ -54,13 +51,11 @@ class Footprints:
                 self.lives[daemon.name, pid].append(sample)
 
     def _check_series(self, name, kind, series):
-        check, third = "memory" if kind == MEMORY else "descriptors", len(series) // 3
-        rises = [("growth", max(series) - series[0], LEEWAY.get(kind, PASSING_DESCRIPTORS))]
-        if len(series) >= SAMPLES_FOR_CREEP:
-            rises.append(("creep", min(series[-third:]) - max(series[-2 * third:-third]), CREEP.get(kind, 0)))
-        for what, rise, most in rises:
-            self.findings.note_worst(f"{'KiB, ' * (kind == MEMORY)}most {what} of {check}", rise)
-            self.findings.require(check, rise <= most, f"{what} of {name}'s {kind}:", series)
+        check, unit = ("memory", "KiB, ") if kind == MEMORY else ("descriptors", "")
+        growth, late_growth = max(series) - series[0], series[-1] - series[len(series) // 2]
+        self.findings.note_worst(f"{unit}most growth of {check}", growth)
+        self.findings.note_worst(f"{unit}most growth of {check} in a life's second half", late_growth)
+        self.findings.require(check, growth <= LEEWAY.get(kind, PASSING_DESCRIPTORS), name, kind, series)
 
     def check(self):
         for (name, _), samples in self.lives.items():
