@@ -49,7 +49,6 @@ static const struct option_def options[] = {
 static int
 check(const struct settings *settings, struct error *err)
 {
-	bool signs = settings->mode == MODE_PROBES;
 
 	if (settings->port == NULL)
 		return error_set(err, EINVAL,
@@ -62,10 +61,9 @@ check(const struct settings *settings, struct error *err)
 	if (settings->target != NULL && strcmp(settings->target, settings->name) == 0)
 		return error_set(err, EINVAL,
 				 "--target and --name are the same: name another node");
-	if (signs && settings->target == NULL)
+	if (settings->mode == MODE_PROBES && settings->target == NULL)
 		return error_set(err, EINVAL,
-				 "--mode %s needs a node: use --target, or --mode cross",
-				 mode_names[settings->mode]);
+				 "--mode probes needs a node: use --target, or --mode cross");
 	if (settings->size_bytes < PROBE_BYTES_MIN &&
 	    (settings->mode != MODE_CROSS || settings->target != NULL))
 		return error_set(err, EINVAL, "a probe has at least %d bytes: raise --size",

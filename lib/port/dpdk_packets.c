@@ -122,10 +122,11 @@ write_burst(struct dpdk_port *dpdk, const struct packet_out *packets, unsigned i
 {
 	const struct memif_view *view = &dpdk->device.memif_view;
 	bool viewed = view->whole;
-	uint16_t first_slot = viewed ? memif_view_fetch_tx(view) : 0;
 	unsigned int written = 0;
 	uint64_t cookies = COOKIE_NONE;
 
+	if (viewed)
+		memif_view_fetch_tx(view, count);
 	burst->count = 0;
 	burst->wants_stamps = false;
 	if (unlikely(!take_mbufs(dpdk, burst->mbufs, count))) {
@@ -134,7 +135,7 @@ write_burst(struct dpdk_port *dpdk, const struct packet_out *packets, unsigned i
 	}
 	for (unsigned int i = 0; i < count; i++) {
 		if (viewed)
-			memif_view_fetch_next_tx(view, first_slot + i);
+			memif_view_fetch_next_tx(view, i);
 		if (likely(write_frame(dpdk, &packets[i], burst->mbufs[written]))) {
 			burst->places[written++] = i;
 			cookies |= packets[i].cookie;
@@ -156,6 +157,8 @@ send_with_user_stamps(struct dpdk_port *dpdk, const struct packet_out *packets, 
 	unsigned int sent =
 		rte_eth_tx_burst(dpdk->device.id, DPDK_QUEUE, burst->mbufs, burst->count);
 
+	if (dpdk->device.memif_view.whole)
+		memif_view_note_tx(&dpdk->device.memif_view);
 	if (dpdk->stamps.sent_frames != NULL)
 		sent_frames_fetch(dpdk->stamps.sent_frames);
 	for (unsigned int i = 0; stamped && i < sent; i++) {
@@ -264,7 +267,11 @@ dpdk_port_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST
 	}
 	count = MIN(dpdk->ready_end - dpdk->ready_first, PACKET_BURST);
 	for (unsigned int i = 0; i < count; i++)
-		sent[i] = dpdk->ready[dpdk->ready_first++ % DPDK_STAMPS_READY];
+		sent[i] = dpdk->ready[(dpdk->ready_first + i) % DPDK_STAMPS_READY];
+	dpdk->ready_first += count;
+	/* Its start is all that stays in the cache. */
+	if (dpdk->ready_first == dpdk->ready_end)
+		dpdk->ready_first = dpdk->ready_end = 0;
 	return count;
 }
 
@@ -385,6 +392,8 @@ fetch_burst(struct dpdk_port *dpdk)
 				       ? fetch_with_ring_stamps(dpdk)
 				       : rte_eth_rx_burst(dpdk->device.id, DPDK_QUEUE,
 							  dpdk->received, PACKET_BURST);
+	if (dpdk->device.memif_view.whole)
+		memif_view_note_rx(&dpdk->device.memif_view);
 	dpdk->backlog = dpdk->received_count == PACKET_BURST;
 	return dpdk->received_count > 0;
 }
@@ -405,10 +414,15 @@ static inline unsigned int
 stamp_then_receive(struct dpdk_port *dpdk, struct packet_in *packets)
 {
 	struct memif_view *view = &dpdk->device.memif_view;
-	uint16_t filled = memif_view_filled(view), since;
 	struct stamp stamp = {.source = STAMP_USER};
+	uint16_t filled, since;
 	unsigned int count;
 
+	if (memif_view_backlogged(view)) {
+		memif_view_fetch_rx(view);
+		return receive_then_stamp(dpdk, packets);
+	}
+	filled = memif_view_filled(view);
 	if (filled == view->rx_filled && view->rx_drained)
 		return 0;
 	stamp.ns = now_ns(dpdk);
@@ -496,14 +510,38 @@ dpdk_port_prepare_wait(struct port *port)
 int
 dpdk_raw_prepare(struct port *port, struct error *err)
 {
-	return dpdk_device_add_raw_pool(&dpdk_port_of(port)->device, err);
+	struct dpdk_port *dpdk = dpdk_port_of(port);
+	int rc = dpdk_device_add_raw_pool(&dpdk->device, err);
+
+	if (rc == 0 &&
+	    rte_mempool_get_bulk(dpdk->device.raw_pool, dpdk->raw_ahead, PACKET_BURST) != 0)
+		return error_no_memory(err);
+	return rc;
+}
+
+/* A zero-copy peer has read the buffers that come back, and would be waited for at each write. */
+static struct rte_mbuf *
+take_raw_mbuf(struct dpdk_port *dpdk)
+{
+	void **oldest = &dpdk->raw_ahead[dpdk->raw_next % PACKET_BURST], *newest;
+	struct rte_mbuf *mbuf = *oldest;
+
+	if (rte_mempool_get(dpdk->device.raw_pool, &newest) != 0)
+		return NULL;
+	__builtin_prefetch(newest, 1);
+	__builtin_prefetch((char *)newest + RTE_CACHE_LINE_MIN_SIZE, 1);
+	MEMIF_FETCH_FRAME((char *)newest + sizeof(*mbuf) + RTE_PKTMBUF_HEADROOM, 1);
+	*oldest = newest;
+	dpdk->raw_next++;
+	rte_pktmbuf_reset(mbuf);
+	return mbuf;
 }
 
 struct rte_mbuf *
 dpdk_raw_frame(struct port *port, const struct packet_out *packet)
 {
 	struct dpdk_port *dpdk = dpdk_port_of(port);
-	struct rte_mbuf *mbuf = rte_pktmbuf_alloc(dpdk->device.raw_pool);
+	struct rte_mbuf *mbuf = take_raw_mbuf(dpdk);
 
 	if (mbuf == NULL || write_frame(dpdk, packet, mbuf))
 		return mbuf;

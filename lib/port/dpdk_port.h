@@ -39,6 +39,9 @@ struct dpdk_port {
 	struct packet_sent ready[DPDK_STAMPS_READY];
 	unsigned int held_first, held_end;
 	struct held_frame held[DPDK_FRAMES_HELD];
+	/* A generator's next buffers, on their way to the cache. They go with their pool. */
+	unsigned int raw_next;
+	void *raw_ahead[PACKET_BURST];
 };
 
 static inline struct dpdk_port *

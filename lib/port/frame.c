@@ -10,6 +10,7 @@
 #include "wide_vectors.h"
 
 #define HOP_LIMIT 64
+#define USUAL_PAYLOAD_BYTES 144 /* the default probe */
 #define VLAN_ID_MASK 0x0fff
 #define VLAN_PRIORITY_SHIFT 13
 
@@ -61,7 +62,7 @@ sum_bytes(const uint8_t *at, unsigned int length)
 
 /* The same for many bytes, which are also copied unless `copy` is NULL. */
 INLINE uint64_t
-sum_payload(const uint8_t *at, size_t length, uint8_t *copy)
+sum_vectors(const uint8_t *at, size_t length, uint8_t *copy)
 {
 	typedef uint64_t wide __attribute__((vector_size(32), aligned(1), may_alias));
 	typedef uint64_t narrow __attribute__((vector_size(16), aligned(1), may_alias));
@@ -69,6 +70,7 @@ sum_payload(const uint8_t *at, size_t length, uint8_t *copy)
 	narrow pair;
 	size_t done = 0;
 
+#pragma GCC unroll 2
 	for (; done + 2 * sizeof(wide) <= length; done += 2 * sizeof(wide)) {
 		wide a = ((const wide *)(at + done))[0], b = ((const wide *)(at + done))[1];
 
@@ -95,6 +97,15 @@ sum_payload(const uint8_t *at, size_t length, uint8_t *copy)
 	for (size_t i = done; copy != NULL && i < length; i++)
 		copy[i] = at[i];
 	return pair[0] + pair[1] + sum_bytes(at + done, length - done);
+}
+
+/* Told the usual length, the compiler lays that case out with no loop. */
+INLINE uint64_t
+sum_payload(const uint8_t *at, size_t length, uint8_t *copy)
+{
+	return __builtin_expect(length == USUAL_PAYLOAD_BYTES, true)
+		       ? sum_vectors(at, USUAL_PAYLOAD_BYTES, copy)
+		       : sum_vectors(at, length, copy);
 }
 
 /* Adding a word to its own rotation leaves the end-around sum of its halves in the upper one. */
@@ -245,7 +256,7 @@ drop(union frame_content *content, enum port_counter reason)
 	return FRAME_DROPPED;
 }
 
-static enum frame_kind
+static __attribute__((cold, noinline)) enum frame_kind
 read_arp(const uint8_t *at, unsigned int length, const struct station *self,
 	 union frame_content *content)
 {
@@ -308,7 +319,7 @@ read_udp(const uint8_t *ip, const uint8_t *udp, unsigned int room, const struct 
 	return FRAME_DATAGRAM;
 }
 
-static FOR_WIDE_VECTORS enum frame_kind
+INLINE enum frame_kind
 read_ip(const uint8_t *ip, unsigned int room, const struct station *self,
 	union frame_content *content)
 {
@@ -324,17 +335,18 @@ read_ip(const uint8_t *ip, unsigned int room, const struct station *self,
 		return drop(content, PORT_RX_BAD_HEADER);
 	if (length > room)
 		return drop(content, PORT_RX_TRUNCATED);
-	if (fold(sum_bytes(ip, FRAME_IP_BYTES) +
-		 sum_bytes(ip + FRAME_IP_BYTES, header_bytes - FRAME_IP_BYTES)) != UINT16_MAX)
+	if (__builtin_expect(header_bytes == FRAME_IP_BYTES, true)
+		    ? fold(sum_bytes(ip, FRAME_IP_BYTES)) != UINT16_MAX
+		    : frame_checksum(ip, header_bytes) != 0)
 		return drop(content, PORT_RX_BAD_CHECKSUM);
 	if ((load16(ip + IP_FIELD(frag_off)) & htons(IP_MF | IP_OFFMASK)) != 0)
 		return drop(content, PORT_RX_FRAGMENT);
 	return read_udp(ip, ip + header_bytes, length - header_bytes, self, content);
 }
 
-enum frame_kind
-frame_read(const uint8_t *frame, unsigned int length, const struct station *self,
-	   union frame_content *content)
+static FOR_WIDE_VECTORS enum frame_kind
+read_ethernet(const uint8_t *frame, unsigned int length, const struct station *self,
+	      union frame_content *content)
 {
 	unsigned int offset = FRAME_ETHERNET_BYTES;
 	uint16_t vlan = 0, type;
@@ -354,4 +366,11 @@ frame_read(const uint8_t *frame, unsigned int length, const struct station *self
 	if (type == htons(ETHERTYPE_ARP))
 		return read_arp(frame + offset, length - offset, self, content);
 	return drop(content, PORT_RX_NOT_OURS);
+}
+
+enum frame_kind
+frame_read(const uint8_t *frame, unsigned int length, const struct station *self,
+	   union frame_content *content)
+{
+	return read_ethernet(frame, length, self, content);
 }

@@ -78,18 +78,11 @@ memif_view_forget(struct memif_view *view)
 	*view = (struct memif_view){0};
 }
 
-static inline uint16_t
-own_position(const struct memif_view *view, const struct memif_ring *ring)
-{
-	return atomic_load_explicit(view->serves ? &ring->tail : &ring->head, memory_order_relaxed);
-}
-
 void
 memif_view_fetch_rx(struct memif_view *view)
 {
 	const struct memif_view_ring *rx = &view->rx;
-	/* A client's head is a whole ring ahead of what it has taken. */
-	uint16_t taken = own_position(view, rx->ring) - (view->serves ? 0 : rx->mask + 1);
+	uint16_t taken = view->rx_taken;
 	uint16_t waiting = view->rx_filled - taken, ahead = view->rx_fetched - taken;
 
 	if (ahead > waiting)
@@ -100,18 +93,22 @@ memif_view_fetch_rx(struct memif_view *view)
 		memif_view_fetch_next_rx(view);
 }
 
-uint16_t
-memif_view_fetch_tx(const struct memif_view *view)
+void
+memif_view_fetch_tx(const struct memif_view *view, unsigned int count)
 {
 	const struct memif_view_ring *tx = &view->tx;
 	const struct memif_slot *drivers_slots = (const void *)(view->drivers_starts[tx->region] +
 								((const uint8_t *)tx->ring->slots -
 								 view->regions[tx->region].start));
-	uint16_t first = own_position(view, tx->ring);
+	uint16_t first = view->tx_filled;
 
-	__builtin_prefetch(view->serves ? &tx->ring->head : &tx->ring->tail);
-	__builtin_prefetch(&drivers_slots[first & tx->mask], 1);
-	for (unsigned int i = 2 * PACKET_BURST; i < 3 * PACKET_BURST; i += SLOTS_PER_LINE)
+	__builtin_prefetch(&tx->ring->head);
+	__builtin_prefetch(&tx->ring->tail);
+	/* No sooner, since the peer's CPU takes these lines back as it reads ahead. */
+	for (unsigned int i = 0; i < count + SLOTS_PER_LINE - 1; i += SLOTS_PER_LINE)
 		__builtin_prefetch(&drivers_slots[(first + i) & tx->mask], 1);
-	return first;
+	for (unsigned int i = 0; i < count; i += SLOTS_PER_LINE)
+		__builtin_prefetch(
+			&tx->ring->slots[(first + PACKET_BURST + MEMIF_VIEW_TX_AHEAD + i) &
+					 tx->mask]);
 }

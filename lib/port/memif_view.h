@@ -15,12 +15,16 @@
  */
 
 #define MEMIF_VIEW_REGIONS 4
+#define MEMIF_VIEW_TX_AHEAD 6 /* frames: two triplets, so that a lone one never waits for a line   \
+			       */
 
 struct memif_view {
 	bool whole; /* the handshake is over, and has named both rings */
 	bool serves;
-	bool rx_drained;     /* the driver has taken all up to rx_filled */
-	uint16_t rx_filled;  /* the peer's position when last seen */
+	bool rx_drained;    /* the driver has taken all up to rx_filled */
+	uint16_t rx_filled; /* the peer's position when last seen */
+	uint16_t rx_taken;  /* the driver's own positions, noted while their lines are at hand */
+	uint16_t tx_filled;
 	uint16_t rx_fetched; /* slots before this one have been asked for */
 	struct memif_view_ring {
 		const struct memif_ring *ring;
@@ -50,11 +54,41 @@ memif_view_filled(const struct memif_view *view)
 				    memory_order_acquire); /* the peer's transmit */
 }
 
+static inline uint16_t
+memif_view_own_position(const struct memif_view *view, const struct memif_ring *ring)
+{
+	return atomic_load_explicit(view->serves ? &ring->tail : &ring->head, memory_order_relaxed);
+}
+
+/* Just after the driver's receive. A client's head is a whole ring ahead of what it has taken. */
+static inline void
+memif_view_note_rx(struct memif_view *view)
+{
+	view->rx_taken = memif_view_own_position(view, view->rx.ring) -
+			 (view->serves ? 0 : view->rx.mask + 1);
+}
+
+/* Just after its transmit. */
+static inline void
+memif_view_note_tx(struct memif_view *view)
+{
+	view->tx_filled = memif_view_own_position(view, view->tx.ring);
+}
+
+/* Whether two bursts are known to wait, so that the peer's line need not be read for this one. */
+static inline bool
+memif_view_backlogged(const struct memif_view *view)
+{
+	uint16_t waiting = view->rx_filled - view->rx_taken;
+
+	return !view->rx_drained && waiting >= 2 * PACKET_BURST && waiting <= view->rx.mask + 1;
+}
+
 /* Just before the driver's receive: fetches its burst, as far as that has not been done. */
 void memif_view_fetch_rx(struct memif_view *view);
 
-/* As early as possible before the driver's transmit. Returns the first slot that it will fill. */
-uint16_t memif_view_fetch_tx(const struct memif_view *view);
+/* As early as possible before the driver transmits that many frames. */
+void memif_view_fetch_tx(const struct memif_view *view, unsigned int count);
 
 static inline const char *
 memif_view_buffer(const struct memif_view *view, const struct memif_view_ring *way, uint16_t at)
@@ -70,7 +104,7 @@ memif_view_buffer(const struct memif_view *view, const struct memif_view_ring *w
 	 __builtin_prefetch((buffer) + 128, to_write))
 
 /*
- * Each fetches one frame of the next burst. They are called once for each frame of this one, since
+ * Each fetches one frame that is yet to come. They are called once for each frame of a burst, since
  * a CPU stalls if asked for a whole burst's lines at once.
  */
 static inline void
@@ -85,9 +119,10 @@ memif_view_fetch_next_rx(struct memif_view *view)
 }
 
 static inline void
-memif_view_fetch_next_tx(const struct memif_view *view, uint16_t slot_now)
+memif_view_fetch_next_tx(const struct memif_view *view, unsigned int frame)
 {
-	const char *buffer = memif_view_buffer(view, &view->tx, slot_now + PACKET_BURST);
+	const char *buffer =
+		memif_view_buffer(view, &view->tx, view->tx_filled + MEMIF_VIEW_TX_AHEAD + frame);
 
 	MEMIF_FETCH_FRAME(buffer, 1);
 }

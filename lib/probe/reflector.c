@@ -72,19 +72,20 @@ reflector_receive(struct link *link, const struct probe *probe, const struct sta
 		  int64_t now_ns)
 {
 	struct request *request = request_of(link, probe->seq);
+	unsigned int arrived = request->seq == probe->seq ? request->arrived : 0;
 
 	if (!slide(&link->reflector, probe->seq))
 		return DROP_LATE;
-	if (request->seq != probe->seq || request->arrived == 0)
+	if (arrived & 1U << probe->part)
+		return DROP_DUPLICATE;
+	if (arrived == 0)
 		*request = (struct request){
 			.seq = probe->seq, .path = probe->path, .first_ns = now_ns};
-	if (request->arrived & 1U << probe->part)
-		return DROP_DUPLICATE;
-	request->arrived |= 1U << probe->part;
+	request->arrived = arrived |= 1U << probe->part;
 	counter_add(&link->received, 1);
 	if (request->answered)
 		return DROP_LATE;
 	if (probe->part != PART_THIRD)
 		request->rx[probe->part] = *stamp;
-	return request->arrived == ALL_PARTS ? answer(link, request) : DROP_NONE;
+	return arrived == ALL_PARTS ? answer(link, request) : DROP_NONE;
 }

@@ -2,12 +2,15 @@
 """Packets reflected a second on one core: sonded against dpdk-testpmd's macswap.
 
 Each serves a memif link on one CPU, in turn, and sonde-pktgen sends frames of one size from another
-as fast as the ring takes them. testpmd gets prepared frames; sonded gets valid probes, since it
-answers no other. The generator is a zero-copy client, so it has less to do than either. It is shown
-to saturate them in two ways: most of its bursts find the ring full, and nearly all that it sends
-comes back, so it does not hold them up by reading slowly either. The comparison favours testpmd,
-which reads one frame again and again from its own cache, where sonded fetches each from the other
-core. Figures are medians of the rounds.
+as fast as the ring takes them. The generator is a zero-copy client, so it has less to do than either.
+It is shown to saturate them in two ways: most of its bursts find the ring full, and nearly all that it
+sends comes back, so it does not hold them up by reading slowly either.
+
+The two cannot both have prepared frames, since sonded answers no probe twice. The limit is held
+against testpmd on one prepared frame, which it reads again and again from its own cache, while sonded
+fetches fresh probes from the other core. testpmd is also given those same probes, for a figure with
+no limit: the generator has more to do then, and does not always saturate it. Figures are medians of
+the rounds.
 """
 
 import contextlib
@@ -43,9 +46,9 @@ def macswap(socket):
         process.communicate()
 
 
-def flood_testpmd():
+def flood_testpmd(mode):
     socket = f"sonde-bench-{os.getpid()}"
-    aim = ["--mode", "cross", "--port", f"dpdk:net_memif0,socket={socket}{ZERO_COPY}",
+    aim = ["--mode", mode, "--port", f"dpdk:net_memif0,socket={socket}{ZERO_COPY}",
            "--to", "169.254.0.1", "--to-mac", "02:00:00:00:00:01"]
     with macswap(socket):
         return report(*aim, *FLAT_OUT)
@@ -58,16 +61,21 @@ def flood_sonded():
         return report("--mode", "flood", *aim, *FLAT_OUT)
 
 
+def ratio(ours, theirs):
+    return statistics.median(a["returned_pps"] / b["returned_pps"] for a, b in zip(ours, theirs))
+
+
 def measure():
-    rounds = [(flood_testpmd(), flood_sonded()) for _ in range(ROUNDS)]
-    for name, reports in zip(("testpmd macswap", "sonded"), zip(*rounds)):
+    prepared, same, ours = zip(*((flood_testpmd("cross"), flood_testpmd("flood"), flood_sonded())
+                                 for _ in range(ROUNDS)))
+    for name, reports in (("testpmd macswap", prepared), ("sonded", ours), ("testpmd on probes", same)):
         def median(value):
             return statistics.median(map(value, reports))
 
         yield Figure(f"{name}: reflected", median(lambda r: r["returned_pps"]) / 1e6, "Mpps")
-        yield Figure(f"{name}: bursts that found its ring full",
-                     100 * median(lambda r: r["queue_full_ratio"]), "%", at_least=50)
+        yield Figure(f"{name}: bursts that found its ring full", 100 * median(lambda r: r["queue_full_ratio"]),
+                     "%", at_least=None if reports is same else 50)
         yield Figure(f"{name}: frames that came back",
                      100 * median(lambda r: r["returned_packets"] / r["sent_packets"]), "%", at_least=99)
-    yield Figure("sonded against testpmd", statistics.median(
-        ours["returned_pps"] / theirs["returned_pps"] for theirs, ours in rounds), "x", at_least=0.5)
+    yield Figure("sonded against testpmd", ratio(ours, prepared), "x", at_least=0.5)
+    yield Figure("sonded against testpmd on the same probes", ratio(ours, same), "x")

@@ -279,13 +279,14 @@ play_memif_peer(struct input *input, bool serves)
 	take_bytes(input, rings, sizeof(rings));
 	require(pwrite(fd, rings, sizeof(rings), 0) == sizeof(rings));
 	if (view.whole) {
-		uint16_t first = memif_view_fetch_tx(&view);
-
+		memif_view_note_rx(&view);
+		memif_view_note_tx(&view);
+		memif_view_fetch_tx(&view, PACKET_BURST);
 		view.rx_filled = memif_view_filled(&view);
 		memif_view_fetch_rx(&view);
 		for (unsigned int i = 0; i < PACKET_BURST; i++) {
 			memif_view_fetch_next_rx(&view);
-			memif_view_fetch_next_tx(&view, first + i);
+			memif_view_fetch_next_tx(&view, i);
 		}
 	}
 	memif_view_forget(&view);
