@@ -104,10 +104,16 @@ circuit_start(void *context, struct edge_run *run, const struct edge_order *orde
 }
 
 void
-circuit_stop(UNUSED void *context, void *handle)
+circuit_stop(void *context, void *handle)
 {
+	struct daemon *daemon = context;
 	struct circuit *circuit = handle;
 
+	/* A measurement that is cut short is to be answered now. */
+	if (circuit->on_exchange != NULL) {
+		circuit->ends_ns = daemon_now(daemon);
+		daemon->collect_ns = MIN(daemon->collect_ns, circuit->ends_ns + LOOK_MIN_NS);
+	}
 	poller_order(circuit->poller, &(struct order){ORDER_DETACH, .circuit = circuit});
 }
 
