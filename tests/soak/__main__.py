@@ -32,8 +32,7 @@ MARKS = {
     "junk probes dropped": lambda seen: sum(seen["ports"][0]["drops"][why] for why in
                                             ("too_short", "not_a_probe", "bad_mac")),
     "junk connections refused": lambda seen: seen["control"]["wrong_key"],
-    "replayed or late probes dropped": lambda seen: sum(seen["ports"][0]["drops"][why] for why in
-                                                        ("duplicate", "late")),
+    "replayed probes dropped": lambda seen: seen["ports"][0]["drops"]["duplicate"],
 }
 # A run without one of these has proved less than it seems to.
 MUST_HAVE_SEEN = (*MARKS, "failovers", "edge records with an interval", "clock records with an interval",
@@ -121,6 +120,10 @@ class Soak:
             self.findings.counts[name] += count
         for name in MUST_HAVE_SEEN:
             self.findings.require("coverage", self.findings.counts[name], "no", name)
+        # Any one kill may fall between two leases.
+        if self.findings.counts["faults: kill"] >= 8:
+            self.findings.require("coverage", self.findings.counts["allocations held across a restart"],
+                                  "no allocation was held across a restart")
 
 
 def main(length_s, folder):
