@@ -47,6 +47,9 @@ test-sanitized:
 	@test -e build-asan/build.ninja || meson setup build-asan -Dtests=enabled -Dwerror=true \
 		-Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
 	meson test -C build-asan --verbose
+	ninja -C build-asan
+	SONDE_BUILD=$(CURDIR)/build-asan SONDE_SANITIZED=1 HWLOC_COMPONENTS=-pci \
+		$(PYTEST) -n 2 $(patsubst %,tests/system/test_%.py,queries guard scheduler scheduler_zmq)
 
 test-races:
 	@$(NEED) build test

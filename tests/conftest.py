@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,19 @@ def test_data():
     return Path(TEST_DATA)
 
 
+def hear_sanitizers(fleet):
+    """Only a daemon that ends by itself reports its leaks."""
+    for daemon in fleet.daemons.values():
+        if daemon.process is None:
+            continue
+        # unshare passes on no signal.
+        if daemon.process.poll() is None and "unshare" not in daemon.prefix:
+            daemon.signal(signal.SIGCONT)
+            daemon.signal(signal.SIGTERM)
+            daemon.process.wait(60)
+        assert "Sanitizer" not in daemon.log() and "runtime error" not in daemon.log(), daemon.log()
+
+
 @pytest.fixture
 def fleet():
     with Fleet() as made:
@@ -32,3 +46,5 @@ def fleet():
         for daemon in made.daemons.values():
             if daemon.process is not None:
                 print(f"--- {daemon.name}\n{daemon.log()}")
+        if os.environ.get("SONDE_SANITIZED"):
+            hear_sanitizers(made)
