@@ -72,14 +72,13 @@ setup_read(struct daemon *daemon, struct error *err)
 
 /* Whoever can write in a folder could plant links there, and so steer the daemon's writes. */
 static int
-open_folder(const struct config *config, const char *path, int *fd, struct error *err)
+open_folder(const struct config *config, const char *path, bool hands_over, int *fd,
+	    struct error *err)
 {
-	bool is_for_another = config->uid != geteuid() && access(path, F_OK) < 0;
 	struct stat status;
 
 	errno = -folder_create(path);
-	if (errno != 0 ||
-	    (is_for_another && geteuid() == 0 && lchown(path, config->uid, config->gid) < 0) ||
+	if (errno != 0 || (hands_over && lchown(path, config->uid, config->gid) < 0) ||
 	    (*fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || fstat(*fd, &status) < 0)
 		return error_set(err, errno,
 				 "cannot use the folder %s: %s; name another with --dir", path,
@@ -101,9 +100,15 @@ int
 setup_folders(struct daemon *daemon, struct error *err)
 {
 	const struct config *config = &daemon->config;
-	int rc = open_folder(config, config->run_dir, &daemon->run_dir_fd, err);
+	bool leaves_root = geteuid() == 0 && config->uid != 0;
+	/* Before either is made, as one may lie inside the other. */
+	bool hands_over_run = leaves_root && access(config->run_dir, F_OK) < 0;
+	bool hands_over_state = leaves_root && access(config->state_dir, F_OK) < 0;
+	int rc = open_folder(config, config->run_dir, hands_over_run, &daemon->run_dir_fd, err);
 
-	return rc < 0 ? rc : open_folder(config, config->state_dir, &daemon->state_dir_fd, err);
+	if (rc < 0)
+		return rc;
+	return open_folder(config, config->state_dir, hands_over_state, &daemon->state_dir_fd, err);
 }
 
 /* Not the folder itself, which any user can open and lock. */

@@ -37,8 +37,8 @@ Defaults stand in brackets. A duration D is written 800us, 1.5ms or 4s.
 
 # CAPABILITIES
 
-Before it starts a thread, *sonded* gives up every capability that it holds but
-these, and CAP_DAC_OVERRIDE:
+Started by root, *sonded* becomes *--user*. Before it starts a thread, it gives
+up every capability that it holds but these:
 
 [[ *For*
 :[ *It keeps*
@@ -53,11 +53,13 @@ these, and CAP_DAC_OVERRIDE:
 |  af_xdp
 :  those three, BPF, SYS_ADMIN
 |  a PCI device
-:  those three, SYS_ADMIN, SYS_RAWIO
+:  those three, DAC_READ_SEARCH, SYS_ADMIN, SYS_RAWIO
 |  --fifo-priority
 :  SYS_NICE
 |  --socket-group
-:  CHOWN
+:  CHOWN, unless it has changed its user
+|  staying root
+:  DAC_OVERRIDE
 |  a port number under 1024
 :  NET_BIND_SERVICE
 

@@ -78,7 +78,10 @@ channel_send(UNUSED struct channel *channel, const char *to, json_t *message)
 	const char *type = json_string_value(json_object_get(message, "type"));
 	bool asks = strcmp(type, "ask") == 0, to_self = strcmp(to, "a") == 0;
 
-	require(members_find(&stage.daemon.plan.members, to) != MEMBER_NONE);
+	if (members_find(&stage.daemon.plan.members, to) == MEMBER_NONE) {
+		json_decref(message);
+		return false;
+	}
 	if (asks && !to_self)
 		json_array_append(stage.ask_serials, json_object_get(message, "serial"));
 	if (to_self || (stage.mirrored && (asks || strcmp(type, "answer") == 0))) {

@@ -153,6 +153,14 @@ def test_a_folder_in_which_others_can_write_is_refused(fleet):
 
 
 @needs_root
+def test_root_makes_both_folders_for_the_user_that_it_becomes(fleet):
+    daemon, = fleet.on_loopback(1, "--user", "nobody", "--duration", "20ms", start=False)
+    daemon.arguments += ["--run-dir", daemon.dir / "run"]
+    assert daemon.start().process.wait(30) == 0, daemon.log()
+    assert {path.stat().st_uid for path in [daemon.dir, *daemon.dir.rglob("*")]} == {NOBODY}
+
+
+@needs_root
 def test_only_root_may_share_a_key_with_a_group(fleet):
     fleet.key.chmod(0o640)
     sonde("client-key", fleet.key)
