@@ -14,6 +14,7 @@
 #include "buffer.h"
 #include "feature.h"
 #include "folders.h"
+#include "json_writer.h"
 #include "query.h"
 
 #define CONNECTIONS_MAX 4096
@@ -125,9 +126,8 @@ static bool
 append_line(struct connection *connection, json_t *object)
 {
 	struct buffer *out = &connection->out;
-	int rc = connection->client.streams
-			 ? append_news(connection->user->server, object, out)
-			 : json_dump_callback(object, append, out, RECORD_DUMP_FLAGS);
+	int rc = connection->client.streams ? append_news(connection->user->server, object, out)
+					    : json_write(object, append, out, RECORD_DUMP_FLAGS);
 
 	return rc == 0 && buffer_append(out, "\n", 1);
 }

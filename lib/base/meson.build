@@ -5,6 +5,7 @@ sources = files(
   'folders.c',
   'histogram.c',
   'hostlist.c',
+  'json_writer.c',
   'lease.c',
   'log.c',
   'nanotime.c',
