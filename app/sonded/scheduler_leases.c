@@ -22,8 +22,7 @@ struct held_reply {
 static struct store_time
 store_time_now(const struct scheduler *scheduler)
 {
-	return (struct store_time){scheduler_now(), clock_ns(CLOCK_REALTIME),
-				   scheduler->daemon->boot_id};
+	return (struct store_time){scheduler_now(), scheduler->daemon->boot_id};
 }
 
 static void
@@ -184,13 +183,9 @@ answer_allocate(void *state, struct query *query)
 {
 	struct scheduler *scheduler = state;
 	size_t before = leases_count(scheduler->allocator.leases, LEASE_ALLOCATION);
-	struct held_reply *held;
+	struct held_reply *held = held_reply_create(scheduler, query);
 	json_t *reply;
 
-	if (lease_store_is_behind(scheduler->store))
-		return reply_error("busy", "the disk under %s has stalled; try again later",
-				   query->daemon->config.state_dir);
-	held = held_reply_create(scheduler, query);
 	if (held == NULL)
 		return out_of_memory();
 	scheduler_assess_nics(scheduler);

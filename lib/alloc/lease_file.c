@@ -39,7 +39,6 @@ record_of(const struct lease *lease, enum lease_event event, struct store_time t
 		{"owner", json_string(lease->owner)}, {"uid", json_integer(lease->holder.uid)},
 		{"ttl_ns", json_integer(lease->ttl_ns)}, {"boot_id", boot_of(time)},
 		{"expires_monotonic_ns", json_integer(lease->expires_ns)},
-		{"expires_wall_ns", json_integer(time.wall_ns + (lease->expires_ns - time.now_ns))},
 		{"summary", json_incref(lease->summary)}, {"terms", json_incref(lease->terms)});
 }
 
@@ -55,17 +54,14 @@ lease_file_line(const struct lease *lease, enum lease_event event, struct store_
 	return line;
 }
 
-/* The wall clock may have been stepped since, so it counts only after a reboot. */
-static int64_t
-time_left_ns(const json_t *record, struct store_time time)
+static bool
+is_of_this_boot(const json_t *record, struct store_time time)
 {
 	json_t *boot = boot_of(time);
-	bool same_boot = json_equal(boot, json_object_get(record, "boot_id"));
-	const json_t *expires =
-		json_object_get(record, same_boot ? "expires_monotonic_ns" : "expires_wall_ns");
+	bool same = json_equal(boot, json_object_get(record, "boot_id"));
 
 	json_decref(boot);
-	return MAX(json_integer_value(expires), 0) - (same_boot ? time.now_ns : time.wall_ns);
+	return same;
 }
 
 /* The lease borrows the record's JSON values. */
@@ -73,12 +69,12 @@ static bool
 read_lease(json_t *record, struct store_time time, struct lease *lease)
 {
 	bool is_token = text_is(record, "kind", lease_kind_names[LEASE_TOKEN]);
-	json_int_t uid, ttl_ns, expires_wall_ns;
+	json_int_t uid, ttl_ns, expires_ns;
 	const char *id, *owner;
 
 	*lease = (struct lease){.kind = is_token ? LEASE_TOKEN : LEASE_ALLOCATION};
 	if (json_unpack(record, "{ss ss sI sI sI so s?o}", "lease", &id, "owner", &owner, "uid",
-			&uid, "ttl_ns", &ttl_ns, "expires_wall_ns", &expires_wall_ns, "summary",
+			&uid, "ttl_ns", &ttl_ns, "expires_monotonic_ns", &expires_ns, "summary",
 			&lease->summary, "terms", &lease->terms) < 0 ||
 	    snprintf(lease->id, sizeof(lease->id), "%s", id) != LEASE_ID_SIZE - 1 ||
 	    snprintf(lease->owner, sizeof(lease->owner), "%s", owner) >= LEASE_OWNER_SIZE ||
@@ -88,8 +84,9 @@ read_lease(json_t *record, struct store_time time, struct lease *lease)
 		return false;
 	lease->holder.uid = (uid_t)uid;
 	lease->ttl_ns = ttl_ns;
-	/* A wall clock that was set back must not lengthen a lease beyond its term. */
-	lease->expires_ns = time.now_ns + MIN(time_left_ns(record, time), ttl_ns);
+	/* No job outlives its host. */
+	lease->expires_ns =
+		is_of_this_boot(record, time) ? MIN(expires_ns, time.now_ns + ttl_ns) : 0;
 	return true;
 }
 
@@ -159,12 +156,12 @@ drop_descriptor(struct lease_file *file)
 }
 
 static int
-keep_damaged(const struct lease_file *file, int places, struct store_time time, struct error *err)
+keep_damaged(const struct lease_file *file, int places, struct error *err)
 {
 	char copy[PATH_MAX + 32];
 
-	snprintf(copy, sizeof(copy), "%s.damaged-%" PRId64, file->path, time.wall_ns);
-	if (link(file->path, copy) < 0 && errno != EEXIST)
+	snprintf(copy, sizeof(copy), "%s.damaged-%" PRId64, file->path, clock_ns(CLOCK_REALTIME));
+	if (link(file->path, copy) < 0)
 		return error_errno(err, errno, "%s is damaged, and cannot be kept as %s",
 				   file->path, copy);
 	log_warning("%s is damaged in %d place(s), and any lease there is lost; the file is kept "
@@ -197,7 +194,7 @@ load(struct lease_file *file, struct store_time time, struct error *err)
 	if (damaged != 0 || text[status.st_size - 1] != '\n')
 		drop_descriptor(file);
 	munmap(text, status.st_size);
-	return damaged > 0 ? keep_damaged(file, damaged, time, err) : damaged;
+	return damaged > 0 ? keep_damaged(file, damaged, err) : damaged;
 }
 
 /* Turns the records that stand into leases, and into lines for the next file. */
@@ -271,7 +268,6 @@ int
 lease_file_open(struct lease_file *file, const char *folder, struct leases *leases,
 		struct store_time time, struct error *err)
 {
-	size_t stored;
 	int damaged, rc;
 
 	*file = (struct lease_file){
@@ -281,10 +277,9 @@ lease_file_open(struct lease_file *file, const char *folder, struct leases *leas
 	if (file->standing == NULL)
 		return error_no_memory(err);
 	damaged = load(file, time, err);
-	stored = json_object_size(file->standing);
 	rc = damaged < 0 ? damaged : restore(file, leases, time, err);
-	/* Or else the next start would meet the same damage, or might revive what has expired. */
-	if (rc == 0 && (damaged > 0 || json_object_size(file->standing) < stored))
+	/* Or else the next start would meet the same damage. */
+	if (rc == 0 && damaged > 0)
 		write_anew(file, err);
 	return rc;
 }

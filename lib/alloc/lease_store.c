@@ -10,7 +10,6 @@
 #include "worker_thread.h"
 
 #define RETRY_NS NS_PER_S
-#define QUEUED_MAX (2 * LEASES_MAX)
 
 struct lease_store {
 	struct lease_file file; /* the writer's */
@@ -20,6 +19,7 @@ struct lease_store {
 	pthread_mutex_t lock; /* never held across I/O; guards the rest */
 	pthread_cond_t has_work;
 	json_t *queued; /* the latest line of each id */
+	json_t *unseen; /* the ids of which the writer has had no line yet */
 	uint64_t serial;
 	struct store_progress progress;
 	bool closing;
@@ -35,6 +35,7 @@ write_queued(struct lease_store *store)
 	int rc;
 
 	store->queued = json_object();
+	json_object_clear(store->unseen);
 	pthread_mutex_unlock(&store->lock);
 	rc = lease_file_write(&store->file, lines, &err);
 	json_decref(lines);
@@ -80,6 +81,7 @@ store_free(struct lease_store *store)
 		close(store->wakeup_fd);
 	lease_file_close(&store->file);
 	json_decref(store->queued);
+	json_decref(store->unseen);
 	free(store);
 }
 
@@ -87,6 +89,7 @@ static int
 start_writer(struct lease_store *store, struct error *err)
 {
 	store->queued = json_object();
+	store->unseen = json_object();
 	store->wakeup_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	if (store->wakeup_fd < 0)
 		return error_errno(err, errno, "cannot start the writer of %s", store->file.path);
@@ -136,25 +139,17 @@ lease_store_put(struct lease_store *store, const struct lease *lease, enum lease
 	uint64_t serial;
 
 	pthread_mutex_lock(&store->lock);
-	if (lease->kind != LEASE_TOKEN || json_object_size(store->queued) < QUEUED_MAX)
-		json_object_set_new(store->queued, lease->id, line);
-	else
-		json_decref(line);
+	json_object_set_new(store->queued, lease->id, line);
+	if (event == LEASE_GRANTED)
+		json_object_set_new(store->unseen, lease->id, json_true());
+	/* One that came and went needs no line, so even a stalled disk cannot make the queue long.
+	 */
+	if (event >= LEASE_RELEASED && json_object_del(store->unseen, lease->id) == 0)
+		json_object_del(store->queued, lease->id);
 	serial = ++store->serial;
 	pthread_mutex_unlock(&store->lock);
 	pthread_cond_signal(&store->has_work);
 	return serial;
-}
-
-bool
-lease_store_is_behind(struct lease_store *store)
-{
-	pthread_mutex_lock(&store->lock);
-
-	bool is_behind = json_object_size(store->queued) >= QUEUED_MAX;
-
-	pthread_mutex_unlock(&store->lock);
-	return is_behind;
 }
 
 int

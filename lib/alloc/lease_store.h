@@ -12,9 +12,9 @@ struct lease_store;
 
 #define LEASE_STORE_NAME "leases.jsonl"
 
-/* One instant on CLOCK_MONOTONIC and on the wall clock, which alone outlasts a reboot. */
+/* The leases' clock is CLOCK_MONOTONIC. Those of an earlier boot have ended with their jobs. */
 struct store_time {
-	int64_t now_ns, wall_ns;
+	int64_t now_ns;
 	uint64_t boot_id;
 };
 
@@ -28,15 +28,9 @@ int lease_store_open(const char *folder, struct leases *leases, struct store_tim
 /* Writes what is left. */
 void lease_store_close(struct lease_store *store);
 
-/*
- * Queues a change, and returns its serial number. They count up from 1. While the store is behind,
- * tokens are passed over.
- */
+/* Queues a change, and returns its serial number. They count up from 1. */
 uint64_t lease_store_put(struct lease_store *store, const struct lease *lease,
 			 enum lease_event event, struct store_time time);
-
-/* Whether the disk has fallen so far behind that no more leases should be granted. */
-bool lease_store_is_behind(struct lease_store *store);
 
 /* Readable when the writer has got further. */
 int lease_store_fd(const struct lease_store *store);

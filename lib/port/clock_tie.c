@@ -31,6 +31,7 @@ struct span {
 	double drift;    /* of the offset, as measured before this span */
 	double least_ns; /* the offset, less that drift, stayed between these */
 	double most_ns;
+	uint32_t unseen_ns; /* no step within its epoch is longer */
 	bool steady;
 	uint8_t epoch;
 };
@@ -49,6 +50,7 @@ struct clock_tie {
 	double guess_ns; /* the smoothed offset, relative to last.offset_ns */
 	unsigned int smoothed;
 	uint8_t epoch;
+	int64_t unseen_ns; /* what stamps of this epoch allow for a step */
 	struct counter doubt_ns;
 	uint64_t span_count;
 	struct span spans[SPANS];
@@ -205,6 +207,24 @@ distrust(struct clock_tie *tie, const struct reading *next, double lost_ns)
 		MAX(tie->sound_raw_ns, raw_ns + (int64_t)CLAMP(2 * lost_ns, 0, STAMP_AGE_MAX_NS));
 }
 
+/*
+ * A step can hide in the brackets at either end of a span. Every stamp of an epoch must allow for
+ * it, so a span that could hide more than they do is an epoch by itself. Returns whether it is.
+ */
+static bool
+allow_for_step(struct clock_tie *tie, struct span *span, double hidden_ns)
+{
+	int64_t usual_ns = 4 * (tie->usual_ns + tie->tick_ns) +
+			   (int64_t)(STEADY_TOLERANCE * CLOCK_TIE_IDLE_NS);
+
+	if (hidden_ns > tie->unseen_ns || tie->unseen_ns > 2 * usual_ns) {
+		tie->unseen_ns = usual_ns;
+		tie->epoch++;
+	}
+	span->unseen_ns = (uint32_t)MIN(MAX(hidden_ns, tie->unseen_ns), NS_PER_S);
+	return hidden_ns > tie->unseen_ns;
+}
+
 static void
 add_span(struct clock_tie *tie, const struct reading *next)
 {
@@ -232,8 +252,13 @@ add_span(struct clock_tie *tie, const struct reading *next)
 	smooth(tie, next, surprise_ns);
 	measure_drift(tie, next);
 	span->guess_to_ns = moved_ns + tie->guess_ns;
+
+	bool stands_alone =
+		!tie->foreign.free_running &&
+		allow_for_step(tie, span, fabs(surprise_ns) + last->half_ns + next->half_ns);
+
 	span->epoch = tie->epoch;
-	tie->epoch += !span->steady;
+	tie->epoch += stands_alone || !span->steady;
 }
 
 int
@@ -287,19 +312,6 @@ find_span(const struct clock_tie *tie, int64_t foreign_ns)
 	return NULL;
 }
 
-/*
- * The longest step that leaves a span steady, and so the epoch as it was: each of two readings may
- * lie at either end of its bracket. One that hides in a wider bracket shows as steering.
- */
-static int64_t
-unseen_step_ns(const struct clock_tie *tie)
-{
-	if (tie->foreign.free_running)
-		return 0;
-	return 2 * (tie->usual_ns + tie->usual_ns / 4) + 4 * tie->tick_ns +
-	       (int64_t)(STEADY_TOLERANCE * CLOCK_TIE_IDLE_NS);
-}
-
 int
 clock_tie_convert(const struct clock_tie *tie, uint64_t ticks, struct stamp *stamp)
 {
@@ -333,7 +345,7 @@ clock_tie_convert(const struct clock_tie *tie, uint64_t ticks, struct stamp *sta
 	if (stamp->source == STAMP_NIC) {
 		stamp->nic_ns = foreign_ns;
 		stamp->nic_slack_ns =
-			(span->steady ? tie->tick_ns : stamp->slack_ns) + unseen_step_ns(tie);
+			(span->steady ? tie->tick_ns : stamp->slack_ns) + span->unseen_ns;
 		stamp->nic_epoch = span->epoch;
 	}
 	return 0;

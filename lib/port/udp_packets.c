@@ -333,7 +333,7 @@ collect_from(struct udp_port *udp, struct udp_sender *sender, struct packet_sent
 	     unsigned int room)
 {
 	struct attachments found[PACKET_BURST];
-	bool old_ones_left = sender->numbers_reused && !kernel_holds_packets(sender);
+	bool old_ones_gone = sender->numbers_reused && !kernel_holds_packets(sender);
 	unsigned int count = fetch(udp, sender->fd, MSG_ERRQUEUE, &udp->reports, room, found);
 	unsigned int taken = 0;
 	/* Stamps that are still queued are not late. */
@@ -341,7 +341,7 @@ collect_from(struct udp_port *udp, struct udp_sender *sender, struct packet_sent
 
 	for (unsigned int i = 0; i < count; i++)
 		taken += found[i].is_report && take_report(udp, sender, &found[i], &sent[taken]);
-	if (old_ones_left && count < room)
+	if (old_ones_gone && count < room)
 		sender->numbers_reused = false;
 	while (sender->first != sender->next && taken < room) {
 		struct udp_pending *oldest = pending_at(sender, sender->first);

@@ -18,7 +18,7 @@
 #define QUERIES_MAX 4
 #define CAP_PER_NIC 24
 
-static const struct store_time now = {.now_ns = NS_PER_S, .wall_ns = 1000 * NS_PER_S};
+static const struct store_time now = {.now_ns = NS_PER_S};
 
 static struct host {
 	struct allocator allocator;

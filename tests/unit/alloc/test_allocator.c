@@ -10,7 +10,6 @@
 
 #define ALICE 1000
 #define BOB 1001
-#define WALL_NS (1700000000 * NS_PER_S)
 
 /* Two GPUs on a switch with mlx5_0 and mlx5_1, and mlx5_2 on the other socket. */
 static struct model_host host;
@@ -38,9 +37,9 @@ stop(void)
 }
 
 static int
-start(int64_t now_ns, int64_t wall_ns, struct error *err)
+start(int64_t now_ns, struct error *err)
 {
-	time_now = (struct store_time){now_ns, wall_ns, boot_id};
+	time_now = (struct store_time){now_ns, boot_id};
 	allocator = (struct allocator){.settings = &settings,
 				       .topology = &host.topology,
 				       .leases = leases_create(on_lease, NULL)};
@@ -48,12 +47,12 @@ start(int64_t now_ns, int64_t wall_ns, struct error *err)
 }
 
 static void
-restart(int64_t now_ns, int64_t wall_ns)
+restart(int64_t now_ns)
 {
 	struct error err;
 
 	stop();
-	cr_assert_eq(start(now_ns, wall_ns, &err), 0, "%s", err.text);
+	cr_assert_eq(start(now_ns, &err), 0, "%s", err.text);
 }
 
 static void
@@ -64,7 +63,7 @@ set_up(void)
 		model_add(&host, i < 2 ? ROLE_GPU : ROLE_FABRIC_NIC, 0, 0, 1);
 	model_add(&host, ROLE_FABRIC_NIC, 1, 0, 0);
 	replies = json_array();
-	restart(0, WALL_NS);
+	restart(0);
 }
 
 static void
@@ -218,18 +217,15 @@ Test(allocator, leases_survive_a_restart_with_what_is_left_of_their_time)
 	ask(0, "allocate", "{'owner':'brief','ttl_ms':5000}");
 	ask(0, "allocate", "{'owner':'gone'}");
 	ask(0, "release", "{'owner':'gone'}");
-	restart(NS_PER_S, WALL_NS + 3600 * NS_PER_S);
-	cr_assert_eq(held(), 2, "a step of the wall clock must cost no lease");
-	boot_id++;
-	restart(777, WALL_NS + 10 * NS_PER_S);
+	restart(10 * NS_PER_S);
 	cr_assert_eq(held(), 1);
 	cr_assert_eq(allocator.states[0].leased_channels, 4);
-	cr_assert_eq(leases_expire(allocator.leases, 777), 777 + 50 * NS_PER_S);
+	cr_assert_eq(leases_expire(allocator.leases, 0), 60 * NS_PER_S);
 	cr_assert(json_equal(first, ask(ALICE, "allocate", "{'owner':'kept'}")));
 
 	boot_id++;
-	restart(0, WALL_NS - 3600 * NS_PER_S);
-	cr_assert_eq(leases_expire(allocator.leases, 0), 60 * NS_PER_S, "the wall clock went back");
+	restart(0);
+	cr_assert_eq(held(), 0, "a reboot ends every job");
 }
 
 static struct store_progress
@@ -266,7 +262,7 @@ Test(allocator, a_failed_write_is_told_and_made_good_by_the_next)
 	cr_assert_eq(rmdir(scratch_path(LEASE_STORE_NAME ".new").text), 0);
 	ask(0, "allocate", "{'owner':'b'}");
 	cr_assert_eq(await_writer().written, last_serial);
-	restart(0, WALL_NS);
+	restart(0);
 	cr_assert_eq(held(), 2);
 }
 
@@ -276,11 +272,11 @@ restart_after_appending(const char *text)
 	FILE *file;
 	glob_t copies = {0};
 
-	restart(0, WALL_NS);
+	restart(0);
 	file = fopen(scratch_path(LEASE_STORE_NAME).text, "a");
 	fputs(text, file);
 	fclose(file);
-	restart(0, WALL_NS);
+	restart(0);
 	glob(scratch_path(LEASE_STORE_NAME ".damaged-*").text, 0, NULL, &copies);
 
 	size_t count = copies.gl_pathc;
@@ -322,14 +318,15 @@ Test(allocator, reads_format_1_and_refuses_a_later_one)
 		LEASE_STORE_NAME,
 		"{\"type\":\"lease\",\"v\":1,\"lease\":\"00000000000000ab\",\"owner\":\"\",\"uid\":"
 		"0,"
-		"\"ttl_ns\":9000,\"expires_wall_ns\":1700000000000005000,\"summary\":{\"nics\":"
+		"\"ttl_ns\":9000,\"expires_monotonic_ns\":5000,"
+		"\"boot_id\":\"0000000000000000\",\"summary\":{\"nics\":"
 		"[{\"nic\":\"mlx5_2\",\"channels\":3}]},\"terms\":{\"request\":{},\"grant\":"
 		"{\"status\":\"success\"}}}\n"
 		"{\"type\":\"yet to be invented\",\"v\":1}\n");
-	restart(0, WALL_NS);
+	restart(0);
 	cr_assert_eq(allocator.states[2].leased_channels, 3);
 	stop();
 	scratch_write(LEASE_STORE_NAME, "{\"v\":2}\n");
-	cr_assert_eq(start(0, WALL_NS, &err), -EINVAL);
+	cr_assert_eq(start(0, &err), -EINVAL);
 	cr_assert_not_null(strstr(err.text, "a later Sonde wrote"), "%s", err.text);
 }

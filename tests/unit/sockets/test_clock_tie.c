@@ -295,17 +295,21 @@ Test(clock_tie, a_step_changes_the_epoch_or_lies_within_the_nic_slack)
 {
 	unsigned int unseen = 0;
 
-	lab.bracket_ns = 1000;
 	for (int64_t step_ns = 20; step_ns < 20000; step_ns += step_ns / 8) {
-		for (int sign = -1; sign <= 1; sign += 2) {
+		/* As usual, among slow reads, and during a stall; each both ways. */
+		for (int round = 0; round < 6; round++) {
+			int sign = round % 2 ? 1 : -1;
 			struct stamp stamp;
 
+			lab.bracket_ns = round < 4 ? 1000 : 60;
 			settle();
 			struct event before = take_stamp();
 
 			clock_tie_read(lab.tie);
 			cr_assert_eq(clock_tie_convert(lab.tie, before.ticks, &stamp), 0);
 			lab.foreign_ns += sign * step_ns;
+			lab.bracket_ns *= round / 2 == 1 ? 10 : 1;
+			pass(round < 4 ? 0 : 500 * NS_PER_MS);
 			probe(10);
 			unseen += lab.epoch == stamp.nic_epoch;
 			cr_assert(lab.epoch != stamp.nic_epoch || step_ns <= stamp.nic_slack_ns,
