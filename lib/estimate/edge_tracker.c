@@ -13,11 +13,14 @@
 struct window {
 	int64_t start_ns;
 	bool sampled[DIRECTIONS], nic_sampled[DIRECTIONS];
+	int64_t nic_seen_ns; /* on the NIC of src: until then, a step of either NIC would have shown
+			      */
 	enum fit_status trouble; /* met on the way, and reason enough to give no offset */
 };
 
 struct edge_tracker {
 	int64_t window_ns;
+	double max_nic_wander_ppb_per_s;
 	struct edge_record identity;
 	edge_record_sink *sink;
 	void *context;
@@ -41,6 +44,7 @@ edge_tracker_create(const struct fit_settings *settings, const struct edge_recor
 	if (tracker == NULL)
 		return NULL;
 	tracker->window_ns = settings->window_ns;
+	tracker->max_nic_wander_ppb_per_s = settings->max_nic_wander_ppb_per_s;
 	tracker->identity = *identity;
 	tracker->sink = sink;
 	tracker->context = context;
@@ -88,15 +92,23 @@ fit_host(const struct edge_tracker *tracker, struct edge_record *record)
 				    &record->offset);
 }
 
-/* A steered clock may restart in every window, so the figure is for the part since it last did. */
+/*
+ * A steered clock may restart in every window, so the figure is for the part since it last did, and
+ * never for an instant after the last packet.
+ */
 static bool
 fit_nic(const struct edge_tracker *tracker, struct edge_record *record)
 {
 	const struct window *window = &tracker->window;
 	int64_t start_ns = MAX(record->start_ns, floor_history_since(tracker->nic));
 
-	return window->nic_sampled[FORWARD] && window->nic_sampled[BACKWARD] &&
-	       floor_history_middle(tracker->nic, start_ns, record->end_ns, &record->nic) == FIT_OK;
+	if (!window->nic_sampled[FORWARD] || !window->nic_sampled[BACKWARD] ||
+	    floor_history_middle(tracker->nic, start_ns, record->end_ns, &record->nic) != FIT_OK)
+		return false;
+	if (record->nic.t_ns > window->nic_seen_ns)
+		record->nic = offset_carry(&record->nic, window->nic_seen_ns,
+					   tracker->max_nic_wander_ppb_per_s);
+	return true;
 }
 
 static void
@@ -145,6 +157,12 @@ add_floors(struct edge_tracker *tracker, const struct slice *slice)
 	if (slice->nic_restarted)
 		floor_history_restart(tracker->nic, slice->start_ns);
 	floor_history_add(tracker->nic, slice->start_ns, slice->end_ns, &slice->nic);
+	for (unsigned i = 0; i < slice->nic.count[FORWARD]; i++) {
+		const struct sample *sample = &slice->nic.samples[FORWARD][i];
+		int64_t left_ns = ns_minus(sample->t_ns, sample->src_slack_ns);
+
+		window->nic_seen_ns = i == 0 ? left_ns : MAX(window->nic_seen_ns, left_ns);
+	}
 	for (int direction = 0; direction < DIRECTIONS; direction++) {
 		window->sampled[direction] |= slice->host.count[direction] > 0;
 		window->nic_sampled[direction] |= slice->nic.count[direction] > 0;

@@ -239,6 +239,18 @@ Test(edge_events, a_new_nic_epoch_restarts_the_nic_fit_alone)
 	cr_expect_leq(score_rms_ns(&trial.nic), 3);
 }
 
+Test(edge_events, no_nic_figure_is_for_an_instant_after_the_last_packet)
+{
+	fit_nics();
+	world.links[FORWARD].change_at_ns = 5000 * NS_PER_MS;
+	world.links[FORWARD].change_cuts = true;
+	world.hosts[BACKWARD].nic_clock.step_at_ns = 5100 * NS_PER_MS;
+	world.hosts[BACKWARD].nic_clock.step_ns = 50 * NS_PER_US;
+	world.hosts[BACKWARD].nic_step_seen = true;
+	run_for(7900);
+	cr_expect_eq(trial.nic.given, 2);
+}
+
 Test(edge_events, a_steered_nic_clock_has_its_own_limit)
 {
 	fit_nics();
