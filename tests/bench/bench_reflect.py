@@ -73,8 +73,9 @@ def measure():
             return statistics.median(map(value, reports))
 
         yield Figure(f"{name}: reflected", median(lambda r: r["returned_pps"]) / 1e6, "Mpps")
-        yield Figure(f"{name}: bursts that found its ring full", 100 * median(lambda r: r["queue_full_ratio"]),
-                     "%", at_least=None if reports is same else 50)
+        yield Figure(f"{name}: bursts that found its ring full",
+                     100 * median(lambda r: r["queue_full_ratio"]), "%",
+                     at_least=None if reports is same else 50)
         yield Figure(f"{name}: frames that came back",
                      100 * median(lambda r: r["returned_packets"] / r["sent_packets"]), "%", at_least=99)
     yield Figure("sonded against testpmd", ratio(ours, prepared), "x", at_least=0.5)

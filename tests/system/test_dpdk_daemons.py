@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from lab.capture import capture
-from lab.programs import run, wait_for
+from lab.programs import wait_for
 
 AF_PACKET = "dpdk:net_af_packet0,iface=eth0"
 GENTLY = ["--window", "250ms", "--poll", "sleep", "--cadence", "2ms"]
