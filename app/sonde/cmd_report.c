@@ -5,6 +5,7 @@
 
 #include "command.h"
 #include "draft_file.h"
+#include "folders.h"
 #include "log.h"
 #include "replay.h"
 #include "report.h"
@@ -111,13 +112,15 @@ read_sorted(struct report *report, const struct report_settings *settings,
 	return rc < 0 ? rc : report_read_journal(report, inputs->journals, err);
 }
 
-static bool
-same_file(const char *a, const char *b)
+static int
+refuse_if_output(const char *path, bool named UNUSED, void *output, struct error *err)
 {
-	struct stat left, right;
+	struct stat in, out;
 
-	return stat(a, &left) == 0 && stat(b, &right) == 0 && S_ISREG(left.st_mode) &&
-	       left.st_dev == right.st_dev && left.st_ino == right.st_ino;
+	if (stat(path, &in) == 0 && stat(output, &out) == 0 && S_ISREG(in.st_mode) &&
+	    in.st_dev == out.st_dev && in.st_ino == out.st_ino)
+		return error_set(err, EINVAL, "%s is an input: give -o another name", path);
+	return 0;
 }
 
 static int
@@ -134,11 +137,12 @@ read_inputs(struct report *report, const struct report_settings *settings, char 
 	if (inputs.journals == NULL)
 		return error_no_memory(err);
 	inputs.recordings = inputs.journals + count + 1;
-	for (size_t i = 0; i < count && rc == 0; i++)
-		rc = same_file(paths[i], settings->output)
-			     ? error_set(err, EINVAL, "%s is an input: give -o another name",
-					 paths[i])
-			     : sort_input(&inputs, paths[i], err);
+	for (size_t i = 0; i < count && rc == 0; i++) {
+		rc = folder_walk(paths[i], JOURNAL_NAMES, refuse_if_output,
+				 (char *)settings->output, err);
+		if (rc == 0)
+			rc = sort_input(&inputs, paths[i], err);
+	}
 	if (rc == 0)
 		rc = read_sorted(report, settings, &inputs, err);
 	free(inputs.journals);

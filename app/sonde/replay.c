@@ -105,22 +105,15 @@ add_exchange(void *session, const struct exchange *exchange)
 }
 
 static void
-flush_reducer(void *session)
-{
-	struct replayed_edge *edge = session;
-	const struct slice *slice = edge->tracker != NULL ? reducer_flush(edge->reducer) : NULL;
-
-	if (slice != NULL)
-		edge_tracker_add(edge->tracker, slice);
-}
-
-static void
 end_edge(void *session, bool whole)
 {
 	struct replayed_edge *edge = session;
 
 	if (whole && edge->tracker != NULL) {
-		flush_reducer(edge);
+		const struct slice *slice = reducer_flush(edge->reducer);
+
+		if (slice != NULL)
+			edge_tracker_add(edge->tracker, slice);
 		edge_tracker_flush(edge->tracker);
 	}
 	reducer_destroy(edge->reducer);
@@ -179,8 +172,7 @@ replay_files(const char *const *paths, const struct replay_settings *settings,
 	     const struct replay_sink *sink, struct error *err)
 {
 	struct replay replay = {settings, sink, solver_history_create()};
-	const struct recording_sink edges = {&replay, begin_edge, add_exchange, flush_reducer,
-					     end_edge};
+	const struct recording_sink edges = {&replay, begin_edge, add_exchange, end_edge};
 	const struct history_sink clocks = {sink->context, sink->clock, sink->verdict};
 	int rc = replay.history != NULL ? recording_read(paths, &edges, err) : error_no_memory(err);
 

@@ -101,7 +101,7 @@ write_file(void *context)
 	struct metrics *metrics = context;
 	struct draft_file draft;
 
-	metrics->rc = draft_file_open(metrics->path, &draft, &metrics->err);
+	metrics->rc = draft_file_open_literal(metrics->path, &draft, &metrics->err);
 	if (metrics->rc < 0)
 		return;
 	metrics_print(draft.stream, metrics->figures);
@@ -152,7 +152,7 @@ start_writer(struct metrics *metrics, const char *path, struct error *err)
 		return error_set(err, EINVAL,
 				 "--metrics-file: node_exporter reads only names that end with "
 				 ".prom, such as sonde.prom in its textfile folder");
-	if (draft_file_open(path, &trial, err) < 0)
+	if (draft_file_open_literal(path, &trial, err) < 0)
 		return error_set(err, EINVAL, "--metrics-file: %s", err->text);
 	draft_file_discard(&trial);
 	metrics->path = strdup(path);

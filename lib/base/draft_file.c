@@ -2,11 +2,58 @@
 #include "draft_file.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+struct draft_name {
+	LIST_ENTRY(draft_name) link;
+	bool listed;
+	char text[];
+};
+
+static LIST_HEAD(, draft_name) unfinished;
+
+static void
+remove_unfinished(int number)
+{
+	for (const struct draft_name *name = LIST_FIRST(&unfinished); name != NULL;
+	     name = LIST_NEXT(name, link))
+		unlink(name->text);
+	raise(number);
+}
+
+/* A signal that is ignored, or that the command handles, stays so. */
+static void
+catch_ending_signals(void)
+{
+	static const int numbers[] = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+	const struct sigaction once = {.sa_handler = remove_unfinished, .sa_flags = SA_RESETHAND};
+	struct sigaction old;
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+			sigaction(numbers[i], &once, NULL);
+}
+
+static void
+set_listed(struct draft_name *name, bool listed)
+{
+	sigset_t all, old;
+
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &old);
+	if (listed)
+		LIST_INSERT_HEAD(&unfinished, name, link);
+	else
+		LIST_REMOVE(name, link);
+	name->listed = listed;
+	sigprocmask(SIG_SETMASK, &old, NULL);
+}
 
 /* As /dev/stdout is, also while that is a plain file. */
 static bool
@@ -20,23 +67,44 @@ is_standard_output(const struct stat *status)
 
 /* The name is random, so that one left by a crash is never in the way. */
 static FILE *
-open_beside(struct draft_file *draft, const struct stat *replaced)
+open_beside(struct draft_file *draft, bool until_signal)
 {
 	int folder_bytes = (int)(basename(draft->path) - draft->path);
-	char *name;
-	FILE *stream;
+	size_t size = folder_bytes + sizeof(".sonde-01234567");
 
-	if (asprintf(&name, "%.*s.sonde-%08" PRIx32, folder_bytes, draft->path, arc4random()) < 0)
+	draft->name = calloc(1, sizeof(*draft->name) + size);
+	if (draft->name == NULL)
 		return NULL;
-	stream = fopen(name, "wxe");
-	if (stream == NULL) {
-		free(name);
-		return NULL;
+	snprintf(draft->name->text, size, "%.*s.sonde-%08" PRIx32, folder_bytes, draft->path,
+		 arc4random());
+	if (until_signal) {
+		catch_ending_signals();
+		set_listed(draft->name, true);
 	}
-	if (replaced != NULL)
-		fchmod(fileno(stream), replaced->st_mode & ACCESSPERMS);
-	draft->draft_path = name;
-	return stream;
+	return fopen(draft->name->text, "wxe");
+}
+
+static int
+check_opened(struct draft_file *draft, const char *path, struct error *err)
+{
+	int rc = draft->stream != NULL ? 0 : error_errno(err, errno, "cannot write %s", path);
+
+	if (rc < 0)
+		draft_file_discard(draft);
+	return rc;
+}
+
+int
+draft_file_open_literal(const char *path, struct draft_file *draft, struct error *err)
+{
+	struct stat status;
+
+	if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode))
+		return error_set(err, EINVAL, "cannot write %s: it is not a plain file", path);
+	*draft = (struct draft_file){.path = strdup(path)};
+	if (draft->path != NULL)
+		draft->stream = open_beside(draft, false);
+	return check_opened(draft, path, err);
 }
 
 int
@@ -45,7 +113,6 @@ draft_file_open(const char *path, struct draft_file *draft, struct error *err)
 	struct stat status;
 	bool dash = strcmp(path, "-") == 0, exists = !dash && stat(path, &status) == 0;
 	bool plain = exists && S_ISREG(status.st_mode);
-	int rc;
 
 	*draft = (struct draft_file){.path = plain ? realpath(path, NULL) : strdup(path)};
 	if (draft->path == NULL)
@@ -55,12 +122,10 @@ draft_file_open(const char *path, struct draft_file *draft, struct error *err)
 	else if (exists && !plain)
 		draft->stream = fopen(path, "we");
 	else
-		draft->stream = open_beside(draft, exists ? &status : NULL);
-	if (draft->stream != NULL)
-		return 0;
-	rc = error_errno(err, errno, "cannot write %s", path);
-	draft_file_discard(draft);
-	return rc;
+		draft->stream = open_beside(draft, true);
+	if (plain && draft->name != NULL && draft->stream != NULL)
+		fchmod(fileno(draft->stream), status.st_mode & ACCESSPERMS);
+	return check_opened(draft, path, err);
 }
 
 int
@@ -78,7 +143,7 @@ reaches_disk(const struct draft_file *draft)
 {
 	return draft->stream == NULL ||
 	       (fflush(draft->stream) == 0 && !ferror(draft->stream) &&
-		(draft->draft_path == NULL || fsync(fileno(draft->stream)) == 0));
+		(draft->name == NULL || fsync(fileno(draft->stream)) == 0));
 }
 
 int
@@ -87,7 +152,7 @@ draft_file_commit(struct draft_file *draft, struct error *err)
 	int rc = 0;
 
 	if (!reaches_disk(draft) ||
-	    (draft->draft_path != NULL && rename(draft->draft_path, draft->path) < 0))
+	    (draft->name != NULL && rename(draft->name->text, draft->path) < 0))
 		rc = error_errno(err, errno, "cannot write %s", draft->path);
 	draft_file_discard(draft);
 	return rc;
@@ -98,9 +163,11 @@ draft_file_discard(struct draft_file *draft)
 {
 	if (draft->stream != NULL)
 		fclose(draft->stream);
-	if (draft->draft_path != NULL)
-		unlink(draft->draft_path);
-	free(draft->draft_path);
+	if (draft->name != NULL)
+		unlink(draft->name->text);
+	if (draft->name != NULL && draft->name->listed)
+		set_listed(draft->name, false);
+	free(draft->name);
 	free(draft->path);
 	*draft = (struct draft_file){0};
 }

@@ -7,15 +7,22 @@
 
 /*
  * An output that appears whole or not at all: until then it has a hidden name in the same folder.
- * Through a link, it is the file that is replaced. "-", a pipe or a device is written straight.
  */
 struct draft_file {
 	FILE *stream;
 	char *path;
-	char *draft_path; /* NULL if it is written straight */
+	struct draft_name *name; /* NULL if it is written straight */
 };
 
+/*
+ * For a command's one thread. Through a link, it is the file that is replaced. "-", a pipe or a
+ * device is written straight. A signal that ends the program removes the draft.
+ */
 int draft_file_open(const char *path, struct draft_file *draft, struct error *err);
+
+/* For the daemon, which must not be led astray: a link is replaced, and a pipe or device refused.
+ */
+int draft_file_open_literal(const char *path, struct draft_file *draft, struct error *err);
 
 /* Closes the stream ahead of the commit, and does not wait for the disk. */
 int draft_file_close(struct draft_file *draft, struct error *err);

@@ -220,7 +220,7 @@ diagnose_files(const char *const *paths, struct health_limits limits, json_t **r
 	       struct error *err)
 {
 	struct history history = {limits, .link_by_ends = json_object(), .origins = json_object()};
-	int rc = journal_read_entries(paths, (const char *const[]){"edge", "matrix", NULL},
+	int rc = journal_read_entries(paths, (const char *const[]){"edge", "paths", "matrix", NULL},
 				      take_entry, &history, err);
 
 	if (rc == 0 && history.matrix_reply != NULL)

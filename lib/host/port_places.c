@@ -73,7 +73,7 @@ store(json_t *written, json_t *identities, const char *path)
 		json_pack("{si sO sO}", "v", FORMAT_VERSION, "port", written, "places", identities);
 	struct draft_file draft;
 	struct error err;
-	int rc = draft_file_open(path, &draft, &err);
+	int rc = draft_file_open_literal(path, &draft, &err);
 
 	if (rc == 0) {
 		json_dumpf(stored, draft.stream, JSON_INDENT(1));

@@ -29,6 +29,7 @@ struct reading {
 	void *context;
 	struct digest_set seen;
 	size_t files;
+	bool with_paths;
 };
 
 enum entry_kind
@@ -207,7 +208,8 @@ read_line(struct reading *reading, const char *path, const struct text_line *lin
 
 	if (start == line->text + line->bytes || *start == '#' || plainly_unwanted(reading, line))
 		return 0;
-	if (reading->visit_entry != NULL && record_skim(line->text, line->bytes, &entry))
+	if (reading->visit_entry != NULL &&
+	    record_skim(line->text, line->bytes, reading->with_paths, &entry))
 		return type_wanted(reading, kind_types[entry.kind])
 			       ? offer(reading, &entry, NULL, err)
 			       : 0;
@@ -281,6 +283,7 @@ read_paths(struct reading *reading, const char *const *paths, struct error *err)
 {
 	int rc = 0;
 
+	reading->with_paths = type_wanted(reading, "paths");
 	for (; *paths != NULL && rc == 0; paths++) {
 		reading->files = 0;
 		rc = folder_walk(*paths, JOURNAL_NAMES, read_file, reading, err);

@@ -38,7 +38,8 @@ typedef int journal_visitor(const json_t *record, void *context, struct error *e
 /*
  * Calls `visit` for each record of the given types in `paths`. Both lists end with NULL. A path is
  * a file or a pipe, gzipped or not, or a folder, which stands for the JOURNAL_NAMES in and below
- * it. A saved matrix is refused unless "matrix" is among the types.
+ * it. A saved matrix is refused unless "matrix" is among the types, and an edge may lack its
+ * paths unless "paths" is.
  *
  * Records come in the order of their files, so sort by time where it matters. A clock, wall,
  * timescale or run record that is stored several times comes once. A last line that a crash cut

@@ -12,6 +12,7 @@
 
 struct cursor {
 	const char *at, *end;
+	bool with_paths;
 };
 
 /* One of the tables that an object's members are looked up in. A list ends with one that has none.
@@ -305,6 +306,8 @@ skim_paths(struct cursor *cursor, struct edge_record *record)
 {
 	if (!take(cursor, '['))
 		return false;
+	if (!cursor->with_paths)
+		cursor->at = strchrnul(cursor->at, ']');
 	if (take(cursor, ']'))
 		return true;
 	do {
@@ -375,9 +378,10 @@ skim_wall(struct cursor *cursor, struct envelope *envelope, struct wall_record *
 }
 
 bool
-record_skim(const char *text, size_t bytes, struct journal_entry *entry)
+record_skim(const char *text, size_t bytes, bool with_paths, struct journal_entry *entry)
 {
-	struct cursor cursor = {text, text + bytes}, guess = {strstr(text, "\"type\""), cursor.end};
+	struct cursor cursor = {text, text + bytes, with_paths};
+	struct cursor guess = {strstr(text, "\"type\""), cursor.end};
 	struct envelope envelope = {.logged_ns = RECORD_UNDATED};
 	char type[sizeof(envelope.type)];
 	bool whole = false;

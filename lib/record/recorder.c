@@ -105,7 +105,7 @@ buffer_rows(struct recorder *recorder, const struct recorded_exchange *item)
 	size_t most_bytes;
 
 	if (cells == NULL || recorder->broken) {
-		counter_add(&recorder->refused, !item->flushed);
+		counter_add(&recorder->refused, 1);
 		return;
 	}
 	most_bytes = ROWS_MAX_BYTES + (cells->info != NULL ? strlen(cells->info) : 0);
@@ -114,7 +114,7 @@ buffer_rows(struct recorder *recorder, const struct recorded_exchange *item)
 	recorder->buffered_bytes =
 		recording_put_rows(recorder->buffer + recorder->buffered_bytes, item, cells) -
 		recorder->buffer;
-	recorder->buffered_exchanges += !item->flushed;
+	recorder->buffered_exchanges++;
 }
 
 /* Returns whether any lane may hold more. */
@@ -300,7 +300,6 @@ recorder_push(struct recorder_lane *lane, uint32_t session, const struct exchang
 	struct recorded_exchange item;
 
 	item.session = session;
-	item.flushed = false;
 	item.unrecorded = lane->unrecorded;
 	item.exchange = *exchange;
 	if (ring_push(lane->ring, &item)) {
@@ -309,12 +308,6 @@ recorder_push(struct recorder_lane *lane, uint32_t session, const struct exchang
 		lane->unrecorded++;
 		counter_add(&lane->dropped, 1);
 	}
-}
-
-void
-recorder_mark_flush(struct recorder_lane *lane, uint32_t session)
-{
-	ring_push(lane->ring, &(struct recorded_exchange){.session = session, .flushed = true});
 }
 
 struct recorder_counts

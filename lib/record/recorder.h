@@ -46,7 +46,4 @@ uint32_t recorder_begin(struct recorder *recorder, const struct edge_session *se
 /* Poll core: every exchange that the reducer gets, in the same order. */
 void recorder_push(struct recorder_lane *lane, uint32_t session, const struct exchange *exchange);
 
-/* Poll core: beside a reducer_flush() after which the session goes on. */
-void recorder_mark_flush(struct recorder_lane *lane, uint32_t session);
-
 struct recorder_counts recorder_counts(const struct recorder *recorder);

@@ -21,7 +21,6 @@ struct recording_sink {
 	int (*begin)(void *context, const struct recorded_session *recorded, void **session,
 		     struct error *err);
 	void (*add)(void *session, const struct exchange *exchange);
-	void (*flush)(void *session); /* where the daemon flushed its reducer */
 	/* Once for each begin that succeeded. `whole` is false if the reading failed. */
 	void (*end)(void *session, bool whole);
 };

@@ -27,7 +27,6 @@ const char *const recording_column_names[COLUMN_COUNT + 1] = {
 	[COLUMN_LOST_BACKWARD] = "lost_backward",
 	[COLUMN_DROPPED_FORWARD] = "dropped_forward",
 	[COLUMN_DROPPED_BACKWARD] = "dropped_backward",
-	[COLUMN_FLUSHED] = "flushed",
 	[COLUMN_UNRECORDED] = "unrecorded",
 	[COLUMN_SESSION_INFO] = "session_info",
 };

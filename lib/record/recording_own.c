@@ -186,7 +186,7 @@ read_counts(struct own_reader *reader, const struct csv_row *row, struct error *
 	return MIN(rc, 0);
 }
 
-/* The first row of an exchange, or the mark of a flush. */
+/* The first row of an exchange. */
 static int
 read_leading_row(struct own_reader *reader, const struct csv_row *row, int64_t number,
 		 const struct packet_row *packet, struct error *err)
@@ -206,8 +206,10 @@ read_leading_row(struct own_reader *reader, const struct csv_row *row, int64_t n
 	rc = csv_integer(row, COLUMN_SENT_NS, -STAMP_MAX_NS, STAMP_MAX_NS,
 			 &reader->exchange.sent_ns, err);
 	if (rc == 0)
-		reader->sink->flush(session->handle);
-	if (rc <= 0)
+		return csv_error(
+			row, err,
+			"sent_ns is empty in an exchange's first row; remove the exchange");
+	if (rc < 0)
 		return rc;
 	reader->current = session;
 	return read_counts(reader, row, err);

@@ -140,11 +140,11 @@ put_packet(char *out, const struct recorded_exchange *item, const struct session
 	const struct passage *passage = &item->exchange.passages[direction][part];
 
 	out = stpcpy(out, cells->nodes[direction]);
-	out = put_number(out, item->exchange.seq, !item->flushed);
-	out = put_number(out, part + 1, !item->flushed);
+	out = put_number(out, item->exchange.seq, true);
+	out = put_number(out, part + 1, true);
 	out = put_number(out, passage->tx.ns, stamp_taken(&passage->tx));
 	out = put_number(out, passage->rx.ns, stamp_taken(&passage->rx));
-	out = put_number(out, item->exchange.path, !item->flushed);
+	out = put_number(out, item->exchange.path, true);
 	out = put_stamp_details(out, &passage->tx);
 	out = put_stamp_details(out, &passage->rx);
 	out = put_number(out, item->session, true);
@@ -157,13 +157,12 @@ put_first_row(char *out, const struct recorded_exchange *item, struct session_ce
 	const struct exchange *exchange = &item->exchange;
 
 	out = put_packet(out, item, cells, FORWARD, 0);
-	out = put_number(out, exchange->sent_ns, !item->flushed);
-	out = put_number(out, exchange->completed, !item->flushed);
+	out = put_number(out, exchange->sent_ns, true);
+	out = put_number(out, exchange->completed, true);
 	out = put_nonzero(out, exchange->lost[FORWARD]);
 	out = put_nonzero(out, exchange->lost[BACKWARD]);
 	out = put_nonzero(out, exchange->dropped[FORWARD]);
 	out = put_nonzero(out, exchange->dropped[BACKWARD]);
-	out = put_nonzero(out, item->flushed);
 	out = put_nonzero(out, (int64_t)item->unrecorded);
 	*out++ = ',';
 	if (cells->info != NULL) {

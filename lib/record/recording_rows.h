@@ -11,7 +11,6 @@
 /* What a poll core hands over. */
 struct recorded_exchange {
 	uint32_t session;
-	bool flushed;        /* the mark of a reducer_flush(), with no exchange */
 	uint64_t unrecorded; /* exchanges that this poll core dropped just before */
 	struct exchange exchange;
 };

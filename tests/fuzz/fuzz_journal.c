@@ -33,7 +33,7 @@ compare_parsers(const char *line)
 
 	memset(&skimmed, 0, sizeof(skimmed));
 	memset(&parsed, 0, sizeof(parsed));
-	if (!record_skim(line, strlen(line), &skimmed))
+	if (!record_skim(line, strlen(line), true, &skimmed))
 		return;
 	record = json_loads(line, 0, NULL);
 	require(journal_entry_from_json(record, &parsed, &err) == 0);

@@ -150,5 +150,6 @@ def test_bad_input_is_named_and_the_old_page_stays(tmp_path, content, cause):
 
 def test_slips_on_the_command_line(tmp_path):
     path = write_journal(tmp_path)
-    assert "is an input" in sonde("report", "-o", path, path, status=2).stderr
+    for given in path, tmp_path:
+        assert "is an input" in sonde("report", "-o", path, given, status=2).stderr
     assert "for recordings" in sonde("report", "-o", "-", "--window", "1s", path, status=2).stderr

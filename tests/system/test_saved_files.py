@@ -4,11 +4,13 @@
 import gzip
 import json
 import resource
+import signal
+import subprocess
 
 import pytest
 
 from lab.made_journal import windows
-from lab.programs import ROOT, sonde
+from lab.programs import BUILD, ROOT, sonde, wait_for
 
 MATRIX = (ROOT / "tests/fuzz/seeds/journal/matrix.json").read_text()
 JOURNAL = b"".join(windows(["a", "b", "c", "d", "e"], 20, reach=2)).decode()
@@ -94,3 +96,21 @@ def test_an_output_behind_a_link_is_whole_or_untouched(tmp_path):
     sonde("export", "--journal", "-", "-o", link, input=JOURNAL)
     assert target.read_text().startswith("src,") and target.stat().st_mode & 0o777 == 0o600
     assert link.is_symlink() and len(list(tmp_path.iterdir())) == 2
+
+
+def test_an_interrupted_command_leaves_no_draft(tmp_path):
+    command = [BUILD / "sonde", "export", "--journal", "-", "-o", tmp_path / "edges.csv"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as export:
+        wait_for("a draft", lambda: list(tmp_path.iterdir()))
+        export.terminate()
+        assert export.wait(30) == -signal.SIGTERM
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_daemon_writes_through_no_link(fleet, tmp_path):
+    target, link = tmp_path / "precious", tmp_path / "sonde.prom"
+    target.write_text("old")
+    link.symlink_to(target)
+    fleet.on_loopback(1, "--metrics-file", link)
+    wait_for("metrics", lambda: not link.is_symlink())
+    assert target.read_text() == "old"

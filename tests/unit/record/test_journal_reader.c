@@ -112,7 +112,7 @@ skims(const char *line)
 
 	memset(&skimmed, 0, sizeof(skimmed));
 	memset(&parsed, 0, sizeof(parsed));
-	if (!record_skim(line, strlen(line), &skimmed))
+	if (!record_skim(line, strlen(line), true, &skimmed))
 		return false;
 	record = json_loads(line, 0, NULL);
 	cr_assert_eq(journal_entry_from_json(record, &parsed, &err), 0, "%s", line);

@@ -16,7 +16,7 @@
 struct heard {
 	struct recorded_session recorded;
 	struct exchange exchanges[EXCHANGES_MAX];
-	size_t count, flushed_after;
+	size_t count;
 	bool ended;
 };
 
@@ -45,12 +45,6 @@ add(void *session, const struct exchange *exchange)
 }
 
 static void
-flush(void *session)
-{
-	((struct heard *)session)->flushed_after = ((struct heard *)session)->count;
-}
-
-static void
 end(void *session, UNUSED bool whole)
 {
 	((struct heard *)session)->ended = true;
@@ -62,7 +56,7 @@ read_path(struct path path)
 	memset(heard, 0, sizeof(heard));
 	heard_count = 0;
 	return recording_read((const char *[]){path.text, NULL},
-			      &(struct recording_sink){NULL, begin, add, flush, end}, &err);
+			      &(struct recording_sink){NULL, begin, add, end}, &err);
 }
 
 static void
@@ -152,12 +146,9 @@ Test(recording, every_exchange_comes_back_as_it_was)
 	for (int i = 0; i < 2 * EXCHANGES_MAX; i++) {
 		sent[i % 2][i / 2] = random_exchange(&random);
 		recorder_push(recorder_lane(recorder, 0), sessions[i % 2], &sent[i % 2][i / 2]);
-		if (i == 18)
-			recorder_mark_flush(recorder_lane(recorder, 0), sessions[0]);
 	}
 	recorder_close(recorder);
 	cr_assert_eq(read_path(scratch_path("s.csv")), 0, "%s", err.text);
-	cr_assert_eq(heard[0].flushed_after, 10);
 	for (int s = 0; s < 2; s++) {
 		cr_assert_arr_eq(&heard[s].recorded.edge, &edges[s],
 				 offsetof(struct edge_session, simulated) + 1);
