@@ -6,7 +6,7 @@
 #include "exchange.h"
 #include "port_driver.h"
 
-/* The inside of a `dpdk` port: dpdk_port.c has its control calls, dpdk_packets.c the others. */
+/* The inside of a `dpdk` port: dpdk_port.c has its control calls. */
 
 /* Both are powers of two. */
 #define DPDK_STAMPS_READY 256
