@@ -66,8 +66,7 @@ struct segment {
 	uint32_t version, size_bytes;
 	char boot_id[BOOT_ID_SIZE];
 
-	/* Starts at random and rises after each append: what was read under one value may be kept.
-	 */
+	/* Starts at random and rises after each append: reads under one value may be kept. */
 	_Atomic uint64_t generation;
 	_Atomic uint64_t appended[RING_COUNT];
 	uint64_t spare[4];

@@ -25,8 +25,7 @@ struct sonde_head {
 	const uint64_t *generation;
 };
 
-/* No two segments share a generation, so one piece for each clock serves all of a thread's handles.
- */
+/* No two segments share a generation, so these serve all of a thread's handles. */
 extern __thread struct sonde_piece sonde_pieces[SONDE_CLOCK_TSC + 1]
 	__attribute__((tls_model("initial-exec")));
 

@@ -51,6 +51,12 @@ def keep_files(fleet, kept):
         "client_key": json.loads(sonde("client-key", fleet.key).stdout)})
 
 
+def keep_port_places(fleet, kept):
+    daemon = fleet.on_loopback(1, "--port", "udp:lo", "--port", "udp:absent0")[0]
+    daemon.wait_state()
+    shutil.copy(daemon.dir / "ports.json", kept)
+
+
 def keep_config(kept):
     """Every key that has a default, and an override."""
     config = json.loads(run(BUILD / "sonded", "--check-config", "--name", "a", "--nodes",
@@ -87,7 +93,7 @@ def main():
     kept = ROOT / "tests/compat" / run(BUILD / "sonded", "--version").stdout.split()[1]
     kept.mkdir()
     keep_config(kept)
-    for keep in (keep_files, keep_control_messages, keep_names):
+    for keep in (keep_files, keep_port_places, keep_control_messages, keep_names):
         with Fleet() as fleet:
             keep(fleet, kept)
 

@@ -4,7 +4,6 @@
 import gzip
 import json
 import shutil
-import time
 from pathlib import Path
 
 import pytest
@@ -30,6 +29,10 @@ def truth(release):
 def stored_records(release, record_type):
     return [record for path in sorted(release.glob("n*/journal.jsonl"))
             for record in read_lines(path.read_text()) if record["type"] == record_type]
+
+
+def test_this_version_has_been_kept():
+    assert (Path(__file__).parent / run(BUILD / "sonded", "--version").stdout.split()[1]).is_dir()
 
 
 def test_no_flag_query_field_or_symbol_has_gone(release, fleet):
@@ -90,17 +93,30 @@ def test_the_saved_matrix_is_read(release, tmp_path):
 
 
 def test_the_lease_still_holds(release, truth, fleet):
-    """Its dates are moved to today."""
-    shutil.copytree(release / "n0", fleet.folder / "n0")
+    """A lease ends with its boot, so the stored one is moved to this boot and hour."""
+    daemon = fleet.on_loopback(1, "--topology", A3_HOST)[0]
+    daemon.query("allocate", owner="today")
+    daemon.stop()
+    path = daemon.dir / "leases.jsonl"
+    today = read_lines(path.read_text())[0]
     records = read_lines((release / "n0/leases.jsonl").read_text())
     for record in records:
         if record["type"] == "lease":
-            record["expires_wall_ns"] = time.time_ns() + 3600 * 10**9
-    (fleet.folder / "n0/leases.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
-    daemon = fleet.on_loopback(1, "--topology", A3_HOST)[0]
+            record.update({key: today[key] for key in ("boot_id", "expires_monotonic_ns")})
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    daemon.start()
     leases = daemon.query("leases")["leases"]
     assert [(lease["lease"], lease["owner"]) for lease in leases] == [(truth["lease"]["lease"], "job")]
     assert daemon.query("allocate", owner="job").items() >= truth["lease"].items()
+
+
+def test_the_places_of_ports_are_taken_over(release, fleet):
+    (fleet.folder / "n0").mkdir()
+    path = Path(shutil.copy(release / "ports.json", fleet.folder / "n0"))
+    ports = [f"--port={port}" for port in json.loads(path.read_text())["port"]]
+    with path.open() as held:
+        fleet.on_loopback(1, *ports)[0].wait_state()
+        assert path.samefile(f"/proc/self/fd/{held.fileno()}")
 
 
 def test_the_segment_is_read_and_continued(release, truth, fleet):
