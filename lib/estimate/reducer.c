@@ -13,9 +13,6 @@
 /* Without a slope, a longer turnaround would put too much drift into a round trip. */
 #define BRIEF_TURNAROUND_NS NS_PER_MS
 
-/* No exchange is this late: the clock went back, and the windows start again. */
-#define CLOCK_WENT_BACK_NS NS_PER_S
-
 struct reducer {
 	int64_t window_ns, slices_per_window;
 	bool started;
@@ -250,14 +247,25 @@ count_exchange(struct slice *slice, const struct exchange *exchange, bool pure)
 	}
 }
 
-__attribute__((flatten)) const struct slice *
+__attribute__((flatten)) /* Windows then start again. Waiting for the open slice's end would leave
+			    the step unnoticed. */
+static inline bool
+clock_went_back(const struct reducer *reducer, int64_t sent_ns)
+{
+	return sent_ns < reducer->open->start_ns &&
+	       ns_minus(reducer->newest_sent_ns, sent_ns) > EXCHANGE_LATE_NS;
+}
+
+const struct slice *
 reducer_add(struct reducer *reducer, const struct exchange *exchange)
 {
 	const struct slice *closed = NULL;
 	struct crossing crossings[2];
 
-	if (!reducer->started || ns_minus(exchange->sent_ns, reducer->open->end_ns) >= 0 ||
-	    ns_minus(exchange->sent_ns, reducer->open->start_ns) < -CLOCK_WENT_BACK_NS) {
+	if (reducer->started && clock_went_back(reducer, exchange->sent_ns)) {
+		closed = reducer_flush(reducer);
+		place_slice(reducer, exchange->sent_ns);
+	} else if (!reducer->started || ns_minus(exchange->sent_ns, reducer->open->end_ns) >= 0) {
 		closed = close_slice(reducer);
 		place_slice(reducer, exchange->sent_ns);
 	}

@@ -167,6 +167,10 @@ packet_joiner_take(struct packet_joiner *joiner, bool all)
 	if (!all && held->filled != whole && joiner->end - joiner->first < HELD_MAX &&
 	    joiner->newest_ns - held->exchange.sent_ns < JOIN_WAIT_NS)
 		return NULL;
+	/* Rows that merely stand out of order must not pass for a clock that stepped back. */
+	if (joiner->first > 0 && joiner->taken_ns - held->exchange.sent_ns < JOIN_WAIT_NS)
+		held->exchange.sent_ns = MAX(held->exchange.sent_ns, joiner->taken_ns);
+	joiner->taken_ns = held->exchange.sent_ns;
 	joiner->first++;
 	held->exchange.completed =
 		(held->filled & SLOTS_OF(FORWARD)) && (held->filled & SLOTS_OF(BACKWARD)) &&

@@ -18,6 +18,7 @@ struct packet_joiner {
 	uint64_t capacity, first, end;
 	uint64_t answered; /* without `seq`: the first position that no answer has passed */
 	int64_t newest_ns;
+	int64_t taken_ns; /* sent_ns of the last exchange taken, if any */
 };
 
 /* When the packet passed the edge's src, if that is known. */

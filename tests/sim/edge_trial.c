@@ -88,9 +88,13 @@ score_window(const struct run *run, const struct edge_record *record)
 	const struct sim_clock *clock = &run->src->clock;
 	int64_t true_ns = sim_clock_when(clock, record->offset.t_ns);
 	struct sim_truth truth = sim_truth_at(clock, &run->dst->clock, true_ns);
-	bool stepped_over = llabs(truth.t_ns - record->offset.t_ns) > 2;
+	int64_t at_step_ns = sim_clock_read(clock, clock->step_at_ns - 1, 0);
+	bool skipped = llabs(truth.t_ns - record->offset.t_ns) > 2;
+	bool shown_twice = record->offset.t_ns < at_step_ns &&
+			   record->offset.t_ns >= at_step_ns + clock->step_ns;
 
-	if (!stepped_over && !step_is_fresh(run, sim_clock_when(clock, record->end_ns), true_ns))
+	if (!skipped && !shown_twice &&
+	    !step_is_fresh(run, sim_clock_when(clock, record->end_ns), true_ns))
 		score_add(&run->trial->windows, &record->offset, truth);
 	else
 		run->trial->windows.unscored++;

@@ -20,7 +20,7 @@ add_upset(struct sim_world *world, struct seeded *random, int64_t duration_ns)
 	switch (seeded_below(random, 6)) {
 	case 0:
 		world->hosts[side].clock.step_at_ns = at_ns;
-		world->hosts[side].clock.step_ns = sign * log_uniform(random, 2e7, 2e8);
+		world->hosts[side].clock.step_ns = sign * log_uniform(random, 2e7, 2e9);
 		world->hosts[FORWARD].stall_for_ns = world->hosts[BACKWARD].stall_for_ns = 0;
 		break;
 	case 1:
