@@ -45,7 +45,8 @@ def flood_cable(interface, port, choose_payload):
             with contextlib.suppress(OSError):
                 while True:
                     frame, origin = tap.recvfrom(2048)
-                    if frame[23] == socket.IPPROTO_UDP and frame[36:38] == struct.pack("!H", int(port)):
+                    if (len(frame) > HEADERS_BYTES and frame[23] == socket.IPPROTO_UDP
+                            and frame[36:38] == struct.pack("!H", int(port))):
                         payloads.append(frame[HEADERS_BYTES:])
                         envelope = frame if origin[2] == socket.PACKET_OUTGOING else envelope
             with contextlib.suppress(OSError):

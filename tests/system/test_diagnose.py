@@ -14,6 +14,7 @@ from lab.daemon import Fleet
 from lab.network import Network
 from lab.programs import sonde, wait_for
 
+LISTENER = "7771"
 FIELDS = ("kind", "scope", "node", "port", "peer", "direction")
 
 
@@ -23,7 +24,7 @@ class Fabric:
         network.switch(self.hosts, 0)
         self.switch = network.switch(self.hosts, 1)
         self.daemons = fleet.on_hosts(self.hosts, "--port", "udp:eth1", "--cadence", "4ms",
-                                      "--window", "1s", "--slow-rtt", "2ms")
+                                      "--window", "1s", "--slow-rtt", "2ms", "--udp-port", LISTENER)
 
     def drop(self, match):
         self.switch.nft("table bridge faults { chain forward { type filter hook forward priority 0;"
@@ -98,8 +99,7 @@ def test_loss_one_way_on_one_pair(fabric):
 
 def test_loss_for_one_source_port(fabric):
     sockets = fabric.hosts[1].run("ss", "-Huan").stdout.splitlines()
-    assert len(sockets) > 1
-    source = sockets[0].split()[3].rsplit(":", 1)[1]
+    source = min({line.split()[3].rsplit(":", 1)[1] for line in sockets} - {LISTENER})
     fabric.drop(f'iifname "p1" udp sport {source}')
     fault, = fabric.wait_named(("dead", "path", "n1", "udp:eth1", None, "out"))
     assert len(fault["paths"]) == 1
