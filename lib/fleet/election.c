@@ -207,19 +207,33 @@ election_addressed(struct election *election, uint32_t member, bool supports, in
 		supports ? lease_end(echo_ns, now_ns, SUPPORT_NS) : LONG_AGO;
 }
 
+static uint32_t
+count_supporters(const struct election *election, int64_t now_ns)
+{
+	uint32_t supporters = 0;
+
+	for (uint32_t i = 0; i < election->plan->members.count; i++)
+		supporters += now_ns < election->voters[i].supports_until_ns;
+	return supporters;
+}
+
+bool
+election_tied(const struct election *election, int64_t now_ns)
+{
+	return 2 * count_supporters(election, now_ns) == election->plan->members.count;
+}
+
 bool
 election_won(const struct election *election, int64_t now_ns)
 {
 	const struct plan *plan = election->plan;
-	uint32_t supporters = 0, rank = 0;
+	uint32_t supporters = count_supporters(election, now_ns), rank = 0;
 
 	while (rank < plan->candidate_count && plan->candidates[rank] != plan->self)
 		rank++;
 	if (rank == plan->candidate_count ||
 	    (now_ns < election->successor_until_ns && election->successor != plan->self))
 		return false;
-	for (uint32_t i = 0; i < plan->members.count; i++)
-		supporters += now_ns < election->voters[i].supports_until_ns;
 	if (2 * supporters != plan->members.count)
 		return 2 * supporters > plan->members.count;
 	return now_ns < election->voters[plan->candidates[0]].supports_until_ns &&

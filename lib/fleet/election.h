@@ -38,6 +38,9 @@ void election_addressed(struct election *election, uint32_t member, bool support
 
 bool election_won(const struct election *election, int64_t now_ns);
 
+/* Whether exactly half of the members support this node. */
+bool election_tied(const struct election *election, int64_t now_ns);
+
 /* The leader, which may be this node, has resigned. For a while its successor gets our support. */
 void election_hand_over(struct election *election, uint32_t successor, int64_t now_ns);
 uint32_t election_successor(const struct election *election, int64_t now_ns);

@@ -155,7 +155,11 @@ reference_take_report(struct node *node, uint32_t member, const json_t *message)
 	    (supports && !read_report(node, member, boot_id, message)))
 		return false;
 	election_note_sent(node->election, member, sent_ns);
-	election_addressed(node->election, member, supports, echo_ns, node->now_ns);
+	/* A report without a timescale takes us for the leader still. The answer corrects that. */
+	election_addressed(node->election, member,
+			   supports &&
+				   (reference->leading || json_object_get(message, "timescale")),
+			   echo_ns, node->now_ns);
 
 	const struct reporter *reporter = supports ? reference->reporters[member] : NULL;
 

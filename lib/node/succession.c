@@ -105,6 +105,13 @@ definer_may_come(const struct node *node)
 	       node->reference.reporters[definer]->boot_id == predecessor->reference_boot_id;
 }
 
+/* A bare half may have won before the other half, which still holds the time, has called again. */
+static bool
+other_half_may_come(const struct node *node)
+{
+	return node->reference.predecessor.id != 0 && election_tied(node->election, node->now_ns);
+}
+
 void
 succession_begin(struct node *node)
 {
@@ -123,7 +130,7 @@ succession_begin(struct node *node)
 	for (uint32_t i = 0; i < node->plan->members.count; i++)
 		if (holds_predecessor(node, reference->reporters[i]))
 			return;
-	if (!definer_may_come(node))
+	if (!definer_may_come(node) && !other_half_may_come(node))
 		found_on_wall_clock(node);
 }
 

@@ -145,10 +145,17 @@ def test_another_member_list_is_said_in_plain_words(fleet):
     assert a.telemetry()["control"]["stranger"] > 0
 
 
-def test_a_reference_that_returns_with_a_new_clock_continues_the_time(fleet):
+@pytest.mark.parametrize("peer_is_slow", [False, True])
+def test_a_reference_that_returns_with_a_new_clock_continues_the_time(fleet, peer_is_slow):
     a, b = fleet.on_loopback(2, *QUICK)
     timescale_id = b.wait_state()["timescale_id"]
+    wait_for("stored timescale", (a.dir / "timescale.json").exists)
     a.kill()
     a.clock = Clock(a.clock.offset_ns - 10**9, a.clock.ppm)
+    if peer_is_slow:
+        b.signal(signal.SIGSTOP)
     a.start()
+    if peer_is_slow:
+        wait_for("a leader", lambda: a.telemetry()["leader"] == "n0")
+        b.signal(signal.SIGCONT)
     assert b.wait_records("timescale", 2)[1]["parent_id"] == timescale_id
