@@ -10,7 +10,8 @@
 
 static const char *const run_state_names[] = {"running", "completed", "timed_out", "cancelled"};
 
-/* A round, or as much of one as may run at once. Batches that are under way have no host in common.
+/*
+ * A round, or as much of one as may run at once. Batches that are under way have no host in common.
  */
 struct batch {
 	struct matrix_task *tasks;

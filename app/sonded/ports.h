@@ -10,7 +10,8 @@ int ports_find(struct daemon *daemon, struct error *err);
 /* Fails if none can be opened. The others are named, and retried by ports_tend(). */
 int ports_open(struct daemon *daemon, struct error *err);
 
-/* Call a few times a second. Fails once every port has proved unable to give the stamps demanded.
+/*
+ * Call a few times a second. Fails once every port has proved unable to give the stamps demanded.
  */
 int ports_tend(struct daemon *daemon, int64_t now_ns, struct error *err);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* How fit and how busy this host's ports are: for its own allocations, and for the `fleet` query.
+/*
+ * How fit and how busy this host's ports are: for its own allocations, and for the `fleet` query.
  */
 #include <math.h>
 #include <stdlib.h>

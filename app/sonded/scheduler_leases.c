@@ -156,7 +156,8 @@ hold(struct held_reply *held, json_t *reply)
 	TAILQ_INSERT_TAIL(&held->scheduler->held_replies, held, link);
 }
 
-/* Returns the reply if it need not wait. One that is NULL comes later, from the queue for tokens.
+/*
+ * Returns the reply if it need not wait. One that is NULL comes later, from the queue for tokens.
  */
 static json_t *
 hold_if_changed(struct held_reply *held, json_t *reply)

@@ -236,7 +236,8 @@ append_members(struct pass *pass, struct error *err)
 	return ferror(pass->members) ? temporary_file_failure(err) : 0;
 }
 
-/* The events come first, since Perfetto has been known to stop at a member that it does not know.
+/*
+ * The events come first, since Perfetto has been known to stop at a member that it does not know.
  */
 static int
 write_merged(struct pass *pass, struct error *err)

@@ -62,7 +62,8 @@ add_wall(struct reading *reading, const struct wall_record *record, struct error
 	return node ? add_sample(&node->wall, sample, err) : error_no_memory(err);
 }
 
-/* Without cluster_ns, the reference's local clock serves as cluster time, and names the timescale.
+/*
+ * Without cluster_ns, the reference's local clock serves as cluster time, and names the timescale.
  */
 static struct sample
 sample_of(const struct clock_record *record)

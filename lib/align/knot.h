@@ -58,7 +58,8 @@ size_t knot_search(const struct knot *knots, size_t count, enum axis axis, int64
 /* The instant when one clock read `ns`. Outside the knots, all three are taken to run alike. */
 struct knot knot_at(const struct knot *knots, size_t count, enum axis axis, int64_t ns);
 
-/* y at x on the line through two points, rounded. It never falls as x rises, unless the line does.
+/*
+ * y at x on the line through two points, rounded. It never falls as x rises, unless the line does.
  */
 static inline int64_t
 line_at(int64_t x0, int64_t y0, int64_t x1, int64_t y1, int64_t x)

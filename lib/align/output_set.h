@@ -34,7 +34,8 @@ void output_protect(struct output_set *set, const char *input);
 bool output_is_input(const struct output_set *set, const char *path);
 int output_refuse_input(const struct output_set *set, const char *path, struct error *err);
 
-/* Protects what --journal names, and lists it as journal_read() wants. The caller frees the list.
+/*
+ * Protects what --journal names, and lists it as journal_read() wants. The caller frees the list.
  */
 int output_take_journals(struct output_set *set, const json_t *option, const char ***paths,
 			 struct error *err);

@@ -3,7 +3,8 @@
 
 #include "trace.h"
 
-/* The notes that say on which node a trace was taken: TRACE.sonde.json and FOLDER/NAME.sonde.json.
+/*
+ * The notes that say on which node a trace was taken: TRACE.sonde.json and FOLDER/NAME.sonde.json.
  */
 
 struct side_notes {

@@ -41,7 +41,8 @@ run_from(const struct node_history *node, size_t first)
 				   (next < end ? unseen_ns(next - 1, next) : 0))};
 }
 
-/* Cluster time can fall a little where a new estimate or timescale takes over. It stands instead.
+/*
+ * Cluster time can fall a little where a new estimate or timescale takes over. It stands instead.
  */
 static bool
 add(struct time_map *map, struct knot knot)

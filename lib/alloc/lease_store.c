@@ -142,7 +142,8 @@ lease_store_put(struct lease_store *store, const struct lease *lease, enum lease
 	json_object_set_new(store->queued, lease->id, line);
 	if (event == LEASE_GRANTED)
 		json_object_set_new(store->unseen, lease->id, json_true());
-	/* One that came and went needs no line, so even a stalled disk cannot make the queue long.
+	/*
+	 * One that came and went needs no line, so even a stalled disk cannot make the queue long.
 	 */
 	if (event >= LEASE_RELEASED && json_object_del(store->unseen, lease->id) == 0)
 		json_object_del(store->queued, lease->id);

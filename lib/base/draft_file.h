@@ -20,7 +20,8 @@ struct draft_file {
  */
 int draft_file_open(const char *path, struct draft_file *draft, struct error *err);
 
-/* For the daemon, which must not be led astray: a link is replaced, and a pipe or device refused.
+/*
+ * For the daemon, which must not be led astray: a link is replaced, and a pipe or device refused.
  */
 int draft_file_open_literal(const char *path, struct draft_file *draft, struct error *err);
 

@@ -84,7 +84,8 @@ void leases_disconnect(struct leases *leases, uint64_t connection);
 
 json_t *lease_describe(const struct lease *lease, int64_t now_ns);
 
-/* The queries `renew`, `release` and `leases`. Root may change anybody's leases, others their own.
+/*
+ * The queries `renew`, `release` and `leases`. Root may change anybody's leases, others their own.
  */
 json_t *leases_answer_renew(struct leases *leases, const json_t *request, uid_t uid,
 			    int64_t now_ns);

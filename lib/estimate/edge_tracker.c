@@ -13,8 +13,8 @@
 struct window {
 	int64_t start_ns;
 	bool sampled[DIRECTIONS], nic_sampled[DIRECTIONS];
-	int64_t nic_seen_ns; /* on the NIC of src: until then, a step of either NIC would have shown
-			      */
+	/* On the NIC of src: until then, a step of either NIC would have shown. */
+	int64_t nic_seen_ns;
 	enum fit_status trouble; /* met on the way, and reason enough to give no offset */
 };
 

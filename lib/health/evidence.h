@@ -61,7 +61,8 @@ void evidence_add_record(struct evidence *evidence, const struct edge_record *re
 			 int64_t usual_rtt_ns);
 void evidence_add_silence(struct evidence *evidence, const char *node, const char *reason);
 
-/* From one of a daemon's `ports`: {port, state, note}. The node counts as having reported.
+/*
+ * From one of a daemon's `ports`: {port, state, note}. The node counts as having reported.
  */
 void evidence_add_port(struct evidence *evidence, const char *node, const json_t *facts);
 

@@ -3,7 +3,8 @@
 
 #include "diagnosis.h"
 
-/* Diagnoses of what was measured earlier. Each gives a reply to `diagnose`, or fails on bad input.
+/*
+ * Diagnoses of what was measured earlier. Each gives a reply to `diagnose`, or fails on bad input.
  */
 
 /* From the result of a matrix. A limit of 0, or below 0 for loss, is taken from the result. */

@@ -93,7 +93,8 @@ add_netdev(const struct inventory *inventory, const char *name)
 	return 0;
 }
 
-/* RoCE names it in the GID table, but only while the link is up; else it shares the PCI function.
+/*
+ * RoCE names it in the GID table, but only while the link is up; else it shares the PCI function.
  */
 static struct nic *
 netdev_of_rdma_port(const struct inventory *inventory, const char *device, unsigned int port)

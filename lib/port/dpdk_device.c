@@ -218,7 +218,8 @@ create_pool(const struct dpdk_device *device, unsigned int buffers, unsigned int
 	return 0;
 }
 
-/* Buffers that also served to receive would have their lines pulled to and fro between two cores.
+/*
+ * Buffers that also served to receive would have their lines pulled to and fro between two cores.
  */
 int
 dpdk_device_add_raw_pool(struct dpdk_device *device, struct error *err)

@@ -15,8 +15,8 @@
  */
 
 #define MEMIF_VIEW_REGIONS 4
-#define MEMIF_VIEW_TX_AHEAD 6 /* frames: two triplets, so that a lone one never waits for a line   \
-			       */
+/* In frames: two triplets, so that a lone one never waits for a line. */
+#define MEMIF_VIEW_TX_AHEAD 6
 
 struct memif_view {
 	bool whole; /* the handshake is over, and has named both rings */

@@ -32,7 +32,8 @@ struct verbs_port {
 	struct verbs_routes *routes;
 	unsigned int paths;
 
-	/* Registered: a slot for each send and receive, then an MTU for the tails of long packets.
+	/*
+	 * Registered: a slot for each send and receive, then an MTU for the tails of long packets.
 	 */
 	uint8_t *memory;
 	struct ibv_mr *region;

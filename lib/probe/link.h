@@ -63,7 +63,8 @@ struct link {
 	struct link_settings settings;
 	struct counter sent, received;
 	int64_t deadline_ns;
-	/* Triplets are numbered as they are queued. next[p] is the first that has not sent part p.
+	/*
+	 * Triplets are numbered as they are queued. next[p] is the first that has not sent part p.
 	 */
 	uint32_t queued, next[PARTS];
 	struct triplet triplets[LINK_SLOTS];

@@ -21,7 +21,8 @@ finish(struct link *link, uint32_t number)
 		attempt->exchange.passages[FORWARD][part].tx = triplet->probe.tx[part];
 	attempt->open = false;
 	link->prober.any_failed |= !attempt->exchange.completed;
-	/* A short link ends within the ledger's period. If all arrived, some were only overtaken.
+	/*
+	 * A short link ends within the ledger's period. If all arrived, some were only overtaken.
 	 */
 	if (++link->prober.finished == link->settings.limit && link->prober.any_failed)
 		loss_close(&link->prober.ledger);

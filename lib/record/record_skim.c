@@ -15,7 +15,8 @@ struct cursor {
 	bool with_paths;
 };
 
-/* One of the tables that an object's members are looked up in. A list ends with one that has none.
+/*
+ * One of the tables that an object's members are looked up in. A list ends with one that has none.
  */
 struct part {
 	const struct field *table;

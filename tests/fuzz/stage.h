@@ -10,7 +10,8 @@
  * hold a conversation with it.
  */
 
-/* If `mirrored`, b and c answer queries as a does. Otherwise only stage_deliver() speaks for them.
+/*
+ * If `mirrored`, b and c answer queries as a does. Otherwise only stage_deliver() speaks for them.
  */
 struct daemon *stage_open(bool mirrored);
 void stage_close(void);

@@ -52,6 +52,7 @@ void fabric_plant(struct fabric *fabric, struct seeded *random);
 bool fabric_crosses(const struct fabric *fabric, const struct planted *fault, uint32_t rail,
 		    uint32_t from, uint32_t to, unsigned int path);
 
-/* What `sonde diagnose` would gather. Hosts are named by their numbers, and ports by their rails'.
+/*
+ * What `sonde diagnose` would gather. Hosts are named by their numbers, and ports by their rails'.
  */
 void fabric_probe(const struct fabric *fabric, struct seeded *random, struct evidence *evidence);

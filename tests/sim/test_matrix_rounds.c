@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The real matrix, with a model in place of the daemons: a round lasts as long as its slowest pair.
+/*
+ * The real matrix, with a model in place of the daemons: a round lasts as long as its slowest pair.
  */
 #include <criterion/criterion.h>
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The allocator against a search of every assignment, scored by the documented order of criteria.
+/*
+ * The allocator against a search of every assignment, scored by the documented order of criteria.
  */
 #include <math.h>
 
