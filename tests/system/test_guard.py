@@ -8,7 +8,6 @@ import resource
 import select
 import shutil
 import signal
-import socket
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
