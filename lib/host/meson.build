@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
+  'device_pattern.c',
   'ethtool_query.c',
   'nic.c',
   'nic_class.c',

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device_pattern.h"
 #include "nanotime.h"
 
 #define WRITTEN_SIZE 512
@@ -181,6 +182,8 @@ port_spec_parse(const json_t *written, const struct port_options *common, struct
 	settings = json_is_object(written) ? json_deep_copy(written) : json_object();
 	json_object_del(settings, "port");
 	rc = read_device(text + strspn(text, " "), spec, settings, err);
+	if (rc == 0 && spec->transport != TRANSPORT_DPDK)
+		rc = device_pattern_check(spec->device, err);
 	if (rc == 0)
 		rc = options_apply(port_option_table, settings, "its settings", &options, err);
 	if (rc == 0)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device_pattern.h"
 #include "topology_source.h"
 
 #define VENDOR_AMAZON 0x1d0f
@@ -141,6 +142,7 @@ override(struct topology *topology, const char *option, const char *list, enum d
 	     pattern = strtok_r(NULL, ", ", &rest)) {
 		size_t matches = 0;
 
+		rc = device_pattern_check(pattern, err);
 		for (size_t i = 0; i < topology->device_count; i++) {
 			struct topology_device *device = &topology->devices[i];
 
@@ -150,7 +152,7 @@ override(struct topology *topology, const char *option, const char *list, enum d
 				matches++;
 			}
 		}
-		if (matches == 0)
+		if (rc == 0 && matches == 0)
 			rc = error_set(
 				err, EINVAL,
 				"%s: %s has no such device as \"%.60s\"; sonde topo lists them",

@@ -148,10 +148,11 @@ explain_missing_header(const struct csv_reader *reader, struct error *err)
 				 "%s%s", *missing ? ", " : "", reader->row.names[name]);
 	if (reader->row.line == 0)
 		return error_set(err, EINVAL, "%s is empty", reader->row.path);
-	return error_set(err, EINVAL,
-			 "%s: no header with %s in the first %d lines; add a row that names the "
-			 "columns, separated by commas, semicolons or tabs",
-			 reader->row.path, missing, TITLE_LINES_MAX);
+	return error_set(
+		err, EINVAL,
+		"%s: no header with %s in the first %d lines and %d columns; add a row that "
+		"names the columns, separated by commas, semicolons or tabs",
+		reader->row.path, missing, TITLE_LINES_MAX, COLUMNS_MAX);
 }
 
 static int

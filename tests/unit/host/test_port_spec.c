@@ -57,6 +57,7 @@ Test(port_spec, mistakes_are_named)
 		{"\"udp:\"", "names no device"},
 		{"\"udp:eth0,eth1\"", "several devices"},
 		{"\"udp:012345678901234567890123456789012345678901234567890123456789\"", "longer"},
+		{"\"verbs:mlx5_[0-11]\"", "match a single digit"},
 		{"\"udp:eth0,vlna=5\"", "did you mean vlan?"},
 		{"\"dpdk:0000:3b:00.0,address=10.0.0.300\"", "is not like 10.0.0.1/24"},
 		{"\"dpdk:0000:3b:00.0,address=10.0.0.1/33\"", "is not like 10.0.0.1/24"},
