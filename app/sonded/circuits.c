@@ -152,6 +152,7 @@ next_visit_ns(const struct daemon *daemon, int64_t now_ns)
 	const struct circuit *circuit;
 
 	LIST_FOREACH(circuit, &daemon->circuits, entry) {
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow LIST_REMOVE() */
 		slicing += circuit->reducer != NULL;
 		if (circuit->on_exchange == NULL)
 			continue;

@@ -4,6 +4,7 @@
  * Each user is one source of the event loop, and its connections take turns within that. So however
  * many it opens, it delays the daemon's own work and other users by no more than one turn.
  */
+#include <ctype.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -186,7 +187,7 @@ busy(const struct connection *connection)
 static bool
 blank(const char *line, size_t length)
 {
-	while (length > 0 && memchr(" \t\r", line[length - 1], 3) != NULL)
+	while (length > 0 && isspace((unsigned char)line[length - 1]))
 		length--;
 	return length == 0;
 }

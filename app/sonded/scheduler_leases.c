@@ -156,9 +156,7 @@ hold(struct held_reply *held, json_t *reply)
 	TAILQ_INSERT_TAIL(&held->scheduler->held_replies, held, link);
 }
 
-/*
- * Returns the reply if it need not wait. One that is NULL comes later, from the queue for tokens.
- */
+/* Returns the reply if it need not wait. */
 static json_t *
 hold_if_changed(struct held_reply *held, json_t *reply)
 {
@@ -167,7 +165,7 @@ hold_if_changed(struct held_reply *held, json_t *reply)
 
 	if (changed)
 		hold(held, reply);
-	else if (reply != NULL)
+	else
 		free(held);
 	settle(scheduler);
 	return changed ? NULL : reply;
@@ -242,11 +240,16 @@ answer_acquire(void *state, struct query *query)
 	struct scheduler *scheduler = state;
 	struct caller caller = {query->client->uid, connection_of(query->client)};
 	struct held_reply *held = held_reply_create(scheduler, query);
+	json_t *reply;
 
 	if (held == NULL)
 		return out_of_memory();
-	return hold_if_changed(held, tokens_acquire(scheduler->tokens, query->request, caller, held,
-						    scheduler_now()));
+	reply = tokens_acquire(scheduler->tokens, query->request, caller, held, scheduler_now());
+	if (reply != NULL)
+		return hold_if_changed(held, reply);
+	/* It waits in the queue for tokens, which now owns `held`. */
+	settle(scheduler);
+	return NULL;
 }
 
 static void

@@ -131,6 +131,7 @@ events_end_at(const struct reader *reader, const char *at)
 	return *at == ']' || (reader->is_bare && reader->exhausted && at == reader->scan.end);
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): trace_read() frees the buffer */
 static int
 read_start(struct reader *reader, struct error *err)
 {
@@ -140,7 +141,6 @@ read_start(struct reader *reader, struct error *err)
 	if (reader->is_bare)
 		return begin_events(reader, at, err);
 	if (*at != '{')
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): trace_read() frees the buffer */
 		return fault(reader, at, "'{' or '[', to start a Chrome trace in UTF-8 JSON");
 	return move_on(reader, at + 1, IN_MEMBERS);
 }
@@ -259,6 +259,7 @@ step(struct reader *reader, struct error *err)
 		return fault(reader, reader->at, "the end of the file");
 	}
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 /* A fault near the end of the buffer may be only a token that was cut in two. */
 static int
@@ -290,8 +291,10 @@ trace_read(const char *path, const struct trace_visitor *visitor, void *context,
 	reader.buffer_offset = input_offset(reader.input);
 	reader.capacity = FIRST_BUFFER_BYTES;
 	reader.at = reader.scan.end = reader.buffer = calloc(1, reader.capacity + SCAN_PADDING);
-	if (!reader.buffer)
-		rc = error_no_memory(err);
+	if (!reader.buffer) {
+		input_close(reader.input);
+		return error_no_memory(err);
+	}
 
 	while (rc == 0 && reader.place != FINISHED) {
 		rc = step(&reader, err);

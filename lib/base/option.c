@@ -145,9 +145,9 @@ options_read_flags(const struct option_def *table, int argc, char **argv, json_t
 		if (found == '?' && optopt != 0)
 			return error_set(err, EINVAL, "unknown option -%c; see --help", optopt);
 		/* It accepts abbreviations, which a later option could make ambiguous. */
-		if (found == '?' ||
-		    (found >= LONG_OPTION_BASE &&
-		     strcmp(last_flag(argv, flag) + 2, longs[found - LONG_OPTION_BASE].name) != 0))
+		if (found == '?' || (found >= LONG_OPTION_BASE &&
+				     strcmp(last_flag(argv, flag) + 2,
+					    longs[found - LONG_OPTION_BASE].name ?: "") != 0))
 			return refuse_unknown(&flat, last_flag(argv, flag), NULL, err);
 		for (size_t i = 0; i < flat.count; i++)
 			if (found == longs[i].val || found == flat.entries[i].def->letter)

@@ -210,7 +210,7 @@ static int
 read_and_parse(struct file_reader *reader, const char *path, FILE *file)
 {
 	char *text = NULL, block[BUFSIZ];
-	size_t length = 0, got;
+	size_t length = 0, got = 0;
 	FILE *copy = open_memstream(&text, &length);
 	int rc;
 

@@ -83,7 +83,8 @@ memif_view_fetch_rx(struct memif_view *view)
 {
 	const struct memif_view_ring *rx = &view->rx;
 	uint16_t taken = view->rx_taken;
-	uint16_t waiting = view->rx_filled - taken, ahead = view->rx_fetched - taken;
+	unsigned int waiting = (uint16_t)(view->rx_filled - taken);
+	unsigned int ahead = (uint16_t)(view->rx_fetched - taken);
 
 	if (ahead > waiting)
 		ahead = 0;
