@@ -54,7 +54,7 @@ test-sanitized:
 test-races:
 	@$(NEED) build test
 	@test -e build-tsan/build.ninja || meson setup build-tsan -Dtests=enabled -Db_sanitize=thread
-	ninja -C build-tsan sonde sonded
+	ninja -C build-tsan sonde sonded tests/unit/client/print_readings
 	meson test -C build-tsan --verbose race_ring race_segment
 	SONDE_BUILD=$(CURDIR)/build-tsan \
 		TSAN_OPTIONS='halt_on_error=1 suppressions=$(CURDIR)/tests/race/libzmq.supp' \
