@@ -85,6 +85,7 @@ class Cluster:
         wait_for("idle nodes", lambda: self.sh("sinfo -h -o '%D %T' || true") == "4 idle", 60)
 
     def start_sonded(self, name):
+        self.nodes[name].sh("install -d -o sonde -g sonde -m 755 /run/sonde /var/lib/sonde")
         self.nodes[name].start(f"echo $$ >/tmp/pid; exec sonded --nodes gpu[1-4] {PROBING} "
                                "--key-file /etc/sonde/key --topology /etc/sonde/topology.xml")
 

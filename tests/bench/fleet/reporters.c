@@ -61,10 +61,11 @@ static void
 report(struct reporter *reporter, uint32_t member)
 {
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	json_t *message = json_pack(
-		"{ss so si sI sI sI so}", "type", "report", "from", json_sprintf("r%u", member),
-		"protocol", CONTROL_PROTOCOL, "boot", boot_id(member), "sent", (json_int_t)now_ns,
-		"echo", (json_int_t)reporter->echo_ns, "edges", made_up_edges(member, now_ns));
+	json_t *message = json_pack("{ss so si sI sI sI so sn}", "type", "report", "from",
+				    json_sprintf("r%u", member), "protocol", CONTROL_PROTOCOL,
+				    "boot", boot_id(member), "sent", (json_int_t)now_ns, "echo",
+				    (json_int_t)reporter->echo_ns, "edges",
+				    made_up_edges(member, now_ns), "timescale");
 	char *text = json_dumps(message, JSON_COMPACT);
 
 	zmq_send(reporter->socket, text, strlen(text), ZMQ_DONTWAIT);
