@@ -247,8 +247,7 @@ count_exchange(struct slice *slice, const struct exchange *exchange, bool pure)
 	}
 }
 
-__attribute__((flatten)) /* Windows then start again. Waiting for the open slice's end would leave
-			    the step unnoticed. */
+/* Windows then start again. Waiting for the open slice's end would leave the step unnoticed. */
 static inline bool
 clock_went_back(const struct reducer *reducer, int64_t sent_ns)
 {
@@ -256,7 +255,7 @@ clock_went_back(const struct reducer *reducer, int64_t sent_ns)
 	       ns_minus(reducer->newest_sent_ns, sent_ns) > EXCHANGE_LATE_NS;
 }
 
-const struct slice *
+__attribute__((flatten)) const struct slice *
 reducer_add(struct reducer *reducer, const struct exchange *exchange)
 {
 	const struct slice *closed = NULL;
