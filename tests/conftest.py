@@ -7,7 +7,7 @@ import pytest
 
 from lab.daemon import Fleet
 from lab.network import Network
-from lab.programs import TEST_DATA
+from lab.programs import TEST_DATA, run
 
 
 @pytest.fixture
@@ -48,3 +48,15 @@ def fleet():
                 print(f"--- {daemon.name}\n{daemon.log()}")
         if os.environ.get("SONDE_SANITIZED"):
             hear_sanitizers(made)
+
+
+@pytest.fixture
+def small_disk(fleet, request):
+    """A tmpfs, mounted with the options that the test gives as this fixture's parameter."""
+    if os.geteuid() != 0:
+        pytest.skip("mounting a small disk needs root")
+    disk = fleet.folder / "disk"
+    disk.mkdir()
+    run("mount", "-t", "tmpfs", "-o", request.param, "tmpfs", disk)
+    yield disk
+    run("umount", "--lazy", disk)

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from lab.programs import run, wait_for
+from lab.programs import wait_for
 from lab.scheduling import A3_HOST, Line, channels_by_nic
 
 HEAVY = {"operation": "expert_ffn"}
@@ -81,17 +81,7 @@ def test_a_stalled_disk_refuses_allocations_but_not_tokens(daemon):
     daemon.kill()
 
 
-@pytest.fixture
-def small_disk(fleet):
-    if os.geteuid() != 0:
-        pytest.skip("mounting a small disk needs root")
-    folder = fleet.folder / "disk"
-    folder.mkdir()
-    run("mount", "-t", "tmpfs", "-o", "size=4m,mode=700", "small", folder)
-    yield folder
-    run("umount", "--lazy", folder)
-
-
+@pytest.mark.parametrize("small_disk", ["size=4m,mode=700"], indirect=True)
 def test_a_full_disk_loses_no_lease(fleet, small_disk):
     daemon, = fleet.on_loopback(1, "--topology", A3_HOST, "--state-dir", small_disk)
     held = [daemon.query("allocate")["lease"]]

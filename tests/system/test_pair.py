@@ -95,17 +95,7 @@ def test_replaying_the_recording_gives_the_journal(fleet):
         journalled, key=lambda r: r["t_ns"])
 
 
-@pytest.fixture
-def small_disk(fleet):
-    if os.geteuid() != 0:
-        pytest.skip("mounting needs root")
-    disk = fleet.folder / "disk"
-    disk.mkdir()
-    run("mount", "-t", "tmpfs", "-o", "size=256k,mode=755", "tmpfs", disk)
-    yield disk
-    run("umount", "--lazy", disk)
-
-
+@pytest.mark.parametrize("small_disk", ["size=256k,mode=755"], indirect=True)
 def test_a_full_disk_is_reported_and_stops_no_probing(fleet, small_disk):
     a, b = fleet.on_loopback(2, *QUICK, start=False)
     a.arguments += ["--state-dir", small_disk]
