@@ -11,6 +11,7 @@
 
 #define FILE_TAG "sonde-key-v"
 #define FILE_VERSION 1
+#define FILE_VERSION_MAX 9
 #define FILE_BYTES_MAX 512
 #define KDF_CONTEXT "sonde-v1"
 
@@ -70,19 +71,21 @@ parse_secret(const char *path, const char *text, uint8_t *secret, struct error *
 
 	long version = strtol(tag + strlen(FILE_TAG), &hex, 10);
 
-	if (version != FILE_VERSION)
+	/* Where the space was lost, the number runs on into the secret, and must not be shown. */
+	if (version > FILE_VERSION && version <= FILE_VERSION_MAX && *hex == ' ')
 		return error_set(err, EINVAL,
 				 "key file %s has version %ld, and this Sonde reads version %d: "
 				 "upgrade it",
 				 path, version, FILE_VERSION);
-	if (sodium_hex2bin(secret, CLUSTER_KEY_BYTES, hex, strlen(hex), " \t\r\n", &bytes, NULL) <
+	if (version != FILE_VERSION ||
+	    sodium_hex2bin(secret, CLUSTER_KEY_BYTES, hex, strlen(hex), " \t\r\n", &bytes, NULL) <
 		    0 ||
 	    bytes != CLUSTER_KEY_BYTES)
-		return error_set(
-			err, EINVAL,
-			"key file %s is damaged, for it lacks its %d hexadecimal digits or "
-			"has more: copy it again from another node",
-			path, 2 * CLUSTER_KEY_BYTES);
+		return error_set(err, EINVAL,
+				 "key file %s is damaged, for it is not " FILE_TAG
+				 "1, a space and %d "
+				 "hexadecimal digits: copy it again from another node",
+				 path, 2 * CLUSTER_KEY_BYTES);
 	return 0;
 }
 

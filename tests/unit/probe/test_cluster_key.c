@@ -54,6 +54,7 @@ Test(cluster_key, a_wrong_file_is_named_but_never_quoted)
 	} cases[] = {
 		{DIGITS, 0600, "not a Sonde key file"},
 		{"sonde-key-v2 " DIGITS, 0600, "version 2"},
+		{"sonde-key-v1" DIGITS, 0600, "damaged"},
 		{"sonde-key-v1 000102", 0600, "damaged"},
 		{"sonde-key-v1 " DIGITS "00", 0600, "damaged"},
 		{"sonde-key-v1 " DIGITS, 0644, "chmod"},
