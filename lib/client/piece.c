@@ -64,7 +64,7 @@ advance_ns(const struct model *model, int64_t raw_ns, int side)
 	return age_ns + (int64_t)(age_s * (drift_ppb + side * model->wander_ppb_per_s * age_s / 2));
 }
 
-static struct sonde_time
+static inline __attribute__((always_inline)) struct sonde_time
 time_at(const struct model *model, const struct stretch *stretch, int64_t stamp)
 {
 	int64_t raw_ns = raw_at(stretch, stamp), doubt_ns = stretch->doubt_ns;
@@ -81,12 +81,9 @@ time_at(const struct model *model, const struct stretch *stretch, int64_t stamp)
 }
 
 static bool
-slope_of(int64_t rise_ns, int64_t ticks, uint64_t *slope)
+slope_fits(int64_t rise_ns, int64_t ticks)
 {
-	if (rise_ns < 0 || rise_ns >= 2 * ticks)
-		return false;
-	*slope = (rise_ns << SONDE_SLOPE_BITS) / ticks;
-	return true;
+	return rise_ns >= 0 && rise_ns < 2 * ticks;
 }
 
 /* The bounds curve away from the truth, so lines through their ends enclose them. */
@@ -96,11 +93,22 @@ draw_lines(const struct model *model, const struct stretch *stretch, struct sond
 	int64_t length = stretch->last - stretch->first + 1;
 	struct sonde_time first = time_at(model, stretch, stretch->first);
 	struct sonde_time end = time_at(model, stretch, stretch->last + 1);
+	int64_t cluster_rise_ns = end.cluster_ns - first.cluster_ns;
+	int64_t earliest_rise_ns = end.earliest_ns - first.earliest_ns;
+	int64_t latest_rise_ns = end.latest_ns - first.latest_ns;
 
-	*piece = (struct sonde_piece){.first = stretch->first, .length = length, .at_first = first};
-	return slope_of(end.cluster_ns - first.cluster_ns, length, &piece->cluster_slope) &&
-	       slope_of(end.earliest_ns - first.earliest_ns, length, &piece->earliest_slope) &&
-	       slope_of(end.latest_ns - first.latest_ns, length, &piece->latest_slope);
+	if (!slope_fits(cluster_rise_ns, length) || !slope_fits(earliest_rise_ns, length) ||
+	    !slope_fits(latest_rise_ns, length))
+		return false;
+	/* Field by field, since clearing the whole first would cost as much as all the above. */
+	piece->cluster_slope = (cluster_rise_ns << SONDE_SLOPE_BITS) / length;
+	piece->earliest_slope = (earliest_rise_ns << SONDE_SLOPE_BITS) / length;
+	piece->latest_slope = (latest_rise_ns << SONDE_SLOPE_BITS) / length;
+	piece->no_slope = 0;
+	piece->at_first = first;
+	piece->first = stretch->first;
+	piece->length = length;
+	return true;
 }
 
 enum sonde_state
@@ -113,7 +121,6 @@ piece_find(const struct segment *segment, enum sonde_clock clock, int64_t namesp
 	struct stretch stretch = {INT64_MIN, INT64_MAX, cell, .ns_per_tick = 1};
 	enum sonde_state state;
 	struct model model;
-	struct sonde_piece found;
 
 	if (stamp < 0 || stamp > LARGEST_STAMP)
 		return SONDE_NOT_PLACED;
@@ -130,10 +137,9 @@ piece_find(const struct segment *segment, enum sonde_clock clock, int64_t namesp
 	stretch.first = MAX(stretch.first, CLAMP(stamp_at(&stretch, model.from_ns), cell, stamp));
 	stretch.last = MIN(stretch.last, CLAMP(stamp_at(&stretch, model.until_ns) - 1, stamp,
 					       cell + LONGEST_PIECE - 1));
-	if (!draw_lines(&model, &stretch, &found))
+	if (!draw_lines(&model, &stretch, piece))
 		return SONDE_NOT_PLACED;
-	found.generation = generation;
-	*piece = found;
+	piece->generation = generation;
 	return state;
 }
 

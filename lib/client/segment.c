@@ -72,11 +72,18 @@ slot_of(const struct segment *segment, enum ring_name ring, uint64_t number)
 	return slots + (number & (rings[ring].slots - 1)) * rings[ring].words;
 }
 
+/* The multiplication spreads the number over all bits, and leaves no entry of zeroes sound. */
+static uint64_t
+check_start(uint64_t number)
+{
+	return (number + 1) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+/* Two cycles a word. Each step can be undone, so a change to any one word always shows. */
 static uint64_t
 check_word(uint64_t check, uint64_t word)
 {
-	check = (check ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-	return check ^ check >> 32;
+	return (check << 23 | check >> 41) + word;
 }
 
 void
@@ -84,7 +91,7 @@ segment_append(struct segment *segment, enum ring_name ring, const void *entry)
 {
 	uint64_t number = segment_appended(segment, ring);
 	_Atomic uint64_t *slot = slot_of(segment, ring, number);
-	uint64_t check = check_word(UINT64_MAX, number);
+	uint64_t check = check_start(number);
 
 	for (size_t i = 0; i < rings[ring].words - 1; i++) {
 		uint64_t word;
@@ -105,19 +112,28 @@ segment_appended(const struct segment *segment, enum ring_name ring)
 	return atomic_load_explicit(&segment->appended[ring], memory_order_acquire);
 }
 
-bool
-segment_read(const struct segment *segment, enum ring_name ring, uint64_t number, void *entry)
+static inline __attribute__((always_inline)) bool
+read_words(const _Atomic uint64_t *slot, size_t words, uint64_t number, void *entry)
 {
-	const _Atomic uint64_t *slot = slot_of(segment, ring, number);
-	uint64_t check = check_word(UINT64_MAX, number);
+	uint64_t check = check_start(number);
 
-	for (size_t i = 0; i < rings[ring].words - 1; i++) {
+#pragma GCC unroll 32
+	for (size_t i = 0; i < words - 1; i++) {
 		uint64_t word = atomic_load_explicit(slot++, memory_order_relaxed);
 
 		check = check_word(check, word);
 		memcpy((char *)entry + i * sizeof(word), &word, sizeof(word));
 	}
 	return check == atomic_load_explicit(slot, memory_order_relaxed);
+}
+
+bool
+segment_read(const struct segment *segment, enum ring_name ring, uint64_t number, void *entry)
+{
+	const _Atomic uint64_t *slot = slot_of(segment, ring, number);
+
+	return ring == RING_MODELS ? read_words(slot, ENTRY_WORDS(struct model), number, entry)
+				   : read_words(slot, ENTRY_WORDS(struct tie), number, entry);
 }
 
 uint64_t

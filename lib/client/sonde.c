@@ -192,16 +192,16 @@ find_piece(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struct so
 static OUT_OF_LINE int
 convert_afresh(struct sonde *sonde, enum sonde_clock clock, int64_t stamp, struct sonde_time *time)
 {
-	enum sonde_state state;
+	bool known = clock < CLOCK_KINDS;
+	enum sonde_state state =
+		known ? find_piece(sonde, clock, stamp, &sonde_pieces[clock]) : SONDE_NOT_PLACED;
 
-	*time = (struct sonde_time){.state = SONDE_NOT_PLACED};
-	if (clock >= CLOCK_KINDS)
-		return -EINVAL;
-	state = find_piece(sonde, clock, stamp, &sonde_pieces[clock]);
-	time->state = state;
-	if (state_has_time(state))
+	if (state_has_time(state)) {
 		*time = sonde_piece_time(&sonde_pieces[clock], stamp);
-	return result_of(state);
+		return 0;
+	}
+	*time = (struct sonde_time){.state = state};
+	return known ? result_of(state) : -EINVAL;
 }
 
 int
