@@ -240,20 +240,33 @@ open_listener(struct relay *relay, struct error *err)
 	return 0;
 }
 
+/*
+ * A client's sets the size of the slots, and the driver leaves a slot marked as chained, so no
+ * frame should need two. A server's only decides, from DPDK 23.03 on, which of the driver's copies
+ * goes unchecked: out of slots if it is under an mbuf's room, and into them if it is over.
+ */
+static unsigned int
+choose_bsize(const struct dpdk_device *device, bool serves)
+{
+	unsigned int frame_bytes = dpdk_device_frame_bytes(device);
+
+	if (frame_bytes > SLOT_BYTES_LEAST)
+		return RTE_CACHE_LINE_ROUNDUP(frame_bytes);
+	return serves ? UINT16_MAX : RTE_CACHE_LINE_ROUNDUP(SLOT_BYTES_LEAST);
+}
+
 static void
 rewrite_devargs(struct dpdk_device *device, const struct rte_kvargs *given)
 {
 	const struct relay *relay = device->driver_state;
-	unsigned int frame_bytes = MAX(dpdk_device_frame_bytes(device), SLOT_BYTES_LEAST);
 
 	device->devargs[strcspn(device->devargs, ",")] = '\0';
 	for (unsigned int i = 0; i < given->count; i++)
 		if (strncmp(given->pairs[i].key, "socket", strlen("socket")) != 0)
 			dpdk_device_add_devargs(device, ",%s=%s", given->pairs[i].key,
 						given->pairs[i].value ?: "");
-	/* The driver leaves a slot marked as chained, so no frame should need two. */
 	if (rte_kvargs_count(given, "bsize") == 0)
-		dpdk_device_add_devargs(device, ",bsize=%u", RTE_CACHE_LINE_ROUNDUP(frame_bytes));
+		dpdk_device_add_devargs(device, ",bsize=%u", choose_bsize(device, relay->serves));
 	dpdk_device_add_devargs(device, ",socket=%s,socket-abstract=%s", relay->inner.text,
 				relay->inner.abstract ? "yes" : "no");
 }

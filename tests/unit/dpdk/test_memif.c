@@ -69,6 +69,27 @@ Test(memif, a_client_opens_before_its_server)
 	cr_assert_neq(access(scratch_path("link.pmd").text, F_OK), 0);
 }
 
+Test(memif, a_frame_longer_than_the_servers_buffers_is_dropped)
+{
+	static const uint8_t payload[8000];
+	struct port_settings jumbo = end("client", "");
+	struct port *server = rig_open(end("server", "")), *client;
+	struct packet_out packet = {.payload = payload, .length = sizeof(payload)};
+	struct packet_in packets[PACKET_BURST];
+
+	jumbo.payload_bytes = sizeof(payload);
+	client = rig_open(jumbo);
+	expect_passage(client, server, 1);
+	packet.route = rig_route(client, server);
+	cr_assert_eq(port_send(client, &packet, 1), 0);
+	cr_assert_eq(port_receive(server, packets), 0, "it ran over the end of its buffer");
+	cr_assert_eq(port_count(server, PORT_RX_TRUNCATED), 1);
+	expect_passage(server, client, 2);
+	port_route_close(client, packet.route);
+	port_close(client);
+	port_close(server);
+}
+
 struct poller {
 	struct port *port;
 	struct route *route;
