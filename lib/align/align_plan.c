@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "alignment.h"
-#include "growing.h"
 #include "log.h"
 #include "nanotime.h"
 
@@ -9,8 +8,8 @@
 #define YEAR_2000_NS (946684800 * NS_PER_S)
 
 struct timescales {
-	uint64_t *ids;
-	size_t count;
+	json_t *ids;
+	uint64_t end_ids[2]; /* the two that lie furthest apart */
 };
 
 /* `err` holds what is wrong. It becomes a warning if the option allows it. */
@@ -83,28 +82,26 @@ map_trace(const struct alignment *alignment, struct trace *trace, struct error *
 	return 0;
 }
 
-/* Widens the join's doubt to cover one more timescale. */
+/* Widens the join's doubt. In a tree, the furthest of a set from any point is one of its ends. */
 static int
 add_timescale(struct alignment *alignment, struct timescales *seen, uint64_t id,
 	      const struct trace *trace, struct error *err)
 {
-	int64_t doubt_ns = alignment->join_doubt_ns;
-	uint64_t *added;
+	const struct timescale_tree *tree = &alignment->history.timescales;
+	int64_t distances_ns[2], doubt_ns;
 
-	for (size_t i = 0; i < seen->count; i++)
-		if (seen->ids[i] == id)
-			return 0;
-	for (size_t i = 0; i < seen->count; i++) {
-		int64_t distance_ns = clock_history_distance(&alignment->history, seen->ids[i], id);
-
-		doubt_ns = MAX(doubt_ns, distance_ns);
-	}
-	added = APPEND(seen->ids, seen->count);
-	if (!added)
-		return error_no_memory(err);
-	*added = id;
-	if (doubt_ns == alignment->join_doubt_ns)
+	if (json_object_getn(seen->ids, (const char *)&id, sizeof(id)))
 		return 0;
+	if (json_object_size(seen->ids) == 0)
+		seen->end_ids[0] = seen->end_ids[1] = id;
+	if (json_object_setn_new_nocheck(seen->ids, (const char *)&id, sizeof(id), json_true()) < 0)
+		return error_no_memory(err);
+	for (int end = 0; end < 2; end++)
+		distances_ns[end] = timescale_tree_distance(tree, seen->end_ids[end], id);
+	doubt_ns = MAX(distances_ns[0], distances_ns[1]);
+	if (doubt_ns <= alignment->join_doubt_ns)
+		return 0;
+	seen->end_ids[distances_ns[0] > distances_ns[1]] = id;
 	alignment->join_doubt_ns = doubt_ns;
 	if (doubt_ns != DOUBT_UNKNOWN)
 		return 0;
@@ -148,7 +145,7 @@ choose_base(struct trace_list *traces)
 int
 alignment_plan(struct alignment *alignment, struct error *err)
 {
-	struct timescales seen = {0};
+	struct timescales seen = {json_object()};
 	int rc = 0;
 
 	for (size_t i = 0; rc == 0 && i < alignment->traces.count; i++) {
@@ -156,7 +153,7 @@ alignment_plan(struct alignment *alignment, struct error *err)
 		if (rc == 0)
 			rc = add_timescales(alignment, &seen, &alignment->traces.all[i], err);
 	}
-	free(seen.ids);
+	json_decref(seen.ids);
 	alignment->base_ns = choose_base(&alignment->traces);
 	return rc;
 }

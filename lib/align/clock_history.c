@@ -9,7 +9,7 @@
 #include "record.h"
 
 #define USUAL_WANDER_PPB_PER_S 100
-/* A failover every minute for a week. The search for a way between two recurses this deep. */
+/* A failover every minute for a week. The way between two timescales may be this long. */
 #define JOINS_MAX 10000
 
 struct reading {
@@ -41,7 +41,9 @@ add_sample(struct samples *samples, struct sample sample, struct error *err)
 	struct sample *added;
 
 	if (!time_in_range(sample.t_ns) || !time_in_range(sample.ns))
-		return error_set(err, EINVAL, "a time is out of range; times are in nanoseconds");
+		return error_set(err, EINVAL,
+				 "a time is out of range, which is " TIME_RANGE_TEXT
+				 "; times are in nanoseconds");
 	sample.sequence = samples->count;
 	if (sample.doubt_ns > TIME_MOST_NS)
 		sample.doubt_ns = DOUBT_UNKNOWN;
@@ -175,7 +177,7 @@ clock_history_read(const char *const *paths, struct clock_history *history, stru
 			return error_no_memory(err);
 		drop_samples(&history->nodes[i]);
 	}
-	if (history->join_count > JOINS_MAX)
+	if (history->timescales.join_count > JOINS_MAX)
 		return error_set(err, EINVAL,
 				 "%s has more than the limit of %d changes of timescale; take a "
 				 "shorter span with `sonde journal`",
@@ -191,7 +193,7 @@ clock_history_clear(struct clock_history *history)
 		free(history->nodes[i].knots);
 	}
 	free(history->nodes);
-	free(history->joins);
+	timescale_tree_clear(&history->timescales);
 	*history = (struct clock_history){0};
 }
 
@@ -218,45 +220,7 @@ clock_history_names(const struct clock_history *history)
 bool
 clock_history_join(struct clock_history *history, struct timescale_join join)
 {
-	struct timescale_join *added;
-
-	if (history->join_count > JOINS_MAX)
+	if (history->timescales.join_count > JOINS_MAX)
 		return true; /* clock_history_read() refuses it */
-	for (size_t i = 0; i < history->join_count; i++)
-		if (memcmp(history->joins[i].ids, join.ids, sizeof(join.ids)) == 0)
-			return true;
-	added = APPEND(history->joins, history->join_count);
-	if (added)
-		*added = join;
-	return added;
-}
-
-/* Depth first. Joins form a tree, or nearly, so the first way found will do. */
-static int64_t
-distance(const struct clock_history *history, bool *used, uint64_t from_id, uint64_t to_id)
-{
-	if (from_id == to_id)
-		return 0;
-	for (size_t i = 0; i < history->join_count; i++) {
-		const struct timescale_join *join = &history->joins[i];
-		int64_t rest_ns;
-
-		if (used[i] || (join->ids[0] != from_id && join->ids[1] != from_id))
-			continue;
-		used[i] = true;
-		rest_ns = distance(history, used, join->ids[join->ids[0] == from_id], to_id);
-		if (rest_ns != DOUBT_UNKNOWN)
-			return doubt_sum(rest_ns, join->doubt_ns);
-	}
-	return DOUBT_UNKNOWN;
-}
-
-int64_t
-clock_history_distance(const struct clock_history *history, uint64_t from_id, uint64_t to_id)
-{
-	bool *used = calloc(history->join_count + 1, sizeof(*used));
-	int64_t doubt_ns = used ? distance(history, used, from_id, to_id) : DOUBT_UNKNOWN;
-
-	free(used);
-	return doubt_ns;
+	return timescale_tree_join(&history->timescales, join);
 }

@@ -5,6 +5,7 @@
 
 #include "errors.h"
 #include "knot.h"
+#include "timescale_tree.h"
 
 /* What journals say of each node's clocks, from their clock, wall and timescale records. */
 
@@ -29,17 +30,10 @@ struct node_history {
 	struct samples wall, clock, implied;
 };
 
-/* Two timescales that differ by no more than this where one took over from the other. */
-struct timescale_join {
-	uint64_t ids[2];
-	int64_t doubt_ns;
-};
-
 struct clock_history {
 	struct node_history *nodes; /* in order of name */
 	size_t node_count;
-	struct timescale_join *joins;
-	size_t join_count;
+	struct timescale_tree timescales;
 	double max_wander_ppb_per_s;
 };
 
@@ -57,11 +51,7 @@ struct node_names {
 
 struct node_names clock_history_names(const struct clock_history *history);
 
-/* How far apart two timescales may be, over all joins between them, or DOUBT_UNKNOWN. */
-int64_t clock_history_distance(const struct clock_history *history, uint64_t from_id,
-			       uint64_t to_id);
-
-/* Keeps the first join that it is given for each pair. Returns false if memory is short. */
+/* As timescale_tree_join(), up to the limit on joins. */
 bool clock_history_join(struct clock_history *history, struct timescale_join join);
 
 /* Turns a node's samples into its knots (clock_knots.c). Returns false if memory is short. */

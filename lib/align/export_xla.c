@@ -36,12 +36,19 @@ struct edge_part {
 	json_int_t records, pairs, lost;
 };
 
+struct xla_node {
+	const struct node_history *history;
+	/* The boot that its last edge record was from. It has no knots if the journal lacks it. */
+	uint64_t boot_id;
+	const struct knot *boot_first, *boot_end;
+};
+
 struct xla {
 	const struct xla_settings *settings;
 	const char *folder;
 	struct output_set *out;
 	struct clock_history history;
-	const struct node_history **nodes;
+	struct xla_node *nodes;
 	size_t node_count;
 	json_t *number_by_name;
 	struct round *rounds;
@@ -54,7 +61,8 @@ static int
 add_node(const char *name, void *context, struct error *err)
 {
 	struct xla *xla = context;
-	const struct node_history *node = clock_history_node(&xla->history, name), **added;
+	const struct node_history *node = clock_history_node(&xla->history, name);
+	struct xla_node *added;
 
 	if (!node || node->knot_count == 0)
 		return error_set(
@@ -67,7 +75,7 @@ add_node(const char *name, void *context, struct error *err)
 	if (json_object_set_new(xla->number_by_name, name, json_integer(xla->node_count)) < 0 ||
 	    !(added = APPEND(xla->nodes, xla->node_count)))
 		return error_no_memory(err);
-	*added = node;
+	added->history = node;
 	return 0;
 }
 
@@ -75,7 +83,7 @@ add_node(const char *name, void *context, struct error *err)
 static int
 lay_out_rounds(struct xla *xla, struct error *err)
 {
-	const struct node_history *node = xla->nodes[0];
+	const struct node_history *node = xla->nodes[0].history;
 	int64_t window_ns = xla->settings->window_ns;
 	int64_t middle_ns = node->knots[0].ns[AXIS_CLUSTER] + window_ns / 2;
 
@@ -129,13 +137,13 @@ static bool
 standing_of(const struct xla *xla, size_t number, const struct round *round,
 	    struct standing *standing)
 {
-	const struct node_history *node = xla->nodes[number];
+	const struct node_history *node = xla->nodes[number].history;
 	size_t after = knot_search(node->knots, node->knot_count, AXIS_CLUSTER, round->cluster_ns);
 	const struct knot *to = &node->knots[after];
 
 	if (after == 0 || after == node->knot_count || to->way != WAY_SMOOTH ||
-	    clock_history_distance(&xla->history, to->timescale_ids[1], round->timescale_id) ==
-		    DOUBT_UNKNOWN)
+	    timescale_tree_distance(&xla->history.timescales, to->timescale_ids[1],
+				    round->timescale_id) == DOUBT_UNKNOWN)
 		return false;
 	memcpy(standing->ns, knot_at(to - 1, 2, AXIS_CLUSTER, round->cluster_ns).ns,
 	       sizeof(standing->ns));
@@ -254,22 +262,35 @@ write_offsets(struct xla *xla, struct error *err)
 	return rc < 0 ? rc : output_end(xla->out, err);
 }
 
+static void
+find_boot(struct xla_node *node, uint64_t boot_id)
+{
+	const struct knot *first = node->history->knots, *end = first + node->history->knot_count;
+
+	if (node->boot_first && node->boot_id == boot_id)
+		return;
+	while (first < end && first->boot_id != boot_id)
+		first++;
+	while (first < end && end[-1].boot_id != boot_id)
+		end--;
+	*node = (struct xla_node){node->history, boot_id, first, end};
+}
+
 /* The round in which the local clock of src read the edge's time, or round_count. */
 static size_t
-round_of(const struct xla *xla, size_t src, const struct edge_record *edge)
+round_of(struct xla *xla, size_t src, const struct edge_record *edge)
 {
-	const struct knot *first = xla->nodes[src]->knots,
-			  *end = first + xla->nodes[src]->knot_count;
+	struct xla_node *node = &xla->nodes[src];
 	size_t low = 0, high = xla->round_count;
 	int64_t half_ns = xla->settings->window_ns / 2, cluster_ns;
+	size_t knots;
 
-	while (first < end && first->boot_id != edge->boot_id)
-		first++;
-	while (first < end && end[-1].boot_id != edge->boot_id)
-		end--;
-	if (first == end || !time_in_range(edge->offset.t_ns))
+	find_boot(node, edge->boot_id);
+	knots = node->boot_end - node->boot_first;
+	if (knots == 0 || !time_in_range(edge->offset.t_ns))
 		return xla->round_count;
-	cluster_ns = knot_at(first, end - first, AXIS_LOCAL, edge->offset.t_ns).ns[AXIS_CLUSTER];
+	cluster_ns =
+		knot_at(node->boot_first, knots, AXIS_LOCAL, edge->offset.t_ns).ns[AXIS_CLUSTER];
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
@@ -285,7 +306,7 @@ round_of(const struct xla *xla, size_t src, const struct edge_record *edge)
 
 /* The edge's own measurement, moved from the two local clocks to the two wall clocks. */
 static bool
-measure_part(const struct xla *xla, const struct edge_record *edge, struct edge_part *part)
+measure_part(struct xla *xla, const struct edge_record *edge, struct edge_part *part)
 {
 	double drift = edge->offset.drift_ppb * 1e-9;
 	struct standing src, dst;

@@ -7,7 +7,8 @@
 
 #include "util.h"
 
-/* From 1961 to 2079. Other times are refused, so that differences can be added safely. */
+/* Other times are refused, so that differences can be added safely. */
+#define TIME_RANGE_TEXT "1961 to 2079"
 #define TIME_LEAST_NS (-(INT64_C(1) << 58))
 #define TIME_MOST_NS (INT64_C(3) << 60)
 

@@ -14,6 +14,7 @@ sources = files(
   'output_set.c',
   'side_note.c',
   'time_map.c',
+  'timescale_tree.c',
   'trace_node.c',
   'trace_reader.c',
   'trace_survey.c',

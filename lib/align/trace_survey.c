@@ -163,7 +163,8 @@ survey_trace(struct trace *trace, const struct finding *finding, struct error *e
 		return rc;
 	if (!fits(trace->base_ns, survey.earliest_ns) || !fits(trace->base_ns, survey.latest_ns))
 		return error_set(err, EINVAL,
-				 "%s holds times that are out of range; ts is in microseconds",
+				 "%s holds times that are out of range, which is " TIME_RANGE_TEXT
+				 "; ts is in microseconds",
 				 trace->path);
 	trace->first_ns += trace->base_ns;
 	trace->last_ns += trace->base_ns;

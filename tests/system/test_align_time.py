@@ -187,6 +187,29 @@ def test_timescales(tmp_path):
     assert bounds(a.records(0, 5, timescale_id=old) + after, traces[0]) == [327 + 900 + 2 * 325]
 
 
+def test_the_join_doubt_is_that_of_the_two_furthest_timescales(tmp_path):
+    """Joins of a random tree come in any order and either way round."""
+    seed = int(os.environ.get("SONDE_SEED", random.randrange(2**32)))
+    print("seed", seed)
+    chance = random.Random(seed)
+    for _ in range(20):
+        joins, ways = [], {1: set()}  # each way holds the joins up to timescale 1, with their doubts
+        for new in range(2, 30):
+            old, doubt_ns = chance.randrange(max(1, new - 5), new), chance.randrange(1, 10**6)
+            ways[new] = ways[old] | {(new, doubt_ns)}
+            ids = [f"{number:016x}" for number in chance.sample([old, new], 2)]
+            joins += 2 * [{"type": "timescale", "timescale_id": ids[0], "parent_id": ids[1],
+                           "join_doubt_ns": doubt_ns, "reference": "a", "origin_local_ns": 0,
+                           "origin_cluster_ns": 0}]
+        chance.shuffle(joins)
+        hosts = {number: Host(f"n{number}") for number in chance.sample(sorted(ways), 6)}
+        records = [record for number, host in hosts.items()
+                   for record in host.records(0, 2, timescale_id=f"{number:016x}")]
+        traces = [trace_of(tmp_path, host, seconds(1)) for host in hosts.values()]
+        assert json.loads(align(tmp_path, joins + records, *traces).stdout)["join_doubt_ns"] == max(
+            sum(doubt_ns for _, doubt_ns in ways[a] ^ ways[b]) for a in hosts for b in hosts)
+
+
 def test_check_counts_collectives(tmp_path):
     hosts = [Host("a"), Host("b", 400 * US), Host("c", 10 * US)]
 

@@ -58,6 +58,19 @@ def test_xla(tmp_path):
     assert not any(line["edges"] for line in lines(tmp_path / "xla/probe_windows_node1.jsonl"))
 
 
+def test_xla_places_each_edge_by_its_own_boot(tmp_path):
+    later = Host("a", origin_ns=EPOCH_NS + 10 * S)  # its local clock repeats the first boot's
+    first_id, later_id, unknown_id = (digit * 16 for digit in "123")
+    edges = [edge(host, B, EPOCH_NS + second * S, boot_id=boot_id) for host, second, boot_id in [
+        (A, 3, first_id), (later, 13, later_id), (A, 1, unknown_id), (A, 5, first_id)]]
+    journal = write_lines(tmp_path / "j.jsonl", A.records(0, 8, boot_id=first_id) + B.records(0, 20)
+                          + later.records(0, 8, boot_id=later_id) + edges)
+    sonde("export", "--journal", journal, "--format", "xla", "--nodes", "b,a", "--window", "2s",
+          "-o", tmp_path)
+    rounds = [line["round_id"] for line in lines(tmp_path / "probe_windows_node1.jsonl") if line["edges"]]
+    assert rounds == [1, 2, 6]
+
+
 @pytest.mark.parametrize("words, message", [
     ([], "--nodes"), (["--nodes", "a,c"], "for c; it knows a, b"), (["--nodes", "a,a"], "twice"),
     (["--nodes", "a,b", "--meta", "j.jsonl"], "j.jsonl:1: expected")])
