@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "alignment.h"
+#include "groups.h"
 #include "phrase.h"
 
 #define CAVEAT                                                                                     \
@@ -47,13 +48,12 @@ doubt_to_json(int64_t doubt_ns)
 }
 
 static json_t *
-host_to_json(const struct alignment *alignment, const struct trace *member,
-	     const struct tally *tally)
+host_to_json(const struct alignment *alignment, const char *node, const struct tally *tally)
 {
 	int64_t doubt_ns = doubt_sum(tally->doubt_ns, alignment->join_doubt_ns);
 
-	return json_pack("{so? sI sI so? so? so? sI sI}", "node", text_or_null(member->node),
-			 "traces", tally->traces, "events", tally->events, "correction_start_ns",
+	return json_pack("{so? sI sI so? so? so? sI sI}", "node", text_or_null(node), "traces",
+			 tally->traces, "events", tally->events, "correction_start_ns",
 			 correction(tally->first, false), "correction_end_ns",
 			 correction(tally->last, true), "error_bound_ns",
 			 tally->first ? doubt_to_json(doubt_ns) : NULL, "ambiguous_events",
@@ -63,20 +63,19 @@ host_to_json(const struct alignment *alignment, const struct trace *member,
 static json_t *
 hosts_to_json(const struct alignment *alignment, struct trace *traces, size_t count)
 {
-	json_t *hosts = json_array(), *done = json_object();
+	json_t *hosts = json_array(), *by_node = json_object(), *group;
+	const char *node;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count; i++)
+		group_add(by_node, traces[i].node, strlen(traces[i].node), json_integer(i));
+	json_object_foreach(by_node, node, group) {
 		struct tally tally = {0};
 
-		if (json_object_get(done, traces[i].node))
-			continue;
-		json_object_set_new_nocheck(done, traces[i].node, json_true());
-		for (size_t k = i; k < count; k++)
-			if (strcmp(traces[k].node, traces[i].node) == 0)
-				add_to_tally(&tally, &traces[k]);
-		json_array_append_new(hosts, host_to_json(alignment, &traces[i], &tally));
+		for (size_t i = 0; i < json_array_size(group); i++)
+			add_to_tally(&tally, &traces[json_integer_value(json_array_get(group, i))]);
+		json_array_append_new(hosts, host_to_json(alignment, node, &tally));
 	}
-	json_decref(done);
+	json_decref(by_node);
 	return hosts;
 }
 

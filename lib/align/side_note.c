@@ -3,11 +3,13 @@
 
 #include <dirent.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "groups.h"
 #include "input.h"
 #include "phrase.h"
 
@@ -17,25 +19,57 @@
 /* JAX puts its trace in plugins/profile/DATE under the folder that it is given. */
 #define FOLDERS_SEARCHED 4
 
-enum match {
-	RULED_OUT,
-	POSSIBLE,
-	SAME_HOST_NAME,
-	SAME_RANK,
+/* What the notes that match a trace say. */
+struct vote {
+	const char *node; /* NULL until one has matched */
+	bool split;
 };
 
-bool
-name_starts_with_host(const char *path, const char *host, size_t host_bytes)
-{
-	const char *name = basename(path);
+struct rank_key {
+	char text[24];
+};
 
+size_t
+next_host_bytes(const char *file_name, size_t bytes)
+{
 	/* After any other '-', the host's name may go on. */
-	return host_bytes > 0 && strncmp(name, host, host_bytes) == 0 &&
-	       fnmatch("@([._]|-rank)*", name + host_bytes, FNM_EXTMATCH) == 0;
+	while (file_name[bytes] != '\0') {
+		const char *rest = file_name + ++bytes;
+
+		if (*rest == '.' || *rest == '_' || strncmp(rest, "-rank", strlen("-rank")) == 0)
+			return bytes;
+	}
+	return 0;
+}
+
+static struct rank_key
+key_of(int64_t rank)
+{
+	struct rank_key key;
+
+	snprintf(key.text, sizeof(key.text), "%" PRId64, rank);
+	return key;
+}
+
+/* A shelf holds the notes of one place, grouped by node, by host name and by rank. */
+static bool
+shelve(json_t *shelf, json_t *note)
+{
+	const char *host = text_of(note, "host_name"), *node = text_of(note, "node");
+	const json_t *rank = json_object_get(note, "rank");
+	struct rank_key key = key_of(json_integer_value(rank));
+
+	if (!group_add(json_object_get(shelf, "by_node"), node, strlen(node), note))
+		return false;
+	if (*host &&
+	    !group_add(json_object_get(shelf, "by_host"), host, strlen(host), json_incref(note)))
+		return false;
+	return !json_is_integer(rank) || group_add(json_object_get(shelf, "by_rank"), key.text,
+						   strlen(key.text), json_incref(note));
 }
 
 static int
-add_note(struct side_notes *notes, const char *path, json_t *list, struct error *err)
+add_note(struct side_notes *notes, const char *path, json_t *shelf, struct error *err)
 {
 	struct input *input = NULL;
 	json_t *note = NULL;
@@ -47,7 +81,7 @@ add_note(struct side_notes *notes, const char *path, json_t *list, struct error 
 	output_protect(notes->outputs, path);
 	if (rc < 0)
 		return rc;
-	if (json_array_append_new(list, note) < 0)
+	if (!shelve(shelf, note))
 		return error_no_memory(err);
 	if (number_of(note, "v") > 1)
 		return error_set(err, EINVAL,
@@ -60,7 +94,7 @@ add_note(struct side_notes *notes, const char *path, json_t *list, struct error 
 }
 
 static int
-read_folder(struct side_notes *notes, const char *folder, json_t *list, struct error *err)
+read_folder(struct side_notes *notes, const char *folder, json_t *shelf, struct error *err)
 {
 	DIR *entries = opendir(*folder ? folder : "/");
 	int rc = 0;
@@ -74,7 +108,7 @@ read_folder(struct side_notes *notes, const char *folder, json_t *list, struct e
 		    entry->d_name[0] == '.')
 			continue;
 		snprintf(path, sizeof(path), "%s/%s", folder, entry->d_name);
-		rc = add_note(notes, path, list, err);
+		rc = add_note(notes, path, shelf, err);
 	}
 	closedir(entries);
 	return rc;
@@ -82,16 +116,26 @@ read_folder(struct side_notes *notes, const char *folder, json_t *list, struct e
 
 /* The notes under a key, which is a folder or the path of one note. */
 static int
-notes_of(struct side_notes *notes, const char *key, bool is_folder, json_t **list,
+shelf_of(struct side_notes *notes, const char *key, bool is_folder, json_t **shelf,
 	 struct error *err)
 {
-	*list = json_object_get(notes->by_folder, key);
-	if (*list)
+	*shelf = json_object_get(notes->by_folder, key);
+	if (*shelf)
 		return 0;
-	*list = json_array();
-	if (json_object_set_new_nocheck(notes->by_folder, key, *list) < 0)
+	*shelf = json_pack("{s{} s{} s{}}", "by_node", "by_host", "by_rank");
+	if (json_object_set_new_nocheck(notes->by_folder, key, *shelf) < 0)
 		return error_no_memory(err);
-	return is_folder ? read_folder(notes, key, *list, err) : add_note(notes, key, *list, err);
+	return is_folder ? read_folder(notes, key, *shelf, err) : add_note(notes, key, *shelf, err);
+}
+
+/* Empty unless all its notes name one. */
+static const char *
+lone_node(const json_t *shelf)
+{
+	json_t *by_node = json_object_get(shelf, "by_node");
+
+	return json_object_size(by_node) == 1 ? json_object_iter_key(json_object_iter(by_node))
+					      : "";
 }
 
 static bool
@@ -105,46 +149,67 @@ is_of_another_run(const json_t *note, const struct trace *trace)
 		json_integer_value(end) < trace->first_ns);
 }
 
-static enum match
-match_of(const json_t *note, const struct trace *trace)
+static void
+take_votes(const json_t *group, const struct trace *trace, struct vote *vote)
 {
-	const char *host = text_of(note, "host_name");
-	json_t *rank = json_object_get(note, "rank");
-	bool has_ranks = json_is_integer(rank) && trace->rank != RANK_UNKNOWN;
+	for (size_t i = 0; i < json_array_size(group) && !vote->split; i++) {
+		const json_t *note = json_array_get(group, i);
 
-	if (is_of_another_run(note, trace))
-		return RULED_OUT;
-	if (has_ranks && json_integer_value(rank) == trace->rank)
-		return SAME_RANK;
-	if (*host && (*trace->host_name ? strcmp(host, trace->host_name) == 0
-					: name_starts_with_host(trace->path, host, strlen(host))))
-		return SAME_HOST_NAME;
-	return has_ranks || (*host && *trace->host_name) ? RULED_OUT : POSSIBLE;
+		if (is_of_another_run(note, trace))
+			continue;
+		vote->node = vote->node ?: text_of(note, "node");
+		vote->split = strcmp(text_of(note, "node"), vote->node) != 0;
+	}
 }
 
-/* The best matches count, and only if they agree. */
-static struct noted_node
-choose(const json_t *list, const struct trace *trace)
+static void
+vote_by_host(const json_t *by_host, const struct trace *trace, struct vote *vote)
 {
-	const char *node = "", *first = text_of(json_array_get(list, 0), "node");
-	bool agree = true, all_agree = true;
-	enum match best = RULED_OUT;
+	const char *name = basename(trace->path);
+
+	if (*trace->host_name) {
+		take_votes(json_object_get(by_host, trace->host_name), trace, vote);
+		return;
+	}
+	for (size_t bytes = 0; (bytes = next_host_bytes(name, bytes));)
+		take_votes(json_object_getn(by_host, name, bytes), trace, vote);
+}
+
+/* For notes that match it neither by rank nor by host name. */
+static bool
+all_rule_out(const json_t *group, const struct trace *trace)
+{
 	const json_t *note;
 	size_t i;
 
-	json_array_foreach(list, i, note) {
-		enum match match = match_of(note, trace);
+	json_array_foreach(group, i, note) {
+		bool other_rank = json_is_integer(json_object_get(note, "rank")) &&
+				  trace->rank != RANK_UNKNOWN;
+		bool other_host = *text_of(note, "host_name") && *trace->host_name;
 
-		all_agree &= strcmp(text_of(note, "node"), first) == 0;
-		if (match > best) {
-			best = match;
-			node = text_of(note, "node");
-			agree = true;
-		} else if (*node && match == best) {
-			agree &= strcmp(text_of(note, "node"), node) == 0;
-		}
+		if (!other_rank && !other_host && !is_of_another_run(note, trace))
+			return false;
 	}
-	return (struct noted_node){best > POSSIBLE && agree ? node : "", all_agree ? node : ""};
+	return true;
+}
+
+/* Matches by rank count, or else those by host name, and only if they agree. */
+static struct noted_node
+choose(const json_t *shelf, const struct trace *trace)
+{
+	const json_t *by_rank = json_object_get(shelf, "by_rank");
+	const char *lone = lone_node(shelf);
+	struct vote vote = {0};
+
+	if (trace->rank != RANK_UNKNOWN)
+		take_votes(json_object_get(by_rank, key_of(trace->rank).text), trace, &vote);
+	if (!vote.node)
+		vote_by_host(json_object_get(shelf, "by_host"), trace, &vote);
+	if (vote.node)
+		return (struct noted_node){vote.split ? "" : vote.node, ""};
+	if (all_rule_out(json_object_get(json_object_get(shelf, "by_node"), lone), trace))
+		lone = "";
+	return (struct noted_node){"", lone};
 }
 
 int
@@ -152,25 +217,25 @@ side_notes_find(struct side_notes *notes, const struct trace *trace, struct note
 		struct error *err)
 {
 	char path[PATH_MAX], *slash;
-	json_t *list = NULL;
+	json_t *shelf = NULL;
 	int rc = 0;
 
 	*found = (struct noted_node){"", ""};
 	snprintf(path, sizeof(path), "%s" NOTE_SUFFIX, trace->path);
 	if (access(path, F_OK) == 0) {
-		rc = notes_of(notes, path, false, &list, err);
-		found->certain = rc == 0 ? text_of(json_array_get(list, 0), "node") : "";
+		rc = shelf_of(notes, path, false, &shelf, err);
+		found->certain = rc == 0 ? lone_node(shelf) : "";
 		return rc;
 	}
 	if (!realpath(trace->path, path))
 		return error_errno(err, errno, "cannot read %s", trace->path);
 	for (int i = 0; i < FOLDERS_SEARCHED && (slash = strrchr(path, '/')); i++) {
 		*slash = '\0';
-		rc = notes_of(notes, path, true, &list, err);
+		rc = shelf_of(notes, path, true, &shelf, err);
 		if (rc < 0)
 			return rc;
-		if (json_array_size(list) > 0) {
-			*found = choose(list, trace);
+		if (json_object_size(json_object_get(shelf, "by_node")) > 0) {
+			*found = choose(shelf, trace);
 			break;
 		}
 	}

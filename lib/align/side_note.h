@@ -15,12 +15,14 @@ struct side_notes {
 /* Either may be empty. They live as long as `by_folder`. */
 struct noted_node {
 	const char *certain; /* the note is the trace's own, or has its rank or host name */
-	const char
-		*only; /* all notes in the folder name this node, and not all rule the trace out */
+	const char *only;    /* else: all in the folder name it, and not all rule the trace out */
 };
 
 int side_notes_find(struct side_notes *notes, const struct trace *trace, struct noted_node *found,
 		    struct error *err);
 
-/* Whether a file's name starts with a host's, as profilers write it: gpu01_4711.pt.trace.json */
-bool name_starts_with_host(const char *path, const char *host, size_t host_bytes);
+/*
+ * A file's name may start with a host's, as profilers write it: gpu01_4711.pt.trace.json. Returns
+ * the next length above `bytes` that the host's name may have, or 0.
+ */
+size_t next_host_bytes(const char *file_name, size_t bytes);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "groups.h"
 #include "hostlist.h"
 #include "side_note.h"
 
@@ -18,45 +19,73 @@ settle(struct trace *trace, const char *node, const char *source)
 	trace->node_source = source;
 }
 
-/* `place` is its file name, a path to it, or a folder that holds it. `real` may be empty. */
+/* Files its number under its file name, its real path and each folder above that. */
 static bool
-is_at(const struct trace *trace, const char *place, const char *real)
+add_places(json_t *by_place, const struct trace *trace)
 {
-	size_t bytes = strlen(real);
-	char own[PATH_MAX];
+	const char *name = basename(trace->path);
+	bool whole = group_add(by_place, name, strlen(name), json_integer(trace->number));
+	char real[PATH_MAX];
 
-	if (strcmp(basename(trace->path), place) == 0)
-		return true;
-	return bytes > 0 && realpath(trace->path, own) && strncmp(own, real, bytes) == 0 &&
-	       (own[bytes] == '\0' || own[bytes] == '/');
+	if (!realpath(trace->path, real))
+		return whole;
+	for (const char *end = real; whole && *end;) {
+		end = strchrnul(end + 1, '/');
+		whole = group_add(by_place, real, end - real, json_integer(trace->number));
+	}
+	return whole;
 }
 
 static int
-apply_host_option(struct trace_list *list, const char *option, struct error *err)
+give_node(struct trace_list *list, const json_t *numbers, const char *node, struct error *err)
+{
+	for (size_t i = 0; i < json_array_size(numbers); i++) {
+		struct trace *trace = &list->all[json_integer_value(json_array_get(numbers, i))];
+
+		if (trace->node_source && strcmp(trace->node, node) != 0)
+			return error_set(err, EINVAL,
+					 "--host gives both %s and %s for %s; drop one",
+					 trace->node, node, trace->path);
+		settle(trace, node, "--host");
+	}
+	return 0;
+}
+
+static int
+apply_host_option(struct trace_list *list, const json_t *by_place, const char *option,
+		  struct error *err)
 {
 	const char *equals = strrchr(option, '=');
 	char place[PATH_MAX], real[PATH_MAX];
-	bool used = false;
+	const json_t *named, *within;
+	int rc;
 
 	if (!equals || equals == option || !equals[1])
 		return error_set(err, EINVAL, "--host %s: write TRACE=NODE", option);
 	snprintf(place, sizeof(place), "%.*s", (int)(equals - option), option);
-	if (!realpath(place, real))
-		*real = '\0';
+	named = json_object_get(by_place, place);
+	within = realpath(place, real) ? json_object_get(by_place, real) : NULL;
+	if (!named && !within)
+		return error_set(err, EINVAL, "--host %s: %s is none of the traces; give its path",
+				 option, place);
+	rc = give_node(list, named, equals + 1, err);
+	return rc < 0 ? rc : give_node(list, within, equals + 1, err);
+}
 
-	for (struct trace *trace = list->all; trace < list->all + list->count; trace++) {
-		if (!is_at(trace, place, real))
-			continue;
-		if (trace->node_source && strcmp(trace->node, equals + 1) != 0)
-			return error_set(err, EINVAL,
-					 "--host gives both %s and %s for %s; drop one",
-					 trace->node, equals + 1, trace->path);
-		settle(trace, equals + 1, "--host");
-		used = true;
-	}
-	return used ? 0
-		    : error_set(err, EINVAL, "--host %s: %s is none of the traces; give its path",
-				option, place);
+static int
+apply_host_options(struct trace_list *list, const json_t *options, struct error *err)
+{
+	json_t *by_place = json_object();
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < list->count; i++)
+		if (!add_places(by_place, &list->all[i]))
+			rc = error_no_memory(err);
+	for (size_t i = 0; rc == 0 && i < json_array_size(options); i++)
+		rc = apply_host_option(list, by_place,
+				       json_string_value(json_array_get(options, i)), err);
+	json_decref(by_place);
+	return rc;
 }
 
 struct rank_walk {
@@ -106,42 +135,46 @@ short_bytes(const char *host)
 	return host[strspn(host, "0123456789.")] ? strcspn(host, ".") : strlen(host);
 }
 
-/* One of the two may lack the other's domain. */
-static bool
-has_host_name(const struct trace *trace, const char *node)
-{
-	const char *host = trace->host_name;
-	size_t bytes = short_bytes(node);
-
-	return bytes == short_bytes(host) && strncmp(host, node, bytes) == 0 &&
-	       (!host[bytes] || !node[bytes]);
-}
-
-static bool
-has_file_name(const struct trace *trace, const char *node)
-{
-	return name_starts_with_host(trace->path, node, strlen(node));
-}
-
+/* One of the two may lack the other's domain. Empty unless just one node fits. */
 static const char *
-only_node(const struct clock_history *history, const struct trace *trace,
-	  bool (*fits)(const struct trace *trace, const char *node))
+node_by_host_name(const struct clock_history *history, const json_t *by_short_name,
+		  const char *host)
+{
+	size_t bytes = short_bytes(host);
+	const json_t *namesakes = json_object_getn(by_short_name, host, bytes);
+	char short_name[HOST_NAME_SIZE];
+	const struct node_history *node;
+
+	if (!host[bytes] && json_array_size(namesakes) == 1)
+		return json_string_value(json_array_get(namesakes, 0));
+	snprintf(short_name, sizeof(short_name), "%.*s", (int)bytes, host);
+	node = clock_history_node(history, host) ?: clock_history_node(history, short_name);
+	return node ? node->name : "";
+}
+
+/* Empty unless just one node fits. */
+static const char *
+node_by_file_name(const struct clock_history *history, const char *name)
 {
 	const char *found = "";
 
-	for (size_t i = 0; i < history->node_count; i++) {
-		if (!fits(trace, history->nodes[i].name))
-			continue;
-		if (*found)
+	for (size_t bytes = 0; (bytes = next_host_bytes(name, bytes)) && bytes < NODE_NAME_SIZE;) {
+		const struct node_history *node;
+		char start[NODE_NAME_SIZE];
+
+		snprintf(start, sizeof(start), "%.*s", (int)bytes, name);
+		node = clock_history_node(history, start);
+		if (node && *found)
 			return "";
-		found = history->nodes[i].name;
+		if (node)
+			found = node->name;
 	}
 	return found;
 }
 
 static int
-find_node(struct trace *trace, const struct clock_history *history, struct side_notes *notes,
-	  struct error *err)
+find_node(struct trace *trace, const struct clock_history *history, const json_t *by_short_name,
+	  struct side_notes *notes, struct error *err)
 {
 	struct noted_node noted;
 	int rc = side_notes_find(notes, trace, &noted, err);
@@ -149,10 +182,8 @@ find_node(struct trace *trace, const struct clock_history *history, struct side_
 	if (rc < 0)
 		return trace->node_source ? 0 : rc;
 	settle(trace, noted.certain, "side note");
-	if (clock_history_node(history, trace->host_name))
-		settle(trace, trace->host_name, "host name");
-	settle(trace, only_node(history, trace, has_host_name), "host name");
-	settle(trace, only_node(history, trace, has_file_name), "file name");
+	settle(trace, node_by_host_name(history, by_short_name, trace->host_name), "host name");
+	settle(trace, node_by_file_name(history, basename(trace->path)), "file name");
 	settle(trace, noted.only, "side note");
 	settle(trace, trace->host_name, "host name");
 	return 0;
@@ -164,15 +195,20 @@ traces_find_nodes(struct trace_list *list, const struct align_settings *settings
 		  struct error *err)
 {
 	struct side_notes notes = {json_object(), outputs};
-	int rc = 0;
+	json_t *by_short_name = json_object();
+	int rc = settings->hosts ? apply_host_options(list, settings->hosts, err) : 0;
 
-	for (size_t i = 0; rc == 0 && i < json_array_size(settings->hosts); i++)
-		rc = apply_host_option(list, json_string_value(json_array_get(settings->hosts, i)),
-				       err);
+	for (size_t i = 0; rc == 0 && i < history->node_count; i++) {
+		const char *name = history->nodes[i].name;
+
+		if (!group_add(by_short_name, name, short_bytes(name), json_string_nocheck(name)))
+			rc = error_no_memory(err);
+	}
 	if (rc == 0 && settings->rank_hosts)
 		rc = apply_rank_hosts(list, settings, err);
 	for (size_t i = 0; rc == 0 && i < list->count; i++)
-		rc = find_node(&list->all[i], history, &notes, err);
+		rc = find_node(&list->all[i], history, by_short_name, &notes, err);
+	json_decref(by_short_name);
 	json_decref(notes.by_folder);
 	return rc;
 }

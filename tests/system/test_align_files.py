@@ -215,6 +215,14 @@ def test_node_from_side_notes(align, tmp_path):
     note("lone/gpu2", "gpu2")
     assert nodes(align("lone")) == ["gpu1", "gpu2"]
 
+    small(tmp_path / "named/pod.a_1.json")
+    small(tmp_path / "named/pod-b-rank7.json")
+    note("named/one", "gpu1", host_name="pod.a")
+    note("named/two", "gpu2", host_name="pod-b")
+    assert nodes(align("named")) == ["gpu2", "gpu1"]
+    note("named/three", "gpu2", host_name="pod")
+    assert "cannot tell which node named/pod.a_1.json" in align("named", status=2).stderr
+
 
 def protobuf(*fields):
     def varint(value):
