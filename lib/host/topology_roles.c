@@ -62,45 +62,64 @@ set_role(struct topology_device *device, enum device_role role, const char *reas
 	device->role_reason = reason;
 }
 
+/* The best that the fabric NICs offer. */
+struct rivals {
+	const struct topology *topology;
+	double fastest_gbps;
+	enum distance nearest[TOPOLOGY_GPUS_MAX];
+};
+
+static struct rivals
+rivals_of(const struct topology *topology)
+{
+	struct rivals rivals = {topology};
+
+	for (size_t g = 0; g < topology->gpu_count; g++)
+		rivals.nearest[g] = DISTANCE_SYS;
+	for (size_t i = 0; i < topology->device_count; i++) {
+		const struct topology_device *nic = &topology->devices[i];
+
+		if (nic->role != ROLE_FABRIC_NIC)
+			continue;
+		rivals.fastest_gbps = MAX(rivals.fastest_gbps, nic->gbps);
+		for (size_t g = 0; g < topology->gpu_count; g++)
+			rivals.nearest[g] =
+				MIN(rivals.nearest[g], topology_distance(topology->gpus[g], nic));
+	}
+	return rivals;
+}
+
 /* Each test says whether a NIC deserves to stay among the fabric NICs. */
-typedef bool nic_test(const struct topology *topology, const struct topology_device *nic);
+typedef bool nic_test(const struct rivals *rivals, const struct topology_device *nic);
 
 static bool
-is_declared(UNUSED const struct topology *topology, const struct topology_device *nic)
+is_declared(UNUSED const struct rivals *rivals, const struct topology_device *nic)
 {
 	return !nic->undeclared;
 }
 
 static bool
-is_direct(UNUSED const struct topology *topology, const struct topology_device *nic)
+is_direct(UNUSED const struct rivals *rivals, const struct topology_device *nic)
 {
 	return reaches_gpu_memory(nic);
 }
 
 static bool
-is_fast(const struct topology *topology, const struct topology_device *nic)
+is_fast(const struct rivals *rivals, const struct topology_device *nic)
 {
-	for (size_t i = 0; i < topology->device_count && nic->gbps > 0; i++)
-		if (topology->devices[i].role == ROLE_FABRIC_NIC &&
-		    topology->devices[i].gbps > MANAGEMENT_SLOWNESS * nic->gbps)
-			return false;
-	return true;
+	return nic->gbps <= 0 || rivals->fastest_gbps <= MANAGEMENT_SLOWNESS * nic->gbps;
 }
 
 /* Where no NIC is known to reach GPU memory, as with TCPX, their places give them away. */
 static bool
-is_placed_for_gpus(const struct topology *topology, const struct topology_device *nic)
+is_placed_for_gpus(const struct rivals *rivals, const struct topology_device *nic)
 {
-	for (size_t g = 0; g < topology->gpu_count; g++) {
-		enum distance own = topology_distance(topology->gpus[g], nic), least = own;
+	const struct topology *topology = rivals->topology;
 
-		for (size_t i = 0; i < topology->device_count; i++)
-			if (topology->devices[i].role == ROLE_FABRIC_NIC)
-				least = MIN(least, topology_distance(topology->gpus[g],
-								     &topology->devices[i]));
-		if (own <= MAX(least, DISTANCE_PXB))
+	for (size_t g = 0; g < topology->gpu_count; g++)
+		if (topology_distance(topology->gpus[g], nic) <=
+		    MAX(rivals->nearest[g], DISTANCE_PXB))
 			return true;
-	}
 	return false;
 }
 
@@ -109,12 +128,13 @@ static bool
 keep_those(struct topology *topology, nic_test *passes, const char *reason)
 {
 	struct topology_device *nics = topology->devices;
+	const struct rivals rivals = rivals_of(topology);
 	bool any_passes = false;
 
 	for (size_t i = 0; i < topology->device_count && !any_passes; i++)
-		any_passes = nics[i].role == ROLE_FABRIC_NIC && passes(topology, &nics[i]);
+		any_passes = nics[i].role == ROLE_FABRIC_NIC && passes(&rivals, &nics[i]);
 	for (size_t i = 0; i < topology->device_count && any_passes; i++)
-		if (nics[i].role == ROLE_FABRIC_NIC && !passes(topology, &nics[i]))
+		if (nics[i].role == ROLE_FABRIC_NIC && !passes(&rivals, &nics[i]))
 			set_role(&nics[i], ROLE_MANAGEMENT_NIC, reason);
 	return any_passes;
 }
