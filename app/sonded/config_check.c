@@ -2,9 +2,31 @@
 #include "config_check.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "port_choice.h"
 #include "resource.h"
 #include "setup.h"
+
+/* The settings may be another host's, so `auto` and wildcards count for no port. */
+static int
+check_port_list(const struct config *config, struct error *err)
+{
+	const struct nic_list no_nics = {0};
+	struct port_list list = {0};
+
+	for (size_t i = 0; i < json_array_size(config->ports); i++) {
+		struct port_spec spec;
+		int rc = port_spec_parse(json_array_get(config->ports, i), &config->port, &spec,
+					 err);
+
+		if (rc == 0 && strcmp(spec.name, "auto") != 0)
+			rc = port_list_add(&list, &no_nics, &spec, err);
+		if (rc < 0 && rc != -ENODEV)
+			return rc;
+	}
+	return 0;
+}
 
 static int
 check_resources(const struct throttle_settings *settings, struct error *err)
@@ -58,6 +80,8 @@ config_check(json_t *flags, struct error *err)
 		return error_no_memory(err);
 	daemon->flags = flags;
 	rc = setup_read(daemon, err);
+	if (rc == 0)
+		rc = check_port_list(&daemon->config, err);
 	if (rc == 0)
 		rc = check_scheduler(&daemon->config.scheduler, err);
 	if (rc == 0)

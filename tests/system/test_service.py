@@ -50,6 +50,7 @@ def test_check_config_prints_what_is_in_force_and_makes_nothing(check, tmp_path)
     ({"user": "no-such-user"}, "--user"),
     ({"overrides": {"b": {"address": "10.0.0.2/99"}}}, "overrides for b"),
     ({"port": []}, "empty list"),
+    ({"port": ["udp:e[0-3]", "udp:e2"]}, "udp:e2 is named twice"),
     ({"zmq": "*:5555", "zmq_key_file": "key"}, "the cluster's secret"),
     ({"check_config": True}, "unknown key"),
 ])
