@@ -4,15 +4,13 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <sys/queue.h>
-#include <unistd.h>
 #include <zmq.h>
 
 #include "curve_socket.h"
 #include "doorman.h"
 #include "nanotime.h"
+#include "socket_set.h"
 
 #define IDLE_TIDIES_MAX 30
 /* ZeroMQ gives a connection up for good after some errors, so a silent one is made anew. */
@@ -25,14 +23,6 @@
 const char *const channel_counter_names[CHANNEL_COUNTERS] = {
 	"sent",      "sent_bytes", "received", "received_bytes", "unsent",
 	"malformed", "oversized",  "stranger", "other_protocol", "wrong_key",
-};
-
-/* A ZeroMQ descriptor signals only a change, so a socket stays on a list until it reads empty. */
-struct source {
-	void *socket;
-	struct contact *contact; /* NULL for the listener's sockets */
-	bool listed;
-	TAILQ_ENTRY(source) entry;
 };
 
 /* The ways to one member: a connection that we made, one that it made, or both. */
@@ -52,86 +42,13 @@ struct channel {
 	struct doorman doorman;
 	struct cluster_key key;
 	void *context;
-	int epoll_fd;
-	int listed_fd; /* readable while there is listed work */
-	bool listed_fd_raised;
-	struct source listener, watcher, gatekeeper;
-	TAILQ_HEAD(, source) unread;
+	struct socket_set sockets;
+	struct source listener, watcher, gatekeeper; /* they have no owner */
 	LIST_HEAD(, contact) contacts;
 	void *contacts_by_name;
 	json_t *to_self;
 	uint64_t counts[CHANNEL_COUNTERS];
 };
-
-static void
-raise_listed_fd(struct channel *channel)
-{
-	if (!channel->listed_fd_raised)
-		channel->listed_fd_raised = eventfd_write(channel->listed_fd, 1) == 0;
-}
-
-static void
-list_source(struct channel *channel, struct source *source)
-{
-	if (!source->listed)
-		TAILQ_INSERT_TAIL(&channel->unread, source, entry);
-	source->listed = true;
-}
-
-static void
-unlist_source(struct channel *channel, struct source *source)
-{
-	if (source->listed)
-		TAILQ_REMOVE(&channel->unread, source, entry);
-	source->listed = false;
-}
-
-/* Any call on a socket may swallow its descriptor's signal. */
-static void
-recheck_source(struct channel *channel, struct source *source)
-{
-	size_t size = sizeof(int);
-	int events = 0;
-
-	zmq_getsockopt(source->socket, ZMQ_EVENTS, &events, &size);
-	if (events & ZMQ_POLLIN) {
-		list_source(channel, source);
-		raise_listed_fd(channel);
-	}
-}
-
-static int
-control_epoll(struct channel *channel, int operation, struct source *source)
-{
-	struct epoll_event event = {.events = EPOLLIN, .data.ptr = source};
-	size_t size = sizeof(int);
-	int fd = -1;
-
-	zmq_getsockopt(source->socket, ZMQ_FD, &fd, &size);
-	return epoll_ctl(channel->epoll_fd, operation, fd, &event);
-}
-
-static bool
-open_source(struct channel *channel, struct source *source, void *socket)
-{
-	source->socket = socket;
-	if (socket == NULL || control_epoll(channel, EPOLL_CTL_ADD, source) < 0)
-		return false;
-	recheck_source(channel, source);
-	return true;
-}
-
-static void
-close_source(struct channel *channel, struct source *source)
-{
-	if (source->socket == NULL)
-		return;
-	unlist_source(channel, source);
-	control_epoll(channel, EPOLL_CTL_DEL, source);
-	zmq_socket_monitor(source->socket, NULL, 0);
-	zmq_close(source->socket);
-	source->socket = NULL;
-}
 
 static int
 compare_names(const void *a, const void *b)
@@ -150,7 +67,7 @@ contact_of(struct channel *channel, const char *name)
 	if (contact == NULL)
 		return NULL;
 	snprintf(contact->name, sizeof(contact->name), "%s", name);
-	contact->caller.contact = contact->watcher.contact = contact;
+	contact->caller.owner = contact->watcher.owner = contact;
 	if (tsearch(contact, &channel->contacts_by_name, compare_names) == NULL) {
 		free(contact);
 		return NULL;
@@ -162,8 +79,8 @@ contact_of(struct channel *channel, const char *name)
 static void
 hang_up(struct channel *channel, struct contact *contact)
 {
-	close_source(channel, &contact->caller);
-	close_source(channel, &contact->watcher);
+	socket_set_remove(&channel->sockets, &contact->caller);
+	socket_set_remove(&channel->sockets, &contact->watcher);
 	contact->fruitless_tidies = 0;
 }
 
@@ -179,12 +96,12 @@ forget(struct channel *channel, struct contact *contact)
 static void
 call(struct channel *channel, struct contact *contact, const struct member *member)
 {
-	if (!open_source(channel, &contact->caller,
-			 curve_caller(channel->context, &channel->key)) ||
+	if (!socket_set_add(&channel->sockets, &contact->caller,
+			    curve_caller(channel->context, &channel->key)) ||
 	    curve_connect(contact->caller.socket, member) < 0)
 		hang_up(channel, contact);
 	else
-		recheck_source(channel, &contact->caller);
+		socket_set_recheck(&channel->sockets, &contact->caller);
 }
 
 int
@@ -199,22 +116,19 @@ channel_open(const struct members *members, const char *self, const struct clust
 		.doorman = {.members = members, .complaints = json_object()},
 		.key = *key,
 		.context = zmq_ctx_new(),
-		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-		.listed_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.to_self = json_array(),
 	};
 	snprintf(channel->doorman.self, sizeof(channel->doorman.self), "%s", self);
-	TAILQ_INIT(&channel->unread);
 	zmq_ctx_set(channel->context, ZMQ_MAX_SOCKETS, 16384);
 	error_set(err, EMFILE, "cannot open the control sockets: raise the limit on open files");
-	if (epoll_ctl(channel->epoll_fd, EPOLL_CTL_ADD, channel->listed_fd,
-		      &(struct epoll_event){.events = EPOLLIN}) < 0 ||
-	    !open_source(channel, &channel->gatekeeper, curve_gatekeeper(channel->context)) ||
-	    !open_source(channel, &channel->listener,
-			 curve_listen(channel->context, key,
-				      &members->list[members_find(members, self)], err)) ||
-	    !open_source(channel, &channel->watcher,
-			 curve_watch(channel->context, channel->listener.socket))) {
+	if (!socket_set_open(&channel->sockets) ||
+	    !socket_set_add(&channel->sockets, &channel->gatekeeper,
+			    curve_gatekeeper(channel->context)) ||
+	    !socket_set_add(&channel->sockets, &channel->listener,
+			    curve_listen(channel->context, key,
+					 &members->list[members_find(members, self)], err)) ||
+	    !socket_set_add(&channel->sockets, &channel->watcher,
+			    curve_watch(channel->context, channel->listener.socket))) {
 		channel_close(channel);
 		return -EADDRNOTAVAIL;
 	}
@@ -231,16 +145,15 @@ channel_close(struct channel *channel)
 		next = LIST_NEXT(each, entry);
 		forget(channel, each);
 	}
-	close_source(channel, &channel->listener);
-	close_source(channel, &channel->watcher);
-	close_source(channel, &channel->gatekeeper);
+	socket_set_remove(&channel->sockets, &channel->listener);
+	socket_set_remove(&channel->sockets, &channel->watcher);
+	socket_set_remove(&channel->sockets, &channel->gatekeeper);
 	/*
 	 * The context stays until the process ends: ending it waits for ZeroMQ's I/O thread, which
 	 * may be deep in a name lookup.
 	 */
 	zmq_ctx_shutdown(channel->context);
-	close(channel->epoll_fd);
-	close(channel->listed_fd);
+	socket_set_close(&channel->sockets);
 	json_decref(channel->to_self);
 	json_decref(channel->doorman.complaints);
 	explicit_bzero(&channel->key, sizeof(channel->key));
@@ -250,7 +163,7 @@ channel_close(struct channel *channel)
 int
 channel_fd(const struct channel *channel)
 {
-	return channel->epoll_fd;
+	return channel->sockets.fd;
 }
 
 static bool
@@ -268,7 +181,7 @@ send_by_listener(struct channel *channel, struct contact *contact, const char *t
 		contact->routing_id_bytes = 0;
 		contact->heard_on_listener = false;
 	}
-	recheck_source(channel, &channel->listener);
+	socket_set_recheck(&channel->sockets, &channel->listener);
 	return sent;
 }
 
@@ -286,7 +199,7 @@ send_by_caller(struct channel *channel, struct contact *contact, const struct me
 	contact->got_through = sent;
 	if (sent)
 		contact->fruitless_tidies = 0;
-	recheck_source(channel, &contact->caller);
+	socket_set_recheck(&channel->sockets, &contact->caller);
 	return sent;
 }
 
@@ -312,7 +225,7 @@ channel_send(struct channel *channel, const char *to, json_t *message)
 	json_object_set_new(message, "from", json_string(channel->doorman.self));
 	json_object_set_new(message, "protocol", json_integer(CONTROL_PROTOCOL));
 	if (strcmp(to, channel->doorman.self) == 0) {
-		raise_listed_fd(channel);
+		socket_set_wake(&channel->sockets);
 		return json_array_append_new(channel->to_self, message) == 0;
 	}
 
@@ -330,7 +243,7 @@ static bool
 read_handshake(struct channel *channel, struct source *watcher)
 {
 	enum handshake handshake = curve_next_handshake(watcher->socket);
-	struct contact *contact = watcher->contact;
+	struct contact *contact = watcher->owner;
 
 	if (contact == NULL)
 		channel->counts[CHANNEL_WRONG_KEY] += handshake == HANDSHAKE_FAILED;
@@ -403,22 +316,13 @@ read_message(struct channel *channel, struct source *source, json_t **message)
 static bool
 read_source(struct channel *channel, struct source *source, json_t **message)
 {
+	const struct contact *contact = source->owner;
+
 	if (source == &channel->gatekeeper)
 		return curve_admit(source->socket, &channel->key);
-	if (source == (source->contact != NULL ? &source->contact->watcher : &channel->watcher))
+	if (source == (contact != NULL ? &contact->watcher : &channel->watcher))
 		return read_handshake(channel, source);
 	return read_message(channel, source, message);
-}
-
-static void
-list_signalled_sources(struct channel *channel)
-{
-	struct epoll_event events[64];
-	int count = epoll_wait(channel->epoll_fd, events, ARRAY_SIZE(events), 0);
-
-	for (int i = 0; i < count; i++)
-		if (events[i].data.ptr != NULL)
-			list_source(channel, events[i].data.ptr);
 }
 
 json_t *
@@ -426,24 +330,19 @@ channel_receive(struct channel *channel)
 {
 	json_t *message = json_incref(json_array_get(channel->to_self, 0));
 	struct source *source;
-	eventfd_t ignored;
 
 	if (message != NULL)
 		json_array_remove(channel->to_self, 0);
 	else
-		list_signalled_sources(channel);
+		socket_set_collect(&channel->sockets);
 	/* Bounded, so that a flood of junk cannot hold the caller. */
 	for (int reads = 0; message == NULL && reads < 64; reads++) {
-		if ((source = TAILQ_FIRST(&channel->unread)) == NULL)
+		if ((source = socket_set_next(&channel->sockets)) == NULL)
 			break;
-		unlist_source(channel, source);
 		if (read_source(channel, source, &message))
-			list_source(channel, source);
+			socket_set_put_back(&channel->sockets, source);
 	}
-	if (!TAILQ_EMPTY(&channel->unread) || json_array_size(channel->to_self) > 0)
-		raise_listed_fd(channel);
-	else if (channel->listed_fd_raised)
-		channel->listed_fd_raised = eventfd_read(channel->listed_fd, &ignored) < 0;
+	socket_set_settle(&channel->sockets, json_array_size(channel->to_self) > 0);
 	return message;
 }
 
@@ -465,8 +364,8 @@ review_call(struct channel *channel, struct contact *contact)
 	if (++contact->fruitless_tidies > FRUITLESS_TIDIES_MAX)
 		hang_up(channel, contact);
 	else if (!contact->got_through && contact->watcher.socket == NULL)
-		open_source(channel, &contact->watcher,
-			    curve_watch(channel->context, contact->caller.socket));
+		socket_set_add(&channel->sockets, &contact->watcher,
+			       curve_watch(channel->context, contact->caller.socket));
 }
 
 void

@@ -8,5 +8,6 @@ sources = files(
   'greeting.c',
   'members.c',
   'plan.c',
+  'socket_set.c',
 )
 deps = [lib['probe'], sodium, zmq]
