@@ -24,13 +24,13 @@
 
 const struct option_def journal_options[] = {
 	{OPTION("journal-size", BYTES, struct journal_settings, size_bytes), .argument = "BYTES",
-	 .help = "Most space for journal.jsonl and its older files", .preset = "256M",
+	 .help = "most space for journal.jsonl and its older files", .preset = "256M",
 	 .least = 64 << 10, .most = 0x1p36},
 	{OPTION("keep-clocks", DURATION, struct journal_settings, keep_ns), .argument = "D",
-	 .help = "How long clock, wall and timescale records are kept", .preset = "7d",
+	 .help = "how long clock, wall and timescale records are kept", .preset = "7d",
 	 .least = NS_PER_S, .most = 3650 * 86400 * NS_PER_S},
 	{OPTION("clocks-size", BYTES, struct journal_settings, clocks_size_bytes),
-	 .argument = "BYTES", .help = "Most space for those records, however young", .preset = "2G",
+	 .argument = "BYTES", .help = "most space for those records, however young", .preset = "2G",
 	 .least = 64 << 10, .most = 0x1p36},
 	{0},
 };
