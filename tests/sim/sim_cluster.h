@@ -16,7 +16,6 @@
  */
 
 #define SIM_NODES_MAX 32
-#define SIM_PORTS_MAX 2
 #define SIM_STEP_NS (20 * NS_PER_MS)
 
 struct sim_cluster_settings {
