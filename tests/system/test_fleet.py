@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Sixteen daemons in namespaces on a bridge, each with its clock falsified differently."""
+"""Sixteen daemons in namespaces on a bridge, each with its clock falsified differently.
+
+A busy machine can stall the reference into a failover at any point, so these tests take any chain
+of sound joins. That there is no needless one is tested in tests/sim/test_failover.c.
+"""
 
 import json
 import signal
@@ -29,18 +33,31 @@ def wait_agreement(daemons, unlike=None):
     return daemons[0].wait_records("timescale", timescale_id=wait_for("agreement", agreed, 60))[0]
 
 
-def check_live_time(fleet, daemons, timescale):
+def find_timescale(fleet, timescale_id):
+    def found():
+        return next((record for daemon in fleet.daemons.values()
+                     for record in daemon.records("timescale", timescale_id=timescale_id)), None)
+
+    return wait_for(f"record of timescale {timescale_id}", found)
+
+
+def check_continues(fleet, old, new):
+    while new["timescale_id"] != old["timescale_id"]:
+        assert new.get("parent_id"), f"{new} does not continue {old}"
+        parent = find_timescale(fleet, new["parent_id"])
+        raw_ns = fleet.daemons[new["reference"]].clock.raw_ns(new["origin_local_ns"])
+        assert abs(new["origin_cluster_ns"] - fleet.cluster_ns(parent, raw_ns)) <= new["join_doubt_ns"]
+        new = parent
+
+
+def check_live_time(fleet, daemons, agreed):
     for daemon in daemons:
-        for reading in readings(daemon.dir, 3):
-            assert reading.timescale_id == timescale["timescale_id"]
+        for reading in wait_for(f"time on {daemon.name}", lambda: [
+                each for each in readings(daemon.dir, 3) if each.state in ("in_sync", "holdover")]):
+            timescale = find_timescale(fleet, reading.timescale_id)
+            check_continues(fleet, agreed, timescale)
             assert reading.earliest_ns <= fleet.cluster_ns(timescale, reading.after_ns)
             assert reading.latest_ns >= fleet.cluster_ns(timescale, reading.before_ns)
-
-
-def check_join(fleet, old, new):
-    raw_ns = fleet.daemons[new["reference"]].clock.raw_ns(new["origin_local_ns"])
-    assert new["parent_id"] == old["timescale_id"]
-    assert abs(new["origin_cluster_ns"] - fleet.cluster_ns(old, raw_ns)) <= new["join_doubt_ns"]
 
 
 def check_records(fleet, records):
@@ -56,11 +73,13 @@ def test_failover_restart_and_the_fleets_journal(network, fleet):
     check_live_time(fleet, daemons, first)
     reference = fleet.daemons[first["reference"]]
     others = [daemon for daemon in daemons if daemon is not reference]
-    reference.wait_records("clock", 3)
+    keeper = daemons[(daemons.index(reference) + 1) % len(daemons)]
+    wait_for("copy of a clock record", lambda: first["timescale_id"] in keeper.query(
+        "journal", of=reference.name, types=["clock"])["lines"])
 
     reference.kill()
     second = wait_agreement(others, unlike=first["timescale_id"])
-    check_join(fleet, first, second)
+    check_continues(fleet, first, second)
     check_live_time(fleet, others, second)
 
     done = others[-1].sonde("journal", "--since", "10m", "-o", fleet.folder / "all.jsonl")
@@ -68,14 +87,15 @@ def test_failover_restart_and_the_fleets_journal(network, fleet):
     records = list(map(json.loads, (fleet.folder / "all.jsonl").read_text().splitlines()))
     for kind in ("clock", "wall", "timescale"):
         assert {r["node"] for r in records if r["type"] == kind} == set(fleet.daemons)
-    assert {r["timescale_id"] for r in records if r["type"] == "clock" and r["status"] == "ok"} == {
-        first["timescale_id"], second["timescale_id"]}
+    used = {r["timescale_id"] for r in records if r["type"] == "clock" and r["status"] == "ok"}
+    defined = {r["timescale_id"] for r in records if r["type"] == "timescale"}
+    assert {first["timescale_id"], second["timescale_id"]} <= used <= defined
     check_records(fleet, records)
 
     reference.start()
     others[-1].kill()
     others[-1].start()
-    assert wait_agreement(daemons)["timescale_id"] == second["timescale_id"]
+    check_continues(fleet, second, wait_agreement(daemons))
     check_live_time(fleet, daemons, second)
     clocks = json.loads(reference.sonde("status", "--json").stdout)["fleet"]["clocks"]
     assert [clock["node"] for clock in clocks] == list(fleet.daemons)
@@ -91,15 +111,15 @@ def test_partition_and_heal(network, fleet):
     switch.ip("link add br1 type bridge", "link set br1 up",
               *(f"link set {cable} master br1" for cable in cables))
     second = wait_agreement(majority, unlike=first["timescale_id"])
-    check_join(fleet, first, second)
+    check_continues(fleet, first, second)
     for daemon in minority:
         daemon.wait_state("no_time")
-        assert readings(daemon.dir)[0].state == "no_time"
-        assert {r["timescale_id"] for r in daemon.records("timescale")} == {first["timescale_id"]}
+        wait_for("reading without time", lambda: readings(daemon.dir)[0].state == "no_time")
+        assert daemon.records("timescale")[-1]["timescale_id"] == first["timescale_id"]
         assert daemon.records("clock", status="holdover")
 
     switch.ip(*(f"link set {cable} master br0" for cable in cables))
-    assert wait_agreement(daemons)["timescale_id"] == second["timescale_id"]
+    check_continues(fleet, second, wait_agreement(daemons))
     check_live_time(fleet, daemons, second)
     for daemon in daemons:
         check_records(fleet, daemon.records("clock") + daemon.records("edge"))
