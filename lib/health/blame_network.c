@@ -5,6 +5,18 @@
 
 #define FAULT_BOTH (FAULT_IN | FAULT_OUT)
 
+/* Once other edges have shown where the loss is, it needs no bad paths to explain it. */
+static void
+take_loss_as_even(struct symptoms *symptoms, enum direction way)
+{
+	if (!symptoms->maybe_even[way])
+		return;
+	symptoms->maybe_even[way] = false;
+	symptoms->ways[way] = SYMPTOM_LOSSY;
+	if (!symptoms->maybe_even[FORWARD] && !symptoms->maybe_even[BACKWARD])
+		symptoms->paths[SYMPTOM_LOSSY] = symptoms->paths[SYMPTOM_DEAD] = 0;
+}
+
 /* Lays an edge's symptom, in these directions, at the fault's door. */
 static void
 explain(struct fault *fault, const struct side *side, enum symptom symptom, unsigned int directions)
@@ -16,6 +28,8 @@ explain(struct fault *fault, const struct side *side, enum symptom symptom, unsi
 	for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++) {
 		enum direction way = way_of(side, direction);
 
+		if (symptom == SYMPTOM_LOSSY && (directions & direction))
+			take_loss_as_even(&clue->symptoms, way);
 		if (!((directions & direction) || clue->symptoms.undirected) ||
 		    !unexplained(clue, way, symptom))
 			continue;

@@ -27,15 +27,19 @@ blame_paths_of(struct inquiry *inquiry, const struct side *first, enum symptom s
 	       uint32_t peer)
 {
 	struct fault fault = fault_start(inquiry, fault_kind_of(symptom), SCOPE_PATH, first->port);
+	const struct symptoms *symptoms = &first->clue->symptoms;
 
 	fault.peer_port = peer;
-	fault.paths = first->clue->symptoms.paths[symptom];
+	fault.paths = symptoms->paths[symptom];
 	FOR_EACH_SIDE(side, inquiry, first->port)
 		if ((peer == EVIDENCE_NONE || side->peer == peer) &&
 		    side->clue->symptoms.paths[symptom] == fault.paths) {
 			count_paths(&fault, side);
 			side->clue->symptoms.paths[symptom] = 0;
 		}
+	if (symptom != SYMPTOM_SLOW && fault.edges == 1 &&
+	    (symptoms->maybe_even[FORWARD] || symptoms->maybe_even[BACKWARD]))
+		fault.doubt = "with so few exchanges, even loss can look the same";
 	fault_file(inquiry, &fault);
 }
 

@@ -8,10 +8,12 @@
 #define LATE_SHARE 0.25
 /*
  * Twice the log of a likelihood ratio. Chance reaches the first about once in a million splits.
- * The second will do where the better paths hardly fail at all.
+ * The second will do where the better paths hardly fail at all. But the split is the best of
+ * hundreds, so below the third it stands only if nothing else explains the loss.
  */
 #define PATHS_DIFFER_G 24
 #define PATHS_CLEAN_G 13
+#define PATHS_CERTAIN_G 34
 
 /* Switch hops differ by microseconds. Stamps from user space also see the scheduler. */
 static int64_t
@@ -59,12 +61,17 @@ log_likelihood(struct outcomes outcomes)
 	return outcomes.failed * log(ratio) + (outcomes.sent - outcomes.failed) * log(1 - ratio);
 }
 
+struct split {
+	uint32_t worst;
+	double g;
+};
+
 /* The worst of `paths`, if they fail more often than the others can explain: a G-test. */
-static uint32_t
+static struct split
 split_off_worst(const struct link_figures *link, uint32_t paths)
 {
-	double pooled = log_likelihood(outcomes_of(link, paths)), best_g = PATHS_CLEAN_G;
-	uint32_t best = 0;
+	double pooled = log_likelihood(outcomes_of(link, paths));
+	struct split best = {.g = PATHS_CLEAN_G};
 
 	for (unsigned int cut = 0; cut < link->path_count; cut++) {
 		double least = failure_ratio(outcomes_of(link, 1U << cut)), g;
@@ -77,29 +84,32 @@ split_off_worst(const struct link_figures *link, uint32_t paths)
 		bad = outcomes_of(link, worst);
 		good = outcomes_of(link, paths & ~worst);
 		g = 2 * (log_likelihood(bad) + log_likelihood(good) - pooled);
-		if (g > best_g &&
-		    failure_ratio(bad) >= (g > PATHS_DIFFER_G ? 2 : 6) * failure_ratio(good)) {
-			best_g = g;
-			best = worst;
-		}
+		if (g > best.g &&
+		    failure_ratio(bad) >= (g > PATHS_DIFFER_G ? 2 : 6) * failure_ratio(good))
+			best = (struct split){worst, g};
 	}
 	return best;
 }
 
-/* Returns all of them. */
-static uint32_t
+/* Returns all of them, with the plainest split's G. */
+static struct split
 find_failing_paths(const struct link_figures *link, const struct health_limits *limits,
 		   struct symptoms *symptoms)
 {
-	uint32_t worst, bad = 0;
+	struct split all = {0};
 
-	while (link->completed < link->sent && (worst = split_off_worst(link, ~bad)) != 0 &&
-	       failure_ratio(outcomes_of(link, worst)) > PACKETS_PER_TRIPLET * limits->max_loss)
-		bad |= worst;
+	while (link->completed < link->sent) {
+		struct split next = split_off_worst(link, ~all.worst);
+
+		if (failure_ratio(outcomes_of(link, next.worst)) <=
+		    PACKETS_PER_TRIPLET * limits->max_loss)
+			break;
+		all = (struct split){all.worst | next.worst, MAX(all.g, next.g)};
+	}
 	for (unsigned int i = 0; i < link->path_count; i++)
 		symptoms->paths[link->paths[i].completed == 0 ? SYMPTOM_DEAD : SYMPTOM_LOSSY] |=
-			bad & 1U << i;
-	return bad;
+			all.worst & 1U << i;
+	return all;
 }
 
 /* Returns whether the slow paths are all that is slow. Delay near the limit singles out none. */
@@ -206,13 +216,27 @@ judge_other_paths(const struct link_figures *link, const struct health_limits *l
 	}
 }
 
+/* If the paths differ only by chance, the good ones do not show that a way is sound. */
+static void
+allow_for_chance(const struct link_figures *link, const struct health_limits *limits,
+		 struct symptoms *symptoms)
+{
+	for (int way = 0; way < DIRECTIONS; way++) {
+		symptoms->maybe_even[way] =
+			judge_loss(link->lost[way], PACKETS_PER_TRIPLET * (double)link->sent,
+				   limits) == SYMPTOM_LOSSY;
+		if (symptoms->maybe_even[way] && symptoms->ways[way] == SYMPTOM_NONE)
+			symptoms->ways[way] = SYMPTOM_UNKNOWN;
+	}
+}
+
 struct symptoms
 symptoms_of(const struct link_figures *link, const struct health_limits *limits,
 	    int64_t common_rtt_ns)
 {
 	struct symptoms symptoms = {.slow_from_ns = slow_from_ns(link, limits, common_rtt_ns)};
 	struct outcomes rest = {link->sent, link->sent - link->completed};
-	uint32_t bad_paths;
+	struct split split;
 
 	if (link->sent < EXCHANGES_TO_JUDGE)
 		return symptoms;
@@ -220,10 +244,12 @@ symptoms_of(const struct link_figures *link, const struct health_limits *limits,
 		judge_silence(link, limits, &symptoms);
 		return symptoms;
 	}
-	bad_paths = find_failing_paths(link, limits, &symptoms);
-	if (bad_paths != 0) {
-		rest = outcomes_of(link, ~bad_paths);
+	split = find_failing_paths(link, limits, &symptoms);
+	if (split.worst != 0) {
+		rest = outcomes_of(link, ~split.worst);
 		judge_other_paths(link, limits, rest, &symptoms);
+		if (split.g < PATHS_CERTAIN_G)
+			allow_for_chance(link, limits, &symptoms);
 	} else {
 		for (int way = 0; way < DIRECTIONS; way++)
 			symptoms.ways[way] = judge_loss(link->lost[way],

@@ -35,8 +35,10 @@ enum symptom {
 struct symptoms {
 	enum symptom ways[DIRECTIONS]; /* apart from the bad paths */
 	bool undirected;               /* both ways bear a symptom that may be only one's */
-	uint32_t paths[SYMPTOM_DEAD +
-		       1]; /* by symptom: masks of paths plainly worse than the rest */
+	/* By symptom: masks of the paths that do worse than the rest. */
+	uint32_t paths[SYMPTOM_DEAD + 1];
+	/* This way loses packets, and may do so evenly: chance could have picked the bad paths. */
+	bool maybe_even[DIRECTIONS];
 	int64_t slow_from_ns;
 };
 

@@ -4,6 +4,7 @@
 #include "nanotime.h"
 #include "phrase.h"
 #include "port_health.h"
+#include "seeded.h"
 
 static const struct health_limits limits = {.max_loss = MAX_LOSS_DEFAULT};
 static struct evidence evidence;
@@ -102,6 +103,67 @@ Test(diagnosis, a_port_that_answers_late_is_not_dead)
 	add("ad ae af", late);
 	add("bc cd de ef fb", sound);
 	expect("dead: a 0 - c 0; dead: a 0 - b 0; overloaded?: host a");
+}
+
+/* Eight paths of 25 exchanges, as in a short matrix. The first may be worse than the others. */
+static void
+add_with_chance(const char *pairs, enum direction way, double loss_ratio, double first_loss_ratio,
+		struct seeded *random)
+{
+	for (; pairs[0] != '\0'; pairs += 2 + (pairs[2] == ' ')) {
+		struct edge_record record = {.rtt = sound.rtt, .path_count = 8};
+
+		for (; record.sent < 200; record.sent++) {
+			struct path_summary *path = &record.paths[record.sent % 8];
+			int lost = 0;
+
+			for (int i = 0; i < PACKETS_PER_TRIPLET; i++)
+				lost += seeded_chance(random, path == record.paths
+								      ? first_loss_ratio
+								      : loss_ratio);
+			record.lost[way] += lost;
+			record.completed += lost == 0;
+			path->completed += lost == 0;
+			path->sent++;
+		}
+		add((char[]){pairs[0], pairs[1], '\0'}, record);
+	}
+}
+
+Test(diagnosis, chance_makes_no_bad_paths_of_a_lossy_port)
+{
+	struct seeded random = seeded_start("even loss", 1);
+
+	for (int trial = 0; trial < 200; trial++) {
+		add_with_chance("ba ca da", FORWARD, 0.05, 0.05, &random);
+		add_with_chance("ab ac ad", BACKWARD, 0.05, 0.05, &random);
+		add("bc cd db", sound);
+		expect("lossy: a 0, inbound");
+	}
+}
+
+Test(diagnosis, a_much_worse_path_shows_behind_a_lossy_port)
+{
+	struct seeded random = seeded_start("uneven loss", 1);
+
+	add_with_chance("ba", FORWARD, 0.05, 1, &random);
+	add("ca da", lossy);
+	add("bc cd db", sound);
+	expect("lossy: a 0, inbound; dead: b 0 -> a 0, path 0");
+}
+
+Test(diagnosis, a_few_failures_on_one_path_are_uncertain)
+{
+	struct edge_record record = {.sent = 200,
+				     .completed = 192,
+				     .lost = {8},
+				     .rtt = sound.rtt,
+				     .path_count = 2,
+				     .paths = {{50, 42}, {150, 150}}};
+
+	add("ab", record);
+	add("bc ca", sound);
+	expect("lossy?: a 0 -> b 0, path 0");
 }
 
 static enum port_state
