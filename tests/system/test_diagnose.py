@@ -55,6 +55,22 @@ class Fabric:
     def health(self):
         return [daemon.telemetry()["ports"][0]["health"] for daemon in self.daemons]
 
+    def wait_healthy(self):
+        """Returns each node's local time then. Its journal also holds what earlier tests did."""
+        wait_for("health", lambda: set(self.health()) == {"healthy"})
+        return {daemon.name: daemon.wait_state()["local_ns"] for daemon in self.daemons}
+
+    def save_edges(self, path, since_ns):
+        path.write_text("".join(json.dumps(edge) + "\n" for daemon in self.daemons
+                                for edge in daemon.records("edge")
+                                if edge["start_ns"] >= since_ns[edge["src"]]))
+        return path
+
+    def health_changes(self, index, since_ns):
+        daemon = self.daemons[index]
+        return [change for change in daemon.records("health")
+                if change["t_ns"] >= since_ns[daemon.name]]
+
 
 @pytest.fixture(scope="module")
 def started_fabric():
@@ -74,22 +90,24 @@ def fabric(started_fabric):
 
 
 def test_loss_into_one_node(fabric, tmp_path):
+    began_ns = fabric.wait_healthy()
     fabric.drop('oifname "p2" numgen random mod 100 < 5')
     wanted = ("lossy", "port", "n2", "udp:eth1", None, "in")
     fabric.wait_named(wanted)
     wait_for("n2 alone degraded",
              lambda: fabric.health() == ["healthy", "healthy", "degraded", "healthy"])
-    assert "lossy" in fabric.daemons[2].wait_records("health", state="degraded")[0]["reason"]
+    assert "lossy" in wait_for("its record", lambda: fabric.health_changes(2, began_ns))[0]["reason"]
     assert "lossy: n2 udp:eth1, inbound" in fabric.daemons[1].sonde("diagnose", status=1).stdout
 
     saved = tmp_path / "matrix.json"
     saved.write_text(fabric.daemons[0].sonde("matrix", "--json", "--threshold", "2ms", "--cadence",
                                              "500us", "--exchanges", "200", status=1).stdout)
-    for paths in ([saved], [daemon.dir / "journal.jsonl" for daemon in fabric.daemons]):
-        faults = json.loads(sonde("diagnose", "--json", *paths, status=1).stdout)["faults"]
-        fault, = (fault for fault in faults if fault["kind"] == "lossy")
-        assert tuple(fault[field] for field in FIELDS) == wanted
-        assert 0.02 < fault["loss_ratio"] < 0.09
+    for path in (saved, fabric.save_edges(tmp_path / "journal.jsonl", began_ns)):
+        faults = json.loads(sonde("diagnose", "--json", path, status=1).stdout)["faults"]
+        lossy = [fault for fault in faults if fault["kind"] == "lossy"]
+        # If the machine stalls, the journal has a gap, and the fault is listed on each side of it.
+        assert {tuple(fault[field] for field in FIELDS) for fault in lossy} == {wanted}, (path, faults)
+        assert 0.02 < max(lossy, key=lambda fault: fault.get("windows", 0))["loss_ratio"] < 0.09
 
 
 def test_loss_one_way_on_one_pair(fabric):
@@ -121,7 +139,8 @@ def test_a_queue_on_one_link(fabric):
             fabric.switch.run("tc", "qdisc", "del", "dev", "p3", "root")
 
 
-def test_a_link_down(fabric):
+def test_a_link_goes_down_and_recovers(fabric):
+    began_ns = fabric.wait_healthy()
     fabric.switch.ip("link set p1 down")
     try:
         fabric.wait_named(("dead", "port", "n1", "udp:eth1", None, "both"))
@@ -131,6 +150,16 @@ def test_a_link_down(fabric):
     finally:
         fabric.switch.ip("link set p1 up")
 
+    def recovery():
+        states = [change["state"] for change in fabric.health_changes(1, began_ns)]
+        return "down" in states and states[-1] == "healthy"
+
+    wait_for("records of the fall and the recovery", recovery)
+    for daemon in fabric.daemons:
+        changes = daemon.records("health")
+        assert [change["previous"] for change in changes] == [
+            "unknown", *(change["state"] for change in changes[:-1])]
+
 
 def test_a_stopped_daemon(fabric):
     fabric.daemons[3].signal(signal.SIGSTOP)
@@ -138,15 +167,6 @@ def test_a_stopped_daemon(fabric):
         fabric.wait_named(("stalled", "host", "n3", None, None, None))
     finally:
         fabric.daemons[3].signal(signal.SIGCONT)
-
-
-def test_health_recovers_and_each_change_is_journaled(fabric):
-    wait_for("health", lambda: set(fabric.health()) == {"healthy"})
-    for daemon in fabric.daemons:
-        wait_for("its record", lambda: daemon.records("health")[-1]["state"] == "healthy")
-        changes = daemon.records("health")
-        assert [change["previous"] for change in changes] == [
-            "unknown", *(change["state"] for change in changes[:-1])]
 
 
 @pytest.mark.parametrize("text, message", [
