@@ -92,10 +92,12 @@ enum {
 };
 
 static const struct screen_column peer_columns[] = {
-	{"PEER", 0},          {"PORT", 7},       {"STATUS", 5},
-	{"OFFSET", 1, true},  {"+/-", 2, true},  {"DRIFT ppb", 6, true},
-	{"DRIFT TREND", 10},  {"RTT", 3, true},  {"RTT TREND", 8},
-	{"RTT p99", 9, true}, {"LOSS", 4, true}, {0},
+	{"PEER", 0},         {"PORT", 7},
+	{"STATUS", 5},       {"OFFSET ns", 1, true},
+	{"+/-", 2, true},    {"DRIFT ppb", 6, true},
+	{"DRIFT TREND", 10}, {"RTT", 3, true},
+	{"RTT TREND", 8},    {"RTT p99", 9, true},
+	{"LOSS", 4, true},   {0},
 };
 
 /* Whoever probes, the row shows the peer's clock minus ours. */
@@ -106,17 +108,14 @@ fill_peer(struct screen_row *row, const json_t *edge)
 	bool probes = text_is(edge, "role", "probes");
 	double sign = probes ? 1 : -1, drift_ppb = number_of(edge, "drift_ppb");
 	double lost = number_of(edge, "lost_forward") + number_of(edge, "lost_backward");
-	int64_t offset_ns = reply_integer(edge, "offset_ns");
+	unsigned long long offset_ns = reply_integer(edge, "offset_ns");
 
 	SET(row, PEER, "%s", text_of(edge, probes ? "dst" : "src"));
 	SET(row, PEER_PORT, "%s", text_of(edge, probes ? "src_port" : "dst_port"));
 	SET(row, PEER_STATUS, "%s", text_of(edge, "status"));
 	if (json_is_integer(json_object_get(edge, "offset_ns"))) {
-		SET(row, PEER_OFFSET, "%s", cell_duration(sign * offset_ns).text);
-		SET(row, PEER_DOUBT, "%s",
-		    cell_duration(MAX(reply_integer(edge, "offset_hi_ns") - offset_ns,
-				      offset_ns - reply_integer(edge, "offset_lo_ns")))
-			    .text);
+		SET(row, PEER_OFFSET, "%lld", (long long)(probes ? offset_ns : 0 - offset_ns));
+		SET(row, PEER_DOUBT, "%s", cell_bound(offset_doubt_ns(edge)).text);
 		SET(row, PEER_DRIFT, "%.1f",
 		    probes ? drift_ppb : -drift_ppb / (1 + drift_ppb / 1e9));
 	}
@@ -215,14 +214,10 @@ print_faults(FILE *out, const json_t *telemetry)
 	const json_t *item;
 	size_t i;
 
-	json_array_foreach(json_object_get(telemetry, "ports"), i, item)
-		if (text_is(item, "health", "degraded") || text_is(item, "health", "down"))
-			fprintf(out, "%s is %s: %s\n", text_of(item, "port"),
-				text_of(item, "health"), text_of(item, "health_reason"));
 	troubles_print(out, telemetry);
 	json_array_foreach(json_object_get(telemetry, "suspect_edges"), i, item)
-		fprintf(out, "edge from %s to %s: %s\n", text_of(item, "src"), text_of(item, "dst"),
-			text_of(item, "verdict"));
+		line_print(out, "edge from %s to %s: %s", text_of(item, "src"),
+			   text_of(item, "dst"), text_of(item, "verdict"));
 }
 
 static void
@@ -257,8 +252,8 @@ show_time(const json_t *time)
 	else
 		screen_line(text_is(time, "state", "in_sync") ? TONE_GOOD : TONE_WARNING,
 			    "%s +/- %s  reference %s  %.19sZ", text_of(time, "state"),
-			    cell_duration(MAX(reply_integer(time, "latest_ns") - cluster_ns,
-					      cluster_ns - reply_integer(time, "earliest_ns")))
+			    cell_bound(MAX(reply_integer(time, "latest_ns") - cluster_ns,
+					   cluster_ns - reply_integer(time, "earliest_ns")))
 				    .text,
 			    text_of(time, "reference"), text_of(time, "time"));
 }

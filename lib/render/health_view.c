@@ -1,25 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "health_view.h"
 
-#include <stdarg.h>
-#include <string.h>
-
-#include "log.h"
 #include "phrase.h"
 #include "table.h"
-
-void
-line_print(FILE *out, const char *format, ...)
-{
-	char line[2048];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(line, sizeof(line), format, arguments);
-	va_end(arguments);
-	log_defuse(line);
-	fprintf(out, "%s\n", line);
-}
 
 static void
 print_remedies(FILE *out, const json_t *checks)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 /* The replies of `doctor`, `check` and `diagnose`, for people. */
@@ -14,6 +13,3 @@ void diagnosis_print(FILE *out, const json_t *reply);
 /* Only the `findings` of a check, or the `faults` of a diagnosis. */
 void findings_print(FILE *out, const json_t *findings);
 void faults_print(FILE *out, const json_t *faults);
-
-/* One line, on which text from other hosts can neither start another nor drive the terminal. */
-void line_print(FILE *out, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -2,9 +2,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "health_view.h"
 #include "matrix_view.h"
 #include "phrase.h"
+#include "table.h"
 
 #define LINE_PERIOD_NS 2e9
 

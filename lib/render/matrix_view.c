@@ -280,8 +280,8 @@ print_pairs(const struct view *view, bool every_pair)
 		{"MEDIAN", "rtt_ns.p50", CELL_DURATION},
 		{"P99", "rtt_ns.p99", CELL_DURATION},
 		{"LOSS", "loss_ratio", CELL_PERCENT},
-		{"ONE WAY", "one_way_ns", CELL_DURATION},
-		{"+/-", "one_way_doubt_ns", CELL_DURATION},
+		{"ONE WAY ns", "one_way_ns", CELL_PLAIN},
+		{"+/-", "one_way_doubt_ns", CELL_BOUND},
 		{0},
 	};
 	json_t *rows = json_array();

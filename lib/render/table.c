@@ -3,11 +3,12 @@
 
 #include <libsmartcols.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "util.h"
+#include "log.h"
 
 struct cell_text
 cell_duration(double ns)
@@ -21,6 +22,16 @@ cell_duration(double ns)
 	snprintf(cell.text, sizeof(cell.text), "%.*f %s",
 		 unit == 0 ? 0 : (fabs(ns) < 100) + (fabs(ns) < 10), ns, units[unit]);
 	return cell;
+}
+
+struct cell_text
+cell_bound(double ns)
+{
+	double step_ns = 1;
+
+	while (ns > 1000 * step_ns && step_ns < 1e9)
+		step_ns *= 10;
+	return cell_duration(ceil(ns / step_ns) * step_ns);
 }
 
 json_t *
@@ -48,6 +59,8 @@ write_value(FILE *out, const json_t *value, enum cell_format format)
 		fputc('-', out);
 	} else if (format == CELL_DURATION) {
 		fputs(cell_duration(json_number_value(value)).text, out);
+	} else if (format == CELL_BOUND) {
+		fputs(cell_bound(json_number_value(value)).text, out);
 	} else if (format == CELL_PERCENT) {
 		fprintf(out, "%.2f%%", 100 * json_number_value(value));
 	} else if (json_is_integer(value)) {
@@ -104,6 +117,19 @@ table_print(FILE *out, const struct column *columns, const json_t *rows)
 	}
 	scols_print_table(table);
 	scols_unref_table(table);
+}
+
+void
+line_print(FILE *out, const char *format, ...)
+{
+	char line[2048];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(line, sizeof(line), format, arguments);
+	va_end(arguments);
+	log_defuse(line);
+	fprintf(out, "%s\n", line);
 }
 
 void

@@ -5,11 +5,14 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "util.h"
+
 /* Shows part of a JSON reply to people, so that a command describes its output only once. */
 
 enum cell_format {
 	CELL_PLAIN,    /* text, a number, yes or no, or an array of those */
 	CELL_DURATION, /* nanoseconds, shown to about three digits in a fitting unit */
+	CELL_BOUND,    /* the same, rounded up: for how far the truth may lie from an estimate */
 	CELL_PERCENT,  /* a ratio */
 };
 
@@ -26,6 +29,9 @@ void table_print(FILE *out, const struct column *columns, const json_t *rows);
 /* A field as a column names it, or NULL. */
 json_t *reply_field(const json_t *row, const char *field);
 
+/* One line, on which text from other hosts can neither start another nor drive the terminal. */
+void line_print(FILE *out, const char *format, ...) PRINTF_LIKE(2);
+
 /* The reply as it is, on one line. */
 void reply_print_json(FILE *out, const json_t *reply);
 
@@ -37,3 +43,4 @@ struct cell_text {
 };
 
 struct cell_text cell_duration(double ns);
+struct cell_text cell_bound(double ns);

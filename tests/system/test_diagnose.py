@@ -97,6 +97,7 @@ def test_loss_into_one_node(fabric, tmp_path):
     wait_for("n2 alone degraded",
              lambda: fabric.health() == ["healthy", "healthy", "degraded", "healthy"])
     assert "lossy" in wait_for("its record", lambda: fabric.health_changes(2, began_ns))[0]["reason"]
+    assert "udp:eth1 is degraded: lossy" in fabric.daemons[2].sonde("status").stdout
     assert "lossy: n2 udp:eth1, inbound" in fabric.daemons[1].sonde("diagnose", status=1).stdout
 
     saved = tmp_path / "matrix.json"

@@ -60,14 +60,14 @@ def test_it_follows_load_sizes_faults_and_a_restart(fleet, terminal):
         a, b = start_pair(fleet, *disk.option)
         terminal.top(a)
         terminal.expect(r"^in_sync \+/- .* reference n0")
-        terminal.expect(r"^n1 +udp:lo +ok +2\.50 s +[\d.]+ [nu]s +-?[\d.]+ +[▁-█]+ +[\d.]+ [num]s "
+        terminal.expect(r"^n1 +udp:lo +ok +(2499|2500)\d{6} +[\d.]+ [nu]s +-?[\d.]+ +[▁-█]+ +[\d.]+ [num]s "
                         r"+[▁-█]{3,} .* [\d.]+%$")
         disk.utilization = 2
         terminal.expect(r"^disk +\d+% +\[\|{10}\] +[\d.]+ +FALLBACK_CPU$")
         terminal.expect(r"^node n0 of 2 .* throttle FALLBACK_CPU")
 
-    terminal.resize(32, 7)
-    terminal.expect(r"^PEER +OFFSET +\+/- +RTT\nn1 +2\.50 s +[\d.]+ .s +[\d.]+ .s$")
+    terminal.resize(36, 7)
+    terminal.expect(r"^PEER +OFFSET ns +\+/- +RTT\nn1 +\d{10} +[\d.]+ .s +[\d.]+ .s$")
     terminal.tmux("send-keys", *["NPage"] * 30)
     terminal.expect(r"^udp:lo +up.*\nq quit .*\(0 more\)")
     terminal.resize(2, 2)
@@ -90,7 +90,7 @@ def test_the_reflecting_end_in_ascii(fleet, terminal):
     a, b = start_pair(fleet)
     a.wait_state()
     terminal.top(a, "--node", "n1", locale="C")
-    assert terminal.expect(r"^n0 +udp:lo +ok +-2\.50 s .* [_.,=+*#-]{3,} ").isascii()
+    assert terminal.expect(r"^n0 +udp:lo +ok +-(2499|2500)\d{6} .* [_.,=+*#-]{3,} ").isascii()
 
 
 def test_an_unknown_node_is_refused(fleet, terminal):

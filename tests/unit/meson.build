@@ -52,6 +52,9 @@ unit_tests = {
     'record/test_record.c',
     'record/test_recording.c',
   ),
+  'render': files(
+    'render/test_views.c',
+  ),
   'throttle': files(
     'throttle/test_counter_rate.c',
     'throttle/test_throttle.c',
