@@ -17,6 +17,8 @@ struct judgement {
 	json_t *findings[SEVERITY_ERROR + 1];
 	size_t host_count; /* of those that answered */
 	json_t *groups;    /* like NICs: by key, an array of their facts */
+	json_t *usual;     /* by the same keys, and then by field: {value, count} */
+	json_t *rails;     /* the groups of fabric NICs that most hosts use */
 	const char *node;  /* whose turn it is */
 };
 
@@ -63,33 +65,6 @@ is_greater(const json_t *a, const json_t *b)
 	return json_number_value(a) > json_number_value(b);
 }
 
-struct vote {
-	const json_t *value;
-	size_t count;
-};
-
-/* The commonest value of a field, or the greater of two that tie. */
-static struct vote
-commonest(const json_t *group, const char *field)
-{
-	struct vote best = {0};
-
-	for (size_t i = 0; i < json_array_size(group) && best.count * 2 <= json_array_size(group);
-	     i++) {
-		struct vote vote = {json_object_get(json_array_get(group, i), field), 0};
-
-		if (vote.value == NULL || json_is_null(vote.value))
-			continue;
-		for (size_t j = 0; j < json_array_size(group); j++)
-			vote.count += json_equal(vote.value,
-						 json_object_get(json_array_get(group, j), field));
-		if (vote.count > best.count ||
-		    (vote.count == best.count && is_greater(vote.value, best.value)))
-			best = vote;
-	}
-	return best;
-}
-
 struct value_text {
 	char text[80];
 };
@@ -116,28 +91,72 @@ static const struct comparison {
 	{"firmware", "other_firmware", "firmware is", "", false},
 };
 
+/* The commonest value of a field, or the greater of two that tie. NULL if none is known. */
+static json_t *
+commonest(const json_t *group, const char *field)
+{
+	json_t *counts = json_object(), *best = NULL, *nic;
+	json_int_t best_count = 0;
+	size_t i;
+
+	json_array_foreach(group, i, nic) {
+		json_t *value = json_object_get(nic, field);
+		struct value_text key = value_text(value, "");
+		json_int_t count = json_integer_value(json_object_get(counts, key.text)) + 1;
+
+		if (value == NULL || json_is_null(value))
+			continue;
+		json_object_set_new_nocheck(counts, key.text, json_integer(count));
+		if (count > best_count || (count == best_count && is_greater(value, best))) {
+			best = value;
+			best_count = count;
+		}
+	}
+	json_decref(counts);
+	return best != NULL ? json_pack("{sO sI}", "value", best, "count", best_count) : NULL;
+}
+
+static json_t *
+find_usual(json_t *groups)
+{
+	json_t *usual = json_object(), *group;
+	const char *key;
+
+	json_object_foreach(groups, key, group) {
+		json_t *fields = json_object();
+
+		for (size_t i = 0; i < ARRAY_SIZE(comparisons); i++)
+			json_object_set_new(fields, comparisons[i].field,
+					    commonest(group, comparisons[i].field));
+		json_object_set_new_nocheck(usual, key, fields);
+	}
+	return usual;
+}
+
 /* One host's ports may differ by design, so there a slower link is only a warning. */
 static void
 compare_with_group(struct judgement *judgement, const json_t *nic)
 {
-	const json_t *group = json_object_get(judgement->groups, group_key(judgement, nic).text);
+	struct group_key key = group_key(judgement, nic);
+	const json_t *group = json_object_get(judgement->groups, key.text);
+	const json_t *votes = json_object_get(judgement->usual, key.text);
 
 	for (size_t i = 0; i < ARRAY_SIZE(comparisons); i++) {
 		const struct comparison *by = &comparisons[i];
 		const json_t *own = json_object_get(nic, by->field);
-		struct vote usual = commonest(group, by->field);
+		const json_t *vote = json_object_get(votes, by->field);
+		const json_t *usual = json_object_get(vote, "value");
 
-		if (own == NULL || json_is_null(own) || usual.count == 0 ||
-		    json_equal(own, usual.value) ||
-		    (by->only_if_less && is_greater(own, usual.value)))
+		if (own == NULL || json_is_null(own) || usual == NULL || json_equal(own, usual) ||
+		    (by->only_if_less && is_greater(own, usual)))
 			continue;
 		find(judgement,
 		     by->only_if_less && judgement->host_count > 1 ? SEVERITY_ERROR
 								   : SEVERITY_WARNING,
 		     by->code, text_of(nic, "nic"),
-		     phrase("its %s %s, against %s on %zu of %zu like NICs", by->what,
-			    value_text(own, by->unit).text, value_text(usual.value, by->unit).text,
-			    usual.count, json_array_size(group)));
+		     phrase("its %s %s, against %s on %.0f of %zu like NICs", by->what,
+			    value_text(own, by->unit).text, value_text(usual, by->unit).text,
+			    number_of(vote, "count"), json_array_size(group)));
 	}
 }
 
@@ -158,10 +177,16 @@ judge_pcie(struct judgement *judgement, const json_t *nic, const char *field, co
 		find(judgement, SEVERITY_WARNING, "pcie_slot_limit", text_of(nic, "nic"),
 		     phrase("its PCIe slot gives %g %s, where the card could do %g", now, unit,
 			    card));
+	else if (slot <
+		 now) /* a virtual machine has no bridge above the card, or an invented one */
+		find(judgement, SEVERITY_WARNING, "pcie_slot_limit", text_of(nic, "nic"),
+		     phrase("its PCIe link runs at %g %s of %g; the slot cannot be seen from here, "
+			    "so it may be the limit",
+			    now, unit, card));
 	else
 		find(judgement, SEVERITY_ERROR, "pcie_degraded", text_of(nic, "nic"),
 		     phrase("its PCIe link has trained to %g %s of %g; reseat the card", now, unit,
-			    card));
+			    MIN(card, slot)));
 }
 
 static void
@@ -287,16 +312,14 @@ has_model(const json_t *host, const json_t *like)
 static void
 judge_absences(struct judgement *judgement, const json_t *host)
 {
-	const char *key;
-	json_t *group;
+	const json_t *group;
+	size_t i;
 
-	json_object_foreach(judgement->groups, key, group) {
+	json_array_foreach(judgement->rails, i, group) {
 		const char *name = text_of(json_array_get(group, 0), "nic");
 		const json_t *own = find_by(json_object_get(host, "nics"), "nic", name);
 
-		if (json_array_size(group) * 2 <= judgement->host_count ||
-		    !flag_of(json_array_get(group, 0), "fabric") || flag_of(own, "expected") ||
-		    flag_of(own, "link_up"))
+		if (flag_of(own, "expected") || flag_of(own, "link_up"))
 			continue;
 		find(judgement,
 		     has_model(host, json_array_get(group, 0)) ? SEVERITY_ERROR : SEVERITY_WARNING,
@@ -344,6 +367,19 @@ group_nics(struct judgement *judgement, const json_t *survey)
 	}
 }
 
+static json_t *
+find_rails(json_t *groups, size_t host_count)
+{
+	json_t *rails = json_array(), *group;
+	const char *key;
+
+	json_object_foreach(groups, key, group)
+		if (json_array_size(group) * 2 > host_count &&
+		    flag_of(json_array_get(group, 0), "fabric"))
+			json_array_append(rails, group);
+	return rails;
+}
+
 json_t *
 check_judge(json_t *surveys)
 {
@@ -357,6 +393,8 @@ check_judge(json_t *surveys)
 		judgement.host_count += !reply_is_error(survey);
 	json_object_foreach(surveys, node, survey)
 		group_nics(&judgement, survey);
+	judgement.rails = find_rails(judgement.groups, judgement.host_count);
+	judgement.usual = find_usual(judgement.groups);
 	json_object_foreach(surveys, judgement.node, survey)
 		json_array_append_new(
 			hosts, OBJECT({"node", json_string(judgement.node)},
@@ -369,6 +407,8 @@ check_judge(json_t *surveys)
 		json_array_extend(findings, judgement.findings[severity]);
 		json_decref(judgement.findings[severity]);
 	}
+	json_decref(judgement.rails);
+	json_decref(judgement.usual);
 	json_decref(judgement.groups);
 	return json_pack("{ss sb so so}", "status", "success", "healthy", healthy, "hosts", hosts,
 			 "findings", findings);

@@ -84,6 +84,30 @@ Test(check, the_fleet_expects_what_a_host_has_forgotten)
 	expect(false, "error b link_down; error c missing; ");
 }
 
+/* The daemon judges on its event loop, so this must not take a vote for each NIC. */
+Test(check, a_large_fleet_halfway_through_an_upgrade)
+{
+	const size_t hosts = 8192;
+	json_t *reply, *findings;
+
+	json_object_clear(surveys);
+	for (size_t i = 0; i < hosts; i++) {
+		char name[16];
+
+		snprintf(name, sizeof(name), "n%zu", i);
+		json_object_set_new(
+			surveys, name,
+			json_pack("{ss s[o]}", "status", "success", "nics", card("mlx5_0", 400)));
+		change(name, "firmware", json_string(i % 2 == 0 ? "28.9" : "28.41"));
+	}
+	reply = check_judge(surveys);
+	findings = json_object_get(reply, "findings");
+	cr_assert_eq(json_array_size(findings), hosts / 2);
+	cr_assert_str_eq(text_of(json_array_get(findings, 0), "text"),
+			 "its firmware is 28.9, against 28.41 on 4096 of 8192 like NICs");
+	json_decref(reply);
+}
+
 Test(check, an_unreachable_host_fails_it)
 {
 	json_object_set_new(surveys, "c", reply_error("unreachable", "node c does not answer"));
