@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <linux/capability.h>
+#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -17,7 +18,6 @@
 #define MIB (INT64_C(1) << 20)
 #define HUGEPAGES_WANTED_BYTES (256 * MIB)
 #define MEMLOCK_WANTED_BYTES (64 * MIB)
-#define PATH_OF_SONDED "\"$(command -v sonded)\""
 #define BOOT_WITH(words)                                                                           \
 	"sed -i 's/^GRUB_CMDLINE_LINUX=\"/&" words " /' /etc/default/grub && update-grub && "      \
 	"reboot"
@@ -120,7 +120,19 @@ check_memlock(struct examination *exam)
 				"/etc/security/limits.d/sonde.conf"));
 }
 
-/* The others take a system call or a bus access for each reading. */
+/* The vDSO reads these. The others take a system call or a bus access for each reading. */
+static bool
+is_quick(const char *clock_source)
+{
+	static const char *const quick[] = {"tsc", "arch_sys_counter", "kvm-clock",
+					    "hyperv_clocksource_tsc_page"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(quick); i++)
+		if (strcmp(clock_source, quick[i]) == 0)
+			return true;
+	return false;
+}
+
 static void
 check_clock_source(struct examination *exam)
 {
@@ -131,7 +143,7 @@ check_clock_source(struct examination *exam)
 	bool has_tsc = strstr(sysfs_path(" ", "%s ", offered.text).text, " tsc ") != NULL;
 	json_t *remedy = NULL;
 
-	if (strcmp(source.text, "tsc") != 0 && strcmp(source.text, "arch_sys_counter") != 0)
+	if (!is_quick(source.text))
 		remedy = has_tsc ? phrase("echo tsc > %s/current_clocksource", folder)
 				 : phrase("dmesg | grep -i -e tsc -e clocksource");
 	report(exam, "clock_source", NULL, "quick clock reads", text_or_null(source.text), remedy);
@@ -154,13 +166,14 @@ check_isolated_cores(struct examination *exam)
 		       : phrase(BOOT_WITH("isolcpus=%ld"), MAX(strtol(last, NULL, 10), 1)));
 }
 
+/* Not setcap: sonded loads the libraries that --eal-args names, for any user who can run it. */
 static void
 check_capability(struct examination *exam, const char *name, int capability, const char *needed_for)
 {
 	bool held = capable(exam, capability);
 
-	report(exam, name, NULL, needed_for, phrase(held ? "held" : "not held"),
-	       held ? NULL : phrase("setcap cap_net_raw,cap_net_admin+ep " PATH_OF_SONDED));
+	report(exam, name, NULL, needed_for, phrase(held ? "held" : "not held by this user"),
+	       held ? NULL : phrase("systemctl start sonded  # or run sonded as root"));
 }
 
 static bool
@@ -207,25 +220,42 @@ check_vfio_access(struct examination *exam, const struct nic *nic)
 {
 	struct sysfs_path device = sysfs_path(exam->root, "/sys/bus/pci/devices/%s", nic->pci);
 	struct sysfs_text group = sysfs_link_name(device.text, "iommu_group");
+	bool no_iommu =
+		strcmp(sysfs_line(device.text, "iommu_group/name").text, "vfio-noiommu") == 0;
 
 	if (strcmp(nic->driver, "vfio-pci") == 0)
-		check_device_file(exam, nic, "dpdk",
-				  sysfs_path(NULL, "/dev/vfio/%s", group.text).text, R_OK | W_OK,
-				  "vfio-pci");
+		check_device_file(
+			exam, nic, "dpdk",
+			sysfs_path(NULL, "/dev/vfio/%s%s", no_iommu ? "noiommu-" : "", group.text)
+				.text,
+			R_OK | W_OK, "vfio-pci");
 	else if (nic->driver[0] == '\0')
 		report(exam, "driver", nic, "dpdk", phrase("none"),
 		       phrase("modprobe vfio-pci && dpdk-devbind.py --bind vfio-pci %s", nic->pci));
 }
 
+static json_t *
+link_remedy(const struct nic *nic, const char *netdev_folder)
+{
+	if (nic->link_layer == LINK_INFINIBAND)
+		return phrase("ibstat %s %u", shell_word(nic->rdma).text, nic->rdma_port);
+	if (sysfs_integer(netdev_folder, "flags", 0) & IFF_UP)
+		return phrase("ethtool %s  # it is enabled; check the cable and the far end",
+			      shell_word(nic->netdev).text);
+	return phrase("ip link set dev %s up", shell_word(nic->netdev).text);
+}
+
+/* A member of a bond or a bridge must have no address of its own. */
 static bool
 check_link(struct examination *exam, const struct nic *nic)
 {
+	struct sysfs_path folder = sysfs_path(exam->root, "/sys/class/net/%s", nic->netdev);
+
 	if (!nic->link_up)
 		report(exam, "link", nic, "any probing", phrase("down"),
-		       nic->link_layer == LINK_INFINIBAND
-			       ? phrase("ibstat %s %u", shell_word(nic->rdma).text, nic->rdma_port)
-			       : phrase("ip link set dev %s up", shell_word(nic->netdev).text));
-	else if (nic->link_layer == LINK_ETHERNET && nic->pci[0] != '\0' && nic->address[0] == '\0')
+		       link_remedy(nic, folder.text));
+	else if (nic->link_layer == LINK_ETHERNET && nic->pci[0] != '\0' &&
+		 nic->address[0] == '\0' && !sysfs_exists(folder.text, "master"))
 		report(exam, "address", nic, "udp and verbs", phrase("none"),
 		       phrase("ip address add ADDRESS/PREFIX dev %s",
 			      shell_word(nic->netdev).text));

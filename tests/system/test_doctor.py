@@ -66,7 +66,7 @@ def test_each_lack_has_a_remedy_and_goes_when_mended(host):
     assert remedies["hugepages"].startswith("echo 192 > ")
     assert remedies["clock_source"].startswith("echo tsc > ")
     assert "isolcpus=63" in remedies["isolated_cores"] and "iommu=on" in remedies["iommu"]
-    assert remedies["device_file"] == "modprobe ib_uverbs" and "setcap" in remedies["cap_net_raw"]
+    assert remedies["device_file"] == "modprobe ib_uverbs" and "root" in remedies["cap_net_raw"]
 
     host.write(clock, current_clocksource="tsc")
     host.write("sys/devices/system/cpu", isolated="62-63")
@@ -75,6 +75,20 @@ def test_each_lack_has_a_remedy_and_goes_when_mended(host):
     host.write("proc/self", status="CapEff:\t000001ffffffffff")
     host.write("dev/infiniband", uverbs2="")
     assert list(lacks(ask("doctor", host))) == ["address"]
+    host.link("sys/class/net/fakemgmt/master", "sys/devices/virtual/net/bond0")
+    assert lacks(ask("doctor", host)) == {}
+
+
+def test_a_cloud_guest(host):
+    host.write("sys/devices/system/clocksource/clocksource0", current_clocksource="kvm-clock")
+    device = host.pci("0000:ca:00.0", "vfio-pci", "0x1d0f", "0xec20")
+    host.write("sys/kernel/iommu_groups/0", name="vfio-noiommu")
+    host.link(f"{device}/iommu_group", "sys/kernel/iommu_groups/0")
+    host.write("dev/vfio", **{"noiommu-0": ""})
+    assert not {"clock_source", "device_file"} & set(lacks(ask("doctor", host)))
+
+    host.connectx("mlx5_4", "0000:b4:00.0", width=8, slot_width="")
+    assert findings(ask("check", host, "--watch", "0")) == {("warning", "pcie_slot_limit", "mlx5_4")}
 
 
 def test_roce_joins_the_fabric_by_its_address(host, network):
@@ -100,6 +114,9 @@ def test_real_interfaces_and_a_name_that_needs_quoting(network):
     assert reply["auto_ports"] == ["udp:eth0"] and eth0["address"] == "10.77.0.1"
     assert eth0["transports"]["udp"]["stamps"] == ["kernel", "kernel"]
     assert shlex.split(lacks(reply)["link"]) == ["ip", "link", "set", "dev", odd, "up"]
+    a.run("ip", "link", "set", "dev", odd, "up")
+    reply = json.loads(a.run(BUILD / "sonde", "doctor", "--json").stdout)
+    assert shlex.split(lacks(reply)["link"], comments=True) == ["ethtool", odd]
 
 
 def test_a_spare_port_is_no_finding_unless_it_is_named(host):
