@@ -123,7 +123,7 @@ fetch_burst(struct dpdk_port *dpdk)
 				       : rte_eth_rx_burst(dpdk->device.id, DPDK_QUEUE,
 							  dpdk->received, PACKET_BURST);
 	if (dpdk->device.memif_view.whole)
-		memif_view_note_rx(&dpdk->device.memif_view);
+		memif_view_note_rx(&dpdk->device.memif_view, dpdk->received_count);
 	dpdk->backlog = dpdk->received_count == PACKET_BURST;
 	return dpdk->received_count > 0;
 }

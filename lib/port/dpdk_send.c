@@ -93,7 +93,7 @@ send_with_user_stamps(struct dpdk_port *dpdk, const struct packet_out *packets, 
 		rte_eth_tx_burst(dpdk->device.id, DPDK_QUEUE, burst->mbufs, burst->count);
 
 	if (dpdk->device.memif_view.whole)
-		memif_view_note_tx(&dpdk->device.memif_view);
+		memif_view_note_tx(&dpdk->device.memif_view, sent);
 	if (dpdk->stamps.sent_frames != NULL)
 		sent_frames_fetch(dpdk->stamps.sent_frames);
 	for (unsigned int i = 0; stamped && i < sent; i++) {

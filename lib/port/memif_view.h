@@ -60,19 +60,28 @@ memif_view_own_position(const struct memif_view *view, const struct memif_ring *
 	return atomic_load_explicit(view->serves ? &ring->tail : &ring->head, memory_order_relaxed);
 }
 
-/* Just after the driver's receive. A client's head is a whole ring ahead of what it has taken. */
+/*
+ * Just after the driver's receive and transmit. Reading its new position through another mapping
+ * waits for all its stores, so a full burst is taken to be a slot a frame. A wrong position costs
+ * only speed. A client's head is a whole ring ahead of what it has taken.
+ */
 static inline void
-memif_view_note_rx(struct memif_view *view)
+memif_view_note_rx(struct memif_view *view, unsigned int frames)
 {
-	view->rx_taken = memif_view_own_position(view, view->rx.ring) -
-			 (view->serves ? 0 : view->rx.mask + 1);
+	if (frames == PACKET_BURST)
+		view->rx_taken += frames;
+	else
+		view->rx_taken = memif_view_own_position(view, view->rx.ring) -
+				 (view->serves ? 0 : view->rx.mask + 1);
 }
 
-/* Just after its transmit. */
 static inline void
-memif_view_note_tx(struct memif_view *view)
+memif_view_note_tx(struct memif_view *view, unsigned int frames)
 {
-	view->tx_filled = memif_view_own_position(view, view->tx.ring);
+	if (frames == PACKET_BURST)
+		view->tx_filled += frames;
+	else
+		view->tx_filled = memif_view_own_position(view, view->tx.ring);
 }
 
 /* Whether two bursts are known to wait, so that the peer's line need not be read for this one. */

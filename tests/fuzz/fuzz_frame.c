@@ -279,8 +279,8 @@ play_memif_peer(struct input *input, bool serves)
 	take_bytes(input, rings, sizeof(rings));
 	require(pwrite(fd, rings, sizeof(rings), 0) == sizeof(rings));
 	if (view.whole) {
-		memif_view_note_rx(&view);
-		memif_view_note_tx(&view);
+		memif_view_note_rx(&view, 0);
+		memif_view_note_tx(&view, 0);
 		memif_view_fetch_tx(&view, PACKET_BURST);
 		view.rx_filled = memif_view_filled(&view);
 		memif_view_fetch_rx(&view);
