@@ -106,11 +106,11 @@ read_narrowest(struct clock_tie *tie, struct clock_bracket *best)
 
 /* The count nearest to the last reading that agrees with `ticks` in the bits of the mask. */
 static uint64_t
-unwrap(const struct clock_tie *tie, uint64_t ticks)
+unwrap(const struct clock_tie *tie, uint64_t ticks, uint64_t mask)
 {
-	uint64_t ahead = (ticks - tie->ticks) & tie->foreign.mask;
+	uint64_t ahead = (ticks - tie->ticks) & mask;
 
-	return tie->ticks + (ahead > tie->foreign.mask / 2 ? ahead | ~tie->foreign.mask : ahead);
+	return tie->ticks + (ahead > mask / 2 ? ahead | ~mask : ahead);
 }
 
 /* Kept under 2^62, so that no difference overflows whatever a device reports. */
@@ -273,7 +273,7 @@ clock_tie_read(struct clock_tie *tie)
 		return rc;
 	}
 	tie->tried_ns = bracket.after_ns;
-	tie->ticks = unwrap(tie, bracket.ticks);
+	tie->ticks = unwrap(tie, bracket.ticks, tie->foreign.mask);
 	struct reading next = to_reading(tie, &bracket);
 
 	if (stepped(&tie->last, &next)) {
@@ -315,7 +315,7 @@ find_span(const struct clock_tie *tie, int64_t foreign_ns)
 int
 clock_tie_convert(const struct clock_tie *tie, uint64_t ticks, struct stamp *stamp)
 {
-	int64_t foreign_ns = ticks_ns(tie, unwrap(tie, ticks));
+	int64_t foreign_ns = ticks_ns(tie, unwrap(tie, ticks, tie->foreign.stamp_mask));
 	const struct span *span = find_span(tie, foreign_ns);
 
 	*stamp = (struct stamp){.source = STAMP_NONE};
@@ -420,6 +420,8 @@ clock_tie_create(const struct foreign_clock *foreign, const struct local_clock *
 	made->foreign = *foreign;
 	if (foreign->mask == 0)
 		made->foreign.mask = UINT64_MAX;
+	if (foreign->stamp_mask == 0)
+		made->foreign.stamp_mask = made->foreign.mask;
 	made->local = *local;
 	made->wander = 2 * max_wander_ppb_per_s * 1e-18;
 	made->sound_raw_ns = INT64_MIN;

@@ -36,6 +36,7 @@ struct foreign_clock {
 	void *context;
 	uint64_t hz;              /* nominal; 0 if unknown, which takes 20 ms to find out */
 	uint64_t mask;            /* the bits that count before it wraps; 0 means all */
+	uint64_t stamp_mask;      /* those of a stamp that can be trusted; 0 means the same */
 	enum stamp_source source; /* of the stamps that it takes */
 	bool free_running;        /* nothing can step it, so nic_slack_ns need not allow for that */
 };

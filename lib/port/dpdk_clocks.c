@@ -92,7 +92,12 @@ static void
 tie_owned(struct dpdk_clocks *clocks, const struct dpdk_device *device)
 {
 	struct foreign_clock nic = {.read = read_timesync, .context = clocks, .source = STAMP_NIC};
+	struct rte_eth_dev_info info;
 
+	/* ice takes a stamp out of order for a wrap, and stays wrong until traffic pauses. */
+	if (rte_eth_dev_info_get(device->id, &info) == 0 &&
+	    strcmp(info.driver_name, "net_ice") == 0)
+		nic.stamp_mask = UINT32_MAX;
 	clocks->timesync = rte_eth_timesync_enable(device->id) == 0 && tie(clocks, device, nic);
 	nic.read = read_ethdev;
 	if (!clocks->timesync && device->stamps_rx)

@@ -5,6 +5,7 @@
 
 #define QUEUEING_MAX_NS (10 * NS_PER_MS) /* from a frame's stamp to its place in the queue */
 #define LATCH_WAIT_NS NS_PER_MS          /* as long as DPDK's own examples wait */
+#define LATCH_LOW_MASK 0xffffff
 #define INTERVAL_SMOOTHING 16
 
 static void
@@ -41,8 +42,8 @@ read_latch(struct dpdk_stamps *stamps, uint64_t *ticks)
 	if (rte_eth_timesync_read_tx_timestamp(stamps->clocks.id, &time) != 0)
 		return false;
 	*ticks = timespec_ticks(&time);
-	/* ice holds 32 bits, and extends them afresh at each read. */
-	latch->last_low_bits = (uint32_t)*ticks;
+	/* ice reads these bits first. If a stamp comes meanwhile, only the others are new. */
+	latch->last_low_bits = *ticks & LATCH_LOW_MASK;
 	latch->saw_stale = true;
 	return latch->last_low_bits != last_low_bits;
 }
@@ -57,6 +58,7 @@ dpdk_stamps_open(struct dpdk_stamps *stamps, struct port *port, const struct dpd
 	*stamps = (struct dpdk_stamps){.port = port, .lack = describe_lack(device)};
 	dpdk_clocks_open(&stamps->clocks, device);
 	rx->drained_ns = now_ns(stamps);
+	rx->arrived_ns = INT64_MIN;
 	rx->trial.claimed = STAMP_USER;
 	if (device->stamps_rx && stamps->clocks.count > 0 &&
 	    rte_mbuf_dyn_rx_timestamp_register(&rx->offset, &rx->flag) == 0)
@@ -201,10 +203,13 @@ dpdk_rx_field_read(struct dpdk_stamps *stamps, struct rte_mbuf *const *mbufs,
 
 		*stamp = (struct stamp){.source = STAMP_NONE};
 		if (tie != NULL && field_of(rx, mbufs[i], &ticks)) {
+			int64_t from_ns = MAX(rx->drained_ns - QUEUEING_MAX_NS, rx->arrived_ns);
+
 			rx->last_ticks = ticks;
-			rc = convert_within(tie, ticks, rx->drained_ns - QUEUEING_MAX_NS,
-					    fetched_ns, stamp);
+			rc = convert_within(tie, ticks, from_ns, fetched_ns, stamp);
 		}
+		if (stamp->source == STAMP_NIC)
+			rx->arrived_ns = stamp->ns - stamp->slack_ns;
 		if (rc == 0)
 			stamp_trial_saw(&rx->trial, stamp->source);
 		else

@@ -19,6 +19,7 @@ struct dpdk_rx_field {
 	struct clock_tie *_Atomic tie; /* of the clock that they have proved to be on */
 	uint64_t last_ticks;
 	int64_t drained_ns; /* what is in the queue came after this */
+	int64_t arrived_ns; /* and after this, the earliest that the NIC's last stamp can mean */
 };
 
 /* The NIC keeps one transmit stamp, and does not say whose. */

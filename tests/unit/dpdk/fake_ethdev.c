@@ -12,6 +12,8 @@
 #define WIRE_FRAMES 256
 #define SEND_NS 700
 #define CABLE_NS 2000
+#define ICE_ANCHOR_NS (4 * NS_PER_MS)
+#define ICE_FIRST_WORD_MASK 0xffffff
 
 struct fake_nic fake_nic;
 
@@ -24,6 +26,9 @@ static struct ethdev {
 	/* ice's latch: 32 bits, and the value that is on its way there. */
 	uint32_t latched, latching;
 	int64_t latching_ns;
+	/* The last receive stamp that ice handed over, and when. */
+	uint64_t received_ticks;
+	int64_t received_ns;
 	struct rte_mbuf *wire[WIRE_FRAMES];
 	unsigned int wire_first, wire_end;
 } ethdev;
@@ -103,7 +108,8 @@ stamp_arrival(struct rte_mbuf *mbuf, uint64_t ticks)
 		fake_nic.rx_stamps_to_garble--;
 		ticks -= 30 * NS_PER_MS;
 	}
-	*RTE_MBUF_DYNFIELD(mbuf, ethdev.field_offset, uint64_t *) = ticks;
+	*RTE_MBUF_DYNFIELD(mbuf, ethdev.field_offset, uint64_t *) = fake_nic.next_rx_ticks ?: ticks;
+	fake_nic.next_rx_ticks = 0;
 	mbuf->ol_flags = ethdev.field_flag;
 }
 
@@ -128,13 +134,39 @@ transmit(UNUSED void *queue, struct rte_mbuf **mbufs, uint16_t count)
 	return count;
 }
 
+static uint64_t
+extend_by_ice_clock(uint32_t low_bits)
+{
+	uint64_t now = fake_nic_ticks_at(fake_nic_sample());
+
+	return now + (int32_t)(low_bits - (uint32_t)now);
+}
+
+/* ice looks at its clock only after a pause. Otherwise it takes any step back for a wrap. */
+static void
+extend_ice_arrival(struct rte_mbuf *mbuf)
+{
+	uint64_t *field = RTE_MBUF_DYNFIELD(mbuf, ethdev.field_offset, uint64_t *);
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+
+	if (now_ns - ethdev.received_ns > ICE_ANCHOR_NS)
+		ethdev.received_ticks = extend_by_ice_clock(*field);
+	else
+		ethdev.received_ticks += (uint32_t)(*field - ethdev.received_ticks);
+	ethdev.received_ns = now_ns;
+	*field = ethdev.received_ticks;
+}
+
 static uint16_t
 receive(UNUSED void *queue, struct rte_mbuf **mbufs, uint16_t most)
 {
 	uint16_t count = MIN(most, ethdev.wire_end - ethdev.wire_first);
 
-	for (uint16_t i = 0; i < count; i++)
+	for (uint16_t i = 0; i < count; i++) {
 		mbufs[i] = ethdev.wire[ethdev.wire_first++ % WIRE_FRAMES];
+		if (fake_nic.model == FAKE_ICE)
+			extend_ice_arrival(mbufs[i]);
+	}
 	return count;
 }
 
@@ -169,7 +201,7 @@ int
 rte_eth_dev_info_get(UNUSED uint16_t port_id, struct rte_eth_dev_info *dev_info)
 {
 	*dev_info = (struct rte_eth_dev_info){
-		.driver_name = "fake",
+		.driver_name = fake_nic.model == FAKE_ICE ? "net_ice" : "fake",
 		.if_index = fake_nic.model == FAKE_MLX5 ? if_nametoindex(FAKE_INTERFACE) : 0,
 		.rx_offload_capa = fake_nic.model == FAKE_IGB ? 0 : RTE_ETH_RX_OFFLOAD_TIMESTAMP,
 		.tx_offload_capa = RTE_ETH_TX_OFFLOAD_MULTI_SEGS,
@@ -304,18 +336,20 @@ rte_eth_timesync_read_time(UNUSED uint16_t port_id, struct timespec *time)
 	return 0;
 }
 
-/* ice succeeds whether or not the latch has anything new, and extends it against the present. */
+/* ice succeeds whether or not the latch has anything new, and reads it a word at a time. */
 int
 rte_eth_timesync_read_tx_timestamp(UNUSED uint16_t port_id, struct timespec *timestamp)
 {
-	uint64_t now;
+	uint32_t first_word;
 
 	if (fake_nic.model != FAKE_ICE)
 		return -EINVAL;
+	settle_latch();
+	first_word = ethdev.latched & ICE_FIRST_WORD_MASK;
 	fake_spend(10 * NS_PER_US);
 	settle_latch();
-	now = fake_nic_ticks_at(fake_nic_sample());
-	*timestamp = ns_timespec(now + (int32_t)(ethdev.latched - (uint32_t)now));
+	*timestamp = ns_timespec(
+		extend_by_ice_clock((ethdev.latched & ~ICE_FIRST_WORD_MASK) | first_word));
 	return 0;
 }
 

@@ -30,6 +30,7 @@ extern struct fake_nic {
 	int64_t latch_ns;        /* until ice's latch shows a new stamp */
 	int tx_stamps_to_lose;   /* the latch keeps its old value */
 	int rx_stamps_to_garble; /* the field has a value from long ago */
+	uint64_t next_rx_ticks;  /* or this one, once, unless it is 0 */
 	/* What the transport did to it: */
 	bool probed, started, took_host_traffic;
 	unsigned int phc_reads, verbs_reads;

@@ -207,6 +207,36 @@ Test(nic, a_garbled_receive_stamp_costs_one_sample)
 	RIG_AWAIT(tried_garbled_stamp());
 }
 
+Test(nic, ice_miscounts_wraps_after_a_stamp_out_of_order)
+{
+	open_owned(FAKE_ICE, "");
+	expect_sources(STAMP_NIC, STAMP_NIC);
+	for (int i = 0; i < 20; i++) {
+		RIG_AWAIT(passes_with(STAMP_NIC, STAMP_NIC));
+		fake_nic.next_rx_ticks = fake_truth(serial)->nic_arrived_ns - 2 * NS_PER_MS;
+		cr_assert_eq(pass().rx.source, STAMP_NONE);
+		cr_assert_eq(pass().rx.source, STAMP_NIC);
+	}
+}
+
+/* The last stamp's low word and the new one's high word then make a time just after the send. */
+Test(nic, ice_gives_half_of_a_stamp_that_comes_during_the_read)
+{
+	const int64_t low_word_ns = 1 << 24;
+	struct stamp last;
+
+	open_owned(FAKE_ICE, "");
+	expect_sources(STAMP_NIC, STAMP_NIC);
+	for (int64_t lead_ns = 0; lead_ns < fake_nic.latch_ns; lead_ns += NS_PER_US) {
+		int64_t due_ns = fake_truth(serial)->left_ns + low_word_ns - lead_ns;
+
+		fake_spend(due_ns - fake_spend(0));
+		cr_assert(rig_send(port, route, ++serial));
+		collect(&last);
+	}
+	expect_sources(STAMP_NIC, STAMP_NIC);
+}
+
 Test(nic, igb_never_stamps_and_falls_back)
 {
 	open_owned(FAKE_IGB, "");
