@@ -312,6 +312,16 @@ find_span(const struct clock_tie *tie, int64_t foreign_ns)
 	return NULL;
 }
 
+bool
+clock_tie_showed(const struct clock_tie *tie, uint64_t ticks, int64_t since_ns)
+{
+	int64_t foreign_ns = ticks_ns(tie, unwrap(tie, ticks, tie->foreign.stamp_mask));
+	const struct span *span = find_span(tie, foreign_ns);
+
+	return span != NULL &&
+	       local_clock_from_raw(&tie->local, foreign_ns + span->offset_ns) >= since_ns;
+}
+
 int
 clock_tie_convert(const struct clock_tie *tie, uint64_t ticks, struct stamp *stamp)
 {

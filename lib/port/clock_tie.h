@@ -55,6 +55,9 @@ int clock_tie_read(struct clock_tie *tie);
 /* Reads if CLOCK_TIE_IDLE_NS have passed since the last try. Returns the time until the next. */
 int64_t clock_tie_idle(struct clock_tie *tie);
 
+/* Whether the clock passed `ticks` between about the local time `since_ns` and its last read. */
+bool clock_tie_showed(const struct clock_tie *tie, uint64_t ticks, int64_t since_ns);
+
 /*
  * The slack holds on both sides. Fails, leaving STAMP_NONE, with -ESTALE if the clock stepped near
  * the stamp, or with -ERANGE if no two remembered reads enclose it.

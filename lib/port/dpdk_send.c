@@ -170,7 +170,9 @@ dpdk_port_send(struct port *port, const struct packet_out *packets, unsigned int
 		return refused;
 	}
 	write_burst(dpdk, packets, count, &burst);
-	if (stamps_from_device(&dpdk->stamps.tx.trial))
+	if (unlikely(burst.count == 0)) /* some drivers look at the first mbuf regardless */
+		sent = 0;
+	else if (stamps_from_device(&dpdk->stamps.tx.trial))
 		sent = send_through_latch(dpdk, packets, &burst);
 	else
 		sent = send_with_user_stamps(dpdk, packets, &burst);

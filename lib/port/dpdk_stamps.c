@@ -164,11 +164,10 @@ field_of(const struct dpdk_rx_field *rx, const struct rte_mbuf *mbuf, uint64_t *
 	return (mbuf->ol_flags & rx->flag) != 0 && *ticks != rx->last_ticks;
 }
 
-/* The clock on which a real packet's stamp makes sense. */
+/* The cheapest clock on which a real packet's stamp makes sense, even if that one is in doubt. */
 static struct clock_tie *
 find_clock(struct dpdk_stamps *stamps, const struct rte_mbuf *mbuf)
 {
-	struct stamp stamp;
 	uint64_t ticks;
 
 	if (!field_of(&stamps->rx, mbuf, &ticks))
@@ -177,8 +176,7 @@ find_clock(struct dpdk_stamps *stamps, const struct rte_mbuf *mbuf)
 		struct clock_tie *tie = stamps->clocks.ties[i];
 
 		if (clock_tie_read(tie) == 0 &&
-		    convert_within(tie, ticks, stamps->rx.drained_ns - QUEUEING_MAX_NS,
-				   now_ns(stamps), &stamp) == 0)
+		    clock_tie_showed(tie, ticks, stamps->rx.drained_ns - QUEUEING_MAX_NS))
 			return tie;
 	}
 	return NULL;
