@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from lab.daemon import free_ports
 from lab.memory_cap import CAP, needs_cap
 from lab.scheduling import A3_HOST, Line
 
@@ -50,6 +51,30 @@ def test_a_query_too_long_or_too_deep(daemon):
         line.socket.sendall(b"[" * 60000 + b"\n")
         assert "2048 deep" in line.read()["error"]
         assert line.ask("health_check")["status"] == "ok"
+
+
+def test_a_zeromq_client_past_its_limits(fleet):
+    zmq = pytest.importorskip("zmq")
+    address = f"tcp://127.0.0.1:{free_ports(1)[0]}"
+    daemon, = fleet.on_loopback(1, "--zmq", address, start=False)
+    daemon.prefix = CAP
+    assert daemon.start().query("acquire", operation="expert_ffn", detach=True, ttl_ms=3600_000)["granted"]
+    with zmq.Context() as context, context.socket(zmq.DEALER) as client:
+        def send(*envelope, **query):
+            client.send_multipart([*envelope, json.dumps(query).encode()])
+
+        client.linger, client.rcvtimeo, client.sndtimeo = 0, 30000, 30000
+        client.connect(address)
+        send(*[b"x"] * 9, type="health_check")
+        send(b"x" * 256, type="health_check")
+        for _ in range(4097):
+            send(type="acquire", operation="expert_ffn", wait_ms=DAY_MS)
+        assert "4096 requests wait" in client.recv_json()["error"]
+
+        with client.get_monitor_socket(zmq.EVENT_DISCONNECTED) as hangups:
+            client.send(b" " * ((256 << 10) + 1))
+            assert hangups.poll(30000)
+    assert daemon.query("health_check")["status"] == "ok"
 
 
 def copy_its_lease(daemon, count):

@@ -148,6 +148,12 @@ def test_bad_input_is_named_and_the_old_page_stays(tmp_path, content, cause):
     assert page.read_text() == "old" and len(list(tmp_path.iterdir())) == 2
 
 
+def test_events_past_the_limit_are_counted(tmp_path):
+    step = '{"type":"wall","node":"n%d","t_ns":1,"wall_ns":1,"stepped":true}\n'
+    _, data = report(tmp_path, "-", input="".join(step % number for number in range(2003)))
+    assert (len(data["events"]), data["events_left_out"]) == (2000, 3)
+
+
 def test_slips_on_the_command_line(tmp_path):
     path = write_journal(tmp_path)
     for given in path, tmp_path:
