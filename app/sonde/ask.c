@@ -25,6 +25,13 @@ const struct option_def ask_options[] = {
 	{0},
 };
 
+/* A read with a timeout is never restarted, not even after Ctrl-Z or a resized terminal. */
+static ssize_t
+read_through_signals(void *fd, char *buffer, size_t size)
+{
+	return TEMP_FAILURE_RETRY(read((intptr_t)fd, buffer, size));
+}
+
 int
 asker_open(const char *dir, struct asker *asker, struct error *err)
 {
@@ -39,7 +46,8 @@ asker_open(const char *dir, struct asker *asker, struct error *err)
 	if (folder >= 0 && (asker->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) >= 0 &&
 	    setsockopt(asker->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) == 0 &&
 	    connect(asker->fd, (struct sockaddr *)&address, sizeof(address)) == 0)
-		asker->replies = fdopen(asker->fd, "r");
+		asker->replies = fopencookie((void *)(intptr_t)asker->fd, "r",
+					     (cookie_io_functions_t){.read = read_through_signals});
 	code = errno;
 	close(folder);
 	if (asker->replies != NULL)
@@ -58,8 +66,10 @@ asker_open(const char *dir, struct asker *asker, struct error *err)
 void
 asker_close(struct asker *asker)
 {
-	if (asker->replies != NULL)
+	if (asker->replies != NULL) {
 		fclose(asker->replies);
+		close(asker->fd);
+	}
 	asker->replies = NULL;
 }
 

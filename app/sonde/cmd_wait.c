@@ -38,8 +38,7 @@ good_enough(const json_t *reply, const struct wait_settings *settings, struct er
 		error_set(err, EAGAIN, "the state is %s; `sonde status` says more",
 			  reply_text(reply, "state"));
 	else if (settings->within_ns > 0 && half_ns > settings->within_ns)
-		error_set(err, EAGAIN, "the interval's half-width is %s",
-			  cell_duration(half_ns).text);
+		error_set(err, EAGAIN, "the interval's half-width is %s", cell_bound(half_ns).text);
 	else
 		return true;
 	return false;

@@ -13,7 +13,7 @@ static const struct column edge_columns[] = {
 	{"WINDOWS", "windows", CELL_PLAIN},
 	{"FITTED", "fitted", CELL_PLAIN},
 	{"LAST OFFSET ns", "offset_ns", CELL_PLAIN},
-	{"+/-", "half_width_ns", CELL_DURATION},
+	{"+/-", "error_bound_ns", CELL_BOUND},
 	{"DRIFT ppb", "drift_ppb", CELL_PLAIN},
 	{"MIN RTT", "min_rtt_ns", CELL_DURATION},
 	{"SENT", "sent", CELL_PLAIN},
@@ -29,7 +29,7 @@ static const struct column node_columns[] = {
 	{"REFERENCE", "reference", CELL_PLAIN},
 	{"SOLVED", "solved", CELL_PLAIN},
 	{"LAST OFFSET ns", "offset_ns", CELL_PLAIN},
-	{"+/-", "half_width_ns", CELL_DURATION},
+	{"+/-", "error_bound_ns", CELL_BOUND},
 	{"DRIFT ppb", "drift_ppb", CELL_PLAIN},
 	{0},
 };
@@ -89,8 +89,9 @@ static void
 set_offset(json_t *row, const struct offset *offset)
 {
 	json_object_set_new(row, "offset_ns", json_integer(offset->ns));
-	json_object_set_new(row, "half_width_ns",
-			    json_integer((offset->hi_ns - offset->lo_ns + 1) / 2));
+	json_object_set_new(
+		row, "error_bound_ns",
+		json_integer(MAX(offset->hi_ns - offset->ns, offset->ns - offset->lo_ns)));
 	json_object_set_new(row, "drift_ppb",
 			    json_real(round(offset->drift_ppb * 1e3) / 1e3 + 0.0));
 }

@@ -2,11 +2,14 @@
 """The query socket, with clients that are careless or slow."""
 
 import json
+import signal
 import socket
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from lab.programs import sonde
+from lab.programs import BUILD, sonde, wait_for
 
 
 @pytest.fixture
@@ -75,3 +78,23 @@ def test_commands_print_tables_or_the_reply(daemon):
     assert json.loads(daemon.sonde("query", '{"type": "members"}').stdout)["members"] == ["n0"]
     daemon.sonde("query", '{"type": "nonsense"}', status=2)
     assert "--since" in daemon.sonde("journal", "--since", "01/02/2026", status=2).stderr
+
+
+def test_a_command_that_is_stopped_and_continued_still_gets_its_reply(tmp_path):
+    def state():
+        return Path(f"/proc/{command.pid}/stat").read_text().split()[2]
+
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(tmp_path / "sonde.sock"))
+        server.listen()
+        server.settimeout(30)
+        with subprocess.Popen([BUILD / "sonde", "status", "--json", "--dir", tmp_path],
+                              stdout=subprocess.PIPE) as command, server.accept()[0] as line:
+            line.recv(1000)
+            wait_for("its read", lambda: state() == "S")
+            command.send_signal(signal.SIGSTOP)
+            wait_for("its stop", lambda: state() == "T")
+            command.send_signal(signal.SIGCONT)
+            wait_for("its next step", lambda: state() in "SZ")
+            line.sendall(b'{"status":"success"}\n')
+            assert json.load(command.stdout) == {"status": "success"}
