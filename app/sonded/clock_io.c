@@ -1,19 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "clock_io.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "kernel_view.h"
-#include "log.h"
 #include "publisher.h"
+#include "timescale_file.h"
 
-#define TIMESCALE_FILE "timescale.json"
-#define TIMESCALE_DRAFT TIMESCALE_FILE ".new"
-#define TIMESCALE_FILE_VERSION 1
 /* Falsifying a time rounds it, and so does undoing that. */
 #define ROUNDING_NS 2
 
@@ -56,59 +51,6 @@ on_raw_clock(const struct local_clock *clock, const struct offset *cluster)
 	};
 }
 
-static bool
-write_timescale(int folder, const struct timescale *timescale)
-{
-	json_t *stored = json_pack("{si so}", "v", TIMESCALE_FILE_VERSION, "timescale",
-				   timescale_to_json(timescale));
-	int fd = openat(folder, TIMESCALE_DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-	bool written = fd >= 0 && json_dumpfd(stored, fd, JSON_INDENT(1)) == 0 &&
-		       renameat(folder, TIMESCALE_DRAFT, folder, TIMESCALE_FILE) == 0;
-
-	if (fd >= 0)
-		close(fd);
-	json_decref(stored);
-	return written;
-}
-
-/* It matters only until the next reboot, so it need not reach the disk. A failure is retried. */
-static void
-store_timescale(struct daemon *daemon, const struct timescale *timescale)
-{
-	bool written = write_timescale(daemon->state_dir_fd, timescale);
-
-	if (written)
-		daemon->stored_timescale = *timescale;
-	else if (!daemon->timescale_unstored)
-		log_warning("cannot store " TIMESCALE_FILE
-			    " in %s: %s; until that is mended, a restart of the whole fleet would "
-			    "start cluster time anew",
-			    daemon->config.state_dir, strerror(errno));
-	daemon->timescale_unstored = !written;
-}
-
-struct timescale
-clock_stored_timescale(const struct daemon *daemon)
-{
-	int fd = openat(daemon->state_dir_fd, TIMESCALE_FILE, O_RDONLY | O_CLOEXEC);
-	struct timescale timescale = {0};
-
-	if (fd < 0)
-		return timescale;
-
-	json_t *stored = json_loadfd(fd, 0, NULL);
-
-	if (stored == NULL ||
-	    !timescale_from_json(json_object_get(stored, "timescale"), &timescale)) {
-		log_warning(TIMESCALE_FILE " in %s is damaged; going by the other nodes",
-			    daemon->config.state_dir);
-		timescale = (struct timescale){0};
-	}
-	json_decref(stored);
-	close(fd);
-	return timescale;
-}
-
 void
 clock_publish(void *context, const struct node_time *time)
 {
@@ -128,7 +70,6 @@ clock_publish(void *context, const struct node_time *time)
 	};
 
 	publisher_time(daemon->publisher, clock_ns(CLOCK_MONOTONIC_RAW), &published);
-	if (time->state != TIME_NONE && (time->timescale.id != daemon->stored_timescale.id ||
-					 time->timescale.term != daemon->stored_timescale.term))
-		store_timescale(daemon, &time->timescale);
+	if (time->state != TIME_NONE)
+		timescale_file_store(daemon->timescale_file, &time->timescale);
 }

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "circuits.h"
-#include "clock_io.h"
 #include "cores.h"
 #include "events.h"
 #include "feature.h"
@@ -15,6 +14,7 @@
 #include "query.h"
 #include "remote.h"
 #include "setup.h"
+#include "timescale_file.h"
 #include "wall_sampler.h"
 #include "worker.h"
 
@@ -43,14 +43,17 @@ create_node(struct daemon *daemon, struct error *err)
 		.probe_bytes = config->probe_bytes,
 		.fit = config->fit,
 		.key = &daemon->key,
-		.stored = clock_stored_timescale(daemon),
 	};
+	int rc = sd_event_new(&daemon->loop) < 0
+			 ? error_no_memory(err)
+			 : timescale_file_open(daemon, &settings.stored, err);
 
-	daemon->stored_timescale = settings.stored;
+	if (rc < 0)
+		return rc;
 	daemon->node =
 		node_create(&settings, &daemon->plan, &daemon_actions, daemon, daemon_now(daemon));
 	daemon->solver = solver_create();
-	if (daemon->node == NULL || daemon->solver == NULL || sd_event_new(&daemon->loop) < 0)
+	if (daemon->node == NULL || daemon->solver == NULL)
 		return error_no_memory(err);
 	return worker_start(daemon->loop, "sonde-solve", &daemon->solver_worker, err);
 }
@@ -119,6 +122,7 @@ release(struct daemon *daemon)
 	features_stop(daemon);
 	query_table_free(daemon->queries);
 	publisher_close(daemon->publisher);
+	timescale_file_close(daemon->timescale_file);
 	recorder_close(daemon->recorder);
 	journal_close(daemon->journal);
 	node_destroy(daemon->node);

@@ -53,8 +53,7 @@ struct daemon {
 	struct recorder *recorder;
 	struct publisher *publisher;
 	struct wall_sampler *wall_sampler;
-	struct timescale stored_timescale;
-	bool timescale_unstored; /* a newer one, and that has been logged */
+	struct timescale_file *timescale_file;
 	struct worker *solver_worker;
 	struct solver *solver;
 	struct solve_job *solve_job;

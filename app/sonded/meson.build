@@ -35,6 +35,7 @@ sonded_sources = files(
   'setup.c',
   'supervisor.c',
   'telemetry.c',
+  'timescale_file.c',
   'wall_sampler.c',
   'worker.c',
   'zmq_service.c',
