@@ -30,7 +30,6 @@ def keep_files(fleet, kept):
         daemon.start()
     peer.wait_records("clock", 4, status="ok")
     raw_ns = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
-    reading = convert_local_stamp(peer.dir, raw_ns)
     node.query("allocate", owner="ended", gpus=[1])
     node.query("release", owner="ended")
     lease = node.query("allocate", owner="job", gpus=[0, 5], channels=2, ttl_ms=86400_000)
@@ -39,6 +38,7 @@ def keep_files(fleet, kept):
         daemon.stop()
         shutil.copytree(daemon.dir, kept / daemon.name,
                         ignore=lambda _, names: [name for name in names if ".json" not in name])
+    reading = convert_local_stamp(peer.dir, raw_ns)  # now, since later models move its rounding
     recording = max(fleet.folder.glob("*.csv"), key=lambda path: path.stat().st_size)
     for path, name in [(recording, "recording.csv.gz"), (peer.dir / "clock.shm", "clock.shm.gz")]:
         (kept / name).write_bytes(gzip.compress(path.read_bytes(), mtime=0))

@@ -20,7 +20,7 @@ REQUESTS = {
     "allocate": {"owner": "job", "channels": 2, "ttl_ms": 60000},
     "acquire": {"operation": "expert_ffn", "detach": True, "owner": "step"},
     "renew": {"owner": "job"}, "leases": {}, "release": {"owner": "step"}, "throttle": {},
-    "get_bandwidth_stats": {}, "host": {}, "fleet": {},
+    "get_bandwidth_stats": {}, "host": {}, "fleet": {}, "diagnose": {},
     "work_packet": {"data": {"packet_id": "p", "operation": "expert_ffn"}},
 }
 
@@ -62,7 +62,7 @@ def daemon_names(daemon):
         reply = daemon.query(name, **fields)
         assert "ignored_fields" not in reply and reply["status"] != "error", reply
         names |= field_paths(reply, f"reply {name}")
-    for name in ("edge", "clock", "wall", "timescale"):
+    for name in ("edge", "clock", "wall", "timescale", "run", "health", "load"):
         for record in daemon.records(name):
             names |= field_paths(record, f"record {name}")
     return names
