@@ -8,9 +8,13 @@
 void
 log_defuse(char *text)
 {
-	for (; *text != '\0'; text++)
-		if (iscntrl((unsigned char)*text))
-			*text = '?';
+	for (unsigned char *at = (unsigned char *)text; *at != '\0'; at++) {
+		/* Terminals also obey U+0080 to U+009F. */
+		if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] <= 0x9f)
+			at[0] = at[1] = '?';
+		else if (iscntrl(*at))
+			*at = '?';
+	}
 }
 
 void

@@ -98,3 +98,8 @@ def test_a_command_that_is_stopped_and_continued_still_gets_its_reply(tmp_path):
             wait_for("its next step", lambda: state() in "SZ")
             line.sendall(b'{"status":"success"}\n')
             assert json.load(command.stdout) == {"status": "success"}
+
+
+def test_a_complaint_cannot_drive_the_terminal(tmp_path):
+    complaint = sonde("status", "--dir", tmp_path / "é\x1b[2J\x9b2J", status=1).stderr
+    assert "é?[2J??2J" in complaint
