@@ -177,7 +177,10 @@ initialise(const cpu_set_t *cpus, const char *user_arguments, struct error *err)
 	for (char *word = strtok_r(eal.words, " \t\n", &rest); word != NULL;
 	     word = strtok_r(NULL, " \t\n", &rest)) {
 		if (argc == ARGUMENTS_MAX)
-			return error_set(err, EINVAL, "the EAL arguments have too many words");
+			return error_set(
+				err, EINVAL,
+				"the EAL arguments have over %d words, Sonde's own included",
+				ARGUMENTS_MAX);
 		argv[argc++] = word;
 	}
 	capture_log(user_arguments);

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define HEAD_BYTES (16 << 10)
@@ -212,6 +213,13 @@ struct json_source {
 	struct error *err;
 };
 
+static int
+too_long(const struct input *input, unsigned int limit_mib, struct error *err)
+{
+	return error_set(err, EINVAL, "%s is longer than the limit of %u MiB; name another file",
+			 input->path, limit_mib);
+}
+
 static size_t
 feed_parser(void *buffer, size_t bytes, void *context)
 {
@@ -219,9 +227,7 @@ feed_parser(void *buffer, size_t bytes, void *context)
 
 	source->rc = input_read(source->input, buffer, bytes, source->err);
 	if (source->input->offset > (uint64_t)source->limit_mib << 20)
-		source->rc = error_set(source->err, EINVAL,
-				       "%s is longer than the limit of %u MiB; name another file",
-				       source->input->path, source->limit_mib);
+		source->rc = too_long(source->input, source->limit_mib, source->err);
 	return MAX(source->rc, 0);
 }
 
@@ -230,7 +236,11 @@ input_read_json(struct input *input, unsigned int limit_mib, json_t **json, stru
 {
 	struct json_source source = {input, limit_mib, 0, err};
 	json_error_t problem;
+	struct stat status;
 
+	*json = NULL;
+	if (fstat(input->fd, &status) == 0 && status.st_size > (off_t)limit_mib << 20)
+		return too_long(input, limit_mib, err);
 	errno = 0;
 	*json = json_load_callback(feed_parser, &source, 0, &problem);
 	if (source.rc < 0) {

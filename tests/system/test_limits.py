@@ -90,6 +90,9 @@ def folder(tmp_path_factory):
     with (made / "huge").open("wb") as sparse:
         sparse.truncate(1 << 40)
     (made / "huge").chmod(0o600)
+    with (made / "matrix.json").open("w") as matrix:
+        matrix.write('{"pairs_done":0,"cells":[')
+        matrix.truncate(2**30 + 1)
     return made
 
 
@@ -134,6 +137,7 @@ def folder(tmp_path_factory):
     ("sonde replay /dev/zero", "binary"),
     ("sonde replay bomb.gz", "1 MiB"),
     ("sonde export --journal bomb.gz", "1 MiB"),
+    ("sonde diagnose matrix.json", "1024 MiB"),
     ("sonde diagnose bomb.gz", "1 MiB"),
     ("sonde report -o page.html bomb.gz", "1 MiB"),
     ("sonde report -o page.html nodes.jsonl", "32768 nodes"),
