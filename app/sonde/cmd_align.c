@@ -17,7 +17,7 @@ struct align_flags {
 
 static const struct option_def options[] = {
 	{OPTIONS_OF(align_options, struct align_flags, settings)},
-	{OPTION("json", FLAG, struct align_flags, json), NULL, "Print the summary as JSON"},
+	{OPTION("json", FLAG, struct align_flags, json), NULL, "print the summary as JSON"},
 	{0},
 };
 
@@ -27,7 +27,7 @@ static const struct column host_columns[] = {
 	{"EVENTS", "events", CELL_PLAIN},
 	{"CORRECTION", "correction_start_ns", CELL_DURATION},
 	{"AT THE END", "correction_end_ns", CELL_DURATION},
-	{"WORST-CASE ERROR", "error_bound_ns", CELL_DURATION},
+	{"WORST-CASE ERROR", "error_bound_ns", CELL_BOUND},
 	{0},
 };
 
@@ -111,7 +111,7 @@ print_summary(const json_t *reply)
 	printf("\n%s\n", json_string_value(json_object_get(reply, "caveat")));
 	if (count_of(reply, "join_doubt_ns") > 0)
 		printf("The timescale changed, so each bound includes %s for the join.\n",
-		       cell_duration(count_of(reply, "join_doubt_ns")).text);
+		       cell_bound(count_of(reply, "join_doubt_ns")).text);
 	if (json_object_get(reply, "check"))
 		print_check(json_object_get(reply, "check"));
 }

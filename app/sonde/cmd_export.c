@@ -25,14 +25,14 @@ struct export_flags {
 #define FLAG(flag, kind, field) OPTION(flag, kind, struct export_flags, field)
 
 static const struct option_def options[] = {
-	{FLAG("journal", LIST, journals), "PATH", "A journal file or folder; repeat it for more"},
-	{FLAG("format", CHOICE, format), "FORMAT", "CSV of one kind of record, or XLA's files",
-	 "edges", .choices = (const char *const[]){"edges", "clocks", "wall", "xla", NULL}},
-	{FLAG("output", TEXT, output), "OUT", "The CSV file [standard output], or a folder for xla",
+	{FLAG("journal", LIST, journals), "PATH", "a journal file or folder; repeat it for more"},
+	{FLAG("format", CHOICE, format), NULL, "CSV of one kind of record, or XLA's files", "edges",
+	 .choices = (const char *const[]){"edges", "clocks", "wall", "xla", NULL}},
+	{FLAG("output", TEXT, output), "OUT", "the CSV file [standard output], or a folder for xla",
 	 .letter = 'o'},
-	{FLAG("nodes", NAMES, xla.nodes), "LIST", "For xla: the job's nodes in XLA's order"},
-	{FLAG("meta", TEXT, xla.meta), "FILE", "For xla: the profiler's own round_offsets.jsonl"},
-	{FLAG("window", DURATION, xla.window_ns), "D", "For xla: the length of a round", "4s", 1e7,
+	{FLAG("nodes", NAMES, xla.nodes), "LIST", "for xla: the job's nodes in XLA's order"},
+	{FLAG("meta", TEXT, xla.meta), "FILE", "for xla: the profiler's own round_offsets.jsonl"},
+	{FLAG("window", DURATION, xla.window_ns), "D", "for xla: the length of a round", "4s", 1e7,
 	 3600e9},
 	{0},
 };

@@ -13,8 +13,8 @@ struct replay_options {
 
 static const struct option_def options[] = {
 	{OPTION("summary", FLAG, struct replay_options, summary),
-	 .help = "A row for each edge and node, in place of the records"},
-	{OPTION("json", FLAG, struct replay_options, json), .help = "The summary as JSON"},
+	 .help = "a row for each edge and node, in place of the records"},
+	{OPTION("json", FLAG, struct replay_options, json), .help = "the summary as JSON"},
 	{OPTIONS_OF(replay_options, struct replay_options, replay)},
 	{0},
 };
