@@ -100,6 +100,7 @@ tie_owned(struct dpdk_clocks *clocks, const struct dpdk_device *device)
 		nic.stamp_mask = UINT32_MAX;
 	clocks->timesync = rte_eth_timesync_enable(device->id) == 0 && tie(clocks, device, nic);
 	nic.read = read_ethdev;
+	nic.stamp_mask = 0; /* a few bits could fit the wrong clock by chance */
 	if (!clocks->timesync && device->stamps_rx)
 		tie(clocks, device, nic);
 }
