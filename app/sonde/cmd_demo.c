@@ -79,10 +79,8 @@ score(struct scorecard *card, json_t *record, const struct offset *offset, const
 	if (!card->settings->json)
 		printf(" %15lld %15lld %+7lld %c%8s %10.1f %10.1f", (long long)offset->ns,
 		       (long long)truth_ns, (long long)error_ns, inside ? ' ' : '!',
-		       cell_bound(
-			       (double)MAX(offset->hi_ns - offset->ns, offset->ns - offset->lo_ns))
-			       .text,
-		       offset->drift_ppb, truth_ppb);
+		       cell_bound((double)offset_error_bound_ns(offset)).text, offset->drift_ppb,
+		       truth_ppb);
 }
 
 static void

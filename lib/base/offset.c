@@ -99,3 +99,9 @@ offset_invert(const struct offset *from, double max_wander_ppb_per_s)
 		.drift_hi_ppb = drift_hi_ppb + fabs(drift_hi_ppb) * ROUNDING,
 	};
 }
+
+int64_t
+offset_error_bound_ns(const struct offset *offset)
+{
+	return MAX(offset->hi_ns - offset->ns, offset->ns - offset->lo_ns);
+}

@@ -14,6 +14,9 @@ struct offset {
 	double drift_ppb, drift_lo_ppb, drift_hi_ppb;
 };
 
+/* How far the truth may lie from the estimate, which need not be midway. */
+int64_t offset_error_bound_ns(const struct offset *offset);
+
 /*
  * The same offset at another time on the near clock, earlier or later. The bounds widen by all
  * that two oscillators can do whose frequencies each change by at most max_wander_ppb_per_s.

@@ -99,7 +99,7 @@ publish(struct node *node, bool new_timescale)
 	time->state = current_state(node);
 	if (time->state == TIME_IN_SYNC && (before != TIME_IN_SYNC || new_timescale))
 		log_info("in sync with reference %s, within %lld ns", time->timescale.reference,
-			 (long long)(time->cluster.hi_ns - time->cluster.lo_ns + 1) / 2);
+			 (long long)offset_error_bound_ns(&time->cluster));
 	else if (time->state == TIME_HOLDOVER && before != TIME_HOLDOVER)
 		log_warning("no news from reference %s: holding over", time->timescale.reference);
 	else if (time->state == TIME_NONE && before != TIME_NONE)

@@ -162,6 +162,10 @@ def test_a_network_from_one_file_for_each_node(tmp_path):
             for named in of_type(records, "verdict")} == {("b", "c", "outvoted")}
     (summary,) = replay(*files, "--summary", "--json")
     assert [edge["outvoted"] for edge in summary["edges"]] == [0, 0, 2, 0, 0, 0]
+    row, last = summary["edges"][0], [edge for edge in of_type(records, "edge")
+                                      if (edge["src"], edge["dst"]) == ("a", "b")][-1]
+    assert row["error_bound_ns"] == max(abs(last[end] - row["offset_ns"])
+                                        for end in ("offset_lo_ns", "offset_hi_ns"))
     assert "OUTVOTED" in sonde("replay", *files, "--summary").stdout
 
 
