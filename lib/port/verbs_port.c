@@ -192,6 +192,13 @@ check(struct port *port, struct port_status *status, struct error *err)
 	struct verbs_port *verbs = verbs_port_of(port);
 	int rc = verbs_device_check(&verbs->device, &verbs->address, &status->link_up, err);
 
+	/* An address handle keeps the next hop's MAC, and the cable may now lead to another. */
+	if (rc == 0 && status->link_up && verbs->link_was_lost &&
+	    !verbs_device_is_infiniband(&verbs->device))
+		rc = error_set(err, ENETRESET,
+			       "the link of %s is back, so its routes are made anew",
+			       verbs->device.name);
+	verbs->link_was_lost = !status->link_up;
 	if (rc == 0 && verbs->failure != IBV_WC_SUCCESS)
 		rc = error_set(err, EIO, "the queue pair on %s stopped (%s); `dmesg` may say why",
 			       verbs->device.name, ibv_wc_status_str(verbs->failure));

@@ -31,6 +31,7 @@ struct verbs_port {
 	struct ibv_qp *pair;
 	struct verbs_routes *routes;
 	unsigned int paths;
+	bool link_was_lost;
 
 	/*
 	 * Registered: a slot for each send and receive, then an MTU for the tails of long packets.

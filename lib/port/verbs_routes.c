@@ -10,17 +10,19 @@
 #define RETRY_NS (250 * NS_PER_MS)
 #define HOP_LIMIT 64
 #define GID_PREFIX_BYTES 8
+#define THREADS_MAX 64
 
 struct verbs_routes {
 	const struct verbs_device *device;
 	struct ibv_pd *domain;
 	const struct port_spec *spec;
 	unsigned int paths;
-	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	struct verbs_route *list; /* only the thread removes from it */
+	struct verbs_route *list; /* only the threads remove from it */
 	bool stopping;
+	unsigned int thread_count, resolving_count;
+	pthread_t threads[THREADS_MAX];
 };
 
 static void
@@ -46,18 +48,49 @@ sweep(struct verbs_routes *routes)
 	struct verbs_route *due = NULL;
 
 	for (struct verbs_route **link = &routes->list, *route; (route = *link) != NULL;) {
-		if (route->closed || routes->stopping) {
+		if (!route->resolving && (route->closed || routes->stopping)) {
 			for (unsigned int i = 0; i < PATHS_MAX && route->handles[i] != NULL; i++)
 				ibv_destroy_ah(route->handles[i]);
 			*link = route->next;
 			free(route);
 			continue;
 		}
-		if (!route->ready && (due == NULL || route->retry_ns < due->retry_ns))
+		if (!route->resolving && !route->ready &&
+		    (due == NULL || route->retry_ns < due->retry_ns))
 			due = route;
 		link = &route->next;
 	}
 	return due;
+}
+
+static void *run(void *argument);
+
+static int
+add_thread(struct verbs_routes *routes, struct error *err)
+{
+	int rc = worker_thread_start(&routes->threads[routes->thread_count], "verbs-routes", run,
+				     routes, err);
+
+	routes->thread_count += rc == 0;
+	return rc;
+}
+
+/* Leaves another thread free meanwhile, so that no route waits behind a dead peer's. */
+static void
+resolve_unlocked(struct verbs_routes *routes, struct verbs_route *route)
+{
+	struct error ignored;
+
+	route->resolving = true;
+	if (++routes->resolving_count == routes->thread_count && routes->thread_count < THREADS_MAX)
+		add_thread(routes, &ignored);
+	pthread_cond_signal(&routes->changed);
+	pthread_mutex_unlock(&routes->lock);
+	resolve(routes, route);
+	pthread_mutex_lock(&routes->lock);
+	routes->resolving_count--;
+	route->resolving = false;
+	route->retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
 }
 
 static void *
@@ -76,10 +109,7 @@ run(void *argument)
 			pthread_cond_clockwait(&routes->changed, &routes->lock, CLOCK_MONOTONIC,
 					       &until);
 		} else {
-			pthread_mutex_unlock(&routes->lock);
-			resolve(routes, due);
-			pthread_mutex_lock(&routes->lock);
-			due->retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
+			resolve_unlocked(routes, due);
 		}
 	}
 	pthread_mutex_unlock(&routes->lock);
@@ -104,8 +134,10 @@ verbs_routes_create(const struct verbs_device *device, struct ibv_pd *domain,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
 
-	int rc = worker_thread_start(&made->thread, "verbs-routes", run, made, err);
+	pthread_mutex_lock(&made->lock);
+	int rc = add_thread(made, err);
 
+	pthread_mutex_unlock(&made->lock);
 	if (rc == 0)
 		*routes = made;
 	else
@@ -113,22 +145,17 @@ verbs_routes_create(const struct verbs_device *device, struct ibv_pd *domain,
 	return rc;
 }
 
-static void
-announce(struct verbs_routes *routes, bool *flag)
-{
-	pthread_mutex_lock(&routes->lock);
-	*flag = true;
-	pthread_cond_signal(&routes->changed);
-	pthread_mutex_unlock(&routes->lock);
-}
-
 void
 verbs_routes_destroy(struct verbs_routes *routes)
 {
 	if (routes == NULL)
 		return;
-	announce(routes, &routes->stopping);
-	pthread_join(routes->thread, NULL);
+	pthread_mutex_lock(&routes->lock);
+	routes->stopping = true; /* and so no thread is added */
+	pthread_cond_broadcast(&routes->changed);
+	pthread_mutex_unlock(&routes->lock);
+	for (unsigned int i = 0; i < routes->thread_count; i++)
+		pthread_join(routes->threads[i], NULL);
 	free(routes);
 }
 
@@ -201,5 +228,8 @@ verbs_route_open(struct verbs_routes *routes, const struct address *peer,
 void
 verbs_route_close(struct verbs_routes *routes, struct verbs_route *route)
 {
-	announce(routes, &route->closed);
+	pthread_mutex_lock(&routes->lock);
+	route->closed = true;
+	pthread_cond_signal(&routes->changed);
+	pthread_mutex_unlock(&routes->lock);
 }

@@ -6,7 +6,7 @@
 
 /*
  * The routes of a `verbs` port. On RoCE, making an address handle waits for ARP, a second if the
- * peer is dead, so a thread of their own makes them and keeps trying.
+ * peer is dead, so threads of their own make them and keep trying.
  */
 struct verbs_routes;
 
@@ -18,7 +18,7 @@ struct verbs_route {
 	/* Under the lock of its verbs_routes. */
 	struct ibv_ah_attr way;
 	int64_t retry_ns;
-	bool closed;
+	bool resolving, closed;
 	struct verbs_route *next;
 };
 

@@ -434,9 +434,10 @@ ibv_destroy_qp(struct ibv_qp *qp)
 struct ibv_ah *
 ibv_create_ah(struct ibv_pd *pd UNUSED, struct ibv_ah_attr *attr)
 {
-	bool hung = fake_verbs.peer_dead;
+	bool hung =
+		fake_verbs.peer_dead && (fake_verbs.hung_count++ == 0 || !fake_verbs.others_live);
 
-	while (fake_verbs.peer_dead)
+	while (hung && fake_verbs.peer_dead)
 		usleep(1000);
 	if (hung)
 		return refuse(ETIMEDOUT);

@@ -20,7 +20,9 @@ extern struct fake_verbs {
 	struct fake_clock clock;
 	int open_errno, register_errno, query_errno;
 	bool no_clock_read, no_extended_queues, garbled_stamps, sends_fail;
-	_Atomic bool peer_dead; /* making an address handle hangs, and then fails */
+	_Atomic bool peer_dead;   /* making an address handle hangs, and then fails */
+	_Atomic bool others_live; /* but only the first */
+	_Atomic int hung_count;   /* of such calls so far */
 	int64_t completion_late_ns;
 
 	/* What it was asked for. */

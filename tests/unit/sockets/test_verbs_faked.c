@@ -45,6 +45,7 @@ set_up(void)
 static void
 stop(void)
 {
+	fake_verbs.peer_dead = false;
 	pair_close(&pair);
 	cr_assert_eq(fake_verbs.objects, 0);
 }
@@ -227,6 +228,39 @@ Test(verbs, a_dead_peer_holds_nobody_up)
 	cr_expect_eq(port_count(pair.ports[0], PORT_TX_NO_NEIGHBOUR), 1);
 	fake_verbs.peer_dead = false;
 	await_route(0);
+}
+
+Test(verbs, no_route_waits_behind_a_dead_peers)
+{
+	struct port_status peer;
+	struct route *dead;
+	struct error err;
+
+	open_pair();
+	cr_assert_eq(port_check(pair.ports[1], &peer, &err), 0);
+	fake_verbs.others_live = fake_verbs.peer_dead = true;
+	cr_assert_eq(port_route_open(pair.ports[0], &peer.address, &dead, &err), 0);
+	for (int tries = 0; fake_verbs.hung_count == 0; tries++) {
+		cr_assert_lt(tries, 30000, "the route was never tried");
+		usleep(1000);
+	}
+	port_route_close(pair.ports[0], dead);
+	port_route_close(pair.ports[0], pair.routes[0]);
+	cr_assert_eq(port_route_open(pair.ports[0], &peer.address, &pair.routes[0], &err), 0);
+	await_route(0);
+}
+
+Test(verbs, roce_must_be_reopened_once_its_link_is_back)
+{
+	struct port_status status;
+	struct error err;
+
+	open_pair();
+	fake_verbs.link.state = IBV_PORT_DOWN;
+	cr_assert(port_check(pair.ports[0], &status, &err) == 0 && !status.link_up);
+	fake_verbs.link.state = IBV_PORT_ACTIVE;
+	cr_assert_eq(port_check(pair.ports[0], &status, &err), -ENETRESET);
+	cr_assert_eq(port_check(pair.ports[1], &status, &err), 0);
 }
 
 Test(verbs, a_backlog_is_drained_before_sleeping)
