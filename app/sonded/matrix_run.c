@@ -227,8 +227,9 @@ start_batch(struct matrix_run *run, struct batch *batch)
 				    "the leading node is too busy");
 	}
 	run->awaited += batch->awaited;
+	/* Nobody can be asked while the daemon stops, and later rounds would fare no better. */
 	if (batch->awaited == 0)
-		close_batch(run, batch);
+		matrix_run_end(run, RUN_CANCELLED);
 }
 
 static struct batch *

@@ -93,6 +93,9 @@ refuse_unknown_run(const struct matrix_run *run, const json_t *request)
 {
 	const json_t *id = json_object_get(request, "run");
 
+	if (id != NULL && !json_is_null(id) && !json_is_string(id))
+		return reply_error("bad_request",
+				   "\"run\" must be the text that matrix_start gave");
 	if (run == NULL)
 		return reply_error("no_matrix", "no matrix has been started on this node");
 	if (json_is_string(id) && !json_equal(id, matrix_run_id(run)))
