@@ -64,11 +64,34 @@ matrix_describe_ports(const struct matrix *matrix, json_t *reply)
 	json_object_set_new(reply, "findings", field_of(matrix->check, "findings"));
 }
 
+/* Unless accept_local is set, IPv4 drops a packet that comes in with one of the host's addresses.
+ */
+static bool
+is_udp_within_host(const struct matrix *matrix, const struct matrix_pair *pair)
+{
+	return matrix->seats[pair->src].host == matrix->seats[pair->dst].host &&
+	       strncmp(matrix->ports[pair->dst].name ?: "", "udp:", strlen("udp:")) == 0;
+}
+
+static json_t *
+cell_reason(const struct matrix *matrix, const struct matrix_pair *pair,
+	    const struct matrix_entry *entry)
+{
+	if (entry->cell.figures[CELL_SENT] > 0 && entry->cell.figures[CELL_COMPLETED] == 0 &&
+	    is_udp_within_host(matrix, pair))
+		return json_string(
+			"within a host, udp ports need net.ipv4.conf.all.accept_local=1");
+	return json_incref(entry->failure);
+}
+
 bool
 matrix_pair_unrouted(const struct matrix *matrix, const struct matrix_pair *pair)
 {
 	uint32_t from = matrix->seats[pair->src].rail, to = matrix->seats[pair->dst].rail;
 
+	if (is_udp_within_host(matrix, pair) && matrix->ports[pair->src].answered > 0 &&
+	    matrix->ports[pair->dst].answered > 0)
+		return true;
 	return matrix->ports[pair->src].name != NULL && matrix->ports[pair->dst].name != NULL &&
 	       matrix->rail_alive[from] && matrix->rail_alive[to] && from != to &&
 	       !matrix->rails_joined[from][to];
@@ -105,7 +128,7 @@ matrix_list_cells(const struct matrix *matrix, size_t cursor, size_t most, json_
 			{"src_port", field_of(matrix->ports[pair->src].facts, "port")},
 			{"dst_port", field_of(matrix->ports[pair->dst].facts, "port")},
 			{"state", json_string(cell_state(matrix, pair, entry))},
-			{"reason", json_incref(entry->failure)});
+			{"reason", cell_reason(matrix, pair, entry)});
 
 		matrix_cell_describe(&entry->cell, cell);
 		json_array_append_new(cells, cell);

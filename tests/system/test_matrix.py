@@ -136,6 +136,7 @@ def test_it_can_be_started_left_and_polled(daemons):
     matrix(daemons[0], *ENDLESS, "--detach")
     assert matrix(daemons[0], "--status", status=1)["state"] == "running"
     assert daemons[1].query("measure", pairs=[], node="n0")["code"] == "forbidden"
+    assert daemons[0].query("matrix_cancel", run=123)["code"] == "bad_request"
     assert "already leading" in daemons[0].sonde("matrix", status=1).stderr
     assert matrix(daemons[0], "--cancel", status=1)["state"] == "cancelled"
     matrix(daemons[0], *ENDLESS, "--detach")
@@ -153,6 +154,22 @@ def test_rails_that_are_not_routed_to_each_other(fleet, network):
         if cell["src"] != cell["dst"]:
             assert cell["state"] == ("ok" if cell["src_port"] == cell["dst_port"] else "unrouted")
     assert len(matrix(daemons[0], *LENIENT, "--pattern", "rail")["cells"]) == 4
+
+
+@pytest.mark.parametrize("accept_local, state", [(0, "unrouted"), (1, "ok")])
+def test_udp_pairs_within_a_host_on_one_subnet(fleet, network, accept_local, state):
+    hosts = [network.host() for _ in range(2)]
+    switch = network.switch(hosts)
+    for index, host in enumerate(hosts):
+        network.cable(switch, f"q{index}", host, "eth1")
+        switch.ip(f"link set q{index} master br0 up")
+        host.bring_up("eth1", f"10.77.0.{index + 101}/24")
+        for name, value in (("arp_ignore", 1), ("arp_announce", 2), ("accept_local", accept_local)):
+            host.run("sh", "-c", f"echo {value} > /proc/sys/net/ipv4/conf/all/{name}")
+    daemons = ready(fleet.on_hosts(hosts, "--port", "udp:eth[0-1]", "--cadence", "50ms"))
+    for cell in matrix(daemons[0], *LENIENT)["cells"]:
+        assert cell["state"] == (state if cell["src"] == cell["dst"] else "ok")
+        assert ("accept_local" in cell.get("reason", "")) == (cell["state"] == "unrouted")
 
 
 def test_over_dpdk_outside_the_standing_graph(fleet, network):
