@@ -10,7 +10,8 @@ by milliseconds takes longer to settle. Its steps are timed until a client that 
 millisecond sees the new level. The crowd's 1,000 connections each keep one query under way. Its
 turns of 1 s alternate with quiet ones, and with ones at an idle daemon, which show what the busy
 CPUs alone do. The error is that of the edge's 250 ms windows against the true clocks, over UDP on
-loopback. Reading the advice through libsonde is in the libsonde benchmark.
+loopback. The crowd comes twice: with everything sharing the CPUs, and with one CPU left to the poll
+cores, as on a real host. Reading the advice through libsonde is in the libsonde benchmark.
 """
 
 import json
@@ -101,7 +102,7 @@ def ask_as_a_crowd(lines, seconds):
     return sent, answered
 
 
-def time_crowd(fleet, daemon, bystander):
+def time_crowd(fleet, daemon, bystander, layout):
     resource.setrlimit(resource.RLIMIT_NOFILE, 2 * resource.getrlimit(resource.RLIMIT_NOFILE)[1:])
     crowds = {"quiet": [], "the crowd at another daemon": [Line(bystander) for _ in range(CROWD)],
               "the crowd at this daemon": [Line(daemon) for _ in range(CROWD)]}
@@ -114,16 +115,36 @@ def time_crowd(fleet, daemon, bystander):
             time.sleep(1)
         spans[title].append((start_ns, daemon.query("now")["local_ns"]))
     sent, answered = map(sum, zip(*counts))
-    yield Figure(f"queries from {CROWD} clients", sent)
-    yield Figure("replies lost or mixed up", sent - answered, at_most=0)
+    yield Figure(f"{layout}: queries from {CROWD} clients", sent)
+    yield Figure(f"{layout}: replies lost or mixed up", sent - answered, at_most=0)
 
     edges = daemon.records("edge")
     errors_ns = [rms([fleet.error_ns(edge) for edge in edges for start_ns, end_ns in turns
                       if start_ns <= edge["start_ns"] and edge["end_ns"] <= end_ns])
                  for turns in spans.values()]
     for title, error_ns in zip(spans, errors_ns):
-        yield Figure(f"RMS offset error, {title}", error_ns, "ns")
-    yield Figure("crowded against quiet", errors_ns[-1] / errors_ns[0], "x", at_most=1.5)
+        yield Figure(f"{layout}: RMS error, {title}", error_ns, "ns")
+    yield Figure(f"{layout}: crowded against quiet", errors_ns[-1] / errors_ns[0], "x", at_most=1.5)
+
+
+def prober_of(daemons):
+    for each in daemons:
+        each.wait_state()
+    return wait_for("an edge", lambda: [each for each in daemons if each.records("edge")])[0]
+
+
+def time_crowd_apart():
+    allowed = os.sched_getaffinity(0)
+    with Fleet() as fleet, Fleet() as others:
+        daemons = fleet.on_loopback(2, "--window", "250ms", "--cores", max(allowed))
+        bystander, = others.on_loopback(1)
+        prober = prober_of(daemons)
+        for pid in (0, *(each.process.pid for each in (*daemons, bystander))):
+            os.sched_setaffinity(pid, allowed - {max(allowed)})
+        try:
+            yield from time_crowd(fleet, prober, bystander, "own CPU")
+        finally:
+            os.sched_setaffinity(0, allowed)
 
 
 def measure():
@@ -132,10 +153,9 @@ def measure():
         load = CounterFile(Path(memory, "load"), interval=0.0001)
         daemons = fleet.on_loopback(2, "--topology", fleet.folder / "host.xml", "--window", "250ms",
                                     *load.option)
-        for each in daemons:
-            each.wait_state()
-        prober, = wait_for("an edge", lambda: [each for each in daemons if each.records("edge")])
+        prober = prober_of(daemons)
         with load:
             yield from time_advice(prober, load)
         yield from time_queries(prober)
-        yield from time_crowd(fleet, prober, *others.on_loopback(1))
+        yield from time_crowd(fleet, prober, *others.on_loopback(1), "shared CPUs")
+    yield from time_crowd_apart()
