@@ -10,6 +10,7 @@
 #include "record.h"
 #include "table.h"
 
+#define START_PATIENCE_NS (20 * NS_PER_S)
 #define READ_INTERVAL_NS (100 * NS_PER_MS)
 
 #define FIELD(flag, kind, field) OPTION(flag, kind, struct demo_settings, field)
@@ -23,8 +24,8 @@ static const struct option_def options[] = {
 	{FIELD("cadence", DURATION, cadence_ns), "D", "between triplets [800us; for N > 2, N ms]",
 	 .least = 100, .most = NS_PER_S},
 	{FIELD("window", DURATION, window_ns), "D", "span of one record", "1s"},
-	{FIELD("duration", DURATION, duration_ns), "D", "how long to run", "10s", NS_PER_S,
-	 86400 * NS_PER_S},
+	{FIELD("duration", DURATION, duration_ns), "D", "how long to run after the first estimate",
+	 "10s", NS_PER_S, 86400 * NS_PER_S},
 	{FIELD("dir", TEXT, dir), "DIR", "keep the nodes' folders as DIR/n0, DIR/n1, ..."},
 	{FIELD("json", FLAG, json), NULL, "print JSON at the end, not a table"},
 	{0},
@@ -172,7 +173,8 @@ watch(struct scorecard *card, const sigset_t *interruptions)
 {
 	const struct demo_settings *settings = card->settings;
 	const struct timespec interval = ns_timespec(READ_INTERVAL_NS);
-	int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + settings->duration_ns;
+	int64_t start_ns = clock_ns(CLOCK_MONOTONIC),
+		latest_start_ns = start_ns + START_PATIENCE_NS;
 
 	log_info("%u daemons with falsified clocks probe each other over %s, every %s, for %s",
 		 card->fleet.count,
@@ -185,9 +187,14 @@ watch(struct scorecard *card, const sigset_t *interruptions)
 			"then microseconds late; --transport udp does better");
 	if (!settings->json)
 		print_heading(card->fleet.count == 2);
-	while (clock_ns(CLOCK_MONOTONIC) < end_ns && demo_fleet_running(&card->fleet) &&
-	       sigtimedwait(interruptions, NULL, &interval) < 0)
+	while (clock_ns(CLOCK_MONOTONIC) < start_ns + settings->duration_ns &&
+	       demo_fleet_running(&card->fleet) &&
+	       sigtimedwait(interruptions, NULL, &interval) < 0) {
 		read_journals(card);
+		/* On a busy host, the daemons' start could take all of the duration. */
+		if (card->estimates == 0)
+			start_ns = MIN(clock_ns(CLOCK_MONOTONIC), latest_start_ns);
+	}
 }
 
 static enum exit_status
