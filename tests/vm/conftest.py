@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from lab import vm
-from lab.programs import run, wait_for
+from lab.programs import run
 
 PCI = Path("/sys/bus/pci")
 PCI_DEVICE_IDS = {"e1000e": "0x10d3", "igb": "0x10c9"}
@@ -82,7 +82,7 @@ def cable():
                 (nic / "driver/unbind").write_text(nic.name)
             (nic / "driver_override").write_text(driver)
             (PCI / "drivers_probe").write_text(nic.name)
-            wait_for(f"{driver} on {nic.name}", (nic / "driver").exists)
+            assert (nic / "driver").exists(), run("dmesg").stdout[-1500:]
         return [nic.name for nic in nics]
 
     return bind

@@ -44,11 +44,14 @@ def test_dpdk_on_a_pci_nic_with_hugepages(fleet, cable):
 
 def test_dpdk_trusts_no_latch_of_igb(fleet, cable):
     """Its clock runs, no transmit stamp comes, and its receive latch gives a stale value."""
-    near, _ = start_dpdk(fleet, cable("igb", "uio_pci_generic"))
+    near, far = start_dpdk(fleet, cable("igb", "uio_pci_generic"))
     true_edge(fleet, PATIENCE_S, stamps=("user",) * 4)
     port = near.telemetry()["ports"][0]
     assert "real packets got none that were sound" in port["note"]
     assert port["counters"]["tx_stamp_missing"] + port["counters"]["tx_stamp_stale"] > 0
+    # A kill could leave the NIC's semaphore taken, and the kernel's driver would refuse it.
+    near.stop()
+    far.stop()
 
 
 def test_udp_mixes_nic_transmit_with_kernel_receive_stamps_while_the_phc_is_stepped(
