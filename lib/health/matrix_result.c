@@ -64,13 +64,38 @@ matrix_describe_ports(const struct matrix *matrix, json_t *reply)
 	json_object_set_new(reply, "findings", field_of(matrix->check, "findings"));
 }
 
-/* Unless accept_local is set, IPv4 drops a packet that comes in with one of the host's addresses.
- */
+/* Two rails that each work, and between which nothing has ever passed, are apart by design. */
 static bool
-is_udp_within_host(const struct matrix *matrix, const struct matrix_pair *pair)
+are_rails_apart(const struct matrix *matrix, const struct matrix_pair *pair)
 {
-	return matrix->seats[pair->src].host == matrix->seats[pair->dst].host &&
-	       strncmp(matrix->ports[pair->dst].name ?: "", "udp:", strlen("udp:")) == 0;
+	uint32_t from = matrix->seats[pair->src].rail, to = matrix->seats[pair->dst].rail;
+
+	return matrix->ports[pair->src].name != NULL && matrix->ports[pair->dst].name != NULL &&
+	       matrix->rail_alive[from] && matrix->rail_alive[to] && from != to &&
+	       !matrix->rails_joined[from][to];
+}
+
+static bool
+is_udp(const struct matrix_port *port)
+{
+	return strncmp(text_of(port->facts, "port"), "udp:", strlen("udp:")) == 0;
+}
+
+static bool
+is_dropped_by_kernel(const struct matrix *matrix, const struct matrix_pair *pair)
+{
+	const struct matrix_port *src = &matrix->ports[pair->src], *dst = &matrix->ports[pair->dst];
+
+	return matrix->seats[pair->src].host == matrix->seats[pair->dst].host && is_udp(src) &&
+	       is_udp(dst) &&
+	       (flag_of(src->facts, "drops_own_packets") ||
+		flag_of(dst->facts, "drops_own_packets"));
+}
+
+bool
+matrix_pair_unrouted(const struct matrix *matrix, const struct matrix_pair *pair)
+{
+	return are_rails_apart(matrix, pair) || is_dropped_by_kernel(matrix, pair);
 }
 
 static json_t *
@@ -78,23 +103,10 @@ cell_reason(const struct matrix *matrix, const struct matrix_pair *pair,
 	    const struct matrix_entry *entry)
 {
 	if (entry->cell.figures[CELL_SENT] > 0 && entry->cell.figures[CELL_COMPLETED] == 0 &&
-	    is_udp_within_host(matrix, pair))
-		return json_string(
-			"within a host, udp ports need net.ipv4.conf.all.accept_local=1");
+	    is_dropped_by_kernel(matrix, pair) && !are_rails_apart(matrix, pair))
+		return json_string("within a host, udp ports need net.ipv4.conf.all.accept_local=1 "
+				   "and an rp_filter other than 1");
 	return json_incref(entry->failure);
-}
-
-bool
-matrix_pair_unrouted(const struct matrix *matrix, const struct matrix_pair *pair)
-{
-	uint32_t from = matrix->seats[pair->src].rail, to = matrix->seats[pair->dst].rail;
-
-	if (is_udp_within_host(matrix, pair) && matrix->ports[pair->src].answered > 0 &&
-	    matrix->ports[pair->dst].answered > 0)
-		return true;
-	return matrix->ports[pair->src].name != NULL && matrix->ports[pair->dst].name != NULL &&
-	       matrix->rail_alive[from] && matrix->rail_alive[to] && from != to &&
-	       !matrix->rails_joined[from][to];
 }
 
 static const char *

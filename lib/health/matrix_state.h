@@ -44,5 +44,5 @@ struct matrix {
 	bool rails_joined[MATRIX_RAILS_MAX][MATRIX_RAILS_MAX], rail_alive[MATRIX_RAILS_MAX];
 };
 
-/* Two rails that each work, and between which nothing has ever passed, are apart by design. */
+/* Whether the set-up explains a pair's silence, so that it is no fault. */
 bool matrix_pair_unrouted(const struct matrix *matrix, const struct matrix_pair *pair);

@@ -8,8 +8,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "sysfs.h"
+
 #define UDP4_HEADER_BYTES 28
 #define UDP6_HEADER_BYTES 48
+#define RP_FILTER_STRICT 1
 
 union socket_address
 udp_interface_reach(const struct udp_interface *interface, const struct address *address)
@@ -89,6 +92,7 @@ choose_address(struct udp_interface *interface, const char *wanted, struct error
 			memcpy(mac, link->sll_addr, sizeof(mac));
 		if (rank > best && is_wanted(&address, wanted)) {
 			best = rank;
+			interface->loopback = entry->ifa_flags & IFF_LOOPBACK;
 			interface->address = address;
 		}
 	}
@@ -183,6 +187,25 @@ udp_interface_check(const struct udp_interface *interface, int fd, bool *link_up
 	if (trial >= 0)
 		close(trial);
 	return trial == -EADDRNOTAVAIL ? trial : 0;
+}
+
+/* For the settings read here, the larger of the interface's value and that of "all" holds. */
+static int64_t
+ipv4_setting(const struct udp_interface *interface, const char *name)
+{
+	struct sysfs_path folder = sysfs_path(NULL, "/proc/sys/net/ipv4/conf/%s", interface->name);
+	int64_t own = sysfs_integer(folder.text, name, 0);
+	int64_t all = sysfs_integer("/proc/sys/net/ipv4/conf/all", name, 0);
+
+	return MAX(own, all);
+}
+
+bool
+udp_interface_drops_own_packets(const struct udp_interface *interface)
+{
+	return interface->address.kind == ADDRESS_UDP4 && !interface->loopback &&
+	       (ipv4_setting(interface, "accept_local") == 0 ||
+		ipv4_setting(interface, "rp_filter") == RP_FILTER_STRICT);
 }
 
 static int

@@ -16,6 +16,7 @@ union socket_address {
 struct udp_interface {
 	char name[IF_NAMESIZE];
 	unsigned int index;
+	bool loopback;
 	struct address address;
 };
 
@@ -25,6 +26,9 @@ int udp_interface_find(const struct port_settings *settings, struct udp_interfac
 /* Fails if the interface has gone, is down or has lost the address. `fd` is any socket. */
 int udp_interface_check(const struct udp_interface *interface, int fd, bool *link_up,
 			struct error *err);
+
+/* Whether the kernel discards a packet that arrives here from one of the host's own addresses. */
+bool udp_interface_drops_own_packets(const struct udp_interface *interface);
 
 /* A datagram socket that is bound to the interface and its address, or a negative errno. */
 int udp_interface_socket(const struct udp_interface *interface, uint16_t udp_port,
