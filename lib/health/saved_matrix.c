@@ -90,19 +90,24 @@ diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **repl
 void
 matrix_add_verdict(json_t *matrix)
 {
-	bool passed = text_is(matrix, "state", "completed");
+	bool passed = text_is(matrix, "state", "completed"), any_ok = false;
 	json_t *diagnosis = NULL;
 	const json_t *item;
 	struct error err;
 	size_t i;
 
-	json_array_foreach(json_object_get(matrix, "cells"), i, item)
+	json_array_foreach(json_object_get(matrix, "cells"), i, item) {
+		any_ok |= text_is(item, "state", "ok");
 		passed &= text_is(item, "state", "ok") || text_is(item, "state", "unrouted");
+	}
+	/* A lost host's last pairs may all be unrouted ones. */
+	json_array_foreach(json_object_get(matrix, "hosts"), i, item)
+		passed &= !text_is(item, "state", "ERROR");
 	json_array_foreach(json_object_get(matrix, "findings"), i, item)
 		passed &= !text_is(item, "severity", "error");
 	diagnose_matrix(matrix, (struct health_limits){.max_loss = -1}, &diagnosis, &err);
 	json_object_set_new(matrix, "v", json_integer(SAVED_MATRIX_VERSION));
 	json_object_set_new(matrix, "faults", field_of(diagnosis, "faults"));
-	json_object_set_new(matrix, "passed", json_boolean(passed));
+	json_object_set_new(matrix, "passed", json_boolean(passed && any_ok));
 	json_decref(diagnosis);
 }

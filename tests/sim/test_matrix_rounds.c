@@ -133,6 +133,18 @@ Test(matrix_rounds, a_moments_stall_is_no_dead_pair)
 	json_decref(result);
 }
 
+Test(matrix_rounds, a_lost_host_fails_the_run_though_no_pair_is_dead)
+{
+	int64_t elapsed_ns;
+	struct matrix *matrix = run_matrix(&(struct cluster){2, 2, false, NO_HOST, 0}, &elapsed_ns);
+	json_t *result;
+
+	matrix_lose_host(matrix, 1, "it does not answer");
+	result = result_of(matrix);
+	cr_assert_not(flag_of(result, "passed"));
+	json_decref(result);
+}
+
 Test(matrix_rounds, a_dead_port_among_unrouted_rails_is_one_fault_and_one_mark)
 {
 	int64_t elapsed_ns;

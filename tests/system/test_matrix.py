@@ -156,20 +156,37 @@ def test_rails_that_are_not_routed_to_each_other(fleet, network):
     assert len(matrix(daemons[0], *LENIENT, "--pattern", "rail")["cells"]) == 4
 
 
-@pytest.mark.parametrize("accept_local, state", [(0, "unrouted"), (1, "ok")])
-def test_udp_pairs_within_a_host_on_one_subnet(fleet, network, accept_local, state):
+def two_udp_ports_on_one_subnet(fleet, network, accept_local):
     hosts = [network.host() for _ in range(2)]
     switch = network.switch(hosts)
     for index, host in enumerate(hosts):
         network.cable(switch, f"q{index}", host, "eth1")
         switch.ip(f"link set q{index} master br0 up")
         host.bring_up("eth1", f"10.77.0.{index + 101}/24")
-        for name, value in (("arp_ignore", 1), ("arp_announce", 2), ("accept_local", accept_local)):
+        for name, value in (("arp_ignore", 1), ("arp_announce", 2), ("rp_filter", 2),
+                            ("accept_local", accept_local)):
             host.run("sh", "-c", f"echo {value} > /proc/sys/net/ipv4/conf/all/{name}")
-    daemons = ready(fleet.on_hosts(hosts, "--port", "udp:eth[0-1]", "--cadence", "50ms"))
+    return hosts, ready(fleet.on_hosts(hosts, "--port", "udp:eth[0-1]", "--cadence", "50ms"))
+
+
+def test_udp_pairs_that_the_kernel_drops_within_a_host_are_unrouted(fleet, network):
+    _, daemons = two_udp_ports_on_one_subnet(fleet, network, accept_local=0)
     for cell in matrix(daemons[0], *LENIENT)["cells"]:
-        assert cell["state"] == (state if cell["src"] == cell["dst"] else "ok")
+        assert cell["state"] == ("unrouted" if cell["src"] == cell["dst"] else "ok")
         assert ("accept_local" in cell.get("reason", "")) == (cell["state"] == "unrouted")
+    alone = matrix(daemons[0], *LENIENT, "--nodes", "n0", status=1)
+    assert [cell["state"] for cell in alone["cells"]] == 2 * ["unrouted"]
+    assert alone["faults"] == []
+
+
+def test_udp_pairs_that_the_kernel_accepts_within_a_host_are_judged(fleet, network):
+    hosts, daemons = two_udp_ports_on_one_subnet(fleet, network, accept_local=1)
+    assert {cell["state"] for cell in matrix(daemons[0], *LENIENT)["cells"]} == {"ok"}
+    hosts[0].nft("add table ip cut\nadd chain ip cut in { type filter hook input priority 0; }\n"
+                 "add rule ip cut in iif eth1 ip saddr 10.77.0.1 drop\n")
+    for cell in matrix(daemons[0], *LENIENT, status=1)["cells"]:
+        assert cell["state"] == ("dead" if cell["src"] == cell["dst"] == "n0" else "ok")
+        assert "reason" not in cell
 
 
 def test_over_dpdk_outside_the_standing_graph(fleet, network):
