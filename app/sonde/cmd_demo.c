@@ -173,8 +173,8 @@ watch(struct scorecard *card, const sigset_t *interruptions)
 {
 	const struct demo_settings *settings = card->settings;
 	const struct timespec interval = ns_timespec(READ_INTERVAL_NS);
-	int64_t start_ns = clock_ns(CLOCK_MONOTONIC),
-		latest_start_ns = start_ns + START_PATIENCE_NS;
+	int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+	int64_t latest_start_ns = start_ns + START_PATIENCE_NS + settings->window_ns;
 
 	log_info("%u daemons with falsified clocks probe each other over %s, every %s, for %s",
 		 card->fleet.count,
@@ -202,8 +202,8 @@ conclude(struct scorecard *card)
 {
 	read_journals(card);
 	if (card->estimates == 0) {
-		log_error("no window gave an estimate: give a longer --duration or a shorter "
-			  "--cadence");
+		log_error("no window gave an estimate: give a longer --window or --duration, or a "
+			  "shorter --cadence");
 		return EXIT_FAILED;
 	}
 	print_summary(card);
