@@ -89,9 +89,7 @@ static void
 set_offset(json_t *row, const struct offset *offset)
 {
 	json_object_set_new(row, "offset_ns", json_integer(offset->ns));
-	json_object_set_new(
-		row, "error_bound_ns",
-		json_integer(MAX(offset->hi_ns - offset->ns, offset->ns - offset->lo_ns)));
+	json_object_set_new(row, "error_bound_ns", json_integer(offset_error_bound_ns(offset)));
 	json_object_set_new(row, "drift_ppb",
 			    json_real(round(offset->drift_ppb * 1e3) / 1e3 + 0.0));
 }

@@ -80,7 +80,7 @@ sample_of(const struct clock_record *record)
 							   strlen(record->reference));
 	}
 	if (!record->unbounded)
-		sample.doubt_ns = MAX(offset->hi_ns - offset->ns, offset->ns - offset->lo_ns);
+		sample.doubt_ns = offset_error_bound_ns(offset);
 	return sample;
 }
 

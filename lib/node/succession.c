@@ -70,7 +70,7 @@ found(struct node *node, const struct offset *cluster, uint64_t parent_id)
 		/* Rounded, so that records give it exactly. */
 		.rate_ppb = (double)(int64_t)(cluster->drift_ppb * 1000) / 1000,
 		.parent_id = parent_id,
-		.join_doubt_ns = MAX(cluster->hi_ns - cluster->ns, cluster->ns - cluster->lo_ns),
+		.join_doubt_ns = offset_error_bound_ns(cluster),
 	};
 	memccpy(reference->timescale.reference, own_name(node), '\0', NODE_NAME_SIZE);
 }
