@@ -139,8 +139,11 @@ def time_crowd_apart():
         daemons = fleet.on_loopback(2, "--window", "250ms", "--cores", max(allowed))
         bystander, = others.on_loopback(1)
         prober = prober_of(daemons)
-        for pid in (0, *(each.process.pid for each in (*daemons, bystander))):
-            os.sched_setaffinity(pid, allowed - {max(allowed)})
+        for each in (*daemons, bystander):
+            for thread in map(int, os.listdir(f"/proc/{each.process.pid}/task")):
+                if each is bystander or os.sched_getaffinity(thread) != {max(allowed)}:
+                    os.sched_setaffinity(thread, allowed - {max(allowed)})
+        os.sched_setaffinity(0, allowed - {max(allowed)})
         try:
             yield from time_crowd(fleet, prober, bystander, "own CPU")
         finally:
@@ -158,4 +161,5 @@ def measure():
             yield from time_advice(prober, load)
         yield from time_queries(prober)
         yield from time_crowd(fleet, prober, *others.on_loopback(1), "shared CPUs")
-    yield from time_crowd_apart()
+    if len(os.sched_getaffinity(0)) > 1:
+        yield from time_crowd_apart()
