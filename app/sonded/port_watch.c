@@ -136,6 +136,7 @@ describe_port(const struct daemon_port *port)
 	return OBJECT({"port", text_or_null(port->spec.name)},
 		      {"rail", text_or_null(port->spec.rail)},
 		      {"state", json_string(open ? link : "down")},
+		      {"kernel_has_address", port->status.kernel_has_address ? json_true() : NULL},
 		      {"drops_own_packets", port->status.drops_own_packets ? json_true() : NULL},
 		      {"note", open ? NULL : text_or_null(port->trouble.text)},
 		      {"health", json_string(port_state_names[port->health.state])});

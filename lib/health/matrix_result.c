@@ -76,9 +76,10 @@ are_rails_apart(const struct matrix *matrix, const struct matrix_pair *pair)
 }
 
 static bool
-is_udp(const struct matrix_port *port)
+is_deaf_to_sibling(const struct matrix_port *port, const struct matrix_port *sibling)
 {
-	return strncmp(text_of(port->facts, "port"), "udp:", strlen("udp:")) == 0;
+	return flag_of(port->facts, "drops_own_packets") &&
+	       flag_of(sibling->facts, "kernel_has_address");
 }
 
 static bool
@@ -86,10 +87,8 @@ is_dropped_by_kernel(const struct matrix *matrix, const struct matrix_pair *pair
 {
 	const struct matrix_port *src = &matrix->ports[pair->src], *dst = &matrix->ports[pair->dst];
 
-	return matrix->seats[pair->src].host == matrix->seats[pair->dst].host && is_udp(src) &&
-	       is_udp(dst) &&
-	       (flag_of(src->facts, "drops_own_packets") ||
-		flag_of(dst->facts, "drops_own_packets"));
+	return matrix->seats[pair->src].host == matrix->seats[pair->dst].host &&
+	       (is_deaf_to_sibling(src, dst) || is_deaf_to_sibling(dst, src));
 }
 
 bool

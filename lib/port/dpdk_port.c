@@ -26,6 +26,7 @@ check(struct port *port, struct port_status *status, struct error *err)
 	int rc = dpdk_device_check(&dpdk->device, &health, err);
 
 	status->address = dpdk_network_address(&dpdk->network);
+	status->kernel_has_address = dpdk->network.resolution == RESOLVE_BY_KERNEL;
 	status->link_up = health.link_up;
 	status->paths = port->settings.paths;
 	snprintf(status->note, sizeof(status->note), "%s", health.note);

@@ -159,6 +159,7 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 
 	pace(udp);
 	memcpy(&status->address, &udp->interface.address, sizeof(udp->interface.address));
+	status->kernel_has_address = true;
 	status->drops_own_packets = udp_interface_drops_own_packets(&udp->interface);
 	status->paths = port->settings.paths;
 	status->stamp_interval_ns = status->tx_stamps == STAMP_NIC ? udp->stamp_interval_ns : 0;

@@ -168,7 +168,7 @@ print_grid(const struct view *view)
 		for (size_t dst = 0; dst < view->port_count; dst++)
 			print_grid_cell(view, &grid[src][dst]);
 	}
-	fputs("\nS slow, L lossy, - rails not routed to each other, ? not measured\n", view->out);
+	fputs("\nS slow, L lossy, - not routed, ? not measured\n", view->out);
 }
 
 static void
@@ -297,12 +297,27 @@ print_pairs(const struct view *view, bool every_pair)
 	json_decref(rows);
 }
 
+/* Unrouted pairs are not among the worst, so nothing else would show this. */
+static void
+print_why_unrouted(const struct view *view)
+{
+	for (size_t i = 0; i < view->cell_count; i++) {
+		const char *reason = text_of(view->cells[i].cell, "reason");
+
+		if (view->cells[i].shade == SHADE_UNROUTED && reason[0] != '\0') {
+			line_print(view->out, "Not routed: %s.", reason);
+			return;
+		}
+	}
+}
+
 static void
 print_verdict(const struct view *view, const json_t *matrix)
 {
 	fputc('\n', view->out);
 	findings_print(view->out, json_object_get(matrix, "findings"));
 	faults_print(view->out, json_object_get(matrix, "faults"));
+	print_why_unrouted(view);
 	fprintf(view->out, "%s: %zu of %zu pairs ok against %s",
 		flag_of(matrix, "passed") ? "Passed" : "Not passed",
 		view->counts[SHADE_OK] + view->counts[SHADE_NEAR], view->cell_count,

@@ -156,7 +156,7 @@ def test_rails_that_are_not_routed_to_each_other(fleet, network):
     assert len(matrix(daemons[0], *LENIENT, "--pattern", "rail")["cells"]) == 4
 
 
-def two_udp_ports_on_one_subnet(fleet, network, accept_local):
+def two_ports_on_one_subnet(fleet, network, accept_local, second="udp:eth1"):
     hosts = [network.host() for _ in range(2)]
     switch = network.switch(hosts)
     for index, host in enumerate(hosts):
@@ -166,21 +166,24 @@ def two_udp_ports_on_one_subnet(fleet, network, accept_local):
         for name, value in (("arp_ignore", 1), ("arp_announce", 2), ("rp_filter", 2),
                             ("accept_local", accept_local)):
             host.run("sh", "-c", f"echo {value} > /proc/sys/net/ipv4/conf/all/{name}")
-    return hosts, ready(fleet.on_hosts(hosts, "--port", "udp:eth[0-1]", "--cadence", "50ms"))
+    return hosts, ready(fleet.on_hosts(hosts, "--port", "udp:eth0", "--port", second, "--poll",
+                                       "sleep", "--cadence", "50ms"))
 
 
-def test_udp_pairs_that_the_kernel_drops_within_a_host_are_unrouted(fleet, network):
-    _, daemons = two_udp_ports_on_one_subnet(fleet, network, accept_local=0)
+@pytest.mark.parametrize("second", ["udp:eth1", "dpdk:net_af_packet0,iface=eth1"])
+def test_pairs_that_the_kernel_drops_within_a_host_are_unrouted(fleet, network, second):
+    _, daemons = two_ports_on_one_subnet(fleet, network, accept_local=0, second=second)
     for cell in matrix(daemons[0], *LENIENT)["cells"]:
         assert cell["state"] == ("unrouted" if cell["src"] == cell["dst"] else "ok")
         assert ("accept_local" in cell.get("reason", "")) == (cell["state"] == "unrouted")
     alone = matrix(daemons[0], *LENIENT, "--nodes", "n0", status=1)
     assert [cell["state"] for cell in alone["cells"]] == 2 * ["unrouted"]
     assert alone["faults"] == []
+    assert "accept_local" in daemons[0].sonde("matrix", *LENIENT, "--nodes", "n0", status=1).stdout
 
 
 def test_udp_pairs_that_the_kernel_accepts_within_a_host_are_judged(fleet, network):
-    hosts, daemons = two_udp_ports_on_one_subnet(fleet, network, accept_local=1)
+    hosts, daemons = two_ports_on_one_subnet(fleet, network, accept_local=1)
     assert {cell["state"] for cell in matrix(daemons[0], *LENIENT)["cells"]} == {"ok"}
     hosts[0].nft("add table ip cut\nadd chain ip cut in { type filter hook input priority 0; }\n"
                  "add rule ip cut in iif eth1 ip saddr 10.77.0.1 drop\n")
