@@ -59,8 +59,8 @@ extern const char *const port_counter_names[PORT_COUNTERS];
 struct port_status {
 	struct port_address address; /* it can change, as when InfiniBand assigns a new LID */
 	bool link_up;
-	bool kernel_has_address; /* it is one of the host's own IP addresses */
-	bool drops_own_packets;  /* the kernel discards what comes here from such an address */
+	bool kernel_has_address;     /* it is one of the host's own IP addresses */
+	bool drops_own_packets;      /* the kernel discards what comes here from such an address */
 	enum stamp_source tx_stamps; /* proven by real packets; STAMP_NONE until then */
 	enum stamp_source rx_stamps;
 	unsigned int paths;         /* how many it really tells apart */
