@@ -164,7 +164,26 @@ gather_stretch(struct history *history, size_t first, size_t end, struct evidenc
 	return evidence->out_of_memory ? error_no_memory(err) : 0;
 }
 
-/* A stretch a little longer than a window holds a record of every edge that was running. */
+/*
+ * A stretch a little longer than a window holds a record of every edge that was running. A rest
+ * that is too short for that joins it: alone, its few edges would be blamed for a port's fault.
+ */
+static size_t
+stretch_end(const struct history *history, size_t first)
+{
+	const struct sighting *sightings = history->sightings;
+	size_t end = first, count = history->count;
+
+	while (end < count &&
+	       (uint64_t)sightings[end].at_ns - sightings[first].at_ns <= 1.25 * history->window_ns)
+		end++;
+	if (count - end < history->link_count &&
+	    (uint64_t)sightings[count - 1].at_ns - sightings[end - 1].at_ns <
+		    (uint64_t)history->window_ns)
+		return count;
+	return end;
+}
+
 static int
 diagnose_history(struct history *history, struct episodes *episodes, struct error *err)
 {
@@ -178,10 +197,7 @@ diagnose_history(struct history *history, struct episodes *episodes, struct erro
 		struct evidence evidence = {0};
 		json_t *reply, *fault;
 
-		while (end < history->count &&
-		       (uint64_t)sightings[end].at_ns - sightings[first].at_ns <=
-			       1.25 * history->window_ns)
-			end++;
+		end = stretch_end(history, first);
 		rc = gather_stretch(history, first, end, &evidence, err);
 		reply = rc == 0 ? diagnosis_reply(&evidence, &history->limits) : NULL;
 		json_array_foreach(json_object_get(reply, "faults"), i, fault)

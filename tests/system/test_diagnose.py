@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Real faults between namespaces. Control traffic is on eth0 and probes are on eth1."""
 
+import itertools
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import time
 
 import pytest
 
+from lab import made_journal
 from lab.daemon import Fleet
 from lab.network import Network
 from lab.programs import sonde, wait_for
@@ -168,6 +171,20 @@ def test_a_stopped_daemon(fabric):
         fabric.wait_named(("stalled", "host", "n3", None, None, None))
     finally:
         fabric.daemons[3].signal(signal.SIGCONT)
+
+
+def test_where_a_journal_ends_does_not_change_the_blame():
+    pairs = sorted(itertools.combinations("abcd", 2), key=lambda pair: pair[1] != "d")
+    lines = []
+    for turn, (src, dst) in enumerate(3 * pairs):
+        edge = json.loads(made_journal.edge_line(src, dst, 1000, 300 * (dst == "d"), random.Random(1)))
+        end_ns = made_journal.START_NS + turn * made_journal.WINDOW_NS // len(pairs)
+        edge.update(start_ns=end_ns - made_journal.WINDOW_NS, t_ns=end_ns, end_ns=end_ns,
+                    logged_ns=end_ns)
+        lines.append(json.dumps(edge) + "\n")
+    for count in range(len(pairs), len(lines)):
+        reply = json.loads(sonde("diagnose", "--json", "-", input="".join(lines[:count]), status=1).stdout)
+        assert [(fault["scope"], fault["node"]) for fault in reply["faults"]] == [("port", "d")], count
 
 
 @pytest.mark.parametrize("text, message", [
