@@ -75,13 +75,27 @@ pursue(struct remote *remote, struct ask *ask, int64_t now_ns)
 	sd_event_source_set_enabled(remote->timer, SD_EVENT_ONESHOT);
 }
 
+static json_t *
+explain_silence(const struct remote *remote, const char *node)
+{
+	const char *cause = json_string_value(
+		json_object_get(channel_complaints(remote->daemon->channel), node));
+	json_t *reply;
+
+	/* A complaint under our own name is of another node that uses it. */
+	if (cause == NULL || strcmp(node, remote->daemon->config.name) == 0)
+		return reply_error("unreachable", "node %s does not answer", node);
+	reply = reply_error("unreachable", "%s", cause);
+	json_object_set_new(reply, "cause_known", json_true());
+	return reply;
+}
+
 static void
 conclude(struct remote *remote, struct ask *ask, json_t *reply)
 {
 	TAILQ_REMOVE(&remote->asks, ask, entry);
 	remote->ask_count--;
-	ask->sink(ask->context, ask->node,
-		  reply ?: reply_error("unreachable", "node %s does not answer", ask->node));
+	ask->sink(ask->context, ask->node, reply ?: explain_silence(remote, ask->node));
 	json_decref(ask->unsent);
 	free(ask);
 }
@@ -250,14 +264,14 @@ on_message(void *state, const json_t *message)
 	const char *type = json_string_value(json_object_get(message, "type"));
 	const char *from = json_string_value(json_object_get(message, "from"));
 	json_int_t serial = json_integer_value(json_object_get(message, "serial"));
-	bool asks = strcmp(type, "ask") == 0;
+	bool asks = strcmp(type, "ask") == 0, refused = strcmp(type, "refusal") == 0;
 	json_t *body = json_object_get(message, asks ? "request" : "reply");
 	struct remote *remote = state;
 	struct ask *ask;
 
-	if (!asks && strcmp(type, "answer") != 0)
+	if (!asks && !refused && strcmp(type, "answer") != 0)
 		return MESSAGE_UNKNOWN_TYPE;
-	if (!json_is_object(body))
+	if (!refused && !json_is_object(body))
 		return MESSAGE_MALFORMED;
 	if (asks) {
 		take_ask(remote->daemon, from, serial, body);
@@ -267,7 +281,7 @@ on_message(void *state, const json_t *message)
 		if (ask->serial == serial && strcmp(ask->node, from) == 0)
 			break;
 	if (ask != NULL)
-		conclude(remote, ask, json_incref(body));
+		conclude(remote, ask, refused ? NULL : json_incref(body));
 	return MESSAGE_TAKEN;
 }
 

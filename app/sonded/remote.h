@@ -7,8 +7,9 @@
 
 /*
  * Takes over the reply. If the node does not answer in time, that is an error with the code
- * "unreachable". It is called once, never from within remote_ask(), and at the latest when the
- * daemon stops: before any feature's `stop`.
+ * "unreachable"; where its text names the cause and the remedy, it also has "cause_known": true.
+ * It is called once, never from within remote_ask(), and at the latest when the daemon stops:
+ * before any feature's `stop`.
  */
 typedef void remote_reply_sink(void *context, const char *node, json_t *reply);
 

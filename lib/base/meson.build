@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
+  'descriptors.c',
   'draft_file.c',
+  'errand.c',
   'errors.c',
   'folders.c',
   'histogram.c',

@@ -10,6 +10,8 @@
 #include "curve_socket.h"
 #include "doorman.h"
 #include "nanotime.h"
+#include "phrase.h"
+#include "resolver.h"
 #include "socket_set.h"
 
 #define IDLE_TIDIES_MAX 30
@@ -30,10 +32,13 @@ struct contact {
 	char name[NODE_NAME_SIZE]; /* first, so that a contact is its own search key */
 	struct source caller, watcher;
 	uint8_t routing_id[ROUTING_ID_BYTES_MAX];
-	size_t routing_id_bytes; /* 0 if it has not called us */
-	bool heard_on_listener;  /* most recently */
-	bool got_through;        /* the last message by our own connection */
-	int64_t call_after_ns;   /* until then it is expected to call us */
+	size_t routing_id_bytes;         /* 0 if it has not called us */
+	bool heard_on_listener;          /* most recently */
+	bool got_through;                /* the last message by our own connection */
+	bool awaits_address;             /* and is called as soon as that is known */
+	bool refuses_us;                 /* as our own connection found */
+	char address[ADDRESS_TEXT_SIZE]; /* that we called */
+	int64_t call_after_ns;           /* until then it is expected to call us */
 	unsigned int idle_tidies, fruitless_tidies, failed_handshakes;
 	LIST_ENTRY(contact) entry;
 };
@@ -42,6 +47,7 @@ struct channel {
 	struct doorman doorman;
 	struct cluster_key key;
 	void *context;
+	struct resolver *resolver;
 	struct socket_set sockets;
 	struct source listener, watcher, gatekeeper; /* they have no owner */
 	LIST_HEAD(, contact) contacts;
@@ -93,15 +99,104 @@ forget(struct channel *channel, struct contact *contact)
 	free(contact);
 }
 
+/* NULL if it has left the list. */
+static const struct member *
+member_of(const struct channel *channel, const struct contact *contact)
+{
+	uint32_t number = members_find(channel->doorman.members, contact->name);
+
+	return number != MEMBER_NONE ? &channel->doorman.members->list[number] : NULL;
+}
+
+static void
+complain(struct channel *channel, struct contact *contact, json_t *words)
+{
+	/* What stops our calls does not matter while its own get through. */
+	if (contact->heard_on_listener) {
+		json_decref(words);
+		return;
+	}
+	contact->refuses_us = true;
+	doorman_complain(&channel->doorman, contact->name, words);
+}
+
+static void
+withdraw_complaint(struct channel *channel, struct contact *contact)
+{
+	if (contact->refuses_us)
+		doorman_withdraw(&channel->doorman, contact->name);
+	contact->refuses_us = false;
+}
+
+/* It takes two more sockets, so it ends once the member is heard. */
+static void
+watch_handshakes(struct channel *channel, struct contact *contact)
+{
+	if (contact->watcher.socket == NULL)
+		socket_set_add(&channel->sockets, &contact->watcher,
+			       curve_watch(channel->context, contact->caller.socket));
+}
+
 static void
 call(struct channel *channel, struct contact *contact, const struct member *member)
 {
-	if (!socket_set_add(&channel->sockets, &contact->caller,
-			    curve_caller(channel->context, &channel->key)) ||
-	    curve_connect(contact->caller.socket, member) < 0)
-		hang_up(channel, contact);
-	else
-		socket_set_recheck(&channel->sockets, &contact->caller);
+	const char *address = resolver_address(channel->resolver, member->host);
+	const char *failure = resolver_failure(channel->resolver, member->host);
+
+	if (address != NULL && contact->awaits_address)
+		withdraw_complaint(channel, contact);
+	contact->awaits_address = address == NULL;
+	if (address == NULL && failure != NULL)
+		complain(channel, contact,
+			 json_sprintf("node %s cannot be called, for its host name %s does not "
+				      "resolve (%s): mend the name service, or give its address in "
+				      "--nodes",
+				      member->name, member->host, failure));
+	if (address == NULL)
+		return;
+	snprintf(contact->address, sizeof(contact->address), "%s", address);
+	if (socket_set_add(&channel->sockets, &contact->caller,
+			   curve_caller(channel->context, &channel->key))) {
+		watch_handshakes(channel, contact);
+		if (curve_connect(contact->caller.socket, address, member->port) == 0) {
+			socket_set_recheck(&channel->sockets, &contact->caller);
+			return;
+		}
+	}
+	hang_up(channel, contact);
+}
+
+/* Calls anew if the member's name has a new address. */
+static void
+follow_address(struct channel *channel, struct contact *contact)
+{
+	const struct member *member = member_of(channel, contact);
+	const char *address = member ? resolver_address(channel->resolver, member->host) : NULL;
+
+	if (address == NULL || (!contact->awaits_address && strcmp(address, contact->address) == 0))
+		return;
+	hang_up(channel, contact);
+	call(channel, contact, member);
+}
+
+static bool
+is_calling_in_vain(const struct contact *contact)
+{
+	return contact->caller.socket != NULL && !contact->heard_on_listener &&
+	       (!contact->got_through || contact->refuses_us);
+}
+
+static void
+take_addresses(struct channel *channel)
+{
+	struct contact *contact;
+
+	if (!resolver_collect(channel->resolver))
+		return;
+	LIST_FOREACH(contact, &channel->contacts, entry)
+		if (is_calling_in_vain(contact) ||
+		    (contact->awaits_address && !contact->heard_on_listener))
+			follow_address(channel, contact);
 }
 
 int
@@ -113,15 +208,16 @@ channel_open(const struct members *members, const char *self, const struct clust
 	if (channel == NULL)
 		return error_no_memory(err);
 	*channel = (struct channel){
-		.doorman = {.members = members, .complaints = json_object()},
 		.key = *key,
 		.context = zmq_ctx_new(),
+		.resolver = resolver_open(),
 		.to_self = json_array(),
 	};
-	snprintf(channel->doorman.self, sizeof(channel->doorman.self), "%s", self);
+	doorman_init(&channel->doorman, members, self);
 	zmq_ctx_set(channel->context, ZMQ_MAX_SOCKETS, 16384);
 	error_set(err, EMFILE, "cannot open the control sockets: raise the limit on open files");
-	if (!socket_set_open(&channel->sockets) ||
+	if (!socket_set_open(&channel->sockets) || channel->resolver == NULL ||
+	    !socket_set_include(&channel->sockets, resolver_fd(channel->resolver)) ||
 	    !socket_set_add(&channel->sockets, &channel->gatekeeper,
 			    curve_gatekeeper(channel->context)) ||
 	    !socket_set_add(&channel->sockets, &channel->listener,
@@ -148,14 +244,11 @@ channel_close(struct channel *channel)
 	socket_set_remove(&channel->sockets, &channel->listener);
 	socket_set_remove(&channel->sockets, &channel->watcher);
 	socket_set_remove(&channel->sockets, &channel->gatekeeper);
-	/*
-	 * The context stays until the process ends: ending it waits for ZeroMQ's I/O thread, which
-	 * may be deep in a name lookup.
-	 */
-	zmq_ctx_shutdown(channel->context);
+	zmq_ctx_term(channel->context);
+	resolver_close(channel->resolver);
 	socket_set_close(&channel->sockets);
 	json_decref(channel->to_self);
-	json_decref(channel->doorman.complaints);
+	doorman_free(&channel->doorman);
 	explicit_bzero(&channel->key, sizeof(channel->key));
 	free(channel);
 }
@@ -199,6 +292,8 @@ send_by_caller(struct channel *channel, struct contact *contact, const struct me
 	contact->got_through = sent;
 	if (sent)
 		contact->fruitless_tidies = 0;
+	else
+		watch_handshakes(channel, contact);
 	socket_set_recheck(&channel->sockets, &contact->caller);
 	return sent;
 }
@@ -229,6 +324,8 @@ channel_send(struct channel *channel, const char *to, json_t *message)
 		return json_array_append_new(channel->to_self, message) == 0;
 	}
 
+	json_object_set_new(message, "to", json_string(to));
+
 	char *text = json_dumps(message, JSON_COMPACT);
 	bool sent = text != NULL && send_text(channel, to, text);
 
@@ -239,77 +336,151 @@ channel_send(struct channel *channel, const char *to, json_t *message)
 	return sent;
 }
 
+static void
+take_handshake(struct channel *channel, struct contact *contact, enum handshake handshake)
+{
+	if (handshake == HANDSHAKE_PASSED || handshake == HANDSHAKE_UNREACHED) {
+		contact->failed_handshakes = 0;
+		withdraw_complaint(channel, contact);
+		return;
+	}
+	if (handshake == HANDSHAKE_GARBLED)
+		contact->fruitless_tidies = FRUITLESS_TIDIES_MAX;
+	if (handshake == HANDSHAKE_GARBLED ||
+	    ++contact->failed_handshakes >= FAILED_HANDSHAKES_FOR_COMPLAINT)
+		complain(channel, contact,
+			 json_sprintf("node %s refuses our key: its key file differs from ours, or "
+				      "another program has its port; give every node the same key "
+				      "file",
+				      contact->name));
+}
+
 static bool
 read_handshake(struct channel *channel, struct source *watcher)
 {
 	enum handshake handshake = curve_next_handshake(watcher->socket);
-	struct contact *contact = watcher->owner;
 
-	if (contact == NULL)
-		channel->counts[CHANNEL_WRONG_KEY] += handshake == HANDSHAKE_FAILED;
-	else if (handshake == HANDSHAKE_PASSED)
-		contact->failed_handshakes = 0;
-	else if (handshake == HANDSHAKE_FAILED &&
-		 ++contact->failed_handshakes >= FAILED_HANDSHAKES_FOR_COMPLAINT)
-		doorman_complain(
-			&channel->doorman, contact->name,
-			json_sprintf(
-				"node %s refuses our key: its key file differs from ours, or "
-				"another program has its port; give every node the same key file",
-				contact->name));
+	if (watcher->owner == NULL)
+		channel->counts[CHANNEL_WRONG_KEY] +=
+			handshake == HANDSHAKE_REFUSED || handshake == HANDSHAKE_GARBLED;
+	else if (handshake != HANDSHAKE_NONE)
+		take_handshake(channel, watcher->owner, handshake);
 	return handshake != HANDSHAKE_NONE;
 }
 
-static json_t *
-parse(struct channel *channel, zmq_msg_t *frame, bool whole)
-{
-	enum channel_counter verdict = CHANNEL_OVERSIZED;
-	json_t *message = NULL;
+/* Where a message came from. */
+struct origin {
+	struct source *source;
+	uint8_t routing_id[ROUTING_ID_BYTES_MAX];
+	size_t routing_id_bytes; /* 0 on a connection of our own */
+};
 
-	channel->counts[CHANNEL_RECEIVED_BYTES] += zmq_msg_size(frame);
-	if (zmq_msg_size(frame) <= CONTROL_MESSAGE_BYTES_MAX) {
-		message = whole ? json_loadb(zmq_msg_data(frame), zmq_msg_size(frame), 0, NULL)
-				: NULL;
-		verdict = doorman_judge(&channel->doorman, message);
+static void
+refuse(struct channel *channel, const struct origin *origin, const json_t *message)
+{
+	json_t *refusal = doorman_refuse(&channel->doorman, message);
+	char *text = json_dumps(refusal, JSON_COMPACT);
+	void *socket = origin->source->socket;
+
+	if (text != NULL && (origin->routing_id_bytes == 0 ||
+			     zmq_send(socket, origin->routing_id, origin->routing_id_bytes,
+				      ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0))
+		zmq_send(socket, text, strlen(text), ZMQ_DONTWAIT);
+	free(text);
+	json_decref(refusal);
+}
+
+/* Returns word of it for whoever waits for an answer. */
+static json_t *
+take_refusal(struct channel *channel, const struct origin *origin, const json_t *refusal)
+{
+	const char *name = doorman_take_refusal(&channel->doorman, refusal);
+	struct contact *contact = name != NULL ? contact_of(channel, name) : NULL;
+
+	channel->counts[name != NULL ? CHANNEL_RECEIVED : CHANNEL_MALFORMED]++;
+	if (contact == NULL)
+		return NULL;
+	contact->refuses_us = true;
+	if (origin->source == &contact->caller)
+		watch_handshakes(channel, contact);
+	if (json_object_get(refusal, "serial") == NULL)
+		return NULL;
+	return json_pack("{ss ss sO}", "type", "refusal", "from", name, "serial",
+			 json_object_get(refusal, "serial"));
+}
+
+static void
+note_heard(struct channel *channel, const struct origin *origin, const char *from)
+{
+	struct contact *contact = contact_of(channel, from);
+
+	if (contact == NULL)
+		return;
+	contact->idle_tidies = contact->failed_handshakes = 0;
+	contact->refuses_us = false;
+	contact->heard_on_listener = origin->routing_id_bytes > 0;
+	if (contact->heard_on_listener) {
+		contact->routing_id_bytes = origin->routing_id_bytes;
+		memcpy(contact->routing_id, origin->routing_id, origin->routing_id_bytes);
 	}
+	if (contact->watcher.socket != NULL) {
+		zmq_socket_monitor(contact->caller.socket, NULL, 0);
+		socket_set_remove(&channel->sockets, &contact->watcher);
+		socket_set_recheck(&channel->sockets, &contact->caller);
+	}
+}
+
+/* What there is to pass on, or NULL. The message may be any JSON, or NULL. */
+static json_t *
+admit(struct channel *channel, const struct origin *origin, json_t *message)
+{
+	enum channel_counter verdict;
+
+	if (text_is(message, "type", "refusal"))
+		return take_refusal(channel, origin, message);
+	verdict = doorman_judge(&channel->doorman, message);
 	channel->counts[verdict]++;
-	if (verdict == CHANNEL_RECEIVED)
-		return message;
-	json_decref(message);
-	return NULL;
+	if (verdict == CHANNEL_STRANGER || verdict == CHANNEL_OTHER_PROTOCOL)
+		refuse(channel, origin, message);
+	if (verdict != CHANNEL_RECEIVED)
+		return NULL;
+	note_heard(channel, origin, text_of(message, "from"));
+	return json_incref(message);
 }
 
 /* False if the socket is empty. Otherwise *message is set, unless it was dropped. */
 static bool
 read_message(struct channel *channel, struct source *source, json_t **message)
 {
-	bool on_listener = source == &channel->listener, whole = true;
-	uint8_t routing_id[ROUTING_ID_BYTES_MAX];
-	int id_bytes = 0;
+	struct origin origin = {source};
+	bool whole = true;
 	zmq_msg_t frame;
 
-	if (on_listener &&
-	    (id_bytes = zmq_recv(source->socket, routing_id, sizeof(routing_id), ZMQ_DONTWAIT)) < 0)
-		return false;
+	if (source == &channel->listener) {
+		int bytes = zmq_recv(source->socket, origin.routing_id, sizeof(origin.routing_id),
+				     ZMQ_DONTWAIT);
+
+		if (bytes < 0)
+			return false;
+		origin.routing_id_bytes = MIN(bytes, ROUTING_ID_BYTES_MAX);
+	}
 	zmq_msg_init(&frame);
 	if (zmq_msg_recv(&frame, source->socket, ZMQ_DONTWAIT) < 0)
 		return false;
 	while (zmq_msg_more(&frame) && zmq_msg_recv(&frame, source->socket, ZMQ_DONTWAIT) >= 0)
 		whole = false;
-	*message = parse(channel, &frame, whole);
-	zmq_msg_close(&frame);
+	channel->counts[CHANNEL_RECEIVED_BYTES] += zmq_msg_size(&frame);
+	if (zmq_msg_size(&frame) > CONTROL_MESSAGE_BYTES_MAX) {
+		channel->counts[CHANNEL_OVERSIZED]++;
+	} else {
+		json_t *parsed =
+			whole ? json_loadb(zmq_msg_data(&frame), zmq_msg_size(&frame), 0, NULL)
+			      : NULL;
 
-	const char *from = json_string_value(json_object_get(*message, "from"));
-	struct contact *contact = from != NULL ? contact_of(channel, from) : NULL;
-
-	if (contact != NULL) {
-		contact->idle_tidies = 0;
-		contact->heard_on_listener = on_listener;
-		if (on_listener) {
-			contact->routing_id_bytes = MIN(id_bytes, ROUTING_ID_BYTES_MAX);
-			memcpy(contact->routing_id, routing_id, contact->routing_id_bytes);
-		}
+		*message = admit(channel, &origin, parsed);
+		json_decref(parsed);
 	}
+	zmq_msg_close(&frame);
 	return true;
 }
 
@@ -331,6 +502,7 @@ channel_receive(struct channel *channel)
 	json_t *message = json_incref(json_array_get(channel->to_self, 0));
 	struct source *source;
 
+	take_addresses(channel);
 	if (message != NULL)
 		json_array_remove(channel->to_self, 0);
 	else
@@ -357,20 +529,20 @@ channel_expect_call(struct channel *channel, const char *from)
 		contact->call_after_ns = clock_ns(CLOCK_MONOTONIC) + CALL_PATIENCE_NS;
 }
 
-/* Watching handshakes takes two more sockets, so only a call that does not get through has it. */
 static void
 review_call(struct channel *channel, struct contact *contact)
 {
-	if (++contact->fruitless_tidies > FRUITLESS_TIDIES_MAX)
+	if (++contact->fruitless_tidies > FRUITLESS_TIDIES_MAX) {
 		hang_up(channel, contact);
-	else if (!contact->got_through && contact->watcher.socket == NULL)
-		socket_set_add(&channel->sockets, &contact->watcher,
-			       curve_watch(channel->context, contact->caller.socket));
+	} else if (is_calling_in_vain(contact)) {
+		follow_address(channel, contact);
+	}
 }
 
 void
 channel_tidy(struct channel *channel)
 {
+	doorman_age(&channel->doorman);
 	for (struct contact *next, *each = LIST_FIRST(&channel->contacts); each; each = next) {
 		next = LIST_NEXT(each, entry);
 		if (++each->idle_tidies > IDLE_TIDIES_MAX)

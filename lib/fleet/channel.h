@@ -24,7 +24,7 @@ enum channel_counter {
 	CHANNEL_UNSENT, /* the member was not connected, or not reading */
 	CHANNEL_MALFORMED,
 	CHANNEL_OVERSIZED,
-	CHANNEL_STRANGER, /* it had the key, but is no member */
+	CHANNEL_STRANGER, /* it had the key, but is no member or took us for another */
 	CHANNEL_OTHER_PROTOCOL,
 	CHANNEL_WRONG_KEY, /* connections that failed the handshake */
 	CHANNEL_COUNTERS,
@@ -41,12 +41,15 @@ void channel_close(struct channel *channel);
 int channel_fd(const struct channel *channel);
 
 /*
- * Adds `from` and `protocol` to the message and takes over the reference to it. False if it could
- * not leave now. A member may send to itself.
+ * Adds `from`, `to` and `protocol` to the message and takes over the reference to it. False if it
+ * could not leave now. A member may send to itself.
  */
 bool channel_send(struct channel *channel, const char *to, json_t *message);
 
-/* The next message, or NULL. It has a `type`, and its `from` names a member. */
+/*
+ * The next message, or NULL. It has a `type`, and its `from` names a member. A message with a
+ * `serial` that the member would not take comes back as a "refusal" with that serial.
+ */
 json_t *channel_receive(struct channel *channel);
 
 /* The member is about to write to us, so for a moment we make no connection of our own to it. */
@@ -60,5 +63,8 @@ void channel_count_malformed(struct channel *channel);
 
 uint64_t channel_count(const struct channel *channel, enum channel_counter counter);
 
-/* What keeps nodes out, in plain words by node name: another key, protocol or member list. */
+/*
+ * What keeps nodes out now, with the remedy, in plain words by node name: another key, protocol,
+ * name or member list, or a host name that does not resolve.
+ */
 const json_t *channel_complaints(const struct channel *channel);

@@ -120,11 +120,11 @@ curve_caller(void *context, const struct cluster_key *key)
 }
 
 int
-curve_connect(void *caller, const struct member *member)
+curve_connect(void *caller, const char *address, uint16_t port)
 {
 	char endpoint[ENDPOINT_SIZE];
 
-	aim(caller, member->host, member->port, endpoint);
+	aim(caller, address, port, endpoint);
 	return zmq_connect(caller, endpoint) < 0 ? -errno : 0;
 }
 
@@ -170,7 +170,8 @@ curve_watch(void *context, void *socket)
 {
 	static atomic_uint_fast64_t serial;
 	const int events = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
-			   ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH;
+			   ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
+			   ZMQ_EVENT_CLOSED;
 	void *watcher = open_socket(context, ZMQ_PAIR);
 	char endpoint[ENDPOINT_SIZE];
 
@@ -190,10 +191,23 @@ curve_watch(void *context, void *socket)
 enum handshake
 curve_next_handshake(void *watcher)
 {
-	uint16_t event;
+	struct __attribute__((packed)) {
+		uint16_t event;
+		uint32_t value;
+	} news;
 
-	if (zmq_recv(watcher, &event, sizeof(event), ZMQ_DONTWAIT) < 0)
+	if (zmq_recv(watcher, &news, sizeof(news), ZMQ_DONTWAIT) < 0)
 		return HANDSHAKE_NONE;
 	zmq_recv(watcher, NULL, 0, ZMQ_DONTWAIT); /* the endpoint */
-	return event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED ? HANDSHAKE_PASSED : HANDSHAKE_FAILED;
+	switch (news.event) {
+	case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
+		return HANDSHAKE_PASSED;
+	case ZMQ_EVENT_CLOSED:
+		return HANDSHAKE_UNREACHED;
+	case ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL:
+		/* The value is an errno, and ZeroMQ gives the end of a stream this one. */
+		return news.value == EPIPE ? HANDSHAKE_REFUSED : HANDSHAKE_UNREACHED;
+	default:
+		return HANDSHAKE_GARBLED;
+	}
 }

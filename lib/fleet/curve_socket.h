@@ -12,7 +12,9 @@ void *curve_listen(void *context, const struct cluster_key *key, const struct me
 
 /* A DEALER that is yet to be connected, so that it can be watched from its first attempt. */
 void *curve_caller(void *context, const struct cluster_key *key);
-int curve_connect(void *caller, const struct member *member);
+
+/* Never give it a name: ZeroMQ would look that up on the thread that moves all messages. */
+int curve_connect(void *caller, const char *address, uint16_t port);
 
 /* The socket on which ZeroMQ asks whether to admit a caller (ZAP, ZeroMQ RFC 27). */
 void *curve_gatekeeper(void *context);
@@ -26,7 +28,9 @@ void *curve_watch(void *context, void *socket);
 enum handshake {
 	HANDSHAKE_NONE,
 	HANDSHAKE_PASSED,
-	HANDSHAKE_FAILED,
+	HANDSHAKE_REFUSED,   /* the other end hung up in good order, as it does on a wrong key */
+	HANDSHAKE_GARBLED,   /* or it speaks something else, after which ZeroMQ calls no more */
+	HANDSHAKE_UNREACHED, /* no connection, or it broke or timed out */
 };
 
 enum handshake curve_next_handshake(void *watcher);

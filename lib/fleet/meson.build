@@ -8,6 +8,7 @@ sources = files(
   'greeting.c',
   'members.c',
   'plan.c',
+  'resolver.c',
   'socket_set.c',
 )
 deps = [lib['probe'], sodium, zmq]

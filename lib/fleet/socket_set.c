@@ -14,8 +14,13 @@ socket_set_open(struct socket_set *set)
 	*set = (struct socket_set){.fd = epoll_create1(EPOLL_CLOEXEC),
 				   .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
 	TAILQ_INIT(&set->unread);
-	return epoll_ctl(set->fd, EPOLL_CTL_ADD, set->wake_fd,
-			 &(struct epoll_event){.events = EPOLLIN}) == 0;
+	return socket_set_include(set, set->wake_fd);
+}
+
+bool
+socket_set_include(struct socket_set *set, int fd)
+{
+	return epoll_ctl(set->fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
 }
 
 void

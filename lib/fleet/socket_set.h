@@ -29,6 +29,9 @@ void socket_set_close(struct socket_set *set);
 /* Takes over the socket, also on failure. One that is NULL is a failure. */
 bool socket_set_add(struct socket_set *set, struct source *source, void *socket);
 
+/* Has the set's descriptor readable also while this one is. */
+bool socket_set_include(struct socket_set *set, int fd);
+
 /* Closes the source's socket, if it has one. */
 void socket_set_remove(struct socket_set *set, struct source *source);
 

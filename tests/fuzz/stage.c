@@ -397,7 +397,7 @@ stage_open(bool mirrored)
 	if (daemon->flags == NULL)
 		prepare(daemon);
 	stage.mirrored = mirrored;
-	stage.doorman = (struct doorman){&daemon->plan.members, "a", json_object()};
+	doorman_init(&stage.doorman, &daemon->plan.members, "a");
 	stage.inbox = json_array();
 	stage.ask_serials = json_array();
 	daemon->ports[0].health = (struct port_health){0};
@@ -430,7 +430,7 @@ stage_close(void)
 	solver_destroy(daemon->solver);
 	daemon->loop = sd_event_unref(daemon->loop);
 	unlinkat(daemon->state_dir_fd, "leases.jsonl", 0);
-	json_decref(stage.doorman.complaints);
+	doorman_free(&stage.doorman);
 	json_decref(stage.inbox);
 	json_decref(stage.ask_serials);
 }

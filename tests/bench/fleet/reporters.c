@@ -136,7 +136,7 @@ main(int argc, char **argv)
 	for (uint32_t member = 1; member < graph.member_count; member++) {
 		reporters[member] =
 			(struct reporter){curve_caller(context, &key), ELECTION_NO_ECHO};
-		curve_connect(reporters[member].socket, &reference);
+		curve_connect(reporters[member].socket, reference.host, reference.port);
 	}
 	printf("%u\n", run(reporters, strtol(argv[5], NULL, 10) * NS_PER_S / PERIOD_NS));
 	free(reporters);

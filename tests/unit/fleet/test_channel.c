@@ -11,6 +11,10 @@
 #include "greeting.h"
 #include "nanotime.h"
 
+#define TEXT(number) #number
+#define TEXT_OF(number) TEXT(number)
+#define OURS TEXT_OF(CONTROL_PROTOCOL)
+
 static struct members members;
 static struct cluster_key key;
 static struct channel *channel;
@@ -54,7 +58,7 @@ call_with(const struct cluster_key *caller_key)
 
 	caller = curve_caller(context, caller_key);
 	zmq_setsockopt(caller, ZMQ_IMMEDIATE, &queue_early, sizeof(queue_early));
-	cr_assert_eq(curve_connect(caller, &members.list[0]), 0);
+	cr_assert_eq(curve_connect(caller, "127.0.0.1", members.list[0].port), 0);
 }
 
 static void
@@ -77,13 +81,13 @@ Test(channel, bad_messages_are_counted_by_kind_and_the_next_gets_through)
 
 	call_with(&key);
 	say("not json", 0);
-	say("{\"from\": \"b\", \"protocol\": 1}", 0);
+	say("{\"from\": \"b\", \"protocol\": " OURS "}", 0);
 	say("two", ZMQ_SNDMORE);
-	say("{\"from\": \"b\", \"protocol\": 1, \"type\": \"frames\"}", 0);
+	say("{\"from\": \"b\", \"protocol\": " OURS ", \"type\": \"frames\"}", 0);
 	say(memset(huge, ' ', CONTROL_MESSAGE_BYTES_MAX + 1), 0);
-	say("{\"from\": \"z\", \"protocol\": 1, \"type\": \"x\"}", 0);
-	say("{\"from\": \"c\", \"protocol\": 2}", 0);
-	say("{\"from\": \"b\", \"protocol\": 1, \"type\": \"good\"}", 0);
+	say("{\"from\": \"z\", \"protocol\": " OURS ", \"type\": \"x\"}", 0);
+	say("{\"from\": \"c\", \"protocol\": 99}", 0);
+	say("{\"from\": \"b\", \"protocol\": " OURS ", \"type\": \"good\"}", 0);
 	while ((message = wait_and_receive()) == NULL)
 		;
 	cr_assert_str_eq(json_string_value(json_object_get(message, "type")), "good");
@@ -93,9 +97,37 @@ Test(channel, bad_messages_are_counted_by_kind_and_the_next_gets_through)
 	cr_expect_eq(channel_count(channel, CHANNEL_OTHER_PROTOCOL), 1);
 	cr_expect_not_null(
 		strstr(json_string_value(json_object_get(channel_complaints(channel), "c")),
-		       "speaks protocol version 2 and we speak version 1"));
+		       "speaks protocol version 99 and we speak version " OURS));
 	json_decref(message);
 	free(huge);
+}
+
+Test(channel, another_protocol_is_refused_in_words_that_its_sender_can_read)
+{
+	char text[256] = "";
+	json_t *word;
+
+	call_with(&key);
+	say("{\"from\": \"b\", \"to\": \"a\", \"protocol\": 99, \"serial\": 7}", 0);
+	while (channel_count(channel, CHANNEL_OTHER_PROTOCOL) == 0)
+		cr_assert_null(wait_and_receive());
+	cr_assert_gt(zmq_recv(caller, text, sizeof(text) - 1, 0), 0);
+	cr_assert_str_eq(text, "{\"type\":\"refusal\",\"from\":\"a\",\"protocol\":" OURS
+			       ",\"meant_for\":\"a\",\"serial\":7}");
+
+	say("{\"type\":\"refusal\",\"from\":\"b\",\"protocol\":98,\"meant_for\":\"b\",\"serial\":"
+	    "8}",
+	    0);
+	while ((word = wait_and_receive()) == NULL)
+		;
+	cr_expect_eq(json_integer_value(json_object_get(word, "serial")), 8);
+	cr_expect_not_null(
+		strstr(json_string_value(json_object_get(channel_complaints(channel), "b")),
+		       "speaks protocol version 98"));
+	for (int i = 0; i < 4; i++)
+		channel_tidy(channel);
+	cr_expect_eq(json_object_size(channel_complaints(channel)), 0);
+	json_decref(word);
 }
 
 Test(channel, knowing_the_listeners_public_key_is_not_enough)
@@ -104,7 +136,7 @@ Test(channel, knowing_the_listeners_public_key_is_not_enough)
 
 	partial.caller = key.listener;
 	call_with(&partial);
-	say("{\"from\": \"b\", \"protocol\": 1, \"type\": \"good\"}", 0);
+	say("{\"from\": \"b\", \"protocol\": " OURS ", \"type\": \"good\"}", 0);
 	while (channel_count(channel, CHANNEL_WRONG_KEY) == 0)
 		cr_assert_null(wait_and_receive());
 	cr_assert_eq(channel_count(channel, CHANNEL_RECEIVED_BYTES), 0);
