@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "alignment.h"
+#include "json_key.h"
 #include "log.h"
 #include "nanotime.h"
 
@@ -90,11 +91,11 @@ add_timescale(struct alignment *alignment, struct timescales *seen, uint64_t id,
 	const struct timescale_tree *tree = &alignment->history.timescales;
 	int64_t distances_ns[2], doubt_ns;
 
-	if (json_object_getn(seen->ids, (const char *)&id, sizeof(id)))
+	if (json_key_get(seen->ids, &id, sizeof(id)))
 		return 0;
 	if (json_object_size(seen->ids) == 0)
 		seen->end_ids[0] = seen->end_ids[1] = id;
-	if (json_object_setn_new_nocheck(seen->ids, (const char *)&id, sizeof(id), json_true()) < 0)
+	if (json_key_set(seen->ids, &id, sizeof(id), json_true()) < 0)
 		return error_no_memory(err);
 	for (int end = 0; end < 2; end++)
 		distances_ns[end] = timescale_tree_distance(tree, seen->end_ids[end], id);

@@ -172,7 +172,7 @@ vote_by_host(const json_t *by_host, const struct trace *trace, struct vote *vote
 		return;
 	}
 	for (size_t bytes = 0; (bytes = next_host_bytes(name, bytes));)
-		take_votes(json_object_getn(by_host, name, bytes), trace, vote);
+		take_votes(json_key_get(by_host, name, bytes), trace, vote);
 }
 
 /* For notes that match it neither by rank nor by host name. */

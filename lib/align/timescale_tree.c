@@ -2,6 +2,7 @@
 #include "timescale_tree.h"
 
 #include "growing.h"
+#include "json_key.h"
 #include "knot.h"
 
 #define NONE SIZE_MAX
@@ -14,7 +15,7 @@ struct timescale_branch {
 static size_t
 find(const struct timescale_tree *tree, uint64_t id)
 {
-	const json_t *index = json_object_getn(tree->index_by_id, (const char *)&id, sizeof(id));
+	const json_t *index = json_key_get(tree->index_by_id, &id, sizeof(id));
 
 	return index ? (size_t)json_integer_value(index) : NONE;
 }
@@ -30,8 +31,7 @@ find_or_add(struct timescale_tree *tree, uint64_t id)
 	index = tree->branch_count;
 	tree->index_by_id = tree->index_by_id ?: json_object();
 	added = APPEND(tree->branches, tree->branch_count);
-	if (!added || json_object_setn_new_nocheck(tree->index_by_id, (const char *)&id, sizeof(id),
-						   json_integer(index)) < 0)
+	if (!added || json_key_set(tree->index_by_id, &id, sizeof(id), json_integer(index)) < 0)
 		return NONE;
 	added->above = NONE;
 	return index;

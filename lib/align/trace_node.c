@@ -63,8 +63,8 @@ apply_host_option(struct trace_list *list, const json_t *by_place, const char *o
 	if (!equals || equals == option || !equals[1])
 		return error_set(err, EINVAL, "--host %s: write TRACE=NODE", option);
 	snprintf(place, sizeof(place), "%.*s", (int)(equals - option), option);
-	named = json_object_get(by_place, place);
-	within = realpath(place, real) ? json_object_get(by_place, real) : NULL;
+	named = json_key_get(by_place, place, strlen(place));
+	within = realpath(place, real) ? json_key_get(by_place, real, strlen(real)) : NULL;
 	if (!named && !within)
 		return error_set(err, EINVAL, "--host %s: %s is none of the traces; give its path",
 				 option, place);
@@ -141,7 +141,7 @@ node_by_host_name(const struct clock_history *history, const json_t *by_short_na
 		  const char *host)
 {
 	size_t bytes = short_bytes(host);
-	const json_t *namesakes = json_object_getn(by_short_name, host, bytes);
+	const json_t *namesakes = json_key_get(by_short_name, host, bytes);
 	char short_name[HOST_NAME_SIZE];
 	const struct node_history *node;
 

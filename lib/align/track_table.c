@@ -4,12 +4,13 @@
 #include <stdio.h>
 
 #include "growing.h"
+#include "json_key.h"
 
 /* Finds the first `bytes` of the recent key, or adds them as a track of the process `pid`. */
 static int
 look_up(struct track_table *table, size_t bytes, uint32_t pid, struct error *err)
 {
-	json_t *index = json_object_getn(table->index_by_key, table->recent_key, bytes);
+	json_t *index = json_key_get(table->index_by_key, table->recent_key, bytes);
 	struct track *track;
 
 	table->recent_index = index ? (size_t)json_integer_value(index) : table->count;
@@ -21,8 +22,8 @@ look_up(struct track_table *table, size_t bytes, uint32_t pid, struct error *err
 				 TRACKS_MAX);
 	if (!table->index_by_key)
 		table->index_by_key = json_object();
-	if (json_object_setn_new_nocheck(table->index_by_key, table->recent_key, bytes,
-					 json_integer(table->count)) < 0)
+	if (json_key_set(table->index_by_key, table->recent_key, bytes,
+			 json_integer(table->count)) < 0)
 		return error_no_memory(err);
 	track = APPEND(table->tracks, table->count);
 	if (!track)
@@ -85,9 +86,9 @@ track_table_name_rest(const struct track_table *table, const char *label, struct
 	     at = json_object_iter_next(table->index_by_key, at)) {
 		const struct track *track =
 			&table->tracks[json_integer_value(json_object_iter_value(at))];
-		const char *key = json_object_iter_key(at);
+		char key[TRACK_KEY_SIZE], start[128];
+		size_t key_bytes = json_key_read(at, key);
 		size_t skipped = track->tid ? strlen(key) + 1 : 0;
-		char start[128];
 
 		if (track->named || (track->tid && !track->used))
 			continue;
@@ -97,7 +98,7 @@ track_table_name_rest(const struct track_table *table, const char *label, struct
 			 track->tid ? "thread" : "process", track->pid, track->tid);
 		output_text(out, start);
 		output_text(out, track->tid ? "" : label);
-		output_bytes(out, key + skipped, json_object_iter_key_len(at) - skipped);
+		output_bytes(out, key + skipped, key_bytes - skipped);
 		output_text(out, "\"}}");
 	}
 }

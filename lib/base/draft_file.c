@@ -71,12 +71,15 @@ open_beside(struct draft_file *draft, bool until_signal)
 {
 	int folder_bytes = (int)(basename(draft->path) - draft->path);
 	size_t size = folder_bytes + sizeof(".sonde-01234567");
+	uint32_t suffix;
 
+	if (getentropy(&suffix, sizeof(suffix)) != 0)
+		return NULL;
 	draft->name = calloc(1, sizeof(*draft->name) + size);
 	if (draft->name == NULL)
 		return NULL;
 	snprintf(draft->name->text, size, "%.*s.sonde-%08" PRIx32, folder_bytes, draft->path,
-		 arc4random());
+		 suffix);
 	if (until_signal) {
 		catch_ending_signals();
 		set_listed(draft->name, true);

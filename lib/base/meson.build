@@ -7,6 +7,7 @@ sources = files(
   'folders.c',
   'histogram.c',
   'hostlist.c',
+  'json_key.c',
   'json_writer.c',
   'lease.c',
   'log.c',

@@ -6,6 +6,7 @@
 #include "folders.h"
 #include "growing.h"
 #include "journal_reader.h"
+#include "json_key.h"
 #include "phrase.h"
 #include "saved_diagnosis.h"
 #include "saved_episodes.h"
@@ -71,11 +72,11 @@ link_of(struct history *history, const struct edge_record *record)
 
 	for (size_t i = 0; i < ARRAY_SIZE(ends); i++)
 		end = stpcpy(end, ends[i]) + 1;
-	known = json_object_getn(history->link_by_ends, key, end - key);
+	known = json_key_get(history->link_by_ends, key, end - key);
 	if (known != NULL)
 		return &history->links[json_integer_value(known)];
-	if (json_object_setn_new_nocheck(history->link_by_ends, key, end - key,
-					 json_integer(history->link_count)) < 0 ||
+	if (json_key_set(history->link_by_ends, key, end - key, json_integer(history->link_count)) <
+		    0 ||
 	    (link = APPEND(history->links, history->link_count)) == NULL)
 		return NULL;
 	link->senders[FORWARD] = evidence_port(&history->names, record->src, record->src_port);

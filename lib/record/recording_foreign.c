@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "json_key.h"
 #include "log.h"
 #include "nanotime.h"
 #include "packet_joiner.h"
@@ -44,8 +45,8 @@ name_pair(struct foreign_reader *reader, const struct csv_row *row, enum directi
 	struct pair_key key;
 
 	make_key(direction == FORWARD ? src : dst, direction == FORWARD ? dst : src, &key);
-	return json_object_setn_new_nocheck(reader->pair_by_names, key.bytes, key.count,
-					    json_integer(2 * reader->count + direction));
+	return json_key_set(reader->pair_by_names, key.bytes, key.count,
+			    json_integer(2 * reader->count + direction));
 }
 
 /* Returns twice the new pair's index. */
@@ -85,7 +86,7 @@ find_pair(struct foreign_reader *reader, const struct csv_row *row, struct error
 	if (src->bytes > 0 && src->bytes < NODE_NAME_SIZE && dst->bytes > 0 &&
 	    dst->bytes < NODE_NAME_SIZE) {
 		make_key(src, dst, &key);
-		known = json_object_getn(reader->pair_by_names, key.bytes, key.count);
+		known = json_key_get(reader->pair_by_names, key.bytes, key.count);
 	}
 	return known != NULL ? (int)json_integer_value(known) : add_pair(reader, row, err);
 }

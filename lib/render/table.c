@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "json_key.h"
 #include "log.h"
 
 struct cell_text
@@ -38,7 +39,7 @@ json_t *
 reply_field(const json_t *row, const char *field)
 {
 	size_t length = strcspn(field, ".");
-	json_t *value = json_object_getn(row, field, length);
+	json_t *value = json_key_get(row, field, length);
 
 	return field[length] == '.' ? reply_field(value, field + length + 1) : value;
 }

@@ -8,6 +8,7 @@ unit_tests = {
   'base': files(
     'base/test_histogram.c',
     'base/test_hostlist.c',
+    'base/test_json_key.c',
     'base/test_json_writer.c',
     'base/test_nanotime.c',
     'base/test_offset.c',
