@@ -83,8 +83,7 @@ sum_vectors(const uint8_t *at, size_t length, uint8_t *copy)
 	}
 	/* The whole words' sum wraps, but that of their low halves can be had from it. */
 	halves = wholes - (highs << 32) + highs;
-	pair = __builtin_shufflevector(halves, halves, 0, 1) +
-	       __builtin_shufflevector(halves, halves, 2, 3);
+	pair = (__typeof__(pair)){halves[0], halves[1]} + (__typeof__(pair)){halves[2], halves[3]};
 	for (; done + sizeof(narrow) <= length; done += sizeof(narrow)) {
 		narrow c = *(const narrow *)(at + done);
 

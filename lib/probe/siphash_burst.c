@@ -12,8 +12,12 @@
 #define INLINE static inline __attribute__((always_inline))
 #define EACH_SET(set) _Pragma("GCC unroll 2") for (unsigned int(set) = 0; (set) < sets; (set)++)
 #define ROTATE(words, bits) ((words) << (bits) | (words) >> (64 - (bits)))
+#if __has_builtin(__builtin_shufflevector) /* gcc has it from 12 on */
 #define SHUFFLE(type, words, ...)                                                                  \
 	(vector) __builtin_shufflevector((type)(words), (type)(words), __VA_ARGS__)
+#else
+#define SHUFFLE(type, words, ...) (vector) __builtin_shuffle((type)(words), (type){__VA_ARGS__})
+#endif
 #define ROTATE_32(words) SHUFFLE(halves, words, 1, 0, 3, 2, 5, 4, 7, 6)
 #if BYTE_ORDER == LITTLE_ENDIAN
 #define ROTATE_16(words)                                                                           \
