@@ -3,16 +3,19 @@
 PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest -q -rs -p no:cacheprovider
 NEED := .ci/install
+NEED_DPDK = $(if $(filter disabled,$(DPDK)),true,$(NEED) --if-offered dpdk)
 FUZZ_S := 10
 SOAK_S := 1200
 SUITE := trixie
+# auto: with DPDK if the distribution has a recent one. Or enabled, or disabled.
+DPDK := auto
 
 .PHONY: all demo install deb test test-sanitized test-races test-vm test-install test-debian
-.PHONY: fuzz soak lint bench clean configure-tests
+.PHONY: test-oldest test-aarch64 fuzz soak lint bench clean configure-tests
 
 all:
 	@$(NEED) build
-	@test -e build/build.ninja || meson setup build
+	@test -e build/build.ninja || { $(NEED_DPDK) && meson setup build -Ddpdk=$(DPDK); }
 	@ninja -C build
 
 demo: all
@@ -25,16 +28,18 @@ install: all
 # dpkg wants debian/ at the top of a tree, and writes its packages beside that tree.
 deb:
 	@$(NEED) build deb
+	@$(NEED_DPDK)
 	rm -rf build-deb
 	mkdir -p build-deb/sonde
 	cp -r LICENSE README.md meson.build meson_options.txt app config docs lib pktgen build-deb/sonde
 	cp -rL config/debian build-deb/sonde
-	cd build-deb/sonde && dpkg-buildpackage --build=binary --no-sign
+	cd build-deb/sonde && dpkg-buildpackage --build=binary --no-sign $$(test $(DPDK) = enabled || \
+		{ test $(DPDK) = auto && pkg-config 'libdpdk >= 22.11' libxdp; } || echo -Ppkg.sonde.nodpdk)
 	@ls build-deb/*.deb
 
 configure-tests:
 	@$(NEED) build test
-	@test -e build/build.ninja || meson setup build
+	@test -e build/build.ninja || { $(NEED_DPDK) && meson setup build -Ddpdk=$(DPDK); }
 	@meson configure build -Dtests=enabled
 	@ninja -C build
 
@@ -43,7 +48,7 @@ test: configure-tests
 	$(PYTEST) -n 4 tests/system tests/compat
 
 test-sanitized:
-	@$(NEED) build test
+	@$(NEED) build dpdk test
 	@test -e build-asan/build.ninja || meson setup build-asan -Dtests=enabled -Dwerror=true \
 		-Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
 	meson test -C build-asan --verbose
@@ -52,7 +57,7 @@ test-sanitized:
 		$(PYTEST) -n 2 $(patsubst %,tests/system/test_%.py,queries guard scheduler scheduler_zmq)
 
 test-races:
-	@$(NEED) build test
+	@$(NEED) build dpdk test
 	@test -e build-tsan/build.ninja || meson setup build-tsan -Dtests=enabled -Db_sanitize=thread
 	ninja -C build-tsan sonde sonded tests/unit/client/print_readings
 	meson test -C build-tsan --verbose race_ring race_segment
@@ -61,7 +66,7 @@ test-races:
 		$(PYTEST) -n 2 tests/system/test_pair.py
 
 fuzz:
-	@$(NEED) build test fuzz
+	@$(NEED) build dpdk test fuzz
 	@test -e build-fuzz/build.ninja || CC=clang meson setup build-fuzz -Dtests=enabled -Dfuzz=true \
 		-Db_sanitize=address,undefined -Db_lundef=false
 	.ci/fuzz $(FUZZ_S) $(ONLY)
@@ -80,6 +85,14 @@ test-install: deb
 test-debian:
 	@$(NEED) debian
 	SUITE=$(SUITE) .ci/debian sh -c '$(NEED) debian-guest && make test'
+
+test-oldest:
+	@$(NEED) build oldest
+	.ci/oldest $(ONLY)
+
+test-aarch64:
+	@$(NEED) build aarch64
+	.ci/aarch64 $(ONLY)
 
 lint: configure-tests
 	@$(NEED) lint

@@ -2,7 +2,7 @@
 project('sonde', 'c',
   version: '0.1.0',
   license: 'BSD-3-Clause',
-  meson_version: '>= 1.0',
+  meson_version: '>= 0.61',
   default_options: ['c_std=c17', 'warning_level=2', 'buildtype=debugoptimized'])
 
 cc = meson.get_compiler('c')
@@ -15,13 +15,27 @@ if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: 'c')
 endif
 
+# The floor is what Ubuntu 22.04 and RHEL 9 have. `make test-oldest` holds the sources to it.
+glibc_minor = cc.get_define('__GLIBC_MINOR__', prefix: '#include <features.h>')
+assert(glibc_minor == '' or glibc_minor.to_int() >= 34, 'Sonde needs glibc 2.34 or later')
+# A call that is newer than the floor fails to link, as an undefined __wrap_NAME. For jansson's,
+# lib/base/json_key.h does the same job.
+foreach too_new : [
+  'arc4random', 'arc4random_buf', 'arc4random_uniform', 'epoll_pwait2', 'pidfd_open',
+  'pidfd_send_signal', 'json_object_deln', 'json_object_getn', 'json_object_iter_key_len',
+  'json_object_setn_new', 'json_object_setn_new_nocheck',
+]
+  add_project_link_arguments('-Wl,--wrap=' + too_new, language: 'c')
+endforeach
+
 criterion = dependency('criterion', required: get_option('tests'))
-dpdk = dependency('libdpdk', include_type: 'system')
+dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system',
+  required: get_option('dpdk'))
 expat = dependency('expat')
-hwloc = dependency('hwloc')
-ibverbs = dependency('libibverbs', include_type: 'system')
+hwloc = dependency('hwloc', version: '>= 2.4')
+ibverbs = dependency('libibverbs', version: '>= 1.14', include_type: 'system') # rdma-core 36
 isal = dependency('libisal')
-jansson = dependency('jansson')
+jansson = dependency('jansson', version: '>= 2.13')
 libm = cc.find_library('m')
 mnl = dependency('libmnl')
 ncurses = dependency('ncursesw', include_type: 'system')
@@ -30,6 +44,14 @@ sodium = dependency('libsodium')
 systemd = dependency('libsystemd')
 threads = dependency('threads')
 zmq = dependency('libzmq', include_type: 'system')
+
+xdp_option = get_option('xdp').require(dpdk.found(), error_message: 'af_xdp ports need DPDK')
+bpf = dependency('libbpf', version: '>= 0.8', required: xdp_option)
+xdp = dependency('libxdp', required: xdp_option)
+built_with = {'BUILT_WITH_DPDK': dpdk.found().to_int(),
+  'BUILT_WITH_XDP': (bpf.found() and xdp.found()).to_int()}
+summary({'dpdk ports and sonde-pktgen': dpdk.found(), 'af_xdp ports': bpf.found() and xdp.found()},
+  bool_yn: true)
 
 python = import('python').find_installation(
   modules: ['setuptools', 'wheel'], required: get_option('python'))
@@ -43,7 +65,11 @@ subdir('pktgen')
 # Declared here so that the programs land at the top of the build folder.
 sonde = executable('sonde', sonde_sources, dependencies: sonde_deps, install: true)
 sonded = executable('sonded', sonded_sources, dependencies: sonded_deps, install: true)
-pktgen = executable('sonde-pktgen', pktgen_sources, dependencies: pktgen_deps, install: true)
+programs = {'sonde.1': sonde, 'sonded.8': sonded} # by their man pages
+if dpdk.found()
+  programs += {'sonde-pktgen.1':
+    executable('sonde-pktgen', pktgen_sources, dependencies: pktgen_deps, install: true)}
+endif
 libsonde = shared_library('sonde', libsonde_sources, kwargs: libsonde_settings)
 import('pkgconfig').generate(libsonde, description: 'Cluster time from a running sonded')
 

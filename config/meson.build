@@ -7,6 +7,7 @@ install_subdir('examples', install_dir: shared)
 configure_file(input: 'systemd/sonded.service.in', output: '@BASENAME@', configuration: paths,
   install_dir: 'lib/systemd/system')
 install_data('systemd/sonde.conf', install_dir: 'lib/sysusers.d')
+install_data('udev/60-sonde-ptp.rules', install_dir: 'lib/udev/rules.d')
 
 foreach script : ['epilog', 'health-check', 'job', 'prolog']
   configure_file(input: 'slurm' / script + '.sh', output: '@PLAINNAME@', configuration: paths,
@@ -16,7 +17,7 @@ install_data('slurm/task-prolog.sh', install_dir: shared / 'slurm')
 
 completions = get_option('datadir') / 'bash-completion/completions'
 install_data('completion/sonde.sh', rename: 'sonde', install_dir: completions)
-foreach program : ['sonded', 'sonde-pktgen']
+foreach program : dpdk.found() ? ['sonded', 'sonde-pktgen'] : ['sonded']
   install_symlink(program, pointing_to: 'sonde', install_dir: completions)
 endforeach
 

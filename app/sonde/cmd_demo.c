@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "built_with.h"
 #include "command.h"
 #include "demo_fleet.h"
 #include "log.h"
@@ -19,8 +20,8 @@ static const char *const transports[] = {"dpdk", "udp", NULL};
 
 static const struct option_def options[] = {
 	{FIELD("nodes", INTEGER, nodes), "N", "how many daemons", "2", 2, DEMO_NODES_MAX},
-	{FIELD("transport", CHOICE, transport), NULL, "memif, or sockets on loopback", "dpdk",
-	 .choices = transports},
+	{FIELD("transport", CHOICE, transport), NULL, "memif, or sockets on loopback",
+	 BUILT_WITH_DPDK ? "dpdk" : "udp", .choices = transports},
 	{FIELD("cadence", DURATION, cadence_ns), "D", "between triplets [800us; for N > 2, N ms]",
 	 .least = 100, .most = NS_PER_S},
 	{FIELD("window", DURATION, window_ns), "D", "span of one record", "1s"},

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-foreach page, program : {'sonde.1': sonde, 'sonded.8': sonded, 'sonde-pktgen.1': pktgen}
+foreach page, program : programs
   custom_target(
     input: page + '.scd', output: page, capture: true,
     command: [find_program('python3'), files('make_page.py'), scdoc, '@INPUT@', program],

@@ -22,3 +22,5 @@ sources = files(
   'worker_thread.c',
 )
 deps = [jansson, libm, threads]
+
+configure_file(output: 'built_with.h', configuration: built_with)

@@ -14,7 +14,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from lab.programs import BUILD, sonde, wait_for
+from lab.programs import BUILD, skip_if_not_built, sonde, wait_for
 
 
 class Clock(NamedTuple):
@@ -64,6 +64,7 @@ class Daemon:
         command = [*self.prefix, BUILD / "sonded", "--name", self.name, "--dir", self.dir]
         if self.clock != Clock():
             command.append(f"--simulate-clock={self.clock.offset_ns}ns,{self.clock.ppm}")
+        skip_if_not_built(*self.arguments)
         with self.log_path.open("a") as log:
             self.process = subprocess.Popen([str(word) for word in command + self.arguments],
                                             stdin=subprocess.DEVNULL, stdout=log, stderr=log)

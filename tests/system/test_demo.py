@@ -4,10 +4,11 @@
 import json
 import os
 
-from lab.programs import sonde
+from lab.programs import skip_if_not_built, sonde
 
 
 def test_two_nodes_over_memif_show_estimate_beside_truth(tmp_path):
+    skip_if_not_built("dpdk:net_memif0")
     done = sonde("demo", "--duration", "3s", env={**os.environ, "TMPDIR": str(tmp_path)})
     heading, *rows, _, summary = done.stdout.splitlines()
     assert heading.split()[:4] == ["EDGE", "OFFSET", "ns", "TRUTH"]

@@ -1,4 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
+if not dpdk.found()
+  test('dpdk_absent', executable('test_dpdk_absent', 'rig.c', 'test_absent.c',
+    dependencies: [lib['port'], test_support]), suite: 'unit')
+  foreach name : ['dpdk', 'dpdk_faked']
+    test(name, find_program('sh'), args: ['-c', 'echo built without DPDK; exit 77'], suite: 'unit')
+  endforeach
+  subdir_done()
+endif
+
 dpdk_test = {'c_args': '-DALLOW_EXPERIMENTAL_API', 'dependencies': [lib['port'], test_support]}
 
 test('dpdk', executable('test_dpdk', 'rig.c', 'test_frame.c', 'test_memif.c', 'test_veth.c',

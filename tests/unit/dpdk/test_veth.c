@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <poll.h>
 
+#include "built_with.h"
 #include "rig.h"
 
 #define RING_FRAMES 512
@@ -151,10 +152,20 @@ Test(veth, faults_are_named_and_pass)
 	port_close(port);
 }
 
+static void
+need_xdp(void)
+{
+	if (BUILT_WITH_XDP)
+		return;
+	rig_expect_refusal(rig_settings("dpdk:net_af_xdp0,iface=far"), EINVAL, "without libxdp");
+	cr_skip_test("built without libxdp");
+}
+
 Test(veth, af_xdp_takes_only_an_interface_of_its_own)
 {
 	struct port *port;
 
+	need_xdp();
 	lay_cable();
 	rig_expect_refusal(rig_settings("dpdk:net_af_xdp0,iface=near"), EBUSY, "a whole queue");
 	port = open_up(rig_settings("dpdk:net_af_xdp0,iface=far,address=10.9.0.2/24"));
@@ -170,6 +181,7 @@ Test(veth, af_xdp_can_be_opened_again_and_again)
 	struct port *port;
 	struct error err;
 
+	need_xdp();
 	lay_cable();
 	port_library_plan(&far.spec);
 	for (int life = 0; life < 8; life++) {
