@@ -206,6 +206,24 @@ judge_counters(struct judgement *judgement, const json_t *nic, double watched_s)
 	}
 }
 
+static void
+judge_saturated(struct judgement *judgement, const json_t *nic)
+{
+	const json_t *names = json_object_get(nic, "saturated"), *name;
+	char listed[512] = "";
+	size_t i;
+
+	json_array_foreach(names, i, name)
+		snprintf(listed + strlen(listed), sizeof(listed) - strlen(listed), "%s%s",
+			 i > 0 ? ", " : "", json_string_value(name) ?: "");
+	if (listed[0] != '\0')
+		find(judgement, SEVERITY_WARNING, "counters_saturated", text_of(nic, "nic"),
+		     phrase("%s: stuck at the ceiling, so a rise cannot be seen; reset with "
+			    "perfquery -R -C %s -P %.0f",
+			    listed, shell_word(text_of(nic, "rdma")).text,
+			    number_of(nic, "rdma_port")));
+}
+
 static bool
 has_routable_gid(const json_t *nic)
 {
@@ -230,8 +248,10 @@ judge_rdma(struct judgement *judgement, const json_t *nic)
 			    text_of(nic, "verbs_error")));
 	if (text_is(nic, "link_layer", "ethernet") && !has_routable_gid(nic))
 		find(judgement,
-		     strncmp(text_of(nic, "port"), "verbs:", 6) == 0 ? SEVERITY_ERROR
-								     : SEVERITY_NOTE,
+		     strncmp(text_of(nic, "port"), "verbs:", 6) == 0 ||
+				     (flag_of(nic, "fabric") && text_of(nic, "address")[0] == '\0')
+			     ? SEVERITY_ERROR
+			     : SEVERITY_NOTE,
 		     "no_gid", name,
 		     phrase("it has no routable RoCE v2 GID; give %s an IP address",
 			    text_of(nic, "netdev")));
@@ -245,16 +265,21 @@ judge_down(struct judgement *judgement, const json_t *nic)
 	find(judgement, SEVERITY_ERROR, "link_down", text_of(nic, "nic"),
 	     phrase("its link is not up (%s%s%s); %s", state, physical[0] != '\0' ? ", " : "",
 		    physical,
-		    strcmp(state, "INIT") == 0
-			    ? "no subnet manager has configured it"
+		    strcmp(state, "INIT") == 0 || strcmp(state, "ARMED") == 0
+			    ? "the cable is fine, but no subnet manager has set the port up: "
+			      "see that one runs, with sminfo"
 			    : "check the cable, and that both ends are enabled"));
 }
 
 static void
 judge_nic(struct judgement *judgement, const json_t *nic, double watched_s)
 {
+	if (flag_of(nic, "awaits_driver"))
+		find(judgement, SEVERITY_ERROR, "no_driver", text_of(nic, "nic"),
+		     phrase("it is a rail's card, but has no network or RDMA device; see dmesg"));
 	if (!flag_of(nic, "expected"))
 		return;
+	judge_saturated(judgement, nic);
 	if (json_is_false(json_object_get(nic, "link_up"))) {
 		judge_down(judgement, nic);
 		return;

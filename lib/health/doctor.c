@@ -10,8 +10,10 @@
 #include <unistd.h>
 
 #include "nic_stamps.h"
+#include "nic_verbs.h"
 #include "phrase.h"
 #include "port_choice.h"
+#include "rails.h"
 #include "request.h"
 #include "sysfs.h"
 
@@ -200,18 +202,8 @@ check_device_file(struct examination *exam, const struct nic *nic, const char *n
 static bool
 check_verbs_access(struct examination *exam, const struct nic *nic)
 {
-	struct sysfs_path folder = sysfs_path(exam->root, "/sys/class/infiniband_verbs");
-	struct sysfs_names names = sysfs_names_read(folder.text);
-	struct sysfs_path file = {"/dev/infiniband/uverbs*"};
+	struct sysfs_path file = nic_verbs_file(exam->root, nic);
 
-	for (size_t i = 0; i < names.count; i++) {
-		const char *name = names.entries[i]->d_name;
-
-		if (strcmp(sysfs_line(sysfs_path(folder.text, "/%s", name).text, "ibdev").text,
-			   nic->rdma) == 0)
-			file = sysfs_path(NULL, "/dev/infiniband/%s", name);
-	}
-	sysfs_names_free(&names);
 	return check_device_file(exam, nic, "verbs", file.text, R_OK | W_OK, "ib_uverbs");
 }
 
@@ -237,7 +229,10 @@ check_vfio_access(struct examination *exam, const struct nic *nic)
 static json_t *
 link_remedy(const struct nic *nic, const char *netdev_folder)
 {
-	if (nic->link_layer == LINK_INFINIBAND)
+	if (nic->link_trained)
+		return phrase("sminfo -C %s -P %u  # start the fabric's subnet manager",
+			      shell_word(nic->rdma).text, nic->rdma_port);
+	if (nic->link_layer == LINK_INFINIBAND || nic->netdev[0] == '\0')
 		return phrase("ibstat %s %u", shell_word(nic->rdma).text, nic->rdma_port);
 	if (sysfs_integer(netdev_folder, "flags", 0) & IFF_UP)
 		return phrase("ethtool %s  # it is enabled; check the cable and the far end",
@@ -252,14 +247,16 @@ check_link(struct examination *exam, const struct nic *nic)
 	struct sysfs_path folder = sysfs_path(exam->root, "/sys/class/net/%s", nic->netdev);
 
 	if (!nic->link_up)
-		report(exam, "link", nic, "any probing", phrase("down"),
+		report(exam, "link", nic, "any probing",
+		       phrase(nic->link_trained ? "no subnet manager" : "down"),
 		       link_remedy(nic, folder.text));
 	else if (nic->link_layer == LINK_ETHERNET && nic->pci[0] != '\0' &&
-		 nic->address[0] == '\0' && !sysfs_exists(folder.text, "master"))
+		 nic->netdev[0] != '\0' && nic->address[0] == '\0' &&
+		 !sysfs_exists(folder.text, "master"))
 		report(exam, "address", nic, "udp and verbs", phrase("none"),
 		       phrase("ip address add ADDRESS/PREFIX dev %s",
 			      shell_word(nic->netdev).text));
-	return nic->link_up;
+	return nic->link_up && (nic->link_layer != LINK_ETHERNET || nic->address[0] != '\0');
 }
 
 static void
@@ -268,7 +265,11 @@ check_nic(struct examination *exam, const struct nic *nic)
 	int phc_index = nic_stamps_offered(nic, TRANSPORT_UDP).phc_index;
 	bool works;
 
-	if (nic->netdev[0] == '\0' && nic->rdma_port == 0)
+	if (nic->verdict == RAIL_AWAITS_DRIVER) {
+		report(exam, "driver", nic, "any probing", phrase("not loaded"),
+		       phrase("dmesg | grep %s  # why it has no network or RDMA device", nic->pci));
+		exam->ready = false;
+	} else if (nic->netdev[0] == '\0' && nic->rdma_port == 0)
 		check_vfio_access(exam, nic);
 	if (!nic->expected)
 		return;
@@ -309,14 +310,16 @@ describe_nic(const struct nic *nic)
 	if (json_object_get(transports, transport_names[best]) == NULL)
 		best = TRANSPORT_DPDK;
 	return OBJECT(
-		{"nic", text_or_null(nic->name)}, {"pci", text_or_null(nic->pci)},
-		{"netdev", text_or_null(nic->netdev)}, {"rdma", text_or_null(nic->rdma)},
-		{"driver", text_or_null(nic->driver)},
+		{"nic", text_or_null(nic->name)},
+		{"rdma_port", integer_if(nic->rdma_port > 0, nic->rdma_port)},
+		{"pci", text_or_null(nic->pci)}, {"netdev", text_or_null(nic->netdev)},
+		{"rdma", text_or_null(nic->rdma)}, {"driver", text_or_null(nic->driver)},
 		{"link_layer", json_string(link_layer_names[nic->link_layer])},
 		{"link_up", json_boolean(nic->link_up)},
 		{"rate_gbps", real_if(nic->rate_gbps > 0, nic->rate_gbps)},
 		{"numa_node", integer_if(nic->numa_node >= 0, nic->numa_node)},
 		{"address", text_or_null(nic->address)}, {"fabric", json_boolean(nic->fabric)},
+		{"left_out", text_or_null(rail_verdict_reason(nic->verdict))},
 		{"port", field_of(json_object_get(transports, transport_names[best]), "port")},
 		{"transports", transports});
 }

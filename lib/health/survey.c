@@ -11,6 +11,7 @@
 #include "nic_verbs.h"
 #include "phrase.h"
 #include "port_choice.h"
+#include "rails.h"
 #include "sysfs.h"
 
 #define GIDS_LISTED_MAX 16
@@ -48,8 +49,8 @@ list_gids(const char *port_folder)
 	struct sysfs_path types = sysfs_path(port_folder, "/gid_attrs/types");
 	struct sysfs_names slots = sysfs_names_read(folder.text);
 	json_t *gids = json_array();
-	/* The kernel fills the lowest free slot, and a table can have a thousand to read. */
-	size_t end = GIDS_LISTED_MAX;
+	/* The kernel fills the lowest free slot, but a pod sees the host's slots as empty. */
+	size_t end = slots.count;
 
 	for (size_t i = 0; i < MIN(end, slots.count) && json_array_size(gids) < GIDS_LISTED_MAX;
 	     i++) {
@@ -71,6 +72,37 @@ list_gids(const char *port_folder)
 	return gids;
 }
 
+/* InfiniBand's error counters are narrow, and stop at their largest value. */
+static json_t *
+list_saturated(const char *port_folder)
+{
+	static const struct {
+		const char *name;
+		int bits;
+	} counters[] = {
+		{"symbol_error", 16},
+		{"link_error_recovery", 8},
+		{"link_downed", 8},
+		{"port_rcv_errors", 16},
+		{"port_rcv_remote_physical_errors", 16},
+		{"port_rcv_switch_relay_errors", 16},
+		{"port_xmit_discards", 16},
+		{"port_xmit_constraint_errors", 8},
+		{"port_rcv_constraint_errors", 8},
+		{"local_link_integrity_errors", 4},
+		{"excessive_buffer_overrun_errors", 4},
+		{"port_xmit_wait", 32},
+	};
+	struct sysfs_path folder = sysfs_path(port_folder, "/counters");
+	json_t *names = json_array();
+
+	for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
+		if (sysfs_integer(folder.text, counters[i].name, 0) ==
+		    (INT64_C(1) << counters[i].bits) - 1)
+			json_array_append_new(names, json_string(counters[i].name));
+	return names;
+}
+
 static void
 describe_rdma(json_t *facts, const char *root, const struct nic *nic)
 {
@@ -85,6 +117,8 @@ describe_rdma(json_t *facts, const char *root, const struct nic *nic)
 	json_object_set_new(facts, "firmware",
 			    text_or_null(sysfs_line(device.text, "fw_ver").text));
 	json_object_set_new(facts, "gids", list_gids(port.text));
+	if (nic->link_layer == LINK_INFINIBAND && !nic->subnet_management_only)
+		json_object_set_new(facts, "saturated", list_saturated(port.text));
 	if (rc == 0)
 		json_object_set_new(facts, "rdma_mtu_bytes", json_integer(verbs.active_mtu_bytes));
 	else
@@ -168,10 +202,12 @@ describe(const char *root, const struct subject *subject, bool has_ports)
 		{"rdma", text_or_null(nic->rdma)}, {"driver", text_or_null(nic->driver)},
 		{"model", nic->vendor_id != 0 ? phrase("%04x:%04x", nic->vendor_id, nic->device_id)
 					      : json_null()},
-		{"board", text_or_null(nic->board)},
+		{"board", text_or_null(nic->board)}, {"address", text_or_null(nic->address)},
 		{"link_layer", json_string(link_layer_names[nic->link_layer])},
 		{"expected", json_boolean(has_ports ? subject->port != NULL : nic->expected)},
-		{"fabric", json_boolean(nic->fabric)}, {"link_up", json_boolean(nic->link_up)},
+		{"fabric", json_boolean(nic->fabric)},
+		{"left_out", text_or_null(rail_verdict_reason(nic->verdict))},
+		{"link_up", json_boolean(nic->link_up)},
 		{"rate_gbps", real_if(nic->rate_gbps > 0, nic->rate_gbps)},
 		{"numa_node", integer_if(nic->numa_node >= 0, nic->numa_node)},
 		{"pcie", describe_pcie(root, nic)}, {"rising", list_rising(subject)});
@@ -180,6 +216,8 @@ describe(const char *root, const struct subject *subject, bool has_ports)
 		describe_netdev(facts, root, nic);
 	if (nic->rdma_port > 0)
 		describe_rdma(facts, root, nic);
+	if (nic->verdict == RAIL_AWAITS_DRIVER && subject->port == NULL)
+		json_object_set_new(facts, "awaits_driver", json_true());
 	if (nic->netdev[0] == '\0' && nic->rdma_port == 0)
 		json_object_set_new(facts, "link_up", json_null()); /* only DPDK can tell */
 	return facts;

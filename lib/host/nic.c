@@ -1,17 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "nic.h"
 
-#include <arpa/inet.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <net/if_arp.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "nic_address.h"
+#include "nic_pci.h"
+#include "nic_verbs.h"
+#include "rails.h"
 #include "sysfs.h"
 
 #define PCI_CLASS_NETWORK 0x02
+#define PCI_CLASS_INFINIBAND 0x0207
+#define RDMA_PORT_INIT 2
 #define RDMA_PORT_ACTIVE 4
+#define VENDOR_AMAZON 0x1d0f
+#define VENDOR_MELLANOX 0x15b3
 
 const char *const link_layer_names[] = {"other", "ethernet", "infiniband", "loopback"};
 
@@ -32,17 +37,6 @@ append(struct nic_list *list)
 	return &nics[list->count++];
 }
 
-static void
-read_pci_function(struct nic *nic, const char *folder, const char *address)
-{
-	TEXT_COPY(nic->pci, address);
-	TEXT_COPY(nic->driver, sysfs_link_name(folder, "driver").text);
-	nic->vendor_id = sysfs_integer(folder, "vendor", 0);
-	nic->device_id = sysfs_integer(folder, "device", 0);
-	nic->numa_node = sysfs_integer(folder, "numa_node", -1);
-	nic->virtual_function = sysfs_exists(folder, "physfn");
-}
-
 /* `folder` is a netdev's or an RDMA device's. virtio puts a device between it and the function. */
 static void
 read_parent_device(struct nic *nic, const char *folder)
@@ -53,7 +47,7 @@ read_parent_device(struct nic *nic, const char *folder)
 	for (size_t i = 0; i < ARRAY_SIZE(parents) && nic->pci[0] == '\0'; i++)
 		if (realpath(sysfs_path(folder, "/%s", parents[i]).text, real) != NULL &&
 		    strcmp(sysfs_link_name(real, "subsystem").text, "pci") == 0)
-			read_pci_function(nic, real, basename(real));
+			nic_pci_read(nic, real, basename(real));
 	if (sysfs_link_name(folder, "device/driver").text[0] != '\0')
 		TEXT_COPY(nic->driver, sysfs_link_name(folder, "device/driver").text);
 }
@@ -93,32 +87,54 @@ add_netdev(const struct inventory *inventory, const char *name)
 	return 0;
 }
 
-/*
- * RoCE names it in the GID table, but only while the link is up; else it shares the PCI function.
- */
+/* RoCE names its netdev in the GID table, but only while that is enabled. */
 static struct nic *
-netdev_of_rdma_port(const struct inventory *inventory, const char *device, unsigned int port)
+netdev_named_by_port(const struct inventory *inventory, const char *device, unsigned int port)
 {
-	struct sysfs_text named =
-		sysfs_line(sysfs_path(device, "/ports/%u", port).text, "gid_attrs/ndevs/0");
-	struct sysfs_text pci = sysfs_link_name(device, "device");
+	struct sysfs_text named = nic_gids_read(sysfs_path(device, "/ports/%u", port).text).netdev;
+	struct nic *nic;
 
 	if (named.text[0] == '\0')
 		named = sysfs_line(device, "parent"); /* Soft-RoCE */
-	for (size_t i = 0; i < inventory->list->count; i++) {
+	nic = nic_find_netdev(inventory->list, named.text);
+	return nic != NULL && nic->rdma_port == 0 ? nic : NULL;
+}
+
+static struct nic *
+netdev_of_function(const struct inventory *inventory, const struct nic *port)
+{
+	for (size_t i = 0; i < inventory->list->count && port->pci[0] != '\0'; i++) {
 		struct nic *nic = &inventory->list->nics[i];
 		struct sysfs_path folder =
 			sysfs_path(inventory->root, "/sys/class/net/%s", nic->netdev);
 
-		if (nic->rdma[0] != '\0')
-			continue;
-		if (named.text[0] != '\0'
-			    ? strcmp(nic->netdev, named.text) == 0
-			    : nic->pci[0] != '\0' && strcmp(nic->pci, pci.text) == 0 &&
-				      sysfs_integer(folder.text, "dev_port", 0) == port - 1)
+		if (nic->rdma_port == 0 && strcmp(nic->pci, port->pci) == 0 &&
+		    sysfs_integer(folder.text, "dev_port", 0) == port->rdma_port - 1)
 			return nic;
 	}
 	return NULL;
+}
+
+/* Done last, so that an idle port takes no netdev that another port of the card names. */
+static void
+join_by_function(const struct inventory *inventory)
+{
+	struct nic_list *list = inventory->list;
+
+	for (size_t i = 0; i < list->count; i++) {
+		struct nic *port = &list->nics[i], *netdev;
+
+		if (port->netdev[0] != '\0' || port->subnet_management_only ||
+		    (netdev = netdev_of_function(inventory, port)) == NULL)
+			continue;
+		memcpy(port->netdev, netdev->netdev, sizeof(port->netdev));
+		if (port->link_layer == LINK_ETHERNET && port->link_up && netdev->rate_gbps > 0)
+			port->rate_gbps = netdev->rate_gbps;
+		/* Netdevs come first in the list, so this moves the present entry down too. */
+		list->count--;
+		memmove(netdev, netdev + 1, (list->nics + list->count - netdev) * sizeof(*netdev));
+		i--;
+	}
 }
 
 static int
@@ -126,7 +142,8 @@ add_rdma_port(const struct inventory *inventory, const char *device, unsigned in
 {
 	struct sysfs_path folder = sysfs_path(device, "/ports/%u", port);
 	struct sysfs_text layer = sysfs_line(folder.text, "link_layer");
-	struct nic *nic = netdev_of_rdma_port(inventory, device, port);
+	int64_t state = sysfs_integer(folder.text, "state", 0);
+	struct nic *nic = netdev_named_by_port(inventory, device, port);
 
 	if (nic == NULL && (nic = append(inventory->list)) == NULL)
 		return -ENOMEM;
@@ -137,9 +154,14 @@ add_rdma_port(const struct inventory *inventory, const char *device, unsigned in
 	nic->link_layer = strcmp(layer.text, "InfiniBand") == 0 ? LINK_INFINIBAND
 			  : strcmp(layer.text, "Ethernet") == 0 ? LINK_ETHERNET
 								: LINK_OTHER;
-	nic->link_up = sysfs_integer(folder.text, "state", 0) == RDMA_PORT_ACTIVE;
+	nic->link_up = state == RDMA_PORT_ACTIVE;
+	nic->link_trained = nic->link_layer == LINK_INFINIBAND && state >= RDMA_PORT_INIT;
+	nic->lacks_verbs_file =
+		!sysfs_exists(inventory->root ?: "", nic_verbs_file(inventory->root, nic).text);
+	/* ConnectX-8 names them so; the kernel gives them no verbs. */
+	nic->subnet_management_only = nic->lacks_verbs_file && strncmp(nic->rdma, "smi", 3) == 0;
 	/* A port that is down reports a default rate. On Ethernet the netdev's is the exact one. */
-	if (!nic->link_up)
+	if (!nic->link_up && !nic->link_trained)
 		nic->rate_gbps = 0;
 	else if (nic->link_layer != LINK_ETHERNET || nic->rate_gbps == 0)
 		nic->rate_gbps = strtod(sysfs_line(folder.text, "rate").text, NULL);
@@ -160,7 +182,8 @@ add_rdma_device(const struct inventory *inventory, const char *name)
 	return rc;
 }
 
-/* A function with a net/ folder and no netdev here belongs to another network namespace. */
+/* A function with a net/ or infiniband/ folder and no device here belongs to another network
+ * namespace. */
 static int
 add_bare_pci_function(const struct inventory *inventory, const char *address)
 {
@@ -169,12 +192,15 @@ add_bare_pci_function(const struct inventory *inventory, const char *address)
 
 	if (sysfs_integer(folder.text, "class", 0) >> 16 != PCI_CLASS_NETWORK ||
 	    nic_find(inventory->list, address) != NULL || sysfs_exists(folder.text, "net") ||
+	    sysfs_exists(folder.text, "infiniband") ||
 	    strcmp(sysfs_link_name(folder.text, "driver").text, "virtio-pci") == 0)
 		return 0;
 	nic = append(inventory->list);
 	if (nic == NULL)
 		return -ENOMEM;
-	read_pci_function(nic, folder.text, address);
+	nic_pci_read(nic, folder.text, address);
+	if (sysfs_integer(folder.text, "class", 0) >> 8 == PCI_CLASS_INFINIBAND)
+		nic->link_layer = LINK_INFINIBAND;
 	return 0;
 }
 
@@ -189,66 +215,6 @@ add_each(const struct inventory *inventory, const char *folder,
 		rc = add(inventory, names.entries[i]->d_name);
 	sysfs_names_free(&names);
 	return rc;
-}
-
-static struct nic *
-find_netdev(const struct nic_list *list, const char *netdev)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (strcmp(list->nics[i].netdev, netdev) == 0)
-			return &list->nics[i];
-	return NULL;
-}
-
-static void
-note_address(struct nic *nic, const struct sockaddr *address)
-{
-	const struct in_addr *ipv4 = &((const struct sockaddr_in *)address)->sin_addr;
-	const struct in6_addr *ipv6 = &((const struct sockaddr_in6 *)address)->sin6_addr;
-
-	if (address->sa_family == AF_INET)
-		inet_ntop(AF_INET, ipv4, nic->address, sizeof(nic->address));
-	else if (address->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(ipv6))
-		inet_ntop(AF_INET6, ipv6, nic->address, sizeof(nic->address));
-}
-
-static int
-read_addresses(struct nic_list *list, struct error *err)
-{
-	struct ifaddrs *all;
-
-	if (getifaddrs(&all) < 0)
-		return error_errno(err, errno, "cannot list this host's addresses");
-	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
-		struct nic *nic = find_netdev(list, one->ifa_name);
-
-		if (nic != NULL && nic->address[0] == '\0' && one->ifa_addr != NULL)
-			note_address(nic, one->ifa_addr);
-	}
-	freeifaddrs(all);
-	return 0;
-}
-
-/* Rails often have default routes too, with higher metrics. Only the one in use counts. */
-static void
-read_default_route(const struct inventory *inventory)
-{
-	FILE *routes = fopen(sysfs_path(inventory->root, "/proc/net/route").text, "re");
-	char line[256], netdev[IF_NAMESIZE + 1], metric[16], mask[16];
-	unsigned long least = ULONG_MAX;
-	struct nic *best = NULL;
-
-	if (routes == NULL)
-		return;
-	while (fgets(line, sizeof(line), routes) != NULL)
-		if (sscanf(line, "%16s %*s %*s %*s %*s %*s %15s %15s", netdev, metric, mask) == 3 &&
-		    strcmp(mask, "00000000") == 0 && strtoul(metric, NULL, 10) < least) {
-			least = strtoul(metric, NULL, 10);
-			best = find_netdev(inventory->list, netdev);
-		}
-	fclose(routes);
-	if (best != NULL)
-		best->default_route = true;
 }
 
 static int
@@ -269,7 +235,7 @@ nic_list_read(const char *root, struct nic_list *list, struct error *err)
 {
 	const struct inventory inventory = {root, list};
 	struct sysfs_path netdevs = sysfs_path(root, "/sys/class/net");
-	int rc;
+	int rc = 0;
 
 	*list = (struct nic_list){0};
 	if (!sysfs_exists(netdevs.text, "."))
@@ -279,13 +245,15 @@ nic_list_read(const char *root, struct nic_list *list, struct error *err)
 	    add_each(&inventory, "/sys/class/infiniband", add_rdma_device) < 0 ||
 	    add_each(&inventory, "/sys/bus/pci/devices", add_bare_pci_function) < 0)
 		rc = error_no_memory(err);
-	else
-		rc = read_addresses(list, err);
+	if (rc == 0) {
+		join_by_function(&inventory);
+		rc = nic_addresses_read(root, list, err);
+	}
 	if (rc < 0) {
 		nic_list_free(list);
 		return rc;
 	}
-	read_default_route(&inventory);
+	nic_pci_place(root, list);
 	for (size_t i = 0; i < list->count; i++) {
 		struct nic *nic = &list->nics[i];
 		const char *plain = nic->netdev[0] != '\0' ? nic->netdev : nic->pci;
@@ -295,7 +263,7 @@ nic_list_read(const char *root, struct nic_list *list, struct error *err)
 	}
 	if (list->count > 0)
 		qsort(list->nics, list->count, sizeof(*list->nics), compare_nics);
-	nic_list_classify(list);
+	rails_judge(list);
 	return 0;
 }
 
@@ -325,4 +293,32 @@ nic_find(const struct nic_list *list, const char *name)
 		if (answers_to(&list->nics[i], name))
 			return &list->nics[i];
 	return NULL;
+}
+
+struct nic *
+nic_find_netdev(const struct nic_list *list, const char *netdev)
+{
+	for (size_t i = 0; i < list->count && netdev[0] != '\0'; i++)
+		if (strcmp(list->nics[i].netdev, netdev) == 0)
+			return &list->nics[i];
+	return NULL;
+}
+
+bool
+nic_is_connectx(const struct nic *nic)
+{
+	return strcmp(nic->driver, "mlx5_core") == 0 || strcmp(nic->driver, "mlx4_core") == 0;
+}
+
+bool
+nic_is_efa(const struct nic *nic)
+{
+	return nic->vendor_id == VENDOR_AMAZON && nic->device_id >> 4 == 0xefa;
+}
+
+bool
+nic_will_have_rdma(const struct nic *nic)
+{
+	return nic->vendor_id == VENDOR_MELLANOX || nic->link_layer == LINK_INFINIBAND ||
+	       nic_is_efa(nic);
 }

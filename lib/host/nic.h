@@ -26,6 +26,29 @@ enum link_layer {
 /* "other", "ethernet", "infiniband" and "loopback". */
 extern const char *const link_layer_names[];
 
+/* Whether a NIC is a compute rail, and if not, why. rails.h has the words. */
+enum rail_verdict {
+	RAIL_YES,
+	RAIL_AWAITS_DRIVER,
+	RAIL_AWAITS_ADDRESS,
+	RAIL_NO_DEVICE,
+	RAIL_NO_DRIVER,
+	RAIL_NO_VERBS,
+	RAIL_SUBNET_MANAGEMENT,
+	RAIL_NVSWITCH,
+	RAIL_SPARE_FUNCTION,
+	RAIL_SAME_BOND,
+	RAIL_SPARE_PORT,
+	RAIL_NO_ADDRESS,
+	RAIL_DEFAULT_ROUTE,
+	RAIL_SLOW_ETHERNET,
+	RAIL_NO_RDMA,
+	RAIL_OTHER_LAYER,
+	RAIL_SLOWER,
+	RAIL_OTHER_KIND,
+	RAIL_FAR_FROM_GPUS,
+};
+
 /* Text that is unknown or does not apply is empty. */
 struct nic {
 	char name[NIC_NAME_SIZE];   /* the first of rdma, netdev and pci that it has */
@@ -39,18 +62,29 @@ struct nic {
 	int numa_node; /* -1: unknown */
 	enum link_layer link_layer;
 	double rate_gbps;            /* of the link now; 0: unknown or down */
-	char address[NIC_TEXT_SIZE]; /* its first IP address that is not link-local */
-	bool virtual_function;
+	double pcie_gbps;            /* the most that the card's PCIe link can carry; 0: unknown */
+	char address[NIC_TEXT_SIZE]; /* an IP address that is not link-local: its own or `upper`'s
+				      */
+	char upper[NIC_NAME_SIZE];   /* the VLAN, bond or bridge above it that holds the address */
+	char physical_pci[NIC_TEXT_SIZE]; /* of a virtual function */
+	bool virtual_function;            /* a guest cannot tell */
 	bool link_up;
+	bool link_trained;  /* InfiniBand: it is up, or lacks only a subnet manager */
 	bool default_route; /* the mark of a management port */
-	bool expected;      /* it works, or was evidently meant to: it is not just a spare socket */
-	bool fabric;        /* expected, and meant for the jobs' own traffic */
+	bool beside_gpu;    /* they share a PCIe switch */
+	bool manages_nvswitch, subnet_management_only, lacks_verbs_file;
+
+	/* From rails_judge(): */
+	enum rail_verdict verdict;
+	bool fabric;   /* it is a rail, up or not */
+	bool expected; /* it works, or was evidently meant to: it is not just a spare socket */
 };
 
 /* In PCI order, which is the same on like hosts; then those without a PCI address, by name. */
 struct nic_list {
 	struct nic *nics;
 	size_t count;
+	size_t gpu_count;
 };
 
 /* Includes virtual interfaces, and PCI network devices that are bound to vfio or to nothing. */
@@ -60,5 +94,10 @@ void nic_list_free(struct nic_list *list);
 /* By any of its names: "mlx5_0", "mlx5_0:1", "eth0", "0000:3b:00.0" or "3b:00.0". NULL if none. */
 const struct nic *nic_find(const struct nic_list *list, const char *name);
 
-/* Sets `expected` and `fabric` from the other fields. nic_list_read() has done so already. */
-void nic_list_classify(struct nic_list *list);
+struct nic *nic_find_netdev(const struct nic_list *list, const char *netdev);
+
+bool nic_is_connectx(const struct nic *nic);
+bool nic_is_efa(const struct nic *nic);
+
+/* Whether a PCI function is of a make that gets an RDMA device once its drivers are loaded. */
+bool nic_will_have_rdma(const struct nic *nic);

@@ -13,13 +13,6 @@ static const struct nic_stamps unusable = {STAMP_NONE, STAMP_NONE, -1};
 static const struct nic_stamps in_user_space = {STAMP_USER, STAMP_USER, -1};
 static const struct nic_stamps on_the_nic = {STAMP_NIC, STAMP_NIC, -1};
 
-/* The only providers whose completion stamps are times; irdma accepts the flag, but gives none. */
-static bool
-is_connectx(const struct nic *nic)
-{
-	return strcmp(nic->driver, "mlx5_core") == 0 || strcmp(nic->driver, "mlx4_core") == 0;
-}
-
 /* By its ids, since a port that is bound to vfio no longer names the ice driver. */
 static bool
 is_e810(const struct nic *nic)
@@ -59,9 +52,12 @@ verbs_stamps(const struct nic *nic)
 {
 	struct nic_verbs verbs;
 
-	if (nic->rdma_port == 0 || nic->link_layer == LINK_OTHER)
+	if (nic->rdma_port == 0 || nic->subnet_management_only ||
+	    (nic->link_layer == LINK_OTHER && !nic_is_efa(nic)))
 		return unusable;
-	if (!is_connectx(nic) || (nic_verbs_query(nic, &verbs) == 0 && !verbs.completion_stamps))
+	/* Only ConnectX's completion stamps are times; irdma accepts the flag, but gives none. */
+	if (!nic_is_connectx(nic) ||
+	    (nic_verbs_query(nic, &verbs) == 0 && !verbs.completion_stamps))
 		return in_user_space;
 	return on_the_nic;
 }
@@ -91,8 +87,8 @@ nic_stamps_offered(const struct nic *nic, enum transport transport)
 enum transport
 nic_best_transport(const struct nic *nic)
 {
-	bool verbs_is_best =
-		nic->link_layer == LINK_INFINIBAND || is_connectx(nic) || nic->netdev[0] == '\0';
+	bool verbs_is_best = nic->link_layer == LINK_INFINIBAND || nic_is_connectx(nic) ||
+			     nic->netdev[0] == '\0';
 
 	return nic->rdma_port > 0 && verbs_is_best ? TRANSPORT_VERBS : TRANSPORT_UDP;
 }

@@ -39,3 +39,21 @@ nic_verbs_query(const struct nic *nic, struct nic_verbs *verbs)
 	ibv_free_device_list(devices);
 	return rc;
 }
+
+struct sysfs_path
+nic_verbs_file(const char *root, const struct nic *nic)
+{
+	struct sysfs_path folder = sysfs_path(root, "/sys/class/infiniband_verbs");
+	struct sysfs_names names = sysfs_names_read(folder.text);
+	struct sysfs_path file = {"/dev/infiniband/uverbs*"};
+
+	for (size_t i = 0; i < names.count; i++) {
+		const char *name = names.entries[i]->d_name;
+
+		if (strcmp(sysfs_line(sysfs_path(folder.text, "/%s", name).text, "ibdev").text,
+			   nic->rdma) == 0)
+			file = sysfs_path(NULL, "/dev/infiniband/%s", name);
+	}
+	sysfs_names_free(&names);
+	return file;
+}

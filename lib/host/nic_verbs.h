@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nic.h"
+#include "sysfs.h"
 
 /* What only libibverbs tells of an RDMA port. */
 struct nic_verbs {
@@ -11,3 +12,6 @@ struct nic_verbs {
 
 /* Opens the device for a moment. -ENODEV if no provider offers it, or else what open(2) said. */
 int nic_verbs_query(const struct nic *nic, struct nic_verbs *verbs);
+
+/* Its device file, such as "/dev/infiniband/uverbs0"; with "*" for the number if it has none. */
+struct sysfs_path nic_verbs_file(const char *root, const struct nic *nic);

@@ -20,7 +20,7 @@ port_spec_use_nic(struct port_spec *spec, const struct nic *nic, enum transport 
 	if (transport == TRANSPORT_VERBS)
 		snprintf(device, sizeof(device), "%s:%u", nic->rdma, nic->rdma_port);
 	else if (transport == TRANSPORT_UDP)
-		TEXT_COPY(device, nic->netdev);
+		TEXT_COPY(device, nic->upper[0] != '\0' ? nic->upper : nic->netdev);
 	else if (has_own_driver)
 		TEXT_COPY(device, nic->pci);
 	else
@@ -61,7 +61,10 @@ glob_matches(const struct port_spec *glob, const struct nic *nic, struct port_sp
 	if (name[0] == '\0')
 		return false;
 	*match = *glob;
-	port_spec_use_nic(match, nic, glob->transport);
+	if (glob->transport == TRANSPORT_VERBS)
+		port_spec_use_nic(match, nic, glob->transport);
+	else
+		port_spec_set_device(match, glob->transport, name);
 	return fnmatch(glob->device, name, 0) == 0 || fnmatch(glob->device, match->device, 0) == 0;
 }
 
@@ -201,13 +204,15 @@ port_list_add_auto(struct port_list *ports, const struct nic_list *nics,
 		   const struct port_spec *model, const struct sockaddr *control, struct error *err)
 {
 	const struct nic *fallback;
-	size_t first = ports->count;
+	bool has_rails = false;
 	int rc = 0;
 
-	for (size_t i = 0; i < nics->count && rc == 0; i++)
+	for (size_t i = 0; i < nics->count && rc == 0; i++) {
+		has_rails |= nics->nics[i].fabric || nics->nics[i].verdict == RAIL_AWAITS_DRIVER;
 		if (nics->nics[i].fabric)
 			rc = add_nic(ports, &nics->nics[i], model, err);
-	if (rc < 0 || ports->count > first)
+	}
+	if (has_rails)
 		return rc;
 	fallback = find_control_nic(nics, control);
 	if (fallback == NULL)

@@ -22,6 +22,29 @@ print_remedies(FILE *out, const json_t *checks)
 	}
 }
 
+/* A host may have hundreds of virtual interfaces, and nobody takes those for rails. */
+static void
+print_left_out(FILE *out, const json_t *nics)
+{
+	static const struct column columns[] = {
+		{"LEFT OUT", "nic", CELL_PLAIN},
+		{"PORT", "rdma_port", CELL_PLAIN},
+		{"WHY", "left_out", CELL_PLAIN},
+		{0},
+	};
+	json_t *rows = json_array(), *nic;
+	size_t i;
+
+	json_array_foreach(nics, i, nic)
+		if (!flag_of(nic, "fabric") && text_of(nic, "pci")[0] != '\0')
+			json_array_append(rows, nic);
+	if (json_array_size(rows) > 0) {
+		table_print(out, columns, rows);
+		fputc('\n', out);
+	}
+	json_decref(rows);
+}
+
 void
 doctor_print(FILE *out, const json_t *reply)
 {
@@ -53,6 +76,7 @@ doctor_print(FILE *out, const json_t *reply)
 	fputc('\n', out);
 	table_print(out, automatic, whole);
 	fputc('\n', out);
+	print_left_out(out, json_object_get(reply, "nics"));
 	table_print(out, checks, json_object_get(reply, "checks"));
 	print_remedies(out, json_object_get(reply, "checks"));
 	json_decref(whole);

@@ -92,15 +92,15 @@ def test_a_cloud_guest(host):
 
 
 def test_roce_joins_the_fabric_by_its_address(host, network):
-    namespace = network.host()
+    namespace, host = network.host(), FakeHost(host.root / "roce")
     for index in (4, 5):
         host.connectx(f"mlx5_{index}", f"0000:b{index}:00.0", f"roce{index}", "Ethernet")
     namespace.ip("link add roce4 type veth peer name roce5", "addr add 10.77.0.1/24 dev roce4")
     reply = json.loads(namespace.run(BUILD / "sonde", "doctor", "--json", "--sysroot",
                                      host.root).stdout)
-    assert reply["auto_ports"][2:] == ["verbs:mlx5_4:1"]
+    assert reply["auto_ports"] == ["verbs:mlx5_4:1"]
     assert lacks(reply)["address"].endswith("dev roce5")
-    assert reply["nics"][4]["transports"]["dpdk"]["stamps"] == ["user", "nic"]
+    assert reply["nics"][0]["transports"]["dpdk"]["stamps"] == ["user", "nic"]
 
 
 def test_real_interfaces_and_a_name_that_needs_quoting(network):

@@ -4,6 +4,7 @@
 
 #include "poll_core.h"
 #include "port_places.h"
+#include "rails.h"
 #include "scratch.h"
 
 static struct nic nics[] = {
@@ -136,7 +137,7 @@ Test(port_choice, fast_ethernet_is_fabric_even_when_down_but_not_for_management)
 		snprintf(cloud[i].netdev, sizeof(cloud[i].netdev), "eth%zu", i);
 	}
 	cloud[4].address[0] = '\0';
-	nic_list_classify(&host);
+	rails_judge(&host);
 	cr_assert_eq(port_list_add_auto(&ports, &host, &(struct port_spec){0}, NULL, &err), 0);
 	cr_assert_str_eq(take_names(), "udp:eth1 udp:eth2 udp:eth3");
 }

@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "nic_pci.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "rails.h"
+#include "sysfs.h"
+#include "topology_source.h"
+
+#define FULL_LANES 16
+#define VPD_BYTES_READ 1024
+#define VPD_OF_NVSWITCH_MANAGER "SW_MNG"
+
+void
+nic_pci_read(struct nic *nic, const char *folder, const char *address)
+{
+	int64_t lanes = sysfs_integer(folder, "max_link_width", 0);
+
+	TEXT_COPY(nic->pci, address);
+	TEXT_COPY(nic->driver, sysfs_link_name(folder, "driver").text);
+	TEXT_COPY(nic->physical_pci, sysfs_link_name(folder, "physfn").text);
+	nic->vendor_id = sysfs_integer(folder, "vendor", 0);
+	nic->device_id = sysfs_integer(folder, "device", 0);
+	nic->numa_node = sysfs_integer(folder, "numa_node", -1);
+	nic->virtual_function = nic->physical_pci[0] != '\0';
+	/* An unknown width reads 255. */
+	if (lanes <= FULL_LANES)
+		nic->pcie_gbps =
+			(double)lanes * strtod(sysfs_line(folder, "max_link_speed").text, NULL);
+}
+
+/* Only root can read the vital product data, and slowly, so the link's width is asked first. */
+static bool
+manages_nvswitch(const char *folder)
+{
+	char vpd[VPD_BYTES_READ];
+	size_t length;
+	FILE *file;
+
+	if (rails_link_is_for_nvswitch(sysfs_integer(folder, "max_link_width", 0)))
+		return true;
+	if (sysfs_integer(folder, "current_link_width", 0) == FULL_LANES)
+		return false;
+	file = fopen(sysfs_path(folder, "/vpd").text, "re");
+	if (file == NULL)
+		return false;
+	length = fread(vpd, 1, sizeof(vpd), file);
+	fclose(file);
+	return memmem(vpd, length, VPD_OF_NVSWITCH_MANAGER, strlen(VPD_OF_NVSWITCH_MANAGER)) !=
+	       NULL;
+}
+
+/* The folder of the root port above a function, such as .../pci0000:15/0000:15:01.0; or empty. */
+static struct sysfs_path
+root_port_of(const char *root, const char *address)
+{
+	struct sysfs_path real = {""};
+	char *bus = NULL, *end;
+
+	if (realpath(sysfs_path(root, "/sys/bus/pci/devices/%s", address).text, real.text) != NULL)
+		for (char *at = real.text; (at = strstr(at, "/pci")) != NULL; at++)
+			bus = at;
+	end = bus != NULL ? strchr(bus + 1, '/') : NULL;
+	end = end != NULL ? strchr(end + 1, '/') : NULL;
+	*(end ?: real.text) = '\0';
+	return real;
+}
+
+static bool
+is_gpu(const char *folder)
+{
+	struct topology_device device = {.class_id = sysfs_integer(folder, "class", 0) >> 8};
+
+	device.vendor_id = sysfs_integer(folder, "vendor", 0);
+	device.device_id = sysfs_integer(folder, "device", 0);
+	return topology_is_gpu(&device) && !sysfs_exists(folder, "physfn");
+}
+
+void
+nic_pci_place(const char *root, struct nic_list *list)
+{
+	struct sysfs_path bus = sysfs_path(root, "/sys/bus/pci/devices");
+	struct sysfs_names functions = sysfs_names_read(bus.text);
+	json_t *gpu_ports = json_object();
+
+	for (size_t i = 0; i < functions.count; i++) {
+		const char *address = functions.entries[i]->d_name;
+
+		if (!is_gpu(sysfs_path(bus.text, "/%s", address).text))
+			continue;
+		list->gpu_count++;
+		json_object_set_new_nocheck(gpu_ports, root_port_of(root, address).text,
+					    json_true());
+	}
+	json_object_del(gpu_ports, "");
+	for (size_t i = 0; i < list->count; i++) {
+		struct nic *nic = &list->nics[i];
+
+		if (nic->pci[0] == '\0')
+			continue;
+		nic->beside_gpu =
+			json_object_get(gpu_ports, root_port_of(root, nic->pci).text) != NULL;
+		nic->manages_nvswitch =
+			nic->link_layer == LINK_INFINIBAND && !nic->virtual_function &&
+			manages_nvswitch(sysfs_path(bus.text, "/%s", nic->pci).text);
+	}
+	json_decref(gpu_ports);
+	sysfs_names_free(&functions);
+}
