@@ -7,6 +7,7 @@
 #include "command.h"
 #include "lease.h"
 #include "log.h"
+#include "nic_fitness.h"
 #include "request.h"
 #include "table.h"
 #include "traffic_check.h"
@@ -18,7 +19,7 @@ struct alloc_values {
 	/* What is unset stays out of the request. */
 	int64_t channels, max_per_nic, ttl_ns;
 	const char *policy, *reach, *gpus, *owner, *lease;
-	bool dry_run, env, list, renew, release, verify;
+	bool keep_degraded, dry_run, env, list, renew, release, verify;
 	const char *for_gpu;
 	struct traffic_settings traffic;
 };
@@ -32,6 +33,8 @@ static const struct option_def options[] = {
 	{VALUE("reach", TEXT, reach), "nearest|numa|any", "how far a channel may go [any]"},
 	{VALUE("max-per-nic", INTEGER, max_per_nic), "N",
 	 "the most channels on one NIC, counting other leases'", NULL, 1, CHANNELS_PER_NIC_MAX},
+	{VALUE("keep-degraded", FLAG, keep_degraded), NULL,
+	 "avoid only NICs that are down, so that a job's hosts keep the same rails"},
 	{VALUE("gpus", NAMES, gpus), "LIST",
 	 "indexes in PCI order, as 0,2-3, or PCI addresses [all]"},
 	{VALUE("owner", TEXT, owner), "TEXT", "names the lease; asking again gives the same one"},
@@ -141,7 +144,8 @@ ask_about_leases(const struct alloc_values *values, const char *type)
 static json_t *
 allocate_offline(const struct alloc_values *values, const json_t *request)
 {
-	static const struct nic_state untouched[TOPOLOGY_NICS_MAX];
+	struct nic_state states[TOPOLOGY_NICS_MAX] = {0};
+	struct nic_list host = {0};
 	struct topology *topology;
 	struct demand demand;
 	struct error err;
@@ -150,9 +154,19 @@ allocate_offline(const struct alloc_values *values, const json_t *request)
 
 	if (rc < 0)
 		return reply_error(rc == -EINVAL ? "bad_request" : "failed", "%s", err.text);
-	rc = demand_read(request, topology, &demand, &err);
-	reply = rc < 0 ? reply_error(rc == -ENODEV ? "no_devices" : "bad_request", "%s", err.text)
-		       : allocate(topology, &demand, untouched);
+	if (topology->is_this_host)
+		rc = nic_list_read(NULL, &host, &err);
+	if (rc == 0)
+		rc = demand_read(request, topology, &demand, &err);
+	if (rc < 0) {
+		reply = reply_error(rc == -ENODEV ? "no_devices" : "bad_request", "%s", err.text);
+	} else {
+		nic_states_assess(topology, &host, NULL, 0, states);
+		reply = allocate(topology, &demand, states);
+	}
+	if (!reply_is_error(reply))
+		allocation_add_health(reply, topology, states);
+	nic_list_free(&host);
 	topology_destroy(topology);
 	return reply;
 }
@@ -164,12 +178,14 @@ get_allocation(const struct alloc_values *values)
 					{"reach", values->reach},
 					{"gpus", values->gpus},
 					{"owner", values->owner}};
-	json_t *request = with_texts(json_pack("{ss so* so* so* sb}", "type", "allocate",
-					       "channels", number_if_set(values->channels),
-					       "max_per_nic", number_if_set(values->max_per_nic),
-					       "ttl_ms", number_if_set(values->ttl_ns / NS_PER_MS),
-					       "dry_run", values->dry_run || values->verify),
-				     texts, ARRAY_SIZE(texts));
+	json_t *request =
+		with_texts(json_pack("{ss so* so* so* so* sb}", "type", "allocate", "channels",
+				     number_if_set(values->channels), "max_per_nic",
+				     number_if_set(values->max_per_nic), "ttl_ms",
+				     number_if_set(values->ttl_ns / NS_PER_MS), "keep_degraded",
+				     values->keep_degraded ? json_true() : NULL, "dry_run",
+				     values->dry_run || values->verify),
+			   texts, ARRAY_SIZE(texts));
 
 	if (!is_offline(values) || json_object_get(request, "error") != NULL)
 		return ask_daemon(values, request);
@@ -242,7 +258,11 @@ static enum exit_status
 show(const struct alloc_values *values, json_t *reply, void (*print)(const json_t *reply))
 {
 	enum exit_status status = reply_exit_status(reply);
+	const json_t *warning;
+	size_t i;
 
+	json_array_foreach(json_object_get(reply, "warnings"), i, warning)
+		log_warning("%s", json_string_value(warning));
 	if (values->ask.json)
 		reply_print_json(stdout, reply);
 	if (reply_is_error(reply))

@@ -31,6 +31,7 @@ sonded_sources = files(
   'scheduler_fleet.c',
   'scheduler_leases.c',
   'scheduler_load.c',
+  'scheduler_nics.c',
   'scheduler_subscribers.c',
   'setup.c',
   'supervisor.c',

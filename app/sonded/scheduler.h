@@ -3,6 +3,7 @@
 
 #include "lease_store.h"
 #include "load_sampler.h"
+#include "nic_fitness.h"
 #include "query.h"
 #include "throttle.h"
 #include "tokens.h"
@@ -11,8 +12,6 @@
  * The I/O around lib/alloc and lib/throttle. Private to scheduler*.c. Its times are on
  * CLOCK_MONOTONIC, like the event loop's timers.
  */
-
-#define NO_NIC (-1)
 
 struct scheduler {
 	struct daemon *daemon;

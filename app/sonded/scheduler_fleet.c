@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * How fit and how busy this host's ports are: for its own allocations, and for the `fleet` query.
- */
+/* How fit and how busy this host's ports are, for the `host` and `fleet` queries. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,62 +7,11 @@
 #include "host_ranking.h"
 #include "hostlist.h"
 #include "phrase.h"
-#include "port_choice.h"
 #include "remote.h"
 #include "scheduler.h"
 
 #define TIMEOUT_PRESET_MS 1000
 #define TIMEOUT_MAX_MS 60000
-
-static bool
-is_same_nic(const struct topology_device *device, const struct nic *nic)
-{
-	if (device->rdma[0] != '\0' && nic->rdma[0] != '\0')
-		return strcmp(device->rdma, nic->rdma) == 0 &&
-		       device->rdma_port == (int)nic->rdma_port;
-	if (device->netdev[0] != '\0' && nic->netdev[0] != '\0')
-		return strcmp(device->netdev, nic->netdev) == 0;
-	return device->pci[0] != '\0' && strcmp(device->pci, nic->pci) == 0;
-}
-
-static int
-fabric_nic_under(const struct scheduler *scheduler, const struct port_spec *spec)
-{
-	const struct nic *nic = port_spec_nic(&scheduler->daemon->nics, spec);
-	const struct topology *topology = scheduler->topology;
-
-	/* A NIC that has gone missing is still known by the name that the port gives it. */
-	for (size_t n = 0; n < topology->nic_count; n++)
-		if (nic != NULL ? is_same_nic(topology->nics[n], nic)
-				: topology_device_matches(topology->nics[n], spec->device))
-			return (int)n;
-	return NO_NIC;
-}
-
-void
-scheduler_assess_nics(struct scheduler *scheduler)
-{
-	struct nic_state *states = scheduler->allocator.states;
-
-	for (size_t n = 0; n < scheduler->topology->nic_count; n++)
-		states[n] = (struct nic_state){.leased_channels = states[n].leased_channels};
-	for (unsigned int i = 0; i < scheduler->daemon->port_count; i++) {
-		const struct port_view *view = &scheduler->ports[i];
-		const struct port_health *health = &scheduler->daemon->ports[i].health;
-		enum nic_fitness fitness = health->state == PORT_DOWN       ? NIC_DOWN
-					   : health->state == PORT_DEGRADED ? NIC_DEGRADED
-									    : NIC_FIT;
-
-		if (view->nic == NO_NIC)
-			continue;
-		states[view->nic].utilization =
-			fmax(0, throttle_advice(scheduler->throttle, view->resource).utilization);
-		if (fitness > states[view->nic].fitness) {
-			states[view->nic].fitness = fitness;
-			states[view->nic].evidence = health->reason;
-		}
-	}
-}
 
 static json_t *
 report_port(const struct scheduler *scheduler, unsigned int number)
@@ -222,8 +169,5 @@ scheduler_fleet_start(struct scheduler *scheduler, struct error *err)
 	static const struct query_type types[] = {
 		{"fleet", fields, false, answer_fleet}, {"host", NULL, true, answer_host}, {0}};
 
-	for (unsigned int i = 0; i < scheduler->daemon->port_count; i++)
-		scheduler->ports[i].nic =
-			fabric_nic_under(scheduler, &scheduler->daemon->ports[i].spec);
 	return query_register(scheduler->daemon, types, scheduler, NULL, err);
 }

@@ -303,9 +303,9 @@ open_leases(struct scheduler *scheduler, struct error *err)
 int
 scheduler_leases_start(struct scheduler *scheduler, struct error *err)
 {
-	static const char *const allocate_fields[] = {"channels",    "policy",  "reach",
-						      "max_per_nic", "gpus",    "owner",
-						      "ttl_ms",      "dry_run", NULL};
+	static const char *const allocate_fields[] = {
+		"channels", "policy", "reach",   "max_per_nic",   "gpus",
+		"owner",    "ttl_ms", "dry_run", "keep_degraded", NULL};
 	static const char *const acquire_fields[] = {"operation", "wait_ms", "ttl_ms",
 						     "detach",    "owner",   NULL};
 	static const char *const renew_fields[] = {"lease", "owner", "ttl_ms", NULL};

@@ -10,21 +10,23 @@
 /* No sum of a criterion's costs around a cycle of the flow reaches the next criterion's unit. */
 #define CRITERION_BITS 20
 #define BURDEN_MAX (1 << 17)
+/* More hops than any path has. */
+#define UNPROBED_HOPS (2 * TOPOLOGY_SWITCHES_MAX + 2)
 #define RANK(n) ((assignment_cost)1 << ((n)*CRITERION_BITS))
 
 /* What one unit of each criterion costs. */
 struct weights {
-	assignment_cost degraded, distance, slowness, nic_channel, hop, pair_channel;
+	assignment_cost doubt, distance, slowness, nic_channel, hop, pair_channel;
 };
 
 static const struct weights policy_weights[] = {
-	[POLICY_NEAREST] = {.degraded = RANK(5),
+	[POLICY_NEAREST] = {.doubt = RANK(5),
 			    .distance = RANK(4),
 			    .slowness = RANK(3),
 			    .nic_channel = RANK(2),
 			    .hop = RANK(1),
 			    .pair_channel = RANK(0)},
-	[POLICY_ROUND_ROBIN] = {.degraded = RANK(5),
+	[POLICY_ROUND_ROBIN] = {.doubt = RANK(5),
 				.nic_channel = RANK(4),
 				.pair_channel = RANK(3),
 				.distance = RANK(2),
@@ -57,6 +59,16 @@ slowness(const struct topology_device *nic, double fastest_gbps)
 	return nic->gbps > 0 ? (int)MIN(lround(4 * log2(fastest_gbps / nic->gbps)), 255) : 0;
 }
 
+int
+placement_doubt(const struct placement *placement, size_t nic)
+{
+	enum nic_fitness fitness = placement->states[nic].fitness;
+
+	if (placement->demand->keep_degraded)
+		return 0;
+	return fitness == NIC_DEGRADED ? 2 : fitness == NIC_UNKNOWN;
+}
+
 static void
 price_nics(struct placement *placement, const struct weights *weights)
 {
@@ -74,7 +86,12 @@ price_nics(struct placement *placement, const struct weights *weights)
 				 lround(MIN(state->utilization, 1) * CHANNELS_PER_NIC_ADVISED);
 
 		nic->room = cap > 0 ? (int)MAX(cap - state->leased_channels, 0) : INT32_MAX;
-		nic->cost = weights->degraded * (state->fitness == NIC_DEGRADED) +
+		/*
+		 * Having no port only breaks ties. A daemon may probe one rail of eight, and a job
+		 * that was kept to that one would be far worse off than without Sonde.
+		 */
+		nic->cost = weights->doubt * placement_doubt(placement, n) +
+			    weights->hop * UNPROBED_HOPS * (state->fitness == NIC_UNPROBED) +
 			    weights->slowness * slowness(topology->nics[n], fastest_gbps) +
 			    weights->nic_channel * MIN(burden, BURDEN_MAX);
 	}

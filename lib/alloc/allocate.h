@@ -32,21 +32,31 @@ struct demand {
 	int64_t max_per_nic; /* with those of other leases; 0: no cap */
 	enum policy policy;
 	enum reach reach;
+	bool keep_degraded; /* avoid only NICs that are down */
 };
+
+/* Where several ports lie on one NIC, the verdict that comes last here holds. */
+enum nic_fitness {
+	NIC_UNPROBED, /* no port lies on it, so nothing speaks for or against it */
+	NIC_UNKNOWN,  /* its port has had no good exchanges of late, through no known fault */
+	NIC_HEALTHY,
+	NIC_DEGRADED,
+	NIC_DOWN,
+};
+
+/* As a port's health is called. The first two are both "unknown". */
+extern const char *const nic_fitness_names[];
 
 /* All zeroes is a NIC that is free, and of which nothing else is known. */
 struct nic_state {
-	enum nic_fitness {
-		NIC_FIT,
-		NIC_DEGRADED,
-		NIC_DOWN
-	} fitness;
-	const char *evidence; /* for its being unfit */
+	enum nic_fitness fitness;
+	const char *evidence; /* for its not being healthy */
+	bool is_absent;       /* the topology is evidently another host's */
 	int64_t leased_channels;
 	double utilization;
 };
 
-/* Reads "gpus", "channels", "policy", "reach" and "max_per_nic" from a query. */
+/* Reads "gpus", "channels", "policy", "reach", "max_per_nic" and "keep_degraded" from a query. */
 int demand_read(const json_t *request, const struct topology *topology, struct demand *demand,
 		struct error *err);
 

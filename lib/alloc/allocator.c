@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "nic_fitness.h"
 #include "request.h"
 
 const struct option_def allocator_options[] = {
@@ -173,6 +174,8 @@ allocator_answer(struct allocator *allocator, const json_t *request, uid_t uid, 
 		reply = allocate_under_host_cap(allocator, &demand);
 	if (earlier == NULL && !dry_run && !reply_is_error(reply))
 		reply = lend(allocator, &lease, asked, reply, now_ns);
+	if (!reply_is_error(reply))
+		allocation_add_health(reply, allocator->topology, allocator->states);
 	json_decref(asked);
 	return reply;
 }

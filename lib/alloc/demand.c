@@ -90,7 +90,8 @@ demand_read(const json_t *request, const struct topology *topology, struct deman
 	    request_integer(request, "max_per_nic", 1, CHANNELS_PER_NIC_MAX, &demand->max_per_nic,
 			    err) < 0 ||
 	    request_choice(request, "policy", policy_names, &policy, err) < 0 ||
-	    request_choice(request, "reach", reach_names, &reach, err) < 0)
+	    request_choice(request, "reach", reach_names, &reach, err) < 0 ||
+	    request_flag(request, "keep_degraded", &demand->keep_degraded, err) < 0)
 		return -EINVAL;
 	demand->policy = policy;
 	demand->reach = reach;

@@ -8,6 +8,7 @@ sources = files(
   'job_environment.c',
   'lease_file.c',
   'lease_store.c',
+  'nic_fitness.c',
   'placement_reasons.c',
   'placement_reply.c',
   'traffic_check.c',

@@ -31,6 +31,9 @@ enum distance nearest_distance(const struct topology *topology, const struct top
 /* The greatest distance that the demand allows a GPU. */
 enum distance placement_reach(const struct placement *placement, size_t row);
 
+/* How much a NIC that works is to be avoided: 0 not at all. */
+int placement_doubt(const struct placement *placement, size_t nic);
+
 json_t *placement_reply(const struct placement *placement);
 json_t *placement_reasons(const struct placement *placement);
 json_t *placement_refusal(const struct placement *placement);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <inttypes.h>
 
+#include "phrase.h"
 #include "placement.h"
 #include "request.h"
 
@@ -21,13 +22,17 @@ explain_nic(const struct placement *placement, size_t n, json_t *reasons)
 	int channels = placement->assignment.nics[n].channels;
 	int64_t total = channels + state->leased_channels;
 
-	if (state->fitness != NIC_FIT)
+	if (state->fitness != NIC_HEALTHY && state->fitness != NIC_UNPROBED)
 		json_array_append_new(
-			reasons, json_sprintf("%s is %s (%s), %s", name,
-					      state->fitness == NIC_DOWN ? "down" : "degraded",
-					      state->evidence,
-					      channels == 0 ? "so it is avoided"
-							    : "but no fit NIC in reach has room"));
+			reasons,
+			phrase("%s is %s (%s), %s", name,
+			       state->fitness == NIC_UNKNOWN ? "of unknown health"
+							     : nic_fitness_names[state->fitness],
+			       state->evidence,
+			       channels == 0 ? "so it is avoided"
+			       : placement->demand->keep_degraded
+				       ? "and is kept, so that the job's hosts have the same rails"
+				       : "but no fit NIC in reach has room"));
 	if (state->utilization >= UTILIZATION_NOTED)
 		json_array_append_new(reasons,
 				      json_sprintf("%s is %.0f%% busy; idle equals go first", name,
@@ -56,7 +61,8 @@ explain_gpu(const struct placement *placement, size_t row, json_t *reasons)
 	for (size_t n = 0; n < topology->nic_count; n++) {
 		if (topology_distance(gpu, topology->nics[n]) > nearest)
 			further += placement_row(placement, row)[n].channels;
-		else if (placement->states[n].fitness == NIC_FIT)
+		else if (placement->states[n].fitness != NIC_DOWN &&
+			 placement_doubt(placement, n) == 0)
 			nearest_is_fit = true;
 	}
 	if (further > 0)
@@ -66,6 +72,25 @@ explain_gpu(const struct placement *placement, size_t row, json_t *reasons)
 				     placement->gpu_indexes[row], further, plural(further),
 				     distance_names[nearest],
 				     nearest_is_fit ? "at the cap" : "unfit"));
+}
+
+static void
+explain_unprobed(const struct placement *placement, json_t *reasons)
+{
+	const char *evidence = NULL;
+	int count = 0;
+
+	for (size_t n = 0; n < placement->topology->nic_count; n++) {
+		if (placement->states[n].fitness == NIC_UNPROBED &&
+		    placement->assignment.nics[n].channels > 0) {
+			evidence = placement->states[n].evidence;
+			count++;
+		}
+	}
+	if (count > 0)
+		json_array_append_new(reasons,
+				      phrase("the health of %d chosen NIC%s is unknown (%s)", count,
+					     plural(count), evidence ?: "nothing is known"));
 }
 
 json_t *
@@ -80,6 +105,7 @@ placement_reasons(const struct placement *placement)
 
 	for (size_t n = 0; n < placement->topology->nic_count; n++)
 		explain_nic(placement, n, reasons);
+	explain_unprobed(placement, reasons);
 	for (size_t row = 0; is_nearest && row < placement->assignment.gpu_count; row++)
 		explain_gpu(placement, row, reasons);
 	return reasons;

@@ -16,6 +16,7 @@ sources = files(
   'sysfs.c',
   'topology.c',
   'topology_file.c',
+  'topology_host.c',
   'topology_hwloc.c',
   'topology_nccl.c',
   'topology_roles.c',

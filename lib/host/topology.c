@@ -85,6 +85,14 @@ topology_device_matches(const struct topology_device *device, const char *patter
 	return false;
 }
 
+bool
+topology_device_is_called(const struct topology_device *device, const char *name)
+{
+	return name[0] != '\0' &&
+	       (strcmp(name, device->rdma) == 0 || strcmp(name, device->netdev) == 0 ||
+		strcmp(name, device->pci) == 0);
+}
+
 int
 topology_switch_hops(const struct topology_device *a, const struct topology_device *b)
 {
@@ -167,12 +175,12 @@ fill_gaps(struct topology_device *declared, const struct topology_device *seen)
 
 /* A file may be another host's, whose addresses mean nothing here. */
 static bool
-describes(const struct device_list *nccl, const struct device_list *host)
+describes(const struct device_list *file, const struct device_list *host)
 {
 	size_t found = 0;
 
-	for (size_t i = 0; i < nccl->count; i++) {
-		const struct topology_device *seen = find_address(host, nccl->devices[i].pci);
+	for (size_t i = 0; i < file->count; i++) {
+		const struct topology_device *seen = find_address(host, file->devices[i].pci);
 
 		found += seen != NULL && topology_is_gpu(seen);
 	}
@@ -239,13 +247,19 @@ read_sources(struct topology *topology, const json_t *files, struct device_list 
 		rc = read_file(topology, installed_nccl_file(), hwloc, nccl, err);
 	if (rc < 0)
 		return rc;
-	if (hwloc->filled)
-		return nccl->filled ? merge(nccl, hwloc, err) : 0;
 
-	rc = topology_read_hwloc(NULL, hwloc, err);
-	if (!nccl->filled)
+	struct device_list live = {0};
+
+	rc = topology_read_hwloc(NULL, &live, err);
+	if (!hwloc->filled && !nccl->filled)
 		TEXT_COPY(topology->source, "this host");
-	return rc == 0 && describes(nccl, hwloc) ? merge(nccl, hwloc, err) : rc;
+	topology->is_this_host =
+		(!hwloc->filled && !nccl->filled) || describes(hwloc->filled ? hwloc : nccl, &live);
+	if (hwloc->filled || !topology->is_this_host)
+		free(live.devices);
+	else
+		*hwloc = live;
+	return rc == 0 && nccl->filled ? merge(nccl, hwloc, err) : rc;
 }
 
 static int

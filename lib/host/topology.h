@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "nic.h"
 #include "option.h"
 
 /* Where a host's GPUs and NICs sit on its PCIe tree. Once loaded, a topology never changes. */
@@ -56,7 +57,8 @@ struct topology_device {
 };
 
 struct topology {
-	char source[256]; /* for messages: the files, or "this host" */
+	char source[256];  /* for messages: the files, or "this host" */
+	bool is_this_host; /* read from it, or from a file whose GPUs it has */
 	size_t device_count, gpu_count, nic_count;
 	struct topology_device *devices; /* these and the two lists are in PCI order */
 	const struct topology_device *gpus[TOPOLOGY_GPUS_MAX];
@@ -93,3 +95,14 @@ int topology_numa(const struct topology_device *device);
 
 /* Whether `pattern`, as in the shell, matches one of the device's names or its PCI address. */
 bool topology_device_matches(const struct topology_device *device, const char *pattern);
+
+/* Whether `name` is exactly one of those. */
+bool topology_device_is_called(const struct topology_device *device, const char *name);
+
+/*
+ * The NIC of this host that a device stands for, or NULL: the one of its name, or else the one at
+ * its address, which this host has named otherwise.
+ */
+const struct nic *topology_find_nic(const struct topology *topology,
+				    const struct topology_device *device,
+				    const struct nic_list *host);

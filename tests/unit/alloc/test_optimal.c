@@ -49,8 +49,9 @@ invent(struct puzzle *puzzle, struct seeded *random)
 		add_anywhere(puzzle, ROLE_FABRIC_NIC, random)->gbps =
 			seeded_chance(random, 0.3) ? 200 : 400;
 		puzzle->states[n] = (struct nic_state){
-			.fitness =
-				seeded_chance(random, 0.3) ? 1 + seeded_below(random, 2) : NIC_FIT,
+			.fitness = seeded_chance(random, 0.5) ? seeded_below(random, NIC_DOWN + 1)
+							      : NIC_HEALTHY,
+			.evidence = "invented",
 			.leased_channels = seeded_chance(random, 0.3) ? seeded_below(random, 4) : 0,
 			.utilization = seeded_chance(random, 0.2) ? 0.25 : 0,
 		};
@@ -99,7 +100,11 @@ score(const struct puzzle *puzzle)
 		}
 		if (total > 0 && cap > 0 && total + state->leased_channels > cap)
 			return (struct score){0};
-		degraded += state->fitness == NIC_DEGRADED ? total : 0;
+		/* Far apart, to show that the allocator's 2 to 1 comes to the same. */
+		degraded += state->fitness == NIC_DEGRADED ? 1000 * total : 0;
+		degraded += state->fitness == NIC_UNKNOWN ? total : 0;
+		hops += state->fitness == NIC_UNPROBED ? (2 * TOPOLOGY_SWITCHES_MAX + 2) * total
+						       : 0;
 		slow += host->nics[n]->gbps < 400 ? total : 0;
 		total += state->leased_channels + lround(8 * state->utilization);
 		uneven += total * total;
