@@ -50,7 +50,7 @@ on_edge(void *context, const struct edge_record *edge)
 					  we_probe ? edge->src_port : edge->dst_port);
 
 	if (resource >= 0)
-		throttle_add_edge(scheduler->throttle, resource, edge);
+		throttle_add_edge(scheduler->throttle, resource, edge, scheduler_now());
 }
 
 void

@@ -20,6 +20,23 @@
 #define AVERAGE_SMOOTHINGS 8
 #define JITTER_SMOOTHINGS 4
 #define HORIZON_UPDATES_MIN 6
+#define SMOOTHING_READS_MIN 3
+/* An interval is a gap in the reads if it is this long, and this many times the next. */
+#define GAP_NS (25 * NS_PER_MS)
+#define GAP_FACTOR 2.5
+
+/* A single stall does not change it. */
+static int64_t
+read_pace_ns(const struct counter_rate *rate)
+{
+	return MIN(rate->read_interval_ns, rate->earlier_interval_ns);
+}
+
+static int64_t
+smoothing_ns(const struct counter_rate *rate)
+{
+	return MAX(rate->smoothing_ns, SMOOTHING_READS_MIN * read_pace_ns(rate));
+}
 
 static size_t
 points_held(const struct counter_rate *rate)
@@ -55,7 +72,7 @@ reach_back(const struct counter_rate *rate, size_t age, int64_t span_ns)
 static size_t
 horizon(const struct counter_rate *rate, int smoothings)
 {
-	size_t age = reach_back(rate, 0, smoothings * rate->smoothing_ns);
+	size_t age = reach_back(rate, 0, smoothings * smoothing_ns(rate));
 
 	return MIN(MAX(age, HORIZON_UPDATES_MIN), points_held(rate) - 1);
 }
@@ -85,6 +102,10 @@ jitter_ns(const struct counter_rate *rate)
 {
 	size_t oldest_age = horizon(rate, JITTER_SMOOTHINGS);
 	double most_ns = 0;
+
+	/* Too few slow reads to show it, and it may be much of so short a history. */
+	if (read_pace_ns(rate) > GAP_NS && oldest_age <= HORIZON_UPDATES_MIN)
+		return read_pace_ns(rate);
 
 	for (size_t age = 1; age + 2 <= oldest_age; age++) {
 		double after = rate_between(rate, age - 1, age, 0);
@@ -134,8 +155,8 @@ static void
 estimate(struct counter_rate *rate)
 {
 	/* The short spans fit twice into the smoothing, so that one bad read spares one of them. */
-	int64_t short_ns = rate->smoothing_ns * 5 / 12, long_ns = rate->smoothing_ns * 11 / 12;
-	size_t ends = reach_back(rate, 0, rate->smoothing_ns - short_ns);
+	int64_t short_ns = smoothing_ns(rate) * 5 / 12, long_ns = smoothing_ns(rate) * 11 / 12;
+	size_t ends = reach_back(rate, 0, smoothing_ns(rate) - short_ns);
 	size_t oldest = horizon(rate, AVERAGE_SMOOTHINGS);
 
 	if (reach_back(rate, ends - 1, short_ns) == points_held(rate))
@@ -153,18 +174,30 @@ estimate(struct counter_rate *rate)
 	 * the newest interval is a spike is not known yet.
 	 */
 	size_t end = rate->steady_points > 2 ? 1 : 0;
-	double least = rate_between(rate, end, rate->steady_points, jitter * 3 / 4);
+	/* Slow reads place a step so poorly that a spike cannot be waited for. */
+	int64_t slack_ns = MAX(point_at(rate, 0)->slack_ns, point_at(rate, end)->slack_ns);
+	double least = rate_between(rate, end, rate->steady_points,
+				    slack_ns > GAP_NS ? slack_ns : jitter * 3 / 4);
 	double most = rate_between(rate, end, rate->steady_points, -jitter * 3 / 4);
 
 	rate->per_s = CLAMP(rate->is_known ? rate->per_s : 0, least, most);
 	rate->is_known = true;
 }
 
+/* A count that moved at every read is updated at least as often as it is read now. */
+static int64_t
+update_gap_ns(const struct counter_rate *rate, size_t age)
+{
+	if (age >= points_held(rate) || point_at(rate, age)->slack_ns > 0)
+		return gap_ns(rate, age);
+	return MIN(gap_ns(rate, age), rate->read_interval_ns);
+}
+
 /* How long the count must stand still before the last rate gives way to zero. */
 static int64_t
 idle_after_ns(const struct counter_rate *rate)
 {
-	int64_t a = gap_ns(rate, 0), b = gap_ns(rate, 1), c = gap_ns(rate, 2);
+	int64_t a = update_gap_ns(rate, 0), b = update_gap_ns(rate, 1), c = update_gap_ns(rate, 2);
 	/* The median, so that a pause in the traffic is not taken for the counter's own pace. */
 	int64_t pace_ns = b == 0 ? a : MAX(MIN(a, b), MIN(MAX(a, b), c));
 
@@ -199,19 +232,36 @@ add_move(struct counter_rate *rate, int64_t t_ns, uint64_t value)
 	if (is_broken && (!rate->is_known || (went_back && rate->last_step == STEP_BACK))) {
 		start_over(rate, t_ns, value);
 	} else {
-		uint64_t total = rate->point_count > 0 ? point_at(rate, 0)->total : 0;
-
 		/* What was counted across a break is lost; the rate is taken to have held. */
-		total += is_broken ? (uint64_t)MIN(rate->per_s * since_ns / NS_PER_S, 0x1p63)
-				   : amount;
+		rate->total += is_broken ? (uint64_t)MIN(rate->per_s * since_ns / NS_PER_S, 0x1p63)
+					 : amount;
 		/* The silence before a first move may have been a slow counter's, not idleness. */
 		rate->is_known &= rate->point_count > 0;
 		rate->points[rate->point_count++ % COUNTER_RATE_POINTS] = (struct rate_point){
-			t_ns, rate->stood_still ? rate->read_interval_ns : 0, total};
+			t_ns, rate->stood_still ? rate->read_interval_ns : 0, rate->total};
 		estimate(rate);
 	}
 	rate->last_step = went_back ? STEP_BACK : leapt ? STEP_LEAP : STEP_PLAIN;
 	rate->moved_ns = t_ns;
+}
+
+/*
+ * The count may have moved at any time in a gap, and some drivers show what it was at the read
+ * before. A span that began at one of the next two reads could be far too short for its count.
+ */
+static void
+forget_point_after_gap(struct counter_rate *rate, int64_t t_ns)
+{
+	int64_t blind_ns = MAX(rate->read_interval_ns, rate->earlier_interval_ns);
+
+	if (rate->point_count == 0 || point_at(rate, 0)->t_ns != rate->read_ns ||
+	    blind_ns < MAX(GAP_NS, GAP_FACTOR * (t_ns - rate->read_ns)))
+		return;
+	/* Its slot held the oldest point, and the ring must stay in order. */
+	rate->point_count--;
+	rate->points[rate->point_count % COUNTER_RATE_POINTS] =
+		rate->points[(rate->point_count + 1) % COUNTER_RATE_POINTS];
+	rate->steady_points -= rate->steady_points > 0;
 }
 
 void
@@ -221,6 +271,8 @@ counter_rate_add(struct counter_rate *rate, int64_t t_ns, uint64_t value)
 		start_over(rate, t_ns, value);
 		return;
 	}
+	forget_point_after_gap(rate, t_ns);
+	rate->earlier_interval_ns = rate->read_interval_ns;
 	rate->read_interval_ns = t_ns - rate->read_ns;
 	if (value != rate->value) {
 		add_move(rate, t_ns, value);
@@ -243,5 +295,7 @@ counter_rate_miss(struct counter_rate *rate, int64_t t_ns)
 double
 counter_rate_get(const struct counter_rate *rate, int64_t now_ns)
 {
-	return rate->is_known && now_ns - rate->read_ns <= STALE_NS ? rate->per_s : NAN;
+	bool is_fresh = now_ns - rate->read_ns <= MAX(STALE_NS, smoothing_ns(rate));
+
+	return rate->is_known && is_fresh ? rate->per_s : NAN;
 }

@@ -7,7 +7,8 @@
 
 /*
  * The rate of a running count that is read at short intervals. The count may wrap, be reset, move
- * in steps that are further apart than the reads, or be unreadable at times.
+ * in steps that are further apart than the reads, or be unreadable at times. The reads may change
+ * their pace, or stall.
  */
 
 #define COUNTER_RATE_POINTS 128
@@ -33,8 +34,9 @@ struct counter_rate {
 		STEP_BACK,
 		STEP_LEAP
 	} last_step;
-	uint64_t value;
-	int64_t read_ns, read_interval_ns, moved_ns;
+	uint64_t value, total;
+	int64_t read_ns, moved_ns;
+	int64_t read_interval_ns, earlier_interval_ns; /* the last two */
 	double per_s;
 };
 

@@ -2,6 +2,7 @@
 sources = files(
   'counter_rate.c',
   'load_sampler.c',
+  'probe_evidence.c',
   'resource.c',
   'resource_reader.c',
   'throttle.c',

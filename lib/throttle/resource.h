@@ -52,8 +52,9 @@ int resource_list_find(const struct resource_list *list, const char *name);
 /* One read of one resource. A file's or the memory's single count stands as NIC_TX_BYTES. */
 struct load_sample {
 	size_t resource;
-	int64_t t_ns; /* CLOCK_MONOTONIC */
-	double gbps;  /* its capacity; 0: unknown */
+	int64_t t_ns; /* the middle of the read, on CLOCK_MONOTONIC */
+	int64_t took_ns;
+	double gbps; /* its capacity; 0: unknown */
 	struct nic_sample counts;
 };
 

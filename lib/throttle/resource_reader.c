@@ -154,5 +154,6 @@ resource_reader_read(struct resource_reader *reader, struct load_sample *sample)
 	else if (resource->kind == RESOURCE_FILE ? read_count(resource->path, count)
 						 : read_memory(&reader->memory_files, count))
 		sample->counts.known = NIC_COUNTER_BIT(NIC_TX_BYTES);
-	sample->t_ns = before_ns + (clock_ns(CLOCK_MONOTONIC) - before_ns) / 2;
+	sample->took_ns = clock_ns(CLOCK_MONOTONIC) - before_ns;
+	sample->t_ns = before_ns + sample->took_ns / 2;
 }

@@ -4,15 +4,10 @@
 
 #include "throttle_state.h"
 
-#define PROBE_EXCHANGES_MIN 20
-#define LOST_PACKETS_MIN 3
-#define PACKETS_PER_EXCHANGE 6
-/* Evidence this many times over its limit calls for DELAY_LAUNCH, and not just REDUCE_BATCH. */
-#define SEVERE_EXCESS 10
-/* It keeps its effect until it falls to this share of the limit. */
+/* A counter keeps its effect until it falls to this share of its limit. */
 #define EVIDENCE_HYSTERESIS 0.7
-/* A delay that software stamped includes the wait for a CPU, so it must be this much longer. */
-#define USER_STAMP_ALLOWANCE 10
+/* A read may take this share of the time since the one before. */
+#define READ_SHARE_MAX 0.1
 
 const char *const throttle_action_names[] = {"NONE", "REDUCE_BATCH", "DELAY_LAUNCH",
 					     "FALLBACK_CPU"};
@@ -32,6 +27,7 @@ throttle_create(const struct throttle_settings *settings, const struct resource_
 		for (int counter = 0; counter < WATCHED_COUNTERS; counter++)
 			throttle->loads[i].rates[counter].smoothing_ns = settings->smoothing_ns;
 	}
+	throttle_weigh_edges(throttle);
 	throttle_judge(throttle, 0);
 	return throttle;
 }
@@ -53,6 +49,9 @@ throttle_add_sample(struct throttle *throttle, const struct load_sample *sample)
 {
 	struct load *load = &throttle->loads[sample->resource];
 
+	/* The sampler stalled in mid-read, so nobody knows when these counts held. */
+	if (sample->took_ns > READ_SHARE_MAX * (sample->t_ns - load->sampled_ns))
+		return;
 	load->gbps = sample->gbps;
 	load->sampled_ns = sample->t_ns;
 	load->rates[NIC_RX_BYTES].most_per_s = bytes_per_s(sample->gbps);
@@ -66,66 +65,11 @@ throttle_add_sample(struct throttle *throttle, const struct load_sample *sample)
 	}
 }
 
-static int
-by_value(const void *left, const void *right)
-{
-	double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
-}
-
-/* The lower of two middles: trouble on half the edges or fewer lies with those peers. */
-static double
-low_median(double *values, size_t count)
-{
-	qsort(values, count, sizeof(*values), by_value);
-	return values[(count - 1) / 2];
-}
-
-static enum throttle_action
-action_for_excess(double excess, enum throttle_action before)
-{
-	if (excess > SEVERE_EXCESS * (before >= ACTION_DELAY_LAUNCH ? EVIDENCE_HYSTERESIS : 1))
-		return ACTION_DELAY_LAUNCH;
-	if (excess > (before >= ACTION_REDUCE_BATCH ? EVIDENCE_HYSTERESIS : 1))
-		return ACTION_REDUCE_BATCH;
-	return ACTION_NONE;
-}
-
 void
-throttle_add_edge(struct throttle *throttle, size_t resource, const struct edge_record *edge)
+throttle_add_edge(struct throttle *throttle, size_t resource, const struct edge_record *edge,
+		  int64_t now_ns)
 {
-	struct edge_tally *tally = &throttle->loads[resource].tally;
-	uint64_t lost = edge->lost[FORWARD] + edge->lost[BACKWARD];
-
-	/* An edge that is dead is not congested. */
-	if (edge->completed < PROBE_EXCHANGES_MIN || !edge->rtt.known ||
-	    tally->count == TALLY_EDGES_MAX)
-		return;
-	tally->has_user_stamps |=
-		edge->rx_source[FORWARD] == STAMP_USER || edge->rx_source[BACKWARD] == STAMP_USER;
-	tally->queues_ns[tally->count] = (double)(edge->rtt.p50_ns - edge->rtt.min_ns);
-	tally->losses[tally->count++] =
-		lost < LOST_PACKETS_MIN
-			? 0
-			: (double)lost / (double)(PACKETS_PER_EXCHANGE * edge->sent);
-}
-
-static struct probe_evidence
-weigh(struct edge_tally *tally, const struct throttle_settings *settings,
-      enum throttle_action before)
-{
-	struct probe_evidence probes = {
-		.is_known = true,
-		.queue_ns = low_median(tally->queues_ns, tally->count),
-		.loss_ratio = low_median(tally->losses, tally->count),
-	};
-
-	probes.queue_excess = probes.queue_ns / (double)settings->queue_limit_ns /
-			      (tally->has_user_stamps ? USER_STAMP_ALLOWANCE : 1);
-	probes.loss_excess = probes.loss_ratio / settings->loss_limit;
-	probes.action = action_for_excess(MAX(probes.queue_excess, probes.loss_excess), before);
-	return probes;
+	edge_tally_add(&throttle->loads[resource].tally, edge, now_ns);
 }
 
 void
@@ -134,10 +78,8 @@ throttle_weigh_edges(struct throttle *throttle)
 	for (size_t i = 0; i < throttle->resources->count; i++) {
 		struct load *load = &throttle->loads[i];
 
-		load->probes = load->tally.count > 0 ? weigh(&load->tally, throttle->settings,
-							     load->probes.action)
-						     : (struct probe_evidence){0};
-		load->tally = (struct edge_tally){0};
+		load->probes =
+			edge_tally_weigh(&load->tally, throttle->settings, load->probes.action);
 	}
 }
 

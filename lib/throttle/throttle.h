@@ -27,7 +27,8 @@ void throttle_add_sample(struct throttle *throttle, const struct load_sample *sa
  * Add the recent statistics of every edge, under the resource at this host's end, and then weigh
  * them. The evidence stands until the next weighing.
  */
-void throttle_add_edge(struct throttle *throttle, size_t resource, const struct edge_record *edge);
+void throttle_add_edge(struct throttle *throttle, size_t resource, const struct edge_record *edge,
+		       int64_t now_ns);
 void throttle_weigh_edges(struct throttle *throttle);
 
 /* Brings the advice up to date. Call it after adding, and often enough to notice silence. */

@@ -132,16 +132,15 @@ describe(const struct throttle *throttle, size_t index)
 {
 	const struct resource *resource = &throttle->resources->resources[index];
 	const struct load *load = &throttle->loads[index];
-	bool probed = load->probes.is_known;
-	json_t *entry =
-		json_pack("{ss ss ss so so so so? so so}", "name", resource->name, "kind",
-			  kind_names[resource->kind], "action", throttle_action_names[load->action],
-			  "utilization", utilization_to_json(load->utilization), "gbps",
-			  gbps_to_json(busier_direction(load)), "capacity_gbps",
-			  rounded(load->gbps > 0 ? load->gbps : NAN, 1e6), "queue_ns",
-			  probed ? json_integer(llround(load->probes.queue_ns)) : NULL,
-			  "loss_ratio", rounded(probed ? load->probes.loss_ratio : NAN, 1e6),
-			  "reason", reason(throttle, (int)index));
+	double queue_ns = load->probes.queue_ns;
+	json_t *entry = json_pack(
+		"{ss ss ss so so so so? so so}", "name", resource->name, "kind",
+		kind_names[resource->kind], "action", throttle_action_names[load->action],
+		"utilization", utilization_to_json(load->utilization), "gbps",
+		gbps_to_json(busier_direction(load)), "capacity_gbps",
+		rounded(load->gbps > 0 ? load->gbps : NAN, 1e6), "queue_ns",
+		isnan(queue_ns) ? NULL : json_integer(llround(queue_ns)), "loss_ratio",
+		rounded(load->probes.loss_ratio, 1e6), "reason", reason(throttle, (int)index));
 
 	if (resource->kind == RESOURCE_NIC)
 		json_object_update_new(entry, nic_details(load));

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "counter_rate.h"
+#include "probe_evidence.h"
 #include "throttle.h"
 
 /* What is known of each resource. Private to throttle.c, which keeps it, and throttle_reply.c. */
@@ -11,20 +12,6 @@
 /* The counters of load and of congestion are the first of enum nic_counter. */
 #define WATCHED_COUNTERS (NIC_ALLOWANCE_EXCEEDED + 1)
 #define NO_COUNTER (-1)
-#define TALLY_EDGES_MAX 64
-
-struct edge_tally {
-	size_t count;
-	bool has_user_stamps;
-	double queues_ns[TALLY_EDGES_MAX], losses[TALLY_EDGES_MAX];
-};
-
-struct probe_evidence {
-	bool is_known;
-	double queue_ns, loss_ratio;
-	double queue_excess, loss_excess; /* each as a multiple of its limit */
-	enum throttle_action action;
-};
 
 struct load {
 	struct counter_rate rates[WATCHED_COUNTERS];

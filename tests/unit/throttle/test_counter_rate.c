@@ -16,7 +16,10 @@ static struct {
 	int64_t now_ns, update_ns, next_update_ns, next_read_ns;
 	double bytes;
 	uint64_t shown, mask;
+	int64_t read_interval_ns;
 	bool is_gone;
+	bool lags; /* a read shows the count as of the read before */
+	uint64_t shown_before;
 } rig;
 
 /* Of the readings, as shares of the capacity. */
@@ -34,10 +37,11 @@ start(int64_t update_ns)
 	rig.rate = (struct counter_rate){.smoothing_ns = 60 * MS, .most_per_s = CAPACITY};
 	rig.random = random;
 	rig.update_ns = update_ns;
+	rig.read_interval_ns = 10 * MS;
 	rig.next_update_ns = update_ns / 7;
 	rig.mask = UINT64_MAX;
 	rig.bytes = 1e15;
-	rig.shown = (uint64_t)rig.bytes;
+	rig.shown = rig.shown_before = (uint64_t)rig.bytes;
 }
 
 static struct range
@@ -54,12 +58,14 @@ run(double load, int64_t span_ns)
 		}
 		if (rig.now_ns < rig.next_read_ns)
 			continue;
-		rig.next_read_ns = (rig.now_ns / (10 * MS) + 1) * 10 * MS +
+		rig.next_read_ns = (rig.now_ns / rig.read_interval_ns + 1) * rig.read_interval_ns +
 				   (int64_t)seeded_below(&rig.random, 300 * NS_PER_US);
 		if (rig.is_gone)
 			counter_rate_miss(&rig.rate, rig.now_ns);
 		else
-			counter_rate_add(&rig.rate, rig.now_ns, rig.shown & rig.mask);
+			counter_rate_add(&rig.rate, rig.now_ns,
+					 (rig.lags ? rig.shown_before : rig.shown) & rig.mask);
+		rig.shown_before = rig.shown;
 
 		double reading = counter_rate_get(&rig.rate, rig.now_ns) / CAPACITY;
 
@@ -175,4 +181,69 @@ Test(counter_rate, a_count_that_keeps_falling_has_no_rate)
 	run(0.7, NS_PER_S);
 	run(-0.1, 30 * MS);
 	cr_assert_eq(run(-0.1, NS_PER_S).unknown, 100);
+}
+
+static void
+stall(double load, int64_t span_ns)
+{
+	rig.next_read_ns = rig.now_ns + span_ns;
+	run(load, span_ns);
+}
+
+/* The highest reading of a steady load by a reader that is stopped for most of the time. */
+static double
+most_when_starved(double load, int64_t longest_stall_ns)
+{
+	double most = run(load, 3 * NS_PER_S).most;
+
+	for (int i = 0; i < 20; i++) {
+		stall(load, longest_stall_ns / 2 + seeded_below(&rig.random, longest_stall_ns / 2));
+		most = fmax(most, run(load, 30 * MS + seeded_below(&rig.random, 200 * MS)).most);
+	}
+	return most;
+}
+
+Test(counter_rate, stalls_of_the_reader_make_no_spike)
+{
+	static const int64_t updates_ns[] = {0, 30 * MS, 100 * MS, 250 * MS, NS_PER_S};
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(updates_ns); i++)
+		for (int64_t stall_ns = 100 * MS; stall_ns < NS_PER_S; stall_ns *= 3) {
+			start(updates_ns[i / 2]);
+			rig.lags = i % 2;
+
+			double most = most_when_starved(0.6, stall_ns);
+
+			cr_expect(most > 0.55 && most < 0.8,
+				  "%.3f: updates %ld, stalls %ld, lag %d", most, rig.update_ns / MS,
+				  stall_ns / MS, rig.lags);
+		}
+}
+
+Test(counter_rate, slow_reads_make_no_spike_however_the_updates_beat_against_them)
+{
+	for (int64_t update_ns = MS; update_ns < 1100 * MS; update_ns += update_ns / 6) {
+		start(update_ns);
+		rig.read_interval_ns = 100 * MS;
+
+		double most = run(0.7, 20 * NS_PER_S).most;
+
+		cr_expect(most > 0.67 && most < 0.8, "%.3f: updates %ld", most, update_ns / MS);
+	}
+}
+
+Test(counter_rate, is_prompt_as_soon_as_the_reads_speed_up)
+{
+	static const double loads[] = {0.97, 0.1, 0.87, 0, 0.92};
+
+	start(0);
+	for (size_t i = 0; i < ARRAY_SIZE(loads); i++) {
+		rig.read_interval_ns = 100 * MS;
+		run(0.5, i > 0 ? 600 * MS : 1500 * MS);
+		assert_reads(0.5, 1033 * MS, 0.01);
+		rig.read_interval_ns = 10 * MS;
+		rig.next_read_ns = rig.now_ns;
+		run(loads[i], 90 * MS);
+		assert_reads(loads[i], 200 * MS, 0.005);
+	}
 }

@@ -61,7 +61,7 @@ static enum throttle_action
 action_under(size_t resource, double utilization, double cnp_per_s)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(edges); i++)
-		throttle_add_edge(throttle, NIC, &edges[i]);
+		throttle_add_edge(throttle, NIC, &edges[i], now_ns);
 	throttle_weigh_edges(throttle);
 	for (int i = 0; i < 30; i++) {
 		samples[resource].t_ns = now_ns += LOAD_SAMPLE_INTERVAL_NS;
@@ -79,6 +79,7 @@ probe(size_t count, int64_t queue_ns, uint64_t lost)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(edges); i++)
 		edges[i] = (struct edge_record){
+			.end_ns = now_ns + (int64_t)i,
 			.sent = 1000,
 			.completed = 900,
 			.lost = {i < count ? lost : 0},
@@ -143,6 +144,63 @@ Test(throttle, the_probes_raise_the_level_of_an_idle_nic_unless_one_peer_is_to_b
 	cr_assert_eq(action_under(NIC, 0.1, 0), ACTION_DELAY_LAUNCH);
 	probe(0, 0, 0);
 	cr_assert_eq(action_under(NIC, 0.1, 0), ACTION_NONE);
+}
+
+Test(throttle, round_trips_that_include_the_hosts_stalls_are_no_queue)
+{
+	probe(3, 900 * NS_PER_MS, 0);
+	edges[0].rx_source[BACKWARD] = edges[1].tx_source[FORWARD] = STAMP_USER;
+	cr_assert_eq(action_under(NIC, 0.01, 0), ACTION_NONE);
+	cr_assert_eq(action_under(NIC, 0.99, 0), ACTION_DELAY_LAUNCH);
+
+	/* Clocks 100 ppm apart, and a reflector that held a probe for 5 s. */
+	probe(0, 0, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(edges); i++)
+		edges[i].rtt.min_ns = -500 * NS_PER_US;
+	cr_assert_eq(action_under(NIC, 0.01, 0), ACTION_NONE);
+}
+
+Test(throttle, one_bad_peer_is_no_majority_while_the_others_are_stalled)
+{
+	probe(1, 9 * NS_PER_MS, 900);
+	edges[1].completed = edges[2].completed = 2;
+	cr_assert_eq(action_under(NIC, 0.01, 0), ACTION_NONE);
+}
+
+Test(throttle, the_last_records_of_a_stalled_poll_core_stop_counting)
+{
+	probe(3, 9 * NS_PER_MS, 0);
+	cr_assert_eq(action_under(NIC, 0.01, 0), ACTION_DELAY_LAUNCH);
+	now_ns += 3 * NS_PER_S;
+	cr_assert_eq(action_under(NIC, 0.01, 0), ACTION_NONE);
+}
+
+Test(throttle, a_slow_cadence_shows_loss_but_not_by_chance)
+{
+	probe(3, 0, 1);
+	for (size_t i = 0; i < ARRAY_SIZE(edges); i++)
+		edges[i].sent = edges[i].completed = 12;
+	cr_assert_eq(action_under(NIC, 0.01, 0), ACTION_NONE);
+	edges[0].lost[FORWARD] = edges[1].lost[FORWARD] = 2;
+	cr_assert_eq(action_under(NIC, 0.01, 0), ACTION_REDUCE_BATCH);
+}
+
+Test(throttle, a_sampler_that_stalls_in_mid_read_makes_no_load)
+{
+	struct load_sample *sample = &samples[DISK];
+
+	for (int round = 0; round < 5; round++) {
+		cr_assert_eq(action_under(DISK, 0.6, 0), ACTION_NONE);
+		/* Each count is from the end of its read, and so of a later time than it states. */
+		sample->took_ns = 900 * NS_PER_MS;
+		now_ns += sample->took_ns;
+		sample->t_ns = now_ns - sample->took_ns / 2;
+		sample->counts.values[NIC_TX_BYTES] += 540000000;
+		throttle_add_sample(throttle, sample);
+		throttle_judge(throttle, now_ns);
+		cr_assert_eq(throttle_advice(throttle, DISK).action, ACTION_NONE);
+		sample->took_ns = 0;
+	}
 }
 
 Test(throttle, unknown_load_is_not_zero_and_advises_nothing)
