@@ -41,16 +41,9 @@ list_ports(const struct check_settings *settings, struct port_list *ports, struc
 	struct nic_list nics;
 	int rc = nic_list_read(settings->sysroot, &nics, err);
 
-	for (size_t i = 0; rc == 0 && i < json_array_size(settings->ports); i++) {
-		struct port_spec spec;
-
-		rc = port_spec_parse(json_array_get(settings->ports, i), &PORT_OPTIONS_UNSET, &spec,
-				     err);
-		if (rc == 0)
-			rc = strcmp(spec.name, "auto") == 0
-				     ? port_list_add_auto(ports, &nics, &spec, NULL, err)
-				     : port_list_add(ports, &nics, &spec, err);
-	}
+	if (rc == 0)
+		rc = port_list_expand(ports, &nics, settings->ports, &PORT_OPTIONS_UNSET, NULL,
+				      err);
 	nic_list_free(&nics);
 	return rc;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "poll_core.h"
+#include "ports.h"
 
 /*
  * Daemons on one host would all choose the same CPU. Each therefore locks a byte that stands for
@@ -45,7 +46,11 @@ choose_cpu(struct daemon *daemon, struct error *err)
 static void
 take_listed_cpus(struct daemon *daemon)
 {
-	daemon->core_count = MIN(daemon->config.cpu_count, daemon->port_count);
+	const struct port_list *found = ports_found(daemon);
+	bool awaits_more = found->open_ended &&
+			   (found->count == 0 || found->awaited > 0 || found->has_unmatched);
+
+	daemon->core_count = MIN(daemon->config.cpu_count, awaits_more ? PORTS_MAX : found->count);
 	for (unsigned int i = 0; i < daemon->core_count; i++) {
 		daemon->cores[i].settings.cpu = daemon->config.cpus[i];
 		claim(daemon, daemon->config.cpus[i]);
@@ -104,6 +109,19 @@ cores_start(struct daemon *daemon, struct error *err)
 	for (unsigned int i = 0; rc == 0 && i < daemon->core_count; i++)
 		rc = poller_start(&daemon->cores[i].settings, &daemon->cores[i].poller, err);
 	return rc;
+}
+
+unsigned int
+cores_least_busy(const struct daemon *daemon)
+{
+	unsigned int ports_on[PORTS_MAX] = {0}, least = 0;
+
+	for (unsigned int i = 0; i < daemon->port_count; i++)
+		ports_on[daemon->ports[i].core]++;
+	for (unsigned int i = 1; i < daemon->core_count; i++)
+		if (ports_on[i] < ports_on[least])
+			least = i;
+	return least;
 }
 
 void

@@ -9,6 +9,9 @@
  */
 int cores_start(struct daemon *daemon, struct error *err);
 
+/* The core for a port that comes late. */
+unsigned int cores_least_busy(const struct daemon *daemon);
+
 /* Ends the pollers' threads. Their last slices can be taken until cores_free(). */
 void cores_stop(struct daemon *daemon);
 void cores_free(struct daemon *daemon);

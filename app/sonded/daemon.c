@@ -105,7 +105,8 @@ start(struct daemon *daemon, struct error *err)
 			return rc;
 	}
 	log_info("node %s of %u is running, with %s%s on CPU %d%s", config->name,
-		 daemon->plan.members.count, daemon->ports[0].spec.name,
+		 daemon->plan.members.count,
+		 daemon->port_count > 0 ? daemon->ports[0].spec.name : "no port yet",
 		 daemon->port_count > 1 ? " and more" : "", daemon->cores[0].settings.cpu,
 		 config->simulated_clock != NULL ? "; its clocks are falsified" : "");
 	return 0;

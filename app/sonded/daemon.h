@@ -40,7 +40,7 @@ struct daemon {
 	struct plan plan;
 	struct cluster_key key, client_key; /* the second is from --zmq-key-file */
 	uint64_t boot_id;
-	struct nic_list nics; /* as found at the start */
+	struct nic_list nics; /* as last found; each search replaces it */
 	int run_dir_fd, state_dir_fd, run_lock_fd, state_lock_fd;
 
 	sd_event *loop;
@@ -61,6 +61,7 @@ struct daemon {
 	unsigned int port_count, core_count;
 	struct daemon_port ports[PORTS_MAX];
 	struct daemon_core cores[PORTS_MAX];
+	struct port_keeper *port_keeper; /* private to ports.c */
 	int core_claims_fd;
 	LIST_HEAD(, circuit) circuits;
 

@@ -22,6 +22,8 @@ struct surveying {
 	struct fabric_queries *service;
 	struct query *query;
 	int64_t watch_ms;
+	struct port_spec specs[PORTS_MAX];
+	unsigned int spec_count;
 	struct survey *survey;
 	json_t *reply;
 	sd_event_source *timer;
@@ -31,8 +33,7 @@ struct surveying {
 struct fabric_queries {
 	struct daemon *daemon;
 	struct worker *worker;
-	struct port_spec specs[PORTS_MAX];
-	unsigned int spec_count, surveying_count;
+	unsigned int surveying_count;
 	LIST_HEAD(, surveying) surveyings;
 };
 
@@ -75,10 +76,10 @@ static void
 read_first(void *context)
 {
 	struct surveying *surveying = context;
-	const struct fabric_queries *service = surveying->service;
 	struct error err;
 
-	if (survey_begin(NULL, service->specs, service->spec_count, &surveying->survey, &err) < 0)
+	if (survey_begin(NULL, surveying->specs, surveying->spec_count, &surveying->survey, &err) <
+	    0)
 		surveying->reply = reply_error("no_inventory", "%s", err.text);
 }
 
@@ -109,6 +110,8 @@ answer_survey(void *state, struct query *query)
 	    (surveying = malloc(sizeof(*surveying))) == NULL)
 		return reply_error("busy", "too many surveys are under way");
 	*surveying = (struct surveying){.service = service, .query = query, .watch_ms = watch_ms};
+	for (unsigned int i = 0; i < service->daemon->port_count; i++)
+		surveying->specs[surveying->spec_count++] = service->daemon->ports[i].spec;
 	if (!worker_submit(service->worker,
 			   &(struct task){read_first, begin_watching, surveying})) {
 		free(surveying);
@@ -331,8 +334,6 @@ start(struct daemon *daemon, void **state, struct error *err)
 	if (service == NULL)
 		return error_no_memory(err);
 	service->daemon = daemon;
-	for (; service->spec_count < daemon->port_count; service->spec_count++)
-		service->specs[service->spec_count] = daemon->ports[service->spec_count].spec;
 	rc = worker_start(daemon->loop, "sonde-survey", &service->worker, err);
 	if (rc == 0)
 		rc = query_register(daemon, types, service, NULL, err);

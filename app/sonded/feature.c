@@ -60,6 +60,14 @@ features_tick(struct daemon *daemon, int64_t now_ns)
 }
 
 void
+features_ports_changed(struct daemon *daemon)
+{
+	for (unsigned int i = 0; i < daemon->feature_count; i++)
+		if (features[i]->ports_changed != NULL)
+			features[i]->ports_changed(daemon->feature_states[i]);
+}
+
+void
 features_on_record(struct daemon *daemon, json_t *record)
 {
 	for (unsigned int i = 0; i < daemon->feature_count; i++)

@@ -21,6 +21,7 @@ sonded_sources = files(
   'metrics_text.c',
   'own_query.c',
   'poller.c',
+  'port_search.c',
   'port_watch.c',
   'ports.c',
   'privileges.c',

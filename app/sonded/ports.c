@@ -2,13 +2,18 @@
 #include "ports.h"
 
 #include <assert.h>
-#include <netdb.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "cores.h"
+#include "feature.h"
 #include "log.h"
-#include "port_places.h"
+#include "port_search.h"
+#include "worker.h"
 
 #define RETRY_NS NS_PER_S
+/* Each try at a verbs port costs firmware commands. A change of the NICs ends the wait. */
+#define RETRY_VERBS_MAX_NS (64 * NS_PER_S)
 #define OPENING_PER_TURN_NS (10 * NS_PER_MS)
 /* A port that lacks the stamps demanded will hardly gain them soon. */
 #define RETRY_STAMPS_NS (60 * NS_PER_S)
@@ -18,64 +23,61 @@
 static_assert(PORT_ADDRESS_BYTES == GREETING_ADDRESS_BYTES && PORTS_MAX == GREETING_PORTS_MAX,
 	      "a greeting holds every port");
 
-static int
-add_auto(struct daemon *daemon, const struct port_spec *model, struct port_list *list,
-	 struct error *err)
-{
-	const struct member *self = &daemon->plan.members.list[daemon->plan.self];
-	struct addrinfo *control = NULL, hints = {.ai_flags = AI_NUMERICHOST};
+/* One opening or closing. A driver may take a second over either, so a worker does them. */
+struct port_job {
+	struct daemon *daemon;
+	unsigned int number;
+	bool busy; /* the rest is then the worker's */
+	struct port_settings settings;
+	struct port *port;
+	struct port_status status;
 	int rc;
+	struct error err;
+};
 
-	/* A name would often resolve to loopback here, so it stands for the default route. */
-	if (getaddrinfo(strcmp(self->host, "localhost") == 0 ? "127.0.0.1" : self->host, NULL,
-			&hints, &control) != 0)
-		control = NULL;
-	rc = port_list_add_auto(list, &daemon->nics, model,
-				control != NULL ? control->ai_addr : NULL, err);
-	if (control != NULL)
-		freeaddrinfo(control);
-	return rc;
+struct port_keeper {
+	struct port_search *search;
+	struct worker *worker;
+	struct port_roster roster;
+	struct port_job jobs[PORTS_MAX];
+	int64_t retry_after_ns[PORTS_MAX];         /* 0 until a try has failed */
+	struct port_identity nic_names[PORTS_MAX]; /* as the features last saw them */
+	bool stopping;
+};
+
+static void
+take_first_ports(struct daemon *daemon)
+{
+	const struct port_list *found = ports_found(daemon);
+
+	daemon->port_count = found->count;
+	for (size_t i = 0; i < found->count; i++)
+		daemon->ports[i] = (struct daemon_port){.spec = found->specs[i],
+							.core = daemon->ports[i].core};
 }
 
 int
 ports_find(struct daemon *daemon, struct error *err)
 {
-	const struct config *config = &daemon->config;
-	struct port_list list = {0};
-	int rc = nic_list_read(NULL, &daemon->nics, err);
+	struct port_keeper *keeper = daemon->port_keeper = calloc(1, sizeof(*keeper));
+	int rc;
 
-	for (size_t i = 0; rc == 0 && i < json_array_size(config->ports); i++) {
-		struct port_spec spec;
-
-		rc = port_spec_parse(json_array_get(config->ports, i), &config->port, &spec, err);
-		if (rc == 0)
-			rc = strcmp(spec.name, "auto") == 0
-				     ? add_auto(daemon, &spec, &list, err)
-				     : port_list_add(&list, &daemon->nics, &spec, err);
-		if (rc == -ENODEV) {
-			log_warning("%s", err->text);
-			rc = 0;
-		}
-	}
-	if (rc == 0 && list.count == 0)
-		rc = error_set(err, EINVAL,
-			       "no usable port: `sonde doctor` lists what to give --port");
-	for (; rc == 0 && daemon->port_count < list.count; daemon->port_count++)
-		daemon->ports[daemon->port_count].spec = list.specs[daemon->port_count];
-	return rc;
+	if (keeper == NULL)
+		return error_no_memory(err);
+	rc = port_search_create(daemon, &keeper->search, err);
+	if (rc < 0)
+		return rc;
+	take_first_ports(daemon);
+	if (daemon->port_count == 0 && !ports_found(daemon)->open_ended)
+		return error_set(err, EINVAL,
+				 "no usable port: `sonde doctor` lists what to give --port");
+	return 0;
 }
 
-static void
-name_rails(struct daemon *daemon)
+const struct port_list *
+ports_found(const struct daemon *daemon)
 {
-	struct port_list list = {.count = daemon->port_count};
-
-	for (size_t i = 0; i < list.count; i++)
-		list.specs[i] = daemon->ports[i].spec;
-	port_places_name_rails(&list, &daemon->nics, daemon->config.ports,
-			       daemon->config.state_dir);
-	for (size_t i = 0; i < list.count; i++)
-		daemon->ports[i].spec = list.specs[i];
+	return port_search_found(daemon->port_keeper->search);
 }
 
 static bool
@@ -103,21 +105,65 @@ tell_node(struct daemon *daemon, const struct daemon_port *port)
 static void
 note_failure(struct daemon *daemon, struct daemon_port *port, int rc, const struct error *err)
 {
+	int64_t *after_ns = &daemon->port_keeper->retry_after_ns[port - daemon->ports];
+
+	*after_ns = CLAMP(2 * *after_ns, RETRY_NS,
+			  port->spec.transport == TRANSPORT_VERBS ? RETRY_VERBS_MAX_NS : RETRY_NS);
 	if (port->failure == 0 || strcmp(port->trouble.text, err->text) != 0)
 		log_warning("%s", err->text);
 	port->failure = rc;
 	port->trouble = *err;
-	port->retry_ns = daemon_now(daemon) + (rc == -ENOTSUP ? RETRY_STAMPS_NS : RETRY_NS);
+	port->retry_ns = daemon_now(daemon) + (rc == -ENOTSUP ? RETRY_STAMPS_NS : *after_ns);
+}
+
+static struct port_job *
+job_of(const struct daemon *daemon, const struct daemon_port *port)
+{
+	return &daemon->port_keeper->jobs[port - daemon->ports];
+}
+
+/* DPDK's control calls are not for two threads. The job is done here if it is not handed over. */
+static void
+run_job(struct port_job *job, void (*work)(void *job), void (*done)(void *job))
+{
+	const struct port_keeper *keeper = job->daemon->port_keeper;
+
+	job->busy = true;
+	if (keeper->worker != NULL && !keeper->stopping &&
+	    job->settings.spec.transport != TRANSPORT_DPDK &&
+	    worker_submit(keeper->worker, &(struct task){work, done, job}))
+		return;
+	work(job);
+	done(job);
 }
 
 static void
-close_port(struct daemon_port *port)
+close_device(void *context)
 {
-	if (port->polled.port != NULL)
-		port_close(port->polled.port);
+	struct port_job *job = context;
+
+	port_close(job->port);
+}
+
+static void
+on_closed(void *context)
+{
+	struct port_job *job = context;
+
+	job->port = NULL;
+	job->busy = false;
+}
+
+static void
+close_port(struct daemon *daemon, struct daemon_port *port)
+{
+	struct port_job *job = job_of(daemon, port);
+
 	engine_destroy(port->polled.engine);
 	port->polled = (struct polled_port){0};
 	port->closing = false;
+	if (job->port != NULL)
+		run_job(job, close_device, on_closed);
 }
 
 static void
@@ -126,6 +172,7 @@ take_status(struct daemon *daemon, struct daemon_port *port, const struct port_s
 	struct order order = {ORDER_STAMP_INTERVAL, &port->polled,
 			      .duration_ns = status->stamp_interval_ns};
 	const struct port_status before = port->status;
+	struct roster_entry *entry = &daemon->port_keeper->roster.entries[port - daemon->ports];
 
 	port->status = *status;
 	if (status->stamp_interval_ns != before.stamp_interval_ns &&
@@ -136,46 +183,88 @@ take_status(struct daemon *daemon, struct daemon_port *port, const struct port_s
 	if (status->link_up != before.link_up)
 		log_info("port %s: the link is %s", port->spec.name,
 			 status->link_up ? "up" : "down");
+	if (status->link_up && !entry->proven) {
+		entry->proven = true;
+		features_ports_changed(daemon);
+	}
+}
+
+static void
+open_device(void *context)
+{
+	struct port_job *job = context;
+
+	job->rc = port_open(&job->settings, &job->port, &job->err);
+	if (job->rc == 0)
+		job->rc = port_check(job->port, &job->status, &job->err);
+	else
+		job->port = NULL;
+}
+
+static void
+on_opened(void *context)
+{
+	struct port_job *job = context;
+	struct daemon *daemon = job->daemon;
+	struct daemon_port *port = &daemon->ports[job->number];
+	struct polled_port *polled = &port->polled;
+
+	job->busy = false;
+	if (daemon->port_keeper->stopping ||
+	    strcmp(job->settings.spec.name, port->spec.name) != 0) {
+		close_port(daemon, port);
+		return;
+	}
+	if (job->rc == 0) {
+		polled->port = job->port;
+		polled->fd_count = port_wait_fds(polled->port, polled->fds);
+		polled->engine = engine_create(daemon->config.probe_bytes);
+		if (polled->engine == NULL ||
+		    !poller_order(daemon->cores[port->core].poller,
+				  &(struct order){ORDER_ADD_PORT, .port = polled}))
+			job->rc = error_no_memory(&job->err);
+	}
+	if (job->rc != 0) {
+		note_failure(daemon, port, job->rc, &job->err);
+		close_port(daemon, port);
+		return;
+	}
+	if (port->failure != 0)
+		log_info("port %s is open", port->spec.name);
+	port->reopenings += port->failure != 0 && port->failure != -EINPROGRESS;
+	port->failure = 0;
+	daemon->port_keeper->retry_after_ns[job->number] = 0;
+	port->status = (struct port_status){.link_up = true};
+	take_status(daemon, port, &job->status);
 }
 
 static void
 open_port(struct daemon *daemon, struct daemon_port *port)
 {
 	const struct config *config = &daemon->config;
-	const struct daemon_core *core = &daemon->cores[port->core];
-	struct port_settings settings = {
+	struct port_job *job = job_of(daemon, port);
+
+	*job = (struct port_job){daemon, port - daemon->ports};
+	job->settings = (struct port_settings){
 		.spec = port->spec,
 		.clock = config->clock,
 		.max_wander_ppb_per_s = config->fit.max_wander_ppb_per_s,
 		.paths = config->paths,
 		.payload_bytes = config->probe_bytes,
-		.sleeps = core->settings.sleeps,
+		.sleeps = daemon->cores[port->core].settings.sleeps,
 		.eal_arguments = config->eal_arguments,
 	};
-	struct polled_port *polled = &port->polled;
-	struct port_status status;
-	struct error err;
-	int rc = port_open(&settings, &polled->port, &err);
+	run_job(job, open_device, on_opened);
+}
 
-	if (rc == 0 && (rc = port_check(polled->port, &status, &err)) == 0) {
-		polled->fd_count = port_wait_fds(polled->port, polled->fds);
-		polled->engine = engine_create(config->probe_bytes);
-		if (polled->engine == NULL ||
-		    !poller_order(core->poller, &(struct order){ORDER_ADD_PORT, .port = polled}))
-			rc = error_no_memory(&err);
-	}
-	if (rc != 0) {
-		close_port(port);
-		note_failure(daemon, port, rc, &err);
-		return;
-	}
-	if (port->failure != 0) {
-		log_info("port %s is open", port->spec.name);
-		port->reopenings++;
-	}
-	port->failure = 0;
-	port->status = (struct port_status){.link_up = true};
-	take_status(daemon, port, &status);
+static void
+begin_closing(struct daemon *daemon, struct daemon_port *port)
+{
+	port->closing = true;
+	/* Its edges must be detached first. */
+	tell_node(daemon, port);
+	poller_order(daemon->cores[port->core].poller,
+		     &(struct order){ORDER_REMOVE_PORT, .port = &port->polled});
 }
 
 static void
@@ -190,38 +279,13 @@ check_port(struct daemon *daemon, struct daemon_port *port)
 		return;
 	}
 	note_failure(daemon, port, rc, &err);
-	port->closing = true;
-	/* Its edges must be detached first. */
-	tell_node(daemon, port);
-	poller_order(daemon->cores[port->core].poller,
-		     &(struct order){ORDER_REMOVE_PORT, .port = &port->polled});
+	begin_closing(daemon, port);
+	/* So that its device is watched while it is closed. */
+	if (port->spec.transport == TRANSPORT_VERBS)
+		port_search_soon(daemon->port_keeper->search);
 }
 
-int
-ports_open(struct daemon *daemon, struct error *err)
-{
-	bool any_open = false;
-
-	name_rails(daemon);
-	for (unsigned int i = 0; i < daemon->port_count; i++)
-		port_library_plan(&daemon->ports[i].spec);
-	for (struct daemon_port *port = daemon->ports; port < daemon->ports + daemon->port_count;
-	     port++) {
-		open_port(daemon, port);
-		if (port->failure == -EINVAL)
-			return error_set(err, EINVAL,
-					 "port %s cannot be used as it is written: see above",
-					 port->spec.name);
-		any_open |= is_open(port);
-		tell_node(daemon, port);
-	}
-	if (any_open)
-		return 0;
-	return error_set(err, EINVAL,
-			 "no usable port: see above; `sonde doctor` lists what to give --port");
-}
-
-/* Opening holds up the control core, so many ports that are due take turns, oldest first. */
+/* Opening a dpdk port holds up the control core, so many that are due take turns, oldest first. */
 static void
 reopen_due_ports(struct daemon *daemon, int64_t now_ns)
 {
@@ -233,7 +297,8 @@ reopen_due_ports(struct daemon *daemon, int64_t now_ns)
 		for (unsigned int i = 0; i < daemon->port_count; i++) {
 			struct daemon_port *port = &daemon->ports[i];
 
-			if (port->polled.port == NULL && port->retry_ns <= now_ns &&
+			if (port->polled.port == NULL && !job_of(daemon, port)->busy &&
+			    port->retry_ns <= now_ns &&
 			    (due == NULL || port->retry_ns < due->retry_ns))
 				due = port;
 		}
@@ -241,6 +306,172 @@ reopen_due_ports(struct daemon *daemon, int64_t now_ns)
 			return;
 		open_port(daemon, due);
 	} while (daemon_now(daemon) - start_ns < OPENING_PER_TURN_NS);
+}
+
+/* `port` is a new one, or one that gives up its index. */
+static void
+adopt(struct daemon *daemon, struct daemon_port *port, const struct port_spec *spec)
+{
+	if (port == daemon->ports + daemon->port_count) {
+		log_info("port %s has appeared, on rail %s", spec->name, spec->rail);
+		port->core = cores_least_busy(daemon);
+		daemon->port_count++;
+	} else {
+		log_info("port %s takes over from %s, on rail %s", spec->name, port->spec.name,
+			 spec->rail);
+	}
+	if (is_open(port))
+		begin_closing(daemon, port);
+	port->spec = *spec;
+	port->health = (struct port_health){0};
+	port->reopenings = 0;
+	port->failure = error_set(&port->trouble, EINPROGRESS, "it is being opened");
+}
+
+/* The node renews a port's edges only when the port closes. */
+static void
+move_to_rail(struct daemon *daemon, struct daemon_port *port, const struct port_spec *spec)
+{
+	bool closing = port->closing;
+
+	log_warning(
+		"port %s moves from rail %s to rail %s, as on a host that starts with these NICs",
+		spec->name, port->spec.rail, spec->rail);
+	port->closing = true;
+	tell_node(daemon, port);
+	port->closing = closing;
+	memcpy(port->spec.rail, spec->rail, sizeof(spec->rail));
+}
+
+/* Whether the NIC under a port is another than at the last call. One that has gone is not news. */
+static bool
+has_new_nic(struct daemon *daemon, unsigned int number)
+{
+	const struct nic *nic = port_spec_nic(&daemon->nics, &daemon->ports[number].spec);
+	struct port_identity *known = &daemon->port_keeper->nic_names[number], before = *known;
+
+	if (nic != NULL)
+		snprintf(known->text, sizeof(known->text), "%.20s %.20s %.40s", nic->pci,
+			 nic->netdev, nic->rdma);
+	return strcmp(before.text, known->text) != 0;
+}
+
+static void
+follow_nics(struct daemon *daemon)
+{
+	struct port_keeper *keeper = daemon->port_keeper;
+	bool changed = false;
+
+	if (keeper->stopping)
+		return;
+	port_roster_merge(&keeper->roster, ports_found(daemon), &daemon->nics);
+	for (unsigned int i = 0; i < keeper->roster.count; i++) {
+		const struct port_spec *spec = &keeper->roster.entries[i].spec;
+		struct daemon_port *port = &daemon->ports[i];
+
+		if (i == daemon->port_count || strcmp(spec->name, port->spec.name) != 0) {
+			adopt(daemon, port, spec);
+			changed = true;
+		} else if (strcmp(spec->rail, port->spec.rail) != 0) {
+			move_to_rail(daemon, port, spec);
+		}
+		changed |= has_new_nic(daemon, i);
+		if (port->failure != -ENOTSUP)
+			port->retry_ns = keeper->retry_after_ns[i] = 0;
+		tell_node(daemon, port);
+	}
+	if (changed)
+		features_ports_changed(daemon);
+	reopen_due_ports(daemon, daemon_now(daemon));
+}
+
+/* A name that was given outright and is not there is more likely mistyped than late. */
+static bool
+is_worth_waiting_for(const struct daemon *daemon, unsigned int number)
+{
+	const struct daemon_port *port = &daemon->ports[number];
+
+	if (port->failure == -ENETDOWN || port->failure == -EADDRNOTAVAIL)
+		return true;
+	if (port->failure != -ENODEV || port->spec.transport == TRANSPORT_DPDK)
+		return false;
+	for (size_t i = 0; i < daemon->nics.count; i++)
+		if (daemon->nics.nics[i].verdict == RAIL_AWAITS_DRIVER)
+			return true;
+	return ports_found(daemon)->origins[number] != PORT_NAMED;
+}
+
+static bool
+any_open(const struct daemon *daemon)
+{
+	for (unsigned int i = 0; i < daemon->port_count; i++)
+		if (is_open(&daemon->ports[i]))
+			return true;
+	return false;
+}
+
+static bool
+efa_has_failed(const struct daemon *daemon)
+{
+	for (unsigned int i = 0; i < daemon->port_count; i++) {
+		const struct nic *nic = port_spec_nic(&daemon->nics, &daemon->ports[i].spec);
+
+		if (is_open(&daemon->ports[i]) || ports_found(daemon)->origins[i] != PORT_AUTO ||
+		    nic == NULL || !nic_is_efa(nic))
+			return false;
+	}
+	return daemon->port_count > 0;
+}
+
+static void
+open_first_ports(struct daemon *daemon)
+{
+	struct port_keeper *keeper = daemon->port_keeper;
+
+	port_search_name_rails(keeper->search);
+	take_first_ports(daemon);
+	keeper->roster.count = 0;
+	port_roster_merge(&keeper->roster, ports_found(daemon), &daemon->nics);
+	for (unsigned int i = 0; i < daemon->port_count; i++)
+		port_library_plan(&daemon->ports[i].spec);
+	for (unsigned int i = 0; i < daemon->port_count; i++) {
+		has_new_nic(daemon, i);
+		open_port(daemon, &daemon->ports[i]);
+	}
+}
+
+int
+ports_open(struct daemon *daemon, struct error *err)
+{
+	struct port_keeper *keeper = daemon->port_keeper;
+	bool hopeful;
+	int rc;
+
+	open_first_ports(daemon);
+	if (efa_has_failed(daemon)) {
+		log_warning("no EFA device can be used, so the probes take ENA, which jobs do not");
+		rc = port_search_shun_efa(keeper->search, err);
+		if (rc < 0)
+			return rc;
+		open_first_ports(daemon);
+	}
+	hopeful = ports_found(daemon)->has_unmatched || daemon->port_count == 0;
+	for (unsigned int i = 0; i < daemon->port_count; i++) {
+		if (daemon->ports[i].failure == -EINVAL)
+			return error_set(err, EINVAL,
+					 "port %s cannot be used as it is written: see above",
+					 daemon->ports[i].spec.name);
+		hopeful |= is_worth_waiting_for(daemon, i);
+		tell_node(daemon, &daemon->ports[i]);
+	}
+	if (!any_open(daemon) && !hopeful)
+		return error_set(
+			err, EINVAL,
+			"no usable port: see above; `sonde doctor` lists what to give --port");
+	if (!any_open(daemon))
+		log_warning("waiting for a port to come up; `sonde doctor` shows this host's NICs");
+	rc = worker_start(daemon->loop, "sonde-ports", &keeper->worker, err);
+	return rc < 0 ? rc : port_search_start(keeper->search, keeper->worker, follow_nics, err);
 }
 
 int
@@ -255,11 +486,11 @@ ports_tend(struct daemon *daemon, int64_t now_ns, struct error *err)
 			check_port(daemon, port);
 		else if (port->closing && atomic_load(&port->polled.released) &&
 			 port->circuit_count == 0)
-			close_port(port);
+			close_port(daemon, port);
 		tell_node(daemon, port);
 		hopeless += port->failure == -ENOTSUP;
 	}
-	if (hopeless < daemon->port_count)
+	if (hopeless == 0 || hopeless < daemon->port_count)
 		return 0;
 	return error_set(err, ENOTSUP, "no usable port: %s", daemon->ports[0].trouble.text);
 }
@@ -267,8 +498,16 @@ ports_tend(struct daemon *daemon, int64_t now_ns, struct error *err)
 void
 ports_close(struct daemon *daemon)
 {
-	for (unsigned int i = 0; i < daemon->port_count; i++)
-		close_port(&daemon->ports[i]);
+	struct port_keeper *keeper = daemon->port_keeper;
+
+	if (keeper != NULL) {
+		keeper->stopping = true;
+		worker_stop(keeper->worker);
+		for (unsigned int i = 0; i < daemon->port_count; i++)
+			close_port(daemon, &daemon->ports[i]);
+		port_search_destroy(keeper->search);
+		free(keeper);
+	}
 	port_library_close();
 	nic_list_free(&daemon->nics);
 }

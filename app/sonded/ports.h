@@ -2,12 +2,19 @@
 #pragma once
 
 #include "daemon.h"
+#include "port_choice.h"
 
 /* The node's ports: finding them, opening them, and opening them again after a failure. */
 
 int ports_find(struct daemon *daemon, struct error *err);
 
-/* Fails if none can be opened. The others are named, and retried by ports_tend(). */
+/* What ports_find() found, and whether more may come. Only until ports_open(). */
+const struct port_list *ports_found(const struct daemon *daemon);
+
+/*
+ * Fails if none can be opened and none is worth waiting for. The others are named, and retried by
+ * ports_tend(). From here on, NICs that appear become ports.
+ */
 int ports_open(struct daemon *daemon, struct error *err);
 
 /*

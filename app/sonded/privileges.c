@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "dpdk_eal.h"
+#include "ports.h"
 
 #define MAY(name) (UINT64_C(1) << CAP_##name)
 
@@ -46,6 +47,27 @@ needs_of_port(const struct port_spec *spec)
 		/* The NIC's stamps and large buffers; binding to a device before Linux 5.7. */
 		return MAY(NET_ADMIN) | MAY(NET_RAW) | needs_of_listener(spec->udp_port);
 	}
+}
+
+/* Until `auto` or a glob has found a verbs port, its ports may yet be of either transport. */
+static uint64_t
+needs_of_late_ports(const struct daemon *daemon)
+{
+	const struct port_list *found = ports_found(daemon);
+	struct port_spec udp = {.transport = TRANSPORT_UDP,
+				.udp_port = daemon->config.port.udp_port};
+	bool settled = found->count > 0;
+
+	for (size_t i = 0; i < found->count; i++) {
+		const struct nic *nic = port_spec_nic(&daemon->nics, &found->specs[i]);
+
+		if (found->origins[i] == PORT_AUTO || found->origins[i] == PORT_FALLBACK)
+			settled &= nic != NULL && nic->rdma_port > 0 && nic->fabric &&
+				   !nic_is_efa(nic);
+	}
+	if (found->open_ended && (!settled || found->has_unmatched))
+		return MAY(IPC_LOCK) | needs_of_port(&udp);
+	return 0;
 }
 
 static uint64_t
@@ -100,7 +122,7 @@ int
 privileges_drop(struct daemon *daemon, struct error *err)
 {
 	const struct config *config = &daemon->config;
-	uint64_t kept = needs_of_options(daemon);
+	uint64_t kept = needs_of_options(daemon) | needs_of_late_ports(daemon);
 	int rc = 0;
 
 	for (unsigned int i = 0; i < daemon->port_count; i++)

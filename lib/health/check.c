@@ -321,6 +321,9 @@ judge_ports(struct judgement *judgement, const json_t *host)
 			find(judgement, SEVERITY_ERROR, "link_down", name,
 			     phrase("its link is not up; check the cable"));
 	}
+	if (json_is_array(ports) && json_array_size(ports) == 0)
+		find(judgement, SEVERITY_ERROR, "missing", NULL,
+		     phrase("sonded is still waiting for its ports; see sonde doctor there"));
 	if (ports == NULL)
 		json_array_foreach(json_object_get(host, "missing_ports"), i, port)
 			find(judgement, SEVERITY_ERROR, "missing", json_string_value(port),

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "nic_stamps.h"
+#include "rails.h"
 #include "sysfs.h"
 
 void
@@ -39,8 +40,44 @@ port_spec_nic(const struct nic_list *nics, const struct port_spec *spec)
 	return nic_find(nics, name);
 }
 
+struct port_identity
+nic_identify(const struct nic *nic)
+{
+	struct port_identity identity;
+
+	if (nic->rdma_port > 0)
+		snprintf(identity.text, sizeof(identity.text), "%s port %u", nic->pci,
+			 nic->rdma_port);
+	else
+		TEXT_COPY(identity.text, nic->pci);
+	return identity;
+}
+
+struct port_identity
+port_identify(const struct nic_list *nics, const struct port_spec *spec)
+{
+	const struct nic *nic = port_spec_nic(nics, spec);
+	struct port_identity identity;
+
+	if (nic != NULL && nic->pci[0] != '\0')
+		return nic_identify(nic);
+	TEXT_COPY(identity.text, spec->name);
+	return identity;
+}
+
+bool
+port_identity_equal(const struct port_identity *a, const struct port_identity *b)
+{
+	size_t length = strcspn(a->text, " ");
+
+	return length == strcspn(b->text, " ") && strncmp(a->text, b->text, length) == 0 &&
+	       strcmp(a->text[length] != '\0' ? a->text + length : " port 1",
+		      b->text[length] != '\0' ? b->text + length : " port 1") == 0;
+}
+
 static int
-append(struct port_list *ports, const struct port_spec *spec, struct error *err)
+append(struct port_list *ports, const struct port_spec *spec, enum port_origin origin,
+       struct error *err)
 {
 	for (size_t i = 0; i < ports->count; i++)
 		if (strcmp(ports->specs[i].name, spec->name) == 0)
@@ -49,6 +86,8 @@ append(struct port_list *ports, const struct port_spec *spec, struct error *err)
 	if (ports->count == PORTS_MAX)
 		return error_set(err, EINVAL, "%s is one too many: a node has at most %d ports",
 				 spec->name, PORTS_MAX);
+	ports->origins[ports->count] = origin;
+	ports->places[ports->count] = ports->count + ports->awaited;
 	ports->specs[ports->count++] = *spec;
 	return 0;
 }
@@ -105,7 +144,7 @@ add_missing(struct port_list *ports, const struct nic_list *nics, const struct p
 
 	for (char digit = '0'; digit <= '9' && rc == 0; digit++)
 		if (range_member(glob, digit, &member) && port_spec_nic(nics, &member) == NULL)
-			rc = append(ports, &member, err);
+			rc = append(ports, &member, PORT_MATCHED, err);
 	return rc;
 }
 
@@ -119,7 +158,7 @@ add_matches(struct port_list *ports, const struct nic_list *nics, const struct p
 
 	for (size_t i = 0; i < nics->count && rc == 0; i++)
 		if (glob_matches(glob, &nics->nics[i], &match))
-			rc = append(ports, &match, err);
+			rc = append(ports, &match, PORT_MATCHED, err);
 	if (rc == 0 && ports->count == first)
 		return error_set(err, ENODEV,
 				 "no device matches %s; sonde doctor lists this host's",
@@ -133,7 +172,8 @@ port_list_add(struct port_list *ports, const struct nic_list *nics, const struct
 	      struct error *err)
 {
 	if (spec->transport == TRANSPORT_DPDK || strpbrk(spec->device, "*?[") == NULL)
-		return append(ports, spec, err);
+		return append(ports, spec, PORT_NAMED, err);
+	ports->open_ended = true;
 	return add_matches(ports, nics, spec, err);
 }
 
@@ -196,7 +236,7 @@ add_nic(struct port_list *ports, const struct nic *nic, const struct port_spec *
 	struct port_spec spec = *model;
 
 	port_spec_use_nic(&spec, nic, nic_best_transport(nic));
-	return append(ports, &spec, err);
+	return append(ports, &spec, nic->fabric ? PORT_AUTO : PORT_FALLBACK, err);
 }
 
 int
@@ -207,18 +247,77 @@ port_list_add_auto(struct port_list *ports, const struct nic_list *nics,
 	bool has_rails = false;
 	int rc = 0;
 
+	ports->open_ended = true;
 	for (size_t i = 0; i < nics->count && rc == 0; i++) {
-		has_rails |= nics->nics[i].fabric || nics->nics[i].verdict == RAIL_AWAITS_DRIVER;
+		has_rails |= rail_has_place(&nics->nics[i]);
 		if (nics->nics[i].fabric)
 			rc = add_nic(ports, &nics->nics[i], model, err);
+		else
+			ports->awaited += rail_has_place(&nics->nics[i]);
 	}
 	if (has_rails)
 		return rc;
 	fallback = find_control_nic(nics, control);
 	if (fallback == NULL)
-		return error_set(
-			err, ENODEV,
-			"--port auto found no fabric NIC, and no interface that holds this "
-			"node's address; name a port, as sonde doctor suggests");
+		return error_set(err, ENODEV,
+				 "--port auto found no rail, and no interface that holds this "
+				 "node's address; name a port, as sonde doctor suggests");
 	return add_nic(ports, fallback, model, err);
+}
+
+/* The kernel and systemd number by slot or by order of discovery, which tells nothing of rails. */
+static bool
+is_named_by_the_system(const char *stem)
+{
+	return fnmatch("@(eth|en*|em|p[0-9]*|ib*|mlx*|irdma|bnxt*|efa*|rxe|siw|roce[opsP]*|rdma["
+		       "opsP]*|"
+		       "bond|veth*|vlan*|*.*)",
+		       stem, FNM_EXTMATCH) == 0;
+}
+
+static void
+place_by_numbers(struct port_list *ports, const struct port_spec *glob)
+{
+	size_t stem_length = strcspn(glob->device, "*?["), numbers[PORTS_MAX];
+	const char *wildcard = glob->device + stem_length;
+	char stem[PORT_DEVICE_SIZE];
+
+	snprintf(stem, sizeof(stem), "%.*s", (int)stem_length, glob->device);
+	if (stem_length == 0 || (strcmp(wildcard, "*") != 0 && strcmp(wildcard, "?") != 0) ||
+	    glob->transport == TRANSPORT_DPDK || is_named_by_the_system(stem))
+		return;
+	for (size_t i = 0; i < ports->count; i++) {
+		const char *digits = ports->specs[i].device + stem_length;
+		const char *rest = digits + strspn(digits, "0123456789");
+
+		numbers[i] = strtoul(digits, NULL, 10);
+		if (rest == digits || (rest[0] != '\0' && strcmp(rest, ":1") != 0) ||
+		    numbers[i] >= PORTS_MAX || (i > 0 && numbers[i] <= numbers[i - 1]))
+			return;
+	}
+	memcpy(ports->places, numbers, ports->count * sizeof(numbers[0]));
+	ports->placed_by_name = true;
+}
+
+int
+port_list_expand(struct port_list *ports, const struct nic_list *nics, const json_t *written,
+		 const struct port_options *common, const struct sockaddr *control,
+		 struct error *err)
+{
+	*ports = (struct port_list){0};
+	for (size_t i = 0; i < json_array_size(written); i++) {
+		struct port_spec spec;
+		int rc = port_spec_parse(json_array_get(written, i), common, &spec, err);
+
+		if (rc == 0)
+			rc = strcmp(spec.name, "auto") == 0
+				     ? port_list_add_auto(ports, nics, &spec, control, err)
+				     : port_list_add(ports, nics, &spec, err);
+		if (rc == 0 && json_array_size(written) == 1)
+			place_by_numbers(ports, &spec);
+		if (rc < 0 && rc != -ENODEV)
+			return rc;
+		ports->has_unmatched |= rc < 0;
+	}
+	return ports->has_unmatched ? -ENODEV : 0;
 }

@@ -48,7 +48,7 @@ rail_verdict_reason(enum rail_verdict verdict)
 bool
 rail_has_place(const struct nic *nic)
 {
-	return nic->verdict == RAIL_YES || nic->verdict == RAIL_AWAITS_DRIVER ||
+	return nic->fabric || nic->verdict == RAIL_AWAITS_DRIVER ||
 	       nic->verdict == RAIL_AWAITS_ADDRESS;
 }
 
@@ -77,6 +77,14 @@ is_in_use(const struct nic *nic)
 	if (nic->link_layer == LINK_ETHERNET)
 		return nic->address[0] != '\0';
 	return nic->link_up || nic->link_trained || nic->address[0] != '\0';
+}
+
+bool
+rail_is_ruled_out(const struct nic *nic)
+{
+	return nic->verdict == RAIL_NVSWITCH || nic->verdict == RAIL_SUBNET_MANAGEMENT ||
+	       nic->verdict == RAIL_SPARE_FUNCTION ||
+	       (!rail_has_place(nic) && nic->link_up && is_in_use(nic));
 }
 
 /* Without its driver a card shows only its PCI ids. */

@@ -11,7 +11,7 @@ from lab.programs import BUILD, sonde
 
 
 class Host(FakeHost):
-    """With a management port. Addresses come from the kernel, so those of netdevs need `namespace`."""
+    """With a management port. A netdev's address comes from the kernel, and needs `namespace`."""
 
     def __init__(self, root):
         super().__init__(root)
@@ -22,7 +22,8 @@ class Host(FakeHost):
     def infiniband(self, count, gpus=False, **more):
         for i in range(count if gpus else 0):
             self.gpu(f"0000:{i + 2}1:00.0", switch=f"s{i}")
-        return [self.connectx(f"mlx5_{i}", f"0000:{i + 2}0:00.0", switch=f"s{i}", **more) for i in range(count)]
+        return [self.connectx(f"mlx5_{i}", f"0000:{i + 2}0:00.0", switch=f"s{i}", **more)
+                for i in range(count)]
 
     def roce(self, number, pci, addressed=True, **more):
         port = self.connectx(f"mlx5_{number}", pci, f"fake{number}", "Ethernet", **more)
@@ -58,7 +59,8 @@ def host(tmp_path):
     return Host(tmp_path)
 
 
-@pytest.mark.parametrize("sign", [{"vpd": "\x82\x10SMDL=SW_MNG"}, {"max_link_width": 2}], ids=["root", "user"])
+@pytest.mark.parametrize("sign", [{"vpd": "\x82\x10SMDL=SW_MNG"}, {"max_link_width": 2}],
+                         ids=["root", "user"])
 def test_nvswitch_management_ports(host, sign):
     host.infiniband(2)
     for i in range(4):
@@ -102,7 +104,8 @@ def test_a_virtual_function_that_has_the_address_is_the_rail(host):
     for number in range(2):
         host.roce(number, f"0000:{number + 2}0:00.0", addressed=False)
         host.roce(10 + number, f"0000:{number + 2}0:00.2", device="0x101e")
-        host.link(f"sys/bus/pci/devices/0000:{number + 2}0:00.2/physfn", f"sys/bus/pci/devices/0000:{number + 2}0:00.0")
+        host.link(f"sys/bus/pci/devices/0000:{number + 2}0:00.2/physfn",
+                  f"sys/bus/pci/devices/0000:{number + 2}0:00.0")
     assert (host.rails(), host.findings()) == (names(10, 11), {})
 
 
@@ -123,7 +126,8 @@ def test_front_end_cards(host, fabric, up):
 
 @pytest.mark.parametrize("card, why", [
     ({}, "shares no PCIe switch"), ({"board": "OTHER"}, "shares no PCIe switch"),
-    ({"board": "OTHER", "rate": 200, "switch": "s0"}, "slower"), ({"board": "OTHER", "switch": "s0"}, "another kind")])
+    ({"board": "OTHER", "rate": 200, "switch": "s0"}, "slower"),
+    ({"board": "OTHER", "switch": "s0"}, "another kind")])
 def test_storage_cards_on_the_rails_link_layer(host, card, why):
     host.infiniband(4, gpus=True)
     host.connectx("mlx5_10", "0000:29:00.0", **card)
@@ -185,7 +189,8 @@ def test_bonds(host, network):
 def test_a_bond_that_holds_the_default_route_is_for_management(host, network):
     host.namespace = network.host()
     for member in range(2):
-        host.netdev(f"fake{member}", host.pci(f"0000:2{member}:00.0", "ice", "0x8086", "0x1592"), speed=100000)
+        host.netdev(f"fake{member}", host.pci(f"0000:2{member}:00.0", "ice", "0x8086", "0x1592"),
+                    speed=100000)
     host.upper("bond0", "fake0", "fake1")
     host.address("bond0", "10.0.0.1")
     host.default_route("bond0")
@@ -197,7 +202,8 @@ def test_ports_without_a_subnet_manager(host, state):
     for port in host.infiniband(2):
         host.write(port, state=state)
     findings, reply = host.findings(), host.ask("doctor")
-    assert host.rails() == names(0, 1) and list(findings) == [("error", "link_down", name) for name in names(0, 1)]
+    assert host.rails() == names(0, 1)
+    assert list(findings) == [("error", "link_down", name) for name in names(0, 1)]
     assert all("subnet manager" in text for text in findings.values())
     assert not reply["ready"] and "no subnet manager" in [check["found"] for check in reply["checks"]]
 
@@ -224,7 +230,8 @@ def test_planes(host):
 
 def test_efa_needs_its_verbs_files(host):
     for number in range(2):
-        host.rdma_port(f"efa_{number}", 1, host.pci(f"0000:2{number}:00.0", "efa", "0x1d0f", "0xefa2"), "Unknown")
+        host.rdma_port(f"efa_{number}", 1, host.pci(f"0000:2{number}:00.0", "efa", "0x1d0f", "0xefa2"),
+                       "Unknown")
     assert host.rails() == ["udp:fakemgmt"] and "EFA" in host.why("efa_0")
     for number in range(2):
         host.verbs_file(f"efa_{number}", number)

@@ -35,6 +35,7 @@ unit_tests = {
   'host': files(
     'host/test_nic_counters.c',
     'host/test_port_choice.c',
+    'host/test_port_merge.c',
     'host/test_port_spec.c',
   ),
   'node': files(

@@ -79,7 +79,7 @@ rails_after_start(const char *text, const char *buses)
 	ports.count = 0;
 	cr_assert_eq(port_spec_parse(written, &PORT_OPTIONS_UNSET, &spec, &err), 0);
 	cr_assert_eq(port_list_add(&ports, &host, &spec, &err), 0);
-	port_places_name_rails(&ports, &host, written, scratch_path(".").text);
+	port_places_name_rails(&ports, &host, written, scratch_path(".").text, false);
 	json_decref(written);
 	memset(rails, 0, sizeof(rails));
 	for (size_t i = 0; i < ports.count; i++)

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "nic.h"
+
+/*
+ * Tells when the host's NICs may have changed, so that nobody has to ask the firmware again and
+ * again: links and addresses, RDMA devices that come or go, and InfiniBand ports that come up.
+ * One thread at a time may use it.
+ */
+struct nic_watch;
+
+int nic_watch_open(struct nic_watch **opened, struct error *err);
+void nic_watch_close(struct nic_watch *watch);
+
+/* Readable while there is something for nic_watch_take() to read. */
+int nic_watch_fd(const struct nic_watch *watch);
+
+/* Reads what has come, without waiting. Returns whether any of it was about NICs. */
+bool nic_watch_take(struct nic_watch *watch);
+
+/*
+ * Only its own device tells of an InfiniBand port's state. This opens those that have a port down,
+ * and closes the others. Returns whether it opened one, whose port may have come up just before.
+ */
+bool nic_watch_follow(struct nic_watch *watch, const struct nic_list *nics);

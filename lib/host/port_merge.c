@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port_merge.h"
+
+#include <string.h>
+
+#include "rails.h"
+
+struct merge {
+	struct port_roster *roster;
+	const struct port_list *found;
+	const struct nic_list *nics;
+	struct roster_entry *entry_of[PORTS_MAX]; /* for each port found */
+	bool claimed[PORTS_MAX];                  /* for each entry */
+};
+
+typedef bool entry_test(const struct merge *merge, const struct roster_entry *entry, size_t found);
+
+static bool
+has_its_name(const struct merge *merge, const struct roster_entry *entry, size_t found)
+{
+	return strcmp(entry->spec.name, merge->found->specs[found].name) == 0;
+}
+
+static bool
+has_its_nic(const struct merge *merge, const struct roster_entry *entry, size_t found)
+{
+	struct port_identity identity = port_identify(merge->nics, &merge->found->specs[found]);
+
+	return entry->origin != PORT_NAMED && port_identity_equal(&entry->identity, &identity);
+}
+
+/* A rail that has worked and is now down or gone is a fault to report, and so it stays. */
+static bool
+was_mistaken(const struct merge *merge, const struct roster_entry *entry, UNUSED size_t found)
+{
+	const struct nic *nic = port_spec_nic(merge->nics, &entry->spec);
+
+	if (entry->origin != PORT_AUTO)
+		return entry->origin == PORT_FALLBACK;
+	return !entry->proven || (nic != NULL && rail_is_ruled_out(nic));
+}
+
+/* Returns how many of the ports found it gave an entry. */
+static size_t
+claim(struct merge *merge, entry_test *fits)
+{
+	size_t claims = 0;
+
+	for (size_t found = 0; found < merge->found->count; found++)
+		for (size_t i = 0; i < merge->roster->count && merge->entry_of[found] == NULL; i++)
+			if (!merge->claimed[i] && fits(merge, &merge->roster->entries[i], found)) {
+				merge->entry_of[found] = &merge->roster->entries[i];
+				merge->claimed[i] = true;
+				claims++;
+			}
+	return claims;
+}
+
+/* When every rail is out, the storage or management ports are the best that is left. */
+static bool
+rails_are_out(const struct merge *merge)
+{
+	bool any = false;
+
+	for (size_t i = 0; i < merge->found->count; i++)
+		if (merge->found->origins[i] == PORT_AUTO && merge->entry_of[i] != NULL)
+			return false;
+	for (size_t i = 0; i < merge->roster->count; i++) {
+		const struct roster_entry *entry = &merge->roster->entries[i];
+
+		any |= entry->origin == PORT_AUTO && !was_mistaken(merge, entry, 0);
+	}
+	return any;
+}
+
+static bool
+is_step_back(const struct merge *merge)
+{
+	bool chooses = false, has_rails = false;
+
+	for (size_t i = 0; i < merge->roster->count; i++)
+		has_rails |= merge->roster->entries[i].origin == PORT_AUTO;
+	for (size_t i = 0; i < merge->found->count; i++) {
+		const struct roster_entry *entry = merge->entry_of[i];
+		enum port_origin origin = merge->found->origins[i];
+
+		chooses |= origin == PORT_AUTO;
+		if (origin == PORT_FALLBACK && entry == NULL && has_rails)
+			return true;
+		/* While the RDMA driver reloads. The peers still use verbs. */
+		if (entry != NULL && entry->spec.transport == TRANSPORT_VERBS &&
+		    merge->found->specs[i].transport != TRANSPORT_VERBS)
+			return true;
+	}
+	return chooses && rails_are_out(merge);
+}
+
+/* Without ports.json, a NIC that vanishes moves the numbers of the ports that are found. */
+static bool
+has_news(const struct merge *merge)
+{
+	for (size_t i = 0; i < merge->found->count; i++) {
+		const struct roster_entry *entry = merge->entry_of[i];
+		const struct port_spec *spec = &merge->found->specs[i];
+
+		if (entry == NULL || !has_its_name(merge, entry, i) ||
+		    entry->origin != merge->found->origins[i] ||
+		    (entry->origin != PORT_NAMED &&
+		     strcmp(entry->spec.rail, entry->spec.name) == 0))
+			return true;
+		if (port_spec_nic(merge->nics, spec) != NULL) {
+			struct port_identity identity = port_identify(merge->nics, spec);
+
+			if (!port_identity_equal(&entry->identity, &identity))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool
+rail_is_found(const struct merge *merge, const char *rail)
+{
+	for (size_t i = 0; i < merge->found->count; i++)
+		if (strcmp(merge->found->specs[i].rail, rail) == 0)
+			return true;
+	return false;
+}
+
+void
+port_roster_merge(struct port_roster *roster, const struct port_list *found,
+		  const struct nic_list *nics)
+{
+	struct merge merge = {roster, found, nics};
+
+	claim(&merge, has_its_name);
+	claim(&merge, has_its_nic);
+	if (is_step_back(&merge) || !has_news(&merge))
+		return;
+	claim(&merge, was_mistaken);
+	/* What is left over must pair with no rail of another host, so it gets one of its own. */
+	for (size_t i = 0; i < roster->count; i++) {
+		struct port_spec *spec = &roster->entries[i].spec;
+		bool numbered = spec->rail[strspn(spec->rail, "0123456789")] == '\0';
+
+		if (!merge.claimed[i] && numbered && rail_is_found(&merge, spec->rail))
+			snprintf(spec->rail, sizeof(spec->rail), "%.*s",
+				 (int)sizeof(spec->rail) - 1, spec->name);
+	}
+	for (size_t i = 0; i < found->count; i++) {
+		struct roster_entry *entry = merge.entry_of[i];
+
+		if (entry == NULL && roster->count == PORTS_MAX)
+			continue;
+		if (entry == NULL)
+			entry = &roster->entries[roster->count++];
+		*entry = (struct roster_entry){
+			.spec = found->specs[i],
+			.origin = found->origins[i],
+			.identity = port_identify(nics, &found->specs[i]),
+			.proven = entry->proven && has_its_name(&merge, entry, i),
+		};
+	}
+}

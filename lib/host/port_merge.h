@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "port_choice.h"
+
+/*
+ * How the ports of a running daemon follow a new look at the host. A port keeps its index for
+ * good, so the list only grows, and a port that turns out to be no rail hands its index on.
+ */
+struct port_roster {
+	struct roster_entry {
+		struct port_spec spec;
+		enum port_origin origin;
+		struct port_identity identity;
+		bool proven; /* it has had a link; the caller sets this */
+	} entries[PORTS_MAX];
+	size_t count;
+};
+
+/* `found` must have its rails named. */
+void port_roster_merge(struct port_roster *roster, const struct port_list *found,
+		       const struct nic_list *nics);
