@@ -5,6 +5,7 @@
 #include "log.h"
 #include "replay.h"
 #include "replay_summary.h"
+#include "table.h"
 
 struct replay_options {
 	struct replay_settings replay;
@@ -30,8 +31,10 @@ print_record(struct replay *replay, json_t *record)
 {
 	char *line = json_dumps(record, RECORD_DUMP_FLAGS);
 
-	if (line != NULL)
-		puts(line);
+	if (line != NULL) {
+		json_text_print(stdout, line);
+		putchar('\n');
+	}
 	replay->short_of_memory |= line == NULL;
 	free(line);
 	json_decref(record);

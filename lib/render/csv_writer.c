@@ -24,9 +24,17 @@ print_text(FILE *out, const char *text)
 	if (strspn(text + strspn(text, " "), "=+-@\t\r") > 0)
 		fputc('\'', out);
 	for (; *text; text++) {
-		if (*text == '"')
-			fputc('"', out);
-		fputc(*text, out);
+		bool is_c1 = *text == '\xc2' && (unsigned char)text[1] >= 0x80 &&
+			     (unsigned char)text[1] < 0xa0;
+		unsigned char byte = *(text += is_c1);
+
+		/* Spelt as in the journal, so that names stay distinct and drive no terminal. */
+		if (is_c1 || (byte < ' ' && byte != '\t' && byte != '\n') || byte == 0x7f)
+			fprintf(out, "\\u%04x", byte);
+		else if (byte == '"')
+			fputs("\"\"", out);
+		else
+			fputc(byte, out);
 	}
 	fputs(quote, out);
 }

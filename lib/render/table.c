@@ -133,10 +133,35 @@ line_print(FILE *out, const char *format, ...)
 	fprintf(out, "%s\n", line);
 }
 
+static int
+print_json_bytes(const char *text, size_t bytes, void *out)
+{
+	const char *plain = text, *end = text + bytes;
+
+	for (const char *at = text; at < end; at++) {
+		bool is_c1 = *at == '\xc2' && at + 1 < end && (unsigned char)at[1] < 0xa0;
+
+		if (!is_c1 && *at != '\x7f')
+			continue;
+		fwrite(plain, 1, at - plain, out);
+		at += is_c1;
+		fprintf(out, "\\u%04x", (unsigned char)*at);
+		plain = at + 1;
+	}
+	fwrite(plain, 1, end - plain, out);
+	return 0;
+}
+
+void
+json_text_print(FILE *out, const char *text)
+{
+	print_json_bytes(text, strlen(text), out);
+}
+
 void
 reply_print_json(FILE *out, const json_t *reply)
 {
-	json_dumpf(reply, out, JSON_COMPACT | JSON_REAL_PRECISION(12));
+	json_dump_callback(reply, print_json_bytes, out, JSON_COMPACT | JSON_REAL_PRECISION(12));
 	fputc('\n', out);
 }
 

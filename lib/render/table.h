@@ -32,6 +32,10 @@ json_t *reply_field(const json_t *row, const char *field);
 /* One line, on which text from other hosts can neither start another nor drive the terminal. */
 void line_print(FILE *out, const char *format, ...) PRINTF_LIKE(2);
 
+/* Text that is JSON already. JSON lets DEL and the C1 controls stand bare, and this escapes them.
+ */
+void json_text_print(FILE *out, const char *text);
+
 /* The reply as it is, on one line. */
 void reply_print_json(FILE *out, const json_t *reply);
 
