@@ -50,6 +50,7 @@ struct daemon {
 	struct node *node;
 	struct channel *channel;
 	struct journal *journal;
+	int64_t wall_offset_ns; /* cluster time less the system clock, as last known */
 	struct recorder *recorder;
 	struct publisher *publisher;
 	struct wall_sampler *wall_sampler;

@@ -11,6 +11,7 @@ sonded_sources = files(
   'events.c',
   'fabric_queries.c',
   'feature.c',
+  'journal_clock.c',
   'journal_service.c',
   'load_journal.c',
   'main.c',

@@ -112,6 +112,19 @@ parse_date(const char *text, int64_t *unix_ns)
 	return rest != NULL && *rest == '\0';
 }
 
+bool
+unix_time_is_relative(const char *text)
+{
+	struct error err;
+	int64_t ago_ns;
+	char *end;
+
+	/* A bare 0 is both a duration and Unix seconds, and counts as the latter. */
+	strtold(text, &end);
+	return strcmp(text, "now") == 0 ||
+	       (*end != '\0' && duration_parse(text, &ago_ns, &err) == 0);
+}
+
 int
 unix_time_parse(const char *text, int64_t now_ns, int64_t *unix_ns, struct error *err)
 {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -52,3 +53,6 @@ struct time_text unix_time_text(int64_t unix_ns);
  * RFC 3339, which is local time if it has no zone.
  */
 int unix_time_parse(const char *text, int64_t now_ns, int64_t *unix_ns, struct error *err);
+
+/* Whether unix_time_parse() counts this text from now_ns. */
+bool unix_time_is_relative(const char *text);

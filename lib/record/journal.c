@@ -12,6 +12,7 @@
 #include "journal_series.h"
 #include "log.h"
 #include "nanotime.h"
+#include "phrase.h"
 #include "record.h"
 #include "ring.h"
 #include "worker_thread.h"
@@ -21,6 +22,9 @@
 /* A full disk still takes the odd short line. Only this many in a row, or this long, show room. */
 #define RECOVERY_RECORDS 16
 #define RECOVERY_NS (2 * NS_PER_S)
+/* Well within the time that a node has to answer another. */
+#define AWAIT_NS NS_PER_S
+#define AWAIT_PAUSE_US 2000
 
 const struct option_def journal_options[] = {
 	{OPTION("journal-size", BYTES, struct journal_settings, size_bytes), .argument = "BYTES",
@@ -40,19 +44,22 @@ struct entry {
 	char *text; /* from journal_line_begin() */
 	int64_t logged_ns;
 	bool kept, of_clock, is_wall, is_timescale;
-	bool follows_loss; /* the wall record before it was dropped */
+	bool follows_loss;          /* the wall record before it was dropped */
+	struct logged_span dropped; /* the records just before it that found no room */
 };
 
 struct journal {
-	char *folder;
+	char *folder, *node;
 	int folder_fd;
 	struct ring *queue;
 	sem_t waiting; /* one for each entry, and one more to stop */
 	pthread_t thread;
 	int64_t opened_ns;
 	uint64_t queued;
+	int64_t queued_ns;
 	struct counter dropped;
-	bool dropped_wall[2]; /* the last one; by `kept` */
+	struct logged_span dropped_span; /* since the last that was queued */
+	bool dropped_wall[2];            /* the last one; by `kept` */
 
 	/* The worker's */
 	struct series_writer writers[SERIES_COUNT];
@@ -64,6 +71,11 @@ struct journal {
 	atomic_int error;
 	struct counter written, failed;
 	_Atomic uint64_t handled;
+
+	/* From the worker to journal_await(). The lock is never held across I/O. */
+	pthread_mutex_t lock;
+	int64_t handled_ns;
+	struct logged_span unrecorded;
 };
 
 static void
@@ -120,6 +132,35 @@ store(struct journal *journal, const struct entry *entry)
 	return rc < 0 ? rc : clocks_rc;
 }
 
+static void
+note_dropped(struct journal *journal, struct logged_span dropped)
+{
+	for (int i = 0; i < SERIES_COUNT; i++)
+		series_note_loss(&journal->writers[i], dropped);
+}
+
+static void
+record_gaps(struct journal *journal, int64_t now_ns)
+{
+	for (int i = 0; i < SERIES_COUNT; i++)
+		if (!span_is_empty(journal->writers[i].unwritten))
+			series_append(&journal->writers[i], NULL, now_ns, false);
+}
+
+static void
+publish_progress(struct journal *journal, int64_t handled_ns)
+{
+	struct logged_span unrecorded = SPAN_EMPTY;
+
+	for (int i = 0; i < SERIES_COUNT; i++)
+		unrecorded = span_union(unrecorded, span_union(journal->writers[i].unwritten,
+							       journal->writers[i].removed));
+	pthread_mutex_lock(&journal->lock);
+	journal->handled_ns = handled_ns;
+	journal->unrecorded = unrecorded;
+	pthread_mutex_unlock(&journal->lock);
+}
+
 static void *
 work(void *argument)
 {
@@ -129,11 +170,18 @@ work(void *argument)
 	for (int i = 0; i < SERIES_COUNT; i++)
 		note_outcome(journal,
 			     series_append(&journal->writers[i], NULL, journal->opened_ns, false));
+	publish_progress(journal, journal->opened_ns);
 	journal->started = true;
 	while (TEMP_FAILURE_RETRY(sem_wait(&journal->waiting)) == 0 &&
 	       ring_pop(journal->queue, &entry)) {
-		int rc = store(journal, &entry);
+		int rc;
 
+		note_dropped(journal, entry.dropped);
+		rc = store(journal, &entry);
+		/* No record may be due in the other series for a whole window. */
+		if (rc == 0)
+			record_gaps(journal, entry.logged_ns);
+		publish_progress(journal, entry.logged_ns);
 		counter_add(rc < 0 ? &journal->failed : &journal->written, 1);
 		note_outcome(journal, rc);
 		journal->handled++;
@@ -152,6 +200,7 @@ release(struct journal *journal)
 	ring_destroy(journal->queue);
 	free(journal->timescale);
 	free(journal->run);
+	free(journal->node);
 	free(journal->folder);
 	free(journal);
 }
@@ -169,6 +218,8 @@ open_files(struct journal *journal, struct error *err)
 		writer->folder_fd = journal->folder_fd;
 		writer->series = i;
 		writer->run = journal->run;
+		writer->node = journal->node;
+		series_start(writer, journal->opened_ns);
 		rc = series_open(writer);
 		if (rc < 0 && rc != -ENOSPC && rc != -EDQUOT)
 			return error_set(
@@ -192,7 +243,12 @@ journal_open(const char *folder, const struct journal_settings *settings, const 
 		return error_no_memory(err);
 	*journal = (struct journal){
 		.folder = strdup(folder),
+		.node = strdup(text_of(run, "node")),
 		.folder_fd = -1,
+		.dropped_span = SPAN_EMPTY,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.handled_ns = now_ns,
+		.unrecorded = SPAN_EMPTY,
 		.queue = ring_create(QUEUE_RECORDS, sizeof(struct entry)),
 		.opened_ns = now_ns,
 		.writers[SERIES_ALL] = {.fd = -1, .limit_bytes = settings->size_bytes},
@@ -202,7 +258,8 @@ journal_open(const char *folder, const struct journal_settings *settings, const 
 		.run = journal_line_begin(run),
 	};
 	sem_init(&journal->waiting, 0, 0);
-	if (journal->folder == NULL || journal->queue == NULL || journal->run == NULL)
+	if (journal->folder == NULL || journal->node == NULL || journal->queue == NULL ||
+	    journal->run == NULL)
 		rc = error_no_memory(err);
 	else
 		rc = open_files(journal, err);
@@ -222,6 +279,8 @@ journal_close(struct journal *journal)
 		return;
 	sem_post(&journal->waiting);
 	pthread_join(journal->thread, NULL);
+	note_dropped(journal, journal->dropped_span);
+	record_gaps(journal, journal->handled_ns);
 	release(journal);
 }
 
@@ -234,7 +293,8 @@ enqueue(struct journal *journal, json_t *record, int64_t now_ns, bool kept)
 			      .of_clock = record_describes_clock(record),
 			      .is_wall = record_is(record, "wall"),
 			      .is_timescale = record_is(record, "timescale"),
-			      .follows_loss = journal->dropped_wall[kept]};
+			      .follows_loss = journal->dropped_wall[kept],
+			      .dropped = journal->dropped_span};
 	bool queued = entry.text != NULL && ring_push(journal->queue, &entry);
 
 	json_decref(record);
@@ -242,9 +302,13 @@ enqueue(struct journal *journal, json_t *record, int64_t now_ns, bool kept)
 		journal->dropped_wall[kept] = !queued;
 	if (queued) {
 		journal->queued++;
+		journal->queued_ns = now_ns;
+		journal->dropped_span = SPAN_EMPTY;
 		sem_post(&journal->waiting);
 	} else {
 		counter_add(&journal->dropped, 1);
+		journal->dropped_span =
+			span_union(journal->dropped_span, (struct logged_span){now_ns, now_ns});
 		free(entry.text);
 	}
 }
@@ -268,6 +332,37 @@ bool
 journal_idle(const struct journal *journal)
 {
 	return journal->started && journal->handled == journal->queued;
+}
+
+struct journal_mark
+journal_mark(const struct journal *journal)
+{
+	return (struct journal_mark){journal->queued, journal->queued_ns,
+				     journal->dropped_span.least_ns, journal->dropped_span.most_ns};
+}
+
+bool
+journal_await(struct journal *journal, const struct journal_mark *mark, struct journal_gap *gap)
+{
+	struct logged_span missing = {mark->dropped_since_ns, mark->dropped_until_ns};
+	int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + AWAIT_NS;
+	bool behind;
+
+	while ((behind = journal->handled < mark->queued) &&
+	       clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+		usleep(AWAIT_PAUSE_US);
+	pthread_mutex_lock(&journal->lock);
+	missing = span_union(missing, journal->unrecorded);
+	if (behind)
+		missing = span_union(missing,
+				     (struct logged_span){MIN(journal->handled_ns, mark->queued_ns),
+							  mark->queued_ns});
+	pthread_mutex_unlock(&journal->lock);
+	*gap = (struct journal_gap){.lacks = LACKS_ALL,
+				    .cause = GAP_NOT_WRITTEN,
+				    .since_ns = missing.least_ns,
+				    .until_ns = missing.most_ns};
+	return !span_is_empty(missing);
 }
 
 struct journal_counts

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "journal_gap.h"
 #include "option.h"
 
 /*
@@ -41,9 +42,9 @@ int journal_open(const char *folder, const struct journal_settings *settings, co
 void journal_close(struct journal *journal);
 
 /*
- * Queues a record and takes over the caller's reference. `now_ns` is cluster time, or the wall
- * clock while there is none; it is stored as `logged_ns`, by which spans are looked up. A NULL
- * record counts as dropped.
+ * Queues a record and takes over the caller's reference. `now_ns` is cluster time, or the best
+ * guess at it; it is stored as `logged_ns`, by which spans are looked up. A NULL record counts as
+ * dropped. Records that are lost leave a `gap` record.
  */
 void journal_write(struct journal *journal, json_t *record, int64_t now_ns);
 
@@ -52,5 +53,22 @@ void journal_keep(struct journal *journal, json_t *record, int64_t now_ns);
 
 /* Whether all that was queued has been written, or has failed. */
 bool journal_idle(const struct journal *journal);
+
+/* What had been given to the journal at some instant. */
+struct journal_mark {
+	uint64_t queued;
+	int64_t queued_ns;                          /* the last one's `logged_ns` */
+	int64_t dropped_since_ns, dropped_until_ns; /* of which the writer has yet to hear */
+};
+
+struct journal_mark journal_mark(const struct journal *journal);
+
+/*
+ * For any other thread, which is about to read the files. Waits a little for all up to the mark to
+ * be written. Returns true, and fills in all of `gap` but its node, if some of it is neither in the
+ * files nor in a `gap` record there.
+ */
+bool journal_await(struct journal *journal, const struct journal_mark *mark,
+		   struct journal_gap *gap);
 
 struct journal_counts journal_counts(const struct journal *journal);

@@ -198,6 +198,37 @@ journal_line_is(const struct journal_line *line, const char *type)
 	       line->text[LENGTH(TYPE_KEY) + bytes] == '"';
 }
 
+bool
+journal_line_gap(const struct journal_line *line, struct journal_gap *gap)
+{
+	json_t *record =
+		journal_line_is(line, "gap") ? json_loadb(line->text, line->bytes, 0, NULL) : NULL;
+	struct error err;
+	bool sound = record != NULL && journal_gap_from_json(record, gap, &err) == 0;
+
+	json_decref(record);
+	return sound;
+}
+
+static bool
+widen_by_line(const struct journal_line *line, void *context)
+{
+	struct logged_span *span = context;
+	struct journal_gap gap;
+
+	*span = span_union(*span, (struct logged_span){line->logged_ns, line->logged_ns});
+	if (journal_line_gap(line, &gap))
+		*span = span_union(*span, (struct logged_span){gap.since_ns, gap.until_ns});
+	return true;
+}
+
+int
+journal_file_survey(int fd, struct logged_span *span)
+{
+	*span = SPAN_EMPTY;
+	return journal_file_scan(fd, &(int64_t){0}, widen_by_line, span);
+}
+
 char *
 journal_line_begin(const json_t *record)
 {

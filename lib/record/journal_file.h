@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "journal_gap.h"
+
 /*
  * The files of a daemon's journal, as its writer and its pager both see them. Private to them.
  *
@@ -12,9 +14,12 @@
  * will get the next number, so a position in it stays valid when it is renamed. Every line starts
  * with its type and ends with `logged_ns`. Clocks step, so lines are in no sure order of time;
  * instead files are small, and each older one ends with a `span` record that says what it covers.
+ * A file that follows another has a `continued` line after its `run` record, so that the loss of
+ * all the older ones shows.
  */
 
 #define JOURNAL_LINE_MAX (1 << 20)
+#define CONTINUED_RECORD "{\"type\":\"continued\",\"v\":1"
 
 enum journal_series {
 	SERIES_CLOCKS,
@@ -49,6 +54,20 @@ struct logged_span {
 	int64_t least_ns, most_ns;
 };
 
+#define SPAN_EMPTY ((struct logged_span){INT64_MAX, INT64_MIN})
+
+static inline bool
+span_is_empty(struct logged_span span)
+{
+	return span.least_ns > span.most_ns;
+}
+
+static inline struct logged_span
+span_union(struct logged_span a, struct logged_span b)
+{
+	return (struct logged_span){MIN(a.least_ns, b.least_ns), MAX(a.most_ns, b.most_ns)};
+}
+
 /* By the file's `span` record. One that has none may cover any time. */
 struct logged_span journal_file_span(int fd);
 
@@ -73,6 +92,12 @@ typedef bool journal_line_visitor(const struct journal_line *line, void *context
 int journal_file_scan(int fd, int64_t *at, journal_line_visitor *visit, void *context);
 
 bool journal_line_is(const struct journal_line *line, const char *type);
+
+/* False unless the line is a sound `gap` record. */
+bool journal_line_gap(const struct journal_line *line, struct journal_gap *gap);
+
+/* What the file's lines cover, from reading them all. A gap covers the time that it speaks of. */
+int journal_file_survey(int fd, struct logged_span *span);
 
 /* The record as a line that lacks its ending, or NULL. free() it. */
 char *journal_line_begin(const json_t *record);

@@ -7,7 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "growing.h"
 #include "journal_file.h"
+#include "journal_types.h"
 
 /*
  * A record is logged up to a window after the time that it describes, and those kept for other
@@ -16,7 +18,8 @@
 #define MARGIN_RECORDS 3
 /* So that one page never takes long, however little of the files it wants. */
 #define PAGE_SCAN_MAX_BYTES (64 << 20)
-#define CURSOR_FORMAT "1:%u:%" PRIu32 ":%" PRId64 ":%" PRId64 ":%" PRId64
+#define PAGE_GAPS_MAX 64
+#define CURSOR_FORMAT "2:%u:%" PRIu32 ":%" PRId64 ":%" PRId64 ":%" PRId64 ":%" PRId64
 
 static const char *const interpolated_types[] = {"clock", "wall"};
 
@@ -25,6 +28,7 @@ struct cursor {
 	uint32_t number;
 	int64_t at;
 	int64_t since_ns, until_ns; /* the span with its margins */
+	int64_t passed_ns;          /* when the line before `at` was logged */
 };
 
 struct pager {
@@ -32,6 +36,8 @@ struct pager {
 	int folder_fd;
 	struct cursor cursor;
 	char *node_field; /* how the queried node appears in a line; NULL for any node */
+	struct journal_page *page;
+	int rc; /* of adding gaps to it */
 	FILE *out;
 	size_t out_bytes, scanned_bytes;
 	bool ours; /* the queried node wrote the file at the cursor */
@@ -150,7 +156,7 @@ cursor_parse(const char *text, struct cursor *cursor)
 
 	return strlen(text) < JOURNAL_CURSOR_SIZE &&
 	       sscanf(text, CURSOR_FORMAT "%n", &cursor->series, &cursor->number, &cursor->at,
-		      &cursor->since_ns, &cursor->until_ns, &used) == 5 &&
+		      &cursor->since_ns, &cursor->until_ns, &cursor->passed_ns, &used) == 6 &&
 	       text[used] == '\0' && cursor->series < SERIES_COUNT && cursor->at >= 0;
 }
 
@@ -192,8 +198,35 @@ line_wanted(const struct pager *pager, const struct journal_line *line)
 		return false;
 	of_clocks = explains || journal_line_is(line, "clock") || journal_line_is(line, "wall");
 	return of_clocks == (pager->cursor.series == SERIES_CLOCKS) &&
-	       !journal_line_is(line, "span") && type_wanted(pager->query, line) &&
+	       !journal_line_is(line, "span") && !journal_line_is(line, "continued") &&
+	       !journal_line_is(line, "gap") && type_wanted(pager->query, line) &&
 	       (line->kept ? names_node(pager, line) : pager->ours);
+}
+
+int
+journal_page_add_gap(struct journal_page *page, const struct journal_query *query,
+		     struct journal_gap gap)
+{
+	struct journal_gap *added;
+
+	gap.since_ns = MAX(gap.since_ns, query->since_ns);
+	gap.until_ns = MIN(gap.until_ns, query->until_ns);
+	if (gap.since_ns > gap.until_ns)
+		return 0;
+	if (query->node != NULL)
+		snprintf(gap.node, sizeof(gap.node), "%s", query->node);
+	if ((added = APPEND(page->gaps, page->gap_count)) == NULL)
+		return -ENOMEM;
+	*added = gap;
+	return 0;
+}
+
+static void
+add_gap(struct pager *pager, struct journal_gap gap)
+{
+	gap.lacks = pager->cursor.series == SERIES_CLOCKS ? LACKS_CLOCKS : LACKS_EDGES;
+	if (pager->ours && pager->rc == 0)
+		pager->rc = journal_page_add_gap(pager->page, pager->query, gap);
 }
 
 static bool
@@ -201,38 +234,115 @@ copy_line(const struct journal_line *line, void *context)
 {
 	struct pager *pager = context;
 	bool wanted = line_wanted(pager, line);
+	struct journal_gap gap;
 
 	pager->full = pager->scanned_bytes >= PAGE_SCAN_MAX_BYTES ||
+		      pager->page->gap_count >= PAGE_GAPS_MAX ||
 		      (wanted && pager->out_bytes > 0 &&
 		       pager->out_bytes + line->bytes > pager->query->limit_bytes);
-	if (wanted && !pager->full)
+	if (pager->full)
+		return false;
+	if (journal_line_gap(line, &gap))
+		add_gap(pager, gap);
+	if (wanted)
 		pager->out_bytes += fwrite(line->text, 1, line->bytes, pager->out);
 	pager->scanned_bytes += line->bytes;
-	return !pager->full;
+	pager->cursor.passed_ns = line->logged_ns;
+	return true;
 }
 
 /* A file's first line is the `run` record of the node that wrote it. */
-static bool
-note_writer(const struct journal_line *line, void *context)
-{
-	struct pager *pager = context;
+struct file_head {
+	const struct pager *pager;
+	unsigned lines;
+	int64_t logged_ns;
+	bool ours, continued;
+};
 
-	pager->ours = names_node(pager, line);
-	return false;
+static bool
+note_head(const struct journal_line *line, void *context)
+{
+	struct file_head *head = context;
+
+	if (head->lines++ == 0) {
+		head->ours = names_node(head->pager, line);
+		head->logged_ns = line->logged_ns;
+	}
+	head->continued |= journal_line_is(line, "continued");
+	return head->lines < 2;
 }
 
 static int
-copy_file(struct pager *pager, int fd)
+read_head(const struct pager *pager, int fd, struct file_head *head)
+{
+	*head = (struct file_head){.pager = pager};
+	return journal_file_scan(fd, &(int64_t){0}, note_head, head);
+}
+
+/* When the daemon first ran, if the other series still has its first file; else INT64_MIN. */
+static int64_t
+first_run_ns(const struct pager *pager)
+{
+	int fd = journal_file_open(pager->folder_fd,
+				   pager->cursor.series == SERIES_ALL ? SERIES_CLOCKS : SERIES_ALL,
+				   1);
+	struct logged_span span = SPAN_EMPTY;
+	struct file_head head;
+
+	if (fd < 0)
+		return INT64_MIN;
+	if (read_head(pager, fd, &head) == 0 && !head.continued &&
+	    (span = journal_file_span(fd)).least_ns == INT64_MIN)
+		journal_file_survey(fd, &span);
+	close(fd);
+	return span_is_empty(span) ? INT64_MIN : span.least_ns;
+}
+
+/* The files between the last line that was passed and this time are gone. */
+static void
+note_removed(struct pager *pager, int64_t until_ns)
+{
+	const struct journal_query *query = pager->query;
+	int64_t since_ns = pager->cursor.passed_ns;
+
+	if (since_ns == INT64_MIN) {
+		if (until_ns < query->since_ns ||
+		    (query->since_ns == INT64_MIN && until_ns <= query->until_ns))
+			return;
+		since_ns = first_run_ns(pager);
+	}
+	add_gap(pager, (struct journal_gap){.cause = GAP_REMOVED,
+					    .since_ns = MIN(since_ns, until_ns),
+					    .until_ns = until_ns});
+}
+
+/* *follows_hole says that files just before this one are gone, and is cleared once that is noted.
+ */
+static int
+copy_file(struct pager *pager, int fd, bool *follows_hole)
 {
 	struct logged_span held = journal_file_span(fd), wanted = wanted_span(pager);
-	int rc = 0;
+	bool outside = held.most_ns < wanted.least_ns || held.least_ns > wanted.most_ns;
+	bool oldest = pager->cursor.passed_ns == INT64_MIN;
+	struct file_head head;
+	int rc;
 
-	if (held.most_ns < wanted.least_ns || held.least_ns > wanted.most_ns)
+	if (!outside || oldest || *follows_hole) {
+		if ((rc = read_head(pager, fd, &head)) < 0 || head.lines == 0)
+			return rc;
+		pager->ours = head.ours;
+		if (*follows_hole || (oldest && head.continued))
+			note_removed(pager, head.logged_ns);
+		*follows_hole = false;
+	}
+	if (outside) {
+		pager->cursor.passed_ns = held.most_ns;
 		return 0;
-	pager->ours = true;
-	if (pager->node_field != NULL)
-		rc = journal_file_scan(fd, &(int64_t){0}, note_writer, pager);
-	return rc < 0 ? rc : journal_file_scan(fd, &pager->cursor.at, copy_line, pager);
+	}
+	/* The page may fill before this file's first line, and the hole must not be noted again. */
+	if (oldest)
+		pager->cursor.passed_ns = head.logged_ns;
+	return journal_file_scan(fd, &pager->cursor.at, copy_line, pager);
 }
 
 static int
@@ -241,28 +351,44 @@ copy_series(struct pager *pager)
 	struct cursor *cursor = &pager->cursor;
 	struct file_numbers numbers;
 	int rc = journal_file_numbers(pager->folder_fd, cursor->series, &numbers);
+	bool hole;
 
 	if (rc < 0)
 		return rc;
-	if (cursor->number < numbers.oldest) {
+	if (cursor->number == 0) {
+		cursor->number = 1;
+		cursor->passed_ns = INT64_MIN;
+	}
+	/* Numbers start again if all the older files are removed. */
+	hole = cursor->number < numbers.oldest || cursor->number > numbers.current;
+	if (hole) {
 		cursor->number = numbers.oldest;
 		cursor->at = 0;
 	}
 	for (; cursor->number <= numbers.current; cursor->number++, cursor->at = 0) {
 		int fd = journal_file_open(pager->folder_fd, cursor->series, cursor->number);
 
+		/* The current file is absent for an instant at each rotation. */
+		hole |= fd == -ENOENT && (cursor->number < numbers.current || cursor->at > 0);
 		if (fd == -ENOENT)
 			continue;
 		if (fd < 0)
 			return fd;
-		rc = copy_file(pager, fd);
+		rc = copy_file(pager, fd, &hole);
 		close(fd);
 		if (rc < 0 || pager->full)
 			return rc;
 	}
-	cursor->series++;
-	cursor->number = 0;
+	if (hole)
+		note_removed(pager, pager->query->until_ns);
 	return 0;
+}
+
+static bool
+series_wanted(const struct pager *pager)
+{
+	return pager->cursor.series == SERIES_CLOCKS ? types_select_clocks(pager->query->types)
+						     : types_select_edges(pager->query->types);
 }
 
 static int
@@ -274,10 +400,17 @@ fill_page(struct pager *pager, bool first)
 	if (pager->folder_fd < 0)
 		return error_code(errno);
 	rc = first ? start_cursor(pager) : 0;
-	while (rc == 0 && !pager->full && pager->cursor.series < SERIES_COUNT)
-		rc = copy_series(pager);
+	while (rc == 0 && !pager->full && pager->cursor.series < SERIES_COUNT) {
+		if (series_wanted(pager))
+			rc = copy_series(pager);
+		if (!pager->full) {
+			pager->cursor.series++;
+			pager->cursor.number = 0;
+			pager->cursor.at = 0;
+		}
+	}
 	close(pager->folder_fd);
-	return rc;
+	return rc < 0 ? rc : pager->rc;
 }
 
 static char *
@@ -293,7 +426,7 @@ node_field_create(const char *node)
 int
 journal_read_page(const struct journal_query *query, struct journal_page *page, struct error *err)
 {
-	struct pager pager = {.query = query};
+	struct pager pager = {.query = query, .page = page, .ours = true};
 	const struct cursor *cursor = &pager.cursor;
 	bool first = query->cursor == NULL || query->cursor[0] == '\0';
 	int rc = -ENOMEM;
@@ -309,13 +442,23 @@ journal_read_page(const struct journal_query *query, struct journal_page *page, 
 		rc = -ENOMEM;
 	free(pager.node_field);
 	if (rc < 0) {
-		free(page->lines);
-		page->lines = NULL;
+		journal_page_clear(page);
 		return error_errno(err, -rc, "cannot read the journal in %s", query->folder);
 	}
 	page->done = !pager.full;
 	if (!page->done)
 		snprintf(page->cursor, sizeof(page->cursor), CURSOR_FORMAT, cursor->series,
-			 cursor->number, cursor->at, cursor->since_ns, cursor->until_ns);
+			 cursor->number, cursor->at, cursor->since_ns, cursor->until_ns,
+			 cursor->passed_ns);
 	return 0;
+}
+
+void
+journal_page_clear(struct journal_page *page)
+{
+	free(page->lines);
+	free(page->gaps);
+	page->lines = NULL;
+	page->gaps = NULL;
+	page->bytes = page->gap_count = 0;
 }

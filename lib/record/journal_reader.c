@@ -9,6 +9,7 @@
 #include "digest_set.h"
 #include "folders.h"
 #include "journal_file.h"
+#include "journal_windows.h"
 #include "line_reader.h"
 #include "log.h"
 #include "phrase.h"
@@ -28,6 +29,8 @@ struct reading {
 	journal_visitor *visit_json;
 	void *context;
 	struct digest_set seen;
+	struct window_set windows;
+	struct gap_summary gaps;
 	size_t files;
 	bool with_paths;
 };
@@ -91,7 +94,8 @@ type_wanted(const struct reading *reading, const char *wanted)
 	for (const char *const *type = reading->types; type != NULL && *type != NULL; type++)
 		if (strcmp(*type, wanted) == 0)
 			return true;
-	return reading->types == NULL && strcmp(wanted, "span") != 0;
+	return reading->types == NULL && strcmp(wanted, "span") != 0 &&
+	       strcmp(wanted, "continued") != 0;
 }
 
 /* A line in a daemon's own form starts with its type, and then need not be parsed. */
@@ -110,6 +114,8 @@ plainly_unwanted(const struct reading *reading, const struct text_line *text)
 static int
 is_news(struct reading *reading, const struct journal_entry *entry, json_t *record)
 {
+	/* A keeper, or a later file, logs these a second time. */
+	bool logged_again = record_describes_clock(record) || record_is(record, "run");
 	json_t *essence;
 	char *text;
 	int rc;
@@ -118,10 +124,16 @@ is_news(struct reading *reading, const struct journal_entry *entry, json_t *reco
 		return digest_set_add(&reading->seen, &entry->clock, sizeof(entry->clock));
 	if (entry->kind == ENTRY_WALL)
 		return digest_set_add(&reading->seen, &entry->wall, sizeof(entry->wall));
-	if (!record_describes_clock(record) && !record_is(record, "run"))
+	/* Only a daemon's edge records tell their windows apart for certain. */
+	if (entry->kind == ENTRY_EDGE)
+		return entry->logged_ns == RECORD_UNDATED || entry->edge.boot_id == 0
+			       ? 1
+			       : window_set_add(&reading->windows, &entry->edge, entry->logged_ns);
+	if (!logged_again && json_object_get(record, "logged_ns") == NULL)
 		return 1;
 	essence = json_copy(record);
-	json_object_del(essence, "logged_ns");
+	if (logged_again)
+		json_object_del(essence, "logged_ns");
 	json_object_del(essence, "kept");
 	text = json_dumps(essence, JSON_COMPACT | JSON_SORT_KEYS);
 	rc = text != NULL ? digest_set_add(&reading->seen, text, strlen(text)) : -ENOMEM;
@@ -157,6 +169,31 @@ check_version(const json_t *json, const char *what, int known, struct error *err
 }
 
 static int
+note_gap(struct reading *reading, const json_t *record, struct error *err)
+{
+	struct journal_gap gap;
+	int rc = check_version(record, "record", RECORD_VERSION, err);
+
+	if (rc == 0)
+		rc = journal_gap_from_json(record, &gap, err);
+	return rc < 0 ? rc : gap_summary_add(&reading->gaps, &gap, err);
+}
+
+/* Once each, though a command may read a journal several times. */
+static void
+warn_of_gaps(const struct gap_summary *gaps)
+{
+	static struct digest_set said;
+
+	for (size_t i = 0; i < gaps->count; i++) {
+		struct gap_sentence sentence = gap_summary_sentence(gaps, i);
+
+		if (digest_set_add(&said, sentence.text, strlen(sentence.text)) != 0)
+			log_warning("the journal is incomplete: %s", sentence.text);
+	}
+}
+
+static int
 take_record(struct reading *reading, json_t *record, struct error *err)
 {
 	struct journal_entry entry = {.kind = ENTRY_OTHER};
@@ -167,11 +204,16 @@ take_record(struct reading *reading, json_t *record, struct error *err)
 		return error_set(err, EINVAL,
 				 "not a record, which is a JSON object with a \"type\", nor what "
 				 "sonde matrix --json writes");
+	if (strcmp(type, "gap") == 0 && (rc = note_gap(reading, record, err)) < 0)
+		return rc;
 	if (!type_wanted(reading, type))
 		return 0;
 	rc = check_version(record, "record", RECORD_VERSION, err);
 	if (rc == 0 && reading->visit_entry != NULL)
 		rc = journal_entry_from_json(record, &entry, err);
+	else if (rc == 0 && strcmp(type, "edge") == 0 &&
+		 journal_entry_from_json(record, &entry, err) < 0)
+		entry.kind = ENTRY_OTHER; /* it was parsed only to be told from the others */
 	return rc < 0 ? rc : offer(reading, &entry, record, err);
 }
 
@@ -293,6 +335,10 @@ read_paths(struct reading *reading, const char *const *paths, struct error *err)
 				       "a file from `sonde journal`",
 				       *paths);
 	}
+	if (rc == 0)
+		warn_of_gaps(&reading->gaps);
+	gap_summary_clear(&reading->gaps);
+	window_set_clear(&reading->windows);
 	digest_set_clear(&reading->seen);
 	return rc;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "input.h"
+#include "journal_gap.h"
 #include "record.h"
 
 /* In place of logged_ns, for a record that has only the time of its own node's clock. */
@@ -41,9 +42,13 @@ typedef int journal_visitor(const json_t *record, void *context, struct error *e
  * it. A saved matrix is refused unless "matrix" is among the types, and an edge may lack its
  * paths unless "paths" is.
  *
- * Records come in the order of their files, so sort by time where it matters. A clock, wall,
- * timescale or run record that is stored several times comes once. A last line that a crash cut
- * short is skipped with a warning. Any other bad line, or one of a later version, gives -EINVAL.
+ * Records come in the order of their files, so sort by time where it matters. A daemon's record
+ * that is stored several times, as in two spans that overlap, comes once. A last line that a crash
+ * cut short is skipped with a warning. Any other bad line, or one of a later version, gives
+ * -EINVAL.
+ *
+ * Whatever the types, it warns of what the journal's `gap` records say is missing. Ask for "gap" to
+ * put that in a result too.
  */
 int journal_read_entries(const char *const *paths, const char *const *types, entry_visitor *visit,
 			 void *context, struct error *err);

@@ -2,6 +2,7 @@
 #include "journal_series.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -9,6 +10,7 @@
 
 #include "errors.h"
 #include "log.h"
+#include "nanotime.h"
 #include "torn_line.h"
 
 /* A limit is spread over this many files, so that removing one loses only a small part. */
@@ -16,6 +18,7 @@
 /* A look-up reads all of each file that it needs. */
 #define FILE_MAX_BYTES (16 << 20)
 #define FILES_MAX 4096
+#define GAP_RECORDS_BYTES (2 * (NODE_NAME_SIZE + 2 * sizeof(struct line_part)))
 
 static void
 widen(struct logged_span *span, int64_t logged_ns)
@@ -24,25 +27,51 @@ widen(struct logged_span *span, int64_t logged_ns)
 	span->most_ns = MAX(span->most_ns, logged_ns);
 }
 
-static bool
-widen_by_line(const struct journal_line *line, void *span)
+/*
+ * An empty file needs no room on a full disk. This one tells the next run that a gap is still to be
+ * recorded, and its modification time is the gap's start.
+ */
+static const char *
+marker_name(const struct series_writer *writer)
 {
-	widen(span, line->logged_ns);
-	return true;
+	return writer->series == SERIES_CLOCKS ? ".clocks-gap" : ".journal-gap";
+}
+
+void
+series_start(struct series_writer *writer, int64_t now_ns)
+{
+	struct stat marker;
+
+	writer->span = writer->unwritten = writer->removed = SPAN_EMPTY;
+	if (fstatat(writer->folder_fd, marker_name(writer), &marker, AT_SYMLINK_NOFOLLOW) == 0) {
+		widen(&writer->unwritten, timespec_ns(&marker.st_mtim));
+		widen(&writer->unwritten, now_ns);
+	}
+}
+
+void
+series_note_loss(struct series_writer *writer, struct logged_span lost)
+{
+	if (span_is_empty(writer->unwritten) && !span_is_empty(lost)) {
+		const struct timespec start = ns_timespec(lost.least_ns);
+
+		mknodat(writer->folder_fd, marker_name(writer), S_IFREG | 0644, 0);
+		utimensat(writer->folder_fd, marker_name(writer),
+			  (const struct timespec[]){start, start}, AT_SYMLINK_NOFOLLOW);
+	}
+	writer->unwritten = span_union(writer->unwritten, lost);
 }
 
 static int
 take_over_file(struct series_writer *writer)
 {
-	int64_t at = 0;
-
-	writer->span = (struct logged_span){INT64_MAX, INT64_MIN};
+	writer->span = SPAN_EMPTY;
 	writer->bytes = torn_line_cut(writer->fd);
 	if (writer->bytes < 0)
 		return (int)writer->bytes;
 	if (writer->bytes == 0)
 		writer->started = false;
-	return journal_file_scan(writer->fd, &at, widen_by_line, &writer->span);
+	return journal_file_survey(writer->fd, &writer->span);
 }
 
 int
@@ -165,6 +194,7 @@ rotate(struct series_writer *writer)
 	    errno != ENOENT)
 		return error_code(errno);
 	series_close(writer);
+	writer->continues = true;
 	remove_oldest(writer, numbers.oldest, numbers.current);
 	return series_open(writer);
 }
@@ -197,10 +227,42 @@ start_run(struct series_writer *writer, int64_t logged_ns)
 {
 	int rc = write_line(writer, writer->run, logged_ns, false);
 
+	if (rc == 0 && writer->continues)
+		rc = write_line(writer, CONTINUED_RECORD, logged_ns, false);
+	writer->continues &= rc != 0;
 	if (rc == 0 && writer->timescale != NULL)
 		rc = write_line(writer, writer->timescale, logged_ns, false);
 	writer->started = rc == 0;
 	return rc;
+}
+
+static int
+write_gap(struct series_writer *writer, struct logged_span *span, enum gap_cause cause)
+{
+	struct journal_gap gap = {.lacks = writer->series == SERIES_CLOCKS ? LACKS_CLOCKS
+									   : LACKS_EDGES,
+				  .cause = cause,
+				  .since_ns = span->least_ns,
+				  .until_ns = span->most_ns};
+	json_t *record;
+	char *text;
+	int rc;
+
+	if (span_is_empty(*span))
+		return 0;
+	snprintf(gap.node, sizeof(gap.node), "%s", writer->node);
+	record = journal_gap_to_json(&gap);
+	text = journal_line_begin(record);
+	rc = text != NULL ? write_line(writer, text, gap.until_ns, false) : -ENOMEM;
+	free(text);
+	json_decref(record);
+	if (rc < 0)
+		return rc;
+	widen(&writer->span, gap.since_ns);
+	*span = SPAN_EMPTY;
+	if (cause == GAP_NOT_WRITTEN)
+		unlinkat(writer->folder_fd, marker_name(writer), 0);
+	return 0;
 }
 
 int
@@ -209,17 +271,27 @@ series_append(struct series_writer *writer, const char *text, int64_t logged_ns,
 	size_t bytes = (text != NULL ? strlen(text) : 0) + sizeof(struct line_part);
 	int rc = 0;
 
-	if (writer->fd >= 0 && tampered_with(writer))
+	if (writer->fd >= 0 && tampered_with(writer)) {
+		writer->removed = span_union(writer->removed, writer->span);
 		series_close(writer);
+	}
 	if (writer->fd < 0)
 		rc = series_open(writer);
 	if (!writer->started)
 		bytes += strlen(writer->run) + sizeof(struct line_part);
+	if (!span_is_empty(writer->unwritten) || !span_is_empty(writer->removed))
+		bytes += GAP_RECORDS_BYTES;
 	if (rc == 0 && must_rotate(writer, bytes, logged_ns))
 		rc = rotate(writer);
 	if (rc == 0 && !writer->started)
 		rc = start_run(writer, logged_ns);
+	if (rc == 0)
+		rc = write_gap(writer, &writer->removed, GAP_REMOVED);
+	if (rc == 0)
+		rc = write_gap(writer, &writer->unwritten, GAP_NOT_WRITTEN);
 	if (rc == 0 && text != NULL)
 		rc = write_line(writer, text, logged_ns, kept);
+	if (rc < 0 && text != NULL)
+		series_note_loss(writer, (struct logged_span){logged_ns, logged_ns});
 	return rc;
 }

@@ -82,7 +82,7 @@ def test_failover_restart_and_the_fleets_journal(network, fleet):
     check_continues(fleet, first, second)
     check_live_time(fleet, others, second)
 
-    done = others[-1].sonde("journal", "--since", "10m", "-o", fleet.folder / "all.jsonl")
+    done = others[-1].sonde("journal", "--since", "10m", "-o", fleet.folder / "all.jsonl", status=1)
     assert f"node {reference.name} does not answer" in done.stderr
     records = list(map(json.loads, (fleet.folder / "all.jsonl").read_text().splitlines()))
     for kind in ("clock", "wall", "timescale"):
@@ -151,5 +151,5 @@ def test_sighup_takes_a_new_member_list_and_keeps_the_estimates(fleet):
     assert daemons[1].query("members")["members"] == ["n0", "n3", "n1"]
     assert "no cluster time" not in daemons[1].log()
     assert len(daemons[1].records("timescale")) == 1
-    assert '"node":"n2"' in daemons[1].sonde("journal", "--nodes", "n2").stdout
+    assert '"node":"n2"' in daemons[1].sonde("journal", "--nodes", "n2", status=1).stdout
     assert "no other node has its records" in daemons[1].sonde("journal", "--nodes", "n9", status=1).stderr

@@ -165,6 +165,7 @@ Test(journal, a_full_disk_is_reported_once_and_left_behind)
 {
 	struct journal *journal;
 	struct journal_counts counts;
+	const char *const expected[] = {"cannot write", "written again", "me lacks its edge"};
 	char said[1024] = "";
 	int lines = 0;
 
@@ -186,8 +187,8 @@ Test(journal, a_full_disk_is_reported_once_and_left_behind)
 	cr_assert_geq(count_records("journal.jsonl", "edge"), 10 + 4);
 	fclose(stderr);
 	while (fgets(said, sizeof(said), cr_get_redirected_stderr()) != NULL)
-		cr_assert_not_null(strstr(said, lines++ == 0 ? "cannot write" : "written again"));
-	cr_assert_eq(lines, 2);
+		cr_assert(lines < 3 && strstr(said, expected[lines++]) != NULL, "%s", said);
+	cr_assert_eq(lines, 3);
 }
 
 static void
@@ -251,8 +252,10 @@ Test(journal, a_quiet_node_recovers_from_a_full_disk_too, .init = cr_redirect_st
 Test(journal, a_flood_is_counted_and_never_waited_for, .init = cr_redirect_stderr)
 {
 	struct journal *journal = open_journal(LARGE_BYTES, 0);
-	json_t *record = record_at("edge", "me", 0);
+	json_t *record = record_at("edge", "me", 0), *gaps;
 	struct journal_counts counts;
+	struct journal_mark mark;
+	struct journal_gap gap;
 	uint64_t offered = 1;
 
 	/* The worker stalls as it reports that its first write failed. */
@@ -271,10 +274,15 @@ Test(journal, a_flood_is_counted_and_never_waited_for, .init = cr_redirect_stder
 	counts = journal_counts(journal);
 	cr_assert_eq(counts.dropped, 2);
 	cr_assert_eq(counts.written, offered - 2);
+	mark = journal_mark(journal);
+	cr_assert(journal_await(journal, &mark, &gap) && gap.until_ns == 1);
 	write_wall(journal, 2);
 	write_wall(journal, 3);
 	journal_close(journal);
 	expect_one_gap();
+	gaps = read_records(scratch_path("journal.jsonl").text, "gap");
+	cr_assert_eq(field_of(gaps, json_array_size(gaps) - 1, "until_ns"), 1);
+	json_decref(gaps);
 	cr_assert_eq(record->refcount, 1);
 	json_decref(record);
 }

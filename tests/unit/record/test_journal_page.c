@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
+#include <unistd.h>
 
+#include "journal_file.h"
 #include "journal_fixture.h"
 #include "journal_page.h"
 
@@ -53,7 +55,8 @@ read_pages(struct journal_query query, void (*between_pages)(void))
 			  strchr(page.lines, '\n') == page.lines + page.bytes - 1);
 		for (char *rest = page.lines, *line; *(line = strsep(&rest, "\n")) != '\0';)
 			cr_assert_eq(json_array_append_new(records, json_loads(line, 0, NULL)), 0);
-		free(page.lines);
+		cr_assert_eq(page.gap_count, 0);
+		journal_page_clear(&page);
 		if (between_pages != NULL)
 			between_pages();
 	}
@@ -148,7 +151,7 @@ Test(journal_page, rotation_between_pages_loses_and_repeats_nothing)
 
 Test(journal_page, a_made_up_cursor_is_refused)
 {
-	const char *const cursors[] = {"x", "1:2:1:0:0:0", "1:0:1:-5:0:0", "1:0:1:0:0:0 "};
+	const char *const cursors[] = {"x", "2:2:1:0:0:0:0", "2:0:1:-5:0:0:0", "2:0:1:0:0:0:0 "};
 	struct journal_page page;
 	struct error err;
 
@@ -157,4 +160,94 @@ Test(journal_page, a_made_up_cursor_is_refused)
 				     &(struct journal_query){.folder = "/", .cursor = cursors[i]},
 				     &page, &err),
 			     -EINVAL);
+}
+
+/* The only gap in the edge records from this hour on; false if there is none. */
+static bool
+find_gap(int64_t since_hour, void (*after_first_page)(void), struct journal_gap *gap)
+{
+	struct path folder = scratch_path("");
+	struct journal_page page = {0}, last;
+	struct journal_query query = {.folder = folder.text,
+				      .since_ns = since_hour * HOUR_NS,
+				      .until_ns = INT64_MAX,
+				      .types = (const char *[]){"edge", NULL},
+				      .node = "me"};
+	struct error err;
+	size_t count = 0;
+
+	for (; !page.done; after_first_page = NULL) {
+		last = page;
+		query.cursor = last.cursor;
+		cr_assert_eq(journal_read_page(&query, &page, &err), 0, "%s", err.text);
+		if (page.gap_count > 0)
+			*gap = page.gaps[0];
+		count += page.gap_count;
+		journal_page_clear(&page);
+		if (after_first_page != NULL)
+			after_first_page();
+	}
+	cr_assert_leq(count, 1);
+	return count > 0;
+}
+
+static int64_t
+edge_hour(const char *file, bool last)
+{
+	json_t *edges = read_records(scratch_path(file).text, "edge");
+	int64_t hour = field_of(edges, last ? json_array_size(edges) - 1 : 0, "t_ns") / HOUR_NS;
+
+	json_decref(edges);
+	return hour;
+}
+
+static void
+remove_first_file(void)
+{
+	cr_assert_eq(unlink(scratch_path("journal-000001.jsonl").text), 0);
+}
+
+Test(journal_page, a_file_removed_between_pages_is_a_gap)
+{
+	int64_t last_lost = edge_hour("journal-000001.jsonl", true);
+	struct journal_gap gap;
+
+	cr_assert_not(find_gap(-50, NULL, &gap));
+	cr_assert(find_gap(0, remove_first_file, &gap));
+	cr_assert(gap.cause == GAP_REMOVED && gap.lacks == LACKS_EDGES);
+	cr_assert(gap.since_ns <= HOUR_NS && gap.until_ns >= last_lost * HOUR_NS);
+	cr_assert_not(find_gap(last_lost + 2, NULL, &gap));
+}
+
+Test(journal_page, a_hole_among_the_files_is_a_gap)
+{
+	int64_t first = edge_hour("journal-000002.jsonl", false);
+	int64_t last = edge_hour("journal-000002.jsonl", true);
+	struct journal_gap gap;
+
+	cr_assert_eq(unlink(scratch_path("journal-000002.jsonl").text), 0);
+	cr_assert(find_gap(0, NULL, &gap));
+	cr_assert(gap.since_ns >= (first - 1) * HOUR_NS && gap.since_ns <= first * HOUR_NS);
+	cr_assert(gap.until_ns >= last * HOUR_NS && gap.until_ns <= (last + 1) * HOUR_NS);
+}
+
+Test(journal_page, the_loss_of_every_older_file_is_a_gap)
+{
+	struct journal_gap gap;
+
+	for (uint32_t number = 1; number < 20; number++)
+		unlink(scratch_path(journal_file_name(SERIES_ALL, number).text).text);
+	cr_assert(find_gap(-50, NULL, &gap));
+	cr_assert_eq(gap.since_ns, 0);
+}
+
+Test(journal_page, the_loss_of_the_current_file_is_a_gap)
+{
+	int64_t first = edge_hour("journal.jsonl", false);
+	struct journal_gap gap;
+
+	cr_assert_eq(unlink(scratch_path("journal.jsonl").text), 0);
+	write_more();
+	cr_assert(find_gap(0, NULL, &gap));
+	cr_assert(gap.since_ns <= first * HOUR_NS && gap.until_ns == (HOURS - 1) * HOUR_NS);
 }
