@@ -7,6 +7,7 @@
 #include "cores.h"
 #include "events.h"
 #include "feature.h"
+#include "journal_clock.h"
 #include "log.h"
 #include "ports.h"
 #include "privileges.h"
@@ -65,17 +66,14 @@ open_files(struct daemon *daemon, struct error *err)
 	json_t *fit = options_to_json(fit_options, &config->fit);
 	json_t *run = run_record_create(config->name, daemon->boot_id,
 					config->simulated_clock != NULL, config_to_json(config));
-	int64_t raw_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	int64_t wall_ns =
-		clock_ns(CLOCK_REALTIME) + local_clock_from_raw(&config->clock, raw_ns) - raw_ns;
 	int rc = publisher_open(config->run_dir, &daemon->publisher, err);
 
 	if (rc == 0 && config->record_file != NULL)
 		rc = recorder_open(config->record_file, daemon->core_count, fit, &daemon->recorder,
 				   err);
 	if (rc == 0)
-		rc = journal_open(config->state_dir, &config->journal, run, wall_ns,
-				  &daemon->journal, err);
+		rc = journal_open(config->state_dir, &config->journal, run,
+				  journal_clock_start(daemon), &daemon->journal, err);
 	json_decref(fit);
 	json_decref(run);
 	return rc;

@@ -7,6 +7,7 @@
 #include "circuits.h"
 #include "clock_io.h"
 #include "feature.h"
+#include "journal_clock.h"
 #include "log.h"
 #include "ports.h"
 #include "setup.h"
@@ -32,7 +33,7 @@ daemon_journal(struct daemon *daemon, json_t *record)
 {
 	if (record != NULL)
 		features_on_record(daemon, record);
-	journal_write(daemon->journal, record, node_best_time_ns(daemon->node, daemon_now(daemon)));
+	journal_write(daemon->journal, record, journal_clock_now(daemon));
 }
 
 static void
@@ -43,8 +44,7 @@ journal(void *context, json_t *record, bool own)
 	if (own)
 		daemon_journal(daemon, record);
 	else
-		journal_keep(daemon->journal, record,
-			     node_best_time_ns(daemon->node, daemon_now(daemon)));
+		journal_keep(daemon->journal, record, journal_clock_now(daemon));
 }
 
 static void

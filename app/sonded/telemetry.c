@@ -4,6 +4,7 @@
 
 #include "cores.h"
 #include "feature.h"
+#include "journal_clock.h"
 #include "ports.h"
 #include "query.h"
 
@@ -19,11 +20,12 @@ health_check(void *state, UNUSED struct query *query)
 static json_t *
 now(void *state, UNUSED struct query *query)
 {
-	const struct daemon *daemon = state;
+	struct daemon *daemon = state;
 	json_t *reply = reply_success();
 
 	json_object_set_new(reply, "node", json_string(daemon->config.name));
 	json_object_update_new(reply, node_describe_time(daemon->node, daemon_now(daemon)));
+	journal_clock_describe(daemon, reply);
 	return reply;
 }
 
@@ -76,6 +78,7 @@ get_telemetry(void *state, UNUSED struct query *query)
 	json_t *reply = reply_success(),
 	       *telemetry = node_describe(daemon->node, daemon_now(daemon));
 
+	journal_clock_describe(daemon, json_object_get(telemetry, "time"));
 	json_object_set_new(telemetry, "ports", ports_describe(daemon));
 	json_object_set_new(telemetry, "cores", cores_describe(daemon));
 	json_object_set_new(telemetry, "control", describe_control(daemon->channel));

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "status_view.h"
 
+#include <math.h>
 #include <stdint.h>
 
 #include "phrase.h"
@@ -27,15 +28,23 @@ offset_doubt_ns(const json_t *record)
 void
 time_print(FILE *out, const json_t *time)
 {
+	const json_t *offset = json_object_get(time, "wall_offset_ns");
+	double offset_ns = json_number_value(offset);
+	char from_wall[80] = "";
+
+	if (json_is_integer(offset))
+		snprintf(from_wall, sizeof(from_wall), ", %s %s the wall clock",
+			 cell_duration(fabs(offset_ns)).text,
+			 offset_ns < 0 ? "behind" : "ahead of");
 	if (!json_is_integer(json_object_get(time, "cluster_ns")))
 		line_print(out, "no cluster time (%s)", text_of(time, "reason"));
 	else
-		line_print(out, "%s  -%s +%s  %s, reference %s, timescale %s",
+		line_print(out, "%s  -%s +%s  %s, reference %s, timescale %s%s",
 			   text_of(time, "time"),
 			   cell_bound(span_ns(time, "earliest_ns", "cluster_ns")).text,
 			   cell_bound(span_ns(time, "cluster_ns", "latest_ns")).text,
 			   text_of(time, "state"), text_of(time, "reference"),
-			   text_of(time, "timescale_id"));
+			   text_of(time, "timescale_id"), from_wall);
 }
 
 static json_t *

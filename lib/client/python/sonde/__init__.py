@@ -5,7 +5,7 @@ from .client import Client
 from .clock import Clock
 from .errors import NoTime, NoToken, QueryError, SondeError, Unreachable
 from .profile import profiled
-from .values import Action, Advice, Allocation, Time
+from .values import Action, Advice, Allocation, Now, Time
 
-__all__ = ["Action", "Advice", "Allocation", "Client", "Clock", "NoTime", "NoToken", "QueryError",
-           "SondeError", "Time", "Unreachable", "profiled"]
+__all__ = ["Action", "Advice", "Allocation", "Client", "Clock", "NoTime", "NoToken", "Now",
+           "QueryError", "SondeError", "Time", "Unreachable", "profiled"]

@@ -10,7 +10,7 @@ from typing import Any, Literal, Optional, Union
 
 from .connection import Connection, Folder, run_folder
 from .errors import NoTime, NoToken, QueryError, SondeError, Unreachable
-from .values import Action, Advice, Allocation, Reply, Time
+from .values import Action, Advice, Allocation, Now, Reply
 
 _POLL_S = 0.05
 
@@ -70,14 +70,20 @@ class Client:
         self._idle.append(connection)
         return reply
 
-    def now(self) -> Time:
+    def now(self) -> Now:
         """Cluster time when the daemon answered. Clock.now() is far quicker."""
         reply = self.query("now")
         if reply["cluster_ns"] is None:
             raise NoTime(f"{reply['node']} has no cluster time: {reply.get('reason')}")
-        return Time(*(reply[field] for field in Time._fields))
+        now = Now(*(reply[field] for field in Now._fields))
+        now.wall_offset_ns = reply["wall_offset_ns"]
+        return now
 
-    def wait_for_sync(self, timeout: float = 60) -> Time:
+    def journal_time(self, wall_ns: int) -> int:
+        """Cluster time at a time.time_ns() of any age, for the span of a `journal` query."""
+        return int(self.query("journal_time", wall_ns=wall_ns)["cluster_ns"])
+
+    def wait_for_sync(self, timeout: float = 60) -> Now:
         """Also waits for a daemon that has yet to start."""
         deadline = time.monotonic() + timeout
         while True:

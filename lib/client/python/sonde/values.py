@@ -18,6 +18,12 @@ class Time(NamedTuple):
     state: str  # "in_sync" or "holdover"
 
 
+class Now(Time):
+    """A Time that also tells how far it is from the wall clock. It unpacks as a Time does."""
+
+    wall_offset_ns: int  # cluster time less this host's wall clock
+
+
 class Action(enum.IntEnum):
     """In rising order of severity."""
 
