@@ -74,8 +74,7 @@ reads_field(const struct query_type *type, const char *key)
 	for (const char *const *field = type->fields; field != NULL && *field != NULL; field++)
 		if (strcmp(*field, key) == 0)
 			return true;
-	return strcmp(key, "type") == 0 || strcmp(key, "id") == 0 ||
-	       (type->fleet_wide && strcmp(key, "node") == 0);
+	return strcmp(key, "type") == 0 || strcmp(key, "id") == 0 || strcmp(key, "node") == 0;
 }
 
 static void
@@ -148,11 +147,18 @@ answer(struct query *query, void *state)
 	if (query->client->member && !query->type->fleet_wide)
 		return reply_error("forbidden", "%s is for a node's own clients",
 				   query->type->name);
-	if (query->type->fleet_wide &&
-	    request_text(query->request, "node", NODE_NAME_SIZE, &node, &err) < 0)
+	if (request_text(query->request, "node", NODE_NAME_SIZE, &node, &err) < 0)
 		return reply_bad_request(&err);
 	if (query->client->member || strcmp(node, daemon->config.name) == 0)
 		return query->type->answer(state, query);
+	if (!query->type->fleet_wide)
+		return reply_error("bad_request",
+				   "%s cannot be sent on to another \"node\", and this is %s: ask "
+				   "the daemon on %s itself%s",
+				   query->type->name, daemon->config.name, node,
+				   reads_field(query->type, "nodes")
+					   ? ", or choose hosts with \"nodes\""
+					   : "");
 	if (members_find(&daemon->plan.members, node) == MEMBER_NONE)
 		return reply_error("unknown_node", "%s is not in the member list", node);
 	query->forwarded = true;

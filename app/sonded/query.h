@@ -44,7 +44,7 @@ struct query_type {
 	const char *const *fields; /* those that it reads, ending with NULL; NULL if none */
 	/*
 	 * It changes nothing that lasts, so other members may ask it, and a client may add
-	 * "node": NAME to have it answered there.
+	 * "node": NAME to have it answered there. Other queries refuse another node's name.
 	 */
 	bool fleet_wide;
 	/* Returns the reply, or NULL and calls query_finish() later. */

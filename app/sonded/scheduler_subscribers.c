@@ -2,6 +2,7 @@
 /* The `subscribe` query. The service that carries a stream hangs up on a client that lags. */
 #include <stdlib.h>
 
+#include "journal_types.h"
 #include "scheduler.h"
 
 #define TYPES_MAX 64
@@ -83,7 +84,9 @@ subscribe(void *state, struct query *query)
 {
 	struct scheduler *scheduler = state;
 	json_t *types = json_object_get(query->request, "types");
+	static const char *const changes[] = {"throttle", "lease", NULL};
 	struct subscriber *subscriber;
+	struct error err;
 
 	if (!query->client->lasting)
 		return reply_error("bad_request", "subscribe needs the Unix socket");
@@ -95,6 +98,10 @@ subscribe(void *state, struct query *query)
 			"\"types\" must list 1 to %d names, such as [\"throttle\", \"edge\"]; "
 			"leave it out for all",
 			TYPES_MAX);
+	for (size_t i = 0; i < json_array_size(types); i++)
+		if (record_type_check(json_string_value(json_array_get(types, i)), changes, &err) <
+		    0)
+			return reply_bad_request(&err);
 	if (!query->client->streams && !has_room(scheduler, query->client->uid))
 		return reply_error("busy", "a user may have %d subscriptions, and all users %d",
 				   SUBSCRIBERS_PER_USER, SUBSCRIBERS_MAX);
