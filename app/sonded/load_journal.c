@@ -60,15 +60,24 @@ write_record(struct load_journal *load, int64_t now_ns)
 				 load->action, "utilization", means, "peak_utilization", peaks));
 }
 
+static bool
+is_advising(const struct load_journal *load)
+{
+	return strcmp(load->action, "NONE") != 0;
+}
+
 static void
 tick(void *state, int64_t now_ns)
 {
 	struct load_journal *load = state;
 	json_t *stats = own_query(load->daemon, "get_bandwidth_stats", "bandwidth_stats");
+	/* `sonde journal` waits one window, and must not miss advice that stands at its span's end.
+	 */
+	int windows = is_advising(load) ? 1 : WINDOWS_PER_RECORD;
 
 	if (!text_is(stats, "action", load->action) ||
-	    now_ns - load->start_ns >= WINDOWS_PER_RECORD * load->daemon->config.fit.window_ns) {
-		if (json_object_size(load->samples) > 0 || strcmp(load->action, "NONE") != 0)
+	    now_ns - load->start_ns >= windows * load->daemon->config.fit.window_ns) {
+		if (json_object_size(load->samples) > 0 || is_advising(load))
 			write_record(load, now_ns);
 		json_object_clear(load->samples);
 		load->start_ns = now_ns;
@@ -93,8 +102,12 @@ start(struct daemon *daemon, void **state, struct error *err)
 static void
 stop(void *state)
 {
-	json_decref(((struct load_journal *)state)->samples);
-	free(state);
+	struct load_journal *load = state;
+
+	if (is_advising(load))
+		write_record(load, daemon_now(load->daemon));
+	json_decref(load->samples);
+	free(load);
 }
 
 const struct feature load_journal_feature = {.start = start, .stop = stop, .tick = tick};

@@ -5,9 +5,13 @@
 #include "phrase.h"
 #include "report_state.h"
 
+/* As many again may be errors, so that warnings crowd out none. */
 #define EVENTS_MAX 2000
+/* A record is logged a little after its end, and so the ends of two in a row do not quite meet. */
+#define EVENT_SEAM_MS 100
 #define POINTS_OF_A_KIND 30000
 #define POINTS_MIN 8
+#define LOAD_LENGTH_MAX_NS 0x1p60
 
 static const unsigned char page_html[] = {
 #include "page.html.inc"
@@ -27,6 +31,9 @@ struct load_series {
 static const struct trend_column load_columns[] = {
 	{"mean", TREND_MEAN, 3}, {"peak", TREND_MOST, 3}, {0}};
 
+/* A wall record is logged a little late, and never early. */
+static const struct trend_column wall_columns[] = {{"offset_ms", TREND_LEAST}, {0}};
+
 struct report *
 report_create(void)
 {
@@ -43,7 +50,7 @@ report_create(void)
 static void
 load_series_free(void *series)
 {
-	free(((struct load_series *)series)->trend);
+	trend_destroy(((struct load_series *)series)->trend);
 	free(series);
 }
 
@@ -65,6 +72,8 @@ report_destroy(struct report *report)
 	free_list(&report->edges, edge_series_free);
 	free_list(&report->loads, load_series_free);
 	json_decref(report->events);
+	gap_summary_clear(&report->gaps);
+	trend_destroy(report->wall_offsets);
 	json_decref(report->matrix);
 	free(report);
 }
@@ -118,7 +127,8 @@ void
 report_event(struct report *report, struct event event, const char *format, ...)
 {
 	bool dated = event.t_ns != RECORD_UNDATED;
-	double t_ms = event.t_ns / 1e6;
+	double t_ms = event.t_ns / 1e6, end_ms = t_ms + event.length_ns / 1e6;
+	size_t room = strcmp(event.level, "error") == 0 ? 2 * EVENTS_MAX : EVENTS_MAX;
 	char text[1024], key[sizeof(text) + 512];
 	va_list arguments;
 	json_t *row;
@@ -128,7 +138,7 @@ report_event(struct report *report, struct event event, const char *format, ...)
 	va_end(arguments);
 	snprintf(key, sizeof(key), "%.500s\n%s", event.who, text);
 	row = json_object_get(report->events, key);
-	if (row == NULL && json_object_size(report->events) == EVENTS_MAX) {
+	if (row == NULL && json_object_size(report->events) >= room) {
 		report->events_left_out++;
 	} else if (row == NULL) {
 		json_object_set_new_nocheck(
@@ -136,15 +146,18 @@ report_event(struct report *report, struct event event, const char *format, ...)
 			OBJECT({"level", json_string(event.level)},
 			       {"who", text_or_null(event.who)}, {"text", text_or_null(text)},
 			       {"count", json_integer(1)}, {"first", real_if(dated, t_ms)},
-			       {"last", real_if(dated, t_ms)},
+			       {"last", real_if(dated, end_ms)},
 			       {"clock", text_or_null(event.clock)}));
 	} else {
+		bool goes_on = event.lasts && dated &&
+			       fabs(t_ms - number_of(row, "last")) <= EVENT_SEAM_MS;
+
 		json_integer_set(json_object_get(row, "count"),
-				 llround(number_of(row, "count")) + 1);
+				 llround(number_of(row, "count")) + !goes_on);
 		if (!dated)
 			return;
 		json_real_set(json_object_get(row, "first"), fmin(number_of(row, "first"), t_ms));
-		json_real_set(json_object_get(row, "last"), fmax(number_of(row, "last"), t_ms));
+		json_real_set(json_object_get(row, "last"), fmax(number_of(row, "last"), end_ms));
 	}
 }
 
@@ -166,15 +179,57 @@ events_to_json(const struct report *report)
 }
 
 void
+report_add_wall(struct report *report, const struct wall_record *record, int64_t logged_ns)
+{
+	if (record->stepped)
+		report_event(report, (struct event){logged_ns, NULL, "warning", record->node},
+			     "its wall clock stepped");
+	if (logged_ns == RECORD_UNDATED)
+		return;
+	if (report->wall_offsets == NULL) {
+		memcpy(report->wall_node, record->node, sizeof(report->wall_node));
+		report->wall_offsets = report_allocated(report, trend_create(wall_columns));
+	}
+	if (report->wall_offsets != NULL && strcmp(record->node, report->wall_node) == 0)
+		trend_add(report->wall_offsets, logged_ns,
+			  (double[]){((double)logged_ns - (double)record->wall_ns) / 1e6}, 1);
+}
+
+static json_t *
+wall_to_json(struct report *report)
+{
+	if (report->wall_offsets == NULL)
+		return NULL;
+	return OBJECT({"node", text_or_null(report->wall_node)},
+		      {"trend", trend_to_json(report->wall_offsets, TREND_BINS, 0)});
+}
+
+static json_t *
+gaps_to_json(const struct report *report)
+{
+	json_t *gaps = json_array();
+
+	for (size_t i = 0; i < report->gaps.count; i++)
+		json_array_append_new(gaps,
+				      text_or_null(gap_summary_sentence(&report->gaps, i).text));
+	return gaps;
+}
+
+void
 report_add_load(struct report *report, const json_t *record, int64_t logged_ns)
 {
 	const json_t *peaks = json_object_get(record, "peak_utilization");
 	const char *node = text_of(record, "node"), *action = text_of(record, "action"), *resource;
 	char name[NODE_NAME_SIZE + PORT_NAME_SIZE];
+	/* It is journalled when it ends. */
+	int64_t length_ns = CLAMP(number_of(record, "end_ns") - number_of(record, "start_ns"), 0,
+				  LOAD_LENGTH_MAX_NS);
+	int64_t start_ns = logged_ns == RECORD_UNDATED ? RECORD_UNDATED : logged_ns - length_ns;
 	json_t *mean;
 
 	if (action[0] != '\0' && strcmp(action, "NONE") != 0)
-		report_event(report, (struct event){logged_ns, NULL, "warning", node},
+		report_event(report,
+			     (struct event){start_ns, NULL, "warning", node, true, length_ns},
 			     "the throttle advised %s", action);
 	if (logged_ns == RECORD_UNDATED)
 		return;
@@ -189,8 +244,9 @@ report_add_load(struct report *report, const json_t *record, int64_t logged_ns)
 			load->trend = report_allocated(report, trend_create(load_columns));
 		}
 		if (load != NULL && load->trend != NULL)
-			trend_add(load->trend, logged_ns,
-				  (double[]){json_number_value(mean), number_of(peaks, resource)});
+			trend_add(load->trend, start_ns + length_ns / 2,
+				  (double[]){json_number_value(mean), number_of(peaks, resource)},
+				  MAX(length_ns, 1));
 	}
 }
 
@@ -216,8 +272,8 @@ static int
 write_data(const char *text, size_t bytes, void *out)
 {
 	for (size_t i = 0; i < bytes; i++) {
-		if (text[i] == '<')
-			fputs("\\u003c", out);
+		if (text[i] == '<' || text[i] == '\x7f')
+			fprintf(out, "\\u%04x", text[i]);
 		else
 			putc_unlocked(text[i], out);
 	}
@@ -239,10 +295,12 @@ report_write(struct report *report, const char *title, FILE *out, struct error *
 			      {"clocks", clocks_to_json(report)}, {"edges", edges_to_json(report)},
 			      {"loads", loads_to_json(report)}, {"events", events_to_json(report)},
 			      {"events_left_out", json_integer(report->events_left_out)},
+			      {"gaps", gaps_to_json(report)}, {"wall", wall_to_json(report)},
 			      {"matrix", json_incref(report->matrix)});
 	if (report_allocated(report, data) != NULL && report->rc == 0) {
 		fprintf(out, "%s<script type=\"application/json\" id=\"data\">", page_html);
-		json_dump_callback(data, write_data, out, JSON_COMPACT | JSON_REAL_PRECISION(13));
+		json_dump_callback(data, write_data, out,
+				   JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
 		fprintf(out, "</script>\n<script>\n%s%s</script>\n", charts_js, sections_js);
 	}
 	json_decref(data);

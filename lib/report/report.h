@@ -7,7 +7,7 @@
 
 /*
  * Boils records down to one HTML page that needs no other file. Each clock record costs 48 bytes
- * until the end; an edge costs the same however many records it has.
+ * until the end; an edge costs at most 200 KB however many records it has.
  */
 struct report;
 struct report_edge;

@@ -84,8 +84,10 @@ report_add_clock(struct report *report, const struct clock_record *record, int64
 
 	if (series == NULL)
 		return;
-	/* A node's first record is rightly without time. */
-	is_first = series->node[0] == '\0';
+	/* A node's first record is rightly without time, but a span may also start in a holdover.
+	 */
+	is_first = series->node[0] == '\0' && !record->has_offset &&
+		   strcmp(record->status, "contradiction") != 0;
 	memcpy(series->node, record->node, sizeof(series->node));
 	report->simulated |= record->simulated;
 	if (record->status[0] != '\0' && strcmp(record->status, RECORD_STATUS_OK) != 0)
@@ -124,20 +126,6 @@ by_stretch_and_time(const void *a, const void *b)
 	return (left->t_ns > right->t_ns) - (left->t_ns < right->t_ns);
 }
 
-static int
-by_size(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
-}
-
-static double
-median(double *values, size_t count)
-{
-	qsort(values, count, sizeof(*values), by_size);
-	return count > 0 ? values[count / 2] : NAN;
-}
-
 /* Drift alone would fill the plot, so a stretch is shown against its least-squares line. */
 static void
 add_stretch(struct trend *trend, const struct clock_sample *first, size_t count)
@@ -161,7 +149,8 @@ add_stretch(struct trend *trend, const struct clock_sample *first, size_t count)
 
 		trend_add(trend, sample->page_ns,
 			  (double[]){rest, rest - sample->below_ns, rest + sample->above_ns,
-				     sample->below_ns, sample->above_ns, sample->drift_ppb});
+				     sample->below_ns, sample->above_ns, sample->drift_ppb},
+			  1);
 	}
 }
 
@@ -220,7 +209,7 @@ describe_samples(struct clock_series *series, struct trend *trend, unsigned int 
 	}
 	for (size_t i = 1; i < series->count; i++)
 		scratch[i - 1] = samples[i].t_ns - samples[i - 1].t_ns;
-	spacing_ns = median(scratch, series->count - 1);
+	spacing_ns = median_of(scratch, series->count - 1);
 	for (size_t i = 0; i < series->count; i++) {
 		if (!isnan(samples[i].below_ns))
 			scratch[bounded++] = (samples[i].below_ns + samples[i].above_ns) / 2;
@@ -230,7 +219,7 @@ describe_samples(struct clock_series *series, struct trend *trend, unsigned int 
 	return OBJECT({"windows", json_integer(series->count)},
 		      {"offset", phrase("%lld", (long long)newest->offset_ns)},
 		      {"drift", rounded_number(newest->drift_ppb, 2)},
-		      {"half_width", rounded_number(median(scratch, bounded), 0)},
+		      {"half_width", rounded_number(median_of(scratch, bounded), 0)},
 		      {"allan", allan_deviations(series, spacing_ns)},
 		      {"trend", trend_to_json(trend, points, 0)});
 }
@@ -254,7 +243,7 @@ clocks_to_json(struct report *report)
 							series_points(&report->clocks), scratch));
 		json_array_append_new(clocks, clock);
 		free(scratch);
-		free(trend);
+		trend_destroy(trend);
 	}
 	return clocks;
 }

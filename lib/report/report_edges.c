@@ -21,19 +21,21 @@ struct report_edge {
 	char src[NODE_NAME_SIZE], dst[NODE_NAME_SIZE];
 	char src_port[PORT_NAME_SIZE], dst_port[PORT_NAME_SIZE];
 	bool undated;
-	double windows, fitted, sent, lost, dropped, timed, rtt_sum_ns;
+	double windows, fitted, sent, lost, dropped;
 	struct trend *trend;
 	struct dot *dots; /* a fair sample of the packets */
 	uint64_t packets;
 };
 
+#define RTT_P50_COLUMN 1
+
 static const struct trend_column edge_columns[] = {{"rtt_min", TREND_LEAST},
-						   {"rtt_p50", TREND_MEAN},
+						   {"rtt_p50", TREND_MEDIAN},
 						   {"rtt_p99", TREND_MOST},
 						   {"forward_floor", TREND_LEAST},
-						   {"forward_p50", TREND_MEAN},
+						   {"forward_p50", TREND_MEDIAN},
 						   {"backward_floor", TREND_LEAST},
-						   {"backward_p50", TREND_MEAN},
+						   {"backward_p50", TREND_MEDIAN},
 						   {"loss", TREND_MEAN, 8},
 						   {0}};
 
@@ -42,7 +44,7 @@ edge_series_free(void *series)
 {
 	struct report_edge *edge = series;
 
-	free(edge->trend);
+	trend_destroy(edge->trend);
 	free(edge->dots);
 	free(edge);
 }
@@ -145,8 +147,6 @@ report_add_window(struct report *report, const struct edge_record *record, int64
 	edge->sent += record->sent;
 	edge->lost += lost;
 	edge->dropped += record->dropped[FORWARD] + record->dropped[BACKWARD];
-	edge->timed += rtt->known;
-	edge->rtt_sum_ns += rtt->known ? rtt->p50_ns : 0;
 	trend_add(edge->trend, event.t_ns,
 		  (double[]){delay_if_known(rtt, rtt->min_ns), delay_if_known(rtt, rtt->p50_ns),
 			     delay_if_known(rtt, rtt->p99_ns),
@@ -154,7 +154,8 @@ report_add_window(struct report *report, const struct edge_record *record, int64
 			     delay_if_known(forward, forward->p50_ns),
 			     delay_if_known(backward, backward->min_ns),
 			     delay_if_known(backward, backward->p50_ns),
-			     fmin(lost / PACKETS_PER_EXCHANGE / MAX(record->sent, 1), 1)});
+			     fmin(lost / PACKETS_PER_EXCHANGE / MAX(record->sent, 1), 1)},
+		  MAX(record->sent, 1));
 	if (record->has_offset)
 		fit_dots(edge, record);
 	else
@@ -211,7 +212,7 @@ edges_to_json(struct report *report)
 			{"sent", rounded_number(edge->sent, 0)},
 			{"lost", rounded_number(edge->lost, 0)},
 			{"dropped", rounded_number(edge->dropped, 0)},
-			{"rtt", rounded_number(edge->rtt_sum_ns / edge->timed, 0)},
+			{"rtt", rounded_number(trend_median(edge->trend, RTT_P50_COLUMN), 0)},
 			{"trend",
 			 trend_to_json(edge->trend, series_points(&report->edges), shift_ns)},
 			{"dots", edge->packets > 0

@@ -19,8 +19,13 @@ add_event(struct report *report, const json_t *json, int64_t logged_ns)
 	struct event event = {logged_ns, NULL, "note", text_of(json, "node")};
 
 	if (record_is(json, "timescale")) {
+		/* Each node logs it, and again in each new file. */
+		if (json_is_integer(json_object_get(json, "origin_cluster_ns")) &&
+		    logged_ns != RECORD_UNDATED)
+			event.t_ns = json_integer_value(json_object_get(json, "origin_cluster_ns"));
+		event.lasts = true;
 		event.who = text_of(json, "reference");
-		report_event(report, event, "its timescale %s was adopted%s%s",
+		report_event(report, event, "its timescale %s began%s%s",
 			     text_of(json, "timescale_id"),
 			     text_of(json, "parent_id")[0] != '\0' ? ", continuing " : "",
 			     text_of(json, "parent_id"));
@@ -31,6 +36,15 @@ add_event(struct report *report, const json_t *json, int64_t logged_ns)
 			     text_of(json, "state"), text_of(json, "reason")[0] != '\0' ? ": " : "",
 			     text_of(json, "reason"));
 	}
+}
+
+static int
+add_gap(struct report *report, const json_t *json, struct error *err)
+{
+	struct journal_gap gap;
+	int rc = journal_gap_from_json(json, &gap, err);
+
+	return rc < 0 ? rc : gap_summary_add(&report->gaps, &gap, err);
 }
 
 static int
@@ -49,12 +63,11 @@ take_entry(const struct journal_entry *entry, void *context, struct error *err)
 		report_add_clock(report, &entry->clock, logged_ns);
 		break;
 	case ENTRY_WALL:
-		if (entry->wall.stepped)
-			report_event(report,
-				     (struct event){logged_ns, NULL, "warning", entry->wall.node},
-				     "its wall clock stepped");
+		report_add_wall(report, &entry->wall, logged_ns);
 		break;
 	case ENTRY_OTHER:
+		if (record_is(entry->json, "gap"))
+			return add_gap(report, entry->json, err);
 		if (record_is(entry->json, "load"))
 			report_add_load(report, entry->json, logged_ns);
 		else if (record_is(entry->json, "verdict"))
@@ -71,7 +84,7 @@ int
 report_read_journal(struct report *report, const char *const *paths, struct error *err)
 {
 	static const char *const types[] = {"edge",      "clock",  "wall",   "load", "verdict",
-					    "timescale", "health", "matrix", NULL};
+					    "timescale", "health", "matrix", "gap",  NULL};
 
 	return journal_read_entries(paths, types, take_entry, report, err);
 }

@@ -4,7 +4,10 @@
 #include "report.h"
 #include "trend.h"
 
-/* The inside of a report. The page's times are milliseconds of cluster time or the reference's. */
+/*
+ * The inside of a report. The page's times are milliseconds of cluster time or the reference's.
+ * The page itself moves them to the wall clock.
+ */
 
 /* Things of one kind, found by name. */
 struct series_list {
@@ -17,6 +20,9 @@ struct report {
 	struct series_list clocks, edges, loads;
 	json_t *events; /* by who and what */
 	uint64_t events_left_out;
+	struct gap_summary gaps;
+	char wall_node[NODE_NAME_SIZE]; /* whose wall clock the page goes by */
+	struct trend *wall_offsets;     /* cluster time less that */
 	json_t *matrix;
 	unsigned short random[3];
 	bool simulated;
@@ -41,6 +47,8 @@ struct event {
 	const char *clock; /* the node whose clock that is on, or NULL if it is the page's time */
 	const char *level; /* "note", "warning" or "error" */
 	const char *who;
+	bool lasts; /* for length_ns. One that starts where the last ended goes on with it */
+	int64_t length_ns;
 };
 
 /* Events that read alike become one, with a count. */
@@ -48,6 +56,8 @@ void report_event(struct report *report, struct event event, const char *format,
 	PRINTF_LIKE(3);
 
 int report_add_matrix(struct report *report, const json_t *matrix, struct error *err);
+
+void report_add_wall(struct report *report, const struct wall_record *record, int64_t logged_ns);
 
 /* Takes a `load` record. */
 void report_add_load(struct report *report, const json_t *record, int64_t logged_ns);

@@ -4,15 +4,17 @@ const data = JSON.parse(document.getElementById('data').textContent);
 const main = add(document.body, 'main');
 const trends = [...data.clocks, ...data.edges, ...data.loads].map(series => series.trend)
   .filter(trend => trend?.t.length);
+if (data.wall) moveToWallClock(data.wall.trend);
 const dotTimes = data.edges.filter(edge => edge.dots).flatMap(({dots}) =>
   dots.forward.filter((_, i) => i % 2 === 0).map(t => dots.t0 + t));
-const instants = [...trends.flatMap(trend => [trend.t0, trend.t0 + trend.t.at(-1)]), ...dotTimes];
+const instants = [...trends.flatMap(({t0, t}) => [t0 + least(t), t0 + most(t)]), ...dotTimes];
 const datedEvents = data.events.filter(event => known(event.first));
 const spanned = instants.length ? instants : datedEvents.flatMap(event => [event.first, event.last]);
 const begin = least(spanned), end = Math.max(most(spanned), begin + 1);
 // A recording's clocks count from some boot, so its times are shown from its start.
 const isCalendar = begin > Date.UTC(2001, 0) && end < Date.UTC(2200, 0);
 const chosen = {};
+const GAPS_SHOWN = 4;
 
 const port = (node, name) => name ? `${node} ${name}` : node;
 const edgeName = edge => `${port(edge.src, edge.src_port)} → ${port(edge.dst, edge.dst_port)}`;
@@ -22,6 +24,23 @@ const worst = (items, measure) => items.reduce((a, b) => measure(b) > measure(a)
 const columns = (trend, ...names) =>
   trend.t.map((t, i) => [trend.t0 + t, ...names.map(name => trend[name][i])]);
 const negated = points => points.map(([t, value]) => [t, known(value) ? -value : null]);
+
+// Cluster time parts from the wall clock by about a second a day, and people go by the latter.
+function moveToWallClock({t0, t, offset_ms: offsets}) {
+  const wall = ms => {
+    const next = t.findIndex(at => t0 + at >= ms);
+    const nearest = next < 0 ? t.length - 1
+      : next > 0 && ms - t0 - t[next - 1] < t0 + t[next] - ms ? next - 1 : next;
+    return ms - offsets[nearest];
+  };
+  for (const trend of trends) {
+    const start = wall(trend.t0);
+    trend.t = trend.t.map(at => wall(trend.t0 + at) - start);
+    trend.t0 = start;
+  }
+  for (const event of data.events.filter(event => known(event.first)))
+    [event.first, event.last] = [wall(event.first), wall(event.last)];
+}
 
 function timeText(ms) {
   if (!known(ms)) return '';
@@ -139,7 +158,7 @@ function showClocks() {
   table(list, [
     ['Node', clock => clock.node], ['Reference', clock => clock.reference ?? '–'],
     ['Offset ns', clock => clock.offset ? BigInt(clock.offset).toLocaleString('en') : '–', 'number'],
-    ['±', clock => duration(clock.half_width), 'number'],
+    ['Half-width', clock => duration(clock.half_width), 'number'],
     ['Drift ppb', clock => known(clock.drift) ? clock.drift.toFixed(1) : '–', 'number'],
   ], data.clocks, pick);
 }
@@ -182,7 +201,8 @@ function showEdges() {
   const list = card(grid, 'Edges', 'Those that lose most come first, then the slowest');
   const names = [...new Set(data.edges.flatMap(edge => [edge.src, edge.dst]))].sort(byName);
   const places = new Map(names.map((name, i) => [name, i]));
-  const cells = [...data.edges].sort((a, b) => a.rtt - b.rtt).flatMap(edge =>
+  // The last edge of a pair is the one that shows, and one without a round trip is the slowest.
+  const cells = [...data.edges].sort((a, b) => known(b.rtt) - known(a.rtt) || a.rtt - b.rtt).flatMap(edge =>
     [[edge.src, edge.dst], [edge.dst, edge.src]].map(([from, to]) => ({
       row: places.get(from), column: places.get(to), value: edge.rtt, edge,
       state: known(edge.rtt) ? 'ok' : 'dead'})));
@@ -219,7 +239,7 @@ function showLoads() {
   const loadsOf = node => data.loads.filter(load => load.node === node);
   section('loads', 'Utilisation', {
     items: [...new Set(data.loads.map(load => load.node))].sort(byName), name: node => node,
-    first: () => worst(data.loads, load => sum(load.trend.mean)).node,
+    first: () => worst(data.loads, load => sum(load.trend.mean) / load.trend.mean.length).node,
     draw(grid, node) {
       const cards = [['mean', card(grid, 'Mean', 'Share of capacity, in the busier direction')],
                      ['peak', card(grid, 'Peak', 'The busiest of four readings a second')]];
@@ -234,7 +254,7 @@ function showEvents() {
   const element = add(section('events', 'Events', {}).element, 'div', 'card');
   const times = datedEvents.length ? [
     ['First', event => timeText(event.first), 'number'],
-    ['Last', event => event.count > 1 ? timeText(event.last) : '', 'number'],
+    ['Last', event => event.last > event.first ? timeText(event.last) : '', 'number'],
     ['Times', event => plain(event.count), 'number']] : [];
   table(element, [
     ...times, ['Where', event => event.who ?? ''],
@@ -251,10 +271,17 @@ function showSummary() {
                          ...(data.matrix?.ports ?? []).map(([node]) => node)]);
   add(header, 'h1', '', document.title = `Sonde: ${data.title ?? 'report'}`);
   add(header, 'p', '', [
-    spanned.length && (isCalendar ? `${timeText(begin)} to ${timeText(end)}, cluster time`
+    spanned.length && (isCalendar ? `${timeText(begin)} to ${timeText(end)} ` +
+      (data.wall ? `UTC, by the wall clock of ${data.wall.node}` : 'of cluster time')
       : `${timeText(end)} by the reference's clock`),
     data.matrix?.state && `matrix ${data.matrix.state}`, data.simulated && 'with falsified clocks',
   ].filter(Boolean).join(' · '));
+  for (const gap of data.gaps.slice(0, GAPS_SHOWN)) add(header, 'p', 'error', `Incomplete: ${gap}`);
+  if (data.gaps.length > GAPS_SHOWN) {
+    const rest = add(header, 'details', 'error');
+    add(rest, 'summary', '', `and ${plain(data.gaps.length - GAPS_SHOWN)} more gaps`);
+    for (const gap of data.gaps.slice(GAPS_SHOWN)) add(rest, 'p', 'error', gap);
+  }
   const tiles = add(header, 'div', 'tiles');
   for (const [name, text] of [
     ['Nodes', plain(nodes.size || null)], ['Edges', plain(data.edges.length || null)],
@@ -265,7 +292,8 @@ function showSummary() {
     ['Median round trip', duration(quantile(
       [...data.edges.map(edge => edge.rtt), ...cells.map(cell => cell[3])], 0.5))],
     ['Packets lost', percent(lossOf({sent, lost: sum(data.edges.map(edge => edge.lost))}))],
-    ['Warnings', plain(data.events.filter(event => event.level !== 'note').length)],
+    ['Warnings', plain(data.events.filter(event => event.level !== 'note').length) +
+      (data.events_left_out ? '+' : '')],
   ].filter(([, text]) => text !== '–')) {
     const tile = add(tiles, 'div', 'card');
     add(tile, 'p', '', name);

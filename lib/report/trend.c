@@ -1,17 +1,27 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "trend.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
+#include "growing.h"
 #include "util.h"
 
 #define FIRST_WIDTH_BITS 20
 
 struct cell {
-	double value; /* for a mean, the sum */
-	uint64_t count;
+	double value; /* for a mean, the weighted sum */
+	double weight;
+};
+
+#define MEDIAN_COLUMNS_MAX 4
+
+/* Medians cannot be merged as bins widen, so they are taken from points that are kept. */
+struct sample {
+	int64_t t_ns;
+	float values[MEDIAN_COLUMNS_MAX];
 };
 
 /* Bin number n holds the times t with t >> width_bits == n, and lies in a ring. */
@@ -21,6 +31,10 @@ struct trend {
 	int width_bits;
 	bool started;
 	int64_t first, last; /* bin numbers */
+	struct sample *samples;
+	size_t sample_count;
+	uint64_t offered;
+	unsigned short random[3];
 	struct cell cells[]; /* of each bin: the columns, and then the time */
 };
 
@@ -38,6 +52,14 @@ trend_create(const struct trend_column *columns)
 	return trend;
 }
 
+void
+trend_destroy(struct trend *trend)
+{
+	if (trend != NULL)
+		free(trend->samples);
+	free(trend);
+}
+
 static struct cell *
 bin_at(struct trend *trend, int64_t number)
 {
@@ -47,13 +69,13 @@ bin_at(struct trend *trend, int64_t number)
 static void
 merge(struct cell *into, enum trend_rule rule, struct cell from)
 {
-	if (from.count == 0)
+	if (from.weight == 0)
 		return;
 	if (rule == TREND_MEAN)
 		into->value += from.value;
-	else if (into->count == 0 || (from.value < into->value) == (rule == TREND_LEAST))
+	else if (into->weight == 0 || (from.value < into->value) == (rule == TREND_LEAST))
 		into->value = from.value;
-	into->count += from.count;
+	into->weight += from.weight;
 }
 
 /* The list's closing entry gives the time its rule, which is the mean. */
@@ -74,8 +96,66 @@ coarsen(struct trend *trend)
 	trend->width_bits++;
 }
 
+static void
+keep_sample(struct trend *trend, int64_t t_ns, const double *values)
+{
+	struct sample sample = {t_ns}, *kept = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < trend->column_count; i++)
+		if (trend->columns[i].rule == TREND_MEDIAN) {
+			assert(count < MEDIAN_COLUMNS_MAX);
+			sample.values[count++] = (float)values[i];
+		}
+	if (count == 0)
+		return;
+	if (++trend->offered <= TREND_SAMPLES) {
+		kept = APPEND(trend->samples, trend->sample_count);
+	} else {
+		uint64_t place = erand48(trend->random) * trend->offered;
+
+		kept = place < trend->sample_count ? &trend->samples[place] : NULL;
+	}
+	if (kept != NULL)
+		*kept = sample;
+}
+
+static int
+by_size(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+double
+median_of(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), by_size);
+	return count > 0 ? values[count / 2] : NAN;
+}
+
+static double
+median_of_samples(const struct trend *trend, size_t column, size_t begin, size_t end)
+{
+	double values[TREND_SAMPLES];
+	size_t place = 0, count = 0;
+
+	for (size_t i = 0; i < column; i++)
+		place += trend->columns[i].rule == TREND_MEDIAN;
+	for (size_t i = begin; i < end; i++)
+		if (!isnan(trend->samples[i].values[place]))
+			values[count++] = trend->samples[i].values[place];
+	return median_of(values, count);
+}
+
+double
+trend_median(const struct trend *trend, size_t column)
+{
+	return median_of_samples(trend, column, 0, trend->sample_count);
+}
+
 void
-trend_add(struct trend *trend, int64_t t_ns, const double *values)
+trend_add(struct trend *trend, int64_t t_ns, const double *values, double weight)
 {
 	int64_t number = t_ns >> trend->width_bits;
 	struct cell *bin;
@@ -88,8 +168,15 @@ trend_add(struct trend *trend, int64_t t_ns, const double *values)
 	trend->first = MIN(trend->first, number);
 	trend->last = MAX(trend->last, number);
 	bin = bin_at(trend, number);
-	for (size_t i = 0; i < trend->column_count; i++)
-		merge(&bin[i], trend->columns[i].rule, (struct cell){values[i], !isnan(values[i])});
+	for (size_t i = 0; i < trend->column_count; i++) {
+		enum trend_rule rule = trend->columns[i].rule;
+
+		if (!isnan(values[i]))
+			merge(&bin[i], rule,
+			      (struct cell){rule == TREND_MEAN ? weight * values[i] : values[i],
+					    weight});
+	}
+	keep_sample(trend, t_ns, values);
 	merge(&bin[trend->column_count], TREND_MEAN, (struct cell){t_ns, 1});
 }
 
@@ -107,7 +194,35 @@ rounded_number(double value, int decimals)
 static double
 value_of(struct cell cell, enum trend_rule rule)
 {
-	return cell.count == 0 ? NAN : rule == TREND_MEAN ? cell.value / cell.count : cell.value;
+	return cell.weight == 0 ? NAN : rule == TREND_MEAN ? cell.value / cell.weight : cell.value;
+}
+
+static int
+by_time(const void *a, const void *b)
+{
+	const struct sample *left = a, *right = b;
+
+	return (left->t_ns > right->t_ns) - (left->t_ns < right->t_ns);
+}
+
+/* Puts each bin's medians in its cells, once the bins have their last width. */
+static void
+take_medians(struct trend *trend)
+{
+	size_t end = 0;
+
+	if (trend->sample_count > 0)
+		qsort(trend->samples, trend->sample_count, sizeof(*trend->samples), by_time);
+	for (int64_t n = trend->first; n <= trend->last; n++) {
+		size_t begin = end;
+
+		while (end < trend->sample_count &&
+		       trend->samples[end].t_ns >> trend->width_bits == n)
+			end++;
+		for (size_t i = 0; i < trend->column_count; i++)
+			if (trend->columns[i].rule == TREND_MEDIAN)
+				bin_at(trend, n)[i].value = median_of_samples(trend, i, begin, end);
+	}
 }
 
 json_t *
@@ -119,6 +234,7 @@ trend_to_json(struct trend *trend, unsigned int points, int64_t shift_ns)
 
 	while (trend->last - trend->first >= points)
 		coarsen(trend);
+	take_medians(trend);
 	first_ns = value_of(bin_at(trend, trend->first)[time], TREND_MEAN);
 	json = json_pack("{so}", "t0", rounded_number((first_ns + shift_ns) / 1e6, 0));
 	for (size_t i = 0; i <= time; i++) {
@@ -130,7 +246,7 @@ trend_to_json(struct trend *trend, unsigned int points, int64_t shift_ns)
 
 			if (i == time)
 				value = (value - first_ns) / 1e6;
-			if (bin_at(trend, n)[time].count > 0)
+			if (bin_at(trend, n)[time].weight > 0)
 				json_array_append_new(values,
 						      rounded_number(value, column->decimals));
 		}

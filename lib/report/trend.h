@@ -5,17 +5,20 @@
 #include <stdint.h>
 
 /*
- * Figures against time in a fixed amount of memory. Points come in any order and fall into bins,
+ * Figures against time in a bounded amount of memory. Points come in any order and fall into bins,
  * which double in width whenever the span outgrows them.
  */
 struct trend;
 
 #define TREND_BINS 256
+#define TREND_SAMPLES 4096
 
 enum trend_rule {
 	TREND_MEAN,
 	TREND_LEAST,
 	TREND_MOST,
+	TREND_MEDIAN, /* exact up to TREND_SAMPLES points, and then of a random sample of that many
+		       */
 };
 
 /* A list of columns ends with one that has no name. */
@@ -25,11 +28,18 @@ struct trend_column {
 	int decimals;
 };
 
-/* NULL if memory is short. Release it with free(). */
+/* NULL if memory is short. */
 struct trend *trend_create(const struct trend_column *columns);
+void trend_destroy(struct trend *trend);
 
-/* One value for each column, or NAN. */
-void trend_add(struct trend *trend, int64_t t_ns, const double *values);
+/* One value for each column, or NAN. `weight` is the point's share in means, and above 0. */
+void trend_add(struct trend *trend, int64_t t_ns, const double *values, double weight);
+
+/* Of a TREND_MEDIAN column over all time; NAN if it has no value. */
+double trend_median(const struct trend *trend, size_t column);
+
+/* The upper middle one, or NAN if there are none. It sorts the values. */
+double median_of(double *values, size_t count);
 
 /*
  * Coarsens it to at most `points` bins, from 2. Gives an array for each column, and `t`: each bin's

@@ -159,3 +159,44 @@ def test_slips_on_the_command_line(tmp_path):
     for given in path, tmp_path:
         assert "is an input" in sonde("report", "-o", path, given, status=2).stderr
     assert "for recordings" in sonde("report", "-o", "-", "--window", "1s", path, status=2).stderr
+
+
+def test_a_few_slow_windows_move_no_median(tmp_path):
+    def window(number):
+        delays = dict.fromkeys(("min", "p50", "p99", "max"), 5_000_000 if number % 9 == 4 else 7000)
+        end_ns = made_journal.START_NS + number * 10**9
+        return made_journal.line(
+            "edge", end_ns, src="a", dst="b", start_ns=end_ns - 10**9, end_ns=end_ns, t_ns=end_ns,
+            sent=(10, 990)[number % 2], lost_forward=(60, 0)[number % 2], rtt_ns=delays,
+            one_way_forward_ns=delays)
+
+    for count in 2000, 9000:
+        _, data = report(tmp_path, "-", input=b"".join(map(window, range(count))).decode())
+        (edge,) = data["edges"]
+        trend = edge["trend"]
+        assert edge["rtt"] == 7000 and set(trend["rtt_p50"][1:-1] + trend["forward_p50"][1:-1]) == {7000}
+        assert max(trend["rtt_p99"]) == 5_000_000
+        assert trend["loss"][1:-1] == pytest.approx([0.01] * (len(trend["t"]) - 2), rel=0.4)
+
+
+def test_events_are_dated_at_their_start_by_the_wall_clock(tmp_path):
+    def at(second):
+        return made_journal.START_NS + second * 10**9
+
+    def load(start, end, action, busy):
+        return made_journal.line("load", at(end), node="a", start_ns=start * 10**9, end_ns=end * 10**9,
+                                 action=action, utilization={"nic": busy}, peak_utilization={"nic": busy})
+
+    lines = [load(0, 20, "REDUCE_BATCH", 0.9), load(20, 30, "REDUCE_BATCH", 0.6),
+             load(30, 10**5, "NONE", 0.1),
+             made_journal.line("timescale", at(500), reference="a", origin_cluster_ns=at(5)),
+             made_journal.line("wall", at(0), node="a", t_ns=1, wall_ns=at(-7)),
+             made_journal.line("gap", at(0), node="b", lacks="all", cause="no_answer", until_ns=at(0))]
+    page, data = report(tmp_path, "-", input=b"".join(lines).decode())
+    advice, timescale = data["events"]
+    assert (advice["first"], advice["last"], advice["count"]) == (at(0) / 1e6, at(30) / 1e6, 1)
+    assert timescale["first"] == at(5) / 1e6
+    assert data["loads"][0]["trend"]["mean"] == [0.8, 0.1]
+    text = evaluate(page, "return document.querySelector('main').textContent")
+    assert "2027-01-15 07:59:532027-01-15 08:00:23" in text
+    assert "by the wall clock of a" in text and "Incomplete: b lacks all its records" in text
