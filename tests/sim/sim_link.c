@@ -24,5 +24,7 @@ sim_link_carry(const struct sim_link *link, unsigned path, int64_t true_ns, stru
 			delay_ns += (int64_t)seeded_exponential(random, link->queue_mean_ns);
 	if (link->straggle_chance > 0 && seeded_chance(random, link->straggle_chance))
 		delay_ns += (int64_t)seeded_exponential(random, STRAGGLE_MEAN_NS);
+	if (changed && link->change_queue_mean_ns > 0)
+		delay_ns += (int64_t)seeded_exponential(random, link->change_queue_mean_ns);
 	return delay_ns + (changed ? link->change_ns : 0);
 }

@@ -15,6 +15,7 @@ struct sim_link {
 	double straggle_chance; /* it is held for milliseconds, and others overtake it */
 	/* For a while, or for good if change_for_ns is 0, it is longer or loses everything. */
 	int64_t change_at_ns, change_for_ns, change_ns;
+	double change_queue_mean_ns; /* meanwhile every packet also waits an exponential time */
 	bool change_cuts;
 };
 
