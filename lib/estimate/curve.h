@@ -20,6 +20,14 @@ curve_at(const struct curve *curve, double s)
 	return curve->ns + (curve->drift_ppb + curve->bend_ppb_per_s / 2 * s) * s;
 }
 
+/* The same curve, with its 0 s moved to `s`. */
+static inline struct curve
+curve_from(const struct curve *curve, double s)
+{
+	return (struct curve){curve_at(curve, s), curve->drift_ppb + curve->bend_ppb_per_s * s,
+			      curve->bend_ppb_per_s, curve->scatter_ns};
+}
+
 /*
  * Fits two or more points in time order, of which nearly half may lie anywhere. The curve bends
  * only as far as the points clearly ask, and never beyond the limit. Weights are up to 1, or NULL.

@@ -21,9 +21,6 @@
 #define ROUGH_NS 30
 #define CLEAR_FLOOR_RATIO 8
 
-/* So many pools show their own curve, and at the usual cadences wander cannot kink it much. */
-#define NEAR_POOLS 10
-
 /* Delays that differ by less than this are all as good. */
 #define ALIKE_NS 5
 
@@ -59,6 +56,12 @@ rank_pools(struct fit *fit, const struct pool *pools, unsigned room)
 		for (int direction = 0; direction < DIRECTIONS; direction++)
 			rank_pool(fit, &pools[fit->count - 1 - i], direction, room,
 				  &fit->rankings[i][direction]);
+}
+
+void
+floor_curve_rank(struct fit *fit, const struct pool *pools)
+{
+	rank_pools(fit, pools, FLOOR_SAMPLES);
 }
 
 static const struct candidate *
@@ -232,7 +235,7 @@ floor_curve_fit(struct fit *fit, const struct pool *pools)
 	for (int round = 1; round < RANKINGS_MAX; round++) {
 		double ranked_ppb = fit->curve.drift_ppb;
 
-		rank_pools(fit, pools, FLOOR_SAMPLES);
+		floor_curve_rank(fit, pools);
 		fit_midpoints(fit, true);
 		if (fit->count >= 2 * LEAST_QUICK_POOLS)
 			follow_quickest_pools(fit);
@@ -246,11 +249,8 @@ floor_curve_fit(struct fit *fit, const struct pool *pools)
 static void
 keep_nearest(struct midpoints *midpoints)
 {
-	unsigned first = 0;
+	unsigned first = first_near_zero(midpoints->points, midpoints->count);
 
-	while (first + NEAR_POOLS < midpoints->count &&
-	       -midpoints->points[first].s > midpoints->points[first + NEAR_POOLS].s)
-		first++;
 	midpoints->count = NEAR_POOLS;
 	memmove(midpoints->points, midpoints->points + first, NEAR_POOLS * sizeof(struct point));
 	memmove(midpoints->delays_ns, midpoints->delays_ns + first, NEAR_POOLS * sizeof(double));

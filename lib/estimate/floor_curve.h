@@ -6,6 +6,9 @@
 
 /* The inside of pool_fit(): the estimate, and what the interval takes over from it. */
 
+/* So many pools show their own curve, and at the usual cadences wander cannot kink it much. */
+#define NEAR_POOLS 10
+
 struct candidate {
 	struct point point;
 	double delay_ns; /* by the curve in hand */
@@ -45,6 +48,20 @@ keep_lowest(struct candidate *kept, unsigned count, unsigned room, const struct 
 	kept[at] = *next;
 	return MIN(count + 1, room);
 }
+
+/* Where the NEAR_POOLS points that are nearest 0 s begin. */
+static inline unsigned
+first_near_zero(const struct point *points, unsigned count)
+{
+	unsigned first = 0;
+
+	while (first + NEAR_POOLS < count && -points[first].s > points[first + NEAR_POOLS].s)
+		first++;
+	return first;
+}
+
+/* Ranks the pools' samples by the curve in hand. */
+void floor_curve_rank(struct fit *fit, const struct pool *pools);
 
 /* Ranks the pools' samples, and sets the curve and the floor delay. The curve starts as a guess. */
 void floor_curve_fit(struct fit *fit, const struct pool *pools);

@@ -4,21 +4,16 @@
 #include <stdlib.h>
 
 #include "nanotime.h"
+#include "queue_watch.h"
 #include "slice.h"
 
 /*
  * How much time one fit covers. More would not help: wander outgrows what a longer baseline gains,
- * sqrt(round trip / max wander) being 2 to 6 s.
+ * sqrt(round trip / max wander) being 2 to 6 s. With less, load could hide a floor throughout.
  */
 #define LIVE_SPAN_NS (5 * NS_PER_S)
-#define LEAST_SPAN_NS NS_PER_S
+#define LEAST_SPAN_NS (4 * NS_PER_S)
 #define MOST_SPAN_NS (8 * NS_PER_S)
-
-/* At a slow cadence a fit reaches further back, to have this many pools. */
-#define LEAST_POOLS 8
-
-/* A fit takes at most one pool from each of this many parts of its span. */
-#define STRIDES 48
 
 /* What came before a silence this long, and this many times the last one, is no longer of use. */
 #define OUTAGE_NS (2 * NS_PER_S)
@@ -31,6 +26,7 @@ struct floor_history {
 	enum fit_status cause; /* of the last restart */
 	bool has_expected;
 	struct offset expected; /* an earlier fit, against which new samples are checked */
+	struct queue_watch queue;
 	struct kept_slice *newest;
 	size_t next, capacity;
 	struct kept_slice ring[];
@@ -65,6 +61,7 @@ floor_history_restart(struct floor_history *history, int64_t since_ns)
 	history->since_ns = since_ns;
 	history->cause = FIT_OK;
 	history->has_expected = false;
+	history->queue = (struct queue_watch){0};
 	history->newest = NULL;
 }
 
@@ -74,64 +71,15 @@ floor_history_since(const struct floor_history *history)
 	return history->since_ns;
 }
 
-/* Takes a pool from *slice backwards, and leaves *slice at the one before it. */
-static bool
-take_pool(const struct kept_slice **slice, struct pool *pool)
-{
-	unsigned forward = 0, backward = 0;
-
-	*pool = (struct pool){.newest = *slice};
-	for (; *slice != NULL && MIN(forward, backward) < FLOOR_SAMPLES; *slice = (*slice)->older) {
-		forward += (*slice)->floors.count[FORWARD];
-		backward += (*slice)->floors.count[BACKWARD];
-		pool->slice_count++;
-	}
-	return MIN(forward, backward) >= FLOOR_SAMPLES;
-}
-
-static int64_t
-quickest_rtt_ns(const struct pool *pool)
-{
-	const struct kept_slice *slice = pool->newest;
-	int64_t rtt_ns = INT64_MAX;
-
-	for (unsigned i = 0; i < pool->slice_count; i++, slice = slice->older)
-		rtt_ns = MIN(rtt_ns, slice->floors.rtt_ns);
-	return rtt_ns;
-}
-
-/* Takes all the pools that end within stride_ns, and keeps the one with the quickest round trip. */
-static bool
-take_best_pool(const struct kept_slice **slice, int64_t stride_ns, struct pool *best)
-{
-	struct pool next;
-	int64_t end_ns;
-
-	if (!take_pool(slice, best))
-		return false;
-	end_ns = best->newest->end_ns;
-	while (*slice != NULL && ns_minus(end_ns, (*slice)->end_ns) < stride_ns &&
-	       take_pool(slice, &next))
-		if (quickest_rtt_ns(&next) < quickest_rtt_ns(best))
-			*best = next;
-	return true;
-}
-
 /* Fits the span that ends with `slice`. */
 static enum fit_status
 fit_back_from(const struct floor_history *history, const struct kept_slice *slice, int64_t span_ns,
 	      int64_t t_ns, struct offset *offset)
 {
-	int64_t end_ns = slice->end_ns;
-	int64_t stride_ns = MIN(span_ns, ns_minus(end_ns, history->first_start_ns)) / STRIDES;
-	struct pool pools[CURVE_POINTS_MAX];
-	unsigned count = 0;
+	struct pools pools;
 
-	while (count < CURVE_POINTS_MAX && take_best_pool(&slice, stride_ns, &pools[count]))
-		if (++count >= LEAST_POOLS && slice != NULL &&
-		    ns_minus(end_ns, slice->end_ns) >= span_ns)
-			break;
-	return pool_fit(pools, count, t_ns, &history->assumptions, offset);
+	pools_take(slice, span_ns, history->first_start_ns, &pools);
+	return pool_fit(&pools, t_ns, &history->assumptions, offset);
 }
 
 static enum fit_status
@@ -201,7 +149,7 @@ check_newest(struct floor_history *history)
 	enum fit_status status;
 	struct pool pool;
 
-	if (!take_pool(&before, &pool))
+	if (!pool_take(&before, &pool))
 		return FIT_OK;
 	if (history->has_expected && !too_many(history, &pool, seems_early))
 		return FIT_OK;
@@ -230,10 +178,24 @@ keep_slice(struct floor_history *history, int64_t start_ns, int64_t end_ns,
 
 	if (history->newest == NULL)
 		history->first_start_ns = start_ns;
-	*slice = (struct kept_slice){start_ns, end_ns, history->newest, *floors};
+	*slice = (struct kept_slice){start_ns, end_ns, history->newest, .floors = *floors};
 	history->newest = slice;
 	history->next = (history->next + 1) % history->capacity;
 	history->ring[history->next].older = NULL;
+}
+
+static void
+watch_queues(struct floor_history *history)
+{
+	struct kept_slice *newest = history->newest;
+	struct pools pools;
+
+	if (queue_watch_due(&history->queue, newest->end_ns)) {
+		pools_take(newest, LIVE_SPAN_NS, history->first_start_ns, &pools);
+		queue_watch_look(&history->queue, &pools, &history->assumptions);
+	}
+	newest->holds_course = history->queue.holds_course;
+	newest->course = history->queue.course;
 }
 
 enum fit_status
@@ -247,6 +209,7 @@ floor_history_add(struct floor_history *history, int64_t start_ns, int64_t end_n
 	if (history->newest != NULL && ends_outage(history->newest, start_ns))
 		floor_history_restart(history, start_ns);
 	keep_slice(history, start_ns, end_ns, floors);
+	watch_queues(history);
 	status = check_newest(history);
 	if (status != FIT_OK) {
 		/* Exchanges from before a step may still be reported for a while. */

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "bounds.h"
-#include "floor_curve.h"
+#include "held_curve.h"
 
 /*
  * No two clocks differ by 1%. Up to there, their drift changes at most 1.01^2 times as fast as the
@@ -82,22 +82,64 @@ any_offset_of(const struct pool *pool)
 	return slice->floors.samples[FORWARD][0].offset_ns;
 }
 
-enum fit_status
-pool_fit(const struct pool *pools, unsigned count, int64_t t_ns,
-	 const struct assumptions *assumptions, struct offset *offset)
+static void
+start_fit(struct fit *fit, const struct pool *pools, unsigned count, int64_t t_ns,
+	  const struct assumptions *assumptions)
 {
+	fit->t_ns = t_ns;
+	fit->origin_ns = any_offset_of(pools);
+	fit->max_bend = BEND_PER_WANDER * assumptions->max_wander_ppb_per_s;
+	fit->min_delay_ns = DELAY_SEEN * (double)assumptions->min_delay_ns;
+	fit->count = count;
+	fit->curve = (struct curve){.drift_ppb = pools->newest->floors.drift_ppb};
+}
+
+static int64_t
+end_of(const struct pool *pool)
+{
+	return ns_plus(pool->newest->end_ns, pool->newest->floors.ahead_ns);
+}
+
+struct course
+pool_course(const struct pool *pools, unsigned count, const struct assumptions *assumptions)
+{
+	struct fit fit;
+
+	start_fit(&fit, pools, count, end_of(pools), assumptions);
+	floor_curve_fit(&fit, pools);
+	return (struct course){fit.t_ns, fit.origin_ns, fit.curve,
+			       seconds_between(end_of(&pools[count - 1]), fit.t_ns),
+			       fit.floor_delay_ns};
+}
+
+bool
+pool_follow_course(const struct pools *pools, const struct assumptions *assumptions,
+		   struct course *course)
+{
+	struct fit fit;
+
+	start_fit(&fit, pools->of, pools->count, end_of(pools->of), assumptions);
+	return held_curve_fit(&fit, pools->of, course);
+}
+
+enum fit_status
+pool_fit(const struct pools *pools, int64_t t_ns, const struct assumptions *assumptions,
+	 struct offset *offset)
+{
+	const struct kept_slice *newest;
+	struct course course;
 	struct bounds bounds;
 	struct fit fit;
 
-	if (count < 2)
+	if (pools->count < 2)
 		return FIT_TOO_FEW_SAMPLES;
-	fit.t_ns = t_ns;
-	fit.origin_ns = any_offset_of(pools);
-	fit.max_bend = BEND_PER_WANDER * assumptions->max_wander_ppb_per_s;
-	fit.min_delay_ns = DELAY_SEEN * (double)assumptions->min_delay_ns;
-	fit.count = count;
-	fit.curve = (struct curve){.drift_ppb = pools->newest->floors.drift_ppb};
-	floor_curve_fit(&fit, pools);
+	newest = pools->of->newest;
+	start_fit(&fit, pools->of, pools->count, t_ns, assumptions);
+	course = newest->course;
+	if (newest->holds_course)
+		held_curve_fit(&fit, pools->of, &course);
+	else
+		floor_curve_fit(&fit, pools->of);
 
 	bounds = bound(&fit, -INFINITY);
 	if (bounds_crossed(&bounds) || bounds.drift_lo_ppb > MAX_DRIFT_PPB ||
@@ -112,7 +154,8 @@ pool_fit(const struct pool *pools, unsigned count, int64_t t_ns,
 		return FIT_CONTRADICTION;
 	if (!isfinite(bounds.hi_ns - bounds.lo_ns) || fabs(fit.curve.drift_ppb) > MAX_DRIFT_PPB)
 		return FIT_TOO_FEW_SAMPLES;
-	fit.curve = floor_curve_near_zero(&fit);
+	fit.curve =
+		newest->holds_course ? held_curve_of(&fit, &course) : floor_curve_near_zero(&fit);
 	*offset = offset_from(&fit, &bounds);
 	return FIT_OK;
 }

@@ -22,6 +22,7 @@ sources = files(
   'test_fleet_intervals.c',
   'test_matrix_rounds.c',
   'test_network_accuracy.c',
+  'test_standing_queue.c',
 )
 test('sim', executable('test_sim', sources, dependencies: [lib['node'], lib['render'], test_support]),
   suite: 'sim', timeout: 1200)
