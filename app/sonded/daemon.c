@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "circuits.h"
@@ -67,7 +68,11 @@ open_files(struct daemon *daemon, struct error *err)
 	json_t *run = run_record_create(config->name, daemon->boot_id,
 					config->simulated_clock != NULL, config_to_json(config));
 	int rc = publisher_open(config->run_dir, &daemon->publisher, err);
+	struct utsname system;
 
+	/* It decides which clock a profiler reads. */
+	if (uname(&system) == 0)
+		json_object_set_new(run, "machine", json_string(system.machine));
 	if (rc == 0 && config->record_file != NULL)
 		rc = recorder_open(config->record_file, daemon->core_count, fit, &daemon->recorder,
 				   err);

@@ -17,7 +17,7 @@ from .connection import Folder
 from .errors import NoTime, SondeError
 from .values import Reply
 
-_RECORD_TYPES = ["clock", "wall", "timescale"]
+_RECORD_TYPES = ["clock", "wall", "timescale", "run"]
 _POLL_S = 0.2
 
 
