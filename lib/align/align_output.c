@@ -36,7 +36,7 @@ take_event(void *context, const struct trace_event *event, struct error *err)
 	if (event->has_start)
 		placed = trace_place(pass->trace, event);
 	if (alignment->settings->check &&
-	    !collectives_add(&alignment->collectives, pass->trace->number, event, &placed))
+	    !collectives_add(&alignment->collectives, pass->trace, event, &placed))
 		return error_no_memory(err);
 	if (!pass->writer.out || (pass->members && event_is_empty(event)))
 		return 0;

@@ -23,7 +23,9 @@ struct span {
 };
 
 struct collective {
-	size_t ranks, trace_number;
+	size_t other_job; /* the index of the next one with the same key, or 0 */
+	size_t ranks;
+	const struct trace *trace;  /* the last that had it */
 	struct span own[STAGES];    /* of that trace, which may have several kernels for it */
 	struct span common[STAGES]; /* the latest start and earliest end of the traces before */
 };
@@ -39,11 +41,12 @@ common_part(const struct collective *collective, int stage)
 }
 
 static void
-add_span(struct collective *collective, size_t trace_number, const struct placed_event *placed)
+add_span(struct collective *collective, const struct trace *trace,
+	 const struct placed_event *placed)
 {
 	const struct span spans[STAGES] = {{placed->wall_start_ns, placed->wall_end_ns},
 					   {placed->start_ns, placed->end_ns}};
-	bool is_new_rank = collective->ranks == 0 || collective->trace_number != trace_number;
+	bool is_new_rank = collective->trace != trace;
 
 	for (int stage = 0; stage < STAGES; stage++) {
 		struct span *own = &collective->own[stage];
@@ -56,16 +59,49 @@ add_span(struct collective *collective, size_t trace_number, const struct placed
 		own->end_ns = MAX(own->end_ns, spans[stage].end_ns);
 	}
 	collective->ranks += is_new_rank;
-	collective->trace_number = trace_number;
+	collective->trace = trace;
+}
+
+/*
+ * Each job numbers its collectives afresh, and one folder may hold several jobs. A rank that has a
+ * key in two traces shows that, and the other ranks then join whichever is nearer in time.
+ */
+static struct collective *
+of_nearest_job(struct collectives *table, size_t index, const struct trace *trace, int64_t start_ns)
+{
+	struct collective *nearest = NULL, *added;
+	int64_t least_ns = INT64_MAX;
+
+	for (;; index = table->all[index].other_job) {
+		struct collective *next = &table->all[index];
+		int64_t apart_ns = llabs(next->own[AFTER].start_ns - start_ns);
+
+		if (next->trace == trace)
+			return next;
+		if ((trace->rank == RANK_UNKNOWN || next->trace->rank != trace->rank) &&
+		    apart_ns < least_ns) {
+			nearest = next;
+			least_ns = apart_ns;
+		}
+		if (next->other_job == 0)
+			break;
+	}
+	if (nearest)
+		return nearest;
+	added = APPEND(table->all, table->count);
+	if (added)
+		table->all[index].other_job = table->count - 1;
+	return added;
 }
 
 static struct collective *
-collective_for(struct collectives *table, const char *key)
+collective_for(struct collectives *table, const char *key, const struct trace *trace,
+	       int64_t start_ns)
 {
 	json_t *index = json_object_get(table->index_by_key, key);
 
 	if (index)
-		return &table->all[json_integer_value(index)];
+		return of_nearest_job(table, json_integer_value(index), trace, start_ns);
 	if (!table->index_by_key)
 		table->index_by_key = json_object();
 	if (json_object_set_new_nocheck(table->index_by_key, key, json_integer(table->count)) < 0)
@@ -82,8 +118,8 @@ add_to_key(char *key, size_t length, struct token part)
 }
 
 bool
-collectives_add(struct collectives *table, size_t trace_number, const struct trace_event *event,
-		const struct placed_event *placed)
+collectives_add(struct collectives *table, const struct trace *trace,
+		const struct trace_event *event, const struct placed_event *placed)
 {
 	struct token args = event->fields[EVENT_ARGS], sequence;
 	struct collective *collective;
@@ -104,9 +140,9 @@ collectives_add(struct collectives *table, size_t trace_number, const struct tra
 	}
 	length = add_to_key(key, length, token_member(args, "Process Group Name"));
 	add_to_key(key, length, sequence);
-	collective = collective_for(table, key);
+	collective = collective_for(table, key, trace, placed->start_ns);
 	if (collective)
-		add_span(collective, trace_number, placed);
+		add_span(collective, trace, placed);
 	return collective;
 }
 

@@ -18,8 +18,8 @@ struct collectives {
 	uint64_t unnumbered; /* events that have no Seq to match them by */
 };
 
-/* Give all of one trace's events before the next's. Returns false if memory is short. */
-bool collectives_add(struct collectives *table, size_t trace_number,
+/* Give whole traces, in order of rank, that outlive the table. Returns false if memory is short. */
+bool collectives_add(struct collectives *table, const struct trace *trace,
 		     const struct trace_event *event, const struct placed_event *placed);
 
 json_t *collectives_report(const struct collectives *table);
