@@ -104,6 +104,23 @@ print_check(const json_t *check)
 		       count_of(check, "unnumbered_events"));
 }
 
+/* It is worth a word where it is most of a host's bound. */
+static void
+print_stamping_doubt(const json_t *hosts)
+{
+	json_int_t most_ns = 0;
+	const json_t *host;
+	size_t i;
+
+	json_array_foreach(hosts, i, host)
+		if (count_of(host, "stamping_doubt_ns") > count_of(host, "error_bound_ns") / 2)
+			most_ns = MAX(most_ns, count_of(host, "stamping_doubt_ns"));
+	if (most_ns > 0)
+		printf("A wall clock changed its rate or stepped, and it is not known how much of "
+		       "that the profiler saw. The bounds include up to %s for this.\n",
+		       cell_bound(most_ns).text);
+}
+
 static void
 print_summary(const json_t *reply)
 {
@@ -112,6 +129,7 @@ print_summary(const json_t *reply)
 	if (count_of(reply, "join_doubt_ns") > 0)
 		printf("The timescale changed, so each bound includes %s for the join.\n",
 		       cell_bound(count_of(reply, "join_doubt_ns")).text);
+	print_stamping_doubt(json_object_get(reply, "hosts"));
 	if (json_object_get(reply, "check"))
 		print_check(json_object_get(reply, "check"));
 }

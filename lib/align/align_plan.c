@@ -78,6 +78,8 @@ map_trace(const struct alignment *alignment, struct trace *trace, struct error *
 	if (node->knot_count > 0 &&
 	    !time_map_build(node, trace->first_ns, trace->last_ns, &trace->map, &trace->coverage))
 		return error_no_memory(err);
+	if (node->knot_count > 0 && !stamping_follow(node, trace))
+		return error_no_memory(err);
 	if (trace->coverage.outside || trace->coverage.across_gap)
 		return not_covered(alignment, trace, node, err);
 	return 0;

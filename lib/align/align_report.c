@@ -11,7 +11,7 @@
 struct tally {
 	struct trace *first, *last; /* by time; NULL if none has a span */
 	json_int_t traces, events, repeated, stepped;
-	int64_t doubt_ns;
+	int64_t doubt_ns, stamping_doubt_ns;
 };
 
 static void
@@ -24,6 +24,7 @@ add_to_tally(struct tally *tally, struct trace *trace)
 	if (!trace->has_span)
 		return;
 	tally->doubt_ns = MAX(tally->doubt_ns, trace->coverage.doubt_ns);
+	tally->stamping_doubt_ns = MAX(tally->stamping_doubt_ns, trace->stamping_doubt_ns);
 	if (!tally->first || trace->first_ns < tally->first->first_ns)
 		tally->first = trace;
 	if (!tally->last || trace->last_ns > tally->last->last_ns)
@@ -52,12 +53,13 @@ host_to_json(const struct alignment *alignment, const char *node, const struct t
 {
 	int64_t doubt_ns = doubt_sum(tally->doubt_ns, alignment->join_doubt_ns);
 
-	return json_pack("{so? sI sI so? so? so? sI sI}", "node", text_or_null(node), "traces",
+	return json_pack("{so? sI sI so? so? so? sI sI sI}", "node", text_or_null(node), "traces",
 			 tally->traces, "events", tally->events, "correction_start_ns",
 			 correction(tally->first, false), "correction_end_ns",
 			 correction(tally->last, true), "error_bound_ns",
-			 tally->first ? doubt_to_json(doubt_ns) : NULL, "ambiguous_events",
-			 tally->repeated, "events_in_forward_step", tally->stepped);
+			 tally->first ? doubt_to_json(doubt_ns) : NULL, "stamping_doubt_ns",
+			 (json_int_t)tally->stamping_doubt_ns, "ambiguous_events", tally->repeated,
+			 "events_in_forward_step", tally->stepped);
 }
 
 static json_t *
@@ -87,11 +89,12 @@ alignment_report(const struct alignment *alignment, struct trace *traces, size_t
 	for (const struct trace *trace = traces; trace < traces + count; trace++)
 		json_array_append_new(
 			list,
-			json_pack("{so so? ss? so? sI}", "path", text_or_null(trace->path), "node",
-				  text_or_null(trace->node), "node_from", trace->node_source,
-				  "rank",
+			json_pack("{so so? ss? so? sI ss}", "path", text_or_null(trace->path),
+				  "node", text_or_null(trace->node), "node_from",
+				  trace->node_source, "rank",
 				  trace->rank == RANK_UNKNOWN ? NULL : json_integer(trace->rank),
-				  "events", (json_int_t)trace->events));
+				  "events", (json_int_t)trace->events, "placed_by",
+				  trace->by_line ? "line" : "wall"));
 	return json_pack("{si so so so? ss}", "v", 1, "hosts",
 			 hosts_to_json(alignment, traces, count), "traces", list, "join_doubt_ns",
 			 doubt_to_json(alignment->join_doubt_ns), "caveat", CAVEAT);

@@ -108,6 +108,27 @@ add_clock(struct reading *reading, const struct clock_record *record, struct err
 }
 
 static int
+add_run(struct reading *reading, const json_t *run, struct error *err)
+{
+	struct clock_history *history = reading->history;
+	const json_t *wander = json_object_get(json_object_get(run, "settings"), "max_wander");
+	const char *name = json_string_value(json_object_get(run, "node"));
+	const char *machine = json_string_value(json_object_get(run, "machine"));
+	struct node_history *node;
+
+	if (json_is_number(wander))
+		history->max_wander_ppb_per_s =
+			MAX(history->max_wander_ppb_per_s, json_number_value(wander));
+	if (!name || !machine)
+		return 0;
+	node = node_named(reading, name);
+	if (!node)
+		return error_no_memory(err);
+	node->machines |= strcmp(machine, "x86_64") == 0 ? MACHINE_X86 : MACHINE_OTHER;
+	return 0;
+}
+
+static int
 add_record(const struct journal_entry *entry, void *context, struct error *err)
 {
 	struct reading *reading = context;
@@ -120,14 +141,8 @@ add_record(const struct journal_entry *entry, void *context, struct error *err)
 		return add_clock(reading, &entry->clock, err);
 	if (entry->kind == ENTRY_WALL)
 		return add_wall(reading, &entry->wall, err);
-	if (record_is(json, "run")) {
-		json_t *wander = json_object_get(json_object_get(json, "settings"), "max_wander");
-
-		if (json_is_number(wander))
-			history->max_wander_ppb_per_s =
-				MAX(history->max_wander_ppb_per_s, json_number_value(wander));
-		return 0;
-	}
+	if (record_is(json, "run"))
+		return add_run(reading, json, err);
 	rc = timescale_record_from_json(json, &timescale, err);
 	if (rc == 0 && timescale.parent_id != 0 &&
 	    !clock_history_join(

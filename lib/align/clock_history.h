@@ -22,8 +22,14 @@ struct samples {
 	size_t count;
 };
 
+enum machine {
+	MACHINE_X86 = 1,
+	MACHINE_OTHER = 2,
+};
+
 struct node_history {
 	char name[NODE_NAME_SIZE];
+	unsigned machines;  /* all that its run records name */
 	struct knot *knots; /* in the order of time, over all its boots; there may be none */
 	size_t knot_count;
 	/* Only while reading. `implied` is cluster time on a reference, from others' records. */

@@ -165,6 +165,7 @@ add_knot(struct node_history *node, const struct leg *wall, const struct leg *cl
 		.boot_id = clock->from->boot_id,
 		.timescale_ids = {clock->from->timescale_id, clock->to->timescale_id},
 		.doubt_ns = doubt_sum(doubt_sum(wall->doubt_ns, clock->doubt_ns), ROUNDING_NS),
+		.wall_doubt_ns = wall->doubt_ns,
 		.way = starts_boot ? WAY_GAP : MAX(wall->way, clock->way),
 	};
 	return true;

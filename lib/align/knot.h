@@ -50,6 +50,7 @@ struct knot {
 	/* These describe the way from the knot before. */
 	uint64_t timescale_ids[2]; /* they differ where one takes over from the other */
 	int64_t doubt_ns;          /* in cluster time for a wall reading */
+	int64_t wall_doubt_ns;     /* the part of that which is the wall records' */
 	enum way way;
 };
 

@@ -13,6 +13,7 @@ sources = files(
   'knot.c',
   'output_set.c',
   'side_note.c',
+  'stamping.c',
   'time_map.c',
   'timescale_tree.c',
   'trace_node.c',

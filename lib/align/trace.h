@@ -2,6 +2,7 @@
 #pragma once
 
 #include "output_set.h"
+#include "stamping.h"
 #include "time_map.h"
 #include "trace_reader.h"
 #include "xplane.h"
@@ -22,11 +23,14 @@ struct trace {
 	uint64_t events;
 	bool has_span;             /* false if it holds only metadata */
 	int64_t first_ns, last_ns; /* on its host's wall clock */
+	struct writer_marks marks;
 
 	char node[HOST_NAME_SIZE]; /* empty if unknown */
 	const char *node_source;
 	struct time_map map;
 	struct map_coverage coverage;
+	bool by_line;              /* the map is from PyTorch's line, not from the wall clock */
+	int64_t stamping_doubt_ns; /* the part of its doubt that is about how it was stamped */
 
 	uint64_t events_by_way[WAYS];
 };

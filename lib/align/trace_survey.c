@@ -58,6 +58,7 @@ survey_member(void *context, struct token text UNUSED, struct token key, struct 
 		snprintf(trace->host_name, sizeof(trace->host_name), "%.*s", (int)value.bytes - 2,
 			 value.start + 1);
 	}
+	writer_marks_see_member(&trace->marks, key);
 	survey->is_aligned |= token_is(key, SUMMARY_KEY);
 	return 0;
 }
@@ -78,6 +79,7 @@ survey_event(void *context, const struct trace_event *event, struct error *err U
 	trace->first_ns = trace->has_span ? MIN(trace->first_ns, event->start_ns) : event->start_ns;
 	trace->last_ns = trace->has_span ? MAX(trace->last_ns, event->end_ns) : event->end_ns;
 	trace->has_span = true;
+	writer_marks_see_event(&trace->marks, event);
 	return 0;
 }
 
@@ -109,6 +111,7 @@ read_jax_origin(struct trace *trace, struct output_set *outputs, struct error *e
 		return 0;
 	output_protect(outputs, path);
 	rc = xplane_read_origin(path, &origin, err);
+	trace->marks.is_jax = true;
 	trace->base_ns = origin.start_wall_ns;
 	memcpy(trace->host_name, origin.host_name, sizeof(trace->host_name));
 	return rc;

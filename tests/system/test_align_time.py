@@ -39,6 +39,7 @@ def worst_error(found, truth):
     ("sampled_rank-0.json.gz", -20 * MS), ("sampled_rank-1.json.gz", 50 * MS),
     ("rank-34.pt.trace.json.gz", -3 * MS), ("nccl_data.json.gz", -2 * MS)])
 def test_real_traces_come_back_to_2_ns(tmp_path, test_data, name, step_ns):
+    """Stamped by the wall clock itself, as PyTorch did on Arm."""
     trace = load(test_data / "traces" / name)
     truth = [times(trace, entry) for entry in trace["traceEvents"]]
     first_ns = min(truth)[0]
@@ -50,7 +51,8 @@ def test_real_traces_come_back_to_2_ns(tmp_path, test_data, name, step_ns):
         if "dur" in entry:
             entry["dur"] = microseconds(max(host.wall(end_ns) - host.wall(start_ns), 0))
 
-    reply = align(tmp_path, host.records(), "--per-rank", dump(tmp_path / "gpu1.json", trace))
+    run = {"type": "run", "v": 1, "node": "gpu1", "machine": "aarch64"}
+    reply = align(tmp_path, [run, *host.records()], "--per-rank", dump(tmp_path / "gpu1.json", trace))
 
     aligned = load(tmp_path / "out.json/gpu1.json")
     margin_ns = 10 * MS + max(-step_ns, 0)
@@ -232,6 +234,20 @@ def test_check_counts_collectives(tmp_path):
         "worst_before_ns": 1980 * US, "worst_after_ns": 1970 * US}
 
 
+def test_check_keeps_the_jobs_of_one_folder_apart(tmp_path):
+    hosts = [Host("a"), Host("b", 400 * US)]
+    args = {"Collective name": "allreduce", "Process Group Name": "0", "Seq": 1}
+    for rank, host in enumerate(hosts):
+        for job, start_ns in enumerate([EPOCH_NS + S, EPOCH_NS + 9 * S][::1 - 2 * rank]):
+            kernel = event(host.wall(start_ns), host.wall(start_ns + 30 * US), cat="kernel", args=args)
+            dump(tmp_path / f"traces/{host.name}.{job}.json",
+                 {"traceEvents": [kernel], "distributedInfo": {"rank": rank}})
+
+    records = [record for host in hosts for record in host.records()]
+    check = json.loads(align(tmp_path, records, "--check", tmp_path / "traces").stdout)["check"]
+    assert (check["collectives"], check["impossible_before"], check["impossible_after"]) == (2, 2, 0)
+
+
 def raw_now():
     return time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
 
@@ -312,6 +328,7 @@ def test_a_profiled_run_needs_nothing_but_its_folder(fleet, tmp_path, monkeypatc
     (host,), ((cluster_ns, _),) = merged["sonde"]["hosts"], spans(merged)
     timescale = daemon.records("timescale")[0]
     assert host["node"] == "n1"
+    assert '"max_wander"' in (tmp_path / "n1.rank1.journal.jsonl").read_text()
     assert (fleet.cluster_ns(timescale, before_ns) - host["error_bound_ns"] <= cluster_ns
             <= fleet.cluster_ns(timescale, after_ns) + host["error_bound_ns"])
 

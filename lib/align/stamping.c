@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "stamping.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "nanotime.h"
+#include "trace.h"
+
+#define PROFILE_NAME "\"PyTorch Profiler ("
+
+/* PyTorch takes the readings for its line within this time after the two that it writes down. */
+#define READING_LAG_NS (10 * NS_PER_MS)
+/* Where its event for the profile was cut out, the profile may have been this much longer. */
+#define UNSEEN_PROFILE_NS (60 * NS_PER_S)
+/* Older Abseil, which JAX asks, steers a counter towards the wall clock every 2 s. */
+#define JAX_LAG_NS (5 * NS_PER_S)
+/* Knots are rounded, so those of a straight wall clock differ from a line by this much. */
+#define ROUNDING_NS 3
+
+void
+writer_marks_see_member(struct writer_marks *marks, struct token key)
+{
+	marks->has_base |= token_is(key, "baseTimeNanoseconds");
+	marks->has_cupti_version |= token_is(key, "cupti_version");
+	marks->is_kineto |= marks->has_base || token_is(key, "schemaVersion") ||
+			    token_is(key, "distributedInfo") || token_is(key, "deviceProperties");
+}
+
+static bool
+is_of_pytorch_itself(struct token category)
+{
+	return !category.start || token_is(category, "\"cpu_op\"") ||
+	       token_is(category, "\"python_function\"") ||
+	       token_is(category, "\"user_annotation\"") || token_is(category, "\"fwdbwd\"") ||
+	       token_is(category, "\"cpu_instant_event\"");
+}
+
+void
+writer_marks_see_event(struct writer_marks *marks, const struct trace_event *event)
+{
+	struct token category = event->fields[EVENT_CAT], name = event->fields[EVENT_NAME];
+
+	if (!token_is(category, "\"Trace\"")) {
+		marks->has_device_events =
+			marks->has_device_events || !is_of_pytorch_itself(category);
+	} else if (name.bytes > strlen(PROFILE_NAME) &&
+		   memcmp(name.start, PROFILE_NAME, strlen(PROFILE_NAME)) == 0) {
+		marks->is_kineto = true;
+		marks->profiles++;
+		marks->start_ns = event->start_ns;
+		marks->end_ns = event->end_ns;
+	}
+}
+
+/* The knots of one boot, which rise on the local clock. */
+struct boot {
+	const struct knot *knots;
+	size_t count;
+};
+
+static struct boot
+boot_of(const struct node_history *node, uint64_t boot_id)
+{
+	struct boot boot = {0};
+
+	for (size_t i = 0; i < node->knot_count; i++)
+		if (node->knots[i].boot_id == boot_id && boot.count++ == 0)
+			boot.knots = &node->knots[i];
+	return boot;
+}
+
+static bool
+is_step(const struct knot *knot)
+{
+	return knot->way == WAY_STEP_FORWARD || knot->way == WAY_STEP_BACK;
+}
+
+/* When the wall clock showed a reading. Around a step, the earliest or the latest that can be. */
+static struct knot
+instant_of(const struct time_map *map, int64_t wall_ns, bool latest)
+{
+	size_t after = knot_search(map->knots, map->count, AXIS_WALL, wall_ns);
+	struct knot knot = knot_at(map->knots, map->count, AXIS_WALL, wall_ns);
+
+	if (after > 0 && is_step(&knot))
+		knot.ns[AXIS_LOCAL] = map->knots[after - !latest].ns[AXIS_LOCAL];
+	return knot;
+}
+
+/* Wall readings as a straight function of the local clock. */
+struct line {
+	int64_t local_ns, wall_ns;
+	double rate;
+};
+
+static struct line
+line_through(const struct knot *from, const struct knot *to)
+{
+	double run_ns = (double)(to->ns[AXIS_LOCAL] - from->ns[AXIS_LOCAL]);
+	double rise_ns = (double)(to->ns[AXIS_WALL] - from->ns[AXIS_WALL]);
+
+	return (struct line){from->ns[AXIS_LOCAL], from->ns[AXIS_WALL],
+			     run_ns > 0 && rise_ns > 0 ? rise_ns / run_ns : 1};
+}
+
+/* From the line's own wall reading. */
+static double
+line_rise_ns(const struct line *line, const struct knot *knot)
+{
+	return line->rate * (double)(knot->ns[AXIS_LOCAL] - line->local_ns);
+}
+
+static double
+above_line_ns(const struct line *line, const struct knot *knot)
+{
+	return (double)(knot->ns[AXIS_WALL] - line->wall_ns) - line_rise_ns(line, knot);
+}
+
+/*
+ * How far two ways of stamping can differ between two local times. A line through any two wall
+ * readings there stays within the wall clock's own range about this one. A monotonic clock with one
+ * offset differs by the steps as well.
+ */
+static double
+spread_ns(const struct boot *boot, const struct line *line, int64_t from_ns, int64_t to_ns)
+{
+	const struct knot *knots = boot->knots, *last = &knots[boot->count - 1];
+	double lowest_ns = 0, highest_ns = 0, steps_ns = 0;
+	int64_t ends_ns[] = {from_ns, to_ns};
+
+	for (size_t i = 0; i < ARRAY_SIZE(ends_ns); i++) {
+		struct knot end =
+			knot_at(knots, boot->count, AXIS_LOCAL,
+				CLAMP(ends_ns[i], knots->ns[AXIS_LOCAL], last->ns[AXIS_LOCAL]));
+
+		lowest_ns = MIN(lowest_ns, above_line_ns(line, &end));
+		highest_ns = MAX(highest_ns, above_line_ns(line, &end));
+	}
+	for (const struct knot *knot = knots + knot_search(knots, boot->count, AXIS_LOCAL, from_ns);
+	     knot <= last && knot->ns[AXIS_LOCAL] <= to_ns; knot++) {
+		lowest_ns = MIN(lowest_ns, above_line_ns(line, knot));
+		highest_ns = MAX(highest_ns, above_line_ns(line, knot));
+		if (knot > knots && is_step(knot))
+			steps_ns += fabs(above_line_ns(line, knot) - above_line_ns(line, knot - 1));
+	}
+	return (highest_ns - lowest_ns + steps_ns) / MIN(line->rate, 1);
+}
+
+static void
+widen(struct trace *trace, double doubt_ns)
+{
+	if (doubt_ns <= ROUNDING_NS)
+		return;
+	trace->stamping_doubt_ns = (int64_t)ceil(MIN(doubt_ns, (double)TIME_MOST_NS));
+	trace->coverage.doubt_ns = doubt_sum(trace->coverage.doubt_ns, trace->stamping_doubt_ns);
+}
+
+/* Maps the trace as if the wall clock had been the line, which is as sure as its two ends. */
+static bool
+map_by_line(const struct boot *boot, const struct line *line, int64_t line_doubt_ns,
+	    int64_t from_ns, int64_t to_ns, struct trace *trace)
+{
+	size_t first = knot_search(boot->knots, boot->count, AXIS_LOCAL, from_ns);
+	size_t end = MIN(knot_search(boot->knots, boot->count, AXIS_LOCAL, to_ns) + 2, boot->count);
+	struct node_history straight = {0};
+	struct map_coverage coverage;
+	bool whole;
+
+	first -= MIN(first, 2);
+	if (end <= first)
+		return true;
+	straight.knots = calloc(end - first, sizeof(*straight.knots));
+	if (!straight.knots)
+		return false;
+	for (size_t i = first; i < end; i++) {
+		struct knot knot = boot->knots[i];
+		double rise_ns = round(line_rise_ns(line, &knot));
+
+		knot.ns[AXIS_WALL] = time_kept_in_range(line->wall_ns +
+							(int64_t)CLAMP(rise_ns, -0x1p62, 0x1p62));
+		if (knot.doubt_ns != DOUBT_UNKNOWN)
+			knot.doubt_ns =
+				doubt_sum(knot.doubt_ns - knot.wall_doubt_ns, line_doubt_ns);
+		/* Gaps are judged by the wall clock's own map. */
+		knot.way = WAY_SMOOTH;
+		straight.knots[straight.knot_count++] = knot;
+	}
+	time_map_clear(&trace->map);
+	whole = time_map_build(&straight, trace->first_ns, trace->last_ns, &trace->map, &coverage);
+	if (whole && trace->coverage.doubt_ns != DOUBT_UNKNOWN)
+		trace->coverage.doubt_ns = coverage.doubt_ns;
+	free(straight.knots);
+	trace->by_line = true;
+	return whole;
+}
+
+/*
+ * PyTorch has a counter on x86, and on Arm only in its latest releases. Older CUPTI and all of ROCm
+ * stamp by other clocks.
+ */
+static bool
+is_surely_by_line(const struct node_history *node, const struct writer_marks *marks)
+{
+	return node->machines == MACHINE_X86 &&
+	       (marks->has_device_events ? marks->has_cupti_version : marks->has_base);
+}
+
+static bool
+follow_line(const struct node_history *node, const struct boot *boot, const struct knot *start,
+	    const struct knot *end, struct trace *trace)
+{
+	struct line line = line_through(start, end);
+	int64_t start_ns = start->ns[AXIS_LOCAL], end_ns = end->ns[AXIS_LOCAL];
+	int64_t from_ns = instant_of(&trace->map, trace->first_ns, false).ns[AXIS_LOCAL];
+	int64_t to_ns = instant_of(&trace->map, trace->last_ns, true).ns[AXIS_LOCAL];
+	int64_t by_wall_doubt_ns = trace->coverage.doubt_ns;
+	double line_doubt_ns = (double)MAX(start->wall_doubt_ns, end->wall_doubt_ns);
+
+	to_ns = MAX(to_ns, end_ns + READING_LAG_NS);
+	if (!map_by_line(boot, &line, (int64_t)MIN(line_doubt_ns / MIN(line.rate, 1), 0x1p62),
+			 from_ns, to_ns, trace))
+		return false;
+	if (is_surely_by_line(node, &trace->marks)) {
+		/* Kineto's marker after the profile's end is a plain wall reading. */
+		widen(trace, spread_ns(boot, &line, from_ns, start_ns + READING_LAG_NS) +
+				     spread_ns(boot, &line, end_ns, to_ns));
+	} else {
+		trace->coverage.doubt_ns = MAX(trace->coverage.doubt_ns, by_wall_doubt_ns);
+		widen(trace, spread_ns(boot, &line, from_ns, to_ns));
+	}
+	return true;
+}
+
+bool
+stamping_follow(const struct node_history *node, struct trace *trace)
+{
+	const struct writer_marks *marks = &trace->marks;
+	struct knot first = instant_of(&trace->map, trace->first_ns, false);
+	struct knot last = instant_of(&trace->map, trace->last_ns, true);
+	struct boot boot = boot_of(node, last.boot_id);
+	int64_t before_ns = marks->is_jax ? JAX_LAG_NS : 0, after_ns = 0;
+	int64_t from_ns = first.ns[AXIS_LOCAL], to_ns = last.ns[AXIS_LOCAL];
+	struct line line;
+
+	if (trace->coverage.outside || first.boot_id != last.boot_id || !boot.knots)
+		return true;
+	if (marks->profiles == 1) {
+		struct knot start =
+			instant_of(&trace->map, trace->base_ns + marks->start_ns, false);
+		struct knot end = instant_of(&trace->map, trace->base_ns + marks->end_ns, true);
+
+		if (!(node->machines & MACHINE_OTHER) && start.way == WAY_SMOOTH &&
+		    end.way == WAY_SMOOTH && start.ns[AXIS_LOCAL] < end.ns[AXIS_LOCAL])
+			return follow_line(node, &boot, &start, &end, trace);
+		after_ns = READING_LAG_NS;
+	} else if (marks->is_kineto) {
+		before_ns = after_ns = UNSEEN_PROFILE_NS;
+	}
+	/* Any line would do. That through the two ends keeps the spread small. */
+	first = knot_at(boot.knots, boot.count, AXIS_LOCAL,
+			MAX(from_ns - before_ns, boot.knots->ns[AXIS_LOCAL]));
+	last = knot_at(boot.knots, boot.count, AXIS_LOCAL,
+		       MIN(to_ns + after_ns, boot.knots[boot.count - 1].ns[AXIS_LOCAL]));
+	line = line_through(&first, &last);
+	widen(trace, spread_ns(&boot, &line, first.ns[AXIS_LOCAL], last.ns[AXIS_LOCAL]));
+	return true;
+}
