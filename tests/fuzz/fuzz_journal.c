@@ -59,7 +59,7 @@ all_pages(size_t limit_bytes, const char *node)
 		require(page.bytes == 0 || page.lines[page.bytes - 1] == '\n');
 		fwrite(page.lines, 1, page.bytes, out);
 		memcpy(cursor, page.cursor, sizeof(cursor));
-		free(page.lines);
+		journal_page_clear(&page);
 	}
 	fclose(out);
 	return text;

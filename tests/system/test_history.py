@@ -10,6 +10,7 @@ import pytest
 from lab.daemon import Clock
 from lab.made_journal import line
 from lab.programs import ROOT, run, sonde, wait_for
+from lab.scheduling import CounterFile, wait_action
 from lab.traces import S
 
 QUICK = ("--window", "20ms", "--cadence", "1ms")
@@ -157,3 +158,13 @@ def test_spans_that_overlap_count_each_record_once(fleet, tmp_path):
     assert sorted(sonde("export", "--journal", tmp_path).stdout.splitlines()) == sorted(once.splitlines())
     assert sonde("export", "--journal", a.dir, "--journal", tmp_path).stdout == once
     assert sonde("report", "-o", "-", a.dir, tmp_path).stdout == sonde("report", "-o", "-", a.dir).stdout
+
+
+def test_advice_that_stands_when_the_daemon_stops_is_journalled(fleet):
+    with CounterFile(fleet.folder / "disk") as disk:
+        (daemon,) = fleet.on_loopback(1, *disk.option, "--window", "30s")
+        disk.utilization = 2
+        wait_action(daemon, "FALLBACK_CPU")
+        wait_for("its record", lambda: daemon.records("load"))
+        daemon.stop()
+    assert daemon.records("load")[-1]["action"] != "NONE"

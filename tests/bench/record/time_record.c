@@ -116,7 +116,7 @@ reading_ms(struct journal_query query)
 		last = page;
 		query.cursor = last.cursor;
 		must(journal_read_page(&query, &page, &err), &err);
-		free(page.lines);
+		journal_page_clear(&page);
 	}
 	return (double)(clock_ns(CLOCK_MONOTONIC) - began_ns) / NS_PER_MS;
 }
