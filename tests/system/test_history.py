@@ -165,6 +165,8 @@ def test_advice_that_stands_when_the_daemon_stops_is_journalled(fleet):
         (daemon,) = fleet.on_loopback(1, *disk.option, "--window", "30s")
         disk.utilization = 2
         wait_action(daemon, "FALLBACK_CPU")
-        wait_for("its record", lambda: daemon.records("load"))
+        # The journal looks at the advice four times a second, ahead of any query.
+        due_ns = daemon.telemetry()["uptime_ns"] + S // 2
+        wait_for("a look", lambda: daemon.telemetry()["uptime_ns"] > due_ns)
         daemon.stop()
     assert daemon.records("load")[-1]["action"] != "NONE"
