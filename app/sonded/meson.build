@@ -35,6 +35,7 @@ sonded_sources = files(
   'scheduler_load.c',
   'scheduler_nics.c',
   'scheduler_subscribers.c',
+  'scheduler_topology.c',
   'setup.c',
   'supervisor.c',
   'telemetry.c',

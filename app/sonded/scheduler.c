@@ -18,6 +18,7 @@ const struct option_def scheduler_options[] = {
 static void
 stop(void *state)
 {
+	scheduler_topology_stop(state);
 	scheduler_leases_stop(state);
 	scheduler_load_stop(state);
 	free(state);
@@ -54,6 +55,12 @@ tick(void *state, UNUSED int64_t now_ns)
 }
 
 static void
+ports_changed(void *state)
+{
+	scheduler_topology_reload(state);
+}
+
+static void
 on_record(void *state, json_t *record)
 {
 	scheduler_announce(state, record);
@@ -73,5 +80,9 @@ describe(void *state, json_t *telemetry)
 			  (json_int_t)leases_count(leases, LEASE_TOKEN)));
 }
 
-const struct feature scheduler_feature = {
-	.start = start, .stop = stop, .tick = tick, .on_record = on_record, .describe = describe};
+const struct feature scheduler_feature = {.start = start,
+					  .stop = stop,
+					  .tick = tick,
+					  .ports_changed = ports_changed,
+					  .on_record = on_record,
+					  .describe = describe};

@@ -22,7 +22,8 @@ struct scheduler {
 	struct throttle *throttle;
 	enum throttle_action announced_action;
 
-	struct topology *topology;
+	struct topology *topology; /* replaced when NICs come late */
+	struct topology_reload *reload;
 	struct allocator allocator;
 	struct tokens *tokens;
 	struct lease_store *store;
@@ -54,6 +55,9 @@ void scheduler_load_stop(struct scheduler *scheduler);
 
 int scheduler_leases_start(struct scheduler *scheduler, struct error *err);
 void scheduler_leases_stop(struct scheduler *scheduler);
+
+void scheduler_topology_reload(struct scheduler *scheduler);
+void scheduler_topology_stop(struct scheduler *scheduler);
 
 int scheduler_fleet_start(struct scheduler *scheduler, struct error *err);
 

@@ -139,6 +139,13 @@ leases_count(const struct leases *leases, enum lease_kind kind)
 	return leases->of_kind[kind];
 }
 
+void
+leases_replay(const struct leases *leases, lease_listener *listener, void *context)
+{
+	for (size_t i = 0; i < leases->count; i++)
+		listener(context, leases->held[i], LEASE_GRANTED);
+}
+
 /* The leases after it move up by one. */
 static void
 end_lease(struct leases *leases, size_t index, enum lease_event why)

@@ -78,6 +78,9 @@ const struct lease *leases_find(const struct leases *leases, enum lease_kind kin
 void leases_renew(struct leases *leases, const struct lease *lease, int64_t ttl_ns, int64_t now_ns);
 size_t leases_count(const struct leases *leases, enum lease_kind kind);
 
+/* Tells a listener of each lease as if it had just been granted. */
+void leases_replay(const struct leases *leases, lease_listener *listener, void *context);
+
 /* Ends those that are due. Returns when the next one is, or TIME_NEVER. */
 int64_t leases_expire(struct leases *leases, int64_t now_ns);
 void leases_disconnect(struct leases *leases, uint64_t connection);
