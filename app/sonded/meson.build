@@ -25,6 +25,7 @@ sonded_sources = files(
   'port_search.c',
   'port_watch.c',
   'ports.c',
+  'ports_describe.c',
   'privileges.c',
   'query.c',
   'query_socket.c',

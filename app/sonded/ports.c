@@ -80,16 +80,10 @@ ports_found(const struct daemon *daemon)
 	return port_search_found(daemon->port_keeper->search);
 }
 
-static bool
-is_open(const struct daemon_port *port)
-{
-	return port->polled.port != NULL && !port->closing;
-}
-
 static void
 tell_node(struct daemon *daemon, const struct daemon_port *port)
 {
-	struct greeting_port told = {.open = is_open(port)};
+	struct greeting_port told = {.open = daemon_port_is_open(port)};
 
 	memccpy(told.name, port->spec.name, '\0', sizeof(told.name));
 	memccpy(told.rail, port->spec.rail, '\0', sizeof(told.rail));
@@ -320,7 +314,7 @@ adopt(struct daemon *daemon, struct daemon_port *port, const struct port_spec *s
 		log_info("port %s takes over from %s, on rail %s", spec->name, port->spec.name,
 			 spec->rail);
 	}
-	if (is_open(port))
+	if (daemon_port_is_open(port))
 		begin_closing(daemon, port);
 	port->spec = *spec;
 	port->health = (struct port_health){0};
@@ -405,7 +399,7 @@ static bool
 any_open(const struct daemon *daemon)
 {
 	for (unsigned int i = 0; i < daemon->port_count; i++)
-		if (is_open(&daemon->ports[i]))
+		if (daemon_port_is_open(&daemon->ports[i]))
 			return true;
 	return false;
 }
@@ -416,8 +410,8 @@ efa_has_failed(const struct daemon *daemon)
 	for (unsigned int i = 0; i < daemon->port_count; i++) {
 		const struct nic *nic = port_spec_nic(&daemon->nics, &daemon->ports[i].spec);
 
-		if (is_open(&daemon->ports[i]) || ports_found(daemon)->origins[i] != PORT_AUTO ||
-		    nic == NULL || !nic_is_efa(nic))
+		if (daemon_port_is_open(&daemon->ports[i]) ||
+		    ports_found(daemon)->origins[i] != PORT_AUTO || nic == NULL || !nic_is_efa(nic))
 			return false;
 	}
 	return daemon->port_count > 0;
@@ -482,7 +476,7 @@ ports_tend(struct daemon *daemon, int64_t now_ns, struct error *err)
 	reopen_due_ports(daemon, now_ns);
 	for (struct daemon_port *port = daemon->ports; port < daemon->ports + daemon->port_count;
 	     port++) {
-		if (is_open(port))
+		if (daemon_port_is_open(port))
 			check_port(daemon, port);
 		else if (port->closing && atomic_load(&port->polled.released) &&
 			 port->circuit_count == 0)
@@ -510,60 +504,4 @@ ports_close(struct daemon *daemon)
 	}
 	port_library_close();
 	nic_list_free(&daemon->nics);
-}
-
-static const char *
-proven_source(enum stamp_source source)
-{
-	return source != STAMP_NONE ? stamp_source_names[source] : NULL;
-}
-
-static void
-describe_open_port(const struct daemon_port *port, json_t *description)
-{
-	const struct port_status *status = &port->status;
-	json_t *counters = json_object(), *drops = json_object();
-
-	for (int i = 0; i < PORT_COUNTERS; i++)
-		json_object_set_new(counters, port_counter_names[i],
-				    json_integer(port_count(port->polled.port, i)));
-	for (int i = DROP_NONE + 1; i < PROBE_DROPS; i++)
-		json_object_set_new(drops, probe_drop_names[i],
-				    json_integer(engine_drops(port->polled.engine, i)));
-	json_object_update_new(
-		description,
-		json_pack("{s{ss? ss?} si so* so* ss* so so}", "stamps", "tx",
-			  proven_source(status->tx_stamps), "rx", proven_source(status->rx_stamps),
-			  "paths", status->paths, "stamp_interval_ns",
-			  status->stamp_interval_ns > 0 ? json_integer(status->stamp_interval_ns)
-							: NULL,
-			  "nic_clock_doubt_ns",
-			  status->nic_clock_doubt_ns >= 0 ? json_integer(status->nic_clock_doubt_ns)
-							  : NULL,
-			  "note", status->note[0] != '\0' ? status->note : NULL, "counters",
-			  counters, "drops", drops));
-}
-
-json_t *
-ports_describe(const struct daemon *daemon)
-{
-	json_t *ports = json_array();
-
-	for (unsigned int i = 0; i < daemon->port_count; i++) {
-		const struct daemon_port *port = &daemon->ports[i];
-		const char *state = !is_open(port)         ? "down"
-				    : port->status.link_up ? "up"
-							   : "no_link";
-		json_t *description = json_pack("{ss ss ss si sI}", "port", port->spec.name, "rail",
-						port->spec.rail, "state", state, "cpu",
-						daemon->cores[port->core].settings.cpu,
-						"reopenings", (json_int_t)port->reopenings);
-
-		if (is_open(port))
-			describe_open_port(port, description);
-		else
-			json_object_set_new(description, "note", json_string(port->trouble.text));
-		json_array_append_new(ports, description);
-	}
-	return ports;
 }

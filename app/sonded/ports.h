@@ -6,6 +6,12 @@
 
 /* The node's ports: finding them, opening them, and opening them again after a failure. */
 
+static inline bool
+daemon_port_is_open(const struct daemon_port *port)
+{
+	return port->polled.port != NULL && !port->closing;
+}
+
 int ports_find(struct daemon *daemon, struct error *err);
 
 /* What ports_find() found, and whether more may come. Only until ports_open(). */

@@ -207,6 +207,28 @@ check_verbs_access(struct examination *exam, const struct nic *nic)
 	return check_device_file(exam, nic, "verbs", file.text, R_OK | W_OK, "ib_uverbs");
 }
 
+/* Where the kernel hides the clock, a verbs port reads it through the function's PHC. */
+static void
+check_verbs_clock(struct examination *exam, const struct nic *nic)
+{
+	struct sysfs_names clocks;
+	struct nic_verbs verbs;
+
+	if (!nic_is_connectx(nic) || nic_verbs_query(nic, &verbs) < 0 || !verbs.completion_stamps ||
+	    verbs.clock_readable)
+		return;
+	clocks = sysfs_names_read(
+		sysfs_path(exam->root, "/sys/bus/pci/devices/%s/ptp", nic->pci).text);
+	if (clocks.count == 1)
+		check_device_file(exam, nic, "nic stamps over verbs",
+				  sysfs_path(NULL, "/dev/%s", clocks.entries[0]->d_name).text, R_OK,
+				  "ptp");
+	else
+		report(exam, "nic_clock", nic, "nic stamps over verbs", phrase("cannot be read"),
+		       phrase("getconf PAGESIZE  # if over 4096, boot a kernel with 4 KiB pages"));
+	sysfs_names_free(&clocks);
+}
+
 static void
 check_vfio_access(struct examination *exam, const struct nic *nic)
 {
@@ -276,6 +298,7 @@ check_nic(struct examination *exam, const struct nic *nic)
 	works = check_link(exam, nic);
 	if (nic->rdma_port > 0 && !check_verbs_access(exam, nic))
 		works &= nic_best_transport(nic) != TRANSPORT_VERBS;
+	check_verbs_clock(exam, nic);
 	if (phc_index >= 0)
 		check_device_file(exam, nic, "nic stamps over udp",
 				  sysfs_path(NULL, "/dev/ptp%d", phc_index).text, R_OK, "ptp");

@@ -216,7 +216,7 @@ describe(const char *root, const struct subject *subject, bool has_ports)
 		describe_netdev(facts, root, nic);
 	if (nic->rdma_port > 0)
 		describe_rdma(facts, root, nic);
-	if (nic->verdict == RAIL_AWAITS_DRIVER && subject->port == NULL)
+	if (nic->verdict == RAIL_AWAITS_DRIVER && !has_ports)
 		json_object_set_new(facts, "awaits_driver", json_true());
 	if (nic->netdev[0] == '\0' && nic->rdma_port == 0)
 		json_object_set_new(facts, "link_up", json_null()); /* only DPDK can tell */

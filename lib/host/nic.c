@@ -50,6 +50,11 @@ read_parent_device(struct nic *nic, const char *folder)
 			nic_pci_read(nic, real, basename(real));
 	if (sysfs_link_name(folder, "device/driver").text[0] != '\0')
 		TEXT_COPY(nic->driver, sysfs_link_name(folder, "device/driver").text);
+	/* A sub-function is a virtual one that has no PCI address of its own. */
+	if (sysfs_exists(folder, "device/sfnum")) {
+		nic->virtual_function = true;
+		memcpy(nic->physical_pci, nic->pci, sizeof(nic->pci));
+	}
 }
 
 static enum link_layer

@@ -8,6 +8,7 @@
 #include "sysfs.h"
 #include "topology_source.h"
 
+#define CONNECTX7_DEVICE_ID 0x1021
 #define FULL_LANES 16
 #define VPD_BYTES_READ 1024
 #define VPD_OF_NVSWITCH_MANAGER "SW_MNG"
@@ -32,12 +33,14 @@ nic_pci_read(struct nic *nic, const char *folder, const char *address)
 
 /* Only root can read the vital product data, and slowly, so the link's width is asked first. */
 static bool
-manages_nvswitch(const char *folder)
+manages_nvswitch(const struct nic *nic, const char *folder)
 {
 	char vpd[VPD_BYTES_READ];
 	size_t length;
 	FILE *file;
 
+	if (nic->device_id < CONNECTX7_DEVICE_ID)
+		return false;
 	if (rails_link_is_for_nvswitch(sysfs_integer(folder, "max_link_width", 0)))
 		return true;
 	if (sysfs_integer(folder, "current_link_width", 0) == FULL_LANES)
@@ -103,7 +106,7 @@ nic_pci_place(const char *root, struct nic_list *list)
 			json_object_get(gpu_ports, root_port_of(root, nic->pci).text) != NULL;
 		nic->manages_nvswitch =
 			nic->link_layer == LINK_INFINIBAND && !nic->virtual_function &&
-			manages_nvswitch(sysfs_path(bus.text, "/%s", nic->pci).text);
+			manages_nvswitch(nic, sysfs_path(bus.text, "/%s", nic->pci).text);
 	}
 	json_decref(gpu_ports);
 	sysfs_names_free(&functions);

@@ -10,6 +10,7 @@ query_device(struct ibv_device *device, unsigned int port, struct nic_verbs *ver
 	struct ibv_context *context = ibv_open_device(device);
 	struct ibv_device_attr_ex card;
 	struct ibv_port_attr link;
+	struct ibv_values_ex clock = {.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
 	int rc;
 
 	if (context == NULL)
@@ -17,6 +18,7 @@ query_device(struct ibv_device *device, unsigned int port, struct nic_verbs *ver
 	rc = ibv_query_device_ex(context, NULL, &card);
 	if (rc == 0)
 		rc = ibv_query_port(context, port, &link);
+	verbs->clock_readable = ibv_query_rt_values_ex(context, &clock) == 0;
 	ibv_close_device(context);
 	if (rc != 0)
 		return error_code(rc);

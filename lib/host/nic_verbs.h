@@ -8,6 +8,7 @@
 struct nic_verbs {
 	unsigned int active_mtu_bytes;
 	bool completion_stamps;
+	bool clock_readable; /* ConnectX hides its clock where pages are over 4 KiB */
 };
 
 /* Opens the device for a moment. -ENODEV if no provider offers it, or else what open(2) said. */

@@ -39,7 +39,8 @@ def test_a_pattern_waits_and_takes_nics_in_any_order(fleet, network):
     hosts = network.pair()
     early, late = daemons = fleet.on_hosts(hosts, "--port", "udp:rail*", "--window", "200ms", start=False)
     assert ports(early.start()) == {} and "waiting for a port" in early.log()
-    assert [found["code"] for found in early.query("check", nodes="n0", watch_ms=0)["findings"]] == ["missing"]
+    findings = early.query("check", nodes="n0", watch_ms=0)["findings"]
+    assert [found["code"] for found in findings] == ["missing"]
     wire(network, hosts, "rail2", 2)
     wait_ports(early, rail2=2)
     wire(network, hosts, "rail0", 0)
@@ -91,7 +92,8 @@ def test_auto_leaves_the_management_port_once_there_are_rails(fleet, network, tm
     hosts[0].ip("link del fast0", "link del fast1")
     wait_for("both to close", lambda: {state for _, state in ports(daemons[0]).values()} == {"down"})
     wire(network, hosts, "fast0", 0)
-    wait_for("one to open", lambda: ports(daemons[0]) == {"udp:fast0": ("0", "up"), "udp:fast1": ("1", "down")})
+    wanted = {"udp:fast0": ("0", "up"), "udp:fast1": ("1", "down")}
+    wait_for("one to open", lambda: ports(daemons[0]) == wanted)
     assert daemons[0].log().count("takes over") == 1
 
 
@@ -122,6 +124,28 @@ def test_efa_that_cannot_be_opened_gives_way_to_ena(fleet, network, tmp_path):
                       'mknod /dev/urandom c 1 9; cp -r "$0/dev/infiniband" /dev; exec "$@"', fake.root]
     wait_ports(daemon.start(), eth0=0)
     assert "no EFA device can be used" in daemon.log()
+
+
+def test_allocations_learn_of_a_late_nic_and_keep_their_counts(fleet, network, tmp_path):
+    def describe(count):
+        nics = "".join(f'<pci busid="0000:2{n}:00.0" class="0x020000"><nic><net name="rail{n}"/></nic></pci>'
+                       for n in range(count))
+        topology.write_text('<system version="1"><cpu numaid="0"><pci busid="0000:10:00.0" class="0x060400">'
+                            f'<pci busid="0000:11:00.0" class="0x030200"/>{nics}</pci></cpu></system>')
+
+    def free_channels():
+        return {port["nic"]: port["free_channels"] for port in daemon.query("host")["host"]["ports"]}
+
+    hosts, topology = network.pair(), tmp_path / "topology.xml"
+    describe(1)
+    wire(network, hosts, "rail0", 0)
+    daemon, _ = fleet.on_hosts(hosts, "--port", "udp:rail*", "--topology", topology, "--max-per-nic", "8")
+    assert daemon.query("allocate", channels=3, owner="job")["status"] == "success"
+    describe(2)
+    wire(network, hosts, "rail1", 1)
+    wait_for("both NICs", lambda: free_channels() == {"rail0": 5, "rail1": 8})
+    daemon.query("release", owner="job")
+    assert free_channels() == {"rail0": 8, "rail1": 8}
 
 
 def test_a_named_port_waits_for_its_address(fleet, network):

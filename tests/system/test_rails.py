@@ -100,6 +100,14 @@ def test_virtual_functions_are_rails_only_without_their_physical_ones(host):
     assert host.rails() == names(10, 13)
 
 
+def test_sub_functions(host):
+    host.infiniband(2)
+    parent = "sys/bus/pci/devices/0000:20:00.0/mlx5_core.sf.2"
+    host.write(parent, sfnum=1)
+    host.rdma_port("mlx5_7", 1, parent, "InfiniBand", rate=400)
+    assert host.rails() == names(0, 1) and "another function" in host.why("mlx5_7")
+
+
 def test_a_virtual_function_that_has_the_address_is_the_rail(host):
     for number in range(2):
         host.roce(number, f"0000:{number + 2}0:00.0", addressed=False)
