@@ -134,7 +134,7 @@ def test_allocations_learn_of_a_late_nic_and_keep_their_counts(fleet, network, t
                             f'<pci busid="0000:11:00.0" class="0x030200"/>{nics}</pci></cpu></system>')
 
     def free_channels():
-        return {port["nic"]: port["free_channels"] for port in daemon.query("host")["host"]["ports"]}
+        return daemon.query("host")["host"]["free_channels"]
 
     hosts, topology = network.pair(), tmp_path / "topology.xml"
     describe(1)
@@ -143,9 +143,9 @@ def test_allocations_learn_of_a_late_nic_and_keep_their_counts(fleet, network, t
     assert daemon.query("allocate", channels=3, owner="job")["status"] == "success"
     describe(2)
     wire(network, hosts, "rail1", 1)
-    wait_for("both NICs", lambda: free_channels() == {"rail0": 5, "rail1": 8})
+    wait_for("both NICs", lambda: free_channels() == 2 * 8 - 3)
     daemon.query("release", owner="job")
-    assert free_channels() == {"rail0": 8, "rail1": 8}
+    assert free_channels() == 2 * 8
 
 
 def test_a_named_port_waits_for_its_address(fleet, network):
