@@ -61,9 +61,13 @@ kernel_namespace_offset(int64_t *offset_ns)
 bool
 kernel_trusts_tsc(void)
 {
+#ifdef __x86_64__
 	char name[32];
 
 	return read_line("/sys/devices/system/clocksource/clocksource0/current_clocksource", name,
 			 sizeof(name)) &&
 	       strcmp(name, "tsc") == 0;
+#else
+	return false; /* an emulator may show its host's */
+#endif
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <rte_config.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
@@ -41,11 +42,14 @@ struct memif_slot {
 	uint32_t length, offset, metadata;
 };
 
-/* The client always moves the head, and the server the tail. */
+/*
+ * The client always moves the head, and the server the tail. DPDK lays a ring out by its own idea
+ * of a cache line, which on most Arm builds is 128 bytes.
+ */
 struct memif_ring {
 	uint32_t cookie;
 	uint16_t flags;
 	_Atomic uint16_t head;
-	_Alignas(64) _Atomic uint16_t tail;
-	_Alignas(64) struct memif_slot slots[];
+	_Alignas(RTE_CACHE_LINE_SIZE) _Atomic uint16_t tail;
+	_Alignas(RTE_CACHE_LINE_SIZE) struct memif_slot slots[];
 };
