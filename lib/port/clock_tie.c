@@ -293,7 +293,7 @@ clock_tie_idle(struct clock_tie *tie)
 {
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 
-	if (now_ns - tie->tried_ns < CLOCK_TIE_IDLE_NS)
+	if (now_ns - tie->tried_ns < CLOCK_TIE_IDLE_NS / 2)
 		return tie->tried_ns + CLOCK_TIE_IDLE_NS - now_ns;
 	tie->tried_ns = now_ns;
 	clock_tie_read(tie);

@@ -21,7 +21,7 @@
  */
 struct clock_tie;
 
-/* An idle port reads its ties this often, so that the read before a stamp is never old. */
+/* An idle port reads its ties at least this often, so that the read before a stamp is never old. */
 #define CLOCK_TIE_IDLE_NS (50 * NS_PER_MS)
 
 /* The foreign clock showed `ticks` between two readings of this process's CLOCK_MONOTONIC_RAW. */
@@ -52,7 +52,10 @@ void clock_tie_destroy(struct clock_tie *tie);
 /* Call it after fetching a burst of stamps and before converting them. */
 int clock_tie_read(struct clock_tie *tie);
 
-/* Reads if CLOCK_TIE_IDLE_NS have passed since the last try. Returns the time until the next. */
+/*
+ * Returns how soon it must be called again. It reads once half of CLOCK_TIE_IDLE_NS has passed, so
+ * that a core's ties share its other wake-ups and cause few of their own.
+ */
 int64_t clock_tie_idle(struct clock_tie *tie);
 
 /* Whether the clock passed `ticks` between about the local time `since_ns` and its last read. */

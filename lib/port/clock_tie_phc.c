@@ -9,6 +9,9 @@
 #include <unistd.h>
 
 #define SAMPLES 2 /* the first register read after a pause is the slowest */
+#define TIMINGS 8
+#define PRECISE_COST_MAX 4 /* in bracketed reads; ConnectX's firmware takes far longer */
+#define AUDIT_NS NS_PER_S
 
 /*
  * Each method brackets the PHC with CLOCK_REALTIME, which a tie of its own then converts. The raw
@@ -18,7 +21,9 @@ typedef int phc_method(int fd, struct clock_bracket *on_wall);
 
 struct phc {
 	int fd;
-	phc_method *method;
+	phc_method *bracketed;
+	bool precise;     /* that method is cheap here, and has kept within the brackets */
+	int64_t audit_ns; /* when it is next held against them, on the raw clock */
 	struct clock_tie *wall;
 };
 
@@ -77,6 +82,37 @@ read_basic(int fd, struct clock_bracket *on_wall)
 	return 0;
 }
 
+/* Reads precisely between two brackets, and tells whether the three can all be true. */
+static bool
+precise_holds(const struct phc *phc)
+{
+	struct clock_bracket first = {0}, precise = {0}, last = {0};
+
+	/* A read that fails proves nothing. */
+	if (phc->bracketed(phc->fd, &first) != 0 || read_precise(phc->fd, &precise) != 0 ||
+	    phc->bracketed(phc->fd, &last) != 0)
+		return true;
+
+	int64_t least_ns =
+		MIN(first.before_ns - (int64_t)first.ticks, last.before_ns - (int64_t)last.ticks);
+	int64_t most_ns =
+		MAX(first.after_ns - (int64_t)first.ticks, last.after_ns - (int64_t)last.ticks);
+
+	return precise.after_ns - (int64_t)precise.ticks >= least_ns &&
+	       precise.before_ns - (int64_t)precise.ticks <= most_ns;
+}
+
+static void
+audit(struct phc *phc)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+
+	if (now_ns < phc->audit_ns)
+		return;
+	phc->audit_ns = now_ns + AUDIT_NS;
+	phc->precise = precise_holds(phc);
+}
+
 static int
 read_phc(void *context, struct clock_bracket *bracket)
 {
@@ -84,9 +120,13 @@ read_phc(void *context, struct clock_bracket *bracket)
 	struct clock_bracket on_wall = {0};
 	struct stamp before, after;
 
+	if (phc->precise)
+		audit(phc);
 	clock_tie_read(phc->wall);
 	bracket->before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	int rc = phc->method(phc->fd, &on_wall);
+	int rc = phc->precise && read_precise(phc->fd, &on_wall) == 0
+			 ? 0
+			 : phc->bracketed(phc->fd, &on_wall);
 
 	bracket->after_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 	if (rc != 0)
@@ -103,22 +143,36 @@ read_phc(void *context, struct clock_bracket *bracket)
 	return 0;
 }
 
+/* The least time that a read takes, or a negative errno if none works. */
+static int64_t
+cost_ns(const struct phc *phc, phc_method *method)
+{
+	int64_t least_ns = INT64_MAX;
+	int failure = 0;
+
+	for (int i = 0; i < TIMINGS; i++) {
+		int64_t start_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+		int rc = method(phc->fd, &(struct clock_bracket){0});
+		int64_t taken_ns = clock_ns(CLOCK_MONOTONIC_RAW) - start_ns;
+
+		if (rc == 0)
+			least_ns = MIN(least_ns, taken_ns);
+		else
+			failure = rc;
+	}
+	return least_ns < INT64_MAX ? least_ns : failure;
+}
+
 static int
 choose_method(struct phc *phc)
 {
-	static phc_method *const best_first[] = {read_precise, read_extended, read_basic};
-	struct clock_bracket on_wall;
-	int rc = -ENOTSUP;
+	int64_t precise_ns = cost_ns(phc, read_precise);
+	int64_t bracketed_ns = cost_ns(phc, phc->bracketed = read_extended);
 
-	for (size_t i = 0; i < ARRAY_SIZE(best_first) && rc != 0; i++) {
-		int busy_tries = 3;
-
-		phc->method = best_first[i];
-		do
-			rc = phc->method(phc->fd, &on_wall);
-		while (rc == -EBUSY && --busy_tries > 0);
-	}
-	return rc;
+	if (bracketed_ns < 0)
+		bracketed_ns = cost_ns(phc, phc->bracketed = read_basic);
+	phc->precise = precise_ns >= 0 && precise_ns <= PRECISE_COST_MAX * bracketed_ns;
+	return (int)MIN(bracketed_ns, 0);
 }
 
 int
@@ -130,8 +184,10 @@ phc_open(int index, struct phc **phc, struct error *err)
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0 && (errno == EACCES || errno == EPERM))
-		return error_set(err, EACCES, "may not read %s; allow it with `chmod o+r %s`", path,
-				 path);
+		return error_set(err, EACCES,
+				 "may not read %s; allow it with `chmod o+r %s`, or install "
+				 "Sonde's udev rule",
+				 path, path);
 	if (fd < 0)
 		return error_errno(err, errno, "cannot open %s", path);
 

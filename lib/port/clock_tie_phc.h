@@ -3,7 +3,7 @@
 
 #include "clock_tie.h"
 
-/* A NIC's PTP hardware clock, read through the best ioctl that its driver has. */
+/* A NIC's PTP hardware clock, read through the best ioctl that is cheap and proves sound. */
 struct phc;
 
 /* Opens /dev/ptpINDEX, read-only. */

@@ -197,16 +197,21 @@ start(struct dpdk_device *device, const struct station *self, bool arp, struct e
 	return launch.rc;
 }
 
-static void
-check(struct dpdk_device *device, struct dpdk_health *health)
+static uint64_t
+count_overflows(struct dpdk_device *device)
 {
 	struct tpacket_stats since_last = {0};
-	int pending;
 
 	getsockopt(device->socket_fd, SOL_PACKET, PACKET_STATISTICS, &since_last,
 		   &(socklen_t){sizeof(since_last)});
-	device->socket_drops += since_last.tp_drops;
-	health->rx_overflows += device->socket_drops;
+	return device->socket_drops += since_last.tp_drops;
+}
+
+static void
+check(struct dpdk_device *device, UNUSED struct dpdk_health *health)
+{
+	int pending;
+
 	/* A link that went down leaves an error, which would end every wait at once. */
 	getsockopt(device->socket_fd, SOL_SOCKET, SO_ERROR, &pending,
 		   &(socklen_t){sizeof(pending)});
@@ -225,6 +230,7 @@ const struct dpdk_driver dpdk_af_packet = {
 	.prepare = prepare,
 	.start = start,
 	.check = check,
+	.count_overflows = count_overflows,
 	.release = release,
 	.copies = true,
 };

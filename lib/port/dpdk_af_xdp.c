@@ -5,6 +5,7 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/if_link.h>
+#include <linux/if_xdp.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
 #include <unistd.h>
@@ -152,6 +153,17 @@ start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool
 	return dpdk_device_run(device, err);
 }
 
+/* The driver counts frames that found no buffer, but not those that found the ring full. */
+static uint64_t
+count_overflows(struct dpdk_device *device)
+{
+	struct xdp_statistics counts = {0};
+
+	getsockopt(device->socket_fd, SOL_XDP, XDP_STATISTICS, &counts,
+		   &(socklen_t){sizeof(counts)});
+	return counts.rx_ring_full;
+}
+
 static void
 release(struct dpdk_device *device)
 {
@@ -196,6 +208,7 @@ const struct dpdk_driver dpdk_af_xdp = {
 	.prefix = "net_af_xdp",
 	.prepare = prepare,
 	.start = start,
+	.count_overflows = count_overflows,
 	.release = release,
 	.clean_up = clean_up,
 	.rx_buffers = FILL_RING_BUFFERS,

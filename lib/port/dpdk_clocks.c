@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "verbs_device.h"
+#include "verbs_clock.h"
 
 static int
 read_timesync(void *context, struct clock_bracket *bracket)

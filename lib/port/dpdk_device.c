@@ -246,6 +246,8 @@ set_up_queues(struct dpdk_device *device, struct error *err)
 	int socket = numa_node(device), rc;
 
 	rte_eth_dev_adjust_nb_rx_tx_desc(device->id, &rx, &tx);
+	/* Drivers hand descriptors back in batches. */
+	device->rx_capacity = MIN(rx / 2U, device->packet_ring.slots ?: UINT_MAX);
 	rc = create_pool(device, MAX(rx, device->driver->rx_buffers) + tx,
 			 receive_room_bytes(device), &device->pool, err);
 	if (rc < 0)
@@ -327,28 +329,32 @@ check_kernel_link(struct dpdk_device *device, struct dpdk_health *health, struct
 	return 0;
 }
 
-static void
-ask_ethdev(const struct dpdk_device *device, struct dpdk_health *health)
+struct dpdk_drops
+dpdk_device_count_drops(struct dpdk_device *device)
 {
+	struct dpdk_drops drops = {0};
 	struct rte_eth_stats stats;
-	struct rte_eth_link link;
 
-	health->link_up = rte_eth_link_get_nowait(device->id, &link) == 0 && link.link_status;
-	if (rte_eth_stats_get(device->id, &stats) == 0) {
-		health->rx_overflows = stats.imissed;
-		health->tx_failures = stats.oerrors;
-	}
+	/* A full memif ring refuses its sender instead. */
+	if (device->driver != &dpdk_memif && rte_eth_stats_get(device->id, &stats) == 0)
+		drops = (struct dpdk_drops){stats.imissed, stats.oerrors};
+	if (device->driver->count_overflows != NULL)
+		drops.rx_overflows += device->driver->count_overflows(device);
+	return drops;
 }
 
 int
 dpdk_device_check(struct dpdk_device *device, struct dpdk_health *health, struct error *err)
 {
+	struct rte_eth_link link;
+
 	*health = (struct dpdk_health){0};
 	if (device->physical && rte_eth_dev_is_removed(device->id))
 		return error_set(err, ENODEV, "the device has been removed");
 	/* memif's device belongs to the thread that connects it. */
 	if (device->driver != &dpdk_memif)
-		ask_ethdev(device, health);
+		health->link_up =
+			rte_eth_link_get_nowait(device->id, &link) == 0 && link.link_status;
 	if (device->driver->check != NULL)
 		device->driver->check(device, health);
 	if (device->kernel_role != KERNEL_ABSENT)

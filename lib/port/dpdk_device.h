@@ -33,16 +33,21 @@ struct dpdk_device {
 	struct kernel_link link; /* unless KERNEL_ABSENT */
 	int socket_fd;           /* the driver's own, which is readable when frames wait; or -1 */
 	uint64_t socket_drops;
+	unsigned int rx_capacity;        /* its receive queue holds at least this many frames */
 	char devargs[DPDK_DEVARGS_SIZE]; /* what EAL is given */
 	struct memif_view memif_view;    /* behind the gate */
 	struct packet_ring packet_ring;
 	void *driver_state;
 };
 
+/* Running counts. */
+struct dpdk_drops {
+	uint64_t rx_overflows;
+	uint64_t tx_failures; /* of frames that the driver had accepted */
+};
+
 struct dpdk_health {
 	bool link_up;
-	uint64_t rx_overflows; /* running counts */
-	uint64_t tx_failures;  /* of frames that the driver had accepted */
 	char note[160];
 };
 
@@ -58,6 +63,8 @@ struct dpdk_driver {
 		     struct error *err);
 	/* Adds what ethdev does not report. */
 	void (*check)(struct dpdk_device *device, struct dpdk_health *health);
+	/* The overflows that ethdev leaves out. With this, counting drops never blocks. */
+	uint64_t (*count_overflows)(struct dpdk_device *device);
 	/* Before the device is stopped, however far it got. */
 	void (*release)(struct dpdk_device *device);
 	/* After it is gone, in place of freeing the pool. */
@@ -80,6 +87,9 @@ int dpdk_device_add_raw_pool(struct dpdk_device *device, struct error *err);
 
 /* Fails if the device is gone. */
 int dpdk_device_check(struct dpdk_device *device, struct dpdk_health *health, struct error *err);
+
+/* For the poll core if the driver has count_overflows(), and else for the control thread. */
+struct dpdk_drops dpdk_device_count_drops(struct dpdk_device *device);
 
 /* --- For drivers --- */
 

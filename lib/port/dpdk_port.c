@@ -18,6 +18,20 @@ close_port(struct port *port)
 	free(dpdk);
 }
 
+void
+dpdk_port_count_drops(struct dpdk_port *dpdk)
+{
+	struct counter *overflows = &dpdk->port.counters[PORT_RX_OVERFLOW];
+
+	dpdk->countings++;
+
+	struct dpdk_drops drops = dpdk_device_count_drops(&dpdk->device);
+
+	counter_set(overflows, MAX(drops.rx_overflows, counter_read(overflows)));
+	counter_set(&dpdk->tx_failures, MAX(drops.tx_failures, counter_read(&dpdk->tx_failures)));
+	dpdk->countings++;
+}
+
 static int
 check(struct port *port, struct port_status *status, struct error *err)
 {
@@ -36,9 +50,8 @@ check(struct port *port, struct port_status *status, struct error *err)
 		rc = dpdk_stamps_check(&dpdk->stamps, status, err);
 	/* memif's gate tells the same, and sooner. */
 	dpdk->link_down = !health.link_up && dpdk->device.driver != &dpdk_memif;
-	counter_set(&port->counters[PORT_RX_OVERFLOW],
-		    MAX(health.rx_overflows, port_count(port, PORT_RX_OVERFLOW)));
-	counter_set(&dpdk->tx_failures, MAX(health.tx_failures, counter_read(&dpdk->tx_failures)));
+	if (rc == 0 && dpdk->device.driver->count_overflows == NULL)
+		dpdk_port_count_drops(dpdk);
 	dpdk->has_chores = true;
 	return rc;
 }

@@ -29,10 +29,13 @@ struct dpdk_port {
 	atomic_bool link_down;
 	atomic_bool has_chores;
 	struct counter tx_failures;
+	_Atomic uint64_t countings; /* of drops: odd while one is under way */
 
 	/* The poll core's own. Its queues' positions run on, and wrap. */
 	uint64_t tx_failures_counted;
-	bool backlog; /* the last burst was full */
+	unsigned int since_counted; /* frames taken since the queue was empty, or drops were due */
+	uint64_t countings_wanted; /* drops may be missing from the count until there are so many */
+	bool backlog;              /* the last burst was full */
 	unsigned int received_count;
 	struct rte_mbuf *received[PACKET_BURST];
 	unsigned int ready_first, ready_end;
@@ -49,6 +52,9 @@ dpdk_port_of(const struct port *port)
 {
 	return CONTAINER_OF(port, struct dpdk_port, port);
 }
+
+/* From the thread that dpdk_device_count_drops() names. */
+void dpdk_port_count_drops(struct dpdk_port *dpdk);
 
 uint32_t dpdk_port_send(struct port *port, const struct packet_out *packets, unsigned int count);
 unsigned int dpdk_port_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);

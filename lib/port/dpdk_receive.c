@@ -35,6 +35,8 @@ do_chores(struct dpdk_port *dpdk)
 
 	dpdk->has_chores = false;
 	dpdk->device.memif_view.rx_drained = false; /* the driver may have been short of mbufs */
+	if (dpdk->device.driver->count_overflows != NULL)
+		dpdk_port_count_drops(dpdk);
 	failures = counter_read(&dpdk->tx_failures);
 	count_as(dpdk, PORT_TX_REFUSED, failures - dpdk->tx_failures_counted);
 	dpdk->tx_failures_counted = failures;
@@ -198,6 +200,35 @@ receive_with_device_stamps(struct dpdk_port *dpdk, struct packet_in *packets)
 	return count;
 }
 
+/* A NIC's counters may take a firmware command, so those wait for the control thread's next check.
+ */
+static void
+ask_for_drops(struct dpdk_port *dpdk)
+{
+	if (dpdk->device.driver->count_overflows != NULL)
+		dpdk_port_count_drops(dpdk);
+	else if (dpdk->device.driver != &dpdk_memif)
+		dpdk->countings_wanted = roundup(dpdk->countings, 2) + 2;
+}
+
+/* A queue that overflowed holds rx_capacity frames, so asking after so many finds every drop. */
+static inline void
+note_backlog(struct dpdk_port *dpdk)
+{
+	unsigned int count = dpdk->received_count;
+	/* A NIC's driver may return less than it has, but not nothing. */
+	bool more = dpdk->backlog || (count > 0 && dpdk->device.physical);
+
+	dpdk->since_counted += count;
+	if (unlikely(dpdk->since_counted >= dpdk->device.rx_capacity)) {
+		dpdk->since_counted = 0;
+		ask_for_drops(dpdk);
+	}
+	if (!more)
+		dpdk->since_counted = 0;
+	dpdk->port.has_backlog = more || dpdk->countings < dpdk->countings_wanted;
+}
+
 unsigned int
 dpdk_port_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 {
@@ -205,6 +236,7 @@ dpdk_port_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 	unsigned int count;
 
 	free_received(dpdk);
+	port->has_backlog = false;
 	if (unlikely(!enter(dpdk)))
 		return 0;
 	if (unlikely(atomic_load_explicit(&dpdk->has_chores, memory_order_relaxed)))
@@ -217,6 +249,7 @@ dpdk_port_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 		if (stamps_from_device(&dpdk->stamps.tx.trial))
 			dpdk_stamps_idle(&dpdk->stamps);
 	}
+	note_backlog(dpdk);
 	poll_gate_leave(&dpdk->device.gate);
 	return count;
 }

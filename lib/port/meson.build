@@ -9,12 +9,13 @@ sources = files(
   'udp_nic.c',
   'udp_packets.c',
   'udp_port.c',
+  'verbs_clock.c',
   'verbs_device.c',
   'verbs_packets.c',
   'verbs_port.c',
   'verbs_routes.c',
 )
-deps = [lib['host'], ibverbs]
+deps = [lib['host'], ibverbs, dependency('libmlx5', include_type: 'system')]
 
 if dpdk.found()
   sources += files(

@@ -109,6 +109,12 @@ port_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 	return port->ops->receive(port, packets);
 }
 
+bool
+port_has_backlog(const struct port *port)
+{
+	return port->has_backlog;
+}
+
 int64_t
 port_prepare_wait(struct port *port)
 {

@@ -19,6 +19,7 @@ struct port;
 
 #define PORT_ADDRESS_BYTES 64
 #define PORT_WAIT_FDS_MAX 20
+#define PORT_ALL_READY UINT32_MAX
 
 /* How peers reach a port. They swap these in greetings; only lib/port looks inside. */
 struct port_address {
@@ -44,7 +45,7 @@ enum port_counter {
 	PORT_TX_STAMP_STALE,   /* it was another packet's */
 	PORT_RX_STAMP_MISSING,
 	PORT_STAMP_ACROSS_STEP, /* its clock stepped between the reads on either side of it */
-	PORT_RX_OVERFLOW,       /* this host was too slow to take it */
+	PORT_RX_OVERFLOW,       /* this host was too slow to take it; verbs can only estimate */
 	PORT_RX_NOT_OURS,       /* other traffic on a shared interface */
 	PORT_RX_TRUNCATED,
 	PORT_RX_BAD_HEADER,
@@ -118,10 +119,19 @@ unsigned int port_collect_stamps(struct port *port, struct packet_sent sent[PACK
 unsigned int port_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
 
 /*
+ * Whether the last port_receive() may have left packets waiting, or drops that PORT_RX_OVERFLOW
+ * does not show yet. How many it returned does not tell, since it passes over what is not a probe.
+ */
+bool port_has_backlog(const struct port *port);
+
+/*
  * Call before waiting on the port's descriptors.
  * Returns how long the wait may last: 0 if work is pending, TIME_NEVER if they will tell.
  */
 int64_t port_prepare_wait(struct port *port);
 
-/* Call after the wait, with bit i set if descriptor i is ready, so that only those are read. */
+/*
+ * Call after the wait, with bit i set if descriptor i is ready. One that was not is taken to be
+ * empty for the next 0.5 ms. PORT_ALL_READY, at any time, makes the next port_receive() look.
+ */
 void port_finish_wait(struct port *port, uint32_t ready);

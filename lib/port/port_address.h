@@ -10,6 +10,7 @@ enum address_kind {
 	ADDRESS_UDP6,
 	ADDRESS_ROCE,
 	ADDRESS_INFINIBAND,
+	ADDRESS_EFA,
 };
 
 /* The inside of struct port_address. It crosses the network, so numbers are big-endian. */

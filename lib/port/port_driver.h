@@ -23,7 +23,11 @@ struct port {
 	const struct port_ops *ops;
 	struct port_settings settings;
 	struct counter counters[PORT_COUNTERS];
+	bool has_backlog; /* its receive operation keeps this up to date */
 };
+
+/* A check that the kernel has told of no change takes the device's state on trust for this long. */
+#define PORT_RECHECK_NS (2 * NS_PER_S)
 
 int dpdk_port_open(const struct port_settings *settings, struct port **port, struct error *err);
 int verbs_port_open(const struct port_settings *settings, struct port **port, struct error *err);

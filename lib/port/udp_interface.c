@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <linux/rtnetlink.h>
 #include <netpacket/packet.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -12,6 +13,7 @@
 
 #define UDP4_HEADER_BYTES 28
 #define UDP6_HEADER_BYTES 48
+#define NEWS_AT_ONCE 64
 #define RP_FILTER_STRICT 1
 
 union socket_address
@@ -187,6 +189,35 @@ udp_interface_check(const struct udp_interface *interface, int fd, bool *link_up
 	if (trial >= 0)
 		close(trial);
 	return trial == -EADDRNOTAVAIL ? trial : 0;
+}
+
+int
+udp_interface_news_open(void)
+{
+	const struct sockaddr_nl groups = {
+		.nl_family = AF_NETLINK,
+		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
+	};
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+
+	if (fd >= 0 && bind(fd, (const struct sockaddr *)&groups, sizeof(groups)) != 0) {
+		close(fd);
+		return -1;
+	}
+	return fd;
+}
+
+bool
+udp_interface_has_news(int news_fd)
+{
+	int count = 0;
+
+	if (news_fd < 0)
+		return true;
+	/* What the messages say is not needed. ENOBUFS stands for some that were lost. */
+	while (count < NEWS_AT_ONCE && (recv(news_fd, NULL, 0, 0) >= 0 || errno != EAGAIN))
+		count++;
+	return count > 0;
 }
 
 /* For the settings read here, the larger of the interface's value and that of "all" holds. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "udp_nic.h"
 
+#include <limits.h>
 #include <linux/sockios.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -47,6 +48,15 @@ widen(struct udp_nic *nic, const struct udp_interface *interface, int fd, bool t
 	return rc;
 }
 
+/* Sonde never sets a filter for PTP alone. */
+static bool
+latch_is_taken(const struct udp_nic *nic)
+{
+	return nic->yields_latch && nic->config.tx_type != HWTSTAMP_TX_OFF &&
+	       nic->config.rx_filter != HWTSTAMP_FILTER_NONE &&
+	       nic->config.rx_filter != HWTSTAMP_FILTER_ALL;
+}
+
 static int
 switch_on(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 	  const struct ethtool_ts_info *offer, struct error *err)
@@ -58,6 +68,11 @@ switch_on(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 	if (rc != 0)
 		return error_errno(err, -rc, "cannot read how %s stamps, so it is left alone",
 				   interface->name);
+	/* The filter stays as it is too, since it is all that shows ptp4l to be there. */
+	if (latch_is_taken(nic))
+		return error_set(err, EBUSY,
+				 "the NIC keeps one transmit stamp at a time, and that is left to "
+				 "ptp4l; --stamps nic competes for it");
 	rc = widen(nic, interface, fd, tx, rx);
 	nic->tx = nic->config.tx_type != HWTSTAMP_TX_OFF;
 	nic->rx = nic->config.rx_filter == HWTSTAMP_FILTER_ALL;
@@ -89,17 +104,29 @@ tie_clock(struct udp_nic *nic, const struct port_settings *settings, struct erro
 	return rc == 0 ? 0 : error_errno(err, -rc, "/dev/ptp%d does not run", nic->phc_index);
 }
 
-/* A VLAN or a bond passes its NIC's stamps on under a driver's name of its own. */
-static bool
-stamps_at_wire(const char *driver)
+/*
+ * These stamp at the wire, into slots that all users of the port share. ptp4l takes a missing stamp
+ * for a fault, so half are left to it. A VLAN or a bond hides its NIC's driver behind its own name.
+ */
+static void
+know_driver(struct udp_nic *nic, const char *driver, const struct port_spec *spec)
 {
-	static const char *const known[] = {"bnxt_en", "e1000e", "i40e", "ice",
-					    "igb",     "igc",    "ixgbe"};
+	static const struct {
+		const char *driver;
+		unsigned int slots; /* the fewest of any model */
+	} known[] = {{"bnxt_en", 1}, {"e1000e", 1}, {"i40e", 1}, {"ice", 16},
+		     {"igb", 1},     {"igc", 4},    {"ixgbe", 1}};
 
-	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
-		if (strcmp(driver, known[i]) == 0)
-			return true;
-	return false;
+	nic->slots = UINT_MAX;
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+		if (strcmp(driver, known[i].driver) != 0)
+			continue;
+		nic->stamps_at_wire = true;
+		if (known[i].slots > 1)
+			nic->slots = known[i].slots / 2;
+		else
+			nic->yields_latch = spec->stamps < STAMP_NIC;
+	}
 }
 
 static int
@@ -118,7 +145,7 @@ start(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 	if (strcmp(driver.driver, "ena") == 0)
 		return error_set(err, ENOTSUP,
 				 "ENA's clock allows too few reads to convert its stamps");
-	nic->stamps_at_wire = stamps_at_wire(driver.driver);
+	know_driver(nic, driver.driver, &settings->spec);
 
 	int rc = tie_clock(nic, settings, err);
 
@@ -157,7 +184,11 @@ udp_nic_check(struct udp_nic *nic, const struct udp_interface *interface, int fd
 		return error_set(err, ENODEV,
 				 "%s has another clock now, as after a reset or a bond's failover",
 				 interface->name);
-	if (request(interface, fd, SIOCGHWTSTAMP, &nic->config) == 0)
-		widen(nic, interface, fd, nic->tx, nic->rx);
+	if (request(interface, fd, SIOCGHWTSTAMP, &nic->config) != 0)
+		return 0;
+	if (nic->tx && latch_is_taken(nic))
+		return error_set(err, EBUSY, "a PTP daemon now needs the transmit stamps of %s",
+				 interface->name);
+	widen(nic, interface, fd, nic->tx, nic->rx);
 	return 0;
 }

@@ -10,6 +10,8 @@
 struct udp_nic {
 	bool tx, rx;         /* it claims to stamp that direction, and is switched on */
 	bool stamps_at_wire; /* or else a transmit stamp may be a completion's, and trail it */
+	unsigned int slots;  /* transmit stamps that may be asked of it at one time */
+	bool yields_latch;   /* it has one for all users, and gives that up to ptp4l */
 	char lack[200];      /* why a direction is not claimed, and the remedy */
 	struct phc *phc;
 	struct clock_tie *tie; /* NULL if neither direction is claimed */
@@ -25,6 +27,9 @@ void udp_nic_open(struct udp_nic *nic, const struct udp_interface *interface, in
 		  const struct port_settings *settings);
 void udp_nic_close(struct udp_nic *nic);
 
-/* Widens the switch again if another program narrowed it. Fails if the NIC has another clock. */
+/*
+ * Widens the switch again if another program narrowed it. Fails if the NIC has another clock, or if
+ * ptp4l has come to need its only latch.
+ */
 int udp_nic_check(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 		  struct error *err);

@@ -2,13 +2,15 @@
 #include "udp_port.h"
 
 #include <linux/errqueue.h>
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 #define STAMP_TIMEOUT_NS (20 * NS_PER_MS)
 #define STAMP_POLL_NS (10 * NS_PER_US)
-#define QUIET_NS (100 * NS_PER_US)
+#define QUIET_NS (500 * NS_PER_US) /* long enough for a turn at each of a core's ports */
+#define UNANSWERED_USUAL 4
 #define UNANSWERED_MAX 64
 #define RETRY_NS (50 * NS_PER_MS)
 
@@ -128,20 +130,56 @@ note_quiet(struct udp_port *udp, bool empty, int64_t seen_ns)
 	udp->quiet_until_ns = empty && may_wait ? seen_ns + QUIET_NS : 0;
 }
 
+static void
+note_drops(struct udp_port *udp, uint32_t overflowed)
+{
+	int32_t more = (int32_t)(overflowed - udp->overflowed);
+
+	if (more <= 0)
+		return;
+	counter_add(&udp->port.counters[PORT_RX_OVERFLOW], more);
+	udp->overflowed = overflowed;
+}
+
+/*
+ * A packet tells of the drops before it, but none may follow the last. A full socket holds at least
+ * `capacity` packets, so asking after so many finds each drop before the socket is empty.
+ */
+static void
+count_drops(struct udp_port *udp, const struct attachments *found, unsigned int count)
+{
+	uint32_t memory[SK_MEMINFO_VARS];
+
+	if (count > 0 && found[count - 1].overflowed != 0)
+		note_drops(udp, found[count - 1].overflowed);
+	udp->since_counted += count;
+	if (count > 0 && udp->since_counted >= udp->capacity) {
+		udp->since_counted = 0;
+		if (getsockopt(udp->listener, SOL_SOCKET, SO_MEMINFO, memory,
+			       &(socklen_t){sizeof(memory)}) == 0)
+			note_drops(udp, memory[SK_MEMINFO_DROPS]);
+	}
+	if (count < PACKET_BURST)
+		udp->since_counted = 0;
+}
+
 unsigned int
 udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 {
 	struct udp_port *udp = udp_port_of(port);
 	struct attachments found[PACKET_BURST];
 	unsigned int taken = 0;
+	int64_t before_ns = port->settings.sleeps ? now_ns(udp) : 0;
 
-	if (udp->quiet_until_ns != 0 && now_ns(udp) < udp->quiet_until_ns)
+	if (udp->quiet_until_ns != 0 && before_ns < udp->quiet_until_ns)
 		return 0;
 
 	unsigned int count = fetch(udp, udp->listener, 0, &udp->arrivals, PACKET_BURST, found);
 	int64_t after_ns = now_ns(udp);
 
-	note_quiet(udp, count < PACKET_BURST, after_ns);
+	port->has_backlog = count == PACKET_BURST;
+	note_quiet(udp, !port->has_backlog, before_ns);
+	count_drops(udp, found, count);
 	if (count == 0) {
 		keep_ties_fresh(udp);
 		return 0;
@@ -156,9 +194,6 @@ udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 				.length = udp->arrivals.messages[i].msg_len,
 			};
 	}
-	counter_add(&port->counters[PORT_RX_OVERFLOW],
-		    found[count - 1].overflowed - udp->overflowed);
-	udp->overflowed = found[count - 1].overflowed;
 	counter_add(&port->counters[PORT_RX_PACKETS], taken);
 	return taken;
 }
@@ -169,13 +204,21 @@ pending_at(struct udp_sender *sender, uint32_t id)
 	return &sender->pending[id % UDP_PENDING_MAX];
 }
 
+static void
+release_slot(struct udp_port *udp, struct udp_pending *pending)
+{
+	udp->slots_held -= pending->holds_slot;
+	pending->holds_slot = false;
+}
+
 /* Stops waiting for the oldest stamp. */
 static void
 give_up(struct udp_port *udp, struct udp_sender *sender)
 {
-	const struct udp_pending *pending = pending_at(sender, sender->first++);
+	struct udp_pending *pending = pending_at(sender, sender->first++);
 	uint64_t heard = counter_read(&udp->port.counters[PORT_RX_PACKETS]);
 
+	release_slot(udp, pending);
 	if (pending->cookie == COOKIE_NONE)
 		return;
 	tally(udp, PORT_TX_STAMP_MISSING);
@@ -212,14 +255,17 @@ renumber(struct udp_port *udp, struct udp_sender *sender)
 
 static void
 await_stamp(struct udp_port *udp, struct udp_sender *sender, const struct packet_out *packet,
-	    int64_t before_ns)
+	    int64_t before_ns, bool by_nic)
 {
 	struct udp_route *route = (struct udp_route *)packet->route;
+	/* Packets that wait for ARP have not reached the NIC. */
+	bool holds_slot = by_nic && route->unanswered < UNANSWERED_USUAL;
 
 	if (sender->next - sender->first == UDP_PENDING_MAX)
 		give_up(udp, sender);
 	*pending_at(sender, sender->next++) =
-		(struct udp_pending){packet->cookie, before_ns, route};
+		(struct udp_pending){packet->cookie, before_ns, route, holds_slot};
+	udp->slots_held += holds_slot;
 	atomic_store_explicit(&route->unanswered, route->unanswered + 1, memory_order_relaxed);
 	route->tried_ns = udp->last_stamped_send_ns = before_ns;
 }
@@ -238,12 +284,11 @@ is_stuck(const struct udp_port *udp, const struct packet_out *packet)
 }
 
 static void
-request_stamp(const struct udp_port *udp, struct msghdr *message, struct stamp_request *request)
+request_stamp(struct msghdr *message, struct stamp_request *request, bool by_nic)
 {
 	/* The kernel's is always asked for: it shows that the packet left, and before Linux 5.17 no
 	 * other got a number. */
-	uint32_t flags =
-		SOF_TIMESTAMPING_TX_SOFTWARE | (udp->nic.tx ? SOF_TIMESTAMPING_TX_HARDWARE : 0);
+	uint32_t flags = SOF_TIMESTAMPING_TX_SOFTWARE | (by_nic ? SOF_TIMESTAMPING_TX_HARDWARE : 0);
 	struct cmsghdr *item = (struct cmsghdr *)request->bytes;
 
 	*item = (struct cmsghdr){CMSG_LEN(sizeof(flags)), SOL_SOCKET, SO_TIMESTAMPING};
@@ -261,13 +306,14 @@ send_one(struct udp_port *udp, const struct packet_out *packet)
 	struct msghdr message = {&route->to, sizeof(route->to), &payload, .msg_iovlen = 1};
 	struct stamp_request request;
 	bool stamped = packet->cookie != COOKIE_NONE;
+	bool by_nic = udp->nic.tx && udp->slots_held < udp->nic.slots;
 
 	if (is_stuck(udp, packet)) {
 		tally(udp, PORT_TX_NO_NEIGHBOUR);
 		return false;
 	}
 	if (stamped)
-		request_stamp(udp, &message, &request);
+		request_stamp(&message, &request, by_nic);
 
 	int64_t before_ns = now_ns(udp);
 
@@ -278,7 +324,7 @@ send_one(struct udp_port *udp, const struct packet_out *packet)
 		return false;
 	}
 	if (stamped)
-		await_stamp(udp, sender, packet, before_ns);
+		await_stamp(udp, sender, packet, before_ns, by_nic);
 	tally(udp, PORT_TX_PACKETS);
 	return true;
 }
@@ -307,6 +353,8 @@ take_report(struct udp_port *udp, struct udp_sender *sender, const struct attach
 
 	if (pending->route == NULL)
 		return false;
+	if (source == STAMP_NIC)
+		release_slot(udp, pending);
 	atomic_store_explicit(&pending->route->unanswered, 0, memory_order_relaxed);
 	if (rc == 0 && sent->stamp.ns + sent->stamp.slack_ns < pending->before_ns)
 		rc = -ERANGE;
@@ -398,5 +446,6 @@ udp_finish_wait(struct port *port, uint32_t ready)
 {
 	struct udp_port *udp = udp_port_of(port);
 
+	port->has_backlog &= ready != 0;
 	note_quiet(udp, ready == 0, now_ns(udp));
 }

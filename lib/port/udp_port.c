@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "udp_port.h"
 
-#include <linux/filter.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #define BUFFER_BYTES (2 << 20)
+#define PACKET_COST_MAX_BYTES (32 << 10) /* of a socket's buffer, where pages are small */
 #define STAMP_INTERVAL_LEAST_NS (25 * NS_PER_US)
 #define STAMP_INTERVAL_MOST_NS (3200 * NS_PER_US)
 
@@ -31,6 +31,7 @@ open_listener(struct udp_port *udp, struct error *err)
 			  SOF_TIMESTAMPING_RX_HARDWARE | SOF_TIMESTAMPING_RAW_HARDWARE;
 	union socket_address bound = {0};
 	socklen_t length = sizeof(bound);
+	int buffer_bytes = 0;
 
 	udp->listener =
 		udp_interface_socket(&udp->interface, udp->port.settings.spec.udp_port, err);
@@ -42,10 +43,15 @@ open_listener(struct udp_port *udp, struct error *err)
 	    getsockname(udp->listener, &bound.any, &length) != 0)
 		return error_errno(err, errno, "cannot ask for receive stamps");
 	udp->interface.address.udp_port = bound.v4.sin_port; /* where IPv6 has it too */
+	getsockopt(udp->listener, SOL_SOCKET, SO_RCVBUF, &buffer_bytes, &(socklen_t){sizeof(int)});
+	udp->capacity = buffer_bytes / MAX(2 * getpagesize(), PACKET_COST_MAX_BYTES);
 	return 0;
 }
 
-/* A fragmented probe would be stamped at one fragment and received at another. */
+/*
+ * A fragmented probe would be stamped at one fragment and received at another. Without RECVERR, a
+ * send succeeds though the interface's queue is full and drops the packet.
+ */
 static int
 set_ip_options(const struct udp_port *udp, int fd)
 {
@@ -53,17 +59,22 @@ set_ip_options(const struct udp_port *udp, int fd)
 
 	if (udp->interface.address.kind == ADDRESS_UDP4)
 		return set_option(fd, IPPROTO_IP, IP_TOS, traffic_class) ||
+		       set_option(fd, IPPROTO_IP, IP_RECVERR, 1) ||
 		       set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
 	return set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, traffic_class) ||
+	       set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1) ||
 	       set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
 }
 
 static int
 open_sender(struct udp_port *udp, struct udp_sender *sender, struct error *err)
 {
-	/* Stray datagrams would use up the room that transmit stamps need. */
-	struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
-	struct sock_fprog filter = {.len = 1, .filter = &drop};
+	/*
+	 * Each send names its peer. Connected to its own port's listener, which sends nothing, the
+	 * socket gets no stray datagrams to use up the room for stamps, and no ICMP error about a
+	 * dead peer to fail a send to a live one.
+	 */
+	union socket_address self = udp_interface_reach(&udp->interface, &udp->interface.address);
 	int priority = (int)udp->port.settings.spec.service_level;
 
 	sender->fd = udp_interface_socket(&udp->interface, 0, err);
@@ -71,7 +82,7 @@ open_sender(struct udp_port *udp, struct udp_sender *sender, struct error *err)
 		return sender->fd;
 	grow_buffer(sender->fd, SO_SNDBUFFORCE, SO_SNDBUF);
 	grow_buffer(sender->fd, SO_RCVBUFFORCE, SO_RCVBUF);
-	if (setsockopt(sender->fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) != 0 ||
+	if (connect(sender->fd, &self.any, sizeof(self)) != 0 ||
 	    set_option(sender->fd, SOL_SOCKET, SO_TIMESTAMPING, UDP_SENDER_FLAGS) != 0 ||
 	    set_ip_options(udp, sender->fd) != 0)
 		return error_errno(err, errno, "cannot set up a socket");
@@ -141,14 +152,37 @@ why_less(const struct udp_port *udp)
 	return "the NIC offers stamps, but gave none that fit its clock; see `ethtool -T`";
 }
 
+/* Nothing announces a change of accept_local, or of the NIC's stamping. Lost stamps hint at one. */
+static bool
+may_have_changed(struct udp_port *udp)
+{
+	uint64_t mishaps = port_count(&udp->port, PORT_TX_STAMP_MISSING) +
+			   port_count(&udp->port, PORT_RX_STAMP_MISSING);
+	bool lost_stamps = udp->nic.tie != NULL && mishaps != udp->mishaps;
+
+	udp->mishaps = mishaps;
+	return udp_interface_has_news(udp->news_fd) || lost_stamps ||
+	       clock_ns(CLOCK_MONOTONIC) >= udp->recheck_ns;
+}
+
+static int
+inspect(struct udp_port *udp, struct error *err)
+{
+	int rc = udp_interface_check(&udp->interface, udp->listener, &udp->link_up, err);
+
+	if (rc == 0)
+		rc = udp_nic_check(&udp->nic, &udp->interface, udp->listener, err);
+	udp->drops_own_packets = udp_interface_drops_own_packets(&udp->interface);
+	udp->recheck_ns = rc == 0 ? clock_ns(CLOCK_MONOTONIC) + PORT_RECHECK_NS : 0;
+	return rc;
+}
+
 static int
 udp_check(struct port *port, struct port_status *status, struct error *err)
 {
 	struct udp_port *udp = udp_port_of(port);
-	int rc = udp_interface_check(&udp->interface, udp->listener, &status->link_up, err);
+	int rc = may_have_changed(udp) ? inspect(udp, err) : 0;
 
-	if (rc == 0)
-		rc = udp_nic_check(&udp->nic, &udp->interface, udp->listener, err);
 	if (rc == 0)
 		rc = stamp_trial_report(&udp->tx, &udp->rx, &port->settings.spec, why_less(udp),
 					status, err);
@@ -160,7 +194,8 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 	pace(udp);
 	memcpy(&status->address, &udp->interface.address, sizeof(udp->interface.address));
 	status->kernel_has_address = true;
-	status->drops_own_packets = udp_interface_drops_own_packets(&udp->interface);
+	status->link_up = udp->link_up;
+	status->drops_own_packets = udp->drops_own_packets;
 	status->paths = port->settings.paths;
 	status->stamp_interval_ns = status->tx_stamps == STAMP_NIC ? udp->stamp_interval_ns : 0;
 	if (MAX(status->tx_stamps, status->rx_stamps) == STAMP_NIC)
@@ -220,6 +255,8 @@ udp_close(struct port *port)
 			close(udp->senders[path].fd);
 	if (udp->listener >= 0)
 		close(udp->listener);
+	if (udp->news_fd >= 0)
+		close(udp->news_fd);
 	udp_nic_close(&udp->nic);
 	clock_tie_destroy(udp->wall);
 	free(udp);
@@ -253,6 +290,7 @@ udp_port_open(const struct port_settings *settings, struct port **port, struct e
 	udp->port.ops = &udp_ops;
 	udp->port.settings = *settings;
 	udp->listener = -1;
+	udp->news_fd = udp_interface_news_open();
 	for (unsigned int path = 0; path < PATHS_MAX; path++)
 		udp->senders[path].fd = -1;
 	prepare_burst(&udp->arrivals, udp->payloads);

@@ -29,6 +29,7 @@ struct udp_pending {
 	uint64_t cookie; /* COOKIE_NONE once its stamp is handed over */
 	int64_t before_ns;
 	struct udp_route *route;
+	bool holds_slot; /* one of the NIC's, for its stamp */
 };
 
 /* One path's socket. The kernel numbers its stamped packets; `first` to `next` are awaited. */
@@ -56,17 +57,24 @@ struct udp_port {
 	int listener;
 	int64_t quiet_until_ns; /* it was just seen to hold nothing */
 	struct udp_burst arrivals;
-	uint32_t overflowed; /* the socket's own count, which wraps */
+	uint32_t overflowed;        /* the socket's own count, which wraps */
+	unsigned int capacity;      /* it holds at least this many packets */
+	unsigned int since_counted; /* packets taken since it was empty, or asked for its count */
 	uint8_t payloads[PACKET_BURST][UDP_PAYLOAD_MAX];
 
 	struct udp_sender senders[PATHS_MAX];
 	struct udp_burst reports;
 	unsigned int turn; /* the sender whose stamps are collected first */
 	int64_t last_stamped_send_ns;
+	unsigned int slots_held;
 	uint64_t heard;         /* packets received when a missing stamp was last weighed */
 	struct counter skipped; /* packets that the NIC passed over while it stamped others */
 
 	/* For the control thread. */
+	int news_fd; /* from udp_interface_news_open() */
+	int64_t recheck_ns;
+	uint64_t mishaps; /* the sum of the counters that hint at a change, as last seen */
+	bool link_up, drops_own_packets;
 	int64_t stamp_interval_ns;
 	uint64_t paced_packets, paced_skipped;
 	struct udp_route routes[UDP_ROUTES_MAX];

@@ -2,11 +2,13 @@
 #include "verbs_device.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
+#include <infiniband/mlx5dv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#define VENDOR_INTEL 0x8086
+#define VENDOR_AMAZON 0x1d0f
 #define VENDOR_MELLANOX 0x02c9 /* its OUI; firmware may give its PCI id instead */
 #define VENDOR_MELLANOX_PCI 0x15b3
 #define PKEY_FULL_MEMBER 0x8000
@@ -66,6 +68,16 @@ is_in_sysfs(const struct verbs_device *device)
 	return access(device->context->device->dev_path, F_OK) == 0;
 }
 
+/* EFA names no link layer, which otherwise stands for InfiniBand. */
+static enum address_kind
+kind_of(const struct verbs_device *device)
+{
+	if (device->abilities.orig_attr.vendor_id == VENDOR_AMAZON)
+		return ADDRESS_EFA;
+	return device->link.link_layer == IBV_LINK_LAYER_ETHERNET ? ADDRESS_ROCE
+								  : ADDRESS_INFINIBAND;
+}
+
 static int
 query_link(struct verbs_device *device, struct error *err)
 {
@@ -79,12 +91,13 @@ query_link(struct verbs_device *device, struct error *err)
 		code = ibv_query_port(device->context, device->number, &device->link);
 	if (code != 0)
 		return error_errno(err, code, "cannot query %s", device->name);
+	device->kind = kind_of(device);
 	if (device->link.state == IBV_PORT_ACTIVE)
 		return 0;
 
 	const char *remedy = "check its cable, and that `rdma link` names an interface that is up";
 
-	if (verbs_device_is_infiniband(device))
+	if (device->kind == ADDRESS_INFINIBAND)
 		remedy = device->link.state == IBV_PORT_DOWN
 				 ? "check its cable and the switch's port"
 				 : "it waits for a subnet manager, so start one, such as opensm";
@@ -116,7 +129,7 @@ choose_gid(struct verbs_device *device, const struct port_spec *spec, struct err
 	struct ibv_gid_entry entry;
 	int best = 0;
 
-	if (spec->gid_index >= 0 || verbs_device_is_infiniband(device)) {
+	if (spec->gid_index >= 0 || device->kind != ADDRESS_ROCE) {
 		int index = (int)MAX(spec->gid_index, 0);
 
 		if (ibv_query_gid_ex(device->context, device->number, index, &device->gid, 0) == 0)
@@ -168,6 +181,8 @@ verbs_device_open(const struct port_spec *spec, struct verbs_device *device, str
 
 	if (rc == 0)
 		rc = open_context(device, err);
+	if (rc == 0 && fcntl(device->context->async_fd, F_SETFL, O_NONBLOCK) != 0)
+		rc = error_errno(err, errno, "cannot follow the events of %s", device->name);
 	if (rc == 0)
 		rc = query_link(device, err);
 	if (rc == 0)
@@ -201,7 +216,7 @@ verbs_device_check(const struct verbs_device *device, struct address *address, b
 		code = ENODEV;
 	if (code != 0)
 		return error_errno(err, code, "%s has gone (`dmesg` may say why)", device->name);
-	address->kind = verbs_device_is_infiniband(device) ? ADDRESS_INFINIBAND : ADDRESS_ROCE;
+	address->kind = device->kind;
 	memcpy(address->ip, device->gid.gid.raw, sizeof(address->ip));
 	*link_up = link.state == IBV_PORT_ACTIVE;
 	if (!*link_up)
@@ -220,42 +235,27 @@ verbs_device_check(const struct verbs_device *device, struct address *address, b
 	return 0;
 }
 
-int
-verbs_clock_read(void *context, struct clock_bracket *bracket)
+bool
+verbs_device_has_news(const struct verbs_device *device)
 {
-	struct ibv_values_ex values = {.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
+	struct ibv_async_event event;
+	bool any = false;
 
-	bracket->before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	int code = ibv_query_rt_values_ex(context, &values);
-
-	bracket->after_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	/* Despite its type this counts ticks, and ConnectX puts them all in tv_nsec. */
-	bracket->ticks = (uint64_t)timespec_ns(&values.raw_clock);
-	return -abs(code);
+	while (ibv_get_async_event(device->context, &event) == 0) {
+		ibv_ack_async_event(&event);
+		any = true;
+	}
+	return any || errno != EAGAIN;
 }
 
-int
-verbs_device_clock(const struct verbs_device *device, struct foreign_clock *clock,
-		   struct error *err)
+unsigned int
+verbs_device_bond_members(const struct verbs_device *device)
 {
-	if (device->abilities.orig_attr.vendor_id == VENDOR_INTEL)
-		return error_set(err, ENOTSUP,
-				 "irdma's completion stamps are not times; a udp port gets this "
-				 "NIC's real ones");
-	if (device->abilities.completion_timestamp_mask == 0)
-		return error_set(
-			err, ENOTSUP,
-			"%s has no completion stamps; a udp port gets at least the kernel's",
-			device->name);
-	*clock = (struct foreign_clock){
-		.read = verbs_clock_read,
-		.context = device->context,
-		.hz = device->abilities.hca_core_clock * 1000,
-		.mask = device->abilities.completion_timestamp_mask,
-		.source = STAMP_NIC,
-		.free_running = true,
-	};
-	return 0;
+	struct mlx5dv_context mlx5 = {.comp_mask = MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS};
+
+	if (device->kind != ADDRESS_ROCE || mlx5dv_query_device(device->context, &mlx5) != 0)
+		return 1;
+	return MAX(mlx5.num_lag_ports, 1);
 }
 
 bool

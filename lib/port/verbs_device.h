@@ -3,7 +3,6 @@
 
 #include <infiniband/verbs.h>
 
-#include "clock_tie.h"
 #include "port_address.h"
 
 /* One port of an RDMA device, and the identity that Sonde has on it. */
@@ -11,6 +10,7 @@ struct verbs_device {
 	char name[PORT_TEXT_SIZE]; /* "mlx5_0" */
 	uint8_t number;            /* of the port, from 1 */
 	struct ibv_context *context;
+	enum address_kind kind;
 	bool in_sysfs; /* when it was opened */
 	struct ibv_device_attr_ex abilities;
 	struct ibv_port_attr link; /* as it was when opened */
@@ -30,21 +30,18 @@ void verbs_device_close(struct verbs_device *device);
 int verbs_device_check(const struct verbs_device *device, struct address *address, bool *link_up,
 		       struct error *err);
 
-/* The reader of a foreign_clock whose context is a struct ibv_context. */
-int verbs_clock_read(void *context, struct clock_bracket *bracket);
+/* Whether the kernel has told of an event on the device, on any port, since the last call. */
+bool verbs_device_has_news(const struct verbs_device *device);
 
-/* The clock of its completion stamps. Fails, saying why, if it has none that can be trusted. */
-int verbs_device_clock(const struct verbs_device *device, struct foreign_clock *clock,
-		       struct error *err);
+/*
+ * How many ports the card can join in a bond. The kernel gives each queue pair one to leave by, and
+ * deals them out in turn, so that this many cover them all. Without a bond that makes no
+ * difference.
+ */
+unsigned int verbs_device_bond_members(const struct verbs_device *device);
 
 /* Whether an address handle's flow label is known to choose the packet's ECMP path. */
 bool verbs_device_has_paths(const struct verbs_device *device);
-
-static inline bool
-verbs_device_is_infiniband(const struct verbs_device *device)
-{
-	return device->link.link_layer != IBV_LINK_LAYER_ETHERNET;
-}
 
 static inline unsigned int
 verbs_device_mtu_bytes(const struct verbs_device *device)

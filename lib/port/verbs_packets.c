@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define STAMP_POLL_NS (10 * NS_PER_US)
+#define NAP_NS NS_PER_MS /* between polls of a device that cannot wake us */
 #define LAP_PACKETS 256
 
 struct completion {
@@ -48,7 +49,7 @@ verbs_offer_slot(struct verbs_port *verbs, uint32_t slot)
 	};
 	struct ibv_recv_wr request = {.wr_id = slot, .sg_list = parts, .num_sge = 2}, *refused;
 
-	return ibv_post_recv(verbs->pair, &request, &refused);
+	return ibv_post_recv(verbs->pairs[0], &request, &refused);
 }
 
 static unsigned int
@@ -118,32 +119,35 @@ send_one(struct verbs_port *verbs, const struct packet_out *packet)
 {
 	struct verbs_route *route = (struct verbs_route *)packet->route;
 	struct verbs_pending *pending = &verbs->pending[verbs->posted % VERBS_SEND_DEPTH];
-	uint8_t *slot = send_slot(verbs, verbs->posted);
+	unsigned int path = packet->path % verbs->paths;
 
 	if (!route->ready) {
 		tally(verbs, PORT_TX_NO_NEIGHBOUR);
 		return false;
 	}
-	if (verbs->posted - verbs->completed == VERBS_SEND_DEPTH ||
-	    packet->length > verbs->port.settings.payload_bytes) {
+	if (pending->in_flight || packet->length > verbs->port.settings.payload_bytes) {
 		tally(verbs, PORT_TX_REFUSED);
 		return false;
 	}
 
-	struct ibv_sge part = {(uintptr_t)slot, packet->length, verbs->region->lkey};
-	struct ibv_send_wr *refused, request = {
-					     .wr_id = verbs->posted,
-					     .sg_list = &part,
-					     .num_sge = 1,
-					     .opcode = IBV_WR_SEND,
-					     .send_flags = IBV_SEND_SIGNALED,
-					     .wr.ud = {route->handles[packet->path % verbs->paths],
-						       route->queue_pair, route->queue_key},
-				     };
+	struct ibv_sge part = {(uintptr_t)packet->payload, packet->length, verbs->region->lkey};
+	struct ibv_send_wr *refused,
+		request = {
+			.wr_id = verbs->posted,
+			.sg_list = &part,
+			.num_sge = 1,
+			.opcode = IBV_WR_SEND,
+			.send_flags = IBV_SEND_SIGNALED,
+			.wr.ud = {route->handles[path], route->queue_pair, route->queue_key},
+		};
 
-	memcpy(slot, packet->payload, packet->length);
+	if (verbs->sends_inline)
+		request.send_flags |= IBV_SEND_INLINE;
+	else
+		part.addr = (uintptr_t)memcpy(send_slot(verbs, verbs->posted), packet->payload,
+					      packet->length);
 	*pending = (struct verbs_pending){packet->cookie, now_ns(verbs)};
-	if (ibv_post_send(verbs->pair, &request, &refused) != 0) {
+	if (ibv_post_send(verbs->pairs[path % verbs->pair_count], &request, &refused) != 0) {
 		tally(verbs, PORT_TX_REFUSED);
 		return false;
 	}
@@ -151,6 +155,7 @@ send_one(struct verbs_port *verbs, const struct packet_out *packet)
 		verbs->stamps_awaited++;
 		verbs->last_stamped_send_ns = pending->before_ns;
 	}
+	pending->in_flight = true;
 	verbs->posted++;
 	tally(verbs, PORT_TX_PACKETS);
 	return true;
@@ -201,9 +206,11 @@ verbs_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST])
 	if (count > 0 && verbs->stamps_awaited > 0 && verbs->tie != NULL)
 		clock_tie_read(verbs->tie);
 	for (unsigned int i = 0; i < count; i++) {
-		const struct verbs_pending *pending =
-			&verbs->pending[done[i].id % VERBS_SEND_DEPTH];
+		struct verbs_pending *pending = &verbs->pending[done[i].id % VERBS_SEND_DEPTH];
 
+		pending->in_flight = false;
+		if (done[i].status != IBV_WC_SUCCESS)
+			tally(verbs, PORT_TX_REFUSED);
 		if (pending->cookie == COOKIE_NONE)
 			continue;
 		verbs->stamps_awaited--;
@@ -231,7 +238,8 @@ take_arrival(struct verbs_port *verbs, const struct completion *done, int64_t af
 
 /*
  * A NIC drops what finds no slot, and keeps no count for one queue pair. So once the queue has run
- * full, what would have come at the usual rate and did not is put down to this host.
+ * full, what would have come at the usual rate and did not is put down to this host. That
+ * is at least one, so that a count which stands still means that nothing was dropped.
  */
 static void
 estimate_overflow(struct verbs_port *verbs, unsigned int count, int64_t after_ns)
@@ -244,10 +252,11 @@ estimate_overflow(struct verbs_port *verbs, unsigned int count, int64_t after_ns
 	flow->lap_packets += flow->backlog;
 
 	bool ran_full = flow->backlog >= VERBS_RECEIVE_DEPTH - PACKET_BURST;
+	int64_t expected = flow->apart_ns > 0 ? (after_ns - flow->emptied_ns) / flow->apart_ns : 0;
 
-	if (ran_full && flow->apart_ns > 0)
+	if (ran_full)
 		counter_add(&verbs->port.counters[PORT_RX_OVERFLOW],
-			    MAX((after_ns - flow->emptied_ns) / flow->apart_ns - flow->backlog, 0));
+			    MAX(expected - flow->backlog, 1));
 	if (flow->lap_packets >= LAP_PACKETS) {
 		if (!ran_full && flow->lap_ns != 0)
 			flow->apart_ns = (after_ns - flow->lap_ns) / flow->lap_packets;
@@ -272,6 +281,7 @@ verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 	unsigned int count = poll_queue(verbs, &verbs->arrivals, done);
 	int64_t after_ns = now_ns(verbs);
 
+	port->has_backlog = count == PACKET_BURST;
 	estimate_overflow(verbs, count, after_ns);
 	if (count == 0) {
 		if (verbs->tie != NULL)
@@ -297,8 +307,10 @@ verbs_prepare_wait(struct port *port)
 	int64_t wait_ns = verbs->tie != NULL ? clock_tie_idle(verbs->tie) : TIME_NEVER;
 
 	/* What a full burst left in the queue raises no new event. */
-	if (verbs->lent_count == PACKET_BURST)
+	if (port->has_backlog)
 		return 0;
+	if (verbs->channel == NULL)
+		wait_ns = MIN(wait_ns, NAP_NS);
 	if (verbs->stamps_awaited == 0)
 		return wait_ns;
 
@@ -316,7 +328,8 @@ verbs_finish_wait(struct port *port, uint32_t ready)
 	struct ibv_cq *queue;
 	void *context;
 
-	if (ready == 0 || ibv_get_cq_event(verbs->channel, &queue, &context) != 0)
+	if (ready == 0 || verbs->channel == NULL ||
+	    ibv_get_cq_event(verbs->channel, &queue, &context) != 0)
 		return;
 	verbs->events++;
 	ibv_req_notify_cq(queue, 0);

@@ -29,12 +29,11 @@ tie_clock(struct verbs_port *verbs)
 	const struct port_settings *settings = &verbs->port.settings;
 	struct foreign_clock clock;
 
-	if (verbs_device_clock(&verbs->device, &clock, &verbs->lack) != 0)
+	if (verbs_clock_open(&verbs->clock, &verbs->device, &clock, &verbs->lack) != 0)
 		return;
 	if (clock_tie_create(&clock, &settings->clock, settings->max_wander_ppb_per_s,
 			     &verbs->tie) != 0)
-		error_set(&verbs->lack, ENOTSUP,
-			  "the clock of %s cannot be read, as on kernels with 64 KiB pages",
+		error_set(&verbs->lack, ENOTSUP, "the clock of %s cannot be read",
 			  verbs->device.name);
 	else
 		error_set(&verbs->lack, ENOTSUP,
@@ -87,9 +86,15 @@ create_queues(struct verbs_port *verbs, struct error *err)
 
 	int rc = create_queue(verbs, VERBS_SEND_DEPTH, NULL, &verbs->sends, err);
 
-	if (rc == 0)
-		rc = create_queue(verbs, VERBS_RECEIVE_DEPTH, verbs->channel, &verbs->arrivals,
-				  err);
+	if (rc != 0)
+		return rc;
+	rc = create_queue(verbs, VERBS_RECEIVE_DEPTH, verbs->channel, &verbs->arrivals, err);
+	/* Some EFA devices have no interrupts. */
+	if (rc == -EOPNOTSUPP && verbs->channel != NULL) {
+		ibv_destroy_comp_channel(verbs->channel);
+		verbs->channel = NULL;
+		rc = create_queue(verbs, VERBS_RECEIVE_DEPTH, NULL, &verbs->arrivals, err);
+	}
 	if (rc == 0 && verbs->channel != NULL)
 		ibv_req_notify_cq(verbs->arrivals.plain, 0);
 	return rc;
@@ -120,16 +125,27 @@ register_memory(struct verbs_port *verbs, struct error *err)
 	return verbs->region != NULL ? 0 : explain(verbs, errno, "a memory region", err);
 }
 
-static int
-start_pair(struct verbs_port *verbs, struct error *err)
+static struct ibv_qp *
+create_pair(const struct verbs_port *verbs, bool receives)
 {
 	struct ibv_qp_init_attr wanted = {
 		.send_cq = verbs->sends.plain,
 		.recv_cq = verbs->arrivals.plain,
-		.cap = {VERBS_SEND_DEPTH, VERBS_RECEIVE_DEPTH, .max_send_sge = 1,
+		.cap = {VERBS_SEND_DEPTH, receives ? VERBS_RECEIVE_DEPTH : 1, .max_send_sge = 1,
 			.max_recv_sge = 2},
 		.qp_type = IBV_QPT_UD,
 	};
+
+	if (verbs->sends_inline)
+		wanted.cap.max_inline_data = verbs->port.settings.payload_bytes;
+	return ibv_create_qp(verbs->domain, &wanted);
+}
+
+static int
+start_pair(struct verbs_port *verbs, struct error *err)
+{
+	bool first = verbs->pair_count == 0;
+	struct ibv_qp *pair = create_pair(verbs, first);
 	struct ibv_qp_attr state = {
 		.qp_state = IBV_QPS_INIT,
 		.qkey = QUEUE_KEY,
@@ -137,27 +153,48 @@ start_pair(struct verbs_port *verbs, struct error *err)
 		.port_num = verbs->device.number,
 	};
 
-	verbs->pair = ibv_create_qp(verbs->domain, &wanted);
-	if (verbs->pair == NULL && errno == EOPNOTSUPP)
+	/* Only trying tells how much a device takes inline. */
+	if (pair == NULL && verbs->sends_inline) {
+		verbs->sends_inline = false;
+		pair = create_pair(verbs, first);
+	}
+	if (pair == NULL && errno == EOPNOTSUPP)
 		return error_set(err, ENOTSUP, "%s has no datagram queue pairs; use a udp port",
 				 verbs->device.name);
-	if (verbs->pair == NULL)
+	if (pair == NULL)
 		return explain(verbs, errno, "a queue pair", err);
+	verbs->pairs[verbs->pair_count++] = pair;
 
-	int code = ibv_modify_qp(verbs->pair, &state,
+	int code = ibv_modify_qp(pair, &state,
 				 IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
 
-	for (uint32_t slot = 0; code == 0 && slot < VERBS_RECEIVE_DEPTH; slot++)
+	for (uint32_t slot = 0; first && code == 0 && slot < VERBS_RECEIVE_DEPTH; slot++)
 		code = verbs_offer_slot(verbs, slot);
 	state.qp_state = IBV_QPS_RTR;
 	if (code == 0)
-		code = ibv_modify_qp(verbs->pair, &state, IBV_QP_STATE);
+		code = ibv_modify_qp(pair, &state, IBV_QP_STATE);
 	state.qp_state = IBV_QPS_RTS;
 	if (code == 0)
-		code = ibv_modify_qp(verbs->pair, &state, IBV_QP_STATE | IBV_QP_SQ_PSN);
-	verbs->address.queue_pair = htonl(verbs->pair->qp_num);
-	verbs->address.queue_key = htonl(QUEUE_KEY);
+		code = ibv_modify_qp(pair, &state, IBV_QP_STATE | IBV_QP_SQ_PSN);
 	return code == 0 ? 0 : explain(verbs, code, "a working queue pair", err);
+}
+
+static int
+start_pairs(struct verbs_port *verbs, struct error *err)
+{
+	unsigned int members = verbs_device_bond_members(&verbs->device);
+	int rc;
+
+	/* Otherwise the NIC's fetch of the payload lies inside every transmit bound. */
+	verbs->sends_inline = true;
+	do
+		rc = start_pair(verbs, err);
+	while (rc == 0 && verbs->pair_count < MIN(MIN(members, verbs->paths), VERBS_PAIRS_MAX));
+	if (rc != 0)
+		return rc;
+	verbs->address.queue_pair = htonl(verbs->pairs[0]->qp_num);
+	verbs->address.queue_key = htonl(QUEUE_KEY);
+	return 0;
 }
 
 static int
@@ -165,6 +202,7 @@ start(struct verbs_port *verbs, struct error *err)
 {
 	const struct port_settings *settings = &verbs->port.settings;
 
+	verbs->paths = verbs_device_has_paths(&verbs->device) ? settings->paths : 1;
 	tie_clock(verbs);
 
 	int rc = register_memory(verbs, err);
@@ -172,7 +210,7 @@ start(struct verbs_port *verbs, struct error *err)
 	if (rc == 0)
 		rc = create_queues(verbs, err);
 	if (rc == 0)
-		rc = start_pair(verbs, err);
+		rc = start_pairs(verbs, err);
 	if (rc != 0)
 		return rc;
 	verbs->tx.claimed = verbs->rx.claimed = verbs->tie != NULL ? STAMP_NIC : STAMP_USER;
@@ -181,20 +219,36 @@ start(struct verbs_port *verbs, struct error *err)
 			err, ENOTSUP,
 			"%s stamps are demanded, but %s; or accept less with --stamps user",
 			stamp_source_names[settings->spec.stamps], verbs->lack.text);
-	verbs->paths = verbs_device_has_paths(&verbs->device) ? settings->paths : 1;
 	return verbs_routes_create(&verbs->device, verbs->domain, &settings->spec, verbs->paths,
 				   &verbs->routes, err);
+}
+
+/* On ConnectX the queries are firmware commands, so a port that is up goes by the kernel's events.
+ */
+static int
+follow_device(struct verbs_port *verbs, struct error *err)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (!verbs_device_has_news(&verbs->device) && now_ns < verbs->recheck_ns)
+		return 0;
+
+	int rc = verbs_device_check(&verbs->device, &verbs->address, &verbs->link_up, err);
+
+	verbs->recheck_ns = rc == 0 && verbs->link_up ? now_ns + PORT_RECHECK_NS : 0;
+	return rc;
 }
 
 static int
 check(struct port *port, struct port_status *status, struct error *err)
 {
 	struct verbs_port *verbs = verbs_port_of(port);
-	int rc = verbs_device_check(&verbs->device, &verbs->address, &status->link_up, err);
+	int rc = follow_device(verbs, err);
 
+	status->link_up = verbs->link_up;
 	/* An address handle keeps the next hop's MAC, and the cable may now lead to another. */
 	if (rc == 0 && status->link_up && verbs->link_was_lost &&
-	    !verbs_device_is_infiniband(&verbs->device))
+	    verbs->device.kind == ADDRESS_ROCE)
 		rc = error_set(err, ENETRESET,
 			       "the link of %s is back, so its routes are made anew",
 			       verbs->device.name);
@@ -255,8 +309,8 @@ close_port(struct port *port)
 {
 	struct verbs_port *verbs = verbs_port_of(port);
 
-	if (verbs->pair != NULL)
-		ibv_destroy_qp(verbs->pair);
+	for (unsigned int i = 0; i < verbs->pair_count; i++)
+		ibv_destroy_qp(verbs->pairs[i]);
 	verbs_routes_destroy(verbs->routes);
 	if (verbs->arrivals.plain != NULL) {
 		/* Only now, since it takes a lock. Destroying the queue waits for it. */
@@ -272,6 +326,7 @@ close_port(struct port *port)
 	if (verbs->domain != NULL)
 		ibv_dealloc_pd(verbs->domain);
 	clock_tie_destroy(verbs->tie);
+	verbs_clock_close(&verbs->clock);
 	verbs_device_close(&verbs->device);
 	free(verbs->memory);
 	free(verbs);

@@ -3,12 +3,14 @@
 
 #include "port_driver.h"
 #include "stamp_trial.h"
+#include "verbs_clock.h"
 #include "verbs_routes.h"
 
 /* The inside of a `verbs` port, shared by its control calls and its packet path. */
 
 #define VERBS_SEND_DEPTH 256 /* a power of two */
 #define VERBS_RECEIVE_DEPTH 1024
+#define VERBS_PAIRS_MAX 4
 #define VERBS_HEADER_BYTES 40 /* come before every datagram's payload, whether used or not */
 
 struct verbs_queue {
@@ -19,6 +21,7 @@ struct verbs_queue {
 struct verbs_pending {
 	uint64_t cookie;
 	int64_t before_ns;
+	bool in_flight; /* the sends of two queue pairs may complete out of order */
 };
 
 struct verbs_port {
@@ -26,12 +29,16 @@ struct verbs_port {
 	struct verbs_device device;
 	struct address address;
 	struct ibv_pd *domain;
-	struct ibv_comp_channel *channel; /* NULL unless the poll core sleeps */
+	struct ibv_comp_channel *channel; /* NULL unless the poll core sleeps and can be woken */
 	struct verbs_queue sends, arrivals;
-	struct ibv_qp *pair;
+	struct ibv_qp
+		*pairs[VERBS_PAIRS_MAX]; /* one for each member of a bond; the first receives */
+	unsigned int pair_count;
+	bool sends_inline;
 	struct verbs_routes *routes;
 	unsigned int paths;
-	bool link_was_lost;
+	bool link_up, link_was_lost;
+	int64_t recheck_ns;
 
 	/*
 	 * Registered: a slot for each send and receive, then an MTU for the tails of long packets.
@@ -40,6 +47,7 @@ struct verbs_port {
 	struct ibv_mr *region;
 	size_t slot_bytes;
 
+	struct verbs_clock clock;
 	struct clock_tie *tie; /* NULL without completion stamps */
 	struct error lack;     /* why there are none */
 	struct stamp_trial tx, rx;

@@ -32,7 +32,7 @@ resolve(const struct verbs_routes *routes, struct verbs_route *route)
 
 	for (unsigned int path = 0; path < routes->paths; path++) {
 		/* Each label gives its own UDP source port, but 0 would give a random one. */
-		way.grh.flow_label = verbs_device_is_infiniband(routes->device) ? 0 : path + 1;
+		way.grh.flow_label = routes->device->kind == ADDRESS_ROCE ? path + 1 : 0;
 		if (route->handles[path] == NULL)
 			route->handles[path] = ibv_create_ah(routes->domain, &way);
 		if (route->handles[path] == NULL)
@@ -171,14 +171,17 @@ is_ipv4(const uint8_t gid[16])
 static int
 check_reach(const struct verbs_routes *routes, const struct address *peer, struct error *err)
 {
-	bool infiniband = verbs_device_is_infiniband(routes->device);
+	static const char *const fabrics[] = {[ADDRESS_ROCE] = "RoCE",
+					      [ADDRESS_INFINIBAND] = "InfiniBand",
+					      [ADDRESS_EFA] = "EFA"};
+	enum address_kind kind = routes->device->kind;
 	const uint8_t *own = routes->device->gid.gid.raw;
 
-	if (peer->kind != (infiniband ? ADDRESS_INFINIBAND : ADDRESS_ROCE))
+	if (peer->kind != kind)
 		return error_set(err, EPROTONOSUPPORT,
 				 "it can reach only verbs ports on %s; give the rail one transport",
-				 infiniband ? "InfiniBand" : "RoCE");
-	if (infiniband && memcmp(own, peer->ip, GID_PREFIX_BYTES) != 0)
+				 fabrics[kind]);
+	if (kind == ADDRESS_INFINIBAND && memcmp(own, peer->ip, GID_PREFIX_BYTES) != 0)
 		return error_set(err, ENETUNREACH,
 				 "it and its peer are in different InfiniBand subnets; give each "
 				 "subnet its own rail");
@@ -210,7 +213,7 @@ verbs_route_open(struct verbs_routes *routes, const struct address *peer,
 		.grh.traffic_class = routes->spec->traffic_class,
 		.dlid = ntohs(peer->lid),
 		.sl = routes->spec->service_level,
-		.is_global = !verbs_device_is_infiniband(device) ||
+		.is_global = device->kind != ADDRESS_INFINIBAND ||
 			     (device->link.flags & IBV_QPF_GRH_REQUIRED),
 		.port_num = device->number,
 	};

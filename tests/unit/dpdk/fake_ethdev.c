@@ -230,9 +230,10 @@ rte_eth_dev_configure(UNUSED uint16_t port_id, UNUSED uint16_t nb_rx_queue,
 }
 
 int
-rte_eth_dev_adjust_nb_rx_tx_desc(UNUSED uint16_t port_id, UNUSED uint16_t *nb_rx_desc,
+rte_eth_dev_adjust_nb_rx_tx_desc(UNUSED uint16_t port_id, uint16_t *nb_rx_desc,
 				 UNUSED uint16_t *nb_tx_desc)
 {
+	*nb_rx_desc = WIRE_FRAMES;
 	return 0;
 }
 
@@ -317,6 +318,13 @@ int
 rte_eth_link_get_nowait(UNUSED uint16_t port_id, struct rte_eth_link *link)
 {
 	link->link_status = !fake_nic.link_down;
+	return 0;
+}
+
+int
+rte_eth_stats_get(UNUSED uint16_t port_id, struct rte_eth_stats *stats)
+{
+	*stats = (struct rte_eth_stats){.imissed = fake_nic.missed};
 	return 0;
 }
 

@@ -31,6 +31,7 @@ extern struct fake_nic {
 	int tx_stamps_to_lose;   /* the latch keeps its old value */
 	int rx_stamps_to_garble; /* the field has a value from long ago */
 	uint64_t next_rx_ticks;  /* or this one, once, unless it is 0 */
+	uint64_t missed;         /* frames that found its receive queue full */
 	/* What the transport did to it: */
 	bool probed, started, took_host_traffic;
 	unsigned int phc_reads, verbs_reads;

@@ -362,3 +362,22 @@ Test(nic, a_device_is_never_taken_from_the_kernel)
 	rig_expect_refusal(settings_with(""), EBUSY, "udp:ens1");
 	cr_assert_not(fake_nic.probed);
 }
+
+Test(nic, a_queue_that_ran_full_is_a_backlog_until_its_drops_are_counted)
+{
+	struct packet_in packets[PACKET_BURST];
+
+	open_owned(FAKE_IGB, "");
+	pass();
+	cr_assert_not(port_has_backlog(port));
+	for (int i = 0; i < 300; i++)
+		rig_send(port, route, COOKIE_NONE);
+	fake_nic.missed = 7;
+	while (port_receive(port, packets) > 0)
+		cr_assert(port_has_backlog(port));
+	cr_assert(port_has_backlog(port));
+	rig_status(port);
+	port_receive(port, packets);
+	cr_assert_not(port_has_backlog(port));
+	cr_assert_eq(port_count(port, PORT_RX_OVERFLOW), 7);
+}

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "built_with.h"
+#include "emulator.h"
 #include "rig.h"
 
 #define RING_FRAMES 512
@@ -13,6 +14,7 @@ TestSuite(veth, .fini = port_library_close, .timeout = 120);
 static void
 lay_cable(void)
 {
+	skip_if_sockets_are_emulated();
 	rig_enter_namespace();
 	cr_assert(rig_shell("ip link add near type veth peer name far && ip link set far up && "
 			    "ip address add 10.9.0.1/24 dev near && ip link set near up"));
@@ -97,6 +99,17 @@ Test(veth, jumbo_probes_fit_if_the_link_allows)
 	port_close(b);
 }
 
+/* With no port_check(). The frames have been sent, but the kernel may still be delivering them. */
+static void
+expect_all_accounted_for(struct port *port, uint64_t sent)
+{
+	struct packet_in packets[PACKET_BURST];
+
+	RIG_AWAIT((port_receive(port, packets), !port_has_backlog(port)) &&
+		  port_count(port, PORT_RX_PACKETS) + port_count(port, PORT_RX_OVERFLOW) >= sent);
+	cr_assert_gt(port_count(port, PORT_RX_OVERFLOW), 0);
+}
+
 Test(veth, a_sleeper_is_woken_and_its_overflow_counted)
 {
 	struct packet_in packets[PACKET_BURST];
@@ -118,7 +131,8 @@ Test(veth, a_sleeper_is_woken_and_its_overflow_counted)
 	cr_assert_eq(poll(&(struct pollfd){fds[0], POLLIN, 0}, 1, 0), 0);
 	for (int i = 0; i < RING_FRAMES + 100; i++)
 		cr_assert(rig_send(far, route, COOKIE_NONE));
-	RIG_AWAIT((rig_status(near), port_count(near, PORT_RX_OVERFLOW) == 100));
+	expect_all_accounted_for(near, 1 + RING_FRAMES + 100);
+	cr_assert_eq(port_count(near, PORT_RX_OVERFLOW), 100);
 	port_route_close(far, route);
 	port_close(near);
 	port_close(far);
@@ -172,6 +186,26 @@ Test(veth, af_xdp_takes_only_an_interface_of_its_own)
 	cr_assert(rig_shell("ip link show far | grep -q xdp"));
 	expect_both_ways_and_close(port, open_up(rig_settings("udp:near")));
 	cr_assert_not(rig_shell("ip link show far | grep -q xdp"));
+}
+
+Test(veth, af_xdp_counts_what_finds_its_ring_full)
+{
+	struct port *near, *far;
+	struct route *route;
+	uint64_t sent = 0;
+
+	need_xdp();
+	lay_cable();
+	far = open_up(rig_settings("dpdk:net_af_xdp0,iface=far,address=10.9.0.2/24"));
+	near = open_up(NEAR);
+	route = rig_route(near, far);
+	RIG_AWAIT(gets_through(near, route, far));
+	for (int i = 0; i < 5000; i++)
+		sent += rig_send(near, route, COOKIE_NONE);
+	expect_all_accounted_for(far, sent);
+	port_route_close(near, route);
+	port_close(near);
+	port_close(far);
 }
 
 /* More often than EAL has memory for, if each left its buffers behind. */

@@ -44,14 +44,21 @@ fail(int code)
 
 WRAP(int, clock_gettime, clockid_t clock, struct timespec *time)
 {
-	if (clock != CLOCK_REALTIME)
-		return __real_clock_gettime(clock, time);
-	*time = ns_timespec(fake_clock_at(&fake_kernel.wall, fake_spend(0)));
-	return 0;
+	if (clock == CLOCK_REALTIME) {
+		*time = ns_timespec(fake_clock_at(&fake_kernel.wall, fake_spend(0)));
+		return 0;
+	}
+
+	int rc = __real_clock_gettime(clock, time);
+
+	if (clock == CLOCK_MONOTONIC_RAW && fake_kernel.on_raw_read != NULL)
+		fake_kernel.on_raw_read(timespec_ns(time));
+	return rc;
 }
 
 WRAP(int, open64, const char *path, int flags, mode_t mode)
 {
+	fake_kernel.calls++;
 	if (strcmp(path, "/dev/ptp4000") != 0)
 		return __real_open64(path, flags, mode);
 	return fake_kernel.phc_forbidden ? fail(EACCES) : __real_open64("/dev/null", flags, 0);
@@ -83,9 +90,12 @@ read_phc(enum phc_ioctl kind, void *argument)
 
 	if (kind > fake_kernel.best_ioctl)
 		return fail(EOPNOTSUPP);
-	fake_kernel.last_ioctl = kind;
+	fake_kernel.phc_reads[kind]++;
+	if (fake_kernel.on_phc_read != NULL)
+		fake_kernel.on_phc_read();
 	if (kind == PHC_PRECISE) {
-		precise->device = ptp_time(&fake_kernel.phc, now_ns);
+		fake_spend(fake_kernel.precise_cost_ns);
+		precise->device = ptp_time(&fake_kernel.phc, now_ns + fake_kernel.precise_error_ns);
 		precise->sys_realtime = ptp_time(&fake_kernel.wall, now_ns);
 		/* As a process in a time namespace sees it. */
 		precise->sys_monoraw =
@@ -119,6 +129,7 @@ WRAP(int, ioctl, int fd, unsigned long request, void *argument)
 {
 	const struct ifreq *interface = argument;
 
+	fake_kernel.calls++;
 	switch (fake_kernel.driver != NULL ? request : 0) {
 	case PTP_SYS_OFFSET_PRECISE:
 		return read_phc(PHC_PRECISE, argument);
@@ -157,6 +168,7 @@ depart(const struct msghdr *message, int64_t left_ns)
 	uint32_t flags = *(const uint32_t *)CMSG_DATA((struct cmsghdr *)message->msg_control);
 	struct times times = {0};
 
+	fake_kernel.hardware_stamps += (flags & SOF_TIMESTAMPING_TX_HARDWARE) != 0;
 	if (!fake_kernel.no_software_tx)
 		times.wall_ns = fake_clock_at(&fake_kernel.wall, left_ns);
 	if (fake_kernel.config.tx_type != HWTSTAMP_TX_OFF &&
@@ -175,6 +187,7 @@ WRAP(ssize_t, sendmsg, int fd, const struct msghdr *message, int flags)
 	struct msghdr copy = *message;
 	struct sockaddr_in self;
 
+	fake_kernel.calls++;
 	truth->left_ns = fake_spend(200);
 	truth->arrived_ns = fake_spend(500);
 	truth->nic_left_ns = fake_clock_at(&fake_kernel.phc, truth->left_ns);
@@ -256,6 +269,7 @@ receive_reports(int fd, struct mmsghdr *messages, unsigned int room)
 
 WRAP(int, recvmmsg, int fd, struct mmsghdr *messages, unsigned int room, int flags, void *timeout)
 {
+	fake_kernel.calls++;
 	if (flags & MSG_ERRQUEUE)
 		return receive_reports(fd, messages, room);
 

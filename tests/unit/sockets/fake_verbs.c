@@ -3,9 +3,12 @@
 
 #include <arpa/inet.h>
 #include <assert.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+#include "fake_kernel.h"
 
 #undef ibv_reg_mr
 
@@ -29,7 +32,8 @@ struct queue {
 
 struct pair {
 	struct ibv_qp qp;
-	uint32_t key;
+	uint32_t key, inline_bytes;
+	unsigned int member;
 	struct {
 		uint64_t id;
 		struct ibv_sge parts[2];
@@ -47,7 +51,16 @@ struct channel {
 	struct queue *queue;
 };
 
+struct user {
+	struct verbs_context verbs;
+	unsigned int events_taken, pairs_made;
+};
+
 static struct pair *pairs[PAIRS];
+static unsigned int events;
+
+/* ConnectX's counter, big-endian. */
+static uint32_t clock_register[2];
 
 static void *
 make(size_t bytes)
@@ -71,8 +84,8 @@ refuse(int code)
 	return NULL;
 }
 
-static uint64_t
-ticks_at(int64_t raw_ns)
+uint64_t
+fake_verbs_ticks_at(int64_t raw_ns)
 {
 	unsigned __int128 ns = fake_clock_at(&fake_verbs.clock, raw_ns);
 
@@ -86,8 +99,8 @@ complete(struct ibv_cq *cq, struct ibv_wc completion, int64_t raw_ns)
 	struct queue *queue = (struct queue *)cq;
 
 	assert(queue->next - queue->first < (unsigned int)cq->cqe);
-	queue->entries[queue->next++ % DEPTH] =
-		(struct entry){completion, fake_verbs.garbled_stamps ? 1234 : ticks_at(raw_ns)};
+	queue->entries[queue->next++ % DEPTH] = (struct entry){
+		completion, fake_verbs.garbled_stamps ? 1234 : fake_verbs_ticks_at(raw_ns)};
 	if (queue->armed)
 		eventfd_write(cq->channel->fd, 1);
 	queue->armed = false;
@@ -156,6 +169,9 @@ struct ibv_cq *
 ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context UNUSED,
 	      struct ibv_comp_channel *channel, int comp_vector UNUSED)
 {
+	if (channel != NULL && fake_verbs.no_interrupts)
+		return refuse(EOPNOTSUPP);
+
 	struct queue *queue = make(sizeof(*queue));
 
 	queue->cq = (struct ibv_cq_ex){context,
@@ -223,6 +239,10 @@ post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **r
 			      .status = fake_verbs.sends_fail ? IBV_WC_LOC_QP_OP_ERR : 0};
 
 	assert(qp->state == IBV_QPS_RTS && (request->send_flags & IBV_SEND_SIGNALED));
+	assert(!(request->send_flags & IBV_SEND_INLINE) ||
+	       request->sg_list->length <= ((struct pair *)qp)->inline_bytes);
+	fake_verbs.last_send_flags = request->send_flags;
+	fake_verbs.last_member = ((struct pair *)qp)->member;
 	fake_verbs.last_way = ((struct handle *)request->wr.ud.ah)->way;
 	truth->left_ns = fake_spend(700);
 	truth->arrived_ns = fake_spend(1000);
@@ -248,6 +268,7 @@ static int
 query_port(struct ibv_context *context UNUSED, uint8_t number UNUSED, struct ibv_port_attr *link,
 	   size_t bytes UNUSED)
 {
+	fake_verbs.port_queries++;
 	*link = fake_verbs.link;
 	return fake_verbs.query_errno;
 }
@@ -255,9 +276,71 @@ query_port(struct ibv_context *context UNUSED, uint8_t number UNUSED, struct ibv
 static int
 query_clock(struct ibv_context *context UNUSED, struct ibv_values_ex *values)
 {
-	values->raw_clock = (struct timespec){.tv_nsec = (long)ticks_at(fake_spend(700))};
+	values->raw_clock =
+		(struct timespec){.tv_nsec = (long)fake_verbs_ticks_at(fake_spend(700))};
 	fake_spend(300);
-	return fake_verbs.no_clock_read ? EOPNOTSUPP : 0;
+	fake_verbs.clock_queries++;
+	return fake_verbs.no_clock_read || fake_verbs.hides_clock ? EOPNOTSUPP : 0;
+}
+
+/* Memory cannot tick, so the register is set as each reading of the host's clock returns. */
+static void
+set_register(int64_t raw_ns)
+{
+	uint64_t ticks = fake_verbs_ticks_at(raw_ns);
+
+	clock_register[0] = htonl(ticks >> 32);
+	clock_register[1] = htonl(ticks);
+}
+
+int
+mlx5dv_query_device(struct ibv_context *ctx_in UNUSED, struct mlx5dv_context *attrs_out)
+{
+	uint64_t known = MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS |
+			 (fake_verbs.hides_clock ? 0 : MLX5DV_CONTEXT_MASK_HCA_CORE_CLOCK);
+
+	if (!fake_verbs.is_mlx5)
+		return EOPNOTSUPP;
+	attrs_out->comp_mask &= known;
+	attrs_out->flags = fake_verbs.real_time ? MLX5DV_CONTEXT_FLAGS_REAL_TIME_TS : 0;
+	attrs_out->num_lag_ports = fake_verbs.bond_members;
+	if (attrs_out->comp_mask & MLX5DV_CONTEXT_MASK_HCA_CORE_CLOCK) {
+		attrs_out->hca_core_clock = clock_register;
+		fake_kernel.on_raw_read = set_register;
+	}
+	return 0;
+}
+
+int
+mlx5dv_get_clock_info(struct ibv_context *context UNUSED, struct mlx5dv_clock_info *clock_info)
+{
+	*clock_info = fake_verbs.scale;
+	return 0;
+}
+
+void
+fake_verbs_announce(void)
+{
+	events++;
+}
+
+int
+ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+	struct user *user = (struct user *)verbs_get_ctx(context);
+
+	assert(fcntl(context->async_fd, F_GETFL) & O_NONBLOCK);
+	errno = EAGAIN;
+	if (user->events_taken == events)
+		return -1;
+	user->events_taken++;
+	*event = (struct ibv_async_event){.event_type = IBV_EVENT_PORT_ACTIVE};
+	return 0;
+}
+
+void
+ibv_ack_async_event(struct ibv_async_event *event UNUSED)
+{
 }
 
 struct ibv_device **
@@ -265,6 +348,8 @@ ibv_get_device_list(int *num_devices UNUSED)
 {
 	static struct ibv_device device = {.name = "fake0"}, *list[] = {&device, NULL};
 
+	snprintf(device.ibdev_path, sizeof(device.ibdev_path), "%s",
+		 fake_verbs.sysfs_folder ?: "/nonexistent");
 	return list;
 }
 
@@ -279,7 +364,7 @@ ibv_open_device(struct ibv_device *device)
 	if (fake_verbs.open_errno != 0)
 		return refuse(fake_verbs.open_errno);
 
-	struct verbs_context *verbs = make(sizeof(*verbs));
+	struct verbs_context *verbs = make(sizeof(struct user));
 
 	*verbs = (struct verbs_context){
 		.query_port = query_port,
@@ -288,6 +373,7 @@ ibv_open_device(struct ibv_device *device)
 		.query_device_ex = query_device,
 		.sz = sizeof(*verbs),
 		.context.device = device,
+		.context.async_fd = eventfd(0, 0),
 		.context.abi_compat = __VERBS_ABI_IS_EXTENDED,
 		.context.ops = {.poll_cq = poll_cq,
 				.req_notify_cq = notify,
@@ -300,6 +386,7 @@ ibv_open_device(struct ibv_device *device)
 int
 ibv_close_device(struct ibv_context *context)
 {
+	close(context->async_fd);
 	return unmake(verbs_get_ctx(context));
 }
 
@@ -400,8 +487,15 @@ struct ibv_qp *
 ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
 	static uint32_t serial;
+	struct user *user = (struct user *)verbs_get_ctx(pd->context);
+
+	if (qp_init_attr->cap.max_inline_data > fake_verbs.inline_bytes_max)
+		return refuse(EINVAL);
+
 	struct pair *pair = make(sizeof(*pair));
 
+	pair->inline_bytes = qp_init_attr->cap.max_inline_data;
+	pair->member = user->pairs_made++ % MAX(fake_verbs.bond_members, 1);
 	pair->qp = (struct ibv_qp){pd->context, .send_cq = qp_init_attr->send_cq,
 				   .recv_cq = qp_init_attr->recv_cq, .qp_num = 0x10100 + serial++};
 	pairs[pair->qp.qp_num % PAIRS] = pair;
@@ -441,7 +535,7 @@ ibv_create_ah(struct ibv_pd *pd UNUSED, struct ibv_ah_attr *attr)
 		usleep(1000);
 	if (hung)
 		return refuse(ETIMEDOUT);
-	if (fake_verbs.link.link_layer == IBV_LINK_LAYER_ETHERNET && !attr->is_global)
+	if (fake_verbs.link.link_layer != IBV_LINK_LAYER_INFINIBAND && !attr->is_global)
 		return refuse(EINVAL);
 
 	struct handle *handle = make(sizeof(*handle));

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <infiniband/verbs.h>
+#include <infiniband/mlx5dv.h>
 
 #include "fake_wire.h"
 
@@ -24,9 +24,23 @@ extern struct fake_verbs {
 	_Atomic bool others_live; /* but only the first */
 	_Atomic int hung_count;   /* of such calls so far */
 	int64_t completion_late_ns;
+	uint32_t inline_bytes_max;
+	bool no_interrupts;
+	const char *sysfs_folder;
+	/* With these it is a ConnectX. */
+	bool is_mlx5, hides_clock, real_time;
+	uint8_t bond_members;
+	struct mlx5dv_clock_info scale; /* from its counter to its PHC */
 
 	/* What it was asked for. */
 	_Atomic int objects; /* made and not yet destroyed */
 	uint16_t pkey_index;
 	struct ibv_ah_attr last_way; /* of a packet that was sent */
+	unsigned int last_member, last_send_flags;
+	unsigned int port_queries, clock_queries;
 } fake_verbs;
+
+/* Tells every user of the device that something has changed. */
+void fake_verbs_announce(void);
+
+uint64_t fake_verbs_ticks_at(int64_t raw_ns);

@@ -4,6 +4,7 @@
 #include <criterion/criterion.h>
 #include <poll.h>
 
+#include "emulator.h"
 #include "port_driver.h"
 
 #define PATIENCE_NS (30 * NS_PER_S)
@@ -20,6 +21,8 @@ pair_settings(enum transport transport, const char *device)
 		.sleeps = true,
 	};
 
+	if (transport == TRANSPORT_UDP)
+		skip_if_sockets_are_emulated();
 	port_spec_set_device(&settings.spec, transport, device);
 	return settings;
 }

@@ -100,14 +100,123 @@ Test(udp_faked, nic_stamps_stay_true_while_either_clock_is_steered)
 	survive_steering(&fake_kernel.phc);
 }
 
+/* The ioctl that most of the next reads of the PHC use. */
+static enum phc_ioctl
+usual_ioctl(void)
+{
+	enum phc_ioctl usual = PHC_BASIC;
+
+	memset(fake_kernel.phc_reads, 0, sizeof(fake_kernel.phc_reads));
+	true_trips(&pair, 20);
+	for (enum phc_ioctl kind = PHC_BASIC; kind <= PHC_PRECISE; kind++)
+		if (fake_kernel.phc_reads[kind] > fake_kernel.phc_reads[usual])
+			usual = kind;
+	return usual;
+}
+
 Test(udp_faked, the_best_ioctl_reads_the_phc)
 {
 	for (enum phc_ioctl best = PHC_BASIC; best <= PHC_PRECISE; best++) {
 		fake_kernel.best_ioctl = best;
 		cr_expect_gt(start(STAMP_NIC, STAMP_NIC).nic_clock_doubt_ns, 0);
-		cr_expect_eq(fake_kernel.last_ioctl, best);
+		cr_expect_eq(usual_ioctl(), best);
 		pair_close(&pair);
 	}
+}
+
+Test(udp_faked, a_precise_read_that_costs_firmware_commands_is_passed_over)
+{
+	fake_kernel.best_ioctl = PHC_PRECISE;
+	fake_kernel.precise_cost_ns = 200 * NS_PER_US;
+	start(STAMP_NIC, STAMP_NIC);
+	cr_expect_eq(usual_ioctl(), PHC_EXTENDED);
+	cr_expect_eq(fake_kernel.phc_reads[PHC_PRECISE], 0);
+}
+
+Test(udp_faked, a_precise_read_outside_the_bracket_is_not_believed)
+{
+	fake_kernel.best_ioctl = PHC_PRECISE;
+	for (int sign = -1; sign <= 1; sign += 2) {
+		fake_kernel.precise_error_ns = sign * NS_PER_MS;
+		start(STAMP_NIC, STAMP_NIC);
+		cr_expect_eq(usual_ioctl(), PHC_EXTENDED);
+		pair_close(&pair);
+	}
+}
+
+Test(udp_faked, ptp4l_keeps_half_of_the_slots_for_transmit_stamps)
+{
+	struct packet_sent sent[PACKET_BURST];
+	struct packet_in packets[PACKET_BURST];
+	struct route *routes[16];
+	struct error err;
+
+	start(STAMP_NIC, STAMP_NIC);
+
+	struct port_status peer = pair_settle(&pair, STAMP_NIC, STAMP_NIC);
+
+	fake_kernel.hardware_stamps = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
+		uint64_t payload = ++pair.serial;
+
+		cr_assert_eq(port_route_open(pair.ports[1], &peer.address, &routes[i], &err), 0);
+		cr_assert_eq(port_send(pair.ports[1],
+				       &(struct packet_out){routes[i], &payload, payload,
+							    sizeof(payload)},
+				       1),
+			     0);
+	}
+	cr_expect_eq(fake_kernel.hardware_stamps, 8);
+	for (int64_t until_ns = fake_spend(0) + 30 * NS_PER_S;
+	     port_count(pair.ports[1], PORT_TX_STAMP_MISSING) < 8;) {
+		cr_assert_lt(fake_spend(0), until_ns);
+		port_collect_stamps(pair.ports[1], sent);
+		port_receive(pair.ports[0], packets);
+	}
+	await_stamps();
+}
+
+Test(udp_faked, a_single_latch_is_left_to_ptp4l)
+{
+	const struct hwtstamp_config ptp4l = {0, HWTSTAMP_TX_ON, HWTSTAMP_FILTER_PTP_V2_EVENT};
+	struct error err;
+
+	fake_kernel.driver = "i40e";
+	start(STAMP_NIC, STAMP_NIC);
+	fake_kernel.config = ptp4l;
+	cr_expect_eq(pair_await_failure(&pair, &err), -EBUSY);
+	pair_close(&pair);
+	fake_kernel.hardware_stamps = 0;
+
+	struct port_status status = start(STAMP_KERNEL, STAMP_KERNEL);
+
+	expect_text(status.note, "left to ptp4l");
+	cr_expect_eq(fake_kernel.hardware_stamps, 0);
+	pair_close(&pair);
+	settings.spec.stamps = STAMP_NIC;
+	start(STAMP_NIC, STAMP_NIC);
+}
+
+Test(udp_faked, an_idle_port_leaves_the_kernel_alone)
+{
+	struct packet_sent sent[PACKET_BURST];
+	struct packet_in packets[PACKET_BURST];
+	struct port_status status = start(STAMP_NIC, STAMP_NIC);
+	struct error err;
+	int costly_turns = 0;
+
+	/* A few are costly by right: those that read the clock, inspect, or were preempted. */
+	for (int turn = 0; turn < 200; turn++) {
+		unsigned int calls = fake_kernel.calls;
+
+		cr_assert_eq(port_check(pair.ports[0], &status, &err), 0);
+		port_prepare_wait(pair.ports[0]);
+		port_finish_wait(pair.ports[0], 0);
+		port_receive(pair.ports[0], packets);
+		port_collect_stamps(pair.ports[0], sent);
+		costly_turns += fake_kernel.calls > calls;
+	}
+	cr_expect_lt(costly_turns, 50);
 }
 
 Test(udp_faked, a_late_completion_stamp_reaches_back_to_before_the_send)
@@ -134,6 +243,7 @@ Test(udp_faked, what_ptp4l_has_set_is_only_widened)
 	fake_kernel.config = ptp4l;
 	start(STAMP_NIC, STAMP_NIC);
 	fake_kernel.config = ptp4l; /* it restarts */
+	true_trips(&pair, 2);
 	pair_settle(&pair, STAMP_NIC, STAMP_NIC);
 	await_stamps();
 	pair_close(&pair);

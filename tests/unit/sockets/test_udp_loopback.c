@@ -103,6 +103,7 @@ Test(udp_loopback, what_a_full_socket_drops_is_counted)
 {
 	struct port_settings settings = pair_settings(TRANSPORT_UDP, "lo");
 	struct packet_in packets[PACKET_BURST];
+	int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + 30 * NS_PER_S;
 	uint64_t sent = 0;
 
 	pair_open(&pair, &settings);
@@ -110,15 +111,35 @@ Test(udp_loopback, what_a_full_socket_drops_is_counted)
 
 	while (sent < 10000)
 		sent += port_send(pair.ports[0], &packet, 1) == 0;
-	/* The count comes with the next packet that gets in. */
+	/* No later packet brings the count. */
 	while (port_count(pair.ports[1], PORT_RX_PACKETS) +
 		       port_count(pair.ports[1], PORT_RX_OVERFLOW) !=
 	       sent) {
-		cr_assert_lt(sent, 20000);
-		if (port_receive(pair.ports[1], packets) == 0)
-			sent += port_send(pair.ports[0], &packet, 1) == 0;
+		cr_assert_lt(clock_ns(CLOCK_MONOTONIC), deadline_ns);
+		port_receive(pair.ports[1], packets);
 	}
 	cr_expect_gt(port_count(pair.ports[1], PORT_RX_OVERFLOW), 0);
+}
+
+Test(udp_loopback, a_burst_of_strays_is_told_from_an_empty_socket)
+{
+	struct port_settings settings = pair_settings(TRANSPORT_UDP, "lo");
+	static const char too_long[10000];
+	struct packet_in packets[PACKET_BURST];
+	struct trip trip;
+
+	pair_open(&pair, &settings);
+	struct packet_out stray = {pair.routes[0], too_long, .length = sizeof(too_long)};
+
+	for (int i = 0; i < PACKET_BURST; i++)
+		cr_assert_eq(port_send(pair.ports[0], &stray, 1), 0);
+	cr_assert(pair_send(&pair, 0, 0, &trip));
+	cr_assert_eq(port_receive(pair.ports[1], packets), 0);
+	if (port_count(pair.ports[1], PORT_RX_OVERFLOW) > 0)
+		cr_skip_test("a larger socket buffer needs root");
+	cr_assert(port_has_backlog(pair.ports[1]));
+	cr_assert_eq(port_receive(pair.ports[1], packets), 1);
+	cr_assert_not(port_has_backlog(pair.ports[1]));
 }
 
 static void

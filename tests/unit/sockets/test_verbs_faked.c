@@ -3,7 +3,10 @@
 #include <criterion/criterion.h>
 #include <unistd.h>
 
+#include "fake_kernel.h"
 #include "fake_verbs.h"
+#include "scratch.h"
+#include "verbs_clock.h"
 
 static struct port_pair pair;
 static struct port_settings settings;
@@ -33,7 +36,9 @@ set_up(void)
 		/* After a year, so that ticks times a million overflow 64 bits. */
 		.clock = {.ns = 365 * 86400 * NS_PER_S, .rate_error = -31e-6},
 		.completion_late_ns = 400,
+		.inline_bytes_max = 956,
 	};
+	fake_kernel = (struct fake_kernel){.wall.ns = 1798000000 * NS_PER_S};
 	set_gid(0, IBV_GID_TYPE_ROCE_V1, "fe80::1");
 	set_gid(1, IBV_GID_TYPE_ROCE_V2, "fe80::1");
 	set_gid(3, IBV_GID_TYPE_ROCE_V2, "fd00::1");
@@ -156,6 +161,170 @@ Test(verbs, mlx4_wraps_at_48_bits)
 	cr_expect_gt(pair_trip(&pair, 0).rx.nic_ns, wrap_ns);
 }
 
+Test(verbs, connectx_is_read_by_its_low_word_across_wraps_and_stalls)
+{
+	const int64_t wrap_ns = (INT64_C(1) << 32) * 1000;
+	struct verbs_device device;
+	struct foreign_clock foreign;
+	struct clock_bracket bracket;
+	struct verbs_clock clock;
+	struct error err;
+
+	fake_verbs.is_mlx5 = true;
+	fake_verbs.abilities.hca_core_clock = 1000000;
+	fake_verbs.clock = (struct fake_clock){fake_spend(0), wrap_ns - 30 * NS_PER_MS};
+	start(STAMP_NIC);
+	while (fake_truth(pair.serial)->nic_left_ns < wrap_ns + NS_PER_MS)
+		true_trips(&pair, 1);
+	cr_expect_gt(true_trips(&pair, 100), 95);
+	cr_expect_lt(fake_verbs.clock_queries, 100, "of some 5,000 reads");
+
+	cr_assert_eq(verbs_device_open(&settings.spec, &device, &err), 0);
+	cr_assert_eq(verbs_clock_open(&clock, &device, &foreign, &err), 0);
+	for (int stall = 0; stall < 2; stall++) {
+		cr_assert_eq(foreign.read(foreign.context, &bracket), 0);
+		cr_expect_eq(bracket.ticks, fake_verbs_ticks_at(bracket.before_ns));
+		/* As if nine seconds passed. */
+		clock.last.before_ns -= 9 * NS_PER_S;
+		fake_clock_steer(&fake_verbs.clock, 9 * NS_PER_S, 0);
+	}
+	verbs_clock_close(&clock);
+	verbs_device_close(&device);
+}
+
+/* Gives the PHC a new scale, as the kernel does when ptp4l steps or slews it. */
+static void
+steer_phc(int64_t step_ns, double rate_error)
+{
+	const double ns_per_tick = 1e6 / (double)fake_verbs.abilities.hca_core_clock;
+	struct mlx5dv_clock_info *scale = &fake_verbs.scale;
+
+	fake_clock_steer(&fake_kernel.phc, step_ns, 0);
+	*scale = (struct mlx5dv_clock_info){
+		.nsec = fake_kernel.phc.ns, .shift = 23, .mask = (UINT64_C(1) << 41) - 1};
+	scale->last_cycles = fake_verbs_ticks_at(fake_kernel.phc.raw_ns) & scale->mask;
+	scale->mult = (uint32_t)(ns_per_tick * (1 + rate_error) * (1 << scale->shift));
+	fake_kernel.phc.rate_error = (1 + fake_verbs.clock.rate_error) * scale->mult /
+					     (1 << scale->shift) / ns_per_tick -
+				     1;
+}
+
+static void
+steer_phc_now_and_then(void)
+{
+	static unsigned int reads;
+
+	if (++reads % 50 == 0)
+		steer_phc(reads % 100 == 0 ? 20 * NS_PER_US : -NS_PER_S, reads % 150 * 1e-6);
+}
+
+Test(verbs, with_large_pages_the_counter_is_read_through_the_phc, .init = scratch_create,
+     .fini = scratch_remove)
+{
+	struct path folder = scratch_path("fake0");
+
+	scratch_write("fake0/device/ptp/ptp4000/dev", "");
+	fake_verbs.sysfs_folder = folder.text;
+	fake_verbs.is_mlx5 = fake_verbs.hides_clock = true;
+	fake_verbs.abilities.hca_core_clock = 1000000;
+	fake_verbs.clock = (struct fake_clock){fake_spend(0), 1000 * NS_PER_S, -31e-6};
+	fake_kernel.driver = "mlx5_core";
+	fake_kernel.best_ioctl = PHC_EXTENDED;
+	steer_phc(1798000037 * NS_PER_S, 40e-6);
+	fake_kernel.on_phc_read = steer_phc_now_and_then;
+	start(STAMP_NIC);
+	cr_expect_eq(fake_verbs.clock_queries, 0);
+
+	/* The scale counts 41 bits and a stamp 63, which shifts only the NIC's own time. */
+	fake_verbs.clock.ns += INT64_C(5) << 41;
+	for (int i = 0; i < 100; i++) {
+		struct trip trip = pair_trip(&pair, 0);
+
+		trip.rx.nic_ns += INT64_C(5) << 41;
+		expect_truth(&pair, &trip);
+	}
+	cr_expect_eq(port_count(pair.ports[1], PORT_RX_STAMP_MISSING), 0);
+}
+
+Test(verbs, probes_go_inline_where_they_fit)
+{
+	start(STAMP_NIC);
+	cr_expect(fake_verbs.last_send_flags & IBV_SEND_INLINE);
+	stop();
+	fake_verbs.inline_bytes_max = PAIR_PAYLOAD_BYTES - 1;
+	start(STAMP_NIC);
+	cr_expect_not(fake_verbs.last_send_flags & IBV_SEND_INLINE);
+}
+
+Test(verbs, paths_take_turns_among_the_members_of_a_bond)
+{
+	struct trip trip;
+
+	fake_verbs.is_mlx5 = true;
+	fake_verbs.bond_members = 2;
+	start(STAMP_NIC);
+	for (uint16_t path = 0; path < 4; path++) {
+		cr_assert(pair_send(&pair, 0, path, &trip));
+		pair_finish(&pair, 0, &trip);
+		cr_expect_eq(fake_verbs.last_member, path % 2U);
+	}
+}
+
+Test(verbs, efa_has_one_gid_no_link_layer_and_perhaps_no_interrupts)
+{
+	struct port_status roce;
+	struct route *route;
+	struct error err;
+
+	open_pair();
+	cr_assert_eq(port_check(pair.ports[0], &roce, &err), 0);
+	stop();
+	fake_verbs.abilities = (struct ibv_device_attr_ex){
+		.orig_attr = {.vendor_id = 0x1d0f, .vendor_part_id = 0xefa1, .phys_port_cnt = 1}};
+	fake_verbs.link.link_layer = IBV_LINK_LAYER_UNSPECIFIED;
+	fake_verbs.link.gid_tbl_len = 1;
+	set_gid(0, IBV_GID_TYPE_IB, "fe80::4a5:28ff:fe3b:1c2d");
+	fake_verbs.inline_bytes_max = 32;
+	fake_verbs.no_interrupts = true;
+	open_pair();
+	cr_expect_eq(pair_settle(&pair, STAMP_USER, STAMP_USER).paths, 1);
+	cr_expect_eq(true_trips(&pair, 20), 20);
+	cr_expect_eq(fake_verbs.last_way.grh.dgid.raw[15], 0x2d);
+	cr_expect_leq(port_prepare_wait(pair.ports[0]), NS_PER_MS);
+	cr_expect_eq(port_route_open(pair.ports[0], &roce.address, &route, &err), -EPROTONOSUPPORT);
+	expect_text(err.text, "on EFA");
+}
+
+Test(verbs, checks_of_a_quiet_device_ask_its_firmware_next_to_nothing)
+{
+	struct port_status status;
+	struct error err;
+
+	open_pair();
+	fake_verbs.port_queries = 0;
+	for (int i = 0; i < 100; i++)
+		cr_assert(port_check(pair.ports[0], &status, &err) == 0 && status.link_up);
+	cr_expect_lt(fake_verbs.port_queries, 10);
+}
+
+Test(verbs, a_queue_that_ran_full_counts_though_no_rate_is_known)
+{
+	struct packet_in packets[PACKET_BURST];
+	struct packet_sent sent[PACKET_BURST];
+	struct trip trip;
+
+	open_pair();
+	for (int i = 0; i < 1100; i++) {
+		cr_assert(pair_send(&pair, 0, 0, &trip));
+		port_collect_stamps(pair.ports[0], sent);
+	}
+	do
+		port_receive(pair.ports[1], packets);
+	while (port_has_backlog(pair.ports[1]));
+	cr_expect_geq(port_count(pair.ports[1], PORT_RX_PACKETS), 1024);
+	cr_expect_gt(port_count(pair.ports[1], PORT_RX_OVERFLOW), 0);
+}
+
 Test(verbs, infiniband_takes_a_pkey_follows_its_lid_and_claims_no_paths)
 {
 	struct error err;
@@ -169,6 +338,7 @@ Test(verbs, infiniband_takes_a_pkey_follows_its_lid_and_claims_no_paths)
 	cr_expect(fake_verbs.last_way.dlid == 0x123 && !fake_verbs.last_way.is_global);
 
 	fake_verbs.link.state = IBV_PORT_INIT;
+	fake_verbs_announce();
 	cr_expect(port_check(pair.ports[1], &after, &err) == 0 && !after.link_up);
 	fake_verbs.link.state = IBV_PORT_ACTIVE;
 	fake_verbs.link.lid = 0x456;
@@ -179,6 +349,7 @@ Test(verbs, infiniband_takes_a_pkey_follows_its_lid_and_claims_no_paths)
 	cr_expect_eq(fake_verbs.last_way.dlid, 0x456);
 
 	fake_verbs.pkeys[2] = 0x8099;
+	fake_verbs_announce();
 	cr_expect_eq(port_check(pair.ports[0], &after, &err), -EADDRNOTAVAIL);
 }
 
@@ -200,7 +371,11 @@ Test(verbs, it_falls_back_and_says_why)
 	fake_verbs.abilities.orig_attr.vendor_id = 0x8086;
 	expect_fallback("irdma");
 	fake_verbs.no_clock_read = true;
-	expect_fallback("64 KiB pages");
+	expect_fallback("cannot be read");
+	fake_verbs.is_mlx5 = fake_verbs.hides_clock = true;
+	expect_fallback("64 KiB pages, and it has no PHC");
+	fake_verbs.is_mlx5 = fake_verbs.hides_clock = fake_verbs.real_time = true;
+	expect_fallback("real-time mode");
 	fake_verbs.no_extended_queues = true;
 	expect_fallback("will not stamp");
 	fake_verbs.garbled_stamps = true;
@@ -257,6 +432,7 @@ Test(verbs, roce_must_be_reopened_once_its_link_is_back)
 
 	open_pair();
 	fake_verbs.link.state = IBV_PORT_DOWN;
+	fake_verbs_announce();
 	cr_assert(port_check(pair.ports[0], &status, &err) == 0 && !status.link_up);
 	fake_verbs.link.state = IBV_PORT_ACTIVE;
 	cr_assert_eq(port_check(pair.ports[0], &status, &err), -ENETRESET);
@@ -333,6 +509,7 @@ expect_check_to_fail(const char *words)
 	struct port_status status;
 	struct error err;
 
+	fake_verbs_announce();
 	cr_assert_lt(port_check(pair.ports[0], &status, &err), 0);
 	expect_text(err.text, words);
 }
@@ -344,6 +521,7 @@ Test(verbs, what_breaks_a_running_port_is_named)
 	struct trip trip = pair_trip(&pair, 0);
 
 	cr_expect_not(stamp_taken(&trip.tx));
+	cr_expect_eq(port_count(pair.ports[0], PORT_TX_REFUSED), 1);
 	expect_check_to_fail("queue pair on fake0 stopped");
 	set_gid(6, IBV_GID_TYPE_ROCE_V2, "::ffff:192.0.2.2");
 	expect_check_to_fail("GID 6 of fake0 has changed");
