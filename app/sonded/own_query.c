@@ -26,3 +26,9 @@ own_query(struct daemon *daemon, const char *type, const char *field)
 	json_decref(own.reply);
 	return answer;
 }
+
+bool
+query_is_own(const struct query *query)
+{
+	return query->client != NULL && query->client->send == keep_reply;
+}

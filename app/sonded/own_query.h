@@ -8,3 +8,7 @@
  * be one that is answered at once. Returns the named field of the reply, or NULL.
  */
 json_t *own_query(struct daemon *daemon, const char *type, const char *field);
+
+struct query;
+
+bool query_is_own(const struct query *query);

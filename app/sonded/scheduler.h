@@ -16,11 +16,13 @@
 struct scheduler {
 	struct daemon *daemon;
 
-	struct resource_list resources;
+	json_t *watched_ports; /* the ports and NICs that the next four were made for */
+	struct resource_list *resources;
 	struct load_sampler *sampler;
 	sd_event_source *sampler_source;
 	struct throttle *throttle;
 	enum throttle_action announced_action;
+	int64_t advice_wanted_until_ns;
 
 	struct topology *topology; /* replaced when NICs come late */
 	struct topology_reload *reload;
@@ -65,6 +67,8 @@ int scheduler_fleet_start(struct scheduler *scheduler, struct error *err);
 void scheduler_assess_nics(struct scheduler *scheduler);
 
 int scheduler_subscribers_start(struct scheduler *scheduler, struct error *err);
+
+bool scheduler_has_subscriber(const struct scheduler *scheduler, const char *type);
 
 /* Sends a record or a change to those who asked for its `type`. */
 void scheduler_announce(struct scheduler *scheduler, json_t *news);

@@ -1,12 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Feeds the throttle with samples and probe statistics, and gives out its advice. */
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "log.h"
+#include "own_query.h"
 #include "port_choice.h"
 #include "port_watch.h"
 #include "publisher.h"
 #include "scheduler.h"
+
+/* After a query, so that whoever asks once a minute always finds the advice prompt. */
+#define ADVICE_WANTED_NS (90 * NS_PER_S)
 
 static_assert((int)SONDE_ACTION_FALLBACK_CPU == (int)ACTION_FALLBACK_CPU,
 	      "libsonde numbers the actions as the throttle does");
@@ -46,45 +52,85 @@ on_edge(void *context, const struct edge_record *edge)
 {
 	struct scheduler *scheduler = context;
 	bool we_probe = strcmp(edge->src, scheduler->daemon->config.name) == 0;
-	int resource = resource_list_find(&scheduler->resources,
+	int resource = resource_list_find(scheduler->resources,
 					  we_probe ? edge->src_port : edge->dst_port);
 
 	if (resource >= 0)
 		throttle_add_edge(scheduler->throttle, resource, edge, scheduler_now());
 }
 
-void
-scheduler_load_tick(struct scheduler *scheduler)
-{
-	port_watch_visit_edges(scheduler->daemon, on_edge, scheduler);
-	throttle_weigh_edges(scheduler->throttle);
-	judge(scheduler);
-}
-
-static json_t *
-answer_throttle(void *throttle, struct query *query)
-{
-	return throttle_answer(throttle, query->request);
-}
-
-static json_t *
-answer_stats(void *throttle, UNUSED struct query *query)
-{
-	return throttle_answer_stats(throttle);
-}
-
-static json_t *
-answer_work(void *throttle, struct query *query)
-{
-	return throttle_answer_work(throttle, query->request);
-}
-
-static int
-list_resources(struct scheduler *scheduler, struct error *err)
+static void
+set_pace(struct scheduler *scheduler)
 {
 	const struct daemon *daemon = scheduler->daemon;
 	const struct throttle_settings *settings = &daemon->config.scheduler.throttle;
-	struct resource_list *list = &scheduler->resources;
+	/* A --resource serves nothing but the advice. */
+	bool is_wanted = settings->sampling == SAMPLING_PROMPT ||
+			 json_array_size(settings->resources) > 0 ||
+			 scheduler_now() < scheduler->advice_wanted_until_ns ||
+			 scheduler_has_subscriber(scheduler, "throttle") ||
+			 publisher_has_readers(daemon->publisher);
+
+	load_sampler_set_prompt(scheduler->sampler, is_wanted);
+}
+
+static const struct throttle *
+throttle_for(struct scheduler *scheduler, const struct query *query)
+{
+	int64_t now_ns = scheduler_now();
+	bool was_wanted = now_ns < scheduler->advice_wanted_until_ns;
+
+	if (query_is_own(query))
+		return scheduler->throttle;
+	scheduler->advice_wanted_until_ns = now_ns + ADVICE_WANTED_NS;
+	if (!was_wanted) {
+		set_pace(scheduler);
+		judge(scheduler);
+	}
+	return scheduler->throttle;
+}
+
+static json_t *
+answer_throttle(void *scheduler, struct query *query)
+{
+	return throttle_answer(throttle_for(scheduler, query), query->request);
+}
+
+static json_t *
+answer_stats(void *scheduler, struct query *query)
+{
+	return throttle_answer_stats(throttle_for(scheduler, query));
+}
+
+static json_t *
+answer_work(void *scheduler, struct query *query)
+{
+	return throttle_answer_work(throttle_for(scheduler, query), query->request);
+}
+
+/* All of the ports that the list of resources depends on. */
+static json_t *
+describe_ports(const struct daemon *daemon)
+{
+	json_t *ports = json_array();
+
+	for (unsigned int i = 0; i < daemon->port_count; i++) {
+		const struct port_spec *spec = &daemon->ports[i].spec;
+		const struct nic *nic = port_spec_nic(&daemon->nics, spec);
+
+		json_array_append_new(ports, json_string_nocheck(spec->name));
+		if (nic != NULL) {
+			json_array_append_new(ports, json_string_nocheck(nic->netdev));
+			json_array_append_new(ports, json_string_nocheck(nic->rdma));
+		}
+	}
+	return ports;
+}
+
+static int
+list_resources(const struct daemon *daemon, struct resource_list *list, struct error *err)
+{
+	const struct throttle_settings *settings = &daemon->config.scheduler.throttle;
 	int rc = resource_list_init(list, NULL, settings, err);
 
 	for (unsigned int i = 0; i < daemon->port_count && rc == 0; i++) {
@@ -92,9 +138,85 @@ list_resources(struct scheduler *scheduler, struct error *err)
 
 		rc = resource_list_add_port(list, spec->name, port_spec_nic(&daemon->nics, spec),
 					    err);
-		scheduler->ports[i].resource = resource_list_find(list, spec->name);
 	}
 	return rc < 0 ? rc : resource_list_set_speeds(list, settings, err);
+}
+
+static void
+release(struct resource_list *resources, struct throttle *throttle, struct load_sampler *sampler,
+	sd_event_source *source)
+{
+	sd_event_source_disable_unref(source);
+	load_sampler_stop(sampler);
+	throttle_destroy(throttle);
+	if (resources != NULL)
+		resource_list_free(resources);
+	free(resources);
+}
+
+/* Starts afresh on the ports as they are now. On failure, what was watched stays so. */
+static int
+watch_ports(struct scheduler *scheduler, struct error *err)
+{
+	const struct daemon *daemon = scheduler->daemon;
+	struct resource_list *resources = calloc(1, sizeof(*resources));
+	struct load_sampler *sampler = NULL;
+	struct throttle *throttle = NULL;
+	sd_event_source *source = NULL;
+	int rc;
+
+	if (resources == NULL)
+		return error_no_memory(err);
+	rc = list_resources(daemon, resources, err);
+	if (rc == 0)
+		rc = load_sampler_start(resources, &sampler, err);
+	if (rc == 0) {
+		throttle = throttle_create(&daemon->config.scheduler.throttle, resources);
+		if (throttle == NULL ||
+		    sd_event_add_io(daemon->loop, &source, load_sampler_fd(sampler), EPOLLIN,
+				    on_samples, scheduler) < 0)
+			rc = error_no_memory(err);
+	}
+	if (rc < 0) {
+		release(resources, throttle, sampler, source);
+		return rc;
+	}
+	/* Ahead of the clients, however many wait: they should get the latest advice. */
+	sd_event_source_set_priority(source, SD_EVENT_PRIORITY_IMPORTANT);
+	release(scheduler->resources, scheduler->throttle, scheduler->sampler,
+		scheduler->sampler_source);
+	scheduler->resources = resources;
+	scheduler->throttle = throttle;
+	scheduler->sampler = sampler;
+	scheduler->sampler_source = source;
+	for (unsigned int i = 0; i < daemon->port_count; i++)
+		scheduler->ports[i].resource =
+			resource_list_find(resources, daemon->ports[i].spec.name);
+	return 0;
+}
+
+static int
+follow_ports(struct scheduler *scheduler, struct error *err)
+{
+	json_t *ports = describe_ports(scheduler->daemon);
+	bool are_same = json_equal(ports, scheduler->watched_ports);
+
+	json_decref(scheduler->watched_ports);
+	scheduler->watched_ports = ports;
+	return are_same ? 0 : watch_ports(scheduler, err);
+}
+
+void
+scheduler_load_tick(struct scheduler *scheduler)
+{
+	struct error err;
+
+	if (follow_ports(scheduler, &err) < 0)
+		log_warning("the load of the new ports is not watched: %s", err.text);
+	set_pace(scheduler);
+	port_watch_visit_edges(scheduler->daemon, on_edge, scheduler);
+	throttle_weigh_edges(scheduler->throttle);
+	judge(scheduler);
 }
 
 int
@@ -109,31 +231,21 @@ scheduler_load_start(struct scheduler *scheduler, struct error *err)
 		{0},
 	};
 	struct daemon *daemon = scheduler->daemon;
-	const struct throttle_settings *settings = &daemon->config.scheduler.throttle;
-	int rc = throttle_settings_check(settings, err);
+	int rc = throttle_settings_check(&daemon->config.scheduler.throttle, err);
 
 	if (rc == 0)
-		rc = list_resources(scheduler, err);
-	if (rc == 0)
-		rc = load_sampler_start(&scheduler->resources, &scheduler->sampler, err);
+		rc = follow_ports(scheduler, err);
 	if (rc < 0)
 		return rc;
-	scheduler->throttle = throttle_create(settings, &scheduler->resources);
-	if (scheduler->throttle == NULL || sd_event_add_io(daemon->loop, &scheduler->sampler_source,
-							   load_sampler_fd(scheduler->sampler),
-							   EPOLLIN, on_samples, scheduler) < 0)
-		return error_no_memory(err);
-	/* Ahead of the clients, however many wait: they should get the latest advice. */
-	sd_event_source_set_priority(scheduler->sampler_source, SD_EVENT_PRIORITY_IMPORTANT);
+	set_pace(scheduler);
 	judge(scheduler);
-	return query_register(daemon, types, scheduler->throttle, NULL, err);
+	return query_register(daemon, types, scheduler, NULL, err);
 }
 
 void
 scheduler_load_stop(struct scheduler *scheduler)
 {
-	sd_event_source_disable_unref(scheduler->sampler_source);
-	load_sampler_stop(scheduler->sampler);
-	throttle_destroy(scheduler->throttle);
-	resource_list_free(&scheduler->resources);
+	release(scheduler->resources, scheduler->throttle, scheduler->sampler,
+		scheduler->sampler_source);
+	json_decref(scheduler->watched_ports);
 }

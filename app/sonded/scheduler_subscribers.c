@@ -16,6 +16,18 @@ struct subscriber {
 	json_t *types; /* as the keys of an object; an empty one means all */
 };
 
+bool
+scheduler_has_subscriber(const struct scheduler *scheduler, const char *type)
+{
+	const struct subscriber *subscriber;
+
+	LIST_FOREACH(subscriber, &scheduler->subscribers, link)
+		if (json_object_size(subscriber->types) == 0 ||
+		    json_object_get(subscriber->types, type) != NULL)
+			return true;
+	return false;
+}
+
 void
 scheduler_announce(struct scheduler *scheduler, json_t *news)
 {

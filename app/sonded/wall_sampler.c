@@ -2,19 +2,23 @@
 #include "wall_sampler.h"
 
 #include <stdlib.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "publisher.h"
 #include "ring.h"
 #include "worker_thread.h"
 
-#define INTERVAL_NS (10 * NS_PER_MS)
+#define CLOSE_INTERVAL_NS (10 * NS_PER_MS)
+#define CALM_INTERVAL_NS (50 * NS_PER_MS)
 #define TRIES 3
-/* Ten seconds of them, for a control core that waits for a driver. */
+/* At least ten seconds of them, for a control core that waits for a driver. */
 #define READINGS_QUEUED 1024
 
 struct wall_sampler {
 	struct publisher *publisher;
 	struct ring *readings;
+	int set_fd; /* a timer that never expires, but is cancelled when the clock is set */
 	pthread_t thread;
 	atomic_bool stopping;
 };
@@ -42,15 +46,29 @@ static void *
 run(void *context)
 {
 	struct wall_sampler *sampler = context;
+	struct wall_unrest unrest = {0};
+	/* The first readings give the clock's rate, without which libsonde places no stamp. */
+	int first_readings = 2;
+	bool is_close = true;
 
 	for (;;) {
-		sleep_until_beat(INTERVAL_NS);
+		bool was_set = sleep_until_beat(is_close ? CLOSE_INTERVAL_NS : CALM_INTERVAL_NS,
+						sampler->set_fd);
+		uint64_t expiries;
+
 		if (sampler->stopping)
 			return NULL;
+		/* This read fails with ECANCELED, and leaves the timer watching for the next step.
+		 */
+		was_set = was_set && read(sampler->set_fd, &expiries, sizeof(expiries)) < 0;
 
 		struct wall_reading reading = read_and_publish(sampler->publisher);
 
+		reading.was_set = was_set;
 		ring_push(sampler->readings, &reading);
+		first_readings -= first_readings > 0;
+		is_close = wall_unrest_add(&unrest, &reading) || first_readings > 0 ||
+			   publisher_has_readers(sampler->publisher);
 	}
 }
 
@@ -68,6 +86,8 @@ tell_node(struct daemon *daemon, struct wall_reading reading)
 static void
 release(struct wall_sampler *sampler)
 {
+	if (sampler->set_fd >= 0)
+		close(sampler->set_fd);
 	ring_destroy(sampler->readings);
 	free(sampler);
 }
@@ -83,9 +103,15 @@ wall_sampler_start(struct daemon *daemon, struct error *err)
 	sampler->publisher = daemon->publisher;
 	sampler->readings = ring_create(READINGS_QUEUED, sizeof(struct wall_reading));
 	wall_sampler_read_once(daemon);
-	rc = sampler->readings != NULL
-		     ? worker_thread_start(&sampler->thread, "sonde-wall", run, sampler, err)
-		     : error_no_memory(err);
+	sampler->set_fd = timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC);
+	if (sampler->set_fd < 0 ||
+	    timerfd_settime(sampler->set_fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET,
+			    &(struct itimerspec){.it_value = ns_timespec(TIME_NEVER)}, NULL) < 0)
+		rc = error_errno(err, errno, "cannot watch the wall clock for steps");
+	else if (sampler->readings == NULL)
+		rc = error_no_memory(err);
+	else
+		rc = worker_thread_start(&sampler->thread, "sonde-wall", run, sampler, err);
 	if (rc < 0)
 		release(sampler);
 	else

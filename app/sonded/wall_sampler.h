@@ -4,8 +4,10 @@
 #include "daemon.h"
 
 /*
- * A thread that reads the wall clock every 10 ms. libsonde gets each reading at once, and the node
- * when the control core is next awake. So that core can sleep, and leaves no gap when it is busy.
+ * A thread that reads the wall clock: at once when it is set, every 10 ms while it is being moved
+ * about or libsonde is in use, and otherwise every 50 ms. libsonde gets each reading at once, and
+ * the node when the control core is next awake. So that core can sleep, and leaves no gap when
+ * busy.
  */
 struct wall_sampler;
 

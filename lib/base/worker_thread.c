@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "worker_thread.h"
 
+#include <poll.h>
 #include <signal.h>
 
 #include "nanotime.h"
@@ -22,11 +23,12 @@ worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), v
 	return 0;
 }
 
-void
-sleep_until_beat(int64_t period_ns)
+bool
+sleep_until_beat(int64_t period_ns, int fd)
 {
-	int64_t beat = (clock_ns(CLOCK_MONOTONIC) + period_ns / 2) / period_ns + 1;
-	struct timespec due = ns_timespec(beat * period_ns);
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	int64_t beat = (now_ns + period_ns / 2) / period_ns + 1;
+	struct timespec timeout = ns_timespec(beat * period_ns - now_ns);
 
-	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+	return ppoll(&(struct pollfd){fd, POLLIN}, 1, &timeout, NULL) > 0;
 }

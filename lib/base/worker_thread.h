@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "errors.h"
@@ -12,6 +13,6 @@ int worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *
 
 /*
  * Sleeps until a whole multiple of the period, at least half a period away. Threads that sample at
- * one period then share a timer interrupt.
+ * one period then share a timer interrupt. Returns true, at once, if `fd` becomes readable.
  */
-void sleep_until_beat(int64_t period_ns);
+bool sleep_until_beat(int64_t period_ns, int fd);

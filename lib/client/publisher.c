@@ -26,6 +26,7 @@
 
 struct publisher {
 	struct segment *segment;
+	int fd;
 	int64_t namespace_offset_ns;
 	int64_t tsc_due_ns, trust_due_ns;
 	bool tsc_trusted;
@@ -55,18 +56,21 @@ continue_segment(struct publisher *publisher, const char *path, const char *boot
 	mapped = fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
 		 status.st_mode == (S_IFREG | SEGMENT_MODE) &&
 		 segment_map(fd, PROT_READ | PROT_WRITE, boot_id, &segment) == 0;
-	close(fd);
-	if (!mapped)
+	if (!mapped) {
+		close(fd);
 		return false;
+	}
 	if (!read_latest(segment, RING_MODELS, &publisher->model) ||
 	    !read_latest(segment, RING_WALL, &publisher->ties[RING_WALL]) ||
 	    !read_latest(segment, RING_TSC, &publisher->ties[RING_TSC])) {
 		*publisher =
 			(struct publisher){.namespace_offset_ns = publisher->namespace_offset_ns};
 		segment_unmap(segment);
+		close(fd);
 		return false;
 	}
 	publisher->segment = segment;
+	publisher->fd = fd;
 	return true;
 }
 
@@ -112,8 +116,9 @@ create_segment(struct publisher *publisher, const char *path, const char *boot_i
 		unlink(draft);
 		if (publisher->segment)
 			segment_unmap(publisher->segment);
+		close(fd);
 	}
-	close(fd);
+	publisher->fd = fd;
 	return rc;
 }
 
@@ -150,7 +155,16 @@ publisher_close(struct publisher *publisher)
 		       &(struct published_time){.state = SONDE_STALE});
 	publisher->segment->throttle = 0;
 	segment_unmap(publisher->segment);
+	close(publisher->fd);
 	free(publisher);
+}
+
+bool
+publisher_has_readers(const struct publisher *publisher)
+{
+	struct flock lock = {.l_type = F_WRLCK};
+
+	return fcntl(publisher->fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }
 
 static void

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <stdbool.h>
+
 #include "errors.h"
 #include "offset.h"
 #include "sonde.h"
@@ -31,13 +33,16 @@ int publisher_open(const char *run_dir, struct publisher **opened, struct error 
 /* Readers see the daemon as stale at once. The file stays for the next run. NULL is allowed. */
 void publisher_close(struct publisher *publisher);
 
+/* Whether any process has the segment open through libsonde. Any thread may ask. */
+bool publisher_has_readers(const struct publisher *publisher);
+
 /* Sets cluster time from now_raw_ns on. Call it about every 250 ms, also while there is no time. */
 void publisher_time(struct publisher *publisher, int64_t now_raw_ns,
 		    const struct published_time *time);
 
 /*
  * The true CLOCK_REALTIME read wall_ns at raw_ns, give or take doubt_ns (half the bracket). Call it
- * about every 10 ms. Steps are noticed here.
+ * every 10 to 50 ms. Steps are noticed here.
  */
 void publisher_wall(struct publisher *publisher, int64_t raw_ns, int64_t wall_ns, int64_t doubt_ns);
 

@@ -27,6 +27,7 @@
 struct sonde {
 	struct sonde_head head;
 	const struct segment *segment; /* a new file is mapped at the same address */
+	_Atomic int fd; /* of that file. Its lock asks the daemon to sample more often */
 	_Atomic ino_t inode;
 	_Atomic int64_t look_again_ns;
 	char boot_id[BOOT_ID_SIZE];
@@ -87,9 +88,10 @@ attach(struct sonde *sonde)
 		return -errno;
 	if (fstat(fd, &status) == 0 && status.st_ino != sonde->inode)
 		rc = segment_map(fd, PROT_READ, sonde->boot_id, &segment);
-	close(fd);
-	if (rc < 0)
+	if (rc < 0) {
+		close(fd);
 		return rc;
+	}
 
 	if (!sonde->segment) {
 		sonde->segment = segment;
@@ -97,8 +99,13 @@ attach(struct sonde *sonde)
 	} else if (mremap(segment, sizeof(*segment), sizeof(*segment),
 			  MREMAP_MAYMOVE | MREMAP_FIXED, sonde->segment) == MAP_FAILED) {
 		segment_unmap(segment);
+		close(fd);
 		return -ENOMEM;
 	}
+	fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK});
+	fd = atomic_exchange(&sonde->fd, fd);
+	if (fd >= 0)
+		close(fd);
 	sonde->inode = status.st_ino;
 	return 0;
 }
@@ -132,6 +139,7 @@ sonde_open(const char *run_dir, struct sonde **opened)
 	sonde = calloc(1, sizeof(*sonde));
 	if (!sonde)
 		return -ENOMEM;
+	sonde->fd = -1;
 	snprintf(sonde->path, sizeof(sonde->path), "%s/" SEGMENT_FILE, folder);
 
 	pthread_once(&once, watch_forks);
@@ -150,8 +158,10 @@ sonde_open(const char *run_dir, struct sonde **opened)
 void
 sonde_close(struct sonde *sonde)
 {
-	if (sonde)
-		segment_unmap(sonde->segment);
+	if (!sonde)
+		return;
+	segment_unmap(sonde->segment);
+	close(sonde->fd);
 	free(sonde);
 }
 

@@ -10,8 +10,8 @@
 #include "ethtool_query.h"
 #include "sysfs.h"
 
-#define READS_BETWEEN_SEARCHES 100
-#define SUMMED_STATS_MAX 8 /* one for each priority */
+#define READS_BETWEEN_SEARCHES_MAX 128
+#define SUMMED_STATS_MAX 9 /* one for each priority, and the link's */
 
 const char *const nic_counter_names[NIC_COUNTERS] = {
 	[NIC_RX_BYTES] = "rx_bytes",
@@ -34,6 +34,10 @@ const char *const nic_counter_names[NIC_COUNTERS] = {
 	[NIC_SYMBOL_ERRORS] = "symbol_errors",
 	[NIC_LINK_RECOVERIES] = "link_recoveries",
 	[NIC_LINK_DOWNS] = "link_downs",
+	[NIC_RX_RDMA_BYTES] = "rx_rdma_bytes",
+	[NIC_TX_RDMA_BYTES] = "tx_rdma_bytes",
+	[NIC_RX_KERNEL_BYTES] = "rx_kernel_bytes",
+	[NIC_TX_KERNEL_BYTES] = "tx_kernel_bytes",
 };
 
 enum place {
@@ -42,6 +46,7 @@ enum place {
 	RDMA_WORD_FILE, /* the same, counting four bytes at a time */
 	NETDEV_FILE,
 	NETDEV_FILE_UNLESS_BYPASSED, /* it misses whatever an RDMA NIC moves past the kernel */
+	NETDEV_FILE_BESIDE_RDMA,     /* the same, but of use where that is counted too */
 };
 
 /* For each counter, the best comes first. */
@@ -49,27 +54,38 @@ static const struct candidate {
 	enum nic_counter counter;
 	enum place place;
 	const char *name;
+	/* A file to add, or statistics to take if they are higher. It may be missing. */
+	const char *second_name;
 } candidates[] = {
-	{NIC_RX_BYTES, DRIVER_STATS, "rx_bytes_phy"},
-	{NIC_RX_BYTES, DRIVER_STATS, "rx_vport_*cast_bytes"}, /* a VF: Ethernet and RDMA */
+	/* A virtual function may list the port's bytes, and leave them at 0. */
+	{NIC_RX_BYTES, DRIVER_STATS, "rx_bytes_phy", "rx_vport_*cast_bytes"},
+	{NIC_RX_BYTES, DRIVER_STATS, "rx_vport_*cast_bytes"},
+	{NIC_RX_BYTES, DRIVER_STATS, "rx_bytes.nic"},
 	{NIC_RX_BYTES, RDMA_WORD_FILE, "counters/port_rcv_data"},
 	{NIC_RX_BYTES, RDMA_FILE, "hw_counters/rx_bytes"},
+	{NIC_RX_BYTES, RDMA_FILE, "hw_counters/ip4InOctets", "hw_counters/ip6InOctets"},
 	{NIC_RX_BYTES, NETDEV_FILE_UNLESS_BYPASSED, "statistics/rx_bytes"},
-	{NIC_TX_BYTES, DRIVER_STATS, "tx_bytes_phy"},
+	{NIC_TX_BYTES, DRIVER_STATS, "tx_bytes_phy", "tx_vport_*cast_bytes"},
 	{NIC_TX_BYTES, DRIVER_STATS, "tx_vport_*cast_bytes"},
+	{NIC_TX_BYTES, DRIVER_STATS, "tx_bytes.nic"},
 	{NIC_TX_BYTES, RDMA_WORD_FILE, "counters/port_xmit_data"},
 	{NIC_TX_BYTES, RDMA_FILE, "hw_counters/tx_bytes"},
+	{NIC_TX_BYTES, RDMA_FILE, "hw_counters/ip4OutOctets", "hw_counters/ip6OutOctets"},
 	{NIC_TX_BYTES, NETDEV_FILE_UNLESS_BYPASSED, "statistics/tx_bytes"},
 	{NIC_RX_PAUSE_FRAMES, DRIVER_STATS, "rx_prio[0-7]_pause"},
 	{NIC_RX_PAUSE_FRAMES, DRIVER_STATS, "rx_pause_ctrl_phy"},
+	{NIC_RX_PAUSE_FRAMES, DRIVER_STATS, "@(rx_priority_[0-7]_xoff|link_xoff_rx).nic"},
 	{NIC_TX_PAUSE_FRAMES, DRIVER_STATS, "tx_prio[0-7]_pause"},
 	{NIC_TX_PAUSE_FRAMES, DRIVER_STATS, "tx_pause_ctrl_phy"},
+	{NIC_TX_PAUSE_FRAMES, DRIVER_STATS, "@(tx_priority_[0-7]_xoff|link_xoff_tx).nic"},
 	{NIC_RX_PAUSE_US, DRIVER_STATS, "rx_prio[0-7]_pause_duration"},
 	{NIC_RX_PAUSE_US, DRIVER_STATS, "rx_global_pause_duration"},
 	{NIC_TX_WAIT_TICKS, RDMA_FILE, "counters/port_xmit_wait"},
 	{NIC_ECN_MARKED, RDMA_FILE, "hw_counters/np_ecn_marked_roce_packets"},
 	{NIC_CNP_SENT, RDMA_FILE, "hw_counters/np_cnp_sent"},
+	{NIC_CNP_SENT, RDMA_FILE, "hw_counters/cnpSent"},
 	{NIC_CNP_HANDLED, RDMA_FILE, "hw_counters/rp_cnp_handled"},
+	{NIC_CNP_HANDLED, RDMA_FILE, "hw_counters/cnpHandled"},
 	{NIC_ALLOWANCE_EXCEEDED, DRIVER_STATS, "@(bw_in|bw_out|pps)_allowance_exceeded"},
 	{NIC_RX_DISCARDS, DRIVER_STATS, "rx_discards_phy"},
 	{NIC_RX_DISCARDS, NETDEV_FILE, "statistics/rx_missed_errors"},
@@ -89,13 +105,26 @@ static const struct candidate {
 	{NIC_LINK_DOWNS, DRIVER_STATS, "link_down_events_phy"},
 	{NIC_LINK_DOWNS, RDMA_FILE, "counters/link_downed"},
 	{NIC_LINK_DOWNS, NETDEV_FILE, "carrier_down_count"},
+	{NIC_RX_RDMA_BYTES, RDMA_WORD_FILE, "counters/port_rcv_data"},
+	{NIC_RX_RDMA_BYTES, RDMA_FILE, "hw_counters/rx_bytes"},
+	{NIC_RX_RDMA_BYTES, RDMA_FILE, "hw_counters/ip4InOctets", "hw_counters/ip6InOctets"},
+	{NIC_TX_RDMA_BYTES, RDMA_WORD_FILE, "counters/port_xmit_data"},
+	{NIC_TX_RDMA_BYTES, RDMA_FILE, "hw_counters/tx_bytes"},
+	{NIC_TX_RDMA_BYTES, RDMA_FILE, "hw_counters/ip4OutOctets", "hw_counters/ip6OutOctets"},
+	{NIC_RX_KERNEL_BYTES, NETDEV_FILE_BESIDE_RDMA, "statistics/rx_bytes"},
+	{NIC_TX_KERNEL_BYTES, NETDEV_FILE_BESIDE_RDMA, "statistics/tx_bytes"},
+};
+
+/* What one of a candidate's names stands for. */
+struct part {
+	int fd; /* -1 unless it is a file */
+	uint32_t stats[SUMMED_STATS_MAX];
+	unsigned int stat_count;
 };
 
 struct source {
 	const struct candidate *candidate; /* NULL if none was found */
-	int fd;                            /* -1 unless it is a file */
-	uint32_t stats[SUMMED_STATS_MAX];
-	unsigned int stat_count;
+	struct part first, second;
 };
 
 struct nic_counters {
@@ -103,7 +132,7 @@ struct nic_counters {
 	struct sysfs_path netdev_folder, rdma_folder;
 	uint32_t wanted;
 	struct source sources[NIC_COUNTERS];
-	int socket;
+	int socket;                  /* -1 if no wanted counter could be among the statistics */
 	struct ethtool_stats *stats; /* NULL unless a source needs it */
 	uint32_t stat_count;
 	unsigned int failed_reads;
@@ -130,7 +159,7 @@ read_stat_names(struct nic_counters *counters)
 	struct ethtool_gstrings *names;
 
 	/* An IPoIB netdev's statistics are those of IP traffic, not the port's. */
-	if (counters->nic.link_layer == LINK_INFINIBAND)
+	if (counters->socket < 0 || counters->nic.link_layer == LINK_INFINIBAND)
 		return NULL;
 	counters->stat_count = count_stats(counters);
 	if (counters->stat_count == 0)
@@ -148,17 +177,17 @@ read_stat_names(struct nic_counters *counters)
 }
 
 static bool
-find_stats(struct source *source, const struct ethtool_gstrings *names, const char *pattern)
+find_stats(struct part *part, const struct ethtool_gstrings *names, const char *pattern)
 {
 	for (uint32_t i = 0; names != NULL && i < names->len; i++) {
 		char name[ETH_GSTRING_LEN + 1] = "";
 
 		memcpy(name, names->data + (size_t)i * ETH_GSTRING_LEN, ETH_GSTRING_LEN);
-		if (source->stat_count < SUMMED_STATS_MAX &&
+		if (part->stat_count < SUMMED_STATS_MAX &&
 		    fnmatch(pattern, name, FNM_EXTMATCH) == 0)
-			source->stats[source->stat_count++] = i;
+			part->stats[part->stat_count++] = i;
 	}
-	return source->stat_count > 0;
+	return part->stat_count > 0;
 }
 
 /* A counter that the firmware lacks reads "N/A (no PMA)". */
@@ -174,24 +203,46 @@ read_file(int fd, uint64_t *value)
 }
 
 static bool
-find_file(const struct nic_counters *counters, struct source *source,
-	  const struct candidate *candidate)
+is_of_rdma(enum place place)
+{
+	return place == RDMA_FILE || place == RDMA_WORD_FILE;
+}
+
+static bool
+has_place(const struct nic_counters *counters, enum place place)
 {
 	const struct nic *nic = &counters->nic;
-	bool of_rdma = candidate->place == RDMA_FILE || candidate->place == RDMA_WORD_FILE;
-	const char *folder = of_rdma ? counters->rdma_folder.text : counters->netdev_folder.text;
+	bool is_bypassed = nic->rdma_port > 0 && nic->pci[0] != '\0';
+
+	if ((is_of_rdma(place) ? nic->rdma : nic->netdev)[0] == '\0')
+		return false;
+	if (place == NETDEV_FILE_UNLESS_BYPASSED)
+		return !is_bypassed;
+	/* InfiniBand's own counts include IPoIB. */
+	if (place == NETDEV_FILE_BESIDE_RDMA && is_bypassed)
+		return nic->link_layer != LINK_INFINIBAND &&
+		       counters->sources[NIC_TX_RDMA_BYTES].candidate != NULL;
+	return true;
+}
+
+static bool
+find_part(const struct nic_counters *counters, const struct ethtool_gstrings *names,
+	  enum place place, const char *name, struct part *part)
+{
+	const char *folder =
+		is_of_rdma(place) ? counters->rdma_folder.text : counters->netdev_folder.text;
 	uint64_t value;
 
-	if ((of_rdma ? nic->rdma : nic->netdev)[0] == '\0' ||
-	    (candidate->place == NETDEV_FILE_UNLESS_BYPASSED && nic->rdma_port > 0 &&
-	     nic->pci[0] != '\0'))
+	if (name == NULL || !has_place(counters, place))
 		return false;
-	source->fd = open(sysfs_path(folder, "/%s", candidate->name).text, O_RDONLY | O_CLOEXEC);
-	if (source->fd >= 0 && !read_file(source->fd, &value)) {
-		close(source->fd);
-		source->fd = -1;
+	if (place == DRIVER_STATS)
+		return find_stats(part, names, name);
+	part->fd = open(sysfs_path(folder, "/%s", name).text, O_RDONLY | O_CLOEXEC);
+	if (part->fd >= 0 && !read_file(part->fd, &value)) {
+		close(part->fd);
+		part->fd = -1;
 	}
-	return source->fd >= 0;
+	return part->fd >= 0;
 }
 
 static void
@@ -200,9 +251,11 @@ close_sources(struct nic_counters *counters)
 	for (size_t i = 0; i < NIC_COUNTERS; i++) {
 		struct source *source = &counters->sources[i];
 
-		if (source->fd >= 0)
-			close(source->fd);
-		*source = (struct source){.candidate = source->candidate, .fd = -1};
+		if (source->first.fd >= 0)
+			close(source->first.fd);
+		if (source->second.fd >= 0)
+			close(source->second.fd);
+		source->first = source->second = (struct part){.fd = -1};
 	}
 	free(counters->stats);
 	counters->stats = NULL;
@@ -222,10 +275,12 @@ find_sources(struct nic_counters *counters)
 		if (!(counters->wanted & NIC_COUNTER_BIT(candidate->counter)) ||
 		    (source->candidate != NULL && source->candidate != candidate))
 			continue;
-		if (candidate->place == DRIVER_STATS ? find_stats(source, names, candidate->name)
-						     : find_file(counters, source, candidate))
-			source->candidate = candidate;
-		needs_stats |= source->stat_count > 0;
+		if (!find_part(counters, names, candidate->place, candidate->name, &source->first))
+			continue;
+		find_part(counters, names, candidate->place, candidate->second_name,
+			  &source->second);
+		source->candidate = candidate;
+		needs_stats |= candidate->place == DRIVER_STATS;
 	}
 	if (needs_stats)
 		counters->stats = allocate_stat_table(sizeof(*counters->stats),
@@ -245,9 +300,9 @@ nic_counters_open(const char *root, const struct nic *nic, uint32_t wanted)
 	counters->netdev_folder = sysfs_path(root, "/sys/class/net/%s", nic->netdev);
 	counters->rdma_folder =
 		sysfs_path(root, "/sys/class/infiniband/%s/ports/%u", nic->rdma, nic->rdma_port);
-	counters->socket = ethtool_open();
+	counters->socket = (wanted & ~NIC_LOAD_PART_COUNTERS) != 0 ? ethtool_open() : -1;
 	for (size_t i = 0; i < NIC_COUNTERS; i++)
-		counters->sources[i].fd = -1;
+		counters->sources[i].first.fd = counters->sources[i].second.fd = -1;
 	find_sources(counters);
 	return counters;
 }
@@ -267,7 +322,7 @@ nic_counters_close(struct nic_counters *counters)
 static bool
 read_stats(struct nic_counters *counters)
 {
-	if (counters->stats == NULL || count_stats(counters) != counters->stat_count)
+	if (counters->stats == NULL)
 		return false;
 	counters->stats->cmd = ETHTOOL_GSTATS;
 	counters->stats->n_stats = counters->stat_count;
@@ -275,17 +330,31 @@ read_stats(struct nic_counters *counters)
 	       counters->stats->n_stats == counters->stat_count;
 }
 
+static uint64_t
+sum_stats(const struct part *part, const struct ethtool_stats *stats)
+{
+	uint64_t sum = 0;
+
+	for (unsigned int i = 0; i < part->stat_count; i++)
+		sum += stats->data[part->stats[i]];
+	return sum;
+}
+
 static bool
 read_source(const struct source *source, const struct ethtool_stats *stats, uint64_t *value)
 {
+	uint64_t second = 0;
+
 	if (source->candidate->place == DRIVER_STATS) {
-		for (unsigned int i = 0; stats != NULL && i < source->stat_count; i++)
-			*value += stats->data[source->stats[i]];
-		return stats != NULL && source->stat_count > 0;
+		if (stats == NULL || source->first.stat_count == 0)
+			return false;
+		*value = MAX(sum_stats(&source->first, stats), sum_stats(&source->second, stats));
+		return true;
 	}
-	if (!read_file(source->fd, value))
+	if (!read_file(source->first.fd, value) ||
+	    (source->second.fd >= 0 && !read_file(source->second.fd, &second)))
 		return false;
-	*value *= source->candidate->place == RDMA_WORD_FILE ? 4 : 1;
+	*value = (*value + second) * (source->candidate->place == RDMA_WORD_FILE ? 4 : 1);
 	return true;
 }
 
@@ -304,10 +373,16 @@ nic_counters_read(struct nic_counters *counters, struct nic_sample *sample)
 		else
 			failed = true;
 	}
-	if (!failed && sample->known != 0) {
-		counters->failed_reads = 0;
-	} else if (counters->failed_reads++ % READS_BETWEEN_SEARCHES == 0) {
+	counters->failed_reads = failed || sample->known == 0 ? counters->failed_reads + 1 : 0;
+	if (__builtin_popcount(counters->failed_reads) == 1 ||
+	    counters->failed_reads % READS_BETWEEN_SEARCHES_MAX == READS_BETWEEN_SEARCHES_MAX - 1) {
 		close_sources(counters);
 		find_sources(counters);
 	}
+}
+
+bool
+nic_counters_use_driver_stats(const struct nic_counters *counters)
+{
+	return counters->stats != NULL;
 }

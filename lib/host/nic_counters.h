@@ -35,6 +35,11 @@ enum nic_counter {
 	NIC_SYMBOL_ERRORS,
 	NIC_LINK_RECOVERIES,
 	NIC_LINK_DOWNS,
+	/* Parts of the load, which are cheap to read. They miss other functions of the port. */
+	NIC_RX_RDMA_BYTES,
+	NIC_TX_RDMA_BYTES,
+	NIC_RX_KERNEL_BYTES, /* unknown on an RDMA NIC that does not count the other part */
+	NIC_TX_KERNEL_BYTES,
 	NIC_COUNTERS,
 };
 
@@ -42,6 +47,7 @@ enum nic_counter {
 #define NIC_COUNTER_BIT(counter) (UINT32_C(1) << (counter))
 #define NIC_COUNTER_RANGE(first, last) (NIC_COUNTER_BIT((last) + 1) - NIC_COUNTER_BIT(first))
 #define NIC_LOAD_COUNTERS NIC_COUNTER_RANGE(NIC_RX_BYTES, NIC_TX_BYTES)
+#define NIC_LOAD_PART_COUNTERS NIC_COUNTER_RANGE(NIC_RX_RDMA_BYTES, NIC_TX_KERNEL_BYTES)
 #define NIC_CONGESTION_COUNTERS NIC_COUNTER_RANGE(NIC_RX_PAUSE_FRAMES, NIC_ALLOWANCE_EXCEEDED)
 #define NIC_LOSS_COUNTERS NIC_COUNTER_RANGE(NIC_RX_DISCARDS, NIC_ACK_TIMEOUTS)
 #define NIC_FAULT_COUNTERS NIC_COUNTER_RANGE(NIC_RX_ERRORS, NIC_LINK_DOWNS)
@@ -65,7 +71,13 @@ struct nic_counters *nic_counters_open(const char *root, const struct nic *nic, 
 void nic_counters_close(struct nic_counters *counters);
 
 /*
- * Costs one pread for each file and at most two ioctls. A source that vanishes is unknown until it
- * is back; sources are then sought again once in every hundred reads.
+ * Costs a pread for each file, which for an RDMA device is a firmware command or a few. Any counter
+ * but the parts of the load may also need the driver's statistics. Those hold the rtnl lock, on
+ * mlx5 for about 37 commands, so read them no more than once a second.
+ *
+ * A source that vanishes is unknown until it is back, and is sought at ever longer intervals.
  */
 void nic_counters_read(struct nic_counters *counters, struct nic_sample *sample);
+
+/* Whether a read fetches the driver's statistics. */
+bool nic_counters_use_driver_stats(const struct nic_counters *counters);

@@ -3,12 +3,18 @@
 
 #include <math.h>
 
+#include "nanotime.h"
 #include "util.h"
 
 /* How far a reading may lie off the line, beyond its own doubt. */
 #define TOLERANCE_NS 50
 /* Linux slews by at most a tenth, so a greater change between two readings is a step. */
 #define SLEW_MAX 0.11
+/* A smaller step is only covered by the doubt, so that the events around it can be placed. */
+#define STEP_MIN_NS NS_PER_MS
+#define UNREST_SURPRISE_NS 250
+/* A slew ends with another turn, usually after a second. */
+#define UNREST_NS (3 * NS_PER_S)
 
 /* How much wall minus local changed. */
 static double
@@ -79,7 +85,8 @@ wall_watch_add(struct wall_watch *watch, const struct wall_reading *reading, boo
 	if (kinked) {
 		/* It turned somewhere between the two readings, or stepped by a little. */
 		bool stepped =
-			fabs(rise) > SLEW_MAX * run + (double)(reading->doubt_ns + last.doubt_ns);
+			fabs(rise) > SLEW_MAX * run + (double)(reading->doubt_ns + last.doubt_ns) ||
+			(reading->was_set && surprise_ns > STEP_MIN_NS);
 
 		corners[count++] =
 			turn(watch, reading, stepped ? 0 : (int64_t)ceil(surprise_ns), stepped);
@@ -91,4 +98,25 @@ wall_watch_add(struct wall_watch *watch, const struct wall_reading *reading, boo
 	if (force)
 		corners[count++] = turn(watch, reading, 0, false);
 	return count;
+}
+
+bool
+wall_unrest_add(struct wall_unrest *unrest, const struct wall_reading *reading)
+{
+	const struct wall_reading *earlier = &unrest->earlier, *last = &unrest->last;
+	bool turned = false;
+
+	if (earlier->t_ns != 0 && last->t_ns > earlier->t_ns) {
+		double ratio = run_ns(last, reading) / run_ns(earlier, last);
+		double noise_ns = (double)(reading->doubt_ns + last->doubt_ns) +
+				  ratio * (double)(last->doubt_ns + earlier->doubt_ns);
+
+		turned = fabs(rise_ns(last, reading) - ratio * rise_ns(earlier, last)) >
+			 UNREST_SURPRISE_NS + noise_ns;
+	}
+	if (turned || reading->was_set)
+		unrest->until_ns = reading->t_ns + UNREST_NS;
+	unrest->earlier = *last;
+	unrest->last = *reading;
+	return reading->t_ns < unrest->until_ns;
 }

@@ -9,6 +9,7 @@
 struct wall_reading {
 	int64_t t_ns, wall_ns;
 	int64_t doubt_ns;
+	bool was_set; /* the kernel says so, since the reading before */
 };
 
 struct wall_corner {
@@ -29,3 +30,11 @@ struct wall_watch {
 /* Returns how many corners the reading shows. With `force`, the reading itself is one. */
 unsigned int wall_watch_add(struct wall_watch *watch, const struct wall_reading *reading,
 			    bool force, struct wall_corner corners[2]);
+
+/* Tells when the wall clock is being moved about, and needs closer readings. Start from zeroes. */
+struct wall_unrest {
+	struct wall_reading earlier, last;
+	int64_t until_ns;
+};
+
+bool wall_unrest_add(struct wall_unrest *unrest, const struct wall_reading *reading);

@@ -103,6 +103,7 @@ resource_list_init(struct resource_list *list, const char *root,
 	int rc = 0;
 
 	list->root = root;
+	list->is_sampled = settings->sampling != SAMPLING_OFF;
 	list->count = 0;
 	list->index_by_name = json_object();
 	for (size_t i = 0; i < json_array_size(settings->resources) && rc == 0; i++)

@@ -25,6 +25,7 @@ struct resource {
 
 struct resource_list {
 	const char *root; /* as in nic.h */
+	bool is_sampled;
 	size_t count;
 	struct resource resources[RESOURCES_MAX];
 	json_t *index_by_name; /* under all the names of each */
@@ -49,21 +50,43 @@ int resource_list_set_speeds(struct resource_list *list, const struct throttle_s
 /* An index, or -1. */
 int resource_list_find(const struct resource_list *list, const char *name);
 
-/* One read of one resource. A file's or the memory's single count stands as NIC_TX_BYTES. */
+static inline double
+gbps_to_bytes_per_s(double gbps)
+{
+	return gbps * 1e9 / 8;
+}
+
+/* Where the single count of a file or of the memory stands in a sample. */
+#define SINGLE_COUNT NIC_TX_KERNEL_BYTES
+
+/* One read of one resource. */
 struct load_sample {
 	size_t resource;
 	int64_t t_ns; /* the middle of the read, on CLOCK_MONOTONIC */
 	int64_t took_ns;
 	double gbps; /* its capacity; 0: unknown */
+	bool is_full;
 	struct nic_sample counts;
 };
 
 /* Reads one resource again and again. A read may block, so keep it off the event loop. */
 struct resource_reader;
 
+/* Copies what it needs of the list, and reads nothing yet. */
 struct resource_reader *resource_reader_open(const struct resource_list *list, size_t index);
 void resource_reader_close(struct resource_reader *reader);
+
+/* Finds the counters and the capacity. Call it before the first read. */
+void resource_reader_survey(struct resource_reader *reader);
+
+/* The cheap counts: of a NIC, the parts of its load. */
 void resource_reader_read(struct resource_reader *reader, struct load_sample *sample);
+
+/*
+ * Adds a NIC's whole load and its congestion, and renews the survey now and then. Returns how soon
+ * another would be of use.
+ */
+int64_t resource_reader_read_full(struct resource_reader *reader, struct load_sample *sample);
 
 /* Whether resctrl offers counts of memory traffic. */
 bool memory_is_counted(const char *root);

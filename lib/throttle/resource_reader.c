@@ -10,16 +10,17 @@
 #include "resource.h"
 #include "sysfs.h"
 
-/* Link speeds and resctrl groups change seldom, and cost more to look up than a count. */
-#define SURVEY_INTERVAL_NS NS_PER_S
+#define FULL_INTERVAL_NS NS_PER_S
+/* A link's speed seldom changes, and reading it takes the rtnl lock. */
+#define SPEED_INTERVAL_NS (10 * NS_PER_S)
 
 struct resource_reader {
 	const char *root;
-	const struct resource *resource;
+	struct resource resource;
 	size_t index;
-	int64_t survey_ns;
 	double gbps;
-	struct nic_counters *counters;
+	int64_t speed_due_ns;
+	struct nic_counters *cheap_counters, *all_counters;
 	glob_t memory_files;
 };
 
@@ -94,18 +95,34 @@ link_gbps(const char *root, const struct nic *nic)
 }
 
 static void
-survey(struct resource_reader *reader)
+survey_nic(struct resource_reader *reader)
 {
-	const struct resource *resource = reader->resource;
+	const struct nic *nic = &reader->resource.nic;
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
-	if (resource->kind == RESOURCE_NIC && resource->gbps == 0)
-		reader->gbps = link_gbps(reader->root, &resource->nic);
-	if (resource->kind == RESOURCE_MEMORY) {
+	if (reader->cheap_counters == NULL)
+		reader->cheap_counters =
+			nic_counters_open(reader->root, nic, NIC_LOAD_PART_COUNTERS);
+	if (reader->all_counters == NULL)
+		reader->all_counters = nic_counters_open(
+			reader->root, nic,
+			NIC_LOAD_COUNTERS | NIC_LOAD_PART_COUNTERS | NIC_CONGESTION_COUNTERS);
+	if (reader->resource.gbps == 0 && (reader->gbps == 0 || now_ns >= reader->speed_due_ns)) {
+		reader->gbps = link_gbps(reader->root, nic);
+		reader->speed_due_ns = now_ns + SPEED_INTERVAL_NS;
+	}
+}
+
+void
+resource_reader_survey(struct resource_reader *reader)
+{
+	if (reader->resource.kind == RESOURCE_NIC)
+		survey_nic(reader);
+	if (reader->resource.kind == RESOURCE_MEMORY) {
 		globfree(&reader->memory_files);
 		reader->memory_files = (glob_t){0};
 		find_memory_files(reader->root, &reader->memory_files);
 	}
-	reader->survey_ns = clock_ns(CLOCK_MONOTONIC) + SURVEY_INTERVAL_NS;
 }
 
 struct resource_reader *
@@ -117,12 +134,8 @@ resource_reader_open(const struct resource_list *list, size_t index)
 	if (reader == NULL)
 		return NULL;
 	*reader = (struct resource_reader){
-		.root = list->root, .resource = resource, .index = index, .gbps = resource->gbps};
-	if (resource->kind != RESOURCE_NIC)
-		return reader;
-	reader->counters = nic_counters_open(list->root, &resource->nic,
-					     NIC_LOAD_COUNTERS | NIC_CONGESTION_COUNTERS);
-	if (reader->counters != NULL)
+		.root = list->root, .resource = *resource, .index = index, .gbps = resource->gbps};
+	if (resource->path == NULL || (reader->resource.path = strdup(resource->path)) != NULL)
 		return reader;
 	free(reader);
 	return NULL;
@@ -133,27 +146,48 @@ resource_reader_close(struct resource_reader *reader)
 {
 	if (reader == NULL)
 		return;
-	nic_counters_close(reader->counters);
+	nic_counters_close(reader->cheap_counters);
+	nic_counters_close(reader->all_counters);
 	globfree(&reader->memory_files);
+	free(reader->resource.path);
 	free(reader);
+}
+
+static void
+read_counts(struct resource_reader *reader, bool is_full, struct load_sample *sample)
+{
+	const struct resource *resource = &reader->resource;
+	struct nic_counters *counters = is_full ? reader->all_counters : reader->cheap_counters;
+	uint64_t *count = &sample->counts.values[SINGLE_COUNT];
+	int64_t before_ns = clock_ns(CLOCK_MONOTONIC);
+
+	*sample = (struct load_sample){
+		.resource = reader->index, .gbps = reader->gbps, .is_full = is_full};
+	if (counters != NULL)
+		nic_counters_read(counters, &sample->counts);
+	else if (!is_full &&
+		 (resource->kind == RESOURCE_FILE ? read_count(resource->path, count)
+						  : read_memory(&reader->memory_files, count)))
+		sample->counts.known = NIC_COUNTER_BIT(SINGLE_COUNT);
+	sample->took_ns = clock_ns(CLOCK_MONOTONIC) - before_ns;
+	sample->t_ns = before_ns + sample->took_ns / 2;
 }
 
 void
 resource_reader_read(struct resource_reader *reader, struct load_sample *sample)
 {
-	const struct resource *resource = reader->resource;
-	uint64_t *count = &sample->counts.values[NIC_TX_BYTES];
-	int64_t before_ns;
+	read_counts(reader, false, sample);
+}
 
-	if (clock_ns(CLOCK_MONOTONIC) >= reader->survey_ns)
-		survey(reader);
-	*sample = (struct load_sample){.resource = reader->index, .gbps = reader->gbps};
-	before_ns = clock_ns(CLOCK_MONOTONIC);
-	if (resource->kind == RESOURCE_NIC)
-		nic_counters_read(reader->counters, &sample->counts);
-	else if (resource->kind == RESOURCE_FILE ? read_count(resource->path, count)
-						 : read_memory(&reader->memory_files, count))
-		sample->counts.known = NIC_COUNTER_BIT(NIC_TX_BYTES);
-	sample->took_ns = clock_ns(CLOCK_MONOTONIC) - before_ns;
-	sample->t_ns = before_ns + sample->took_ns / 2;
+int64_t
+resource_reader_read_full(struct resource_reader *reader, struct load_sample *sample)
+{
+	resource_reader_survey(reader);
+	read_counts(reader, true, sample);
+
+	bool brings_only_speed = reader->all_counters != NULL && reader->gbps > 0 &&
+				 !nic_counters_use_driver_stats(reader->all_counters) &&
+				 (sample->counts.known & NIC_CONGESTION_COUNTERS) == 0;
+
+	return brings_only_speed ? SPEED_INTERVAL_NS : FULL_INTERVAL_NS;
 }

@@ -6,8 +6,6 @@
 
 /* A counter keeps its effect until it falls to this share of its limit. */
 #define EVIDENCE_HYSTERESIS 0.7
-/* A read may take this share of the time since the one before. */
-#define READ_SHARE_MAX 0.1
 
 const char *const throttle_action_names[] = {"NONE", "REDUCE_BATCH", "DELAY_LAUNCH",
 					     "FALLBACK_CPU"};
@@ -22,11 +20,9 @@ throttle_create(const struct throttle_settings *settings, const struct resource_
 		return NULL;
 	throttle->settings = settings;
 	throttle->resources = resources;
-	for (size_t i = 0; i < resources->count; i++) {
-		throttle->loads[i].gbps = resources->resources[i].gbps;
-		for (int counter = 0; counter < WATCHED_COUNTERS; counter++)
-			throttle->loads[i].rates[counter].smoothing_ns = settings->smoothing_ns;
-	}
+	for (size_t i = 0; i < resources->count; i++)
+		load_meter_init(&throttle->loads[i].meter, resources->resources[i].gbps,
+				settings->smoothing_ns);
 	throttle_weigh_edges(throttle);
 	throttle_judge(throttle, 0);
 	return throttle;
@@ -38,31 +34,10 @@ throttle_destroy(struct throttle *throttle)
 	free(throttle);
 }
 
-static double
-bytes_per_s(double gbps)
-{
-	return gbps * 1e9 / 8;
-}
-
 void
 throttle_add_sample(struct throttle *throttle, const struct load_sample *sample)
 {
-	struct load *load = &throttle->loads[sample->resource];
-
-	/* The sampler stalled in mid-read, so nobody knows when these counts held. */
-	if (sample->took_ns > READ_SHARE_MAX * (sample->t_ns - load->sampled_ns))
-		return;
-	load->gbps = sample->gbps;
-	load->sampled_ns = sample->t_ns;
-	load->rates[NIC_RX_BYTES].most_per_s = bytes_per_s(sample->gbps);
-	load->rates[NIC_TX_BYTES].most_per_s = bytes_per_s(sample->gbps);
-	for (int counter = 0; counter < WATCHED_COUNTERS; counter++) {
-		if (nic_sample_has(&sample->counts, counter))
-			counter_rate_add(&load->rates[counter], sample->t_ns,
-					 sample->counts.values[counter]);
-		else
-			counter_rate_miss(&load->rates[counter], sample->t_ns);
-	}
+	load_meter_add(&throttle->loads[sample->resource].meter, sample);
 }
 
 void
@@ -83,23 +58,19 @@ throttle_weigh_edges(struct throttle *throttle)
 	}
 }
 
-/* What a counter may rise by for each event that --congestion-limit allows. */
-static double
-units_per_event(int counter)
-{
-	if (counter == NIC_RX_PAUSE_US)
-		return 100;
-	return counter == NIC_TX_WAIT_TICKS ? 10000 : 1;
-}
-
+/*
+ * Congestion control keeps a full link full with notices and short pauses, so their number says
+ * nothing unless the operator knows what is usual. The time that the NIC could not send does.
+ */
 static int
 find_congested_counter(const struct load *load, const struct throttle_settings *settings)
 {
-	for (int counter = NIC_RX_PAUSE_FRAMES; counter < WATCHED_COUNTERS; counter++) {
-		double limit = settings->congestion_limit_per_s * units_per_event(counter);
+	for (int counter = NIC_RX_PAUSE_FRAMES; counter <= NIC_ALLOWANCE_EXCEEDED; counter++) {
+		double excess = paused_share(load, counter) / settings->pause_limit;
 
-		if (load->per_s[counter] >
-		    limit * (counter == load->congested_counter ? EVIDENCE_HYSTERESIS : 1))
+		if (isnan(excess) && settings->congestion_limit_per_s > 0)
+			excess = load->congestion_per_s[counter] / settings->congestion_limit_per_s;
+		if (excess > (counter == load->congested_counter ? EVIDENCE_HYSTERESIS : 1))
 			return counter;
 	}
 	return NO_COUNTER;
@@ -122,9 +93,15 @@ static void
 judge_load(struct load *load, enum resource_kind kind, const struct throttle_settings *settings,
 	   int64_t now_ns)
 {
-	for (int counter = 0; counter < WATCHED_COUNTERS; counter++)
-		load->per_s[counter] = counter_rate_get(&load->rates[counter], now_ns);
-	load->utilization = load->gbps > 0 ? busier_direction(load) / bytes_per_s(load->gbps) : NAN;
+	const struct load_meter *meter = &load->meter;
+
+	for (int flow = 0; flow < FLOWS; flow++)
+		load->bytes_per_s[flow] = load_meter_bytes_per_s(meter, flow, now_ns);
+	for (int counter = NIC_RX_PAUSE_FRAMES; counter <= NIC_ALLOWANCE_EXCEEDED; counter++)
+		load->congestion_per_s[counter] =
+			load_meter_congestion_per_s(meter, counter, now_ns);
+	load->utilization =
+		meter->gbps > 0 ? busier_direction(load) / gbps_to_bytes_per_s(meter->gbps) : NAN;
 	load->congested_counter = find_congested_counter(load, settings);
 	load->by_load = action_for_load(load, settings);
 
@@ -162,10 +139,10 @@ struct advice
 throttle_advice(const struct throttle *throttle, int resource)
 {
 	resource = resource == WORST_RESOURCE ? throttle->worst : resource;
-	if (resource < 0)
+	if (resource < 0 || (size_t)resource >= throttle->resources->count)
 		return (struct advice){ACTION_NONE, NAN, NULL, 0};
 	return (struct advice){throttle->loads[resource].action,
 			       throttle->loads[resource].utilization,
 			       throttle->resources->resources[resource].name,
-			       throttle->loads[resource].sampled_ns};
+			       throttle->loads[resource].meter.sampled_ns};
 }

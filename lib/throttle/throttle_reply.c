@@ -24,33 +24,51 @@ utilization_to_json(double utilization)
 }
 
 static const char *
-why_unknown(const struct resource *resource, const struct load *load)
+why_unknown(const struct throttle *throttle, int index)
 {
+	const struct resource *resource = &throttle->resources->resources[index];
+	const struct load *load = &throttle->loads[index];
+
+	if (!throttle->resources->is_sampled)
+		return "--load-sampling is off";
 	if (resource->kind == RESOURCE_PORT)
 		return "it has no NIC to count its bytes";
-	if (load->gbps == 0)
+	if (load->meter.gbps == 0)
 		return resource->kind == RESOURCE_NIC ? "it reports no speed; give --nic-speed"
 						      : "give its capacity with --memory-gbps";
-	return load->rates[NIC_TX_BYTES].is_started ? "waiting for its count of bytes to move"
+	return load_meter_is_counting(&load->meter) ? "waiting for its count of bytes to move"
 						    : "its count of bytes cannot be read";
 }
 
 static void
-say_load(char text[static CLAUSE_SIZE], const struct resource *resource, const struct load *load)
+say_load(char text[static CLAUSE_SIZE], const struct throttle *throttle, int index)
 {
+	const struct resource *resource = &throttle->resources->resources[index];
+	const struct load *load = &throttle->loads[index];
 	const char *direction = "";
 
 	if (isnan(load->utilization)) {
 		snprintf(text, CLAUSE_SIZE, "the load of %s is unknown: %s", resource->name,
-			 why_unknown(resource, load));
+			 why_unknown(throttle, index));
 		return;
 	}
 	if (resource->kind == RESOURCE_NIC && load->by_load > ACTION_NONE)
-		direction = load->per_s[NIC_TX_BYTES] == busier_direction(load) ? " sending"
-										: " receiving";
+		direction = load->bytes_per_s[FLOW_TX] == busier_direction(load) ? " sending"
+										 : " receiving";
 	snprintf(text, CLAUSE_SIZE, "%s is %ld%% busy%s%s", resource->name,
 		 lround(MIN(100 * load->utilization, 1e9)), direction,
 		 load->action < load->by_load ? ", with no sign of congestion" : "");
+}
+
+static void
+say_congestion(char text[static CLAUSE_SIZE], const struct load *load, int counter)
+{
+	if (isnan(paused_share(load, counter)))
+		snprintf(text, CLAUSE_SIZE, "; %s rises by %.0f a second",
+			 nic_counter_names[counter], load->congestion_per_s[counter]);
+	else
+		snprintf(text, CLAUSE_SIZE, "; by %s it cannot send for %.0f%% of the time",
+			 nic_counter_names[counter], 100 * paused_share(load, counter));
 }
 
 static void
@@ -73,11 +91,9 @@ reason(const struct throttle *throttle, int index)
 	const struct load *load = &throttle->loads[index];
 	char text[3 * CLAUSE_SIZE];
 
-	say_load(text, &throttle->resources->resources[index], load);
+	say_load(text, throttle, index);
 	if (load->congested_counter != NO_COUNTER)
-		snprintf(text + strlen(text), CLAUSE_SIZE, "; %s rises by %.0f a second",
-			 nic_counter_names[load->congested_counter],
-			 load->per_s[load->congested_counter]);
+		say_congestion(text + strlen(text), load, load->congested_counter);
 	if (load->probes.action != ACTION_NONE)
 		say_probes(text + strlen(text), &load->probes);
 	return json_string(text);
@@ -118,12 +134,12 @@ nic_details(const struct load *load)
 {
 	json_t *congestion = json_object();
 
-	for (int counter = NIC_RX_PAUSE_FRAMES; counter < WATCHED_COUNTERS; counter++)
-		if (!isnan(load->per_s[counter]))
+	for (int counter = NIC_RX_PAUSE_FRAMES; counter <= NIC_ALLOWANCE_EXCEEDED; counter++)
+		if (!isnan(load->congestion_per_s[counter]))
 			json_object_set_new(congestion, nic_counter_names[counter],
-					    rounded(load->per_s[counter], 1));
-	return json_pack("{so so so}", "rx_gbps", gbps_to_json(load->per_s[NIC_RX_BYTES]),
-			 "tx_gbps", gbps_to_json(load->per_s[NIC_TX_BYTES]), "congestion_per_s",
+					    rounded(load->congestion_per_s[counter], 1));
+	return json_pack("{so so so}", "rx_gbps", gbps_to_json(load->bytes_per_s[FLOW_RX]),
+			 "tx_gbps", gbps_to_json(load->bytes_per_s[FLOW_TX]), "congestion_per_s",
 			 congestion);
 }
 
@@ -138,7 +154,7 @@ describe(const struct throttle *throttle, size_t index)
 		kind_names[resource->kind], "action", throttle_action_names[load->action],
 		"utilization", utilization_to_json(load->utilization), "gbps",
 		gbps_to_json(busier_direction(load)), "capacity_gbps",
-		rounded(load->gbps > 0 ? load->gbps : NAN, 1e6), "queue_ns",
+		rounded(load->meter.gbps > 0 ? load->meter.gbps : NAN, 1e6), "queue_ns",
 		isnan(queue_ns) ? NULL : json_integer(llround(queue_ns)), "loss_ratio",
 		rounded(load->probes.loss_ratio, 1e6), "reason", reason(throttle, (int)index));
 

@@ -8,7 +8,12 @@
 
 #define SETTING(flag, kind, field) OPTION(flag, kind, struct throttle_settings, field)
 
+static const char *const sampling_names[] = {"auto", "prompt", "off", NULL};
+
 const struct option_def throttle_options[] = {
+	{SETTING("load-sampling", CHOICE, sampling), NULL,
+	 "read the load every 10 ms while the advice is in use, always, or not at all", "auto",
+	 .choices = sampling_names},
 	{SETTING("resource", LIST, resources), "NAME=FILE,GBPS",
 	 "also watch a file that holds a running count of bytes, against this capacity"},
 	{SETTING("nic-speed", LIST, nic_speeds), "NIC=GBPS",
@@ -30,8 +35,12 @@ const struct option_def throttle_options[] = {
 	 "the probes' median queueing delay that means congestion", "200us", NS_PER_US, NS_PER_S},
 	{SETTING("loss-limit", REAL, loss_limit), "RATIO",
 	 "the share of probes lost that means congestion", "0.01", 1e-6, 1},
+	{SETTING("pause-limit", REAL, pause_limit), "RATIO",
+	 "the share of time that a NIC is paused or out of credit that means congestion", "0.1",
+	 1e-6, 8},
 	{SETTING("congestion-limit", REAL, congestion_limit_per_s), "PER_S",
-	 "the pause frames or congestion notices a second that mean congestion", "1000", 1, 1e12},
+	 "the pause frames or congestion notices a second that mean congestion; 0: none do", "0", 0,
+	 1e12},
 	{SETTING("launch-delay", DURATION, launch_delay_ns), "D",
 	 "the delay that work_packet advises for a heavy operation", "10ms", NS_PER_MS,
 	 60 * NS_PER_S},

@@ -13,7 +13,14 @@ enum throttle_action {
 	THROTTLE_ACTIONS,
 };
 
+enum load_sampling {
+	SAMPLING_AUTO, /* prompt while somebody uses the advice */
+	SAMPLING_PROMPT,
+	SAMPLING_OFF,
+};
+
 struct throttle_settings {
+	enum load_sampling sampling;
 	json_t *resources;  /* "NAME=COUNTER_FILE,GBPS" */
 	json_t *nic_speeds; /* "NIC=GBPS" */
 	double memory_gbps;
@@ -23,7 +30,8 @@ struct throttle_settings {
 	int64_t smoothing_ns;
 	int64_t queue_limit_ns;
 	double loss_limit;
-	double congestion_limit_per_s;
+	double pause_limit;
+	double congestion_limit_per_s; /* 0: none */
 	int64_t launch_delay_ns;
 
 	int64_t tokens;

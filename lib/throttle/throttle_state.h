@@ -3,25 +3,22 @@
 
 #include <math.h>
 
-#include "counter_rate.h"
+#include "load_meter.h"
 #include "probe_evidence.h"
 #include "throttle.h"
 
 /* What is known of each resource. Private to throttle.c, which keeps it, and throttle_reply.c. */
 
-/* The counters of load and of congestion are the first of enum nic_counter. */
-#define WATCHED_COUNTERS (NIC_ALLOWANCE_EXCEEDED + 1)
 #define NO_COUNTER (-1)
 
 struct load {
-	struct counter_rate rates[WATCHED_COUNTERS];
-	double gbps;
-	int64_t sampled_ns;
+	struct load_meter meter;
 	struct edge_tally tally;
 	struct probe_evidence probes;
 
 	/* As of the last judgement. */
-	double per_s[WATCHED_COUNTERS];
+	double bytes_per_s[FLOWS];
+	double congestion_per_s[NIC_ALLOWANCE_EXCEEDED + 1]; /* from NIC_RX_PAUSE_FRAMES on */
 	double utilization;
 	int congested_counter;
 	enum throttle_action by_load, action;
@@ -31,7 +28,17 @@ struct load {
 static inline double
 busier_direction(const struct load *load)
 {
-	return fmax(load->per_s[NIC_RX_BYTES], load->per_s[NIC_TX_BYTES]);
+	return fmax(load->bytes_per_s[FLOW_RX], load->bytes_per_s[FLOW_TX]);
+}
+
+/* The share of time that a counter's rate stands for, or NAN if it counts events. */
+static inline double
+paused_share(const struct load *load, int counter)
+{
+	if (counter == NIC_RX_PAUSE_US)
+		return load->congestion_per_s[counter] / 1e6;
+	/* The length of InfiniBand's tick is the card's choice: about a nanosecond at 400 Gb/s. */
+	return counter == NIC_TX_WAIT_TICKS ? load->congestion_per_s[counter] / 1e9 : NAN;
 }
 
 struct throttle {

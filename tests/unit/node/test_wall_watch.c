@@ -11,7 +11,8 @@
 #define DOUBT_NS 30
 
 static struct wall_corner corners[4096];
-static unsigned int corner_count;
+static unsigned int corner_count, reading_count;
+static bool is_paced; /* readings are five times further apart while the clock is at rest */
 
 /* Follows wall minus local for ten seconds, and holds the corners' line against it throughout. */
 static void
@@ -19,14 +20,20 @@ follow(double (*ahead_ns)(double t_s))
 {
 	struct seeded random = seeded_start("wall_watch", 1);
 	struct wall_watch watch = {0};
+	struct wall_unrest unrest = {0};
+	int64_t interval_ns;
 
-	for (int64_t t_ns = 0; t_ns <= 10 * NS_PER_S; t_ns += SAMPLE_NS) {
+	for (int64_t t_ns = 0; t_ns <= 10 * NS_PER_S; t_ns += interval_ns) {
 		double seen_ns =
 			ahead_ns(t_ns / 1e9) + seeded_uniform(&random, -DOUBT_NS, DOUBT_NS);
 		struct wall_reading reading = {t_ns, EPOCH_NS + t_ns + llround(seen_ns), DOUBT_NS};
 
-		corner_count += wall_watch_add(&watch, &reading, t_ns % (5 * NS_PER_S) == 0,
-					       corners + corner_count);
+		interval_ns =
+			!is_paced || wall_unrest_add(&unrest, &reading) ? SAMPLE_NS : 5 * SAMPLE_NS;
+		reading_count++;
+		corner_count +=
+			wall_watch_add(&watch, &reading, t_ns % (5 * NS_PER_S) < interval_ns,
+				       corners + corner_count);
 	}
 	for (unsigned int i = 1; i < corner_count; i++) {
 		const struct wall_reading *from = &corners[i - 1].reading,
@@ -110,4 +117,32 @@ Test(wall_watch, a_large_step_is_marked_and_a_small_one_is_covered)
 {
 	follow(stepped_twice);
 	cr_assert_eq(count_steps(), 1);
+}
+
+Test(wall_watch, a_step_that_a_slew_could_explain_is_marked_if_the_kernel_reports_it)
+{
+	struct wall_watch watch = {0};
+
+	for (int64_t i = 0; i < 10; i++) {
+		int64_t t_ns = i * 50 * NS_PER_MS, ahead_ns = i >= 5 ? 3 * NS_PER_MS : 0;
+		struct wall_reading reading = {t_ns, EPOCH_NS + t_ns + ahead_ns, DOUBT_NS, i == 5};
+
+		corner_count += wall_watch_add(&watch, &reading, false, corners + corner_count);
+	}
+	cr_assert_eq(count_steps(), 1);
+}
+
+Test(wall_watch, the_doubt_covers_slews_and_steps_between_calm_readings)
+{
+	is_paced = true;
+	follow(slewed_hard);
+	cr_assert_eq(count_steps(), 0);
+	/* Three seconds of close readings after the slew's last turn, and calm ones otherwise. */
+	cr_assert(reading_count > 450 && reading_count < 520, "%u", reading_count);
+	corner_count = 0;
+	follow(stepped_twice);
+	cr_assert_eq(count_steps(), 1);
+	corner_count = reading_count = 0;
+	follow(curved);
+	cr_assert_eq(reading_count, 201);
 }

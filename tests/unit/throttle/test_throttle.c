@@ -19,6 +19,7 @@ static struct edge_record edges[3];
 static struct path root;
 static json_t *given;
 static int64_t now_ns;
+static enum nic_counter congestion_counter = NIC_CNP_HANDLED;
 
 static void
 set_up(void)
@@ -58,17 +59,21 @@ count_up(size_t resource, enum nic_counter counter, double per_s)
 
 /* 300 ms of load on one resource, with the probes' `edges` on the NIC. */
 static enum throttle_action
-action_under(size_t resource, double utilization, double cnp_per_s)
+action_under(size_t resource, double utilization, double congestion_per_s)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(edges); i++)
 		throttle_add_edge(throttle, NIC, &edges[i], now_ns);
 	throttle_weigh_edges(throttle);
 	for (int i = 0; i < 30; i++) {
-		samples[resource].t_ns = now_ns += LOAD_SAMPLE_INTERVAL_NS;
-		count_up(resource, resource == NIC ? NIC_RX_BYTES : NIC_TX_BYTES,
+		samples[resource].t_ns = now_ns += LOAD_PROMPT_INTERVAL_NS;
+		count_up(resource, resource == NIC ? NIC_RX_RDMA_BYTES : SINGLE_COUNT,
 			 utilization * 1e9);
-		count_up(resource, NIC_CNP_HANDLED, cnp_per_s);
+		count_up(resource, congestion_counter, congestion_per_s);
 		throttle_add_sample(throttle, &samples[resource]);
+		samples[resource].is_full = true;
+		if (i % 10 == 0)
+			throttle_add_sample(throttle, &samples[resource]);
+		samples[resource].is_full = false;
 		throttle_judge(throttle, now_ns);
 	}
 	return throttle_advice(throttle, WORST_RESOURCE).action;
@@ -126,10 +131,38 @@ Test(throttle, a_full_nic_falls_back_only_with_evidence_of_congestion)
 	assert_reply(throttle_answer(throttle, NULL), NULL,
 		     json_pack("{ss sf ss}", "resource", "mlx5_0", "utilization", 0.99, "reason",
 			       "mlx5_0 is 99% busy receiving, with no sign of congestion"));
+	settings.congestion_limit_per_s = 1000;
 	cr_assert_eq(action_under(NIC, 0.99, 5000), ACTION_FALLBACK_CPU);
 	cr_assert_eq(action_under(NIC, 0.99, 0), ACTION_DELAY_LAUNCH);
 	probe(3, 300 * NS_PER_US, 0);
 	cr_assert_eq(action_under(NIC, 0.99, 0), ACTION_FALLBACK_CPU);
+}
+
+Test(throttle, a_healthy_all_reduce_does_not_fall_back_for_notices_or_short_waits)
+{
+	static const struct {
+		enum nic_counter counter;
+		double per_s;
+		enum throttle_action action;
+	} cases[] = {
+		{NIC_CNP_HANDLED, 1e5, ACTION_DELAY_LAUNCH},
+		{NIC_ECN_MARKED, 1e6, ACTION_DELAY_LAUNCH},
+		{NIC_RX_PAUSE_FRAMES, 1e4, ACTION_DELAY_LAUNCH},
+		{NIC_TX_WAIT_TICKS, 3e7, ACTION_DELAY_LAUNCH},
+		{NIC_RX_PAUSE_US, 3e4, ACTION_DELAY_LAUNCH},
+		{NIC_TX_WAIT_TICKS, 3e8, ACTION_FALLBACK_CPU},
+		{NIC_RX_PAUSE_US, 3e5, ACTION_FALLBACK_CPU},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		congestion_counter = cases[i].counter;
+		cr_assert_eq(action_under(NIC, 0.99, cases[i].per_s), cases[i].action, "case %zu",
+			     i);
+	}
+	assert_reply(throttle_answer(throttle, NULL), NULL,
+		     json_pack("{ss}", "reason",
+			       "mlx5_0 is 99% busy receiving; by rx_pause_us it cannot send for "
+			       "30% of the time"));
 }
 
 Test(throttle, the_probes_raise_the_level_of_an_idle_nic_unless_one_peer_is_to_blame)
@@ -195,7 +228,7 @@ Test(throttle, a_sampler_that_stalls_in_mid_read_makes_no_load)
 		sample->took_ns = 900 * NS_PER_MS;
 		now_ns += sample->took_ns;
 		sample->t_ns = now_ns - sample->took_ns / 2;
-		sample->counts.values[NIC_TX_BYTES] += 540000000;
+		sample->counts.values[SINGLE_COUNT] += 540000000;
 		throttle_add_sample(throttle, sample);
 		throttle_judge(throttle, now_ns);
 		cr_assert_eq(throttle_advice(throttle, DISK).action, ACTION_NONE);
@@ -246,6 +279,7 @@ read_once(const struct resource_list *list, const char *name)
 	struct resource_reader *reader = resource_reader_open(list, resource_list_find(list, name));
 	struct load_sample sample;
 
+	resource_reader_survey(reader);
 	resource_reader_read(reader, &sample);
 	resource_reader_close(reader);
 	return sample;
@@ -259,7 +293,7 @@ Test(throttle, a_file_gives_a_count_only_if_it_holds_one_number)
 
 	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
 		scratch_write("count", good[i]);
-		cr_assert_eq(read_once(&resources, "disk").counts.values[NIC_TX_BYTES], 1500);
+		cr_assert_eq(read_once(&resources, "disk").counts.values[SINGLE_COUNT], 1500);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
 		scratch_write("count", bad[i]);
@@ -275,7 +309,7 @@ Test(throttle, an_infiniband_port_is_read_with_its_rdma_traffic_and_its_rate)
 
 	struct load_sample sample = read_once(&resources, "verbs:mlx5_0:1");
 
-	cr_assert(sample.gbps == 400 && sample.counts.values[NIC_TX_BYTES] == 4000);
+	cr_assert(sample.gbps == 400 && sample.counts.values[NIC_TX_RDMA_BYTES] == 4000);
 }
 
 Test(throttle, memory_traffic_is_summed_over_caches_and_control_groups)
@@ -289,7 +323,7 @@ Test(throttle, memory_traffic_is_summed_over_caches_and_control_groups)
 	scratch_write("sys/fs/resctrl/jobs/mon_data/mon_L3_00/mbm_total_bytes", "300\n");
 	scratch_write("sys/fs/resctrl/mon_groups/a/mon_data/mon_L3_00/mbm_total_bytes", "1\n");
 	cr_assert_eq(resource_list_init(&list, root.text, &settings, &err), 0);
-	cr_assert_eq(read_once(&list, "memory").counts.values[NIC_TX_BYTES], 321);
+	cr_assert_eq(read_once(&list, "memory").counts.values[SINGLE_COUNT], 321);
 	scratch_write("sys/fs/resctrl/mon_data/mon_L3_01/mbm_total_bytes", "Unavailable\n");
 	cr_assert_eq(read_once(&list, "memory").counts.known, 0);
 	resource_list_free(&list);
@@ -312,6 +346,7 @@ Test(throttle, an_idle_hosts_samples_wake_nobody_but_load_does, .timeout = 60)
 	struct error err;
 
 	cr_assert_eq(load_sampler_start(&resources, &sampler, &err), 0);
+	load_sampler_set_prompt(sampler, true);
 	while (sampler_signals(sampler, 300) || !load_sampler_take(sampler, &sample))
 		continue;
 	scratch_write("count", "900000000000\n");
