@@ -41,7 +41,7 @@ mnl = dependency('libmnl')
 ncurses = dependency('ncursesw', include_type: 'system')
 smartcols = dependency('smartcols')
 sodium = dependency('libsodium')
-systemd = dependency('libsystemd')
+systemd = dependency('libsystemd', version: '>= 247')
 threads = dependency('threads')
 zmq = dependency('libzmq', include_type: 'system')
 
@@ -53,8 +53,9 @@ built_with = {'BUILT_WITH_DPDK': dpdk.found().to_int(),
 summary({'dpdk ports and sonde-pktgen': dpdk.found(), 'af_xdp ports': bpf.found() and xdp.found()},
   bool_yn: true)
 
+# setuptools has that module, and so reads pyproject.toml, from version 61 on.
 python = import('python').find_installation(
-  modules: ['setuptools', 'wheel'], required: get_option('python'))
+  modules: ['setuptools.config.pyprojecttoml', 'wheel'], required: get_option('python'))
 scdoc = find_program('scdoc', required: get_option('man'))
 
 subdir('lib')
