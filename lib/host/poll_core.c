@@ -90,7 +90,7 @@ poll_core_choose(const char *root, const struct nic_list *nics, const struct por
 	if (hwloc_topology_init(&topology) < 0)
 		return error_no_memory(err);
 	/* Otherwise discovery visits every CPU, including those that jobs are running on. */
-	hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+	hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
 	if (hwloc_topology_load(topology) == 0)
 		best = choose_in(topology, root, taken, wishes);
 	hwloc_topology_destroy(topology);
