@@ -88,7 +88,7 @@ static int
 open_channel(struct daemon *daemon, struct error *err)
 {
 	return channel_open(&daemon->plan.members, daemon->config.name, &daemon->key,
-			    &daemon->channel, err);
+			    daemon->run_dir_fd, &daemon->channel, err);
 }
 
 static int

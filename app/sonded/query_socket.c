@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "buffer.h"
+#include "descriptors.h"
 #include "feature.h"
 #include "folders.h"
 #include "json_writer.h"
@@ -57,7 +58,7 @@ struct server {
 	struct daemon *daemon;
 	int fd;
 	sd_event_source *source;
-	unsigned int connection_count;
+	unsigned int connection_count, untrusted_count;
 	size_t buffer_bytes;
 	json_t *news; /* the last that was streamed, which other subscribers will want too */
 	char *news_text;
@@ -171,6 +172,7 @@ close_connection(struct connection *connection)
 	LIST_REMOVE(connection, entry);
 	user->connection_count--;
 	user->server->connection_count--;
+	user->server->untrusted_count -= !user->trusted;
 	buffer_free(&connection->in);
 	buffer_free(&connection->out);
 	count_buffers(connection);
@@ -291,6 +293,17 @@ forget_idle_users(struct server *server)
 	}
 }
 
+/* Under a low limit on open files, users leave most descriptors to members. */
+static bool
+has_descriptors(const struct user *user, int fd)
+{
+	if (user->trusted)
+		return descriptors_allow(CLAIM_ROOT, fd);
+	return descriptors_allow(CLAIM_CLIENT, MAX(fd, user->epoll_fd)) &&
+	       user->connection_count < descriptors_limit() / 8 &&
+	       user->server->untrusted_count < descriptors_limit() / 4;
+}
+
 static bool
 has_room(const struct user *user)
 {
@@ -318,14 +331,13 @@ admit(struct user *user, int fd)
 	LIST_INSERT_HEAD(&user->server->connections, connection, entry);
 	user->connection_count++;
 	user->server->connection_count++;
+	user->server->untrusted_count += !user->trusted;
 	return true;
 }
 
 static void
-turn_away(int fd)
+turn_away(int fd, json_t *reply)
 {
-	json_t *reply = reply_error("busy", "the daemon takes %d connections, and %d of one user",
-				    CONNECTIONS_MAX, CONNECTIONS_PER_USER);
 	char line[256];
 	size_t length = json_dumpb(reply, line, sizeof(line) - 1, JSON_COMPACT);
 
@@ -350,8 +362,16 @@ on_caller(sd_event_source *source, int listener, UNUSED uint32_t events, void *s
 			       : 0;
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &size);
 	user = user_of(server, caller.uid);
-	if (user == NULL || user->source == NULL || !has_room(user) || !admit(user, fd))
-		turn_away(fd);
+	if (user != NULL && !has_room(user))
+		turn_away(fd,
+			  reply_error("busy", "the daemon takes %d connections, and %d of one user",
+				      CONNECTIONS_MAX, CONNECTIONS_PER_USER));
+	else if (user == NULL || user->source == NULL || !has_descriptors(user, fd) ||
+		 !admit(user, fd))
+		turn_away(fd, reply_error("busy",
+					  "the daemon takes no more connections under its limit of "
+					  "%u open files",
+					  descriptors_limit()));
 	return 0;
 }
 

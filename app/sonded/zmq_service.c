@@ -14,6 +14,9 @@
 #define ENVELOPE_FRAME_BYTES_MAX 255
 /* ZeroMQ hangs up on a longer message in silence, so leave room to refuse lesser ones in words. */
 #define MESSAGE_BYTES_MAX (4 * (int64_t)QUERY_BYTES_MAX)
+#define ALL_PARTS_BYTES_MAX (2 * MESSAGE_BYTES_MAX)
+#define CLIENTS_MAX 4096
+#define KEYLESS_CLIENTS_MAX 1024
 #define REQUESTS_QUEUED_PER_CLIENT 32
 #define REPLIES_QUEUED_PER_CLIENT 1000
 /* While clients leave this much unread, they get only short replies. */
@@ -24,6 +27,7 @@ struct service {
 	struct daemon *daemon;
 	atomic_size_t unread_bytes; /* ZeroMQ's own thread subtracts */
 	void *context, *router, *gatekeeper;
+	struct gate *gate;
 	sd_event_source *router_source, *gatekeeper_source, *second_look;
 	LIST_HEAD(, visitor) visitors;
 };
@@ -189,8 +193,17 @@ static int
 bind_router(struct service *service, const struct member *place, bool has_key, struct error *err)
 {
 	const char *host = strcmp(place->host, "localhost") == 0 ? "127.0.0.1" : place->host;
-	const int is_ipv6 = strchr(host, ':') != NULL;
-	char endpoint[320];
+	const struct gate_settings settings = {
+		.name = "ZeroMQ",
+		.address = host,
+		.port = place->port,
+		.folder_fd = service->daemon->run_dir_fd,
+		.claim = CLAIM_CLIENT,
+		.callers_max =
+			MIN(has_key ? CLIENTS_MAX : KEYLESS_CLIENTS_MAX, descriptors_limit() / 16),
+		.message_bytes_max = ALL_PARTS_BYTES_MAX,
+	};
+	int rc;
 
 	if (!has_key && !member_on_loopback(place))
 		return error_set(
@@ -198,14 +211,13 @@ bind_router(struct service *service, const struct member *place, bool has_key, s
 			"--zmq: %s is beyond loopback, so clients must have a key: make one with "
 			"sonde keygen and give it as --zmq-key-file",
 			host);
-	snprintf(endpoint, sizeof(endpoint), is_ipv6 ? "tcp://[%s]:%u" : "tcp://%s:%u", host,
-		 place->port);
-	if (zmq_setsockopt(service->router, ZMQ_IPV6, &is_ipv6, sizeof(is_ipv6)) < 0 ||
-	    zmq_bind(service->router, endpoint) < 0)
-		return error_set(err, errno,
-				 "--zmq: cannot listen at %s: %s; give a free port at one of this "
-				 "host's addresses",
-				 endpoint, zmq_strerror(errno));
+	rc = gate_open(service->router, &settings, &service->gate);
+	if (rc < 0)
+		return error_set(
+			err, -rc,
+			"--zmq: cannot listen at %s port %u: %s; give a free port at one of this "
+			"host's addresses",
+			host, place->port, strerror(-rc));
 	return 0;
 }
 
@@ -235,7 +247,7 @@ static int
 open_service(struct service *service, const struct scheduler_settings *settings, struct error *err)
 {
 	const int64_t most_bytes = MESSAGE_BYTES_MAX;
-	const int none = 0, backlog = 4096;
+	const int none = 0;
 	const int requests = REQUESTS_QUEUED_PER_CLIENT, replies = REPLIES_QUEUED_PER_CLIENT;
 	int rc = 0;
 
@@ -244,7 +256,6 @@ open_service(struct service *service, const struct scheduler_settings *settings,
 		service->context != NULL ? zmq_socket(service->context, ZMQ_ROUTER) : NULL;
 	if (service->router == NULL ||
 	    zmq_setsockopt(service->router, ZMQ_LINGER, &none, sizeof(none)) < 0 ||
-	    zmq_setsockopt(service->router, ZMQ_BACKLOG, &backlog, sizeof(backlog)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_RCVHWM, &requests, sizeof(requests)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_SNDHWM, &replies, sizeof(replies)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes)) < 0 ||
@@ -276,6 +287,7 @@ stop(void *state)
 	zmq_close(service->router);
 	zmq_close(service->gatekeeper);
 	zmq_ctx_term(service->context);
+	gate_close(service->gate);
 	free(service);
 }
 

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "descriptors.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/resource.h>
 
 #include "util.h"
+
+#define STEP_MAX 256
 
 unsigned int
 descriptors_limit(void)
@@ -15,12 +18,23 @@ descriptors_limit(void)
 	return MIN(limit.rlim_cur, INT_MAX);
 }
 
+static int
+ceiling(enum descriptor_claim claim)
+{
+	static const int steps_down[] = {[CLAIM_CLIENT] = 3, [CLAIM_MEMBER] = 2, [CLAIM_ROOT] = 1};
+	int limit = (int)descriptors_limit();
+
+	return limit - steps_down[claim] * MIN(limit / 16, STEP_MAX);
+}
+
 bool
 descriptors_allow(enum descriptor_claim claim, int fd)
 {
-	static const unsigned int sixteenths_left[] = {
-		[CLAIM_CLIENT] = 3, [CLAIM_MEMBER] = 2, [CLAIM_ROOT] = 1};
-	unsigned int limit = descriptors_limit();
+	return fd >= 0 && fd < ceiling(claim);
+}
 
-	return fd >= 0 && (unsigned int)fd < limit - sixteenths_left[claim] * MIN(limit / 16, 256);
+bool
+descriptors_reserve_is_free(void)
+{
+	return fcntl(ceiling(CLAIM_ROOT), F_GETFD) < 0;
 }

@@ -9,7 +9,7 @@
  * The very last are for the daemon's own files and ports.
  */
 enum descriptor_claim {
-	CLAIM_CLIENT, /* users, ZeroMQ clients and name lookups */
+	CLAIM_CLIENT, /* users and ZeroMQ clients */
 	CLAIM_MEMBER,
 	CLAIM_ROOT,
 };
@@ -19,3 +19,6 @@ unsigned int descriptors_limit(void);
 
 /* Whether a descriptor that was just opened may be kept. */
 bool descriptors_allow(enum descriptor_claim claim, int fd);
+
+/* False while the daemon's own files reach into the very last ones. */
+bool descriptors_reserve_is_free(void);

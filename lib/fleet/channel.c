@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <unistd.h>
 #include <zmq.h>
 
 #include "curve_socket.h"
+#include "descriptors.h"
 #include "doorman.h"
 #include "nanotime.h"
 #include "phrase.h"
@@ -15,6 +17,8 @@
 #include "socket_set.h"
 
 #define IDLE_TIDIES_MAX 30
+#define IDLE_TIDIES_WHEN_SHORT 2
+#define DESCRIPTORS_PER_CALL 4
 /* ZeroMQ gives a connection up for good after some errors, so a silent one is made anew. */
 #define FRUITLESS_TIDIES_MAX 5
 /* Fewer can be a peer that stopped in mid-handshake. */
@@ -23,8 +27,8 @@
 #define CALL_PATIENCE_NS (200 * NS_PER_MS)
 
 const char *const channel_counter_names[CHANNEL_COUNTERS] = {
-	"sent",      "sent_bytes", "received", "received_bytes", "unsent",
-	"malformed", "oversized",  "stranger", "other_protocol", "wrong_key",
+	"sent",      "sent_bytes", "received",       "received_bytes", "unsent",      "malformed",
+	"oversized", "stranger",   "other_protocol", "wrong_key",      "turned_away",
 };
 
 /* The ways to one member: a connection that we made, one that it made, or both. */
@@ -35,7 +39,7 @@ struct contact {
 	size_t routing_id_bytes;         /* 0 if it has not called us */
 	bool heard_on_listener;          /* most recently */
 	bool got_through;                /* the last message by our own connection */
-	bool awaits_address;             /* and is called as soon as that is known */
+	bool awaits_means;               /* to call it: an address, or descriptors */
 	bool refuses_us;                 /* as our own connection found */
 	char address[ADDRESS_TEXT_SIZE]; /* that we called */
 	int64_t call_after_ns;           /* until then it is expected to call us */
@@ -49,7 +53,10 @@ struct channel {
 	void *context;
 	struct resolver *resolver;
 	struct socket_set sockets;
-	struct source listener, watcher, gatekeeper; /* they have no owner */
+	struct source listener, gatekeeper; /* they have no owner */
+	struct gate *gate;
+	unsigned int unheard_calls;
+	bool short_of_descriptors; /* since the last tidy */
 	LIST_HEAD(, contact) contacts;
 	void *contacts_by_name;
 	json_t *to_self;
@@ -83,10 +90,21 @@ contact_of(struct channel *channel, const char *name)
 }
 
 static void
+stop_watching(struct channel *channel, struct contact *contact)
+{
+	if (contact->watcher.socket == NULL)
+		return;
+	zmq_socket_monitor(contact->caller.socket, NULL, 0);
+	socket_set_remove(&channel->sockets, &contact->watcher);
+	socket_set_recheck(&channel->sockets, &contact->caller);
+	channel->unheard_calls--;
+}
+
+static void
 hang_up(struct channel *channel, struct contact *contact)
 {
+	stop_watching(channel, contact);
 	socket_set_remove(&channel->sockets, &contact->caller);
-	socket_set_remove(&channel->sockets, &contact->watcher);
 	contact->fruitless_tidies = 0;
 }
 
@@ -128,13 +146,39 @@ withdraw_complaint(struct channel *channel, struct contact *contact)
 	contact->refuses_us = false;
 }
 
+/* ZeroMQ opens a call's TCP socket later and unasked, so each that is under way needs room too. */
+static bool
+has_descriptors(const struct channel *channel)
+{
+	int next = dup(channel->sockets.wake_fd);
+
+	if (next < 0)
+		return false;
+	close(next);
+	return descriptors_allow(CLAIM_MEMBER,
+				 next + DESCRIPTORS_PER_CALL + (int)channel->unheard_calls);
+}
+
 /* It takes two more sockets, so it ends once the member is heard. */
 static void
 watch_handshakes(struct channel *channel, struct contact *contact)
 {
-	if (contact->watcher.socket == NULL)
-		socket_set_add(&channel->sockets, &contact->watcher,
-			       curve_watch(channel->context, contact->caller.socket));
+	if (contact->watcher.socket != NULL || !has_descriptors(channel))
+		return;
+	socket_set_add(&channel->sockets, &contact->watcher,
+		       curve_watch(channel->context, contact->caller.socket));
+	channel->unheard_calls += contact->watcher.socket != NULL;
+}
+
+/* Ends the connections that we made and have not used of late, such as for a query to all. */
+static void
+hang_up_on_the_idle(struct channel *channel)
+{
+	struct contact *contact;
+
+	LIST_FOREACH(contact, &channel->contacts, entry)
+		if (contact->idle_tidies >= IDLE_TIDIES_WHEN_SHORT)
+			hang_up(channel, contact);
 }
 
 static void
@@ -143,9 +187,7 @@ call(struct channel *channel, struct contact *contact, const struct member *memb
 	const char *address = resolver_address(channel->resolver, member->host);
 	const char *failure = resolver_failure(channel->resolver, member->host);
 
-	if (address != NULL && contact->awaits_address)
-		withdraw_complaint(channel, contact);
-	contact->awaits_address = address == NULL;
+	contact->awaits_means |= address == NULL;
 	if (address == NULL && failure != NULL)
 		complain(channel, contact,
 			 json_sprintf("node %s cannot be called, for its host name %s does not "
@@ -154,6 +196,19 @@ call(struct channel *channel, struct contact *contact, const struct member *memb
 				      member->name, member->host, failure));
 	if (address == NULL)
 		return;
+	if (!has_descriptors(channel)) {
+		channel->short_of_descriptors = true;
+		complain(channel, contact,
+			 json_sprintf(
+				 "node %s cannot be called, for %s is short of descriptors: raise "
+				 "its hard limit on open files, now %u",
+				 member->name, channel->doorman.self, descriptors_limit()));
+		contact->awaits_means = true;
+		return;
+	}
+	if (contact->awaits_means)
+		withdraw_complaint(channel, contact);
+	contact->awaits_means = false;
 	snprintf(contact->address, sizeof(contact->address), "%s", address);
 	if (socket_set_add(&channel->sockets, &contact->caller,
 			   curve_caller(channel->context, &channel->key))) {
@@ -173,7 +228,7 @@ follow_address(struct channel *channel, struct contact *contact)
 	const struct member *member = member_of(channel, contact);
 	const char *address = member ? resolver_address(channel->resolver, member->host) : NULL;
 
-	if (address == NULL || (!contact->awaits_address && strcmp(address, contact->address) == 0))
+	if (address == NULL || (!contact->awaits_means && strcmp(address, contact->address) == 0))
 		return;
 	hang_up(channel, contact);
 	call(channel, contact, member);
@@ -195,13 +250,13 @@ take_addresses(struct channel *channel)
 		return;
 	LIST_FOREACH(contact, &channel->contacts, entry)
 		if (is_calling_in_vain(contact) ||
-		    (contact->awaits_address && !contact->heard_on_listener))
+		    (contact->awaits_means && !contact->heard_on_listener))
 			follow_address(channel, contact);
 }
 
 int
 channel_open(const struct members *members, const char *self, const struct cluster_key *key,
-	     struct channel **opened, struct error *err)
+	     int folder_fd, struct channel **opened, struct error *err)
 {
 	struct channel *channel = calloc(1, sizeof(*channel));
 
@@ -222,9 +277,8 @@ channel_open(const struct members *members, const char *self, const struct clust
 			    curve_gatekeeper(channel->context)) ||
 	    !socket_set_add(&channel->sockets, &channel->listener,
 			    curve_listen(channel->context, key,
-					 &members->list[members_find(members, self)], err)) ||
-	    !socket_set_add(&channel->sockets, &channel->watcher,
-			    curve_watch(channel->context, channel->listener.socket))) {
+					 &members->list[members_find(members, self)], folder_fd,
+					 &channel->gate, err))) {
 		channel_close(channel);
 		return -EADDRNOTAVAIL;
 	}
@@ -242,9 +296,9 @@ channel_close(struct channel *channel)
 		forget(channel, each);
 	}
 	socket_set_remove(&channel->sockets, &channel->listener);
-	socket_set_remove(&channel->sockets, &channel->watcher);
 	socket_set_remove(&channel->sockets, &channel->gatekeeper);
 	zmq_ctx_term(channel->context);
+	gate_close(channel->gate);
 	resolver_close(channel->resolver);
 	socket_set_close(&channel->sockets);
 	json_decref(channel->to_self);
@@ -360,10 +414,7 @@ read_handshake(struct channel *channel, struct source *watcher)
 {
 	enum handshake handshake = curve_next_handshake(watcher->socket);
 
-	if (watcher->owner == NULL)
-		channel->counts[CHANNEL_WRONG_KEY] +=
-			handshake == HANDSHAKE_REFUSED || handshake == HANDSHAKE_GARBLED;
-	else if (handshake != HANDSHAKE_NONE)
+	if (handshake != HANDSHAKE_NONE)
 		take_handshake(channel, watcher->owner, handshake);
 	return handshake != HANDSHAKE_NONE;
 }
@@ -423,11 +474,7 @@ note_heard(struct channel *channel, const struct origin *origin, const char *fro
 		contact->routing_id_bytes = origin->routing_id_bytes;
 		memcpy(contact->routing_id, origin->routing_id, origin->routing_id_bytes);
 	}
-	if (contact->watcher.socket != NULL) {
-		zmq_socket_monitor(contact->caller.socket, NULL, 0);
-		socket_set_remove(&channel->sockets, &contact->watcher);
-		socket_set_recheck(&channel->sockets, &contact->caller);
-	}
+	stop_watching(channel, contact);
 }
 
 /* What there is to pass on, or NULL. The message may be any JSON, or NULL. */
@@ -491,7 +538,7 @@ read_source(struct channel *channel, struct source *source, json_t **message)
 
 	if (source == &channel->gatekeeper)
 		return curve_admit(source->socket, &channel->key);
-	if (source == (contact != NULL ? &contact->watcher : &channel->watcher))
+	if (contact != NULL && source == &contact->watcher)
 		return read_handshake(channel, source);
 	return read_message(channel, source, message);
 }
@@ -543,6 +590,9 @@ void
 channel_tidy(struct channel *channel)
 {
 	doorman_age(&channel->doorman);
+	if (channel->short_of_descriptors)
+		hang_up_on_the_idle(channel);
+	channel->short_of_descriptors = false;
 	for (struct contact *next, *each = LIST_FIRST(&channel->contacts); each; each = next) {
 		next = LIST_NEXT(each, entry);
 		if (++each->idle_tidies > IDLE_TIDIES_MAX)
@@ -561,6 +611,10 @@ channel_count_malformed(struct channel *channel)
 uint64_t
 channel_count(const struct channel *channel, enum channel_counter counter)
 {
+	if (counter == CHANNEL_WRONG_KEY)
+		return gate_refused(channel->gate);
+	if (counter == CHANNEL_TURNED_AWAY)
+		return gate_turned_away(channel->gate);
 	return channel->counts[counter];
 }
 

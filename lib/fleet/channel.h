@@ -26,15 +26,19 @@ enum channel_counter {
 	CHANNEL_OVERSIZED,
 	CHANNEL_STRANGER, /* it had the key, but is no member or took us for another */
 	CHANNEL_OTHER_PROTOCOL,
-	CHANNEL_WRONG_KEY, /* connections that failed the handshake */
+	CHANNEL_WRONG_KEY,   /* connections that failed the handshake */
+	CHANNEL_TURNED_AWAY, /* connections dropped in mid-handshake, or for lack of descriptors */
 	CHANNEL_COUNTERS,
 };
 
 extern const char *const channel_counter_names[CHANNEL_COUNTERS];
 
-/* Listens at the address of `self`. `members` must outlive the channel, and may change. */
+/*
+ * Listens at the address of `self`. `members` must outlive the channel, and may change. A socket's
+ * file stands in the folder for a moment.
+ */
 int channel_open(const struct members *members, const char *self, const struct cluster_key *key,
-		 struct channel **opened, struct error *err);
+		 int folder_fd, struct channel **opened, struct error *err);
 void channel_close(struct channel *channel);
 
 /* Turns readable when channel_receive() has work. */

@@ -13,6 +13,8 @@
 
 #define ENDPOINT_SIZE (HOSTLIST_NAME_SIZE + 32)
 #define QUEUED_MESSAGES_MAX 256
+/* TCP would otherwise back off for minutes, and a healed partition go unnoticed. */
+#define UNACKED_MS_MAX 3000
 #define ZAP_FRAMES 7
 #define ZAP_FRAME_REQUEST_ID 1
 #define ZAP_FRAME_PUBLIC_KEY 6
@@ -45,10 +47,6 @@ open_network_socket(void *context, int type)
 	zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes));
 	set_number(socket, ZMQ_SNDHWM, QUEUED_MESSAGES_MAX);
 	set_number(socket, ZMQ_RCVHWM, QUEUED_MESSAGES_MAX);
-	/* TCP would otherwise back off for minutes, and a healed partition go unnoticed. */
-	set_number(socket, ZMQ_TCP_MAXRT, 3000);
-	set_number(socket, ZMQ_TCP_KEEPALIVE, 1);
-	set_number(socket, ZMQ_TCP_KEEPALIVE_IDLE, 30);
 	return socket;
 }
 
@@ -60,27 +58,26 @@ is_address(int family, const char *host)
 	return inet_pton(family, host, &binary) == 1;
 }
 
-static void
-aim(void *socket, const char *host, uint16_t port, char endpoint[ENDPOINT_SIZE])
-{
-	bool ipv6 = strchr(host, ':') != NULL;
-
-	if (strcmp(host, "localhost") == 0)
-		host = "127.0.0.1";
-	set_number(socket, ZMQ_IPV6, !is_address(AF_INET, host));
-	snprintf(endpoint, ENDPOINT_SIZE, "tcp://%s%s%s:%u", ipv6 ? "[" : "", host, ipv6 ? "]" : "",
-		 port);
-}
-
 void *
-curve_listen(void *context, const struct cluster_key *key, const struct member *self,
-	     struct error *err)
+curve_listen(void *context, const struct cluster_key *key, const struct member *self, int folder_fd,
+	     struct gate **gate, struct error *err)
 {
 	/* A host's own name often resolves to loopback, so only an address narrows the listener. */
 	bool narrow = member_on_loopback(self) || is_address(AF_INET, self->host) ||
 		      is_address(AF_INET6, self->host);
+	const char *address = strcmp(self->host, "localhost") == 0 ? "127.0.0.1" : self->host;
+	const struct gate_settings settings = {
+		.name = "control",
+		.address = narrow ? address : NULL,
+		.port = self->port,
+		.folder_fd = folder_fd,
+		.claim = CLAIM_MEMBER,
+		.callers_max = UINT_MAX,
+		.message_bytes_max = UINT64_MAX,
+		.unacked_ms_max = UNACKED_MS_MAX,
+	};
 	void *socket = open_network_socket(context, ZMQ_ROUTER);
-	char endpoint[ENDPOINT_SIZE];
+	int rc;
 
 	if (socket == NULL) {
 		error_errno(err, errno, "cannot open the control socket");
@@ -89,13 +86,12 @@ curve_listen(void *context, const struct cluster_key *key, const struct member *
 	set_number(socket, ZMQ_CURVE_SERVER, 1);
 	zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->listener.secret_key, CLUSTER_KEY_BYTES);
 	set_number(socket, ZMQ_ROUTER_MANDATORY, 1);
-	set_number(socket, ZMQ_BACKLOG, 4096);
-	aim(socket, narrow ? self->host : "*", self->port, endpoint);
-	if (zmq_bind(socket, endpoint) == 0)
+	rc = gate_open(socket, &settings, gate);
+	if (rc == 0)
 		return socket;
-	error_set(err, errno, "cannot listen for control traffic at %s port %u: %s; %s", self->host,
-		  self->port, zmq_strerror(errno),
-		  errno == EADDRINUSE
+	error_set(err, -rc, "cannot listen for control traffic at %s port %u: %s; %s", self->host,
+		  self->port, strerror(-rc),
+		  rc == -EADDRINUSE
 			  ? "stop the program that is there, or change the port in --nodes"
 			  : "give this node one of the host's own addresses in --nodes");
 	zmq_close(socket);
@@ -113,6 +109,9 @@ curve_caller(void *context, const struct cluster_key *key)
 	zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, key->caller.public_key, CLUSTER_KEY_BYTES);
 	zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->caller.secret_key, CLUSTER_KEY_BYTES);
 	set_number(socket, ZMQ_IMMEDIATE, 1);
+	set_number(socket, ZMQ_TCP_MAXRT, UNACKED_MS_MAX);
+	set_number(socket, ZMQ_TCP_KEEPALIVE, 1);
+	set_number(socket, ZMQ_TCP_KEEPALIVE_IDLE, 30);
 	set_number(socket, ZMQ_CONNECT_TIMEOUT, 1500);
 	set_number(socket, ZMQ_RECONNECT_IVL, 50);
 	set_number(socket, ZMQ_RECONNECT_IVL_MAX, 500);
@@ -122,9 +121,11 @@ curve_caller(void *context, const struct cluster_key *key)
 int
 curve_connect(void *caller, const char *address, uint16_t port)
 {
+	bool ipv6 = strchr(address, ':') != NULL;
 	char endpoint[ENDPOINT_SIZE];
 
-	aim(caller, address, port, endpoint);
+	set_number(caller, ZMQ_IPV6, ipv6);
+	snprintf(endpoint, sizeof(endpoint), ipv6 ? "tcp://[%s]:%u" : "tcp://%s:%u", address, port);
 	return zmq_connect(caller, endpoint) < 0 ? -errno : 0;
 }
 

@@ -2,13 +2,17 @@
 #pragma once
 
 #include "cluster_key.h"
+#include "gate.h"
 #include "members.h"
 
 /* The ZeroMQ sockets of a channel, set up to admit holders of the cluster's key alone. */
 
-/* A ROUTER at the member's address. The gatekeeper must exist first. NULL on failure. */
+/*
+ * A ROUTER behind a gate at the member's address, or NULL. The gatekeeper must exist first.
+ * `folder_fd` is for the gate.
+ */
 void *curve_listen(void *context, const struct cluster_key *key, const struct member *self,
-		   struct error *err);
+		   int folder_fd, struct gate **gate, struct error *err);
 
 /* A DEALER that is yet to be connected, so that it can be watched from its first attempt. */
 void *curve_caller(void *context, const struct cluster_key *key);

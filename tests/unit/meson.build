@@ -26,6 +26,7 @@ unit_tests = {
     'fleet/test_channel.c',
     'fleet/test_graph.c',
     'fleet/test_plan.c',
+    'fleet/test_zmtp.c',
   ),
   'health': files(
     'health/test_check.c',
