@@ -10,12 +10,14 @@
 #include "feature.h"
 #include "journal_clock.h"
 #include "log.h"
+#include "log_relay.h"
 #include "ports.h"
 #include "privileges.h"
 #include "publisher.h"
 #include "query.h"
 #include "remote.h"
 #include "setup.h"
+#include "stop_signals.h"
 #include "timescale_file.h"
 #include "wall_sampler.h"
 #include "worker.h"
@@ -92,12 +94,27 @@ open_channel(struct daemon *daemon, struct error *err)
 }
 
 static int
+defer_signals(UNUSED struct daemon *daemon, struct error *err)
+{
+	return stop_signals_defer(err);
+}
+
+/* Threads inherit capabilities and CPUs, so these wait until both are settled. */
+static int
+start_guards(UNUSED struct daemon *daemon, struct error *err)
+{
+	int rc = log_relay_start(err);
+
+	return rc < 0 ? rc : stop_signals_watch(err);
+}
+
+static int
 start(struct daemon *daemon, struct error *err)
 {
 	static int (*const steps[])(struct daemon *, struct error *) = {
-		setup_read, ports_find,  setup_folders,  privileges_drop,
-		setup_lock, cores_start, open_channel,   create_node,
-		ports_open, open_files,  features_start, events_add,
+		setup_read,    ports_find,  setup_folders,  privileges_drop, setup_lock,
+		defer_signals, cores_start, start_guards,   open_channel,    create_node,
+		ports_open,    open_files,  features_start, events_add,
 	};
 	const struct config *config = &daemon->config;
 
@@ -147,17 +164,23 @@ daemon_run(json_t *flags)
 	struct error err;
 	int rc;
 
-	if (daemon == NULL)
-		return log_failure(error_no_memory(&err), &err);
+	stop_signals_obey();
+	allow_many_files();
+	rc = daemon != NULL ? log_relay_open(&err) : error_no_memory(&err);
+	if (rc < 0) {
+		free(daemon);
+		return log_failure(rc, &err);
+	}
 	daemon->flags = flags;
 	daemon->core_claims_fd = -1;
-	events_block_signals();
-	allow_many_files();
 	rc = start(daemon, &err);
 	if (rc < 0) {
 		status = log_failure(rc, &err);
+		log_relay_start(&err);
+		stop_signals_note_stop();
 	} else {
 		status = sd_event_loop(daemon->loop) == EXIT_FINE ? EXIT_FINE : EXIT_FAILED;
+		stop_signals_note_stop();
 		wall_sampler_stop(daemon);
 		node_stop(daemon->node, daemon_now(daemon));
 		wall_sampler_read_once(daemon);

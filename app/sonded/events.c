@@ -10,7 +10,6 @@
 #include "journal_clock.h"
 #include "log.h"
 #include "ports.h"
-#include "setup.h"
 #include "wall_sampler.h"
 #include "worker.h"
 
@@ -170,33 +169,7 @@ do_what_is_due(sd_event_source *timer, void *context)
 		timer, (clock_ns(CLOCK_MONOTONIC) + MAX(next_ns - now_ns, 0)) / NS_PER_US + 1);
 }
 
-static int
-on_signal(UNUSED sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
-{
-	struct daemon *daemon = context;
-
-	if (signal->ssi_signo == SIGHUP)
-		setup_reload(daemon);
-	else
-		sd_event_exit(daemon->loop, EXIT_FINE);
-	return 0;
-}
-
-static const int taken_signals[] = {SIGTERM, SIGINT, SIGHUP};
-
-void
-events_block_signals(void)
-{
-	sigset_t signals;
-
-	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(taken_signals); i++)
-		sigaddset(&signals, taken_signals[i]);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	/* A closed log pipe or a limit on file size must stop no probing. */
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-}
+static const int stop_signals[] = {SIGTERM, SIGINT};
 
 int
 events_add(struct daemon *daemon, struct error *err)
@@ -206,8 +179,9 @@ events_add(struct daemon *daemon, struct error *err)
 	int rc = sd_event_add_io(loop, NULL, channel_fd(daemon->channel), EPOLLIN, on_message,
 				 daemon);
 
-	for (size_t i = 0; rc >= 0 && i < ARRAY_SIZE(taken_signals); i++)
-		rc = sd_event_add_signal(loop, NULL, taken_signals[i], on_signal, daemon);
+	/* Without a handler, a signal ends the loop with 0. */
+	for (size_t i = 0; rc >= 0 && i < ARRAY_SIZE(stop_signals); i++)
+		rc = sd_event_add_signal(loop, NULL, stop_signals[i], NULL, NULL);
 	if (rc >= 0)
 		rc = sd_event_add_time(loop, &daemon->timer, CLOCK_MONOTONIC, UINT64_MAX,
 				       TIMER_ACCURACY_US, on_timer, daemon);

@@ -7,8 +7,5 @@
 
 extern const struct node_actions daemon_actions;
 
-/* The signals that the loop takes must be blocked before any thread starts. */
-void events_block_signals(void);
-
 /* The last step of a start: it also starts the wall sampler. */
 int events_add(struct daemon *daemon, struct error *err);

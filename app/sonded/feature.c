@@ -6,6 +6,7 @@
 /* Services that take clients come last, so that their clients go before what they use. */
 #define FEATURES(X)                                                                                \
 	X(remote)                                                                                  \
+	X(reload)                                                                                  \
 	X(port_watch)                                                                              \
 	X(fabric_queries)                                                                          \
 	X(matrix_prober)                                                                           \

@@ -9,17 +9,16 @@
 
 #include "clock_io.h"
 #include "folders.h"
-#include "log.h"
 #include "privileges.h"
 
 #define LOCK_FILE "sonded.lock"
 
-static int
-read_plan(const struct config *config, const char *key_file, struct plan *plan, struct error *err)
+int
+setup_read_plan(const struct config *config, bool has_key, struct plan *plan, struct error *err)
 {
 	int rc = plan_create(&config->plan, config->name, plan, err);
 
-	for (uint32_t i = 0; rc == 0 && key_file == NULL && i < plan->members.count; i++)
+	for (uint32_t i = 0; rc == 0 && !has_key && i < plan->members.count; i++)
 		if (!member_on_loopback(&plan->members.list[i]))
 			rc = error_set(
 				err, EINVAL,
@@ -64,7 +63,7 @@ setup_read(struct daemon *daemon, struct error *err)
 	if (rc == 0)
 		rc = read_keys(daemon, err);
 	if (rc == 0)
-		rc = read_plan(config, config->key_file, &daemon->plan, err);
+		rc = setup_read_plan(config, config->key_file != NULL, &daemon->plan, err);
 	if (rc == 0)
 		rc = clock_identify(&config->clock, &daemon->boot_id, err);
 	return rc;
@@ -154,44 +153,4 @@ setup_release(struct daemon *daemon)
 	config_free(&daemon->config);
 	sodium_memzero(&daemon->key, sizeof(daemon->key));
 	sodium_memzero(&daemon->client_key, sizeof(daemon->client_key));
-}
-
-static int
-read_new_plan(const struct daemon *daemon, struct plan *plan, struct error *err)
-{
-	const struct member *self = &daemon->plan.members.list[daemon->plan.self];
-	struct config config;
-	int rc = config_load(daemon->flags, &config, err);
-
-	if (rc < 0)
-		return rc;
-	config.name = daemon->config.name;
-	rc = read_plan(&config, daemon->config.key_file, plan, err);
-	config_free(&config);
-	if (rc == 0 && (plan->members.list[plan->self].port != self->port ||
-			strcmp(plan->members.list[plan->self].host, self->host) != 0)) {
-		plan_free(plan);
-		return error_set(err, EINVAL,
-				 "this node's own address has changed, which needs a restart");
-	}
-	return rc;
-}
-
-void
-setup_reload(struct daemon *daemon)
-{
-	struct plan before = daemon->plan, fresh;
-	struct error err;
-
-	if (read_new_plan(daemon, &fresh, &err) < 0) {
-		log_error("%s; keeping the old member list", err.text);
-		return;
-	}
-	daemon->plan = fresh;
-	if (node_replan(daemon->node, &before) < 0) {
-		log_error("out of memory");
-		abort();
-	}
-	plan_free(&before);
-	log_info("reloaded the member list: %u nodes", daemon->plan.members.count);
 }

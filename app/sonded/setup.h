@@ -13,5 +13,6 @@ int setup_lock(struct daemon *daemon, struct error *err);
 /* Undoes those three. At least setup_read() must have been tried. */
 void setup_release(struct daemon *daemon);
 
-/* Reads the member list and the graph anew. If they are wrong it says so and keeps the old. */
-void setup_reload(struct daemon *daemon);
+/* The member list and the graph alone. Any thread may call it. */
+int setup_read_plan(const struct config *config, bool has_key, struct plan *plan,
+		    struct error *err);

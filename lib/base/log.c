@@ -3,7 +3,10 @@
 
 #include <ctype.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
+
+static atomic_ulong unwritten;
 
 void
 log_defuse(char *text)
@@ -27,7 +30,14 @@ log_line(const char *level, const char *format, ...)
 	vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
 	log_defuse(line);
-	fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, level, line);
+	if (fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, level, line) < 0)
+		unwritten++;
+}
+
+unsigned long
+log_take_unwritten(void)
+{
+	return atomic_exchange(&unwritten, 0);
 }
 
 enum exit_status

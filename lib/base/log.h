@@ -10,6 +10,9 @@
 
 void log_line(const char *level, const char *format, ...) PRINTF_LIKE(2);
 
+/* How many lines could not be written since the last call. */
+unsigned long log_take_unwritten(void);
+
 /* Logs a library call's failure and returns the exit status that goes with it. */
 enum exit_status log_failure(int rc, const struct error *err);
 

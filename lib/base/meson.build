@@ -11,6 +11,7 @@ sources = files(
   'json_writer.c',
   'lease.c',
   'log.c',
+  'log_relay.c',
   'nanotime.c',
   'offset.c',
   'option.c',
