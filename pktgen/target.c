@@ -92,7 +92,8 @@ join(struct target *target, struct error *err)
 	target->ours.probe_bytes = settings->size_bytes;
 	target->ours.offers[0] =
 		(struct greeting_offer){.nonce = draw_id(), .probe_bytes = settings->size_bytes};
-	return channel_open(&target->members, settings->name, &target->key, &target->channel, err);
+	return channel_open(&target->members, settings->name, &target->key, -1, &target->channel,
+			    err);
 }
 
 int

@@ -35,7 +35,7 @@ extern const char *const channel_counter_names[CHANNEL_COUNTERS];
 
 /*
  * Listens at the address of `self`. `members` must outlive the channel, and may change. A socket's
- * file stands in the folder for a moment.
+ * file stands in the folder for a moment, or in a temporary one if that is -1.
  */
 int channel_open(const struct members *members, const char *self, const struct cluster_key *key,
 		 int folder_fd, struct channel **opened, struct error *err);

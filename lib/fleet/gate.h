@@ -17,7 +17,7 @@ struct gate_settings {
 	const char *name;    /* of the port, for the log */
 	const char *address; /* NULL for all of the host's */
 	uint16_t port;
-	int folder_fd; /* where a socket's file may stand for a moment */
+	int folder_fd; /* where a socket's file may stand for a moment; -1 for a temporary one */
 	enum descriptor_claim claim;
 	unsigned int callers_max;    /* each takes three descriptors */
 	uint64_t message_bytes_max;  /* of all its parts; CURVE hides which belong together */

@@ -6,6 +6,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -71,8 +72,8 @@ gate_listen_outside(const struct gate_settings *settings)
  * Any user could connect to an abstract socket. A file has a mode, which it takes from its socket,
  * and can still be reached through a handle once it is removed.
  */
-int
-gate_listen_inside(void *zmq_socket, int folder_fd)
+static int
+listen_in_folder(void *zmq_socket, int folder_fd)
 {
 	struct sockaddr_un place = {.sun_family = AF_UNIX};
 	int handle = -1, fd = socket(AF_UNIX, STREAM, 0);
@@ -89,6 +90,23 @@ gate_listen_inside(void *zmq_socket, int folder_fd)
 		handle = give_up(fd);
 	}
 	unlinkat(folder_fd, INSIDE_NAME, 0);
+	return handle;
+}
+
+int
+gate_listen_inside(void *zmq_socket, int folder_fd)
+{
+	char folder[] = P_tmpdir "/sonde-XXXXXX";
+	int handle;
+
+	if (folder_fd >= 0)
+		return listen_in_folder(zmq_socket, folder_fd);
+	if (mkdtemp(folder) == NULL)
+		return -errno;
+	folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	handle = folder_fd >= 0 ? listen_in_folder(zmq_socket, folder_fd) : -errno;
+	give_up(folder_fd);
+	rmdir(folder);
 	return handle;
 }
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A real channel on loopback, and a caller that has the key but sends what it likes. */
 #include <criterion/criterion.h>
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <unistd.h>
@@ -27,8 +26,6 @@ open_channel(void)
 	struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
 	int reservation = socket(AF_INET, SOCK_STREAM, 0), on = 1;
 	socklen_t size = sizeof(address);
-	char folder[] = "/tmp/sonde-channel-XXXXXX";
-	int folder_fd = open(mkdtemp(folder) ?: "", O_RDONLY | O_DIRECTORY);
 	struct error err;
 
 	cr_assert_eq(bind(reservation, (struct sockaddr *)&address, size), 0);
@@ -38,10 +35,7 @@ open_channel(void)
 		members_parse("a=127.0.0.1,b=127.0.0.2", ntohs(address.sin_port), &members, &err),
 		0);
 	cr_assert_eq(cluster_key_load(NULL, &key, &err), 0);
-	cr_assert_eq(channel_open(&members, "a", &key, folder_fd, &channel, &err), 0, "%s",
-		     err.text);
-	close(folder_fd);
-	rmdir(folder);
+	cr_assert_eq(channel_open(&members, "a", &key, -1, &channel, &err), 0, "%s", err.text);
 	close(reservation);
 	context = zmq_ctx_new();
 }
