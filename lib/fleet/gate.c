@@ -173,6 +173,11 @@ judge(struct gate *gate, struct caller *caller)
 		TAILQ_INSERT_TAIL(&gate->admitted, caller, entry);
 		gate->admitted_count++;
 	}
+	if (caller->inside.sent.stage == ZMTP_REFUSED) {
+		gate->refused++;
+		hang_up(gate, caller);
+		return;
+	}
 	if (caller->outside.sent.largest_message_bytes > gate->settings.message_bytes_max)
 		turn_away(gate, caller, "a message is too long");
 }

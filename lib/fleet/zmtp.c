@@ -49,6 +49,8 @@ end_frame(struct zmtp_stream *stream)
 		stream->stage = ZMTP_READY;
 	else if (memcmp(stream->body_start, "\7WELCOME", 8) == 0)
 		stream->stage = ZMTP_WELCOMED;
+	else if (memcmp(stream->body_start, "\5ERROR", 6) == 0)
+		stream->stage = ZMTP_REFUSED;
 }
 
 void

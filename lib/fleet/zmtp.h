@@ -12,6 +12,7 @@ enum zmtp_stage {
 	ZMTP_GREETING,
 	ZMTP_WELCOMED, /* the caller knew the listener's public key, or repeats one who did */
 	ZMTP_READY,    /* it has been admitted */
+	ZMTP_REFUSED,  /* its own key is not known, and it has been told so */
 };
 
 /* One direction of a connection. It starts zeroed. */

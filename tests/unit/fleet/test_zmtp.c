@@ -32,7 +32,7 @@ Test(zmtp, only_a_whole_ready_command_admits_however_the_bytes_are_cut)
 		READ(&stream, "\4\20\7WELCOME\4\6\5READY");
 		cr_assert_eq(stream.stage, ZMTP_WELCOMED);
 		READ(&stream, "\0\6\5READY\4\6\5ERROR\6\0\0\0\0\0\0\0\12\5READYxyz");
-		cr_assert_eq(stream.stage, ZMTP_WELCOMED);
+		cr_assert_eq(stream.stage, ZMTP_REFUSED);
 		READ(&stream, "z");
 		cr_assert_eq(stream.stage, ZMTP_READY);
 	}
