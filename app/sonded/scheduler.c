@@ -57,6 +57,7 @@ tick(void *state, UNUSED int64_t now_ns)
 static void
 ports_changed(void *state)
 {
+	scheduler_load_follow_ports(state);
 	scheduler_topology_reload(state);
 }
 

@@ -53,6 +53,7 @@ scheduler_now(void)
 
 int scheduler_load_start(struct scheduler *scheduler, struct error *err);
 void scheduler_load_tick(struct scheduler *scheduler);
+void scheduler_load_follow_ports(struct scheduler *scheduler);
 void scheduler_load_stop(struct scheduler *scheduler);
 
 int scheduler_leases_start(struct scheduler *scheduler, struct error *err);

@@ -207,12 +207,18 @@ follow_ports(struct scheduler *scheduler, struct error *err)
 }
 
 void
-scheduler_load_tick(struct scheduler *scheduler)
+scheduler_load_follow_ports(struct scheduler *scheduler)
 {
 	struct error err;
 
 	if (follow_ports(scheduler, &err) < 0)
 		log_warning("the load of the new ports is not watched: %s", err.text);
+	set_pace(scheduler);
+}
+
+void
+scheduler_load_tick(struct scheduler *scheduler)
+{
 	set_pace(scheduler);
 	port_watch_visit_edges(scheduler->daemon, on_edge, scheduler);
 	throttle_weigh_edges(scheduler->throttle);

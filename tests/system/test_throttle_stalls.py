@@ -11,15 +11,15 @@ from lab.programs import wait_for
 from lab.scheduling import CounterFile, Line
 
 
-def advice_while_starved(starved, daemons):
+def advice_while_starved(starved, daemons, stall_s):
     """Returns every change of advice that any of the daemons announces."""
     with contextlib.ExitStack() as stack:
         lines = [stack.enter_context(Line(daemon)) for daemon in daemons]
         for line in lines:
             assert line.ask("subscribe", types=["throttle"])["status"] == "success"
-        for _ in range(3):
+        for _ in range(round(3.5 / (stall_s + 0.1))):
             starved.signal(signal.SIGSTOP)
-            time.sleep(0.9)
+            time.sleep(stall_s)
             starved.signal(signal.SIGCONT)
             time.sleep(0.1)
         changes = []
@@ -36,14 +36,17 @@ def wait_evidence(daemon):
         for resource in daemon.query("get_bandwidth_stats")["bandwidth_stats"]["resources"]))
 
 
-@pytest.mark.parametrize("port", ["udp:eth0", "dpdk:net_af_packet0,iface=eth0"])
-def test_a_stopped_host_and_its_peers_are_not_told_to_back_off(fleet, network, port):
-    """The first port has the kernel's stamps, and the second the daemon's own."""
+@pytest.mark.parametrize("port, stall_s", [("udp:eth0", 0.25), ("dpdk:net_af_packet0,iface=eth0", 0.9)])
+def test_a_stopped_host_and_its_peers_are_not_told_to_back_off(fleet, network, port, stall_s):
+    """The first port has the kernel's stamps, and the second the daemon's own.
+
+    The half-busy disk's count moves in steps, which a stall makes the sampler see too close together.
+    """
     hosts = [network.host() for _ in range(3)]
     network.switch(hosts)
-    with CounterFile(fleet.folder / "disk", interval=0.25) as disk:
+    with CounterFile(fleet.folder / "disk", interval=0.3) as disk:
         disk.utilization = 0.5
         daemons = fleet.on_hosts(hosts, "--port", port, "--cadence", "800us", *disk.option)
         for daemon in daemons:
             wait_evidence(daemon)
-        assert advice_while_starved(daemons[1], daemons) == []
+        assert advice_while_starved(daemons[1], daemons, stall_s) == []
