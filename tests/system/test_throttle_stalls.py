@@ -40,12 +40,12 @@ def wait_evidence(daemon):
 def test_a_stopped_host_and_its_peers_are_not_told_to_back_off(fleet, network, port, stall_s):
     """The first port has the kernel's stamps, and the second the daemon's own.
 
-    The half-busy disk's count moves in steps, which a stall makes the sampler see too close together.
+    The disk's count moves in steps, which a stall makes the sampler see too close together.
     """
     hosts = [network.host() for _ in range(3)]
     network.switch(hosts)
-    with CounterFile(fleet.folder / "disk", interval=0.3) as disk:
-        disk.utilization = 0.5
+    with CounterFile(fleet.folder / "disk", interval=0.13) as disk:
+        disk.utilization = 0.6
         daemons = fleet.on_hosts(hosts, "--port", port, "--cadence", "800us", *disk.option)
         for daemon in daemons:
             wait_evidence(daemon)
