@@ -137,31 +137,3 @@ traffic_print(const json_t *reply)
 
 	table_print(stdout, columns, json_object_get(reply, "nics"));
 }
-
-/* Within single quotes a shell takes every byte as it is, but for the quote itself. */
-static void
-print_export(const char *name, const char *value)
-{
-	printf("export %s='", name);
-	for (; *value != '\0'; value++) {
-		if (*value == '\'')
-			fputs("'\\''", stdout);
-		else
-			putchar(*value);
-	}
-	puts("'");
-}
-
-void
-environment_print(json_t *env, const char *lease)
-{
-	const char *name;
-	json_t *value;
-
-	json_object_foreach(env, name, value)
-		if (json_is_string(value) &&
-		    name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")] == '\0')
-			print_export(name, json_string_value(value));
-	if (lease != NULL)
-		print_export("SONDE_LEASE", lease);
-}

@@ -9,6 +9,3 @@ void allocation_print(const json_t *reply);
 void leases_print(const json_t *reply);
 void lease_change_print(const json_t *reply);
 void traffic_print(const json_t *reply);
-
-/* Lines for `eval`. `lease` may be NULL. */
-void environment_print(json_t *env, const char *lease);

@@ -5,6 +5,7 @@
 #include "allocate.h"
 #include "ask.h"
 #include "command.h"
+#include "job_exports.h"
 #include "lease.h"
 #include "log.h"
 #include "nic_fitness.h"
@@ -246,10 +247,9 @@ print_env(const struct alloc_values *values, const json_t *reply)
 				 reply_text(reply, "lease"));
 		return EXIT_BAD_INPUT;
 	}
-	if (json_object_get(json_object_get(chosen, "env"), "UCX_NET_DEVICES") == NULL)
-		log_warning("the topology does not name the NICs, so no setting steers the job to "
-			    "them");
-	environment_print(json_object_get(chosen, "env"),
+	if (json_is_string(json_object_get(reply, "not_steered")))
+		log_warning("%s", reply_text(reply, "not_steered"));
+	job_exports_print(json_object_get(chosen, "env"),
 			  json_string_value(json_object_get(reply, "lease")));
 	return EXIT_FINE;
 }

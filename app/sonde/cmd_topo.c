@@ -88,6 +88,8 @@ run(void *context, UNUSED char **operands)
 
 	json_t *reply = describe_topology(topology);
 
+	if (topology->note != NULL)
+		log_info("%s", topology->note);
 	if (values->json) {
 		reply_print_json(stdout, reply);
 	} else {

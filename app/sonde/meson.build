@@ -23,6 +23,7 @@ sonde_sources = files(
   'cmd_topo.c',
   'cmd_wait.c',
   'demo_fleet.c',
+  'job_exports.c',
   'main.c',
   'replay.c',
   'replay_summary.c',

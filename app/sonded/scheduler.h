@@ -26,6 +26,7 @@ struct scheduler {
 
 	struct topology *topology; /* replaced when NICs come late */
 	struct topology_reload *reload;
+	struct nic_list followed_nics; /* a copy of the daemon's, as the topology last saw them */
 	struct allocator allocator;
 	struct tokens *tokens;
 	struct lease_store *store;

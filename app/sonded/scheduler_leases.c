@@ -343,4 +343,5 @@ scheduler_leases_stop(struct scheduler *scheduler)
 	tokens_destroy(scheduler->tokens);
 	leases_destroy(scheduler->allocator.leases);
 	topology_destroy(scheduler->topology);
+	nic_list_free(&scheduler->followed_nics);
 }

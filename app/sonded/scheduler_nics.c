@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Tells the allocator what the daemon knows of the NICs. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "log.h"
 #include "port_choice.h"
 #include "scheduler.h"
 
@@ -8,10 +12,35 @@ static const enum nic_fitness fitness_of_port[] = {[PORT_UNKNOWN] = NIC_UNKNOWN,
 						   [PORT_DEGRADED] = NIC_DEGRADED,
 						   [PORT_DOWN] = NIC_DOWN};
 
+/* Rails may come up, get an address or be renamed long after the start. */
+static bool
+follow_nics(struct scheduler *scheduler)
+{
+	const struct nic_list *nics = &scheduler->daemon->nics;
+	struct nic_list *followed = &scheduler->followed_nics;
+	size_t bytes = nics->count * sizeof(*nics->nics);
+	struct error err;
+
+	if (bytes == 0 ||
+	    (followed->count == nics->count && memcmp(followed->nics, nics->nics, bytes) == 0))
+		return false;
+	nic_list_free(followed);
+	followed->nics = malloc(bytes);
+	if (followed->nics != NULL) {
+		memcpy(followed->nics, nics->nics, bytes);
+		followed->count = nics->count;
+	}
+	if (topology_follow_host(scheduler->topology, nics, &err) < 0)
+		log_warning("jobs may not get every rail: %s", err.text);
+	allocator_note_topology(&scheduler->allocator);
+	return true;
+}
+
 void
 scheduler_assess_nics(struct scheduler *scheduler)
 {
 	const struct daemon *daemon = scheduler->daemon;
+	struct nic_state *states = scheduler->allocator.states;
 	struct probed_port ports[PORTS_MAX];
 
 	for (unsigned int i = 0; i < daemon->port_count; i++) {
@@ -28,8 +57,15 @@ scheduler_assess_nics(struct scheduler *scheduler)
 					.utilization,
 		};
 	}
-	nic_states_assess(scheduler->topology, &daemon->nics, ports, daemon->port_count,
-			  scheduler->allocator.states);
+	nic_states_assess(scheduler->topology, &daemon->nics, ports, daemon->port_count, states);
+
+	bool is_this_host = scheduler->topology->is_this_host;
+
+	for (unsigned int i = 0; i < daemon->port_count; i++)
+		is_this_host |= ports[i].fabric_nic != NO_NIC;
+	if (is_this_host && follow_nics(scheduler))
+		nic_states_assess(scheduler->topology, &daemon->nics, ports, daemon->port_count,
+				  states);
 	for (unsigned int i = 0; i < daemon->port_count; i++)
 		scheduler->ports[i].nic = ports[i].fabric_nic;
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Loads the topology again when NICs have come, so that jobs get rails that were late. */
+/* Loads the topology again when NICs have come, since only hwloc knows a new card's place. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "log.h"
 #include "scheduler.h"
@@ -27,12 +26,6 @@ load(void *context)
 }
 
 static void
-count_lease(void *allocator, const struct lease *lease, enum lease_event event)
-{
-	allocator_note_lease(allocator, lease, event);
-}
-
-static void
 on_loaded(void *context)
 {
 	struct topology_reload *reload = context;
@@ -45,8 +38,8 @@ on_loaded(void *context)
 	} else {
 		topology_destroy(scheduler->topology);
 		allocator->topology = scheduler->topology = reload->loaded;
-		memset(allocator->states, 0, sizeof(allocator->states));
-		leases_replay(allocator->leases, count_lease, allocator);
+		allocator_note_topology(allocator);
+		nic_list_free(&scheduler->followed_nics);
 	}
 	if (reload->again)
 		scheduler_topology_reload(scheduler);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "nic_fitness.h"
+#include "phrase.h"
 #include "request.h"
 
 const struct option_def allocator_options[] = {
@@ -17,25 +18,54 @@ const struct option_def allocator_options[] = {
 	{0},
 };
 
+/* A lease may date from before a change of topology, or of the NIC's name. */
+static struct nic_state *
+state_of_entry(struct allocator *allocator, const json_t *entry)
+{
+	const struct topology *topology = allocator->topology;
+	static const char *const keys[] = {"nic", "pci"};
+
+	for (size_t k = 0; k < ARRAY_SIZE(keys); k++)
+		for (size_t n = 0; n < topology->nic_count; n++)
+			if (topology_device_is_called(topology->nics[n], text_of(entry, keys[k])))
+				return &allocator->states[n];
+	return NULL;
+}
+
+static void
+count_channels(struct allocator *allocator, const json_t *summary, int sign)
+{
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(json_object_get(summary, "nics"), i, entry) {
+		struct nic_state *state = state_of_entry(allocator, entry);
+		int64_t channels = json_integer_value(json_object_get(entry, "channels"));
+
+		if (state != NULL)
+			state->leased_channels +=
+				sign * CLAMP(channels, 0, CHANNELS_MAX * TOPOLOGY_GPUS_MAX);
+	}
+}
+
 void
 allocator_note_lease(struct allocator *allocator, const struct lease *lease, enum lease_event event)
 {
-	const json_t *nics = json_object_get(lease->summary, "nics"), *entry;
-	size_t i;
+	if (lease->kind == LEASE_ALLOCATION && event != LEASE_RENEWED)
+		count_channels(allocator, lease->summary, event == LEASE_GRANTED ? 1 : -1);
+}
 
-	if (lease->kind != LEASE_ALLOCATION || event == LEASE_RENEWED)
-		return;
-	/* By name, since a lease may date from before a change of topology. */
-	json_array_foreach(nics, i, entry) {
-		const char *name = json_string_value(json_object_get(entry, "nic"));
-		int64_t channels = CLAMP(json_integer_value(json_object_get(entry, "channels")), 0,
-					 CHANNELS_MAX * TOPOLOGY_GPUS_MAX);
+static void
+count_lease(void *allocator, const struct lease *lease, enum lease_event event)
+{
+	allocator_note_lease(allocator, lease, event);
+}
 
-		for (size_t n = 0; name != NULL && n < allocator->topology->nic_count; n++)
-			if (strcmp(allocator->topology->nics[n]->name, name) == 0)
-				allocator->states[n].leased_channels +=
-					event == LEASE_GRANTED ? channels : -channels;
-	}
+void
+allocator_note_topology(struct allocator *allocator)
+{
+	memset(allocator->states, 0, sizeof(allocator->states));
+	leases_replay(allocator->leases, count_lease, allocator);
 }
 
 int64_t

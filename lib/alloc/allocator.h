@@ -34,5 +34,8 @@ json_t *allocator_answer(struct allocator *allocator, const json_t *request, uid
 void allocator_note_lease(struct allocator *allocator, const struct lease *lease,
 			  enum lease_event event);
 
+/* After the topology's fabric NICs have changed. It forgets their health. */
+void allocator_note_topology(struct allocator *allocator);
+
 /* How many more channels a NIC takes under the cap or, with no cap, is advised to take. */
 int64_t allocator_free_channels(const struct allocator *allocator, size_t nic);

@@ -12,13 +12,20 @@ const char *const nic_fitness_names[] = {[NIC_UNPROBED] = "unknown",
 					 [NIC_DEGRADED] = "degraded",
 					 [NIC_DOWN] = "down"};
 
-/* An IPoIB child, or a second name for a function, is the same socket unless it has its own port.
+static bool
+is_same(const char *a, const char *b)
+{
+	return a[0] != '\0' && strcmp(a, b) == 0;
+}
+
+/* A port may lie on a VLAN or bond above the NIC, on another of its planes, or on an IPoIB child.
  */
 static bool
-share_a_socket(const struct nic *a, const struct nic *b)
+share_a_link(const struct nic *probed, const struct nic *nic)
 {
-	return a == b || (a->pci[0] != '\0' && strcmp(a->pci, b->pci) == 0 &&
-			  (a->rdma_port == 0) != (b->rdma_port == 0));
+	return probed == nic || is_same(probed->netdev, nic->upper) ||
+	       (probed->fabric && nic->fabric && is_same(probed->rdma, nic->rdma)) ||
+	       (is_same(probed->pci, nic->pci) && probed->rdma_port == 0 && nic->rdma_port > 0);
 }
 
 static bool
@@ -27,7 +34,7 @@ lies_on(const struct probed_port *port, const struct topology_device *device, co
 	char with_port[TOPOLOGY_NAME_SIZE + 16];
 
 	if (port->nic != NULL)
-		return nic != NULL && share_a_socket(port->nic, nic);
+		return nic != NULL && share_a_link(port->nic, nic);
 	/* A NIC that has gone missing is still known by the name that the port gives it. */
 	snprintf(with_port, sizeof(with_port), "%s:%d", device->rdma, device->rdma_port);
 	return topology_device_matches(device, port->device) ||

@@ -41,6 +41,9 @@ json_t *placement_refusal(const struct placement *placement);
 /* The variables that steer a job, or one GPU's process, to the given NICs. */
 json_t *job_environment(const struct topology_device *const *nics, size_t count);
 
-/* Sentences on the variables that job_environment() has to leave out. */
+/* A sentence on why no variable may steer a job to these NICs, or NULL if some may. */
+json_t *job_environment_obstacle(const struct topology_device *const *nics, size_t count);
+
+/* Where there is no obstacle, sentences on what job_environment() still leaves out. */
 void job_environment_explain(const struct topology_device *const *nics, size_t count,
 			     json_t *reasons);

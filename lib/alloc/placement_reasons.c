@@ -103,6 +103,8 @@ placement_reasons(const struct placement *placement)
 								   : "evenly over all NICs",
 							reach_names[demand->reach]));
 
+	if (placement->topology->note != NULL)
+		json_array_append_new(reasons, json_string(placement->topology->note));
 	for (size_t n = 0; n < placement->topology->nic_count; n++)
 		explain_nic(placement, n, reasons);
 	explain_unprobed(placement, reasons);

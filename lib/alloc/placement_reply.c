@@ -72,14 +72,15 @@ nics_of_gpu(const struct placement *placement, size_t row, struct channel_entrie
 }
 
 static json_t *
-gpu_entry(const struct placement *placement, size_t row, struct channel_entries *shared)
+gpu_entry(const struct placement *placement, size_t row, struct channel_entries *shared,
+	  bool steers)
 {
 	const struct topology_device *gpu = placement_gpu(placement, row), *nics[TOPOLOGY_NICS_MAX];
 	int counts[TOPOLOGY_NICS_MAX];
 	json_t *channels = json_array();
 	size_t nic_count = nics_of_gpu(placement, row, shared, nics, counts, channels);
 	json_t *entry = describe_gpu(placement->topology, placement->gpu_indexes[row]);
-	json_t *env = job_environment(nics, nic_count);
+	json_t *env = steers ? job_environment(nics, nic_count) : json_object();
 
 	/* In turns, so that a job that opens fewer channels still spreads them. */
 	for (int turn = 1; turn < placement->demand->channels; turn++)
@@ -102,8 +103,6 @@ placement_reply(const struct placement *placement)
 	struct channel_entries shared = {0};
 	size_t used_count = 0;
 
-	for (size_t row = 0; row < placement->assignment.gpu_count; row++)
-		json_array_append_new(gpus, gpu_entry(placement, row, &shared));
 	for (size_t n = 0; n < topology->nic_count; n++) {
 		int channels = placement->assignment.nics[n].channels;
 
@@ -116,10 +115,18 @@ placement_reply(const struct placement *placement)
 		json_array_append_new(nics, entry);
 		used[used_count++] = topology->nics[n];
 	}
-	job_environment_explain(used, used_count, reasons);
-	return json_pack("{ss sn so so so so}", "status", "success", "lease", "env",
-			 job_environment(used, used_count), "gpus", gpus, "nics", nics, "reasons",
-			 reasons);
+
+	json_t *obstacle = job_environment_obstacle(used, used_count);
+
+	for (size_t row = 0; row < placement->assignment.gpu_count; row++)
+		json_array_append_new(gpus, gpu_entry(placement, row, &shared, obstacle == NULL));
+	if (obstacle != NULL)
+		json_array_append(reasons, obstacle);
+	else
+		job_environment_explain(used, used_count, reasons);
+	return json_pack("{ss sn so so* so so so}", "status", "success", "lease", "env",
+			 obstacle == NULL ? job_environment(used, used_count) : json_object(),
+			 "not_steered", obstacle, "gpus", gpus, "nics", nics, "reasons", reasons);
 }
 
 static json_t *

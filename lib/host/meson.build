@@ -2,6 +2,7 @@
 sources = files(
   'device_pattern.c',
   'ethtool_query.c',
+  'nccl_config.c',
   'nic.c',
   'nic_address.c',
   'nic_counters.c',

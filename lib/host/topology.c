@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "log.h"
+#include "nccl_config.h"
 #include "sysfs.h"
 #include "topology_source.h"
 
@@ -141,15 +143,32 @@ has_name(const struct topology_device *device)
 	return device->rdma[0] != '\0' || device->netdev[0] != '\0';
 }
 
-/* Whether two sources speak of one device. NCCL lists a card's functions under its first. */
 static bool
-same_device(const struct topology_device *declared, const struct topology_device *seen)
+have_one_name(const struct topology_device *a, const struct topology_device *b)
 {
-	if (declared->rdma[0] != '\0' && has_name(seen))
-		return strcmp(declared->rdma, seen->rdma) == 0;
-	if (declared->netdev[0] != '\0' && has_name(seen))
-		return strcmp(declared->netdev, seen->netdev) == 0;
-	return strcmp(declared->pci, seen->pci) == 0;
+	return topology_device_is_called(a, b->rdma) || topology_device_is_called(a, b->netdev);
+}
+
+static bool
+is_named_in(const struct device_list *list, const struct topology_device *device)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (have_one_name(&list->devices[i], device))
+			return true;
+	return false;
+}
+
+/*
+ * Whether two sources speak of one device. NCCL lists a card's functions under its first, so the
+ * address decides only where neither source knows the other's name for it.
+ */
+static bool
+same_device(const struct topology_device *declared, const struct device_list *file,
+	    const struct topology_device *seen, const struct device_list *host)
+{
+	return have_one_name(declared, seen) ||
+	       (strcmp(declared->pci, seen->pci) == 0 && !is_named_in(host, declared) &&
+		!is_named_in(file, seen));
 }
 
 static void
@@ -161,11 +180,13 @@ fill_gaps(struct topology_device *declared, const struct topology_device *seen)
 		declared->vendor_id = seen->vendor_id;
 		declared->device_id = seen->device_id;
 	}
-	if (declared->rdma[0] == '\0') {
+	/* The host's names are those that a job will meet. */
+	if (seen->rdma[0] != '\0') {
 		TEXT_COPY(declared->rdma, seen->rdma);
 		declared->rdma_port = seen->rdma_port;
+		declared->class_id = seen->class_id;
 	}
-	if (declared->netdev[0] == '\0')
+	if (seen->netdev[0] != '\0')
 		TEXT_COPY(declared->netdev, seen->netdev);
 	if (declared->cpus[0] == '\0' && topology_numa(seen) == topology_numa(declared))
 		TEXT_COPY(declared->cpus, seen->cpus);
@@ -198,7 +219,7 @@ merge(struct device_list *nccl, const struct device_list *host, struct error *er
 
 		seen.undeclared = true;
 		for (size_t j = 0; j < declared_count; j++) {
-			if (same_device(&nccl->devices[j], &seen)) {
+			if (same_device(&nccl->devices[j], nccl, &seen, host)) {
 				fill_gaps(&nccl->devices[j], &seen);
 				seen.undeclared = false;
 			}
@@ -211,14 +232,32 @@ merge(struct device_list *nccl, const struct device_list *host, struct error *er
 	return rc;
 }
 
+static bool
+places_a_nic(const struct device_list *nccl)
+{
+	for (size_t i = 0; i < nccl->count; i++)
+		if (!nccl->devices[i].undeclared && topology_is_nic(&nccl->devices[i]))
+			return true;
+	return false;
+}
+
+/* The file that NCCL would take, or NULL. */
 static const char *
-installed_nccl_file(void)
+installed_nccl_file(struct configured *configured)
 {
 	const char *path = getenv("NCCL_TOPO_FILE");
 
 	if (path != NULL && path[0] != '\0')
 		return path;
-	return access(NCCL_DEFAULT_FILE, F_OK) == 0 ? NCCL_DEFAULT_FILE : NULL;
+	if (!nccl_config_find("NCCL_TOPO_FILE", configured))
+		return access(NCCL_DEFAULT_FILE, F_OK) == 0 ? NCCL_DEFAULT_FILE : NULL;
+	if (access(configured->value, R_OK) == 0)
+		return configured->value;
+	/* NCCL goes on without it too. */
+	log_warning("%s names the topology \"%s\", which cannot be read (%s); this host's own is "
+		    "used",
+		    configured->file, configured->value, strerror(errno));
+	return NULL;
 }
 
 static int
@@ -238,38 +277,39 @@ static int
 read_sources(struct topology *topology, const json_t *files, struct device_list *hwloc,
 	     struct device_list *nccl, struct error *err)
 {
-	int rc = 0;
+	struct configured configured;
+	const char *installed =
+		json_array_size(files) == 0 ? installed_nccl_file(&configured) : NULL;
+	struct device_list live = {0};
+	int rc = installed != NULL ? read_file(topology, installed, hwloc, nccl, err) : 0;
 
 	for (size_t i = 0; i < json_array_size(files) && rc == 0; i++)
 		rc = read_file(topology, json_string_value(json_array_get(files, i)), hwloc, nccl,
 			       err);
-	if (json_array_size(files) == 0 && installed_nccl_file() != NULL)
-		rc = read_file(topology, installed_nccl_file(), hwloc, nccl, err);
-	if (rc < 0)
-		return rc;
+	if (rc == 0)
+		rc = topology_read_hwloc(NULL, &live, err);
 
-	struct device_list live = {0};
+	bool has_file = hwloc->filled || nccl->filled;
+	bool fits = !has_file || describes(hwloc->filled ? hwloc : nccl, &live);
 
-	rc = topology_read_hwloc(NULL, &live, err);
-	if (!hwloc->filled && !nccl->filled)
+	topology->is_this_host = fits && live.is_live;
+	if (!has_file)
 		TEXT_COPY(topology->source, "this host");
-	topology->is_this_host =
-		(!hwloc->filled && !nccl->filled) || describes(hwloc->filled ? hwloc : nccl, &live);
-	if (hwloc->filled || !topology->is_this_host)
-		free(live.devices);
-	else
+	if (fits && !hwloc->filled)
 		*hwloc = live;
-	return rc == 0 && nccl->filled ? merge(nccl, hwloc, err) : rc;
-}
-
-static int
-by_address(const void *left, const void *right)
-{
-	const struct topology_device *a = left, *b = right;
-	int order = (int)strlen(a->pci) - (int)strlen(b->pci);
-
-	order = order != 0 ? order : strcmp(a->pci, b->pci);
-	return order != 0 ? order : strverscmp(a->name, b->name);
+	else
+		free(live.devices);
+	if (nccl->is_one_of_several_hosts)
+		topology->note =
+			"the NCCL file holds several hosts; only its first host_hash is used";
+	if (rc == 0 && nccl->filled && hwloc->filled)
+		rc = merge(nccl, hwloc, err);
+	if (rc == 0 && nccl->filled && hwloc->filled && !places_a_nic(nccl)) {
+		topology->note = "the NCCL file places no NIC, so the host's own PCIe tree is used";
+		free(nccl->devices);
+		*nccl = (struct device_list){0};
+	}
+	return rc;
 }
 
 static int
@@ -283,14 +323,25 @@ name_devices(struct topology *topology, struct error *err)
 
 		memmove(device->name, has_name(device) ? name : device->pci,
 			has_name(device) ? TOPOLOGY_NAME_SIZE : TOPOLOGY_PCI_SIZE);
+		device->link_layer = topology_link_layer(device);
 		for (size_t j = 0; j < i; j++)
 			if (strcmp(devices[j].name, device->name) == 0)
 				return error_set(err, EINVAL, "%s: %s is listed twice; remove one",
 						 topology->source, device->name);
 	}
-	if (topology->device_count > 0)
-		qsort(devices, topology->device_count, sizeof(*devices), by_address);
 	return 0;
+}
+
+static int
+follow_this_host(struct topology *topology, struct error *err)
+{
+	struct nic_list host;
+	int rc = nic_list_read(NULL, &host, err);
+
+	if (rc == 0)
+		rc = topology_follow_host(topology, &host, err);
+	nic_list_free(&host);
+	return rc;
 }
 
 int
@@ -310,6 +361,9 @@ topology_load(const struct topology_settings *settings, struct topology **loaded
 		rc = name_devices(topology, err);
 	if (rc == 0)
 		rc = topology_assign_roles(topology, settings, err);
+	if (rc == 0)
+		rc = topology->is_this_host ? follow_this_host(topology, err)
+					    : topology_index(topology, err);
 	if (rc < 0) {
 		topology_destroy(topology);
 		return rc;

@@ -4,7 +4,7 @@
 #include "nic.h"
 #include "option.h"
 
-/* Where a host's GPUs and NICs sit on its PCIe tree. Once loaded, a topology never changes. */
+/* Where a host's GPUs and NICs sit on its PCIe tree. */
 
 #define TOPOLOGY_GPUS_MAX 64
 #define TOPOLOGY_NICS_MAX 256   /* fabric NICs */
@@ -30,17 +30,31 @@ enum device_role {
 	ROLE_MANAGEMENT_NIC,
 };
 
+/* How NCCL gets at a NIC. */
+enum nic_access {
+	ACCESS_UNKNOWN, /* by a name that the topology lacks */
+	ACCESS_VERBS,
+	ACCESS_SOCKETS,
+	ACCESS_EFA,
+	ACCESS_SLINGSHOT,
+};
+
 /* Text that is unknown is empty. */
 struct topology_device {
 	enum device_role role;
+	bool role_is_given;            /* by the user */
 	const char *role_reason;       /* of a NIC */
 	char name[TOPOLOGY_NAME_SIZE]; /* the first that is known of rdma, netdev and pci */
 	char pci[TOPOLOGY_PCI_SIZE];
 	char netdev[TOPOLOGY_NAME_SIZE];
 	char rdma[TOPOLOGY_NAME_SIZE];
 	int rdma_port;
-	double gbps;     /* the slower of its PCIe link and its port; 0: unknown */
-	char cpus[1024]; /* those nearby, as in "0-15,128-143" */
+	bool has_several_ports; /* that carry jobs; rdma_port is the first */
+	enum link_layer link_layer;
+	char upper[TOPOLOGY_NAME_SIZE]; /* the VLAN or bond that holds the netdev's address */
+	bool lacks_address;             /* as this host shows; a file cannot tell */
+	double gbps;                    /* the slower of its PCIe link and its port; 0: unknown */
+	char cpus[1024];                /* those nearby, as in "0-15,128-143" */
 
 	int numa_first, numa_count; /* a virtual machine may show a device on several nodes */
 	int host_bridge;
@@ -53,12 +67,15 @@ struct topology_device {
 		GPU_DIRECT_YES,
 		GPU_DIRECT_NO
 	} gpu_direct;
+	bool is_alias;   /* an NCCL file has it only as NAME_dma or as part of A+B */
 	bool undeclared; /* on the host, but left out of an NCCL file that lists others */
 };
 
 struct topology {
-	char source[256];  /* for messages: the files, or "this host" */
-	bool is_this_host; /* read from it, or from a file whose GPUs it has */
+	char source[256];    /* for messages: the files, or "this host" */
+	const char *note;    /* on what of a file was not used, or NULL */
+	bool nics_are_given; /* by --fabric-nics */
+	bool is_this_host;   /* read from it, or from a file whose GPUs it has */
 	size_t device_count, gpu_count, nic_count;
 	struct topology_device *devices; /* these and the two lists are in PCI order */
 	const struct topology_device *gpus[TOPOLOGY_GPUS_MAX];
@@ -90,6 +107,8 @@ enum distance topology_distance(const struct topology_device *a, const struct to
 /* The switches between two devices, or 0 if the path crosses a CPU. */
 int topology_switch_hops(const struct topology_device *a, const struct topology_device *b);
 
+enum nic_access topology_nic_access(const struct topology_device *nic);
+
 /* The device's NUMA node, or -1 unless it has exactly one. */
 int topology_numa(const struct topology_device *device);
 
@@ -106,3 +125,10 @@ bool topology_device_is_called(const struct topology_device *device, const char 
 const struct nic *topology_find_nic(const struct topology *topology,
 				    const struct topology_device *device,
 				    const struct nic_list *host);
+
+/*
+ * Takes from this host its NICs' names and addresses, its judgement of which are rails, and any
+ * rails that the topology lacks. It may be called again when the NICs change, and moves the
+ * devices.
+ */
+int topology_follow_host(struct topology *topology, const struct nic_list *host, struct error *err);

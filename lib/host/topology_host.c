@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Finds a topology's NICs among those that this host has now. */
+/* Holds a topology against the NICs that this host has now. */
+#include <stdlib.h>
 #include <string.h>
 
-#include "topology.h"
+#include "rails.h"
+#include "sysfs.h"
+#include "topology_source.h"
 
 static bool
 is_same(const char *a, const char *b)
@@ -26,6 +29,16 @@ is_named_in(const struct topology *topology, const struct nic *nic)
 	return false;
 }
 
+/* One PCI function may hold several ports and interfaces. */
+static int
+preference(const struct topology_device *device, const struct nic *nic)
+{
+	if (nic == NULL)
+		return -1;
+	return 4 * nic->fabric + 2 * (nic->rdma_port > 0) +
+	       ((int)nic->rdma_port == device->rdma_port);
+}
+
 const struct nic *
 topology_find_nic(const struct topology *topology, const struct topology_device *device,
 		  const struct nic_list *host)
@@ -36,14 +49,113 @@ topology_find_nic(const struct topology *topology, const struct topology_device 
 		const struct nic *nic = &host->nics[i];
 
 		if (bears_name_of(device, nic)) {
-			if (named == NULL || (int)nic->rdma_port == device->rdma_port)
+			if (preference(device, nic) > preference(device, named))
 				named = nic;
 		} else if (is_same(device->netdev, nic->netdev) || is_same(device->pci, nic->pci)) {
 			/* NCCL lists a card's functions under one address, so names go first. */
-			if ((placed == NULL || (placed->rdma_port == 0 && nic->rdma_port > 0)) &&
+			if (preference(device, nic) > preference(device, placed) &&
 			    !is_named_in(topology, nic))
 				placed = nic;
 		}
 	}
 	return named != NULL ? named : placed;
+}
+
+static void
+take_facts(struct topology_device *device, const struct nic *nic, const struct nic_list *host)
+{
+	size_t ports = 0;
+
+	for (size_t i = 0; i < host->count; i++)
+		ports += host->nics[i].fabric && is_same(nic->rdma, host->nics[i].rdma);
+	device->has_several_ports = ports > 1;
+	TEXT_COPY(device->name, nic->name);
+	TEXT_COPY(device->rdma, nic->rdma);
+	TEXT_COPY(device->netdev, nic->netdev);
+	TEXT_COPY(device->upper, nic->upper);
+	device->rdma_port = (int)nic->rdma_port;
+	device->link_layer = nic->link_layer;
+	device->lacks_address = nic->address[0] == '\0';
+	if (nic->pci[0] != '\0') {
+		TEXT_COPY(device->pci, nic->pci);
+		device->vendor_id = nic->vendor_id;
+		device->device_id = nic->device_id;
+	}
+}
+
+static void
+follow_nic(struct topology *topology, size_t index, const struct nic *const *found,
+	   const struct nic_list *host, bool judges)
+{
+	struct topology_device *device = &topology->devices[index];
+
+	for (size_t i = 0; i < index; i++) {
+		if (found[i] == found[index] &&
+		    (judges || topology->devices[i].role == device->role)) {
+			device->role = ROLE_MANAGEMENT_NIC;
+			device->role_reason = "another name for a NIC that is listed already";
+			return;
+		}
+	}
+	take_facts(device, found[index], host);
+	if (judges && !device->role_is_given) {
+		device->role = found[index]->fabric ? ROLE_FABRIC_NIC : ROLE_MANAGEMENT_NIC;
+		device->role_reason = rail_verdict_reason(found[index]->verdict);
+	}
+}
+
+/* Settings that left a rail out would keep jobs from it. */
+static int
+add_rail(struct topology *topology, const struct nic *nic, const struct nic_list *host,
+	 struct error *err)
+{
+	struct device_list list = {.count = topology->device_count, .devices = topology->devices};
+	struct topology_device rail = {.host_bridge = INT_MIN + (int)list.count,
+				       .numa_first = nic->numa_node,
+				       .numa_count = nic->numa_node >= 0,
+				       .class_id = PCI_CLASS_ETHERNET};
+
+	for (size_t i = 0; i < list.count; i++)
+		if (is_same(list.devices[i].pci, nic->physical_pci))
+			rail = list.devices[i];
+	if (rail.role_is_given)
+		return 0;
+	rail.role = ROLE_FABRIC_NIC;
+	rail.role_reason = NULL;
+	take_facts(&rail, nic, host);
+
+	int rc = device_list_add(&list, &rail, err);
+
+	topology->devices = list.devices;
+	topology->device_count = list.count;
+	return rc;
+}
+
+int
+topology_follow_host(struct topology *topology, const struct nic_list *host, struct error *err)
+{
+	const struct nic **found = calloc(topology->device_count + 1, sizeof(*found));
+	bool judges = false;
+	int rc = 0;
+
+	if (found == NULL)
+		return error_no_memory(err);
+	/* A host without rails leaves the choice as it was, so that its jobs still get a NIC. */
+	for (size_t n = 0; n < host->count; n++)
+		judges |= host->nics[n].fabric && !topology->nics_are_given;
+	/* All first, since finding one depends on the names of the others. */
+	for (size_t i = 0; i < topology->device_count; i++)
+		if (topology->devices[i].role != ROLE_GPU)
+			found[i] = topology_find_nic(topology, &topology->devices[i], host);
+	for (size_t i = 0; i < topology->device_count; i++)
+		if (found[i] != NULL)
+			follow_nic(topology, i, found, host, judges);
+	free(found);
+	for (size_t n = 0; n < host->count && judges && rc == 0; n++)
+		if (host->nics[n].fabric && !is_named_in(topology, &host->nics[n]))
+			rc = add_rail(topology, &host->nics[n], host, err);
+
+	int indexed = topology_index(topology, err);
+
+	return rc < 0 ? rc : indexed;
 }

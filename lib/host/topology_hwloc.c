@@ -122,6 +122,7 @@ topology_read_hwloc(const char *xml, struct device_list *list, struct error *err
 	     rc == 0 && (object = hwloc_get_next_pcidev(hwloc, object)) != NULL;)
 		rc = add_device(hwloc, object, list, err);
 	list->filled = true;
+	list->is_live = xml == NULL && rc == 0 && hwloc_topology_is_thissystem(hwloc);
 	hwloc_topology_destroy(hwloc);
 	return rc;
 }

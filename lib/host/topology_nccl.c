@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sysfs.h"
 #include "topology_source.h"
 
 const char *
@@ -89,47 +90,113 @@ open_pci(struct nccl_reader *reader, const char **attributes, struct error *err)
 	return 0;
 }
 
-/* NCCL writes RDMA devices and socket interfaces alike, and plugins number their ports freely. */
 static bool
-is_netdev_name(const char *name)
+matches_any(const char *name, const char *patterns)
 {
-	static const char *const patterns[] = {"eth*",  "en*",     "ib[0-9]*",
-					       "bond*", "hs[in]*", "em[0-9]*"};
-
-	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
-		if (fnmatch(patterns[i], name, 0) == 0)
-			return true;
-	return false;
+	return fnmatch(patterns, name, FNM_EXTMATCH) == 0;
 }
 
+/* NCCL writes RDMA devices and interfaces alike. Its own sockets get port 0, a plugin's need not.
+ */
+static bool
+is_interface(const char *name, const char **attributes)
+{
+	if (matches_any(name, "@(eth|en|ib[0-9]|bond|hs[in]|em[0-9])*"))
+		return true;
+	return strcmp(xml_attribute(attributes, "port"), "0") == 0 &&
+	       strcmp(xml_attribute(attributes, "gdr"), "1") != 0 &&
+	       !matches_any(name, "@(mlx|rdma|roce|cxi|bnxt_re|irdma|ionic)*");
+}
+
+static struct topology_device *
+find_listed(const struct device_list *list, const struct topology_device *nic)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (topology_device_is_called(&list->devices[i], nic->rdma) ||
+		    topology_device_is_called(&list->devices[i], nic->netdev))
+			return &list->devices[i];
+	return NULL;
+}
+
+/* One NIC may be listed many times. Two places for it under its plain name are left to be refused.
+ */
+static int
+add_nic(struct nccl_reader *reader, const struct topology_device *nic, struct error *err)
+{
+	struct topology_device *listed = find_listed(reader->list, nic);
+
+	if (listed == NULL)
+		return device_list_add(reader->list, nic, err);
+	if (listed->is_alias || nic->is_alias) {
+		/* Its own entry knows its speed and place best. */
+		if (!nic->is_alias)
+			*listed = *nic;
+	} else if (strcmp(listed->pci, nic->pci) != 0) {
+		return device_list_add(reader->list, nic, err);
+	} else if (listed->host_bridge == nic->host_bridge) {
+		listed->has_several_ports = true;
+	} else {
+		/* An interface that NCCL cannot place stands under every CPU. */
+		listed->host_bridge = ++reader->serial;
+		listed->numa_first = -reader->serial;
+		listed->numa_count = 0;
+		listed->cpus[0] = '\0';
+	}
+	return 0;
+}
+
+/* A name is that of a device, or NAME_dma for its direct path to a GPU, or several joined by +. */
 static int
 open_net(struct nccl_reader *reader, const char **attributes, struct error *err)
 {
 	struct nccl_level *level = &reader->levels[reader->depth - 1];
-	struct topology_device nic = level->device;
-	const char *name = xml_attribute(attributes, "name"),
+	const char *names = xml_attribute(attributes, "name"),
 		   *gdr = xml_attribute(attributes, "gdr");
-	double port_gbps = amount(attributes, "speed") / 1000;
-	int rc = topology_copy_name(is_netdev_name(name) ? nic.netdev : nic.rdma, name, err);
+	size_t parts = 1;
+	int rc = 0;
 
-	if (rc < 0)
-		return rc;
-	if (name[0] == '\0' && nic.pci[0] == '\0')
+	if (names[0] == '\0' && level->device.pci[0] == '\0')
 		return error_set(err, EINVAL, "<net> has neither a name nor a <pci>; give it one");
+	for (const char *plus = names; (plus = strchr(plus, '+')) != NULL; plus++)
+		parts++;
 	level->is_taken = true;
-	/* A card with several ports is listed once for each. The first stands for it. */
-	for (size_t i = 0; i < reader->list->count; i++)
-		if (strcmp(reader->list->devices[i].rdma, name) == 0 &&
-		    strcmp(reader->list->devices[i].pci, nic.pci) == 0)
-			return 0;
-	if (!topology_is_nic(&nic))
-		nic.class_id = PCI_CLASS_ETHERNET;
-	if (gdr[0] != '\0')
-		nic.gpu_direct = strcmp(gdr, "0") == 0 ? GPU_DIRECT_NO : GPU_DIRECT_YES;
-	if (port_gbps > 0 && (nic.gbps == 0 || port_gbps < nic.gbps))
-		nic.gbps = port_gbps;
-	nic.rdma_port = MAX(1, (int)amount(attributes, "port"));
-	return device_list_add(reader->list, &nic, err);
+	for (size_t part = 0; part < parts && rc == 0; part++) {
+		struct topology_device nic = level->device;
+		double port_gbps = amount(attributes, "speed") / 1000 / (double)parts;
+		size_t length = strcspn(names, "+");
+		char name[2 * TOPOLOGY_NAME_SIZE];
+
+		snprintf(name, sizeof(name), "%.*s", (int)MIN(length, sizeof(name) - 1), names);
+		names += length + 1;
+		nic.is_alias = parts > 1 || matches_any(name, "?*_dma");
+		if (matches_any(name, "?*_dma"))
+			name[strlen(name) - strlen("_dma")] = '\0';
+		if (!topology_is_nic(&nic))
+			nic.class_id = PCI_CLASS_ETHERNET;
+		if (gdr[0] != '\0')
+			nic.gpu_direct = strcmp(gdr, "0") == 0 ? GPU_DIRECT_NO : GPU_DIRECT_YES;
+		if (port_gbps > 0 && (nic.gbps == 0 || port_gbps < nic.gbps))
+			nic.gbps = port_gbps;
+		/* `port` counts through all of a card's functions, so it is no verbs port. */
+		nic.rdma_port = 1;
+		rc = topology_copy_name(is_interface(name, attributes) ? nic.netdev : nic.rdma,
+					name, err);
+		if (rc == 0)
+			rc = add_nic(reader, &nic, err);
+	}
+	return rc;
+}
+
+/* A dump from a rack that NVLink joins holds all its hosts, which are alike. */
+static bool
+is_of_another_host(struct nccl_reader *reader, const char **attributes)
+{
+	char hash[TOPOLOGY_NAME_SIZE];
+
+	TEXT_COPY(hash, xml_attribute(attributes, "host_hash"));
+	if (reader->host_hash[0] == '\0')
+		TEXT_COPY(reader->host_hash, hash);
+	return hash[0] != '\0' && strcmp(hash, reader->host_hash) != 0;
 }
 
 int
@@ -138,6 +205,10 @@ nccl_reader_open_tag(struct nccl_reader *reader, const char *tag, const char **a
 {
 	bool is_pci = strcmp(tag, "pci") == 0, is_net = strcmp(tag, "net") == 0;
 
+	if (strcmp(tag, "cpu") == 0 && reader->depth == 0 && is_of_another_host(reader, attributes))
+		reader->skips_cpu = reader->list->is_one_of_several_hosts = true;
+	if (reader->skips_cpu)
+		return 0;
 	if (strcmp(tag, "cpu") == 0)
 		return open_cpu(reader, attributes, err);
 	if ((is_pci || is_net) && reader->depth == 0)
@@ -159,9 +230,11 @@ nccl_reader_open_tag(struct nccl_reader *reader, const char *tag, const char **a
 int
 nccl_reader_close_tag(struct nccl_reader *reader, const char *tag, struct error *err)
 {
-	if (strcmp(tag, "cpu") == 0)
+	if (strcmp(tag, "cpu") == 0) {
 		reader->depth = 0;
-	if (strcmp(tag, "pci") != 0)
+		reader->skips_cpu = false;
+	}
+	if (reader->skips_cpu || reader->depth == 0 || strcmp(tag, "pci") != 0)
 		return 0;
 
 	const struct nccl_level *level = &reader->levels[--reader->depth];

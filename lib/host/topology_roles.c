@@ -3,18 +3,14 @@
 #include <string.h>
 
 #include "device_pattern.h"
+#include "rails.h"
+#include "sysfs.h"
 #include "topology_source.h"
 
 #define VENDOR_AMAZON 0x1d0f
 #define VENDOR_AMD 0x1002
 #define VENDOR_CRAY 0x17db
 #define VENDOR_NVIDIA 0x10de
-
-/*
- * A NIC this many times slower than the fastest is there for something else, such as storage or
- * managing NVLink. 100 Gb/s beside 400 still counts.
- */
-#define MANAGEMENT_SLOWNESS 5
 
 bool
 topology_is_gpu(const struct topology_device *device)
@@ -44,15 +40,44 @@ topology_is_nic(const struct topology_device *device)
 	return device->class_id >> 8 == PCI_CLASS_ETHERNET >> 8 || is_infiniband(device);
 }
 
+enum link_layer
+topology_link_layer(const struct topology_device *nic)
+{
+	return is_infiniband(nic) || strncmp(nic->netdev, "ib", 2) == 0 ? LINK_INFINIBAND
+									: LINK_ETHERNET;
+}
+
+static bool
+is_rdma_device(const struct topology_device *nic, const char *prefix)
+{
+	return strncmp(nic->rdma, prefix, strlen(prefix)) == 0;
+}
+
+enum nic_access
+topology_nic_access(const struct topology_device *nic)
+{
+	/* udev calls an RDMA device rdmap* when it is of no kind that it knows, as EFA is. */
+	if ((nic->vendor_id == VENDOR_AMAZON && nic->device_id >> 4 == 0xefa) ||
+	    is_rdma_device(nic, "efa_") ||
+	    ((nic->vendor_id == 0 || nic->vendor_id == VENDOR_AMAZON) &&
+	     is_rdma_device(nic, "rdmap")))
+		return ACCESS_EFA;
+	if (nic->vendor_id == VENDOR_CRAY || is_rdma_device(nic, "cxi") ||
+	    (nic->rdma[0] == '\0' && strncmp(nic->netdev, "hsn", 3) == 0))
+		return ACCESS_SLINGSHOT;
+	if (nic->rdma[0] != '\0')
+		return ACCESS_VERBS;
+	return nic->netdev[0] != '\0' && !is_infiniband(nic) ? ACCESS_SOCKETS : ACCESS_UNKNOWN;
+}
+
 static bool
 reaches_gpu_memory(const struct topology_device *nic)
 {
-	bool is_efa = nic->vendor_id == VENDOR_AMAZON && nic->device_id >> 4 == 0xefa;
-	bool is_slingshot = nic->vendor_id == VENDOR_CRAY;
+	enum nic_access access = topology_nic_access(nic);
 
 	if (nic->gpu_direct != GPU_DIRECT_UNSTATED)
 		return nic->gpu_direct == GPU_DIRECT_YES;
-	return nic->rdma[0] != '\0' || is_infiniband(nic) || is_efa || is_slingshot;
+	return is_infiniband(nic) || (access != ACCESS_SOCKETS && access != ACCESS_UNKNOWN);
 }
 
 static void
@@ -62,90 +87,106 @@ set_role(struct topology_device *device, enum device_role role, const char *reas
 	device->role_reason = reason;
 }
 
-/* The best that the fabric NICs offer. */
-struct rivals {
-	const struct topology *topology;
-	double fastest_gbps;
-	enum distance nearest[TOPOLOGY_GPUS_MAX];
-};
-
-static struct rivals
-rivals_of(const struct topology *topology)
+static bool
+is_beside_a_gpu(const struct topology *topology, const struct topology_device *nic)
 {
-	struct rivals rivals = {topology};
-
 	for (size_t g = 0; g < topology->gpu_count; g++)
-		rivals.nearest[g] = DISTANCE_SYS;
-	for (size_t i = 0; i < topology->device_count; i++) {
-		const struct topology_device *nic = &topology->devices[i];
-
-		if (nic->role != ROLE_FABRIC_NIC)
-			continue;
-		rivals.fastest_gbps = MAX(rivals.fastest_gbps, nic->gbps);
-		for (size_t g = 0; g < topology->gpu_count; g++)
-			rivals.nearest[g] =
-				MIN(rivals.nearest[g], topology_distance(topology->gpus[g], nic));
-	}
-	return rivals;
-}
-
-/* Each test says whether a NIC deserves to stay among the fabric NICs. */
-typedef bool nic_test(const struct rivals *rivals, const struct topology_device *nic);
-
-static bool
-is_declared(UNUSED const struct rivals *rivals, const struct topology_device *nic)
-{
-	return !nic->undeclared;
-}
-
-static bool
-is_direct(UNUSED const struct rivals *rivals, const struct topology_device *nic)
-{
-	return reaches_gpu_memory(nic);
-}
-
-static bool
-is_fast(const struct rivals *rivals, const struct topology_device *nic)
-{
-	return nic->gbps <= 0 || rivals->fastest_gbps <= MANAGEMENT_SLOWNESS * nic->gbps;
-}
-
-/* Where no NIC is known to reach GPU memory, as with TCPX, their places give them away. */
-static bool
-is_placed_for_gpus(const struct rivals *rivals, const struct topology_device *nic)
-{
-	const struct topology *topology = rivals->topology;
-
-	for (size_t g = 0; g < topology->gpu_count; g++)
-		if (topology_distance(topology->gpus[g], nic) <=
-		    MAX(rivals->nearest[g], DISTANCE_PXB))
+		if (topology_switch_hops(topology->gpus[g], nic) > 0)
 			return true;
 	return false;
 }
 
-/* Sets aside the fabric NICs that fail, unless all do. Returns whether any passed. */
-static bool
-keep_those(struct topology *topology, nic_test *passes, const char *reason)
+/* A file tells nothing of links and addresses, so its NICs count as up and in use. */
+static struct nic
+as_host_nic(const struct topology *topology, const struct topology_device *device)
 {
-	struct topology_device *nics = topology->devices;
-	const struct rivals rivals = rivals_of(topology);
-	bool any_passes = false;
+	struct nic nic = {.rdma_port = reaches_gpu_memory(device),
+			  .vendor_id = device->vendor_id,
+			  .device_id = device->device_id,
+			  .link_layer = device->link_layer,
+			  .rate_gbps = device->gbps,
+			  .address = "unknown",
+			  .link_up = true,
+			  .beside_gpu = is_beside_a_gpu(topology, device)};
 
-	for (size_t i = 0; i < topology->device_count && !any_passes; i++)
-		any_passes = nics[i].role == ROLE_FABRIC_NIC && passes(&rivals, &nics[i]);
-	for (size_t i = 0; i < topology->device_count && any_passes; i++)
-		if (nics[i].role == ROLE_FABRIC_NIC && !passes(&rivals, &nics[i]))
-			set_role(&nics[i], ROLE_MANAGEMENT_NIC, reason);
-	return any_passes;
+	TEXT_COPY(nic.pci, device->pci[0] != '\0' ? device->pci : "0");
+	TEXT_COPY(nic.netdev, device->name);
+	/* Cards without ids are told apart by what they can do. */
+	if (device->device_id == 0)
+		snprintf(nic.board, sizeof(nic.board), "%u at %.0f", nic.rdma_port, device->gbps);
+	return nic;
+}
+
+static bool
+is_candidate(const struct topology_device *device)
+{
+	return device->role == ROLE_FABRIC_NIC;
+}
+
+/* Sets aside what rails_judge() does not take for a rail, unless it finds none. */
+static int
+keep_rails(struct topology *topology, struct error *err)
+{
+	struct topology_device *devices = topology->devices;
+	struct nic_list list = {.nics = calloc(topology->device_count + 1, sizeof(*list.nics)),
+				.gpu_count = topology->gpu_count};
+	bool has_rails = false;
+
+	if (list.nics == NULL)
+		return error_no_memory(err);
+	for (size_t i = 0; i < topology->device_count; i++)
+		if (is_candidate(&devices[i]))
+			list.nics[list.count++] = as_host_nic(topology, &devices[i]);
+	rails_judge(&list);
+	for (size_t n = 0; n < list.count; n++)
+		has_rails |= list.nics[n].fabric;
+	for (size_t i = 0, n = 0; i < topology->device_count && has_rails; i++)
+		if (is_candidate(&devices[i]) && !list.nics[n++].fabric)
+			set_role(&devices[i], ROLE_MANAGEMENT_NIC,
+				 rail_verdict_reason(list.nics[n - 1].verdict));
+	free(list.nics);
+	return 0;
 }
 
 static void
-judge_nics(struct topology *topology)
+keep_declared(struct topology *topology)
 {
-	keep_those(topology, is_declared, "not in the NCCL file");
-	if (!keep_those(topology, is_direct, "cannot reach GPU memory"))
-		keep_those(topology, is_placed_for_gpus, "every GPU has a nearer NIC");
-	keep_those(topology, is_fast, "far slower than the others");
+	struct topology_device *devices = topology->devices;
+	bool any_is_declared = false;
+
+	for (size_t i = 0; i < topology->device_count; i++)
+		any_is_declared |= is_candidate(&devices[i]) && !devices[i].undeclared;
+	for (size_t i = 0; i < topology->device_count && any_is_declared; i++)
+		if (is_candidate(&devices[i]) && devices[i].undeclared)
+			set_role(&devices[i], ROLE_MANAGEMENT_NIC, "not in the NCCL file");
+}
+
+/* Among plain Ethernet ports a host knows the management one by its route. A file has only places.
+ */
+static void
+keep_nearest_without_rdma(struct topology *topology)
+{
+	struct topology_device *devices = topology->devices;
+	enum distance nearest[TOPOLOGY_GPUS_MAX];
+
+	for (size_t g = 0; g < topology->gpu_count; g++)
+		nearest[g] = DISTANCE_SYS;
+	for (size_t i = 0; i < topology->device_count; i++) {
+		if (is_candidate(&devices[i]) && reaches_gpu_memory(&devices[i]))
+			return;
+		for (size_t g = 0; g < topology->gpu_count && is_candidate(&devices[i]); g++)
+			nearest[g] =
+				MIN(nearest[g], topology_distance(topology->gpus[g], &devices[i]));
+	}
+	for (size_t i = 0; i < topology->device_count && topology->gpu_count > 0; i++) {
+		bool is_near = false;
+
+		for (size_t g = 0; g < topology->gpu_count; g++)
+			is_near |= topology_distance(topology->gpus[g], &devices[i]) <=
+				   MAX(nearest[g], DISTANCE_PXB);
+		if (is_candidate(&devices[i]) && !is_near)
+			set_role(&devices[i], ROLE_MANAGEMENT_NIC, "every GPU has a nearer NIC");
+	}
 }
 
 /* Gives a role to the devices that the user listed. An entry that matches nothing is an error. */
@@ -169,6 +210,7 @@ override(struct topology *topology, const char *option, const char *list, enum d
 			if ((role == ROLE_GPU || device->role != ROLE_GPU) &&
 			    topology_device_matches(device, pattern)) {
 				set_role(device, role, option);
+				device->role_is_given = true;
 				matches++;
 			}
 		}
@@ -186,6 +228,7 @@ static int
 collect(const struct topology *topology, enum device_role role, const struct topology_device **list,
 	size_t most, size_t *count, struct error *err)
 {
+	*count = 0;
 	for (size_t i = 0; i < topology->device_count; i++) {
 		if (topology->devices[i].role != role)
 			continue;
@@ -196,6 +239,31 @@ collect(const struct topology *topology, enum device_role role, const struct top
 		list[(*count)++] = &topology->devices[i];
 	}
 	return 0;
+}
+
+static int
+by_address(const void *left, const void *right)
+{
+	const struct topology_device *a = left, *b = right;
+	int order = (int)strlen(a->pci) - (int)strlen(b->pci);
+
+	order = order != 0 ? order : strcmp(a->pci, b->pci);
+	return order != 0 ? order : strverscmp(a->name, b->name);
+}
+
+int
+topology_index(struct topology *topology, struct error *err)
+{
+	if (topology->device_count > 0)
+		qsort(topology->devices, topology->device_count, sizeof(*topology->devices),
+		      by_address);
+
+	int rc = collect(topology, ROLE_GPU, topology->gpus, TOPOLOGY_GPUS_MAX,
+			 &topology->gpu_count, err);
+
+	return rc < 0 ? rc
+		      : collect(topology, ROLE_FABRIC_NIC, topology->nics, TOPOLOGY_NICS_MAX,
+				&topology->nic_count, err);
 }
 
 int
@@ -224,10 +292,11 @@ topology_assign_roles(struct topology *topology, const struct topology_settings 
 	if (rc == 0)
 		rc = override(topology, "--management-nics", settings->management_nics,
 			      ROLE_MANAGEMENT_NIC, err);
-	if (rc < 0)
+	topology->nics_are_given = settings->fabric_nics != NULL;
+	if (rc < 0 || topology->nics_are_given)
 		return rc;
-	if (settings->fabric_nics == NULL)
-		judge_nics(topology);
-	return collect(topology, ROLE_FABRIC_NIC, topology->nics, TOPOLOGY_NICS_MAX,
-		       &topology->nic_count, err);
+	keep_declared(topology);
+	rc = keep_rails(topology, err);
+	keep_nearest_without_rdma(topology);
+	return rc;
 }

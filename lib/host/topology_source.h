@@ -9,7 +9,9 @@
 #define PCI_CLASS_3D 0x0302
 
 struct device_list {
-	bool filled; /* a source was read, though it may have held nothing */
+	bool filled;  /* a source was read, though it may have held nothing */
+	bool is_live; /* hwloc read this host, and no file that its environment named */
+	bool is_one_of_several_hosts;
 	size_t count;
 	struct topology_device *devices;
 };
@@ -36,8 +38,10 @@ const char *xml_attribute(const char **attributes, const char *name);
 /* Takes an NCCL file's tags in order. */
 struct nccl_reader {
 	struct device_list *list;
-	int serial; /* tells CPUs and switches apart */
-	int depth;  /* 0 outside <cpu>, 1 within, and one more for each <pci> */
+	char host_hash[TOPOLOGY_NAME_SIZE]; /* of the first <cpu> that has one */
+	bool skips_cpu;                     /* within one of another host */
+	int serial;                         /* tells CPUs and switches apart */
+	int depth; /* 0 outside <cpu>, 1 within, and one more for each <pci> */
 	struct nccl_level {
 		struct topology_device device;
 		int serial;
@@ -49,9 +53,15 @@ int nccl_reader_open_tag(struct nccl_reader *reader, const char *tag, const char
 			 struct error *err);
 int nccl_reader_close_tag(struct nccl_reader *reader, const char *tag, struct error *err);
 
-/* Gives each device its role and fills the lists of GPUs and NICs. */
+/* Gives each device its role, as far as the topology alone can tell. */
 int topology_assign_roles(struct topology *topology, const struct topology_settings *settings,
 			  struct error *err);
+
+/* Puts the devices in order and fills the lists of GPUs and fabric NICs. */
+int topology_index(struct topology *topology, struct error *err);
+
+/* From the PCI class and the interface's name. */
+enum link_layer topology_link_layer(const struct topology_device *nic);
 
 bool topology_is_gpu(const struct topology_device *device);
 bool topology_is_nic(const struct topology_device *device);

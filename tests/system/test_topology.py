@@ -34,7 +34,7 @@ def test_tells_gpus_and_fabric_nics_from_the_rest_and_measures_between_them():
     text = sonde("topo", "--topology", TWO_SOCKET_HOST).stdout
     table = [line.split() for line in text.splitlines()]
     assert "mlx5_1 0000:03:00.0 ib0 504.0 PIX PXB NODE SYS".split() in table
-    assert "mlx5_0 0000:10:01.0 far slower than the others".split() in table
+    assert "mlx5_0 0000:10:01.0 not on the rails' link layer".split() in table
 
 
 def test_users_override_the_roles():
@@ -72,11 +72,12 @@ def test_too_many_channels_are_refused_with_the_arithmetic(words, arithmetic):
 
 def test_settings_name_nics_exactly():
     reply = alloc(TWO_SOCKET_HOST, "--gpus", "80:00.0,0")
-    assert reply["env"] == {"NCCL_IB_HCA": "=mlx5_1:1,mlx5_10:2", "NCCL_SOCKET_IFNAME": "=ib0,ib1",
+    assert reply["env"] == {"NCCL_IB_HCA": "=mlx5_1:1,mlx5_10:2",
                             "UCX_NET_DEVICES": "mlx5_1:1,mlx5_10:2"}
     assert sonde("alloc", "--topology", TWO_SOCKET_HOST, "--for-gpu", 3).stdout.splitlines() == [
-        "export NCCL_IB_HCA='=mlx5_10:2'", "export NCCL_SOCKET_IFNAME='=ib1'",
-        "export UCX_NET_DEVICES='mlx5_10:2'", "export SONDE_CPUS='1'"]
+        "export NCCL_IB_HCA='=mlx5_10:2'", "export UCX_NET_DEVICES='mlx5_10:2'",
+        "export SONDE_SET=';NCCL_IB_HCA==mlx5_10:2;UCX_NET_DEVICES=mlx5_10:2;'",
+        "export SONDE_CPUS='1'"]
 
 
 def test_a_strange_name_stays_text_under_eval(tmp_path):

@@ -3,6 +3,7 @@
 unit_tests = {
   'alloc': files(
     'alloc/test_allocator.c',
+    'alloc/test_follow_host.c',
     'alloc/test_nic_fitness.c',
     'alloc/test_optimal.c',
   ),

@@ -110,6 +110,11 @@ Test(nic_fitness, a_dead_nic_is_known_under_any_name)
 	ALLOCATE(false, PORT(&nics[2], NIC_DOWN));
 	cr_assert_eq(channels_on(reply, "mlx5_0"), 4, "through a child interface");
 
+	nics[2] = (struct nic){.netdev = "vlan7"};
+	TEXT_COPY(nics[1].upper, "vlan7");
+	ALLOCATE(false, PORT(&nics[2], NIC_DOWN));
+	cr_assert_eq(channels_on(reply, "mlx5_0"), 4, "through a VLAN");
+
 	host.count = 0;
 	ALLOCATE(false, {.device = "mlx5_0:1", .fitness = NIC_UNKNOWN, .evidence = "why"},
 		 {.device = "mlx5_1:1", .fitness = NIC_DOWN, .evidence = "why"});

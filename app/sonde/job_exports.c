@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "job_exports.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "log.h"
+#include "nccl_config.h"
+#include "util.h"
+
+static const char *const steering_names[] = {"NCCL_IB_HCA", "NCCL_SOCKET_IFNAME",
+					     "NCCL_GPUDIRECTTCPX_SOCKET_IFNAME", "UCX_NET_DEVICES"};
+
+/* Within single quotes a shell takes every byte as it is, but for the quote itself. */
+static void
+print_export(const char *name, const char *value)
+{
+	if (value == NULL)
+		return;
+	printf("export %s='", name);
+	for (; *value != '\0'; value++) {
+		if (*value == '\'')
+			fputs("'\\''", stdout);
+		else
+			putchar(*value);
+	}
+	puts("'");
+}
+
+/* SONDE_SET is ";NAME=VALUE;..." for each variable that Sonde has set, and so may set again. */
+static bool
+is_ours(const char *name)
+{
+	const char *value = getenv(name), *ours = getenv("SONDE_SET");
+	json_t *entry = value != NULL && ours != NULL ? json_sprintf(";%s=%s;", name, value) : NULL;
+	bool found = entry != NULL && strstr(ours, json_string_value(entry)) != NULL;
+
+	json_decref(entry);
+	return found;
+}
+
+static bool
+is_free(const char *name)
+{
+	const char *transports = getenv("UCX_TLS") ?: "";
+	struct configured found;
+
+	if (getenv(name) != NULL && !is_ours(name))
+		log_info("%s is set already, and is left alone", name);
+	else if (nccl_config_find(name, &found))
+		log_info("%s is set in %s, and is left alone", name, found.file);
+	else if (strcmp(name, "UCX_NET_DEVICES") == 0 &&
+		 (transports[0] == '^' || strstr(transports, "tcp") != NULL))
+		log_info("%s is left out, since UCX_TLS may rule out these NICs", name);
+	else
+		return true;
+	return false;
+}
+
+void
+job_exports_print(json_t *env, const char *lease)
+{
+	bool opts_out = strcmp(getenv("SONDE_STEER") ?: "", "0") == 0;
+	json_t *ours = json_string(";");
+
+	for (size_t i = 0; i < ARRAY_SIZE(steering_names); i++) {
+		const char *name = steering_names[i];
+		const char *value = json_string_value(json_object_get(env, name));
+
+		if (value != NULL && !opts_out && is_free(name)) {
+			json_t *longer = json_sprintf("%s%s=%s;", json_string_value(ours) ?: ";",
+						      name, value);
+
+			print_export(name, value);
+			json_decref(ours);
+			ours = longer;
+		} else if (is_ours(name)) {
+			printf("unset %s\n", name);
+		}
+	}
+	if (json_string_length(ours) > 1)
+		print_export("SONDE_SET", json_string_value(ours));
+	json_decref(ours);
+	print_export("SONDE_CPUS", json_string_value(json_object_get(env, "SONDE_CPUS")));
+	print_export("SONDE_LEASE", lease);
+}
