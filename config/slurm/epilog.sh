@@ -4,9 +4,10 @@
 PATH=@bindir@:/usr/bin:/bin
 # shellcheck source=/dev/null
 [[ -r /etc/sonde/slurm.env ]] && set -a && . /etc/sonde/slurm.env
-[[ -e /run/sonde-slurm/$SLURM_JOB_ID ]] || exit 0
+folder=${SONDE_SLURM_DIR:-/run/sonde-slurm}
+[[ -e $folder/$SLURM_JOB_ID ]] || exit 0
 
-rm "/run/sonde-slurm/$SLURM_JOB_ID"
+rm -f "$folder/$SLURM_JOB_ID" "$folder"/*"+$SLURM_JOB_ID"
 said=$(sonde alloc --release --owner "job$SLURM_JOB_ID" 2>&1) ||
 	logger -t sonde "the lease of job $SLURM_JOB_ID was not released: $said"
 # A failure would drain the node.

@@ -1,22 +1,35 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
 # Slurm's Prolog: leases NICs for the job's GPUs, and leaves the settings for task-prolog.sh.
+# It always succeeds: a failure would drain the node, and the job can run without Sonde.
 set -o pipefail
 PATH=@bindir@:/usr/bin:/bin
 # shellcheck source=/dev/null
 [[ -r /etc/sonde/slurm.env ]] && set -a && . /etc/sonde/slurm.env
+folder=${SONDE_SLURM_DIR:-/run/sonde-slurm}
 [[ -n $SLURM_JOB_GPUS ]] || exit 0
 
-umask 022
-mkdir -p /run/sonde-slurm
-read -ra options <<<"$SONDE_ALLOC_OPTIONS"
-if lease=$(sonde alloc --owner "job$SLURM_JOB_ID" --gpus "$SLURM_JOB_GPUS" --ttl 7d --json \
-	"${options[@]}"); then
-	# Slurm reads these lines itself, and would take quotes for part of a value.
-	jq -r '.env + {SONDE_LEASE: .lease} | to_entries[] | select(.value | strings)
-		| "export \(.key)=\(.value)"' <<<"$lease" >"/run/sonde-slurm/$SLURM_JOB_ID"
-else
-	logger -t sonde "job $SLURM_JOB_ID runs without a lease: $(jq -r .error <<<"$lease")"
+go_without() {
+	logger -t sonde "job $SLURM_JOB_ID runs without a lease: $1"
+	exit 0
+}
+
+# One GPU that is split shifts the numbers of those after it, whether or not this job has it.
+if [[ $CUDA_VISIBLE_DEVICES == *MIG-* ]] ||
+	compgen -G '/proc/driver/nvidia/capabilities/gpu*/mig/gi*' >/dev/null; then
+	go_without "with MIG, Slurm's GPU numbers do not say which GPUs the job has"
 fi
-# A failure would drain the node, and the job can run without Sonde.
+
+umask 022
+mkdir -p "$folder"
+read -ra options <<<"$SONDE_ALLOC_OPTIONS"
+# Each node decides alone, and rings would cross rails if one dropped a rail that still works.
+lease=$(sonde alloc --owner "job$SLURM_JOB_ID" --gpus "$SLURM_JOB_GPUS" --ttl 7d --keep-degraded \
+	--json "${options[@]}") || go_without "$(jq -r .error <<<"$lease")"
+jq -r --arg job "$SLURM_JOB_ID" '.warnings[]? | "job \($job): \(.)"' <<<"$lease" | logger -t sonde
+
+# Slurm reads these lines itself, and would take quotes for part of a value.
+jq -r '(if .nics_absent then {} else .env end) + {SONDE_LEASE: .lease} | to_entries[]
+	| select(.value | strings) | "export \(.key)=\(.value)"' <<<"$lease" >"$folder/$SLURM_JOB_ID"
+[[ -n $SLURM_HET_JOB_ID ]] && ln -sf "$SLURM_JOB_ID" "$folder/$SLURM_HET_JOB_ID+$SLURM_JOB_ID"
 exit 0

@@ -32,11 +32,12 @@ SlurmdPidFile=/run/slurm/slurmd.pid
 SlurmctldLogFile={SHARED}/slurmctld.log
 SlurmdLogFile={SHARED}/%n.log
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1
 ProctrackType=proctrack/linuxproc
 MpiDefault=none
 SelectType=select/cons_tres
 GresTypes=gpu
+AuthInfo=cred_expire=5
 Prolog={SCRIPTS}/prolog.sh
 TaskProlog={SCRIPTS}/task-prolog.sh
 Epilog={SCRIPTS}/epilog.sh
@@ -160,8 +161,16 @@ class TestWithoutStandingDaemons:
         assert cluster.finish(job) == "0:0"
         assert cluster.output(job).count("in_sync") == 3
         assert clocks_in(cluster.journal(job)) == {"gpu2", "gpu3", "gpu4"}
+        assert "incomplete" not in cluster.output(job)
         self.assert_nothing_left(cluster)
         assert cluster.drained() == {}
+
+    def test_a_heterogeneous_job_has_them_on_every_component(self, cluster):
+        job = cluster.submit("sonde now --json", "-w gpu2 : -w gpu[3-4]")
+        assert set(cluster.finish(job).split()) == {"0:0"}
+        assert cluster.output(job).count("in_sync") == 3
+        assert clocks_in(cluster.journal(job)) == {"gpu2", "gpu3", "gpu4"}
+        self.assert_nothing_left(cluster)
 
     def test_the_journal_is_saved_before_a_time_limit_and_a_cancel_leaves_no_key(self, cluster):
         job = cluster.submit("sh -c 'echo working; sleep 600'")
@@ -205,6 +214,35 @@ class TestWithStandingDaemons:
         assert cluster.finish(job) == "3:0"
         assert clocks_in(cluster.journal(job)) == {"gpu2", "gpu3", "gpu4"}
         assert not any(cluster.query(name, "leases")["leases"] for name in NAMES)
+
+    def test_each_component_of_a_heterogeneous_job_gets_its_own_lease(self, cluster):
+        job = cluster.submit("""sh -c 'echo "$SLURMD_NODENAME/$SONDE_LEASE/$NCCL_SOCKET_IFNAME/"
+                                       until test -e both; do sleep .1; done'""",
+                             "-w gpu2 --gres gpu:1 : -w gpu3 --gres gpu:2 : -w gpu4")
+        wait_for("work", lambda: cluster.output(job).count("/\n") >= 2
+                 and "gpu4/" in cluster.output(job), 90, interval=0.3)
+        leases = {name: cluster.query(name, "leases")["leases"][0]["lease"] for name in NAMES[1:3]}
+        cluster.sh(f"touch {SHARED}/both")
+        cluster.finish(job)
+        assert sorted(word for word in cluster.output(job).split() if word.endswith("/")) == [
+            *(f"{name}/{lease}/=eth1/" for name, lease in leases.items()), "gpu4///"]
+        assert not any(cluster.query(name, "leases")["leases"] for name in NAMES)
+
+    def test_what_the_user_has_set_stands(self, cluster):
+        job = cluster.submit("sh -c 'echo $NCCL_SOCKET_IFNAME $UCX_NET_DEVICES'",
+                             "-w gpu2 --gres gpu:1 --export ALL,NCCL_SOCKET_IFNAME=eth0")
+        cluster.finish(job)
+        assert "eth0 eth1" in cluster.output(job).splitlines()
+
+    def test_a_requeued_job_keeps_the_journal_of_each_run(self, cluster):
+        job = cluster.submit("sh -c 'echo working; test $SLURM_RESTART_COUNT || sleep 600'",
+                             "-w gpu2")
+        wait_for("work", lambda: "working" in cluster.output(job), 90, interval=0.3)
+        cluster.sh(f"scontrol requeue {job}")
+        wait_for("the queue", lambda: cluster.sh("squeue -h -o %T") == "PENDING", 90, interval=0.3)
+        cluster.sh(f"scontrol update JobId={job} StartTime=now")
+        assert cluster.finish(job) == "0:0"
+        assert cluster.journal(job) and cluster.journal(f"{job}-restart1")
 
     def test_a_dead_port_drains_its_host_alone_and_only_once_it_has_lasted(self, cluster):
         with cluster.dropping("iifname p2", "oifname p2"):
