@@ -14,6 +14,8 @@ foreach script : ['epilog', 'health-check', 'job', 'prolog']
     install_dir: shared / 'slurm')
 endforeach
 install_data('slurm/task-prolog.sh', install_dir: shared / 'slurm')
+configure_file(input: 'slurm/enroot.fstab', output: '@PLAINNAME@',
+  configuration: {'shared': get_option('prefix') / shared}, install_dir: shared / 'slurm')
 
 completions = get_option('datadir') / 'bash-completion/completions'
 install_data('completion/sonde.sh', rename: 'sonde', install_dir: completions)
