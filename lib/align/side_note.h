@@ -4,7 +4,8 @@
 #include "trace.h"
 
 /*
- * The notes that say on which node a trace was taken: TRACE.sonde.json and FOLDER/NAME.sonde.json.
+ * The notes that say on which node a trace was taken: TRACE.sonde.json, and a folder's
+ * NAME.sonde-note or NAME.sonde.json.
  */
 
 struct side_notes {

@@ -108,7 +108,8 @@ def test_a_profiled_run_can_be_aligned_from_its_own_folder(sonde, fleet, tmp_pat
         (traces / "container.json").write_text(json.dumps({
             "baseTimeNanoseconds": wall_ns,
             "traceEvents": [{"ph": "i", "name": "step", "pid": 1, "tid": 1, "ts": 0}]}))
-    assert json.loads((traces / "n1.rank3.sonde.json").read_text())["node"] == "n1"
+    assert json.loads((traces / "n1.rank3.sonde-note").read_text())["node"] == "n1"
+    assert not list(traces.glob("n1.*.json"))
 
     run(BUILD / "sonde", "align", "--journal", traces, "-o", tmp_path / "merged.json", traces)
     merged = json.loads((tmp_path / "merged.json").read_text())

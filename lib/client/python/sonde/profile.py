@@ -19,6 +19,8 @@ from .values import Reply
 
 _RECORD_TYPES = ["clock", "wall", "timescale", "run"]
 _POLL_S = 0.2
+# Not .json: Holistic Trace Analysis takes every such file in the folder for a trace.
+_NOTE_SUFFIX = ".sonde-note"
 
 
 @contextlib.contextmanager
@@ -26,7 +28,7 @@ def profiled(folder: Folder, *, client: Optional[Client] = None, rank: Optional[
              timeout: float = 60) -> Iterator[None]:
     """Goes round a profiler run that writes its traces in `folder`.
 
-    It first waits for sync, and raises NoTime if none comes. Afterwards it writes NODE.sonde.json,
+    It first waits for sync, and raises NoTime if none comes. Afterwards it writes NODE.sonde-note,
     which names the node, and NODE.journal.jsonl, with its clock records for the run; for those it
     waits up to one of the daemon's windows. Trouble at that stage is only a warning, so as not to
     cost the run. `rank` defaults to $RANK, and goes into both names.
@@ -43,7 +45,7 @@ def profiled(folder: Folder, *, client: Optional[Client] = None, rank: Optional[
             note["rank"] = rank
         stem = note["node"] if rank is None else f"{note['node']}.rank{rank}"
         # Now already, so that a run that is killed still names its node.
-        _write(Path(folder, f"{stem}.sonde.json"), json.dumps(note) + "\n")
+        _write(Path(folder, stem + _NOTE_SUFFIX), json.dumps(note) + "\n")
         try:
             yield
         finally:
@@ -82,7 +84,7 @@ def _finish(daemon: Client, note: Reply, folder: Path, stem: str, timeout: float
     if end["cluster_ns"] is None:
         raise NoTime(f"{note['node']} lost cluster time during the run")
     note["end_cluster_ns"] = end["latest_ns"]
-    _write(folder / f"{stem}.sonde.json", json.dumps(note) + "\n")
+    _write(folder / (stem + _NOTE_SUFFIX), json.dumps(note) + "\n")
 
     deadline = time.monotonic() + timeout
     while not _covers(_read_journal(daemon, end["earliest_ns"]), end["local_ns"]):
