@@ -22,7 +22,7 @@ CLOSE_NS = 100_000
 def chronyd(folder):
     """Gives a function that returns the offset of the last sample that chronyd took, in ns."""
     config, log = folder / "chrony.conf", folder / "refclocks.log"
-    config.write_text(f"refclock SOCK {folder}/feed.sock refid SOND poll 0 filter 1\n"
+    config.write_text(f"refclock SOCK {folder}/feed.sock refid SOND poll 0 filter 1 prefer stratum 10\n"
                       f"port 0\ncmdport 0\nbindcmdaddress {folder}/command.sock\n"
                       f"pidfile {folder}/pid\nlogdir {folder}\nlog refclocks\n")
     process = subprocess.Popen([*HARMLESS, unpacked() / "usr/sbin/chronyd", "-x", "-d", "-u", "root",
@@ -70,6 +70,7 @@ def test_chrony_follows_the_wall_clock_of_the_reference(fleet):
     with chronyd(folder) as last_offset_ns:
         wait_for("a sample", lambda: abs(last_offset_ns() - 250_000_000) < CLOSE_NS)
         wait_for("chronyd's choice", lambda: tracking(folder)[1] == "SOND")
+        assert tracking(folder)[2] == "11"
         assert float(tracking(folder)[4]) == pytest.approx(0.25, abs=1e-3)
         assert reference.telemetry()["chrony"]["samples"] == 0
     assert follower.log().count("cannot feed chrony") == 1
