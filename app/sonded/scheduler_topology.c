@@ -53,8 +53,9 @@ scheduler_topology_reload(struct scheduler *scheduler)
 
 	if (reload == NULL)
 		return;
+	if (scheduler->reload == NULL)
+		reload->scheduler = scheduler;
 	scheduler->reload = reload;
-	reload->scheduler = scheduler;
 	reload->again = reload->busy;
 	if (reload->worker == NULL &&
 	    worker_start(scheduler->daemon->loop, "sonde-topology", &reload->worker, &err) < 0)
