@@ -56,6 +56,8 @@ def test_a_pattern_waits_and_takes_nics_in_any_order(fleet, network):
     surveyed = early.query("check", watch_ms=0)["hosts"][0]["nics"]
     assert {nic["port"] for nic in surveyed if nic["expected"]} == set(ports(early))
     assert {port["port"] for port in early.query("host")["host"]["ports"]} == set(ports(early))
+    loads = early.query("get_bandwidth_stats")["bandwidth_stats"]["resources"]
+    assert {"rail0", "rail1", "rail2"} <= {resource["name"] for resource in loads}
     early.stop()
 
 
