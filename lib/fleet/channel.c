@@ -277,8 +277,8 @@ channel_open(const struct members *members, const char *self, const struct clust
 			    curve_gatekeeper(channel->context)) ||
 	    !socket_set_add(&channel->sockets, &channel->listener,
 			    curve_listen(channel->context, key,
-					 &members->list[members_find(members, self)], folder_fd,
-					 &channel->gate, err))) {
+					 &members->list[members_find(members, self)],
+					 members->count, folder_fd, &channel->gate, err))) {
 		channel_close(channel);
 		return -EADDRNOTAVAIL;
 	}

@@ -59,8 +59,8 @@ is_address(int family, const char *host)
 }
 
 void *
-curve_listen(void *context, const struct cluster_key *key, const struct member *self, int folder_fd,
-	     struct gate **gate, struct error *err)
+curve_listen(void *context, const struct cluster_key *key, const struct member *self,
+	     uint32_t member_count, int folder_fd, struct gate **gate, struct error *err)
 {
 	/* A host's own name often resolves to loopback, so only an address narrows the listener. */
 	bool narrow = member_on_loopback(self) || is_address(AF_INET, self->host) ||
@@ -73,6 +73,7 @@ curve_listen(void *context, const struct cluster_key *key, const struct member *
 		.folder_fd = folder_fd,
 		.claim = CLAIM_MEMBER,
 		.callers_max = UINT_MAX,
+		.callers_expected = member_count,
 		.message_bytes_max = UINT64_MAX,
 		.unacked_ms_max = UNACKED_MS_MAX,
 	};

@@ -12,7 +12,7 @@
  * `folder_fd` is for the gate.
  */
 void *curve_listen(void *context, const struct cluster_key *key, const struct member *self,
-		   int folder_fd, struct gate **gate, struct error *err);
+		   uint32_t member_count, int folder_fd, struct gate **gate, struct error *err);
 
 /* A DEALER that is yet to be connected, so that it can be watched from its first attempt. */
 void *curve_caller(void *context, const struct cluster_key *key);

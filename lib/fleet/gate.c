@@ -136,13 +136,14 @@ turn_away(struct gate *gate, struct caller *caller, const char *why)
 
 /*
  * ZeroMQ aborts if it has no descriptor with which to accept a Unix connection, so this is asked
- * before each is made.
+ * before each is made, with room for those that it has yet to accept.
  */
 static bool
 keep_within_descriptors(struct gate *gate, struct caller *caller)
 {
 	int next = dup(gate->stop_fd);
-	bool allowed = descriptors_allow(gate->settings.claim, MAX(next, caller->outside.fd)) &&
+	bool allowed = descriptors_allow(gate->settings.claim, MAX(next, caller->outside.fd) +
+								       (int)gate->newcomer_count) &&
 		       next >= 0 && descriptors_reserve_is_free();
 
 	if (next >= 0)
@@ -395,7 +396,8 @@ gate_open(void *socket, const struct gate_settings *settings, struct gate **open
 		return -ENOMEM;
 	gate->settings = *settings;
 	gate->listener = gate->inside_handle = gate->epoll_fd = gate->stop_fd = -1;
-	gate->places = CLAMP(descriptors_limit() / 24, 8, PLACES_MAX);
+	gate->places = CLAMP(descriptors_limit() / 24, 8, PLACES_MAX) +
+		       MIN(settings->callers_expected, descriptors_limit() / 6);
 	TAILQ_INIT(&gate->newcomers);
 	TAILQ_INIT(&gate->admitted);
 	TAILQ_INIT(&gate->gone);

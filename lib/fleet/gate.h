@@ -19,9 +19,10 @@ struct gate_settings {
 	uint16_t port;
 	int folder_fd; /* where a socket's file may stand for a moment; -1 for a temporary one */
 	enum descriptor_claim claim;
-	unsigned int callers_max;    /* each takes three descriptors */
-	uint64_t message_bytes_max;  /* of all its parts; CURVE hides which belong together */
-	unsigned int unacked_ms_max; /* TCP_USER_TIMEOUT, or 0 */
+	unsigned int callers_max;      /* each takes three descriptors */
+	unsigned int callers_expected; /* who may all come at once, and get a place each */
+	uint64_t message_bytes_max;    /* of all its parts; CURVE hides which belong together */
+	unsigned int unacked_ms_max;   /* TCP_USER_TIMEOUT, or 0 */
 };
 
 /* Binds the socket, so set its options first. Returns a negative errno on failure. */
