@@ -3,9 +3,11 @@
 
 import json
 import os
+from xml.etree import ElementTree
 
 import pytest
 
+from lab.fake_host import FakeHost
 from lab.programs import BUILD, ROOT, run, sonde
 from lab.scheduling import TWO_SOCKET_HOST
 
@@ -129,6 +131,23 @@ def test_the_topology_is_found_through_nccls_config_files(write, tmp_path, confi
     assert "mlx5_4" in sonde("topo", env=env).stdout
     path.unlink()
     assert f"{config} names the topology" in sonde("topo", env=env, status=None).stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")
+def test_on_a_live_host_jobs_get_its_working_rails_and_no_storage_card_in_their_place(tmp_path):
+    host = FakeHost(tmp_path / "root")
+    for n in range(4):
+        host.connectx(f"mlx5_{n}", f"0000:2{n}:00.0", up=n != 2)
+    host.connectx("mlx5_4", "0000:30:00.0", rate=200, device="0x101b")
+    gpus = ElementTree.parse(TWO_SOCKET_HOST)
+    for parent in gpus.iter():
+        parent[:] = [child for child in parent if not child.get("pci_type", "").startswith("02")]
+    gpus.write(tmp_path / "gpus.xml")
+    script = 'mount --bind "$0/sys" /sys; mount --bind "$0/dev" /dev; exec "$@"'
+    done = run("unshare", "--mount", "--net", "sh", "-ec", script, host.root, BUILD / "sonde", "alloc",
+               "--local", "--json", "--policy", "round-robin",
+               env={**os.environ, "HWLOC_XMLFILE": str(tmp_path / "gpus.xml"), "HWLOC_THISSYSTEM": "1"})
+    assert json.loads(done.stdout)["env"]["NCCL_IB_HCA"] == "=mlx5_0:1,mlx5_1:1,mlx5_3:1"
 
 
 OURS = {"NCCL_IB_HCA": "=mlx5_1:1", "UCX_NET_DEVICES": "mlx5_1:1"}
