@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import time
 
-from lab.programs import BUILD, ROOT, run, wait_for
+from lab.programs import BUILD, ROOT, run, skip_if_not_built, wait_for
 
 MAKING, STARTING, ASKING = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
 
@@ -20,6 +20,7 @@ def test_the_make_targets_exist():
 
 
 def test_two_hosts_start_and_answer(network, tmp_path):
+    skip_if_not_built("dpdk:net_af_packet0")
     environment = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}",
                    "NCCL_TOPO_FILE": str(ROOT / "tests/fixtures/a3-highgpu.nccl.xml")}
     hosts = {"a": network.host(), "b": network.host()}
