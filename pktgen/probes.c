@@ -11,7 +11,7 @@ tally_exchange(void *context, const struct exchange *exchange)
 	const struct passage *back = &exchange->passages[BACKWARD][PART_FIRST];
 	struct tally *tally = context;
 
-	tally->exchanges++;
+	tally->exchanges += exchange->stage != EXCHANGE_SETTLED;
 	tally->completed += exchange->completed;
 	if (stamp_taken(&there->tx) && stamp_taken(&there->rx) && stamp_taken(&back->tx) &&
 	    stamp_taken(&back->rx))
@@ -54,7 +54,7 @@ probe(struct run *run, struct engine *engine, struct link *link, uint64_t limit)
 		return;
 	/* The one triplet that is already scheduled may still start; no other follows. */
 	engine_set_cadence(engine, link, INT64_MAX / 2);
-	end_ns = now_ns + EXCHANGE_TIMEOUT_NS;
+	end_ns = now_ns + HASTY_TIMEOUT_NS;
 	while ((now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) <= end_ns)
 		turn(run, engine, now_ns);
 }
@@ -70,6 +70,7 @@ send_probes(struct run *run)
 		.probe_bytes = settings->size_bytes,
 		.cadence_ns = settings->rate_pps == 0 ? 1 : PARTS * NS_PER_S / settings->rate_pps,
 		.limit = (settings->count + PARTS - 1) / PARTS,
+		.hasty = true,
 		.on_exchange = tally_exchange,
 		.context = &run->tally,
 	};

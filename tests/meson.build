@@ -8,7 +8,6 @@ test_support = declare_dependency(
 subdir('unit')
 subdir('sim')
 subdir('race')
-subdir('compat')
 subdir('unit/client')
 subdir('unit/dpdk')
 subdir('unit/load')

@@ -2,7 +2,7 @@
 
 #include "ask.h"
 #include "command.h"
-#include "health_view.h"
+#include "diagnosis_view.h"
 #include "log.h"
 #include "phrase.h"
 #include "saved_diagnosis.h"

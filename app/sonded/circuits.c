@@ -126,23 +126,59 @@ circuit_set_cadence(UNUSED void *context, void *handle, int64_t cadence_ns)
 		     &(struct order){ORDER_CADENCE, .circuit = circuit, .duration_ns = cadence_ns});
 }
 
+static void
+lend_receipt(struct circuit *circuit, enum order_type order)
+{
+	atomic_store(&circuit->receipt_state, RECEIPT_LENT);
+	if (!poller_order(circuit->poller, &(struct order){order, .circuit = circuit}))
+		atomic_store(&circuit->receipt_state, RECEIPT_FREE);
+}
+
 void
-circuit_pass_peer_counts(UNUSED void *context, void *handle, const struct packet_counts *counts)
+circuit_pass_question(void *context, void *handle, const struct question *question)
+{
+	struct daemon *daemon = context;
+	struct circuit *circuit = handle;
+
+	if (atomic_load(&circuit->receipt_state) != RECEIPT_FREE)
+		return;
+	circuit->receipt.about = *question;
+	circuit->asked_ns = daemon_now(daemon);
+	daemon->collect_ns = MIN(daemon->collect_ns, circuit->asked_ns + LOOK_MIN_NS);
+	lend_receipt(circuit, ORDER_WRITE_RECEIPT);
+}
+
+void
+circuit_pass_receipt(UNUSED void *context, void *handle, const struct receipt *receipt)
 {
 	struct circuit *circuit = handle;
 
-	poller_order(circuit->poller,
-		     &(struct order){ORDER_PEER_COUNTS, .circuit = circuit, .counts = *counts});
+	if (atomic_load(&circuit->receipt_state) != RECEIPT_FREE)
+		return;
+	circuit->receipt = *receipt;
+	lend_receipt(circuit, ORDER_TAKE_RECEIPT);
 }
 
-bool
-circuit_read_counts(void *context, void *handle, struct packet_counts *counts)
+uint64_t
+circuit_count_round_trips(UNUSED void *context, void *handle)
 {
-	const struct circuit *circuit = handle;
+	return link_round_trips(((const struct circuit *)handle)->link);
+}
 
-	*counts = link_counts(circuit->link);
-	counts->overflowed = port_count(circuit->port->port, PORT_RX_OVERFLOW);
-	return poller_keeps_up(circuit->poller, daemon_now(context));
+static void
+forward_question_or_receipt(struct circuit *circuit)
+{
+	enum receipt_state state = atomic_load(&circuit->receipt_state);
+	struct question question;
+
+	if (link_take_question(circuit->link, &question))
+		node_edge_question(circuit->run, &question);
+	if (state == RECEIPT_WRITTEN) {
+		node_edge_receipt(circuit->run, &circuit->receipt);
+		atomic_store(&circuit->receipt_state, RECEIPT_FREE);
+	}
+	if (state != RECEIPT_LENT)
+		circuit->asked_ns = 0;
 }
 
 static int64_t
@@ -154,6 +190,9 @@ next_visit_ns(const struct daemon *daemon, int64_t now_ns)
 	LIST_FOREACH(circuit, &daemon->circuits, entry) {
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow LIST_REMOVE() */
 		slicing += circuit->reducer != NULL;
+		if (circuit->asked_ns != 0)
+			next_ns =
+				MIN(next_ns, now_ns + MAX(now_ns - circuit->asked_ns, LOOK_MIN_NS));
 		if (circuit->on_exchange == NULL)
 			continue;
 
@@ -176,6 +215,7 @@ circuits_collect(struct daemon *daemon, int64_t now_ns)
 	/* A circuit's slices all precede its release, so look first, then drain, then free. */
 	LIST_FOREACH(circuit, &daemon->circuits, entry) {
 		circuit->reapable = atomic_load(&circuit->released);
+		forward_question_or_receipt(circuit);
 		if (atomic_load(&circuit->finished))
 			node_edge_finished(circuit->run);
 	}

@@ -9,8 +9,9 @@ void *circuit_start(void *context, struct edge_run *run, const struct edge_order
 		    struct error *err);
 void circuit_stop(void *context, void *handle);
 void circuit_set_cadence(void *context, void *handle, int64_t cadence_ns);
-void circuit_pass_peer_counts(void *context, void *handle, const struct packet_counts *counts);
-bool circuit_read_counts(void *context, void *handle, struct packet_counts *counts);
+void circuit_pass_question(void *context, void *handle, const struct question *question);
+void circuit_pass_receipt(void *context, void *handle, const struct receipt *receipt);
+uint64_t circuit_count_round_trips(void *context, void *handle);
 
 /*
  * Hands the poll cores' slices to the node, and frees the circuits that they have let go. Poll

@@ -30,9 +30,15 @@ send_message(void *context, const char *to, json_t *message)
 void
 daemon_journal(struct daemon *daemon, json_t *record)
 {
+	int64_t waited_ns = 0;
+
 	if (record != NULL)
 		features_on_record(daemon, record);
-	journal_write(daemon->journal, record, journal_clock_now(daemon));
+	/* It may have waited for the outcomes of its exchanges. */
+	if (record_is(record, "edge"))
+		waited_ns =
+			daemon_now(daemon) - json_integer_value(json_object_get(record, "end_ns"));
+	journal_write(daemon->journal, record, journal_clock_now(daemon) - MAX(waited_ns, 0));
 }
 
 static void
@@ -78,8 +84,9 @@ const struct node_actions daemon_actions = {
 	.start_edge = circuit_start,
 	.stop_edge = circuit_stop,
 	.set_cadence = circuit_set_cadence,
-	.pass_peer_counts = circuit_pass_peer_counts,
-	.read_counts = circuit_read_counts,
+	.pass_question = circuit_pass_question,
+	.pass_receipt = circuit_pass_receipt,
+	.count_round_trips = circuit_count_round_trips,
 	.solve = solve,
 	.publish = clock_publish,
 };
@@ -187,6 +194,9 @@ events_add(struct daemon *daemon, struct error *err)
 				       TIMER_ACCURACY_US, on_timer, daemon);
 	if (rc >= 0)
 		rc = sd_event_source_set_prepare(daemon->timer, do_what_is_due);
+	/* After a stall, health is judged afresh before any query is answered. */
+	if (rc >= 0)
+		rc = sd_event_source_set_priority(daemon->timer, SD_EVENT_PRIORITY_IMPORTANT);
 	if (rc >= 0)
 		rc = sd_event_source_set_enabled(daemon->timer, SD_EVENT_ON);
 	if (rc < 0)

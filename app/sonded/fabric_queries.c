@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "check.h"
+#include "diagnosis.h"
 #include "feature.h"
 #include "hostlist.h"
 #include "phrase.h"
@@ -213,24 +214,37 @@ answer_check(UNUSED void *state, struct query *query)
 static json_t *
 answer_links(UNUSED void *state, struct query *query)
 {
-	return OBJECT({"status", json_string("success")},
-		      {"ports", port_watch_list_ports(query->daemon)},
-		      {"edges", port_watch_list_edges(query->daemon)});
+	return port_watch_links(query->daemon);
 }
 
 static void
-add_links(struct evidence *evidence, const json_t *replies, const char *node)
+add_links(struct evidence *evidence, const struct daemon *daemon, const json_t *replies,
+	  const char *node)
 {
 	const json_t *reply = json_object_get(replies, node), *item;
 	size_t i;
 
-	if (reply_is_error(reply))
-		evidence_add_silence(evidence, node, text_of(reply, "error"));
+	if (!reply_is_error(reply))
+		evidence_add_answer(evidence, node, number_of(reply, "stalled_ratio"));
+	else
+		evidence_add_silence(evidence, node,
+				     flag_of(reply, "cause_known")           ? HOST_REFUSES
+				     : node_peer_hung_up(daemon->node, node) ? HOST_HUNG_UP
+									     : HOST_SILENT,
+				     text_of(reply, "error"));
 	json_array_foreach(json_object_get(reply, "ports"), i, item)
 		evidence_add_port(evidence, node, item);
-	json_array_foreach(json_object_get(reply, "edges"), i, item)
-		if (json_object_get(replies, text_of(item, "dst")) != NULL)
-			port_watch_read_edge(item, evidence);
+	json_array_foreach(json_object_get(reply, "edges"), i, item) {
+		struct evidence_edge edge;
+
+		if (json_object_get(replies, text_of(item, "dst")) == NULL ||
+		    !link_figures_unpack(json_object_get(item, "figures"), &edge.figures))
+			continue;
+		edge.senders[FORWARD] = evidence_port(evidence, node, text_of(item, "src_port"));
+		edge.senders[BACKWARD] =
+			evidence_port(evidence, text_of(item, "dst"), text_of(item, "dst_port"));
+		evidence_add_edge(evidence, &edge);
+	}
 }
 
 static void
@@ -244,7 +258,7 @@ finish_diagnosis(struct query *query, json_t *replies)
 
 	health_limits_read(query->request, &limits, &err);
 	json_object_foreach(replies, node, reply)
-		add_links(&evidence, replies, node);
+		add_links(&evidence, query->daemon, replies, node);
 	query_finish(query, refuse_if_busy(replies) ?: diagnosis_reply(&evidence, &limits));
 	evidence_free(&evidence);
 	json_decref(replies);

@@ -73,7 +73,7 @@ take_result(void *context, const char *failure)
 	count_down(probing->round);
 }
 
-/* A pair is [port, peer, peer's port, whether the peer will make the control connection]. */
+/* A pair is [port, peer, peer's port, whether the peer will make the control connection, hasty]. */
 static void
 start_probing(struct daemon *daemon, const json_t *pair, struct measurement measurement)
 {
@@ -84,6 +84,7 @@ start_probing(struct daemon *daemon, const json_t *pair, struct measurement meas
 	probing->burst = burst_create(measurement.exchanges);
 	measurement.peer = json_string_value(json_array_get(pair, 1)) ?: "";
 	measurement.peer_port = json_string_value(json_array_get(pair, 2)) ?: "";
+	measurement.hasty = json_is_true(json_array_get(pair, 4));
 	if (json_is_true(json_array_get(pair, 3)))
 		channel_expect_call(daemon->channel, measurement.peer);
 	while (measurement.port < daemon->port_count &&

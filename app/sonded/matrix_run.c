@@ -69,8 +69,9 @@ order(struct matrix_run *run, const struct share *share, size_t task_count, remo
 	bool asked;
 
 	for (const struct matrix_task *task = share->tasks; task_count-- > 0; task++)
-		json_array_append_new(pairs, json_pack("[sssb]", task->port, task->peer,
-						       task->peer_port, peer_calls(run, task)));
+		json_array_append_new(pairs,
+				      json_pack("[sssbb]", task->port, task->peer, task->peer_port,
+						peer_calls(run, task), task->hasty));
 	asked = remote_ask(run->daemon, matrix_host_name(run->matrix, share - run->shares), request,
 			   run->exchanges * run->cadence_ns + MATRIX_GRACE_NS + REPLY_GRACE_NS,
 			   sink, (void *)share);

@@ -18,7 +18,10 @@
 #define SPIN_BELOW_NS (10 * NS_PER_US)
 #define SLEEP_MAX_NS (100 * NS_PER_MS)
 #define NAP_MAX_NS (900 * NS_PER_US) /* a turnaround of 1 ms would need its drift removed */
-#define BEHIND_NS (2 * SLEEP_MAX_NS)
+/* A few time slices: longer than the wait for a CPU that is only busy. */
+#define STALL_MIN_NS (20 * NS_PER_MS)
+#define BEHIND_NS (200 * NS_PER_MS)
+#define DRAIN_TURNS_MAX 256
 
 struct slice_note {
 	struct circuit *circuit;
@@ -33,8 +36,10 @@ struct poller {
 	/* The control core's. */
 	uint64_t orders_given, orders_reserved;
 	struct slice_note taken;
+	struct stall_meter stalls;
 	/* The poll core's. */
-	struct counter orders_done, served_ns, slices_dropped;
+	struct counter orders_done, slices_dropped;
+	struct counter due_ns, stalled_ns; /* it should read the clock again by the first */
 	bool stopping;
 	unsigned int port_count;
 	struct polled_port *ports[PORTS_MAX];
@@ -65,7 +70,7 @@ circuit_on_measured_exchange(void *context, const struct exchange *exchange)
 	struct circuit *circuit = context;
 
 	circuit->on_exchange(circuit->context, exchange);
-	if (--circuit->exchanges_left == 0)
+	if (exchange->stage != EXCHANGE_OVERDUE && --circuit->exchanges_left == 0)
 		atomic_store(&circuit->finished, true);
 }
 
@@ -85,6 +90,83 @@ detach(struct circuit *circuit)
 	if (circuit->reducer != NULL)
 		circuit->last_slice = reducer_flush(circuit->reducer);
 	atomic_store(&circuit->released, true);
+}
+
+/*
+ * A packet that the kernel or the NIC has stamped loses nothing by waiting, and wake-ups are most
+ * of a sleeping core's cost. So while such packets flow, the core naps for about half a burst of
+ * them.
+ */
+static void
+plan_nap(struct polled_port *polled, const struct packet_in *received, unsigned int count,
+	 int64_t now_ns)
+{
+	int64_t apart_ns = MIN(now_ns - polled->heard_ns, NS_PER_S) / count;
+
+	polled->heard_ns = now_ns;
+	polled->nap_ns = received[count - 1].stamp.source > STAMP_USER && count < PACKET_BURST
+				 ? MIN(apart_ns * (PACKET_BURST / 2), NAP_MAX_NS)
+				 : 0;
+}
+
+static bool
+naps(const struct polled_port *polled, int64_t now_ns)
+{
+	return polled->nap_ns > 0 && now_ns - polled->heard_ns < 2 * polled->nap_ns;
+}
+
+/* Returns whether it has stalled since the last call, so that what it saw of its ports is old. */
+static bool
+note_time(struct poller *poller, int64_t now_ns)
+{
+	int64_t late_ns = now_ns - (int64_t)counter_read(&poller->due_ns);
+
+	counter_set(&poller->due_ns, now_ns);
+	if (late_ns < STALL_MIN_NS)
+		return false;
+	counter_add(&poller->stalled_ns, late_ns);
+	for (unsigned int i = 0; i < poller->port_count; i++)
+		port_finish_wait(poller->ports[i]->port, PORT_ALL_READY);
+	return true;
+}
+
+/* Returns whether more packets may be waiting. */
+static bool
+serve(struct poller *poller, struct polled_port *polled)
+{
+	struct packet_in received[PACKET_BURST];
+	struct packet_out due[PACKET_BURST];
+	struct packet_sent sent[PACKET_BURST];
+	unsigned int count = port_receive(polled->port, received);
+	int64_t now_ns = local_clock_now(&poller->settings.clock);
+	bool stalled = note_time(poller, now_ns);
+	bool backlog = port_has_backlog(polled->port) || stalled;
+
+	engine_set_queue(polled->engine, port_count(polled->port, PORT_RX_OVERFLOW), backlog);
+	if (count > 0) {
+		engine_receive(polled->engine, received, count, now_ns);
+		if (poller->settings.sleeps)
+			plan_nap(polled, received, count, now_ns);
+	}
+	count = engine_emit(polled->engine, now_ns, due);
+	if (count > 0)
+		engine_refused(polled->engine, port_send(polled->port, due, count));
+	count = port_collect_stamps(polled->port, sent);
+	if (count > 0)
+		engine_stamped(polled->engine, sent, count);
+	return backlog;
+}
+
+static void
+write_receipt(struct poller *poller, struct circuit *circuit)
+{
+	port_finish_wait(circuit->port->port, PORT_ALL_READY);
+	for (int turn = 0; turn < DRAIN_TURNS_MAX && serve(poller, circuit->port); turn++)
+		continue;
+	atomic_store(&circuit->receipt_state,
+		     engine_write_receipt(circuit->port->engine, circuit->link, &circuit->receipt)
+			     ? RECEIPT_WRITTEN
+			     : RECEIPT_FREE);
 }
 
 static void
@@ -111,62 +193,18 @@ obey(struct poller *poller, const struct order *order)
 	case ORDER_CADENCE:
 		engine_set_cadence(circuit->port->engine, circuit->link, order->duration_ns);
 		break;
-	case ORDER_PEER_COUNTS:
-		engine_peer_counts(circuit->port->engine, circuit->link, order->counts,
-				   local_clock_now(&poller->settings.clock));
+	case ORDER_WRITE_RECEIPT:
+		write_receipt(poller, circuit);
+		break;
+	case ORDER_TAKE_RECEIPT:
+		engine_take_receipt(circuit->port->engine, circuit->link, &circuit->receipt);
+		atomic_store(&circuit->receipt_state, RECEIPT_FREE);
 		break;
 	case ORDER_STOP:
 		poller->stopping = true;
 		break;
 	}
 	counter_add(&poller->orders_done, 1);
-}
-
-/*
- * A packet that the kernel or the NIC has stamped loses nothing by waiting, and wake-ups are most
- * of a sleeping core's cost. So while such packets flow, the core naps for about half a burst of
- * them.
- */
-static void
-plan_nap(struct polled_port *polled, const struct packet_in *received, unsigned int count,
-	 int64_t now_ns)
-{
-	int64_t apart_ns = MIN(now_ns - polled->heard_ns, NS_PER_S) / count;
-
-	polled->heard_ns = now_ns;
-	polled->nap_ns = received[count - 1].stamp.source > STAMP_USER && count < PACKET_BURST
-				 ? MIN(apart_ns * (PACKET_BURST / 2), NAP_MAX_NS)
-				 : 0;
-}
-
-static bool
-naps(const struct polled_port *polled, int64_t now_ns)
-{
-	return polled->nap_ns > 0 && now_ns - polled->heard_ns < 2 * polled->nap_ns;
-}
-
-static void
-serve(struct poller *poller, struct polled_port *polled)
-{
-	struct packet_in received[PACKET_BURST];
-	struct packet_out due[PACKET_BURST];
-	struct packet_sent sent[PACKET_BURST];
-	unsigned int count = port_receive(polled->port, received);
-	int64_t now_ns = local_clock_now(&poller->settings.clock);
-
-	if (count > 0) {
-		engine_set_overflowed(polled->engine, port_count(polled->port, PORT_RX_OVERFLOW));
-		engine_receive(polled->engine, received, count, now_ns);
-		if (poller->settings.sleeps)
-			plan_nap(polled, received, count, now_ns);
-	}
-	count = engine_emit(polled->engine, now_ns, due);
-	if (count > 0)
-		engine_refused(polled->engine, port_send(polled->port, due, count));
-	count = port_collect_stamps(polled->port, sent);
-	if (count > 0)
-		engine_stamped(polled->engine, sent, count);
-	counter_set(&poller->served_ns, now_ns);
 }
 
 static void
@@ -176,6 +214,7 @@ wait_for_work(struct poller *poller)
 	struct pollfd *waits = poller->waits, *next = waits + 1;
 	eventfd_t ignored;
 
+	note_time(poller, now_ns);
 	for (unsigned int i = 0; i < poller->port_count; i++)
 		if (engine_deadline(poller->ports[i]->engine) < now_ns + wait_ns)
 			wait_ns = MAX(engine_deadline(poller->ports[i]->engine), now_ns) - now_ns;
@@ -196,6 +235,7 @@ wait_for_work(struct poller *poller)
 	struct timespec timeout = ns_timespec(wait_ns < SPIN_BELOW_NS ? 0 : wait_ns);
 
 	waits[0] = (struct pollfd){.fd = poller->wake_fd, .events = POLLIN};
+	counter_set(&poller->due_ns, now_ns + wait_ns);
 	ppoll(waits, next - waits, &timeout, NULL);
 	if (waits[0].revents != 0)
 		eventfd_read(poller->wake_fd, &ignored);
@@ -279,6 +319,7 @@ poller_start(const struct poller_settings *settings, struct poller **started, st
 	poller->slices = ring_create(SLICES_MAX, sizeof(struct slice_note));
 	poller->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	poller->orders_reserved = 1;
+	counter_set(&poller->due_ns, local_clock_now(&settings->clock));
 	if (poller->orders == NULL || poller->slices == NULL || poller->wake_fd < 0)
 		rc = error_errno(err, errno, "cannot set up a poll core");
 	else
@@ -332,10 +373,32 @@ poller_take_slice(struct poller *poller, struct circuit **circuit)
 	return &poller->taken.slice;
 }
 
+static int64_t
+overdue_ns(const struct poller *poller, int64_t now_ns)
+{
+	return now_ns - (int64_t)counter_read(&poller->due_ns);
+}
+
+bool
+poller_review(struct poller *poller, int64_t now_ns)
+{
+	int64_t stalled_ns = (int64_t)counter_read(&poller->stalled_ns);
+	int64_t late_ns = overdue_ns(poller, now_ns);
+
+	return stall_meter_add(&poller->stalls,
+			       stalled_ns + (late_ns >= STALL_MIN_NS ? late_ns : 0), now_ns);
+}
+
+const struct stall_meter *
+poller_stalls(const struct poller *poller)
+{
+	return &poller->stalls;
+}
+
 bool
 poller_keeps_up(const struct poller *poller, int64_t now_ns)
 {
-	return now_ns - (int64_t)counter_read(&poller->served_ns) < BEHIND_NS;
+	return !poller->stalls.overloaded && overdue_ns(poller, now_ns) < BEHIND_NS;
 }
 
 uint64_t

@@ -7,6 +7,7 @@
 #include "port.h"
 #include "recorder.h"
 #include "reducer.h"
+#include "stall_meter.h"
 
 /*
  * A poll core: one pinned thread that serves some ports. It takes no lock, allocates nothing and
@@ -23,6 +24,12 @@ struct polled_port {
 	int64_t heard_ns, nap_ns; /* the poll core's: when packets last came, and how long the next
 				     may wait */
 	atomic_bool released;
+};
+
+enum receipt_state {
+	RECEIPT_FREE,
+	RECEIPT_LENT, /* to the poll core, with an order */
+	RECEIPT_WRITTEN,
 };
 
 /* One session of one edge, as the poll core runs it. */
@@ -42,8 +49,11 @@ struct circuit {
 	atomic_bool finished;           /* the limit is reached */
 	const struct slice *last_slice; /* set with `released`; may be NULL */
 	atomic_bool released;
-	int64_t ends_ns; /* the control core's: when a measurement should have finished */
-	bool reapable;   /* the control core's own note of `released` */
+	int64_t ends_ns;  /* the control core's: when a measurement should have finished */
+	bool reapable;    /* the control core's own note of `released` */
+	int64_t asked_ns; /* the control core's: since when it has awaited a receipt, or 0 */
+	_Atomic enum receipt_state receipt_state;
+	struct receipt receipt;
 	LIST_ENTRY(circuit) entry;
 };
 
@@ -58,7 +68,8 @@ enum order_type {
 	ORDER_ATTACH,
 	ORDER_DETACH,
 	ORDER_CADENCE,
-	ORDER_PEER_COUNTS,
+	ORDER_WRITE_RECEIPT,
+	ORDER_TAKE_RECEIPT,
 	ORDER_STOP,
 };
 
@@ -67,7 +78,6 @@ struct order {
 	struct polled_port *port;
 	struct circuit *circuit;
 	int64_t duration_ns;
-	struct packet_counts counts;
 };
 
 struct poller_settings {
@@ -90,7 +100,11 @@ bool poller_order(struct poller *poller, const struct order *order);
 /* The oldest slice that is waiting and its circuit, or NULL. It lasts until the next call. */
 const struct slice *poller_take_slice(struct poller *poller, struct circuit **circuit);
 
-/* Whether it has served its ports a moment ago. */
+/* Twice a second. Returns as stall_meter_add() does. */
+bool poller_review(struct poller *poller, int64_t now_ns);
+const struct stall_meter *poller_stalls(const struct poller *poller);
+
+/* Whether it is neither overloaded nor stalled at this moment. */
 bool poller_keeps_up(const struct poller *poller, int64_t now_ns);
 
 /* Slices lost because the control core did not take them in time. */

@@ -1,136 +1,71 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "port_watch.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "feature.h"
 #include "log.h"
 #include "phrase.h"
+#include "port_verdict.h"
+#include "sysfs.h"
 
 #define JUDGE_PERIOD_NS (450 * NS_PER_MS)
 #define SHARE_PERIOD_NS (950 * NS_PER_MS)
-/* What a peer has not repeated for this long is no evidence. */
-#define STALE_NS (2500 * NS_PER_MS)
-/* Fewer exchanges give too lucky a median to hold later ones against. */
-#define EXCHANGES_FOR_USUAL 20
-#define WATCHED_EDGES_MAX 8192
-
-struct watched_edge {
-	struct edge_record record;
-	int64_t usual_rtt_ns;
-	int64_t seen_ns;
-	bool own; /* this node probes it */
-	struct watched_edge *next;
-};
 
 struct port_watch {
 	struct daemon *daemon;
-	struct watched_edge *edges;
+	struct edge_watch edges;
 	int64_t judged_ns, shared_ns;
-	struct diagnosis diagnosis; /* scratch */
+	double stalled_ratio; /* of the worst poll core that is overloaded; else 0 */
 };
 
-static struct watched_edge *
-watch_edge(struct port_watch *watch, const struct edge_record *record)
-{
-	struct watched_edge *edge;
-	size_t count = 0;
-
-	for (edge = watch->edges; edge != NULL; edge = edge->next, count++)
-		if (strcmp(edge->record.src, record->src) == 0 &&
-		    strcmp(edge->record.dst, record->dst) == 0 &&
-		    strcmp(edge->record.src_port, record->src_port) == 0 &&
-		    strcmp(edge->record.dst_port, record->dst_port) == 0)
-			break;
-	if (edge == NULL) {
-		edge = count < WATCHED_EDGES_MAX ? malloc(sizeof(*edge)) : NULL;
-		if (edge == NULL)
-			return NULL;
-		edge->usual_rtt_ns = DELAY_UNKNOWN;
-		edge->next = watch->edges;
-		watch->edges = edge;
-	}
-	edge->record = *record;
-	edge->seen_ns = daemon_now(watch->daemon);
-	edge->own = strcmp(record->src, watch->daemon->config.name) == 0;
-	if (record->rtt.known && record->completed >= EXCHANGES_FOR_USUAL &&
-	    (edge->usual_rtt_ns == DELAY_UNKNOWN || record->rtt.p50_ns < edge->usual_rtt_ns))
-		edge->usual_rtt_ns = MAX(record->rtt.p50_ns, 0);
-	return edge;
-}
-
-static void
-note_own_edge(void *watch, const struct edge_record *record)
-{
-	watch_edge(watch, record);
-}
-
-static void
-refresh(struct port_watch *watch, int64_t now_ns)
-{
-	node_visit_edges(watch->daemon->node, note_own_edge, watch);
-	for (struct watched_edge *edge, **link = &watch->edges; (edge = *link) != NULL;) {
-		if (edge->seen_ns >= now_ns - (edge->own ? 0 : STALE_NS)) {
-			link = &edge->next;
-		} else {
-			*link = edge->next;
-			free(edge);
-		}
-	}
-}
+#define FOR_EACH_EDGE(each, watch)                                                                 \
+	for (const struct watched_edge *(each) = (watch)->edges.edges;                             \
+	     (each) != NULL && (each) < (watch)->edges.edges + (watch)->edges.count; (each)++)
 
 void
 port_watch_visit_edges(const struct daemon *daemon, edge_record_sink *visit, void *context)
 {
-	const struct watched_edge *edge;
-
 	node_visit_edges(daemon->node, visit, context);
-	for (edge = daemon->port_watch->edges; edge != NULL; edge = edge->next)
-		if (!edge->own)
-			visit(context, &edge->record);
+	FOR_EACH_EDGE(edge, daemon->port_watch)
+	if (!edge->last.probes && watched_edge_has_figures(edge, daemon_now(daemon)))
+		visit(context, &edge->recent);
 }
 
-static json_t *
-describe_edge(const struct watched_edge *edge)
+static bool
+has_own_figures(const struct port_watch *watch, const struct watched_edge *edge)
 {
-	json_t *json = edge_record_to_json(&edge->record);
-
-	json_object_set_new(json, "usual_rtt_ns",
-			    integer_if(edge->usual_rtt_ns != DELAY_UNKNOWN, edge->usual_rtt_ns));
-	return json;
+	return edge->last.probes && watched_edge_has_figures(edge, watch->judged_ns);
 }
 
 json_t *
-port_watch_list_edges(const struct daemon *daemon)
+port_watch_links(const struct daemon *daemon)
 {
+	const struct port_watch *watch = daemon->port_watch;
 	json_t *edges = json_array();
-	const struct watched_edge *edge;
 
-	refresh(daemon->port_watch, daemon_now(daemon));
-	for (edge = daemon->port_watch->edges; edge != NULL; edge = edge->next)
-		if (edge->own)
-			json_array_append_new(edges, describe_edge(edge));
-	return edges;
+	FOR_EACH_EDGE(edge, watch)
+	if (has_own_figures(watch, edge))
+		json_array_append_new(edges,
+				      OBJECT({"src_port", text_or_null(edge->last.port)},
+					     {"dst", text_or_null(edge->last.peer)},
+					     {"dst_port", text_or_null(edge->last.peer_port)},
+					     {"figures", link_figures_pack(&edge->figures)}));
+	return OBJECT({"status", json_string("success")}, {"ports", port_watch_list_ports(daemon)},
+		      {"edges", edges}, {"stalled_ratio", json_real(watch->stalled_ratio)});
 }
 
-bool
-port_watch_read_edge(const json_t *edge, struct evidence *evidence)
+static bool
+is_open(const struct daemon_port *port)
 {
-	const json_t *usual = json_object_get(edge, "usual_rtt_ns");
-	struct edge_record record;
-	struct error err;
-
-	if (edge_record_from_json(edge, &record, &err) < 0)
-		return false;
-	evidence_add_record(evidence, &record,
-			    json_is_integer(usual) ? json_integer_value(usual) : DELAY_UNKNOWN);
-	return true;
+	return port->polled.port != NULL && !port->closing;
 }
 
 static json_t *
 describe_port(const struct daemon_port *port)
 {
-	bool open = port->polled.port != NULL && !port->closing;
+	bool open = is_open(port);
 	const char *link = port->status.link_up ? "up" : "no_link";
 
 	return OBJECT({"port", text_or_null(port->spec.name)},
@@ -153,14 +88,17 @@ port_watch_list_ports(const struct daemon *daemon)
 }
 
 static void
-announce(struct daemon *daemon, const struct daemon_port *port, enum port_state previous)
+announce(struct daemon *daemon, const struct daemon_port *port, enum port_state previous,
+	 bool was_judged)
 {
 	const struct port_health *health = &port->health;
 
-	if (health->state != PORT_HEALTHY)
+	if (health->state == PORT_UNKNOWN)
+		log_info("the health of port %s is unknown: %s", port->spec.name, health->reason);
+	else if (health->state != PORT_HEALTHY)
 		log_warning("port %s is %s: %s", port->spec.name, port_state_names[health->state],
 			    health->reason);
-	else if (previous != PORT_UNKNOWN)
+	else if (was_judged)
 		log_info("port %s is healthy again", port->spec.name);
 	daemon_journal(daemon, object_of((const struct named_value[]){
 				       {"type", json_string("health")},
@@ -176,58 +114,97 @@ announce(struct daemon *daemon, const struct daemon_port *port, enum port_state 
 			       }));
 }
 
-/* The evidence numbers this node's ports as the daemon does, since they come first. */
 static void
-gather_evidence(const struct port_watch *watch, int64_t now_ns, struct evidence *evidence)
+announce_core(struct daemon *daemon, const struct daemon_core *core, bool was_overloaded,
+	      int64_t now_ns)
 {
-	const struct daemon *daemon = watch->daemon;
-	json_t *ports = port_watch_list_ports(daemon), *port;
-	const struct watched_edge *edge;
-	size_t i;
+	const struct stall_meter *stalls = poller_stalls(core->poller);
 
-	json_array_foreach(ports, i, port)
-		evidence_add_port(evidence, daemon->config.name, port);
-	json_decref(ports);
-	/* An edge to a peer that has fallen silent says nothing of this end. */
-	for (edge = watch->edges; edge != NULL; edge = edge->next)
-		if (!edge->own || node_heard_ns(daemon->node, edge->record.dst) > now_ns - STALE_NS)
-			evidence_add_record(evidence, &edge->record, edge->usual_rtt_ns);
-	for (i = 0; i < evidence->host_count; i++)
-		evidence->hosts[i].reported = true;
+	if (stalls->overloaded && !was_overloaded)
+		log_warning(
+			"the poll core on CPU %d is kept from running for %.0f%% of the time: give "
+			"the daemon more CPU, or other --cores",
+			core->settings.cpu, 100 * stalls->ratio);
+	else if (!stalls->overloaded)
+		log_info("the poll core on CPU %d keeps up again", core->settings.cpu);
+	daemon_journal(daemon,
+		       OBJECT({"type", json_string("core")}, {"v", json_integer(RECORD_VERSION)},
+			      {"node", json_string(daemon->config.name)},
+			      {"cpu", json_integer(core->settings.cpu)},
+			      {"boot_id", record_id_to_json(daemon->boot_id)},
+			      {"t_ns", json_integer(now_ns)},
+			      {"keeping_up", json_boolean(!stalls->overloaded)},
+			      {"stalled_ratio", json_real(round(100 * stalls->ratio) / 100)}));
+}
+
+static void
+review_cores(struct port_watch *watch, int64_t now_ns)
+{
+	struct daemon *daemon = watch->daemon;
+
+	watch->stalled_ratio = 0;
+	for (struct daemon_core *core = daemon->cores; core < daemon->cores + daemon->core_count;
+	     core++) {
+		const struct stall_meter *stalls = poller_stalls(core->poller);
+		bool was_overloaded = stalls->overloaded;
+
+		if (poller_review(core->poller, now_ns))
+			announce_core(daemon, core, was_overloaded, now_ns);
+		if (stalls->overloaded)
+			watch->stalled_ratio = MAX(watch->stalled_ratio, stalls->ratio);
+	}
+	node_set_stalled(daemon->node, watch->stalled_ratio);
 }
 
 static void
 judge(struct port_watch *watch, int64_t now_ns)
 {
 	struct daemon *daemon = watch->daemon;
-	struct evidence evidence = {0};
-	bool diagnosed;
+	struct judged_port judged[PORTS_MAX];
+	const struct judged_host host = {daemon->config.name, watch->stalled_ratio, &watch->edges,
+					 judged, daemon->port_count};
 
-	gather_evidence(watch, now_ns, &evidence);
-	diagnosed = diagnose(&evidence, &daemon->config.health, &watch->diagnosis) == 0;
-	for (unsigned int i = 0; diagnosed && i < MIN(daemon->port_count, evidence.port_count);
-	     i++) {
-		struct port_verdict verdict = port_verdict_of(&evidence, &watch->diagnosis, i);
+	for (unsigned int i = 0; i < daemon->port_count; i++) {
+		const struct daemon_port *port = &daemon->ports[i];
+
+		judged[i] = (struct judged_port){port->spec.name};
+		if (!is_open(port))
+			snprintf(judged[i].outage, sizeof(judged[i].outage), OUTAGE_CLOSED "%.140s",
+				 port->trouble.text);
+		else if (!port->status.link_up)
+			TEXT_COPY(judged[i].outage, OUTAGE_LINK_DOWN);
+	}
+	if (ports_judge(&host, &daemon->config.health, now_ns) < 0)
+		return;
+	for (unsigned int i = 0; i < daemon->port_count; i++) {
 		struct daemon_port *port = &daemon->ports[i];
 		enum port_state previous = port->health.state;
+		bool was_judged = port->health.since_ns != 0;
 
 		port->health_judged_ns = now_ns;
-		if (port_health_update(&port->health, &verdict, now_ns))
-			announce(daemon, port, previous);
+		node_set_condition(daemon->node, i,
+				   (struct port_condition){judged[i].verdict.first_hand,
+							   judged[i].reach_percent});
+		if (port_health_update(&port->health, &judged[i].verdict, now_ns))
+			announce(daemon, port, previous, was_judged);
 	}
-	evidence_free(&evidence);
 }
 
 static void
 share(struct port_watch *watch)
 {
-	const struct watched_edge *edge;
+	FOR_EACH_EDGE(edge, watch)
+	{
+		struct edge_record recent = edge->recent;
 
-	for (edge = watch->edges; edge != NULL; edge = edge->next)
-		if (edge->own)
-			channel_send(watch->daemon->channel, edge->record.dst,
-				     OBJECT({"type", json_string("recent")},
-					    {"record", edge_record_to_json(&edge->record)}));
+		if (!has_own_figures(watch, edge))
+			continue;
+		recent.path_count = 0;
+		channel_send(watch->daemon->channel, edge->last.peer,
+			     OBJECT({"type", json_string("recent")},
+				    {"record", edge_record_to_json(&recent)},
+				    {"figures", link_figures_pack(&edge->figures)}));
+	}
 }
 
 static void
@@ -238,7 +215,8 @@ tick(void *state, int64_t now_ns)
 	if (now_ns - watch->judged_ns < JUDGE_PERIOD_NS)
 		return;
 	watch->judged_ns = now_ns;
-	refresh(watch, now_ns);
+	review_cores(watch, now_ns);
+	node_show_edges(watch->daemon->node, &watch->edges, now_ns);
 	judge(watch, now_ns);
 	if (now_ns - watch->shared_ns >= SHARE_PERIOD_NS) {
 		watch->shared_ns = now_ns;
@@ -250,16 +228,18 @@ static enum message_outcome
 on_message(void *state, const json_t *message)
 {
 	struct port_watch *watch = state;
+	struct link_figures figures;
 	struct edge_record record;
 	struct error err;
 
 	if (!text_is(message, "type", "recent"))
 		return MESSAGE_UNKNOWN_TYPE;
 	if (edge_record_from_json(json_object_get(message, "record"), &record, &err) < 0 ||
+	    !link_figures_unpack(json_object_get(message, "figures"), &figures) ||
 	    !text_is(message, "from", record.src) ||
 	    strcmp(record.dst, watch->daemon->config.name) != 0)
 		return MESSAGE_MALFORMED;
-	watch_edge(watch, &record);
+	edge_watch_hear(&watch->edges, &record, &figures, daemon_now(watch->daemon));
 	return MESSAGE_TAKEN;
 }
 
@@ -300,10 +280,7 @@ stop(void *state)
 {
 	struct port_watch *watch = state;
 
-	for (struct watched_edge *next, *edge = watch->edges; edge != NULL; edge = next) {
-		next = edge->next;
-		free(edge);
-	}
+	edge_watch_free(&watch->edges);
 	free(watch);
 }
 

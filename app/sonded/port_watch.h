@@ -14,8 +14,5 @@ void port_watch_visit_edges(const struct daemon *daemon, edge_record_sink *visit
 /* [{port, rail, state, note, health}] */
 json_t *port_watch_list_ports(const struct daemon *daemon);
 
-/* The edges that this node probes, as edge records with `usual_rtt_ns`. */
-json_t *port_watch_list_edges(const struct daemon *daemon);
-
-/* Adds one of those to the evidence. False if it is malformed. */
-bool port_watch_read_edge(const json_t *edge, struct evidence *evidence);
+/* The reply to `links`: the ports, and the figures of the edges that this node probes. */
+json_t *port_watch_links(const struct daemon *daemon);

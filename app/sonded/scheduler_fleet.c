@@ -62,6 +62,8 @@ answer_host(void *state, UNUSED struct query *query)
 		free_channels += allocator_free_channels(&scheduler->allocator, n);
 	if (worst == PORT_DOWN && best != PORT_DOWN)
 		worst = PORT_DEGRADED;
+	if (worst == PORT_HEALTHY)
+		worst = best;
 	return json_pack("{ss s{ss ss so sI so? so}}", "status", "success", "host", "health",
 			 port_state_names[worst], "action", throttle_action_names[advice.action],
 			 "utilization", utilization_to_json(advice.utilization), "gpus",

@@ -19,19 +19,27 @@ struct passage {
 };
 
 /*
- * What the prober learnt from one triplet each way. Every triplet that it starts yields exactly
- * one of these: at once when the answer is whole, or else after a timeout, and so out of order.
+ * An exchange that completes in good time is reported once. Any other is reported twice: first
+ * with the stamps that it has, and again when it is known what became of its packets.
  */
+enum exchange_stage {
+	EXCHANGE_PROMPT,  /* its stamps and its outcome */
+	EXCHANGE_OVERDUE, /* its stamps alone */
+	EXCHANGE_SETTLED, /* its outcome; any stamps came too late to serve for more than a delay */
+};
+
+/* First reports come in the order of sending, give or take this. Second ones keep it exactly. */
+#define EXCHANGE_REORDER_NS INT64_C(50000000)
+
+/* What the prober learnt from one triplet each way. */
 struct exchange {
 	int64_t sent_ns; /* when it began, on the prober's local clock */
 	uint32_t seq;
-	uint16_t path;
-	bool completed; /* all six packets arrived */
+	uint8_t path;
+	uint8_t stage;
+	bool completed;   /* all six packets arrived, however late */
+	bool unconfirmed; /* they did not, and the reflector never told why */
 	struct passage passages[DIRECTIONS][2];
-	/*
-	 * Packets of this edge newly known to be missing, from the two ends' running counts. They
-	 * may belong to earlier exchanges.
-	 */
-	uint32_t lost[DIRECTIONS];    /* in the network */
+	uint32_t lost[DIRECTIONS];    /* packets, in the network */
 	uint32_t dropped[DIRECTIONS]; /* by the receiving host, whose queue was full */
 };

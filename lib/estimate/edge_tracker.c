@@ -3,12 +3,15 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 
 #include "floor_history.h"
 #include "link_tally.h"
 #include "nanotime.h"
 
 #define RECENT_NS NS_PER_S
+/* The engine gives up on an outcome well before, unless its host stalls. */
+#define HOLD_MAX_NS (10 * NS_PER_S)
 
 struct window {
 	int64_t start_ns;
@@ -16,6 +19,12 @@ struct window {
 	/* On the NIC of src: until then, a step of either NIC would have shown. */
 	int64_t nic_seen_ns;
 	enum fit_status trouble; /* met on the way, and reason enough to give no offset */
+};
+
+/* A window that is fitted, and waits for the outcomes of its overdue exchanges. */
+struct held_window {
+	struct edge_record record;
+	STAILQ_ENTRY(held_window) entry;
 };
 
 struct edge_tracker {
@@ -31,6 +40,8 @@ struct edge_tracker {
 	/* Both take every slice, and the older starts afresh each second. */
 	struct link_tally recent[2];
 	unsigned older;
+	struct link_counts totals;
+	STAILQ_HEAD(, held_window) held;
 };
 
 struct edge_tracker *
@@ -49,6 +60,7 @@ edge_tracker_create(const struct fit_settings *settings, const struct edge_recor
 	tracker->sink = sink;
 	tracker->context = context;
 	tracker->newest_start_ns = INT64_MIN;
+	STAILQ_INIT(&tracker->held);
 	tracker->host = floor_history_create(settings->window_ns, &host);
 	tracker->nic = floor_history_create(settings->window_ns, &nic);
 	if (tracker->host == NULL || tracker->nic == NULL) {
@@ -63,6 +75,11 @@ edge_tracker_destroy(struct edge_tracker *tracker)
 {
 	if (tracker == NULL)
 		return;
+	for (struct held_window *next, *held = STAILQ_FIRST(&tracker->held); held != NULL;
+	     held = next) {
+		next = STAILQ_NEXT(held, entry);
+		free(held);
+	}
 	floor_history_destroy(tracker->nic);
 	floor_history_destroy(tracker->host);
 	free(tracker);
@@ -111,9 +128,24 @@ fit_nic(const struct edge_tracker *tracker, struct edge_record *record)
 	return true;
 }
 
+/* Hands on the windows that ended by then. */
+static void
+release_windows(struct edge_tracker *tracker, int64_t until_ns)
+{
+	struct held_window *held;
+
+	while ((held = STAILQ_FIRST(&tracker->held)) != NULL && held->record.end_ns <= until_ns) {
+		STAILQ_REMOVE_HEAD(&tracker->held, entry);
+		if (held->record.sent > 0)
+			tracker->sink(tracker->context, &held->record);
+		free(held);
+	}
+}
+
 static void
 close_window(struct edge_tracker *tracker, int64_t end_ns)
 {
+	struct held_window *held;
 	struct edge_record record;
 	enum fit_status status;
 
@@ -126,7 +158,33 @@ close_window(struct edge_tracker *tracker, int64_t end_ns)
 	record.has_nic = fit_nic(tracker, &record);
 	link_tally_clear(&tracker->tally);
 	tracker->window = (struct window){0};
-	tracker->sink(tracker->context, &record);
+	held = malloc(sizeof(*held));
+	if (held == NULL) {
+		tracker->sink(tracker->context, &record);
+		return;
+	}
+	held->record = record;
+	STAILQ_INSERT_TAIL(&tracker->held, held, entry);
+}
+
+/* If their own window has gone, they count in the next. */
+static void
+add_outcomes(struct edge_tracker *tracker, const struct slice *slice)
+{
+	struct held_window *held;
+
+	if (slice->settled.sent == 0)
+		return;
+	link_counts_add(&tracker->totals, &slice->settled, 1);
+	for (size_t i = 0; i < ARRAY_SIZE(tracker->recent); i++)
+		link_counts_add(&tracker->recent[i].counts, &slice->settled, 1);
+	STAILQ_FOREACH(held, &tracker->held, entry)
+	if (held->record.end_ns > slice->settled_window_ns)
+		break;
+	if (held != NULL)
+		link_counts_add_to_record(&slice->settled, &held->record);
+	else
+		link_counts_add(&tracker->tally.counts, &slice->settled, 1);
 }
 
 static void
@@ -180,8 +238,8 @@ start_afresh(struct edge_tracker *tracker, int64_t t_ns)
 	link_tally_clear(&tracker->recent[1]);
 }
 
-void
-edge_tracker_add(struct edge_tracker *tracker, const struct slice *slice)
+static void
+add_exchanges(struct edge_tracker *tracker, const struct slice *slice)
 {
 	int64_t window_end_ns = ns_plus(slice->window_start_ns, tracker->window_ns);
 
@@ -192,6 +250,7 @@ edge_tracker_add(struct edge_tracker *tracker, const struct slice *slice)
 		close_window(tracker, ns_plus(tracker->window.start_ns, tracker->window_ns));
 	tracker->window.start_ns = slice->window_start_ns;
 
+	link_counts_add(&tracker->totals, &slice->counts, 1);
 	link_tally_add(&tracker->tally, slice);
 	add_recent(tracker, slice);
 	add_floors(tracker, slice);
@@ -200,9 +259,20 @@ edge_tracker_add(struct edge_tracker *tracker, const struct slice *slice)
 }
 
 void
+edge_tracker_add(struct edge_tracker *tracker, const struct slice *slice)
+{
+	if (slice->counts.begun > 0)
+		add_exchanges(tracker, slice);
+	add_outcomes(tracker, slice);
+	release_windows(tracker,
+			MAX(slice->unsettled_ns, ns_minus(tracker->tally.end_ns, HOLD_MAX_NS)));
+}
+
+void
 edge_tracker_flush(struct edge_tracker *tracker)
 {
 	close_window(tracker, tracker->tally.end_ns);
+	release_windows(tracker, TIME_NEVER);
 }
 
 enum fit_status
@@ -220,4 +290,10 @@ edge_tracker_recent(const struct edge_tracker *tracker, struct edge_record *reco
 		return false;
 	start_record(tracker, recent, recent->start_ns, recent->end_ns, record);
 	return true;
+}
+
+const struct link_counts *
+edge_tracker_totals(const struct edge_tracker *tracker)
+{
+	return &tracker->totals;
 }

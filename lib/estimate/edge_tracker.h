@@ -13,7 +13,7 @@
  */
 struct edge_tracker;
 
-/* Gets each window as it closes. The record lasts until it returns. */
+/* Gets each window once its exchanges have their outcomes. The record lasts until it returns. */
 typedef void edge_record_sink(void *context, const struct edge_record *record);
 
 /*
@@ -25,7 +25,7 @@ struct edge_tracker *edge_tracker_create(const struct fit_settings *settings,
 					 void *context);
 void edge_tracker_destroy(struct edge_tracker *tracker);
 
-/* Closes up to two windows. A window in which nothing was sent has no record. */
+/* A window in which nothing was sent has no record. */
 void edge_tracker_add(struct edge_tracker *tracker, const struct slice *slice);
 
 /* At the end, after the reducer's last slice: closes the open window where that slice ends. */
@@ -42,3 +42,6 @@ enum fit_status edge_tracker_live(const struct edge_tracker *tracker, struct off
  * without offset or status. False before the first slice.
  */
 bool edge_tracker_recent(const struct edge_tracker *tracker, struct edge_record *record);
+
+/* Of all slices so far. */
+const struct link_counts *edge_tracker_totals(const struct edge_tracker *tracker);

@@ -5,39 +5,22 @@ void
 link_tally_clear(struct link_tally *tally)
 {
 	tally->counts = (struct link_counts){0};
+	tally->sources = (struct stamp_sources){0};
 	histogram_clear(&tally->rtt);
 	histogram_clear(&tally->one_way[FORWARD]);
 	histogram_clear(&tally->one_way[BACKWARD]);
 	for (unsigned i = 0; i < tally->path_count; i++) {
 		struct path_tally *path = &tally->paths[i];
 
-		path->sent = path->completed = path->rtt_max_ns = 0;
+		path->rtt_max_ns = 0;
 		histogram_clear(&path->rtt);
 	}
 	tally->path_count = 0;
 }
 
 static void
-add_counts(struct link_counts *sum, const struct link_counts *counts)
-{
-	sum->sent += counts->sent;
-	sum->completed += counts->completed;
-	sum->pure += counts->pure;
-	for (int direction = 0; direction < DIRECTIONS; direction++) {
-		sum->lost[direction] += counts->lost[direction];
-		sum->dropped[direction] += counts->dropped[direction];
-		sum->tx_sources[direction] |= counts->tx_sources[direction];
-		sum->rx_sources[direction] |= counts->rx_sources[direction];
-	}
-}
-
-static void
 add_path(struct path_tally *sum, const struct slice_path *path)
 {
-	sum->sent += path->sent;
-	sum->completed += path->completed;
-	if (path->rtt_count == 0)
-		return;
 	if (sum->rtt.count == 0 || path->rtt_min_ns < sum->rtt_min_ns)
 		sum->rtt_min_ns = path->rtt_min_ns;
 	sum->rtt_max_ns = MAX(sum->rtt_max_ns, path->rtt_max_ns);
@@ -51,12 +34,15 @@ link_tally_add(struct link_tally *tally, const struct slice *slice)
 	if (link_tally_empty(tally))
 		tally->start_ns = slice->start_ns;
 	tally->end_ns = slice->end_ns;
-	add_counts(&tally->counts, &slice->counts);
+	link_counts_add(&tally->counts, &slice->counts, 1);
 	histogram_merge(&tally->rtt, &slice->rtt);
-	histogram_merge(&tally->one_way[FORWARD], &slice->one_way[FORWARD]);
-	histogram_merge(&tally->one_way[BACKWARD], &slice->one_way[BACKWARD]);
+	for (int way = 0; way < DIRECTIONS; way++) {
+		histogram_merge(&tally->one_way[way], &slice->one_way[way]);
+		tally->sources.tx[way] |= slice->sources.tx[way];
+		tally->sources.rx[way] |= slice->sources.rx[way];
+	}
 	for (unsigned i = 0; i < PATHS_MAX; i++) {
-		if (slice->paths[i].sent == 0)
+		if (slice->paths[i].rtt_count == 0)
 			continue;
 		add_path(&tally->paths[i], &slice->paths[i]);
 		tally->path_count = MAX(tally->path_count, i + 1);
@@ -80,7 +66,7 @@ summarise(const struct histogram *delays)
 static struct path_summary
 summarise_path(const struct path_tally *path)
 {
-	struct path_summary summary = {path->sent, path->completed, summarise(&path->rtt)};
+	struct path_summary summary = {.rtt = summarise(&path->rtt)};
 
 	if (summary.rtt.known) {
 		summary.rtt.min_ns = path->rtt_min_ns;
@@ -99,20 +85,14 @@ worst_source(unsigned sources)
 void
 link_tally_report(const struct link_tally *tally, struct edge_record *record)
 {
-	const struct link_counts *counts = &tally->counts;
-
-	record->sent = counts->sent;
-	record->completed = counts->completed;
-	record->pure = counts->pure;
 	record->rtt = summarise(&tally->rtt);
 	for (int direction = 0; direction < DIRECTIONS; direction++) {
-		record->lost[direction] = counts->lost[direction];
-		record->dropped[direction] = counts->dropped[direction];
 		record->one_way[direction] = summarise(&tally->one_way[direction]);
-		record->tx_source[direction] = worst_source(counts->tx_sources[direction]);
-		record->rx_source[direction] = worst_source(counts->rx_sources[direction]);
+		record->tx_source[direction] = worst_source(tally->sources.tx[direction]);
+		record->rx_source[direction] = worst_source(tally->sources.rx[direction]);
 	}
 	record->path_count = tally->path_count;
 	for (unsigned i = 0; i < tally->path_count; i++)
 		record->paths[i] = summarise_path(&tally->paths[i]);
+	link_counts_add_to_record(&tally->counts, record);
 }

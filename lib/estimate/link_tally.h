@@ -5,7 +5,6 @@
 #include "slice.h"
 
 struct path_tally {
-	uint64_t sent, completed;
 	uint32_t rtt_min_ns, rtt_max_ns;
 	struct histogram rtt; /* of the slices' samples */
 };
@@ -14,6 +13,7 @@ struct path_tally {
 struct link_tally {
 	int64_t start_ns, end_ns;
 	struct link_counts counts;
+	struct stamp_sources sources;
 	unsigned path_count;
 	struct histogram rtt, one_way[DIRECTIONS];
 	struct path_tally paths[PATHS_MAX];
@@ -22,11 +22,11 @@ struct link_tally {
 static inline bool
 link_tally_empty(const struct link_tally *tally)
 {
-	return tally->counts.sent == 0;
+	return tally->counts.begun == 0;
 }
 
 void link_tally_clear(struct link_tally *tally);
 void link_tally_add(struct link_tally *tally, const struct slice *slice);
 
-/* Sets the record's counts, delays, stamp sources and paths. */
+/* Sets a new record's counts, delays, stamp sources and paths. */
 void link_tally_report(const struct link_tally *tally, struct edge_record *record);

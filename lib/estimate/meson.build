@@ -8,6 +8,7 @@ sources = files(
   'floor_curve.c',
   'floor_history.c',
   'held_curve.c',
+  'link_counts.c',
   'link_tally.c',
   'pool.c',
   'pool_fit.c',

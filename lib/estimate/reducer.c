@@ -10,14 +10,18 @@
 /* A pair is pure if its gap arrives within this of how it left. */
 #define PURE_WITHIN_NS 100
 
-/* Without a slope, a longer turnaround would put too much drift into a round trip. */
+/* Without a slope, and with one, a longer turnaround puts too much drift into a short round trip.
+ */
 #define BRIEF_TURNAROUND_NS NS_PER_MS
+#define LONG_TURNAROUND_NS (50 * NS_PER_MS)
 
 struct reducer {
 	int64_t window_ns, slices_per_window;
 	bool started;
 	int64_t newest_sent_ns;
 	unsigned nic_epochs; /* of both ends */
+	uint32_t last_overdue_seq;
+	int64_t unsettled_ns;
 	struct sieve host, nic;
 	struct slice *open;
 	struct slice slices[2]; /* the other is the one last returned */
@@ -39,6 +43,7 @@ reducer_create(const struct fit_settings *settings)
 		return NULL;
 	reducer->window_ns = settings->window_ns;
 	reducer->slices_per_window = slices_per_window(settings->window_ns);
+	reducer->unsettled_ns = TIME_NEVER;
 	reducer->open = &reducer->slices[0];
 	return reducer;
 }
@@ -53,7 +58,8 @@ static void
 clear_slice(struct slice *slice)
 {
 	slice->cut_short = slice->nic_restarted = false;
-	slice->counts = (struct link_counts){0};
+	slice->counts = slice->settled = (struct link_counts){0};
+	slice->sources = (struct stamp_sources){0};
 	for (unsigned i = 0; i < PATHS_MAX; i++)
 		memset(&slice->paths[i], 0, offsetof(struct slice_path, rtts_ns));
 	histogram_clear(&slice->rtt);
@@ -61,15 +67,37 @@ clear_slice(struct slice *slice)
 	histogram_clear(&slice->one_way[BACKWARD]);
 }
 
+static struct slice *
+spare_slice(struct reducer *reducer)
+{
+	return &reducer->slices[reducer->open == &reducer->slices[0]];
+}
+
+/* Hands on the outcomes that the open slice holds, ahead of the slice itself. */
+static struct slice *
+close_outcomes(struct reducer *reducer)
+{
+	struct slice *open = reducer->open, *closed = spare_slice(reducer);
+
+	if (open->settled.sent == 0)
+		return NULL;
+	clear_slice(closed);
+	closed->settled_window_ns = open->settled_window_ns;
+	closed->settled = open->settled;
+	closed->unsettled_ns = reducer->unsettled_ns;
+	open->settled = (struct link_counts){0};
+	return closed;
+}
+
 /* Opens an empty slice over the same span. */
 static struct slice *
 close_slice(struct reducer *reducer)
 {
-	struct slice *closed = reducer->open;
-	struct slice *open = &reducer->slices[closed == &reducer->slices[0]];
+	struct slice *closed = reducer->open, *open = spare_slice(reducer);
 
-	if (closed->counts.sent == 0)
-		return NULL;
+	if (closed->counts.begun == 0)
+		return close_outcomes(reducer);
+	closed->unsettled_ns = reducer->unsettled_ns;
 	if (!sieve_take(&reducer->host, &closed->host)) {
 		histogram_clear(&closed->one_way[FORWARD]);
 		histogram_clear(&closed->one_way[BACKWARD]);
@@ -128,15 +156,15 @@ take_passage(struct reducer *reducer, struct crossing *crossing, const struct pa
 {
 	const struct stamp *src = stamp_at_src(passage, direction);
 	const struct stamp *dst = stamp_at_dst(passage, direction);
-	struct link_counts *counts = &reducer->open->counts;
+	struct stamp_sources *sources = &reducer->open->sources;
 	struct sample *sample = &crossing->samples[direction];
 
 	*sample =
 		(struct sample){src->ns, ns_minus(dst->ns, src->ns), src->slack_ns, dst->slack_ns};
 	crossing->delays_ns[direction] = sieve_delay(&reducer->host, direction, sample);
 	crossing->taken[direction] = passage_taken(passage);
-	counts->tx_sources[direction] |= 1U << passage->tx.source;
-	counts->rx_sources[direction] |= 1U << passage->rx.source;
+	sources->tx[direction] |= 1U << passage->tx.source;
+	sources->rx[direction] |= 1U << passage->rx.source;
 }
 
 static inline void
@@ -185,7 +213,8 @@ check_rtt(struct reducer *reducer, const struct crossing *crossing, struct slice
 
 	if (rtt_ns < -doubt_ns)
 		return false;
-	if (reducer->host.has_slope || turnaround_ns < BRIEF_TURNAROUND_NS)
+	if (turnaround_ns < (reducer->host.has_slope ? LONG_TURNAROUND_NS : BRIEF_TURNAROUND_NS) ||
+	    rtt_ns > (int64_t)(turnaround_ns / 16))
 		count_rtt(reducer->open, path, rtt_ns);
 	return true;
 }
@@ -231,20 +260,43 @@ pair_is_pure(const struct crossing crossings[2], enum direction direction)
 }
 
 static inline void
-count_exchange(struct slice *slice, const struct exchange *exchange, bool pure)
+count_exchange(struct reducer *reducer, const struct exchange *exchange, bool pure)
 {
-	struct slice_path *path = &slice->paths[exchange->path % PATHS_MAX];
-	struct link_counts *counts = &slice->counts;
+	struct link_counts *counts = &reducer->open->counts;
 
-	counts->sent++;
-	counts->completed += exchange->completed;
-	counts->pure += exchange->completed && pure;
-	path->sent++;
-	path->completed += exchange->completed;
-	for (int direction = 0; direction < DIRECTIONS; direction++) {
-		counts->lost[direction] += exchange->lost[direction];
-		counts->dropped[direction] += exchange->dropped[direction];
+	counts->begun++;
+	if (exchange->stage == EXCHANGE_OVERDUE) {
+		reducer->last_overdue_seq = exchange->seq;
+		reducer->unsettled_ns = MIN(reducer->unsettled_ns, exchange->sent_ns);
+	} else {
+		counts->pure += exchange->completed && pure;
+		link_counts_take_outcome(counts, exchange);
 	}
+}
+
+/* It counts in the window in which it was sent. A round trip that came late counts in this one. */
+static __attribute__((noinline)) const struct slice *
+add_outcome(struct reducer *reducer, const struct exchange *exchange)
+{
+	struct slice *open = reducer->open;
+	const struct slice *closed = NULL;
+	int64_t into_ns = ns_minus(exchange->sent_ns, open->window_start_ns) % reducer->window_ns;
+	int64_t window_start_ns =
+		ns_minus(exchange->sent_ns, into_ns < 0 ? into_ns + reducer->window_ns : into_ns);
+	struct crossing crossing;
+
+	reducer->unsettled_ns = exchange->sent_ns;
+	if (window_start_ns != open->settled_window_ns)
+		closed = close_outcomes(reducer);
+	open->settled_window_ns = window_start_ns;
+	link_counts_take_outcome(&open->settled, exchange);
+	if (exchange->seq == reducer->last_overdue_seq)
+		reducer->unsettled_ns = TIME_NEVER;
+	for (enum direction way = 0; way < DIRECTIONS; way++)
+		take_passage(reducer, &crossing, &exchange->passages[way][1], way);
+	if (crossing.taken[FORWARD] && crossing.taken[BACKWARD])
+		check_rtt(reducer, &crossing, &open->paths[exchange->path % PATHS_MAX]);
+	return closed;
 }
 
 /* Windows then start again. Waiting for the open slice's end would leave the step unnoticed. */
@@ -261,6 +313,8 @@ reducer_add(struct reducer *reducer, const struct exchange *exchange)
 	const struct slice *closed = NULL;
 	struct crossing crossings[2];
 
+	if (exchange->stage == EXCHANGE_SETTLED)
+		return add_outcome(reducer, exchange);
 	if (reducer->started && clock_went_back(reducer, exchange->sent_ns)) {
 		closed = reducer_flush(reducer);
 		place_slice(reducer, exchange->sent_ns);
@@ -271,7 +325,7 @@ reducer_add(struct reducer *reducer, const struct exchange *exchange)
 	reducer->newest_sent_ns = MAX(reducer->newest_sent_ns, exchange->sent_ns);
 	add_crossing(reducer, &crossings[0], exchange, 0);
 	add_crossing(reducer, &crossings[1], exchange, 1);
-	count_exchange(reducer->open, exchange,
+	count_exchange(reducer, exchange,
 		       pair_is_pure(crossings, FORWARD) && pair_is_pure(crossings, BACKWARD));
 	return closed;
 }

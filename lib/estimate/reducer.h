@@ -8,8 +8,9 @@
  * Boils one edge's exchanges down to slices, on the poll core. It allocates nothing once created
  * and reads no clock: the same exchanges in the same order give the same slices.
  *
- * Windows are laid end to end from the first exchange's sent_ns. An exchange that is reported late
- * counts in the slice that is then open. Any of its passages may be missing.
+ * Windows are laid end to end from the first exchange's sent_ns. An exchange that is reported out
+ * of order counts in the slice that is then open, but the outcome of an overdue one counts in its
+ * own window. Any of its passages may be missing.
  */
 struct reducer;
 
@@ -17,7 +18,7 @@ struct reducer;
 struct reducer *reducer_create(const struct fit_settings *settings);
 void reducer_destroy(struct reducer *reducer);
 
-/* Returns the slice that this exchange came after, or NULL. It lasts until the next call. */
+/* Returns a slice that this exchange has closed, or NULL. It lasts until the next call. */
 const struct slice *reducer_add(struct reducer *reducer, const struct exchange *exchange);
 
 /* Returns the open slice, or NULL if it is empty. More exchanges may follow. */

@@ -3,21 +3,20 @@
 
 #include "floors.h"
 #include "histogram.h"
+#include "link_counts.h"
 
 #define PATH_RTT_SAMPLES 32
 
 /* Exchanges can be reported this long after later ones. */
-#define EXCHANGE_LATE_NS INT64_C(60000000)
+#define EXCHANGE_LATE_NS (EXCHANGE_REORDER_NS * 6 / 5)
 
-struct link_counts {
-	uint64_t sent, completed, pure;                 /* exchanges */
-	uint64_t lost[DIRECTIONS], dropped[DIRECTIONS]; /* packets */
-	/* A bit for each enum stamp_source that was seen. */
-	uint8_t tx_sources[DIRECTIONS], rx_sources[DIRECTIONS];
+/* A bit for each enum stamp_source that was seen. */
+struct stamp_sources {
+	uint8_t tx[DIRECTIONS], rx[DIRECTIONS];
 };
 
 struct slice_path {
-	uint32_t sent, completed, rtt_count;
+	uint32_t rtt_count;
 	uint32_t rtt_min_ns, rtt_max_ns;
 	uint32_t rtts_ns[PATH_RTT_SAMPLES]; /* the last ones */
 };
@@ -34,6 +33,12 @@ struct slice {
 	bool nic_restarted;
 	struct floors host, nic;
 	struct link_counts counts;
+	struct stamp_sources sources;
+	/* Outcomes of overdue exchanges, all of one window. With none begun, a slice has no more.
+	 */
+	int64_t settled_window_ns;
+	struct link_counts settled;
+	int64_t unsettled_ns; /* what was sent from then on may still lack one; or TIME_NEVER */
 	struct slice_path paths[PATHS_MAX];
 	struct histogram rtt, one_way[DIRECTIONS];
 };

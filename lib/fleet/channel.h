@@ -13,7 +13,7 @@
  */
 struct channel;
 
-#define CONTROL_PROTOCOL 1
+#define CONTROL_PROTOCOL 2
 #define CONTROL_MESSAGE_BYTES_MAX (4 << 20) /* a reference's telemetry of 10,000 nodes */
 
 enum channel_counter {

@@ -7,6 +7,8 @@
 #include "engine.h"
 #include "nanotime.h"
 
+#define CADENCE_MAX_NS (3600 * NS_PER_S)
+
 /* Ids and nonces travel as signed integers with the same bits, since jansson keeps those exact. */
 
 static json_t *
@@ -18,8 +20,9 @@ port_to_json(const struct greeting_port *port)
 	while (bytes > 0 && port->address[bytes - 1] == 0)
 		bytes--;
 	sodium_bin2hex(address, sizeof(address), port->address, bytes);
-	return json_pack("[ssbsiI]", port->name, port->rail, port->open, address, port->paths,
-			 (json_int_t)port->least_cadence_ns);
+	return json_pack("[ssbsiIbi]", port->name, port->rail, port->open, address, port->paths,
+			 (json_int_t)port->least_cadence_ns, port->condition.link_down,
+			 port->condition.reach_percent);
 }
 
 json_t *
@@ -33,26 +36,24 @@ greeting_to_json(const struct greeting *greeting)
 		const struct greeting_offer *offer = &greeting->offers[i];
 
 		json_array_append_new(offers,
-				      json_pack("[IiiiI]", (json_int_t)offer->nonce, offer->port,
+				      json_pack("[IiiiII]", (json_int_t)offer->nonce, offer->port,
 						offer->answer_port, offer->probe_bytes,
-						(json_int_t)offer->gap_ns));
+						(json_int_t)offer->gap_ns,
+						(json_int_t)offer->cadence_ns));
 	}
 	for (unsigned int i = 0; i < greeting->answer_count; i++) {
 		const struct greeting_answer *answer = &greeting->answers[i];
 
-		json_array_append_new(answers,
-				      json_pack("[IIbIII]", (json_int_t)answer->offer_nonce,
-						(json_int_t)answer->nonce, answer->counted,
-						(json_int_t)answer->counts.sent,
-						(json_int_t)answer->counts.received,
-						(json_int_t)answer->counts.overflowed));
+		json_array_append_new(answers, json_pack("[II]", (json_int_t)answer->offer_nonce,
+							 (json_int_t)answer->nonce));
 	}
-	return json_pack(
-		"{ss sI sI sI sI sI sb si so so so}", "type", "hello", "run",
-		(json_int_t)greeting->run_id, "serial", (json_int_t)greeting->serial, "boot",
-		(json_int_t)greeting->boot_id, "plan", (json_int_t)greeting->plan_id, "heard_run",
-		(json_int_t)greeting->heard_run, "probes", greeting->probes, "probe_bytes",
-		greeting->probe_bytes, "ports", ports, "offers", offers, "answers", answers);
+	return json_pack("{ss sI sI sI sI sI sb si si so so so}", "type", "hello", "run",
+			 (json_int_t)greeting->run_id, "serial", (json_int_t)greeting->serial,
+			 "boot", (json_int_t)greeting->boot_id, "plan",
+			 (json_int_t)greeting->plan_id, "heard_run",
+			 (json_int_t)greeting->heard_run, "probes", greeting->probes, "stalled",
+			 greeting->stalled_percent, "probe_bytes", greeting->probe_bytes, "ports",
+			 ports, "offers", offers, "answers", answers);
 }
 
 static bool
@@ -66,12 +67,15 @@ port_from_json(json_t *json, struct greeting_port *port)
 {
 	const char *name, *rail, *address;
 	json_int_t least_cadence_ns;
-	int open, paths;
+	int open, paths, link_down, reach_percent;
 
-	if (json_unpack(json, "[ssbsiI]", &name, &rail, &open, &address, &paths, &least_cadence_ns))
+	if (json_unpack(json, "[ssbsiIbi]", &name, &rail, &open, &address, &paths,
+			&least_cadence_ns, &link_down, &reach_percent))
 		return false;
-	*port = (struct greeting_port){
-		.open = open, .paths = paths, .least_cadence_ns = least_cadence_ns};
+	*port = (struct greeting_port){.open = open,
+				       .paths = paths,
+				       .least_cadence_ns = least_cadence_ns,
+				       .condition = {link_down, reach_percent}};
 	return memccpy(port->name, name, '\0', sizeof(port->name)) != NULL &&
 	       memccpy(port->rail, rail, '\0', sizeof(port->rail)) != NULL &&
 	       sodium_hex2bin(port->address, sizeof(port->address), address, strlen(address), NULL,
@@ -83,27 +87,26 @@ port_from_json(json_t *json, struct greeting_port *port)
 static bool
 offer_from_json(json_t *json, unsigned int port_count, struct greeting_offer *offer)
 {
-	json_int_t nonce, gap_ns;
+	json_int_t nonce, gap_ns, cadence_ns;
 	int port, answer_port, probe_bytes;
 
-	if (json_unpack(json, "[IiiiI]", &nonce, &port, &answer_port, &probe_bytes, &gap_ns))
+	if (json_unpack(json, "[IiiiII]", &nonce, &port, &answer_port, &probe_bytes, &gap_ns,
+			&cadence_ns))
 		return false;
-	*offer = (struct greeting_offer){nonce, port, answer_port, probe_bytes, gap_ns};
+	*offer = (struct greeting_offer){nonce, port, answer_port, probe_bytes, gap_ns, cadence_ns};
 	return nonce != 0 && offer->port < port_count && offer->answer_port < GREETING_PORTS_MAX &&
-	       valid_probe_bytes(probe_bytes) && gap_ns >= 0 && gap_ns <= GAP_MAX_NS;
+	       valid_probe_bytes(probe_bytes) && gap_ns >= 0 && gap_ns <= GAP_MAX_NS &&
+	       cadence_ns >= 0 && cadence_ns <= CADENCE_MAX_NS;
 }
 
 static bool
 answer_from_json(json_t *json, struct greeting_answer *answer)
 {
-	json_int_t offer_nonce, nonce, sent, received, overflowed;
-	int counted;
+	json_int_t offer_nonce, nonce;
 
-	if (json_unpack(json, "[IIbIII]", &offer_nonce, &nonce, &counted, &sent, &received,
-			&overflowed))
+	if (json_unpack(json, "[II]", &offer_nonce, &nonce))
 		return false;
-	*answer =
-		(struct greeting_answer){offer_nonce, nonce, counted, {sent, received, overflowed}};
+	*answer = (struct greeting_answer){offer_nonce, nonce};
 	return nonce != 0;
 }
 
@@ -115,10 +118,11 @@ greeting_from_json(const json_t *message, struct greeting *greeting)
 	int probes, probe_bytes;
 	bool valid;
 
-	if (json_unpack((json_t *)message, "{sI sI sI sI sI sb si so so so}", "run", &run_id,
+	if (json_unpack((json_t *)message, "{sI sI sI sI sI sb si si so so so}", "run", &run_id,
 			"serial", &serial, "boot", &boot_id, "plan", &plan_id, "heard_run",
-			&heard_run, "probes", &probes, "probe_bytes", &probe_bytes, "ports", &ports,
-			"offers", &offers, "answers", &answers) < 0)
+			&heard_run, "probes", &probes, "stalled", &greeting->stalled_percent,
+			"probe_bytes", &probe_bytes, "ports", &ports, "offers", &offers, "answers",
+			&answers) < 0)
 		return false;
 	greeting->run_id = run_id;
 	greeting->serial = serial;

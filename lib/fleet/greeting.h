@@ -23,6 +23,12 @@
 #define GREETING_ADDRESS_BYTES 64
 #define RAIL_NAME_SIZE 64
 
+/* What peers need to know, so as not to hold this port's trouble against their own. */
+struct port_condition {
+	bool link_down;
+	int reach_percent; /* of its peers that should answer; -1 if there are none */
+};
+
 struct greeting_port {
 	char name[PORT_NAME_SIZE];
 	char rail[RAIL_NAME_SIZE];
@@ -30,6 +36,7 @@ struct greeting_port {
 	uint8_t address[GREETING_ADDRESS_BYTES];
 	unsigned int paths;
 	int64_t least_cadence_ns; /* for each of its edges, if its NIC stamps slowly; else 0 */
+	struct port_condition condition;
 };
 
 struct greeting_offer {
@@ -37,21 +44,21 @@ struct greeting_offer {
 	unsigned int port, answer_port; /* places in the sender's and in the receiver's ports */
 	unsigned int probe_bytes;
 	int64_t gap_ns;
+	int64_t cadence_ns; /* 0 for a short measurement */
 };
 
 struct greeting_answer {
 	uint64_t offer_nonce, nonce;
-	bool counted; /* false while the sender's poll core is not keeping up */
-	struct packet_counts counts;
 };
 
 struct greeting {
-	uint64_t run_id;    /* random for each run of a program, and never 0 */
-	uint64_t serial;    /* rises within a run */
-	uint64_t boot_id;   /* of its local clock */
-	uint64_t plan_id;   /* a digest of its member list and graph; 0: it does not say */
-	uint64_t heard_run; /* the receiver's run_id as last heard, or 0, which asks for a hello */
-	bool probes;        /* false at cadence 0 */
+	uint64_t run_id;     /* random for each run of a program, and never 0 */
+	uint64_t serial;     /* rises within a run */
+	uint64_t boot_id;    /* of its local clock */
+	uint64_t plan_id;    /* a digest of its member list and graph; 0: it does not say */
+	uint64_t heard_run;  /* the receiver's run_id as last heard, or 0, which asks for a hello */
+	bool probes;         /* false at cadence 0 */
+	int stalled_percent; /* of its poll cores' time; 0 unless it is overloaded */
 	unsigned int probe_bytes; /* the largest that it takes */
 	unsigned int port_count, offer_count, answer_count;
 	struct greeting_port ports[GREETING_PORTS_MAX];

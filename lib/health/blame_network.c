@@ -3,8 +3,6 @@
 
 #include "inquiry.h"
 
-#define FAULT_BOTH (FAULT_IN | FAULT_OUT)
-
 /* Once other edges have shown where the loss is, it needs no bad paths to explain it. */
 static void
 take_loss_as_even(struct symptoms *symptoms, enum direction way)
@@ -17,9 +15,20 @@ take_loss_as_even(struct symptoms *symptoms, enum direction way)
 		symptoms->paths[SYMPTOM_LOSSY] = symptoms->paths[SYMPTOM_DEAD] = 0;
 }
 
-/* Lays an edge's symptom, in these directions, at the fault's door. */
+/* So is loss that would be too little to judge alone. */
 static void
-explain(struct fault *fault, const struct side *side, enum symptom symptom, unsigned int directions)
+take_faint_loss(struct clue *clue, enum direction way)
+{
+	struct symptoms *symptoms = &clue->symptoms;
+
+	if (symptoms->ways[way] <= SYMPTOM_NONE && clue->edge->figures.lost[way] > 0 &&
+	    (symptoms->paths[SYMPTOM_LOSSY] | symptoms->paths[SYMPTOM_DEAD]) == 0)
+		symptoms->ways[way] = SYMPTOM_LOSSY;
+}
+
+void
+fault_explain(struct fault *fault, const struct side *side, enum symptom symptom,
+	      unsigned int directions)
 {
 	struct clue *clue = side->clue;
 	const struct link_figures *link = &clue->edge->figures;
@@ -28,8 +37,10 @@ explain(struct fault *fault, const struct side *side, enum symptom symptom, unsi
 	for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++) {
 		enum direction way = way_of(side, direction);
 
-		if (symptom == SYMPTOM_LOSSY && (directions & direction))
+		if (symptom == SYMPTOM_LOSSY && (directions & direction)) {
 			take_loss_as_even(&clue->symptoms, way);
+			take_faint_loss(clue, way);
+		}
 		if (!((directions & direction) || clue->symptoms.undirected) ||
 		    !unexplained(clue, way, symptom))
 			continue;
@@ -41,7 +52,7 @@ explain(struct fault *fault, const struct side *side, enum symptom symptom, unsi
 	if (!counts)
 		return;
 	fault_count_edge(fault, clue);
-	if (symptom == SYMPTOM_SLOW && link->user_stamps)
+	if (symptom == SYMPTOM_SLOW && link->stamps == STAMP_USER)
 		fault->doubt = "the stamps are from user space, so a busy host looks the same";
 }
 
@@ -67,6 +78,10 @@ blame_ports_that_are_down(struct inquiry *inquiry)
 static bool
 is_free_of(const struct clue *clue, enum direction way, enum symptom symptom)
 {
+	/* A round trip near the limit neither accuses nor clears. */
+	if (symptom == SYMPTOM_SLOW && clue->edge->figures.rtt_ns > clue->symptoms.slow_from_ns &&
+	    clue->edge->figures.rtt_ns <= clue->symptoms.plainly_slow_ns)
+		return false;
 	if (symptom == SYMPTOM_DEAD && clue->edge->figures.completed > 0)
 		return !clue->explained[way];
 	return clue->symptoms.ways[way] >= SYMPTOM_NONE && clue->symptoms.ways[way] < symptom &&
@@ -133,7 +148,7 @@ blame_fabrics(struct inquiry *inquiry, enum symptom symptom)
 			continue;
 		for (size_t i = 0; i < count; i++)
 			FOR_EACH_SIDE(side, inquiry, inquiry->queue[i])
-				explain(&fault, side, symptom, FAULT_BOTH);
+				fault_explain(&fault, side, symptom, FAULT_BOTH);
 		fault.edges_in_reach = fault.edges;
 		fault.directions = 0;
 		fault.doubt = "with no sound edge to compare, no one port can be blamed";
@@ -196,12 +211,12 @@ blame_likeliest_port(struct inquiry *inquiry, enum symptom symptom)
 	if (best.score == 0)
 		return false;
 	fault = fault_start(inquiry, fault_kind_of(symptom), SCOPE_PORT, best.port);
-	fault.doubt = "none of its peers is seen to work with another port";
+	fault.doubt = DOUBT_NO_SOUND_PEER;
 	FOR_EACH_SIDE(side, inquiry, best.port)
 		if (fault.doubt != NULL && is_cleared(inquiry, side->peer, best.port, symptom))
 			fault.doubt = NULL;
 	FOR_EACH_SIDE(side, inquiry, best.port)
-		explain(&fault, side, symptom, best.directions);
+		fault_explain(&fault, side, symptom, best.directions);
 	fault_file(inquiry, &fault);
 	return true;
 }
@@ -211,14 +226,20 @@ static void
 blame_pair(struct inquiry *inquiry, uint32_t port, uint32_t peer, enum symptom symptom)
 {
 	struct fault fault = fault_start(inquiry, fault_kind_of(symptom), SCOPE_PAIR, port);
+	unsigned int directions = 0;
 
+	FOR_EACH_SIDE(side, inquiry, port)
+		for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++)
+			if (side->peer == peer &&
+			    unexplained(side->clue, way_of(side, direction), symptom))
+				directions |= direction;
 	fault.peer_port = peer;
 	if (!is_cleared(inquiry, port, peer, symptom) || !is_cleared(inquiry, peer, port, symptom))
 		fault.doubt = "without another peer to compare, it may be either port or what lies "
 			      "between them";
 	FOR_EACH_SIDE(side, inquiry, port)
 		if (side->peer == peer)
-			explain(&fault, side, symptom, FAULT_BOTH);
+			fault_explain(&fault, side, symptom, directions);
 	fault_file(inquiry, &fault);
 }
 
@@ -228,6 +249,8 @@ blame_network(struct inquiry *inquiry, enum symptom symptom)
 	blame_fabrics(inquiry, symptom);
 	while (blame_likeliest_port(inquiry, symptom))
 		continue;
+	if (symptom == SYMPTOM_LOSSY)
+		blame_faint_loss(inquiry);
 	for (size_t i = 0; i < 2 * inquiry->evidence->edge_count; i++) {
 		const struct side *side = &inquiry->sides[i];
 

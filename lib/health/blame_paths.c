@@ -9,6 +9,8 @@ count_paths(struct fault *fault, const struct side *side)
 	uint64_t lost = link->lost[side->in] + link->lost[side->out];
 
 	fault->edges++;
+	side->clue->blamed = true;
+	side->clue->paths_explained |= fault->kind != FAULT_SLOW;
 	fault->slow_from_ns = side->clue->symptoms.slow_from_ns;
 	for (unsigned int i = 0; i < link->path_count; i++)
 		if (fault->paths >> i & 1) {

@@ -6,6 +6,7 @@
 
 #define DRIFT_MAX (1.0 / 1024)
 #define DRIFT_SEARCH_STEPS 24
+#define TURNAROUND_MAX_NS 50e6
 
 /* A packet each way. Times count from the burst's first, on the clock that took them. */
 struct trip {
@@ -49,9 +50,14 @@ add_trip(struct burst *burst, const struct passage *out, const struct passage *b
 {
 	int source =
 		MIN(MIN(out->tx.source, out->rx.source), MIN(back->tx.source, back->rx.source));
-	double left_ns, returned_ns;
+	double turnaround_ns = since(back->tx.ns, out->rx.ns), left_ns, returned_ns;
 
 	if (source == STAMP_NONE || burst->count == burst->room)
+		return;
+	/* Across a stall of the reflector, drift that so short a burst cannot measure looks like
+	 * delay. */
+	if (turnaround_ns > TURNAROUND_MAX_NS &&
+	    since(back->rx.ns, out->tx.ns) - turnaround_ns < turnaround_ns / 16)
 		return;
 	if (burst->count == 0) {
 		burst->src_origin_ns = out->tx.ns;
@@ -76,8 +82,14 @@ burst_add(struct burst *burst, const struct exchange *exchange)
 	unsigned int path = exchange->path % PATHS_MAX;
 	int64_t *figures = burst->cell.figures;
 
+	for (int part = 0; part < 2; part++)
+		add_trip(burst, &exchange->passages[FORWARD][part],
+			 &exchange->passages[BACKWARD][part], path);
+	if (exchange->stage == EXCHANGE_OVERDUE)
+		return;
 	figures[CELL_SENT]++;
 	figures[CELL_COMPLETED] += exchange->completed;
+	figures[CELL_UNCONFIRMED] += exchange->unconfirmed;
 	burst->paths[path].sent++;
 	burst->paths[path].completed += exchange->completed;
 	burst->path_count = MAX(burst->path_count, path + 1);
@@ -85,9 +97,6 @@ burst_add(struct burst *burst, const struct exchange *exchange)
 		figures[CELL_LOST_FORWARD + way] += exchange->lost[way];
 		figures[CELL_DROPPED_FORWARD + way] += exchange->dropped[way];
 	}
-	for (int part = 0; part < 2; part++)
-		add_trip(burst, &exchange->passages[FORWARD][part],
-			 &exchange->passages[BACKWARD][part], path);
 }
 
 /* The one-way delay, plus a constant, if the clock of dst gains `drift` on that of src. */

@@ -20,13 +20,17 @@ fault_start(const struct inquiry *inquiry, enum fault_kind kind, enum fault_scop
 }
 
 void
-fault_count_edge(struct fault *fault, const struct clue *clue)
+fault_count_edge(struct fault *fault, struct clue *clue)
 {
 	const struct link_figures *link = &clue->edge->figures;
 
 	fault->edges++;
-	fault->exchanges += link->sent;
-	fault->failed += link->sent - link->completed;
+	fault->edges_out +=
+		link_figures_show_outage(link, FORWARD) || link_figures_show_outage(link, BACKWARD);
+	fault->outage_ns = MAX(fault->outage_ns, link->outage_ns);
+	fault->exchanges += link->sent + link->unconfirmed;
+	fault->failed += link->sent + link->unconfirmed - link->completed;
+	clue->blamed = true;
 	if (link->rtt_ns > fault->rtt_ns) {
 		fault->rtt_ns = link->rtt_ns;
 		fault->slow_from_ns = clue->symptoms.slow_from_ns;
@@ -53,7 +57,7 @@ compare_delays(const void *a, const void *b)
 
 /* The lower quartile, which holds while most edges are slow. A lone edge has only its own best. */
 static int64_t
-common_rtt_ns(const struct evidence *evidence, bool user_stamps, int64_t *scratch)
+common_rtt_ns(const struct evidence *evidence, enum stamp_source stamps, int64_t *scratch)
 {
 	int64_t least_ns = 0;
 	size_t count = 0;
@@ -61,7 +65,7 @@ common_rtt_ns(const struct evidence *evidence, bool user_stamps, int64_t *scratc
 	for (size_t i = 0; i < evidence->edge_count; i++) {
 		const struct link_figures *link = &evidence->edges[i].figures;
 
-		if (link->rtt_ns != DELAY_UNKNOWN && link->user_stamps == user_stamps) {
+		if (link->rtt_ns != DELAY_UNKNOWN && link->stamps == stamps) {
 			scratch[count++] = link->rtt_ns;
 			least_ns = link->least_rtt_ns;
 		}
@@ -74,17 +78,18 @@ static void
 read_clues(struct inquiry *inquiry, int64_t *scratch)
 {
 	const struct evidence *evidence = inquiry->evidence;
-	int64_t by_user_ns = common_rtt_ns(evidence, true, scratch);
-	int64_t otherwise_ns = common_rtt_ns(evidence, false, scratch);
+	int64_t common_ns[STAMP_NIC + 1] = {0};
 
+	for (enum stamp_source stamps = STAMP_USER; stamps <= STAMP_NIC; stamps++)
+		common_ns[stamps] = common_rtt_ns(evidence, stamps, scratch);
 	for (size_t i = 0; i < evidence->edge_count; i++) {
 		const struct link_figures *link = &evidence->edges[i].figures;
 		struct clue *clue = &inquiry->clues[i];
 
 		clue->edge = &evidence->edges[i];
-		clue->symptoms = symptoms_of(link, inquiry->limits,
-					     link->user_stamps ? by_user_ns : otherwise_ns);
-		inquiry->diagnosis->unjudged_edges += link->sent < EXCHANGES_TO_JUDGE;
+		clue->symptoms = symptoms_of(link, inquiry->limits, common_ns[link->stamps]);
+		inquiry->diagnosis->unjudged_edges +=
+			link->sent + link->unconfirmed < EXCHANGES_TO_JUDGE;
 	}
 }
 
@@ -122,6 +127,8 @@ absorb(struct fault *whole, const struct fault *part)
 	whole->directions |= part->directions;
 	whole->edges += part->edges;
 	whole->edges_in_reach += part->edges_in_reach;
+	whole->edges_out += part->edges_out;
+	whole->outage_ns = MAX(whole->outage_ns, part->outage_ns);
 	whole->packets += part->packets;
 	whole->lost += part->lost;
 	whole->exchanges += part->exchanges;
@@ -154,22 +161,63 @@ gather_by_host(const struct evidence *evidence, struct diagnosis *diagnosis)
 	}
 }
 
+static enum symptom
+leftover_symptom(const struct clue *clue, const struct health_limits *limits)
+{
+	const struct link_figures *link = &clue->edge->figures;
+	int64_t slowest_ns = link->rtt_ns;
+
+	for (enum direction way = 0; way < DIRECTIONS; way++)
+		if (!clue->explained[way] && !clue->paths_explained &&
+		    link->lost[way] > limits->max_loss * PACKETS_PER_TRIPLET * (double)link->sent)
+			return SYMPTOM_LOSSY;
+	if (clue->blamed)
+		return SYMPTOM_NONE;
+	if (clue->symptoms.unanswered)
+		return SYMPTOM_UNKNOWN;
+	if (clue->symptoms.ways[FORWARD] == SYMPTOM_LATE)
+		return SYMPTOM_LATE;
+	/* As a matrix does, a limit that was given holds for every path. */
+	for (unsigned int i = 0; limits->threshold_ns > 0 && i < link->path_count; i++)
+		slowest_ns = MAX(slowest_ns, link->paths[i].rtt_ns);
+	return slowest_ns > clue->symptoms.plainly_slow_ns ? SYMPTOM_SLOW : SYMPTOM_NONE;
+}
+
+static void
+list_leftovers(struct inquiry *inquiry)
+{
+	struct diagnosis *diagnosis = inquiry->diagnosis;
+
+	for (size_t i = 0; i < inquiry->evidence->edge_count; i++) {
+		struct leftover leftover = {i,
+					    leftover_symptom(&inquiry->clues[i], inquiry->limits)};
+
+		if (leftover.symptom == SYMPTOM_NONE)
+			continue;
+		if (diagnosis->leftover_count < LEFTOVERS_MAX)
+			diagnosis->leftovers[diagnosis->leftover_count++] = leftover;
+		else
+			diagnosis->leftovers_left_out++;
+	}
+}
+
 static void
 blame(struct inquiry *inquiry)
 {
 	blame_ports_that_are_down(inquiry);
-	blame_silent_and_overflowing_hosts(inquiry);
+	blame_silent_and_busy_hosts(inquiry);
 	for (enum symptom symptom = SYMPTOM_DEAD; symptom >= SYMPTOM_SLOW; symptom--)
 		blame_network(inquiry, symptom);
 	blame_late_hosts(inquiry);
 	for (enum symptom symptom = SYMPTOM_DEAD; symptom >= SYMPTOM_SLOW; symptom--)
 		blame_paths(inquiry, symptom);
 	gather_by_host(inquiry->evidence, inquiry->diagnosis);
+	list_leftovers(inquiry);
 }
 
 int
-diagnose(const struct evidence *evidence, const struct health_limits *limits,
-	 struct diagnosis *diagnosis)
+diagnose_edges(const struct evidence *evidence, const struct health_limits *limits,
+	       struct diagnosis *diagnosis, bool *blamed)
 {
 	struct inquiry inquiry = {
 		.evidence = evidence,
@@ -186,11 +234,14 @@ diagnose(const struct evidence *evidence, const struct health_limits *limits,
 			  inquiry.sides != NULL && inquiry.first_sides != NULL &&
 			  inquiry.seen != NULL && inquiry.queue != NULL && scratch != NULL;
 
-	memset(diagnosis, 0, sizeof(*diagnosis));
+	diagnosis->fault_count = diagnosis->faults_left_out = diagnosis->unjudged_edges = 0;
+	diagnosis->leftover_count = diagnosis->leftovers_left_out = 0;
 	if (has_memory) {
 		read_clues(&inquiry, scratch);
 		index_sides(&inquiry);
 		blame(&inquiry);
+		for (size_t i = 0; blamed != NULL && i < evidence->edge_count; i++)
+			blamed[i] = inquiry.clues[i].blamed;
 	}
 	free(scratch);
 	free(inquiry.queue);
@@ -199,4 +250,11 @@ diagnose(const struct evidence *evidence, const struct health_limits *limits,
 	free(inquiry.sides);
 	free(inquiry.clues);
 	return has_memory ? 0 : -ENOMEM;
+}
+
+int
+diagnose(const struct evidence *evidence, const struct health_limits *limits,
+	 struct diagnosis *diagnosis)
+{
+	return diagnose_edges(evidence, limits, diagnosis, NULL);
 }

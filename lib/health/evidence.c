@@ -97,41 +97,6 @@ evidence_add_edge(struct evidence *evidence, const struct evidence_edge *edge)
 	evidence->hosts[evidence->ports[src].host].reported = true;
 }
 
-static int64_t
-median(const struct delay_summary *delays)
-{
-	return delays->known ? CLAMP(delays->p50_ns, 0, (int64_t)UINT32_MAX) : DELAY_UNKNOWN;
-}
-
-struct link_figures
-link_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
-{
-	struct link_figures figures = {
-		.sent = record->sent,
-		.completed = MIN(record->completed, record->sent),
-		.rtt_ns = median(&record->rtt),
-		.least_rtt_ns = CLAMP(record->rtt.min_ns, 0, (int64_t)UINT32_MAX),
-		.usual_rtt_ns = CLAMP(usual_rtt_ns, DELAY_UNKNOWN, (int64_t)UINT32_MAX),
-		.path_count = record->path_count,
-	};
-
-	for (int way = 0; way < DIRECTIONS; way++) {
-		figures.lost[way] = record->lost[way];
-		figures.dropped[way] = record->dropped[way];
-		figures.one_way_ns[way] = median(&record->one_way[way]);
-		figures.user_stamps |= record->tx_source[way] == STAMP_USER ||
-				       record->rx_source[way] == STAMP_USER;
-	}
-	for (unsigned int i = 0; i < record->path_count; i++) {
-		const struct path_summary *path = &record->paths[i];
-		uint32_t sent = MIN(path->sent, UINT32_MAX);
-
-		figures.paths[i] =
-			(struct path_figures){sent, MIN(path->completed, sent), median(&path->rtt)};
-	}
-	return figures;
-}
-
 void
 evidence_add_record(struct evidence *evidence, const struct edge_record *record,
 		    int64_t usual_rtt_ns)
@@ -144,12 +109,26 @@ evidence_add_record(struct evidence *evidence, const struct edge_record *record,
 }
 
 void
-evidence_add_silence(struct evidence *evidence, const char *node, const char *reason)
+evidence_add_answer(struct evidence *evidence, const char *node, double stalled_ratio)
 {
 	uint32_t host = evidence_host(evidence, node);
 
-	if (host != EVIDENCE_NONE)
-		TEXT_COPY(evidence->hosts[host].silence, reason[0] != '\0' ? reason : "no answer");
+	if (host == EVIDENCE_NONE)
+		return;
+	evidence->hosts[host].presence = HOST_ANSWERS;
+	evidence->hosts[host].stalled_ratio = stalled_ratio;
+}
+
+void
+evidence_add_silence(struct evidence *evidence, const char *node, enum host_presence presence,
+		     const char *reason)
+{
+	uint32_t host = evidence_host(evidence, node);
+
+	if (host == EVIDENCE_NONE)
+		return;
+	evidence->hosts[host].presence = presence;
+	TEXT_COPY(evidence->hosts[host].silence, reason[0] != '\0' ? reason : "no answer");
 }
 
 void
@@ -163,8 +142,8 @@ evidence_add_port(struct evidence *evidence, const char *node, const json_t *fac
 	port = &evidence->ports[number];
 	evidence->hosts[port->host].reported = true;
 	if (text_is(facts, "state", "down"))
-		snprintf(port->outage, sizeof(port->outage), "it is closed: %s",
+		snprintf(port->outage, sizeof(port->outage), OUTAGE_CLOSED "%s",
 			 text_of(facts, "note"));
 	else if (text_is(facts, "state", "no_link"))
-		TEXT_COPY(port->outage, "its link is down");
+		TEXT_COPY(port->outage, OUTAGE_LINK_DOWN);
 }

@@ -1,38 +1,37 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "record.h"
+#include "link_figures.h"
 
 /* What is known of a fabric over one stretch of time: the input of a diagnosis. */
 
 #define EVIDENCE_NONE UINT32_MAX
 #define EVIDENCE_REASON_SIZE 160
-#define DELAY_UNKNOWN (-1)
+
+enum host_presence {
+	HOST_NOT_ASKED,
+	HOST_ANSWERS,
+	HOST_SILENT,
+	HOST_HUNG_UP, /* silent, since it closed its connection */
+	HOST_REFUSES, /* silent, for a cause that is known */
+};
 
 struct evidence_host {
 	char name[NODE_NAME_SIZE];
-	bool reported;                      /* some of the evidence is its own */
-	char silence[EVIDENCE_REASON_SIZE]; /* why it gave no answer when asked; else empty */
+	bool reported; /* some of the evidence is its own */
+	enum host_presence presence;
+	char silence[2 * EVIDENCE_REASON_SIZE]; /* why it gave no answer when asked; else empty */
+	double stalled_ratio; /* of its poll cores' time, if it says that it is overloaded */
 };
+
+/* How an outage begins, also as the reason in a `health` record. */
+#define OUTAGE_CLOSED "it is closed: "
+#define OUTAGE_LINK_DOWN "its link is down"
 
 struct evidence_port {
 	uint32_t host;
 	char name[PORT_NAME_SIZE];
 	char outage[EVIDENCE_REASON_SIZE]; /* why its own host holds it to be down; else empty */
-};
-
-/* The part of an edge record that bears on health. Delays are medians, or DELAY_UNKNOWN. */
-struct link_figures {
-	uint64_t sent, completed;
-	uint64_t lost[DIRECTIONS], dropped[DIRECTIONS];
-	int64_t rtt_ns, least_rtt_ns, one_way_ns[DIRECTIONS];
-	int64_t usual_rtt_ns; /* the best median that this edge has had before */
-	bool user_stamps;     /* so its delays include the hosts' own */
-	unsigned int path_count;
-	struct path_figures {
-		uint32_t sent, completed;
-		int64_t rtt_ns;
-	} paths[PATHS_MAX];
 };
 
 struct evidence_edge {
@@ -59,11 +58,11 @@ uint32_t evidence_port(struct evidence *evidence, const char *node, const char *
 void evidence_add_edge(struct evidence *evidence, const struct evidence_edge *edge);
 void evidence_add_record(struct evidence *evidence, const struct edge_record *record,
 			 int64_t usual_rtt_ns);
-void evidence_add_silence(struct evidence *evidence, const char *node, const char *reason);
+void evidence_add_answer(struct evidence *evidence, const char *node, double stalled_ratio);
+void evidence_add_silence(struct evidence *evidence, const char *node, enum host_presence presence,
+			  const char *reason);
 
 /*
  * From one of a daemon's `ports`: {port, state, note}. The node counts as having reported.
  */
 void evidence_add_port(struct evidence *evidence, const char *node, const json_t *facts);
-
-struct link_figures link_figures_of(const struct edge_record *record, int64_t usual_rtt_ns);

@@ -53,23 +53,45 @@ write_summary(FILE *out, const struct evidence *evidence, const struct fault *fa
 }
 
 static void
-write_host_evidence(FILE *out, const struct fault *fault)
+write_silence(FILE *out, const struct fault *fault)
 {
-	if (fault->kind == FAULT_UNREACHABLE)
+	if (fault->unheard_hosts > 0) {
+		fprintf(out, "it gets no answer from any of the %zu other nodes",
+			fault->unheard_hosts);
+		if (fault->report != NULL)
+			fprintf(out, ", for example: %s", fault->report);
+		else
+			fputs(", so it suspects itself: look at its own links and its control "
+			      "address",
+			      out);
+	} else if (fault->cause_known) {
+		fputs(fault->report, out);
+	} else if (fault->kind == FAULT_UNREACHABLE) {
 		fprintf(out, "%s, yet it answers probes: look at the management network",
 			fault->report);
-	else if (fault->kind == FAULT_STALLED)
+	} else {
 		fprintf(out,
-			"%s%s: its daemon is stopped or stalled, or the host is off, so the fabric "
-			"is not blamed",
+			"%s%s: its daemon is stopped or stalled, or the host is off or cut off, so "
+			"the "
+			"fabric is not blamed",
 			fault->report ?: "it has fallen silent",
 			fault->edges > 0 ? ", nor do probes get an answer" : "");
-	else if (fault->lost > 0)
+	}
+}
+
+static void
+write_overload(FILE *out, const struct fault *fault)
+{
+	if (fault->stalled_ratio > 0)
+		fprintf(out, "its poll core was kept from running for %.0f%% of the time%s",
+			100 * fault->stalled_ratio,
+			fault->lost > 0 ? "; " : ": give the daemon more CPU, or other --cores");
+	if (fault->lost > 0)
 		fprintf(out,
 			"%.0f of %.0f packets reached the host, which was too slow to take them",
 			fault->lost, fault->packets);
-	else
-		fprintf(out, "%.0f of %.0f exchanges on %zu edges timed out, with no packet lost",
+	else if (fault->stalled_ratio == 0)
+		fprintf(out, "%.0f of %.0f exchanges on %zu edges failed, with no packet lost",
 			fault->failed, fault->exchanges, fault->edges);
 }
 
@@ -101,19 +123,17 @@ write_network_evidence(FILE *out, const struct fault *fault)
 		fputs("; the data do not tell the direction", out);
 }
 
-static bool
-is_of_network(const struct fault *fault)
-{
-	return fault->kind >= FAULT_SLOW && fault->kind <= FAULT_DEAD;
-}
-
 static void
 write_evidence(FILE *out, UNUSED const struct evidence *evidence, const struct fault *fault)
 {
-	if (is_of_network(fault))
+	if (fault_is_of_network(fault))
 		write_network_evidence(out, fault);
+	else if (fault->kind == FAULT_OVERLOADED)
+		write_overload(out, fault);
 	else
-		write_host_evidence(out, fault);
+		write_silence(out, fault);
+	if (fault->kind == FAULT_DEAD && fault->outage_ns > 0)
+		fprintf(out, "; it was out for about %.1f s", fault->outage_ns / 1e9);
 	if (fault->doubt != NULL)
 		fprintf(out, "; %s", fault->doubt);
 }
@@ -161,6 +181,9 @@ fault_to_json(const struct evidence *evidence, const struct fault *fault)
 		{"loss_ratio",
 		 real_if(has_ratio, has_ratio ? MIN(fault->lost / fault->packets, 1) : 0)},
 		{"rtt_p50_ns", integer_if(fault->rtt_ns != DELAY_UNKNOWN, fault->rtt_ns)},
+		{"outage_ns", fault->kind == FAULT_DEAD && fault->outage_ns > 0
+				      ? json_integer(fault->outage_ns)
+				      : NULL},
 		{"edges", json_integer(fault->edges)},
 		{"summary", written(write_summary, evidence, fault)},
 		{"evidence", written(write_evidence, evidence, fault)},
@@ -168,6 +191,42 @@ fault_to_json(const struct evidence *evidence, const struct fault *fault)
 	};
 
 	return object_of(fields);
+}
+
+static json_t *
+describe_leftover(const struct link_figures *link, enum symptom symptom)
+{
+	double failed = (double)(link->sent + link->unconfirmed - link->completed);
+	int64_t slowest_ns = link->rtt_ns;
+
+	if (symptom == SYMPTOM_LOSSY)
+		return phrase("%.0f packets were lost forward and %.0f backward, in %.0f exchanges",
+			      (double)link->lost[FORWARD], (double)link->lost[BACKWARD],
+			      (double)link->sent);
+	if (symptom != SYMPTOM_SLOW)
+		return phrase("%.0f of %.0f exchanges failed, %s", failed,
+			      (double)(link->sent + link->unconfirmed),
+			      symptom == SYMPTOM_LATE ? "though the network lost no packet"
+						      : "and the far end has not told why");
+	for (unsigned int i = 0; i < link->path_count; i++)
+		slowest_ns = MAX(slowest_ns, link->paths[i].rtt_ns);
+	return phrase("the median round trip is up to %.1f us", slowest_ns / 1e3);
+}
+
+json_t *
+leftover_to_json(const struct evidence *evidence, const struct leftover *leftover)
+{
+	const struct evidence_edge *edge = &evidence->edges[leftover->edge];
+	const char *kind = leftover->symptom == SYMPTOM_LOSSY  ? "lossy"
+			   : leftover->symptom == SYMPTOM_SLOW ? "slow"
+							       : "unanswered";
+
+	return OBJECT({"kind", json_string(kind)},
+		      {"src", text_or_null(node_name(evidence, edge->senders[FORWARD]))},
+		      {"src_port", text_or_null(port_name(evidence, edge->senders[FORWARD]))},
+		      {"dst", text_or_null(node_name(evidence, edge->senders[BACKWARD]))},
+		      {"dst_port", text_or_null(port_name(evidence, edge->senders[BACKWARD]))},
+		      {"evidence", describe_leftover(&edge->figures, leftover->symptom)});
 }
 
 static json_t *
@@ -180,12 +239,9 @@ list_notes(const struct evidence *evidence, const struct diagnosis *diagnosis)
 	if (diagnosis->unjudged_edges > 0)
 		json_array_append_new(notes, phrase("%zu edges had too few exchanges to judge",
 						    diagnosis->unjudged_edges));
-	if (diagnosis->late_edges > 0)
-		json_array_append_new(
-			notes,
-			phrase("on %zu edges many exchanges timed out with no packet counted lost: "
-			       "a host at either end is busy, or a fault has only just begun",
-			       diagnosis->late_edges));
+	if (diagnosis->leftovers_left_out > 0)
+		json_array_append_new(notes, phrase("%zu further unexplained edges are not listed",
+						    diagnosis->leftovers_left_out));
 	if (diagnosis->faults_left_out > 0)
 		json_array_append_new(notes, phrase("%zu further faults are not listed",
 						    diagnosis->faults_left_out));
@@ -196,15 +252,19 @@ json_t *
 diagnosis_reply(const struct evidence *evidence, const struct health_limits *limits)
 {
 	struct diagnosis diagnosis;
-	json_t *faults;
+	json_t *faults, *unexplained;
 
 	if (diagnose(evidence, limits, &diagnosis) < 0)
 		return reply_error("no_memory", "out of memory");
 	faults = json_array();
 	for (size_t i = 0; i < diagnosis.fault_count; i++)
 		json_array_append_new(faults, fault_to_json(evidence, &diagnosis.faults[i]));
+	unexplained = json_array();
+	for (size_t i = 0; i < diagnosis.leftover_count; i++)
+		json_array_append_new(unexplained,
+				      leftover_to_json(evidence, &diagnosis.leftovers[i]));
 	return OBJECT({"status", json_string("success")}, {"faults", faults},
-		      {"notes", list_notes(evidence, &diagnosis)},
+		      {"unexplained", unexplained}, {"notes", list_notes(evidence, &diagnosis)},
 		      {"ports", json_integer(evidence->port_count)},
 		      {"edges", json_integer(evidence->edge_count)});
 }

@@ -7,10 +7,14 @@
 
 /* A diagnosis under way. Private to diagnosis.c and the blame_*.c files. */
 
+#define DOUBT_NO_SOUND_PEER "none of its peers is seen to work with another port"
+
 struct clue {
 	const struct evidence_edge *edge;
 	struct symptoms symptoms; /* paths are struck from it as they are explained */
 	bool explained[DIRECTIONS];
+	bool blamed;          /* some fault counts it */
+	bool paths_explained; /* and so all of its loss */
 };
 
 /* An edge as one of its ports sees it. */
@@ -78,12 +82,17 @@ struct fault fault_start(const struct inquiry *inquiry, enum fault_kind kind,
 			 enum fault_scope scope, uint32_t port);
 
 /* Adds an edge's exchanges and delay to the fault's figures. */
-void fault_count_edge(struct fault *fault, const struct clue *clue);
+void fault_count_edge(struct fault *fault, struct clue *clue);
+
+/* Takes an edge's symptom, in these directions, as the fault's. */
+void fault_explain(struct fault *fault, const struct side *side, enum symptom symptom,
+		   unsigned int directions);
 void fault_file(struct inquiry *inquiry, const struct fault *fault);
 
-void blame_silent_and_overflowing_hosts(struct inquiry *inquiry);
+void blame_silent_and_busy_hosts(struct inquiry *inquiry);
 void blame_late_hosts(struct inquiry *inquiry);
 
 void blame_ports_that_are_down(struct inquiry *inquiry);
 void blame_network(struct inquiry *inquiry, enum symptom symptom);
+void blame_faint_loss(struct inquiry *inquiry);
 void blame_paths(struct inquiry *inquiry, enum symptom symptom);

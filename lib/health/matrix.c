@@ -8,8 +8,9 @@
 #include "phrase.h"
 
 #define ATTEMPTS_MAX 3
-/* A port that is silent in this many pairs, and in all, needs no further proof. */
-#define PAIRS_TO_GIVE_UP 8
+/* A port that is flawed in this many patient attempts, and in most pairs, needs no further proof.
+ */
+#define PAIRS_TO_CONFIRM 4
 
 static int
 number_rail(json_t *rails, const char *name, uint32_t *rail, struct error *err)
@@ -230,14 +231,40 @@ mark_done(struct matrix *matrix, size_t cell, json_t *failure)
 	matrix->hosts[dst].pairs_done += dst != src;
 }
 
-static void
-tally(struct matrix_port *port, const struct matrix_cell *measured)
+bool
+matrix_cell_is_slow(const struct matrix *matrix, const struct matrix_cell *cell)
 {
-	int64_t completed = measured->figures[CELL_COMPLETED];
+	int64_t slowest_ns = cell->figures[CELL_RTT_P50_NS];
 
-	port->measured++;
-	port->answered += completed > 0;
-	port->flawed += completed > 0 && completed < measured->figures[CELL_SENT];
+	for (unsigned int i = 0; i < cell->path_count; i++)
+		slowest_ns = MAX(slowest_ns, cell->paths[i].rtt_ns);
+	return slowest_ns > matrix->settings.limits.threshold_ns;
+}
+
+/* Whether the network's losses account for the exchanges that failed. */
+static bool
+is_accounted_for(const struct matrix_cell *cell)
+{
+	const int64_t *figures = cell->figures;
+	double failed = (double)figures[CELL_SENT] - figures[CELL_COMPLETED];
+
+	return failed <= 2 * ((double)figures[CELL_LOST_FORWARD] + figures[CELL_LOST_BACKWARD]);
+}
+
+static void
+tally(struct matrix_port *port, const struct matrix_cell *measured, bool hasty, bool slow)
+{
+	const int64_t *figures = measured->figures;
+	bool flawed = figures[CELL_COMPLETED] < figures[CELL_SENT] || slow;
+
+	if (!hasty) {
+		port->confirmed += flawed && figures[CELL_UNCONFIRMED] == 0 &&
+				   (figures[CELL_COMPLETED] == 0 || is_accounted_for(measured));
+	} else if (figures[CELL_COMPLETED] > 0) {
+		port->flawed += flawed;
+		port->measured++;
+	}
+	port->answered += figures[CELL_COMPLETED] > 0;
 }
 
 void
@@ -245,15 +272,23 @@ matrix_fill(struct matrix *matrix, size_t cell, const struct matrix_cell *measur
 {
 	const struct matrix_pair *pair = &matrix->plan.pairs[cell];
 	const struct matrix_seat *src = &matrix->seats[pair->src], *dst = &matrix->seats[pair->dst];
-	struct matrix_cell *kept = &matrix->entries[cell].cell;
+	struct matrix_entry *entry = &matrix->entries[cell];
+	struct matrix_cell *kept = &entry->cell;
 	int64_t completed = measured->figures[CELL_COMPLETED];
+	bool hasty = entry->attempts == 1, slow = matrix_cell_is_slow(matrix, measured);
+	bool better = completed >= kept->figures[CELL_COMPLETED] ||
+		      (is_accounted_for(measured) && !is_accounted_for(kept));
 
-	free(completed >= kept->figures[CELL_COMPLETED] ? kept->paths : measured->paths);
-	if (completed >= kept->figures[CELL_COMPLETED])
+	free(better ? kept->paths : measured->paths);
+	if (better)
 		*kept = *measured;
+	/* It did not ask, so that says nothing of the peer. */
+	if (hasty)
+		kept->figures[CELL_UNCONFIRMED] = 0;
+	entry->slow_attempts += slow;
 	mark_done(matrix, cell, NULL);
-	tally(&matrix->ports[pair->src], measured);
-	tally(&matrix->ports[pair->dst], measured);
+	tally(&matrix->ports[pair->src], measured, hasty, slow);
+	tally(&matrix->ports[pair->dst], measured, hasty, slow);
 	if (completed > 0 && (src->host != dst->host || matrix->host_count == 1)) {
 		matrix->rails_joined[src->rail][dst->rail] = true;
 		matrix->rails_joined[dst->rail][src->rail] = true;
@@ -301,6 +336,7 @@ assign(struct matrix *matrix, size_t cell)
 		.port = matrix->ports[pair->src].name,
 		.peer = matrix->hosts[peer_host].name,
 		.peer_port = matrix->ports[pair->dst].name,
+		.hasty = matrix->entries[cell].attempts == 1,
 	};
 }
 
@@ -326,38 +362,42 @@ assign_planned_round(struct matrix *matrix)
 }
 
 static bool
-may_yet_answer(const struct matrix *matrix, uint32_t port)
+is_known_dead(const struct matrix_port *port)
 {
-	return (matrix->ports[port].answered > 0 ||
-		matrix->ports[port].measured < PAIRS_TO_GIVE_UP) &&
-	       obstacle(matrix, port) == NULL;
+	return port->answered == 0 && port->confirmed >= PAIRS_TO_CONFIRM;
 }
 
 static bool
-is_mostly_sound(const struct matrix_port *port)
+is_known_flawed(const struct matrix_port *port)
 {
-	return 2 * port->flawed <= port->answered;
+	return 2 * port->flawed > port->measured && port->confirmed >= PAIRS_TO_CONFIRM;
 }
 
 /*
- * A host that stalls for a moment times out a whole burst, or overflows its queue, and that must
- * not pass for a fault. Loss that most of a port's pairs show needs no confirming.
+ * A host that stalls for a moment, a long delay and a passing queue must not be taken for more than
+ * they are. So a flaw must show twice, unless it is a port's and has been confirmed there.
  */
-static bool
-is_in_doubt(const struct matrix *matrix, size_t cell)
+bool
+matrix_cell_in_doubt(const struct matrix *matrix, size_t cell)
 {
 	const struct matrix_pair *pair = &matrix->plan.pairs[cell];
-	const int64_t *figures = matrix->entries[cell].cell.figures;
-	double failed = (double)figures[CELL_SENT] - figures[CELL_COMPLETED];
-	double lost = (double)figures[CELL_LOST_FORWARD] + figures[CELL_LOST_BACKWARD];
-	bool unconfirmed = failed > 0 && matrix->entries[cell].attempts == 1 &&
-			   is_mostly_sound(&matrix->ports[pair->src]) &&
-			   is_mostly_sound(&matrix->ports[pair->dst]);
+	const struct matrix_port *src = &matrix->ports[pair->src], *dst = &matrix->ports[pair->dst];
+	const struct matrix_entry *entry = &matrix->entries[cell];
+	const int64_t *figures = entry->cell.figures;
 
-	return matrix->entries[cell].attempts < ATTEMPTS_MAX &&
-	       (unconfirmed || failed > 2 * lost || figures[CELL_STAMPS] == STAMP_NONE) &&
-	       (figures[CELL_COMPLETED] > 0 || !matrix_pair_unrouted(matrix, pair)) &&
-	       may_yet_answer(matrix, pair->src) && may_yet_answer(matrix, pair->dst);
+	if (entry->attempts >= ATTEMPTS_MAX || obstacle(matrix, pair->src) != NULL ||
+	    obstacle(matrix, pair->dst) != NULL)
+		return false;
+	if (figures[CELL_COMPLETED] == 0)
+		return !is_known_dead(src) && !is_known_dead(dst) &&
+		       !matrix_pair_unrouted(matrix, pair) &&
+		       (entry->attempts == 1 || figures[CELL_SENT] == 0 ||
+			!is_accounted_for(&entry->cell));
+	if (!is_accounted_for(&entry->cell) || figures[CELL_STAMPS] == STAMP_NONE)
+		return true;
+	return !is_known_flawed(src) && !is_known_flawed(dst) &&
+	       ((entry->attempts == 1 && figures[CELL_COMPLETED] < figures[CELL_SENT]) ||
+		(entry->slow_attempts == 1 && matrix_cell_is_slow(matrix, &entry->cell)));
 }
 
 static size_t
@@ -371,7 +411,7 @@ assign_repeat_round(struct matrix *matrix)
 		struct matrix_port *dst = &matrix->ports[matrix->plan.pairs[cell].dst];
 
 		if (src->probing_round != round && dst->answering_round != round &&
-		    is_in_doubt(matrix, cell)) {
+		    matrix_cell_in_doubt(matrix, cell)) {
 			src->probing_round = dst->answering_round = round;
 			matrix->tasks[count++] = assign(matrix, cell);
 			if (count == (size_t)matrix->settings.parallel)

@@ -43,13 +43,14 @@ struct matrix_task {
 	size_t cell;
 	uint32_t host, peer_host;
 	const char *port, *peer, *peer_port;
+	bool hasty; /* a first attempt does not wait long for what is missing */
 };
 
 /*
  * The next round's tasks, in the order of their hosts; they last until the next call. Pairs with a
- * lost host or a closed port are marked dead on the way. After the planned rounds, a pair whose
- * exchanges failed with no loss to explain it gets up to two more attempts, and one that alone lost
- * packets one more; those wait while earlier results are due. Returns 0 if there is nothing to do.
+ * lost host or a closed port are marked dead on the way. After the planned rounds, a pair that
+ * was not sound gets up to two patient attempts; those wait while earlier results are due. Returns
+ * 0 if there is nothing to do.
  */
 size_t matrix_next_round(struct matrix *matrix, bool results_due, const struct matrix_task **tasks);
 

@@ -134,6 +134,8 @@ matrix_cell_describe(const struct matrix_cell *cell, json_t *json)
 			    text_or_null(timed ? stamp_source_names[figures[CELL_STAMPS]] : NULL));
 	for (size_t i = 0; i < ARRAY_SIZE(count_names); i++)
 		json_object_set_new(json, count_names[i], json_integer(figures[i]));
+	if (figures[CELL_UNCONFIRMED] > 0)
+		json_object_set_new(json, "unconfirmed", json_integer(figures[CELL_UNCONFIRMED]));
 	if (cell->path_count > 0)
 		json_object_set_new(json, "paths", describe_paths(cell));
 }
@@ -196,7 +198,8 @@ matrix_cell_read(const json_t *json, struct edge_record *record, struct error *e
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
 		if (read_count(json, count_names[i], counts[i], err) < 0)
 			return -EINVAL;
-	if (read_name(json, "src", record->src, err) < 0 ||
+	if (read_count(json, "unconfirmed", &record->unconfirmed, err) < 0 ||
+	    read_name(json, "src", record->src, err) < 0 ||
 	    read_name(json, "dst", record->dst, err) < 0 ||
 	    read_name(json, "src_port", record->src_port, err) < 0 ||
 	    read_name(json, "dst_port", record->dst_port, err) < 0 ||

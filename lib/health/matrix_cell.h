@@ -12,6 +12,7 @@ enum cell_figure {
 	CELL_LOST_BACKWARD,
 	CELL_DROPPED_FORWARD,
 	CELL_DROPPED_BACKWARD,
+	CELL_UNCONFIRMED,
 	CELL_STAMPS, /* the worst enum stamp_source; with STAMP_NONE the rest is unknown */
 	CELL_RTT_MIN_NS,
 	CELL_RTT_P50_NS,

@@ -97,6 +97,13 @@ matrix_pair_unrouted(const struct matrix *matrix, const struct matrix_pair *pair
 	return are_rails_apart(matrix, pair) || is_dropped_by_kernel(matrix, pair);
 }
 
+static bool
+is_unheard(const struct matrix_cell *cell)
+{
+	return cell->figures[CELL_SENT] > 0 &&
+	       cell->figures[CELL_UNCONFIRMED] == cell->figures[CELL_SENT];
+}
+
 static json_t *
 cell_reason(const struct matrix *matrix, const struct matrix_pair *pair,
 	    const struct matrix_entry *entry)
@@ -105,6 +112,8 @@ cell_reason(const struct matrix *matrix, const struct matrix_pair *pair,
 	    is_dropped_by_kernel(matrix, pair) && !are_rails_apart(matrix, pair))
 		return json_string("within a host, udp ports need net.ipv4.conf.all.accept_local=1 "
 				   "and an rp_filter other than 1");
+	if (is_unheard(&entry->cell))
+		return json_string("the peer's daemon stalled, so nothing is known of the path");
 	return json_incref(entry->failure);
 }
 
@@ -112,20 +121,22 @@ static const char *
 cell_state(const struct matrix *matrix, const struct matrix_pair *pair,
 	   const struct matrix_entry *entry)
 {
-	const struct health_limits *limits = &matrix->settings.limits;
+	const int64_t *figures = entry->cell.figures;
 
 	if (!entry->done)
 		return "unmeasured";
-	if (entry->cell.figures[CELL_COMPLETED] == 0)
-		return matrix_pair_unrouted(matrix, pair) ? "unrouted" : "dead";
-	if (matrix_cell_loss_ratio(&entry->cell) > limits->max_loss)
+	if (figures[CELL_COMPLETED] == 0 && matrix_pair_unrouted(matrix, pair))
+		return "unrouted";
+	if (figures[CELL_COMPLETED] == 0)
+		return matrix_cell_in_doubt(matrix, entry - matrix->entries) ||
+				       is_unheard(&entry->cell)
+			       ? "unmeasured"
+			       : "dead";
+	if (matrix_cell_loss_ratio(&entry->cell) > matrix->settings.limits.max_loss)
 		return "lossy";
-	if (entry->cell.figures[CELL_STAMPS] == STAMP_NONE)
+	if (figures[CELL_STAMPS] == STAMP_NONE)
 		return "unmeasured";
-	for (unsigned int i = 0; i < entry->cell.path_count; i++)
-		if (entry->cell.paths[i].rtt_ns > limits->threshold_ns)
-			return "slow";
-	return entry->cell.figures[CELL_RTT_P50_NS] > limits->threshold_ns ? "slow" : "ok";
+	return matrix_cell_is_slow(matrix, &entry->cell) ? "slow" : "ok";
 }
 
 size_t

@@ -16,12 +16,13 @@ struct matrix_host {
 struct matrix_port {
 	const char *name; /* NULL stands for all those of a host that never answered */
 	json_t *facts;    /* as its daemon gave them */
-	size_t measured, answered, flawed;     /* of its pairs */
+	size_t measured, answered, flawed;     /* of its pairs' first attempts */
+	size_t confirmed;                      /* patient attempts that were flawed as well */
 	size_t probing_round, answering_round; /* the last repeat round in which it did so */
 };
 
 struct matrix_entry {
-	unsigned int attempts;
+	unsigned int attempts, slow_attempts;
 	bool done;
 	json_t *failure; /* why it could not be measured, or NULL */
 	struct matrix_cell cell;
@@ -43,6 +44,11 @@ struct matrix {
 	/* Within one host, packets can pass between rails that no switch joins. */
 	bool rails_joined[MATRIX_RAILS_MAX][MATRIX_RAILS_MAX], rail_alive[MATRIX_RAILS_MAX];
 };
+
+/* Whether the pair needs another attempt. */
+bool matrix_cell_in_doubt(const struct matrix *matrix, size_t cell);
+
+bool matrix_cell_is_slow(const struct matrix *matrix, const struct matrix_cell *cell);
 
 /* Whether the set-up explains a pair's silence, so that it is no fault. */
 bool matrix_pair_unrouted(const struct matrix *matrix, const struct matrix_pair *pair);

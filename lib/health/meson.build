@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
+  'blame_faint_loss.c',
   'blame_hosts.c',
   'blame_network.c',
   'blame_paths.c',
@@ -7,19 +8,25 @@ sources = files(
   'check.c',
   'diagnosis.c',
   'doctor.c',
+  'edge_trend.c',
+  'edge_watch.c',
   'evidence.c',
   'fault_report.c',
   'health_limits.c',
+  'link_figures.c',
   'matrix.c',
   'matrix_cell.c',
   'matrix_plan.c',
   'matrix_result.c',
   'matrix_settings.c',
   'port_health.c',
+  'port_verdict.c',
   'saved_episodes.c',
+  'saved_history.c',
   'saved_journal.c',
   'saved_matrix.c',
+  'stall_meter.c',
   'survey.c',
   'symptom.c',
 )
-deps = [lib['host'], lib['estimate'], lib['fleet']]
+deps = [lib['host'], lib['estimate'], lib['fleet'], lib['probe']]

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "diagnosis.h"
+#include <stdbool.h>
+#include <stdint.h>
 
 /* A port's health as its own node sees it, steadied so that allocation follows no flicker. */
 
@@ -12,7 +13,7 @@
 
 /* From better to worse. */
 enum port_state {
-	PORT_UNKNOWN, /* nothing has been seen yet */
+	PORT_UNKNOWN, /* nothing shows it to be sound, or faulty */
 	PORT_HEALTHY,
 	PORT_DEGRADED,
 	PORT_DOWN,
@@ -24,15 +25,9 @@ extern const char *const port_state_names[];
 struct port_verdict {
 	enum port_state state;
 	bool first_hand; /* the device says so itself, which needs no confirming */
+	bool mute;       /* no exchange has completed lately */
 	char reason[HEALTH_REASON_SIZE];
 };
-
-/*
- * For evidence that holds a node's own edges, whichever end probes them. A fault on one edge of
- * several is the peer's or the path's. A port that is up and has no edges is healthy.
- */
-struct port_verdict port_verdict_of(const struct evidence *evidence,
-				    const struct diagnosis *diagnosis, uint32_t port);
 
 /* Start from all zeroes. */
 struct port_health {
@@ -40,7 +35,7 @@ struct port_health {
 	char reason[HEALTH_REASON_SIZE]; /* empty while it is healthy */
 	int64_t since_ns;
 	int64_t unhealthy_since_ns; /* unlike since_ns, it holds between degraded and down */
-	char last_complaint[HEALTH_REASON_SIZE];
+	struct port_verdict last_complaint;
 	/* By state: since when the verdicts have all been at least that bad, or all been better. */
 	struct verdict_run {
 		bool bad;
@@ -50,7 +45,8 @@ struct port_health {
 
 /*
  * The state follows once the verdicts have been worse for HEALTH_WORSEN_NS, or better for
- * HEALTH_RECOVER_NS, without a break. Returns whether it changed.
+ * HEALTH_RECOVER_NS, without a break. A mute port stops being healthy at once, and one that the
+ * probes found down stays so until they show something else. Returns whether the state changed.
  */
 bool port_health_update(struct port_health *health, const struct port_verdict *verdict,
 			int64_t now_ns);

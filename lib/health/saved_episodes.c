@@ -1,113 +1,280 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "saved_episodes.h"
 
-#include "diagnosis.h"
+#include "growing.h"
+#include "json_key.h"
 #include "nanotime.h"
 #include "phrase.h"
-#include "request.h"
 
-static int64_t
-time_field(const json_t *fault, const char *field)
-{
-	return json_integer_value(json_object_get(fault, field));
-}
-
-/* Of a fault's windows, the first and last catch only part of it; the gravest one describes it. */
-static double
-gravity(const json_t *fault)
-{
-	int kind = 0;
-	struct error err;
-
-	request_choice(fault, "kind", fault_kind_names, &kind, &err);
-	return 4 * kind + 2 * !json_is_null(json_object_get(fault, "direction")) +
-	       number_of(fault, "loss_ratio");
-}
+/* A fault that is not an outage comes and goes with the load, and with chance near its limit. */
+#define RECURS_WITHIN_NS (300 * NS_PER_S)
+#define DELAY_LASTS_NS (3 * NS_PER_S)
 
 void
-episodes_add(struct episodes *episodes, json_t *fault, int64_t from_ns, int64_t until_ns)
+episodes_free(struct episodes *episodes)
 {
-	char place[3 * (NODE_NAME_SIZE + PORT_NAME_SIZE)];
-	json_t *episode;
-
-	snprintf(place, sizeof(place), "%s\n%s\n%s\n%s\n%s", text_of(fault, "scope"),
-		 text_of(fault, "node"), text_of(fault, "port"), text_of(fault, "peer"),
-		 text_of(fault, "peer_port"));
-	episode = json_object_get(episodes->latest_by_place, place);
-	if (episode == NULL ||
-	    (double)from_ns - time_field(episode, "last_ns") > 2.0 * episodes->window_ns) {
-		episode = fault;
-		json_array_append(episodes->all, episode);
-		json_object_set_nocheck(episodes->latest_by_place, place, episode);
-		json_object_set_new(episode, "first_ns", json_integer(from_ns));
-	} else if (gravity(fault) > gravity(episode)) {
-		json_object_update(episode, fault);
-	}
-	json_object_set_new(episode, "last_ns", json_integer(until_ns));
-	json_object_set_new(episode, "windows", json_integer(time_field(episode, "windows") + 1));
+	free(episodes->all);
+	json_decref(episodes->latest_by_place);
 }
 
-/* For each node, the episodes of its own that lasted. */
-static json_t *
-lasting_by_node(const json_t *all)
+/* A pair is the same from either end, and whichever of its paths are bad. */
+struct place {
+	uint32_t kind, host, ports[2];
+};
+
+static struct place
+place_of(const struct fault *fault)
 {
-	json_t *by_node = json_object(), *episode;
-	size_t i;
+	bool paired = fault->peer_port != EVIDENCE_NONE;
 
-	json_array_foreach(all, i, episode) {
-		const char *node = text_of(episode, "node");
-
-		if (time_field(episode, "windows") == 1 || text_of(episode, "peer")[0] != '\0')
-			continue;
-		if (json_object_get(by_node, node) == NULL)
-			json_object_set_new(by_node, node, json_array());
-		json_array_append(json_object_get(by_node, node), episode);
-	}
-	return by_node;
+	return (struct place){
+		fault->kind | (fault->scope == SCOPE_FABRIC) << 8,
+		paired ? EVIDENCE_NONE : fault->host,
+		{MIN(fault->port, fault->peer_port), MAX(fault->port, fault->peer_port)}};
 }
 
-/* Windows are not aligned, so a port's fault begins and ends as a fault of some of its pairs. */
+static struct episode *
+latest_of(const struct episodes *episodes, const struct fault *fault)
+{
+	struct place place = place_of(fault);
+	const json_t *index =
+		json_key_get(episodes->latest_by_place, (const char *)&place, sizeof(place));
+
+	return index != NULL ? &episodes->all[json_integer_value(index)] : NULL;
+}
+
+static struct episode *
+begin_episode(struct episodes *episodes, const struct fault *fault, int64_t from_ns)
+{
+	struct place place = place_of(fault);
+	struct episode *episode;
+
+	episodes->latest_by_place = episodes->latest_by_place ?: json_object();
+	if (json_key_set(episodes->latest_by_place, (const char *)&place, sizeof(place),
+			 json_integer(episodes->count)) < 0 ||
+	    (episode = APPEND(episodes->all, episodes->count)) == NULL)
+		return NULL;
+	*episode = (struct episode){*fault, from_ns, from_ns, .count = 1};
+	return episode;
+}
+
 static bool
-is_fringe(const json_t *lasting, const json_t *brief, int64_t window_ns)
+is_outage(const struct fault *fault)
 {
-	const char *const ends[] = {text_of(brief, "node"), text_of(brief, "peer")};
-	double from_ns = number_of(brief, "first_ns") - window_ns;
-	double until_ns = number_of(brief, "last_ns") + window_ns;
-	const json_t *other;
-	size_t i;
+	return fault->kind >= FAULT_DEAD && fault->scope != SCOPE_PATH;
+}
 
-	for (size_t end = 0; end < ARRAY_SIZE(ends) && time_field(brief, "windows") == 1; end++)
-		json_array_foreach(json_object_get(lasting, ends[end]), i, other)
-			if (number_of(other, "last_ns") >= from_ns &&
-			    number_of(other, "first_ns") <= until_ns)
-				return true;
-	return false;
+/* Its first and last steps catch only part of it. */
+static bool
+is_graver(const struct fault *fault, const struct fault *than)
+{
+	if (fault->edges != than->edges)
+		return fault->edges > than->edges;
+	if ((fault->directions != 0) != (than->directions != 0))
+		return fault->directions != 0;
+	return fault->lost > than->lost || fault->stalled_ratio > than->stalled_ratio;
+}
+
+static void
+take_graver(struct episode *episode, const struct fault *fault)
+{
+	int64_t outage_ns = MAX(fault->outage_ns, episode->fault.outage_ns);
+
+	if (is_graver(fault, &episode->fault))
+		episode->fault = *fault;
+	episode->fault.outage_ns = outage_ns;
+}
+
+int
+episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step, int64_t from_ns)
+{
+	uint64_t steps_unseen_max = 2 * episodes->window_ns / episodes->step_ns;
+	struct episode *episode = latest_of(episodes, fault);
+
+	if ((episode == NULL || step - episode->last_step > steps_unseen_max + 1) &&
+	    (episode = begin_episode(episodes, fault, from_ns)) == NULL)
+		return -ENOMEM;
+	take_graver(episode, fault);
+	episode->last_step = step;
+	episode->last_ns = from_ns + episodes->step_ns;
+	return 0;
+}
+
+int
+episodes_add_faint(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
+		   int64_t last_ns)
+{
+	if (latest_of(episodes, fault) == NULL && begin_episode(episodes, fault, first_ns) == NULL)
+		return -ENOMEM;
+	latest_of(episodes, fault)->last_ns = MAX(latest_of(episodes, fault)->last_ns, last_ns);
+	return 0;
+}
+
+static bool
+has_port(const struct evidence *names, const struct fault *wide, uint32_t port)
+{
+	if (port == EVIDENCE_NONE)
+		return false;
+	if (wide->scope == SCOPE_FABRIC)
+		return strcmp(names->ports[port].name, names->ports[wide->port].name) == 0;
+	if (wide->scope == SCOPE_HOST)
+		return names->ports[port].host == wide->host;
+	return port == wide->port || port == wide->peer_port;
+}
+
+static bool
+lies_within(const struct evidence *names, const struct fault *narrow, const struct fault *wide)
+{
+	if (narrow->scope == SCOPE_FABRIC)
+		return wide->scope == SCOPE_FABRIC && narrow->port == wide->port;
+	if (narrow->scope == SCOPE_HOST)
+		return wide->scope == SCOPE_HOST && narrow->host == wide->host;
+	if (wide->peer_port != EVIDENCE_NONE)
+		return has_port(names, wide, narrow->port) &&
+		       has_port(names, wide, narrow->peer_port);
+	return has_port(names, wide, narrow->port) || has_port(names, wide, narrow->peer_port);
+}
+
+/*
+ * Edges' windows are not aligned, so a port's fault begins and ends as a fault of some of its
+ * pairs, and an outage as loss.
+ */
+static bool
+absorbs(const struct episodes *episodes, const struct episode *wide, const struct episode *narrow)
+{
+	int64_t slack_ns = 2 * episodes->window_ns;
+	bool brief = narrow->last_ns - narrow->first_ns <= slack_ns;
+	enum fault_kind kind = narrow->fault.kind;
+
+	if (wide == narrow || wide->absorbed || narrow->first_ns < wide->first_ns - slack_ns ||
+	    narrow->last_ns > wide->last_ns + slack_ns ||
+	    !lies_within(&episodes->history->names, &narrow->fault, &wide->fault))
+		return false;
+	/* No trouble of a host hides a loss that was proved. */
+	if (!fault_is_of_network(&wide->fault))
+		return wide->fault.kind == FAULT_STALLED && kind == FAULT_DEAD && brief &&
+		       narrow->fault.directions == 0;
+	if (kind == FAULT_SLOW || wide->fault.kind == FAULT_SLOW ||
+	    !fault_is_of_network(&narrow->fault))
+		return kind == wide->fault.kind;
+	return kind <= wide->fault.kind ||
+	       (brief && narrow->fault.peer_port != EVIDENCE_NONE && wide->count == 1);
+}
+
+static int
+by_beginning(const void *left, const void *right)
+{
+	const struct episode *a = left, *b = right;
+
+	if (a->first_ns != b->first_ns)
+		return a->first_ns < b->first_ns ? -1 : 1;
+	return memcmp((struct place[]){place_of(&a->fault)}, (struct place[]){place_of(&b->fault)},
+		      sizeof(struct place));
+}
+
+/* Each is held against those that are under way about when it begins. */
+static bool
+mark_absorbed(struct episodes *episodes)
+{
+	size_t *near = calloc(episodes->count + 1, sizeof(*near)), near_count = 0, next = 0;
+	int64_t slack_ns = 2 * episodes->window_ns;
+
+	for (size_t i = 0; near != NULL && i < episodes->count; i++) {
+		struct episode *episode = &episodes->all[i];
+
+		while (next < episodes->count &&
+		       episodes->all[next].first_ns - slack_ns <= episode->first_ns)
+			near[near_count++] = next++;
+		for (size_t j = 0; j < near_count && !episode->absorbed;) {
+			if (episodes->all[near[j]].last_ns + slack_ns < episode->first_ns)
+				near[j] = near[--near_count];
+			else
+				episode->absorbed =
+					absorbs(episodes, &episodes->all[near[j++]], episode);
+		}
+	}
+	free(near);
+	return near != NULL;
+}
+
+int
+episodes_join(struct episodes *episodes)
+{
+	struct episodes joined = {episodes->history, episodes->window_ns, episodes->step_ns};
+	int rc;
+
+	for (size_t i = 0; i < episodes->count; i++) {
+		struct episode *episode = &episodes->all[i];
+
+		episode->absorbed = episode->fault.kind == FAULT_SLOW &&
+				    episode->last_ns - episode->first_ns < DELAY_LASTS_NS;
+	}
+	rc = mark_absorbed(episodes) ? 0 : -ENOMEM;
+	for (size_t i = 0; i < episodes->count && rc == 0; i++) {
+		const struct episode *episode = &episodes->all[i];
+		struct episode *earlier = latest_of(&joined, &episode->fault);
+
+		if (episode->absorbed)
+			continue;
+		if (earlier != NULL && !is_outage(&episode->fault) &&
+		    episode->first_ns - earlier->last_ns <= RECURS_WITHIN_NS)
+			earlier->count++;
+		else
+			earlier = begin_episode(&joined, &episode->fault, episode->first_ns);
+		if (earlier == NULL) {
+			rc = -ENOMEM;
+		} else {
+			take_graver(earlier, &episode->fault);
+			earlier->last_ns = episode->last_ns;
+		}
+	}
+	episodes_free(episodes);
+	*episodes = joined;
+	return rc;
 }
 
 static json_t *
-describe_span(int64_t first_ns, int64_t last_ns, bool dated)
+describe_span(const struct saved_history *history, const struct episode *episode)
 {
-	if (dated)
-		return phrase("from %.19sZ to %.19sZ", unix_time_text(first_ns).text,
-			      unix_time_text(last_ns).text);
-	return phrase("from %.0f s to %.0f s after the first record", first_ns / 1e9,
-		      last_ns / 1e9);
+	char times[48] = "";
+
+	if (episode->count > 1)
+		snprintf(times, sizeof(times), "%zu times ", episode->count);
+	if (history->dated)
+		return phrase(
+			"%sfrom %.19sZ to %.19sZ", times,
+			unix_time_text(saved_history_wall_ns(history, episode->first_ns)).text,
+			unix_time_text(saved_history_wall_ns(history, episode->last_ns)).text);
+	return phrase("%sfrom %.0f s to %.0f s after the first record", times,
+		      MAX(episode->first_ns, 0) / 1e9, episode->last_ns / 1e9);
 }
 
 json_t *
-episodes_list(const struct episodes *episodes, bool dated)
+episodes_list(struct episodes *episodes)
 {
-	json_t *faults = json_array(), *lasting = lasting_by_node(episodes->all), *episode;
-	size_t i;
+	json_t *faults;
 
-	json_array_foreach(episodes->all, i, episode) {
-		if (is_fringe(lasting, episode, episodes->window_ns))
+	if (episodes->count > 0)
+		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
+	if (!mark_absorbed(episodes))
+		return NULL;
+	faults = json_array();
+	for (size_t i = 0; i < episodes->count; i++) {
+		const struct episode *episode = &episodes->all[i];
+		int64_t windows =
+			(episode->last_ns - episode->first_ns - 1) / episodes->window_ns + 1;
+		json_t *fault;
+
+		if (episode->absorbed)
 			continue;
-		json_object_set_new(episode, "when",
-				    describe_span(time_field(episode, "first_ns"),
-						  time_field(episode, "last_ns"), dated));
-		json_array_append(faults, episode);
+		fault = fault_to_json(&episodes->history->names, &episode->fault);
+		json_object_update_new(fault,
+				       OBJECT({"first_ns", json_integer(episode->first_ns)},
+					      {"last_ns", json_integer(episode->last_ns)},
+					      {"windows", json_integer(windows)},
+					      {"count", json_integer(episode->count)},
+					      {"when", describe_span(episodes->history, episode)}));
+		json_array_append_new(faults, fault);
 	}
-	json_decref(lasting);
 	return faults;
 }

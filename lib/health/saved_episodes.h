@@ -1,19 +1,40 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "diagnosis.h"
+#include "saved_history.h"
 
-/* Joins the faults of one window after another into those that last. Private to saved_journal.c. */
-struct episodes {
-	json_t *all;             /* an array, by the time that each began */
-	json_t *latest_by_place; /* an object */
-	int64_t window_ns;
+/* Joins the faults of one step in time after another into those that last. Start from all zeroes.
+ */
+
+struct episode {
+	struct fault fault; /* at its gravest */
+	int64_t first_ns, last_ns;
+	uint64_t last_step;
+	size_t count;  /* of the times that it has shown */
+	bool absorbed; /* by a fault that explains it */
 };
 
-/* In order of time. The fault may be changed and kept. */
-void episodes_add(struct episodes *episodes, json_t *fault, int64_t from_ns, int64_t until_ns);
+struct episodes {
+	const struct saved_history *history;
+	int64_t window_ns, step_ns;
+	struct episode *all; /* by the time that each began */
+	size_t count;
+	json_t *latest_by_place;
+};
 
-/* A new array. Unless they are `dated`, times count from the first record. */
-json_t *episodes_list(const struct episodes *episodes, bool dated);
+void episodes_free(struct episodes *episodes);
+
+/* In order of time. Steps count only the times for which there are records. 0 or -ENOMEM. */
+int episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step,
+		 int64_t from_ns);
+
+/* After the last step: a fault that comes and goes becomes one, unless it is an outage. */
+int episodes_join(struct episodes *episodes);
+
+/* For a fault that only the whole span shows. It joins any earlier one of its place. */
+int episodes_add_faint(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
+		       int64_t last_ns);
+
+/* A new array, or NULL if memory is short. */
+json_t *episodes_list(struct episodes *episodes);

@@ -1,234 +1,433 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-#include "folders.h"
+/* Walks through a journal in steps of half a window, and diagnoses each. */
+#include "engine.h"
 #include "growing.h"
-#include "journal_reader.h"
-#include "json_key.h"
+#include "nanotime.h"
 #include "phrase.h"
 #include "saved_diagnosis.h"
 #include "saved_episodes.h"
+#include "saved_history.h"
+#include "stall_meter.h"
+#include "sysfs.h"
 
 /* A real fleet has a few an hour. Each takes 2 KB, and a reply with more would help nobody. */
 #define EPISODES_MAX 100000
+#define STEPS_PER_WINDOW_MAX 8
+/* Whole triplets lost for less than this are a burst of loss. */
+#define OUTAGE_MIN_NS (400 * NS_PER_MS)
 
-/* One edge record. */
-struct sighting {
-	int64_t at_ns; /* cluster time or, if it is undated, since its node's first record */
-	off_t place;   /* of its struct stored_edge */
-};
-
-struct stored_edge {
-	size_t link;
-	struct link_figures figures; /* the paths that it lacks are not stored */
-};
-
-/* What all records of one edge share. */
-struct link {
-	uint32_t senders[DIRECTIONS];
-	int64_t usual_rtt_ns; /* its best in the whole journal */
-	size_t taken_until;   /* the end of the last stretch that had it */
-};
-
-struct history {
+struct reading {
 	struct health_limits limits;
-	struct evidence names; /* hosts and ports only */
-	struct link *links;
-	size_t link_count;
-	json_t *link_by_ends;
-	struct sighting *sightings;
-	size_t count;
-	FILE *store; /* journals come node by node, and are too large to sort in memory */
-	off_t stored_bytes;
-	json_t *origins; /* by node: the end of its first record */
-	int64_t window_ns;
-	bool dated;
+	struct saved_history history;
 	json_t *matrix_reply;
 };
 
-static int64_t
-time_of(struct history *history, const struct journal_entry *entry)
-{
-	const struct edge_record *record = &entry->edge;
+/* A window that overlaps the step. */
+struct open_window {
+	int64_t from_ns;
+	struct window_figures loaded;
+	bool blamed;
+};
 
-	history->dated |= entry->logged_ns != RECORD_UNDATED;
-	if (entry->logged_ns != RECORD_UNDATED)
-		return entry->logged_ns;
-	if (json_object_get(history->origins, record->src) == NULL)
-		json_object_set_new(history->origins, record->src, json_integer(record->end_ns));
-	return record->end_ns - json_integer_value(json_object_get(history->origins, record->src));
-}
+struct link_walk {
+	size_t chosen;     /* the open window that stands for it in this step, plus 1; or 0 */
+	size_t edge;       /* its place in this step's evidence */
+	int64_t outage_ns; /* over its last windows in a row that had one */
+	/* The sum of its windows that showed no fault, and the span of their losses. */
+	struct link_figures rest;
+	int64_t first_loss_ns, last_loss_ns;
+};
 
-/* NULL if memory is short. */
-static struct link *
-link_of(struct history *history, const struct edge_record *record)
-{
-	const char *const ends[] = {record->src, record->src_port, record->dst, record->dst_port};
-	char key[2 * (NODE_NAME_SIZE + PORT_NAME_SIZE)], *end = key;
-	const json_t *known;
-	struct link *link;
+/* What a host last said of itself, or of a port. */
+struct standing_report {
+	const char *outage;
+	double stalled_ratio;
+	int64_t until_ns;
+};
 
-	for (size_t i = 0; i < ARRAY_SIZE(ends); i++)
-		end = stpcpy(end, ends[i]) + 1;
-	known = json_key_get(history->link_by_ends, key, end - key);
-	if (known != NULL)
-		return &history->links[json_integer_value(known)];
-	if (json_key_set(history->link_by_ends, key, end - key, json_integer(history->link_count)) <
-		    0 ||
-	    (link = APPEND(history->links, history->link_count)) == NULL)
-		return NULL;
-	link->senders[FORWARD] = evidence_port(&history->names, record->src, record->src_port);
-	link->senders[BACKWARD] = evidence_port(&history->names, record->dst, record->dst_port);
-	link->usual_rtt_ns = DELAY_UNKNOWN;
-	return history->names.out_of_memory ? NULL : link;
-}
-
-static int
-take_edge(struct history *history, const struct journal_entry *entry, struct error *err)
-{
-	const struct edge_record *record = &entry->edge;
-	struct stored_edge stored = {.figures = link_figures_of(record, DELAY_UNKNOWN)};
-	size_t bytes = (char *)&stored.figures.paths[record->path_count] - (char *)&stored;
-	struct link *link = link_of(history, record);
-	struct sighting *sighting = APPEND(history->sightings, history->count);
-
-	if (link == NULL || sighting == NULL)
-		return error_no_memory(err);
-	if (history->store == NULL && (history->store = temporary_file_open(err)) == NULL)
-		return -EIO;
-	stored.link = link - history->links;
-	if (stored.figures.rtt_ns != DELAY_UNKNOWN &&
-	    (link->usual_rtt_ns == DELAY_UNKNOWN || stored.figures.rtt_ns < link->usual_rtt_ns))
-		link->usual_rtt_ns = stored.figures.rtt_ns;
-	*sighting = (struct sighting){time_of(history, entry), history->stored_bytes};
-	history->window_ns = MAX(history->window_ns, record->end_ns - record->start_ns);
-	history->stored_bytes += (off_t)bytes;
-	return fwrite(&stored, bytes, 1, history->store) == 1 ? 0 : temporary_file_failure(err);
-}
+struct walk {
+	struct saved_history *history;
+	const struct health_limits *limits;
+	struct episodes episodes;
+	struct link_walk *links;
+	struct standing_report *hosts, *ports;
+	struct open_window *open;
+	size_t open_count, next_window, next_report;
+	bool *blamed;
+	uint64_t step;
+	size_t crowded_steps;
+	struct diagnosis diagnosis;
+};
 
 static int
 take_entry(const struct journal_entry *entry, void *context, struct error *err)
 {
-	struct history *history = context;
+	struct reading *reading = context;
 
-	if (history->matrix_reply != NULL || (entry->kind == ENTRY_MATRIX && history->count > 0))
+	if (reading->matrix_reply != NULL ||
+	    (entry->kind == ENTRY_MATRIX && reading->history.window_count > 0))
 		return error_set(err, EINVAL,
 				 "a saved matrix is diagnosed alone; name only one file");
 	if (entry->kind == ENTRY_MATRIX)
-		return diagnose_matrix(entry->json, history->limits, &history->matrix_reply, err);
-	return entry->kind == ENTRY_EDGE ? take_edge(history, entry, err) : 0;
+		return diagnose_matrix(entry->json, reading->limits, &reading->matrix_reply, err);
+	return saved_history_add(&reading->history, entry, err);
+}
+
+/* A prober slows down while it gets no answers, so the exchanges that it missed tell the time. */
+static int64_t
+outage_within(const struct open_window *window, int64_t cadence_ns)
+{
+	const struct link_figures *link = &window->loaded.figures;
+	double length_ns = (double)(window->loaded.until_ns - window->from_ns);
+
+	if (link->completed == 0)
+		return link->sent > 0 ? (int64_t)length_ns : 0;
+	if (!link_figures_show_outage(link, FORWARD) && !link_figures_show_outage(link, BACKWARD))
+		return 0;
+	return (int64_t)CLAMP(length_ns - (double)link->completed * cadence_ns, 0,
+			      (double)(link->sent - link->completed) *
+				      MAX(cadence_ns, SILENT_CADENCE_NS));
 }
 
 static int
-compare_sightings(const void *left, const void *right)
+open_windows(struct walk *walk, int64_t before_ns, struct error *err)
 {
-	const struct sighting *a = left, *b = right;
+	const struct saved_history *history = walk->history;
 
-	if (a->at_ns != b->at_ns)
-		return a->at_ns < b->at_ns ? -1 : 1;
-	return (a->place > b->place) - (a->place < b->place);
-}
+	for (; walk->next_window < history->window_count &&
+	       history->windows[walk->next_window].from_ns < before_ns;
+	     walk->next_window++) {
+		struct open_window *window = APPEND(walk->open, walk->open_count);
+		struct link_walk *link;
+		int64_t outage_ns;
+		int rc;
 
-/* Two records of one edge can fall into one stretch; the later counts. */
-static int
-gather_stretch(struct history *history, size_t first, size_t end, struct evidence *evidence,
-	       struct error *err)
-{
-	const struct evidence *names = &history->names;
-
-	for (size_t i = end; i-- > first;) {
-		struct stored_edge stored = {0};
-		struct evidence_edge edge;
-		struct link *link;
-
-		if (pread(fileno(history->store), &stored, sizeof(stored),
-			  history->sightings[i].place) <= 0)
-			return temporary_file_failure(err);
-		link = &history->links[stored.link];
-		if (link->taken_until == end)
-			continue;
-		link->taken_until = end;
-		edge.figures = stored.figures;
-		edge.figures.usual_rtt_ns = link->usual_rtt_ns;
-		memset(edge.figures.paths + edge.figures.path_count, 0,
-		       (PATHS_MAX - edge.figures.path_count) * sizeof(*edge.figures.paths));
-		for (int way = 0; way < DIRECTIONS; way++) {
-			const struct evidence_port *port = &names->ports[link->senders[way]];
-
-			edge.senders[way] =
-				evidence_port(evidence, names->hosts[port->host].name, port->name);
-		}
-		evidence_add_edge(evidence, &edge);
+		if (window == NULL)
+			return error_no_memory(err);
+		window->from_ns = history->windows[walk->next_window].from_ns;
+		rc = saved_history_load(history, &history->windows[walk->next_window],
+					&window->loaded, err);
+		if (rc < 0)
+			return rc;
+		link = &walk->links[window->loaded.link];
+		outage_ns = outage_within(window, history->links[window->loaded.link].cadence_ns);
+		link->outage_ns = outage_ns > 0 ? link->outage_ns + outage_ns : 0;
+		window->loaded.figures.outage_ns = link->outage_ns;
 	}
-	return evidence->out_of_memory ? error_no_memory(err) : 0;
+	return 0;
+}
+
+static void
+add_to_rest(struct link_walk *link, const struct open_window *window)
+{
+	const struct link_figures *figures = &window->loaded.figures;
+
+	if (figures->lost[FORWARD] + figures->lost[BACKWARD] > 0) {
+		if (link->rest.lost[FORWARD] + link->rest.lost[BACKWARD] == 0)
+			link->first_loss_ns = window->from_ns;
+		link->last_loss_ns = window->loaded.until_ns;
+	}
+	link->rest.sent += figures->sent;
+	link->rest.completed += figures->completed;
+	link->rest.unconfirmed += figures->unconfirmed;
+	for (int way = 0; way < DIRECTIONS; way++)
+		link->rest.lost[way] += figures->lost[way];
+}
+
+static void
+close_windows(struct walk *walk, int64_t by_ns)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < walk->open_count; i++) {
+		const struct open_window *window = &walk->open[i];
+
+		if (window->loaded.until_ns > by_ns)
+			walk->open[kept++] = *window;
+		else if (!window->blamed)
+			add_to_rest(&walk->links[window->loaded.link], window);
+	}
+	walk->open_count = kept;
+}
+
+/* An overloaded core repeats its record, and a port that is down does not. */
+static void
+take_report(struct walk *walk, const struct saved_report *report)
+{
+	if (report->port == EVIDENCE_NONE && report->stalled_ratio > 0)
+		walk->hosts[report->host] = (struct standing_report){
+			NULL, report->stalled_ratio, report->at_ns + STALL_SPAN_NS + NS_PER_S};
+	else if (report->outage != NULL)
+		walk->ports[report->port] = (struct standing_report){report->outage, 0, TIME_NEVER};
+	else if (report->port != EVIDENCE_NONE)
+		walk->ports[report->port].until_ns =
+			MIN(walk->ports[report->port].until_ns, report->at_ns);
+}
+
+static int64_t
+losses_of(const struct open_window *window)
+{
+	return (int64_t)(window->loaded.figures.lost[FORWARD] +
+			 window->loaded.figures.lost[BACKWARD]);
 }
 
 /*
- * A stretch a little longer than a window holds a record of every edge that was running. A rest
- * that is too short for that joins it: alone, its few edges would be blamed for a port's fault.
+ * A window with loss stands for its edge in every step that it touches, so that even a short outage
+ * shows on all its edges in one step. Others count only at one instant, where they must agree.
  */
-static size_t
-stretch_end(const struct history *history, size_t first)
+static void
+choose_windows(struct walk *walk, int64_t instant_ns)
 {
-	const struct sighting *sightings = history->sightings;
-	size_t end = first, count = history->count;
+	for (size_t i = 0; i < walk->open_count; i++)
+		walk->links[walk->open[i].loaded.link].chosen = 0;
+	for (size_t i = 0; i < walk->open_count; i++) {
+		const struct open_window *window = &walk->open[i];
+		size_t *chosen = &walk->links[window->loaded.link].chosen;
+		bool holds_instant =
+			window->from_ns <= instant_ns && instant_ns < window->loaded.until_ns;
 
-	while (end < count &&
-	       (uint64_t)sightings[end].at_ns - sightings[first].at_ns <= 1.25 * history->window_ns)
-		end++;
-	if (count - end < history->link_count &&
-	    (uint64_t)sightings[count - 1].at_ns - sightings[end - 1].at_ns <
-		    (uint64_t)history->window_ns)
-		return count;
-	return end;
+		if (*chosen == 0 ? losses_of(window) > 0 || holds_instant
+				 : losses_of(window) > losses_of(&walk->open[*chosen - 1]))
+			*chosen = i + 1;
+	}
+}
+
+static void
+clear_evidence(struct evidence *evidence)
+{
+	evidence->edge_count = 0;
+	for (size_t i = 0; i < evidence->host_count; i++) {
+		evidence->hosts[i].reported = false;
+		evidence->hosts[i].stalled_ratio = 0;
+	}
+	for (size_t i = 0; i < evidence->port_count; i++)
+		evidence->ports[i].outage[0] = '\0';
+}
+
+static void
+add_edge(struct walk *walk, size_t link, const struct link_figures *figures)
+{
+	const uint32_t *senders = walk->history->links[link].senders;
+
+	walk->links[link].edge = walk->history->names.edge_count;
+	evidence_add_edge(&walk->history->names,
+			  &(struct evidence_edge){{senders[FORWARD], senders[BACKWARD]}, *figures});
+}
+
+static void
+gather_step(struct walk *walk, int64_t from_ns)
+{
+	struct evidence *evidence = &walk->history->names;
+
+	clear_evidence(evidence);
+	choose_windows(walk, from_ns + walk->episodes.step_ns / 2);
+	for (size_t i = 0; i < walk->open_count; i++)
+		if (walk->links[walk->open[i].loaded.link].chosen == i + 1)
+			add_edge(walk, walk->open[i].loaded.link, &walk->open[i].loaded.figures);
+	for (size_t i = 0; i < evidence->host_count; i++)
+		if (walk->hosts[i].until_ns > from_ns)
+			evidence->hosts[i].stalled_ratio = walk->hosts[i].stalled_ratio;
+	for (size_t i = 0; i < evidence->port_count; i++)
+		if (walk->ports[i].outage != NULL && walk->ports[i].until_ns > from_ns)
+			TEXT_COPY(evidence->ports[i].outage, walk->ports[i].outage);
+}
+
+/* Its report lay in the evidence of one step. */
+static struct fault
+as_episode(const struct walk *walk, struct fault fault)
+{
+	if (fault.report != NULL)
+		fault.report = fault.port != EVIDENCE_NONE ? walk->ports[fault.port].outage
+							   : "all its ports are down";
+	if (fault.kind == FAULT_LOSSY && fault.scope != SCOPE_PATH &&
+	    2 * fault.edges_out > fault.edges && fault.outage_ns >= OUTAGE_MIN_NS &&
+	    fault.failed > 0.05 * fault.exchanges)
+		fault.kind = FAULT_DEAD;
+	if (fault.scope == SCOPE_PATH)
+		fault.outage_ns = 0;
+	return fault;
 }
 
 static int
-diagnose_history(struct history *history, struct episodes *episodes, struct error *err)
+diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 {
-	const struct sighting *sightings = history->sightings;
-	int rc = fflush(history->store) == 0 ? 0 : temporary_file_failure(err);
+	const struct evidence *evidence = &walk->history->names;
 
-	if (history->limits.max_loss < 0)
-		history->limits.max_loss = MAX_LOSS_DEFAULT;
-	qsort(history->sightings, history->count, sizeof(*sightings), compare_sightings);
-	for (size_t first = 0, end = 0, i; rc == 0 && first < history->count; first = end) {
-		struct evidence evidence = {0};
-		json_t *reply, *fault;
+	gather_step(walk, from_ns);
+	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
+		return error_no_memory(err);
+	walk->crowded_steps += walk->diagnosis.faults_left_out > 0;
+	for (size_t i = 0; i < walk->open_count; i++) {
+		const struct link_walk *link = &walk->links[walk->open[i].loaded.link];
 
-		end = stretch_end(history, first);
-		rc = gather_stretch(history, first, end, &evidence, err);
-		reply = rc == 0 ? diagnosis_reply(&evidence, &history->limits) : NULL;
-		json_array_foreach(json_object_get(reply, "faults"), i, fault)
-			episodes_add(episodes, fault, sightings[first].at_ns,
-				     sightings[end - 1].at_ns);
-		json_decref(reply);
-		evidence_free(&evidence);
-		if (json_array_size(episodes->all) > EPISODES_MAX)
-			rc = error_set(err, EINVAL,
-				       "more than the limit of %d faults; take a shorter span, or "
-				       "raise --threshold or --max-loss",
-				       EPISODES_MAX);
+		walk->open[i].blamed |= link->chosen != 0 && link->edge < evidence->edge_count &&
+					walk->blamed[link->edge];
+	}
+	for (size_t i = 0; i < walk->diagnosis.fault_count; i++) {
+		struct fault fault = as_episode(walk, walk->diagnosis.faults[i]);
+
+		if (episodes_add(&walk->episodes, &fault, walk->step, from_ns) < 0)
+			return error_no_memory(err);
+	}
+	if (walk->episodes.count > EPISODES_MAX)
+		return error_set(err, EINVAL,
+				 "more than the limit of %d faults; take a shorter span, or "
+				 "raise --threshold or --max-loss",
+				 EPISODES_MAX);
+	return 0;
+}
+
+static int
+walk_through(struct walk *walk, struct error *err)
+{
+	const struct saved_history *history = walk->history;
+	int64_t step_ns = walk->episodes.step_ns, from_ns = INT64_MIN;
+	int rc = 0;
+
+	for (; rc == 0 && (walk->open_count > 0 || walk->next_window < history->window_count);
+	     walk->step++) {
+		if (walk->open_count == 0)
+			from_ns = MAX(from_ns, history->windows[walk->next_window].from_ns);
+		while (walk->next_report < history->report_count &&
+		       history->reports[walk->next_report].at_ns < from_ns + step_ns)
+			take_report(walk, &history->reports[walk->next_report++]);
+		rc = open_windows(walk, from_ns + step_ns, err);
+		if (rc == 0)
+			rc = diagnose_step(walk, from_ns, err);
+		from_ns += step_ns;
+		close_windows(walk, from_ns);
 	}
 	return rc;
 }
 
+/* Loss that was too faint for any one window. What even the whole span cannot place is listed. */
 static int
-describe_history(struct history *history, json_t **reply, struct error *err)
+diagnose_rest(struct walk *walk, json_t *unexplained, struct error *err)
 {
-	struct episodes episodes = {json_array(), json_object(), history->window_ns};
-	int rc = diagnose_history(history, &episodes, err);
+	struct evidence *evidence = &walk->history->names;
 
+	clear_evidence(evidence);
+	for (size_t i = 0; i < walk->history->link_count; i++) {
+		struct link_figures *rest = &walk->links[i].rest;
+
+		rest->rtt_ns = rest->usual_rtt_ns = DELAY_UNKNOWN;
+		rest->stamps = STAMP_NIC;
+		add_edge(walk, i, rest);
+	}
+	for (size_t i = 0; i < evidence->host_count; i++)
+		evidence->hosts[i].presence = HOST_ANSWERS;
+	if (diagnose(evidence, walk->limits, &walk->diagnosis) < 0)
+		return error_no_memory(err);
+	for (size_t i = 0; i < walk->diagnosis.fault_count; i++) {
+		const struct fault *fault = &walk->diagnosis.faults[i];
+		int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
+
+		for (size_t j = 0; j < walk->history->link_count; j++) {
+			const uint32_t *ends = walk->history->links[j].senders;
+			const struct link_walk *link = &walk->links[j];
+
+			if (link->rest.lost[FORWARD] + link->rest.lost[BACKWARD] == 0 ||
+			    (evidence->ports[ends[FORWARD]].host != fault->host &&
+			     evidence->ports[ends[BACKWARD]].host != fault->host))
+				continue;
+			first_ns = MIN(first_ns, link->first_loss_ns);
+			last_ns = MAX(last_ns, link->last_loss_ns);
+		}
+		if (first_ns < last_ns &&
+		    episodes_add_faint(&walk->episodes, fault, first_ns, last_ns) < 0)
+			return error_no_memory(err);
+	}
+	for (size_t i = 0; i < walk->diagnosis.leftover_count; i++)
+		json_array_append_new(unexplained,
+				      leftover_to_json(evidence, &walk->diagnosis.leftovers[i]));
+	return 0;
+}
+
+static void
+choose_step(struct walk *walk)
+{
+	int64_t shortest_ns = INT64_MAX, longest_ns = 0;
+
+	for (size_t i = 0; i < walk->history->link_count; i++) {
+		shortest_ns = MIN(shortest_ns, walk->history->links[i].window_ns);
+		longest_ns = MAX(longest_ns, walk->history->links[i].window_ns);
+	}
+	walk->episodes.window_ns = longest_ns;
+	walk->episodes.step_ns = MAX(shortest_ns / 2, longest_ns / STEPS_PER_WINDOW_MAX + 1);
+}
+
+static json_t *
+list_notes(const struct walk *walk)
+{
+	json_t *notes = json_array();
+
+	for (size_t i = 0; i < walk->history->gaps.count; i++)
+		json_array_append_new(
+			notes, text_or_null(gap_summary_sentence(&walk->history->gaps, i).text));
+	if (walk->crowded_steps > 0)
+		json_array_append_new(notes,
+				      phrase("at times there were over %d faults at once, and the "
+					     "further ones are not listed",
+					     FAULTS_MAX));
+	if (walk->diagnosis.leftovers_left_out > 0)
+		json_array_append_new(notes, phrase("%zu further unexplained edges are not listed",
+						    walk->diagnosis.leftovers_left_out));
+	return notes;
+}
+
+static int
+describe_walk(struct walk *walk, json_t **reply, struct error *err)
+{
+	const struct saved_history *history = walk->history;
+	json_t *unexplained = json_array(), *faults = NULL;
+	int rc;
+
+	choose_step(walk);
+	rc = walk_through(walk, err);
+	if (rc == 0 && episodes_join(&walk->episodes) < 0)
+		rc = error_no_memory(err);
 	if (rc == 0)
-		*reply = OBJECT({"status", json_string("success")},
-				{"faults", episodes_list(&episodes, history->dated)},
-				{"notes", json_array()},
+		rc = diagnose_rest(walk, unexplained, err);
+	if (rc == 0 && (faults = episodes_list(&walk->episodes)) == NULL)
+		rc = error_no_memory(err);
+	if (rc == 0)
+		*reply = OBJECT({"status", json_string("success")}, {"faults", faults},
+				{"unexplained", json_incref(unexplained)},
+				{"notes", list_notes(walk)},
 				{"ports", json_integer(history->names.port_count)},
-				{"edges", json_integer(history->count)});
-	json_decref(episodes.all);
-	json_decref(episodes.latest_by_place);
+				{"edges", json_integer(history->window_count)});
+	json_decref(unexplained);
+	return rc;
+}
+
+static int
+diagnose_history(struct reading *reading, json_t **reply, struct error *err)
+{
+	struct saved_history *history = &reading->history;
+	struct walk walk = {
+		.history = history,
+		.limits = &reading->limits,
+		.episodes.history = history,
+		.links = calloc(history->link_count, sizeof(*walk.links)),
+		.blamed = calloc(history->link_count, sizeof(*walk.blamed)),
+		.hosts = calloc(history->names.host_count, sizeof(*walk.hosts)),
+		.ports = calloc(history->names.port_count, sizeof(*walk.ports)),
+	};
+	int rc = saved_history_sort(history, err);
+
+	if (reading->limits.max_loss < 0)
+		reading->limits.max_loss = MAX_LOSS_DEFAULT;
+	if (rc == 0 && walk.links != NULL && walk.blamed != NULL && walk.hosts != NULL &&
+	    walk.ports != NULL)
+		rc = describe_walk(&walk, reply, err);
+	else if (rc == 0)
+		rc = error_no_memory(err);
+	episodes_free(&walk.episodes);
+	free(walk.open);
+	free(walk.ports);
+	free(walk.hosts);
+	free(walk.blamed);
+	free(walk.links);
 	return rc;
 }
 
@@ -236,26 +435,19 @@ int
 diagnose_files(const char *const *paths, struct health_limits limits, json_t **reply,
 	       struct error *err)
 {
-	struct history history = {limits, .link_by_ends = json_object(), .origins = json_object()};
-	int rc = journal_read_entries(paths, (const char *const[]){"edge", "paths", "matrix", NULL},
-				      take_entry, &history, err);
+	struct reading reading = {limits};
+	int rc = journal_read_entries(paths, saved_history_types, take_entry, &reading, err);
 
-	if (rc == 0 && history.matrix_reply != NULL)
-		*reply = json_incref(history.matrix_reply);
-	else if (rc == 0 && history.count > 0)
-		rc = describe_history(&history, reply, err);
+	if (rc == 0 && reading.matrix_reply != NULL)
+		*reply = json_incref(reading.matrix_reply);
+	else if (rc == 0 && reading.history.window_count > 0)
+		rc = diagnose_history(&reading, reply, err);
 	else if (rc == 0)
 		rc = error_set(err, EINVAL,
 			       "%s holds no edge records; give what sonde journal or sonde matrix "
 			       "--json wrote",
 			       paths[0]);
-	if (history.store != NULL)
-		fclose(history.store);
-	json_decref(history.matrix_reply);
-	json_decref(history.link_by_ends);
-	json_decref(history.origins);
-	free(history.sightings);
-	free(history.links);
-	evidence_free(&history.names);
+	json_decref(reading.matrix_reply);
+	saved_history_free(&reading.history);
 	return rc;
 }

@@ -18,7 +18,8 @@ add_cells(struct evidence *evidence, const json_t *cells, struct error *err)
 
 		if (matrix_cell_read(cell, &record, err) < 0)
 			return error_set(err, EINVAL, "cell %zu: %s", i + 1, err->text);
-		if (record.sent > 0 && strcmp(state, "unrouted") != 0)
+		if (record.sent > 0 && strcmp(state, "unrouted") != 0 &&
+		    strcmp(state, "unmeasured") != 0)
 			evidence_add_record(evidence, &record, DELAY_UNKNOWN);
 	}
 	return 0;
@@ -38,6 +39,38 @@ forget_edges_of_silent_hosts(struct evidence *evidence)
 			evidence->edges[kept++] = evidence->edges[i];
 	}
 	evidence->edge_count = kept;
+}
+
+static bool
+is_out(struct evidence *evidence, const char *node, const char *name)
+{
+	uint32_t port = evidence_port(evidence, node, name);
+
+	return port == EVIDENCE_NONE || evidence->ports[port].outage[0] != '\0' ||
+	       evidence->hosts[evidence->ports[port].host].presence > HOST_ANSWERS;
+}
+
+/* Pairs that could not start have no figures, and so no part in the diagnosis. */
+static void
+list_unstarted(struct evidence *evidence, const json_t *cells, json_t *unexplained)
+{
+	const json_t *cell;
+	size_t i;
+
+	json_array_foreach(cells, i, cell) {
+		if (number_of(cell, "sent") > 0 || !text_is(cell, "state", "dead") ||
+		    is_out(evidence, text_of(cell, "src"), text_of(cell, "src_port")) ||
+		    is_out(evidence, text_of(cell, "dst"), text_of(cell, "dst_port")))
+			continue;
+		json_array_append_new(
+			unexplained,
+			OBJECT({"kind", json_string("unanswered")}, {"src", field_of(cell, "src")},
+			       {"src_port", field_of(cell, "src_port")},
+			       {"dst", field_of(cell, "dst")},
+			       {"dst_port", field_of(cell, "dst_port")},
+			       {"evidence",
+				phrase("it could not start: %s", text_of(cell, "reason"))}));
+	}
 }
 
 static void
@@ -73,7 +106,11 @@ diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **repl
 	json_array_foreach(json_object_get(matrix, "hosts"), i, item)
 		if (text_is(item, "state", "ERROR"))
 			evidence_add_silence(&evidence, text_of(item, "node"),
+					     flag_of(item, "cause_known") ? HOST_REFUSES
+									  : HOST_SILENT,
 					     text_of(item, "error"));
+		else
+			evidence_add_answer(&evidence, text_of(item, "node"), 0);
 	json_array_foreach(json_object_get(matrix, "ports"), i, item)
 		if (text_of(item, "port")[0] != '\0')
 			evidence_add_port(&evidence, text_of(item, "node"), item);
@@ -81,6 +118,8 @@ diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **repl
 	forget_edges_of_silent_hosts(&evidence);
 	if (rc == 0) {
 		*reply = diagnosis_reply(&evidence, &limits);
+		list_unstarted(&evidence, json_object_get(matrix, "cells"),
+			       json_object_get(*reply, "unexplained"));
 		note_unmeasured(json_object_get(matrix, "cells"), json_object_get(*reply, "notes"));
 	}
 	evidence_free(&evidence);
@@ -108,6 +147,7 @@ matrix_add_verdict(json_t *matrix)
 	diagnose_matrix(matrix, (struct health_limits){.max_loss = -1}, &diagnosis, &err);
 	json_object_set_new(matrix, "v", json_integer(SAVED_MATRIX_VERSION));
 	json_object_set_new(matrix, "faults", field_of(diagnosis, "faults"));
+	json_object_set_new(matrix, "unexplained", field_of(diagnosis, "unexplained"));
 	json_object_set_new(matrix, "passed", json_boolean(passed && any_ok));
 	json_decref(diagnosis);
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "symptom.h"
 
-#include <math.h>
-
+#include "binomial.h"
 #include "nanotime.h"
 
 #define LATE_SHARE 0.25
+#define OUTAGE_SHARE 0.02
 /*
  * Twice the log of a likelihood ratio. Chance reaches the first about once in a million splits.
  * The second will do where the better paths hardly fail at all. But the split is the best of
@@ -15,22 +15,24 @@
 #define PATHS_CLEAN_G 13
 #define PATHS_CERTAIN_G 34
 
-/* Switch hops differ by microseconds. Stamps from user space also see the scheduler. */
+/* No fabric of one site takes this long, whatever its other edges do. */
+#define SLOW_ANYWHERE_NS (10 * NS_PER_MS)
+
+/* Switch hops differ by microseconds. The kernel's stamps also see caches, a program's the
+ * scheduler. */
 static int64_t
-slow_from_ns(const struct link_figures *link, const struct health_limits *limits, int64_t sound_ns)
+usual_limit_ns(const struct link_figures *link, int64_t sound_ns)
 {
-	if (limits->threshold_ns > 0)
-		return limits->threshold_ns;
+	static const int64_t allowances_ns[] = {[STAMP_USER] = 250 * NS_PER_US,
+						[STAMP_KERNEL] = 50 * NS_PER_US,
+						[STAMP_NIC] = 25 * NS_PER_US};
+	int64_t factor = link->stamps == STAMP_USER ? 10 : 4;
+
 	if (link->usual_rtt_ns != DELAY_UNKNOWN)
 		sound_ns = MIN(sound_ns, link->usual_rtt_ns);
-	if (link->user_stamps)
-		return MAX(10 * sound_ns, sound_ns + 250 * NS_PER_US);
-	return MAX(4 * sound_ns, sound_ns + 25 * NS_PER_US);
+	return MIN(MAX(factor * sound_ns, sound_ns + allowances_ns[link->stamps]),
+		   SLOW_ANYWHERE_NS);
 }
-
-struct outcomes {
-	double sent, failed;
-};
 
 static struct outcomes
 outcomes_of(const struct link_figures *link, uint32_t paths)
@@ -45,22 +47,6 @@ outcomes_of(const struct link_figures *link, uint32_t paths)
 	return sum;
 }
 
-static double
-failure_ratio(struct outcomes outcomes)
-{
-	return outcomes.sent > 0 ? outcomes.failed / outcomes.sent : 0;
-}
-
-static double
-log_likelihood(struct outcomes outcomes)
-{
-	double ratio = failure_ratio(outcomes);
-
-	if (ratio == 0 || ratio == 1)
-		return 0;
-	return outcomes.failed * log(ratio) + (outcomes.sent - outcomes.failed) * log(1 - ratio);
-}
-
 struct split {
 	uint32_t worst;
 	double g;
@@ -70,7 +56,6 @@ struct split {
 static struct split
 split_off_worst(const struct link_figures *link, uint32_t paths)
 {
-	double pooled = log_likelihood(outcomes_of(link, paths));
 	struct split best = {.g = PATHS_CLEAN_G};
 
 	for (unsigned int cut = 0; cut < link->path_count; cut++) {
@@ -83,7 +68,7 @@ split_off_worst(const struct link_figures *link, uint32_t paths)
 		worst &= paths;
 		bad = outcomes_of(link, worst);
 		good = outcomes_of(link, paths & ~worst);
-		g = 2 * (log_likelihood(bad) + log_likelihood(good) - pooled);
+		g = g_statistic(bad, good);
 		if (g > best.g &&
 		    failure_ratio(bad) >= (g > PATHS_DIFFER_G ? 2 : 6) * failure_ratio(good))
 			best = (struct split){worst, g};
@@ -126,9 +111,9 @@ find_slow_paths(const struct link_figures *link, struct symptoms *symptoms)
 			continue;
 		quickest_ns = MIN(quickest_ns, rtt_ns);
 		slowest_ns = MAX(slowest_ns, rtt_ns);
-		slow |= (rtt_ns > symptoms->slow_from_ns) << i;
+		slow |= (rtt_ns > symptoms->plainly_slow_ns) << i;
 	}
-	if (slow == 0 || quickest_ns > symptoms->slow_from_ns || quickest_ns > slowest_ns / 2)
+	if (slow == 0 || quickest_ns > symptoms->plainly_slow_ns || quickest_ns > slowest_ns / 2)
 		return false;
 	symptoms->paths[SYMPTOM_SLOW] = slow & ~symptoms->paths[SYMPTOM_LOSSY];
 	return true;
@@ -150,7 +135,7 @@ mark_both_ways(struct symptoms *symptoms, enum symptom symptom)
 	symptoms->undirected = true;
 }
 
-/* A silent edge's counts come once a second, so a third of its packets is proof enough. */
+/* A port refuses packets for a peer that ARP cannot find, so a third of them is proof enough. */
 static void
 judge_silence(const struct link_figures *link, const struct health_limits *limits,
 	      struct symptoms *symptoms)
@@ -195,7 +180,7 @@ judge_delay(const struct link_figures *link, struct symptoms *symptoms)
 }
 
 /*
- * Lost packets are not counted by path. The other paths' failures say how many are theirs, but
+ * The other paths' failures say how many of the lost packets are theirs, but
  * their direction shows only in a count that the bad paths have not swollen.
  */
 static void
@@ -234,10 +219,16 @@ struct symptoms
 symptoms_of(const struct link_figures *link, const struct health_limits *limits,
 	    int64_t common_rtt_ns)
 {
-	struct symptoms symptoms = {.slow_from_ns = slow_from_ns(link, limits, common_rtt_ns)};
+	struct symptoms symptoms = {.slow_from_ns = limits->threshold_ns
+							    ?: usual_limit_ns(link, common_rtt_ns)};
 	struct outcomes rest = {link->sent, link->sent - link->completed};
 	struct split split;
 
+	symptoms.plainly_slow_ns = limits->threshold_ns ?: symptoms.slow_from_ns * 3 / 2;
+	symptoms.unanswered =
+		link->unconfirmed >= EXCHANGES_TO_JUDGE &&
+		link->unconfirmed > LATE_SHARE * (double)(link->sent + link->unconfirmed) &&
+		(link->completed > 0 || link->sent < EXCHANGES_TO_JUDGE);
 	if (link->sent < EXCHANGES_TO_JUDGE)
 		return symptoms;
 	if (link->completed == 0) {
@@ -254,8 +245,12 @@ symptoms_of(const struct link_figures *link, const struct health_limits *limits,
 		for (int way = 0; way < DIRECTIONS; way++)
 			symptoms.ways[way] = judge_loss(link->lost[way],
 							PACKETS_PER_TRIPLET * rest.sent, limits);
+		/* While no request got through, no reply tried the way back. */
+		if (link_figures_show_outage(link, FORWARD) && failure_ratio(rest) > OUTAGE_SHARE &&
+		    symptoms.ways[BACKWARD] == SYMPTOM_NONE)
+			symptoms.ways[BACKWARD] = SYMPTOM_UNKNOWN;
 	}
-	if (!find_slow_paths(link, &symptoms) && link->rtt_ns > symptoms.slow_from_ns)
+	if (!find_slow_paths(link, &symptoms) && link->rtt_ns > symptoms.plainly_slow_ns)
 		judge_delay(link, &symptoms);
 	if (MAX(symptoms.ways[FORWARD], symptoms.ways[BACKWARD]) <= SYMPTOM_NONE &&
 	    failure_ratio(rest) > LATE_SHARE)

@@ -6,7 +6,6 @@
 
 /* What one edge shows, before anybody is blamed for it. */
 
-#define PACKETS_PER_TRIPLET 3
 #define LOST_PACKETS_TO_JUDGE 5
 #define EXCHANGES_TO_JUDGE 3
 #define MAX_LOSS_DEFAULT 0.002
@@ -26,7 +25,7 @@ int health_limits_read(const json_t *request, struct health_limits *limits, stru
 enum symptom {
 	SYMPTOM_UNKNOWN,
 	SYMPTOM_NONE,
-	SYMPTOM_LATE, /* exchanges time out, yet the network loses nothing */
+	SYMPTOM_LATE, /* exchanges fail, yet the network loses nothing */
 	SYMPTOM_SLOW,
 	SYMPTOM_LOSSY,
 	SYMPTOM_DEAD,
@@ -35,11 +34,13 @@ enum symptom {
 struct symptoms {
 	enum symptom ways[DIRECTIONS]; /* apart from the bad paths */
 	bool undirected;               /* both ways bear a symptom that may be only one's */
+	bool unanswered;               /* many exchanges failed, and the far end never told why */
 	/* By symptom: masks of the paths that do worse than the rest. */
 	uint32_t paths[SYMPTOM_DEAD + 1];
 	/* This way loses packets, and may do so evenly: chance could have picked the bad paths. */
 	bool maybe_even[DIRECTIONS];
-	int64_t slow_from_ns;
+	int64_t slow_from_ns;    /* the limit */
+	int64_t plainly_slow_ns; /* a limit that was not given must be passed by a margin */
 };
 
 /* `common_rtt_ns` is what a sound edge with such stamps takes in this fabric. */

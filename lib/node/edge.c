@@ -187,6 +187,7 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 			 .probe_bytes = MIN(node->settings.probe_bytes, edge->peer->probe_bytes),
 			 .cadence_ns = cadence_ns(node, edge, far),
 			 .limit = edge->measurement.exchanges,
+			 .hasty = edge->measurement.hasty,
 			 .first_seq = random_id(),
 			 .on_exchange = edge->measurement.on_exchange,
 			 .context = edge->measurement.context},
@@ -302,4 +303,45 @@ node_visit_edges(const struct node *node, edge_record_sink *visit, void *context
 			if (edge_standing(edge) && edge->run != NULL &&
 			    edge_tracker_recent(edge->run->tracker, &record))
 				visit(context, &record);
+}
+
+static void
+show_edge(const struct node *node, const struct edge *edge, struct edge_watch *watch,
+	  int64_t now_ns)
+{
+	const struct greeting_port *far = far_port(edge);
+	const struct edge_tracker *tracker = edge->run->tracker;
+	struct edge_sighting sighting = {
+		.probes = edge->probes,
+		.session = edge->nonce ^ edge->peer_nonce,
+		.round_trips = node->actions->count_round_trips(node->context, edge->run->handle),
+		.cadence_ns = edge->probes ? edge->run->cadence_ns : edge->offered_cadence_ns,
+		.greetings = edge->peer->serial,
+		.presence = peer_presence(node, edge->peer),
+		.far_port_down = far == NULL || !far->open || far->condition.link_down,
+		.far_reach_percent = far != NULL ? far->condition.reach_percent : REACH_UNKNOWN,
+		.far_stalled_ratio = edge->peer->stalled_percent / 100.0,
+	};
+	struct edge_record recent;
+	bool measured = tracker != NULL && edge_tracker_recent(tracker, &recent);
+
+	memcpy(sighting.port, node->ports[edge->port].name, sizeof(sighting.port));
+	memcpy(sighting.peer, edge->peer->name, sizeof(sighting.peer));
+	memcpy(sighting.peer_port, edge->peer_port, sizeof(sighting.peer_port));
+	edge_watch_see(watch, &sighting, measured ? edge_tracker_totals(tracker) : NULL,
+		       measured ? &recent : NULL, now_ns);
+}
+
+void
+node_show_edges(const struct node *node, struct edge_watch *watch, int64_t now_ns)
+{
+	struct peer *peer;
+	struct edge *edge;
+
+	LIST_FOREACH(peer, &node->peers, entry)
+		LIST_FOREACH(edge, &peer->edges, entry)
+			if (edge->run != NULL &&
+			    (edge_standing(edge) || edge->offered_cadence_ns > 0))
+				show_edge(node, edge, watch, now_ns);
+	edge_watch_sweep(watch, now_ns);
 }

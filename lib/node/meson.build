@@ -4,6 +4,7 @@ sources = files(
   'edge.c',
   'node.c',
   'peering.c',
+  'receipts.c',
   'reference.c',
   'succession.c',
   'time_records.c',

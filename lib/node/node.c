@@ -105,9 +105,10 @@ node_receive(struct node *node, const json_t *message, int64_t now_ns)
 		const char *type;
 		bool (*take)(struct node *node, uint32_t member, const json_t *message);
 	} readers[] = {
-		{"report", reference_take_report}, {"time", timekeeper_take_time},
-		{"hello", peering_take_hello},     {"window", edge_take_record},
-		{"keep", take_records_to_keep},    {"kept", take_keepers_receipt},
+		{"report", reference_take_report},    {"time", timekeeper_take_time},
+		{"hello", peering_take_hello},        {"window", edge_take_record},
+		{"keep", take_records_to_keep},       {"kept", take_keepers_receipt},
+		{"question", receipts_take_question}, {"receipt", receipts_take_receipt},
 	};
 	const char *type = json_string_value(json_object_get(message, "type"));
 	const char *from = json_string_value(json_object_get(message, "from"));

@@ -3,6 +3,7 @@
 
 #include "cluster_key.h"
 #include "edge_tracker.h"
+#include "edge_watch.h"
 #include "engine.h"
 #include "greeting.h"
 #include "plan.h"
@@ -70,9 +71,10 @@ struct node_actions {
 	/* The run's last slices and node_edge_stopped() must follow. */
 	void (*stop_edge)(void *context, void *handle);
 	void (*set_cadence)(void *context, void *handle, int64_t cadence_ns);
-	void (*pass_peer_counts)(void *context, void *handle, const struct packet_counts *counts);
-	/* False if the edge's poll core is not keeping up, so that its counts would mislead. */
-	bool (*read_counts)(void *context, void *handle, struct packet_counts *counts);
+	/* To the edge's engine. Either may be dropped; node_edge_receipt() answers the first. */
+	void (*pass_question)(void *context, void *handle, const struct question *question);
+	void (*pass_receipt)(void *context, void *handle, const struct receipt *receipt);
+	uint64_t (*count_round_trips)(void *context, void *handle);
 	/* node_solved() must follow. There is one job at a time. */
 	void (*solve)(void *context, struct solve_job *job);
 	void (*publish)(void *context, const struct node_time *time);
@@ -111,6 +113,10 @@ enum message_outcome node_receive(struct node *node, const json_t *message, int6
 
 void node_edge_slice(struct edge_run *run, const struct slice *slice);
 
+/* From the run's engine, for its other end. */
+void node_edge_question(struct edge_run *run, const struct question *question);
+void node_edge_receipt(struct edge_run *run, const struct receipt *receipt);
+
 /* The run has yielded as many exchanges as its limit. */
 void node_edge_finished(struct edge_run *run);
 void node_edge_stopped(struct edge_run *run);
@@ -132,8 +138,14 @@ json_t *node_describe(const struct node *node, int64_t now_ns);
 /* Visits the standing edges that this node probes, with the last second or two of statistics. */
 void node_visit_edges(const struct node *node, edge_record_sink *visit, void *context);
 
-/* When a member last greeted this node; INT64_MIN if it is no peer. */
-int64_t node_heard_ns(const struct node *node, const char *member);
+/* Shows the watch every standing edge that runs, whichever end probes it, and sweeps it. */
+void node_show_edges(const struct node *node, struct edge_watch *watch, int64_t now_ns);
+
+/* For the greetings. */
+void node_set_condition(struct node *node, unsigned int port, struct port_condition condition);
+void node_set_stalled(struct node *node, double stalled_ratio);
+
+bool node_peer_hung_up(const struct node *node, const char *member);
 
 /* A short-lived edge from one of this node's ports to any other port in the fleet. */
 struct measurement {
@@ -141,6 +153,7 @@ struct measurement {
 	const char *peer, *peer_port;
 	int64_t cadence_ns;
 	uint64_t exchanges;
+	bool hasty; /* as in struct link_settings */
 	int64_t deadline_ns;
 	/* Gets every exchange, on the poll core. */
 	void (*on_exchange)(void *context, const struct exchange *exchange);

@@ -35,6 +35,7 @@ struct edge {
 	unsigned int port;
 	char peer_port[PORT_NAME_SIZE];
 	uint64_t nonce, peer_nonce;
+	int64_t offered_cadence_ns; /* at the end that reflects; 0 for a measurement */
 	struct edge_run *run;
 	struct measurement measurement; /* `done` is NULL for a standing edge */
 	json_t *last_record;
@@ -48,6 +49,7 @@ struct peer {
 	uint32_t member;
 	bool neighbour;
 	bool reached; /* our last greeting could leave */
+	bool hung_up; /* its connection closed right after its last greeting */
 	bool silent;  /* and that has been logged */
 	bool plan_differs;
 	int64_t greet_ns; /* when the next greeting is due */
@@ -55,6 +57,7 @@ struct peer {
 	/* From its last greeting; run_id is 0 before the first. */
 	uint64_t run_id, serial, boot_id;
 	bool probes;
+	int stalled_percent;
 	unsigned int probe_bytes;
 	unsigned int port_count;
 	struct greeting_port *ports;
@@ -128,6 +131,7 @@ struct node {
 	unsigned int port_count;
 	struct greeting_port ports[GREETING_PORTS_MAX];
 	unsigned int port_edges[GREETING_PORTS_MAX];
+	int stalled_percent;
 	bool peers_outdated;
 	int64_t peering_ns; /* when a peer next needs attention */
 	LIST_HEAD(, peer) peers;
@@ -166,6 +170,8 @@ uint64_t random_id(void);
 /* peering.c: whom to greet, and which edges follow from the greetings. */
 struct peer *peer_find(const struct node *node, uint32_t member);
 struct peer *peer_find_or_add(struct node *node, uint32_t member);
+const struct greeting_port *far_port(const struct edge *edge);
+enum peer_presence peer_presence(const struct node *node, const struct peer *peer);
 void peer_greet_soon(struct node *node, struct peer *peer);
 void peering_replan(struct node *node);
 int64_t peering_tick(struct node *node);
@@ -190,6 +196,10 @@ edge_standing(const struct edge *edge)
 {
 	return edge->probes && edge->measurement.done == NULL;
 }
+
+/* receipts.c: what became of probes that got no answer. */
+bool receipts_take_question(struct node *node, uint32_t member, const json_t *message);
+bool receipts_take_receipt(struct node *node, uint32_t member, const json_t *message);
 
 /* timekeeper.c: reporting to the reference, and keeping the time that it gives. */
 int64_t timekeeper_tick(struct node *node);

@@ -7,6 +7,8 @@
 
 /* A connection takes a moment to open, so a greeting that could not leave is soon tried again. */
 #define RETRY_MIN_NS (5 * NS_PER_MS)
+/* Less than a connection takes to time out, so one that is gone by then was closed by the peer. */
+#define HEARD_FOR_NS (2500 * NS_PER_MS)
 #define SILENCE_NS (5 * NS_PER_S)
 /* Only for a peer outside the graph. A neighbour's edges outlast any break in control traffic. */
 #define FORGET_NS (30 * NS_PER_S)
@@ -40,12 +42,20 @@ peer_find_or_add(struct node *node, uint32_t member)
 	return peer;
 }
 
-int64_t
-node_heard_ns(const struct node *node, const char *member)
+enum peer_presence
+peer_presence(const struct node *node, const struct peer *peer)
+{
+	if (peer->hung_up)
+		return PEER_HUNG_UP;
+	return node->now_ns - peer->heard_ns < HEARD_FOR_NS ? PEER_HEARD : PEER_SILENT;
+}
+
+bool
+node_peer_hung_up(const struct node *node, const char *member)
 {
 	const struct peer *peer = peer_find(node, members_find(&node->plan->members, member));
 
-	return peer != NULL ? peer->heard_ns : INT64_MIN;
+	return peer != NULL && peer->hung_up;
 }
 
 void
@@ -94,10 +104,12 @@ node_set_port(struct node *node, unsigned int number, const struct greeting_port
 	struct greeting_port *known = &node->ports[number];
 	bool renewed = number >= node->port_count || known->open != port->open ||
 		       memcmp(known->address, port->address, sizeof(port->address)) != 0;
+	struct port_condition condition = known->condition;
 	struct peer *peer;
 	struct edge *edge;
 
 	*known = *port;
+	known->condition = condition;
 	node->port_count = MAX(node->port_count, number + 1);
 	if (!renewed)
 		return;
@@ -106,6 +118,29 @@ node_set_port(struct node *node, unsigned int number, const struct greeting_port
 			if (edge->port == number)
 				edge_remove(node, edge, "the port has closed");
 	node->peers_outdated = true;
+}
+
+static void
+greet_all_soon(struct node *node)
+{
+	struct peer *peer;
+
+	LIST_FOREACH(peer, &node->peers, entry)
+		peer_greet_soon(node, peer);
+}
+
+void
+node_set_condition(struct node *node, unsigned int port, struct port_condition condition)
+{
+	if (condition.link_down != node->ports[port].condition.link_down)
+		greet_all_soon(node);
+	node->ports[port].condition = condition;
+}
+
+void
+node_set_stalled(struct node *node, double stalled_ratio)
+{
+	node->stalled_percent = (int)(100 * stalled_ratio);
 }
 
 static unsigned int
@@ -203,7 +238,7 @@ update_peers(struct node *node)
 	free(neighbours);
 }
 
-static const struct greeting_port *
+const struct greeting_port *
 far_port(const struct edge *edge)
 {
 	for (unsigned int i = 0; i < edge->peer->port_count; i++)
@@ -224,15 +259,14 @@ list_edge(struct node *node, const struct edge *edge, struct greeting *greeting)
 			.answer_port = far - edge->peer->ports,
 			.probe_bytes = node->settings.probe_bytes,
 			.gap_ns = node->settings.gap_ns,
+			.cadence_ns = !edge_standing(edge) ? 0
+				      : edge->run != NULL  ? edge->run->cadence_ns
+							   : node->settings.cadence_ns,
 		};
 	} else if (!edge->probes && edge->run != NULL &&
 		   greeting->answer_count < GREETING_EDGES_MAX) {
-		struct greeting_answer *answer = &greeting->answers[greeting->answer_count++];
-
-		*answer = (struct greeting_answer){.offer_nonce = edge->peer_nonce,
-						   .nonce = edge->nonce};
-		answer->counted = node->actions->read_counts(node->context, edge->run->handle,
-							     &answer->counts);
+		greeting->answers[greeting->answer_count++] =
+			(struct greeting_answer){edge->peer_nonce, edge->nonce};
 	}
 }
 
@@ -242,6 +276,7 @@ greet(struct node *node, struct peer *peer)
 	struct greeting *greeting = &node->greeting;
 	int64_t waited_ns = node->now_ns - peer->heard_ns;
 	struct edge *edge;
+	bool reached;
 
 	greeting->run_id = node->run_id;
 	greeting->serial = ++node->serial;
@@ -249,6 +284,7 @@ greet(struct node *node, struct peer *peer)
 	greeting->plan_id = node->plan->id;
 	greeting->heard_run = peer->run_id;
 	greeting->probes = node->settings.cadence_ns > 0;
+	greeting->stalled_percent = node->stalled_percent;
 	greeting->probe_bytes = node->settings.probe_bytes;
 	greeting->port_count = node->port_count;
 	greeting->offer_count = greeting->answer_count = 0;
@@ -258,7 +294,9 @@ greet(struct node *node, struct peer *peer)
 	}
 	LIST_FOREACH(edge, &peer->edges, entry)
 		list_edge(node, edge, greeting);
-	peer->reached = node->actions->send(node->context, peer->name, greeting_to_json(greeting));
+	reached = node->actions->send(node->context, peer->name, greeting_to_json(greeting));
+	peer->hung_up |= peer->reached && !reached && waited_ns < HEARD_FOR_NS;
+	peer->reached = reached;
 	if (!peer->neighbour && LIST_EMPTY(&peer->edges))
 		peer->greet_ns = TIME_NEVER;
 	else if (peer->reached)
@@ -326,14 +364,10 @@ take_answer(struct node *node, struct edge *edge, const struct greeting_answer *
 
 	if (far == NULL)
 		return;
-	if (edge->run == NULL || (edge->peer_nonce != answer->nonce && edge_standing(edge))) {
+	if (edge->run == NULL || (edge->peer_nonce != answer->nonce && edge_standing(edge)))
 		edge_start_probing(node, edge, far, answer->nonce);
-	} else if (edge->peer_nonce == answer->nonce) {
+	else if (edge->peer_nonce == answer->nonce)
 		edge_update_cadence(node, edge, far);
-		if (answer->counted)
-			node->actions->pass_peer_counts(node->context, edge->run->handle,
-							&answer->counts);
-	}
 }
 
 static void
@@ -368,6 +402,7 @@ take_offers(struct node *node, struct peer *peer, const struct greeting *greetin
 		    (edge = edge_add(node, peer, false, offer->answer_port, far->name)) == NULL)
 			continue;
 		edge->wanted = true;
+		edge->offered_cadence_ns = offer->cadence_ns;
 		if (edge->run == NULL)
 			edge_start_reflecting(node, edge, far, offer);
 	}
@@ -391,13 +426,14 @@ remember(struct node *node, struct peer *peer, const struct greeting *greeting)
 			    peer->name);
 	if (peer->silent)
 		log_info("node %s answers", peer->name);
-	peer->silent = false;
+	peer->silent = peer->hung_up = false;
 	peer->plan_differs = plan_differs;
 	peer->heard_ns = node->now_ns;
 	peer->run_id = greeting->run_id;
 	peer->serial = greeting->serial;
 	peer->boot_id = greeting->boot_id;
 	peer->probes = greeting->probes;
+	peer->stalled_percent = greeting->stalled_percent;
 	peer->probe_bytes = greeting->probe_bytes;
 	peer->port_count = greeting->port_count;
 	peer->ports = memcpy(ports, greeting->ports, greeting->port_count * sizeof(*ports));

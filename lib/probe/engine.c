@@ -16,6 +16,7 @@ struct engine {
 	int64_t stamp_interval_ns;
 	int64_t stamp_free_ns; /* no packet that wants a stamp leaves before this */
 	uint32_t overflowed;
+	bool backlog;
 	unsigned int probe_bytes;
 	unsigned int link_count;
 	unsigned int first_link; /* rotates, so that no link starves the others */
@@ -23,7 +24,8 @@ struct engine {
 	/* The last burst, kept for engine_refused(). */
 	struct emitted {
 		struct link *link;
-		uint64_t cookie;
+		uint32_t number;
+		enum probe_part part;
 	} burst[PACKET_BURST];
 	struct wire_seal seals[PACKET_BURST];
 	uint32_t session_ids[ENGINE_LINKS_MAX]; /* apart from the links, to be searched quickly */
@@ -58,11 +60,25 @@ link_destroy(struct link *link)
 	free(link);
 }
 
-struct packet_counts
-link_counts(const struct link *link)
+uint64_t
+link_received(const struct link *link)
 {
-	return (struct packet_counts){.sent = counter_read(&link->sent),
-				      .received = counter_read(&link->received)};
+	return counter_read(&link->received);
+}
+
+uint64_t
+link_round_trips(const struct link *link)
+{
+	return counter_read(&link->round_trips);
+}
+
+bool
+link_take_question(struct link *link, struct question *question)
+{
+	uint64_t packed = atomic_exchange(&link->question, 0);
+
+	*question = (struct question){packed % PROBE_SEQ_END, packed / PROBE_SEQ_END};
+	return packed != 0;
 }
 
 struct engine *
@@ -108,6 +124,7 @@ engine_attach(struct engine *engine, struct link *link)
 		return false;
 	engine->session_ids[engine->link_count] = link->settings.session.id;
 	engine->links[engine->link_count++] = link;
+	link->overflowed_before = engine->overflowed;
 	if (link_probes(link))
 		link->prober.next_ns = link->settings.start_ns + engine->stepped_back_ns;
 	wake(engine, link);
@@ -124,6 +141,8 @@ engine_detach(struct engine *engine, struct link *link)
 		engine->links[i] = engine->links[engine->link_count];
 		engine->session_ids[i] = engine->session_ids[engine->link_count];
 		engine->first_link = 0;
+		if (link_probes(link))
+			prober_close(link);
 		return;
 	}
 }
@@ -152,20 +171,34 @@ engine_set_stamp_interval(struct engine *engine, int64_t interval_ns)
 }
 
 void
-engine_set_overflowed(struct engine *engine, uint32_t overflowed)
+engine_set_queue(struct engine *engine, uint32_t overflowed, bool backlog)
 {
 	engine->overflowed = overflowed;
+	engine->backlog = backlog;
+}
+
+static uint32_t
+overflowed_in_session(const struct engine *engine, const struct link *link)
+{
+	return engine->overflowed - link->overflowed_before;
+}
+
+bool
+engine_write_receipt(struct engine *engine, struct link *link, struct receipt *receipt)
+{
+	if (engine->backlog || link_probes(link))
+		return false;
+	receipt->overflowed = overflowed_in_session(engine, link);
+	reflector_tell(link, &receipt->about, receipt->fates);
+	return true;
 }
 
 void
-engine_peer_counts(struct engine *engine, struct link *link, struct packet_counts counts,
-		   int64_t now_ns)
+engine_take_receipt(struct engine *engine, struct link *link, const struct receipt *receipt)
 {
-	struct packet_counts own = link_counts(link);
-
-	own.overflowed = engine->overflowed;
 	if (link_probes(link))
-		loss_report(&link->prober.ledger, &own, &counts, steady_ns(engine, now_ns));
+		prober_take_receipt(link, receipt);
+	wake(engine, link);
 }
 
 static enum probe_drop
@@ -191,11 +224,10 @@ receive_authentic(struct engine *engine, struct link *link, const struct packet_
 	if (drop != DROP_NONE || probe.reply != link_probes(link))
 		return DROP_BAD_FIELD;
 	wake(engine, link);
-	if (!probe.reply)
-		return reflector_receive(link, &probe, &packet->stamp, now_ns);
 	if (probe.part == PART_THIRD && wire_read_third(packet->payload, &probe) != DROP_NONE)
 		return DROP_BAD_FIELD;
-	return prober_receive(link, &probe, &packet->stamp, engine->overflowed, now_ns);
+	return probe.reply ? prober_receive(link, &probe, &packet->stamp)
+			   : reflector_receive(link, &probe, &packet->stamp, now_ns);
 }
 
 void
@@ -242,11 +274,12 @@ emit_part(struct engine *engine, struct link *link, enum probe_part part, struct
 	uint8_t path = triplet->probe.path;
 	uint64_t cookie = COOKIE_NONE;
 
-	counter_add(&link->sent, 1);
 	if (part == PART_THIRD) {
-		triplet->probe.counts.sent = counter_read(&link->sent);
-		triplet->probe.counts.overflowed = engine->overflowed;
+		triplet->probe.overflowed = overflowed_in_session(engine, link);
 		triplet->awaited = 0;
+		if (!link_probes(link))
+			reflector_note_reply(link, triplet->probe.seq,
+					     ALL_PARTS & ~triplet->refused);
 	} else {
 		cookie = (uint64_t)settings->session.id << 32 | number << COOKIE_NUMBER_SHIFT |
 			 COOKIE_MARK | part;
@@ -258,7 +291,7 @@ emit_part(struct engine *engine, struct link *link, enum probe_part part, struct
 	triplet->probe.part = part;
 	wire_write(&triplet->probe, &settings->session, payload);
 	engine->seals[outbox->count] = (struct wire_seal){payload, &settings->session};
-	engine->burst[outbox->count] = (struct emitted){link, cookie};
+	engine->burst[outbox->count] = (struct emitted){link, number, part};
 	outbox->packets[outbox->count++] = (struct packet_out){
 		.route = settings->route,
 		.payload = payload,
@@ -301,16 +334,19 @@ first_ready(const struct engine *engine, struct link *link, int64_t now_ns, int6
 }
 
 static int64_t
-expire(struct link *link, int64_t now_ns)
+expire(const struct engine *engine, struct link *link, int64_t now_ns)
 {
-	return link_probes(link) ? prober_expire(link, now_ns) : reflector_expire(link, now_ns);
+	if (!link_probes(link))
+		return reflector_expire(link, now_ns);
+	link->prober.ledger.overflowed[BACKWARD] = overflowed_in_session(engine, link);
+	return prober_expire(link, engine->backlog, now_ns);
 }
 
 /* Finishes triplets before it begins others. Returns the link's next deadline. */
 static int64_t
 serve_link(struct engine *engine, struct link *link, struct outbox *outbox)
 {
-	int64_t now_ns = outbox->now_ns, expiry_ns = expire(link, now_ns), first_ns;
+	int64_t now_ns = outbox->now_ns, expiry_ns = expire(engine, link, now_ns), first_ns;
 
 	while (outbox->count < PACKET_BURST) {
 		int64_t third_ns = third_due_ns(link), second_ns = second_due_ns(engine, link);
@@ -353,15 +389,10 @@ engine_emit(struct engine *engine, int64_t now_ns, struct packet_out packets[PAC
 }
 
 static void
-take_stamp(struct engine *engine, struct link *link, uint64_t cookie, const struct stamp *stamp)
+take_stamp(struct engine *engine, struct link *link, struct triplet *triplet, enum probe_part part,
+	   const struct stamp *stamp)
 {
-	uint32_t number = (uint32_t)cookie >> COOKIE_NUMBER_SHIFT;
-	struct triplet *triplet = link_triplet(link, number);
-	unsigned int part = cookie & 1;
-
-	/* The slot may have passed to a newer triplet, which must never get this stamp. */
-	if (((link->queued - 1 - number) & COOKIE_NUMBER_MASK) >= LINK_SLOTS ||
-	    !(triplet->awaited & 1U << part))
+	if (!(triplet->awaited & 1U << part))
 		return;
 	triplet->awaited &= ~(1U << part);
 	triplet->probe.tx[part] = *stamp;
@@ -374,11 +405,15 @@ engine_refused(struct engine *engine, uint32_t mask)
 {
 	for (; mask != 0; mask &= mask - 1) {
 		const struct emitted *emitted = &engine->burst[__builtin_ctz(mask)];
+		struct link *link = emitted->link;
+		struct triplet *triplet = link_triplet(link, emitted->number);
 
 		/* It never reached the network, so the network did not lose it. */
-		counter_set(&emitted->link->sent, counter_read(&emitted->link->sent) - 1);
-		if (emitted->cookie != COOKIE_NONE)
-			take_stamp(engine, emitted->link, emitted->cookie, &(struct stamp){0});
+		triplet->refused |= 1U << emitted->part;
+		if (!link_probes(link) && precedes(emitted->number, link->next[PART_THIRD]))
+			reflector_note_reply(link, triplet->probe.seq,
+					     ALL_PARTS & ~triplet->refused);
+		take_stamp(engine, link, triplet, emitted->part, &(struct stamp){0});
 	}
 }
 
@@ -387,9 +422,12 @@ engine_stamped(struct engine *engine, const struct packet_sent *sent, unsigned i
 {
 	for (unsigned int i = 0; i < count; i++) {
 		struct link *link = find_link(engine, sent[i].cookie >> 32);
+		uint32_t number = (uint32_t)sent[i].cookie >> COOKIE_NUMBER_SHIFT;
 
-		if (link != NULL)
-			take_stamp(engine, link, sent[i].cookie, &sent[i].stamp);
+		/* The slot may have passed to a newer triplet, which must never get this stamp. */
+		if (link != NULL && ((link->queued - 1 - number) & COOKIE_NUMBER_MASK) < LINK_SLOTS)
+			take_stamp(engine, link, link_triplet(link, number), sent[i].cookie & 1,
+				   &sent[i].stamp);
 	}
 }
 

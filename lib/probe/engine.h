@@ -22,7 +22,11 @@ struct engine;
 struct link;
 
 #define ENGINE_LINKS_MAX 1024
-#define EXCHANGE_TIMEOUT_NS INT64_C(50000000)
+/* An exchange is overdue after this. Its packets get several times as long before they are lost. */
+#define EXCHANGE_TIMEOUT_NS INT64_C(200000000)
+#define HASTY_TIMEOUT_NS INT64_C(40000000)
+/* The fastest that a peer is probed once it has stopped answering. */
+#define SILENT_CADENCE_NS INT64_C(8000000)
 #define GAP_MAX_NS INT64_C(1000000)
 
 struct link_settings {
@@ -35,6 +39,7 @@ struct link_settings {
 	int64_t cadence_ns; /* 0: this end reflects */
 	int64_t start_ns;
 	uint64_t limit;     /* it stops after this many triplets; 0: never */
+	bool hasty;         /* it waits less, and asks nothing of a peer that has never answered */
 	uint32_t first_seq; /* random, so that no earlier session's answers fit */
 	void (*on_exchange)(void *context, const struct exchange *exchange);
 	void *context;
@@ -44,14 +49,18 @@ struct link_settings {
 struct link *link_create(const struct link_settings *settings);
 void link_destroy(struct link *link);
 
-/* From any thread. `overflowed` is left 0, since the port counts that. */
-struct packet_counts link_counts(const struct link *link);
+/* From any thread: authentic packets taken, and times that this end saw both directions work. */
+uint64_t link_received(const struct link *link);
+uint64_t link_round_trips(const struct link *link);
+
+/* From any thread: what the end that probes wants asked over the control channel, if anything. */
+bool link_take_question(struct link *link, struct question *question);
 
 /* No link's probes may be larger than probe_bytes. NULL if memory is short. */
 struct engine *engine_create(unsigned int probe_bytes);
 void engine_destroy(struct engine *engine);
 
-/* False if the engine is full. Detaching forgets the exchanges that are under way. */
+/* False if the engine is full. Detaching settles overdue exchanges, and forgets newer ones. */
 bool engine_attach(struct engine *engine, struct link *link);
 void engine_detach(struct engine *engine, struct link *link);
 
@@ -60,15 +69,18 @@ void engine_set_cadence(struct engine *engine, struct link *link, int64_t cadenc
 /* For a NIC that stamps one packet at a time: the least time between sends that want a stamp. */
 void engine_set_stamp_interval(struct engine *engine, int64_t interval_ns);
 
-/* The port's running count of packets that this host was too slow to take. */
-void engine_set_overflowed(struct engine *engine, uint32_t overflowed);
+/*
+ * After each reading of the port: its running count of packets that this host was too slow to
+ * take, and whether more packets may be waiting in it.
+ */
+void engine_set_queue(struct engine *engine, uint32_t overflowed, bool backlog);
 
 /*
- * The reflector's counts as they came over the control channel, about once a second. They tell
- * which direction has failed when no exchange completes.
+ * At the end that reflects, answers receipt->about. False if there is a backlog. The port must have
+ * been read since the question came.
  */
-void engine_peer_counts(struct engine *engine, struct link *link, struct packet_counts counts,
-			int64_t now_ns);
+bool engine_write_receipt(struct engine *engine, struct link *link, struct receipt *receipt);
+void engine_take_receipt(struct engine *engine, struct link *link, const struct receipt *receipt);
 
 void engine_receive(struct engine *engine, const struct packet_in *packets, unsigned int count,
 		    int64_t now_ns);

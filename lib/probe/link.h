@@ -3,7 +3,7 @@
 
 #include "counter.h"
 #include "engine.h"
-#include "loss.h"
+#include "ledger.h"
 #include "nanotime.h"
 
 /*
@@ -21,6 +21,7 @@ struct triplet {
 	struct probe probe;
 	int64_t due_ns;       /* of its next part */
 	unsigned int awaited; /* bit i: part i has left, and its stamp has not come */
+	unsigned int refused; /* bit i: the port would not take part i */
 };
 
 /* A Pt triplet on its way in. */
@@ -28,6 +29,7 @@ struct request {
 	struct stamp rx[2];
 	int64_t first_ns;
 	uint64_t seq;
+	uint16_t asked_back;
 	uint8_t path;
 	uint8_t arrived;
 	bool answered;
@@ -36,32 +38,37 @@ struct request {
 /* An exchange that awaits its answer. */
 struct attempt {
 	struct exchange exchange;
-	int64_t timeout_ns;
-	struct packet_counts reflector;
-	uint8_t arrived;      /* the parts of the reply */
-	uint8_t peer_arrived; /* the parts of the request */
+	int64_t began_ns;
+	uint32_t overflowed[DIRECTIONS]; /* as the ledger had them then */
+	uint8_t arrived;                 /* the parts of the reply */
+	uint8_t peer_arrived;            /* the parts of the request */
 	bool open;
 };
 
 struct prober {
-	int64_t next_ns;
-	uint64_t started, finished;
-	bool any_failed;
+	int64_t next_ns, tick_ns;
+	uint64_t started;
 	uint32_t oldest;          /* no attempt before this one is open */
 	uint32_t answered_before; /* one past the newest attempt that any reply has reached */
-	struct loss_ledger ledger;
+	uint16_t asked_tick;
+	bool heard_third; /* since the last request was made */
 	struct attempt attempts[LINK_SLOTS];
+	struct ledger ledger;
 };
 
 struct reflector {
 	uint64_t end_seq;    /* one past the newest request */
 	uint64_t oldest_seq; /* no request before this one awaits an answer */
 	struct request requests[LINK_SLOTS];
+	struct request straggler; /* from a slow path, after its slot has passed on */
+	uint8_t fates[FATES_REMEMBERED];
 };
 
 struct link {
 	struct link_settings settings;
-	struct counter sent, received;
+	struct counter received, round_trips;
+	_Atomic uint64_t question;  /* its count times PROBE_SEQ_END, plus its first_seq; or 0 */
+	uint32_t overflowed_before; /* the port's count when the link was attached */
 	int64_t deadline_ns;
 	/*
 	 * Triplets are numbered as they are queued. next[p] is the first that has not sent part p.
@@ -106,11 +113,19 @@ link_queue_full(const struct link *link)
 bool prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t *again_ns);
 
 enum probe_drop prober_receive(struct link *link, const struct probe *probe,
-			       const struct stamp *stamp, uint32_t overflowed, int64_t now_ns);
+			       const struct stamp *stamp);
+void prober_take_receipt(struct link *link, const struct receipt *receipt);
+
+/* Reports the outcome of every overdue exchange, known or not. */
+void prober_close(struct link *link);
 
 /* Each gives up on what has waited too long, and returns when it must be called again. */
-int64_t prober_expire(struct link *link, int64_t now_ns);
+int64_t prober_expire(struct link *link, bool backlog, int64_t now_ns);
 int64_t reflector_expire(struct link *link, int64_t now_ns);
 
 enum probe_drop reflector_receive(struct link *link, const struct probe *probe,
 				  const struct stamp *stamp, int64_t now_ns);
+
+/* The whole reply has been handed to the port, which took these parts. */
+void reflector_note_reply(struct link *link, uint64_t seq, unsigned int parts_left);
+void reflector_tell(struct link *link, const struct question *question, uint8_t *fates);

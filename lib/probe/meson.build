@@ -2,7 +2,7 @@
 sources = files(
   'cluster_key.c',
   'engine.c',
-  'loss.c',
+  'ledger.c',
   'prober.c',
   'reflector.c',
   'siphash_burst.c',

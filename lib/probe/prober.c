@@ -4,6 +4,8 @@
 
 /* Triplets missed in a short stall are made up for. After a longer one they would be a flood. */
 #define CATCH_UP_NS NS_PER_MS
+#define BACKLOG_WAIT_NS NS_PER_MS
+#define TICKS_PER_QUESTION 4
 
 static struct attempt *
 attempt_of(struct link *link, uint32_t number)
@@ -11,8 +13,14 @@ attempt_of(struct link *link, uint32_t number)
 	return &link->prober.attempts[number % LINK_SLOTS];
 }
 
+static int64_t
+timeout_ns(const struct link *link)
+{
+	return link->settings.hasty ? HASTY_TIMEOUT_NS : EXCHANGE_TIMEOUT_NS;
+}
+
 static void
-finish(struct link *link, uint32_t number)
+report(struct link *link, uint32_t number)
 {
 	struct attempt *attempt = attempt_of(link, number);
 	const struct triplet *triplet = link_triplet(link, number);
@@ -20,35 +28,131 @@ finish(struct link *link, uint32_t number)
 	for (int part = 0; part < 2; part++)
 		attempt->exchange.passages[FORWARD][part].tx = triplet->probe.tx[part];
 	attempt->open = false;
-	link->prober.any_failed |= !attempt->exchange.completed;
-	/*
-	 * A short link ends within the ledger's period. If all arrived, some were only overtaken.
-	 */
-	if (++link->prober.finished == link->settings.limit && link->prober.any_failed)
-		loss_close(&link->prober.ledger);
-	loss_hand_on(&link->prober.ledger, &attempt->exchange);
 	link->settings.on_exchange(link->settings.context, &attempt->exchange);
 }
 
-int64_t
-prober_expire(struct link *link, int64_t now_ns)
+static bool
+settle_oldest(struct link *link, bool forced)
+{
+	struct exchange outcome;
+
+	if (!ledger_settle(&link->prober.ledger, link->queued, forced, &outcome))
+		return false;
+	link->settings.on_exchange(link->settings.context, &outcome);
+	return true;
+}
+
+/* Reports the stamps that the oldest attempt has, and leaves its outcome to the ledger. */
+static void
+retire_oldest(struct link *link)
+{
+	uint32_t number = link->prober.oldest++;
+	struct attempt *attempt = attempt_of(link, number);
+	struct overdue entry = {
+		.sent_ns = attempt->exchange.sent_ns,
+		.number = number,
+		.overflowed = {attempt->overflowed[FORWARD], attempt->overflowed[BACKWARD]},
+		.path = attempt->exchange.path,
+		.left = {ALL_PARTS & ~link_triplet(link, number)->refused},
+		.arrived = {attempt->peer_arrived, attempt->arrived},
+		.timed = true,
+	};
+
+	attempt->exchange.stage = EXCHANGE_OVERDUE;
+	report(link, number);
+	for (int way = 0; way < DIRECTIONS; way++) {
+		const struct passage *passage = &attempt->exchange.passages[way][PART_SECOND];
+
+		entry.tx_ns[way] = passage->tx.ns;
+		entry.tx_source[way] = passage->tx.source;
+		entry.rx_ns[way] = passage->rx.ns;
+		entry.rx_source[way] = passage->rx.source;
+		entry.timed &= stamp_taken(&passage->rx);
+	}
+	if (ledger_count(&link->prober.ledger) == LEDGER_ENTRIES)
+		settle_oldest(link, true);
+	ledger_enter(&link->prober.ledger, &entry);
+}
+
+static const struct attempt *
+oldest_open(struct link *link)
 {
 	struct prober *prober = &link->prober;
 
-	for (; prober->oldest != link->queued; prober->oldest++) {
-		const struct attempt *attempt = attempt_of(link, prober->oldest);
+	while (prober->oldest != link->queued && !attempt_of(link, prober->oldest)->open)
+		prober->oldest++;
+	return prober->oldest != link->queued ? attempt_of(link, prober->oldest) : NULL;
+}
+
+static bool
+oldest_has_left(const struct link *link)
+{
+	return precedes(link->prober.oldest, link->next[PART_THIRD]);
+}
+
+static int64_t
+retire_timed_out(struct link *link, int64_t now_ns)
+{
+	struct prober *prober = &link->prober;
+	const struct attempt *attempt;
+
+	while ((attempt = oldest_open(link)) != NULL) {
 		/* Once the slots are used up, a loss must not hold up the exchanges behind it. */
 		bool in_the_way =
 			link->queued - prober->oldest == LINK_SLOTS &&
 			precedes(prober->oldest + LINK_SLOTS / 2, prober->answered_before);
 
-		if (!attempt->open)
-			continue;
-		if (now_ns < attempt->timeout_ns && !in_the_way)
-			return attempt->timeout_ns;
-		finish(link, prober->oldest);
+		if (now_ns < attempt->began_ns + timeout_ns(link) && !in_the_way)
+			return attempt->began_ns + timeout_ns(link);
+		/* This host has stalled in the middle of the request. */
+		if (!oldest_has_left(link))
+			return now_ns + STAMP_WAIT_NS;
+		retire_oldest(link);
 	}
 	return TIME_NEVER;
+}
+
+static void
+publish_question(struct link *link)
+{
+	struct prober *prober = &link->prober;
+	uint32_t number;
+	uint64_t count, seq;
+
+	if ((uint16_t)(prober->ledger.tick - prober->asked_tick) < TICKS_PER_QUESTION ||
+	    (count = ledger_ask_in_message(&prober->ledger, &number)) == 0)
+		return;
+	prober->asked_tick = prober->ledger.tick;
+	seq = link->settings.first_seq + prober->started - (link->queued - number);
+	atomic_store(&link->question, count * PROBE_SEQ_END + seq);
+}
+
+int64_t
+prober_expire(struct link *link, bool backlog, int64_t now_ns)
+{
+	struct prober *prober = &link->prober;
+	int64_t next_ns = retire_timed_out(link, now_ns);
+	bool unheard = link->settings.hasty && counter_read(&link->received) == 0;
+
+	if (ledger_count(&prober->ledger) == 0)
+		return next_ns;
+	if (now_ns >= prober->tick_ns && backlog) {
+		prober->tick_ns = now_ns + BACKLOG_WAIT_NS;
+	} else if (now_ns >= prober->tick_ns) {
+		prober->tick_ns = now_ns + timeout_ns(link) / TICKS_PER_TIMEOUT;
+		prober->ledger.tick++;
+		publish_question(link);
+	}
+	while (settle_oldest(link, unheard))
+		continue;
+	return MIN(next_ns, prober->tick_ns);
+}
+
+void
+prober_close(struct link *link)
+{
+	while (settle_oldest(link, true))
+		continue;
 }
 
 bool
@@ -56,7 +160,9 @@ prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t *again
 {
 	const struct link_settings *settings = &link->settings;
 	struct prober *prober = &link->prober;
+	struct ledger *ledger = &prober->ledger;
 	uint32_t number = link->queued;
+	int64_t due_ns = prober->next_ns;
 
 	/* Whatever frees a slot also brings the link's deadline forward. */
 	if (number - prober->oldest == LINK_SLOTS || link_queue_full(link) ||
@@ -64,19 +170,29 @@ prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t *again
 		*again_ns = TIME_NEVER;
 		return false;
 	}
-	if (now_ns < prober->next_ns) {
-		*again_ns = prober->next_ns;
+	/* A peer that has stopped answering may have stopped reading, so spare its queue. */
+	if ((int32_t)(number - prober->answered_before) >= LINK_SLOTS && !settings->hasty)
+		due_ns = MAX(due_ns, attempt_of(link, number - 1)->began_ns + SILENT_CADENCE_NS);
+	if (now_ns < due_ns) {
+		*again_ns = due_ns;
 		return false;
 	}
 
 	uint16_t path = number % settings->paths;
 
-	*attempt_of(link, number) =
-		(struct attempt){.exchange = {.sent_ns = local_ns, .seq = number, .path = path},
-				 .timeout_ns = now_ns + EXCHANGE_TIMEOUT_NS,
-				 .open = true};
-	link_triplet(link, number)->probe =
-		(struct probe){.seq = settings->first_seq + prober->started, .path = path};
+	*attempt_of(link, number) = (struct attempt){
+		.exchange = {.sent_ns = local_ns, .seq = number, .path = path},
+		.began_ns = now_ns,
+		.overflowed = {ledger->overflowed[FORWARD], ledger->overflowed[BACKWARD]},
+		.open = true};
+	*link_triplet(link, number) = (struct triplet){
+		.probe = {.seq = settings->first_seq + prober->started,
+			  .path = path,
+			  .arrived = prober->heard_third,
+			  .asked_back = ledger_count(ledger) > 0
+						? ledger_ask_in_probe(ledger, number)
+						: 0}};
+	prober->heard_third = false;
 	prober->next_ns = MAX(prober->next_ns, now_ns - CATCH_UP_NS) + settings->cadence_ns;
 	prober->started++;
 	link->queued++;
@@ -90,45 +206,68 @@ take_third(struct attempt *attempt, const struct probe *probe)
 		attempt->exchange.passages[FORWARD][part].rx = probe->rx[part];
 		attempt->exchange.passages[BACKWARD][part].tx = probe->tx[part];
 	}
-	attempt->reflector = probe->counts;
 	attempt->peer_arrived = probe->arrived;
 }
 
+static void
+take_reply(struct link *link, uint32_t number, const struct probe *probe, const struct stamp *stamp)
+{
+	struct attempt *attempt = attempt_of(link, number);
+	const struct attempt *older;
+
+	attempt->arrived |= 1U << probe->part;
+	if (probe->part != PART_THIRD)
+		attempt->exchange.passages[BACKWARD][probe->part].rx = *stamp;
+	else
+		take_third(attempt, probe);
+	if (attempt->arrived != ALL_PARTS || attempt->peer_arrived != ALL_PARTS)
+		return;
+	/* Those that it has overtaken by far go first, so that stamps come nearly in order. */
+	while ((older = oldest_open(link)) != NULL && oldest_has_left(link) &&
+	       older->began_ns < attempt->began_ns - EXCHANGE_REORDER_NS)
+		retire_oldest(link);
+	attempt->exchange.completed = true;
+	report(link, number);
+}
+
 enum probe_drop
-prober_receive(struct link *link, const struct probe *probe, const struct stamp *stamp,
-	       uint32_t overflowed, int64_t now_ns)
+prober_receive(struct link *link, const struct probe *probe, const struct stamp *stamp)
 {
 	struct prober *prober = &link->prober;
 	uint64_t index = probe->seq - link->settings.first_seq;
 	uint32_t number = index;
 	struct attempt *attempt = attempt_of(link, number);
+	bool has_slot = prober->started - index <= LINK_SLOTS;
 
 	if (index >= prober->started)
 		return DROP_BAD_FIELD;
-	if (prober->started - index > LINK_SLOTS)
-		return DROP_LATE;
-	if (attempt->arrived & 1U << probe->part)
+	if (has_slot && (attempt->arrived & 1U << probe->part))
 		return DROP_DUPLICATE;
-	attempt->arrived |= 1U << probe->part;
-	/* Even too late for its exchange, it was not lost. */
-	counter_add(&link->received, 1);
-	if (!attempt->open)
+	if (has_slot && attempt->open)
+		take_reply(link, number, probe, stamp);
+	else if (prober->started - index > INT32_MAX ||
+		 !ledger_take_reply(&prober->ledger, number, probe, stamp))
 		return DROP_LATE;
+	counter_add(&link->received, 1);
 	if (precedes(prober->answered_before, number + 1))
 		prober->answered_before = number + 1;
-	if (probe->part == PART_THIRD)
-		take_third(attempt, probe);
-	else
-		attempt->exchange.passages[BACKWARD][probe->part].rx = *stamp;
-	if (attempt->arrived != ALL_PARTS)
+	if (probe->part != PART_THIRD)
 		return DROP_NONE;
-	attempt->exchange.completed = attempt->peer_arrived == ALL_PARTS;
-	if (attempt->exchange.completed) {
-		struct packet_counts own = {link_triplet(link, number)->probe.counts.sent,
-					    counter_read(&link->received), overflowed};
-
-		loss_observe(&prober->ledger, &own, &attempt->reflector, now_ns);
-	}
-	finish(link, number);
+	prober->heard_third = true;
+	counter_add(&link->round_trips, 1);
+	ledger_note_overflow(&prober->ledger, FORWARD, probe->overflowed);
+	if (probe->asked_back != 0)
+		ledger_take_fates(&prober->ledger, number - probe->asked_back, probe->fates,
+				  MIN(probe->asked_back, FATES_PER_PROBE));
 	return DROP_NONE;
+}
+
+void
+prober_take_receipt(struct link *link, const struct receipt *receipt)
+{
+	struct ledger *ledger = &link->prober.ledger;
+
+	ledger_note_overflow(ledger, FORWARD, receipt->overflowed);
+	ledger_take_fates(ledger, receipt->about.first_seq - link->settings.first_seq,
+			  receipt->fates, receipt->about.count);
 }

@@ -1,17 +1,45 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The end of a link that answers. Its slots are also the sliding window that drops duplicates. */
+/* The end of a link that answers. Its fates are also the sliding window that drops duplicates. */
+#include <string.h>
+
 #include "link.h"
 
 /*
  * A triplet that is not whole by then is answered with what has come. A prober that shares its CPU
  * can be held up for several time slices between two parts.
  */
-#define PATIENCE_NS (EXCHANGE_TIMEOUT_NS * 3 / 5)
+#define TRIPLET_WAIT_NS (30 * NS_PER_MS)
 
-static struct request *
-request_of(struct link *link, uint64_t seq)
+static bool
+remembers(const struct reflector *reflector, uint64_t seq)
 {
-	return &link->reflector.requests[seq % LINK_SLOTS];
+	return seq + FATES_REMEMBERED >= reflector->end_seq;
+}
+
+static uint8_t *
+fate_of(struct reflector *reflector, uint64_t seq)
+{
+	return &reflector->fates[seq % FATES_REMEMBERED];
+}
+
+void
+reflector_tell(struct link *link, const struct question *question, uint8_t *fates)
+{
+	struct reflector *reflector = &link->reflector;
+
+	for (uint64_t seq = question->first_seq; seq < question->first_seq + question->count; seq++)
+		*fates++ = seq >= reflector->end_seq   ? 0
+			   : remembers(reflector, seq) ? *fate_of(reflector, seq)
+						       : FATE_UNKNOWN;
+}
+
+void
+reflector_note_reply(struct link *link, uint64_t seq, unsigned int parts_left)
+{
+	uint8_t *fate = fate_of(&link->reflector, seq);
+
+	if (remembers(&link->reflector, seq))
+		*fate = (*fate & FATE_ARRIVED) | parts_left << FATE_REPLIED_SHIFT;
 }
 
 static bool
@@ -23,17 +51,25 @@ unanswered(const struct request *request)
 static enum probe_drop
 answer(struct link *link, struct request *request)
 {
+	struct triplet *triplet = link_triplet(link, link->queued);
+
 	request->answered = true;
-	if (link_queue_full(link))
+	if (link_queue_full(link)) {
+		reflector_note_reply(link, request->seq, 0);
 		return DROP_BACKLOG;
-	link_triplet(link, link->queued++)->probe = (struct probe){
-		.reply = true,
-		.path = request->path,
-		.arrived = request->arrived,
-		.seq = request->seq,
-		.counts.received = counter_read(&link->received),
-		.rx = {request->rx[0], request->rx[1]},
-	};
+	}
+	link->queued++;
+	*triplet = (struct triplet){.probe = {.reply = true,
+					      .path = request->path,
+					      .arrived = request->arrived,
+					      .asked_back = request->asked_back,
+					      .seq = request->seq,
+					      .rx = {request->rx[0], request->rx[1]}}};
+	if (request->asked_back != 0)
+		reflector_tell(
+			link,
+			&(struct question){request->seq - request->asked_back, FATES_PER_PROBE},
+			triplet->probe.fates);
 	return DROP_NONE;
 }
 
@@ -41,51 +77,95 @@ int64_t
 reflector_expire(struct link *link, int64_t now_ns)
 {
 	struct reflector *reflector = &link->reflector;
+	int64_t next_ns = TIME_NEVER;
 
+	if (unanswered(&reflector->straggler)) {
+		if (now_ns < reflector->straggler.first_ns + TRIPLET_WAIT_NS)
+			next_ns = reflector->straggler.first_ns + TRIPLET_WAIT_NS;
+		else
+			answer(link, &reflector->straggler);
+	}
 	for (; reflector->oldest_seq < reflector->end_seq; reflector->oldest_seq++) {
-		struct request *request = request_of(link, reflector->oldest_seq);
+		struct request *request = &reflector->requests[reflector->oldest_seq % LINK_SLOTS];
 
 		if (request->seq != reflector->oldest_seq || !unanswered(request))
 			continue;
-		if (now_ns < request->first_ns + PATIENCE_NS)
-			return request->first_ns + PATIENCE_NS;
+		if (now_ns < request->first_ns + TRIPLET_WAIT_NS)
+			return MIN(next_ns, request->first_ns + TRIPLET_WAIT_NS);
 		answer(link, request);
 	}
-	return TIME_NEVER;
+	return next_ns;
 }
 
-/* Moves the window to take in `seq`. False if it lies behind the window. */
-static bool
-slide(struct reflector *reflector, uint64_t seq)
+/* Moves the window forward to take in `seq`. */
+static void
+slide(struct link *link, uint64_t seq)
 {
-	if (seq + LINK_SLOTS < reflector->end_seq)
-		return false;
-	reflector->end_seq = MAX(reflector->end_seq, seq + 1);
+	struct reflector *reflector = &link->reflector;
+
+	/* A request that is not whole when its slot is needed waits no longer. */
+	for (uint64_t old = reflector->oldest_seq;
+	     old < reflector->end_seq && old + LINK_SLOTS <= seq; old++)
+		if (reflector->requests[old % LINK_SLOTS].seq == old &&
+		    unanswered(&reflector->requests[old % LINK_SLOTS]))
+			answer(link, &reflector->requests[old % LINK_SLOTS]);
+	if (seq - reflector->end_seq >= FATES_REMEMBERED)
+		memset(reflector->fates, 0, sizeof(reflector->fates));
+	else
+		while (reflector->end_seq <= seq)
+			*fate_of(reflector, reflector->end_seq++) = 0;
+	reflector->end_seq = seq + 1;
 	if (reflector->oldest_seq + LINK_SLOTS < reflector->end_seq)
 		reflector->oldest_seq = reflector->end_seq - LINK_SLOTS;
-	reflector->oldest_seq = MIN(reflector->oldest_seq, seq);
-	return true;
+}
+
+static struct request *
+open_request(struct link *link, const struct probe *probe, int64_t now_ns)
+{
+	struct reflector *reflector = &link->reflector;
+	struct request *request = &reflector->requests[probe->seq % LINK_SLOTS];
+
+	if (probe->seq + LINK_SLOTS >= reflector->end_seq) {
+		reflector->oldest_seq = MIN(reflector->oldest_seq, probe->seq);
+	} else {
+		request = &reflector->straggler;
+		if (unanswered(request))
+			answer(link, request);
+	}
+	*request = (struct request){.seq = probe->seq, .path = probe->path, .first_ns = now_ns};
+	return request;
 }
 
 enum probe_drop
 reflector_receive(struct link *link, const struct probe *probe, const struct stamp *stamp,
 		  int64_t now_ns)
 {
-	struct request *request = request_of(link, probe->seq);
-	unsigned int arrived = request->seq == probe->seq ? request->arrived : 0;
+	struct reflector *reflector = &link->reflector;
+	struct request *request = &reflector->requests[probe->seq % LINK_SLOTS];
+	uint8_t *fate = fate_of(reflector, probe->seq), part = 1U << probe->part;
 
-	if (!slide(&link->reflector, probe->seq))
+	if (!remembers(reflector, probe->seq))
 		return DROP_LATE;
-	if (arrived & 1U << probe->part)
-		return DROP_DUPLICATE;
-	if (arrived == 0)
-		*request = (struct request){
-			.seq = probe->seq, .path = probe->path, .first_ns = now_ns};
-	request->arrived = arrived |= 1U << probe->part;
+	if (probe->seq >= reflector->end_seq)
+		slide(link, probe->seq);
+	if (*fate & part)
+		return probe->seq + LINK_SLOTS < reflector->end_seq ? DROP_LATE : DROP_DUPLICATE;
+	if (*fate == 0) {
+		request = open_request(link, probe, now_ns);
+		*fate = FATE_UNKNOWN;
+	} else if (reflector->straggler.seq == probe->seq && unanswered(&reflector->straggler)) {
+		request = &reflector->straggler;
+	}
+	*fate |= part;
 	counter_add(&link->received, 1);
-	if (request->answered)
+	if (probe->part == PART_THIRD && probe->arrived != 0)
+		counter_add(&link->round_trips, 1);
+	if (request->seq != probe->seq || request->answered)
 		return DROP_LATE;
+	request->arrived |= part;
 	if (probe->part != PART_THIRD)
 		request->rx[probe->part] = *stamp;
-	return arrived == ALL_PARTS ? answer(link, request) : DROP_NONE;
+	else
+		request->asked_back = probe->asked_back;
+	return request->arrived == ALL_PARTS ? answer(link, request) : DROP_NONE;
 }

@@ -34,10 +34,6 @@ struct wire_body {
 	uint32_t seq_low;
 } PACKED;
 
-struct wire_counts {
-	uint32_t sent, received, overflowed;
-} PACKED;
-
 struct wire_stamp {
 	uint64_t ns;
 	uint32_t slack_ns;
@@ -54,7 +50,9 @@ struct wire_probe {
 	struct wire_header header;
 	struct wire_body body;
 	uint8_t arrived;
-	struct wire_counts counts;
+	uint16_t asked_back;
+	uint32_t overflowed;
+	uint8_t fates[FATES_PER_PROBE];
 	struct wire_stamp stamps[];
 } PACKED;
 
@@ -175,9 +173,9 @@ write_third(const struct probe *probe, struct wire_probe *wire)
 	uint8_t best = MAX(probe->tx[0].source, probe->tx[1].source);
 
 	wire->arrived = probe->arrived;
-	wire->counts =
-		(struct wire_counts){htobe32(probe->counts.sent), htobe32(probe->counts.received),
-				     htobe32(probe->counts.overflowed)};
+	wire->asked_back = htobe16(probe->asked_back);
+	wire->overflowed = htobe32(probe->overflowed);
+	memcpy(wire->fates, probe->fates, sizeof(wire->fates));
 	write_stamps(wire->stamps, probe->tx);
 	if (probe->reply) {
 		write_stamps(wire->stamps + 2, probe->rx);
@@ -246,13 +244,14 @@ enum probe_drop
 wire_read_third(const uint8_t *payload, struct probe *probe)
 {
 	const struct wire_probe *wire = (const struct wire_probe *)payload;
-	unsigned int count = stamp_count(wire->body.kind);
+	/* A reflector has no use for the stamps of a request. */
+	unsigned int count = probe->reply ? stamp_count(wire->body.kind) : 0;
 	const struct wire_nic_stamp *nic = (const struct wire_nic_stamp *)(wire->stamps + count);
 
 	probe->arrived = wire->arrived;
-	probe->counts =
-		(struct packet_counts){be32toh(wire->counts.sent), be32toh(wire->counts.received),
-				       be32toh(wire->counts.overflowed)};
+	probe->asked_back = be16toh(wire->asked_back);
+	probe->overflowed = be32toh(wire->overflowed);
+	memcpy(probe->fates, wire->fates, sizeof(probe->fates));
 	for (unsigned int i = 0; i < count; i++) {
 		struct stamp *stamp = i < 2 ? &probe->tx[i] : &probe->rx[i - 2];
 
@@ -269,5 +268,6 @@ wire_read_third(const uint8_t *payload, struct probe *probe)
 		if (stamp->source > STAMP_NIC || !in_range(stamp->ns) || !in_range(stamp->nic_ns))
 			return DROP_BAD_FIELD;
 	}
-	return probe->arrived <= ALL_PARTS ? DROP_NONE : DROP_BAD_FIELD;
+	return probe->arrived <= ALL_PARTS && probe->asked_back <= probe->seq ? DROP_NONE
+									      : DROP_BAD_FIELD;
 }

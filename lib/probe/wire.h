@@ -3,11 +3,12 @@
 
 #include <stddef.h>
 
+#include "receipt.h"
 #include "stamp.h"
 
 /* The probe's payload. docs/wire.md gives the bytes. */
 
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 #define WIRE_KEY_BYTES 16
 #define PROBE_BYTES_MIN 144
 #define PROBE_BYTES_MAX 8192
@@ -29,21 +30,20 @@ struct session {
 	uint32_t id;
 };
 
-/* Running counts of one end's packets in a session. They wrap. */
-struct packet_counts {
-	uint32_t sent;
-	uint32_t received;
-	uint32_t overflowed; /* of its whole port: packets that the host was too slow to take */
-};
-
 struct probe {
 	bool reply; /* Pr, not Pt */
 	uint8_t part;
 	uint8_t path;
 	uint64_t seq;
 	/* In third parts alone: */
-	uint8_t arrived; /* in a reply: bit i is set if part i of the Pt triplet arrived */
-	struct packet_counts counts;
+	/*
+	 * In a reply, bit i is set if part i of the request arrived. In a request it is 1 if the
+	 * third part of a reply has arrived since the last request.
+	 */
+	uint8_t arrived;
+	uint16_t asked_back; /* if not 0, a question about the exchanges from seq - asked_back on */
+	uint8_t fates[FATES_PER_PROBE]; /* in a reply: its answer */
+	uint32_t overflowed;            /* in a reply: as in a receipt */
 	struct stamp tx[2];
 	struct stamp rx[2]; /* in a reply: of Pt1 and Pt2 */
 };

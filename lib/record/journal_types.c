@@ -4,7 +4,7 @@
 #include <string.h>
 
 static const char *const clock_types[] = {"clock", "wall", "timescale", "run", NULL};
-static const char *const edge_types[] = {"edge", "health", "load", "verdict", NULL};
+static const char *const edge_types[] = {"edge", "health", "core", "load", "verdict", NULL};
 static const char *const file_types[] = {"gap", "span", NULL};
 
 static bool

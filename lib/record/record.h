@@ -25,6 +25,7 @@ struct delay_summary {
 struct path_summary {
 	uint64_t sent, completed;
 	struct delay_summary rtt;
+	uint64_t lost[DIRECTIONS]; /* unknown unless they add up to the edge's */
 };
 
 /* One window of one edge. Times are on the local clock of src; offsets are dst minus src. */
@@ -39,6 +40,7 @@ struct edge_record {
 	struct offset offset;           /* offset.t_ns is the window's middle, and is always set */
 	struct offset nic;              /* between the NICs' clocks; nic.t_ns is on that of src */
 	uint64_t sent, completed, pure; /* exchanges */
+	uint64_t unconfirmed;           /* exchanges that failed, and dst never told why */
 	uint64_t lost[DIRECTIONS];      /* packets, in the network */
 	uint64_t dropped[DIRECTIONS];   /* packets, by the receiving host */
 	struct delay_summary rtt;       /* without the reflector's turnaround */

@@ -25,6 +25,7 @@ const struct field edge_fields[] = {
 const struct field link_fields[] = {
 	{EDGE("sent", COUNT, sent)},
 	{EDGE("completed", COUNT, completed)},
+	{EDGE("unconfirmed", NONZERO, unconfirmed)},
 	{EDGE("pure", COUNT, pure)},
 	{EDGE("lost_forward", COUNT, lost[FORWARD])},
 	{EDGE("lost_backward", COUNT, lost[BACKWARD])},
@@ -52,6 +53,8 @@ const struct field stamp_fields[] = {
 const struct field path_fields[] = {
 	{FIELD("sent", COUNT, struct path_summary, sent)},
 	{FIELD("completed", COUNT, struct path_summary, completed)},
+	{FIELD("lost_forward", NONZERO, struct path_summary, lost[FORWARD])},
+	{FIELD("lost_backward", NONZERO, struct path_summary, lost[BACKWARD])},
 	{FIELD("rtt_ns", DELAYS, struct path_summary, rtt)},
 	{0},
 };

@@ -3,7 +3,7 @@
 
 /* The columns of a stamp recording, in the order that the recorder writes them. */
 
-#define RECORDING_VERSION 1
+#define RECORDING_VERSION 2
 
 enum recording_column {
 	/* Of a packet. Any tool may write these. */

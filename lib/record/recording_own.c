@@ -170,8 +170,13 @@ read_counts(struct own_reader *reader, const struct csv_row *row, struct error *
 	struct exchange *exchange = &reader->exchange;
 	int64_t value = 0;
 	int rc = csv_integer(row, COLUMN_COMPLETED, 0, 1, &value, err);
+	bool left_open = rc == 0 && row->cells[COLUMN_COMPLETED].text != NULL;
 
 	exchange->completed = value;
+	if (exchange->stage == EXCHANGE_SETTLED)
+		exchange->unconfirmed = left_open;
+	else if (left_open)
+		exchange->stage = EXCHANGE_OVERDUE;
 	for (int direction = 0; direction < DIRECTIONS && rc >= 0; direction++) {
 		rc = csv_integer(row, COLUMN_LOST_FORWARD + direction, 0, UINT32_MAX, &value, err);
 		exchange->lost[direction] = value;
@@ -203,6 +208,8 @@ read_leading_row(struct own_reader *reader, const struct csv_row *row, int64_t n
 		return rc;
 	reader->exchange = (struct exchange){
 		.seq = packet->seq, .path = packet->path, .passages[FORWARD][0] = packet->passage};
+	if (packet->part == NO_PART && row->cells[COLUMN_PART].text != NULL)
+		reader->exchange.stage = EXCHANGE_SETTLED;
 	rc = csv_integer(row, COLUMN_SENT_NS, -STAMP_MAX_NS, STAMP_MAX_NS,
 			 &reader->exchange.sent_ns, err);
 	if (rc == 0)

@@ -141,7 +141,8 @@ put_packet(char *out, const struct recorded_exchange *item, const struct session
 
 	out = stpcpy(out, cells->nodes[direction]);
 	out = put_number(out, item->exchange.seq, true);
-	out = put_number(out, part + 1, true);
+	/* The first row of a later outcome stands for no packet. */
+	out = put_number(out, part + 1, part > 0 || item->exchange.stage != EXCHANGE_SETTLED);
 	out = put_number(out, passage->tx.ns, stamp_taken(&passage->tx));
 	out = put_number(out, passage->rx.ns, stamp_taken(&passage->rx));
 	out = put_number(out, item->exchange.path, true);
@@ -158,7 +159,8 @@ put_first_row(char *out, const struct recorded_exchange *item, struct session_ce
 
 	out = put_packet(out, item, cells, FORWARD, 0);
 	out = put_number(out, exchange->sent_ns, true);
-	out = put_number(out, exchange->completed, true);
+	out = put_number(out, exchange->completed,
+			 exchange->stage != EXCHANGE_OVERDUE && !exchange->unconfirmed);
 	out = put_nonzero(out, exchange->lost[FORWARD]);
 	out = put_nonzero(out, exchange->lost[BACKWARD]);
 	out = put_nonzero(out, exchange->dropped[FORWARD]);

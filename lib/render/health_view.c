@@ -144,32 +144,3 @@ check_print(FILE *out, const json_t *reply)
 		json_array_size(rows));
 	json_decref(rows);
 }
-
-void
-faults_print(FILE *out, const json_t *faults)
-{
-	const json_t *fault;
-	size_t i;
-
-	json_array_foreach(faults, i, fault) {
-		line_print(out, "%s%s: %s", text_of(fault, "kind"),
-			   flag_of(fault, "certain") ? "" : " (uncertain)",
-			   text_of(fault, "summary"));
-		line_print(out, "  %s", text_of(fault, "evidence"));
-		if (json_object_get(fault, "when") != NULL)
-			line_print(out, "  %s", text_of(fault, "when"));
-	}
-}
-
-void
-diagnosis_print(FILE *out, const json_t *reply)
-{
-	const json_t *faults = json_object_get(reply, "faults"), *note;
-	size_t i;
-
-	faults_print(out, faults);
-	json_array_foreach(json_object_get(reply, "notes"), i, note)
-		line_print(out, "note: %s", json_string_value(note) ?: "");
-	fprintf(out, "Faults: %zu. Edges examined: %.0f, between %.0f ports.\n",
-		json_array_size(faults), number_of(reply, "edges"), number_of(reply, "ports"));
-}

@@ -4,12 +4,10 @@
 #include <jansson.h>
 #include <stdio.h>
 
-/* The replies of `doctor`, `check` and `diagnose`, for people. */
+/* The replies of `doctor` and `check`, for people. */
 
 void doctor_print(FILE *out, const json_t *reply);
 void check_print(FILE *out, const json_t *reply);
-void diagnosis_print(FILE *out, const json_t *reply);
 
-/* Only the `findings` of a check, or the `faults` of a diagnosis. */
+/* Only the `findings` of a check. */
 void findings_print(FILE *out, const json_t *findings);
-void faults_print(FILE *out, const json_t *faults);

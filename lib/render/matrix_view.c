@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "csv_writer.h"
+#include "diagnosis_view.h"
 #include "health_view.h"
 #include "log.h"
 #include "phrase.h"
@@ -316,7 +317,7 @@ print_verdict(const struct view *view, const json_t *matrix)
 {
 	fputc('\n', view->out);
 	findings_print(view->out, json_object_get(matrix, "findings"));
-	faults_print(view->out, json_object_get(matrix, "faults"));
+	faults_print(view->out, matrix);
 	print_why_unrouted(view);
 	fprintf(view->out, "%s: %zu of %zu pairs ok against %s",
 		flag_of(matrix, "passed") ? "Passed" : "Not passed",

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
   'csv_writer.c',
+  'diagnosis_view.c',
   'health_view.c',
   'matrix_progress.c',
   'matrix_view.c',

@@ -13,7 +13,7 @@ import zmq
 
 from lab.daemon import Fleet, free_ports
 from lab.programs import BUILD, ROOT, run, sonde
-from lab.release import (PRINT_PROBES, command_line_names, control_socket, convert_local_stamp,
+from lab.release import (command_line_names, control_socket, convert_local_stamp,
                          daemon_names, start_pair)
 from lab.scheduling import A3_HOST
 
@@ -43,7 +43,6 @@ def keep_files(fleet, kept):
     for path, name in [(recording, "recording.csv.gz"), (peer.dir / "clock.shm", "clock.shm.gz")]:
         (kept / name).write_bytes(gzip.compress(path.read_bytes(), mtime=0))
     shutil.copy(fleet.key, kept / "test.key")
-    (kept / "probes.txt").write_text(run(PRINT_PROBES, fleet.key).stdout)
     write_json(kept / "truth.json", {
         "clocks": {name: daemon.clock for name, daemon in fleet.daemons.items()},
         "stamp": {"raw_ns": raw_ns, "reading": reading},

@@ -4,6 +4,7 @@
 import gzip
 import json
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ import zmq
 
 from lab.daemon import Clock, free_ports
 from lab.programs import BUILD, run, sonde, wait_for
-from lab.release import (PRINT_PROBES, command_line_names, control_socket, convert_local_stamp,
+from lab.release import (command_line_names, control_socket, convert_local_stamp,
                          daemon_names, read_lines, start_pair)
 from lab.scheduling import A3_HOST
 
@@ -132,12 +133,18 @@ def test_the_segment_is_read_and_continued(release, truth, fleet):
         assert held.read() != segment and path.samefile(f"/proc/self/fd/{held.fileno()}")
 
 
-def test_probes_have_the_same_bytes(release, fleet):
-    fleet.key.write_text((release / "test.key").read_text())
-    assert run(PRINT_PROBES, fleet.key).stdout == (release / "probes.txt").read_text()
+def test_the_first_releases_probes_are_counted_as_another_version(fleet):
+    probes = (Path(__file__).parent / "0.1.0/probes.txt").read_text().splitlines()[::2]
+    port, = free_ports(1)
+    daemon = fleet.on_loopback(1, "--port", f"udp:lo,udp_port={port}")[0]
+    daemon.wait_state()
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for probe in probes:
+            sender.sendto(bytes.fromhex(probe), ("127.0.0.1", port))
+    wait_for("drops", lambda: daemon.telemetry()["ports"][0]["drops"]["other_version"] == len(probes))
 
 
-def test_the_key_opens_the_control_channel_to_its_messages(release, truth, fleet):
+def test_the_key_opens_the_control_channel_and_another_protocol_is_named(release, truth, fleet):
     fleet.key.write_text((release / "test.key").read_text())
     assert json.loads(sonde("client-key", fleet.key).stdout) == truth["client_key"]
     ports = free_ports(3)
@@ -148,6 +155,5 @@ def test_the_key_opens_the_control_channel_to_its_messages(release, truth, fleet
         caller.connect(f"tcp://127.0.0.1:{ports[0]}")
         for message in messages:
             caller.send(message)
-        wait_for("messages", lambda: daemon.telemetry()["control"]["received"] == len(messages))
-    control = daemon.telemetry()["control"]
-    assert control["malformed"] == control["other_protocol"] == control["stranger"] == 0
+        wait_for("messages", lambda: daemon.telemetry()["control"]["other_protocol"] == len(messages))
+    assert "protocol" in daemon.log()

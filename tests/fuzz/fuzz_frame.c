@@ -217,7 +217,7 @@ static void
 inject_unsigned(struct input *input, enum direction way, bool raw)
 {
 	uint8_t payload[UINT8_MAX], frame[FRAME_BYTES_MAX], length = take(input);
-	uint32_t received = link_counts(world.ends[!way].link).received;
+	uint64_t received = link_received(world.ends[!way].link);
 
 	take_bytes(input, payload, length);
 	if (raw)
@@ -225,7 +225,7 @@ inject_unsigned(struct input *input, enum direction way, bool raw)
 	else
 		require(deliver(way, frame, wrap(way, payload, length, frame)) == FRAME_DATAGRAM);
 	/* The fuzzer can learn a MAC from the comparison. It then has as good as the key. */
-	if (link_counts(world.ends[!way].link).received == received)
+	if (link_received(world.ends[!way].link) == received)
 		return;
 	require(length >= PROBE_BYTES_MIN);
 	world.key_was_used = true;
@@ -292,12 +292,25 @@ play_memif_peer(struct input *input, bool serves)
 	memif_view_forget(&view);
 }
 
+/* The reflector's own answer to any question, which the fuzzer may then alter. */
+static void
+pass_receipt(struct input *input)
+{
+	struct receipt receipt = {0};
+
+	take_bytes(input, &receipt.about.first_seq, sizeof(uint32_t));
+	receipt.about.count = 4 * take(input);
+	require(engine_write_receipt(world.ends[BACKWARD].engine, world.ends[BACKWARD].link,
+				     &receipt));
+	take_bytes(input, receipt.fates, take(input) % 8);
+	engine_take_receipt(world.ends[FORWARD].engine, world.ends[FORWARD].link, &receipt);
+}
+
 static void
 step(struct input *input)
 {
 	uint8_t action = take(input);
 	enum direction way = action & 1;
-	struct packet_counts counts;
 
 	switch (action / 2 % 10) {
 	case 0:
@@ -326,9 +339,7 @@ step(struct input *input)
 		inject_signed(input, way);
 		break;
 	case 8:
-		take_bytes(input, &counts, sizeof(counts));
-		engine_peer_counts(world.ends[FORWARD].engine, world.ends[FORWARD].link, counts,
-				   world.now_ns);
+		pass_receipt(input);
 		break;
 	default:
 		play_memif_peer(input, way);
@@ -339,10 +350,10 @@ step(struct input *input)
 static void
 require_recovery(void)
 {
-	uint32_t received = link_counts(world.ends[FORWARD].link).received;
+	uint64_t received = link_received(world.ends[FORWARD].link);
 
 	world.passed_count = world.kept_count;
-	for (int turn = 0; link_counts(world.ends[FORWARD].link).received == received; turn++) {
+	for (int turn = 0; link_received(world.ends[FORWARD].link) == received; turn++) {
 		require(turn < 100);
 		world.now_ns += 2 * NS_PER_MS;
 		send_due(turn % 2, 0);
@@ -361,8 +372,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (input.left > 0)
 		step(&input);
 	/* Only what was authentic and new is answered. */
-	require(world.sent[BACKWARD] <=
-		(uint64_t)PARTS * link_counts(world.ends[BACKWARD].link).received);
+	require(world.sent[BACKWARD] <= PARTS * link_received(world.ends[BACKWARD].link));
 	if (!world.key_was_used && (choices & 8) == 0)
 		require_recovery();
 	destroy_world();

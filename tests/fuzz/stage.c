@@ -194,17 +194,22 @@ set_cadence(UNUSED void *context, void *handle, int64_t cadence_ns)
 }
 
 static void
-pass_peer_counts(UNUSED void *context, void *handle, UNUSED const struct packet_counts *counts)
+pass_question(UNUSED void *context, void *handle, const struct question *question)
 {
-	require(!((struct staged_run *)handle)->stopped);
+	require(!((struct staged_run *)handle)->stopped && question->count <= FATES_PER_RECEIPT);
 }
 
-static bool
-read_counts(UNUSED void *context, void *handle, struct packet_counts *counts)
+static void
+pass_receipt(void *context, void *handle, const struct receipt *receipt)
+{
+	pass_question(context, handle, &receipt->about);
+}
+
+static uint64_t
+count_round_trips(UNUSED void *context, void *handle)
 {
 	require(!((struct staged_run *)handle)->stopped);
-	*counts = (struct packet_counts){0};
-	return true;
+	return 0;
 }
 
 static void
@@ -387,8 +392,8 @@ struct daemon *
 stage_open(bool mirrored)
 {
 	static const struct node_actions actions = {
-		send_message,     journal,     start_edge, stop_edge, set_cadence,
-		pass_peer_counts, read_counts, solve,      publish,
+		send_message,  journal,      start_edge,        stop_edge, set_cadence,
+		pass_question, pass_receipt, count_round_trips, solve,     publish,
 	};
 	struct daemon *daemon = &stage.daemon;
 	struct node_settings settings = {.boot_id = 1, .key = &daemon->key};

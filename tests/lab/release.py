@@ -13,7 +13,6 @@ from zmq.utils import z85
 from lab.programs import BUILD, run
 from lab.scheduling import A3_HOST
 
-PRINT_PROBES = BUILD / "tests/compat/print_probes"
 
 REQUESTS = {
     "health_check": {}, "now": {}, "wall": {}, "members": {}, "get_telemetry": {}, "journal": {},

@@ -13,12 +13,6 @@
 #define UNIX_EPOCH_NS (1790000000 * NS_PER_S)
 #define REPUBLISH_NS (250 * NS_PER_MS)
 
-static bool
-read_no_counts(UNUSED void *context, UNUSED void *circuit, UNUSED struct packet_counts *counts)
-{
-	return false;
-}
-
 static void
 solve(void *context, struct solve_job *job)
 {
@@ -58,7 +52,6 @@ static const struct node_actions actions = {
 	.journal = audit_record,
 	.start_edge = circuit_start,
 	.stop_edge = circuit_stop,
-	.read_counts = read_no_counts,
 	.solve = solve,
 	.publish = publish,
 };

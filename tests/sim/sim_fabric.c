@@ -177,11 +177,11 @@ probe_edge(const struct fabric *fabric, struct seeded *random, uint32_t rail, ui
 		probe_path(models[path], random, &record, &record.paths[path]);
 	}
 	if (models[0][BACKWARD].stalled) {
-		evidence_add_silence(evidence, record.src, "no answer");
+		evidence_add_silence(evidence, record.src, HOST_SILENT, "no answer");
 		return;
 	}
 	if (models[0][FORWARD].stalled)
-		evidence_add_silence(evidence, record.dst, "no answer");
+		evidence_add_silence(evidence, record.dst, HOST_SILENT, "no answer");
 	summarise_delays(&record, models);
 	evidence_add_record(evidence, &record, DELAY_UNKNOWN);
 }

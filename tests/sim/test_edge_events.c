@@ -152,7 +152,7 @@ Test(edge_events, delays_and_loss_are_told_apart_by_direction)
 
 	world.links[FORWARD].loss_chance = 0.05;
 	world.links[FORWARD].queue_chance = 0;
-	run_for(8500);
+	run_for(9500);
 	expect_near((int64_t)record->sent, 5000, 2);
 	expect_near((int64_t)record->completed, 4287, 100); /* 0.95^3 */
 	expect_near((int64_t)record->pure, 2278, 150);      /* and 0.9^6 */

@@ -23,6 +23,7 @@ struct cluster {
 	bool routed;
 	uint32_t dead_host;  /* its port 1 is dead */
 	double stall_chance; /* of a host sleeping through a pair's exchanges */
+	uint32_t slow_host;  /* its port 1 answers after a first attempt has ended */
 };
 
 static json_t *
@@ -47,19 +48,28 @@ static int64_t
 measure_pair(const struct cluster *cluster, struct seeded *random, struct matrix *matrix,
 	     const struct matrix_settings *settings, const struct matrix_task *task)
 {
+	bool stalled = seeded_chance(random, cluster->stall_chance);
+	bool slow_port = (task->host == cluster->slow_host && task->port[0] == '1') ||
+			 (task->peer_host == cluster->slow_host && task->peer_port[0] == '1');
 	bool answered = (cluster->routed || strcmp(task->port, task->peer_port) == 0) &&
 			!(task->host == cluster->dead_host && task->port[0] == '1') &&
 			!(task->peer_host == cluster->dead_host && task->peer_port[0] == '1') &&
-			!seeded_chance(random, cluster->stall_chance);
-	struct matrix_cell cell = {.figures = {[CELL_SENT] = settings->exchanges,
-					       [CELL_COMPLETED] = answered * settings->exchanges,
-					       [CELL_STAMPS] = answered ? STAMP_NIC : STAMP_NONE,
-					       [CELL_RTT_P50_NS] = 4000}};
+			!stalled && !(slow_port && task->hasty);
+	struct matrix_cell cell = {
+		.figures = {[CELL_SENT] = settings->exchanges,
+			    [CELL_COMPLETED] = answered * settings->exchanges,
+			    [CELL_STAMPS] = answered ? STAMP_NIC : STAMP_NONE,
+			    [CELL_UNCONFIRMED] =
+				    (stalled || task->hasty) * !answered * settings->exchanges,
+			    [CELL_RTT_P50_NS] = slow_port ? 60 * NS_PER_MS : 4000}};
 
+	cell.figures[CELL_ONE_WAY_NS] = cell.figures[CELL_RTT_P50_NS] / 2;
 	matrix_fill(matrix, task->cell, &cell);
 	return (settings->exchanges + 1) * settings->cadence_ns +
-	       (answered ? 0 : EXCHANGE_TIMEOUT_NS) + CONTROL_MESSAGES * CONTROL_MESSAGE_NS +
-	       seeded_exponential(random, 2 * NS_PER_MS);
+	       (answered      ? 0
+		: task->hasty ? HASTY_TIMEOUT_NS
+			      : 6 * EXCHANGE_TIMEOUT_NS) +
+	       CONTROL_MESSAGES * CONTROL_MESSAGE_NS + seeded_exponential(random, 2 * NS_PER_MS);
 }
 
 static struct matrix *
@@ -113,7 +123,7 @@ Test(matrix_rounds, sixty_four_hosts_of_eight_rails_take_under_a_minute)
 		json_t *progress = json_object();
 		int64_t elapsed_ns;
 		struct matrix *matrix =
-			run_matrix(&(struct cluster){64, 8, routed, 17, 0}, &elapsed_ns);
+			run_matrix(&(struct cluster){64, 8, routed, 17, 0, NO_HOST}, &elapsed_ns);
 
 		matrix_describe_progress(matrix, false, progress);
 		cr_assert_eq(number_of(progress, "pairs_done"), 512 * 511);
@@ -126,17 +136,33 @@ Test(matrix_rounds, sixty_four_hosts_of_eight_rails_take_under_a_minute)
 Test(matrix_rounds, a_moments_stall_is_no_dead_pair)
 {
 	int64_t elapsed_ns;
-	json_t *result =
-		result_of(run_matrix(&(struct cluster){8, 2, true, NO_HOST, 0.03}, &elapsed_ns));
+	json_t *result = result_of(
+		run_matrix(&(struct cluster){8, 2, true, NO_HOST, 0.03, NO_HOST}, &elapsed_ns));
 
 	cr_assert(flag_of(result, "passed"));
+	json_decref(result);
+}
+
+Test(matrix_rounds, a_long_delay_is_slow_and_not_dead)
+{
+	int64_t elapsed_ns;
+	json_t *result =
+		result_of(run_matrix(&(struct cluster){8, 2, true, NO_HOST, 0, 3}, &elapsed_ns));
+	const json_t *faults = json_object_get(result, "faults"), *cell;
+	size_t i;
+
+	json_array_foreach(json_object_get(result, "cells"), i, cell)
+		cr_assert(text_is(cell, "state", "ok") || text_is(cell, "state", "slow"));
+	cr_assert_eq(json_array_size(faults), 1);
+	cr_assert_str_eq(text_of(json_array_get(faults, 0), "kind"), "slow");
 	json_decref(result);
 }
 
 Test(matrix_rounds, a_lost_host_fails_the_run_though_no_pair_is_dead)
 {
 	int64_t elapsed_ns;
-	struct matrix *matrix = run_matrix(&(struct cluster){2, 2, false, NO_HOST, 0}, &elapsed_ns);
+	struct matrix *matrix =
+		run_matrix(&(struct cluster){2, 2, false, NO_HOST, 0, NO_HOST}, &elapsed_ns);
 	json_t *result;
 
 	matrix_lose_host(matrix, 1, "it does not answer");
@@ -148,7 +174,8 @@ Test(matrix_rounds, a_lost_host_fails_the_run_though_no_pair_is_dead)
 Test(matrix_rounds, a_dead_port_among_unrouted_rails_is_one_fault_and_one_mark)
 {
 	int64_t elapsed_ns;
-	json_t *result = result_of(run_matrix(&(struct cluster){16, 8, false, 2, 0}, &elapsed_ns));
+	json_t *result =
+		result_of(run_matrix(&(struct cluster){16, 8, false, 2, 0, NO_HOST}, &elapsed_ns));
 	const json_t *faults = json_object_get(result, "faults");
 	char shown[8192] = "";
 	FILE *out = fmemopen(shown, sizeof(shown), "w");

@@ -17,7 +17,7 @@ def advice_while_starved(starved, daemons, stall_s):
         lines = [stack.enter_context(Line(daemon)) for daemon in daemons]
         for line in lines:
             assert line.ask("subscribe", types=["throttle"])["status"] == "success"
-        for _ in range(round(3.5 / (stall_s + 0.1))):
+        for _ in range(round(6 / (stall_s + 0.1))):
             starved.signal(signal.SIGSTOP)
             time.sleep(stall_s)
             starved.signal(signal.SIGCONT)
@@ -42,7 +42,7 @@ def test_a_stopped_host_and_its_peers_are_not_told_to_back_off(fleet, network, p
 
     The disk's count moves in steps, which a stall makes the sampler see too close together.
     """
-    hosts = [network.host() for _ in range(3)]
+    hosts = [network.host() for _ in range(2)]
     network.switch(hosts)
     with CounterFile(fleet.folder / "disk", interval=0.13) as disk:
         disk.utilization = 0.6

@@ -33,6 +33,7 @@ unit_tests = {
     'health/test_check.c',
     'health/test_diagnosis.c',
     'health/test_matrix.c',
+    'health/test_port_health.c',
   ),
   'host': files(
     'host/test_nic_counters.c',

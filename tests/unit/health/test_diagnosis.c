@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
+#include "diagnosis.h"
 #include "nanotime.h"
 #include "phrase.h"
-#include "port_health.h"
 #include "seeded.h"
 
 static const struct health_limits limits = {.max_loss = MAX_LOSS_DEFAULT};
@@ -73,7 +73,7 @@ Test(diagnosis, a_silent_daemon_is_no_network_fault)
 	add("bc cb", sound);
 	expect("stalled?: host a");
 	add("ba ca bc", sound);
-	evidence_add_silence(&evidence, "a", "no answer");
+	evidence_add_silence(&evidence, "a", HOST_SILENT, "no answer");
 	expect("unreachable: host a");
 }
 
@@ -166,63 +166,86 @@ Test(diagnosis, a_few_failures_on_one_path_are_uncertain)
 	expect("lossy?: a 0 -> b 0, path 0");
 }
 
-static enum port_state
-verdict_on_a(void)
+static size_t
+count_unexplained(void)
 {
-	static struct diagnosis diagnosis;
-	uint32_t port = evidence_port(&evidence, "a", "0");
-	enum port_state state;
+	json_t *reply = diagnosis_reply(&evidence, &limits);
+	size_t count = json_array_size(json_object_get(reply, "unexplained"));
 
-	for (size_t i = 0; i < evidence.host_count; i++)
-		evidence.hosts[i].reported = true;
-	cr_assert_eq(diagnose(&evidence, &limits, &diagnosis), 0);
-	state = port_verdict_of(&evidence, &diagnosis, port).state;
-	evidence_free(&evidence);
-	return state;
+	json_decref(reply);
+	return count;
 }
 
-Test(port_health, one_bad_peer_does_not_count_against_a_port)
+static const struct edge_record faint = {
+	.sent = 100, .completed = 97, .lost = {3}, .rtt = {true, 3000, 4000}};
+
+Test(diagnosis, faint_loss_adds_up_at_a_port_and_the_rest_is_listed)
 {
-	add("ab", mute);
-	add("ac da", sound);
-	cr_assert_eq(verdict_on_a(), PORT_HEALTHY);
-	add("ab ac da", mute);
-	cr_assert_eq(verdict_on_a(), PORT_DOWN);
-	add("ba ca da", lossy);
-	cr_assert_eq(verdict_on_a(), PORT_DEGRADED);
-	add("ba", lossy);
-	cr_assert_eq(verdict_on_a(), PORT_DEGRADED);
+	add("ba ca da ea", faint);
+	add("bf cf df ef", lossy);
+	add("bc cd de eb", sound);
+	add("bd", faint);
+	cr_assert_eq(count_unexplained(), 1);
+	expect("lossy: f 0, inbound; lossy: a 0, inbound");
 }
 
-/* A letter for each second: healthy, degraded, down by the probes, or X for down at first hand. */
-static const char *
-follow(const char *verdicts)
+Test(diagnosis, faint_loss_everywhere_is_no_ports_fault)
 {
-	static const char letters[] = "?hdx";
-	static char states[64];
-	struct port_health health = {0};
-	size_t i;
-
-	for (i = 0; verdicts[i] != '\0'; i++) {
-		struct port_verdict verdict = {strchr(letters, verdicts[i] | ' ') - letters,
-					       verdicts[i] == 'X', ""};
-
-		port_health_update(&health, &verdict, i * NS_PER_S);
-		states[i] = letters[health.state];
-	}
-	states[i] = '\0';
-	return states;
+	add("ba ca da ea bc cd de eb ab cb dc ed", faint);
+	cr_assert_eq(count_unexplained(), 12);
+	expect("");
 }
 
-Test(port_health, worsens_in_two_seconds_and_recovers_in_three)
+Test(diagnosis, a_round_trip_near_the_limit_is_not_slow)
 {
-	cr_assert_str_eq(follow("hddhddhxhh"), "hhhhhhhhhh");
-	cr_assert_str_eq(follow("hdddhhhh"), "hhhddddh");
-	cr_assert_str_eq(follow("hdddhhdhhhh"), "hhhdddddddh");
-	cr_assert_str_eq(follow("hxdxxxx"), "hhhddxx");
+	struct edge_record usual = sound, longer;
+
+	usual.rtt.p50_ns = 8300;
+	longer = usual;
+	longer.rtt.p50_ns = 34300;
+	add("ab ac", longer);
+	add("bc cd db", usual);
+	expect("");
+	longer.rtt.p50_ns = 60000;
+	add("ab ac", longer);
+	add("bc cd db", usual);
+	expect("slow: a 0");
 }
 
-Test(port_health, passing_through_degraded_does_not_restart_the_wait)
+Test(diagnosis, sixty_milliseconds_are_slow_with_nothing_to_compare)
 {
-	cr_assert_str_eq(follow("hXddhhhh"), "hxxxxddh");
+	add("ab", (struct edge_record){
+			  .sent = 1000, .completed = 1000, .rtt = {true, 60000000, 60000000}});
+	expect("slow?: a 0 - b 0");
+}
+
+Test(diagnosis, a_starved_host_is_one_finding_and_hides_no_loss)
+{
+	add("ba ca", (struct edge_record){.sent = 100, .unconfirmed = 100});
+	add("bc", sound);
+	evidence_add_answer(&evidence, "a", 0.9);
+	expect("overloaded: host a");
+	add("ba ca", lossy);
+	add("bc", sound);
+	evidence_add_answer(&evidence, "a", 0.9);
+	expect("overloaded: host a; lossy: a 0, inbound");
+}
+
+static void
+add_lone_host(enum host_presence others)
+{
+	add("ab ac", (struct edge_record){.sent = 100, .unconfirmed = 100});
+	evidence_add_answer(&evidence, "a", 0);
+	evidence_add_silence(&evidence, "b", others, "why");
+	evidence_add_silence(&evidence, "c", others, "why");
+}
+
+Test(diagnosis, a_host_that_hears_nobody_suspects_itself)
+{
+	add_lone_host(HOST_SILENT);
+	expect("unreachable?: host a");
+	add_lone_host(HOST_REFUSES);
+	expect("unreachable: host a");
+	add_lone_host(HOST_HUNG_UP);
+	expect("stalled: host b; stalled: host c");
 }

@@ -9,6 +9,8 @@
 #define DELAY_NS 3000
 #define CADENCE_NS (800 * NS_PER_US)
 #define IN_FLIGHT_MAX 4096
+#define PATHS 4
+#define TURN_NS 1000
 #define FIRST_SEQ (UINT32_MAX - 100)
 
 static const struct session session = {{9}, 77};
@@ -26,19 +28,33 @@ static struct cable {
 	struct seeded random;
 	/* Faults */
 	double loss[DIRECTIONS], overflow[DIRECTIONS], refusal, duplication, stamp_loss, shuffle_ns;
+	int64_t extra_delays_ns[DIRECTIONS][PATHS];
+	bool stalled[DIRECTIONS], control_is_cut, backlog;
 	/* What happened, and what the prober made of it */
 	uint64_t lost[DIRECTIONS], overflowed[DIRECTIONS], duplicated;
 	int64_t last_stamped_ns[DIRECTIONS], least_stamp_spacing_ns;
 	uint64_t exchanges, completed, samples, told_lost[DIRECTIONS], told_dropped[DIRECTIONS];
+	uint64_t unconfirmed, sent[DIRECTIONS];
+	int64_t lost_by_path[DIRECTIONS][PATHS]; /* those that were, less those told */
+	int64_t newest_sent_ns, last_lossy_sent_ns, longest_delay_ns;
 } cable;
 
 static void
 on_exchange(UNUSED void *context, const struct exchange *exchange)
 {
-	cable.exchanges++;
+	if (exchange->stage != EXCHANGE_SETTLED) {
+		if (exchange->sent_ns < cable.newest_sent_ns - EXCHANGE_REORDER_NS)
+			cr_assert_fail("exchange %u is far out of order", exchange->seq);
+		cable.newest_sent_ns = MAX(cable.newest_sent_ns, exchange->sent_ns);
+	}
+	if (exchange->lost[FORWARD] + exchange->lost[BACKWARD] > 0)
+		cable.last_lossy_sent_ns = exchange->sent_ns;
+	cable.exchanges += exchange->stage != EXCHANGE_OVERDUE;
+	cable.unconfirmed += exchange->unconfirmed;
 	cable.completed += exchange->completed;
 	for (int way = 0; way < DIRECTIONS; way++) {
 		cable.told_lost[way] += exchange->lost[way];
+		cable.lost_by_path[way][exchange->path] -= exchange->lost[way];
 		cable.told_dropped[way] += exchange->dropped[way];
 		for (int part = 0; part < 2; part++) {
 			const struct passage *passage = &exchange->passages[way][part];
@@ -46,8 +62,12 @@ on_exchange(UNUSED void *context, const struct exchange *exchange)
 			if (!stamp_taken(&passage->tx) || !stamp_taken(&passage->rx))
 				continue;
 			cable.samples++;
+			cable.longest_delay_ns =
+				MAX(cable.longest_delay_ns, passage->rx.ns - passage->tx.ns);
 			/* A stamp paired with another packet's would show here. */
-			if (cable.shuffle_ns == 0 && passage->rx.ns - passage->tx.ns != DELAY_NS)
+			if (cable.shuffle_ns == 0 &&
+			    passage->rx.ns - passage->tx.ns !=
+				    DELAY_NS + cable.extra_delays_ns[way][exchange->path])
 				cr_assert_fail("exchange %u has another packet's stamp",
 					       exchange->seq);
 		}
@@ -59,7 +79,7 @@ connect_cable(int64_t cadence_ns, uint64_t limit)
 {
 	struct link_settings settings = {.session = session,
 					 .gap_ns = 500,
-					 .paths = 4,
+					 .paths = PATHS,
 					 .probe_bytes = PROBE_BYTES_MIN,
 					 .limit = limit,
 					 .first_seq = FIRST_SEQ,
@@ -101,13 +121,16 @@ carry(enum direction way, const struct packet_out *packet)
 {
 	struct packet_sent sent = {packet->cookie, {.ns = cable.now_ns, .source = STAMP_USER}};
 
+	cable.sent[way]++;
 	if (seeded_chance(&cable.random, cable.loss[way])) {
 		cable.lost[way]++;
+		cable.lost_by_path[way][packet->path]++;
 	} else if (seeded_chance(&cable.random, cable.overflow[way])) {
-		engine_set_overflowed(cable.engines[!way], ++cable.overflowed[way]);
+		engine_set_queue(cable.engines[!way], ++cable.overflowed[way], false);
 	} else {
 		launch(way, packet->payload,
-		       DELAY_NS + seeded_uniform(&cable.random, 0, cable.shuffle_ns));
+		       DELAY_NS + cable.extra_delays_ns[way][packet->path] +
+			       seeded_uniform(&cable.random, 0, cable.shuffle_ns));
 		if (seeded_chance(&cable.random, cable.duplication)) {
 			launch(way, packet->payload, 2 * DELAY_NS);
 			cable.duplicated++;
@@ -126,7 +149,8 @@ static void
 send_due(enum direction way)
 {
 	struct packet_out packets[PACKET_BURST];
-	unsigned int count = engine_emit(cable.engines[way], cable.now_ns, packets);
+	unsigned int count =
+		cable.stalled[way] ? 0 : engine_emit(cable.engines[way], cable.now_ns, packets);
 
 	for (unsigned int i = 0; i < count; i++)
 		if (seeded_chance(&cable.random, cable.refusal))
@@ -140,21 +164,40 @@ deliver_due(void)
 {
 	int64_t next_ns = TIME_NEVER;
 
-	for (unsigned int i = 0; i < cable.flight_count;) {
+	for (unsigned int i = 0, taken = 0; i < cable.flight_count;) {
 		struct flight *flight = &cable.flights[i];
 		struct packet_in packet = {flight->payload,
-					   {.ns = cable.now_ns, .source = STAMP_USER},
+					   {.ns = flight->arrival_ns, .source = STAMP_USER},
 					   PROBE_BYTES_MIN};
 
+		if (cable.stalled[!flight->way]) {
+			i++;
+			continue;
+		}
 		if (flight->arrival_ns > cable.now_ns) {
 			next_ns = MIN(next_ns, flight->arrival_ns);
 			i++;
 			continue;
 		}
+		cable.backlog = taken++ == PACKET_BURST;
+		if (cable.backlog)
+			return cable.now_ns;
 		engine_receive(cable.engines[!flight->way], &packet, 1, cable.now_ns);
-		*flight = cable.flights[--cable.flight_count];
+		memmove(flight, flight + 1, (--cable.flight_count - i) * sizeof(*flight));
 	}
 	return next_ns;
+}
+
+static void
+carry_control_messages(void)
+{
+	struct receipt receipt;
+
+	if (!link_take_question(cable.links[FORWARD], &receipt.about) || cable.control_is_cut ||
+	    cable.stalled[BACKWARD])
+		return;
+	cr_assert(engine_write_receipt(cable.engines[BACKWARD], cable.links[BACKWARD], &receipt));
+	engine_take_receipt(cable.engines[FORWARD], cable.links[FORWARD], &receipt);
 }
 
 /* Time jumps to each deadline, so an engine that names too late a one fails. */
@@ -169,9 +212,13 @@ run_for(int64_t duration_ns)
 
 		int64_t next_ns = deliver_due();
 
+		/* As a poll core does, it first reads all that has arrived. */
+		if (!cable.backlog)
+			carry_control_messages();
 		for (int way = 0; way < DIRECTIONS; way++)
-			next_ns = MIN(next_ns, engine_deadline(cable.engines[way]));
-		cable.now_ns = CLAMP(next_ns, cable.now_ns, end_ns);
+			if (!cable.stalled[way])
+				next_ns = MIN(next_ns, engine_deadline(cable.engines[way]));
+		cable.now_ns = CLAMP(next_ns, cable.now_ns + cable.backlog * TURN_NS, end_ns);
 	}
 }
 
@@ -179,7 +226,18 @@ static void
 mend_and_settle(void)
 {
 	cable.loss[FORWARD] = cable.loss[BACKWARD] = cable.overflow[FORWARD] = cable.refusal = 0;
-	run_for(NS_PER_S / 2);
+	run_for(3 * NS_PER_S / 2);
+}
+
+static void
+expect_exact_losses(void)
+{
+	for (int way = 0; way < DIRECTIONS; way++) {
+		cr_assert_eq(cable.told_lost[way], cable.lost[way], "%lu of %lu",
+			     cable.told_lost[way], cable.lost[way]);
+		for (int path = 0; path < PATHS; path++)
+			cr_assert_eq(cable.lost_by_path[way][path], 0);
+	}
 }
 
 Test(engine, keeps_its_cadence_and_stops_at_its_limit)
@@ -212,13 +270,103 @@ Test(engine, a_loss_does_not_hold_up_a_fast_cadence)
 Test(engine, loss_is_counted_exactly_in_each_direction)
 {
 	connect_cable(CADENCE_NS, 0);
+	cable.control_is_cut = true;
 	cable.loss[FORWARD] = 0.2;
 	cable.loss[BACKWARD] = 0.05;
 	run_for(2 * NS_PER_S);
 	mend_and_settle();
 	cr_assert_gt(cable.lost[BACKWARD], 0);
-	cr_assert_eq(cable.told_lost[FORWARD], cable.lost[FORWARD]);
-	cr_assert_eq(cable.told_lost[BACKWARD], cable.lost[BACKWARD]);
+	expect_exact_losses();
+	cr_assert_lt(cable.last_lossy_sent_ns, 2 * NS_PER_S);
+}
+
+Test(engine, loss_is_counted_exactly_at_any_cadence_and_ratio)
+{
+	static const struct {
+		int64_t cadence_ns, duration_ns;
+		double ratio;
+	} cases[] = {{NS_PER_US, 30 * NS_PER_MS, 0.001},
+		     {NS_PER_US, 10 * NS_PER_MS, 0.2},
+		     {CADENCE_NS, 2 * NS_PER_S, 0.9},
+		     {100 * NS_PER_MS, 60 * NS_PER_S, 0.3}};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		disconnect_cable();
+		memset(&cable, 0, sizeof(cable));
+		connect_cable(cases[i].cadence_ns, 0);
+		cable.loss[FORWARD] = cable.loss[BACKWARD] = cases[i].ratio;
+		run_for(cases[i].duration_ns);
+		engine_set_cadence(cable.engines[FORWARD], cable.links[FORWARD],
+				   MAX(cases[i].cadence_ns, CADENCE_NS));
+		mend_and_settle();
+		cr_assert_gt(cable.lost[FORWARD], 0);
+		expect_exact_losses();
+	}
+}
+
+static void
+expect_delay_to_be_no_loss(enum direction way, unsigned int slow_paths, int64_t delay_ns)
+{
+	disconnect_cable();
+	memset(&cable, 0, sizeof(cable));
+	connect_cable(CADENCE_NS, 600);
+	for (unsigned int path = 0; path < slow_paths; path++)
+		cable.extra_delays_ns[way][path] = delay_ns;
+	run_for(10 * NS_PER_S);
+	cr_assert_eq(cable.completed, 600, "%lu with %ld ns", cable.completed, delay_ns);
+	cr_assert_eq(cable.longest_delay_ns, DELAY_NS + delay_ns);
+	expect_exact_losses();
+}
+
+Test(engine, a_long_delay_is_no_loss_and_is_measured)
+{
+	for (enum direction way = 0; way < DIRECTIONS; way++)
+		for (int64_t delay_ns = 60 * NS_PER_MS; delay_ns < NS_PER_S; delay_ns *= 3) {
+			expect_delay_to_be_no_loss(way, 1, delay_ns);
+			expect_delay_to_be_no_loss(way, PATHS, delay_ns);
+		}
+}
+
+static void
+run_starved(enum direction end, int seconds)
+{
+	while (seconds-- > 0) {
+		cable.stalled[end] = true;
+		run_for(950 * NS_PER_MS);
+		cable.stalled[end] = false;
+		run_for(50 * NS_PER_MS);
+	}
+}
+
+Test(engine, a_starved_end_loses_nothing_but_real_loss_is_found)
+{
+	connect_cable(CADENCE_NS, 0);
+	for (enum direction end = 0; end < DIRECTIONS; end++)
+		run_starved(end, 5);
+	mend_and_settle();
+	cr_assert_eq(cable.completed, cable.exchanges);
+	cable.loss[FORWARD] = cable.loss[BACKWARD] = 0.05;
+	for (enum direction end = 0; end < DIRECTIONS; end++) {
+		uint64_t before = cable.told_lost[FORWARD];
+
+		run_starved(end, 15);
+		cr_assert_gt(cable.told_lost[FORWARD], before);
+	}
+	mend_and_settle();
+	expect_exact_losses();
+}
+
+Test(engine, a_stopped_reflector_is_probed_gently_and_nothing_is_called_lost)
+{
+	connect_cable(CADENCE_NS, 0);
+	cable.stalled[BACKWARD] = true;
+	run_for(8 * NS_PER_S);
+	cr_assert_lt(cable.sent[FORWARD], PARTS * (200 + 8 * NS_PER_S / SILENT_CADENCE_NS));
+	cr_assert(cable.unconfirmed > 0 && cable.unconfirmed == cable.exchanges);
+	cable.stalled[BACKWARD] = false;
+	mend_and_settle();
+	cr_assert_gt(cable.completed, 1000);
+	expect_exact_losses();
 }
 
 Test(engine, the_hosts_own_drops_are_not_loss)
@@ -248,16 +396,12 @@ expect_blame_for_silence(enum direction dead)
 {
 	connect_cable(CADENCE_NS, 0);
 	cable.loss[dead] = 1;
-	for (int second = 0; second < 4; second++) {
-		engine_peer_counts(cable.engines[FORWARD], cable.links[FORWARD],
-				   link_counts(cable.links[BACKWARD]), cable.now_ns);
-		run_for(NS_PER_S);
-	}
+	run_for(4 * NS_PER_S);
 	cr_assert_eq(cable.completed, 0);
 	cr_assert_gt(cable.told_lost[dead], cable.lost[dead] / 3);
 	cr_assert_eq(cable.told_lost[!dead], 0);
 	mend_and_settle();
-	cr_assert_eq(cable.told_lost[dead], cable.lost[dead]);
+	expect_exact_losses();
 }
 
 Test(engine, control_messages_tell_a_dead_forward_path)
@@ -276,7 +420,7 @@ Test(engine, duplicates_are_dropped_and_never_answered)
 	cable.duplication = 0.3;
 	run_for(NS_PER_S);
 	cr_assert_eq(cable.completed, 1000);
-	cr_assert_eq(link_counts(cable.links[BACKWARD]).sent, 3000);
+	cr_assert_eq(cable.sent[BACKWARD], 3000);
 	cr_assert_eq(engine_drops(cable.engines[FORWARD], DROP_DUPLICATE) +
 			     engine_drops(cable.engines[BACKWARD], DROP_DUPLICATE),
 		     cable.duplicated);
@@ -295,7 +439,7 @@ Test(engine, an_old_or_mirrored_packet_gets_no_answer)
 	run_for(NS_PER_S);
 	cr_assert_eq(engine_drops(cable.engines[BACKWARD], DROP_LATE), 1);
 	cr_assert_eq(engine_drops(cable.engines[FORWARD], DROP_BAD_FIELD), 1);
-	cr_assert_eq(link_counts(cable.links[BACKWARD]).sent, 3000);
+	cr_assert_eq(cable.sent[BACKWARD], 3000);
 }
 
 static void
@@ -334,6 +478,7 @@ Test(engine, probing_goes_on_when_the_clock_steps_back)
 	uint64_t before = cable.completed;
 
 	cable.now_ns -= 5 * NS_PER_S;
+	cable.newest_sent_ns = 0;
 	run_for(100 * CADENCE_NS);
 	cr_assert_eq(cable.completed, before + 100);
 }

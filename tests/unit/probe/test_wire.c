@@ -12,7 +12,9 @@ static const struct probe full_reply = {
 	.path = 5,
 	.arrived = ALL_PARTS,
 	.seq = 0xfedcba987654,
-	.counts = {7, 8, 9},
+	.asked_back = 7,
+	.fates = {8, [FATES_PER_PROBE - 1] = 0x3f},
+	.overflowed = 9,
 	.tx = {{-11, 12, 13, 14, STAMP_NIC, 15}, {.ns = 21, .source = STAMP_USER}},
 	.rx = {{0}, {.ns = INT64_C(1790000000000000041), .slack_ns = 42, .source = STAMP_KERNEL}},
 };
@@ -50,8 +52,8 @@ Test(wire, a_reply_arrives_as_it_was_sent)
 	cr_assert_eq(read_back(payload, &probe), DROP_NONE);
 	cr_assert(probe.reply && probe.path == 5 && probe.arrived == ALL_PARTS &&
 		  probe.seq == 0xfedcba987654);
-	cr_assert(probe.counts.sent == 7 && probe.counts.received == 8 &&
-		  probe.counts.overflowed == 9);
+	cr_assert(probe.asked_back == 7 && probe.fates[0] == 8 &&
+		  probe.fates[FATES_PER_PROBE - 1] == 0x3f && probe.overflowed == 9);
 	cr_assert(probe.tx[0].ns == -11 && probe.tx[0].nic_ns == 12 && probe.tx[0].slack_ns == 13 &&
 		  probe.tx[0].nic_slack_ns == 14 && probe.tx[0].nic_epoch == 15);
 	cr_assert(!stamp_taken(&probe.rx[0]) && probe.rx[1].ns == full_reply.rx[1].ns);

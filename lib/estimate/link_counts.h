@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "exchange.h"
+
+/*
+ * What became of an edge's exchanges. One counts as sent only together with its outcome, so no
+ * ratio of two counts can exceed its limit. Sums may wrap: their differences hold.
+ */
+struct link_counts {
+	uint32_t begun;                                 /* outcome or not */
+	uint32_t sent, completed, unconfirmed, pure;    /* exchanges */
+	uint32_t lost[DIRECTIONS], dropped[DIRECTIONS]; /* packets */
+	struct path_counts {
+		uint32_t sent, completed, lost[DIRECTIONS];
+	} paths[PATHS_MAX];
+};
+
+static inline void
+link_counts_take_outcome(struct link_counts *counts, const struct exchange *exchange)
+{
+	struct path_counts *path = &counts->paths[exchange->path % PATHS_MAX];
+
+	counts->sent++;
+	counts->completed += exchange->completed;
+	counts->unconfirmed += exchange->unconfirmed;
+	path->sent++;
+	path->completed += exchange->completed;
+	for (int way = 0; way < DIRECTIONS; way++) {
+		counts->lost[way] += exchange->lost[way];
+		counts->dropped[way] += exchange->dropped[way];
+		path->lost[way] += exchange->lost[way];
+	}
+}
+
+/* Adds `counts` times `sign`, which is 1 or -1. */
+void link_counts_add(struct link_counts *sum, const struct link_counts *counts, int sign);
+
+struct edge_record;
+
+void link_counts_add_to_record(const struct link_counts *counts, struct edge_record *record);

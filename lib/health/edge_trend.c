@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "edge_trend.h"
+
+#include "binomial.h"
+#include "nanotime.h"
+
+#define SPAN_MIN_NS (1400 * NS_PER_MS)
+#define SPAN_MIN_CADENCES 4
+#define CHANGE_G 12
+/* Each median looks back a second or two itself. */
+#define DELAY_LASTS_NS (1900 * NS_PER_MS)
+/* Fewer exchanges give too lucky a median to hold later ones against. */
+#define EXCHANGES_FOR_USUAL 10
+
+/* Age 0 is the newest. */
+static const struct trend_sample *
+sample_of_age(const struct edge_trend *trend, unsigned int age)
+{
+	return &trend->samples[(trend->count - 1 - age) % TREND_SAMPLES];
+}
+
+static unsigned int
+oldest_age(const struct edge_trend *trend)
+{
+	return MIN(trend->count, TREND_SAMPLES) - 1;
+}
+
+/* The newest sample that is at least this old, or else the oldest. */
+static unsigned int
+age_spanning(const struct edge_trend *trend, int64_t span_ns)
+{
+	unsigned int age = 0;
+
+	while (age < oldest_age(trend) &&
+	       sample_of_age(trend, 0)->at_ns - sample_of_age(trend, age)->at_ns < span_ns)
+		age++;
+	return age;
+}
+
+static struct outcomes
+outcomes_between(const struct edge_trend *trend, unsigned int older, unsigned int newer)
+{
+	const struct link_counts *from = &sample_of_age(trend, older)->totals;
+	const struct link_counts *to = &sample_of_age(trend, newer)->totals;
+	uint32_t confirmed = (to->sent - to->unconfirmed) - (from->sent - from->unconfirmed);
+
+	return (struct outcomes){confirmed, confirmed - (to->completed - from->completed)};
+}
+
+/* Cuts off the older part for as long as some cut leaves two plainly different parts. */
+static unsigned int
+age_of_last_change(const struct edge_trend *trend, unsigned int least_age)
+{
+	unsigned int age = oldest_age(trend), best_cut;
+
+	for (;; age = best_cut) {
+		double best_g = CHANGE_G;
+
+		best_cut = age;
+		for (unsigned int cut = 1; cut < age; cut++) {
+			double g = g_statistic(outcomes_between(trend, age, cut),
+					       outcomes_between(trend, cut, 0));
+
+			if (g > best_g) {
+				best_g = g;
+				best_cut = cut;
+			}
+		}
+		if (best_cut == age || best_cut <= least_age)
+			return MAX(best_cut, least_age);
+	}
+}
+
+static struct link_counts
+counts_since(const struct edge_trend *trend, unsigned int age)
+{
+	struct link_counts counts = sample_of_age(trend, 0)->totals;
+
+	link_counts_add(&counts, &sample_of_age(trend, age)->totals, -1);
+	return counts;
+}
+
+static struct link_counts
+choose_counts(const struct edge_trend *trend, int64_t cadence_ns)
+{
+	unsigned int age = age_spanning(trend, MAX(SPAN_MIN_NS, SPAN_MIN_CADENCES * cadence_ns));
+	struct link_counts counts = counts_since(trend, age);
+
+	if (counts.completed > 0)
+		return counts_since(trend, age_of_last_change(trend, age));
+	/* Nothing gets through, and those still awaited are part of that picture. */
+	if (counts.begun > counts.sent) {
+		counts.unconfirmed += counts.begun - counts.sent;
+		counts.sent = counts.begun;
+	}
+	return counts;
+}
+
+static int64_t
+lesser_delay(int64_t a_ns, int64_t b_ns)
+{
+	return a_ns == DELAY_UNKNOWN || b_ns == DELAY_UNKNOWN ? MAX(a_ns, b_ns) : MIN(a_ns, b_ns);
+}
+
+static void
+keep_lasting_delays(const struct edge_trend *trend, struct link_figures *figures)
+{
+	unsigned int oldest = age_spanning(trend, DELAY_LASTS_NS);
+	bool long_enough = sample_of_age(trend, 0)->at_ns - sample_of_age(trend, oldest)->at_ns >=
+			   DELAY_LASTS_NS;
+
+	figures->rtt_ns = DELAY_UNKNOWN;
+	for (unsigned int i = 0; i < figures->path_count; i++)
+		figures->paths[i].rtt_ns = DELAY_UNKNOWN;
+	for (unsigned int age = 0; long_enough && age <= oldest; age++) {
+		const struct trend_sample *sample = sample_of_age(trend, age);
+
+		figures->rtt_ns = lesser_delay(figures->rtt_ns, sample->rtt_ns);
+		for (unsigned int i = 0; i < figures->path_count; i++)
+			figures->paths[i].rtt_ns =
+				lesser_delay(figures->paths[i].rtt_ns, sample->path_rtts_ns[i]);
+	}
+}
+
+struct link_figures
+edge_trend_add(struct edge_trend *trend, const struct link_counts *totals,
+	       const struct edge_record *recent, int64_t cadence_ns, int64_t now_ns)
+{
+	struct link_figures figures = link_figures_of(recent, DELAY_UNKNOWN);
+	struct trend_sample *sample = &trend->samples[trend->count++ % TREND_SAMPLES];
+	struct edge_record span = {.rtt = recent->rtt};
+	struct link_counts counts;
+
+	*sample = (struct trend_sample){now_ns, *totals, figures.rtt_ns};
+	for (unsigned int i = 0; i < PATHS_MAX; i++)
+		sample->path_rtts_ns[i] =
+			i < figures.path_count ? figures.paths[i].rtt_ns : DELAY_UNKNOWN;
+	if (figures.rtt_ns > 0 && recent->completed >= EXCHANGES_FOR_USUAL &&
+	    (trend->usual_rtt_ns == 0 || figures.rtt_ns < trend->usual_rtt_ns))
+		trend->usual_rtt_ns = figures.rtt_ns;
+
+	counts = choose_counts(trend, cadence_ns);
+	link_counts_add_to_record(&counts, &span);
+	for (int way = 0; way < DIRECTIONS; way++) {
+		span.one_way[way] = recent->one_way[way];
+		span.tx_source[way] = recent->tx_source[way];
+		span.rx_source[way] = recent->rx_source[way];
+	}
+	figures = link_figures_of(&span, trend->usual_rtt_ns ?: DELAY_UNKNOWN);
+	keep_lasting_delays(trend, &figures);
+	return figures;
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "diagnosis_view.h"
+
+#include "phrase.h"
+#include "table.h"
+
+#define UNEXPLAINED_SHOWN 20
+
+static void
+print_unexplained(FILE *out, const json_t *edges)
+{
+	size_t count = json_array_size(edges);
+
+	for (size_t i = 0; i < MIN(count, UNEXPLAINED_SHOWN); i++) {
+		const json_t *edge = json_array_get(edges, i);
+
+		line_print(out, "unexplained, %s: %s %s -> %s %s: %s", text_of(edge, "kind"),
+			   text_of(edge, "src"), text_of(edge, "src_port"), text_of(edge, "dst"),
+			   text_of(edge, "dst_port"), text_of(edge, "evidence"));
+	}
+	if (count > UNEXPLAINED_SHOWN)
+		fprintf(out, "unexplained: %zu more, which --json lists\n",
+			count - UNEXPLAINED_SHOWN);
+}
+
+void
+faults_print(FILE *out, const json_t *reply)
+{
+	const json_t *fault;
+	size_t i;
+
+	json_array_foreach(json_object_get(reply, "faults"), i, fault) {
+		line_print(out, "%s%s: %s", text_of(fault, "kind"),
+			   flag_of(fault, "certain") ? "" : " (uncertain)",
+			   text_of(fault, "summary"));
+		line_print(out, "  %s", text_of(fault, "evidence"));
+		if (json_object_get(fault, "when") != NULL)
+			line_print(out, "  %s", text_of(fault, "when"));
+	}
+	print_unexplained(out, json_object_get(reply, "unexplained"));
+}
+
+void
+diagnosis_print(FILE *out, const json_t *reply)
+{
+	const json_t *faults = json_object_get(reply, "faults"), *note;
+	size_t i;
+
+	faults_print(out, reply);
+	json_array_foreach(json_object_get(reply, "notes"), i, note)
+		line_print(out, "note: %s", json_string_value(note) ?: "");
+	fprintf(out, "Faults: %zu. Edges examined: %.0f, between %.0f ports.\n",
+		json_array_size(faults), number_of(reply, "edges"), number_of(reply, "ports"));
+}
