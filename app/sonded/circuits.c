@@ -4,9 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An edge closes a slice at most every 10 ms, and a poll core can queue four times this many. */
+/* A poll core can queue four times this many. */
 #define SLICES_PER_VISIT 64
-#define SLICE_MIN_NS (10 * NS_PER_MS)
 /* A measurement that is late is looked at after half its lateness, within these limits. */
 #define LOOK_MIN_NS NS_PER_MS
 #define LOOK_MAX_NS (10 * NS_PER_MS)
@@ -184,6 +183,8 @@ forward_question_or_receipt(struct circuit *circuit)
 static int64_t
 next_visit_ns(const struct daemon *daemon, int64_t now_ns)
 {
+	int64_t slice_ns =
+		daemon->config.fit.window_ns / slices_per_window(daemon->config.fit.window_ns);
 	int64_t next_ns = TIME_NEVER, slicing = 0;
 	const struct circuit *circuit;
 
@@ -203,7 +204,7 @@ next_visit_ns(const struct daemon *daemon, int64_t now_ns)
 	}
 	if (slicing == 0)
 		return next_ns;
-	return MIN(next_ns, now_ns + MAX(SLICES_PER_VISIT / slicing, 1) * SLICE_MIN_NS);
+	return MIN(next_ns, now_ns + MAX(SLICES_PER_VISIT / slicing, 1) * slice_ns);
 }
 
 void

@@ -38,8 +38,11 @@ const struct option_def config_options[] = {
 	 .choices = poll_modes},
 	{FIELD("fifo-priority", INTEGER, fifo_priority), "N", "poll under SCHED_FIFO; 0: do not",
 	 "0", 0, 99},
-	{FIELD("cadence", DURATION, cadence_ns), "D", "between an edge's triplets; 0: only reflect",
-	 "800us", 0, 10 * NS_PER_S},
+	{FIELD("cadence", DURATION, cadence_ns), "D",
+	 "between an edge's triplets; 0: only reflect; auto: 800us, or what the budget allows",
+	 "auto", 0, 10 * NS_PER_S, .may_be_auto = true},
+	{FIELD("probe-budget", INTEGER, probe_budget_per_s), "N",
+	 "exchanges a second that ports which sleep send and reflect", "320", 1, 10000000},
 	{FIELD("gap", DURATION, gap_ns), "D",
 	 "between Pt1 and Pt2 [2us, or a quarter of the cadence]", .most = GAP_MAX_NS},
 	{FIELD("probe-size", INTEGER, probe_bytes), "N", "bytes of payload", "144", PROBE_BYTES_MIN,
@@ -321,7 +324,9 @@ complete(struct config *config, struct error *err)
 	if (mode[strspn(mode, "01234567")] != '\0' || strtoul(mode, NULL, 8) > 0777)
 		return error_set(err, EINVAL, "--socket-mode: give three octal digits, as in 660");
 	if (config->gap_ns < 0)
-		config->gap_ns = MIN(GAP_DEFAULT_NS, (config->cadence_ns ?: NS_PER_S) / 4);
+		config->gap_ns = config->cadence_ns > 0
+					 ? MIN(GAP_DEFAULT_NS, config->cadence_ns / 4)
+					 : GAP_DEFAULT_NS;
 	config->run_dir = config->run_dir ?: folder_choose(config->dir, RUN_DIR_DEFAULT);
 	config->state_dir = config->state_dir ?: folder_choose(config->dir, STATE_DIR_DEFAULT);
 	if ((config->cores != NULL && parse_cpus(config, err) < 0) ||

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "core_watch.h"
 #include "poll_core.h"
 #include "ports.h"
 
@@ -147,12 +148,14 @@ cores_describe(const struct daemon *daemon)
 	json_t *cores = json_array();
 
 	for (const struct daemon_core *core = daemon->cores;
-	     core < daemon->cores + daemon->core_count; core++)
-		json_array_append_new(
-			cores, json_pack("{si ss sb sI}", "cpu", core->settings.cpu, "poll",
-					 core->settings.sleeps ? "sleep" : "spin", "keeping_up",
-					 poller_keeps_up(core->poller, daemon_now(daemon)),
-					 "slices_dropped",
-					 (json_int_t)poller_slices_dropped(core->poller)));
+	     core < daemon->cores + daemon->core_count; core++) {
+		json_t *described = core_describe_pace(core, daemon_now(daemon));
+
+		json_object_set_new(described, "poll",
+				    json_string(core->settings.sleeps ? "sleep" : "spin"));
+		json_object_set_new(described, "slices_dropped",
+				    json_integer(poller_slices_dropped(core->poller)));
+		json_array_append_new(cores, described);
+	}
 	return cores;
 }

@@ -41,7 +41,10 @@ create_node(struct daemon *daemon, struct error *err)
 	struct node_settings settings = {
 		.boot_id = daemon->boot_id,
 		.simulated = config->simulated_clock != NULL,
-		.cadence_ns = config->cadence_ns,
+		.cadence_ns = config->cadence_ns == OPTION_AUTO ? AUTO_CADENCE_MIN_NS
+								: config->cadence_ns,
+		.keeps_to_budgets = config->cadence_ns == OPTION_AUTO,
+		.probe_budget_per_s = config->probe_budget_per_s,
 		.gap_ns = config->gap_ns,
 		.holdover_ns = config->holdover_ns,
 		.probe_bytes = config->probe_bytes,

@@ -32,6 +32,7 @@ struct daemon_port {
 struct daemon_core {
 	struct poller_settings settings;
 	struct poller *poller;
+	struct core_meter meter;
 };
 
 struct daemon {

@@ -6,6 +6,7 @@ sonded_sources = files(
   'clock_io.c',
   'config.c',
   'config_check.c',
+  'core_watch.c',
   'cores.c',
   'daemon.c',
   'events.c',

@@ -36,7 +36,6 @@ struct poller {
 	/* The control core's. */
 	uint64_t orders_given, orders_reserved;
 	struct slice_note taken;
-	struct stall_meter stalls;
 	/* The poll core's. */
 	struct counter orders_done, slices_dropped;
 	struct counter due_ns, stalled_ns; /* it should read the clock again by the first */
@@ -379,26 +378,19 @@ overdue_ns(const struct poller *poller, int64_t now_ns)
 	return now_ns - (int64_t)counter_read(&poller->due_ns);
 }
 
-bool
-poller_review(struct poller *poller, int64_t now_ns)
+int64_t
+poller_stalled_ns(const struct poller *poller, int64_t now_ns)
 {
 	int64_t stalled_ns = (int64_t)counter_read(&poller->stalled_ns);
 	int64_t late_ns = overdue_ns(poller, now_ns);
 
-	return stall_meter_add(&poller->stalls,
-			       stalled_ns + (late_ns >= STALL_MIN_NS ? late_ns : 0), now_ns);
-}
-
-const struct stall_meter *
-poller_stalls(const struct poller *poller)
-{
-	return &poller->stalls;
+	return stalled_ns + (late_ns >= STALL_MIN_NS ? late_ns : 0);
 }
 
 bool
-poller_keeps_up(const struct poller *poller, int64_t now_ns)
+poller_is_stalled(const struct poller *poller, int64_t now_ns)
 {
-	return !poller->stalls.overloaded && overdue_ns(poller, now_ns) < BEHIND_NS;
+	return overdue_ns(poller, now_ns) >= BEHIND_NS;
 }
 
 uint64_t

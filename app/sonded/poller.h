@@ -7,7 +7,6 @@
 #include "port.h"
 #include "recorder.h"
 #include "reducer.h"
-#include "stall_meter.h"
 
 /*
  * A poll core: one pinned thread that serves some ports. It takes no lock, allocates nothing and
@@ -100,12 +99,11 @@ bool poller_order(struct poller *poller, const struct order *order);
 /* The oldest slice that is waiting and its circuit, or NULL. It lasts until the next call. */
 const struct slice *poller_take_slice(struct poller *poller, struct circuit **circuit);
 
-/* Twice a second. Returns as stall_meter_add() does. */
-bool poller_review(struct poller *poller, int64_t now_ns);
-const struct stall_meter *poller_stalls(const struct poller *poller);
+/* For how long in all it has been kept from running, in stalls that a busy CPU does not explain. */
+int64_t poller_stalled_ns(const struct poller *poller, int64_t now_ns);
 
-/* Whether it is neither overloaded nor stalled at this moment. */
-bool poller_keeps_up(const struct poller *poller, int64_t now_ns);
+/* Whether it should have served its ports a good while ago. */
+bool poller_is_stalled(const struct poller *poller, int64_t now_ns);
 
 /* Slices lost because the control core did not take them in time. */
 uint64_t poller_slices_dropped(const struct poller *poller);

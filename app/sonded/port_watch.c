@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "port_watch.h"
 
-#include <math.h>
 #include <stdlib.h>
 
+#include "core_watch.h"
 #include "feature.h"
 #include "log.h"
 #include "phrase.h"
 #include "port_verdict.h"
+#include "ports.h"
 #include "sysfs.h"
 
 #define JUDGE_PERIOD_NS (450 * NS_PER_MS)
@@ -56,16 +57,10 @@ port_watch_links(const struct daemon *daemon)
 		      {"edges", edges}, {"stalled_ratio", json_real(watch->stalled_ratio)});
 }
 
-static bool
-is_open(const struct daemon_port *port)
-{
-	return port->polled.port != NULL && !port->closing;
-}
-
 static json_t *
 describe_port(const struct daemon_port *port)
 {
-	bool open = is_open(port);
+	bool open = daemon_port_is_open(port);
 	const char *link = port->status.link_up ? "up" : "no_link";
 
 	return OBJECT({"port", text_or_null(port->spec.name)},
@@ -115,48 +110,6 @@ announce(struct daemon *daemon, const struct daemon_port *port, enum port_state 
 }
 
 static void
-announce_core(struct daemon *daemon, const struct daemon_core *core, bool was_overloaded,
-	      int64_t now_ns)
-{
-	const struct stall_meter *stalls = poller_stalls(core->poller);
-
-	if (stalls->overloaded && !was_overloaded)
-		log_warning(
-			"the poll core on CPU %d is kept from running for %.0f%% of the time: give "
-			"the daemon more CPU, or other --cores",
-			core->settings.cpu, 100 * stalls->ratio);
-	else if (!stalls->overloaded)
-		log_info("the poll core on CPU %d keeps up again", core->settings.cpu);
-	daemon_journal(daemon,
-		       OBJECT({"type", json_string("core")}, {"v", json_integer(RECORD_VERSION)},
-			      {"node", json_string(daemon->config.name)},
-			      {"cpu", json_integer(core->settings.cpu)},
-			      {"boot_id", record_id_to_json(daemon->boot_id)},
-			      {"t_ns", json_integer(now_ns)},
-			      {"keeping_up", json_boolean(!stalls->overloaded)},
-			      {"stalled_ratio", json_real(round(100 * stalls->ratio) / 100)}));
-}
-
-static void
-review_cores(struct port_watch *watch, int64_t now_ns)
-{
-	struct daemon *daemon = watch->daemon;
-
-	watch->stalled_ratio = 0;
-	for (struct daemon_core *core = daemon->cores; core < daemon->cores + daemon->core_count;
-	     core++) {
-		const struct stall_meter *stalls = poller_stalls(core->poller);
-		bool was_overloaded = stalls->overloaded;
-
-		if (poller_review(core->poller, now_ns))
-			announce_core(daemon, core, was_overloaded, now_ns);
-		if (stalls->overloaded)
-			watch->stalled_ratio = MAX(watch->stalled_ratio, stalls->ratio);
-	}
-	node_set_stalled(daemon->node, watch->stalled_ratio);
-}
-
-static void
 judge(struct port_watch *watch, int64_t now_ns)
 {
 	struct daemon *daemon = watch->daemon;
@@ -168,7 +121,7 @@ judge(struct port_watch *watch, int64_t now_ns)
 		const struct daemon_port *port = &daemon->ports[i];
 
 		judged[i] = (struct judged_port){port->spec.name};
-		if (!is_open(port))
+		if (!daemon_port_is_open(port))
 			snprintf(judged[i].outage, sizeof(judged[i].outage), OUTAGE_CLOSED "%.140s",
 				 port->trouble.text);
 		else if (!port->status.link_up)
@@ -215,8 +168,9 @@ tick(void *state, int64_t now_ns)
 	if (now_ns - watch->judged_ns < JUDGE_PERIOD_NS)
 		return;
 	watch->judged_ns = now_ns;
-	review_cores(watch, now_ns);
 	node_show_edges(watch->daemon->node, &watch->edges, now_ns);
+	watch->stalled_ratio = cores_review(watch->daemon, &watch->edges, now_ns);
+	node_set_stalled(watch->daemon->node, watch->stalled_ratio);
 	judge(watch, now_ns);
 	if (now_ns - watch->shared_ns >= SHARE_PERIOD_NS) {
 		watch->shared_ns = now_ns;

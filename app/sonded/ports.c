@@ -83,7 +83,8 @@ ports_found(const struct daemon *daemon)
 static void
 tell_node(struct daemon *daemon, const struct daemon_port *port)
 {
-	struct greeting_port told = {.open = daemon_port_is_open(port)};
+	struct greeting_port told = {.open = daemon_port_is_open(port),
+				     .sleeps = daemon->cores[port->core].settings.sleeps};
 
 	memccpy(told.name, port->spec.name, '\0', sizeof(told.name));
 	memccpy(told.rail, port->spec.rail, '\0', sizeof(told.rail));

@@ -25,6 +25,8 @@ enum option_type {
 	OPTION_TABLE,    /* the options of `table`, whose struct lies at `offset` */
 };
 
+#define OPTION_AUTO (-1)
+
 /* A table ends with an entry that has neither a name nor a table. */
 struct option_def {
 	const char *name;
@@ -37,6 +39,7 @@ struct option_def {
 	const char *const *choices; /* ends with NULL */
 	const struct option_def *table;
 	char letter;
+	bool may_be_auto; /* a duration that also takes the word auto, as OPTION_AUTO */
 };
 
 /* Fills an entry's first fields: {OPTION("gap", DURATION, struct settings, gap_ns), ...} */

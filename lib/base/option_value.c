@@ -83,6 +83,10 @@ read_text(const struct option_def *def, const char *text, void *field, struct er
 	case OPTION_CHOICE:
 		return read_choice(def->choices, text, field, err);
 	case OPTION_DURATION:
+		if (def->may_be_auto && strcasecmp(text, "auto") == 0) {
+			*(int64_t *)field = OPTION_AUTO;
+			return 0;
+		}
 		rc = duration_parse(text, field, err);
 		return rc < 0 ? rc : check_range(def, *(int64_t *)field, err);
 	default:
@@ -127,6 +131,8 @@ option_value_write(const struct option_def *def, const void *field)
 	case OPTION_REAL:
 		return json_real(*(const double *)field);
 	case OPTION_DURATION:
+		if (def->may_be_auto && *(const int64_t *)field == OPTION_AUTO)
+			return json_string("auto");
 		return json_string(duration_text(*(const int64_t *)field).text);
 	case OPTION_CHOICE:
 		return *(const int *)field < 0 ? NULL

@@ -20,9 +20,9 @@ port_to_json(const struct greeting_port *port)
 	while (bytes > 0 && port->address[bytes - 1] == 0)
 		bytes--;
 	sodium_bin2hex(address, sizeof(address), port->address, bytes);
-	return json_pack("[ssbsiIbi]", port->name, port->rail, port->open, address, port->paths,
+	return json_pack("[ssbsiIbib]", port->name, port->rail, port->open, address, port->paths,
 			 (json_int_t)port->least_cadence_ns, port->condition.link_down,
-			 port->condition.reach_percent);
+			 port->condition.reach_percent, port->sleeps);
 }
 
 json_t *
@@ -47,11 +47,12 @@ greeting_to_json(const struct greeting *greeting)
 		json_array_append_new(answers, json_pack("[II]", (json_int_t)answer->offer_nonce,
 							 (json_int_t)answer->nonce));
 	}
-	return json_pack("{ss sI sI sI sI sI sb si si so so so}", "type", "hello", "run",
+	return json_pack("{ss sI sI sI sI sI sb sI si si so so so}", "type", "hello", "run",
 			 (json_int_t)greeting->run_id, "serial", (json_int_t)greeting->serial,
 			 "boot", (json_int_t)greeting->boot_id, "plan",
 			 (json_int_t)greeting->plan_id, "heard_run",
-			 (json_int_t)greeting->heard_run, "probes", greeting->probes, "stalled",
+			 (json_int_t)greeting->heard_run, "probes", greeting->probes, "budget",
+			 (json_int_t)greeting->budget_cadence_ns, "stalled",
 			 greeting->stalled_percent, "probe_bytes", greeting->probe_bytes, "ports",
 			 ports, "offers", offers, "answers", answers);
 }
@@ -67,12 +68,13 @@ port_from_json(json_t *json, struct greeting_port *port)
 {
 	const char *name, *rail, *address;
 	json_int_t least_cadence_ns;
-	int open, paths, link_down, reach_percent;
+	int open, paths, link_down, reach_percent, sleeps;
 
-	if (json_unpack(json, "[ssbsiIbi]", &name, &rail, &open, &address, &paths,
-			&least_cadence_ns, &link_down, &reach_percent))
+	if (json_unpack(json, "[ssbsiIbib]", &name, &rail, &open, &address, &paths,
+			&least_cadence_ns, &link_down, &reach_percent, &sleeps))
 		return false;
 	*port = (struct greeting_port){.open = open,
+				       .sleeps = sleeps,
 				       .paths = paths,
 				       .least_cadence_ns = least_cadence_ns,
 				       .condition = {link_down, reach_percent}};
@@ -113,16 +115,16 @@ answer_from_json(json_t *json, struct greeting_answer *answer)
 bool
 greeting_from_json(const json_t *message, struct greeting *greeting)
 {
-	json_int_t run_id, serial, boot_id, plan_id, heard_run;
+	json_int_t run_id, serial, boot_id, plan_id, heard_run, budget_cadence_ns;
 	json_t *ports, *offers, *answers;
 	int probes, probe_bytes;
 	bool valid;
 
-	if (json_unpack((json_t *)message, "{sI sI sI sI sI sb si si so so so}", "run", &run_id,
+	if (json_unpack((json_t *)message, "{sI sI sI sI sI sb sI si si so so so}", "run", &run_id,
 			"serial", &serial, "boot", &boot_id, "plan", &plan_id, "heard_run",
-			&heard_run, "probes", &probes, "stalled", &greeting->stalled_percent,
-			"probe_bytes", &probe_bytes, "ports", &ports, "offers", &offers, "answers",
-			&answers) < 0)
+			&heard_run, "probes", &probes, "budget", &budget_cadence_ns, "stalled",
+			&greeting->stalled_percent, "probe_bytes", &probe_bytes, "ports", &ports,
+			"offers", &offers, "answers", &answers) < 0)
 		return false;
 	greeting->run_id = run_id;
 	greeting->serial = serial;
@@ -130,6 +132,7 @@ greeting_from_json(const json_t *message, struct greeting *greeting)
 	greeting->plan_id = plan_id;
 	greeting->heard_run = heard_run;
 	greeting->probes = probes;
+	greeting->budget_cadence_ns = CLAMP(budget_cadence_ns, 0, BUDGET_CADENCE_MAX_NS);
 	greeting->probe_bytes = probe_bytes;
 	greeting->port_count = json_array_size(ports);
 	greeting->offer_count = json_array_size(offers);

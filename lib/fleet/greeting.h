@@ -18,6 +18,7 @@
  */
 
 #define GREETING_PERIOD_NS INT64_C(1000000000)
+#define BUDGET_CADENCE_MAX_NS INT64_C(10000000000)
 #define GREETING_PORTS_MAX 64
 #define GREETING_EDGES_MAX 1024
 #define GREETING_ADDRESS_BYTES 64
@@ -34,6 +35,7 @@ struct greeting_port {
 	char rail[RAIL_NAME_SIZE];
 	bool open; /* if not, the rest means nothing */
 	uint8_t address[GREETING_ADDRESS_BYTES];
+	bool sleeps; /* so its edges count against the host's budget */
 	unsigned int paths;
 	int64_t least_cadence_ns; /* for each of its edges, if its NIC stamps slowly; else 0 */
 	struct port_condition condition;
@@ -52,14 +54,15 @@ struct greeting_answer {
 };
 
 struct greeting {
-	uint64_t run_id;     /* random for each run of a program, and never 0 */
-	uint64_t serial;     /* rises within a run */
-	uint64_t boot_id;    /* of its local clock */
-	uint64_t plan_id;    /* a digest of its member list and graph; 0: it does not say */
-	uint64_t heard_run;  /* the receiver's run_id as last heard, or 0, which asks for a hello */
-	bool probes;         /* false at cadence 0 */
-	int stalled_percent; /* of its poll cores' time; 0 unless it is overloaded */
-	unsigned int probe_bytes; /* the largest that it takes */
+	uint64_t run_id;    /* random for each run of a program, and never 0 */
+	uint64_t serial;    /* rises within a run */
+	uint64_t boot_id;   /* of its local clock */
+	uint64_t plan_id;   /* a digest of its member list and graph; 0: it does not say */
+	uint64_t heard_run; /* the receiver's run_id as last heard, or 0, which asks for a hello */
+	bool probes;        /* false at cadence 0 */
+	int64_t budget_cadence_ns; /* the fastest at which all edges of its sleeping ports fit */
+	int stalled_percent;       /* of its poll cores' time; 0 unless it is overloaded */
+	unsigned int probe_bytes;  /* the largest that it takes */
 	unsigned int port_count, offer_count, answer_count;
 	struct greeting_port ports[GREETING_PORTS_MAX];
 	struct greeting_offer offers[GREETING_EDGES_MAX];

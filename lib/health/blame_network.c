@@ -88,12 +88,15 @@ is_free_of(const struct clue *clue, enum direction way, enum symptom symptom)
 	       clue->symptoms.ways[way] != SYMPTOM_LATE && !clue->explained[way];
 }
 
+/* Whether the port works with some other peer, in one of these directions. */
 static bool
-is_cleared(const struct inquiry *inquiry, uint32_t port, uint32_t apart_from, enum symptom symptom)
+is_cleared(const struct inquiry *inquiry, uint32_t port, uint32_t apart_from, enum symptom symptom,
+	   unsigned int directions)
 {
 	FOR_EACH_SIDE(side, inquiry, port)
-		if (side->peer != apart_from && (is_free_of(side->clue, side->in, symptom) ||
-						 is_free_of(side->clue, side->out, symptom)))
+		if (side->peer != apart_from &&
+		    (((directions & FAULT_IN) && is_free_of(side->clue, side->in, symptom)) ||
+		     ((directions & FAULT_OUT) && is_free_of(side->clue, side->out, symptom))))
 			return true;
 	return false;
 }
@@ -124,7 +127,7 @@ island_is_all_ill(const struct inquiry *inquiry, size_t count, enum symptom symp
 	for (size_t i = 0; i < count; i++) {
 		size_t ill = 0;
 
-		if (is_cleared(inquiry, inquiry->queue[i], EVIDENCE_NONE, symptom))
+		if (is_cleared(inquiry, inquiry->queue[i], EVIDENCE_NONE, symptom, FAULT_BOTH))
 			return false;
 		FOR_EACH_SIDE(side, inquiry, inquiry->queue[i])
 			ill += unexplained(side->clue, side->in, symptom) ||
@@ -213,7 +216,8 @@ blame_likeliest_port(struct inquiry *inquiry, enum symptom symptom)
 	fault = fault_start(inquiry, fault_kind_of(symptom), SCOPE_PORT, best.port);
 	fault.doubt = DOUBT_NO_SOUND_PEER;
 	FOR_EACH_SIDE(side, inquiry, best.port)
-		if (fault.doubt != NULL && is_cleared(inquiry, side->peer, best.port, symptom))
+		if (fault.doubt != NULL &&
+		    is_cleared(inquiry, side->peer, best.port, symptom, FAULT_BOTH))
 			fault.doubt = NULL;
 	FOR_EACH_SIDE(side, inquiry, best.port)
 		fault_explain(&fault, side, symptom, best.directions);
@@ -234,7 +238,9 @@ blame_pair(struct inquiry *inquiry, uint32_t port, uint32_t peer, enum symptom s
 			    unexplained(side->clue, way_of(side, direction), symptom))
 				directions |= direction;
 	fault.peer_port = peer;
-	if (!is_cleared(inquiry, port, peer, symptom) || !is_cleared(inquiry, peer, port, symptom))
+	if (!is_cleared(inquiry, port, peer, symptom, directions) ||
+	    !is_cleared(inquiry, peer, port, symptom,
+			directions == FAULT_BOTH ? directions : directions ^ FAULT_BOTH))
 		fault.doubt = "without another peer to compare, it may be either port or what lies "
 			      "between them";
 	FOR_EACH_SIDE(side, inquiry, port)

@@ -7,6 +7,8 @@
 #define SPAN_MIN_NS (1400 * NS_PER_MS)
 #define SPAN_MIN_CADENCES 4
 #define CHANGE_G 12
+#define PACE_SPAN_NS (3 * NS_PER_S)
+#define PACE_SPAN_CADENCES 20
 /* Each median looks back a second or two itself. */
 #define DELAY_LASTS_NS (1900 * NS_PER_MS)
 /* Fewer exchanges give too lucky a median to hold later ones against. */
@@ -87,13 +89,33 @@ choose_counts(const struct edge_trend *trend, int64_t cadence_ns)
 	struct link_counts counts = counts_since(trend, age);
 
 	if (counts.completed > 0)
-		return counts_since(trend, age_of_last_change(trend, age));
-	/* Nothing gets through, and those still awaited are part of that picture. */
+		counts = counts_since(trend, age_of_last_change(trend, age));
+	/* Successes are known sooner than failures, so those still awaited are part of the picture.
+	 */
 	if (counts.begun > counts.sent) {
 		counts.unconfirmed += counts.begun - counts.sent;
 		counts.sent = counts.begun;
 	}
 	return counts;
+}
+
+double
+edge_trend_pace_per_s(const struct edge_trend *trend)
+{
+	const struct trend_sample *newest = sample_of_age(trend, 0);
+	int64_t span_ns = MAX(PACE_SPAN_NS, PACE_SPAN_CADENCES * newest->cadence_ns);
+	unsigned int oldest = age_spanning(trend, span_ns);
+	struct link_counts counts = counts_since(trend, oldest);
+
+	if (newest->at_ns - sample_of_age(trend, oldest)->at_ns < span_ns)
+		return 0;
+	for (unsigned int age = 1; age <= oldest; age++)
+		if (sample_of_age(trend, age)->cadence_ns != newest->cadence_ns ||
+		    sample_of_age(trend, age)->totals.completed ==
+			    sample_of_age(trend, age - 1)->totals.completed)
+			return 0;
+	return (double)counts.begun * NS_PER_S /
+	       (double)(newest->at_ns - sample_of_age(trend, oldest)->at_ns);
 }
 
 static int64_t
@@ -131,7 +153,7 @@ edge_trend_add(struct edge_trend *trend, const struct link_counts *totals,
 	struct edge_record span = {.rtt = recent->rtt};
 	struct link_counts counts;
 
-	*sample = (struct trend_sample){now_ns, *totals, figures.rtt_ns};
+	*sample = (struct trend_sample){now_ns, cadence_ns, *totals, figures.rtt_ns};
 	for (unsigned int i = 0; i < PATHS_MAX; i++)
 		sample->path_rtts_ns[i] =
 			i < figures.path_count ? figures.paths[i].rtt_ns : DELAY_UNKNOWN;

@@ -15,7 +15,7 @@ struct edge_trend {
 	uint64_t count;
 	int64_t usual_rtt_ns; /* 0 until it is known */
 	struct trend_sample {
-		int64_t at_ns;
+		int64_t at_ns, cadence_ns;
 		struct link_counts totals;
 		int64_t rtt_ns, path_rtts_ns[PATHS_MAX];
 	} samples[TREND_SAMPLES];
@@ -28,3 +28,6 @@ struct edge_trend {
 struct link_figures edge_trend_add(struct edge_trend *trend, const struct link_counts *totals,
 				   const struct edge_record *recent, int64_t cadence_ns,
 				   int64_t now_ns);
+
+/* Exchanges begun a second, lately. 0 if the cadence has changed, or answers have stayed away. */
+double edge_trend_pace_per_s(const struct edge_trend *trend);

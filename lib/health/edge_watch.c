@@ -111,6 +111,24 @@ edge_watch_hear(struct edge_watch *watch, const struct edge_record *recent,
 	edge->figures_ns = now_ns;
 }
 
+void
+edge_watch_add_pace(const struct edge_watch *watch, const char *port, int64_t now_ns,
+		    struct pace *pace)
+{
+	for (size_t i = 0; i < watch->count; i++) {
+		const struct watched_edge *edge = &watch->edges[i];
+		double per_s;
+
+		if (edge->trend == NULL || strcmp(edge->last.port, port) != 0 ||
+		    edge->last.far_stalled_ratio > 0 || !watched_edge_has_figures(edge, now_ns) ||
+		    (per_s = edge_trend_pace_per_s(edge->trend)) == 0)
+			continue;
+		pace->edges++;
+		pace->wanted_per_s += (double)NS_PER_S / (double)edge->last.wanted_cadence_ns;
+		pace->achieved_per_s += per_s;
+	}
+}
+
 bool
 watched_edge_has_figures(const struct watched_edge *edge, int64_t now_ns)
 {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "core_meter.h"
 #include "edge_trend.h"
 
 /*
@@ -23,6 +24,7 @@ struct edge_sighting {
 	uint64_t session;
 	uint64_t round_trips; /* rises in a session while packets pass both ways */
 	int64_t cadence_ns;
+	int64_t wanted_cadence_ns; /* less than that, if a NIC cannot stamp so often */
 	/* From the peer's last greeting. */
 	uint64_t greetings; /* changes with each */
 	enum peer_presence presence;
@@ -62,6 +64,10 @@ void edge_watch_sweep(struct edge_watch *watch, int64_t now_ns);
 /* From the node that probes the edge. */
 void edge_watch_hear(struct edge_watch *watch, const struct edge_record *recent,
 		     const struct link_figures *figures, int64_t now_ns);
+
+/* Adds the edges that the port probes, but for those that their peers hold back. */
+void edge_watch_add_pace(const struct edge_watch *watch, const char *port, int64_t now_ns,
+			 struct pace *pace);
 
 bool watched_edge_has_figures(const struct watched_edge *edge, int64_t now_ns);
 bool watched_edge_peer_is_silent(const struct watched_edge *edge);

@@ -6,6 +6,7 @@ sources = files(
   'blame_paths.c',
   'burst.c',
   'check.c',
+  'core_meter.c',
   'diagnosis.c',
   'doctor.c',
   'edge_trend.c',
@@ -25,7 +26,6 @@ sources = files(
   'saved_history.c',
   'saved_journal.c',
   'saved_matrix.c',
-  'stall_meter.c',
   'survey.c',
   'symptom.c',
 )

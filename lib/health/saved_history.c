@@ -139,7 +139,7 @@ add_report(struct saved_history *history, const struct journal_entry *entry, str
 		report->outage = outage_of(record);
 	} else {
 		report->port = EVIDENCE_NONE;
-		if (!flag_of(record, "keeping_up"))
+		if (flag_of(record, "overloaded"))
 			report->stalled_ratio = CLAMP(number_of(record, "stalled_ratio"), 0, 1);
 	}
 	return history->names.out_of_memory ? error_no_memory(err) : 0;

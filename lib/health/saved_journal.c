@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Walks through a journal in steps of half a window, and diagnoses each. */
+#include "core_meter.h"
 #include "engine.h"
 #include "growing.h"
 #include "nanotime.h"
@@ -7,7 +8,6 @@
 #include "saved_diagnosis.h"
 #include "saved_episodes.h"
 #include "saved_history.h"
-#include "stall_meter.h"
 #include "sysfs.h"
 
 /* A real fleet has a few an hour. Each takes 2 KB, and a reply with more would help nobody. */
@@ -156,7 +156,7 @@ take_report(struct walk *walk, const struct saved_report *report)
 {
 	if (report->port == EVIDENCE_NONE && report->stalled_ratio > 0)
 		walk->hosts[report->host] = (struct standing_report){
-			NULL, report->stalled_ratio, report->at_ns + STALL_SPAN_NS + NS_PER_S};
+			NULL, report->stalled_ratio, report->at_ns + CORE_SPAN_NS + NS_PER_S};
 	else if (report->outage != NULL)
 		walk->ports[report->port] = (struct standing_report){report->outage, 0, TIME_NEVER};
 	else if (report->port != EVIDENCE_NONE)

@@ -128,6 +128,15 @@ judge_loss(double lost, double packets, const struct health_limits *limits)
 	return lost > limits->max_loss / 4 * packets ? SYMPTOM_UNKNOWN : SYMPTOM_NONE;
 }
 
+/* Exchanges whose outcome is not known yet cannot clear anybody either. */
+static bool
+may_hide_loss(const struct link_figures *link, const struct health_limits *limits)
+{
+	return link->unconfirmed >= EXCHANGES_TO_JUDGE &&
+	       (double)link->unconfirmed >
+		       limits->max_loss * PACKETS_PER_TRIPLET * (double)link->sent;
+}
+
 static void
 mark_both_ways(struct symptoms *symptoms, enum symptom symptom)
 {
@@ -245,6 +254,9 @@ symptoms_of(const struct link_figures *link, const struct health_limits *limits,
 		for (int way = 0; way < DIRECTIONS; way++)
 			symptoms.ways[way] = judge_loss(link->lost[way],
 							PACKETS_PER_TRIPLET * rest.sent, limits);
+		for (int way = 0; way < DIRECTIONS; way++)
+			if (symptoms.ways[way] == SYMPTOM_NONE && may_hide_loss(link, limits))
+				symptoms.ways[way] = SYMPTOM_UNKNOWN;
 		/* While no request got through, no reply tried the way back. */
 		if (link_figures_show_outage(link, FORWARD) && failure_ratio(rest) > OUTAGE_SHARE &&
 		    symptoms.ways[BACKWARD] == SYMPTOM_NONE)

@@ -153,13 +153,52 @@ port_least_cadence_ns(const struct node *node, unsigned int port)
 	return node->ports[port].least_cadence_ns * MAX(node->port_edges[port], 1);
 }
 
+static bool
+is_standing_at_either_end(const struct edge *edge)
+{
+	return edge_standing(edge) || edge->offered_cadence_ns > 0;
+}
+
+int64_t
+budget_cadence_ns(const struct node *node)
+{
+	const struct peer *peer;
+	const struct edge *edge;
+	int64_t edges = 0;
+
+	if (node->settings.probe_budget_per_s == 0)
+		return 0;
+	LIST_FOREACH(peer, &node->peers, entry)
+		LIST_FOREACH(edge, &peer->edges, entry)
+			edges += node->ports[edge->port].sleeps && is_standing_at_either_end(edge);
+	return MIN(edges * NS_PER_S / node->settings.probe_budget_per_s, BUDGET_CADENCE_MAX_NS);
+}
+
+int64_t
+usual_cadence_ns(const struct node *node)
+{
+	return MAX(node->settings.cadence_ns,
+		   node->settings.keeps_to_budgets ? budget_cadence_ns(node) : 0);
+}
+
+static int64_t
+wanted_cadence_ns(const struct node *node, const struct edge *edge, const struct greeting_port *far)
+{
+	int64_t own_ns =
+		node->ports[edge->port].sleeps ? usual_cadence_ns(node) : node->settings.cadence_ns;
+
+	if (!edge_standing(edge))
+		return edge->measurement.cadence_ns;
+	if (node->settings.keeps_to_budgets && far->sleeps)
+		return MAX(own_ns, edge->peer->budget_cadence_ns);
+	return own_ns;
+}
+
 static int64_t
 cadence_ns(const struct node *node, const struct edge *edge, const struct greeting_port *far)
 {
-	int64_t wanted_ns =
-		edge_standing(edge) ? node->settings.cadence_ns : edge->measurement.cadence_ns;
-
-	return MAX(wanted_ns, MAX(far->least_cadence_ns, port_least_cadence_ns(node, edge->port)));
+	return MAX(wanted_cadence_ns(node, edge, far),
+		   MAX(far->least_cadence_ns, port_least_cadence_ns(node, edge->port)));
 }
 
 void
@@ -187,6 +226,7 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 			 .probe_bytes = MIN(node->settings.probe_bytes, edge->peer->probe_bytes),
 			 .cadence_ns = cadence_ns(node, edge, far),
 			 .limit = edge->measurement.exchanges,
+			 .shares_wake_ups = own->sleeps && edge_standing(edge),
 			 .hasty = edge->measurement.hasty,
 			 .first_seq = random_id(),
 			 .on_exchange = edge->measurement.on_exchange,
@@ -196,7 +236,7 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 		.standing = edge_standing(edge),
 	};
 
-	/* Edges that begin together must not send together for ever after. */
+	/* On a spinning core, edges that begin together must not send together for ever after. */
 	order.link.start_ns =
 		node->now_ns + edge->nonce % MIN(order.link.cadence_ns, 10 * NS_PER_MS);
 	if (order.standing)
@@ -316,6 +356,8 @@ show_edge(const struct node *node, const struct edge *edge, struct edge_watch *w
 		.session = edge->nonce ^ edge->peer_nonce,
 		.round_trips = node->actions->count_round_trips(node->context, edge->run->handle),
 		.cadence_ns = edge->probes ? edge->run->cadence_ns : edge->offered_cadence_ns,
+		.wanted_cadence_ns = node->settings.keeps_to_budgets ? edge->run->cadence_ns
+								     : node->settings.cadence_ns,
 		.greetings = edge->peer->serial,
 		.presence = peer_presence(node, edge->peer),
 		.far_port_down = far == NULL || !far->open || far->condition.link_down,
@@ -340,8 +382,7 @@ node_show_edges(const struct node *node, struct edge_watch *watch, int64_t now_n
 
 	LIST_FOREACH(peer, &node->peers, entry)
 		LIST_FOREACH(edge, &peer->edges, entry)
-			if (edge->run != NULL &&
-			    (edge_standing(edge) || edge->offered_cadence_ns > 0))
+			if (edge->run != NULL && is_standing_at_either_end(edge))
 				show_edge(node, edge, watch, now_ns);
 	edge_watch_sweep(watch, now_ns);
 }

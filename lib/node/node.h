@@ -21,10 +21,14 @@ struct node;
 /* One session of one edge, from its start until node_edge_stopped(). */
 struct edge_run;
 
+#define AUTO_CADENCE_MIN_NS INT64_C(800000)
+
 struct node_settings {
 	uint64_t boot_id;
 	bool simulated;
 	int64_t cadence_ns, gap_ns;
+	bool keeps_to_budgets;      /* it slows an edge down to what both ends' budgets allow */
+	int64_t probe_budget_per_s; /* for all edges of the ports that sleep; 0: none */
 	int64_t holdover_ns;
 	unsigned int probe_bytes;
 	struct fit_settings fit;

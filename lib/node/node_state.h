@@ -57,6 +57,7 @@ struct peer {
 	/* From its last greeting; run_id is 0 before the first. */
 	uint64_t run_id, serial, boot_id;
 	bool probes;
+	int64_t budget_cadence_ns;
 	int stalled_percent;
 	unsigned int probe_bytes;
 	unsigned int port_count;
@@ -154,12 +155,15 @@ own_name(const struct node *node)
 	return member_name(node, node->plan->self);
 }
 
+/* Of the edges that this node probes, if their other ends allow it. */
+int64_t usual_cadence_ns(const struct node *node);
+
 static inline int64_t
 refresh_ns(const struct node *node)
 {
 	/* A slow cadence has nothing new to tell, and a fleet's start is busy enough. */
-	bool hurried = node->now_ns < node->hurry_until_ns &&
-		       node->settings.cadence_ns < HURRIED_REFRESH_NS;
+	bool hurried =
+		node->now_ns < node->hurry_until_ns && usual_cadence_ns(node) < HURRIED_REFRESH_NS;
 
 	return hurried ? HURRIED_REFRESH_NS : REFRESH_NS;
 }
@@ -187,6 +191,7 @@ void edge_start_probing(struct node *node, struct edge *edge, const struct greet
 void edge_start_reflecting(struct node *node, struct edge *edge, const struct greeting_port *far,
 			   const struct greeting_offer *offer);
 void edge_update_cadence(struct node *node, struct edge *edge, const struct greeting_port *far);
+int64_t budget_cadence_ns(const struct node *node);
 int64_t port_least_cadence_ns(const struct node *node, unsigned int port);
 enum fit_status edge_live(const struct node *node, const struct edge *edge, struct offset *offset);
 bool edge_take_record(struct node *node, uint32_t member, const json_t *message);

@@ -284,6 +284,7 @@ greet(struct node *node, struct peer *peer)
 	greeting->plan_id = node->plan->id;
 	greeting->heard_run = peer->run_id;
 	greeting->probes = node->settings.cadence_ns > 0;
+	greeting->budget_cadence_ns = budget_cadence_ns(node);
 	greeting->stalled_percent = node->stalled_percent;
 	greeting->probe_bytes = node->settings.probe_bytes;
 	greeting->port_count = node->port_count;
@@ -433,6 +434,7 @@ remember(struct node *node, struct peer *peer, const struct greeting *greeting)
 	peer->serial = greeting->serial;
 	peer->boot_id = greeting->boot_id;
 	peer->probes = greeting->probes;
+	peer->budget_cadence_ns = greeting->budget_cadence_ns;
 	peer->stalled_percent = greeting->stalled_percent;
 	peer->probe_bytes = greeting->probe_bytes;
 	peer->port_count = greeting->port_count;

@@ -119,9 +119,8 @@ succession_begin(struct node *node)
 
 	reference->predecessor = newest_timescale(node);
 	reference->timescale = (struct timescale){0};
-	reference->reached_ns = node->now_ns + 16 * node->settings.cadence_ns;
-	reference->join_deadline_ns =
-		node->now_ns + JOIN_PATIENCE_NS + 16 * node->settings.cadence_ns;
+	reference->reached_ns = node->now_ns + 16 * usual_cadence_ns(node);
+	reference->join_deadline_ns = node->now_ns + JOIN_PATIENCE_NS + 16 * usual_cadence_ns(node);
 	if (defined_here(node, &reference->predecessor)) {
 		reference->timescale = reference->predecessor;
 		log_info("this node is the reference again, on the same timescale");

@@ -38,7 +38,8 @@ struct link_settings {
 	/* The rest is for the end that probes. */
 	int64_t cadence_ns; /* 0: this end reflects */
 	int64_t start_ns;
-	uint64_t limit;     /* it stops after this many triplets; 0: never */
+	uint64_t limit;       /* it stops after this many triplets; 0: never */
+	bool shares_wake_ups; /* it sends at multiples of its cadence, together with other links */
 	bool hasty;         /* it waits less, and asks nothing of a peer that has never answered */
 	uint32_t first_seq; /* random, so that no earlier session's answers fit */
 	void (*on_exchange)(void *context, const struct exchange *exchange);

@@ -11,7 +11,7 @@
  * answers only after reading all that reached it before the question. Then the entry waits for the
  * reply in the same way. What is still missing was lost, unless the receiving port overflowed.
  *
- * The waits are counted in ticks, and a stall of this host counts as one tick however long it was.
+ * The waits are counted in ticks, and a stall of this host counts as two at most.
  * Exchanges are known by their number in the session, which wraps.
  */
 

@@ -51,6 +51,7 @@ struct prober {
 	uint32_t oldest;          /* no attempt before this one is open */
 	uint32_t answered_before; /* one past the newest attempt that any reply has reached */
 	uint16_t asked_tick;
+	bool ticking;     /* the ledger has not been empty since the last tick */
 	bool heard_third; /* since the last request was made */
 	struct attempt attempts[LINK_SLOTS];
 	struct ledger ledger;

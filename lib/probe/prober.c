@@ -132,15 +132,20 @@ prober_expire(struct link *link, bool backlog, int64_t now_ns)
 {
 	struct prober *prober = &link->prober;
 	int64_t next_ns = retire_timed_out(link, now_ns);
+	int64_t period_ns = timeout_ns(link) / TICKS_PER_TIMEOUT;
 	bool unheard = link->settings.hasty && counter_read(&link->received) == 0;
 
-	if (ledger_count(&prober->ledger) == 0)
+	if (ledger_count(&prober->ledger) == 0) {
+		prober->ticking = false;
 		return next_ns;
+	}
 	if (now_ns >= prober->tick_ns && backlog) {
 		prober->tick_ns = now_ns + BACKLOG_WAIT_NS;
 	} else if (now_ns >= prober->tick_ns) {
-		prober->tick_ns = now_ns + timeout_ns(link) / TICKS_PER_TIMEOUT;
-		prober->ledger.tick++;
+		if (prober->ticking)
+			prober->ledger.tick += now_ns < prober->tick_ns + period_ns ? 1 : 2;
+		prober->tick_ns = now_ns + period_ns;
+		prober->ticking = true;
 		publish_question(link);
 	}
 	while (settle_oldest(link, unheard))
@@ -153,6 +158,15 @@ prober_close(struct link *link)
 {
 	while (settle_oldest(link, true))
 		continue;
+}
+
+/* The nearest multiple of the cadence. */
+static int64_t
+on_grid(int64_t ns, int64_t cadence_ns)
+{
+	int64_t past_ns = (ns % cadence_ns + cadence_ns) % cadence_ns;
+
+	return ns - past_ns + (2 * past_ns > cadence_ns ? cadence_ns : 0);
 }
 
 bool
@@ -194,6 +208,8 @@ prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t *again
 						: 0}};
 	prober->heard_third = false;
 	prober->next_ns = MAX(prober->next_ns, now_ns - CATCH_UP_NS) + settings->cadence_ns;
+	if (settings->shares_wake_ups)
+		prober->next_ns = on_grid(prober->next_ns, settings->cadence_ns);
 	prober->started++;
 	link->queued++;
 	return true;

@@ -110,11 +110,28 @@ print_port_troubles(FILE *out, const json_t *port)
 		line_print(out, "down: %s", note[0] != '\0' ? note : name);
 		return;
 	}
-	if (text_is(port, "health", "degraded") || text_is(port, "health", "down"))
+	if (text_of(port, "health_reason")[0] != '\0')
 		line_print(out, "%s is %s: %s", name, text_of(port, "health"),
 			   text_of(port, "health_reason"));
 	if (note[0] != '\0')
 		line_print(out, "%s: %s", name, note);
+}
+
+static void
+print_core_troubles(FILE *out, const json_t *core)
+{
+	if (flag_of(core, "overloaded"))
+		line_print(out,
+			   "the poll core on CPU %.0f is overloaded: it is kept from running for "
+			   "%.0f%% of the time",
+			   number_of(core, "cpu"), 100 * number_of(core, "stalled_ratio"));
+	if (json_is_false(json_object_get(core, "keeping_up")) && number_of(core, "cadence_ns") > 0)
+		line_print(out,
+			   "the poll core on CPU %.0f does not keep up: its cadence is %s, where "
+			   "%s was asked for",
+			   number_of(core, "cpu"),
+			   cell_duration(number_of(core, "achieved_cadence_ns")).text,
+			   cell_duration(number_of(core, "cadence_ns")).text);
 }
 
 void
@@ -126,6 +143,8 @@ troubles_print(FILE *out, const json_t *telemetry)
 
 	json_array_foreach(json_object_get(telemetry, "ports"), i, item)
 		print_port_troubles(out, item);
+	json_array_foreach(json_object_get(telemetry, "cores"), i, item)
+		print_core_troubles(out, item);
 	json_array_foreach(json_object_get(telemetry, "edges"), i, item)
 		if (json_object_get(item, "trouble") != NULL)
 			line_print(out, "edge to %s %s: %s", text_of(item, "dst"),

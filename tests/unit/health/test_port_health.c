@@ -3,7 +3,6 @@
 
 #include "nanotime.h"
 #include "port_verdict.h"
-#include "stall_meter.h"
 
 #define TICK_NS (NS_PER_S / 2)
 #define CADENCE_NS (100 * NS_PER_MS)
@@ -164,19 +163,20 @@ Test(port_health, a_delay_must_last)
 	cr_assert_str_eq(run("www", 6), "d");
 }
 
-Test(stall_meter, tells_starvation_from_a_busy_cpu)
+Test(core_meter, tells_starvation_from_a_busy_cpu)
 {
-	struct stall_meter meter = {0};
+	struct core_meter meter = {0};
 	int64_t stalled_ns = 0, now_ns = 0;
 
 	for (int tick = 0; tick < 20; tick++)
-		cr_assert_not(
-			stall_meter_add(&meter, stalled_ns += TICK_NS / 10, now_ns += TICK_NS));
+		cr_assert_not(core_meter_add(&meter, stalled_ns += TICK_NS / 10, &(struct pace){0},
+					     now_ns += TICK_NS));
 	for (int tick = 0; tick < 3; tick++)
-		stall_meter_add(&meter, stalled_ns += TICK_NS * 9 / 10, now_ns += TICK_NS);
+		core_meter_add(&meter, stalled_ns += TICK_NS * 9 / 10, &(struct pace){0},
+			       now_ns += TICK_NS);
 	cr_assert(meter.overloaded);
 	for (int tick = 0; tick < 6; tick++)
-		stall_meter_add(&meter, stalled_ns, now_ns += TICK_NS);
+		core_meter_add(&meter, stalled_ns, &(struct pace){0}, now_ns += TICK_NS);
 	cr_assert_not(meter.overloaded);
 }
 
