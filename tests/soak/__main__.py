@@ -21,6 +21,8 @@ from soak.intervals import Intervals, Readers
 from soak.journals import Journals
 from soak.lessees import Lessees
 from soak.recovery import Recovery
+from soak.truth import Episode, Truth
+from soak.verdicts import Verdicts
 
 RECOVERY_MAX_S = 3 * WINDOW_S
 PATIENCE_S = 60
@@ -37,10 +39,13 @@ MARKS = {
 # A run without one of these has proved less than it seems to.
 MUST_HAVE_SEEN = (*MARKS, "failovers", "edge records with an interval", "clock records with an interval",
                   "libsonde readings: in_sync", "libsonde readings: holdover", "allocations granted",
-                  "allocations refused: no_capacity", "tokens granted", "footprints compared")
+                  "allocations refused: no_capacity", "tokens granted", "footprints compared",
+                  "ports seen after 5 s dead", "drops that had to be counted exactly",
+                  "findings of diagnose: overloaded", "findings of the journal: dead")
 # Even the shortest run has these: every kind of fault, and a failover.
 OPENING = ([faults.full_disk, faults.junk, faults.replay], [faults.full_disk, faults.kill],
-           [faults.link_flap, faults.partition, faults.sigstop])
+           [faults.link_flap, faults.partition, faults.sigstop], [faults.starve, faults.silent_resolver],
+           [faults.loss, faults.blackhole, faults.short_outages])
 
 
 def episodes(random):
@@ -61,6 +66,8 @@ class Soak:
         self.journals, self.intervals = Journals(cluster, findings), Intervals(cluster.fleet, findings)
         self.footprints = Footprints(cluster, findings)
         self.recovery = Recovery(cluster, self.readers, self.lessees)
+        self.truth = Truth()
+        self.verdicts = Verdicts(cluster, self.truth, findings)
         self.marks = {}
         self.started = time.monotonic()
 
@@ -68,25 +75,35 @@ class Soak:
         nodes = faults.MORTAL_NODES if fault is faults.kill else NODES
         return reference if aimed and reference < nodes else self.random.randrange(nodes)
 
+    def _count_drops(self):
+        return sum(dropper.count() for dropper in self.cluster.droppers)
+
     def _inflict(self, hand, length_s, reference_chance):
         """The faults begin one by one and end together. Returns what they were."""
         reference, told = self.cluster.daemons.index(self.recovery.reference()), []
+        episode, dropped_before = Episode(self.recovery.peers_by_port()), self._count_drops()
+        self.truth.episodes.append(episode)
         with contextlib.ExitStack() as stack:
             for fault in hand:
                 node = self._victim(fault, reference, self.random.random() < reference_chance)
-                told.append(f"{fault.__name__} {stack.enter_context(fault(self.cluster, node, self.random))}")
+                words = stack.enter_context(fault(self.cluster, episode, node, self.random))
+                told.append(f"{fault.__name__} {words}")
                 self.findings.counts[f"faults: {fault.__name__}"] += 1
                 self.findings.counts["faults at the reference"] += node == reference
                 time.sleep(length_s if fault is hand[-1] else self.random.uniform(0, 1))
+        episode.end_ns, episode.dropped = raw_ns(), self._count_drops() - dropped_before
         return f"{', '.join(told)} for {length_s:.1f} s under n{reference}"
 
     def _recover(self, what, most_s):
         took_s, lack = self.recovery.wait(raw_ns(), PATIENCE_S)
-        line = f"{time.monotonic() - self.started:6.0f} s  {what}: recovered in {took_s:.1f} s; last, {lack}"
+        line = f"{(raw_ns() - self.cluster.started_ns) / 1e9:6.0f} s  {what}: recovered in {took_s:.1f} s; last, {lack}"
         print(line)
         self.findings.require("recovery", took_s <= most_s, line)
+        for episode in self.truth.episodes[-1:]:
+            episode.recovered_ns = raw_ns()
+        self.verdicts.check_answers()
         self.footprints.take()
-        self.intervals.check_records(self.journals.read_rotated())
+        self.intervals.check_records(self.verdicts.pass_on(self.journals.read_rotated()))
         for daemon in self.cluster.daemons:
             for name, read in MARKS.items():
                 self.marks[name, daemon.process.pid] = read(self.recovery.telemetry[daemon.name])
@@ -102,17 +119,29 @@ class Soak:
             if is_over or took_s >= PATIENCE_S:
                 return
 
+    def _check_gathering(self):
+        """It must own up to the full disks, and lack nothing else but what has rotated away."""
+        gathered = self.cluster.daemons[0].sonde("journal", "--types", "gap", status=None)
+        gaps = [record for record in map(json.loads, gathered.stdout.splitlines()) if record["type"] == "gap"]
+        self.findings.counts["gaps reported by sonde journal"] += len(gaps)
+        self.findings.require("journals", gathered.returncode == bool(gaps), "sonde journal:", gathered.stderr)
+        for gap in gaps:
+            self.findings.require("journals", gap["cause"] == "removed" or (
+                gap["cause"] == "not_written" and gap["node"] in self.cluster.filled), gap)
+
     def finish(self):
         self.lessees.stop_and_check()
         self.footprints.check()
-        gathered = self.cluster.daemons[0].sonde("journal", "-o", os.devnull, status=None)
-        self.findings.require("journals", gathered.returncode == 0, "sonde journal:", gathered.stderr)
+        self.verdicts.stop()
+        self._check_gathering()
         self.readers.stop()
+        stopped_ns = raw_ns()
         for daemon in self.cluster.daemons:
             daemon.signal(signal.SIGTERM)
         for daemon in self.cluster.daemons:
             self.findings.require("exits", daemon.process.wait(30) == 0, daemon.name, daemon.log()[-2000:])
-        self.intervals.check_records(self.journals.read_rest())
+        self.intervals.check_records(self.verdicts.pass_on(self.journals.read_rest()))
+        self.verdicts.check_history(stopped_ns)
         self.intervals.check_joins()
         for daemon in self.cluster.daemons:
             self.intervals.check_readings(daemon.name, self.readers.all(daemon.name))
@@ -131,9 +160,9 @@ def main(length_s, folder):
     tempfile.tempdir = folder
     mount_tmpfs("/run/netns", "1m")
     findings, passed = Findings(), False
-    with Network() as network, Fleet() as fleet:
+    with Network() as network, Fleet() as fleet, contextlib.ExitStack() as stack:
         print(f"\nSONDE_SEED={fleet.seed} SONDE_SOAK_S={length_s}")
-        cluster = Cluster(network, fleet)
+        cluster = Cluster(network, fleet, stack)
         try:
             soak = Soak(cluster, findings)
             soak.run(length_s)

@@ -1,21 +1,22 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The hosts under test: eth0 for control traffic, eth1 for probes, and a small disk each."""
+"""The hosts under test: eth0 for control traffic, two rails, names from a resolver, a small disk each."""
 
 import itertools
 import os
 import time
 
+from lab.fabrics import MANAGEMENT as CONTROL, Rails
 from lab.programs import run
+from lab.resolver import Resolver
 from lab.scheduling import A3_HOST
 
 NODES = 16
 WINDOW_S = 4  # the default, which Recovery confirms
-CONTROL, FABRIC = 0, 1
+RAILS = (1, 2)
 CONTROL_PORT, PROBE_PORT = 7000, 7001
 # Journals rotate about once a minute, and the longer faults outlast the holdover.
-SETTINGS = ("--port", f"udp:eth{FABRIC},udp_port={PROBE_PORT}", "--control-port", CONTROL_PORT,
-            "--cadence", "20ms", "--holdover", "5s", "--journal-size", "1M",
-            "--topology", A3_HOST, "--max-per-nic", 1)
+SETTINGS = ("--udp-port", PROBE_PORT, "--control-port", CONTROL_PORT, "--holdover", "5s",
+            "--journal-size", "1M", "--topology", A3_HOST, "--max-per-nic", 1)
 
 
 def raw_ns():
@@ -27,15 +28,21 @@ def mount_tmpfs(path, size):
 
 
 class Cluster:
-    def __init__(self, network, fleet):
-        self.fleet = fleet
-        self.hosts = [network.host() for _ in range(NODES)]
-        self.switches = [network.switch(self.hosts, rail) for rail in (CONTROL, FABRIC)]
+    def __init__(self, network, fleet, stack):
+        rails = Rails(network, NODES, len(RAILS))
+        self.fleet, self.started_ns = fleet, raw_ns()
+        self.hosts, self.switches, self.droppers = rails.hosts, rails.switches, rails.droppers
         for switch in self.switches:
             switch.ip("link add br1 type bridge", "link set br1 up")
         self.switches[CONTROL].bring_up("br0", f"10.77.{CONTROL}.254/24")
-        self.daemons = fleet.on_hosts(self.hosts, *SETTINGS, start=False)
+        names = {f"n{index}.test": host.address for index, host in enumerate(self.hosts)}
+        nodes = ",".join(f"{name.split('.')[0]}={name}" for name in names)
+        self.resolver = stack.enter_context(Resolver(self.hosts, names, timeout_s=2))
+        self.daemons = [
+            self.resolver.serve(fleet.add(f"n{index}", "--nodes", nodes, *rails.ports, *SETTINGS, host=host))
+            for index, host in enumerate(self.hosts)]
         self.killed_ns = {}  # by process id
+        self.filled = set()  # the nodes whose disk has been full
         for daemon, cpu in zip(self.daemons, itertools.cycle(sorted(os.sched_getaffinity(0)))):
             mount_tmpfs(daemon.dir, "32m")
             daemon.arguments += ["--cores", cpu]

@@ -3,7 +3,8 @@
 
 import collections
 
-CHECKS = ("intervals", "journals", "leases", "memory", "descriptors", "recovery", "exits", "coverage")
+CHECKS = ("intervals", "verdicts", "losses", "journals", "leases", "memory", "descriptors", "recovery",
+          "exits", "coverage")
 
 
 class Findings:

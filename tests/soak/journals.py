@@ -4,11 +4,11 @@
 import contextlib
 import json
 
-TAIL_BYTES = 32768
+TAIL_BYTES = 49152
 
 
 def latest_good_ns(daemon):
-    """The times of its newest `ok` records: the clock's under its own name, edges' under their dst."""
+    """The times of its newest `ok` records: the clock's under its own name, edges' under port and dst."""
     tail, latest = b"", {}
     # A rotation may come in between.
     with contextlib.suppress(FileNotFoundError):
@@ -17,7 +17,7 @@ def latest_good_ns(daemon):
     for line in tail[-TAIL_BYTES:].splitlines():
         with contextlib.suppress(ValueError, KeyError, TypeError):
             if (record := json.loads(line))["status"] == "ok":
-                latest[record.get("dst") or record["node"]] = record["t_ns"]
+                latest[record.get("node") or (record["src_port"], record["dst"])] = record["t_ns"]
     return latest
 
 

@@ -1,23 +1,25 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """When the fleet has fully recovered. In one pass over the daemons, each of them must:
 
-- answer, hear all its neighbours, and have its port up and healthy;
+- answer, hear all its neighbours, and have its ports up and healthy;
 - be in sync, on the same timescale as the others, with an interval as narrow as a sound fleet's;
 - have a live offset on every edge of the graph, from probes sent after the fault;
 - have journaled, after the fault, a good clock record and a good window of each of those edges;
 - have given a libsonde reader that time, and stored a lease, after the fault.
 """
 
+import collections
 import time
 
 from soak.cluster import WINDOW_S, raw_ns
 from soak.journals import latest_good_ns
+from soak.verdicts import rail_of
 
 WIDTH_MAX_NS = 100_000
 
 
 def probed_edges(telemetry):
-    return {edge["dst"]: edge for edge in telemetry["edges"] if edge["role"] == "probes"}
+    return {(edge["src_port"], edge["dst"]): edge for edge in telemetry["edges"] if edge["role"] == "probes"}
 
 
 class Recovery:
@@ -28,7 +30,7 @@ class Recovery:
 
     def _needs(self, daemon, since_ns, timescale_id):
         telemetry = self.telemetry[daemon.name]
-        local_ns, now, port = daemon.clock.local_ns(since_ns), telemetry["time"], telemetry["ports"][0]
+        local_ns, now = daemon.clock.local_ns(since_ns), telemetry["time"]
         assert telemetry["window_ns"] == WINDOW_S * 10**9
         yield "its peers", telemetry["peers"] and all(peer["state"] == "heard" for peer in telemetry["peers"])
         yield "sync", now["state"] == "in_sync" and telemetry["leader"] == now["reference"]
@@ -46,7 +48,8 @@ class Recovery:
         journaled = latest_good_ns(daemon)
         for subject in (daemon.name, *edges):
             yield f"a record of {subject}", subject in journaled and journaled[subject] > local_ns
-        yield "a healthy port", (port["state"], port["health"]) == ("up", "healthy")
+        yield "healthy ports", {(port["state"], port["health"]) for port in telemetry["ports"]} == {
+            ("up", "healthy")}
 
     def _first_lack(self, daemons, since_ns):
         for daemon in daemons:
@@ -67,6 +70,14 @@ class Recovery:
             time.sleep(0.1)
         self.graph = self.graph or {name: set(probed_edges(each)) for name, each in self.telemetry.items()}
         return (raw_ns() - since_ns) / 1e9, last_lack
+
+    def peers_by_port(self):
+        peers = collections.defaultdict(set)
+        for src, edges in self.graph.items():
+            for port, dst in edges:
+                peers[src, rail_of(port)].add(dst)
+                peers[dst, rail_of(port)].add(src)
+        return peers
 
     def reference(self):
         return self.cluster.fleet.daemons.get(self.telemetry["n0"]["leader"], self.cluster.daemons[0])
