@@ -27,6 +27,12 @@ Defaults stand in brackets. A duration D is written 800us, 1.5ms or 4s.
 *SONDE_DIR*
 	The daemon's run folder, if not _/run/sonde_.
 
+*SONDE_STEER*
+	If 0, *alloc --env* prints no NIC settings.
+
+*NCCL_CONF_FILE*
+	Read for NCCL_TOPO_FILE, and for the variables that *alloc --env* leaves alone.
+
 *NO_COLOR*
 	Turns colour off.
 

@@ -17,6 +17,9 @@ probes with a few other nodes, through DPDK, verbs or UDP sockets. From them it
 keeps cluster time with an interval that holds the truth, and judges its ports'
 health. It never sets a clock.
 
+By default the edges of ports that sleep share *--probe-budget*, so a host with
+more edges probes each less often.
+
 Every option but *--check-config* is also a key of the JSON file that *--config*
 names, with \_ for -. One file serves a fleet: its "overrides", keyed by
 hostlist, describe the hosts that differ. Flags win over the file.
@@ -33,7 +36,7 @@ Defaults stand in brackets. A duration D is written 800us, 1.5ms or 4s.
 	Read the member list and the graph anew. Other settings need a restart.
 
 *SIGTERM*, *SIGINT*
-	Finish the journal and exit.
+	Finish the journal and exit. A stop that hangs is cut short, with status 1.
 
 # CAPABILITIES
 
