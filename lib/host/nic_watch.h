@@ -5,8 +5,8 @@
 
 /*
  * Tells when the host's NICs may have changed, so that nobody has to ask the firmware again and
- * again: links and addresses, RDMA devices that come or go, and InfiniBand ports that come up.
- * One thread at a time may use it.
+ * again: links, addresses and the default route, RDMA devices that come or go, and InfiniBand ports
+ * that come up. One thread at a time may use it.
  */
 struct nic_watch;
 
@@ -22,5 +22,6 @@ bool nic_watch_take(struct nic_watch *watch);
 /*
  * Only its own device tells of an InfiniBand port's state. This opens those that have a port down,
  * and closes the others. Returns whether it opened one, whose port may have come up just before.
+ * While one cannot be opened, the watch reports a change after waits that double up to a minute.
  */
 bool nic_watch_follow(struct nic_watch *watch, const struct nic_list *nics);

@@ -72,3 +72,7 @@ foreach folder, sources : unit_tests
   test(folder, executable('test_' + folder, sources, dependencies: [lib[folder], test_support]),
     suite: 'unit', timeout: 300)
 endforeach
+
+# Apart, since it replaces libibverbs.
+test('nic_watch', executable('test_nic_watch', 'host/test_nic_watch.c',
+  dependencies: [lib['host'], test_support]), suite: 'unit', timeout: 300)
