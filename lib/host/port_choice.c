@@ -211,7 +211,7 @@ find_control_nic(const struct nic_list *nics, const struct sockaddr *control)
 
 	if (is_wildcard(control)) {
 		for (size_t i = 0; i < nics->count; i++)
-			if (nics->nics[i].default_route)
+			if (nics->nics[i].default_route && nics->nics[i].upper[0] == '\0')
 				return &nics->nics[i];
 		return NULL;
 	}

@@ -113,10 +113,17 @@ are_twins(const struct nic *a, const struct nic *b)
 }
 
 static bool
+share_a_bond(const struct nic *a, const struct nic *b)
+{
+	return a->upper[0] != '\0' && strcmp(a->upper, b->upper) == 0;
+}
+
+static bool
 has_twin_in_use(const struct nic_list *list, const struct nic *nic)
 {
 	for (struct nic *other = list->nics; other < list->nics + list->count; other++)
-		if (other->fabric && is_in_use(other) && are_twins(nic, other))
+		if (other->fabric && is_in_use(other) && are_twins(nic, other) &&
+		    !share_a_bond(nic, other))
 			return true;
 	return false;
 }

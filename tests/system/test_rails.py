@@ -205,6 +205,16 @@ def test_a_bond_that_holds_the_default_route_is_for_management(host, network):
     assert host.rails() == ["udp:bond0"] and "default route" in host.why("fake0")
 
 
+def test_a_management_bond_over_two_roce_cards_is_no_set_of_rails(host, network):
+    host.namespace = network.host()
+    for member in range(2):
+        host.roce(member, f"0000:{member + 2}0:00.0", addressed=False, rate=25)
+    host.upper("bond0", "fake0", "fake1")
+    host.address("bond0", "10.0.0.1")
+    host.default_route("bond0")
+    assert host.rails() == ["udp:bond0"] and "default route" in host.why("mlx5_1")
+
+
 @pytest.mark.parametrize("state", ["2: INIT", "3: ARMED"])
 def test_ports_without_a_subnet_manager(host, state):
     for port in host.infiniband(2):
