@@ -12,6 +12,25 @@ static const enum nic_fitness fitness_of_port[] = {[PORT_UNKNOWN] = NIC_UNKNOWN,
 						   [PORT_DEGRADED] = NIC_DEGRADED,
 						   [PORT_DOWN] = NIC_DOWN};
 
+/* A port that is closed for a reason of the daemon's own says nothing of its NIC. */
+static enum nic_fitness
+fitness_of(const struct daemon_port *port)
+{
+	switch (-port->failure) {
+	case EACCES:
+	case EADDRINUSE:
+	case EBUSY:
+	case EINPROGRESS:
+	case EMSGSIZE:
+	case ENOMEM:
+	case ENOTSUP:
+	case EPERM:
+		return NIC_UNPROBED;
+	default:
+		return fitness_of_port[port->health.state];
+	}
+}
+
 /* Rails may come up, get an address or be renamed long after the start. */
 static bool
 follow_nics(struct scheduler *scheduler)
@@ -50,7 +69,7 @@ scheduler_assess_nics(struct scheduler *scheduler)
 		ports[i] = (struct probed_port){
 			.device = port->spec.device,
 			.nic = port_spec_nic(&daemon->nics, &port->spec),
-			.fitness = fitness_of_port[port->health.state],
+			.fitness = fitness_of(port),
 			.evidence = reason[0] != '\0' ? reason : "its port has no verdict yet",
 			.utilization =
 				throttle_advice(scheduler->throttle, scheduler->ports[i].resource)

@@ -72,10 +72,11 @@ struct topology_device {
 };
 
 struct topology {
-	char source[256];    /* for messages: the files, or "this host" */
-	const char *note;    /* on what of a file was not used, or NULL */
-	bool nics_are_given; /* by --fabric-nics */
-	bool is_this_host;   /* read from it, or from a file whose GPUs it has */
+	char source[256];  /* for messages: the files, or "this host" */
+	const char *note;  /* on what of a file was not used, or NULL */
+	bool is_this_host; /* read from it, or from a file whose GPUs it has */
+	/* The settings' own text, for NICs that get their names later. */
+	const char *fabric_nics, *management_nics;
 	size_t device_count, gpu_count, nic_count;
 	struct topology_device *devices; /* these and the two lists are in PCI order */
 	const struct topology_device *gpus[TOPOLOGY_GPUS_MAX];
@@ -93,7 +94,8 @@ extern const struct option_def topology_options[];
 /*
  * The layout is that of the NCCL file, if one is given or (with no files given) installed on this
  * host; else that of the hwloc file; else this host's. What an NCCL file does not say about its
- * devices comes from the hwloc file, or from this host if it has them.
+ * devices comes from the hwloc file, or from this host if it has them. The settings' lists of NICs
+ * must outlive the topology.
  */
 int topology_load(const struct topology_settings *settings, struct topology **loaded,
 		  struct error *err);

@@ -142,7 +142,7 @@ topology_follow_host(struct topology *topology, const struct nic_list *host, str
 		return error_no_memory(err);
 	/* A host without rails leaves the choice as it was, so that its jobs still get a NIC. */
 	for (size_t n = 0; n < host->count; n++)
-		judges |= host->nics[n].fabric && !topology->nics_are_given;
+		judges |= host->nics[n].fabric && topology->fabric_nics == NULL;
 	/* All first, since finding one depends on the names of the others. */
 	for (size_t i = 0; i < topology->device_count; i++)
 		if (topology->devices[i].role != ROLE_GPU)
@@ -154,6 +154,7 @@ topology_follow_host(struct topology *topology, const struct nic_list *host, str
 	for (size_t n = 0; n < host->count && judges && rc == 0; n++)
 		if (host->nics[n].fabric && !is_named_in(topology, &host->nics[n]))
 			rc = add_rail(topology, &host->nics[n], host, err);
+	topology_renew_given_roles(topology);
 
 	int indexed = topology_index(topology, err);
 

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "device_pattern.h"
+#include "log.h"
 #include "rails.h"
 #include "sysfs.h"
 #include "topology_source.h"
@@ -189,7 +191,29 @@ keep_nearest_without_rdma(struct topology *topology)
 	}
 }
 
-/* Gives a role to the devices that the user listed. An entry that matches nothing is an error. */
+/* Whether a card of this host may get another name once its driver is loaded. */
+static bool
+awaits_a_name(const struct topology *topology)
+{
+	for (size_t i = 0; i < topology->device_count && topology->is_this_host; i++) {
+		const struct topology_device *device = &topology->devices[i];
+		struct nic nic = as_host_nic(topology, device);
+
+		if (topology_is_nic(device) && device->rdma[0] == '\0' &&
+		    (device->netdev[0] == '\0' || nic_will_have_rdma(&nic)))
+			return true;
+	}
+	return false;
+}
+
+static void
+give_role(struct topology_device *device, enum device_role role, const char *option)
+{
+	set_role(device, role, option);
+	device->role_is_given = true;
+}
+
+/* Gives a role to the devices that the user listed. An entry that can match none is an error. */
 static int
 override(struct topology *topology, const char *option, const char *list, enum device_role role,
 	 struct error *err)
@@ -209,12 +233,17 @@ override(struct topology *topology, const char *option, const char *list, enum d
 
 			if ((role == ROLE_GPU || device->role != ROLE_GPU) &&
 			    topology_device_matches(device, pattern)) {
-				set_role(device, role, option);
-				device->role_is_given = true;
+				give_role(device, role, option);
 				matches++;
 			}
 		}
-		if (rc == 0 && matches == 0)
+		if (rc != 0 || matches > 0)
+			continue;
+		if (role != ROLE_GPU && awaits_a_name(topology))
+			log_warning(
+				"%s: nothing is called \"%.60s\" yet, but a NIC lacks its driver",
+				option, pattern);
+		else
 			rc = error_set(
 				err, EINVAL,
 				"%s: %s has no such device as \"%.60s\"; sonde topo lists them",
@@ -222,6 +251,36 @@ override(struct topology *topology, const char *option, const char *list, enum d
 	}
 	free(copy);
 	return rc;
+}
+
+static bool
+is_listed(const struct topology_device *device, const char *list)
+{
+	while (list != NULL && *(list += strspn(list, ", ")) != '\0') {
+		size_t length = strcspn(list, ", ");
+		char pattern[NAME_MAX];
+
+		snprintf(pattern, sizeof(pattern), "%.*s", (int)length, list);
+		if (topology_device_matches(device, pattern))
+			return true;
+		list += length;
+	}
+	return false;
+}
+
+void
+topology_renew_given_roles(struct topology *topology)
+{
+	for (size_t i = 0; i < topology->device_count; i++) {
+		struct topology_device *device = &topology->devices[i];
+
+		if (device->role == ROLE_GPU)
+			continue;
+		if (is_listed(device, topology->management_nics))
+			give_role(device, ROLE_MANAGEMENT_NIC, "--management-nics");
+		else if (!device->role_is_given && is_listed(device, topology->fabric_nics))
+			give_role(device, ROLE_FABRIC_NIC, "--fabric-nics");
+	}
 }
 
 static int
@@ -292,8 +351,9 @@ topology_assign_roles(struct topology *topology, const struct topology_settings 
 	if (rc == 0)
 		rc = override(topology, "--management-nics", settings->management_nics,
 			      ROLE_MANAGEMENT_NIC, err);
-	topology->nics_are_given = settings->fabric_nics != NULL;
-	if (rc < 0 || topology->nics_are_given)
+	topology->fabric_nics = settings->fabric_nics;
+	topology->management_nics = settings->management_nics;
+	if (rc < 0 || settings->fabric_nics != NULL)
 		return rc;
 	keep_declared(topology);
 	rc = keep_rails(topology, err);

@@ -57,6 +57,9 @@ int nccl_reader_close_tag(struct nccl_reader *reader, const char *tag, struct er
 int topology_assign_roles(struct topology *topology, const struct topology_settings *settings,
 			  struct error *err);
 
+/* Holds the NICs against --fabric-nics and --management-nics again, after their names changed. */
+void topology_renew_given_roles(struct topology *topology);
+
 /* Puts the devices in order and fills the lists of GPUs and fabric NICs. */
 int topology_index(struct topology *topology, struct error *err);
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Daemons that start before their NICs."""
 
+import pytest
+
 from lab.fake_host import FakeHost
 from lab.programs import wait_for
 
@@ -148,6 +150,41 @@ def test_allocations_learn_of_a_late_nic_and_keep_their_counts(fleet, network, t
     wait_for("both NICs", lambda: free_channels() == 2 * 8 - 3)
     daemon.query("release", owner="job")
     assert free_channels() == 2 * 8
+
+
+def test_jobs_keep_a_nic_that_only_the_daemon_cannot_use(fleet, network, tmp_path):
+    hosts, topology = network.pair(), tmp_path / "topology.xml"
+    nics = "".join(f'<nic><net name="rail{n}" port="0"/></nic>' for n in range(2))
+    topology.write_text('<system version="1"><cpu numaid="0"><pci busid="0000:11:00.0" class="0x030200"/>'
+                        f'{nics}</cpu></system>')
+    for rail in range(2):
+        wire(network, hosts, f"rail{rail}", rail)
+    daemon, _ = fleet.on_hosts(hosts, "--port", "udp:rail0", "--port", "udp:rail1,stamps=nic",
+                               "--topology", topology)
+    wait_for("the verdict", lambda: daemon.telemetry()["ports"][1]["health"] == "down")
+    reply = daemon.query("allocate", channels=2, keep_degraded=True, dry_run=True)
+    assert reply["env"]["NCCL_SOCKET_IFNAME"] == "=rail0,rail1"
+
+
+@pytest.mark.parametrize("option, given", [("--fabric-nics=mlx5_*", "=mlx5_0:1,mlx5_1:1"),
+                                           ("--management-nics=mlx5_1", "=mlx5_0:1")])
+def test_lists_of_nics_wait_for_the_driver(fleet, network, tmp_path, option, given):
+    def devices_given():
+        reply = daemon.query("allocate", channels=2, policy="round-robin", dry_run=True)
+        return reply.get("env", {}).get("NCCL_IB_HCA")
+
+    hosts, fake = network.pair(), FakeHost(tmp_path)
+    daemon = fleet.on_hosts(hosts, "--port", "udp:eth0", option, start=False)[0]
+    fake.netdev("eth0", fake.pci("0000:01:00.0", "igb", "0x8086", "0x1521"))
+    fake.gpu("0000:10:00.0", None)
+    cards = [fake.pci(f"0000:2{rail}:00.0", None, pci_class="0x020700") for rail in range(2)]
+    give_devices(daemon, fake)
+    daemon.start()
+    assert devices_given() is None and "lacks its driver" in daemon.log()
+    for number, card in enumerate(cards):
+        fake.rdma_port(f"mlx5_{number}", 1, card, "InfiniBand")
+    hosts[0].ip("link add ib0 type bridge")
+    wait_for(given, lambda: devices_given() == given)
 
 
 def test_a_named_port_waits_for_its_address(fleet, network):
