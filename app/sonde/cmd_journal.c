@@ -22,6 +22,7 @@
 #define OFFSET_HOLDS_NS (600 * NS_PER_S)
 #define BUSY_TRIES 100
 #define BUSY_PAUSE_US 100000
+#define PENDING_PAUSE_US 250000
 
 struct journal_flags {
 	struct ask_settings ask;
@@ -48,6 +49,8 @@ struct fetch {
 	json_t *absent; /* by name: why it gave no records */
 	bool wants_clocks, wants_edges;
 	int64_t since_ns, until_ns;
+	int64_t last_window_ns;               /* no window that the user asked for ends later */
+	int64_t patience_end_ns;              /* on CLOCK_MONOTONIC, for windows that are pending */
 	int64_t wall_offset_ns, offset_at_ns; /* cluster time less the wall clock, and when */
 	struct gap_summary gaps;
 	FILE *out;
@@ -130,25 +133,61 @@ write_page(struct fetch *fetch, const json_t *page, int64_t *newest_ns, struct e
 	return 0;
 }
 
+static json_t *
+ask_for_page(struct fetch *fetch, const char *holder, const char *owner, const json_t *last,
+	     int *rc, struct error *err)
+{
+	return ask(fetch,
+		   json_pack("{ss ss ss sI sI sO* sO*}", "type", "journal", "node", holder, "of",
+			     owner, "since_ns", (json_int_t)fetch->since_ns, "until_ns",
+			     (json_int_t)fetch->until_ns, "types", fetch->types, "cursor",
+			     json_object_get(last, "cursor")),
+		   rc, err);
+}
+
+static bool
+lacks_windows(const struct fetch *fetch, const json_t *page)
+{
+	return json_is_integer(json_object_get(page, "pending_ns")) &&
+	       reply_integer(page, "pending_ns") <= fetch->last_window_ns;
+}
+
+/* A window with loss is journalled seconds after its end, so a span would lack just those. */
+static json_t *
+await_first_page(struct fetch *fetch, const char *holder, const char *owner, int *rc,
+		 struct error *err)
+{
+	json_t *page = ask_for_page(fetch, holder, owner, NULL, rc, err);
+	struct journal_gap gap = {
+		.lacks = LACKS_EDGES, .cause = GAP_PENDING, .until_ns = fetch->last_window_ns};
+
+	while (lacks_windows(fetch, page) && clock_ns(CLOCK_MONOTONIC) < fetch->patience_end_ns) {
+		json_decref(page);
+		usleep(PENDING_PAUSE_US);
+		page = ask_for_page(fetch, holder, owner, NULL, rc, err);
+	}
+	if (lacks_windows(fetch, page)) {
+		snprintf(gap.node, sizeof(gap.node), "%s", owner);
+		gap.since_ns = MAX(fetch->since_ns, reply_integer(page, "pending_ns"));
+		*rc = write_gap(fetch, gap, err);
+	}
+	return page;
+}
+
 static int
 copy_records(struct fetch *fetch, const char *holder, const char *owner, int64_t *newest_ns,
 	     struct error *err)
 {
-	json_t *page = NULL;
 	int rc;
+	json_t *page = await_first_page(fetch, holder, owner, &rc, err);
 
-	do {
-		json_t *request =
-			json_pack("{ss ss ss sI sI sO* sO*}", "type", "journal", "node", holder,
-				  "of", owner, "since_ns", (json_int_t)fetch->since_ns, "until_ns",
-				  (json_int_t)fetch->until_ns, "types", fetch->types, "cursor",
-				  json_object_get(page, "cursor"));
+	while (rc == 0 && (rc = write_page(fetch, page, newest_ns, err)) == 0 &&
+	       !json_is_true(json_object_get(page, "done"))) {
+		json_t *last = page;
 
-		json_decref(page);
-		page = ask(fetch, request, &rc, err);
-		if (rc == 0)
-			rc = write_page(fetch, page, newest_ns, err);
-	} while (rc == 0 && !json_is_true(json_object_get(page, "done")));
+		page = ask_for_page(fetch, holder, owner, last, &rc, err);
+		json_decref(last);
+	}
 	json_decref(page);
 	if (rc == -EHOSTUNREACH)
 		json_object_set_new(fetch->absent, holder, json_string(err->text));
@@ -320,7 +359,9 @@ choose_span(struct fetch *fetch, const struct journal_flags *flags, struct error
 	    (rc = read_span(fetch, flags, now_ns, err)) < 0)
 		return rc;
 
-	int64_t written_ns = MIN(fetch->until_ns, now_ns) + window_ns + SETTLE_NS;
+	fetch->last_window_ns = MIN(fetch->until_ns, now_ns) + window_ns;
+
+	int64_t written_ns = fetch->last_window_ns + SETTLE_NS;
 	struct timespec pause = ns_timespec(written_ns - now_ns);
 
 	fetch->until_ns = written_ns;
@@ -328,6 +369,7 @@ choose_span(struct fetch *fetch, const struct journal_flags *flags, struct error
 		log_info("waiting %s for the last window", cell_duration(written_ns - now_ns).text);
 		nanosleep(&pause, NULL);
 	}
+	fetch->patience_end_ns = clock_ns(CLOCK_MONOTONIC) + JOURNAL_LATE_MAX_NS;
 	return 0;
 }
 

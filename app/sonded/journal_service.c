@@ -22,6 +22,7 @@ struct reading {
 	struct journal_page page;
 	struct journal *journal; /* if the page is to tell what has not reached its files */
 	struct journal_mark mark;
+	int64_t pending_ns;
 	int rc;
 	struct error err;
 };
@@ -62,9 +63,11 @@ send_page(void *context)
 	else if (reading->rc < 0)
 		reply = reply_error("failed", "%s", reading->err.text);
 	else
-		reply = json_pack("{ss ss% sb ss so}", "status", "success", "lines",
-				  page->lines ?: "", page->bytes, "done", page->done, "cursor",
-				  page->cursor, "gaps", describe_gaps(page));
+		reply = json_pack(
+			"{ss ss% sb ss so so}", "status", "success", "lines", page->lines ?: "",
+			page->bytes, "done", page->done, "cursor", page->cursor, "gaps",
+			describe_gaps(page), "pending_ns",
+			integer_if(reading->pending_ns != TIME_NEVER, reading->pending_ns));
 	query_finish(reading->query, reply ?: reply_error("failed", "the journal is not UTF-8"));
 	journal_page_clear(&reading->page);
 	free(reading);
@@ -95,6 +98,17 @@ read_request(const json_t *request, struct reading *reading, struct error *err)
 	return request_text(request, "cursor", JOURNAL_CURSOR_SIZE, &wanted->cursor, err);
 }
 
+/* The `logged_ns` that the oldest record still to come will have, if that is already past. */
+static int64_t
+find_pending_ns(struct daemon *daemon, const struct journal_query *wanted)
+{
+	int64_t end_ns = node_pending_window_ns(daemon->node), now_ns = daemon_now(daemon);
+
+	if (end_ns > now_ns || !types_select_edges(wanted->types))
+		return TIME_NEVER;
+	return journal_clock_now(daemon) - (now_ns - end_ns);
+}
+
 static json_t *
 answer(void *worker, struct query *query)
 {
@@ -113,8 +127,11 @@ answer(void *worker, struct query *query)
 	reading->mark = journal_mark(query->daemon->journal);
 	if (read_request(query->request, reading, &reading->err) < 0)
 		reply = reply_bad_request(&reading->err);
-	if (reading->wanted.cursor == NULL && strcmp(reading->wanted.node, config->name) == 0)
+	reading->pending_ns = TIME_NEVER;
+	if (reading->wanted.cursor == NULL && strcmp(reading->wanted.node, config->name) == 0) {
 		reading->journal = query->daemon->journal;
+		reading->pending_ns = find_pending_ns(query->daemon, &reading->wanted);
+	}
 	if (reply == NULL && !worker_submit(worker, &(struct task){read_page, send_page, reading}))
 		reply = reply_error("busy", "too many are reading the journal; try again");
 	if (reply != NULL)

@@ -292,6 +292,16 @@ edge_tracker_recent(const struct edge_tracker *tracker, struct edge_record *reco
 	return true;
 }
 
+int64_t
+edge_tracker_pending_ns(const struct edge_tracker *tracker)
+{
+	if (!STAILQ_EMPTY(&tracker->held))
+		return STAILQ_FIRST(&tracker->held)->record.end_ns;
+	return link_tally_empty(&tracker->tally)
+		       ? TIME_NEVER
+		       : ns_plus(tracker->window.start_ns, tracker->window_ns);
+}
+
 const struct link_counts *
 edge_tracker_totals(const struct edge_tracker *tracker)
 {

@@ -43,5 +43,8 @@ enum fit_status edge_tracker_live(const struct edge_tracker *tracker, struct off
  */
 bool edge_tracker_recent(const struct edge_tracker *tracker, struct edge_record *record);
 
+/* The end of the oldest window that the sink has yet to get, open or not; or TIME_NEVER. */
+int64_t edge_tracker_pending_ns(const struct edge_tracker *tracker);
+
 /* Of all slices so far. */
 const struct link_counts *edge_tracker_totals(const struct edge_tracker *tracker);

@@ -345,6 +345,21 @@ node_visit_edges(const struct node *node, edge_record_sink *visit, void *context
 				visit(context, &record);
 }
 
+int64_t
+node_pending_window_ns(const struct node *node)
+{
+	int64_t oldest_ns = TIME_NEVER;
+	const struct peer *peer;
+	const struct edge *edge;
+
+	LIST_FOREACH(peer, &node->peers, entry)
+		LIST_FOREACH(edge, &peer->edges, entry)
+			if (edge->run != NULL && edge->run->tracker != NULL)
+				oldest_ns =
+					MIN(oldest_ns, edge_tracker_pending_ns(edge->run->tracker));
+	return oldest_ns;
+}
+
 static void
 show_edge(const struct node *node, const struct edge *edge, struct edge_watch *watch,
 	  int64_t now_ns)

@@ -142,6 +142,9 @@ json_t *node_describe(const struct node *node, int64_t now_ns);
 /* Visits the standing edges that this node probes, with the last second or two of statistics. */
 void node_visit_edges(const struct node *node, edge_record_sink *visit, void *context);
 
+/* The end of the oldest window whose `edge` record has yet to be journalled; or TIME_NEVER. */
+int64_t node_pending_window_ns(const struct node *node);
+
 /* Shows the watch every standing edge that runs, whichever end probes it, and sweeps it. */
 void node_show_edges(const struct node *node, struct edge_watch *watch, int64_t now_ns);
 

@@ -19,6 +19,8 @@
  */
 
 #define JOURNAL_LINE_MAX (1 << 20)
+/* An `edge` record waits for the outcomes of its exchanges, and keeps the date of its window. */
+#define JOURNAL_LATE_MAX_NS INT64_C(12000000000)
 #define CONTINUED_RECORD "{\"type\":\"continued\",\"v\":1"
 
 enum journal_series {

@@ -20,6 +20,7 @@ static const char *const lack_phrases[] = {
 static const char *const cause_names[] = {[GAP_REMOVED] = "removed",
 					  [GAP_NOT_WRITTEN] = "not_written",
 					  [GAP_NO_ANSWER] = "no_answer",
+					  [GAP_PENDING] = "pending",
 					  NULL};
 
 struct gap_row {
@@ -114,6 +115,8 @@ cause_phrase(const struct journal_gap *gap)
 {
 	if (gap->cause == GAP_NO_ANSWER)
 		return "it did not answer";
+	if (gap->cause == GAP_PENDING)
+		return "it had yet to finish some windows; gather them again";
 	if (gap->cause == GAP_NOT_WRITTEN)
 		return "its disk was full, failing or too slow";
 	return gap->lacks == LACKS_CLOCKS

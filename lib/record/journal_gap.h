@@ -19,6 +19,7 @@ enum gap_cause {
 	GAP_REMOVED,     /* by rotation, or by hand */
 	GAP_NOT_WRITTEN, /* the disk was full, failing or too slow */
 	GAP_NO_ANSWER,
+	GAP_PENDING, /* the node had yet to finish them */
 };
 
 struct journal_gap {

@@ -2,6 +2,7 @@
 """History is whole or says that it is not, and goes by the wall clock."""
 
 import json
+import signal
 import sys
 import time
 
@@ -103,6 +104,17 @@ def test_times_are_by_the_wall_clock(fleet, ahead_s):
     assert record["status"] != "ok"
     assert since_ns - S <= record["logged_ns"] - ahead_s * S <= time.time_ns() + S
     assert b.query("now")["wall_offset_ns"] is None
+
+
+def test_a_span_that_ends_now_waits_for_the_windows_of_a_silent_peer(fleet):
+    a, b = fleet.on_loopback(2, "--window", "100ms")
+    wait_for("an edge", lambda: a.records("edge") or b.records("edge"))
+    prober, peer = (a, b) if a.records("edge") else (b, a)
+    prober.wait_state()
+    peer.signal(signal.SIGSTOP)
+    silent_ns = prober.query("now")["local_ns"]
+    done = prober.sonde("journal", "--nodes", prober.name, "--types", "edge")
+    assert of_type(done.stdout, "edge")[-1]["end_ns"] >= silent_ns
 
 
 def test_an_old_span_takes_the_offset_of_its_own_time(fleet):
