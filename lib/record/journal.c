@@ -56,7 +56,7 @@ struct journal {
 	pthread_t thread;
 	int64_t opened_ns;
 	uint64_t queued;
-	int64_t queued_ns;
+	struct logged_span queued_span; /* since the queue was last empty */
 	struct counter dropped;
 	struct logged_span dropped_span; /* since the last that was queued */
 	bool dropped_wall[2];            /* the last one; by `kept` */
@@ -69,12 +69,12 @@ struct journal {
 	bool lost_wall[SERIES_COUNT][2];
 	atomic_bool started;
 	atomic_int error;
+	int64_t handled_ns;
 	struct counter written, failed;
 	_Atomic uint64_t handled;
 
 	/* From the worker to journal_await(). The lock is never held across I/O. */
 	pthread_mutex_t lock;
-	int64_t handled_ns;
 	struct logged_span unrecorded;
 };
 
@@ -155,8 +155,8 @@ publish_progress(struct journal *journal, int64_t handled_ns)
 	for (int i = 0; i < SERIES_COUNT; i++)
 		unrecorded = span_union(unrecorded, span_union(journal->writers[i].unwritten,
 							       journal->writers[i].removed));
-	pthread_mutex_lock(&journal->lock);
 	journal->handled_ns = handled_ns;
+	pthread_mutex_lock(&journal->lock);
 	journal->unrecorded = unrecorded;
 	pthread_mutex_unlock(&journal->lock);
 }
@@ -295,14 +295,16 @@ enqueue(struct journal *journal, json_t *record, int64_t now_ns, bool kept)
 			      .is_timescale = record_is(record, "timescale"),
 			      .follows_loss = journal->dropped_wall[kept],
 			      .dropped = journal->dropped_span};
+	bool was_empty = journal->handled == journal->queued;
 	bool queued = entry.text != NULL && ring_push(journal->queue, &entry);
 
 	json_decref(record);
 	if (entry.is_wall)
 		journal->dropped_wall[kept] = !queued;
 	if (queued) {
+		journal->queued_span = span_union(was_empty ? SPAN_EMPTY : journal->queued_span,
+						  (struct logged_span){now_ns, now_ns});
 		journal->queued++;
-		journal->queued_ns = now_ns;
 		journal->dropped_span = SPAN_EMPTY;
 		sem_post(&journal->waiting);
 	} else {
@@ -337,8 +339,9 @@ journal_idle(const struct journal *journal)
 struct journal_mark
 journal_mark(const struct journal *journal)
 {
-	return (struct journal_mark){journal->queued, journal->queued_ns,
-				     journal->dropped_span.least_ns, journal->dropped_span.most_ns};
+	return (struct journal_mark){journal->queued, journal->queued_span.least_ns,
+				     journal->queued_span.most_ns, journal->dropped_span.least_ns,
+				     journal->dropped_span.most_ns};
 }
 
 bool
@@ -353,11 +356,10 @@ journal_await(struct journal *journal, const struct journal_mark *mark, struct j
 		usleep(AWAIT_PAUSE_US);
 	pthread_mutex_lock(&journal->lock);
 	missing = span_union(missing, journal->unrecorded);
-	if (behind)
-		missing = span_union(missing,
-				     (struct logged_span){MIN(journal->handled_ns, mark->queued_ns),
-							  mark->queued_ns});
 	pthread_mutex_unlock(&journal->lock);
+	if (behind)
+		missing = span_union(missing, (struct logged_span){mark->queued_since_ns,
+								   mark->queued_until_ns});
 	*gap = (struct journal_gap){.lacks = LACKS_ALL,
 				    .cause = GAP_NOT_WRITTEN,
 				    .since_ns = missing.least_ns,

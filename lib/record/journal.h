@@ -57,7 +57,7 @@ bool journal_idle(const struct journal *journal);
 /* What had been given to the journal at some instant. */
 struct journal_mark {
 	uint64_t queued;
-	int64_t queued_ns;                          /* the last one's `logged_ns` */
+	int64_t queued_since_ns, queued_until_ns;   /* all that may still be in the queue */
 	int64_t dropped_since_ns, dropped_until_ns; /* of which the writer has yet to hear */
 };
 

@@ -265,10 +265,23 @@ write_gap(struct series_writer *writer, struct logged_span *span, enum gap_cause
 	return 0;
 }
 
+/*
+ * Readers take a file's first line for the end of all that came before, so a late record must not
+ * date it. A greater lead is a clock that stepped back, and must not pass from file to file.
+ */
+static int64_t
+next_file_ns(const struct series_writer *writer, int64_t logged_ns)
+{
+	return (double)writer->span.most_ns - (double)logged_ns <= JOURNAL_LATE_MAX_NS
+		       ? MAX(writer->span.most_ns, logged_ns)
+		       : logged_ns;
+}
+
 int
 series_append(struct series_writer *writer, const char *text, int64_t logged_ns, bool kept)
 {
 	size_t bytes = (text != NULL ? strlen(text) : 0) + sizeof(struct line_part);
+	int64_t run_ns = logged_ns;
 	int rc = 0;
 
 	if (writer->fd >= 0 && tampered_with(writer)) {
@@ -281,10 +294,12 @@ series_append(struct series_writer *writer, const char *text, int64_t logged_ns,
 		bytes += strlen(writer->run) + sizeof(struct line_part);
 	if (!span_is_empty(writer->unwritten) || !span_is_empty(writer->removed))
 		bytes += GAP_RECORDS_BYTES;
-	if (rc == 0 && must_rotate(writer, bytes, logged_ns))
+	if (rc == 0 && must_rotate(writer, bytes, logged_ns)) {
+		run_ns = next_file_ns(writer, logged_ns);
 		rc = rotate(writer);
+	}
 	if (rc == 0 && !writer->started)
-		rc = start_run(writer, logged_ns);
+		rc = start_run(writer, run_ns);
 	if (rc == 0)
 		rc = write_gap(writer, &writer->removed, GAP_REMOVED);
 	if (rc == 0)

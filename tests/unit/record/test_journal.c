@@ -312,3 +312,28 @@ Test(journal, young_clock_records_stay_under_their_cap, .init = cr_redirect_stde
 	cr_assert_not_null(fgets(said, sizeof(said), cr_get_redirected_stderr()));
 	cr_assert_not_null(strstr(said, "raise --clocks-size"));
 }
+
+Test(journal, a_stalled_writer_lacks_all_that_is_queued_in_any_order, .init = cr_redirect_stderr)
+{
+	const int64_t times_ns[] = {90, 20, 50};
+	struct journal *journal = open_journal(LARGE_BYTES, 0);
+	struct journal_mark mark;
+	struct journal_gap gap;
+	bool lacks;
+
+	/* The worker stalls as it reports that its first write failed. */
+	wait_until_idle(journal);
+	flockfile(stderr);
+	limit_file_size(1);
+	journal_write(journal, record_at("edge", "me", 60), 60);
+	while (journal_counts(journal).error == 0)
+		usleep(200);
+	limit_file_size(RLIM_INFINITY);
+	for (size_t i = 0; i < ARRAY_SIZE(times_ns); i++)
+		journal_write(journal, record_at("edge", "me", times_ns[i]), times_ns[i]);
+	mark = journal_mark(journal);
+	lacks = journal_await(journal, &mark, &gap);
+	funlockfile(stderr);
+	journal_close(journal);
+	cr_assert(lacks && gap.since_ns == 20 && gap.until_ns == 90);
+}

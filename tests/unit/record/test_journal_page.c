@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "journal_file.h"
@@ -250,4 +251,25 @@ Test(journal_page, the_loss_of_the_current_file_is_a_gap)
 	write_more();
 	cr_assert(find_gap(0, NULL, &gap));
 	cr_assert(gap.since_ns <= first * HOUR_NS && gap.until_ns == (HOURS - 1) * HOUR_NS);
+}
+
+Test(journal_page, a_gap_covers_what_came_before_a_late_record)
+{
+	const int64_t newest_ns = HOURS * HOUR_NS;
+	struct file_numbers before, after;
+	struct journal_gap gap;
+	int folder_fd = open(scratch_path("").text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	journal_write(journal, record_at("edge", "me", newest_ns), newest_ns);
+	wait_until_idle(journal);
+	cr_assert_eq(journal_file_numbers(folder_fd, SERIES_ALL, &before), 0);
+	do {
+		journal_write(journal, record_at("edge", "me", 0), newest_ns - 5 * NS_PER_S);
+		wait_until_idle(journal);
+		cr_assert_eq(journal_file_numbers(folder_fd, SERIES_ALL, &after), 0);
+	} while (after.current == before.current);
+	for (uint32_t number = 1; number < after.current; number++)
+		unlinkat(folder_fd, journal_file_name(SERIES_ALL, number).text, 0);
+	close(folder_fd);
+	cr_assert(find_gap(HOURS, NULL, &gap));
 }
