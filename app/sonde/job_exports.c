@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "job_exports.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,10 @@
 static const char *const steering_names[] = {"NCCL_IB_HCA", "NCCL_SOCKET_IFNAME",
 					     "NCCL_GPUDIRECTTCPX_SOCKET_IFNAME", "UCX_NET_DEVICES"};
 
-/* Within single quotes a shell takes every byte as it is, but for the quote itself. */
+/*
+ * Within single quotes a shell takes every byte as it is, but for the quote itself. What a terminal
+ * might obey is left to the shell's printf.
+ */
 static void
 print_export(const char *name, const char *value)
 {
@@ -22,6 +26,8 @@ print_export(const char *name, const char *value)
 	for (; *value != '\0'; value++) {
 		if (*value == '\'')
 			fputs("'\\''", stdout);
+		else if (!isascii(*value) || (iscntrl(*value) && *value != '\n'))
+			printf("'\"$(printf '\\%03o')\"'", (unsigned char)*value);
 		else
 			putchar(*value);
 	}

@@ -1,22 +1,41 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "log.h"
 
-#include <ctype.h>
+#include <jansson.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
 static atomic_ulong unwritten;
+
+/* Of the UTF-8 character that starts here, or 1 if none does. */
+static size_t
+character_bytes(const unsigned char *at)
+{
+	size_t bytes = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
+	json_t *character = NULL;
+
+	if (*at >= 0xc0)
+		character = json_stringn((const char *)at, strnlen((const char *)at, bytes));
+	bytes = json_string_length(character) ?: 1;
+	json_decref(character);
+	return bytes;
+}
 
 void
 log_defuse(char *text)
 {
-	for (unsigned char *at = (unsigned char *)text; *at != '\0'; at++) {
-		/* Terminals also obey U+0080 to U+009F. */
-		if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] <= 0x9f)
-			at[0] = at[1] = '?';
-		else if (iscntrl(*at))
-			*at = '?';
+	size_t bytes;
+
+	for (unsigned char *at = (unsigned char *)text; *at != '\0'; at += bytes) {
+		bytes = character_bytes(at);
+
+		/* Terminals also obey 0x80 to 0x9f, as characters and as lone bytes. */
+		unsigned char code = bytes == 2 && *at == 0xc2 ? at[1] : *at;
+
+		if (code < ' ' || (code >= 0x7f && code <= 0x9f))
+			memset(at, '?', bytes);
 	}
 }
 

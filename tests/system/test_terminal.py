@@ -7,7 +7,7 @@ import re
 import subprocess
 
 from lab import made_journal
-from lab.programs import BUILD, ROOT, sonde
+from lab.programs import BUILD, ROOT, run, sonde
 from lab.traces import EPOCH_NS, Host, write_lines
 
 NAME = "é\x1b[2J\x9b2J\x07\x7f"
@@ -79,6 +79,15 @@ def test_names_in_replies(fleet):
                   ["diagnose", "--nodes", NAME], ["matrix", "--nodes", NAME]):
         for form in [], ["--json"]:
             output_of(*words, "--dir", daemon.dir, *form)
+
+
+def test_names_in_exports_reach_the_shell_whole(tmp_path):
+    name = "é\x9b2J'\x7f"
+    topology = tmp_path / "nccl.xml"
+    topology.write_text((ROOT / "tests/fixtures/a3-highgpu.nccl.xml").read_text().replace("eth1", name))
+    words = "alloc", "--env", "--gpus", "0", "--topology", topology
+    output_of(*words)
+    assert name in run("sh", "-c", sonde(*words).stdout + 'printf %s "$NCCL_IB_HCA"').stdout
 
 
 def test_names_in_complaints(tmp_path):

@@ -12,6 +12,7 @@ unit_tests = {
     'base/test_hostlist.c',
     'base/test_json_key.c',
     'base/test_json_writer.c',
+    'base/test_log.c',
     'base/test_nanotime.c',
     'base/test_offset.c',
     'base/test_option.c',
