@@ -186,10 +186,23 @@ finish_at_exit(void)
 }
 
 static void
-on_abort(int number)
+on_crash(int number)
 {
 	log_relay_finish();
 	raise(number);
+}
+
+/* The last lines say most about a crash. A sanitizer keeps the signals that it has taken. */
+static void
+finish_at_crash(void)
+{
+	static const int numbers[] = {SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+	const struct sigaction ours = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND};
+	struct sigaction before;
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+			sigaction(numbers[i], &ours, NULL);
 }
 
 int
@@ -213,8 +226,7 @@ log_relay_open(struct error *err)
 	close(ends[1]);
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	atexit(finish_at_exit);
-	sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort, .sa_flags = SA_RESETHAND},
-		  NULL);
+	finish_at_crash();
 #ifdef __SANITIZE_ADDRESS__
 	__sanitizer_set_death_callback(log_relay_finish);
 #endif

@@ -14,6 +14,11 @@ worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), v
 	int code;
 
 	sigfillset(&all);
+	/* A fault that is blocked ends the process without its handler, and so without its log. */
+	sigdelset(&all, SIGSEGV);
+	sigdelset(&all, SIGBUS);
+	sigdelset(&all, SIGILL);
+	sigdelset(&all, SIGFPE);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	code = pthread_create(thread, NULL, run, argument);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);

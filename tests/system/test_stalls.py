@@ -39,7 +39,7 @@ def test_a_full_log_pipe_stops_neither_queries_nor_sigterm(fleet):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can write as the daemon's libraries do")
-@pytest.mark.parametrize("count, end", [(500, signal.SIGABRT), (3000, signal.SIGTERM)])
+@pytest.mark.parametrize("count, end", [(500, signal.SIGABRT), (500, signal.SIGILL), (3000, signal.SIGTERM)])
 def test_every_line_is_written_or_counted(fleet, count, end):
     daemon, = fleet.on_loopback(1, start=False)
     with start_into_full_pipe(daemon) as log:
