@@ -83,6 +83,15 @@ def test_heavy_operations_of_many_threads_never_overlap(sonde, daemon):
         assert light is None and client.leases() == []
 
 
+def test_an_allocation_tells_its_health_and_can_keep_degraded_nics(sonde, daemon, monkeypatch):
+    with sonde.Client(daemon.dir) as client:
+        asked, query = [], client.query
+        monkeypatch.setattr(client, "query", lambda name, **fields: asked.append(fields) or query(name, **fields))
+        allocation = client.allocate(gpus=[0], dry_run=True, keep_degraded=True)
+    assert asked[0]["keep_degraded"] is True
+    assert allocation.health == {"eth1": "unknown"} and "eth1 is unknown" in allocation.warnings[0]
+
+
 def test_a_client_outlives_errors_and_a_restart(sonde, daemon):
     with sonde.Client(daemon.dir) as client:
         news = client.subscribe("lease")

@@ -2,6 +2,7 @@
 """Queries to the daemon."""
 
 import contextlib
+import dataclasses
 import math
 import time
 import warnings
@@ -116,12 +117,13 @@ class Client:
                  policy: Optional[Literal["nearest", "round-robin"]] = None,
                  reach: Optional[Literal["nearest", "numa", "any"]] = None,
                  max_per_nic: Optional[int] = None, owner: Optional[str] = None,
-                 ttl: Optional[float] = None, dry_run: bool = False) -> Allocation:
+                 ttl: Optional[float] = None, dry_run: bool = False,
+                 keep_degraded: bool = False) -> Allocation:
         reply = self.query("allocate", channels=channels, policy=policy, reach=reach,
                            gpus=list(gpus) if isinstance(gpus, range) else gpus,
                            max_per_nic=max_per_nic, owner=owner, ttl_ms=_milliseconds(ttl),
-                           dry_run=dry_run)
-        return Allocation(*(reply[field] for field in ("lease", "env", "gpus", "nics", "reasons")))
+                           dry_run=dry_run, keep_degraded=keep_degraded or None)
+        return Allocation(*(reply[field.name] for field in dataclasses.fields(Allocation)))
 
     def renew(self, lease: Optional[str] = None, *, owner: Optional[str] = None,
               ttl: Optional[float] = None) -> None:

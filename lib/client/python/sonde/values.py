@@ -46,6 +46,8 @@ class Allocation:
     gpus: list[Reply]
     nics: list[Reply]
     reasons: list[str]
+    health: dict[str, str]  # by NIC, when the daemon answered
+    warnings: list[str]  # of the NICs that are not healthy
 
     def env_for(self, gpu: int) -> dict[str, str]:
         """The settings for the process that drives the GPU with this index."""
