@@ -9,7 +9,7 @@ from lab.resolver import Resolver
 
 
 def answers(daemon, node):
-    return daemon.query("health_check", node=node)["status"] == "ok"
+    return daemon.query("fleet", nodes=node, timeout_ms=300)["hosts"][0]["health"] != "unreachable"
 
 
 def test_a_name_that_hangs_costs_nobody_cluster_time(fleet, network):
