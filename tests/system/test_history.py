@@ -4,6 +4,7 @@
 import json
 import signal
 import sys
+import threading
 import time
 
 import pytest
@@ -113,7 +114,10 @@ def test_a_span_that_ends_now_waits_for_the_windows_of_a_silent_peer(fleet):
     prober.wait_state()
     peer.signal(signal.SIGSTOP)
     silent_ns = prober.query("now")["local_ns"]
+    # Later than a healthy window is written, and sooner than the prober gives up.
+    (wake := threading.Timer(1.5, peer.signal, [signal.SIGCONT])).start()
     done = prober.sonde("journal", "--nodes", prober.name, "--types", "edge")
+    wake.join()
     assert of_type(done.stdout, "edge")[-1]["end_ns"] >= silent_ns
 
 

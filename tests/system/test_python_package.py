@@ -86,7 +86,7 @@ def test_heavy_operations_of_many_threads_never_overlap(sonde, daemon):
 def test_an_allocation_tells_its_health_and_can_keep_degraded_nics(sonde, daemon, monkeypatch):
     with sonde.Client(daemon.dir) as client:
         asked, query = [], client.query
-        monkeypatch.setattr(client, "query", lambda name, **fields: asked.append(fields) or query(name, **fields))
+        monkeypatch.setattr(client, "query", lambda name, **rest: asked.append(rest) or query(name, **rest))
         allocation = client.allocate(gpus=[0], dry_run=True, keep_degraded=True)
     assert asked[0]["keep_degraded"] is True
     assert allocation.health == {"eth1": "unknown"} and "eth1 is unknown" in allocation.warnings[0]
