@@ -170,7 +170,7 @@ daemon_run(json_t *flags)
 	stop_signals_obey();
 	allow_many_files();
 	rc = daemon != NULL ? log_relay_open(&err) : error_no_memory(&err);
-	if (rc < 0) {
+	if (daemon == NULL || rc < 0) {
 		free(daemon);
 		return log_failure(rc, &err);
 	}
