@@ -61,6 +61,7 @@ cores_review(struct daemon *daemon, const struct edge_watch *edges, int64_t now_
 		const struct core_meter before = core->meter;
 		struct pace pace = {0};
 
+		poller_set_grid(core->poller, node_best_time_ns(daemon->node, now_ns) - now_ns);
 		for (unsigned int port = 0; port < daemon->port_count; port++)
 			if (daemon->ports[port].core == i)
 				edge_watch_add_pace(edges, daemon->ports[port].spec.name, now_ns,

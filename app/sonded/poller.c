@@ -32,13 +32,16 @@ struct poller {
 	struct poller_settings settings;
 	pthread_t thread;
 	struct ring *orders, *slices;
+	struct ring
+		*attachments; /* circuits: a peer's first probes may be read before the order is */
 	int wake_fd;
 	/* The control core's. */
 	uint64_t orders_given, orders_reserved;
 	struct slice_note taken;
+	struct counter grid_offset_ns;
 	/* The poll core's. */
 	struct counter orders_done, slices_dropped;
-	struct counter due_ns, stalled_ns; /* it should read the clock again by the first */
+	struct counter due_ns, stalled_ns; /* when it should next run; its stalls in all */
 	bool stopping;
 	unsigned int port_count;
 	struct polled_port *ports[PORTS_MAX];
@@ -93,8 +96,8 @@ detach(struct circuit *circuit)
 
 /*
  * A packet that the kernel or the NIC has stamped loses nothing by waiting, and wake-ups are most
- * of a sleeping core's cost. So while such packets flow, the core naps for about half a burst of
- * them.
+ * of a sleeping core's cost. So while more are on their way, the core naps for about half a burst
+ * of them before it looks at any port again.
  */
 static void
 plan_nap(struct polled_port *polled, const struct packet_in *received, unsigned int count,
@@ -102,16 +105,27 @@ plan_nap(struct polled_port *polled, const struct packet_in *received, unsigned 
 {
 	int64_t apart_ns = MIN(now_ns - polled->heard_ns, NS_PER_S) / count;
 
+	polled->apart_ns += (apart_ns - polled->apart_ns) / 8;
 	polled->heard_ns = now_ns;
-	polled->nap_ns = received[count - 1].stamp.source > STAMP_USER && count < PACKET_BURST
-				 ? MIN(apart_ns * (PACKET_BURST / 2), NAP_MAX_NS)
-				 : 0;
+	polled->stamps_on_reading = received[count - 1].stamp.source == STAMP_USER;
+	polled->nap_ns = count < PACKET_BURST ? MIN(apart_ns * (PACKET_BURST / 2), NAP_MAX_NS) : 0;
 }
 
-static bool
-naps(const struct polled_port *polled, int64_t now_ns)
+static int64_t
+nap_length_ns(const struct poller *poller)
 {
-	return polled->nap_ns > 0 && now_ns - polled->heard_ns < 2 * polled->nap_ns;
+	int64_t nap_ns = TIME_NEVER;
+
+	for (unsigned int i = 0; i < poller->port_count; i++) {
+		const struct polled_port *polled = poller->ports[i];
+
+		if (polled->stamps_on_reading)
+			return 0;
+		if (polled->busy && (PARTS * polled->apart_ns < NAP_MAX_NS ||
+				     engine_expects_packets(polled->engine)))
+			nap_ns = MIN(nap_ns, polled->nap_ns);
+	}
+	return nap_ns != TIME_NEVER ? nap_ns : 0;
 }
 
 /* Returns whether it has stalled since the last call, so that what it saw of its ports is old. */
@@ -129,6 +143,15 @@ note_time(struct poller *poller, int64_t now_ns)
 	return true;
 }
 
+static void
+attach_waiting(struct poller *poller)
+{
+	struct circuit *circuit;
+
+	while (ring_pop(poller->attachments, &circuit))
+		engine_attach(circuit->port->engine, circuit->link);
+}
+
 /* Returns whether more packets may be waiting. */
 static bool
 serve(struct poller *poller, struct polled_port *polled)
@@ -143,14 +166,22 @@ serve(struct poller *poller, struct polled_port *polled)
 
 	engine_set_queue(polled->engine, port_count(polled->port, PORT_RX_OVERFLOW), backlog);
 	if (count > 0) {
+		attach_waiting(poller);
 		engine_receive(polled->engine, received, count, now_ns);
 		if (poller->settings.sleeps)
 			plan_nap(polled, received, count, now_ns);
+		polled->busy = true;
 	}
+	engine_set_grid(polled->engine, (int64_t)counter_read(&poller->grid_offset_ns));
 	count = engine_emit(polled->engine, now_ns, due);
-	if (count > 0)
+	if (count > 0) {
 		engine_refused(polled->engine, port_send(polled->port, due, count));
-	count = port_collect_stamps(polled->port, sent);
+		polled->busy = true;
+	}
+	/* One system call can fetch the stamps of both packets of a pair. */
+	polled->stamps_wait = poller->settings.sleeps && count > 0 && !polled->stamps_wait &&
+			      engine_deadline(polled->engine) < now_ns + SPIN_BELOW_NS;
+	count = polled->stamps_wait ? 0 : port_collect_stamps(polled->port, sent);
 	if (count > 0)
 		engine_stamped(polled->engine, sent, count);
 	return backlog;
@@ -173,6 +204,7 @@ obey(struct poller *poller, const struct order *order)
 {
 	struct circuit *circuit = order->circuit;
 
+	attach_waiting(poller);
 	switch (order->type) {
 	case ORDER_ADD_PORT:
 		poller->ports[poller->port_count++] = order->port;
@@ -184,7 +216,6 @@ obey(struct poller *poller, const struct order *order)
 		engine_set_stamp_interval(order->port->engine, order->duration_ns);
 		break;
 	case ORDER_ATTACH:
-		engine_attach(circuit->port->engine, circuit->link);
 		break;
 	case ORDER_DETACH:
 		detach(circuit);
@@ -206,11 +237,27 @@ obey(struct poller *poller, const struct order *order)
 	counter_add(&poller->orders_done, 1);
 }
 
+/* Returns how long it took, of the time that the wait may last. */
+static int64_t
+nap(struct poller *poller, int64_t wait_ns)
+{
+	int64_t nap_ns = MIN(nap_length_ns(poller), wait_ns);
+	struct timespec length = ns_timespec(nap_ns);
+
+	if (nap_ns < SPIN_BELOW_NS)
+		return 0;
+	for (unsigned int i = 0; i < poller->port_count; i++)
+		poller->ports[i]->busy = false;
+	ppoll(poller->waits, 1, &length, NULL);
+	return nap_ns;
+}
+
 static void
 wait_for_work(struct poller *poller)
 {
 	int64_t now_ns = local_clock_now(&poller->settings.clock), wait_ns = SLEEP_MAX_NS;
-	struct pollfd *waits = poller->waits, *next = waits + 1;
+	struct pollfd *waits = poller->waits, *next = waits;
+	struct timespec timeout;
 	eventfd_t ignored;
 
 	note_time(poller, now_ns);
@@ -219,22 +266,18 @@ wait_for_work(struct poller *poller)
 			wait_ns = MAX(engine_deadline(poller->ports[i]->engine), now_ns) - now_ns;
 	if (wait_ns < SPIN_BELOW_NS && poller->port_count == 1)
 		return;
+	*next++ = (struct pollfd){.fd = poller->wake_fd, .events = POLLIN};
 	for (unsigned int i = 0; i < poller->port_count; i++) {
 		const struct polled_port *polled = poller->ports[i];
 		int64_t allowed_ns = port_prepare_wait(polled->port);
 
 		wait_ns = MIN(wait_ns, allowed_ns);
-		if (naps(polled, now_ns))
-			wait_ns = MIN(wait_ns, polled->nap_ns);
-		else
-			for (unsigned int fd = 0; fd < polled->fd_count; fd++)
-				*next++ = (struct pollfd){.fd = polled->fds[fd], .events = POLLIN};
+		for (unsigned int fd = 0; fd < polled->fd_count; fd++)
+			*next++ = (struct pollfd){.fd = polled->fds[fd], .events = POLLIN};
 	}
-
-	struct timespec timeout = ns_timespec(wait_ns < SPIN_BELOW_NS ? 0 : wait_ns);
-
-	waits[0] = (struct pollfd){.fd = poller->wake_fd, .events = POLLIN};
 	counter_set(&poller->due_ns, now_ns + wait_ns);
+	wait_ns -= nap(poller, wait_ns);
+	timeout = ns_timespec(wait_ns < SPIN_BELOW_NS ? 0 : wait_ns);
 	ppoll(waits, next - waits, &timeout, NULL);
 	if (waits[0].revents != 0)
 		eventfd_read(poller->wake_fd, &ignored);
@@ -242,8 +285,6 @@ wait_for_work(struct poller *poller)
 	for (unsigned int i = 0; i < poller->port_count; i++) {
 		uint32_t ready = 0;
 
-		if (naps(poller->ports[i], now_ns))
-			continue;
 		for (unsigned int fd = 0; fd < poller->ports[i]->fd_count; fd++)
 			ready |= (uint32_t)(next++->revents != 0) << fd;
 		port_finish_wait(poller->ports[i]->port, ready);
@@ -315,11 +356,13 @@ poller_start(const struct poller_settings *settings, struct poller **started, st
 		return error_no_memory(err);
 	poller->settings = *settings;
 	poller->orders = ring_create(ORDERS_MAX, sizeof(struct order));
+	poller->attachments = ring_create(ORDERS_MAX, sizeof(struct circuit *));
 	poller->slices = ring_create(SLICES_MAX, sizeof(struct slice_note));
 	poller->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	poller->orders_reserved = 1;
 	counter_set(&poller->due_ns, local_clock_now(&settings->clock));
-	if (poller->orders == NULL || poller->slices == NULL || poller->wake_fd < 0)
+	if (poller->orders == NULL || poller->attachments == NULL || poller->slices == NULL ||
+	    poller->wake_fd < 0)
 		rc = error_errno(err, errno, "cannot set up a poll core");
 	else
 		rc = start_thread(poller, err);
@@ -342,6 +385,7 @@ poller_destroy(struct poller *poller)
 {
 	close(poller->wake_fd);
 	ring_destroy(poller->orders);
+	ring_destroy(poller->attachments);
 	ring_destroy(poller->slices);
 	free(poller);
 }
@@ -358,6 +402,8 @@ poller_order(struct poller *poller, const struct order *order)
 		return false;
 	poller->orders_reserved += begins - ends;
 	poller->orders_given++;
+	if (order->type == ORDER_ATTACH)
+		ring_push(poller->attachments, &order->circuit);
 	ring_push(poller->orders, order);
 	eventfd_write(poller->wake_fd, 1);
 	return true;
@@ -370,6 +416,12 @@ poller_take_slice(struct poller *poller, struct circuit **circuit)
 		return NULL;
 	*circuit = poller->taken.circuit;
 	return &poller->taken.slice;
+}
+
+void
+poller_set_grid(struct poller *poller, int64_t offset_ns)
+{
+	counter_set(&poller->grid_offset_ns, offset_ns);
 }
 
 static int64_t

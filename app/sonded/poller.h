@@ -20,8 +20,12 @@ struct polled_port {
 	struct engine *engine;
 	unsigned int fd_count;
 	int fds[PORT_WAIT_FDS_MAX];
-	int64_t heard_ns, nap_ns; /* the poll core's: when packets last came, and how long the next
-				     may wait */
+	/* The poll core's: when packets last came, and how long the next may wait. */
+	int64_t heard_ns, nap_ns;
+	int64_t apart_ns;       /* between packets, on average */
+	bool stamps_wait;       /* the last turn left the transmit stamps for this one */
+	bool stamps_on_reading; /* so none may wait */
+	bool busy;              /* since the last nap */
 	atomic_bool released;
 };
 
@@ -98,6 +102,9 @@ bool poller_order(struct poller *poller, const struct order *order);
 
 /* The oldest slice that is waiting and its circuit, or NULL. It lasts until the next call. */
 const struct slice *poller_take_slice(struct poller *poller, struct circuit **circuit);
+
+/* As engine_set_grid(), for all its ports. */
+void poller_set_grid(struct poller *poller, int64_t offset_ns);
 
 /* For how long in all it has been kept from running, in stalls that a busy CPU does not explain. */
 int64_t poller_stalled_ns(const struct poller *poller, int64_t now_ns);

@@ -30,8 +30,8 @@ port_watch_visit_edges(const struct daemon *daemon, edge_record_sink *visit, voi
 {
 	node_visit_edges(daemon->node, visit, context);
 	FOR_EACH_EDGE(edge, daemon->port_watch)
-	if (!edge->last.probes && watched_edge_has_figures(edge, daemon_now(daemon)))
-		visit(context, &edge->recent);
+		if (!edge->last.probes && watched_edge_has_figures(edge, daemon_now(daemon)))
+			visit(context, &edge->recent);
 }
 
 static bool
@@ -47,12 +47,12 @@ port_watch_links(const struct daemon *daemon)
 	json_t *edges = json_array();
 
 	FOR_EACH_EDGE(edge, watch)
-	if (has_own_figures(watch, edge))
-		json_array_append_new(edges,
-				      OBJECT({"src_port", text_or_null(edge->last.port)},
-					     {"dst", text_or_null(edge->last.peer)},
-					     {"dst_port", text_or_null(edge->last.peer_port)},
-					     {"figures", link_figures_pack(&edge->figures)}));
+		if (has_own_figures(watch, edge))
+			json_array_append_new(
+				edges, OBJECT({"src_port", text_or_null(edge->last.port)},
+					      {"dst", text_or_null(edge->last.peer)},
+					      {"dst_port", text_or_null(edge->last.peer_port)},
+					      {"figures", link_figures_pack(&edge->figures)}));
 	return OBJECT({"status", json_string("success")}, {"ports", port_watch_list_ports(daemon)},
 		      {"edges", edges}, {"stalled_ratio", json_real(watch->stalled_ratio)});
 }
@@ -143,21 +143,26 @@ judge(struct port_watch *watch, int64_t now_ns)
 	}
 }
 
+/* One message for each peer. */
 static void
 share(struct port_watch *watch)
 {
-	FOR_EACH_EDGE(edge, watch)
-	{
-		struct edge_record recent = edge->recent;
+	json_t *by_peer = json_object(), *edges;
+	const char *peer;
 
+	FOR_EACH_EDGE(edge, watch) {
 		if (!has_own_figures(watch, edge))
 			continue;
-		recent.path_count = 0;
-		channel_send(watch->daemon->channel, edge->last.peer,
-			     OBJECT({"type", json_string("recent")},
-				    {"record", edge_record_to_json(&recent)},
-				    {"figures", link_figures_pack(&edge->figures)}));
+		if (json_object_get(by_peer, edge->last.peer) == NULL)
+			json_object_set_new(by_peer, edge->last.peer, json_array());
+		json_array_append_new(json_object_get(by_peer, edge->last.peer),
+				      watched_edge_pack(edge));
 	}
+	json_object_foreach(by_peer, peer, edges)
+		channel_send(
+			watch->daemon->channel, peer,
+			OBJECT({"type", json_string("recent")}, {"edges", json_incref(edges)}));
+	json_decref(by_peer);
 }
 
 static void
@@ -182,18 +187,15 @@ static enum message_outcome
 on_message(void *state, const json_t *message)
 {
 	struct port_watch *watch = state;
-	struct link_figures figures;
-	struct edge_record record;
-	struct error err;
+	json_t *packed;
+	size_t i;
 
 	if (!text_is(message, "type", "recent"))
 		return MESSAGE_UNKNOWN_TYPE;
-	if (edge_record_from_json(json_object_get(message, "record"), &record, &err) < 0 ||
-	    !link_figures_unpack(json_object_get(message, "figures"), &figures) ||
-	    !text_is(message, "from", record.src) ||
-	    strcmp(record.dst, watch->daemon->config.name) != 0)
-		return MESSAGE_MALFORMED;
-	edge_watch_hear(&watch->edges, &record, &figures, daemon_now(watch->daemon));
+	json_array_foreach(json_object_get(message, "edges"), i, packed)
+		if (!edge_watch_hear(&watch->edges, text_of(message, "from"), packed,
+				     daemon_now(watch->daemon)))
+			return MESSAGE_MALFORMED;
 	return MESSAGE_TAKEN;
 }
 

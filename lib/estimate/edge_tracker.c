@@ -10,8 +10,12 @@
 #include "nanotime.h"
 
 #define RECENT_NS NS_PER_S
-/* The engine gives up on an outcome well before, unless its host stalls. */
-#define HOLD_MAX_NS (10 * NS_PER_S)
+#define RECENT_EXCHANGES                                                                           \
+	8 /* at a slow cadence, the recent figures reach back further for these                    \
+	   */
+/* Only a recording that lacks rows needs this: even a starved engine gives up on an outcome sooner.
+ */
+#define HOLD_MAX_NS (60 * NS_PER_S)
 
 struct window {
 	int64_t start_ns;
@@ -192,8 +196,9 @@ add_recent(struct edge_tracker *tracker, const struct slice *slice)
 {
 	struct link_tally *older = &tracker->recent[tracker->older];
 	struct link_tally *newer = &tracker->recent[!tracker->older];
+	int64_t span_ns = newer->counts.begun >= RECENT_EXCHANGES ? RECENT_NS : 4 * RECENT_NS;
 
-	if (!link_tally_empty(newer) && ns_minus(slice->start_ns, newer->start_ns) >= RECENT_NS) {
+	if (!link_tally_empty(newer) && ns_minus(slice->start_ns, newer->start_ns) >= span_ns) {
 		if (ns_minus(slice->start_ns, newer->end_ns) >= RECENT_NS)
 			link_tally_clear(newer);
 		link_tally_clear(older);

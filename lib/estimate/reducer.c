@@ -21,6 +21,7 @@ struct reducer {
 	int64_t newest_sent_ns;
 	unsigned nic_epochs; /* of both ends */
 	uint32_t last_overdue_seq;
+	uint32_t next_seq; /* of the next exchange, if they come in order */
 	int64_t unsettled_ns;
 	struct sieve host, nic;
 	struct slice *open;
@@ -265,6 +266,7 @@ count_exchange(struct reducer *reducer, const struct exchange *exchange, bool pu
 	struct link_counts *counts = &reducer->open->counts;
 
 	counts->begun++;
+	reducer->next_seq++;
 	if (exchange->stage == EXCHANGE_OVERDUE) {
 		reducer->last_overdue_seq = exchange->seq;
 		reducer->unsettled_ns = MIN(reducer->unsettled_ns, exchange->sent_ns);
@@ -319,7 +321,15 @@ reducer_add(struct reducer *reducer, const struct exchange *exchange)
 		closed = reducer_flush(reducer);
 		place_slice(reducer, exchange->sent_ns);
 	} else if (!reducer->started || ns_minus(exchange->sent_ns, reducer->open->end_ns) >= 0) {
-		closed = close_slice(reducer);
+		struct slice *full = close_slice(reducer);
+
+		if (!reducer->started)
+			reducer->next_seq = exchange->seq;
+		/* It has overtaken some, which may prove overdue. */
+		if (full != NULL && exchange->seq != reducer->next_seq)
+			full->unsettled_ns = MIN(full->unsettled_ns,
+						 ns_minus(exchange->sent_ns, EXCHANGE_LATE_NS));
+		closed = full;
 		place_slice(reducer, exchange->sent_ns);
 	}
 	reducer->newest_sent_ns = MAX(reducer->newest_sent_ns, exchange->sent_ns);

@@ -34,8 +34,7 @@ struct slice {
 	struct floors host, nic;
 	struct link_counts counts;
 	struct stamp_sources sources;
-	/* Outcomes of overdue exchanges, all of one window. With none begun, a slice has no more.
-	 */
+	/* Outcomes of one window's overdue exchanges. If none has begun, that is all it holds. */
 	int64_t settled_window_ns;
 	struct link_counts settled;
 	int64_t unsettled_ns; /* what was sent from then on may still lack one; or TIME_NEVER */

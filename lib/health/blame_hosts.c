@@ -8,20 +8,9 @@ struct host_signs {
 	double packets_in, dropped_in;
 };
 
-/* Sides are in the order of their ports, but a host's ports need not be next to each other. */
-static const struct side *
-next_side(const struct inquiry *inquiry, uint32_t host, const struct side *last)
-{
-	const struct side *end = inquiry->sides + 2 * inquiry->evidence->edge_count;
-	const struct side *side = last != NULL ? last + 1 : inquiry->sides;
-
-	while (side < end && host_of(inquiry, side->port) != host)
-		side = inquiry->sides + inquiry->first_sides[side->port + 1];
-	return side < end ? side : NULL;
-}
-
 #define FOR_EACH_SIDE_OF_HOST(each, inquiry, host)                                                 \
-	for (const struct side *(each) = NULL; ((each) = next_side(inquiry, host, each)) != NULL;)
+	FOR_EACH_PORT(port_, inquiry, host)                                                        \
+		FOR_EACH_SIDE(each, inquiry, port_)
 
 static bool
 is_mute(const struct side *side)
@@ -46,8 +35,7 @@ read_signs(const struct inquiry *inquiry, uint32_t host)
 	uint32_t mute_peer = EVIDENCE_NONE, late_peer = EVIDENCE_NONE;
 	struct host_signs signs = {0};
 
-	FOR_EACH_SIDE_OF_HOST(side, inquiry, host)
-	{
+	FOR_EACH_SIDE_OF_HOST(side, inquiry, host) {
 		const struct clue *clue = side->clue;
 		const struct link_figures *link = &clue->edge->figures;
 
@@ -87,8 +75,7 @@ follows_from_overload(const struct clue *clue, enum direction way)
 static void
 explain_by_host(struct inquiry *inquiry, struct fault *fault)
 {
-	FOR_EACH_SIDE_OF_HOST(side, inquiry, fault->host)
-	{
+	FOR_EACH_SIDE_OF_HOST(side, inquiry, fault->host) {
 		struct clue *clue = side->clue;
 		bool follows = false;
 
@@ -224,11 +211,12 @@ take_unanswered_as_dead(struct inquiry *inquiry)
 		    inquiry->evidence->hosts[far].presence == HOST_ANSWERS)
 			continue;
 		FOR_EACH_SIDE_OF_HOST(side, inquiry, far)
-		if (side->clue->edge->figures.completed > 0 &&
-		    side->clue->edge->figures.unconfirmed == 0) {
-			clue->symptoms.ways[FORWARD] = clue->symptoms.ways[BACKWARD] = SYMPTOM_DEAD;
-			clue->symptoms.undirected = true;
-		}
+			if (side->clue->edge->figures.completed > 0 &&
+			    side->clue->edge->figures.unconfirmed == 0) {
+				clue->symptoms.ways[FORWARD] = clue->symptoms.ways[BACKWARD] =
+					SYMPTOM_DEAD;
+				clue->symptoms.undirected = true;
+			}
 	}
 }
 

@@ -15,7 +15,7 @@ take_loss_as_even(struct symptoms *symptoms, enum direction way)
 		symptoms->paths[SYMPTOM_LOSSY] = symptoms->paths[SYMPTOM_DEAD] = 0;
 }
 
-/* So is loss that would be too little to judge alone. */
+/* Once a fault is known, even slight loss on one of its edges counts as part of it. */
 static void
 take_faint_loss(struct clue *clue, enum direction way)
 {

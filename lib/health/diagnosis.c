@@ -114,6 +114,17 @@ index_sides(struct inquiry *inquiry)
 		}
 }
 
+static void
+index_ports(struct inquiry *inquiry)
+{
+	for (size_t host = 0; host < inquiry->evidence->host_count; host++)
+		inquiry->first_ports[host] = EVIDENCE_NONE;
+	for (uint32_t port = inquiry->evidence->port_count; port-- > 0;) {
+		inquiry->next_ports[port] = inquiry->first_ports[host_of(inquiry, port)];
+		inquiry->first_ports[host_of(inquiry, port)] = port;
+	}
+}
+
 static bool
 are_alike(const struct fault *a, const struct fault *b)
 {
@@ -138,14 +149,16 @@ absorb(struct fault *whole, const struct fault *part)
 
 /* The same fault on every one of a host's several ports is the host's. */
 static void
-gather_by_host(const struct evidence *evidence, struct diagnosis *diagnosis)
+gather_by_host(struct inquiry *inquiry)
 {
+	struct diagnosis *diagnosis = inquiry->diagnosis;
+
 	for (size_t i = 0; i < diagnosis->fault_count; i++) {
 		struct fault *first = &diagnosis->faults[i];
 		size_t ports = 0, alike = 0, kept = i + 1;
 
-		for (size_t port = 0; port < evidence->port_count; port++)
-			ports += evidence->ports[port].host == first->host;
+		FOR_EACH_PORT(port, inquiry, first->host)
+			ports++;
 		for (size_t j = i; j < diagnosis->fault_count; j++)
 			alike += are_alike(first, &diagnosis->faults[j]);
 		if (ports < 2 || alike < ports)
@@ -211,7 +224,7 @@ blame(struct inquiry *inquiry)
 	blame_late_hosts(inquiry);
 	for (enum symptom symptom = SYMPTOM_DEAD; symptom >= SYMPTOM_SLOW; symptom--)
 		blame_paths(inquiry, symptom);
-	gather_by_host(inquiry->evidence, inquiry->diagnosis);
+	gather_by_host(inquiry);
 	list_leftovers(inquiry);
 }
 
@@ -226,12 +239,15 @@ diagnose_edges(const struct evidence *evidence, const struct health_limits *limi
 		.clues = calloc(evidence->edge_count + 1, sizeof(*inquiry.clues)),
 		.sides = calloc(2 * evidence->edge_count + 1, sizeof(*inquiry.sides)),
 		.first_sides = calloc(evidence->port_count + 1, sizeof(*inquiry.first_sides)),
+		.first_ports = calloc(evidence->host_count + 1, sizeof(*inquiry.first_ports)),
+		.next_ports = calloc(evidence->port_count + 1, sizeof(*inquiry.next_ports)),
 		.seen = calloc(evidence->port_count + 1, sizeof(*inquiry.seen)),
 		.queue = calloc(evidence->port_count + 1, sizeof(*inquiry.queue)),
 	};
 	int64_t *scratch = calloc(evidence->edge_count + 1, sizeof(*scratch));
 	bool has_memory = !evidence->out_of_memory && inquiry.clues != NULL &&
 			  inquiry.sides != NULL && inquiry.first_sides != NULL &&
+			  inquiry.first_ports != NULL && inquiry.next_ports != NULL &&
 			  inquiry.seen != NULL && inquiry.queue != NULL && scratch != NULL;
 
 	diagnosis->fault_count = diagnosis->faults_left_out = diagnosis->unjudged_edges = 0;
@@ -239,6 +255,7 @@ diagnose_edges(const struct evidence *evidence, const struct health_limits *limi
 	if (has_memory) {
 		read_clues(&inquiry, scratch);
 		index_sides(&inquiry);
+		index_ports(&inquiry);
 		blame(&inquiry);
 		for (size_t i = 0; blamed != NULL && i < evidence->edge_count; i++)
 			blamed[i] = inquiry.clues[i].blamed;
@@ -246,6 +263,8 @@ diagnose_edges(const struct evidence *evidence, const struct health_limits *limi
 	free(scratch);
 	free(inquiry.queue);
 	free(inquiry.seen);
+	free(inquiry.next_ports);
+	free(inquiry.first_ports);
 	free(inquiry.first_sides);
 	free(inquiry.sides);
 	free(inquiry.clues);

@@ -18,13 +18,13 @@
 static const struct trend_sample *
 sample_of_age(const struct edge_trend *trend, unsigned int age)
 {
-	return &trend->samples[(trend->count - 1 - age) % TREND_SAMPLES];
+	return &trend->samples[(trend->count - 1 - age) % EDGE_TREND_SAMPLES];
 }
 
 static unsigned int
 oldest_age(const struct edge_trend *trend)
 {
-	return MIN(trend->count, TREND_SAMPLES) - 1;
+	return MIN(trend->count, EDGE_TREND_SAMPLES) - 1;
 }
 
 /* The newest sample that is at least this old, or else the oldest. */
@@ -149,7 +149,7 @@ edge_trend_add(struct edge_trend *trend, const struct link_counts *totals,
 	       const struct edge_record *recent, int64_t cadence_ns, int64_t now_ns)
 {
 	struct link_figures figures = link_figures_of(recent, DELAY_UNKNOWN);
-	struct trend_sample *sample = &trend->samples[trend->count++ % TREND_SAMPLES];
+	struct trend_sample *sample = &trend->samples[trend->count++ % EDGE_TREND_SAMPLES];
 	struct edge_record span = {.rtt = recent->rtt};
 	struct link_counts counts;
 

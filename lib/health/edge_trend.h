@@ -9,7 +9,7 @@
  * faint loss adds up, and otherwise only the time since the change. Start from all zeroes.
  */
 
-#define TREND_SAMPLES 21 /* two a second */
+#define EDGE_TREND_SAMPLES 21 /* two a second */
 
 struct edge_trend {
 	uint64_t count;
@@ -18,7 +18,7 @@ struct edge_trend {
 		int64_t at_ns, cadence_ns;
 		struct link_counts totals;
 		int64_t rtt_ns, path_rtts_ns[PATHS_MAX];
-	} samples[TREND_SAMPLES];
+	} samples[EDGE_TREND_SAMPLES];
 };
 
 /*

@@ -97,18 +97,47 @@ edge_watch_sweep(struct edge_watch *watch, int64_t now_ns)
 	watch->count = kept;
 }
 
-void
-edge_watch_hear(struct edge_watch *watch, const struct edge_record *recent,
-		const struct link_figures *figures, int64_t now_ns)
+json_t *
+watched_edge_pack(const struct watched_edge *edge)
 {
-	struct watched_edge *edge =
-		find_edge(watch, false, recent->dst_port, recent->src, recent->src_port);
+	struct link_figures recent = link_figures_of(&edge->recent, DELAY_UNKNOWN);
 
+	recent.path_count = 0;
+	return json_pack("[ssooI]", edge->last.port, edge->last.peer_port,
+			 link_figures_pack(&edge->figures), link_figures_pack(&recent),
+			 (json_int_t)edge->recent.end_ns);
+}
+
+bool
+edge_watch_hear(struct edge_watch *watch, const char *peer, json_t *packed, int64_t now_ns)
+{
+	struct link_figures figures, recent;
+	json_t *packed_figures, *packed_recent;
+	const char *peer_port, *port;
+	struct watched_edge *edge;
+	json_int_t end_ns;
+
+	if (json_unpack(packed, "[ssooI]", &peer_port, &port, &packed_figures, &packed_recent,
+			&end_ns) < 0 ||
+	    !link_figures_unpack(packed_figures, &figures) ||
+	    !link_figures_unpack(packed_recent, &recent))
+		return false;
+	edge = find_edge(watch, false, port, peer, peer_port);
 	if (edge == NULL)
-		return;
-	edge->recent = *recent;
-	edge->figures = *figures;
+		return true;
+	edge->figures = figures;
 	edge->figures_ns = now_ns;
+	edge->recent = (struct edge_record){
+		.end_ns = end_ns,
+		.sent = recent.sent + recent.unconfirmed,
+		.completed = recent.completed,
+		.lost = {recent.lost[FORWARD], recent.lost[BACKWARD]},
+		.rtt = {recent.rtt_ns != DELAY_UNKNOWN, recent.least_rtt_ns, recent.rtt_ns},
+		.tx_source = {recent.stamps},
+	};
+	memcpy(edge->recent.src, edge->last.peer, sizeof(edge->recent.src));
+	memcpy(edge->recent.dst_port, edge->last.port, sizeof(edge->recent.dst_port));
+	return true;
 }
 
 void

@@ -24,7 +24,7 @@ struct edge_sighting {
 	uint64_t session;
 	uint64_t round_trips; /* rises in a session while packets pass both ways */
 	int64_t cadence_ns;
-	int64_t wanted_cadence_ns; /* less than that, if a NIC cannot stamp so often */
+	int64_t wanted_cadence_ns; /* what the user asked for; a NIC may not stamp that often */
 	/* From the peer's last greeting. */
 	uint64_t greetings; /* changes with each */
 	enum peer_presence presence;
@@ -42,7 +42,8 @@ struct watched_edge {
 	unsigned int
 		silent_looks; /* since the last greeting; unlike time, they stall with this host */
 	struct link_figures figures;
-	struct edge_record recent; /* the last second or two */
+	struct edge_record
+		recent; /* the last second or two; at the far end only its main figures */
 	struct edge_trend *trend;
 };
 
@@ -61,9 +62,11 @@ void edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighti
 /* Forgets the edges that were not seen at this time. */
 void edge_watch_sweep(struct edge_watch *watch, int64_t now_ns);
 
-/* From the node that probes the edge. */
-void edge_watch_hear(struct edge_watch *watch, const struct edge_record *recent,
-		     const struct link_figures *figures, int64_t now_ns);
+/* The figures of an edge that this node probes, for its other end. */
+json_t *watched_edge_pack(const struct watched_edge *edge);
+
+/* Takes those from the peer. False if they are malformed. */
+bool edge_watch_hear(struct edge_watch *watch, const char *peer, json_t *packed, int64_t now_ns);
 
 /* Adds the edges that the port probes, but for those that their peers hold back. */
 void edge_watch_add_pace(const struct edge_watch *watch, const char *port, int64_t now_ns,

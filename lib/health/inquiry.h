@@ -28,15 +28,21 @@ struct inquiry {
 	const struct evidence *evidence;
 	const struct health_limits *limits;
 	struct diagnosis *diagnosis;
-	struct clue *clues;     /* one for each edge */
-	struct side *sides;     /* two for each edge, by port */
-	size_t *first_sides;    /* for each port, and one past the last */
+	struct clue *clues;  /* one for each edge */
+	struct side *sides;  /* two for each edge, by port */
+	size_t *first_sides; /* for each port, and one past the last */
+	uint32_t *first_ports,
+		*next_ports;    /* each host's ports, as a list that ends in EVIDENCE_NONE */
 	uint32_t *seen, *queue; /* scratch: one for each port */
 };
 
 #define FOR_EACH_SIDE(each, inquiry, port)                                                         \
 	for (const struct side *(each) = (inquiry)->sides + (inquiry)->first_sides[port];          \
 	     (each) < (inquiry)->sides + (inquiry)->first_sides[(port) + 1]; (each)++)
+
+#define FOR_EACH_PORT(each, inquiry, host)                                                         \
+	for (uint32_t each = (inquiry)->first_ports[host]; (each) != EVIDENCE_NONE;                \
+	     (each) = (inquiry)->next_ports[each])
 
 static inline size_t
 side_count(const struct inquiry *inquiry, uint32_t port)

@@ -14,10 +14,11 @@ struct matrix_host {
 };
 
 struct matrix_port {
-	const char *name; /* NULL stands for all those of a host that never answered */
-	json_t *facts;    /* as its daemon gave them */
-	size_t measured, answered, flawed;     /* of its pairs' first attempts */
-	size_t confirmed;                      /* patient attempts that were flawed as well */
+	const char *name;        /* NULL stands for all those of a host that never answered */
+	json_t *facts;           /* as its daemon gave them */
+	size_t answered;         /* attempts in which an exchange completed */
+	size_t measured, flawed; /* of the first attempts that were answered */
+	size_t confirmed;        /* patient attempts that were flawed as well */
 	size_t probing_round, answering_round; /* the last repeat round in which it did so */
 };
 

@@ -101,12 +101,14 @@ episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step
 }
 
 int
-episodes_add_faint(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
-		   int64_t last_ns)
+episodes_add_span(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
+		  int64_t last_ns)
 {
-	if (latest_of(episodes, fault) == NULL && begin_episode(episodes, fault, first_ns) == NULL)
+	struct episode *episode = APPEND(episodes->all, episodes->count);
+
+	if (episode == NULL)
 		return -ENOMEM;
-	latest_of(episodes, fault)->last_ns = MAX(latest_of(episodes, fault)->last_ns, last_ns);
+	*episode = (struct episode){*fault, first_ns, last_ns, .count = 1};
 	return 0;
 }
 
@@ -135,6 +137,14 @@ lies_within(const struct evidence *names, const struct fault *narrow, const stru
 	return has_port(names, wide, narrow->port) || has_port(names, wide, narrow->peer_port);
 }
 
+/* Whether the narrow fault loses so much more that the wide one cannot be its cause. */
+static bool
+loses_far_more(const struct fault *narrow, const struct fault *wide)
+{
+	return wide->kind == FAULT_LOSSY && narrow->failed >= 3 * LOST_PACKETS_TO_JUDGE &&
+	       narrow->failed * wide->exchanges > 5 * wide->failed * narrow->exchanges;
+}
+
 /*
  * Edges' windows are not aligned, so a port's fault begins and ends as a fault of some of its
  * pairs, and an outage as loss.
@@ -157,6 +167,8 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	if (kind == FAULT_SLOW || wide->fault.kind == FAULT_SLOW ||
 	    !fault_is_of_network(&narrow->fault))
 		return kind == wide->fault.kind;
+	if (loses_far_more(&narrow->fault, &wide->fault))
+		return false;
 	return kind <= wide->fault.kind ||
 	       (brief && narrow->fault.peer_port != EVIDENCE_NONE && wide->count == 1);
 }
@@ -197,8 +209,9 @@ mark_absorbed(struct episodes *episodes)
 	return near != NULL;
 }
 
-int
-episodes_join(struct episodes *episodes)
+/* A fault that comes and goes becomes one, unless it is an outage. */
+static int
+join_recurrences(struct episodes *episodes)
 {
 	struct episodes joined = {episodes->history, episodes->window_ns, episodes->step_ns};
 	int rc;
@@ -209,6 +222,8 @@ episodes_join(struct episodes *episodes)
 		episode->absorbed = episode->fault.kind == FAULT_SLOW &&
 				    episode->last_ns - episode->first_ns < DELAY_LASTS_NS;
 	}
+	if (episodes->count > 0)
+		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
 	rc = mark_absorbed(episodes) ? 0 : -ENOMEM;
 	for (size_t i = 0; i < episodes->count && rc == 0; i++) {
 		const struct episode *episode = &episodes->all[i];
@@ -218,14 +233,15 @@ episodes_join(struct episodes *episodes)
 			continue;
 		if (earlier != NULL && !is_outage(&episode->fault) &&
 		    episode->first_ns - earlier->last_ns <= RECURS_WITHIN_NS)
-			earlier->count++;
+			earlier->count +=
+				episode->first_ns - earlier->last_ns > 2 * episodes->window_ns;
 		else
 			earlier = begin_episode(&joined, &episode->fault, episode->first_ns);
 		if (earlier == NULL) {
 			rc = -ENOMEM;
 		} else {
 			take_graver(earlier, &episode->fault);
-			earlier->last_ns = episode->last_ns;
+			earlier->last_ns = MAX(earlier->last_ns, episode->last_ns);
 		}
 	}
 	episodes_free(episodes);
@@ -254,9 +270,7 @@ episodes_list(struct episodes *episodes)
 {
 	json_t *faults;
 
-	if (episodes->count > 0)
-		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
-	if (!mark_absorbed(episodes))
+	if (join_recurrences(episodes) < 0 || !mark_absorbed(episodes))
 		return NULL;
 	faults = json_array();
 	for (size_t i = 0; i < episodes->count; i++) {

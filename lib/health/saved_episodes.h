@@ -29,12 +29,9 @@ void episodes_free(struct episodes *episodes);
 int episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step,
 		 int64_t from_ns);
 
-/* After the last step: a fault that comes and goes becomes one, unless it is an outage. */
-int episodes_join(struct episodes *episodes);
-
-/* For a fault that only the whole span shows. It joins any earlier one of its place. */
-int episodes_add_faint(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
-		       int64_t last_ns);
+/* At any time: a fault that only the sum of many windows shows. */
+int episodes_add_span(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
+		      int64_t last_ns);
 
 /* A new array, or NULL if memory is short. */
 json_t *episodes_list(struct episodes *episodes);

@@ -16,6 +16,13 @@
 /* Whole triplets lost for less than this are a burst of loss. */
 #define OUTAGE_MIN_NS (400 * NS_PER_MS)
 
+/* Loss too faint for one window is summed over 8 windows, then 64 and 512, and then all. */
+#define POOL_LEVELS 4
+#define POOL_FACTOR 8
+/* Each step looks at every port, which is out of proportion if most have no records then. */
+#define PORT_LOOKS_FREE 100000000
+#define PORT_LOOKS_PER_WINDOW 1000
+
 struct reading {
 	struct health_limits limits;
 	struct saved_history history;
@@ -29,13 +36,18 @@ struct open_window {
 	bool blamed;
 };
 
-struct link_walk {
-	size_t chosen;     /* the open window that stands for it in this step, plus 1; or 0 */
-	size_t edge;       /* its place in this step's evidence */
-	int64_t outage_ns; /* over its last windows in a row that had one */
-	/* The sum of its windows that showed no fault, and the span of their losses. */
-	struct link_figures rest;
+/* The sum of an edge's windows that have shown no fault, and the span of their losses. */
+struct remainder {
+	uint64_t sent, completed, unconfirmed, lost[DIRECTIONS];
 	int64_t first_loss_ns, last_loss_ns;
+};
+
+struct link_walk {
+	size_t chosen;      /* the open window that stands for it in this step, plus 1; or 0 */
+	size_t edge;        /* its place in this step's evidence */
+	int64_t cadence_ns; /* in its last window without a failure; or 0 */
+	int64_t outage_ns;  /* over its last windows in a row that had one */
+	struct remainder remainders[POOL_LEVELS];
 };
 
 /* What a host last said of itself, or of a port. */
@@ -55,6 +67,7 @@ struct walk {
 	size_t open_count, next_window, next_report;
 	bool *blamed;
 	uint64_t step;
+	json_t *unexplained;
 	size_t crowded_steps;
 	struct diagnosis diagnosis;
 };
@@ -98,6 +111,7 @@ open_windows(struct walk *walk, int64_t before_ns, struct error *err)
 	       history->windows[walk->next_window].from_ns < before_ns;
 	     walk->next_window++) {
 		struct open_window *window = APPEND(walk->open, walk->open_count);
+		struct link_figures *figures;
 		struct link_walk *link;
 		int64_t outage_ns;
 		int rc;
@@ -110,28 +124,50 @@ open_windows(struct walk *walk, int64_t before_ns, struct error *err)
 		if (rc < 0)
 			return rc;
 		link = &walk->links[window->loaded.link];
-		outage_ns = outage_within(window, history->links[window->loaded.link].cadence_ns);
+		figures = &window->loaded.figures;
+		if (figures->completed > 1 &&
+		    figures->completed == figures->sent + figures->unconfirmed)
+			link->cadence_ns = (window->loaded.until_ns - window->from_ns) /
+					   (int64_t)figures->completed;
+		outage_ns = outage_within(
+			window, link->cadence_ns ?: history->links[window->loaded.link].cadence_ns);
 		link->outage_ns = outage_ns > 0 ? link->outage_ns + outage_ns : 0;
-		window->loaded.figures.outage_ns = link->outage_ns;
+		figures->outage_ns = link->outage_ns;
 	}
 	return 0;
 }
 
+static bool
+has_loss(const struct remainder *remainder)
+{
+	return remainder->lost[FORWARD] + remainder->lost[BACKWARD] > 0;
+}
+
 static void
-add_to_rest(struct link_walk *link, const struct open_window *window)
+add_remainder(struct remainder *sum, const struct remainder *later)
+{
+	if (has_loss(later)) {
+		sum->first_loss_ns = has_loss(sum) ? sum->first_loss_ns : later->first_loss_ns;
+		sum->last_loss_ns = later->last_loss_ns;
+	}
+	sum->sent += later->sent;
+	sum->completed += later->completed;
+	sum->unconfirmed += later->unconfirmed;
+	for (int way = 0; way < DIRECTIONS; way++)
+		sum->lost[way] += later->lost[way];
+}
+
+static void
+add_window_to_remainder(struct remainder *sum, const struct open_window *window)
 {
 	const struct link_figures *figures = &window->loaded.figures;
 
-	if (figures->lost[FORWARD] + figures->lost[BACKWARD] > 0) {
-		if (link->rest.lost[FORWARD] + link->rest.lost[BACKWARD] == 0)
-			link->first_loss_ns = window->from_ns;
-		link->last_loss_ns = window->loaded.until_ns;
-	}
-	link->rest.sent += figures->sent;
-	link->rest.completed += figures->completed;
-	link->rest.unconfirmed += figures->unconfirmed;
-	for (int way = 0; way < DIRECTIONS; way++)
-		link->rest.lost[way] += figures->lost[way];
+	add_remainder(sum, &(struct remainder){figures->sent,
+					       figures->completed,
+					       figures->unconfirmed,
+					       {figures->lost[FORWARD], figures->lost[BACKWARD]},
+					       window->from_ns,
+					       window->loaded.until_ns});
 }
 
 static void
@@ -145,7 +181,8 @@ close_windows(struct walk *walk, int64_t by_ns)
 		if (window->loaded.until_ns > by_ns)
 			walk->open[kept++] = *window;
 		else if (!window->blamed)
-			add_to_rest(&walk->links[window->loaded.link], window);
+			add_window_to_remainder(&walk->links[window->loaded.link].remainders[0],
+						window);
 	}
 	walk->open_count = kept;
 }
@@ -193,11 +230,12 @@ choose_windows(struct walk *walk, int64_t instant_ns)
 }
 
 static void
-clear_evidence(struct evidence *evidence)
+clear_evidence(struct evidence *evidence, enum host_presence presence)
 {
 	evidence->edge_count = 0;
 	for (size_t i = 0; i < evidence->host_count; i++) {
 		evidence->hosts[i].reported = false;
+		evidence->hosts[i].presence = presence;
 		evidence->hosts[i].stalled_ratio = 0;
 	}
 	for (size_t i = 0; i < evidence->port_count; i++)
@@ -219,7 +257,7 @@ gather_step(struct walk *walk, int64_t from_ns)
 {
 	struct evidence *evidence = &walk->history->names;
 
-	clear_evidence(evidence);
+	clear_evidence(evidence, HOST_NOT_ASKED);
 	choose_windows(walk, from_ns + walk->episodes.step_ns / 2);
 	for (size_t i = 0; i < walk->open_count; i++)
 		if (walk->links[walk->open[i].loaded.link].chosen == i + 1)
@@ -269,11 +307,94 @@ diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 		if (episodes_add(&walk->episodes, &fault, walk->step, from_ns) < 0)
 			return error_no_memory(err);
 	}
+	return 0;
+}
+
+static bool
+shows_fault(const struct fault *fault, const struct evidence *names,
+	    const uint32_t ends[DIRECTIONS])
+{
+	for (int way = 0; way < DIRECTIONS; way++)
+		if (fault->scope == SCOPE_HOST || fault->scope == SCOPE_FABRIC
+			    ? names->ports[ends[way]].host == fault->host
+			    : ends[way] == fault->port && (fault->peer_port == EVIDENCE_NONE ||
+							   ends[!way] == fault->peer_port))
+			return true;
+	return false;
+}
+
+static int
+add_faint_fault(struct walk *walk, const struct fault *fault, int level)
+{
+	int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
+
+	for (size_t i = 0; i < walk->history->link_count; i++) {
+		const struct remainder *remainder = &walk->links[i].remainders[level];
+
+		if (has_loss(remainder) &&
+		    shows_fault(fault, &walk->history->names, walk->history->links[i].senders)) {
+			first_ns = MIN(first_ns, remainder->first_loss_ns);
+			last_ns = MAX(last_ns, remainder->last_loss_ns);
+		}
+	}
+	return first_ns < last_ns ? episodes_add_span(&walk->episodes, fault, first_ns, last_ns)
+				  : 0;
+}
+
+/* What shows no fault here either goes on to the next level, and from the last into the list. */
+static int
+diagnose_remainders(struct walk *walk, int level, struct error *err)
+{
+	struct evidence *evidence = &walk->history->names;
+
+	clear_evidence(evidence, HOST_ANSWERS);
+	for (size_t i = 0; i < walk->history->link_count; i++) {
+		const struct remainder *sum = &walk->links[i].remainders[level];
+
+		add_edge(walk, i,
+			 &(struct link_figures){sum->sent,
+						sum->completed,
+						sum->unconfirmed,
+						{sum->lost[FORWARD], sum->lost[BACKWARD]},
+						.rtt_ns = DELAY_UNKNOWN,
+						.usual_rtt_ns = DELAY_UNKNOWN,
+						.stamps = STAMP_NIC});
+	}
+	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
+		return error_no_memory(err);
+	for (size_t i = 0; i < walk->diagnosis.fault_count; i++)
+		if (add_faint_fault(walk, &walk->diagnosis.faults[i], level) < 0)
+			return error_no_memory(err);
+	for (size_t i = 0; level + 1 < POOL_LEVELS && i < walk->history->link_count; i++) {
+		struct link_walk *link = &walk->links[i];
+
+		if (link->edge >= evidence->edge_count || !walk->blamed[link->edge])
+			add_remainder(&link->remainders[level + 1], &link->remainders[level]);
+		link->remainders[level] = (struct remainder){0};
+	}
+	for (size_t i = 0; level + 1 == POOL_LEVELS && i < walk->diagnosis.leftover_count; i++)
+		json_array_append_new(walk->unexplained,
+				      leftover_to_json(evidence, &walk->diagnosis.leftovers[i]));
+	return 0;
+}
+
+static int
+check_work(const struct walk *walk, struct error *err)
+{
+	const struct saved_history *history = walk->history;
+
 	if (walk->episodes.count > EPISODES_MAX)
 		return error_set(err, EINVAL,
 				 "more than the limit of %d faults; take a shorter span, or "
 				 "raise --threshold or --max-loss",
 				 EPISODES_MAX);
+	if (walk->step *
+		    (history->names.port_count + history->names.host_count + history->link_count) >
+	    PORT_LOOKS_FREE + PORT_LOOKS_PER_WINDOW * (uint64_t)history->window_count)
+		return error_set(err, EINVAL,
+				 "most of the journal's %zu ports have records for only a "
+				 "moment of its span; take a shorter span, or one fleet at a time",
+				 history->names.port_count);
 	return 0;
 }
 
@@ -284,63 +405,26 @@ walk_through(struct walk *walk, struct error *err)
 	int64_t step_ns = walk->episodes.step_ns, from_ns = INT64_MIN;
 	int rc = 0;
 
-	for (; rc == 0 && (walk->open_count > 0 || walk->next_window < history->window_count);
-	     walk->step++) {
+	while (rc == 0 && (walk->open_count > 0 || walk->next_window < history->window_count)) {
+		uint64_t pooled_steps = POOL_FACTOR * MAX(walk->episodes.window_ns / step_ns, 1);
+
 		if (walk->open_count == 0)
 			from_ns = MAX(from_ns, history->windows[walk->next_window].from_ns);
 		while (walk->next_report < history->report_count &&
 		       history->reports[walk->next_report].at_ns < from_ns + step_ns)
 			take_report(walk, &history->reports[walk->next_report++]);
-		rc = open_windows(walk, from_ns + step_ns, err);
-		if (rc == 0)
-			rc = diagnose_step(walk, from_ns, err);
+		rc = open_windows(walk, from_ns + step_ns, err) ?: diagnose_step(walk, from_ns, err) ?: check_work(walk, err);
 		from_ns += step_ns;
 		close_windows(walk, from_ns);
+		walk->step++;
+		for (int level = 0;
+		     rc == 0 && level + 1 < POOL_LEVELS && walk->step % pooled_steps == 0;
+		     level++, pooled_steps *= POOL_FACTOR)
+			rc = diagnose_remainders(walk, level, err);
 	}
+	for (int level = 0; rc == 0 && level < POOL_LEVELS; level++)
+		rc = diagnose_remainders(walk, level, err);
 	return rc;
-}
-
-/* Loss that was too faint for any one window. What even the whole span cannot place is listed. */
-static int
-diagnose_rest(struct walk *walk, json_t *unexplained, struct error *err)
-{
-	struct evidence *evidence = &walk->history->names;
-
-	clear_evidence(evidence);
-	for (size_t i = 0; i < walk->history->link_count; i++) {
-		struct link_figures *rest = &walk->links[i].rest;
-
-		rest->rtt_ns = rest->usual_rtt_ns = DELAY_UNKNOWN;
-		rest->stamps = STAMP_NIC;
-		add_edge(walk, i, rest);
-	}
-	for (size_t i = 0; i < evidence->host_count; i++)
-		evidence->hosts[i].presence = HOST_ANSWERS;
-	if (diagnose(evidence, walk->limits, &walk->diagnosis) < 0)
-		return error_no_memory(err);
-	for (size_t i = 0; i < walk->diagnosis.fault_count; i++) {
-		const struct fault *fault = &walk->diagnosis.faults[i];
-		int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
-
-		for (size_t j = 0; j < walk->history->link_count; j++) {
-			const uint32_t *ends = walk->history->links[j].senders;
-			const struct link_walk *link = &walk->links[j];
-
-			if (link->rest.lost[FORWARD] + link->rest.lost[BACKWARD] == 0 ||
-			    (evidence->ports[ends[FORWARD]].host != fault->host &&
-			     evidence->ports[ends[BACKWARD]].host != fault->host))
-				continue;
-			first_ns = MIN(first_ns, link->first_loss_ns);
-			last_ns = MAX(last_ns, link->last_loss_ns);
-		}
-		if (first_ns < last_ns &&
-		    episodes_add_faint(&walk->episodes, fault, first_ns, last_ns) < 0)
-			return error_no_memory(err);
-	}
-	for (size_t i = 0; i < walk->diagnosis.leftover_count; i++)
-		json_array_append_new(unexplained,
-				      leftover_to_json(evidence, &walk->diagnosis.leftovers[i]));
-	return 0;
 }
 
 static void
@@ -379,24 +463,19 @@ static int
 describe_walk(struct walk *walk, json_t **reply, struct error *err)
 {
 	const struct saved_history *history = walk->history;
-	json_t *unexplained = json_array(), *faults = NULL;
+	json_t *faults = NULL;
 	int rc;
 
 	choose_step(walk);
 	rc = walk_through(walk, err);
-	if (rc == 0 && episodes_join(&walk->episodes) < 0)
-		rc = error_no_memory(err);
-	if (rc == 0)
-		rc = diagnose_rest(walk, unexplained, err);
 	if (rc == 0 && (faults = episodes_list(&walk->episodes)) == NULL)
 		rc = error_no_memory(err);
 	if (rc == 0)
 		*reply = OBJECT({"status", json_string("success")}, {"faults", faults},
-				{"unexplained", json_incref(unexplained)},
+				{"unexplained", json_incref(walk->unexplained)},
 				{"notes", list_notes(walk)},
 				{"ports", json_integer(history->names.port_count)},
 				{"edges", json_integer(history->window_count)});
-	json_decref(unexplained);
 	return rc;
 }
 
@@ -408,6 +487,7 @@ diagnose_history(struct reading *reading, json_t **reply, struct error *err)
 		.history = history,
 		.limits = &reading->limits,
 		.episodes.history = history,
+		.unexplained = json_array(),
 		.links = calloc(history->link_count, sizeof(*walk.links)),
 		.blamed = calloc(history->link_count, sizeof(*walk.blamed)),
 		.hosts = calloc(history->names.host_count, sizeof(*walk.hosts)),
@@ -423,6 +503,7 @@ diagnose_history(struct reading *reading, json_t **reply, struct error *err)
 	else if (rc == 0)
 		rc = error_no_memory(err);
 	episodes_free(&walk.episodes);
+	json_decref(walk.unexplained);
 	free(walk.open);
 	free(walk.ports);
 	free(walk.hosts);

@@ -128,7 +128,7 @@ judge_loss(double lost, double packets, const struct health_limits *limits)
 	return lost > limits->max_loss / 4 * packets ? SYMPTOM_UNKNOWN : SYMPTOM_NONE;
 }
 
-/* Exchanges whose outcome is not known yet cannot clear anybody either. */
+/* An edge with many exchanges still unsettled has not shown that it loses nothing. */
 static bool
 may_hide_loss(const struct link_figures *link, const struct health_limits *limits)
 {

@@ -3,6 +3,9 @@
 
 #include "node_state.h"
 
+/* A window with losses is reported once they are settled. */
+#define RECORD_HELD_NS (3 * NS_PER_S)
+
 static const char *const time_state_names[] = {
 	[TIME_NONE] = "no_time",
 	[TIME_IN_SYNC] = "in_sync",
@@ -36,7 +39,7 @@ static json_t *
 edge_figures(const struct node *node, const struct edge *edge)
 {
 	bool overdue =
-		node->now_ns > edge->last_record_ns + node->settings.fit.window_ns + NS_PER_S;
+		node->now_ns > edge->last_record_ns + node->settings.fit.window_ns + RECORD_HELD_NS;
 	struct edge_record record;
 
 	if (edge->run == NULL || !edge_standing(edge) ||

@@ -13,6 +13,7 @@ struct engine {
 	int64_t local_ns;        /* when it was last called */
 	int64_t stepped_back_ns; /* in all; the other times here are steady ones, as in link.h */
 	int64_t deadline_ns;
+	int64_t grid_offset_ns;
 	int64_t stamp_interval_ns;
 	int64_t stamp_free_ns; /* no packet that wants a stamp leaves before this */
 	uint32_t overflowed;
@@ -165,6 +166,12 @@ engine_set_cadence(struct engine *engine, struct link *link, int64_t cadence_ns)
 }
 
 void
+engine_set_grid(struct engine *engine, int64_t offset_ns)
+{
+	engine->grid_offset_ns = offset_ns;
+}
+
+void
 engine_set_stamp_interval(struct engine *engine, int64_t interval_ns)
 {
 	engine->stamp_interval_ns = interval_ns;
@@ -226,6 +233,9 @@ receive_authentic(struct engine *engine, struct link *link, const struct packet_
 	wake(engine, link);
 	if (probe.part == PART_THIRD && wire_read_third(packet->payload, &probe) != DROP_NONE)
 		return DROP_BAD_FIELD;
+	/* Some ports learn what they have dropped only once they are empty. */
+	if (!probe.reply && engine->backlog)
+		probe.asked_back = 0;
 	return probe.reply ? prober_receive(link, &probe, &packet->stamp)
 			   : reflector_receive(link, &probe, &packet->stamp, now_ns);
 }
@@ -330,7 +340,8 @@ first_ready(const struct engine *engine, struct link *link, int64_t now_ns, int6
 
 	*again_ns = queued || link_probes(link) ? engine->stamp_free_ns : TIME_NEVER;
 	return now_ns >= *again_ns &&
-	       (queued || prober_start(link, now_ns, engine->local_ns, again_ns));
+	       (queued || prober_start(link, now_ns, engine->local_ns,
+				       engine->grid_offset_ns - engine->stepped_back_ns, again_ns));
 }
 
 static int64_t
@@ -429,6 +440,19 @@ engine_stamped(struct engine *engine, const struct packet_sent *sent, unsigned i
 			take_stamp(engine, link, link_triplet(link, number), sent[i].cookie & 1,
 				   &sent[i].stamp);
 	}
+}
+
+bool
+engine_expects_packets(const struct engine *engine)
+{
+	for (unsigned int i = 0; i < engine->link_count; i++) {
+		const struct link *link = engine->links[i];
+
+		if (link_probes(link) ? link->prober.oldest != link->queued
+				      : link->reflector.oldest_seq != link->reflector.end_seq)
+			return true;
+	}
+	return false;
 }
 
 int64_t

@@ -39,7 +39,7 @@ struct link_settings {
 	int64_t cadence_ns; /* 0: this end reflects */
 	int64_t start_ns;
 	uint64_t limit;       /* it stops after this many triplets; 0: never */
-	bool shares_wake_ups; /* it sends at multiples of its cadence, together with other links */
+	bool shares_wake_ups; /* see engine_set_grid() */
 	bool hasty;         /* it waits less, and asks nothing of a peer that has never answered */
 	uint32_t first_seq; /* random, so that no earlier session's answers fit */
 	void (*on_exchange)(void *context, const struct exchange *exchange);
@@ -66,6 +66,12 @@ bool engine_attach(struct engine *engine, struct link *link);
 void engine_detach(struct engine *engine, struct link *link);
 
 void engine_set_cadence(struct engine *engine, struct link *link, int64_t cadence_ns);
+
+/*
+ * Cluster time less the local clock. Links that share wake-ups send when cluster time is a multiple
+ * of their cadence, so that a host also answers all its peers in one go.
+ */
+void engine_set_grid(struct engine *engine, int64_t offset_ns);
 
 /* For a NIC that stamps one packet at a time: the least time between sends that want a stamp. */
 void engine_set_stamp_interval(struct engine *engine, int64_t interval_ns);
@@ -94,6 +100,9 @@ unsigned int engine_emit(struct engine *engine, int64_t now_ns,
 void engine_refused(struct engine *engine, uint32_t mask);
 
 void engine_stamped(struct engine *engine, const struct packet_sent *sent, unsigned int count);
+
+/* Whether some triplet or its answer is on its way here, as of the last engine_emit(). */
+bool engine_expects_packets(const struct engine *engine);
 
 /* engine_emit() has nothing to do before this time, unless other calls come first. */
 int64_t engine_deadline(const struct engine *engine);

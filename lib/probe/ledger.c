@@ -51,7 +51,7 @@ place_of(struct ledger *ledger, uint32_t number)
 	while (low < high) {
 		uint32_t middle = (low + high) / 2;
 
-		if ((int32_t)(entry_at(ledger, ledger->first + middle)->number - number) < 0)
+		if (precedes(entry_at(ledger, ledger->first + middle)->number, number))
 			low = middle + 1;
 		else
 			high = middle;

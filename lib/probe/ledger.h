@@ -40,6 +40,13 @@ struct ledger {
 	struct overdue entries[LEDGER_ENTRIES];
 };
 
+/* Whether one wrapping number comes before another. */
+static inline bool
+precedes(uint32_t first, uint32_t second)
+{
+	return (int32_t)(first - second) < 0;
+}
+
 static inline uint32_t
 ledger_count(const struct ledger *ledger)
 {
@@ -50,7 +57,7 @@ ledger_count(const struct ledger *ledger)
 static inline void
 ledger_note_overflow(struct ledger *ledger, enum direction way, uint32_t overflowed)
 {
-	if ((int32_t)(overflowed - ledger->overflowed[way]) > 0)
+	if (precedes(ledger->overflowed[way], overflowed))
 		ledger->overflowed[way] = overflowed;
 }
 

@@ -91,13 +91,6 @@ link_probes(const struct link *link)
 	return link->settings.cadence_ns > 0;
 }
 
-/* Whether one wrapping number comes before another. */
-static inline bool
-precedes(uint32_t first, uint32_t second)
-{
-	return (int32_t)(first - second) < 0;
-}
-
 static inline struct triplet *
 link_triplet(struct link *link, uint32_t number)
 {
@@ -111,7 +104,8 @@ link_queue_full(const struct link *link)
 }
 
 /* Queues a triplet if one is due and may start. Otherwise returns false and when to ask again. */
-bool prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t *again_ns);
+bool prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t grid_offset_ns,
+		  int64_t *again_ns);
 
 enum probe_drop prober_receive(struct link *link, const struct probe *probe,
 			       const struct stamp *stamp);

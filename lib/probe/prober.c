@@ -170,7 +170,8 @@ on_grid(int64_t ns, int64_t cadence_ns)
 }
 
 bool
-prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t *again_ns)
+prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t grid_offset_ns,
+	     int64_t *again_ns)
 {
 	const struct link_settings *settings = &link->settings;
 	struct prober *prober = &link->prober;
@@ -209,7 +210,8 @@ prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t *again
 	prober->heard_third = false;
 	prober->next_ns = MAX(prober->next_ns, now_ns - CATCH_UP_NS) + settings->cadence_ns;
 	if (settings->shares_wake_ups)
-		prober->next_ns = on_grid(prober->next_ns, settings->cadence_ns);
+		prober->next_ns = on_grid(prober->next_ns + grid_offset_ns, settings->cadence_ns) -
+				  grid_offset_ns;
 	prober->started++;
 	link->queued++;
 	return true;

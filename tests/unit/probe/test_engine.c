@@ -29,7 +29,7 @@ static struct cable {
 	/* Faults */
 	double loss[DIRECTIONS], overflow[DIRECTIONS], refusal, duplication, stamp_loss, shuffle_ns;
 	int64_t extra_delays_ns[DIRECTIONS][PATHS];
-	bool stalled[DIRECTIONS], control_is_cut, backlog;
+	bool stalled[DIRECTIONS], control_is_cut, backlog, shares_wake_ups;
 	/* What happened, and what the prober made of it */
 	uint64_t lost[DIRECTIONS], overflowed[DIRECTIONS], duplicated;
 	int64_t last_stamped_ns[DIRECTIONS], least_stamp_spacing_ns;
@@ -82,6 +82,7 @@ connect_cable(int64_t cadence_ns, uint64_t limit)
 					 .paths = PATHS,
 					 .probe_bytes = PROBE_BYTES_MIN,
 					 .limit = limit,
+					 .shares_wake_ups = cable.shares_wake_ups,
 					 .first_seq = FIRST_SEQ,
 					 .on_exchange = on_exchange};
 
@@ -249,6 +250,18 @@ Test(engine, keeps_its_cadence_and_stops_at_its_limit)
 	cr_assert_eq(cable.exchanges, 1000);
 	cr_assert_eq(cable.samples, 4000);
 	cr_assert_eq(engine_deadline(cable.engines[FORWARD]), TIME_NEVER);
+}
+
+Test(engine, links_that_share_wake_ups_send_on_the_grid_of_cluster_time)
+{
+	const int64_t cadence_ns = 100 * NS_PER_MS, offset_ns = INT64_C(1790000000012345678);
+
+	cable.shares_wake_ups = true;
+	connect_cable(cadence_ns, 0);
+	engine_set_grid(cable.engines[FORWARD], offset_ns);
+	run_for(NS_PER_S);
+	cr_assert_eq((cable.newest_sent_ns + offset_ns) % cadence_ns, 0);
+	cr_assert(cable.completed >= 10 && cable.completed <= 11);
 }
 
 Test(engine, exchanges_overlap_when_the_cadence_is_below_the_round_trip)

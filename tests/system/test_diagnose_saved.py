@@ -1,0 +1,150 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""diagnose on made-up journals and matrices, whose faults are known."""
+
+import itertools
+import json
+import os
+import random
+
+import pytest
+
+from lab.programs import sonde
+
+SECOND_NS = 10**9
+START_NS = 1_800_000_000 * SECOND_NS
+WINDOW_S, CADENCE_S = 4, 0.1
+NODES = "abcdef"
+PORT = "udp:rail0"
+
+
+@pytest.fixture
+def chance():
+    seed = int(os.environ.get("SONDE_SEED", 1))
+    print(f"SONDE_SEED={seed}")
+    return random.Random(seed)
+
+
+def exchanges(times_s, src, dst, loss, chance):
+    """`loss(sender, receiver, time_s)` is a packet's chance of being lost."""
+    counts = {"sent": len(times_s), "completed": 0, "lost_forward": 0, "lost_backward": 0}
+    for time_s in times_s:
+        there = sum(chance.random() < loss(src, dst, time_s) for _ in range(3))
+        back = sum(chance.random() < loss(dst, src, time_s) for _ in range(3)) if there < 3 else 0
+        counts["lost_forward"] += there
+        counts["lost_backward"] += back
+        counts["completed"] += there + back == 0
+    return counts
+
+
+def journal(length_s, loss, chance, rtt_ns=lambda *_: 5000):
+    """A full mesh. Each edge's windows begin at a time of their own."""
+    for src, dst in itertools.combinations(NODES, 2):
+        first_s = chance.uniform(0, WINDOW_S)
+        for start_s in (first_s + WINDOW_S * number for number in range(length_s // WINDOW_S)):
+            times_s = [start_s + CADENCE_S * number for number in range(round(WINDOW_S / CADENCE_S))]
+            start_ns, rtt = START_NS + round(start_s * SECOND_NS), rtt_ns(src, dst, start_s)
+            end_ns = start_ns + WINDOW_S * SECOND_NS
+            yield {"type": "edge", "v": 1, "src": src, "dst": dst, "src_port": PORT, "dst_port": PORT,
+                   "start_ns": start_ns, "end_ns": end_ns, "t_ns": end_ns, "logged_ns": end_ns,
+                   "rtt_ns": dict.fromkeys(("min", "p50", "p99", "max"), rtt),
+                   **exchanges(times_s, src, dst, loss, chance)}
+
+
+def diagnose(*records):
+    text = "".join(json.dumps(record) + "\n" for record in records)
+    return json.loads(sonde("diagnose", "--json", "-", input=text, status=None).stdout)
+
+
+def places(reply):
+    return [(fault["kind"], fault["scope"], fault["node"], fault["peer"]) for fault in reply["faults"]]
+
+
+def seconds(fault):
+    return (fault["first_ns"] - START_NS) / SECOND_NS, (fault["last_ns"] - START_NS) / SECOND_NS
+
+
+@pytest.mark.parametrize("parity", [0, 1])
+def test_a_fault_in_every_second_window(chance, parity):
+    records = list(journal(80, lambda *_: 0, chance))
+    for record in [record for record in records if (record["src"], record["dst"]) == ("b", "c")][parity::2]:
+        record.update(completed=30, lost_forward=11)
+    assert places(diagnose(*records)) == [("lossy", "pair", "b", "c")]
+
+
+def test_each_short_outage_of_a_port_is_one_fault(chance):
+    outages = [(node, 20 + 30 * number + chance.uniform(0, 4), length_s)
+               for number, (node, length_s) in enumerate([("a", 2), ("d", 1), ("a", 7), ("f", 0.6)] * 3)]
+
+    def loss(sender, receiver, time_s):
+        return any(node in (sender, receiver) and 0 <= time_s - from_s < length_s
+                   for node, from_s, length_s in outages)
+
+    reply = diagnose(*journal(400, loss, chance))
+    assert places(reply) == [("dead", "port", node, None) for node, _, _ in outages]
+    for fault, (_, from_s, length_s) in zip(reply["faults"], outages):
+        assert fault["outage_ns"] / SECOND_NS == pytest.approx(length_s, abs=0.25)
+        assert from_s - 2 * WINDOW_S < seconds(fault)[0] <= from_s + length_s and from_s < seconds(fault)[1]
+    assert reply["unexplained"] == []
+
+
+def test_the_journals_own_word_that_a_link_was_down(chance):
+    def health(at_s, state, reason):
+        return {"type": "health", "v": 1, "node": "c", "port": PORT, "t_ns": 0, "state": state,
+                "reason": reason, "logged_ns": START_NS + at_s * SECOND_NS}
+
+    reply = diagnose(*journal(60, lambda *_: 0, chance), health(21, "down", "its link is down"),
+                     health(25, "healthy", None), health(40, "degraded", "lossy: c"))
+    assert places(reply) == [("dead", "port", "c", None)]
+    assert "its link is down" in reply["faults"][0]["evidence"]
+
+
+@pytest.mark.parametrize("ratio", [0.005, 0.015, 0.05])
+def test_a_lasting_fault_is_listed_once(chance, ratio):
+    reply = diagnose(*journal(600, lambda _, receiver, time_s: ratio * (receiver == "e"), chance))
+    assert places(reply) == [("lossy", "port", "e", None)]
+    assert seconds(reply["faults"][0]) == pytest.approx((0, 600), abs=60)
+
+
+def test_faint_loss_is_not_diluted_by_a_long_journal_and_hides_nothing(chance):
+    def loss(sender, receiver, time_s):
+        if (sender, receiver) == ("a", "f") and 1100 < time_s < 1160:
+            return 0.4
+        return 0.006 * (receiver == "f" and 1000 < time_s < 1400)
+
+    reply = diagnose(*journal(3000, loss, chance))
+    assert sorted(places(reply)) == [("lossy", "pair", "a", "f"), ("lossy", "port", "f", None)]
+    assert seconds(reply["faults"][0]) == pytest.approx((1000, 1400), abs=60)
+
+
+def test_a_delay_is_slow_and_losses_never_pass_the_packets(chance):
+    records = list(journal(40, lambda *_: 0, chance,
+                           lambda src, dst, time_s: 60_000_000 if "b" in (src, dst) and time_s > 15 else 5000))
+    records[-3].update(completed=39, lost_forward=1000)
+    reply = diagnose(*records)
+    assert places(reply)[0] == ("slow", "port", "b", None)
+    assert [fault["evidence"][:10] for fault in reply["faults"][1:]] == ["120 of 120"]
+
+
+def test_the_two_short_outages_of_a_real_journal(test_data):
+    done = sonde("diagnose", "--json", "--threshold", "500us",
+                 test_data / "cases/journals/two-short-outages.jsonl.gz", status=1)
+    faults = json.loads(done.stdout)["faults"]
+    assert [(fault["scope"], fault["node"], fault["port"]) for fault in faults] == [
+        ("port", "gpu02", PORT), ("port", "gpu03", PORT)]
+    assert [round(fault["outage_ns"] / SECOND_NS) for fault in faults] == [2, 2]
+
+
+def test_every_lossy_cell_of_a_matrix_is_explained_or_listed(chance, tmp_path):
+    def loss(sender, receiver, _):
+        return 0.2 * (receiver == "n1") + 0.01 * ("n5" in (sender, receiver))
+
+    names = [f"n{number}" for number in range(12)]
+    cells = [{"src": src, "dst": dst, "src_port": PORT, "dst_port": PORT, "state": "ok",
+              **exchanges(range(100), src, dst, loss, chance)} for src, dst in itertools.permutations(names, 2)]
+    cells[-1].update(completed=97, lost_forward=3)
+    path = tmp_path / "matrix.json"
+    path.write_text(json.dumps({"cells": cells}))
+    reply = json.loads(sonde("diagnose", "--json", path, status=1).stdout)
+    assert places(reply) == [("lossy", "port", "n1", None), ("lossy", "port", "n5", None)]
+    assert [(edge["src"], edge["dst"]) for edge in reply["unexplained"]] == [("n11", "n10")]
+    assert "unexplained, lossy: n11" in sonde("diagnose", path, status=1).stdout
