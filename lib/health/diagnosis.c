@@ -37,11 +37,38 @@ fault_count_edge(struct fault *fault, struct clue *clue)
 	}
 }
 
+static void
+absorb(struct fault *whole, const struct fault *part)
+{
+	whole->directions |= part->directions;
+	whole->edges += part->edges;
+	whole->edges_in_reach += part->edges_in_reach;
+	whole->edges_out += part->edges_out;
+	whole->outage_ns = MAX(whole->outage_ns, part->outage_ns);
+	whole->packets += part->packets;
+	whole->lost += part->lost;
+	whole->exchanges += part->exchanges;
+	whole->failed += part->failed;
+	whole->rtt_ns = MAX(whole->rtt_ns, part->rtt_ns);
+}
+
+/* A port that has one fault in each direction has one fault. */
 void
 fault_file(struct inquiry *inquiry, const struct fault *fault)
 {
 	struct diagnosis *diagnosis = inquiry->diagnosis;
 
+	for (size_t i = 0; fault->scope == SCOPE_PORT && i < diagnosis->fault_count; i++) {
+		struct fault *earlier = &diagnosis->faults[i];
+
+		if (earlier->scope == SCOPE_PORT && earlier->port == fault->port &&
+		    earlier->kind == fault->kind) {
+			absorb(earlier, fault);
+			earlier->edges_in_reach = fault->edges_in_reach;
+			earlier->edges = MIN(earlier->edges, earlier->edges_in_reach);
+			return;
+		}
+	}
 	if (diagnosis->fault_count < FAULTS_MAX)
 		diagnosis->faults[diagnosis->fault_count++] = *fault;
 	else
@@ -130,21 +157,6 @@ are_alike(const struct fault *a, const struct fault *b)
 {
 	return a->scope == SCOPE_PORT && b->scope == SCOPE_PORT && a->host == b->host &&
 	       a->kind == b->kind;
-}
-
-static void
-absorb(struct fault *whole, const struct fault *part)
-{
-	whole->directions |= part->directions;
-	whole->edges += part->edges;
-	whole->edges_in_reach += part->edges_in_reach;
-	whole->edges_out += part->edges_out;
-	whole->outage_ns = MAX(whole->outage_ns, part->outage_ns);
-	whole->packets += part->packets;
-	whole->lost += part->lost;
-	whole->exchanges += part->exchanges;
-	whole->failed += part->failed;
-	whole->rtt_ns = MAX(whole->rtt_ns, part->rtt_ns);
 }
 
 /* The same fault on every one of a host's several ports is the host's. */

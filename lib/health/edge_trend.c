@@ -6,7 +6,7 @@
 
 #define SPAN_MIN_NS (1400 * NS_PER_MS)
 #define SPAN_MIN_CADENCES 4
-#define CHANGE_G 12
+#define CHANGE_G 16
 #define PACE_SPAN_NS (3 * NS_PER_S)
 #define PACE_SPAN_CADENCES 20
 /* Each median looks back a second or two itself. */
@@ -39,28 +39,33 @@ age_spanning(const struct edge_trend *trend, int64_t span_ns)
 	return age;
 }
 
+/* Of packets, so that a short outage stands out from chance. */
 static struct outcomes
 outcomes_between(const struct edge_trend *trend, unsigned int older, unsigned int newer)
 {
 	const struct link_counts *from = &sample_of_age(trend, older)->totals;
 	const struct link_counts *to = &sample_of_age(trend, newer)->totals;
 	uint32_t confirmed = (to->sent - to->unconfirmed) - (from->sent - from->unconfirmed);
+	uint32_t lost = (to->lost[FORWARD] + to->lost[BACKWARD]) -
+			(from->lost[FORWARD] + from->lost[BACKWARD]);
+	double packets = (double)PACKETS_PER_TRIPLET * confirmed;
 
-	return (struct outcomes){confirmed, confirmed - (to->completed - from->completed)};
+	return (struct outcomes){packets, MIN(lost, packets)};
 }
 
-/* Cuts off the older part for as long as some cut leaves two plainly different parts. */
+/* The age within `span` before which some stretch differs most plainly from all since; or `span`.
+ */
 static unsigned int
-age_of_last_change(const struct edge_trend *trend, unsigned int least_age)
+plainest_change(const struct edge_trend *trend, unsigned int span)
 {
-	unsigned int age = oldest_age(trend), best_cut;
+	unsigned int best_cut = span;
+	double best_g = CHANGE_G;
 
-	for (;; age = best_cut) {
-		double best_g = CHANGE_G;
-
-		best_cut = age;
-		for (unsigned int cut = 1; cut < age; cut++) {
-			double g = g_statistic(outcomes_between(trend, age, cut),
+	if (outcomes_between(trend, span, 0).failed == 0)
+		return span;
+	for (unsigned int cut = 1; cut < span; cut++)
+		for (unsigned int from = cut + 1; from <= span; from++) {
+			double g = g_statistic(outcomes_between(trend, from, cut),
 					       outcomes_between(trend, cut, 0));
 
 			if (g > best_g) {
@@ -68,9 +73,17 @@ age_of_last_change(const struct edge_trend *trend, unsigned int least_age)
 				best_cut = cut;
 			}
 		}
-		if (best_cut == age || best_cut <= least_age)
-			return MAX(best_cut, least_age);
-	}
+	return best_cut;
+}
+
+static unsigned int
+age_of_last_change(const struct edge_trend *trend, unsigned int least_age)
+{
+	unsigned int age = oldest_age(trend), cut;
+
+	while (age > least_age && (cut = plainest_change(trend, age)) < age)
+		age = cut;
+	return MAX(age, least_age);
 }
 
 static struct link_counts

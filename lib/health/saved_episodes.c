@@ -8,6 +8,8 @@
 
 /* A fault that is not an outage comes and goes with the load, and with chance near its limit. */
 #define RECURS_WITHIN_NS (300 * NS_PER_S)
+/* Faint loss is summed over several windows, so its beginning and end are no more exact. */
+#define LOSS_REACH_WINDOWS 10
 #define DELAY_LASTS_NS (3 * NS_PER_S)
 
 void
@@ -155,9 +157,11 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	int64_t slack_ns = 2 * episodes->window_ns;
 	bool brief = narrow->last_ns - narrow->first_ns <= slack_ns;
 	enum fault_kind kind = narrow->fault.kind;
+	bool both_lossy = kind == FAULT_LOSSY && wide->fault.kind == FAULT_LOSSY;
+	int64_t reach_ns = both_lossy ? LOSS_REACH_WINDOWS * episodes->window_ns : slack_ns;
 
-	if (wide == narrow || wide->absorbed || narrow->first_ns < wide->first_ns - slack_ns ||
-	    narrow->last_ns > wide->last_ns + slack_ns ||
+	if (wide == narrow || wide->absorbed || narrow->first_ns < wide->first_ns - reach_ns ||
+	    narrow->last_ns > wide->last_ns + reach_ns ||
 	    !lies_within(&episodes->history->names, &narrow->fault, &wide->fault))
 		return false;
 	/* No trouble of a host hides a loss that was proved. */
@@ -189,7 +193,7 @@ static bool
 mark_absorbed(struct episodes *episodes)
 {
 	size_t *near = calloc(episodes->count + 1, sizeof(*near)), near_count = 0, next = 0;
-	int64_t slack_ns = 2 * episodes->window_ns;
+	int64_t slack_ns = LOSS_REACH_WINDOWS * episodes->window_ns;
 
 	for (size_t i = 0; near != NULL && i < episodes->count; i++) {
 		struct episode *episode = &episodes->all[i];

@@ -13,8 +13,8 @@ from soak.cluster import NODES, raw_ns
 WARM_NS = 20 * 10**9
 MEMORY = "KiB"
 # How far each may rise over its first warm value. Control connections come and go with elections:
-# up to two TCP sockets a member, with their buffers, and three eventfds for the one that we open.
-LEEWAY = {MEMORY: 4096, "TCP": 2 * NODES, "eventfd": 3 * NODES}
+# for each member a TCP socket each way, the gate's pair of Unix sockets, and three eventfds.
+LEEWAY = {MEMORY: 4096, "TCP": 2 * NODES, "TCPv6": 2 * NODES, "UNIX-STREAM": 2 * NODES, "eventfd": 3 * NODES}
 PASSING_DESCRIPTORS = 4
 
 

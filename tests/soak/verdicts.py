@@ -8,6 +8,7 @@ from random import Random
 
 from lab.programs import sonde
 from soak.cluster import RAILS, WINDOW_S, raw_ns
+from soak.crowding import Crowding
 from soak.lessees import Connection
 
 HEALTH_INTERVAL_S = 0.3
@@ -45,6 +46,7 @@ class Verdicts:
     def __init__(self, cluster, truth, findings):
         self.cluster, self.truth, self.findings = cluster, truth, findings
         self.over, self.answers = threading.Event(), collections.deque()
+        self.crowding = Crowding(cluster.daemons)
         self.lost = collections.Counter()  # by episode
         self.journal_path = cluster.fleet.folder / "whole.journal"
         self.journal = self.journal_path.open("w")
@@ -81,11 +83,15 @@ class Verdicts:
     def _when(self, at_ns):
         return f"at {(at_ns - self.cluster.started_ns) / 1e9:.1f} s"
 
-    def _check_faults(self, source, faults, episodes, from_ns, asker=None):
+    def _check_faults(self, source, faults, from_ns, until_ns, asker=None):
         for fault in faults:
             self.findings.counts[f"findings of {source}: {fault['kind']}"] += 1
-            self.findings.require("verdicts", any(is_founded(fault, each, asker) for each in episodes),
-                                  self._when(from_ns), source, asker or "", fault)
+            if any(is_founded(fault, episode, asker) for episode in self.truth.during(from_ns, until_ns)):
+                continue
+            crowded = fault["kind"] == "overloaded" and self.crowding.starved(fault["node"], from_ns, until_ns)
+            self.findings.counts["findings of an overload that the test machine caused"] += crowded
+            self.findings.require("verdicts", crowded, self._when(from_ns), source, asker or "",
+                                  *(fault[field] for field in ("kind", "summary", "evidence")))
 
     def check_answers(self):
         """Call it between episodes, when all that they injected is known."""
@@ -94,8 +100,7 @@ class Verdicts:
             for port in reply.get("host", {}).get("ports", ()):
                 self._check_health(node, from_ns, until_ns, port)
             self.findings.counts["diagnoses"] += "faults" in reply
-            self._check_faults("diagnose", reply.get("faults", ()), self.truth.during(from_ns, until_ns),
-                               from_ns, node)
+            self._check_faults("diagnose", reply.get("faults", ()), from_ns, until_ns, node)
 
     def _check_loss(self, edge):
         src = self.cluster.fleet.daemons[edge["src"]]
@@ -124,6 +129,7 @@ class Verdicts:
 
     def stop(self):
         self.over.set()
+        self.crowding.over.set()
         for thread in self.threads:
             thread.join(30)
         self.check_answers()
@@ -144,4 +150,4 @@ class Verdicts:
         for fault in json.loads(sonde("diagnose", "--json", self.journal_path, status=None).stdout)["faults"]:
             first_ns, last_ns = self._raw_ns(fault["first_ns"]), self._raw_ns(fault["last_ns"])
             if first_ns < until_ns - WINDOW_S * 10**9:
-                self._check_faults("the journal", [fault], self.truth.during(first_ns, last_ns), first_ns)
+                self._check_faults("the journal", [fault], first_ns, last_ns)

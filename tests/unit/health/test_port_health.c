@@ -155,6 +155,19 @@ Test(port_health, recovers_soon_after_an_outage)
 	cr_assert_eq(host.health.state, PORT_HEALTHY);
 }
 
+Test(port_health, a_moments_outage_is_soon_forgotten)
+{
+	run("...", 12);
+	for (unsigned int peer = 0; peer < 3; peer++)
+		for (int i = 0; i < 2; i++) {
+			link_counts_take_outcome(&host.totals[peer],
+						 &(struct exchange){.lost = {3}});
+			host.totals[peer].begun++;
+		}
+	run("...", 7);
+	cr_assert_eq(host.health.state, PORT_HEALTHY);
+}
+
 Test(port_health, a_delay_must_last)
 {
 	run("...", 12);
