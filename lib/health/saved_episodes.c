@@ -35,6 +35,14 @@ place_of(const struct fault *fault)
 		{MIN(fault->port, fault->peer_port), MAX(fault->port, fault->peer_port)}};
 }
 
+static int
+compare_places(const struct fault *a, const struct fault *b)
+{
+	const struct place places[] = {place_of(a), place_of(b)};
+
+	return memcmp(&places[0], &places[1], sizeof(places[0]));
+}
+
 static struct episode *
 latest_of(const struct episodes *episodes, const struct fault *fault)
 {
@@ -160,7 +168,8 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	bool both_lossy = kind == FAULT_LOSSY && wide->fault.kind == FAULT_LOSSY;
 	int64_t reach_ns = both_lossy ? LOSS_REACH_WINDOWS * episodes->window_ns : slack_ns;
 
-	if (wide == narrow || wide->absorbed || narrow->first_ns < wide->first_ns - reach_ns ||
+	if (compare_places(&wide->fault, &narrow->fault) == 0 || wide->absorbed ||
+	    narrow->first_ns < wide->first_ns - reach_ns ||
 	    narrow->last_ns > wide->last_ns + reach_ns ||
 	    !lies_within(&episodes->history->names, &narrow->fault, &wide->fault))
 		return false;
@@ -184,8 +193,7 @@ by_beginning(const void *left, const void *right)
 
 	if (a->first_ns != b->first_ns)
 		return a->first_ns < b->first_ns ? -1 : 1;
-	return memcmp((struct place[]){place_of(&a->fault)}, (struct place[]){place_of(&b->fault)},
-		      sizeof(struct place));
+	return compare_places(&a->fault, &b->fault);
 }
 
 /* Each is held against those that are under way about when it begins. */

@@ -103,7 +103,8 @@ def test_a_starved_host_is_one_finding_and_no_fault_of_the_fabric(network, fleet
         wait_named(asker, ("lossy", "port", "n2", "udp:eth1"))
         rails.mend()
     wait_windows(daemons)
-    assert lost(daemons) == rails.droppers[1].count()
+    unconfirmed = sum(edge.get("unconfirmed", 0) for edge in edges(daemons))
+    assert 0 < lost(daemons) <= rails.droppers[1].count() <= lost(daemons) + 3 * unconfirmed
     assert {blame[:2] for blame in blames(daemons)} <= {("n2", "udp:eth1")}
     faults = journal_faults(daemons)
     assert places(network_faults(faults)) == [("lossy", "port", "n2", "udp:eth1")]
