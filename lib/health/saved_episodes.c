@@ -203,7 +203,9 @@ mark_absorbed(struct episodes *episodes)
 	size_t *near = calloc(episodes->count + 1, sizeof(*near)), near_count = 0, next = 0;
 	int64_t slack_ns = LOSS_REACH_WINDOWS * episodes->window_ns;
 
-	for (size_t i = 0; near != NULL && i < episodes->count; i++) {
+	if (near == NULL)
+		return false;
+	for (size_t i = 0; i < episodes->count; i++) {
 		struct episode *episode = &episodes->all[i];
 
 		while (next < episodes->count &&
@@ -218,7 +220,7 @@ mark_absorbed(struct episodes *episodes)
 		}
 	}
 	free(near);
-	return near != NULL;
+	return true;
 }
 
 /* A fault that comes and goes becomes one, unless it is an outage. */

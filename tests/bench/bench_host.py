@@ -40,8 +40,10 @@ def cost_and_error(fleet, daemons):
     yield Figure("CPU of the busiest daemon",
                  max(daemon.cpu_s() - before[daemon][0] for daemon in daemons) / QUIET_S * 100, "% core",
                  at_most=5)
-    yield Figure("its wake-ups", max(wake_ups(daemon) - before[daemon][1] for daemon in daemons) / QUIET_S, "/s")
-    errors = [fleet.error_ns(record) for daemon in daemons for record in daemon.records("clock")[skipped[daemon]:]
+    yield Figure("most wake-ups of a daemon",
+                 max(wake_ups(daemon) - before[daemon][1] for daemon in daemons) / QUIET_S, "/s")
+    errors = [fleet.error_ns(record) for daemon in daemons
+              for record in daemon.records("clock")[skipped[daemon]:]
               if record["node"] != record["reference"]]
     yield Figure(f"RMS error of {len(errors)} records against the reference", rms(errors), "ns", at_most=200)
 
@@ -57,7 +59,8 @@ def time_to_name(rails, daemons, host, rail):
 
     rails.droppers[rail].drop(f'oifname "p{host}" meta l4proto udp numgen random mod 100 < 5')
     began = time.monotonic()
-    wait_for("the fault", lambda: faults() == [("lossy", "port", f"n{host}", f"udp:eth{rail}", "in")], 60, 0.2)
+    wanted = ("lossy", "port", f"n{host}", f"udp:eth{rail}", "in")
+    wait_for("the fault", lambda: faults() == [wanted], 60, 0.2)
     took_s = time.monotonic() - began
     rails.mend()
     wait_for("recovery", lambda: not faults() and all_healthy(daemons), 60, 0.5)

@@ -96,7 +96,8 @@ class Soak:
 
     def _recover(self, what, most_s):
         took_s, lack = self.recovery.wait(raw_ns(), PATIENCE_S)
-        line = f"{(raw_ns() - self.cluster.started_ns) / 1e9:6.0f} s  {what}: recovered in {took_s:.1f} s; last, {lack}"
+        at_s = (raw_ns() - self.cluster.started_ns) / 1e9
+        line = f"{at_s:6.0f} s  {what}: recovered in {took_s:.1f} s; last, {lack}"
         print(line)
         self.findings.require("recovery", took_s <= most_s, line)
         for episode in self.truth.episodes[-1:]:
@@ -124,7 +125,7 @@ class Soak:
         gathered = self.cluster.daemons[0].sonde("journal", "--types", "gap", status=None)
         gaps = [record for record in map(json.loads, gathered.stdout.splitlines()) if record["type"] == "gap"]
         self.findings.counts["gaps reported by sonde journal"] += len(gaps)
-        self.findings.require("journals", gathered.returncode == bool(gaps), "sonde journal:", gathered.stderr)
+        self.findings.require("journals", gathered.returncode == bool(gaps), gathered.stderr)
         for gap in gaps:
             self.findings.require("journals", gap["cause"] == "removed" or (
                 gap["cause"] == "not_written" and gap["node"] in self.cluster.filled), gap)

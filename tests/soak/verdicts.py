@@ -88,7 +88,8 @@ class Verdicts:
             self.findings.counts[f"findings of {source}: {fault['kind']}"] += 1
             if any(is_founded(fault, episode, asker) for episode in self.truth.during(from_ns, until_ns)):
                 continue
-            crowded = fault["kind"] == "overloaded" and self.crowding.starved(fault["node"], from_ns, until_ns)
+            crowded = (fault["kind"] == "overloaded"
+                       and self.crowding.starved(fault["node"], from_ns, until_ns))
             self.findings.counts["findings of an overload that the test machine caused"] += crowded
             self.findings.require("verdicts", crowded, self._when(from_ns), source, asker or "",
                                   *(fault[field] for field in ("kind", "summary", "evidence")))
@@ -115,7 +116,7 @@ class Verdicts:
             return
         causes = [episode for episode in self.truth.during(from_ns, until_ns + SLIP_NS, SLIP_NS)
                   if episode.parted(edge["src"], edge["dst"], rail)]
-        self.findings.require("losses", causes, self._when(from_ns), "nothing was dropped there and then:", edge)
+        self.findings.require("losses", causes, self._when(from_ns), "nothing was dropped there:", edge)
         if causes:
             self.lost[causes[-1]] += lost
 

@@ -9,7 +9,8 @@ MS_NS = 10**6
 
 def wait_cadences(daemon, *wanted_ns):
     def cadences():
-        return sorted(edge.get("cadence_ns", 0) for edge in daemon.telemetry()["edges"] if edge["role"] == "probes")
+        return sorted(edge.get("cadence_ns", 0) for edge in daemon.telemetry()["edges"]
+                      if edge["role"] == "probes")
 
     wait_for(f"cadences {wanted_ns} on {daemon.name}", lambda: cadences() == list(wanted_ns), interval=0.2)
 
@@ -31,8 +32,12 @@ def test_edges_keep_to_the_budgets_of_both_ends_unless_a_cadence_is_given(networ
 
 def test_a_core_that_misses_its_cadence_says_so(fleet):
     daemons = fleet.on_loopback(2, "--cadence", "1us")
-    prober = wait_for("a slow core", lambda: next((daemon for daemon in daemons if any(
-        not core["keeping_up"] and core["cadence_ns"] for core in daemon.telemetry()["cores"])), None), interval=0.2)
-    record = wait_for("its record", lambda: [each for each in prober.records("core") if each["cadence_ns"]])[0]
+
+    def slow_records():
+        return [record for daemon in daemons for record in daemon.records("core") if record["cadence_ns"]]
+
+    record = wait_for("a slow core", slow_records, interval=0.2)[0]
+    prober = fleet.daemons[record["node"]]
+    assert not prober.telemetry()["cores"][0]["keeping_up"]
     assert not record["keeping_up"] and record["cadence_ns"] == 1000 and record["achieved_cadence_ns"] > 1250
     wait_for("its status", lambda: "does not keep up: its cadence is" in prober.sonde("status").stdout)

@@ -117,8 +117,10 @@ def test_faint_loss_is_not_diluted_by_a_long_journal_and_hides_nothing(chance):
 
 
 def test_a_delay_is_slow_and_losses_never_pass_the_packets(chance):
-    records = list(journal(40, lambda *_: 0, chance,
-                           lambda src, dst, time_s: 60_000_000 if "b" in (src, dst) and time_s > 15 else 5000))
+    def rtt_ns(src, dst, time_s):
+        return 60_000_000 if "b" in (src, dst) and time_s > 15 else 5000
+
+    records = list(journal(40, lambda *_: 0, chance, rtt_ns))
     records[-3].update(completed=39, lost_forward=1000)
     reply = diagnose(*records)
     assert places(reply)[0] == ("slow", "port", "b", None)
@@ -140,7 +142,8 @@ def test_every_lossy_cell_of_a_matrix_is_explained_or_listed(chance, tmp_path):
 
     names = [f"n{number}" for number in range(12)]
     cells = [{"src": src, "dst": dst, "src_port": PORT, "dst_port": PORT, "state": "ok",
-              **exchanges(range(100), src, dst, loss, chance)} for src, dst in itertools.permutations(names, 2)]
+              **exchanges(range(100), src, dst, loss, chance)}
+             for src, dst in itertools.permutations(names, 2)]
     cells[-1].update(completed=97, lost_forward=3)
     path = tmp_path / "matrix.json"
     path.write_text(json.dumps({"cells": cells}))

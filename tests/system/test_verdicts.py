@@ -89,7 +89,7 @@ def test_a_starved_host_is_one_finding_and_no_fault_of_the_fabric(network, fleet
     daemons = start(fleet, rails, *DEMANDING, "--topology", A3_HOST)
     asker, starved = daemons[0], daemons[2]
     with starve(starved):
-        wait_for("keeping_up false", lambda: not all(core["keeping_up"] for core in starved.telemetry()["cores"]))
+        wait_for("keeping_up false", lambda: not starved.telemetry()["cores"][0]["keeping_up"])
         # The verdicts that were wrong took up to five seconds to come.
         until = time.monotonic() + 6
         while time.monotonic() < until:
@@ -129,7 +129,8 @@ def test_an_outage_is_booked_where_it_was_and_named_once(network, fleet):
             assert edge[way] == sum(path.get(way, 0) for path in edge["paths"])
             assert edge[way] <= 3 * (edge["sent"] - edge["completed"])
         if edge["lost_forward"] > 0:
-            assert clock.raw_ns(edge["start_ns"]) < ended_ns + 10**8 and clock.raw_ns(edge["end_ns"]) > began_ns
+            assert clock.raw_ns(edge["start_ns"]) < ended_ns + 10**8
+            assert clock.raw_ns(edge["end_ns"]) > began_ns
     assert {blame[0] for blame in blames(daemons)} == {"n1"}
     assert places(network_faults(journal_faults(daemons))) == [("dead", "port", "n1", "udp:eth1")]
 

@@ -96,7 +96,7 @@ static enum port_state
 state_after(const char *peers, int seconds)
 {
 	forget();
-	run("........" + PEERS_MAX - strlen(peers), 12);
+	run(&"........"[PEERS_MAX - strlen(peers)], 12);
 	run(peers, seconds);
 	return host.health.state;
 }
