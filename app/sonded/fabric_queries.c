@@ -248,6 +248,27 @@ add_links(struct evidence *evidence, const struct daemon *daemon, const json_t *
 }
 
 static void
+note_other_lists(const struct daemon *daemon, json_t *replies, json_t *notes)
+{
+	const char *node, *first = NULL;
+	size_t count = 0;
+	json_t *reply;
+
+	json_object_foreach(replies, node, reply)
+		if (!reply_is_error(reply) &&
+		    record_id_from_json(json_object_get(reply, "plan_id")) != daemon->plan.id &&
+		    count++ == 0)
+			first = node;
+	if (count > 0)
+		json_array_append_new(
+			notes,
+			phrase("%zu of the nodes, such as %s, run with another member list than "
+			       "%s, "
+			       "so some edges may be missing: give every node the same --nodes",
+			       count, first, daemon->config.name));
+}
+
+static void
 finish_diagnosis(struct query *query, json_t *replies)
 {
 	struct health_limits limits = query->daemon->config.health;
@@ -259,7 +280,9 @@ finish_diagnosis(struct query *query, json_t *replies)
 	health_limits_read(query->request, &limits, &err);
 	json_object_foreach(replies, node, reply)
 		add_links(&evidence, query->daemon, replies, node);
-	query_finish(query, refuse_if_busy(replies) ?: diagnosis_reply(&evidence, &limits));
+	reply = refuse_if_busy(replies) ?: diagnosis_reply(&evidence, &limits);
+	note_other_lists(query->daemon, replies, json_object_get(reply, "notes"));
+	query_finish(query, reply);
 	evidence_free(&evidence);
 	json_decref(replies);
 }

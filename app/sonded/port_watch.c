@@ -54,7 +54,8 @@ port_watch_links(const struct daemon *daemon)
 					      {"dst_port", text_or_null(edge->last.peer_port)},
 					      {"figures", link_figures_pack(&edge->figures)}));
 	return OBJECT({"status", json_string("success")}, {"ports", port_watch_list_ports(daemon)},
-		      {"edges", edges}, {"stalled_ratio", json_real(watch->stalled_ratio)});
+		      {"edges", edges}, {"stalled_ratio", json_real(watch->stalled_ratio)},
+		      {"plan_id", record_id_to_json(daemon->plan.id)});
 }
 
 static json_t *

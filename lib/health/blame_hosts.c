@@ -146,10 +146,17 @@ judge_silence(struct inquiry *inquiry, uint32_t host)
 	fault.cause_known = known->presence == HOST_REFUSES;
 	if (fault.cause_known || signs.answered > signs.late)
 		fault.kind = FAULT_UNREACHABLE;
-	if (signs.answered > signs.late)
-		fault_file(inquiry, &fault);
-	else
+	if (signs.answered <= signs.late) {
 		explain_by_host(inquiry, &fault);
+		return;
+	}
+	/* A node that refuses some of its peers has no edges with them either. */
+	FOR_EACH_SIDE_OF_HOST(side, inquiry, host)
+		if (fault.cause_known && side->clue->symptoms.unanswered) {
+			fault_count_edge(&fault, side->clue);
+			explain_wholly(side->clue);
+		}
+	fault_file(inquiry, &fault);
 }
 
 /* In a journal nobody is asked, so only its edges can show that a host was away. */

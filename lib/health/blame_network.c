@@ -46,6 +46,7 @@ fault_explain(struct fault *fault, const struct side *side, enum symptom symptom
 			continue;
 		counts = clue->explained[way] = true;
 		fault->directions |= clue->symptoms.undirected ? 0 : direction;
+		fault->way_back_untested |= way == FORWARD && link->completed == 0;
 		fault->packets += PACKETS_PER_TRIPLET * (double)link->sent;
 		fault->lost += link->lost[way];
 	}

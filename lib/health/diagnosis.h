@@ -41,10 +41,11 @@ struct fault {
 	uint32_t host, port, peer_port; /* places in the evidence, or EVIDENCE_NONE */
 	unsigned int directions;
 	uint32_t paths;
-	const char *doubt;    /* why the data leave it uncertain, or NULL */
-	const char *report;   /* the host's own word, or NULL; it lies in the evidence */
-	bool cause_known;     /* the report says why the host does not answer */
-	size_t unheard_hosts; /* if this is the only host that can be asked */
+	const char *doubt;      /* why the data leave it uncertain, or NULL */
+	const char *report;     /* the host's own word, or NULL; it lies in the evidence */
+	bool way_back_untested; /* no request arrived, so no reply was sent */
+	bool cause_known;       /* the report says why the host does not answer */
+	size_t unheard_hosts;   /* if this is the only host that can be asked */
 	double stalled_ratio;
 	/* Over the edges that it explains. */
 	size_t edges, edges_in_reach;

@@ -119,6 +119,9 @@ write_network_evidence(FILE *out, const struct fault *fault)
 	if (fault->kind == FAULT_LOSSY && fault->rtt_ns > fault->slow_from_ns)
 		fprintf(out, "; a median round trip of %.1f us points to a full queue",
 			fault->rtt_ns / 1e3);
+	if (fault->scope == SCOPE_PAIR && fault->directions == FAULT_OUT &&
+	    fault->way_back_untested)
+		fputs("; the way back could not be tried, and may be dead too", out);
 	if (fault->directions == 0 && fault->scope != SCOPE_FABRIC)
 		fputs("; the data do not tell the direction", out);
 }

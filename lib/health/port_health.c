@@ -28,9 +28,11 @@ port_health_update(struct port_health *health, const struct port_verdict *verdic
 {
 	enum port_state state = PORT_HEALTHY, before = health->state;
 
-	if (verdict->state == PORT_UNKNOWN && before == PORT_DOWN &&
-	    !health->last_complaint.first_hand)
+	if (verdict->mute && verdict->state < PORT_DOWN && before == PORT_DOWN &&
+	    !health->last_complaint.first_hand) {
+		health->runs[PORT_DOWN].bad = health->runs[PORT_DEGRADED].bad = true;
 		return false;
+	}
 	if (verdict->mute || (before == PORT_UNKNOWN && verdict->state != PORT_HEALTHY))
 		state = PORT_UNKNOWN;
 	for (enum port_state level = PORT_DEGRADED; level <= PORT_DOWN; level++)

@@ -46,7 +46,7 @@ struct port_health {
 /*
  * The state follows once the verdicts have been worse for HEALTH_WORSEN_NS, or better for
  * HEALTH_RECOVER_NS, without a break. A mute port stops being healthy at once, and one that the
- * probes found down stays so until they show something else. Returns whether the state changed.
+ * probes found down stays so until an exchange gets through. Returns whether the state changed.
  */
 bool port_health_update(struct port_health *health, const struct port_verdict *verdict,
 			int64_t now_ns);

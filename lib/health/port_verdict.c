@@ -141,9 +141,9 @@ judge_by_reach(const struct judged_host *host, const struct reach *reach,
 	       struct port_verdict *verdict)
 {
 	if (misses_most(reach)) {
-		verdict->state = PORT_DEGRADED;
+		verdict->state = reach->working == 0 && reach->bad >= 2 ? PORT_DOWN : PORT_DEGRADED;
 		snprintf(verdict->reason, sizeof(verdict->reason),
-			 "probes fail or are lost with %u of its %u peers whose daemons answer, "
+			 "probes fail or are lost with %u of its %u peers that are running, "
 			 "such as %s",
 			 reach->bad, reach->bad + reach->good, reach->first_bad);
 	} else if (reach->working > 0) {

@@ -16,6 +16,7 @@ void
 episodes_free(struct episodes *episodes)
 {
 	free(episodes->all);
+	episodes->all = NULL;
 	json_decref(episodes->latest_by_place);
 }
 

@@ -26,6 +26,7 @@ saved_history_free(struct saved_history *history)
 		fclose(history->store);
 	json_decref(history->link_by_ends);
 	json_decref(history->origins);
+	json_decref(history->outages);
 	gap_summary_clear(&history->gaps);
 	free(history->wall_offsets);
 	free(history->reports);
@@ -108,15 +109,18 @@ add_window(struct saved_history *history, const struct journal_entry *entry, str
 
 /* What a daemon concluded from its probes is no further evidence, but its devices' word is. */
 static const char *
-outage_of(const json_t *health)
+outage_of(struct saved_history *history, const json_t *health)
 {
 	const char *reason = text_of(health, "reason");
 
-	if (!text_is(health, "state", "down"))
+	if (!text_is(health, "state", "down") ||
+	    (strcmp(reason, OUTAGE_LINK_DOWN) != 0 &&
+	     strncmp(reason, OUTAGE_CLOSED, strlen(OUTAGE_CLOSED)) != 0))
 		return NULL;
-	if (strcmp(reason, OUTAGE_LINK_DOWN) == 0)
-		return OUTAGE_LINK_DOWN;
-	return strncmp(reason, OUTAGE_CLOSED, strlen(OUTAGE_CLOSED)) == 0 ? "it is closed" : NULL;
+	history->outages = history->outages ?: json_object();
+	if (json_object_get(history->outages, reason) == NULL)
+		json_object_set_new(history->outages, reason, json_string(reason));
+	return json_string_value(json_object_get(history->outages, reason));
 }
 
 static int
@@ -136,7 +140,7 @@ add_report(struct saved_history *history, const struct journal_entry *entry, str
 	report->host = evidence_host(&history->names, node);
 	if (record_is(record, "health")) {
 		report->port = evidence_port(&history->names, node, text_of(record, "port"));
-		report->outage = outage_of(record);
+		report->outage = outage_of(history, record);
 	} else {
 		report->port = EVIDENCE_NONE;
 		if (flag_of(record, "overloaded"))

@@ -59,7 +59,7 @@ struct saved_history {
 	struct gap_summary gaps;
 	FILE *store;
 	off_t stored_bytes;
-	json_t *link_by_ends, *origins;
+	json_t *link_by_ends, *origins, *outages;
 };
 
 /* Ends with NULL. */

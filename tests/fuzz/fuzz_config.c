@@ -67,7 +67,7 @@ load(json_t *flags, bool is_utf8)
 		require(err.text[0] != '\0');
 		return;
 	}
-	require(config.cadence_ns >= 0 && config.gap_ns >= 0 && config.paths >= 1);
+	require(config.cadence_ns >= OPTION_AUTO && config.gap_ns >= 0 && config.paths >= 1);
 	require(config.cpu_count <= PORTS_MAX && json_array_size(config.ports) > 0);
 	throttle_settings_check(&config.scheduler.throttle, &err);
 	walk_plan(&config);

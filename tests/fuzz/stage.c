@@ -364,7 +364,12 @@ prepare(struct daemon *daemon)
 	struct port_settings settings = {.paths = 1, .payload_bytes = PROBE_BYTES_MIN};
 	json_t *run = run_record_create("a", 1, false, NULL);
 	struct error err;
+	sigset_t hangup;
 
+	/* The loop takes it through a signalfd. */
+	sigemptyset(&hangup);
+	sigaddset(&hangup, SIGHUP);
+	sigprocmask(SIG_BLOCK, &hangup, NULL);
 	randombytes_set_implementation(&sevens);
 	/* Or else hwloc would scan this machine for every input. */
 	setenv("HWLOC_XMLFILE", fuzz_file("host.xml", topology, strlen(topology)), true);
@@ -407,7 +412,9 @@ stage_open(bool mirrored)
 	stage.ask_serials = json_array();
 	daemon->ports[0].health = (struct port_health){0};
 	daemon->config.clock.offset_ns = START_NS;
-	settings.cadence_ns = daemon->config.cadence_ns;
+	settings.cadence_ns = AUTO_CADENCE_MIN_NS;
+	settings.keeps_to_budgets = true;
+	settings.probe_budget_per_s = daemon->config.probe_budget_per_s;
 	settings.holdover_ns = NS_PER_S;
 	settings.probe_bytes = daemon->config.probe_bytes;
 	settings.fit = daemon->config.fit;

@@ -146,8 +146,9 @@ def test_a_blackholed_port_stays_out_when_its_control_traffic_stops_too(network,
     faults = victim.query("diagnose")["faults"]
     assert {fault["node"] for fault in network_faults(faults)} == {"n3"}, faults
     assert "suspects itself" in faults[0]["evidence"]
-    assert health(victim)[0] in ("degraded", "down") and health(victim)[1] == "healthy"
-    assert [change["state"] for change in victim.records("health", port="udp:eth1")].count("healthy") == 1
+    assert health(victim) == ["down", "healthy"]
+    states = [change["state"] for change in victim.records("health", port="udp:eth1")]
+    assert states.count("healthy") == states.count("down") == 1 and states[-1] == "down"
     assert {blame[:2] for blame in blames(daemons)} == {("n3", "udp:eth1")}
 
 

@@ -240,6 +240,14 @@ add_lone_host(enum host_presence others)
 	evidence_add_silence(&evidence, "c", others, "why");
 }
 
+Test(diagnosis, a_node_with_another_member_list_is_no_dead_pair)
+{
+	add("ad", (struct edge_record){.sent = 100, .unconfirmed = 100});
+	add("ab bc ca bd dc", sound);
+	evidence_add_silence(&evidence, "d", HOST_REFUSES, "its list lacks a");
+	expect("unreachable: host d");
+}
+
 Test(diagnosis, a_host_that_hears_nobody_suspects_itself)
 {
 	add_lone_host(HOST_SILENT);

@@ -142,7 +142,7 @@ Test(port_health, a_port_that_misses_most_of_its_peers_is_degraded)
 Test(port_health, a_dead_port_does_not_recover_by_losing_its_control_traffic)
 {
 	cr_assert_eq(state_after("xxx", 5), PORT_DOWN);
-	cr_assert_null(strchr(run("sss", 30), 'h'));
+	cr_assert_str_eq(run("sss", 30), "");
 	cr_assert_eq(state_after("sss", 5), PORT_DEGRADED);
 	cr_assert_not_null(strstr(host.health.reason, "cut off"));
 	cr_assert_str_eq(run("...", 5), "h");
