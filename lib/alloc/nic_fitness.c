@@ -111,6 +111,20 @@ state_of(const char *name, const struct topology *topology, const struct nic_sta
 	return (struct nic_state){.evidence = "it is no longer among the fabric NICs"};
 }
 
+/* Variables that name only missing NICs would stop the job at its start. */
+static void
+withhold_settings(json_t *reply)
+{
+	json_t *gpu;
+	size_t i;
+
+	json_object_set_new(reply, "env", json_object());
+	json_array_foreach(json_object_get(reply, "gpus"), i, gpu)
+		json_object_set_new(gpu, "env", json_object());
+	json_object_set_new(reply, "not_steered",
+			    json_string("no variable is set: this host has none of these NICs"));
+}
+
 void
 allocation_add_health(json_t *reply, const struct topology *topology,
 		      const struct nic_state *states)
@@ -146,4 +160,6 @@ allocation_add_health(json_t *reply, const struct topology *topology,
 	json_object_set_new(reply, "health", health);
 	json_object_set_new(reply, "warnings", warnings);
 	json_object_set_new(reply, "nics_absent", json_boolean(!is_here));
+	if (!is_here && topology->is_this_host)
+		withhold_settings(reply);
 }

@@ -16,7 +16,6 @@ void
 episodes_free(struct episodes *episodes)
 {
 	free(episodes->all);
-	episodes->all = NULL;
 	json_decref(episodes->latest_by_place);
 }
 
@@ -260,7 +259,9 @@ join_recurrences(struct episodes *episodes)
 		}
 	}
 	episodes_free(episodes);
-	*episodes = joined;
+	episodes->all = joined.all;
+	episodes->count = joined.count;
+	episodes->latest_by_place = joined.latest_by_place;
 	return rc;
 }
 

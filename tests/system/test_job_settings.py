@@ -66,6 +66,13 @@ def test_rdma_rails_are_named_as_verbs_knows_them_and_never_as_sockets(write, na
         "NCCL_IB_HCA": "=mlx5_4:1,mlx5_5:1", "UCX_NET_DEVICES": "mlx5_4:1,mlx5_5:1"}
 
 
+def test_a_job_on_this_hosts_gpus_is_not_sent_to_nics_that_are_all_missing(tmp_path):
+    ElementTree.parse(TWO_SOCKET_HOST).write(tmp_path / "host.xml")
+    here = {**os.environ, "HWLOC_XMLFILE": str(tmp_path / "host.xml"), "HWLOC_THISSYSTEM": "1"}
+    done = run(BUILD / "sonde", "alloc", "--env", "--topology", TWO_SOCKET_HOST, env=here)
+    assert "NCCL" not in done.stdout and "this host has none of these NICs" in done.stderr
+
+
 @pytest.mark.parametrize("name, ids, word", [
     ("cxi2", "vendor='0x17db'", "Slingshot"), ("cxi2", "", "Slingshot"),
     ("rdmap79s0", "vendor='0x1d0f' device='0xefa1'", "EFA")])
