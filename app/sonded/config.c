@@ -42,7 +42,7 @@ const struct option_def config_options[] = {
 	 "between an edge's triplets; 0: only reflect; auto: 800us, or what the budget allows",
 	 "auto", 0, 10 * NS_PER_S, .may_be_auto = true},
 	{FIELD("probe-budget", INTEGER, probe_budget_per_s), "N",
-	 "exchanges a second that ports which sleep send and reflect", "320", 1, 10000000},
+	 "exchanges a second that ports which sleep send and reflect", "240", 1, 10000000},
 	{FIELD("gap", DURATION, gap_ns), "D",
 	 "between Pt1 and Pt2 [2us, or a quarter of the cadence]", .most = GAP_MAX_NS},
 	{FIELD("probe-size", INTEGER, probe_bytes), "N", "bytes of payload", "144", PROBE_BYTES_MIN,

@@ -23,8 +23,8 @@ def test_edges_keep_to_the_budgets_of_both_ends_unless_a_cadence_is_given(networ
     daemons[2].arguments += ["--probe-budget", "40"]
     for daemon in daemons:
         daemon.start()
-    # Four edges of 320 exchanges a second at the centre, and two of 40 at n2.
-    wait_cadences(daemons[0], *2 * [12_500_000], *2 * [50 * MS_NS])
+    # Four edges of 240 exchanges a second at the centre, and two of 40 at n2.
+    wait_cadences(daemons[0], *2 * [16_666_666], *2 * [50 * MS_NS])
     daemons[0].stop()
     daemons[0].arguments += ["--cadence", "5ms"]
     wait_cadences(daemons[0].start(), *4 * [5 * MS_NS])
