@@ -13,6 +13,9 @@
 #define DELAY_LASTS_NS (1900 * NS_PER_MS)
 /* Fewer exchanges give too lucky a median to hold later ones against. */
 #define EXCHANGES_FOR_USUAL 10
+/* A starved host completes so few that one late exchange can be the median for seconds. */
+#define EXCHANGES_FOR_DELAY 3
+#define ALL_PATHS PATHS_MAX
 
 /* Age 0 is the newest. */
 static const struct trend_sample *
@@ -137,24 +140,31 @@ lesser_delay(int64_t a_ns, int64_t b_ns)
 	return a_ns == DELAY_UNKNOWN || b_ns == DELAY_UNKNOWN ? MAX(a_ns, b_ns) : MIN(a_ns, b_ns);
 }
 
-static void
-keep_lasting_delays(const struct edge_trend *trend, struct link_figures *figures)
+static uint32_t
+completed_on(const struct trend_sample *sample, unsigned int path)
 {
-	unsigned int oldest = age_spanning(trend, DELAY_LASTS_NS);
-	bool long_enough = sample_of_age(trend, 0)->at_ns - sample_of_age(trend, oldest)->at_ns >=
-			   DELAY_LASTS_NS;
+	return path == ALL_PATHS ? sample->totals.completed : sample->totals.paths[path].completed;
+}
 
-	figures->rtt_ns = DELAY_UNKNOWN;
-	for (unsigned int i = 0; i < figures->path_count; i++)
-		figures->paths[i].rtt_ns = DELAY_UNKNOWN;
-	for (unsigned int age = 0; long_enough && age <= oldest; age++) {
+/* The least median of the last seconds, and further back until it rests on a few exchanges. */
+static int64_t
+lasting_delay_ns(const struct edge_trend *trend, unsigned int path)
+{
+	const struct trend_sample *newest = sample_of_age(trend, 0);
+	int64_t least_ns = DELAY_UNKNOWN;
+	bool lasted = false;
+
+	for (unsigned int age = 0; age <= oldest_age(trend); age++) {
 		const struct trend_sample *sample = sample_of_age(trend, age);
+		uint32_t exchanges = completed_on(newest, path) - completed_on(sample, path);
 
-		figures->rtt_ns = lesser_delay(figures->rtt_ns, sample->rtt_ns);
-		for (unsigned int i = 0; i < figures->path_count; i++)
-			figures->paths[i].rtt_ns =
-				lesser_delay(figures->paths[i].rtt_ns, sample->path_rtts_ns[i]);
+		least_ns = lesser_delay(least_ns, path == ALL_PATHS ? sample->rtt_ns
+								    : sample->path_rtts_ns[path]);
+		lasted = newest->at_ns - sample->at_ns >= DELAY_LASTS_NS;
+		if (lasted && (exchanges >= EXCHANGES_FOR_DELAY || least_ns == DELAY_UNKNOWN))
+			break;
 	}
+	return lasted ? least_ns : DELAY_UNKNOWN;
 }
 
 struct link_figures
@@ -182,6 +192,8 @@ edge_trend_add(struct edge_trend *trend, const struct link_counts *totals,
 		span.rx_source[way] = recent->rx_source[way];
 	}
 	figures = link_figures_of(&span, trend->usual_rtt_ns ?: DELAY_UNKNOWN);
-	keep_lasting_delays(trend, &figures);
+	figures.rtt_ns = lasting_delay_ns(trend, ALL_PATHS);
+	for (unsigned int i = 0; i < figures.path_count; i++)
+		figures.paths[i].rtt_ns = lasting_delay_ns(trend, i);
 	return figures;
 }

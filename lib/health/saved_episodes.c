@@ -11,6 +11,8 @@
 /* Faint loss is summed over several windows, so its beginning and end are no more exact. */
 #define LOSS_REACH_WINDOWS 10
 #define DELAY_LASTS_NS (3 * NS_PER_S)
+/* With fewer in a window, one moment's delay can be the median. */
+#define EXCHANGES_FOR_ONE_WINDOW 8
 
 void
 episodes_free(struct episodes *episodes)
@@ -223,6 +225,16 @@ mark_absorbed(struct episodes *episodes)
 	return true;
 }
 
+static bool
+is_passing_delay(const struct episodes *episodes, const struct episode *episode)
+{
+	int64_t least_ns = DELAY_LASTS_NS;
+
+	if (episode->fault.exchanges < EXCHANGES_FOR_ONE_WINDOW)
+		least_ns = MAX(least_ns, episodes->window_ns + episodes->step_ns + 1);
+	return episode->fault.kind == FAULT_SLOW && episode->last_ns - episode->first_ns < least_ns;
+}
+
 /* A fault that comes and goes becomes one, unless it is an outage. */
 static int
 join_recurrences(struct episodes *episodes)
@@ -230,12 +242,8 @@ join_recurrences(struct episodes *episodes)
 	struct episodes joined = {episodes->history, episodes->window_ns, episodes->step_ns};
 	int rc;
 
-	for (size_t i = 0; i < episodes->count; i++) {
-		struct episode *episode = &episodes->all[i];
-
-		episode->absorbed = episode->fault.kind == FAULT_SLOW &&
-				    episode->last_ns - episode->first_ns < DELAY_LASTS_NS;
-	}
+	for (size_t i = 0; i < episodes->count; i++)
+		episodes->all[i].absorbed = is_passing_delay(episodes, &episodes->all[i]);
 	if (episodes->count > 0)
 		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
 	rc = mark_absorbed(episodes) ? 0 : -ENOMEM;

@@ -33,6 +33,7 @@ unit_tests = {
   'health': files(
     'health/test_check.c',
     'health/test_diagnosis.c',
+    'health/test_edge_trend.c',
     'health/test_matrix.c',
     'health/test_port_health.c',
   ),
