@@ -25,6 +25,8 @@ from soak.truth import Episode, Truth
 from soak.verdicts import Verdicts
 
 RECOVERY_MAX_S = 3 * WINDOW_S
+# The manual's 14 s after slight loss, and a second for a pass over the daemons.
+PORT_RECOVERY_MAX_S = 15
 PATIENCE_S = 60
 # Under the 3.5 s that start a failover, over them, and over the holdover.
 LENGTHS_S = ((0, 3), (3, 7), (7, 12))
@@ -94,12 +96,14 @@ class Soak:
         episode.end_ns, episode.dropped = raw_ns(), self._count_drops() - dropped_before
         return f"{', '.join(told)} for {length_s:.1f} s under n{reference}"
 
-    def _recover(self, what, most_s):
-        took_s, lack = self.recovery.wait(raw_ns(), PATIENCE_S)
+    def _recover(self, what, limits_s):
+        since_ns, taken_s = raw_ns(), []
+        for with_ports, most_s in enumerate(limits_s):
+            took_s, lack = self.recovery.wait(since_ns, PATIENCE_S, with_ports)
+            self.findings.require("recovery", took_s <= most_s, what, f"took {took_s:.1f} s; last, {lack}")
+            taken_s.append(took_s)
         at_s = (raw_ns() - self.cluster.started_ns) / 1e9
-        line = f"{at_s:6.0f} s  {what}: recovered in {took_s:.1f} s; last, {lack}"
-        print(line)
-        self.findings.require("recovery", took_s <= most_s, line)
+        print(f"{at_s:6.0f} s  {what}: recovered in {taken_s[0]:.1f} s, with its ports in {took_s:.1f} s")
         for episode in self.truth.episodes[-1:]:
             episode.recovered_ns = raw_ns()
         self.verdicts.check_answers()
@@ -108,14 +112,16 @@ class Soak:
         for daemon in self.cluster.daemons:
             for name, read in MARKS.items():
                 self.marks[name, daemon.process.pid] = read(self.recovery.telemetry[daemon.name])
-        return took_s
+        return taken_s
 
     def run(self, length_s):
-        self._recover("the start", PATIENCE_S)
+        self._recover("the start", (PATIENCE_S, PATIENCE_S))
         for count, (hand, *rest) in enumerate(episodes(self.random), 1):
-            took_s = self._recover(self._inflict(hand, *rest), RECOVERY_MAX_S)
+            service_s, took_s = self._recover(self._inflict(hand, *rest),
+                                              (RECOVERY_MAX_S, PORT_RECOVERY_MAX_S))
+            self.findings.note_worst("s, slowest recovery of a port's health", took_s)
             for fault in hand:
-                self.findings.note_worst(f"s, slowest recovery: {fault.__name__}", took_s)
+                self.findings.note_worst(f"s, slowest recovery: {fault.__name__}", service_s)
             is_over = count >= len(OPENING) and time.monotonic() > self.started + length_s
             if is_over or took_s >= PATIENCE_S:
                 return

@@ -161,8 +161,8 @@ def short_outages(cluster, episode, node, random):
 
 
 @contextlib.contextmanager
-def silent_resolver(cluster, _episode, _node, _random):
-    cluster.resolver.silent = True
+def silent_resolver(cluster, episode, _node, _random):
+    cluster.resolver.silent = episode.resolver_silent = True
     yield "everywhere"
     cluster.resolver.silent = False
 

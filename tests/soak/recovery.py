@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """When the fleet has fully recovered. In one pass over the daemons, each of them must:
 
-- answer, hear all its neighbours, and have its ports up and healthy;
+- answer, and hear all its neighbours;
 - be in sync, on the same timescale as the others, with an interval as narrow as a sound fleet's;
 - have a live offset on every edge of the graph, from probes sent after the fault;
 - have journaled, after the fault, a good clock record and a good window of each of those edges;
-- have given a libsonde reader that time, and stored a lease, after the fault.
+- have given a libsonde reader that time, and stored a lease, after the fault;
+- have its ports up and healthy. That has a limit of its own, since verdicts remember a fault on purpose.
 """
 
 import collections
@@ -28,7 +29,7 @@ class Recovery:
         self.telemetry = {}
         self.graph = {}  # whom each node probes, once the fleet has first been sound
 
-    def _needs(self, daemon, since_ns, timescale_id):
+    def _needs(self, daemon, since_ns, timescale_id, with_ports):
         telemetry = self.telemetry[daemon.name]
         local_ns, now = daemon.clock.local_ns(since_ns), telemetry["time"]
         assert telemetry["window_ns"] == WINDOW_S * 10**9
@@ -48,24 +49,26 @@ class Recovery:
         journaled = latest_good_ns(daemon)
         for subject in (daemon.name, *edges):
             yield f"a record of {subject}", subject in journaled and journaled[subject] > local_ns
-        yield "healthy ports", {(port["state"], port["health"]) for port in telemetry["ports"]} == {
-            ("up", "healthy")}
+        if with_ports:
+            yield "healthy ports", {(port["state"], port["health"]) for port in telemetry["ports"]} == {
+                ("up", "healthy")}
 
-    def _first_lack(self, daemons, since_ns):
+    def _first_lack(self, daemons, since_ns, with_ports):
         for daemon in daemons:
             self.telemetry[daemon.name] = daemon.telemetry()
             timescale_id = self.telemetry[daemons[0].name]["time"]["timescale_id"]
-            for need, met in self._needs(daemon, since_ns, timescale_id):
+            for need, met in self._needs(daemon, since_ns, timescale_id, with_ports):
                 if not met:
                     # Asking it first spares the others while it lags.
                     daemons.insert(0, daemons.pop(daemons.index(daemon)))
                     return f"{daemon.name} lacked {need}"
         return None
 
-    def wait(self, since_ns, patience_s):
+    def wait(self, since_ns, patience_s, with_ports):
         """Returns the seconds until the end of the first good pass, and what was last lacking."""
         daemons, last_lack = list(self.cluster.daemons), "nothing lacked"
-        while (lack := self._first_lack(daemons, since_ns)) and raw_ns() < since_ns + patience_s * 10**9:
+        deadline_ns = since_ns + patience_s * 10**9
+        while (lack := self._first_lack(daemons, since_ns, with_ports)) and raw_ns() < deadline_ns:
             last_lack = lack
             time.sleep(0.1)
         self.graph = self.graph or {name: set(probed_edges(each)) for name, each in self.telemetry.items()}

@@ -20,6 +20,7 @@ class Episode:
         self.busy = set()  # those that may be called overloaded
         self.impaired = set()  # ports that lost packets
         self.cuts = []  # a network, and the nodes on one side of a partition
+        self.resolver_silent = False
         self.outages = collections.defaultdict(list)  # by port: from and until when it was dead
         self.dropped = 0  # packets, as the switches counted them
         self.drops_counted = True  # no others were lost
@@ -28,6 +29,11 @@ class Episode:
     def parted(self, node, peer, network):
         return ({(node, network), (peer, network)} & self.impaired
                 or any(cut == network and (node in side) != (peer in side) for cut, side in self.cuts))
+
+    def may_lose(self, node, peer, network):
+        """A partition moves its nodes one by one, which parts even those that end up together."""
+        return self.parted(node, peer, network) or any(
+            cut == network and {node, peer} <= side for cut, side in self.cuts)
 
     def may_blame(self, node, rail):
         """A sound port is one that has no fault, and reaches most of the peers that it can hear."""

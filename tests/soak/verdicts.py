@@ -27,6 +27,8 @@ def is_founded(fault, episode, asker=None):
     node, peer = fault["node"], fault["peer"]
     if fault["kind"] == "overloaded":
         return node in episode.busy
+    if episode.resolver_silent and "the resolver does not answer" in fault["evidence"]:
+        return True
     if fault["kind"] not in NETWORK_KINDS:
         if asker in (None, node):
             return node in episode.away or episode.control_failed()
@@ -115,7 +117,7 @@ class Verdicts:
         if lost == 0:
             return
         causes = [episode for episode in self.truth.during(from_ns, until_ns + SLIP_NS, SLIP_NS)
-                  if episode.parted(edge["src"], edge["dst"], rail)]
+                  if episode.may_lose(edge["src"], edge["dst"], rail)]
         self.findings.require("losses", causes, self._when(from_ns), "nothing was dropped there:", edge)
         if causes:
             self.lost[causes[-1]] += lost
