@@ -10,6 +10,7 @@ add_project_arguments(
   '-D_GNU_SOURCE', '-DSONDE_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat-security',
   '-Wno-missing-field-initializers',
+  '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68', '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68',
   language: 'c')
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: 'c')
@@ -32,6 +33,7 @@ criterion = dependency('criterion', required: get_option('tests'))
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system',
   required: get_option('dpdk'))
 expat = dependency('expat')
+glib = dependency('glib-2.0', version: '>= 2.68', include_type: 'system')
 hwloc = dependency('hwloc', version: '>= 2.4')
 ibverbs = dependency('libibverbs', version: '>= 1.14', include_type: 'system') # rdma-core 36
 isal = dependency('libisal')
@@ -48,8 +50,8 @@ zmq = dependency('libzmq', include_type: 'system')
 xdp_option = get_option('xdp').require(dpdk.found(), error_message: 'af_xdp ports need DPDK')
 bpf = dependency('libbpf', version: '>= 0.8', required: xdp_option)
 xdp = dependency('libxdp', required: xdp_option)
-built_with = {'BUILT_WITH_DPDK': dpdk.found().to_int(),
-  'BUILT_WITH_XDP': (bpf.found() and xdp.found()).to_int()}
+add_project_arguments('-DBUILT_WITH_DPDK=@0@'.format(dpdk.found().to_int()),
+  '-DBUILT_WITH_XDP=@0@'.format((bpf.found() and xdp.found()).to_int()), language: 'c')
 summary({'dpdk ports and sonde-pktgen': dpdk.found(), 'af_xdp ports': bpf.found() and xdp.found()},
   bool_yn: true)
 
@@ -59,6 +61,7 @@ python = import('python').find_installation(
 scdoc = find_program('scdoc', required: get_option('man'))
 
 subdir('lib')
+app_headers = declare_dependency(include_directories: 'app')
 subdir('app/sonde')
 subdir('app/sonded')
 subdir('pktgen')

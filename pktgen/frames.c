@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The modes that send frames at a rate, whatever comes back. */
 
-#include "dpdk_raw.h"
-#include "exchange.h"
+#include "base/exchange.h"
 #include "pktgen.h"
+#include "port/dpdk/raw.h"
 
 /* Frames missed in a short stall are made up for. After a longer one they would be a flood. */
 #define CATCH_UP_NS (10 * NS_PER_MS)

@@ -3,8 +3,8 @@
 #include <sched.h>
 #include <string.h>
 
-#include "exchange.h"
-#include "log.h"
+#include "base/exchange.h"
+#include "base/log.h"
 #include "pktgen.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)

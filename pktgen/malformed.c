@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "malformed.h"
 
-#include "dpdk_raw.h"
-#include "frame.h"
+#include "port/dpdk/frame.h"
+#include "port/dpdk/raw.h"
 
 #define SOUND_SEQ 1000000 /* so far on that 0 is behind any reflector's window */
 #define VERSION_OFFSET 3  /* it follows the magic */

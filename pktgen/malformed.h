@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port.h"
-#include "wire.h"
+#include "port/port.h"
+#include "probe/wire.h"
 
 /* Frames with one thing wrong, each named after the counter that a node should raise for it. */
 enum defect {

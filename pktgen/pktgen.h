@@ -3,9 +3,9 @@
 
 #include <signal.h>
 
-#include "histogram.h"
+#include "base/histogram.h"
 #include "malformed.h"
-#include "port.h"
+#include "port/port.h"
 
 enum mode {
 	MODE_PROBES,

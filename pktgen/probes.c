@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The mode that probes as a node does, and matches each answer to its question. */
 
-#include "engine.h"
 #include "pktgen.h"
+#include "probe/engine.h"
 
 static void
 tally_exchange(void *context, const struct exchange *exchange)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "pktgen.h"
-#include "table.h"
+#include "render/table.h"
 
 static const struct column traffic_columns[] = {
 	{"TIME", "elapsed_ns", CELL_DURATION},

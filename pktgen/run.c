@@ -2,7 +2,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "dpdk_raw.h"
+#include "port/dpdk/raw.h"
 #include "target.h"
 
 #define UPKEEP_NS (250 * NS_PER_MS)

@@ -6,9 +6,9 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "channel.h"
-#include "greeting.h"
-#include "port_address.h"
+#include "channel/channel.h"
+#include "fleet/greeting.h"
+#include "port/port_address.h"
 
 #define DISCARD_PORT 9
 

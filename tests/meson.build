@@ -3,7 +3,7 @@ test_support = declare_dependency(
   link_with: static_library('test_support',
     'support/scratch.c', 'support/seeded.c', dependencies: [criterion, libm]),
   include_directories: 'support',
-  dependencies: [criterion, libm])
+  dependencies: [all_headers, criterion, libm])
 
 subdir('unit')
 subdir('sim')

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "ask.h"
+#include "sonde/ask.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -7,11 +7,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "folders.h"
-#include "log.h"
-#include "nanotime.h"
-#include "request.h"
-#include "table.h"
+#include "base/folders.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "base/request.h"
+#include "render/table.h"
 
 const struct option_def ask_dir_options[] = {
 	{OPTION("dir", TEXT, struct ask_settings, dir), "DIR",
@@ -174,16 +174,4 @@ ask_and_show(const struct ask_settings *settings, json_t *request,
 	     void (*show)(const json_t *reply))
 {
 	return reply_show(settings, ask_or_complain(settings->dir, request), show);
-}
-
-const char *
-reply_text(const json_t *reply, const char *field)
-{
-	return json_string_value(reply_field(reply, field)) ?: "";
-}
-
-int64_t
-reply_integer(const json_t *reply, const char *field)
-{
-	return json_integer_value(reply_field(reply, field));
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "option.h"
+#include "base/option.h"
 
 /* Putting queries to the daemon on this host. */
 
@@ -49,7 +49,3 @@ enum exit_status ask_and_show(const struct ask_settings *settings, json_t *reque
 
 /* EXIT_BAD_INPUT for an error that blames the request. */
 enum exit_status reply_exit_status(const json_t *reply);
-
-/* A field's text or number, where dots lead into nested objects. "" and 0 if it is absent. */
-const char *reply_text(const json_t *reply, const char *field);
-int64_t reply_integer(const json_t *reply, const char *field);

@@ -2,11 +2,11 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "align.h"
-#include "command.h"
-#include "log.h"
-#include "nanotime.h"
-#include "table.h"
+#include "align/align.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "render/table.h"
+#include "sonde/command.h"
 
 #define PROGRESS_PERIOD_NS (500 * NS_PER_MS)
 

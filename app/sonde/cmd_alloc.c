@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <string.h>
 
-#include "alloc_view.h"
-#include "allocate.h"
-#include "ask.h"
-#include "command.h"
-#include "job_exports.h"
-#include "lease.h"
-#include "log.h"
-#include "nic_fitness.h"
-#include "request.h"
-#include "table.h"
-#include "traffic_check.h"
+#include "base/log.h"
+#include "base/request.h"
+#include "render/alloc_view.h"
+#include "render/table.h"
+#include "sched/alloc/allocate.h"
+#include "sched/alloc/nic_fitness.h"
+#include "sched/alloc/traffic_check.h"
+#include "sched/lease/lease.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
+#include "sonde/job_exports.h"
 
 struct alloc_values {
 	struct ask_settings ask;

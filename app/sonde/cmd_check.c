@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <unistd.h>
 
-#include "ask.h"
-#include "check.h"
-#include "command.h"
-#include "health_view.h"
-#include "log.h"
-#include "nanotime.h"
-#include "phrase.h"
-#include "port_choice.h"
-#include "survey.h"
-#include "verdict.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "base/phrase.h"
+#include "check/check.h"
+#include "check/survey.h"
+#include "host/port_choice.h"
+#include "render/health_view.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
+#include "sonde/verdict.h"
 
 struct check_settings {
 	struct ask_settings ask;

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <zmq.h>
 
-#include "cluster_key.h"
-#include "command.h"
-#include "log.h"
-#include "table.h"
+#include "base/log.h"
+#include "probe/cluster_key.h"
+#include "render/table.h"
+#include "sonde/command.h"
 
 static json_t *
 z85(const uint8_t *key)

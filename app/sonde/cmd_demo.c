@@ -4,12 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "built_with.h"
-#include "command.h"
-#include "demo_fleet.h"
-#include "log.h"
-#include "record.h"
-#include "table.h"
+#include "base/log.h"
+#include "record/record.h"
+#include "render/table.h"
+#include "sonde/command.h"
+#include "sonde/demo_fleet.h"
 
 #define START_PATIENCE_NS (20 * NS_PER_S)
 #define READ_INTERVAL_NS (100 * NS_PER_MS)

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "ask.h"
-#include "command.h"
-#include "diagnosis_view.h"
-#include "log.h"
-#include "phrase.h"
-#include "saved_diagnosis.h"
-#include "verdict.h"
+#include "base/log.h"
+#include "base/phrase.h"
+#include "diagnose/saved_diagnosis.h"
+#include "matrix/saved_matrix.h"
+#include "render/diagnosis_view.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
+#include "sonde/verdict.h"
 
 struct diagnose_settings {
 	struct ask_settings ask;
@@ -54,9 +55,9 @@ run(void *values, char **operands)
 		log_error("--nodes is for the standing probes, not for files");
 		return EXIT_BAD_INPUT;
 	}
-	rc = operands[0] != NULL
-		     ? diagnose_files((const char *const *)operands, limits, &reply, &err)
-		     : diagnose_fleet(settings, limits, &reply, &err);
+	rc = operands[0] != NULL ? diagnose_files((const char *const *)operands, limits,
+						  diagnose_matrix, &reply, &err)
+				 : diagnose_fleet(settings, limits, &reply, &err);
 	if (rc < 0)
 		return log_failure(rc, &err);
 	return verdict_give(reply, json_array_size(json_object_get(reply, "faults")) == 0,

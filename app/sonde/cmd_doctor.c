@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "command.h"
-#include "doctor.h"
-#include "health_view.h"
-#include "phrase.h"
-#include "verdict.h"
+#include "base/phrase.h"
+#include "check/doctor.h"
+#include "render/health_view.h"
+#include "sonde/command.h"
+#include "sonde/verdict.h"
 
 struct doctor_options {
 	const char *sysroot;

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 
-#include "command.h"
-#include "csv_writer.h"
-#include "draft_file.h"
-#include "export_xla.h"
-#include "journal_reader.h"
-#include "log.h"
+#include "align/export_xla.h"
+#include "base/draft_file.h"
+#include "base/log.h"
+#include "journal/journal_reader.h"
+#include "render/csv_writer.h"
+#include "sonde/command.h"
 
 enum export_format {
 	EXPORT_EDGES,

@@ -4,17 +4,17 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "ask.h"
-#include "command.h"
-#include "draft_file.h"
-#include "hostlist.h"
-#include "journal_file.h"
-#include "journal_types.h"
-#include "log.h"
-#include "nanotime.h"
-#include "record.h"
-#include "request.h"
-#include "table.h"
+#include "base/draft_file.h"
+#include "base/hostlist.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "base/request.h"
+#include "journal/journal_file.h"
+#include "journal/journal_types.h"
+#include "record/record.h"
+#include "render/table.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
 
 /* After its window ends, a record takes a timeout, a solve and a write to reach the disk. */
 #define SETTLE_NS (750 * NS_PER_MS)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "cluster_key.h"
-#include "command.h"
-#include "log.h"
+#include "base/log.h"
+#include "probe/cluster_key.h"
+#include "sonde/command.h"
 
 static enum exit_status
 run(UNUSED void *values, char **operands)

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <signal.h>
 
-#include "ask.h"
-#include "command.h"
-#include "log.h"
-#include "matrix.h"
-#include "matrix_view.h"
-#include "phrase.h"
-#include "request.h"
-#include "saved_diagnosis.h"
-#include "verdict.h"
+#include "base/log.h"
+#include "base/phrase.h"
+#include "base/request.h"
+#include "matrix/matrix.h"
+#include "matrix/saved_matrix.h"
+#include "render/matrix_view.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
+#include "sonde/verdict.h"
 
 #define POLL_PERIOD_NS (100 * NS_PER_MS)
 

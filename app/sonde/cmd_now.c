@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "ask.h"
-#include "command.h"
-#include "status_view.h"
+#include "render/status_view.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
 
 static bool
 has_time(const json_t *reply)

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <string.h>
 
-#include "ask.h"
-#include "command.h"
-#include "log.h"
-#include "table.h"
+#include "base/log.h"
+#include "render/table.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
 
 static enum exit_status
 converse(struct asker *asker, json_t *request)

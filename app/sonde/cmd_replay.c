@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 
-#include "command.h"
-#include "log.h"
-#include "replay.h"
-#include "replay_summary.h"
-#include "table.h"
+#include "base/log.h"
+#include "render/replay_summary.h"
+#include "render/table.h"
+#include "sonde/command.h"
+#include "sonde/replay.h"
 
 struct replay_options {
 	struct replay_settings replay;

@@ -3,12 +3,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "command.h"
-#include "draft_file.h"
-#include "folders.h"
-#include "log.h"
-#include "replay.h"
-#include "report.h"
+#include "base/draft_file.h"
+#include "base/folders.h"
+#include "base/log.h"
+#include "report/report.h"
+#include "sonde/command.h"
+#include "sonde/replay.h"
 
 struct report_settings {
 	const char *output, *title;

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "ask.h"
-#include "command.h"
-#include "log.h"
-#include "request.h"
-#include "status_view.h"
-#include "table.h"
+#include "base/log.h"
+#include "base/request.h"
+#include "render/status_view.h"
+#include "render/table.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
 
 struct status_settings {
 	struct ask_settings ask;

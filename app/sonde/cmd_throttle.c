@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "ask.h"
-#include "command.h"
-#include "log.h"
-#include "table.h"
+#include "base/log.h"
+#include "render/table.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
 
 struct throttle_values {
 	struct ask_settings ask;

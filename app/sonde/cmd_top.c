@@ -3,13 +3,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ask.h"
-#include "command.h"
-#include "log.h"
-#include "nanotime.h"
-#include "request.h"
-#include "top_screen.h"
-#include "top_view.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "base/request.h"
+#include "render/table.h"
+#include "render/top_screen.h"
+#include "render/top_view.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
 
 /* Keys wait for as long as a query does. The daemon gives another member 3 s. */
 #define OWN_TIMEOUT_NS NS_PER_S

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "allocate.h"
-#include "command.h"
-#include "log.h"
-#include "table.h"
+#include "base/log.h"
+#include "render/table.h"
+#include "sched/alloc/allocate.h"
+#include "sonde/command.h"
 
 #define FIXED_COLUMNS 4
 

@@ -2,13 +2,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "ask.h"
-#include "command.h"
-#include "log.h"
-#include "nanotime.h"
-#include "request.h"
-#include "status_view.h"
-#include "table.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "base/request.h"
+#include "render/status_view.h"
+#include "render/table.h"
+#include "sonde/ask.h"
+#include "sonde/command.h"
 
 #define POLL_US 20000
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "option.h"
+#include "base/option.h"
 
 /* A subcommand of `sonde`. The file cmd_NAME.c defines one, as cmd_NAME. */
 struct command {

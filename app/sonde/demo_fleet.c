@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "demo_fleet.h"
+#include "sonde/demo_fleet.h"
 
 #include <fcntl.h>
 #include <ftw.h>
@@ -16,8 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "folders.h"
-#include "log.h"
+#include "base/folders.h"
+#include "base/log.h"
 
 #define WORDS_MAX 32
 #define LOG_NAME "sonded.log"

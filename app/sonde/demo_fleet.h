@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "local_clock.h"
+#include "base/local_clock.h"
 
 /* The daemons of `sonde demo`: real ones, on loopback, each with its clocks falsified. */
 

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "job_exports.h"
+#include "sonde/job_exports.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "log.h"
-#include "nccl_config.h"
-#include "util.h"
+#include "base/log.h"
+#include "base/util.h"
+#include "host/nccl_config.h"
 
 static const char *const steering_names[] = {"NCCL_IB_HCA", "NCCL_SOCKET_IFNAME",
 					     "NCCL_GPUDIRECTTCPX_SOCKET_IFNAME", "UCX_NET_DEVICES"};

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "command.h"
-#include "log.h"
+#include "base/log.h"
+#include "sonde/command.h"
 
 /* clang-format off */
 #define COMMANDS(X) \

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sonde_sources = files(
-  'alloc_view.c',
   'ask.c',
   'cmd_align.c',
   'cmd_alloc.c',
@@ -26,12 +25,10 @@ sonde_sources = files(
   'job_exports.c',
   'main.c',
   'replay.c',
-  'replay_summary.c',
-  'top_screen.c',
-  'top_view.c',
   'verdict.c',
 )
 sonde_deps = [
-  lib['align'], lib['alloc'], lib['client'], lib['estimate'], lib['fleet'], lib['health'],
-  lib['render'], lib['report'], lib['throttle'], ncurses, declare_dependency(include_directories: '.'),
+  lib['align'], lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['host'],
+  lib['journal'], lib['matrix'], lib['probe'], lib['record'], lib['recording'], lib['render'],
+  lib['report'], lib['sched'], zmq, app_headers,
 ]

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "replay.h"
+#include "sonde/replay.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "command.h"
-#include "edge_tracker.h"
-#include "recording.h"
-#include "reducer.h"
-#include "solver_history.h"
+#include "estimate/edge_tracker.h"
+#include "estimate/reducer.h"
+#include "estimate/solver_history.h"
+#include "recording/recording.h"
+#include "sonde/command.h"
 
 const struct option_def replay_options[] = {
 	{OPTION("reference", TEXT, struct replay_settings, reference), .argument = "NODE",

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "fit_settings.h"
-#include "record.h"
+#include "estimate/fit_settings.h"
+#include "record/record.h"
 
 /* Runs recorded stamps through the daemon's fit and solver. */
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "verdict.h"
+#include "sonde/verdict.h"
 
-#include "ask.h"
-#include "log.h"
-#include "request.h"
-#include "table.h"
+#include "base/log.h"
+#include "base/request.h"
+#include "render/table.h"
+#include "sonde/ask.h"
 
 enum exit_status
 verdict_give(json_t *reply, bool yes, bool as_json, void (*print)(FILE *out, const json_t *reply))

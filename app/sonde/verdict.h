@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 /* For a query that the daemon puts to every member. */
 #define FLEET_TIMEOUT_NS (60 * NS_PER_S)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "config_check.h"
-#include "daemon.h"
-#include "log.h"
+#include "base/log.h"
+#include "sonded/control/config_check.h"
+#include "sonded/control/daemon.h"
 
 /* Only for reading flags and printing help: config_load() fills the fields. */
 static const struct option_def options[] = {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 
-#include "alignment.h"
-#include "request.h"
-#include "trace_node.h"
+#include "align/alignment.h"
+#include "align/trace_node.h"
+#include "base/request.h"
 
 #define SETTING(flag, kind, field) OPTION(flag, kind, struct align_settings, field)
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "option.h"
-#include "trace_reader.h"
+#include "align/trace_reader.h"
+#include "base/option.h"
 
 /* Puts profiler traces on cluster time. It reads each twice, and holds none in memory. */
 

@@ -3,10 +3,10 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "alignment.h"
-#include "event_writer.h"
-#include "folders.h"
-#include "phrase.h"
+#include "align/alignment.h"
+#include "align/event_writer.h"
+#include "base/folders.h"
+#include "base/phrase.h"
 
 /* The second reading of the traces. */
 struct pass {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "alignment.h"
-#include "json_key.h"
-#include "log.h"
-#include "nanotime.h"
+#include "align/alignment.h"
+#include "base/json_key.h"
+#include "base/log.h"
+#include "base/nanotime.h"
 
 /* Leaves room for metadata, which may be older than the first event. */
 #define BASE_LEAD_NS (60 * NS_PER_S)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "alignment.h"
-#include "groups.h"
-#include "phrase.h"
+#include "align/alignment.h"
+#include "align/groups.h"
+#include "base/phrase.h"
 
 #define CAVEAT                                                                                     \
 	"The error bound covers the hosts' clocks only. The profiler's own error in putting GPU "  \

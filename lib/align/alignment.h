@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "align.h"
-#include "collectives.h"
+#include "align/align.h"
+#include "align/collectives.h"
 
 /* What the steps of align_traces() share. */
 struct alignment {

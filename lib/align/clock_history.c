@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "clock_history.h"
+#include "align/clock_history.h"
 
 #include <isa-l/crc.h>
 #include <stdio.h>
 
-#include "growing.h"
-#include "journal_reader.h"
-#include "record.h"
+#include "base/growing.h"
+#include "journal/journal_reader.h"
+#include "record/record.h"
 
 #define USUAL_WANDER_PPB_PER_S 100
 /* A failover every minute for a week. The way between two timescales may be this long. */

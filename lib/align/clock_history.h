@@ -3,9 +3,9 @@
 
 #include <stdbool.h>
 
-#include "errors.h"
-#include "knot.h"
-#include "timescale_tree.h"
+#include "align/knot.h"
+#include "align/timescale_tree.h"
+#include "base/errors.h"
 
 /* What journals say of each node's clocks, from their clock, wall and timescale records. */
 

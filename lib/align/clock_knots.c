@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <math.h>
 
-#include "clock_history.h"
-#include "growing.h"
-#include "nanotime.h"
+#include "align/clock_history.h"
+#include "base/growing.h"
+#include "base/nanotime.h"
 
 /* Linux slews by at most a tenth, so a faster change is a step, whether it is marked or not. */
 #define FASTEST_SLEW 0.11

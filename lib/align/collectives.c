@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "collectives.h"
+#include "align/collectives.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 
-#include "growing.h"
+#include "base/growing.h"
 
 #define NAME_KEY "Collective name"
 /* In the "v" form of all-to-all, two ranks may have nothing for each other. */

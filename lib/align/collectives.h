@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "trace.h"
+#include "align/trace.h"
 
 /*
  * Counts collectives that end on one rank before they begin on another. Only those count in which

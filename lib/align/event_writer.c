@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "event_writer.h"
+#include "align/event_writer.h"
 
 #include <inttypes.h>
 #include <sodium.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "trace.h"
-#include "track_table.h"
+#include "align/trace.h"
+#include "align/track_table.h"
 
 /* Copies events, changing only the values that must change. */
 struct event_writer {

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "export_xla.h"
+#include "align/export_xla.h"
 
 #include <limits.h>
 #include <math.h>
 
-#include "clock_history.h"
-#include "growing.h"
-#include "hostlist.h"
-#include "journal_reader.h"
-#include "line_reader.h"
-#include "log.h"
-#include "record.h"
+#include "align/clock_history.h"
+#include "base/growing.h"
+#include "base/hostlist.h"
+#include "base/line_reader.h"
+#include "base/log.h"
+#include "journal/journal_reader.h"
+#include "record/record.h"
 
 /* XLA reads an edge whose alpha and beta are both 0 as missing. */
 #define NEARLY_ZERO_NS 1e-3

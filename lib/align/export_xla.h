@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "output_set.h"
+#include "align/output_set.h"
 
 struct xla_settings {
 	const char *nodes; /* a hostlist, in the order of XLA's node numbers */

@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "json_key.h"
+#include "base/json_key.h"
 
 /* Appends to the array under a key of `groups`. Takes over the value. False if memory is short. */
 static inline bool

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "json_scan.h"
+#include "align/json_scan.h"
 
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
 
-#include "util.h"
+#include "base/util.h"
 
 #define MAX_DEPTH 256
 #define LARGEST_FIXED (INT64_C(1) << 62)

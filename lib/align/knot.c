@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "knot.h"
+#include "align/knot.h"
 
 size_t
 knot_search(const struct knot *knots, size_t count, enum axis axis, int64_t ns)

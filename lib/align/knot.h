@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "util.h"
+#include "base/util.h"
 
 /* Other times are refused, so that differences can be added safely. */
 #define TIME_RANGE_TEXT "1961 to 2079"

@@ -22,4 +22,11 @@ sources = files(
   'track_table.c',
   'xplane.c',
 )
-deps = [lib['record'], sodium]
+headers = [
+  'align.h',
+  'export_xla.h',
+  'json_scan.h',
+  'output_set.h',
+  'trace_reader.h',
+]
+deps = [lib['base'], lib['journal'], lib['record'], sodium]

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "output_set.h"
+#include "align/output_set.h"
 
 #include <fnmatch.h>
 #include <isa-l/igzip_lib.h>
@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "folders.h"
-#include "growing.h"
-#include "journal_reader.h"
+#include "base/folders.h"
+#include "base/growing.h"
+#include "journal/journal_reader.h"
 
 struct packer {
 	struct isal_zstream stream;

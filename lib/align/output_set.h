@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "draft_file.h"
+#include "base/draft_file.h"
 
 /*
  * The files that one command writes, one after another. They are drafts under hidden names until

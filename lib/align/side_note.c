@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "side_note.h"
+#include "align/side_note.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "groups.h"
-#include "input.h"
-#include "phrase.h"
+#include "align/groups.h"
+#include "base/input.h"
+#include "base/phrase.h"
 
 #define NOTE_SUFFIX ".sonde.json"
 #define NOTE_MAX_MIB 1

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "trace.h"
+#include "align/trace.h"
 
 /*
  * The notes that say on which node a trace was taken: TRACE.sonde.json, and a folder's

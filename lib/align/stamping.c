@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "stamping.h"
+#include "align/stamping.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "nanotime.h"
-#include "trace.h"
+#include "align/trace.h"
+#include "base/nanotime.h"
 
 #define PROFILE_NAME "\"PyTorch Profiler ("
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "trace_reader.h"
+#include "align/trace_reader.h"
 
 /*
  * How a trace's writer got its times. PyTorch reads a counter, and converts it by one straight line

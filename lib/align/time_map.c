@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "time_map.h"
+#include "align/time_map.h"
 
-#include "growing.h"
+#include "base/growing.h"
 
 /* Knots over which the wall clock rises, and all that it may have shown before and after them. */
 struct run {

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "clock_history.h"
+#include "align/clock_history.h"
 
 /*
  * One node's wall clock to cluster time, over the span of one trace. It never goes back, so nesting

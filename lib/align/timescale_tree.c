@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "timescale_tree.h"
+#include "align/timescale_tree.h"
 
-#include "growing.h"
-#include "json_key.h"
-#include "knot.h"
+#include "align/knot.h"
+#include "base/growing.h"
+#include "base/json_key.h"
 
 #define NONE SIZE_MAX
 

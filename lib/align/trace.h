@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "output_set.h"
-#include "stamping.h"
-#include "time_map.h"
-#include "trace_reader.h"
-#include "xplane.h"
+#include "align/output_set.h"
+#include "align/stamping.h"
+#include "align/time_map.h"
+#include "align/trace_reader.h"
+#include "align/xplane.h"
 
 #define RANK_UNKNOWN (-1)
 /* The member in which the output says what was done to it. */

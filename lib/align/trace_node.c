@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "trace_node.h"
+#include "align/trace_node.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 
-#include "groups.h"
-#include "hostlist.h"
-#include "side_note.h"
+#include "align/groups.h"
+#include "align/side_note.h"
+#include "base/hostlist.h"
 
 /* The first to tell decides. An empty name does not tell. */
 static void

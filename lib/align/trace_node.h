@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "align.h"
-#include "trace.h"
+#include "align/align.h"
+#include "align/trace.h"
 
 /*
  * Sets each trace's node from the first of these that tells: --host, --rank-hosts, its side note,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "trace_reader.h"
-#include "input.h"
+#include "align/trace_reader.h"
+#include "base/input.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

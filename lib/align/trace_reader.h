@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "errors.h"
-#include "json_scan.h"
+#include "align/json_scan.h"
+#include "base/errors.h"
 
 /*
  * Streams a Chrome trace, gzipped or not: an object with `traceEvents`, or a bare array of events.

@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "folders.h"
-#include "growing.h"
-#include "log.h"
-#include "trace.h"
+#include "align/trace.h"
+#include "base/folders.h"
+#include "base/growing.h"
+#include "base/log.h"
 
 /* JAX writes perfetto_trace.json.gz as a second copy of its trace. */
 #define TRACE_NAMES "!(*.sonde|perfetto_trace).json?(.gz)"

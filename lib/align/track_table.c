@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "track_table.h"
+#include "align/track_table.h"
 
 #include <stdio.h>
 
-#include "growing.h"
-#include "json_key.h"
+#include "base/growing.h"
+#include "base/json_key.h"
 
 /* Finds the first `bytes` of the recent key, or adds them as a track of the process `pid`. */
 static int

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "json_scan.h"
-#include "output_set.h"
+#include "align/json_scan.h"
+#include "align/output_set.h"
 
 /*
  * New numbers for one trace's processes and threads. They come from a counter that all traces

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "xplane.h"
+#include "align/xplane.h"
 
 #include <fcntl.h>
 #include <stdbool.h>

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "errors.h"
+#include "base/errors.h"
 
 #define HOST_NAME_SIZE 256
 

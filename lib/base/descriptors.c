@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "descriptors.h"
+#include "base/descriptors.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/resource.h>
 
-#include "util.h"
+#include "base/util.h"
 
 #define STEP_MAX 256
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "draft_file.h"
+#include "base/draft_file.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "errors.h"
+#include "base/errors.h"
 
 /*
  * An output that appears whole or not at all: until then it has a hidden name in the same folder.

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "errand.h"
+#include "base/errand.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "worker_thread.h"
+#include "base/worker_thread.h"
 
 struct errands {
 	pthread_mutex_t lock;

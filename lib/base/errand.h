@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
-#include "errors.h"
+#include "base/errors.h"
 
 /*
  * Calls that may never return, such as a name lookup. Each gets a thread of its own, so that it

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "util.h"
+#include "base/util.h"
 
 /*
  * Library calls fail by returning a negative errno. Those that a user can cause to fail also fill

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "stamp.h"
+#include "base/stamp.h"
 
 #define PATHS_MAX 16
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "folders.h"
+#include "base/folders.h"
 
 #include <errno.h>
 #include <fcntl.h>

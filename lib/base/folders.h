@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/un.h>
 
-#include "errors.h"
+#include "base/errors.h"
 
 /* Where a daemon keeps its files, for it and for those who ask it. */
 

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "util.h"
+#include "base/util.h"
 
 /*
  * Counts values, such as delays in nanoseconds, in buckets whose width grows with the value. All

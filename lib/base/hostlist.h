@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "errors.h"
+#include "base/errors.h"
 
 /*
  * Slurm hostlists: "login, gpu[08-10,12], rack[0-1]_blade[0-1]". Commas and white space part the

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "json_key.h"
+#include "base/json_key.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 /*
  * A node's local clock: CLOCK_MONOTONIC_RAW, falsified if --simulate-clock says so. All zeroes is

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "errors.h"
+#include "base/errors.h"
 
 /* One line each on standard error, from any thread but a poll core. */
 #define log_info(...) log_line("", __VA_ARGS__)

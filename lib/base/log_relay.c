@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "log_relay.h"
+#include "base/log_relay.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -13,8 +13,8 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "log.h"
-#include "worker_thread.h"
+#include "base/log.h"
+#include "base/worker_thread.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/common_interface_defs.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "errors.h"
+#include "base/errors.h"
 
 /*
  * From now on, no write to standard error or standard output blocks, whoever makes it. Both lead

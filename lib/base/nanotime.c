@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <time.h>
 
-#include "errors.h"
+#include "base/errors.h"
 
 /* Times and durations are 64-bit integer nanoseconds. Only small differences become floats. */
 #define NS_PER_US INT64_C(1000)

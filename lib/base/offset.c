@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "offset.h"
+#include "base/offset.h"
 
 #include <math.h>
 
-#include "util.h"
+#include "base/util.h"
 
 #define PPB 1e-9
 

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "option.h"
+#include "base/option.h"
 
 #include <assert.h>
 #include <getopt.h>
 #include <string.h>
 
-#include "option_value.h"
+#include "base/option_value.h"
 
 #define OPTIONS_MAX 128
 #define KEY_SIZE 40

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "errors.h"
+#include "base/errors.h"
 
 /*
  * One table declares each option's flag, config key, default, range and help. Flags and files are

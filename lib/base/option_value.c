@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "option_value.h"
+#include "base/option_value.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 static int
 check_range(const struct option_def *def, double value, struct error *err)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "option.h"
+#include "base/option.h"
 
 /* One option's value, between JSON and its field. Private to option.c. */
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "stamp.h"
+#include "base/stamp.h"
 
 /* What passes between a probe engine and a port, neither of which knows the other. */
 

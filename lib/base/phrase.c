@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "phrase.h"
+#include "base/phrase.h"
 
 #include <ctype.h>
 #include <stdarg.h>

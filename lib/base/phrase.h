@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "util.h"
+#include "base/util.h"
 
 /* Small steps between C values and the fields of replies, where what is unknown is null. */
 

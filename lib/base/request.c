@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "request.h"
+#include "base/request.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "errors.h"
+#include "base/errors.h"
 
 /*
  * Reading a query's fields and starting its reply. A field that is absent or null leaves the value

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "stamp.h"
+#include "base/stamp.h"
 
 #include <stddef.h>
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "worker_thread.h"
+#include "base/worker_thread.h"
 
 #include <poll.h>
 #include <signal.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 int
 worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,

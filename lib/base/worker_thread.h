@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "errors.h"
+#include "base/errors.h"
 
 /* Starts a thread that takes no signals but its own faults. `name`: at most 15 bytes. */
 int worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "kernel_view.h"
+#include "client/kernel_view.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 /* PROC_TIME_INIT_INO in the kernel's proc_ns.h. */
 #define INITIAL_TIME_NAMESPACE 0xeffffffa

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "segment.h"
+#include "client/segment.h"
 
 /* What the kernel says of this process's clocks. The first two need /proc, or give -ENOMEDIUM. */
 

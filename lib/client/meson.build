@@ -1,13 +1,20 @@
 # SPDX-License-Identifier: BSD-3-Clause
 libsonde_sources = files('kernel_view.c', 'piece.c', 'segment.c', 'sonde.c', 'tie.c')
 sources = libsonde_sources + files('publisher.c')
+headers = [
+  'kernel_view.h',
+  'publisher.h',
+  'segment.h',
+  'sonde.h',
+  'sonde_inline.h',
+]
 deps = [lib['base']]
 
 # It takes only inline helpers from lib/base, and links nothing but libc.
 libsonde_exports = meson.current_source_dir() / 'libsonde.map'
 libsonde_settings = {
   'version': '1.0.0',
-  'include_directories': include_directories('../base'),
+  'include_directories': include_directories('..'),
   'c_args': [
     '-fno-semantic-interposition', '-fno-plt', '-falign-functions=64',
     '-ftls-model=initial-exec', # the default adds a call that costs as much as a conversion

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "piece.h"
+#include "client/piece.h"
 
-#include "tie.h"
-#include "util.h"
+#include "base/util.h"
+#include "client/tie.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "segment.h"
+#include "client/segment.h"
 
 /* Finding a piece searches the history; using it takes three multiplications. */
 

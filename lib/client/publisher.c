@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "publisher.h"
+#include "client/publisher.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -12,10 +12,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "kernel_view.h"
-#include "nanotime.h"
-#include "piece.h"
-#include "tie.h"
+#include "base/nanotime.h"
+#include "client/kernel_view.h"
+#include "client/piece.h"
+#include "client/tie.h"
 
 #define SEGMENT_MODE 0644
 /* Ties closer than this would give a poor rate, and shorten the history. */

@@ -3,9 +3,9 @@
 
 #include <stdbool.h>
 
-#include "errors.h"
-#include "offset.h"
-#include "sonde.h"
+#include "base/errors.h"
+#include "base/offset.h"
+#include "client/sonde.h"
 
 /*
  * The daemon's side of libsonde: it writes `clock.shm` in the run folder, and never waits for a

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "segment.h"
+#include "client/segment.h"
 
 #include <assert.h>
 #include <errno.h>

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "sonde.h"
+#include "client/sonde.h"
 
 /*
  * The layout of `clock.shm`, which docs/libsonde.md specifies. Raw times in it are those of the

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "sonde.h"
+#include "client/sonde.h"
 
 #include <assert.h>
 #include <fcntl.h>
@@ -13,10 +13,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "folders.h"
-#include "kernel_view.h"
-#include "nanotime.h"
-#include "piece.h"
+#include "base/folders.h"
+#include "base/nanotime.h"
+#include "client/kernel_view.h"
+#include "client/piece.h"
 
 #undef sonde_convert
 

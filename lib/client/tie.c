@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "tie.h"
+#include "client/tie.h"
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 #ifdef __x86_64__
 #include <x86intrin.h>

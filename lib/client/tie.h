@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "segment.h"
+#include "client/segment.h"
 
 /* How the wall clock and the TSC relate to the raw clock. `ring` is RING_WALL or RING_TSC. */
 

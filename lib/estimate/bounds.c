@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "bounds.h"
+#include "estimate/bounds.h"
 
 #include <math.h>
 
-#include "util.h"
+#include "base/util.h"
 
 /*
  * Each function gives an upper bound on sign * offset or its drift, so that a sign of -1 gives the

@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-#include "curve.h"
-#include "floors.h"
+#include "estimate/curve.h"
+#include "estimate/floors.h"
 
 #define WITNESSES (BAD_STAMPS_ALLOWED + 1)
 

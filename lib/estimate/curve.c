@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "curve.h"
+#include "estimate/curve.h"
 
 #include <math.h>
 
-#include "select_rank.h"
-#include "util.h"
+#include "base/util.h"
+#include "estimate/select_rank.h"
 
 #define FIRST_LINES 12
 #define REFINEMENTS 4

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "edge_tracker.h"
+#include "estimate/edge_tracker.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "floor_history.h"
-#include "link_tally.h"
-#include "nanotime.h"
+#include "base/nanotime.h"
+#include "estimate/floor_history.h"
+#include "estimate/link_tally.h"
 
 #define RECENT_NS NS_PER_S
 #define RECENT_EXCHANGES                                                                           \

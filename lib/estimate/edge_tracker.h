@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "fit_settings.h"
-#include "fit_status.h"
-#include "record.h"
-#include "slice.h"
+#include "estimate/fit_settings.h"
+#include "estimate/fit_status.h"
+#include "estimate/slice.h"
+#include "record/record.h"
 
 /*
  * Turns one edge's slices into a record for each window and a live offset, on the control core.

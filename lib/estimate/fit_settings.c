@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "fit_settings.h"
+#include "estimate/fit_settings.h"
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 const struct option_def fit_options[] = {
 	/* In a longer window, a probe each microsecond would overflow a histogram's bucket. */

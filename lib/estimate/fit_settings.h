@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "option.h"
+#include "base/option.h"
 
 /* What an edge's figures depend on besides its exchanges. */
 struct fit_settings {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "fit_status.h"
+#include "estimate/fit_status.h"
 
-#include "record.h"
+#include "record/record.h"
 
 const char *
 fit_status_name(enum fit_status status)

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "floor_curve.h"
+#include "estimate/floor_curve.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "select_rank.h"
+#include "estimate/select_rank.h"
 
 /* Fewer midpoints than this cannot show their own scatter. */
 #define LEAST_MIDPOINTS 8

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "pool_fit.h"
-#include "util.h"
+#include "base/util.h"
+#include "estimate/pool_fit.h"
 
 /* The inside of pool_fit(): the estimate, and what the interval takes over from it. */
 

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "floor_history.h"
+#include "estimate/floor_history.h"
 
 #include <stdlib.h>
 
-#include "nanotime.h"
-#include "queue_watch.h"
-#include "slice.h"
+#include "base/nanotime.h"
+#include "estimate/queue_watch.h"
+#include "estimate/slice.h"
 
 /*
  * How much time one fit covers. More would not help: wander outgrows what a longer baseline gains,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "pool_fit.h"
+#include "estimate/pool_fit.h"
 
 /* The floors between one pair of clocks since either last stepped. Times are local to src. */
 struct floor_history;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "exchange.h"
+#include "base/exchange.h"
 
 #define FLOOR_SAMPLES 8
 

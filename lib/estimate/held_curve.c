@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "held_curve.h"
+#include "estimate/held_curve.h"
 
 #include <math.h>
 

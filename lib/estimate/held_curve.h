@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "floor_curve.h"
+#include "estimate/floor_curve.h"
 
 /*
  * Takes the place of floor_curve_fit() while a queue stands, and brings the course up to date.

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "link_counts.h"
+#include "estimate/link_counts.h"
 
-#include "record.h"
+#include "record/record.h"
 
 void
 link_counts_add(struct link_counts *sum, const struct link_counts *counts, int sign)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "exchange.h"
+#include "base/exchange.h"
 
 /*
  * What became of an edge's exchanges. One counts as sent only together with its outcome, so no

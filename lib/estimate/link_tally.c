@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "link_tally.h"
+#include "estimate/link_tally.h"
 
 void
 link_tally_clear(struct link_tally *tally)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "record.h"
-#include "slice.h"
+#include "estimate/slice.h"
+#include "record/record.h"
 
 struct path_tally {
 	uint32_t rtt_min_ns, rtt_max_ns;

@@ -23,4 +23,15 @@ sources = files(
   'solver_history.c',
   'solver_instant.c',
 )
-deps = [lib['record']]
+headers = [
+  'edge_tracker.h',
+  'fit_settings.h',
+  'fit_status.h',
+  'floors.h',
+  'link_counts.h',
+  'reducer.h',
+  'slice.h',
+  'solver.h',
+  'solver_history.h',
+]
+deps = [lib['base'], lib['record']]

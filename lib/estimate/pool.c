@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "pool.h"
+#include "estimate/pool.h"
 
-#include "util.h"
+#include "base/util.h"
 
 /* A fit takes at most one pool from each of this many parts of its span. */
 #define STRIDES 48

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "curve.h"
-#include "floors.h"
+#include "estimate/curve.h"
+#include "estimate/floors.h"
 
 /* At a slow cadence a fit reaches further back, to have this many pools. */
 #define LEAST_POOLS 8

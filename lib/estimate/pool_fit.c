@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "pool_fit.h"
+#include "estimate/pool_fit.h"
 
 #include <math.h>
 
-#include "bounds.h"
-#include "held_curve.h"
+#include "estimate/bounds.h"
+#include "estimate/held_curve.h"
 
 /*
  * No two clocks differ by 1%. Up to there, their drift changes at most 1.01^2 times as fast as the

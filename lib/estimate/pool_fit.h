@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "fit_status.h"
-#include "offset.h"
-#include "pool.h"
+#include "base/offset.h"
+#include "estimate/fit_status.h"
+#include "estimate/pool.h"
 
 /* What intervals assume about one pair of clocks and their link. */
 struct assumptions {

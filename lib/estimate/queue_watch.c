@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "queue_watch.h"
+#include "estimate/queue_watch.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "nanotime.h"
-#include "select_rank.h"
-#include "util.h"
+#include "base/nanotime.h"
+#include "base/util.h"
+#include "estimate/select_rank.h"
 
 #define LOOK_PERIOD_NS (100 * NS_PER_MS)
 #define FOLLOW_PERIOD_NS (500 * NS_PER_MS)

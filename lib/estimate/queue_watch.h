@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "pool_fit.h"
+#include "estimate/pool_fit.h"
 
 /*
  * Notices a standing queue by its round trip, and keeps the offset's course from before it for as

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "reducer.h"
+#include "estimate/reducer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "nanotime.h"
-#include "sieve.h"
+#include "base/nanotime.h"
+#include "estimate/sieve.h"
 
 /* A pair is pure if its gap arrives within this of how it left. */
 #define PURE_WITHIN_NS 100

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "fit_settings.h"
-#include "slice.h"
+#include "estimate/fit_settings.h"
+#include "estimate/slice.h"
 
 /*
  * Boils one edge's exchanges down to slices, on the poll core. It allocates nothing once created

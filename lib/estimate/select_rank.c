@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "select_rank.h"
+#include "estimate/select_rank.h"
 
 #include <assert.h>
 

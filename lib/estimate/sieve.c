@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "sieve.h"
+#include "estimate/sieve.h"
 
 #include <string.h>
 
-#include "select_rank.h"
-#include "util.h"
+#include "base/util.h"
+#include "estimate/select_rank.h"
 
 #define MAX_SLOPE 0.01
 

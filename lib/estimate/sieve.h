@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "floors.h"
+#include "estimate/floors.h"
 
 #define SIEVE_MIDPOINTS 12
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "floors.h"
-#include "histogram.h"
-#include "link_counts.h"
+#include "base/histogram.h"
+#include "estimate/floors.h"
+#include "estimate/link_counts.h"
 
 #define PATH_RTT_SAMPLES 32
 

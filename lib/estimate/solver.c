@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "solver.h"
+#include "estimate/solver.h"
 
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "nanotime.h"
-#include "solver_bounds.h"
-#include "solver_fit.h"
-#include "solver_instant.h"
+#include "base/nanotime.h"
+#include "estimate/solver_bounds.h"
+#include "estimate/solver_fit.h"
+#include "estimate/solver_instant.h"
 
 /*
  * A round places, fits and reconciles the trusted edges. One that sets edges aside needs another,

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "offset.h"
+#include "base/offset.h"
 
 /*
  * Turns offsets between pairs of nodes into each node's offset from a reference. Estimates come

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "solver_bounds.h"
+#include "estimate/solver_bounds.h"
 
 #include <math.h>
 
-#include "util.h"
+#include "base/util.h"
 
 /* Less than this is rounding. Ignoring it can only widen an interval. */
 #define TOLERANCE 1e-5

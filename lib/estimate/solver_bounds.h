@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "solver_graph.h"
+#include "estimate/solver_graph.h"
 
 /*
  * The edges' bounds as difference constraints. Private to the solver.

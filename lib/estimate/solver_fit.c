@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "solver_fit.h"
+#include "estimate/solver_fit.h"
 
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "select_rank.h"
-#include "util.h"
+#include "base/util.h"
+#include "estimate/select_rank.h"
 
 /*
  * A misfit is an edge's residual over its doubt, and the scale is the misfits' robust deviation.

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "solver_graph.h"
+#include "estimate/solver_graph.h"
 
 /*
  * Sets system->x to the robust, weighted least-squares fit of the edges that count. If `warm`, x

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "solver_graph.h"
+#include "estimate/solver_graph.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "solver_history.h"
+#include "estimate/solver_history.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "solver.h"
-#include "solver_instant.h"
+#include "estimate/solver.h"
+#include "estimate/solver_instant.h"
 
 #define NAMES_SHOWN 8
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "record.h"
+#include "record/record.h"
 
 /*
  * Solves a network after the fact, once for each window of the reference. Every solve takes from

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "solver_instant.h"
+#include "estimate/solver_instant.h"
 
 #include <string.h>
 
-#include "util.h"
+#include "base/util.h"
 
 /* An offset known no better than to an hour places nothing. */
 #define ANCHOR_WIDTH_MAX_NS 3.6e12

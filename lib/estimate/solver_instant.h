@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "solver_graph.h"
+#include "estimate/solver_graph.h"
 
 /*
  * Brings all edges to the instant of the solve. Private to the solver.

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "election.h"
+#include "fleet/election.h"
 
 #include <stdlib.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 #define SUPPORT_NS (3000 * NS_PER_MS)
 #define LOYALTY_NS (3500 * NS_PER_MS)

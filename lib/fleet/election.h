@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "plan.h"
+#include "fleet/plan.h"
 
 /*
  * Who is the reference. Each node supports one member at a time: its leader for as long as that

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "graph.h"
+#include "fleet/graph.h"
 
-#include "util.h"
+#include "base/util.h"
 
 /* Up to here all of a rail's rings share one order, in which distinct strides cannot coincide. */
 #define SMALL_FLEET 64

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "greeting.h"
+#include "fleet/greeting.h"
 
 #include <sodium.h>
 #include <string.h>
 
-#include "engine.h"
-#include "nanotime.h"
+#include "base/nanotime.h"
+#include "probe/engine.h"
 
 #define CADENCE_MAX_NS (3600 * NS_PER_S)
 

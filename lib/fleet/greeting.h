@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "util.h"
-#include "wire.h"
+#include "base/util.h"
+#include "probe/wire.h"
 
 /*
  * The `hello` message: all that one node has to tell another about its ports and their edges.

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "errors.h"
+#include "base/errors.h"
 
 #define CONTROL_PORT_DEFAULT 7770
 #define MEMBER_NONE UINT32_MAX

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "plan.h"
+#include "fleet/plan.h"
 
 #include <endian.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "hostlist.h"
+#include "base/hostlist.h"
 
 #define FIELD(flag, kind, field) OPTION(flag, kind, struct plan_settings, field)
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "graph.h"
-#include "members.h"
-#include "option.h"
+#include "base/option.h"
+#include "fleet/graph.h"
+#include "fleet/members.h"
 
 /* What every node must agree on: the members, who probes whom, and who may hold cluster time. */
 

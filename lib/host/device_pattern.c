@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "device_pattern.h"
+#include "host/device_pattern.h"
 
 #include <fnmatch.h>
 

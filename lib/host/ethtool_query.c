@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "ethtool_query.h"
+#include "host/ethtool_query.h"
 
 #include <errno.h>
 #include <linux/sockios.h>

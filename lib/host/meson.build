@@ -24,4 +24,21 @@ sources = files(
   'topology_nccl.c',
   'topology_roles.c',
 )
+headers = [
+  'ethtool_query.h',
+  'nccl_config.h',
+  'nic.h',
+  'nic_counters.h',
+  'nic_stamps.h',
+  'nic_verbs.h',
+  'nic_watch.h',
+  'poll_core.h',
+  'port_choice.h',
+  'port_merge.h',
+  'port_places.h',
+  'port_spec.h',
+  'rails.h',
+  'sysfs.h',
+  'topology.h',
+]
 deps = [lib['base'], expat, hwloc, ibverbs, mnl]

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "nccl_config.h"
+#include "host/nccl_config.h"
 
 #include <stdio.h>
 #include <stdlib.h>

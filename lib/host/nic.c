@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "nic.h"
+#include "host/nic.h"
 
 #include <net/if_arp.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "nic_address.h"
-#include "nic_pci.h"
-#include "nic_verbs.h"
-#include "rails.h"
-#include "sysfs.h"
+#include "host/nic_address.h"
+#include "host/nic_pci.h"
+#include "host/nic_verbs.h"
+#include "host/rails.h"
+#include "host/sysfs.h"
 
 #define PCI_CLASS_NETWORK 0x02
 #define PCI_CLASS_INFINIBAND 0x0207

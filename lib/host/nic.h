@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "errors.h"
+#include "base/errors.h"
 
 /*
  * This host's network ports, each under one identity that joins its PCI, netdev and RDMA names.

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "nic_address.h"
+#include "host/nic_address.h"
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>

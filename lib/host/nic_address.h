@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "nic.h"
-#include "sysfs.h"
+#include "host/nic.h"
+#include "host/sysfs.h"
 
 /* Part of nic_list_read(): sets each NIC's `address`, `upper` and `default_route`. */
 int nic_addresses_read(const char *root, struct nic_list *list, struct error *err);

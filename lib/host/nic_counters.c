@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "nic_counters.h"
+#include "host/nic_counters.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "ethtool_query.h"
-#include "sysfs.h"
+#include "host/ethtool_query.h"
+#include "host/sysfs.h"
 
 #define READS_BETWEEN_SEARCHES_MAX 128
 #define SUMMED_STATS_MAX 9 /* one for each priority, and the link's */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "nic.h"
+#include "host/nic.h"
 
 /*
  * A NIC's running counts, each from the best source that it has: the driver's statistics, the RDMA

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "nic_pci.h"
+#include "host/nic_pci.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "rails.h"
-#include "sysfs.h"
-#include "topology_source.h"
+#include "host/rails.h"
+#include "host/sysfs.h"
+#include "host/topology_source.h"
 
 #define CONNECTX7_DEVICE_ID 0x1021
 #define FULL_LANES 16

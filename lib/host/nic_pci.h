@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "nic.h"
+#include "host/nic.h"
 
 /* The parts of nic_list_read() that look at the PCI bus. */
 

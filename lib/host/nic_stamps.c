@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "nic_stamps.h"
+#include "host/nic_stamps.h"
 
 #include <linux/net_tstamp.h>
 #include <string.h>
 
-#include "ethtool_query.h"
-#include "nic_verbs.h"
+#include "host/ethtool_query.h"
+#include "host/nic_verbs.h"
 
 #define VENDOR_INTEL 0x8086
 

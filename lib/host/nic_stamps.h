@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "nic.h"
-#include "port_spec.h"
+#include "host/nic.h"
+#include "host/port_spec.h"
 
 /* What a NIC says of itself, or its driver is known to do. Only real packets prove it. */
 struct nic_stamps {

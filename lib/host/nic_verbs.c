@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "nic_verbs.h"
+#include "host/nic_verbs.h"
 
 #include <infiniband/verbs.h>
 #include <string.h>

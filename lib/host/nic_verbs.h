@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "nic.h"
-#include "sysfs.h"
+#include "host/nic.h"
+#include "host/sysfs.h"
 
 /* What only libibverbs tells of an RDMA port. */
 struct nic_verbs {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "nic_watch.h"
+#include "host/nic_watch.h"
 
 #include <fcntl.h>
 #include <infiniband/verbs.h>
@@ -11,8 +11,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "nanotime.h"
-#include "util.h"
+#include "base/nanotime.h"
+#include "base/util.h"
 
 #define DEVICES_MAX 64
 #define KERNEL_UEVENT_GROUP 1

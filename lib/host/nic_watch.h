@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "nic.h"
+#include "host/nic.h"
 
 /*
  * Tells when the host's NICs may have changed, so that nobody has to ask the firmware again and

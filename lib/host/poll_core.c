@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poll_core.h"
+#include "host/poll_core.h"
 
 #include <hwloc/glibc-sched.h>
 
-#include "port_choice.h"
-#include "sysfs.h"
+#include "host/port_choice.h"
+#include "host/sysfs.h"
 
 /* The kernel's housekeeping gathers on CPU 0, and its sibling threads share the core with it. */
 static bool

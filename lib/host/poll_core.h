@@ -4,8 +4,8 @@
 #include <hwloc.h>
 #include <sched.h>
 
-#include "nic.h"
-#include "port_spec.h"
+#include "host/nic.h"
+#include "host/port_spec.h"
 
 /*
  * Returns the CPU on which to poll these ports. It is always inside the calling thread's affinity

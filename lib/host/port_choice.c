@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "port_choice.h"
+#include "host/port_choice.h"
 
 #include <fnmatch.h>
 #include <ifaddrs.h>
@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "nic_stamps.h"
-#include "rails.h"
-#include "sysfs.h"
+#include "host/nic_stamps.h"
+#include "host/rails.h"
+#include "host/sysfs.h"
 
 void
 port_spec_use_nic(struct port_spec *spec, const struct nic *nic, enum transport transport)

@@ -3,8 +3,8 @@
 
 #include <sys/socket.h>
 
-#include "nic.h"
-#include "port_spec.h"
+#include "host/nic.h"
+#include "host/port_spec.h"
 
 enum port_origin {
 	PORT_NAMED,    /* outright */

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "port_merge.h"
+#include "host/port_merge.h"
 
 #include <string.h>
 
-#include "rails.h"
+#include "host/rails.h"
 
 struct merge {
 	struct port_roster *roster;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port_choice.h"
+#include "host/port_choice.h"
 
 /*
  * How the ports of a running daemon follow a new look at the host. A port keeps its index for

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "port_places.h"
+#include "host/port_places.h"
 
 #include <string.h>
 
-#include "draft_file.h"
-#include "log.h"
-#include "phrase.h"
-#include "rails.h"
-#include "sysfs.h"
+#include "base/draft_file.h"
+#include "base/log.h"
+#include "base/phrase.h"
+#include "host/rails.h"
+#include "host/sysfs.h"
 
 #define FORMAT_VERSION 1
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port_choice.h"
+#include "host/port_choice.h"
 
 #define PORT_PLACES_NAME "ports.json"
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "port_spec.h"
+#include "host/port_spec.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "device_pattern.h"
-#include "nanotime.h"
+#include "base/nanotime.h"
+#include "host/device_pattern.h"
 
 #define WRITTEN_SIZE 512
 

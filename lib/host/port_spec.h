@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "option.h"
-#include "stamp.h"
+#include "base/option.h"
+#include "base/stamp.h"
 
 #define PORTS_MAX 64
 #define PORT_DEVICE_SIZE 256

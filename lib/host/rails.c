@@ -4,12 +4,12 @@
  * kind with the most bandwidth is the fabric. A kind none of whose ports works yet competes too, so
  * that a host gives the same answer while it boots as afterwards.
  */
-#include "rails.h"
+#include "host/rails.h"
 
 #include <string.h>
 
-#include "nic_stamps.h"
-#include "util.h"
+#include "base/util.h"
+#include "host/nic_stamps.h"
 
 /* Slower Ethernet without RDMA is for management and storage. */
 #define PLAIN_ETHERNET_LEAST_GBPS 25

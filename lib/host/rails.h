@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "nic.h"
+#include "host/nic.h"
 
 /*
  * Which NICs are compute rails: the one judgement behind `auto`, doctor, check and alloc.

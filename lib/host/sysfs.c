@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "sysfs.h"
+#include "host/sysfs.h"
 
 #include <ctype.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "util.h"
+#include "base/util.h"
 
 /* Small files under /sys and /proc. Values are returned whole, for use within one expression. */
 

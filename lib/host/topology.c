@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "topology.h"
+#include "host/topology.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "log.h"
-#include "nccl_config.h"
-#include "sysfs.h"
-#include "topology_source.h"
+#include "base/log.h"
+#include "host/nccl_config.h"
+#include "host/sysfs.h"
+#include "host/topology_source.h"
 
 #define DEVICES_MAX 4096
 /* Where NCCL looks when NCCL_TOPO_FILE is unset. */

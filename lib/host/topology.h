@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "nic.h"
-#include "option.h"
+#include "base/option.h"
+#include "host/nic.h"
 
 /* Where a host's GPUs and NICs sit on its PCIe tree. */
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "topology_source.h"
+#include "host/topology_source.h"
 
 /* Expat 2.9 prefers its 64-bit positions, which older ones lack and no file of ours needs. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"

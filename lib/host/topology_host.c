@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "rails.h"
-#include "sysfs.h"
-#include "topology_source.h"
+#include "host/rails.h"
+#include "host/sysfs.h"
+#include "host/topology_source.h"
 
 static bool
 is_same(const char *a, const char *b)

@@ -2,7 +2,7 @@
 #include <hwloc.h>
 #include <string.h>
 
-#include "topology_source.h"
+#include "host/topology_source.h"
 
 #define RDMA_PORT_ACTIVE "4"
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sysfs.h"
-#include "topology_source.h"
+#include "host/sysfs.h"
+#include "host/topology_source.h"
 
 const char *
 xml_attribute(const char **attributes, const char *name)

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device_pattern.h"
-#include "log.h"
-#include "rails.h"
-#include "sysfs.h"
-#include "topology_source.h"
+#include "base/log.h"
+#include "host/device_pattern.h"
+#include "host/rails.h"
+#include "host/sysfs.h"
+#include "host/topology_source.h"
 
 #define VENDOR_AMAZON 0x1d0f
 #define VENDOR_AMD 0x1002

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "topology.h"
+#include "host/topology.h"
 
 /* How a topology is put together from its sources. Private to topology*.c. */
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <string.h>
 
-#include "node_state.h"
+#include "node/node_state.h"
 
 /* A window with losses is reported once they are settled. */
 #define RECORD_HELD_NS (3 * NS_PER_S)

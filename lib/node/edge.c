@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "log.h"
-#include "node_state.h"
+#include "base/log.h"
+#include "node/node_state.h"
 
 /* An edge whose newest sample is older than this, and than a few cadences, has no live offset. */
 #define FRESH_NS (1500 * NS_PER_MS)

@@ -12,4 +12,9 @@ sources = files(
   'timescale.c',
   'wall_watch.c',
 )
-deps = [lib['client'], lib['estimate'], lib['fleet'], lib['host'], lib['health']]
+headers = [
+  'node.h',
+  'timescale.h',
+  'wall_watch.h',
+]
+deps = [lib['base'], lib['diagnose'], lib['estimate'], lib['fleet'], lib['probe'], lib['record']]

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "node_state.h"
+#include "node/node_state.h"
 
 uint64_t
 random_id(void)

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "cluster_key.h"
-#include "edge_tracker.h"
-#include "edge_watch.h"
-#include "engine.h"
-#include "greeting.h"
-#include "plan.h"
-#include "solver.h"
-#include "timescale.h"
-#include "wall_watch.h"
+#include "diagnose/edge_watch.h"
+#include "estimate/edge_tracker.h"
+#include "estimate/solver.h"
+#include "fleet/greeting.h"
+#include "fleet/plan.h"
+#include "node/timescale.h"
+#include "node/wall_watch.h"
+#include "probe/cluster_key.h"
+#include "probe/engine.h"
 
 /*
  * A daemon's decisions: which edges to run, whom to follow, what time it is, what to journal.

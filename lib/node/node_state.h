@@ -3,9 +3,9 @@
 
 #include <sys/queue.h>
 
-#include "election.h"
-#include "nanotime.h"
-#include "node.h"
+#include "base/nanotime.h"
+#include "fleet/election.h"
+#include "node/node.h"
 
 /* The inside of a node, shared by its parts: peering, edges, timekeeper and reference. */
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "log.h"
-#include "node_state.h"
+#include "base/log.h"
+#include "node/node_state.h"
 
 /* A connection takes a moment to open, so a greeting that could not leave is soon tried again. */
 #define RETRY_MIN_NS (5 * NS_PER_MS)

@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "node_state.h"
+#include "node/node_state.h"
 
 /* A session is known by the nonce of the end that reflects. */
 static uint64_t

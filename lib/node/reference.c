@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "log.h"
-#include "node_state.h"
+#include "base/log.h"
+#include "node/node_state.h"
 
 /* Nodes that start together leave the first candidate this long to appear. */
 #define FIRST_CANDIDATE_GRACE_NS (3 * NS_PER_S)

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "log.h"
-#include "node_state.h"
+#include "base/log.h"
+#include "node/node_state.h"
 
 #define REPORT_FRESH_NS (2 * NS_PER_S)
 /* How long a new leader waits for its edges to reach a node that holds the old timescale. */

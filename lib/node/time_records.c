@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <string.h>
 
-#include "node_state.h"
+#include "node/node_state.h"
 
 #define FOR_KEEPER_MAX 512
 #define RESEND_NS (2 * NS_PER_S)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <string.h>
 
-#include "log.h"
-#include "node_state.h"
+#include "base/log.h"
+#include "node/node_state.h"
 
 /* A solution older than this is being held over. It allows for the solve of a large fleet. */
 #define IN_SYNC_NS (2500 * NS_PER_MS)

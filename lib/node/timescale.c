@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "timescale.h"
+#include "node/timescale.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "record.h"
+#include "record/record.h"
 
 /* One definition of cluster time: a fixed linear function of one run of one node's local clock. */
 struct timescale {

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "wall_watch.h"
+#include "node/wall_watch.h"
 
 #include <math.h>
 
-#include "nanotime.h"
-#include "util.h"
+#include "base/nanotime.h"
+#include "base/util.h"
 
 /* How far a reading may lie off the line, beyond its own doubt. */
 #define TOLERANCE_NS 50

@@ -1,57 +1,66 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
-  'clock_tie.c',
-  'clock_tie_phc.c',
-  'frame.c',
+  'clock/clock_tie.c',
+  'clock/clock_tie_phc.c',
+  'dpdk/frame.c',
   'port.c',
   'stamp_trial.c',
-  'udp_interface.c',
-  'udp_nic.c',
-  'udp_packets.c',
-  'udp_port.c',
-  'verbs_clock.c',
-  'verbs_device.c',
-  'verbs_packets.c',
-  'verbs_port.c',
-  'verbs_routes.c',
+  'udp/interface.c',
+  'udp/nic.c',
+  'udp/packets.c',
+  'udp/port.c',
+  'verbs/clock.c',
+  'verbs/device.c',
+  'verbs/packets.c',
+  'verbs/port.c',
+  'verbs/routes.c',
 )
-deps = [lib['host'], ibverbs, dependency('libmlx5', include_type: 'system')]
+headers = [
+  'dpdk/api.h',
+  'dpdk/eal.h',
+  'dpdk/frame.h',
+  'dpdk/raw.h',
+  'dpdk/telemetry.h',
+  'port.h',
+  'port_address.h',
+]
+deps = [lib['base'], lib['host'], ibverbs, dependency('libmlx5', include_type: 'system')]
 
 if dpdk.found()
   sources += files(
-    'dpdk_af_packet.c',
-    'dpdk_bifurcated.c',
-    'dpdk_clocks.c',
-    'dpdk_device.c',
-    'dpdk_eal.c',
-    'dpdk_memif.c',
-    'dpdk_network.c',
-    'dpdk_pci.c',
-    'dpdk_port.c',
-    'dpdk_raw.c',
-    'dpdk_receive.c',
-    'dpdk_send.c',
-    'dpdk_stamps.c',
-    'dpdk_telemetry.c',
-    'kernel_net.c',
-    'memif_view.c',
-    'own_mappings.c',
-    'packet_ring.c',
-    'poll_gate.c',
-    'sent_frames.c',
-    'unix_link.c',
+    'dpdk/clocks.c',
+    'dpdk/device.c',
+    'dpdk/eal.c',
+    'dpdk/kernel_net.c',
+    'dpdk/network.c',
+    'dpdk/pci.c',
+    'dpdk/pmd/af_packet.c',
+    'dpdk/pmd/bifurcated.c',
+    'dpdk/pmd/memif.c',
+    'dpdk/pmd/memif_view.c',
+    'dpdk/pmd/own_mappings.c',
+    'dpdk/pmd/packet_ring.c',
+    'dpdk/pmd/poll_gate.c',
+    'dpdk/pmd/sent_frames.c',
+    'dpdk/pmd/unix_link.c',
+    'dpdk/port.c',
+    'dpdk/raw.c',
+    'dpdk/receive.c',
+    'dpdk/send.c',
+    'dpdk/stamps.c',
+    'dpdk/telemetry.c',
   )
   deps += [dpdk, mnl]
   c_args = ['-DALLOW_EXPERIMENTAL_API'] # for rte_eth_read_clock()
   c_args += cc.get_supported_arguments('-mprfchw') # CPUs that cannot prefetch to write pass over it
   c_args += cc.get_supported_arguments('-mtune=generic') # DPDK's -march would halve wide loads
 else
-  sources += files('dpdk_absent.c')
+  sources += files('dpdk/absent.c')
 endif
 
 if bpf.found() and xdp.found()
-  sources += files('dpdk_af_xdp.c')
+  sources += files('dpdk/pmd/af_xdp.c')
   deps += [bpf, xdp]
 elif dpdk.found()
-  sources += files('dpdk_af_xdp_absent.c')
+  sources += files('dpdk/pmd/af_xdp_absent.c')
 endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "port_driver.h"
+#include "port/port_driver.h"
 
 const char *const port_counter_names[PORT_COUNTERS] = {
 	[PORT_TX_PACKETS] = "tx_packets",

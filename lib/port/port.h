@@ -3,10 +3,10 @@
 
 #include <jansson.h>
 
-#include "counter.h"
-#include "local_clock.h"
-#include "packet.h"
-#include "port_spec.h"
+#include "base/counter.h"
+#include "base/local_clock.h"
+#include "base/packet.h"
+#include "host/port_spec.h"
 
 /*
  * A place to send and receive stamped datagrams, over DPDK, verbs or a kernel socket. Every stamp

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "port.h"
+#include "port/port.h"
 
 enum address_kind {
 	ADDRESS_UDP4 = 1, /* `udp` and `dpdk` ports alike, so that they can probe each other */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port.h"
+#include "port/port.h"
 
 /* What a transport implements. Each operation is the call of the same name in port.h. */
 struct port_ops {

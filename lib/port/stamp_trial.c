@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "stamp_trial.h"
+#include "port/stamp_trial.h"
 
 #define TRIAL_PACKETS 8
 #define TRIAL_NS (100 * NS_PER_MS)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "cluster_key.h"
+#include "probe/cluster_key.h"
 
 #include <endian.h>
 #include <fcntl.h>

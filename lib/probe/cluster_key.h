@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "errors.h"
-#include "wire.h"
+#include "base/errors.h"
+#include "probe/wire.h"
 
 #define CLUSTER_KEY_BYTES 32
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "link.h"
+#include "probe/link.h"
 
 /* A cookie holds the session's id, the triplet's number, a bit that keeps it from 0, the part. */
 #define COOKIE_NUMBER_SHIFT 2

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "exchange.h"
-#include "packet.h"
-#include "wire.h"
+#include "base/exchange.h"
+#include "base/packet.h"
+#include "probe/wire.h"
 
 /*
  * The triplet engine of one port. It knows no port and reads no clock: packets and time go in;

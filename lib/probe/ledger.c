@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "ledger.h"
+#include "probe/ledger.h"
 
-#include "util.h"
+#include "base/util.h"
 
 /* A tick is 100 ms, unless the link is hasty. The first wait begins after the timeout. */
 #define REQUEST_TICKS 4

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "exchange.h"
-#include "wire.h"
+#include "base/exchange.h"
+#include "probe/wire.h"
 
 /*
  * A prober's overdue exchanges, until it knows what became of each packet. Private to the engine.

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "counter.h"
-#include "engine.h"
-#include "ledger.h"
-#include "nanotime.h"
+#include "base/counter.h"
+#include "base/nanotime.h"
+#include "probe/engine.h"
+#include "probe/ledger.h"
 
 /*
  * The inside of a link, shared by the engine and the two roles. Its times are steady: they are the

@@ -8,6 +8,12 @@ sources = files(
   'siphash_burst.c',
   'wire.c',
 )
+headers = [
+  'cluster_key.h',
+  'engine.h',
+  'receipt.h',
+  'wire.h',
+]
 deps = [lib['base'], sodium]
 # gcc would clear the engine's records with `rep stos`, which is slow to start.
 c_args = cc.get_supported_arguments('-mstringop-strategy=libcall')

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The end of a link that starts exchanges and gathers their stamps. */
-#include "link.h"
+#include "probe/link.h"
 
 /* Triplets missed in a short stall are made up for. After a longer one they would be a flood. */
 #define CATCH_UP_NS NS_PER_MS

@@ -2,7 +2,7 @@
 /* The end of a link that answers. Its fates are also the sliding window that drops duplicates. */
 #include <string.h>
 
-#include "link.h"
+#include "probe/link.h"
 
 /*
  * A triplet that is not whole by then is answered with what has come. A prober that shares its CPU

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* After Aumasson and Bernstein, "SipHash: a fast short-input PRF", section 2. */
-#include "siphash_burst.h"
+#include "probe/siphash_burst.h"
 
 #include <endian.h>
 #include <string.h>
 
-#include "wide_vectors.h"
+#include "base/wide_vectors.h"
 
 #define SETS_MAX 2 /* of vectors: one alone would leave the CPU waiting on each result */
 

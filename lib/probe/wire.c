@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "wire.h"
+#include "probe/wire.h"
 
 #include <assert.h>
 #include <endian.h>
 #include <sodium.h>
 #include <string.h>
 
-#include "exchange.h"
-#include "packet.h"
-#include "siphash_burst.h"
-#include "util.h"
+#include "base/exchange.h"
+#include "base/packet.h"
+#include "base/util.h"
+#include "probe/siphash_burst.h"
 
 #define PACKED __attribute__((packed, may_alias))
 #define MAGIC "SND"

@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
-#include "receipt.h"
-#include "stamp.h"
+#include "base/stamp.h"
+#include "probe/receipt.h"
 
 /* The probe's payload. docs/wire.md gives the bytes. */
 

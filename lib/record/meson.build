@@ -1,31 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
-  'csv_integer.c',
-  'csv_reader.c',
-  'digest_set.c',
-  'input.c',
-  'journal.c',
-  'journal_file.c',
-  'journal_gap.c',
-  'journal_page.c',
-  'journal_reader.c',
-  'journal_series.c',
-  'journal_time.c',
-  'journal_types.c',
-  'journal_windows.c',
-  'line_reader.c',
-  'packet_joiner.c',
   'record.c',
   'record_field.c',
-  'record_skim.c',
   'record_tables.c',
-  'recorder.c',
-  'recording.c',
-  'recording_foreign.c',
-  'recording_format.c',
-  'recording_own.c',
-  'recording_packet.c',
-  'recording_rows.c',
-  'torn_line.c',
 )
-deps = [lib['base'], isal, sodium]
+headers = [
+  'record.h',
+  'record_field.h',
+  'record_tables.h',
+]
+deps = [lib['base']]

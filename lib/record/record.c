@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "record.h"
+#include "record/record.h"
 
 #include <string.h>
 
-#include "record_tables.h"
+#include "record/record_tables.h"
 
 static json_t *
 whole_or_null(json_t *json, bool whole)

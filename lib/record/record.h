@@ -3,9 +3,9 @@
 
 #include <jansson.h>
 
-#include "errors.h"
-#include "exchange.h"
-#include "offset.h"
+#include "base/errors.h"
+#include "base/exchange.h"
+#include "base/offset.h"
 
 /*
  * What the journal and `sonde replay` hold, as plain data. Start from all zeroes: an id of 0, an

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "record_field.h"
-#include "record_tables.h"
+#include "record/record_field.h"
+#include "record/record_tables.h"
 
 #include <ctype.h>
 #include <inttypes.h>

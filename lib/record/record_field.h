@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "record.h"
+#include "record/record.h"
 
 /* Moves a struct's fields to and from a JSON object, by a table. Private to this folder. */
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "record_tables.h"
+#include "record/record_tables.h"
 
 #define EDGE(key, kind, member) FIELD(key, kind, struct edge_record, member)
 #define CLOCK(key, kind, member) FIELD(key, kind, struct clock_record, member)

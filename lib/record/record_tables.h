@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "record_field.h"
+#include "record/record_field.h"
 
 /* The fields of each record, in the order that they are written. Private to this folder. */
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "csv_writer.h"
+#include "render/csv_writer.h"
 
 #include <string.h>
 
-#include "table.h"
+#include "render/table.h"
 
 void
 csv_print_header(FILE *out, const char *const *fields)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "diagnosis_view.h"
+#include "render/diagnosis_view.h"
 
-#include "phrase.h"
-#include "table.h"
+#include "base/phrase.h"
+#include "render/table.h"
 
 #define UNEXPLAINED_SHOWN 20
 

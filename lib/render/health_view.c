@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "health_view.h"
+#include "render/health_view.h"
 
-#include "phrase.h"
-#include "table.h"
+#include "base/phrase.h"
+#include "render/table.h"
 
 static void
 print_remedies(FILE *out, const json_t *checks)

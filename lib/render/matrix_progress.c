@@ -2,9 +2,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "matrix_view.h"
-#include "phrase.h"
-#include "table.h"
+#include "base/phrase.h"
+#include "render/matrix_view.h"
+#include "render/table.h"
 
 #define LINE_PERIOD_NS 2e9
 

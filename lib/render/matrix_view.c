@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "matrix_view.h"
+#include "render/matrix_view.h"
 
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "csv_writer.h"
-#include "diagnosis_view.h"
-#include "health_view.h"
-#include "log.h"
-#include "phrase.h"
-#include "table.h"
+#include "base/log.h"
+#include "base/phrase.h"
+#include "render/csv_writer.h"
+#include "render/diagnosis_view.h"
+#include "render/health_view.h"
+#include "render/table.h"
 
 #define GRID_PORTS_MAX 12
 #define WORST_PAIRS 10

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "status_view.h"
+#include "render/status_view.h"
 
 #include <math.h>
 #include <stdint.h>
 
-#include "phrase.h"
-#include "table.h"
+#include "base/phrase.h"
+#include "render/table.h"
 
 /* Of a larger fleet, only the nodes without time are listed. */
 #define CLOCKS_LISTED_MAX 64

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "table.h"
+#include "render/table.h"
 
 #include <libsmartcols.h>
 #include <math.h>
@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "json_key.h"
-#include "log.h"
+#include "base/json_key.h"
+#include "base/log.h"
 
 struct cell_text
 cell_duration(double ns)
@@ -171,4 +171,16 @@ colour_allowed(FILE *out)
 	const char *no_colour = getenv("NO_COLOR");
 
 	return isatty(fileno(out)) && (no_colour == NULL || no_colour[0] == '\0');
+}
+
+const char *
+reply_text(const json_t *reply, const char *field)
+{
+	return json_string_value(reply_field(reply, field)) ?: "";
+}
+
+int64_t
+reply_integer(const json_t *reply, const char *field)
+{
+	return json_integer_value(reply_field(reply, field));
 }

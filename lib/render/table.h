@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "util.h"
+#include "base/util.h"
 
 /* Shows part of a JSON reply to people, so that a command describes its output only once. */
 
@@ -28,6 +28,10 @@ void table_print(FILE *out, const struct column *columns, const json_t *rows);
 
 /* A field as a column names it, or NULL. */
 json_t *reply_field(const json_t *row, const char *field);
+
+/* A field's text or number, where dots lead into nested objects. "" and 0 if it is absent. */
+const char *reply_text(const json_t *reply, const char *field);
+int64_t reply_integer(const json_t *reply, const char *field);
 
 /* One line, on which text from other hosts can neither start another nor drive the terminal. */
 void line_print(FILE *out, const char *format, ...) PRINTF_LIKE(2);

@@ -11,4 +11,8 @@ foreach name : ['page.html', 'charts.js', 'sections.js']
   sources += custom_target(name + '.inc', input: name, output: name + '.inc', capture: true,
     command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'])
 endforeach
-deps = [lib['record']]
+headers = [
+  'report.h',
+]
+c_args = ['-I' + meson.current_build_dir()] # for the .inc files
+deps = [lib['base'], lib['journal']]

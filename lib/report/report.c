@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "phrase.h"
-#include "report_state.h"
+#include "base/phrase.h"
+#include "report/report_state.h"
 
 /* As many again may be errors, so that warnings crowd out none. */
 #define EVENTS_MAX 2000

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "journal_reader.h"
+#include "journal/journal_reader.h"
 
 /*
  * Boils records down to one HTML page that needs no other file. Each clock record costs 48 bytes

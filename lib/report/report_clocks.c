@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "phrase.h"
-#include "report_state.h"
+#include "base/phrase.h"
+#include "report/report_state.h"
 
 /* How far a span may be from tau and still count for it. */
 #define TAU_TOLERANCE 0.25

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "phrase.h"
-#include "report_state.h"
+#include "base/phrase.h"
+#include "report/report_state.h"
 
 #define PACKETS_PER_EXCHANGE 6
 #define DOTS_OF_AN_EDGE 3000

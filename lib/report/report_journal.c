@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "phrase.h"
-#include "report_state.h"
+#include "base/phrase.h"
+#include "report/report_state.h"
 
 static void
 add_verdict(struct report *report, const json_t *json)

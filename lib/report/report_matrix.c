@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "phrase.h"
-#include "report_state.h"
+#include "base/phrase.h"
+#include "report/report_state.h"
 
 /* `places` has each port's place in `ports`. */
 static json_t *

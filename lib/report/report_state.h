@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "report.h"
-#include "trend.h"
+#include "report/report.h"
+#include "report/trend.h"
 
 /*
  * The inside of a report. The page's times are milliseconds of cluster time or the reference's.

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "trend.h"
+#include "report/trend.h"
 
 #include <assert.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include "growing.h"
-#include "util.h"
+#include "base/growing.h"
+#include "base/util.h"
 
 #define FIRST_WIDTH_BITS 20
 

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cluster_key.h"
-#include "config.h"
 #include "fuzz.h"
-#include "resource.h"
+#include "probe/cluster_key.h"
+#include "sched/throttle/resource.h"
+#include "sonded/control/config.h"
 
 #define WORDS_MAX 64
 /* Each further member only costs time. */

@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "command.h"
 #include "fuzz.h"
 #include "number_mutator.h"
-#include "replay.h"
-#include "report.h"
+#include "report/report.h"
+#include "sonde/command.h"
+#include "sonde/replay.h"
 
 /* No flag is given, so a recording's own settings count. */
 const json_t *

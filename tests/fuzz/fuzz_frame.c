@@ -9,11 +9,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "engine.h"
-#include "frame.h"
+#include "estimate/reducer.h"
 #include "fuzz.h"
-#include "memif_view.h"
-#include "reducer.h"
+#include "port/dpdk/frame.h"
+#include "port/dpdk/pmd/memif_view.h"
+#include "probe/engine.h"
 
 #define FRAME_BYTES_MAX 512
 #define FRAMES_KEPT 256

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hostlist.h"
 #include "fuzz.h"
-#include "hostlist.h"
 
 /* Longer walks only repeat themselves. */
 #define VISITS_MAX 300

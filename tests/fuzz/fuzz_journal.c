@@ -4,16 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "clock_history.h"
-#include "export_xla.h"
+#include "align/clock_history.h"
+#include "align/export_xla.h"
+#include "align/time_map.h"
+#include "base/nanotime.h"
+#include "diagnose/saved_diagnosis.h"
 #include "fuzz.h"
-#include "journal_page.h"
-#include "nanotime.h"
+#include "journal/journal_page.h"
+#include "journal/record_skim.h"
+#include "matrix/saved_matrix.h"
 #include "number_mutator.h"
-#include "record_skim.h"
-#include "report.h"
-#include "saved_diagnosis.h"
-#include "time_map.h"
+#include "report/report.h"
 
 #define STEPS_ALONG_A_MAP 16
 
@@ -85,8 +86,8 @@ draw_and_diagnose(const char *const *paths)
 
 	if (fine_or_refused(report_read_journal(report, paths, &err)))
 		fine_or_refused(report_write(report, "", page, &err));
-	if (fine_or_refused(
-		    diagnose_files(paths, (struct health_limits){.max_loss = -1}, &reply, &err)))
+	if (fine_or_refused(diagnose_files(paths, (struct health_limits){.max_loss = -1},
+					   diagnose_matrix, &reply, &err)))
 		require(json_is_array(json_object_get(reply, "faults")));
 	json_decref(reply);
 	report_destroy(report);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "port_choice.h"
+#include "host/port_choice.h"
 
 static struct nic nics[] = {
 	{.netdev = "eth0", .pci = "0000:01:00.0", .default_route = true},

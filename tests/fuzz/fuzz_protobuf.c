@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "align/trace.h"
 #include "fuzz.h"
-#include "trace.h"
 
 /* Field 15, of one byte, which no XSpace has. */
 static const uint8_t unknown_field[] = {15 << 3 | 2, 1, 0xff};

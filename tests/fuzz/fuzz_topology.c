@@ -9,11 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "allocator.h"
+#include "base/phrase.h"
+#include "base/request.h"
 #include "fuzz.h"
-#include "lease_file.h"
-#include "phrase.h"
-#include "request.h"
+#include "sched/alloc/allocator.h"
+#include "sched/lease/lease_file.h"
 
 #define QUERIES_MAX 4
 #define CAP_PER_NIC 24

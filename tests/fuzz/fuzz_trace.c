@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "align.h"
+#include "align/align.h"
+#include "base/nanotime.h"
 #include "fuzz.h"
-#include "nanotime.h"
 #include "number_mutator.h"
 
 #define EVENTS_MAX 8192

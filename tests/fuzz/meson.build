@@ -13,7 +13,6 @@ foreach program, made_of : {
   parts += {program: declare_dependency(
     link_with: static_library(program + '_parts', sources,
       dependencies: made_of[1], build_by_default: false),
-    include_directories: include_directories('../../app' / program),
     dependencies: made_of[1])}
 endforeach
 
@@ -30,14 +29,14 @@ targets = {
   'port_spec': lib['host'],
   'protobuf': parts['sonde'],
   'query': staged_daemon,
-  'topology': lib['alloc'],
+  'topology': lib['sched'],
   'trace': parts['sonde'],
 }
 
 # Without -Dfuzz they are only declared, which is all that the linter needs.
 foreach name, deps : targets
   if fs.exists('fuzz_@0@.c'.format(name))
-    executable('fuzz_' + name, 'fuzz_@0@.c'.format(name), 'fuzz.c', dependencies: [deps, libm],
+    executable('fuzz_' + name, 'fuzz_@0@.c'.format(name), 'fuzz.c', dependencies: [deps, all_headers, libm],
       link_args: '-fsanitize=fuzzer', build_by_default: false)
   endif
 endforeach

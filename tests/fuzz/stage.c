@@ -7,14 +7,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "doorman.h"
-#include "feature.h"
+#include "channel/doorman.h"
+#include "client/publisher.h"
 #include "fuzz.h"
-#include "ports.h"
-#include "publisher.h"
-#include "remote.h"
-#include "setup.h"
-#include "worker.h"
+#include "sonded/control/feature.h"
+#include "sonded/control/remote.h"
+#include "sonded/control/setup.h"
+#include "sonded/control/worker.h"
+#include "sonded/dataplane/ports.h"
 
 #define START_NS (1000 * NS_PER_S)
 #define STEP_MS 250

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "query.h"
+#include "sonded/services/query.h"
 
 /*
  * A daemon in this process: node a of a, b and c, with the real node and every real feature. Its

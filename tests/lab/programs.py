@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Finding and running the built programs."""
 
+import functools
 import os
 import subprocess
 import time
@@ -13,9 +14,10 @@ BUILD = Path(os.environ.get("SONDE_BUILD", ROOT / "build"))
 TEST_DATA = os.environ.get("SONDE_TEST_DATA")
 
 
+@functools.cache
 def built_with(feature):
-    header = BUILD / "lib/base/built_with.h"
-    return not header.exists() or f"BUILT_WITH_{feature} 1" in header.read_text()
+    rules = BUILD / "build.ninja"
+    return not rules.exists() or f"-DBUILT_WITH_{feature}=1" in rules.read_text()
 
 
 def skip_if_not_built(*command):

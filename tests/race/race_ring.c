@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "ring.h"
+#include "base/ring.h"
 
 #define ITEMS 200000
 #define SLOTS 4096

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "nanotime.h"
-#include "publisher.h"
-#include "segment.h"
+#include "base/nanotime.h"
+#include "client/publisher.h"
+#include "client/segment.h"
 
 #define READERS 3
 #define ENOUGH_CHANGES 50

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reducer.h"
-#include "select_rank.h"
+#include "estimate/reducer.h"
+#include "estimate/select_rank.h"
 
 #define REFRESH_NS (250 * NS_PER_MS)
 #define CARRY_NS (500 * NS_PER_MS)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "edge_tracker.h"
-#include "nanotime.h"
+#include "base/nanotime.h"
+#include "estimate/edge_tracker.h"
 #include "sim_edge.h"
 
 #define SCORE_WIDTHS_MAX 4096

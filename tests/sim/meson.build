@@ -24,5 +24,6 @@ sources = files(
   'test_network_accuracy.c',
   'test_standing_queue.c',
 )
-test('sim', executable('test_sim', sources, dependencies: [lib['node'], lib['render'], test_support]),
+test('sim', executable('test_sim', sources,
+  dependencies: [lib['client'], lib['matrix'], lib['node'], lib['render'], test_support]),
   suite: 'sim', timeout: 1200)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "fit_settings.h"
+#include "estimate/fit_settings.h"
 #include "sim_host.h"
 #include "sim_link.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 
-#include "reducer.h"
+#include "estimate/reducer.h"
 #include "sim_cluster.h"
 
 #define GAP_NS (2 * NS_PER_US)

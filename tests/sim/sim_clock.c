@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 struct sim_clock
 sim_clock_random(struct seeded *random, double wander_ppb_per_s)

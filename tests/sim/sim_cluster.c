@@ -5,9 +5,9 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "client/segment.h"
 #include "random_world.h"
 #include "scratch.h"
-#include "segment.h"
 
 #define WANDER_PPB_PER_S 50
 #define UNIX_EPOCH_NS (1790000000 * NS_PER_S)

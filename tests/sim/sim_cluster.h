@@ -3,9 +3,9 @@
 
 #include <sys/queue.h>
 
-#include "nanotime.h"
-#include "node.h"
-#include "publisher.h"
+#include "base/nanotime.h"
+#include "client/publisher.h"
+#include "node/node.h"
 #include "sim_host.h"
 #include "sim_link.h"
 

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine.h"
-#include "nanotime.h"
+#include "base/nanotime.h"
+#include "probe/engine.h"
 
 #define GAP_NS (20 * NS_PER_US)
 #define SERIALISE_NS 20 /* between the packets of a burst */

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "graph.h"
+#include "fleet/graph.h"
 
 #define EXCHANGES_PER_PATH 400 /* 1.3 s at the default cadence */
 #define BACKGROUND_LOSS_RATIO 2e-5

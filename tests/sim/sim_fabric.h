@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "evidence.h"
+#include "diagnose/evidence.h"
 #include "seeded.h"
 
 /*

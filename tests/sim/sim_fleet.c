@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "graph.h"
-#include "reducer.h"
-#include "solver.h"
-#include "solver_history.h"
+#include "estimate/reducer.h"
+#include "estimate/solver.h"
+#include "estimate/solver_history.h"
+#include "fleet/graph.h"
 
 #define CADENCE_NS (8 * NS_PER_MS)
 #define GAP_NS (20 * NS_PER_US)

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 #include "random_world.h"
 
 /* After a slice, and the time that an exchange may be late, so many exchanges fill a pool. */

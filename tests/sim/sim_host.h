@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "exchange.h"
+#include "base/exchange.h"
 #include "sim_clock.h"
 
 /* A simulated host: its clocks, and how well it stamps. */

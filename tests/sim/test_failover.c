@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 #include "scratch.h"
 #include "sim_cluster.h"
 

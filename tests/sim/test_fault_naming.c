@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-#include "diagnosis.h"
+#include "diagnose/diagnosis.h"
 #include "sim_fabric.h"
 
 #define CASES 200

@@ -4,12 +4,12 @@
  */
 #include <criterion/criterion.h>
 
-#include "engine.h"
-#include "matrix.h"
-#include "matrix_view.h"
-#include "nanotime.h"
-#include "phrase.h"
-#include "saved_diagnosis.h"
+#include "base/nanotime.h"
+#include "base/phrase.h"
+#include "matrix/matrix.h"
+#include "matrix/saved_matrix.h"
+#include "probe/engine.h"
+#include "render/matrix_view.h"
 #include "seeded.h"
 
 /* The order, a hello each way, the offer, the answer and the reply. */

@@ -1,12 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # A program for each library. Folders that need more than that have a meson.build of their own.
 unit_tests = {
-  'alloc': files(
-    'alloc/test_allocator.c',
-    'alloc/test_follow_host.c',
-    'alloc/test_nic_fitness.c',
-    'alloc/test_optimal.c',
-  ),
   'base': files(
     'base/test_histogram.c',
     'base/test_hostlist.c',
@@ -19,29 +13,41 @@ unit_tests = {
     'base/test_request.c',
     'base/test_ring.c',
   ),
+  'channel': files(
+    'channel/test_channel.c',
+    'channel/test_zmtp.c',
+  ),
+  'check': files(
+    'check/test_check.c',
+  ),
+  'diagnose': files(
+    'diagnose/test_diagnosis.c',
+    'diagnose/test_edge_trend.c',
+    'diagnose/test_port_health.c',
+  ),
   'estimate': files(
     'estimate/test_curve.c',
     'estimate/test_edge_tracker.c',
     'estimate/test_solver.c',
   ),
   'fleet': files(
-    'fleet/test_channel.c',
     'fleet/test_graph.c',
     'fleet/test_plan.c',
-    'fleet/test_zmtp.c',
-  ),
-  'health': files(
-    'health/test_check.c',
-    'health/test_diagnosis.c',
-    'health/test_edge_trend.c',
-    'health/test_matrix.c',
-    'health/test_port_health.c',
   ),
   'host': files(
     'host/test_nic_counters.c',
     'host/test_port_choice.c',
     'host/test_port_merge.c',
     'host/test_port_spec.c',
+  ),
+  'journal': files(
+    'journal/journal_fixture.c',
+    'journal/test_journal.c',
+    'journal/test_journal_page.c',
+    'journal/test_journal_reader.c',
+  ),
+  'matrix': files(
+    'matrix/test_matrix.c',
   ),
   'node': files(
     'node/test_wall_watch.c',
@@ -53,20 +59,22 @@ unit_tests = {
     'probe/test_wire.c',
   ),
   'record': files(
-    'record/journal_fixture.c',
-    'record/test_journal.c',
-    'record/test_journal_page.c',
-    'record/test_journal_reader.c',
     'record/test_record.c',
-    'record/test_recording.c',
+  ),
+  'recording': files(
+    'recording/test_recording.c',
   ),
   'render': files(
     'render/test_views.c',
   ),
-  'throttle': files(
-    'throttle/test_counter_rate.c',
-    'throttle/test_throttle.c',
-    'throttle/test_tokens.c',
+  'sched': files(
+    'sched/test_allocator.c',
+    'sched/test_counter_rate.c',
+    'sched/test_follow_host.c',
+    'sched/test_nic_fitness.c',
+    'sched/test_optimal.c',
+    'sched/test_throttle.c',
+    'sched/test_tokens.c',
   ),
 }
 

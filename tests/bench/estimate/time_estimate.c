@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "edge_tracker.h"
-#include "nanotime.h"
-#include "reducer.h"
+#include "base/nanotime.h"
+#include "estimate/edge_tracker.h"
+#include "estimate/reducer.h"
 #include "seeded.h"
 
 #define PREPARED 4096

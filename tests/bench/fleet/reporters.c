@@ -11,13 +11,13 @@
 #include <sys/resource.h>
 #include <zmq.h>
 
-#include "channel.h"
-#include "curve_socket.h"
-#include "election.h"
-#include "graph.h"
-#include "log.h"
-#include "nanotime.h"
-#include "timescale.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "channel/channel.h"
+#include "channel/curve_socket.h"
+#include "fleet/election.h"
+#include "fleet/graph.h"
+#include "node/timescale.h"
 
 #define PERIOD_NS (250 * NS_PER_MS)
 #define HALF_WIDTH_NS 2000

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "nanotime.h"
-#include "sonde.h"
+#include "base/nanotime.h"
+#include "client/sonde.h"
 
 #define STAMPS 1024
 #define BLOCKS 32

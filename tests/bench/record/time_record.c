@@ -10,12 +10,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "journal.h"
-#include "journal_page.h"
-#include "log.h"
-#include "nanotime.h"
-#include "record.h"
-#include "recorder.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "journal/journal.h"
+#include "journal/journal_page.h"
+#include "record/record.h"
+#include "recording/recorder.h"
 #include "seeded.h"
 
 #define BURST_EXCHANGES 16000

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "graph.h"
-#include "nanotime.h"
+#include "base/nanotime.h"
+#include "estimate/solver.h"
+#include "fleet/graph.h"
 #include "seeded.h"
-#include "solver.h"
 
 #define REFRESH_NS (250 * NS_PER_MS)
 #define PATH_NS 2000

@@ -14,7 +14,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
 
 #define TURNS_PER_BLOCK 100
 

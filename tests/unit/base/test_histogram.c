@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "histogram.h"
+#include "base/histogram.h"
 #include "seeded.h"
 
 #define VALUES 5000

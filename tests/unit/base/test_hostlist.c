@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "hostlist.h"
+#include "base/hostlist.h"
 
 #define JOINED_SIZE 1024
 

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "json_key.h"
+#include "base/json_key.h"
 
 #define LETTERS 4
 #define LONGEST 4

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <stdio.h>
 
-#include "json_writer.h"
+#include "base/json_writer.h"
 
 #define FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(15))
 

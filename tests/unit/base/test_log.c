@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "log.h"
+#include "base/log.h"
 
 Test(log, controls_are_defused_in_any_form_and_text_stays)
 {

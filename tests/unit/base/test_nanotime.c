@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-#include "local_clock.h"
+#include "base/local_clock.h"
 
 struct reading {
 	const char *text;

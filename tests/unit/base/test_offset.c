@@ -2,8 +2,8 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
-#include "nanotime.h"
-#include "offset.h"
+#include "base/nanotime.h"
+#include "base/offset.h"
 #include "seeded.h"
 
 #define WANDER 100

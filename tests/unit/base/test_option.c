@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "nanotime.h"
-#include "option.h"
+#include "base/nanotime.h"
+#include "base/option.h"
 
 struct inner {
 	double ratio;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "request.h"
+#include "base/request.h"
 
 Test(request, takes_whole_numbers_in_range_and_leaves_the_default_otherwise)
 {

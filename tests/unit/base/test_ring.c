@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "ring.h"
+#include "base/ring.h"
 
 Test(ring, holds_its_capacity_and_no_more)
 {

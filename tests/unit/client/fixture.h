@@ -3,8 +3,8 @@
 
 #include <criterion/criterion.h>
 
-#include "nanotime.h"
-#include "publisher.h"
+#include "base/nanotime.h"
+#include "client/publisher.h"
 #include "scratch.h"
 
 #define CLUSTER_OFFSET_NS INT64_C(1700000000000000000)

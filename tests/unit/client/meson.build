@@ -7,6 +7,6 @@ test('client',
 
 # For the system tests.
 libsonde_user = declare_dependency(link_with: libsonde,
-  include_directories: include_directories('../../../lib/base', '../../../lib/client'))
+  dependencies: all_headers)
 executable('print_readings', 'print_readings.c', dependencies: libsonde_user)
-executable('publish_clock', 'publish_clock.c', dependencies: lib['client'])
+executable('publish_clock', 'publish_clock.c', dependencies: [lib['client'], all_headers])

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "nanotime.h"
-#include "sonde.h"
+#include "base/nanotime.h"
+#include "client/sonde.h"
 
 #define TRIES 4
 

@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "log.h"
-#include "nanotime.h"
-#include "publisher.h"
-#include "tie.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "client/publisher.h"
+#include "client/tie.h"
 
 #define TICK_MS 10
 #define TICKS_PER_MODEL 25

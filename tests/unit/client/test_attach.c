@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/segment.h"
 #include "fixture.h"
 #include "seeded.h"
-#include "segment.h"
 
 TestSuite(attach, .init = fixture_start, .fini = fixture_stop);
 

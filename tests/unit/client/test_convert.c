@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/segment.h"
 #include "fixture.h"
 #include "seeded.h"
-#include "segment.h"
 
 TestSuite(convert, .init = fixture_start, .fini = fixture_stop);
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <unistd.h>
 
+#include "client/kernel_view.h"
+#include "client/tie.h"
 #include "fixture.h"
-#include "kernel_view.h"
-#include "tie.h"
 
 #define HISTORY_NS (4 * NS_PER_S)
 #define EVENT_NS (2 * NS_PER_S + 3456789)

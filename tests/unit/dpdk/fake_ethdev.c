@@ -3,8 +3,8 @@
 #include <net/if.h>
 #include <unistd.h>
 
-#include "dpdk_api.h"
 #include "fake_nic.h"
+#include "port/dpdk/api.h"
 #include "rig.h"
 #include "scratch.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port.h"
+#include "port/port.h"
 
 /* Drives ports as a daemon would, but from one thread. A step that fails ends the test. */
 

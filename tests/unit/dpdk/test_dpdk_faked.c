@@ -2,9 +2,9 @@
 #include <criterion/criterion.h>
 #include <unistd.h>
 
-#include "exchange.h"
+#include "base/exchange.h"
 #include "fake_nic.h"
-#include "port_driver.h"
+#include "port/port_driver.h"
 #include "rig.h"
 #include "scratch.h"
 

@@ -3,8 +3,8 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "dpdk_api.h"
-#include "frame.h"
+#include "port/dpdk/api.h"
+#include "port/dpdk/frame.h"
 #include "seeded.h"
 
 #define ROOM 2048

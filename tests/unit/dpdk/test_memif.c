@@ -6,9 +6,9 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "port/dpdk/pmd/unix_link.h"
 #include "rig.h"
 #include "scratch.h"
-#include "unix_link.h"
 
 static void
 finish(void)

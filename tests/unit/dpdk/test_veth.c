@@ -2,7 +2,6 @@
 #include <criterion/criterion.h>
 #include <poll.h>
 
-#include "built_with.h"
 #include "emulator.h"
 #include "rig.h"
 

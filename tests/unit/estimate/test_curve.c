@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "curve.h"
+#include "estimate/curve.h"
+#include "estimate/select_rank.h"
 #include "seeded.h"
-#include "select_rank.h"
 
 Test(curve, select_rank_finds_every_rank_among_ties)
 {

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
+#include "estimate/solver.h"
 #include "seeded.h"
-#include "solver.h"
 
 #define NODES_MAX 200
 #define EDGES_MAX 1000

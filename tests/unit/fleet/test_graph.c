@@ -2,9 +2,9 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-#include "graph.h"
+#include "base/util.h"
+#include "fleet/graph.h"
 #include "seeded.h"
-#include "util.h"
 
 #define ROOM 256
 

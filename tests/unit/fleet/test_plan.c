@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "plan.h"
+#include "fleet/plan.h"
 
 static struct plan plan;
 static struct error err;

@@ -9,8 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "nic_counters.h"
-#include "nic_stamps.h"
+#include "host/nic_counters.h"
+#include "host/nic_stamps.h"
 #include "scratch.h"
 
 TestSuite(nic_counters, .init = scratch_create, .fini = scratch_remove);

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "nic_watch.h"
-#include "util.h"
+#include "base/util.h"
+#include "host/nic_watch.h"
 
 #define DEADLINE_MS 20000
 

@@ -2,9 +2,9 @@
 #include <arpa/inet.h>
 #include <criterion/criterion.h>
 
-#include "poll_core.h"
-#include "port_places.h"
-#include "rails.h"
+#include "host/poll_core.h"
+#include "host/port_places.h"
+#include "host/rails.h"
 #include "scratch.h"
 
 static struct nic nics[] = {

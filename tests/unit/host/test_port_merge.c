@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "port_merge.h"
-#include "port_places.h"
-#include "rails.h"
+#include "host/port_merge.h"
+#include "host/port_places.h"
+#include "host/rails.h"
 #include "scratch.h"
 
 static struct nic nics[16];

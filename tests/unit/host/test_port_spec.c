@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "port_spec.h"
+#include "host/port_spec.h"
 
 static struct port_spec spec;
 static struct error err;

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "sysfs.h"
+#include "host/sysfs.h"
 
 #define BYTES_PER_NS 50.0
 #define REGISTER_READ_NS 1000

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "load_sampler.h"
-#include "throttle.h"
+#include "sched/throttle/load_sampler.h"
+#include "sched/throttle/throttle.h"
 
 /*
  * A host of 400 Gb/s NICs, with a real sampler and throttle at their default settings. Each read

@@ -2,9 +2,9 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
-#include "nanotime.h"
+#include "base/nanotime.h"
+#include "node/wall_watch.h"
 #include "seeded.h"
-#include "wall_watch.h"
 
 #define EPOCH_NS (1790000000 * NS_PER_S)
 #define SAMPLE_NS (10 * NS_PER_MS)

@@ -2,8 +2,8 @@
 /* Two engines on a cable whose faults each test chooses. Both ends share one clock. */
 #include <criterion/criterion.h>
 
-#include "engine.h"
-#include "nanotime.h"
+#include "base/nanotime.h"
+#include "probe/engine.h"
 #include "seeded.h"
 
 #define DELAY_NS 3000

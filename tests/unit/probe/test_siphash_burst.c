@@ -2,9 +2,9 @@
 #include <criterion/criterion.h>
 #include <sodium.h>
 
-#include "packet.h"
+#include "base/packet.h"
+#include "probe/siphash_burst.h"
 #include "seeded.h"
-#include "siphash_burst.h"
 
 #define LENGTH_MAX 136
 

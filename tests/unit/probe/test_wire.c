@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "packet.h"
-#include "wire.h"
+#include "base/packet.h"
+#include "probe/wire.h"
 
 static const struct session session = {{1, 2, 3}, 0x01020304};
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "record.h"
+#include "record/record.h"
 
 static json_t *
 through_text(json_t *json)

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "matrix_view.h"
-#include "status_view.h"
-#include "table.h"
+#include "render/matrix_view.h"
+#include "render/status_view.h"
+#include "render/table.h"
 
 static const char *
 shown(void (*print)(FILE *, const json_t *), const char *json)

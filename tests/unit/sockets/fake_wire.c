@@ -3,7 +3,7 @@
 
 #include <criterion/criterion.h>
 
-#include "port_driver.h"
+#include "port/port_driver.h"
 
 static struct truth truths[4096];
 

@@ -5,7 +5,7 @@
 #include <poll.h>
 
 #include "emulator.h"
-#include "port_driver.h"
+#include "port/port_driver.h"
 
 #define PATIENCE_NS (30 * NS_PER_S)
 

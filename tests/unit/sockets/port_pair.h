@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port.h"
+#include "port/port.h"
 
 #define PAIR_PAYLOAD_BYTES 144
 

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
-#include "clock_tie.h"
+#include "port/clock/clock_tie.h"
 #include "seeded.h"
 
 #define CADENCE_NS (800 * NS_PER_US)

@@ -3,7 +3,7 @@
 #include <criterion/criterion.h>
 #include <unistd.h>
 
-#include "port_address.h"
+#include "port/port_address.h"
 #include "port_pair.h"
 
 static struct port_pair pair;

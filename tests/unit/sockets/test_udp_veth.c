@@ -5,7 +5,7 @@
 #include <criterion/criterion.h>
 
 #include "emulator.h"
-#include "port_address.h"
+#include "port/port_address.h"
 #include "rig.h"
 
 static struct port *port;

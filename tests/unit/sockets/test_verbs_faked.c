@@ -5,8 +5,8 @@
 
 #include "fake_kernel.h"
 #include "fake_verbs.h"
+#include "port/verbs/clock.h"
 #include "scratch.h"
-#include "verbs_clock.h"
 
 static struct port_pair pair;
 static struct port_settings settings;

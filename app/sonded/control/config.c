@@ -1,0 +1,381 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonded/control/config.h"
+
+#include <grp.h>
+#include <math.h>
+#include <pwd.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/folders.h"
+#include "base/hostlist.h"
+#include "base/input.h"
+#include "probe/engine.h"
+
+#define FILE_BYTES_MAX (4 << 20)
+#define GAP_DEFAULT_NS (2 * NS_PER_US)
+#define USER_DEFAULT "sonde"
+/* Well inside the drift that the fit tells from a step. */
+#define SIMULATED_PPM_MAX 500
+
+#define FIELD(flag, kind, field) OPTION(flag, kind, struct config, field)
+
+static const char *const poll_modes[] = {"spin", "sleep", NULL};
+
+const struct option_def config_options[] = {
+	{FIELD("config", TEXT, file), "FILE", "JSON with these options as keys, _ for -"},
+	{FIELD("name", TEXT, name), "NAME", "this node [the short host name]"},
+	{OPTIONS_OF(plan_options, struct config, plan)},
+	{FIELD("key-file", TEXT, key_file), "FILE", "the cluster's secret, from `sonde keygen`"},
+	{FIELD("port", LIST, ports), "SPEC",
+	 "dpdk:DEVICE, verbs:DEVICE:PORT or udp:INTERFACE; repeatable [auto]"},
+	{OPTIONS_OF(port_option_table, struct config, port)},
+	{FIELD("eal-args", TEXT, eal_arguments), "WORDS", "further arguments for DPDK's EAL"},
+	{FIELD("cores", NAMES, cores), "LIST", "CPUs that poll, as 2,4-5 [one near the NICs]"},
+	{FIELD("poll", CHOICE, poll), NULL, "between probes [spin for dpdk, else sleep]",
+	 .choices = poll_modes},
+	{FIELD("fifo-priority", INTEGER, fifo_priority), "N", "poll under SCHED_FIFO; 0: do not",
+	 "0", 0, 99},
+	{FIELD("cadence", DURATION, cadence_ns), "D",
+	 "between an edge's triplets; 0: only reflect; auto: 800us, or what the budget allows",
+	 "auto", 0, 10 * NS_PER_S, .may_be_auto = true},
+	{FIELD("probe-budget", INTEGER, probe_budget_per_s), "N",
+	 "exchanges a second that ports which sleep send and reflect", "240", 1, 10000000},
+	{FIELD("gap", DURATION, gap_ns), "D",
+	 "between Pt1 and Pt2 [2us, or a quarter of the cadence]", .most = GAP_MAX_NS},
+	{FIELD("probe-size", INTEGER, probe_bytes), "N", "bytes of payload", "144", PROBE_BYTES_MIN,
+	 PROBE_BYTES_MAX},
+	{FIELD("paths", INTEGER, paths), "N", "ECMP paths that each edge covers", "8", 1,
+	 PATHS_MAX},
+	{OPTIONS_OF(fit_options, struct config, fit)},
+	{OPTIONS_OF(health_options, struct config, health)},
+	{FIELD("holdover", DURATION, holdover_ns), "D", "how long time outlasts its reference",
+	 "30s", 0, 3600 * NS_PER_S},
+	{FIELD("user", TEXT, user), "USER",
+	 "whom root becomes [" USER_DEFAULT ", if it exists and no folder is named]"},
+	{FIELD("dir", TEXT, dir), "DIR", "sets both folders [$SONDE_DIR]"},
+	{FIELD("run-dir", TEXT, run_dir), "DIR",
+	 "for sonde.sock and clock.shm [" RUN_DIR_DEFAULT "]"},
+	{FIELD("state-dir", TEXT, state_dir), "DIR", "for the journal [" STATE_DIR_DEFAULT "]"},
+	{FIELD("socket-mode", NAMES, socket_mode), "OCTAL", "who may query sonde.sock", "666"},
+	{FIELD("socket-group", TEXT, socket_group), "GROUP", "the group that owns sonde.sock"},
+	{OPTIONS_OF(journal_options, struct config, journal)},
+	{OPTIONS_OF(scheduler_options, struct config, scheduler)},
+	{FIELD("record", TEXT, record_file), "FILE", "also write every stamp, as CSV"},
+	{FIELD("metrics-file", TEXT, metrics_file), "FILE", "write metrics for node_exporter here"},
+	{FIELD("metrics-interval", DURATION, metrics_interval_ns), "D",
+	 "how often that and DPDK's telemetry are renewed", "5s", 100 * NS_PER_MS, 3600 * NS_PER_S},
+	{FIELD("chrony-socket", TEXT, chrony_socket), "PATH",
+	 "feed the reference's wall clock to this SOCK refclock"},
+	{FIELD("duration", DURATION, duration_ns), "D", "stop after this long; 0: on a signal", "0",
+	 0, NS_PER_S * 3600 * 24 * 3650},
+	{FIELD("simulate-clock", NAMES, simulated_clock), "OFFSET,PPM",
+	 "falsify this node's clocks, as 1.5s,-20"},
+	{0},
+};
+
+static void
+reset(struct config *config)
+{
+	*config = (struct config){.given = config->given,
+				  .plan.shape = PLAN_SHAPE_UNSET,
+				  .port = PORT_OPTIONS_UNSET,
+				  .poll = POLL_BY_TRANSPORT,
+				  .gap_ns = -1};
+}
+
+static int
+parse_text(const char *path, const char *text, size_t bytes, json_t **file, struct error *err)
+{
+	json_error_t failure;
+
+	if (bytes > FILE_BYTES_MAX)
+		return error_set(err, EINVAL, "%s is larger than %d MiB: is it the right file?",
+				 path, FILE_BYTES_MAX >> 20);
+	*file = json_loadb(text, bytes, JSON_REJECT_DUPLICATES, &failure);
+	if (*file == NULL)
+		return error_set(
+			err, EINVAL,
+			"%s, line %d: %s; write JSON in UTF-8, with straight double quotes and "
+			"without comments or trailing commas",
+			path, failure.line, failure.text);
+	if (!json_is_object(*file))
+		return error_set(err, EINVAL,
+				 "%s must hold one object, as in {\"cadence\": \"1ms\"}", path);
+	return 0;
+}
+
+static int
+read_file(const char *path, json_t **file, struct error *err)
+{
+	struct input *input;
+	ssize_t bytes;
+	char *text;
+
+	if (input_open(path, &input, err) < 0)
+		return error_set(err, EINVAL, "--config: %s", err->text);
+	text = malloc(FILE_BYTES_MAX + 1);
+	bytes = text != NULL ? input_read(input, text, FILE_BYTES_MAX + 1, err)
+			     : error_no_memory(err);
+	if (bytes >= 0)
+		bytes = parse_text(path, text, bytes, file, err);
+	input_close(input);
+	free(text);
+	return bytes;
+}
+
+/* The options for all ports are checked even where no port stands beside them. */
+static int
+check_ports(const struct config *layer, struct error *err)
+{
+	json_t *any = json_string("auto");
+	struct port_spec spec;
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < MAX(json_array_size(layer->ports), 1); i++)
+		rc = port_spec_parse(json_array_get(layer->ports, i) ?: any, &layer->port, &spec,
+				     err);
+	json_decref(any);
+	return rc;
+}
+
+/* Checks one layer of settings by itself, so that an error can name where it stands. */
+static int
+check_layer(json_t *layer, const char *place, struct error *err)
+{
+	struct config scratch = {0};
+	int rc;
+
+	reset(&scratch);
+	rc = options_apply(config_options, layer, place, &scratch, err);
+	if (rc == 0 && place != NULL && scratch.file != NULL)
+		return error_set(err, EINVAL, "%s: a file cannot name another in \"config\"",
+				 place);
+	if (rc == 0 && (rc = check_ports(&scratch, err)) < 0 && place != NULL)
+		error_set(err, -rc, "%s: %s", place, err->text);
+	return rc;
+}
+
+/* `dir` in a stronger layer also wins over the single folders of a weaker one. */
+static void
+merge_layer(json_t *merged, json_t *layer)
+{
+	if (json_object_get(layer, "dir") != NULL) {
+		json_object_del(merged, "run_dir");
+		json_object_del(merged, "state_dir");
+	}
+	json_object_update(merged, layer);
+}
+
+/* Every override is checked on every host, so that a slip shows wherever the file is tried. */
+static int
+merge_overrides(json_t *merged, json_t *overrides, const char *path, const char *name,
+		struct error *err)
+{
+	const char *hosts;
+	json_t *layer;
+
+	if (overrides != NULL && !json_is_object(overrides))
+		return error_set(err, EINVAL,
+				 "%s: \"overrides\" must be an object keyed by hostlist", path);
+	json_object_foreach(overrides, hosts, layer) {
+		int applies = hostlist_contains(hosts, name, err);
+		char place[256];
+
+		snprintf(place, sizeof(place), "%.150s, overrides for %.60s", path, hosts);
+		if (applies < 0)
+			return error_set(err, EINVAL, "%s: %s", place, err->text);
+		if (!json_is_object(layer) || json_object_get(layer, "name") != NULL)
+			return error_set(err, EINVAL,
+					 "%s: give an object of settings, without \"name\"", place);
+		if (check_layer(layer, place, err) < 0)
+			return -EINVAL;
+		if (applies)
+			merge_layer(merged, layer);
+	}
+	return 0;
+}
+
+static const char *
+slurm_nodes(void)
+{
+	return getenv("SLURM_STEP_NODELIST") ?: getenv("SLURM_JOB_NODELIST");
+}
+
+static void
+settle_name(json_t *merged, const json_t *flags)
+{
+	char host[NODE_NAME_SIZE + 1] = "";
+
+	if (json_object_get(flags, "name") != NULL)
+		json_object_set(merged, "name", json_object_get(flags, "name"));
+	if (json_is_string(json_object_get(merged, "name")))
+		return;
+	gethostname(host, sizeof(host) - 1);
+	host[strcspn(host, ".")] = '\0';
+	json_object_set_new(merged, "name", json_string_nocheck(getenv("SLURMD_NODENAME") ?: host));
+}
+
+static int
+merge_file(json_t *merged, const char *path, const json_t *flags, struct error *err)
+{
+	json_t *file = NULL;
+	int rc = read_file(path, &file, err);
+	json_t *overrides = json_incref(json_object_get(file, "overrides"));
+
+	json_object_del(file, "overrides");
+	if (rc == 0 && (rc = check_layer(file, path, err)) == 0) {
+		merge_layer(merged, file);
+		settle_name(merged, flags);
+		rc = merge_overrides(merged, overrides, path,
+				     json_string_value(json_object_get(merged, "name")), err);
+	}
+	json_decref(overrides);
+	json_decref(file);
+	return rc;
+}
+
+static int
+parse_simulated_clock(const char *text, struct local_clock *clock, struct error *err)
+{
+	char offset[64], rest;
+	double ppm = 0;
+
+	if (sscanf(text, "%63[^,],%lf %c", offset, &ppm, &rest) != 2 ||
+	    !(fabs(ppm) <= SIMULATED_PPM_MAX))
+		return error_set(
+			err, EINVAL,
+			"--simulate-clock: write OFFSET,PPM with at most %d ppm, as in 1.5s,-20",
+			SIMULATED_PPM_MAX);
+	clock->rate_error = ppm / 1e6;
+	if (duration_parse(offset, &clock->offset_ns, err) < 0)
+		return error_set(err, EINVAL, "--simulate-clock: %s", err->text);
+	return 0;
+}
+
+static int
+parse_cpus(struct config *config, struct error *err)
+{
+	for (const char *at = config->cores; *at != '\0'; at += strspn(at, ", ")) {
+		char *end;
+		long first = strtol(at, &end, 10), last = first;
+		bool numbered = end != at;
+
+		if (*end == '-')
+			last = strtol(end + 1, &end, 10);
+		if (!numbered || first < 0 || last < first || last >= CPU_SETSIZE)
+			return error_set(err, EINVAL,
+					 "--cores: \"%.60s\" is not a list of CPUs like 2,4-5",
+					 config->cores);
+		for (long cpu = first; cpu <= last && config->cpu_count < PORTS_MAX; cpu++)
+			config->cpus[config->cpu_count++] = cpu;
+		at = end;
+	}
+	return 0;
+}
+
+static int
+find_socket_group(struct config *config, struct error *err)
+{
+	const struct group *group = config->socket_group ? getgrnam(config->socket_group) : NULL;
+
+	config->socket_gid = group != NULL ? group->gr_gid : (gid_t)-1;
+	if (config->socket_group != NULL && group == NULL)
+		return error_set(err, EINVAL, "--socket-group: there is no group %s",
+				 config->socket_group);
+	return 0;
+}
+
+static int
+find_user(struct config *config, struct error *err)
+{
+	const struct passwd *entry;
+
+	if (config->user == NULL && geteuid() == 0 &&
+	    strcmp(config->run_dir, RUN_DIR_DEFAULT) == 0 &&
+	    strcmp(config->state_dir, STATE_DIR_DEFAULT) == 0 && getpwnam(USER_DEFAULT) != NULL)
+		config->user = USER_DEFAULT;
+	entry = config->user != NULL ? getpwnam(config->user) : NULL;
+	if (config->user != NULL && entry == NULL)
+		return error_set(err, EINVAL, "--user: there is no user %s", config->user);
+	config->uid = entry != NULL ? entry->pw_uid : geteuid();
+	config->gid = entry != NULL ? entry->pw_gid : getegid();
+	return 0;
+}
+
+static int
+complete(struct config *config, struct error *err)
+{
+	const char *mode = config->socket_mode;
+
+	if (config->plan.nodes == NULL && (config->plan.nodes = slurm_nodes()) == NULL)
+		return error_set(
+			err, EINVAL,
+			"no nodes are listed: give --nodes, as in a=10.0.0.1,b=10.0.0.2, or "
+			"run inside a Slurm job");
+	if (json_array_size(config->ports) == 0)
+		return error_set(err, EINVAL,
+				 "\"port\" is an empty list: name one, or leave it out");
+	if (config->cadence_ns > 0 && config->cadence_ns < 100)
+		return error_set(err, EINVAL,
+				 "--cadence: give at least 100ns, or 0 to only reflect");
+	if (mode[strspn(mode, "01234567")] != '\0' || strtoul(mode, NULL, 8) > 0777)
+		return error_set(err, EINVAL, "--socket-mode: give three octal digits, as in 660");
+	if (config->gap_ns < 0)
+		config->gap_ns = config->cadence_ns > 0
+					 ? MIN(GAP_DEFAULT_NS, config->cadence_ns / 4)
+					 : GAP_DEFAULT_NS;
+	config->run_dir = config->run_dir ?: folder_choose(config->dir, RUN_DIR_DEFAULT);
+	config->state_dir = config->state_dir ?: folder_choose(config->dir, STATE_DIR_DEFAULT);
+	if ((config->cores != NULL && parse_cpus(config, err) < 0) ||
+	    find_socket_group(config, err) < 0 || find_user(config, err) < 0)
+		return -EINVAL;
+	if (config->simulated_clock == NULL)
+		return 0;
+	return parse_simulated_clock(config->simulated_clock, &config->clock, err);
+}
+
+int
+config_load(json_t *flags, struct config *config, struct error *err)
+{
+	const char *path = json_string_value(json_object_get(flags, "config"));
+	int rc = check_layer(flags, NULL, err);
+
+	config->given = json_object();
+	reset(config);
+	if (rc == 0 && path != NULL)
+		rc = merge_file(config->given, path, flags, err);
+	if (rc == 0) {
+		merge_layer(config->given, flags);
+		settle_name(config->given, flags);
+		if (json_is_null(json_object_get(config->given, "port") ?: json_null()))
+			json_object_set_new(config->given, "port", json_string("auto"));
+		rc = options_apply(config_options, config->given, NULL, config, err);
+	}
+	if (rc == 0)
+		rc = complete(config, err);
+	if (rc < 0)
+		config_free(config);
+	return rc;
+}
+
+void
+config_free(struct config *config)
+{
+	json_decref(config->given);
+	config->given = NULL;
+}
+
+json_t *
+config_to_json(const struct config *config)
+{
+	json_t *settings = options_to_json(config_options, config);
+
+	json_object_del(settings, "config");
+	/* It stands for "unknown", which a file says by leaving it out. */
+	if (config->port.tx_allowance_ns < 0)
+		json_object_del(settings, "tx_allowance");
+	return settings;
+}

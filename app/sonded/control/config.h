@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "base/local_clock.h"
+#include "diagnose/symptom.h"
+#include "estimate/fit_settings.h"
+#include "fleet/plan.h"
+#include "host/port_spec.h"
+#include "journal/journal.h"
+#include "sonded/services/scheduler_settings.h"
+
+enum poll_mode {
+	POLL_BY_TRANSPORT = -1,
+	POLL_SPIN,
+	POLL_SLEEP,
+};
+
+struct config {
+	json_t *given; /* owns the texts and lists below */
+	const char *file, *name;
+	struct plan_settings plan;
+	const char *key_file;
+
+	json_t *ports;
+	struct port_options port;
+	const char *eal_arguments;
+	const char *cores;
+	unsigned int cpu_count; /* from `cores`, as far as there can be ports */
+	int cpus[PORTS_MAX];
+	int poll; /* enum poll_mode */
+	int64_t fifo_priority;
+
+	int64_t cadence_ns; /* or OPTION_AUTO */
+	int64_t probe_budget_per_s, gap_ns, probe_bytes, paths;
+	struct fit_settings fit;
+	int64_t holdover_ns;
+	struct health_limits health;
+
+	const char *user;
+	uid_t uid; /* from `user`, or else the present ones */
+	gid_t gid;
+	const char *dir, *run_dir, *state_dir;
+	const char *socket_mode, *socket_group;
+	gid_t socket_gid; /* from socket_group, or -1 */
+	struct journal_settings journal;
+	struct scheduler_settings scheduler;
+	const char *record_file;
+	const char *metrics_file, *chrony_socket;
+	int64_t metrics_interval_ns;
+	int64_t duration_ns;
+	const char *simulated_clock;
+	struct local_clock clock; /* from simulated_clock */
+};
+
+extern const struct option_def config_options[];
+
+/* Flags win over this node's overrides, and those over the rest of the file that a flag names. */
+int config_load(json_t *flags, struct config *config, struct error *err);
+void config_free(struct config *config);
+
+/* The settings in force, as a config file. */
+json_t *config_to_json(const struct config *config);

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonded/control/config_check.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/port_choice.h"
+#include "sched/throttle/resource.h"
+#include "sonded/control/setup.h"
+
+/* The settings may be another host's, so `auto` and wildcards count for no port. */
+static int
+check_port_list(const struct config *config, struct error *err)
+{
+	const struct nic_list no_nics = {0};
+	struct port_list list = {0};
+
+	for (size_t i = 0; i < json_array_size(config->ports); i++) {
+		struct port_spec spec;
+		int rc = port_spec_parse(json_array_get(config->ports, i), &config->port, &spec,
+					 err);
+
+		if (rc == 0 && strcmp(spec.name, "auto") != 0)
+			rc = port_list_add(&list, &no_nics, &spec, err);
+		if (rc < 0 && rc != -ENODEV)
+			return rc;
+	}
+	return 0;
+}
+
+static int
+check_resources(const struct throttle_settings *settings, struct error *err)
+{
+	struct resource_list *list = calloc(1, sizeof(*list));
+	int rc;
+
+	if (list == NULL)
+		return error_no_memory(err);
+	rc = resource_list_init(list, NULL, settings, err);
+	resource_list_free(list);
+	free(list);
+	return rc;
+}
+
+static int
+check_scheduler(const struct scheduler_settings *settings, struct error *err)
+{
+	struct topology *topology;
+	int rc = throttle_settings_check(&settings->throttle, err);
+
+	if (rc == 0)
+		rc = check_resources(&settings->throttle, err);
+	if (rc < 0 || settings->allocator.topology.files == NULL)
+		return rc;
+	rc = topology_load(&settings->allocator.topology, &topology, err);
+	if (rc == 0)
+		topology_destroy(topology);
+	return rc;
+}
+
+static int
+print_settings(const struct config *config, struct error *err)
+{
+	json_t *settings = config_to_json(config);
+	int rc = json_dumpf(settings, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+
+	json_decref(settings);
+	if (rc < 0 || putchar('\n') == EOF || fflush(stdout) != 0)
+		return error_errno(err, errno, "cannot write to standard output");
+	return 0;
+}
+
+int
+config_check(json_t *flags, struct error *err)
+{
+	struct daemon *daemon = calloc(1, sizeof(*daemon));
+	int rc;
+
+	if (daemon == NULL)
+		return error_no_memory(err);
+	daemon->flags = flags;
+	rc = setup_read(daemon, err);
+	if (rc == 0)
+		rc = check_port_list(&daemon->config, err);
+	if (rc == 0)
+		rc = check_scheduler(&daemon->config.scheduler, err);
+	if (rc == 0)
+		rc = print_settings(&daemon->config, err);
+	setup_release(daemon);
+	free(daemon);
+	return rc;
+}

@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonded/control/events.h"
+
+#include <malloc.h>
+#include <signal.h>
+
+#include "base/log.h"
+#include "sonded/control/clock_io.h"
+#include "sonded/control/feature.h"
+#include "sonded/control/journal_clock.h"
+#include "sonded/control/wall_sampler.h"
+#include "sonded/control/worker.h"
+#include "sonded/dataplane/circuits.h"
+#include "sonded/dataplane/ports.h"
+
+/* A loop that is awake anyway looks this often at what the other threads have for it. */
+#define COLLECT_NS (10 * NS_PER_MS)
+#define UPKEEP_NS (250 * NS_PER_MS)
+#define TRIM_NS (10 * NS_PER_S)
+#define TIMER_ACCURACY_US 500
+/* So that a busy reference still answers its clients in between. */
+#define MESSAGES_PER_TURN 64
+
+static bool
+send_message(void *context, const char *to, json_t *message)
+{
+	return channel_send(((struct daemon *)context)->channel, to, message);
+}
+
+void
+daemon_journal(struct daemon *daemon, json_t *record)
+{
+	int64_t waited_ns = 0;
+
+	if (record != NULL)
+		features_on_record(daemon, record);
+	/* It may have waited for the outcomes of its exchanges. */
+	if (record_is(record, "edge"))
+		waited_ns =
+			daemon_now(daemon) - json_integer_value(json_object_get(record, "end_ns"));
+	journal_write(daemon->journal, record, journal_clock_now(daemon) - MAX(waited_ns, 0));
+}
+
+static void
+journal(void *context, json_t *record, bool own)
+{
+	struct daemon *daemon = context;
+
+	if (own)
+		daemon_journal(daemon, record);
+	else
+		journal_keep(daemon->journal, record, journal_clock_now(daemon));
+}
+
+static void
+run_solver(void *context)
+{
+	struct daemon *daemon = context;
+	struct solve_job *job = daemon->solve_job;
+
+	job->rc = solver_solve(daemon->solver, &job->problem, job->nodes);
+}
+
+static void
+take_solution(void *context)
+{
+	struct daemon *daemon = context;
+
+	node_solved(daemon->node, daemon_now(daemon));
+}
+
+static void
+solve(void *context, struct solve_job *job)
+{
+	struct daemon *daemon = context;
+
+	daemon->solve_job = job;
+	worker_submit(daemon->solver_worker, &(struct task){run_solver, take_solution, daemon});
+}
+
+const struct node_actions daemon_actions = {
+	.send = send_message,
+	.journal = journal,
+	.start_edge = circuit_start,
+	.stop_edge = circuit_stop,
+	.set_cadence = circuit_set_cadence,
+	.pass_question = circuit_pass_question,
+	.pass_receipt = circuit_pass_receipt,
+	.count_round_trips = circuit_count_round_trips,
+	.solve = solve,
+	.publish = clock_publish,
+};
+
+static int
+on_message(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
+{
+	struct daemon *daemon = context;
+	json_t *message;
+
+	for (int i = 0; i < MESSAGES_PER_TURN && (message = channel_receive(daemon->channel));
+	     i++) {
+		enum message_outcome outcome =
+			node_receive(daemon->node, message, daemon_now(daemon));
+
+		if (outcome == MESSAGE_UNKNOWN_TYPE)
+			outcome = features_on_message(daemon, message);
+		if (outcome != MESSAGE_TAKEN)
+			channel_count_malformed(daemon->channel);
+		json_decref(message);
+	}
+	return 0;
+}
+
+static void
+keep_up(struct daemon *daemon, int64_t now_ns)
+{
+	struct error err;
+
+	daemon->upkeep_ns = now_ns + UPKEEP_NS;
+	if (ports_tend(daemon, now_ns, &err) < 0) {
+		log_error("%s", err.text);
+		sd_event_exit(daemon->loop, EXIT_FAILED);
+	}
+	/* In sync, each solution renews the readers' lease. */
+	if (node_time(daemon->node)->state != TIME_IN_SYNC ||
+	    now_ns > node_time(daemon->node)->cluster.t_ns + 2 * UPKEEP_NS)
+		clock_publish(daemon, node_time(daemon->node));
+	features_tick(daemon, now_ns);
+	if (now_ns >= daemon->tidy_ns) {
+		daemon->tidy_ns = now_ns + NS_PER_S;
+		channel_tidy(daemon->channel);
+	}
+	/* Edges and connections leave holes in the heap, which would otherwise stay resident. */
+	if (now_ns >= daemon->trim_ns) {
+		daemon->trim_ns = now_ns + TRIM_NS;
+		malloc_trim(0);
+	}
+}
+
+static void
+collect(struct daemon *daemon, int64_t now_ns)
+{
+	wall_sampler_collect(daemon);
+	daemon->collected_ns = now_ns;
+	circuits_collect(daemon, now_ns);
+}
+
+/* It only ends the loop's wait. */
+static int
+on_timer(sd_event_source *timer, UNUSED uint64_t usec, void *context)
+{
+	((struct daemon *)context)->timer_ns = TIME_NEVER;
+	return sd_event_source_set_time(timer, UINT64_MAX);
+}
+
+/* Runs on every turn of the loop, just before it looks for events. */
+static int
+do_what_is_due(sd_event_source *timer, void *context)
+{
+	struct daemon *daemon = context;
+	int64_t now_ns = daemon_now(daemon), next_ns;
+
+	if (now_ns >= MIN(daemon->collect_ns, daemon->collected_ns + COLLECT_NS))
+		collect(daemon, now_ns);
+	if (now_ns >= daemon->upkeep_ns)
+		keep_up(daemon, now_ns);
+	if (now_ns >= daemon->stop_ns)
+		sd_event_exit(daemon->loop, EXIT_FINE);
+	now_ns = daemon_now(daemon);
+	next_ns = node_tick(daemon->node, now_ns);
+	next_ns = MIN(MIN(next_ns, daemon->collect_ns), MIN(daemon->upkeep_ns, daemon->stop_ns));
+	if (next_ns >= daemon->timer_ns)
+		return 0;
+	daemon->timer_ns = next_ns;
+	return sd_event_source_set_time(
+		timer, (clock_ns(CLOCK_MONOTONIC) + MAX(next_ns - now_ns, 0)) / NS_PER_US + 1);
+}
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+int
+events_add(struct daemon *daemon, struct error *err)
+{
+	sd_event *loop = daemon->loop;
+	int64_t duration_ns = daemon->config.duration_ns;
+	int rc = sd_event_add_io(loop, NULL, channel_fd(daemon->channel), EPOLLIN, on_message,
+				 daemon);
+
+	/* Without a handler, a signal ends the loop with 0. */
+	for (size_t i = 0; rc >= 0 && i < ARRAY_SIZE(stop_signals); i++)
+		rc = sd_event_add_signal(loop, NULL, stop_signals[i], NULL, NULL);
+	if (rc >= 0)
+		rc = sd_event_add_time(loop, &daemon->timer, CLOCK_MONOTONIC, UINT64_MAX,
+				       TIMER_ACCURACY_US, on_timer, daemon);
+	if (rc >= 0)
+		rc = sd_event_source_set_prepare(daemon->timer, do_what_is_due);
+	/* After a stall, health is judged afresh before any query is answered. */
+	if (rc >= 0)
+		rc = sd_event_source_set_priority(daemon->timer, SD_EVENT_PRIORITY_IMPORTANT);
+	if (rc >= 0)
+		rc = sd_event_source_set_enabled(daemon->timer, SD_EVENT_ON);
+	if (rc < 0)
+		return error_errno(err, -rc, "cannot set up the event loop");
+	daemon->timer_ns = TIME_NEVER;
+	daemon->upkeep_ns = daemon->tidy_ns = daemon->collect_ns = daemon_now(daemon);
+	daemon->trim_ns = daemon_now(daemon) + TRIM_NS;
+	daemon->stop_ns = duration_ns > 0 ? daemon_now(daemon) + duration_ns : TIME_NEVER;
+	return wall_sampler_start(daemon, err);
+}

@@ -1,0 +1,317 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonded/control/remote.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "sonded/control/feature.h"
+#include "sonded/services/query.h"
+
+#define ASKS_MAX 16384
+/* Clients get no more, so that they cannot crowd out the daemon's own. */
+#define CLIENT_ASKS_MAX 4096
+#define GATHER_WIDTH 256
+#define ENVELOPE_BYTES 256
+/* A connection takes a moment to open. */
+#define RESEND_NS (5 * NS_PER_MS)
+#define TIMER_ACCURACY_US 2500
+
+struct ask {
+	json_int_t serial;
+	char node[NODE_NAME_SIZE];
+	json_t *unsent; /* the request, until it has left */
+	int64_t deadline_ns;
+	remote_reply_sink *sink;
+	void *context;
+	TAILQ_ENTRY(ask) entry;
+};
+
+struct remote {
+	struct daemon *daemon;
+	sd_event_source *timer;
+	int64_t wake_ns; /* of the timer, or TIME_NEVER */
+	bool abandoned;
+	json_int_t serial;
+	unsigned int ask_count;
+	TAILQ_HEAD(, ask) asks;
+};
+
+/* A member's query, for as long as it takes to answer. */
+struct visit {
+	struct query_client client;
+	struct daemon *daemon;
+	char node[NODE_NAME_SIZE];
+	json_int_t serial;
+};
+
+struct gathering {
+	struct daemon *daemon;
+	json_t *request, *replies;
+	void *next; /* iterates over `replies` */
+	unsigned int awaited;
+	int64_t timeout_ns;
+	remote_replies_sink *sink;
+	void *context;
+};
+
+/* Sends it if it has yet to leave, and sets the timer for the next try or the deadline. */
+static void
+pursue(struct remote *remote, struct ask *ask, int64_t now_ns)
+{
+	int64_t wake_ns;
+
+	if (ask->unsent != NULL && channel_send(remote->daemon->channel, ask->node,
+						json_pack("{ss sI sO}", "type", "ask", "serial",
+							  ask->serial, "request", ask->unsent))) {
+		json_decref(ask->unsent);
+		ask->unsent = NULL;
+	}
+	wake_ns = ask->unsent != NULL ? now_ns + RESEND_NS : ask->deadline_ns;
+	if (wake_ns >= remote->wake_ns)
+		return;
+	remote->wake_ns = wake_ns;
+	sd_event_source_set_time(remote->timer,
+				 (clock_ns(CLOCK_MONOTONIC) + wake_ns - now_ns) / NS_PER_US + 1);
+	sd_event_source_set_enabled(remote->timer, SD_EVENT_ONESHOT);
+}
+
+static json_t *
+explain_silence(const struct remote *remote, const char *node)
+{
+	const char *cause = json_string_value(
+		json_object_get(channel_complaints(remote->daemon->channel), node));
+	json_t *reply;
+
+	/* A complaint under our own name is of another node that uses it. */
+	if (cause == NULL || strcmp(node, remote->daemon->config.name) == 0)
+		return reply_error("unreachable", "node %s does not answer", node);
+	reply = reply_error("unreachable", "%s", cause);
+	json_object_set_new(reply, "cause_known", json_true());
+	return reply;
+}
+
+static void
+conclude(struct remote *remote, struct ask *ask, json_t *reply)
+{
+	TAILQ_REMOVE(&remote->asks, ask, entry);
+	remote->ask_count--;
+	ask->sink(ask->context, ask->node, reply ?: explain_silence(remote, ask->node));
+	json_decref(ask->unsent);
+	free(ask);
+}
+
+static int
+on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
+{
+	struct remote *remote = context;
+	int64_t now_ns = daemon_now(remote->daemon);
+
+	remote->wake_ns = TIME_NEVER;
+	for (struct ask *next, *ask = TAILQ_FIRST(&remote->asks); ask != NULL; ask = next) {
+		next = TAILQ_NEXT(ask, entry);
+		if (now_ns >= ask->deadline_ns)
+			conclude(remote, ask, NULL);
+		else
+			pursue(remote, ask, now_ns);
+	}
+	return 0;
+}
+
+bool
+remote_is_crowded(const struct daemon *daemon)
+{
+	return daemon->remote->ask_count >= CLIENT_ASKS_MAX;
+}
+
+bool
+remote_ask(struct daemon *daemon, const char *node, const json_t *request, int64_t timeout_ns,
+	   remote_reply_sink *sink, void *context)
+{
+	struct remote *remote = daemon->remote;
+	struct ask *ask;
+
+	if (remote->abandoned || remote->ask_count == ASKS_MAX ||
+	    (ask = malloc(sizeof(*ask))) == NULL)
+		return false;
+	*ask = (struct ask){.serial = ++remote->serial,
+			    .unsent = json_deep_copy(request),
+			    .deadline_ns = daemon_now(daemon) + timeout_ns,
+			    .sink = sink,
+			    .context = context};
+	snprintf(ask->node, sizeof(ask->node), "%s", node);
+	TAILQ_INSERT_TAIL(&remote->asks, ask, entry);
+	remote->ask_count++;
+	pursue(remote, ask, daemon_now(daemon));
+	return true;
+}
+
+void
+remote_abandon(struct daemon *daemon)
+{
+	struct remote *remote = daemon->remote;
+
+	if (remote == NULL)
+		return;
+	remote->abandoned = true;
+	for (struct ask *next, *ask = TAILQ_FIRST(&remote->asks); ask != NULL; ask = next) {
+		next = TAILQ_NEXT(ask, entry);
+		conclude(remote, ask, NULL);
+	}
+}
+
+static void gather_reply(void *context, const char *node, json_t *reply);
+
+static void
+gather_more(struct gathering *gathering)
+{
+	for (; gathering->next != NULL && gathering->awaited < GATHER_WIDTH;
+	     gathering->next = json_object_iter_next(gathering->replies, gathering->next)) {
+		if (!remote_is_crowded(gathering->daemon) &&
+		    remote_ask(gathering->daemon, json_object_iter_key(gathering->next),
+			       gathering->request, gathering->timeout_ns, gather_reply, gathering))
+			gathering->awaited++;
+		else
+			json_object_iter_set_new(
+				gathering->replies, gathering->next,
+				reply_error("busy", "too many queries are under way"));
+	}
+}
+
+static void
+gather_reply(void *context, const char *node, json_t *reply)
+{
+	struct gathering *gathering = context;
+
+	json_object_set_new(gathering->replies, node, reply);
+	gathering->awaited--;
+	gather_more(gathering);
+	if (gathering->awaited > 0)
+		return;
+	gathering->sink(gathering->context, gathering->replies);
+	json_decref(gathering->request);
+	free(gathering);
+}
+
+bool
+remote_gather(struct daemon *daemon, const json_t *nodes, const json_t *request, int64_t timeout_ns,
+	      remote_replies_sink *sink, void *context)
+{
+	const struct members *members = &daemon->plan.members;
+	struct gathering *gathering = malloc(sizeof(*gathering));
+
+	if (gathering == NULL)
+		return false;
+	*gathering = (struct gathering){daemon,        json_deep_copy(request),
+					json_object(), .timeout_ns = timeout_ns,
+					.sink = sink,  .context = context};
+	for (size_t i = 0; i < (nodes != NULL ? json_array_size(nodes) : members->count); i++)
+		json_object_set_new(gathering->replies,
+				    nodes != NULL ? json_string_value(json_array_get(nodes, i))
+						  : members->list[i].name,
+				    json_null());
+	gathering->next = json_object_iter(gathering->replies);
+	gather_more(gathering);
+	if (gathering->awaited > 0)
+		return true;
+	json_decref(gathering->request);
+	json_decref(gathering->replies);
+	free(gathering);
+	return false;
+}
+
+static bool
+send_answer(const struct visit *visit, json_t *reply)
+{
+	return channel_send(
+		visit->daemon->channel, visit->node,
+		json_pack("{ss sI so}", "type", "answer", "serial", visit->serial, "reply", reply));
+}
+
+static void
+answer_visit(struct query_client *client, json_t *reply)
+{
+	struct visit *visit = CONTAINER_OF(client, struct visit, client);
+
+	if (!send_answer(visit, json_incref(reply)) &&
+	    json_dumpb(reply, NULL, 0, JSON_COMPACT) > CONTROL_MESSAGE_BYTES_MAX - ENVELOPE_BYTES)
+		send_answer(visit, reply_error("failed",
+					       "the reply is over %d MiB, too long to pass on: ask "
+					       "on node %s itself",
+					       CONTROL_MESSAGE_BYTES_MAX >> 20,
+					       visit->daemon->config.name));
+	json_decref(reply);
+	free(visit);
+}
+
+static void
+take_ask(struct daemon *daemon, const char *from, json_int_t serial, json_t *request)
+{
+	struct visit *visit = malloc(sizeof(*visit));
+
+	if (visit == NULL)
+		return;
+	*visit = (struct visit){
+		.client = {.send = answer_visit, .uid = QUERY_NO_UID, .member = true},
+		.daemon = daemon,
+		.serial = serial};
+	snprintf(visit->node, sizeof(visit->node), "%s", from);
+	query_submit(daemon, &visit->client, request);
+}
+
+static enum message_outcome
+on_message(void *state, const json_t *message)
+{
+	const char *type = json_string_value(json_object_get(message, "type"));
+	const char *from = json_string_value(json_object_get(message, "from"));
+	json_int_t serial = json_integer_value(json_object_get(message, "serial"));
+	bool asks = strcmp(type, "ask") == 0, refused = strcmp(type, "refusal") == 0;
+	json_t *body = json_object_get(message, asks ? "request" : "reply");
+	struct remote *remote = state;
+	struct ask *ask;
+
+	if (!asks && !refused && strcmp(type, "answer") != 0)
+		return MESSAGE_UNKNOWN_TYPE;
+	if (!refused && !json_is_object(body))
+		return MESSAGE_MALFORMED;
+	if (asks) {
+		take_ask(remote->daemon, from, serial, body);
+		return MESSAGE_TAKEN;
+	}
+	TAILQ_FOREACH(ask, &remote->asks, entry)
+		if (ask->serial == serial && strcmp(ask->node, from) == 0)
+			break;
+	if (ask != NULL)
+		conclude(remote, ask, refused ? NULL : json_incref(body));
+	return MESSAGE_TAKEN;
+}
+
+static int
+start(struct daemon *daemon, void **state, struct error *err)
+{
+	struct remote *remote = calloc(1, sizeof(*remote));
+
+	if (remote == NULL ||
+	    sd_event_add_time(daemon->loop, &remote->timer, CLOCK_MONOTONIC, UINT64_MAX,
+			      TIMER_ACCURACY_US, on_timer, remote) < 0) {
+		free(remote);
+		return error_no_memory(err);
+	}
+	remote->daemon = daemon;
+	remote->wake_ns = TIME_NEVER;
+	/* An answer to an earlier run must not match. */
+	remote->serial = clock_ns(CLOCK_REALTIME);
+	TAILQ_INIT(&remote->asks);
+	*state = daemon->remote = remote;
+	return 0;
+}
+
+static void
+stop(void *state)
+{
+	struct remote *remote = state;
+
+	sd_event_source_disable_unref(remote->timer);
+	free(remote);
+}
+
+const struct feature remote_feature = {.start = start, .stop = stop, .on_message = on_message};

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonded/control/setup.h"
+
+#include <fcntl.h>
+#include <sodium.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/folders.h"
+#include "sonded/control/clock_io.h"
+#include "sonded/control/privileges.h"
+
+#define LOCK_FILE "sonded.lock"
+
+int
+setup_read_plan(const struct config *config, bool has_key, struct plan *plan, struct error *err)
+{
+	int rc = plan_create(&config->plan, config->name, plan, err);
+
+	for (uint32_t i = 0; rc == 0 && !has_key && i < plan->members.count; i++)
+		if (!member_on_loopback(&plan->members.list[i]))
+			rc = error_set(
+				err, EINVAL,
+				"node %s is not on loopback, so a key is needed: make one with "
+				"`sonde keygen FILE`, and give each node a copy with --key-file",
+				plan->members.list[i].name);
+	if (rc < 0)
+		plan_free(plan);
+	return rc;
+}
+
+static int
+read_keys(struct daemon *daemon, struct error *err)
+{
+	const char *path = daemon->config.key_file;
+	const char *client_path = daemon->config.scheduler.zmq_key_file;
+	int rc;
+
+	if (path != NULL || client_path != NULL)
+		privileges_hide_memory();
+	rc = cluster_key_load(path, &daemon->key, err);
+	if (rc < 0 || client_path == NULL)
+		return rc;
+	rc = cluster_key_load(client_path, &daemon->client_key, err);
+	if (rc == 0 && sodium_memcmp(&daemon->client_key, &daemon->key, sizeof(daemon->key)) == 0)
+		return error_set(
+			err, EINVAL,
+			"--zmq-key-file: %s holds the cluster's secret, with which a client could "
+			"pose as a node; make another with sonde keygen",
+			client_path);
+	return rc;
+}
+
+int
+setup_read(struct daemon *daemon, struct error *err)
+{
+	struct config *config = &daemon->config;
+	int rc = config_load(daemon->flags, config, err);
+
+	daemon->run_dir_fd = daemon->state_dir_fd = -1;
+	daemon->run_lock_fd = daemon->state_lock_fd = -1;
+	if (rc == 0)
+		rc = read_keys(daemon, err);
+	if (rc == 0)
+		rc = setup_read_plan(config, config->key_file != NULL, &daemon->plan, err);
+	if (rc == 0)
+		rc = clock_identify(&config->clock, &daemon->boot_id, err);
+	return rc;
+}
+
+/* Whoever can write in a folder could plant links there, and so steer the daemon's writes. */
+static int
+open_folder(const struct config *config, const char *path, bool hands_over, int *fd,
+	    struct error *err)
+{
+	struct stat status;
+
+	errno = -folder_create(path);
+	if (errno != 0 || (hands_over && lchown(path, config->uid, config->gid) < 0) ||
+	    (*fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || fstat(*fd, &status) < 0)
+		return error_set(err, errno,
+				 "cannot use the folder %s: %s; name another with --dir", path,
+				 strerror(errno));
+	if (status.st_mode & S_IWOTH)
+		return error_set(err, EINVAL,
+				 "every user can write in the folder %s: run chmod o-w on it, or "
+				 "name a new one with --dir",
+				 path);
+	if (status.st_uid != 0 && status.st_uid != config->uid)
+		return error_set(err, EINVAL,
+				 "the folder %s belongs to another user (uid %u): run as that one "
+				 "with --user, or name a new folder with --dir",
+				 path, status.st_uid);
+	return 0;
+}
+
+int
+setup_folders(struct daemon *daemon, struct error *err)
+{
+	const struct config *config = &daemon->config;
+	bool leaves_root = geteuid() == 0 && config->uid != 0;
+	/* Before either is made, as one may lie inside the other. */
+	bool hands_over_run = leaves_root && access(config->run_dir, F_OK) < 0;
+	bool hands_over_state = leaves_root && access(config->state_dir, F_OK) < 0;
+	int rc = open_folder(config, config->run_dir, hands_over_run, &daemon->run_dir_fd, err);
+
+	if (rc < 0)
+		return rc;
+	return open_folder(config, config->state_dir, hands_over_state, &daemon->state_dir_fd, err);
+}
+
+/* Not the folder itself, which any user can open and lock. */
+static int
+lock_folder(const char *path, int folder_fd, int *fd, struct error *err)
+{
+	*fd = openat(folder_fd, LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (*fd >= 0 && flock(*fd, LOCK_EX | LOCK_NB) == 0)
+		return 0;
+	if (errno == EWOULDBLOCK)
+		return error_set(err, EBUSY,
+				 "another daemon uses the folder %s: stop it, or give this "
+				 "one another --dir",
+				 path);
+	return error_set(err, errno,
+			 "cannot use the folder %s: " LOCK_FILE
+			 ": %s; give it to the daemon's user (uid %u), or name another with --dir",
+			 path, strerror(errno), geteuid());
+}
+
+int
+setup_lock(struct daemon *daemon, struct error *err)
+{
+	const struct config *config = &daemon->config;
+	int rc = lock_folder(config->run_dir, daemon->run_dir_fd, &daemon->run_lock_fd, err);
+	struct stat run, state;
+
+	fstat(daemon->run_dir_fd, &run);
+	fstat(daemon->state_dir_fd, &state);
+	if (rc < 0 || (run.st_dev == state.st_dev && run.st_ino == state.st_ino))
+		return rc;
+	return lock_folder(config->state_dir, daemon->state_dir_fd, &daemon->state_lock_fd, err);
+}
+
+void
+setup_release(struct daemon *daemon)
+{
+	close(daemon->run_lock_fd);
+	close(daemon->state_lock_fd);
+	close(daemon->run_dir_fd);
+	close(daemon->state_dir_fd);
+	plan_free(&daemon->plan);
+	config_free(&daemon->config);
+	sodium_memzero(&daemon->key, sizeof(daemon->key));
+	sodium_memzero(&daemon->client_key, sizeof(daemon->client_key));
+}

@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Tells chrony how far the system clock is from the reference's wall clock. Once a second a node
+ * asks the reference what its wall clock reads at some cluster time. The node reads its own before
+ * and after, so it can interpolate to that very instant, and the delay of the query drops out.
+ */
+#include <math.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/phrase.h"
+#include "sonded/control/feature.h"
+#include "sonded/control/remote.h"
+#include "sonded/services/query.h"
+
+/* Ticks come four times a second, a little early or late. */
+#define PERIOD_NS (900 * NS_PER_MS)
+#define ANSWER_TIMEOUT_NS (250 * NS_PER_MS)
+#define READ_TRIES 8
+#define READ_QUICK_NS 150
+#define READ_SLOWEST_NS 10000
+/* chrony slews by at most a twelfth. A larger change between two readings was a step. */
+#define SLEW_MAX 0.1
+#define SOCK_MAGIC 0x534f434b
+
+/* A datagram for chrony's SOCK driver. */
+struct sock_sample {
+	struct timeval system_time;
+	double offset_s; /* true time minus system time */
+	int pulse, leap, padding, magic;
+};
+
+struct system_reading {
+	int64_t local_ns, system_ns;
+	int64_t falsified_ns; /* what --simulate-clock adds to both clocks */
+	bool sharp;           /* nothing came between the two reads */
+};
+
+struct feed {
+	struct daemon *daemon;
+	int fd; /* -1 unless it feeds */
+	struct sockaddr_un address;
+	int64_t due_ns;
+	struct system_reading before;
+	uint64_t samples;
+	int64_t offset_ns;
+	int failure; /* of the last send */
+};
+
+static struct system_reading
+read_system_clock(const struct daemon *daemon)
+{
+	int64_t raw_ns, system_ns, took_ns, local_ns;
+	int tries = 0;
+
+	do {
+		raw_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+		system_ns = clock_ns(CLOCK_REALTIME);
+		took_ns = clock_ns(CLOCK_MONOTONIC_RAW) - raw_ns;
+	} while (took_ns > READ_QUICK_NS && ++tries < READ_TRIES);
+	raw_ns += took_ns / 2;
+	local_ns = local_clock_from_raw(&daemon->config.clock, raw_ns);
+	return (struct system_reading){local_ns, system_ns, local_ns - raw_ns,
+				       took_ns <= READ_SLOWEST_NS};
+}
+
+static json_t *
+answer_wall(void *state, UNUSED struct query *query)
+{
+	const struct daemon *daemon = state;
+	const struct node_time *time = node_time(daemon->node);
+	struct system_reading now = read_system_clock(daemon);
+
+	if (time->state == TIME_NONE)
+		return reply_error("failed", "this node has no cluster time");
+	if (!now.sharp)
+		return reply_error("busy", "the clocks could not be read together; ask again");
+	return OBJECT({"status", json_string("success")},
+		      {"timescale_id", record_id_to_json(time->timescale.id)},
+		      {"cluster_ns", json_integer(node_best_time_ns(daemon->node, now.local_ns))},
+		      {"wall_ns", json_integer(now.system_ns + now.falsified_ns)});
+}
+
+static void
+send_sample(struct feed *feed, int64_t system_ns, int64_t wall_ns)
+{
+	const struct sock_sample sample = {
+		.system_time = {system_ns / NS_PER_S, system_ns % NS_PER_S / NS_PER_US},
+		.offset_s = (wall_ns - system_ns) / 1e9,
+		.magic = SOCK_MAGIC,
+	};
+	bool sent = sendto(feed->fd, &sample, sizeof(sample), MSG_DONTWAIT,
+			   (struct sockaddr *)&feed->address, sizeof(feed->address)) >= 0;
+	int failure = sent ? 0 : errno;
+
+	if (!sent && failure != feed->failure)
+		log_warning("cannot feed chrony at %s: %s; chronyd makes that socket for a line "
+			    "`refclock SOCK`, and sonded must be allowed to write to it",
+			    feed->address.sun_path, strerror(failure));
+	else if (sent && (feed->failure != 0 || feed->samples == 0))
+		log_info("feeding chrony at %s", feed->address.sun_path);
+	feed->failure = failure;
+	feed->samples += sent;
+	feed->offset_ns = wall_ns - system_ns;
+}
+
+static void
+compare_clocks(struct feed *feed, int64_t cluster_ns, int64_t wall_ns)
+{
+	const struct system_reading before = feed->before, after = read_system_clock(feed->daemon);
+	int64_t begin_ns = node_best_time_ns(feed->daemon->node, before.local_ns);
+	int64_t end_ns = node_best_time_ns(feed->daemon->node, after.local_ns);
+	double rate = (double)(after.system_ns - before.system_ns) / (end_ns - begin_ns);
+
+	if (before.sharp && after.sharp && fabs(rate - 1) <= SLEW_MAX && cluster_ns >= begin_ns &&
+	    cluster_ns <= end_ns)
+		send_sample(feed, before.system_ns + llround((cluster_ns - begin_ns) * rate),
+			    wall_ns);
+}
+
+static void
+take_wall(void *context, UNUSED const char *node, json_t *reply)
+{
+	struct feed *feed = context;
+	const struct node_time *time = node_time(feed->daemon->node);
+	json_int_t cluster_ns, wall_ns;
+	json_t *timescale;
+
+	if (json_unpack(reply, "{so sI sI}", "timescale_id", &timescale, "cluster_ns", &cluster_ns,
+			"wall_ns", &wall_ns) == 0 &&
+	    time->state == TIME_IN_SYNC && record_id_from_json(timescale) == time->timescale.id &&
+	    wall_ns > 0)
+		compare_clocks(feed, cluster_ns, wall_ns);
+	json_decref(reply);
+}
+
+/* The reference feeds nothing, or its clock would follow itself. */
+static void
+tick(void *state, int64_t now_ns)
+{
+	struct feed *feed = state;
+	const struct node_time *time = node_time(feed->daemon->node);
+	json_t *request;
+
+	if (feed->fd < 0 || now_ns < feed->due_ns || time->state != TIME_IN_SYNC ||
+	    strcmp(time->timescale.reference, feed->daemon->config.name) == 0)
+		return;
+	feed->due_ns = now_ns + PERIOD_NS;
+	request = json_pack("{ss}", "type", "wall");
+	feed->before = read_system_clock(feed->daemon);
+	remote_ask(feed->daemon, time->timescale.reference, request, ANSWER_TIMEOUT_NS, take_wall,
+		   feed);
+	json_decref(request);
+}
+
+static void
+describe(void *state, json_t *telemetry)
+{
+	const struct feed *feed = state;
+
+	if (feed->fd >= 0)
+		json_object_set_new(
+			telemetry, "chrony",
+			OBJECT({"samples", json_integer(feed->samples)},
+			       {"offset_ns", integer_if(feed->samples > 0, feed->offset_ns)},
+			       {"error",
+				text_or_null(feed->failure ? strerror(feed->failure) : "")}));
+}
+
+static int
+open_socket(struct feed *feed, const char *path, struct error *err)
+{
+	feed->address.sun_family = AF_UNIX;
+	if (path[0] == '\0' ||
+	    memccpy(feed->address.sun_path, path, '\0', sizeof(feed->address.sun_path)) == NULL)
+		return error_set(err, EINVAL, "--chrony-socket: give a path of 1 to %zu bytes",
+				 sizeof(feed->address.sun_path) - 1);
+	feed->fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	return feed->fd < 0 ? error_errno(err, errno, "cannot make a socket for chrony") : 0;
+}
+
+static void
+stop(void *state)
+{
+	close(((struct feed *)state)->fd);
+	free(state);
+}
+
+static int
+start(struct daemon *daemon, void **state, struct error *err)
+{
+	static const struct query_type types[] = {{"wall", NULL, true, answer_wall}, {0}};
+	struct feed *feed = malloc(sizeof(*feed));
+	int rc;
+
+	if (feed == NULL)
+		return error_no_memory(err);
+	*feed = (struct feed){.daemon = daemon, .fd = -1, .due_ns = daemon_now(daemon)};
+	rc = query_register(daemon, types, daemon, NULL, err);
+	if (rc == 0 && daemon->config.chrony_socket != NULL)
+		rc = open_socket(feed, daemon->config.chrony_socket, err);
+	if (rc < 0)
+		stop(feed);
+	else
+		*state = feed;
+	return rc;
+}
+
+const struct feature chrony_feed_feature = {
+	.start = start, .stop = stop, .tick = tick, .describe = describe};

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonded/services/metrics_text.h"
+
+#include "base/phrase.h"
+#include "render/table.h"
+
+#define LABELS_MAX 3
+
+/* Where the samples of a metric come from: an array of the figures, or else the figures' top. */
+struct source {
+	const char *array;
+	struct {
+		const char *name, *field;
+	} labels[LABELS_MAX];
+	const char *only_field, *only_text; /* other rows are left out */
+};
+
+enum reading {
+	NUMBER,
+	SECONDS,     /* from nanoseconds */
+	RATIO,       /* from parts per billion */
+	STATE,       /* a 1, with the field's text as the label `by` */
+	EACH_NUMBER, /* of an object, with its key as the label `by` */
+};
+
+struct metric {
+	const char *name; /* one that ends with _total is a counter */
+	const struct source *source;
+	const char *field;
+	enum reading reading;
+	const char *help;
+	const char *by;
+};
+
+#define EDGE_LABELS                                                                                \
+	{                                                                                          \
+		{"port", "src_port"}, {"peer", "dst"}, {"peer_port", "dst_port"},                  \
+	}
+
+static const struct source top = {0};
+static const struct source clocks = {"clocks", {{"clock", "node"}, {"reference", "reference"}}};
+static const struct source peers = {"peers", {{"peer", "node"}}};
+static const struct source ports = {"ports", {{"port", "port"}}};
+static const struct source resources = {"resources", {{"resource", "name"}}};
+static const struct source edges = {"edges", EDGE_LABELS, "role", "probes"};
+static const struct source totals = {"edge_totals", EDGE_LABELS};
+
+static const struct metric metrics[] = {
+	{"uptime_seconds", &top, "uptime_ns", SECONDS, "Time since the daemon started"},
+	{"members", &top, "member_count", NUMBER, "Nodes in the member list"},
+	{"time_state", &top, "time.state", STATE, "Whether there is cluster time", "state"},
+	{"clock_offset_seconds", &clocks, "offset_ns", SECONDS, "A clock minus the reference's"},
+	{"clock_offset_lo_seconds", &clocks, "offset_lo_ns", SECONDS, "Its lower bound"},
+	{"clock_offset_hi_seconds", &clocks, "offset_hi_ns", SECONDS, "Its upper bound"},
+	{"clock_drift_ratio", &clocks, "drift_ppb", RATIO, "The offset's slope"},
+	{"peer_state", &peers, "state", STATE, "Whether a neighbour is heard", "state"},
+	{"edge_status", &edges, "status", STATE, "ok, or why there is no offset", "status"},
+	{"edge_offset_seconds", &edges, "offset_ns", SECONDS, "The peer's clock minus ours"},
+	{"edge_offset_lo_seconds", &edges, "offset_lo_ns", SECONDS, "Its lower bound"},
+	{"edge_offset_hi_seconds", &edges, "offset_hi_ns", SECONDS, "Its upper bound"},
+	{"edge_drift_ratio", &edges, "drift_ppb", RATIO, "The offset's slope"},
+	{"edge_rtt_min_seconds", &edges, "rtt_ns.min", SECONDS, "Least recent round trip"},
+	{"edge_rtt_p50_seconds", &edges, "rtt_ns.p50", SECONDS, "Median recent round trip"},
+	{"edge_rtt_p99_seconds", &edges, "rtt_ns.p99", SECONDS, "99th percentile of those"},
+	{"edge_events_total", &totals, "counts", EACH_NUMBER,
+	 "Exchanges sent and completed, and packets lost and dropped", "counter"},
+	{"port_state", &ports, "state", STATE, "Whether a port is open and has a link", "state"},
+	{"port_health", &ports, "health", STATE, "What probes say of a port", "health"},
+	{"port_reopenings_total", &ports, "reopenings", NUMBER, "Times a port was opened again"},
+	{"port_events_total", &ports, "counters", EACH_NUMBER, "Packets and stamps", "counter"},
+	{"port_drops_total", &ports, "drops", EACH_NUMBER, "Probes that were refused", "reason"},
+	{"throttle_action", &top, "scheduler.action", STATE, "The throttle's advice", "action"},
+	{"resource_utilization_ratio", &resources, "utilization", NUMBER, "Share of its capacity"},
+	{"allocations", &top, "scheduler.allocations", NUMBER, "NIC leases that are held"},
+	{"control_events_total", &top, "control", EACH_NUMBER, "Control traffic", "counter"},
+	{"journal_records_total", &top, "journal", EACH_NUMBER, "Records", "outcome"},
+	{"recording_exchanges_total", &top, "recording", EACH_NUMBER, "Exchanges", "outcome"},
+	{"chrony_offset_seconds", &top, "chrony.offset_ns", SECONDS,
+	 "The reference's wall clock minus ours"},
+};
+
+static void
+print_label(FILE *out, char before, const char *name, const char *text)
+{
+	fprintf(out, "%c%s=\"", before, name);
+	for (; *text != '\0'; text++) {
+		if (strchr("\\\"\n", *text) != NULL)
+			fputc('\\', out);
+		fputc(*text == '\n' ? 'n' : *text, out);
+	}
+	fputc('"', out);
+}
+
+/* A sample up to its value. */
+static void
+print_series(FILE *out, const struct metric *metric, const char *node, const json_t *row,
+	     const char *by_text)
+{
+	const struct source *source = metric->source;
+
+	fprintf(out, "sonde_%s", metric->name);
+	print_label(out, '{', "node", node);
+	for (int i = 0; i < LABELS_MAX && source->labels[i].name != NULL; i++)
+		print_label(out, ',', source->labels[i].name,
+			    text_of(row, source->labels[i].field));
+	if (by_text != NULL)
+		print_label(out, ',', metric->by, by_text);
+	fputs("} ", out);
+}
+
+static void
+print_row(FILE *out, const struct metric *metric, const char *node, const json_t *row)
+{
+	json_t *value = reply_field(row, metric->field), *count;
+	const char *key;
+
+	if (metric->reading == EACH_NUMBER) {
+		json_object_foreach(value, key, count) {
+			if (!json_is_integer(count))
+				continue;
+			print_series(out, metric, node, row, key);
+			fprintf(out, "%lld\n", json_integer_value(count));
+		}
+	} else if (metric->reading == STATE && json_is_string(value)) {
+		print_series(out, metric, node, row, json_string_value(value));
+		fputs("1\n", out);
+	} else if (json_is_number(value)) {
+		print_series(out, metric, node, row, NULL);
+		fprintf(out, "%.17g\n",
+			json_number_value(value) / (metric->reading == NUMBER ? 1 : 1e9));
+	}
+}
+
+void
+metrics_print(FILE *out, const json_t *figures)
+{
+	const char *node = text_of(figures, "node");
+
+	for (const struct metric *metric = metrics; metric < metrics + ARRAY_SIZE(metrics);
+	     metric++) {
+		const struct source *source = metric->source;
+		const json_t *row;
+		size_t i;
+
+		fprintf(out, "# HELP sonde_%s %s.\n# TYPE sonde_%s %s\n", metric->name,
+			metric->help, metric->name,
+			strstr(metric->name, "_total") != NULL ? "counter" : "gauge");
+		if (source->array == NULL) {
+			print_row(out, metric, node, figures);
+			continue;
+		}
+		json_array_foreach(json_object_get(figures, source->array), i, row)
+			if (source->only_field == NULL ||
+			    text_is(row, source->only_field, source->only_text))
+				print_row(out, metric, node, row);
+	}
+}

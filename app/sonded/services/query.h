@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <sys/queue.h>
+#include <sys/types.h>
+
+#include "base/request.h"
+#include "sonded/control/daemon.h"
+
+/* Queries, whichever way they come: dispatch by `type`, `id`, `ignored_fields`, late replies. */
+
+#define QUERY_BYTES_MAX 65536
+#define QUERY_NO_UID ((uid_t)-1)
+/* How long a service may keep the event loop, before it lets other work go first. */
+#define QUERY_TURN_NS NS_PER_MS
+
+/* Root and the daemon's own user could stop it anyway, so they are held to no share. */
+bool query_trusts(uid_t uid);
+
+/* Who asks. A service embeds one in each of its connections. */
+struct query_client {
+	/* Takes over the object. It must not close the client before it returns. */
+	void (*send)(struct query_client *client, json_t *object);
+	uid_t uid;    /* QUERY_NO_UID unless it came by the Unix socket */
+	bool member;  /* it is another daemon, asking for one of its own clients */
+	bool lasting; /* a connection, whose end the features are told of */
+	bool streams; /* a feature sends to it unasked, so it stays after it has stopped writing */
+	LIST_HEAD(, query) pending;
+};
+
+struct query {
+	struct daemon *daemon;
+	json_t *request;
+	struct query_client *client; /* NULL once it has gone; the query must still be finished */
+	const struct query_type *type;
+	bool forwarded;
+	uid_t uid;            /* its client's */
+	size_t charged_bytes; /* what it takes of that user's share; 0: nothing */
+	LIST_ENTRY(query) entry, charged_entry;
+};
+
+struct query_type {
+	const char *name;
+	const char *const *fields; /* those that it reads, ending with NULL; NULL if none */
+	/*
+	 * It changes nothing that lasts, so other members may ask it, and a client may add
+	 * "node": NAME to have it answered there. Other queries refuse another node's name.
+	 */
+	bool fleet_wide;
+	/* Returns the reply, or NULL and calls query_finish() later. */
+	json_t *(*answer)(void *state, struct query *query);
+};
+
+/* `types` ends with an entry without a name. on_close may be NULL. */
+int query_register(struct daemon *daemon, const struct query_type *types, void *state,
+		   void (*on_close)(void *state, struct query_client *client), struct error *err);
+void query_table_free(struct query_table *table);
+
+/* Takes over the reply and frees the query. */
+void query_finish(struct query *query, json_t *reply);
+
+/* For services. Each request gets exactly one reply through client->send, now or later. */
+void query_submit_text(struct daemon *daemon, struct query_client *client, const char *text,
+		       size_t bytes);
+void query_submit(struct daemon *daemon, struct query_client *client, json_t *request);
+
+/* Tells the features, and disowns the pending queries. */
+void query_client_close(struct daemon *daemon, struct query_client *client);

@@ -1,0 +1,315 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Queries over ZeroMQ. A ROUTER answers in any order, so a client that waits holds up no other. */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zmq.h>
+
+#include "channel/curve_socket.h"
+#include "sonded/control/feature.h"
+#include "sonded/services/query.h"
+
+/* The client's identity, those that proxies add, a request id and the empty delimiter. */
+#define ENVELOPE_FRAMES_MAX 8
+#define ENVELOPE_FRAME_BYTES_MAX 255
+/* ZeroMQ hangs up on a longer message in silence, so leave room to refuse lesser ones in words. */
+#define MESSAGE_BYTES_MAX (4 * (int64_t)QUERY_BYTES_MAX)
+#define ALL_PARTS_BYTES_MAX (2 * MESSAGE_BYTES_MAX)
+#define CLIENTS_MAX 4096
+#define KEYLESS_CLIENTS_MAX 1024
+#define REQUESTS_QUEUED_PER_CLIENT 32
+#define REPLIES_QUEUED_PER_CLIENT 1000
+/* While clients leave this much unread, they get only short replies. */
+#define UNREAD_BYTES_MAX (16 << 20)
+#define SHORT_REPLY_BYTES 1024
+
+struct service {
+	struct daemon *daemon;
+	atomic_size_t unread_bytes; /* ZeroMQ's own thread subtracts */
+	void *context, *router, *gatekeeper;
+	struct gate *gate;
+	sd_event_source *router_source, *gatekeeper_source, *second_look;
+	LIST_HEAD(, visitor) visitors;
+};
+
+/* A client, for as long as one request takes. */
+struct visitor {
+	struct query_client client;
+	struct service *service;
+	LIST_ENTRY(visitor) link;
+	size_t frame_count;
+	zmq_msg_t envelope[ENVELOPE_FRAMES_MAX];
+};
+
+static void
+dismiss(struct visitor *visitor)
+{
+	for (size_t i = 0; i < visitor->frame_count; i++)
+		zmq_msg_close(&visitor->envelope[i]);
+	LIST_REMOVE(visitor, link);
+	free(visitor);
+}
+
+/* ZeroMQ's descriptor signals only an edge, and any call on the socket may swallow it. */
+static void
+look_again(struct service *service)
+{
+	sd_event_source_set_enabled(service->second_look, SD_EVENT_ONESHOT);
+}
+
+static void
+free_text(void *text, void *service)
+{
+	((struct service *)service)->unread_bytes -= strlen(text);
+	free(text);
+}
+
+static char *
+reply_to_text(const struct service *service, const json_t *reply)
+{
+	char *text = json_dumps(reply, RECORD_DUMP_FLAGS);
+	json_t *refusal, *id = json_object_get(reply, "id");
+
+	if (text == NULL || service->unread_bytes < UNREAD_BYTES_MAX ||
+	    strlen(text) <= SHORT_REPLY_BYTES)
+		return text;
+	free(text);
+	refusal = reply_error("busy", "the reply was dropped, for clients have left %d MiB unread",
+			      UNREAD_BYTES_MAX >> 20);
+	if (json_dumpb(id, NULL, 0, JSON_ENCODE_ANY) <= SHORT_REPLY_BYTES)
+		json_object_set(refusal, "id", id);
+	text = json_dumps(refusal, RECORD_DUMP_FLAGS);
+	json_decref(refusal);
+	return text;
+}
+
+/* A ROUTER drops the reply to a client that has gone or does not read. */
+static void
+send_reply(struct query_client *client, json_t *reply)
+{
+	struct visitor *visitor = CONTAINER_OF(client, struct visitor, client);
+	struct service *service = visitor->service;
+	char *text = reply_to_text(service, reply);
+	zmq_msg_t frame;
+
+	if (text != NULL &&
+	    zmq_msg_init_data(&frame, text, strlen(text), free_text, service) == 0) {
+		service->unread_bytes += zmq_msg_size(&frame);
+		for (size_t i = 0; i < visitor->frame_count; i++)
+			zmq_msg_send(&visitor->envelope[i], service->router,
+				     ZMQ_SNDMORE | ZMQ_DONTWAIT);
+		zmq_msg_send(&frame, service->router, ZMQ_DONTWAIT);
+		zmq_msg_close(&frame);
+	} else {
+		free(text);
+	}
+	json_decref(reply);
+	dismiss(visitor);
+	look_again(service);
+}
+
+/* False if no request was waiting. The last frame is the query, and the rest its envelope. */
+static bool
+serve_request(struct service *service)
+{
+	struct visitor *visitor = calloc(1, sizeof(*visitor));
+	bool answerable = true;
+	zmq_msg_t frame;
+	int length;
+
+	if (visitor == NULL)
+		return false;
+	visitor->client = (struct query_client){.send = send_reply, .uid = QUERY_NO_UID};
+	visitor->service = service;
+	LIST_INSERT_HEAD(&service->visitors, visitor, link);
+	zmq_msg_init(&frame);
+	while ((length = zmq_msg_recv(&frame, service->router, ZMQ_DONTWAIT)) >= 0 &&
+	       zmq_msg_more(&frame)) {
+		answerable &= visitor->frame_count < ENVELOPE_FRAMES_MAX &&
+			      length <= ENVELOPE_FRAME_BYTES_MAX;
+		if (answerable) {
+			zmq_msg_init(&visitor->envelope[visitor->frame_count]);
+			zmq_msg_move(&visitor->envelope[visitor->frame_count++], &frame);
+		}
+	}
+	if (length >= 0 && answerable)
+		query_submit_text(service->daemon, &visitor->client, zmq_msg_data(&frame), length);
+	else
+		dismiss(visitor);
+	zmq_msg_close(&frame);
+	return length >= 0;
+}
+
+static int
+serve(UNUSED sd_event_source *source, void *context)
+{
+	struct service *service = context;
+	int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + QUERY_TURN_NS;
+	bool more;
+
+	while (service->gatekeeper != NULL &&
+	       curve_admit(service->gatekeeper, &service->daemon->client_key))
+		;
+	while ((more = serve_request(service)) && clock_ns(CLOCK_MONOTONIC) < end_ns)
+		;
+	return sd_event_source_set_enabled(service->second_look,
+					   more ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
+}
+
+static int
+on_readable(sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *service)
+{
+	return serve(source, service);
+}
+
+static int
+watch(struct service *service, void *socket, sd_event_source **source)
+{
+	size_t size = sizeof(int);
+	int fd;
+
+	if (zmq_getsockopt(socket, ZMQ_FD, &fd, &size) < 0)
+		return -errno;
+	return sd_event_add_io(service->daemon->loop, source, fd, EPOLLIN, on_readable, service);
+}
+
+static int
+demand_client_key(struct service *service, struct error *err)
+{
+	const struct cluster_key *key = &service->daemon->client_key;
+	const int yes = 1;
+
+	service->gatekeeper = curve_gatekeeper(service->context);
+	if (service->gatekeeper == NULL ||
+	    zmq_setsockopt(service->router, ZMQ_CURVE_SERVER, &yes, sizeof(yes)) < 0 ||
+	    zmq_setsockopt(service->router, ZMQ_CURVE_SECRETKEY, key->listener.secret_key,
+			   CLUSTER_KEY_BYTES) < 0 ||
+	    watch(service, service->gatekeeper, &service->gatekeeper_source) < 0)
+		return error_errno(err, errno, "--zmq-key-file: cannot set up CURVE");
+	return 0;
+}
+
+static int
+bind_router(struct service *service, const struct member *place, bool has_key, struct error *err)
+{
+	const char *host = strcmp(place->host, "localhost") == 0 ? "127.0.0.1" : place->host;
+	const struct gate_settings settings = {
+		.name = "ZeroMQ",
+		.address = host,
+		.port = place->port,
+		.folder_fd = service->daemon->run_dir_fd,
+		.claim = CLAIM_CLIENT,
+		.callers_max =
+			MIN(has_key ? CLIENTS_MAX : KEYLESS_CLIENTS_MAX, descriptors_limit() / 16),
+		.message_bytes_max = ALL_PARTS_BYTES_MAX,
+	};
+	int rc;
+
+	if (!has_key && !member_on_loopback(place))
+		return error_set(
+			err, EINVAL,
+			"--zmq: %s is beyond loopback, so clients must have a key: make one with "
+			"sonde keygen and give it as --zmq-key-file",
+			host);
+	rc = gate_open(service->router, &settings, &service->gate);
+	if (rc < 0)
+		return error_set(
+			err, -rc,
+			"--zmq: cannot listen at %s port %u: %s; give a free port at one of this "
+			"host's addresses",
+			host, place->port, strerror(-rc));
+	return 0;
+}
+
+static int
+listen_at(struct service *service, const char *address, bool has_key, struct error *err)
+{
+	const char *rest = strncmp(address, "tcp://", 6) == 0 ? address + 6 : address;
+	bool is_anywhere = rest[0] == '*';
+	struct members parsed = {0};
+	char text[320];
+	int rc;
+
+	/* An address here is written as a node's is. */
+	snprintf(text, sizeof(text), "zmq=%s%s", is_anywhere ? "0.0.0.0" : "", rest + is_anywhere);
+	if (members_parse(text, 0, &parsed, err) < 0 || parsed.count != 1 ||
+	    parsed.list[0].port == 0)
+		rc = error_set(err, EINVAL,
+			       "--zmq \"%.80s\": write ADDRESS:PORT, as in 127.0.0.1:5555",
+			       address);
+	else
+		rc = bind_router(service, &parsed.list[0], has_key, err);
+	members_free(&parsed);
+	return rc;
+}
+
+static int
+open_service(struct service *service, const struct scheduler_settings *settings, struct error *err)
+{
+	const int64_t most_bytes = MESSAGE_BYTES_MAX;
+	const int none = 0;
+	const int requests = REQUESTS_QUEUED_PER_CLIENT, replies = REPLIES_QUEUED_PER_CLIENT;
+	int rc = 0;
+
+	service->context = zmq_ctx_new();
+	service->router =
+		service->context != NULL ? zmq_socket(service->context, ZMQ_ROUTER) : NULL;
+	if (service->router == NULL ||
+	    zmq_setsockopt(service->router, ZMQ_LINGER, &none, sizeof(none)) < 0 ||
+	    zmq_setsockopt(service->router, ZMQ_RCVHWM, &requests, sizeof(requests)) < 0 ||
+	    zmq_setsockopt(service->router, ZMQ_SNDHWM, &replies, sizeof(replies)) < 0 ||
+	    zmq_setsockopt(service->router, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes)) < 0 ||
+	    watch(service, service->router, &service->router_source) < 0 ||
+	    sd_event_add_defer(service->daemon->loop, &service->second_look, serve, service) < 0)
+		return error_errno(err, errno, "--zmq: cannot open a socket");
+	if (settings->zmq_key_file != NULL)
+		rc = demand_client_key(service, err);
+	return rc < 0 ? rc
+		      : listen_at(service, settings->zmq_address, service->gatekeeper != NULL, err);
+}
+
+static void
+stop(void *state)
+{
+	struct service *service = state;
+
+	if (service == NULL)
+		return;
+	for (struct visitor *visitor = LIST_FIRST(&service->visitors), *next; visitor;
+	     visitor = next) {
+		next = LIST_NEXT(visitor, link);
+		query_client_close(service->daemon, &visitor->client);
+		dismiss(visitor);
+	}
+	sd_event_source_disable_unref(service->second_look);
+	sd_event_source_disable_unref(service->router_source);
+	sd_event_source_disable_unref(service->gatekeeper_source);
+	zmq_close(service->router);
+	zmq_close(service->gatekeeper);
+	zmq_ctx_term(service->context);
+	gate_close(service->gate);
+	free(service);
+}
+
+static int
+start(struct daemon *daemon, void **state, struct error *err)
+{
+	const struct scheduler_settings *settings = &daemon->config.scheduler;
+	struct service *service;
+	int rc;
+
+	if (settings->zmq_address == NULL)
+		return 0;
+	service = calloc(1, sizeof(*service));
+	if (service == NULL)
+		return error_no_memory(err);
+	service->daemon = daemon;
+	rc = open_service(service, settings, err);
+	if (rc < 0)
+		stop(service);
+	else
+		*state = service;
+	return rc;
+}
+
+const struct feature zmq_service_feature = {.start = start, .stop = stop};

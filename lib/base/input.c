@@ -1,0 +1,259 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "base/input.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <isa-l/igzip_lib.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define HEAD_BYTES (16 << 10)
+#define PACKED_BYTES (64 << 10)
+#define GZIP_MAGIC "\x1f\x8b"
+
+struct input {
+	const char *path;
+	int fd;
+	uint64_t offset, stored_offset;
+	size_t head_bytes;
+	char head[HEAD_BYTES + 1];
+	size_t mark_bytes;
+	struct gzip *gzip; /* NULL for a plain file */
+};
+
+struct gzip {
+	struct inflate_state state;
+	uint8_t packed[PACKED_BYTES];
+};
+
+static ssize_t
+read_stored(struct input *input, void *buffer, size_t bytes, struct error *err)
+{
+	size_t filled = 0;
+
+	while (filled < bytes) {
+		ssize_t got = read(input->fd, (char *)buffer + filled, bytes - filled);
+
+		if (got < 0)
+			return error_set(err, errno == EISDIR ? EINVAL : errno,
+					 "cannot read %s: %s", input->path, strerror(errno));
+		if (got == 0)
+			break;
+		filled += got;
+	}
+	input->stored_offset += filled;
+	return (ssize_t)filled;
+}
+
+/* ISA-L 2.30 forgets a gzip header that is split between two calls, so the buffer stays full. */
+static int
+top_up(struct input *input, struct error *err)
+{
+	struct inflate_state *state = &input->gzip->state;
+	ssize_t got;
+
+	if (state->avail_in >= HEAD_BYTES)
+		return 0;
+	state->next_in = memmove(input->gzip->packed, state->next_in, state->avail_in);
+	got = read_stored(input, state->next_in + state->avail_in, PACKED_BYTES - state->avail_in,
+			  err);
+	state->avail_in += MAX(got, 0);
+	return (int)MIN(got, 0);
+}
+
+static int
+bad_gzip(const struct input *input, const char *flaw, struct error *err)
+{
+	return error_set(err, EINVAL, "%s: the gzip data is %s; copy the file again", input->path,
+			 flaw);
+}
+
+static ssize_t
+read_unpacked(struct input *input, char *buffer, size_t bytes, struct error *err)
+{
+	struct inflate_state *state = &input->gzip->state;
+
+	state->next_out = (uint8_t *)buffer;
+	state->avail_out = bytes;
+	while (state->avail_out > 0) {
+		int rc = top_up(input, err);
+		uint32_t packed = state->avail_in, room = state->avail_out;
+
+		if (rc < 0)
+			return rc;
+		/* Another member may follow, as from `cat`, or the zeroes that fill a block. */
+		if (state->block_state == ISAL_BLOCK_FINISH && (packed == 0 || !*state->next_in))
+			break;
+		if (state->block_state == ISAL_BLOCK_FINISH)
+			isal_inflate_reset(state);
+		if (isal_inflate(state) != ISAL_DECOMP_OK)
+			return bad_gzip(input, "damaged", err);
+		if (state->avail_in == packed && state->avail_out == room &&
+		    state->block_state != ISAL_BLOCK_FINISH)
+			return bad_gzip(input, "cut short", err);
+	}
+	return (ssize_t)(bytes - state->avail_out);
+}
+
+/* The head holds the first `bytes` of a gzipped file, and gets the first of its text instead. */
+static ssize_t
+start_unpacking(struct input *input, size_t bytes, struct error *err)
+{
+	input->gzip = malloc(sizeof(*input->gzip));
+	if (input->gzip == NULL)
+		return error_no_memory(err);
+	isal_inflate_init(&input->gzip->state);
+	input->gzip->state.crc_flag = ISAL_GZIP;
+	input->gzip->state.next_in = memcpy(input->gzip->packed, input->head, bytes);
+	input->gzip->state.avail_in = bytes;
+	return read_unpacked(input, input->head, HEAD_BYTES, err);
+}
+
+static int
+read_head(struct input *input, struct error *err)
+{
+	ssize_t got = read_stored(input, input->head, HEAD_BYTES, err);
+
+	if (got >= 2 && memcmp(input->head, GZIP_MAGIC, 2) == 0)
+		got = start_unpacking(input, got, err);
+	if (got < 0)
+		return (int)got;
+	if (memchr(input->head, '\0', MIN(got, 16)) != NULL)
+		return error_set(err, EINVAL,
+				 "%s is binary or UTF-16; save it as UTF-8 text, plain or gzipped",
+				 input->path);
+	input->head[got] = '\0';
+	input->head_bytes = got;
+	if (strncmp(input->head, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+		input->offset = input->mark_bytes = strlen(BYTE_ORDER_MARK);
+	return 0;
+}
+
+int
+input_open(const char *path, struct input **opened, struct error *err)
+{
+	struct input *input = calloc(1, sizeof(*input));
+	int rc;
+
+	if (input == NULL)
+		return error_no_memory(err);
+	input->path = path;
+	input->fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	rc = input->fd >= 0 ? read_head(input, err)
+			    : error_set(err, EINVAL, "cannot open %s: %s", path, strerror(errno));
+	if (rc < 0)
+		input_close(input);
+	else
+		*opened = input;
+	return rc;
+}
+
+void
+input_close(struct input *input)
+{
+	if (input == NULL)
+		return;
+	if (input->fd >= 0)
+		close(input->fd);
+	free(input->gzip);
+	free(input);
+}
+
+const char *
+input_path(const struct input *input)
+{
+	return input->path;
+}
+
+const char *
+input_head(const struct input *input)
+{
+	return input->head + input->mark_bytes;
+}
+
+ssize_t
+input_read(struct input *input, char *buffer, size_t bytes, struct error *err)
+{
+	size_t known = 0;
+	ssize_t got = 0;
+
+	if (input->offset < input->head_bytes) {
+		known = MIN(bytes, input->head_bytes - input->offset);
+		memcpy(buffer, input->head + input->offset, known);
+	}
+	if (input->head_bytes == HEAD_BYTES)
+		got = (input->gzip != NULL
+			       ? read_unpacked(input, buffer + known, bytes - known, err)
+			       : read_stored(input, buffer + known, bytes - known, err));
+	if (got < 0)
+		return got;
+	input->offset += known + got;
+	return (ssize_t)known + got;
+}
+
+uint64_t
+input_offset(const struct input *input)
+{
+	return input->offset;
+}
+
+uint64_t
+input_stored_offset(const struct input *input)
+{
+	return input->stored_offset;
+}
+
+struct json_source {
+	struct input *input;
+	unsigned int limit_mib;
+	ssize_t rc;
+	struct error *err;
+};
+
+static int
+too_long(const struct input *input, unsigned int limit_mib, struct error *err)
+{
+	return error_set(err, EINVAL, "%s is longer than the limit of %u MiB; name another file",
+			 input->path, limit_mib);
+}
+
+static size_t
+feed_parser(void *buffer, size_t bytes, void *context)
+{
+	struct json_source *source = context;
+
+	source->rc = input_read(source->input, buffer, bytes, source->err);
+	if (source->input->offset > (uint64_t)source->limit_mib << 20)
+		source->rc = too_long(source->input, source->limit_mib, source->err);
+	return MAX(source->rc, 0);
+}
+
+int
+input_read_json(struct input *input, unsigned int limit_mib, json_t **json, struct error *err)
+{
+	struct json_source source = {input, limit_mib, 0, err};
+	json_error_t problem;
+	struct stat status;
+
+	*json = NULL;
+	if (fstat(input->fd, &status) == 0 && status.st_size > (off_t)limit_mib << 20)
+		return too_long(input, limit_mib, err);
+	errno = 0;
+	*json = json_load_callback(feed_parser, &source, 0, &problem);
+	if (source.rc < 0) {
+		json_decref(*json);
+		*json = NULL;
+		return (int)source.rc;
+	}
+	if (*json == NULL && errno == ENOMEM)
+		return error_set(err, ENOMEM, "%s: out of memory", input->path);
+	if (*json == NULL)
+		return error_set(
+			err, EINVAL,
+			"%s:%d:%d: %s; it must be whole, and one JSON object without comments",
+			input->path, problem.line, problem.column, problem.text);
+	return 0;
+}

@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "channel/curve_socket.h"
+
+#include <arpa/inet.h>
+#include <inttypes.h>
+#include <sodium.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <zmq.h>
+
+#include "base/hostlist.h"
+#include "channel/channel.h"
+
+#define ENDPOINT_SIZE (HOSTLIST_NAME_SIZE + 32)
+#define QUEUED_MESSAGES_MAX 256
+/* TCP would otherwise back off for minutes, and a healed partition go unnoticed. */
+#define UNACKED_MS_MAX 3000
+#define ZAP_FRAMES 7
+#define ZAP_FRAME_REQUEST_ID 1
+#define ZAP_FRAME_PUBLIC_KEY 6
+
+static void
+set_number(void *socket, int option, int value)
+{
+	zmq_setsockopt(socket, option, &value, sizeof(value));
+}
+
+static void *
+open_socket(void *context, int type)
+{
+	void *socket = zmq_socket(context, type);
+
+	if (socket != NULL)
+		set_number(socket, ZMQ_LINGER, 0);
+	return socket;
+}
+
+static void *
+open_network_socket(void *context, int type)
+{
+	/* ZeroMQ hangs up on a longer message in silence, so leave room to count lesser ones. */
+	const int64_t most_bytes = 2 * (int64_t)CONTROL_MESSAGE_BYTES_MAX;
+	void *socket = open_socket(context, type);
+
+	if (socket == NULL)
+		return NULL;
+	zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes));
+	set_number(socket, ZMQ_SNDHWM, QUEUED_MESSAGES_MAX);
+	set_number(socket, ZMQ_RCVHWM, QUEUED_MESSAGES_MAX);
+	return socket;
+}
+
+static bool
+is_address(int family, const char *host)
+{
+	struct in6_addr binary;
+
+	return inet_pton(family, host, &binary) == 1;
+}
+
+void *
+curve_listen(void *context, const struct cluster_key *key, const struct member *self,
+	     uint32_t member_count, int folder_fd, struct gate **gate, struct error *err)
+{
+	/* A host's own name often resolves to loopback, so only an address narrows the listener. */
+	bool narrow = member_on_loopback(self) || is_address(AF_INET, self->host) ||
+		      is_address(AF_INET6, self->host);
+	const char *address = strcmp(self->host, "localhost") == 0 ? "127.0.0.1" : self->host;
+	const struct gate_settings settings = {
+		.name = "control",
+		.address = narrow ? address : NULL,
+		.port = self->port,
+		.folder_fd = folder_fd,
+		.claim = CLAIM_MEMBER,
+		.callers_max = UINT_MAX,
+		.callers_expected = member_count,
+		.message_bytes_max = UINT64_MAX,
+		.unacked_ms_max = UNACKED_MS_MAX,
+	};
+	void *socket = open_network_socket(context, ZMQ_ROUTER);
+	int rc;
+
+	if (socket == NULL) {
+		error_errno(err, errno, "cannot open the control socket");
+		return NULL;
+	}
+	set_number(socket, ZMQ_CURVE_SERVER, 1);
+	zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->listener.secret_key, CLUSTER_KEY_BYTES);
+	set_number(socket, ZMQ_ROUTER_MANDATORY, 1);
+	rc = gate_open(socket, &settings, gate);
+	if (rc == 0)
+		return socket;
+	error_set(err, -rc, "cannot listen for control traffic at %s port %u: %s; %s", self->host,
+		  self->port, strerror(-rc),
+		  rc == -EADDRINUSE
+			  ? "stop the program that is there, or change the port in --nodes"
+			  : "give this node one of the host's own addresses in --nodes");
+	zmq_close(socket);
+	return NULL;
+}
+
+void *
+curve_caller(void *context, const struct cluster_key *key)
+{
+	void *socket = open_network_socket(context, ZMQ_DEALER);
+
+	if (socket == NULL)
+		return NULL;
+	zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, key->listener.public_key, CLUSTER_KEY_BYTES);
+	zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, key->caller.public_key, CLUSTER_KEY_BYTES);
+	zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->caller.secret_key, CLUSTER_KEY_BYTES);
+	set_number(socket, ZMQ_IMMEDIATE, 1);
+	set_number(socket, ZMQ_TCP_MAXRT, UNACKED_MS_MAX);
+	set_number(socket, ZMQ_TCP_KEEPALIVE, 1);
+	set_number(socket, ZMQ_TCP_KEEPALIVE_IDLE, 30);
+	set_number(socket, ZMQ_CONNECT_TIMEOUT, 1500);
+	set_number(socket, ZMQ_RECONNECT_IVL, 50);
+	set_number(socket, ZMQ_RECONNECT_IVL_MAX, 500);
+	return socket;
+}
+
+int
+curve_connect(void *caller, const char *address, uint16_t port)
+{
+	bool ipv6 = strchr(address, ':') != NULL;
+	char endpoint[ENDPOINT_SIZE];
+
+	set_number(caller, ZMQ_IPV6, ipv6);
+	snprintf(endpoint, sizeof(endpoint), ipv6 ? "tcp://[%s]:%u" : "tcp://%s:%u", address, port);
+	return zmq_connect(caller, endpoint) < 0 ? -errno : 0;
+}
+
+void *
+curve_gatekeeper(void *context)
+{
+	void *socket = open_socket(context, ZMQ_REP);
+
+	if (socket != NULL && zmq_bind(socket, "inproc://zeromq.zap.01") < 0) {
+		zmq_close(socket);
+		return NULL;
+	}
+	return socket;
+}
+
+bool
+curve_admit(void *gatekeeper, const struct cluster_key *key)
+{
+	uint8_t frames[ZAP_FRAMES][CLUSTER_KEY_BYTES] = {0};
+	int lengths[ZAP_FRAMES];
+
+	/* The listener speaks CURVE alone, whose requests always have these frames. */
+	for (int i = 0; i < ZAP_FRAMES; i++)
+		if ((lengths[i] =
+			     zmq_recv(gatekeeper, frames[i], sizeof(frames[i]), ZMQ_DONTWAIT)) < 0)
+			return false;
+
+	bool known = sodium_memcmp(frames[ZAP_FRAME_PUBLIC_KEY], key->caller.public_key,
+				   CLUSTER_KEY_BYTES) == 0;
+
+	zmq_send(gatekeeper, "1.0", 3, ZMQ_SNDMORE);
+	zmq_send(gatekeeper, frames[ZAP_FRAME_REQUEST_ID],
+		 MIN(lengths[ZAP_FRAME_REQUEST_ID], CLUSTER_KEY_BYTES), ZMQ_SNDMORE);
+	zmq_send(gatekeeper, known ? "200" : "400", 3, ZMQ_SNDMORE);
+	zmq_send(gatekeeper, "", 0, ZMQ_SNDMORE); /* status text */
+	zmq_send(gatekeeper, "", 0, ZMQ_SNDMORE); /* user id */
+	zmq_send(gatekeeper, "", 0, 0);           /* metadata */
+	return true;
+}
+
+void *
+curve_watch(void *context, void *socket)
+{
+	static atomic_uint_fast64_t serial;
+	const int events = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
+			   ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
+			   ZMQ_EVENT_CLOSED;
+	void *watcher = open_socket(context, ZMQ_PAIR);
+	char endpoint[ENDPOINT_SIZE];
+
+	if (watcher == NULL)
+		return NULL;
+	/* ZeroMQ's I/O thread would block on a full queue of events. */
+	set_number(watcher, ZMQ_RCVHWM, 0);
+	snprintf(endpoint, sizeof(endpoint), "inproc://handshakes-%" PRIuFAST64, serial++);
+	if (zmq_socket_monitor(socket, endpoint, events) == 0 &&
+	    zmq_connect(watcher, endpoint) == 0)
+		return watcher;
+	zmq_socket_monitor(socket, NULL, 0);
+	zmq_close(watcher);
+	return NULL;
+}
+
+enum handshake
+curve_next_handshake(void *watcher)
+{
+	struct __attribute__((packed)) {
+		uint16_t event;
+		uint32_t value;
+	} news;
+
+	if (zmq_recv(watcher, &news, sizeof(news), ZMQ_DONTWAIT) < 0)
+		return HANDSHAKE_NONE;
+	zmq_recv(watcher, NULL, 0, ZMQ_DONTWAIT); /* the endpoint */
+	switch (news.event) {
+	case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
+		return HANDSHAKE_PASSED;
+	case ZMQ_EVENT_CLOSED:
+		return HANDSHAKE_UNREACHED;
+	case ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL:
+		/* The value is an errno, and ZeroMQ gives the end of a stream this one. */
+		return news.value == EPIPE ? HANDSHAKE_REFUSED : HANDSHAKE_UNREACHED;
+	default:
+		return HANDSHAKE_GARBLED;
+	}
+}

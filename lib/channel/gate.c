@@ -1,0 +1,448 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "channel/gate.h"
+
+#include <netinet/in.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "base/worker_thread.h"
+#include "channel/gate_sockets.h"
+#include "channel/zmtp.h"
+
+#define PLACES_MAX 256
+/* A CURVE caller needs about 600. */
+#define HANDSHAKE_BYTES_MAX 4096
+#define HANDSHAKE_NS_MAX (10 * NS_PER_S)
+/* How long a caller keeps its place while others wait, by how far it has come. */
+#define GRACE_SILENT_NS (10 * NS_PER_MS)
+#define GRACE_CROWDING_NS (25 * NS_PER_MS)
+#define GRACE_GREETING_NS (250 * NS_PER_MS)
+#define GRACE_WELCOMED_NS (2 * NS_PER_S)
+#define PAUSE_NS (2 * NS_PER_MS)
+#define WARNING_PERIOD_NS (60 * NS_PER_S)
+#define RELAY_BYTES 65536
+
+struct end {
+	struct caller *caller;
+	int fd;
+	bool stalled; /* what it has sent waits for room at the other end */
+	struct zmtp_stream sent;
+};
+
+struct caller {
+	struct end outside, inside; /* the second is opened for its first byte */
+	struct in6_addr address;
+	bool crowding; /* its address had many places already */
+	bool admitted, gone;
+	int64_t came_ns;
+	size_t handshake_bytes;
+	TAILQ_ENTRY(caller) entry;
+};
+
+TAILQ_HEAD(callers, caller);
+
+struct gate {
+	struct gate_settings settings;
+	int listener, inside_handle, epoll_fd, stop_fd;
+	pthread_t thread;
+	bool running;
+	struct callers newcomers, admitted, gone; /* newcomers are in the order of their coming */
+	unsigned int places, newcomer_count, admitted_count;
+	int64_t paused_until_ns; /* 0 while it listens */
+	int64_t warn_after_ns;
+	atomic_uint_fast64_t refused, turned_away;
+	uint8_t bytes[RELAY_BYTES];
+};
+
+static struct end *
+other_end(struct end *end)
+{
+	return end == &end->caller->outside ? &end->caller->inside : &end->caller->outside;
+}
+
+static int
+watch(struct gate *gate, int operation, struct end *end)
+{
+	struct epoll_event event = {.events = (end->stalled ? 0 : EPOLLIN) |
+					      (other_end(end)->stalled ? EPOLLOUT : 0),
+				    .data.ptr = end};
+
+	return epoll_ctl(gate->epoll_fd, operation, end->fd, &event);
+}
+
+static void
+pause_until(struct gate *gate, int64_t until_ns)
+{
+	gate->paused_until_ns = until_ns;
+	epoll_ctl(gate->epoll_fd, EPOLL_CTL_MOD, gate->listener,
+		  &(struct epoll_event){.events = until_ns == 0 ? EPOLLIN : 0, .data.ptr = gate});
+}
+
+static void
+leave_place(struct gate *gate, struct caller *caller)
+{
+	TAILQ_REMOVE(&gate->newcomers, caller, entry);
+	if (gate->newcomer_count-- == gate->places && gate->paused_until_ns != 0)
+		pause_until(gate, 0);
+}
+
+/* It is freed later, for events of this turn may still point to it. */
+static void
+hang_up(struct gate *gate, struct caller *caller)
+{
+	close(caller->outside.fd);
+	if (caller->inside.fd >= 0)
+		close(caller->inside.fd);
+	if (caller->admitted) {
+		TAILQ_REMOVE(&gate->admitted, caller, entry);
+		gate->admitted_count--;
+	} else {
+		leave_place(gate, caller);
+	}
+	caller->gone = true;
+	TAILQ_INSERT_TAIL(&gate->gone, caller, entry);
+}
+
+/* A member takes an orderly end of its handshake to mean that its key is wrong. */
+static void
+reset(struct gate *gate, struct caller *caller)
+{
+	const struct linger at_once = {.l_onoff = 1};
+
+	setsockopt(caller->outside.fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+	hang_up(gate, caller);
+}
+
+static void
+turn_away(struct gate *gate, struct caller *caller, const char *why)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	reset(gate, caller);
+	gate->turned_away++;
+	if (now_ns < gate->warn_after_ns)
+		return;
+	gate->warn_after_ns = now_ns + WARNING_PERIOD_NS;
+	log_warning("the %s port %u turns callers away: %s", gate->settings.name,
+		    gate->settings.port, why);
+}
+
+/*
+ * ZeroMQ aborts if it has no descriptor with which to accept a Unix connection, so this is asked
+ * before each is made, with room for those that it has yet to accept.
+ */
+static bool
+keep_within_descriptors(struct gate *gate, struct caller *caller)
+{
+	int next = dup(gate->stop_fd);
+	bool allowed = descriptors_allow(gate->settings.claim, MAX(next, caller->outside.fd) +
+								       (int)gate->newcomer_count) &&
+		       next >= 0 && descriptors_reserve_is_free();
+
+	if (next >= 0)
+		close(next);
+	if (!allowed)
+		turn_away(gate, caller,
+			  "descriptors are short; raise the hard limit on open files");
+	return allowed;
+}
+
+static bool
+open_inside(struct gate *gate, struct caller *caller)
+{
+	if (!keep_within_descriptors(gate, caller))
+		return false;
+	caller->inside.fd = gate_connect_inside(gate->inside_handle);
+	if (caller->inside.fd < 0 || watch(gate, EPOLL_CTL_ADD, &caller->inside) < 0)
+		turn_away(gate, caller, strerror(errno));
+	return !caller->gone;
+}
+
+static void
+judge(struct gate *gate, struct caller *caller)
+{
+	if (!caller->admitted && caller->inside.sent.stage == ZMTP_READY) {
+		leave_place(gate, caller);
+		caller->admitted = true;
+		TAILQ_INSERT_TAIL(&gate->admitted, caller, entry);
+		gate->admitted_count++;
+	}
+	if (caller->inside.sent.stage == ZMTP_REFUSED) {
+		gate->refused++;
+		hang_up(gate, caller);
+		return;
+	}
+	if (caller->outside.sent.largest_message_bytes > gate->settings.message_bytes_max)
+		turn_away(gate, caller, "a message is too long");
+}
+
+/* Bytes stay in the kernel until the other end has taken them, so the gate needs no buffers. */
+static void
+relay(struct gate *gate, struct end *from)
+{
+	struct caller *caller = from->caller;
+	struct end *to = other_end(from);
+	ssize_t sent, got = recv(from->fd, gate->bytes, sizeof(gate->bytes), MSG_PEEK);
+	bool inward = from == &caller->outside;
+
+	if (got < 0 && errno == EAGAIN)
+		return;
+	if (got <= 0) {
+		gate->refused += !inward && !caller->admitted;
+		hang_up(gate, caller);
+		return;
+	}
+	if (inward && !caller->admitted && (caller->handshake_bytes += got) > HANDSHAKE_BYTES_MAX) {
+		turn_away(gate, caller, "a handshake is too long");
+		return;
+	}
+	if (to->fd < 0 && !open_inside(gate, caller))
+		return;
+	sent = send(to->fd, gate->bytes, got, MSG_NOSIGNAL);
+	if (sent < 0 && errno != EAGAIN) {
+		hang_up(gate, caller);
+		return;
+	}
+	if (sent > 0 && recv(from->fd, gate->bytes, sent, 0) == sent)
+		zmtp_read(&from->sent, gate->bytes, sent);
+	if (from->stalled != (sent < got)) {
+		from->stalled = sent < got;
+		watch(gate, EPOLL_CTL_MOD, from);
+		watch(gate, EPOLL_CTL_MOD, to);
+	}
+	judge(gate, caller);
+}
+
+static void
+serve(struct gate *gate, struct end *end, uint32_t events)
+{
+	if (!end->caller->gone && events & EPOLLOUT)
+		relay(gate, other_end(end));
+	if (end->caller->gone)
+		return;
+	if (events & EPOLLIN)
+		relay(gate, end);
+	else if (events & (EPOLLHUP | EPOLLERR))
+		hang_up(gate, end->caller);
+}
+
+static int64_t
+grace_ends_ns(const struct caller *caller)
+{
+	if (caller->inside.fd < 0)
+		return caller->came_ns + GRACE_SILENT_NS;
+	if (caller->inside.sent.stage == ZMTP_WELCOMED)
+		return caller->came_ns + GRACE_WELCOMED_NS;
+	return caller->came_ns + (caller->crowding ? GRACE_CROWDING_NS : GRACE_GREETING_NS);
+}
+
+/* If all places are held rightly, the next caller waits in the kernel's queue. */
+static bool
+make_room(struct gate *gate, int64_t now_ns)
+{
+	struct caller *each, *weakest = TAILQ_FIRST(&gate->newcomers);
+
+	if (gate->newcomer_count < gate->places)
+		return true;
+	TAILQ_FOREACH(each, &gate->newcomers, entry)
+		if (grace_ends_ns(each) < grace_ends_ns(weakest))
+			weakest = each;
+	if (grace_ends_ns(weakest) > now_ns) {
+		pause_until(gate, grace_ends_ns(weakest));
+		return false;
+	}
+	turn_away(gate, weakest,
+		  "many do not finish their handshakes; let only its users reach it");
+	return true;
+}
+
+static bool
+is_crowding(const struct gate *gate, const struct in6_addr *address)
+{
+	const struct caller *each;
+	unsigned int held = 0;
+
+	TAILQ_FOREACH(each, &gate->newcomers, entry)
+		held += IN6_ARE_ADDR_EQUAL(&each->address, address);
+	return held >= gate->places / 8;
+}
+
+static void
+take_caller(struct gate *gate, int64_t now_ns)
+{
+	union {
+		struct sockaddr any;
+		struct sockaddr_in ipv4;
+		struct sockaddr_in6 ipv6;
+	} peer = {.ipv6 = {0}};
+	socklen_t size = sizeof(peer);
+	struct caller *caller;
+	int fd;
+
+	if (!make_room(gate, now_ns))
+		return;
+	caller = calloc(1, sizeof(*caller));
+	fd = caller ? accept4(gate->listener, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+	if (fd < 0) {
+		free(caller);
+		pause_until(gate, now_ns + PAUSE_NS);
+		return;
+	}
+	*caller = (struct caller){{caller, fd}, {caller, -1}, .came_ns = now_ns};
+	if (peer.any.sa_family == AF_INET6)
+		caller->address = peer.ipv6.sin6_addr;
+	else
+		caller->address.s6_addr32[3] = peer.ipv4.sin_addr.s_addr;
+	caller->crowding = is_crowding(gate, &caller->address);
+	TAILQ_INSERT_TAIL(&gate->newcomers, caller, entry);
+	gate->newcomer_count++;
+	if (gate->admitted_count >= gate->settings.callers_max)
+		turn_away(gate, caller, "it has as many as it takes");
+	else if (watch(gate, EPOLL_CTL_ADD, &caller->outside) < 0)
+		turn_away(gate, caller, strerror(errno));
+	else if (keep_within_descriptors(gate, caller))
+		relay(gate, &caller->outside);
+}
+
+static void
+free_the_gone(struct gate *gate)
+{
+	for (struct caller *next, *each = TAILQ_FIRST(&gate->gone); each != NULL; each = next) {
+		next = TAILQ_NEXT(each, entry);
+		free(each);
+	}
+	TAILQ_INIT(&gate->gone);
+}
+
+/* Returns how many milliseconds there are until something else is due, or -1. */
+static int
+do_what_is_due(struct gate *gate)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC), due_ns;
+	struct caller *oldest;
+
+	while ((oldest = TAILQ_FIRST(&gate->newcomers)) != NULL &&
+	       now_ns >= oldest->came_ns + HANDSHAKE_NS_MAX)
+		turn_away(gate, oldest, "a handshake took too long");
+	if (gate->paused_until_ns != 0 && now_ns >= gate->paused_until_ns)
+		pause_until(gate, 0);
+	free_the_gone(gate);
+	due_ns = MIN(gate->paused_until_ns ?: TIME_NEVER,
+		     oldest != NULL ? oldest->came_ns + HANDSHAKE_NS_MAX : TIME_NEVER);
+	return due_ns == TIME_NEVER ? -1 : (int)((due_ns - now_ns) / NS_PER_MS) + 1;
+}
+
+static void *
+run(void *context)
+{
+	struct gate *gate = context;
+	struct epoll_event events[PLACES_MAX];
+
+	for (bool stopped = false; !stopped;) {
+		int count = epoll_wait(gate->epoll_fd, events, ARRAY_SIZE(events),
+				       do_what_is_due(gate));
+		bool called = false;
+
+		for (int i = 0; i < count; i++)
+			if (events[i].data.ptr == NULL)
+				stopped = true;
+			else if (events[i].data.ptr == gate)
+				called = true;
+			else
+				serve(gate, events[i].data.ptr, events[i].events);
+		/* Last, so that nobody loses a place for bytes that we have yet to read. */
+		if (called)
+			take_caller(gate, clock_ns(CLOCK_MONOTONIC));
+	}
+	return NULL;
+}
+
+static int
+start(struct gate *gate, void *socket)
+{
+	struct error err;
+	int rc;
+
+	if ((gate->listener = gate_listen_outside(&gate->settings)) < 0)
+		return gate->listener;
+	if ((gate->inside_handle = gate_listen_inside(socket, gate->settings.folder_fd)) < 0)
+		return gate->inside_handle;
+	if ((gate->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+	    (gate->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0 ||
+	    epoll_ctl(gate->epoll_fd, EPOLL_CTL_ADD, gate->stop_fd,
+		      &(struct epoll_event){.events = EPOLLIN}) < 0 ||
+	    epoll_ctl(gate->epoll_fd, EPOLL_CTL_ADD, gate->listener,
+		      &(struct epoll_event){.events = EPOLLIN, .data.ptr = gate}) < 0)
+		return error_code(errno);
+	rc = worker_thread_start(&gate->thread, "sonde-gate", run, gate, &err);
+	gate->running = rc == 0;
+	return rc;
+}
+
+int
+gate_open(void *socket, const struct gate_settings *settings, struct gate **opened)
+{
+	struct gate *gate = calloc(1, sizeof(*gate));
+	int rc;
+
+	if (gate == NULL)
+		return -ENOMEM;
+	gate->settings = *settings;
+	gate->listener = gate->inside_handle = gate->epoll_fd = gate->stop_fd = -1;
+	gate->places = CLAMP(descriptors_limit() / 24, 8, PLACES_MAX) +
+		       MIN(settings->callers_expected, descriptors_limit() / 6);
+	TAILQ_INIT(&gate->newcomers);
+	TAILQ_INIT(&gate->admitted);
+	TAILQ_INIT(&gate->gone);
+	rc = start(gate, socket);
+	if (rc < 0)
+		gate_close(gate);
+	else
+		*opened = gate;
+	return rc;
+}
+
+void
+gate_close(struct gate *gate)
+{
+	struct caller *caller;
+
+	if (gate == NULL)
+		return;
+	if (gate->running) {
+		eventfd_write(gate->stop_fd, 1);
+		pthread_join(gate->thread, NULL);
+	}
+	close(gate->listener);
+	while ((caller = TAILQ_FIRST(&gate->newcomers)) != NULL)
+		reset(gate, caller);
+	while ((caller = TAILQ_FIRST(&gate->admitted)) != NULL) {
+		relay(gate, &caller->inside);
+		if (!caller->gone)
+			hang_up(gate, caller);
+	}
+	free_the_gone(gate);
+	close(gate->inside_handle);
+	close(gate->epoll_fd);
+	close(gate->stop_fd);
+	free(gate);
+}
+
+uint64_t
+gate_refused(const struct gate *gate)
+{
+	return gate->refused;
+}
+
+uint64_t
+gate_turned_away(const struct gate *gate)
+{
+	return gate->turned_away;
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/descriptors.h"
+
+/*
+ * Listens on TCP in a ZeroMQ socket's place, and relays to it on a thread of its own. ZeroMQ would
+ * accept callers without limit, let each fill a message of the largest size before it has shown a
+ * key, and spin once descriptors run out. The gate has few places for callers in mid-handshake,
+ * takes few bytes from each, and gives the place of one that dawdles to the next.
+ */
+struct gate;
+
+struct gate_settings {
+	const char *name;    /* of the port, for the log */
+	const char *address; /* NULL for all of the host's */
+	uint16_t port;
+	int folder_fd; /* where a socket's file may stand for a moment; -1 for a temporary one */
+	enum descriptor_claim claim;
+	unsigned int callers_max;      /* each takes three descriptors */
+	unsigned int callers_expected; /* who may all come at once, and get a place each */
+	uint64_t message_bytes_max;    /* of all its parts; CURVE hides which belong together */
+	unsigned int unacked_ms_max;   /* TCP_USER_TIMEOUT, or 0 */
+};
+
+/* Binds the socket, so set its options first. Returns a negative errno on failure. */
+int gate_open(void *socket, const struct gate_settings *settings, struct gate **opened);
+
+/* Close the socket first, so that its last messages leave. NULL is allowed. */
+void gate_close(struct gate *gate);
+
+/* Callers whose handshake ZeroMQ refused; and those dropped for lack of room, or at a limit. */
+uint64_t gate_refused(const struct gate *gate);
+uint64_t gate_turned_away(const struct gate *gate);

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Loss that is too faint to judge edge by edge, but adds up at one port. */
+#include <math.h>
+
+#include "diagnose/inquiry.h"
+
+/* The edges of one port in one direction, as far as nothing explains them yet. */
+struct pool {
+	uint32_t port;
+	unsigned int direction;
+	size_t edges, losing;
+	double packets, lost, most_lost;
+};
+
+static bool
+is_open(const struct clue *clue, enum direction way)
+{
+	const struct symptoms *symptoms = &clue->symptoms;
+
+	return !clue->explained[way] && clue->edge->figures.completed > 0 &&
+	       (symptoms->maybe_even[way] ||
+		(symptoms->paths[SYMPTOM_LOSSY] | symptoms->paths[SYMPTOM_DEAD]) == 0);
+}
+
+static struct pool
+pool_of(const struct inquiry *inquiry, uint32_t port, unsigned int direction, uint32_t apart_from)
+{
+	struct pool pool = {port, direction};
+
+	FOR_EACH_SIDE(side, inquiry, port) {
+		const struct link_figures *link = &side->clue->edge->figures;
+		double lost = link->lost[way_of(side, direction)];
+
+		if (side->peer == apart_from || !is_open(side->clue, way_of(side, direction)))
+			continue;
+		pool.edges++;
+		pool.losing += lost > 0;
+		pool.packets += PACKETS_PER_TRIPLET * (double)link->sent;
+		pool.lost += lost;
+	}
+	/* A matrix has two edges to a pair. */
+	FOR_EACH_SIDE(side, inquiry, port) {
+		double lost = 0;
+
+		if (pool.lost < LOST_PACKETS_TO_JUDGE || apart_from != EVIDENCE_NONE)
+			break;
+		if (side->clue->edge->figures.lost[way_of(side, direction)] == 0)
+			continue;
+		FOR_EACH_SIDE(twin, inquiry, port)
+			if (twin->peer == side->peer &&
+			    is_open(twin->clue, way_of(twin, direction)))
+				lost += twin->clue->edge->figures.lost[way_of(twin, direction)];
+		pool.most_lost = MAX(pool.most_lost, lost);
+	}
+	return pool;
+}
+
+/* Most of its edges lose packets, and that would be plain even without its worst peer. */
+static bool
+is_lossy(const struct inquiry *inquiry, const struct pool *pool)
+{
+	return 2 * pool->losing > pool->edges &&
+	       pool->lost - pool->most_lost >= LOST_PACKETS_TO_JUDGE &&
+	       pool->lost - pool->most_lost > inquiry->limits->max_loss * pool->packets &&
+	       pool->most_lost < 0.8 * pool->lost;
+}
+
+/* What the port's peers lose with others, or NAN if they have no others. */
+static double
+loss_ratio_of_peers(const struct inquiry *inquiry, const struct pool *pool)
+{
+	double packets = 0, lost = 0;
+
+	FOR_EACH_SIDE(side, inquiry, pool->port) {
+		struct pool peer =
+			pool_of(inquiry, side->peer, pool->direction ^ FAULT_BOTH, pool->port);
+
+		packets += peer.packets;
+		lost += peer.lost;
+	}
+	return packets > 0 ? lost / packets : NAN;
+}
+
+static bool
+blame_worst_pool(struct inquiry *inquiry)
+{
+	struct pool worst = {0};
+	struct fault fault;
+	double others_ratio;
+
+	for (uint32_t port = 0; port < inquiry->evidence->port_count; port++)
+		for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++) {
+			struct pool pool = pool_of(inquiry, port, direction, EVIDENCE_NONE);
+
+			if (pool.lost > worst.lost && is_lossy(inquiry, &pool))
+				worst = pool;
+		}
+	if (worst.lost == 0)
+		return false;
+	others_ratio = loss_ratio_of_peers(inquiry, &worst);
+	if (3 * others_ratio > worst.lost / worst.packets)
+		return false;
+	fault = fault_start(inquiry, FAULT_LOSSY, SCOPE_PORT, worst.port);
+	if (isnan(others_ratio))
+		fault.doubt = DOUBT_NO_SOUND_PEER;
+	for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++) {
+		struct pool pool = pool_of(inquiry, worst.port, direction, EVIDENCE_NONE);
+
+		fault.directions |= is_lossy(inquiry, &pool) ? direction : 0;
+	}
+	FOR_EACH_SIDE(side, inquiry, worst.port)
+		fault_explain(&fault, side, SYMPTOM_LOSSY, fault.directions);
+	if (fault.edges > 0)
+		fault_file(inquiry, &fault);
+	return fault.edges > 0;
+}
+
+void
+blame_faint_loss(struct inquiry *inquiry)
+{
+	while (blame_worst_pool(inquiry))
+		continue;
+}

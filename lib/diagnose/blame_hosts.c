@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "diagnose/inquiry.h"
+
+/* What a host's edges show, over all its ports. */
+struct host_signs {
+	size_t edges, answered, mute, late;
+	bool mute_to_several, late_to_several;
+	double packets_in, dropped_in;
+};
+
+#define FOR_EACH_SIDE_OF_HOST(each, inquiry, host)                                                 \
+	FOR_EACH_PORT(port_, inquiry, host)                                                        \
+		FOR_EACH_SIDE(each, inquiry, port_)
+
+static bool
+is_mute(const struct side *side)
+{
+	return (side->clue->symptoms.undirected &&
+		unexplained(side->clue, side->in, SYMPTOM_DEAD)) ||
+	       (side->clue->symptoms.unanswered && !side->clue->explained[side->in]);
+}
+
+static bool
+is_another(uint32_t *last, uint32_t host)
+{
+	bool another = *last != EVIDENCE_NONE && *last != host;
+
+	*last = host;
+	return another;
+}
+
+static struct host_signs
+read_signs(const struct inquiry *inquiry, uint32_t host)
+{
+	uint32_t mute_peer = EVIDENCE_NONE, late_peer = EVIDENCE_NONE;
+	struct host_signs signs = {0};
+
+	FOR_EACH_SIDE_OF_HOST(side, inquiry, host) {
+		const struct clue *clue = side->clue;
+		const struct link_figures *link = &clue->edge->figures;
+
+		signs.edges += !clue->explained[side->in];
+		signs.answered += link->completed > 0 && !clue->symptoms.unanswered;
+		signs.packets_in += PACKETS_PER_TRIPLET * (double)link->sent;
+		signs.dropped_in += link->dropped[side->in];
+		if (is_mute(side)) {
+			signs.mute++;
+			signs.mute_to_several |=
+				clue->symptoms.unanswered &&
+				is_another(&mute_peer, host_of(inquiry, side->peer));
+		}
+		if (unexplained(clue, side->in, SYMPTOM_LATE)) {
+			signs.late++;
+			signs.late_to_several |=
+				is_another(&late_peer, host_of(inquiry, side->peer));
+		}
+	}
+	return signs;
+}
+
+/* A busy host leaves exchanges unfinished, and lengthens round trips that no NIC stamps. */
+static bool
+follows_from_overload(const struct clue *clue, enum direction way)
+{
+	const struct link_figures *link = &clue->edge->figures;
+
+	if (unexplained(clue, way, SYMPTOM_SLOW))
+		return link->stamps == STAMP_USER ||
+		       (link->stamps == STAMP_KERNEL &&
+			link->least_rtt_ns < clue->symptoms.slow_from_ns);
+	return unexplained(clue, way, SYMPTOM_LATE) ||
+	       (clue->symptoms.unanswered && clue->symptoms.ways[way] < SYMPTOM_LATE);
+}
+
+static void
+explain_by_host(struct inquiry *inquiry, struct fault *fault)
+{
+	FOR_EACH_SIDE_OF_HOST(side, inquiry, fault->host) {
+		struct clue *clue = side->clue;
+		bool follows = false;
+
+		fault->edges_in_reach++;
+		for (enum direction way = 0; way < DIRECTIONS; way++)
+			if (fault->kind != FAULT_OVERLOADED || follows_from_overload(clue, way))
+				follows = clue->explained[way] = true;
+		if (follows)
+			fault_count_edge(fault, clue);
+		if (fault->kind != FAULT_OVERLOADED)
+			explain_wholly(clue);
+		else if (clue->edge->figures.stamps == STAMP_USER)
+			clue->symptoms.paths[SYMPTOM_SLOW] = 0;
+	}
+	fault_file(inquiry, fault);
+}
+
+static struct fault
+host_fault(const struct inquiry *inquiry, enum fault_kind kind, uint32_t host)
+{
+	struct fault fault = fault_start(inquiry, kind, SCOPE_HOST, EVIDENCE_NONE);
+
+	fault.host = host;
+	return fault;
+}
+
+/* One host that cannot be heard is likelier than that all the others have failed at once. */
+static bool
+blame_lone_host(struct inquiry *inquiry)
+{
+	const struct evidence *evidence = inquiry->evidence;
+	struct fault fault = host_fault(inquiry, FAULT_UNREACHABLE, EVIDENCE_NONE);
+	size_t answering = 0, refusing = 0, silent = 0;
+
+	for (uint32_t i = 0; i < evidence->host_count; i++) {
+		const struct evidence_host *host = &evidence->hosts[i];
+
+		answering += host->presence == HOST_ANSWERS;
+		silent += host->presence == HOST_SILENT;
+		refusing += host->presence == HOST_REFUSES;
+		if (host->presence == HOST_ANSWERS)
+			fault.host = i;
+		else if (host->presence == HOST_REFUSES)
+			fault.report = fault.report ?: host->silence;
+		else if (host->presence == HOST_HUNG_UP)
+			return false;
+	}
+	if (answering != 1 || silent + refusing < 2)
+		return false;
+	fault.unheard_hosts = silent + refusing;
+	if (refusing < 2)
+		fault.doubt = "the others may also all be stopped";
+	if (read_signs(inquiry, fault.host).answered > 0)
+		fault_file(inquiry, &fault);
+	else
+		explain_by_host(inquiry, &fault);
+	return true;
+}
+
+static void
+judge_silence(struct inquiry *inquiry, uint32_t host)
+{
+	const struct evidence_host *known = &inquiry->evidence->hosts[host];
+	struct fault fault = host_fault(inquiry, FAULT_STALLED, host);
+	struct host_signs signs = read_signs(inquiry, host);
+
+	fault.report = known->silence;
+	fault.cause_known = known->presence == HOST_REFUSES;
+	if (fault.cause_known || signs.answered > signs.late)
+		fault.kind = FAULT_UNREACHABLE;
+	if (signs.answered <= signs.late) {
+		explain_by_host(inquiry, &fault);
+		return;
+	}
+	/* A node that refuses some of its peers has no edges with them either. */
+	FOR_EACH_SIDE_OF_HOST(side, inquiry, host)
+		if (fault.cause_known && side->clue->symptoms.unanswered) {
+			fault_count_edge(&fault, side->clue);
+			explain_wholly(side->clue);
+		}
+	fault_file(inquiry, &fault);
+}
+
+/* In a journal nobody is asked, so only its edges can show that a host was away. */
+static void
+judge_absence(struct inquiry *inquiry, uint32_t host)
+{
+	struct fault fault = host_fault(inquiry, FAULT_STALLED, host);
+	struct host_signs signs = read_signs(inquiry, host);
+
+	if (signs.mute == 0 || signs.mute < signs.edges)
+		return;
+	if (!inquiry->evidence->hosts[host].reported)
+		fault.doubt = "it has no records of its own for this time";
+	else if (signs.mute_to_several)
+		fault.doubt = "a host that is cut off from every network looks the same";
+	else
+		return;
+	explain_by_host(inquiry, &fault);
+}
+
+static bool
+is_overloaded_already(const struct inquiry *inquiry, uint32_t host)
+{
+	for (size_t i = 0; i < inquiry->diagnosis->fault_count; i++) {
+		const struct fault *fault = &inquiry->diagnosis->faults[i];
+
+		if (fault->host == host && fault->kind == FAULT_OVERLOADED)
+			return true;
+	}
+	return false;
+}
+
+static void
+judge_overload(struct inquiry *inquiry, uint32_t host)
+{
+	struct fault fault = host_fault(inquiry, FAULT_OVERLOADED, host);
+	struct host_signs signs = read_signs(inquiry, host);
+
+	fault.stalled_ratio = inquiry->evidence->hosts[host].stalled_ratio;
+	if (signs.dropped_in >= LOST_PACKETS_TO_JUDGE &&
+	    signs.dropped_in > inquiry->limits->max_loss * signs.packets_in) {
+		fault.packets = signs.packets_in;
+		fault.lost = signs.dropped_in;
+	}
+	if (fault.stalled_ratio > 0 || fault.lost > 0)
+		explain_by_host(inquiry, &fault);
+}
+
+/* A host that serves its other edges should be answering this one, so the edge itself is dead. */
+static void
+take_unanswered_as_dead(struct inquiry *inquiry)
+{
+	for (size_t i = 0; i < inquiry->evidence->edge_count; i++) {
+		struct clue *clue = &inquiry->clues[i];
+		uint32_t far = host_of(inquiry, clue->edge->senders[BACKWARD]);
+
+		if (!clue->symptoms.unanswered || clue->edge->figures.completed > 0 ||
+		    clue->explained[FORWARD] ||
+		    inquiry->evidence->hosts[far].presence == HOST_ANSWERS)
+			continue;
+		FOR_EACH_SIDE_OF_HOST(side, inquiry, far)
+			if (side->clue->edge->figures.completed > 0 &&
+			    side->clue->edge->figures.unconfirmed == 0) {
+				clue->symptoms.ways[FORWARD] = clue->symptoms.ways[BACKWARD] =
+					SYMPTOM_DEAD;
+				clue->symptoms.undirected = true;
+			}
+	}
+}
+
+/* Each host is read afresh, since one that is blamed clears its peers' edges. */
+void
+blame_silent_and_busy_hosts(struct inquiry *inquiry)
+{
+	const struct evidence_host *hosts = inquiry->evidence->hosts;
+	size_t count = inquiry->evidence->host_count;
+	bool alone = blame_lone_host(inquiry);
+
+	for (uint32_t host = 0; host < count && !alone; host++)
+		if (hosts[host].presence > HOST_ANSWERS)
+			judge_silence(inquiry, host);
+	for (uint32_t host = 0; host < count; host++)
+		judge_overload(inquiry, host);
+	for (int reported = 0; reported <= 1; reported++)
+		for (uint32_t host = 0; host < count; host++)
+			if (hosts[host].presence == HOST_NOT_ASKED &&
+			    hosts[host].reported == reported)
+				judge_absence(inquiry, host);
+	take_unanswered_as_dead(inquiry);
+}
+
+/* Only where no host could be asked: one that answers tells of its own stalls. */
+void
+blame_late_hosts(struct inquiry *inquiry)
+{
+	for (uint32_t host = 0; host < inquiry->evidence->host_count; host++) {
+		struct fault fault = host_fault(inquiry, FAULT_OVERLOADED, host);
+		struct host_signs signs;
+
+		if (inquiry->evidence->hosts[host].presence != HOST_NOT_ASKED)
+			continue;
+		signs = read_signs(inquiry, host);
+		if (!signs.late_to_several || 5 * signs.late < 4 * signs.edges ||
+		    is_overloaded_already(inquiry, host))
+			continue;
+		fault.doubt = "a link that has only just failed looks the same";
+		explain_by_host(inquiry, &fault);
+	}
+}

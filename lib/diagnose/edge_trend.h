@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "diagnose/evidence.h"
+#include "estimate/link_counts.h"
+
+/*
+ * The last ten seconds of one edge. Its figures cover all of them while nothing changes, so that
+ * faint loss adds up, and otherwise only the time since the change. Start from all zeroes.
+ */
+
+#define EDGE_TREND_SAMPLES 21 /* two a second */
+
+struct edge_trend {
+	uint64_t count;
+	int64_t usual_rtt_ns; /* 0 until it is known */
+	struct trend_sample {
+		int64_t at_ns, cadence_ns;
+		struct link_counts totals;
+		int64_t rtt_ns, path_rtts_ns[PATHS_MAX];
+	} samples[EDGE_TREND_SAMPLES];
+};
+
+/*
+ * Takes the edge's running counts and its delays of the last second or two. The round trips that
+ * come out are the least medians of the last few seconds: a delay counts only if it lasts.
+ */
+struct link_figures edge_trend_add(struct edge_trend *trend, const struct link_counts *totals,
+				   const struct edge_record *recent, int64_t cadence_ns,
+				   int64_t now_ns);
+
+/* Exchanges begun a second, lately. 0 if the cadence has changed, or answers have stayed away. */
+double edge_trend_pace_per_s(const struct edge_trend *trend);

@@ -1,0 +1,318 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "diagnose/saved_episodes.h"
+
+#include "base/growing.h"
+#include "base/json_key.h"
+#include "base/nanotime.h"
+#include "base/phrase.h"
+
+/* A fault that is not an outage comes and goes with the load, and with chance near its limit. */
+#define RECURS_WITHIN_NS (300 * NS_PER_S)
+/* Faint loss is summed over several windows, so its beginning and end are no more exact. */
+#define LOSS_REACH_WINDOWS 10
+#define DELAY_LASTS_NS (3 * NS_PER_S)
+/* With fewer in a window, one moment's delay can be the median. */
+#define EXCHANGES_FOR_ONE_WINDOW 8
+
+void
+episodes_free(struct episodes *episodes)
+{
+	free(episodes->all);
+	json_decref(episodes->latest_by_place);
+}
+
+/* A pair is the same from either end, and whichever of its paths are bad. */
+struct place {
+	uint32_t kind, host, ports[2];
+};
+
+static struct place
+place_of(const struct fault *fault)
+{
+	bool paired = fault->peer_port != EVIDENCE_NONE;
+
+	return (struct place){
+		fault->kind | (fault->scope == SCOPE_FABRIC) << 8,
+		paired ? EVIDENCE_NONE : fault->host,
+		{MIN(fault->port, fault->peer_port), MAX(fault->port, fault->peer_port)}};
+}
+
+static int
+compare_places(const struct fault *a, const struct fault *b)
+{
+	const struct place places[] = {place_of(a), place_of(b)};
+
+	return memcmp(&places[0], &places[1], sizeof(places[0]));
+}
+
+static struct episode *
+latest_of(const struct episodes *episodes, const struct fault *fault)
+{
+	struct place place = place_of(fault);
+	const json_t *index =
+		json_key_get(episodes->latest_by_place, (const char *)&place, sizeof(place));
+
+	return index != NULL ? &episodes->all[json_integer_value(index)] : NULL;
+}
+
+static struct episode *
+begin_episode(struct episodes *episodes, const struct fault *fault, int64_t from_ns)
+{
+	struct place place = place_of(fault);
+	struct episode *episode;
+
+	episodes->latest_by_place = episodes->latest_by_place ?: json_object();
+	if (json_key_set(episodes->latest_by_place, (const char *)&place, sizeof(place),
+			 json_integer(episodes->count)) < 0 ||
+	    (episode = APPEND(episodes->all, episodes->count)) == NULL)
+		return NULL;
+	*episode = (struct episode){*fault, from_ns, from_ns, .count = 1};
+	return episode;
+}
+
+static bool
+is_outage(const struct fault *fault)
+{
+	return fault->kind >= FAULT_DEAD && fault->scope != SCOPE_PATH;
+}
+
+/* Its first and last steps catch only part of it. */
+static bool
+is_graver(const struct fault *fault, const struct fault *than)
+{
+	if (fault->edges != than->edges)
+		return fault->edges > than->edges;
+	if ((fault->directions != 0) != (than->directions != 0))
+		return fault->directions != 0;
+	return fault->lost > than->lost || fault->stalled_ratio > than->stalled_ratio;
+}
+
+static void
+take_graver(struct episode *episode, const struct fault *fault)
+{
+	int64_t outage_ns = MAX(fault->outage_ns, episode->fault.outage_ns);
+
+	if (is_graver(fault, &episode->fault))
+		episode->fault = *fault;
+	episode->fault.outage_ns = outage_ns;
+}
+
+int
+episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step, int64_t from_ns)
+{
+	uint64_t steps_unseen_max = 2 * episodes->window_ns / episodes->step_ns;
+	struct episode *episode = latest_of(episodes, fault);
+
+	if ((episode == NULL || step - episode->last_step > steps_unseen_max + 1) &&
+	    (episode = begin_episode(episodes, fault, from_ns)) == NULL)
+		return -ENOMEM;
+	take_graver(episode, fault);
+	episode->last_step = step;
+	episode->last_ns = from_ns + episodes->step_ns;
+	return 0;
+}
+
+int
+episodes_add_span(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
+		  int64_t last_ns)
+{
+	struct episode *episode = APPEND(episodes->all, episodes->count);
+
+	if (episode == NULL)
+		return -ENOMEM;
+	*episode = (struct episode){*fault, first_ns, last_ns, .count = 1};
+	return 0;
+}
+
+static bool
+has_port(const struct evidence *names, const struct fault *wide, uint32_t port)
+{
+	if (port == EVIDENCE_NONE)
+		return false;
+	if (wide->scope == SCOPE_FABRIC)
+		return strcmp(names->ports[port].name, names->ports[wide->port].name) == 0;
+	if (wide->scope == SCOPE_HOST)
+		return names->ports[port].host == wide->host;
+	return port == wide->port || port == wide->peer_port;
+}
+
+static bool
+lies_within(const struct evidence *names, const struct fault *narrow, const struct fault *wide)
+{
+	if (narrow->scope == SCOPE_FABRIC)
+		return wide->scope == SCOPE_FABRIC && narrow->port == wide->port;
+	if (narrow->scope == SCOPE_HOST)
+		return wide->scope == SCOPE_HOST && narrow->host == wide->host;
+	if (wide->peer_port != EVIDENCE_NONE)
+		return has_port(names, wide, narrow->port) &&
+		       has_port(names, wide, narrow->peer_port);
+	return has_port(names, wide, narrow->port) || has_port(names, wide, narrow->peer_port);
+}
+
+/* Whether the narrow fault loses so much more that the wide one cannot be its cause. */
+static bool
+loses_far_more(const struct fault *narrow, const struct fault *wide)
+{
+	return wide->kind == FAULT_LOSSY && narrow->failed >= 3 * LOST_PACKETS_TO_JUDGE &&
+	       narrow->failed * wide->exchanges > 5 * wide->failed * narrow->exchanges;
+}
+
+/*
+ * Edges' windows are not aligned, so a port's fault begins and ends as a fault of some of its
+ * pairs, and an outage as loss.
+ */
+static bool
+absorbs(const struct episodes *episodes, const struct episode *wide, const struct episode *narrow)
+{
+	int64_t slack_ns = 2 * episodes->window_ns;
+	bool brief = narrow->last_ns - narrow->first_ns <= slack_ns;
+	enum fault_kind kind = narrow->fault.kind;
+	bool both_lossy = kind == FAULT_LOSSY && wide->fault.kind == FAULT_LOSSY;
+	int64_t reach_ns = both_lossy ? LOSS_REACH_WINDOWS * episodes->window_ns : slack_ns;
+
+	if (compare_places(&wide->fault, &narrow->fault) == 0 || wide->absorbed ||
+	    narrow->first_ns < wide->first_ns - reach_ns ||
+	    narrow->last_ns > wide->last_ns + reach_ns ||
+	    !lies_within(&episodes->history->names, &narrow->fault, &wide->fault))
+		return false;
+	/* No trouble of a host hides a loss that was proved. */
+	if (!fault_is_of_network(&wide->fault))
+		return wide->fault.kind == FAULT_STALLED && kind == FAULT_DEAD && brief &&
+		       narrow->fault.directions == 0;
+	if (kind == FAULT_SLOW || wide->fault.kind == FAULT_SLOW ||
+	    !fault_is_of_network(&narrow->fault))
+		return kind == wide->fault.kind;
+	if (loses_far_more(&narrow->fault, &wide->fault))
+		return false;
+	return kind <= wide->fault.kind ||
+	       (brief && narrow->fault.peer_port != EVIDENCE_NONE && wide->count == 1);
+}
+
+static int
+by_beginning(const void *left, const void *right)
+{
+	const struct episode *a = left, *b = right;
+
+	if (a->first_ns != b->first_ns)
+		return a->first_ns < b->first_ns ? -1 : 1;
+	return compare_places(&a->fault, &b->fault);
+}
+
+/* Each is held against those that are under way about when it begins. */
+static bool
+mark_absorbed(struct episodes *episodes)
+{
+	size_t *near = calloc(episodes->count + 1, sizeof(*near)), near_count = 0, next = 0;
+	int64_t slack_ns = LOSS_REACH_WINDOWS * episodes->window_ns;
+
+	if (near == NULL)
+		return false;
+	for (size_t i = 0; i < episodes->count; i++) {
+		struct episode *episode = &episodes->all[i];
+
+		while (next < episodes->count &&
+		       episodes->all[next].first_ns - slack_ns <= episode->first_ns)
+			near[near_count++] = next++;
+		for (size_t j = 0; j < near_count && !episode->absorbed;) {
+			if (episodes->all[near[j]].last_ns + slack_ns < episode->first_ns)
+				near[j] = near[--near_count];
+			else
+				episode->absorbed =
+					absorbs(episodes, &episodes->all[near[j++]], episode);
+		}
+	}
+	free(near);
+	return true;
+}
+
+static bool
+is_passing_delay(const struct episodes *episodes, const struct episode *episode)
+{
+	int64_t least_ns = DELAY_LASTS_NS;
+
+	if (episode->fault.exchanges < EXCHANGES_FOR_ONE_WINDOW)
+		least_ns = MAX(least_ns, episodes->window_ns + episodes->step_ns + 1);
+	return episode->fault.kind == FAULT_SLOW && episode->last_ns - episode->first_ns < least_ns;
+}
+
+/* A fault that comes and goes becomes one, unless it is an outage. */
+static int
+join_recurrences(struct episodes *episodes)
+{
+	struct episodes joined = {episodes->history, episodes->window_ns, episodes->step_ns};
+	int rc;
+
+	for (size_t i = 0; i < episodes->count; i++)
+		episodes->all[i].absorbed = is_passing_delay(episodes, &episodes->all[i]);
+	if (episodes->count > 0)
+		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
+	rc = mark_absorbed(episodes) ? 0 : -ENOMEM;
+	for (size_t i = 0; i < episodes->count && rc == 0; i++) {
+		const struct episode *episode = &episodes->all[i];
+		struct episode *earlier = latest_of(&joined, &episode->fault);
+
+		if (episode->absorbed)
+			continue;
+		if (earlier != NULL && !is_outage(&episode->fault) &&
+		    episode->first_ns - earlier->last_ns <= RECURS_WITHIN_NS)
+			earlier->count +=
+				episode->first_ns - earlier->last_ns > 2 * episodes->window_ns;
+		else
+			earlier = begin_episode(&joined, &episode->fault, episode->first_ns);
+		if (earlier == NULL) {
+			rc = -ENOMEM;
+		} else {
+			take_graver(earlier, &episode->fault);
+			earlier->last_ns = MAX(earlier->last_ns, episode->last_ns);
+		}
+	}
+	episodes_free(episodes);
+	episodes->all = joined.all;
+	episodes->count = joined.count;
+	episodes->latest_by_place = joined.latest_by_place;
+	return rc;
+}
+
+static json_t *
+describe_span(const struct saved_history *history, const struct episode *episode)
+{
+	char times[48] = "";
+
+	if (episode->count > 1)
+		snprintf(times, sizeof(times), "%zu times ", episode->count);
+	if (history->dated)
+		return phrase(
+			"%sfrom %.19sZ to %.19sZ", times,
+			unix_time_text(saved_history_wall_ns(history, episode->first_ns)).text,
+			unix_time_text(saved_history_wall_ns(history, episode->last_ns)).text);
+	return phrase("%sfrom %.0f s to %.0f s after the first record", times,
+		      MAX(episode->first_ns, 0) / 1e9, episode->last_ns / 1e9);
+}
+
+json_t *
+episodes_list(struct episodes *episodes)
+{
+	json_t *faults;
+
+	if (join_recurrences(episodes) < 0 || !mark_absorbed(episodes))
+		return NULL;
+	faults = json_array();
+	for (size_t i = 0; i < episodes->count; i++) {
+		const struct episode *episode = &episodes->all[i];
+		int64_t windows =
+			(episode->last_ns - episode->first_ns - 1) / episodes->window_ns + 1;
+		json_t *fault;
+
+		if (episode->absorbed)
+			continue;
+		fault = fault_to_json(&episodes->history->names, &episode->fault);
+		json_object_update_new(fault,
+				       OBJECT({"first_ns", json_integer(episode->first_ns)},
+					      {"last_ns", json_integer(episode->last_ns)},
+					      {"windows", json_integer(windows)},
+					      {"count", json_integer(episode->count)},
+					      {"when", describe_span(episodes->history, episode)}));
+		json_array_append_new(faults, fault);
+	}
+	return faults;
+}

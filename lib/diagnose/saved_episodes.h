@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "diagnose/diagnosis.h"
+#include "diagnose/saved_history.h"
+
+/* Joins the faults of one step in time after another into those that last. Start from all zeroes.
+ */
+
+struct episode {
+	struct fault fault; /* at its gravest */
+	int64_t first_ns, last_ns;
+	uint64_t last_step;
+	size_t count;  /* of the times that it has shown */
+	bool absorbed; /* by a fault that explains it */
+};
+
+struct episodes {
+	const struct saved_history *history;
+	int64_t window_ns, step_ns;
+	struct episode *all; /* by the time that each began */
+	size_t count;
+	json_t *latest_by_place;
+};
+
+void episodes_free(struct episodes *episodes);
+
+/* In order of time. Steps count only the times for which there are records. 0 or -ENOMEM. */
+int episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step,
+		 int64_t from_ns);
+
+/* At any time: a fault that only the sum of many windows shows. */
+int episodes_add_span(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
+		      int64_t last_ns);
+
+/* A new array, or NULL if memory is short. */
+json_t *episodes_list(struct episodes *episodes);

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdio.h>
+
+#include "diagnose/evidence.h"
+#include "journal/journal_gap.h"
+#include "journal/journal_reader.h"
+
+/*
+ * What journals tell of a fabric's health, in order of time. They come node by node and are too
+ * large to sort in memory, so the edges' figures wait in a temporary file. Start from all zeroes.
+ *
+ * Times are cluster time or, for records without a date, count from their node's first record.
+ */
+
+/* What all records of one edge share. */
+struct saved_link {
+	uint32_t senders[DIRECTIONS];
+	int64_t usual_rtt_ns;          /* its best in the whole journal */
+	int64_t window_ns, cadence_ns; /* its longest and its quickest */
+};
+
+/* One edge record. */
+struct saved_window {
+	int64_t from_ns;
+	off_t place;
+};
+
+struct window_figures {
+	size_t link;
+	int64_t until_ns;
+	struct link_figures figures; /* the paths that it lacks are not stored */
+};
+
+/* From then on, by the host's own word. */
+struct saved_report {
+	int64_t at_ns;
+	uint32_t host, port;  /* the port is EVIDENCE_NONE in a poll core's report */
+	const char *outage;   /* of the port; NULL if it has none */
+	double stalled_ratio; /* of the core; 0 if it keeps up */
+};
+
+/* Cluster time less the wall clock, by which people read times. */
+struct wall_offset {
+	int64_t at_ns, offset_ns;
+};
+
+struct saved_history {
+	struct evidence names; /* hosts and ports only */
+	struct saved_link *links;
+	struct saved_window *windows;
+	struct saved_report *reports;
+	size_t link_count, window_count, report_count;
+	bool dated;
+	char wall_node[NODE_NAME_SIZE]; /* the first that has wall records */
+	struct wall_offset *wall_offsets;
+	size_t wall_offset_count;
+	struct gap_summary gaps;
+	FILE *store;
+	off_t stored_bytes;
+	json_t *link_by_ends, *origins, *outages;
+};
+
+/* Ends with NULL. */
+extern const char *const saved_history_types[];
+
+void saved_history_free(struct saved_history *history);
+int saved_history_add(struct saved_history *history, const struct journal_entry *entry,
+		      struct error *err);
+
+/* After the last entry. */
+int saved_history_sort(struct saved_history *history, struct error *err);
+int saved_history_load(const struct saved_history *history, const struct saved_window *window,
+		       struct window_figures *loaded, struct error *err);
+
+/* By the wall clock, or as it is if the journal has no wall records. */
+int64_t saved_history_wall_ns(const struct saved_history *history, int64_t cluster_ns);

@@ -1,0 +1,536 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Walks through a journal in steps of half a window, and diagnoses each. */
+#include "base/growing.h"
+#include "base/nanotime.h"
+#include "base/phrase.h"
+#include "diagnose/core_meter.h"
+#include "diagnose/saved_diagnosis.h"
+#include "diagnose/saved_episodes.h"
+#include "diagnose/saved_history.h"
+#include "host/sysfs.h"
+#include "probe/engine.h"
+
+/* A real fleet has a few an hour. Each takes 2 KB, and a reply with more would help nobody. */
+#define EPISODES_MAX 100000
+#define STEPS_PER_WINDOW_MAX 8
+/* Whole triplets lost for less than this are a burst of loss. */
+#define OUTAGE_MIN_NS (400 * NS_PER_MS)
+
+/* Loss too faint for one window is summed over 8 windows, then 64 and 512, and then all. */
+#define POOL_LEVELS 4
+#define POOL_FACTOR 8
+/* Each step looks at every port, which is out of proportion if most have no records then. */
+#define PORT_LOOKS_FREE 100000000
+#define PORT_LOOKS_PER_WINDOW 1000
+
+struct reading {
+	struct health_limits limits;
+	matrix_diagnoser *diagnose_matrix;
+	struct saved_history history;
+	json_t *matrix_reply;
+};
+
+/* A window that overlaps the step. */
+struct open_window {
+	int64_t from_ns;
+	struct window_figures loaded;
+	bool blamed;
+};
+
+/* The sum of an edge's windows that have shown no fault, and the span of their losses. */
+struct remainder {
+	uint64_t sent, completed, unconfirmed, lost[DIRECTIONS];
+	int64_t first_loss_ns, last_loss_ns;
+};
+
+struct link_walk {
+	size_t chosen;      /* the open window that stands for it in this step, plus 1; or 0 */
+	size_t edge;        /* its place in this step's evidence */
+	int64_t cadence_ns; /* in its last window without a failure; or 0 */
+	int64_t outage_ns;  /* over its last windows in a row that had one */
+	struct remainder remainders[POOL_LEVELS];
+};
+
+/* What a host last said of itself, or of a port. */
+struct standing_report {
+	const char *outage;
+	double stalled_ratio;
+	int64_t until_ns;
+};
+
+struct walk {
+	struct saved_history *history;
+	const struct health_limits *limits;
+	struct episodes episodes;
+	struct link_walk *links;
+	struct standing_report *hosts, *ports;
+	struct open_window *open;
+	size_t open_count, next_window, next_report;
+	bool *blamed;
+	uint64_t step;
+	json_t *unexplained;
+	size_t crowded_steps;
+	struct diagnosis diagnosis;
+};
+
+static int
+take_entry(const struct journal_entry *entry, void *context, struct error *err)
+{
+	struct reading *reading = context;
+
+	if (reading->matrix_reply != NULL ||
+	    (entry->kind == ENTRY_MATRIX && reading->history.window_count > 0))
+		return error_set(err, EINVAL,
+				 "a saved matrix is diagnosed alone; name only one file");
+	if (entry->kind == ENTRY_MATRIX)
+		return reading->diagnose_matrix(entry->json, reading->limits,
+						&reading->matrix_reply, err);
+	return saved_history_add(&reading->history, entry, err);
+}
+
+/* A prober slows down while it gets no answers, so the exchanges that it missed tell the time. */
+static int64_t
+outage_within(const struct open_window *window, int64_t cadence_ns)
+{
+	const struct link_figures *link = &window->loaded.figures;
+	double length_ns = (double)(window->loaded.until_ns - window->from_ns);
+
+	if (link->completed == 0)
+		return link->sent > 0 ? (int64_t)length_ns : 0;
+	if (!link_figures_show_outage(link, FORWARD) && !link_figures_show_outage(link, BACKWARD))
+		return 0;
+	return (int64_t)CLAMP(length_ns - (double)link->completed * cadence_ns, 0,
+			      (double)(link->sent - link->completed) *
+				      MAX(cadence_ns, SILENT_CADENCE_NS));
+}
+
+static int
+open_windows(struct walk *walk, int64_t before_ns, struct error *err)
+{
+	const struct saved_history *history = walk->history;
+
+	for (; walk->next_window < history->window_count &&
+	       history->windows[walk->next_window].from_ns < before_ns;
+	     walk->next_window++) {
+		struct open_window *window = APPEND(walk->open, walk->open_count);
+		struct link_figures *figures;
+		struct link_walk *link;
+		int64_t outage_ns;
+		int rc;
+
+		if (window == NULL)
+			return error_no_memory(err);
+		window->from_ns = history->windows[walk->next_window].from_ns;
+		rc = saved_history_load(history, &history->windows[walk->next_window],
+					&window->loaded, err);
+		if (rc < 0)
+			return rc;
+		link = &walk->links[window->loaded.link];
+		figures = &window->loaded.figures;
+		if (figures->completed > 1 &&
+		    figures->completed == figures->sent + figures->unconfirmed)
+			link->cadence_ns = (window->loaded.until_ns - window->from_ns) /
+					   (int64_t)figures->completed;
+		outage_ns = outage_within(
+			window, link->cadence_ns ?: history->links[window->loaded.link].cadence_ns);
+		link->outage_ns = outage_ns > 0 ? link->outage_ns + outage_ns : 0;
+		figures->outage_ns = link->outage_ns;
+	}
+	return 0;
+}
+
+static bool
+has_loss(const struct remainder *remainder)
+{
+	return remainder->lost[FORWARD] + remainder->lost[BACKWARD] > 0;
+}
+
+static void
+add_remainder(struct remainder *sum, const struct remainder *later)
+{
+	if (has_loss(later)) {
+		sum->first_loss_ns = has_loss(sum) ? sum->first_loss_ns : later->first_loss_ns;
+		sum->last_loss_ns = later->last_loss_ns;
+	}
+	sum->sent += later->sent;
+	sum->completed += later->completed;
+	sum->unconfirmed += later->unconfirmed;
+	for (int way = 0; way < DIRECTIONS; way++)
+		sum->lost[way] += later->lost[way];
+}
+
+static void
+add_window_to_remainder(struct remainder *sum, const struct open_window *window)
+{
+	const struct link_figures *figures = &window->loaded.figures;
+
+	add_remainder(sum, &(struct remainder){figures->sent,
+					       figures->completed,
+					       figures->unconfirmed,
+					       {figures->lost[FORWARD], figures->lost[BACKWARD]},
+					       window->from_ns,
+					       window->loaded.until_ns});
+}
+
+static void
+close_windows(struct walk *walk, int64_t by_ns)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < walk->open_count; i++) {
+		const struct open_window *window = &walk->open[i];
+
+		if (window->loaded.until_ns > by_ns)
+			walk->open[kept++] = *window;
+		else if (!window->blamed)
+			add_window_to_remainder(&walk->links[window->loaded.link].remainders[0],
+						window);
+	}
+	walk->open_count = kept;
+}
+
+/* An overloaded core repeats its record, and a port that is down does not. */
+static void
+take_report(struct walk *walk, const struct saved_report *report)
+{
+	if (report->port == EVIDENCE_NONE && report->stalled_ratio > 0)
+		walk->hosts[report->host] = (struct standing_report){
+			NULL, report->stalled_ratio, report->at_ns + CORE_SPAN_NS + NS_PER_S};
+	else if (report->outage != NULL)
+		walk->ports[report->port] = (struct standing_report){report->outage, 0, TIME_NEVER};
+	else if (report->port != EVIDENCE_NONE)
+		walk->ports[report->port].until_ns =
+			MIN(walk->ports[report->port].until_ns, report->at_ns);
+}
+
+static int64_t
+losses_of(const struct open_window *window)
+{
+	return (int64_t)(window->loaded.figures.lost[FORWARD] +
+			 window->loaded.figures.lost[BACKWARD]);
+}
+
+/*
+ * A window with loss stands for its edge in every step that it touches, so that even a short outage
+ * shows on all its edges in one step. Others count only at one instant, where they must agree.
+ */
+static void
+choose_windows(struct walk *walk, int64_t instant_ns)
+{
+	for (size_t i = 0; i < walk->open_count; i++)
+		walk->links[walk->open[i].loaded.link].chosen = 0;
+	for (size_t i = 0; i < walk->open_count; i++) {
+		const struct open_window *window = &walk->open[i];
+		size_t *chosen = &walk->links[window->loaded.link].chosen;
+		bool holds_instant =
+			window->from_ns <= instant_ns && instant_ns < window->loaded.until_ns;
+
+		if (*chosen == 0 ? losses_of(window) > 0 || holds_instant
+				 : losses_of(window) > losses_of(&walk->open[*chosen - 1]))
+			*chosen = i + 1;
+	}
+}
+
+static void
+clear_evidence(struct evidence *evidence, enum host_presence presence)
+{
+	evidence->edge_count = 0;
+	for (size_t i = 0; i < evidence->host_count; i++) {
+		evidence->hosts[i].reported = false;
+		evidence->hosts[i].presence = presence;
+		evidence->hosts[i].stalled_ratio = 0;
+	}
+	for (size_t i = 0; i < evidence->port_count; i++)
+		evidence->ports[i].outage[0] = '\0';
+}
+
+static void
+add_edge(struct walk *walk, size_t link, const struct link_figures *figures)
+{
+	const uint32_t *senders = walk->history->links[link].senders;
+
+	walk->links[link].edge = walk->history->names.edge_count;
+	evidence_add_edge(&walk->history->names,
+			  &(struct evidence_edge){{senders[FORWARD], senders[BACKWARD]}, *figures});
+}
+
+static void
+gather_step(struct walk *walk, int64_t from_ns)
+{
+	struct evidence *evidence = &walk->history->names;
+
+	clear_evidence(evidence, HOST_NOT_ASKED);
+	choose_windows(walk, from_ns + walk->episodes.step_ns / 2);
+	for (size_t i = 0; i < walk->open_count; i++)
+		if (walk->links[walk->open[i].loaded.link].chosen == i + 1)
+			add_edge(walk, walk->open[i].loaded.link, &walk->open[i].loaded.figures);
+	for (size_t i = 0; i < evidence->host_count; i++)
+		if (walk->hosts[i].until_ns > from_ns)
+			evidence->hosts[i].stalled_ratio = walk->hosts[i].stalled_ratio;
+	for (size_t i = 0; i < evidence->port_count; i++)
+		if (walk->ports[i].outage != NULL && walk->ports[i].until_ns > from_ns)
+			TEXT_COPY(evidence->ports[i].outage, walk->ports[i].outage);
+}
+
+/* Its report lay in the evidence of one step. */
+static struct fault
+as_episode(const struct walk *walk, struct fault fault)
+{
+	if (fault.report != NULL)
+		fault.report = fault.port != EVIDENCE_NONE ? walk->ports[fault.port].outage
+							   : "all its ports are down";
+	if (fault.kind == FAULT_LOSSY && fault.scope != SCOPE_PATH &&
+	    2 * fault.edges_out > fault.edges && fault.outage_ns >= OUTAGE_MIN_NS &&
+	    fault.failed > 0.05 * fault.exchanges)
+		fault.kind = FAULT_DEAD;
+	if (fault.scope == SCOPE_PATH)
+		fault.outage_ns = 0;
+	return fault;
+}
+
+static int
+diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
+{
+	const struct evidence *evidence = &walk->history->names;
+
+	gather_step(walk, from_ns);
+	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
+		return error_no_memory(err);
+	walk->crowded_steps += walk->diagnosis.faults_left_out > 0;
+	for (size_t i = 0; i < walk->open_count; i++) {
+		const struct link_walk *link = &walk->links[walk->open[i].loaded.link];
+
+		walk->open[i].blamed |= link->chosen != 0 && link->edge < evidence->edge_count &&
+					walk->blamed[link->edge];
+	}
+	for (size_t i = 0; i < walk->diagnosis.fault_count; i++) {
+		struct fault fault = as_episode(walk, walk->diagnosis.faults[i]);
+
+		if (episodes_add(&walk->episodes, &fault, walk->step, from_ns) < 0)
+			return error_no_memory(err);
+	}
+	return 0;
+}
+
+static bool
+shows_fault(const struct fault *fault, const struct evidence *names,
+	    const uint32_t ends[DIRECTIONS])
+{
+	for (int way = 0; way < DIRECTIONS; way++)
+		if (fault->scope == SCOPE_HOST || fault->scope == SCOPE_FABRIC
+			    ? names->ports[ends[way]].host == fault->host
+			    : ends[way] == fault->port && (fault->peer_port == EVIDENCE_NONE ||
+							   ends[!way] == fault->peer_port))
+			return true;
+	return false;
+}
+
+static int
+add_faint_fault(struct walk *walk, const struct fault *fault, int level)
+{
+	int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
+
+	for (size_t i = 0; i < walk->history->link_count; i++) {
+		const struct remainder *remainder = &walk->links[i].remainders[level];
+
+		if (has_loss(remainder) &&
+		    shows_fault(fault, &walk->history->names, walk->history->links[i].senders)) {
+			first_ns = MIN(first_ns, remainder->first_loss_ns);
+			last_ns = MAX(last_ns, remainder->last_loss_ns);
+		}
+	}
+	return first_ns < last_ns ? episodes_add_span(&walk->episodes, fault, first_ns, last_ns)
+				  : 0;
+}
+
+/* What shows no fault here either goes on to the next level, and from the last into the list. */
+static int
+diagnose_remainders(struct walk *walk, int level, struct error *err)
+{
+	struct evidence *evidence = &walk->history->names;
+
+	clear_evidence(evidence, HOST_ANSWERS);
+	for (size_t i = 0; i < walk->history->link_count; i++) {
+		const struct remainder *sum = &walk->links[i].remainders[level];
+
+		add_edge(walk, i,
+			 &(struct link_figures){sum->sent,
+						sum->completed,
+						sum->unconfirmed,
+						{sum->lost[FORWARD], sum->lost[BACKWARD]},
+						.rtt_ns = DELAY_UNKNOWN,
+						.usual_rtt_ns = DELAY_UNKNOWN,
+						.stamps = STAMP_NIC});
+	}
+	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
+		return error_no_memory(err);
+	for (size_t i = 0; i < walk->diagnosis.fault_count; i++)
+		if (add_faint_fault(walk, &walk->diagnosis.faults[i], level) < 0)
+			return error_no_memory(err);
+	for (size_t i = 0; level + 1 < POOL_LEVELS && i < walk->history->link_count; i++) {
+		struct link_walk *link = &walk->links[i];
+
+		if (link->edge >= evidence->edge_count || !walk->blamed[link->edge])
+			add_remainder(&link->remainders[level + 1], &link->remainders[level]);
+		link->remainders[level] = (struct remainder){0};
+	}
+	for (size_t i = 0; level + 1 == POOL_LEVELS && i < walk->diagnosis.leftover_count; i++)
+		json_array_append_new(walk->unexplained,
+				      leftover_to_json(evidence, &walk->diagnosis.leftovers[i]));
+	return 0;
+}
+
+static int
+check_work(const struct walk *walk, struct error *err)
+{
+	const struct saved_history *history = walk->history;
+
+	if (walk->episodes.count > EPISODES_MAX)
+		return error_set(err, EINVAL,
+				 "more than the limit of %d faults; take a shorter span, or "
+				 "raise --threshold or --max-loss",
+				 EPISODES_MAX);
+	if (walk->step *
+		    (history->names.port_count + history->names.host_count + history->link_count) >
+	    PORT_LOOKS_FREE + PORT_LOOKS_PER_WINDOW * (uint64_t)history->window_count)
+		return error_set(err, EINVAL,
+				 "most of the journal's %zu ports have records for only a "
+				 "moment of its span; take a shorter span, or one fleet at a time",
+				 history->names.port_count);
+	return 0;
+}
+
+static int
+walk_through(struct walk *walk, struct error *err)
+{
+	const struct saved_history *history = walk->history;
+	int64_t step_ns = walk->episodes.step_ns, from_ns = INT64_MIN;
+	int rc = 0;
+
+	while (rc == 0 && (walk->open_count > 0 || walk->next_window < history->window_count)) {
+		uint64_t pooled_steps = POOL_FACTOR * MAX(walk->episodes.window_ns / step_ns, 1);
+
+		if (walk->open_count == 0)
+			from_ns = MAX(from_ns, history->windows[walk->next_window].from_ns);
+		while (walk->next_report < history->report_count &&
+		       history->reports[walk->next_report].at_ns < from_ns + step_ns)
+			take_report(walk, &history->reports[walk->next_report++]);
+		rc = open_windows(walk, from_ns + step_ns, err) ?: diagnose_step(walk, from_ns, err) ?: check_work(walk, err);
+		from_ns += step_ns;
+		close_windows(walk, from_ns);
+		walk->step++;
+		for (int level = 0;
+		     rc == 0 && level + 1 < POOL_LEVELS && walk->step % pooled_steps == 0;
+		     level++, pooled_steps *= POOL_FACTOR)
+			rc = diagnose_remainders(walk, level, err);
+	}
+	for (int level = 0; rc == 0 && level < POOL_LEVELS; level++)
+		rc = diagnose_remainders(walk, level, err);
+	return rc;
+}
+
+static void
+choose_step(struct walk *walk)
+{
+	int64_t shortest_ns = INT64_MAX, longest_ns = 0;
+
+	for (size_t i = 0; i < walk->history->link_count; i++) {
+		shortest_ns = MIN(shortest_ns, walk->history->links[i].window_ns);
+		longest_ns = MAX(longest_ns, walk->history->links[i].window_ns);
+	}
+	walk->episodes.window_ns = longest_ns;
+	walk->episodes.step_ns = MAX(shortest_ns / 2, longest_ns / STEPS_PER_WINDOW_MAX + 1);
+}
+
+static json_t *
+list_notes(const struct walk *walk)
+{
+	json_t *notes = json_array();
+
+	for (size_t i = 0; i < walk->history->gaps.count; i++)
+		json_array_append_new(
+			notes, text_or_null(gap_summary_sentence(&walk->history->gaps, i).text));
+	if (walk->crowded_steps > 0)
+		json_array_append_new(notes,
+				      phrase("at times there were over %d faults at once, and the "
+					     "further ones are not listed",
+					     FAULTS_MAX));
+	if (walk->diagnosis.leftovers_left_out > 0)
+		json_array_append_new(notes, phrase("%zu further unexplained edges are not listed",
+						    walk->diagnosis.leftovers_left_out));
+	return notes;
+}
+
+static int
+describe_walk(struct walk *walk, json_t **reply, struct error *err)
+{
+	const struct saved_history *history = walk->history;
+	json_t *faults = NULL;
+	int rc;
+
+	choose_step(walk);
+	rc = walk_through(walk, err);
+	if (rc == 0 && (faults = episodes_list(&walk->episodes)) == NULL)
+		rc = error_no_memory(err);
+	if (rc == 0)
+		*reply = OBJECT({"status", json_string("success")}, {"faults", faults},
+				{"unexplained", json_incref(walk->unexplained)},
+				{"notes", list_notes(walk)},
+				{"ports", json_integer(history->names.port_count)},
+				{"edges", json_integer(history->window_count)});
+	return rc;
+}
+
+static int
+diagnose_history(struct reading *reading, json_t **reply, struct error *err)
+{
+	struct saved_history *history = &reading->history;
+	struct walk walk = {
+		.history = history,
+		.limits = &reading->limits,
+		.episodes.history = history,
+		.unexplained = json_array(),
+		.links = calloc(history->link_count, sizeof(*walk.links)),
+		.blamed = calloc(history->link_count, sizeof(*walk.blamed)),
+		.hosts = calloc(history->names.host_count, sizeof(*walk.hosts)),
+		.ports = calloc(history->names.port_count, sizeof(*walk.ports)),
+	};
+	int rc = saved_history_sort(history, err);
+
+	if (reading->limits.max_loss < 0)
+		reading->limits.max_loss = MAX_LOSS_DEFAULT;
+	if (rc == 0 && walk.links != NULL && walk.blamed != NULL && walk.hosts != NULL &&
+	    walk.ports != NULL)
+		rc = describe_walk(&walk, reply, err);
+	else if (rc == 0)
+		rc = error_no_memory(err);
+	episodes_free(&walk.episodes);
+	json_decref(walk.unexplained);
+	free(walk.open);
+	free(walk.ports);
+	free(walk.hosts);
+	free(walk.blamed);
+	free(walk.links);
+	return rc;
+}
+
+int
+diagnose_files(const char *const *paths, struct health_limits limits,
+	       matrix_diagnoser *diagnose_matrix, json_t **reply, struct error *err)
+{
+	struct reading reading = {limits, diagnose_matrix};
+	int rc = journal_read_entries(paths, saved_history_types, take_entry, &reading, err);
+
+	if (rc == 0 && reading.matrix_reply != NULL)
+		*reply = json_incref(reading.matrix_reply);
+	else if (rc == 0 && reading.history.window_count > 0)
+		rc = diagnose_history(&reading, reply, err);
+	else if (rc == 0)
+		rc = error_set(err, EINVAL,
+			       "%s holds no edge records; give what sonde journal or sonde matrix "
+			       "--json wrote",
+			       paths[0]);
+	json_decref(reading.matrix_reply);
+	saved_history_free(&reading.history);
+	return rc;
+}

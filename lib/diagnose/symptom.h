@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "base/option.h"
+#include "diagnose/evidence.h"
+
+/* What one edge shows, before anybody is blamed for it. */
+
+#define LOST_PACKETS_TO_JUDGE 5
+#define EXCHANGES_TO_JUDGE 3
+#define MAX_LOSS_DEFAULT 0.002
+
+struct health_limits {
+	int64_t threshold_ns; /* a median round trip above it is slow; 0: go by the other edges */
+	double max_loss;      /* the share of packets that may be lost */
+};
+
+/* --slow-rtt and --max-loss */
+extern const struct option_def health_options[];
+
+/* From a request's `threshold_ns` and `max_loss`, where it has them. */
+int health_limits_read(const json_t *request, struct health_limits *limits, struct error *err);
+
+/* From better to worse. */
+enum symptom {
+	SYMPTOM_UNKNOWN,
+	SYMPTOM_NONE,
+	SYMPTOM_LATE, /* exchanges fail, yet the network loses nothing */
+	SYMPTOM_SLOW,
+	SYMPTOM_LOSSY,
+	SYMPTOM_DEAD,
+};
+
+struct symptoms {
+	enum symptom ways[DIRECTIONS]; /* apart from the bad paths */
+	bool undirected;               /* both ways bear a symptom that may be only one's */
+	bool unanswered;               /* many exchanges failed, and the far end never told why */
+	/* By symptom: masks of the paths that do worse than the rest. */
+	uint32_t paths[SYMPTOM_DEAD + 1];
+	/* This way loses packets, and may do so evenly: chance could have picked the bad paths. */
+	bool maybe_even[DIRECTIONS];
+	int64_t slow_from_ns;    /* the limit */
+	int64_t plainly_slow_ns; /* a limit that was not given must be passed by a margin */
+};
+
+/* `common_rtt_ns` is what a sound edge with such stamps takes in this fabric. */
+struct symptoms symptoms_of(const struct link_figures *link, const struct health_limits *limits,
+			    int64_t common_rtt_ns);

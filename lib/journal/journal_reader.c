@@ -1,0 +1,358 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "journal/journal_reader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/folders.h"
+#include "base/line_reader.h"
+#include "base/log.h"
+#include "base/phrase.h"
+#include "journal/digest_set.h"
+#include "journal/journal_file.h"
+#include "journal/journal_windows.h"
+#include "journal/record_skim.h"
+#include "record/record_field.h"
+
+#define SPACES " \t\r\n"
+/* The largest run has half a million pairs, each with up to 1 KB. */
+#define MATRIX_MAX_MIB 1024
+
+static const char *const kind_types[] = {
+	[ENTRY_EDGE] = "edge", [ENTRY_CLOCK] = "clock", [ENTRY_WALL] = "wall"};
+
+struct reading {
+	const char *const *types;
+	entry_visitor *visit_entry; /* one of these two is set */
+	journal_visitor *visit_json;
+	void *context;
+	struct digest_set seen;
+	struct window_set windows;
+	struct gap_summary gaps;
+	size_t files;
+	bool with_paths;
+};
+
+enum entry_kind
+entry_kind_of(const char *type)
+{
+	enum entry_kind kind = 0;
+
+	while (kind < ENTRY_OTHER && strcmp(type, kind_types[kind]) != 0)
+		kind++;
+	return kind;
+}
+
+enum input_kind
+input_kind_of(const struct input *input)
+{
+	const char *at = input_head(input);
+	bool is_record;
+	json_t *first;
+
+	while (*(at += strspn(at, SPACES)) == '#' || strncmp(at, "//", 2) == 0)
+		at += strcspn(at, "\r\n");
+	if (*at == '[')
+		at += 1 + strspn(at + 1, SPACES);
+	if (*at != '{')
+		return *at == '\0' || *at == ']' ? INPUT_JOURNAL : INPUT_TABLE;
+	/* One of these comes early in a matrix, also if its keys were sorted. */
+	if (strstr(at, "\"pairs_done\"") == NULL && strstr(at, "\"cells\"") == NULL)
+		return INPUT_JOURNAL;
+	first = json_loads(at, JSON_DISABLE_EOF_CHECK, NULL);
+	is_record = json_object_get(first, "type") != NULL;
+	json_decref(first);
+	return is_record ? INPUT_JOURNAL : INPUT_MATRIX;
+}
+
+int
+journal_entry_from_json(const json_t *record, struct journal_entry *entry, struct error *err)
+{
+	const json_t *logged = json_object_get(record, "logged_ns");
+	int rc = 0;
+
+	entry->kind = entry_kind_of(text_of(record, "type"));
+	entry->logged_ns = RECORD_UNDATED;
+	if (entry->kind == ENTRY_EDGE)
+		rc = edge_record_from_json(record, &entry->edge, err);
+	else if (entry->kind == ENTRY_CLOCK)
+		rc = clock_record_from_json(record, &entry->clock, err);
+	else if (entry->kind == ENTRY_WALL)
+		rc = wall_record_from_json(record, &entry->wall, err);
+	else
+		entry->json = record;
+	if (rc == 0 && logged != NULL && !json_is_null(logged))
+		rc = field_integer_read(logged, "logged_ns", &entry->logged_ns, err);
+	return rc;
+}
+
+static bool
+type_wanted(const struct reading *reading, const char *wanted)
+{
+	for (const char *const *type = reading->types; type != NULL && *type != NULL; type++)
+		if (strcmp(*type, wanted) == 0)
+			return true;
+	return reading->types == NULL && strcmp(wanted, "span") != 0 &&
+	       strcmp(wanted, "continued") != 0;
+}
+
+/* A line in a daemon's own form starts with its type, and then need not be parsed. */
+static bool
+plainly_unwanted(const struct reading *reading, const struct text_line *text)
+{
+	struct journal_line line = journal_line_parse(text->text, text->bytes);
+
+	for (enum entry_kind kind = 0; kind < ENTRY_OTHER && line.logged; kind++)
+		if (journal_line_is(&line, kind_types[kind]))
+			return !type_wanted(reading, kind_types[kind]);
+	return false;
+}
+
+/* Returns 1 unless the record has come before, however it was spelt there, or -ENOMEM. */
+static int
+is_news(struct reading *reading, const struct journal_entry *entry, json_t *record)
+{
+	/* A keeper, or a later file, logs these a second time. */
+	bool logged_again = record_describes_clock(record) || record_is(record, "run");
+	json_t *essence;
+	char *text;
+	int rc;
+
+	if (entry->kind == ENTRY_CLOCK)
+		return digest_set_add(&reading->seen, &entry->clock, sizeof(entry->clock));
+	if (entry->kind == ENTRY_WALL)
+		return digest_set_add(&reading->seen, &entry->wall, sizeof(entry->wall));
+	/* Only a daemon's edge records tell their windows apart for certain. */
+	if (entry->kind == ENTRY_EDGE)
+		return entry->logged_ns == RECORD_UNDATED || entry->edge.boot_id == 0
+			       ? 1
+			       : window_set_add(&reading->windows, &entry->edge, entry->logged_ns);
+	if (!logged_again && json_object_get(record, "logged_ns") == NULL)
+		return 1;
+	essence = json_copy(record);
+	if (logged_again)
+		json_object_del(essence, "logged_ns");
+	json_object_del(essence, "kept");
+	text = json_dumps(essence, JSON_COMPACT | JSON_SORT_KEYS);
+	rc = text != NULL ? digest_set_add(&reading->seen, text, strlen(text)) : -ENOMEM;
+	free(text);
+	json_decref(essence);
+	return rc;
+}
+
+/* `record` is NULL for a line that was skimmed. */
+static int
+offer(struct reading *reading, const struct journal_entry *entry, json_t *record, struct error *err)
+{
+	int news = is_news(reading, entry, record);
+
+	if (news <= 0)
+		return news < 0 ? error_no_memory(err) : 0;
+	return reading->visit_json != NULL ? reading->visit_json(record, reading->context, err)
+					   : reading->visit_entry(entry, reading->context, err);
+}
+
+static int
+check_version(const json_t *json, const char *what, int known, struct error *err)
+{
+	const json_t *version = json_object_get(json, "v");
+
+	if (version != NULL && !json_is_null(version) && !json_is_number(version))
+		return error_set(err, EINVAL, "\"v\" must be a number");
+	if (json_number_value(version) > known)
+		return error_set(err, EINVAL,
+				 "a %s of version %g, which only a later Sonde can read", what,
+				 json_number_value(version));
+	return 0;
+}
+
+static int
+note_gap(struct reading *reading, const json_t *record, struct error *err)
+{
+	struct journal_gap gap;
+	int rc = check_version(record, "record", RECORD_VERSION, err);
+
+	if (rc == 0)
+		rc = journal_gap_from_json(record, &gap, err);
+	return rc < 0 ? rc : gap_summary_add(&reading->gaps, &gap, err);
+}
+
+/* Once each, though a command may read a journal several times. */
+static void
+warn_of_gaps(const struct gap_summary *gaps)
+{
+	static struct digest_set said;
+
+	for (size_t i = 0; i < gaps->count; i++) {
+		struct gap_sentence sentence = gap_summary_sentence(gaps, i);
+
+		if (digest_set_add(&said, sentence.text, strlen(sentence.text)) != 0)
+			log_warning("the journal is incomplete: %s", sentence.text);
+	}
+}
+
+static int
+take_record(struct reading *reading, json_t *record, struct error *err)
+{
+	struct journal_entry entry = {.kind = ENTRY_OTHER};
+	const char *type = text_of(record, "type");
+	int rc;
+
+	if (*type == '\0')
+		return error_set(err, EINVAL,
+				 "not a record, which is a JSON object with a \"type\", nor what "
+				 "sonde matrix --json writes");
+	if (strcmp(type, "gap") == 0 && (rc = note_gap(reading, record, err)) < 0)
+		return rc;
+	if (!type_wanted(reading, type))
+		return 0;
+	rc = check_version(record, "record", RECORD_VERSION, err);
+	if (rc == 0 && reading->visit_entry != NULL)
+		rc = journal_entry_from_json(record, &entry, err);
+	else if (rc == 0 && strcmp(type, "edge") == 0 &&
+		 journal_entry_from_json(record, &entry, err) < 0)
+		entry.kind = ENTRY_OTHER; /* it was parsed only to be told from the others */
+	return rc < 0 ? rc : offer(reading, &entry, record, err);
+}
+
+static int
+explain_bad_line(const char *text, const json_error_t *problem, struct error *err)
+{
+	if (*text == '[')
+		return error_set(err, EINVAL,
+				 "a JSON array is not a record; put each record on a line of its "
+				 "own, as jq -c '.[]' does");
+	if (strcmp(text, "{") == 0)
+		return error_set(err, EINVAL,
+				 "a record is spread over several lines; put each on one, as jq -c "
+				 "does");
+	if (*text != '{')
+		return error_set(err, EINVAL,
+				 "not JSON; a journal has one JSON object on each line, and a "
+				 "comment starts with #");
+	return error_set(
+		err, EINVAL,
+		"%s; a journal has one JSON object on each line, so mend or remove this one",
+		problem->text);
+}
+
+static int
+read_line(struct reading *reading, const char *path, const struct text_line *line,
+	  struct error *err)
+{
+	const char *start = line->text + strspn(line->text, SPACES);
+	struct journal_entry entry;
+	json_error_t problem;
+	json_t *record;
+	int rc = 0;
+
+	if (start == line->text + line->bytes || *start == '#' || plainly_unwanted(reading, line))
+		return 0;
+	if (reading->visit_entry != NULL &&
+	    record_skim(line->text, line->bytes, reading->with_paths, &entry))
+		return type_wanted(reading, kind_types[entry.kind])
+			       ? offer(reading, &entry, NULL, err)
+			       : 0;
+	record = json_loadb(line->text, line->bytes, 0, &problem);
+	if (json_is_object(record))
+		rc = take_record(reading, record, err);
+	else if (record == NULL && !line->ended && line->number > 1)
+		log_warning("%s:%" PRIu64 ": skipping a last line that was cut short", path,
+			    line->number);
+	else
+		rc = explain_bad_line(start, &problem, err);
+	json_decref(record);
+	return rc;
+}
+
+static int
+read_lines(struct reading *reading, struct input *input, struct error *err)
+{
+	const char *path = input_path(input);
+	struct line_reader *reader = line_reader_create(input);
+	struct text_line line;
+	int rc = reader != NULL ? 0 : error_no_memory(err);
+
+	while (rc == 0 && (rc = line_reader_next(reader, &line, err)) > 0)
+		if ((rc = read_line(reading, path, &line, err)) < 0)
+			rc = error_set(err, -rc, "%s:%" PRIu64 ": %s", path, line.number,
+				       err->text);
+	free(reader);
+	return rc;
+}
+
+static int
+read_matrix(struct reading *reading, struct input *input, struct error *err)
+{
+	json_t *matrix = NULL;
+	int rc;
+
+	if (reading->visit_entry == NULL || !type_wanted(reading, "matrix"))
+		return error_set(err, EINVAL, "%s is a saved matrix; name a journal",
+				 input_path(input));
+	rc = input_read_json(input, MATRIX_MAX_MIB, &matrix, err);
+	if (rc < 0)
+		return rc;
+	rc = check_version(matrix, "matrix", SAVED_MATRIX_VERSION, err);
+	if (rc == 0)
+		rc = reading->visit_entry(
+			&(struct journal_entry){ENTRY_MATRIX, RECORD_UNDATED, .json = matrix},
+			reading->context, err);
+	json_decref(matrix);
+	return rc < 0 ? error_set(err, -rc, "%s: %s", input_path(input), err->text) : 0;
+}
+
+static int
+read_file(const char *path, bool named, void *context, struct error *err)
+{
+	struct reading *reading = context;
+	struct input *input = NULL;
+	int rc = input_open(path, &input, err);
+
+	/* A running daemon may have removed its oldest file since the folder was listed. */
+	if (rc < 0)
+		return !named && access(path, F_OK) < 0 && errno == ENOENT ? 0 : rc;
+	reading->files++;
+	rc = (input_kind_of(input) == INPUT_MATRIX ? read_matrix : read_lines)(reading, input, err);
+	input_close(input);
+	return rc;
+}
+
+static int
+read_paths(struct reading *reading, const char *const *paths, struct error *err)
+{
+	int rc = 0;
+
+	reading->with_paths = type_wanted(reading, "paths");
+	for (; *paths != NULL && rc == 0; paths++) {
+		reading->files = 0;
+		rc = folder_walk(*paths, JOURNAL_NAMES, read_file, reading, err);
+		if (rc == 0 && reading->files == 0)
+			rc = error_set(err, EINVAL,
+				       "%s holds no *.jsonl file; name a daemon's state folder, or "
+				       "a file from `sonde journal`",
+				       *paths);
+	}
+	if (rc == 0)
+		warn_of_gaps(&reading->gaps);
+	gap_summary_clear(&reading->gaps);
+	window_set_clear(&reading->windows);
+	digest_set_clear(&reading->seen);
+	return rc;
+}
+
+int
+journal_read_entries(const char *const *paths, const char *const *types, entry_visitor *visit,
+		     void *context, struct error *err)
+{
+	return read_paths(&(struct reading){types, visit, NULL, context}, paths, err);
+}
+
+int
+journal_read(const char *const *paths, const char *const *types, journal_visitor *visit,
+	     void *context, struct error *err)
+{
+	return read_paths(&(struct reading){types, NULL, visit, context}, paths, err);
+}

@@ -1,0 +1,403 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "journal/record_skim.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "record/record_tables.h"
+
+/* A whole number this long and its power of ten are exact in a double, and so is their quotient. */
+#define REAL_DIGITS_MAX 15
+#define UNKNOWN_DEPTH_MAX 8
+
+struct cursor {
+	const char *at, *end;
+	bool with_paths;
+};
+
+/*
+ * One of the tables that an object's members are looked up in. A list ends with one that has none.
+ */
+struct part {
+	const struct field *table;
+	void *values;
+	bool (*take)(struct cursor *cursor, const struct field *field, void *values);
+	uint32_t named, given; /* a bit for each field: it was there, and it was not null */
+};
+
+struct envelope {
+	char type[8];
+	int64_t version, logged_ns;
+};
+
+static const struct field envelope_fields[] = {
+	{FIELD("type", TEXT, struct envelope, type), .required = true},
+	{FIELD("v", INTEGER, struct envelope, version)},
+	{0},
+};
+
+static const struct field logged_fields[] = {
+	{FIELD("logged_ns", INTEGER, struct envelope, logged_ns)},
+	{0},
+};
+
+static const struct field offset_fields[] = {
+	{FIELD("offset_ns", INTEGER, struct offset, ns)},
+	{FIELD("offset_lo_ns", INTEGER, struct offset, lo_ns)},
+	{FIELD("offset_hi_ns", INTEGER, struct offset, hi_ns)},
+	{FIELD("drift_ppb", REAL, struct offset, drift_ppb)},
+	{FIELD("drift_lo_ppb", REAL, struct offset, drift_lo_ppb)},
+	{FIELD("drift_hi_ppb", REAL, struct offset, drift_hi_ppb)},
+	{0},
+};
+
+static const struct offset no_offset = {.drift_ppb = NAN, .drift_lo_ppb = NAN, .drift_hi_ppb = NAN};
+
+static const struct field nested_fields[] = {
+	{FIELD_NAME("nic")}, {FIELD_NAME("stamps")}, {FIELD_NAME("paths")}, {0}};
+
+static bool skim_object(struct cursor *cursor, struct part *parts);
+
+/* Takes the mark and the spaces after it. */
+static inline bool
+take(struct cursor *cursor, char mark)
+{
+	if (*cursor->at != mark)
+		return false;
+	while (*++cursor->at == ' ')
+		;
+	return true;
+}
+
+static inline bool
+take_word(struct cursor *cursor, const char *word)
+{
+	bool found = *cursor->at == *word && strncmp(cursor->at, word, strlen(word)) == 0;
+
+	cursor->at += found ? strlen(word) : 0;
+	return found;
+}
+
+/* Adds them to *value, and returns how many there were. */
+static inline ptrdiff_t
+take_digits(struct cursor *cursor, uint64_t *value)
+{
+	const char *start = cursor->at, *at = start;
+	uint64_t sum = *value;
+
+	for (; *at >= '0' && *at <= '9'; at++)
+		sum = 10 * sum + (*at - '0');
+	*value = sum;
+	cursor->at = at;
+	return at - start;
+}
+
+static inline bool
+skim_integer(struct cursor *cursor, int64_t *value)
+{
+	bool negative = take_word(cursor, "-"), leading_zero = *cursor->at == '0';
+	uint64_t size = 0;
+	ptrdiff_t digits = take_digits(cursor, &size);
+
+	*value = (int64_t)(negative ? -size : size);
+	return digits > 0 && digits <= (leading_zero ? 1 : 19) && size <= FIELD_INTEGER_MAX;
+}
+
+static bool
+skim_real(struct cursor *cursor, double *value)
+{
+	const char *start = cursor->at;
+	ptrdiff_t decimals;
+	double scale = 1;
+	uint64_t size;
+	int64_t whole;
+
+	if (!skim_integer(cursor, &whole))
+		return false;
+	*value = (double)whole;
+	if (!take_word(cursor, "."))
+		return true;
+	size = whole < 0 ? -whole : whole;
+	decimals = take_digits(cursor, &size);
+	if (decimals == 0 || cursor->at - start > REAL_DIGITS_MAX + 1)
+		return false;
+	while (decimals-- > 0)
+		scale *= 10;
+	*value = (double)size / (*start == '-' ? -scale : scale);
+	return true;
+}
+
+/* Only ASCII without escapes. With NULL for `text` it is passed over. */
+static bool
+skim_text(struct cursor *cursor, char *text, size_t size)
+{
+	const char *start = cursor->at + 1, *at = start;
+
+	if (*cursor->at != '"')
+		return false;
+	while (*at >= ' ' && *at <= '~' && *at != '"' && *at != '\\')
+		at++;
+	if (*at != '"' || (text != NULL && (size_t)(at - start) >= size))
+		return false;
+	if (text != NULL)
+		*(char *)mempcpy(text, start, at - start) = '\0';
+	cursor->at = at + 1;
+	return true;
+}
+
+static bool
+skip_value(struct cursor *cursor, int depth)
+{
+	bool is_object = take(cursor, '{');
+	char closer = is_object ? '}' : ']';
+
+	if (!is_object && !take(cursor, '['))
+		return *cursor->at == '"'
+			       ? skim_text(cursor, NULL, 0)
+			       : take_word(cursor, "true") || take_word(cursor, "false") ||
+					 take_word(cursor, "null") ||
+					 skim_real(cursor, &(double){0});
+	if (take(cursor, closer))
+		return true;
+	do {
+		if (depth == UNKNOWN_DEPTH_MAX ||
+		    (is_object && !(skim_text(cursor, NULL, 0) && take(cursor, ':'))) ||
+		    !skip_value(cursor, depth + 1))
+			return false;
+	} while (take(cursor, ','));
+	return take(cursor, closer);
+}
+
+static inline bool
+skim_field(struct cursor *cursor, const struct field *field, void *value)
+{
+	char text[24];
+
+	switch (field->kind) {
+	case FIELD_TEXT:
+		return skim_text(cursor, value, field->bytes);
+	case FIELD_ID:
+		return skim_text(cursor, text, sizeof(text)) &&
+		       (*(uint64_t *)value = record_id_from_text(text)) != 0;
+	case FIELD_FLAG:
+		*(bool *)value = take_word(cursor, "true");
+		return *(bool *)value || take_word(cursor, "false");
+	case FIELD_INTEGER:
+		return skim_integer(cursor, value);
+	case FIELD_NONZERO:
+	case FIELD_COUNT:
+		return skim_integer(cursor, value) && *(int64_t *)value >= 0;
+	case FIELD_REAL:
+		return skim_real(cursor, value);
+	case FIELD_DELAYS:
+		((struct delay_summary *)value)->known = true;
+		return skim_object(cursor, (struct part[]){{delay_fields, value}, {0}});
+	case FIELD_SOURCE:
+		if (!skim_text(cursor, text, sizeof(text)))
+			return false;
+		*(uint8_t *)value = stamp_source_from_text(text);
+		return true;
+	}
+	return false;
+}
+
+/* A place among the parts' fields. The search goes round from the field after the last found. */
+struct place {
+	struct part *part;
+	const struct field *field;
+};
+
+static inline void
+step(struct place *place, struct part *parts)
+{
+	if ((++place->field)->name != NULL)
+		return;
+	place->part = place->part[1].table != NULL ? place->part + 1 : parts;
+	place->field = place->part->table;
+}
+
+/* Two overlapping words cost less than a call, for all but the longest and the shortest names. */
+static inline bool
+same_name(const char *a, const char *b, size_t bytes)
+{
+	if (bytes >= 8 && bytes <= 16)
+		return memcmp(a, b, 8) == 0 && memcmp(a + bytes - 8, b + bytes - 8, 8) == 0;
+	if (bytes >= 4 && bytes < 8)
+		return memcmp(a, b, 4) == 0 && memcmp(a + bytes - 4, b + bytes - 4, 4) == 0;
+	return bytes == 3 ? memcmp(a, b, 3) == 0 : memcmp(a, b, bytes) == 0;
+}
+
+static inline bool
+take_known_name(struct cursor *cursor, struct part *parts, struct place *place)
+{
+	const struct field *first = place->field;
+	const char *name = cursor->at + 1;
+
+	do {
+		ptrdiff_t bytes = place->field->name_bytes;
+
+		if (cursor->end - name > bytes && name[bytes] == '"' &&
+		    same_name(name, place->field->name, bytes)) {
+			cursor->at = name + bytes + 1;
+			return true;
+		}
+		step(place, parts);
+	} while (place->field != first);
+	return false;
+}
+
+static inline bool
+skim_member(struct cursor *cursor, struct part *parts, struct place *place)
+{
+	struct place found;
+	uint32_t bit;
+
+	if (*cursor->at != '"')
+		return false;
+	if (!take_known_name(cursor, parts, place))
+		return skim_text(cursor, NULL, 0) && take(cursor, ':') && skip_value(cursor, 0);
+	found = *place;
+	step(place, parts);
+	bit = 1U << (found.field - found.part->table);
+	if (!take(cursor, ':') || found.part->named & bit)
+		return false;
+	found.part->named |= bit;
+	if (take_word(cursor, "null"))
+		return true;
+	found.part->given |= bit;
+	if (found.part->take != NULL)
+		return found.part->take(cursor, found.field, found.part->values);
+	return skim_field(cursor, found.field, (char *)found.part->values + found.field->offset);
+}
+
+static bool
+skim_object(struct cursor *cursor, struct part *parts)
+{
+	struct place place = {parts, parts->table};
+
+	if (!take(cursor, '{'))
+		return false;
+	do {
+		if (!skim_member(cursor, parts, &place))
+			return false;
+	} while (take(cursor, ','));
+	for (const struct part *part = parts; part->table != NULL; part++)
+		for (int i = 0; part->table[i].name != NULL; i++)
+			if (part->table[i].required && !(part->given >> i & 1))
+				return false;
+	return take(cursor, '}');
+}
+
+/* `part` is of offset_fields. An offset without both bounds is left to the full parser. */
+static bool
+settle_offset(const struct part *part, struct offset *offset, bool *known)
+{
+	struct offset *read = part->values;
+
+	*known = part->given & 1;
+	read->t_ns = offset->t_ns;
+	if (*known)
+		*offset = *read;
+	return !*known || ((part->given & 7) == 7 && read->lo_ns <= read->ns &&
+			   read->ns <= read->hi_ns && !(read->drift_lo_ppb > read->drift_hi_ppb));
+}
+
+static bool
+skim_paths(struct cursor *cursor, struct edge_record *record)
+{
+	if (!take(cursor, '['))
+		return false;
+	if (!cursor->with_paths)
+		cursor->at = strchrnul(cursor->at, ']');
+	if (take(cursor, ']'))
+		return true;
+	do {
+		if (record->path_count == PATHS_MAX ||
+		    !skim_object(cursor,
+				 (struct part[]){
+					 {path_fields, &record->paths[record->path_count++]}, {0}}))
+			return false;
+	} while (take(cursor, ','));
+	return take(cursor, ']');
+}
+
+static bool
+skim_nested(struct cursor *cursor, const struct field *field, void *values)
+{
+	struct edge_record *record = values;
+	struct offset offset = no_offset;
+	struct part nic[] = {{nic_fields, record}, {offset_fields, &offset}, {0}};
+
+	if (strcmp(field->name, "nic") == 0)
+		return skim_object(cursor, nic) &&
+		       settle_offset(&nic[1], &record->nic, &record->has_nic);
+	if (strcmp(field->name, "stamps") == 0)
+		return skim_object(cursor, (struct part[]){{stamp_fields, record}, {0}});
+	return skim_paths(cursor, record);
+}
+
+static bool
+skim_edge(struct cursor *cursor, struct envelope *envelope, struct edge_record *record)
+{
+	struct offset offset = no_offset;
+	struct part parts[] = {{envelope_fields, envelope},
+			       {edge_fields, record},
+			       {offset_fields, &offset},
+			       {link_fields, record},
+			       {nested_fields, record, skim_nested},
+			       {logged_fields, envelope},
+			       {0}};
+
+	memset(record, 0, sizeof(*record));
+	return skim_object(cursor, parts) &&
+	       settle_offset(&parts[2], &record->offset, &record->has_offset);
+}
+
+static bool
+skim_clock(struct cursor *cursor, struct envelope *envelope, struct clock_record *record)
+{
+	struct offset offset = no_offset;
+	struct part parts[] = {{envelope_fields, envelope}, {clock_fields, record},
+			       {offset_fields, &offset},    {cluster_fields, record},
+			       {logged_fields, envelope},   {0}};
+
+	memset(record, 0, sizeof(*record));
+	if (!skim_object(cursor, parts))
+		return false;
+	record->has_cluster = parts[3].given != 0;
+	return settle_offset(&parts[2], &record->offset, &record->has_offset);
+}
+
+static bool
+skim_wall(struct cursor *cursor, struct envelope *envelope, struct wall_record *record)
+{
+	struct part parts[] = {
+		{envelope_fields, envelope}, {wall_fields, record}, {logged_fields, envelope}, {0}};
+
+	memset(record, 0, sizeof(*record));
+	return skim_object(cursor, parts);
+}
+
+bool
+record_skim(const char *text, size_t bytes, bool with_paths, struct journal_entry *entry)
+{
+	struct cursor cursor = {text, text + bytes, with_paths};
+	struct cursor guess = {strstr(text, "\"type\""), cursor.end};
+	struct envelope envelope = {.logged_ns = RECORD_UNDATED};
+	char type[sizeof(envelope.type)];
+	bool whole = false;
+
+	if (guess.at == NULL || !skim_text(&guess, NULL, 0) || !take(&guess, ':') ||
+	    !skim_text(&guess, type, sizeof(type)))
+		return false;
+	entry->kind = entry_kind_of(type);
+	if (entry->kind == ENTRY_EDGE)
+		whole = skim_edge(&cursor, &envelope, &entry->edge);
+	else if (entry->kind == ENTRY_CLOCK)
+		whole = skim_clock(&cursor, &envelope, &entry->clock);
+	else if (entry->kind == ENTRY_WALL)
+		whole = skim_wall(&cursor, &envelope, &entry->wall);
+	entry->logged_ns = envelope.logged_ns;
+	return whole && cursor.at == cursor.end && envelope.version <= RECORD_VERSION &&
+	       strcmp(envelope.type, type) == 0;
+}

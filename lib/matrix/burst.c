@@ -1,0 +1,260 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "matrix/burst.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define DRIFT_MAX (1.0 / 1024)
+#define DRIFT_SEARCH_STEPS 24
+#define TURNAROUND_MAX_NS 50e6
+
+/* A packet each way. Times count from the burst's first, on the clock that took them. */
+struct trip {
+	double t_ns[DIRECTIONS];   /* at src */
+	double raw_ns[DIRECTIONS]; /* receive stamp minus transmit stamp */
+	double forward_ns, rtt_ns; /* with the drift removed */
+	int64_t slack_ns[DIRECTIONS];
+	unsigned int path;
+};
+
+struct burst {
+	size_t room, count;
+	int64_t src_origin_ns, dst_origin_ns;
+	struct matrix_cell cell;
+	unsigned int path_count;
+	struct path_figures paths[PATHS_MAX];
+	struct trip trips[];
+};
+
+struct burst *
+burst_create(size_t exchanges)
+{
+	struct burst *burst = calloc(1, sizeof(*burst) + 2 * exchanges * sizeof(burst->trips[0]));
+
+	if (burst != NULL) {
+		burst->room = 2 * exchanges;
+		burst->cell.figures[CELL_STAMPS] = STAMP_NIC;
+	}
+	return burst;
+}
+
+static double
+since(int64_t ns, int64_t origin_ns)
+{
+	return (double)(int64_t)((uint64_t)ns - (uint64_t)origin_ns);
+}
+
+static void
+add_trip(struct burst *burst, const struct passage *out, const struct passage *back,
+	 unsigned int path)
+{
+	int source =
+		MIN(MIN(out->tx.source, out->rx.source), MIN(back->tx.source, back->rx.source));
+	double turnaround_ns = since(back->tx.ns, out->rx.ns), left_ns, returned_ns;
+
+	if (source == STAMP_NONE || burst->count == burst->room)
+		return;
+	/* Across a stall of the reflector, drift that so short a burst cannot measure looks like
+	 * delay. */
+	if (turnaround_ns > TURNAROUND_MAX_NS &&
+	    since(back->rx.ns, out->tx.ns) - turnaround_ns < turnaround_ns / 16)
+		return;
+	if (burst->count == 0) {
+		burst->src_origin_ns = out->tx.ns;
+		burst->dst_origin_ns = out->rx.ns;
+	}
+	left_ns = since(out->tx.ns, burst->src_origin_ns);
+	returned_ns = since(back->rx.ns, burst->src_origin_ns);
+	burst->cell.figures[CELL_STAMPS] = MIN(burst->cell.figures[CELL_STAMPS], source);
+	burst->trips[burst->count++] = (struct trip){
+		.t_ns = {left_ns, returned_ns},
+		.raw_ns = {since(out->rx.ns, burst->dst_origin_ns) - left_ns,
+			   returned_ns - since(back->tx.ns, burst->dst_origin_ns)},
+		.slack_ns = {(int64_t)out->tx.slack_ns + out->rx.slack_ns,
+			     (int64_t)back->tx.slack_ns + back->rx.slack_ns},
+		.path = path,
+	};
+}
+
+void
+burst_add(struct burst *burst, const struct exchange *exchange)
+{
+	unsigned int path = exchange->path % PATHS_MAX;
+	int64_t *figures = burst->cell.figures;
+
+	for (int part = 0; part < 2; part++)
+		add_trip(burst, &exchange->passages[FORWARD][part],
+			 &exchange->passages[BACKWARD][part], path);
+	if (exchange->stage == EXCHANGE_OVERDUE)
+		return;
+	figures[CELL_SENT]++;
+	figures[CELL_COMPLETED] += exchange->completed;
+	figures[CELL_UNCONFIRMED] += exchange->unconfirmed;
+	burst->paths[path].sent++;
+	burst->paths[path].completed += exchange->completed;
+	burst->path_count = MAX(burst->path_count, path + 1);
+	for (int way = 0; way < DIRECTIONS; way++) {
+		figures[CELL_LOST_FORWARD + way] += exchange->lost[way];
+		figures[CELL_DROPPED_FORWARD + way] += exchange->dropped[way];
+	}
+}
+
+/* The one-way delay, plus a constant, if the clock of dst gains `drift` on that of src. */
+static double
+level(const struct trip *trip, enum direction way, double drift)
+{
+	return trip->raw_ns[way] + (way == FORWARD ? -drift : drift) * trip->t_ns[way];
+}
+
+static double
+floor_of(const struct burst *burst, enum direction way, double drift)
+{
+	double least = INFINITY;
+
+	for (size_t i = 0; i < burst->count; i++)
+		least = MIN(least, level(&burst->trips[i], way, drift));
+	return least;
+}
+
+/*
+ * The drift that leaves the least queueing to explain: the mean height of the packets over their
+ * direction's floor. That is convex in the drift, and its slope changes sign where the two lowest
+ * packets are as far apart in time as the two directions' means.
+ */
+static double
+fit_drift(const struct burst *burst)
+{
+	double low = -DRIFT_MAX, high = DRIFT_MAX, mean_apart_ns = 0;
+
+	for (size_t i = 0; i < burst->count; i++)
+		mean_apart_ns += burst->trips[i].t_ns[BACKWARD] - burst->trips[i].t_ns[FORWARD];
+	mean_apart_ns /= burst->count;
+	for (int step = 0; step < DRIFT_SEARCH_STEPS; step++) {
+		const struct trip *lowest[DIRECTIONS] = {burst->trips, burst->trips};
+		double drift = (low + high) / 2;
+
+		for (const struct trip *trip = burst->trips; trip < burst->trips + burst->count;
+		     trip++)
+			for (enum direction way = 0; way < DIRECTIONS; way++)
+				if (level(trip, way, drift) < level(lowest[way], way, drift))
+					lowest[way] = trip;
+		if (lowest[BACKWARD]->t_ns[BACKWARD] - lowest[FORWARD]->t_ns[FORWARD] >
+		    mean_apart_ns)
+			low = drift;
+		else
+			high = drift;
+	}
+	return (low + high) / 2;
+}
+
+static int
+by_rtt(const void *a, const void *b)
+{
+	double difference = ((const struct trip *)a)->rtt_ns - ((const struct trip *)b)->rtt_ns;
+
+	return (difference > 0) - (difference < 0);
+}
+
+static int
+by_forward_delay(const void *a, const void *b)
+{
+	double difference =
+		((const struct trip *)a)->forward_ns - ((const struct trip *)b)->forward_ns;
+
+	return (difference > 0) - (difference < 0);
+}
+
+static int64_t
+whole_ns(double ns)
+{
+	return llround(CLAMP(ns, 0, (double)UINT32_MAX));
+}
+
+/* The trips must be in the order of their round trips. */
+static int64_t
+path_median_ns(const struct burst *burst, unsigned int path)
+{
+	size_t count = 0, seen = 0;
+
+	for (size_t i = 0; i < burst->count; i++)
+		count += burst->trips[i].path == path;
+	for (size_t i = 0; i < burst->count; i++)
+		if (burst->trips[i].path == path && 2 * ++seen >= count)
+			return whole_ns(burst->trips[i].rtt_ns);
+	return DELAY_UNKNOWN;
+}
+
+static void
+read_round_trips(struct burst *burst)
+{
+	int64_t *figures = burst->cell.figures;
+
+	qsort(burst->trips, burst->count, sizeof(burst->trips[0]), by_rtt);
+	figures[CELL_RTT_MIN_NS] = whole_ns(burst->trips[0].rtt_ns);
+	figures[CELL_RTT_P50_NS] = whole_ns(burst->trips[(burst->count - 1) / 2].rtt_ns);
+	figures[CELL_RTT_P99_NS] = whole_ns(burst->trips[(99 * burst->count - 1) / 100].rtt_ns);
+	figures[CELL_RTT_MAX_NS] = whole_ns(burst->trips[burst->count - 1].rtt_ns);
+	for (unsigned int path = 0; path < burst->path_count; path++)
+		burst->paths[path].rtt_ns = path_median_ns(burst, path);
+}
+
+/* The estimate takes the floors to be equal. The bound is that packet's whole round trip. */
+static void
+read_median_packet(struct burst *burst, double drift)
+{
+	double uneven_ns = (floor_of(burst, FORWARD, drift) - floor_of(burst, BACKWARD, drift)) / 2;
+	int64_t *figures = burst->cell.figures;
+	const struct trip *median = &burst->trips[(burst->count - 1) / 2];
+	double most_ns;
+
+	qsort(burst->trips, burst->count, sizeof(burst->trips[0]), by_forward_delay);
+	most_ns = median->raw_ns[FORWARD] + median->raw_ns[BACKWARD] + median->slack_ns[FORWARD] +
+		  median->slack_ns[BACKWARD] +
+		  DRIFT_MAX * fabs(median->t_ns[BACKWARD] - median->t_ns[FORWARD]) + 1;
+	figures[CELL_ONE_WAY_NS] = whole_ns(MIN(median->forward_ns - uneven_ns, most_ns));
+	figures[CELL_ONE_WAY_LO_NS] = 0;
+	figures[CELL_ONE_WAY_HI_NS] = whole_ns(most_ns);
+	figures[CELL_MEDIAN_TX_NS] =
+		(uint64_t)burst->src_origin_ns + llround(median->t_ns[FORWARD]);
+	figures[CELL_MEDIAN_RX_NS] = (uint64_t)burst->dst_origin_ns +
+				     llround(median->t_ns[FORWARD] + median->raw_ns[FORWARD]);
+	figures[CELL_MEDIAN_SLACK_NS] = median->slack_ns[FORWARD];
+}
+
+static bool
+paths_differ(const struct burst *burst)
+{
+	const int64_t *figures = burst->cell.figures;
+	int64_t quickest_ns = INT64_MAX, slowest_ns = 0;
+
+	if (burst->path_count < 2)
+		return false;
+	for (unsigned int i = 0; i < burst->path_count; i++) {
+		quickest_ns = MIN(quickest_ns, burst->paths[i].rtt_ns);
+		slowest_ns = MAX(slowest_ns, burst->paths[i].rtt_ns);
+	}
+	return figures[CELL_COMPLETED] < figures[CELL_SENT] || slowest_ns > 2 * quickest_ns;
+}
+
+struct matrix_cell
+burst_summarise(struct burst *burst)
+{
+	struct matrix_cell *cell = &burst->cell;
+	double drift;
+
+	if (burst->count == 0) {
+		cell->figures[CELL_STAMPS] = STAMP_NONE;
+		return *cell;
+	}
+	drift = fit_drift(burst);
+	for (struct trip *trip = burst->trips; trip < burst->trips + burst->count; trip++) {
+		trip->forward_ns = level(trip, FORWARD, drift);
+		trip->rtt_ns = trip->forward_ns + level(trip, BACKWARD, drift);
+	}
+	read_round_trips(burst);
+	read_median_packet(burst, drift);
+	if (paths_differ(burst) && (cell->paths = calloc(PATHS_MAX, sizeof(*cell->paths))) != NULL)
+		for (; cell->path_count < burst->path_count; cell->path_count++)
+			cell->paths[cell->path_count] = burst->paths[cell->path_count];
+	return *cell;
+}

@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sources = files(
+  'burst.c',
+  'matrix.c',
+  'matrix_cell.c',
+  'matrix_plan.c',
+  'matrix_result.c',
+  'matrix_settings.c',
+  'saved_matrix.c',
+)
+headers = [
+  'burst.h',
+  'matrix.h',
+  'matrix_cell.h',
+  'matrix_plan.h',
+  'saved_matrix.h',
+]
+deps = [lib['base'], lib['diagnose'], lib['estimate'], lib['journal']]

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "diagnose/diagnosis.h"
+
+/* Gives a reply to `diagnose`. A limit of 0, or below 0 for loss, is taken from the matrix. */
+int diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **reply,
+		    struct error *err);
+
+/* Adds `v`, `faults` and `passed` to a whole result. It passes with no bad cell and no error. */
+void matrix_add_verdict(json_t *matrix);

@@ -1,0 +1,375 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port/dpdk/frame.h"
+
+#include <net/ethernet.h>
+#include <netinet/if_ether.h>
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+#include <string.h>
+
+#include "base/wide_vectors.h"
+
+#define HOP_LIMIT 64
+#define USUAL_PAYLOAD_BYTES 144 /* the default probe */
+#define VLAN_ID_MASK 0x0fff
+#define VLAN_PRIORITY_SHIFT 13
+
+#define INLINE static inline __attribute__((always_inline))
+#define IP_FIELD(name) offsetof(struct iphdr, name)
+#define UDP_FIELD(name) offsetof(struct udphdr, name)
+
+static const struct mac broadcast = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+
+static inline uint16_t
+load16(const uint8_t *at)
+{
+	uint16_t value;
+
+	memcpy(&value, at, sizeof(value));
+	return value;
+}
+
+static inline uint32_t
+load32(const uint8_t *at)
+{
+	uint32_t value;
+
+	memcpy(&value, at, sizeof(value));
+	return value;
+}
+
+static inline void
+store16(uint8_t *at, uint16_t value)
+{
+	memcpy(at, &value, sizeof(value));
+}
+
+/* A one's complement sum comes out the same in any word size and byte order (RFC 1071, 2). */
+INLINE uint64_t
+sum_bytes(const uint8_t *at, unsigned int length)
+{
+	uint64_t sum = 0;
+
+#pragma GCC unroll 5
+	for (; length >= 4; length -= 4, at += 4)
+		sum += load32(at);
+	for (; length >= 2; length -= 2, at += 2)
+		sum += load16(at);
+	if (length > 0)
+		sum += htons(*at << 8);
+	return sum;
+}
+
+/* The same for many bytes, which are also copied unless `copy` is NULL. */
+INLINE uint64_t
+sum_vectors(const uint8_t *at, size_t length, uint8_t *copy)
+{
+	typedef uint64_t wide __attribute__((vector_size(32), aligned(1), may_alias));
+	typedef uint64_t narrow __attribute__((vector_size(16), aligned(1), may_alias));
+	wide wholes = {0}, highs = {0}, halves;
+	narrow pair;
+	size_t done = 0;
+
+#pragma GCC unroll 2
+	for (; done + 2 * sizeof(wide) <= length; done += 2 * sizeof(wide)) {
+		wide a = ((const wide *)(at + done))[0], b = ((const wide *)(at + done))[1];
+
+		if (copy != NULL) {
+			((wide *)(copy + done))[0] = a;
+			((wide *)(copy + done))[1] = b;
+		}
+		wholes += a + b;
+		highs += (a >> 32) + (b >> 32);
+	}
+	/* The whole words' sum wraps, but that of their low halves can be had from it. */
+	halves = wholes - (highs << 32) + highs;
+	pair = (__typeof__(pair)){halves[0], halves[1]} + (__typeof__(pair)){halves[2], halves[3]};
+	for (; done + sizeof(narrow) <= length; done += sizeof(narrow)) {
+		narrow c = *(const narrow *)(at + done);
+
+		if (copy != NULL)
+			*(narrow *)(copy + done) = c;
+		pair += (c >> 32) + (c & UINT32_MAX);
+	}
+	if (__builtin_expect(done == length, true))
+		return pair[0] + pair[1];
+	for (size_t i = done; copy != NULL && i < length; i++)
+		copy[i] = at[i];
+	return pair[0] + pair[1] + sum_bytes(at + done, length - done);
+}
+
+/* Told the usual length, the compiler lays that case out with no loop. */
+INLINE uint64_t
+sum_payload(const uint8_t *at, size_t length, uint8_t *copy)
+{
+	return __builtin_expect(length == USUAL_PAYLOAD_BYTES, true)
+		       ? sum_vectors(at, USUAL_PAYLOAD_BYTES, copy)
+		       : sum_vectors(at, length, copy);
+}
+
+/* Adding a word to its own rotation leaves the end-around sum of its halves in the upper one. */
+static inline uint16_t
+fold(uint64_t sum)
+{
+	uint32_t half = (sum + (sum << 32 | sum >> 32)) >> 32;
+
+	return (half + (half << 16 | half >> 16)) >> 16;
+}
+
+uint16_t
+frame_checksum(const void *bytes, unsigned int length)
+{
+	return ~fold(sum_bytes(bytes, length));
+}
+
+static uint16_t
+write_ethernet(uint8_t *frame, const struct station *self, const struct mac *to, uint16_t type)
+{
+	uint8_t *at = mempcpy(mempcpy(frame, to, ETH_ALEN), &self->mac, ETH_ALEN);
+
+	if (self->vlan != 0) {
+		store16(at, htons(ETHERTYPE_VLAN));
+		store16(at + 2, htons(self->priority << VLAN_PRIORITY_SHIFT | self->vlan));
+		at += FRAME_TAG_BYTES;
+	}
+	store16(at, htons(type));
+	return at + 2 - frame;
+}
+
+static inline uint16_t
+pad(uint8_t *frame, uint16_t length)
+{
+	if (length >= FRAME_BYTES_MIN)
+		return length;
+	memset(frame + length, 0, FRAME_BYTES_MIN - length);
+	return FRAME_BYTES_MIN;
+}
+
+void
+frame_prepare(struct frame_template *template, const struct station *self, in_addr_t peer_ip,
+	      in_port_t peer_port)
+{
+	/* A datagram that cannot be fragmented needs no identification (RFC 6864, 4.1). */
+	const struct iphdr ip = {
+		.version = IPVERSION,
+		.ihl = FRAME_IP_BYTES / 4,
+		.tos = self->traffic_class,
+		.frag_off = htons(IP_DF),
+		.ttl = HOP_LIMIT,
+		.protocol = IPPROTO_UDP,
+		.saddr = self->ip,
+		.daddr = peer_ip,
+	};
+	const struct udphdr udp = {.dest = peer_port};
+
+	*template = (struct frame_template){
+		.ip_sum = fold(sum_bytes((const uint8_t *)&ip, sizeof(ip))),
+		.udp_sum = fold((uint64_t)self->ip + peer_ip + htons(IPPROTO_UDP) + peer_port),
+	};
+	template->ip_offset = write_ethernet(template->headers, self, &broadcast, ETHERTYPE_IP);
+	memcpy(mempcpy(template->headers + template->ip_offset, &ip, sizeof(ip)), &udp,
+	       sizeof(udp));
+}
+
+static FOR_WIDE_VECTORS uint16_t
+write_datagram(uint8_t *frame, const struct frame_template *template, const struct mac *next_hop,
+	       const struct frame_datagram *datagram)
+{
+	uint8_t *ip = frame + template->ip_offset;
+	uint8_t *udp = ip + FRAME_IP_BYTES;
+	uint16_t udp_length = htons(FRAME_UDP_BYTES + datagram->length);
+	uint16_t ip_length = htons(FRAME_IP_BYTES + FRAME_UDP_BYTES + datagram->length);
+	uint16_t length = template->ip_offset + FRAME_IP_BYTES + FRAME_UDP_BYTES + datagram->length;
+	uint16_t ip_checksum = ~fold(template->ip_sum + ip_length), udp_checksum;
+	in_port_t source_port = datagram->source_port;
+	/* The length counts twice: once in the pseudo-header. */
+	uint64_t sum = template->udp_sum + source_port + 2 * udp_length;
+
+	memcpy(frame, template->headers, sizeof(template->headers));
+	memcpy(frame, next_hop, sizeof(*next_hop));
+	udp_checksum = ~fold(
+		sum + sum_payload(datagram->payload, datagram->length, udp + FRAME_UDP_BYTES));
+	store16(ip + IP_FIELD(tot_len), ip_length);
+	store16(ip + IP_FIELD(check), ip_checksum);
+	store16(udp + UDP_FIELD(source), source_port);
+	store16(udp + UDP_FIELD(len), udp_length);
+	store16(udp + UDP_FIELD(check), udp_checksum != 0 ? udp_checksum : UINT16_MAX);
+	return length;
+}
+
+uint16_t
+frame_write(uint8_t *frame, const struct frame_template *template, const struct mac *next_hop,
+	    const struct frame_datagram *datagram)
+{
+	return pad(frame, write_datagram(frame, template, next_hop, datagram));
+}
+
+static struct ether_arp
+arp_from(const struct station *self, uint16_t operation, in_addr_t target_ip)
+{
+	struct ether_arp arp = {
+		.arp_hrd = htons(ARPHRD_ETHER),
+		.arp_pro = htons(ETHERTYPE_IP),
+		.arp_hln = ETH_ALEN,
+		.arp_pln = sizeof(in_addr_t),
+		.arp_op = htons(operation),
+	};
+
+	memcpy(arp.arp_sha, &self->mac, sizeof(arp.arp_sha));
+	memcpy(arp.arp_spa, &self->ip, sizeof(arp.arp_spa));
+	memcpy(arp.arp_tpa, &target_ip, sizeof(arp.arp_tpa));
+	return arp;
+}
+
+static uint16_t
+write_arp(uint8_t *frame, const struct station *self, const struct mac *to,
+	  const struct ether_arp *arp)
+{
+	uint16_t offset = write_ethernet(frame, self, to, ETHERTYPE_ARP);
+
+	memcpy(frame + offset, arp, sizeof(*arp));
+	return pad(frame, offset + sizeof(*arp));
+}
+
+uint16_t
+frame_write_arp_request(uint8_t *frame, const struct station *self, in_addr_t wanted_ip)
+{
+	struct ether_arp arp = arp_from(self, ARPOP_REQUEST, wanted_ip);
+
+	return write_arp(frame, self, &broadcast, &arp);
+}
+
+uint16_t
+frame_write_arp_reply(uint8_t *frame, const struct station *self, const struct frame_arp *request)
+{
+	struct ether_arp arp = arp_from(self, ARPOP_REPLY, request->sender_ip);
+
+	memcpy(arp.arp_tha, &request->sender_mac, sizeof(arp.arp_tha));
+	return write_arp(frame, self, &request->sender_mac, &arp);
+}
+
+static inline enum frame_kind
+drop(union frame_content *content, enum port_counter reason)
+{
+	content->drop = reason;
+	return FRAME_DROPPED;
+}
+
+static __attribute__((cold, noinline)) enum frame_kind
+read_arp(const uint8_t *at, unsigned int length, const struct station *self,
+	 union frame_content *content)
+{
+	struct ether_arp arp;
+
+	if (length < sizeof(arp))
+		return drop(content, PORT_RX_TRUNCATED);
+	memcpy(&arp, at, sizeof(arp));
+	if (arp.arp_hrd != htons(ARPHRD_ETHER) || arp.arp_pro != htons(ETHERTYPE_IP))
+		return drop(content, PORT_RX_NOT_OURS);
+	if (arp.arp_hln != ETH_ALEN || arp.arp_pln != sizeof(in_addr_t) ||
+	    (arp.arp_sha[0] & 1) != 0) /* a group address */
+		return drop(content, PORT_RX_BAD_HEADER);
+	memcpy(&content->arp.sender_mac, arp.arp_sha, sizeof(arp.arp_sha));
+	content->arp.sender_ip = load32(arp.arp_spa);
+	content->arp.asks_for_us =
+		arp.arp_op == htons(ARPOP_REQUEST) && load32(arp.arp_tpa) == self->ip;
+	return FRAME_ARP;
+}
+
+INLINE bool
+udp_checksum_holds(const uint8_t *ip, const uint8_t *udp, const struct station *self)
+{
+	uint16_t length = load16(udp + UDP_FIELD(len));
+	uint16_t checksum = load16(udp + UDP_FIELD(check));
+	uint64_t pseudo_header =
+		(uint64_t)load32(ip + IP_FIELD(saddr)) + self->ip + htons(IPPROTO_UDP) + length;
+
+	if (checksum == 0) /* the sender made none */
+		return true;
+	if (fold(pseudo_header + load32(udp) + load32(udp + 4) +
+		 sum_payload(udp + FRAME_UDP_BYTES, ntohs(length) - FRAME_UDP_BYTES, NULL)) ==
+	    UINT16_MAX)
+		return true;
+	return self->unfinished_checksums && checksum == fold(pseudo_header);
+}
+
+INLINE enum frame_kind
+read_udp(const uint8_t *ip, const uint8_t *udp, unsigned int room, const struct station *self,
+	 union frame_content *content)
+{
+	unsigned int length;
+
+	if (room < FRAME_UDP_BYTES)
+		return drop(content, PORT_RX_TRUNCATED);
+	if (load16(udp + UDP_FIELD(dest)) != self->udp_port)
+		return drop(content, PORT_RX_NOT_OURS);
+	length = ntohs(load16(udp + UDP_FIELD(len)));
+	if (length < FRAME_UDP_BYTES)
+		return drop(content, PORT_RX_BAD_HEADER);
+	if (length > room)
+		return drop(content, PORT_RX_TRUNCATED);
+	if (!udp_checksum_holds(ip, udp, self))
+		return drop(content, PORT_RX_BAD_CHECKSUM);
+	content->datagram = (struct frame_datagram){
+		.payload = udp + FRAME_UDP_BYTES,
+		.length = length - FRAME_UDP_BYTES,
+		.source_port = load16(udp + UDP_FIELD(source)),
+	};
+	return FRAME_DATAGRAM;
+}
+
+INLINE enum frame_kind
+read_ip(const uint8_t *ip, unsigned int room, const struct station *self,
+	union frame_content *content)
+{
+	unsigned int header_bytes, length;
+
+	if (room < FRAME_IP_BYTES)
+		return drop(content, PORT_RX_TRUNCATED);
+	if (load32(ip + IP_FIELD(daddr)) != self->ip || ip[IP_FIELD(protocol)] != IPPROTO_UDP)
+		return drop(content, PORT_RX_NOT_OURS);
+	header_bytes = (ip[0] & 0x0f) * 4;
+	length = ntohs(load16(ip + IP_FIELD(tot_len)));
+	if (ip[0] >> 4 != IPVERSION || header_bytes < FRAME_IP_BYTES || length < header_bytes)
+		return drop(content, PORT_RX_BAD_HEADER);
+	if (length > room)
+		return drop(content, PORT_RX_TRUNCATED);
+	if (__builtin_expect(header_bytes == FRAME_IP_BYTES, true)
+		    ? fold(sum_bytes(ip, FRAME_IP_BYTES)) != UINT16_MAX
+		    : frame_checksum(ip, header_bytes) != 0)
+		return drop(content, PORT_RX_BAD_CHECKSUM);
+	if ((load16(ip + IP_FIELD(frag_off)) & htons(IP_MF | IP_OFFMASK)) != 0)
+		return drop(content, PORT_RX_FRAGMENT);
+	return read_udp(ip, ip + header_bytes, length - header_bytes, self, content);
+}
+
+static FOR_WIDE_VECTORS enum frame_kind
+read_ethernet(const uint8_t *frame, unsigned int length, const struct station *self,
+	      union frame_content *content)
+{
+	unsigned int offset = FRAME_ETHERNET_BYTES;
+	uint16_t vlan = 0, type;
+
+	if (length < FRAME_ETHERNET_BYTES + FRAME_TAG_BYTES)
+		return drop(content, PORT_RX_TRUNCATED);
+	type = load16(frame + offset - 2);
+	if (type == htons(ETHERTYPE_VLAN)) {
+		vlan = ntohs(load16(frame + offset)) & VLAN_ID_MASK;
+		type = load16(frame + offset + 2);
+		offset += FRAME_TAG_BYTES;
+	}
+	if (vlan != self->vlan)
+		return drop(content, PORT_RX_NOT_OURS);
+	if (type == htons(ETHERTYPE_IP) && memcmp(frame, &self->mac, ETH_ALEN) == 0)
+		return read_ip(frame + offset, length - offset, self, content);
+	if (type == htons(ETHERTYPE_ARP))
+		return read_arp(frame + offset, length - offset, self, content);
+	return drop(content, PORT_RX_NOT_OURS);
+}
+
+enum frame_kind
+frame_read(const uint8_t *frame, unsigned int length, const struct station *self,
+	   union frame_content *content)
+{
+	return read_ethernet(frame, length, self, content);
+}

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "port/port.h"
+
+/*
+ * Ethernet, VLAN, IPv4, UDP and ARP, for a transport that has no kernel to speak them. Addresses,
+ * UDP ports and sums are in network byte order throughout.
+ */
+
+#define FRAME_ETHERNET_BYTES 14
+#define FRAME_TAG_BYTES 4
+#define FRAME_IP_BYTES 20
+#define FRAME_UDP_BYTES 8
+#define FRAME_HEADERS_MAX                                                                          \
+	(FRAME_ETHERNET_BYTES + FRAME_TAG_BYTES + FRAME_IP_BYTES + FRAME_UDP_BYTES)
+#define FRAME_BYTES_MIN 60
+
+struct mac {
+	uint8_t bytes[6];
+};
+
+/* This end of the link. */
+struct station {
+	struct mac mac;
+	in_addr_t ip;
+	in_port_t udp_port;
+	uint16_t vlan; /* 0: untagged */
+	uint8_t priority;
+	uint8_t traffic_class;
+	/*
+	 * Frames come through the kernel, which leaves a local sender's UDP checksum for a NIC to
+	 * finish, even where there is none, as on veth.
+	 */
+	bool unfinished_checksums;
+};
+
+/* What all datagrams to one peer share. */
+struct frame_template {
+	uint8_t headers[FRAME_HEADERS_MAX + 2]; /* rounded up to whole vector moves */
+	uint16_t ip_offset;
+	uint32_t ip_sum; /* both without lengths and source port */
+	uint32_t udp_sum;
+};
+
+struct frame_datagram {
+	const void *payload;
+	uint16_t length;
+	in_port_t source_port;
+};
+
+struct frame_arp {
+	struct mac sender_mac;
+	in_addr_t sender_ip;
+	bool asks_for_us;
+};
+
+enum frame_kind {
+	FRAME_DATAGRAM,
+	FRAME_ARP,
+	FRAME_DROPPED,
+};
+
+union frame_content {
+	struct frame_datagram datagram;
+	struct frame_arp arp;
+	enum port_counter drop;
+};
+
+static inline bool
+mac_is_set(const struct mac *mac)
+{
+	return (mac->bytes[0] | mac->bytes[1] | mac->bytes[2] | mac->bytes[3] | mac->bytes[4] |
+		mac->bytes[5]) != 0;
+}
+
+void frame_prepare(struct frame_template *template, const struct station *self, in_addr_t peer_ip,
+		   in_port_t peer_port);
+
+/* The writers return the frame's length, which is at least FRAME_BYTES_MIN. */
+uint16_t frame_write(uint8_t *frame, const struct frame_template *template,
+		     const struct mac *next_hop, const struct frame_datagram *datagram);
+uint16_t frame_write_arp_request(uint8_t *frame, const struct station *self, in_addr_t wanted_ip);
+uint16_t frame_write_arp_reply(uint8_t *frame, const struct station *self,
+			       const struct frame_arp *request);
+
+/* Checks any bytes at all, and fills the member of `content` that the result names. */
+enum frame_kind frame_read(const uint8_t *frame, unsigned int length, const struct station *self,
+			   union frame_content *content);
+
+/* The Internet checksum (RFC 1071) of some bytes: zero if they include their own. */
+uint16_t frame_checksum(const void *bytes, unsigned int length);

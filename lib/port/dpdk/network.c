@@ -1,0 +1,338 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port/dpdk/network.h"
+
+#include <arpa/inet.h>
+#include <unistd.h>
+
+#include "port/port_address.h"
+
+#define LINK_LOCAL_NET 0xa9fe0000 /* 169.254.0.0/16 */
+#define DYNAMIC_PORTS_FIRST 49152
+#define DYNAMIC_PORTS 16384
+#define VLAN_PRIORITY_MAX 7
+#define ARP_BACKLOG 1024
+#define ASK_AGAIN_NS (200 * NS_PER_MS)
+#define REFRESH_NS (2 * NS_PER_S)
+
+struct ip_text {
+	char text[INET_ADDRSTRLEN];
+};
+
+static struct ip_text
+ip_text(in_addr_t ip)
+{
+	struct ip_text result;
+
+	inet_ntop(AF_INET, &ip, result.text, sizeof(result.text));
+	return result;
+}
+
+/* With no prefix length, every peer is taken to be on the link unless there is a gateway. */
+static int
+parse_address(const char *text, struct kernel_address *address, struct error *err)
+{
+	char ip[PORT_TEXT_SIZE], *end;
+	const char *slash = strchrnul(text, '/');
+	long prefix = 0;
+
+	snprintf(ip, sizeof(ip), "%.*s", (int)(slash - text), text);
+	if (*slash == '/') {
+		prefix = strtol(slash + 1, &end, 10);
+		if (end == slash + 1 || *end != '\0')
+			prefix = -1;
+	}
+	if (inet_pton(AF_INET, ip, &address->ip) != 1 || prefix < 0 || prefix > 32)
+		return error_set(
+			err, EINVAL,
+			"\"%s\" is not an IPv4 address like 10.0.0.1/24; for IPv6 use udp:", text);
+	address->netmask = htonl((uint32_t)(UINT64_C(0xffffffff) << (32 - prefix)));
+	return 0;
+}
+
+/* The interface through which the kernel is on the port's VLAN, by its customary name. */
+static unsigned int
+vlan_link_index(const struct dpdk_device *device)
+{
+	char name[2 * IF_NAMESIZE];
+
+	snprintf(name, sizeof(name), "%s.%u", device->link.name,
+		 (uint16_t)device->settings->spec.vlan);
+	return if_nametoindex(name);
+}
+
+static int
+borrow_address(struct dpdk_network *network, const struct dpdk_device *device, struct error *err)
+{
+	const char *name = device->link.name;
+	unsigned int vlan_index = device->settings->spec.vlan != 0 ? vlan_link_index(device) : 0;
+
+	network->address.link_index = vlan_index ?: device->link.index;
+	network->borrowed_address = true;
+	if (!kernel_address_find(&network->address))
+		return error_set(
+			err, EADDRNOTAVAIL,
+			"%s has no IPv4 address: give it one with `ip address add`, or give "
+			"the port one with address=10.0.0.1/24",
+			name);
+	return 0;
+}
+
+/* The kernel answers ARP for an address that it has, but not in a VLAN that it is not on. */
+static void
+choose_resolution(struct dpdk_network *network, const struct dpdk_device *device)
+{
+	struct kernel_address held = {.ip = network->address.ip};
+
+	network->resolution = RESOLVE_BY_ARP;
+	if (device->kernel_role != KERNEL_SHARES || !kernel_address_find(&held))
+		return;
+	if (held.link_index == device->link.index && network->self.vlan != 0)
+		return;
+	network->resolution = RESOLVE_BY_KERNEL;
+	network->address.link_index = held.link_index;
+	network->address.netmask = network->address.netmask ?: held.netmask;
+}
+
+static int
+find_address(struct dpdk_network *network, const struct dpdk_device *device, struct error *err)
+{
+	const struct port_spec *spec = &device->settings->spec;
+	const uint8_t *mac = device->mac.bytes;
+	int rc;
+
+	if (spec->address[0] != '\0') {
+		rc = parse_address(spec->address, &network->address, err);
+	} else if (device->kernel_role == KERNEL_SHARES) {
+		rc = borrow_address(network, device, err);
+	} else if (device->physical || device->kernel_role == KERNEL_EXCLUDED ||
+		   network->gateway != 0) {
+		rc = error_set(
+			err, EINVAL,
+			"the kernel has no address for it: add address=10.0.0.1/24 to the port");
+	} else {
+		network->address.ip = htonl(LINK_LOCAL_NET | (1 + mac[4] % 254) << 8 | mac[5]);
+		return 0;
+	}
+	if (rc == 0)
+		choose_resolution(network, device);
+	return rc;
+}
+
+static int
+reserve_udp_port(struct dpdk_network *network, const struct dpdk_device *device, struct error *err)
+{
+	struct station *self = &network->self;
+	struct kernel_address held = {.ip = self->ip};
+	int fd;
+
+	if (device->kernel_role != KERNEL_SHARES || !kernel_address_find(&held)) {
+		if (self->udp_port == 0)
+			self->udp_port = htons(DYNAMIC_PORTS_FIRST + rte_rand_max(DYNAMIC_PORTS));
+		return 0;
+	}
+	fd = kernel_reserve_udp_port(self->ip, &self->udp_port);
+	if (fd < 0)
+		return error_errno(
+			err, -fd,
+			"UDP port %u of %s is not to be had: choose another with udp_port",
+			ntohs(self->udp_port), ip_text(self->ip).text);
+	network->reservation_fd = fd;
+	return 0;
+}
+
+int
+dpdk_network_open(struct dpdk_network *network, const struct dpdk_device *device, struct error *err)
+{
+	const struct port_spec *spec = &device->settings->spec;
+	int rc;
+
+	*network = (struct dpdk_network){
+		.self.mac = device->mac,
+		.self.udp_port = htons(spec->udp_port),
+		.self.vlan = spec->vlan,
+		.self.priority = spec->service_level,
+		.self.traffic_class = spec->traffic_class,
+		.self.unfinished_checksums = !device->physical && device->driver != &dpdk_memif,
+		.reservation_fd = -1,
+	};
+	if (spec->vlan != 0 && spec->service_level > VLAN_PRIORITY_MAX)
+		return error_set(err, EINVAL, "a VLAN priority is at most %d: lower service_level",
+				 VLAN_PRIORITY_MAX);
+	if (spec->gateway[0] != '\0' && inet_pton(AF_INET, spec->gateway, &network->gateway) != 1)
+		return error_set(err, EINVAL, "the gateway \"%s\" is not an IPv4 address",
+				 spec->gateway);
+	rc = find_address(network, device, err);
+	if (rc < 0)
+		return rc;
+	network->self.ip = network->address.ip;
+	if (network->resolution == RESOLVE_BY_ARP) {
+		network->arp_questions = ring_create(ARP_BACKLOG, sizeof(in_addr_t));
+		network->arp_answers = ring_create(ARP_BACKLOG, sizeof(struct frame_arp));
+		if (network->arp_questions == NULL || network->arp_answers == NULL)
+			return error_no_memory(err);
+	}
+	return reserve_udp_port(network, device, err);
+}
+
+void
+dpdk_network_close(struct dpdk_network *network)
+{
+	if (network->reservation_fd >= 0)
+		close(network->reservation_fd);
+	ring_destroy(network->arp_questions);
+	ring_destroy(network->arp_answers);
+}
+
+struct port_address
+dpdk_network_address(const struct dpdk_network *network)
+{
+	struct address inside = {.kind = ADDRESS_UDP4, .udp_port = network->self.udp_port};
+	struct port_address address = {0};
+
+	memcpy(inside.mac, &network->self.mac, sizeof(inside.mac));
+	memcpy(inside.ip, &network->self.ip, sizeof(network->self.ip));
+	memcpy(&address, &inside, sizeof(inside));
+	return address;
+}
+
+static void
+set_next_hop_mac(struct dpdk_route *route, const struct mac *mac)
+{
+	uint64_t word = 0;
+
+	memcpy(&word, mac, sizeof(*mac));
+	/* The poll core keeps the line that it has unless there is news. */
+	if (word != atomic_load_explicit(&route->next_hop_mac, memory_order_relaxed))
+		atomic_store_explicit(&route->next_hop_mac, word, memory_order_relaxed);
+}
+
+static bool
+is_resolved(const struct dpdk_route *route)
+{
+	return atomic_load_explicit(&route->next_hop_mac, memory_order_relaxed) != 0;
+}
+
+static bool
+is_on_link(const struct dpdk_network *network, in_addr_t ip)
+{
+	if (network->address.netmask == 0)
+		return network->gateway == 0;
+	return ((ip ^ network->self.ip) & network->address.netmask) == 0;
+}
+
+static int
+find_next_hop(const struct dpdk_network *network, struct dpdk_route *route)
+{
+	if (network->resolution == RESOLVE_BY_KERNEL && network->gateway == 0)
+		return kernel_next_hop(&network->address, route->peer_ip, &route->next_hop_ip);
+	route->next_hop_ip =
+		is_on_link(network, route->peer_ip) ? route->peer_ip : network->gateway;
+	return route->next_hop_ip != 0 ? 0 : -ENETUNREACH;
+}
+
+static void
+refresh(struct dpdk_network *network, struct dpdk_route *route, int64_t now_ns)
+{
+	struct mac mac;
+
+	if (network->resolution == RESOLVE_BY_ARP)
+		ring_push(network->arp_questions, &route->next_hop_ip);
+	if (network->resolution == RESOLVE_BY_KERNEL && find_next_hop(network, route) == 0 &&
+	    kernel_neighbour(network->address.link_index, route->next_hop_ip, &mac) == 0)
+		set_next_hop_mac(route, &mac);
+	route->refresh_ns = now_ns + (is_resolved(route) ? REFRESH_NS : ASK_AGAIN_NS);
+}
+
+static int
+aim(struct dpdk_network *network, struct dpdk_route *route, const struct address *peer,
+    struct error *err)
+{
+	memcpy(&route->peer_ip, peer->ip, sizeof(route->peer_ip));
+	memcpy(&route->peer_mac, peer->mac, sizeof(route->peer_mac));
+	frame_prepare(&route->template, &network->self, route->peer_ip, peer->udp_port);
+	if (network->resolution == RESOLVE_BY_GREETING && !mac_is_set(&route->peer_mac))
+		return error_set(err, EHOSTUNREACH,
+				 "%s can be reached only from a port with an address: add address=",
+				 ip_text(route->peer_ip).text);
+	if (find_next_hop(network, route) < 0)
+		return error_set(err, ENETUNREACH,
+				 "there is no route from %s to %s: give the port a gateway",
+				 ip_text(network->self.ip).text, ip_text(route->peer_ip).text);
+	/* A neighbour's own word serves until ARP confirms it, or names a proxy. */
+	if (route->next_hop_ip == route->peer_ip)
+		set_next_hop_mac(route, &route->peer_mac);
+	refresh(network, route, clock_ns(CLOCK_MONOTONIC));
+	route->refresh_ns = 0;
+	return 0;
+}
+
+int
+dpdk_route_open(struct dpdk_network *network, const struct port_address *peer,
+		struct dpdk_route **route, struct error *err)
+{
+	struct dpdk_route *made;
+	struct address inside;
+	int rc;
+
+	memcpy(&inside, peer, sizeof(inside));
+	if (inside.kind != ADDRESS_UDP4)
+		return error_set(err, EAFNOSUPPORT,
+				 "a dpdk port reaches only dpdk and udp ports with IPv4 addresses: "
+				 "put the peer's port on another rail");
+	made = calloc(1, sizeof(*made));
+	if (made == NULL)
+		return error_no_memory(err);
+	rc = aim(network, made, &inside, err);
+	if (rc < 0) {
+		free(made);
+		return rc;
+	}
+	LIST_INSERT_HEAD(&network->routes, made, siblings);
+	*route = made;
+	return 0;
+}
+
+void
+dpdk_route_close(struct dpdk_route *route)
+{
+	LIST_REMOVE(route, siblings);
+	free(route);
+}
+
+static void
+learn_neighbours(struct dpdk_network *network)
+{
+	struct dpdk_route *route;
+	struct frame_arp heard;
+
+	for (int i = 0; i < ARP_BACKLOG && ring_pop(network->arp_answers, &heard); i++)
+		LIST_FOREACH(route, &network->routes, siblings)
+			if (route->next_hop_ip == heard.sender_ip && mac_is_set(&heard.sender_mac))
+				set_next_hop_mac(route, &heard.sender_mac);
+}
+
+int
+dpdk_network_check(struct dpdk_network *network, char *note, size_t note_size, struct error *err)
+{
+	struct kernel_address held = network->address;
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct dpdk_route *route;
+
+	if ((network->resolution == RESOLVE_BY_KERNEL || network->borrowed_address) &&
+	    !kernel_address_find(&held))
+		return error_set(err, EADDRNOTAVAIL, "the kernel no longer has the address %s",
+				 ip_text(held.ip).text);
+	if (network->resolution == RESOLVE_BY_ARP)
+		learn_neighbours(network);
+	LIST_FOREACH(route, &network->routes, siblings) {
+		if (now_ns >= route->refresh_ns)
+			refresh(network, route, now_ns);
+		if (!is_resolved(route) && note[0] == '\0')
+			snprintf(note, note_size, "no ARP answer from %s%s",
+				 ip_text(route->next_hop_ip).text,
+				 network->resolution == RESOLVE_BY_KERNEL
+					 ? " (asking takes CAP_NET_ADMIN, or else a ping)"
+					 : "");
+	}
+	return 0;
+}

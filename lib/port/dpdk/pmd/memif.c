@@ -1,0 +1,372 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * net_memif, made to survive its peer.
+ *
+ * When the peer goes, the driver unmaps the rings on EAL's interrupt thread, even in the middle of
+ * a burst. Its client never tries again, and its server's socket outlives the port. So the driver
+ * is given a private socket, and a thread here carries the handshake between that and the socket
+ * which the user named. It is then the first to hear of an ending, and shuts the poll core out
+ * before the driver is told. Packets go through shared memory as ever.
+ */
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/worker_thread.h"
+#include "port/dpdk/device.h"
+#include "port/dpdk/pmd/unix_link.h"
+
+#define DEFAULT_SOCKET "/run/memif.sock"
+#define INNER_SUFFIX ".pmd"
+#define SLOT_BYTES_LEAST 1984 /* not a power of two, so that frames spread over a cache's sets */
+#define RETRY_MS 20
+#define RETRY_REFUSED_MS 250
+#define HANDSHAKE_MS 5000
+#define FOR_EVER (-1)
+
+struct relay {
+	struct dpdk_device *device;
+	bool serves;
+	bool connects_once;
+	struct unix_name outer; /* where the peer is met */
+	struct unix_name inner; /* where the driver is met */
+	int listener;           /* the server's outer socket, or the client's inner one */
+	int stop_fd;
+	bool running;
+	pthread_t thread;
+	pthread_mutex_t lock;
+	char refusal[MEMIF_REASON_BYTES + 1]; /* under the lock */
+};
+
+/* Returns whichever of the sockets turns readable, or a negative errno. Either may be -1. */
+static int
+await(const struct relay *relay, int first, int second, int timeout_ms)
+{
+	struct pollfd fds[] = {
+		{relay->stop_fd, POLLIN, 0}, {first, POLLIN, 0}, {second, POLLIN, 0}};
+
+	if (poll(fds, ARRAY_SIZE(fds), timeout_ms) <= 0)
+		return -ETIMEDOUT;
+	if (fds[0].revents != 0)
+		return -ECANCELED;
+	return fds[1].revents != 0 ? first : second;
+}
+
+static int
+accept_from(const struct relay *relay, int timeout_ms)
+{
+	int rc = await(relay, relay->listener, -1, timeout_ms);
+
+	return rc < 0 ? rc : accept4(relay->listener, NULL, NULL, SOCK_CLOEXEC);
+}
+
+static bool
+is_this_process(int socket_fd)
+{
+	struct ucred other = {0};
+
+	getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof(other)});
+	return other.pid == getpid();
+}
+
+static int
+meet_driver(const struct relay *relay)
+{
+	int fd;
+
+	if (relay->serves)
+		return unix_connect(&relay->inner);
+	while ((fd = accept_from(relay, 0)) >= 0)
+		close(fd);
+	if (rte_eth_dev_start(relay->device->id) != 0)
+		return -EIO;
+	while ((fd = accept4(relay->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0 &&
+	       !is_this_process(fd))
+		close(fd);
+	return fd;
+}
+
+static void
+note_refusal(struct relay *relay, const char *reason)
+{
+	pthread_mutex_lock(&relay->lock);
+	snprintf(relay->refusal, sizeof(relay->refusal), "%.*s", (int)sizeof(relay->refusal) - 1,
+		 reason);
+	pthread_mutex_unlock(&relay->lock);
+}
+
+/* Returns the type of the message that it passed on. */
+static int
+pass_message(struct relay *relay, int from, int to)
+{
+	struct unix_message message = {0};
+	struct memif_message content;
+	int rc = unix_receive(from, &message);
+
+	if (rc < 0)
+		return rc;
+	rc = unix_send(to, &message);
+	memcpy(&content, message.bytes, sizeof(content));
+	memif_view_learn(&relay->device->memif_view, relay->serves, &content, message.fd);
+	if (message.fd >= 0)
+		close(message.fd);
+	if (content.type == MEMIF_DISCONNECT)
+		note_refusal(relay, content.disconnect.reason);
+	return rc < 0 ? rc : content.type;
+}
+
+static bool
+shake_hands(struct relay *relay, int peer, int driver)
+{
+	struct rte_eth_link link;
+	int type;
+
+	do {
+		int from = await(relay, peer, driver, HANDSHAKE_MS);
+
+		type = from < 0 ? from : pass_message(relay, from, from == peer ? driver : peer);
+		if (type < 0 || type == MEMIF_DISCONNECT)
+			return false;
+	} while (type != MEMIF_CONNECTED);
+	/* A client's driver has yet to act on that message. */
+	while (rte_eth_link_get_nowait(relay->device->id, &link) != 0 || !link.link_status)
+		if (await(relay, peer, driver, 1) != -ETIMEDOUT)
+			return false;
+	note_refusal(relay, "");
+	return true;
+}
+
+/* The driver closes its end last of all, so after this the interrupt thread is done with it. */
+static void
+dismiss_driver(int driver)
+{
+	struct pollfd hangup = {.fd = driver, .events = POLLRDHUP};
+
+	shutdown(driver, SHUT_WR);
+	poll(&hangup, 1, HANDSHAKE_MS);
+	close(driver);
+}
+
+static bool
+run_session(struct relay *relay, int peer)
+{
+	int driver = meet_driver(relay);
+	bool connected = driver >= 0 && shake_hands(relay, peer, driver);
+
+	if (connected) {
+		poll_gate_open(&relay->device->gate);
+		/* All that can follow the handshake is an ending. */
+		while (await(relay, peer, driver, FOR_EVER) == -ETIMEDOUT)
+			continue;
+		poll_gate_shut(&relay->device->gate);
+	}
+	memif_view_forget(&relay->device->memif_view);
+	if (driver >= 0)
+		dismiss_driver(driver);
+	if (!relay->serves)
+		rte_eth_dev_stop(relay->device->id);
+	return connected;
+}
+
+static void *
+run_relay(void *argument)
+{
+	struct relay *relay = argument;
+	int pause_ms = 0;
+
+	while (await(relay, -1, -1, pause_ms) != -ECANCELED) {
+		int peer =
+			relay->serves ? accept_from(relay, FOR_EVER) : unix_connect(&relay->outer);
+
+		pause_ms = RETRY_MS;
+		if (peer < 0) {
+			note_refusal(relay, "");
+			continue;
+		}
+		if (!run_session(relay, peer) && !relay->serves)
+			pause_ms = RETRY_REFUSED_MS;
+		close(peer);
+		if (relay->connects_once) {
+			note_refusal(relay, "a zero-copy client has only one try, so restart");
+			break;
+		}
+	}
+	return NULL;
+}
+
+static int
+name_sockets(struct relay *relay, const struct rte_kvargs *given, struct error *err)
+{
+	const char *path = rte_kvargs_get(given, "socket") ?: DEFAULT_SOCKET;
+	const char *abstract = rte_kvargs_get(given, "socket-abstract") ?: "yes";
+	size_t longest = sizeof(relay->outer.text) - sizeof(INNER_SUFFIX);
+
+	if (strcmp(abstract, "yes") != 0 && strcmp(abstract, "no") != 0)
+		return error_set(err, EINVAL, "socket-abstract is yes or no, not \"%s\"", abstract);
+	if (strlen(path) > longest)
+		return error_set(err, EINVAL, "the socket's name is over %zu bytes: shorten %s",
+				 longest, path);
+	relay->outer.abstract = strcmp(abstract, "yes") == 0;
+	snprintf(relay->outer.text, sizeof(relay->outer.text), "%s", path);
+	/* Anyone can reach an abstract socket, so a server that has a file keeps to files. */
+	relay->inner.abstract = relay->outer.abstract || !relay->serves;
+	if (relay->inner.abstract)
+		snprintf(relay->inner.text, sizeof(relay->inner.text), "sonde-memif-%d-%" PRId64,
+			 getpid(), clock_ns(CLOCK_REALTIME));
+	else if (snprintf(relay->inner.text, sizeof(relay->inner.text), "%s%s" INNER_SUFFIX,
+			  path[0] == '/' ? "" : "/proc/self/cwd/",
+			  path) >= (int)sizeof(relay->inner.text))
+		return error_set(err, EINVAL, "the socket's name is too long: shorten %s", path);
+	return 0;
+}
+
+static int
+open_listener(struct relay *relay, struct error *err)
+{
+	const struct unix_name *name = relay->serves ? &relay->outer : &relay->inner;
+
+	unix_remove_stale(name);
+	relay->listener = unix_listen(name);
+	if (relay->listener == -EADDRINUSE)
+		return error_set(err, EADDRINUSE,
+				 "the socket %s is taken: give each link its own, with one server",
+				 name->text);
+	if (relay->listener < 0)
+		return error_errno(err, -relay->listener,
+				   "the socket %s needs a folder that this user can write to",
+				   name->text);
+	unix_remove_stale(&relay->inner);
+	return 0;
+}
+
+/*
+ * A client's sets the size of the slots, and the driver leaves a slot marked as chained, so no
+ * frame should need two. A server's only decides, from DPDK 23.03 on, which of the driver's copies
+ * goes unchecked: out of slots if it is under an mbuf's room, and into them if it is over.
+ */
+static unsigned int
+choose_bsize(const struct dpdk_device *device, bool serves)
+{
+	unsigned int frame_bytes = dpdk_device_frame_bytes(device);
+
+	if (frame_bytes > SLOT_BYTES_LEAST)
+		return RTE_CACHE_LINE_ROUNDUP(frame_bytes);
+	return serves ? UINT16_MAX : RTE_CACHE_LINE_ROUNDUP(SLOT_BYTES_LEAST);
+}
+
+static void
+rewrite_devargs(struct dpdk_device *device, const struct rte_kvargs *given)
+{
+	const struct relay *relay = device->driver_state;
+
+	device->devargs[strcspn(device->devargs, ",")] = '\0';
+	for (unsigned int i = 0; i < given->count; i++)
+		if (strncmp(given->pairs[i].key, "socket", strlen("socket")) != 0)
+			dpdk_device_add_devargs(device, ",%s=%s", given->pairs[i].key,
+						given->pairs[i].value ?: "");
+	if (rte_kvargs_count(given, "bsize") == 0)
+		dpdk_device_add_devargs(device, ",bsize=%u", choose_bsize(device, relay->serves));
+	dpdk_device_add_devargs(device, ",socket=%s,socket-abstract=%s", relay->inner.text,
+				relay->inner.abstract ? "yes" : "no");
+}
+
+static int
+prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error *err)
+{
+	const char *role = rte_kvargs_get(given, "role") ?: "client";
+	struct relay *relay;
+	int rc;
+
+	if (strcmp(role, "server") != 0 && strcmp(role, "client") != 0)
+		return error_set(err, EINVAL, "memif's role is server or client, not \"%s\"", role);
+	rc = poll_gate_setup();
+	if (rc < 0)
+		return error_errno(err, -rc, "memif needs the membarrier system call");
+	relay = malloc(sizeof(*relay));
+	if (relay == NULL)
+		return error_no_memory(err);
+	*relay = (struct relay){
+		.device = device,
+		.serves = strcmp(role, "server") == 0,
+		.listener = -1,
+		.stop_fd = eventfd(0, EFD_CLOEXEC),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	device->driver_state = relay;
+	/* Such a client closes the descriptor of EAL's memory when its link ends. */
+	relay->connects_once =
+		!relay->serves && strcmp(rte_kvargs_get(given, "zero-copy") ?: "no", "no") != 0;
+	if (relay->stop_fd < 0)
+		return error_errno(err, errno, "cannot make an eventfd");
+	rc = name_sockets(relay, given, err);
+	if (rc == 0)
+		rc = open_listener(relay, err);
+	rewrite_devargs(device, given);
+	return rc;
+}
+
+static int
+start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool arp,
+      struct error *err)
+{
+	struct relay *relay = device->driver_state;
+	int rc = dpdk_device_configure(device, err);
+
+	if (rc < 0)
+		return rc;
+	if (relay->serves && rte_eth_dev_start(device->id) != 0)
+		return error_set(err, EIO, "the memif server does not start");
+	rc = worker_thread_start(&relay->thread, "sonde-memif", run_relay, relay, err);
+	relay->running = rc == 0;
+	return rc;
+}
+
+static void
+check(struct dpdk_device *device, struct dpdk_health *health)
+{
+	struct relay *relay = device->driver_state;
+
+	health->link_up = poll_gate_is_open(&device->gate);
+	if (health->link_up)
+		return;
+	pthread_mutex_lock(&relay->lock);
+	if (relay->refusal[0] != '\0')
+		snprintf(health->note, sizeof(health->note), "memif did not connect: %s",
+			 relay->refusal);
+	else
+		snprintf(health->note, sizeof(health->note), "waiting for a memif %s at %s",
+			 relay->serves ? "client" : "server", relay->outer.text);
+	pthread_mutex_unlock(&relay->lock);
+}
+
+static void
+release(struct dpdk_device *device)
+{
+	struct relay *relay = device->driver_state;
+
+	if (relay == NULL)
+		return;
+	if (relay->running) {
+		eventfd_write(relay->stop_fd, 1);
+		pthread_join(relay->thread, NULL);
+	}
+	if (relay->listener >= 0 && relay->serves && !relay->outer.abstract)
+		unlink(relay->outer.text);
+	if (relay->listener >= 0)
+		close(relay->listener);
+	if (relay->stop_fd >= 0)
+		close(relay->stop_fd);
+	free(relay);
+}
+
+const struct dpdk_driver dpdk_memif = {
+	.prefix = "net_memif",
+	.keys = (const char *const[]){"id", "role", "bsize", "rsize", "socket", "socket-abstract",
+				      "mac", "zero-copy", "secret", NULL},
+	.prepare = prepare,
+	.start = start,
+	.check = check,
+	.release = release,
+	.copies = true,
+};

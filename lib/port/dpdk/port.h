@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "base/exchange.h"
+#include "port/dpdk/network.h"
+#include "port/dpdk/stamps.h"
+#include "port/port_driver.h"
+
+/* The inside of a `dpdk` port: dpdk_port.c has its control calls. */
+
+/* Both are powers of two. */
+#define DPDK_STAMPS_READY 256
+#define DPDK_FRAMES_HELD 64
+
+/* A frame that waits its turn at the NIC's transmit latch, or waits behind one that does. */
+struct held_frame {
+	struct rte_mbuf *mbuf;
+	uint64_t cookie;
+};
+
+struct dpdk_port {
+	struct port port;
+	struct dpdk_device device;
+	struct dpdk_network network;
+	struct dpdk_stamps stamps;
+	in_port_t source_ports[PATHS_MAX];
+
+	/* From the control thread to the poll core. */
+	atomic_bool link_down;
+	atomic_bool has_chores;
+	struct counter tx_failures;
+	_Atomic uint64_t countings; /* of drops: odd while one is under way */
+
+	/* The poll core's own. Its queues' positions run on, and wrap. */
+	uint64_t tx_failures_counted;
+	unsigned int since_counted; /* frames taken since the queue was empty, or drops were due */
+	uint64_t countings_wanted; /* drops may be missing from the count until there are so many */
+	bool backlog;              /* the last burst was full */
+	unsigned int received_count;
+	struct rte_mbuf *received[PACKET_BURST];
+	unsigned int ready_first, ready_end;
+	struct packet_sent ready[DPDK_STAMPS_READY];
+	unsigned int held_first, held_end;
+	struct held_frame held[DPDK_FRAMES_HELD];
+	/* A generator's next buffers, on their way to the cache. They go with their pool. */
+	unsigned int raw_next;
+	void *raw_ahead[PACKET_BURST];
+};
+
+static inline struct dpdk_port *
+dpdk_port_of(const struct port *port)
+{
+	return CONTAINER_OF(port, struct dpdk_port, port);
+}
+
+/* From the thread that dpdk_device_count_drops() names. */
+void dpdk_port_count_drops(struct dpdk_port *dpdk);
+
+uint32_t dpdk_port_send(struct port *port, const struct packet_out *packets, unsigned int count);
+unsigned int dpdk_port_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);
+unsigned int dpdk_port_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
+int64_t dpdk_port_prepare_wait(struct port *port);

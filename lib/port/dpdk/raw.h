@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "port/dpdk/api.h"
+#include "port/port.h"
+
+/*
+ * Whole frames through a `dpdk` port, for a traffic generator that keeps or spoils them. These
+ * belong to the packet path, but take no stamps and leave the port's counters alone.
+ */
+
+/* A control call, to be made before the others. */
+int dpdk_raw_prepare(struct port *port, struct error *err);
+
+/* The frame that port_send() would send; NULL if the next hop is unknown or buffers are short. */
+struct rte_mbuf *dpdk_raw_frame(struct port *port, const struct packet_out *packet);
+
+/* Takes over the first frames, as many as the queue has room for, and returns their number. */
+unsigned int dpdk_raw_send(struct port *port, struct rte_mbuf **frames, unsigned int count);
+
+/* Discards a burst of received frames, without reading them if it can. Returns their number. */
+unsigned int dpdk_raw_drain(struct port *port);

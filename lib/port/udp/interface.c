@@ -1,0 +1,291 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port/udp/interface.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <linux/rtnetlink.h>
+#include <netpacket/packet.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "host/sysfs.h"
+
+#define UDP4_HEADER_BYTES 28
+#define UDP6_HEADER_BYTES 48
+#define NEWS_AT_ONCE 64
+#define RP_FILTER_STRICT 1
+
+union socket_address
+udp_interface_reach(const struct udp_interface *interface, const struct address *address)
+{
+	union socket_address out = {
+		.v6 = {.sin6_family = AF_INET6, .sin6_port = address->udp_port}};
+
+	if (address->kind == ADDRESS_UDP4) {
+		out.v4.sin_family = AF_INET;
+		memcpy(&out.v4.sin_addr, address->ip, sizeof(out.v4.sin_addr));
+	} else {
+		memcpy(&out.v6.sin6_addr, address->ip, sizeof(out.v6.sin6_addr));
+		out.v6.sin6_scope_id = interface->index;
+	}
+	return out;
+}
+
+/* How much an address is to be preferred; 0 if it is no IP address. */
+static int
+read_address(const struct sockaddr *from, struct address *to)
+{
+	const union socket_address *socket_address = (const union socket_address *)from;
+
+	if (from->sa_family == AF_INET) {
+		to->kind = ADDRESS_UDP4;
+		memcpy(to->ip, &socket_address->v4.sin_addr, sizeof(struct in_addr));
+		return to->ip[0] == 169 && to->ip[1] == 254 ? 2 : 4;
+	}
+	if (from->sa_family == AF_INET6) {
+		to->kind = ADDRESS_UDP6;
+		memcpy(to->ip, &socket_address->v6.sin6_addr, sizeof(struct in6_addr));
+		return IN6_IS_ADDR_LINKLOCAL(&socket_address->v6.sin6_addr) ? 1 : 3;
+	}
+	return 0;
+}
+
+static bool
+is_wanted(const struct address *address, const char *wanted)
+{
+	char text[PORT_TEXT_SIZE];
+	uint8_t ip[sizeof(address->ip)] = {0};
+
+	snprintf(text, sizeof(text), "%.*s", (int)strcspn(wanted, "/"), wanted);
+	return wanted[0] == '\0' ||
+	       (inet_pton(address->kind == ADDRESS_UDP4 ? AF_INET : AF_INET6, text, ip) == 1 &&
+		memcmp(ip, address->ip, sizeof(ip)) == 0);
+}
+
+/* An IPv4 address may be listed under a label such as "eth0:1". */
+static bool
+belongs_to(const struct ifaddrs *entry, const char *name)
+{
+	size_t length = strcspn(entry->ifa_name, ":");
+
+	return entry->ifa_addr != NULL && length == strlen(name) &&
+	       strncmp(entry->ifa_name, name, length) == 0;
+}
+
+static int
+choose_address(struct udp_interface *interface, const char *wanted, struct error *err)
+{
+	struct ifaddrs *list;
+	uint8_t mac[sizeof(interface->address.mac)] = {0};
+	int best = 0;
+
+	if (getifaddrs(&list) != 0)
+		return error_errno(err, errno, "cannot list this host's addresses");
+	for (const struct ifaddrs *entry = list; entry != NULL; entry = entry->ifa_next) {
+		if (!belongs_to(entry, interface->name))
+			continue;
+
+		const struct sockaddr_ll *link = (const struct sockaddr_ll *)entry->ifa_addr;
+		struct address address = {0};
+		int rank = read_address(entry->ifa_addr, &address);
+
+		if (link->sll_family == AF_PACKET && link->sll_halen == sizeof(mac))
+			memcpy(mac, link->sll_addr, sizeof(mac));
+		if (rank > best && is_wanted(&address, wanted)) {
+			best = rank;
+			interface->loopback = entry->ifa_flags & IFF_LOOPBACK;
+			interface->address = address;
+		}
+	}
+	freeifaddrs(list);
+	memcpy(interface->address.mac, mac, sizeof(mac));
+	if (best > 0)
+		return 0;
+	return error_set(err, EADDRNOTAVAIL,
+			 "%s has no address%s%s; add it with `ip address add %s dev %s`",
+			 interface->name, wanted[0] ? " " : "", wanted,
+			 wanted[0] ? wanted : "ADDRESS/PREFIX", interface->name);
+}
+
+static int
+ask(const struct udp_interface *interface, int fd, unsigned long question, struct ifreq *answer)
+{
+	memcpy(answer->ifr_name, interface->name, sizeof(answer->ifr_name));
+	return ioctl(fd, question, answer);
+}
+
+static int
+check_state(const struct udp_interface *interface, int fd, bool *link_up, struct error *err)
+{
+	struct ifreq index = {0}, flags = {0};
+
+	if (ask(interface, fd, SIOCGIFINDEX, &index) != 0 ||
+	    (unsigned int)index.ifr_ifindex != interface->index ||
+	    ask(interface, fd, SIOCGIFFLAGS, &flags) != 0)
+		return error_set(err, ENODEV, "the interface %s has gone; `dmesg` may say why",
+				 interface->name);
+	if (!(flags.ifr_flags & IFF_UP))
+		return error_set(err, ENETDOWN, "%s is down; bring it up with `ip link set %s up`",
+				 interface->name, interface->name);
+	*link_up = flags.ifr_flags & IFF_RUNNING;
+	return 0;
+}
+
+static int
+check_mtu(const struct udp_interface *interface, int fd, unsigned int payload_bytes,
+	  struct error *err)
+{
+	int header_bytes =
+		interface->address.kind == ADDRESS_UDP4 ? UDP4_HEADER_BYTES : UDP6_HEADER_BYTES;
+	struct ifreq mtu = {0};
+
+	if (ask(interface, fd, SIOCGIFMTU, &mtu) != 0 ||
+	    (int)payload_bytes + header_bytes <= mtu.ifr_mtu)
+		return 0;
+	return error_set(err, EMSGSIZE, "the MTU of %s is %d, so --probe-size can be at most %d",
+			 interface->name, mtu.ifr_mtu, mtu.ifr_mtu - header_bytes);
+}
+
+int
+udp_interface_find(const struct port_settings *settings, struct udp_interface *interface,
+		   struct error *err)
+{
+	const char *name = settings->spec.device;
+	bool link_up;
+
+	*interface = (struct udp_interface){.index = if_nametoindex(name)};
+	if (interface->index == 0 || if_indextoname(interface->index, interface->name) == NULL)
+		return error_set(err, ENODEV,
+				 "there is no interface %s; `sonde doctor` lists those there are",
+				 name);
+
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return error_errno(err, errno, "cannot open a socket");
+
+	int rc = check_state(interface, fd, &link_up, err);
+
+	if (rc == 0)
+		rc = choose_address(interface, settings->spec.address, err);
+	if (rc == 0)
+		rc = check_mtu(interface, fd, settings->payload_bytes, err);
+	close(fd);
+	return rc;
+}
+
+int
+udp_interface_check(const struct udp_interface *interface, int fd, bool *link_up, struct error *err)
+{
+	int rc = check_state(interface, fd, link_up, err);
+
+	if (rc != 0)
+		return rc;
+
+	/* Binding shows that the address is still there, for far less than listing them all. */
+	int trial = udp_interface_socket(interface, 0, err);
+
+	if (trial >= 0)
+		close(trial);
+	return trial == -EADDRNOTAVAIL ? trial : 0;
+}
+
+int
+udp_interface_news_open(void)
+{
+	const struct sockaddr_nl groups = {
+		.nl_family = AF_NETLINK,
+		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
+	};
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+
+	if (fd >= 0 && bind(fd, (const struct sockaddr *)&groups, sizeof(groups)) != 0) {
+		close(fd);
+		return -1;
+	}
+	return fd;
+}
+
+bool
+udp_interface_has_news(int news_fd)
+{
+	int count = 0;
+
+	if (news_fd < 0)
+		return true;
+	/* What the messages say is not needed. ENOBUFS stands for some that were lost. */
+	while (count < NEWS_AT_ONCE && (recv(news_fd, NULL, 0, 0) >= 0 || errno != EAGAIN))
+		count++;
+	return count > 0;
+}
+
+/* For the settings read here, the larger of the interface's value and that of "all" holds. */
+static int64_t
+ipv4_setting(const struct udp_interface *interface, const char *name)
+{
+	struct sysfs_path folder = sysfs_path(NULL, "/proc/sys/net/ipv4/conf/%s", interface->name);
+	int64_t own = sysfs_integer(folder.text, name, 0);
+	int64_t all = sysfs_integer("/proc/sys/net/ipv4/conf/all", name, 0);
+
+	return MAX(own, all);
+}
+
+bool
+udp_interface_drops_own_packets(const struct udp_interface *interface)
+{
+	return interface->address.kind == ADDRESS_UDP4 && !interface->loopback &&
+	       (ipv4_setting(interface, "accept_local") == 0 ||
+		ipv4_setting(interface, "rp_filter") == RP_FILTER_STRICT);
+}
+
+static int
+explain_bind(const struct udp_interface *interface, uint16_t udp_port, int code, struct error *err)
+{
+	char text[INET6_ADDRSTRLEN];
+
+	inet_ntop(interface->address.kind == ADDRESS_UDP4 ? AF_INET : AF_INET6,
+		  interface->address.ip, text, sizeof(text));
+	if (code == EADDRINUSE)
+		return error_set(err, code,
+				 "UDP port %u of %s is in use; `ss -ulpn` shows by what, and "
+				 "--udp-port chooses another",
+				 udp_port, text);
+	if (code == EACCES)
+		return error_set(err, code,
+				 "UDP port %u needs privilege; choose a higher one with --udp-port",
+				 udp_port);
+	if (code == EADDRNOTAVAIL)
+		return error_set(err, code,
+				 "the address %s has gone from %s or is not ready; see `ip address "
+				 "show %s`",
+				 text, interface->name, interface->name);
+	return error_errno(err, code, "cannot bind to %s on %s", text, interface->name);
+}
+
+int
+udp_interface_socket(const struct udp_interface *interface, uint16_t udp_port, struct error *err)
+{
+	struct address own = interface->address;
+
+	own.udp_port = htons(udp_port);
+	union socket_address address = udp_interface_reach(interface, &own);
+	int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return error_errno(err, errno, "cannot open a socket");
+
+	/*
+	 * Rails often share a subnet, and routing alone would send them all through one NIC. Before
+	 * Linux 5.7 this needs privilege; without that, the address has to do.
+	 */
+	if ((setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface->name, IF_NAMESIZE) == 0 ||
+	     errno == EPERM) &&
+	    bind(fd, &address.any, sizeof(address)) == 0)
+		return fd;
+
+	int rc = explain_bind(interface, udp_port, errno, err);
+
+	close(fd);
+	return rc;
+}

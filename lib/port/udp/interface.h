@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <net/if.h>
+#include <netinet/in.h>
+
+#include "port/port_address.h"
+
+union socket_address {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+/* The kernel interface under a `udp` port, and the one address that the port uses on it. */
+struct udp_interface {
+	char name[IF_NAMESIZE];
+	unsigned int index;
+	bool loopback;
+	struct address address;
+};
+
+int udp_interface_find(const struct port_settings *settings, struct udp_interface *interface,
+		       struct error *err);
+
+/* Fails if the interface has gone, is down or has lost the address. `fd` is any socket. */
+int udp_interface_check(const struct udp_interface *interface, int fd, bool *link_up,
+			struct error *err);
+
+/* A socket on which the kernel tells of changes to any link or address, or -1. */
+int udp_interface_news_open(void);
+
+/* Whether it has told of any since the last call. Without the socket, that is always so. */
+bool udp_interface_has_news(int news_fd);
+
+/* Whether the kernel discards a packet that arrives here from one of the host's own addresses. */
+bool udp_interface_drops_own_packets(const struct udp_interface *interface);
+
+/* A datagram socket that is bound to the interface and its address, or a negative errno. */
+int udp_interface_socket(const struct udp_interface *interface, uint16_t udp_port,
+			 struct error *err);
+
+/* `address` as the socket calls want it, when it is reached through this interface. */
+union socket_address udp_interface_reach(const struct udp_interface *interface,
+					 const struct address *address);

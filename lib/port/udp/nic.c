@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port/udp/nic.h"
+
+#include <limits.h>
+#include <linux/sockios.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "host/ethtool_query.h"
+
+static int
+request(const struct udp_interface *interface, int fd, unsigned long call,
+	struct hwtstamp_config *config)
+{
+	struct ifreq ifr = {.ifr_data = (void *)config};
+
+	memcpy(ifr.ifr_name, interface->name, sizeof(ifr.ifr_name));
+	return ioctl(fd, call, &ifr) == 0 ? 0 : -errno;
+}
+
+static struct ethtool_ts_info
+read_offer(const struct udp_interface *interface, int fd)
+{
+	struct ethtool_ts_info offer = {.cmd = ETHTOOL_GET_TS_INFO};
+
+	if (ethtool_query(fd, interface->name, &offer) != 0)
+		offer = (struct ethtool_ts_info){.phc_index = -1};
+	return offer;
+}
+
+/* Any mode but "off" stamps our packets too, and may be what ptp4l depends on. */
+static int
+widen(struct udp_nic *nic, const struct udp_interface *interface, int fd, bool tx, bool rx)
+{
+	struct hwtstamp_config wanted = nic->config;
+
+	if (tx && wanted.tx_type == HWTSTAMP_TX_OFF)
+		wanted.tx_type = HWTSTAMP_TX_ON;
+	if (rx)
+		wanted.rx_filter = HWTSTAMP_FILTER_ALL;
+	if (memcmp(&wanted, &nic->config, sizeof(wanted)) == 0)
+		return 0;
+
+	int rc = request(interface, fd, SIOCSHWTSTAMP, &wanted);
+
+	if (rc == 0)
+		nic->config = wanted;
+	return rc;
+}
+
+/* Sonde never sets a filter for PTP alone. */
+static bool
+latch_is_taken(const struct udp_nic *nic)
+{
+	return nic->yields_latch && nic->config.tx_type != HWTSTAMP_TX_OFF &&
+	       nic->config.rx_filter != HWTSTAMP_FILTER_NONE &&
+	       nic->config.rx_filter != HWTSTAMP_FILTER_ALL;
+}
+
+static int
+switch_on(struct udp_nic *nic, const struct udp_interface *interface, int fd,
+	  const struct ethtool_ts_info *offer, struct error *err)
+{
+	bool tx = offer->tx_types & 1U << HWTSTAMP_TX_ON;
+	bool rx = offer->rx_filters & 1U << HWTSTAMP_FILTER_ALL;
+	int rc = request(interface, fd, SIOCGHWTSTAMP, &nic->config);
+
+	if (rc != 0)
+		return error_errno(err, -rc, "cannot read how %s stamps, so it is left alone",
+				   interface->name);
+	/* The filter stays as it is too, since it is all that shows ptp4l to be there. */
+	if (latch_is_taken(nic))
+		return error_set(err, EBUSY,
+				 "the NIC keeps one transmit stamp at a time, and that is left to "
+				 "ptp4l; --stamps nic competes for it");
+	rc = widen(nic, interface, fd, tx, rx);
+	nic->tx = nic->config.tx_type != HWTSTAMP_TX_OFF;
+	nic->rx = nic->config.rx_filter == HWTSTAMP_FILTER_ALL;
+	if (rc == -EPERM)
+		return error_set(
+			err, EPERM,
+			"switching on the NIC's stamps needs CAP_NET_ADMIN; grant that, or "
+			"run `hwstamp_ctl -i %s -t 1 -r 1` as root",
+			interface->name);
+	if (rc != 0)
+		return error_errno(err, -rc, "%s would not switch its stamps on", interface->name);
+	if (!nic->tx || !nic->rx)
+		return error_set(err, ENOTSUP, "the NIC cannot stamp every packet that it %s",
+				 nic->tx ? "receives" : "sends");
+	return 0;
+}
+
+static int
+tie_clock(struct udp_nic *nic, const struct port_settings *settings, struct error *err)
+{
+	int rc = phc_open(nic->phc_index, &nic->phc, err);
+
+	if (rc != 0)
+		return rc;
+
+	struct foreign_clock clock = phc_clock(nic->phc);
+
+	rc = clock_tie_create(&clock, &settings->clock, settings->max_wander_ppb_per_s, &nic->tie);
+	return rc == 0 ? 0 : error_errno(err, -rc, "/dev/ptp%d does not run", nic->phc_index);
+}
+
+/*
+ * These stamp at the wire, into slots that all users of the port share. ptp4l takes a missing stamp
+ * for a fault, so half are left to it. A VLAN or a bond hides its NIC's driver behind its own name.
+ */
+static void
+know_driver(struct udp_nic *nic, const char *driver, const struct port_spec *spec)
+{
+	static const struct {
+		const char *driver;
+		unsigned int slots; /* the fewest of any model */
+	} known[] = {{"bnxt_en", 1}, {"e1000e", 1}, {"i40e", 1}, {"ice", 16},
+		     {"igb", 1},     {"igc", 4},    {"ixgbe", 1}};
+
+	nic->slots = UINT_MAX;
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+		if (strcmp(driver, known[i].driver) != 0)
+			continue;
+		nic->stamps_at_wire = true;
+		if (known[i].slots > 1)
+			nic->slots = known[i].slots / 2;
+		else
+			nic->yields_latch = spec->stamps < STAMP_NIC;
+	}
+}
+
+static int
+start(struct udp_nic *nic, const struct udp_interface *interface, int fd,
+      const struct port_settings *settings, struct error *err)
+{
+	struct ethtool_ts_info offer = read_offer(interface, fd);
+	struct ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO};
+
+	nic->phc_index = offer.phc_index;
+	if (offer.phc_index < 0 || !(offer.so_timestamping & SOF_TIMESTAMPING_RAW_HARDWARE))
+		return error_set(err, ENOTSUP,
+				 "%s has no hardware stamps; `sonde doctor` lists the NICs that do",
+				 interface->name);
+	ethtool_query(fd, interface->name, &driver);
+	if (strcmp(driver.driver, "ena") == 0)
+		return error_set(err, ENOTSUP,
+				 "ENA's clock allows too few reads to convert its stamps");
+	know_driver(nic, driver.driver, &settings->spec);
+
+	int rc = tie_clock(nic, settings, err);
+
+	return rc != 0 ? rc : switch_on(nic, interface, fd, &offer, err);
+}
+
+void
+udp_nic_open(struct udp_nic *nic, const struct udp_interface *interface, int fd,
+	     const struct port_settings *settings)
+{
+	struct error err;
+
+	*nic = (struct udp_nic){0};
+	if (start(nic, interface, fd, settings, &err) != 0)
+		snprintf(nic->lack, sizeof(nic->lack), "%.*s", (int)sizeof(nic->lack) - 1,
+			 err.text);
+	if (!nic->tx && !nic->rx)
+		udp_nic_close(nic);
+}
+
+void
+udp_nic_close(struct udp_nic *nic)
+{
+	clock_tie_destroy(nic->tie);
+	phc_close(nic->phc);
+	nic->tie = NULL;
+	nic->phc = NULL;
+}
+
+int
+udp_nic_check(struct udp_nic *nic, const struct udp_interface *interface, int fd, struct error *err)
+{
+	if (nic->tie == NULL)
+		return 0;
+	if (read_offer(interface, fd).phc_index != nic->phc_index)
+		return error_set(err, ENODEV,
+				 "%s has another clock now, as after a reset or a bond's failover",
+				 interface->name);
+	if (request(interface, fd, SIOCGHWTSTAMP, &nic->config) != 0)
+		return 0;
+	if (nic->tx && latch_is_taken(nic))
+		return error_set(err, EBUSY, "a PTP daemon now needs the transmit stamps of %s",
+				 interface->name);
+	widen(nic, interface, fd, nic->tx, nic->rx);
+	return 0;
+}

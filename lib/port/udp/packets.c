@@ -1,0 +1,451 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port/udp/port.h"
+
+#include <linux/errqueue.h>
+#include <linux/sock_diag.h>
+#include <linux/sockios.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#define STAMP_TIMEOUT_NS (20 * NS_PER_MS)
+#define STAMP_POLL_NS (10 * NS_PER_US)
+#define QUIET_NS (500 * NS_PER_US) /* long enough for a turn at each of a core's ports */
+#define UNANSWERED_USUAL 4
+#define UNANSWERED_MAX 64
+#define RETRY_NS (50 * NS_PER_MS)
+
+/* What the kernel attached to a packet or to a transmit report. A time of 0 is absent. */
+struct attachments {
+	int64_t wall_ns;
+	int64_t nic_ns;
+	bool is_report;
+	uint32_t id;
+	uint32_t overflowed;
+};
+
+struct stamp_request {
+	_Alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(uint32_t))];
+};
+
+static void
+tally(struct udp_port *udp, enum port_counter counter)
+{
+	counter_add(&udp->port.counters[counter], 1);
+}
+
+static int64_t
+now_ns(const struct udp_port *udp)
+{
+	return local_clock_now(&udp->port.settings.clock);
+}
+
+static struct attachments
+read_attachments(const struct udp_port *udp, struct msghdr *message)
+{
+	struct attachments found = {0};
+
+	for (struct cmsghdr *item = CMSG_FIRSTHDR(message); item != NULL;
+	     item = CMSG_NXTHDR(message, item)) {
+		const struct scm_timestamping *stamps = (const void *)CMSG_DATA(item);
+		const struct sock_extended_err *report = (const void *)CMSG_DATA(item);
+
+		if (item->cmsg_level != SOL_SOCKET) { /* only IP_RECVERR or IPV6_RECVERR comes */
+			found.is_report = report->ee_origin == SO_EE_ORIGIN_TIMESTAMPING;
+			found.id = report->ee_data;
+		} else if (item->cmsg_type == SCM_TIMESTAMPING) {
+			found.wall_ns = timespec_ns(&stamps->ts[0]);
+			found.nic_ns = udp->nic.tie != NULL ? timespec_ns(&stamps->ts[2]) : 0;
+		} else if (item->cmsg_type == SO_RXQ_OVFL) {
+			memcpy(&found.overflowed, CMSG_DATA(item), sizeof(found.overflowed));
+		}
+	}
+	return found;
+}
+
+/* Takes what a socket holds, and then reads the clocks that its stamps are on. */
+static unsigned int
+fetch(struct udp_port *udp, int fd, int flags, struct udp_burst *burst, unsigned int room,
+      struct attachments found[PACKET_BURST])
+{
+	int count = recvmmsg(fd, burst->messages, room, flags | MSG_DONTWAIT, NULL);
+	bool on_wall = false, on_nic = false;
+
+	for (int i = 0; i < count; i++) {
+		found[i] = read_attachments(udp, &burst->messages[i].msg_hdr);
+		burst->messages[i].msg_hdr.msg_controllen = sizeof(burst->control[i]);
+		on_wall |= found[i].wall_ns != 0;
+		on_nic |= found[i].nic_ns != 0;
+	}
+	if (on_wall)
+		clock_tie_read(udp->wall);
+	if (on_nic)
+		clock_tie_read(udp->nic.tie);
+	return MAX(count, 0);
+}
+
+/* The better of the two stamps that converts. */
+static int
+convert(const struct udp_port *udp, const struct attachments *found, enum stamp_source least,
+	struct stamp *stamp)
+{
+	int rc = -ENODATA;
+
+	if (found->nic_ns != 0)
+		rc = clock_tie_convert(udp->nic.tie, found->nic_ns, stamp);
+	if (rc != 0 && found->wall_ns != 0 && least < STAMP_NIC)
+		rc = clock_tie_convert(udp->wall, found->wall_ns, stamp);
+	return rc;
+}
+
+static struct stamp
+arrival_stamp(struct udp_port *udp, const struct attachments *found, int64_t after_ns)
+{
+	struct stamp stamp;
+	int rc = convert(udp, found, udp->rx.chosen, &stamp);
+
+	if (rc == 0 && stamp_trial_saw(&udp->rx, stamp.source))
+		return stamp;
+	if (udp->rx.chosen == STAMP_USER)
+		return (struct stamp){.ns = after_ns, .source = STAMP_USER};
+	tally(udp, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_RX_STAMP_MISSING);
+	stamp_trial_missed(&udp->rx, after_ns);
+	return (struct stamp){.source = STAMP_NONE};
+}
+
+static int64_t
+keep_ties_fresh(struct udp_port *udp)
+{
+	int64_t wait_ns = clock_tie_idle(udp->wall);
+	int64_t nic_wait_ns = udp->nic.tie != NULL ? clock_tie_idle(udp->nic.tie) : TIME_NEVER;
+
+	return MIN(wait_ns, nic_wait_ns);
+}
+
+/* Sending a triplet takes several turns, and a core that sleeps need not look again in each. */
+static void
+note_quiet(struct udp_port *udp, bool empty, int64_t seen_ns)
+{
+	bool may_wait = udp->port.settings.sleeps && udp->rx.chosen > STAMP_USER;
+
+	udp->quiet_until_ns = empty && may_wait ? seen_ns + QUIET_NS : 0;
+}
+
+static void
+note_drops(struct udp_port *udp, uint32_t overflowed)
+{
+	int32_t more = (int32_t)(overflowed - udp->overflowed);
+
+	if (more <= 0)
+		return;
+	counter_add(&udp->port.counters[PORT_RX_OVERFLOW], more);
+	udp->overflowed = overflowed;
+}
+
+/*
+ * A packet tells of the drops before it, but none may follow the last. A full socket holds at least
+ * `capacity` packets, so asking after so many finds each drop before the socket is empty.
+ */
+static void
+count_drops(struct udp_port *udp, const struct attachments *found, unsigned int count)
+{
+	uint32_t memory[SK_MEMINFO_VARS];
+
+	if (count > 0 && found[count - 1].overflowed != 0)
+		note_drops(udp, found[count - 1].overflowed);
+	udp->since_counted += count;
+	if (count > 0 && udp->since_counted >= udp->capacity) {
+		udp->since_counted = 0;
+		if (getsockopt(udp->listener, SOL_SOCKET, SO_MEMINFO, memory,
+			       &(socklen_t){sizeof(memory)}) == 0)
+			note_drops(udp, memory[SK_MEMINFO_DROPS]);
+	}
+	if (count < PACKET_BURST)
+		udp->since_counted = 0;
+}
+
+unsigned int
+udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
+{
+	struct udp_port *udp = udp_port_of(port);
+	struct attachments found[PACKET_BURST];
+	unsigned int taken = 0;
+	int64_t before_ns = port->settings.sleeps ? now_ns(udp) : 0;
+
+	if (udp->quiet_until_ns != 0 && before_ns < udp->quiet_until_ns)
+		return 0;
+
+	unsigned int count = fetch(udp, udp->listener, 0, &udp->arrivals, PACKET_BURST, found);
+	int64_t after_ns = now_ns(udp);
+
+	port->has_backlog = count == PACKET_BURST;
+	note_quiet(udp, !port->has_backlog, before_ns);
+	count_drops(udp, found, count);
+	if (count == 0) {
+		keep_ties_fresh(udp);
+		return 0;
+	}
+	for (unsigned int i = 0; i < count; i++) {
+		if (udp->arrivals.messages[i].msg_hdr.msg_flags & MSG_TRUNC)
+			tally(udp, PORT_RX_TRUNCATED);
+		else
+			packets[taken++] = (struct packet_in){
+				.payload = udp->payloads[i],
+				.stamp = arrival_stamp(udp, &found[i], after_ns),
+				.length = udp->arrivals.messages[i].msg_len,
+			};
+	}
+	counter_add(&port->counters[PORT_RX_PACKETS], taken);
+	return taken;
+}
+
+static struct udp_pending *
+pending_at(struct udp_sender *sender, uint32_t id)
+{
+	return &sender->pending[id % UDP_PENDING_MAX];
+}
+
+static void
+release_slot(struct udp_port *udp, struct udp_pending *pending)
+{
+	udp->slots_held -= pending->holds_slot;
+	pending->holds_slot = false;
+}
+
+/* Stops waiting for the oldest stamp. */
+static void
+give_up(struct udp_port *udp, struct udp_sender *sender)
+{
+	struct udp_pending *pending = pending_at(sender, sender->first++);
+	uint64_t heard = counter_read(&udp->port.counters[PORT_RX_PACKETS]);
+
+	release_slot(udp, pending);
+	if (pending->cookie == COOKIE_NONE)
+		return;
+	tally(udp, PORT_TX_STAMP_MISSING);
+	if (udp->tx.chosen == STAMP_NIC && pending->route->unanswered < UNANSWERED_MAX / 8)
+		counter_add(&udp->skipped, 1);
+	/* While all peers are silent, packets may not be leaving at all, which proves nothing. */
+	if (heard != udp->heard)
+		stamp_trial_missed(&udp->tx, pending->before_ns);
+	udp->heard = heard;
+}
+
+/* Whether packets of this socket still wait for ARP, in a queue or in the NIC. */
+static bool
+kernel_holds_packets(const struct udp_sender *sender)
+{
+	int bytes = 0;
+
+	return ioctl(sender->fd, SIOCOUTQ, &bytes) != 0 || bytes > 0;
+}
+
+/* A send that failed may or may not have used up a number, so the numbering starts afresh. */
+static void
+renumber(struct udp_port *udp, struct udp_sender *sender)
+{
+	const int flags[] = {0, UDP_SENDER_FLAGS};
+
+	while (sender->first != sender->next)
+		give_up(udp, sender);
+	sender->first = sender->next = 0;
+	sender->numbers_reused = kernel_holds_packets(sender);
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+		setsockopt(sender->fd, SOL_SOCKET, SO_TIMESTAMPING, &flags[i], sizeof(flags[i]));
+}
+
+static void
+await_stamp(struct udp_port *udp, struct udp_sender *sender, const struct packet_out *packet,
+	    int64_t before_ns, bool by_nic)
+{
+	struct udp_route *route = (struct udp_route *)packet->route;
+	/* Packets that wait for ARP have not reached the NIC. */
+	bool holds_slot = by_nic && route->unanswered < UNANSWERED_USUAL;
+
+	if (sender->next - sender->first == UDP_PENDING_MAX)
+		give_up(udp, sender);
+	*pending_at(sender, sender->next++) =
+		(struct udp_pending){packet->cookie, before_ns, route, holds_slot};
+	udp->slots_held += holds_slot;
+	atomic_store_explicit(&route->unanswered, route->unanswered + 1, memory_order_relaxed);
+	route->tried_ns = udp->last_stamped_send_ns = before_ns;
+}
+
+/*
+ * Packets for a neighbour that does not answer ARP wait in the kernel, unstamped, and would fill
+ * the sockets that other peers share. So such a route gets only a packet now and then.
+ */
+static bool
+is_stuck(const struct udp_port *udp, const struct packet_out *packet)
+{
+	const struct udp_route *route = (const struct udp_route *)packet->route;
+
+	return route->unanswered >= UNANSWERED_MAX && udp->tx.chosen != STAMP_USER &&
+	       (packet->cookie == COOKIE_NONE || now_ns(udp) - route->tried_ns < RETRY_NS);
+}
+
+static void
+request_stamp(struct msghdr *message, struct stamp_request *request, bool by_nic)
+{
+	/* The kernel's is always asked for: it shows that the packet left, and before Linux 5.17 no
+	 * other got a number. */
+	uint32_t flags = SOF_TIMESTAMPING_TX_SOFTWARE | (by_nic ? SOF_TIMESTAMPING_TX_HARDWARE : 0);
+	struct cmsghdr *item = (struct cmsghdr *)request->bytes;
+
+	*item = (struct cmsghdr){CMSG_LEN(sizeof(flags)), SOL_SOCKET, SO_TIMESTAMPING};
+	memcpy(CMSG_DATA(item), &flags, sizeof(flags));
+	message->msg_control = request->bytes;
+	message->msg_controllen = CMSG_LEN(sizeof(flags));
+}
+
+static bool
+send_one(struct udp_port *udp, const struct packet_out *packet)
+{
+	struct udp_sender *sender = &udp->senders[packet->path % udp->port.settings.paths];
+	struct udp_route *route = (struct udp_route *)packet->route;
+	struct iovec payload = {(void *)packet->payload, packet->length};
+	struct msghdr message = {&route->to, sizeof(route->to), &payload, .msg_iovlen = 1};
+	struct stamp_request request;
+	bool stamped = packet->cookie != COOKIE_NONE;
+	bool by_nic = udp->nic.tx && udp->slots_held < udp->nic.slots;
+
+	if (is_stuck(udp, packet)) {
+		tally(udp, PORT_TX_NO_NEIGHBOUR);
+		return false;
+	}
+	if (stamped)
+		request_stamp(&message, &request, by_nic);
+
+	int64_t before_ns = now_ns(udp);
+
+	if (sendmsg(sender->fd, &message, MSG_DONTWAIT) < 0) {
+		tally(udp, PORT_TX_REFUSED);
+		if (stamped)
+			renumber(udp, sender);
+		return false;
+	}
+	if (stamped)
+		await_stamp(udp, sender, packet, before_ns, by_nic);
+	tally(udp, PORT_TX_PACKETS);
+	return true;
+}
+
+uint32_t
+udp_send(struct port *port, const struct packet_out *packets, unsigned int count)
+{
+	uint32_t refused = 0;
+
+	for (unsigned int i = 0; i < count; i++)
+		refused |= (uint32_t)!send_one(udp_port_of(port), &packets[i]) << i;
+	return refused;
+}
+
+/* Returns whether the report gave its packet a stamp. */
+static bool
+take_report(struct udp_port *udp, struct udp_sender *sender, const struct attachments *report,
+	    struct packet_sent *sent)
+{
+	struct udp_pending *pending = pending_at(sender, report->id);
+	int rc = convert(udp, report, STAMP_NONE, &sent->stamp);
+	enum stamp_source source = report->nic_ns != 0 ? STAMP_NIC : STAMP_KERNEL;
+	/* Each device of a stack reports again, and the NIC after the kernel. */
+	bool awaited = report->id - sender->first < sender->next - sender->first &&
+		       pending->cookie != COOKIE_NONE;
+
+	if (pending->route == NULL)
+		return false;
+	if (source == STAMP_NIC)
+		release_slot(udp, pending);
+	atomic_store_explicit(&pending->route->unanswered, 0, memory_order_relaxed);
+	if (rc == 0 && sent->stamp.ns + sent->stamp.slack_ns < pending->before_ns)
+		rc = -ERANGE;
+	if (rc != 0 && awaited && source == udp->tx.chosen) {
+		tally(udp, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_TX_STAMP_STALE);
+		stamp_trial_missed(&udp->tx, pending->before_ns);
+		pending->cookie = COOKIE_NONE;
+	}
+	if (rc != 0 || !stamp_trial_saw(&udp->tx, source) || !awaited)
+		return false;
+	if (sender->numbers_reused)
+		clock_tie_allow_for_lateness(source == STAMP_NIC ? udp->nic.tie : udp->wall,
+					     pending->before_ns, -1, &sent->stamp);
+	else if (source == STAMP_NIC && !udp->nic.stamps_at_wire)
+		clock_tie_allow_for_lateness(udp->nic.tie, pending->before_ns,
+					     udp->port.settings.spec.tx_allowance_ns, &sent->stamp);
+	sent->cookie = pending->cookie;
+	pending->cookie = COOKIE_NONE;
+	return true;
+}
+
+static unsigned int
+collect_from(struct udp_port *udp, struct udp_sender *sender, struct packet_sent *sent,
+	     unsigned int room)
+{
+	struct attachments found[PACKET_BURST];
+	bool old_ones_gone = sender->numbers_reused && !kernel_holds_packets(sender);
+	unsigned int count = fetch(udp, sender->fd, MSG_ERRQUEUE, &udp->reports, room, found);
+	unsigned int taken = 0;
+	/* Stamps that are still queued are not late. */
+	int64_t late_ns = count == room ? INT64_MIN : now_ns(udp) - STAMP_TIMEOUT_NS;
+
+	for (unsigned int i = 0; i < count; i++)
+		taken += found[i].is_report && take_report(udp, sender, &found[i], &sent[taken]);
+	if (old_ones_gone && count < room)
+		sender->numbers_reused = false;
+	while (sender->first != sender->next && taken < room) {
+		struct udp_pending *oldest = pending_at(sender, sender->first);
+
+		if (oldest->cookie != COOKIE_NONE && udp->tx.chosen == STAMP_USER) {
+			sent[taken++] = (struct packet_sent){
+				oldest->cookie, {.ns = oldest->before_ns, .source = STAMP_USER}};
+			oldest->cookie = COOKIE_NONE;
+		}
+		if (oldest->cookie != COOKIE_NONE && oldest->before_ns > late_ns)
+			break;
+		give_up(udp, sender);
+	}
+	return taken;
+}
+
+unsigned int
+udp_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST])
+{
+	struct udp_port *udp = udp_port_of(port);
+	unsigned int taken = 0;
+
+	for (unsigned int i = 0; i < port->settings.paths && taken < PACKET_BURST; i++) {
+		struct udp_sender *sender = &udp->senders[udp->turn];
+
+		udp->turn = udp->turn + 1 < port->settings.paths ? udp->turn + 1 : 0;
+		if (sender->first != sender->next)
+			taken += collect_from(udp, sender, &sent[taken], PACKET_BURST - taken);
+	}
+	return taken;
+}
+
+int64_t
+udp_prepare_wait(struct port *port)
+{
+	struct udp_port *udp = udp_port_of(port);
+	int64_t wait_ns = keep_ties_fresh(udp);
+
+	udp->quiet_until_ns = 0;
+	for (unsigned int path = 0; path < port->settings.paths; path++) {
+		if (udp->senders[path].first == udp->senders[path].next)
+			continue;
+
+		/* Most stamps come within microseconds, so look soon and then ever less often. */
+		int64_t waited_ns = now_ns(udp) - udp->last_stamped_send_ns;
+
+		return MIN(wait_ns, MAX(waited_ns, STAMP_POLL_NS));
+	}
+	return wait_ns;
+}
+
+void
+udp_finish_wait(struct port *port, uint32_t ready)
+{
+	struct udp_port *udp = udp_port_of(port);
+
+	port->has_backlog &= ready != 0;
+	note_quiet(udp, ready == 0, now_ns(udp));
+}

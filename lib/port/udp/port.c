@@ -1,0 +1,313 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port/udp/port.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define BUFFER_BYTES (2 << 20)
+#define PACKET_COST_MAX_BYTES (32 << 10) /* of a socket's buffer, where pages are small */
+#define STAMP_INTERVAL_LEAST_NS (25 * NS_PER_US)
+#define STAMP_INTERVAL_MOST_NS (3200 * NS_PER_US)
+
+static int
+set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+/* Without privilege, as much as the system allows. */
+static void
+grow_buffer(int fd, int forced_name, int name)
+{
+	if (set_option(fd, SOL_SOCKET, forced_name, BUFFER_BYTES) != 0)
+		set_option(fd, SOL_SOCKET, name, BUFFER_BYTES);
+}
+
+static int
+open_listener(struct udp_port *udp, struct error *err)
+{
+	const int flags = SOF_TIMESTAMPING_RX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE |
+			  SOF_TIMESTAMPING_RX_HARDWARE | SOF_TIMESTAMPING_RAW_HARDWARE;
+	union socket_address bound = {0};
+	socklen_t length = sizeof(bound);
+	int buffer_bytes = 0;
+
+	udp->listener =
+		udp_interface_socket(&udp->interface, udp->port.settings.spec.udp_port, err);
+	if (udp->listener < 0)
+		return udp->listener;
+	grow_buffer(udp->listener, SO_RCVBUFFORCE, SO_RCVBUF);
+	if (set_option(udp->listener, SOL_SOCKET, SO_TIMESTAMPING, flags) != 0 ||
+	    set_option(udp->listener, SOL_SOCKET, SO_RXQ_OVFL, 1) != 0 ||
+	    getsockname(udp->listener, &bound.any, &length) != 0)
+		return error_errno(err, errno, "cannot ask for receive stamps");
+	udp->interface.address.udp_port = bound.v4.sin_port; /* where IPv6 has it too */
+	getsockopt(udp->listener, SOL_SOCKET, SO_RCVBUF, &buffer_bytes, &(socklen_t){sizeof(int)});
+	udp->capacity = buffer_bytes / MAX(2 * getpagesize(), PACKET_COST_MAX_BYTES);
+	return 0;
+}
+
+/*
+ * A fragmented probe would be stamped at one fragment and received at another. Without RECVERR, a
+ * send succeeds though the interface's queue is full and drops the packet.
+ */
+static int
+set_ip_options(const struct udp_port *udp, int fd)
+{
+	int traffic_class = (int)udp->port.settings.spec.traffic_class;
+
+	if (udp->interface.address.kind == ADDRESS_UDP4)
+		return set_option(fd, IPPROTO_IP, IP_TOS, traffic_class) ||
+		       set_option(fd, IPPROTO_IP, IP_RECVERR, 1) ||
+		       set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+	return set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, traffic_class) ||
+	       set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1) ||
+	       set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
+}
+
+static int
+open_sender(struct udp_port *udp, struct udp_sender *sender, struct error *err)
+{
+	/*
+	 * Each send names its peer. Connected to its own port's listener, which sends nothing, the
+	 * socket gets no stray datagrams to use up the room for stamps, and no ICMP error about a
+	 * dead peer to fail a send to a live one.
+	 */
+	union socket_address self = udp_interface_reach(&udp->interface, &udp->interface.address);
+	int priority = (int)udp->port.settings.spec.service_level;
+
+	sender->fd = udp_interface_socket(&udp->interface, 0, err);
+	if (sender->fd < 0)
+		return sender->fd;
+	grow_buffer(sender->fd, SO_SNDBUFFORCE, SO_SNDBUF);
+	grow_buffer(sender->fd, SO_RCVBUFFORCE, SO_RCVBUF);
+	if (connect(sender->fd, &self.any, sizeof(self)) != 0 ||
+	    set_option(sender->fd, SOL_SOCKET, SO_TIMESTAMPING, UDP_SENDER_FLAGS) != 0 ||
+	    set_ip_options(udp, sender->fd) != 0)
+		return error_errno(err, errno, "cannot set up a socket");
+	if (priority > 0 && set_option(sender->fd, SOL_SOCKET, SO_PRIORITY, priority) != 0)
+		return error_set(
+			err, EPERM,
+			"service level %d needs CAP_NET_ADMIN; grant that, or stay under 7",
+			priority);
+	return 0;
+}
+
+static void
+prepare_burst(struct udp_burst *burst, uint8_t (*payloads)[UDP_PAYLOAD_MAX])
+{
+	for (unsigned int i = 0; i < PACKET_BURST; i++) {
+		if (payloads != NULL)
+			burst->buffers[i] = (struct iovec){payloads[i], UDP_PAYLOAD_MAX};
+		burst->messages[i].msg_hdr = (struct msghdr){
+			.msg_iov = &burst->buffers[i],
+			.msg_iovlen = payloads != NULL,
+			.msg_control = burst->control[i],
+			.msg_controllen = sizeof(burst->control[i]),
+		};
+	}
+}
+
+static int
+start_stamping(struct udp_port *udp, struct error *err)
+{
+	const struct port_settings *settings = &udp->port.settings;
+	int rc = clock_tie_create(&clock_tie_wall, &settings->clock, 0, &udp->wall);
+
+	if (rc != 0)
+		return error_errno(err, -rc, "cannot follow the wall clock");
+	udp_nic_open(&udp->nic, &udp->interface, udp->listener, settings);
+	udp->tx.claimed = udp->nic.tx ? STAMP_NIC : STAMP_KERNEL;
+	udp->rx.claimed = udp->nic.rx ? STAMP_NIC : STAMP_KERNEL;
+	if (settings->spec.stamps > MIN(udp->tx.claimed, udp->rx.claimed))
+		return error_set(err, ENOTSUP,
+				 "nic stamps are demanded, but %s; or accept the kernel's with "
+				 "--stamps kernel",
+				 udp->nic.lack);
+	return 0;
+}
+
+/* A NIC with one transmit latch passes over a packet that follows another too closely. */
+static void
+pace(struct udp_port *udp)
+{
+	uint64_t packets = counter_read(&udp->port.counters[PORT_TX_PACKETS]) - udp->paced_packets;
+	uint64_t skipped = counter_read(&udp->skipped) - udp->paced_skipped;
+
+	if (packets < 64)
+		return;
+	udp->paced_packets += packets;
+	udp->paced_skipped += skipped;
+	if (skipped * 10 > packets)
+		udp->stamp_interval_ns = CLAMP(2 * udp->stamp_interval_ns, STAMP_INTERVAL_LEAST_NS,
+					       STAMP_INTERVAL_MOST_NS);
+}
+
+static const char *
+why_less(const struct udp_port *udp)
+{
+	if (udp->nic.lack[0] != '\0')
+		return udp->nic.lack;
+	return "the NIC offers stamps, but gave none that fit its clock; see `ethtool -T`";
+}
+
+/* Nothing announces a change of accept_local, or of the NIC's stamping. Lost stamps hint at one. */
+static bool
+may_have_changed(struct udp_port *udp)
+{
+	uint64_t mishaps = port_count(&udp->port, PORT_TX_STAMP_MISSING) +
+			   port_count(&udp->port, PORT_RX_STAMP_MISSING);
+	bool lost_stamps = udp->nic.tie != NULL && mishaps != udp->mishaps;
+
+	udp->mishaps = mishaps;
+	return udp_interface_has_news(udp->news_fd) || lost_stamps ||
+	       clock_ns(CLOCK_MONOTONIC) >= udp->recheck_ns;
+}
+
+static int
+inspect(struct udp_port *udp, struct error *err)
+{
+	int rc = udp_interface_check(&udp->interface, udp->listener, &udp->link_up, err);
+
+	if (rc == 0)
+		rc = udp_nic_check(&udp->nic, &udp->interface, udp->listener, err);
+	udp->drops_own_packets = udp_interface_drops_own_packets(&udp->interface);
+	udp->recheck_ns = rc == 0 ? clock_ns(CLOCK_MONOTONIC) + PORT_RECHECK_NS : 0;
+	return rc;
+}
+
+static int
+udp_check(struct port *port, struct port_status *status, struct error *err)
+{
+	struct udp_port *udp = udp_port_of(port);
+	int rc = may_have_changed(udp) ? inspect(udp, err) : 0;
+
+	if (rc == 0)
+		rc = stamp_trial_report(&udp->tx, &udp->rx, &port->settings.spec, why_less(udp),
+					status, err);
+	if (rc != 0)
+		return rc;
+
+	enum stamp_source worse = MIN(status->tx_stamps, status->rx_stamps);
+
+	pace(udp);
+	memcpy(&status->address, &udp->interface.address, sizeof(udp->interface.address));
+	status->kernel_has_address = true;
+	status->link_up = udp->link_up;
+	status->drops_own_packets = udp->drops_own_packets;
+	status->paths = port->settings.paths;
+	status->stamp_interval_ns = status->tx_stamps == STAMP_NIC ? udp->stamp_interval_ns : 0;
+	if (MAX(status->tx_stamps, status->rx_stamps) == STAMP_NIC)
+		status->nic_clock_doubt_ns = clock_tie_doubt_ns(udp->nic.tie);
+	if (udp->nic.phc_index >= 0 && worse != STAMP_NONE && worse != STAMP_NIC)
+		snprintf(status->note, sizeof(status->note), "%s", why_less(udp));
+	return 0;
+}
+
+static int
+udp_route_open(struct port *port, const struct port_address *peer, struct route **route,
+	       struct error *err)
+{
+	struct udp_port *udp = udp_port_of(port);
+	struct address address;
+
+	memcpy(&address, peer, sizeof(address));
+	if (address.kind != ADDRESS_UDP4 && address.kind != ADDRESS_UDP6)
+		return error_set(err, EPROTONOSUPPORT,
+				 "it cannot reach a verbs port; give the rail one transport");
+	if (address.kind != udp->interface.address.kind)
+		return error_set(err, EAFNOSUPPORT,
+				 "it and its peer differ in IP version; choose with address=");
+	for (struct udp_route *free = udp->routes; free < udp->routes + UDP_ROUTES_MAX; free++) {
+		if (free->in_use)
+			continue;
+		free->in_use = true;
+		free->unanswered = 0;
+		free->to = udp_interface_reach(&udp->interface, &address);
+		*route = (struct route *)free;
+		return 0;
+	}
+	return error_set(err, ENOSPC, "it has %d peers already", UDP_ROUTES_MAX);
+}
+
+static void
+udp_route_close(struct port *port UNUSED, struct route *route)
+{
+	((struct udp_route *)route)->in_use = false;
+}
+
+/* Not the senders: waking their waiter would come between a packet's stamp and its departure. */
+static unsigned int
+udp_wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX])
+{
+	fds[0] = udp_port_of(port)->listener;
+	return 1;
+}
+
+static void
+udp_close(struct port *port)
+{
+	struct udp_port *udp = udp_port_of(port);
+
+	for (unsigned int path = 0; path < PATHS_MAX; path++)
+		if (udp->senders[path].fd >= 0)
+			close(udp->senders[path].fd);
+	if (udp->listener >= 0)
+		close(udp->listener);
+	if (udp->news_fd >= 0)
+		close(udp->news_fd);
+	udp_nic_close(&udp->nic);
+	clock_tie_destroy(udp->wall);
+	free(udp);
+}
+
+static const struct port_ops udp_ops = {
+	.close = udp_close,
+	.check = udp_check,
+	.route_open = udp_route_open,
+	.route_close = udp_route_close,
+	.wait_fds = udp_wait_fds,
+	.send = udp_send,
+	.collect_stamps = udp_collect_stamps,
+	.receive = udp_receive,
+	.prepare_wait = udp_prepare_wait,
+	.finish_wait = udp_finish_wait,
+};
+
+int
+udp_port_open(const struct port_settings *settings, struct port **port, struct error *err)
+{
+	if (settings->spec.vlan != 0 || settings->spec.gateway[0] != '\0')
+		return error_set(err, EINVAL,
+				 "a udp port takes its VLAN and routes from the kernel: leave out "
+				 "vlan and gateway, and name the VLAN's interface");
+
+	struct udp_port *udp = calloc(1, sizeof(*udp));
+
+	if (udp == NULL)
+		return error_no_memory(err);
+	udp->port.ops = &udp_ops;
+	udp->port.settings = *settings;
+	udp->listener = -1;
+	udp->news_fd = udp_interface_news_open();
+	for (unsigned int path = 0; path < PATHS_MAX; path++)
+		udp->senders[path].fd = -1;
+	prepare_burst(&udp->arrivals, udp->payloads);
+	prepare_burst(&udp->reports, NULL);
+
+	int rc = udp_interface_find(settings, &udp->interface, err);
+
+	if (rc == 0)
+		rc = open_listener(udp, err);
+	for (unsigned int path = 0; rc == 0 && path < settings->paths; path++)
+		rc = open_sender(udp, &udp->senders[path], err);
+	if (rc == 0)
+		rc = start_stamping(udp, err);
+	if (rc != 0) {
+		udp_close(&udp->port);
+		return rc;
+	}
+	*port = &udp->port;
+	return 0;
+}

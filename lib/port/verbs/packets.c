@@ -1,0 +1,336 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "port/verbs/port.h"
+
+#include <string.h>
+
+#define STAMP_POLL_NS (10 * NS_PER_US)
+#define NAP_NS NS_PER_MS /* between polls of a device that cannot wake us */
+#define LAP_PACKETS 256
+
+struct completion {
+	uint64_t id;
+	uint64_t ticks;
+	uint32_t bytes;
+	enum ibv_wc_status status; /* unless it is success, only the id is set */
+};
+
+static void
+tally(struct verbs_port *verbs, enum port_counter counter)
+{
+	counter_add(&verbs->port.counters[counter], 1);
+}
+
+static int64_t
+now_ns(const struct verbs_port *verbs)
+{
+	return local_clock_now(&verbs->port.settings.clock);
+}
+
+static uint8_t *
+send_slot(const struct verbs_port *verbs, uint32_t serial)
+{
+	return verbs->memory + serial % VERBS_SEND_DEPTH * verbs->slot_bytes;
+}
+
+static uint8_t *
+receive_slot(const struct verbs_port *verbs, uint32_t slot)
+{
+	return verbs->memory + (VERBS_SEND_DEPTH + slot) * verbs->slot_bytes;
+}
+
+/* A datagram that does not fit would stop the queue pair, so all slots share room for its tail. */
+int
+verbs_offer_slot(struct verbs_port *verbs, uint32_t slot)
+{
+	struct ibv_sge parts[] = {
+		{(uintptr_t)receive_slot(verbs, slot), verbs->slot_bytes, verbs->region->lkey},
+		{(uintptr_t)receive_slot(verbs, VERBS_RECEIVE_DEPTH),
+		 verbs_device_mtu_bytes(&verbs->device), verbs->region->lkey},
+	};
+	struct ibv_recv_wr request = {.wr_id = slot, .sg_list = parts, .num_sge = 2}, *refused;
+
+	return ibv_post_recv(verbs->pairs[0], &request, &refused);
+}
+
+static unsigned int
+poll_plain(struct ibv_cq *queue, struct completion done[PACKET_BURST])
+{
+	struct ibv_wc entries[PACKET_BURST];
+	int count = ibv_poll_cq(queue, PACKET_BURST, entries);
+
+	for (int i = 0; i < count; i++)
+		done[i] = (struct completion){entries[i].wr_id, 0, entries[i].byte_len,
+					      entries[i].status};
+	return MAX(count, 0);
+}
+
+static unsigned int
+poll_extended(struct ibv_cq_ex *queue, struct completion done[PACKET_BURST])
+{
+	unsigned int count = 0;
+
+	if (ibv_start_poll(queue, &(struct ibv_poll_cq_attr){0}) != 0)
+		return 0;
+	do {
+		done[count] = (struct completion){.id = queue->wr_id, .status = queue->status};
+		if (queue->status == IBV_WC_SUCCESS) {
+			done[count].bytes = ibv_wc_read_byte_len(queue);
+			done[count].ticks = ibv_wc_read_completion_ts(queue);
+		}
+	} while (++count < PACKET_BURST && ibv_next_poll(queue) == 0);
+	ibv_end_poll(queue);
+	return count;
+}
+
+static unsigned int
+poll_queue(struct verbs_port *verbs, const struct verbs_queue *queue,
+	   struct completion done[PACKET_BURST])
+{
+	unsigned int count = queue->extended != NULL ? poll_extended(queue->extended, done)
+						     : poll_plain(queue->plain, done);
+
+	/* Later failures only say that the queue was flushed. */
+	for (unsigned int i = 0; i < count; i++)
+		if (done[i].status != IBV_WC_SUCCESS && verbs->failure == IBV_WC_SUCCESS)
+			verbs->failure = done[i].status;
+	return count;
+}
+
+/* The NIC's stamp, or else the poll core's `user_ns`, whichever the trial has chosen. */
+static int
+choose_stamp(const struct verbs_port *verbs, struct stamp_trial *trial, uint64_t ticks,
+	     int64_t earliest_ns, int64_t user_ns, struct stamp *stamp)
+{
+	int rc = verbs->tie != NULL ? clock_tie_convert(verbs->tie, ticks, stamp) : -ENODATA;
+
+	if (rc == 0 && stamp->ns + stamp->slack_ns < earliest_ns)
+		rc = -ERANGE;
+	if (rc != 0)
+		*stamp = (struct stamp){.ns = user_ns, .source = STAMP_USER};
+	if (stamp_trial_saw(trial, stamp->source))
+		return 0;
+	stamp_trial_missed(trial, user_ns);
+	*stamp = (struct stamp){.source = STAMP_NONE};
+	return rc;
+}
+
+static bool
+send_one(struct verbs_port *verbs, const struct packet_out *packet)
+{
+	struct verbs_route *route = (struct verbs_route *)packet->route;
+	struct verbs_pending *pending = &verbs->pending[verbs->posted % VERBS_SEND_DEPTH];
+	unsigned int path = packet->path % verbs->paths;
+
+	if (!route->ready) {
+		tally(verbs, PORT_TX_NO_NEIGHBOUR);
+		return false;
+	}
+	if (pending->in_flight || packet->length > verbs->port.settings.payload_bytes) {
+		tally(verbs, PORT_TX_REFUSED);
+		return false;
+	}
+
+	struct ibv_sge part = {(uintptr_t)packet->payload, packet->length, verbs->region->lkey};
+	struct ibv_send_wr *refused,
+		request = {
+			.wr_id = verbs->posted,
+			.sg_list = &part,
+			.num_sge = 1,
+			.opcode = IBV_WR_SEND,
+			.send_flags = IBV_SEND_SIGNALED,
+			.wr.ud = {route->handles[path], route->queue_pair, route->queue_key},
+		};
+
+	if (verbs->sends_inline)
+		request.send_flags |= IBV_SEND_INLINE;
+	else
+		part.addr = (uintptr_t)memcpy(send_slot(verbs, verbs->posted), packet->payload,
+					      packet->length);
+	*pending = (struct verbs_pending){packet->cookie, now_ns(verbs)};
+	if (ibv_post_send(verbs->pairs[path % verbs->pair_count], &request, &refused) != 0) {
+		tally(verbs, PORT_TX_REFUSED);
+		return false;
+	}
+	if (packet->cookie != COOKIE_NONE) {
+		verbs->stamps_awaited++;
+		verbs->last_stamped_send_ns = pending->before_ns;
+	}
+	pending->in_flight = true;
+	verbs->posted++;
+	tally(verbs, PORT_TX_PACKETS);
+	return true;
+}
+
+uint32_t
+verbs_send(struct port *port, const struct packet_out *packets, unsigned int count)
+{
+	uint32_t refused = 0;
+
+	for (unsigned int i = 0; i < count; i++)
+		refused |= (uint32_t)!send_one(verbs_port_of(port), &packets[i]) << i;
+	return refused;
+}
+
+static bool
+stamp_departure(struct verbs_port *verbs, const struct completion *done,
+		const struct verbs_pending *pending, struct stamp *stamp)
+{
+	int rc = done->status != IBV_WC_SUCCESS
+			 ? -EIO
+			 : choose_stamp(verbs, &verbs->tx, done->ticks, pending->before_ns,
+					pending->before_ns, stamp);
+
+	if (rc == 0 && stamp->source == STAMP_NIC)
+		clock_tie_allow_for_lateness(verbs->tie, pending->before_ns,
+					     verbs->port.settings.spec.tx_allowance_ns, stamp);
+	if (rc == 0 && stamp_taken(stamp))
+		return true;
+	tally(verbs, rc == -ESTALE   ? PORT_STAMP_ACROSS_STEP
+		     : rc == -ERANGE ? PORT_TX_STAMP_STALE
+				     : PORT_TX_STAMP_MISSING);
+	return false;
+}
+
+unsigned int
+verbs_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST])
+{
+	struct verbs_port *verbs = verbs_port_of(port);
+	struct completion done[PACKET_BURST];
+	unsigned int taken = 0;
+
+	if (verbs->posted == verbs->completed)
+		return 0;
+
+	unsigned int count = poll_queue(verbs, &verbs->sends, done);
+
+	if (count > 0 && verbs->stamps_awaited > 0 && verbs->tie != NULL)
+		clock_tie_read(verbs->tie);
+	for (unsigned int i = 0; i < count; i++) {
+		struct verbs_pending *pending = &verbs->pending[done[i].id % VERBS_SEND_DEPTH];
+
+		pending->in_flight = false;
+		if (done[i].status != IBV_WC_SUCCESS)
+			tally(verbs, PORT_TX_REFUSED);
+		if (pending->cookie == COOKIE_NONE)
+			continue;
+		verbs->stamps_awaited--;
+		sent[taken].cookie = pending->cookie;
+		taken += stamp_departure(verbs, &done[i], pending, &sent[taken].stamp);
+	}
+	verbs->completed += count;
+	return taken;
+}
+
+static struct packet_in
+take_arrival(struct verbs_port *verbs, const struct completion *done, int64_t after_ns)
+{
+	struct packet_in packet = {
+		.payload = receive_slot(verbs, done->id) + VERBS_HEADER_BYTES,
+		.length = done->bytes - VERBS_HEADER_BYTES,
+	};
+	int rc = choose_stamp(verbs, &verbs->rx, done->ticks, INT64_MIN, after_ns, &packet.stamp);
+
+	if (rc != 0)
+		tally(verbs, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_RX_STAMP_MISSING);
+	tally(verbs, PORT_RX_PACKETS);
+	return packet;
+}
+
+/*
+ * A NIC drops what finds no slot, and keeps no count for one queue pair. So once the queue has run
+ * full, what would have come at the usual rate and did not is put down to this host. That
+ * is at least one, so that a count which stands still means that nothing was dropped.
+ */
+static void
+estimate_overflow(struct verbs_port *verbs, unsigned int count, int64_t after_ns)
+{
+	struct verbs_flow *flow = &verbs->flow;
+
+	flow->backlog += count;
+	if (count == PACKET_BURST)
+		return;
+	flow->lap_packets += flow->backlog;
+
+	bool ran_full = flow->backlog >= VERBS_RECEIVE_DEPTH - PACKET_BURST;
+	int64_t expected = flow->apart_ns > 0 ? (after_ns - flow->emptied_ns) / flow->apart_ns : 0;
+
+	if (ran_full)
+		counter_add(&verbs->port.counters[PORT_RX_OVERFLOW],
+			    MAX(expected - flow->backlog, 1));
+	if (flow->lap_packets >= LAP_PACKETS) {
+		if (!ran_full && flow->lap_ns != 0)
+			flow->apart_ns = (after_ns - flow->lap_ns) / flow->lap_packets;
+		flow->lap_ns = after_ns;
+		flow->lap_packets = 0;
+	}
+	flow->emptied_ns = after_ns;
+	flow->backlog = 0;
+}
+
+unsigned int
+verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
+{
+	struct verbs_port *verbs = verbs_port_of(port);
+	struct completion done[PACKET_BURST];
+	unsigned int taken = 0;
+
+	while (verbs->lent_count > 0)
+		if (verbs_offer_slot(verbs, verbs->lent[--verbs->lent_count]) != 0)
+			verbs->failure = IBV_WC_GENERAL_ERR;
+
+	unsigned int count = poll_queue(verbs, &verbs->arrivals, done);
+	int64_t after_ns = now_ns(verbs);
+
+	port->has_backlog = count == PACKET_BURST;
+	estimate_overflow(verbs, count, after_ns);
+	if (count == 0) {
+		if (verbs->tie != NULL)
+			clock_tie_idle(verbs->tie);
+		return 0;
+	}
+	if (verbs->tie != NULL)
+		clock_tie_read(verbs->tie);
+	for (unsigned int i = 0; i < count && done[i].status == IBV_WC_SUCCESS; i++) {
+		verbs->lent[verbs->lent_count++] = done[i].id;
+		if (done[i].bytes < VERBS_HEADER_BYTES || done[i].bytes > verbs->slot_bytes)
+			tally(verbs, PORT_RX_TRUNCATED);
+		else
+			packets[taken++] = take_arrival(verbs, &done[i], after_ns);
+	}
+	return taken;
+}
+
+int64_t
+verbs_prepare_wait(struct port *port)
+{
+	struct verbs_port *verbs = verbs_port_of(port);
+	int64_t wait_ns = verbs->tie != NULL ? clock_tie_idle(verbs->tie) : TIME_NEVER;
+
+	/* What a full burst left in the queue raises no new event. */
+	if (port->has_backlog)
+		return 0;
+	if (verbs->channel == NULL)
+		wait_ns = MIN(wait_ns, NAP_NS);
+	if (verbs->stamps_awaited == 0)
+		return wait_ns;
+
+	/* Sends complete within microseconds, so look soon and then ever less often. */
+	int64_t waited_ns = now_ns(verbs) - verbs->last_stamped_send_ns;
+
+	return MIN(wait_ns, MAX(waited_ns, STAMP_POLL_NS));
+}
+
+/* The next event is asked for before the queue is polled, so that no arrival falls in between. */
+void
+verbs_finish_wait(struct port *port, uint32_t ready)
+{
+	struct verbs_port *verbs = verbs_port_of(port);
+	struct ibv_cq *queue;
+	void *context;
+
+	if (ready == 0 || verbs->channel == NULL ||
+	    ibv_get_cq_event(verbs->channel, &queue, &context) != 0)
+		return;
+	verbs->events++;
+	ibv_req_notify_cq(queue, 0);
+}

@@ -1,0 +1,346 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "recording/csv_reader.h"
+
+#include <ctype.h>
+#include <endian.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/line_reader.h"
+
+#define COLUMNS_MAX 1024
+#define TITLE_LINES_MAX 100
+#define ROW_LINES_MAX 100
+#define SEPARATORS ",;\t|"
+#define UNKNOWN CSV_NAMES_MAX
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
+
+struct header {
+	char separator;
+	size_t count;
+	uint32_t found;
+	int repeated;                 /* a name that two columns have, or UNKNOWN */
+	uint8_t columns[COLUMNS_MAX]; /* each one's index among the names, or UNKNOWN */
+};
+
+struct csv_reader {
+	struct input *input;
+	struct line_reader *lines;
+	uint32_t required;
+	struct header header;
+	struct csv_row row;
+};
+
+enum split {
+	SPLIT_BLANK,
+	SPLIT_WHOLE,
+	SPLIT_OPEN_QUOTE,
+	SPLIT_TOO_WIDE,
+};
+
+static bool
+starts_with(const char *text, const char *end, const char *prefix)
+{
+	return (size_t)(end - text) >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static struct csv_cell
+trimmed(const char *text, const char *end)
+{
+	while (text < end &&
+	       (*text == ' ' || *text == '\t' || starts_with(text, end, NO_BREAK_SPACE)))
+		text += *text == NO_BREAK_SPACE[0] ? 2 : 1;
+	while (text < end && (end[-1] == ' ' || end[-1] == '\t' ||
+			      starts_with(MAX(text, end - 2), end, NO_BREAK_SPACE)))
+		end -= end[-1] == NO_BREAK_SPACE[1] ? 2 : 1;
+	return (struct csv_cell){text, end - text};
+}
+
+/* Returns where the cell ends, at a separator or at `end`; NULL if its quotes stay open. */
+static const char *
+take_cell(const char *at, const char *end, char separator, struct csv_cell *cell)
+{
+	const char *stop, *closing = NULL;
+
+	while (at < end && *at != separator && (*at == ' ' || *at == '\t'))
+		at++;
+	at += starts_with(at, end, "=\""); /* how a spreadsheet is told to keep all digits */
+	if (at < end && *at == '"') {
+		closing = ++at;
+		while ((closing = memchr(closing, '"', end - closing)) != NULL && closing[1] == '"')
+			closing += 2;
+		if (closing == NULL)
+			return NULL;
+	}
+	stop = closing != NULL ? closing : at;
+	while (stop < end && *stop != separator)
+		stop++;
+	/* Text after a closing quote stays in the cell, so that it cannot pass for a clean one. */
+	*cell = trimmed(at,
+			closing != NULL && trimmed(closing + 1, stop).bytes == 0 ? closing : stop);
+	return stop;
+}
+
+static bool
+cell_is_name(const struct csv_cell *cell, const char *name)
+{
+	if (cell->bytes != strlen(name))
+		return false;
+	for (size_t i = 0; i < cell->bytes; i++) {
+		char c = cell->text[i];
+
+		if ((c == ' ' || c == '-' ? '_' : tolower((unsigned char)c)) != name[i])
+			return false;
+	}
+	return true;
+}
+
+static void
+split_header(const struct text_line *line, const char *const *names, char separator,
+	     struct header *header)
+{
+	const char *at = line->text, *end = at + line->bytes;
+
+	*header = (struct header){.separator = separator, .repeated = UNKNOWN};
+	at += *at == '#'; /* as numpy writes it */
+	for (; at <= end && header->count < COLUMNS_MAX; at++) {
+		struct csv_cell cell;
+		int name = 0;
+
+		at = take_cell(at, end, separator, &cell);
+		if (at == NULL)
+			return;
+		while (names[name] != NULL && !cell_is_name(&cell, names[name]))
+			name++;
+		header->columns[header->count++] = names[name] != NULL ? name : UNKNOWN;
+		if (names[name] != NULL && header->found & 1U << name)
+			header->repeated = name;
+		if (names[name] != NULL)
+			header->found |= 1U << name;
+	}
+}
+
+/* Keeps in `best` whichever reading of the line has the most required columns. */
+static bool
+improve_header(const struct csv_reader *reader, const struct text_line *line, struct header *best)
+{
+	for (const char *separator = SEPARATORS; *separator != '\0'; separator++) {
+		struct header header;
+
+		split_header(line, reader->row.names, *separator, &header);
+		if (__builtin_popcount(header.found & reader->required) >
+		    __builtin_popcount(best->found & reader->required))
+			*best = header;
+	}
+	return (best->found & reader->required) == reader->required;
+}
+
+static int
+explain_missing_header(const struct csv_reader *reader, struct error *err)
+{
+	char missing[256] = "";
+
+	for (int name = 0; reader->row.names[name] != NULL; name++)
+		if (reader->required & ~reader->header.found & 1U << name)
+			snprintf(missing + strlen(missing), sizeof(missing) - strlen(missing),
+				 "%s%s", *missing ? ", " : "", reader->row.names[name]);
+	if (reader->row.line == 0)
+		return error_set(err, EINVAL, "%s is empty", reader->row.path);
+	return error_set(
+		err, EINVAL,
+		"%s: no header with %s in the first %d lines and %d columns; add a row that "
+		"names the columns, separated by commas, semicolons or tabs",
+		reader->row.path, missing, TITLE_LINES_MAX, COLUMNS_MAX);
+}
+
+static int
+find_header(struct csv_reader *reader, struct error *err)
+{
+	struct text_line line;
+	int rc = 0;
+
+	while (reader->row.line < TITLE_LINES_MAX &&
+	       (rc = line_reader_next(reader->lines, &line, err)) > 0) {
+		reader->row.line = line.number;
+		if (!improve_header(reader, &line, &reader->header))
+			continue;
+		if (reader->header.repeated != UNKNOWN)
+			return csv_error(&reader->row, err, "two columns are named %s; remove one",
+					 reader->row.names[reader->header.repeated]);
+		return 0;
+	}
+	return rc < 0 ? rc : explain_missing_header(reader, err);
+}
+
+int
+csv_open(const char *path, const char *const *names, uint32_t required, struct csv_reader **opened,
+	 struct error *err)
+{
+	struct csv_reader *reader = calloc(1, sizeof(*reader));
+	int rc;
+
+	if (reader == NULL)
+		return error_no_memory(err);
+	reader->required = required;
+	reader->row.path = path;
+	reader->row.names = names;
+	rc = input_open(path, &reader->input, err);
+	if (rc == 0 && (reader->lines = line_reader_create(reader->input)) == NULL)
+		rc = error_no_memory(err);
+	if (rc == 0)
+		rc = find_header(reader, err);
+	if (rc < 0)
+		csv_close(reader);
+	else
+		*opened = reader;
+	return rc;
+}
+
+void
+csv_close(struct csv_reader *reader)
+{
+	if (reader == NULL)
+		return;
+	free(reader->lines);
+	input_close(reader->input);
+	free(reader);
+}
+
+bool
+csv_has_column(const struct csv_reader *reader, int column)
+{
+	return reader->header.found & 1U << column;
+}
+
+/*
+ * Splits eight bytes at a time, which is most of a replay's work. Returns false unless the row has
+ * all its cells, and no quote, padding or other byte that take_cell() would have to think about.
+ */
+static bool
+split_plain_row(struct csv_reader *reader, const struct text_line *line)
+{
+	const uint64_t separators = EACH_BYTE(reader->header.separator), tops = EACH_BYTE(0x80);
+	const uint8_t *column = reader->header.columns, *last = column + reader->header.count - 1;
+	const char *cell = line->text, *end = cell + line->bytes;
+	struct csv_cell *cells = reader->row.cells;
+
+	for (const char *at = cell; at < end; at += sizeof(uint64_t)) {
+		uint64_t inside = end - at >= 8 ? tops : tops >> 8 * (8 - (end - at));
+		uint64_t word, others, found, plain;
+
+		memcpy(&word, at, sizeof(word));
+		word = le64toh(word);
+		others = word ^ separators;
+		/* A sum sets a byte's top bit if the byte is not 0, or is past the quote. */
+		found = ~(((others & ~tops) + ~tops) | others) & inside;
+		plain = ((word & ~tops) + EACH_BYTE(0x7f - '"')) & ~word;
+		if (((found | plain) & inside) != inside)
+			return false;
+		for (; found != 0; found &= found - 1) {
+			const char *stop = at + __builtin_ctzll(found) / 8;
+
+			if (column == last)
+				return false;
+			cells[*column++] = (struct csv_cell){cell, stop - cell};
+			cell = stop + 1;
+		}
+	}
+	cells[*column] = (struct csv_cell){cell, end - cell};
+	return column == last;
+}
+
+static enum split
+split_row(struct csv_reader *reader, const struct text_line *line)
+{
+	const struct header *header = &reader->header;
+	const char *at = line->text, *end = at + line->bytes;
+	size_t column = 0, filled = 0;
+
+	if (*at == '#')
+		return SPLIT_BLANK;
+	if (split_plain_row(reader, line))
+		return line->bytes >= header->count ? SPLIT_WHOLE : SPLIT_BLANK;
+	for (; at <= end; at++, column++) {
+		struct csv_cell cell;
+
+		at = take_cell(at, end, header->separator, &cell);
+		if (at == NULL)
+			return SPLIT_OPEN_QUOTE;
+		if (column >= header->count && cell.bytes > 0)
+			return SPLIT_TOO_WIDE;
+		if (column < header->count)
+			reader->row.cells[header->columns[column]] = cell;
+		filled |= cell.bytes;
+	}
+	for (; column < header->count; column++)
+		reader->row.cells[header->columns[column]] = (struct csv_cell){0};
+	return filled != 0 ? SPLIT_WHOLE : SPLIT_BLANK;
+}
+
+/* Whether files were joined here. Rows of data seldom lack a digit in their last needed cell. */
+static bool
+repeats_header(struct csv_reader *reader, const struct text_line *line)
+{
+	const struct csv_cell *cell = &reader->row.cells[31 - __builtin_clz(reader->required)];
+	struct header header;
+
+	if (cell->bytes == 0 || isdigit((unsigned char)cell->text[0]))
+		return false;
+	header.found = 0;
+	return improve_header(reader, line, &header) && header.count == reader->header.count &&
+	       memcmp(header.columns, reader->header.columns, header.count) == 0;
+}
+
+static int
+read_row(struct csv_reader *reader, struct text_line *line, struct error *err)
+{
+	enum split split;
+
+	reader->row.line = line->number;
+	for (int lines = 1; (split = split_row(reader, line)) == SPLIT_OPEN_QUOTE; lines++) {
+		int rc = lines < ROW_LINES_MAX ? line_reader_extend(reader->lines, line, err) : 0;
+
+		if (rc < 0)
+			return rc;
+		if (rc == 0)
+			return csv_error(
+				&reader->row, err,
+				"a quote opens here and never closes, or not within %d lines",
+				ROW_LINES_MAX);
+	}
+	if (split == SPLIT_TOO_WIDE)
+		return csv_error(&reader->row, err,
+				 "more cells than the header's %zu; quote any cell that holds the "
+				 "separator",
+				 reader->header.count);
+	reader->row.ended = line->ended;
+	return split == SPLIT_WHOLE && !repeats_header(reader, line);
+}
+
+int
+csv_next(struct csv_reader *reader, const struct csv_row **row, struct error *err)
+{
+	struct text_line line;
+	int rc;
+
+	*row = &reader->row;
+	while ((rc = line_reader_next(reader->lines, &line, err)) > 0 &&
+	       (rc = read_row(reader, &line, err)) == 0)
+		;
+	return rc;
+}
+
+size_t
+csv_unquote(const struct csv_cell *cell, char *out)
+{
+	size_t used = 0;
+
+	for (size_t i = 0; i < cell->bytes; i++) {
+		out[used++] = cell->text[i];
+		i += cell->text[i] == '"' && i + 1 < cell->bytes && cell->text[i + 1] == '"';
+	}
+	out[used] = '\0';
+	return used;
+}

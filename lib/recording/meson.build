@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sources = files(
+  'csv_integer.c',
+  'csv_reader.c',
+  'packet_joiner.c',
+  'recorder.c',
+  'recording.c',
+  'recording_foreign.c',
+  'recording_format.c',
+  'recording_own.c',
+  'recording_packet.c',
+  'recording_rows.c',
+)
+headers = [
+  'recorder.h',
+  'recording.h',
+]
+deps = [lib['base'], lib['record']]

@@ -1,0 +1,324 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "recording/recorder.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/counter.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "base/ring.h"
+#include "base/torn_line.h"
+#include "base/worker_thread.h"
+#include "recording/recording_rows.h"
+
+/* 10 MB a lane, which bridges a stall of 30 ms at a million exchanges a second. */
+#define LANE_EXCHANGES 32768
+#define BATCH_EXCHANGES 256
+#define BUFFER_BYTES (256 << 10)
+/* Waking the worker would cost a poll core a system call, so the worker looks by itself. */
+#define IDLE_PAUSE_NS (4 * NS_PER_MS)
+
+struct recorder_lane {
+	alignas(64) struct ring *ring;
+	uint64_t unrecorded; /* since the last push that succeeded */
+	struct counter dropped;
+};
+
+struct recorder {
+	char *path;
+	json_t *settings;
+	struct recorder_lane *lanes;
+	unsigned lane_count;
+	pthread_t thread;
+	atomic_bool stopping;
+
+	pthread_mutex_t sessions_lock; /* never held across I/O */
+	struct session_cells **sessions;
+	uint32_t session_count;
+
+	/* The worker's */
+	int fd;
+	bool broken;
+	struct counter written, refused;
+	uint64_t buffered_exchanges;
+	size_t buffered_bytes;
+	char buffer[BUFFER_BYTES];
+};
+
+static int
+write_all(int fd, const char *bytes, size_t count)
+{
+	while (count > 0) {
+		ssize_t written = write(fd, bytes, count);
+
+		if (written < 0)
+			return error_code(errno);
+		bytes += written;
+		count -= written;
+	}
+	return 0;
+}
+
+/* A recording with a hole in it would mislead, so the first failure ends it. */
+static void
+write_buffer(struct recorder *recorder)
+{
+	off_t whole_bytes = lseek(recorder->fd, 0, SEEK_END);
+	int rc = recorder->broken
+			 ? 0
+			 : write_all(recorder->fd, recorder->buffer, recorder->buffered_bytes);
+
+	if (rc < 0) {
+		bool whole = ftruncate(recorder->fd, whole_bytes) == 0;
+
+		recorder->broken = true;
+		log_warning("cannot write %s: %s; the recording ends here%s, and probing goes on",
+			    recorder->path, strerror(-rc), whole ? "" : ", perhaps within a row");
+	}
+	counter_add(recorder->broken ? &recorder->refused : &recorder->written,
+		    recorder->buffered_exchanges);
+	recorder->buffered_bytes = recorder->buffered_exchanges = 0;
+}
+
+static struct session_cells *
+cells_of(struct recorder *recorder, uint32_t session)
+{
+	struct session_cells *cells = NULL;
+
+	pthread_mutex_lock(&recorder->sessions_lock);
+	if (session >= 1 && session <= recorder->session_count)
+		cells = recorder->sessions[session - 1];
+	pthread_mutex_unlock(&recorder->sessions_lock);
+	return cells;
+}
+
+static void
+buffer_rows(struct recorder *recorder, const struct recorded_exchange *item)
+{
+	struct session_cells *cells = cells_of(recorder, item->session);
+	size_t most_bytes;
+
+	if (cells == NULL || recorder->broken) {
+		counter_add(&recorder->refused, 1);
+		return;
+	}
+	most_bytes = ROWS_MAX_BYTES + (cells->info != NULL ? strlen(cells->info) : 0);
+	if (recorder->buffered_bytes + most_bytes > BUFFER_BYTES)
+		write_buffer(recorder);
+	recorder->buffered_bytes =
+		recording_put_rows(recorder->buffer + recorder->buffered_bytes, item, cells) -
+		recorder->buffer;
+	recorder->buffered_exchanges++;
+}
+
+/* Returns whether any lane may hold more. */
+static bool
+take_batches(struct recorder *recorder)
+{
+	struct recorded_exchange item;
+	bool more = false;
+
+	for (unsigned i = 0; i < recorder->lane_count; i++) {
+		int taken = 0;
+
+		for (; taken < BATCH_EXCHANGES && ring_pop(recorder->lanes[i].ring, &item); taken++)
+			buffer_rows(recorder, &item);
+		more |= taken == BATCH_EXCHANGES;
+	}
+	return more;
+}
+
+static void *
+work(void *argument)
+{
+	struct recorder *recorder = argument;
+	const struct timespec pause = ns_timespec(IDLE_PAUSE_NS);
+
+	for (;;) {
+		bool stopping = recorder->stopping;
+
+		if (take_batches(recorder))
+			continue;
+		if (recorder->buffered_bytes > 0)
+			write_buffer(recorder);
+		if (stopping)
+			return NULL;
+		nanosleep(&pause, NULL);
+	}
+}
+
+/* Checks that the file starts with the buffered header, and cuts off a row that a crash tore. */
+static int
+continue_file(struct recorder *recorder, struct error *err)
+{
+	char start[ROWS_MAX_BYTES];
+	int fd = open(recorder->path, O_RDWR | O_CLOEXEC);
+	bool ours = read(fd, start, sizeof(start)) >= (ssize_t)recorder->buffered_bytes &&
+		    memcmp(start, recorder->buffer, recorder->buffered_bytes) == 0;
+	off_t left = ours ? torn_line_cut(fd) : 0;
+
+	if (fd >= 0)
+		close(fd);
+	if (!ours)
+		return error_set(err, EINVAL,
+				 "--record: %s exists and is not a recording of this version; "
+				 "remove it or choose another name",
+				 recorder->path);
+	if (left < 0)
+		return error_errno(err, (int)-left, "--record: cannot continue %s", recorder->path);
+	recorder->buffered_bytes = 0;
+	return 0;
+}
+
+static int
+open_file(struct recorder *recorder, struct error *err)
+{
+	struct stat status;
+
+	recorder->fd = open(recorder->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
+	if (recorder->fd < 0 || fstat(recorder->fd, &status) < 0)
+		return error_set(err, EINVAL,
+				 "--record: cannot open %s: %s; name a file in a writable folder",
+				 recorder->path, strerror(errno));
+	recorder->buffered_bytes = recording_put_header(recorder->buffer) - recorder->buffer;
+	if (S_ISREG(status.st_mode) && status.st_size > 0)
+		return continue_file(recorder, err);
+	return 0;
+}
+
+static bool
+create_lanes(struct recorder *recorder, unsigned count)
+{
+	recorder->lanes = aligned_alloc(alignof(struct recorder_lane),
+					MAX(count, 1) * sizeof(struct recorder_lane));
+	while (recorder->lanes != NULL && recorder->lane_count < count) {
+		struct ring *ring = ring_create(LANE_EXCHANGES, sizeof(struct recorded_exchange));
+
+		if (ring == NULL)
+			return false;
+		recorder->lanes[recorder->lane_count++] = (struct recorder_lane){.ring = ring};
+	}
+	return recorder->lanes != NULL;
+}
+
+static void
+release(struct recorder *recorder)
+{
+	if (recorder->fd >= 0)
+		close(recorder->fd);
+	for (uint32_t i = 0; i < recorder->session_count; i++)
+		session_cells_destroy(recorder->sessions[i]);
+	for (unsigned i = 0; i < recorder->lane_count; i++)
+		ring_destroy(recorder->lanes[i].ring);
+	pthread_mutex_destroy(&recorder->sessions_lock);
+	json_decref(recorder->settings);
+	free(recorder->sessions);
+	free(recorder->lanes);
+	free(recorder->path);
+	free(recorder);
+}
+
+int
+recorder_open(const char *path, unsigned lane_count, const json_t *fit_settings,
+	      struct recorder **opened, struct error *err)
+{
+	struct recorder *recorder = calloc(1, sizeof(*recorder));
+	int rc;
+
+	if (recorder == NULL)
+		return error_no_memory(err);
+	recorder->fd = -1;
+	recorder->path = strdup(path);
+	recorder->settings = json_deep_copy(fit_settings);
+	pthread_mutex_init(&recorder->sessions_lock, NULL);
+	if (recorder->path == NULL || !create_lanes(recorder, lane_count))
+		rc = error_no_memory(err);
+	else
+		rc = open_file(recorder, err);
+	if (rc == 0)
+		rc = worker_thread_start(&recorder->thread, "sonde-recorder", work, recorder, err);
+	if (rc < 0)
+		release(recorder);
+	else
+		*opened = recorder;
+	return rc;
+}
+
+void
+recorder_close(struct recorder *recorder)
+{
+	struct recorder_counts counts;
+
+	if (recorder == NULL)
+		return;
+	recorder->stopping = true;
+	pthread_join(recorder->thread, NULL);
+	counts = recorder_counts(recorder);
+	if (counts.dropped > 0)
+		log_warning("the recording %s dropped %" PRIu64 " of %" PRIu64 " exchanges; use a "
+			    "longer --cadence, or a disk that is faster or has more room",
+			    recorder->path, counts.dropped, counts.dropped + counts.written);
+	release(recorder);
+}
+
+struct recorder_lane *
+recorder_lane(struct recorder *recorder, unsigned index)
+{
+	return &recorder->lanes[index];
+}
+
+uint32_t
+recorder_begin(struct recorder *recorder, const struct edge_session *session)
+{
+	struct session_cells *cells = session_cells_create(session, recorder->settings), **grown;
+	uint32_t number = 0;
+
+	if (cells == NULL)
+		return 0;
+	pthread_mutex_lock(&recorder->sessions_lock);
+	grown = reallocarray(recorder->sessions, recorder->session_count + 1, sizeof(*grown));
+	if (grown != NULL) {
+		recorder->sessions = grown;
+		grown[recorder->session_count] = cells;
+		number = ++recorder->session_count;
+	}
+	pthread_mutex_unlock(&recorder->sessions_lock);
+	if (number == 0)
+		session_cells_destroy(cells);
+	return number;
+}
+
+void
+recorder_push(struct recorder_lane *lane, uint32_t session, const struct exchange *exchange)
+{
+	struct recorded_exchange item;
+
+	item.session = session;
+	item.unrecorded = lane->unrecorded;
+	item.exchange = *exchange;
+	if (ring_push(lane->ring, &item)) {
+		lane->unrecorded = 0;
+	} else {
+		lane->unrecorded++;
+		counter_add(&lane->dropped, 1);
+	}
+}
+
+struct recorder_counts
+recorder_counts(const struct recorder *recorder)
+{
+	struct recorder_counts counts = {
+		.written = counter_read(&recorder->written),
+		.dropped = counter_read(&recorder->refused),
+	};
+
+	for (unsigned i = 0; i < recorder->lane_count; i++)
+		counts.dropped += counter_read(&recorder->lanes[i].dropped);
+	return counts;
+}

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "recording/recording_foreign.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json_key.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "recording/packet_joiner.h"
+#include "recording/recording_format.h"
+
+/* A spreadsheet keeps 15 digits. Shown in full, a Unix time in nanoseconds then ends in 0000. */
+#define UNIX_TIME_LEAST_NS INT64_C(1000000000000000000)
+#define SPREADSHEET_STEP_NS 10000
+#define ROUND_STAMPS_MAX 16
+
+struct pair {
+	struct edge_session edge;
+	void *session; /* NULL between two */
+	struct packet_joiner joiner;
+	bool timed, seen[DIRECTIONS];
+	int64_t first_ns;
+};
+
+struct pair_key {
+	char bytes[2 * NODE_NAME_SIZE];
+	size_t count;
+};
+
+static void
+make_key(const struct csv_cell *from, const struct csv_cell *to, struct pair_key *key)
+{
+	char *end = mempcpy(key->bytes, from->text, from->bytes);
+
+	*end++ = '\0';
+	key->count = (char *)mempcpy(end, to->text, to->bytes) - key->bytes;
+}
+
+static int
+name_pair(struct foreign_reader *reader, const struct csv_row *row, enum direction direction)
+{
+	const struct csv_cell *src = &row->cells[COLUMN_SRC], *dst = &row->cells[COLUMN_DST];
+	struct pair_key key;
+
+	make_key(direction == FORWARD ? src : dst, direction == FORWARD ? dst : src, &key);
+	return json_key_set(reader->pair_by_names, key.bytes, key.count,
+			    json_integer(2 * reader->count + direction));
+}
+
+/* Returns twice the new pair's index. */
+static int
+add_pair(struct foreign_reader *reader, const struct csv_row *row, struct error *err)
+{
+	struct pair pair = {0}, *grown;
+	int rc = packet_row_read_nodes(row, &pair.edge, err);
+
+	if (rc < 0)
+		return rc;
+	if (strcmp(pair.edge.src, pair.edge.dst) == 0)
+		return csv_error(row, err, "src and dst are both %s; give each clock its own name",
+				 pair.edge.src);
+	if (reader->count == RECORDING_EDGES_MAX)
+		return refuse_too_many_edges(row, err);
+	if (reader->pair_by_names == NULL)
+		reader->pair_by_names = json_object();
+	grown = reallocarray(reader->pairs, reader->count + 1, sizeof(*grown));
+	if (grown != NULL)
+		reader->pairs = grown;
+	if (grown == NULL || name_pair(reader, row, FORWARD) < 0 ||
+	    name_pair(reader, row, BACKWARD) < 0)
+		return error_no_memory(err);
+	grown[reader->count] = pair;
+	return 2 * (int)reader->count++;
+}
+
+/* Returns twice the pair's index, plus the row's direction. */
+static int
+find_pair(struct foreign_reader *reader, const struct csv_row *row, struct error *err)
+{
+	const struct csv_cell *src = &row->cells[COLUMN_SRC], *dst = &row->cells[COLUMN_DST];
+	const json_t *known = NULL;
+	struct pair_key key;
+
+	if (src->bytes > 0 && src->bytes < NODE_NAME_SIZE && dst->bytes > 0 &&
+	    dst->bytes < NODE_NAME_SIZE) {
+		make_key(src, dst, &key);
+		known = json_key_get(reader->pair_by_names, key.bytes, key.count);
+	}
+	return known != NULL ? (int)json_integer_value(known) : add_pair(reader, row, err);
+}
+
+static void
+hand_over(const struct foreign_reader *reader, struct pair *pair, bool all)
+{
+	for (const struct exchange *exchange; (exchange = packet_joiner_take(&pair->joiner, all));)
+		reader->sink->add(pair->session, exchange);
+}
+
+static void
+end_session(const struct foreign_reader *reader, struct pair *pair, bool whole)
+{
+	if (whole)
+		hand_over(reader, pair, true);
+	if (pair->session != NULL)
+		reader->sink->end(pair->session, whole);
+	packet_joiner_clear(&pair->joiner);
+	*pair = (struct pair){.edge = pair->edge};
+}
+
+/* The clock of src stepped or restarted, unless the rows are simply out of order. */
+static int
+go_back_in_time(const struct foreign_reader *reader, struct pair *pair, const struct csv_row *row,
+		int64_t t_ns, struct error *err)
+{
+	double back_s = (double)(pair->joiner.newest_ns - t_ns) / NS_PER_S;
+
+	if (!pair->seen[FORWARD] || !pair->seen[BACKWARD] ||
+	    pair->joiner.newest_ns - pair->first_ns < JOIN_WAIT_NS / 2)
+		return csv_error(row, err,
+				 "the rows of %s and %s go back by %.1f s; put both directions in "
+				 "one file, oldest first and within a second of each other",
+				 pair->edge.src, pair->edge.dst, back_s);
+	log_warning("%s:%" PRIu64
+		    ": the clock of %s goes back by %.1f s; its edge to %s starts anew",
+		    row->path, row->line, pair->edge.src, back_s, pair->edge.dst);
+	end_session(reader, pair, true);
+	return 0;
+}
+
+static int
+check_digits(struct foreign_reader *reader, const struct csv_row *row, const struct stamp *stamp,
+	     struct error *err)
+{
+	/* Packets may leave on a round schedule, but they do not arrive on one. */
+	if (stamp->ns < UNIX_TIME_LEAST_NS)
+		return 0;
+	if (stamp->ns % SPREADSHEET_STEP_NS != 0)
+		reader->round_stamps_in_a_row = 0;
+	else if (++reader->round_stamps_in_a_row == ROUND_STAMPS_MAX)
+		return csv_error(
+			row, err,
+			"every rx_ns ends in 0000, so a spreadsheet has rounded the stamps "
+			"to 15 digits; use the original file, or import the column as text");
+	return 0;
+}
+
+static int
+add_packet(struct foreign_reader *reader, struct pair *pair, const struct csv_row *row,
+	   const struct packet_row *packet, enum direction direction, struct error *err)
+{
+	const struct stamp *at_src = packet_stamp_at_src(packet, direction);
+	int rc = 0;
+
+	if (pair->timed && stamp_taken(at_src) &&
+	    pair->joiner.newest_ns - at_src->ns > JOIN_WAIT_NS)
+		rc = go_back_in_time(reader, pair, row, at_src->ns, err);
+	if (rc == 0 && pair->session == NULL) {
+		struct recorded_session recorded = {
+			.edge = pair->edge,
+			.sources_known = row->cells[COLUMN_TX_SOURCE].text != NULL,
+			.path = row->path,
+		};
+
+		rc = reader->sink->begin(reader->sink->context, &recorded, &pair->session, err);
+	}
+	if (rc < 0 || (!pair->timed && !stamp_taken(at_src)))
+		return rc;
+	if (!pair->timed)
+		pair->first_ns = pair->joiner.newest_ns = at_src->ns;
+	pair->timed = pair->seen[direction] = true;
+	if (packet_joiner_add(&pair->joiner, packet, direction) < 0)
+		return error_no_memory(err);
+	hand_over(reader, pair, false);
+	return 0;
+}
+
+static int
+read_row(struct foreign_reader *reader, const struct csv_row *row, struct error *err)
+{
+	struct packet_row packet;
+	int rc = packet_row_read(row, &packet, err);
+
+	if (rc == 0)
+		rc = check_digits(reader, row, &packet.passage.rx, err);
+	if (rc == 0)
+		rc = find_pair(reader, row, err);
+	return rc < 0 ? rc : add_packet(reader, &reader->pairs[rc / 2], row, &packet, rc % 2, err);
+}
+
+int
+foreign_recording_read(struct foreign_reader *reader, struct csv_reader *csv, struct error *err)
+{
+	const struct csv_row *row;
+	int rc;
+
+	while ((rc = csv_next(csv, &row, err)) > 0 && (rc = read_row(reader, row, err)) == 0)
+		;
+	return rc;
+}
+
+void
+foreign_reader_finish(struct foreign_reader *reader, bool whole)
+{
+	for (size_t i = 0; i < reader->count; i++)
+		end_session(reader, &reader->pairs[i], whole);
+	free(reader->pairs);
+	json_decref(reader->pair_by_names);
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "recording/csv_reader.h"
+#include "recording/recording.h"
+
+/*
+ * Reads other tools' stamps, which say nothing of sessions or exchanges. The first row of a pair
+ * sets who probes, and the pair goes on from file to file. Private to recording.c.
+ */
+struct foreign_reader {
+	const struct recording_sink *sink;
+	json_t *pair_by_names; /* twice the index, plus the direction */
+	struct pair *pairs;
+	size_t count;
+	unsigned round_stamps_in_a_row;
+};
+
+int foreign_recording_read(struct foreign_reader *reader, struct csv_reader *csv,
+			   struct error *err);
+
+/* Ends all sessions and frees the reader's memory. */
+void foreign_reader_finish(struct foreign_reader *reader, bool whole);

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <stdio.h>
+
+#include "record/record.h"
+
+/* Boils a replay's records down to a row for each edge and for each node. */
+struct replay_summary {
+	json_t *edges, *nodes; /* rows by key, in the order that they were first seen */
+};
+
+void replay_summary_init(struct replay_summary *summary);
+void replay_summary_clear(struct replay_summary *summary);
+
+void replay_summary_add_edge(struct replay_summary *summary, const struct edge_record *record);
+void replay_summary_add_clock(struct replay_summary *summary, const struct clock_record *record);
+void replay_summary_add_verdict(struct replay_summary *summary,
+				const struct verdict_record *record);
+
+/* Warns of nodes that got no offset at all. */
+void replay_summary_warn(const struct replay_summary *summary);
+
+void replay_summary_print(const struct replay_summary *summary, bool as_json, FILE *out);

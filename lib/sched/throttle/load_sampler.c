@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sched/throttle/load_sampler.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/ring.h"
+#include "base/worker_thread.h"
+#include "sched/throttle/read_budget.h"
+
+#define SAMPLES_QUEUED 1024
+/* Half the lowest threshold that can be set. */
+#define QUIET_UTILIZATION 0.005
+/* Longer than the slowest smoothing, and than a slow counter's silence. */
+#define SETTLED_NS (3 * NS_PER_S)
+
+/*
+ * The shares of the time that all resources' reads may take. A cheap count can be a firmware
+ * command, but takes no lock that others need. A full read holds the rtnl lock.
+ */
+#define PROMPT_SHARE 0.25
+#define CALM_SHARE 0.025
+#define FULL_SHARE 0.004
+
+struct watched {
+	struct resource_reader *reader;
+	struct load_sample last;
+	struct read_budget full_budget;
+	int64_t full_due_ns;
+};
+
+struct load_sampler {
+	struct ring *samples;
+	int samples_fd, control_fd; /* eventfds, from the thread and to it */
+	atomic_bool is_prompt, is_stopping;
+	atomic_int owners; /* the last of the thread and its starter frees all this */
+
+	/* The rest is the thread's. */
+	struct read_budget round_budget;
+	int64_t news_ns;
+	int64_t full_allowed_ns;
+	size_t unsignalled;
+	size_t count;
+	struct watched watched[];
+};
+
+static void
+let_go(struct load_sampler *sampler)
+{
+	if (--sampler->owners > 0)
+		return;
+	for (size_t i = 0; i < sampler->count; i++)
+		resource_reader_close(sampler->watched[i].reader);
+	if (sampler->samples_fd >= 0)
+		close(sampler->samples_fd);
+	if (sampler->control_fd >= 0)
+		close(sampler->control_fd);
+	ring_destroy(sampler->samples);
+	free(sampler);
+}
+
+/* Whether the step between two samples could bear on the advice. */
+static bool
+is_news(const struct load_sample *before, const struct load_sample *after)
+{
+	double quiet_bytes =
+		QUIET_UTILIZATION * after->gbps / 8 * (double)(after->t_ns - before->t_ns);
+
+	if (after->counts.known != before->counts.known || after->gbps != before->gbps)
+		return true;
+	for (int counter = 0; counter < NIC_COUNTERS && after->gbps > 0; counter++) {
+		uint64_t step = after->counts.values[counter] - before->counts.values[counter];
+
+		if (nic_sample_has(&after->counts, counter) && (double)step > quiet_bytes)
+			return true;
+	}
+	return false;
+}
+
+/* The counts are running ones, so a full queue costs only detail. */
+static void
+queue(struct load_sampler *sampler, const struct load_sample *sample)
+{
+	ring_push(sampler->samples, sample);
+	sampler->unsignalled++;
+}
+
+static void
+read_cheap_counts(struct load_sampler *sampler)
+{
+	int64_t took_ns = 0;
+
+	for (size_t i = 0; i < sampler->count; i++) {
+		struct watched *watched = &sampler->watched[i];
+		struct load_sample sample;
+
+		resource_reader_read(watched->reader, &sample);
+		if (is_news(&watched->last, &sample))
+			sampler->news_ns = sample.t_ns;
+		watched->last = sample;
+		took_ns += sample.took_ns;
+		queue(sampler, &sample);
+	}
+	read_budget_charge(&sampler->round_budget, took_ns);
+	if (sampler->unsignalled > SAMPLES_QUEUED / 2 ||
+	    (sampler->is_prompt && clock_ns(CLOCK_MONOTONIC) < sampler->news_ns + SETTLED_NS)) {
+		sampler->unsignalled = 0;
+		eventfd_write(sampler->samples_fd, 1);
+	}
+}
+
+/* Makes the full read that is longest overdue, if the budget allows one. */
+static bool
+make_full_read(struct load_sampler *sampler)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct watched *next = &sampler->watched[0];
+	struct load_sample sample;
+
+	for (size_t i = 1; i < sampler->count; i++)
+		if (sampler->watched[i].full_due_ns < next->full_due_ns)
+			next = &sampler->watched[i];
+	if (now_ns < MAX(next->full_due_ns, sampler->full_allowed_ns))
+		return false;
+	next->full_due_ns = now_ns + resource_reader_read_full(next->reader, &sample);
+	read_budget_charge(&next->full_budget, clock_ns(CLOCK_MONOTONIC) - now_ns);
+	/* The time slept since a read was allowed counts, but is not saved up for a burst. */
+	sampler->full_allowed_ns = MAX(sampler->full_allowed_ns, now_ns - LOAD_CALM_INTERVAL_NS) +
+				   read_budget_interval_ns(&next->full_budget, FULL_SHARE);
+	queue(sampler, &sample);
+	return true;
+}
+
+static int64_t
+interval_ns(const struct load_sampler *sampler)
+{
+	bool is_prompt = sampler->is_prompt;
+	int64_t beat_ns = is_prompt ? LOAD_PROMPT_INTERVAL_NS : LOAD_CALM_INTERVAL_NS;
+	int64_t least_ns = read_budget_interval_ns(&sampler->round_budget,
+						   is_prompt ? PROMPT_SHARE : CALM_SHARE);
+
+	return (least_ns / beat_ns + 1) * beat_ns;
+}
+
+static void *
+run(void *context)
+{
+	struct load_sampler *sampler = context;
+	eventfd_t count;
+
+	/* This finds each resource's capacity, without which its other samples say nothing. */
+	for (size_t i = 0; i < sampler->count; i++)
+		resource_reader_survey(sampler->watched[i].reader);
+	while (!sampler->is_stopping) {
+		read_cheap_counts(sampler);
+		for (size_t i = 0; i < sampler->count && make_full_read(sampler); i++)
+			continue;
+		if (sleep_until_beat(interval_ns(sampler), sampler->control_fd))
+			eventfd_read(sampler->control_fd, &count);
+	}
+	let_go(sampler);
+	return NULL;
+}
+
+static int
+prepare(struct load_sampler *sampler, const struct resource_list *list, struct error *err)
+{
+	sampler->owners = 1;
+	sampler->samples_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	sampler->control_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	if (sampler->samples_fd < 0 || sampler->control_fd < 0)
+		return error_errno(err, errno, "cannot start sampling the load");
+	for (size_t i = 0; i < list->count && list->is_sampled; i++) {
+		if (list->resources[i].kind == RESOURCE_PORT)
+			continue;
+		sampler->watched[sampler->count].reader = resource_reader_open(list, i);
+		if (sampler->watched[sampler->count++].reader == NULL)
+			return error_no_memory(err);
+	}
+	sampler->samples = ring_create(SAMPLES_QUEUED, sizeof(struct load_sample));
+	return sampler->samples != NULL ? 0 : error_no_memory(err);
+}
+
+int
+load_sampler_start(const struct resource_list *list, struct load_sampler **started,
+		   struct error *err)
+{
+	struct load_sampler *sampler =
+		calloc(1, sizeof(*sampler) + list->count * sizeof(sampler->watched[0]));
+	pthread_t thread;
+	int rc;
+
+	if (sampler == NULL)
+		return error_no_memory(err);
+	rc = prepare(sampler, list, err);
+	if (rc == 0 && sampler->count > 0) {
+		sampler->owners++;
+		rc = worker_thread_start(&thread, "sonde-load", run, sampler, err);
+		if (rc == 0)
+			pthread_detach(thread);
+		else
+			sampler->owners--;
+	}
+	if (rc < 0) {
+		let_go(sampler);
+		return rc;
+	}
+	*started = sampler;
+	return 0;
+}
+
+void
+load_sampler_stop(struct load_sampler *sampler)
+{
+	if (sampler == NULL)
+		return;
+	sampler->is_stopping = true;
+	eventfd_write(sampler->control_fd, 1);
+	let_go(sampler);
+}
+
+void
+load_sampler_set_prompt(struct load_sampler *sampler, bool is_prompt)
+{
+	if (!atomic_exchange(&sampler->is_prompt, is_prompt) && is_prompt)
+		eventfd_write(sampler->control_fd, 1);
+}
+
+int
+load_sampler_fd(const struct load_sampler *sampler)
+{
+	return sampler->samples_fd;
+}
+
+bool
+load_sampler_take(struct load_sampler *sampler, struct load_sample *sample)
+{
+	eventfd_t count;
+
+	if (ring_pop(sampler->samples, sample))
+		return true;
+	/* Look once more after clearing the signal, or a sample pushed just before would wait. */
+	eventfd_read(sampler->samples_fd, &count);
+	return ring_pop(sampler->samples, sample);
+}

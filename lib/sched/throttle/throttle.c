@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <math.h>
+#include <stdlib.h>
+
+#include "sched/throttle/throttle_state.h"
+
+/* A counter keeps its effect until it falls to this share of its limit. */
+#define EVIDENCE_HYSTERESIS 0.7
+
+const char *const throttle_action_names[] = {"NONE", "REDUCE_BATCH", "DELAY_LAUNCH",
+					     "FALLBACK_CPU"};
+
+struct throttle *
+throttle_create(const struct throttle_settings *settings, const struct resource_list *resources)
+{
+	struct throttle *throttle =
+		calloc(1, sizeof(*throttle) + resources->count * sizeof(throttle->loads[0]));
+
+	if (throttle == NULL)
+		return NULL;
+	throttle->settings = settings;
+	throttle->resources = resources;
+	for (size_t i = 0; i < resources->count; i++)
+		load_meter_init(&throttle->loads[i].meter, resources->resources[i].gbps,
+				settings->smoothing_ns);
+	throttle_weigh_edges(throttle);
+	throttle_judge(throttle, 0);
+	return throttle;
+}
+
+void
+throttle_destroy(struct throttle *throttle)
+{
+	free(throttle);
+}
+
+void
+throttle_add_sample(struct throttle *throttle, const struct load_sample *sample)
+{
+	load_meter_add(&throttle->loads[sample->resource].meter, sample);
+}
+
+void
+throttle_add_edge(struct throttle *throttle, size_t resource, const struct edge_record *edge,
+		  int64_t now_ns)
+{
+	edge_tally_add(&throttle->loads[resource].tally, edge, now_ns);
+}
+
+void
+throttle_weigh_edges(struct throttle *throttle)
+{
+	for (size_t i = 0; i < throttle->resources->count; i++) {
+		struct load *load = &throttle->loads[i];
+
+		load->probes =
+			edge_tally_weigh(&load->tally, throttle->settings, load->probes.action);
+	}
+}
+
+/*
+ * Congestion control keeps a full link full with notices and short pauses, so their number says
+ * nothing unless the operator knows what is usual. The time that the NIC could not send does.
+ */
+static int
+find_congested_counter(const struct load *load, const struct throttle_settings *settings)
+{
+	for (int counter = NIC_RX_PAUSE_FRAMES; counter <= NIC_ALLOWANCE_EXCEEDED; counter++) {
+		double excess = paused_share(load, counter) / settings->pause_limit;
+
+		if (isnan(excess) && settings->congestion_limit_per_s > 0)
+			excess = load->congestion_per_s[counter] / settings->congestion_limit_per_s;
+		if (excess > (counter == load->congested_counter ? EVIDENCE_HYSTERESIS : 1))
+			return counter;
+	}
+	return NO_COUNTER;
+}
+
+static enum throttle_action
+action_for_load(const struct load *load, const struct throttle_settings *settings)
+{
+	enum throttle_action action = ACTION_FALLBACK_CPU;
+
+	/* Written so that an unknown utilisation passes no threshold. */
+	while (action > ACTION_NONE &&
+	       !(load->utilization >
+		 settings->above[action] - (load->by_load >= action ? settings->hysteresis : 0)))
+		action--;
+	return action;
+}
+
+static void
+judge_load(struct load *load, enum resource_kind kind, const struct throttle_settings *settings,
+	   int64_t now_ns)
+{
+	const struct load_meter *meter = &load->meter;
+
+	for (int flow = 0; flow < FLOWS; flow++)
+		load->bytes_per_s[flow] = load_meter_bytes_per_s(meter, flow, now_ns);
+	for (int counter = NIC_RX_PAUSE_FRAMES; counter <= NIC_ALLOWANCE_EXCEEDED; counter++)
+		load->congestion_per_s[counter] =
+			load_meter_congestion_per_s(meter, counter, now_ns);
+	load->utilization =
+		meter->gbps > 0 ? busier_direction(load) / gbps_to_bytes_per_s(meter->gbps) : NAN;
+	load->congested_counter = find_congested_counter(load, settings);
+	load->by_load = action_for_load(load, settings);
+
+	/* A healthy all-reduce fills its NIC. */
+	bool is_merely_full = kind == RESOURCE_NIC && load->congested_counter == NO_COUNTER &&
+			      load->probes.action == ACTION_NONE;
+
+	load->action = is_merely_full ? MIN(load->by_load, ACTION_DELAY_LAUNCH)
+				      : MAX(load->by_load, load->probes.action);
+}
+
+static bool
+is_worse(const struct load *load, const struct load *other)
+{
+	if (load->action != other->action)
+		return load->action > other->action;
+	return !isnan(load->utilization) && !(load->utilization <= other->utilization);
+}
+
+void
+throttle_judge(struct throttle *throttle, int64_t now_ns)
+{
+	throttle->worst = -1;
+	for (size_t i = 0; i < throttle->resources->count; i++) {
+		struct load *load = &throttle->loads[i];
+
+		judge_load(load, throttle->resources->resources[i].kind, throttle->settings,
+			   now_ns);
+		if (i == 0 || is_worse(load, &throttle->loads[throttle->worst]))
+			throttle->worst = (int)i;
+	}
+}
+
+struct advice
+throttle_advice(const struct throttle *throttle, int resource)
+{
+	resource = resource == WORST_RESOURCE ? throttle->worst : resource;
+	if (resource < 0 || (size_t)resource >= throttle->resources->count)
+		return (struct advice){ACTION_NONE, NAN, NULL, 0};
+	return (struct advice){throttle->loads[resource].action,
+			       throttle->loads[resource].utilization,
+			       throttle->resources->resources[resource].name,
+			       throttle->loads[resource].meter.sampled_ns};
+}

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <math.h>
+#include <string.h>
+
+#include "base/nanotime.h"
+#include "base/request.h"
+#include "sched/throttle/throttle_state.h"
+
+#define DEVICE_SIZE 64
+#define CLAUSE_SIZE 192
+
+static const char *const kind_names[] = {"nic", "file", "memory", "port"};
+
+static json_t *
+rounded(double value, double scale)
+{
+	return isnan(value) ? json_null() : json_real(round(value * scale) / scale);
+}
+
+json_t *
+utilization_to_json(double utilization)
+{
+	return rounded(utilization, 1e3);
+}
+
+static const char *
+why_unknown(const struct throttle *throttle, int index)
+{
+	const struct resource *resource = &throttle->resources->resources[index];
+	const struct load *load = &throttle->loads[index];
+
+	if (!throttle->resources->is_sampled)
+		return "--load-sampling is off";
+	if (resource->kind == RESOURCE_PORT)
+		return "it has no NIC to count its bytes";
+	if (load->meter.gbps == 0)
+		return resource->kind == RESOURCE_NIC ? "it reports no speed; give --nic-speed"
+						      : "give its capacity with --memory-gbps";
+	return load_meter_is_counting(&load->meter) ? "waiting for its count of bytes to move"
+						    : "its count of bytes cannot be read";
+}
+
+static void
+say_load(char text[static CLAUSE_SIZE], const struct throttle *throttle, int index)
+{
+	const struct resource *resource = &throttle->resources->resources[index];
+	const struct load *load = &throttle->loads[index];
+	const char *direction = "";
+
+	if (isnan(load->utilization)) {
+		snprintf(text, CLAUSE_SIZE, "the load of %s is unknown: %s", resource->name,
+			 why_unknown(throttle, index));
+		return;
+	}
+	if (resource->kind == RESOURCE_NIC && load->by_load > ACTION_NONE)
+		direction = load->bytes_per_s[FLOW_TX] == busier_direction(load) ? " sending"
+										 : " receiving";
+	snprintf(text, CLAUSE_SIZE, "%s is %ld%% busy%s%s", resource->name,
+		 lround(MIN(100 * load->utilization, 1e9)), direction,
+		 load->action < load->by_load ? ", with no sign of congestion" : "");
+}
+
+static void
+say_congestion(char text[static CLAUSE_SIZE], const struct load *load, int counter)
+{
+	if (isnan(paused_share(load, counter)))
+		snprintf(text, CLAUSE_SIZE, "; %s rises by %.0f a second",
+			 nic_counter_names[counter], load->congestion_per_s[counter]);
+	else
+		snprintf(text, CLAUSE_SIZE, "; by %s it cannot send for %.0f%% of the time",
+			 nic_counter_names[counter], 100 * paused_share(load, counter));
+}
+
+static void
+say_probes(char text[static CLAUSE_SIZE], const struct probe_evidence *probes)
+{
+	if (probes->queue_excess >= probes->loss_excess)
+		snprintf(text, CLAUSE_SIZE, "; probes queue for %.0f us",
+			 probes->queue_ns / NS_PER_US);
+	else
+		snprintf(text, CLAUSE_SIZE, "; %.1f%% of probes are lost",
+			 100 * probes->loss_ratio);
+}
+
+static json_t *
+reason(const struct throttle *throttle, int index)
+{
+	if (index < 0)
+		return json_string("nothing is watched");
+
+	const struct load *load = &throttle->loads[index];
+	char text[3 * CLAUSE_SIZE];
+
+	say_load(text, throttle, index);
+	if (load->congested_counter != NO_COUNTER)
+		say_congestion(text + strlen(text), load, load->congested_counter);
+	if (load->probes.action != ACTION_NONE)
+		say_probes(text + strlen(text), &load->probes);
+	return json_string(text);
+}
+
+json_t *
+throttle_answer(const struct throttle *throttle, const json_t *request)
+{
+	const char *name = NULL;
+	struct error err;
+
+	if (request_text(request, "resource", NIC_NAME_SIZE, &name, &err) < 0)
+		return reply_bad_request(&err);
+
+	int index = name != NULL ? resource_list_find(throttle->resources, name) : throttle->worst;
+
+	if (name != NULL && index < 0)
+		return reply_error("unknown_resource",
+				   "\"%s\" is not watched; get_bandwidth_stats lists what is",
+				   name);
+
+	struct advice advice = throttle_advice(throttle, index);
+
+	return json_pack("{ss ss so ss? so}", "status", "success", "action",
+			 throttle_action_names[advice.action], "utilization",
+			 utilization_to_json(advice.utilization), "resource", advice.resource,
+			 "reason", reason(throttle, index));
+}
+
+static json_t *
+gbps_to_json(double bytes_per_s)
+{
+	return rounded(bytes_per_s * 8 / 1e9, 1e6);
+}
+
+static json_t *
+nic_details(const struct load *load)
+{
+	json_t *congestion = json_object();
+
+	for (int counter = NIC_RX_PAUSE_FRAMES; counter <= NIC_ALLOWANCE_EXCEEDED; counter++)
+		if (!isnan(load->congestion_per_s[counter]))
+			json_object_set_new(congestion, nic_counter_names[counter],
+					    rounded(load->congestion_per_s[counter], 1));
+	return json_pack("{so so so}", "rx_gbps", gbps_to_json(load->bytes_per_s[FLOW_RX]),
+			 "tx_gbps", gbps_to_json(load->bytes_per_s[FLOW_TX]), "congestion_per_s",
+			 congestion);
+}
+
+static json_t *
+describe(const struct throttle *throttle, size_t index)
+{
+	const struct resource *resource = &throttle->resources->resources[index];
+	const struct load *load = &throttle->loads[index];
+	double queue_ns = load->probes.queue_ns;
+	json_t *entry = json_pack(
+		"{ss ss ss so so so so? so so}", "name", resource->name, "kind",
+		kind_names[resource->kind], "action", throttle_action_names[load->action],
+		"utilization", utilization_to_json(load->utilization), "gbps",
+		gbps_to_json(busier_direction(load)), "capacity_gbps",
+		rounded(load->meter.gbps > 0 ? load->meter.gbps : NAN, 1e6), "queue_ns",
+		isnan(queue_ns) ? NULL : json_integer(llround(queue_ns)), "loss_ratio",
+		rounded(load->probes.loss_ratio, 1e6), "reason", reason(throttle, (int)index));
+
+	if (resource->kind == RESOURCE_NIC)
+		json_object_update_new(entry, nic_details(load));
+	return entry;
+}
+
+json_t *
+throttle_answer_stats(const struct throttle *throttle)
+{
+	json_t *resources = json_array();
+	double highest = NAN;
+
+	for (size_t i = 0; i < throttle->resources->count; i++) {
+		json_array_append_new(resources, describe(throttle, i));
+		highest = fmax(highest, throttle->loads[i].utilization);
+	}
+	return json_pack("{ss s{so ss so}}", "status", "success", "bandwidth_stats", "utilization",
+			 utilization_to_json(highest), "action",
+			 throttle_action_names[throttle_advice(throttle, WORST_RESOURCE).action],
+			 "resources", resources);
+}
+
+json_t *
+throttle_answer_work(const struct throttle *throttle, const json_t *request)
+{
+	enum throttle_action action = throttle_advice(throttle, WORST_RESOURCE).action;
+	const json_t *data = json_object_get(request, "data");
+	const char *operation = NULL, *device = "auto";
+	struct error err;
+
+	if (request_text(data, "operation", OPERATION_SIZE, &operation, &err) < 0 ||
+	    request_text(data, "device_target", DEVICE_SIZE, &device, &err) < 0)
+		return reply_bad_request(&err);
+	if (operation == NULL)
+		return reply_error("bad_request",
+				   "\"data\" must be an object with an \"operation\"");
+	if (strcasecmp(device, "auto") == 0)
+		device = action == ACTION_FALLBACK_CPU ? "cpu" : "accelerator";
+
+	bool is_heavy = operation_is_heavy(throttle->settings, operation);
+	bool waits = is_heavy && action >= ACTION_DELAY_LAUNCH && strcasecmp(device, "cpu") != 0;
+
+	return json_pack("{ss s{sO? ss sb ss sI}}", "status", "success", "result", "packet_id",
+			 json_object_get(data, "packet_id"), "device_used", device, "heavy",
+			 is_heavy, "action", throttle_action_names[action], "delay_ms",
+			 (json_int_t)(waits ? throttle->settings->launch_delay_ns / NS_PER_MS : 0));
+}

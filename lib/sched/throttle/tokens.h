@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "sched/lease/lease.h"
+#include "sched/throttle/throttle_settings.h"
+
+/*
+ * Leave to run a heavy operation. A token is a lease, and ends as leases do. Those who must wait
+ * for one are served in order.
+ */
+struct tokens;
+
+#define TOKEN_WAITERS_MAX 4096
+
+/* Gives a waiter its reply, or NULL if its connection has gone. It must not call back in. */
+typedef void token_answer(void *ticket, json_t *reply);
+
+/* Both pointers must outlive it. NULL if memory is short. */
+struct tokens *tokens_create(const struct throttle_settings *settings, struct leases *leases,
+			     token_answer *answer);
+
+/* Answers NULL to all who still wait. */
+void tokens_destroy(struct tokens *tokens);
+
+/* The query `acquire`. NULL means that the caller waits, and will be answered by its ticket. */
+json_t *tokens_acquire(struct tokens *tokens, const json_t *request, struct caller caller,
+		       void *ticket, int64_t now_ns);
+
+/*
+ * Grants what is free and turns away those who have waited their time. Call it whenever a token
+ * has ended, and by the time that it returns (TIME_NEVER if nobody waits).
+ */
+int64_t tokens_serve(struct tokens *tokens, int64_t now_ns);
+
+void tokens_disconnect(struct tokens *tokens, uint64_t connection);

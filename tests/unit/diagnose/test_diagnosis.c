@@ -1,0 +1,259 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <criterion/criterion.h>
+
+#include "base/nanotime.h"
+#include "base/phrase.h"
+#include "diagnose/diagnosis.h"
+#include "seeded.h"
+
+static const struct health_limits limits = {.max_loss = MAX_LOSS_DEFAULT};
+static struct evidence evidence;
+
+static const struct edge_record sound = {
+	.sent = 1000, .completed = 1000, .rtt = {true, 3000, 4000}};
+static const struct edge_record mute = {.sent = 1000};
+static const struct edge_record lossy = {
+	.sent = 1000, .completed = 860, .lost = {150}, .rtt = {true, 3000, 4000}};
+static const struct edge_record late = {.sent = 1000, .completed = 300, .rtt = {true, 3000, 4000}};
+
+/* Pairs of letters are edges: a host each, or in upper case its second port. */
+static void
+add(const char *pairs, struct edge_record record)
+{
+	for (; pairs[0] != '\0'; pairs += 2 + (pairs[2] == ' ')) {
+		record.src[0] = pairs[0] | ' ';
+		record.dst[0] = pairs[1] | ' ';
+		record.src_port[0] = pairs[0] < 'a' ? '1' : '0';
+		record.dst_port[0] = pairs[1] < 'a' ? '1' : '0';
+		evidence_add_record(&evidence, &record, DELAY_UNKNOWN);
+	}
+}
+
+static void
+expect(const char *wanted)
+{
+	json_t *reply = diagnosis_reply(&evidence, &limits), *fault;
+	char found[512] = "", *end = found;
+	size_t i;
+
+	json_array_foreach(json_object_get(reply, "faults"), i, fault)
+		end += sprintf(end, "%s%s%s: %s", i > 0 ? "; " : "", text_of(fault, "kind"),
+			       flag_of(fault, "certain") ? "" : "?", text_of(fault, "summary"));
+	cr_assert_str_eq(found, wanted);
+	json_decref(reply);
+	evidence_free(&evidence);
+}
+
+Test(diagnosis, two_nodes_cannot_tell_port_from_path)
+{
+	add("ab", lossy);
+	expect("lossy?: a 0 -> b 0");
+	add("ab", lossy);
+	add("bc ca", sound);
+	expect("lossy: a 0 -> b 0");
+}
+
+Test(diagnosis, a_fault_on_all_ports_is_the_hosts)
+{
+	add("ba ca BA CA", lossy);
+	add("bc BC", sound);
+	expect("lossy: host a, inbound");
+}
+
+Test(diagnosis, a_dead_rail_is_one_finding)
+{
+	add("ab bc cd da ac", mute);
+	add("AB BC CD DA", sound);
+	expect("dead?: the whole rail of a 0");
+}
+
+Test(diagnosis, a_silent_daemon_is_no_network_fault)
+{
+	add("ba ca", mute);
+	add("bc cb", sound);
+	expect("stalled?: host a");
+	add("ba ca bc", sound);
+	evidence_add_silence(&evidence, "a", HOST_SILENT, "no answer");
+	expect("unreachable: host a");
+}
+
+Test(diagnosis, a_busy_host_is_no_network_fault)
+{
+	struct edge_record slow = {.sent = 1000,
+				   .completed = 900,
+				   .dropped = {200},
+				   .rtt = {true, 9000, 9000000},
+				   .tx_source = {STAMP_USER}};
+	struct edge_record quick = {.sent = 1000,
+				    .completed = 1000,
+				    .rtt = {true, 9000, 12000},
+				    .tx_source = {STAMP_USER}};
+
+	add("ba ca da", late);
+	add("bc cd db", sound);
+	expect("overloaded?: host a");
+	add("ba ca", slow);
+	add("bc", quick);
+	expect("overloaded: host a");
+}
+
+Test(diagnosis, a_port_that_answers_late_is_not_dead)
+{
+	add("ab ac", mute);
+	add("ad ae af", late);
+	add("bc cd de ef fb", sound);
+	expect("dead: a 0 - c 0; dead: a 0 - b 0; overloaded?: host a");
+}
+
+/* Eight paths of 25 exchanges, as in a short matrix. The first may be worse than the others. */
+static void
+add_with_chance(const char *pairs, enum direction way, double loss_ratio, double first_loss_ratio,
+		struct seeded *random)
+{
+	for (; pairs[0] != '\0'; pairs += 2 + (pairs[2] == ' ')) {
+		struct edge_record record = {.rtt = sound.rtt, .path_count = 8};
+
+		for (; record.sent < 200; record.sent++) {
+			struct path_summary *path = &record.paths[record.sent % 8];
+			int lost = 0;
+
+			for (int i = 0; i < PACKETS_PER_TRIPLET; i++)
+				lost += seeded_chance(random, path == record.paths
+								      ? first_loss_ratio
+								      : loss_ratio);
+			record.lost[way] += lost;
+			record.completed += lost == 0;
+			path->completed += lost == 0;
+			path->sent++;
+		}
+		add((char[]){pairs[0], pairs[1], '\0'}, record);
+	}
+}
+
+Test(diagnosis, chance_makes_no_bad_paths_of_a_lossy_port)
+{
+	struct seeded random = seeded_start("even loss", 1);
+
+	for (int trial = 0; trial < 200; trial++) {
+		add_with_chance("ba ca da", FORWARD, 0.05, 0.05, &random);
+		add_with_chance("ab ac ad", BACKWARD, 0.05, 0.05, &random);
+		add("bc cd db", sound);
+		expect("lossy: a 0, inbound");
+	}
+}
+
+Test(diagnosis, a_much_worse_path_shows_behind_a_lossy_port)
+{
+	struct seeded random = seeded_start("uneven loss", 1);
+
+	add_with_chance("ba", FORWARD, 0.05, 1, &random);
+	add("ca da", lossy);
+	add("bc cd db", sound);
+	expect("lossy: a 0, inbound; dead: b 0 -> a 0, path 0");
+}
+
+Test(diagnosis, a_few_failures_on_one_path_are_uncertain)
+{
+	struct edge_record record = {.sent = 200,
+				     .completed = 192,
+				     .lost = {8},
+				     .rtt = sound.rtt,
+				     .path_count = 2,
+				     .paths = {{50, 42}, {150, 150}}};
+
+	add("ab", record);
+	add("bc ca", sound);
+	expect("lossy?: a 0 -> b 0, path 0");
+}
+
+static size_t
+count_unexplained(void)
+{
+	json_t *reply = diagnosis_reply(&evidence, &limits);
+	size_t count = json_array_size(json_object_get(reply, "unexplained"));
+
+	json_decref(reply);
+	return count;
+}
+
+static const struct edge_record faint = {
+	.sent = 100, .completed = 97, .lost = {3}, .rtt = {true, 3000, 4000}};
+
+Test(diagnosis, faint_loss_adds_up_at_a_port_and_the_rest_is_listed)
+{
+	add("ba ca da ea", faint);
+	add("bf cf df ef", lossy);
+	add("bc cd de eb", sound);
+	add("bd", faint);
+	cr_assert_eq(count_unexplained(), 1);
+	expect("lossy: f 0, inbound; lossy: a 0, inbound");
+}
+
+Test(diagnosis, faint_loss_everywhere_is_no_ports_fault)
+{
+	add("ba ca da ea bc cd de eb ab cb dc ed", faint);
+	cr_assert_eq(count_unexplained(), 12);
+	expect("");
+}
+
+Test(diagnosis, a_round_trip_near_the_limit_is_not_slow)
+{
+	struct edge_record usual = sound, longer;
+
+	usual.rtt.p50_ns = 8300;
+	longer = usual;
+	longer.rtt.p50_ns = 34300;
+	add("ab ac", longer);
+	add("bc cd db", usual);
+	expect("");
+	longer.rtt.p50_ns = 60000;
+	add("ab ac", longer);
+	add("bc cd db", usual);
+	expect("slow: a 0");
+}
+
+Test(diagnosis, sixty_milliseconds_are_slow_with_nothing_to_compare)
+{
+	add("ab", (struct edge_record){
+			  .sent = 1000, .completed = 1000, .rtt = {true, 60000000, 60000000}});
+	expect("slow?: a 0 - b 0");
+}
+
+Test(diagnosis, a_starved_host_is_one_finding_and_hides_no_loss)
+{
+	add("ba ca", (struct edge_record){.sent = 100, .unconfirmed = 100});
+	add("bc", sound);
+	evidence_add_answer(&evidence, "a", 0.9);
+	expect("overloaded: host a");
+	add("ba ca", lossy);
+	add("bc", sound);
+	evidence_add_answer(&evidence, "a", 0.9);
+	expect("overloaded: host a; lossy: a 0, inbound");
+}
+
+static void
+add_lone_host(enum host_presence others)
+{
+	add("ab ac", (struct edge_record){.sent = 100, .unconfirmed = 100});
+	evidence_add_answer(&evidence, "a", 0);
+	evidence_add_silence(&evidence, "b", others, "why");
+	evidence_add_silence(&evidence, "c", others, "why");
+}
+
+Test(diagnosis, a_node_with_another_member_list_is_no_dead_pair)
+{
+	add("ad", (struct edge_record){.sent = 100, .unconfirmed = 100});
+	add("ab bc ca bd dc", sound);
+	evidence_add_silence(&evidence, "d", HOST_REFUSES, "its list lacks a");
+	expect("unreachable: host d");
+}
+
+Test(diagnosis, a_host_that_hears_nobody_suspects_itself)
+{
+	add_lone_host(HOST_SILENT);
+	expect("unreachable?: host a");
+	add_lone_host(HOST_REFUSES);
+	expect("unreachable: host a");
+	add_lone_host(HOST_HUNG_UP);
+	expect("stalled: host b; stalled: host c");
+}

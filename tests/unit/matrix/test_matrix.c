@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <criterion/criterion.h>
+#include <stdlib.h>
+
+#include "matrix/burst.h"
+#include "matrix/matrix_plan.h"
+#include "seeded.h"
+
+#define SEATS_MAX 40
+
+static bool
+is_wanted(enum matrix_pattern pattern, const struct matrix_seat *src, const struct matrix_seat *dst)
+{
+	if (pattern == PATTERN_INCAST)
+		return !src->server && dst->server;
+	if (pattern == PATTERN_PAIRS)
+		return src->host != dst->host && src->host / 2 == dst->host / 2;
+	return src != dst && (pattern == PATTERN_MESH || src->rail == dst->rail);
+}
+
+static void
+check_plan(enum matrix_pattern pattern, const struct matrix_seat *seats, uint32_t count)
+{
+	uint32_t times[SEATS_MAX][SEATS_MAX] = {0}, probes[SEATS_MAX] = {0},
+		 answers[SEATS_MAX] = {0};
+	struct matrix_plan plan;
+	struct error err;
+	uint32_t busiest = 0;
+
+	cr_assert_eq(matrix_plan_create(pattern, seats, count, &plan, &err), 0, "%s", err.text);
+	for (const struct matrix_pair *pair = plan.pairs; pair < plan.pairs + plan.count; pair++) {
+		if (probes[pair->src] > pair->round || answers[pair->dst] > pair->round)
+			cr_assert_fail("a port has two parts in round %u", pair->round);
+		probes[pair->src] = answers[pair->dst] = pair->round + 1;
+		times[pair->src][pair->dst]++;
+	}
+	for (uint32_t a = 0; a < count; a++) {
+		uint32_t out = 0, in = 0;
+
+		for (uint32_t b = 0; b < count; b++) {
+			if (times[a][b] != is_wanted(pattern, &seats[a], &seats[b]))
+				cr_assert_fail("pattern %d has %u to %u %u times", pattern, a, b,
+					       times[a][b]);
+			out += times[a][b];
+			in += times[b][a];
+		}
+		busiest = MAX(busiest, MAX(out, in));
+	}
+	cr_assert_eq(plan.rounds, busiest);
+	free(plan.pairs);
+}
+
+Test(matrix_plan, has_each_pair_once_in_the_fewest_rounds_on_uneven_hosts)
+{
+	struct seeded random = seeded_start("matrix plan", 1);
+
+	for (int trial = 0; trial < 50; trial++) {
+		uint32_t hosts = 2 + 2 * seeded_below(&random, 5), count = 0;
+		uint32_t servers = 1 + seeded_below(&random, hosts - 1);
+		struct matrix_seat seats[SEATS_MAX];
+
+		for (uint32_t host = 0; host < hosts; host++)
+			for (uint32_t rail = 1 + seeded_below(&random, 4); rail-- > 0;)
+				seats[count++] = (struct matrix_seat){host, rail, host < servers};
+		for (enum matrix_pattern pattern = 0; pattern <= PATTERN_PAIRS; pattern++)
+			check_plan(pattern, seats, count);
+	}
+}
+
+Test(matrix_plan, refuses_no_pairs_and_too_many)
+{
+	static struct matrix_seat seats[5000];
+	struct matrix_plan plan;
+	struct error err;
+
+	cr_assert_eq(matrix_plan_create(PATTERN_MESH, seats, 1, &plan, &err), -EINVAL);
+	cr_assert_eq(matrix_plan_create(PATTERN_MESH, seats, 5000, &plan, &err), -EINVAL);
+	cr_assert_not_null(strstr(err.text, "24995000 pairs"));
+}
+
+#define FAR_AHEAD_NS INT64_C(7000000000000)
+#define FAR_GAINS 80e-6
+
+static struct stamp
+stamp_at(int64_t true_ns, bool far)
+{
+	return (struct stamp){.ns = true_ns +
+				    (far ? FAR_AHEAD_NS + (int64_t)(true_ns * FAR_GAINS) : 0),
+			      .source = STAMP_KERNEL};
+}
+
+/* With `answer_at_ns`, the reflector sleeps until then. */
+static struct matrix_cell
+measure(int64_t forward_ns, int64_t backward_ns, int64_t answer_at_ns)
+{
+	struct seeded random = seeded_start("burst", 1);
+	struct burst *burst = burst_create(100);
+	struct matrix_cell cell;
+
+	for (int64_t i = 0; i < 100; i++) {
+		struct exchange exchange = {.completed = true, .path = i % 4};
+
+		for (int part = 0; part < 2; part++) {
+			int64_t sent_ns = 100000 * i + 5000 * part;
+			int64_t there_ns = sent_ns + forward_ns + seeded_exponential(&random, 30);
+			int64_t turned_ns = MAX(there_ns + 20000, answer_at_ns + sent_ns / 5);
+			int64_t back_ns = turned_ns + backward_ns + seeded_exponential(&random, 30);
+
+			exchange.passages[FORWARD][part] = (struct passage){
+				stamp_at(sent_ns, false), stamp_at(there_ns, true)};
+			exchange.passages[BACKWARD][part] = (struct passage){
+				stamp_at(turned_ns, true), stamp_at(back_ns, false)};
+		}
+		burst_add(burst, &exchange);
+	}
+	cell = burst_summarise(burst);
+	free(burst);
+	cr_assert_null(cell.paths);
+	return cell;
+}
+
+Test(burst, drift_stays_out_of_the_round_trip_however_late_the_answers)
+{
+	for (int64_t answer_at_ns = 0; answer_at_ns <= 40000000; answer_at_ns += 20000000) {
+		struct matrix_cell cell = measure(2000, 2000, answer_at_ns);
+
+		cr_assert_float_eq(cell.figures[CELL_RTT_P50_NS], 4050, 40);
+		cr_assert_float_eq(cell.figures[CELL_ONE_WAY_NS], 2020, 40);
+		cr_assert_geq(cell.figures[CELL_ONE_WAY_HI_NS], 4000);
+	}
+}
+
+Test(burst, cluster_time_tells_which_way_a_standing_queue_lies)
+{
+	const double drift_ppb = -FAR_GAINS / (1 + FAR_GAINS) * 1e9;
+	const struct offset near = {.lo_ns = -500, .hi_ns = 500};
+	const struct offset far = {FAR_AHEAD_NS,
+				   -FAR_AHEAD_NS + 300,
+				   -FAR_AHEAD_NS - 500,
+				   -FAR_AHEAD_NS + 500,
+				   drift_ppb,
+				   drift_ppb,
+				   drift_ppb};
+	struct matrix_cell cell = measure(300000, 2000, 0), copy;
+	json_t *packed = matrix_cell_pack(&cell);
+
+	cr_assert(cell.figures[CELL_ONE_WAY_LO_NS] <= 300000 &&
+		  cell.figures[CELL_ONE_WAY_HI_NS] > 300000);
+	cr_assert(matrix_cell_unpack(packed, &copy));
+	json_decref(packed);
+	matrix_cell_use_cluster_time(&copy, &near, &far, 100);
+	cr_assert_float_eq(copy.figures[CELL_ONE_WAY_NS], 300320, 50);
+	cr_assert(copy.figures[CELL_ONE_WAY_LO_NS] > 298000 &&
+		  copy.figures[CELL_ONE_WAY_LO_NS] <= 300000);
+	cr_assert_geq(copy.figures[CELL_ONE_WAY_HI_NS], 300100);
+}
