@@ -60,7 +60,7 @@ defects_parse(const char *list, bool in_session, unsigned int *defects, struct e
 }
 
 static void
-write_payload(uint8_t *payload, struct session session, enum defect defect)
+write_payload(uint8_t *payload, struct session_key session, enum defect defect)
 {
 	struct probe probe = {.seq = defect == DEFECT_LATE ? 0 : SOUND_SEQ,
 			      .part = defect == DEFECT_BAD_FIELD ? PARTS : PART_FIRST};
@@ -105,7 +105,7 @@ spoil_headers(struct rte_mbuf *frame, unsigned int payload_bytes, enum defect de
 }
 
 struct rte_mbuf *
-malformed_frame(struct port *port, struct packet_out shape, const struct session *session,
+malformed_frame(struct port *port, struct packet_out shape, const struct session_key *session,
 		enum defect defect)
 {
 	static uint8_t payload[PROBE_BYTES_MAX];
@@ -122,7 +122,7 @@ malformed_frame(struct port *port, struct packet_out shape, const struct session
 }
 
 bool
-malformed_prime(struct port *port, struct packet_out shape, const struct session *session,
+malformed_prime(struct port *port, struct packet_out shape, const struct session_key *session,
 		unsigned int defects)
 {
 	struct rte_mbuf *frame;

@@ -29,8 +29,8 @@ int defects_parse(const char *list, bool in_session, unsigned int *defects, stru
 
 /* `shape` gives the route and the length. Both fail if the port cannot take a frame just now. */
 struct rte_mbuf *malformed_frame(struct port *port, struct packet_out shape,
-				 const struct session *session, enum defect defect);
+				 const struct session_key *session, enum defect defect);
 
 /* Sends the one sound probe that makes others duplicate or late, if any of those are wanted. */
-bool malformed_prime(struct port *port, struct packet_out shape, const struct session *session,
+bool malformed_prime(struct port *port, struct packet_out shape, const struct session_key *session,
 		     unsigned int defects);

@@ -46,7 +46,7 @@ struct run {
 	struct port *port;
 	struct target *target;
 	struct route *route;
-	struct session session; /* if the target is a node */
+	struct session_key session; /* if the target is a node */
 	char port_name[PORT_NAME_SIZE];
 	int64_t start_ns, upkeep_ns;
 	int64_t progress_ns; /* when tally.sent was first seen at sent_at_progress */

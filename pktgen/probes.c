@@ -42,7 +42,7 @@ turn(struct run *run, struct engine *engine, int64_t now_ns)
 }
 
 static void
-probe(struct run *run, struct engine *engine, struct link *link, uint64_t limit)
+probe(struct run *run, struct engine *engine, struct session *link, uint64_t limit)
 {
 	int64_t now_ns, end_ns;
 
@@ -63,8 +63,8 @@ void
 send_probes(struct run *run)
 {
 	const struct settings *settings = run->settings;
-	struct link_settings edge = {
-		.session = run->session,
+	struct session_settings edge = {
+		.key = run->session,
 		.route = run->route,
 		.paths = settings->paths,
 		.probe_bytes = settings->size_bytes,
@@ -75,15 +75,15 @@ send_probes(struct run *run)
 		.context = &run->tally,
 	};
 	struct engine *engine = engine_create(edge.probe_bytes);
-	struct link *link;
+	struct session *link;
 
 	run_begin(run);
 	edge.start_ns = run->start_ns;
-	link = link_create(&edge);
+	link = session_create(&edge);
 	if (engine != NULL && link != NULL && engine_attach(engine, link))
 		probe(run, engine, link, edge.limit);
 	else
 		run->rc = error_no_memory(&run->err);
 	engine_destroy(engine);
-	link_destroy(link);
+	session_destroy(link);
 }

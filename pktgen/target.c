@@ -15,7 +15,7 @@
 struct target {
 	const struct settings *settings;
 	struct port_address address;
-	struct session session;
+	struct session_key session;
 	const char *awaited;
 	/* The rest is for a node. */
 	struct members members;
@@ -156,7 +156,7 @@ take_answer(struct target *target, const struct greeting_answer *answer)
 					   offer->nonce};
 	const struct session_end reflector = {target->settings->target, far->name, answer->nonce};
 
-	target->session = session_derive(&target->key, &prober, &reflector);
+	target->session = session_key_derive(&target->key, &prober, &reflector);
 	memcpy(&target->address, far->address, sizeof(target->address));
 	target->awaited = NULL;
 }
@@ -232,7 +232,7 @@ target_address(const struct target *target)
 	return target->address;
 }
 
-struct session
+struct session_key
 target_session(const struct target *target)
 {
 	return target->session;

@@ -20,4 +20,4 @@ const char *target_awaited(const struct target *target);
 struct port_address target_address(const struct target *target);
 
 /* All zeroes for a bare address. */
-struct session target_session(const struct target *target);
+struct session_key target_session(const struct target *target);

@@ -106,7 +106,7 @@ print_check(const json_t *check)
 
 /* It is worth a word where it is most of a host's bound. */
 static void
-print_stamping_doubt(const json_t *hosts)
+print_stamping_uncertainty(const json_t *hosts)
 {
 	json_int_t most_ns = 0;
 	const json_t *host;
@@ -129,7 +129,7 @@ print_summary(const json_t *reply)
 	if (count_of(reply, "join_doubt_ns") > 0)
 		printf("The timescale changed, so each bound includes %s for the join.\n",
 		       cell_bound(count_of(reply, "join_doubt_ns")).text);
-	print_stamping_doubt(json_object_get(reply, "hosts"));
+	print_stamping_uncertainty(json_object_get(reply, "hosts"));
 	if (json_object_get(reply, "check"))
 		print_check(json_object_get(reply, "check"));
 }

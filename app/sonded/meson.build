@@ -16,7 +16,7 @@ sonded_sources = files(
   'control/timescale_file.c',
   'control/wall_sampler.c',
   'control/worker.c',
-  'dataplane/circuits.c',
+  'dataplane/sessions.c',
   'dataplane/core_watch.c',
   'dataplane/cores.c',
   'dataplane/poller.c',

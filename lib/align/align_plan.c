@@ -48,7 +48,7 @@ not_covered(const struct alignment *alignment, const struct trace *trace,
 	error_set(err, EINVAL, "%s runs from %s to %s on the wall clock of %s, but the journal",
 		  trace->path, unix_time_text(trace->first_ns).text,
 		  unix_time_text(trace->last_ns).text, node->name);
-	if (node->knot_count == 0)
+	if (node->breakpoint_count == 0)
 		error_set(err, EINVAL, "%s has no span with both clock and wall records for it",
 			  err->text);
 	else if (trace->coverage.across_gap)
@@ -56,9 +56,11 @@ not_covered(const struct alignment *alignment, const struct trace *trace,
 			  unix_time_text(trace->coverage.gap_from_ns).text,
 			  unix_time_text(trace->coverage.gap_to_ns).text);
 	else
-		error_set(err, EINVAL, "%s runs from %s to %s", err->text,
-			  unix_time_text(node->knots[0].ns[AXIS_WALL]).text,
-			  unix_time_text(node->knots[node->knot_count - 1].ns[AXIS_WALL]).text);
+		error_set(
+			err, EINVAL, "%s runs from %s to %s", err->text,
+			unix_time_text(node->breakpoints[0].ns[AXIS_WALL]).text,
+			unix_time_text(node->breakpoints[node->breakpoint_count - 1].ns[AXIS_WALL])
+				.text);
 	if (trace->last_ns < YEAR_2000_NS)
 		remedy = "ts must count from the Unix epoch or from baseTimeNanoseconds, and a JAX "
 			 "trace needs its HOST.xplane.pb beside it";
@@ -70,28 +72,30 @@ map_trace(const struct alignment *alignment, struct trace *trace, struct error *
 {
 	const struct node_history *node = clock_history_node(&alignment->history, trace->node);
 
-	trace->coverage = (struct map_coverage){.outside = true, .doubt_ns = DOUBT_UNKNOWN};
+	trace->coverage =
+		(struct map_coverage){.outside = true, .uncertainty_ns = UNCERTAINTY_UNKNOWN};
 	if (!node)
 		return unknown_host(alignment, trace, err);
 	if (!trace->has_span)
 		return 0;
-	if (node->knot_count > 0 &&
+	if (node->breakpoint_count > 0 &&
 	    !time_map_build(node, trace->first_ns, trace->last_ns, &trace->map, &trace->coverage))
 		return error_no_memory(err);
-	if (node->knot_count > 0 && !stamping_follow(node, trace))
+	if (node->breakpoint_count > 0 && !stamping_follow(node, trace))
 		return error_no_memory(err);
 	if (trace->coverage.outside || trace->coverage.across_gap)
 		return not_covered(alignment, trace, node, err);
 	return 0;
 }
 
-/* Widens the join's doubt. In a tree, the furthest of a set from any point is one of its ends. */
+/* Widens the join's uncertainty. In a tree, the furthest of a set from any point is one of its
+ * ends. */
 static int
 add_timescale(struct alignment *alignment, struct timescales *seen, uint64_t id,
 	      const struct trace *trace, struct error *err)
 {
 	const struct timescale_tree *tree = &alignment->history.timescales;
-	int64_t distances_ns[2], doubt_ns;
+	int64_t distances_ns[2], uncertainty_ns;
 
 	if (json_key_get(seen->ids, &id, sizeof(id)))
 		return 0;
@@ -101,12 +105,12 @@ add_timescale(struct alignment *alignment, struct timescales *seen, uint64_t id,
 		return error_no_memory(err);
 	for (int end = 0; end < 2; end++)
 		distances_ns[end] = timescale_tree_distance(tree, seen->end_ids[end], id);
-	doubt_ns = MAX(distances_ns[0], distances_ns[1]);
-	if (doubt_ns <= alignment->join_doubt_ns)
+	uncertainty_ns = MAX(distances_ns[0], distances_ns[1]);
+	if (uncertainty_ns <= alignment->join_doubt_ns)
 		return 0;
 	seen->end_ids[distances_ns[0] > distances_ns[1]] = id;
-	alignment->join_doubt_ns = doubt_ns;
-	if (doubt_ns != DOUBT_UNKNOWN)
+	alignment->join_doubt_ns = uncertainty_ns;
+	if (uncertainty_ns != UNCERTAINTY_UNKNOWN)
 		return 0;
 	error_set(err, EINVAL,
 		  "%s lies on a timescale that the journal does not join to that of the events "
@@ -123,10 +127,10 @@ add_timescales(struct alignment *alignment, struct timescales *seen, const struc
 	const struct time_map *map = &trace->map;
 	int rc = 0;
 
-	/* The first knot describes a way that lies before the trace. */
+	/* The first breakpoint describes a way that lies before the trace. */
 	for (size_t i = map->count > 1; i < map->count; i++)
 		for (int side = 0; rc == 0 && side < 2; side++)
-			rc = add_timescale(alignment, seen, map->knots[i].timescale_ids[side],
+			rc = add_timescale(alignment, seen, map->breakpoints[i].timescale_ids[side],
 					   trace, err);
 	return rc;
 }

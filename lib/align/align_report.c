@@ -11,7 +11,7 @@
 struct tally {
 	struct trace *first, *last; /* by time; NULL if none has a span */
 	json_int_t traces, events, repeated, stepped;
-	int64_t doubt_ns, stamping_doubt_ns;
+	int64_t uncertainty_ns, stamping_doubt_ns;
 };
 
 static void
@@ -23,7 +23,7 @@ add_to_tally(struct tally *tally, struct trace *trace)
 	tally->stepped += trace->events_by_way[WAY_STEP_FORWARD];
 	if (!trace->has_span)
 		return;
-	tally->doubt_ns = MAX(tally->doubt_ns, trace->coverage.doubt_ns);
+	tally->uncertainty_ns = MAX(tally->uncertainty_ns, trace->coverage.uncertainty_ns);
 	tally->stamping_doubt_ns = MAX(tally->stamping_doubt_ns, trace->stamping_doubt_ns);
 	if (!tally->first || trace->first_ns < tally->first->first_ns)
 		tally->first = trace;
@@ -43,23 +43,23 @@ correction(struct trace *trace, bool at_end)
 }
 
 static json_t *
-doubt_to_json(int64_t doubt_ns)
+uncertainty_to_json(int64_t uncertainty_ns)
 {
-	return doubt_ns == DOUBT_UNKNOWN ? NULL : json_integer(doubt_ns);
+	return uncertainty_ns == UNCERTAINTY_UNKNOWN ? NULL : json_integer(uncertainty_ns);
 }
 
 static json_t *
 host_to_json(const struct alignment *alignment, const char *node, const struct tally *tally)
 {
-	int64_t doubt_ns = doubt_sum(tally->doubt_ns, alignment->join_doubt_ns);
+	int64_t uncertainty_ns = uncertainty_sum(tally->uncertainty_ns, alignment->join_doubt_ns);
 
-	return json_pack("{so? sI sI so? so? so? sI sI sI}", "node", text_or_null(node), "traces",
-			 tally->traces, "events", tally->events, "correction_start_ns",
-			 correction(tally->first, false), "correction_end_ns",
-			 correction(tally->last, true), "error_bound_ns",
-			 tally->first ? doubt_to_json(doubt_ns) : NULL, "stamping_doubt_ns",
-			 (json_int_t)tally->stamping_doubt_ns, "ambiguous_events", tally->repeated,
-			 "events_in_forward_step", tally->stepped);
+	return json_pack(
+		"{so? sI sI so? so? so? sI sI sI}", "node", text_or_null(node), "traces",
+		tally->traces, "events", tally->events, "correction_start_ns",
+		correction(tally->first, false), "correction_end_ns", correction(tally->last, true),
+		"error_bound_ns", tally->first ? uncertainty_to_json(uncertainty_ns) : NULL,
+		"stamping_doubt_ns", (json_int_t)tally->stamping_doubt_ns, "ambiguous_events",
+		tally->repeated, "events_in_forward_step", tally->stepped);
 }
 
 static json_t *
@@ -97,5 +97,5 @@ alignment_report(const struct alignment *alignment, struct trace *traces, size_t
 				  trace->by_line ? "line" : "wall"));
 	return json_pack("{si so so so? ss}", "v", 1, "hosts",
 			 hosts_to_json(alignment, traces, count), "traces", list, "join_doubt_ns",
-			 doubt_to_json(alignment->join_doubt_ns), "caveat", CAVEAT);
+			 uncertainty_to_json(alignment->join_doubt_ns), "caveat", CAVEAT);
 }

@@ -45,8 +45,8 @@ add_sample(struct samples *samples, struct sample sample, struct error *err)
 				 "a time is out of range, which is " TIME_RANGE_TEXT
 				 "; times are in nanoseconds");
 	sample.sequence = samples->count;
-	if (sample.doubt_ns > TIME_MOST_NS)
-		sample.doubt_ns = DOUBT_UNKNOWN;
+	if (sample.uncertainty_ns > TIME_MOST_NS)
+		sample.uncertainty_ns = UNCERTAINTY_UNKNOWN;
 	added = APPEND(samples->all, samples->count);
 	if (!added)
 		return error_no_memory(err);
@@ -59,7 +59,8 @@ add_wall(struct reading *reading, const struct wall_record *record, struct error
 {
 	struct node_history *node = node_named(reading, record->node);
 	struct sample sample = {record->boot_id, .t_ns = record->t_ns, .ns = record->wall_ns,
-				.doubt_ns = record->doubt_ns, .stepped = record->stepped};
+				.uncertainty_ns = record->uncertainty_ns,
+				.stepped = record->stepped};
 
 	return node ? add_sample(&node->wall, sample, err) : error_no_memory(err);
 }
@@ -72,7 +73,7 @@ sample_of(const struct clock_record *record)
 {
 	const struct offset *offset = &record->offset;
 	struct sample sample = {record->boot_id, record->timescale_id, offset->t_ns,
-				record->cluster_ns, .doubt_ns = DOUBT_UNKNOWN};
+				record->cluster_ns, .uncertainty_ns = UNCERTAINTY_UNKNOWN};
 
 	if (!record->has_cluster) {
 		sample.ns = offset->t_ns - offset->ns;
@@ -80,7 +81,7 @@ sample_of(const struct clock_record *record)
 							   strlen(record->reference));
 	}
 	if (!record->unbounded)
-		sample.doubt_ns = offset_error_bound_ns(offset);
+		sample.uncertainty_ns = offset_error_bound_ns(offset);
 	return sample;
 }
 
@@ -103,7 +104,7 @@ add_clock(struct reading *reading, const struct clock_record *record, struct err
 	/* Another tool may write nothing for the reference itself. */
 	node = node_named(reading, record->reference);
 	sample.t_ns -= record->offset.ns;
-	sample.doubt_ns = 0;
+	sample.uncertainty_ns = 0;
 	return node ? add_sample(&node->implied, sample, err) : error_no_memory(err);
 }
 
@@ -188,7 +189,7 @@ clock_history_read(const char *const *paths, struct clock_history *history, stru
 
 	qsort(history->nodes, history->node_count, sizeof(*history->nodes), by_name);
 	for (size_t i = 0; i < history->node_count; i++) {
-		if (!clock_history_tie_knots(history, &history->nodes[i]))
+		if (!clock_history_link_breakpoints(history, &history->nodes[i]))
 			return error_no_memory(err);
 		drop_samples(&history->nodes[i]);
 	}
@@ -205,7 +206,7 @@ clock_history_clear(struct clock_history *history)
 {
 	for (size_t i = 0; i < history->node_count; i++) {
 		drop_samples(&history->nodes[i]);
-		free(history->nodes[i].knots);
+		free(history->nodes[i].breakpoints);
 	}
 	free(history->nodes);
 	timescale_tree_clear(&history->timescales);

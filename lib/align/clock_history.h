@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "align/knot.h"
+#include "align/breakpoint.h"
 #include "align/timescale_tree.h"
 #include "base/errors.h"
 
@@ -12,7 +12,7 @@
 /* A reading of the wall clock or of cluster time, at a time on the local clock. */
 struct sample {
 	uint64_t boot_id, timescale_id;
-	int64_t t_ns, ns, doubt_ns;
+	int64_t t_ns, ns, uncertainty_ns;
 	uint32_t sequence; /* in the journal */
 	bool stepped;
 };
@@ -29,9 +29,10 @@ enum machine {
 
 struct node_history {
 	char name[NODE_NAME_SIZE];
-	unsigned machines;  /* all that its run records name */
-	struct knot *knots; /* in the order of time, over all its boots; there may be none */
-	size_t knot_count;
+	unsigned machines; /* all that its run records name */
+	struct breakpoint
+		*breakpoints; /* in the order of time, over all its boots; there may be none */
+	size_t breakpoint_count;
 	/* Only while reading. `implied` is cluster time on a reference, from others' records. */
 	struct samples wall, clock, implied;
 };
@@ -60,5 +61,6 @@ struct node_names clock_history_names(const struct clock_history *history);
 /* As timescale_tree_join(), up to the limit on joins. */
 bool clock_history_join(struct clock_history *history, struct timescale_join join);
 
-/* Turns a node's samples into its knots (clock_knots.c). Returns false if memory is short. */
-bool clock_history_tie_knots(struct clock_history *history, struct node_history *node);
+/* Turns a node's samples into its breakpoints (clock_breakpoints.c). Returns false if memory is
+ * short. */
+bool clock_history_link_breakpoints(struct clock_history *history, struct node_history *node);

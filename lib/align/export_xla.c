@@ -38,9 +38,10 @@ struct edge_part {
 
 struct xla_node {
 	const struct node_history *history;
-	/* The boot that its last edge record was from. It has no knots if the journal lacks it. */
+	/* The boot that its last edge record was from. It has no breakpoints if the journal lacks
+	 * it. */
 	uint64_t boot_id;
-	const struct knot *boot_first, *boot_end;
+	const struct breakpoint *boot_first, *boot_end;
 };
 
 struct xla {
@@ -64,7 +65,7 @@ add_node(const char *name, void *context, struct error *err)
 	const struct node_history *node = clock_history_node(&xla->history, name);
 	struct xla_node *added;
 
-	if (!node || node->knot_count == 0)
+	if (!node || node->breakpoint_count == 0)
 		return error_set(
 			err, EINVAL,
 			"the journal has no span with clock and wall records for %s; it knows %s",
@@ -85,9 +86,10 @@ lay_out_rounds(struct xla *xla, struct error *err)
 {
 	const struct node_history *node = xla->nodes[0].history;
 	int64_t window_ns = xla->settings->window_ns;
-	int64_t middle_ns = node->knots[0].ns[AXIS_CLUSTER] + window_ns / 2;
+	int64_t middle_ns = node->breakpoints[0].ns[AXIS_CLUSTER] + window_ns / 2;
 
-	for (const struct knot *to = node->knots + 1; to < node->knots + node->knot_count; to++) {
+	for (const struct breakpoint *to = node->breakpoints + 1;
+	     to < node->breakpoints + node->breakpoint_count; to++) {
 		int64_t left_ns = to->ns[AXIS_CLUSTER] - middle_ns;
 
 		if (to->way != WAY_SMOOTH && left_ns >= 0)
@@ -104,7 +106,7 @@ lay_out_rounds(struct xla *xla, struct error *err)
 						 ROUNDS_MAX);
 			*round = (struct round){
 				middle_ns,
-				knot_at(to - 1, 2, AXIS_CLUSTER, middle_ns).ns[AXIS_WALL],
+				breakpoint_at(to - 1, 2, AXIS_CLUSTER, middle_ns).ns[AXIS_WALL],
 				to->timescale_ids[1]};
 		}
 	}
@@ -115,12 +117,13 @@ lay_out_rounds(struct xla *xla, struct error *err)
 	return 0;
 }
 
-/* Over the whole round, or as much of it as is smooth: two knots may be too close to tell. */
+/* Over the whole round, or as much of it as is smooth: two breakpoints may be too close to tell. */
 static double
-drift_around(const struct node_history *node, const struct knot *to, enum axis axis,
+drift_around(const struct node_history *node, const struct breakpoint *to, enum axis axis,
 	     int64_t middle_ns, int64_t window_ns)
 {
-	const struct knot *from = to - 1, *last = &node->knots[node->knot_count - 1];
+	const struct breakpoint *from = to - 1,
+				*last = &node->breakpoints[node->breakpoint_count - 1];
 	int64_t run_ns;
 
 	while (from->way == WAY_SMOOTH && from->ns[AXIS_CLUSTER] > middle_ns - window_ns / 2)
@@ -138,14 +141,15 @@ standing_of(const struct xla *xla, size_t number, const struct round *round,
 	    struct standing *standing)
 {
 	const struct node_history *node = xla->nodes[number].history;
-	size_t after = knot_search(node->knots, node->knot_count, AXIS_CLUSTER, round->cluster_ns);
-	const struct knot *to = &node->knots[after];
+	size_t after = breakpoint_search(node->breakpoints, node->breakpoint_count, AXIS_CLUSTER,
+					 round->cluster_ns);
+	const struct breakpoint *to = &node->breakpoints[after];
 
-	if (after == 0 || after == node->knot_count || to->way != WAY_SMOOTH ||
+	if (after == 0 || after == node->breakpoint_count || to->way != WAY_SMOOTH ||
 	    timescale_tree_distance(&xla->history.timescales, to->timescale_ids[1],
-				    round->timescale_id) == DOUBT_UNKNOWN)
+				    round->timescale_id) == UNCERTAINTY_UNKNOWN)
 		return false;
-	memcpy(standing->ns, knot_at(to - 1, 2, AXIS_CLUSTER, round->cluster_ns).ns,
+	memcpy(standing->ns, breakpoint_at(to - 1, 2, AXIS_CLUSTER, round->cluster_ns).ns,
 	       sizeof(standing->ns));
 	standing->wall_drift =
 		drift_around(node, to, AXIS_WALL, round->cluster_ns, xla->settings->window_ns);
@@ -265,7 +269,8 @@ write_offsets(struct xla *xla, struct error *err)
 static void
 find_boot(struct xla_node *node, uint64_t boot_id)
 {
-	const struct knot *first = node->history->knots, *end = first + node->history->knot_count;
+	const struct breakpoint *first = node->history->breakpoints,
+				*end = first + node->history->breakpoint_count;
 
 	if (node->boot_first && node->boot_id == boot_id)
 		return;
@@ -283,14 +288,14 @@ round_of(struct xla *xla, size_t src, const struct edge_record *edge)
 	struct xla_node *node = &xla->nodes[src];
 	size_t low = 0, high = xla->round_count;
 	int64_t half_ns = xla->settings->window_ns / 2, cluster_ns;
-	size_t knots;
+	size_t breakpoints;
 
 	find_boot(node, edge->boot_id);
-	knots = node->boot_end - node->boot_first;
-	if (knots == 0 || !time_in_range(edge->offset.t_ns))
+	breakpoints = node->boot_end - node->boot_first;
+	if (breakpoints == 0 || !time_in_range(edge->offset.t_ns))
 		return xla->round_count;
-	cluster_ns =
-		knot_at(node->boot_first, knots, AXIS_LOCAL, edge->offset.t_ns).ns[AXIS_CLUSTER];
+	cluster_ns = breakpoint_at(node->boot_first, breakpoints, AXIS_LOCAL, edge->offset.t_ns)
+			     .ns[AXIS_CLUSTER];
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 

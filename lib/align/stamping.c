@@ -15,7 +15,7 @@
 #define UNSEEN_PROFILE_NS (60 * NS_PER_S)
 /* Older Abseil, which JAX asks, steers a counter towards the wall clock every 2 s. */
 #define JAX_LAG_NS (5 * NS_PER_S)
-/* Knots are rounded, so those of a straight wall clock differ from a line by this much. */
+/* Breakpoints are rounded, so those of a straight wall clock differ from a line by this much. */
 #define ROUNDING_NS 3
 
 void
@@ -53,9 +53,9 @@ writer_marks_see_event(struct writer_marks *marks, const struct trace_event *eve
 	}
 }
 
-/* The knots of one boot, which rise on the local clock. */
+/* The breakpoints of one boot, which rise on the local clock. */
 struct boot {
-	const struct knot *knots;
+	const struct breakpoint *breakpoints;
 	size_t count;
 };
 
@@ -64,28 +64,29 @@ boot_of(const struct node_history *node, uint64_t boot_id)
 {
 	struct boot boot = {0};
 
-	for (size_t i = 0; i < node->knot_count; i++)
-		if (node->knots[i].boot_id == boot_id && boot.count++ == 0)
-			boot.knots = &node->knots[i];
+	for (size_t i = 0; i < node->breakpoint_count; i++)
+		if (node->breakpoints[i].boot_id == boot_id && boot.count++ == 0)
+			boot.breakpoints = &node->breakpoints[i];
 	return boot;
 }
 
 static bool
-is_step(const struct knot *knot)
+is_step(const struct breakpoint *breakpoint)
 {
-	return knot->way == WAY_STEP_FORWARD || knot->way == WAY_STEP_BACK;
+	return breakpoint->way == WAY_STEP_FORWARD || breakpoint->way == WAY_STEP_BACK;
 }
 
 /* When the wall clock showed a reading. Around a step, the earliest or the latest that can be. */
-static struct knot
+static struct breakpoint
 instant_of(const struct time_map *map, int64_t wall_ns, bool latest)
 {
-	size_t after = knot_search(map->knots, map->count, AXIS_WALL, wall_ns);
-	struct knot knot = knot_at(map->knots, map->count, AXIS_WALL, wall_ns);
+	size_t after = breakpoint_search(map->breakpoints, map->count, AXIS_WALL, wall_ns);
+	struct breakpoint breakpoint =
+		breakpoint_at(map->breakpoints, map->count, AXIS_WALL, wall_ns);
 
-	if (after > 0 && is_step(&knot))
-		knot.ns[AXIS_LOCAL] = map->knots[after - !latest].ns[AXIS_LOCAL];
-	return knot;
+	if (after > 0 && is_step(&breakpoint))
+		breakpoint.ns[AXIS_LOCAL] = map->breakpoints[after - !latest].ns[AXIS_LOCAL];
+	return breakpoint;
 }
 
 /* Wall readings as a straight function of the local clock. */
@@ -95,7 +96,7 @@ struct line {
 };
 
 static struct line
-line_through(const struct knot *from, const struct knot *to)
+line_through(const struct breakpoint *from, const struct breakpoint *to)
 {
 	double run_ns = (double)(to->ns[AXIS_LOCAL] - from->ns[AXIS_LOCAL]);
 	double rise_ns = (double)(to->ns[AXIS_WALL] - from->ns[AXIS_WALL]);
@@ -106,15 +107,15 @@ line_through(const struct knot *from, const struct knot *to)
 
 /* From the line's own wall reading. */
 static double
-line_rise_ns(const struct line *line, const struct knot *knot)
+line_rise_ns(const struct line *line, const struct breakpoint *breakpoint)
 {
-	return line->rate * (double)(knot->ns[AXIS_LOCAL] - line->local_ns);
+	return line->rate * (double)(breakpoint->ns[AXIS_LOCAL] - line->local_ns);
 }
 
 static double
-above_line_ns(const struct line *line, const struct knot *knot)
+above_line_ns(const struct line *line, const struct breakpoint *breakpoint)
 {
-	return (double)(knot->ns[AXIS_WALL] - line->wall_ns) - line_rise_ns(line, knot);
+	return (double)(breakpoint->ns[AXIS_WALL] - line->wall_ns) - line_rise_ns(line, breakpoint);
 }
 
 /*
@@ -125,44 +126,49 @@ above_line_ns(const struct line *line, const struct knot *knot)
 static double
 spread_ns(const struct boot *boot, const struct line *line, int64_t from_ns, int64_t to_ns)
 {
-	const struct knot *knots = boot->knots, *last = &knots[boot->count - 1];
+	const struct breakpoint *breakpoints = boot->breakpoints,
+				*last = &breakpoints[boot->count - 1];
 	double lowest_ns = 0, highest_ns = 0, steps_ns = 0;
 	int64_t ends_ns[] = {from_ns, to_ns};
 
 	for (size_t i = 0; i < ARRAY_SIZE(ends_ns); i++) {
-		struct knot end =
-			knot_at(knots, boot->count, AXIS_LOCAL,
-				CLAMP(ends_ns[i], knots->ns[AXIS_LOCAL], last->ns[AXIS_LOCAL]));
+		struct breakpoint end = breakpoint_at(
+			breakpoints, boot->count, AXIS_LOCAL,
+			CLAMPED(ends_ns[i], breakpoints->ns[AXIS_LOCAL], last->ns[AXIS_LOCAL]));
 
 		lowest_ns = MIN(lowest_ns, above_line_ns(line, &end));
 		highest_ns = MAX(highest_ns, above_line_ns(line, &end));
 	}
-	for (const struct knot *knot = knots + knot_search(knots, boot->count, AXIS_LOCAL, from_ns);
-	     knot <= last && knot->ns[AXIS_LOCAL] <= to_ns; knot++) {
-		lowest_ns = MIN(lowest_ns, above_line_ns(line, knot));
-		highest_ns = MAX(highest_ns, above_line_ns(line, knot));
-		if (knot > knots && is_step(knot))
-			steps_ns += fabs(above_line_ns(line, knot) - above_line_ns(line, knot - 1));
+	for (const struct breakpoint *breakpoint =
+		     breakpoints + breakpoint_search(breakpoints, boot->count, AXIS_LOCAL, from_ns);
+	     breakpoint <= last && breakpoint->ns[AXIS_LOCAL] <= to_ns; breakpoint++) {
+		lowest_ns = MIN(lowest_ns, above_line_ns(line, breakpoint));
+		highest_ns = MAX(highest_ns, above_line_ns(line, breakpoint));
+		if (breakpoint > breakpoints && is_step(breakpoint))
+			steps_ns += fabs(above_line_ns(line, breakpoint) -
+					 above_line_ns(line, breakpoint - 1));
 	}
 	return (highest_ns - lowest_ns + steps_ns) / MIN(line->rate, 1);
 }
 
 static void
-widen(struct trace *trace, double doubt_ns)
+widen(struct trace *trace, double uncertainty_ns)
 {
-	if (doubt_ns <= ROUNDING_NS)
+	if (uncertainty_ns <= ROUNDING_NS)
 		return;
-	trace->stamping_doubt_ns = (int64_t)ceil(MIN(doubt_ns, (double)TIME_MOST_NS));
-	trace->coverage.doubt_ns = doubt_sum(trace->coverage.doubt_ns, trace->stamping_doubt_ns);
+	trace->stamping_doubt_ns = (int64_t)ceil(MIN(uncertainty_ns, (double)TIME_MOST_NS));
+	trace->coverage.uncertainty_ns =
+		uncertainty_sum(trace->coverage.uncertainty_ns, trace->stamping_doubt_ns);
 }
 
 /* Maps the trace as if the wall clock had been the line, which is as sure as its two ends. */
 static bool
-map_by_line(const struct boot *boot, const struct line *line, int64_t line_doubt_ns,
+map_by_line(const struct boot *boot, const struct line *line, int64_t line_uncertainty_ns,
 	    int64_t from_ns, int64_t to_ns, struct trace *trace)
 {
-	size_t first = knot_search(boot->knots, boot->count, AXIS_LOCAL, from_ns);
-	size_t end = MIN(knot_search(boot->knots, boot->count, AXIS_LOCAL, to_ns) + 2, boot->count);
+	size_t first = breakpoint_search(boot->breakpoints, boot->count, AXIS_LOCAL, from_ns);
+	size_t end = MIN(breakpoint_search(boot->breakpoints, boot->count, AXIS_LOCAL, to_ns) + 2,
+			 boot->count);
 	struct node_history straight = {0};
 	struct map_coverage coverage;
 	bool whole;
@@ -170,27 +176,28 @@ map_by_line(const struct boot *boot, const struct line *line, int64_t line_doubt
 	first -= MIN(first, 2);
 	if (end <= first)
 		return true;
-	straight.knots = calloc(end - first, sizeof(*straight.knots));
-	if (!straight.knots)
+	straight.breakpoints = calloc(end - first, sizeof(*straight.breakpoints));
+	if (!straight.breakpoints)
 		return false;
 	for (size_t i = first; i < end; i++) {
-		struct knot knot = boot->knots[i];
-		double rise_ns = round(line_rise_ns(line, &knot));
+		struct breakpoint breakpoint = boot->breakpoints[i];
+		double rise_ns = round(line_rise_ns(line, &breakpoint));
 
-		knot.ns[AXIS_WALL] = time_kept_in_range(line->wall_ns +
-							(int64_t)CLAMP(rise_ns, -0x1p62, 0x1p62));
-		if (knot.doubt_ns != DOUBT_UNKNOWN)
-			knot.doubt_ns =
-				doubt_sum(knot.doubt_ns - knot.wall_doubt_ns, line_doubt_ns);
+		breakpoint.ns[AXIS_WALL] = time_kept_in_range(
+			line->wall_ns + (int64_t)CLAMPED(rise_ns, -0x1p62, 0x1p62));
+		if (breakpoint.uncertainty_ns != UNCERTAINTY_UNKNOWN)
+			breakpoint.uncertainty_ns = uncertainty_sum(
+				breakpoint.uncertainty_ns - breakpoint.wall_uncertainty_ns,
+				line_uncertainty_ns);
 		/* Gaps are judged by the wall clock's own map. */
-		knot.way = WAY_SMOOTH;
-		straight.knots[straight.knot_count++] = knot;
+		breakpoint.way = WAY_SMOOTH;
+		straight.breakpoints[straight.breakpoint_count++] = breakpoint;
 	}
 	time_map_clear(&trace->map);
 	whole = time_map_build(&straight, trace->first_ns, trace->last_ns, &trace->map, &coverage);
-	if (whole && trace->coverage.doubt_ns != DOUBT_UNKNOWN)
-		trace->coverage.doubt_ns = coverage.doubt_ns;
-	free(straight.knots);
+	if (whole && trace->coverage.uncertainty_ns != UNCERTAINTY_UNKNOWN)
+		trace->coverage.uncertainty_ns = coverage.uncertainty_ns;
+	free(straight.breakpoints);
 	trace->by_line = true;
 	return whole;
 }
@@ -207,18 +214,19 @@ is_surely_by_line(const struct node_history *node, const struct writer_marks *ma
 }
 
 static bool
-follow_line(const struct node_history *node, const struct boot *boot, const struct knot *start,
-	    const struct knot *end, struct trace *trace)
+follow_line(const struct node_history *node, const struct boot *boot,
+	    const struct breakpoint *start, const struct breakpoint *end, struct trace *trace)
 {
 	struct line line = line_through(start, end);
 	int64_t start_ns = start->ns[AXIS_LOCAL], end_ns = end->ns[AXIS_LOCAL];
 	int64_t from_ns = instant_of(&trace->map, trace->first_ns, false).ns[AXIS_LOCAL];
 	int64_t to_ns = instant_of(&trace->map, trace->last_ns, true).ns[AXIS_LOCAL];
-	int64_t by_wall_doubt_ns = trace->coverage.doubt_ns;
-	double line_doubt_ns = (double)MAX(start->wall_doubt_ns, end->wall_doubt_ns);
+	int64_t by_wall_uncertainty_ns = trace->coverage.uncertainty_ns;
+	double line_uncertainty_ns =
+		(double)MAX(start->wall_uncertainty_ns, end->wall_uncertainty_ns);
 
 	to_ns = MAX(to_ns, end_ns + READING_LAG_NS);
-	if (!map_by_line(boot, &line, (int64_t)MIN(line_doubt_ns / MIN(line.rate, 1), 0x1p62),
+	if (!map_by_line(boot, &line, (int64_t)MIN(line_uncertainty_ns / MIN(line.rate, 1), 0x1p62),
 			 from_ns, to_ns, trace))
 		return false;
 	if (is_surely_by_line(node, &trace->marks)) {
@@ -226,7 +234,8 @@ follow_line(const struct node_history *node, const struct boot *boot, const stru
 		widen(trace, spread_ns(boot, &line, from_ns, start_ns + READING_LAG_NS) +
 				     spread_ns(boot, &line, end_ns, to_ns));
 	} else {
-		trace->coverage.doubt_ns = MAX(trace->coverage.doubt_ns, by_wall_doubt_ns);
+		trace->coverage.uncertainty_ns =
+			MAX(trace->coverage.uncertainty_ns, by_wall_uncertainty_ns);
 		widen(trace, spread_ns(boot, &line, from_ns, to_ns));
 	}
 	return true;
@@ -236,19 +245,20 @@ bool
 stamping_follow(const struct node_history *node, struct trace *trace)
 {
 	const struct writer_marks *marks = &trace->marks;
-	struct knot first = instant_of(&trace->map, trace->first_ns, false);
-	struct knot last = instant_of(&trace->map, trace->last_ns, true);
+	struct breakpoint first = instant_of(&trace->map, trace->first_ns, false);
+	struct breakpoint last = instant_of(&trace->map, trace->last_ns, true);
 	struct boot boot = boot_of(node, last.boot_id);
 	int64_t before_ns = marks->is_jax ? JAX_LAG_NS : 0, after_ns = 0;
 	int64_t from_ns = first.ns[AXIS_LOCAL], to_ns = last.ns[AXIS_LOCAL];
 	struct line line;
 
-	if (trace->coverage.outside || first.boot_id != last.boot_id || !boot.knots)
+	if (trace->coverage.outside || first.boot_id != last.boot_id || !boot.breakpoints)
 		return true;
 	if (marks->profiles == 1) {
-		struct knot start =
+		struct breakpoint start =
 			instant_of(&trace->map, trace->base_ns + marks->start_ns, false);
-		struct knot end = instant_of(&trace->map, trace->base_ns + marks->end_ns, true);
+		struct breakpoint end =
+			instant_of(&trace->map, trace->base_ns + marks->end_ns, true);
 
 		if (!(node->machines & MACHINE_OTHER) && start.way == WAY_SMOOTH &&
 		    end.way == WAY_SMOOTH && start.ns[AXIS_LOCAL] < end.ns[AXIS_LOCAL])
@@ -258,10 +268,11 @@ stamping_follow(const struct node_history *node, struct trace *trace)
 		before_ns = after_ns = UNSEEN_PROFILE_NS;
 	}
 	/* Any line would do. That through the two ends keeps the spread small. */
-	first = knot_at(boot.knots, boot.count, AXIS_LOCAL,
-			MAX(from_ns - before_ns, boot.knots->ns[AXIS_LOCAL]));
-	last = knot_at(boot.knots, boot.count, AXIS_LOCAL,
-		       MIN(to_ns + after_ns, boot.knots[boot.count - 1].ns[AXIS_LOCAL]));
+	first = breakpoint_at(boot.breakpoints, boot.count, AXIS_LOCAL,
+			      MAX(from_ns - before_ns, boot.breakpoints->ns[AXIS_LOCAL]));
+	last = breakpoint_at(
+		boot.breakpoints, boot.count, AXIS_LOCAL,
+		MIN(to_ns + after_ns, boot.breakpoints[boot.count - 1].ns[AXIS_LOCAL]));
 	line = line_through(&first, &last);
 	widen(trace, spread_ns(&boot, &line, first.ns[AXIS_LOCAL], last.ns[AXIS_LOCAL]));
 	return true;

@@ -27,6 +27,6 @@ struct node_history;
 
 /*
  * The trace's map and coverage must be those of the wall clock. Replaces them if it was stamped by
- * a line, and widens the doubt by what is left open. Returns false if memory is short.
+ * a line, and widens the uncertainty by what is left open. Returns false if memory is short.
  */
 bool stamping_follow(const struct node_history *node, struct trace *trace);

@@ -3,25 +3,26 @@
 
 #include "base/growing.h"
 
-/* Knots over which the wall clock rises, and all that it may have shown before and after them. */
+/* Breakpoints over which the wall clock rises, and all that it may have shown before and after
+ * them. */
 struct run {
-	const struct knot *knots;
+	const struct breakpoint *breakpoints;
 	size_t count;
 	int64_t lowest_ns, highest_ns;
 };
 
 static int64_t
-wall_of(const struct knot *knot)
+wall_of(const struct breakpoint *breakpoint)
 {
-	return knot->ns[AXIS_WALL];
+	return breakpoint->ns[AXIS_WALL];
 }
 
 /*
- * A step came at some time between two knots, so either side may have run on for all of that. The
- * local clock would not do, as a reboot restarts it.
+ * A step came at some time between two breakpoints, so either side may have run on for all of that.
+ * The local clock would not do, as a reboot restarts it.
  */
 static int64_t
-unseen_ns(const struct knot *from, const struct knot *to)
+unseen_ns(const struct breakpoint *from, const struct breakpoint *to)
 {
 	return MAX(to->ns[AXIS_CLUSTER] - from->ns[AXIS_CLUSTER], 0);
 }
@@ -29,14 +30,16 @@ unseen_ns(const struct knot *from, const struct knot *to)
 static struct run
 run_from(const struct node_history *node, size_t first)
 {
-	const struct knot *knots = &node->knots[first], *end = node->knots + node->knot_count;
-	const struct knot *next = knots + 1;
+	const struct breakpoint *breakpoints = &node->breakpoints[first],
+				*end = node->breakpoints + node->breakpoint_count;
+	const struct breakpoint *next = breakpoints + 1;
 
 	while (next < end && next->way != WAY_STEP_BACK && wall_of(next) >= wall_of(next - 1))
 		next++;
 	return (struct run){
-		knots, next - knots,
-		time_kept_in_range(wall_of(knots) - (first ? unseen_ns(knots - 1, knots) : 0)),
+		breakpoints, next - breakpoints,
+		time_kept_in_range(wall_of(breakpoints) -
+				   (first ? unseen_ns(breakpoints - 1, breakpoints) : 0)),
 		time_kept_in_range(wall_of(next - 1) +
 				   (next < end ? unseen_ns(next - 1, next) : 0))};
 }
@@ -45,18 +48,18 @@ run_from(const struct node_history *node, size_t first)
  * Cluster time can fall a little where a new estimate or timescale takes over. It stands instead.
  */
 static bool
-add(struct time_map *map, struct knot knot)
+add(struct time_map *map, struct breakpoint breakpoint)
 {
-	struct knot *added = APPEND(map->knots, map->count);
+	struct breakpoint *added = APPEND(map->breakpoints, map->count);
 	int64_t fall_ns;
 
 	if (!added)
 		return false;
-	*added = knot;
-	fall_ns = map->count > 1 ? added[-1].ns[AXIS_CLUSTER] - knot.ns[AXIS_CLUSTER] : 0;
+	*added = breakpoint;
+	fall_ns = map->count > 1 ? added[-1].ns[AXIS_CLUSTER] - breakpoint.ns[AXIS_CLUSTER] : 0;
 	if (fall_ns > 0) {
 		added->ns[AXIS_CLUSTER] += fall_ns;
-		added->doubt_ns = doubt_sum(knot.doubt_ns, fall_ns);
+		added->uncertainty_ns = uncertainty_sum(breakpoint.uncertainty_ns, fall_ns);
 	}
 	return true;
 }
@@ -65,10 +68,11 @@ add(struct time_map *map, struct knot knot)
 static bool
 bridge_repeats(struct time_map *map, const struct run *run, int64_t highest_ns)
 {
-	struct knot from = knot_at(map->knots, map->count, AXIS_WALL, run->lowest_ns);
-	struct knot to = knot_at(run->knots, run->count, AXIS_WALL, highest_ns);
+	struct breakpoint from =
+		breakpoint_at(map->breakpoints, map->count, AXIS_WALL, run->lowest_ns);
+	struct breakpoint to = breakpoint_at(run->breakpoints, run->count, AXIS_WALL, highest_ns);
 
-	map->count = knot_search(map->knots, map->count, AXIS_WALL, run->lowest_ns);
+	map->count = breakpoint_search(map->breakpoints, map->count, AXIS_WALL, run->lowest_ns);
 	to.way = WAY_STEP_BACK;
 	return add(map, from) && add(map, to);
 }
@@ -77,25 +81,25 @@ static bool
 add_run(struct time_map *map, const struct run *run, int64_t first_ns, int64_t last_ns,
 	int64_t highest_ns)
 {
-	size_t i = knot_search(run->knots, run->count, AXIS_WALL, first_ns + 1);
+	size_t i = breakpoint_search(run->breakpoints, run->count, AXIS_WALL, first_ns + 1);
 	bool whole = true;
 
 	if (map->count == 0) {
 		i -= i > 0;
 	} else if (run->lowest_ns <= highest_ns) {
 		whole = bridge_repeats(map, run, highest_ns);
-		i = knot_search(run->knots, run->count, AXIS_WALL, highest_ns + 1);
+		i = breakpoint_search(run->breakpoints, run->count, AXIS_WALL, highest_ns + 1);
 	} else {
-		struct knot start = run->knots[0];
+		struct breakpoint start = run->breakpoints[0];
 
 		start.way = WAY_GAP;
 		whole = add(map, start);
 		i = 1;
 	}
 	for (; whole && i < run->count; i++) {
-		if (map->count > 0 && wall_of(&map->knots[map->count - 1]) >= last_ns)
+		if (map->count > 0 && wall_of(&map->breakpoints[map->count - 1]) >= last_ns)
 			break;
-		whole = add(map, run->knots[i]);
+		whole = add(map, run->breakpoints[i]);
 	}
 	return whole;
 }
@@ -118,10 +122,10 @@ static void
 note_unseen_readings(const struct node_history *node, int64_t first_ns, int64_t last_ns,
 		     struct map_coverage *coverage)
 {
-	const struct knot *end = node->knots + node->knot_count;
+	const struct breakpoint *end = node->breakpoints + node->breakpoint_count;
 
-	for (const struct knot *to = node->knots + 1; to < end; to++) {
-		const struct knot *from = to - 1;
+	for (const struct breakpoint *to = node->breakpoints + 1; to < end; to++) {
+		const struct breakpoint *from = to - 1;
 		int64_t until_ns, since_ns;
 
 		if (to->way != WAY_GAP)
@@ -141,44 +145,48 @@ static struct map_coverage
 coverage_of(const struct node_history *node, const struct time_map *map, int64_t first_ns,
 	    int64_t last_ns)
 {
-	const struct knot *knots = map->knots;
+	const struct breakpoint *breakpoints = map->breakpoints;
 	struct map_coverage coverage = {
-		.outside = first_ns < wall_of(knots) || last_ns > wall_of(&knots[map->count - 1]),
-		.doubt_ns = map->count == 1 ? knots->doubt_ns : 0,
+		.outside = first_ns < wall_of(breakpoints) ||
+			   last_ns > wall_of(&breakpoints[map->count - 1]),
+		.uncertainty_ns = map->count == 1 ? breakpoints->uncertainty_ns : 0,
 	};
 
 	note_unseen_readings(node, first_ns, last_ns, &coverage);
 	for (size_t i = 1; i < map->count; i++) {
-		if (wall_of(&knots[i]) < first_ns || wall_of(&knots[i - 1]) > last_ns)
+		if (wall_of(&breakpoints[i]) < first_ns || wall_of(&breakpoints[i - 1]) > last_ns)
 			continue;
-		/* A span that only touches a gap is known, as is a single instant on a knot. */
-		if (knots[i].way < WAY_GAP)
-			coverage.doubt_ns = MAX(coverage.doubt_ns, knots[i].doubt_ns);
-		else if (wall_of(&knots[i]) > first_ns && wall_of(&knots[i - 1]) < last_ns)
-			note_gap(&coverage, wall_of(&knots[i - 1]), wall_of(&knots[i]));
+		/* A span that only touches a gap is known, as is a single instant on a breakpoint.
+		 */
+		if (breakpoints[i].way < WAY_GAP)
+			coverage.uncertainty_ns =
+				MAX(coverage.uncertainty_ns, breakpoints[i].uncertainty_ns);
+		else if (wall_of(&breakpoints[i]) > first_ns &&
+			 wall_of(&breakpoints[i - 1]) < last_ns)
+			note_gap(&coverage, wall_of(&breakpoints[i - 1]), wall_of(&breakpoints[i]));
 	}
 	if (coverage.outside || coverage.across_gap)
-		coverage.doubt_ns = DOUBT_UNKNOWN;
+		coverage.uncertainty_ns = UNCERTAINTY_UNKNOWN;
 	return coverage;
 }
 
 static int64_t
-distance_ns(const struct knot *knot, int64_t wall_ns)
+distance_ns(const struct breakpoint *breakpoint, int64_t wall_ns)
 {
-	return MAX(wall_of(knot), wall_ns) - MIN(wall_of(knot), wall_ns);
+	return MAX(wall_of(breakpoint), wall_ns) - MIN(wall_of(breakpoint), wall_ns);
 }
 
 bool
 time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t last_wall_ns,
 	       struct time_map *map, struct map_coverage *coverage)
 {
-	const struct knot *nearest = node->knots;
+	const struct breakpoint *nearest = node->breakpoints;
 	int64_t highest_ns = INT64_MIN;
 	struct run run;
 
 	*map = (struct time_map){.recent = 1};
-	/* Runs that miss the span are left out, so that an old step casts no doubt on it. */
-	for (size_t i = 0; i < node->knot_count; i += run.count) {
+	/* Runs that miss the span are left out, so that an old step casts no uncertainty on it. */
+	for (size_t i = 0; i < node->breakpoint_count; i += run.count) {
 		run = run_from(node, i);
 		if (run.highest_ns < first_wall_ns || run.lowest_ns > last_wall_ns)
 			continue;
@@ -186,10 +194,10 @@ time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t l
 			return false;
 		highest_ns = MAX(highest_ns, run.highest_ns);
 	}
-	for (size_t i = 0; map->count == 0 && i < node->knot_count; i++)
-		if (distance_ns(&node->knots[i], first_wall_ns) <
+	for (size_t i = 0; map->count == 0 && i < node->breakpoint_count; i++)
+		if (distance_ns(&node->breakpoints[i], first_wall_ns) <
 		    distance_ns(nearest, first_wall_ns))
-			nearest = &node->knots[i];
+			nearest = &node->breakpoints[i];
 	if (map->count == 0 && !add(map, *nearest))
 		return false;
 	*coverage = coverage_of(node, map, first_wall_ns, last_wall_ns);
@@ -199,26 +207,27 @@ time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t l
 void
 time_map_clear(struct time_map *map)
 {
-	free(map->knots);
+	free(map->breakpoints);
 	*map = (struct time_map){0};
 }
 
 int64_t
 time_map_apply(struct time_map *map, int64_t wall_ns, enum way *way)
 {
-	const struct knot *to;
+	const struct breakpoint *to;
 
 	if (map->count == 0)
 		return wall_ns;
-	if (map->recent >= map->count || wall_ns > wall_of(&map->knots[map->recent]) ||
-	    wall_ns <= wall_of(&map->knots[map->recent - 1])) {
-		size_t after = knot_search(map->knots, map->count, AXIS_WALL, wall_ns);
+	if (map->recent >= map->count || wall_ns > wall_of(&map->breakpoints[map->recent]) ||
+	    wall_ns <= wall_of(&map->breakpoints[map->recent - 1])) {
+		size_t after = breakpoint_search(map->breakpoints, map->count, AXIS_WALL, wall_ns);
 
 		if (after == 0 || after == map->count)
-			return knot_at(map->knots, map->count, AXIS_WALL, wall_ns).ns[AXIS_CLUSTER];
+			return breakpoint_at(map->breakpoints, map->count, AXIS_WALL, wall_ns)
+				.ns[AXIS_CLUSTER];
 		map->recent = after;
 	}
-	to = &map->knots[map->recent];
+	to = &map->breakpoints[map->recent];
 	*way = MAX(*way, to->way);
 	return line_at(wall_of(to - 1), to[-1].ns[AXIS_CLUSTER], wall_of(to), to->ns[AXIS_CLUSTER],
 		       wall_ns);

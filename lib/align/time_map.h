@@ -10,19 +10,20 @@
  * and order hold. Readings that the wall clock showed twice are spread evenly over both showings.
  */
 struct time_map {
-	struct knot *knots; /* rising in wall and cluster time; with none, times stay as they are */
+	struct breakpoint *breakpoints; /* rising in wall and cluster time; with none, times stay as
+					   they are */
 	size_t count;
-	size_t recent; /* the knot that ends the way used last */
+	size_t recent; /* the breakpoint that ends the way used last */
 };
 
 /* How well a map serves its span. */
 struct map_coverage {
 	bool outside, across_gap;
 	int64_t gap_from_ns, gap_to_ns; /* of the first gap, on the wall clock */
-	int64_t doubt_ns;               /* the worst, leaving out steps */
+	int64_t uncertainty_ns;         /* the worst, leaving out steps */
 };
 
-/* The node must have knots. Returns false if memory is short. */
+/* The node must have breakpoints. Returns false if memory is short. */
 bool time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t last_wall_ns,
 		    struct time_map *map, struct map_coverage *coverage);
 void time_map_clear(struct time_map *map);

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/timescale_tree.h"
 
-#include "align/knot.h"
+#include "align/breakpoint.h"
 #include "base/growing.h"
 #include "base/json_key.h"
 
 #define NONE SIZE_MAX
 
 struct timescale_branch {
-	size_t above;     /* NONE for a root */
-	int64_t doubt_ns; /* of the join to that one */
+	size_t above;           /* NONE for a root */
+	int64_t uncertainty_ns; /* of the join to that one */
 };
 
 static size_t
@@ -49,17 +49,18 @@ depth_of(const struct timescale_tree *tree, size_t index)
 
 /* False if the two lie under different roots. */
 static bool
-find_way(const struct timescale_tree *tree, size_t a, size_t b, int64_t *doubt_ns)
+find_way(const struct timescale_tree *tree, size_t a, size_t b, int64_t *uncertainty_ns)
 {
 	size_t a_depth = depth_of(tree, a), b_depth = depth_of(tree, b);
 
-	for (*doubt_ns = 0; a != b;) {
+	for (*uncertainty_ns = 0; a != b;) {
 		size_t *lower = a_depth > b_depth ? &a : &b;
 
 		if (tree->branches[*lower].above == NONE)
 			return false;
 		--*(lower == &a ? &a_depth : &b_depth);
-		*doubt_ns = doubt_sum(*doubt_ns, tree->branches[*lower].doubt_ns);
+		*uncertainty_ns =
+			uncertainty_sum(*uncertainty_ns, tree->branches[*lower].uncertainty_ns);
 		*lower = tree->branches[*lower].above;
 	}
 	return true;
@@ -73,7 +74,7 @@ hang(struct timescale_tree *tree, size_t index, struct timescale_branch place)
 		struct timescale_branch before = tree->branches[index];
 
 		tree->branches[index] = place;
-		place = (struct timescale_branch){index, before.doubt_ns};
+		place = (struct timescale_branch){index, before.uncertainty_ns};
 		index = before.above;
 	}
 }
@@ -90,7 +91,7 @@ timescale_tree_join(struct timescale_tree *tree, struct timescale_join join)
 	if (a == b || tree->branches[a].above == b || tree->branches[b].above == a ||
 	    (MAX(a, b) < known && find_way(tree, a, b, &(int64_t){0})))
 		return true;
-	hang(tree, MAX(a, b), (struct timescale_branch){MIN(a, b), join.doubt_ns});
+	hang(tree, MAX(a, b), (struct timescale_branch){MIN(a, b), join.uncertainty_ns});
 	tree->join_count++;
 	return true;
 }
@@ -98,15 +99,16 @@ timescale_tree_join(struct timescale_tree *tree, struct timescale_join join)
 int64_t
 timescale_tree_distance(const struct timescale_tree *tree, uint64_t from_id, uint64_t to_id)
 {
-	int64_t doubt_ns;
+	int64_t uncertainty_ns;
 	size_t from, to;
 
 	if (from_id == to_id)
 		return 0;
 	from = find(tree, from_id);
 	to = find(tree, to_id);
-	return from != NONE && to != NONE && find_way(tree, from, to, &doubt_ns) ? doubt_ns
-										 : DOUBT_UNKNOWN;
+	return from != NONE && to != NONE && find_way(tree, from, to, &uncertainty_ns)
+		       ? uncertainty_ns
+		       : UNCERTAINTY_UNKNOWN;
 }
 
 void

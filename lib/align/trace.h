@@ -30,7 +30,8 @@ struct trace {
 	struct time_map map;
 	struct map_coverage coverage;
 	bool by_line;              /* the map is from PyTorch's line, not from the wall clock */
-	int64_t stamping_doubt_ns; /* the part of its doubt that is about how it was stamped */
+	int64_t stamping_doubt_ns; /* the part of its uncertainty that is about how it was stamped
+				    */
 
 	uint64_t events_by_way[WAYS];
 };

@@ -53,5 +53,5 @@ histogram_quantile(const struct histogram *histogram, double share)
 		return histogram->max;
 	while (seen < rank && bucket < last)
 		seen += histogram->buckets[++bucket];
-	return CLAMP(bucket_middle(bucket), histogram->min, histogram->max);
+	return CLAMPED(bucket_middle(bucket), histogram->min, histogram->max);
 }

@@ -32,7 +32,7 @@ histogram_bucket(uint32_t value)
 static inline void
 histogram_add(struct histogram *histogram, int64_t value)
 {
-	uint32_t held = CLAMP(value, 0, (int64_t)UINT32_MAX);
+	uint32_t held = CLAMPED(value, 0, (int64_t)UINT32_MAX);
 
 	histogram->min = histogram->count++ == 0 ? held : MIN(histogram->min, held);
 	histogram->max = MAX(histogram->max, held);

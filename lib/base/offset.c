@@ -16,7 +16,7 @@ __extension__ typedef __int128 wide_ns;
 static int64_t
 saturate(wide_ns ns)
 {
-	return (int64_t)CLAMP(ns, INT64_MIN, INT64_MAX);
+	return (int64_t)CLAMPED(ns, INT64_MIN, INT64_MAX);
 }
 
 static int64_t
@@ -25,7 +25,7 @@ shift(int64_t ns, double whole_ns)
 	/* Converting to the wide type takes a call. */
 	if (fabs(whole_ns) < 0x1p62)
 		return saturate((wide_ns)ns + (int64_t)whole_ns);
-	return saturate(ns + (wide_ns)CLAMP(whole_ns, -0x1p65, 0x1p65));
+	return saturate(ns + (wide_ns)CLAMPED(whole_ns, -0x1p65, 0x1p65));
 }
 
 /*
@@ -48,19 +48,19 @@ offset_carry(const struct offset *from, int64_t t_ns, double max_wander_ppb_per_
 				? (double)t_ns - (double)from->t_ns
 				: (double)age_ns) *
 		       1e-9;
-	double drift_doubt_ppb = drift_wander(from, max_wander_ppb_per_s) * fabs(age_s);
+	double drift_uncertainty_ppb = drift_wander(from, max_wander_ppb_per_s) * fabs(age_s);
 	double slow_ns = from->drift_lo_ppb * age_s, fast_ns = from->drift_hi_ppb * age_s;
-	double bend_ns = drift_doubt_ppb * fabs(age_s) / 2;
-	double doubt_ns = bend_ns + (bend_ns + fabs(slow_ns) + fabs(fast_ns)) * ROUNDING;
+	double bend_ns = drift_uncertainty_ppb * fabs(age_s) / 2;
+	double uncertainty_ns = bend_ns + (bend_ns + fabs(slow_ns) + fabs(fast_ns)) * ROUNDING;
 
 	return (struct offset){
 		.t_ns = t_ns,
 		.ns = shift(from->ns, round(from->drift_ppb * age_s)),
-		.lo_ns = shift(from->lo_ns, floor(fmin(slow_ns, fast_ns) - doubt_ns)),
-		.hi_ns = shift(from->hi_ns, ceil(fmax(slow_ns, fast_ns) + doubt_ns)),
+		.lo_ns = shift(from->lo_ns, floor(fmin(slow_ns, fast_ns) - uncertainty_ns)),
+		.hi_ns = shift(from->hi_ns, ceil(fmax(slow_ns, fast_ns) + uncertainty_ns)),
 		.drift_ppb = from->drift_ppb,
-		.drift_lo_ppb = from->drift_lo_ppb - drift_doubt_ppb,
-		.drift_hi_ppb = from->drift_hi_ppb + drift_doubt_ppb,
+		.drift_lo_ppb = from->drift_lo_ppb - drift_uncertainty_ppb,
+		.drift_hi_ppb = from->drift_hi_ppb + drift_uncertainty_ppb,
 	};
 }
 
@@ -83,9 +83,9 @@ offset_invert(const struct offset *from, double max_wander_ppb_per_s)
 	double slowest = fmax(1 + from->drift_lo_ppb * PPB, PPB);
 	double moved_s = fmax(above_ns, below_ns) * 1e-9 / slowest;
 	/* Twice the first-order term, since the wander itself lengthens the move. */
-	double doubt_ppb = 2 * drift_wander(from, max_wander_ppb_per_s) * moved_s;
-	double drift_lo_ppb = invert_drift(from->drift_hi_ppb + doubt_ppb);
-	double drift_hi_ppb = invert_drift(from->drift_lo_ppb - doubt_ppb);
+	double uncertainty_ppb = 2 * drift_wander(from, max_wander_ppb_per_s) * moved_s;
+	double drift_lo_ppb = invert_drift(from->drift_hi_ppb + uncertainty_ppb);
+	double drift_hi_ppb = invert_drift(from->drift_lo_ppb - uncertainty_ppb);
 	double stretch = (1 + drift_hi_ppb * PPB) * (1 + ROUNDING);
 	int64_t ns = saturate(-(wide_ns)from->ns);
 

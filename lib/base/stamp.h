@@ -20,7 +20,7 @@ enum stamp_source {
 struct stamp {
 	int64_t ns;
 	int64_t nic_ns;        /* STAMP_NIC only: the same instant on the NIC's own clock */
-	uint32_t slack_ns;     /* includes the doubt in converting from another clock */
+	uint32_t slack_ns;     /* includes the uncertainty in converting from another clock */
 	uint32_t nic_slack_ns; /* STAMP_NIC only: as slack_ns, for nic_ns */
 	uint8_t source;        /* enum stamp_source; with STAMP_NONE no other field is set */
 	uint8_t nic_epoch;     /* changes when the NIC's clock is seen to step or to be steered */

@@ -12,9 +12,9 @@
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "channel/curve_socket.h"
-#include "channel/doorman.h"
 #include "channel/resolver.h"
 #include "channel/socket_set.h"
+#include "channel/validator.h"
 
 #define IDLE_TIDIES_MAX 30
 #define IDLE_TIDIES_WHEN_SHORT 2
@@ -48,7 +48,7 @@ struct contact {
 };
 
 struct channel {
-	struct doorman doorman;
+	struct validator validator;
 	struct cluster_key key;
 	void *context;
 	struct resolver *resolver;
@@ -121,9 +121,9 @@ forget(struct channel *channel, struct contact *contact)
 static const struct member *
 member_of(const struct channel *channel, const struct contact *contact)
 {
-	uint32_t number = members_find(channel->doorman.members, contact->name);
+	uint32_t number = members_find(channel->validator.members, contact->name);
 
-	return number != MEMBER_NONE ? &channel->doorman.members->list[number] : NULL;
+	return number != MEMBER_NONE ? &channel->validator.members->list[number] : NULL;
 }
 
 static void
@@ -135,14 +135,14 @@ complain(struct channel *channel, struct contact *contact, json_t *words)
 		return;
 	}
 	contact->refuses_us = true;
-	doorman_complain(&channel->doorman, contact->name, words);
+	validator_complain(&channel->validator, contact->name, words);
 }
 
 static void
 withdraw_complaint(struct channel *channel, struct contact *contact)
 {
 	if (contact->refuses_us)
-		doorman_withdraw(&channel->doorman, contact->name);
+		validator_withdraw(&channel->validator, contact->name);
 	contact->refuses_us = false;
 }
 
@@ -202,7 +202,7 @@ call(struct channel *channel, struct contact *contact, const struct member *memb
 			 json_sprintf(
 				 "node %s cannot be called, for %s is short of descriptors: raise "
 				 "its hard limit on open files, now %u",
-				 member->name, channel->doorman.self, descriptors_limit()));
+				 member->name, channel->validator.self, descriptors_limit()));
 		contact->awaits_means = true;
 		return;
 	}
@@ -268,7 +268,7 @@ channel_open(const struct members *members, const char *self, const struct clust
 		.resolver = resolver_open(),
 		.to_self = json_array(),
 	};
-	doorman_init(&channel->doorman, members, self);
+	validator_init(&channel->validator, members, self);
 	zmq_ctx_set(channel->context, ZMQ_MAX_SOCKETS, 16384);
 	error_set(err, EMFILE, "cannot open the control sockets: raise the limit on open files");
 	if (!socket_set_open(&channel->sockets) || channel->resolver == NULL ||
@@ -302,7 +302,7 @@ channel_close(struct channel *channel)
 	resolver_close(channel->resolver);
 	socket_set_close(&channel->sockets);
 	json_decref(channel->to_self);
-	doorman_free(&channel->doorman);
+	validator_free(&channel->validator);
 	explicit_bzero(&channel->key, sizeof(channel->key));
 	free(channel);
 }
@@ -356,7 +356,7 @@ send_by_caller(struct channel *channel, struct contact *contact, const struct me
 static bool
 send_text(struct channel *channel, const char *to, const char *text)
 {
-	uint32_t number = members_find(channel->doorman.members, to);
+	uint32_t number = members_find(channel->validator.members, to);
 	struct contact *contact = number != MEMBER_NONE ? contact_of(channel, to) : NULL;
 
 	if (contact == NULL || strlen(text) > CONTROL_MESSAGE_BYTES_MAX)
@@ -364,16 +364,16 @@ send_text(struct channel *channel, const char *to, const char *text)
 	contact->idle_tidies = 0;
 	if (contact->heard_on_listener && send_by_listener(channel, contact, text))
 		return true;
-	return send_by_caller(channel, contact, &channel->doorman.members->list[number], text) ||
+	return send_by_caller(channel, contact, &channel->validator.members->list[number], text) ||
 	       (!contact->heard_on_listener && send_by_listener(channel, contact, text));
 }
 
 bool
 channel_send(struct channel *channel, const char *to, json_t *message)
 {
-	json_object_set_new(message, "from", json_string(channel->doorman.self));
+	json_object_set_new(message, "from", json_string(channel->validator.self));
 	json_object_set_new(message, "protocol", json_integer(CONTROL_PROTOCOL));
-	if (strcmp(to, channel->doorman.self) == 0) {
+	if (strcmp(to, channel->validator.self) == 0) {
 		socket_set_wake(&channel->sockets);
 		return json_array_append_new(channel->to_self, message) == 0;
 	}
@@ -429,7 +429,7 @@ struct origin {
 static void
 refuse(struct channel *channel, const struct origin *origin, const json_t *message)
 {
-	json_t *refusal = doorman_refuse(&channel->doorman, message);
+	json_t *refusal = validator_refuse(&channel->validator, message);
 	char *text = json_dumps(refusal, JSON_COMPACT);
 	void *socket = origin->source->socket;
 
@@ -445,7 +445,7 @@ refuse(struct channel *channel, const struct origin *origin, const json_t *messa
 static json_t *
 take_refusal(struct channel *channel, const struct origin *origin, const json_t *refusal)
 {
-	const char *name = doorman_take_refusal(&channel->doorman, refusal);
+	const char *name = validator_take_refusal(&channel->validator, refusal);
 	struct contact *contact = name != NULL ? contact_of(channel, name) : NULL;
 
 	channel->counts[name != NULL ? CHANNEL_RECEIVED : CHANNEL_MALFORMED]++;
@@ -485,7 +485,7 @@ admit(struct channel *channel, const struct origin *origin, json_t *message)
 
 	if (text_is(message, "type", "refusal"))
 		return take_refusal(channel, origin, message);
-	verdict = doorman_judge(&channel->doorman, message);
+	verdict = validator_judge(&channel->validator, message);
 	channel->counts[verdict]++;
 	if (verdict == CHANNEL_STRANGER || verdict == CHANNEL_OTHER_PROTOCOL)
 		refuse(channel, origin, message);
@@ -568,7 +568,7 @@ channel_receive(struct channel *channel)
 void
 channel_expect_call(struct channel *channel, const char *from)
 {
-	struct contact *contact = members_find(channel->doorman.members, from) != MEMBER_NONE
+	struct contact *contact = members_find(channel->validator.members, from) != MEMBER_NONE
 					  ? contact_of(channel, from)
 					  : NULL;
 
@@ -589,7 +589,7 @@ review_call(struct channel *channel, struct contact *contact)
 void
 channel_tidy(struct channel *channel)
 {
-	doorman_age(&channel->doorman);
+	validator_age(&channel->validator);
 	if (channel->short_of_descriptors)
 		hang_up_on_the_idle(channel);
 	channel->short_of_descriptors = false;
@@ -621,5 +621,5 @@ channel_count(const struct channel *channel, enum channel_counter counter)
 const json_t *
 channel_complaints(const struct channel *channel)
 {
-	return channel->doorman.complaints;
+	return channel->validator.complaints;
 }

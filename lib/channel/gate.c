@@ -396,7 +396,7 @@ gate_open(void *socket, const struct gate_settings *settings, struct gate **open
 		return -ENOMEM;
 	gate->settings = *settings;
 	gate->listener = gate->inside_handle = gate->epoll_fd = gate->stop_fd = -1;
-	gate->places = CLAMP(descriptors_limit() / 24, 8, PLACES_MAX) +
+	gate->places = CLAMPED(descriptors_limit() / 24, 8, PLACES_MAX) +
 		       MIN(settings->callers_expected, descriptors_limit() / 6);
 	TAILQ_INIT(&gate->newcomers);
 	TAILQ_INIT(&gate->admitted);

@@ -2,7 +2,7 @@
 sources = files(
   'channel.c',
   'curve_socket.c',
-  'doorman.c',
+  'validator.c',
   'gate.c',
   'gate_sockets.c',
   'resolver.c',

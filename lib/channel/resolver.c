@@ -156,7 +156,7 @@ take_answer(struct name *name, const struct lookup *lookup)
 	if (lookup->code != 0) {
 		note_failure(name, lookup->code == EAI_AGAIN ? "the resolver does not answer"
 							     : gai_strerror(lookup->code));
-		name->retry_ns = CLAMP(2 * name->retry_ns, RETRY_MIN_NS, RETRY_MAX_NS);
+		name->retry_ns = CLAMPED(2 * name->retry_ns, RETRY_MIN_NS, RETRY_MAX_NS);
 		name->due_ns = clock_ns(CLOCK_MONOTONIC) + name->retry_ns;
 		return false;
 	}
@@ -203,7 +203,7 @@ resolver_open(void)
 		return NULL;
 	}
 	/* A lookup holds a socket for each name server that it has tried, of up to three. */
-	resolver->lookups_max = CLAMP(descriptors_limit() / 8, 4, LOOKUPS_MAX);
+	resolver->lookups_max = CLAMPED(descriptors_limit() / 8, 4, LOOKUPS_MAX);
 	return resolver;
 }
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-libsonde_sources = files('kernel_view.c', 'piece.c', 'segment.c', 'sonde.c', 'tie.c')
+libsonde_sources = files('kernel_view.c', 'piece.c', 'segment.c', 'sonde.c', 'cross_stamp.c')
 sources = libsonde_sources + files('publisher.c')
 headers = [
   'kernel_view.h',

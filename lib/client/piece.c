@@ -2,7 +2,7 @@
 #include "client/piece.h"
 
 #include "base/util.h"
-#include "client/tie.h"
+#include "client/cross_stamp.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -67,14 +67,14 @@ advance_ns(const struct model *model, int64_t raw_ns, int side)
 static inline __attribute__((always_inline)) struct sonde_time
 time_at(const struct model *model, const struct stretch *stretch, int64_t stamp)
 {
-	int64_t raw_ns = raw_at(stretch, stamp), doubt_ns = stretch->doubt_ns;
+	int64_t raw_ns = raw_at(stretch, stamp), uncertainty_ns = stretch->uncertainty_ns;
 
 	return (struct sonde_time){
 		.cluster_ns = model->cluster_ns + advance_ns(model, raw_ns, 0),
-		.earliest_ns =
-			model->earliest_ns + advance_ns(model, raw_ns - doubt_ns, -1) - ROUNDING_NS,
-		.latest_ns =
-			model->latest_ns + advance_ns(model, raw_ns + doubt_ns, 1) + ROUNDING_NS,
+		.earliest_ns = model->earliest_ns + advance_ns(model, raw_ns - uncertainty_ns, -1) -
+			       ROUNDING_NS,
+		.latest_ns = model->latest_ns + advance_ns(model, raw_ns + uncertainty_ns, 1) +
+			     ROUNDING_NS,
 		.timescale_id = model->timescale_id,
 		.state = model->state,
 	};
@@ -126,7 +126,8 @@ piece_find(const struct segment *segment, enum sonde_clock clock, int64_t namesp
 		return SONDE_NOT_PLACED;
 	if (clock == SONDE_CLOCK_LOCAL)
 		stretch.raw_ns = cell - namespace_offset_ns;
-	else if (!tie_find(segment, (enum ring_name)clock, namespace_offset_ns, stamp, &stretch) ||
+	else if (!cross_stamp_find(segment, (enum ring_name)clock, namespace_offset_ns, stamp,
+				   &stretch) ||
 		 stretch.ns_per_tick <= 0)
 		return SONDE_NOT_PLACED;
 
@@ -134,9 +135,9 @@ piece_find(const struct segment *segment, enum sonde_clock clock, int64_t namesp
 	if (!state_has_time(state))
 		return state;
 
-	stretch.first = MAX(stretch.first, CLAMP(stamp_at(&stretch, model.from_ns), cell, stamp));
-	stretch.last = MIN(stretch.last, CLAMP(stamp_at(&stretch, model.until_ns) - 1, stamp,
-					       cell + LONGEST_PIECE - 1));
+	stretch.first = MAX(stretch.first, CLAMPED(stamp_at(&stretch, model.from_ns), cell, stamp));
+	stretch.last = MIN(stretch.last, CLAMPED(stamp_at(&stretch, model.until_ns) - 1, stamp,
+						 cell + LONGEST_PIECE - 1));
 	if (!draw_lines(&model, &stretch, piece))
 		return SONDE_NOT_PLACED;
 	piece->generation = generation;

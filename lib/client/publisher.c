@@ -13,12 +13,12 @@
 #include <unistd.h>
 
 #include "base/nanotime.h"
+#include "client/cross_stamp.h"
 #include "client/kernel_view.h"
 #include "client/piece.h"
-#include "client/tie.h"
 
 #define SEGMENT_MODE 0644
-/* Ties closer than this would give a poor rate, and shorten the history. */
+/* Cross-timestamps closer than this would give a poor rate, and shorten the history. */
 #define LEAST_WALL_SPAN_NS (4 * NS_PER_MS)
 #define LEAST_TSC_SPAN_NS (100 * NS_PER_MS)
 /* How often the kernel itself checks the TSC. */
@@ -31,7 +31,7 @@ struct publisher {
 	int64_t tsc_due_ns, trust_due_ns;
 	bool tsc_trusted;
 	struct model model; /* the latest entries */
-	struct tie ties[RING_COUNT];
+	struct cross_stamp cross_stamps[RING_COUNT];
 };
 
 static bool
@@ -61,8 +61,8 @@ continue_segment(struct publisher *publisher, const char *path, const char *boot
 		return false;
 	}
 	if (!read_latest(segment, RING_MODELS, &publisher->model) ||
-	    !read_latest(segment, RING_WALL, &publisher->ties[RING_WALL]) ||
-	    !read_latest(segment, RING_TSC, &publisher->ties[RING_TSC])) {
+	    !read_latest(segment, RING_WALL, &publisher->cross_stamps[RING_WALL]) ||
+	    !read_latest(segment, RING_TSC, &publisher->cross_stamps[RING_TSC])) {
 		*publisher =
 			(struct publisher){.namespace_offset_ns = publisher->namespace_offset_ns};
 		segment_unmap(segment);
@@ -168,11 +168,12 @@ publisher_has_readers(const struct publisher *publisher)
 }
 
 static void
-append_tie(struct publisher *publisher, enum ring_name ring, struct tie tie)
+append_cross_stamp(struct publisher *publisher, enum ring_name ring, struct cross_stamp cross_stamp)
 {
-	tie_follow(&tie, segment_appended(publisher->segment, ring), &publisher->ties[ring]);
-	segment_append(publisher->segment, ring, &tie);
-	publisher->ties[ring] = tie;
+	cross_stamp_follow(&cross_stamp, segment_appended(publisher->segment, ring),
+			   &publisher->cross_stamps[ring]);
+	segment_append(publisher->segment, ring, &cross_stamp);
+	publisher->cross_stamps[ring] = cross_stamp;
 }
 
 /* The kernel is asked again and again, since it drops a TSC that turns out to be unsound. */
@@ -180,7 +181,7 @@ static void
 follow_tsc(struct publisher *publisher)
 {
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	struct tie tie;
+	struct cross_stamp cross_stamp;
 
 	if (now_ns < publisher->tsc_due_ns)
 		return;
@@ -189,8 +190,9 @@ follow_tsc(struct publisher *publisher)
 		publisher->tsc_trusted = kernel_trusts_tsc();
 		publisher->trust_due_ns = now_ns + TSC_WATCHDOG_NS;
 	}
-	if (publisher->tsc_trusted && tie_take(RING_TSC, publisher->namespace_offset_ns, &tie))
-		append_tie(publisher, RING_TSC, tie);
+	if (publisher->tsc_trusted &&
+	    cross_stamp_take(RING_TSC, publisher->namespace_offset_ns, &cross_stamp))
+		append_cross_stamp(publisher, RING_TSC, cross_stamp);
 }
 
 static void
@@ -233,13 +235,13 @@ publisher_time(struct publisher *publisher, int64_t now_raw_ns, const struct pub
 }
 
 void
-publisher_wall(struct publisher *publisher, int64_t raw_ns, int64_t wall_ns, int64_t doubt_ns)
+publisher_wall(struct publisher *publisher, int64_t raw_ns, int64_t wall_ns, int64_t uncertainty_ns)
 {
-	struct tie tie = {wall_ns, raw_ns - publisher->namespace_offset_ns,
-			  .doubt_ns = MIN(doubt_ns, INT32_MAX)};
+	struct cross_stamp cross_stamp = {wall_ns, raw_ns - publisher->namespace_offset_ns,
+					  .uncertainty_ns = MIN(uncertainty_ns, INT32_MAX)};
 
-	if (tie.raw_ns - publisher->ties[RING_WALL].raw_ns >= LEAST_WALL_SPAN_NS)
-		append_tie(publisher, RING_WALL, tie);
+	if (cross_stamp.raw_ns - publisher->cross_stamps[RING_WALL].raw_ns >= LEAST_WALL_SPAN_NS)
+		append_cross_stamp(publisher, RING_WALL, cross_stamp);
 	follow_tsc(publisher);
 }
 

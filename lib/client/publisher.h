@@ -41,10 +41,11 @@ void publisher_time(struct publisher *publisher, int64_t now_raw_ns,
 		    const struct published_time *time);
 
 /*
- * The true CLOCK_REALTIME read wall_ns at raw_ns, give or take doubt_ns (half the bracket). Call it
- * every 10 to 50 ms. Steps are noticed here.
+ * The true CLOCK_REALTIME read wall_ns at raw_ns, give or take uncertainty_ns (half the bracket).
+ * Call it every 10 to 50 ms. Steps are noticed here.
  */
-void publisher_wall(struct publisher *publisher, int64_t raw_ns, int64_t wall_ns, int64_t doubt_ns);
+void publisher_wall(struct publisher *publisher, int64_t raw_ns, int64_t wall_ns,
+		    int64_t uncertainty_ns);
 
 /* `utilization` is NAN if unknown. Repeat it within the lease, also if nothing has changed. */
 void publisher_throttle(struct publisher *publisher, enum sonde_action action, double utilization);

@@ -21,8 +21,8 @@ static const struct {
 	size_t offset, slots, words;
 } rings[RING_COUNT] = {
 	[RING_MODELS] = {offsetof(struct segment, models), MODEL_SLOTS, ENTRY_WORDS(struct model)},
-	[RING_WALL] = {offsetof(struct segment, wall), WALL_SLOTS, ENTRY_WORDS(struct tie)},
-	[RING_TSC] = {offsetof(struct segment, tsc), TSC_SLOTS, ENTRY_WORDS(struct tie)},
+	[RING_WALL] = {offsetof(struct segment, wall), WALL_SLOTS, ENTRY_WORDS(struct cross_stamp)},
+	[RING_TSC] = {offsetof(struct segment, tsc), TSC_SLOTS, ENTRY_WORDS(struct cross_stamp)},
 };
 
 static int
@@ -132,8 +132,9 @@ segment_read(const struct segment *segment, enum ring_name ring, uint64_t number
 {
 	const _Atomic uint64_t *slot = slot_of(segment, ring, number);
 
-	return ring == RING_MODELS ? read_words(slot, ENTRY_WORDS(struct model), number, entry)
-				   : read_words(slot, ENTRY_WORDS(struct tie), number, entry);
+	return ring == RING_MODELS
+		       ? read_words(slot, ENTRY_WORDS(struct model), number, entry)
+		       : read_words(slot, ENTRY_WORDS(struct cross_stamp), number, entry);
 }
 
 uint64_t

@@ -41,12 +41,13 @@ struct model {
 };
 
 /* A reading of another clock against the raw one. A run of them has no step between any two. */
-struct tie {
+struct cross_stamp {
 	int64_t ticks, raw_ns;
-	int32_t doubt_ns;
-	int32_t miss_ns;    /* how far it lies off the line through the two ties before it */
-	double ns_per_tick; /* since the tie before it */
-	uint64_t run_start; /* the number of its run's first tie */
+	int32_t uncertainty_ns;
+	int32_t miss_ns; /* how far it lies off the line through the two cross-timestamps before it
+			  */
+	double ns_per_tick; /* since the cross-timestamp before it */
+	uint64_t run_start; /* the number of its run's first cross-timestamp */
 };
 
 #define ENTRY_WORDS(type) (sizeof(type) / sizeof(uint64_t) + 1)
@@ -75,8 +76,8 @@ struct segment {
 	uint64_t more_spare[15];
 
 	_Atomic uint64_t models[MODEL_SLOTS * ENTRY_WORDS(struct model)];
-	_Atomic uint64_t wall[WALL_SLOTS * ENTRY_WORDS(struct tie)];
-	_Atomic uint64_t tsc[TSC_SLOTS * ENTRY_WORDS(struct tie)];
+	_Atomic uint64_t wall[WALL_SLOTS * ENTRY_WORDS(struct cross_stamp)];
+	_Atomic uint64_t tsc[TSC_SLOTS * ENTRY_WORDS(struct cross_stamp)];
 };
 
 /*
@@ -86,7 +87,8 @@ struct segment {
 int segment_map(int fd, int protection, const char *boot_id, struct segment **segment);
 void segment_unmap(const struct segment *segment);
 
-/* Entries are numbered from 0. `entry` is a struct model or a struct tie, as the ring has it. */
+/* Entries are numbered from 0. `entry` is a struct model or a struct cross-timestamp, as the ring
+ * has it. */
 void segment_append(struct segment *segment, enum ring_name ring, const void *entry);
 uint64_t segment_appended(const struct segment *segment, enum ring_name ring);
 bool segment_read(const struct segment *segment, enum ring_name ring, uint64_t number, void *entry);

@@ -28,7 +28,7 @@ pool_of(const struct inquiry *inquiry, uint32_t port, unsigned int direction, ui
 	struct pool pool = {port, direction};
 
 	FOR_EACH_SIDE(side, inquiry, port) {
-		const struct link_figures *link = &side->clue->edge->figures;
+		const struct edge_figures *link = &side->clue->edge->figures;
 		double lost = link->lost[way_of(side, direction)];
 
 		if (side->peer == apart_from || !is_open(side->clue, way_of(side, direction)))

@@ -37,7 +37,7 @@ read_signs(const struct inquiry *inquiry, uint32_t host)
 
 	FOR_EACH_SIDE_OF_HOST(side, inquiry, host) {
 		const struct clue *clue = side->clue;
-		const struct link_figures *link = &clue->edge->figures;
+		const struct edge_figures *link = &clue->edge->figures;
 
 		signs.edges += !clue->explained[side->in];
 		signs.answered += link->completed > 0 && !clue->symptoms.unanswered;
@@ -62,7 +62,7 @@ read_signs(const struct inquiry *inquiry, uint32_t host)
 static bool
 follows_from_overload(const struct clue *clue, enum direction way)
 {
-	const struct link_figures *link = &clue->edge->figures;
+	const struct edge_figures *link = &clue->edge->figures;
 
 	if (unexplained(clue, way, SYMPTOM_SLOW))
 		return link->stamps == STAMP_USER ||

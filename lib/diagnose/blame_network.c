@@ -31,7 +31,7 @@ fault_explain(struct fault *fault, const struct side *side, enum symptom symptom
 	      unsigned int directions)
 {
 	struct clue *clue = side->clue;
-	const struct link_figures *link = &clue->edge->figures;
+	const struct edge_figures *link = &clue->edge->figures;
 	bool counts = false;
 
 	for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++) {

@@ -5,7 +5,7 @@
 static void
 count_paths(struct fault *fault, const struct side *side)
 {
-	const struct link_figures *link = &side->clue->edge->figures;
+	const struct edge_figures *link = &side->clue->edge->figures;
 	uint64_t lost = link->lost[side->in] + link->lost[side->out];
 
 	fault->edges++;

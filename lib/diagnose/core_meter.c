@@ -22,9 +22,9 @@ measure_stalls(struct core_meter *meter, int64_t stalled_ns, int64_t now_ns)
 	meter->count = MIN(meter->count + 1, ARRAY_SIZE(meter->samples));
 	while (since + 1 < meter->samples + meter->count && now_ns - since->at_ns < CORE_SPAN_NS)
 		since++;
-	meter->stalled_ratio = CLAMP((double)(stalled_ns - since->stalled_ns) /
-					     (double)MAX(now_ns - since->at_ns, CORE_SPAN_NS),
-				     0, 1);
+	meter->stalled_ratio = CLAMPED((double)(stalled_ns - since->stalled_ns) /
+					       (double)MAX(now_ns - since->at_ns, CORE_SPAN_NS),
+				       0, 1);
 	meter->overloaded =
 		meter->stalled_ratio >= (meter->overloaded ? OVERLOADED_UNTIL : OVERLOADED_FROM);
 }

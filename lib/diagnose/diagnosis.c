@@ -22,11 +22,11 @@ fault_start(const struct inquiry *inquiry, enum fault_kind kind, enum fault_scop
 void
 fault_count_edge(struct fault *fault, struct clue *clue)
 {
-	const struct link_figures *link = &clue->edge->figures;
+	const struct edge_figures *link = &clue->edge->figures;
 
 	fault->edges++;
 	fault->edges_out +=
-		link_figures_show_outage(link, FORWARD) || link_figures_show_outage(link, BACKWARD);
+		edge_figures_show_outage(link, FORWARD) || edge_figures_show_outage(link, BACKWARD);
 	fault->outage_ns = MAX(fault->outage_ns, link->outage_ns);
 	fault->exchanges += link->sent + link->unconfirmed;
 	fault->failed += link->sent + link->unconfirmed - link->completed;
@@ -90,7 +90,7 @@ common_rtt_ns(const struct evidence *evidence, enum stamp_source stamps, int64_t
 	size_t count = 0;
 
 	for (size_t i = 0; i < evidence->edge_count; i++) {
-		const struct link_figures *link = &evidence->edges[i].figures;
+		const struct edge_figures *link = &evidence->edges[i].figures;
 
 		if (link->rtt_ns != DELAY_UNKNOWN && link->stamps == stamps) {
 			scratch[count++] = link->rtt_ns;
@@ -110,7 +110,7 @@ read_clues(struct inquiry *inquiry, int64_t *scratch)
 	for (enum stamp_source stamps = STAMP_USER; stamps <= STAMP_NIC; stamps++)
 		common_ns[stamps] = common_rtt_ns(evidence, stamps, scratch);
 	for (size_t i = 0; i < evidence->edge_count; i++) {
-		const struct link_figures *link = &evidence->edges[i].figures;
+		const struct edge_figures *link = &evidence->edges[i].figures;
 		struct clue *clue = &inquiry->clues[i];
 
 		clue->edge = &evidence->edges[i];
@@ -189,7 +189,7 @@ gather_by_host(struct inquiry *inquiry)
 static enum symptom
 leftover_symptom(const struct clue *clue, const struct health_limits *limits)
 {
-	const struct link_figures *link = &clue->edge->figures;
+	const struct edge_figures *link = &clue->edge->figures;
 	int64_t slowest_ns = link->rtt_ns;
 
 	for (enum direction way = 0; way < DIRECTIONS; way++)

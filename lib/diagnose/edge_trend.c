@@ -46,8 +46,8 @@ age_spanning(const struct edge_trend *trend, int64_t span_ns)
 static struct outcomes
 outcomes_between(const struct edge_trend *trend, unsigned int older, unsigned int newer)
 {
-	const struct link_counts *from = &sample_of_age(trend, older)->totals;
-	const struct link_counts *to = &sample_of_age(trend, newer)->totals;
+	const struct edge_counts *from = &sample_of_age(trend, older)->totals;
+	const struct edge_counts *to = &sample_of_age(trend, newer)->totals;
 	uint32_t confirmed = (to->sent - to->unconfirmed) - (from->sent - from->unconfirmed);
 	uint32_t lost = (to->lost[FORWARD] + to->lost[BACKWARD]) -
 			(from->lost[FORWARD] + from->lost[BACKWARD]);
@@ -89,20 +89,20 @@ age_of_last_change(const struct edge_trend *trend, unsigned int least_age)
 	return MAX(age, least_age);
 }
 
-static struct link_counts
+static struct edge_counts
 counts_since(const struct edge_trend *trend, unsigned int age)
 {
-	struct link_counts counts = sample_of_age(trend, 0)->totals;
+	struct edge_counts counts = sample_of_age(trend, 0)->totals;
 
-	link_counts_add(&counts, &sample_of_age(trend, age)->totals, -1);
+	edge_counts_add(&counts, &sample_of_age(trend, age)->totals, -1);
 	return counts;
 }
 
-static struct link_counts
+static struct edge_counts
 choose_counts(const struct edge_trend *trend, int64_t cadence_ns)
 {
 	unsigned int age = age_spanning(trend, MAX(SPAN_MIN_NS, SPAN_MIN_CADENCES * cadence_ns));
-	struct link_counts counts = counts_since(trend, age);
+	struct edge_counts counts = counts_since(trend, age);
 
 	if (counts.completed > 0)
 		counts = counts_since(trend, age_of_last_change(trend, age));
@@ -121,7 +121,7 @@ edge_trend_pace_per_s(const struct edge_trend *trend)
 	const struct trend_sample *newest = sample_of_age(trend, 0);
 	int64_t span_ns = MAX(PACE_SPAN_NS, PACE_SPAN_CADENCES * newest->cadence_ns);
 	unsigned int oldest = age_spanning(trend, span_ns);
-	struct link_counts counts = counts_since(trend, oldest);
+	struct edge_counts counts = counts_since(trend, oldest);
 
 	if (newest->at_ns - sample_of_age(trend, oldest)->at_ns < span_ns)
 		return 0;
@@ -167,14 +167,14 @@ lasting_delay_ns(const struct edge_trend *trend, unsigned int path)
 	return lasted ? least_ns : DELAY_UNKNOWN;
 }
 
-struct link_figures
-edge_trend_add(struct edge_trend *trend, const struct link_counts *totals,
+struct edge_figures
+edge_trend_add(struct edge_trend *trend, const struct edge_counts *totals,
 	       const struct edge_record *recent, int64_t cadence_ns, int64_t now_ns)
 {
-	struct link_figures figures = link_figures_of(recent, DELAY_UNKNOWN);
+	struct edge_figures figures = edge_figures_of(recent, DELAY_UNKNOWN);
 	struct trend_sample *sample = &trend->samples[trend->count++ % EDGE_TREND_SAMPLES];
 	struct edge_record span = {.rtt = recent->rtt};
-	struct link_counts counts;
+	struct edge_counts counts;
 
 	*sample = (struct trend_sample){now_ns, cadence_ns, *totals, figures.rtt_ns};
 	for (unsigned int i = 0; i < PATHS_MAX; i++)
@@ -185,13 +185,13 @@ edge_trend_add(struct edge_trend *trend, const struct link_counts *totals,
 		trend->usual_rtt_ns = figures.rtt_ns;
 
 	counts = choose_counts(trend, cadence_ns);
-	link_counts_add_to_record(&counts, &span);
+	edge_counts_add_to_record(&counts, &span);
 	for (int way = 0; way < DIRECTIONS; way++) {
 		span.one_way[way] = recent->one_way[way];
 		span.tx_source[way] = recent->tx_source[way];
 		span.rx_source[way] = recent->rx_source[way];
 	}
-	figures = link_figures_of(&span, trend->usual_rtt_ns ?: DELAY_UNKNOWN);
+	figures = edge_figures_of(&span, trend->usual_rtt_ns ?: DELAY_UNKNOWN);
 	figures.rtt_ns = lasting_delay_ns(trend, ALL_PATHS);
 	for (unsigned int i = 0; i < figures.path_count; i++)
 		figures.paths[i].rtt_ns = lasting_delay_ns(trend, i);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "diagnose/evidence.h"
-#include "estimate/link_counts.h"
+#include "estimate/edge_counts.h"
 
 /*
  * The last ten seconds of one edge. Its figures cover all of them while nothing changes, so that
@@ -16,7 +16,7 @@ struct edge_trend {
 	int64_t usual_rtt_ns; /* 0 until it is known */
 	struct trend_sample {
 		int64_t at_ns, cadence_ns;
-		struct link_counts totals;
+		struct edge_counts totals;
 		int64_t rtt_ns, path_rtts_ns[PATHS_MAX];
 	} samples[EDGE_TREND_SAMPLES];
 };
@@ -25,7 +25,7 @@ struct edge_trend {
  * Takes the edge's running counts and its delays of the last second or two. The round trips that
  * come out are the least medians of the last few seconds: a delay counts only if it lasts.
  */
-struct link_figures edge_trend_add(struct edge_trend *trend, const struct link_counts *totals,
+struct edge_figures edge_trend_add(struct edge_trend *trend, const struct edge_counts *totals,
 				   const struct edge_record *recent, int64_t cadence_ns,
 				   int64_t now_ns);
 

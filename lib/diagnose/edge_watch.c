@@ -46,7 +46,7 @@ begin_session(struct watched_edge *edge, int64_t now_ns)
 }
 
 static void
-follow_trend(struct watched_edge *edge, const struct link_counts *totals,
+follow_trend(struct watched_edge *edge, const struct edge_counts *totals,
 	     const struct edge_record *recent, int64_t now_ns)
 {
 	if (edge->trend == NULL && (edge->trend = calloc(1, sizeof(*edge->trend))) == NULL)
@@ -58,7 +58,7 @@ follow_trend(struct watched_edge *edge, const struct link_counts *totals,
 
 void
 edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
-	       const struct link_counts *totals, const struct edge_record *recent, int64_t now_ns)
+	       const struct edge_counts *totals, const struct edge_record *recent, int64_t now_ns)
 {
 	struct watched_edge *edge = find_edge(watch, sighting->probes, sighting->port,
 					      sighting->peer, sighting->peer_port);
@@ -100,18 +100,18 @@ edge_watch_sweep(struct edge_watch *watch, int64_t now_ns)
 json_t *
 watched_edge_pack(const struct watched_edge *edge)
 {
-	struct link_figures recent = link_figures_of(&edge->recent, DELAY_UNKNOWN);
+	struct edge_figures recent = edge_figures_of(&edge->recent, DELAY_UNKNOWN);
 
 	recent.path_count = 0;
 	return json_pack("[ssooI]", edge->last.port, edge->last.peer_port,
-			 link_figures_pack(&edge->figures), link_figures_pack(&recent),
+			 edge_figures_pack(&edge->figures), edge_figures_pack(&recent),
 			 (json_int_t)edge->recent.end_ns);
 }
 
 bool
 edge_watch_hear(struct edge_watch *watch, const char *peer, json_t *packed, int64_t now_ns)
 {
-	struct link_figures figures, recent;
+	struct edge_figures figures, recent;
 	json_t *packed_figures, *packed_recent;
 	const char *peer_port, *port;
 	struct watched_edge *edge;
@@ -119,8 +119,8 @@ edge_watch_hear(struct edge_watch *watch, const char *peer, json_t *packed, int6
 
 	if (json_unpack(packed, "[ssooI]", &peer_port, &port, &packed_figures, &packed_recent,
 			&end_ns) < 0 ||
-	    !link_figures_unpack(packed_figures, &figures) ||
-	    !link_figures_unpack(packed_recent, &recent))
+	    !edge_figures_unpack(packed_figures, &figures) ||
+	    !edge_figures_unpack(packed_recent, &recent))
 		return false;
 	edge = find_edge(watch, false, port, peer, peer_port);
 	if (edge == NULL)

@@ -41,7 +41,7 @@ struct watched_edge {
 	int64_t figures_ns; /* INT64_MIN if there are none */
 	unsigned int
 		silent_looks; /* since the last greeting; unlike time, they stall with this host */
-	struct link_figures figures;
+	struct edge_figures figures;
 	struct edge_record
 		recent; /* the last second or two; at the far end only its main figures */
 	struct edge_trend *trend;
@@ -56,7 +56,7 @@ void edge_watch_free(struct edge_watch *watch);
 
 /* The last two are NULL unless this node probes the edge and has measured something. */
 void edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
-		    const struct link_counts *totals, const struct edge_record *recent,
+		    const struct edge_counts *totals, const struct edge_record *recent,
 		    int64_t now_ns);
 
 /* Forgets the edges that were not seen at this time. */

@@ -101,7 +101,7 @@ void
 evidence_add_record(struct evidence *evidence, const struct edge_record *record,
 		    int64_t usual_rtt_ns)
 {
-	struct evidence_edge edge = {.figures = link_figures_of(record, usual_rtt_ns)};
+	struct evidence_edge edge = {.figures = edge_figures_of(record, usual_rtt_ns)};
 
 	edge.senders[FORWARD] = evidence_port(evidence, record->src, record->src_port);
 	edge.senders[BACKWARD] = evidence_port(evidence, record->dst, record->dst_port);

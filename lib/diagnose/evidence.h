@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "diagnose/link_figures.h"
+#include "diagnose/edge_figures.h"
 
 /* What is known of a fabric over one stretch of time: the input of a diagnosis. */
 
@@ -36,7 +36,7 @@ struct evidence_port {
 
 struct evidence_edge {
 	uint32_t senders[DIRECTIONS]; /* ports: src sends forward, and dst backward */
-	struct link_figures figures;
+	struct edge_figures figures;
 };
 
 /* Start from all zeroes. */

@@ -197,7 +197,7 @@ fault_to_json(const struct evidence *evidence, const struct fault *fault)
 }
 
 static json_t *
-describe_leftover(const struct link_figures *link, enum symptom symptom)
+describe_leftover(const struct edge_figures *link, enum symptom symptom)
 {
 	double failed = (double)(link->sent + link->unconfirmed - link->completed);
 	int64_t slowest_ns = link->rtt_ns;

@@ -50,7 +50,7 @@ date(struct saved_history *history, const struct journal_entry *entry, const cha
 		at_ns = ns_minus(local_ns,
 				 json_integer_value(json_object_get(history->origins, node)));
 	}
-	return CLAMP(at_ns, -TIME_MAX_NS / 2, TIME_MAX_NS);
+	return CLAMPED(at_ns, -TIME_MAX_NS / 2, TIME_MAX_NS);
 }
 
 /* NULL if memory is short. */
@@ -83,10 +83,10 @@ static int
 add_window(struct saved_history *history, const struct journal_entry *entry, struct error *err)
 {
 	const struct edge_record *record = &entry->edge;
-	int64_t length_ns = CLAMP(ns_minus(record->end_ns, record->start_ns), 1, WINDOW_MAX_NS);
+	int64_t length_ns = CLAMPED(ns_minus(record->end_ns, record->start_ns), 1, WINDOW_MAX_NS);
 	struct window_figures stored = {.until_ns =
 						date(history, entry, record->src, record->end_ns),
-					.figures = link_figures_of(record, DELAY_UNKNOWN)};
+					.figures = edge_figures_of(record, DELAY_UNKNOWN)};
 	size_t bytes = (char *)&stored.figures.paths[record->path_count] - (char *)&stored;
 	struct saved_link *link = link_of(history, record);
 	struct saved_window *window = APPEND(history->windows, history->window_count);
@@ -144,7 +144,7 @@ add_report(struct saved_history *history, const struct journal_entry *entry, str
 	} else {
 		report->port = EVIDENCE_NONE;
 		if (flag_of(record, "overloaded"))
-			report->stalled_ratio = CLAMP(number_of(record, "stalled_ratio"), 0, 1);
+			report->stalled_ratio = CLAMPED(number_of(record, "stalled_ratio"), 0, 1);
 	}
 	return history->names.out_of_memory ? error_no_memory(err) : 0;
 }
@@ -226,7 +226,7 @@ int
 saved_history_load(const struct saved_history *history, const struct saved_window *window,
 		   struct window_figures *loaded, struct error *err)
 {
-	struct link_figures *figures = &loaded->figures;
+	struct edge_figures *figures = &loaded->figures;
 
 	if (pread(fileno(history->store), loaded, sizeof(*loaded), window->place) <= 0)
 		return temporary_file_failure(err);

@@ -30,7 +30,7 @@ struct saved_window {
 struct window_figures {
 	size_t link;
 	int64_t until_ns;
-	struct link_figures figures; /* the paths that it lacks are not stored */
+	struct edge_figures figures; /* the paths that it lacks are not stored */
 };
 
 /* From then on, by the host's own word. */

@@ -92,16 +92,16 @@ take_entry(const struct journal_entry *entry, void *context, struct error *err)
 static int64_t
 outage_within(const struct open_window *window, int64_t cadence_ns)
 {
-	const struct link_figures *link = &window->loaded.figures;
+	const struct edge_figures *link = &window->loaded.figures;
 	double length_ns = (double)(window->loaded.until_ns - window->from_ns);
 
 	if (link->completed == 0)
 		return link->sent > 0 ? (int64_t)length_ns : 0;
-	if (!link_figures_show_outage(link, FORWARD) && !link_figures_show_outage(link, BACKWARD))
+	if (!edge_figures_show_outage(link, FORWARD) && !edge_figures_show_outage(link, BACKWARD))
 		return 0;
-	return (int64_t)CLAMP(length_ns - (double)link->completed * cadence_ns, 0,
-			      (double)(link->sent - link->completed) *
-				      MAX(cadence_ns, SILENT_CADENCE_NS));
+	return (int64_t)CLAMPED(length_ns - (double)link->completed * cadence_ns, 0,
+				(double)(link->sent - link->completed) *
+					MAX(cadence_ns, SILENT_CADENCE_NS));
 }
 
 static int
@@ -113,7 +113,7 @@ open_windows(struct walk *walk, int64_t before_ns, struct error *err)
 	       history->windows[walk->next_window].from_ns < before_ns;
 	     walk->next_window++) {
 		struct open_window *window = APPEND(walk->open, walk->open_count);
-		struct link_figures *figures;
+		struct edge_figures *figures;
 		struct link_walk *link;
 		int64_t outage_ns;
 		int rc;
@@ -162,7 +162,7 @@ add_remainder(struct remainder *sum, const struct remainder *later)
 static void
 add_window_to_remainder(struct remainder *sum, const struct open_window *window)
 {
-	const struct link_figures *figures = &window->loaded.figures;
+	const struct edge_figures *figures = &window->loaded.figures;
 
 	add_remainder(sum, &(struct remainder){figures->sent,
 					       figures->completed,
@@ -245,7 +245,7 @@ clear_evidence(struct evidence *evidence, enum host_presence presence)
 }
 
 static void
-add_edge(struct walk *walk, size_t link, const struct link_figures *figures)
+add_edge(struct walk *walk, size_t link, const struct edge_figures *figures)
 {
 	const uint32_t *senders = walk->history->links[link].senders;
 
@@ -354,7 +354,7 @@ diagnose_remainders(struct walk *walk, int level, struct error *err)
 		const struct remainder *sum = &walk->links[i].remainders[level];
 
 		add_edge(walk, i,
-			 &(struct link_figures){sum->sent,
+			 &(struct edge_figures){sum->sent,
 						sum->completed,
 						sum->unconfirmed,
 						{sum->lost[FORWARD], sum->lost[BACKWARD]},

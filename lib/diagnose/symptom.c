@@ -21,7 +21,7 @@
 /* Switch hops differ by microseconds. The kernel's stamps also see caches, a program's the
  * scheduler. */
 static int64_t
-usual_limit_ns(const struct link_figures *link, int64_t sound_ns)
+usual_limit_ns(const struct edge_figures *link, int64_t sound_ns)
 {
 	static const int64_t allowances_ns[] = {[STAMP_USER] = 250 * NS_PER_US,
 						[STAMP_KERNEL] = 50 * NS_PER_US,
@@ -35,7 +35,7 @@ usual_limit_ns(const struct link_figures *link, int64_t sound_ns)
 }
 
 static struct outcomes
-outcomes_of(const struct link_figures *link, uint32_t paths)
+outcomes_of(const struct edge_figures *link, uint32_t paths)
 {
 	struct outcomes sum = {0};
 
@@ -54,7 +54,7 @@ struct split {
 
 /* The worst of `paths`, if they fail more often than the others can explain: a G-test. */
 static struct split
-split_off_worst(const struct link_figures *link, uint32_t paths)
+split_off_worst(const struct edge_figures *link, uint32_t paths)
 {
 	struct split best = {.g = PATHS_CLEAN_G};
 
@@ -78,7 +78,7 @@ split_off_worst(const struct link_figures *link, uint32_t paths)
 
 /* Returns all of them, with the plainest split's G. */
 static struct split
-find_failing_paths(const struct link_figures *link, const struct health_limits *limits,
+find_failing_paths(const struct edge_figures *link, const struct health_limits *limits,
 		   struct symptoms *symptoms)
 {
 	struct split all = {0};
@@ -99,7 +99,7 @@ find_failing_paths(const struct link_figures *link, const struct health_limits *
 
 /* Returns whether the slow paths are all that is slow. Delay near the limit singles out none. */
 static bool
-find_slow_paths(const struct link_figures *link, struct symptoms *symptoms)
+find_slow_paths(const struct edge_figures *link, struct symptoms *symptoms)
 {
 	int64_t quickest_ns = INT64_MAX, slowest_ns = 0;
 	uint32_t slow = 0;
@@ -130,7 +130,7 @@ judge_loss(double lost, double packets, const struct health_limits *limits)
 
 /* An edge with many exchanges still unsettled has not shown that it loses nothing. */
 static bool
-may_hide_loss(const struct link_figures *link, const struct health_limits *limits)
+may_hide_loss(const struct edge_figures *link, const struct health_limits *limits)
 {
 	return link->unconfirmed >= EXCHANGES_TO_JUDGE &&
 	       (double)link->unconfirmed >
@@ -146,7 +146,7 @@ mark_both_ways(struct symptoms *symptoms, enum symptom symptom)
 
 /* A port refuses packets for a peer that ARP cannot find, so a third of them is proof enough. */
 static void
-judge_silence(const struct link_figures *link, const struct health_limits *limits,
+judge_silence(const struct edge_figures *link, const struct health_limits *limits,
 	      struct symptoms *symptoms)
 {
 	if (link->lost[BACKWARD] >= link->sent) {
@@ -168,7 +168,7 @@ judge_silence(const struct link_figures *link, const struct health_limits *limit
 
 /* An offset that was fitted to a standing queue hides its direction, but never invents one. */
 static void
-judge_delay(const struct link_figures *link, struct symptoms *symptoms)
+judge_delay(const struct edge_figures *link, struct symptoms *symptoms)
 {
 	const int64_t *one_way_ns = link->one_way_ns;
 	int slower = one_way_ns[FORWARD] > one_way_ns[BACKWARD] ? FORWARD : BACKWARD;
@@ -193,7 +193,7 @@ judge_delay(const struct link_figures *link, struct symptoms *symptoms)
  * their direction shows only in a count that the bad paths have not swollen.
  */
 static void
-judge_other_paths(const struct link_figures *link, const struct health_limits *limits,
+judge_other_paths(const struct edge_figures *link, const struct health_limits *limits,
 		  struct outcomes rest, struct symptoms *symptoms)
 {
 	enum direction light = link->lost[FORWARD] < link->lost[BACKWARD] ? FORWARD : BACKWARD;
@@ -212,7 +212,7 @@ judge_other_paths(const struct link_figures *link, const struct health_limits *l
 
 /* If the paths differ only by chance, the good ones do not show that a way is sound. */
 static void
-allow_for_chance(const struct link_figures *link, const struct health_limits *limits,
+allow_for_chance(const struct edge_figures *link, const struct health_limits *limits,
 		 struct symptoms *symptoms)
 {
 	for (int way = 0; way < DIRECTIONS; way++) {
@@ -225,7 +225,7 @@ allow_for_chance(const struct link_figures *link, const struct health_limits *li
 }
 
 struct symptoms
-symptoms_of(const struct link_figures *link, const struct health_limits *limits,
+symptoms_of(const struct edge_figures *link, const struct health_limits *limits,
 	    int64_t common_rtt_ns)
 {
 	struct symptoms symptoms = {.slow_from_ns = limits->threshold_ns
@@ -258,7 +258,7 @@ symptoms_of(const struct link_figures *link, const struct health_limits *limits,
 			if (symptoms.ways[way] == SYMPTOM_NONE && may_hide_loss(link, limits))
 				symptoms.ways[way] = SYMPTOM_UNKNOWN;
 		/* While no request got through, no reply tried the way back. */
-		if (link_figures_show_outage(link, FORWARD) && failure_ratio(rest) > OUTAGE_SHARE &&
+		if (edge_figures_show_outage(link, FORWARD) && failure_ratio(rest) > OUTAGE_SHARE &&
 		    symptoms.ways[BACKWARD] == SYMPTOM_NONE)
 			symptoms.ways[BACKWARD] = SYMPTOM_UNKNOWN;
 	}

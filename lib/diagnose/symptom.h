@@ -44,5 +44,5 @@ struct symptoms {
 };
 
 /* `common_rtt_ns` is what a sound edge with such stamps takes in this fabric. */
-struct symptoms symptoms_of(const struct link_figures *link, const struct health_limits *limits,
+struct symptoms symptoms_of(const struct edge_figures *link, const struct health_limits *limits,
 			    int64_t common_rtt_ns);

@@ -137,7 +137,7 @@ refine(struct curve *curve, const struct point *points, const double *weights, u
 		return;
 	leverage = MAX(m.qq - m.tq * m.tq / m.tt, 0);
 	pull = m.qr - m.tq * m.tr / m.tt + leverage * curve->bend_ppb_per_s;
-	bend = CLAMP(pull * usual / (leverage * usual + noise), -max_bend, max_bend);
+	bend = CLAMPED(pull * usual / (leverage * usual + noise), -max_bend, max_bend);
 	more_bend = bend - curve->bend_ppb_per_s;
 	more_drift = (m.tr - more_bend * m.tq) / m.tt;
 	curve->ns += m.r - more_drift * m.t - more_bend * m.q;

@@ -6,8 +6,8 @@
 #include <sys/queue.h>
 
 #include "base/nanotime.h"
+#include "estimate/edge_tally.h"
 #include "estimate/floor_history.h"
-#include "estimate/link_tally.h"
 
 #define RECENT_NS NS_PER_S
 #define RECENT_EXCHANGES                                                                           \
@@ -40,11 +40,11 @@ struct edge_tracker {
 	int64_t newest_start_ns; /* of any slice */
 	struct floor_history *host, *nic;
 	struct window window; /* open unless its tally is empty */
-	struct link_tally tally;
+	struct edge_tally tally;
 	/* Both take every slice, and the older starts afresh each second. */
-	struct link_tally recent[2];
+	struct edge_tally recent[2];
 	unsigned older;
-	struct link_counts totals;
+	struct edge_counts totals;
 	STAILQ_HEAD(, held_window) held;
 };
 
@@ -90,14 +90,14 @@ edge_tracker_destroy(struct edge_tracker *tracker)
 }
 
 static void
-start_record(const struct edge_tracker *tracker, const struct link_tally *tally, int64_t start_ns,
+start_record(const struct edge_tracker *tracker, const struct edge_tally *tally, int64_t start_ns,
 	     int64_t end_ns, struct edge_record *record)
 {
 	*record = tracker->identity;
 	record->start_ns = start_ns;
 	record->end_ns = end_ns;
 	record->offset.t_ns = ns_plus(start_ns, ns_minus(end_ns, start_ns) / 2);
-	link_tally_report(tally, record);
+	edge_tally_report(tally, record);
 }
 
 static enum fit_status
@@ -153,14 +153,14 @@ close_window(struct edge_tracker *tracker, int64_t end_ns)
 	struct edge_record record;
 	enum fit_status status;
 
-	if (link_tally_empty(&tracker->tally))
+	if (edge_tally_empty(&tracker->tally))
 		return;
 	start_record(tracker, &tracker->tally, tracker->window.start_ns, end_ns, &record);
 	status = fit_host(tracker, &record);
 	snprintf(record.status, sizeof(record.status), "%s", fit_status_name(status));
 	record.has_offset = status == FIT_OK;
 	record.has_nic = fit_nic(tracker, &record);
-	link_tally_clear(&tracker->tally);
+	edge_tally_clear(&tracker->tally);
 	tracker->window = (struct window){0};
 	held = malloc(sizeof(*held));
 	if (held == NULL) {
@@ -179,33 +179,33 @@ add_outcomes(struct edge_tracker *tracker, const struct slice *slice)
 
 	if (slice->settled.sent == 0)
 		return;
-	link_counts_add(&tracker->totals, &slice->settled, 1);
+	edge_counts_add(&tracker->totals, &slice->settled, 1);
 	for (size_t i = 0; i < ARRAY_SIZE(tracker->recent); i++)
-		link_counts_add(&tracker->recent[i].counts, &slice->settled, 1);
+		edge_counts_add(&tracker->recent[i].counts, &slice->settled, 1);
 	STAILQ_FOREACH(held, &tracker->held, entry)
 	if (held->record.end_ns > slice->settled_window_ns)
 		break;
 	if (held != NULL)
-		link_counts_add_to_record(&slice->settled, &held->record);
+		edge_counts_add_to_record(&slice->settled, &held->record);
 	else
-		link_counts_add(&tracker->tally.counts, &slice->settled, 1);
+		edge_counts_add(&tracker->tally.counts, &slice->settled, 1);
 }
 
 static void
 add_recent(struct edge_tracker *tracker, const struct slice *slice)
 {
-	struct link_tally *older = &tracker->recent[tracker->older];
-	struct link_tally *newer = &tracker->recent[!tracker->older];
+	struct edge_tally *older = &tracker->recent[tracker->older];
+	struct edge_tally *newer = &tracker->recent[!tracker->older];
 	int64_t span_ns = newer->counts.begun >= RECENT_EXCHANGES ? RECENT_NS : 4 * RECENT_NS;
 
-	if (!link_tally_empty(newer) && ns_minus(slice->start_ns, newer->start_ns) >= span_ns) {
+	if (!edge_tally_empty(newer) && ns_minus(slice->start_ns, newer->start_ns) >= span_ns) {
 		if (ns_minus(slice->start_ns, newer->end_ns) >= RECENT_NS)
-			link_tally_clear(newer);
-		link_tally_clear(older);
+			edge_tally_clear(newer);
+		edge_tally_clear(older);
 		tracker->older = !tracker->older;
 	}
-	link_tally_add(older, slice);
-	link_tally_add(newer, slice);
+	edge_tally_add(older, slice);
+	edge_tally_add(newer, slice);
 }
 
 static void
@@ -239,8 +239,8 @@ start_afresh(struct edge_tracker *tracker, int64_t t_ns)
 	edge_tracker_flush(tracker);
 	floor_history_restart(tracker->host, ns_plus(t_ns, EXCHANGE_LATE_NS));
 	floor_history_restart(tracker->nic, ns_plus(t_ns, EXCHANGE_LATE_NS));
-	link_tally_clear(&tracker->recent[0]);
-	link_tally_clear(&tracker->recent[1]);
+	edge_tally_clear(&tracker->recent[0]);
+	edge_tally_clear(&tracker->recent[1]);
 }
 
 static void
@@ -255,8 +255,8 @@ add_exchanges(struct edge_tracker *tracker, const struct slice *slice)
 		close_window(tracker, ns_plus(tracker->window.start_ns, tracker->window_ns));
 	tracker->window.start_ns = slice->window_start_ns;
 
-	link_counts_add(&tracker->totals, &slice->counts, 1);
-	link_tally_add(&tracker->tally, slice);
+	edge_counts_add(&tracker->totals, &slice->counts, 1);
+	edge_tally_add(&tracker->tally, slice);
 	add_recent(tracker, slice);
 	add_floors(tracker, slice);
 	if (slice->end_ns == window_end_ns && !slice->cut_short)
@@ -289,9 +289,9 @@ edge_tracker_live(const struct edge_tracker *tracker, struct offset *offset)
 bool
 edge_tracker_recent(const struct edge_tracker *tracker, struct edge_record *record)
 {
-	const struct link_tally *recent = &tracker->recent[tracker->older];
+	const struct edge_tally *recent = &tracker->recent[tracker->older];
 
-	if (link_tally_empty(recent))
+	if (edge_tally_empty(recent))
 		return false;
 	start_record(tracker, recent, recent->start_ns, recent->end_ns, record);
 	return true;
@@ -302,12 +302,12 @@ edge_tracker_pending_ns(const struct edge_tracker *tracker)
 {
 	if (!STAILQ_EMPTY(&tracker->held))
 		return STAILQ_FIRST(&tracker->held)->record.end_ns;
-	return link_tally_empty(&tracker->tally)
+	return edge_tally_empty(&tracker->tally)
 		       ? TIME_NEVER
 		       : ns_plus(tracker->window.start_ns, tracker->window_ns);
 }
 
-const struct link_counts *
+const struct edge_counts *
 edge_tracker_totals(const struct edge_tracker *tracker)
 {
 	return &tracker->totals;

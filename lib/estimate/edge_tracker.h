@@ -47,4 +47,4 @@ bool edge_tracker_recent(const struct edge_tracker *tracker, struct edge_record 
 int64_t edge_tracker_pending_ns(const struct edge_tracker *tracker);
 
 /* Of all slices so far. */
-const struct link_counts *edge_tracker_totals(const struct edge_tracker *tracker);
+const struct edge_counts *edge_tracker_totals(const struct edge_tracker *tracker);

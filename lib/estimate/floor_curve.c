@@ -142,12 +142,12 @@ fit_by_quickness(const struct fit *fit, const struct midpoints *midpoints)
 static void
 fit_midpoints(struct fit *fit, bool try_runs)
 {
-	double least_doubt_ns = INFINITY;
+	double least_uncertainty_ns = INFINITY;
 	unsigned runs = fit->count;
 
 	do {
 		struct midpoints midpoints;
-		double floor_delay_ns, doubt_ns;
+		double floor_delay_ns, uncertainty_ns;
 		struct curve curve;
 
 		find_midpoints(fit, runs, &midpoints);
@@ -155,9 +155,9 @@ fit_midpoints(struct fit *fit, bool try_runs)
 		keep_quicker(&midpoints,
 			     STANDING_QUEUE_RATIO * fabs(floor_delay_ns) + STANDING_QUEUE_NS);
 		curve = fit_by_quickness(fit, &midpoints);
-		doubt_ns = curve.scatter_ns / (midpoints.count * midpoints.count);
-		if (doubt_ns < least_doubt_ns) {
-			least_doubt_ns = doubt_ns;
+		uncertainty_ns = curve.scatter_ns / (midpoints.count * midpoints.count);
+		if (uncertainty_ns < least_uncertainty_ns) {
+			least_uncertainty_ns = uncertainty_ns;
 			fit->curve = curve;
 			fit->floor_delay_ns = floor_delay_ns;
 		}

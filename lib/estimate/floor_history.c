@@ -43,7 +43,7 @@ floor_history_create(int64_t window_ns, const struct assumptions *assumptions)
 	if (history == NULL)
 		return NULL;
 	history->assumptions = *assumptions;
-	history->window_span_ns = CLAMP(window_ns, LEAST_SPAN_NS, MOST_SPAN_NS);
+	history->window_span_ns = CLAMPED(window_ns, LEAST_SPAN_NS, MOST_SPAN_NS);
 	history->capacity = capacity;
 	floor_history_restart(history, INT64_MIN);
 	return history;

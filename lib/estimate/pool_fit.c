@@ -61,12 +61,12 @@ offset_from(const struct fit *fit, const struct bounds *bounds)
 {
 	return (struct offset){
 		.t_ns = fit->t_ns,
-		.ns = ns_plus(fit->origin_ns,
-			      ns_whole(round(CLAMP(fit->curve.ns, bounds->lo_ns, bounds->hi_ns)))),
+		.ns = ns_plus(fit->origin_ns, ns_whole(round(CLAMPED(fit->curve.ns, bounds->lo_ns,
+								     bounds->hi_ns)))),
 		.lo_ns = ns_plus(fit->origin_ns, ns_whole(floor(bounds->lo_ns))),
 		.hi_ns = ns_plus(fit->origin_ns, ns_whole(ceil(bounds->hi_ns))),
 		.drift_ppb =
-			CLAMP(fit->curve.drift_ppb, bounds->drift_lo_ppb, bounds->drift_hi_ppb),
+			CLAMPED(fit->curve.drift_ppb, bounds->drift_lo_ppb, bounds->drift_hi_ppb),
 		.drift_lo_ppb = bounds->drift_lo_ppb,
 		.drift_hi_ppb = bounds->drift_hi_ppb,
 	};

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/nanotime.h"
-#include "estimate/sieve.h"
+#include "estimate/min_filter.h"
 
 /* A pair is pure if its gap arrives within this of how it left. */
 #define PURE_WITHIN_NS 100
@@ -23,7 +23,7 @@ struct reducer {
 	uint32_t last_overdue_seq;
 	uint32_t next_seq; /* of the next exchange, if they come in order */
 	int64_t unsettled_ns;
-	struct sieve host, nic;
+	struct min_filter host, nic;
 	struct slice *open;
 	struct slice slices[2]; /* the other is the one last returned */
 };
@@ -59,7 +59,7 @@ static void
 clear_slice(struct slice *slice)
 {
 	slice->cut_short = slice->nic_restarted = false;
-	slice->counts = slice->settled = (struct link_counts){0};
+	slice->counts = slice->settled = (struct edge_counts){0};
 	slice->sources = (struct stamp_sources){0};
 	for (unsigned i = 0; i < PATHS_MAX; i++)
 		memset(&slice->paths[i], 0, offsetof(struct slice_path, rtts_ns));
@@ -86,7 +86,7 @@ close_outcomes(struct reducer *reducer)
 	closed->settled_window_ns = open->settled_window_ns;
 	closed->settled = open->settled;
 	closed->unsettled_ns = reducer->unsettled_ns;
-	open->settled = (struct link_counts){0};
+	open->settled = (struct edge_counts){0};
 	return closed;
 }
 
@@ -99,11 +99,11 @@ close_slice(struct reducer *reducer)
 	if (closed->counts.begun == 0)
 		return close_outcomes(reducer);
 	closed->unsettled_ns = reducer->unsettled_ns;
-	if (!sieve_take(&reducer->host, &closed->host)) {
+	if (!min_filter_take(&reducer->host, &closed->host)) {
 		histogram_clear(&closed->one_way[FORWARD]);
 		histogram_clear(&closed->one_way[BACKWARD]);
 	}
-	sieve_take(&reducer->nic, &closed->nic);
+	min_filter_take(&reducer->nic, &closed->nic);
 
 	clear_slice(open);
 	open->window_start_ns = closed->window_start_ns;
@@ -162,7 +162,7 @@ take_passage(struct reducer *reducer, struct crossing *crossing, const struct pa
 
 	*sample =
 		(struct sample){src->ns, ns_minus(dst->ns, src->ns), src->slack_ns, dst->slack_ns};
-	crossing->delays_ns[direction] = sieve_delay(&reducer->host, direction, sample);
+	crossing->delays_ns[direction] = min_filter_delay(&reducer->host, direction, sample);
 	crossing->taken[direction] = passage_taken(passage);
 	sources->tx[direction] |= 1U << passage->tx.source;
 	sources->rx[direction] |= 1U << passage->rx.source;
@@ -181,19 +181,19 @@ offer_nic_stamps(struct reducer *reducer, const struct passage *passage, enum di
 	if (epochs != reducer->nic_epochs) {
 		reducer->nic_epochs = epochs;
 		reducer->open->nic_restarted = true;
-		sieve_restart(&reducer->nic);
+		min_filter_restart(&reducer->nic);
 	}
 	sample = (struct sample){src->nic_ns, ns_minus(dst->nic_ns, src->nic_ns), src->nic_slack_ns,
 				 dst->nic_slack_ns};
 	reducer->nic.floors.ahead_ns = ns_minus(src->nic_ns, src->ns);
-	sieve_offer(&reducer->nic, direction, &sample,
-		    sieve_delay(&reducer->nic, direction, &sample));
+	min_filter_offer(&reducer->nic, direction, &sample,
+			 min_filter_delay(&reducer->nic, direction, &sample));
 }
 
 static inline void
 count_rtt(struct slice *slice, struct slice_path *path, int64_t rtt_ns)
 {
-	uint32_t held_ns = CLAMP(rtt_ns, 0, (int64_t)UINT32_MAX);
+	uint32_t held_ns = CLAMPED(rtt_ns, 0, (int64_t)UINT32_MAX);
 
 	histogram_add(&slice->rtt, held_ns);
 	path->rtt_min_ns = path->rtt_count == 0 ? held_ns : MIN(path->rtt_min_ns, held_ns);
@@ -201,7 +201,8 @@ count_rtt(struct slice *slice, struct slice_path *path, int64_t rtt_ns)
 	path->rtts_ns[path->rtt_count++ % PATH_RTT_SAMPLES] = held_ns;
 }
 
-/* Counts the round trip. False if it is negative beyond all doubt, so that a stamp is wrong. */
+/* Counts the round trip. False if it is negative beyond all uncertainty, so that a stamp is wrong.
+ */
 static inline bool
 check_rtt(struct reducer *reducer, const struct crossing *crossing, struct slice_path *path)
 {
@@ -209,10 +210,10 @@ check_rtt(struct reducer *reducer, const struct crossing *crossing, struct slice
 	int64_t rtt_ns = ns_plus(crossing->delays_ns[FORWARD], crossing->delays_ns[BACKWARD]);
 	int64_t apart_ns = ns_minus(down->t_ns, up->t_ns);
 	uint64_t turnaround_ns = apart_ns < 0 ? -(uint64_t)apart_ns : (uint64_t)apart_ns;
-	int64_t doubt_ns = (int64_t)(turnaround_ns / 1024) + up->src_slack_ns + up->dst_slack_ns +
-			   down->src_slack_ns + down->dst_slack_ns;
+	int64_t uncertainty_ns = (int64_t)(turnaround_ns / 1024) + up->src_slack_ns +
+				 up->dst_slack_ns + down->src_slack_ns + down->dst_slack_ns;
 
-	if (rtt_ns < -doubt_ns)
+	if (rtt_ns < -uncertainty_ns)
 		return false;
 	if (turnaround_ns < (reducer->host.has_slope ? LONG_TURNAROUND_NS : BRIEF_TURNAROUND_NS) ||
 	    rtt_ns > (int64_t)(turnaround_ns / 16))
@@ -228,8 +229,8 @@ keep_passage(struct reducer *reducer, const struct crossing *crossing,
 
 	if (!crossing->taken[direction])
 		return;
-	sieve_offer(&reducer->host, direction, &crossing->samples[direction], delay_ns);
-	if (sieve_settled(&reducer->host))
+	min_filter_offer(&reducer->host, direction, &crossing->samples[direction], delay_ns);
+	if (min_filter_settled(&reducer->host))
 		histogram_add(&reducer->open->one_way[direction], delay_ns);
 	offer_nic_stamps(reducer, passage, direction);
 }
@@ -263,7 +264,7 @@ pair_is_pure(const struct crossing crossings[2], enum direction direction)
 static inline void
 count_exchange(struct reducer *reducer, const struct exchange *exchange, bool pure)
 {
-	struct link_counts *counts = &reducer->open->counts;
+	struct edge_counts *counts = &reducer->open->counts;
 
 	counts->begun++;
 	reducer->next_seq++;
@@ -272,7 +273,7 @@ count_exchange(struct reducer *reducer, const struct exchange *exchange, bool pu
 		reducer->unsettled_ns = MIN(reducer->unsettled_ns, exchange->sent_ns);
 	} else {
 		counts->pure += exchange->completed && pure;
-		link_counts_take_outcome(counts, exchange);
+		edge_counts_take_outcome(counts, exchange);
 	}
 }
 
@@ -291,7 +292,7 @@ add_outcome(struct reducer *reducer, const struct exchange *exchange)
 	if (window_start_ns != open->settled_window_ns)
 		closed = close_outcomes(reducer);
 	open->settled_window_ns = window_start_ns;
-	link_counts_take_outcome(&open->settled, exchange);
+	edge_counts_take_outcome(&open->settled, exchange);
 	if (exchange->seq == reducer->last_overdue_seq)
 		reducer->unsettled_ns = TIME_NEVER;
 	for (enum direction way = 0; way < DIRECTIONS; way++)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/histogram.h"
+#include "estimate/edge_counts.h"
 #include "estimate/floors.h"
-#include "estimate/link_counts.h"
 
 #define PATH_RTT_SAMPLES 32
 
@@ -32,11 +32,11 @@ struct slice {
 	/* A NIC's clock changed its epoch: `nic` holds only what came after. */
 	bool nic_restarted;
 	struct floors host, nic;
-	struct link_counts counts;
+	struct edge_counts counts;
 	struct stamp_sources sources;
 	/* Outcomes of one window's overdue exchanges. If none has begun, that is all it holds. */
 	int64_t settled_window_ns;
-	struct link_counts settled;
+	struct edge_counts settled;
 	int64_t unsettled_ns; /* what was sent from then on may still lack one; or TIME_NEVER */
 	struct slice_path paths[PATHS_MAX];
 	struct histogram rtt, one_way[DIRECTIONS];

@@ -261,7 +261,8 @@ report_edges(const struct solve *solve)
 			residual_ns = solve->offsets.differences[e].value -
 				      edge_rise(graph, solve->offsets.x, e);
 		graph->problem->edges[e].verdict = verdict_on(solve, e);
-		graph->problem->edges[e].residual_ns = llround(CLAMP(residual_ns, -0x1p62, 0x1p62));
+		graph->problem->edges[e].residual_ns =
+			llround(CLAMPED(residual_ns, -0x1p62, 0x1p62));
 	}
 }
 

@@ -10,9 +10,9 @@
 #include "estimate/select_rank.h"
 
 /*
- * A misfit is an edge's residual over its doubt, and the scale is the misfits' robust deviation.
- * Cauchy's weights let outliers fade over several passes. A last pass then drops them and gives
- * all the others their full weight, which wastes nothing on a network without any.
+ * A misfit is an edge's residual over its uncertainty, and the scale is the misfits' robust
+ * deviation. Cauchy's weights let outliers fade over several passes. A last pass then drops them
+ * and gives all the others their full weight, which wastes nothing on a network without any.
  */
 #define MEDIAN_TO_DEVIATION 1.4826
 #define CAUCHY_SCALES 2.4
@@ -26,7 +26,7 @@
 /* Not 0, so that a node with nothing but outliers stays tied to the rest. */
 #define OUTLIER_WEIGHT 1e-4
 
-/* Conjugate gradients stop when the typical node is this near balance, in units of doubt. */
+/* Conjugate gradients stop when the typical node is this near balance, in units of uncertainty. */
 #define ROUGH_BALANCE 3e-4
 #define FINE_BALANCE 2e-5
 /* Reached only by long rings and chains, which then stay nearer to their start. */
@@ -39,7 +39,7 @@ struct term {
 
 struct observation {
 	uint32_t edge;
-	double value, doubt, misfit;
+	double value, uncertainty, misfit;
 };
 
 struct votes {
@@ -147,7 +147,7 @@ measure(struct fit *fit)
 	for (size_t i = 0; i < fit->count; i++) {
 		struct observation *seen = &fit->observations[i];
 		double rise = fit->x[fit->terms[i].dst] - fit->x[fit->terms[i].src];
-		double misfit = (seen->value - rise) / seen->doubt;
+		double misfit = (seen->value - rise) / seen->uncertainty;
 
 		moved = MAX(moved, fabs(misfit - seen->misfit));
 		seen->misfit = misfit;
@@ -177,7 +177,8 @@ count_votes(const struct fit *fit)
 static void
 set_weight(const struct fit *fit, size_t i, double share)
 {
-	fit->terms[i].weight = share / (fit->observations[i].doubt * fit->observations[i].doubt);
+	fit->terms[i].weight =
+		share / (fit->observations[i].uncertainty * fit->observations[i].uncertainty);
 }
 
 static double
@@ -257,7 +258,7 @@ gather(struct fit *fit, const struct solver_graph *graph, const struct system *s
 		fit->observations[fit->count] = (struct observation){
 			.edge = e,
 			.value = difference->value,
-			.doubt = difference->doubt,
+			.uncertainty = difference->uncertainty,
 			.misfit = INFINITY,
 		};
 		set_weight(fit, fit->count++, 1);

@@ -32,7 +32,7 @@ struct solver_graph {
 /* What one edge says about x[dst] - x[src]. */
 struct difference {
 	double value, lo, hi;
-	double doubt; /* in proportion to the likely error of `value` */
+	double uncertainty; /* in proportion to the likely error of `value` */
 };
 
 /* One quantity, offset or drift, across the network. x[reference] is 0. */

@@ -11,8 +11,8 @@
 /* More than log1p() and a path's sums can lose. */
 #define LOG_DRIFT_ROUNDING 1e-4
 /* Keeps the weight of an edge with no width finite. */
-#define LEAST_OFFSET_DOUBT_NS 10
-#define LEAST_DRIFT_DOUBT_PPB 1
+#define LEAST_OFFSET_UNCERTAINTY_NS 10
+#define LEAST_DRIFT_UNCERTAINTY_PPB 1
 
 double
 exact_difference(int64_t a, int64_t b)
@@ -110,11 +110,11 @@ beyond_tree_ns(int64_t ns, const struct anchor *src, const struct anchor *dst)
  * carrying adds is a worst case that oscillators seldom come near, and counts for less.
  */
 static double
-offset_doubt_ns(const struct offset *measured, const struct offset *carried)
+offset_uncertainty_ns(const struct offset *measured, const struct offset *carried)
 {
 	double own_ns = width_ns(measured) / 2, added_ns = width_ns(carried) / 2 - own_ns;
 
-	return sqrt(own_ns * own_ns + added_ns * added_ns / 4) + LEAST_OFFSET_DOUBT_NS;
+	return sqrt(own_ns * own_ns + added_ns * added_ns / 4) + LEAST_OFFSET_UNCERTAINTY_NS;
 }
 
 void
@@ -136,13 +136,14 @@ edges_carry(const struct solver_graph *graph, const struct anchor *anchors, stru
 			.value = beyond_tree_ns(now.ns, src, dst),
 			.lo = beyond_tree_ns(now.lo_ns, src, dst),
 			.hi = beyond_tree_ns(now.hi_ns, src, dst),
-			.doubt = offset_doubt_ns(&edge->offset, &now),
+			.uncertainty = offset_uncertainty_ns(&edge->offset, &now),
 		};
 		drifts->differences[e] = (struct difference){
 			.value = log_drift(now.drift_ppb) - tree_drift,
 			.lo = log_drift(now.drift_lo_ppb) - tree_drift - LOG_DRIFT_ROUNDING,
 			.hi = log_drift(now.drift_hi_ppb) - tree_drift + LOG_DRIFT_ROUNDING,
-			.doubt = (now.drift_hi_ppb - now.drift_lo_ppb) / 2 + LEAST_DRIFT_DOUBT_PPB,
+			.uncertainty = (now.drift_hi_ppb - now.drift_lo_ppb) / 2 +
+				       LEAST_DRIFT_UNCERTAINTY_PPB,
 		};
 	}
 }

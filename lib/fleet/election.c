@@ -143,7 +143,7 @@ election_addressees(struct election *election, int64_t now_ns,
 	if (members[0] != MEMBER_NONE)
 		return 1;
 
-	int64_t doublings = CLAMP((now_ns - election->loyal_until_ns) / WIDENING_NS, 0, 16);
+	int64_t doublings = CLAMPED((now_ns - election->loyal_until_ns) / WIDENING_NS, 0, 16);
 	uint32_t reach = MIN(2U << doublings, plan->candidate_count);
 
 	while (rank < reach && !alive(election, plan->candidates[rank], now_ns))

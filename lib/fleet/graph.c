@@ -138,7 +138,7 @@ static uint32_t
 sparse_degree(const struct graph *graph, uint32_t rail_count)
 {
 	uint32_t by_rails = rail_count <= 1 ? 10 : rail_count == 2 ? 6 : 4;
-	uint32_t wanted = graph->degree ? CLAMP(graph->degree, 2, GRAPH_MAX_DEGREE) : by_rails;
+	uint32_t wanted = graph->degree ? CLAMPED(graph->degree, 2, GRAPH_MAX_DEGREE) : by_rails;
 
 	return MIN(wanted, graph->member_count - 1);
 }

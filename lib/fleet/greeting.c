@@ -132,7 +132,7 @@ greeting_from_json(const json_t *message, struct greeting *greeting)
 	greeting->plan_id = plan_id;
 	greeting->heard_run = heard_run;
 	greeting->probes = probes;
-	greeting->budget_cadence_ns = CLAMP(budget_cadence_ns, 0, BUDGET_CADENCE_MAX_NS);
+	greeting->budget_cadence_ns = CLAMPED(budget_cadence_ns, 0, BUDGET_CADENCE_MAX_NS);
 	greeting->probe_bytes = probe_bytes;
 	greeting->port_count = json_array_size(ports);
 	greeting->offer_count = json_array_size(offers);

@@ -241,7 +241,7 @@ nic_watch_follow(struct nic_watch *watch, const struct nic_list *nics)
 
 	if (lacks_a_device(watch, nics))
 		watch->reminder_ns =
-			CLAMP(2 * watch->reminder_ns, REMINDER_MIN_NS, REMINDER_MAX_NS);
+			CLAMPED(2 * watch->reminder_ns, REMINDER_MIN_NS, REMINDER_MAX_NS);
 	else
 		watch->reminder_ns = 0;
 	timerfd_settime(watch->reminder_fd, 0,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "host/port_merge.h"
 
+#include <glib.h>
 #include <string.h>
 
 #include "host/rails.h"
@@ -144,8 +145,7 @@ port_roster_merge(struct port_roster *roster, const struct port_list *found,
 		bool numbered = spec->rail[strspn(spec->rail, "0123456789")] == '\0';
 
 		if (!merge.claimed[i] && numbered && rail_is_found(&merge, spec->rail))
-			snprintf(spec->rail, sizeof(spec->rail), "%.*s",
-				 (int)sizeof(spec->rail) - 1, spec->name);
+			g_strlcpy(spec->rail, spec->name, sizeof(spec->rail));
 	}
 	for (size_t i = 0; i < found->count; i++) {
 		struct roster_entry *entry = merge.entry_of[i];

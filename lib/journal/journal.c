@@ -99,8 +99,8 @@ note_outcome(struct journal *journal, int rc)
 }
 
 /*
- * A wall record's doubt holds for the way from the one before. If that is lost, this one must state
- * none, so that readers see a gap.
+ * A wall record's uncertainty holds for the way from the one before. If that is lost, this one must
+ * state none, so that readers see a gap.
  */
 static int
 append(struct journal *journal, enum journal_series series, const struct entry *entry)

@@ -343,7 +343,7 @@ skim_edge(struct cursor *cursor, struct envelope *envelope, struct edge_record *
 	struct part parts[] = {{envelope_fields, envelope},
 			       {edge_fields, record},
 			       {offset_fields, &offset},
-			       {link_fields, record},
+			       {traffic_fields, record},
 			       {nested_fields, record, skim_nested},
 			       {logged_fields, envelope},
 			       {0}};

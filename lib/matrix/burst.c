@@ -167,7 +167,7 @@ by_forward_delay(const void *a, const void *b)
 static int64_t
 whole_ns(double ns)
 {
-	return llround(CLAMP(ns, 0, (double)UINT32_MAX));
+	return llround(CLAMPED(ns, 0, (double)UINT32_MAX));
 }
 
 /* The trips must be in the order of their round trips. */

@@ -378,7 +378,7 @@ is_known_flawed(const struct matrix_port *port)
  * they are. So a flaw must show twice, unless it is a port's and has been confirmed there.
  */
 bool
-matrix_cell_in_doubt(const struct matrix *matrix, size_t cell)
+matrix_cell_is_suspect(const struct matrix *matrix, size_t cell)
 {
 	const struct matrix_pair *pair = &matrix->plan.pairs[cell];
 	const struct matrix_port *src = &matrix->ports[pair->src], *dst = &matrix->ports[pair->dst];
@@ -411,7 +411,7 @@ assign_repeat_round(struct matrix *matrix)
 		struct matrix_port *dst = &matrix->ports[matrix->plan.pairs[cell].dst];
 
 		if (src->probing_round != round && dst->answering_round != round &&
-		    matrix_cell_in_doubt(matrix, cell)) {
+		    matrix_cell_is_suspect(matrix, cell)) {
 			src->probing_round = dst->answering_round = round;
 			matrix->tasks[count++] = assign(matrix, cell);
 			if (count == (size_t)matrix->settings.parallel)

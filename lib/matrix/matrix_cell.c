@@ -31,7 +31,7 @@ matrix_cell_use_cluster_time(struct matrix_cell *cell, const struct offset *src,
 	figures[CELL_ONE_WAY_LO_NS] = floor(MAX(lo_ns, 0));
 	figures[CELL_ONE_WAY_HI_NS] = ceil(MIN(hi_ns, own_hi_ns));
 	figures[CELL_ONE_WAY_NS] =
-		CLAMP(ns, figures[CELL_ONE_WAY_LO_NS], figures[CELL_ONE_WAY_HI_NS]);
+		CLAMPED(ns, figures[CELL_ONE_WAY_LO_NS], figures[CELL_ONE_WAY_HI_NS]);
 }
 
 json_t *

@@ -128,7 +128,7 @@ cell_state(const struct matrix *matrix, const struct matrix_pair *pair,
 	if (figures[CELL_COMPLETED] == 0 && matrix_pair_unrouted(matrix, pair))
 		return "unrouted";
 	if (figures[CELL_COMPLETED] == 0)
-		return matrix_cell_in_doubt(matrix, entry - matrix->entries) ||
+		return matrix_cell_is_suspect(matrix, entry - matrix->entries) ||
 				       is_unheard(&entry->cell)
 			       ? "unmeasured"
 			       : "dead";

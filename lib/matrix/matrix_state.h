@@ -47,7 +47,7 @@ struct matrix {
 };
 
 /* Whether the pair needs another attempt. */
-bool matrix_cell_in_doubt(const struct matrix *matrix, size_t cell);
+bool matrix_cell_is_suspect(const struct matrix *matrix, size_t cell);
 
 bool matrix_cell_is_slow(const struct matrix *matrix, const struct matrix_cell *cell);
 

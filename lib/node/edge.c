@@ -64,7 +64,7 @@ keep_last_record(struct edge *edge, json_t *record, int64_t now_ns)
 static void
 take_window(void *context, const struct edge_record *record)
 {
-	struct edge_run *run = context;
+	struct node_session *run = context;
 	struct node *node = run->node;
 	json_t *json = edge_record_to_json(record);
 
@@ -119,18 +119,18 @@ start_run(struct node *node, struct edge *edge, struct edge_order *order)
 {
 	struct session_end own = {own_name(node), node->ports[edge->port].name, edge->nonce};
 	struct session_end far = {edge->peer->name, edge->peer_port, edge->peer_nonce};
-	struct edge_run *run = calloc(1, sizeof(*run));
+	struct node_session *run = calloc(1, sizeof(*run));
 	struct error err = {"out of memory"};
 
 	order->port = edge->port;
-	order->link.session = edge->probes ? session_derive(node->settings.key, &own, &far)
-					   : session_derive(node->settings.key, &far, &own);
+	order->session.key = edge->probes ? session_key_derive(node->settings.key, &own, &far)
+					  : session_key_derive(node->settings.key, &far, &own);
 	if (run != NULL) {
-		*run = (struct edge_run){.node = node,
-					 .edge = edge,
-					 .peer_boot_id = edge->peer->boot_id,
-					 .cadence_ns = order->link.cadence_ns,
-					 .measurement = edge->measurement};
+		*run = (struct node_session){.node = node,
+					     .edge = edge,
+					     .peer_boot_id = edge->peer->boot_id,
+					     .cadence_ns = order->session.cadence_ns,
+					     .measurement = edge->measurement};
 		if (order->standing)
 			run->tracker =
 				edge_tracker_create(&order->fit, order->identity, take_window, run);
@@ -221,24 +221,24 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 				       .simulated = node->settings.simulated};
 	struct edge_order order = {
 		.peer_address = far->address,
-		.link = {.gap_ns = node->settings.gap_ns,
-			 .paths = MAX(own->paths, 1),
-			 .probe_bytes = MIN(node->settings.probe_bytes, edge->peer->probe_bytes),
-			 .cadence_ns = cadence_ns(node, edge, far),
-			 .limit = edge->measurement.exchanges,
-			 .shares_wake_ups = own->sleeps && edge_standing(edge),
-			 .hasty = edge->measurement.hasty,
-			 .first_seq = random_id(),
-			 .on_exchange = edge->measurement.on_exchange,
-			 .context = edge->measurement.context},
+		.session = {.gap_ns = node->settings.gap_ns,
+			    .paths = MAX(own->paths, 1),
+			    .probe_bytes = MIN(node->settings.probe_bytes, edge->peer->probe_bytes),
+			    .cadence_ns = cadence_ns(node, edge, far),
+			    .limit = edge->measurement.exchanges,
+			    .shares_wake_ups = own->sleeps && edge_standing(edge),
+			    .hasty = edge->measurement.hasty,
+			    .first_seq = random_id(),
+			    .on_exchange = edge->measurement.on_exchange,
+			    .context = edge->measurement.context},
 		.fit = node->settings.fit,
 		.identity = &identity,
 		.standing = edge_standing(edge),
 	};
 
 	/* On a spinning core, edges that begin together must not send together for ever after. */
-	order.link.start_ns =
-		node->now_ns + edge->nonce % MIN(order.link.cadence_ns, 10 * NS_PER_MS);
+	order.session.start_ns =
+		node->now_ns + edge->nonce % MIN(order.session.cadence_ns, 10 * NS_PER_MS);
 	if (order.standing)
 		node->hurry_until_ns = node->now_ns + HURRY_NS;
 	memccpy(identity.src, own_name(node), '\0', sizeof(identity.src));
@@ -256,9 +256,9 @@ edge_start_reflecting(struct node *node, struct edge *edge, const struct greetin
 {
 	struct edge_order order = {
 		.peer_address = far->address,
-		.link = {.gap_ns = offer->gap_ns,
-			 .paths = MAX(node->ports[edge->port].paths, 1),
-			 .probe_bytes = MIN(offer->probe_bytes, node->settings.probe_bytes)},
+		.session = {.gap_ns = offer->gap_ns,
+			    .paths = MAX(node->ports[edge->port].paths, 1),
+			    .probe_bytes = MIN(offer->probe_bytes, node->settings.probe_bytes)},
 	};
 
 	edge->peer_nonce = offer->nonce;
@@ -268,20 +268,20 @@ edge_start_reflecting(struct node *node, struct edge *edge, const struct greetin
 }
 
 void
-node_edge_slice(struct edge_run *run, const struct slice *slice)
+node_session_slice(struct node_session *run, const struct slice *slice)
 {
 	edge_tracker_add(run->tracker, slice);
 }
 
 void
-node_edge_finished(struct edge_run *run)
+node_session_finished(struct node_session *run)
 {
 	if (run->edge != NULL)
 		edge_remove(run->node, run->edge, NULL);
 }
 
 void
-node_edge_stopped(struct edge_run *run)
+node_session_stopped(struct node_session *run)
 {
 	if (run->tracker != NULL)
 		edge_tracker_flush(run->tracker);

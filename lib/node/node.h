@@ -18,8 +18,8 @@
  */
 struct node;
 
-/* One session of one edge, from its start until node_edge_stopped(). */
-struct edge_run;
+/* One session of one edge, from its start until node_session_stopped(). */
+struct node_session;
 
 #define AUTO_CADENCE_MIN_NS INT64_C(800000)
 
@@ -39,7 +39,7 @@ struct node_settings {
 struct edge_order {
 	unsigned int port;
 	const uint8_t *peer_address;
-	struct link_settings link; /* but for the route; only a measurement has a callback */
+	struct session_settings session; /* but for the route; only a measurement has a callback */
 	/* For the end that probes: */
 	struct fit_settings fit;
 	const struct edge_record *identity;
@@ -70,12 +70,12 @@ struct node_actions {
 	bool (*send)(void *context, const char *to, json_t *message);
 	void (*journal)(void *context, json_t *record, bool own);
 	/* Returns a handle for the calls below, or NULL and why not. */
-	void *(*start_edge)(void *context, struct edge_run *run, const struct edge_order *order,
+	void *(*start_edge)(void *context, struct node_session *run, const struct edge_order *order,
 			    struct error *err);
-	/* The run's last slices and node_edge_stopped() must follow. */
+	/* The run's last slices and node_session_stopped() must follow. */
 	void (*stop_edge)(void *context, void *handle);
 	void (*set_cadence)(void *context, void *handle, int64_t cadence_ns);
-	/* To the edge's engine. Either may be dropped; node_edge_receipt() answers the first. */
+	/* To the edge's engine. Either may be dropped; node_session_receipt() answers the first. */
 	void (*pass_question)(void *context, void *handle, const struct question *question);
 	void (*pass_receipt)(void *context, void *handle, const struct receipt *receipt);
 	uint64_t (*count_round_trips)(void *context, void *handle);
@@ -115,15 +115,15 @@ enum message_outcome {
 /* `from` must name a member and `type` be text. */
 enum message_outcome node_receive(struct node *node, const json_t *message, int64_t now_ns);
 
-void node_edge_slice(struct edge_run *run, const struct slice *slice);
+void node_session_slice(struct node_session *run, const struct slice *slice);
 
 /* From the run's engine, for its other end. */
-void node_edge_question(struct edge_run *run, const struct question *question);
-void node_edge_receipt(struct edge_run *run, const struct receipt *receipt);
+void node_session_question(struct node_session *run, const struct question *question);
+void node_session_receipt(struct node_session *run, const struct receipt *receipt);
 
 /* The run has yielded as many exchanges as its limit. */
-void node_edge_finished(struct edge_run *run);
-void node_edge_stopped(struct edge_run *run);
+void node_session_finished(struct node_session *run);
+void node_session_stopped(struct node_session *run);
 
 void node_solved(struct node *node, int64_t now_ns);
 
@@ -160,7 +160,7 @@ struct measurement {
 	const char *peer, *peer_port;
 	int64_t cadence_ns;
 	uint64_t exchanges;
-	bool hasty; /* as in struct link_settings */
+	bool hasty; /* as in struct session_settings */
 	int64_t deadline_ns;
 	/* Gets every exchange, on the poll core. */
 	void (*on_exchange)(void *context, const struct exchange *exchange);

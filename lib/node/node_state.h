@@ -17,7 +17,7 @@
 #define REPORT_EDGES_MAX 4096
 #define TROUBLE_SIZE 256
 
-struct edge_run {
+struct node_session {
 	struct node *node;
 	struct edge *edge; /* NULL once it is stopping */
 	void *handle;
@@ -36,7 +36,7 @@ struct edge {
 	char peer_port[PORT_NAME_SIZE];
 	uint64_t nonce, peer_nonce;
 	int64_t offered_cadence_ns; /* at the end that reflects; 0 for a measurement */
-	struct edge_run *run;
+	struct node_session *run;
 	struct measurement measurement; /* `done` is NULL for a standing edge */
 	json_t *last_record;
 	int64_t last_record_ns;

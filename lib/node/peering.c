@@ -304,7 +304,7 @@ greet(struct node *node, struct peer *peer)
 		peer->greet_ns = node->now_ns + GREETING_PERIOD_NS;
 	else
 		peer->greet_ns =
-			node->now_ns + CLAMP(waited_ns / 2, RETRY_MIN_NS, GREETING_PERIOD_NS);
+			node->now_ns + CLAMPED(waited_ns / 2, RETRY_MIN_NS, GREETING_PERIOD_NS);
 }
 
 static int64_t

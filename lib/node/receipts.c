@@ -20,7 +20,7 @@ message_about(const char *type, const struct edge *edge, const struct question *
 }
 
 void
-node_edge_question(struct edge_run *run, const struct question *question)
+node_session_question(struct node_session *run, const struct question *question)
 {
 	if (run->edge != NULL)
 		run->node->actions->send(run->node->context, run->edge->peer->name,
@@ -28,7 +28,7 @@ node_edge_question(struct edge_run *run, const struct question *question)
 }
 
 void
-node_edge_receipt(struct edge_run *run, const struct receipt *receipt)
+node_session_receipt(struct node_session *run, const struct receipt *receipt)
 {
 	char fates[2 * FATES_PER_RECEIPT + 1];
 	json_t *message;
@@ -45,7 +45,7 @@ node_edge_receipt(struct edge_run *run, const struct receipt *receipt)
 /* False if the message is malformed. *run is NULL if its session is over. */
 static bool
 read_subject(const struct node *node, uint32_t member, const json_t *message, bool probes,
-	     struct question *question, struct edge_run **run)
+	     struct question *question, struct node_session **run)
 {
 	const struct peer *peer = peer_find(node, member);
 	json_int_t session, first_seq;
@@ -68,7 +68,7 @@ bool
 receipts_take_question(struct node *node, uint32_t member, const json_t *message)
 {
 	struct question question;
-	struct edge_run *run;
+	struct node_session *run;
 
 	if (!read_subject(node, member, message, false, &question, &run))
 		return false;
@@ -81,7 +81,7 @@ bool
 receipts_take_receipt(struct node *node, uint32_t member, const json_t *message)
 {
 	struct receipt receipt;
-	struct edge_run *run;
+	struct node_session *run;
 	json_int_t overflowed;
 	const char *fates;
 

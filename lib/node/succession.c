@@ -9,7 +9,7 @@
 /* How long a new leader waits for its edges to reach a node that holds the old timescale. */
 #define JOIN_PATIENCE_NS (4 * NS_PER_S)
 /* A join less sure than this is no better than starting again from the wall clock. */
-#define JOIN_DOUBT_MAX_NS NS_PER_S
+#define JOIN_UNCERTAINTY_MAX_NS NS_PER_S
 /* How long a leader stays while a majority is out of its edges' reach. */
 #define REACH_PATIENCE_NS (2 * NS_PER_S)
 
@@ -137,7 +137,7 @@ void
 succession_try_join(struct node *node)
 {
 	struct reference *reference = &node->reference;
-	struct offset best = {.lo_ns = -JOIN_DOUBT_MAX_NS, .hi_ns = JOIN_DOUBT_MAX_NS};
+	struct offset best = {.lo_ns = -JOIN_UNCERTAINTY_MAX_NS, .hi_ns = JOIN_UNCERTAINTY_MAX_NS};
 	bool reached = false;
 
 	for (uint32_t i = 0; i < node->plan->members.count; i++) {

@@ -19,7 +19,7 @@ journal_and_copy(struct node *node, json_t *record)
 	if (fits && *gap && record_is(record, "wall")) {
 		json_t *copy = json_copy(record);
 
-		/* Its doubt holds for the way from a record that the keeper lacks. */
+		/* Its uncertainty holds for the way from a record that the keeper lacks. */
 		json_object_del(copy, "doubt_ns");
 		json_array_append_new(pending, copy);
 	} else if (fits) {
@@ -168,7 +168,7 @@ node_wall_reading(struct node *node, const struct wall_reading *reading)
 			.stepped = corners[i].stepped,
 			.t_ns = corners[i].reading.t_ns,
 			.wall_ns = corners[i].reading.wall_ns,
-			.doubt_ns = corners[i].reading.doubt_ns,
+			.uncertainty_ns = corners[i].reading.uncertainty_ns,
 		};
 
 		memccpy(record.node, own_name(node), '\0', sizeof(record.node));

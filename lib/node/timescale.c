@@ -10,13 +10,13 @@
 #define DRIFT_LIMIT_PPB 1e9
 /* What can be of use: within these, the arithmetic below cannot overflow. */
 #define ELAPSED_MAX_NS 0x1p59
-#define DOUBT_MAX_NS 86400e9
+#define UNCERTAINTY_MAX_NS 86400e9
 #define DRIFT_MAX_PPB 1e8
 
 static bool
 is_sure_enough(const struct offset *offset)
 {
-	return (double)offset->hi_ns - (double)offset->lo_ns < DOUBT_MAX_NS &&
+	return (double)offset->hi_ns - (double)offset->lo_ns < UNCERTAINTY_MAX_NS &&
 	       fabs(offset->drift_ppb) < DRIFT_MAX_PPB;
 }
 
@@ -72,7 +72,7 @@ timescale_reach(const struct offset *anchor, const struct offset *solved,
 		double max_wander_ppb_per_s, struct offset *cluster)
 {
 	if (!is_sure_enough(anchor) || !is_sure_enough(solved) ||
-	    fabs(far_reading_ns(solved) - (double)anchor->t_ns) > DOUBT_MAX_NS ||
+	    fabs(far_reading_ns(solved) - (double)anchor->t_ns) > UNCERTAINTY_MAX_NS ||
 	    fabs(far_reading_ns(anchor)) > (double)TIME_LIMIT_NS - ELAPSED_MAX_NS)
 		return false;
 

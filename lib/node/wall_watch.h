@@ -8,12 +8,12 @@
 
 struct wall_reading {
 	int64_t t_ns, wall_ns;
-	int64_t doubt_ns;
+	int64_t uncertainty_ns;
 	bool was_set; /* the kernel says so, since the reading before */
 };
 
 struct wall_corner {
-	struct wall_reading reading; /* its doubt_ns covers the way from the corner before */
+	struct wall_reading reading; /* its uncertainty_ns covers the way from the corner before */
 	bool stepped;                /* on that way */
 };
 
@@ -22,9 +22,9 @@ struct wall_watch {
 	bool started;
 	struct wall_reading corner, last;
 	double slope_lo,
-		slope_hi;      /* of wall minus local, for lines from the corner that still fit */
-	double slope;          /* the best known */
-	int64_t most_doubt_ns; /* of the readings since the corner */
+		slope_hi; /* of wall minus local, for lines from the corner that still fit */
+	double slope;     /* the best known */
+	int64_t most_uncertainty_ns; /* of the readings since the corner */
 };
 
 /* Returns how many corners the reading shows. With `force`, the reading itself is one. */

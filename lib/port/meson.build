@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
-  'clock/clock_tie.c',
-  'clock/clock_tie_phc.c',
+  'clock/correlator.c',
+  'clock/phc.c',
   'dpdk/frame.c',
   'port.c',
   'stamp_trial.c',

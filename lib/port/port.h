@@ -66,7 +66,8 @@ struct port_status {
 	enum stamp_source rx_stamps;
 	unsigned int paths;         /* how many it really tells apart */
 	int64_t stamp_interval_ns;  /* the least time between stamped sends, or 0 */
-	int64_t nic_clock_doubt_ns; /* half-width of the tie from NIC clock to host; -1 if none */
+	int64_t nic_clock_doubt_ns; /* half-width of the correlator from NIC clock to host; -1 if
+				       none */
 	char note[256];             /* what an operator should know, such as why it fell back */
 };
 

@@ -159,13 +159,13 @@ hash_end(crypto_generichash_state *state, const struct session_end *end)
 	crypto_generichash_update(state, (const uint8_t *)&nonce, sizeof(nonce));
 }
 
-struct session
-session_derive(const struct cluster_key *key, const struct session_end *prober,
-	       const struct session_end *reflector)
+struct session_key
+session_key_derive(const struct cluster_key *key, const struct session_end *prober,
+		   const struct session_end *reflector)
 {
 	const uint8_t version = WIRE_VERSION;
 	crypto_generichash_state state;
-	struct session session;
+	struct session_key session;
 
 	crypto_generichash_init(&state, key->probe, sizeof(key->probe), sizeof(session));
 	crypto_generichash_update(&state, &version, sizeof(version));

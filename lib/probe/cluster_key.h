@@ -28,5 +28,6 @@ struct session_end {
 	uint64_t nonce;
 };
 
-struct session session_derive(const struct cluster_key *key, const struct session_end *prober,
-			      const struct session_end *reflector);
+struct session_key session_key_derive(const struct cluster_key *key,
+				      const struct session_end *prober,
+				      const struct session_end *reflector);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probe/link.h"
+#include "probe/session.h"
 
 /* A cookie holds the session's id, the triplet's number, a bit that keeps it from 0, the part. */
 #define COOKIE_NUMBER_SHIFT 2
@@ -11,7 +11,7 @@
 
 struct engine {
 	int64_t local_ns;        /* when it was last called */
-	int64_t stepped_back_ns; /* in all; the other times here are steady ones, as in link.h */
+	int64_t stepped_back_ns; /* in all; the other times here are steady ones, as in session.h */
 	int64_t deadline_ns;
 	int64_t grid_offset_ns;
 	int64_t stamp_interval_ns;
@@ -19,18 +19,19 @@ struct engine {
 	uint32_t overflowed;
 	bool backlog;
 	unsigned int probe_bytes;
-	unsigned int link_count;
-	unsigned int first_link; /* rotates, so that no link starves the others */
+	unsigned int session_count;
+	unsigned int first_session; /* rotates, so that no session starves the others */
 	struct counter drops[PROBE_DROPS];
 	/* The last burst, kept for engine_refused(). */
 	struct emitted {
-		struct link *link;
+		struct session *session;
 		uint32_t number;
 		enum probe_part part;
 	} burst[PACKET_BURST];
 	struct wire_seal seals[PACKET_BURST];
-	uint32_t session_ids[ENGINE_LINKS_MAX]; /* apart from the links, to be searched quickly */
-	struct link *links[ENGINE_LINKS_MAX];
+	uint32_t session_ids[ENGINE_SESSIONS_MAX]; /* apart from the sessions, to be searched
+						      quickly */
+	struct session *sessions[ENGINE_SESSIONS_MAX];
 	uint8_t payloads[];
 };
 
@@ -40,43 +41,43 @@ struct outbox {
 	int64_t now_ns;
 };
 
-struct link *
-link_create(const struct link_settings *settings)
+struct session *
+session_create(const struct session_settings *settings)
 {
-	struct link *link = malloc(sizeof(*link));
+	struct session *session = malloc(sizeof(*session));
 
-	if (link == NULL)
+	if (session == NULL)
 		return NULL;
 	/* Unlike calloc(), this takes the page faults here and not on the poll core. */
-	explicit_bzero(link, sizeof(*link));
-	link->settings = *settings;
+	explicit_bzero(session, sizeof(*session));
+	session->settings = *settings;
 	if (settings->limit == 0 || settings->limit > PROBE_SEQ_END - settings->first_seq)
-		link->settings.limit = PROBE_SEQ_END - settings->first_seq;
-	return link;
+		session->settings.limit = PROBE_SEQ_END - settings->first_seq;
+	return session;
 }
 
 void
-link_destroy(struct link *link)
+session_destroy(struct session *session)
 {
-	free(link);
+	free(session);
 }
 
 uint64_t
-link_received(const struct link *link)
+session_received(const struct session *session)
 {
-	return counter_read(&link->received);
+	return counter_read(&session->received);
 }
 
 uint64_t
-link_round_trips(const struct link *link)
+session_round_trips(const struct session *session)
 {
-	return counter_read(&link->round_trips);
+	return counter_read(&session->round_trips);
 }
 
 bool
-link_take_question(struct link *link, struct question *question)
+session_take_question(struct session *session, struct question *question)
 {
-	uint64_t packed = atomic_exchange(&link->question, 0);
+	uint64_t packed = atomic_exchange(&session->question, 0);
 
 	*question = (struct question){packed % PROBE_SEQ_END, packed / PROBE_SEQ_END};
 	return packed != 0;
@@ -113,56 +114,56 @@ steady_ns(struct engine *engine, int64_t local_ns)
 }
 
 static void
-wake(struct engine *engine, struct link *link)
+wake(struct engine *engine, struct session *session)
 {
-	engine->deadline_ns = link->deadline_ns = AT_ONCE;
+	engine->deadline_ns = session->deadline_ns = AT_ONCE;
 }
 
 bool
-engine_attach(struct engine *engine, struct link *link)
+engine_attach(struct engine *engine, struct session *session)
 {
-	if (engine->link_count == ENGINE_LINKS_MAX)
+	if (engine->session_count == ENGINE_SESSIONS_MAX)
 		return false;
-	engine->session_ids[engine->link_count] = link->settings.session.id;
-	engine->links[engine->link_count++] = link;
-	link->overflowed_before = engine->overflowed;
-	if (link_probes(link))
-		link->prober.next_ns = link->settings.start_ns + engine->stepped_back_ns;
-	wake(engine, link);
+	engine->session_ids[engine->session_count] = session->settings.key.id;
+	engine->sessions[engine->session_count++] = session;
+	session->overflowed_before = engine->overflowed;
+	if (session_probes(session))
+		session->prober.next_ns = session->settings.start_ns + engine->stepped_back_ns;
+	wake(engine, session);
 	return true;
 }
 
 void
-engine_detach(struct engine *engine, struct link *link)
+engine_detach(struct engine *engine, struct session *session)
 {
-	for (unsigned int i = 0; i < engine->link_count; i++) {
-		if (engine->links[i] != link)
+	for (unsigned int i = 0; i < engine->session_count; i++) {
+		if (engine->sessions[i] != session)
 			continue;
-		engine->link_count--;
-		engine->links[i] = engine->links[engine->link_count];
-		engine->session_ids[i] = engine->session_ids[engine->link_count];
-		engine->first_link = 0;
-		if (link_probes(link))
-			prober_close(link);
+		engine->session_count--;
+		engine->sessions[i] = engine->sessions[engine->session_count];
+		engine->session_ids[i] = engine->session_ids[engine->session_count];
+		engine->first_session = 0;
+		if (session_probes(session))
+			prober_close(session);
 		return;
 	}
 }
 
-static struct link *
-find_link(const struct engine *engine, uint32_t session_id)
+static struct session *
+find_session(const struct engine *engine, uint32_t session_id)
 {
-	for (unsigned int i = 0; i < engine->link_count; i++)
+	for (unsigned int i = 0; i < engine->session_count; i++)
 		if (engine->session_ids[i] == session_id)
-			return engine->links[i];
+			return engine->sessions[i];
 	return NULL;
 }
 
 void
-engine_set_cadence(struct engine *engine, struct link *link, int64_t cadence_ns)
+engine_set_cadence(struct engine *engine, struct session *session, int64_t cadence_ns)
 {
-	if (link_probes(link) && cadence_ns > 0)
-		link->settings.cadence_ns = cadence_ns;
-	wake(engine, link);
+	if (session_probes(session) && cadence_ns > 0)
+		session->settings.cadence_ns = cadence_ns;
+	wake(engine, session);
 }
 
 void
@@ -185,59 +186,59 @@ engine_set_queue(struct engine *engine, uint32_t overflowed, bool backlog)
 }
 
 static uint32_t
-overflowed_in_session(const struct engine *engine, const struct link *link)
+overflowed_in_session(const struct engine *engine, const struct session *session)
 {
-	return engine->overflowed - link->overflowed_before;
+	return engine->overflowed - session->overflowed_before;
 }
 
 bool
-engine_write_receipt(struct engine *engine, struct link *link, struct receipt *receipt)
+engine_write_receipt(struct engine *engine, struct session *session, struct receipt *receipt)
 {
-	if (engine->backlog || link_probes(link))
+	if (engine->backlog || session_probes(session))
 		return false;
-	receipt->overflowed = overflowed_in_session(engine, link);
-	reflector_tell(link, &receipt->about, receipt->fates);
+	receipt->overflowed = overflowed_in_session(engine, session);
+	reflector_tell(session, &receipt->about, receipt->fates);
 	return true;
 }
 
 void
-engine_take_receipt(struct engine *engine, struct link *link, const struct receipt *receipt)
+engine_take_receipt(struct engine *engine, struct session *session, const struct receipt *receipt)
 {
-	if (link_probes(link))
-		prober_take_receipt(link, receipt);
-	wake(engine, link);
+	if (session_probes(session))
+		prober_take_receipt(session, receipt);
+	wake(engine, session);
 }
 
 static enum probe_drop
-identify(const struct engine *engine, const struct packet_in *packet, struct link **link)
+identify(const struct engine *engine, const struct packet_in *packet, struct session **session)
 {
 	uint32_t session_id;
 	enum probe_drop drop = wire_peek(packet->payload, packet->length, &session_id);
 
 	if (drop != DROP_NONE)
 		return drop;
-	*link = find_link(engine, session_id);
-	return *link != NULL ? DROP_NONE : DROP_UNKNOWN_SESSION;
+	*session = find_session(engine, session_id);
+	return *session != NULL ? DROP_NONE : DROP_UNKNOWN_SESSION;
 }
 
 static enum probe_drop
-receive_authentic(struct engine *engine, struct link *link, const struct packet_in *packet,
+receive_authentic(struct engine *engine, struct session *session, const struct packet_in *packet,
 		  int64_t now_ns)
 {
 	struct probe probe;
 	enum probe_drop drop = wire_read_head(packet->payload, &probe);
 
 	/* One of the wrong role is our own, sent back to us. */
-	if (drop != DROP_NONE || probe.reply != link_probes(link))
+	if (drop != DROP_NONE || probe.reply != session_probes(session))
 		return DROP_BAD_FIELD;
-	wake(engine, link);
+	wake(engine, session);
 	if (probe.part == PART_THIRD && wire_read_third(packet->payload, &probe) != DROP_NONE)
 		return DROP_BAD_FIELD;
 	/* Some ports learn what they have dropped only once they are empty. */
 	if (!probe.reply && engine->backlog)
 		probe.asked_back = 0;
-	return probe.reply ? prober_receive(link, &probe, &packet->stamp)
-			   : reflector_receive(link, &probe, &packet->stamp, now_ns);
+	return probe.reply ? prober_receive(session, &probe, &packet->stamp)
+			   : reflector_receive(session, &probe, &packet->stamp, now_ns);
 }
 
 void
@@ -245,20 +246,20 @@ engine_receive(struct engine *engine, const struct packet_in *packets, unsigned 
 	       int64_t now_ns)
 {
 	const struct packet_in *known[PACKET_BURST];
-	struct link *links[PACKET_BURST];
+	struct session *sessions[PACKET_BURST];
 	struct wire_seal seals[PACKET_BURST];
 	unsigned int known_count = 0;
 
 	now_ns = steady_ns(engine, now_ns);
 	for (unsigned int i = 0; i < count; i++) {
-		enum probe_drop drop = identify(engine, &packets[i], &links[known_count]);
+		enum probe_drop drop = identify(engine, &packets[i], &sessions[known_count]);
 
 		if (drop != DROP_NONE) {
 			counter_add(&engine->drops[drop], 1);
 			continue;
 		}
 		seals[known_count] = (struct wire_seal){packets[i].payload,
-							&links[known_count]->settings.session};
+							&sessions[known_count]->settings.key};
 		known[known_count++] = &packets[i];
 	}
 
@@ -267,7 +268,7 @@ engine_receive(struct engine *engine, const struct packet_in *packets, unsigned 
 	for (unsigned int i = 0; i < known_count; i++) {
 		enum probe_drop drop =
 			forged >> i & 1 ? DROP_BAD_MAC
-					: receive_authentic(engine, links[i], known[i], now_ns);
+					: receive_authentic(engine, sessions[i], known[i], now_ns);
 
 		if (drop != DROP_NONE)
 			counter_add(&engine->drops[drop], 1);
@@ -275,23 +276,24 @@ engine_receive(struct engine *engine, const struct packet_in *packets, unsigned 
 }
 
 static void
-emit_part(struct engine *engine, struct link *link, enum probe_part part, struct outbox *outbox)
+emit_part(struct engine *engine, struct session *session, enum probe_part part,
+	  struct outbox *outbox)
 {
-	const struct link_settings *settings = &link->settings;
-	uint32_t number = link->next[part]++;
-	struct triplet *triplet = link_triplet(link, number);
+	const struct session_settings *settings = &session->settings;
+	uint32_t number = session->next[part]++;
+	struct triplet *triplet = session_triplet(session, number);
 	uint8_t *payload = engine->payloads + (size_t)outbox->count * engine->probe_bytes;
 	uint8_t path = triplet->probe.path;
 	uint64_t cookie = COOKIE_NONE;
 
 	if (part == PART_THIRD) {
-		triplet->probe.overflowed = overflowed_in_session(engine, link);
+		triplet->probe.overflowed = overflowed_in_session(engine, session);
 		triplet->awaited = 0;
-		if (!link_probes(link))
-			reflector_note_reply(link, triplet->probe.seq,
+		if (!session_probes(session))
+			reflector_note_reply(session, triplet->probe.seq,
 					     ALL_PARTS & ~triplet->refused);
 	} else {
-		cookie = (uint64_t)settings->session.id << 32 | number << COOKIE_NUMBER_SHIFT |
+		cookie = (uint64_t)settings->key.id << 32 | number << COOKIE_NUMBER_SHIFT |
 			 COOKIE_MARK | part;
 		triplet->awaited |= 1U << part;
 		triplet->due_ns =
@@ -299,9 +301,9 @@ emit_part(struct engine *engine, struct link *link, enum probe_part part, struct
 		engine->stamp_free_ns = outbox->now_ns + engine->stamp_interval_ns;
 	}
 	triplet->probe.part = part;
-	wire_write(&triplet->probe, &settings->session, payload);
-	engine->seals[outbox->count] = (struct wire_seal){payload, &settings->session};
-	engine->burst[outbox->count] = (struct emitted){link, number, part};
+	wire_write(&triplet->probe, &settings->key, payload);
+	engine->seals[outbox->count] = (struct wire_seal){payload, &settings->key};
+	engine->burst[outbox->count] = (struct emitted){session, number, part};
 	outbox->packets[outbox->count++] = (struct packet_out){
 		.route = settings->route,
 		.payload = payload,
@@ -313,61 +315,64 @@ emit_part(struct engine *engine, struct link *link, enum probe_part part, struct
 
 /* When the next third part may leave. Stamps come in order, so a later triplet's end the wait. */
 static int64_t
-third_due_ns(struct link *link)
+third_due_ns(struct session *session)
 {
-	uint32_t number = link->next[PART_THIRD];
+	uint32_t number = session->next[PART_THIRD];
 
-	if (number == link->next[PART_SECOND])
+	if (number == session->next[PART_SECOND])
 		return TIME_NEVER;
-	if (link_triplet(link, number)->awaited == 0 ||
-	    (number + 1 != link->next[PART_SECOND] && link_triplet(link, number + 1)->awaited == 0))
+	if (session_triplet(session, number)->awaited == 0 ||
+	    (number + 1 != session->next[PART_SECOND] &&
+	     session_triplet(session, number + 1)->awaited == 0))
 		return AT_ONCE;
-	return link_triplet(link, number)->due_ns;
+	return session_triplet(session, number)->due_ns;
 }
 
 static int64_t
-second_due_ns(const struct engine *engine, struct link *link)
+second_due_ns(const struct engine *engine, struct session *session)
 {
-	if (link->next[PART_SECOND] == link->next[PART_FIRST])
+	if (session->next[PART_SECOND] == session->next[PART_FIRST])
 		return TIME_NEVER;
-	return MAX(link_triplet(link, link->next[PART_SECOND])->due_ns, engine->stamp_free_ns);
+	return MAX(session_triplet(session, session->next[PART_SECOND])->due_ns,
+		   engine->stamp_free_ns);
 }
 
 static bool
-first_ready(const struct engine *engine, struct link *link, int64_t now_ns, int64_t *again_ns)
+first_ready(const struct engine *engine, struct session *session, int64_t now_ns, int64_t *again_ns)
 {
-	bool queued = link->next[PART_FIRST] != link->queued;
+	bool queued = session->next[PART_FIRST] != session->queued;
 
-	*again_ns = queued || link_probes(link) ? engine->stamp_free_ns : TIME_NEVER;
+	*again_ns = queued || session_probes(session) ? engine->stamp_free_ns : TIME_NEVER;
 	return now_ns >= *again_ns &&
-	       (queued || prober_start(link, now_ns, engine->local_ns,
+	       (queued || prober_start(session, now_ns, engine->local_ns,
 				       engine->grid_offset_ns - engine->stepped_back_ns, again_ns));
 }
 
 static int64_t
-expire(const struct engine *engine, struct link *link, int64_t now_ns)
+expire(const struct engine *engine, struct session *session, int64_t now_ns)
 {
-	if (!link_probes(link))
-		return reflector_expire(link, now_ns);
-	link->prober.ledger.overflowed[BACKWARD] = overflowed_in_session(engine, link);
-	return prober_expire(link, engine->backlog, now_ns);
+	if (!session_probes(session))
+		return reflector_expire(session, now_ns);
+	session->prober.ledger.overflowed[BACKWARD] = overflowed_in_session(engine, session);
+	return prober_expire(session, engine->backlog, now_ns);
 }
 
-/* Finishes triplets before it begins others. Returns the link's next deadline. */
+/* Finishes triplets before it begins others. Returns the session's next deadline. */
 static int64_t
-serve_link(struct engine *engine, struct link *link, struct outbox *outbox)
+serve_session(struct engine *engine, struct session *session, struct outbox *outbox)
 {
-	int64_t now_ns = outbox->now_ns, expiry_ns = expire(engine, link, now_ns), first_ns;
+	int64_t now_ns = outbox->now_ns, expiry_ns = expire(engine, session, now_ns), first_ns;
 
 	while (outbox->count < PACKET_BURST) {
-		int64_t third_ns = third_due_ns(link), second_ns = second_due_ns(engine, link);
+		int64_t third_ns = third_due_ns(session),
+			second_ns = second_due_ns(engine, session);
 
 		if (now_ns >= third_ns)
-			emit_part(engine, link, PART_THIRD, outbox);
+			emit_part(engine, session, PART_THIRD, outbox);
 		else if (now_ns >= second_ns)
-			emit_part(engine, link, PART_SECOND, outbox);
-		else if (first_ready(engine, link, now_ns, &first_ns))
-			emit_part(engine, link, PART_FIRST, outbox);
+			emit_part(engine, session, PART_SECOND, outbox);
+		else if (first_ready(engine, session, now_ns, &first_ns))
+			emit_part(engine, session, PART_FIRST, outbox);
 		else /* A triplet just begun has no expiry yet, but its second part comes sooner. */
 			return MIN(MIN(third_ns, second_ns), MIN(first_ns, expiry_ns));
 	}
@@ -378,37 +383,37 @@ unsigned int
 engine_emit(struct engine *engine, int64_t now_ns, struct packet_out packets[PACKET_BURST])
 {
 	struct outbox outbox = {.packets = packets, .now_ns = steady_ns(engine, now_ns)};
-	unsigned int at = engine->first_link;
+	unsigned int at = engine->first_session;
 
 	if (outbox.now_ns < engine->deadline_ns)
 		return 0;
 	engine->deadline_ns = TIME_NEVER;
-	for (unsigned int i = 0; i < engine->link_count; i++) {
-		struct link *link = engine->links[at];
+	for (unsigned int i = 0; i < engine->session_count; i++) {
+		struct session *session = engine->sessions[at];
 		unsigned int count_before = outbox.count;
 
-		if (++at == engine->link_count)
+		if (++at == engine->session_count)
 			at = 0;
-		if (outbox.now_ns >= link->deadline_ns)
-			link->deadline_ns = serve_link(engine, link, &outbox);
+		if (outbox.now_ns >= session->deadline_ns)
+			session->deadline_ns = serve_session(engine, session, &outbox);
 		if (outbox.count > count_before)
-			engine->first_link = at;
-		engine->deadline_ns = MIN(engine->deadline_ns, link->deadline_ns);
+			engine->first_session = at;
+		engine->deadline_ns = MIN(engine->deadline_ns, session->deadline_ns);
 	}
 	wire_sign(engine->seals, outbox.count);
 	return outbox.count;
 }
 
 static void
-take_stamp(struct engine *engine, struct link *link, struct triplet *triplet, enum probe_part part,
-	   const struct stamp *stamp)
+take_stamp(struct engine *engine, struct session *session, struct triplet *triplet,
+	   enum probe_part part, const struct stamp *stamp)
 {
 	if (!(triplet->awaited & 1U << part))
 		return;
 	triplet->awaited &= ~(1U << part);
 	triplet->probe.tx[part] = *stamp;
 	if (triplet->awaited == 0)
-		wake(engine, link);
+		wake(engine, session);
 }
 
 void
@@ -416,15 +421,16 @@ engine_refused(struct engine *engine, uint32_t mask)
 {
 	for (; mask != 0; mask &= mask - 1) {
 		const struct emitted *emitted = &engine->burst[__builtin_ctz(mask)];
-		struct link *link = emitted->link;
-		struct triplet *triplet = link_triplet(link, emitted->number);
+		struct session *session = emitted->session;
+		struct triplet *triplet = session_triplet(session, emitted->number);
 
 		/* It never reached the network, so the network did not lose it. */
 		triplet->refused |= 1U << emitted->part;
-		if (!link_probes(link) && precedes(emitted->number, link->next[PART_THIRD]))
-			reflector_note_reply(link, triplet->probe.seq,
+		if (!session_probes(session) &&
+		    precedes(emitted->number, session->next[PART_THIRD]))
+			reflector_note_reply(session, triplet->probe.seq,
 					     ALL_PARTS & ~triplet->refused);
-		take_stamp(engine, link, triplet, emitted->part, &(struct stamp){0});
+		take_stamp(engine, session, triplet, emitted->part, &(struct stamp){0});
 	}
 }
 
@@ -432,24 +438,26 @@ void
 engine_stamped(struct engine *engine, const struct packet_sent *sent, unsigned int count)
 {
 	for (unsigned int i = 0; i < count; i++) {
-		struct link *link = find_link(engine, sent[i].cookie >> 32);
+		struct session *session = find_session(engine, sent[i].cookie >> 32);
 		uint32_t number = (uint32_t)sent[i].cookie >> COOKIE_NUMBER_SHIFT;
 
 		/* The slot may have passed to a newer triplet, which must never get this stamp. */
-		if (link != NULL && ((link->queued - 1 - number) & COOKIE_NUMBER_MASK) < LINK_SLOTS)
-			take_stamp(engine, link, link_triplet(link, number), sent[i].cookie & 1,
-				   &sent[i].stamp);
+		if (session != NULL &&
+		    ((session->queued - 1 - number) & COOKIE_NUMBER_MASK) < SESSION_SLOTS)
+			take_stamp(engine, session, session_triplet(session, number),
+				   sent[i].cookie & 1, &sent[i].stamp);
 	}
 }
 
 bool
 engine_expects_packets(const struct engine *engine)
 {
-	for (unsigned int i = 0; i < engine->link_count; i++) {
-		const struct link *link = engine->links[i];
+	for (unsigned int i = 0; i < engine->session_count; i++) {
+		const struct session *session = engine->sessions[i];
 
-		if (link_probes(link) ? link->prober.oldest != link->queued
-				      : link->reflector.oldest_seq != link->reflector.end_seq)
+		if (session_probes(session)
+			    ? session->prober.oldest != session->queued
+			    : session->reflector.oldest_seq != session->reflector.end_seq)
 			return true;
 	}
 	return false;

@@ -19,9 +19,9 @@
 struct engine;
 
 /* One end of one edge, for one session. */
-struct link;
+struct session;
 
-#define ENGINE_LINKS_MAX 1024
+#define ENGINE_SESSIONS_MAX 1024
 /* An exchange is overdue after this. Its packets get several times as long before they are lost. */
 #define EXCHANGE_TIMEOUT_NS INT64_C(200000000)
 #define HASTY_TIMEOUT_NS INT64_C(40000000)
@@ -29,8 +29,8 @@ struct link;
 #define SILENT_CADENCE_NS INT64_C(8000000)
 #define GAP_MAX_NS INT64_C(1000000)
 
-struct link_settings {
-	struct session session;
+struct session_settings {
+	struct session_key key;
 	struct route *route;
 	int64_t gap_ns;
 	unsigned int paths;
@@ -46,30 +46,30 @@ struct link_settings {
 	void *context;
 };
 
-/* From any thread. NULL if memory is short. A link must be detached before it is destroyed. */
-struct link *link_create(const struct link_settings *settings);
-void link_destroy(struct link *link);
+/* From any thread. NULL if memory is short. A session must be detached before it is destroyed. */
+struct session *session_create(const struct session_settings *settings);
+void session_destroy(struct session *session);
 
 /* From any thread: authentic packets taken, and times that this end saw both directions work. */
-uint64_t link_received(const struct link *link);
-uint64_t link_round_trips(const struct link *link);
+uint64_t session_received(const struct session *session);
+uint64_t session_round_trips(const struct session *session);
 
 /* From any thread: what the end that probes wants asked over the control channel, if anything. */
-bool link_take_question(struct link *link, struct question *question);
+bool session_take_question(struct session *session, struct question *question);
 
-/* No link's probes may be larger than probe_bytes. NULL if memory is short. */
+/* No session's probes may be larger than probe_bytes. NULL if memory is short. */
 struct engine *engine_create(unsigned int probe_bytes);
 void engine_destroy(struct engine *engine);
 
 /* False if the engine is full. Detaching settles overdue exchanges, and forgets newer ones. */
-bool engine_attach(struct engine *engine, struct link *link);
-void engine_detach(struct engine *engine, struct link *link);
+bool engine_attach(struct engine *engine, struct session *session);
+void engine_detach(struct engine *engine, struct session *session);
 
-void engine_set_cadence(struct engine *engine, struct link *link, int64_t cadence_ns);
+void engine_set_cadence(struct engine *engine, struct session *session, int64_t cadence_ns);
 
 /*
- * Cluster time less the local clock. Links that share wake-ups send when cluster time is a multiple
- * of their cadence, so that a host also answers all its peers in one go.
+ * Cluster time less the local clock. Sessions that share wake-ups send when cluster time is a
+ * multiple of their cadence, so that a host also answers all its peers in one go.
  */
 void engine_set_grid(struct engine *engine, int64_t offset_ns);
 
@@ -86,8 +86,9 @@ void engine_set_queue(struct engine *engine, uint32_t overflowed, bool backlog);
  * At the end that reflects, answers receipt->about. False if there is a backlog. The port must have
  * been read since the question came.
  */
-bool engine_write_receipt(struct engine *engine, struct link *link, struct receipt *receipt);
-void engine_take_receipt(struct engine *engine, struct link *link, const struct receipt *receipt);
+bool engine_write_receipt(struct engine *engine, struct session *session, struct receipt *receipt);
+void engine_take_receipt(struct engine *engine, struct session *session,
+			 const struct receipt *receipt);
 
 void engine_receive(struct engine *engine, const struct packet_in *packets, unsigned int count,
 		    int64_t now_ns);

@@ -3,7 +3,7 @@
 
 #include "base/util.h"
 
-/* A tick is 100 ms, unless the link is hasty. The first wait begins after the timeout. */
+/* A tick is 100 ms, unless the session is hasty. The first wait begins after the timeout. */
 #define REQUEST_TICKS 4
 #define REPLY_TICKS 4
 #define GIVE_UP_TICKS 50

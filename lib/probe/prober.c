@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The end of a link that starts exchanges and gathers their stamps. */
-#include "probe/link.h"
+/* The end of a session that starts exchanges and gathers their stamps. */
+#include "probe/session.h"
 
 /* Triplets missed in a short stall are made up for. After a longer one they would be a flood. */
 #define CATCH_UP_NS NS_PER_MS
@@ -8,58 +8,58 @@
 #define TICKS_PER_QUESTION 4
 
 static struct attempt *
-attempt_of(struct link *link, uint32_t number)
+attempt_of(struct session *session, uint32_t number)
 {
-	return &link->prober.attempts[number % LINK_SLOTS];
+	return &session->prober.attempts[number % SESSION_SLOTS];
 }
 
 static int64_t
-timeout_ns(const struct link *link)
+timeout_ns(const struct session *session)
 {
-	return link->settings.hasty ? HASTY_TIMEOUT_NS : EXCHANGE_TIMEOUT_NS;
+	return session->settings.hasty ? HASTY_TIMEOUT_NS : EXCHANGE_TIMEOUT_NS;
 }
 
 static void
-report(struct link *link, uint32_t number)
+report(struct session *session, uint32_t number)
 {
-	struct attempt *attempt = attempt_of(link, number);
-	const struct triplet *triplet = link_triplet(link, number);
+	struct attempt *attempt = attempt_of(session, number);
+	const struct triplet *triplet = session_triplet(session, number);
 
 	for (int part = 0; part < 2; part++)
 		attempt->exchange.passages[FORWARD][part].tx = triplet->probe.tx[part];
 	attempt->open = false;
-	link->settings.on_exchange(link->settings.context, &attempt->exchange);
+	session->settings.on_exchange(session->settings.context, &attempt->exchange);
 }
 
 static bool
-settle_oldest(struct link *link, bool forced)
+settle_oldest(struct session *session, bool forced)
 {
 	struct exchange outcome;
 
-	if (!ledger_settle(&link->prober.ledger, link->queued, forced, &outcome))
+	if (!ledger_settle(&session->prober.ledger, session->queued, forced, &outcome))
 		return false;
-	link->settings.on_exchange(link->settings.context, &outcome);
+	session->settings.on_exchange(session->settings.context, &outcome);
 	return true;
 }
 
 /* Reports the stamps that the oldest attempt has, and leaves its outcome to the ledger. */
 static void
-retire_oldest(struct link *link)
+retire_oldest(struct session *session)
 {
-	uint32_t number = link->prober.oldest++;
-	struct attempt *attempt = attempt_of(link, number);
+	uint32_t number = session->prober.oldest++;
+	struct attempt *attempt = attempt_of(session, number);
 	struct overdue entry = {
 		.sent_ns = attempt->exchange.sent_ns,
 		.number = number,
 		.overflowed = {attempt->overflowed[FORWARD], attempt->overflowed[BACKWARD]},
 		.path = attempt->exchange.path,
-		.left = {ALL_PARTS & ~link_triplet(link, number)->refused},
+		.left = {ALL_PARTS & ~session_triplet(session, number)->refused},
 		.arrived = {attempt->peer_arrived, attempt->arrived},
 		.timed = true,
 	};
 
 	attempt->exchange.stage = EXCHANGE_OVERDUE;
-	report(link, number);
+	report(session, number);
 	for (int way = 0; way < DIRECTIONS; way++) {
 		const struct passage *passage = &attempt->exchange.passages[way][PART_SECOND];
 
@@ -69,53 +69,53 @@ retire_oldest(struct link *link)
 		entry.rx_source[way] = passage->rx.source;
 		entry.timed &= stamp_taken(&passage->rx);
 	}
-	if (ledger_count(&link->prober.ledger) == LEDGER_ENTRIES)
-		settle_oldest(link, true);
-	ledger_enter(&link->prober.ledger, &entry);
+	if (ledger_count(&session->prober.ledger) == LEDGER_ENTRIES)
+		settle_oldest(session, true);
+	ledger_enter(&session->prober.ledger, &entry);
 }
 
 static const struct attempt *
-oldest_open(struct link *link)
+oldest_open(struct session *session)
 {
-	struct prober *prober = &link->prober;
+	struct prober *prober = &session->prober;
 
-	while (prober->oldest != link->queued && !attempt_of(link, prober->oldest)->open)
+	while (prober->oldest != session->queued && !attempt_of(session, prober->oldest)->open)
 		prober->oldest++;
-	return prober->oldest != link->queued ? attempt_of(link, prober->oldest) : NULL;
+	return prober->oldest != session->queued ? attempt_of(session, prober->oldest) : NULL;
 }
 
 static bool
-oldest_has_left(const struct link *link)
+oldest_has_left(const struct session *session)
 {
-	return precedes(link->prober.oldest, link->next[PART_THIRD]);
+	return precedes(session->prober.oldest, session->next[PART_THIRD]);
 }
 
 static int64_t
-retire_timed_out(struct link *link, int64_t now_ns)
+retire_timed_out(struct session *session, int64_t now_ns)
 {
-	struct prober *prober = &link->prober;
+	struct prober *prober = &session->prober;
 	const struct attempt *attempt;
 
-	while ((attempt = oldest_open(link)) != NULL) {
+	while ((attempt = oldest_open(session)) != NULL) {
 		/* Once the slots are used up, a loss must not hold up the exchanges behind it. */
 		bool in_the_way =
-			link->queued - prober->oldest == LINK_SLOTS &&
-			precedes(prober->oldest + LINK_SLOTS / 2, prober->answered_before);
+			session->queued - prober->oldest == SESSION_SLOTS &&
+			precedes(prober->oldest + SESSION_SLOTS / 2, prober->answered_before);
 
-		if (now_ns < attempt->began_ns + timeout_ns(link) && !in_the_way)
-			return attempt->began_ns + timeout_ns(link);
+		if (now_ns < attempt->began_ns + timeout_ns(session) && !in_the_way)
+			return attempt->began_ns + timeout_ns(session);
 		/* This host has stalled in the middle of the request. */
-		if (!oldest_has_left(link))
+		if (!oldest_has_left(session))
 			return now_ns + STAMP_WAIT_NS;
-		retire_oldest(link);
+		retire_oldest(session);
 	}
 	return TIME_NEVER;
 }
 
 static void
-publish_question(struct link *link)
+publish_question(struct session *session)
 {
-	struct prober *prober = &link->prober;
+	struct prober *prober = &session->prober;
 	uint32_t number;
 	uint64_t count, seq;
 
@@ -123,17 +123,17 @@ publish_question(struct link *link)
 	    (count = ledger_ask_in_message(&prober->ledger, &number)) == 0)
 		return;
 	prober->asked_tick = prober->ledger.tick;
-	seq = link->settings.first_seq + prober->started - (link->queued - number);
-	atomic_store(&link->question, count * PROBE_SEQ_END + seq);
+	seq = session->settings.first_seq + prober->started - (session->queued - number);
+	atomic_store(&session->question, count * PROBE_SEQ_END + seq);
 }
 
 int64_t
-prober_expire(struct link *link, bool backlog, int64_t now_ns)
+prober_expire(struct session *session, bool backlog, int64_t now_ns)
 {
-	struct prober *prober = &link->prober;
-	int64_t next_ns = retire_timed_out(link, now_ns);
-	int64_t period_ns = timeout_ns(link) / TICKS_PER_TIMEOUT;
-	bool unheard = link->settings.hasty && counter_read(&link->received) == 0;
+	struct prober *prober = &session->prober;
+	int64_t next_ns = retire_timed_out(session, now_ns);
+	int64_t period_ns = timeout_ns(session) / TICKS_PER_TIMEOUT;
+	bool unheard = session->settings.hasty && counter_read(&session->received) == 0;
 
 	if (ledger_count(&prober->ledger) == 0) {
 		prober->ticking = false;
@@ -146,17 +146,17 @@ prober_expire(struct link *link, bool backlog, int64_t now_ns)
 			prober->ledger.tick += now_ns < prober->tick_ns + period_ns ? 1 : 2;
 		prober->tick_ns = now_ns + period_ns;
 		prober->ticking = true;
-		publish_question(link);
+		publish_question(session);
 	}
-	while (settle_oldest(link, unheard))
+	while (settle_oldest(session, unheard))
 		continue;
 	return MIN(next_ns, prober->tick_ns);
 }
 
 void
-prober_close(struct link *link)
+prober_close(struct session *session)
 {
-	while (settle_oldest(link, true))
+	while (settle_oldest(session, true))
 		continue;
 }
 
@@ -170,24 +170,24 @@ on_grid(int64_t ns, int64_t cadence_ns)
 }
 
 bool
-prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t grid_offset_ns,
+prober_start(struct session *session, int64_t now_ns, int64_t local_ns, int64_t grid_offset_ns,
 	     int64_t *again_ns)
 {
-	const struct link_settings *settings = &link->settings;
-	struct prober *prober = &link->prober;
+	const struct session_settings *settings = &session->settings;
+	struct prober *prober = &session->prober;
 	struct ledger *ledger = &prober->ledger;
-	uint32_t number = link->queued;
+	uint32_t number = session->queued;
 	int64_t due_ns = prober->next_ns;
 
-	/* Whatever frees a slot also brings the link's deadline forward. */
-	if (number - prober->oldest == LINK_SLOTS || link_queue_full(link) ||
+	/* Whatever frees a slot also brings the session's deadline forward. */
+	if (number - prober->oldest == SESSION_SLOTS || session_queue_full(session) ||
 	    prober->started == settings->limit) {
 		*again_ns = TIME_NEVER;
 		return false;
 	}
 	/* A peer that has stopped answering may have stopped reading, so spare its queue. */
-	if ((int32_t)(number - prober->answered_before) >= LINK_SLOTS && !settings->hasty)
-		due_ns = MAX(due_ns, attempt_of(link, number - 1)->began_ns + SILENT_CADENCE_NS);
+	if ((int32_t)(number - prober->answered_before) >= SESSION_SLOTS && !settings->hasty)
+		due_ns = MAX(due_ns, attempt_of(session, number - 1)->began_ns + SILENT_CADENCE_NS);
 	if (now_ns < due_ns) {
 		*again_ns = due_ns;
 		return false;
@@ -195,12 +195,12 @@ prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t grid_o
 
 	uint16_t path = number % settings->paths;
 
-	*attempt_of(link, number) = (struct attempt){
+	*attempt_of(session, number) = (struct attempt){
 		.exchange = {.sent_ns = local_ns, .seq = number, .path = path},
 		.began_ns = now_ns,
 		.overflowed = {ledger->overflowed[FORWARD], ledger->overflowed[BACKWARD]},
 		.open = true};
-	*link_triplet(link, number) = (struct triplet){
+	*session_triplet(session, number) = (struct triplet){
 		.probe = {.seq = settings->first_seq + prober->started,
 			  .path = path,
 			  .arrived = prober->heard_third,
@@ -213,7 +213,7 @@ prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t grid_o
 		prober->next_ns = on_grid(prober->next_ns + grid_offset_ns, settings->cadence_ns) -
 				  grid_offset_ns;
 	prober->started++;
-	link->queued++;
+	session->queued++;
 	return true;
 }
 
@@ -228,9 +228,10 @@ take_third(struct attempt *attempt, const struct probe *probe)
 }
 
 static void
-take_reply(struct link *link, uint32_t number, const struct probe *probe, const struct stamp *stamp)
+take_reply(struct session *session, uint32_t number, const struct probe *probe,
+	   const struct stamp *stamp)
 {
-	struct attempt *attempt = attempt_of(link, number);
+	struct attempt *attempt = attempt_of(session, number);
 	const struct attempt *older;
 
 	attempt->arrived |= 1U << probe->part;
@@ -241,38 +242,38 @@ take_reply(struct link *link, uint32_t number, const struct probe *probe, const 
 	if (attempt->arrived != ALL_PARTS || attempt->peer_arrived != ALL_PARTS)
 		return;
 	/* Those that it has overtaken by far go first, so that stamps come nearly in order. */
-	while ((older = oldest_open(link)) != NULL && oldest_has_left(link) &&
+	while ((older = oldest_open(session)) != NULL && oldest_has_left(session) &&
 	       older->began_ns < attempt->began_ns - EXCHANGE_REORDER_NS)
-		retire_oldest(link);
+		retire_oldest(session);
 	attempt->exchange.completed = true;
-	report(link, number);
+	report(session, number);
 }
 
 enum probe_drop
-prober_receive(struct link *link, const struct probe *probe, const struct stamp *stamp)
+prober_receive(struct session *session, const struct probe *probe, const struct stamp *stamp)
 {
-	struct prober *prober = &link->prober;
-	uint64_t index = probe->seq - link->settings.first_seq;
+	struct prober *prober = &session->prober;
+	uint64_t index = probe->seq - session->settings.first_seq;
 	uint32_t number = index;
-	struct attempt *attempt = attempt_of(link, number);
-	bool has_slot = prober->started - index <= LINK_SLOTS;
+	struct attempt *attempt = attempt_of(session, number);
+	bool has_slot = prober->started - index <= SESSION_SLOTS;
 
 	if (index >= prober->started)
 		return DROP_BAD_FIELD;
 	if (has_slot && (attempt->arrived & 1U << probe->part))
 		return DROP_DUPLICATE;
 	if (has_slot && attempt->open)
-		take_reply(link, number, probe, stamp);
+		take_reply(session, number, probe, stamp);
 	else if (prober->started - index > INT32_MAX ||
 		 !ledger_take_reply(&prober->ledger, number, probe, stamp))
 		return DROP_LATE;
-	counter_add(&link->received, 1);
+	counter_add(&session->received, 1);
 	if (precedes(prober->answered_before, number + 1))
 		prober->answered_before = number + 1;
 	if (probe->part != PART_THIRD)
 		return DROP_NONE;
 	prober->heard_third = true;
-	counter_add(&link->round_trips, 1);
+	counter_add(&session->round_trips, 1);
 	ledger_note_overflow(&prober->ledger, FORWARD, probe->overflowed);
 	if (probe->asked_back != 0)
 		ledger_take_fates(&prober->ledger, number - probe->asked_back, probe->fates,
@@ -281,11 +282,11 @@ prober_receive(struct link *link, const struct probe *probe, const struct stamp 
 }
 
 void
-prober_take_receipt(struct link *link, const struct receipt *receipt)
+prober_take_receipt(struct session *session, const struct receipt *receipt)
 {
-	struct ledger *ledger = &link->prober.ledger;
+	struct ledger *ledger = &session->prober.ledger;
 
 	ledger_note_overflow(ledger, FORWARD, receipt->overflowed);
-	ledger_take_fates(ledger, receipt->about.first_seq - link->settings.first_seq,
+	ledger_take_fates(ledger, receipt->about.first_seq - session->settings.first_seq,
 			  receipt->fates, receipt->about.count);
 }

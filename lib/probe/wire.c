@@ -193,7 +193,7 @@ write_third(const struct probe *probe, struct wire_probe *wire)
 }
 
 void
-wire_write(const struct probe *probe, const struct session *session, uint8_t *payload)
+wire_write(const struct probe *probe, const struct session_key *session, uint8_t *payload)
 {
 	struct wire_probe *wire = (struct wire_probe *)payload;
 

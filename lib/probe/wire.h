@@ -25,7 +25,7 @@ enum probe_part {
 #define ALL_PARTS ((1U << PARTS) - 1)
 
 /* The secret and the name of one session on one edge. Both ends derive the same. */
-struct session {
+struct session_key {
 	uint8_t key[WIRE_KEY_BYTES];
 	uint32_t id;
 };
@@ -68,11 +68,11 @@ extern const char *const probe_drop_names[PROBE_DROPS];
 /* Payloads are signed and checked by the burst of up to PACKET_BURST, which costs far less. */
 struct wire_seal {
 	const void *payload;
-	const struct session *session;
+	const struct session_key *session;
 };
 
 /* All but the MAC, in at most PROBE_BYTES_MIN bytes. What follows is padding with no meaning. */
-void wire_write(const struct probe *probe, const struct session *session, uint8_t *payload);
+void wire_write(const struct probe *probe, const struct session_key *session, uint8_t *payload);
 
 /* Writes the MAC into each payload. */
 void wire_sign(const struct wire_seal *seals, unsigned int count);

@@ -58,7 +58,7 @@ edge_record_to_json(const struct edge_record *record)
 	json_t *json = record_of("edge", edge_fields, record);
 	bool whole = offset_fields_write(json, record->has_offset ? &record->offset : NULL) &&
 		     json_object_set_new(json, "nic", nic_to_json(record)) == 0 &&
-		     fields_write(json, link_fields, record) &&
+		     fields_write(json, traffic_fields, record) &&
 		     json_object_set_new(json, "stamps", object_of(stamp_fields, record)) == 0 &&
 		     json_object_set_new(json, "paths", paths_to_json(record)) == 0;
 
@@ -153,7 +153,7 @@ edge_record_from_json(const json_t *json, struct edge_record *record, struct err
 	if (rc == 0)
 		rc = bounded_offset_read(nic, &record->nic, &record->has_nic, err);
 	if (rc == 0)
-		rc = fields_read(json, link_fields, record, err);
+		rc = fields_read(json, traffic_fields, record, err);
 	if (rc == 0)
 		rc = fields_read(json_object_get(json, "stamps"), stamp_fields, record, err);
 	return rc < 0 ? rc : paths_read(json_object_get(json, "paths"), record, err);

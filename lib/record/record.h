@@ -73,7 +73,7 @@ struct wall_record {
 	bool simulated;
 	bool stepped;
 	int64_t t_ns, wall_ns;
-	int64_t doubt_ns; /* how far it may have strayed from that line; 0 if not stated */
+	int64_t uncertainty_ns; /* how far it may have strayed from that line; 0 if not stated */
 };
 
 /* cluster = origin_cluster_ns + (reference's local - origin_local_ns) * (1 + rate_ppb / 1e9) */

@@ -22,7 +22,7 @@ const struct field edge_fields[] = {
 	{0},
 };
 
-const struct field link_fields[] = {
+const struct field traffic_fields[] = {
 	{EDGE("sent", COUNT, sent)},
 	{EDGE("completed", COUNT, completed)},
 	{EDGE("unconfirmed", NONZERO, unconfirmed)},
@@ -81,7 +81,7 @@ const struct field wall_fields[] = {
 	{WALL("simulated_clock", FLAG, simulated)},
 	{WALL("t_ns", INTEGER, t_ns), .required = true},
 	{WALL("wall_ns", INTEGER, wall_ns), .required = true},
-	{WALL("doubt_ns", NONZERO, doubt_ns)},
+	{WALL("doubt_ns", NONZERO, uncertainty_ns)},
 	{WALL("stepped", FLAG, stepped)},
 	{0},
 };

@@ -6,7 +6,7 @@
 /* The fields of each record, in the order that they are written. Private to this folder. */
 
 /* These are of a struct edge_record. */
-extern const struct field edge_fields[], link_fields[], nic_fields[], stamp_fields[];
+extern const struct field edge_fields[], traffic_fields[], nic_fields[], stamp_fields[];
 extern const struct field path_fields[], delay_fields[];
 /* These are of a struct clock_record. */
 extern const struct field clock_fields[], cluster_fields[];

@@ -19,7 +19,7 @@ span_ns(const json_t *object, const char *from, const char *to)
 }
 
 json_int_t
-offset_doubt_ns(const json_t *record)
+offset_uncertainty_ns(const json_t *record)
 {
 	return MAX(span_ns(record, "offset_lo_ns", "offset_ns"),
 		   span_ns(record, "offset_ns", "offset_hi_ns"));
@@ -48,7 +48,7 @@ time_print(FILE *out, const json_t *time)
 }
 
 static json_t *
-with_doubts(const json_t *rows, bool troubled_only)
+with_uncertainties(const json_t *rows, bool troubled_only)
 {
 	json_t *copies = json_array(), *row;
 	size_t i;
@@ -58,7 +58,8 @@ with_doubts(const json_t *rows, bool troubled_only)
 			continue;
 		row = json_copy(row);
 		if (json_is_integer(json_object_get(row, "offset_ns")))
-			json_object_set_new(row, "doubt_ns", json_integer(offset_doubt_ns(row)));
+			json_object_set_new(row, "doubt_ns",
+					    json_integer(offset_uncertainty_ns(row)));
 		json_array_append_new(copies, row);
 	}
 	return copies;
@@ -92,7 +93,7 @@ print_fleet(FILE *out, const json_t *fleet)
 	};
 	const json_t *clocks = json_object_get(fleet, "clocks");
 	bool large = json_array_size(clocks) > CLOCKS_LISTED_MAX;
-	json_t *listed = with_doubts(clocks, large);
+	json_t *listed = with_uncertainties(clocks, large);
 
 	if (large)
 		fprintf(out, "\n%zu of %zu nodes have cluster time; --json lists them.\n",
@@ -199,6 +200,7 @@ status_print(FILE *out, const json_t *reply)
 	time_print(out, json_object_get(telemetry, "time"));
 	troubles_print(out, telemetry);
 	print_section(out, port_columns, json_incref(json_object_get(telemetry, "ports")));
-	print_section(out, edge_columns, with_doubts(json_object_get(telemetry, "edges"), false));
+	print_section(out, edge_columns,
+		      with_uncertainties(json_object_get(telemetry, "edges"), false));
 	print_fleet(out, json_object_get(reply, "fleet") ?: telemetry);
 }

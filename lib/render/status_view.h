@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 /* From an edge's or a clock's offset to its farther bound: it need not lie midway between them. */
-json_int_t offset_doubt_ns(const json_t *record);
+json_int_t offset_uncertainty_ns(const json_t *record);
 
 /* One line from a `now` reply. */
 void time_print(FILE *out, const json_t *time);

@@ -135,8 +135,8 @@ choose_widths(const struct screen_column *columns, const struct screen_row *rows
 	int total = -GUTTER;
 
 	for (int i = 0; columns[i].title != NULL; i++) {
-		int most =
-			columns[i].right ? TEXT_MAX : CLAMP(COLS / 3, SPARK_POINTS, CELL_WIDTH_MAX);
+		int most = columns[i].right ? TEXT_MAX
+					    : CLAMPED(COLS / 3, SPARK_POINTS, CELL_WIDTH_MAX);
 
 		widths[i] = strlen(columns[i].title);
 		for (size_t row = 0; row < count; row++)

@@ -81,7 +81,7 @@ enum {
 	PEER_PORT,
 	PEER_STATUS,
 	PEER_OFFSET,
-	PEER_DOUBT,
+	PEER_UNCERTAINTY,
 	PEER_DRIFT,
 	PEER_DRIFT_TREND,
 	PEER_RTT,
@@ -114,7 +114,7 @@ fill_peer(struct screen_row *row, const json_t *edge)
 	SET(row, PEER_STATUS, "%s", text_of(edge, "status"));
 	if (json_is_integer(json_object_get(edge, "offset_ns"))) {
 		SET(row, PEER_OFFSET, "%lld", (long long)(probes ? offset_ns : 0 - offset_ns));
-		SET(row, PEER_DOUBT, "%s", cell_bound(offset_doubt_ns(edge)).text);
+		SET(row, PEER_UNCERTAINTY, "%s", cell_bound(offset_uncertainty_ns(edge)).text);
 		SET(row, PEER_DRIFT, "%.1f",
 		    probes ? drift_ppb : -drift_ppb / (1 + drift_ppb / 1e9));
 	}

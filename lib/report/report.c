@@ -120,7 +120,7 @@ series_get(struct report *report, struct series_list *list, const char *name, si
 unsigned int
 series_points(const struct series_list *list)
 {
-	return CLAMP(POINTS_OF_A_KIND / (list->count + 1), POINTS_MIN, TREND_BINS);
+	return CLAMPED(POINTS_OF_A_KIND / (list->count + 1), POINTS_MIN, TREND_BINS);
 }
 
 void
@@ -222,8 +222,8 @@ report_add_load(struct report *report, const json_t *record, int64_t logged_ns)
 	const char *node = text_of(record, "node"), *action = text_of(record, "action"), *resource;
 	char name[NODE_NAME_SIZE + PORT_NAME_SIZE];
 	/* It is journalled when it ends. */
-	int64_t length_ns = CLAMP(number_of(record, "end_ns") - number_of(record, "start_ns"), 0,
-				  LOAD_LENGTH_MAX_NS);
+	int64_t length_ns = CLAMPED(number_of(record, "end_ns") - number_of(record, "start_ns"), 0,
+				    LOAD_LENGTH_MAX_NS);
 	int64_t start_ns = logged_ns == RECORD_UNDATED ? RECORD_UNDATED : logged_ns - length_ns;
 	json_t *mean;
 

@@ -104,7 +104,7 @@ require_rising_map(const struct node_history *node, int64_t a_ns, int64_t b_ns)
 	struct time_map map;
 
 	require(time_map_build(node, first_ns, last_ns, &map, &coverage));
-	require(coverage.doubt_ns >= 0);
+	require(coverage.uncertainty_ns >= 0);
 	for (int i = 0; i <= STEPS_ALONG_A_MAP; i++) {
 		int64_t wall_ns = first_ns + (last_ns - first_ns) / STEPS_ALONG_A_MAP * i;
 		int64_t cluster_ns = time_map_apply(&map, wall_ns, &(enum way){0});
@@ -127,9 +127,9 @@ map_and_export(const char *const *paths)
 		for (size_t i = 0; i < history.node_count; i++) {
 			const struct node_history *node = &history.nodes[i];
 
-			for (size_t k = 0; k < node->knot_count; k++)
-				require_rising_map(node, node->knots[k / 2].ns[AXIS_WALL] - 1,
-						   node->knots[k].ns[AXIS_WALL]);
+			for (size_t k = 0; k < node->breakpoint_count; k++)
+				require_rising_map(node, node->breakpoints[k / 2].ns[AXIS_WALL] - 1,
+						   node->breakpoints[k].ns[AXIS_WALL]);
 		}
 		fine_or_refused(export_xla(&settings, paths, fuzz_folder(), outputs, &err));
 	}

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "channel/doorman.h"
+#include "channel/validator.h"
 #include "client/publisher.h"
 #include "fuzz.h"
 #include "sonded/control/feature.h"
@@ -41,11 +41,11 @@ static const char topology[] = "<topology version=\"2.0\"><object type=\"Machine
 static struct stage {
 	struct daemon daemon;
 	bool mirrored;
-	struct doorman doorman;
+	struct validator validator;
 	json_t *inbox, *ask_serials;
 	struct solve_job *job;
 	struct staged_run {
-		struct edge_run *run;
+		struct node_session *run;
 		bool measures, stopped;
 	} runs[RUNS_MAX];
 	size_t task_count;
@@ -107,7 +107,7 @@ channel_count(UNUSED const struct channel *channel, UNUSED enum channel_counter 
 const json_t *
 channel_complaints(UNUSED const struct channel *channel)
 {
-	return stage.doorman.complaints;
+	return stage.validator.complaints;
 }
 
 int
@@ -162,16 +162,16 @@ journal(void *daemon, json_t *record, bool own)
 }
 
 static void *
-start_edge(UNUSED void *context, struct edge_run *run, const struct edge_order *order,
+start_edge(UNUSED void *context, struct node_session *run, const struct edge_order *order,
 	   struct error *err)
 {
-	require(order->port < stage.daemon.port_count && order->link.cadence_ns >= 0);
-	require(order->link.probe_bytes >= PROBE_BYTES_MIN &&
-		order->link.probe_bytes <= stage.daemon.config.probe_bytes);
-	require(order->link.gap_ns >= 0 && order->link.gap_ns <= GAP_MAX_NS);
+	require(order->port < stage.daemon.port_count && order->session.cadence_ns >= 0);
+	require(order->session.probe_bytes >= PROBE_BYTES_MIN &&
+		order->session.probe_bytes <= stage.daemon.config.probe_bytes);
+	require(order->session.gap_ns >= 0 && order->session.gap_ns <= GAP_MAX_NS);
 	for (struct staged_run *slot = stage.runs; slot < stage.runs + RUNS_MAX; slot++)
 		if (slot->run == NULL) {
-			*slot = (struct staged_run){run, order->link.limit > 0};
+			*slot = (struct staged_run){run, order->session.limit > 0};
 			return slot;
 		}
 	error_set(err, ENOSPC, "too many edges");
@@ -249,9 +249,9 @@ finish_work(void)
 	}
 	for (struct staged_run *slot = stage.runs; slot < stage.runs + RUNS_MAX; slot++) {
 		if (slot->measures)
-			node_edge_finished(slot->run);
+			node_session_finished(slot->run);
 		if (slot->stopped) {
-			node_edge_stopped(slot->run);
+			node_session_stopped(slot->run);
 			*slot = (struct staged_run){0};
 		}
 	}
@@ -294,7 +294,7 @@ stage_deliver(json_t *message)
 	json_int_t place = json_integer_value(json_object_get(message, "serial"));
 	json_t *serial = json_array_get(stage.ask_serials, place);
 
-	if (doorman_judge(&stage.doorman, message) != CHANNEL_RECEIVED) {
+	if (validator_judge(&stage.validator, message) != CHANNEL_RECEIVED) {
 		json_decref(message);
 		return;
 	}
@@ -407,7 +407,7 @@ stage_open(bool mirrored)
 	if (daemon->flags == NULL)
 		prepare(daemon);
 	stage.mirrored = mirrored;
-	doorman_init(&stage.doorman, &daemon->plan.members, "a");
+	validator_init(&stage.validator, &daemon->plan.members, "a");
 	stage.inbox = json_array();
 	stage.ask_serials = json_array();
 	daemon->ports[0].health = (struct port_health){0};
@@ -442,7 +442,7 @@ stage_close(void)
 	solver_destroy(daemon->solver);
 	daemon->loop = sd_event_unref(daemon->loop);
 	unlinkat(daemon->state_dir_fd, "leases.jsonl", 0);
-	doorman_free(&stage.doorman);
+	validator_free(&stage.validator);
 	json_decref(stage.inbox);
 	json_decref(stage.ask_serials);
 }

@@ -115,7 +115,8 @@ static struct segment shared;
 static void
 append_numbered(uint64_t number)
 {
-	segment_append(&shared, RING_TSC, &(struct tie){number, -number, .run_start = number});
+	segment_append(&shared, RING_TSC,
+		       &(struct cross_stamp){number, -number, .run_start = number});
 }
 
 /* It reads the very slot that the writer takes next. */
@@ -127,12 +128,12 @@ read_doomed_entry(void *unused UNUSED)
 	for (int changes = 0; !finished;) {
 		uint64_t appended = segment_appended(&shared, RING_TSC);
 		int64_t wanted = appended - TSC_SLOTS + 1;
-		struct tie tie;
+		struct cross_stamp cross_stamp;
 
-		if (wanted <= 0 || !segment_read(&shared, RING_TSC, wanted - 1, &tie))
+		if (wanted <= 0 || !segment_read(&shared, RING_TSC, wanted - 1, &cross_stamp))
 			continue;
-		if (tie.ticks != wanted || tie.raw_ns != -wanted ||
-		    tie.run_start != (uint64_t)wanted)
+		if (cross_stamp.ticks != wanted || cross_stamp.raw_ns != -wanted ||
+		    cross_stamp.run_start != (uint64_t)wanted)
 			fault = "a torn entry passed its check";
 		if (appended != last && ++changes == ENOUGH_CHANGES)
 			satisfied_readers++;

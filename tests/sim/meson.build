@@ -3,7 +3,7 @@ sources = files(
   'edge_trial.c',
   'random_world.c',
   'sim_audit.c',
-  'sim_circuit.c',
+  'sim_session.c',
   'sim_clock.c',
   'sim_cluster.c',
   'sim_edge.c',

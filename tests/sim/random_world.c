@@ -60,7 +60,7 @@ random_host(struct seeded *random, const struct fit_settings *settings)
 		host.late_tx_ns = log_uniform(random, 10, 20000);
 	host.has_nic = seeded_chance(random, 0.4);
 	host.nic_clock = random_clock(random, settings->max_nic_wander_ppb_per_s);
-	host.tie_error_ns = (int64_t)seeded_uniform(random, -500, 500);
+	host.cross_stamp_error_ns = (int64_t)seeded_uniform(random, -500, 500);
 	return host;
 }
 

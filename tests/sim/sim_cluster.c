@@ -50,8 +50,8 @@ publish(void *context, const struct node_time *time)
 static const struct node_actions actions = {
 	.send = post_send,
 	.journal = audit_record,
-	.start_edge = circuit_start,
-	.stop_edge = circuit_stop,
+	.start_edge = session_start,
+	.stop_edge = session_stop,
 	.solve = solve,
 	.publish = publish,
 };
@@ -217,7 +217,7 @@ sim_node_kill(struct sim_node *node)
 	if (node->node == NULL)
 		return;
 	node_stop(node->node, sim_local_ns(node));
-	circuits_reap(node->cluster);
+	sessions_reap(node->cluster);
 	node_destroy(node->node);
 	node->node = NULL;
 	node->job = NULL;
@@ -245,8 +245,8 @@ sim_cluster_run(struct sim_cluster *cluster, double seconds)
 {
 	for (int64_t end_ns = cluster->true_ns + llround(seconds * 1e9);
 	     cluster->true_ns < end_ns;) {
-		circuits_reap(cluster);
-		circuits_exchange(cluster);
+		sessions_reap(cluster);
+		sessions_exchange(cluster);
 		cluster->true_ns += SIM_STEP_NS;
 		for (struct sim_node *node = cluster->nodes; node < cluster->nodes + cluster->count;
 		     node++) {

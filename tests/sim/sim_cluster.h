@@ -84,7 +84,7 @@ struct sim_cluster {
 	struct sim_post post;
 	SLIST_HEAD(, sim_boot) boots;
 	SLIST_HEAD(, sim_timescale) timescales;
-	struct sim_circuit *circuits;
+	struct sim_session *sessions;
 	/* While a clock's step cannot have been noticed yet. */
 	int64_t unchecked_from_ns, unchecked_until_ns;
 	double status_chance; /* that a node is asked for its status at a step */
@@ -138,12 +138,12 @@ bool post_send(void *context, const char *to, json_t *message);
 bool post_deliver(struct sim_node *node);
 void post_clear(struct sim_node *node);
 
-/* sim_circuit.c: probes. */
-void *circuit_start(void *context, struct edge_run *run, const struct edge_order *order,
+/* sim_session.c: probes. */
+void *session_start(void *context, struct node_session *run, const struct edge_order *order,
 		    struct error *err);
-void circuit_stop(void *context, void *circuit);
-void circuits_exchange(struct sim_cluster *cluster);
-void circuits_reap(struct sim_cluster *cluster);
+void session_stop(void *context, void *session);
+void sessions_exchange(struct sim_cluster *cluster);
+void sessions_reap(struct sim_cluster *cluster);
 
 /* sim_audit.c: the only part that compares with the truth. */
 void audit_record(void *context, json_t *record, bool own);

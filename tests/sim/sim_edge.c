@@ -20,7 +20,7 @@ struct flight {
 struct end {
 	const struct sim_host *host;
 	struct engine *engine;
-	struct link *link;
+	struct session *link;
 	int64_t wakes_ns;
 	/* Packets on their way here: a ring, in order of arrival. */
 	unsigned first, count;
@@ -74,8 +74,8 @@ sim_edge_create(const struct sim_world *world, struct seeded *random, sim_exchan
 	edge->context = context;
 	for (int i = 0; i < DIRECTIONS; i++) {
 		struct end *end = &edge->ends[i];
-		struct link_settings settings = {
-			.session.id = 1,
+		struct session_settings settings = {
+			.key.id = 1,
 			.gap_ns = MIN(GAP_NS, world->cadence_ns / 4),
 			.paths = world->paths,
 			.probe_bytes = PROBE_BYTES_MIN,
@@ -88,7 +88,7 @@ sim_edge_create(const struct sim_world *world, struct seeded *random, sim_exchan
 
 		end->host = &world->hosts[i];
 		end->engine = engine_create(PROBE_BYTES_MIN);
-		end->link = link_create(&settings);
+		end->link = session_create(&settings);
 		cr_assert(end->engine && end->link && engine_attach(end->engine, end->link));
 	}
 	return edge;
@@ -99,7 +99,7 @@ sim_edge_destroy(struct sim_edge *edge)
 {
 	for (int i = 0; i < DIRECTIONS; i++) {
 		engine_detach(edge->ends[i].engine, edge->ends[i].link);
-		link_destroy(edge->ends[i].link);
+		session_destroy(edge->ends[i].link);
 		engine_destroy(edge->ends[i].engine);
 	}
 	free(edge);
@@ -172,7 +172,7 @@ poll_end(struct sim_edge *edge, enum direction direction)
 
 	receive_arrived(edge, end, local_ns);
 	send_due(edge, direction, local_ns);
-	deadline_ns = CLAMP(engine_deadline(end->engine), local_ns, local_ns + 10 * NS_PER_MS);
+	deadline_ns = CLAMPED(engine_deadline(end->engine), local_ns, local_ns + 10 * NS_PER_MS);
 	end->wakes_ns = edge->now_ns + MAX(deadline_ns - local_ns, SERIALISE_NS);
 }
 

@@ -16,7 +16,7 @@
 #define JITTER_NS 4
 #define ASYMMETRY_NS 100
 #define LOPSIDED_NS 6000
-#define TIE_DOUBT_NS 30
+#define CROSS_STAMP_UNCERTAINTY_NS 30
 #define REFRESH_NS (250 * NS_PER_MS)
 #define LIVE_SOLVES 2
 #define REFERENCES 8
@@ -24,7 +24,7 @@
 struct port {
 	const struct sim_clock *host;
 	struct sim_clock nic;
-	int64_t tie_error_ns;
+	int64_t cross_stamp_error_ns;
 };
 
 struct fleet {
@@ -52,8 +52,8 @@ stamp_at(const struct fleet *fleet, const struct port *port, int64_t true_ns)
 
 	if (fleet->world->nic_clocks) {
 		stamp.source = STAMP_NIC;
-		stamp.ns += port->tie_error_ns;
-		stamp.slack_ns = TIE_DOUBT_NS;
+		stamp.ns += port->cross_stamp_error_ns;
+		stamp.slack_ns = CROSS_STAMP_UNCERTAINTY_NS;
 		stamp.nic_ns = sim_clock_read(&port->nic, true_ns, error_ns);
 	}
 	return stamp;
@@ -158,8 +158,9 @@ run_rail(struct fleet *fleet, const struct graph *graph, uint32_t rail)
 		fleet->ports[n] = (struct port){
 			.host = &fleet->clocks[n],
 			.nic = sim_clock_random(fleet->random, fleet->world->wander_ppb_per_s),
-			.tie_error_ns =
-				(int64_t)seeded_uniform(fleet->random, -TIE_DOUBT_NS, TIE_DOUBT_NS),
+			.cross_stamp_error_ns =
+				(int64_t)seeded_uniform(fleet->random, -CROSS_STAMP_UNCERTAINTY_NS,
+							CROSS_STAMP_UNCERTAINTY_NS),
 		};
 	for (uint32_t n = 0; n < graph->member_count; n++) {
 		size_t count =

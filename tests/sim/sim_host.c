@@ -21,8 +21,8 @@ take_stamp(const struct sim_host *host, int64_t true_ns, double error_ns, int64_
 	stamp.ns = sim_clock_read(&host->clock, true_ns, error_ns);
 	if (host->has_nic) {
 		stamp.source = STAMP_NIC;
-		stamp.ns += host->tie_error_ns;
-		stamp.slack_ns += llabs(host->tie_error_ns);
+		stamp.ns += host->cross_stamp_error_ns;
+		stamp.slack_ns += llabs(host->cross_stamp_error_ns);
 		stamp.nic_ns = sim_clock_read(&host->nic_clock, true_ns, error_ns);
 		stamp.nic_slack_ns = slack_ns;
 		stamp.nic_epoch = host->nic_step_seen && true_ns >= host->nic_clock.step_at_ns;

@@ -15,8 +15,9 @@ struct sim_host {
 
 	bool has_nic;
 	struct sim_clock nic_clock;
-	bool nic_step_seen;   /* so that the epoch changes with it */
-	int64_t tie_error_ns; /* in every stamp converted from the NIC's clock, and in its slack */
+	bool nic_step_seen;           /* so that the epoch changes with it */
+	int64_t cross_stamp_error_ns; /* in every stamp converted from the NIC's clock, and in its
+					 slack */
 };
 
 struct stamp sim_stamp_sent(const struct sim_host *host, int64_t true_ns, struct seeded *random);

@@ -209,7 +209,7 @@ Test(edge_events, each_path_has_its_own_round_trip)
 Test(edge_events, nic_figure_is_free_of_the_tie_to_the_host)
 {
 	fit_nics();
-	world.hosts[FORWARD].tie_error_ns = 400;
+	world.hosts[FORWARD].cross_stamp_error_ns = 400;
 	run_for(11900);
 	trial_print(&trial, "NIC clocks");
 	cr_expect_eq(trial.nic.given, 3);

@@ -17,9 +17,9 @@
 #include "sonded/control/timescale_file.h"
 #include "sonded/control/wall_sampler.h"
 #include "sonded/control/worker.h"
-#include "sonded/dataplane/circuits.h"
 #include "sonded/dataplane/cores.h"
 #include "sonded/dataplane/ports.h"
+#include "sonded/dataplane/sessions.h"
 #include "sonded/services/query.h"
 
 /* A reference has a connection to every member, and schedulers bring many clients. */
@@ -140,7 +140,7 @@ static void
 release(struct daemon *daemon)
 {
 	cores_stop(daemon);
-	circuits_collect(daemon, daemon_now(daemon));
+	sessions_collect(daemon, daemon_now(daemon));
 	worker_stop(daemon->solver_worker);
 	remote_abandon(daemon);
 	features_stop(daemon);

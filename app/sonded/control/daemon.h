@@ -19,7 +19,7 @@ struct daemon_port {
 	unsigned int core;
 	struct polled_port polled; /* polled.port is NULL while it is closed */
 	bool closing;
-	unsigned int circuit_count;
+	unsigned int session_count;
 	struct port_status status;
 	int failure; /* why it is closed or closing, and in words: */
 	struct error trouble;
@@ -65,7 +65,7 @@ struct daemon {
 	struct daemon_core cores[PORTS_MAX];
 	struct port_keeper *port_keeper; /* private to ports.c */
 	int core_claims_fd;
-	LIST_HEAD(, circuit) circuits;
+	LIST_HEAD(, polled_session) sessions;
 
 	struct query_table *queries;
 	LIST_HEAD(, query) charged_queries; /* unanswered, and of users who are not trusted */

@@ -10,8 +10,8 @@
 #include "sonded/control/journal_clock.h"
 #include "sonded/control/wall_sampler.h"
 #include "sonded/control/worker.h"
-#include "sonded/dataplane/circuits.h"
 #include "sonded/dataplane/ports.h"
+#include "sonded/dataplane/sessions.h"
 
 /* A loop that is awake anyway looks this often at what the other threads have for it. */
 #define COLLECT_NS (10 * NS_PER_MS)
@@ -81,12 +81,12 @@ solve(void *context, struct solve_job *job)
 const struct node_actions daemon_actions = {
 	.send = send_message,
 	.journal = journal,
-	.start_edge = circuit_start,
-	.stop_edge = circuit_stop,
-	.set_cadence = circuit_set_cadence,
-	.pass_question = circuit_pass_question,
-	.pass_receipt = circuit_pass_receipt,
-	.count_round_trips = circuit_count_round_trips,
+	.start_edge = session_start,
+	.stop_edge = session_stop,
+	.set_cadence = session_set_cadence,
+	.pass_question = session_pass_question,
+	.pass_receipt = session_pass_receipt,
+	.count_round_trips = session_count_round_trips,
 	.solve = solve,
 	.publish = clock_publish,
 };
@@ -142,7 +142,7 @@ collect(struct daemon *daemon, int64_t now_ns)
 {
 	wall_sampler_collect(daemon);
 	daemon->collected_ns = now_ns;
-	circuits_collect(daemon, now_ns);
+	sessions_collect(daemon, now_ns);
 }
 
 /* It only ends the loop's wait. */

@@ -26,7 +26,7 @@ struct wall_sampler {
 static struct wall_reading
 read_and_publish(struct publisher *publisher)
 {
-	struct wall_reading best = {.doubt_ns = INT64_MAX};
+	struct wall_reading best = {.uncertainty_ns = INT64_MAX};
 	int64_t before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 
 	for (int i = 0; i < TRIES; i++) {
@@ -34,11 +34,11 @@ read_and_publish(struct publisher *publisher)
 		int64_t after_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 		int64_t half_ns = (after_ns - before_ns + 1) / 2;
 
-		if (half_ns < best.doubt_ns)
+		if (half_ns < best.uncertainty_ns)
 			best = (struct wall_reading){before_ns + half_ns, wall_ns, half_ns};
 		before_ns = after_ns;
 	}
-	publisher_wall(publisher, best.t_ns, best.wall_ns, best.doubt_ns);
+	publisher_wall(publisher, best.t_ns, best.wall_ns, best.uncertainty_ns);
 	return best;
 }
 

@@ -11,7 +11,7 @@
 
 #include "base/ring.h"
 
-/* Each circuit and port has room kept for the order that ends it, which therefore never fails. */
+/* Each session and port has room kept for the order that ends it, which therefore never fails. */
 #define ORDERS_MAX 8192
 #define SLICES_MAX 256
 /* Going to sleep and waking costs more than a wait this short. */
@@ -24,7 +24,7 @@
 #define DRAIN_TURNS_MAX 256
 
 struct slice_note {
-	struct circuit *circuit;
+	struct polled_session *session;
 	struct slice slice;
 };
 
@@ -33,7 +33,7 @@ struct poller {
 	pthread_t thread;
 	struct ring *orders, *slices;
 	struct ring
-		*attachments; /* circuits: a peer's first probes may be read before the order is */
+		*attachments; /* sessions: a peer's first probes may be read before the order is */
 	int wake_fd;
 	/* The control core's. */
 	uint64_t orders_given, orders_reserved;
@@ -50,16 +50,16 @@ struct poller {
 };
 
 void
-circuit_on_exchange(void *context, const struct exchange *exchange)
+session_on_exchange(void *context, const struct exchange *exchange)
 {
-	struct circuit *circuit = context;
-	struct poller *poller = circuit->poller;
-	const struct slice *slice = reducer_add(circuit->reducer, exchange);
+	struct polled_session *session = context;
+	struct poller *poller = session->poller;
+	const struct slice *slice = reducer_add(session->reducer, exchange);
 
-	if (circuit->lane != NULL)
-		recorder_push(circuit->lane, circuit->recording_session, exchange);
+	if (session->lane != NULL)
+		recorder_push(session->lane, session->recording_session, exchange);
 	if (slice != NULL) {
-		poller->outgoing.circuit = circuit;
+		poller->outgoing.session = session;
 		poller->outgoing.slice = *slice;
 		if (!ring_push(poller->slices, &poller->outgoing))
 			counter_add(&poller->slices_dropped, 1);
@@ -67,13 +67,13 @@ circuit_on_exchange(void *context, const struct exchange *exchange)
 }
 
 void
-circuit_on_measured_exchange(void *context, const struct exchange *exchange)
+session_on_measured_exchange(void *context, const struct exchange *exchange)
 {
-	struct circuit *circuit = context;
+	struct polled_session *session = context;
 
-	circuit->on_exchange(circuit->context, exchange);
-	if (exchange->stage != EXCHANGE_OVERDUE && --circuit->exchanges_left == 0)
-		atomic_store(&circuit->finished, true);
+	session->on_exchange(session->context, exchange);
+	if (exchange->stage != EXCHANGE_OVERDUE && --session->exchanges_left == 0)
+		atomic_store(&session->finished, true);
 }
 
 static void
@@ -86,12 +86,12 @@ remove_port(struct poller *poller, struct polled_port *port)
 }
 
 static void
-detach(struct circuit *circuit)
+detach(struct polled_session *session)
 {
-	engine_detach(circuit->port->engine, circuit->link);
-	if (circuit->reducer != NULL)
-		circuit->last_slice = reducer_flush(circuit->reducer);
-	atomic_store(&circuit->released, true);
+	engine_detach(session->port->engine, session->end);
+	if (session->reducer != NULL)
+		session->last_slice = reducer_flush(session->reducer);
+	atomic_store(&session->released, true);
 }
 
 /*
@@ -146,10 +146,10 @@ note_time(struct poller *poller, int64_t now_ns)
 static void
 attach_waiting(struct poller *poller)
 {
-	struct circuit *circuit;
+	struct polled_session *session;
 
-	while (ring_pop(poller->attachments, &circuit))
-		engine_attach(circuit->port->engine, circuit->link);
+	while (ring_pop(poller->attachments, &session))
+		engine_attach(session->port->engine, session->end);
 }
 
 /* Returns whether more packets may be waiting. */
@@ -188,13 +188,13 @@ serve(struct poller *poller, struct polled_port *polled)
 }
 
 static void
-write_receipt(struct poller *poller, struct circuit *circuit)
+write_receipt(struct poller *poller, struct polled_session *session)
 {
-	port_finish_wait(circuit->port->port, PORT_ALL_READY);
-	for (int turn = 0; turn < DRAIN_TURNS_MAX && serve(poller, circuit->port); turn++)
+	port_finish_wait(session->port->port, PORT_ALL_READY);
+	for (int turn = 0; turn < DRAIN_TURNS_MAX && serve(poller, session->port); turn++)
 		continue;
-	atomic_store(&circuit->receipt_state,
-		     engine_write_receipt(circuit->port->engine, circuit->link, &circuit->receipt)
+	atomic_store(&session->receipt_state,
+		     engine_write_receipt(session->port->engine, session->end, &session->receipt)
 			     ? RECEIPT_WRITTEN
 			     : RECEIPT_FREE);
 }
@@ -202,7 +202,7 @@ write_receipt(struct poller *poller, struct circuit *circuit)
 static void
 obey(struct poller *poller, const struct order *order)
 {
-	struct circuit *circuit = order->circuit;
+	struct polled_session *session = order->session;
 
 	attach_waiting(poller);
 	switch (order->type) {
@@ -218,17 +218,17 @@ obey(struct poller *poller, const struct order *order)
 	case ORDER_ATTACH:
 		break;
 	case ORDER_DETACH:
-		detach(circuit);
+		detach(session);
 		break;
 	case ORDER_CADENCE:
-		engine_set_cadence(circuit->port->engine, circuit->link, order->duration_ns);
+		engine_set_cadence(session->port->engine, session->end, order->duration_ns);
 		break;
 	case ORDER_WRITE_RECEIPT:
-		write_receipt(poller, circuit);
+		write_receipt(poller, session);
 		break;
 	case ORDER_TAKE_RECEIPT:
-		engine_take_receipt(circuit->port->engine, circuit->link, &circuit->receipt);
-		atomic_store(&circuit->receipt_state, RECEIPT_FREE);
+		engine_take_receipt(session->port->engine, session->end, &session->receipt);
+		atomic_store(&session->receipt_state, RECEIPT_FREE);
 		break;
 	case ORDER_STOP:
 		poller->stopping = true;
@@ -356,7 +356,7 @@ poller_start(const struct poller_settings *settings, struct poller **started, st
 		return error_no_memory(err);
 	poller->settings = *settings;
 	poller->orders = ring_create(ORDERS_MAX, sizeof(struct order));
-	poller->attachments = ring_create(ORDERS_MAX, sizeof(struct circuit *));
+	poller->attachments = ring_create(ORDERS_MAX, sizeof(struct polled_session *));
 	poller->slices = ring_create(SLICES_MAX, sizeof(struct slice_note));
 	poller->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	poller->orders_reserved = 1;
@@ -403,18 +403,18 @@ poller_order(struct poller *poller, const struct order *order)
 	poller->orders_reserved += begins - ends;
 	poller->orders_given++;
 	if (order->type == ORDER_ATTACH)
-		ring_push(poller->attachments, &order->circuit);
+		ring_push(poller->attachments, &order->session);
 	ring_push(poller->orders, order);
 	eventfd_write(poller->wake_fd, 1);
 	return true;
 }
 
 const struct slice *
-poller_take_slice(struct poller *poller, struct circuit **circuit)
+poller_take_slice(struct poller *poller, struct polled_session **session)
 {
 	if (!ring_pop(poller->slices, &poller->taken))
 		return NULL;
-	*circuit = poller->taken.circuit;
+	*session = poller->taken.session;
 	return &poller->taken.slice;
 }
 

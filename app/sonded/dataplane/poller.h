@@ -36,12 +36,12 @@ enum receipt_state {
 };
 
 /* One session of one edge, as the poll core runs it. */
-struct circuit {
+struct polled_session {
 	struct poller *poller;
 	struct polled_port *port;
 	struct route *route;
-	struct link *link;
-	struct edge_run *run;
+	struct session *end;
+	struct node_session *run;
 	/* At the end that probes: */
 	struct reducer *reducer; /* for a standing edge; a measurement has these two: */
 	void (*on_exchange)(void *context, const struct exchange *exchange);
@@ -57,12 +57,12 @@ struct circuit {
 	int64_t asked_ns; /* the control core's: since when it has awaited a receipt, or 0 */
 	_Atomic enum receipt_state receipt_state;
 	struct receipt receipt;
-	LIST_ENTRY(circuit) entry;
+	LIST_ENTRY(polled_session) entry;
 };
 
-/* For struct link_settings, with the circuit as context. */
-void circuit_on_exchange(void *context, const struct exchange *exchange);
-void circuit_on_measured_exchange(void *context, const struct exchange *exchange);
+/* For struct session_settings, with the session as context. */
+void session_on_exchange(void *context, const struct exchange *exchange);
+void session_on_measured_exchange(void *context, const struct exchange *exchange);
 
 enum order_type {
 	ORDER_ADD_PORT,
@@ -79,7 +79,7 @@ enum order_type {
 struct order {
 	enum order_type type;
 	struct polled_port *port;
-	struct circuit *circuit;
+	struct polled_session *session;
 	int64_t duration_ns;
 };
 
@@ -100,8 +100,8 @@ void poller_destroy(struct poller *poller);
 /* Orders are carried out in turn. False, and nothing is ordered, if too many are waiting. */
 bool poller_order(struct poller *poller, const struct order *order);
 
-/* The oldest slice that is waiting and its circuit, or NULL. It lasts until the next call. */
-const struct slice *poller_take_slice(struct poller *poller, struct circuit **circuit);
+/* The oldest slice that is waiting and its session, or NULL. It lasts until the next call. */
+const struct slice *poller_take_slice(struct poller *poller, struct polled_session **session);
 
 /* As engine_set_grid(), for all its ports. */
 void poller_set_grid(struct poller *poller, int64_t offset_ns);

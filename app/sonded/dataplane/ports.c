@@ -102,8 +102,9 @@ note_failure(struct daemon *daemon, struct daemon_port *port, int rc, const stru
 {
 	int64_t *after_ns = &daemon->port_keeper->retry_after_ns[port - daemon->ports];
 
-	*after_ns = CLAMP(2 * *after_ns, RETRY_NS,
-			  port->spec.transport == TRANSPORT_VERBS ? RETRY_VERBS_MAX_NS : RETRY_NS);
+	*after_ns =
+		CLAMPED(2 * *after_ns, RETRY_NS,
+			port->spec.transport == TRANSPORT_VERBS ? RETRY_VERBS_MAX_NS : RETRY_NS);
 	if (port->failure == 0 || strcmp(port->trouble.text, err->text) != 0)
 		log_warning("%s", err->text);
 	port->failure = rc;
@@ -480,7 +481,7 @@ ports_tend(struct daemon *daemon, int64_t now_ns, struct error *err)
 		if (daemon_port_is_open(port))
 			check_port(daemon, port);
 		else if (port->closing && atomic_load(&port->polled.released) &&
-			 port->circuit_count == 0)
+			 port->session_count == 0)
 			close_port(daemon, port);
 		tell_node(daemon, port);
 		hopeless += port->failure == -ENOTSUP;

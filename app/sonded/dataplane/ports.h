@@ -28,7 +28,7 @@ int ports_open(struct daemon *daemon, struct error *err);
  */
 int ports_tend(struct daemon *daemon, int64_t now_ns, struct error *err);
 
-/* Once the pollers have stopped and the circuits are gone. */
+/* Once the pollers have stopped and the sessions are gone. */
 void ports_close(struct daemon *daemon);
 
 json_t *ports_describe(const struct daemon *daemon);

@@ -238,7 +238,7 @@ add_links(struct evidence *evidence, const struct daemon *daemon, const json_t *
 		struct evidence_edge edge;
 
 		if (json_object_get(replies, text_of(item, "dst")) == NULL ||
-		    !link_figures_unpack(json_object_get(item, "figures"), &edge.figures))
+		    !edge_figures_unpack(json_object_get(item, "figures"), &edge.figures))
 			continue;
 		edge.senders[FORWARD] = evidence_port(evidence, node, text_of(item, "src_port"));
 		edge.senders[BACKWARD] =

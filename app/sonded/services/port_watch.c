@@ -52,7 +52,7 @@ port_watch_links(const struct daemon *daemon)
 				edges, OBJECT({"src_port", text_or_null(edge->last.port)},
 					      {"dst", text_or_null(edge->last.peer)},
 					      {"dst_port", text_or_null(edge->last.peer_port)},
-					      {"figures", link_figures_pack(&edge->figures)}));
+					      {"figures", edge_figures_pack(&edge->figures)}));
 	return OBJECT({"status", json_string("success")}, {"ports", port_watch_list_ports(daemon)},
 		      {"edges", edges}, {"stalled_ratio", json_real(watch->stalled_ratio)},
 		      {"plan_id", record_id_to_json(daemon->plan.id)});

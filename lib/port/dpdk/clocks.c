@@ -32,12 +32,13 @@ read_ethdev(void *context, struct clock_bracket *bracket)
 }
 
 static bool
-tie(struct dpdk_clocks *clocks, const struct dpdk_device *device, struct foreign_clock foreign)
+correlator(struct dpdk_clocks *clocks, const struct dpdk_device *device,
+	   struct foreign_clock foreign)
 {
 	const struct port_settings *settings = device->settings;
 
-	if (clock_tie_create(&foreign, &settings->clock, settings->max_wander_ppb_per_s,
-			     &clocks->ties[clocks->count]) < 0)
+	if (correlator_create(&foreign, &settings->clock, settings->max_wander_ppb_per_s,
+			      &clocks->correlators[clocks->count]) < 0)
 		return false;
 	clocks->count++;
 	return true;
@@ -63,7 +64,7 @@ open_verbs_device(const char *interface)
 }
 
 static void
-tie_bifurcated(struct dpdk_clocks *clocks, const struct dpdk_device *device)
+correlate_bifurcated(struct dpdk_clocks *clocks, const struct dpdk_device *device)
 {
 	struct foreign_clock nic = {.read = read_ethdev, .context = clocks, .source = STAMP_NIC};
 	int phc_index = kernel_link_phc_index(&device->link);
@@ -72,16 +73,16 @@ tie_bifurcated(struct dpdk_clocks *clocks, const struct dpdk_device *device)
 
 	/* With packet pacing it gives the time of the last pacing tick instead. */
 	if (strstr(device->devargs, "tx_pp=") == NULL)
-		tie(clocks, device, nic);
+		correlator(clocks, device, nic);
 	clocks->verbs = open_verbs_device(device->link.name);
 	if (clocks->verbs != NULL && ibv_query_device_ex(clocks->verbs, NULL, &attributes) == 0) {
 		nic.read = verbs_clock_read;
 		nic.context = clocks->verbs;
 		nic.mask = attributes.completion_timestamp_mask;
-		tie(clocks, device, nic);
+		correlator(clocks, device, nic);
 	}
 	if (phc_index >= 0 && phc_open(phc_index, &clocks->phc, &ignored) == 0)
-		tie(clocks, device, phc_clock(clocks->phc));
+		correlator(clocks, device, phc_clock(clocks->phc));
 }
 
 /*
@@ -89,7 +90,7 @@ tie_bifurcated(struct dpdk_clocks *clocks, const struct dpdk_device *device)
  * works, rte_eth_read_clock() is passed over: some releases of igc and ice give the host's there.
  */
 static void
-tie_owned(struct dpdk_clocks *clocks, const struct dpdk_device *device)
+correlate_owned(struct dpdk_clocks *clocks, const struct dpdk_device *device)
 {
 	struct foreign_clock nic = {.read = read_timesync, .context = clocks, .source = STAMP_NIC};
 	struct rte_eth_dev_info info;
@@ -98,11 +99,12 @@ tie_owned(struct dpdk_clocks *clocks, const struct dpdk_device *device)
 	if (rte_eth_dev_info_get(device->id, &info) == 0 &&
 	    strcmp(info.driver_name, "net_ice") == 0)
 		nic.stamp_mask = UINT32_MAX;
-	clocks->timesync = rte_eth_timesync_enable(device->id) == 0 && tie(clocks, device, nic);
+	clocks->timesync =
+		rte_eth_timesync_enable(device->id) == 0 && correlator(clocks, device, nic);
 	nic.read = read_ethdev;
 	nic.stamp_mask = 0; /* a few bits could fit the wrong clock by chance */
 	if (!clocks->timesync && device->stamps_rx)
-		tie(clocks, device, nic);
+		correlator(clocks, device, nic);
 }
 
 void
@@ -110,18 +112,18 @@ dpdk_clocks_open(struct dpdk_clocks *clocks, const struct dpdk_device *device)
 {
 	*clocks = (struct dpdk_clocks){.id = device->id};
 	if (device->driver == &dpdk_af_packet && device->stamps_rx)
-		tie(clocks, device, clock_tie_wall);
+		correlator(clocks, device, correlator_wall);
 	else if (device->driver == &dpdk_bifurcated && device->stamps_rx)
-		tie_bifurcated(clocks, device);
+		correlate_bifurcated(clocks, device);
 	else if (device->physical && device->kernel_role == KERNEL_ABSENT)
-		tie_owned(clocks, device);
+		correlate_owned(clocks, device);
 }
 
 void
 dpdk_clocks_close(struct dpdk_clocks *clocks)
 {
 	for (unsigned int i = 0; i < clocks->count; i++)
-		clock_tie_destroy(clocks->ties[i]);
+		correlator_destroy(clocks->correlators[i]);
 	if (clocks->verbs != NULL)
 		ibv_close_device(clocks->verbs);
 	if (clocks->phc != NULL)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port/clock/clock_tie_phc.h"
+#include "port/clock/phc.h"
 #include "port/dpdk/device.h"
 
 #define DPDK_CLOCKS_MAX 3
@@ -11,15 +11,15 @@
  * with its PHC's time, as its firmware is set, and may offer the wrong one or none to read.
  */
 struct dpdk_clocks {
-	struct clock_tie *ties[DPDK_CLOCKS_MAX]; /* the cheapest to read first */
+	struct correlator *correlators[DPDK_CLOCKS_MAX]; /* the cheapest to read first */
 	unsigned int count;
-	bool timesync; /* then ties[0] is the clock of the transmit latch */
+	bool timesync; /* then correlators[0] is the clock of the transmit latch */
 	uint16_t id;
 	struct ibv_context *verbs;
 	struct phc *phc;
 };
 
-/* Ties those that can be read and that run. The device must be started. */
+/* Correlators those that can be read and that run. The device must be started. */
 void dpdk_clocks_open(struct dpdk_clocks *clocks, const struct dpdk_device *device);
 void dpdk_clocks_close(struct dpdk_clocks *clocks);
 

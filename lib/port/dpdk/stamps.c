@@ -98,9 +98,10 @@ dpdk_stamps_check(const struct dpdk_stamps *stamps, struct port_status *status, 
 		stamp_trial_report(tx, rx, &stamps->port->settings.spec, stamps->lack, status, err);
 
 	if (status->rx_stamps == STAMP_NIC)
-		status->nic_clock_doubt_ns = clock_tie_doubt_ns(stamps->rx.tie);
+		status->nic_clock_doubt_ns = correlator_uncertainty_ns(stamps->rx.correlator);
 	if (status->tx_stamps == STAMP_NIC) {
-		status->nic_clock_doubt_ns = clock_tie_doubt_ns(stamps->clocks.ties[0]);
+		status->nic_clock_doubt_ns =
+			correlator_uncertainty_ns(stamps->clocks.correlators[0]);
 		status->stamp_interval_ns = counter_read(&stamps->tx.interval_ns);
 	}
 	if (status->note[0] == '\0' && (fell_back(tx) || fell_back(rx)))
@@ -144,10 +145,10 @@ miss(struct dpdk_stamps *stamps, struct stamp_trial *trial, enum port_counter re
 
 /* A stamp must fall between two instants that the poll core saw for itself. */
 static int
-convert_within(const struct clock_tie *tie, uint64_t ticks, int64_t from_ns, int64_t to_ns,
+convert_within(const struct correlator *correlator, uint64_t ticks, int64_t from_ns, int64_t to_ns,
 	       struct stamp *stamp)
 {
-	int rc = clock_tie_convert(tie, ticks, stamp);
+	int rc = correlator_convert(correlator, ticks, stamp);
 
 	if (rc == 0 &&
 	    (stamp->ns + stamp->slack_ns < from_ns || stamp->ns - stamp->slack_ns > to_ns))
@@ -165,7 +166,7 @@ field_of(const struct dpdk_rx_field *rx, const struct rte_mbuf *mbuf, uint64_t *
 }
 
 /* The cheapest clock on which a real packet's stamp makes sense, even if that one is in doubt. */
-static struct clock_tie *
+static struct correlator *
 find_clock(struct dpdk_stamps *stamps, const struct rte_mbuf *mbuf)
 {
 	uint64_t ticks;
@@ -173,11 +174,11 @@ find_clock(struct dpdk_stamps *stamps, const struct rte_mbuf *mbuf)
 	if (!field_of(&stamps->rx, mbuf, &ticks))
 		return NULL;
 	for (unsigned int i = 0; i < stamps->clocks.count; i++) {
-		struct clock_tie *tie = stamps->clocks.ties[i];
+		struct correlator *correlator = stamps->clocks.correlators[i];
 
-		if (clock_tie_read(tie) == 0 &&
-		    clock_tie_showed(tie, ticks, stamps->rx.drained_ns - QUEUEING_MAX_NS))
-			return tie;
+		if (correlator_read(correlator) == 0 &&
+		    correlator_showed(correlator, ticks, stamps->rx.drained_ns - QUEUEING_MAX_NS))
+			return correlator;
 	}
 	return NULL;
 }
@@ -187,24 +188,24 @@ dpdk_rx_field_read(struct dpdk_stamps *stamps, struct rte_mbuf *const *mbufs,
 		   struct packet_in *packets, unsigned int count)
 {
 	struct dpdk_rx_field *rx = &stamps->rx;
-	struct clock_tie *tie = rx->tie;
+	struct correlator *correlator = rx->correlator;
 	int64_t fetched_ns = now_ns(stamps);
 
-	if (tie == NULL)
-		rx->tie = tie = find_clock(stamps, mbufs[count - 1]);
-	else if (clock_tie_read(tie) < 0)
-		tie = NULL;
+	if (correlator == NULL)
+		rx->correlator = correlator = find_clock(stamps, mbufs[count - 1]);
+	else if (correlator_read(correlator) < 0)
+		correlator = NULL;
 	for (unsigned int i = 0; i < count; i++) {
 		struct stamp *stamp = &packets[i].stamp;
 		int rc = -ENODATA;
 		uint64_t ticks;
 
 		*stamp = (struct stamp){.source = STAMP_NONE};
-		if (tie != NULL && field_of(rx, mbufs[i], &ticks)) {
+		if (correlator != NULL && field_of(rx, mbufs[i], &ticks)) {
 			int64_t from_ns = MAX(rx->drained_ns - QUEUEING_MAX_NS, rx->arrived_ns);
 
 			rx->last_ticks = ticks;
-			rc = convert_within(tie, ticks, from_ns, fetched_ns, stamp);
+			rc = convert_within(correlator, ticks, from_ns, fetched_ns, stamp);
 		}
 		if (stamp->source == STAMP_NIC)
 			rx->arrived_ns = stamp->ns - stamp->slack_ns;
@@ -253,15 +254,16 @@ bool
 dpdk_tx_latch_poll(struct dpdk_stamps *stamps, struct packet_sent *sent)
 {
 	struct dpdk_tx_latch *latch = &stamps->tx;
-	struct clock_tie *tie = stamps->clocks.ties[0];
+	struct correlator *correlator = stamps->clocks.correlators[0];
 	int64_t polled_ns = now_ns(stamps);
 	int rc = -EAGAIN;
 	uint64_t ticks;
 
 	/* From the first poll, since this thread may have been stopped before the frame left. */
 	latch->deadline_ns = MIN(latch->deadline_ns, polled_ns + LATCH_WAIT_NS);
-	if (read_latch(stamps, &ticks) && clock_tie_read(tie) == 0)
-		rc = convert_within(tie, ticks, latch->sent_ns, now_ns(stamps), &sent->stamp);
+	if (read_latch(stamps, &ticks) && correlator_read(correlator) == 0)
+		rc = convert_within(correlator, ticks, latch->sent_ns, now_ns(stamps),
+				    &sent->stamp);
 	if (rc == 0) {
 		latch->busy = false;
 		measure_interval(latch, now_ns(stamps) - latch->sent_ns);
@@ -283,12 +285,12 @@ dpdk_tx_latch_poll(struct dpdk_stamps *stamps, struct packet_sent *sent)
 int64_t
 dpdk_stamps_idle(struct dpdk_stamps *stamps)
 {
-	struct clock_tie *chosen = stamps->rx.tie;
+	struct correlator *chosen = stamps->rx.correlator;
 	int64_t wait_ns = TIME_NEVER;
 
 	for (unsigned int i = 0; i < stamps->clocks.count; i++) {
-		if (chosen == NULL || chosen == stamps->clocks.ties[i]) {
-			int64_t next_ns = clock_tie_idle(stamps->clocks.ties[i]);
+		if (chosen == NULL || chosen == stamps->clocks.correlators[i]) {
+			int64_t next_ns = correlator_idle(stamps->clocks.correlators[i]);
 
 			wait_ns = MIN(wait_ns, next_ns);
 		}

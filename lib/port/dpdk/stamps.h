@@ -16,7 +16,7 @@ struct dpdk_rx_field {
 	struct stamp_trial trial;
 	int offset;
 	uint64_t flag;
-	struct clock_tie *_Atomic tie; /* of the clock that they have proved to be on */
+	struct correlator *_Atomic correlator; /* of the clock that they have proved to be on */
 	uint64_t last_ticks;
 	int64_t drained_ns; /* what is in the queue came after this */
 	int64_t arrived_ns; /* and after this, the earliest that the NIC's last stamp can mean */

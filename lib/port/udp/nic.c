@@ -91,7 +91,7 @@ switch_on(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 }
 
 static int
-tie_clock(struct udp_nic *nic, const struct port_settings *settings, struct error *err)
+correlator_clock(struct udp_nic *nic, const struct port_settings *settings, struct error *err)
 {
 	int rc = phc_open(nic->phc_index, &nic->phc, err);
 
@@ -100,7 +100,8 @@ tie_clock(struct udp_nic *nic, const struct port_settings *settings, struct erro
 
 	struct foreign_clock clock = phc_clock(nic->phc);
 
-	rc = clock_tie_create(&clock, &settings->clock, settings->max_wander_ppb_per_s, &nic->tie);
+	rc = correlator_create(&clock, &settings->clock, settings->max_wander_ppb_per_s,
+			       &nic->correlator);
 	return rc == 0 ? 0 : error_errno(err, -rc, "/dev/ptp%d does not run", nic->phc_index);
 }
 
@@ -147,7 +148,7 @@ start(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 				 "ENA's clock allows too few reads to convert its stamps");
 	know_driver(nic, driver.driver, &settings->spec);
 
-	int rc = tie_clock(nic, settings, err);
+	int rc = correlator_clock(nic, settings, err);
 
 	return rc != 0 ? rc : switch_on(nic, interface, fd, &offer, err);
 }
@@ -169,16 +170,16 @@ udp_nic_open(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 void
 udp_nic_close(struct udp_nic *nic)
 {
-	clock_tie_destroy(nic->tie);
+	correlator_destroy(nic->correlator);
 	phc_close(nic->phc);
-	nic->tie = NULL;
+	nic->correlator = NULL;
 	nic->phc = NULL;
 }
 
 int
 udp_nic_check(struct udp_nic *nic, const struct udp_interface *interface, int fd, struct error *err)
 {
-	if (nic->tie == NULL)
+	if (nic->correlator == NULL)
 		return 0;
 	if (read_offer(interface, fd).phc_index != nic->phc_index)
 		return error_set(err, ENODEV,

@@ -3,7 +3,7 @@
 
 #include <linux/net_tstamp.h>
 
-#include "port/clock/clock_tie_phc.h"
+#include "port/clock/phc.h"
 #include "port/udp/interface.h"
 
 /* Hardware stamping on the NIC under a `udp` port. */
@@ -14,7 +14,7 @@ struct udp_nic {
 	bool yields_latch;   /* it has one for all users, and gives that up to ptp4l */
 	char lack[200];      /* why a direction is not claimed, and the remedy */
 	struct phc *phc;
-	struct clock_tie *tie; /* NULL if neither direction is claimed */
+	struct correlator *correlator; /* NULL if neither direction is claimed */
 	int phc_index;
 	struct hwtstamp_config config; /* as last seen */
 };

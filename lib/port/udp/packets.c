@@ -54,7 +54,8 @@ read_attachments(const struct udp_port *udp, struct msghdr *message)
 			found.id = report->ee_data;
 		} else if (item->cmsg_type == SCM_TIMESTAMPING) {
 			found.wall_ns = timespec_ns(&stamps->ts[0]);
-			found.nic_ns = udp->nic.tie != NULL ? timespec_ns(&stamps->ts[2]) : 0;
+			found.nic_ns =
+				udp->nic.correlator != NULL ? timespec_ns(&stamps->ts[2]) : 0;
 		} else if (item->cmsg_type == SO_RXQ_OVFL) {
 			memcpy(&found.overflowed, CMSG_DATA(item), sizeof(found.overflowed));
 		}
@@ -77,9 +78,9 @@ fetch(struct udp_port *udp, int fd, int flags, struct udp_burst *burst, unsigned
 		on_nic |= found[i].nic_ns != 0;
 	}
 	if (on_wall)
-		clock_tie_read(udp->wall);
+		correlator_read(udp->wall);
 	if (on_nic)
-		clock_tie_read(udp->nic.tie);
+		correlator_read(udp->nic.correlator);
 	return MAX(count, 0);
 }
 
@@ -91,9 +92,9 @@ convert(const struct udp_port *udp, const struct attachments *found, enum stamp_
 	int rc = -ENODATA;
 
 	if (found->nic_ns != 0)
-		rc = clock_tie_convert(udp->nic.tie, found->nic_ns, stamp);
+		rc = correlator_convert(udp->nic.correlator, found->nic_ns, stamp);
 	if (rc != 0 && found->wall_ns != 0 && least < STAMP_NIC)
-		rc = clock_tie_convert(udp->wall, found->wall_ns, stamp);
+		rc = correlator_convert(udp->wall, found->wall_ns, stamp);
 	return rc;
 }
 
@@ -113,10 +114,11 @@ arrival_stamp(struct udp_port *udp, const struct attachments *found, int64_t aft
 }
 
 static int64_t
-keep_ties_fresh(struct udp_port *udp)
+keep_correlators_fresh(struct udp_port *udp)
 {
-	int64_t wait_ns = clock_tie_idle(udp->wall);
-	int64_t nic_wait_ns = udp->nic.tie != NULL ? clock_tie_idle(udp->nic.tie) : TIME_NEVER;
+	int64_t wait_ns = correlator_idle(udp->wall);
+	int64_t nic_wait_ns =
+		udp->nic.correlator != NULL ? correlator_idle(udp->nic.correlator) : TIME_NEVER;
 
 	return MIN(wait_ns, nic_wait_ns);
 }
@@ -181,7 +183,7 @@ udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 	note_quiet(udp, !port->has_backlog, before_ns);
 	count_drops(udp, found, count);
 	if (count == 0) {
-		keep_ties_fresh(udp);
+		keep_correlators_fresh(udp);
 		return 0;
 	}
 	for (unsigned int i = 0; i < count; i++) {
@@ -366,11 +368,12 @@ take_report(struct udp_port *udp, struct udp_sender *sender, const struct attach
 	if (rc != 0 || !stamp_trial_saw(&udp->tx, source) || !awaited)
 		return false;
 	if (sender->numbers_reused)
-		clock_tie_allow_for_lateness(source == STAMP_NIC ? udp->nic.tie : udp->wall,
-					     pending->before_ns, -1, &sent->stamp);
+		correlator_allow_for_lateness(source == STAMP_NIC ? udp->nic.correlator : udp->wall,
+					      pending->before_ns, -1, &sent->stamp);
 	else if (source == STAMP_NIC && !udp->nic.stamps_at_wire)
-		clock_tie_allow_for_lateness(udp->nic.tie, pending->before_ns,
-					     udp->port.settings.spec.tx_allowance_ns, &sent->stamp);
+		correlator_allow_for_lateness(udp->nic.correlator, pending->before_ns,
+					      udp->port.settings.spec.tx_allowance_ns,
+					      &sent->stamp);
 	sent->cookie = pending->cookie;
 	pending->cookie = COOKIE_NONE;
 	return true;
@@ -426,7 +429,7 @@ int64_t
 udp_prepare_wait(struct port *port)
 {
 	struct udp_port *udp = udp_port_of(port);
-	int64_t wait_ns = keep_ties_fresh(udp);
+	int64_t wait_ns = keep_correlators_fresh(udp);
 
 	udp->quiet_until_ns = 0;
 	for (unsigned int path = 0; path < port->settings.paths; path++) {

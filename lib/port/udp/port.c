@@ -113,7 +113,7 @@ static int
 start_stamping(struct udp_port *udp, struct error *err)
 {
 	const struct port_settings *settings = &udp->port.settings;
-	int rc = clock_tie_create(&clock_tie_wall, &settings->clock, 0, &udp->wall);
+	int rc = correlator_create(&correlator_wall, &settings->clock, 0, &udp->wall);
 
 	if (rc != 0)
 		return error_errno(err, -rc, "cannot follow the wall clock");
@@ -140,8 +140,8 @@ pace(struct udp_port *udp)
 	udp->paced_packets += packets;
 	udp->paced_skipped += skipped;
 	if (skipped * 10 > packets)
-		udp->stamp_interval_ns = CLAMP(2 * udp->stamp_interval_ns, STAMP_INTERVAL_LEAST_NS,
-					       STAMP_INTERVAL_MOST_NS);
+		udp->stamp_interval_ns = CLAMPED(2 * udp->stamp_interval_ns,
+						 STAMP_INTERVAL_LEAST_NS, STAMP_INTERVAL_MOST_NS);
 }
 
 static const char *
@@ -158,7 +158,7 @@ may_have_changed(struct udp_port *udp)
 {
 	uint64_t mishaps = port_count(&udp->port, PORT_TX_STAMP_MISSING) +
 			   port_count(&udp->port, PORT_RX_STAMP_MISSING);
-	bool lost_stamps = udp->nic.tie != NULL && mishaps != udp->mishaps;
+	bool lost_stamps = udp->nic.correlator != NULL && mishaps != udp->mishaps;
 
 	udp->mishaps = mishaps;
 	return udp_interface_has_news(udp->news_fd) || lost_stamps ||
@@ -199,7 +199,7 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 	status->paths = port->settings.paths;
 	status->stamp_interval_ns = status->tx_stamps == STAMP_NIC ? udp->stamp_interval_ns : 0;
 	if (MAX(status->tx_stamps, status->rx_stamps) == STAMP_NIC)
-		status->nic_clock_doubt_ns = clock_tie_doubt_ns(udp->nic.tie);
+		status->nic_clock_doubt_ns = correlator_uncertainty_ns(udp->nic.correlator);
 	if (udp->nic.phc_index >= 0 && worse != STAMP_NONE && worse != STAMP_NIC)
 		snprintf(status->note, sizeof(status->note), "%s", why_less(udp));
 	return 0;
@@ -258,7 +258,7 @@ udp_close(struct port *port)
 	if (udp->news_fd >= 0)
 		close(udp->news_fd);
 	udp_nic_close(&udp->nic);
-	clock_tie_destroy(udp->wall);
+	correlator_destroy(udp->wall);
 	free(udp);
 }
 

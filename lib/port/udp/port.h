@@ -51,7 +51,7 @@ struct udp_port {
 	struct port port;
 	struct udp_interface interface;
 	struct udp_nic nic;
-	struct clock_tie *wall;
+	struct correlator *wall;
 	struct stamp_trial tx, rx;
 
 	int listener;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port/clock/clock_tie_phc.h"
+#include "port/clock/phc.h"
 #include "port/verbs/device.h"
 
 /* The counter that an RDMA device's completion stamps are on, and the cheapest way to read it. */

@@ -101,7 +101,8 @@ static int
 choose_stamp(const struct verbs_port *verbs, struct stamp_trial *trial, uint64_t ticks,
 	     int64_t earliest_ns, int64_t user_ns, struct stamp *stamp)
 {
-	int rc = verbs->tie != NULL ? clock_tie_convert(verbs->tie, ticks, stamp) : -ENODATA;
+	int rc = verbs->correlator != NULL ? correlator_convert(verbs->correlator, ticks, stamp)
+					   : -ENODATA;
 
 	if (rc == 0 && stamp->ns + stamp->slack_ns < earliest_ns)
 		rc = -ERANGE;
@@ -181,8 +182,8 @@ stamp_departure(struct verbs_port *verbs, const struct completion *done,
 					pending->before_ns, stamp);
 
 	if (rc == 0 && stamp->source == STAMP_NIC)
-		clock_tie_allow_for_lateness(verbs->tie, pending->before_ns,
-					     verbs->port.settings.spec.tx_allowance_ns, stamp);
+		correlator_allow_for_lateness(verbs->correlator, pending->before_ns,
+					      verbs->port.settings.spec.tx_allowance_ns, stamp);
 	if (rc == 0 && stamp_taken(stamp))
 		return true;
 	tally(verbs, rc == -ESTALE   ? PORT_STAMP_ACROSS_STEP
@@ -203,8 +204,8 @@ verbs_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST])
 
 	unsigned int count = poll_queue(verbs, &verbs->sends, done);
 
-	if (count > 0 && verbs->stamps_awaited > 0 && verbs->tie != NULL)
-		clock_tie_read(verbs->tie);
+	if (count > 0 && verbs->stamps_awaited > 0 && verbs->correlator != NULL)
+		correlator_read(verbs->correlator);
 	for (unsigned int i = 0; i < count; i++) {
 		struct verbs_pending *pending = &verbs->pending[done[i].id % VERBS_SEND_DEPTH];
 
@@ -284,12 +285,12 @@ verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 	port->has_backlog = count == PACKET_BURST;
 	estimate_overflow(verbs, count, after_ns);
 	if (count == 0) {
-		if (verbs->tie != NULL)
-			clock_tie_idle(verbs->tie);
+		if (verbs->correlator != NULL)
+			correlator_idle(verbs->correlator);
 		return 0;
 	}
-	if (verbs->tie != NULL)
-		clock_tie_read(verbs->tie);
+	if (verbs->correlator != NULL)
+		correlator_read(verbs->correlator);
 	for (unsigned int i = 0; i < count && done[i].status == IBV_WC_SUCCESS; i++) {
 		verbs->lent[verbs->lent_count++] = done[i].id;
 		if (done[i].bytes < VERBS_HEADER_BYTES || done[i].bytes > verbs->slot_bytes)
@@ -304,7 +305,8 @@ int64_t
 verbs_prepare_wait(struct port *port)
 {
 	struct verbs_port *verbs = verbs_port_of(port);
-	int64_t wait_ns = verbs->tie != NULL ? clock_tie_idle(verbs->tie) : TIME_NEVER;
+	int64_t wait_ns =
+		verbs->correlator != NULL ? correlator_idle(verbs->correlator) : TIME_NEVER;
 
 	/* What a full burst left in the queue raises no new event. */
 	if (port->has_backlog)

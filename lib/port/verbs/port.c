@@ -24,15 +24,15 @@ explain(const struct verbs_port *verbs, int code, const char *thing, struct erro
 }
 
 static void
-tie_clock(struct verbs_port *verbs)
+correlator_clock(struct verbs_port *verbs)
 {
 	const struct port_settings *settings = &verbs->port.settings;
 	struct foreign_clock clock;
 
 	if (verbs_clock_open(&verbs->clock, &verbs->device, &clock, &verbs->lack) != 0)
 		return;
-	if (clock_tie_create(&clock, &settings->clock, settings->max_wander_ppb_per_s,
-			     &verbs->tie) != 0)
+	if (correlator_create(&clock, &settings->clock, settings->max_wander_ppb_per_s,
+			      &verbs->correlator) != 0)
 		error_set(&verbs->lack, ENOTSUP, "the clock of %s cannot be read",
 			  verbs->device.name);
 	else
@@ -55,8 +55,8 @@ create_stamping_queue(struct verbs_port *verbs, int depth, struct ibv_comp_chann
 	if (queue == NULL && errno == EOPNOTSUPP) {
 		error_set(&verbs->lack, ENOTSUP, "%s will not stamp completions",
 			  verbs->device.name);
-		clock_tie_destroy(verbs->tie);
-		verbs->tie = NULL;
+		correlator_destroy(verbs->correlator);
+		verbs->correlator = NULL;
 	}
 	return queue;
 }
@@ -66,9 +66,9 @@ static int
 create_queue(struct verbs_port *verbs, int depth, struct ibv_comp_channel *channel,
 	     struct verbs_queue *queue, struct error *err)
 {
-	if (verbs->tie != NULL)
+	if (verbs->correlator != NULL)
 		queue->extended = create_stamping_queue(verbs, depth, channel);
-	if (verbs->tie != NULL)
+	if (verbs->correlator != NULL)
 		queue->plain = ibv_cq_ex_to_cq(queue->extended);
 	else
 		queue->plain = ibv_create_cq(verbs->device.context, depth, NULL, channel, 0);
@@ -203,7 +203,7 @@ start(struct verbs_port *verbs, struct error *err)
 	const struct port_settings *settings = &verbs->port.settings;
 
 	verbs->paths = verbs_device_has_paths(&verbs->device) ? settings->paths : 1;
-	tie_clock(verbs);
+	correlator_clock(verbs);
 
 	int rc = register_memory(verbs, err);
 
@@ -213,7 +213,7 @@ start(struct verbs_port *verbs, struct error *err)
 		rc = start_pairs(verbs, err);
 	if (rc != 0)
 		return rc;
-	verbs->tx.claimed = verbs->rx.claimed = verbs->tie != NULL ? STAMP_NIC : STAMP_USER;
+	verbs->tx.claimed = verbs->rx.claimed = verbs->correlator != NULL ? STAMP_NIC : STAMP_USER;
 	if (settings->spec.stamps > verbs->tx.claimed)
 		return error_set(
 			err, ENOTSUP,
@@ -264,8 +264,8 @@ check(struct port *port, struct port_status *status, struct error *err)
 	memcpy(&status->address, &verbs->address, sizeof(verbs->address));
 	status->paths = verbs->paths;
 	if (status->tx_stamps == STAMP_NIC || status->rx_stamps == STAMP_NIC)
-		status->nic_clock_doubt_ns = clock_tie_doubt_ns(verbs->tie);
-	if (verbs->tie == NULL || status->tx_stamps == STAMP_USER ||
+		status->nic_clock_doubt_ns = correlator_uncertainty_ns(verbs->correlator);
+	if (verbs->correlator == NULL || status->tx_stamps == STAMP_USER ||
 	    status->rx_stamps == STAMP_USER)
 		snprintf(status->note, sizeof(status->note), "it stamps on the poll core: %.200s",
 			 verbs->lack.text);
@@ -325,7 +325,7 @@ close_port(struct port *port)
 		ibv_dereg_mr(verbs->region);
 	if (verbs->domain != NULL)
 		ibv_dealloc_pd(verbs->domain);
-	clock_tie_destroy(verbs->tie);
+	correlator_destroy(verbs->correlator);
 	verbs_clock_close(&verbs->clock);
 	verbs_device_close(&verbs->device);
 	free(verbs->memory);

@@ -48,8 +48,8 @@ struct verbs_port {
 	size_t slot_bytes;
 
 	struct verbs_clock clock;
-	struct clock_tie *tie; /* NULL without completion stamps */
-	struct error lack;     /* why there are none */
+	struct correlator *correlator; /* NULL without completion stamps */
+	struct error lack;             /* why there are none */
 	struct stamp_trial tx, rx;
 
 	struct verbs_pending pending[VERBS_SEND_DEPTH];

@@ -16,17 +16,17 @@
 
 /* What one unit of each criterion costs. */
 struct weights {
-	assignment_cost doubt, distance, slowness, nic_channel, hop, pair_channel;
+	assignment_cost uncertainty, distance, slowness, nic_channel, hop, pair_channel;
 };
 
 static const struct weights policy_weights[] = {
-	[POLICY_NEAREST] = {.doubt = RANK(5),
+	[POLICY_NEAREST] = {.uncertainty = RANK(5),
 			    .distance = RANK(4),
 			    .slowness = RANK(3),
 			    .nic_channel = RANK(2),
 			    .hop = RANK(1),
 			    .pair_channel = RANK(0)},
-	[POLICY_ROUND_ROBIN] = {.doubt = RANK(5),
+	[POLICY_ROUND_ROBIN] = {.uncertainty = RANK(5),
 				.nic_channel = RANK(4),
 				.pair_channel = RANK(3),
 				.distance = RANK(2),
@@ -60,7 +60,7 @@ slowness(const struct topology_device *nic, double fastest_gbps)
 }
 
 int
-placement_doubt(const struct placement *placement, size_t nic)
+placement_uncertainty(const struct placement *placement, size_t nic)
 {
 	enum nic_fitness fitness = placement->states[nic].fitness;
 
@@ -90,7 +90,7 @@ price_nics(struct placement *placement, const struct weights *weights)
 		 * Having no port only breaks ties. A daemon may probe one rail of eight, and a job
 		 * that was kept to that one would be far worse off than without Sonde.
 		 */
-		nic->cost = weights->doubt * placement_doubt(placement, n) +
+		nic->cost = weights->uncertainty * placement_uncertainty(placement, n) +
 			    weights->hop * UNPROBED_HOPS * (state->fitness == NIC_UNPROBED) +
 			    weights->slowness * slowness(topology->nics[n], fastest_gbps) +
 			    weights->nic_channel * MIN(burden, BURDEN_MAX);

@@ -44,7 +44,7 @@ count_channels(struct allocator *allocator, const json_t *summary, int sign)
 
 		if (state != NULL)
 			state->leased_channels +=
-				sign * CLAMP(channels, 0, CHANNELS_MAX * TOPOLOGY_GPUS_MAX);
+				sign * CLAMPED(channels, 0, CHANNELS_MAX * TOPOLOGY_GPUS_MAX);
 	}
 }
 

@@ -43,8 +43,8 @@ age_ports(const json_t *ports, int64_t waited_ms)
 		for (size_t a = 0; a < ARRAY_SIZE(ages); a++) {
 			json_t *age = json_object_get(json_array_get(ports, i), ages[a]);
 
-			json_integer_set(age,
-					 CLAMP(json_integer_value(age), 0, INT32_MAX) + waited_ms);
+			json_integer_set(age, CLAMPED(json_integer_value(age), 0, INT32_MAX) +
+						      waited_ms);
 		}
 	}
 }

@@ -32,7 +32,7 @@ enum distance nearest_distance(const struct topology *topology, const struct top
 enum distance placement_reach(const struct placement *placement, size_t row);
 
 /* How much a NIC that works is to be avoided: 0 not at all. */
-int placement_doubt(const struct placement *placement, size_t nic);
+int placement_uncertainty(const struct placement *placement, size_t nic);
 
 json_t *placement_reply(const struct placement *placement);
 json_t *placement_reasons(const struct placement *placement);

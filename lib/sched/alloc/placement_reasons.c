@@ -62,7 +62,7 @@ explain_gpu(const struct placement *placement, size_t row, json_t *reasons)
 		if (topology_distance(gpu, topology->nics[n]) > nearest)
 			further += placement_row(placement, row)[n].channels;
 		else if (placement->states[n].fitness != NIC_DOWN &&
-			 placement_doubt(placement, n) == 0)
+			 placement_uncertainty(placement, n) == 0)
 			nearest_is_fit = true;
 	}
 	if (further > 0)

@@ -180,7 +180,7 @@ estimate(struct counter_rate *rate)
 				    slack_ns > GAP_NS ? slack_ns : jitter * 3 / 4);
 	double most = rate_between(rate, end, rate->steady_points, -jitter * 3 / 4);
 
-	rate->per_s = CLAMP(rate->is_known ? rate->per_s : 0, least, most);
+	rate->per_s = CLAMPED(rate->is_known ? rate->per_s : 0, least, most);
 	rate->is_known = true;
 }
 

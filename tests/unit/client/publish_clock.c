@@ -9,8 +9,8 @@
 
 #include "base/log.h"
 #include "base/nanotime.h"
+#include "client/cross_stamp.h"
 #include "client/publisher.h"
-#include "client/tie.h"
 
 #define TICK_MS 10
 #define TICKS_PER_MODEL 25
@@ -43,13 +43,13 @@ main(int argc, char **argv)
 	if (rc < 0)
 		return log_failure(rc, &err);
 	for (unsigned tick = 0; poll(&input, 1, TICK_MS) == 0; tick++) {
-		struct tie wall;
+		struct cross_stamp wall;
 
 		publisher_throttle(publisher, SONDE_ACTION_REDUCE_BATCH, 0.87);
 		if (tick % TICKS_PER_MODEL == 0)
 			publish_time(publisher, atoll(argv[2]));
-		tie_take(RING_WALL, 0, &wall);
-		publisher_wall(publisher, wall.raw_ns, wall.ticks, wall.doubt_ns);
+		cross_stamp_take(RING_WALL, 0, &wall);
+		publisher_wall(publisher, wall.raw_ns, wall.ticks, wall.uncertainty_ns);
 	}
 	publisher_close(publisher);
 	return EXIT_FINE;

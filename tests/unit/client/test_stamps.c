@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <unistd.h>
 
+#include "client/cross_stamp.h"
 #include "client/kernel_view.h"
-#include "client/tie.h"
 #include "fixture.h"
 
 #define HISTORY_NS (4 * NS_PER_S)
@@ -28,9 +28,9 @@ wall_at(const struct past *past, int64_t t_ns)
 static void
 publish_past(struct past *past)
 {
-	struct tie now;
+	struct cross_stamp now;
 
-	tie_take(RING_WALL, 0, &now);
+	cross_stamp_take(RING_WALL, 0, &now);
 	past->start_raw_ns = now.raw_ns - HISTORY_NS;
 	past->start_wall_ns = now.ticks - HISTORY_NS;
 	for (int64_t t_ns = 0; t_ns < HISTORY_NS; t_ns += 10 * NS_PER_MS)
@@ -67,7 +67,7 @@ Test(stamps, steady_wall_clock)
 	cr_expect_eq(sweep((struct past){0}), 0);
 }
 
-Test(stamps, slew_that_ends_between_two_ties)
+Test(stamps, slew_that_ends_between_two_cross_stamps)
 {
 	cr_expect_leq(sweep((struct past){.slew = 0.08}), 50 * NS_PER_MS);
 }
@@ -92,10 +92,10 @@ Test(stamps, times_read_twice_are_refused)
 
 Test(stamps, a_step_that_the_daemon_has_yet_to_see)
 {
-	struct tie now;
+	struct cross_stamp now;
 	struct sonde_time time;
 
-	tie_take(RING_WALL, 0, &now);
+	cross_stamp_take(RING_WALL, 0, &now);
 	publish_exact(now.raw_ns - NS_PER_S, 0);
 	for (int64_t ago_ns = NS_PER_S; ago_ns > 0; ago_ns -= 10 * NS_PER_MS)
 		publisher_wall(publisher, now.raw_ns - ago_ns, now.ticks + NS_PER_S / 2 - ago_ns,
@@ -103,26 +103,27 @@ Test(stamps, a_step_that_the_daemon_has_yet_to_see)
 	cr_expect_lt(sonde_convert(reader, SONDE_CLOCK_WALL, now.ticks, &time), 0);
 }
 
-/* Stamps of the real clocks, each converted at once, before the publisher has a later tie. */
+/* Stamps of the real clocks, each converted at once, before the publisher has a later
+ * cross-timestamp. */
 static void
 check_live(enum sonde_clock clock)
 {
 	int64_t deadline_ns = raw_now() + 60 * NS_PER_S;
 
 	for (int tight = 0; tight < 20; usleep(10000)) {
-		struct tie wall, stamp;
+		struct cross_stamp wall, stamp;
 		struct sonde_time time;
 
 		cr_assert_lt(raw_now(), deadline_ns);
-		tie_take(RING_WALL, 0, &wall);
-		publisher_wall(publisher, wall.raw_ns, wall.ticks, wall.doubt_ns);
+		cross_stamp_take(RING_WALL, 0, &wall);
+		publisher_wall(publisher, wall.raw_ns, wall.ticks, wall.uncertainty_ns);
 		publish_exact(raw_now(), 0);
 		usleep(1000);
-		tie_take((enum ring_name)clock, 0, &stamp);
+		cross_stamp_take((enum ring_name)clock, 0, &stamp);
 		if (sonde_convert(reader, clock, stamp.ticks, &time) < 0)
 			continue;
-		cr_assert_leq(time.earliest_ns, stamp.raw_ns + stamp.doubt_ns);
-		cr_assert_geq(time.latest_ns, stamp.raw_ns - stamp.doubt_ns);
+		cr_assert_leq(time.earliest_ns, stamp.raw_ns + stamp.uncertainty_ns);
+		cr_assert_geq(time.latest_ns, stamp.raw_ns - stamp.uncertainty_ns);
 		tight += time.latest_ns - time.earliest_ns < 20 * NS_PER_US;
 	}
 }

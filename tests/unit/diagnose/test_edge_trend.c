@@ -9,16 +9,16 @@
 #define SLOW_NS (600 * NS_PER_MS)
 
 static struct edge_trend trend;
-static struct link_counts totals;
+static struct edge_counts totals;
 static int64_t now_ns;
 
 /* Samples an edge of one path, whose recent median is rtt_ns. */
-static struct link_figures
+static struct edge_figures
 run_ticks(int ticks, uint32_t exchanges_per_tick, int64_t rtt_ns)
 {
 	struct delay_summary rtt = {rtt_ns != DELAY_UNKNOWN, rtt_ns, rtt_ns, rtt_ns, rtt_ns};
 	struct edge_record recent = {.rtt = rtt, .path_count = 1, .paths = {{.rtt = rtt}}};
-	struct link_figures figures = {0};
+	struct edge_figures figures = {0};
 
 	for (int i = 0; i < ticks; i++) {
 		totals.begun = totals.sent = totals.completed += exchanges_per_tick;
@@ -31,7 +31,7 @@ run_ticks(int ticks, uint32_t exchanges_per_tick, int64_t rtt_ns)
 
 Test(edge_trend, one_late_exchange_after_a_pause_is_no_lasting_delay)
 {
-	struct link_figures figures;
+	struct edge_figures figures;
 
 	run_ticks(10, 5, QUICK_NS);
 	run_ticks(5, 0, DELAY_UNKNOWN);

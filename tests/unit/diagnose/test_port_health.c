@@ -12,7 +12,7 @@
 /* One port of one host, which probes each of its peers ten times a second. */
 static struct {
 	struct edge_watch watch;
-	struct link_counts totals[PEERS_MAX];
+	struct edge_counts totals[PEERS_MAX];
 	struct port_health health;
 	int far_reach_percent;
 	int64_t now_ns;
@@ -35,7 +35,7 @@ TestSuite(port_health, .fini = forget);
 static void
 see_peer(unsigned int peer, char letter)
 {
-	struct link_counts *totals = &host.totals[peer];
+	struct edge_counts *totals = &host.totals[peer];
 	struct edge_record recent = {.completed = 20,
 				     .rtt = {true, 5000, letter == 'w' ? 900000 : 5000}};
 	struct edge_sighting sighting = {.port = "0",
@@ -61,7 +61,7 @@ see_peer(unsigned int peer, char letter)
 		else
 			exchange.lost[FORWARD] = letter == 'l' && (totals->begun + peer) % 7 == 0;
 		exchange.completed = exchange.lost[FORWARD] == 0 && !exchange.unconfirmed;
-		link_counts_take_outcome(totals, &exchange);
+		edge_counts_take_outcome(totals, &exchange);
 		totals->begun++;
 	}
 	sighting.round_trips = totals->completed;
@@ -160,7 +160,7 @@ Test(port_health, a_moments_outage_is_soon_forgotten)
 	run("...", 12);
 	for (unsigned int peer = 0; peer < 3; peer++)
 		for (int i = 0; i < 2; i++) {
-			link_counts_take_outcome(&host.totals[peer],
+			edge_counts_take_outcome(&host.totals[peer],
 						 &(struct exchange){.lost = {3}});
 			host.totals[peer].begun++;
 		}

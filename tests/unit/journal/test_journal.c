@@ -194,7 +194,7 @@ Test(journal, a_full_disk_is_reported_once_and_left_behind)
 static void
 write_wall(struct journal *journal, int64_t t_ns)
 {
-	const struct wall_record wall = {"me", .t_ns = t_ns, .doubt_ns = 70};
+	const struct wall_record wall = {"me", .t_ns = t_ns, .uncertainty_ns = 70};
 
 	journal_write(journal, wall_record_to_json(&wall), t_ns);
 }

@@ -8,7 +8,7 @@
 
 #define EPOCH_NS (1790000000 * NS_PER_S)
 #define SAMPLE_NS (10 * NS_PER_MS)
-#define DOUBT_NS 30
+#define UNCERTAINTY_NS 30
 
 static struct wall_corner corners[4096];
 static unsigned int corner_count, reading_count;
@@ -24,9 +24,10 @@ follow(double (*ahead_ns)(double t_s))
 	int64_t interval_ns;
 
 	for (int64_t t_ns = 0; t_ns <= 10 * NS_PER_S; t_ns += interval_ns) {
-		double seen_ns =
-			ahead_ns(t_ns / 1e9) + seeded_uniform(&random, -DOUBT_NS, DOUBT_NS);
-		struct wall_reading reading = {t_ns, EPOCH_NS + t_ns + llround(seen_ns), DOUBT_NS};
+		double seen_ns = ahead_ns(t_ns / 1e9) +
+				 seeded_uniform(&random, -UNCERTAINTY_NS, UNCERTAINTY_NS);
+		struct wall_reading reading = {t_ns, EPOCH_NS + t_ns + llround(seen_ns),
+					       UNCERTAINTY_NS};
 
 		interval_ns =
 			!is_paced || wall_unrest_add(&unrest, &reading) ? SAMPLE_NS : 5 * SAMPLE_NS;
@@ -47,7 +48,7 @@ follow(double (*ahead_ns)(double t_s))
 					 slope * (double)(t_ns - from->t_ns);
 
 			if (fabs(line_ns - (double)t_ns - ahead_ns(t_ns / 1e9)) >
-			    (double)to->doubt_ns)
+			    (double)to->uncertainty_ns)
 				cr_assert_fail("the line strays beyond its doubt at %ld", t_ns);
 		}
 	}
@@ -93,11 +94,11 @@ Test(wall_watch, a_steady_clock_needs_few_corners)
 	cr_assert_leq(corner_count, 5);
 }
 
-Test(wall_watch, only_the_first_corner_states_no_doubt)
+Test(wall_watch, only_the_first_corner_states_no_uncertainty)
 {
 	follow(slewed_hard);
 	for (unsigned int i = 0; i < corner_count; i++)
-		cr_assert_eq(corners[i].reading.doubt_ns == 0, i == 0);
+		cr_assert_eq(corners[i].reading.uncertainty_ns == 0, i == 0);
 }
 
 Test(wall_watch, a_slew_is_followed_and_is_no_step)
@@ -125,14 +126,15 @@ Test(wall_watch, a_step_that_a_slew_could_explain_is_marked_if_the_kernel_report
 
 	for (int64_t i = 0; i < 10; i++) {
 		int64_t t_ns = i * 50 * NS_PER_MS, ahead_ns = i >= 5 ? 3 * NS_PER_MS : 0;
-		struct wall_reading reading = {t_ns, EPOCH_NS + t_ns + ahead_ns, DOUBT_NS, i == 5};
+		struct wall_reading reading = {t_ns, EPOCH_NS + t_ns + ahead_ns, UNCERTAINTY_NS,
+					       i == 5};
 
 		corner_count += wall_watch_add(&watch, &reading, false, corners + corner_count);
 	}
 	cr_assert_eq(count_steps(), 1);
 }
 
-Test(wall_watch, the_doubt_covers_slews_and_steps_between_calm_readings)
+Test(wall_watch, the_uncertainty_covers_slews_and_steps_between_calm_readings)
 {
 	is_paced = true;
 	follow(slewed_hard);

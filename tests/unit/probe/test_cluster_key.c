@@ -81,10 +81,10 @@ Test(cluster_key, a_session_depends_on_both_ends_and_both_nonces)
 
 	cr_assert_eq(load("sonde-key-v1 " DIGITS, 0600), 0);
 
-	struct session session = session_derive(&key, &a, &b);
+	struct session_key session = session_key_derive(&key, &a, &b);
 
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
-		struct session other = session_derive(&key, &others[i][0], &others[i][1]);
+		struct session_key other = session_key_derive(&key, &others[i][0], &others[i][1]);
 
 		cr_expect_arr_neq(session.key, other.key, sizeof(session.key));
 		cr_expect_neq(session.id, other.id);

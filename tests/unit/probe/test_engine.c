@@ -13,11 +13,11 @@
 #define TURN_NS 1000
 #define FIRST_SEQ (UINT32_MAX - 100)
 
-static const struct session session = {{9}, 77};
+static const struct session_key session = {{9}, 77};
 
 static struct cable {
 	struct engine *engines[DIRECTIONS]; /* by the direction in which each sends */
-	struct link *links[DIRECTIONS];
+	struct session *sessions[DIRECTIONS];
 	struct flight {
 		int64_t arrival_ns;
 		enum direction way;
@@ -77,23 +77,23 @@ on_exchange(UNUSED void *context, const struct exchange *exchange)
 static void
 connect_cable(int64_t cadence_ns, uint64_t limit)
 {
-	struct link_settings settings = {.session = session,
-					 .gap_ns = 500,
-					 .paths = PATHS,
-					 .probe_bytes = PROBE_BYTES_MIN,
-					 .limit = limit,
-					 .shares_wake_ups = cable.shares_wake_ups,
-					 .first_seq = FIRST_SEQ,
-					 .on_exchange = on_exchange};
+	struct session_settings settings = {.key = session,
+					    .gap_ns = 500,
+					    .paths = PATHS,
+					    .probe_bytes = PROBE_BYTES_MIN,
+					    .limit = limit,
+					    .shares_wake_ups = cable.shares_wake_ups,
+					    .first_seq = FIRST_SEQ,
+					    .on_exchange = on_exchange};
 
 	cable.random = seeded_start("engine", 1);
 	cable.least_stamp_spacing_ns = TIME_NEVER;
 	for (int way = 0; way < DIRECTIONS; way++) {
 		settings.cadence_ns = way == FORWARD ? cadence_ns : 0;
 		cable.engines[way] = engine_create(PROBE_BYTES_MIN);
-		cable.links[way] = link_create(&settings);
+		cable.sessions[way] = session_create(&settings);
 		cable.last_stamped_ns[way] = -NS_PER_S;
-		engine_attach(cable.engines[way], cable.links[way]);
+		engine_attach(cable.engines[way], cable.sessions[way]);
 	}
 }
 
@@ -102,7 +102,7 @@ disconnect_cable(void)
 {
 	for (int way = 0; way < DIRECTIONS; way++) {
 		engine_destroy(cable.engines[way]);
-		link_destroy(cable.links[way]);
+		session_destroy(cable.sessions[way]);
 	}
 }
 
@@ -194,11 +194,12 @@ carry_control_messages(void)
 {
 	struct receipt receipt;
 
-	if (!link_take_question(cable.links[FORWARD], &receipt.about) || cable.control_is_cut ||
-	    cable.stalled[BACKWARD])
+	if (!session_take_question(cable.sessions[FORWARD], &receipt.about) ||
+	    cable.control_is_cut || cable.stalled[BACKWARD])
 		return;
-	cr_assert(engine_write_receipt(cable.engines[BACKWARD], cable.links[BACKWARD], &receipt));
-	engine_take_receipt(cable.engines[FORWARD], cable.links[FORWARD], &receipt);
+	cr_assert(
+		engine_write_receipt(cable.engines[BACKWARD], cable.sessions[BACKWARD], &receipt));
+	engine_take_receipt(cable.engines[FORWARD], cable.sessions[FORWARD], &receipt);
 }
 
 /* Time jumps to each deadline, so an engine that names too late a one fails. */
@@ -219,7 +220,7 @@ run_for(int64_t duration_ns)
 		for (int way = 0; way < DIRECTIONS; way++)
 			if (!cable.stalled[way])
 				next_ns = MIN(next_ns, engine_deadline(cable.engines[way]));
-		cable.now_ns = CLAMP(next_ns, cable.now_ns + cable.backlog * TURN_NS, end_ns);
+		cable.now_ns = CLAMPED(next_ns, cable.now_ns + cable.backlog * TURN_NS, end_ns);
 	}
 }
 
@@ -252,7 +253,7 @@ Test(engine, keeps_its_cadence_and_stops_at_its_limit)
 	cr_assert_eq(engine_deadline(cable.engines[FORWARD]), TIME_NEVER);
 }
 
-Test(engine, links_that_share_wake_ups_send_on_the_grid_of_cluster_time)
+Test(engine, sessions_that_share_wake_ups_send_on_the_grid_of_cluster_time)
 {
 	const int64_t cadence_ns = 100 * NS_PER_MS, offset_ns = INT64_C(1790000000012345678);
 
@@ -309,7 +310,7 @@ Test(engine, loss_is_counted_exactly_at_any_cadence_and_ratio)
 		connect_cable(cases[i].cadence_ns, 0);
 		cable.loss[FORWARD] = cable.loss[BACKWARD] = cases[i].ratio;
 		run_for(cases[i].duration_ns);
-		engine_set_cadence(cable.engines[FORWARD], cable.links[FORWARD],
+		engine_set_cadence(cable.engines[FORWARD], cable.sessions[FORWARD],
 				   MAX(cases[i].cadence_ns, CADENCE_NS));
 		mend_and_settle();
 		cr_assert_gt(cable.lost[FORWARD], 0);

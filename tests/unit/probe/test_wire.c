@@ -4,7 +4,7 @@
 #include "base/packet.h"
 #include "probe/wire.h"
 
-static const struct session session = {{1, 2, 3}, 0x01020304};
+static const struct session_key session = {{1, 2, 3}, 0x01020304};
 
 static const struct probe full_reply = {
 	.reply = true,

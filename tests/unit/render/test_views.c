@@ -56,7 +56,7 @@ print_every_pair(FILE *out, const json_t *matrix)
 	matrix_print(out, matrix, true);
 }
 
-Test(views, a_one_way_delay_is_as_exact_as_its_doubt)
+Test(views, a_one_way_delay_is_as_exact_as_its_uncertainty)
 {
 	const char *text =
 		shown(print_every_pair, "{\"ports\": [{}], \"cells\": [{\"state\": \"slow\","

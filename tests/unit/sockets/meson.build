@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sockets_deps = [lib['port'], test_support]
 
-test('sockets', executable('test_sockets', 'test_clock_tie.c', 'test_udp_loopback.c',
+test('sockets', executable('test_sockets', 'test_correlator.c', 'test_udp_loopback.c',
   'test_udp_veth.c', 'port_pair.c', '../dpdk/rig.c', include_directories: '../dpdk',
   dependencies: sockets_deps), suite: 'unit', timeout: 300)
 

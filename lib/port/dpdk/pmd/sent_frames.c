@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "port/clock/clock_tie.h"
+#include "port/clock/correlator.h"
 
 #define REPORTS (2 * PACKET_BURST) /* each device of a stack reports again */
 #define HEADERS_MAX 64
@@ -16,7 +16,7 @@
 struct sent_frames {
 	int fd;
 	bool stamping;
-	struct clock_tie *wall;
+	struct correlator *wall;
 	unsigned int count;
 	struct mmsghdr messages[REPORTS];
 	struct iovec buffers[REPORTS];
@@ -31,7 +31,7 @@ sent_frames_create(int fd, const struct port_settings *settings)
 	struct sent_frames *frames = calloc(1, sizeof(*frames) + REPORTS * frame_bytes);
 
 	if (frames == NULL ||
-	    clock_tie_create(&clock_tie_wall, &settings->clock, 0, &frames->wall) != 0) {
+	    correlator_create(&correlator_wall, &settings->clock, 0, &frames->wall) != 0) {
 		free(frames);
 		return NULL;
 	}
@@ -52,7 +52,7 @@ void
 sent_frames_destroy(struct sent_frames *frames)
 {
 	if (frames != NULL)
-		clock_tie_destroy(frames->wall);
+		correlator_destroy(frames->wall);
 	free(frames);
 }
 
@@ -68,7 +68,7 @@ sent_frames_fetch(struct sent_frames *frames)
 
 	frames->count = MAX(count, 0);
 	if (count > 0)
-		clock_tie_read(frames->wall);
+		correlator_read(frames->wall);
 }
 
 int
@@ -94,7 +94,7 @@ sent_frames_find(struct sent_frames *frames, const struct packet_out *packet, st
 
 		const struct scm_timestamping *stamps = (const void *)CMSG_DATA(item);
 
-		return clock_tie_convert(frames->wall, timespec_ns(&stamps->ts[0]), stamp);
+		return correlator_convert(frames->wall, timespec_ns(&stamps->ts[0]), stamp);
 	}
 	return -ENODATA;
 }

@@ -21,6 +21,6 @@ void sent_frames_destroy(struct sent_frames *frames);
  */
 void sent_frames_fetch(struct sent_frames *frames);
 
-/* The stamp of the fetched frame that ends in this packet; errors as from clock_tie_convert(). */
+/* The stamp of the fetched frame that ends in this packet; errors as from correlator_convert(). */
 int sent_frames_find(struct sent_frames *frames, const struct packet_out *packet,
 		     struct stamp *stamp);

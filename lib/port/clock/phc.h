@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port/clock/clock_tie.h"
+#include "port/clock/correlator.h"
 
 /* A NIC's PTP hardware clock, read through the best ioctl that is cheap and proves sound. */
 struct phc;
@@ -10,5 +10,5 @@ struct phc;
 int phc_open(int index, struct phc **phc, struct error *err);
 void phc_close(struct phc *phc);
 
-/* For clock_tie_create(). It is valid until the PHC is closed. */
+/* For correlator_create(). It is valid until the PHC is closed. */
 struct foreign_clock phc_clock(struct phc *phc);

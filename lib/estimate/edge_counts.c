@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "estimate/link_counts.h"
+#include "estimate/edge_counts.h"
 
 #include "record/record.h"
 
 void
-link_counts_add(struct link_counts *sum, const struct link_counts *counts, int sign)
+edge_counts_add(struct edge_counts *sum, const struct edge_counts *counts, int sign)
 {
 	sum->begun += sign * counts->begun;
 	sum->sent += sign * counts->sent;
@@ -24,7 +24,7 @@ link_counts_add(struct link_counts *sum, const struct link_counts *counts, int s
 }
 
 void
-link_counts_add_to_record(const struct link_counts *counts, struct edge_record *record)
+edge_counts_add_to_record(const struct edge_counts *counts, struct edge_record *record)
 {
 	record->sent += counts->sent;
 	record->completed += counts->completed;

@@ -21,10 +21,10 @@ time_in_range(int64_t ns)
 static inline int64_t
 time_kept_in_range(int64_t ns)
 {
-	return CLAMP(ns, TIME_LEAST_NS, TIME_MOST_NS);
+	return CLAMPED(ns, TIME_LEAST_NS, TIME_MOST_NS);
 }
 
-/* One instant on a node's three clocks. They run straight from each knot to the next. */
+/* One instant on a node's three clocks. They run straight from each breakpoint to the next. */
 
 enum axis {
 	AXIS_WALL,
@@ -38,27 +38,31 @@ enum way {
 	WAY_STEP_FORWARD,
 	WAY_STEP_BACK, /* in a time map: readings that the wall clock may have shown twice */
 	WAY_GAP,       /* the journal does not say */
-	WAY_OUTSIDE,   /* before the first knot or after the last */
+	WAY_OUTSIDE,   /* before the first breakpoint or after the last */
 	WAYS,
 };
 
-#define DOUBT_UNKNOWN INT64_MAX
+#define UNCERTAINTY_UNKNOWN INT64_MAX
 
-struct knot {
+struct breakpoint {
 	int64_t ns[AXES];
 	uint64_t boot_id;
-	/* These describe the way from the knot before. */
-	uint64_t timescale_ids[2]; /* they differ where one takes over from the other */
-	int64_t doubt_ns;          /* in cluster time for a wall reading */
-	int64_t wall_doubt_ns;     /* the part of that which is the wall records' */
+	/* These describe the way from the breakpoint before. */
+	uint64_t timescale_ids[2];   /* they differ where one takes over from the other */
+	int64_t uncertainty_ns;      /* in cluster time for a wall reading */
+	int64_t wall_uncertainty_ns; /* the part of that which is the wall records' */
 	enum way way;
 };
 
-/* The first knot that is at or after `ns`, or `count`. Knots must rise along the axis. */
-size_t knot_search(const struct knot *knots, size_t count, enum axis axis, int64_t ns);
+/* The first breakpoint that is at or after `ns`, or `count`. Breakpoints must rise along the axis.
+ */
+size_t breakpoint_search(const struct breakpoint *breakpoints, size_t count, enum axis axis,
+			 int64_t ns);
 
-/* The instant when one clock read `ns`. Outside the knots, all three are taken to run alike. */
-struct knot knot_at(const struct knot *knots, size_t count, enum axis axis, int64_t ns);
+/* The instant when one clock read `ns`. Outside the breakpoints, all three are taken to run alike.
+ */
+struct breakpoint breakpoint_at(const struct breakpoint *breakpoints, size_t count, enum axis axis,
+				int64_t ns);
 
 /*
  * y at x on the line through two points, rounded. It never falls as x rises, unless the line does.
@@ -73,9 +77,9 @@ line_at(int64_t x0, int64_t y0, int64_t x1, int64_t y1, int64_t x)
 }
 
 static inline int64_t
-doubt_sum(int64_t a_ns, int64_t b_ns)
+uncertainty_sum(int64_t a_ns, int64_t b_ns)
 {
 	int64_t sum_ns;
 
-	return __builtin_add_overflow(a_ns, b_ns, &sum_ns) ? DOUBT_UNKNOWN : sum_ns;
+	return __builtin_add_overflow(a_ns, b_ns, &sum_ns) ? UNCERTAINTY_UNKNOWN : sum_ns;
 }

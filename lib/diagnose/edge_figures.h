@@ -7,7 +7,7 @@
 #define PACKETS_PER_TRIPLET 3
 
 /* The part of an edge record that bears on health. Delays are medians, or DELAY_UNKNOWN. */
-struct link_figures {
+struct edge_figures {
 	uint64_t sent, completed; /* of the exchanges whose outcome is known */
 	uint64_t unconfirmed;     /* the others */
 	uint64_t lost[DIRECTIONS], dropped[DIRECTIONS];
@@ -22,11 +22,11 @@ struct link_figures {
 	} paths[PATHS_MAX];
 };
 
-struct link_figures link_figures_of(const struct edge_record *record, int64_t usual_rtt_ns);
+struct edge_figures edge_figures_of(const struct edge_record *record, int64_t usual_rtt_ns);
 
 /* Whether whole triplets went missing this way, as when a link is out for part of the time. */
-bool link_figures_show_outage(const struct link_figures *link, enum direction way);
+bool edge_figures_show_outage(const struct edge_figures *link, enum direction way);
 
 /* Between daemons, as one array of integers. */
-json_t *link_figures_pack(const struct link_figures *figures);
-bool link_figures_unpack(const json_t *packed, struct link_figures *figures);
+json_t *edge_figures_pack(const struct edge_figures *figures);
+bool edge_figures_unpack(const json_t *packed, struct edge_figures *figures);

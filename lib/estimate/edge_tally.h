@@ -10,9 +10,9 @@ struct path_tally {
 };
 
 /* The link statistics of consecutive slices. All zeroes is empty. */
-struct link_tally {
+struct edge_tally {
 	int64_t start_ns, end_ns;
-	struct link_counts counts;
+	struct edge_counts counts;
 	struct stamp_sources sources;
 	unsigned path_count;
 	struct histogram rtt, one_way[DIRECTIONS];
@@ -20,13 +20,13 @@ struct link_tally {
 };
 
 static inline bool
-link_tally_empty(const struct link_tally *tally)
+edge_tally_empty(const struct edge_tally *tally)
 {
 	return tally->counts.begun == 0;
 }
 
-void link_tally_clear(struct link_tally *tally);
-void link_tally_add(struct link_tally *tally, const struct slice *slice);
+void edge_tally_clear(struct edge_tally *tally);
+void edge_tally_add(struct edge_tally *tally, const struct slice *slice);
 
 /* Sets a new record's counts, delays, stamp sources and paths. */
-void link_tally_report(const struct link_tally *tally, struct edge_record *record);
+void edge_tally_report(const struct edge_tally *tally, struct edge_record *record);

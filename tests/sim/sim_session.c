@@ -10,75 +10,75 @@
 #define TIMEOUT_NS (10 * NS_PER_MS)
 
 /* One end of an edge's session. */
-struct sim_circuit {
+struct sim_session {
 	struct sim_node *owner, *peer;
 	unsigned int port;
-	struct edge_run *run;
+	struct node_session *run;
 	uint32_t session_id, seq;
 	struct reducer *reducer; /* NULL at the end that reflects */
 	struct sim_liar liar;
-	const struct sim_circuit *far_end;
+	const struct sim_session *far_end;
 	int64_t due_ns;
 	bool stopped;
-	struct sim_circuit *next;
+	struct sim_session *next;
 };
 
 void *
-circuit_start(void *context, struct edge_run *run, const struct edge_order *order,
+session_start(void *context, struct node_session *run, const struct edge_order *order,
 	      UNUSED struct error *err)
 {
 	struct sim_node *owner = context;
 	struct sim_cluster *cluster = owner->cluster;
-	struct sim_circuit *circuit = malloc(sizeof(*circuit));
+	struct sim_session *session = malloc(sizeof(*session));
 
-	*circuit = (struct sim_circuit){
+	*session = (struct sim_session){
 		.owner = owner,
 		.peer = &cluster->nodes[order->peer_address[0]],
 		.port = order->port,
 		.run = run,
-		.session_id = order->link.session.id,
-		.reducer = order->link.cadence_ns > 0 ? reducer_create(&order->fit) : NULL,
-		.next = cluster->circuits,
+		.session_id = order->session.key.id,
+		.reducer = order->session.cadence_ns > 0 ? reducer_create(&order->fit) : NULL,
+		.next = cluster->sessions,
 	};
-	for (struct sim_circuit *other = cluster->circuits; other != NULL; other = other->next) {
-		if (other->session_id == circuit->session_id && other->owner == circuit->peer) {
-			circuit->far_end = other;
-			other->far_end = circuit;
+	for (struct sim_session *other = cluster->sessions; other != NULL; other = other->next) {
+		if (other->session_id == session->session_id && other->owner == session->peer) {
+			session->far_end = other;
+			other->far_end = session;
 		}
 	}
-	return cluster->circuits = circuit;
+	return cluster->sessions = session;
 }
 
 void
-circuit_stop(UNUSED void *context, void *circuit)
+session_stop(UNUSED void *context, void *session)
 {
-	((struct sim_circuit *)circuit)->stopped = true;
+	((struct sim_session *)session)->stopped = true;
 }
 
 static void
-end_circuit(struct sim_circuit *circuit)
+end_session(struct sim_session *session)
 {
-	const struct slice *slice = circuit->reducer ? reducer_flush(circuit->reducer) : NULL;
+	const struct slice *slice = session->reducer ? reducer_flush(session->reducer) : NULL;
 
 	if (slice != NULL)
-		node_edge_slice(circuit->run, slice);
-	node_edge_stopped(circuit->run);
-	reducer_destroy(circuit->reducer);
-	free(circuit);
+		node_session_slice(session->run, slice);
+	node_session_stopped(session->run);
+	reducer_destroy(session->reducer);
+	free(session);
 }
 
 void
-circuits_reap(struct sim_cluster *cluster)
+sessions_reap(struct sim_cluster *cluster)
 {
-	for (struct sim_circuit *each = cluster->circuits; each != NULL; each = each->next)
+	for (struct sim_session *each = cluster->sessions; each != NULL; each = each->next)
 		if (each->far_end != NULL && each->far_end->stopped)
 			each->far_end = NULL;
-	for (struct sim_circuit **link = &cluster->circuits, *circuit; (circuit = *link) != NULL;) {
-		if (circuit->stopped) {
-			*link = circuit->next;
-			end_circuit(circuit);
+	for (struct sim_session **link = &cluster->sessions, *session; (session = *link) != NULL;) {
+		if (session->stopped) {
+			*link = session->next;
+			end_session(session);
 		} else {
-			link = &circuit->next;
+			link = &session->next;
 		}
 	}
 }
@@ -109,31 +109,31 @@ cross(const struct sim_node *from, const struct sim_node *to, unsigned int port,
 }
 
 static void
-exchange_once(struct sim_cluster *cluster, struct sim_circuit *circuit)
+exchange_once(struct sim_cluster *cluster, struct sim_session *session)
 {
-	const struct sim_node *src = circuit->owner, *dst = circuit->peer;
-	struct exchange exchange = {.sent_ns = sim_local_ns(src), .seq = circuit->seq++};
+	const struct sim_node *src = session->owner, *dst = session->peer;
+	struct exchange exchange = {.sent_ns = sim_local_ns(src), .seq = session->seq++};
 	int64_t true_ns = cluster->true_ns;
 	const struct slice *slice;
 
-	if (circuit->far_end != NULL && sim_node_awake(dst) && src->side == dst->side &&
+	if (session->far_end != NULL && sim_node_awake(dst) && src->side == dst->side &&
 	    !src->unplugged && !dst->unplugged) {
 		exchange.completed =
-			cross(src, dst, circuit->port, &true_ns, exchange.passages[FORWARD]);
+			cross(src, dst, session->port, &true_ns, exchange.passages[FORWARD]);
 		true_ns += TURNAROUND_NS;
 		exchange.completed &=
-			cross(dst, src, circuit->port, &true_ns, exchange.passages[BACKWARD]);
+			cross(dst, src, session->port, &true_ns, exchange.passages[BACKWARD]);
 	}
 	if (cluster->settings.lies)
-		sim_liar_touch(&circuit->liar, &exchange, cluster->random);
-	if ((slice = reducer_add(circuit->reducer, &exchange)) != NULL)
-		node_edge_slice(circuit->run, slice);
+		sim_liar_touch(&session->liar, &exchange, cluster->random);
+	if ((slice = reducer_add(session->reducer, &exchange)) != NULL)
+		node_session_slice(session->run, slice);
 }
 
 void
-circuits_exchange(struct sim_cluster *cluster)
+sessions_exchange(struct sim_cluster *cluster)
 {
-	for (struct sim_circuit *each = cluster->circuits; each != NULL; each = each->next) {
+	for (struct sim_session *each = cluster->sessions; each != NULL; each = each->next) {
 		if (each->reducer == NULL || cluster->true_ns < each->due_ns ||
 		    !sim_node_awake(each->owner))
 			continue;

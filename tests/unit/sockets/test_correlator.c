@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
-#include "port/clock/clock_tie.h"
+#include "port/clock/correlator.h"
 #include "seeded.h"
 
 #define CADENCE_NS (800 * NS_PER_US)
@@ -13,7 +13,7 @@ static struct {
 	struct seeded random;
 	struct local_clock local;
 	struct foreign_clock foreign;
-	struct clock_tie *tie;
+	struct correlator *correlator;
 	int64_t raw_ns;
 	long double foreign_ns;
 	double hz, rate_error, slew;
@@ -67,8 +67,8 @@ read_clock(void *context UNUSED, struct clock_bracket *bracket)
 static int
 read_slowly(void *context, struct clock_bracket *bracket)
 {
-	/* Stands for the pauses that clock_tie_create() makes. */
-	if (lab.tie == NULL)
+	/* Stands for the pauses that correlator_create() makes. */
+	if (lab.correlator == NULL)
 		pass(10 * NS_PER_MS);
 	return read_clock(context, bracket);
 }
@@ -88,16 +88,16 @@ set_up(void)
 static void
 tear_down(void)
 {
-	clock_tie_destroy(lab.tie);
+	correlator_destroy(lab.correlator);
 }
 
-TestSuite(clock_tie, .init = set_up, .fini = tear_down);
+TestSuite(correlator, .init = set_up, .fini = tear_down);
 
 static void
 check(struct event event)
 {
 	struct stamp stamp;
-	int rc = clock_tie_convert(lab.tie, event.ticks, &stamp);
+	int rc = correlator_convert(lab.correlator, event.ticks, &stamp);
 
 	if (rc != 0) {
 		cr_assert_not(stamp_taken(&stamp));
@@ -123,7 +123,7 @@ probe(int count)
 		struct event event = take_stamp();
 
 		pass_up_to(20 * NS_PER_US);
-		clock_tie_read(lab.tie);
+		correlator_read(lab.correlator);
 		check(event);
 	}
 }
@@ -131,8 +131,8 @@ probe(int count)
 static void
 settle(void)
 {
-	if (lab.tie == NULL)
-		cr_assert_eq(clock_tie_create(&lab.foreign, &lab.local, 100, &lab.tie), 0);
+	if (lab.correlator == NULL)
+		cr_assert_eq(correlator_create(&lab.foreign, &lab.local, 100, &lab.correlator), 0);
 	probe(1000);
 	lab.converted = lab.discarded = lab.epochs = 0;
 	lab.squared_error = lab.total_slack = 0;
@@ -150,20 +150,20 @@ expect_tight(void)
 	cr_expect_lt(sqrt(lab.squared_error / lab.converted), 0.04 * lab.bracket_ns);
 }
 
-Test(clock_tie, a_steady_clock_costs_little_more_than_half_a_bracket)
+Test(correlator, a_steady_clock_costs_little_more_than_half_a_bracket)
 {
 	lab.local = (struct local_clock){.offset_ns = -3 * NS_PER_S, .rate_error = 80e-6};
 	expect_tight();
 }
 
-Test(clock_tie, a_long_slew_is_as_good_as_none)
+Test(correlator, a_long_slew_is_as_good_as_none)
 {
 	settle();
 	lab.slew = -CHRONY_SLEW;
 	expect_tight();
 }
 
-Test(clock_tie, ticks_wrap_at_48_bits)
+Test(correlator, ticks_wrap_at_48_bits)
 {
 	lab.foreign.mask = (UINT64_C(1) << 48) - 1;
 	lab.foreign.hz = lab.hz = 427e6;
@@ -173,7 +173,7 @@ Test(clock_tie, ticks_wrap_at_48_bits)
 	cr_expect_lt(take_stamp().ticks, lab.foreign.mask / 2, "it never wrapped");
 }
 
-Test(clock_tie, an_unknown_rate_is_measured)
+Test(correlator, an_unknown_rate_is_measured)
 {
 	lab.foreign.hz = 0;
 	lab.hz = 156.25e6;
@@ -181,23 +181,23 @@ Test(clock_tie, an_unknown_rate_is_measured)
 	expect_tight();
 }
 
-Test(clock_tie, a_clock_that_stands_still_is_refused)
+Test(correlator, a_clock_that_stands_still_is_refused)
 {
 	lab.rate_error = -1;
-	cr_expect_eq(clock_tie_create(&lab.foreign, &lab.local, 100, &lab.tie), -ETIME);
+	cr_expect_eq(correlator_create(&lab.foreign, &lab.local, 100, &lab.correlator), -ETIME);
 }
 
-Test(clock_tie, a_stamp_needs_a_read_on_both_sides)
+Test(correlator, a_stamp_needs_a_read_on_both_sides)
 {
 	struct stamp stamp;
 
 	settle();
 	pass(NS_PER_US);
-	cr_expect_eq(clock_tie_convert(lab.tie, take_stamp().ticks, &stamp), -ERANGE);
-	cr_expect_eq(clock_tie_convert(lab.tie, 12345, &stamp), -ERANGE);
+	cr_expect_eq(correlator_convert(lab.correlator, take_stamp().ticks, &stamp), -ERANGE);
+	cr_expect_eq(correlator_convert(lab.correlator, 12345, &stamp), -ERANGE);
 }
 
-Test(clock_tie, a_slew_may_start_and_stop_between_reads)
+Test(correlator, a_slew_may_start_and_stop_between_reads)
 {
 	settle();
 	for (int i = 0; i < 2000; i++) {
@@ -209,7 +209,7 @@ Test(clock_tie, a_slew_may_start_and_stop_between_reads)
 			events[part] = take_stamp();
 			pass_up_to(CADENCE_NS >> (i % 11));
 		}
-		clock_tie_read(lab.tie);
+		correlator_read(lab.correlator);
 		for (int part = 0; part < 3; part++)
 			check(events[part]);
 		probe(12);
@@ -217,7 +217,7 @@ Test(clock_tie, a_slew_may_start_and_stop_between_reads)
 	cr_expect_gt(lab.converted, 3 * lab.discarded);
 }
 
-Test(clock_tie, a_slew_may_turn_round_between_reads)
+Test(correlator, a_slew_may_turn_round_between_reads)
 {
 	for (int i = 0; i < 50; i++) {
 		lab.slew = -CHRONY_SLEW;
@@ -227,13 +227,13 @@ Test(clock_tie, a_slew_may_turn_round_between_reads)
 
 		lab.slew = CHRONY_SLEW;
 		pass(CADENCE_NS / 2);
-		clock_tie_read(lab.tie);
+		correlator_read(lab.correlator);
 		check(at_the_turn);
 		cr_assert_eq(lab.converted, 1);
 	}
 }
 
-Test(clock_tie, slews_both_ways_need_not_cancel_out)
+Test(correlator, slews_both_ways_need_not_cancel_out)
 {
 	for (int i = 0; i < 50; i++) {
 		settle();
@@ -244,13 +244,13 @@ Test(clock_tie, slews_both_ways_need_not_cancel_out)
 		lab.slew = -CHRONY_SLEW;
 		pass(CADENCE_NS - 20 * NS_PER_US);
 		lab.slew = 0;
-		clock_tie_read(lab.tie);
+		correlator_read(lab.correlator);
 		check(at_the_turn);
 		cr_assert_eq(lab.converted, 1);
 	}
 }
 
-Test(clock_tie, no_step_gives_a_wrong_stamp_even_one_converted_late)
+Test(correlator, no_step_gives_a_wrong_stamp_even_one_converted_late)
 {
 	for (int64_t step_ns = 10; step_ns < 4000 * NS_PER_S; step_ns += step_ns / 3) {
 		for (int sign = -1; sign <= 1; sign += 2) {
@@ -263,7 +263,7 @@ Test(clock_tie, no_step_gives_a_wrong_stamp_even_one_converted_late)
 			struct event after = take_stamp();
 
 			pass_up_to(MIN(step_ns, CADENCE_NS));
-			clock_tie_read(lab.tie);
+			correlator_read(lab.correlator);
 			for (int64_t end_ns = lab.raw_ns + 99 * NS_PER_MS; lab.raw_ns < end_ns;) {
 				check(before);
 				check(after);
@@ -275,7 +275,7 @@ Test(clock_tie, no_step_gives_a_wrong_stamp_even_one_converted_late)
 	expect_tight();
 }
 
-Test(clock_tie, the_epoch_follows_steps_and_steering)
+Test(correlator, the_epoch_follows_steps_and_steering)
 {
 	lab.bracket_ns = 1000;
 	settle();
@@ -291,7 +291,7 @@ Test(clock_tie, the_epoch_follows_steps_and_steering)
 	cr_assert_gt(lab.epochs, 0);
 }
 
-Test(clock_tie, a_step_changes_the_epoch_or_lies_within_the_nic_slack)
+Test(correlator, a_step_changes_the_epoch_or_lies_within_the_nic_slack)
 {
 	unsigned int unseen = 0;
 
@@ -305,8 +305,8 @@ Test(clock_tie, a_step_changes_the_epoch_or_lies_within_the_nic_slack)
 			settle();
 			struct event before = take_stamp();
 
-			clock_tie_read(lab.tie);
-			cr_assert_eq(clock_tie_convert(lab.tie, before.ticks, &stamp), 0);
+			correlator_read(lab.correlator);
+			cr_assert_eq(correlator_convert(lab.correlator, before.ticks, &stamp), 0);
 			lab.foreign_ns += sign * step_ns;
 			lab.bracket_ns *= round / 2 == 1 ? 10 : 1;
 			pass(round < 4 ? 0 : 500 * NS_PER_MS);

@@ -13,7 +13,7 @@
 #define SPACINGS_EACH_SIDE 4
 /* The longest --window. */
 #define SPACING_MAX_NS (1800 * NS_PER_S)
-/* Covers the rounding of two samples, a knot and a result. */
+/* Covers the rounding of two samples, a breakpoint and a result. */
 #define ROUNDING_NS 2
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
@@ -21,14 +21,14 @@
 /* The samples of one boot. */
 struct boot {
 	struct samples wall, clock;
-	bool states_doubt; /* of the wall clock */
+	bool states_uncertainty; /* of the wall clock */
 };
 
 /* The way from one sample to the next. */
 struct leg {
 	const struct sample *from, *to;
 	enum way way;
-	int64_t doubt_ns;
+	int64_t uncertainty_ns;
 };
 
 static int
@@ -79,15 +79,15 @@ static struct leg
 wall_leg(const struct boot *boot, size_t number, size_t clock_number)
 {
 	const struct sample *from = &boot->wall.all[number];
-	struct leg leg = {from, from + 1, WAY_SMOOTH, from[1].doubt_ns};
+	struct leg leg = {from, from + 1, WAY_SMOOTH, from[1].uncertainty_ns};
 	int64_t run_ns = leg.to->t_ns - from->t_ns;
 	/* Wall records crowd together during a slew, so their own spacing says too little. */
 	bool far_apart = run_ns > gap_limit_ns(&boot->wall, number) &&
 			 run_ns > gap_limit_ns(&boot->clock, clock_number);
 	bool stepped =
-		leg.to->stepped || fabs(rise_ns(from)) > FASTEST_SLEW * run_ns + leg.doubt_ns;
+		leg.to->stepped || fabs(rise_ns(from)) > FASTEST_SLEW * run_ns + leg.uncertainty_ns;
 	/* Between two runs of the daemon, the clock may have turned unseen. */
-	bool restarted = boot->states_doubt && leg.doubt_ns == 0;
+	bool restarted = boot->states_uncertainty && leg.uncertainty_ns == 0;
 
 	if (far_apart || (restarted && !stepped))
 		leg.way = WAY_GAP;
@@ -97,9 +97,9 @@ wall_leg(const struct boot *boot, size_t number, size_t clock_number)
 }
 
 static int64_t
-whole_doubt(double ns)
+whole_uncertainty(double ns)
 {
-	return ns < TIME_MOST_NS ? (int64_t)ceil(ns) : DOUBT_UNKNOWN;
+	return ns < TIME_MOST_NS ? (int64_t)ceil(ns) : UNCERTAINTY_UNKNOWN;
 }
 
 /* How far a leg's end lies off the line through the leg before, or off a clock without drift. */
@@ -112,7 +112,7 @@ surprise_ns(const struct samples *clock, size_t number)
 	if (number > 0 && from[-1].timescale_id == from->timescale_id && from[-1].t_ns < from->t_ns)
 		expected_ns = rise_ns(from - 1) / (from->t_ns - from[-1].t_ns) *
 			      (from[1].t_ns - from->t_ns);
-	return whole_doubt(fabs(rise_ns(from) - expected_ns));
+	return whole_uncertainty(fabs(rise_ns(from) - expected_ns));
 }
 
 /* Between two samples, two wandering oscillators can bow away from the line by wander * T^2 / 4. */
@@ -120,12 +120,13 @@ static struct leg
 clock_leg(const struct boot *boot, size_t number, double max_wander_ppb_per_s)
 {
 	const struct sample *from = &boot->clock.all[number];
-	struct leg leg = {from, from + 1, WAY_SMOOTH, MAX(from->doubt_ns, from[1].doubt_ns)};
+	struct leg leg = {from, from + 1, WAY_SMOOTH,
+			  MAX(from->uncertainty_ns, from[1].uncertainty_ns)};
 	int64_t run_ns = leg.to->t_ns - from->t_ns;
 	double run_s = run_ns * 1e-9;
 
-	leg.doubt_ns =
-		doubt_sum(leg.doubt_ns, whole_doubt(max_wander_ppb_per_s * run_s * run_s / 4));
+	leg.uncertainty_ns = uncertainty_sum(
+		leg.uncertainty_ns, whole_uncertainty(max_wander_ppb_per_s * run_s * run_s / 4));
 	if (run_ns > gap_limit_ns(&boot->clock, number) ||
 	    fabs(rise_ns(from)) > FASTEST_SLEW * run_ns + NS_PER_MS)
 		leg.way = WAY_GAP;
@@ -137,10 +138,13 @@ static bool
 note_join(struct clock_history *history, const struct boot *boot, size_t number,
 	  const struct leg *leg)
 {
-	int64_t doubt_ns =
-		leg->doubt_ns == DOUBT_UNKNOWN ? 0 : doubt_sum(leg->doubt_ns, leg->doubt_ns);
-	struct timescale_join join = {{leg->from->timescale_id, leg->to->timescale_id},
-				      doubt_sum(doubt_ns, surprise_ns(&boot->clock, number))};
+	int64_t uncertainty_ns =
+		leg->uncertainty_ns == UNCERTAINTY_UNKNOWN
+			? 0
+			: uncertainty_sum(leg->uncertainty_ns, leg->uncertainty_ns);
+	struct timescale_join join = {
+		{leg->from->timescale_id, leg->to->timescale_id},
+		uncertainty_sum(uncertainty_ns, surprise_ns(&boot->clock, number))};
 
 	return leg->way == WAY_GAP || join.ids[0] == join.ids[1] ||
 	       clock_history_join(history, join);
@@ -153,29 +157,30 @@ leg_at(const struct leg *leg, int64_t t_ns)
 }
 
 static bool
-add_knot(struct node_history *node, const struct leg *wall, const struct leg *clock, int64_t t_ns,
-	 bool starts_boot)
+add_breakpoint(struct node_history *node, const struct leg *wall, const struct leg *clock,
+	       int64_t t_ns, bool starts_boot)
 {
-	struct knot *knot = APPEND(node->knots, node->knot_count);
+	struct breakpoint *breakpoint = APPEND(node->breakpoints, node->breakpoint_count);
 
-	if (!knot)
+	if (!breakpoint)
 		return false;
-	*knot = (struct knot){
+	*breakpoint = (struct breakpoint){
 		.ns = {leg_at(wall, t_ns), t_ns, leg_at(clock, t_ns)},
 		.boot_id = clock->from->boot_id,
 		.timescale_ids = {clock->from->timescale_id, clock->to->timescale_id},
-		.doubt_ns = doubt_sum(doubt_sum(wall->doubt_ns, clock->doubt_ns), ROUNDING_NS),
-		.wall_doubt_ns = wall->doubt_ns,
+		.uncertainty_ns = uncertainty_sum(
+			uncertainty_sum(wall->uncertainty_ns, clock->uncertainty_ns), ROUNDING_NS),
+		.wall_uncertainty_ns = wall->uncertainty_ns,
 		.way = starts_boot ? WAY_GAP : MAX(wall->way, clock->way),
 	};
 	return true;
 }
 
-/* A knot at every sample of either kind, for as long as there are both. */
+/* A breakpoint at every sample of either kind, for as long as there are both. */
 static bool
-tie_boot(struct clock_history *history, struct node_history *node, const struct boot *boot)
+link_boot(struct clock_history *history, struct node_history *node, const struct boot *boot)
 {
-	size_t w = 0, c = 0, first = node->knot_count;
+	size_t w = 0, c = 0, first = node->breakpoint_count;
 
 	while (w + 1 < boot->wall.count && c + 1 < boot->clock.count) {
 		struct leg wall = wall_leg(boot, w, c);
@@ -186,13 +191,13 @@ tie_boot(struct clock_history *history, struct node_history *node, const struct 
 
 		if (!note_join(history, boot, c, &clock))
 			return false;
-		/* A step takes one knot, so that its two sides stay as they were read. */
-		if (start_ns <= end_ns && node->knot_count == first &&
-		    !add_knot(node, &wall, &clock, start_ns, true))
+		/* A step takes one breakpoint, so that its two sides stay as they were read. */
+		if (start_ns <= end_ns && node->breakpoint_count == first &&
+		    !add_breakpoint(node, &wall, &clock, start_ns, true))
 			return false;
 		if (start_ns <= end_ns &&
 		    (wall_ends || wall.way == WAY_SMOOTH || wall.way == WAY_GAP) &&
-		    !add_knot(node, &wall, &clock, end_ns, false))
+		    !add_breakpoint(node, &wall, &clock, end_ns, false))
 			return false;
 		if (wall_ends)
 			w++;
@@ -215,10 +220,10 @@ take_boot(struct samples *rest, uint64_t boot_id)
 }
 
 static bool
-any_doubt(const struct samples *samples)
+any_uncertainty(const struct samples *samples)
 {
 	for (size_t i = 0; i < samples->count; i++)
-		if (samples->all[i].doubt_ns != 0)
+		if (samples->all[i].uncertainty_ns != 0)
 			return true;
 	return false;
 }
@@ -242,7 +247,7 @@ put_in_order(struct samples *samples, int64_t least_ns)
 }
 
 bool
-clock_history_tie_knots(struct clock_history *history, struct node_history *node)
+clock_history_link_breakpoints(struct clock_history *history, struct node_history *node)
 {
 	struct samples *clock = node->clock.count ? &node->clock : &node->implied;
 	struct boot *boots = NULL;
@@ -263,13 +268,13 @@ clock_history_tie_knots(struct clock_history *history, struct node_history *node
 		if (whole) {
 			boot->wall = take_boot(&walls, boot_id);
 			boot->clock = take_boot(&clocks, boot_id);
-			boot->states_doubt = any_doubt(&boot->wall);
+			boot->states_uncertainty = any_uncertainty(&boot->wall);
 		}
 	}
 	if (whole)
 		qsort(boots, boot_count, sizeof(*boots), by_first_cluster_time);
 	for (size_t i = 0; whole && i < boot_count; i++)
-		whole = tie_boot(history, node, &boots[i]);
+		whole = link_boot(history, node, &boots[i]);
 	free(boots);
 	return whole;
 }

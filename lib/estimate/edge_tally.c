@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "estimate/link_tally.h"
+#include "estimate/edge_tally.h"
 
 void
-link_tally_clear(struct link_tally *tally)
+edge_tally_clear(struct edge_tally *tally)
 {
-	tally->counts = (struct link_counts){0};
+	tally->counts = (struct edge_counts){0};
 	tally->sources = (struct stamp_sources){0};
 	histogram_clear(&tally->rtt);
 	histogram_clear(&tally->one_way[FORWARD]);
@@ -29,12 +29,12 @@ add_path(struct path_tally *sum, const struct slice_path *path)
 }
 
 void
-link_tally_add(struct link_tally *tally, const struct slice *slice)
+edge_tally_add(struct edge_tally *tally, const struct slice *slice)
 {
-	if (link_tally_empty(tally))
+	if (edge_tally_empty(tally))
 		tally->start_ns = slice->start_ns;
 	tally->end_ns = slice->end_ns;
-	link_counts_add(&tally->counts, &slice->counts, 1);
+	edge_counts_add(&tally->counts, &slice->counts, 1);
 	histogram_merge(&tally->rtt, &slice->rtt);
 	for (int way = 0; way < DIRECTIONS; way++) {
 		histogram_merge(&tally->one_way[way], &slice->one_way[way]);
@@ -83,7 +83,7 @@ worst_source(unsigned sources)
 }
 
 void
-link_tally_report(const struct link_tally *tally, struct edge_record *record)
+edge_tally_report(const struct edge_tally *tally, struct edge_record *record)
 {
 	record->rtt = summarise(&tally->rtt);
 	for (int direction = 0; direction < DIRECTIONS; direction++) {
@@ -94,5 +94,5 @@ link_tally_report(const struct link_tally *tally, struct edge_record *record)
 	record->path_count = tally->path_count;
 	for (unsigned i = 0; i < tally->path_count; i++)
 		record->paths[i] = summarise_path(&tally->paths[i]);
-	link_counts_add_to_record(&tally->counts, record);
+	edge_counts_add_to_record(&tally->counts, record);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "port/clock/clock_tie_phc.h"
+#include "port/clock/phc.h"
 
 #include <fcntl.h>
 #include <linux/ptp_clock.h>
@@ -14,8 +14,8 @@
 #define AUDIT_NS NS_PER_S
 
 /*
- * Each method brackets the PHC with CLOCK_REALTIME, which a tie of its own then converts. The raw
- * times that the kernel also offers ignore this process's time namespace.
+ * Each method brackets the PHC with CLOCK_REALTIME, which a correlator of its own then converts.
+ * The raw times that the kernel also offers ignore this process's time namespace.
  */
 typedef int phc_method(int fd, struct clock_bracket *on_wall);
 
@@ -24,7 +24,7 @@ struct phc {
 	phc_method *bracketed;
 	bool precise;     /* that method is cheap here, and has kept within the brackets */
 	int64_t audit_ns; /* when it is next held against them, on the raw clock */
-	struct clock_tie *wall;
+	struct correlator *wall;
 };
 
 static int64_t
@@ -46,13 +46,13 @@ static int
 read_precise(int fd, struct clock_bracket *on_wall)
 {
 	/* The hardware pairs the clocks but states no error, so this is an allowance. */
-	const int64_t doubt_ns = 50;
+	const int64_t uncertainty_ns = 50;
 	struct ptp_sys_offset_precise request = {0};
 
 	if (ioctl(fd, PTP_SYS_OFFSET_PRECISE, &request) != 0)
 		return -errno;
-	on_wall->before_ns = ptp_ns(&request.sys_realtime) - doubt_ns;
-	on_wall->after_ns = ptp_ns(&request.sys_realtime) + doubt_ns;
+	on_wall->before_ns = ptp_ns(&request.sys_realtime) - uncertainty_ns;
+	on_wall->after_ns = ptp_ns(&request.sys_realtime) + uncertainty_ns;
 	on_wall->ticks = ptp_ns(&request.device);
 	return 0;
 }
@@ -122,7 +122,7 @@ read_phc(void *context, struct clock_bracket *bracket)
 
 	if (phc->precise)
 		audit(phc);
-	clock_tie_read(phc->wall);
+	correlator_read(phc->wall);
 	bracket->before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 	int rc = phc->precise && read_precise(phc->fd, &on_wall) == 0
 			 ? 0
@@ -134,9 +134,9 @@ read_phc(void *context, struct clock_bracket *bracket)
 	bracket->ticks = on_wall.ticks;
 
 	/* If the wall clock stepped meanwhile, the bracket around the system call still holds. */
-	clock_tie_read(phc->wall);
-	if (clock_tie_convert(phc->wall, on_wall.before_ns, &before) == 0 &&
-	    clock_tie_convert(phc->wall, on_wall.after_ns, &after) == 0 && before.ns <= after.ns) {
+	correlator_read(phc->wall);
+	if (correlator_convert(phc->wall, on_wall.before_ns, &before) == 0 &&
+	    correlator_convert(phc->wall, on_wall.after_ns, &after) == 0 && before.ns <= after.ns) {
 		bracket->before_ns = MAX(bracket->before_ns, before.ns - before.slack_ns);
 		bracket->after_ns = MIN(bracket->after_ns, after.ns + after.slack_ns);
 	}
@@ -201,7 +201,7 @@ phc_open(int index, struct phc **phc, struct error *err)
 	int rc = choose_method(made);
 
 	if (rc == 0)
-		rc = clock_tie_create(&clock_tie_wall, &(struct local_clock){0}, 0, &made->wall);
+		rc = correlator_create(&correlator_wall, &(struct local_clock){0}, 0, &made->wall);
 	if (rc != 0) {
 		phc_close(made);
 		return error_errno(err, -rc, "cannot read %s", path);
@@ -215,7 +215,7 @@ phc_close(struct phc *phc)
 {
 	if (phc == NULL)
 		return;
-	clock_tie_destroy(phc->wall);
+	correlator_destroy(phc->wall);
 	close(phc->fd);
 	free(phc);
 }

@@ -7,12 +7,12 @@
 #include "probe/ledger.h"
 
 /*
- * The inside of a link, shared by the engine and the two roles. Its times are steady: they are the
- * local clock's, plus all that it has ever stepped back.
+ * The inside of a session, shared by the engine and the two roles. Its times are steady: they are
+ * the local clock's, plus all that it has ever stepped back.
  */
 
 /* Exchanges that may overlap. Their packets fit the smallest receive ring of any port. */
-#define LINK_SLOTS 128
+#define SESSION_SLOTS 128
 /* How long a third part waits for the transmit stamps of the first two. */
 #define STAMP_WAIT_NS (5 * NS_PER_MS)
 
@@ -53,29 +53,29 @@ struct prober {
 	uint16_t asked_tick;
 	bool ticking;     /* the ledger has not been empty since the last tick */
 	bool heard_third; /* since the last request was made */
-	struct attempt attempts[LINK_SLOTS];
+	struct attempt attempts[SESSION_SLOTS];
 	struct ledger ledger;
 };
 
 struct reflector {
 	uint64_t end_seq;    /* one past the newest request */
 	uint64_t oldest_seq; /* no request before this one awaits an answer */
-	struct request requests[LINK_SLOTS];
+	struct request requests[SESSION_SLOTS];
 	struct request straggler; /* from a slow path, after its slot has passed on */
 	uint8_t fates[FATES_REMEMBERED];
 };
 
-struct link {
-	struct link_settings settings;
+struct session {
+	struct session_settings settings;
 	struct counter received, round_trips;
 	_Atomic uint64_t question;  /* its count times PROBE_SEQ_END, plus its first_seq; or 0 */
-	uint32_t overflowed_before; /* the port's count when the link was attached */
+	uint32_t overflowed_before; /* the port's count when the session was attached */
 	int64_t deadline_ns;
 	/*
 	 * Triplets are numbered as they are queued. next[p] is the first that has not sent part p.
 	 */
 	uint32_t queued, next[PARTS];
-	struct triplet triplets[LINK_SLOTS];
+	struct triplet triplets[SESSION_SLOTS];
 	union {
 		struct prober prober;
 		struct reflector reflector;
@@ -86,41 +86,41 @@ struct link {
 #define AT_ONCE INT64_MIN
 
 static inline bool
-link_probes(const struct link *link)
+session_probes(const struct session *session)
 {
-	return link->settings.cadence_ns > 0;
+	return session->settings.cadence_ns > 0;
 }
 
 static inline struct triplet *
-link_triplet(struct link *link, uint32_t number)
+session_triplet(struct session *session, uint32_t number)
 {
-	return &link->triplets[number % LINK_SLOTS];
+	return &session->triplets[number % SESSION_SLOTS];
 }
 
 static inline bool
-link_queue_full(const struct link *link)
+session_queue_full(const struct session *session)
 {
-	return link->queued - link->next[PART_THIRD] == LINK_SLOTS;
+	return session->queued - session->next[PART_THIRD] == SESSION_SLOTS;
 }
 
 /* Queues a triplet if one is due and may start. Otherwise returns false and when to ask again. */
-bool prober_start(struct link *link, int64_t now_ns, int64_t local_ns, int64_t grid_offset_ns,
+bool prober_start(struct session *session, int64_t now_ns, int64_t local_ns, int64_t grid_offset_ns,
 		  int64_t *again_ns);
 
-enum probe_drop prober_receive(struct link *link, const struct probe *probe,
+enum probe_drop prober_receive(struct session *session, const struct probe *probe,
 			       const struct stamp *stamp);
-void prober_take_receipt(struct link *link, const struct receipt *receipt);
+void prober_take_receipt(struct session *session, const struct receipt *receipt);
 
 /* Reports the outcome of every overdue exchange, known or not. */
-void prober_close(struct link *link);
+void prober_close(struct session *session);
 
 /* Each gives up on what has waited too long, and returns when it must be called again. */
-int64_t prober_expire(struct link *link, bool backlog, int64_t now_ns);
-int64_t reflector_expire(struct link *link, int64_t now_ns);
+int64_t prober_expire(struct session *session, bool backlog, int64_t now_ns);
+int64_t reflector_expire(struct session *session, int64_t now_ns);
 
-enum probe_drop reflector_receive(struct link *link, const struct probe *probe,
+enum probe_drop reflector_receive(struct session *session, const struct probe *probe,
 				  const struct stamp *stamp, int64_t now_ns);
 
 /* The whole reply has been handed to the port, which took these parts. */
-void reflector_note_reply(struct link *link, uint64_t seq, unsigned int parts_left);
-void reflector_tell(struct link *link, const struct question *question, uint8_t *fates);
+void reflector_note_reply(struct session *session, uint64_t seq, unsigned int parts_left);
+void reflector_tell(struct session *session, const struct question *question, uint8_t *fates);

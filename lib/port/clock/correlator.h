@@ -5,8 +5,8 @@
 #include "base/stamp.h"
 
 /*
- * Ties a foreign clock (the wall clock, or a NIC's) to the local one, so that its stamps can be
- * converted. A stamp is converted only between two bracketed reads, one before it and one after.
+ * Correlators a foreign clock (the wall clock, or a NIC's) to the local one, so that its stamps can
+ * be converted. A stamp is converted only between two bracketed reads, one before it and one after.
  *
  * If the clock kept its measured rate between those reads, the slack is little more than half a
  * bracket. If it gained, the slack also covers a step, or any slewing of up to 11%. If it lost, or
@@ -17,12 +17,13 @@
  *     alone that leave it visibly off its course. Pushes that cancel out cannot be seen.
  *  2. A stamp is converted within 100 ms of the first read after it.
  *
- * One thread uses a tie. Only clock_tie_create() blocks or allocates.
+ * One thread uses a correlator. Only correlator_create() blocks or allocates.
  */
-struct clock_tie;
+struct correlator;
 
-/* An idle port reads its ties at least this often, so that the read before a stamp is never old. */
-#define CLOCK_TIE_IDLE_NS (50 * NS_PER_MS)
+/* An idle port reads its correlators at least this often, so that the read before a stamp is never
+ * old. */
+#define CORRELATOR_IDLE_NS (50 * NS_PER_MS)
 
 /* The foreign clock showed `ticks` between two readings of this process's CLOCK_MONOTONIC_RAW. */
 struct clock_bracket {
@@ -42,37 +43,37 @@ struct foreign_clock {
 };
 
 /* CLOCK_REALTIME, which the kernel's software stamps are on. */
-extern const struct foreign_clock clock_tie_wall;
+extern const struct foreign_clock correlator_wall;
 
 /* Fails with the reader's error, or with -ETIME if the clock stands still. */
-int clock_tie_create(const struct foreign_clock *foreign, const struct local_clock *local,
-		     double max_wander_ppb_per_s, struct clock_tie **tie);
-void clock_tie_destroy(struct clock_tie *tie);
+int correlator_create(const struct foreign_clock *foreign, const struct local_clock *local,
+		      double max_wander_ppb_per_s, struct correlator **correlator);
+void correlator_destroy(struct correlator *correlator);
 
 /* Call it after fetching a burst of stamps and before converting them. */
-int clock_tie_read(struct clock_tie *tie);
+int correlator_read(struct correlator *correlator);
 
 /*
- * Returns how soon it must be called again. It reads once half of CLOCK_TIE_IDLE_NS has passed, so
- * that a core's ties share its other wake-ups and cause few of their own.
+ * Returns how soon it must be called again. It reads once half of CORRELATOR_IDLE_NS has passed, so
+ * that a core's correlators share its other wake-ups and cause few of their own.
  */
-int64_t clock_tie_idle(struct clock_tie *tie);
+int64_t correlator_idle(struct correlator *correlator);
 
 /* Whether the clock passed `ticks` between about the local time `since_ns` and its last read. */
-bool clock_tie_showed(const struct clock_tie *tie, uint64_t ticks, int64_t since_ns);
+bool correlator_showed(const struct correlator *correlator, uint64_t ticks, int64_t since_ns);
 
 /*
  * The slack holds on both sides. Fails, leaving STAMP_NONE, with -ESTALE if the clock stepped near
  * the stamp, or with -ERANGE if no two remembered reads enclose it.
  */
-int clock_tie_convert(const struct clock_tie *tie, uint64_t ticks, struct stamp *stamp);
+int correlator_convert(const struct correlator *correlator, uint64_t ticks, struct stamp *stamp);
 
 /*
  * For a stamp of a send's completion, which trails the wire. Its slack reaches back to the local
  * time `before_send_ns`, or only by `allowance_ns` if that is less and not negative.
  */
-void clock_tie_allow_for_lateness(const struct clock_tie *tie, int64_t before_send_ns,
-				  int64_t allowance_ns, struct stamp *stamp);
+void correlator_allow_for_lateness(const struct correlator *correlator, int64_t before_send_ns,
+				   int64_t allowance_ns, struct stamp *stamp);
 
 /* Half the width of the latest bracket. From any thread. */
-int64_t clock_tie_doubt_ns(const struct clock_tie *tie);
+int64_t correlator_uncertainty_ns(const struct correlator *correlator);

@@ -7,7 +7,7 @@
  * What became of an edge's exchanges. One counts as sent only together with its outcome, so no
  * ratio of two counts can exceed its limit. Sums may wrap: their differences hold.
  */
-struct link_counts {
+struct edge_counts {
 	uint32_t begun;                                 /* outcome or not */
 	uint32_t sent, completed, unconfirmed, pure;    /* exchanges */
 	uint32_t lost[DIRECTIONS], dropped[DIRECTIONS]; /* packets */
@@ -17,7 +17,7 @@ struct link_counts {
 };
 
 static inline void
-link_counts_take_outcome(struct link_counts *counts, const struct exchange *exchange)
+edge_counts_take_outcome(struct edge_counts *counts, const struct exchange *exchange)
 {
 	struct path_counts *path = &counts->paths[exchange->path % PATHS_MAX];
 
@@ -34,8 +34,8 @@ link_counts_take_outcome(struct link_counts *counts, const struct exchange *exch
 }
 
 /* Adds `counts` times `sign`, which is 1 or -1. */
-void link_counts_add(struct link_counts *sum, const struct link_counts *counts, int sign);
+void edge_counts_add(struct edge_counts *sum, const struct edge_counts *counts, int sign);
 
 struct edge_record;
 
-void link_counts_add_to_record(const struct link_counts *counts, struct edge_record *record);
+void edge_counts_add_to_record(const struct edge_counts *counts, struct edge_record *record);

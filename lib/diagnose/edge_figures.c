@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "diagnose/link_figures.h"
+#include "diagnose/edge_figures.h"
 
 #include "base/util.h"
 
@@ -9,7 +9,7 @@
 static int64_t
 median(const struct delay_summary *delays)
 {
-	return delays->known ? CLAMP(delays->p50_ns, 0, (int64_t)UINT32_MAX) : DELAY_UNKNOWN;
+	return delays->known ? CLAMPED(delays->p50_ns, 0, (int64_t)UINT32_MAX) : DELAY_UNKNOWN;
 }
 
 static uint64_t
@@ -19,7 +19,7 @@ lost_on(const struct path_summary *path)
 }
 
 static void
-read_paths(const struct edge_record *record, struct link_figures *figures)
+read_paths(const struct edge_record *record, struct edge_figures *figures)
 {
 	uint64_t unplaced = record->lost[FORWARD] + record->lost[BACKWARD];
 
@@ -36,18 +36,18 @@ read_paths(const struct edge_record *record, struct link_figures *figures)
 	figures->path_count = record->path_count;
 }
 
-struct link_figures
-link_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
+struct edge_figures
+edge_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
 {
 	uint64_t completed = MIN(record->completed, record->sent);
 	uint64_t unconfirmed = MIN(record->unconfirmed, record->sent - completed);
-	struct link_figures figures = {
+	struct edge_figures figures = {
 		.sent = record->sent - unconfirmed,
 		.completed = completed,
 		.unconfirmed = unconfirmed,
 		.rtt_ns = median(&record->rtt),
-		.least_rtt_ns = CLAMP(record->rtt.min_ns, 0, (int64_t)UINT32_MAX),
-		.usual_rtt_ns = CLAMP(usual_rtt_ns, DELAY_UNKNOWN, (int64_t)UINT32_MAX),
+		.least_rtt_ns = CLAMPED(record->rtt.min_ns, 0, (int64_t)UINT32_MAX),
+		.usual_rtt_ns = CLAMPED(usual_rtt_ns, DELAY_UNKNOWN, (int64_t)UINT32_MAX),
 		.stamps = STAMP_NIC,
 	};
 
@@ -65,7 +65,7 @@ link_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
 }
 
 bool
-link_figures_show_outage(const struct link_figures *link, enum direction way)
+edge_figures_show_outage(const struct edge_figures *link, enum direction way)
 {
 	double failed = (double)(link->sent - link->completed);
 
@@ -74,7 +74,7 @@ link_figures_show_outage(const struct link_figures *link, enum direction way)
 }
 
 json_t *
-link_figures_pack(const struct link_figures *figures)
+edge_figures_pack(const struct edge_figures *figures)
 {
 	const int64_t values[PACKED_EDGE_FIGURES] = {figures->sent,
 						     figures->completed,
@@ -106,18 +106,18 @@ take_value(const json_t *packed, size_t *next, int64_t least, int64_t most)
 {
 	int64_t value = json_integer_value(json_array_get(packed, (*next)++));
 
-	return CLAMP(value, least, most);
+	return CLAMPED(value, least, most);
 }
 
 bool
-link_figures_unpack(const json_t *packed, struct link_figures *figures)
+edge_figures_unpack(const json_t *packed, struct edge_figures *figures)
 {
 	size_t size = json_array_size(packed), next = 0;
 
 	if (size < PACKED_EDGE_FIGURES ||
 	    size > PACKED_EDGE_FIGURES + PACKED_PATH_FIGURES * PATHS_MAX)
 		return false;
-	*figures = (struct link_figures){.sent = take_value(packed, &next, 0, UINT32_MAX)};
+	*figures = (struct edge_figures){.sent = take_value(packed, &next, 0, UINT32_MAX)};
 	figures->completed = take_value(packed, &next, 0, (int64_t)figures->sent);
 	figures->unconfirmed = take_value(packed, &next, 0, UINT32_MAX);
 	for (int way = 0; way < DIRECTIONS; way++)

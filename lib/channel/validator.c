@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "channel/doorman.h"
+#include "channel/validator.h"
 
 #include <string.h>
 
@@ -11,52 +11,53 @@
 #define COMPLAINT_AGE_MAX 3
 
 void
-doorman_init(struct doorman *doorman, const struct members *members, const char *self)
+validator_init(struct validator *validator, const struct members *members, const char *self)
 {
-	*doorman = (struct doorman){members, .complaints = json_object(), .ages = json_object()};
-	snprintf(doorman->self, sizeof(doorman->self), "%s", self);
+	*validator =
+		(struct validator){members, .complaints = json_object(), .ages = json_object()};
+	snprintf(validator->self, sizeof(validator->self), "%s", self);
 }
 
 void
-doorman_free(struct doorman *doorman)
+validator_free(struct validator *validator)
 {
-	json_decref(doorman->complaints);
-	json_decref(doorman->ages);
+	json_decref(validator->complaints);
+	json_decref(validator->ages);
 }
 
 void
-doorman_complain(struct doorman *doorman, const char *name, json_t *words)
+validator_complain(struct validator *validator, const char *name, json_t *words)
 {
-	const json_t *before = json_object_get(doorman->complaints, name);
+	const json_t *before = json_object_get(validator->complaints, name);
 
-	if (words != NULL && (before != NULL || json_object_size(doorman->ages) < STRANGERS_MAX ||
-			      members_find(doorman->members, name) != MEMBER_NONE)) {
+	if (words != NULL && (before != NULL || json_object_size(validator->ages) < STRANGERS_MAX ||
+			      members_find(validator->members, name) != MEMBER_NONE)) {
 		if (!json_equal(words, before))
 			log_warning("%s", json_string_value(words));
-		json_object_set(doorman->complaints, name, words);
-		json_object_set_new(doorman->ages, name, json_integer(0));
+		json_object_set(validator->complaints, name, words);
+		json_object_set_new(validator->ages, name, json_integer(0));
 	}
 	json_decref(words);
 }
 
 void
-doorman_withdraw(struct doorman *doorman, const char *name)
+validator_withdraw(struct validator *validator, const char *name)
 {
-	json_object_del(doorman->complaints, name);
-	json_object_del(doorman->ages, name);
+	json_object_del(validator->complaints, name);
+	json_object_del(validator->ages, name);
 }
 
 void
-doorman_age(struct doorman *doorman)
+validator_age(struct validator *validator)
 {
 	const char *name;
 	json_t *age;
 	void *next;
 
-	json_object_foreach_safe(doorman->ages, next, name, age) {
+	json_object_foreach_safe(validator->ages, next, name, age) {
 		json_integer_set(age, json_integer_value(age) + 1);
 		if (json_integer_value(age) > COMPLAINT_AGE_MAX)
-			doorman_withdraw(doorman, name);
+			validator_withdraw(validator, name);
 	}
 }
 
@@ -69,17 +70,17 @@ other_protocol(const char *name, const json_t *protocol)
 }
 
 json_t *
-doorman_refuse(const struct doorman *doorman, const json_t *message)
+validator_refuse(const struct validator *validator, const json_t *message)
 {
-	return json_pack("{ss ss si sO* sO*}", "type", "refusal", "from", doorman->self, "protocol",
-			 CONTROL_PROTOCOL, "meant_for", json_object_get(message, "to"), "serial",
-			 json_object_get(message, "serial"));
+	return json_pack("{ss ss si sO* sO*}", "type", "refusal", "from", validator->self,
+			 "protocol", CONTROL_PROTOCOL, "meant_for", json_object_get(message, "to"),
+			 "serial", json_object_get(message, "serial"));
 }
 
 const char *
-doorman_take_refusal(struct doorman *doorman, const json_t *refusal)
+validator_take_refusal(struct validator *validator, const json_t *refusal)
 {
-	uint32_t number = members_find(doorman->members, text_of(refusal, "meant_for"));
+	uint32_t number = members_find(validator->members, text_of(refusal, "meant_for"));
 	const json_t *protocol = json_object_get(refusal, "protocol");
 	const char *from = text_of(refusal, "from");
 	const struct member *member;
@@ -87,7 +88,7 @@ doorman_take_refusal(struct doorman *doorman, const json_t *refusal)
 
 	if (number == MEMBER_NONE || !json_is_integer(protocol) || strlen(from) >= NODE_NAME_SIZE)
 		return NULL;
-	member = &doorman->members->list[number];
+	member = &validator->members->list[number];
 	if (json_integer_value(protocol) != CONTROL_PROTOCOL)
 		words = other_protocol(member->name, protocol);
 	else if (strcmp(from, member->name) != 0)
@@ -97,13 +98,13 @@ doorman_take_refusal(struct doorman *doorman, const json_t *refusal)
 	else
 		words = json_sprintf("node %s runs with a member list that lacks %s: give every "
 				     "node the same --nodes, and send SIGHUP",
-				     member->name, doorman->self);
-	doorman_complain(doorman, member->name, words);
+				     member->name, validator->self);
+	validator_complain(validator, member->name, words);
 	return member->name;
 }
 
 enum channel_counter
-doorman_judge(struct doorman *doorman, const json_t *message)
+validator_judge(struct validator *validator, const json_t *message)
 {
 	const char *from = json_string_value(json_object_get(message, "from"));
 	const json_t *protocol = json_object_get(message, "protocol");
@@ -111,29 +112,29 @@ doorman_judge(struct doorman *doorman, const json_t *message)
 	if (from == NULL || strlen(from) >= NODE_NAME_SIZE || !json_is_integer(protocol))
 		return CHANNEL_MALFORMED;
 	if (json_integer_value(protocol) != CONTROL_PROTOCOL) {
-		doorman_complain(doorman, from, other_protocol(from, protocol));
+		validator_complain(validator, from, other_protocol(from, protocol));
 		return CHANNEL_OTHER_PROTOCOL;
 	}
-	if (members_find(doorman->members, from) == MEMBER_NONE) {
-		doorman_complain(
-			doorman, from,
+	if (members_find(validator->members, from) == MEMBER_NONE) {
+		validator_complain(
+			validator, from,
 			json_sprintf(
 				"node %s has our key but is not in our member list: give every "
 				"node the same --nodes",
 				from));
 		return CHANNEL_STRANGER;
 	}
-	if (json_object_get(message, "to") != NULL && !text_is(message, "to", doorman->self))
+	if (json_object_get(message, "to") != NULL && !text_is(message, "to", validator->self))
 		return CHANNEL_STRANGER;
-	if (strcmp(from, doorman->self) == 0) {
-		doorman_complain(
-			doorman, from,
+	if (strcmp(from, validator->self) == 0) {
+		validator_complain(
+			validator, from,
 			json_sprintf("another node also calls itself %s: check --name and --nodes",
 				     from));
 		return CHANNEL_STRANGER;
 	}
 	if (!json_is_string(json_object_get(message, "type")))
 		return CHANNEL_MALFORMED;
-	doorman_withdraw(doorman, from);
+	validator_withdraw(validator, from);
 	return CHANNEL_RECEIVED;
 }

@@ -1,0 +1,239 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonded/dataplane/sessions.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A poll core can queue four times this many. */
+#define SLICES_PER_VISIT 64
+/* A measurement that is late is looked at after half its lateness, within these limits. */
+#define LOOK_MIN_NS NS_PER_MS
+#define LOOK_MAX_NS (10 * NS_PER_MS)
+
+static struct daemon_port *
+port_of(const struct polled_session *session)
+{
+	return CONTAINER_OF(session->port, struct daemon_port, polled);
+}
+
+static void
+free_session(struct polled_session *session)
+{
+	if (session->route != NULL)
+		port_route_close(session->port->port, session->route);
+	session_destroy(session->end);
+	reducer_destroy(session->reducer);
+	free(session);
+}
+
+static void
+begin_recording(struct daemon *daemon, struct polled_session *session,
+		const struct edge_record *identity)
+{
+	struct edge_session recorded = {.boot_id = identity->boot_id,
+					.dst_boot_id = identity->dst_boot_id,
+					.simulated = identity->simulated};
+
+	memcpy(recorded.src, identity->src, sizeof(recorded.src));
+	memcpy(recorded.dst, identity->dst, sizeof(recorded.dst));
+	memcpy(recorded.src_port, identity->src_port, sizeof(recorded.src_port));
+	memcpy(recorded.dst_port, identity->dst_port, sizeof(recorded.dst_port));
+	session->lane = recorder_lane(daemon->recorder, port_of(session)->core);
+	session->recording_session = recorder_begin(daemon->recorder, &recorded);
+}
+
+static int
+set_up(struct daemon *daemon, struct polled_session *session, const struct edge_order *order,
+       struct error *err)
+{
+	struct session_settings link = order->session;
+	struct port_address address;
+	int rc;
+
+	if (port_of(session)->session_count == ENGINE_SESSIONS_MAX)
+		return error_set(err, ENOSPC,
+				 "a port has at most %d edges: choose a sparser --graph",
+				 ENGINE_SESSIONS_MAX);
+	memcpy(address.bytes, order->peer_address, sizeof(address.bytes));
+	rc = port_route_open(session->port->port, &address, &session->route, err);
+	if (rc < 0)
+		return rc;
+	link.route = session->route;
+	session->on_exchange = link.on_exchange;
+	session->context = link.context;
+	link.on_exchange = order->standing ? session_on_exchange : session_on_measured_exchange;
+	link.context = session;
+	session->end = session_create(&link);
+	if (session->end == NULL ||
+	    (order->standing && (session->reducer = reducer_create(&order->fit)) == NULL))
+		return error_no_memory(err);
+	if (order->standing && daemon->recorder != NULL)
+		begin_recording(daemon, session, order->identity);
+	if (!poller_order(session->poller, &(struct order){ORDER_ATTACH, .session = session}))
+		return error_set(err, EBUSY, "its poll core has too many edges, or is not running");
+	return 0;
+}
+
+void *
+session_start(void *context, struct node_session *run, const struct edge_order *order,
+	      struct error *err)
+{
+	struct daemon *daemon = context;
+	struct daemon_port *port = &daemon->ports[order->port];
+	struct polled_session *session = calloc(1, sizeof(*session));
+
+	if (session == NULL) {
+		error_no_memory(err);
+		return NULL;
+	}
+	session->poller = daemon->cores[port->core].poller;
+	session->port = &port->polled;
+	session->run = run;
+	session->exchanges_left = order->session.limit;
+	if (set_up(daemon, session, order, err) < 0) {
+		free_session(session);
+		return NULL;
+	}
+	if (order->session.limit > 0)
+		session->ends_ns =
+			order->session.start_ns + order->session.limit * order->session.cadence_ns;
+	daemon->collect_ns = daemon->collected_ns;
+	port->session_count++;
+	LIST_INSERT_HEAD(&daemon->sessions, session, entry);
+	return session;
+}
+
+void
+session_stop(void *context, void *handle)
+{
+	struct daemon *daemon = context;
+	struct polled_session *session = handle;
+
+	/* A measurement that is cut short is to be answered now. */
+	if (session->on_exchange != NULL) {
+		session->ends_ns = daemon_now(daemon);
+		daemon->collect_ns = MIN(daemon->collect_ns, session->ends_ns + LOOK_MIN_NS);
+	}
+	poller_order(session->poller, &(struct order){ORDER_DETACH, .session = session});
+}
+
+void
+session_set_cadence(UNUSED void *context, void *handle, int64_t cadence_ns)
+{
+	struct polled_session *session = handle;
+
+	poller_order(session->poller,
+		     &(struct order){ORDER_CADENCE, .session = session, .duration_ns = cadence_ns});
+}
+
+static void
+lend_receipt(struct polled_session *session, enum order_type order)
+{
+	atomic_store(&session->receipt_state, RECEIPT_LENT);
+	if (!poller_order(session->poller, &(struct order){order, .session = session}))
+		atomic_store(&session->receipt_state, RECEIPT_FREE);
+}
+
+void
+session_pass_question(void *context, void *handle, const struct question *question)
+{
+	struct daemon *daemon = context;
+	struct polled_session *session = handle;
+
+	if (atomic_load(&session->receipt_state) != RECEIPT_FREE)
+		return;
+	session->receipt.about = *question;
+	session->asked_ns = daemon_now(daemon);
+	daemon->collect_ns = MIN(daemon->collect_ns, session->asked_ns + LOOK_MIN_NS);
+	lend_receipt(session, ORDER_WRITE_RECEIPT);
+}
+
+void
+session_pass_receipt(UNUSED void *context, void *handle, const struct receipt *receipt)
+{
+	struct polled_session *session = handle;
+
+	if (atomic_load(&session->receipt_state) != RECEIPT_FREE)
+		return;
+	session->receipt = *receipt;
+	lend_receipt(session, ORDER_TAKE_RECEIPT);
+}
+
+uint64_t
+session_count_round_trips(UNUSED void *context, void *handle)
+{
+	return session_round_trips(((const struct polled_session *)handle)->end);
+}
+
+static void
+forward_question_or_receipt(struct polled_session *session)
+{
+	enum receipt_state state = atomic_load(&session->receipt_state);
+	struct question question;
+
+	if (session_take_question(session->end, &question))
+		node_session_question(session->run, &question);
+	if (state == RECEIPT_WRITTEN) {
+		node_session_receipt(session->run, &session->receipt);
+		atomic_store(&session->receipt_state, RECEIPT_FREE);
+	}
+	if (state != RECEIPT_LENT)
+		session->asked_ns = 0;
+}
+
+static int64_t
+next_visit_ns(const struct daemon *daemon, int64_t now_ns)
+{
+	int64_t slice_ns =
+		daemon->config.fit.window_ns / slices_per_window(daemon->config.fit.window_ns);
+	int64_t next_ns = TIME_NEVER, slicing = 0;
+	const struct polled_session *session;
+
+	LIST_FOREACH(session, &daemon->sessions, entry) {
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow LIST_REMOVE() */
+		slicing += session->reducer != NULL;
+		if (session->asked_ns != 0)
+			next_ns =
+				MIN(next_ns, now_ns + MAX(now_ns - session->asked_ns, LOOK_MIN_NS));
+		if (session->on_exchange == NULL)
+			continue;
+
+		int64_t late_ns = now_ns - session->ends_ns;
+
+		next_ns = MIN(next_ns, MAX(now_ns, session->ends_ns) +
+					       CLAMPED(late_ns / 2, LOOK_MIN_NS, LOOK_MAX_NS));
+	}
+	if (slicing == 0)
+		return next_ns;
+	return MIN(next_ns, now_ns + MAX(SLICES_PER_VISIT / slicing, 1) * slice_ns);
+}
+
+void
+sessions_collect(struct daemon *daemon, int64_t now_ns)
+{
+	struct polled_session *session, *next;
+	const struct slice *slice;
+
+	/* A session's slices all precede its release, so look first, then drain, then free. */
+	LIST_FOREACH(session, &daemon->sessions, entry) {
+		session->reapable = atomic_load(&session->released);
+		forward_question_or_receipt(session);
+		if (atomic_load(&session->finished))
+			node_session_finished(session->run);
+	}
+	for (unsigned int i = 0; i < daemon->core_count && daemon->cores[i].poller != NULL; i++)
+		while ((slice = poller_take_slice(daemon->cores[i].poller, &session)) != NULL)
+			node_session_slice(session->run, slice);
+	for (session = LIST_FIRST(&daemon->sessions); session != NULL; session = next) {
+		next = LIST_NEXT(session, entry);
+		if (!session->reapable)
+			continue;
+		if (session->last_slice != NULL)
+			node_session_slice(session->run, session->last_slice);
+		node_session_stopped(session->run);
+		LIST_REMOVE(session, entry);
+		port_of(session)->session_count--;
+		free_session(session);
+	}
+	daemon->collect_ns = next_visit_ns(daemon, now_ns);
+}
