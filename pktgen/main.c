@@ -5,6 +5,7 @@
 
 #include "base/exchange.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "pktgen.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)
@@ -13,9 +14,9 @@ volatile sig_atomic_t interrupted;
 
 const char *const mode_names[] = {"probes", "flood", "cross", "malformed", NULL};
 
-#define FIELD(flag, kind, field) OPTION(flag, kind, struct settings, field)
+#define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct settings, field)
 
-static const struct option_def options[] = {
+static const struct field options[] = {
 	{FIELD("mode", CHOICE, mode), NULL, "what to send", "probes", .choices = mode_names},
 	{FIELD("port", TEXT, port), "dpdk:DEVICE", "the port to send from"},
 	{FIELD("target", TEXT, target), "NODE", "the node to send to"},
@@ -42,7 +43,7 @@ static const struct option_def options[] = {
 	{FIELD("core", INTEGER, core), "CPU", "the CPU to send from", .most = CPU_SETSIZE - 1},
 	{FIELD("eal-args", TEXT, eal_arguments), "WORDS", "more arguments for DPDK"},
 	{FIELD("json", FLAG, json), NULL, "report in JSON"},
-	{OPTIONS_OF(port_option_table, struct settings, port_options)},
+	{TABLE_OF(port_option_table, struct settings, port_options)},
 	{0},
 };
 
@@ -151,9 +152,12 @@ obey(int argc, char **argv, json_t *given)
 int
 main(int argc, char **argv)
 {
-	json_t *given = json_object();
-	enum exit_status status = obey(argc, argv, given);
+	enum exit_status status;
+	json_t *given;
 
+	memory_init();
+	given = json_object();
+	status = obey(argc, argv, given);
 	json_decref(given);
 	if (fflush(stdout) != 0 && status == EXIT_FINE) {
 		log_error("cannot write to standard output: %s", strerror(errno));

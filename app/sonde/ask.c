@@ -13,15 +13,15 @@
 #include "base/request.h"
 #include "render/table.h"
 
-const struct option_def ask_dir_options[] = {
-	{OPTION("dir", TEXT, struct ask_settings, dir), "DIR",
+const struct field ask_dir_options[] = {
+	{FIELD_OF("dir", TEXT, struct ask_settings, dir), "DIR",
 	 "the daemon's run folder [$SONDE_DIR, or " RUN_DIR_DEFAULT "]"},
 	{0},
 };
 
-const struct option_def ask_options[] = {
-	{OPTIONS_OF(ask_dir_options, struct ask_settings, dir)},
-	{OPTION("json", FLAG, struct ask_settings, json), NULL, "print JSON, not a table"},
+const struct field ask_options[] = {
+	{TABLE_OF(ask_dir_options, struct ask_settings, dir)},
+	{FIELD_OF("json", FLAG, struct ask_settings, json), NULL, "print JSON, not a table"},
 	{0},
 };
 

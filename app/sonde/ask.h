@@ -11,7 +11,7 @@ struct ask_settings {
 };
 
 /* --dir and --json; and --dir alone. */
-extern const struct option_def ask_options[], ask_dir_options[];
+extern const struct field ask_options[], ask_dir_options[];
 
 #define ASK_TIMEOUT_NS INT64_C(10000000000)
 

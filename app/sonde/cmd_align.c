@@ -15,9 +15,9 @@ struct align_flags {
 	bool json;
 };
 
-static const struct option_def options[] = {
-	{OPTIONS_OF(align_options, struct align_flags, settings)},
-	{OPTION("json", FLAG, struct align_flags, json), NULL, "print the summary as JSON"},
+static const struct field options[] = {
+	{TABLE_OF(align_options, struct align_flags, settings)},
+	{FIELD_OF("json", FLAG, struct align_flags, json), NULL, "print the summary as JSON"},
 	{0},
 };
 

@@ -25,9 +25,9 @@ struct alloc_values {
 	struct traffic_settings traffic;
 };
 
-#define VALUE(flag, kind, field) OPTION(flag, kind, struct alloc_values, field)
+#define VALUE(flag, kind, field) FIELD_OF(flag, kind, struct alloc_values, field)
 
-static const struct option_def options[] = {
+static const struct field options[] = {
 	{VALUE("channels", INTEGER, channels), "N", "for each GPU [4]", NULL, 1, CHANNELS_MAX},
 	{VALUE("policy", TEXT, policy), "nearest|round-robin",
 	 "the nearest and fastest NICs, or evenly over all in reach [nearest]"},
@@ -49,10 +49,10 @@ static const struct option_def options[] = {
 	{VALUE("release", FLAG, release), NULL, "release the lease of --owner or --lease"},
 	{VALUE("lease", TEXT, lease), "ID", "the lease to list, renew, release or verify"},
 	{VALUE("verify", FLAG, verify), NULL, "hold the allocation against the NICs' counters"},
-	{OPTIONS_OF(traffic_options, struct alloc_values, traffic)},
+	{TABLE_OF(traffic_options, struct alloc_values, traffic)},
 	{VALUE("local", FLAG, local), NULL, "use this host's own topology, and no daemon"},
-	{OPTIONS_OF(topology_options, struct alloc_values, topology)},
-	{OPTIONS_OF(ask_options, struct alloc_values, ask)},
+	{TABLE_OF(topology_options, struct alloc_values, topology)},
+	{TABLE_OF(ask_options, struct alloc_values, ask)},
 	{0},
 };
 

@@ -20,9 +20,9 @@ struct check_settings {
 	int64_t watch_ns;
 };
 
-#define FIELD(flag, kind, field) OPTION(flag, kind, struct check_settings, field)
+#define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct check_settings, field)
 
-static const struct option_def options[] = {
+static const struct field options[] = {
 	{FIELD("local", FLAG, local), NULL, "check this host, with no daemon (the default)"},
 	{FIELD("fleet", FLAG, fleet), NULL, "check every node, through the daemons"},
 	{FIELD("nodes", NAMES, nodes), "LIST", "check these nodes, through the daemons"},
@@ -31,7 +31,7 @@ static const struct option_def options[] = {
 	 .preset = "1s", .most = SURVEY_WATCH_MAX_MS * NS_PER_MS},
 	{FIELD("sysroot", TEXT, sysroot), "DIR",
 	 "with --local: read sys/ and proc/ under this folder"},
-	{OPTIONS_OF(ask_options, struct check_settings, ask)},
+	{TABLE_OF(ask_options, struct check_settings, ask)},
 	{0},
 };
 

@@ -43,6 +43,6 @@ const struct command cmd_client_key = {
 	.name = "client-key",
 	.summary = "Print the CURVE keys that ZeroMQ clients need for a --zmq-key-file",
 	.operands = "FILE",
-	.options = (const struct option_def[]){{0}},
+	.options = (const struct field[]){{0}},
 	.run = run,
 };

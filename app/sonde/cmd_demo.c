@@ -13,11 +13,11 @@
 #define START_PATIENCE_NS (20 * NS_PER_S)
 #define READ_INTERVAL_NS (100 * NS_PER_MS)
 
-#define FIELD(flag, kind, field) OPTION(flag, kind, struct demo_settings, field)
+#define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct demo_settings, field)
 
 static const char *const transports[] = {"dpdk", "udp", NULL};
 
-static const struct option_def options[] = {
+static const struct field options[] = {
 	{FIELD("nodes", INTEGER, nodes), "N", "how many daemons", "2", 2, DEMO_NODES_MAX},
 	{FIELD("transport", CHOICE, transport), NULL, "memif, or sockets on loopback",
 	 BUILT_WITH_DPDK ? "dpdk" : "udp", .choices = transports},

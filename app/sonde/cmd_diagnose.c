@@ -15,15 +15,15 @@ struct diagnose_settings {
 	struct health_limits limits;
 };
 
-#define FIELD(flag, kind, field) OPTION(flag, kind, struct diagnose_settings, field)
+#define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct diagnose_settings, field)
 
-static const struct option_def options[] = {
+static const struct field options[] = {
 	{FIELD("nodes", NAMES, nodes), "LIST", "only the standing edges among these nodes"},
 	{FIELD("threshold", DURATION, limits.threshold_ns), "D",
 	 "median round trip above which an edge is slow", .least = 1, .most = NS_PER_S},
 	{FIELD("max-loss", REAL, limits.max_loss), "RATIO",
 	 "share of packets above which an edge is lossy", .most = 1},
-	{OPTIONS_OF(ask_options, struct diagnose_settings, ask)},
+	{TABLE_OF(ask_options, struct diagnose_settings, ask)},
 	{0},
 };
 

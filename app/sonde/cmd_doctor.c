@@ -23,10 +23,10 @@ const struct command cmd_doctor = {
 	.name = "doctor",
 	.summary = "Say what this host can do, and how to mend what it cannot",
 	.options =
-		(const struct option_def[]){
-			{OPTION("sysroot", TEXT, struct doctor_options, sysroot), "DIR",
+		(const struct field[]){
+			{FIELD_OF("sysroot", TEXT, struct doctor_options, sysroot), "DIR",
 			 "read sys/, proc/ and dev/ under this folder"},
-			{OPTION("json", FLAG, struct doctor_options, json), NULL, "print JSON"},
+			{FIELD_OF("json", FLAG, struct doctor_options, json), NULL, "print JSON"},
 			{0},
 		},
 	.values_bytes = sizeof(struct doctor_options),

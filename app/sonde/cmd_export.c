@@ -22,9 +22,9 @@ struct export_flags {
 	struct xla_settings xla;
 };
 
-#define FLAG(flag, kind, field) OPTION(flag, kind, struct export_flags, field)
+#define FLAG(flag, kind, field) FIELD_OF(flag, kind, struct export_flags, field)
 
-static const struct option_def options[] = {
+static const struct field options[] = {
 	{FLAG("journal", LIST, journals), "PATH", "a journal file or folder; repeat it for more"},
 	{FLAG("format", CHOICE, format), NULL, "CSV of one kind of record, or XLA's files", "edges",
 	 .choices = (const char *const[]){"edges", "clocks", "wall", "xla", NULL}},

@@ -29,10 +29,10 @@ struct journal_flags {
 	const char *since, *until, *nodes, *types, *output;
 };
 
-#define FIELD(flag, field) OPTION(flag, TEXT, struct journal_flags, field)
+#define FIELD(flag, field) FIELD_OF(flag, TEXT, struct journal_flags, field)
 
-static const struct option_def options[] = {
-	{OPTIONS_OF(ask_dir_options, struct journal_flags, ask)},
+static const struct field options[] = {
+	{TABLE_OF(ask_dir_options, struct journal_flags, ask)},
 	{FIELD("since", since), "T",
 	 "a time ago (10m), or Unix time or RFC 3339 by this host's clock [the oldest]"},
 	{FIELD("until", until), "T", "likewise", "now"},

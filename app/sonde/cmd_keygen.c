@@ -24,6 +24,6 @@ const struct command cmd_keygen = {
 	.name = "keygen",
 	.summary = "Make the cluster's secret key",
 	.operands = "FILE",
-	.options = (const struct option_def[]){{0}},
+	.options = (const struct field[]){{0}},
 	.run = run,
 };

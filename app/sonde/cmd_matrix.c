@@ -22,9 +22,9 @@ struct matrix_options {
 	bool csv, all, detach, attach, status, cancel;
 };
 
-#define FIELD(flag, kind, field) OPTION(flag, kind, struct matrix_options, field)
+#define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct matrix_options, field)
 
-static const struct option_def options[] = {
+static const struct field options[] = {
 	{FIELD("pattern", CHOICE, pattern), NULL, "which pairs; with --servers, incast",
 	 .choices = matrix_pattern_names},
 	{FIELD("nodes", NAMES, nodes), "LIST", "only these nodes"},
@@ -48,7 +48,7 @@ static const struct option_def options[] = {
 	{FIELD("cancel", FLAG, cancel), NULL, "end the last one, and show what it found"},
 	{FIELD("all", FLAG, all), NULL, "list every pair, not only the worst"},
 	{FIELD("csv", FLAG, csv), NULL, "print CSV, not a table"},
-	{OPTIONS_OF(ask_options, struct matrix_options, ask)},
+	{TABLE_OF(ask_options, struct matrix_options, ask)},
 	{0},
 };
 

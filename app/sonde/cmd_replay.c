@@ -12,11 +12,11 @@ struct replay_options {
 	bool summary, json;
 };
 
-static const struct option_def options[] = {
-	{OPTION("summary", FLAG, struct replay_options, summary),
+static const struct field options[] = {
+	{FIELD_OF("summary", FLAG, struct replay_options, summary),
 	 .help = "a row for each edge and node, in place of the records"},
-	{OPTION("json", FLAG, struct replay_options, json), .help = "the summary as JSON"},
-	{OPTIONS_OF(replay_options, struct replay_options, replay)},
+	{FIELD_OF("json", FLAG, struct replay_options, json), .help = "the summary as JSON"},
+	{TABLE_OF(replay_options, struct replay_options, replay)},
 	{0},
 };
 

@@ -15,12 +15,12 @@ struct report_settings {
 	struct replay_settings replay;
 };
 
-static const struct option_def options[] = {
-	{OPTION("output", TEXT, struct report_settings, output), "FILE",
+static const struct field options[] = {
+	{FIELD_OF("output", TEXT, struct report_settings, output), "FILE",
 	 "the page, or - for standard output", "report.html", .letter = 'o'},
-	{OPTION("title", TEXT, struct report_settings, title), "TEXT",
+	{FIELD_OF("title", TEXT, struct report_settings, title), "TEXT",
 	 "its heading [the first file's name]"},
-	{OPTIONS_OF(replay_options, struct report_settings, replay)},
+	{TABLE_OF(replay_options, struct report_settings, replay)},
 	{0},
 };
 

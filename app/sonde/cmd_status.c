@@ -11,9 +11,9 @@ struct status_settings {
 	const char *node;
 };
 
-static const struct option_def options[] = {
-	{OPTIONS_OF(ask_options, struct status_settings, ask)},
-	{OPTION("node", TEXT, struct status_settings, node), "NAME",
+static const struct field options[] = {
+	{TABLE_OF(ask_options, struct status_settings, ask)},
+	{FIELD_OF("node", TEXT, struct status_settings, node), "NAME",
 	 "another member, in place of this node"},
 	{0},
 };

@@ -10,11 +10,11 @@ struct throttle_values {
 	bool all;
 };
 
-static const struct option_def options[] = {
-	{OPTIONS_OF(ask_options, struct throttle_values, ask)},
-	{OPTION("resource", TEXT, struct throttle_values, resource), "NAME",
+static const struct field options[] = {
+	{TABLE_OF(ask_options, struct throttle_values, ask)},
+	{FIELD_OF("resource", TEXT, struct throttle_values, resource), "NAME",
 	 "the advice for this NIC or resource [the worst]"},
-	{OPTION("all", FLAG, struct throttle_values, all), NULL, "list every resource"},
+	{FIELD_OF("all", FLAG, struct throttle_values, all), NULL, "list every resource"},
 	{0},
 };
 

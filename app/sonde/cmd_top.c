@@ -22,11 +22,11 @@ struct top_settings {
 	int64_t interval_ns;
 };
 
-static const struct option_def options[] = {
-	{OPTIONS_OF(ask_dir_options, struct top_settings, ask)},
-	{OPTION("node", TEXT, struct top_settings, node), "NAME",
+static const struct field options[] = {
+	{TABLE_OF(ask_dir_options, struct top_settings, ask)},
+	{FIELD_OF("node", TEXT, struct top_settings, node), "NAME",
 	 "another member, in place of this node"},
-	{OPTION("interval", DURATION, struct top_settings, interval_ns), "D", "between updates",
+	{FIELD_OF("interval", DURATION, struct top_settings, interval_ns), "D", "between updates",
 	 "1s", 100 * NS_PER_MS, 3600 * NS_PER_S},
 	{0},
 };

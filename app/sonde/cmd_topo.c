@@ -11,9 +11,9 @@ struct topo_values {
 	bool json;
 };
 
-static const struct option_def options[] = {
-	{OPTIONS_OF(topology_options, struct topo_values, topology)},
-	{OPTION("json", FLAG, struct topo_values, json), .help = "print JSON"},
+static const struct field options[] = {
+	{TABLE_OF(topology_options, struct topo_values, topology)},
+	{FIELD_OF("json", FLAG, struct topo_values, json), .help = "print JSON"},
 	{0},
 };
 

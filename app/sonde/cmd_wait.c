@@ -17,11 +17,11 @@ struct wait_settings {
 	int64_t timeout_ns, within_ns;
 };
 
-static const struct option_def options[] = {
-	{OPTIONS_OF(ask_options, struct wait_settings, ask)},
-	{OPTION("timeout", DURATION, struct wait_settings, timeout_ns), "D",
+static const struct field options[] = {
+	{TABLE_OF(ask_options, struct wait_settings, ask)},
+	{FIELD_OF("timeout", DURATION, struct wait_settings, timeout_ns), "D",
 	 "give up after this long; 0: never", "60s", 0, 86400 * NS_PER_S},
-	{OPTION("within", DURATION, struct wait_settings, within_ns), "D",
+	{FIELD_OF("within", DURATION, struct wait_settings, within_ns), "D",
 	 "also wait until the interval's half-width is at most this", .most = NS_PER_S},
 	{0},
 };

@@ -7,8 +7,8 @@
 struct command {
 	const char *name;
 	const char *summary;
-	const char *operands;             /* for the usage line; NULL if it takes none */
-	const struct option_def *options; /* their fields lie in a zeroed struct of values_bytes */
+	const char *operands;        /* for the usage line; NULL if it takes none */
+	const struct field *options; /* their fields lie in a zeroed struct of values_bytes */
 	size_t values_bytes;
 	/* The operands end with NULL. */
 	enum exit_status (*run)(void *values, char **operands);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "sonde/command.h"
 
 /* clang-format off */
@@ -85,6 +86,7 @@ run(const struct command *command, int argc, char **argv)
 int
 main(int argc, char **argv)
 {
+	memory_init();
 	/* For the widths of characters alone: numbers keep one form everywhere. */
 	setlocale(LC_CTYPE, "");
 	if (argc < 2) {

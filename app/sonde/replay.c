@@ -10,10 +10,10 @@
 #include "recording/recording.h"
 #include "sonde/command.h"
 
-const struct option_def replay_options[] = {
-	{OPTION("reference", TEXT, struct replay_settings, reference), .argument = "NODE",
+const struct field replay_options[] = {
+	{FIELD_OF("reference", TEXT, struct replay_settings, reference), .argument = "NODE",
 	 .help = "Whose clock the others are measured against [the first node seen]"},
-	{OPTIONS_OF(fit_options, struct replay_settings, fit)},
+	{TABLE_OF(fit_options, struct replay_settings, fit)},
 	{0},
 };
 

@@ -12,7 +12,7 @@ struct replay_settings {
 		fit; /* only those among the running command's flags override a file's */
 };
 
-extern const struct option_def replay_options[];
+extern const struct field replay_options[];
 
 /* All windows come first, and then the clocks and verdicts. The last three may be NULL. */
 struct replay_sink {

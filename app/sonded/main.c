@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/log.h"
+#include "base/memory.h"
+#include "base/option.h"
+#include "sonded/control/config.h"
 #include "sonded/control/config_check.h"
 #include "sonded/control/daemon.h"
 
 /* Only for reading flags and printing help: config_load() fills the fields. */
-static const struct option_def options[] = {
-	{"check-config", OPTION_FLAG, .help = "check the settings, print those in force and exit"},
-	{.type = OPTION_TABLE, .table = config_options},
+static const struct field options[] = {
+	{"check-config", FIELD_FLAG, .help = "check the settings, print those in force and exit"},
+	{.type = FIELD_TABLE, .table = config_options},
 	{0},
 };
 
@@ -41,9 +44,12 @@ run(int argc, char **argv, json_t *flags)
 int
 main(int argc, char **argv)
 {
-	json_t *flags = json_object();
-	enum exit_status status = run(argc, argv, flags);
+	enum exit_status status;
+	json_t *flags;
 
+	memory_init();
+	flags = json_object();
+	status = run(argc, argv, flags);
 	json_decref(flags);
 	return status;
 }

@@ -5,9 +5,9 @@
 #include "align/trace_node.h"
 #include "base/request.h"
 
-#define SETTING(flag, kind, field) OPTION(flag, kind, struct align_settings, field)
+#define SETTING(flag, kind, field) FIELD_OF(flag, kind, struct align_settings, field)
 
-const struct option_def align_options[] = {
+const struct field align_options[] = {
 	{SETTING("journal", LIST, journals), "PATH",
 	 "a journal file or folder; repeat it for more"},
 	{SETTING("output", TEXT, output), "OUT", "the merged trace; gzipped if it ends in .gz",

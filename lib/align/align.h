@@ -16,7 +16,7 @@ struct align_settings {
 	bool allow_outside, allow_unknown_host;
 };
 
-extern const struct option_def align_options[];
+extern const struct field align_options[];
 
 /* `paths` are files and folders, and end with NULL. The reply is the caller's. */
 int align_traces(const struct align_settings *settings, char *const *paths,

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "align/clock_history.h"
-#include "base/growing.h"
 #include "base/nanotime.h"
+#include "base/vector.h"
 
 /* Linux slews by at most a tenth, so a faster change is a step, whether it is marked or not. */
 #define FASTEST_SLEW 0.11

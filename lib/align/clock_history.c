@@ -4,7 +4,7 @@
 #include <isa-l/crc.h>
 #include <stdio.h>
 
-#include "base/growing.h"
+#include "base/vector.h"
 #include "journal/journal_reader.h"
 #include "record/record.h"
 

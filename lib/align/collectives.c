@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#include "base/growing.h"
+#include "base/vector.h"
 
 #define NAME_KEY "Collective name"
 /* In the "v" form of all-to-all, two ranks may have nothing for each other. */

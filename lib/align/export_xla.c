@@ -5,10 +5,10 @@
 #include <math.h>
 
 #include "align/clock_history.h"
-#include "base/growing.h"
 #include "base/hostlist.h"
 #include "base/line_reader.h"
 #include "base/log.h"
+#include "base/vector.h"
 #include "journal/journal_reader.h"
 #include "record/record.h"
 

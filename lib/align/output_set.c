@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/folders.h"
-#include "base/growing.h"
+#include "base/vector.h"
 #include "journal/journal_reader.h"
 
 struct packer {

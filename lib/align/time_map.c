@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/time_map.h"
 
-#include "base/growing.h"
+#include "base/vector.h"
 
 /* Breakpoints over which the wall clock rises, and all that it may have shown before and after
  * them. */

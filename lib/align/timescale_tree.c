@@ -2,8 +2,8 @@
 #include "align/timescale_tree.h"
 
 #include "align/breakpoint.h"
-#include "base/growing.h"
 #include "base/json_key.h"
+#include "base/vector.h"
 
 #define NONE SIZE_MAX
 

@@ -7,8 +7,8 @@
 
 #include "align/trace.h"
 #include "base/folders.h"
-#include "base/growing.h"
 #include "base/log.h"
+#include "base/vector.h"
 
 /* JAX writes perfetto_trace.json.gz as a second copy of its trace. */
 #define TRACE_NAMES "!(*.sonde|perfetto_trace).json?(.gz)"

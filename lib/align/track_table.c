@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "base/growing.h"
 #include "base/json_key.h"
+#include "base/vector.h"
 
 /* Finds the first `bytes` of the recent key, or adds them as a track of the process `pid`. */
 static int

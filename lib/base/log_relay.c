@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/worker_thread.h"
+#include "base/thread.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/common_interface_defs.h>
@@ -241,10 +241,10 @@ log_relay_start(struct error *err)
 
 	if (relay.started)
 		return 0;
-	if ((rc = worker_thread_start(&thread, "sonde-log-out", pass_on, NULL, err)) < 0)
+	if ((rc = thread_start(&thread, "sonde-log-out", pass_on, NULL, err)) < 0)
 		return rc;
 	pthread_detach(thread);
-	if ((rc = worker_thread_start(&thread, "sonde-log-in", take_in, NULL, err)) < 0)
+	if ((rc = thread_start(&thread, "sonde-log-in", take_in, NULL, err)) < 0)
 		return rc;
 	pthread_detach(thread);
 	relay.started = relay.running = true;

@@ -17,16 +17,16 @@
 struct flat_table {
 	size_t count;
 	struct entry {
-		const struct option_def *def;
+		const struct field *def;
 		size_t offset;
 		char key[KEY_SIZE];
 	} entries[OPTIONS_MAX];
 };
 
 static void
-flatten(const struct option_def *def, size_t base, struct flat_table *flat)
+flatten(const struct field *def, size_t base, struct flat_table *flat)
 {
-	for (; def->name != NULL || def->table != NULL; def++) {
+	for (; !field_ends_table(def); def++) {
 		if (def->table != NULL) {
 			flatten(def->table, base + def->offset, flat);
 			continue;
@@ -93,7 +93,7 @@ keep_flag(const struct entry *entry, const char *argument, json_t *given)
 	/* Unchecked, since a path need not be UTF-8. */
 	json_t *value = argument != NULL ? json_string_nocheck(argument) : json_true();
 
-	if (entry->def->type != OPTION_LIST) {
+	if (entry->def->type != FIELD_LIST) {
 		json_object_set_new(given, entry->key, value);
 		return;
 	}
@@ -113,10 +113,10 @@ last_flag(char **argv, char flag[KEY_SIZE + 2])
 }
 
 int
-options_read_flags(const struct option_def *table, int argc, char **argv, json_t *given,
+options_read_flags(const struct field *table, int argc, char **argv, json_t *given,
 		   struct error *err)
 {
-	static const struct option_def common[] = {
+	static const struct field common[] = {
 		{.name = "help", .letter = 'h'}, {.name = "version"}, {0}};
 	struct option longs[OPTIONS_MAX + 1] = {0};
 	char letters[2 * OPTIONS_MAX + 2] = ":", *end = letters + 1;
@@ -127,13 +127,13 @@ options_read_flags(const struct option_def *table, int argc, char **argv, json_t
 	flatten(table, 0, &flat);
 	flatten(common, 0, &flat);
 	for (size_t i = 0; i < flat.count; i++) {
-		const struct option_def *def = flat.entries[i].def;
+		const struct field *def = flat.entries[i].def;
 
-		longs[i] = (struct option){def->name, def->type != OPTION_FLAG, NULL,
+		longs[i] = (struct option){def->name, def->type != FIELD_FLAG, NULL,
 					   LONG_OPTION_BASE + i};
 		if (def->letter != '\0') {
 			*end++ = def->letter;
-			end = stpcpy(end, def->type != OPTION_FLAG ? ":" : "");
+			end = stpcpy(end, def->type != FIELD_FLAG ? ":" : "");
 		}
 	}
 	optind = 0;
@@ -187,21 +187,21 @@ reshape(const struct entry *entry, json_t *given, json_t *value)
 {
 	json_t *shaped = NULL;
 
-	if (entry->def->type == OPTION_LIST && !json_is_array(value))
+	if (entry->def->type == FIELD_LIST && !json_is_array(value))
 		shaped = json_pack("[O]", value);
-	else if (entry->def->type == OPTION_NAMES && json_is_array(value))
+	else if (entry->def->type == FIELD_NAMES && json_is_array(value))
 		shaped = join_names(value);
-	else if (entry->def->type == OPTION_NAMES && json_is_integer(value))
+	else if (entry->def->type == FIELD_NAMES && json_is_integer(value))
 		shaped = json_sprintf("%lld", json_integer_value(value));
 	return json_object_set_new(given, entry->key, shaped) == 0 ? shaped : value;
 }
 
 static void
-apply_preset(const struct option_def *def, void *field)
+apply_preset(const struct field *def, void *field)
 {
 	struct error err;
 
-	if (def->type == OPTION_TEXT || def->type == OPTION_NAMES) {
+	if (def->type == FIELD_TEXT || def->type == FIELD_NAMES) {
 		*(const char **)field = def->preset;
 		return;
 	}
@@ -209,12 +209,12 @@ apply_preset(const struct option_def *def, void *field)
 	json_t *value = json_string(def->preset);
 	UNUSED int rc = option_value_read(def, value, field, &err);
 
-	assert(rc == 0 && def->type != OPTION_LIST);
+	assert(rc == 0 && def->type != FIELD_LIST);
 	json_decref(value);
 }
 
 int
-options_apply(const struct option_def *table, json_t *given, const char *place, void *values,
+options_apply(const struct field *table, json_t *given, const char *place, void *values,
 	      struct error *err)
 {
 	struct flat_table flat = {0};
@@ -250,7 +250,7 @@ options_apply(const struct option_def *table, json_t *given, const char *place, 
 }
 
 json_t *
-options_to_json(const struct option_def *table, const void *values)
+options_to_json(const struct field *table, const void *values)
 {
 	struct flat_table flat = {0};
 	json_t *object = json_object();
@@ -264,13 +264,13 @@ options_to_json(const struct option_def *table, const void *values)
 }
 
 void
-options_print_help(const struct option_def *table, FILE *out)
+options_print_help(const struct field *table, FILE *out)
 {
 	struct flat_table flat = {0};
 
 	flatten(table, 0, &flat);
 	for (size_t i = 0; i < flat.count; i++) {
-		const struct option_def *def = flat.entries[i].def;
+		const struct field *def = flat.entries[i].def;
 		int used = def->letter != '\0' ? fprintf(out, "  -%c, --%s", def->letter, def->name)
 					       : fprintf(out, "  --%s", def->name);
 

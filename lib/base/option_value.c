@@ -9,11 +9,11 @@
 #include "base/nanotime.h"
 
 static int
-check_range(const struct option_def *def, double value, struct error *err)
+check_range(const struct field *def, double value, struct error *err)
 {
 	if (def->least == def->most || (value >= def->least && value <= def->most))
 		return 0;
-	if (def->type == OPTION_DURATION)
+	if (def->type == FIELD_DURATION)
 		return error_set(err, EINVAL, "%s is out of range: give %s to %s",
 				 duration_text(value).text, duration_text(def->least).text,
 				 duration_text(def->most).text);
@@ -36,18 +36,18 @@ byte_multiple(const char *suffix)
 }
 
 static int
-read_number(const struct option_def *def, const char *text, void *field, struct error *err)
+read_number(const struct field *def, const char *text, void *field, struct error *err)
 {
 	char *end;
 	double value = strtod(text, &end);
 	const char *suffix = end + strspn(end, " ");
-	double multiple = def->type == OPTION_BYTES ? byte_multiple(suffix) : *suffix == '\0';
+	double multiple = def->type == FIELD_BYTES ? byte_multiple(suffix) : *suffix == '\0';
 
 	value *= multiple;
 	if (end == text || multiple == 0 || !isfinite(value))
 		return error_set(err, EINVAL, "\"%.40s\" is not %s", text,
-				 def->type == OPTION_BYTES ? "a size such as 64M" : "a number");
-	if (def->type == OPTION_REAL)
+				 def->type == FIELD_BYTES ? "a size such as 64M" : "a number");
+	if (def->type == FIELD_REAL)
 		*(double *)field = value;
 	else if (value == floor(value) && fabs(value) <= 0x1p53)
 		*(int64_t *)field = value;
@@ -70,19 +70,19 @@ read_choice(const char *const *choices, const char *text, int *index, struct err
 }
 
 static int
-read_text(const struct option_def *def, const char *text, void *field, struct error *err)
+read_text(const struct field *def, const char *text, void *field, struct error *err)
 {
 	static const char *const truths[] = {"false", "true", NULL};
 	int rc, truth;
 
 	switch (def->type) {
-	case OPTION_FLAG:
+	case FIELD_FLAG:
 		rc = read_choice(truths, text, &truth, err);
 		*(bool *)field = truth == 1;
 		return rc;
-	case OPTION_CHOICE:
+	case FIELD_CHOICE:
 		return read_choice(def->choices, text, field, err);
-	case OPTION_DURATION:
+	case FIELD_DURATION:
 		if (def->may_be_auto && strcasecmp(text, "auto") == 0) {
 			*(int64_t *)field = OPTION_AUTO;
 			return 0;
@@ -95,16 +95,16 @@ read_text(const struct option_def *def, const char *text, void *field, struct er
 }
 
 int
-option_value_read(const struct option_def *def, json_t *value, void *field, struct error *err)
+option_value_read(const struct field *def, json_t *value, void *field, struct error *err)
 {
 	char scalar[32];
 	size_t length;
 
-	if (def->type == OPTION_LIST) {
+	if (def->type == FIELD_LIST) {
 		*(json_t **)field = value;
 		return 0;
 	}
-	if (def->type == OPTION_TEXT || def->type == OPTION_NAMES) {
+	if (def->type == FIELD_TEXT || def->type == FIELD_NAMES) {
 		*(const char **)field = json_string_value(value);
 		if (!json_is_string(value))
 			return error_set(err, EINVAL, "write the value as text in double quotes");
@@ -120,26 +120,16 @@ option_value_read(const struct option_def *def, json_t *value, void *field, stru
 }
 
 json_t *
-option_value_write(const struct option_def *def, const void *field)
+option_value_write(const struct field *def, const void *field)
 {
-	switch (def->type) {
-	case OPTION_FLAG:
-		return json_boolean(*(const bool *)field);
-	case OPTION_TEXT:
-	case OPTION_NAMES:
-		return json_string(*(const char *const *)field);
-	case OPTION_REAL:
-		return json_real(*(const double *)field);
-	case OPTION_DURATION:
-		if (def->may_be_auto && *(const int64_t *)field == OPTION_AUTO)
-			return json_string("auto");
-		return json_string(duration_text(*(const int64_t *)field).text);
-	case OPTION_CHOICE:
-		return *(const int *)field < 0 ? NULL
-					       : json_string(def->choices[*(const int *)field]);
-	case OPTION_LIST:
-		return json_deep_copy(*(json_t *const *)field);
-	default:
-		return json_integer(*(const int64_t *)field);
+	json_t *value;
+
+	if (def->type == FIELD_DURATION) {
+		int64_t ns = *(const int64_t *)field;
+
+		return json_string(def->may_be_auto && ns == OPTION_AUTO ? "auto"
+									 : duration_text(ns).text);
 	}
+	value = field_write(def, field);
+	return json_is_null(value) ? NULL : value;
 }

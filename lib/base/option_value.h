@@ -5,7 +5,7 @@
 
 /* One option's value, between JSON and its field. Private to option.c. */
 
-int option_value_read(const struct option_def *def, json_t *value, void *field, struct error *err);
+int option_value_read(const struct field *def, json_t *value, void *field, struct error *err);
 
 /* NULL if the field is unset. */
-json_t *option_value_write(const struct option_def *def, const void *field);
+json_t *option_value_write(const struct field *def, const void *field);

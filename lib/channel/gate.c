@@ -12,7 +12,7 @@
 
 #include "base/log.h"
 #include "base/nanotime.h"
-#include "base/worker_thread.h"
+#include "base/thread.h"
 #include "channel/gate_sockets.h"
 #include "channel/zmtp.h"
 
@@ -381,7 +381,7 @@ start(struct gate *gate, void *socket)
 	    epoll_ctl(gate->epoll_fd, EPOLL_CTL_ADD, gate->listener,
 		      &(struct epoll_event){.events = EPOLLIN, .data.ptr = gate}) < 0)
 		return error_code(errno);
-	rc = worker_thread_start(&gate->thread, "sonde-gate", run, gate, &err);
+	rc = thread_start(&gate->thread, "sonde-gate", run, gate, &err);
 	gate->running = rc == 0;
 	return rc;
 }

@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "channel/resolver.h"
 
+#include <glib.h>
 #include <netdb.h>
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/descriptors.h"
-#include "base/errand.h"
 #include "base/hostlist.h"
 #include "base/log.h"
 #include "base/nanotime.h"
+#include "base/worker.h"
 
 #define FRESH_NS (2 * NS_PER_S)
 #define RETRY_MIN_NS (250 * NS_PER_MS)
@@ -21,7 +21,7 @@
 #define LOOKUPS_MAX 1024
 
 struct name {
-	char host[HOSTLIST_NAME_SIZE]; /* first, so that a name is its own search key */
+	char host[HOSTLIST_NAME_SIZE];
 	char address[ADDRESS_TEXT_SIZE];
 	const char *failure;
 	int64_t asked_ns; /* TIME_NEVER unless a lookup is under way */
@@ -29,31 +29,18 @@ struct name {
 };
 
 struct lookup {
-	struct errand errand;
+	struct resolver *resolver; /* not for the lookup's thread */
 	char host[HOSTLIST_NAME_SIZE];
 	char address[ADDRESS_TEXT_SIZE];
 	int code;
 };
 
 struct resolver {
-	struct errands *lookups;
+	struct worker *lookups;
 	unsigned int lookups_max;
-	void *names;
+	GHashTable *names;
+	bool changed;
 };
-
-static int
-compare_hosts(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
-static struct name *
-find_name(const struct resolver *resolver, const char *host)
-{
-	struct name **found = tfind(host, &resolver->names, compare_hosts);
-
-	return found != NULL ? *found : NULL;
-}
 
 static int
 look_up(const char *host, int flags, char address[ADDRESS_TEXT_SIZE])
@@ -72,53 +59,15 @@ look_up(const char *host, int flags, char address[ADDRESS_TEXT_SIZE])
 static struct name *
 add_name(struct resolver *resolver, const char *host)
 {
-	struct name *name = malloc(sizeof(*name));
+	struct name *name = g_new(struct name, 1);
 
-	if (name == NULL)
-		return NULL;
 	*name = (struct name){.asked_ns = TIME_NEVER};
 	snprintf(name->host, sizeof(name->host), "%s", host);
 	if (look_up(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, AI_NUMERICHOST,
 		    name->address) == 0)
 		name->due_ns = TIME_NEVER;
-	if (tsearch(name, &resolver->names, compare_hosts) != NULL)
-		return name;
-	free(name);
-	return NULL;
-}
-
-static void
-run_lookup(struct errand *errand)
-{
-	struct lookup *lookup = CONTAINER_OF(errand, struct lookup, errand);
-
-	lookup->code = look_up(lookup->host, 0, lookup->address);
-}
-
-static void
-free_lookup(struct errand *errand)
-{
-	free(CONTAINER_OF(errand, struct lookup, errand));
-}
-
-static void
-start_lookup(struct resolver *resolver, struct name *name, int64_t now_ns)
-{
-	/* Names that have failed before leave most of the threads to the others. */
-	unsigned int most = resolver->lookups_max / (name->failure != NULL ? 4 : 1);
-	struct lookup *lookup;
-	struct error err;
-
-	if (errands_count(resolver->lookups) >= most || (lookup = malloc(sizeof(*lookup))) == NULL)
-		return;
-	*lookup = (struct lookup){.errand = {run_lookup, free_lookup}};
-	memcpy(lookup->host, name->host, sizeof(lookup->host));
-	if (errands_start(resolver->lookups, "sonde-resolve", &lookup->errand, &err) == 0) {
-		name->asked_ns = now_ns;
-		return;
-	}
-	free(lookup);
-	name->due_ns = now_ns + RETRY_MIN_NS;
+	g_hash_table_insert(resolver->names, name->host, name);
+	return name;
 }
 
 static void
@@ -132,24 +81,19 @@ note_failure(struct name *name, const char *failure)
 	name->failure = failure;
 }
 
-const char *
-resolver_address(struct resolver *resolver, const char *host)
+static void
+run_lookup(void *context)
 {
-	struct name *name = find_name(resolver, host) ?: add_name(resolver, host);
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct lookup *lookup = context;
 
-	if (name == NULL)
-		return NULL;
-	if (name->asked_ns == TIME_NEVER && now_ns >= name->due_ns)
-		start_lookup(resolver, name, now_ns);
-	else if (name->failure == NULL && now_ns - PATIENCE_NS > name->asked_ns)
-		note_failure(name, "the resolver does not answer");
-	return name->address[0] != '\0' ? name->address : NULL;
+	lookup->code = look_up(lookup->host, 0, lookup->address);
 }
 
-static bool
-take_answer(struct name *name, const struct lookup *lookup)
+static void
+take_answer(void *context)
 {
+	g_autofree struct lookup *lookup = context;
+	struct name *name = g_hash_table_lookup(lookup->resolver->names, lookup->host);
 	bool changed = strcmp(name->address, lookup->address) != 0;
 
 	name->asked_ns = TIME_NEVER;
@@ -158,7 +102,7 @@ take_answer(struct name *name, const struct lookup *lookup)
 							     : gai_strerror(lookup->code));
 		name->retry_ns = CLAMPED(2 * name->retry_ns, RETRY_MIN_NS, RETRY_MAX_NS);
 		name->due_ns = clock_ns(CLOCK_MONOTONIC) + name->retry_ns;
-		return false;
+		return;
 	}
 	if (name->failure != NULL || (changed && name->address[0] != '\0'))
 		log_info("%s now resolves to %s", name->host, lookup->address);
@@ -166,29 +110,54 @@ take_answer(struct name *name, const struct lookup *lookup)
 	name->failure = NULL;
 	name->retry_ns = 0;
 	name->due_ns = clock_ns(CLOCK_MONOTONIC) + FRESH_NS;
-	return changed;
+	lookup->resolver->changed |= changed;
+}
+
+static void
+start_lookup(struct resolver *resolver, struct name *name, int64_t now_ns)
+{
+	/* Names that have failed before leave most of the threads to the others. */
+	unsigned int most = resolver->lookups_max / (name->failure != NULL ? 4 : 1);
+	struct lookup *lookup;
+
+	if (worker_pending(resolver->lookups) >= most)
+		return;
+	lookup = g_new0(struct lookup, 1);
+	lookup->resolver = resolver;
+	memcpy(lookup->host, name->host, sizeof(lookup->host));
+	if (worker_submit(resolver->lookups, &(struct task){run_lookup, take_answer, lookup})) {
+		name->asked_ns = now_ns;
+		return;
+	}
+	g_free(lookup);
+	name->due_ns = now_ns + RETRY_MIN_NS;
+}
+
+const char *
+resolver_address(struct resolver *resolver, const char *host)
+{
+	struct name *name = g_hash_table_lookup(resolver->names, host) ?: add_name(resolver, host);
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (name->asked_ns == TIME_NEVER && now_ns >= name->due_ns)
+		start_lookup(resolver, name, now_ns);
+	else if (name->failure == NULL && now_ns - PATIENCE_NS > name->asked_ns)
+		note_failure(name, "the resolver does not answer");
+	return name->address[0] != '\0' ? name->address : NULL;
 }
 
 bool
 resolver_collect(struct resolver *resolver)
 {
-	struct errand *errand;
-	bool changed = false;
-
-	while ((errand = errands_collect(resolver->lookups)) != NULL) {
-		struct lookup *lookup = CONTAINER_OF(errand, struct lookup, errand);
-		struct name *name = find_name(resolver, lookup->host);
-
-		changed |= name != NULL && take_answer(name, lookup);
-		free(lookup);
-	}
-	return changed;
+	resolver->changed = false;
+	worker_collect(resolver->lookups);
+	return resolver->changed;
 }
 
 const char *
 resolver_failure(const struct resolver *resolver, const char *host)
 {
-	const struct name *name = find_name(resolver, host);
+	const struct name *name = g_hash_table_lookup(resolver->names, host);
 
 	return name != NULL ? name->failure : NULL;
 }
@@ -196,12 +165,15 @@ resolver_failure(const struct resolver *resolver, const char *host)
 struct resolver *
 resolver_open(void)
 {
-	struct resolver *resolver = calloc(1, sizeof(*resolver));
+	struct resolver *resolver = g_new0(struct resolver, 1);
+	struct error err;
 
-	if (resolver == NULL || (resolver->lookups = errands_open()) == NULL) {
-		free(resolver);
+	if (worker_start(&(struct worker_settings){"sonde-resolve", LOOKUPS_MAX, g_free},
+			 &resolver->lookups, &err) < 0) {
+		g_free(resolver);
 		return NULL;
 	}
+	resolver->names = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
 	/* A lookup holds a socket for each name server that it has tried, of up to three. */
 	resolver->lookups_max = CLAMPED(descriptors_limit() / 8, 4, LOOKUPS_MAX);
 	return resolver;
@@ -212,13 +184,13 @@ resolver_close(struct resolver *resolver)
 {
 	if (resolver == NULL)
 		return;
-	errands_close(resolver->lookups);
-	tdestroy(resolver->names, free);
-	free(resolver);
+	worker_stop(resolver->lookups);
+	g_hash_table_destroy(resolver->names);
+	g_free(resolver);
 }
 
 int
 resolver_fd(const struct resolver *resolver)
 {
-	return errands_fd(resolver->lookups);
+	return worker_fd(resolver->lookups);
 }

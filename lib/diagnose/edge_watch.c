@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/edge_watch.h"
 
-#include "base/growing.h"
 #include "base/nanotime.h"
+#include "base/vector.h"
 
 /* What a peer has not repeated for this long is no evidence. */
 #define FIGURES_LAST_NS (2500 * NS_PER_MS)

@@ -3,11 +3,11 @@
 #include "base/request.h"
 #include "diagnose/symptom.h"
 
-const struct option_def health_options[] = {
-	{OPTION("slow-rtt", DURATION, struct health_limits, threshold_ns), "D",
+const struct field health_options[] = {
+	{FIELD_OF("slow-rtt", DURATION, struct health_limits, threshold_ns), "D",
 	 "median round trip above which an edge is slow; 0: by the others", .preset = "0",
 	 .most = NS_PER_S},
-	{OPTION("max-loss", REAL, struct health_limits, max_loss), "RATIO",
+	{FIELD_OF("max-loss", REAL, struct health_limits, max_loss), "RATIO",
 	 "share of packets above which an edge is lossy", .preset = "0.002", .most = 1},
 	{0},
 };

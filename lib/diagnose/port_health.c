@@ -3,7 +3,7 @@
 
 #include "host/sysfs.h"
 
-const char *const port_state_names[] = {"unknown", "healthy", "degraded", "down"};
+const char *const port_state_names[] = {"unknown", "healthy", "degraded", "down", NULL};
 
 /* Whether the port now counts as at least this bad. */
 static bool

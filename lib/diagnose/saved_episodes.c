@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/saved_episodes.h"
 
-#include "base/growing.h"
 #include "base/json_key.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
+#include "base/vector.h"
 
 /* A fault that is not an outage comes and goes with the load, and with chance near its limit. */
 #define RECURS_WITHIN_NS (300 * NS_PER_S)

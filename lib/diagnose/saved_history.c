@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "base/folders.h"
-#include "base/growing.h"
 #include "base/json_key.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "estimate/floors.h"
 
 /* Limits that keep sums of times from overflowing, whatever a file says. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Walks through a journal in steps of half a window, and diagnoses each. */
-#include "base/growing.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "diagnose/core_meter.h"
 #include "diagnose/saved_diagnosis.h"
 #include "diagnose/saved_episodes.h"

@@ -16,7 +16,7 @@ struct health_limits {
 };
 
 /* --slow-rtt and --max-loss */
-extern const struct option_def health_options[];
+extern const struct field health_options[];
 
 /* From a request's `threshold_ns` and `max_loss`, where it has them. */
 int health_limits_read(const json_t *request, struct health_limits *limits, struct error *err);

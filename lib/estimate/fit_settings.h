@@ -14,6 +14,6 @@ struct fit_settings {
 };
 
 /* --window, --max-wander, --max-nic-wander and --min-delay, for a struct fit_settings. */
-extern const struct option_def fit_options[];
+extern const struct field fit_options[];
 
 struct fit_settings fit_settings_default(void);

@@ -8,9 +8,9 @@
 
 #include "base/hostlist.h"
 
-#define FIELD(flag, kind, field) OPTION(flag, kind, struct plan_settings, field)
+#define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct plan_settings, field)
 
-const struct option_def plan_options[] = {
+const struct field plan_options[] = {
 	{FIELD("nodes", NAMES, nodes), "LIST",
 	 "all nodes: NAME[=HOST[:PORT]], or a hostlist [Slurm's]"},
 	{FIELD("reference", NAMES, reference), "LIST",

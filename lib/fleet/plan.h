@@ -16,7 +16,7 @@ struct plan_settings {
 
 #define PLAN_SHAPE_UNSET (-1)
 
-extern const struct option_def plan_options[];
+extern const struct field plan_options[];
 
 struct plan {
 	uint64_t id; /* equal plans have equal ids; addresses do not count */

@@ -12,9 +12,9 @@
 
 const char *const transport_names[] = {"dpdk", "verbs", "udp", NULL};
 
-#define FIELD(flag, kind, field) OPTION(flag, kind, struct port_options, field)
+#define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct port_options, field)
 
-const struct option_def port_option_table[] = {
+const struct field port_option_table[] = {
 	{FIELD("address", TEXT, address), "IP/PREFIX", "a port's address, if not the kernel's"},
 	{FIELD("gateway", TEXT, gateway), "IP", "a port's next hop to other subnets"},
 	{FIELD("rail", NAMES, rail), "NAME", "a port's rail, if not its position"},

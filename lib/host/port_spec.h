@@ -44,7 +44,7 @@ struct port_options {
 
 #define PORT_OPTIONS_UNSET ((struct port_options){.gid_index = -1, .tx_allowance_ns = -1})
 
-extern const struct option_def port_option_table[];
+extern const struct field port_option_table[];
 
 /*
  * Reads "udp:eth0", "verbs:mlx5_0:1,traffic_class=106" or {"port": "udp:eth0", "rail": "a"}.

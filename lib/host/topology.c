@@ -17,14 +17,14 @@
 
 const char *const distance_names[] = {"PIX", "PXB", "PHB", "NODE", "SYS", NULL};
 
-const struct option_def topology_options[] = {
-	{OPTION("topology", LIST, struct topology_settings, files), "FILE",
+const struct field topology_options[] = {
+	{FIELD_OF("topology", LIST, struct topology_settings, files), "FILE",
 	 "hwloc or NCCL XML in place of this host's own; repeat to give one of each"},
-	{OPTION("gpu-devices", NAMES, struct topology_settings, gpu_devices), "LIST",
+	{FIELD_OF("gpu-devices", NAMES, struct topology_settings, gpu_devices), "LIST",
 	 "take these PCI devices, and no others, for the GPUs"},
-	{OPTION("fabric-nics", NAMES, struct topology_settings, fabric_nics), "LIST",
+	{FIELD_OF("fabric-nics", NAMES, struct topology_settings, fabric_nics), "LIST",
 	 "give jobs these NICs and no others: names, PCI addresses or patterns"},
-	{OPTION("management-nics", NAMES, struct topology_settings, management_nics), "LIST",
+	{FIELD_OF("management-nics", NAMES, struct topology_settings, management_nics), "LIST",
 	 "never give jobs these NICs"},
 	{0},
 };

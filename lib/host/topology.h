@@ -89,7 +89,7 @@ struct topology_settings {
 	const char *gpu_devices, *fabric_nics, *management_nics;
 };
 
-extern const struct option_def topology_options[];
+extern const struct field topology_options[];
 
 /*
  * The layout is that of the NCCL file, if one is given or (with no files given) installed on this

@@ -13,7 +13,7 @@
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/ring.h"
-#include "base/worker_thread.h"
+#include "base/thread.h"
 #include "journal/journal_series.h"
 #include "record/record.h"
 
@@ -26,14 +26,14 @@
 #define AWAIT_NS NS_PER_S
 #define AWAIT_PAUSE_US 2000
 
-const struct option_def journal_options[] = {
-	{OPTION("journal-size", BYTES, struct journal_settings, size_bytes), .argument = "BYTES",
+const struct field journal_options[] = {
+	{FIELD_OF("journal-size", BYTES, struct journal_settings, size_bytes), .argument = "BYTES",
 	 .help = "most space for journal.jsonl and its older files", .preset = "256M",
 	 .least = 64 << 10, .most = 0x1p36},
-	{OPTION("keep-clocks", DURATION, struct journal_settings, keep_ns), .argument = "D",
+	{FIELD_OF("keep-clocks", DURATION, struct journal_settings, keep_ns), .argument = "D",
 	 .help = "how long clock, wall and timescale records are kept", .preset = "7d",
 	 .least = NS_PER_S, .most = 3650 * 86400 * NS_PER_S},
-	{OPTION("clocks-size", BYTES, struct journal_settings, clocks_size_bytes),
+	{FIELD_OF("clocks-size", BYTES, struct journal_settings, clocks_size_bytes),
 	 .argument = "BYTES", .help = "most space for those records, however young", .preset = "2G",
 	 .least = 64 << 10, .most = 0x1p36},
 	{0},
@@ -264,7 +264,7 @@ journal_open(const char *folder, const struct journal_settings *settings, const 
 	else
 		rc = open_files(journal, err);
 	if (rc == 0)
-		rc = worker_thread_start(&journal->thread, "sonde-journal", work, journal, err);
+		rc = thread_start(&journal->thread, "sonde-journal", work, journal, err);
 	if (rc < 0)
 		release(journal);
 	else

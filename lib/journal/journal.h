@@ -22,7 +22,7 @@ struct journal_settings {
 };
 
 /* --journal-size, --keep-clocks and --clocks-size */
-extern const struct option_def journal_options[];
+extern const struct field journal_options[];
 
 struct journal_counts {
 	uint64_t written;

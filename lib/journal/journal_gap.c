@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "journal/journal_gap.h"
 
-#include "base/growing.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/request.h"
+#include "base/vector.h"
 #include "record/record.h"
 #include "record/record_field.h"
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/growing.h"
+#include "base/vector.h"
 #include "journal/journal_file.h"
 #include "journal/journal_types.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "journal/journal_windows.h"
 
-#include "base/growing.h"
+#include "base/vector.h"
 
 /* Windows without a break between them. */
 struct stretch {

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "record/record_field.h"
 #include "record/record_tables.h"
 
 /* A whole number this long and its power of ten are exact in a double, and so is their quotient. */
@@ -31,23 +32,23 @@ struct envelope {
 };
 
 static const struct field envelope_fields[] = {
-	{FIELD("type", TEXT, struct envelope, type), .required = true},
-	{FIELD("v", INTEGER, struct envelope, version)},
+	{FIELD_OF("type", TEXT, struct envelope, type), .required = true},
+	{FIELD_OF("v", ROUNDED, struct envelope, version)},
 	{0},
 };
 
 static const struct field logged_fields[] = {
-	{FIELD("logged_ns", INTEGER, struct envelope, logged_ns)},
+	{FIELD_OF("logged_ns", ROUNDED, struct envelope, logged_ns)},
 	{0},
 };
 
 static const struct field offset_fields[] = {
-	{FIELD("offset_ns", INTEGER, struct offset, ns)},
-	{FIELD("offset_lo_ns", INTEGER, struct offset, lo_ns)},
-	{FIELD("offset_hi_ns", INTEGER, struct offset, hi_ns)},
-	{FIELD("drift_ppb", REAL, struct offset, drift_ppb)},
-	{FIELD("drift_lo_ppb", REAL, struct offset, drift_lo_ppb)},
-	{FIELD("drift_hi_ppb", REAL, struct offset, drift_hi_ppb)},
+	{FIELD_OF("offset_ns", ROUNDED, struct offset, ns)},
+	{FIELD_OF("offset_lo_ns", ROUNDED, struct offset, lo_ns)},
+	{FIELD_OF("offset_hi_ns", ROUNDED, struct offset, hi_ns)},
+	{FIELD_OF("drift_ppb", REAL, struct offset, drift_ppb)},
+	{FIELD_OF("drift_lo_ppb", REAL, struct offset, drift_lo_ppb)},
+	{FIELD_OF("drift_hi_ppb", REAL, struct offset, drift_hi_ppb)},
 	{0},
 };
 
@@ -173,32 +174,32 @@ skim_field(struct cursor *cursor, const struct field *field, void *value)
 {
 	char text[24];
 
-	switch (field->kind) {
+	switch (field->type) {
 	case FIELD_TEXT:
 		return skim_text(cursor, value, field->bytes);
 	case FIELD_ID:
 		return skim_text(cursor, text, sizeof(text)) &&
-		       (*(uint64_t *)value = record_id_from_text(text)) != 0;
+		       (*(uint64_t *)value = id_from_text(text)) != 0;
 	case FIELD_FLAG:
 		*(bool *)value = take_word(cursor, "true");
 		return *(bool *)value || take_word(cursor, "false");
-	case FIELD_INTEGER:
+	case FIELD_ROUNDED:
 		return skim_integer(cursor, value);
-	case FIELD_NONZERO:
 	case FIELD_COUNT:
 		return skim_integer(cursor, value) && *(int64_t *)value >= 0;
 	case FIELD_REAL:
 		return skim_real(cursor, value);
-	case FIELD_DELAYS:
+	case FIELD_OBJECT: /* only delays are */
 		((struct delay_summary *)value)->known = true;
 		return skim_object(cursor, (struct part[]){{delay_fields, value}, {0}});
-	case FIELD_SOURCE:
+	case FIELD_CUSTOM: /* only the sources of stamps are */
 		if (!skim_text(cursor, text, sizeof(text)))
 			return false;
 		*(uint8_t *)value = stamp_source_from_text(text);
 		return true;
+	default:
+		return false;
 	}
-	return false;
 }
 
 /* A place among the parts' fields. The search goes round from the field after the last found. */

@@ -30,8 +30,8 @@ node_describe_time(const struct node *node, int64_t now_ns)
 			 json_integer(now_ns + cluster.lo_ns), "latest_ns",
 			 json_integer(now_ns + cluster.hi_ns), "time",
 			 unix_time_text(now_ns + cluster.ns).text, "reference",
-			 time->timescale.reference, "timescale_id",
-			 record_id_to_json(time->timescale.id), "local_ns", (json_int_t)now_ns);
+			 time->timescale.reference, "timescale_id", id_to_json(time->timescale.id),
+			 "local_ns", (json_int_t)now_ns);
 }
 
 /* The live figures of an edge that we probe, or else its last record if that is recent. */
@@ -153,7 +153,7 @@ node_describe(const struct node *node, int64_t now_ns)
 	}
 	description = json_pack(
 		"{ss so sb so sI si ss? so so so}", "node", own_name(node), "boot_id",
-		record_id_to_json(node->settings.boot_id), "simulated", node->settings.simulated,
+		id_to_json(node->settings.boot_id), "simulated", node->settings.simulated,
 		"uptime_ns", json_integer(now_ns - node->started_ns), "window_ns",
 		(json_int_t)node->settings.fit.window_ns, "member_count", node->plan->members.count,
 		"leader", leader != MEMBER_NONE ? member_name(node, leader) : NULL, "time",

@@ -105,12 +105,12 @@ timescale_to_json(const struct timescale *timescale)
 {
 	if (timescale->id == 0)
 		return json_null();
-	return json_pack("{so sI ss so sI sI sf so sI}", "id", record_id_to_json(timescale->id),
-			 "term", (json_int_t)timescale->term, "reference", timescale->reference,
-			 "reference_boot_id", record_id_to_json(timescale->reference_boot_id),
+	return json_pack("{so sI ss so sI sI sf so sI}", "id", id_to_json(timescale->id), "term",
+			 (json_int_t)timescale->term, "reference", timescale->reference,
+			 "reference_boot_id", id_to_json(timescale->reference_boot_id),
 			 "origin_local_ns", (json_int_t)timescale->origin_local_ns,
 			 "origin_cluster_ns", (json_int_t)timescale->origin_cluster_ns, "rate_ppb",
-			 timescale->rate_ppb, "parent_id", record_id_to_json(timescale->parent_id),
+			 timescale->rate_ppb, "parent_id", id_to_json(timescale->parent_id),
 			 "join_doubt_ns", (json_int_t)timescale->join_doubt_ns);
 }
 
@@ -131,14 +131,13 @@ timescale_from_json(const json_t *json, struct timescale *timescale)
 	    !is_time(origin_local_ns) || !is_time(origin_cluster_ns) ||
 	    fabs(timescale->rate_ppb) >= DRIFT_LIMIT_PPB)
 		return false;
-	timescale->id = record_id_from_json(json_object_get(json, "id"));
+	timescale->id = id_from_json(json_object_get(json, "id"));
 	timescale->term = term;
 	memccpy(timescale->reference, reference, '\0', NODE_NAME_SIZE);
-	timescale->reference_boot_id =
-		record_id_from_json(json_object_get(json, "reference_boot_id"));
+	timescale->reference_boot_id = id_from_json(json_object_get(json, "reference_boot_id"));
 	timescale->origin_local_ns = origin_local_ns;
 	timescale->origin_cluster_ns = origin_cluster_ns;
-	timescale->parent_id = record_id_from_json(json_object_get(json, "parent_id"));
+	timescale->parent_id = id_from_json(json_object_get(json, "parent_id"));
 	timescale->join_doubt_ns = join_doubt_ns;
 	return timescale->id != 0;
 }

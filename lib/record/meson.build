@@ -8,5 +8,6 @@ headers = [
   'record.h',
   'record_field.h',
   'record_tables.h',
+  'record_types.h',
 ]
 deps = [lib['base']]

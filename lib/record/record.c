@@ -3,80 +3,41 @@
 
 #include <string.h>
 
+#include "record/record_field.h"
 #include "record/record_tables.h"
-
-static json_t *
-whole_or_null(json_t *json, bool whole)
-{
-	if (whole)
-		return json;
-	json_decref(json);
-	return NULL;
-}
-
-static json_t *
-object_of(const struct field *table, const void *values)
-{
-	json_t *json = json_object();
-
-	return whole_or_null(json, fields_write(json, table, values));
-}
 
 static json_t *
 record_of(const char *type, const struct field *table, const void *values)
 {
-	json_t *json = json_pack("{s:s, s:i}", "type", type, "v", RECORD_VERSION);
-
-	return whole_or_null(json, fields_write(json, table, values));
-}
-
-static json_t *
-nic_to_json(const struct edge_record *record)
-{
-	json_t *json;
-
-	if (!record->has_nic)
-		return json_null();
-	json = object_of(nic_fields, record);
-	return whole_or_null(json, offset_fields_write(json, &record->nic));
-}
-
-static json_t *
-paths_to_json(const struct edge_record *record)
-{
-	json_t *json = json_array();
-	bool whole = true;
-
-	for (unsigned i = 0; i < record->path_count && whole; i++)
-		whole = json_array_append_new(json, object_of(path_fields, &record->paths[i])) == 0;
-	return whole_or_null(json, whole);
+	return fields_write(json_pack("{s:s, s:i}", "type", type, "v", RECORD_VERSION), table,
+			    values);
 }
 
 json_t *
 edge_record_to_json(const struct edge_record *record)
 {
-	json_t *json = record_of("edge", edge_fields, record);
-	bool whole = offset_fields_write(json, record->has_offset ? &record->offset : NULL) &&
-		     json_object_set_new(json, "nic", nic_to_json(record)) == 0 &&
-		     fields_write(json, traffic_fields, record) &&
-		     json_object_set_new(json, "stamps", object_of(stamp_fields, record)) == 0 &&
-		     json_object_set_new(json, "paths", paths_to_json(record)) == 0;
+	json_t *json = record_of("edge", edge_fields, record), *nic = json_null();
 
-	return whole_or_null(json, whole);
+	if (record->has_nic)
+		nic = offset_fields_write(fields_to_json(nic_fields, record), &record->nic);
+	offset_fields_write(json, record->has_offset ? &record->offset : NULL);
+	json_object_set_new(json, "nic", nic);
+	fields_write(json, traffic_fields, record);
+	json_object_set_new(json, "stamps", fields_to_json(stamp_fields, record));
+	return fields_write(json, paths_fields, record);
 }
 
 json_t *
 clock_record_to_json(const struct clock_record *record)
 {
 	json_t *json = record_of("clock", clock_fields, record);
-	bool whole = offset_fields_write(json, record->has_offset ? &record->offset : NULL) &&
-		     (!record->has_cluster || fields_write(json, cluster_fields, record));
 
+	offset_fields_write(json, record->has_offset ? &record->offset : NULL);
 	if (record->unbounded) {
 		json_object_del(json, "offset_lo_ns");
 		json_object_del(json, "offset_hi_ns");
 	}
-	return whole_or_null(json, whole);
+	return record->has_cluster ? fields_write(json, cluster_fields, record) : json;
 }
 
 json_t *
@@ -102,7 +63,7 @@ run_record_create(const char *node, uint64_t boot_id, bool simulated, json_t *se
 {
 	return json_pack("{s:s, s:i, s:s, s:s*, s:o*, s:o*, s:o*}", "type", "run", "v",
 			 RECORD_VERSION, "version", SONDE_VERSION, "node", node, "boot_id",
-			 boot_id != 0 ? record_id_to_json(boot_id) : NULL, "simulated_clock",
+			 boot_id != 0 ? id_to_json(boot_id) : NULL, "simulated_clock",
 			 simulated ? json_true() : NULL, "settings", settings);
 }
 
@@ -125,19 +86,6 @@ bounded_offset_read(const json_t *json, struct offset *offset, bool *known, stru
 	return MIN(presence, 0);
 }
 
-static int
-paths_read(const json_t *paths, struct edge_record *record, struct error *err)
-{
-	int rc = 0;
-
-	if (json_array_size(paths) > PATHS_MAX)
-		return error_set(err, EINVAL, "\"paths\" can have at most %d entries", PATHS_MAX);
-	record->path_count = json_array_size(paths);
-	for (unsigned i = 0; i < record->path_count && rc == 0; i++)
-		rc = fields_read(json_array_get(paths, i), path_fields, &record->paths[i], err);
-	return rc;
-}
-
 int
 edge_record_from_json(const json_t *json, struct edge_record *record, struct error *err)
 {
@@ -156,7 +104,9 @@ edge_record_from_json(const json_t *json, struct edge_record *record, struct err
 		rc = fields_read(json, traffic_fields, record, err);
 	if (rc == 0)
 		rc = fields_read(json_object_get(json, "stamps"), stamp_fields, record, err);
-	return rc < 0 ? rc : paths_read(json_object_get(json, "paths"), record, err);
+	if (rc == 0 && json_is_array(json_object_get(json, "paths")))
+		rc = fields_read(json, paths_fields, record, err);
+	return rc;
 }
 
 int

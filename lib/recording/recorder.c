@@ -13,8 +13,8 @@
 #include "base/log.h"
 #include "base/nanotime.h"
 #include "base/ring.h"
+#include "base/thread.h"
 #include "base/torn_line.h"
-#include "base/worker_thread.h"
 #include "recording/recording_rows.h"
 
 /* 10 MB a lane, which bridges a stall of 30 ms at a million exchanges a second. */
@@ -242,7 +242,7 @@ recorder_open(const char *path, unsigned lane_count, const json_t *fit_settings,
 	else
 		rc = open_file(recorder, err);
 	if (rc == 0)
-		rc = worker_thread_start(&recorder->thread, "sonde-recorder", work, recorder, err);
+		rc = thread_start(&recorder->thread, "sonde-recorder", work, recorder, err);
 	if (rc < 0)
 		release(recorder);
 	else

@@ -11,7 +11,7 @@
 #include "recording/recording_format.h"
 #include "recording/recording_packet.h"
 
-#define SESSION(key, kind, member) FIELD(key, kind, struct edge_session, member)
+#define SESSION(key, kind, member) FIELD_OF(key, kind, struct edge_session, member)
 
 static const struct field session_fields[] = {
 	{SESSION("src", TEXT, src)},
@@ -20,7 +20,7 @@ static const struct field session_fields[] = {
 	{SESSION("dst_port", TEXT, dst_port)},
 	{SESSION("boot_id", ID, boot_id)},
 	{SESSION("dst_boot_id", ID, dst_boot_id)},
-	{SESSION("simulated_clock", FLAG, simulated)},
+	{SESSION("simulated_clock", FLAG, simulated), .unset = UNSET_OMITTED},
 	{0},
 };
 

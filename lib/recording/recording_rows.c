@@ -37,12 +37,12 @@ nodes_cells(const char *from, const char *to)
 static char *
 info_cell(const struct edge_session *session, json_t *settings)
 {
-	json_t *info = json_pack("{s:i, s:s, s:s, s:s, s:s, s:o, s:o, s:b, s:O*}", "v",
-				 RECORDING_VERSION, "src", session->src, "dst", session->dst,
-				 "src_port", session->src_port, "dst_port", session->dst_port,
-				 "boot_id", record_id_to_json(session->boot_id), "dst_boot_id",
-				 record_id_to_json(session->dst_boot_id), "simulated_clock",
-				 session->simulated, "settings", settings);
+	json_t *info =
+		json_pack("{s:i, s:s, s:s, s:s, s:s, s:o, s:o, s:b, s:O*}", "v", RECORDING_VERSION,
+			  "src", session->src, "dst", session->dst, "src_port", session->src_port,
+			  "dst_port", session->dst_port, "boot_id", id_to_json(session->boot_id),
+			  "dst_boot_id", id_to_json(session->dst_boot_id), "simulated_clock",
+			  session->simulated, "settings", settings);
 	char *text = json_dumps(info, JSON_COMPACT);
 	char *cell = text != NULL ? malloc(2 * strlen(text) + 4) : NULL;
 

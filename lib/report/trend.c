@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include "base/growing.h"
 #include "base/util.h"
+#include "base/vector.h"
 
 #define FIRST_WIDTH_BITS 20
 

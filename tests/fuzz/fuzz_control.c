@@ -32,7 +32,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	root = stage_client(0);
 	stage_play(data, size, play);
 	stage_ask(&root, look, strlen(look));
-	now = node_describe_time(daemon->node, daemon_now(daemon));
+	now = node_describe_time(daemon->node, local_now(&daemon->setup));
 	require(now != NULL);
 	if (json_unpack(now, "{sI sI sI}", "earliest_ns", &earliest_ns, "cluster_ns", &cluster_ns,
 			"latest_ns", &latest_ns) == 0)

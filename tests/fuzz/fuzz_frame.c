@@ -103,7 +103,7 @@ create_world(uint8_t choices)
 		frame_prepare(&end->template, &end->self, htonl(0x0a000002 - way), htons(7000));
 		end->engine = engine_create(PROBE_BYTES_MIN);
 		end->link = session_create(&(struct session_settings){
-			.session = session,
+			.key = session,
 			.gap_ns = choices & 4 ? 2000 : 0,
 			.paths = 3,
 			.probe_bytes = PROBE_BYTES_MIN,

@@ -22,7 +22,7 @@ play(const char *line, size_t bytes)
 	size_t who = (unsigned char)line[0] % ARRAY_SIZE(uids);
 
 	if (bytes == 1) {
-		query_client_close(staged, &clients[who].client);
+		query_client_close(&staged->services.queries, &clients[who].client);
 		clients[who] = stage_client(uids[who]);
 	} else if (line[1] == '+') {
 		stage_wait(1000);
@@ -44,7 +44,7 @@ check_leases(UNUSED struct query_client *client, json_t *reply)
 		untouched += json_integer_value(json_object_get(lease, "uid")) == BYSTANDER_UID &&
 			     json_integer_value(json_object_get(lease, "ttl_ms")) == 3599999;
 	}
-	require(tokens <= staged->config.scheduler.throttle.tokens);
+	require(tokens <= staged->setup.config.scheduler.throttle.tokens);
 	require(root_has_spoken || untouched == 2);
 	json_decref(reply);
 }
@@ -67,10 +67,11 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < ARRAY_SIZE(uids); i++)
 		clients[i] = stage_client(uids[i]);
 	stage_play(data, size, play);
-	query_submit_text(staged, &(struct query_client){.send = check_leases}, list, strlen(list));
+	query_submit_text(&staged->services.queries, &(struct query_client){.send = check_leases},
+			  list, strlen(list));
 	for (size_t i = 0; i < ARRAY_SIZE(uids); i++)
 		if (clients[i].client.streams)
-			query_client_close(staged, &clients[i].client);
+			query_client_close(&staged->services.queries, &clients[i].client);
 	stage_close();
 	for (size_t i = 0; i < ARRAY_SIZE(uids); i++)
 		require(clients[i].client.streams || clients[i].unanswered == 0);

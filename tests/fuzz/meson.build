@@ -17,7 +17,8 @@ foreach program, made_of : {
 endforeach
 
 json_mutator = declare_dependency(sources: 'json_mutator.c')
-staged_daemon = [parts['sonded'], json_mutator, declare_dependency(sources: 'stage.c')]
+staged_daemon = [parts['sonded'], json_mutator, declare_dependency(sources: 'stage.c',
+  link_args: ['-Wl,--wrap=journal_write', '-Wl,--wrap=worker_submit'])]
 
 targets = {
   'config': [parts['sonded'], json_mutator],

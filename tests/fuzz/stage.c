@@ -10,11 +10,10 @@
 #include "channel/validator.h"
 #include "client/publisher.h"
 #include "fuzz.h"
-#include "sonded/control/feature.h"
-#include "sonded/control/remote.h"
-#include "sonded/control/setup.h"
-#include "sonded/control/worker.h"
+#include "sonded/control/loop_worker.h"
+#include "sonded/control/wiring.h"
 #include "sonded/dataplane/ports.h"
+#include "sonded/services/remote.h"
 
 #define START_NS (1000 * NS_PER_S)
 #define STEP_MS 250
@@ -68,7 +67,7 @@ through_text(json_t *value)
 	return copy;
 }
 
-/* The linker takes these in place of channel.c and worker.c. */
+/* The linker takes these in place of channel.c and loop_worker.c. */
 
 const char *const channel_counter_names[CHANNEL_COUNTERS] = {"sent"};
 
@@ -78,7 +77,7 @@ channel_send(UNUSED struct channel *channel, const char *to, json_t *message)
 	const char *type = json_string_value(json_object_get(message, "type"));
 	bool asks = strcmp(type, "ask") == 0, to_self = strcmp(to, "a") == 0;
 
-	if (members_find(&stage.daemon.plan.members, to) == MEMBER_NONE) {
+	if (members_find(&stage.daemon.setup.plan.members, to) == MEMBER_NONE) {
 		json_decref(message);
 		return false;
 	}
@@ -111,16 +110,21 @@ channel_complaints(UNUSED const struct channel *channel)
 }
 
 int
-worker_start(UNUSED sd_event *loop, UNUSED const char *name, struct worker **started,
-	     UNUSED struct error *err)
+loop_worker_start(struct loop_worker *worker, UNUSED sd_event *loop, UNUSED const char *name,
+		  UNUSED void (*discard)(void *context), UNUSED struct error *err)
 {
-	*started = (struct worker *)&stage;
+	worker->worker = (struct worker *)&stage;
 	return 0;
 }
 
+bool __real_worker_submit(struct worker *worker, const struct task *task);
+bool __wrap_worker_submit(struct worker *worker, const struct task *task);
+
 bool
-worker_submit(UNUSED struct worker *worker, const struct task *task)
+__wrap_worker_submit(struct worker *worker, const struct task *task)
 {
+	if (worker != (struct worker *)&stage)
+		return __real_worker_submit(worker, task);
 	if (stage.task_count == TASKS_MAX)
 		return false;
 	stage.tasks[stage.task_count++] = *task;
@@ -128,7 +132,7 @@ worker_submit(UNUSED struct worker *worker, const struct task *task)
 }
 
 void
-worker_stop(UNUSED struct worker *worker)
+loop_worker_stop(UNUSED struct loop_worker *worker)
 {
 	while (stage.task_count > 0) {
 		struct task task = stage.tasks[--stage.task_count];
@@ -138,11 +142,13 @@ worker_stop(UNUSED struct worker *worker)
 	}
 }
 
+/* --wrap puts this in place of the journal's own. */
+void __wrap_journal_write(struct journal *journal, json_t *record, int64_t logged_ns);
+
 void
-daemon_journal(struct daemon *daemon, json_t *record)
+__wrap_journal_write(UNUSED struct journal *journal, json_t *record, UNUSED int64_t logged_ns)
 {
 	require(record != NULL);
-	features_on_record(daemon, record);
 	json_decref(through_text(record));
 }
 
@@ -153,10 +159,12 @@ send_message(UNUSED void *context, const char *to, json_t *message)
 }
 
 static void
-journal(void *daemon, json_t *record, bool own)
+journal(void *context, json_t *record, bool own)
 {
+	struct daemon *daemon = context;
+
 	if (own)
-		daemon_journal(daemon, record);
+		journal_io_write(&daemon->journal, record);
 	else
 		json_decref(through_text(record));
 }
@@ -165,9 +173,9 @@ static void *
 start_edge(UNUSED void *context, struct node_session *run, const struct edge_order *order,
 	   struct error *err)
 {
-	require(order->port < stage.daemon.port_count && order->session.cadence_ns >= 0);
+	require(order->port < stage.daemon.plane.port_count && order->session.cadence_ns >= 0);
 	require(order->session.probe_bytes >= PROBE_BYTES_MIN &&
-		order->session.probe_bytes <= stage.daemon.config.probe_bytes);
+		order->session.probe_bytes <= stage.daemon.setup.config.probe_bytes);
 	require(order->session.gap_ns >= 0 && order->session.gap_ns <= GAP_MAX_NS);
 	for (struct staged_run *slot = stage.runs; slot < stage.runs + RUNS_MAX; slot++)
 		if (slot->run == NULL) {
@@ -231,9 +239,9 @@ publish(UNUSED void *context, const struct node_time *time)
 static void
 receive(json_t *message)
 {
-	if (node_receive(stage.daemon.node, message, daemon_now(&stage.daemon)) ==
+	if (node_receive(stage.daemon.node, message, local_now(&stage.daemon.setup)) ==
 	    MESSAGE_UNKNOWN_TYPE)
-		features_on_message(&stage.daemon, message);
+		services_on_message(&stage.daemon.services, message);
 	json_decref(message);
 }
 
@@ -245,7 +253,7 @@ finish_work(void)
 	stage.job = NULL;
 	if (job != NULL) {
 		job->rc = solver_solve(stage.daemon.solver, &job->problem, job->nodes);
-		node_solved(stage.daemon.node, daemon_now(&stage.daemon));
+		node_solved(stage.daemon.node, local_now(&stage.daemon.setup));
 	}
 	for (struct staged_run *slot = stage.runs; slot < stage.runs + RUNS_MAX; slot++) {
 		if (slot->measures)
@@ -255,7 +263,7 @@ finish_work(void)
 			*slot = (struct staged_run){0};
 		}
 	}
-	worker_stop(NULL);
+	loop_worker_stop(NULL);
 }
 
 void
@@ -265,9 +273,9 @@ stage_settle(void)
 		json_t *message;
 		bool busy;
 
-		node_tick(stage.daemon.node, daemon_now(&stage.daemon));
+		node_tick(stage.daemon.node, local_now(&stage.daemon.setup));
 		finish_work();
-		busy = sd_event_run(stage.daemon.loop, 0) > 0;
+		busy = sd_event_run(stage.daemon.setup.loop, 0) > 0;
 		message = json_incref(json_array_get(stage.inbox, 0));
 		if (json_array_remove(stage.inbox, 0) == 0)
 			receive(message);
@@ -282,8 +290,8 @@ stage_wait(int64_t duration_ms)
 	struct daemon *daemon = &stage.daemon;
 
 	for (int64_t left_ms = MIN(duration_ms, WAIT_MAX_MS); left_ms > 0; left_ms -= STEP_MS) {
-		daemon->config.clock.offset_ns += MIN(left_ms, STEP_MS) * NS_PER_MS;
-		features_tick(daemon, daemon_now(daemon));
+		daemon->setup.config.clock.offset_ns += MIN(left_ms, STEP_MS) * NS_PER_MS;
+		services_tick(&daemon->services, local_now(&daemon->setup));
 		stage_settle();
 	}
 }
@@ -329,7 +337,7 @@ void
 stage_ask(struct stage_client *client, const char *text, size_t bytes)
 {
 	client->unanswered++;
-	query_submit_text(&stage.daemon, &client->client, text, bytes);
+	query_submit_text(&stage.daemon.services.queries, &client->client, text, bytes);
 	stage_settle();
 	require((client->unanswered == 0) == LIST_EMPTY(&client->client.pending));
 }
@@ -360,7 +368,7 @@ static void
 prepare(struct daemon *daemon)
 {
 	static randombytes_implementation sevens = {.buf = fill_with_seven};
-	struct daemon_port *port = &daemon->ports[0];
+	struct daemon_port *port = &daemon->plane.ports[0];
 	struct port_settings settings = {.paths = 1, .payload_bytes = PROBE_BYTES_MIN};
 	json_t *run = run_record_create("a", 1, false, NULL);
 	struct error err;
@@ -374,23 +382,27 @@ prepare(struct daemon *daemon)
 	/* Or else hwloc would scan this machine for every input. */
 	setenv("HWLOC_XMLFILE", fuzz_file("host.xml", topology, strlen(topology)), true);
 	setenv("HWLOC_PLUGINS_PATH", "/nonexistent", true);
-	daemon->flags = json_pack("{ss ss ss ss si}", "name", "a", "nodes",
-				  "a=127.0.0.1,b=127.0.0.1,c=127.0.0.1", "port", "udp:lo", "dir",
-				  fuzz_folder(), "tokens", 2);
-	json_object_set_new(daemon->flags, "chrony_socket", json_sprintf("%s/none", fuzz_folder()));
-	require(setup_read(daemon, &err) == 0 && ports_find(daemon, &err) == 0);
+	daemon->setup.flags = json_pack("{ss ss ss ss si}", "name", "a", "nodes",
+					"a=127.0.0.1,b=127.0.0.1,c=127.0.0.1", "port", "udp:lo",
+					"dir", fuzz_folder(), "tokens", 2);
+	json_object_set_new(daemon->setup.flags, "chrony_socket",
+			    json_sprintf("%s/none", fuzz_folder()));
+	daemon_wire(daemon);
+	require(setup_read(daemon->setup.flags, &daemon->setup, &err) == 0 &&
+		ports_find(&daemon->plane, &err) == 0);
 	settings.spec = port->spec;
 	require(port_open(&settings, &port->polled.port, &err) == 0);
 	port->polled.engine = engine_create(PROBE_BYTES_MIN);
 	port->status.link_up = true;
-	daemon->boot_id = 1;
-	daemon->run_dir_fd = daemon->state_dir_fd = open(fuzz_folder(), O_RDONLY | O_DIRECTORY);
+	daemon->setup.boot_id = 1;
+	daemon->setup.run_dir_fd = daemon->setup.state_dir_fd =
+		open(fuzz_folder(), O_RDONLY | O_DIRECTORY);
 	require(publisher_open(fuzz_folder(), &daemon->publisher, &err) == 0);
-	require(journal_open(fuzz_folder(), &daemon->config.journal, run, 0, &daemon->journal,
-			     &err) == 0);
+	require(journal_open(fuzz_folder(), &daemon->setup.config.journal, run, 0,
+			     &daemon->journal.journal, &err) == 0);
 	json_decref(run);
 	/* This cancels the machine's clock, and leaves the offset. */
-	daemon->config.clock.rate_error = -1;
+	daemon->setup.config.clock.rate_error = -1;
 }
 
 struct daemon *
@@ -401,28 +413,28 @@ stage_open(bool mirrored)
 		pass_question, pass_receipt, count_round_trips, solve,     publish,
 	};
 	struct daemon *daemon = &stage.daemon;
-	struct node_settings settings = {.boot_id = 1, .key = &daemon->key};
+	struct node_settings settings = {.boot_id = 1, .key = &daemon->setup.key};
 	struct error err;
 
-	if (daemon->flags == NULL)
+	if (daemon->setup.flags == NULL)
 		prepare(daemon);
 	stage.mirrored = mirrored;
-	validator_init(&stage.validator, &daemon->plan.members, "a");
+	validator_init(&stage.validator, &daemon->setup.plan.members, "a");
 	stage.inbox = json_array();
 	stage.ask_serials = json_array();
-	daemon->ports[0].health = (struct port_health){0};
-	daemon->config.clock.offset_ns = START_NS;
+	daemon->setup.config.clock.offset_ns = START_NS;
 	settings.cadence_ns = AUTO_CADENCE_MIN_NS;
 	settings.keeps_to_budgets = true;
-	settings.probe_budget_per_s = daemon->config.probe_budget_per_s;
+	settings.probe_budget_per_s = daemon->setup.config.probe_budget_per_s;
 	settings.holdover_ns = NS_PER_S;
-	settings.probe_bytes = daemon->config.probe_bytes;
-	settings.fit = daemon->config.fit;
-	daemon->node = node_create(&settings, &daemon->plan, &actions, daemon, START_NS);
+	settings.probe_bytes = daemon->setup.config.probe_bytes;
+	settings.fit = daemon->setup.config.fit;
+	daemon->journal.node = daemon->plane.node = daemon->node =
+		node_create(&settings, &daemon->setup.plan, &actions, daemon, START_NS);
 	daemon->solver = solver_create();
 	node_wall_reading(daemon->node, &(struct wall_reading){START_NS, 1800000000 * NS_PER_S});
 	node_set_port(daemon->node, 0, &(struct greeting_port){"udp:lo", "0", true, .paths = 1});
-	require(sd_event_new(&daemon->loop) == 0 && features_start(daemon, &err) == 0);
+	require(sd_event_new(&daemon->setup.loop) == 0 && daemon_start_services(daemon, &err) == 0);
 	stage_settle();
 	return daemon;
 }
@@ -432,16 +444,14 @@ stage_close(void)
 {
 	struct daemon *daemon = &stage.daemon;
 
-	node_stop(daemon->node, daemon_now(daemon));
+	node_stop(daemon->node, local_now(&daemon->setup));
 	finish_work();
-	remote_abandon(daemon);
-	features_stop(daemon);
-	query_table_free(daemon->queries);
-	daemon->queries = NULL;
+	remote_abandon(daemon->remote);
+	services_stop(&daemon->services);
 	node_destroy(daemon->node);
 	solver_destroy(daemon->solver);
-	daemon->loop = sd_event_unref(daemon->loop);
-	unlinkat(daemon->state_dir_fd, "leases.jsonl", 0);
+	daemon->setup.loop = sd_event_unref(daemon->setup.loop);
+	unlinkat(daemon->setup.state_dir_fd, "leases.jsonl", 0);
 	validator_free(&stage.validator);
 	json_decref(stage.inbox);
 	json_decref(stage.ask_serials);

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sonded/services/query.h"
+#include "sonded/control/daemon_parts.h"
 
 /*
- * A daemon in this process: node a of a, b and c, with the real node and every real feature. Its
+ * A daemon in this process: node a of a, b and c, with the real node and every real service. Its
  * channel, workers and edges are stand-ins, so no input can make it send a packet. Its local clock
  * starts at 1,000 s and moves only with stage_wait(), and every random id is 7, so that a seed can
  * hold a conversation with it.

@@ -2,6 +2,7 @@
 # A program for each library. Folders that need more than that have a meson.build of their own.
 unit_tests = {
   'base': files(
+    'base/test_field.c',
     'base/test_histogram.c',
     'base/test_hostlist.c',
     'base/test_json_key.c',
@@ -12,6 +13,7 @@ unit_tests = {
     'base/test_option.c',
     'base/test_request.c',
     'base/test_ring.c',
+    'base/test_worker.c',
   ),
   'channel': files(
     'channel/test_channel.c',

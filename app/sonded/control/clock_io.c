@@ -1,33 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/control/clock_io.h"
 
-#include <inttypes.h>
-#include <sodium.h>
-#include <string.h>
-
-#include "client/kernel_view.h"
-#include "client/publisher.h"
-#include "sonded/control/timescale_file.h"
-
 /* Falsifying a time rounds it, and so does undoing that. */
 #define ROUNDING_NS 2
-
-int
-clock_identify(const struct local_clock *clock, uint64_t *boot_id, struct error *err)
-{
-	uint64_t digest[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
-	char kernel_id[BOOT_ID_SIZE], text[256];
-	int64_t namespace_ns;
-
-	if (kernel_boot_id(kernel_id) < 0 || kernel_namespace_offset(&namespace_ns) < 0)
-		return error_set(err, ENOENT, "cannot read the kernel's boot id: mount /proc");
-	snprintf(text, sizeof(text), "%s %" PRId64 " %" PRId64 " %a", kernel_id, namespace_ns,
-		 clock->offset_ns, clock->rate_error);
-	crypto_generichash((uint8_t *)digest, sizeof(digest), (uint8_t *)text, strlen(text), NULL,
-			   0);
-	*boot_id = digest[0] | 1;
-	return 0;
-}
 
 /* libsonde's readers have the true clock, whatever this node pretends. */
 static struct offset
@@ -52,24 +27,22 @@ on_raw_clock(const struct local_clock *clock, const struct offset *cluster)
 }
 
 void
-clock_publish(void *context, const struct node_time *time)
+clock_publish(struct publisher *publisher, const struct config *config,
+	      const struct node_time *time)
 {
 	static const enum sonde_state states[] = {[TIME_NONE] = SONDE_NO_TIME,
 						  [TIME_IN_SYNC] = SONDE_IN_SYNC,
 						  [TIME_HOLDOVER] = SONDE_HOLDOVER};
-	struct daemon *daemon = context;
-	const struct local_clock *clock = &daemon->config.clock;
+	const struct local_clock *clock = &config->clock;
 	double scale = 1 + clock->rate_error;
 	struct published_time published = {
 		.state = states[time->state],
 		.timescale_id = time->timescale.id,
 		.reference = time->timescale.reference,
 		.model = on_raw_clock(clock, &time->cluster),
-		.max_wander_ppb_per_s = daemon->config.fit.max_wander_ppb_per_s * scale * scale,
+		.max_wander_ppb_per_s = config->fit.max_wander_ppb_per_s * scale * scale,
 		.expires_raw_ns = local_clock_to_raw(clock, time->expires_ns),
 	};
 
-	publisher_time(daemon->publisher, clock_ns(CLOCK_MONOTONIC_RAW), &published);
-	if (time->state != TIME_NONE)
-		timescale_file_store(daemon->timescale_file, &time->timescale);
+	publisher_time(publisher, clock_ns(CLOCK_MONOTONIC_RAW), &published);
 }

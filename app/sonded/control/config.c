@@ -20,18 +20,18 @@
 /* Well inside the drift that the fit tells from a step. */
 #define SIMULATED_PPM_MAX 500
 
-#define FIELD(flag, kind, field) OPTION(flag, kind, struct config, field)
+#define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct config, field)
 
 static const char *const poll_modes[] = {"spin", "sleep", NULL};
 
-const struct option_def config_options[] = {
+const struct field config_options[] = {
 	{FIELD("config", TEXT, file), "FILE", "JSON with these options as keys, _ for -"},
 	{FIELD("name", TEXT, name), "NAME", "this node [the short host name]"},
-	{OPTIONS_OF(plan_options, struct config, plan)},
+	{TABLE_OF(plan_options, struct config, plan)},
 	{FIELD("key-file", TEXT, key_file), "FILE", "the cluster's secret, from `sonde keygen`"},
 	{FIELD("port", LIST, ports), "SPEC",
 	 "dpdk:DEVICE, verbs:DEVICE:PORT or udp:INTERFACE; repeatable [auto]"},
-	{OPTIONS_OF(port_option_table, struct config, port)},
+	{TABLE_OF(port_option_table, struct config, port)},
 	{FIELD("eal-args", TEXT, eal_arguments), "WORDS", "further arguments for DPDK's EAL"},
 	{FIELD("cores", NAMES, cores), "LIST", "CPUs that poll, as 2,4-5 [one near the NICs]"},
 	{FIELD("poll", CHOICE, poll), NULL, "between probes [spin for dpdk, else sleep]",
@@ -49,8 +49,8 @@ const struct option_def config_options[] = {
 	 PROBE_BYTES_MAX},
 	{FIELD("paths", INTEGER, paths), "N", "ECMP paths that each edge covers", "8", 1,
 	 PATHS_MAX},
-	{OPTIONS_OF(fit_options, struct config, fit)},
-	{OPTIONS_OF(health_options, struct config, health)},
+	{TABLE_OF(fit_options, struct config, fit)},
+	{TABLE_OF(health_options, struct config, health)},
 	{FIELD("holdover", DURATION, holdover_ns), "D", "how long time outlasts its reference",
 	 "30s", 0, 3600 * NS_PER_S},
 	{FIELD("user", TEXT, user), "USER",
@@ -61,8 +61,8 @@ const struct option_def config_options[] = {
 	{FIELD("state-dir", TEXT, state_dir), "DIR", "for the journal [" STATE_DIR_DEFAULT "]"},
 	{FIELD("socket-mode", NAMES, socket_mode), "OCTAL", "who may query sonde.sock", "666"},
 	{FIELD("socket-group", TEXT, socket_group), "GROUP", "the group that owns sonde.sock"},
-	{OPTIONS_OF(journal_options, struct config, journal)},
-	{OPTIONS_OF(scheduler_options, struct config, scheduler)},
+	{TABLE_OF(journal_options, struct config, journal)},
+	{TABLE_OF(scheduler_options, struct config, scheduler)},
 	{FIELD("record", TEXT, record_file), "FILE", "also write every stamp, as CSV"},
 	{FIELD("metrics-file", TEXT, metrics_file), "FILE", "write metrics for node_exporter here"},
 	{FIELD("metrics-interval", DURATION, metrics_interval_ns), "D",

@@ -52,7 +52,7 @@ struct config {
 	struct local_clock clock; /* from simulated_clock */
 };
 
-extern const struct option_def config_options[];
+extern const struct field config_options[];
 
 /* Flags win over this node's overrides, and those over the rest of the file that a flag names. */
 int config_load(json_t *flags, struct config *config, struct error *err);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/control/config_check.h"
 
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
 #include "host/port_choice.h"
@@ -31,14 +31,10 @@ check_port_list(const struct config *config, struct error *err)
 static int
 check_resources(const struct throttle_settings *settings, struct error *err)
 {
-	struct resource_list *list = calloc(1, sizeof(*list));
-	int rc;
+	g_autofree struct resource_list *list = g_new0(struct resource_list, 1);
+	int rc = resource_list_init(list, NULL, settings, err);
 
-	if (list == NULL)
-		return error_no_memory(err);
-	rc = resource_list_init(list, NULL, settings, err);
 	resource_list_free(list);
-	free(list);
 	return rc;
 }
 
@@ -73,20 +69,15 @@ print_settings(const struct config *config, struct error *err)
 int
 config_check(json_t *flags, struct error *err)
 {
-	struct daemon *daemon = calloc(1, sizeof(*daemon));
-	int rc;
+	struct setup setup = {0};
+	int rc = setup_read(flags, &setup, err);
 
-	if (daemon == NULL)
-		return error_no_memory(err);
-	daemon->flags = flags;
-	rc = setup_read(daemon, err);
 	if (rc == 0)
-		rc = check_port_list(&daemon->config, err);
+		rc = check_port_list(&setup.config, err);
 	if (rc == 0)
-		rc = check_scheduler(&daemon->config.scheduler, err);
+		rc = check_scheduler(&setup.config.scheduler, err);
 	if (rc == 0)
-		rc = print_settings(&daemon->config, err);
-	setup_release(daemon);
-	free(daemon);
+		rc = print_settings(&setup.config, err);
+	setup_release(&setup);
 	return rc;
 }

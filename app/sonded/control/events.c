@@ -6,10 +6,8 @@
 
 #include "base/log.h"
 #include "sonded/control/clock_io.h"
-#include "sonded/control/feature.h"
-#include "sonded/control/journal_clock.h"
+#include "sonded/control/timescale_file.h"
 #include "sonded/control/wall_sampler.h"
-#include "sonded/control/worker.h"
 #include "sonded/dataplane/ports.h"
 #include "sonded/dataplane/sessions.h"
 
@@ -27,29 +25,15 @@ send_message(void *context, const char *to, json_t *message)
 	return channel_send(((struct daemon *)context)->channel, to, message);
 }
 
-void
-daemon_journal(struct daemon *daemon, json_t *record)
-{
-	int64_t waited_ns = 0;
-
-	if (record != NULL)
-		features_on_record(daemon, record);
-	/* It may have waited for the outcomes of its exchanges. */
-	if (record_is(record, "edge"))
-		waited_ns =
-			daemon_now(daemon) - json_integer_value(json_object_get(record, "end_ns"));
-	journal_write(daemon->journal, record, journal_clock_now(daemon) - MAX(waited_ns, 0));
-}
-
 static void
 journal(void *context, json_t *record, bool own)
 {
 	struct daemon *daemon = context;
 
 	if (own)
-		daemon_journal(daemon, record);
+		journal_io_write(&daemon->journal, record);
 	else
-		journal_keep(daemon->journal, record, journal_clock_now(daemon));
+		journal_keep(daemon->journal.journal, record, journal_clock_now(&daemon->journal));
 }
 
 static void
@@ -66,7 +50,7 @@ take_solution(void *context)
 {
 	struct daemon *daemon = context;
 
-	node_solved(daemon->node, daemon_now(daemon));
+	node_solved(daemon->node, local_now(&daemon->setup));
 }
 
 static void
@@ -75,20 +59,38 @@ solve(void *context, struct solve_job *job)
 	struct daemon *daemon = context;
 
 	daemon->solve_job = job;
-	worker_submit(daemon->solver_worker, &(struct task){run_solver, take_solution, daemon});
+	worker_submit(daemon->solver_worker.worker,
+		      &(struct task){run_solver, take_solution, daemon});
+}
+
+static void *
+start_edge(void *context, struct node_session *owner, const struct edge_order *order,
+	   struct error *err)
+{
+	return session_start(&((struct daemon *)context)->plane, owner, order, err);
+}
+
+static void
+publish(void *context, const struct node_time *time)
+{
+	struct daemon *daemon = context;
+
+	clock_publish(daemon->publisher, &daemon->setup.config, time);
+	if (time->state != TIME_NONE)
+		timescale_file_store(daemon->timescale_file, &time->timescale);
 }
 
 const struct node_actions daemon_actions = {
 	.send = send_message,
 	.journal = journal,
-	.start_edge = session_start,
+	.start_edge = start_edge,
 	.stop_edge = session_stop,
 	.set_cadence = session_set_cadence,
 	.pass_question = session_pass_question,
 	.pass_receipt = session_pass_receipt,
 	.count_round_trips = session_count_round_trips,
 	.solve = solve,
-	.publish = clock_publish,
+	.publish = publish,
 };
 
 static int
@@ -100,10 +102,10 @@ on_message(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events
 	for (int i = 0; i < MESSAGES_PER_TURN && (message = channel_receive(daemon->channel));
 	     i++) {
 		enum message_outcome outcome =
-			node_receive(daemon->node, message, daemon_now(daemon));
+			node_receive(daemon->node, message, local_now(&daemon->setup));
 
 		if (outcome == MESSAGE_UNKNOWN_TYPE)
-			outcome = features_on_message(daemon, message);
+			outcome = services_on_message(&daemon->services, message);
 		if (outcome != MESSAGE_TAKEN)
 			channel_count_malformed(daemon->channel);
 		json_decref(message);
@@ -117,15 +119,15 @@ keep_up(struct daemon *daemon, int64_t now_ns)
 	struct error err;
 
 	daemon->upkeep_ns = now_ns + UPKEEP_NS;
-	if (ports_tend(daemon, now_ns, &err) < 0) {
+	if (ports_tend(&daemon->plane, now_ns, &err) < 0) {
 		log_error("%s", err.text);
-		sd_event_exit(daemon->loop, EXIT_FAILED);
+		sd_event_exit(daemon->setup.loop, EXIT_FAILED);
 	}
 	/* In sync, each solution renews the readers' lease. */
 	if (node_time(daemon->node)->state != TIME_IN_SYNC ||
 	    now_ns > node_time(daemon->node)->cluster.t_ns + 2 * UPKEEP_NS)
-		clock_publish(daemon, node_time(daemon->node));
-	features_tick(daemon, now_ns);
+		publish(daemon, node_time(daemon->node));
+	services_tick(&daemon->services, now_ns);
 	if (now_ns >= daemon->tidy_ns) {
 		daemon->tidy_ns = now_ns + NS_PER_S;
 		channel_tidy(daemon->channel);
@@ -140,9 +142,9 @@ keep_up(struct daemon *daemon, int64_t now_ns)
 static void
 collect(struct daemon *daemon, int64_t now_ns)
 {
-	wall_sampler_collect(daemon);
+	wall_sampler_collect(daemon->wall_sampler);
 	daemon->collected_ns = now_ns;
-	sessions_collect(daemon, now_ns);
+	sessions_collect(&daemon->plane, now_ns);
 }
 
 /* It only ends the loop's wait. */
@@ -158,17 +160,18 @@ static int
 do_what_is_due(sd_event_source *timer, void *context)
 {
 	struct daemon *daemon = context;
-	int64_t now_ns = daemon_now(daemon), next_ns;
+	int64_t now_ns = local_now(&daemon->setup), next_ns;
 
-	if (now_ns >= MIN(daemon->collect_ns, daemon->collected_ns + COLLECT_NS))
+	if (now_ns >= MIN(daemon->plane.collect_ns, daemon->collected_ns + COLLECT_NS))
 		collect(daemon, now_ns);
 	if (now_ns >= daemon->upkeep_ns)
 		keep_up(daemon, now_ns);
 	if (now_ns >= daemon->stop_ns)
-		sd_event_exit(daemon->loop, EXIT_FINE);
-	now_ns = daemon_now(daemon);
+		sd_event_exit(daemon->setup.loop, EXIT_FINE);
+	now_ns = local_now(&daemon->setup);
 	next_ns = node_tick(daemon->node, now_ns);
-	next_ns = MIN(MIN(next_ns, daemon->collect_ns), MIN(daemon->upkeep_ns, daemon->stop_ns));
+	next_ns = MIN(MIN(next_ns, daemon->plane.collect_ns),
+		      MIN(daemon->upkeep_ns, daemon->stop_ns));
 	if (next_ns >= daemon->timer_ns)
 		return 0;
 	daemon->timer_ns = next_ns;
@@ -181,8 +184,8 @@ static const int stop_signals[] = {SIGTERM, SIGINT};
 int
 events_add(struct daemon *daemon, struct error *err)
 {
-	sd_event *loop = daemon->loop;
-	int64_t duration_ns = daemon->config.duration_ns;
+	sd_event *loop = daemon->setup.loop;
+	int64_t duration_ns = daemon->setup.config.duration_ns;
 	int rc = sd_event_add_io(loop, NULL, channel_fd(daemon->channel), EPOLLIN, on_message,
 				 daemon);
 
@@ -202,8 +205,9 @@ events_add(struct daemon *daemon, struct error *err)
 	if (rc < 0)
 		return error_errno(err, -rc, "cannot set up the event loop");
 	daemon->timer_ns = TIME_NEVER;
-	daemon->upkeep_ns = daemon->tidy_ns = daemon->collect_ns = daemon_now(daemon);
-	daemon->trim_ns = daemon_now(daemon) + TRIM_NS;
-	daemon->stop_ns = duration_ns > 0 ? daemon_now(daemon) + duration_ns : TIME_NEVER;
-	return wall_sampler_start(daemon, err);
+	daemon->upkeep_ns = daemon->tidy_ns = daemon->plane.collect_ns = local_now(&daemon->setup);
+	daemon->trim_ns = local_now(&daemon->setup) + TRIM_NS;
+	daemon->stop_ns = duration_ns > 0 ? local_now(&daemon->setup) + duration_ns : TIME_NEVER;
+	return wall_sampler_start(&daemon->setup.config.clock, daemon->publisher, daemon->node,
+				  &daemon->wall_sampler, err);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sonded/control/daemon.h"
+#include "sonded/control/daemon_parts.h"
 
 /* Between the event loop and the node: what wakes the control core, and what the node orders. */
 

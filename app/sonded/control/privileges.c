@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "port/dpdk/eal.h"
-#include "sonded/dataplane/ports.h"
 
 #define MAY(name) (UINT64_C(1) << CAP_##name)
 
@@ -51,15 +50,14 @@ needs_of_port(const struct port_spec *spec)
 
 /* Until `auto` or a glob has found a verbs port, its ports may yet be of either transport. */
 static uint64_t
-needs_of_late_ports(const struct daemon *daemon)
+needs_of_late_ports(const struct config *config, const struct port_list *found,
+		    const struct nic_list *nics)
 {
-	const struct port_list *found = ports_found(daemon);
-	struct port_spec udp = {.transport = TRANSPORT_UDP,
-				.udp_port = daemon->config.port.udp_port};
+	struct port_spec udp = {.transport = TRANSPORT_UDP, .udp_port = config->port.udp_port};
 	bool settled = found->count > 0;
 
 	for (size_t i = 0; i < found->count; i++) {
-		const struct nic *nic = port_spec_nic(&daemon->nics, &found->specs[i]);
+		const struct nic *nic = port_spec_nic(nics, &found->specs[i]);
 
 		if (found->origins[i] == PORT_AUTO || found->origins[i] == PORT_FALLBACK)
 			settled &= nic != NULL && nic->rdma_port > 0 && nic->fabric &&
@@ -71,13 +69,12 @@ needs_of_late_ports(const struct daemon *daemon)
 }
 
 static uint64_t
-needs_of_options(const struct daemon *daemon)
+needs_of_options(const struct config *config, const struct plan *plan)
 {
-	const struct config *config = &daemon->config;
 	const char *zmq_port = strrchr(config->scheduler.zmq_address ?: "", ':');
 
 	return (config->fifo_priority > 0 ? MAY(SYS_NICE) : 0) |
-	       needs_of_listener(daemon->plan.members.list[daemon->plan.self].port) |
+	       needs_of_listener(plan->members.list[plan->self].port) |
 	       needs_of_listener(zmq_port != NULL ? strtol(zmq_port + 1, NULL, 10) : 0);
 }
 
@@ -119,14 +116,14 @@ change_user(const struct config *config, struct error *err)
 }
 
 int
-privileges_drop(struct daemon *daemon, struct error *err)
+privileges_drop(const struct config *config, const struct plan *plan, const struct port_list *found,
+		const struct nic_list *nics, struct error *err)
 {
-	const struct config *config = &daemon->config;
-	uint64_t kept = needs_of_options(daemon) | needs_of_late_ports(daemon);
+	uint64_t kept = needs_of_options(config, plan) | needs_of_late_ports(config, found, nics);
 	int rc = 0;
 
-	for (unsigned int i = 0; i < daemon->port_count; i++)
-		kept |= needs_of_port(&daemon->ports[i].spec);
+	for (unsigned int i = 0; i < found->count; i++)
+		kept |= needs_of_port(&found->specs[i]);
 	/* Under sudo, devices and memif sockets are often the user's own. */
 	if (config->uid == 0)
 		kept |= MAY(DAC_OVERRIDE);

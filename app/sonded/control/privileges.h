@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sonded/control/daemon.h"
+#include "host/port_choice.h"
+#include "sonded/control/config.h"
 
 /* No core dump is written from now on, and the daemon's own user cannot trace it. */
 void privileges_hide_memory(void);
@@ -11,4 +12,5 @@ void privileges_hide_memory(void);
  * Each thread has a set of its own, and those of DPDK and ZeroMQ are out of reach. So call this
  * once the ports are known and before any other thread starts: all then inherit what is left.
  */
-int privileges_drop(struct daemon *daemon, struct error *err);
+int privileges_drop(const struct config *config, const struct plan *plan,
+		    const struct port_list *found, const struct nic_list *nics, struct error *err);

@@ -2,13 +2,15 @@
 #include "sonded/control/setup.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sodium.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/folders.h"
-#include "sonded/control/clock_io.h"
+#include "client/kernel_view.h"
 #include "sonded/control/privileges.h"
 
 #define LOCK_FILE "sonded.lock"
@@ -31,19 +33,19 @@ setup_read_plan(const struct config *config, bool has_key, struct plan *plan, st
 }
 
 static int
-read_keys(struct daemon *daemon, struct error *err)
+read_keys(struct setup *setup, struct error *err)
 {
-	const char *path = daemon->config.key_file;
-	const char *client_path = daemon->config.scheduler.zmq_key_file;
+	const char *path = setup->config.key_file;
+	const char *client_path = setup->config.scheduler.zmq_key_file;
 	int rc;
 
 	if (path != NULL || client_path != NULL)
 		privileges_hide_memory();
-	rc = cluster_key_load(path, &daemon->key, err);
+	rc = cluster_key_load(path, &setup->key, err);
 	if (rc < 0 || client_path == NULL)
 		return rc;
-	rc = cluster_key_load(client_path, &daemon->client_key, err);
-	if (rc == 0 && sodium_memcmp(&daemon->client_key, &daemon->key, sizeof(daemon->key)) == 0)
+	rc = cluster_key_load(client_path, &setup->client_key, err);
+	if (rc == 0 && sodium_memcmp(&setup->client_key, &setup->key, sizeof(setup->key)) == 0)
 		return error_set(
 			err, EINVAL,
 			"--zmq-key-file: %s holds the cluster's secret, with which a client could "
@@ -52,20 +54,39 @@ read_keys(struct daemon *daemon, struct error *err)
 	return rc;
 }
 
-int
-setup_read(struct daemon *daemon, struct error *err)
+/* It differs whenever the local clock is another one: after a reboot, or if it is shifted anew. */
+static int
+clock_identify(const struct local_clock *clock, uint64_t *boot_id, struct error *err)
 {
-	struct config *config = &daemon->config;
-	int rc = config_load(daemon->flags, config, err);
+	uint64_t digest[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
+	char kernel_id[BOOT_ID_SIZE], text[256];
+	int64_t namespace_ns;
 
-	daemon->run_dir_fd = daemon->state_dir_fd = -1;
-	daemon->run_lock_fd = daemon->state_lock_fd = -1;
+	if (kernel_boot_id(kernel_id) < 0 || kernel_namespace_offset(&namespace_ns) < 0)
+		return error_set(err, ENOENT, "cannot read the kernel's boot id: mount /proc");
+	snprintf(text, sizeof(text), "%s %" PRId64 " %" PRId64 " %a", kernel_id, namespace_ns,
+		 clock->offset_ns, clock->rate_error);
+	crypto_generichash((uint8_t *)digest, sizeof(digest), (uint8_t *)text, strlen(text), NULL,
+			   0);
+	*boot_id = digest[0] | 1;
+	return 0;
+}
+
+int
+setup_read(json_t *flags, struct setup *setup, struct error *err)
+{
+	struct config *config = &setup->config;
+	int rc = config_load(flags, config, err);
+
+	setup->flags = flags;
+	setup->run_dir_fd = setup->state_dir_fd = -1;
+	setup->run_lock_fd = setup->state_lock_fd = -1;
 	if (rc == 0)
-		rc = read_keys(daemon, err);
+		rc = read_keys(setup, err);
 	if (rc == 0)
-		rc = setup_read_plan(config, config->key_file != NULL, &daemon->plan, err);
+		rc = setup_read_plan(config, config->key_file != NULL, &setup->plan, err);
 	if (rc == 0)
-		rc = clock_identify(&config->clock, &daemon->boot_id, err);
+		rc = clock_identify(&config->clock, &setup->boot_id, err);
 	return rc;
 }
 
@@ -96,18 +117,18 @@ open_folder(const struct config *config, const char *path, bool hands_over, int 
 }
 
 int
-setup_folders(struct daemon *daemon, struct error *err)
+setup_folders(struct setup *setup, struct error *err)
 {
-	const struct config *config = &daemon->config;
+	const struct config *config = &setup->config;
 	bool leaves_root = geteuid() == 0 && config->uid != 0;
 	/* Before either is made, as one may lie inside the other. */
 	bool hands_over_run = leaves_root && access(config->run_dir, F_OK) < 0;
 	bool hands_over_state = leaves_root && access(config->state_dir, F_OK) < 0;
-	int rc = open_folder(config, config->run_dir, hands_over_run, &daemon->run_dir_fd, err);
+	int rc = open_folder(config, config->run_dir, hands_over_run, &setup->run_dir_fd, err);
 
 	if (rc < 0)
 		return rc;
-	return open_folder(config, config->state_dir, hands_over_state, &daemon->state_dir_fd, err);
+	return open_folder(config, config->state_dir, hands_over_state, &setup->state_dir_fd, err);
 }
 
 /* Not the folder itself, which any user can open and lock. */
@@ -129,28 +150,28 @@ lock_folder(const char *path, int folder_fd, int *fd, struct error *err)
 }
 
 int
-setup_lock(struct daemon *daemon, struct error *err)
+setup_lock(struct setup *setup, struct error *err)
 {
-	const struct config *config = &daemon->config;
-	int rc = lock_folder(config->run_dir, daemon->run_dir_fd, &daemon->run_lock_fd, err);
+	const struct config *config = &setup->config;
+	int rc = lock_folder(config->run_dir, setup->run_dir_fd, &setup->run_lock_fd, err);
 	struct stat run, state;
 
-	fstat(daemon->run_dir_fd, &run);
-	fstat(daemon->state_dir_fd, &state);
+	fstat(setup->run_dir_fd, &run);
+	fstat(setup->state_dir_fd, &state);
 	if (rc < 0 || (run.st_dev == state.st_dev && run.st_ino == state.st_ino))
 		return rc;
-	return lock_folder(config->state_dir, daemon->state_dir_fd, &daemon->state_lock_fd, err);
+	return lock_folder(config->state_dir, setup->state_dir_fd, &setup->state_lock_fd, err);
 }
 
 void
-setup_release(struct daemon *daemon)
+setup_release(struct setup *setup)
 {
-	close(daemon->run_lock_fd);
-	close(daemon->state_lock_fd);
-	close(daemon->run_dir_fd);
-	close(daemon->state_dir_fd);
-	plan_free(&daemon->plan);
-	config_free(&daemon->config);
-	sodium_memzero(&daemon->key, sizeof(daemon->key));
-	sodium_memzero(&daemon->client_key, sizeof(daemon->client_key));
+	close(setup->run_lock_fd);
+	close(setup->state_lock_fd);
+	close(setup->run_dir_fd);
+	close(setup->state_dir_fd);
+	plan_free(&setup->plan);
+	config_free(&setup->config);
+	sodium_memzero(&setup->key, sizeof(setup->key));
+	sodium_memzero(&setup->client_key, sizeof(setup->client_key));
 }

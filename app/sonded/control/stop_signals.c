@@ -9,7 +9,7 @@
 
 #include "base/log.h"
 #include "base/log_relay.h"
-#include "base/worker_thread.h"
+#include "base/thread.h"
 
 #define STOP_S_MAX 30
 
@@ -70,7 +70,7 @@ int
 stop_signals_watch(struct error *err)
 {
 	pthread_t thread;
-	int rc = worker_thread_start(&thread, "sonde-deadline", keep_deadline, NULL, err);
+	int rc = thread_start(&thread, "sonde-deadline", keep_deadline, NULL, err);
 
 	if (rc == 0)
 		pthread_detach(thread);

@@ -2,33 +2,34 @@
 #include "sonded/control/timescale_file.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/draft_file.h"
 #include "base/log.h"
-#include "sonded/control/worker.h"
+#include "sonded/control/loop_worker.h"
 
 #define FILE_NAME "timescale.json"
-#define DRAFT_NAME FILE_NAME ".new"
 #define FILE_VERSION 1
 
 struct timescale_file {
 	const char *folder;
-	int folder_fd;
-	struct worker *worker;
+	char *path;
+	struct loop_worker writer;
 	struct timescale stored;
 	bool writing;
 	bool failing; /* and that has been logged */
 	/* The worker's while it is writing. */
 	struct timescale next;
-	int error;
+	int rc;
+	struct error err;
 };
 
 static struct timescale
 read_file(const struct timescale_file *file)
 {
-	int fd = openat(file->folder_fd, FILE_NAME, O_RDONLY | O_CLOEXEC);
+	int fd = open(file->path, O_RDONLY | O_CLOEXEC);
 	struct timescale timescale = {0};
 
 	if (fd < 0)
@@ -47,42 +48,40 @@ read_file(const struct timescale_file *file)
 }
 
 int
-timescale_file_open(struct daemon *daemon, struct timescale *stored, struct error *err)
+timescale_file_open(const struct setup *setup, struct timescale_file **opened,
+		    struct timescale *stored, struct error *err)
 {
-	struct timescale_file *file = calloc(1, sizeof(*file));
+	struct timescale_file *file = *opened = g_new0(struct timescale_file, 1);
 
-	if (file == NULL)
-		return error_no_memory(err);
-	daemon->timescale_file = file;
-	file->folder = daemon->config.state_dir;
-	file->folder_fd = daemon->state_dir_fd;
+	file->folder = setup->config.state_dir;
+	file->path = g_build_filename(file->folder, FILE_NAME, NULL);
 	*stored = file->stored = read_file(file);
-	return worker_start(daemon->loop, "sonde-timescale", &file->worker, err);
+	return loop_worker_start(&file->writer, setup->loop, "sonde-timescale", NULL, err);
 }
 
 void
 timescale_file_close(struct timescale_file *file)
 {
-	if (file != NULL)
-		worker_stop(file->worker);
-	free(file);
+	if (file == NULL)
+		return;
+	loop_worker_stop(&file->writer);
+	g_free(file->path);
+	g_free(file);
 }
 
-/* It matters only until the next reboot, so it need not be synced. */
 static void
 write_file(void *context)
 {
 	struct timescale_file *file = context;
 	json_t *json = json_pack("{si so}", "v", FILE_VERSION, "timescale",
 				 timescale_to_json(&file->next));
-	int fd =
-		openat(file->folder_fd, DRAFT_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-	bool written = fd >= 0 && json_dumpfd(json, fd, JSON_INDENT(1)) == 0 &&
-		       renameat(file->folder_fd, DRAFT_NAME, file->folder_fd, FILE_NAME) == 0;
+	struct draft_file draft;
 
-	file->error = written ? 0 : errno ?: EIO;
-	if (fd >= 0)
-		close(fd);
+	file->rc = draft_file_open_literal(file->path, &draft, &file->err);
+	if (file->rc == 0) {
+		json_dumpf(json, draft.stream, JSON_INDENT(1));
+		file->rc = draft_file_commit(&draft, &file->err);
+	}
 	json_decref(json);
 }
 
@@ -91,14 +90,14 @@ note_outcome(void *context)
 {
 	struct timescale_file *file = context;
 
-	if (file->error == 0)
+	if (file->rc == 0)
 		file->stored = file->next;
 	else if (!file->failing)
 		log_warning("cannot store " FILE_NAME
 			    " in %s: %s; until that is mended, a restart of the whole fleet would "
 			    "start cluster time anew",
-			    file->folder, strerror(file->error));
-	file->failing = file->error != 0;
+			    file->folder, strerror(-file->rc));
+	file->failing = file->rc != 0;
 	file->writing = false;
 }
 
@@ -109,5 +108,6 @@ timescale_file_store(struct timescale_file *file, const struct timescale *timesc
 	    (timescale->id == file->stored.id && timescale->term == file->stored.term))
 		return;
 	file->next = *timescale;
-	file->writing = worker_submit(file->worker, &(struct task){write_file, note_outcome, file});
+	file->writing =
+		worker_submit(file->writer.worker, &(struct task){write_file, note_outcome, file});
 }

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sonded/control/daemon.h"
+#include "node/timescale.h"
+#include "sonded/control/setup.h"
 
 /* timescale.json in the state folder, by which cluster time outlasts a restart of every daemon. */
 struct timescale_file;
 
 /* Also gives the timescale that an earlier run stored, or none. */
-int timescale_file_open(struct daemon *daemon, struct timescale *stored, struct error *err);
+int timescale_file_open(const struct setup *setup, struct timescale_file **opened,
+			struct timescale *stored, struct error *err);
 
 /* Finishes a write that is under way. NULL is allowed. */
 void timescale_file_close(struct timescale_file *file);

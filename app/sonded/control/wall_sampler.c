@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/control/wall_sampler.h"
 
-#include <stdlib.h>
+#include <glib.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/ring.h"
-#include "base/worker_thread.h"
-#include "client/publisher.h"
+#include "base/thread.h"
 
 #define CLOSE_INTERVAL_NS (10 * NS_PER_MS)
 #define CALM_INTERVAL_NS (50 * NS_PER_MS)
@@ -16,6 +15,8 @@
 #define READINGS_QUEUED 1024
 
 struct wall_sampler {
+	const struct local_clock *clock;
+	struct node *node;
 	struct publisher *publisher;
 	struct ring *readings;
 	int set_fd; /* a timer that never expires, but is cancelled when the clock is set */
@@ -73,74 +74,61 @@ run(void *context)
 }
 
 static void
-tell_node(struct daemon *daemon, struct wall_reading reading)
+tell_node(const struct wall_sampler *sampler, struct wall_reading reading)
 {
-	int64_t falsified_ns =
-		local_clock_from_raw(&daemon->config.clock, reading.t_ns) - reading.t_ns;
+	int64_t falsified_ns = local_clock_from_raw(sampler->clock, reading.t_ns) - reading.t_ns;
 
 	reading.t_ns += falsified_ns;
 	reading.wall_ns += falsified_ns;
-	node_wall_reading(daemon->node, &reading);
-}
-
-static void
-release(struct wall_sampler *sampler)
-{
-	if (sampler->set_fd >= 0)
-		close(sampler->set_fd);
-	ring_destroy(sampler->readings);
-	free(sampler);
+	node_wall_reading(sampler->node, &reading);
 }
 
 int
-wall_sampler_start(struct daemon *daemon, struct error *err)
+wall_sampler_start(const struct local_clock *clock, struct publisher *publisher, struct node *node,
+		   struct wall_sampler **started, struct error *err)
 {
-	struct wall_sampler *sampler = calloc(1, sizeof(*sampler));
-	int rc;
+	struct wall_sampler *sampler = *started = g_new(struct wall_sampler, 1);
 
-	if (sampler == NULL)
-		return error_no_memory(err);
-	sampler->publisher = daemon->publisher;
-	sampler->readings = ring_create(READINGS_QUEUED, sizeof(struct wall_reading));
-	wall_sampler_read_once(daemon);
+	*sampler = (struct wall_sampler){clock, node, publisher,
+					 ring_create(READINGS_QUEUED, sizeof(struct wall_reading))};
+	wall_sampler_read_once(sampler);
 	sampler->set_fd = timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC);
 	if (sampler->set_fd < 0 ||
 	    timerfd_settime(sampler->set_fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET,
 			    &(struct itimerspec){.it_value = ns_timespec(TIME_NEVER)}, NULL) < 0)
-		rc = error_errno(err, errno, "cannot watch the wall clock for steps");
-	else if (sampler->readings == NULL)
-		rc = error_no_memory(err);
-	else
-		rc = worker_thread_start(&sampler->thread, "sonde-wall", run, sampler, err);
-	if (rc < 0)
-		release(sampler);
-	else
-		daemon->wall_sampler = sampler;
-	return rc;
+		return error_errno(err, errno, "cannot watch the wall clock for steps");
+	return thread_start(&sampler->thread, "sonde-wall", run, sampler, err);
 }
 
 void
-wall_sampler_collect(struct daemon *daemon)
+wall_sampler_collect(struct wall_sampler *sampler)
 {
 	struct wall_reading reading;
 
-	while (ring_pop(daemon->wall_sampler->readings, &reading))
-		tell_node(daemon, reading);
+	while (ring_pop(sampler->readings, &reading))
+		tell_node(sampler, reading);
 }
 
 void
-wall_sampler_stop(struct daemon *daemon)
+wall_sampler_stop(struct wall_sampler *sampler)
 {
-	struct wall_sampler *sampler = daemon->wall_sampler;
-
 	sampler->stopping = true;
 	pthread_join(sampler->thread, NULL);
-	wall_sampler_collect(daemon);
-	release(sampler);
+	wall_sampler_collect(sampler);
 }
 
 void
-wall_sampler_read_once(struct daemon *daemon)
+wall_sampler_read_once(struct wall_sampler *sampler)
 {
-	tell_node(daemon, read_and_publish(daemon->publisher));
+	tell_node(sampler, read_and_publish(sampler->publisher));
+}
+
+void
+wall_sampler_free(struct wall_sampler *sampler)
+{
+	if (sampler == NULL)
+		return;
+	close(sampler->set_fd);
+	ring_destroy(sampler->readings);
+	g_free(sampler);
 }

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sonded/control/daemon.h"
+#include "base/local_clock.h"
+#include "client/publisher.h"
+#include "node/node.h"
 
 /*
  * A thread that reads the wall clock: at once when it is set, every 10 ms while it is being moved
@@ -11,13 +13,18 @@
  */
 struct wall_sampler;
 
-/* The node has had its first reading when this returns. */
-int wall_sampler_start(struct daemon *daemon, struct error *err);
+/* The node has had its first reading when this returns. Free it even after a failure. */
+int wall_sampler_start(const struct local_clock *clock, struct publisher *publisher,
+		       struct node *node, struct wall_sampler **started, struct error *err);
 
 /* Hands the node the readings that wait. */
-void wall_sampler_collect(struct daemon *daemon);
+void wall_sampler_collect(struct wall_sampler *sampler);
 
-void wall_sampler_stop(struct daemon *daemon);
+/* Ends the thread, and collects its last readings. */
+void wall_sampler_stop(struct wall_sampler *sampler);
 
 /* Only while the thread is not running. */
-void wall_sampler_read_once(struct daemon *daemon);
+void wall_sampler_read_once(struct wall_sampler *sampler);
+
+/* NULL is allowed. */
+void wall_sampler_free(struct wall_sampler *sampler);

@@ -40,36 +40,37 @@ log_change(const struct daemon_core *core, const struct core_meter *before)
 }
 
 static void
-journal_pace(struct daemon *daemon, const struct daemon_core *core, int64_t now_ns)
+journal_pace(struct journal_io *journal, const struct daemon_core *core, int64_t now_ns)
 {
 	json_t *record = OBJECT({"type", json_string("core")}, {"v", json_integer(RECORD_VERSION)},
-				{"node", json_string(daemon->config.name)},
-				{"boot_id", record_id_to_json(daemon->boot_id)},
+				{"node", json_string(journal->setup->config.name)},
+				{"boot_id", id_to_json(journal->setup->boot_id)},
 				{"t_ns", json_integer(now_ns)});
 
 	json_object_update_new(record, core_describe_pace(core, now_ns));
-	daemon_journal(daemon, record);
+	journal_io_write(journal, record);
 }
 
 double
-cores_review(struct daemon *daemon, const struct edge_watch *edges, int64_t now_ns)
+cores_review(struct dataplane *plane, struct journal_io *journal, const struct edge_watch *edges,
+	     int64_t now_ns)
 {
 	double worst_ratio = 0;
 
-	for (unsigned int i = 0; i < daemon->core_count; i++) {
-		struct daemon_core *core = &daemon->cores[i];
+	for (unsigned int i = 0; i < plane->core_count; i++) {
+		struct daemon_core *core = &plane->cores[i];
 		const struct core_meter before = core->meter;
 		struct pace pace = {0};
 
-		poller_set_grid(core->poller, node_best_time_ns(daemon->node, now_ns) - now_ns);
-		for (unsigned int port = 0; port < daemon->port_count; port++)
-			if (daemon->ports[port].core == i)
-				edge_watch_add_pace(edges, daemon->ports[port].spec.name, now_ns,
+		poller_set_grid(core->poller, node_best_time_ns(plane->node, now_ns) - now_ns);
+		for (unsigned int port = 0; port < plane->port_count; port++)
+			if (plane->ports[port].core == i)
+				edge_watch_add_pace(edges, plane->ports[port].spec.name, now_ns,
 						    &pace);
 		if (core_meter_add(&core->meter, poller_stalled_ns(core->poller, now_ns), &pace,
 				   now_ns)) {
 			log_change(core, &before);
-			journal_pace(daemon, core, now_ns);
+			journal_pace(journal, core, now_ns);
 		}
 		if (core->meter.overloaded)
 			worst_ratio = MAX(worst_ratio, core->meter.stalled_ratio);

@@ -17,139 +17,140 @@
 #define CLAIMS_START 0x534e4400
 
 static bool
-claim(struct daemon *daemon, int cpu)
+claim(struct dataplane *plane, int cpu)
 {
 	struct flock lock = {.l_type = F_WRLCK, .l_start = CLAIMS_START + cpu, .l_len = 1};
 
-	return fcntl(daemon->core_claims_fd, F_OFD_SETLK, &lock) == 0;
+	return fcntl(plane->core_claims_fd, F_OFD_SETLK, &lock) == 0;
 }
 
 static int
-choose_cpu(struct daemon *daemon, struct error *err)
+choose_cpu(struct dataplane *plane, struct error *err)
 {
 	struct port_spec specs[PORTS_MAX];
 	cpu_set_t taken;
 	int cpu;
 
-	for (unsigned int i = 0; i < daemon->port_count; i++)
-		specs[i] = daemon->ports[i].spec;
+	for (unsigned int i = 0; i < plane->port_count; i++)
+		specs[i] = plane->ports[i].spec;
 	CPU_ZERO(&taken);
-	while ((cpu = poll_core_choose(NULL, &daemon->nics, specs, daemon->port_count, &taken,
+	while ((cpu = poll_core_choose(NULL, &plane->nics, specs, plane->port_count, &taken,
 				       err)) >= 0 &&
-	       !CPU_ISSET(cpu, &taken) && !claim(daemon, cpu))
+	       !CPU_ISSET(cpu, &taken) && !claim(plane, cpu))
 		CPU_SET(cpu, &taken);
 	if (cpu < 0)
 		return cpu;
-	daemon->cores[daemon->core_count++].settings.cpu = cpu;
+	plane->cores[plane->core_count++].settings.cpu = cpu;
 	return 0;
 }
 
 static void
-take_listed_cpus(struct daemon *daemon)
+take_listed_cpus(struct dataplane *plane)
 {
-	const struct port_list *found = ports_found(daemon);
+	const struct port_list *found = ports_found(plane);
 	bool awaits_more = found->open_ended &&
 			   (found->count == 0 || found->awaited > 0 || found->has_unmatched);
 
-	daemon->core_count = MIN(daemon->config.cpu_count, awaits_more ? PORTS_MAX : found->count);
-	for (unsigned int i = 0; i < daemon->core_count; i++) {
-		daemon->cores[i].settings.cpu = daemon->config.cpus[i];
-		claim(daemon, daemon->config.cpus[i]);
+	plane->core_count =
+		MIN(plane->setup->config.cpu_count, awaits_more ? PORTS_MAX : found->count);
+	for (unsigned int i = 0; i < plane->core_count; i++) {
+		plane->cores[i].settings.cpu = plane->setup->config.cpus[i];
+		claim(plane, plane->setup->config.cpus[i]);
 	}
 }
 
 /* Neighbours in the list of ports are neighbours on the bus, so they share a core. */
 static void
-share_ports(struct daemon *daemon)
+share_ports(struct dataplane *plane)
 {
-	const struct config *config = &daemon->config;
+	const struct config *config = &plane->setup->config;
 
-	for (unsigned int i = 0; i < daemon->core_count; i++) {
-		struct poller_settings *settings = &daemon->cores[i].settings;
+	for (unsigned int i = 0; i < plane->core_count; i++) {
+		struct poller_settings *settings = &plane->cores[i].settings;
 
 		settings->sleeps = config->poll != POLL_SPIN;
 		settings->fifo_priority = config->fifo_priority;
 		settings->clock = config->clock;
 	}
-	for (unsigned int i = 0; i < daemon->port_count; i++) {
-		struct daemon_port *port = &daemon->ports[i];
+	for (unsigned int i = 0; i < plane->port_count; i++) {
+		struct daemon_port *port = &plane->ports[i];
 
-		port->core = i * daemon->core_count / daemon->port_count;
+		port->core = i * plane->core_count / plane->port_count;
 		if (port->spec.transport == TRANSPORT_DPDK && config->poll == POLL_BY_TRANSPORT)
-			daemon->cores[port->core].settings.sleeps = false;
+			plane->cores[port->core].settings.sleeps = false;
 	}
 }
 
 static void
-leave_spinning_cpus(const struct daemon *daemon)
+leave_spinning_cpus(const struct dataplane *plane)
 {
 	cpu_set_t cpus;
 
 	sched_getaffinity(0, sizeof(cpus), &cpus);
-	for (unsigned int i = 0; i < daemon->core_count; i++)
-		if (!daemon->cores[i].settings.sleeps)
-			CPU_CLR(daemon->cores[i].settings.cpu, &cpus);
+	for (unsigned int i = 0; i < plane->core_count; i++)
+		if (!plane->cores[i].settings.sleeps)
+			CPU_CLR(plane->cores[i].settings.cpu, &cpus);
 	if (CPU_COUNT(&cpus) > 0)
 		sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
 int
-cores_start(struct daemon *daemon, struct error *err)
+cores_start(struct dataplane *plane, struct error *err)
 {
 	int rc = 0;
 
-	daemon->core_claims_fd = open(CLAIMS_FILE, O_WRONLY | O_CLOEXEC);
-	if (daemon->config.cores != NULL)
-		take_listed_cpus(daemon);
+	plane->core_claims_fd = open(CLAIMS_FILE, O_WRONLY | O_CLOEXEC);
+	if (plane->setup->config.cores != NULL)
+		take_listed_cpus(plane);
 	else
-		rc = choose_cpu(daemon, err);
+		rc = choose_cpu(plane, err);
 	if (rc < 0)
 		return rc;
-	share_ports(daemon);
-	leave_spinning_cpus(daemon);
-	for (unsigned int i = 0; rc == 0 && i < daemon->core_count; i++)
-		rc = poller_start(&daemon->cores[i].settings, &daemon->cores[i].poller, err);
+	share_ports(plane);
+	leave_spinning_cpus(plane);
+	for (unsigned int i = 0; rc == 0 && i < plane->core_count; i++)
+		rc = poller_start(&plane->cores[i].settings, &plane->cores[i].poller, err);
 	return rc;
 }
 
 unsigned int
-cores_least_busy(const struct daemon *daemon)
+cores_least_busy(const struct dataplane *plane)
 {
 	unsigned int ports_on[PORTS_MAX] = {0}, least = 0;
 
-	for (unsigned int i = 0; i < daemon->port_count; i++)
-		ports_on[daemon->ports[i].core]++;
-	for (unsigned int i = 1; i < daemon->core_count; i++)
+	for (unsigned int i = 0; i < plane->port_count; i++)
+		ports_on[plane->ports[i].core]++;
+	for (unsigned int i = 1; i < plane->core_count; i++)
 		if (ports_on[i] < ports_on[least])
 			least = i;
 	return least;
 }
 
 void
-cores_stop(struct daemon *daemon)
+cores_stop(struct dataplane *plane)
 {
-	for (unsigned int i = 0; i < daemon->core_count; i++)
-		if (daemon->cores[i].poller != NULL)
-			poller_stop(daemon->cores[i].poller);
+	for (unsigned int i = 0; i < plane->core_count; i++)
+		if (plane->cores[i].poller != NULL)
+			poller_stop(plane->cores[i].poller);
 }
 
 void
-cores_free(struct daemon *daemon)
+cores_free(struct dataplane *plane)
 {
-	for (unsigned int i = 0; i < daemon->core_count; i++)
-		if (daemon->cores[i].poller != NULL)
-			poller_destroy(daemon->cores[i].poller);
-	close(daemon->core_claims_fd);
+	for (unsigned int i = 0; i < plane->core_count; i++)
+		if (plane->cores[i].poller != NULL)
+			poller_destroy(plane->cores[i].poller);
+	close(plane->core_claims_fd);
 }
 
 json_t *
-cores_describe(const struct daemon *daemon)
+cores_describe(const struct dataplane *plane)
 {
 	json_t *cores = json_array();
 
-	for (const struct daemon_core *core = daemon->cores;
-	     core < daemon->cores + daemon->core_count; core++) {
-		json_t *described = core_describe_pace(core, daemon_now(daemon));
+	for (const struct daemon_core *core = plane->cores; core < plane->cores + plane->core_count;
+	     core++) {
+		json_t *described = core_describe_pace(core, local_now(plane->setup));
 
 		json_object_set_new(described, "poll",
 				    json_string(core->settings.sleeps ? "sleep" : "spin"));

@@ -37,11 +37,12 @@ enum receipt_state {
 
 /* One session of one edge, as the poll core runs it. */
 struct polled_session {
+	struct dataplane *plane; /* not for the poll core */
 	struct poller *poller;
 	struct polled_port *port;
 	struct route *route;
 	struct session *end;
-	struct node_session *run;
+	struct node_session *owner;
 	/* At the end that probes: */
 	struct reducer *reducer; /* for a standing edge; a measurement has these two: */
 	void (*on_exchange)(void *context, const struct exchange *exchange);

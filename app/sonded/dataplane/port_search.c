@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/dataplane/port_search.h"
 
+#include <glib.h>
 #include <netdb.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "host/nic_watch.h"
 #include "host/port_places.h"
 #include "host/rails.h"
-#include "sonded/control/worker.h"
 
 /* Changes come in runs: a device, its name, its link, its address and its GIDs. */
 #define SETTLE_NS (200 * NS_PER_MS)
@@ -18,12 +17,12 @@
 #define REST_MAX_NS (10 * NS_PER_S)
 
 struct port_search {
-	struct daemon *daemon;
+	struct dataplane *plane;
 	json_t *written;
 	struct addrinfo *control;
 	bool shuns_efa;
 	struct worker *worker;
-	void (*on_found)(struct daemon *daemon);
+	void (*on_found)(struct dataplane *plane);
 	sd_event_source *changes, *timer;
 	bool pending; /* the timer is set, or the worker has the job */
 	bool wanted;  /* whether or not the watch has news */
@@ -47,22 +46,21 @@ expand(struct port_search *search, struct nic_list *nics, struct error *err)
 			nics->nics[i].lacks_verbs_file |= nic_is_efa(&nics->nics[i]);
 		rails_judge(nics);
 	}
-	return port_list_expand(&search->found, nics, search->written, &search->daemon->config.port,
+	return port_list_expand(&search->found, nics, search->written,
+				&search->plane->setup->config.port,
 				search->control != NULL ? search->control->ai_addr : NULL, err);
 }
 
 int
-port_search_create(struct daemon *daemon, struct port_search **created, struct error *err)
+port_search_create(struct dataplane *plane, struct port_search **created, struct error *err)
 {
-	const char *host = daemon->plan.members.list[daemon->plan.self].host;
-	struct port_search *search = *created = calloc(1, sizeof(*search));
+	const char *host = plane->setup->plan.members.list[plane->setup->plan.self].host;
+	struct port_search *search = *created = g_new0(struct port_search, 1);
 	int rc;
 
-	if (search == NULL)
-		return error_no_memory(err);
-	search->daemon = daemon;
+	search->plane = plane;
 	/* jansson's values are not for two threads. */
-	search->written = json_deep_copy(daemon->config.ports);
+	search->written = json_deep_copy(plane->setup->config.ports);
 	/* A name would often resolve to loopback here, so it stands for the default route. */
 	if (getaddrinfo(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, NULL,
 			&(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &search->control) != 0)
@@ -70,9 +68,9 @@ port_search_create(struct daemon *daemon, struct port_search **created, struct e
 	/* First, so that no change falls between the two. */
 	rc = nic_watch_open(&search->watch, err);
 	if (rc == 0)
-		rc = nic_list_read(NULL, &daemon->nics, err);
+		rc = nic_list_read(NULL, &plane->nics, err);
 	if (rc == 0)
-		rc = expand(search, &daemon->nics, err);
+		rc = expand(search, &plane->nics, err);
 	if (rc != -ENODEV)
 		return rc;
 	log_warning("%s", err->text);
@@ -90,7 +88,7 @@ port_search_destroy(struct port_search *search)
 	if (search->control != NULL)
 		freeaddrinfo(search->control);
 	json_decref(search->written);
-	free(search);
+	g_free(search);
 }
 
 struct port_list *
@@ -102,15 +100,15 @@ port_search_found(struct port_search *search)
 void
 port_search_name_rails(struct port_search *search)
 {
-	port_places_name_rails(&search->found, &search->daemon->nics, search->written,
-			       search->daemon->config.state_dir, true);
+	port_places_name_rails(&search->found, &search->plane->nics, search->written,
+			       search->plane->setup->config.state_dir, true);
 }
 
 int
 port_search_shun_efa(struct port_search *search, struct error *err)
 {
 	search->shuns_efa = true;
-	return expand(search, &search->daemon->nics, err);
+	return expand(search, &search->plane->nics, err);
 }
 
 static void
@@ -130,7 +128,7 @@ look(void *context)
 	}
 	if (search->rc == 0)
 		port_places_name_rails(&search->found, &search->nics, search->written,
-				       search->daemon->config.state_dir, false);
+				       search->plane->setup->config.state_dir, false);
 	search->took_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
 }
 
@@ -160,10 +158,10 @@ take_result(struct port_search *search)
 		nic_list_free(&search->nics);
 		return;
 	}
-	nic_list_free(&search->daemon->nics);
-	search->daemon->nics = search->nics;
+	nic_list_free(&search->plane->nics);
+	search->plane->nics = search->nics;
 	search->nics = (struct nic_list){0};
-	search->on_found(search->daemon);
+	search->on_found(search->plane);
 }
 
 static void
@@ -210,10 +208,10 @@ port_search_soon(struct port_search *search)
 
 int
 port_search_start(struct port_search *search, struct worker *worker,
-		  void (*on_found)(struct daemon *daemon), struct error *err)
+		  void (*on_found)(struct dataplane *plane), struct error *err)
 {
-	const struct nic_list *nics = &search->daemon->nics;
-	sd_event *loop = search->daemon->loop;
+	const struct nic_list *nics = &search->plane->nics;
+	sd_event *loop = search->plane->setup->loop;
 	int rc = sd_event_add_io(loop, &search->changes, nic_watch_fd(search->watch), EPOLLIN,
 				 on_change, search);
 

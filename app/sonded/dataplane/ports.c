@@ -2,12 +2,11 @@
 #include "sonded/dataplane/ports.h"
 
 #include <assert.h>
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
 #include "base/log.h"
-#include "sonded/control/feature.h"
-#include "sonded/control/worker.h"
+#include "sonded/control/loop_worker.h"
 #include "sonded/dataplane/cores.h"
 #include "sonded/dataplane/port_search.h"
 
@@ -25,7 +24,7 @@ static_assert(PORT_ADDRESS_BYTES == GREETING_ADDRESS_BYTES && PORTS_MAX == GREET
 
 /* One opening or closing. A driver may take a second over either, so a worker does them. */
 struct port_job {
-	struct daemon *daemon;
+	struct dataplane *plane;
 	unsigned int number;
 	bool busy; /* the rest is then the worker's */
 	struct port_settings settings;
@@ -37,54 +36,51 @@ struct port_job {
 
 struct port_keeper {
 	struct port_search *search;
-	struct worker *worker;
+	struct loop_worker jobs_worker;
 	struct port_roster roster;
 	struct port_job jobs[PORTS_MAX];
 	int64_t retry_after_ns[PORTS_MAX];         /* 0 until a try has failed */
-	struct port_identity nic_names[PORTS_MAX]; /* as the features last saw them */
+	struct port_identity nic_names[PORTS_MAX]; /* as the services last saw them */
 	bool stopping;
 };
 
 static void
-take_first_ports(struct daemon *daemon)
+take_first_ports(struct dataplane *plane)
 {
-	const struct port_list *found = ports_found(daemon);
+	const struct port_list *found = ports_found(plane);
 
-	daemon->port_count = found->count;
+	plane->port_count = found->count;
 	for (size_t i = 0; i < found->count; i++)
-		daemon->ports[i] = (struct daemon_port){.spec = found->specs[i],
-							.core = daemon->ports[i].core};
+		plane->ports[i] =
+			(struct daemon_port){.spec = found->specs[i], .core = plane->ports[i].core};
 }
 
 int
-ports_find(struct daemon *daemon, struct error *err)
+ports_find(struct dataplane *plane, struct error *err)
 {
-	struct port_keeper *keeper = daemon->port_keeper = calloc(1, sizeof(*keeper));
-	int rc;
+	struct port_keeper *keeper = plane->port_keeper = g_new0(struct port_keeper, 1);
+	int rc = port_search_create(plane, &keeper->search, err);
 
-	if (keeper == NULL)
-		return error_no_memory(err);
-	rc = port_search_create(daemon, &keeper->search, err);
 	if (rc < 0)
 		return rc;
-	take_first_ports(daemon);
-	if (daemon->port_count == 0 && !ports_found(daemon)->open_ended)
+	take_first_ports(plane);
+	if (plane->port_count == 0 && !ports_found(plane)->open_ended)
 		return error_set(err, EINVAL,
 				 "no usable port: `sonde doctor` lists what to give --port");
 	return 0;
 }
 
 const struct port_list *
-ports_found(const struct daemon *daemon)
+ports_found(const struct dataplane *plane)
 {
-	return port_search_found(daemon->port_keeper->search);
+	return port_search_found(plane->port_keeper->search);
 }
 
 static void
-tell_node(struct daemon *daemon, const struct daemon_port *port)
+tell_node(struct dataplane *plane, const struct daemon_port *port)
 {
 	struct greeting_port told = {.open = daemon_port_is_open(port),
-				     .sleeps = daemon->cores[port->core].settings.sleeps};
+				     .sleeps = plane->cores[port->core].settings.sleeps};
 
 	memccpy(told.name, port->spec.name, '\0', sizeof(told.name));
 	memccpy(told.rail, port->spec.rail, '\0', sizeof(told.rail));
@@ -94,13 +90,13 @@ tell_node(struct daemon *daemon, const struct daemon_port *port)
 		told.least_cadence_ns =
 			STAMP_INTERVALS_PER_EXCHANGE * port->status.stamp_interval_ns;
 	}
-	node_set_port(daemon->node, port - daemon->ports, &told);
+	node_set_port(plane->node, port - plane->ports, &told);
 }
 
 static void
-note_failure(struct daemon *daemon, struct daemon_port *port, int rc, const struct error *err)
+note_failure(struct dataplane *plane, struct daemon_port *port, int rc, const struct error *err)
 {
-	int64_t *after_ns = &daemon->port_keeper->retry_after_ns[port - daemon->ports];
+	int64_t *after_ns = &plane->port_keeper->retry_after_ns[port - plane->ports];
 
 	*after_ns =
 		CLAMPED(2 * *after_ns, RETRY_NS,
@@ -109,25 +105,25 @@ note_failure(struct daemon *daemon, struct daemon_port *port, int rc, const stru
 		log_warning("%s", err->text);
 	port->failure = rc;
 	port->trouble = *err;
-	port->retry_ns = daemon_now(daemon) + (rc == -ENOTSUP ? RETRY_STAMPS_NS : *after_ns);
+	port->retry_ns = local_now(plane->setup) + (rc == -ENOTSUP ? RETRY_STAMPS_NS : *after_ns);
 }
 
 static struct port_job *
-job_of(const struct daemon *daemon, const struct daemon_port *port)
+job_of(const struct dataplane *plane, const struct daemon_port *port)
 {
-	return &daemon->port_keeper->jobs[port - daemon->ports];
+	return &plane->port_keeper->jobs[port - plane->ports];
 }
 
 /* DPDK's control calls are not for two threads. The job is done here if it is not handed over. */
 static void
 run_job(struct port_job *job, void (*work)(void *job), void (*done)(void *job))
 {
-	const struct port_keeper *keeper = job->daemon->port_keeper;
+	const struct port_keeper *keeper = job->plane->port_keeper;
 
 	job->busy = true;
-	if (keeper->worker != NULL && !keeper->stopping &&
+	if (keeper->jobs_worker.worker != NULL && !keeper->stopping &&
 	    job->settings.spec.transport != TRANSPORT_DPDK &&
-	    worker_submit(keeper->worker, &(struct task){work, done, job}))
+	    worker_submit(keeper->jobs_worker.worker, &(struct task){work, done, job}))
 		return;
 	work(job);
 	done(job);
@@ -151,9 +147,9 @@ on_closed(void *context)
 }
 
 static void
-close_port(struct daemon *daemon, struct daemon_port *port)
+close_port(struct dataplane *plane, struct daemon_port *port)
 {
-	struct port_job *job = job_of(daemon, port);
+	struct port_job *job = job_of(plane, port);
 
 	engine_destroy(port->polled.engine);
 	port->polled = (struct polled_port){0};
@@ -163,16 +159,16 @@ close_port(struct daemon *daemon, struct daemon_port *port)
 }
 
 static void
-take_status(struct daemon *daemon, struct daemon_port *port, const struct port_status *status)
+take_status(struct dataplane *plane, struct daemon_port *port, const struct port_status *status)
 {
 	struct order order = {ORDER_STAMP_INTERVAL, &port->polled,
 			      .duration_ns = status->stamp_interval_ns};
 	const struct port_status before = port->status;
-	struct roster_entry *entry = &daemon->port_keeper->roster.entries[port - daemon->ports];
+	struct roster_entry *entry = &plane->port_keeper->roster.entries[port - plane->ports];
 
 	port->status = *status;
 	if (status->stamp_interval_ns != before.stamp_interval_ns &&
-	    !poller_order(daemon->cores[port->core].poller, &order))
+	    !poller_order(plane->cores[port->core].poller, &order))
 		port->status.stamp_interval_ns = before.stamp_interval_ns;
 	if (status->note[0] != '\0' && strcmp(status->note, before.note) != 0)
 		log_info("port %s: %s", port->spec.name, status->note);
@@ -181,7 +177,7 @@ take_status(struct daemon *daemon, struct daemon_port *port, const struct port_s
 			 status->link_up ? "up" : "down");
 	if (status->link_up && !entry->proven) {
 		entry->proven = true;
-		features_ports_changed(daemon);
+		plane->on_ports_changed(plane->context);
 	}
 }
 
@@ -201,132 +197,130 @@ static void
 on_opened(void *context)
 {
 	struct port_job *job = context;
-	struct daemon *daemon = job->daemon;
-	struct daemon_port *port = &daemon->ports[job->number];
+	struct dataplane *plane = job->plane;
+	struct daemon_port *port = &plane->ports[job->number];
 	struct polled_port *polled = &port->polled;
 
 	job->busy = false;
-	if (daemon->port_keeper->stopping ||
-	    strcmp(job->settings.spec.name, port->spec.name) != 0) {
-		close_port(daemon, port);
+	if (plane->port_keeper->stopping || strcmp(job->settings.spec.name, port->spec.name) != 0) {
+		close_port(plane, port);
 		return;
 	}
 	if (job->rc == 0) {
 		polled->port = job->port;
 		polled->fd_count = port_wait_fds(polled->port, polled->fds);
-		polled->engine = engine_create(daemon->config.probe_bytes);
+		polled->engine = engine_create(plane->setup->config.probe_bytes);
 		if (polled->engine == NULL ||
-		    !poller_order(daemon->cores[port->core].poller,
+		    !poller_order(plane->cores[port->core].poller,
 				  &(struct order){ORDER_ADD_PORT, .port = polled}))
 			job->rc = error_no_memory(&job->err);
 	}
 	if (job->rc != 0) {
-		note_failure(daemon, port, job->rc, &job->err);
-		close_port(daemon, port);
+		note_failure(plane, port, job->rc, &job->err);
+		close_port(plane, port);
 		return;
 	}
 	if (port->failure != 0)
 		log_info("port %s is open", port->spec.name);
 	port->reopenings += port->failure != 0 && port->failure != -EINPROGRESS;
 	port->failure = 0;
-	daemon->port_keeper->retry_after_ns[job->number] = 0;
+	plane->port_keeper->retry_after_ns[job->number] = 0;
 	port->status = (struct port_status){.link_up = true};
-	take_status(daemon, port, &job->status);
+	take_status(plane, port, &job->status);
 }
 
 static void
-open_port(struct daemon *daemon, struct daemon_port *port)
+open_port(struct dataplane *plane, struct daemon_port *port)
 {
-	const struct config *config = &daemon->config;
-	struct port_job *job = job_of(daemon, port);
+	const struct config *config = &plane->setup->config;
+	struct port_job *job = job_of(plane, port);
 
-	*job = (struct port_job){daemon, port - daemon->ports};
+	*job = (struct port_job){plane, port - plane->ports};
 	job->settings = (struct port_settings){
 		.spec = port->spec,
 		.clock = config->clock,
 		.max_wander_ppb_per_s = config->fit.max_wander_ppb_per_s,
 		.paths = config->paths,
 		.payload_bytes = config->probe_bytes,
-		.sleeps = daemon->cores[port->core].settings.sleeps,
+		.sleeps = plane->cores[port->core].settings.sleeps,
 		.eal_arguments = config->eal_arguments,
 	};
 	run_job(job, open_device, on_opened);
 }
 
 static void
-begin_closing(struct daemon *daemon, struct daemon_port *port)
+begin_closing(struct dataplane *plane, struct daemon_port *port)
 {
 	port->closing = true;
 	/* Its edges must be detached first. */
-	tell_node(daemon, port);
-	poller_order(daemon->cores[port->core].poller,
+	tell_node(plane, port);
+	poller_order(plane->cores[port->core].poller,
 		     &(struct order){ORDER_REMOVE_PORT, .port = &port->polled});
 }
 
 static void
-check_port(struct daemon *daemon, struct daemon_port *port)
+check_port(struct dataplane *plane, struct daemon_port *port)
 {
 	struct port_status status;
 	struct error err;
 	int rc = port_check(port->polled.port, &status, &err);
 
 	if (rc == 0) {
-		take_status(daemon, port, &status);
+		take_status(plane, port, &status);
 		return;
 	}
-	note_failure(daemon, port, rc, &err);
-	begin_closing(daemon, port);
+	note_failure(plane, port, rc, &err);
+	begin_closing(plane, port);
 	/* So that its device is watched while it is closed. */
 	if (port->spec.transport == TRANSPORT_VERBS)
-		port_search_soon(daemon->port_keeper->search);
+		port_search_soon(plane->port_keeper->search);
 }
 
 /* Opening a dpdk port holds up the control core, so many that are due take turns, oldest first. */
 static void
-reopen_due_ports(struct daemon *daemon, int64_t now_ns)
+reopen_due_ports(struct dataplane *plane, int64_t now_ns)
 {
-	int64_t start_ns = daemon_now(daemon);
+	int64_t start_ns = local_now(plane->setup);
 
 	do {
 		struct daemon_port *due = NULL;
 
-		for (unsigned int i = 0; i < daemon->port_count; i++) {
-			struct daemon_port *port = &daemon->ports[i];
+		for (unsigned int i = 0; i < plane->port_count; i++) {
+			struct daemon_port *port = &plane->ports[i];
 
-			if (port->polled.port == NULL && !job_of(daemon, port)->busy &&
+			if (port->polled.port == NULL && !job_of(plane, port)->busy &&
 			    port->retry_ns <= now_ns &&
 			    (due == NULL || port->retry_ns < due->retry_ns))
 				due = port;
 		}
 		if (due == NULL)
 			return;
-		open_port(daemon, due);
-	} while (daemon_now(daemon) - start_ns < OPENING_PER_TURN_NS);
+		open_port(plane, due);
+	} while (local_now(plane->setup) - start_ns < OPENING_PER_TURN_NS);
 }
 
 /* `port` is a new one, or one that gives up its index. */
 static void
-adopt(struct daemon *daemon, struct daemon_port *port, const struct port_spec *spec)
+adopt(struct dataplane *plane, struct daemon_port *port, const struct port_spec *spec)
 {
-	if (port == daemon->ports + daemon->port_count) {
+	if (port == plane->ports + plane->port_count) {
 		log_info("port %s has appeared, on rail %s", spec->name, spec->rail);
-		port->core = cores_least_busy(daemon);
-		daemon->port_count++;
+		port->core = cores_least_busy(plane);
+		plane->port_count++;
 	} else {
 		log_info("port %s takes over from %s, on rail %s", spec->name, port->spec.name,
 			 spec->rail);
 	}
 	if (daemon_port_is_open(port))
-		begin_closing(daemon, port);
+		begin_closing(plane, port);
 	port->spec = *spec;
-	port->health = (struct port_health){0};
 	port->reopenings = 0;
 	port->failure = error_set(&port->trouble, EINPROGRESS, "it is being opened");
 }
 
 /* The node renews a port's edges only when the port closes. */
 static void
-move_to_rail(struct daemon *daemon, struct daemon_port *port, const struct port_spec *spec)
+move_to_rail(struct dataplane *plane, struct daemon_port *port, const struct port_spec *spec)
 {
 	bool closing = port->closing;
 
@@ -334,17 +328,17 @@ move_to_rail(struct daemon *daemon, struct daemon_port *port, const struct port_
 		"port %s moves from rail %s to rail %s, as on a host that starts with these NICs",
 		spec->name, port->spec.rail, spec->rail);
 	port->closing = true;
-	tell_node(daemon, port);
+	tell_node(plane, port);
 	port->closing = closing;
 	memcpy(port->spec.rail, spec->rail, sizeof(spec->rail));
 }
 
 /* Whether the NIC under a port is another than at the last call. One that has gone is not news. */
 static bool
-has_new_nic(struct daemon *daemon, unsigned int number)
+has_new_nic(struct dataplane *plane, unsigned int number)
 {
-	const struct nic *nic = port_spec_nic(&daemon->nics, &daemon->ports[number].spec);
-	struct port_identity *known = &daemon->port_keeper->nic_names[number], before = *known;
+	const struct nic *nic = port_spec_nic(&plane->nics, &plane->ports[number].spec);
+	struct port_identity *known = &plane->port_keeper->nic_names[number], before = *known;
 
 	if (nic != NULL)
 		snprintf(known->text, sizeof(known->text), "%.20s %.20s %.40s", nic->pci,
@@ -353,157 +347,159 @@ has_new_nic(struct daemon *daemon, unsigned int number)
 }
 
 static void
-follow_nics(struct daemon *daemon)
+follow_nics(struct dataplane *plane)
 {
-	struct port_keeper *keeper = daemon->port_keeper;
+	struct port_keeper *keeper = plane->port_keeper;
 	bool changed = false;
 
 	if (keeper->stopping)
 		return;
-	port_roster_merge(&keeper->roster, ports_found(daemon), &daemon->nics);
+	port_roster_merge(&keeper->roster, ports_found(plane), &plane->nics);
 	for (unsigned int i = 0; i < keeper->roster.count; i++) {
 		const struct port_spec *spec = &keeper->roster.entries[i].spec;
-		struct daemon_port *port = &daemon->ports[i];
+		struct daemon_port *port = &plane->ports[i];
 
-		if (i == daemon->port_count || strcmp(spec->name, port->spec.name) != 0) {
-			adopt(daemon, port, spec);
+		if (i == plane->port_count || strcmp(spec->name, port->spec.name) != 0) {
+			adopt(plane, port, spec);
 			changed = true;
 		} else if (strcmp(spec->rail, port->spec.rail) != 0) {
-			move_to_rail(daemon, port, spec);
+			move_to_rail(plane, port, spec);
 		}
-		changed |= has_new_nic(daemon, i);
+		changed |= has_new_nic(plane, i);
 		if (port->failure != -ENOTSUP)
 			port->retry_ns = keeper->retry_after_ns[i] = 0;
-		tell_node(daemon, port);
+		tell_node(plane, port);
 	}
 	if (changed)
-		features_ports_changed(daemon);
-	reopen_due_ports(daemon, daemon_now(daemon));
+		plane->on_ports_changed(plane->context);
+	reopen_due_ports(plane, local_now(plane->setup));
 }
 
 /* A name that was given outright and is not there is more likely mistyped than late. */
 static bool
-is_worth_waiting_for(const struct daemon *daemon, unsigned int number)
+is_worth_waiting_for(const struct dataplane *plane, unsigned int number)
 {
-	const struct daemon_port *port = &daemon->ports[number];
+	const struct daemon_port *port = &plane->ports[number];
 
 	if (port->failure == -ENETDOWN || port->failure == -EADDRNOTAVAIL)
 		return true;
 	if (port->failure != -ENODEV || port->spec.transport == TRANSPORT_DPDK)
 		return false;
-	for (size_t i = 0; i < daemon->nics.count; i++)
-		if (daemon->nics.nics[i].verdict == RAIL_AWAITS_DRIVER)
+	for (size_t i = 0; i < plane->nics.count; i++)
+		if (plane->nics.nics[i].verdict == RAIL_AWAITS_DRIVER)
 			return true;
-	return ports_found(daemon)->origins[number] != PORT_NAMED;
+	return ports_found(plane)->origins[number] != PORT_NAMED;
 }
 
 static bool
-any_open(const struct daemon *daemon)
+any_open(const struct dataplane *plane)
 {
-	for (unsigned int i = 0; i < daemon->port_count; i++)
-		if (daemon_port_is_open(&daemon->ports[i]))
+	for (unsigned int i = 0; i < plane->port_count; i++)
+		if (daemon_port_is_open(&plane->ports[i]))
 			return true;
 	return false;
 }
 
 static bool
-efa_has_failed(const struct daemon *daemon)
+efa_has_failed(const struct dataplane *plane)
 {
-	for (unsigned int i = 0; i < daemon->port_count; i++) {
-		const struct nic *nic = port_spec_nic(&daemon->nics, &daemon->ports[i].spec);
+	for (unsigned int i = 0; i < plane->port_count; i++) {
+		const struct nic *nic = port_spec_nic(&plane->nics, &plane->ports[i].spec);
 
-		if (daemon_port_is_open(&daemon->ports[i]) ||
-		    ports_found(daemon)->origins[i] != PORT_AUTO || nic == NULL || !nic_is_efa(nic))
+		if (daemon_port_is_open(&plane->ports[i]) ||
+		    ports_found(plane)->origins[i] != PORT_AUTO || nic == NULL || !nic_is_efa(nic))
 			return false;
 	}
-	return daemon->port_count > 0;
+	return plane->port_count > 0;
 }
 
 static void
-open_first_ports(struct daemon *daemon)
+open_first_ports(struct dataplane *plane)
 {
-	struct port_keeper *keeper = daemon->port_keeper;
+	struct port_keeper *keeper = plane->port_keeper;
 
 	port_search_name_rails(keeper->search);
-	take_first_ports(daemon);
+	take_first_ports(plane);
 	keeper->roster.count = 0;
-	port_roster_merge(&keeper->roster, ports_found(daemon), &daemon->nics);
-	for (unsigned int i = 0; i < daemon->port_count; i++)
-		port_library_plan(&daemon->ports[i].spec);
-	for (unsigned int i = 0; i < daemon->port_count; i++) {
-		has_new_nic(daemon, i);
-		open_port(daemon, &daemon->ports[i]);
+	port_roster_merge(&keeper->roster, ports_found(plane), &plane->nics);
+	for (unsigned int i = 0; i < plane->port_count; i++)
+		port_library_plan(&plane->ports[i].spec);
+	for (unsigned int i = 0; i < plane->port_count; i++) {
+		has_new_nic(plane, i);
+		open_port(plane, &plane->ports[i]);
 	}
 }
 
 int
-ports_open(struct daemon *daemon, struct error *err)
+ports_open(struct dataplane *plane, struct error *err)
 {
-	struct port_keeper *keeper = daemon->port_keeper;
+	struct port_keeper *keeper = plane->port_keeper;
 	bool hopeful;
 	int rc;
 
-	open_first_ports(daemon);
-	if (efa_has_failed(daemon)) {
+	open_first_ports(plane);
+	if (efa_has_failed(plane)) {
 		log_warning("no EFA device can be used, so the probes take ENA, which jobs do not");
 		rc = port_search_shun_efa(keeper->search, err);
 		if (rc < 0)
 			return rc;
-		open_first_ports(daemon);
+		open_first_ports(plane);
 	}
-	hopeful = ports_found(daemon)->has_unmatched || daemon->port_count == 0;
-	for (unsigned int i = 0; i < daemon->port_count; i++) {
-		if (daemon->ports[i].failure == -EINVAL)
+	hopeful = ports_found(plane)->has_unmatched || plane->port_count == 0;
+	for (unsigned int i = 0; i < plane->port_count; i++) {
+		if (plane->ports[i].failure == -EINVAL)
 			return error_set(err, EINVAL,
 					 "port %s cannot be used as it is written: see above",
-					 daemon->ports[i].spec.name);
-		hopeful |= is_worth_waiting_for(daemon, i);
-		tell_node(daemon, &daemon->ports[i]);
+					 plane->ports[i].spec.name);
+		hopeful |= is_worth_waiting_for(plane, i);
+		tell_node(plane, &plane->ports[i]);
 	}
-	if (!any_open(daemon) && !hopeful)
+	if (!any_open(plane) && !hopeful)
 		return error_set(
 			err, EINVAL,
 			"no usable port: see above; `sonde doctor` lists what to give --port");
-	if (!any_open(daemon))
+	if (!any_open(plane))
 		log_warning("waiting for a port to come up; `sonde doctor` shows this host's NICs");
-	rc = worker_start(daemon->loop, "sonde-ports", &keeper->worker, err);
-	return rc < 0 ? rc : port_search_start(keeper->search, keeper->worker, follow_nics, err);
+	rc = loop_worker_start(&keeper->jobs_worker, plane->setup->loop, "sonde-ports", NULL, err);
+	return rc < 0 ? rc
+		      : port_search_start(keeper->search, keeper->jobs_worker.worker, follow_nics,
+					  err);
 }
 
 int
-ports_tend(struct daemon *daemon, int64_t now_ns, struct error *err)
+ports_tend(struct dataplane *plane, int64_t now_ns, struct error *err)
 {
 	unsigned int hopeless = 0;
 
-	reopen_due_ports(daemon, now_ns);
-	for (struct daemon_port *port = daemon->ports; port < daemon->ports + daemon->port_count;
+	reopen_due_ports(plane, now_ns);
+	for (struct daemon_port *port = plane->ports; port < plane->ports + plane->port_count;
 	     port++) {
 		if (daemon_port_is_open(port))
-			check_port(daemon, port);
+			check_port(plane, port);
 		else if (port->closing && atomic_load(&port->polled.released) &&
 			 port->session_count == 0)
-			close_port(daemon, port);
-		tell_node(daemon, port);
+			close_port(plane, port);
+		tell_node(plane, port);
 		hopeless += port->failure == -ENOTSUP;
 	}
-	if (hopeless == 0 || hopeless < daemon->port_count)
+	if (hopeless == 0 || hopeless < plane->port_count)
 		return 0;
-	return error_set(err, ENOTSUP, "no usable port: %s", daemon->ports[0].trouble.text);
+	return error_set(err, ENOTSUP, "no usable port: %s", plane->ports[0].trouble.text);
 }
 
 void
-ports_close(struct daemon *daemon)
+ports_close(struct dataplane *plane)
 {
-	struct port_keeper *keeper = daemon->port_keeper;
+	struct port_keeper *keeper = plane->port_keeper;
 
 	if (keeper != NULL) {
 		keeper->stopping = true;
-		worker_stop(keeper->worker);
-		for (unsigned int i = 0; i < daemon->port_count; i++)
-			close_port(daemon, &daemon->ports[i]);
+		loop_worker_stop(&keeper->jobs_worker);
+		for (unsigned int i = 0; i < plane->port_count; i++)
+			close_port(plane, &plane->ports[i]);
 		port_search_destroy(keeper->search);
-		free(keeper);
+		g_free(keeper);
 	}
 	port_library_close();
-	nic_list_free(&daemon->nics);
+	nic_list_free(&plane->nics);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/port_choice.h"
-#include "sonded/control/daemon.h"
+#include "sonded/dataplane/dataplane.h"
 
 /* The node's ports: finding them, opening them, and opening them again after a failure. */
 
@@ -12,23 +12,23 @@ daemon_port_is_open(const struct daemon_port *port)
 	return port->polled.port != NULL && !port->closing;
 }
 
-int ports_find(struct daemon *daemon, struct error *err);
+int ports_find(struct dataplane *plane, struct error *err);
 
 /* What ports_find() found, and whether more may come. Only until ports_open(). */
-const struct port_list *ports_found(const struct daemon *daemon);
+const struct port_list *ports_found(const struct dataplane *plane);
 
 /*
  * Fails if none can be opened and none is worth waiting for. The others are named, and retried by
  * ports_tend(). From here on, NICs that appear become ports.
  */
-int ports_open(struct daemon *daemon, struct error *err);
+int ports_open(struct dataplane *plane, struct error *err);
 
 /*
  * Call a few times a second. Fails once every port has proved unable to give the stamps demanded.
  */
-int ports_tend(struct daemon *daemon, int64_t now_ns, struct error *err);
+int ports_tend(struct dataplane *plane, int64_t now_ns, struct error *err);
 
 /* Once the pollers have stopped and the sessions are gone. */
-void ports_close(struct daemon *daemon);
+void ports_close(struct dataplane *plane);
 
-json_t *ports_describe(const struct daemon *daemon);
+json_t *ports_describe(const struct dataplane *plane);

@@ -35,19 +35,19 @@ describe_open_port(const struct daemon_port *port, json_t *description)
 }
 
 json_t *
-ports_describe(const struct daemon *daemon)
+ports_describe(const struct dataplane *plane)
 {
 	json_t *ports = json_array();
 
-	for (unsigned int i = 0; i < daemon->port_count; i++) {
-		const struct daemon_port *port = &daemon->ports[i];
+	for (unsigned int i = 0; i < plane->port_count; i++) {
+		const struct daemon_port *port = &plane->ports[i];
 		const char *state = !daemon_port_is_open(port) ? "down"
 				    : port->status.link_up     ? "up"
 							       : "no_link";
 		json_t *description = json_pack("{ss ss ss si sI}", "port", port->spec.name, "rail",
 						port->spec.rail, "state", state, "cpu",
-						daemon->cores[port->core].settings.cpu,
-						"reopenings", (json_int_t)port->reopenings);
+						plane->cores[port->core].settings.cpu, "reopenings",
+						(json_int_t)port->reopenings);
 
 		if (daemon_port_is_open(port))
 			describe_open_port(port, description);

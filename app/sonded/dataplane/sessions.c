@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/dataplane/sessions.h"
 
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
 /* A poll core can queue four times this many. */
@@ -23,11 +23,11 @@ free_session(struct polled_session *session)
 		port_route_close(session->port->port, session->route);
 	session_destroy(session->end);
 	reducer_destroy(session->reducer);
-	free(session);
+	g_free(session);
 }
 
 static void
-begin_recording(struct daemon *daemon, struct polled_session *session,
+begin_recording(struct dataplane *plane, struct polled_session *session,
 		const struct edge_record *identity)
 {
 	struct edge_session recorded = {.boot_id = identity->boot_id,
@@ -38,15 +38,15 @@ begin_recording(struct daemon *daemon, struct polled_session *session,
 	memcpy(recorded.dst, identity->dst, sizeof(recorded.dst));
 	memcpy(recorded.src_port, identity->src_port, sizeof(recorded.src_port));
 	memcpy(recorded.dst_port, identity->dst_port, sizeof(recorded.dst_port));
-	session->lane = recorder_lane(daemon->recorder, port_of(session)->core);
-	session->recording_session = recorder_begin(daemon->recorder, &recorded);
+	session->lane = recorder_lane(plane->recorder, port_of(session)->core);
+	session->recording_session = recorder_begin(plane->recorder, &recorded);
 }
 
 static int
-set_up(struct daemon *daemon, struct polled_session *session, const struct edge_order *order,
+set_up(struct dataplane *plane, struct polled_session *session, const struct edge_order *order,
        struct error *err)
 {
-	struct session_settings link = order->session;
+	struct session_settings settings = order->session;
 	struct port_address address;
 	int rc;
 
@@ -58,61 +58,57 @@ set_up(struct daemon *daemon, struct polled_session *session, const struct edge_
 	rc = port_route_open(session->port->port, &address, &session->route, err);
 	if (rc < 0)
 		return rc;
-	link.route = session->route;
-	session->on_exchange = link.on_exchange;
-	session->context = link.context;
-	link.on_exchange = order->standing ? session_on_exchange : session_on_measured_exchange;
-	link.context = session;
-	session->end = session_create(&link);
+	settings.route = session->route;
+	session->on_exchange = settings.on_exchange;
+	session->context = settings.context;
+	settings.on_exchange = order->standing ? session_on_exchange : session_on_measured_exchange;
+	settings.context = session;
+	session->end = session_create(&settings);
 	if (session->end == NULL ||
 	    (order->standing && (session->reducer = reducer_create(&order->fit)) == NULL))
 		return error_no_memory(err);
-	if (order->standing && daemon->recorder != NULL)
-		begin_recording(daemon, session, order->identity);
+	if (order->standing && plane->recorder != NULL)
+		begin_recording(plane, session, order->identity);
 	if (!poller_order(session->poller, &(struct order){ORDER_ATTACH, .session = session}))
 		return error_set(err, EBUSY, "its poll core has too many edges, or is not running");
 	return 0;
 }
 
 void *
-session_start(void *context, struct node_session *run, const struct edge_order *order,
+session_start(struct dataplane *plane, struct node_session *owner, const struct edge_order *order,
 	      struct error *err)
 {
-	struct daemon *daemon = context;
-	struct daemon_port *port = &daemon->ports[order->port];
-	struct polled_session *session = calloc(1, sizeof(*session));
+	struct daemon_port *port = &plane->ports[order->port];
+	struct polled_session *session = g_new0(struct polled_session, 1);
 
-	if (session == NULL) {
-		error_no_memory(err);
-		return NULL;
-	}
-	session->poller = daemon->cores[port->core].poller;
+	session->plane = plane;
+	session->poller = plane->cores[port->core].poller;
 	session->port = &port->polled;
-	session->run = run;
+	session->owner = owner;
 	session->exchanges_left = order->session.limit;
-	if (set_up(daemon, session, order, err) < 0) {
+	if (set_up(plane, session, order, err) < 0) {
 		free_session(session);
 		return NULL;
 	}
 	if (order->session.limit > 0)
 		session->ends_ns =
 			order->session.start_ns + order->session.limit * order->session.cadence_ns;
-	daemon->collect_ns = daemon->collected_ns;
+	plane->collect_ns = MIN(plane->collect_ns, local_now(plane->setup));
 	port->session_count++;
-	LIST_INSERT_HEAD(&daemon->sessions, session, entry);
+	LIST_INSERT_HEAD(&plane->sessions, session, entry);
 	return session;
 }
 
 void
-session_stop(void *context, void *handle)
+session_stop(UNUSED void *context, void *handle)
 {
-	struct daemon *daemon = context;
 	struct polled_session *session = handle;
+	struct dataplane *plane = session->plane;
 
 	/* A measurement that is cut short is to be answered now. */
 	if (session->on_exchange != NULL) {
-		session->ends_ns = daemon_now(daemon);
-		daemon->collect_ns = MIN(daemon->collect_ns, session->ends_ns + LOOK_MIN_NS);
+		session->ends_ns = local_now(plane->setup);
+		plane->collect_ns = MIN(plane->collect_ns, session->ends_ns + LOOK_MIN_NS);
 	}
 	poller_order(session->poller, &(struct order){ORDER_DETACH, .session = session});
 }
@@ -135,16 +131,16 @@ lend_receipt(struct polled_session *session, enum order_type order)
 }
 
 void
-session_pass_question(void *context, void *handle, const struct question *question)
+session_pass_question(UNUSED void *context, void *handle, const struct question *question)
 {
-	struct daemon *daemon = context;
 	struct polled_session *session = handle;
+	struct dataplane *plane = session->plane;
 
 	if (atomic_load(&session->receipt_state) != RECEIPT_FREE)
 		return;
 	session->receipt.about = *question;
-	session->asked_ns = daemon_now(daemon);
-	daemon->collect_ns = MIN(daemon->collect_ns, session->asked_ns + LOOK_MIN_NS);
+	session->asked_ns = local_now(plane->setup);
+	plane->collect_ns = MIN(plane->collect_ns, session->asked_ns + LOOK_MIN_NS);
 	lend_receipt(session, ORDER_WRITE_RECEIPT);
 }
 
@@ -172,9 +168,9 @@ forward_question_or_receipt(struct polled_session *session)
 	struct question question;
 
 	if (session_take_question(session->end, &question))
-		node_session_question(session->run, &question);
+		node_session_question(session->owner, &question);
 	if (state == RECEIPT_WRITTEN) {
-		node_session_receipt(session->run, &session->receipt);
+		node_session_receipt(session->owner, &session->receipt);
 		atomic_store(&session->receipt_state, RECEIPT_FREE);
 	}
 	if (state != RECEIPT_LENT)
@@ -182,14 +178,14 @@ forward_question_or_receipt(struct polled_session *session)
 }
 
 static int64_t
-next_visit_ns(const struct daemon *daemon, int64_t now_ns)
+next_visit_ns(const struct dataplane *plane, int64_t now_ns)
 {
-	int64_t slice_ns =
-		daemon->config.fit.window_ns / slices_per_window(daemon->config.fit.window_ns);
+	int64_t slice_ns = plane->setup->config.fit.window_ns /
+			   slices_per_window(plane->setup->config.fit.window_ns);
 	int64_t next_ns = TIME_NEVER, slicing = 0;
 	const struct polled_session *session;
 
-	LIST_FOREACH(session, &daemon->sessions, entry) {
+	LIST_FOREACH(session, &plane->sessions, entry) {
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow LIST_REMOVE() */
 		slicing += session->reducer != NULL;
 		if (session->asked_ns != 0)
@@ -209,31 +205,31 @@ next_visit_ns(const struct daemon *daemon, int64_t now_ns)
 }
 
 void
-sessions_collect(struct daemon *daemon, int64_t now_ns)
+sessions_collect(struct dataplane *plane, int64_t now_ns)
 {
 	struct polled_session *session, *next;
 	const struct slice *slice;
 
 	/* A session's slices all precede its release, so look first, then drain, then free. */
-	LIST_FOREACH(session, &daemon->sessions, entry) {
+	LIST_FOREACH(session, &plane->sessions, entry) {
 		session->reapable = atomic_load(&session->released);
 		forward_question_or_receipt(session);
 		if (atomic_load(&session->finished))
-			node_session_finished(session->run);
+			node_session_finished(session->owner);
 	}
-	for (unsigned int i = 0; i < daemon->core_count && daemon->cores[i].poller != NULL; i++)
-		while ((slice = poller_take_slice(daemon->cores[i].poller, &session)) != NULL)
-			node_session_slice(session->run, slice);
-	for (session = LIST_FIRST(&daemon->sessions); session != NULL; session = next) {
+	for (unsigned int i = 0; i < plane->core_count && plane->cores[i].poller != NULL; i++)
+		while ((slice = poller_take_slice(plane->cores[i].poller, &session)) != NULL)
+			node_session_slice(session->owner, slice);
+	for (session = LIST_FIRST(&plane->sessions); session != NULL; session = next) {
 		next = LIST_NEXT(session, entry);
 		if (!session->reapable)
 			continue;
 		if (session->last_slice != NULL)
-			node_session_slice(session->run, session->last_slice);
-		node_session_stopped(session->run);
+			node_session_slice(session->owner, session->last_slice);
+		node_session_stopped(session->owner);
 		LIST_REMOVE(session, entry);
 		port_of(session)->session_count--;
 		free_session(session);
 	}
-	daemon->collect_ns = next_visit_ns(daemon, now_ns);
+	plane->collect_ns = next_visit_ns(plane, now_ns);
 }

@@ -4,6 +4,9 @@
  * asks the reference what its wall clock reads at some cluster time. The node reads its own before
  * and after, so it can interpolate to that very instant, and the delay of the query drops out.
  */
+#include "sonded/services/chrony_feed.h"
+
+#include <glib.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -12,9 +15,7 @@
 
 #include "base/log.h"
 #include "base/phrase.h"
-#include "sonded/control/feature.h"
-#include "sonded/control/remote.h"
-#include "sonded/services/query.h"
+#include "sonded/services/remote.h"
 
 /* Ticks come four times a second, a little early or late. */
 #define PERIOD_NS (900 * NS_PER_MS)
@@ -40,7 +41,9 @@ struct system_reading {
 };
 
 struct feed {
-	struct daemon *daemon;
+	const struct setup *setup;
+	const struct node *node;
+	struct remote *remote;
 	int fd; /* -1 unless it feeds */
 	struct sockaddr_un address;
 	int64_t due_ns;
@@ -51,7 +54,7 @@ struct feed {
 };
 
 static struct system_reading
-read_system_clock(const struct daemon *daemon)
+read_system_clock(const struct feed *feed)
 {
 	int64_t raw_ns, system_ns, took_ns, local_ns;
 	int tries = 0;
@@ -62,7 +65,7 @@ read_system_clock(const struct daemon *daemon)
 		took_ns = clock_ns(CLOCK_MONOTONIC_RAW) - raw_ns;
 	} while (took_ns > READ_QUICK_NS && ++tries < READ_TRIES);
 	raw_ns += took_ns / 2;
-	local_ns = local_clock_from_raw(&daemon->config.clock, raw_ns);
+	local_ns = local_clock_from_raw(&feed->setup->config.clock, raw_ns);
 	return (struct system_reading){local_ns, system_ns, local_ns - raw_ns,
 				       took_ns <= READ_SLOWEST_NS};
 }
@@ -70,17 +73,17 @@ read_system_clock(const struct daemon *daemon)
 static json_t *
 answer_wall(void *state, UNUSED struct query *query)
 {
-	const struct daemon *daemon = state;
-	const struct node_time *time = node_time(daemon->node);
-	struct system_reading now = read_system_clock(daemon);
+	const struct feed *feed = state;
+	const struct node_time *time = node_time(feed->node);
+	struct system_reading now = read_system_clock(feed);
 
 	if (time->state == TIME_NONE)
 		return reply_error("failed", "this node has no cluster time");
 	if (!now.sharp)
 		return reply_error("busy", "the clocks could not be read together; ask again");
 	return OBJECT({"status", json_string("success")},
-		      {"timescale_id", record_id_to_json(time->timescale.id)},
-		      {"cluster_ns", json_integer(node_best_time_ns(daemon->node, now.local_ns))},
+		      {"timescale_id", id_to_json(time->timescale.id)},
+		      {"cluster_ns", json_integer(node_best_time_ns(feed->node, now.local_ns))},
 		      {"wall_ns", json_integer(now.system_ns + now.falsified_ns)});
 }
 
@@ -110,9 +113,9 @@ send_sample(struct feed *feed, int64_t system_ns, int64_t wall_ns)
 static void
 compare_clocks(struct feed *feed, int64_t cluster_ns, int64_t wall_ns)
 {
-	const struct system_reading before = feed->before, after = read_system_clock(feed->daemon);
-	int64_t begin_ns = node_best_time_ns(feed->daemon->node, before.local_ns);
-	int64_t end_ns = node_best_time_ns(feed->daemon->node, after.local_ns);
+	const struct system_reading before = feed->before, after = read_system_clock(feed);
+	int64_t begin_ns = node_best_time_ns(feed->node, before.local_ns);
+	int64_t end_ns = node_best_time_ns(feed->node, after.local_ns);
 	double rate = (double)(after.system_ns - before.system_ns) / (end_ns - begin_ns);
 
 	if (before.sharp && after.sharp && fabs(rate - 1) <= SLEW_MAX && cluster_ns >= begin_ns &&
@@ -125,13 +128,13 @@ static void
 take_wall(void *context, UNUSED const char *node, json_t *reply)
 {
 	struct feed *feed = context;
-	const struct node_time *time = node_time(feed->daemon->node);
+	const struct node_time *time = node_time(feed->node);
 	json_int_t cluster_ns, wall_ns;
 	json_t *timescale;
 
 	if (json_unpack(reply, "{so sI sI}", "timescale_id", &timescale, "cluster_ns", &cluster_ns,
 			"wall_ns", &wall_ns) == 0 &&
-	    time->state == TIME_IN_SYNC && record_id_from_json(timescale) == time->timescale.id &&
+	    time->state == TIME_IN_SYNC && id_from_json(timescale) == time->timescale.id &&
 	    wall_ns > 0)
 		compare_clocks(feed, cluster_ns, wall_ns);
 	json_decref(reply);
@@ -142,16 +145,16 @@ static void
 tick(void *state, int64_t now_ns)
 {
 	struct feed *feed = state;
-	const struct node_time *time = node_time(feed->daemon->node);
+	const struct node_time *time = node_time(feed->node);
 	json_t *request;
 
 	if (feed->fd < 0 || now_ns < feed->due_ns || time->state != TIME_IN_SYNC ||
-	    strcmp(time->timescale.reference, feed->daemon->config.name) == 0)
+	    strcmp(time->timescale.reference, feed->setup->config.name) == 0)
 		return;
 	feed->due_ns = now_ns + PERIOD_NS;
 	request = json_pack("{ss}", "type", "wall");
-	feed->before = read_system_clock(feed->daemon);
-	remote_ask(feed->daemon, time->timescale.reference, request, ANSWER_TIMEOUT_NS, take_wall,
+	feed->before = read_system_clock(feed);
+	remote_ask(feed->remote, time->timescale.reference, request, ANSWER_TIMEOUT_NS, take_wall,
 		   feed);
 	json_decref(request);
 }
@@ -186,28 +189,20 @@ static void
 stop(void *state)
 {
 	close(((struct feed *)state)->fd);
-	free(state);
+	g_free(state);
 }
 
-static int
-start(struct daemon *daemon, void **state, struct error *err)
+int
+chrony_feed_start(struct services *services, const struct node *node, struct remote *remote,
+		  struct error *err)
 {
 	static const struct query_type types[] = {{"wall", NULL, true, answer_wall}, {0}};
-	struct feed *feed = malloc(sizeof(*feed));
-	int rc;
+	const char *path = services->setup->config.chrony_socket;
+	struct feed *feed = g_new(struct feed, 1);
 
-	if (feed == NULL)
-		return error_no_memory(err);
-	*feed = (struct feed){.daemon = daemon, .fd = -1, .due_ns = daemon_now(daemon)};
-	rc = query_register(daemon, types, daemon, NULL, err);
-	if (rc == 0 && daemon->config.chrony_socket != NULL)
-		rc = open_socket(feed, daemon->config.chrony_socket, err);
-	if (rc < 0)
-		stop(feed);
-	else
-		*state = feed;
-	return rc;
+	*feed = (struct feed){services->setup, node, remote, .fd = -1,
+			      .due_ns = local_now(services->setup)};
+	services_add(services, &(struct service){feed, stop, tick, .describe = describe});
+	query_register(&services->queries, types, feed, NULL);
+	return path != NULL ? open_socket(feed, path, err) : 0;
 }
-
-const struct feature chrony_feed_feature = {
-	.start = start, .stop = stop, .tick = tick, .describe = describe};

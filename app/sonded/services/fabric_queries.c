@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/fabric_queries.h"
 
+#include <glib.h>
 #include <stdlib.h>
 
 #include "base/hostlist.h"
@@ -8,10 +9,8 @@
 #include "check/check.h"
 #include "check/survey.h"
 #include "diagnose/diagnosis.h"
-#include "sonded/control/feature.h"
-#include "sonded/control/worker.h"
+#include "sonded/control/loop_worker.h"
 #include "sonded/services/port_watch.h"
-#include "sonded/services/query.h"
 
 #define ANSWER_TIMEOUT_NS (3 * NS_PER_S)
 /* Each of a NIC's counters is a command to its firmware. */
@@ -32,8 +31,12 @@ struct surveying {
 };
 
 struct fabric_queries {
-	struct daemon *daemon;
-	struct worker *worker;
+	const struct setup *setup;
+	const struct node *node;
+	const struct dataplane *plane;
+	const struct port_watch *watch;
+	struct remote *remote;
+	struct loop_worker reader;
 	unsigned int surveying_count;
 	LIST_HEAD(, surveying) surveyings;
 };
@@ -45,7 +48,7 @@ end_surveying(void *context)
 	struct fabric_queries *service = surveying->service;
 	json_t *reply = surveying->reply ?: reply_error("busy", "the survey could not be made");
 
-	json_object_set_new(reply, "ports", port_watch_list_ports(service->daemon));
+	json_object_set_new(reply, "ports", port_watch_list_ports(service->watch));
 	query_finish(surveying->query, reply);
 	survey_destroy(surveying->survey);
 	sd_event_source_disable_unref(surveying->timer);
@@ -67,7 +70,7 @@ on_watched(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
 {
 	struct surveying *surveying = context;
 
-	if (!worker_submit(surveying->service->worker,
+	if (!worker_submit(surveying->service->reader.worker,
 			   &(struct task){read_second, end_surveying, surveying}))
 		end_surveying(surveying);
 	return 0;
@@ -90,7 +93,7 @@ begin_watching(void *context)
 	struct surveying *surveying = context;
 
 	if (surveying->reply != NULL ||
-	    sd_event_add_time_relative(surveying->service->daemon->loop, &surveying->timer,
+	    sd_event_add_time_relative(surveying->service->setup->loop, &surveying->timer,
 				       CLOCK_MONOTONIC, surveying->watch_ms * 1000, 1000,
 				       on_watched, surveying) < 0)
 		end_surveying(surveying);
@@ -111,9 +114,9 @@ answer_survey(void *state, struct query *query)
 	    (surveying = malloc(sizeof(*surveying))) == NULL)
 		return reply_error("busy", "too many surveys are under way");
 	*surveying = (struct surveying){.service = service, .query = query, .watch_ms = watch_ms};
-	for (unsigned int i = 0; i < service->daemon->port_count; i++)
-		surveying->specs[surveying->spec_count++] = service->daemon->ports[i].spec;
-	if (!worker_submit(service->worker,
+	for (unsigned int i = 0; i < service->plane->port_count; i++)
+		surveying->specs[surveying->spec_count++] = service->plane->ports[i].spec;
+	if (!worker_submit(service->reader.worker,
 			   &(struct task){read_first, begin_watching, surveying})) {
 		free(surveying);
 		return reply_error("busy", "too many surveys are under way");
@@ -123,49 +126,19 @@ answer_survey(void *state, struct query *query)
 	return NULL;
 }
 
-struct node_choice {
-	const struct members *members;
-	json_t *names;
-};
-
-static int
-choose_node(const char *name, void *context, struct error *err)
-{
-	struct node_choice *choice = context;
-
-	if (members_find(choice->members, name) == MEMBER_NONE)
-		return error_set(err, ENOENT, "%.80s is not in the member list", name);
-	json_array_append_new(choice->names, json_string(name));
-	return 0;
-}
-
 /* Takes over the question. */
 static json_t *
-ask_nodes(struct daemon *daemon, const json_t *request, json_t *question, int64_t timeout_ns,
+ask_nodes(struct remote *remote, const json_t *nodes, json_t *question, int64_t timeout_ns,
 	  remote_replies_sink *sink, void *context)
 {
-	struct node_choice choice = {&daemon->plan.members, NULL};
-	const char *nodes = NULL;
-	json_t *refusal = NULL;
-	struct error err;
-	int rc = request_text(request, "nodes", QUERY_BYTES_MAX, &nodes, &err);
+	json_t *refusal = remote_gather(remote, nodes, question, timeout_ns, sink, context);
 
-	if (nodes != NULL) {
-		choice.names = json_array();
-		rc = hostlist_expand(nodes, choose_node, &choice, &err);
-	}
-	if (rc < 0)
-		refusal =
-			reply_error(rc == -ENOENT ? "unknown_node" : "bad_request", "%s", err.text);
-	else if (!remote_gather(daemon, choice.names, question, timeout_ns, sink, context))
-		refusal = reply_error("busy", "too many queries to other nodes are under way");
-	json_decref(choice.names);
 	json_decref(question);
 	return refusal;
 }
 
 json_t *
-fabric_survey(struct daemon *daemon, const json_t *request, int64_t watch_ms,
+fabric_survey(struct remote *remote, const json_t *request, int64_t watch_ms,
 	      remote_replies_sink *sink, void *context)
 {
 	struct error err;
@@ -173,7 +146,7 @@ fabric_survey(struct daemon *daemon, const json_t *request, int64_t watch_ms,
 	if (request_integer(request, "watch_ms", 0, SURVEY_WATCH_MAX_MS, &watch_ms, &err) < 0)
 		return reply_bad_request(&err);
 	return ask_nodes(
-		daemon, request,
+		remote, json_object_get(request, "nodes"),
 		OBJECT({"type", json_string("survey")}, {"watch_ms", json_integer(watch_ms)}),
 		watch_ms * NS_PER_MS + SURVEY_TIMEOUT_NS, sink, context);
 }
@@ -206,19 +179,23 @@ finish_check(void *query, json_t *surveys)
 }
 
 static json_t *
-answer_check(UNUSED void *state, struct query *query)
+answer_check(void *state, struct query *query)
 {
-	return fabric_survey(query->daemon, query->request, SURVEY_WATCH_MS, finish_check, query);
+	const struct fabric_queries *service = state;
+
+	return fabric_survey(service->remote, query->request, SURVEY_WATCH_MS, finish_check, query);
 }
 
 static json_t *
-answer_links(UNUSED void *state, struct query *query)
+answer_links(void *state, UNUSED struct query *query)
 {
-	return port_watch_links(query->daemon);
+	const struct fabric_queries *service = state;
+
+	return port_watch_links(service->watch);
 }
 
 static void
-add_links(struct evidence *evidence, const struct daemon *daemon, const json_t *replies,
+add_links(struct evidence *evidence, const struct fabric_queries *service, const json_t *replies,
 	  const char *node)
 {
 	const json_t *reply = json_object_get(replies, node), *item;
@@ -228,9 +205,9 @@ add_links(struct evidence *evidence, const struct daemon *daemon, const json_t *
 		evidence_add_answer(evidence, node, number_of(reply, "stalled_ratio"));
 	else
 		evidence_add_silence(evidence, node,
-				     flag_of(reply, "cause_known")           ? HOST_REFUSES
-				     : node_peer_hung_up(daemon->node, node) ? HOST_HUNG_UP
-									     : HOST_SILENT,
+				     flag_of(reply, "cause_known")            ? HOST_REFUSES
+				     : node_peer_hung_up(service->node, node) ? HOST_HUNG_UP
+									      : HOST_SILENT,
 				     text_of(reply, "error"));
 	json_array_foreach(json_object_get(reply, "ports"), i, item)
 		evidence_add_port(evidence, node, item);
@@ -248,7 +225,7 @@ add_links(struct evidence *evidence, const struct daemon *daemon, const json_t *
 }
 
 static void
-note_other_lists(const struct daemon *daemon, json_t *replies, json_t *notes)
+note_other_lists(const struct fabric_queries *service, json_t *replies, json_t *notes)
 {
 	const char *node, *first = NULL;
 	size_t count = 0;
@@ -256,7 +233,7 @@ note_other_lists(const struct daemon *daemon, json_t *replies, json_t *notes)
 
 	json_object_foreach(replies, node, reply)
 		if (!reply_is_error(reply) &&
-		    record_id_from_json(json_object_get(reply, "plan_id")) != daemon->plan.id &&
+		    id_from_json(json_object_get(reply, "plan_id")) != service->setup->plan.id &&
 		    count++ == 0)
 			first = node;
 	if (count > 0)
@@ -265,13 +242,14 @@ note_other_lists(const struct daemon *daemon, json_t *replies, json_t *notes)
 			phrase("%zu of the nodes, such as %s, run with another member list than "
 			       "%s, "
 			       "so some edges may be missing: give every node the same --nodes",
-			       count, first, daemon->config.name));
+			       count, first, service->setup->config.name));
 }
 
 static void
 finish_diagnosis(struct query *query, json_t *replies)
 {
-	struct health_limits limits = query->daemon->config.health;
+	const struct fabric_queries *service = query->state;
+	struct health_limits limits = service->setup->config.health;
 	struct evidence evidence = {0};
 	struct error err;
 	const char *node;
@@ -279,9 +257,9 @@ finish_diagnosis(struct query *query, json_t *replies)
 
 	health_limits_read(query->request, &limits, &err);
 	json_object_foreach(replies, node, reply)
-		add_links(&evidence, query->daemon, replies, node);
+		add_links(&evidence, service, replies, node);
 	reply = refuse_if_busy(replies) ?: diagnosis_reply(&evidence, &limits);
-	note_other_lists(query->daemon, replies, json_object_get(reply, "notes"));
+	note_other_lists(service, replies, json_object_get(reply, "notes"));
 	query_finish(query, reply);
 	evidence_free(&evidence);
 	json_decref(replies);
@@ -306,37 +284,40 @@ take_fresh_links(void *context, json_t *replies)
 static void
 take_links(void *context, json_t *replies)
 {
-	json_t *answering = json_array(), *question = OBJECT({"type", json_string("links")}),
-	       *reply;
-	struct second_asking *asking = NULL;
 	struct query *query = context;
+	const struct fabric_queries *service = query->state;
+	struct second_asking *asking =
+		g_memdup2(&(struct second_asking){query, replies}, sizeof(*asking));
+	json_t *answering = json_array(), *refusal = json_null(), *reply;
 	const char *node;
 
 	json_object_foreach(replies, node, reply)
 		if (!reply_is_error(reply))
 			json_array_append_new(answering, json_string(node));
-	if (json_array_size(answering) < json_object_size(replies) &&
-	    (asking = malloc(sizeof(*asking))) != NULL)
-		*asking = (struct second_asking){query, replies};
-	if (asking == NULL || !remote_gather(query->daemon, answering, question, ANSWER_TIMEOUT_NS,
-					     take_fresh_links, asking)) {
-		free(asking);
+	if (json_array_size(answering) < json_object_size(replies))
+		refusal = ask_nodes(service->remote, answering,
+				    OBJECT({"type", json_string("links")}), ANSWER_TIMEOUT_NS,
+				    take_fresh_links, asking);
+	if (refusal != NULL) {
+		g_free(asking);
 		finish_diagnosis(query, replies);
 	}
-	json_decref(question);
+	json_decref(refusal);
 	json_decref(answering);
 }
 
 static json_t *
-answer_diagnose(UNUSED void *state, struct query *query)
+answer_diagnose(void *state, struct query *query)
 {
+	const struct fabric_queries *service = state;
 	struct health_limits limits;
 	struct error err;
 
 	if (health_limits_read(query->request, &limits, &err) < 0)
 		return reply_bad_request(&err);
-	return ask_nodes(query->daemon, query->request, OBJECT({"type", json_string("links")}),
-			 ANSWER_TIMEOUT_NS, take_links, query);
+	return ask_nodes(service->remote, json_object_get(query->request, "nodes"),
+			 OBJECT({"type", json_string("links")}), ANSWER_TIMEOUT_NS, take_links,
+			 query);
 }
 
 static const struct query_type types[] = {
@@ -353,32 +334,25 @@ stop(void *state)
 {
 	struct fabric_queries *service = state;
 
-	worker_stop(service->worker);
+	loop_worker_stop(&service->reader);
 	for (struct surveying *next, *one = LIST_FIRST(&service->surveyings); one != NULL;
 	     one = next) {
 		next = LIST_NEXT(one, entry);
 		end_surveying(one);
 	}
-	free(service);
+	g_free(service);
 }
 
-static int
-start(struct daemon *daemon, void **state, struct error *err)
+int
+fabric_queries_start(struct services *services, const struct node *node,
+		     const struct dataplane *plane, const struct port_watch *watch,
+		     struct remote *remote, struct error *err)
 {
-	struct fabric_queries *service = calloc(1, sizeof(*service));
-	int rc;
+	struct fabric_queries *service = g_new(struct fabric_queries, 1);
 
-	if (service == NULL)
-		return error_no_memory(err);
-	service->daemon = daemon;
-	rc = worker_start(daemon->loop, "sonde-survey", &service->worker, err);
-	if (rc == 0)
-		rc = query_register(daemon, types, service, NULL, err);
-	if (rc < 0)
-		stop(service);
-	else
-		*state = service;
-	return rc;
+	*service = (struct fabric_queries){services->setup, node, plane, watch, remote};
+	services_add(services, &(struct service){service, stop});
+	query_register(&services->queries, types, service, NULL);
+	return loop_worker_start(&service->reader, services->setup->loop, "sonde-survey", NULL,
+				 err);
 }
-
-const struct feature fabric_queries_feature = {.start = start, .stop = stop};

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sonded/control/remote.h"
+#include "sonded/services/port_watch.h"
+#include "sonded/services/remote.h"
+#include "sonded/services/service.h"
 
 /* The queries `check` and `diagnose`, and `survey` and `links`, which they put to each member. */
 
@@ -9,8 +11,12 @@
  * Surveys the request's `nodes`, or all members, and hands the surveys to `sink`.
  * Returns NULL, or else an error reply, and then `sink` is not called.
  */
-json_t *fabric_survey(struct daemon *daemon, const json_t *request, int64_t watch_ms,
+json_t *fabric_survey(struct remote *remote, const json_t *request, int64_t watch_ms,
 		      remote_replies_sink *sink, void *context);
 
 /* As check_judge(), but an error if a node was too busy, which says nothing of its health. */
 json_t *fabric_judge(json_t *surveys);
+
+int fabric_queries_start(struct services *services, const struct node *node,
+			 const struct dataplane *plane, const struct port_watch *watch,
+			 struct remote *remote, struct error *err);

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The `journal` query, for this node's stored records a page at a time, and `journal_time`. */
+#include "sonded/services/journal_service.h"
+
+#include <glib.h>
 #include <stdlib.h>
 
 #include "base/phrase.h"
 #include "journal/journal_page.h"
 #include "journal/journal_types.h"
-#include "sonded/control/feature.h"
-#include "sonded/control/journal_clock.h"
-#include "sonded/control/worker.h"
-#include "sonded/services/query.h"
+#include "sonded/control/loop_worker.h"
 
 /* Escaped, a page still fits a control message. */
 #define PAGE_BYTES (256 << 10)
@@ -98,21 +98,27 @@ read_request(const json_t *request, struct reading *reading, struct error *err)
 	return request_text(request, "cursor", JOURNAL_CURSOR_SIZE, &wanted->cursor, err);
 }
 
+struct journal_service {
+	struct journal_io *io;
+	struct loop_worker reader;
+};
+
 /* The `logged_ns` that the oldest record still to come will have, if that is already past. */
 static int64_t
-find_pending_ns(struct daemon *daemon, const struct journal_query *wanted)
+find_pending_ns(struct journal_io *io, const struct journal_query *wanted)
 {
-	int64_t end_ns = node_pending_window_ns(daemon->node), now_ns = daemon_now(daemon);
+	int64_t end_ns = node_pending_window_ns(io->node), now_ns = local_now(io->setup);
 
 	if (end_ns > now_ns || !types_select_edges(wanted->types))
 		return TIME_NEVER;
-	return journal_clock_now(daemon) - (now_ns - end_ns);
+	return journal_clock_now(io) - (now_ns - end_ns);
 }
 
 static json_t *
-answer(void *worker, struct query *query)
+answer(void *state, struct query *query)
 {
-	const struct config *config = &query->daemon->config;
+	struct journal_service *service = state;
+	const struct config *config = &service->io->setup->config;
 	struct reading *reading = calloc(1, sizeof(*reading));
 	json_t *reply = NULL;
 
@@ -124,15 +130,16 @@ answer(void *worker, struct query *query)
 						 .until_ns = INT64_MAX,
 						 .node = config->name,
 						 .limit_bytes = PAGE_BYTES};
-	reading->mark = journal_mark(query->daemon->journal);
+	reading->mark = journal_mark(service->io->journal);
 	if (read_request(query->request, reading, &reading->err) < 0)
 		reply = reply_bad_request(&reading->err);
 	reading->pending_ns = TIME_NEVER;
 	if (reading->wanted.cursor == NULL && strcmp(reading->wanted.node, config->name) == 0) {
-		reading->journal = query->daemon->journal;
-		reading->pending_ns = find_pending_ns(query->daemon, &reading->wanted);
+		reading->journal = service->io->journal;
+		reading->pending_ns = find_pending_ns(service->io, &reading->wanted);
 	}
-	if (reply == NULL && !worker_submit(worker, &(struct task){read_page, send_page, reading}))
+	if (reply == NULL &&
+	    !worker_submit(service->reader.worker, &(struct task){read_page, send_page, reading}))
 		reply = reply_error("busy", "too many are reading the journal; try again");
 	if (reply != NULL)
 		free(reading);
@@ -172,9 +179,10 @@ send_time(void *context)
 }
 
 static json_t *
-answer_time(void *worker, struct query *query)
+answer_time(void *state, struct query *query)
 {
-	struct wall_offset now = journal_clock_offset(query->daemon);
+	struct journal_service *service = state;
+	struct wall_offset now = journal_clock_offset(service->io);
 	int64_t wall_ns = now.wall_ns;
 	struct time_search *search;
 	struct error err;
@@ -184,36 +192,32 @@ answer_time(void *worker, struct query *query)
 		return reply_bad_request(&err);
 	if ((search = malloc(sizeof(*search))) == NULL)
 		return reply_error("busy", "out of memory");
-	*search = (struct time_search){query, journal_clock_lookup(query->daemon, wall_ns), now};
-	if (worker_submit(worker, &(struct task){search_time, send_time, search}))
+	*search = (struct time_search){query, journal_clock_lookup(service->io, wall_ns), now};
+	if (worker_submit(service->reader.worker, &(struct task){search_time, send_time, search}))
 		return NULL;
 	free(search);
 	return reply_error("busy", "too many are reading the journal; try again");
 }
 
-static int
-start(struct daemon *daemon, void **state, struct error *err)
+static void
+stop(void *state)
+{
+	loop_worker_stop(&((struct journal_service *)state)->reader);
+	g_free(state);
+}
+
+int
+journal_service_start(struct services *services, struct journal_io *io, struct error *err)
 {
 	static const char *const fields[] = {"since_ns", "until_ns", "types", "of", "cursor", NULL};
 	static const char *const time_fields[] = {"wall_ns", NULL};
 	static const struct query_type types[] = {{"journal", fields, true, answer},
 						  {"journal_time", time_fields, true, answer_time},
 						  {0}};
-	struct worker *worker;
-	int rc = worker_start(daemon->loop, "sonde-pages", &worker, err);
+	struct journal_service *service = g_new0(struct journal_service, 1);
 
-	if (rc < 0)
-		return rc;
-	*state = worker;
-	if ((rc = query_register(daemon, types, worker, NULL, err)) < 0)
-		worker_stop(worker);
-	return rc;
+	service->io = io;
+	services_add(services, &(struct service){service, stop});
+	query_register(&services->queries, types, service, NULL);
+	return loop_worker_start(&service->reader, services->setup->loop, "sonde-pages", NULL, err);
 }
-
-static void
-stop(void *worker)
-{
-	worker_stop(worker);
-}
-
-const struct feature journal_service_feature = {.start = start, .stop = stop};

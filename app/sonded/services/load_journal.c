@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Journals how busy the watched resources were, and what the throttle advised. */
+#include "sonded/services/load_journal.h"
+
+#include <glib.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/phrase.h"
-#include "sonded/control/feature.h"
-#include "sonded/services/own_query.h"
 
 #define WINDOWS_PER_RECORD 5
 
 struct load_journal {
-	struct daemon *daemon;
+	const struct setup *setup;
+	const struct scheduler *scheduler;
+	struct journal_io *journal;
 	int64_t start_ns;
 	char action[32];
 	json_t *samples; /* by resource, each an array of utilisations since start_ns */
@@ -52,12 +55,13 @@ write_record(struct load_journal *load, int64_t now_ns)
 				    json_real(round(1e3 * sum / json_array_size(samples)) / 1e3));
 		json_object_set_new(peaks, name, json_real(peak));
 	}
-	daemon_journal(load->daemon,
-		       json_pack("{ss si ss so sI sI ss so so}", "type", "load", "v",
-				 RECORD_VERSION, "node", load->daemon->config.name, "boot_id",
-				 record_id_to_json(load->daemon->boot_id), "start_ns",
-				 (json_int_t)load->start_ns, "end_ns", (json_int_t)now_ns, "action",
-				 load->action, "utilization", means, "peak_utilization", peaks));
+	journal_io_write(load->journal,
+			 json_pack("{ss si ss so sI sI ss so so}", "type", "load", "v",
+				   RECORD_VERSION, "node", load->setup->config.name, "boot_id",
+				   id_to_json(load->setup->boot_id), "start_ns",
+				   (json_int_t)load->start_ns, "end_ns", (json_int_t)now_ns,
+				   "action", load->action, "utilization", means, "peak_utilization",
+				   peaks));
 }
 
 static bool
@@ -70,13 +74,13 @@ static void
 tick(void *state, int64_t now_ns)
 {
 	struct load_journal *load = state;
-	json_t *stats = own_query(load->daemon, "get_bandwidth_stats", "bandwidth_stats");
+	json_t *stats = scheduler_bandwidth_stats(load->scheduler);
 	/* `sonde journal` waits one window, and must not miss advice that stands at its span's end.
 	 */
 	int windows = is_advising(load) ? 1 : WINDOWS_PER_RECORD;
 
 	if (!text_is(stats, "action", load->action) ||
-	    now_ns - load->start_ns >= windows * load->daemon->config.fit.window_ns) {
+	    now_ns - load->start_ns >= windows * load->setup->config.fit.window_ns) {
 		if (json_object_size(load->samples) > 0 || is_advising(load))
 			write_record(load, now_ns);
 		json_object_clear(load->samples);
@@ -87,27 +91,25 @@ tick(void *state, int64_t now_ns)
 	json_decref(stats);
 }
 
-static int
-start(struct daemon *daemon, void **state, struct error *err)
-{
-	struct load_journal *load = malloc(sizeof(*load));
-
-	if (load == NULL)
-		return error_no_memory(err);
-	*load = (struct load_journal){daemon, daemon_now(daemon), "NONE", json_object()};
-	*state = load;
-	return 0;
-}
-
 static void
 stop(void *state)
 {
 	struct load_journal *load = state;
 
 	if (is_advising(load))
-		write_record(load, daemon_now(load->daemon));
+		write_record(load, local_now(load->setup));
 	json_decref(load->samples);
-	free(load);
+	g_free(load);
 }
 
-const struct feature load_journal_feature = {.start = start, .stop = stop, .tick = tick};
+void
+load_journal_start(struct services *services, const struct scheduler *scheduler,
+		   struct journal_io *journal)
+{
+	struct load_journal *load = g_new(struct load_journal, 1);
+
+	*load = (struct load_journal){services->setup, scheduler,
+				      journal,         local_now(services->setup),
+				      "NONE",          json_object()};
+	services_add(services, &(struct service){load, stop, tick});
+}

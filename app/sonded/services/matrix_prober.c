@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The query `measure`: this node's share of one round of another node's matrix. */
+#include "sonded/services/matrix_prober.h"
+
+#include <glib.h>
 #include <stdlib.h>
 
 #include "base/phrase.h"
 #include "matrix/burst.h"
 #include "matrix/matrix.h"
-#include "sonded/control/feature.h"
-#include "sonded/services/query.h"
 
 #define ROUNDS_MAX 8
 
@@ -24,18 +25,22 @@ struct round {
 };
 
 struct matrix_prober {
+	const struct setup *setup;
+	struct node *node;
+	struct channel *channel;
+	const struct dataplane *plane;
 	struct round rounds[ROUNDS_MAX];
 };
 
 /* Cluster time minus the local clock, for the one-way delays. */
 static json_t *
-describe_clock(const struct daemon *daemon)
+describe_clock(const struct matrix_prober *prober)
 {
-	const struct node_time *time = node_time(daemon->node);
+	const struct node_time *time = node_time(prober->node);
 
 	if (time->state == TIME_NONE)
 		return NULL;
-	return OBJECT({"timescale_id", record_id_to_json(time->timescale.id)},
+	return OBJECT({"timescale_id", id_to_json(time->timescale.id)},
 		      {"cluster", offset_to_json(&time->cluster)});
 }
 
@@ -48,7 +53,7 @@ count_down(struct round *round)
 		return;
 	round->query = NULL;
 	query_finish(query, OBJECT({"status", json_string("success")}, {"results", round->results},
-				   {"clock", describe_clock(query->daemon)}));
+				   {"clock", describe_clock(query->state)}));
 }
 
 static void
@@ -75,7 +80,8 @@ take_result(void *context, const char *failure)
 
 /* A pair is [port, peer, peer's port, whether the peer will make the control connection, hasty]. */
 static void
-start_probing(struct daemon *daemon, const json_t *pair, struct measurement measurement)
+start_probing(const struct matrix_prober *prober, const json_t *pair,
+	      struct measurement measurement)
 {
 	const char *port = json_string_value(json_array_get(pair, 0)) ?: "";
 	struct probing *probing = measurement.context;
@@ -86,11 +92,11 @@ start_probing(struct daemon *daemon, const json_t *pair, struct measurement meas
 	measurement.peer_port = json_string_value(json_array_get(pair, 2)) ?: "";
 	measurement.hasty = json_is_true(json_array_get(pair, 4));
 	if (json_is_true(json_array_get(pair, 3)))
-		channel_expect_call(daemon->channel, measurement.peer);
-	while (measurement.port < daemon->port_count &&
-	       strcmp(daemon->ports[measurement.port].spec.name, port) != 0)
+		channel_expect_call(prober->channel, measurement.peer);
+	while (measurement.port < prober->plane->port_count &&
+	       strcmp(prober->plane->ports[measurement.port].spec.name, port) != 0)
 		measurement.port++;
-	if (probing->burst == NULL || node_measure(daemon->node, &measurement, &err) < 0)
+	if (probing->burst == NULL || node_measure(prober->node, &measurement, &err) < 0)
 		take_result(probing, err.text);
 }
 
@@ -103,7 +109,7 @@ start_round(struct round *round, struct query *query, const json_t *pairs,
 		round->probings[i] = (struct probing){round, i, NULL};
 		json_array_append_new(round->results, json_null());
 		measurement.context = &round->probings[i];
-		start_probing(query->daemon, json_array_get(pairs, i), measurement);
+		start_probing(query->state, json_array_get(pairs, i), measurement);
 	}
 	count_down(round);
 }
@@ -112,7 +118,8 @@ static void
 cut_round(struct round *round)
 {
 	for (size_t i = 0; i < json_array_size(round->results); i++)
-		node_cut_measurements(round->query->daemon->node, &round->probings[i]);
+		node_cut_measurements(((struct matrix_prober *)round->query->state)->node,
+				      &round->probings[i]);
 }
 
 /* A round ends any earlier one of its run, so an empty round cancels. */
@@ -130,7 +137,7 @@ answer_measure(void *state, struct query *query)
 		return reply_error("forbidden", "measure is for daemons; use matrix_start");
 	if (matrix_pace_read(query->request, &exchanges, &measurement.cadence_ns, &err) < 0)
 		return reply_bad_request(&err);
-	if (!json_is_array(pairs) || json_array_size(pairs) > query->daemon->port_count)
+	if (!json_is_array(pairs) || json_array_size(pairs) > prober->plane->port_count)
 		return reply_error("bad_request",
 				   "\"pairs\" must be an array, of at most one for each port");
 	for (struct round *round = prober->rounds; round < prober->rounds + ROUNDS_MAX; round++)
@@ -142,7 +149,7 @@ answer_measure(void *state, struct query *query)
 		return reply_error("busy", "too many matrices are under way");
 	measurement.exchanges = exchanges;
 	measurement.deadline_ns =
-		daemon_now(query->daemon) + exchanges * measurement.cadence_ns + MATRIX_GRACE_NS;
+		local_now(prober->setup) + exchanges * measurement.cadence_ns + MATRIX_GRACE_NS;
 	start_round(vacant, query, pairs, measurement);
 	return NULL;
 }
@@ -153,17 +160,13 @@ static const struct query_type types[] = {
 	{0},
 };
 
-static int
-start(struct daemon *daemon, void **state, struct error *err)
+void
+matrix_prober_start(struct services *services, struct node *node, struct channel *channel,
+		    const struct dataplane *plane)
 {
-	int rc;
+	struct matrix_prober *prober = g_new(struct matrix_prober, 1);
 
-	*state = calloc(1, sizeof(struct matrix_prober));
-	rc = *state != NULL ? query_register(daemon, types, *state, NULL, err)
-			    : error_no_memory(err);
-	if (rc < 0)
-		free(*state);
-	return rc;
+	*prober = (struct matrix_prober){services->setup, node, channel, plane};
+	services_add(services, &(struct service){prober, g_free});
+	query_register(&services->queries, types, prober, NULL);
 }
-
-const struct feature matrix_prober_feature = {.start = start, .stop = free};

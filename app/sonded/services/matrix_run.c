@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/phrase.h"
-#include "sonded/control/remote.h"
+#include "sonded/services/remote.h"
 
 #define REPLY_GRACE_NS NS_PER_S
 
@@ -29,7 +29,8 @@ struct share {
 };
 
 struct matrix_run {
-	struct daemon *daemon;
+	const struct setup *setup;
+	struct remote *remote;
 	json_t *id;
 	struct matrix *matrix;
 	int64_t exchanges, cadence_ns;
@@ -72,7 +73,7 @@ order(struct matrix_run *run, const struct share *share, size_t task_count, remo
 		json_array_append_new(pairs,
 				      json_pack("[sssbb]", task->port, task->peer, task->peer_port,
 						peer_calls(run, task), task->hasty));
-	asked = remote_ask(run->daemon, matrix_host_name(run->matrix, share - run->shares), request,
+	asked = remote_ask(run->remote, matrix_host_name(run->matrix, share - run->shares), request,
 			   run->exchanges * run->cadence_ns + MATRIX_GRACE_NS + REPLY_GRACE_NS,
 			   sink, (void *)share);
 	json_decref(request);
@@ -90,7 +91,7 @@ read_clock(const struct share *share, struct offset *cluster, uint64_t *timescal
 {
 	const json_t *clock = json_object_get(share->reply, "clock");
 
-	*timescale_id = record_id_from_json(json_object_get(clock, "timescale_id"));
+	*timescale_id = id_from_json(json_object_get(clock, "timescale_id"));
 	return offset_from_json(json_object_get(clock, "cluster"), cluster);
 }
 
@@ -109,7 +110,7 @@ take_result(struct matrix_run *run, const struct matrix_task *task, const json_t
 	    read_clock(&run->shares[task->peer_host], &dst, &dst_timescale) &&
 	    src_timescale == dst_timescale)
 		matrix_cell_use_cluster_time(&cell, &src, &dst,
-					     run->daemon->config.fit.max_wander_ppb_per_s);
+					     run->setup->config.fit.max_wander_ppb_per_s);
 	matrix_fill(run->matrix, task->cell, &cell);
 }
 
@@ -149,7 +150,7 @@ matrix_run_end(struct matrix_run *run, enum run_state state)
 	if (run->state != RUN_RUNNING)
 		return;
 	run->state = state;
-	run->ended_ns = daemon_now(run->daemon);
+	run->ended_ns = local_now(run->setup);
 	FOR_EACH_SHARE(share, run)
 		if (share->awaited)
 			order(run, share, 0, ignore_answer);
@@ -265,7 +266,7 @@ advance(struct matrix_run *run)
 			matrix_run_end(run, RUN_COMPLETED);
 		else if (run->next_count == 0 || !next_hosts_are_free(run))
 			return;
-		else if (daemon_now(run->daemon) >= run->deadline_ns)
+		else if (local_now(run->setup) >= run->deadline_ns)
 			matrix_run_end(run, RUN_TIMED_OUT);
 		else
 			start_batch(run, batch);
@@ -273,8 +274,9 @@ advance(struct matrix_run *run)
 }
 
 int
-matrix_run_start(struct daemon *daemon, const struct matrix_settings *settings, json_t *check,
-		 int64_t asked_ns, struct matrix_run **started, struct error *err)
+matrix_run_start(const struct setup *setup, struct remote *remote,
+		 const struct matrix_settings *settings, json_t *check, int64_t asked_ns,
+		 struct matrix_run **started, struct error *err)
 {
 	struct matrix_run *run;
 	struct matrix *matrix;
@@ -292,8 +294,9 @@ matrix_run_start(struct daemon *daemon, const struct matrix_settings *settings, 
 		return error_no_memory(err);
 	}
 	*run = (struct matrix_run){
-		.daemon = daemon,
-		.id = record_id_to_json(daemon->boot_id ^ clock_ns(CLOCK_REALTIME)),
+		.setup = setup,
+		.remote = remote,
+		.id = id_to_json(setup->boot_id ^ clock_ns(CLOCK_REALTIME)),
 		.matrix = matrix,
 		.exchanges = settings->exchanges,
 		.cadence_ns = settings->cadence_ns,
@@ -331,7 +334,7 @@ json_t *
 matrix_run_describe(const struct matrix_run *run)
 {
 	bool running = run->state == RUN_RUNNING;
-	int64_t until_ns = running ? daemon_now(run->daemon) : run->ended_ns;
+	int64_t until_ns = running ? local_now(run->setup) : run->ended_ns;
 	json_t *reply = OBJECT({"status", json_string("success")}, {"run", json_incref(run->id)},
 			       {"state", json_string(run_state_names[run->state])},
 			       {"elapsed_ns", json_integer(until_ns - run->started_ns)});

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "matrix/matrix.h"
-#include "sonded/control/daemon.h"
+#include "sonded/services/remote.h"
 
 /* A matrix that this node leads: it orders each round from the hosts, and files their results. */
 struct matrix_run;
@@ -15,8 +15,9 @@ enum run_state {
 };
 
 /* `check` is the fleet's check, which began at `asked_ns`. */
-int matrix_run_start(struct daemon *daemon, const struct matrix_settings *settings, json_t *check,
-		     int64_t asked_ns, struct matrix_run **started, struct error *err);
+int matrix_run_start(const struct setup *setup, struct remote *remote,
+		     const struct matrix_settings *settings, json_t *check, int64_t asked_ns,
+		     struct matrix_run **started, struct error *err);
 
 /* Stops the hosts that are measuring. A run that has ended stays as it is. */
 void matrix_run_end(struct matrix_run *run, enum run_state state);

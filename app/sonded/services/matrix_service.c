@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The queries that start, poll and cancel a matrix. A node leads one, and keeps the last. */
+#include "sonded/services/matrix_service.h"
+
+#include <glib.h>
 #include <stdlib.h>
 #include <sys/sysinfo.h>
 
 #include "base/phrase.h"
-#include "sonded/control/feature.h"
 #include "sonded/services/fabric_queries.h"
 #include "sonded/services/matrix_run.h"
-#include "sonded/services/query.h"
 
 #define CHECK_WATCH_MS 250
 #define CELLS_PER_PAGE 1000
@@ -15,7 +16,8 @@
 #define PAIRS_PER_SHARED_CPU 4
 
 struct matrix_service {
-	struct daemon *daemon;
+	const struct setup *setup;
+	struct remote *remote;
 	struct query *starting; /* while the check runs */
 	int64_t asked_ns;
 	struct matrix_run *run;
@@ -26,7 +28,7 @@ struct matrix_service {
 static int
 start_run(struct matrix_service *service, struct query *query, json_t *check, struct error *err)
 {
-	const struct plan *plan = &service->daemon->plan;
+	const struct plan *plan = &service->setup->plan;
 	bool attached = query->client->lasting && !flag_of(query->request, "detach");
 	struct matrix_settings settings;
 	struct matrix_run *run;
@@ -34,8 +36,8 @@ start_run(struct matrix_service *service, struct query *query, json_t *check, st
 
 	if (settings.parallel == 0 && member_on_loopback(&plan->members.list[plan->self]))
 		settings.parallel = PAIRS_PER_SHARED_CPU * get_nprocs();
-	if (rc < 0 || (rc = matrix_run_start(service->daemon, &settings, check, service->asked_ns,
-					     &run, err)) < 0)
+	if (rc < 0 || (rc = matrix_run_start(service->setup, service->remote, &settings, check,
+					     service->asked_ns, &run, err)) < 0)
 		return rc;
 	matrix_run_forget(service->run);
 	service->run = run;
@@ -80,10 +82,10 @@ answer_start(void *state, struct query *query)
 	    (service->run != NULL && matrix_run_is_running(service->run)))
 		return reply_error("busy", "this node is already leading a matrix; follow it with "
 					   "sonde matrix --attach, or end it with --cancel");
-	refusal = fabric_survey(service->daemon, query->request, CHECK_WATCH_MS, finish_starting,
+	refusal = fabric_survey(service->remote, query->request, CHECK_WATCH_MS, finish_starting,
 				service);
 	service->starting = refusal == NULL ? query : NULL;
-	service->asked_ns = daemon_now(service->daemon);
+	service->asked_ns = local_now(service->setup);
 	return refusal;
 }
 
@@ -177,24 +179,15 @@ static void
 stop(void *state)
 {
 	matrix_run_forget(((struct matrix_service *)state)->run);
-	free(state);
+	g_free(state);
 }
 
-static int
-start(struct daemon *daemon, void **state, struct error *err)
+void
+matrix_service_start(struct services *services, struct remote *remote)
 {
-	struct matrix_service *service = calloc(1, sizeof(*service));
-	int rc;
+	struct matrix_service *service = g_new(struct matrix_service, 1);
 
-	if (service == NULL)
-		return error_no_memory(err);
-	service->daemon = daemon;
-	rc = query_register(daemon, types, service, on_close, err);
-	if (rc < 0)
-		free(service);
-	else
-		*state = service;
-	return rc;
+	*service = (struct matrix_service){services->setup, remote};
+	services_add(services, &(struct service){service, stop, tick});
+	query_register(&services->queries, types, service, on_close);
 }
-
-const struct feature matrix_service_feature = {.start = start, .stop = stop, .tick = tick};

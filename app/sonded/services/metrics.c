@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Passes the telemetry on: to a file for node_exporter, and to DPDK's own telemetry. */
+#include "sonded/services/metrics.h"
+
 #include <fnmatch.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,17 +11,17 @@
 #include "base/log.h"
 #include "base/phrase.h"
 #include "port/dpdk/telemetry.h"
-#include "sonded/control/feature.h"
-#include "sonded/control/worker.h"
+#include "sonded/control/loop_worker.h"
 #include "sonded/services/metrics_text.h"
-#include "sonded/services/own_query.h"
 
 struct metrics {
-	struct daemon *daemon;
+	const struct setup *setup;
+	const struct telemetry *telemetry;
+	const struct scheduler *scheduler;
 	json_t *edge_totals; /* by the edge's name */
 	int64_t due_ns;
 	char *path;
-	struct worker *writer; /* NULL without a file */
+	struct loop_worker writer; /* not started without a file */
 	bool was_failing;
 	/* The writer's, for as long as `figures` is set: */
 	json_t *figures;
@@ -57,8 +60,8 @@ count_window(void *state, json_t *record)
 static json_t *
 gather_figures(const struct metrics *metrics)
 {
-	json_t *telemetry = own_query(metrics->daemon, "get_telemetry", "telemetry");
-	json_t *stats = own_query(metrics->daemon, "get_bandwidth_stats", "bandwidth_stats");
+	json_t *telemetry = telemetry_describe(metrics->telemetry);
+	json_t *stats = scheduler_bandwidth_stats(metrics->scheduler);
 	json_t *totals = json_array(), *total, *figures;
 	const char *edge;
 
@@ -126,18 +129,19 @@ static void
 tick(void *state, int64_t now_ns)
 {
 	struct metrics *metrics = state;
-	bool writes = metrics->writer != NULL && metrics->figures == NULL;
+	bool writes = metrics->writer.worker != NULL && metrics->figures == NULL;
 	json_t *figures;
 
 	if (now_ns < metrics->due_ns || !(writes || dpdk_telemetry_is_on()))
 		return;
-	metrics->due_ns = now_ns + metrics->daemon->config.metrics_interval_ns;
+	metrics->due_ns = now_ns + metrics->setup->config.metrics_interval_ns;
 	figures = gather_figures(metrics);
 	if (dpdk_telemetry_is_on())
 		offer_to_dpdk(metrics, figures);
 	if (writes && figures != NULL) {
 		metrics->figures = figures;
-		worker_submit(metrics->writer, &(struct task){write_file, finish_file, metrics});
+		worker_submit(metrics->writer.worker,
+			      &(struct task){write_file, finish_file, metrics});
 	} else {
 		json_decref(figures);
 	}
@@ -155,10 +159,9 @@ start_writer(struct metrics *metrics, const char *path, struct error *err)
 	if (draft_file_open_literal(path, &trial, err) < 0)
 		return error_set(err, EINVAL, "--metrics-file: %s", err->text);
 	draft_file_discard(&trial);
-	metrics->path = strdup(path);
-	if (metrics->path == NULL)
-		return error_no_memory(err);
-	return worker_start(metrics->daemon->loop, "sonde-metrics", &metrics->writer, err);
+	metrics->path = g_strdup(path);
+	return loop_worker_start(&metrics->writer, metrics->setup->loop, "sonde-metrics", NULL,
+				 err);
 }
 
 /* node_exporter would go on serving a file that was left. */
@@ -167,32 +170,24 @@ stop(void *state)
 {
 	struct metrics *metrics = state;
 
-	worker_stop(metrics->writer);
+	loop_worker_stop(&metrics->writer);
 	if (metrics->path != NULL)
 		unlink(metrics->path);
 	dpdk_telemetry_publish(NULL);
 	json_decref(metrics->edge_totals);
-	free(metrics->path);
-	free(metrics);
+	g_free(metrics->path);
+	g_free(metrics);
 }
 
-static int
-start(struct daemon *daemon, void **state, struct error *err)
+int
+metrics_start(struct services *services, const struct telemetry *telemetry,
+	      const struct scheduler *scheduler, struct error *err)
 {
-	struct metrics *metrics = malloc(sizeof(*metrics));
-	const char *path = daemon->config.metrics_file;
-	int rc;
+	struct metrics *metrics = g_new(struct metrics, 1);
+	const char *path = services->setup->config.metrics_file;
 
-	if (metrics == NULL)
-		return error_no_memory(err);
-	*metrics = (struct metrics){daemon, json_object(), daemon_now(daemon)};
-	rc = path != NULL ? start_writer(metrics, path, err) : 0;
-	if (rc < 0)
-		stop(metrics);
-	else
-		*state = metrics;
-	return rc;
+	*metrics = (struct metrics){services->setup, telemetry, scheduler, json_object(),
+				    local_now(services->setup)};
+	services_add(services, &(struct service){metrics, stop, tick, .on_record = count_window});
+	return path != NULL ? start_writer(metrics, path, err) : 0;
 }
-
-const struct feature metrics_feature = {
-	.start = start, .stop = stop, .tick = tick, .on_record = count_window};

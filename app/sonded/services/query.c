@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/query.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "sonded/control/remote.h"
+#include "base/vector.h"
 
-#define FORWARD_TIMEOUT_NS (3 * NS_PER_S)
 /* The text of unanswered queries. Parsed, it can take 80 times as much. */
 #define CHARGED_BYTES_PER_USER (1 << 20)
 #define CHARGED_BYTES_MAX (4 << 20)
@@ -16,31 +14,21 @@ struct query_table {
 	const struct query_type *types;
 	void *state;
 	void (*on_close)(void *state, struct query_client *client);
-	struct query_table *next;
 };
 
-int
-query_register(struct daemon *daemon, const struct query_type *types, void *state,
-	       void (*on_close)(void *state, struct query_client *client), struct error *err)
+void
+query_register(struct queries *queries, const struct query_type *types, void *state,
+	       void (*on_close)(void *state, struct query_client *client))
 {
-	struct query_table *table = malloc(sizeof(*table)), **last = &daemon->queries;
-
-	if (table == NULL)
-		return error_no_memory(err);
-	*table = (struct query_table){types, state, on_close, NULL};
-	while (*last != NULL)
-		last = &(*last)->next;
-	*last = table;
-	return 0;
+	*APPEND(queries->tables, queries->table_count) =
+		(struct query_table){types, state, on_close};
 }
 
 void
-query_table_free(struct query_table *table)
+queries_free(struct queries *queries)
 {
-	for (struct query_table *next; table != NULL; table = next) {
-		next = table->next;
-		free(table);
-	}
+	g_clear_pointer(&queries->tables, g_free);
+	queries->table_count = 0;
 }
 
 bool
@@ -53,18 +41,18 @@ query_trusts(uid_t uid)
 static bool
 charge(struct query *query, size_t bytes)
 {
-	struct daemon *daemon = query->daemon;
-	size_t total_bytes = daemon->charged_bytes + bytes, own_bytes = bytes;
+	struct queries *queries = query->queries;
+	size_t total_bytes = queries->charged_bytes + bytes, own_bytes = bytes;
 	const struct query *other;
 
 	if (total_bytes > CHARGED_BYTES_PER_USER)
-		LIST_FOREACH(other, &daemon->charged_queries, charged_entry)
+		LIST_FOREACH(other, &queries->charged, charged_entry)
 			own_bytes += other->uid == query->uid ? other->charged_bytes : 0;
 	if (own_bytes > CHARGED_BYTES_PER_USER || total_bytes > CHARGED_BYTES_MAX)
 		return false;
-	LIST_INSERT_HEAD(&daemon->charged_queries, query, charged_entry);
+	LIST_INSERT_HEAD(&queries->charged, query, charged_entry);
 	query->charged_bytes = bytes;
-	daemon->charged_bytes = total_bytes;
+	queries->charged_bytes = total_bytes;
 	return true;
 }
 
@@ -112,60 +100,61 @@ query_finish(struct query *query, json_t *reply)
 	}
 	if (query->charged_bytes > 0)
 		LIST_REMOVE(query, charged_entry);
-	query->daemon->charged_bytes -= query->charged_bytes;
+	query->queries->charged_bytes -= query->charged_bytes;
 	json_decref(query->request);
-	free(query);
+	g_free(query);
 }
 
 static json_t *
-refuse_type(const struct daemon *daemon, const char *name)
+refuse_type(const struct queries *queries, const char *name)
 {
 	json_t *reply =
 		reply_error("unknown_type", "there is no query \"%.60s\"; see `types`", name);
 	json_t *names = json_array();
 
-	for (const struct query_table *table = daemon->queries; table != NULL; table = table->next)
+	for (const struct query_table *table = queries->tables;
+	     table < queries->tables + queries->table_count; table++)
 		for (const struct query_type *type = table->types; type->name != NULL; type++)
 			json_array_append_new(names, json_string(type->name));
 	json_object_set_new(reply, "types", names);
 	return reply;
 }
 
-static void
-relay(void *query, UNUSED const char *node, json_t *reply)
-{
-	query_finish(query, reply);
-}
+struct addressee {
+	const char *node;
+};
+
+static const struct field addressee_fields[] = {
+	{FIELD_OF("node", TEXT, struct addressee, node), .least = 1, .most = NODE_NAME_SIZE - 1},
+	{0},
+};
 
 static json_t *
-answer(struct query *query, void *state)
+answer(struct query *query)
 {
-	struct daemon *daemon = query->daemon;
-	const char *node = daemon->config.name;
+	struct queries *queries = query->queries;
+	struct addressee to = {queries->setup->config.name};
 	struct error err;
 
 	if (query->client->member && !query->type->fleet_wide)
 		return reply_error("forbidden", "%s is for a node's own clients",
 				   query->type->name);
-	if (request_text(query->request, "node", NODE_NAME_SIZE, &node, &err) < 0)
+	if (fields_read(query->request, addressee_fields, &to, &err) < 0)
 		return reply_bad_request(&err);
-	if (query->client->member || strcmp(node, daemon->config.name) == 0)
-		return query->type->answer(state, query);
+	if (query->client->member || strcmp(to.node, queries->setup->config.name) == 0)
+		return query->type->answer(query->state, query);
 	if (!query->type->fleet_wide)
 		return reply_error("bad_request",
 				   "%s cannot be sent on to another \"node\", and this is %s: ask "
 				   "the daemon on %s itself%s",
-				   query->type->name, daemon->config.name, node,
+				   query->type->name, queries->setup->config.name, to.node,
 				   reads_field(query->type, "nodes")
 					   ? ", or choose hosts with \"nodes\""
 					   : "");
-	if (members_find(&daemon->plan.members, node) == MEMBER_NONE)
-		return reply_error("unknown_node", "%s is not in the member list", node);
+	if (members_find(&queries->setup->plan.members, to.node) == MEMBER_NONE)
+		return reply_error("unknown_node", "%s is not in the member list", to.node);
 	query->forwarded = true;
-	if (remote_is_crowded(daemon) ||
-	    !remote_ask(daemon, node, query->request, FORWARD_TIMEOUT_NS, relay, query))
-		return reply_error("busy", "too many queries to other nodes are under way");
-	return NULL;
+	return queries->forward(queries->forwarder, query, to.node);
 }
 
 static json_t *
@@ -176,26 +165,24 @@ dispatch(struct query *query)
 	if (name == NULL)
 		return reply_error("bad_request", "a query is an object with a `type`, such as "
 						  "{\"type\": \"health_check\"}");
-	for (struct query_table *table = query->daemon->queries; table != NULL; table = table->next)
+	for (const struct query_table *table = query->queries->tables;
+	     table < query->queries->tables + query->queries->table_count; table++)
 		for (const struct query_type *type = table->types; type->name != NULL; type++)
 			if (strcmp(type->name, name) == 0) {
 				query->type = type;
-				return answer(query, table->state);
+				query->state = table->state;
+				return answer(query);
 			}
-	return refuse_type(query->daemon, name);
+	return refuse_type(query->queries, name);
 }
 
 static void
-submit(struct daemon *daemon, struct query_client *client, json_t *request, size_t charged_bytes)
+submit(struct queries *queries, struct query_client *client, json_t *request, size_t charged_bytes)
 {
-	struct query *query = malloc(sizeof(*query));
+	struct query *query = g_new(struct query, 1);
 	json_t *reply;
 
-	if (query == NULL) {
-		client->send(client, reply_error("busy", "out of memory"));
-		return;
-	}
-	*query = (struct query){.daemon = daemon,
+	*query = (struct query){.queries = queries,
 				.request = json_incref(request),
 				.client = client,
 				.uid = client->uid};
@@ -209,13 +196,13 @@ submit(struct daemon *daemon, struct query_client *client, json_t *request, size
 }
 
 void
-query_submit(struct daemon *daemon, struct query_client *client, json_t *request)
+query_submit(struct queries *queries, struct query_client *client, json_t *request)
 {
-	submit(daemon, client, request, 0);
+	submit(queries, client, request, 0);
 }
 
 void
-query_submit_text(struct daemon *daemon, struct query_client *client, const char *text,
+query_submit_text(struct queries *queries, struct query_client *client, const char *text,
 		  size_t bytes)
 {
 	json_error_t failure;
@@ -228,7 +215,7 @@ query_submit_text(struct daemon *daemon, struct query_client *client, const char
 	}
 	request = json_loadb(text, bytes, JSON_DECODE_ANY, &failure);
 	if (request != NULL)
-		submit(daemon, client, request, query_trusts(client->uid) ? 0 : bytes);
+		submit(queries, client, request, query_trusts(client->uid) ? 0 : bytes);
 	else if (json_error_code(&failure) == json_error_stack_overflow)
 		client->send(client, reply_error("too_large", "a query nests at most %d deep",
 						 JSON_PARSER_MAX_DEPTH));
@@ -239,11 +226,12 @@ query_submit_text(struct daemon *daemon, struct query_client *client, const char
 }
 
 void
-query_client_close(struct daemon *daemon, struct query_client *client)
+query_client_close(struct queries *queries, struct query_client *client)
 {
 	struct query *query;
 
-	for (struct query_table *table = daemon->queries; table != NULL; table = table->next)
+	for (const struct query_table *table = queries->tables;
+	     table < queries->tables + queries->table_count; table++)
 		if (table->on_close != NULL)
 			table->on_close(table->state, client);
 	LIST_FOREACH(query, &client->pending, entry)

@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "base/request.h"
-#include "sonded/control/daemon.h"
+#include "sonded/control/setup.h"
 
 /* Queries, whichever way they come: dispatch by `type`, `id`, `ignored_fields`, late replies. */
 
@@ -17,19 +17,20 @@
 /* Root and the daemon's own user could stop it anyway, so they are held to no share. */
 bool query_trusts(uid_t uid);
 
-/* Who asks. A service embeds one in each of its connections. */
+/* Who asks. A server embeds one in each of its connections. */
 struct query_client {
 	/* Takes over the object. It must not close the client before it returns. */
 	void (*send)(struct query_client *client, json_t *object);
 	uid_t uid;    /* QUERY_NO_UID unless it came by the Unix socket */
 	bool member;  /* it is another daemon, asking for one of its own clients */
-	bool lasting; /* a connection, whose end the features are told of */
-	bool streams; /* a feature sends to it unasked, so it stays after it has stopped writing */
+	bool lasting; /* a connection, whose end the services are told of */
+	bool streams; /* a service sends to it unasked, so it stays after it has stopped writing */
 	LIST_HEAD(, query) pending;
 };
 
 struct query {
-	struct daemon *daemon;
+	struct queries *queries;
+	void *state; /* of the service that answers it */
 	json_t *request;
 	struct query_client *client; /* NULL once it has gone; the query must still be finished */
 	const struct query_type *type;
@@ -51,18 +52,29 @@ struct query_type {
 	json_t *(*answer)(void *state, struct query *query);
 };
 
+struct queries {
+	const struct setup *setup;
+	struct query_table *tables; /* a vector */
+	size_t table_count;
+	LIST_HEAD(, query) charged; /* unanswered, and of users who are not trusted */
+	size_t charged_bytes;
+	/* Passes a query on to another member. It returns as `answer` does. */
+	json_t *(*forward)(void *forwarder, struct query *query, const char *node);
+	void *forwarder;
+};
+
 /* `types` ends with an entry without a name. on_close may be NULL. */
-int query_register(struct daemon *daemon, const struct query_type *types, void *state,
-		   void (*on_close)(void *state, struct query_client *client), struct error *err);
-void query_table_free(struct query_table *table);
+void query_register(struct queries *queries, const struct query_type *types, void *state,
+		    void (*on_close)(void *state, struct query_client *client));
+void queries_free(struct queries *queries);
 
 /* Takes over the reply and frees the query. */
 void query_finish(struct query *query, json_t *reply);
 
-/* For services. Each request gets exactly one reply through client->send, now or later. */
-void query_submit_text(struct daemon *daemon, struct query_client *client, const char *text,
+/* For servers. Each request gets exactly one reply through client->send, now or later. */
+void query_submit_text(struct queries *queries, struct query_client *client, const char *text,
 		       size_t bytes);
-void query_submit(struct daemon *daemon, struct query_client *client, json_t *request);
+void query_submit(struct queries *queries, struct query_client *client, json_t *request);
 
-/* Tells the features, and disowns the pending queries. */
-void query_client_close(struct daemon *daemon, struct query_client *client);
+/* Tells the services, and disowns the pending queries. */
+void query_client_close(struct queries *queries, struct query_client *client);

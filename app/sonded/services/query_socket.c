@@ -4,8 +4,11 @@
  * Each user is one source of the event loop, and its connections take turns within that. So however
  * many it opens, it delays the daemon's own work and other users by no more than one turn.
  */
+#include "sonded/services/query_socket.h"
+
 #include <ctype.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -15,9 +18,7 @@
 #include "base/descriptors.h"
 #include "base/folders.h"
 #include "base/json_writer.h"
-#include "sonded/control/feature.h"
 #include "sonded/services/buffer.h"
-#include "sonded/services/query.h"
 
 #define CONNECTIONS_MAX 4096
 #define CONNECTIONS_PER_USER 1024
@@ -55,7 +56,8 @@ struct connection {
 };
 
 struct server {
-	struct daemon *daemon;
+	const struct setup *setup;
+	struct queries *queries;
 	int fd;
 	sd_event_source *source;
 	unsigned int connection_count, untrusted_count;
@@ -167,7 +169,7 @@ close_connection(struct connection *connection)
 {
 	struct user *user = connection->user;
 
-	query_client_close(user->server->daemon, &connection->client);
+	query_client_close(user->server->queries, &connection->client);
 	close(connection->fd);
 	LIST_REMOVE(connection, entry);
 	user->connection_count--;
@@ -206,7 +208,7 @@ serve_line(struct connection *connection)
 			      length <= QUERY_BYTES_MAX))
 		return false;
 	if (!connection->skipping && !blank(in->bytes, length))
-		query_submit_text(connection->user->server->daemon, &connection->client, in->bytes,
+		query_submit_text(connection->user->server->queries, &connection->client, in->bytes,
 				  length);
 	connection->skipping = newline == NULL;
 	buffer_consume(in, length + (newline != NULL));
@@ -274,8 +276,7 @@ user_of(struct server *server, uid_t uid)
 		return NULL;
 	*user = (struct user){server, uid, query_trusts(uid), epoll_create1(EPOLL_CLOEXEC)};
 	LIST_INSERT_HEAD(&server->users, user, entry);
-	sd_event_add_io(server->daemon->loop, &user->source, user->epoll_fd, EPOLLIN, on_user,
-			user);
+	sd_event_add_io(server->setup->loop, &user->source, user->epoll_fd, EPOLLIN, on_user, user);
 	return user;
 }
 
@@ -378,8 +379,8 @@ on_caller(sd_event_source *source, int listener, UNUSED uint32_t events, void *s
 static int
 listen_in_run_dir(struct server *server, struct error *err)
 {
-	const struct config *config = &server->daemon->config;
-	int folder = server->daemon->run_dir_fd;
+	const struct config *config = &server->setup->config;
+	int folder = server->setup->run_dir_fd;
 	struct sockaddr_un address = query_socket_address(folder);
 
 	/* We hold the folder's lock, so a socket there is a dead daemon's. */
@@ -390,7 +391,7 @@ listen_in_run_dir(struct server *server, struct error *err)
 	    listen(server->fd, SOMAXCONN) < 0)
 		return error_errno(err, errno, "cannot listen at %s/" QUERY_SOCKET_NAME,
 				   config->run_dir);
-	if (sd_event_add_io(server->daemon->loop, &server->source, server->fd, EPOLLIN, on_caller,
+	if (sd_event_add_io(server->setup->loop, &server->source, server->fd, EPOLLIN, on_caller,
 			    server) < 0)
 		return error_no_memory(err);
 	return 0;
@@ -411,26 +412,8 @@ stop(void *state)
 	free(server->news_text);
 	sd_event_source_disable_unref(server->source);
 	close(server->fd);
-	unlinkat(server->daemon->run_dir_fd, QUERY_SOCKET_NAME, 0);
+	unlinkat(server->setup->run_dir_fd, QUERY_SOCKET_NAME, 0);
 	free(server);
-}
-
-static int
-start(struct daemon *daemon, void **state, struct error *err)
-{
-	struct server *server = calloc(1, sizeof(*server));
-	int rc;
-
-	if (server == NULL)
-		return error_no_memory(err);
-	server->daemon = daemon;
-	server->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	rc = listen_in_run_dir(server, err);
-	if (rc < 0)
-		stop(server);
-	else
-		*state = server;
-	return rc;
 }
 
 static void
@@ -440,4 +423,13 @@ tick(void *state, UNUSED int64_t now_ns)
 	sd_event_source_set_enabled(((struct server *)state)->source, SD_EVENT_ON);
 }
 
-const struct feature query_socket_feature = {.start = start, .stop = stop, .tick = tick};
+int
+query_socket_start(struct services *services, struct error *err)
+{
+	struct server *server = g_new(struct server, 1);
+
+	*server = (struct server){services->setup, &services->queries};
+	server->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	services_add(services, &(struct service){server, stop, tick});
+	return listen_in_run_dir(server, err);
+}

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/scheduler.h"
 
+#include "sonded/services/scheduler_state.h"
+
+#include <glib.h>
 #include <stdlib.h>
 
-#include "sonded/control/feature.h"
-
-const struct option_def scheduler_options[] = {
-	{OPTIONS_OF(allocator_options, struct scheduler_settings, allocator)},
-	{OPTIONS_OF(throttle_options, struct scheduler_settings, throttle)},
-	{OPTION("zmq", TEXT, struct scheduler_settings, zmq_address), "ADDRESS:PORT",
+const struct field scheduler_options[] = {
+	{TABLE_OF(allocator_options, struct scheduler_settings, allocator)},
+	{TABLE_OF(throttle_options, struct scheduler_settings, throttle)},
+	{FIELD_OF("zmq", TEXT, struct scheduler_settings, zmq_address), "ADDRESS:PORT",
 	 "also answer queries over ZeroMQ here; beyond loopback it needs --zmq-key-file"},
-	{OPTION("zmq-key-file", TEXT, struct scheduler_settings, zmq_key_file), "FILE",
+	{FIELD_OF("zmq-key-file", TEXT, struct scheduler_settings, zmq_key_file), "FILE",
 	 "a second key from sonde keygen, for ZeroMQ clients; see sonde client-key"},
 	{0},
 };
@@ -21,31 +22,7 @@ stop(void *state)
 	scheduler_topology_stop(state);
 	scheduler_leases_stop(state);
 	scheduler_load_stop(state);
-	free(state);
-}
-
-static int
-start(struct daemon *daemon, void **state, struct error *err)
-{
-	struct scheduler *scheduler = calloc(1, sizeof(*scheduler));
-	int rc;
-
-	if (scheduler == NULL)
-		return error_no_memory(err);
-	scheduler->daemon = daemon;
-	TAILQ_INIT(&scheduler->held_replies);
-	rc = scheduler_load_start(scheduler, err);
-	if (rc == 0)
-		rc = scheduler_leases_start(scheduler, err);
-	if (rc == 0)
-		rc = scheduler_fleet_start(scheduler, err);
-	if (rc == 0)
-		rc = scheduler_subscribers_start(scheduler, err);
-	if (rc < 0)
-		stop(scheduler);
-	else
-		*state = scheduler;
-	return rc;
+	g_free(state);
 }
 
 static void
@@ -81,9 +58,33 @@ describe(void *state, json_t *telemetry)
 			  (json_int_t)leases_count(leases, LEASE_TOKEN)));
 }
 
-const struct feature scheduler_feature = {.start = start,
-					  .stop = stop,
-					  .tick = tick,
-					  .ports_changed = ports_changed,
-					  .on_record = on_record,
-					  .describe = describe};
+json_t *
+scheduler_bandwidth_stats(const struct scheduler *scheduler)
+{
+	json_t *reply = throttle_answer_stats(scheduler->throttle);
+	json_t *stats = json_incref(json_object_get(reply, "bandwidth_stats"));
+
+	json_decref(reply);
+	return stats;
+}
+
+int
+scheduler_start(struct services *services, const struct dataplane *plane,
+		const struct port_watch *watch, struct remote *remote, struct publisher *publisher,
+		struct scheduler **started, struct error *err)
+{
+	struct scheduler *scheduler = *started = g_new(struct scheduler, 1);
+	int rc;
+
+	*scheduler = (struct scheduler){services->setup, &services->queries, plane, watch,
+					remote,          publisher};
+	TAILQ_INIT(&scheduler->held_replies);
+	services_add(services, &(struct service){scheduler, stop, tick, ports_changed, on_record,
+						 .describe = describe});
+	rc = scheduler_load_start(scheduler, err);
+	if (rc == 0)
+		rc = scheduler_leases_start(scheduler, err);
+	if (rc == 0)
+		rc = scheduler_fleet_start(scheduler, err);
+	return rc < 0 ? rc : scheduler_subscribers_start(scheduler, err);
+}

@@ -2,7 +2,7 @@
 /* Allocations and tokens: their queries, their timer, and the wait for the lease store. */
 #include <stdlib.h>
 
-#include "sonded/services/scheduler.h"
+#include "sonded/services/scheduler_state.h"
 
 /* How long a reply waits for its change to be stored. */
 #define ALLOCATION_WAIT_NS (2 * NS_PER_S)
@@ -22,7 +22,7 @@ struct held_reply {
 static struct store_time
 store_time_now(const struct scheduler *scheduler)
 {
-	return (struct store_time){scheduler_now(), scheduler->daemon->boot_id};
+	return (struct store_time){scheduler_now(), scheduler->setup->boot_id};
 }
 
 static void
@@ -31,7 +31,7 @@ on_lease(void *context, const struct lease *lease, enum lease_event event)
 	struct scheduler *scheduler = context;
 	/* A daemon that stops closes every connection, but the operations go on. */
 	bool outlives_us = event == LEASE_DISCONNECTED &&
-			   sd_event_get_state(scheduler->daemon->loop) == SD_EVENT_FINISHED;
+			   sd_event_get_state(scheduler->setup->loop) == SD_EVENT_FINISHED;
 
 	allocator_note_lease(&scheduler->allocator, lease, event);
 	/* There is no store yet while it restores its own leases. */
@@ -62,7 +62,7 @@ withdraw_unstored(struct held_reply *held)
 		held->reply = reply_error("not_stored",
 					  "no lease is granted while the disk under %s is full, "
 					  "failing or stalled; a dry run still answers",
-					  held->scheduler->daemon->config.state_dir);
+					  held->scheduler->setup->config.state_dir);
 	}
 	json_decref(found);
 }
@@ -283,7 +283,7 @@ on_close(void *state, struct query_client *client)
 static int
 open_leases(struct scheduler *scheduler, struct error *err)
 {
-	const struct config *config = &scheduler->daemon->config;
+	const struct config *config = &scheduler->setup->config;
 	struct allocator *allocator = &scheduler->allocator;
 	int rc = topology_load(&config->scheduler.allocator.topology, &scheduler->topology, err);
 
@@ -318,7 +318,7 @@ scheduler_leases_start(struct scheduler *scheduler, struct error *err)
 		{"leases", lease_fields, true, answer_leases},
 		{0},
 	};
-	sd_event *loop = scheduler->daemon->loop;
+	sd_event *loop = scheduler->setup->loop;
 	int rc = open_leases(scheduler, err);
 
 	if (rc < 0)
@@ -329,7 +329,8 @@ scheduler_leases_start(struct scheduler *scheduler, struct error *err)
 			      on_timer, scheduler) < 0 ||
 	    sd_event_source_set_enabled(scheduler->lease_timer, SD_EVENT_ON) < 0)
 		return error_no_memory(err);
-	return query_register(scheduler->daemon, types, scheduler, on_close, err);
+	query_register(scheduler->queries, types, scheduler, on_close);
+	return 0;
 }
 
 void

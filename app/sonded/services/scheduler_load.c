@@ -7,9 +7,8 @@
 #include "base/log.h"
 #include "client/publisher.h"
 #include "host/port_choice.h"
-#include "sonded/services/own_query.h"
 #include "sonded/services/port_watch.h"
-#include "sonded/services/scheduler.h"
+#include "sonded/services/scheduler_state.h"
 
 /* After a query, so that whoever asks once a minute always finds the advice prompt. */
 #define ADVICE_WANTED_NS (90 * NS_PER_S)
@@ -28,7 +27,7 @@ judge(struct scheduler *scheduler)
 
 	struct advice advice = throttle_advice(scheduler->throttle, WORST_RESOURCE);
 
-	publisher_throttle(scheduler->daemon->publisher, (enum sonde_action)advice.action,
+	publisher_throttle(scheduler->publisher, (enum sonde_action)advice.action,
 			   advice.utilization);
 	if (advice.action == scheduler->announced_action)
 		return;
@@ -51,7 +50,7 @@ static void
 on_edge(void *context, const struct edge_record *edge)
 {
 	struct scheduler *scheduler = context;
-	bool we_probe = strcmp(edge->src, scheduler->daemon->config.name) == 0;
+	bool we_probe = strcmp(edge->src, scheduler->setup->config.name) == 0;
 	int resource = resource_list_find(scheduler->resources,
 					  we_probe ? edge->src_port : edge->dst_port);
 
@@ -62,26 +61,23 @@ on_edge(void *context, const struct edge_record *edge)
 static void
 set_pace(struct scheduler *scheduler)
 {
-	const struct daemon *daemon = scheduler->daemon;
-	const struct throttle_settings *settings = &daemon->config.scheduler.throttle;
+	const struct throttle_settings *settings = &scheduler->setup->config.scheduler.throttle;
 	/* A --resource serves nothing but the advice. */
 	bool is_wanted = settings->sampling == SAMPLING_PROMPT ||
 			 json_array_size(settings->resources) > 0 ||
 			 scheduler_now() < scheduler->advice_wanted_until_ns ||
 			 scheduler_has_subscriber(scheduler, "throttle") ||
-			 publisher_has_readers(daemon->publisher);
+			 publisher_has_readers(scheduler->publisher);
 
 	load_sampler_set_prompt(scheduler->sampler, is_wanted);
 }
 
 static const struct throttle *
-throttle_for(struct scheduler *scheduler, const struct query *query)
+throttle_for(struct scheduler *scheduler)
 {
 	int64_t now_ns = scheduler_now();
 	bool was_wanted = now_ns < scheduler->advice_wanted_until_ns;
 
-	if (query_is_own(query))
-		return scheduler->throttle;
 	scheduler->advice_wanted_until_ns = now_ns + ADVICE_WANTED_NS;
 	if (!was_wanted) {
 		set_pace(scheduler);
@@ -93,30 +89,30 @@ throttle_for(struct scheduler *scheduler, const struct query *query)
 static json_t *
 answer_throttle(void *scheduler, struct query *query)
 {
-	return throttle_answer(throttle_for(scheduler, query), query->request);
+	return throttle_answer(throttle_for(scheduler), query->request);
 }
 
 static json_t *
-answer_stats(void *scheduler, struct query *query)
+answer_stats(void *scheduler, UNUSED struct query *query)
 {
-	return throttle_answer_stats(throttle_for(scheduler, query));
+	return throttle_answer_stats(throttle_for(scheduler));
 }
 
 static json_t *
 answer_work(void *scheduler, struct query *query)
 {
-	return throttle_answer_work(throttle_for(scheduler, query), query->request);
+	return throttle_answer_work(throttle_for(scheduler), query->request);
 }
 
 /* All of the ports that the list of resources depends on. */
 static json_t *
-describe_ports(const struct daemon *daemon)
+describe_ports(const struct scheduler *scheduler)
 {
 	json_t *ports = json_array();
 
-	for (unsigned int i = 0; i < daemon->port_count; i++) {
-		const struct port_spec *spec = &daemon->ports[i].spec;
-		const struct nic *nic = port_spec_nic(&daemon->nics, spec);
+	for (unsigned int i = 0; i < scheduler->plane->port_count; i++) {
+		const struct port_spec *spec = &scheduler->plane->ports[i].spec;
+		const struct nic *nic = port_spec_nic(&scheduler->plane->nics, spec);
 
 		json_array_append_new(ports, json_string_nocheck(spec->name));
 		if (nic != NULL) {
@@ -128,16 +124,16 @@ describe_ports(const struct daemon *daemon)
 }
 
 static int
-list_resources(const struct daemon *daemon, struct resource_list *list, struct error *err)
+list_resources(const struct scheduler *scheduler, struct resource_list *list, struct error *err)
 {
-	const struct throttle_settings *settings = &daemon->config.scheduler.throttle;
+	const struct throttle_settings *settings = &scheduler->setup->config.scheduler.throttle;
 	int rc = resource_list_init(list, NULL, settings, err);
 
-	for (unsigned int i = 0; i < daemon->port_count && rc == 0; i++) {
-		const struct port_spec *spec = &daemon->ports[i].spec;
+	for (unsigned int i = 0; i < scheduler->plane->port_count && rc == 0; i++) {
+		const struct port_spec *spec = &scheduler->plane->ports[i].spec;
 
-		rc = resource_list_add_port(list, spec->name, port_spec_nic(&daemon->nics, spec),
-					    err);
+		rc = resource_list_add_port(list, spec->name,
+					    port_spec_nic(&scheduler->plane->nics, spec), err);
 	}
 	return rc < 0 ? rc : resource_list_set_speeds(list, settings, err);
 }
@@ -158,7 +154,6 @@ release(struct resource_list *resources, struct throttle *throttle, struct load_
 static int
 watch_ports(struct scheduler *scheduler, struct error *err)
 {
-	const struct daemon *daemon = scheduler->daemon;
 	struct resource_list *resources = calloc(1, sizeof(*resources));
 	struct load_sampler *sampler = NULL;
 	struct throttle *throttle = NULL;
@@ -167,14 +162,14 @@ watch_ports(struct scheduler *scheduler, struct error *err)
 
 	if (resources == NULL)
 		return error_no_memory(err);
-	rc = list_resources(daemon, resources, err);
+	rc = list_resources(scheduler, resources, err);
 	if (rc == 0)
 		rc = load_sampler_start(resources, &sampler, err);
 	if (rc == 0) {
-		throttle = throttle_create(&daemon->config.scheduler.throttle, resources);
+		throttle = throttle_create(&scheduler->setup->config.scheduler.throttle, resources);
 		if (throttle == NULL ||
-		    sd_event_add_io(daemon->loop, &source, load_sampler_fd(sampler), EPOLLIN,
-				    on_samples, scheduler) < 0)
+		    sd_event_add_io(scheduler->setup->loop, &source, load_sampler_fd(sampler),
+				    EPOLLIN, on_samples, scheduler) < 0)
 			rc = error_no_memory(err);
 	}
 	if (rc < 0) {
@@ -189,16 +184,16 @@ watch_ports(struct scheduler *scheduler, struct error *err)
 	scheduler->throttle = throttle;
 	scheduler->sampler = sampler;
 	scheduler->sampler_source = source;
-	for (unsigned int i = 0; i < daemon->port_count; i++)
+	for (unsigned int i = 0; i < scheduler->plane->port_count; i++)
 		scheduler->ports[i].resource =
-			resource_list_find(resources, daemon->ports[i].spec.name);
+			resource_list_find(resources, scheduler->plane->ports[i].spec.name);
 	return 0;
 }
 
 static int
 follow_ports(struct scheduler *scheduler, struct error *err)
 {
-	json_t *ports = describe_ports(scheduler->daemon);
+	json_t *ports = describe_ports(scheduler);
 	bool are_same = json_equal(ports, scheduler->watched_ports);
 
 	json_decref(scheduler->watched_ports);
@@ -220,7 +215,7 @@ void
 scheduler_load_tick(struct scheduler *scheduler)
 {
 	set_pace(scheduler);
-	port_watch_visit_edges(scheduler->daemon, on_edge, scheduler);
+	port_watch_visit_edges(scheduler->watch, on_edge, scheduler);
 	throttle_weigh_edges(scheduler->throttle);
 	judge(scheduler);
 }
@@ -236,8 +231,7 @@ scheduler_load_start(struct scheduler *scheduler, struct error *err)
 		{"work_packet", work_fields, true, answer_work},
 		{0},
 	};
-	struct daemon *daemon = scheduler->daemon;
-	int rc = throttle_settings_check(&daemon->config.scheduler.throttle, err);
+	int rc = throttle_settings_check(&scheduler->setup->config.scheduler.throttle, err);
 
 	if (rc == 0)
 		rc = follow_ports(scheduler, err);
@@ -245,7 +239,8 @@ scheduler_load_start(struct scheduler *scheduler, struct error *err)
 		return rc;
 	set_pace(scheduler);
 	judge(scheduler);
-	return query_register(daemon, types, scheduler, NULL, err);
+	query_register(scheduler->queries, types, scheduler, NULL);
+	return 0;
 }
 
 void

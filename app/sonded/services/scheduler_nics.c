@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "host/port_choice.h"
-#include "sonded/services/scheduler.h"
+#include "sonded/services/scheduler_state.h"
 
 static const enum nic_fitness fitness_of_port[] = {[PORT_UNKNOWN] = NIC_UNKNOWN,
 						   [PORT_HEALTHY] = NIC_HEALTHY,
@@ -14,7 +14,7 @@ static const enum nic_fitness fitness_of_port[] = {[PORT_UNKNOWN] = NIC_UNKNOWN,
 
 /* A port that is closed for a reason of the daemon's own says nothing of its NIC. */
 static enum nic_fitness
-fitness_of(const struct daemon_port *port)
+fitness_of(const struct daemon_port *port, const struct port_health *health)
 {
 	switch (-port->failure) {
 	case EACCES:
@@ -27,7 +27,7 @@ fitness_of(const struct daemon_port *port)
 	case EPERM:
 		return NIC_UNPROBED;
 	default:
-		return fitness_of_port[port->health.state];
+		return fitness_of_port[health->state];
 	}
 }
 
@@ -35,7 +35,7 @@ fitness_of(const struct daemon_port *port)
 static bool
 follow_nics(struct scheduler *scheduler)
 {
-	const struct nic_list *nics = &scheduler->daemon->nics;
+	const struct nic_list *nics = &scheduler->plane->nics;
 	struct nic_list *followed = &scheduler->followed_nics;
 	size_t bytes = nics->count * sizeof(*nics->nics);
 	struct error err;
@@ -58,33 +58,34 @@ follow_nics(struct scheduler *scheduler)
 void
 scheduler_assess_nics(struct scheduler *scheduler)
 {
-	const struct daemon *daemon = scheduler->daemon;
 	struct nic_state *states = scheduler->allocator.states;
 	struct probed_port ports[PORTS_MAX];
 
-	for (unsigned int i = 0; i < daemon->port_count; i++) {
-		const struct daemon_port *port = &daemon->ports[i];
-		const char *reason = port->health.reason;
+	for (unsigned int i = 0; i < scheduler->plane->port_count; i++) {
+		const struct daemon_port *port = &scheduler->plane->ports[i];
+		const struct port_health *health = port_watch_health(scheduler->watch, i);
+		const char *reason = health->reason;
 
 		ports[i] = (struct probed_port){
 			.device = port->spec.device,
-			.nic = port_spec_nic(&daemon->nics, &port->spec),
-			.fitness = fitness_of(port),
+			.nic = port_spec_nic(&scheduler->plane->nics, &port->spec),
+			.fitness = fitness_of(port, health),
 			.evidence = reason[0] != '\0' ? reason : "its port has no verdict yet",
 			.utilization =
 				throttle_advice(scheduler->throttle, scheduler->ports[i].resource)
 					.utilization,
 		};
 	}
-	nic_states_assess(scheduler->topology, &daemon->nics, ports, daemon->port_count, states);
+	nic_states_assess(scheduler->topology, &scheduler->plane->nics, ports,
+			  scheduler->plane->port_count, states);
 
 	bool is_this_host = scheduler->topology->is_this_host;
 
-	for (unsigned int i = 0; i < daemon->port_count; i++)
+	for (unsigned int i = 0; i < scheduler->plane->port_count; i++)
 		is_this_host |= ports[i].fabric_nic != NO_NIC;
 	if (is_this_host && follow_nics(scheduler))
-		nic_states_assess(scheduler->topology, &daemon->nics, ports, daemon->port_count,
-				  states);
-	for (unsigned int i = 0; i < daemon->port_count; i++)
+		nic_states_assess(scheduler->topology, &scheduler->plane->nics, ports,
+				  scheduler->plane->port_count, states);
+	for (unsigned int i = 0; i < scheduler->plane->port_count; i++)
 		scheduler->ports[i].nic = ports[i].fabric_nic;
 }

@@ -10,4 +10,4 @@ struct scheduler_settings {
 	const char *zmq_address, *zmq_key_file;
 };
 
-extern const struct option_def scheduler_options[];
+extern const struct field scheduler_options[];

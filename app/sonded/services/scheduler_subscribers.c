@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "journal/journal_types.h"
-#include "sonded/services/scheduler.h"
+#include "sonded/services/scheduler_state.h"
 
 #define TYPES_MAX 64
 /* Each is told of every lease, and one query can change thousands. */
@@ -43,9 +43,9 @@ scheduler_announce(struct scheduler *scheduler, json_t *news)
 void
 scheduler_announce_change(struct scheduler *scheduler, const char *type, json_t *fields)
 {
-	const struct daemon *daemon = scheduler->daemon;
 	json_t *change = json_pack("{ss si ss sI}", "type", type, "v", RECORD_VERSION, "node",
-				   daemon->config.name, "t_ns", (json_int_t)daemon_now(daemon));
+				   scheduler->setup->config.name, "t_ns",
+				   (json_int_t)local_now(scheduler->setup));
 
 	json_object_update_new(change, fields);
 	if (change != NULL)
@@ -131,10 +131,11 @@ subscribe(void *state, struct query *query)
 }
 
 int
-scheduler_subscribers_start(struct scheduler *scheduler, struct error *err)
+scheduler_subscribers_start(struct scheduler *scheduler, UNUSED struct error *err)
 {
 	static const char *const fields[] = {"types", NULL};
 	static const struct query_type types[] = {{"subscribe", fields, false, subscribe}, {0}};
 
-	return query_register(scheduler->daemon, types, scheduler, unsubscribe, err);
+	query_register(scheduler->queries, types, scheduler, unsubscribe);
+	return 0;
 }

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "sonded/control/worker.h"
-#include "sonded/services/scheduler.h"
+#include "sonded/control/loop_worker.h"
+#include "sonded/services/scheduler_state.h"
 
 struct topology_reload {
 	struct scheduler *scheduler;
-	struct worker *worker;
+	struct loop_worker loader;
 	bool busy, again;
 	struct topology *loaded;
 	int rc;
@@ -19,7 +19,7 @@ static void
 load(void *context)
 {
 	struct topology_reload *reload = context;
-	const struct config *config = &reload->scheduler->daemon->config;
+	const struct config *config = &reload->scheduler->setup->config;
 
 	reload->rc =
 		topology_load(&config->scheduler.allocator.topology, &reload->loaded, &reload->err);
@@ -57,12 +57,13 @@ scheduler_topology_reload(struct scheduler *scheduler)
 		reload->scheduler = scheduler;
 	scheduler->reload = reload;
 	reload->again = reload->busy;
-	if (reload->worker == NULL &&
-	    worker_start(scheduler->daemon->loop, "sonde-topology", &reload->worker, &err) < 0)
+	if (reload->loader.worker == NULL &&
+	    loop_worker_start(&reload->loader, scheduler->setup->loop, "sonde-topology", NULL,
+			      &err) < 0)
 		log_warning("%s; allocations go by the NICs as they were", err.text);
 	else if (!reload->busy)
-		reload->busy =
-			worker_submit(reload->worker, &(struct task){load, on_loaded, reload});
+		reload->busy = worker_submit(reload->loader.worker,
+					     &(struct task){load, on_loaded, reload});
 }
 
 void
@@ -71,6 +72,6 @@ scheduler_topology_stop(struct scheduler *scheduler)
 	if (scheduler->reload == NULL)
 		return;
 	scheduler->reload->again = false;
-	worker_stop(scheduler->reload->worker);
+	loop_worker_stop(&scheduler->reload->loader);
 	free(scheduler->reload);
 }

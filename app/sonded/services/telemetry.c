@@ -1,38 +1,48 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The queries that describe this node. */
+#include "sonded/services/telemetry.h"
+
+#include <glib.h>
 #include <string.h>
 
-#include "sonded/control/feature.h"
-#include "sonded/control/journal_clock.h"
+#include "base/phrase.h"
 #include "sonded/dataplane/cores.h"
 #include "sonded/dataplane/ports.h"
-#include "sonded/services/query.h"
+
+struct telemetry {
+	const struct setup *setup;
+	const struct services *services;
+	const struct node *node;
+	const struct channel *channel;
+	const struct dataplane *plane;
+	struct journal_io *journal;
+};
 
 static json_t *
 health_check(void *state, UNUSED struct query *query)
 {
-	const struct daemon *daemon = state;
+	const struct telemetry *telemetry = state;
 
-	return json_pack("{ss ss ss}", "status", "ok", "node", daemon->config.name, "version",
-			 SONDE_VERSION);
+	return json_pack("{ss ss ss}", "status", "ok", "node", telemetry->setup->config.name,
+			 "version", SONDE_VERSION);
 }
 
 static json_t *
 now(void *state, UNUSED struct query *query)
 {
-	struct daemon *daemon = state;
+	const struct telemetry *telemetry = state;
 	json_t *reply = reply_success();
 
-	json_object_set_new(reply, "node", json_string(daemon->config.name));
-	json_object_update_new(reply, node_describe_time(daemon->node, daemon_now(daemon)));
-	journal_clock_describe(daemon, reply);
+	json_object_set_new(reply, "node", json_string(telemetry->setup->config.name));
+	json_object_update_new(reply,
+			       node_describe_time(telemetry->node, local_now(telemetry->setup)));
+	journal_clock_describe(telemetry->journal, reply);
 	return reply;
 }
 
 static json_t *
 members(void *state, UNUSED struct query *query)
 {
-	const struct members *all = &((const struct daemon *)state)->plan.members;
+	const struct members *all = &((const struct telemetry *)state)->setup->plan.members;
 	json_t *reply = reply_success(), *names = json_array();
 
 	for (uint32_t i = 0; i < all->count; i++)
@@ -53,16 +63,16 @@ describe_control(const struct channel *channel)
 }
 
 static json_t *
-describe_files(const struct daemon *daemon)
+describe_files(const struct telemetry *telemetry)
 {
-	struct journal_counts journal = journal_counts(daemon->journal);
+	struct journal_counts journal = journal_counts(telemetry->journal->journal);
 	json_t *files = json_pack("{s{sI sI sI ss?}}", "journal", "written",
 				  (json_int_t)journal.written, "dropped",
 				  (json_int_t)journal.dropped, "failed", (json_int_t)journal.failed,
 				  "error", journal.error != 0 ? strerror(journal.error) : NULL);
 
-	if (daemon->recorder != NULL) {
-		struct recorder_counts recording = recorder_counts(daemon->recorder);
+	if (telemetry->plane->recorder != NULL) {
+		struct recorder_counts recording = recorder_counts(telemetry->plane->recorder);
 
 		json_object_set_new(files, "recording",
 				    json_pack("{sI sI}", "written", (json_int_t)recording.written,
@@ -71,27 +81,31 @@ describe_files(const struct daemon *daemon)
 	return files;
 }
 
+json_t *
+telemetry_describe(const struct telemetry *telemetry)
+{
+	json_t *json = node_describe(telemetry->node, local_now(telemetry->setup));
+
+	journal_clock_describe(telemetry->journal, json_object_get(json, "time"));
+	json_object_set_new(json, "ports", ports_describe(telemetry->plane));
+	json_object_set_new(json, "cores", cores_describe(telemetry->plane));
+	json_object_set_new(json, "control", describe_control(telemetry->channel));
+	json_object_set_new(json, "complaints",
+			    json_deep_copy(channel_complaints(telemetry->channel)));
+	json_object_update_new(json, describe_files(telemetry));
+	services_describe(telemetry->services, json);
+	return json;
+}
+
 static json_t *
 get_telemetry(void *state, UNUSED struct query *query)
 {
-	struct daemon *daemon = state;
-	json_t *reply = reply_success(),
-	       *telemetry = node_describe(daemon->node, daemon_now(daemon));
-
-	journal_clock_describe(daemon, json_object_get(telemetry, "time"));
-	json_object_set_new(telemetry, "ports", ports_describe(daemon));
-	json_object_set_new(telemetry, "cores", cores_describe(daemon));
-	json_object_set_new(telemetry, "control", describe_control(daemon->channel));
-	json_object_set_new(telemetry, "complaints",
-			    json_deep_copy(channel_complaints(daemon->channel)));
-	json_object_update_new(telemetry, describe_files(daemon));
-	features_describe(daemon, telemetry);
-	json_object_set_new(reply, "telemetry", telemetry);
-	return reply;
+	return OBJECT({"status", json_string("success")}, {"telemetry", telemetry_describe(state)});
 }
 
-static int
-start(struct daemon *daemon, UNUSED void **state, struct error *err)
+struct telemetry *
+telemetry_start(struct services *services, const struct node *node, const struct channel *channel,
+		const struct dataplane *plane, struct journal_io *journal)
 {
 	static const struct query_type types[] = {
 		{"health_check", NULL, true, health_check},
@@ -100,8 +114,10 @@ start(struct daemon *daemon, UNUSED void **state, struct error *err)
 		{"get_telemetry", NULL, true, get_telemetry},
 		{0},
 	};
+	struct telemetry *telemetry = g_new(struct telemetry, 1);
 
-	return query_register(daemon, types, daemon, NULL, err);
+	*telemetry = (struct telemetry){services->setup, services, node, channel, plane, journal};
+	services_add(services, &(struct service){telemetry, g_free});
+	query_register(&services->queries, types, telemetry, NULL);
+	return telemetry;
 }
-
-const struct feature telemetry_feature = {.start = start};

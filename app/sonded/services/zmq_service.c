@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Queries over ZeroMQ. A ROUTER answers in any order, so a client that waits holds up no other. */
+#include "sonded/services/zmq_service.h"
+
+#include <glib.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zmq.h>
 
 #include "channel/curve_socket.h"
-#include "sonded/control/feature.h"
-#include "sonded/services/query.h"
 
 /* The client's identity, those that proxies add, a request id and the empty delimiter. */
 #define ENVELOPE_FRAMES_MAX 8
@@ -23,8 +24,9 @@
 #define UNREAD_BYTES_MAX (16 << 20)
 #define SHORT_REPLY_BYTES 1024
 
-struct service {
-	struct daemon *daemon;
+struct zmq_service {
+	const struct setup *setup;
+	struct queries *queries;
 	atomic_size_t unread_bytes; /* ZeroMQ's own thread subtracts */
 	void *context, *router, *gatekeeper;
 	struct gate *gate;
@@ -35,7 +37,7 @@ struct service {
 /* A client, for as long as one request takes. */
 struct visitor {
 	struct query_client client;
-	struct service *service;
+	struct zmq_service *service;
 	LIST_ENTRY(visitor) link;
 	size_t frame_count;
 	zmq_msg_t envelope[ENVELOPE_FRAMES_MAX];
@@ -52,7 +54,7 @@ dismiss(struct visitor *visitor)
 
 /* ZeroMQ's descriptor signals only an edge, and any call on the socket may swallow it. */
 static void
-look_again(struct service *service)
+look_again(struct zmq_service *service)
 {
 	sd_event_source_set_enabled(service->second_look, SD_EVENT_ONESHOT);
 }
@@ -60,12 +62,12 @@ look_again(struct service *service)
 static void
 free_text(void *text, void *service)
 {
-	((struct service *)service)->unread_bytes -= strlen(text);
+	((struct zmq_service *)service)->unread_bytes -= strlen(text);
 	free(text);
 }
 
 static char *
-reply_to_text(const struct service *service, const json_t *reply)
+reply_to_text(const struct zmq_service *service, const json_t *reply)
 {
 	char *text = json_dumps(reply, RECORD_DUMP_FLAGS);
 	json_t *refusal, *id = json_object_get(reply, "id");
@@ -88,7 +90,7 @@ static void
 send_reply(struct query_client *client, json_t *reply)
 {
 	struct visitor *visitor = CONTAINER_OF(client, struct visitor, client);
-	struct service *service = visitor->service;
+	struct zmq_service *service = visitor->service;
 	char *text = reply_to_text(service, reply);
 	zmq_msg_t frame;
 
@@ -110,7 +112,7 @@ send_reply(struct query_client *client, json_t *reply)
 
 /* False if no request was waiting. The last frame is the query, and the rest its envelope. */
 static bool
-serve_request(struct service *service)
+serve_request(struct zmq_service *service)
 {
 	struct visitor *visitor = calloc(1, sizeof(*visitor));
 	bool answerable = true;
@@ -133,7 +135,7 @@ serve_request(struct service *service)
 		}
 	}
 	if (length >= 0 && answerable)
-		query_submit_text(service->daemon, &visitor->client, zmq_msg_data(&frame), length);
+		query_submit_text(service->queries, &visitor->client, zmq_msg_data(&frame), length);
 	else
 		dismiss(visitor);
 	zmq_msg_close(&frame);
@@ -143,12 +145,12 @@ serve_request(struct service *service)
 static int
 serve(UNUSED sd_event_source *source, void *context)
 {
-	struct service *service = context;
+	struct zmq_service *service = context;
 	int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + QUERY_TURN_NS;
 	bool more;
 
 	while (service->gatekeeper != NULL &&
-	       curve_admit(service->gatekeeper, &service->daemon->client_key))
+	       curve_admit(service->gatekeeper, &service->setup->client_key))
 		;
 	while ((more = serve_request(service)) && clock_ns(CLOCK_MONOTONIC) < end_ns)
 		;
@@ -163,20 +165,20 @@ on_readable(sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void
 }
 
 static int
-watch(struct service *service, void *socket, sd_event_source **source)
+watch(struct zmq_service *service, void *socket, sd_event_source **source)
 {
 	size_t size = sizeof(int);
 	int fd;
 
 	if (zmq_getsockopt(socket, ZMQ_FD, &fd, &size) < 0)
 		return -errno;
-	return sd_event_add_io(service->daemon->loop, source, fd, EPOLLIN, on_readable, service);
+	return sd_event_add_io(service->setup->loop, source, fd, EPOLLIN, on_readable, service);
 }
 
 static int
-demand_client_key(struct service *service, struct error *err)
+demand_client_key(struct zmq_service *service, struct error *err)
 {
-	const struct cluster_key *key = &service->daemon->client_key;
+	const struct cluster_key *key = &service->setup->client_key;
 	const int yes = 1;
 
 	service->gatekeeper = curve_gatekeeper(service->context);
@@ -190,14 +192,15 @@ demand_client_key(struct service *service, struct error *err)
 }
 
 static int
-bind_router(struct service *service, const struct member *place, bool has_key, struct error *err)
+bind_router(struct zmq_service *service, const struct member *place, bool has_key,
+	    struct error *err)
 {
 	const char *host = strcmp(place->host, "localhost") == 0 ? "127.0.0.1" : place->host;
 	const struct gate_settings settings = {
 		.name = "ZeroMQ",
 		.address = host,
 		.port = place->port,
-		.folder_fd = service->daemon->run_dir_fd,
+		.folder_fd = service->setup->run_dir_fd,
 		.claim = CLAIM_CLIENT,
 		.callers_max =
 			MIN(has_key ? CLIENTS_MAX : KEYLESS_CLIENTS_MAX, descriptors_limit() / 16),
@@ -222,7 +225,7 @@ bind_router(struct service *service, const struct member *place, bool has_key, s
 }
 
 static int
-listen_at(struct service *service, const char *address, bool has_key, struct error *err)
+listen_at(struct zmq_service *service, const char *address, bool has_key, struct error *err)
 {
 	const char *rest = strncmp(address, "tcp://", 6) == 0 ? address + 6 : address;
 	bool is_anywhere = rest[0] == '*';
@@ -244,7 +247,8 @@ listen_at(struct service *service, const char *address, bool has_key, struct err
 }
 
 static int
-open_service(struct service *service, const struct scheduler_settings *settings, struct error *err)
+open_service(struct zmq_service *service, const struct scheduler_settings *settings,
+	     struct error *err)
 {
 	const int64_t most_bytes = MESSAGE_BYTES_MAX;
 	const int none = 0;
@@ -260,7 +264,7 @@ open_service(struct service *service, const struct scheduler_settings *settings,
 	    zmq_setsockopt(service->router, ZMQ_SNDHWM, &replies, sizeof(replies)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes)) < 0 ||
 	    watch(service, service->router, &service->router_source) < 0 ||
-	    sd_event_add_defer(service->daemon->loop, &service->second_look, serve, service) < 0)
+	    sd_event_add_defer(service->setup->loop, &service->second_look, serve, service) < 0)
 		return error_errno(err, errno, "--zmq: cannot open a socket");
 	if (settings->zmq_key_file != NULL)
 		rc = demand_client_key(service, err);
@@ -271,14 +275,14 @@ open_service(struct service *service, const struct scheduler_settings *settings,
 static void
 stop(void *state)
 {
-	struct service *service = state;
+	struct zmq_service *service = state;
 
 	if (service == NULL)
 		return;
 	for (struct visitor *visitor = LIST_FIRST(&service->visitors), *next; visitor;
 	     visitor = next) {
 		next = LIST_NEXT(visitor, link);
-		query_client_close(service->daemon, &visitor->client);
+		query_client_close(service->queries, &visitor->client);
 		dismiss(visitor);
 	}
 	sd_event_source_disable_unref(service->second_look);
@@ -291,25 +295,16 @@ stop(void *state)
 	free(service);
 }
 
-static int
-start(struct daemon *daemon, void **state, struct error *err)
+int
+zmq_service_start(struct services *services, struct error *err)
 {
-	const struct scheduler_settings *settings = &daemon->config.scheduler;
-	struct service *service;
-	int rc;
+	const struct scheduler_settings *settings = &services->setup->config.scheduler;
+	struct zmq_service *service;
 
 	if (settings->zmq_address == NULL)
 		return 0;
-	service = calloc(1, sizeof(*service));
-	if (service == NULL)
-		return error_no_memory(err);
-	service->daemon = daemon;
-	rc = open_service(service, settings, err);
-	if (rc < 0)
-		stop(service);
-	else
-		*state = service;
-	return rc;
+	service = g_new(struct zmq_service, 1);
+	*service = (struct zmq_service){services->setup, &services->queries};
+	services_add(services, &(struct service){service, stop});
+	return open_service(service, settings, err);
 }
-
-const struct feature zmq_service_feature = {.start = start, .stop = stop};

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/worker_thread.h"
+#include "base/thread.h"
 
 #define RETRY_NS (250 * NS_PER_MS)
 #define HOP_LIMIT 64
@@ -68,8 +68,8 @@ static void *run(void *argument);
 static int
 add_thread(struct verbs_routes *routes, struct error *err)
 {
-	int rc = worker_thread_start(&routes->threads[routes->thread_count], "verbs-routes", run,
-				     routes, err);
+	int rc = thread_start(&routes->threads[routes->thread_count], "verbs-routes", run, routes,
+			      err);
 
 	routes->thread_count += rc == 0;
 	return rc;

@@ -7,12 +7,12 @@
 #include "base/request.h"
 #include "sched/alloc/nic_fitness.h"
 
-const struct option_def allocator_options[] = {
-	{OPTIONS_OF(topology_options, struct allocator_settings, topology)},
-	{OPTION("max-per-nic", INTEGER, struct allocator_settings, max_per_nic), "N",
+const struct field allocator_options[] = {
+	{TABLE_OF(topology_options, struct allocator_settings, topology)},
+	{FIELD_OF("max-per-nic", INTEGER, struct allocator_settings, max_per_nic), "N",
 	 "the most channels that all leases together may put on one NIC; 0: any number", "0", 0,
 	 CHANNELS_PER_NIC_MAX},
-	{OPTION("lease-ttl", DURATION, struct allocator_settings, lease_ttl_ns), "D",
+	{FIELD_OF("lease-ttl", DURATION, struct allocator_settings, lease_ttl_ns), "D",
 	 "how long an allocation lasts if its request does not say", "1h", NS_PER_MS,
 	 LEASE_TTL_MAX_NS},
 	{0},

@@ -16,7 +16,7 @@ struct allocator_settings {
 	int64_t lease_ttl_ns;
 };
 
-extern const struct option_def allocator_options[];
+extern const struct field allocator_options[];
 
 struct allocator {
 	const struct allocator_settings *settings;

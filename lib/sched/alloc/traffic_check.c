@@ -12,10 +12,10 @@
 #define IDLE_SHARE_OF_LINK 0.001
 #define IDLE_GBPS_LEAST 0.01
 
-const struct option_def traffic_options[] = {
-	{OPTION("duration", DURATION, struct traffic_settings, duration_ns), "D",
+const struct field traffic_options[] = {
+	{FIELD_OF("duration", DURATION, struct traffic_settings, duration_ns), "D",
 	 "how long --verify watches", "2s", 10 * NS_PER_MS, 3600 * NS_PER_S},
-	{OPTION("idle-gbps", REAL, struct traffic_settings, idle_gbps), "GBPS",
+	{FIELD_OF("idle-gbps", REAL, struct traffic_settings, idle_gbps), "GBPS",
 	 "the most that --verify calls idle [a thousandth of the link]", NULL, 1e-9, 1e6},
 	{0},
 };

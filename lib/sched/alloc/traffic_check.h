@@ -12,7 +12,7 @@ struct traffic_settings {
 	double idle_gbps; /* 0: a thousandth of the link's speed */
 };
 
-extern const struct option_def traffic_options[];
+extern const struct field traffic_options[];
 
 /* Adds the "nics" of an allocation or lease to `plan`, an object of channels by NIC name. */
 void traffic_plan_add(json_t *plan, const json_t *nics);

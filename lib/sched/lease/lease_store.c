@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/worker_thread.h"
+#include "base/thread.h"
 #include "sched/lease/lease_file.h"
 
 #define RETRY_NS NS_PER_S
@@ -93,7 +93,7 @@ start_writer(struct lease_store *store, struct error *err)
 	store->wakeup_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	if (store->wakeup_fd < 0)
 		return error_errno(err, errno, "cannot start the writer of %s", store->file.path);
-	return worker_thread_start(&store->writer, "sonde-leases", run_writer, store, err);
+	return thread_start(&store->writer, "sonde-leases", run_writer, store, err);
 }
 
 int

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/ring.h"
-#include "base/worker_thread.h"
+#include "base/thread.h"
 #include "sched/throttle/read_budget.h"
 
 #define SAMPLES_QUEUED 1024
@@ -196,7 +196,7 @@ load_sampler_start(const struct resource_list *list, struct load_sampler **start
 	rc = prepare(sampler, list, err);
 	if (rc == 0 && sampler->count > 0) {
 		sampler->owners++;
-		rc = worker_thread_start(&thread, "sonde-load", run, sampler, err);
+		rc = thread_start(&thread, "sonde-load", run, sampler, err);
 		if (rc == 0)
 			pthread_detach(thread);
 		else

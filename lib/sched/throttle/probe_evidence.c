@@ -20,7 +20,7 @@
 #define HYSTERESIS 0.7
 
 static int64_t
-first_seen_ns(const struct edge_tally *tally, const struct edge_record *edge, int64_t now_ns)
+first_seen_ns(const struct probe_tally *tally, const struct edge_record *edge, int64_t now_ns)
 {
 	for (size_t i = 0; i < tally->earlier_count; i++)
 		if (tally->earlier[i].end_ns == edge->end_ns)
@@ -41,7 +41,7 @@ queue_ns(const struct edge_record *edge)
 }
 
 void
-edge_tally_add(struct edge_tally *tally, const struct edge_record *edge, int64_t now_ns)
+probe_tally_add(struct probe_tally *tally, const struct edge_record *edge, int64_t now_ns)
 {
 	if (tally->count == TALLY_EDGES_MAX)
 		return;
@@ -85,8 +85,8 @@ action_for_excess(double excess, enum throttle_action before)
 }
 
 struct probe_evidence
-edge_tally_weigh(struct edge_tally *tally, const struct throttle_settings *settings,
-		 enum throttle_action before)
+probe_tally_weigh(struct probe_tally *tally, const struct throttle_settings *settings,
+		  enum throttle_action before)
 {
 	struct probe_evidence probes = {
 		.queue_ns = low_median(tally->queues_ns, tally->count),

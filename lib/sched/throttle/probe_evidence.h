@@ -19,7 +19,7 @@ struct probe_evidence {
 };
 
 /* Start from all zeroes. */
-struct edge_tally {
+struct probe_tally {
 	size_t count;
 	double queues_ns[TALLY_EDGES_MAX], losses[TALLY_EDGES_MAX]; /* NAN: it cannot tell */
 	uint64_t lost;
@@ -32,9 +32,9 @@ struct edge_tally {
 	size_t earlier_count;
 };
 
-void edge_tally_add(struct edge_tally *tally, const struct edge_record *edge, int64_t now_ns);
+void probe_tally_add(struct probe_tally *tally, const struct edge_record *edge, int64_t now_ns);
 
 /* Weighs the edges added since the last call. `before` is the action that it gave then. */
-struct probe_evidence edge_tally_weigh(struct edge_tally *tally,
-				       const struct throttle_settings *settings,
-				       enum throttle_action before);
+struct probe_evidence probe_tally_weigh(struct probe_tally *tally,
+					const struct throttle_settings *settings,
+					enum throttle_action before);

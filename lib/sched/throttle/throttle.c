@@ -44,7 +44,7 @@ void
 throttle_add_edge(struct throttle *throttle, size_t resource, const struct edge_record *edge,
 		  int64_t now_ns)
 {
-	edge_tally_add(&throttle->loads[resource].tally, edge, now_ns);
+	probe_tally_add(&throttle->loads[resource].tally, edge, now_ns);
 }
 
 void
@@ -54,7 +54,7 @@ throttle_weigh_edges(struct throttle *throttle)
 		struct load *load = &throttle->loads[i];
 
 		load->probes =
-			edge_tally_weigh(&load->tally, throttle->settings, load->probes.action);
+			probe_tally_weigh(&load->tally, throttle->settings, load->probes.action);
 	}
 }
 

@@ -6,11 +6,11 @@
 
 #include "sched/lease/lease.h"
 
-#define SETTING(flag, kind, field) OPTION(flag, kind, struct throttle_settings, field)
+#define SETTING(flag, kind, field) FIELD_OF(flag, kind, struct throttle_settings, field)
 
 static const char *const sampling_names[] = {"auto", "prompt", "off", NULL};
 
-const struct option_def throttle_options[] = {
+const struct field throttle_options[] = {
 	{SETTING("load-sampling", CHOICE, sampling), NULL,
 	 "read the load every 10 ms while the advice is in use, always, or not at all", "auto",
 	 .choices = sampling_names},

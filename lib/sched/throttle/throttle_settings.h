@@ -39,7 +39,7 @@ struct throttle_settings {
 	const char *heavy_operations;
 };
 
-extern const struct option_def throttle_options[];
+extern const struct field throttle_options[];
 
 /* What the table cannot check: that the thresholds rise. */
 int throttle_settings_check(const struct throttle_settings *settings, struct error *err);

@@ -13,7 +13,7 @@
 
 struct load {
 	struct load_meter meter;
-	struct edge_tally tally;
+	struct probe_tally tally;
 	struct probe_evidence probes;
 
 	/* As of the last judgement. */

@@ -18,20 +18,20 @@ struct settings {
 };
 
 static const char *const modes[] = {"spin", "sleep", NULL};
-static const struct option_def inner_options[] = {
-	{OPTION("max-ratio", REAL, struct inner, ratio), .preset = "0.5", .most = 1},
+static const struct field inner_options[] = {
+	{FIELD_OF("max-ratio", REAL, struct inner, ratio), .preset = "0.5", .most = 1},
 	{0},
 };
-static const struct option_def options[] = {
-	{OPTION("quiet", FLAG, struct settings, quiet), .letter = 'q'},
-	{OPTION("nodes", NAMES, struct settings, nodes)},
-	{OPTION("cadence", DURATION, struct settings, cadence_ns), .preset = "800us",
+static const struct field options[] = {
+	{FIELD_OF("quiet", FLAG, struct settings, quiet), .letter = 'q'},
+	{FIELD_OF("nodes", NAMES, struct settings, nodes)},
+	{FIELD_OF("cadence", DURATION, struct settings, cadence_ns), .preset = "800us",
 	 .most = NS_PER_S},
-	{OPTION("size", BYTES, struct settings, size_bytes), .preset = "1M"},
-	{OPTION("paths", INTEGER, struct settings, paths), .preset = "8", .least = 1, .most = 16},
-	{OPTION("poll", CHOICE, struct settings, mode), .choices = modes},
-	{OPTION("port", LIST, struct settings, ports)},
-	{OPTIONS_OF(inner_options, struct settings, inner)},
+	{FIELD_OF("size", BYTES, struct settings, size_bytes), .preset = "1M"},
+	{FIELD_OF("paths", INTEGER, struct settings, paths), .preset = "8", .least = 1, .most = 16},
+	{FIELD_OF("poll", CHOICE, struct settings, mode), .choices = modes},
+	{FIELD_OF("port", LIST, struct settings, ports)},
+	{TABLE_OF(inner_options, struct settings, inner)},
 	{0},
 };
 

@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/worker_thread.h"
+#include "base/thread.h"
 #include "port/dpdk/device.h"
 
 #define DEFAULT_SLOT_BYTES 2048
@@ -190,7 +190,7 @@ start(struct dpdk_device *device, const struct station *self, bool arp, struct e
 	if (rc < 0)
 		return error_errno(err, -rc, "cannot map the driver's ring");
 	device->stamps_rx = true;
-	rc = worker_thread_start(&thread, "sonde-launch", run_without_touching_link, &launch, err);
+	rc = thread_start(&thread, "sonde-launch", run_without_touching_link, &launch, err);
 	if (rc < 0)
 		return rc;
 	pthread_join(thread, NULL);

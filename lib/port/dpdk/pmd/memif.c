@@ -13,7 +13,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/worker_thread.h"
+#include "base/thread.h"
 #include "port/dpdk/device.h"
 #include "port/dpdk/pmd/unix_link.h"
 
@@ -317,7 +317,7 @@ start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool
 		return rc;
 	if (relay->serves && rte_eth_dev_start(device->id) != 0)
 		return error_set(err, EIO, "the memif server does not start");
-	rc = worker_thread_start(&relay->thread, "sonde-memif", run_relay, relay, err);
+	rc = thread_start(&relay->thread, "sonde-memif", run_relay, relay, err);
 	relay->running = rc == 0;
 	return rc;
 }

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "sonded/control/remote.h"
+#include "sonded/services/remote.h"
 
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
-#include "sonded/control/feature.h"
-#include "sonded/services/query.h"
+#include "base/hostlist.h"
 
 #define ASKS_MAX 16384
 /* Clients get no more, so that they cannot crowd out the daemon's own. */
 #define CLIENT_ASKS_MAX 4096
 #define GATHER_WIDTH 256
+#define FORWARD_TIMEOUT_NS (3 * NS_PER_S)
 #define ENVELOPE_BYTES 256
 /* A connection takes a moment to open. */
 #define RESEND_NS (5 * NS_PER_MS)
@@ -27,7 +27,9 @@ struct ask {
 };
 
 struct remote {
-	struct daemon *daemon;
+	const struct setup *setup;
+	struct queries *queries;
+	struct channel *channel;
 	sd_event_source *timer;
 	int64_t wake_ns; /* of the timer, or TIME_NEVER */
 	bool abandoned;
@@ -39,13 +41,13 @@ struct remote {
 /* A member's query, for as long as it takes to answer. */
 struct visit {
 	struct query_client client;
-	struct daemon *daemon;
+	struct remote *remote;
 	char node[NODE_NAME_SIZE];
 	json_int_t serial;
 };
 
 struct gathering {
-	struct daemon *daemon;
+	struct remote *remote;
 	json_t *request, *replies;
 	void *next; /* iterates over `replies` */
 	unsigned int awaited;
@@ -60,7 +62,7 @@ pursue(struct remote *remote, struct ask *ask, int64_t now_ns)
 {
 	int64_t wake_ns;
 
-	if (ask->unsent != NULL && channel_send(remote->daemon->channel, ask->node,
+	if (ask->unsent != NULL && channel_send(remote->channel, ask->node,
 						json_pack("{ss sI sO}", "type", "ask", "serial",
 							  ask->serial, "request", ask->unsent))) {
 		json_decref(ask->unsent);
@@ -78,12 +80,12 @@ pursue(struct remote *remote, struct ask *ask, int64_t now_ns)
 static json_t *
 explain_silence(const struct remote *remote, const char *node)
 {
-	const char *cause = json_string_value(
-		json_object_get(channel_complaints(remote->daemon->channel), node));
+	const char *cause =
+		json_string_value(json_object_get(channel_complaints(remote->channel), node));
 	json_t *reply;
 
 	/* A complaint under our own name is of another node that uses it. */
-	if (cause == NULL || strcmp(node, remote->daemon->config.name) == 0)
+	if (cause == NULL || strcmp(node, remote->setup->config.name) == 0)
 		return reply_error("unreachable", "node %s does not answer", node);
 	reply = reply_error("unreachable", "%s", cause);
 	json_object_set_new(reply, "cause_known", json_true());
@@ -97,14 +99,14 @@ conclude(struct remote *remote, struct ask *ask, json_t *reply)
 	remote->ask_count--;
 	ask->sink(ask->context, ask->node, reply ?: explain_silence(remote, ask->node));
 	json_decref(ask->unsent);
-	free(ask);
+	g_free(ask);
 }
 
 static int
 on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
 {
 	struct remote *remote = context;
-	int64_t now_ns = daemon_now(remote->daemon);
+	int64_t now_ns = local_now(remote->setup);
 
 	remote->wake_ns = TIME_NEVER;
 	for (struct ask *next, *ask = TAILQ_FIRST(&remote->asks); ask != NULL; ask = next) {
@@ -117,39 +119,37 @@ on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
 	return 0;
 }
 
-bool
-remote_is_crowded(const struct daemon *daemon)
+/* Clients must then wait, to leave room for what the daemon asks on its own account. */
+static bool
+is_crowded(const struct remote *remote)
 {
-	return daemon->remote->ask_count >= CLIENT_ASKS_MAX;
+	return remote->ask_count >= CLIENT_ASKS_MAX;
 }
 
 bool
-remote_ask(struct daemon *daemon, const char *node, const json_t *request, int64_t timeout_ns,
+remote_ask(struct remote *remote, const char *node, const json_t *request, int64_t timeout_ns,
 	   remote_reply_sink *sink, void *context)
 {
-	struct remote *remote = daemon->remote;
 	struct ask *ask;
 
-	if (remote->abandoned || remote->ask_count == ASKS_MAX ||
-	    (ask = malloc(sizeof(*ask))) == NULL)
+	if (remote->abandoned || remote->ask_count == ASKS_MAX)
 		return false;
+	ask = g_new(struct ask, 1);
 	*ask = (struct ask){.serial = ++remote->serial,
 			    .unsent = json_deep_copy(request),
-			    .deadline_ns = daemon_now(daemon) + timeout_ns,
+			    .deadline_ns = local_now(remote->setup) + timeout_ns,
 			    .sink = sink,
 			    .context = context};
 	snprintf(ask->node, sizeof(ask->node), "%s", node);
 	TAILQ_INSERT_TAIL(&remote->asks, ask, entry);
 	remote->ask_count++;
-	pursue(remote, ask, daemon_now(daemon));
+	pursue(remote, ask, local_now(remote->setup));
 	return true;
 }
 
 void
-remote_abandon(struct daemon *daemon)
+remote_abandon(struct remote *remote)
 {
-	struct remote *remote = daemon->remote;
-
 	if (remote == NULL)
 		return;
 	remote->abandoned = true;
@@ -166,8 +166,8 @@ gather_more(struct gathering *gathering)
 {
 	for (; gathering->next != NULL && gathering->awaited < GATHER_WIDTH;
 	     gathering->next = json_object_iter_next(gathering->replies, gathering->next)) {
-		if (!remote_is_crowded(gathering->daemon) &&
-		    remote_ask(gathering->daemon, json_object_iter_key(gathering->next),
+		if (!is_crowded(gathering->remote) &&
+		    remote_ask(gathering->remote, json_object_iter_key(gathering->next),
 			       gathering->request, gathering->timeout_ns, gather_reply, gathering))
 			gathering->awaited++;
 		else
@@ -189,41 +189,94 @@ gather_reply(void *context, const char *node, json_t *reply)
 		return;
 	gathering->sink(gathering->context, gathering->replies);
 	json_decref(gathering->request);
-	free(gathering);
+	g_free(gathering);
 }
 
-bool
-remote_gather(struct daemon *daemon, const json_t *nodes, const json_t *request, int64_t timeout_ns,
+static int
+choose_member(const char *name, void *context, struct error *err)
+{
+	struct gathering *gathering = context;
+
+	if (members_find(&gathering->remote->setup->plan.members, name) == MEMBER_NONE)
+		return error_set(err, ENOENT, "%.80s is not in the member list", name);
+	return json_object_set_new(gathering->replies, name, json_null());
+}
+
+static int
+choose_members(struct gathering *gathering, const json_t *nodes, struct error *err)
+{
+	const struct members *members = &gathering->remote->setup->plan.members;
+	int rc = 0;
+
+	if (nodes == NULL || json_is_null(nodes)) {
+		for (size_t i = 0; i < members->count; i++)
+			json_object_set_new(gathering->replies, members->list[i].name, json_null());
+		return 0;
+	}
+	if (json_string_length(nodes) > 0)
+		return hostlist_expand(json_string_value(nodes), choose_member, gathering, err);
+	for (size_t i = 0; i < json_array_size(nodes) && rc == 0; i++) {
+		const char *name = json_string_value(json_array_get(nodes, i));
+
+		rc = name != NULL ? choose_member(name, gathering, err) : 1;
+	}
+	if (rc > 0 || json_array_size(nodes) == 0)
+		return error_set(err, EINVAL, "\"nodes\" must be a hostlist or an array of names");
+	return rc;
+}
+
+static json_t *
+refuse_crowded(void)
+{
+	return reply_error("busy", "too many queries to other nodes are under way");
+}
+
+json_t *
+remote_gather(struct remote *remote, const json_t *nodes, const json_t *request, int64_t timeout_ns,
 	      remote_replies_sink *sink, void *context)
 {
-	const struct members *members = &daemon->plan.members;
-	struct gathering *gathering = malloc(sizeof(*gathering));
+	struct gathering *gathering = g_new(struct gathering, 1);
+	struct error err;
+	int rc;
 
-	if (gathering == NULL)
-		return false;
-	*gathering = (struct gathering){daemon,        json_deep_copy(request),
+	*gathering = (struct gathering){remote,        json_deep_copy(request),
 					json_object(), .timeout_ns = timeout_ns,
 					.sink = sink,  .context = context};
-	for (size_t i = 0; i < (nodes != NULL ? json_array_size(nodes) : members->count); i++)
-		json_object_set_new(gathering->replies,
-				    nodes != NULL ? json_string_value(json_array_get(nodes, i))
-						  : members->list[i].name,
-				    json_null());
-	gathering->next = json_object_iter(gathering->replies);
-	gather_more(gathering);
+	rc = choose_members(gathering, nodes, &err);
+	if (rc == 0) {
+		gathering->next = json_object_iter(gathering->replies);
+		gather_more(gathering);
+	}
 	if (gathering->awaited > 0)
-		return true;
+		return NULL;
 	json_decref(gathering->request);
 	json_decref(gathering->replies);
-	free(gathering);
-	return false;
+	g_free(gathering);
+	if (rc == 0)
+		return refuse_crowded();
+	return reply_error(rc == -ENOENT ? "unknown_node" : "bad_request", "%s", err.text);
+}
+
+static void
+relay(void *query, UNUSED const char *node, json_t *reply)
+{
+	query_finish(query, reply);
+}
+
+static json_t *
+forward(void *remote, struct query *query, const char *node)
+{
+	if (is_crowded(remote) ||
+	    !remote_ask(remote, node, query->request, FORWARD_TIMEOUT_NS, relay, query))
+		return refuse_crowded();
+	return NULL;
 }
 
 static bool
 send_answer(const struct visit *visit, json_t *reply)
 {
 	return channel_send(
-		visit->daemon->channel, visit->node,
+		visit->remote->channel, visit->node,
 		json_pack("{ss sI so}", "type", "answer", "serial", visit->serial, "reply", reply));
 }
 
@@ -238,24 +291,22 @@ answer_visit(struct query_client *client, json_t *reply)
 					       "the reply is over %d MiB, too long to pass on: ask "
 					       "on node %s itself",
 					       CONTROL_MESSAGE_BYTES_MAX >> 20,
-					       visit->daemon->config.name));
+					       visit->remote->setup->config.name));
 	json_decref(reply);
-	free(visit);
+	g_free(visit);
 }
 
 static void
-take_ask(struct daemon *daemon, const char *from, json_int_t serial, json_t *request)
+take_ask(struct remote *remote, const char *from, json_int_t serial, json_t *request)
 {
-	struct visit *visit = malloc(sizeof(*visit));
+	struct visit *visit = g_new(struct visit, 1);
 
-	if (visit == NULL)
-		return;
 	*visit = (struct visit){
 		.client = {.send = answer_visit, .uid = QUERY_NO_UID, .member = true},
-		.daemon = daemon,
+		.remote = remote,
 		.serial = serial};
 	snprintf(visit->node, sizeof(visit->node), "%s", from);
-	query_submit(daemon, &visit->client, request);
+	query_submit(remote->queries, &visit->client, request);
 }
 
 static enum message_outcome
@@ -274,7 +325,7 @@ on_message(void *state, const json_t *message)
 	if (!refused && !json_is_object(body))
 		return MESSAGE_MALFORMED;
 	if (asks) {
-		take_ask(remote->daemon, from, serial, body);
+		take_ask(remote, from, serial, body);
 		return MESSAGE_TAKEN;
 	}
 	TAILQ_FOREACH(ask, &remote->asks, entry)
@@ -285,33 +336,30 @@ on_message(void *state, const json_t *message)
 	return MESSAGE_TAKEN;
 }
 
-static int
-start(struct daemon *daemon, void **state, struct error *err)
-{
-	struct remote *remote = calloc(1, sizeof(*remote));
-
-	if (remote == NULL ||
-	    sd_event_add_time(daemon->loop, &remote->timer, CLOCK_MONOTONIC, UINT64_MAX,
-			      TIMER_ACCURACY_US, on_timer, remote) < 0) {
-		free(remote);
-		return error_no_memory(err);
-	}
-	remote->daemon = daemon;
-	remote->wake_ns = TIME_NEVER;
-	/* An answer to an earlier run must not match. */
-	remote->serial = clock_ns(CLOCK_REALTIME);
-	TAILQ_INIT(&remote->asks);
-	*state = daemon->remote = remote;
-	return 0;
-}
-
 static void
 stop(void *state)
 {
 	struct remote *remote = state;
 
 	sd_event_source_disable_unref(remote->timer);
-	free(remote);
+	g_free(remote);
 }
 
-const struct feature remote_feature = {.start = start, .stop = stop, .on_message = on_message};
+int
+remote_start(struct services *services, struct channel *channel, struct remote **started,
+	     struct error *err)
+{
+	struct remote *remote = *started = g_new(struct remote, 1);
+	int rc;
+
+	/* The serial starts from the clock, so that no answer to an earlier run matches. */
+	*remote = (struct remote){services->setup, &services->queries, channel,
+				  .wake_ns = TIME_NEVER, .serial = clock_ns(CLOCK_REALTIME)};
+	TAILQ_INIT(&remote->asks);
+	services_add(services, &(struct service){remote, stop, .on_message = on_message});
+	services->queries.forward = forward;
+	services->queries.forwarder = remote;
+	rc = sd_event_add_time(remote->setup->loop, &remote->timer, CLOCK_MONOTONIC, UINT64_MAX,
+			       TIMER_ACCURACY_US, on_timer, remote);
+	return rc < 0 ? error_errno(err, -rc, "cannot set up the event loop") : 0;
+}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "base/worker_thread.h"
+#include "base/thread.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -7,8 +7,8 @@
 #include "base/nanotime.h"
 
 int
-worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
-		    struct error *err)
+thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
+	     struct error *err)
 {
 	sigset_t all, before;
 	int code;

@@ -8,8 +8,8 @@
 #include "base/errors.h"
 
 /* Starts a thread that takes no signals but its own faults. `name`: at most 15 bytes. */
-int worker_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
-			struct error *err);
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
+		 struct error *err);
 
 /*
  * Sleeps until a whole multiple of the period, at least half a period away. Threads that sample at

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonded/control/wiring.h"
+
+#include "sonded/services/chrony_feed.h"
+#include "sonded/services/fabric_queries.h"
+#include "sonded/services/journal_service.h"
+#include "sonded/services/load_journal.h"
+#include "sonded/services/matrix_prober.h"
+#include "sonded/services/matrix_service.h"
+#include "sonded/services/metrics.h"
+#include "sonded/services/query_socket.h"
+#include "sonded/services/reload.h"
+#include "sonded/services/supervisor.h"
+#include "sonded/services/zmq_service.h"
+
+void
+daemon_wire(struct daemon *daemon)
+{
+	const struct setup *setup = &daemon->setup;
+	struct services *services = &daemon->services;
+
+	*services = (struct services){setup, .queries.setup = setup};
+	daemon->journal = (struct journal_io){setup, .on_record = services_on_record, services};
+	daemon->plane = (struct dataplane){setup, .on_ports_changed = services_ports_changed,
+					   services, .core_claims_fd = -1};
+}
+
+int
+daemon_start_services(struct daemon *daemon, struct error *err)
+{
+	struct services *services = &daemon->services;
+	struct journal_io *journal = &daemon->journal;
+	struct dataplane *plane = &daemon->plane;
+	struct channel *channel = daemon->channel;
+	struct node *node = daemon->node;
+	struct scheduler *scheduler;
+	struct telemetry *telemetry;
+	struct port_watch *watch;
+	int rc;
+
+	if ((rc = remote_start(services, channel, &daemon->remote, err)) < 0 ||
+	    (rc = reload_start(services, &daemon->setup, node, err)) < 0)
+		return rc;
+	watch = port_watch_start(services, node, channel, plane, journal);
+	if ((rc = fabric_queries_start(services, node, plane, watch, daemon->remote, err)) < 0)
+		return rc;
+	matrix_prober_start(services, node, channel, plane);
+	matrix_service_start(services, daemon->remote);
+	telemetry = telemetry_start(services, node, channel, plane, journal);
+	if ((rc = journal_service_start(services, journal, err)) < 0 ||
+	    (rc = scheduler_start(services, plane, watch, daemon->remote, daemon->publisher,
+				  &scheduler, err)) < 0 ||
+	    (rc = supervisor_start(services, node, err)) < 0)
+		return rc;
+	load_journal_start(services, scheduler, journal);
+	if ((rc = metrics_start(services, telemetry, scheduler, err)) < 0 ||
+	    (rc = chrony_feed_start(services, node, daemon->remote, err)) < 0)
+		return rc;
+	/* The servers come last, so that their clients go before what they use. */
+	rc = query_socket_start(services, err);
+	return rc < 0 ? rc : zmq_service_start(services, err);
+}

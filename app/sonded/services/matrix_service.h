@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "sonded/services/remote.h"
+#include "sonded/services/service.h"
+
+/* The queries that start, follow and cancel a matrix. */
+void matrix_service_start(struct services *services, struct remote *remote);

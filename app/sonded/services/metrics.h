@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "sonded/services/scheduler.h"
+#include "sonded/services/service.h"
+#include "sonded/services/telemetry.h"
+
+/* Writes --metrics-file, and feeds DPDK's telemetry socket. */
+int metrics_start(struct services *services, const struct telemetry *telemetry,
+		  const struct scheduler *scheduler, struct error *err);

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include <glib.h>
+#include <string.h>
+
+/*
+ * A vector is a typed pointer and a size_t count, both zero at first. Free it with g_free().
+ * APPEND() adds a zeroed element and returns it. The room doubles whenever the count is a power
+ * of two, so the room need not be stored.
+ */
+#define APPEND(items, count)                                                                       \
+	((__typeof__(items))vector_append(&(items), &(count), sizeof(*(items))))
+
+static inline void *
+vector_append(void *items_at, size_t *count, size_t item_bytes)
+{
+	char *items;
+
+	memcpy(&items, items_at, sizeof(items));
+	if ((*count & (*count - 1)) == 0) {
+		items = g_realloc_n(items, *count > 0 ? 2 * *count : 1, item_bytes);
+		memcpy(items_at, &items, sizeof(items));
+	}
+	return memset(items + (*count)++ * item_bytes, 0, item_bytes);
+}
