@@ -130,6 +130,8 @@ option_value_write(const struct field *def, const void *field)
 		return json_string(def->may_be_auto && ns == OPTION_AUTO ? "auto"
 									 : duration_text(ns).text);
 	}
+	if (def->is_pointer)
+		return json_string(*(const char *const *)field);
 	value = field_write(def, field);
 	return json_is_null(value) ? NULL : value;
 }

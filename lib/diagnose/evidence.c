@@ -132,18 +132,18 @@ evidence_add_silence(struct evidence *evidence, const char *node, enum host_pres
 }
 
 void
-evidence_add_port(struct evidence *evidence, const char *node, const json_t *facts)
+evidence_add_port(struct evidence *evidence, const char *node, const struct port_facts *facts)
 {
-	uint32_t number = evidence_port(evidence, node, text_of(facts, "port"));
+	uint32_t number = evidence_port(evidence, node, facts->name);
 	struct evidence_port *port;
 
 	if (number == EVIDENCE_NONE)
 		return;
 	port = &evidence->ports[number];
 	evidence->hosts[port->host].reported = true;
-	if (text_is(facts, "state", "down"))
-		snprintf(port->outage, sizeof(port->outage), OUTAGE_CLOSED "%s",
-			 text_of(facts, "note"));
-	else if (text_is(facts, "state", "no_link"))
+	if (facts->link == PORT_LINK_CLOSED)
+		snprintf(port->outage, sizeof(port->outage), OUTAGE_CLOSED "%.*s",
+			 (int)(sizeof(port->outage) - sizeof(OUTAGE_CLOSED)), facts->trouble.text);
+	else if (facts->link == PORT_LINK_DOWN)
 		TEXT_COPY(port->outage, OUTAGE_LINK_DOWN);
 }

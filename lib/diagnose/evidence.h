@@ -2,6 +2,7 @@
 #pragma once
 
 #include "diagnose/edge_figures.h"
+#include "diagnose/port_facts.h"
 
 /* What is known of a fabric over one stretch of time: the input of a diagnosis. */
 
@@ -62,7 +63,5 @@ void evidence_add_answer(struct evidence *evidence, const char *node, double sta
 void evidence_add_silence(struct evidence *evidence, const char *node, enum host_presence presence,
 			  const char *reason);
 
-/*
- * From one of a daemon's `ports`: {port, state, note}. The node counts as having reported.
- */
-void evidence_add_port(struct evidence *evidence, const char *node, const json_t *facts);
+/* The node counts as having reported. */
+void evidence_add_port(struct evidence *evidence, const char *node, const struct port_facts *facts);

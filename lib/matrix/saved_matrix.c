@@ -111,9 +111,12 @@ diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **repl
 					     text_of(item, "error"));
 		else
 			evidence_add_answer(&evidence, text_of(item, "node"), 0);
-	json_array_foreach(json_object_get(matrix, "ports"), i, item)
-		if (text_of(item, "port")[0] != '\0')
-			evidence_add_port(&evidence, text_of(item, "node"), item);
+	json_array_foreach(json_object_get(matrix, "ports"), i, item) {
+		struct port_facts facts = {.link = PORT_LINK_UP};
+
+		if (fields_read(item, port_facts_fields, &facts, err) == 0)
+			evidence_add_port(&evidence, text_of(item, "node"), &facts);
+	}
 	rc = add_cells(&evidence, json_object_get(matrix, "cells"), err);
 	forget_edges_of_silent_hosts(&evidence);
 	if (rc == 0) {

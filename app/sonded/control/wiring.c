@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/control/wiring.h"
 
+#include "sonded/services/check_service.h"
 #include "sonded/services/chrony_feed.h"
-#include "sonded/services/fabric_queries.h"
+#include "sonded/services/diagnose_service.h"
 #include "sonded/services/journal_service.h"
 #include "sonded/services/load_journal.h"
 #include "sonded/services/matrix_prober.h"
@@ -42,8 +43,9 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	    (rc = reload_start(services, &daemon->setup, node, err)) < 0)
 		return rc;
 	watch = port_watch_start(services, node, channel, plane, journal);
-	if ((rc = fabric_queries_start(services, node, plane, watch, daemon->remote, err)) < 0)
+	if ((rc = check_service_start(services, plane, watch, daemon->remote, err)) < 0)
 		return rc;
+	diagnose_service_start(services, node, watch, daemon->remote);
 	matrix_prober_start(services, node, channel, plane);
 	matrix_service_start(services, daemon->remote);
 	telemetry = telemetry_start(services, node, channel, plane, journal);

@@ -7,7 +7,7 @@
 #include <sys/sysinfo.h>
 
 #include "base/phrase.h"
-#include "sonded/services/fabric_queries.h"
+#include "sonded/services/check_service.h"
 #include "sonded/services/matrix_run.h"
 
 #define CHECK_WATCH_MS 250

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "base/phrase.h"
 
 #define ASKS_MAX 16384
 /* Clients get no more, so that they cannot crowd out the daemon's own. */
@@ -232,14 +233,14 @@ refuse_crowded(void)
 }
 
 json_t *
-remote_gather(struct remote *remote, const json_t *nodes, const json_t *request, int64_t timeout_ns,
+remote_gather(struct remote *remote, const json_t *nodes, json_t *request, int64_t timeout_ns,
 	      remote_replies_sink *sink, void *context)
 {
 	struct gathering *gathering = g_new(struct gathering, 1);
 	struct error err;
 	int rc;
 
-	*gathering = (struct gathering){remote,        json_deep_copy(request),
+	*gathering = (struct gathering){remote,        request,
 					json_object(), .timeout_ns = timeout_ns,
 					.sink = sink,  .context = context};
 	rc = choose_members(gathering, nodes, &err);
@@ -255,6 +256,19 @@ remote_gather(struct remote *remote, const json_t *nodes, const json_t *request,
 	if (rc == 0)
 		return refuse_crowded();
 	return reply_error(rc == -ENOENT ? "unknown_node" : "bad_request", "%s", err.text);
+}
+
+json_t *
+remote_refuse_if_busy(json_t *replies)
+{
+	const char *node;
+	json_t *reply;
+
+	json_object_foreach(replies, node, reply)
+		if (text_is(reply, "code", "busy"))
+			return reply_error("busy", "node %s: %s; try again", node,
+					   text_of(reply, "error"));
+	return NULL;
 }
 
 static void

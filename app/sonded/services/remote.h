@@ -27,11 +27,14 @@ typedef void remote_replies_sink(void *context, json_t *replies);
 
 /*
  * Asks the members in `nodes`, a few hundred at a time. That is a hostlist, an array of names, or
- * NULL or null for all. The timeout is for each. Returns NULL, or else an error reply, and then
- * `sink` is not called.
+ * NULL or null for all. It takes over the request. The timeout is for each. Returns NULL, or else
+ * an error reply, and then `sink` is not called.
  */
-json_t *remote_gather(struct remote *remote, const json_t *nodes, const json_t *request,
+json_t *remote_gather(struct remote *remote, const json_t *nodes, json_t *request,
 		      int64_t timeout_ns, remote_replies_sink *sink, void *context);
+
+/* An error reply if a node was too busy to answer, which must not pass for death; or NULL. */
+json_t *remote_refuse_if_busy(json_t *replies);
 
 /* Ends all that is under way, and refuses more. NULL is allowed. */
 void remote_abandon(struct remote *remote);

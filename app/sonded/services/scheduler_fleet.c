@@ -104,7 +104,6 @@ answer_fleet(void *state, struct query *query)
 	request = json_pack("{ss}", "type", "host");
 	refusal = remote_gather(scheduler->remote, json_object_get(query->request, "nodes"),
 				request, timeout_ms * NS_PER_MS, on_replies, survey);
-	json_decref(request);
 	if (refusal != NULL)
 		g_free(survey);
 	return refusal;

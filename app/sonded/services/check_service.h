@@ -5,7 +5,7 @@
 #include "sonded/services/remote.h"
 #include "sonded/services/service.h"
 
-/* The queries `check` and `diagnose`, and `survey` and `links`, which they put to each member. */
+/* The query `check`, and `survey`, which it puts to each member. */
 
 /*
  * Surveys the request's `nodes`, or all members, and hands the surveys to `sink`.
@@ -17,6 +17,5 @@ json_t *fabric_survey(struct remote *remote, const json_t *request, int64_t watc
 /* As check_judge(), but an error if a node was too busy, which says nothing of its health. */
 json_t *fabric_judge(json_t *surveys);
 
-int fabric_queries_start(struct services *services, const struct node *node,
-			 const struct dataplane *plane, const struct port_watch *watch,
-			 struct remote *remote, struct error *err);
+int check_service_start(struct services *services, const struct dataplane *plane,
+			const struct port_watch *watch, struct remote *remote, struct error *err);

@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sources = files(
+  'test_field.c',
+  'test_histogram.c',
+  'test_hostlist.c',
+  'test_json_key.c',
+  'test_json_writer.c',
+  'test_log.c',
+  'test_nanotime.c',
+  'test_offset.c',
+  'test_option.c',
+  'test_request.c',
+  'test_ring.c',
+  'test_worker.c',
+)

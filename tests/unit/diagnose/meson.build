@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sources = files(
+  'test_diagnosis.c',
+  'test_edge_trend.c',
+  'test_port_health.c',
+)

@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sources = files(
+  'test_cluster_key.c',
+  'test_engine.c',
+  'test_siphash_burst.c',
+  'test_wire.c',
+)

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sources = files(
+  'test_allocator.c',
+  'test_counter_rate.c',
+  'test_follow_host.c',
+  'test_nic_fitness.c',
+  'test_optimal.c',
+  'test_throttle.c',
+  'test_tokens.c',
+)
