@@ -2,7 +2,7 @@
 #pragma once
 
 #include "diagnose/edge_figures.h"
-#include "diagnose/port_facts.h"
+#include "diagnose/health/port_facts.h"
 
 /* What is known of a fabric over one stretch of time: the input of a diagnosis. */
 

@@ -3,7 +3,7 @@
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/vector.h"
-#include "diagnose/core_meter.h"
+#include "diagnose/health/core_meter.h"
 #include "diagnose/saved_diagnosis.h"
 #include "diagnose/saved_episodes.h"
 #include "diagnose/saved_history.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "diagnose/edge_watch.h"
+#include "diagnose/health/edge_watch.h"
 #include "estimate/edge_tracker.h"
 #include "estimate/solver.h"
 #include "fleet/greeting.h"

@@ -7,7 +7,7 @@
 #include "fleet/plan.h"
 #include "host/port_spec.h"
 #include "journal/journal.h"
-#include "sonded/services/scheduler_settings.h"
+#include "sonded/services/scheduler/scheduler_settings.h"
 
 enum poll_mode {
 	POLL_BY_TRANSPORT = -1,

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/control/wiring.h"
 
-#include "sonded/services/check_service.h"
 #include "sonded/services/chrony_feed.h"
-#include "sonded/services/diagnose_service.h"
+#include "sonded/services/health/check_service.h"
+#include "sonded/services/health/diagnose_service.h"
 #include "sonded/services/journal_service.h"
-#include "sonded/services/load_journal.h"
-#include "sonded/services/matrix_prober.h"
-#include "sonded/services/matrix_service.h"
+#include "sonded/services/matrix/matrix_prober.h"
+#include "sonded/services/matrix/matrix_service.h"
 #include "sonded/services/metrics.h"
 #include "sonded/services/query_socket.h"
 #include "sonded/services/reload.h"
+#include "sonded/services/scheduler/load_journal.h"
 #include "sonded/services/supervisor.h"
 #include "sonded/services/zmq_service.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "diagnose/core_meter.h"
+#include "diagnose/health/core_meter.h"
 #include "host/nic.h"
 #include "node/node.h"
 #include "sonded/control/setup.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sonded/services/scheduler.h"
+#include "sonded/services/scheduler/scheduler.h"
 #include "sonded/services/service.h"
 #include "sonded/services/telemetry.h"
 

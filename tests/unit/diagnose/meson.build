@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
   'test_diagnosis.c',
-  'test_edge_trend.c',
-  'test_port_health.c',
 )
+subdir('health')

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonded/services/health/check_service.h"
+
+#include <glib.h>
+#include <stdlib.h>
+
+#include "base/phrase.h"
+#include "check/check.h"
+#include "check/survey.h"
+#include "sonded/control/loop_worker.h"
+#include "sonded/services/health/port_watch.h"
+
+/* Each of a NIC's counters is a command to its firmware. */
+#define SURVEY_TIMEOUT_NS (6 * NS_PER_S)
+#define SURVEYS_MAX 60
+
+/* A survey's two readings are made on the worker. The wait between them holds up nobody. */
+struct surveying {
+	struct check_service *service;
+	struct query *query;
+	int64_t watch_ms;
+	struct port_spec specs[PORTS_MAX];
+	unsigned int spec_count;
+	struct survey *survey;
+	json_t *reply;
+	sd_event_source *timer;
+	LIST_ENTRY(surveying) entry;
+};
+
+struct check_service {
+	const struct setup *setup;
+	const struct dataplane *plane;
+	const struct port_watch *watch;
+	struct remote *remote;
+	struct loop_worker reader;
+	unsigned int surveying_count;
+	LIST_HEAD(, surveying) surveyings;
+};
+
+static void
+end_surveying(void *context)
+{
+	struct surveying *surveying = context;
+	struct check_service *service = surveying->service;
+	json_t *reply = surveying->reply ?: reply_error("busy", "the survey could not be made");
+
+	json_object_set_new(reply, "ports", port_watch_list_ports(service->watch));
+	query_finish(surveying->query, reply);
+	survey_destroy(surveying->survey);
+	sd_event_source_disable_unref(surveying->timer);
+	LIST_REMOVE(surveying, entry);
+	service->surveying_count--;
+	free(surveying);
+}
+
+static void
+read_second(void *context)
+{
+	struct surveying *surveying = context;
+
+	surveying->reply = survey_report(surveying->survey);
+}
+
+static int
+on_watched(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
+{
+	struct surveying *surveying = context;
+
+	if (!worker_submit(surveying->service->reader.worker,
+			   &(struct task){read_second, end_surveying, surveying}))
+		end_surveying(surveying);
+	return 0;
+}
+
+static void
+read_first(void *context)
+{
+	struct surveying *surveying = context;
+	struct error err;
+
+	if (survey_begin(NULL, surveying->specs, surveying->spec_count, &surveying->survey, &err) <
+	    0)
+		surveying->reply = reply_error("no_inventory", "%s", err.text);
+}
+
+static void
+begin_watching(void *context)
+{
+	struct surveying *surveying = context;
+
+	if (surveying->reply != NULL ||
+	    sd_event_add_time_relative(surveying->service->setup->loop, &surveying->timer,
+				       CLOCK_MONOTONIC, surveying->watch_ms * 1000, 1000,
+				       on_watched, surveying) < 0)
+		end_surveying(surveying);
+}
+
+static json_t *
+answer_survey(void *state, struct query *query)
+{
+	struct check_service *service = state;
+	struct surveying *surveying;
+	int64_t watch_ms = SURVEY_WATCH_MS;
+	struct error err;
+
+	if (request_integer(query->request, "watch_ms", 0, SURVEY_WATCH_MAX_MS, &watch_ms, &err) <
+	    0)
+		return reply_bad_request(&err);
+	if (service->surveying_count == SURVEYS_MAX ||
+	    (surveying = malloc(sizeof(*surveying))) == NULL)
+		return reply_error("busy", "too many surveys are under way");
+	*surveying = (struct surveying){.service = service, .query = query, .watch_ms = watch_ms};
+	for (unsigned int i = 0; i < service->plane->port_count; i++)
+		surveying->specs[surveying->spec_count++] = service->plane->ports[i].spec;
+	if (!worker_submit(service->reader.worker,
+			   &(struct task){read_first, begin_watching, surveying})) {
+		free(surveying);
+		return reply_error("busy", "too many surveys are under way");
+	}
+	LIST_INSERT_HEAD(&service->surveyings, surveying, entry);
+	service->surveying_count++;
+	return NULL;
+}
+
+json_t *
+fabric_survey(struct remote *remote, const json_t *request, int64_t watch_ms,
+	      remote_replies_sink *sink, void *context)
+{
+	struct error err;
+
+	if (request_integer(request, "watch_ms", 0, SURVEY_WATCH_MAX_MS, &watch_ms, &err) < 0)
+		return reply_bad_request(&err);
+	return remote_gather(
+		remote, json_object_get(request, "nodes"),
+		OBJECT({"type", json_string("survey")}, {"watch_ms", json_integer(watch_ms)}),
+		watch_ms * NS_PER_MS + SURVEY_TIMEOUT_NS, sink, context);
+}
+
+json_t *
+fabric_judge(json_t *surveys)
+{
+	return remote_refuse_if_busy(surveys) ?: check_judge(surveys);
+}
+
+static void
+finish_check(void *query, json_t *surveys)
+{
+	query_finish(query, fabric_judge(surveys));
+	json_decref(surveys);
+}
+
+static json_t *
+answer_check(void *state, struct query *query)
+{
+	const struct check_service *service = state;
+
+	return fabric_survey(service->remote, query->request, SURVEY_WATCH_MS, finish_check, query);
+}
+
+static const struct query_type types[] = {
+	{"check", (const char *const[]){"nodes", "watch_ms", NULL}, false, answer_check},
+	{"survey", (const char *const[]){"watch_ms", NULL}, true, answer_survey},
+	{0},
+};
+
+static void
+stop(void *state)
+{
+	struct check_service *service = state;
+
+	loop_worker_stop(&service->reader);
+	for (struct surveying *next, *one = LIST_FIRST(&service->surveyings); one != NULL;
+	     one = next) {
+		next = LIST_NEXT(one, entry);
+		end_surveying(one);
+	}
+	g_free(service);
+}
+
+int
+check_service_start(struct services *services, const struct dataplane *plane,
+		    const struct port_watch *watch, struct remote *remote, struct error *err)
+{
+	struct check_service *service = g_new(struct check_service, 1);
+
+	*service = (struct check_service){services->setup, plane, watch, remote};
+	services_add(services, &(struct service){service, stop});
+	query_register(&services->queries, types, service, NULL);
+	return loop_worker_start(&service->reader, services->setup->loop, "sonde-survey", NULL,
+				 err);
+}

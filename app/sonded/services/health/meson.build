@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sonded_sources += files(
+  'check_service.c',
+  'diagnose_service.c',
+  'port_watch.c',
+)

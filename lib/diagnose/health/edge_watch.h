@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "diagnose/health/core_meter.h"
+#include "diagnose/health/edge_trend.h"
+
+/*
+ * What a node knows of its own standing edges, whichever end probes them. Twice a second it is
+ * shown each of them, and then swept. Only the end that probes has figures, and shares them.
+ * Start from all zeroes.
+ */
+
+enum peer_presence {
+	PEER_HEARD,
+	PEER_SILENT,
+	PEER_HUNG_UP, /* it closed its connection, so its daemon has ended */
+};
+
+#define REACH_UNKNOWN (-1)
+
+struct edge_sighting {
+	char port[PORT_NAME_SIZE], peer[NODE_NAME_SIZE], peer_port[PORT_NAME_SIZE];
+	bool probes;
+	uint64_t session;
+	uint64_t round_trips; /* rises in a session while packets pass both ways */
+	int64_t cadence_ns;
+	int64_t wanted_cadence_ns; /* what the user asked for; a NIC may not stamp that often */
+	/* From the peer's last greeting. */
+	uint64_t greetings; /* changes with each */
+	enum peer_presence presence;
+	bool far_port_down;
+	int far_reach_percent;
+	double far_stalled_ratio; /* 0 unless it is overloaded */
+};
+
+struct watched_edge {
+	struct edge_sighting last;
+	int64_t seen_ns;
+	int64_t worked_ns;  /* a packet has gone each way since then; INT64_MIN if none ever */
+	int64_t excused_ns; /* until then, it may show only that the far port was down */
+	int64_t figures_ns; /* INT64_MIN if there are none */
+	unsigned int
+		silent_looks; /* since the last greeting; unlike time, they stall with this host */
+	struct edge_figures figures;
+	struct edge_record
+		recent; /* the last second or two; at the far end only its main figures */
+	struct edge_trend *trend;
+};
+
+struct edge_watch {
+	struct watched_edge *edges;
+	size_t count;
+};
+
+void edge_watch_free(struct edge_watch *watch);
+
+/* The last two are NULL unless this node probes the edge and has measured something. */
+void edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
+		    const struct edge_counts *totals, const struct edge_record *recent,
+		    int64_t now_ns);
+
+/* Forgets the edges that were not seen at this time. */
+void edge_watch_sweep(struct edge_watch *watch, int64_t now_ns);
+
+/* The figures of an edge that this node probes, for its other end. */
+json_t *watched_edge_pack(const struct watched_edge *edge);
+
+/* Takes those from the peer. False if they are malformed. */
+bool edge_watch_hear(struct edge_watch *watch, const char *peer, json_t *packed, int64_t now_ns);
+
+/* Adds the edges that the port probes, but for those that their peers hold back. */
+void edge_watch_add_pace(const struct edge_watch *watch, const char *port, int64_t now_ns,
+			 struct pace *pace);
+
+bool watched_edge_has_figures(const struct watched_edge *edge, int64_t now_ns);
+bool watched_edge_peer_is_silent(const struct watched_edge *edge);
+bool watched_edge_works(const struct watched_edge *edge, int64_t now_ns);

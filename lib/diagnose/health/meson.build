@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sources += files(
+  'core_meter.c',
+  'edge_trend.c',
+  'edge_watch.c',
+  'port_facts.c',
+  'port_health.c',
+  'port_verdict.c',
+)
+headers += [
+  'health/core_meter.h',
+  'health/edge_trend.h',
+  'health/edge_watch.h',
+  'health/port_facts.h',
+  'health/port_health.h',
+  'health/port_verdict.h',
+]

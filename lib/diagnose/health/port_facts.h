@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "base/field.h"
+#include "diagnose/health/port_health.h"
+#include "host/port_spec.h"
+
+enum port_link {
+	PORT_LINK_CLOSED, /* the daemon could not open it */
+	PORT_LINK_DOWN,
+	PORT_LINK_UP,
+};
+
+/* What a daemon knows of one of its ports, and tells other members. */
+struct port_facts {
+	char name[PORT_NAME_SIZE], rail[sizeof(MEMBER(struct port_spec, rail))];
+	enum port_link link;
+	bool kernel_has_address, drops_own_packets; /* as in struct port_status */
+	struct error trouble;                       /* why it is closed */
+	enum port_state health;
+};
+
+extern const struct field port_facts_fields[];

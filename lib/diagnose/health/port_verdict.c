@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "diagnose/health/port_verdict.h"
+
+#include <stdlib.h>
+
+#include "base/nanotime.h"
+#include "base/phrase.h"
+#include "diagnose/diagnosis.h"
+#include "host/sysfs.h"
+
+/* When a daemon ends, its edges are last seen to work within this of each other. */
+#define OUTLIVES_NS (2 * NS_PER_S)
+
+/* A port's peers. Those that are off, or whose own port is down, count for nothing. */
+struct reach {
+	unsigned int edges, working, good, bad;
+	double far_reach_sum; /* of the bad ones, in percent */
+	const char *first_bad;
+};
+
+static bool
+peer_lives_on(const struct edge_watch *watch, const struct watched_edge *mute, int64_t now_ns)
+{
+	for (size_t i = 0; i < watch->count; i++) {
+		const struct watched_edge *edge = &watch->edges[i];
+
+		if (watched_edge_works(edge, now_ns) &&
+		    edge->worked_ns - OUTLIVES_NS > mute->worked_ns &&
+		    strcmp(edge->last.peer, mute->last.peer) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool
+loses_packets(const struct watched_edge *edge, const struct health_limits *limits)
+{
+	struct symptoms symptoms = symptoms_of(&edge->figures, limits, 0);
+
+	return MAX(symptoms.ways[FORWARD], symptoms.ways[BACKWARD]) >= SYMPTOM_LOSSY ||
+	       (symptoms.paths[SYMPTOM_LOSSY] | symptoms.paths[SYMPTOM_DEAD]) != 0;
+}
+
+static bool
+counts_as_evidence(const struct watched_edge *edge, int64_t now_ns)
+{
+	return now_ns > edge->excused_ns && watched_edge_has_figures(edge, now_ns) &&
+	       (edge->last.presence == PEER_HEARD || watched_edge_works(edge, now_ns));
+}
+
+/* Without control messages, only the peer's other edges show that it should be answering. */
+static bool
+is_bad(const struct judged_host *host, const struct watched_edge *edge,
+       const struct health_limits *limits, int64_t now_ns)
+{
+	if (counts_as_evidence(edge, now_ns))
+		return loses_packets(edge, limits);
+	return now_ns > edge->excused_ns && watched_edge_peer_is_silent(edge) &&
+	       !watched_edge_works(edge, now_ns) && peer_lives_on(host->watch, edge, now_ns);
+}
+
+static struct reach
+measure_reach(const struct judged_host *host, const char *port, const struct health_limits *limits,
+	      int64_t now_ns)
+{
+	struct reach reach = {0};
+
+	for (size_t i = 0; i < host->watch->count; i++) {
+		const struct watched_edge *edge = &host->watch->edges[i];
+		bool works = watched_edge_works(edge, now_ns);
+
+		if (strcmp(edge->last.port, port) != 0)
+			continue;
+		reach.edges++;
+		reach.working += works;
+		if (is_bad(host, edge, limits, now_ns)) {
+			reach.bad++;
+			reach.far_reach_sum += MAX(edge->last.far_reach_percent, 0);
+			reach.first_bad = reach.first_bad ?: edge->last.peer;
+		} else {
+			reach.good += works;
+		}
+	}
+	return reach;
+}
+
+/* At exactly half, the trouble is on this side if the peers that it misses reach most of theirs. */
+static bool
+misses_most(const struct reach *reach)
+{
+	return reach->bad > reach->good || (reach->bad == reach->good && reach->bad >= 2 &&
+					    reach->far_reach_sum > 50.0 * reach->bad);
+}
+
+/* Several peers that all fall silent, without hanging up, are less likely than one cut cable. */
+static bool
+hears_nobody(const struct judged_host *host)
+{
+	const char *silent_peer = NULL;
+	bool several = false;
+
+	for (size_t i = 0; i < host->watch->count; i++) {
+		const struct edge_sighting *last = &host->watch->edges[i].last;
+
+		if (last->presence == PEER_HUNG_UP)
+			continue;
+		if (!watched_edge_peer_is_silent(&host->watch->edges[i]))
+			return false;
+		several |= silent_peer != NULL && strcmp(silent_peer, last->peer) != 0;
+		silent_peer = last->peer;
+	}
+	return several;
+}
+
+/* A fault of one pair is the peer's or the path's as likely as the port's; its reach decides. */
+static void
+take_fault(const struct evidence *evidence, const struct fault *fault, uint32_t port,
+	   const struct reach *reach, struct port_verdict *verdict)
+{
+	bool own = fault->port == port ||
+		   (fault->scope == SCOPE_HOST && fault->host == evidence->ports[port].host);
+	bool down = fault->kind == FAULT_DEAD && fault->scope != SCOPE_PATH &&
+		    fault->peer_port == EVIDENCE_NONE && reach->good == 0;
+	enum port_state state = down ? PORT_DOWN : PORT_DEGRADED;
+	json_t *told;
+
+	if (fault->peer_port != EVIDENCE_NONE)
+		own = (own || fault->peer_port == port) && reach->edges == 1;
+	if (!own || !fault_is_of_network(fault) || state <= verdict->state)
+		return;
+	told = fault_to_json(evidence, fault);
+	verdict->state = state;
+	snprintf(verdict->reason, sizeof(verdict->reason), "%s: %s: %.*s", text_of(told, "kind"),
+		 text_of(told, "summary"), (int)strcspn(text_of(told, "evidence"), ";"),
+		 text_of(told, "evidence"));
+	json_decref(told);
+}
+
+static void
+judge_by_reach(const struct judged_host *host, const struct reach *reach,
+	       struct port_verdict *verdict)
+{
+	if (misses_most(reach)) {
+		verdict->state = reach->working == 0 && reach->bad >= 2 ? PORT_DOWN : PORT_DEGRADED;
+		snprintf(verdict->reason, sizeof(verdict->reason),
+			 "probes fail or are lost with %u of its %u peers that are running, "
+			 "such as %s",
+			 reach->bad, reach->bad + reach->good, reach->first_bad);
+	} else if (reach->working > 0) {
+		verdict->state = PORT_HEALTHY;
+	} else if (reach->edges > 0 && hears_nobody(host)) {
+		verdict->state = PORT_DEGRADED;
+		TEXT_COPY(verdict->reason, "no probe gets an answer, and this host hears no other "
+					   "node at all: it may be the one that is cut off");
+	} else {
+		TEXT_COPY(verdict->reason, reach->edges == 0 ? "it has no peer to probe"
+					   : host->stalled_ratio > 0
+						   ? "this host is too busy to tell"
+						   : "no exchange has completed lately");
+	}
+}
+
+static void
+gather_evidence(const struct judged_host *host, int64_t now_ns, struct evidence *evidence)
+{
+	for (size_t i = 0; i < host->port_count; i++)
+		evidence_port(evidence, host->name, host->ports[i].name);
+	evidence_add_answer(evidence, host->name, host->stalled_ratio);
+	for (size_t i = 0; i < host->watch->count; i++) {
+		const struct watched_edge *watched = &host->watch->edges[i];
+		const struct edge_sighting *last = &watched->last;
+		struct evidence_edge edge = {.figures = watched->figures};
+
+		if (!counts_as_evidence(watched, now_ns))
+			continue;
+		edge.senders[!last->probes] = evidence_port(evidence, host->name, last->port);
+		edge.senders[last->probes] = evidence_port(evidence, last->peer, last->peer_port);
+		evidence_add_edge(evidence, &edge);
+		evidence_add_answer(evidence, last->peer, last->far_stalled_ratio);
+	}
+}
+
+int
+ports_judge(const struct judged_host *host, const struct health_limits *limits, int64_t now_ns)
+{
+	struct diagnosis *diagnosis = malloc(sizeof(*diagnosis));
+	struct evidence evidence = {0};
+	int rc;
+
+	gather_evidence(host, now_ns, &evidence);
+	rc = diagnosis != NULL ? diagnose(&evidence, limits, diagnosis) : -ENOMEM;
+	for (uint32_t i = 0; rc == 0 && i < host->port_count; i++) {
+		struct judged_port *port = &host->ports[i];
+		struct reach reach = measure_reach(host, port->name, limits, now_ns);
+		uint32_t number = evidence_port(&evidence, host->name, port->name);
+		unsigned int peers = reach.good + reach.bad;
+
+		port->reach_percent = peers > 0 ? (int)(100 * reach.good / peers) : REACH_UNKNOWN;
+		port->verdict = (struct port_verdict){.mute = reach.working == 0};
+		if (port->outage[0] != '\0') {
+			port->verdict.state = PORT_DOWN;
+			port->verdict.first_hand = true;
+			TEXT_COPY(port->verdict.reason, port->outage);
+		}
+		for (size_t f = 0; f < diagnosis->fault_count; f++)
+			take_fault(&evidence, &diagnosis->faults[f], number, &reach,
+				   &port->verdict);
+		if (port->verdict.state == PORT_UNKNOWN)
+			judge_by_reach(host, &reach, &port->verdict);
+	}
+	evidence_free(&evidence);
+	free(diagnosis);
+	return rc;
+}

@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sources += files(
+  'test_edge_trend.c',
+  'test_port_health.c',
+)

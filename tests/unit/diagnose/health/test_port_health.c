@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <criterion/criterion.h>
+
+#include "base/nanotime.h"
+#include "diagnose/health/port_verdict.h"
+
+#define TICK_NS (NS_PER_S / 2)
+#define CADENCE_NS (100 * NS_PER_MS)
+#define EXCHANGES_PER_TICK 5
+#define PEERS_MAX 8
+
+/* One port of one host, which probes each of its peers ten times a second. */
+static struct {
+	struct edge_watch watch;
+	struct edge_counts totals[PEERS_MAX];
+	struct port_health health;
+	int far_reach_percent;
+	int64_t now_ns;
+} host = {.far_reach_percent = 100, .now_ns = NS_PER_S};
+
+static void
+forget(void)
+{
+	edge_watch_free(&host.watch);
+	memset(host.totals, 0, sizeof(host.totals));
+	host.health = (struct port_health){0};
+}
+
+TestSuite(port_health, .fini = forget);
+
+/*
+ * A letter for each peer: . sound, x dead, l loses a packet in twenty, p has a dead path,
+ * d has its own link down, s is silent on every network, h has hung up, w is slow.
+ */
+static void
+see_peer(unsigned int peer, char letter)
+{
+	struct edge_counts *totals = &host.totals[peer];
+	struct edge_record recent = {.completed = 20,
+				     .rtt = {true, 5000, letter == 'w' ? 900000 : 5000}};
+	struct edge_sighting sighting = {.port = "0",
+					 .peer = {(char)('b' + peer)},
+					 .peer_port = "0",
+					 .probes = true,
+					 .session = 1,
+					 .cadence_ns = CADENCE_NS,
+					 .greetings =
+						 strchr("sh", letter) != NULL ? 0 : host.now_ns,
+					 .presence = letter == 's'   ? PEER_SILENT
+						     : letter == 'h' ? PEER_HUNG_UP
+								     : PEER_HEARD,
+					 .far_port_down = letter == 'd',
+					 .far_reach_percent = host.far_reach_percent};
+
+	for (int i = 0; i < EXCHANGES_PER_TICK; i++) {
+		struct exchange exchange = {.path = totals->begun % 4,
+					    .unconfirmed = strchr("sh", letter) != NULL};
+
+		if (strchr("xd", letter) != NULL || (letter == 'p' && exchange.path < 2))
+			exchange.lost[FORWARD] = 3;
+		else
+			exchange.lost[FORWARD] = letter == 'l' && (totals->begun + peer) % 7 == 0;
+		exchange.completed = exchange.lost[FORWARD] == 0 && !exchange.unconfirmed;
+		edge_counts_take_outcome(totals, &exchange);
+		totals->begun++;
+	}
+	sighting.round_trips = totals->completed;
+	edge_watch_see(&host.watch, &sighting, totals, &recent, host.now_ns);
+}
+
+/* Returns the states that the port passes through, by their initials, and X for down. */
+static const char *
+run(const char *peers, int seconds)
+{
+	static char states[16];
+	size_t count = 0;
+
+	for (int tick = 0; tick < 2 * seconds; tick++, host.now_ns += TICK_NS) {
+		struct judged_port port = {"0"};
+		const struct judged_host judged = {"a", 0, &host.watch, &port, 1};
+
+		for (unsigned int peer = 0; peers[peer] != '\0'; peer++)
+			see_peer(peer, peers[peer]);
+		edge_watch_sweep(&host.watch, host.now_ns);
+		cr_assert_eq(ports_judge(&judged, &(struct health_limits){0, MAX_LOSS_DEFAULT},
+					 host.now_ns),
+			     0);
+		if (port_health_update(&host.health, &port.verdict, host.now_ns))
+			states[count++] = "uhdX"[host.health.state];
+	}
+	states[count] = '\0';
+	return states;
+}
+
+static enum port_state
+state_after(const char *peers, int seconds)
+{
+	forget();
+	run(&"........"[PEERS_MAX - strlen(peers)], 12);
+	run(peers, seconds);
+	return host.health.state;
+}
+
+Test(port_health, needs_good_exchanges)
+{
+	cr_assert_str_eq(run("", 5), "");
+	cr_assert_str_eq(host.health.reason, "it has no peer to probe");
+	cr_assert_str_eq(run("..", 1), "h");
+	cr_assert_str_eq(run("hh", 30), "u");
+}
+
+Test(port_health, one_bad_peer_does_not_count_against_a_port)
+{
+	cr_assert_eq(state_after("x..", 10), PORT_HEALTHY);
+	cr_assert_eq(state_after("x.", 10), PORT_HEALTHY);
+	cr_assert_eq(state_after("l...", 30), PORT_HEALTHY);
+	cr_assert_eq(state_after("xxx", 4), PORT_DOWN);
+	cr_assert_eq(state_after("lll", 6), PORT_DEGRADED);
+	cr_assert_eq(state_after("l", 10), PORT_DEGRADED);
+}
+
+Test(port_health, peers_that_are_off_or_down_count_against_nobody)
+{
+	run("....", 12);
+	cr_assert_str_eq(run(".hhh", 20), "");
+	cr_assert_str_eq(run(".sss", 20), "");
+	cr_assert_str_eq(run(".ddd", 20), "");
+	cr_assert_str_eq(run("....", 20), "");
+}
+
+Test(port_health, a_port_that_misses_most_of_its_peers_is_degraded)
+{
+	cr_assert_eq(state_after(".xxx", 5), PORT_DEGRADED);
+	cr_assert_not_null(strstr(host.health.reason, "3 of its 4 peers"), "%s",
+			   host.health.reason);
+	cr_assert_eq(state_after(".ppp", 8), PORT_DEGRADED);
+	cr_assert_eq(state_after("..xx", 5), PORT_DEGRADED);
+	host.far_reach_percent = 25;
+	cr_assert_eq(state_after("..xx", 5), PORT_HEALTHY);
+}
+
+Test(port_health, a_dead_port_does_not_recover_by_losing_its_control_traffic)
+{
+	cr_assert_eq(state_after("xxx", 5), PORT_DOWN);
+	cr_assert_str_eq(run("sss", 30), "");
+	cr_assert_eq(state_after("sss", 5), PORT_DEGRADED);
+	cr_assert_not_null(strstr(host.health.reason, "cut off"));
+	cr_assert_str_eq(run("...", 5), "h");
+}
+
+Test(port_health, recovers_soon_after_an_outage)
+{
+	cr_assert_eq(state_after("xxx", 5), PORT_DOWN);
+	run("...", 6);
+	cr_assert_eq(host.health.state, PORT_HEALTHY);
+}
+
+Test(port_health, a_moments_outage_is_soon_forgotten)
+{
+	run("...", 12);
+	for (unsigned int peer = 0; peer < 3; peer++)
+		for (int i = 0; i < 2; i++) {
+			edge_counts_take_outcome(&host.totals[peer],
+						 &(struct exchange){.lost = {3}});
+			host.totals[peer].begun++;
+		}
+	run("...", 7);
+	cr_assert_eq(host.health.state, PORT_HEALTHY);
+}
+
+Test(port_health, a_delay_must_last)
+{
+	run("...", 12);
+	cr_assert_str_eq(run("www", 3), "");
+	cr_assert_str_eq(run("...", 5), "");
+	cr_assert_str_eq(run("www", 6), "d");
+}
+
+Test(core_meter, tells_starvation_from_a_busy_cpu)
+{
+	struct core_meter meter = {0};
+	int64_t stalled_ns = 0, now_ns = 0;
+
+	for (int tick = 0; tick < 20; tick++)
+		cr_assert_not(core_meter_add(&meter, stalled_ns += TICK_NS / 10, &(struct pace){0},
+					     now_ns += TICK_NS));
+	for (int tick = 0; tick < 3; tick++)
+		core_meter_add(&meter, stalled_ns += TICK_NS * 9 / 10, &(struct pace){0},
+			       now_ns += TICK_NS);
+	cr_assert(meter.overloaded);
+	for (int tick = 0; tick < 6; tick++)
+		core_meter_add(&meter, stalled_ns, &(struct pace){0}, now_ns += TICK_NS);
+	cr_assert_not(meter.overloaded);
+}
+
+/* A letter for each second: healthy, degraded, down by the probes, or X for down at first hand. */
+static const char *
+follow(const char *verdicts)
+{
+	static const char letters[] = "?hdx";
+	static char states[64];
+	struct port_health health = {0};
+	size_t i;
+
+	for (i = 0; verdicts[i] != '\0'; i++) {
+		struct port_verdict verdict = {strchr(letters, verdicts[i] | ' ') - letters,
+					       verdicts[i] == 'X'};
+
+		port_health_update(&health, &verdict, i * NS_PER_S);
+		states[i] = letters[health.state];
+	}
+	states[i] = '\0';
+	return states;
+}
+
+Test(port_health, worsens_in_two_seconds_and_recovers_in_three)
+{
+	cr_assert_str_eq(follow("hddhddhxhh"), "hhhhhhhhhh");
+	cr_assert_str_eq(follow("hdddhhhh"), "hhhddddh");
+	cr_assert_str_eq(follow("hdddhhdhhhh"), "hhhdddddddh");
+	cr_assert_str_eq(follow("hxdxxxx"), "hhhddxx");
+}
+
+Test(port_health, passing_through_degraded_does_not_restart_the_wait)
+{
+	cr_assert_str_eq(follow("hXddhhhh"), "hxxxxddh");
+}
