@@ -3,7 +3,7 @@
 
 /* What a host's edges show, over all its ports. */
 struct host_signs {
-	size_t edges, answered, mute, late;
+	size_t edges, answered, mute, late, slow;
 	bool mute_to_several, late_to_several;
 	double packets_in, dropped_in;
 };
@@ -40,6 +40,7 @@ read_signs(const struct inquiry *inquiry, uint32_t host)
 		const struct edge_figures *link = &clue->edge->figures;
 
 		signs.edges += !clue->explained[side->in];
+		signs.slow += unexplained(clue, side->in, SYMPTOM_SLOW);
 		signs.answered += link->completed > 0 && !clue->symptoms.unanswered;
 		signs.packets_in += PACKETS_PER_TRIPLET * (double)link->sent;
 		signs.dropped_in += link->dropped[side->in];
@@ -58,17 +59,14 @@ read_signs(const struct inquiry *inquiry, uint32_t host)
 	return signs;
 }
 
-/* A busy host leaves exchanges unfinished, and lengthens round trips that no NIC stamps. */
+/*
+ * A busy host leaves exchanges unfinished and lengthens round trips, whatever takes the stamps:
+ * see discount_delay_at_full_queues().
+ */
 static bool
 follows_from_overload(const struct clue *clue, enum direction way)
 {
-	const struct edge_figures *link = &clue->edge->figures;
-
-	if (unexplained(clue, way, SYMPTOM_SLOW))
-		return link->stamps == STAMP_USER ||
-		       (link->stamps == STAMP_KERNEL &&
-			link->least_rtt_ns < clue->symptoms.slow_from_ns);
-	return unexplained(clue, way, SYMPTOM_LATE) ||
+	return unexplained(clue, way, SYMPTOM_SLOW) || unexplained(clue, way, SYMPTOM_LATE) ||
 	       (clue->symptoms.unanswered && clue->symptoms.ways[way] < SYMPTOM_LATE);
 }
 
@@ -77,7 +75,7 @@ explain_by_host(struct inquiry *inquiry, struct fault *fault)
 {
 	FOR_EACH_SIDE_OF_HOST(side, inquiry, fault->host) {
 		struct clue *clue = side->clue;
-		bool follows = false;
+		bool follows = !clue->blamed && clue->symptoms.paths[SYMPTOM_SLOW] != 0;
 
 		fault->edges_in_reach++;
 		for (enum direction way = 0; way < DIRECTIONS; way++)
@@ -87,7 +85,7 @@ explain_by_host(struct inquiry *inquiry, struct fault *fault)
 			fault_count_edge(fault, clue);
 		if (fault->kind != FAULT_OVERLOADED)
 			explain_wholly(clue);
-		else if (clue->edge->figures.stamps == STAMP_USER)
+		else
 			clue->symptoms.paths[SYMPTOM_SLOW] = 0;
 	}
 	fault_file(inquiry, fault);
@@ -259,10 +257,35 @@ blame_late_hosts(struct inquiry *inquiry)
 		if (inquiry->evidence->hosts[host].presence != HOST_NOT_ASKED)
 			continue;
 		signs = read_signs(inquiry, host);
-		if (!signs.late_to_several || 5 * signs.late < 4 * signs.edges ||
+		if (!signs.late_to_several || 5 * signs.late < 4 * (signs.edges - signs.slow) ||
 		    is_overloaded_already(inquiry, host))
 			continue;
 		fault.doubt = "a link that has only just failed looks the same";
 		explain_by_host(inquiry, &fault);
+	}
+}
+
+/*
+ * Where a port's queue overflows, a late copy of a probe can stand in for the one that was dropped,
+ * and its stamp is late even if the kernel or a NIC took it. Only packets that no copy replaced
+ * count as dropped, so a single one spoils the delays of all the port's edges.
+ */
+void
+discount_delay_at_full_queues(struct inquiry *inquiry)
+{
+	for (uint32_t port = 0; port < inquiry->evidence->port_count; port++) {
+		bool overflowed = false;
+
+		FOR_EACH_SIDE(side, inquiry, port)
+			overflowed |= side->clue->edge->figures.dropped[side->in] > 0;
+		if (!overflowed)
+			continue;
+		FOR_EACH_SIDE(side, inquiry, port) {
+			struct clue *clue = side->clue;
+
+			for (enum direction way = 0; way < DIRECTIONS; way++)
+				clue->explained[way] |= clue->symptoms.ways[way] == SYMPTOM_SLOW;
+			clue->symptoms.paths[SYMPTOM_SLOW] = 0;
+		}
 	}
 }

@@ -231,9 +231,12 @@ blame(struct inquiry *inquiry)
 {
 	blame_ports_that_are_down(inquiry);
 	blame_silent_and_busy_hosts(inquiry);
-	for (enum symptom symptom = SYMPTOM_DEAD; symptom >= SYMPTOM_SLOW; symptom--)
-		blame_network(inquiry, symptom);
+	blame_network(inquiry, SYMPTOM_DEAD);
+	blame_network(inquiry, SYMPTOM_LOSSY);
+	/* Delay is the fabric's only once every host that could have caused it is ruled out. */
 	blame_late_hosts(inquiry);
+	discount_delay_at_full_queues(inquiry);
+	blame_network(inquiry, SYMPTOM_SLOW);
 	for (enum symptom symptom = SYMPTOM_DEAD; symptom >= SYMPTOM_SLOW; symptom--)
 		blame_paths(inquiry, symptom);
 	gather_by_host(inquiry);

@@ -97,6 +97,7 @@ void fault_file(struct inquiry *inquiry, const struct fault *fault);
 
 void blame_silent_and_busy_hosts(struct inquiry *inquiry);
 void blame_late_hosts(struct inquiry *inquiry);
+void discount_delay_at_full_queues(struct inquiry *inquiry);
 
 void blame_ports_that_are_down(struct inquiry *inquiry);
 void blame_network(struct inquiry *inquiry, enum symptom symptom);

@@ -231,6 +231,77 @@ Test(diagnosis, a_starved_host_is_one_finding_and_hides_no_loss)
 	expect("overloaded: host a; lossy: a 0, inbound");
 }
 
+/* Four paths, of which the first `slow_paths` take 300 ms. */
+static struct edge_record
+delayed(unsigned int slow_paths, enum stamp_source stamps)
+{
+	const struct delay_summary slow = {true, 300 * NS_PER_MS, 300 * NS_PER_MS};
+	struct edge_record record = sound;
+
+	record.tx_source[FORWARD] = stamps;
+	record.path_count = 4;
+	for (unsigned int i = 0; i < record.path_count; i++)
+		record.paths[i] =
+			(struct path_summary){250, 250, i < slow_paths ? slow : sound.rtt};
+	record.rtt = record.paths[record.path_count / 2].rtt;
+	return record;
+}
+
+static const struct {
+	const char *edges;
+	unsigned int slow_paths;
+	const char *fault; /* if the hosts are sound */
+} delays[] = {
+	{"ba", 1, "slow: b 0 - a 0, path 0"},
+	{"ba ca da", 1, "slow: a 0, path 0"},
+	{"ba", 4, "slow: b 0 - a 0"},
+	{"ba ca da", 4, "slow: a 0"},
+};
+
+/* The first of the slow edges has `dropped` packets. */
+static void
+add_delay(size_t which, enum stamp_source stamps, uint64_t dropped)
+{
+	struct edge_record record = delayed(delays[which].slow_paths, stamps);
+
+	add(delays[which].edges + 2 + (delays[which].edges[2] == ' '), record);
+	record.dropped[FORWARD] = dropped;
+	add("ba", record);
+	add(strlen(delays[which].edges) == 2 ? "ca da bc cd db" : "bc cd db", delayed(0, stamps));
+}
+
+Test(diagnosis, delay_at_a_busy_host_is_no_slow_fabric)
+{
+	for (enum stamp_source stamps = STAMP_KERNEL; stamps <= STAMP_NIC; stamps++)
+		for (size_t i = 0; i < ARRAY_SIZE(delays); i++) {
+			add_delay(i, stamps, 0);
+			expect(delays[i].fault);
+			add_delay(i, stamps, 0);
+			evidence_add_answer(&evidence, "a", 0.9);
+			expect("overloaded: host a");
+			add_delay(i, stamps, 100);
+			expect("overloaded: host a");
+			add_delay(i, stamps, 2);
+			expect("");
+		}
+}
+
+Test(diagnosis, a_host_that_only_answers_late_is_no_slow_pair)
+{
+	add("ba ca da", late);
+	add("ea", delayed(4, STAMP_NIC));
+	add("bc cd de eb", sound);
+	expect("overloaded?: host a");
+}
+
+Test(diagnosis, a_busy_host_hides_no_delay_elsewhere)
+{
+	add_delay(3, STAMP_KERNEL, 0);
+	add("eb ec", delayed(0, STAMP_KERNEL));
+	evidence_add_answer(&evidence, "e", 0.9);
+	expect("overloaded: host e; slow: a 0");
+}
+
 static void
 add_lone_host(enum host_presence others)
 {
