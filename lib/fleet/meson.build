@@ -5,6 +5,7 @@ sources = files(
   'greeting.c',
   'members.c',
   'plan.c',
+  'questions.c',
 )
 headers = [
   'election.h',
@@ -12,5 +13,6 @@ headers = [
   'greeting.h',
   'members.h',
   'plan.h',
+  'questions.h',
 ]
 deps = [lib['base'], lib['probe'], sodium]

@@ -2,260 +2,94 @@
 #include "sonded/services/remote.h"
 
 #include <glib.h>
-#include <string.h>
+#include <sodium.h>
 
-#include "base/hostlist.h"
 #include "base/phrase.h"
 
-#define ASKS_MAX 16384
-/* Clients get no more, so that they cannot crowd out the daemon's own. */
-#define CLIENT_ASKS_MAX 4096
-#define GATHER_WIDTH 256
 #define FORWARD_TIMEOUT_NS (3 * NS_PER_S)
 #define ENVELOPE_BYTES 256
-/* A connection takes a moment to open. */
-#define RESEND_NS (5 * NS_PER_MS)
 #define TIMER_ACCURACY_US 2500
-
-struct ask {
-	json_int_t serial;
-	char node[NODE_NAME_SIZE];
-	json_t *unsent; /* the request, until it has left */
-	int64_t deadline_ns;
-	remote_reply_sink *sink;
-	void *context;
-	TAILQ_ENTRY(ask) entry;
-};
 
 struct remote {
 	const struct setup *setup;
 	struct queries *queries;
 	struct channel *channel;
+	struct questions *questions;
 	sd_event_source *timer;
 	int64_t wake_ns; /* of the timer, or TIME_NEVER */
-	bool abandoned;
-	json_int_t serial;
-	unsigned int ask_count;
-	TAILQ_HEAD(, ask) asks;
 };
 
-/* A member's query, for as long as it takes to answer. */
-struct visit {
+/* The client of a member's query, for as long as it takes to answer. */
+struct visitor {
 	struct query_client client;
 	struct remote *remote;
-	char node[NODE_NAME_SIZE];
-	json_int_t serial;
+	struct visit *visit;
 };
 
-struct gathering {
-	struct remote *remote;
-	json_t *request, *replies;
-	void *next; /* iterates over `replies` */
-	unsigned int awaited;
-	int64_t timeout_ns;
-	remote_replies_sink *sink;
-	void *context;
-};
-
-/* Sends it if it has yet to leave, and sets the timer for the next try or the deadline. */
 static void
-pursue(struct remote *remote, struct ask *ask, int64_t now_ns)
+set_timer(struct remote *remote)
 {
-	int64_t wake_ns;
+	int64_t wake_ns = questions_wake_ns(remote->questions), wait_ns;
 
-	if (ask->unsent != NULL && channel_send(remote->channel, ask->node,
-						json_pack("{ss sI sO}", "type", "ask", "serial",
-							  ask->serial, "request", ask->unsent))) {
-		json_decref(ask->unsent);
-		ask->unsent = NULL;
-	}
-	wake_ns = ask->unsent != NULL ? now_ns + RESEND_NS : ask->deadline_ns;
 	if (wake_ns >= remote->wake_ns)
 		return;
 	remote->wake_ns = wake_ns;
+	wait_ns = MAX(wake_ns - local_now(remote->setup), 0);
 	sd_event_source_set_time(remote->timer,
-				 (clock_ns(CLOCK_MONOTONIC) + wake_ns - now_ns) / NS_PER_US + 1);
+				 (clock_ns(CLOCK_MONOTONIC) + wait_ns) / NS_PER_US + 1);
 	sd_event_source_set_enabled(remote->timer, SD_EVENT_ONESHOT);
 }
 
-static json_t *
-explain_silence(const struct remote *remote, const char *node)
-{
-	const char *cause =
-		json_string_value(json_object_get(channel_complaints(remote->channel), node));
-	json_t *reply;
-
-	/* A complaint under our own name is of another node that uses it. */
-	if (cause == NULL || strcmp(node, remote->setup->config.name) == 0)
-		return reply_error("unreachable", "node %s does not answer", node);
-	reply = reply_error("unreachable", "%s", cause);
-	json_object_set_new(reply, "cause_known", json_true());
-	return reply;
-}
-
 static void
-conclude(struct remote *remote, struct ask *ask, json_t *reply)
+tick(void *state, int64_t now_ns)
 {
-	TAILQ_REMOVE(&remote->asks, ask, entry);
-	remote->ask_count--;
-	ask->sink(ask->context, ask->node, reply ?: explain_silence(remote, ask->node));
-	json_decref(ask->unsent);
-	g_free(ask);
+	struct remote *remote = state;
+
+	questions_tick(remote->questions, now_ns);
+	set_timer(remote);
 }
 
 static int
 on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
 {
 	struct remote *remote = context;
-	int64_t now_ns = local_now(remote->setup);
 
 	remote->wake_ns = TIME_NEVER;
-	for (struct ask *next, *ask = TAILQ_FIRST(&remote->asks); ask != NULL; ask = next) {
-		next = TAILQ_NEXT(ask, entry);
-		if (now_ns >= ask->deadline_ns)
-			conclude(remote, ask, NULL);
-		else
-			pursue(remote, ask, now_ns);
-	}
+	tick(remote, local_now(remote->setup));
 	return 0;
-}
-
-/* Clients must then wait, to leave room for what the daemon asks on its own account. */
-static bool
-is_crowded(const struct remote *remote)
-{
-	return remote->ask_count >= CLIENT_ASKS_MAX;
 }
 
 bool
 remote_ask(struct remote *remote, const char *node, const json_t *request, int64_t timeout_ns,
 	   remote_reply_sink *sink, void *context)
 {
-	struct ask *ask;
+	bool asked = questions_ask(remote->questions, node, request, timeout_ns, sink, context,
+				   local_now(remote->setup));
 
-	if (remote->abandoned || remote->ask_count == ASKS_MAX)
-		return false;
-	ask = g_new(struct ask, 1);
-	*ask = (struct ask){.serial = ++remote->serial,
-			    .unsent = json_deep_copy(request),
-			    .deadline_ns = local_now(remote->setup) + timeout_ns,
-			    .sink = sink,
-			    .context = context};
-	snprintf(ask->node, sizeof(ask->node), "%s", node);
-	TAILQ_INSERT_TAIL(&remote->asks, ask, entry);
-	remote->ask_count++;
-	pursue(remote, ask, local_now(remote->setup));
-	return true;
-}
-
-void
-remote_abandon(struct remote *remote)
-{
-	if (remote == NULL)
-		return;
-	remote->abandoned = true;
-	for (struct ask *next, *ask = TAILQ_FIRST(&remote->asks); ask != NULL; ask = next) {
-		next = TAILQ_NEXT(ask, entry);
-		conclude(remote, ask, NULL);
-	}
-}
-
-static void gather_reply(void *context, const char *node, json_t *reply);
-
-static void
-gather_more(struct gathering *gathering)
-{
-	for (; gathering->next != NULL && gathering->awaited < GATHER_WIDTH;
-	     gathering->next = json_object_iter_next(gathering->replies, gathering->next)) {
-		if (!is_crowded(gathering->remote) &&
-		    remote_ask(gathering->remote, json_object_iter_key(gathering->next),
-			       gathering->request, gathering->timeout_ns, gather_reply, gathering))
-			gathering->awaited++;
-		else
-			json_object_iter_set_new(
-				gathering->replies, gathering->next,
-				reply_error("busy", "too many queries are under way"));
-	}
-}
-
-static void
-gather_reply(void *context, const char *node, json_t *reply)
-{
-	struct gathering *gathering = context;
-
-	json_object_set_new(gathering->replies, node, reply);
-	gathering->awaited--;
-	gather_more(gathering);
-	if (gathering->awaited > 0)
-		return;
-	gathering->sink(gathering->context, gathering->replies);
-	json_decref(gathering->request);
-	g_free(gathering);
-}
-
-static int
-choose_member(const char *name, void *context, struct error *err)
-{
-	struct gathering *gathering = context;
-
-	if (members_find(&gathering->remote->setup->plan.members, name) == MEMBER_NONE)
-		return error_set(err, ENOENT, "%.80s is not in the member list", name);
-	return json_object_set_new(gathering->replies, name, json_null());
-}
-
-static int
-choose_members(struct gathering *gathering, const json_t *nodes, struct error *err)
-{
-	const struct members *members = &gathering->remote->setup->plan.members;
-	int rc = 0;
-
-	if (nodes == NULL || json_is_null(nodes)) {
-		for (size_t i = 0; i < members->count; i++)
-			json_object_set_new(gathering->replies, members->list[i].name, json_null());
-		return 0;
-	}
-	if (json_string_length(nodes) > 0)
-		return hostlist_expand(json_string_value(nodes), choose_member, gathering, err);
-	for (size_t i = 0; i < json_array_size(nodes) && rc == 0; i++) {
-		const char *name = json_string_value(json_array_get(nodes, i));
-
-		rc = name != NULL ? choose_member(name, gathering, err) : 1;
-	}
-	if (rc > 0 || json_array_size(nodes) == 0)
-		return error_set(err, EINVAL, "\"nodes\" must be a hostlist or an array of names");
-	return rc;
-}
-
-static json_t *
-refuse_crowded(void)
-{
-	return reply_error("busy", "too many queries to other nodes are under way");
+	set_timer(remote);
+	return asked;
 }
 
 json_t *
 remote_gather(struct remote *remote, const json_t *nodes, json_t *request, int64_t timeout_ns,
 	      remote_replies_sink *sink, void *context)
 {
-	struct gathering *gathering = g_new(struct gathering, 1);
 	struct error err;
-	int rc;
+	int rc = questions_gather(remote->questions, &remote->setup->plan.members, nodes, request,
+				  timeout_ns, sink, context, local_now(remote->setup), &err);
 
-	*gathering = (struct gathering){remote,        request,
-					json_object(), .timeout_ns = timeout_ns,
-					.sink = sink,  .context = context};
-	rc = choose_members(gathering, nodes, &err);
-	if (rc == 0) {
-		gathering->next = json_object_iter(gathering->replies);
-		gather_more(gathering);
-	}
-	if (gathering->awaited > 0)
-		return NULL;
-	json_decref(gathering->request);
-	json_decref(gathering->replies);
-	g_free(gathering);
-	if (rc == 0)
-		return refuse_crowded();
-	return reply_error(rc == -ENOENT ? "unknown_node" : "bad_request", "%s", err.text);
+	json_decref(request);
+	set_timer(remote);
+	if (rc == -ENOENT || rc == -EBUSY)
+		return reply_error(rc == -EBUSY ? "busy" : "unknown_node", "%s", err.text);
+	return rc < 0 ? reply_bad_request(&err) : NULL;
+}
+
+void
+remote_abandon(struct remote *remote)
+{
+	if (remote != NULL)
+		questions_abandon(remote->questions);
 }
 
 json_t *
@@ -278,75 +112,81 @@ relay(void *query, UNUSED const char *node, json_t *reply)
 }
 
 static json_t *
-forward(void *remote, struct query *query, const char *node)
+forward(void *context, struct query *query, const char *node)
 {
-	if (is_crowded(remote) ||
+	struct remote *remote = context;
+
+	if (questions_are_crowded(remote->questions) ||
 	    !remote_ask(remote, node, query->request, FORWARD_TIMEOUT_NS, relay, query))
-		return refuse_crowded();
+		return reply_error("busy", "too many queries to other nodes are under way");
 	return NULL;
 }
 
 static bool
-send_answer(const struct visit *visit, json_t *reply)
+send_message(void *context, const char *to, const struct question_message *message)
 {
-	return channel_send(
-		visit->remote->channel, visit->node,
-		json_pack("{ss sI so}", "type", "answer", "serial", visit->serial, "reply", reply));
+	struct remote *remote = context;
+	struct question_message excuse = *message;
+	bool sent =
+		channel_send(remote->channel, to, fields_to_json(question_message_fields, message));
+
+	if (sent || message->type != QUESTION_ANSWER ||
+	    json_dumpb(message->reply, NULL, 0, JSON_COMPACT) <=
+		    CONTROL_MESSAGE_BYTES_MAX - ENVELOPE_BYTES)
+		return sent;
+	excuse.reply = reply_error(
+		"failed", "the reply is over %d MiB, too long to pass on: ask on node %s itself",
+		CONTROL_MESSAGE_BYTES_MAX >> 20, remote->setup->config.name);
+	sent = channel_send(remote->channel, to, fields_to_json(question_message_fields, &excuse));
+	json_decref(excuse.reply);
+	return sent;
 }
 
 static void
-answer_visit(struct query_client *client, json_t *reply)
+answer_visitor(struct query_client *client, json_t *reply)
 {
-	struct visit *visit = CONTAINER_OF(client, struct visit, client);
+	struct visitor *visitor = CONTAINER_OF(client, struct visitor, client);
 
-	if (!send_answer(visit, json_incref(reply)) &&
-	    json_dumpb(reply, NULL, 0, JSON_COMPACT) > CONTROL_MESSAGE_BYTES_MAX - ENVELOPE_BYTES)
-		send_answer(visit, reply_error("failed",
-					       "the reply is over %d MiB, too long to pass on: ask "
-					       "on node %s itself",
-					       CONTROL_MESSAGE_BYTES_MAX >> 20,
-					       visit->remote->setup->config.name));
-	json_decref(reply);
-	g_free(visit);
+	questions_answer(visitor->remote->questions, visitor->visit, reply,
+			 local_now(visitor->remote->setup));
+	g_free(visitor);
 }
 
 static void
-take_ask(struct remote *remote, const char *from, json_int_t serial, json_t *request)
+serve(void *context, struct visit *visit, json_t *request)
 {
-	struct visit *visit = g_new(struct visit, 1);
+	struct visitor *visitor = g_new(struct visitor, 1);
 
-	*visit = (struct visit){
-		.client = {.send = answer_visit, .uid = QUERY_NO_UID, .member = true},
-		.remote = remote,
-		.serial = serial};
-	snprintf(visit->node, sizeof(visit->node), "%s", from);
-	query_submit(remote->queries, &visit->client, request);
+	*visitor = (struct visitor){
+		{.send = answer_visitor, .uid = QUERY_NO_UID, .member = true}, context, visit};
+	query_submit(visitor->remote->queries, &visitor->client, request);
+}
+
+static const char *
+explain_silence(void *context, const char *node)
+{
+	const struct remote *remote = context;
+
+	/* A complaint under our own name is of another node that uses it. */
+	if (strcmp(node, remote->setup->config.name) == 0)
+		return NULL;
+	return json_string_value(json_object_get(channel_complaints(remote->channel), node));
 }
 
 static enum message_outcome
-on_message(void *state, const json_t *message)
+on_message(void *state, const json_t *json)
 {
-	const char *type = json_string_value(json_object_get(message, "type"));
-	const char *from = json_string_value(json_object_get(message, "from"));
-	json_int_t serial = json_integer_value(json_object_get(message, "serial"));
-	bool asks = strcmp(type, "ask") == 0, refused = strcmp(type, "refusal") == 0;
-	json_t *body = json_object_get(message, asks ? "request" : "reply");
+	struct question_message message = {0};
 	struct remote *remote = state;
-	struct ask *ask;
+	struct error err;
 
-	if (!asks && !refused && strcmp(type, "answer") != 0)
+	if (!g_strv_contains(question_message_types, text_of(json, "type")))
 		return MESSAGE_UNKNOWN_TYPE;
-	if (!refused && !json_is_object(body))
+	if (fields_read(json, question_message_fields, &message, &err) < 0 ||
+	    !questions_receive(remote->questions, text_of(json, "from"), &message,
+			       local_now(remote->setup)))
 		return MESSAGE_MALFORMED;
-	if (asks) {
-		take_ask(remote, from, serial, body);
-		return MESSAGE_TAKEN;
-	}
-	TAILQ_FOREACH(ask, &remote->asks, entry)
-		if (ask->serial == serial && strcmp(ask->node, from) == 0)
-			break;
-	if (ask != NULL)
-		conclude(remote, ask, refused ? NULL : json_incref(body));
+	set_timer(remote);
 	return MESSAGE_TAKEN;
 }
 
@@ -356,6 +196,7 @@ stop(void *state)
 	struct remote *remote = state;
 
 	sd_event_source_disable_unref(remote->timer);
+	questions_destroy(remote->questions);
 	g_free(remote);
 }
 
@@ -363,14 +204,16 @@ int
 remote_start(struct services *services, struct channel *channel, struct remote **started,
 	     struct error *err)
 {
+	static const struct question_actions actions = {send_message, serve, explain_silence};
 	struct remote *remote = *started = g_new(struct remote, 1);
+	uint64_t boot; /* not setup's boot_id, which stays the same when only the daemon restarts */
 	int rc;
 
-	/* The serial starts from the clock, so that no answer to an earlier run matches. */
+	randombytes_buf(&boot, sizeof(boot));
 	*remote = (struct remote){services->setup, &services->queries, channel,
-				  .wake_ns = TIME_NEVER, .serial = clock_ns(CLOCK_REALTIME)};
-	TAILQ_INIT(&remote->asks);
-	services_add(services, &(struct service){remote, stop, .on_message = on_message});
+				  questions_create(boot | 1, &actions, remote),
+				  .wake_ns = TIME_NEVER};
+	services_add(services, &(struct service){remote, stop, tick, .on_message = on_message});
 	services->queries.forward = forward;
 	services->queries.forwarder = remote;
 	rc = sd_event_add_time(remote->setup->loop, &remote->timer, CLOCK_MONOTONIC, UINT64_MAX,

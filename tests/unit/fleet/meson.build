@@ -2,4 +2,5 @@
 sources = files(
   'test_graph.c',
   'test_plan.c',
+  'test_questions.c',
 )
