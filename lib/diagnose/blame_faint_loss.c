@@ -2,7 +2,7 @@
 /* Loss that is too faint to judge edge by edge, but adds up at one port. */
 #include <math.h>
 
-#include "diagnose/inquiry.h"
+#include "diagnose/blame.h"
 
 /* The edges of one port in one direction, as far as nothing explains them yet. */
 struct pool {
@@ -13,11 +13,11 @@ struct pool {
 };
 
 static bool
-is_open(const struct clue *clue, enum direction way)
+is_open(const struct judged_edge *edge, enum direction way)
 {
-	const struct symptoms *symptoms = &clue->symptoms;
+	const struct symptoms *symptoms = &edge->symptoms;
 
-	return !clue->explained[way] && clue->edge->figures.completed > 0 &&
+	return !edge->explained[way] && edge->figures->completed > 0 &&
 	       (symptoms->maybe_even[way] ||
 		(symptoms->paths[SYMPTOM_LOSSY] | symptoms->paths[SYMPTOM_DEAD]) == 0);
 }
@@ -28,28 +28,28 @@ pool_of(const struct inquiry *inquiry, uint32_t port, unsigned int direction, ui
 	struct pool pool = {port, direction};
 
 	FOR_EACH_SIDE(side, inquiry, port) {
-		const struct edge_figures *link = &side->clue->edge->figures;
-		double lost = link->lost[way_of(side, direction)];
+		const struct edge_figures *figures = side->edge->figures;
+		double lost = figures->lost[way_of(side, direction)];
 
-		if (side->peer == apart_from || !is_open(side->clue, way_of(side, direction)))
+		if (side->peer == apart_from || !is_open(side->edge, way_of(side, direction)))
 			continue;
 		pool.edges++;
 		pool.losing += lost > 0;
-		pool.packets += PACKETS_PER_TRIPLET * (double)link->sent;
+		pool.packets += PACKETS_PER_TRIPLET * (double)figures->sent;
 		pool.lost += lost;
 	}
-	/* A matrix has two edges to a pair. */
+	/* The worst peer's loss, over both of the edges that a matrix has to it. */
 	FOR_EACH_SIDE(side, inquiry, port) {
 		double lost = 0;
 
 		if (pool.lost < LOST_PACKETS_TO_JUDGE || apart_from != EVIDENCE_NONE)
 			break;
-		if (side->clue->edge->figures.lost[way_of(side, direction)] == 0)
+		if (side->edge->figures->lost[way_of(side, direction)] == 0)
 			continue;
 		FOR_EACH_SIDE(twin, inquiry, port)
 			if (twin->peer == side->peer &&
-			    is_open(twin->clue, way_of(twin, direction)))
-				lost += twin->clue->edge->figures.lost[way_of(twin, direction)];
+			    is_open(twin->edge, way_of(twin, direction)))
+				lost += twin->edge->figures->lost[way_of(twin, direction)];
 		pool.most_lost = MAX(pool.most_lost, lost);
 	}
 	return pool;
@@ -100,9 +100,9 @@ blame_worst_pool(struct inquiry *inquiry)
 	others_ratio = loss_ratio_of_peers(inquiry, &worst);
 	if (3 * others_ratio > worst.lost / worst.packets)
 		return false;
-	fault = fault_start(inquiry, FAULT_LOSSY, SCOPE_PORT, worst.port);
+	fault = fault_start(inquiry, SYMPTOM_LOSSY, SCOPE_PORT, worst.port);
 	if (isnan(others_ratio))
-		fault.doubt = DOUBT_NO_SOUND_PEER;
+		fault.uncertainty = NO_SOUND_PEER;
 	for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++) {
 		struct pool pool = pool_of(inquiry, worst.port, direction, EVIDENCE_NONE);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "diagnose/inquiry.h"
+#include "diagnose/blame.h"
 
 /* What a host's edges show, over all its ports. */
 struct host_signs {
@@ -15,11 +15,12 @@ struct host_signs {
 static bool
 is_mute(const struct side *side)
 {
-	return (side->clue->symptoms.undirected &&
-		unexplained(side->clue, side->in, SYMPTOM_DEAD)) ||
-	       (side->clue->symptoms.unanswered && !side->clue->explained[side->in]);
+	return (side->edge->symptoms.undirected &&
+		unexplained(side->edge, side->in, SYMPTOM_DEAD)) ||
+	       (side->edge->symptoms.unanswered && !side->edge->explained[side->in]);
 }
 
+/* Whether `host` differs from that of the last call. */
 static bool
 is_another(uint32_t *last, uint32_t host)
 {
@@ -36,21 +37,21 @@ read_signs(const struct inquiry *inquiry, uint32_t host)
 	struct host_signs signs = {0};
 
 	FOR_EACH_SIDE_OF_HOST(side, inquiry, host) {
-		const struct clue *clue = side->clue;
-		const struct edge_figures *link = &clue->edge->figures;
+		const struct judged_edge *edge = side->edge;
+		const struct edge_figures *figures = edge->figures;
 
-		signs.edges += !clue->explained[side->in];
-		signs.slow += unexplained(clue, side->in, SYMPTOM_SLOW);
-		signs.answered += link->completed > 0 && !clue->symptoms.unanswered;
-		signs.packets_in += PACKETS_PER_TRIPLET * (double)link->sent;
-		signs.dropped_in += link->dropped[side->in];
+		signs.edges += !edge->explained[side->in];
+		signs.slow += unexplained(edge, side->in, SYMPTOM_SLOW);
+		signs.answered += figures->completed > 0 && !edge->symptoms.unanswered;
+		signs.packets_in += PACKETS_PER_TRIPLET * (double)figures->sent;
+		signs.dropped_in += figures->dropped[side->in];
 		if (is_mute(side)) {
 			signs.mute++;
 			signs.mute_to_several |=
-				clue->symptoms.unanswered &&
+				edge->symptoms.unanswered &&
 				is_another(&mute_peer, host_of(inquiry, side->peer));
 		}
-		if (unexplained(clue, side->in, SYMPTOM_LATE)) {
+		if (unexplained(edge, side->in, SYMPTOM_LATE)) {
 			signs.late++;
 			signs.late_to_several |=
 				is_another(&late_peer, host_of(inquiry, side->peer));
@@ -64,40 +65,38 @@ read_signs(const struct inquiry *inquiry, uint32_t host)
  * see discount_delay_at_full_queues().
  */
 static bool
-follows_from_overload(const struct clue *clue, enum direction way)
+follows_from_overload(const struct judged_edge *edge, enum direction way)
 {
-	return unexplained(clue, way, SYMPTOM_SLOW) || unexplained(clue, way, SYMPTOM_LATE) ||
-	       (clue->symptoms.unanswered && clue->symptoms.ways[way] < SYMPTOM_LATE);
+	return unexplained(edge, way, SYMPTOM_SLOW) || unexplained(edge, way, SYMPTOM_LATE) ||
+	       (edge->symptoms.unanswered && edge->symptoms.ways[way] < SYMPTOM_LATE);
 }
 
 static void
 explain_by_host(struct inquiry *inquiry, struct fault *fault)
 {
 	FOR_EACH_SIDE_OF_HOST(side, inquiry, fault->host) {
-		struct clue *clue = side->clue;
-		bool follows = !clue->blamed && clue->symptoms.paths[SYMPTOM_SLOW] != 0;
+		struct judged_edge *edge = side->edge;
+		bool follows = !edge->blamed && edge->symptoms.paths[SYMPTOM_SLOW] != 0;
 
 		fault->edges_in_reach++;
 		for (enum direction way = 0; way < DIRECTIONS; way++)
-			if (fault->kind != FAULT_OVERLOADED || follows_from_overload(clue, way))
-				follows = clue->explained[way] = true;
+			if (fault->kind != FAULT_OVERLOADED || follows_from_overload(edge, way))
+				follows = edge->explained[way] = true;
 		if (follows)
-			fault_count_edge(fault, clue);
+			fault_count_edge(fault, edge);
 		if (fault->kind != FAULT_OVERLOADED)
-			explain_wholly(clue);
+			explain_wholly(edge);
 		else
-			clue->symptoms.paths[SYMPTOM_SLOW] = 0;
+			edge->symptoms.paths[SYMPTOM_SLOW] = 0;
 	}
 	fault_file(inquiry, fault);
 }
 
 static struct fault
-host_fault(const struct inquiry *inquiry, enum fault_kind kind, uint32_t host)
+host_fault(enum fault_kind kind, uint32_t host)
 {
-	struct fault fault = fault_start(inquiry, kind, SCOPE_HOST, EVIDENCE_NONE);
-
-	fault.host = host;
-	return fault;
+	return (struct fault){kind,          SCOPE_HOST,    host,
+			      EVIDENCE_NONE, EVIDENCE_NONE, .rtt_ns = DELAY_UNKNOWN};
 }
 
 /* One host that cannot be heard is likelier than that all the others have failed at once. */
@@ -105,7 +104,7 @@ static bool
 blame_lone_host(struct inquiry *inquiry)
 {
 	const struct evidence *evidence = inquiry->evidence;
-	struct fault fault = host_fault(inquiry, FAULT_UNREACHABLE, EVIDENCE_NONE);
+	struct fault fault = host_fault(FAULT_UNREACHABLE, EVIDENCE_NONE);
 	size_t answering = 0, refusing = 0, silent = 0;
 
 	for (uint32_t i = 0; i < evidence->host_count; i++) {
@@ -125,7 +124,7 @@ blame_lone_host(struct inquiry *inquiry)
 		return false;
 	fault.unheard_hosts = silent + refusing;
 	if (refusing < 2)
-		fault.doubt = "the others may also all be stopped";
+		fault.uncertainty = "the others may also all be stopped";
 	if (read_signs(inquiry, fault.host).answered > 0)
 		fault_file(inquiry, &fault);
 	else
@@ -137,7 +136,7 @@ static void
 judge_silence(struct inquiry *inquiry, uint32_t host)
 {
 	const struct evidence_host *known = &inquiry->evidence->hosts[host];
-	struct fault fault = host_fault(inquiry, FAULT_STALLED, host);
+	struct fault fault = host_fault(FAULT_STALLED, host);
 	struct host_signs signs = read_signs(inquiry, host);
 
 	fault.report = known->silence;
@@ -150,9 +149,9 @@ judge_silence(struct inquiry *inquiry, uint32_t host)
 	}
 	/* A node that refuses some of its peers has no edges with them either. */
 	FOR_EACH_SIDE_OF_HOST(side, inquiry, host)
-		if (fault.cause_known && side->clue->symptoms.unanswered) {
-			fault_count_edge(&fault, side->clue);
-			explain_wholly(side->clue);
+		if (fault.cause_known && side->edge->symptoms.unanswered) {
+			fault_count_edge(&fault, side->edge);
+			explain_wholly(side->edge);
 		}
 	fault_file(inquiry, &fault);
 }
@@ -161,15 +160,15 @@ judge_silence(struct inquiry *inquiry, uint32_t host)
 static void
 judge_absence(struct inquiry *inquiry, uint32_t host)
 {
-	struct fault fault = host_fault(inquiry, FAULT_STALLED, host);
+	struct fault fault = host_fault(FAULT_STALLED, host);
 	struct host_signs signs = read_signs(inquiry, host);
 
 	if (signs.mute == 0 || signs.mute < signs.edges)
 		return;
 	if (!inquiry->evidence->hosts[host].reported)
-		fault.doubt = "it has no records of its own for this time";
+		fault.uncertainty = "it has no records of its own for this time";
 	else if (signs.mute_to_several)
-		fault.doubt = "a host that is cut off from every network looks the same";
+		fault.uncertainty = "a host that is cut off from every network looks the same";
 	else
 		return;
 	explain_by_host(inquiry, &fault);
@@ -190,7 +189,7 @@ is_overloaded_already(const struct inquiry *inquiry, uint32_t host)
 static void
 judge_overload(struct inquiry *inquiry, uint32_t host)
 {
-	struct fault fault = host_fault(inquiry, FAULT_OVERLOADED, host);
+	struct fault fault = host_fault(FAULT_OVERLOADED, host);
 	struct host_signs signs = read_signs(inquiry, host);
 
 	fault.stalled_ratio = inquiry->evidence->hosts[host].stalled_ratio;
@@ -208,19 +207,19 @@ static void
 take_unanswered_as_dead(struct inquiry *inquiry)
 {
 	for (size_t i = 0; i < inquiry->evidence->edge_count; i++) {
-		struct clue *clue = &inquiry->clues[i];
-		uint32_t far = host_of(inquiry, clue->edge->senders[BACKWARD]);
+		struct judged_edge *edge = &inquiry->edges[i];
+		uint32_t far = host_of(inquiry, edge->senders[BACKWARD]);
 
-		if (!clue->symptoms.unanswered || clue->edge->figures.completed > 0 ||
-		    clue->explained[FORWARD] ||
+		if (!edge->symptoms.unanswered || edge->figures->completed > 0 ||
+		    edge->explained[FORWARD] ||
 		    inquiry->evidence->hosts[far].presence == HOST_ANSWERS)
 			continue;
 		FOR_EACH_SIDE_OF_HOST(side, inquiry, far)
-			if (side->clue->edge->figures.completed > 0 &&
-			    side->clue->edge->figures.unconfirmed == 0) {
-				clue->symptoms.ways[FORWARD] = clue->symptoms.ways[BACKWARD] =
+			if (side->edge->figures->completed > 0 &&
+			    side->edge->figures->unconfirmed == 0) {
+				edge->symptoms.ways[FORWARD] = edge->symptoms.ways[BACKWARD] =
 					SYMPTOM_DEAD;
-				clue->symptoms.undirected = true;
+				edge->symptoms.undirected = true;
 			}
 	}
 }
@@ -246,12 +245,12 @@ blame_silent_and_busy_hosts(struct inquiry *inquiry)
 	take_unanswered_as_dead(inquiry);
 }
 
-/* Only where no host could be asked: one that answers tells of its own stalls. */
+/* Only for hosts that were not asked, since one that answers reports its own stalls. */
 void
 blame_late_hosts(struct inquiry *inquiry)
 {
 	for (uint32_t host = 0; host < inquiry->evidence->host_count; host++) {
-		struct fault fault = host_fault(inquiry, FAULT_OVERLOADED, host);
+		struct fault fault = host_fault(FAULT_OVERLOADED, host);
 		struct host_signs signs;
 
 		if (inquiry->evidence->hosts[host].presence != HOST_NOT_ASKED)
@@ -260,7 +259,7 @@ blame_late_hosts(struct inquiry *inquiry)
 		if (!signs.late_to_several || 5 * signs.late < 4 * (signs.edges - signs.slow) ||
 		    is_overloaded_already(inquiry, host))
 			continue;
-		fault.doubt = "a link that has only just failed looks the same";
+		fault.uncertainty = "a link that has only just failed looks the same";
 		explain_by_host(inquiry, &fault);
 	}
 }
@@ -277,15 +276,15 @@ discount_delay_at_full_queues(struct inquiry *inquiry)
 		bool overflowed = false;
 
 		FOR_EACH_SIDE(side, inquiry, port)
-			overflowed |= side->clue->edge->figures.dropped[side->in] > 0;
+			overflowed |= side->edge->figures->dropped[side->in] > 0;
 		if (!overflowed)
 			continue;
 		FOR_EACH_SIDE(side, inquiry, port) {
-			struct clue *clue = side->clue;
+			struct judged_edge *edge = side->edge;
 
 			for (enum direction way = 0; way < DIRECTIONS; way++)
-				clue->explained[way] |= clue->symptoms.ways[way] == SYMPTOM_SLOW;
-			clue->symptoms.paths[SYMPTOM_SLOW] = 0;
+				edge->explained[way] |= edge->symptoms.ways[way] == SYMPTOM_SLOW;
+			edge->symptoms.paths[SYMPTOM_SLOW] = 0;
 		}
 	}
 }

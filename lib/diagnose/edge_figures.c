@@ -3,9 +3,6 @@
 
 #include "base/util.h"
 
-#define PACKED_EDGE_FIGURES 13
-#define PACKED_PATH_FIGURES 3
-
 static int64_t
 median(const struct delay_summary *delays)
 {
@@ -65,77 +62,86 @@ edge_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
 }
 
 bool
-edge_figures_show_outage(const struct edge_figures *link, enum direction way)
+edge_figures_show_outage(const struct edge_figures *figures, enum direction way)
 {
-	double failed = (double)(link->sent - link->completed);
+	double failed = (double)(figures->sent - figures->completed);
 
 	/* Packets lost one by one come to this only if nine in ten are. */
-	return failed >= PACKETS_PER_TRIPLET && (double)link->lost[way] >= 2.5 * failed;
+	return failed >= PACKETS_PER_TRIPLET && (double)figures->lost[way] >= 2.5 * failed;
+}
+
+#define COUNT(owner, member) FIELD_OF(#member, INTEGER, struct owner, member), .most = UINT32_MAX
+#define DELAY(owner, member) COUNT(owner, member), .least = DELAY_UNKNOWN
+
+/* The packed array has the edge's values in this order, and then those of each path. */
+static const struct field packed_edge[] = {
+	{COUNT(edge_figures, sent)},
+	{COUNT(edge_figures, completed)},
+	{COUNT(edge_figures, unconfirmed)},
+	{COUNT(edge_figures, lost[FORWARD])},
+	{COUNT(edge_figures, lost[BACKWARD])},
+	{COUNT(edge_figures, dropped[FORWARD])},
+	{COUNT(edge_figures, dropped[BACKWARD])},
+	{DELAY(edge_figures, rtt_ns)},
+	{COUNT(edge_figures, least_rtt_ns)},
+	{DELAY(edge_figures, one_way_ns[FORWARD])},
+	{DELAY(edge_figures, one_way_ns[BACKWARD])},
+	{DELAY(edge_figures, usual_rtt_ns)},
+	{COUNT(edge_figures, stamps)},
+	{0},
+};
+static const struct field packed_path[] = {{COUNT(path_figures, sent)},
+					   {COUNT(path_figures, completed)},
+					   {DELAY(path_figures, rtt_ns)},
+					   {0}};
+
+static void
+pack(json_t *packed, const struct field *field, const void *values)
+{
+	for (; !field_ends_table(field); field++)
+		json_array_append_new(packed,
+				      field_write(field, (const char *)values + field->offset));
 }
 
 json_t *
 edge_figures_pack(const struct edge_figures *figures)
 {
-	const int64_t values[PACKED_EDGE_FIGURES] = {figures->sent,
-						     figures->completed,
-						     figures->unconfirmed,
-						     figures->lost[FORWARD],
-						     figures->lost[BACKWARD],
-						     figures->dropped[FORWARD],
-						     figures->dropped[BACKWARD],
-						     figures->rtt_ns,
-						     figures->least_rtt_ns,
-						     figures->one_way_ns[FORWARD],
-						     figures->one_way_ns[BACKWARD],
-						     figures->usual_rtt_ns,
-						     figures->stamps};
 	json_t *packed = json_array();
 
-	for (size_t i = 0; i < ARRAY_SIZE(values); i++)
-		json_array_append_new(packed, json_integer(values[i]));
-	for (unsigned int i = 0; i < figures->path_count; i++) {
-		json_array_append_new(packed, json_integer(figures->paths[i].sent));
-		json_array_append_new(packed, json_integer(figures->paths[i].completed));
-		json_array_append_new(packed, json_integer(figures->paths[i].rtt_ns));
-	}
+	pack(packed, packed_edge, figures);
+	for (unsigned int i = 0; i < figures->path_count; i++)
+		pack(packed, packed_path, &figures->paths[i]);
 	return packed;
 }
 
-static int64_t
-take_value(const json_t *packed, size_t *next, int64_t least, int64_t most)
+static bool
+unpack(const json_t *packed, size_t *next, const struct field *field, void *values)
 {
-	int64_t value = json_integer_value(json_array_get(packed, (*next)++));
+	struct error err;
 
-	return CLAMPED(value, least, most);
+	for (; !field_ends_table(field); field++)
+		if (field_read(field, json_array_get(packed, (*next)++),
+			       (char *)values + field->offset, &err) < 0)
+			return false;
+	return true;
 }
 
 bool
 edge_figures_unpack(const json_t *packed, struct edge_figures *figures)
 {
-	size_t size = json_array_size(packed), next = 0;
+	size_t next = 0;
 
-	if (size < PACKED_EDGE_FIGURES ||
-	    size > PACKED_EDGE_FIGURES + PACKED_PATH_FIGURES * PATHS_MAX)
+	*figures = (struct edge_figures){0};
+	if (!unpack(packed, &next, packed_edge, figures))
 		return false;
-	*figures = (struct edge_figures){.sent = take_value(packed, &next, 0, UINT32_MAX)};
-	figures->completed = take_value(packed, &next, 0, (int64_t)figures->sent);
-	figures->unconfirmed = take_value(packed, &next, 0, UINT32_MAX);
-	for (int way = 0; way < DIRECTIONS; way++)
-		figures->lost[way] = take_value(packed, &next, 0, UINT32_MAX);
-	for (int way = 0; way < DIRECTIONS; way++)
-		figures->dropped[way] = take_value(packed, &next, 0, UINT32_MAX);
-	figures->rtt_ns = take_value(packed, &next, DELAY_UNKNOWN, UINT32_MAX);
-	figures->least_rtt_ns = take_value(packed, &next, 0, UINT32_MAX);
-	for (int way = 0; way < DIRECTIONS; way++)
-		figures->one_way_ns[way] = take_value(packed, &next, DELAY_UNKNOWN, UINT32_MAX);
-	figures->usual_rtt_ns = take_value(packed, &next, DELAY_UNKNOWN, UINT32_MAX);
-	figures->stamps = take_value(packed, &next, STAMP_USER, STAMP_NIC);
-	while (next + PACKED_PATH_FIGURES <= size) {
+	figures->completed = MIN(figures->completed, figures->sent);
+	figures->stamps = CLAMPED(figures->stamps, STAMP_USER, STAMP_NIC);
+	while (next < json_array_size(packed) && figures->path_count < PATHS_MAX) {
 		struct path_figures *path = &figures->paths[figures->path_count++];
 
-		path->sent = take_value(packed, &next, 0, UINT32_MAX);
-		path->completed = take_value(packed, &next, 0, path->sent);
-		path->rtt_ns = take_value(packed, &next, DELAY_UNKNOWN, UINT32_MAX);
+		if (!unpack(packed, &next, packed_path, path))
+			return false;
+		path->completed = MIN(path->completed, path->sent);
 	}
-	return true;
+	return next == json_array_size(packed);
 }

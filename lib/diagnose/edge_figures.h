@@ -25,7 +25,7 @@ struct edge_figures {
 struct edge_figures edge_figures_of(const struct edge_record *record, int64_t usual_rtt_ns);
 
 /* Whether whole triplets went missing this way, as when a link is out for part of the time. */
-bool edge_figures_show_outage(const struct edge_figures *link, enum direction way);
+bool edge_figures_show_outage(const struct edge_figures *figures, enum direction way);
 
 /* Between daemons, as one array of integers. */
 json_t *edge_figures_pack(const struct edge_figures *figures);

@@ -1,97 +1,60 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/evidence.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "base/phrase.h"
-#include "host/sysfs.h"
+#include "base/vector.h"
 
 void
 evidence_free(struct evidence *evidence)
 {
-	free(evidence->hosts);
-	free(evidence->ports);
-	free(evidence->edges);
-	json_decref(evidence->numbers);
+	g_free(evidence->hosts);
+	g_free(evidence->ports);
+	g_free(evidence->edges);
+	name_numbers_free(&evidence->host_numbers);
+	name_numbers_free(&evidence->port_numbers);
 	*evidence = (struct evidence){0};
-}
-
-/* An array's capacity is the power of two at or above its count. */
-static void *
-with_room(struct evidence *evidence, void *items, size_t count, size_t item_bytes)
-{
-	if ((count & (count - 1)) == 0)
-		items = reallocarray(items, MAX(2 * count, 1), item_bytes);
-	evidence->out_of_memory |= items == NULL;
-	return items;
-}
-
-static uint32_t
-look_up(struct evidence *evidence, const char *key)
-{
-	const json_t *number = json_object_get(evidence->numbers, key);
-
-	return number != NULL ? json_integer_value(number) : EVIDENCE_NONE;
-}
-
-static uint32_t
-enter(struct evidence *evidence, const char *key, size_t number)
-{
-	evidence->numbers = evidence->numbers ?: json_object();
-	if (json_object_set_new_nocheck(evidence->numbers, key, json_integer(number)) < 0)
-		evidence->out_of_memory = true;
-	return number;
 }
 
 uint32_t
 evidence_host(struct evidence *evidence, const char *node)
 {
-	char key[NODE_NAME_SIZE + 1];
-	struct evidence_host *hosts;
+	size_t host = name_number(&evidence->host_numbers, NAME_PARTS(node));
 
-	snprintf(key, sizeof(key), " %.*s", NODE_NAME_SIZE - 1, node);
-	if (look_up(evidence, key) != EVIDENCE_NONE)
-		return look_up(evidence, key);
-	hosts = with_room(evidence, evidence->hosts, evidence->host_count, sizeof(*hosts));
-	if (hosts == NULL)
-		return EVIDENCE_NONE;
-	evidence->hosts = hosts;
-	hosts[evidence->host_count] = (struct evidence_host){0};
-	TEXT_COPY(hosts[evidence->host_count].name, node);
-	return enter(evidence, key, evidence->host_count++);
+	if (host == evidence->host_count)
+		g_strlcpy(APPEND(evidence->hosts, evidence->host_count)->name, node,
+			  NODE_NAME_SIZE);
+	return host;
 }
 
 uint32_t
 evidence_port(struct evidence *evidence, const char *node, const char *port)
 {
-	uint32_t host = evidence_host(evidence, node);
-	char key[PORT_NAME_SIZE + 16];
-	struct evidence_port *ports;
+	size_t number = name_number(&evidence->port_numbers, NAME_PARTS(node, port));
 
-	snprintf(key, sizeof(key), "%u %.*s", host, PORT_NAME_SIZE - 1, port);
-	if (host == EVIDENCE_NONE || look_up(evidence, key) != EVIDENCE_NONE)
-		return look_up(evidence, key);
-	ports = with_room(evidence, evidence->ports, evidence->port_count, sizeof(*ports));
-	if (ports == NULL)
-		return EVIDENCE_NONE;
-	evidence->ports = ports;
-	ports[evidence->port_count] = (struct evidence_port){.host = host};
-	TEXT_COPY(ports[evidence->port_count].name, port);
-	return enter(evidence, key, evidence->port_count++);
+	if (number == evidence->port_count) {
+		struct evidence_port *added = APPEND(evidence->ports, evidence->port_count);
+
+		added->host = evidence_host(evidence, node);
+		g_strlcpy(added->name, port, sizeof(added->name));
+	}
+	return number;
 }
 
 void
 evidence_add_edge(struct evidence *evidence, const struct evidence_edge *edge)
 {
-	uint32_t src = edge->senders[FORWARD], dst = edge->senders[BACKWARD];
-	struct evidence_edge *edges;
+	uint32_t src = edge->senders[FORWARD];
+	size_t count = evidence->edge_count;
+	struct evidence_edge *edges = evidence->edges;
 
-	if (src == EVIDENCE_NONE || dst == EVIDENCE_NONE || src == dst)
+	if (src == edge->senders[BACKWARD])
 		return;
-	edges = with_room(evidence, evidence->edges, evidence->edge_count, sizeof(*edges));
-	if (edges == NULL)
+	/* It grows as APPEND() does, but may fail: the edges of a large matrix take 100 MB. */
+	if ((count & (count - 1)) == 0)
+		edges = g_try_renew(struct evidence_edge, edges, MAX(2 * count, 1));
+	if (edges == NULL) {
+		evidence->out_of_memory = true;
 		return;
+	}
 	evidence->edges = edges;
 	edges[evidence->edge_count++] = *edge;
 	evidence->hosts[evidence->ports[src].host].reported = true;
@@ -113,8 +76,6 @@ evidence_add_answer(struct evidence *evidence, const char *node, double stalled_
 {
 	uint32_t host = evidence_host(evidence, node);
 
-	if (host == EVIDENCE_NONE)
-		return;
 	evidence->hosts[host].presence = HOST_ANSWERS;
 	evidence->hosts[host].stalled_ratio = stalled_ratio;
 }
@@ -123,27 +84,23 @@ void
 evidence_add_silence(struct evidence *evidence, const char *node, enum host_presence presence,
 		     const char *reason)
 {
-	uint32_t host = evidence_host(evidence, node);
+	uint32_t number = evidence_host(evidence, node);
+	struct evidence_host *host = &evidence->hosts[number];
 
-	if (host == EVIDENCE_NONE)
-		return;
-	evidence->hosts[host].presence = presence;
-	TEXT_COPY(evidence->hosts[host].silence, reason[0] != '\0' ? reason : "no answer");
+	host->presence = presence;
+	g_strlcpy(host->silence, reason[0] != '\0' ? reason : "no answer", sizeof(host->silence));
 }
 
 void
 evidence_add_port(struct evidence *evidence, const char *node, const struct port_facts *facts)
 {
 	uint32_t number = evidence_port(evidence, node, facts->name);
-	struct evidence_port *port;
+	struct evidence_port *port = &evidence->ports[number];
 
-	if (number == EVIDENCE_NONE)
-		return;
-	port = &evidence->ports[number];
 	evidence->hosts[port->host].reported = true;
 	if (facts->link == PORT_LINK_CLOSED)
-		snprintf(port->outage, sizeof(port->outage), OUTAGE_CLOSED "%.*s",
-			 (int)(sizeof(port->outage) - sizeof(OUTAGE_CLOSED)), facts->trouble.text);
+		g_snprintf(port->outage, sizeof(port->outage), OUTAGE_CLOSED "%s",
+			   facts->trouble.text);
 	else if (facts->link == PORT_LINK_DOWN)
-		TEXT_COPY(port->outage, OUTAGE_LINK_DOWN);
+		g_strlcpy(port->outage, OUTAGE_LINK_DOWN, sizeof(port->outage));
 }

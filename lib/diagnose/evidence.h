@@ -3,6 +3,7 @@
 
 #include "diagnose/edge_figures.h"
 #include "diagnose/health/port_facts.h"
+#include "diagnose/name_numbers.h"
 
 /* What is known of a fabric over one stretch of time: the input of a diagnosis. */
 
@@ -46,13 +47,13 @@ struct evidence {
 	struct evidence_port *ports;
 	struct evidence_edge *edges;
 	size_t host_count, port_count, edge_count;
-	json_t *numbers;
-	bool out_of_memory; /* something was left out, so there can be no diagnosis */
+	struct name_numbers host_numbers, port_numbers;
+	bool out_of_memory; /* an edge was left out, so there can be no diagnosis */
 };
 
 void evidence_free(struct evidence *evidence);
 
-/* Each returns the place in its array, adding an entry if need be, or else EVIDENCE_NONE. */
+/* Each returns the place in its array, adding an entry if need be. */
 uint32_t evidence_host(struct evidence *evidence, const char *node);
 uint32_t evidence_port(struct evidence *evidence, const char *node, const char *port);
 

@@ -3,23 +3,22 @@
 
 #include <string.h>
 
-#include "diagnose/diagnosis.h"
+#include "diagnose/fault.h"
 
-/* A diagnosis under way. Private to diagnosis.c and the blame_*.c files. */
+/* A diagnosis under way: each edge's symptoms, indexed by port, and what explains them so far. */
 
-#define DOUBT_NO_SOUND_PEER "none of its peers is seen to work with another port"
-
-struct clue {
-	const struct evidence_edge *edge;
+struct judged_edge {
+	const struct edge_figures *figures;
+	const uint32_t *senders;
 	struct symptoms symptoms; /* paths are struck from it as they are explained */
 	bool explained[DIRECTIONS];
 	bool blamed;          /* some fault counts it */
-	bool paths_explained; /* and so all of its loss */
+	bool paths_explained; /* a fault of some paths accounts for all its loss */
 };
 
 /* An edge as one of its ports sees it. */
 struct side {
-	struct clue *clue;
+	struct judged_edge *edge;
 	uint32_t port, peer;
 	enum direction out, in;
 };
@@ -28,12 +27,11 @@ struct inquiry {
 	const struct evidence *evidence;
 	const struct health_limits *limits;
 	struct diagnosis *diagnosis;
-	struct clue *clues;  /* one for each edge */
-	struct side *sides;  /* two for each edge, by port */
-	size_t *first_sides; /* for each port, and one past the last */
-	uint32_t *first_ports,
-		*next_ports;    /* each host's ports, as a list that ends in EVIDENCE_NONE */
-	uint32_t *seen, *queue; /* scratch: one for each port */
+	struct judged_edge *edges; /* one for each edge */
+	struct side *sides;        /* two for each edge, by port */
+	size_t *first_sides;       /* for each port, and one past the last */
+	/* Each host's ports, as a list that ends in EVIDENCE_NONE. */
+	uint32_t *first_ports, *next_ports;
 };
 
 #define FOR_EACH_SIDE(each, inquiry, port)                                                         \
@@ -43,12 +41,6 @@ struct inquiry {
 #define FOR_EACH_PORT(each, inquiry, host)                                                         \
 	for (uint32_t each = (inquiry)->first_ports[host]; (each) != EVIDENCE_NONE;                \
 	     (each) = (inquiry)->next_ports[each])
-
-static inline size_t
-side_count(const struct inquiry *inquiry, uint32_t port)
-{
-	return inquiry->first_sides[port + 1] - inquiry->first_sides[port];
-}
 
 static inline uint32_t
 host_of(const struct inquiry *inquiry, uint32_t port)
@@ -63,43 +55,35 @@ way_of(const struct side *side, unsigned int direction)
 }
 
 static inline bool
-unexplained(const struct clue *clue, enum direction way, enum symptom symptom)
+unexplained(const struct judged_edge *edge, enum direction way, enum symptom symptom)
 {
-	return clue->symptoms.ways[way] == symptom && !clue->explained[way];
-}
-
-static inline enum fault_kind
-fault_kind_of(enum symptom symptom)
-{
-	return symptom == SYMPTOM_DEAD    ? FAULT_DEAD
-	       : symptom == SYMPTOM_LOSSY ? FAULT_LOSSY
-					  : FAULT_SLOW;
+	return edge->symptoms.ways[way] == symptom && !edge->explained[way];
 }
 
 static inline void
-explain_wholly(struct clue *clue)
+explain_wholly(struct judged_edge *edge)
 {
-	clue->explained[FORWARD] = clue->explained[BACKWARD] = true;
-	memset(clue->symptoms.paths, 0, sizeof(clue->symptoms.paths));
+	edge->explained[FORWARD] = edge->explained[BACKWARD] = true;
+	memset(edge->symptoms.paths, 0, sizeof(edge->symptoms.paths));
 }
 
-/* `port` may be EVIDENCE_NONE. */
-struct fault fault_start(const struct inquiry *inquiry, enum fault_kind kind,
+/* Give it the first three members. 0 or -ENOMEM; inquiry_free() is due either way. */
+int inquiry_start(struct inquiry *inquiry);
+void inquiry_free(struct inquiry *inquiry);
+
+/* A fault of the fabric that has explained nothing yet. */
+struct fault fault_start(const struct inquiry *inquiry, enum symptom symptom,
 			 enum fault_scope scope, uint32_t port);
 
 /* Adds an edge's exchanges and delay to the fault's figures. */
-void fault_count_edge(struct fault *fault, struct clue *clue);
+void fault_count_edge(struct fault *fault, struct judged_edge *edge);
 
 /* Takes an edge's symptom, in these directions, as the fault's. */
 void fault_explain(struct fault *fault, const struct side *side, enum symptom symptom,
 		   unsigned int directions);
+
+/* Adds the figures of `part` to those of `whole`. */
+void fault_absorb(struct fault *whole, const struct fault *part);
+
+/* Enters it in the diagnosis. */
 void fault_file(struct inquiry *inquiry, const struct fault *fault);
-
-void blame_silent_and_busy_hosts(struct inquiry *inquiry);
-void blame_late_hosts(struct inquiry *inquiry);
-void discount_delay_at_full_queues(struct inquiry *inquiry);
-
-void blame_ports_that_are_down(struct inquiry *inquiry);
-void blame_network(struct inquiry *inquiry, enum symptom symptom);
-void blame_faint_loss(struct inquiry *inquiry);
-void blame_paths(struct inquiry *inquiry, enum symptom symptom);

@@ -5,10 +5,12 @@ sources = files(
   'blame_network.c',
   'blame_paths.c',
   'diagnosis.c',
-  'evidence.c',
-  'fault_report.c',
-  'health_limits.c',
   'edge_figures.c',
+  'evidence.c',
+  'fault.c',
+  'health_limits.c',
+  'inquiry.c',
+  'name_numbers.c',
   'saved_episodes.c',
   'saved_history.c',
   'saved_journal.c',
@@ -16,10 +18,12 @@ sources = files(
 )
 headers = [
   'diagnosis.h',
-  'evidence.h',
   'edge_figures.h',
+  'evidence.h',
+  'fault.h',
+  'name_numbers.h',
   'saved_diagnosis.h',
   'symptom.h',
 ]
 subdir('health')
-deps = [lib['base'], lib['estimate'], lib['host'], lib['journal'], lib['probe'], lib['record']]
+deps = [lib['base'], lib['estimate'], lib['host'], lib['journal'], lib['probe'], lib['record'], sodium]

@@ -18,31 +18,33 @@
 /* No fabric of one site takes this long, whatever its other edges do. */
 #define SLOW_ANYWHERE_NS (10 * NS_PER_MS)
 
-/* Switch hops differ by microseconds. The kernel's stamps also see caches, a program's the
- * scheduler. */
+/*
+ * Sound edges differ by microseconds, from their switch hops. Kernel stamps add the host's cache
+ * misses, and stamps from user space its scheduling, so these get a wider allowance.
+ */
 static int64_t
-usual_limit_ns(const struct edge_figures *link, int64_t sound_ns)
+usual_limit_ns(const struct edge_figures *figures, int64_t sound_ns)
 {
 	static const int64_t allowances_ns[] = {[STAMP_USER] = 250 * NS_PER_US,
 						[STAMP_KERNEL] = 50 * NS_PER_US,
 						[STAMP_NIC] = 25 * NS_PER_US};
-	int64_t factor = link->stamps == STAMP_USER ? 10 : 4;
+	int64_t factor = figures->stamps == STAMP_USER ? 10 : 4;
 
-	if (link->usual_rtt_ns != DELAY_UNKNOWN)
-		sound_ns = MIN(sound_ns, link->usual_rtt_ns);
-	return MIN(MAX(factor * sound_ns, sound_ns + allowances_ns[link->stamps]),
+	if (figures->usual_rtt_ns != DELAY_UNKNOWN)
+		sound_ns = MIN(sound_ns, figures->usual_rtt_ns);
+	return MIN(MAX(factor * sound_ns, sound_ns + allowances_ns[figures->stamps]),
 		   SLOW_ANYWHERE_NS);
 }
 
 static struct outcomes
-outcomes_of(const struct edge_figures *link, uint32_t paths)
+outcomes_of(const struct edge_figures *figures, uint32_t paths)
 {
 	struct outcomes sum = {0};
 
-	for (unsigned int i = 0; i < link->path_count; i++)
+	for (unsigned int i = 0; i < figures->path_count; i++)
 		if (paths >> i & 1) {
-			sum.sent += link->paths[i].sent;
-			sum.failed += link->paths[i].sent - link->paths[i].completed;
+			sum.sent += figures->paths[i].sent;
+			sum.failed += figures->paths[i].sent - figures->paths[i].completed;
 		}
 	return sum;
 }
@@ -54,20 +56,20 @@ struct split {
 
 /* The worst of `paths`, if they fail more often than the others can explain: a G-test. */
 static struct split
-split_off_worst(const struct edge_figures *link, uint32_t paths)
+split_off_worst(const struct edge_figures *figures, uint32_t paths)
 {
 	struct split best = {.g = PATHS_CLEAN_G};
 
-	for (unsigned int cut = 0; cut < link->path_count; cut++) {
-		double least = failure_ratio(outcomes_of(link, 1U << cut)), g;
+	for (unsigned int cut = 0; cut < figures->path_count; cut++) {
+		double least = failure_ratio(outcomes_of(figures, 1U << cut)), g;
 		struct outcomes bad, good;
 		uint32_t worst = 0;
 
-		for (unsigned int i = 0; i < link->path_count; i++)
-			worst |= (failure_ratio(outcomes_of(link, 1U << i)) >= least) << i;
+		for (unsigned int i = 0; i < figures->path_count; i++)
+			worst |= (failure_ratio(outcomes_of(figures, 1U << i)) >= least) << i;
 		worst &= paths;
-		bad = outcomes_of(link, worst);
-		good = outcomes_of(link, paths & ~worst);
+		bad = outcomes_of(figures, worst);
+		good = outcomes_of(figures, paths & ~worst);
 		g = g_statistic(bad, good);
 		if (g > best.g &&
 		    failure_ratio(bad) >= (g > PATHS_DIFFER_G ? 2 : 6) * failure_ratio(good))
@@ -76,38 +78,38 @@ split_off_worst(const struct edge_figures *link, uint32_t paths)
 	return best;
 }
 
-/* Returns all of them, with the plainest split's G. */
+/* Splits off the worst paths again and again. Returns all of them, with the highest G. */
 static struct split
-find_failing_paths(const struct edge_figures *link, const struct health_limits *limits,
+find_failing_paths(const struct edge_figures *figures, const struct health_limits *limits,
 		   struct symptoms *symptoms)
 {
 	struct split all = {0};
 
-	while (link->completed < link->sent) {
-		struct split next = split_off_worst(link, ~all.worst);
+	while (figures->completed < figures->sent) {
+		struct split next = split_off_worst(figures, ~all.worst);
 
-		if (failure_ratio(outcomes_of(link, next.worst)) <=
+		if (failure_ratio(outcomes_of(figures, next.worst)) <=
 		    PACKETS_PER_TRIPLET * limits->max_loss)
 			break;
 		all = (struct split){all.worst | next.worst, MAX(all.g, next.g)};
 	}
-	for (unsigned int i = 0; i < link->path_count; i++)
-		symptoms->paths[link->paths[i].completed == 0 ? SYMPTOM_DEAD : SYMPTOM_LOSSY] |=
+	for (unsigned int i = 0; i < figures->path_count; i++)
+		symptoms->paths[figures->paths[i].completed == 0 ? SYMPTOM_DEAD : SYMPTOM_LOSSY] |=
 			all.worst & 1U << i;
 	return all;
 }
 
 /* Returns whether the slow paths are all that is slow. Delay near the limit singles out none. */
 static bool
-find_slow_paths(const struct edge_figures *link, struct symptoms *symptoms)
+find_slow_paths(const struct edge_figures *figures, struct symptoms *symptoms)
 {
 	int64_t quickest_ns = INT64_MAX, slowest_ns = 0;
 	uint32_t slow = 0;
 
-	for (unsigned int i = 0; i < link->path_count; i++) {
-		int64_t rtt_ns = link->paths[i].rtt_ns;
+	for (unsigned int i = 0; i < figures->path_count; i++) {
+		int64_t rtt_ns = figures->paths[i].rtt_ns;
 
-		if (rtt_ns == DELAY_UNKNOWN || link->paths[i].completed < EXCHANGES_TO_JUDGE)
+		if (rtt_ns == DELAY_UNKNOWN || figures->paths[i].completed < EXCHANGES_TO_JUDGE)
 			continue;
 		quickest_ns = MIN(quickest_ns, rtt_ns);
 		slowest_ns = MAX(slowest_ns, rtt_ns);
@@ -130,11 +132,11 @@ judge_loss(double lost, double packets, const struct health_limits *limits)
 
 /* An edge with many exchanges still unsettled has not shown that it loses nothing. */
 static bool
-may_hide_loss(const struct edge_figures *link, const struct health_limits *limits)
+may_hide_loss(const struct edge_figures *figures, const struct health_limits *limits)
 {
-	return link->unconfirmed >= EXCHANGES_TO_JUDGE &&
-	       (double)link->unconfirmed >
-		       limits->max_loss * PACKETS_PER_TRIPLET * (double)link->sent;
+	return figures->unconfirmed >= EXCHANGES_TO_JUDGE &&
+	       (double)figures->unconfirmed >
+		       limits->max_loss * PACKETS_PER_TRIPLET * (double)figures->sent;
 }
 
 static void
@@ -144,33 +146,37 @@ mark_both_ways(struct symptoms *symptoms, enum symptom symptom)
 	symptoms->undirected = true;
 }
 
-/* A port refuses packets for a peer that ARP cannot find, so a third of them is proof enough. */
+/*
+ * For an edge on which no exchange completed. A port refuses to send to a peer that ARP cannot
+ * find, so one lost packet for each exchange, of three, is enough to call a direction dead.
+ */
 static void
-judge_silence(const struct edge_figures *link, const struct health_limits *limits,
+judge_silence(const struct edge_figures *figures, const struct health_limits *limits,
 	      struct symptoms *symptoms)
 {
-	if (link->lost[BACKWARD] >= link->sent) {
+	if (figures->lost[BACKWARD] >= figures->sent) {
 		symptoms->ways[BACKWARD] = SYMPTOM_DEAD;
 		/* No path works, so those that lose much on the way out are dead as well. */
 		symptoms->ways[FORWARD] =
-			link->lost[FORWARD] >= link->sent / 2
+			figures->lost[FORWARD] >= figures->sent / 2
 				? SYMPTOM_DEAD
-				: judge_loss(link->lost[FORWARD],
-					     PACKETS_PER_TRIPLET * (double)link->sent, limits);
-	} else if (link->lost[FORWARD] >= link->sent) {
+				: judge_loss(figures->lost[FORWARD],
+					     PACKETS_PER_TRIPLET * (double)figures->sent, limits);
+	} else if (figures->lost[FORWARD] >= figures->sent) {
 		symptoms->ways[FORWARD] = SYMPTOM_DEAD;
-	} else if (link->dropped[FORWARD] >= link->sent || link->dropped[BACKWARD] >= link->sent) {
+	} else if (figures->dropped[FORWARD] >= figures->sent ||
+		   figures->dropped[BACKWARD] >= figures->sent) {
 		mark_both_ways(symptoms, SYMPTOM_LATE);
 	} else {
 		mark_both_ways(symptoms, SYMPTOM_DEAD);
 	}
 }
 
-/* An offset that was fitted to a standing queue hides its direction, but never invents one. */
+/* The clock fit can spread a one-way queue over both directions, but never makes one up. */
 static void
-judge_delay(const struct edge_figures *link, struct symptoms *symptoms)
+judge_delay(const struct edge_figures *figures, struct symptoms *symptoms)
 {
-	const int64_t *one_way_ns = link->one_way_ns;
+	const int64_t *one_way_ns = figures->one_way_ns;
 	int slower = one_way_ns[FORWARD] > one_way_ns[BACKWARD] ? FORWARD : BACKWARD;
 	int other = slower == FORWARD ? BACKWARD : FORWARD;
 
@@ -189,35 +195,36 @@ judge_delay(const struct edge_figures *link, struct symptoms *symptoms)
 }
 
 /*
- * The other paths' failures say how many of the lost packets are theirs, but
- * their direction shows only in a count that the bad paths have not swollen.
+ * Judges the paths that are left once the bad ones are split off. Loss is counted by direction only
+ * for the whole edge, so theirs has a direction only if the other one lost too little to be it.
  */
 static void
-judge_other_paths(const struct edge_figures *link, const struct health_limits *limits,
+judge_other_paths(const struct edge_figures *figures, const struct health_limits *limits,
 		  struct outcomes rest, struct symptoms *symptoms)
 {
-	enum direction light = link->lost[FORWARD] < link->lost[BACKWARD] ? FORWARD : BACKWARD;
+	enum direction light =
+		figures->lost[FORWARD] < figures->lost[BACKWARD] ? FORWARD : BACKWARD;
 	enum direction heavy = light == FORWARD ? BACKWARD : FORWARD;
 	enum symptom overall = judge_loss(rest.failed, PACKETS_PER_TRIPLET * rest.sent, limits);
 
 	if (overall != SYMPTOM_LOSSY) {
 		symptoms->ways[FORWARD] = symptoms->ways[BACKWARD] = overall;
-	} else if (link->dropped[FORWARD] + link->dropped[BACKWARD] > rest.failed / 4) {
+	} else if (figures->dropped[FORWARD] + figures->dropped[BACKWARD] > rest.failed / 4) {
 		return;
-	} else if (link->lost[light] < rest.failed / 4) {
+	} else if (figures->lost[light] < rest.failed / 4) {
 		symptoms->ways[light] = SYMPTOM_NONE;
-		symptoms->ways[heavy] = link->lost[heavy] > 0 ? SYMPTOM_LOSSY : SYMPTOM_NONE;
+		symptoms->ways[heavy] = figures->lost[heavy] > 0 ? SYMPTOM_LOSSY : SYMPTOM_NONE;
 	}
 }
 
 /* If the paths differ only by chance, the good ones do not show that a way is sound. */
 static void
-allow_for_chance(const struct edge_figures *link, const struct health_limits *limits,
+allow_for_chance(const struct edge_figures *figures, const struct health_limits *limits,
 		 struct symptoms *symptoms)
 {
 	for (int way = 0; way < DIRECTIONS; way++) {
 		symptoms->maybe_even[way] =
-			judge_loss(link->lost[way], PACKETS_PER_TRIPLET * (double)link->sent,
+			judge_loss(figures->lost[way], PACKETS_PER_TRIPLET * (double)figures->sent,
 				   limits) == SYMPTOM_LOSSY;
 		if (symptoms->maybe_even[way] && symptoms->ways[way] == SYMPTOM_NONE)
 			symptoms->ways[way] = SYMPTOM_UNKNOWN;
@@ -225,45 +232,45 @@ allow_for_chance(const struct edge_figures *link, const struct health_limits *li
 }
 
 struct symptoms
-symptoms_of(const struct edge_figures *link, const struct health_limits *limits,
+symptoms_of(const struct edge_figures *figures, const struct health_limits *limits,
 	    int64_t common_rtt_ns)
 {
-	struct symptoms symptoms = {.slow_from_ns = limits->threshold_ns
-							    ?: usual_limit_ns(link, common_rtt_ns)};
-	struct outcomes rest = {link->sent, link->sent - link->completed};
+	struct symptoms symptoms = {
+		.slow_from_ns = limits->threshold_ns ?: usual_limit_ns(figures, common_rtt_ns)};
+	struct outcomes rest = {figures->sent, figures->sent - figures->completed};
 	struct split split;
 
 	symptoms.plainly_slow_ns = limits->threshold_ns ?: symptoms.slow_from_ns * 3 / 2;
-	symptoms.unanswered =
-		link->unconfirmed >= EXCHANGES_TO_JUDGE &&
-		link->unconfirmed > LATE_SHARE * (double)(link->sent + link->unconfirmed) &&
-		(link->completed > 0 || link->sent < EXCHANGES_TO_JUDGE);
-	if (link->sent < EXCHANGES_TO_JUDGE)
+	symptoms.unanswered = figures->unconfirmed >= EXCHANGES_TO_JUDGE &&
+			      figures->unconfirmed >
+				      LATE_SHARE * (double)(figures->sent + figures->unconfirmed) &&
+			      (figures->completed > 0 || figures->sent < EXCHANGES_TO_JUDGE);
+	if (figures->sent < EXCHANGES_TO_JUDGE)
 		return symptoms;
-	if (link->completed == 0) {
-		judge_silence(link, limits, &symptoms);
+	if (figures->completed == 0) {
+		judge_silence(figures, limits, &symptoms);
 		return symptoms;
 	}
-	split = find_failing_paths(link, limits, &symptoms);
+	split = find_failing_paths(figures, limits, &symptoms);
 	if (split.worst != 0) {
-		rest = outcomes_of(link, ~split.worst);
-		judge_other_paths(link, limits, rest, &symptoms);
+		rest = outcomes_of(figures, ~split.worst);
+		judge_other_paths(figures, limits, rest, &symptoms);
 		if (split.g < PATHS_CERTAIN_G)
-			allow_for_chance(link, limits, &symptoms);
+			allow_for_chance(figures, limits, &symptoms);
 	} else {
-		for (int way = 0; way < DIRECTIONS; way++)
-			symptoms.ways[way] = judge_loss(link->lost[way],
+		for (int way = 0; way < DIRECTIONS; way++) {
+			symptoms.ways[way] = judge_loss(figures->lost[way],
 							PACKETS_PER_TRIPLET * rest.sent, limits);
-		for (int way = 0; way < DIRECTIONS; way++)
-			if (symptoms.ways[way] == SYMPTOM_NONE && may_hide_loss(link, limits))
+			if (symptoms.ways[way] == SYMPTOM_NONE && may_hide_loss(figures, limits))
 				symptoms.ways[way] = SYMPTOM_UNKNOWN;
+		}
 		/* While no request got through, no reply tried the way back. */
-		if (edge_figures_show_outage(link, FORWARD) && failure_ratio(rest) > OUTAGE_SHARE &&
-		    symptoms.ways[BACKWARD] == SYMPTOM_NONE)
+		if (edge_figures_show_outage(figures, FORWARD) &&
+		    failure_ratio(rest) > OUTAGE_SHARE && symptoms.ways[BACKWARD] == SYMPTOM_NONE)
 			symptoms.ways[BACKWARD] = SYMPTOM_UNKNOWN;
 	}
-	if (!find_slow_paths(link, &symptoms) && link->rtt_ns > symptoms.plainly_slow_ns)
-		judge_delay(link, &symptoms);
+	if (!find_slow_paths(figures, &symptoms) && figures->rtt_ns > symptoms.plainly_slow_ns)
+		judge_delay(figures, &symptoms);
 	if (MAX(symptoms.ways[FORWARD], symptoms.ways[BACKWARD]) <= SYMPTOM_NONE &&
 	    failure_ratio(rest) > LATE_SHARE)
 		mark_both_ways(&symptoms, SYMPTOM_LATE);

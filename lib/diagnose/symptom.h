@@ -18,8 +18,14 @@ struct health_limits {
 /* --slow-rtt and --max-loss */
 extern const struct field health_options[];
 
-/* From a request's `threshold_ns` and `max_loss`, where it has them. */
-int health_limits_read(const json_t *request, struct health_limits *limits, struct error *err);
+/* `threshold_ns` and `max_loss`, in a request or a saved matrix */
+extern const struct field health_limits_fields[];
+
+static inline int
+health_limits_read(const json_t *request, struct health_limits *limits, struct error *err)
+{
+	return fields_read(request, health_limits_fields, limits, err);
+}
 
 /* From better to worse. */
 enum symptom {
@@ -44,5 +50,5 @@ struct symptoms {
 };
 
 /* `common_rtt_ns` is what a sound edge with such stamps takes in this fabric. */
-struct symptoms symptoms_of(const struct edge_figures *link, const struct health_limits *limits,
+struct symptoms symptoms_of(const struct edge_figures *figures, const struct health_limits *limits,
 			    int64_t common_rtt_ns);
