@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/health/core_meter.h"
 
-#include <string.h>
+#include <math.h>
 
 #include "base/nanotime.h"
-#include "base/util.h"
+#include "base/phrase.h"
 
 /* Shares of the time, and of the exchanges. Each state has a margin against flicker. */
 #define OVERLOADED_FROM 0.3
@@ -51,8 +51,21 @@ core_meter_add(struct core_meter *meter, int64_t stalled_ns, const struct pace *
 	measure_stalls(meter, stalled_ns, now_ns);
 	measure_pace(meter, pace);
 	if (meter->overloaded == was_overloaded && core_meter_keeps_up(meter) == kept_up &&
-	    (kept_up || now_ns - meter->news_ns < CORE_SPAN_NS))
+	    (kept_up || now_ns - meter->reported_ns < CORE_SPAN_NS))
 		return false;
-	meter->news_ns = now_ns;
+	meter->reported_ns = now_ns;
 	return true;
+}
+
+json_t *
+core_meter_describe(const struct core_meter *meter, int cpu, bool is_stalled)
+{
+	bool probes = meter->cadence_ns > 0;
+
+	return OBJECT({"cpu", json_integer(cpu)},
+		      {"keeping_up", json_boolean(core_meter_keeps_up(meter) && !is_stalled)},
+		      {"overloaded", json_boolean(meter->overloaded)},
+		      {"stalled_ratio", json_real(round(100 * meter->stalled_ratio) / 100)},
+		      {"cadence_ns", integer_if(probes, meter->cadence_ns)},
+		      {"achieved_cadence_ns", integer_if(probes, meter->achieved_cadence_ns)});
 }

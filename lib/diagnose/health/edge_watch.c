@@ -2,6 +2,7 @@
 #include "diagnose/health/edge_watch.h"
 
 #include "base/nanotime.h"
+#include "base/phrase.h"
 #include "base/vector.h"
 
 /* What a peer has not repeated for this long is no evidence. */
@@ -12,12 +13,57 @@
 /* For an outage to be settled, leave the figures, and for those to be shared. */
 #define EXCUSE_NS (4 * NS_PER_S)
 
+/* The figures of one edge, as the end that probes sends them. */
+struct shared_edge {
+	const char *src_port, *dst_port;
+	struct edge_figures trend, recent;
+	int64_t end_ns;
+};
+
+struct shared_edges {
+	const char *from;
+	struct shared_edge *edges;
+	size_t count;
+};
+
+static int
+read_figures(UNUSED const struct field *field, const json_t *json, void *member, struct error *err)
+{
+	return edge_figures_unpack(json, member) ? 0 : error_set(err, EINVAL, "bad figures");
+}
+
+static json_t *
+write_figures(const void *member)
+{
+	return edge_figures_pack(member);
+}
+
+static const struct field_codec figures_codec = {read_figures, write_figures};
+
+#define EDGE(key, kind, member) FIELD_OF(key, kind, struct shared_edge, member), .required = true
+
+static const struct field shared_edge_fields[] = {
+	{EDGE("src_port", TEXT, src_port)},
+	{EDGE("dst_port", TEXT, dst_port)},
+	{EDGE("trend", CUSTOM, trend), .codec = &figures_codec},
+	{EDGE("recent", CUSTOM, recent), .codec = &figures_codec},
+	{EDGE("end_ns", INTEGER, end_ns)},
+	{0},
+};
+
+static const struct field message_fields[] = {
+	{FIELD_OF("from", TEXT, struct shared_edges, from), .required = true,
+	 .unset = UNSET_OMITTED},
+	{ARRAY_OF("edges", shared_edge_fields, struct shared_edges, edges, count)},
+	{0},
+};
+
 void
 edge_watch_free(struct edge_watch *watch)
 {
-	for (size_t i = 0; i < watch->count; i++)
-		free(watch->edges[i].trend);
-	free(watch->edges);
+	FOR_EACH_EDGE(edge, watch)
+		g_free(edge->trend);
+	g_free(watch->edges);
 	*watch = (struct edge_watch){0};
 }
 
@@ -25,35 +71,12 @@ static struct watched_edge *
 find_edge(const struct edge_watch *watch, bool probes, const char *port, const char *peer,
 	  const char *peer_port)
 {
-	for (size_t i = 0; i < watch->count; i++) {
-		const struct edge_sighting *last = &watch->edges[i].last;
-
-		if (last->probes == probes && strcmp(last->peer, peer) == 0 &&
-		    strcmp(last->port, port) == 0 && strcmp(last->peer_port, peer_port) == 0)
-			return &watch->edges[i];
-	}
+	FOR_EACH_EDGE(edge, watch)
+		if (edge->last.probes == probes && strcmp(edge->last.peer, peer) == 0 &&
+		    strcmp(edge->last.port, port) == 0 &&
+		    strcmp(edge->last.peer_port, peer_port) == 0)
+			return edge;
 	return NULL;
-}
-
-static void
-begin_session(struct watched_edge *edge, int64_t now_ns)
-{
-	edge->last.round_trips = 0;
-	edge->figures_ns = INT64_MIN;
-	if (edge->trend != NULL)
-		*edge->trend = (struct edge_trend){0};
-	edge->seen_ns = now_ns;
-}
-
-static void
-follow_trend(struct watched_edge *edge, const struct edge_counts *totals,
-	     const struct edge_record *recent, int64_t now_ns)
-{
-	if (edge->trend == NULL && (edge->trend = calloc(1, sizeof(*edge->trend))) == NULL)
-		return;
-	edge->figures = edge_trend_add(edge->trend, totals, recent, edge->last.cadence_ns, now_ns);
-	edge->recent = *recent;
-	edge->figures_ns = now_ns;
 }
 
 void
@@ -65,13 +88,15 @@ edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
 
 	if (edge == NULL) {
 		edge = APPEND(watch->edges, watch->count);
-		if (edge == NULL)
-			return;
 		edge->worked_ns = edge->excused_ns = INT64_MIN;
 	}
-	if (sighting->session != edge->last.session)
-		begin_session(edge, now_ns);
-	/* After a stall of this host, the news may be as old as the last look. */
+	if (sighting->session != edge->last.session) {
+		g_clear_pointer(&edge->trend, g_free);
+		edge->last.round_trips = 0;
+		edge->figures_ns = INT64_MIN;
+		edge->seen_ns = now_ns;
+	}
+	/* This host may have stalled, so the round trips are dated at the previous look. */
 	if (sighting->round_trips != edge->last.round_trips)
 		edge->worked_ns = edge->seen_ns;
 	if (sighting->far_port_down)
@@ -80,8 +105,12 @@ edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
 		sighting->greetings == edge->last.greetings ? edge->silent_looks + 1 : 0;
 	edge->last = *sighting;
 	edge->seen_ns = now_ns;
-	if (recent != NULL)
-		follow_trend(edge, totals, recent, now_ns);
+	if (recent == NULL)
+		return;
+	edge->trend = edge->trend ?: g_new0(struct edge_trend, 1);
+	edge->figures = edge_trend_add(edge->trend, totals, recent, sighting->cadence_ns, now_ns);
+	edge->recent = *recent;
+	edge->figures_ns = now_ns;
 }
 
 void
@@ -91,61 +120,90 @@ edge_watch_sweep(struct edge_watch *watch, int64_t now_ns)
 
 	for (size_t i = 0; i < watch->count; i++)
 		if (watch->edges[i].seen_ns != now_ns)
-			free(watch->edges[i].trend);
+			g_free(watch->edges[i].trend);
 		else if (kept++ != i)
 			watch->edges[kept - 1] = watch->edges[i];
 	watch->count = kept;
 }
 
-json_t *
-watched_edge_pack(const struct watched_edge *edge)
+void
+edge_watch_share(const struct edge_watch *watch, int64_t now_ns,
+		 void (*send)(void *context, const char *to, json_t *message), void *context)
 {
-	struct edge_figures recent = edge_figures_of(&edge->recent, DELAY_UNKNOWN);
+	g_autoptr(GHashTable) by_peer =
+		g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+	struct shared_edges *shared;
 
-	recent.path_count = 0;
-	return json_pack("[ssooI]", edge->last.port, edge->last.peer_port,
-			 edge_figures_pack(&edge->figures), edge_figures_pack(&recent),
-			 (json_int_t)edge->recent.end_ns);
+	FOR_EACH_EDGE(edge, watch) {
+		if (!edge->last.probes || !watched_edge_has_figures(edge, now_ns))
+			continue;
+		shared = g_hash_table_lookup(by_peer, edge->last.peer);
+		if (shared == NULL) {
+			shared = g_new0(struct shared_edges, 1);
+			g_hash_table_insert(by_peer, edge->last.peer, shared);
+		}
+
+		struct shared_edge *added = APPEND(shared->edges, shared->count);
+
+		*added = (struct shared_edge){edge->last.port, edge->last.peer_port, edge->figures,
+					      edge_figures_of(&edge->recent, DELAY_UNKNOWN),
+					      edge->recent.end_ns};
+		added->recent.path_count = 0;
+	}
+	FOR_EACH_EDGE(edge, watch) {
+		if ((shared = g_hash_table_lookup(by_peer, edge->last.peer)) == NULL)
+			continue;
+		send(context, edge->last.peer,
+		     fields_write(OBJECT({"type", json_string(HEALTH_MESSAGE_TYPE)}),
+				  message_fields, shared));
+		g_free(shared->edges);
+		g_hash_table_remove(by_peer, edge->last.peer);
+	}
 }
 
-bool
-edge_watch_hear(struct edge_watch *watch, const char *peer, json_t *packed, int64_t now_ns)
+static void
+take_shared(struct watched_edge *edge, const struct shared_edge *shared, int64_t now_ns)
 {
-	struct edge_figures figures, recent;
-	json_t *packed_figures, *packed_recent;
-	const char *peer_port, *port;
-	struct watched_edge *edge;
-	json_int_t end_ns;
+	const struct edge_figures *recent = &shared->recent;
 
-	if (json_unpack(packed, "[ssooI]", &peer_port, &port, &packed_figures, &packed_recent,
-			&end_ns) < 0 ||
-	    !edge_figures_unpack(packed_figures, &figures) ||
-	    !edge_figures_unpack(packed_recent, &recent))
-		return false;
-	edge = find_edge(watch, false, port, peer, peer_port);
-	if (edge == NULL)
-		return true;
-	edge->figures = figures;
+	edge->figures = shared->trend;
 	edge->figures_ns = now_ns;
 	edge->recent = (struct edge_record){
-		.end_ns = end_ns,
-		.sent = recent.sent + recent.unconfirmed,
-		.completed = recent.completed,
-		.lost = {recent.lost[FORWARD], recent.lost[BACKWARD]},
-		.rtt = {recent.rtt_ns != DELAY_UNKNOWN, recent.least_rtt_ns, recent.rtt_ns},
-		.tx_source = {recent.stamps},
+		.end_ns = shared->end_ns,
+		.sent = recent->sent + recent->unconfirmed,
+		.completed = recent->completed,
+		.lost = {recent->lost[FORWARD], recent->lost[BACKWARD]},
+		.rtt = {recent->rtt_ns != DELAY_UNKNOWN, recent->least_rtt_ns, recent->rtt_ns},
+		.tx_source = {recent->stamps},
 	};
 	memcpy(edge->recent.src, edge->last.peer, sizeof(edge->recent.src));
 	memcpy(edge->recent.dst_port, edge->last.port, sizeof(edge->recent.dst_port));
-	return true;
+}
+
+bool
+edge_watch_hear(struct edge_watch *watch, const json_t *message, int64_t now_ns)
+{
+	struct shared_edges heard = {0};
+	struct error err;
+	bool valid = fields_read(message, message_fields, &heard, &err) == 0;
+
+	for (size_t i = 0; valid && i < heard.count; i++) {
+		const struct shared_edge *shared = &heard.edges[i];
+		struct watched_edge *edge =
+			find_edge(watch, false, shared->dst_port, heard.from, shared->src_port);
+
+		if (edge != NULL)
+			take_shared(edge, shared, now_ns);
+	}
+	fields_free(message_fields, &heard);
+	return valid;
 }
 
 void
 edge_watch_add_pace(const struct edge_watch *watch, const char *port, int64_t now_ns,
 		    struct pace *pace)
 {
-	for (size_t i = 0; i < watch->count; i++) {
-		const struct watched_edge *edge = &watch->edges[i];
+	FOR_EACH_EDGE(edge, watch) {
 		double per_s;
 
 		if (edge->trend == NULL || strcmp(edge->last.port, port) != 0 ||

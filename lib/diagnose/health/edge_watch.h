@@ -39,11 +39,11 @@ struct watched_edge {
 	int64_t worked_ns;  /* a packet has gone each way since then; INT64_MIN if none ever */
 	int64_t excused_ns; /* until then, it may show only that the far port was down */
 	int64_t figures_ns; /* INT64_MIN if there are none */
-	unsigned int
-		silent_looks; /* since the last greeting; unlike time, they stall with this host */
+	/* Since the last greeting. Unlike the clock, this count stops while this host stalls. */
+	unsigned int silent_looks;
 	struct edge_figures figures;
-	struct edge_record
-		recent; /* the last second or two; at the far end only its main figures */
+	/* The last second or two. The end that reflects has only the main figures. */
+	struct edge_record recent;
 	struct edge_trend *trend;
 };
 
@@ -51,6 +51,10 @@ struct edge_watch {
 	struct watched_edge *edges;
 	size_t count;
 };
+
+#define FOR_EACH_EDGE(each, watch)                                                                 \
+	for (struct watched_edge * (each) = (watch)->edges;                                        \
+	     (each) != NULL && (each) < (watch)->edges + (watch)->count; (each)++)
 
 void edge_watch_free(struct edge_watch *watch);
 
@@ -62,11 +66,14 @@ void edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighti
 /* Forgets the edges that were not seen at this time. */
 void edge_watch_sweep(struct edge_watch *watch, int64_t now_ns);
 
-/* The figures of an edge that this node probes, for its other end. */
-json_t *watched_edge_pack(const struct watched_edge *edge);
+#define HEALTH_MESSAGE_TYPE "recent"
 
-/* Takes those from the peer. False if they are malformed. */
-bool edge_watch_hear(struct edge_watch *watch, const char *peer, json_t *packed, int64_t now_ns);
+/* Sends each peer one such message, with the figures of the edges that this node probes. */
+void edge_watch_share(const struct edge_watch *watch, int64_t now_ns,
+		      void (*send)(void *context, const char *to, json_t *message), void *context);
+
+/* False if the message is malformed. */
+bool edge_watch_hear(struct edge_watch *watch, const json_t *message, int64_t now_ns);
 
 /* Adds the edges that the port probes, but for those that their peers hold back. */
 void edge_watch_add_pace(const struct edge_watch *watch, const char *port, int64_t now_ns,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/health/port_verdict.h"
 
-#include <stdlib.h>
+#include <glib.h>
 
 #include "base/nanotime.h"
 #include "base/phrase.h"
@@ -21,14 +21,11 @@ struct reach {
 static bool
 peer_lives_on(const struct edge_watch *watch, const struct watched_edge *mute, int64_t now_ns)
 {
-	for (size_t i = 0; i < watch->count; i++) {
-		const struct watched_edge *edge = &watch->edges[i];
-
+	FOR_EACH_EDGE(edge, watch)
 		if (watched_edge_works(edge, now_ns) &&
 		    edge->worked_ns - OUTLIVES_NS > mute->worked_ns &&
 		    strcmp(edge->last.peer, mute->last.peer) == 0)
 			return true;
-	}
 	return false;
 }
 
@@ -65,8 +62,7 @@ measure_reach(const struct judged_host *host, const char *port, const struct hea
 {
 	struct reach reach = {0};
 
-	for (size_t i = 0; i < host->watch->count; i++) {
-		const struct watched_edge *edge = &host->watch->edges[i];
+	FOR_EACH_EDGE(edge, host->watch) {
 		bool works = watched_edge_works(edge, now_ns);
 
 		if (strcmp(edge->last.port, port) != 0)
@@ -99,12 +95,12 @@ hears_nobody(const struct judged_host *host)
 	const char *silent_peer = NULL;
 	bool several = false;
 
-	for (size_t i = 0; i < host->watch->count; i++) {
-		const struct edge_sighting *last = &host->watch->edges[i].last;
+	FOR_EACH_EDGE(edge, host->watch) {
+		const struct edge_sighting *last = &edge->last;
 
 		if (last->presence == PEER_HUNG_UP)
 			continue;
-		if (!watched_edge_peer_is_silent(&host->watch->edges[i]))
+		if (!watched_edge_peer_is_silent(edge))
 			return false;
 		several |= silent_peer != NULL && strcmp(silent_peer, last->peer) != 0;
 		silent_peer = last->peer;
@@ -137,6 +133,20 @@ take_fault(const struct evidence *evidence, const struct fault *fault, uint32_t 
 }
 
 static void
+judge_by_link(const struct port_facts *facts, struct port_verdict *verdict)
+{
+	if (facts->link == PORT_LINK_UP)
+		return;
+	verdict->state = PORT_DOWN;
+	verdict->first_hand = true;
+	if (facts->link == PORT_LINK_CLOSED)
+		snprintf(verdict->reason, sizeof(verdict->reason), OUTAGE_CLOSED "%.140s",
+			 facts->trouble.text);
+	else
+		TEXT_COPY(verdict->reason, OUTAGE_LINK_DOWN);
+}
+
+static void
 judge_by_reach(const struct judged_host *host, const struct reach *reach,
 	       struct port_verdict *verdict)
 {
@@ -164,10 +174,9 @@ static void
 gather_evidence(const struct judged_host *host, int64_t now_ns, struct evidence *evidence)
 {
 	for (size_t i = 0; i < host->port_count; i++)
-		evidence_port(evidence, host->name, host->ports[i].name);
+		evidence_port(evidence, host->name, host->ports[i].facts->name);
 	evidence_add_answer(evidence, host->name, host->stalled_ratio);
-	for (size_t i = 0; i < host->watch->count; i++) {
-		const struct watched_edge *watched = &host->watch->edges[i];
+	FOR_EACH_EDGE(watched, host->watch) {
 		const struct edge_sighting *last = &watched->last;
 		struct evidence_edge edge = {.figures = watched->figures};
 
@@ -183,25 +192,21 @@ gather_evidence(const struct judged_host *host, int64_t now_ns, struct evidence 
 int
 ports_judge(const struct judged_host *host, const struct health_limits *limits, int64_t now_ns)
 {
-	struct diagnosis *diagnosis = malloc(sizeof(*diagnosis));
+	g_autofree struct diagnosis *diagnosis = g_new(struct diagnosis, 1);
 	struct evidence evidence = {0};
 	int rc;
 
 	gather_evidence(host, now_ns, &evidence);
-	rc = diagnosis != NULL ? diagnose(&evidence, limits, diagnosis) : -ENOMEM;
+	rc = diagnose(&evidence, limits, diagnosis);
 	for (uint32_t i = 0; rc == 0 && i < host->port_count; i++) {
 		struct judged_port *port = &host->ports[i];
-		struct reach reach = measure_reach(host, port->name, limits, now_ns);
-		uint32_t number = evidence_port(&evidence, host->name, port->name);
+		struct reach reach = measure_reach(host, port->facts->name, limits, now_ns);
+		uint32_t number = evidence_port(&evidence, host->name, port->facts->name);
 		unsigned int peers = reach.good + reach.bad;
 
 		port->reach_percent = peers > 0 ? (int)(100 * reach.good / peers) : REACH_UNKNOWN;
 		port->verdict = (struct port_verdict){.mute = reach.working == 0};
-		if (port->outage[0] != '\0') {
-			port->verdict.state = PORT_DOWN;
-			port->verdict.first_hand = true;
-			TEXT_COPY(port->verdict.reason, port->outage);
-		}
+		judge_by_link(port->facts, &port->verdict);
 		for (size_t f = 0; f < diagnosis->fault_count; f++)
 			take_fault(&evidence, &diagnosis->faults[f], number, &reach,
 				   &port->verdict);
@@ -209,6 +214,5 @@ ports_judge(const struct judged_host *host, const struct health_limits *limits, 
 			judge_by_reach(host, &reach, &port->verdict);
 	}
 	evidence_free(&evidence);
-	free(diagnosis);
 	return rc;
 }

@@ -2,14 +2,13 @@
 #pragma once
 
 #include "diagnose/health/edge_watch.h"
-#include "diagnose/health/port_health.h"
+#include "diagnose/health/port_facts.h"
 #include "diagnose/symptom.h"
 
 /* What a node's own edges say of each of its ports at one moment. */
 
 struct judged_port {
-	const char *name;
-	char outage[EVIDENCE_REASON_SIZE]; /* why the device holds itself to be down; else empty */
+	const struct port_facts *facts;
 	/* The results. */
 	struct port_verdict verdict;
 	int reach_percent; /* of the peers that should answer, or REACH_UNKNOWN */

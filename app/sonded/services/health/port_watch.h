@@ -7,10 +7,7 @@
 #include "sonded/dataplane/dataplane.h"
 #include "sonded/services/service.h"
 
-/*
- * Keeps the health of each of the daemon's ports, and journals every change. Only an edge's prober
- * has its statistics, so it sends them to the other end once a second.
- */
+/* Connects the health monitor to the daemon's node, ports, channel and journal. */
 struct port_watch;
 
 /* By the port's number. */

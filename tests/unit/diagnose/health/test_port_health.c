@@ -76,7 +76,7 @@ run(const char *peers, int seconds)
 	size_t count = 0;
 
 	for (int tick = 0; tick < 2 * seconds; tick++, host.now_ns += TICK_NS) {
-		struct judged_port port = {"0"};
+		struct judged_port port = {&(struct port_facts){"0", .link = PORT_LINK_UP}};
 		const struct judged_host judged = {"a", 0, &host.watch, &port, 1};
 
 		for (unsigned int peer = 0; peers[peer] != '\0'; peer++)
