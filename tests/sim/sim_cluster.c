@@ -2,7 +2,9 @@
 #include "sim_cluster.h"
 
 #include <criterion/criterion.h>
+#include <glib.h>
 #include <math.h>
+#include <sodium.h>
 #include <unistd.h>
 
 #include "client/segment.h"
@@ -12,6 +14,27 @@
 #define WANDER_PPB_PER_S 50
 #define UNIX_EPOCH_NS (1790000000 * NS_PER_S)
 #define REPUBLISH_NS (250 * NS_PER_MS)
+#define CONNECTION_TIMEOUT_NS (4 * NS_PER_S)
+#define PROBE_GAP_NS (20 * NS_PER_US)
+#define PROBE_PATHS 8
+
+/* Nodes draw their ids and nonces from libsodium, and a seed must repeat those too. */
+static struct seeded sodium_random;
+
+static uint32_t
+draw_word(void)
+{
+	return seeded_next(&sodium_random);
+}
+
+static void
+draw_bytes(void *const bytes, const size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		((uint8_t *)bytes)[i] = draw_word();
+}
+
+static randombytes_implementation seeded_sodium = {.random = draw_word, .buf = draw_bytes};
 
 static void
 solve(void *context, struct solve_job *job)
@@ -56,6 +79,19 @@ static const struct node_actions actions = {
 	.publish = publish,
 };
 
+static const struct node_actions whole_daemon_actions = {
+	.send = post_send,
+	.journal = audit_record,
+	.start_edge = poller_start_edge,
+	.stop_edge = poller_stop_edge,
+	.set_cadence = poller_set_cadence,
+	.pass_question = poller_pass_question,
+	.pass_receipt = poller_pass_receipt,
+	.count_round_trips = poller_count_round_trips,
+	.solve = solve,
+	.publish = publish,
+};
+
 static void
 close_segment(struct sim_node *node)
 {
@@ -95,14 +131,15 @@ static void
 make_plan(struct sim_node *node, unsigned int first)
 {
 	const struct sim_cluster *cluster = node->cluster;
-	char nodes[32], self[32];
-	struct plan_settings settings = {
-		.nodes = nodes, .control_port = 1, .degree = 4, .shape = cluster->settings.shape};
+	char nodes[32];
+	struct plan_settings settings = {.nodes = nodes,
+					 .control_port = 1,
+					 .degree = cluster->settings.degree,
+					 .shape = cluster->settings.shape};
 	struct error err;
 
 	snprintf(nodes, sizeof(nodes), "n[%u-%u]", first, cluster->count - 1);
-	snprintf(self, sizeof(self), "n%td", node - cluster->nodes);
-	cr_assert_eq(plan_create(&settings, self, &node->plan, &err), 0, "%s", err.text);
+	cr_assert_eq(plan_create(&settings, node->name, &node->plan, &err), 0, "%s", err.text);
 }
 
 void
@@ -123,6 +160,7 @@ sim_cluster_plain(unsigned int count)
 	return (struct sim_cluster_settings){.count = count,
 					     .ports = 1,
 					     .shape = PLAN_SHAPE_UNSET,
+					     .degree = 4,
 					     .cadence_ns = SIM_STEP_NS,
 					     .holdover_ns = 10 * NS_PER_S,
 					     .fit = fit_settings_default()};
@@ -140,10 +178,13 @@ sim_cluster_create(struct sim_cluster_settings settings, struct seeded *random)
 	cluster->status_chance = 0.004;
 	cluster->count = settings.count;
 	cr_assert_eq(cluster_key_load(NULL, &cluster->key, &err), 0);
+	sodium_random.state = ~random->state;
+	randombytes_set_implementation(&seeded_sodium);
 	for (unsigned int i = 0; i < settings.count; i++) {
 		struct sim_node *node = &cluster->nodes[i];
 
 		*node = (struct sim_node){.cluster = cluster, .solver = solver_create()};
+		snprintf(node->name, sizeof(node->name), "n%u", (uint8_t)i);
 		TAILQ_INIT(&node->inbox);
 		make_plan(node, 0);
 		sim_node_reboot(node);
@@ -180,7 +221,9 @@ sim_cluster_destroy(struct sim_cluster *cluster)
 void
 sim_node_set_port(struct sim_node *node, unsigned int port, bool open)
 {
-	struct greeting_port described = {.open = open, .paths = 1};
+	bool whole = node->poller != NULL;
+	struct greeting_port described = {
+		.open = open, .sleeps = whole, .paths = whole ? PROBE_PATHS : 1};
 
 	described.address[0] = node - node->cluster->nodes;
 	snprintf(described.name, sizeof(described.name), "sim%u", port);
@@ -205,7 +248,16 @@ sim_node_start(struct sim_node *node)
 		UNIX_EPOCH_NS + cluster->true_ns + (node - cluster->nodes + 1) * 10 * NS_PER_MS;
 
 	node->publish_ns = INT64_MIN;
-	node->node = node_create(&settings, &node->plan, &actions, node, sim_local_ns(node));
+	if (cluster->settings.network != NULL) {
+		settings.gap_ns = PROBE_GAP_NS;
+		settings.probe_budget_per_s = cluster->settings.probe_budget_per_s;
+		settings.keeps_to_budgets = settings.probe_budget_per_s > 0;
+		node->poller = poller_create(node);
+		health_start(node);
+	}
+	node->node = node_create(&settings, &node->plan,
+				 node->poller != NULL ? &whole_daemon_actions : &actions, node,
+				 sim_local_ns(node));
 	node_wall_reading(node->node, &(struct wall_reading){sim_local_ns(node), wall_ns, 0});
 	for (unsigned int port = 0; port < cluster->settings.ports; port++)
 		sim_node_set_port(node, port, true);
@@ -218,10 +270,19 @@ sim_node_kill(struct sim_node *node)
 		return;
 	node_stop(node->node, sim_local_ns(node));
 	sessions_reap(node->cluster);
+	g_clear_pointer(&node->poller, poller_destroy);
+	g_clear_pointer(&node->monitor, health_monitor_destroy);
 	node_destroy(node->node);
 	node->node = NULL;
 	node->job = NULL;
-	node->frozen_until_ns = 0;
+	node->frozen_until_ns = node->core_frozen_until_ns = 0;
+}
+
+void
+sim_node_switch_off(struct sim_node *node)
+{
+	sim_node_kill(node);
+	node->connected_until_ns = node->cluster->true_ns + CONNECTION_TIMEOUT_NS;
 }
 
 static void
@@ -229,12 +290,17 @@ step_node(struct sim_node *node)
 {
 	int64_t now_ns = sim_local_ns(node);
 	bool solved = node->job != NULL && node->cluster->true_ns >= node->solved_ns;
+	bool judged = false;
 
 	if (solved) {
 		node->job = NULL;
 		node_solved(node->node, now_ns);
 	}
-	if (post_deliver(node) || solved || now_ns >= node->tick_ns)
+	if (node->poller != NULL) {
+		poller_collect(node->poller);
+		judged = health_step(node);
+	}
+	if (post_deliver(node) || solved || judged || now_ns >= node->tick_ns)
 		node->tick_ns = node_tick(node->node, now_ns);
 	if (now_ns >= node->publish_ns)
 		publish(node, node_time(node->node));
@@ -247,6 +313,7 @@ sim_cluster_run(struct sim_cluster *cluster, double seconds)
 	     cluster->true_ns < end_ns;) {
 		sessions_reap(cluster);
 		sessions_exchange(cluster);
+		pollers_run(cluster, cluster->true_ns + SIM_STEP_NS);
 		cluster->true_ns += SIM_STEP_NS;
 		for (struct sim_node *node = cluster->nodes; node < cluster->nodes + cluster->count;
 		     node++) {

@@ -5,27 +5,36 @@
 
 #include "base/nanotime.h"
 #include "client/publisher.h"
+#include "diagnose/health/monitor.h"
 #include "node/node.h"
 #include "sim_host.h"
 #include "sim_link.h"
+#include "sim_network.h"
 
 /*
  * Whole nodes in simulated time: the real state machine, reducer, fit, solver, publisher and
  * libsonde, with made-up stamps and a control network that can fail. Every record and reading is
  * held against the truth, and a miss fails the test. It needs a scratch folder.
+ *
+ * Given a network, the nodes are whole daemons: their probes are packets between real engines,
+ * and each has a health monitor. That takes several times as long.
  */
 
-#define SIM_NODES_MAX 32
 #define SIM_STEP_NS (20 * NS_PER_MS)
 
 struct sim_cluster_settings {
 	unsigned int count, ports;
-	int shape;          /* as in struct plan_settings */
+	int shape, degree;  /* as in struct plan_settings */
 	int64_t cadence_ns; /* a whole number of steps */
 	int64_t holdover_ns;
 	struct fit_settings fit;
 	bool random_hosts; /* from random_host(), or else with exact stamps and mild wander */
 	bool lies;         /* see struct sim_liar */
+	/* For whole daemons: */
+	struct sim_network *network; /* port i is on rail i */
+	unsigned int queue_packets;  /* that a port can hold unread; a power of two */
+	int64_t probe_budget_per_s;  /* if not 0, it slows the cadence down */
+	struct health_limits limits;
 };
 
 /* What befalls a control message between two nodes that can reach each other. */
@@ -44,10 +53,12 @@ struct sim_boot {
 
 struct sim_node {
 	struct sim_cluster *cluster;
+	char name[8];
 	struct sim_boot *boot;
-	int side;                /* nodes on different sides hear nothing of each other */
-	bool unplugged;          /* its probes fail, and its control traffic works */
-	int64_t frozen_until_ns; /* as by SIGSTOP */
+	int side;                   /* nodes on different sides hear nothing of each other */
+	bool unplugged;             /* its probes fail, and its control traffic works */
+	int64_t frozen_until_ns;    /* as by SIGSTOP */
+	int64_t connected_until_ns; /* until then, its peers do not notice that it is down */
 	int64_t solve_takes_ns;
 	struct plan plan;
 	struct node *node; /* NULL while it is down */
@@ -62,6 +73,12 @@ struct sim_node {
 	/* Its last reading, as cluster time minus true time. */
 	bool has_reading;
 	int64_t earliest_ns, latest_ns;
+	/* For whole daemons. The pointers are NULL while it is down. */
+	int64_t core_frozen_until_ns; /* its poll core alone does not run */
+	struct sim_poller *poller;
+	struct health_monitor *monitor;
+	struct core_meter meter;
+	int64_t health_tick_ns; /* on its own clock */
 };
 
 /* How many intervals of each kind have been held against the truth. */
@@ -69,7 +86,8 @@ struct sim_audit {
 	uint64_t edge_records, clock_records, joins;
 	uint64_t live_edges, live_clocks; /* as `sonde status` shows them */
 	uint64_t readings, holdover_readings, libsonde_readings;
-	uint64_t steps; /* readings whose interval lay apart from the same node's last one */
+	uint64_t steps;     /* readings whose interval lay apart from the same node's last one */
+	uint64_t overflows; /* packets that found a port's queue full */
 };
 
 struct sim_cluster {
@@ -101,6 +119,9 @@ void sim_cluster_destroy(struct sim_cluster *cluster);
 void sim_node_start(struct sim_node *node);
 void sim_node_kill(struct sim_node *node);
 
+/* Unlike a daemon that ends, it closes no connection. */
+void sim_node_switch_off(struct sim_node *node);
+
 /* Gives a node that is down a new clock. */
 void sim_node_reboot(struct sim_node *node);
 
@@ -117,6 +138,21 @@ bool sim_cluster_agrees(const struct sim_cluster *cluster, int side, const char 
 /* Runs until they do, and fails the test after that long. */
 void sim_cluster_await(struct sim_cluster *cluster, int side, const char *reference,
 		       double seconds);
+
+/* What a whole daemon knows of one of its ports. */
+struct port_facts sim_node_port_facts(const struct sim_node *node, unsigned int port);
+
+/* A `diagnose` query on its way. Set `asker`, and the rest to zero. */
+struct sim_inquiry {
+	const struct sim_node *asker;
+	unsigned int rounds;
+	int64_t deadline_ns;
+	bool awaited[SIM_NODES_MAX];
+	json_t *replies[SIM_NODES_MAX];
+};
+
+/* Call it after each step, until it returns true and has filled in the evidence. */
+bool sim_inquiry_poll(struct sim_inquiry *inquiry, struct evidence *evidence);
 
 /* The rest is for the simulator's own parts. */
 
@@ -138,12 +174,31 @@ bool post_send(void *context, const char *to, json_t *message);
 bool post_deliver(struct sim_node *node);
 void post_clear(struct sim_node *node);
 
-/* sim_session.c: probes. */
+/* sim_session.c: made-up exchanges. */
 void *session_start(void *context, struct node_session *run, const struct edge_order *order,
 		    struct error *err);
 void session_stop(void *context, void *session);
 void sessions_exchange(struct sim_cluster *cluster);
 void sessions_reap(struct sim_cluster *cluster);
+
+/* sim_poller.c: the packets of whole daemons. */
+struct sim_poller *poller_create(struct sim_node *node);
+void poller_destroy(struct sim_poller *poller);
+void *poller_start_edge(void *context, struct node_session *owner, const struct edge_order *order,
+			struct error *err);
+void poller_stop_edge(void *context, void *handle);
+void poller_set_cadence(void *context, void *handle, int64_t cadence_ns);
+void poller_pass_question(void *context, void *handle, const struct question *question);
+void poller_pass_receipt(void *context, void *handle, const struct receipt *receipt);
+uint64_t poller_count_round_trips(void *context, void *handle);
+/* As sessions_collect() and cores_review() in the daemon. */
+void poller_collect(struct sim_poller *poller);
+void poller_review(struct sim_poller *poller, int64_t grid_offset_ns, struct watched_core *core);
+void pollers_run(struct sim_cluster *cluster, int64_t until_ns);
+
+/* sim_health.c. The second returns whether the monitor had its turn. */
+void health_start(struct sim_node *node);
+bool health_step(struct sim_node *node);
 
 /* sim_audit.c: the only part that compares with the truth. */
 void audit_record(void *context, json_t *record, bool own);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
+#include "base/phrase.h"
 #include "sim_cluster.h"
 
 struct sim_letter {
@@ -33,14 +34,14 @@ post_send(void *context, const char *to, json_t *message)
 		receiver->node != NULL && (receiver->side == from->side || cluster->post.queues);
 	int copies = leaves;
 
-	json_object_set_new(message, "from", json_sprintf("n%td", from - cluster->nodes));
+	json_object_set_new(message, "from", json_string(from->name));
 	if (leaves && receiver != from)
 		copies += seeded_chance(cluster->random, cluster->post.duplicate_chance) -
 			  seeded_chance(cluster->random, cluster->post.loss_chance);
 	while (copies-- > 0)
 		enqueue(from, receiver, message);
 	json_decref(message);
-	return leaves;
+	return leaves || cluster->true_ns < receiver->connected_until_ns;
 }
 
 static void
@@ -56,8 +57,11 @@ hand_over(struct sim_node *node, const json_t *message)
 {
 	const char *from = json_string_value(json_object_get(message, "from"));
 
-	if (members_find(&node->plan.members, from) != MEMBER_NONE &&
-	    node_receive(node->node, message, sim_local_ns(node)) != MESSAGE_TAKEN)
+	if (members_find(&node->plan.members, from) == MEMBER_NONE)
+		return;
+	if (text_is(message, "type", HEALTH_MESSAGE_TYPE)
+		    ? !health_monitor_receive(node->monitor, message, sim_local_ns(node))
+		    : node_receive(node->node, message, sim_local_ns(node)) != MESSAGE_TAKEN)
 		cr_assert_fail("SONDE_SEED=%lu: refused %s", node->cluster->seed,
 			       json_dumps(message, 0));
 }
