@@ -106,42 +106,25 @@ diagnose(const struct evidence *evidence, const struct health_limits *limits,
 	return diagnose_edges(evidence, limits, diagnosis, NULL);
 }
 
-static json_t *
-list_notes(const struct evidence *evidence, const struct diagnosis *diagnosis)
-{
-	json_t *notes = json_array();
-
-	if (evidence->edge_count == 0)
-		json_array_append_new(notes, phrase("there are no probes to go by"));
-	if (diagnosis->unjudged_edges > 0)
-		json_array_append_new(notes, phrase("%zu edges had too few exchanges to judge",
-						    diagnosis->unjudged_edges));
-	if (diagnosis->leftovers_left_out > 0)
-		json_array_append_new(notes, phrase("%zu further unexplained edges are not listed",
-						    diagnosis->leftovers_left_out));
-	if (diagnosis->faults_left_out > 0)
-		json_array_append_new(notes, phrase("%zu further faults are not listed",
-						    diagnosis->faults_left_out));
-	return notes;
-}
-
 json_t *
 diagnosis_reply(const struct evidence *evidence, const struct health_limits *limits)
 {
 	struct diagnosis diagnosis;
-	json_t *faults, *unexplained;
+	json_t *faults, *notes;
 
 	if (diagnose(evidence, limits, &diagnosis) < 0)
 		return reply_error("no_memory", "out of memory");
 	faults = json_array();
 	for (size_t i = 0; i < diagnosis.fault_count; i++)
 		json_array_append_new(faults, fault_to_json(evidence, &diagnosis.faults[i]));
-	unexplained = json_array();
-	for (size_t i = 0; i < diagnosis.leftover_count; i++)
-		json_array_append_new(unexplained,
-				      leftover_to_json(evidence, &diagnosis.leftovers[i]));
-	return OBJECT({"status", json_string("success")}, {"faults", faults},
-		      {"unexplained", unexplained}, {"notes", list_notes(evidence, &diagnosis)},
-		      {"ports", json_integer(evidence->port_count)},
-		      {"edges", json_integer(evidence->edge_count)});
+	notes = json_array();
+	if (evidence->edge_count == 0)
+		json_array_append_new(notes, phrase("there are no probes to go by"));
+	if (diagnosis.unjudged_edges > 0)
+		json_array_append_new(notes, phrase("%zu edges had too few exchanges to judge",
+						    diagnosis.unjudged_edges));
+	if (diagnosis.faults_left_out > 0)
+		json_array_append_new(notes, phrase("%zu further faults are not listed",
+						    diagnosis.faults_left_out));
+	return reply_of_faults(evidence, &diagnosis, faults, notes, evidence->edge_count);
 }

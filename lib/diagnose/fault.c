@@ -275,3 +275,21 @@ leftover_to_json(const struct evidence *evidence, const struct leftover *leftove
 		      {"dst_port", text_or_null(port_name(evidence, edge->senders[BACKWARD]))},
 		      {"evidence", describe_leftover(&edge->figures, leftover->symptom)});
 }
+
+json_t *
+reply_of_faults(const struct evidence *evidence, const struct diagnosis *diagnosis, json_t *faults,
+		json_t *notes, size_t edge_count)
+{
+	json_t *unexplained = json_array();
+
+	for (size_t i = 0; i < diagnosis->leftover_count; i++)
+		json_array_append_new(unexplained,
+				      leftover_to_json(evidence, &diagnosis->leftovers[i]));
+	if (diagnosis->leftovers_left_out > 0)
+		json_array_append_new(notes, phrase("%zu further unexplained edges are not listed",
+						    diagnosis->leftovers_left_out));
+	return OBJECT({"status", json_string("success")}, {"faults", faults},
+		      {"unexplained", unexplained}, {"notes", notes},
+		      {"ports", json_integer(evidence->port_count)},
+		      {"edges", json_integer(edge_count)});
+}

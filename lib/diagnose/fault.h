@@ -103,3 +103,7 @@ void fault_reason(const struct evidence *evidence, const struct fault *fault, ch
 
 /* An entry of a reply's `unexplained`. */
 json_t *leftover_to_json(const struct evidence *evidence, const struct leftover *leftover);
+
+/* A reply to `diagnose`, with the diagnosis's leftovers. It takes over `faults` and `notes`. */
+json_t *reply_of_faults(const struct evidence *evidence, const struct diagnosis *diagnosis,
+			json_t *faults, json_t *notes, size_t edge_count);

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/saved_episodes.h"
 
-#include "base/json_key.h"
 #include "base/nanotime.h"
-#include "base/phrase.h"
 #include "base/vector.h"
 
 /* A fault that is not an outage comes and goes with the load, and with chance near its limit. */
@@ -13,12 +11,14 @@
 #define DELAY_LASTS_NS (3 * NS_PER_S)
 /* With fewer in a window, one moment's delay can be the median. */
 #define EXCHANGES_FOR_ONE_WINDOW 8
+#define NO_EPISODE SIZE_MAX
 
 void
 episodes_free(struct episodes *episodes)
 {
-	free(episodes->all);
-	json_decref(episodes->latest_by_place);
+	g_free(episodes->all);
+	g_free(episodes->latest);
+	name_numbers_free(&episodes->places);
 }
 
 /* A pair is the same from either end, and whichever of its paths are bad. */
@@ -45,29 +45,20 @@ compare_places(const struct fault *a, const struct fault *b)
 	return memcmp(&places[0], &places[1], sizeof(places[0]));
 }
 
-static struct episode *
-latest_of(const struct episodes *episodes, const struct fault *fault)
+/* The index of the latest episode at the fault's place, or NO_EPISODE. */
+static size_t *
+latest_at(struct episodes *episodes, const struct fault *fault)
 {
 	struct place place = place_of(fault);
-	const json_t *index =
-		json_key_get(episodes->latest_by_place, (const char *)&place, sizeof(place));
+	char name[40];
+	size_t number;
 
-	return index != NULL ? &episodes->all[json_integer_value(index)] : NULL;
-}
-
-static struct episode *
-begin_episode(struct episodes *episodes, const struct fault *fault, int64_t from_ns)
-{
-	struct place place = place_of(fault);
-	struct episode *episode;
-
-	episodes->latest_by_place = episodes->latest_by_place ?: json_object();
-	if (json_key_set(episodes->latest_by_place, (const char *)&place, sizeof(place),
-			 json_integer(episodes->count)) < 0 ||
-	    (episode = APPEND(episodes->all, episodes->count)) == NULL)
-		return NULL;
-	*episode = (struct episode){*fault, from_ns, from_ns, .count = 1};
-	return episode;
+	snprintf(name, sizeof(name), "%x %x %x %x", place.kind, place.host, place.ports[0],
+		 place.ports[1]);
+	number = name_number(&episodes->places, NAME_PARTS(name));
+	if (number == episodes->place_count)
+		*APPEND(episodes->latest, episodes->place_count) = NO_EPISODE;
+	return &episodes->latest[number];
 }
 
 static bool
@@ -76,7 +67,7 @@ is_outage(const struct fault *fault)
 	return fault->kind >= FAULT_DEAD && fault->scope != SCOPE_PATH;
 }
 
-/* Its first and last steps catch only part of it. */
+/* A fault's first and last steps catch only part of it, so its gravest step describes it. */
 static bool
 is_graver(const struct fault *fault, const struct fault *than)
 {
@@ -97,31 +88,28 @@ take_graver(struct episode *episode, const struct fault *fault)
 	episode->fault.outage_ns = outage_ns;
 }
 
-int
-episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step, int64_t from_ns)
-{
-	uint64_t steps_unseen_max = 2 * episodes->window_ns / episodes->step_ns;
-	struct episode *episode = latest_of(episodes, fault);
-
-	if ((episode == NULL || step - episode->last_step > steps_unseen_max + 1) &&
-	    (episode = begin_episode(episodes, fault, from_ns)) == NULL)
-		return -ENOMEM;
-	take_graver(episode, fault);
-	episode->last_step = step;
-	episode->last_ns = from_ns + episodes->step_ns;
-	return 0;
-}
-
-int
+void
 episodes_add_span(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
 		  int64_t last_ns)
 {
-	struct episode *episode = APPEND(episodes->all, episodes->count);
+	*APPEND(episodes->all, episodes->count) =
+		(struct episode){*fault, first_ns, last_ns, .count = 1};
+}
 
-	if (episode == NULL)
-		return -ENOMEM;
-	*episode = (struct episode){*fault, first_ns, last_ns, .count = 1};
-	return 0;
+void
+episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step, int64_t from_ns)
+{
+	uint64_t steps_unseen_max = 2 * episodes->window_ns / episodes->step_ns;
+	size_t *latest = latest_at(episodes, fault);
+
+	if (*latest == NO_EPISODE ||
+	    step - episodes->all[*latest].last_step > steps_unseen_max + 1) {
+		*latest = episodes->count;
+		episodes_add_span(episodes, fault, from_ns, from_ns);
+	}
+	take_graver(&episodes->all[*latest], fault);
+	episodes->all[*latest].last_step = step;
+	episodes->all[*latest].last_ns = from_ns + episodes->step_ns;
 }
 
 static bool
@@ -198,15 +186,14 @@ by_beginning(const void *left, const void *right)
 	return compare_places(&a->fault, &b->fault);
 }
 
-/* Each is held against those that are under way about when it begins. */
-static bool
+/* Compares each episode only with those that are under way at about the time that it begins. */
+static void
 mark_absorbed(struct episodes *episodes)
 {
-	size_t *near = calloc(episodes->count + 1, sizeof(*near)), near_count = 0, next = 0;
+	g_autofree size_t *near = g_new(size_t, episodes->count);
+	size_t near_count = 0, next = 0;
 	int64_t slack_ns = LOSS_REACH_WINDOWS * episodes->window_ns;
 
-	if (near == NULL)
-		return false;
 	for (size_t i = 0; i < episodes->count; i++) {
 		struct episode *episode = &episodes->all[i];
 
@@ -221,8 +208,6 @@ mark_absorbed(struct episodes *episodes)
 					absorbs(episodes, &episodes->all[near[j++]], episode);
 		}
 	}
-	free(near);
-	return true;
 }
 
 static bool
@@ -236,83 +221,73 @@ is_passing_delay(const struct episodes *episodes, const struct episode *episode)
 }
 
 /* A fault that comes and goes becomes one, unless it is an outage. */
-static int
+static void
 join_recurrences(struct episodes *episodes)
 {
 	struct episodes joined = {episodes->history, episodes->window_ns, episodes->step_ns};
-	int rc;
 
-	for (size_t i = 0; i < episodes->count; i++)
-		episodes->all[i].absorbed = is_passing_delay(episodes, &episodes->all[i]);
-	if (episodes->count > 0)
-		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
-	rc = mark_absorbed(episodes) ? 0 : -ENOMEM;
-	for (size_t i = 0; i < episodes->count && rc == 0; i++) {
+	for (size_t i = 0; i < episodes->count; i++) {
 		const struct episode *episode = &episodes->all[i];
-		struct episode *earlier = latest_of(&joined, &episode->fault);
+		struct episode *earlier;
+		size_t *latest;
 
 		if (episode->absorbed)
 			continue;
-		if (earlier != NULL && !is_outage(&episode->fault) &&
-		    episode->first_ns - earlier->last_ns <= RECURS_WITHIN_NS)
-			earlier->count +=
-				episode->first_ns - earlier->last_ns > 2 * episodes->window_ns;
-		else
-			earlier = begin_episode(&joined, &episode->fault, episode->first_ns);
-		if (earlier == NULL) {
-			rc = -ENOMEM;
-		} else {
-			take_graver(earlier, &episode->fault);
-			earlier->last_ns = MAX(earlier->last_ns, episode->last_ns);
+		latest = latest_at(&joined, &episode->fault);
+		if (*latest == NO_EPISODE || is_outage(&episode->fault) ||
+		    episode->first_ns - joined.all[*latest].last_ns > RECURS_WITHIN_NS) {
+			*latest = joined.count;
+			*APPEND(joined.all, joined.count) = *episode;
+			continue;
 		}
+		earlier = &joined.all[*latest];
+		earlier->count += episode->first_ns - earlier->last_ns > 2 * episodes->window_ns;
+		earlier->last_ns = MAX(earlier->last_ns, episode->last_ns);
+		take_graver(earlier, &episode->fault);
 	}
 	episodes_free(episodes);
-	episodes->all = joined.all;
-	episodes->count = joined.count;
-	episodes->latest_by_place = joined.latest_by_place;
-	return rc;
+	*episodes = joined;
 }
 
 static json_t *
-describe_span(const struct saved_history *history, const struct episode *episode)
+episode_to_json(const struct episodes *episodes, const struct episode *episode)
 {
+	const struct saved_history *history = episodes->history;
+	struct fault_record record = fault_record_of(&history->names, &episode->fault);
 	char times[48] = "";
 
+	record.has_span = true;
+	record.first_ns = episode->first_ns;
+	record.last_ns = episode->last_ns;
+	record.windows = (episode->last_ns - episode->first_ns - 1) / episodes->window_ns + 1;
+	record.count = episode->count;
 	if (episode->count > 1)
 		snprintf(times, sizeof(times), "%zu times ", episode->count);
 	if (history->dated)
-		return phrase(
-			"%sfrom %.19sZ to %.19sZ", times,
-			unix_time_text(saved_history_wall_ns(history, episode->first_ns)).text,
-			unix_time_text(saved_history_wall_ns(history, episode->last_ns)).text);
-	return phrase("%sfrom %.0f s to %.0f s after the first record", times,
-		      MAX(episode->first_ns, 0) / 1e9, episode->last_ns / 1e9);
+		snprintf(record.when, sizeof(record.when), "%sfrom %.19sZ to %.19sZ", times,
+			 unix_time_text(saved_history_wall_ns(history, episode->first_ns)).text,
+			 unix_time_text(saved_history_wall_ns(history, episode->last_ns)).text);
+	else
+		snprintf(record.when, sizeof(record.when),
+			 "%sfrom %.0f s to %.0f s after the first record", times,
+			 MAX(episode->first_ns, 0) / 1e9, episode->last_ns / 1e9);
+	return fields_to_json(fault_record_fields, &record);
 }
 
 json_t *
 episodes_list(struct episodes *episodes)
 {
-	json_t *faults;
+	json_t *faults = json_array();
 
-	if (join_recurrences(episodes) < 0 || !mark_absorbed(episodes))
-		return NULL;
-	faults = json_array();
-	for (size_t i = 0; i < episodes->count; i++) {
-		const struct episode *episode = &episodes->all[i];
-		int64_t windows =
-			(episode->last_ns - episode->first_ns - 1) / episodes->window_ns + 1;
-		json_t *fault;
-
-		if (episode->absorbed)
-			continue;
-		fault = fault_to_json(&episodes->history->names, &episode->fault);
-		json_object_update_new(fault,
-				       OBJECT({"first_ns", json_integer(episode->first_ns)},
-					      {"last_ns", json_integer(episode->last_ns)},
-					      {"windows", json_integer(windows)},
-					      {"count", json_integer(episode->count)},
-					      {"when", describe_span(episodes->history, episode)}));
-		json_array_append_new(faults, fault);
-	}
+	for (size_t i = 0; i < episodes->count; i++)
+		episodes->all[i].absorbed = is_passing_delay(episodes, &episodes->all[i]);
+	if (episodes->count > 0)
+		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
+	mark_absorbed(episodes);
+	join_recurrences(episodes);
+	mark_absorbed(episodes);
+	for (size_t i = 0; i < episodes->count; i++)
+		if (!episodes->all[i].absorbed)
+			json_array_append_new(faults, episode_to_json(episodes, &episodes->all[i]));
 	return faults;
 }

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "diagnose/diagnosis.h"
+#include "diagnose/fault.h"
 #include "diagnose/saved_history.h"
 
-/* Joins the faults of one step in time after another into those that last. Start from all zeroes.
- */
+/* Joins the faults of successive steps in time into those that last. Start from all zeroes. */
 
 struct episode {
 	struct fault fault; /* at its gravest */
@@ -19,19 +18,20 @@ struct episodes {
 	const struct saved_history *history;
 	int64_t window_ns, step_ns;
 	struct episode *all; /* by the time that each began */
-	size_t count;
-	json_t *latest_by_place;
+	size_t *latest;      /* for each place, the index of its latest episode */
+	size_t count, place_count;
+	struct name_numbers places;
 };
 
 void episodes_free(struct episodes *episodes);
 
-/* In order of time. Steps count only the times for which there are records. 0 or -ENOMEM. */
-int episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step,
-		 int64_t from_ns);
+/* In order of time. Steps count only the times for which there are records. */
+void episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step,
+		  int64_t from_ns);
 
 /* At any time: a fault that only the sum of many windows shows. */
-int episodes_add_span(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
-		      int64_t last_ns);
+void episodes_add_span(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
+		       int64_t last_ns);
 
-/* A new array, or NULL if memory is short. */
+/* Once, at the end: a reply's `faults`. */
 json_t *episodes_list(struct episodes *episodes);

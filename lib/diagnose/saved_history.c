@@ -5,9 +5,7 @@
 #include <unistd.h>
 
 #include "base/folders.h"
-#include "base/json_key.h"
 #include "base/nanotime.h"
-#include "base/phrase.h"
 #include "base/vector.h"
 #include "estimate/floors.h"
 
@@ -24,59 +22,52 @@ saved_history_free(struct saved_history *history)
 {
 	if (history->store != NULL)
 		fclose(history->store);
-	json_decref(history->link_by_ends);
-	json_decref(history->origins);
-	json_decref(history->outages);
+	for (size_t i = 0; i < history->report_count; i++)
+		g_free(history->reports[i].outage);
+	name_numbers_free(&history->edge_numbers);
+	name_numbers_free(&history->origin_numbers);
 	gap_summary_clear(&history->gaps);
-	free(history->wall_offsets);
-	free(history->reports);
-	free(history->windows);
-	free(history->links);
+	g_free(history->origins_ns);
+	g_free(history->wall_offsets);
+	g_free(history->reports);
+	g_free(history->windows);
+	g_free(history->edges);
 	evidence_free(&history->names);
 }
 
 static int64_t
-date(struct saved_history *history, const struct journal_entry *entry, const char *node,
-     int64_t local_ns)
+date(struct saved_history *history, int64_t logged_ns, const char *node, int64_t local_ns)
 {
-	int64_t at_ns = entry->logged_ns;
-
-	if (at_ns != RECORD_UNDATED) {
+	if (logged_ns != RECORD_UNDATED) {
 		history->dated = true;
 	} else {
-		history->origins = history->origins ?: json_object();
-		if (json_object_get(history->origins, node) == NULL)
-			json_object_set_new(history->origins, node, json_integer(local_ns));
-		at_ns = ns_minus(local_ns,
-				 json_integer_value(json_object_get(history->origins, node)));
+		size_t origin = name_number(&history->origin_numbers, NAME_PARTS(node));
+
+		if (origin == history->origin_count)
+			*APPEND(history->origins_ns, history->origin_count) = local_ns;
+		logged_ns = ns_minus(local_ns, history->origins_ns[origin]);
 	}
-	return CLAMPED(at_ns, -TIME_MAX_NS / 2, TIME_MAX_NS);
+	return CLAMPED(logged_ns, -TIME_MAX_NS / 2, TIME_MAX_NS);
 }
 
-/* NULL if memory is short. */
-static struct saved_link *
-link_of(struct saved_history *history, const struct edge_record *record)
+static struct saved_edge *
+edge_of(struct saved_history *history, const struct edge_record *record)
 {
-	const char *const ends[] = {record->src, record->src_port, record->dst, record->dst_port};
-	char key[2 * (NODE_NAME_SIZE + PORT_NAME_SIZE)], *end = key;
-	struct saved_link *link;
-	const json_t *known;
+	size_t number =
+		name_number(&history->edge_numbers, NAME_PARTS(record->src, record->src_port,
+							       record->dst, record->dst_port));
 
-	history->link_by_ends = history->link_by_ends ?: json_object();
-	for (size_t i = 0; i < ARRAY_SIZE(ends); i++)
-		end = stpcpy(end, ends[i]) + 1;
-	known = json_key_get(history->link_by_ends, key, end - key);
-	if (known != NULL)
-		return &history->links[json_integer_value(known)];
-	if (json_key_set(history->link_by_ends, key, end - key, json_integer(history->link_count)) <
-		    0 ||
-	    (link = APPEND(history->links, history->link_count)) == NULL)
-		return NULL;
-	link->senders[FORWARD] = evidence_port(&history->names, record->src, record->src_port);
-	link->senders[BACKWARD] = evidence_port(&history->names, record->dst, record->dst_port);
-	link->usual_rtt_ns = DELAY_UNKNOWN;
-	link->cadence_ns = WINDOW_MAX_NS;
-	return history->names.out_of_memory ? NULL : link;
+	if (number == history->edge_count) {
+		struct saved_edge *edge = APPEND(history->edges, history->edge_count);
+
+		edge->senders[FORWARD] =
+			evidence_port(&history->names, record->src, record->src_port);
+		edge->senders[BACKWARD] =
+			evidence_port(&history->names, record->dst, record->dst_port);
+		edge->usual_rtt_ns = DELAY_UNKNOWN;
+		edge->cadence_ns = WINDOW_MAX_NS;
+	}
+	return &history->edges[number];
 }
 
 static int
@@ -84,92 +75,89 @@ add_window(struct saved_history *history, const struct journal_entry *entry, str
 {
 	const struct edge_record *record = &entry->edge;
 	int64_t length_ns = CLAMPED(ns_minus(record->end_ns, record->start_ns), 1, WINDOW_MAX_NS);
-	struct window_figures stored = {.until_ns =
-						date(history, entry, record->src, record->end_ns),
-					.figures = edge_figures_of(record, DELAY_UNKNOWN)};
+	int64_t until_ns = date(history, entry->logged_ns, record->src, record->end_ns);
+	struct window_figures stored = {0, until_ns, edge_figures_of(record, DELAY_UNKNOWN)};
 	size_t bytes = (char *)&stored.figures.paths[record->path_count] - (char *)&stored;
-	struct saved_link *link = link_of(history, record);
-	struct saved_window *window = APPEND(history->windows, history->window_count);
+	struct saved_edge *edge = edge_of(history, record);
 
-	if (link == NULL || window == NULL)
-		return error_no_memory(err);
 	if (history->store == NULL && (history->store = temporary_file_open(err)) == NULL)
 		return -EIO;
-	stored.link = link - history->links;
+	stored.edge = edge - history->edges;
 	if (stored.figures.rtt_ns != DELAY_UNKNOWN &&
-	    (link->usual_rtt_ns == DELAY_UNKNOWN || stored.figures.rtt_ns < link->usual_rtt_ns))
-		link->usual_rtt_ns = stored.figures.rtt_ns;
-	link->window_ns = MAX(link->window_ns, length_ns);
+	    (edge->usual_rtt_ns == DELAY_UNKNOWN || stored.figures.rtt_ns < edge->usual_rtt_ns))
+		edge->usual_rtt_ns = stored.figures.rtt_ns;
+	edge->window_ns = MAX(edge->window_ns, length_ns);
 	if (record->sent > 1)
-		link->cadence_ns = MIN(link->cadence_ns, (int64_t)(length_ns / (record->sent - 1)));
-	*window = (struct saved_window){stored.until_ns - length_ns, history->stored_bytes};
+		edge->cadence_ns = MIN(edge->cadence_ns, (int64_t)(length_ns / (record->sent - 1)));
+	*APPEND(history->windows, history->window_count) =
+		(struct saved_window){until_ns - length_ns, history->stored_bytes};
 	history->stored_bytes += (off_t)bytes;
 	return fwrite(&stored, bytes, 1, history->store) == 1 ? 0 : temporary_file_failure(err);
 }
 
-/* What a daemon concluded from its probes is no further evidence, but its devices' word is. */
-static const char *
-outage_of(struct saved_history *history, const json_t *health)
-{
-	const char *reason = text_of(health, "reason");
+/* What a diagnosis needs of a `health` or a `core` record. */
+struct host_record {
+	const char *node, *port, *state, *reason;
+	int64_t t_ns;
+	bool overloaded;
+	double stalled_ratio;
+};
 
-	if (!text_is(health, "state", "down") ||
-	    (strcmp(reason, OUTAGE_LINK_DOWN) != 0 &&
-	     strncmp(reason, OUTAGE_CLOSED, strlen(OUTAGE_CLOSED)) != 0))
-		return NULL;
-	history->outages = history->outages ?: json_object();
-	if (json_object_get(history->outages, reason) == NULL)
-		json_object_set_new(history->outages, reason, json_string(reason));
-	return json_string_value(json_object_get(history->outages, reason));
+#define FIELD(member, kind) FIELD_OF(#member, kind, struct host_record, member)
+
+static const struct field host_record_fields[] = {
+	{FIELD(node, TEXT)},          {FIELD(port, TEXT)},
+	{FIELD(state, TEXT)},         {FIELD(reason, TEXT)},
+	{FIELD(t_ns, ROUNDED)},       {FIELD(overloaded, FLAG)},
+	{FIELD(stalled_ratio, REAL)}, {0},
+};
+
+/* What a daemon concluded from its probes is no further evidence, but what its devices said is. */
+static bool
+tells_of_outage(const struct host_record *health)
+{
+	return strcmp(health->state, "down") == 0 &&
+	       (strcmp(health->reason, OUTAGE_LINK_DOWN) == 0 ||
+		g_str_has_prefix(health->reason, OUTAGE_CLOSED));
 }
 
 static int
 add_report(struct saved_history *history, const struct journal_entry *entry, struct error *err)
 {
-	const json_t *record = entry->json;
-	const char *node = text_of(record, "node");
+	struct host_record record = {"", "", "", ""};
+	int rc = fields_read(entry->json, host_record_fields, &record, err);
 	struct saved_report *report;
 
-	if (node[0] == '\0')
-		return 0;
+	if (rc < 0 || record.node[0] == '\0')
+		return rc;
 	report = APPEND(history->reports, history->report_count);
-	if (report == NULL)
-		return error_no_memory(err);
-	report->at_ns =
-		date(history, entry, node, json_integer_value(json_object_get(record, "t_ns")));
-	report->host = evidence_host(&history->names, node);
-	if (record_is(record, "health")) {
-		report->port = evidence_port(&history->names, node, text_of(record, "port"));
-		report->outage = outage_of(history, record);
+	report->at_ns = date(history, entry->logged_ns, record.node, record.t_ns);
+	report->host = evidence_host(&history->names, record.node);
+	if (record_is(entry->json, "health")) {
+		report->port = evidence_port(&history->names, record.node, record.port);
+		report->outage = tells_of_outage(&record) ? g_strdup(record.reason) : NULL;
 	} else {
 		report->port = EVIDENCE_NONE;
-		if (flag_of(record, "overloaded"))
-			report->stalled_ratio = CLAMPED(number_of(record, "stalled_ratio"), 0, 1);
+		report->stalled_ratio = record.overloaded ? CLAMPED(record.stalled_ratio, 0, 1) : 0;
 	}
-	return history->names.out_of_memory ? error_no_memory(err) : 0;
+	return 0;
 }
 
-/* Dates are shown to the second, so one is kept only where the offset has moved. */
-static int
-add_wall_offset(struct saved_history *history, const struct journal_entry *entry, struct error *err)
+/* Dates are shown to the second, so an offset is kept only where it has moved. */
+static void
+add_wall_offset(struct saved_history *history, const struct wall_record *record, int64_t logged_ns)
 {
-	struct wall_offset latest = {entry->logged_ns,
-				     ns_minus(entry->logged_ns, entry->wall.wall_ns)};
+	int64_t offset_ns = ns_minus(logged_ns, record->wall_ns);
 	size_t count = history->wall_offset_count;
-	struct wall_offset *kept;
 
-	if (entry->logged_ns == RECORD_UNDATED ||
-	    (count > 0 &&
-	     (strcmp(entry->wall.node, history->wall_node) != 0 ||
-	      fabs((double)latest.offset_ns - (double)history->wall_offsets[count - 1].offset_ns) <
-		      WALL_OFFSET_STEP_NS)))
-		return 0;
-	kept = APPEND(history->wall_offsets, history->wall_offset_count);
-	if (kept == NULL)
-		return error_no_memory(err);
-	*kept = latest;
-	memcpy(history->wall_node, entry->wall.node, sizeof(history->wall_node));
-	return 0;
+	if (count == 0)
+		memcpy(history->wall_node, record->node, sizeof(history->wall_node));
+	else if (strcmp(record->node, history->wall_node) != 0 ||
+		 fabs((double)offset_ns - (double)history->wall_offsets[count - 1].offset_ns) <
+			 WALL_OFFSET_STEP_NS)
+		return;
+	*APPEND(history->wall_offsets, history->wall_offset_count) =
+		(struct wall_offset){logged_ns, offset_ns};
 }
 
 static int
@@ -188,10 +176,12 @@ saved_history_add(struct saved_history *history, const struct journal_entry *ent
 {
 	if (entry->kind == ENTRY_EDGE)
 		return add_window(history, entry, err);
-	if (entry->kind == ENTRY_WALL)
-		return add_wall_offset(history, entry, err);
-	return record_is(entry->json, "gap") ? add_gap(history, entry->json, err)
-					     : add_report(history, entry, err);
+	if (entry->kind == ENTRY_OTHER)
+		return record_is(entry->json, "gap") ? add_gap(history, entry->json, err)
+						     : add_report(history, entry, err);
+	if (entry->kind == ENTRY_WALL && entry->logged_ns != RECORD_UNDATED)
+		add_wall_offset(history, &entry->wall, entry->logged_ns);
+	return 0;
 }
 
 static int
@@ -230,7 +220,7 @@ saved_history_load(const struct saved_history *history, const struct saved_windo
 
 	if (pread(fileno(history->store), loaded, sizeof(*loaded), window->place) <= 0)
 		return temporary_file_failure(err);
-	figures->usual_rtt_ns = history->links[loaded->link].usual_rtt_ns;
+	figures->usual_rtt_ns = history->edges[loaded->edge].usual_rtt_ns;
 	memset(figures->paths + figures->path_count, 0,
 	       (PATHS_MAX - figures->path_count) * sizeof(*figures->paths));
 	return 0;

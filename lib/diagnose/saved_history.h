@@ -15,7 +15,7 @@
  */
 
 /* What all records of one edge share. */
-struct saved_link {
+struct saved_edge {
 	uint32_t senders[DIRECTIONS];
 	int64_t usual_rtt_ns;          /* its best in the whole journal */
 	int64_t window_ns, cadence_ns; /* its longest and its quickest */
@@ -28,16 +28,16 @@ struct saved_window {
 };
 
 struct window_figures {
-	size_t link;
+	size_t edge;
 	int64_t until_ns;
 	struct edge_figures figures; /* the paths that it lacks are not stored */
 };
 
-/* From then on, by the host's own word. */
+/* What a host said of itself in a `health` or `core` record. It holds from at_ns on. */
 struct saved_report {
 	int64_t at_ns;
 	uint32_t host, port;  /* the port is EVIDENCE_NONE in a poll core's report */
-	const char *outage;   /* of the port; NULL if it has none */
+	char *outage;         /* of the port; NULL if it has none */
 	double stalled_ratio; /* of the core; 0 if it keeps up */
 };
 
@@ -48,10 +48,10 @@ struct wall_offset {
 
 struct saved_history {
 	struct evidence names; /* hosts and ports only */
-	struct saved_link *links;
+	struct saved_edge *edges;
 	struct saved_window *windows;
 	struct saved_report *reports;
-	size_t link_count, window_count, report_count;
+	size_t edge_count, window_count, report_count;
 	bool dated;
 	char wall_node[NODE_NAME_SIZE]; /* the first that has wall records */
 	struct wall_offset *wall_offsets;
@@ -59,7 +59,9 @@ struct saved_history {
 	struct gap_summary gaps;
 	FILE *store;
 	off_t stored_bytes;
-	json_t *link_by_ends, *origins, *outages;
+	int64_t *origins_ns; /* each undated node's first time */
+	size_t origin_count;
+	struct name_numbers edge_numbers, origin_numbers;
 };
 
 /* Ends with NULL. */

@@ -7,7 +7,6 @@
 #include "diagnose/saved_diagnosis.h"
 #include "diagnose/saved_episodes.h"
 #include "diagnose/saved_history.h"
-#include "host/sysfs.h"
 #include "probe/engine.h"
 
 /* A real fleet has a few an hour. Each takes 2 KB, and a reply with more would help nobody. */
@@ -43,9 +42,9 @@ struct remainder {
 	int64_t first_loss_ns, last_loss_ns;
 };
 
-struct link_walk {
+struct edge_walk {
 	size_t chosen;      /* the open window that stands for it in this step, plus 1; or 0 */
-	size_t edge;        /* its place in this step's evidence */
+	size_t place;       /* in this step's evidence */
 	int64_t cadence_ns; /* in its last window without a failure; or 0 */
 	int64_t outage_ns;  /* over its last windows in a row that had one */
 	struct remainder remainders[POOL_LEVELS];
@@ -62,13 +61,12 @@ struct walk {
 	struct saved_history *history;
 	const struct health_limits *limits;
 	struct episodes episodes;
-	struct link_walk *links;
+	struct edge_walk *edges;
 	struct standing_report *hosts, *ports;
 	struct open_window *open;
 	size_t open_count, next_window, next_report;
 	bool *blamed;
 	uint64_t step;
-	json_t *unexplained;
 	size_t crowded_steps;
 	struct diagnosis diagnosis;
 };
@@ -92,15 +90,16 @@ take_entry(const struct journal_entry *entry, void *context, struct error *err)
 static int64_t
 outage_within(const struct open_window *window, int64_t cadence_ns)
 {
-	const struct edge_figures *link = &window->loaded.figures;
+	const struct edge_figures *figures = &window->loaded.figures;
 	double length_ns = (double)(window->loaded.until_ns - window->from_ns);
 
-	if (link->completed == 0)
-		return link->sent > 0 ? (int64_t)length_ns : 0;
-	if (!edge_figures_show_outage(link, FORWARD) && !edge_figures_show_outage(link, BACKWARD))
+	if (figures->completed == 0)
+		return figures->sent > 0 ? (int64_t)length_ns : 0;
+	if (!edge_figures_show_outage(figures, FORWARD) &&
+	    !edge_figures_show_outage(figures, BACKWARD))
 		return 0;
-	return (int64_t)CLAMPED(length_ns - (double)link->completed * cadence_ns, 0,
-				(double)(link->sent - link->completed) *
+	return (int64_t)CLAMPED(length_ns - (double)figures->completed * cadence_ns, 0,
+				(double)(figures->sent - figures->completed) *
 					MAX(cadence_ns, SILENT_CADENCE_NS));
 }
 
@@ -113,28 +112,23 @@ open_windows(struct walk *walk, int64_t before_ns, struct error *err)
 	       history->windows[walk->next_window].from_ns < before_ns;
 	     walk->next_window++) {
 		struct open_window *window = APPEND(walk->open, walk->open_count);
-		struct edge_figures *figures;
-		struct link_walk *link;
+		const struct saved_window *saved = &history->windows[walk->next_window];
+		struct edge_figures *figures = &window->loaded.figures;
+		int rc = saved_history_load(history, saved, &window->loaded, err);
+		struct edge_walk *edge = &walk->edges[window->loaded.edge];
 		int64_t outage_ns;
-		int rc;
 
-		if (window == NULL)
-			return error_no_memory(err);
-		window->from_ns = history->windows[walk->next_window].from_ns;
-		rc = saved_history_load(history, &history->windows[walk->next_window],
-					&window->loaded, err);
 		if (rc < 0)
 			return rc;
-		link = &walk->links[window->loaded.link];
-		figures = &window->loaded.figures;
+		window->from_ns = saved->from_ns;
 		if (figures->completed > 1 &&
 		    figures->completed == figures->sent + figures->unconfirmed)
-			link->cadence_ns = (window->loaded.until_ns - window->from_ns) /
+			edge->cadence_ns = (window->loaded.until_ns - window->from_ns) /
 					   (int64_t)figures->completed;
 		outage_ns = outage_within(
-			window, link->cadence_ns ?: history->links[window->loaded.link].cadence_ns);
-		link->outage_ns = outage_ns > 0 ? link->outage_ns + outage_ns : 0;
-		figures->outage_ns = link->outage_ns;
+			window, edge->cadence_ns ?: history->edges[window->loaded.edge].cadence_ns);
+		edge->outage_ns = outage_ns > 0 ? edge->outage_ns + outage_ns : 0;
+		figures->outage_ns = edge->outage_ns;
 	}
 	return 0;
 }
@@ -160,31 +154,22 @@ add_remainder(struct remainder *sum, const struct remainder *later)
 }
 
 static void
-add_window_to_remainder(struct remainder *sum, const struct open_window *window)
-{
-	const struct edge_figures *figures = &window->loaded.figures;
-
-	add_remainder(sum, &(struct remainder){figures->sent,
-					       figures->completed,
-					       figures->unconfirmed,
-					       {figures->lost[FORWARD], figures->lost[BACKWARD]},
-					       window->from_ns,
-					       window->loaded.until_ns});
-}
-
-static void
 close_windows(struct walk *walk, int64_t by_ns)
 {
 	size_t kept = 0;
 
 	for (size_t i = 0; i < walk->open_count; i++) {
 		const struct open_window *window = &walk->open[i];
+		const struct edge_figures *figures = &window->loaded.figures;
+		struct remainder own = {
+			figures->sent,        figures->completed,
+			figures->unconfirmed, {figures->lost[FORWARD], figures->lost[BACKWARD]},
+			window->from_ns,      window->loaded.until_ns};
 
 		if (window->loaded.until_ns > by_ns)
 			walk->open[kept++] = *window;
 		else if (!window->blamed)
-			add_window_to_remainder(&walk->links[window->loaded.link].remainders[0],
-						window);
+			add_remainder(&walk->edges[window->loaded.edge].remainders[0], &own);
 	}
 	walk->open_count = kept;
 }
@@ -218,10 +203,10 @@ static void
 choose_windows(struct walk *walk, int64_t instant_ns)
 {
 	for (size_t i = 0; i < walk->open_count; i++)
-		walk->links[walk->open[i].loaded.link].chosen = 0;
+		walk->edges[walk->open[i].loaded.edge].chosen = 0;
 	for (size_t i = 0; i < walk->open_count; i++) {
 		const struct open_window *window = &walk->open[i];
-		size_t *chosen = &walk->links[window->loaded.link].chosen;
+		size_t *chosen = &walk->edges[window->loaded.edge].chosen;
 		bool holds_instant =
 			window->from_ns <= instant_ns && instant_ns < window->loaded.until_ns;
 
@@ -245,11 +230,11 @@ clear_evidence(struct evidence *evidence, enum host_presence presence)
 }
 
 static void
-add_edge(struct walk *walk, size_t link, const struct edge_figures *figures)
+add_edge(struct walk *walk, size_t edge, const struct edge_figures *figures)
 {
-	const uint32_t *senders = walk->history->links[link].senders;
+	const uint32_t *senders = walk->history->edges[edge].senders;
 
-	walk->links[link].edge = walk->history->names.edge_count;
+	walk->edges[edge].place = walk->history->names.edge_count;
 	evidence_add_edge(&walk->history->names,
 			  &(struct evidence_edge){{senders[FORWARD], senders[BACKWARD]}, *figures});
 }
@@ -262,17 +247,18 @@ gather_step(struct walk *walk, int64_t from_ns)
 	clear_evidence(evidence, HOST_NOT_ASKED);
 	choose_windows(walk, from_ns + walk->episodes.step_ns / 2);
 	for (size_t i = 0; i < walk->open_count; i++)
-		if (walk->links[walk->open[i].loaded.link].chosen == i + 1)
-			add_edge(walk, walk->open[i].loaded.link, &walk->open[i].loaded.figures);
+		if (walk->edges[walk->open[i].loaded.edge].chosen == i + 1)
+			add_edge(walk, walk->open[i].loaded.edge, &walk->open[i].loaded.figures);
 	for (size_t i = 0; i < evidence->host_count; i++)
 		if (walk->hosts[i].until_ns > from_ns)
 			evidence->hosts[i].stalled_ratio = walk->hosts[i].stalled_ratio;
 	for (size_t i = 0; i < evidence->port_count; i++)
 		if (walk->ports[i].outage != NULL && walk->ports[i].until_ns > from_ns)
-			TEXT_COPY(evidence->ports[i].outage, walk->ports[i].outage);
+			g_strlcpy(evidence->ports[i].outage, walk->ports[i].outage,
+				  EVIDENCE_REASON_SIZE);
 }
 
-/* Its report lay in the evidence of one step. */
+/* Points its report away from this step's evidence, and takes a long burst of loss as an outage. */
 static struct fault
 as_episode(const struct walk *walk, struct fault fault)
 {
@@ -298,16 +284,15 @@ diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 		return error_no_memory(err);
 	walk->crowded_steps += walk->diagnosis.faults_left_out > 0;
 	for (size_t i = 0; i < walk->open_count; i++) {
-		const struct link_walk *link = &walk->links[walk->open[i].loaded.link];
+		const struct edge_walk *edge = &walk->edges[walk->open[i].loaded.edge];
 
-		walk->open[i].blamed |= link->chosen != 0 && link->edge < evidence->edge_count &&
-					walk->blamed[link->edge];
+		walk->open[i].blamed |= edge->chosen != 0 && edge->place < evidence->edge_count &&
+					walk->blamed[edge->place];
 	}
 	for (size_t i = 0; i < walk->diagnosis.fault_count; i++) {
 		struct fault fault = as_episode(walk, walk->diagnosis.faults[i]);
 
-		if (episodes_add(&walk->episodes, &fault, walk->step, from_ns) < 0)
-			return error_no_memory(err);
+		episodes_add(&walk->episodes, &fault, walk->step, from_ns);
 	}
 	return 0;
 }
@@ -325,33 +310,33 @@ shows_fault(const struct fault *fault, const struct evidence *names,
 	return false;
 }
 
-static int
+static void
 add_faint_fault(struct walk *walk, const struct fault *fault, int level)
 {
 	int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
 
-	for (size_t i = 0; i < walk->history->link_count; i++) {
-		const struct remainder *remainder = &walk->links[i].remainders[level];
+	for (size_t i = 0; i < walk->history->edge_count; i++) {
+		const struct remainder *remainder = &walk->edges[i].remainders[level];
 
 		if (has_loss(remainder) &&
-		    shows_fault(fault, &walk->history->names, walk->history->links[i].senders)) {
+		    shows_fault(fault, &walk->history->names, walk->history->edges[i].senders)) {
 			first_ns = MIN(first_ns, remainder->first_loss_ns);
 			last_ns = MAX(last_ns, remainder->last_loss_ns);
 		}
 	}
-	return first_ns < last_ns ? episodes_add_span(&walk->episodes, fault, first_ns, last_ns)
-				  : 0;
+	if (first_ns < last_ns)
+		episodes_add_span(&walk->episodes, fault, first_ns, last_ns);
 }
 
-/* What shows no fault here either goes on to the next level, and from the last into the list. */
+/* Loss that no fault explains goes on to the next level; the last one leaves it as leftovers. */
 static int
 diagnose_remainders(struct walk *walk, int level, struct error *err)
 {
 	struct evidence *evidence = &walk->history->names;
 
 	clear_evidence(evidence, HOST_ANSWERS);
-	for (size_t i = 0; i < walk->history->link_count; i++) {
-		const struct remainder *sum = &walk->links[i].remainders[level];
+	for (size_t i = 0; i < walk->history->edge_count; i++) {
+		const struct remainder *sum = &walk->edges[i].remainders[level];
 
 		add_edge(walk, i,
 			 &(struct edge_figures){sum->sent,
@@ -365,18 +350,14 @@ diagnose_remainders(struct walk *walk, int level, struct error *err)
 	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
 		return error_no_memory(err);
 	for (size_t i = 0; i < walk->diagnosis.fault_count; i++)
-		if (add_faint_fault(walk, &walk->diagnosis.faults[i], level) < 0)
-			return error_no_memory(err);
-	for (size_t i = 0; level + 1 < POOL_LEVELS && i < walk->history->link_count; i++) {
-		struct link_walk *link = &walk->links[i];
+		add_faint_fault(walk, &walk->diagnosis.faults[i], level);
+	for (size_t i = 0; level + 1 < POOL_LEVELS && i < walk->history->edge_count; i++) {
+		struct edge_walk *edge = &walk->edges[i];
 
-		if (link->edge >= evidence->edge_count || !walk->blamed[link->edge])
-			add_remainder(&link->remainders[level + 1], &link->remainders[level]);
-		link->remainders[level] = (struct remainder){0};
+		if (edge->place >= evidence->edge_count || !walk->blamed[edge->place])
+			add_remainder(&edge->remainders[level + 1], &edge->remainders[level]);
+		edge->remainders[level] = (struct remainder){0};
 	}
-	for (size_t i = 0; level + 1 == POOL_LEVELS && i < walk->diagnosis.leftover_count; i++)
-		json_array_append_new(walk->unexplained,
-				      leftover_to_json(evidence, &walk->diagnosis.leftovers[i]));
 	return 0;
 }
 
@@ -391,7 +372,7 @@ check_work(const struct walk *walk, struct error *err)
 				 "raise --threshold or --max-loss",
 				 EPISODES_MAX);
 	if (walk->step *
-		    (history->names.port_count + history->names.host_count + history->link_count) >
+		    (history->names.port_count + history->names.host_count + history->edge_count) >
 	    PORT_LOOKS_FREE + PORT_LOOKS_PER_WINDOW * (uint64_t)history->window_count)
 		return error_set(err, EINVAL,
 				 "most of the journal's %zu ports have records for only a "
@@ -415,7 +396,9 @@ walk_through(struct walk *walk, struct error *err)
 		while (walk->next_report < history->report_count &&
 		       history->reports[walk->next_report].at_ns < from_ns + step_ns)
 			take_report(walk, &history->reports[walk->next_report++]);
-		rc = open_windows(walk, from_ns + step_ns, err) ?: diagnose_step(walk, from_ns, err) ?: check_work(walk, err);
+		rc = open_windows(walk, from_ns + step_ns, err);
+		if (rc == 0)
+			rc = diagnose_step(walk, from_ns, err) ?: check_work(walk, err);
 		from_ns += step_ns;
 		close_windows(walk, from_ns);
 		walk->step++;
@@ -429,88 +412,54 @@ walk_through(struct walk *walk, struct error *err)
 	return rc;
 }
 
-static void
-choose_step(struct walk *walk)
-{
-	int64_t shortest_ns = INT64_MAX, longest_ns = 0;
-
-	for (size_t i = 0; i < walk->history->link_count; i++) {
-		shortest_ns = MIN(shortest_ns, walk->history->links[i].window_ns);
-		longest_ns = MAX(longest_ns, walk->history->links[i].window_ns);
-	}
-	walk->episodes.window_ns = longest_ns;
-	walk->episodes.step_ns = MAX(shortest_ns / 2, longest_ns / STEPS_PER_WINDOW_MAX + 1);
-}
-
 static json_t *
-list_notes(const struct walk *walk)
+make_reply(struct walk *walk)
 {
+	const struct saved_history *history = walk->history;
 	json_t *notes = json_array();
 
-	for (size_t i = 0; i < walk->history->gaps.count; i++)
-		json_array_append_new(
-			notes, text_or_null(gap_summary_sentence(&walk->history->gaps, i).text));
+	for (size_t i = 0; i < history->gaps.count; i++)
+		json_array_append_new(notes,
+				      text_or_null(gap_summary_sentence(&history->gaps, i).text));
 	if (walk->crowded_steps > 0)
 		json_array_append_new(notes,
 				      phrase("at times there were over %d faults at once, and the "
 					     "further ones are not listed",
 					     FAULTS_MAX));
-	if (walk->diagnosis.leftovers_left_out > 0)
-		json_array_append_new(notes, phrase("%zu further unexplained edges are not listed",
-						    walk->diagnosis.leftovers_left_out));
-	return notes;
+	return reply_of_faults(&history->names, &walk->diagnosis, episodes_list(&walk->episodes),
+			       notes, history->window_count);
 }
 
 static int
-describe_walk(struct walk *walk, json_t **reply, struct error *err)
+diagnose_history(struct saved_history *history, const struct health_limits *limits, json_t **reply,
+		 struct error *err)
 {
-	const struct saved_history *history = walk->history;
-	json_t *faults = NULL;
-	int rc;
-
-	choose_step(walk);
-	rc = walk_through(walk, err);
-	if (rc == 0 && (faults = episodes_list(&walk->episodes)) == NULL)
-		rc = error_no_memory(err);
-	if (rc == 0)
-		*reply = OBJECT({"status", json_string("success")}, {"faults", faults},
-				{"unexplained", json_incref(walk->unexplained)},
-				{"notes", list_notes(walk)},
-				{"ports", json_integer(history->names.port_count)},
-				{"edges", json_integer(history->window_count)});
-	return rc;
-}
-
-static int
-diagnose_history(struct reading *reading, json_t **reply, struct error *err)
-{
-	struct saved_history *history = &reading->history;
 	struct walk walk = {
 		.history = history,
-		.limits = &reading->limits,
-		.episodes.history = history,
-		.unexplained = json_array(),
-		.links = calloc(history->link_count, sizeof(*walk.links)),
-		.blamed = calloc(history->link_count, sizeof(*walk.blamed)),
-		.hosts = calloc(history->names.host_count, sizeof(*walk.hosts)),
-		.ports = calloc(history->names.port_count, sizeof(*walk.ports)),
+		.limits = limits,
+		.edges = g_new0(struct edge_walk, history->edge_count),
+		.blamed = g_new0(bool, history->edge_count),
+		.hosts = g_new0(struct standing_report, history->names.host_count),
+		.ports = g_new0(struct standing_report, history->names.port_count),
 	};
-	int rc = saved_history_sort(history, err);
+	int64_t shortest_ns = INT64_MAX, longest_ns = 0;
+	int rc;
 
-	if (reading->limits.max_loss < 0)
-		reading->limits.max_loss = MAX_LOSS_DEFAULT;
-	if (rc == 0 && walk.links != NULL && walk.blamed != NULL && walk.hosts != NULL &&
-	    walk.ports != NULL)
-		rc = describe_walk(&walk, reply, err);
-	else if (rc == 0)
-		rc = error_no_memory(err);
+	for (size_t i = 0; i < history->edge_count; i++) {
+		shortest_ns = MIN(shortest_ns, history->edges[i].window_ns);
+		longest_ns = MAX(longest_ns, history->edges[i].window_ns);
+	}
+	walk.episodes = (struct episodes){
+		history, longest_ns, MAX(shortest_ns / 2, longest_ns / STEPS_PER_WINDOW_MAX + 1)};
+	rc = saved_history_sort(history, err) ?: walk_through(&walk, err);
+	if (rc == 0)
+		*reply = make_reply(&walk);
 	episodes_free(&walk.episodes);
-	json_decref(walk.unexplained);
-	free(walk.open);
-	free(walk.ports);
-	free(walk.hosts);
-	free(walk.blamed);
-	free(walk.links);
+	g_free(walk.open);
+	g_free(walk.ports);
+	g_free(walk.hosts);
+	g_free(walk.blamed);
+	g_free(walk.edges);
 	return rc;
 }
 
@@ -521,10 +470,12 @@ diagnose_files(const char *const *paths, struct health_limits limits,
 	struct reading reading = {limits, diagnose_matrix};
 	int rc = journal_read_entries(paths, saved_history_types, take_entry, &reading, err);
 
+	if (limits.max_loss < 0)
+		limits.max_loss = MAX_LOSS_DEFAULT;
 	if (rc == 0 && reading.matrix_reply != NULL)
 		*reply = json_incref(reading.matrix_reply);
 	else if (rc == 0 && reading.history.window_count > 0)
-		rc = diagnose_history(&reading, reply, err);
+		rc = diagnose_history(&reading.history, &limits, reply, err);
 	else if (rc == 0)
 		rc = error_set(err, EINVAL,
 			       "%s holds no edge records; give what sonde journal or sonde matrix "
