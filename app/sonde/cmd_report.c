@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -26,7 +26,7 @@ static const struct field options[] = {
 
 /* Each list ends with NULL. */
 struct inputs {
-	const char **journals, **recordings; /* the first has the matrix too */
+	const char **journals, **recordings; /* a matrix counts among the journals */
 	const char *dated;                   /* a journal that is not a matrix */
 	size_t journal_count, recording_count;
 };
@@ -127,16 +127,10 @@ static int
 read_inputs(struct report *report, const struct report_settings *settings, char **paths,
 	    struct error *err)
 {
-	struct inputs inputs = {0};
-	size_t count = 0;
+	size_t count = g_strv_length(paths);
+	struct inputs inputs = {g_new0(const char *, count + 1), g_new0(const char *, count + 1)};
 	int rc = 0;
 
-	while (paths[count] != NULL)
-		count++;
-	inputs.journals = calloc(2 * (count + 1), sizeof(char *));
-	if (inputs.journals == NULL)
-		return error_no_memory(err);
-	inputs.recordings = inputs.journals + count + 1;
 	for (size_t i = 0; i < count && rc == 0; i++) {
 		rc = folder_walk(paths[i], JOURNAL_NAMES, refuse_if_output,
 				 (char *)settings->output, err);
@@ -145,7 +139,8 @@ read_inputs(struct report *report, const struct report_settings *settings, char 
 	}
 	if (rc == 0)
 		rc = read_sorted(report, settings, &inputs, err);
-	free(inputs.journals);
+	g_free(inputs.journals);
+	g_free(inputs.recordings);
 	return rc;
 }
 
@@ -159,9 +154,8 @@ make_page(struct report *report, const struct report_settings *settings, char **
 
 	if (strcmp(name, "-") == 0)
 		name = "journal";
-	if (rc < 0)
-		return rc;
-	rc = draft_file_open(settings->output, &page, err);
+	if (rc == 0)
+		rc = draft_file_open(settings->output, &page, err);
 	if (rc < 0)
 		return rc;
 	rc = report_write(report, settings->title ?: name, page.stream, err);
@@ -185,7 +179,7 @@ run(void *values, char **operands)
 		return EXIT_BAD_INPUT;
 	}
 	report = report_create();
-	rc = report != NULL ? make_page(report, settings, operands, &err) : error_no_memory(&err);
+	rc = make_page(report, settings, operands, &err);
 	report_destroy(report);
 	if (rc < 0)
 		return log_failure(rc, &err);

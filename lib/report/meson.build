@@ -4,7 +4,9 @@ sources = files(
   'report_clocks.c',
   'report_edges.c',
   'report_journal.c',
+  'report_loads.c',
   'report_matrix.c',
+  'report_state.c',
   'trend.c',
 )
 foreach name : ['page.html', 'charts.js', 'sections.js']
@@ -15,4 +17,4 @@ headers = [
   'report.h',
 ]
 c_args = ['-I' + meson.current_build_dir()] # for the .inc files
-deps = [lib['base'], lib['journal']]
+deps = [lib['base'], lib['diagnose'], lib['journal']]

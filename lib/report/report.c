@@ -1,17 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <math.h>
-#include <stdlib.h>
+#include "report/report.h"
 
 #include "base/phrase.h"
-#include "report/report_state.h"
-
-/* As many again may be errors, so that warnings crowd out none. */
-#define EVENTS_MAX 2000
-/* A record is logged a little after its end, and so the ends of two in a row do not quite meet. */
-#define EVENT_SEAM_MS 100
-#define POINTS_OF_A_KIND 30000
-#define POINTS_MIN 8
-#define LOAD_LENGTH_MAX_NS 0x1p60
+#include "report/report_parts.h"
 
 static const unsigned char page_html[] = {
 #include "page.html.inc"
@@ -23,35 +14,10 @@ static const unsigned char sections_js[] = {
 #include "sections.js.inc"
 	0};
 
-struct load_series {
-	char node[NODE_NAME_SIZE], resource[PORT_NAME_SIZE];
-	struct trend *trend;
-};
-
-static const struct trend_column load_columns[] = {
-	{"mean", TREND_MEAN, 3}, {"peak", TREND_MOST, 3}, {0}};
-
-/* A wall record is logged a little late, and never early. */
-static const struct trend_column wall_columns[] = {{"offset_ms", TREND_LEAST}, {0}};
-
 struct report *
 report_create(void)
 {
-	struct report *report = malloc(sizeof(*report));
-
-	if (report != NULL)
-		*report = (struct report){.clocks.places = json_object(),
-					  .edges.places = json_object(),
-					  .loads.places = json_object(),
-					  .events = json_object()};
-	return report;
-}
-
-static void
-load_series_free(void *series)
-{
-	trend_destroy(((struct load_series *)series)->trend);
-	free(series);
+	return g_new0(struct report, 1);
 }
 
 static void
@@ -59,140 +25,47 @@ free_list(struct series_list *list, void (*release)(void *series))
 {
 	for (size_t i = 0; i < list->count; i++)
 		release(list->items[i]);
-	free(list->items);
-	json_decref(list->places);
+	g_free(list->items);
+	name_numbers_free(&list->numbers);
 }
 
 void
 report_destroy(struct report *report)
 {
-	if (report == NULL)
-		return;
 	free_list(&report->clocks, clock_series_free);
 	free_list(&report->edges, edge_series_free);
 	free_list(&report->loads, load_series_free);
-	json_decref(report->events);
+	for (size_t i = 0; i < report->event_count; i++) {
+		g_free(report->events[i].level);
+		g_free(report->events[i].who);
+		g_free(report->events[i].text);
+	}
+	g_free(report->events);
+	name_numbers_free(&report->event_numbers);
 	gap_summary_clear(&report->gaps);
 	trend_destroy(report->wall_offsets);
 	json_decref(report->matrix);
-	free(report);
-}
-
-void *
-report_allocated(struct report *report, void *pointer)
-{
-	if (pointer == NULL && report->rc == 0)
-		report->rc = error_no_memory(&report->failure);
-	return pointer;
-}
-
-void *
-series_find(const struct series_list *list, const char *name)
-{
-	const json_t *place = json_object_get(list->places, name);
-
-	return place != NULL ? list->items[json_integer_value(place)] : NULL;
-}
-
-void *
-series_get(struct report *report, struct series_list *list, const char *name, size_t bytes)
-{
-	void *series = series_find(list, name);
-
-	if (series != NULL || report->rc < 0)
-		return series;
-	if (list->count == REPORT_SERIES_MAX) {
-		report->rc = error_set(&report->failure, EINVAL,
-				       "a page holds at most %d nodes, edges or resources: choose "
-				       "some with `sonde journal --nodes`",
-				       REPORT_SERIES_MAX);
-		return NULL;
-	}
-	list->items = list->items ?: calloc(REPORT_SERIES_MAX, sizeof(void *));
-	series = report_allocated(report, list->items != NULL ? calloc(1, bytes) : NULL);
-	if (series != NULL) {
-		json_object_set_new_nocheck(list->places, name, json_integer(list->count));
-		list->items[list->count++] = series;
-	}
-	return series;
-}
-
-unsigned int
-series_points(const struct series_list *list)
-{
-	return CLAMPED(POINTS_OF_A_KIND / (list->count + 1), POINTS_MIN, TREND_BINS);
-}
-
-void
-report_event(struct report *report, struct event event, const char *format, ...)
-{
-	bool dated = event.t_ns != RECORD_UNDATED;
-	double t_ms = event.t_ns / 1e6, end_ms = t_ms + event.length_ns / 1e6;
-	size_t room = strcmp(event.level, "error") == 0 ? 2 * EVENTS_MAX : EVENTS_MAX;
-	char text[1024], key[sizeof(text) + 512];
-	va_list arguments;
-	json_t *row;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	snprintf(key, sizeof(key), "%.500s\n%s", event.who, text);
-	row = json_object_get(report->events, key);
-	if (row == NULL && json_object_size(report->events) >= room) {
-		report->events_left_out++;
-	} else if (row == NULL) {
-		json_object_set_new_nocheck(
-			report->events, key,
-			OBJECT({"level", json_string(event.level)},
-			       {"who", text_or_null(event.who)}, {"text", text_or_null(text)},
-			       {"count", json_integer(1)}, {"first", real_if(dated, t_ms)},
-			       {"last", real_if(dated, end_ms)},
-			       {"clock", text_or_null(event.clock)}));
-	} else {
-		bool goes_on = event.lasts && dated &&
-			       fabs(t_ms - number_of(row, "last")) <= EVENT_SEAM_MS;
-
-		json_integer_set(json_object_get(row, "count"),
-				 llround(number_of(row, "count")) + !goes_on);
-		if (!dated)
-			return;
-		json_real_set(json_object_get(row, "first"), fmin(number_of(row, "first"), t_ms));
-		json_real_set(json_object_get(row, "last"), fmax(number_of(row, "last"), end_ms));
-	}
+	g_free(report);
 }
 
 static json_t *
 events_to_json(const struct report *report)
 {
-	json_t *events = json_array(), *row;
-	const char *key;
+	json_t *events = json_array();
 
-	json_object_foreach(report->events, key, row) {
-		double shift_ms = clock_shift_ns(report, text_of(row, "clock")) / 1e6;
+	for (size_t i = 0; i < report->event_count; i++) {
+		const struct event_row *row = &report->events[i];
+		double shift_ms = clock_shift_ns(report, row->clock) / 1e6;
 
-		json_real_set(json_object_get(row, "first"), number_of(row, "first") + shift_ms);
-		json_real_set(json_object_get(row, "last"), number_of(row, "last") + shift_ms);
-		json_object_del(row, "clock");
-		json_array_append(events, row);
+		json_array_append_new(
+			events,
+			OBJECT({"level", json_string(row->level)}, {"who", text_or_null(row->who)},
+			       {"text", text_or_null(row->text)},
+			       {"count", json_integer(row->count)},
+			       {"first", json_real(row->first + shift_ms) ?: json_null()},
+			       {"last", json_real(row->last + shift_ms) ?: json_null()}));
 	}
 	return events;
-}
-
-void
-report_add_wall(struct report *report, const struct wall_record *record, int64_t logged_ns)
-{
-	if (record->stepped)
-		report_event(report, (struct event){logged_ns, NULL, "warning", record->node},
-			     "its wall clock stepped");
-	if (logged_ns == RECORD_UNDATED)
-		return;
-	if (report->wall_offsets == NULL) {
-		memcpy(report->wall_node, record->node, sizeof(report->wall_node));
-		report->wall_offsets = report_allocated(report, trend_create(wall_columns));
-	}
-	if (report->wall_offsets != NULL && strcmp(record->node, report->wall_node) == 0)
-		trend_add(report->wall_offsets, logged_ns,
-			  (double[]){((double)logged_ns - (double)record->wall_ns) / 1e6}, 1);
 }
 
 static json_t *
@@ -215,59 +88,7 @@ gaps_to_json(const struct report *report)
 	return gaps;
 }
 
-void
-report_add_load(struct report *report, const json_t *record, int64_t logged_ns)
-{
-	const json_t *peaks = json_object_get(record, "peak_utilization");
-	const char *node = text_of(record, "node"), *action = text_of(record, "action"), *resource;
-	char name[NODE_NAME_SIZE + PORT_NAME_SIZE];
-	/* It is journalled when it ends. */
-	int64_t length_ns = CLAMPED(number_of(record, "end_ns") - number_of(record, "start_ns"), 0,
-				    LOAD_LENGTH_MAX_NS);
-	int64_t start_ns = logged_ns == RECORD_UNDATED ? RECORD_UNDATED : logged_ns - length_ns;
-	json_t *mean;
-
-	if (action[0] != '\0' && strcmp(action, "NONE") != 0)
-		report_event(report,
-			     (struct event){start_ns, NULL, "warning", node, true, length_ns},
-			     "the throttle advised %s", action);
-	if (logged_ns == RECORD_UNDATED)
-		return;
-	json_object_foreach(json_object_get(record, "utilization"), resource, mean) {
-		struct load_series *load;
-
-		snprintf(name, sizeof(name), "%s\n%s", node, resource);
-		load = series_get(report, &report->loads, name, sizeof(*load));
-		if (load != NULL && load->trend == NULL) {
-			snprintf(load->node, sizeof(load->node), "%s", node);
-			snprintf(load->resource, sizeof(load->resource), "%s", resource);
-			load->trend = report_allocated(report, trend_create(load_columns));
-		}
-		if (load != NULL && load->trend != NULL)
-			trend_add(load->trend, start_ns + length_ns / 2,
-				  (double[]){json_number_value(mean), number_of(peaks, resource)},
-				  MAX(length_ns, 1));
-	}
-}
-
-static json_t *
-loads_to_json(struct report *report)
-{
-	json_t *loads = json_array();
-
-	for (size_t i = 0; i < report->loads.count; i++) {
-		const struct load_series *load = report->loads.items[i];
-
-		json_array_append_new(
-			loads, OBJECT({"node", text_or_null(load->node)},
-				      {"resource", text_or_null(load->resource)},
-				      {"trend", trend_to_json(load->trend,
-							      series_points(&report->loads), 0)}));
-	}
-	return loads;
-}
-
-/* Without a <, nothing in a script element can end it. JSON has one only within strings. */
+/* Escapes each <, which JSON has only in strings, so that no text can end the script element. */
 static int
 write_data(const char *text, size_t bytes, void *out)
 {
@@ -283,27 +104,26 @@ write_data(const char *text, size_t bytes, void *out)
 int
 report_write(struct report *report, const char *title, FILE *out, struct error *err)
 {
-	json_t *data = NULL;
+	json_t *data;
 
-	if (report->matrix == NULL && json_object_size(report->events) == 0 &&
-	    report->clocks.count + report->edges.count + report->loads.count == 0)
+	if (report->rc < 0)
+		return error_set(err, -report->rc, "%s", report->failure.text);
+	if (report->matrix == NULL && report->event_count + report->clocks.count +
+						      report->edges.count + report->loads.count ==
+					      0)
 		return error_set(err, EINVAL,
 				 "there is nothing to show: no edge, clock, load or health record");
-	if (report->rc == 0)
-		data = OBJECT({"title", text_or_null(title)},
-			      {"simulated", json_boolean(report->simulated)},
-			      {"clocks", clocks_to_json(report)}, {"edges", edges_to_json(report)},
-			      {"loads", loads_to_json(report)}, {"events", events_to_json(report)},
-			      {"events_left_out", json_integer(report->events_left_out)},
-			      {"gaps", gaps_to_json(report)}, {"wall", wall_to_json(report)},
-			      {"matrix", json_incref(report->matrix)});
-	if (report_allocated(report, data) != NULL && report->rc == 0) {
-		fprintf(out, "%s<script type=\"application/json\" id=\"data\">", page_html);
-		json_dump_callback(data, write_data, out,
-				   JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
-		fprintf(out, "</script>\n<script>\n%s%s</script>\n", charts_js, sections_js);
-	}
+	data = OBJECT({"title", text_or_null(title)},
+		      {"simulated", json_boolean(report->simulated)},
+		      {"clocks", clocks_to_json(report)}, {"edges", edges_to_json(report)},
+		      {"loads", loads_to_json(report)}, {"events", events_to_json(report)},
+		      {"events_left_out", json_integer(report->events_left_out)},
+		      {"gaps", gaps_to_json(report)}, {"wall", wall_to_json(report)},
+		      {"matrix", json_incref(report->matrix)});
+	fprintf(out, "%s<script type=\"application/json\" id=\"data\">", page_html);
+	json_dump_callback(data, write_data, out,
+			   JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
+	fprintf(out, "</script>\n<script>\n%s%s</script>\n", charts_js, sections_js);
 	json_decref(data);
-	*err = report->failure;
-	return report->rc;
+	return 0;
 }

@@ -12,9 +12,6 @@
 struct report;
 struct report_edge;
 
-/* Of each kind: clocks, edges and resources. */
-#define REPORT_SERIES_MAX 32768
-/* NULL if memory is short. */
 struct report *report_create(void);
 void report_destroy(struct report *report);
 

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "base/phrase.h"
-#include "report/report_state.h"
+#include "report/report.h"
+#include "report/report_parts.h"
 
 /* How far a span may be from tau and still count for it. */
 #define TAU_TOLERANCE 0.25
@@ -34,16 +35,18 @@ static const struct trend_column clock_columns[] = {{"offset", TREND_MEAN, 1},
 void
 clock_series_free(void *series)
 {
-	free(((struct clock_series *)series)->samples);
-	free(series);
+	g_free(((struct clock_series *)series)->samples);
+	g_free(series);
 }
 
 int64_t
 clock_shift_ns(const struct report *report, const char *node)
 {
-	const struct clock_series *series = series_find(&report->clocks, node);
+	size_t number = name_find(&report->clocks.numbers, NAME_PARTS(node));
 
-	return series != NULL ? series->shift_ns : 0;
+	return number != NAME_UNKNOWN
+		       ? ((struct clock_series *)report->clocks.items[number])->shift_ns
+		       : 0;
 }
 
 static uint64_t
@@ -62,10 +65,12 @@ add_sample(struct report *report, struct clock_series *series, struct clock_samp
 {
 	if (series->count == series->capacity) {
 		size_t capacity = 2 * series->capacity + 64;
-		void *samples = reallocarray(series->samples, capacity, sizeof(sample));
+		void *samples = g_try_renew(struct clock_sample, series->samples, capacity);
 
-		if (report_allocated(report, samples) == NULL)
+		if (samples == NULL) {
+			report->rc = error_no_memory(&report->failure);
 			return;
+		}
 		series->samples = samples;
 		series->capacity = capacity;
 	}
@@ -76,7 +81,7 @@ void
 report_add_clock(struct report *report, const struct clock_record *record, int64_t logged_ns)
 {
 	struct clock_series *series =
-		series_get(report, &report->clocks, record->node, sizeof(*series));
+		series_get(report, &report->clocks, NAME_PARTS(record->node), sizeof(*series));
 	const struct offset *offset = &record->offset;
 	bool dated = logged_ns != RECORD_UNDATED, bounded = !record->unbounded;
 	int64_t page_ns = dated ? logged_ns : offset->t_ns;
@@ -84,8 +89,7 @@ report_add_clock(struct report *report, const struct clock_record *record, int64
 
 	if (series == NULL)
 		return;
-	/* A node's first record is rightly without time, but a span may also start in a holdover.
-	 */
+	/* A node has no time at first, which deserves no warning. */
 	is_first = series->node[0] == '\0' && !record->has_offset &&
 		   strcmp(record->status, "contradiction") != 0;
 	memcpy(series->node, record->node, sizeof(series->node));
@@ -191,11 +195,10 @@ allan_deviations(const struct clock_series *series, double spacing_ns)
 	return points;
 }
 
-/* `scratch` has room for a number for each sample. */
 static json_t *
-describe_samples(struct clock_series *series, struct trend *trend, unsigned int points,
-		 double *scratch)
+describe_samples(struct clock_series *series, struct trend *trend, unsigned int points)
 {
+	g_autofree double *scratch = g_new(double, series->count);
 	const struct clock_sample *samples = series->samples, *newest = samples;
 	size_t begin = 0, bounded = 0;
 	double spacing_ns;
@@ -231,18 +234,15 @@ clocks_to_json(struct report *report)
 
 	for (size_t i = 0; i < report->clocks.count; i++) {
 		struct clock_series *series = report->clocks.items[i];
-		struct trend *trend = report_allocated(report, trend_create(clock_columns));
-		double *scratch =
-			report_allocated(report, calloc(series->count + 1, sizeof(double)));
+		struct trend *trend = trend_create(clock_columns);
 		json_t *clock = OBJECT({"node", text_or_null(series->node)},
 				       {"reference", text_or_null(series->reference)});
 
-		if (series->count > 0 && trend != NULL && scratch != NULL)
+		if (series->count > 0)
 			json_object_update_new(
-				clock, describe_samples(series, trend,
-							series_points(&report->clocks), scratch));
+				clock,
+				describe_samples(series, trend, series_points(&report->clocks)));
 		json_array_append_new(clocks, clock);
-		free(scratch);
 		trend_destroy(trend);
 	}
 	return clocks;

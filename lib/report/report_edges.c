@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "base/phrase.h"
-#include "report/report_state.h"
+#include "report/report.h"
+#include "report/report_parts.h"
 
 #define PACKETS_PER_EXCHANGE 6
 #define DOTS_OF_AN_EDGE 3000
@@ -12,7 +13,7 @@
 /* One packet of the scatter. */
 struct dot {
 	int64_t t_ns;     /* on the clock of src */
-	int64_t delay_ns; /* until it is `fitted`, with the offset between the clocks in it */
+	int64_t delay_ns; /* includes the offset between the clocks until `fitted` */
 	enum direction direction;
 	bool fitted;
 };
@@ -45,28 +46,25 @@ edge_series_free(void *series)
 	struct report_edge *edge = series;
 
 	trend_destroy(edge->trend);
-	free(edge->dots);
-	free(edge);
+	g_free(edge->dots);
+	g_free(edge);
 }
 
 struct report_edge *
 report_edge(struct report *report, const struct edge_record *ends)
 {
-	const char *const parts[] = {ends->src, ends->src_port, ends->dst, ends->dst_port};
-	char name[2 * (NODE_NAME_SIZE + PORT_NAME_SIZE) + 1], *end = name;
-	struct report_edge *edge;
+	struct report_edge *edge = series_get(
+		report, &report->edges,
+		NAME_PARTS(ends->src, ends->src_port, ends->dst, ends->dst_port), sizeof(*edge));
 
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		end = stpcpy(stpcpy(end, parts[i]), "\n");
-	edge = series_get(report, &report->edges, name, sizeof(*edge));
 	if (edge != NULL && edge->trend == NULL) {
 		memcpy(edge->src, ends->src, sizeof(edge->src));
 		memcpy(edge->dst, ends->dst, sizeof(edge->dst));
 		memcpy(edge->src_port, ends->src_port, sizeof(edge->src_port));
 		memcpy(edge->dst_port, ends->dst_port, sizeof(edge->dst_port));
-		edge->trend = report_allocated(report, trend_create(edge_columns));
+		edge->trend = trend_create(edge_columns);
 	}
-	return report->rc == 0 ? edge : NULL;
+	return edge;
 }
 
 void
@@ -74,8 +72,8 @@ report_add_exchange(struct report *report, struct report_edge *edge,
 		    const struct exchange *exchange)
 {
 	if (edge->dots == NULL)
-		edge->dots = report_allocated(report, calloc(DOTS_OF_AN_EDGE, sizeof(struct dot)));
-	for (int direction = 0; direction < DIRECTIONS && edge->dots != NULL; direction++) {
+		edge->dots = g_new0(struct dot, DOTS_OF_AN_EDGE);
+	for (int direction = 0; direction < DIRECTIONS; direction++) {
 		const struct passage *passage = &exchange->passages[direction][0];
 		uint64_t place = edge->packets;
 

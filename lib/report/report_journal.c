@@ -1,83 +1,110 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "base/phrase.h"
-#include "report/report_state.h"
+#include "report/report.h"
+#include "report/report_parts.h"
+
+/* What the list of events needs of a `health`, `timescale` or `verdict` record. */
+struct event_record {
+	const char *node, *port, *state, *previous, *reason;
+	const char *reference, *timescale_id, *parent_id;
+	int64_t origin_cluster_ns;
+	struct verdict_record verdict;
+};
+
+#define FIELD(member, kind) FIELD_OF(#member, kind, struct event_record, member)
+#define VERDICT(member, kind) FIELD_OF(#member, kind, struct event_record, verdict.member)
+
+static const struct field event_fields[] = {
+	{FIELD(node, TEXT)},
+	{FIELD(port, TEXT)},
+	{FIELD(state, TEXT)},
+	{FIELD(previous, TEXT)},
+	{FIELD(reason, TEXT)},
+	{FIELD(reference, TEXT)},
+	{FIELD(timescale_id, TEXT)},
+	{FIELD(parent_id, TEXT)},
+	{FIELD(origin_cluster_ns, ROUNDED)},
+	{VERDICT(src, TEXT)},
+	{VERDICT(dst, TEXT)},
+	{VERDICT(verdict, TEXT)},
+	{VERDICT(t_ns, ROUNDED)},
+	{0},
+};
+
+/* A wall record is logged a little late, and never early. */
+static const struct trend_column wall_columns[] = {{"offset_ms", TREND_LEAST}, {0}};
 
 static void
-add_verdict(struct report *report, const json_t *json)
+add_wall(struct report *report, const struct wall_record *record, int64_t logged_ns)
 {
-	struct verdict_record verdict = {.t_ns = json_integer_value(json_object_get(json, "t_ns"))};
-
-	snprintf(verdict.src, sizeof(verdict.src), "%s", text_of(json, "src"));
-	snprintf(verdict.dst, sizeof(verdict.dst), "%s", text_of(json, "dst"));
-	snprintf(verdict.verdict, sizeof(verdict.verdict), "%s", text_of(json, "verdict"));
-	report_add_verdict(report, &verdict);
-}
-
-static void
-add_event(struct report *report, const json_t *json, int64_t logged_ns)
-{
-	struct event event = {logged_ns, NULL, "note", text_of(json, "node")};
-
-	if (record_is(json, "timescale")) {
-		/* Each node logs it, and again in each new file. */
-		if (json_is_integer(json_object_get(json, "origin_cluster_ns")) &&
-		    logged_ns != RECORD_UNDATED)
-			event.t_ns = json_integer_value(json_object_get(json, "origin_cluster_ns"));
-		event.lasts = true;
-		event.who = text_of(json, "reference");
-		report_event(report, event, "its timescale %s began%s%s",
-			     text_of(json, "timescale_id"),
-			     text_of(json, "parent_id")[0] != '\0' ? ", continuing " : "",
-			     text_of(json, "parent_id"));
-	} else if (!(text_is(json, "state", "healthy") && text_is(json, "previous", "unknown"))) {
-		if (text_is(json, "state", "down") || text_is(json, "state", "degraded"))
-			event.level = "error";
-		report_event(report, event, "port %s became %s%s%s", text_of(json, "port"),
-			     text_of(json, "state"), text_of(json, "reason")[0] != '\0' ? ": " : "",
-			     text_of(json, "reason"));
+	if (record->stepped)
+		report_event(report, (struct event){logged_ns, NULL, "warning", record->node},
+			     "its wall clock stepped");
+	if (logged_ns == RECORD_UNDATED)
+		return;
+	if (report->wall_offsets == NULL) {
+		memcpy(report->wall_node, record->node, sizeof(report->wall_node));
+		report->wall_offsets = trend_create(wall_columns);
 	}
+	if (strcmp(record->node, report->wall_node) == 0)
+		trend_add(report->wall_offsets, logged_ns,
+			  (double[]){((double)logged_ns - (double)record->wall_ns) / 1e6}, 1);
 }
 
 static int
-add_gap(struct report *report, const json_t *json, struct error *err)
+add_event(struct report *report, const json_t *json, int64_t logged_ns, struct error *err)
 {
-	struct journal_gap gap;
-	int rc = journal_gap_from_json(json, &gap, err);
+	struct event_record record = {"", "", "", "", "", "", "", "", logged_ns};
+	int rc = fields_read(json, event_fields, &record, err);
 
-	return rc < 0 ? rc : gap_summary_add(&report->gaps, &gap, err);
+	if (rc < 0)
+		return rc;
+	if (record_is(json, "verdict")) {
+		report_add_verdict(report, &record.verdict);
+	} else if (record_is(json, "timescale")) {
+		/* Each node logs it, and again in each new file, so it is dated at its origin. */
+		int64_t t_ns = logged_ns != RECORD_UNDATED ? record.origin_cluster_ns : logged_ns;
+
+		report_event(report, (struct event){t_ns, NULL, "note", record.reference, true},
+			     "its timescale %s began%s%s", record.timescale_id,
+			     record.parent_id[0] != '\0' ? ", continuing " : "", record.parent_id);
+	} else if (strcmp(record.state, "healthy") != 0 ||
+		   strcmp(record.previous, "unknown") != 0) {
+		bool bad =
+			strcmp(record.state, "down") == 0 || strcmp(record.state, "degraded") == 0;
+
+		report_event(report,
+			     (struct event){logged_ns, NULL, bad ? "error" : "note", record.node},
+			     "port %s became %s%s%s", record.port, record.state,
+			     record.reason[0] != '\0' ? ": " : "", record.reason);
+	}
+	return 0;
 }
 
 static int
 take_entry(const struct journal_entry *entry, void *context, struct error *err)
 {
 	struct report *report = context;
-	int64_t logged_ns = entry->logged_ns;
+	struct journal_gap gap;
+	int rc = 0;
 
-	switch (entry->kind) {
-	case ENTRY_MATRIX:
-		return report_add_matrix(report, entry->json, err);
-	case ENTRY_EDGE:
-		report_add_window(report, &entry->edge, logged_ns);
-		break;
-	case ENTRY_CLOCK:
-		report_add_clock(report, &entry->clock, logged_ns);
-		break;
-	case ENTRY_WALL:
-		report_add_wall(report, &entry->wall, logged_ns);
-		break;
-	case ENTRY_OTHER:
-		if (record_is(entry->json, "gap"))
-			return add_gap(report, entry->json, err);
-		if (record_is(entry->json, "load"))
-			report_add_load(report, entry->json, logged_ns);
-		else if (record_is(entry->json, "verdict"))
-			add_verdict(report, entry->json);
-		else
-			add_event(report, entry->json, logged_ns);
-	}
+	if (entry->kind == ENTRY_EDGE)
+		report_add_window(report, &entry->edge, entry->logged_ns);
+	else if (entry->kind == ENTRY_CLOCK)
+		report_add_clock(report, &entry->clock, entry->logged_ns);
+	else if (entry->kind == ENTRY_WALL)
+		add_wall(report, &entry->wall, entry->logged_ns);
+	else if (entry->kind == ENTRY_MATRIX)
+		rc = report_add_matrix(report, entry->json, err);
+	else if (record_is(entry->json, "gap"))
+		rc = journal_gap_from_json(entry->json, &gap, err)
+			     ?: gap_summary_add(&report->gaps, &gap, err);
+	else if (record_is(entry->json, "load"))
+		rc = report_add_load(report, entry->json, entry->logged_ns, err);
+	else
+		rc = add_event(report, entry->json, entry->logged_ns, err);
 	if (report->rc < 0)
 		*err = report->failure;
-	return report->rc;
+	return report->rc ?: rc;
 }
 
 int

@@ -1,95 +1,130 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <math.h>
+
 #include "base/phrase.h"
-#include "report/report_state.h"
+#include "diagnose/fault.h"
+#include "report/report_parts.h"
 
-/* `places` has each port's place in `ports`. */
-static json_t *
-place_of(json_t *places, json_t *ports, const char *node, const char *port)
+/* What the page shows of a saved matrix. */
+
+struct shown_cell {
+	const char *src, *src_port, *dst, *dst_port, *state;
+	struct shown_rtt {
+		double p50, p99;
+	} rtt_ns;
+	double loss_ratio;
+};
+
+struct shown_finding {
+	char severity[RECORD_STATUS_SIZE], node[NODE_NAME_SIZE];
+	const char *text;
+};
+
+struct shown_matrix {
+	const char *state;
+	const json_t *cells; /* read one by one, since there may be a quarter of a million */
+	struct fault_record *faults;
+	struct shown_finding *findings;
+	size_t fault_count, finding_count;
+};
+
+#define FIELD(owner, member, kind) FIELD_OF(#member, kind, struct owner, member)
+
+static const struct field name_fields[] = {
+	{FIELD(shown_cell, src, TEXT), .required = true, .least = 1},
+	{FIELD(shown_cell, dst, TEXT), .required = true, .least = 1},
+	{FIELD(shown_cell, src_port, TEXT)},
+	{FIELD(shown_cell, dst_port, TEXT)},
+	{FIELD(shown_cell, state, TEXT)},
+	{0},
+};
+static const struct field rtt_fields[] = {
+	{FIELD(shown_rtt, p50, REAL)}, {FIELD(shown_rtt, p99, REAL)}, {0}};
+static const struct field figure_fields[] = {
+	{FIELD(shown_cell, rtt_ns, OBJECT), .table = rtt_fields},
+	{FIELD(shown_cell, loss_ratio, REAL)},
+	{0}};
+static const struct field finding_fields[] = {{FIELD(shown_finding, severity, TEXT)},
+					      {FIELD(shown_finding, node, TEXT)},
+					      {FIELD(shown_finding, text, TEXT)},
+					      {0}};
+static const struct field matrix_fields[] = {
+	{FIELD(shown_matrix, state, TEXT)},
+	{FIELD(shown_matrix, cells, JSON)},
+	{ARRAY_OF("faults", fault_record_fields, struct shown_matrix, faults, fault_count)},
+	{ARRAY_OF("findings", finding_fields, struct shown_matrix, findings, finding_count)},
+	{0},
+};
+
+/* The port's index in `ports`, to which a new one is added. */
+static json_int_t
+port_index(struct name_numbers *numbers, json_t *ports, const char *node, const char *port)
 {
-	char name[NODE_NAME_SIZE + PORT_NAME_SIZE];
+	size_t index = name_number(numbers, NAME_PARTS(node, port));
 
-	snprintf(name, sizeof(name), "%s\n%s", node, port);
-	if (json_object_get(places, name) == NULL) {
-		json_object_set_new_nocheck(places, name, json_integer(json_array_size(ports)));
+	if (index == json_array_size(ports))
 		json_array_append_new(ports, json_pack("[ss]", node, port));
-	}
-	return json_object_get(places, name);
+	return (json_int_t)index;
 }
 
-static json_t *
-figure_of(const json_t *object, const char *key, int decimals)
+static int
+add_cell(const json_t *json, struct name_numbers *numbers, json_t *ports, json_t *cells,
+	 struct error *err)
 {
-	return json_is_number(json_object_get(object, key))
-		       ? rounded_number(number_of(object, key), decimals)
-		       : json_null();
-}
+	struct shown_cell cell = {"", "", "", "", "", {NAN, NAN}, NAN};
+	size_t number = json_array_size(cells) + 1;
+	json_int_t src, dst;
 
-/* What is wrong with a cell, or NULL. */
-static const char *
-find_flaw(const json_t *cell)
-{
-	const json_t *rtt = json_object_get(cell, "rtt_ns");
-	const json_t *figures[] = {json_object_get(rtt, "p50"), json_object_get(rtt, "p99"),
-				   json_object_get(cell, "loss_ratio")};
-
-	if (text_of(cell, "src")[0] == '\0' || text_of(cell, "dst")[0] == '\0')
-		return "lacks \"src\" or \"dst\"";
-	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
-		if (figures[i] != NULL && !json_is_null(figures[i]) && !json_is_number(figures[i]))
-			return "has a round trip or a loss that is not a number";
-	return NULL;
-}
-
-static void
-note_verdicts(struct report *report, const json_t *matrix)
-{
-	const json_t *item;
-	size_t i;
-
-	json_array_foreach(json_object_get(matrix, "faults"), i, item)
-		report_event(
-			report,
-			(struct event){RECORD_UNDATED, NULL, "error", text_of(item, "summary")},
-			"%s: %s", text_of(item, "kind"), text_of(item, "evidence"));
-	json_array_foreach(json_object_get(matrix, "findings"), i, item)
-		report_event(report,
-			     (struct event){RECORD_UNDATED, NULL, text_of(item, "severity"),
-					    text_of(item, "node")},
-			     "%s", text_of(item, "text"));
+	if (fields_read(json, name_fields, &cell, err) < 0)
+		return cell.dst[0] == '\0'
+			       ? error_set(err, EINVAL, "cell %zu lacks \"src\" or \"dst\"", number)
+			       : error_set(err, EINVAL, "cell %zu: %s", number, err->text);
+	if (fields_read(json, figure_fields, &cell, err) < 0)
+		return error_set(err, EINVAL,
+				 "cell %zu has a round trip or a loss that is not a number",
+				 number);
+	src = port_index(numbers, ports, cell.src, cell.src_port);
+	dst = port_index(numbers, ports, cell.dst, cell.dst_port);
+	json_array_append_new(cells, json_pack("[IIsooo]", src, dst, cell.state,
+					       rounded_number(cell.rtt_ns.p50, 0),
+					       rounded_number(cell.rtt_ns.p99, 0),
+					       rounded_number(cell.loss_ratio, 6)));
+	return 0;
 }
 
 int
-report_add_matrix(struct report *report, const json_t *matrix, struct error *err)
+report_add_matrix(struct report *report, const json_t *json, struct error *err)
 {
-	const json_t *given = json_object_get(matrix, "cells"), *cell;
-	json_t *places, *ports, *cells;
-	size_t i;
+	struct shown_matrix matrix = {0};
+	struct name_numbers numbers = {0};
+	json_t *ports, *cells;
+	int rc;
 
 	if (report->matrix != NULL)
 		return error_set(err, EINVAL, "a page holds one matrix: make another for this one");
-	if (json_array_size(given) == 0)
-		return error_set(err, EINVAL, "it has no cells; save one with sonde matrix --json");
-	json_array_foreach(given, i, cell)
-		if (find_flaw(cell) != NULL)
-			return error_set(err, EINVAL, "cell %zu %s", i + 1, find_flaw(cell));
-	places = json_object();
+	rc = fields_read(json, matrix_fields, &matrix, err);
+	if (rc == 0 && json_array_size(matrix.cells) == 0)
+		rc = error_set(err, EINVAL, "it has no cells; save one with sonde matrix --json");
 	ports = json_array();
 	cells = json_array();
-	json_array_foreach(given, i, cell) {
-		const json_t *rtt = json_object_get(cell, "rtt_ns");
-		json_t *src =
-			place_of(places, ports, text_of(cell, "src"), text_of(cell, "src_port"));
-		json_t *dst =
-			place_of(places, ports, text_of(cell, "dst"), text_of(cell, "dst_port"));
+	report->matrix =
+		OBJECT({"ports", ports}, {"cells", cells}, {"state", text_or_null(matrix.state)});
+	for (size_t i = 0; rc == 0 && i < json_array_size(matrix.cells); i++)
+		rc = add_cell(json_array_get(matrix.cells, i), &numbers, ports, cells, err);
+	for (size_t i = 0; i < matrix.fault_count; i++) {
+		const struct fault_record *fault = &matrix.faults[i];
 
-		json_array_append_new(cells,
-				      json_pack("[OOsooo]", src, dst, text_of(cell, "state"),
-						figure_of(rtt, "p50", 0), figure_of(rtt, "p99", 0),
-						figure_of(cell, "loss_ratio", 6)));
+		report_event(report, (struct event){RECORD_UNDATED, NULL, "error", fault->summary},
+			     "%s: %s", fault->kind, fault->evidence);
 	}
-	json_decref(places);
-	report->matrix = OBJECT({"ports", ports}, {"cells", cells},
-				{"state", text_or_null(text_of(matrix, "state"))});
-	note_verdicts(report, matrix);
-	return 0;
+	for (size_t i = 0; i < matrix.finding_count; i++) {
+		const struct shown_finding *finding = &matrix.findings[i];
+
+		report_event(report,
+			     (struct event){RECORD_UNDATED, NULL, finding->severity, finding->node},
+			     "%s", finding->text ?: "");
+	}
+	name_numbers_free(&numbers);
+	fields_free(matrix_fields, &matrix);
+	return rc;
 }

@@ -1,46 +1,54 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "report/report.h"
+#include "diagnose/name_numbers.h"
+#include "journal/journal_reader.h"
 #include "report/trend.h"
 
 /*
- * The inside of a report. The page's times are milliseconds of cluster time or the reference's.
- * The page itself moves them to the wall clock.
+ * What the parts of a report share. The page's times are milliseconds of cluster time or the
+ * reference's. The page itself moves them to the wall clock.
  */
+
+/* Of each kind: clocks, edges and resources. */
+#define REPORT_SERIES_MAX 32768
 
 /* Things of one kind, found by name. */
 struct series_list {
-	json_t *places; /* by name */
+	struct name_numbers numbers;
 	void **items;
 	size_t count;
 };
 
+/* A line of the page's list of events. Its times are NAN if it is undated. */
+struct event_row {
+	char *level, *who, *text;
+	char clock[NODE_NAME_SIZE];
+	size_t count;
+	double first, last;
+};
+
 struct report {
 	struct series_list clocks, edges, loads;
-	json_t *events; /* by who and what */
-	uint64_t events_left_out;
+	struct event_row *events;
+	struct name_numbers event_numbers; /* by who and what */
+	size_t event_count, events_left_out;
 	struct gap_summary gaps;
 	char wall_node[NODE_NAME_SIZE]; /* whose wall clock the page goes by */
-	struct trend *wall_offsets;     /* cluster time less that */
-	json_t *matrix;
+	struct trend *wall_offsets;     /* cluster time less that clock */
+	json_t *matrix;                 /* as the page takes it */
 	unsigned short random[3];
 	bool simulated;
-	int rc; /* the first failure, and in words: */
+	int rc; /* the first failure */
 	struct error failure;
 };
 
-/* NULL if there is none. */
-void *series_find(const struct series_list *list, const char *name);
-
 /* Finds it, or makes one of zeroes. NULL after a failure. */
-void *series_get(struct report *report, struct series_list *list, const char *name, size_t bytes);
+void *series_get(struct report *report, struct series_list *list, const char *const *name,
+		 size_t bytes);
 
 /* How many points each series of the list gets, so that the page stays small. */
 unsigned int series_points(const struct series_list *list);
-
-/* Returns `pointer`, and notes that memory is short if it is NULL. */
-void *report_allocated(struct report *report, void *pointer);
 
 struct event {
 	int64_t t_ns;      /* may be RECORD_UNDATED */
@@ -54,19 +62,3 @@ struct event {
 /* Events that read alike become one, with a count. */
 void report_event(struct report *report, struct event event, const char *format, ...)
 	PRINTF_LIKE(3);
-
-int report_add_matrix(struct report *report, const json_t *matrix, struct error *err);
-
-void report_add_wall(struct report *report, const struct wall_record *record, int64_t logged_ns);
-
-/* Takes a `load` record. */
-void report_add_load(struct report *report, const json_t *record, int64_t logged_ns);
-
-/* What to add to a time on this node's clock; 0 if that is unknown. */
-int64_t clock_shift_ns(const struct report *report, const char *node);
-
-json_t *clocks_to_json(struct report *report);
-json_t *edges_to_json(struct report *report);
-
-void clock_series_free(void *series);
-void edge_series_free(void *series);

@@ -46,9 +46,8 @@ trend_create(const struct trend_column *columns)
 
 	while (columns[count].name != NULL)
 		count++;
-	trend = calloc(1, sizeof(*trend) + TREND_BINS * (count + 1) * sizeof(struct cell));
-	if (trend != NULL)
-		*trend = (struct trend){columns, count, FIRST_WIDTH_BITS};
+	trend = g_malloc0(sizeof(*trend) + TREND_BINS * (count + 1) * sizeof(struct cell));
+	*trend = (struct trend){columns, count, FIRST_WIDTH_BITS};
 	return trend;
 }
 
@@ -56,8 +55,8 @@ void
 trend_destroy(struct trend *trend)
 {
 	if (trend != NULL)
-		free(trend->samples);
-	free(trend);
+		g_free(trend->samples);
+	g_free(trend);
 }
 
 static struct cell *

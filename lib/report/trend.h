@@ -17,8 +17,7 @@ enum trend_rule {
 	TREND_MEAN,
 	TREND_LEAST,
 	TREND_MOST,
-	TREND_MEDIAN, /* exact up to TREND_SAMPLES points, and then of a random sample of that many
-		       */
+	TREND_MEDIAN, /* of a random sample, if there are over TREND_SAMPLES points */
 };
 
 /* A list of columns ends with one that has no name. */
@@ -28,7 +27,6 @@ struct trend_column {
 	int decimals;
 };
 
-/* NULL if memory is short. */
 struct trend *trend_create(const struct trend_column *columns);
 void trend_destroy(struct trend *trend);
 
