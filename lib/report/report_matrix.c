@@ -16,8 +16,7 @@ struct shown_cell {
 };
 
 struct shown_finding {
-	char severity[RECORD_STATUS_SIZE], node[NODE_NAME_SIZE];
-	const char *text;
+	const char *severity, *node, *text;
 };
 
 struct shown_matrix {
@@ -121,7 +120,8 @@ report_add_matrix(struct report *report, const json_t *json, struct error *err)
 		const struct shown_finding *finding = &matrix.findings[i];
 
 		report_event(report,
-			     (struct event){RECORD_UNDATED, NULL, finding->severity, finding->node},
+			     (struct event){RECORD_UNDATED, NULL, finding->severity ?: "",
+					    finding->node ?: ""},
 			     "%s", finding->text ?: "");
 	}
 	name_numbers_free(&numbers);

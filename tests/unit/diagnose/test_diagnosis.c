@@ -3,7 +3,9 @@
 
 #include "base/nanotime.h"
 #include "base/phrase.h"
+#include "base/request.h"
 #include "diagnose/diagnosis.h"
+#include "diagnose/live_diagnosis.h"
 #include "seeded.h"
 
 static const struct health_limits limits = {.max_loss = MAX_LOSS_DEFAULT};
@@ -30,9 +32,9 @@ add(const char *pairs, struct edge_record record)
 }
 
 static void
-expect(const char *wanted)
+expect_in(json_t *reply, const char *wanted)
 {
-	json_t *reply = diagnosis_reply(&evidence, &limits), *fault;
+	json_t *fault;
 	char found[512] = "", *end = found;
 	size_t i;
 
@@ -41,6 +43,12 @@ expect(const char *wanted)
 			       flag_of(fault, "certain") ? "" : "?", text_of(fault, "summary"));
 	cr_assert_str_eq(found, wanted);
 	json_decref(reply);
+}
+
+static void
+expect(const char *wanted)
+{
+	expect_in(diagnosis_reply(&evidence, &limits), wanted);
 	evidence_free(&evidence);
 }
 
@@ -327,4 +335,65 @@ Test(diagnosis, a_host_that_hears_nobody_suspects_itself)
 	expect("unreachable: host a");
 	add_lone_host(HOST_HUNG_UP);
 	expect("stalled: host b; stalled: host c");
+}
+
+Test(diagnosis, a_reason_is_the_finding_without_remarks)
+{
+	static struct diagnosis diagnosis;
+	char reason[128];
+
+	add("ab", lossy);
+	cr_assert_eq(diagnose(&evidence, &limits, &diagnosis), 0);
+	fault_reason(&evidence, &diagnosis.faults[0], reason, sizeof(reason));
+	cr_assert_str_eq(reason, "lossy: a 0 -> b 0: 150 of 3000 packets were lost (5.00%)");
+	evidence_free(&evidence);
+}
+
+/* The node probes each of `peers`, which are letters. */
+static void
+answer(struct live_diagnosis *live, const char *node, const char *peers, struct edge_record record)
+{
+	struct edge_figures figures = edge_figures_of(&record, DELAY_UNKNOWN);
+	json_t *edges = json_array(), *reply = OBJECT({"edges", edges});
+
+	for (; *peers != '\0'; peers++)
+		json_array_append_new(edges, OBJECT({"dst", json_stringn(peers, 1)},
+						    {"figures", edge_figures_pack(&figures)}));
+	live_diagnosis_take(live, node, reply, false);
+	json_decref(reply);
+}
+
+Test(diagnosis, those_who_answered_are_asked_again_once_if_another_is_silent)
+{
+	struct live_diagnosis live = {"a", .limits = limits};
+	json_t *silence = reply_error("unreachable", "no answer"), *again;
+
+	answer(&live, "a", "c", sound);
+	answer(&live, "b", "c", sound);
+	live_diagnosis_take(&live, "c", silence, false);
+	expect_in(live_diagnosis_reply(&live), "unreachable: host c");
+	again = live_diagnosis_ask_again(&live);
+	cr_assert_eq(json_array_size(again), 2);
+	answer(&live, "a", "c", mute);
+	answer(&live, "b", "c", mute);
+	cr_assert_null(live_diagnosis_ask_again(&live));
+	expect_in(live_diagnosis_reply(&live), "stalled: host c");
+	json_decref(again);
+	json_decref(silence);
+	live_diagnosis_free(&live);
+}
+
+Test(diagnosis, nodes_that_were_not_asked_are_left_out_and_a_bad_answer_is_named)
+{
+	struct live_diagnosis live = {"a", .limits = limits};
+	json_t *garbled = json_pack("{s[{s[i]}]}", "edges", "figures", 1);
+
+	answer(&live, "a", "z", mute);
+	answer(&live, "b", "a", sound);
+	cr_assert_null(live_diagnosis_ask_again(&live));
+	expect_in(live_diagnosis_reply(&live), "");
+	live_diagnosis_take(&live, "b", garbled, false);
+	expect_in(live_diagnosis_reply(&live), "unreachable: host b");
+	json_decref(garbled);
+	live_diagnosis_free(&live);
 }
