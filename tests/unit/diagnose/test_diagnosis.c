@@ -354,11 +354,12 @@ static void
 answer(struct live_diagnosis *live, const char *node, const char *peers, struct edge_record record)
 {
 	struct edge_figures figures = edge_figures_of(&record, DELAY_UNKNOWN);
-	json_t *edges = json_array(), *reply = OBJECT({"edges", edges});
+	json_t *edges = json_array(), *reply = reply_success();
 
 	for (; *peers != '\0'; peers++)
 		json_array_append_new(edges, OBJECT({"dst", json_stringn(peers, 1)},
 						    {"figures", edge_figures_pack(&figures)}));
+	json_object_set_new(reply, "edges", edges);
 	live_diagnosis_take(live, node, reply, false);
 	json_decref(reply);
 }
@@ -386,7 +387,7 @@ Test(diagnosis, those_who_answered_are_asked_again_once_if_another_is_silent)
 Test(diagnosis, nodes_that_were_not_asked_are_left_out_and_a_bad_answer_is_named)
 {
 	struct live_diagnosis live = {"a", .limits = limits};
-	json_t *garbled = json_pack("{s[{s[i]}]}", "edges", "figures", 1);
+	json_t *garbled = json_pack("{ss s[{s[i]}]}", "status", "success", "edges", "figures", 1);
 
 	answer(&live, "a", "z", mute);
 	answer(&live, "b", "a", sound);
