@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <glib.h>
+
 #include "port/port_driver.h"
 
 const char *const port_counter_names[PORT_COUNTERS] = {
@@ -32,17 +34,24 @@ name_failure(const struct port_spec *spec, int rc, struct error *err)
 }
 
 int
-port_open(const struct port_settings *settings, struct port **port, struct error *err)
+port_open(const struct port_settings *settings, struct port **opened, struct error *err)
 {
-	switch (settings->spec.transport) {
-	case TRANSPORT_DPDK:
-		return name_failure(&settings->spec, dpdk_port_open(settings, port, err), err);
-	case TRANSPORT_VERBS:
-		return name_failure(&settings->spec, verbs_port_open(settings, port, err), err);
-	case TRANSPORT_UDP:
-		return name_failure(&settings->spec, udp_port_open(settings, port, err), err);
-	}
-	return error_set(err, EINVAL, "%s has no transport", settings->spec.name);
+	static const struct port_ops *const transports[] = {
+		[TRANSPORT_DPDK] = &dpdk_port_ops,
+		[TRANSPORT_VERBS] = &verbs_port_ops,
+		[TRANSPORT_UDP] = &udp_port_ops,
+	};
+	const struct port_ops *ops = transports[settings->spec.transport];
+	struct port *port = g_malloc0(ops->bytes);
+	int rc;
+
+	*port = (struct port){.ops = ops, .settings = *settings, .wait_fd = -1};
+	rc = ops->open(port, err);
+	if (rc < 0)
+		port_close(port);
+	else
+		*opened = port;
+	return name_failure(&settings->spec, rc, err);
 }
 
 void
@@ -50,6 +59,7 @@ port_close(struct port *port)
 {
 	if (port != NULL)
 		port->ops->close(port);
+	g_free(port);
 }
 
 void
@@ -69,7 +79,10 @@ int
 port_route_open(struct port *port, const struct port_address *peer, struct route **route,
 		struct error *err)
 {
-	return name_failure(&port->settings.spec, port->ops->route_open(port, peer, route, err),
+	struct address inside;
+
+	memcpy(&inside, peer, sizeof(inside));
+	return name_failure(&port->settings.spec, port->ops->route_open(port, &inside, route, err),
 			    err);
 }
 
@@ -82,7 +95,8 @@ port_route_close(struct port *port, struct route *route)
 unsigned int
 port_wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX])
 {
-	return port->ops->wait_fds(port, fds);
+	fds[0] = port->wait_fd;
+	return port->wait_fd >= 0;
 }
 
 uint64_t
@@ -124,5 +138,6 @@ port_prepare_wait(struct port *port)
 void
 port_finish_wait(struct port *port, uint32_t ready)
 {
-	port->ops->finish_wait(port, ready);
+	if (port->ops->finish_wait != NULL)
+		port->ops->finish_wait(port, ready);
 }

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/counter.h"
 #include "base/local_clock.h"
 #include "base/packet.h"
@@ -66,8 +64,7 @@ struct port_status {
 	enum stamp_source rx_stamps;
 	unsigned int paths;         /* how many it really tells apart */
 	int64_t stamp_interval_ns;  /* the least time between stamped sends, or 0 */
-	int64_t nic_clock_doubt_ns; /* half-width of the correlator from NIC clock to host; -1 if
-				       none */
+	int64_t nic_clock_doubt_ns; /* uncertainty of the NIC clock's cross-timestamps, or -1 */
 	char note[256];             /* what an operator should know, such as why it fell back */
 };
 
@@ -80,7 +77,7 @@ struct port_status {
 void port_library_plan(const struct port_spec *spec);
 
 /* Threads that this starts get the caller's affinity, so keep the caller off the poll cores. */
-int port_open(const struct port_settings *settings, struct port **port, struct error *err);
+int port_open(const struct port_settings *settings, struct port **opened, struct error *err);
 
 /* The poll core must have let go of the port, and its routes must be closed. */
 void port_close(struct port *port);

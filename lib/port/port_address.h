@@ -2,6 +2,7 @@
 #pragma once
 
 #include <assert.h>
+#include <string.h>
 
 #include "port/port.h"
 
@@ -26,3 +27,12 @@ struct address {
 };
 
 static_assert(sizeof(struct address) <= PORT_ADDRESS_BYTES, "an address fits its envelope");
+
+static inline struct port_address
+port_address_from(const struct address *inside)
+{
+	struct port_address address = {0};
+
+	memcpy(&address, inside, sizeof(*inside));
+	return address;
+}

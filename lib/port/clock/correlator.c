@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "port/clock/correlator.h"
 
+#include <glib.h>
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/counter.h"
 
@@ -434,10 +434,8 @@ int
 correlator_create(const struct foreign_clock *foreign, const struct local_clock *local,
 		  double max_wander_ppb_per_s, struct correlator **correlator)
 {
-	struct correlator *made = calloc(1, sizeof(*made));
+	struct correlator *made = g_new0(struct correlator, 1);
 
-	if (made == NULL)
-		return -ENOMEM;
 	made->foreign = *foreign;
 	if (foreign->mask == 0)
 		made->foreign.mask = UINT64_MAX;
@@ -450,7 +448,7 @@ correlator_create(const struct foreign_clock *foreign, const struct local_clock 
 	int rc = calibrate(made);
 
 	if (rc != 0) {
-		free(made);
+		g_free(made);
 		return rc;
 	}
 	*correlator = made;
@@ -460,5 +458,5 @@ correlator_create(const struct foreign_clock *foreign, const struct local_clock 
 void
 correlator_destroy(struct correlator *correlator)
 {
-	free(correlator);
+	g_free(correlator);
 }

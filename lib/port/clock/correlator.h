@@ -5,8 +5,8 @@
 #include "base/stamp.h"
 
 /*
- * Correlators a foreign clock (the wall clock, or a NIC's) to the local one, so that its stamps can
- * be converted. A stamp is converted only between two bracketed reads, one before it and one after.
+ * Cross-timestamps a foreign clock (the wall clock, or a NIC's) with the local one, to convert its
+ * stamps. A stamp is converted only between two bracketed reads, one before it and one after.
  *
  * If the clock kept its measured rate between those reads, the slack is little more than half a
  * bracket. If it gained, the slack also covers a step, or any slewing of up to 11%. If it lost, or
@@ -21,8 +21,7 @@
  */
 struct correlator;
 
-/* An idle port reads its correlators at least this often, so that the read before a stamp is never
- * old. */
+/* An idle port reads its clocks this often, so that the read before a stamp is never old. */
 #define CORRELATOR_IDLE_NS (50 * NS_PER_MS)
 
 /* The foreign clock showed `ticks` between two readings of this process's CLOCK_MONOTONIC_RAW. */

@@ -2,9 +2,9 @@
 #include "port/clock/phc.h"
 
 #include <fcntl.h>
+#include <glib.h>
 #include <linux/ptp_clock.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -102,17 +102,6 @@ precise_holds(const struct phc *phc)
 	       precise.before_ns - (int64_t)precise.ticks <= most_ns;
 }
 
-static void
-audit(struct phc *phc)
-{
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-
-	if (now_ns < phc->audit_ns)
-		return;
-	phc->audit_ns = now_ns + AUDIT_NS;
-	phc->precise = precise_holds(phc);
-}
-
 static int
 read_phc(void *context, struct clock_bracket *bracket)
 {
@@ -120,8 +109,10 @@ read_phc(void *context, struct clock_bracket *bracket)
 	struct clock_bracket on_wall = {0};
 	struct stamp before, after;
 
-	if (phc->precise)
-		audit(phc);
+	if (phc->precise && clock_ns(CLOCK_MONOTONIC_RAW) >= phc->audit_ns) {
+		phc->audit_ns = clock_ns(CLOCK_MONOTONIC_RAW) + AUDIT_NS;
+		phc->precise = precise_holds(phc);
+	}
 	correlator_read(phc->wall);
 	bracket->before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 	int rc = phc->precise && read_precise(phc->fd, &on_wall) == 0
@@ -191,12 +182,8 @@ phc_open(int index, struct phc **phc, struct error *err)
 	if (fd < 0)
 		return error_errno(err, errno, "cannot open %s", path);
 
-	struct phc *made = calloc(1, sizeof(*made));
+	struct phc *made = g_new0(struct phc, 1);
 
-	if (made == NULL) {
-		close(fd);
-		return error_no_memory(err);
-	}
 	made->fd = fd;
 	int rc = choose_method(made);
 
@@ -217,7 +204,7 @@ phc_close(struct phc *phc)
 		return;
 	correlator_destroy(phc->wall);
 	close(phc->fd);
-	free(phc);
+	g_free(phc);
 }
 
 struct foreign_clock

@@ -5,14 +5,20 @@
 #include "port/dpdk/telemetry.h"
 #include "port/port_driver.h"
 
-int
-dpdk_port_open(const struct port_settings *settings UNUSED, struct port **port UNUSED,
-	       struct error *err)
+static int
+refuse(struct port *port UNUSED, struct error *err)
 {
 	return error_set(err, EINVAL,
 			 "this Sonde was built without DPDK: use a udp or verbs port, or build it "
 			 "with DPDK 22.11 or later and -Ddpdk=enabled");
 }
+
+static void
+close_nothing(struct port *port UNUSED)
+{
+}
+
+const struct port_ops dpdk_port_ops = {sizeof(struct port), refuse, close_nothing};
 
 void
 dpdk_library_plan(const struct port_spec *spec UNUSED)

@@ -1,10 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "port/dpdk/clocks.h"
 
-#include <unistd.h>
-
-#include "port/verbs/clock.h"
-
 static int
 read_timesync(void *context, struct clock_bracket *bracket)
 {
@@ -28,12 +24,12 @@ read_ethdev(void *context, struct clock_bracket *bracket)
 	bracket->before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 	rc = rte_eth_read_clock(clocks->id, &bracket->ticks);
 	bracket->after_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	return rc == 0 ? 0 : -EIO; /* mlx5 can fail with a positive errno */
+	return rc == 0 ? 0 : -EIO; /* a driver may fail with a positive errno */
 }
 
-static bool
-correlator(struct dpdk_clocks *clocks, const struct dpdk_device *device,
-	   struct foreign_clock foreign)
+bool
+dpdk_clocks_add(struct dpdk_clocks *clocks, const struct dpdk_device *device,
+		struct foreign_clock foreign)
 {
 	const struct port_settings *settings = device->settings;
 
@@ -44,79 +40,29 @@ correlator(struct dpdk_clocks *clocks, const struct dpdk_device *device,
 	return true;
 }
 
-static struct ibv_context *
-open_verbs_device(const char *interface)
-{
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_context *context = NULL;
-
-	if (devices == NULL)
-		return NULL;
-	for (struct ibv_device **each = devices; *each != NULL && context == NULL; each++) {
-		char path[PATH_MAX];
-
-		snprintf(path, sizeof(path), "%s/device/net/%s", (*each)->ibdev_path, interface);
-		if (access(path, F_OK) == 0)
-			context = ibv_open_device(*each);
-	}
-	ibv_free_device_list(devices);
-	return context;
-}
-
-static void
-correlate_bifurcated(struct dpdk_clocks *clocks, const struct dpdk_device *device)
-{
-	struct foreign_clock nic = {.read = read_ethdev, .context = clocks, .source = STAMP_NIC};
-	int phc_index = kernel_link_phc_index(&device->link);
-	struct ibv_device_attr_ex attributes;
-	struct error ignored;
-
-	/* With packet pacing it gives the time of the last pacing tick instead. */
-	if (strstr(device->devargs, "tx_pp=") == NULL)
-		correlator(clocks, device, nic);
-	clocks->verbs = open_verbs_device(device->link.name);
-	if (clocks->verbs != NULL && ibv_query_device_ex(clocks->verbs, NULL, &attributes) == 0) {
-		nic.read = verbs_clock_read;
-		nic.context = clocks->verbs;
-		nic.mask = attributes.completion_timestamp_mask;
-		correlator(clocks, device, nic);
-	}
-	if (phc_index >= 0 && phc_open(phc_index, &clocks->phc, &ignored) == 0)
-		correlator(clocks, device, phc_clock(clocks->phc));
-}
-
-/*
- * Timesync is never disabled again, which on ice would halt the card's other ports' clock. Where it
- * works, rte_eth_read_clock() is passed over: some releases of igc and ice give the host's there.
- */
-static void
-correlate_owned(struct dpdk_clocks *clocks, const struct dpdk_device *device)
-{
-	struct foreign_clock nic = {.read = read_timesync, .context = clocks, .source = STAMP_NIC};
-	struct rte_eth_dev_info info;
-
-	/* ice takes a stamp out of order for a wrap, and stays wrong until traffic pauses. */
-	if (rte_eth_dev_info_get(device->id, &info) == 0 &&
-	    strcmp(info.driver_name, "net_ice") == 0)
-		nic.stamp_mask = UINT32_MAX;
-	clocks->timesync =
-		rte_eth_timesync_enable(device->id) == 0 && correlator(clocks, device, nic);
-	nic.read = read_ethdev;
-	nic.stamp_mask = 0; /* a few bits could fit the wrong clock by chance */
-	if (!clocks->timesync && device->stamps_rx)
-		correlator(clocks, device, nic);
-}
-
 void
-dpdk_clocks_open(struct dpdk_clocks *clocks, const struct dpdk_device *device)
+dpdk_clocks_add_ethdev(struct dpdk_clocks *clocks, const struct dpdk_device *device)
 {
+	dpdk_clocks_add(clocks, device,
+			(struct foreign_clock){read_ethdev, clocks, .source = STAMP_NIC});
+}
+
+/* Timesync is preferred, and is never disabled again: pmd/ice.c gives a reason for each. */
+void
+dpdk_clocks_open(struct dpdk_clocks *clocks, struct dpdk_device *device)
+{
+	const struct foreign_clock timesync = {read_timesync, clocks, .source = STAMP_NIC,
+					       .stamp_mask = device->driver->stamp_mask};
+
 	*clocks = (struct dpdk_clocks){.id = device->id};
-	if (device->driver == &dpdk_af_packet && device->stamps_rx)
-		correlator(clocks, device, correlator_wall);
-	else if (device->driver == &dpdk_bifurcated && device->stamps_rx)
-		correlate_bifurcated(clocks, device);
-	else if (device->physical && device->kernel_role == KERNEL_ABSENT)
-		correlate_owned(clocks, device);
+	if (device->driver->add_clocks != NULL) {
+		device->driver->add_clocks(device, clocks);
+	} else if (device->physical) {
+		clocks->timesync = rte_eth_timesync_enable(device->id) == 0 &&
+				   dpdk_clocks_add(clocks, device, timesync);
+		if (!clocks->timesync && device->stamps_rx)
+			dpdk_clocks_add_ethdev(clocks, device);
+	}
 }
 
 void
@@ -124,8 +70,4 @@ dpdk_clocks_close(struct dpdk_clocks *clocks)
 {
 	for (unsigned int i = 0; i < clocks->count; i++)
 		correlator_destroy(clocks->correlators[i]);
-	if (clocks->verbs != NULL)
-		ibv_close_device(clocks->verbs);
-	if (clocks->phc != NULL)
-		phc_close(clocks->phc);
 }

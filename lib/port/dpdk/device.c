@@ -2,6 +2,7 @@
 #include "port/dpdk/device.h"
 
 #include <dirent.h>
+#include <glib.h>
 #include <stdarg.h>
 
 #include "port/dpdk/eal.h"
@@ -21,7 +22,7 @@ driver_named(const char *device)
 							    &dpdk_memif};
 
 	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
-		if (strncmp(device, drivers[i]->prefix, strlen(drivers[i]->prefix)) == 0)
+		if (g_str_has_prefix(device, drivers[i]->prefix))
 			return drivers[i];
 	return &plain_driver;
 }
@@ -127,23 +128,19 @@ identify(struct dpdk_device *device, struct error *err)
 	if (rc != 0)
 		return error_set(err, EIO, "the device does not answer: %s",
 				 dpdk_complaint(rc).text);
+	memcpy(&device->mac, &mac, sizeof(device->mac));
 	/* A tap's interface is the far end of its link. */
 	if (device->kernel_role == KERNEL_ABSENT && if_indextoname(info.if_index, name) != NULL &&
-	    strcmp(info.driver_name, "net_tap") != 0) {
+	    strcmp(info.driver_name, "net_tap") != 0)
 		rc = dpdk_device_use_link(device, name, KERNEL_SHARES, err);
-		if (device->physical)
-			device->driver = &dpdk_bifurcated;
-	}
-	/* Started without isolation, it would take all of the host's traffic. */
-	if (rc == 0 && device->kernel_role == KERNEL_ABSENT &&
-	    strstr(info.driver_name, "mlx") != NULL)
-		return error_set(err, ENODEV,
-				 "its kernel interface is not in this network namespace: move it "
-				 "here, or use a verbs port");
-	memcpy(&device->mac, &mac, sizeof(device->mac));
 	if (device->kernel_role != KERNEL_ABSENT)
 		device->mac = device->link.mac;
-	return rc;
+	if ((device->physical && device->kernel_role == KERNEL_SHARES) ||
+	    strstr(info.driver_name, "mlx") != NULL)
+		device->driver = &dpdk_bifurcated;
+	else if (strcmp(info.driver_name, "net_ice") == 0)
+		device->driver = &dpdk_ice;
+	return rc == 0 && device->driver->probed != NULL ? device->driver->probed(device, err) : rc;
 }
 
 int
@@ -153,7 +150,7 @@ dpdk_device_open(struct dpdk_device *device, const struct port_settings *setting
 	const char *text = settings->spec.device;
 	int rc;
 
-	if (strncmp(text, "vdev:", strlen("vdev:")) == 0)
+	if (g_str_has_prefix(text, "vdev:"))
 		text += strlen("vdev:");
 	*device = (struct dpdk_device){
 		.driver = driver_named(text),
@@ -161,6 +158,9 @@ dpdk_device_open(struct dpdk_device *device, const struct port_settings *setting
 		.physical = dpdk_device_is_physical(text),
 		.socket_fd = -1,
 	};
+	device->unfinished_checksums = !device->physical;
+	/* Virtual drivers claim 1500 at most, but go by the size of their buffers. */
+	device->mtu = device->physical ? MAX(mtu_needed(device), RTE_ETHER_MTU) : RTE_ETHER_MTU;
 	dpdk_device_add_devargs(device, "%s", text);
 	rc = prepare(device, err);
 	if (rc == 0)
@@ -172,16 +172,6 @@ dpdk_device_open(struct dpdk_device *device, const struct port_settings *setting
 	device->id = rc;
 	device->plugged = true;
 	return identify(device, err);
-}
-
-static unsigned int
-mtu_to_configure(const struct dpdk_device *device)
-{
-	/* mlx5 writes this to the host's interface, and takes 0 for 1500. */
-	if (device->physical && device->kernel_role == KERNEL_SHARES)
-		return device->link.mtu;
-	/* Virtual drivers claim 1500 at most, but go by the size of their buffers. */
-	return device->physical ? MAX(mtu_needed(device), RTE_ETHER_MTU) : RTE_ETHER_MTU;
 }
 
 static int
@@ -218,9 +208,7 @@ create_pool(const struct dpdk_device *device, unsigned int buffers, unsigned int
 	return 0;
 }
 
-/*
- * Buffers that also served to receive would have their lines pulled to and fro between two cores.
- */
+/* Buffers that also served to receive would bounce between two cores' caches. */
 int
 dpdk_device_add_raw_pool(struct dpdk_device *device, struct error *err)
 {
@@ -229,44 +217,14 @@ dpdk_device_add_raw_pool(struct dpdk_device *device, struct error *err)
 			   &device->raw_pool, err);
 }
 
-static unsigned int
-receive_room_bytes(const struct dpdk_device *device)
-{
-	unsigned int mtu = MAX(mtu_to_configure(device), mtu_needed(device));
-
-	/* A driver wants room for two tags and the checksum, or for all of a slot of its ring. */
-	return MAX(RTE_ALIGN_CEIL(mtu + RTE_PKTMBUF_HEADROOM, BUFFER_STEP_BYTES),
-		   device->packet_ring.slot_bytes);
-}
-
-static int
-set_up_queues(struct dpdk_device *device, struct error *err)
-{
-	uint16_t rx = QUEUE_DESCRIPTORS, tx = QUEUE_DESCRIPTORS;
-	int socket = numa_node(device), rc;
-
-	rte_eth_dev_adjust_nb_rx_tx_desc(device->id, &rx, &tx);
-	/* Drivers hand descriptors back in batches. */
-	device->rx_capacity = MIN(rx / 2U, device->packet_ring.slots ?: UINT_MAX);
-	rc = create_pool(device, MAX(rx, device->driver->rx_buffers) + tx,
-			 receive_room_bytes(device), &device->pool, err);
-	if (rc < 0)
-		return rc;
-	rc = rte_eth_rx_queue_setup(device->id, DPDK_QUEUE, rx, socket, NULL, device->pool);
-	if (rc == 0)
-		rc = rte_eth_tx_queue_setup(device->id, DPDK_QUEUE, tx, socket, NULL);
-	if (rc != 0)
-		return error_set(err, EIO,
-				 "cannot set up its queues (%s): check that nothing else uses the "
-				 "device, and what `sonde doctor` says of it",
-				 dpdk_complaint(rc).text);
-	return 0;
-}
-
 int
 dpdk_device_configure(struct dpdk_device *device, struct error *err)
 {
-	struct rte_eth_conf conf = {.rxmode.mtu = mtu_to_configure(device)};
+	struct rte_eth_conf conf = {.rxmode.mtu = device->mtu};
+	uint16_t rx = QUEUE_DESCRIPTORS, tx = QUEUE_DESCRIPTORS;
+	/* With room for two tags and the checksum. */
+	unsigned int room_bytes = RTE_ALIGN_CEIL(
+		MAX(device->mtu, mtu_needed(device)) + RTE_PKTMBUF_HEADROOM, BUFFER_STEP_BYTES);
 	struct rte_eth_dev_info info;
 	int rc = rte_eth_dev_info_get(device->id, &info);
 
@@ -281,7 +239,23 @@ dpdk_device_configure(struct dpdk_device *device, struct error *err)
 		return error_set(err, EIO, "cannot configure it with an MTU of %u: %s",
 				 conf.rxmode.mtu, dpdk_complaint(rc).text);
 	device->stamps_rx = conf.rxmode.offloads != 0;
-	return set_up_queues(device, err);
+
+	rte_eth_dev_adjust_nb_rx_tx_desc(device->id, &rx, &tx);
+	device->rx_capacity = rx / 2; /* drivers hand descriptors back in batches */
+	rc = create_pool(device, MAX(rx, device->driver->rx_buffers) + tx,
+			 MAX(room_bytes, device->rx_room_bytes), &device->pool, err);
+	if (rc < 0)
+		return rc;
+	rc = rte_eth_rx_queue_setup(device->id, DPDK_QUEUE, rx, numa_node(device), NULL,
+				    device->pool);
+	if (rc == 0)
+		rc = rte_eth_tx_queue_setup(device->id, DPDK_QUEUE, tx, numa_node(device), NULL);
+	if (rc != 0)
+		return error_set(err, EIO,
+				 "cannot set up its queues (%s): check that nothing else uses the "
+				 "device, and what `sonde doctor` says of it",
+				 dpdk_complaint(rc).text);
+	return 0;
 }
 
 int
@@ -293,7 +267,6 @@ dpdk_device_run(struct dpdk_device *device, struct error *err)
 		return error_set(err, EIO,
 				 "cannot start it (%s): see what `sonde doctor` says of it",
 				 dpdk_complaint(rc).text);
-	poll_gate_open(&device->gate);
 	return 0;
 }
 
@@ -309,56 +282,45 @@ dpdk_device_start(struct dpdk_device *device, const struct station *self, bool a
 	return rc < 0 ? rc : dpdk_device_run(device, err);
 }
 
-static int
-check_kernel_link(struct dpdk_device *device, struct dpdk_health *health, struct error *err)
+struct dpdk_drops
+dpdk_device_drops(const struct dpdk_device *device)
+{
+	struct rte_eth_stats stats;
+
+	if (rte_eth_stats_get(device->id, &stats) != 0)
+		return (struct dpdk_drops){0};
+	return (struct dpdk_drops){stats.imissed, stats.oerrors};
+}
+
+int
+dpdk_device_check(struct dpdk_device *device, struct port_status *status, struct error *err)
 {
 	const char *name = device->link.name;
+	struct rte_eth_link link;
 	struct kernel_link now;
-	int rc = kernel_link_read(device->link.index, &now);
+	int rc;
 
+	if (device->physical && rte_eth_dev_is_removed(device->id))
+		return error_set(err, ENODEV, "the device has been removed");
+	if (!device->driver->owns_link)
+		status->link_up =
+			rte_eth_link_get_nowait(device->id, &link) == 0 && link.link_status;
+	if (device->driver->check != NULL)
+		device->driver->check(device, status);
+	if (device->kernel_role == KERNEL_ABSENT)
+		return 0;
+
+	rc = kernel_link_read(device->link.index, &now);
 	if (rc == -ENODEV)
 		return error_set(err, ENODEV, "the interface %s is gone", name);
 	if (rc < 0)
 		return error_errno(err, -rc, "cannot ask the kernel about %s", name);
 	if (memcmp(&now.mac, &device->mac, sizeof(now.mac)) != 0)
 		return error_set(err, ESTALE, "the MAC address of %s has changed", name);
-	health->link_up = (now.flags & IFF_RUNNING) != 0;
+	status->link_up = (now.flags & IFF_RUNNING) != 0;
 	if ((now.flags & IFF_UP) == 0)
-		snprintf(health->note, sizeof(health->note), "%s is down: `ip link set %s up`",
+		snprintf(status->note, sizeof(status->note), "%s is down: `ip link set %s up`",
 			 name, name);
-	return 0;
-}
-
-struct dpdk_drops
-dpdk_device_count_drops(struct dpdk_device *device)
-{
-	struct dpdk_drops drops = {0};
-	struct rte_eth_stats stats;
-
-	/* A full memif ring refuses its sender instead. */
-	if (device->driver != &dpdk_memif && rte_eth_stats_get(device->id, &stats) == 0)
-		drops = (struct dpdk_drops){stats.imissed, stats.oerrors};
-	if (device->driver->count_overflows != NULL)
-		drops.rx_overflows += device->driver->count_overflows(device);
-	return drops;
-}
-
-int
-dpdk_device_check(struct dpdk_device *device, struct dpdk_health *health, struct error *err)
-{
-	struct rte_eth_link link;
-
-	*health = (struct dpdk_health){0};
-	if (device->physical && rte_eth_dev_is_removed(device->id))
-		return error_set(err, ENODEV, "the device has been removed");
-	/* memif's device belongs to the thread that connects it. */
-	if (device->driver != &dpdk_memif)
-		health->link_up =
-			rte_eth_link_get_nowait(device->id, &link) == 0 && link.link_status;
-	if (device->driver->check != NULL)
-		device->driver->check(device, health);
-	if (device->kernel_role != KERNEL_ABSENT)
-		return check_kernel_link(device, health, err);
 	return 0;
 }
 

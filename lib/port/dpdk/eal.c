@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "port/dpdk/eal.h"
 
+#include <glib.h>
 #include <glob.h>
 #include <libgen.h>
 #include <sched.h>
@@ -28,7 +29,6 @@ static struct {
 	bool wants_buses;
 	bool wants_physical_addresses;
 	char *words; /* EAL keeps pointers into its arguments */
-	FILE *log;
 } eal;
 
 static _Thread_local struct dpdk_complaint logged;
@@ -50,7 +50,7 @@ dpdk_device_is_physical(const char *device)
 						       "vdev:", "bus=vdev"};
 
 	for (size_t i = 0; i < ARRAY_SIZE(virtual_prefixes); i++)
-		if (strncmp(device, virtual_prefixes[i], strlen(virtual_prefixes[i])) == 0)
+		if (g_str_has_prefix(device, virtual_prefixes[i]))
 			return false;
 	return true;
 }
@@ -91,89 +91,72 @@ dpdk_complaint(int code)
 	return complaint;
 }
 
-/* DPDK's log serves only our own messages, unless the user has asked to see it. */
-static void
-capture_log(const char *user_arguments)
-{
-	if (strstr(user_arguments, "--log-level") != NULL)
-		return;
-	eal.log = fopencookie(NULL, "w", (cookie_io_functions_t){.write = keep_log});
-	rte_openlog_stream(eal.log);
-	rte_log_set_global_level(RTE_LOG_ERR);
-}
-
 static bool
 driver_is_installed(const char *library)
 {
-	char pattern[PATH_MAX];
+	g_autofree char *pattern = g_strdup_printf("%s/librte_%s.so*", RTE_EAL_PMD_PATH, library);
 	glob_t matches;
-	bool found;
+	bool found = glob(pattern, 0, NULL, &matches) == 0;
 
-	snprintf(pattern, sizeof(pattern), "%s/librte_%s.so*", RTE_EAL_PMD_PATH, library);
-	found = glob(pattern, 0, NULL, &matches) == 0;
 	globfree(&matches);
 	return found;
 }
 
-/* With a main lcore that spans the caller's CPUs, EAL pins neither it nor its own threads. */
-static void
-write_lcores(FILE *out, const cpu_set_t *cpus)
-{
-	const char *before = " --lcores=0@(";
-
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-		if (CPU_ISSET(cpu, cpus)) {
-			fprintf(out, "%s%d", before, cpu);
-			before = ",";
-		}
-	}
-	fputc(')', out);
-}
-
-static void
-write_arguments(FILE *out, const cpu_set_t *cpus, const char *user_arguments)
+static char *
+make_arguments(const cpu_set_t *cpus, const char *user_arguments)
 {
 	unsigned int ports = eal.planned_ports > 0 ? eal.planned_ports : UNPLANNED_PORTS;
+	GString *out = g_string_new("sonde --file-prefix=sonde --lcores=0@(");
 
-	fprintf(out, "sonde --file-prefix=sonde%s",
-		dpdk_telemetry_is_on() ? "" : " --no-telemetry");
-	write_lcores(out, cpus);
+	/* With a main lcore that spans the caller's CPUs, EAL pins neither it nor its threads. */
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, cpus))
+			g_string_append_printf(out, "%d,", cpu);
+	out->str[out->len - 1] = ')';
+	if (!dpdk_telemetry_is_on())
+		g_string_append(out, " --no-telemetry");
 	if (eal.wants_buses && dpdk_hugepages_free())
-		fputs(" --in-memory", out);
+		g_string_append(out, " --in-memory");
 	else
-		fprintf(out, " --no-shconf --no-huge -m %u",
-			BASE_MEMORY_MB + PORT_MEMORY_MB * ports);
+		g_string_append_printf(out, " --no-shconf --no-huge -m %u",
+				       BASE_MEMORY_MB + PORT_MEMORY_MB * ports);
 	/* EAL chooses from the devices that it sees at start, and it will see none. */
-	if (eal.wants_physical_addresses && dpdk_hugepages_free())
-		fputs(" --iova-mode=pa", out);
-	else
-		fputs(" --iova-mode=va", out);
+	g_string_append_printf(out, " --iova-mode=%s",
+			       eal.wants_physical_addresses && dpdk_hugepages_free() ? "pa" : "va");
 	/* An empty list would allow every device, so name one that cannot exist. */
-	fputs(eal.wants_buses ? " --allow=ffffffff:ff:1f.7" : " --no-pci", out);
+	g_string_append(out, eal.wants_buses ? " --allow=ffffffff:ff:1f.7" : " --no-pci");
 	for (size_t i = 0; i < ARRAY_SIZE(eager_drivers); i++)
 		if (driver_is_installed(eager_drivers[i].library))
-			fprintf(out, " %s", eager_drivers[i].restraint);
-	fprintf(out, " %s", user_arguments);
+			g_string_append_printf(out, " %s", eager_drivers[i].restraint);
+	g_string_append_printf(out, " %s", user_arguments);
+	return g_string_free(out, false);
 }
 
 /* EAL makes PARENT/dpdk/PREFIX even when it has nothing to put there. */
 static void
 remove_empty_runtime_folders(void)
 {
-	char path[PATH_MAX];
+	g_autofree char *path = g_strdup(rte_eal_get_runtime_dir());
 
-	snprintf(path, sizeof(path), "%s", rte_eal_get_runtime_dir());
 	if (rmdir(path) == 0)
 		rmdir(dirname(path));
 }
 
 static int
-initialise(const cpu_set_t *cpus, const char *user_arguments, struct error *err)
+start(const char *user_arguments, struct error *err)
 {
 	char *argv[ARGUMENTS_MAX + 1] = {0}, *rest;
 	sigset_t all, previous;
 	int argc = 0, parsed;
+	cpu_set_t cpus;
 
+	if (strstr(user_arguments, "--telemetry") != NULL) {
+		dpdk_telemetry_enable();
+		/* It runs after the handler that EAL will register to remove its sockets. */
+		atexit(remove_empty_runtime_folders);
+	}
+	sched_getaffinity(0, sizeof(cpus), &cpus);
+	eal.words = make_arguments(&cpus, user_arguments);
 	for (char *word = strtok_r(eal.words, " \t\n", &rest); word != NULL;
 	     word = strtok_r(NULL, " \t\n", &rest)) {
 		if (argc == ARGUMENTS_MAX)
@@ -183,13 +166,18 @@ initialise(const cpu_set_t *cpus, const char *user_arguments, struct error *err)
 				ARGUMENTS_MAX);
 		argv[argc++] = word;
 	}
-	capture_log(user_arguments);
+	/* DPDK's log serves only our own messages, unless the user has asked to see it. */
+	if (strstr(user_arguments, "--log-level") == NULL) {
+		rte_openlog_stream(
+			fopencookie(NULL, "w", (cookie_io_functions_t){.write = keep_log}));
+		rte_log_set_global_level(RTE_LOG_ERR);
+	}
 	/* Its threads inherit the mask, and must never take the program's signals. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &previous);
 	parsed = rte_eal_init(argc, argv);
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	sched_setaffinity(0, sizeof(*cpus), cpus);
+	sched_setaffinity(0, sizeof(cpus), &cpus);
 	remove_empty_runtime_folders();
 	if (parsed < 0 && user_arguments[0] != '\0')
 		return error_set(err, EINVAL,
@@ -203,27 +191,6 @@ initialise(const cpu_set_t *cpus, const char *user_arguments, struct error *err)
 		return error_set(err, EINVAL, "\"%s\" among the EAL arguments is not an option",
 				 argv[parsed + 1]);
 	return 0;
-}
-
-static int
-start(const char *user_arguments, struct error *err)
-{
-	size_t bytes;
-	FILE *out = open_memstream(&eal.words, &bytes);
-	cpu_set_t cpus;
-
-	if (out == NULL)
-		return error_no_memory(err);
-	if (strstr(user_arguments, "--telemetry") != NULL) {
-		dpdk_telemetry_enable();
-		/* It runs after the handler that EAL will register to remove its sockets. */
-		atexit(remove_empty_runtime_folders);
-	}
-	sched_getaffinity(0, sizeof(cpus), &cpus);
-	write_arguments(out, &cpus, user_arguments);
-	if (fclose(out) != 0)
-		return error_no_memory(err);
-	return initialise(&cpus, user_arguments, err);
 }
 
 int

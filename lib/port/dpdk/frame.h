@@ -18,6 +18,11 @@
 	(FRAME_ETHERNET_BYTES + FRAME_TAG_BYTES + FRAME_IP_BYTES + FRAME_UDP_BYTES)
 #define FRAME_BYTES_MIN 60
 
+/* The cache lines of the smallest probe. The CPU follows a longer copy by itself. */
+#define FRAME_PREFETCH(buffer, to_write)                                                           \
+	(__builtin_prefetch(buffer, to_write), __builtin_prefetch((buffer) + 64, to_write),        \
+	 __builtin_prefetch((buffer) + 128, to_write))
+
 struct mac {
 	uint8_t bytes[6];
 };

@@ -3,15 +3,14 @@
 
 #include <ifaddrs.h>
 #include <libmnl/libmnl.h>
-#include <linux/ethtool.h>
 #include <linux/filter.h>
 #include <linux/rtnetlink.h>
-#include <linux/sockios.h>
 #include <net/if_arp.h>
 #include <stdalign.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
+
+#include "host/ethtool_query.h"
 
 #define REQUEST_BYTES 256
 #define REPLY_BYTES 16384
@@ -114,26 +113,12 @@ kernel_link_read(unsigned int index, struct kernel_link *link)
 	return header->ifi_type == ARPHRD_ETHER ? 0 : -EPROTONOSUPPORT;
 }
 
-/* Leaves the command as it was if the driver does not know it. */
-static void
-ask_ethtool(const struct kernel_link *link, void *command)
-{
-	struct ifreq request = {.ifr_data = command};
-	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	if (fd < 0)
-		return;
-	memcpy(request.ifr_name, link->name, sizeof(request.ifr_name));
-	ioctl(fd, SIOCETHTOOL, &request);
-	close(fd);
-}
-
 unsigned int
 kernel_link_rx_queues(const struct kernel_link *link)
 {
 	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
 
-	ask_ethtool(link, &channels);
+	ethtool_query_once(link->name, &channels);
 	return MAX(channels.rx_count + channels.combined_count, 1);
 }
 
@@ -142,7 +127,7 @@ kernel_link_phc_index(const struct kernel_link *link)
 {
 	struct ethtool_ts_info offer = {.cmd = ETHTOOL_GET_TS_INFO, .phc_index = -1};
 
-	ask_ethtool(link, &offer);
+	ethtool_query_once(link->name, &offer);
 	return offer.phc_index;
 }
 

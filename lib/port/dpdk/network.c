@@ -2,9 +2,8 @@
 #include "port/dpdk/network.h"
 
 #include <arpa/inet.h>
+#include <glib.h>
 #include <unistd.h>
-
-#include "port/port_address.h"
 
 #define LINK_LOCAL_NET 0xa9fe0000 /* 169.254.0.0/16 */
 #define DYNAMIC_PORTS_FIRST 49152
@@ -49,22 +48,13 @@ parse_address(const char *text, struct kernel_address *address, struct error *er
 	return 0;
 }
 
-/* The interface through which the kernel is on the port's VLAN, by its customary name. */
-static unsigned int
-vlan_link_index(const struct dpdk_device *device)
-{
-	char name[2 * IF_NAMESIZE];
-
-	snprintf(name, sizeof(name), "%s.%u", device->link.name,
-		 (uint16_t)device->settings->spec.vlan);
-	return if_nametoindex(name);
-}
-
 static int
 borrow_address(struct dpdk_network *network, const struct dpdk_device *device, struct error *err)
 {
 	const char *name = device->link.name;
-	unsigned int vlan_index = device->settings->spec.vlan != 0 ? vlan_link_index(device) : 0;
+	/* The kernel's interface on the port's VLAN, by its customary name. */
+	g_autofree char *vlan_name = g_strdup_printf("%s.%u", name, network->self.vlan);
+	unsigned int vlan_index = network->self.vlan != 0 ? if_nametoindex(vlan_name) : 0;
 
 	network->address.link_index = vlan_index ?: device->link.index;
 	network->borrowed_address = true;
@@ -152,7 +142,7 @@ dpdk_network_open(struct dpdk_network *network, const struct dpdk_device *device
 		.self.vlan = spec->vlan,
 		.self.priority = spec->service_level,
 		.self.traffic_class = spec->traffic_class,
-		.self.unfinished_checksums = !device->physical && device->driver != &dpdk_memif,
+		.self.unfinished_checksums = device->unfinished_checksums,
 		.reservation_fd = -1,
 	};
 	if (spec->vlan != 0 && spec->service_level > VLAN_PRIORITY_MAX)
@@ -171,7 +161,14 @@ dpdk_network_open(struct dpdk_network *network, const struct dpdk_device *device
 		if (network->arp_questions == NULL || network->arp_answers == NULL)
 			return error_no_memory(err);
 	}
-	return reserve_udp_port(network, device, err);
+	rc = reserve_udp_port(network, device, err);
+	/* Switches hash on these. Answers go to the port's own number, so they need no socket. */
+	network->source_ports[0] = network->self.udp_port;
+	for (unsigned int path = 1; path < PATHS_MAX; path++)
+		network->source_ports[path] =
+			htons(DYNAMIC_PORTS_FIRST +
+			      (ntohs(network->self.udp_port) + path) % DYNAMIC_PORTS);
+	return rc;
 }
 
 void
@@ -181,18 +178,6 @@ dpdk_network_close(struct dpdk_network *network)
 		close(network->reservation_fd);
 	ring_destroy(network->arp_questions);
 	ring_destroy(network->arp_answers);
-}
-
-struct port_address
-dpdk_network_address(const struct dpdk_network *network)
-{
-	struct address inside = {.kind = ADDRESS_UDP4, .udp_port = network->self.udp_port};
-	struct port_address address = {0};
-
-	memcpy(inside.mac, &network->self.mac, sizeof(inside.mac));
-	memcpy(inside.ip, &network->self.ip, sizeof(network->self.ip));
-	memcpy(&address, &inside, sizeof(inside));
-	return address;
 }
 
 static void
@@ -212,21 +197,16 @@ is_resolved(const struct dpdk_route *route)
 	return atomic_load_explicit(&route->next_hop_mac, memory_order_relaxed) != 0;
 }
 
-static bool
-is_on_link(const struct dpdk_network *network, in_addr_t ip)
-{
-	if (network->address.netmask == 0)
-		return network->gateway == 0;
-	return ((ip ^ network->self.ip) & network->address.netmask) == 0;
-}
-
 static int
 find_next_hop(const struct dpdk_network *network, struct dpdk_route *route)
 {
+	in_addr_t netmask = network->address.netmask;
+	bool on_link = netmask != 0 ? ((route->peer_ip ^ network->self.ip) & netmask) == 0
+				    : network->gateway == 0;
+
 	if (network->resolution == RESOLVE_BY_KERNEL && network->gateway == 0)
 		return kernel_next_hop(&network->address, route->peer_ip, &route->next_hop_ip);
-	route->next_hop_ip =
-		is_on_link(network, route->peer_ip) ? route->peer_ip : network->gateway;
+	route->next_hop_ip = on_link ? route->peer_ip : network->gateway;
 	return route->next_hop_ip != 0 ? 0 : -ENETUNREACH;
 }
 
@@ -243,14 +223,21 @@ refresh(struct dpdk_network *network, struct dpdk_route *route, int64_t now_ns)
 	route->refresh_ns = now_ns + (is_resolved(route) ? REFRESH_NS : ASK_AGAIN_NS);
 }
 
-static int
-aim(struct dpdk_network *network, struct dpdk_route *route, const struct address *peer,
-    struct error *err)
+int
+dpdk_route_open(struct dpdk_network *network, const struct address *peer, struct route **opened,
+		struct error *err)
 {
+	g_autofree struct dpdk_route *route = g_new0(struct dpdk_route, 1);
+	struct mac peer_mac;
+
+	if (peer->kind != ADDRESS_UDP4)
+		return error_set(err, EAFNOSUPPORT,
+				 "a dpdk port reaches only dpdk and udp ports with IPv4 addresses: "
+				 "put the peer's port on another rail");
 	memcpy(&route->peer_ip, peer->ip, sizeof(route->peer_ip));
-	memcpy(&route->peer_mac, peer->mac, sizeof(route->peer_mac));
+	memcpy(&peer_mac, peer->mac, sizeof(peer_mac));
 	frame_prepare(&route->template, &network->self, route->peer_ip, peer->udp_port);
-	if (network->resolution == RESOLVE_BY_GREETING && !mac_is_set(&route->peer_mac))
+	if (network->resolution == RESOLVE_BY_GREETING && !mac_is_set(&peer_mac))
 		return error_set(err, EHOSTUNREACH,
 				 "%s can be reached only from a port with an address: add address=",
 				 ip_text(route->peer_ip).text);
@@ -258,37 +245,13 @@ aim(struct dpdk_network *network, struct dpdk_route *route, const struct address
 		return error_set(err, ENETUNREACH,
 				 "there is no route from %s to %s: give the port a gateway",
 				 ip_text(network->self.ip).text, ip_text(route->peer_ip).text);
-	/* A neighbour's own word serves until ARP confirms it, or names a proxy. */
+	/* The MAC address from a neighbour's greeting serves until ARP confirms or replaces it. */
 	if (route->next_hop_ip == route->peer_ip)
-		set_next_hop_mac(route, &route->peer_mac);
+		set_next_hop_mac(route, &peer_mac);
 	refresh(network, route, clock_ns(CLOCK_MONOTONIC));
 	route->refresh_ns = 0;
-	return 0;
-}
-
-int
-dpdk_route_open(struct dpdk_network *network, const struct port_address *peer,
-		struct dpdk_route **route, struct error *err)
-{
-	struct dpdk_route *made;
-	struct address inside;
-	int rc;
-
-	memcpy(&inside, peer, sizeof(inside));
-	if (inside.kind != ADDRESS_UDP4)
-		return error_set(err, EAFNOSUPPORT,
-				 "a dpdk port reaches only dpdk and udp ports with IPv4 addresses: "
-				 "put the peer's port on another rail");
-	made = calloc(1, sizeof(*made));
-	if (made == NULL)
-		return error_no_memory(err);
-	rc = aim(network, made, &inside, err);
-	if (rc < 0) {
-		free(made);
-		return rc;
-	}
-	LIST_INSERT_HEAD(&network->routes, made, siblings);
-	*route = made;
+	LIST_INSERT_HEAD(&network->routes, route, siblings);
+	*opened = (struct route *)g_steal_pointer(&route);
 	return 0;
 }
 
@@ -296,39 +259,44 @@ void
 dpdk_route_close(struct dpdk_route *route)
 {
 	LIST_REMOVE(route, siblings);
-	free(route);
+	g_free(route);
 }
 
 static void
-learn_neighbours(struct dpdk_network *network)
+learn_neighbour(struct dpdk_network *network, const struct frame_arp *heard)
 {
 	struct dpdk_route *route;
-	struct frame_arp heard;
 
-	for (int i = 0; i < ARP_BACKLOG && ring_pop(network->arp_answers, &heard); i++)
-		LIST_FOREACH(route, &network->routes, siblings)
-			if (route->next_hop_ip == heard.sender_ip && mac_is_set(&heard.sender_mac))
-				set_next_hop_mac(route, &heard.sender_mac);
+	LIST_FOREACH(route, &network->routes, siblings)
+		if (route->next_hop_ip == heard->sender_ip && mac_is_set(&heard->sender_mac))
+			set_next_hop_mac(route, &heard->sender_mac);
 }
 
 int
-dpdk_network_check(struct dpdk_network *network, char *note, size_t note_size, struct error *err)
+dpdk_network_check(struct dpdk_network *network, struct port_status *status, struct error *err)
 {
 	struct kernel_address held = network->address;
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct address own = {.kind = ADDRESS_UDP4, .udp_port = network->self.udp_port};
 	struct dpdk_route *route;
+	struct frame_arp heard;
 
+	memcpy(own.mac, &network->self.mac, sizeof(own.mac));
+	memcpy(own.ip, &network->self.ip, sizeof(network->self.ip));
+	status->address = port_address_from(&own);
+	status->kernel_has_address = network->resolution == RESOLVE_BY_KERNEL;
 	if ((network->resolution == RESOLVE_BY_KERNEL || network->borrowed_address) &&
 	    !kernel_address_find(&held))
 		return error_set(err, EADDRNOTAVAIL, "the kernel no longer has the address %s",
 				 ip_text(held.ip).text);
 	if (network->resolution == RESOLVE_BY_ARP)
-		learn_neighbours(network);
+		for (int i = 0; i < ARP_BACKLOG && ring_pop(network->arp_answers, &heard); i++)
+			learn_neighbour(network, &heard);
 	LIST_FOREACH(route, &network->routes, siblings) {
 		if (now_ns >= route->refresh_ns)
 			refresh(network, route, now_ns);
-		if (!is_resolved(route) && note[0] == '\0')
-			snprintf(note, note_size, "no ARP answer from %s%s",
+		if (!is_resolved(route) && status->note[0] == '\0')
+			snprintf(status->note, sizeof(status->note), "no ARP answer from %s%s",
 				 ip_text(route->next_hop_ip).text,
 				 network->resolution == RESOLVE_BY_KERNEL
 					 ? " (asking takes CAP_NET_ADMIN, or else a ping)"

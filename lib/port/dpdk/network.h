@@ -3,8 +3,10 @@
 
 #include <sys/queue.h>
 
+#include "base/exchange.h"
 #include "base/ring.h"
 #include "port/dpdk/device.h"
+#include "port/port_address.h"
 
 /* A DPDK port's place on its network: its address, and the next hop towards each peer. */
 
@@ -22,12 +24,12 @@ struct dpdk_route {
 	LIST_ENTRY(dpdk_route) siblings;
 	in_addr_t peer_ip;
 	in_addr_t next_hop_ip;
-	struct mac peer_mac;
 	int64_t refresh_ns;
 };
 
 struct dpdk_network {
 	struct station self;
+	in_port_t source_ports[PATHS_MAX];
 	enum resolution resolution;
 	/* With RESOLVE_BY_ARP, the poll core sends the questions and hands back what it hears. */
 	struct ring *arp_questions; /* of in_addr_t */
@@ -44,15 +46,12 @@ int dpdk_network_open(struct dpdk_network *network, const struct dpdk_device *de
 		      struct error *err);
 void dpdk_network_close(struct dpdk_network *network);
 
-struct port_address dpdk_network_address(const struct dpdk_network *network);
-
-int dpdk_route_open(struct dpdk_network *network, const struct port_address *peer,
-		    struct dpdk_route **route, struct error *err);
+int dpdk_route_open(struct dpdk_network *network, const struct address *peer, struct route **opened,
+		    struct error *err);
 void dpdk_route_close(struct dpdk_route *route);
 
 /*
- * Refreshes the routes that are due, and writes a note if a next hop is silent. Fails if the
- * kernel no longer has the address.
+ * Refreshes the routes that are due. Fills in the address, and a note if a next hop is silent.
+ * Fails if the kernel no longer has the address.
  */
-int dpdk_network_check(struct dpdk_network *network, char *note, size_t note_size,
-		       struct error *err);
+int dpdk_network_check(struct dpdk_network *network, struct port_status *status, struct error *err);

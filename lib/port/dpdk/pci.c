@@ -2,19 +2,18 @@
 #include "port/dpdk/pci.h"
 
 #include <fcntl.h>
+#include <glib.h>
 #include <glob.h>
 #include <limits.h>
 #include <rte_pci.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "host/sysfs.h"
 #include "port/dpdk/kernel_net.h"
 
+#define HUGEPAGES_FOLDER "/sys/kernel/mm/hugepages"
 #define HUGEPAGES_LEAST_KB (32 * 1024)
-
-struct sysfs_word {
-	char text[NAME_MAX + 1];
-};
 
 struct dpdk_pci_name
 dpdk_pci_full_name(const char *device)
@@ -23,7 +22,7 @@ dpdk_pci_full_name(const char *device)
 	char spelling[PORT_DEVICE_SIZE];
 	struct rte_pci_addr address;
 
-	if (strncmp(device, "pci:", strlen("pci:")) == 0)
+	if (g_str_has_prefix(device, "pci:"))
 		device += strlen("pci:");
 	snprintf(spelling, sizeof(spelling), "%.*s", (int)strcspn(device, ","), device);
 	if (rte_pci_addr_parse(spelling, &address) == 0)
@@ -32,11 +31,11 @@ dpdk_pci_full_name(const char *device)
 }
 
 /* The last part of what a pattern under the device's folder leads to; empty if nothing. */
-static struct sysfs_word
+static struct sysfs_text
 lookup(const char *device, const char *pattern)
 {
 	struct dpdk_pci_name name = dpdk_pci_full_name(device);
-	struct sysfs_word word = {0};
+	struct sysfs_text word = {0};
 	char path[PATH_MAX];
 	glob_t matches;
 
@@ -59,31 +58,16 @@ dpdk_pci_uses_uio(const char *device)
 static int
 check_node(const char *folder, const char *name, struct error *err)
 {
-	char path[PATH_MAX];
-	int fd;
+	g_autofree char *path = g_strdup_printf("%s/%s", folder, name);
+	int fd = open(path, O_RDWR | O_CLOEXEC);
 
-	snprintf(path, sizeof(path), "%s/%s", folder, name);
-	fd = open(path, O_RDWR | O_CLOEXEC);
-	if (fd >= 0) {
+	if (fd >= 0)
 		close(fd);
-		return 0;
-	}
-	if (errno == EACCES || errno == EPERM)
+	else if (errno == EACCES || errno == EPERM)
 		return error_set(err, EACCES,
 				 "no permission for %s: run as root, or `chown $USER %s`", path,
 				 path);
 	return 0;
-}
-
-static int
-check_uio(const char *device, bool hugepages, struct error *err)
-{
-	if (!hugepages)
-		return error_set(
-			err, ENOMEM,
-			"a device bound to uio needs hugepages: `sysctl vm.nr_hugepages=128`, "
-			"and restart if other DPDK ports are open");
-	return check_node("/dev", lookup(device, "uio/uio*").text, err);
 }
 
 /* Probing sets the host's interface up, so one that is down must be noticed before that. */
@@ -102,8 +86,8 @@ int
 dpdk_pci_check(const char *device, bool hugepages, struct error *err)
 {
 	struct dpdk_pci_name name = dpdk_pci_full_name(device);
-	struct sysfs_word driver = lookup(device, "driver");
-	struct sysfs_word interface = lookup(device, "net/*");
+	struct sysfs_text driver = lookup(device, "driver");
+	struct sysfs_text interface = lookup(device, "net/*");
 
 	if (name.text[0] == '\0')
 		return 0;
@@ -113,10 +97,15 @@ dpdk_pci_check(const char *device, bool hugepages, struct error *err)
 				 name.text);
 	if (strcmp(driver.text, "vfio-pci") == 0)
 		return check_node("/dev/vfio", lookup(device, "iommu_group").text, err);
+	if (dpdk_pci_uses_uio(device) && !hugepages)
+		return error_set(
+			err, ENOMEM,
+			"a device bound to uio needs hugepages: `sysctl vm.nr_hugepages=128`, "
+			"and restart if other DPDK ports are open");
 	if (dpdk_pci_uses_uio(device))
-		return check_uio(device, hugepages, err);
+		return check_node("/dev", lookup(device, "uio/uio*").text, err);
 	/* These drivers share the device with DPDK, through verbs. */
-	if (strncmp(driver.text, "mlx", strlen("mlx")) == 0 || strcmp(driver.text, "mana") == 0)
+	if (g_str_has_prefix(driver.text, "mlx") || strcmp(driver.text, "mana") == 0)
 		return check_shared(device, interface.text, err);
 	if (interface.text[0] != '\0')
 		return error_set(
@@ -131,23 +120,16 @@ dpdk_pci_check(const char *device, bool hugepages, struct error *err)
 bool
 dpdk_hugepages_free(void)
 {
-	static const char prefix[] = "/sys/kernel/mm/hugepages/hugepages-";
-	unsigned long free_kb = 0;
-	glob_t sizes;
+	struct sysfs_names sizes = sysfs_names_read(HUGEPAGES_FOLDER);
+	int64_t free_kb = 0;
 
-	if (glob("/sys/kernel/mm/hugepages/hugepages-*kB/free_hugepages", 0, NULL, &sizes) != 0)
-		return false;
-	for (size_t i = 0; i < sizes.gl_pathc; i++) {
-		FILE *file = fopen(sizes.gl_pathv[i], "re");
-		char count[32];
+	for (size_t i = 0; i < sizes.count; i++) {
+		const char *name = sizes.entries[i]->d_name; /* hugepages-2048kB */
 
-		if (file == NULL)
-			continue;
-		if (fgets(count, sizeof(count), file) != NULL)
-			free_kb += strtoul(count, NULL, 10) *
-				   strtoul(sizes.gl_pathv[i] + strlen(prefix), NULL, 10);
-		fclose(file);
+		free_kb += strtoll(name + strcspn(name, "0123456789"), NULL, 10) *
+			   sysfs_integer(sysfs_path(NULL, HUGEPAGES_FOLDER "/%s", name).text,
+					 "free_hugepages", 0);
 	}
-	globfree(&sizes);
+	sysfs_names_free(&sizes);
 	return free_kb >= HUGEPAGES_LEAST_KB;
 }

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "base/exchange.h"
 #include "port/dpdk/network.h"
 #include "port/dpdk/stamps.h"
 #include "port/port_driver.h"
 
-/* The inside of a `dpdk` port: dpdk_port.c has its control calls. */
+/* The inside of a `dpdk` port: port.c has its control calls. */
 
 /* Both are powers of two. */
 #define DPDK_STAMPS_READY 256
@@ -23,7 +22,6 @@ struct dpdk_port {
 	struct dpdk_device device;
 	struct dpdk_network network;
 	struct dpdk_stamps stamps;
-	in_port_t source_ports[PATHS_MAX];
 
 	/* From the control thread to the poll core. */
 	atomic_bool link_down;
@@ -53,8 +51,15 @@ dpdk_port_of(const struct port *port)
 	return CONTAINER_OF(port, struct dpdk_port, port);
 }
 
-/* From the thread that dpdk_device_count_drops() names. */
-void dpdk_port_count_drops(struct dpdk_port *dpdk);
+/* From the poll core if the driver has count_drops(), and else from the control thread. */
+static inline void
+dpdk_port_note_drops(struct dpdk_port *dpdk, struct dpdk_drops drops)
+{
+	struct counter *overflows = &dpdk->port.counters[PORT_RX_OVERFLOW];
+
+	counter_set(overflows, MAX(drops.rx_overflows, counter_read(overflows)));
+	counter_set(&dpdk->tx_failures, MAX(drops.tx_failures, counter_read(&dpdk->tx_failures)));
+}
 
 uint32_t dpdk_port_send(struct port *port, const struct packet_out *packets, unsigned int count);
 unsigned int dpdk_port_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);

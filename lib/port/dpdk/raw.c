@@ -15,7 +15,7 @@ dpdk_raw_prepare(struct port *port, struct error *err)
 	return rc;
 }
 
-/* A zero-copy peer has read the buffers that come back, and would be waited for at each write. */
+/* Returned buffers may be in a zero-copy peer's cache, so each is prefetched a burst ahead. */
 static struct rte_mbuf *
 take_raw_mbuf(struct dpdk_port *dpdk)
 {
@@ -26,7 +26,7 @@ take_raw_mbuf(struct dpdk_port *dpdk)
 		return NULL;
 	__builtin_prefetch(newest, 1);
 	__builtin_prefetch((char *)newest + RTE_CACHE_LINE_MIN_SIZE, 1);
-	MEMIF_FETCH_FRAME((char *)newest + sizeof(*mbuf) + RTE_PKTMBUF_HEADROOM, 1);
+	FRAME_PREFETCH((char *)newest + sizeof(*mbuf) + RTE_PKTMBUF_HEADROOM, 1);
 	*oldest = newest;
 	dpdk->raw_next++;
 	rte_pktmbuf_reset(mbuf);
@@ -50,9 +50,6 @@ dpdk_raw_send(struct port *port, struct rte_mbuf **frames, unsigned int count)
 {
 	struct dpdk_port *dpdk = dpdk_port_of(port);
 
-	if (dpdk->link_down || !enter(dpdk))
-		return 0;
-	count = rte_eth_tx_burst(dpdk->device.id, DPDK_QUEUE, frames, count);
-	poll_gate_leave(&dpdk->device.gate);
-	return count;
+	join_eal();
+	return dpdk->link_down ? 0 : transmit(dpdk, frames, count);
 }

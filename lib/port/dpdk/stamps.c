@@ -5,31 +5,7 @@
 
 #define QUEUEING_MAX_NS (10 * NS_PER_MS) /* from a frame's stamp to its place in the queue */
 #define LATCH_WAIT_NS NS_PER_MS          /* as long as DPDK's own examples wait */
-#define LATCH_LOW_MASK 0xffffff
 #define INTERVAL_SMOOTHING 16
-
-static void
-count_one(struct dpdk_stamps *stamps, enum port_counter counter)
-{
-	counter_add(&stamps->port->counters[counter], 1);
-}
-
-static int64_t
-now_ns(const struct dpdk_stamps *stamps)
-{
-	return local_clock_now(&stamps->port->settings.clock);
-}
-
-static const char *
-describe_lack(const struct dpdk_device *device)
-{
-	if (device->driver == &dpdk_bifurcated)
-		return "this NIC stamps transmits only for verbs: and udp: ports, so use one of "
-		       "those";
-	if (device->physical)
-		return "its DPDK driver gives no more, so try the kernel's with a udp: port";
-	return "a virtual device gives no more, so use a udp: or verbs: port";
-}
 
 /* Also empties the latch of NICs that take no new stamp until the last is read. */
 static bool
@@ -37,27 +13,31 @@ read_latch(struct dpdk_stamps *stamps, uint64_t *ticks)
 {
 	struct dpdk_tx_latch *latch = &stamps->tx;
 	struct timespec time;
-	uint32_t last_low_bits = latch->last_low_bits;
+	uint64_t last_bits = latch->last_bits;
 
 	if (rte_eth_timesync_read_tx_timestamp(stamps->clocks.id, &time) != 0)
 		return false;
 	*ticks = timespec_ticks(&time);
-	/* ice reads these bits first. If a stamp comes meanwhile, only the others are new. */
-	latch->last_low_bits = *ticks & LATCH_LOW_MASK;
+	latch->last_bits = *ticks & latch->mask;
 	latch->saw_stale = true;
-	return latch->last_low_bits != last_low_bits;
+	return latch->last_bits != last_bits;
 }
 
 int
-dpdk_stamps_open(struct dpdk_stamps *stamps, struct port *port, const struct dpdk_device *device,
+dpdk_stamps_open(struct dpdk_stamps *stamps, struct port *port, struct dpdk_device *device,
 		 struct error *err)
 {
 	struct dpdk_rx_field *rx = &stamps->rx;
 	enum stamp_source demanded = port->settings.spec.stamps;
 
-	*stamps = (struct dpdk_stamps){.port = port, .lack = describe_lack(device)};
+	*stamps = (struct dpdk_stamps){.port = port, .lack = device->driver->lack};
+	if (stamps->lack == NULL && device->physical)
+		stamps->lack =
+			"its DPDK driver gives no more, so try the kernel's with a udp: port";
+	else if (stamps->lack == NULL)
+		stamps->lack = "a virtual device gives no more, so use a udp: or verbs: port";
 	dpdk_clocks_open(&stamps->clocks, device);
-	rx->drained_ns = now_ns(stamps);
+	rx->drained_ns = port_now_ns(stamps->port);
 	rx->arrived_ns = INT64_MIN;
 	rx->trial.claimed = STAMP_USER;
 	if (device->stamps_rx && stamps->clocks.count > 0 &&
@@ -65,8 +45,7 @@ dpdk_stamps_open(struct dpdk_stamps *stamps, struct port *port, const struct dpd
 		rx->trial.claimed = device->physical ? STAMP_NIC : STAMP_KERNEL;
 	stamps->tx.trial.claimed = stamps->clocks.timesync ? STAMP_NIC : STAMP_USER;
 	stamps->tx.abandoned = true;
-	if (device->driver == &dpdk_af_packet)
-		stamps->sent_frames = sent_frames_create(device->socket_fd, &port->settings);
+	stamps->tx.mask = device->driver->latch_mask ?: UINT64_MAX;
 	if (MIN(rx->trial.claimed, stamps->tx.trial.claimed) < demanded)
 		return error_set(
 			err, ENOTSUP,
@@ -75,13 +54,6 @@ dpdk_stamps_open(struct dpdk_stamps *stamps, struct port *port, const struct dpd
 			stamp_source_names[demanded], stamp_source_names[stamps->tx.trial.claimed],
 			stamp_source_names[rx->trial.claimed], stamps->lack);
 	return 0;
-}
-
-void
-dpdk_stamps_close(struct dpdk_stamps *stamps)
-{
-	sent_frames_destroy(stamps->sent_frames);
-	dpdk_clocks_close(&stamps->clocks);
 }
 
 static bool
@@ -119,28 +91,12 @@ dpdk_stamps_allow_user(const struct dpdk_stamps *stamps, struct stamp_trial *tri
 	return stamps->port->settings.spec.stamps <= STAMP_USER;
 }
 
-bool
-dpdk_stamps_refine(struct dpdk_stamps *stamps, const struct packet_out *packet,
-		   const struct stamp *user, struct stamp *stamp)
-{
-	struct stamp_trial *trial = &stamps->tx.trial;
-	int rc = sent_frames_find(stamps->sent_frames, packet, stamp);
-
-	if (rc < 0)
-		*stamp = *user;
-	if (stamp_trial_saw(trial, stamp->source))
-		return true;
-	count_one(stamps, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_TX_STAMP_MISSING);
-	stamp_trial_missed(trial, stamp->ns);
-	return false;
-}
-
 static void
 miss(struct dpdk_stamps *stamps, struct stamp_trial *trial, enum port_counter reason)
 {
-	count_one(stamps, reason);
+	port_tally(stamps->port, reason, 1);
 	if (trial->chosen == STAMP_NONE)
-		stamp_trial_missed(trial, now_ns(stamps));
+		stamp_trial_missed(trial, port_now_ns(stamps->port));
 }
 
 /* A stamp must fall between two instants that the poll core saw for itself. */
@@ -165,7 +121,7 @@ field_of(const struct dpdk_rx_field *rx, const struct rte_mbuf *mbuf, uint64_t *
 	return (mbuf->ol_flags & rx->flag) != 0 && *ticks != rx->last_ticks;
 }
 
-/* The cheapest clock on which a real packet's stamp makes sense, even if that one is in doubt. */
+/* The cheapest clock on which a real packet's stamp makes sense, even if it cannot be converted. */
 static struct correlator *
 find_clock(struct dpdk_stamps *stamps, const struct rte_mbuf *mbuf)
 {
@@ -189,7 +145,7 @@ dpdk_rx_field_read(struct dpdk_stamps *stamps, struct rte_mbuf *const *mbufs,
 {
 	struct dpdk_rx_field *rx = &stamps->rx;
 	struct correlator *correlator = rx->correlator;
-	int64_t fetched_ns = now_ns(stamps);
+	int64_t fetched_ns = port_now_ns(stamps->port);
 
 	if (correlator == NULL)
 		rx->correlator = correlator = find_clock(stamps, mbufs[count - 1]);
@@ -230,7 +186,7 @@ dpdk_tx_latch_arm(struct dpdk_stamps *stamps, struct rte_mbuf *mbuf, uint64_t co
 	latch->abandoned = latch->saw_stale = false;
 	latch->cookie = cookie;
 	latch->deadline_ns = TIME_NEVER;
-	latch->sent_ns = now_ns(stamps);
+	latch->sent_ns = port_now_ns(stamps->port);
 }
 
 /* A quarter over the mean, so that senders who keep to it seldom find the latch busy. */
@@ -255,18 +211,18 @@ dpdk_tx_latch_poll(struct dpdk_stamps *stamps, struct packet_sent *sent)
 {
 	struct dpdk_tx_latch *latch = &stamps->tx;
 	struct correlator *correlator = stamps->clocks.correlators[0];
-	int64_t polled_ns = now_ns(stamps);
+	int64_t polled_ns = port_now_ns(stamps->port);
 	int rc = -EAGAIN;
 	uint64_t ticks;
 
 	/* From the first poll, since this thread may have been stopped before the frame left. */
 	latch->deadline_ns = MIN(latch->deadline_ns, polled_ns + LATCH_WAIT_NS);
 	if (read_latch(stamps, &ticks) && correlator_read(correlator) == 0)
-		rc = convert_within(correlator, ticks, latch->sent_ns, now_ns(stamps),
+		rc = convert_within(correlator, ticks, latch->sent_ns, port_now_ns(stamps->port),
 				    &sent->stamp);
 	if (rc == 0) {
 		latch->busy = false;
-		measure_interval(latch, now_ns(stamps) - latch->sent_ns);
+		measure_interval(latch, port_now_ns(stamps->port) - latch->sent_ns);
 		sent->cookie = latch->cookie;
 		return stamp_trial_saw(&latch->trial, STAMP_NIC);
 	}

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "port/dpdk/clocks.h"
-#include "port/dpdk/pmd/sent_frames.h"
 #include "port/stamp_trial.h"
 
 /*
@@ -28,7 +27,7 @@ struct dpdk_tx_latch {
 	bool busy;
 	bool abandoned; /* the last stamp may have come since, and be in the way */
 	bool saw_stale;
-	uint32_t last_low_bits;
+	uint64_t mask, last_bits; /* a new stamp differs from the last one in these bits */
 	uint64_t cookie;
 	int64_t sent_ns, deadline_ns;
 	struct counter interval_ns;
@@ -38,15 +37,13 @@ struct dpdk_stamps {
 	struct dpdk_rx_field rx;
 	struct dpdk_tx_latch tx;
 	struct dpdk_clocks clocks;
-	struct sent_frames *sent_frames; /* af_packet only; they share the latch's trial */
-	struct port *port;               /* for its settings and counters */
-	const char *lack;                /* why there may be no better stamps, and the remedy */
+	struct port *port; /* for its settings and counters */
+	const char *lack;  /* why there may be no better stamps, and the remedy */
 };
 
-/* For a started device. Fails if it cannot have the stamps demanded; close it all the same. */
-int dpdk_stamps_open(struct dpdk_stamps *stamps, struct port *port,
-		     const struct dpdk_device *device, struct error *err);
-void dpdk_stamps_close(struct dpdk_stamps *stamps);
+/* For a started device. Fails if it lacks the stamps demanded. Close `clocks` even then. */
+int dpdk_stamps_open(struct dpdk_stamps *stamps, struct port *port, struct dpdk_device *device,
+		     struct error *err);
 
 /* Fills in what `status` says of stamps. Fails if a trial has ended below the demand. */
 int dpdk_stamps_check(const struct dpdk_stamps *stamps, struct port_status *status,
@@ -65,19 +62,6 @@ stamps_from_device(const struct stamp_trial *trial)
 /* Whether the poll core's own reading may serve for a packet of any other direction. */
 bool dpdk_stamps_allow_user(const struct dpdk_stamps *stamps, struct stamp_trial *trial);
 
-/* Gives the kernel's stamp from sent_frames_fetch(), or else `user`. False if neither serves. */
-bool dpdk_stamps_refine(struct dpdk_stamps *stamps, const struct packet_out *packet,
-			const struct stamp *user, struct stamp *stamp);
-
-/* Does for a driver what it should have done. */
-static inline void
-dpdk_rx_field_write(const struct dpdk_rx_field *rx, struct rte_mbuf *mbuf, uint64_t ticks)
-{
-	if (rx->flag != 0)
-		*RTE_MBUF_DYNFIELD(mbuf, rx->offset, rte_mbuf_timestamp_t *) = ticks;
-	mbuf->ol_flags |= rx->flag;
-}
-
 /* Stamps packets[i] from mbufs[i], or leaves it with STAMP_NONE and counts that. */
 void dpdk_rx_field_read(struct dpdk_stamps *stamps, struct rte_mbuf *const *mbufs,
 			struct packet_in *packets, unsigned int count);
@@ -88,5 +72,5 @@ void dpdk_tx_latch_arm(struct dpdk_stamps *stamps, struct rte_mbuf *mbuf, uint64
 /* Returns true with a stamp to report. The latch stays busy until that, or until it gives up. */
 bool dpdk_tx_latch_poll(struct dpdk_stamps *stamps, struct packet_sent *sent);
 
-/* Keeps the clocks tied while no packets pass. Returns the time until it is next needed. */
+/* Keeps reading the clocks while no packets pass. Returns the time until it is next needed. */
 int64_t dpdk_stamps_idle(struct dpdk_stamps *stamps);

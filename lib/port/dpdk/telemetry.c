@@ -18,44 +18,26 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static json_t *published;
 
 static int
-list_names(json_t *group, struct rte_tel_data *reply)
-{
-	const char *name;
-	json_t *counters;
-
-	rte_tel_data_start_array(reply, RTE_TEL_STRING_VAL);
-	json_object_foreach(group, name, counters)
-		rte_tel_data_add_array_string(reply, name);
-	return 0;
-}
-
-static int
-list_counters(json_t *counters, struct rte_tel_data *reply)
-{
-	const char *name;
-	json_t *count;
-
-	if (counters == NULL)
-		return -EINVAL;
-	rte_tel_data_start_dict(reply);
-	json_object_foreach(counters, name, count)
-		if (json_is_integer(count))
-			rte_tel_data_add_dict_uint(reply, name, json_integer_value(count));
-	return 0;
-}
-
-static int
 answer(const char *command, const char *name, struct rte_tel_data *reply)
 {
-	json_t *group;
-	int rc;
+	json_t *group, *counters, *value;
+	const char *key;
 
 	pthread_mutex_lock(&lock);
 	group = json_object_get(published, strrchr(command, '/') + 1);
-	rc = name != NULL ? list_counters(json_object_get(group, name), reply)
-			  : list_names(group, reply);
+	counters = name != NULL ? json_object_get(group, name) : NULL;
+	if (name == NULL) {
+		rte_tel_data_start_array(reply, RTE_TEL_STRING_VAL);
+		json_object_foreach(group, key, value)
+			rte_tel_data_add_array_string(reply, key);
+	} else if (counters != NULL) {
+		rte_tel_data_start_dict(reply);
+		json_object_foreach(counters, key, value)
+			if (json_is_integer(value))
+				rte_tel_data_add_dict_uint(reply, key, json_integer_value(value));
+	}
 	pthread_mutex_unlock(&lock);
-	return rc;
+	return name != NULL && counters == NULL ? -EINVAL : 0;
 }
 
 void

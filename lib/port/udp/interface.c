@@ -108,11 +108,12 @@ choose_address(struct udp_interface *interface, const char *wanted, struct error
 			 wanted[0] ? wanted : "ADDRESS/PREFIX", interface->name);
 }
 
-static int
-ask(const struct udp_interface *interface, int fd, unsigned long question, struct ifreq *answer)
+int
+udp_interface_ioctl(const struct udp_interface *interface, int fd, unsigned long call,
+		    struct ifreq *request)
 {
-	memcpy(answer->ifr_name, interface->name, sizeof(answer->ifr_name));
-	return ioctl(fd, question, answer);
+	memcpy(request->ifr_name, interface->name, sizeof(request->ifr_name));
+	return ioctl(fd, call, request) == 0 ? 0 : -errno;
 }
 
 static int
@@ -120,9 +121,9 @@ check_state(const struct udp_interface *interface, int fd, bool *link_up, struct
 {
 	struct ifreq index = {0}, flags = {0};
 
-	if (ask(interface, fd, SIOCGIFINDEX, &index) != 0 ||
+	if (udp_interface_ioctl(interface, fd, SIOCGIFINDEX, &index) != 0 ||
 	    (unsigned int)index.ifr_ifindex != interface->index ||
-	    ask(interface, fd, SIOCGIFFLAGS, &flags) != 0)
+	    udp_interface_ioctl(interface, fd, SIOCGIFFLAGS, &flags) != 0)
 		return error_set(err, ENODEV, "the interface %s has gone; `dmesg` may say why",
 				 interface->name);
 	if (!(flags.ifr_flags & IFF_UP))
@@ -130,21 +131,6 @@ check_state(const struct udp_interface *interface, int fd, bool *link_up, struct
 				 interface->name, interface->name);
 	*link_up = flags.ifr_flags & IFF_RUNNING;
 	return 0;
-}
-
-static int
-check_mtu(const struct udp_interface *interface, int fd, unsigned int payload_bytes,
-	  struct error *err)
-{
-	int header_bytes =
-		interface->address.kind == ADDRESS_UDP4 ? UDP4_HEADER_BYTES : UDP6_HEADER_BYTES;
-	struct ifreq mtu = {0};
-
-	if (ask(interface, fd, SIOCGIFMTU, &mtu) != 0 ||
-	    (int)payload_bytes + header_bytes <= mtu.ifr_mtu)
-		return 0;
-	return error_set(err, EMSGSIZE, "the MTU of %s is %d, so --probe-size can be at most %d",
-			 interface->name, mtu.ifr_mtu, mtu.ifr_mtu - header_bytes);
 }
 
 int
@@ -169,8 +155,16 @@ udp_interface_find(const struct port_settings *settings, struct udp_interface *i
 
 	if (rc == 0)
 		rc = choose_address(interface, settings->spec.address, err);
-	if (rc == 0)
-		rc = check_mtu(interface, fd, settings->payload_bytes, err);
+
+	int header_bytes =
+		interface->address.kind == ADDRESS_UDP4 ? UDP4_HEADER_BYTES : UDP6_HEADER_BYTES;
+	struct ifreq mtu = {0};
+
+	if (rc == 0 && udp_interface_ioctl(interface, fd, SIOCGIFMTU, &mtu) == 0 &&
+	    (int)settings->payload_bytes + header_bytes > mtu.ifr_mtu)
+		rc = error_set(err, EMSGSIZE,
+			       "the MTU of %s is %d, so --probe-size can be at most %d",
+			       interface->name, mtu.ifr_mtu, mtu.ifr_mtu - header_bytes);
 	close(fd);
 	return rc;
 }

@@ -27,6 +27,10 @@ int udp_interface_find(const struct port_settings *settings, struct udp_interfac
 int udp_interface_check(const struct udp_interface *interface, int fd, bool *link_up,
 			struct error *err);
 
+/* Names the interface in `request`, and returns 0 or a negative errno. */
+int udp_interface_ioctl(const struct udp_interface *interface, int fd, unsigned long call,
+			struct ifreq *request);
+
 /* A socket on which the kernel tells of changes to any link or address, or -1. */
 int udp_interface_news_open(void);
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "port/udp/nic.h"
 
+#include <glib.h>
 #include <limits.h>
 #include <linux/sockios.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
 #include "host/ethtool_query.h"
 
@@ -12,10 +12,8 @@ static int
 request(const struct udp_interface *interface, int fd, unsigned long call,
 	struct hwtstamp_config *config)
 {
-	struct ifreq ifr = {.ifr_data = (void *)config};
-
-	memcpy(ifr.ifr_name, interface->name, sizeof(ifr.ifr_name));
-	return ioctl(fd, call, &ifr) == 0 ? 0 : -errno;
+	return udp_interface_ioctl(interface, fd, call,
+				   &(struct ifreq){.ifr_data = (void *)config});
 }
 
 static struct ethtool_ts_info
@@ -48,7 +46,7 @@ widen(struct udp_nic *nic, const struct udp_interface *interface, int fd, bool t
 	return rc;
 }
 
-/* Sonde never sets a filter for PTP alone. */
+/* Sonde never sets a filter for PTP alone, so one that is set shows that ptp4l is running. */
 static bool
 latch_is_taken(const struct udp_nic *nic)
 {
@@ -88,21 +86,6 @@ switch_on(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 		return error_set(err, ENOTSUP, "the NIC cannot stamp every packet that it %s",
 				 nic->tx ? "receives" : "sends");
 	return 0;
-}
-
-static int
-correlator_clock(struct udp_nic *nic, const struct port_settings *settings, struct error *err)
-{
-	int rc = phc_open(nic->phc_index, &nic->phc, err);
-
-	if (rc != 0)
-		return rc;
-
-	struct foreign_clock clock = phc_clock(nic->phc);
-
-	rc = correlator_create(&clock, &settings->clock, settings->max_wander_ppb_per_s,
-			       &nic->correlator);
-	return rc == 0 ? 0 : error_errno(err, -rc, "/dev/ptp%d does not run", nic->phc_index);
 }
 
 /*
@@ -148,9 +131,18 @@ start(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 				 "ENA's clock allows too few reads to convert its stamps");
 	know_driver(nic, driver.driver, &settings->spec);
 
-	int rc = correlator_clock(nic, settings, err);
+	int rc = phc_open(nic->phc_index, &nic->phc, err);
 
-	return rc != 0 ? rc : switch_on(nic, interface, fd, &offer, err);
+	if (rc != 0)
+		return rc;
+
+	struct foreign_clock clock = phc_clock(nic->phc);
+
+	rc = correlator_create(&clock, &settings->clock, settings->max_wander_ppb_per_s,
+			       &nic->correlator);
+	if (rc != 0)
+		return error_errno(err, -rc, "/dev/ptp%d does not run", nic->phc_index);
+	return switch_on(nic, interface, fd, &offer, err);
 }
 
 void
@@ -161,8 +153,7 @@ udp_nic_open(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 
 	*nic = (struct udp_nic){0};
 	if (start(nic, interface, fd, settings, &err) != 0)
-		snprintf(nic->lack, sizeof(nic->lack), "%.*s", (int)sizeof(nic->lack) - 1,
-			 err.text);
+		g_strlcpy(nic->lack, err.text, sizeof(nic->lack));
 	if (!nic->tx && !nic->rx)
 		udp_nic_close(nic);
 }
@@ -170,10 +161,8 @@ udp_nic_open(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 void
 udp_nic_close(struct udp_nic *nic)
 {
-	correlator_destroy(nic->correlator);
-	phc_close(nic->phc);
-	nic->correlator = NULL;
-	nic->phc = NULL;
+	g_clear_pointer(&nic->correlator, correlator_destroy);
+	g_clear_pointer(&nic->phc, phc_close);
 }
 
 int

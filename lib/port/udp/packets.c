@@ -8,7 +8,6 @@
 #include <sys/ioctl.h>
 
 #define STAMP_TIMEOUT_NS (20 * NS_PER_MS)
-#define STAMP_POLL_NS (10 * NS_PER_US)
 #define QUIET_NS (500 * NS_PER_US) /* long enough for a turn at each of a core's ports */
 #define UNANSWERED_USUAL 4
 #define UNANSWERED_MAX 64
@@ -26,18 +25,6 @@ struct attachments {
 struct stamp_request {
 	_Alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(uint32_t))];
 };
-
-static void
-tally(struct udp_port *udp, enum port_counter counter)
-{
-	counter_add(&udp->port.counters[counter], 1);
-}
-
-static int64_t
-now_ns(const struct udp_port *udp)
-{
-	return local_clock_now(&udp->port.settings.clock);
-}
 
 static struct attachments
 read_attachments(const struct udp_port *udp, struct msghdr *message)
@@ -108,7 +95,7 @@ arrival_stamp(struct udp_port *udp, const struct attachments *found, int64_t aft
 		return stamp;
 	if (udp->rx.chosen == STAMP_USER)
 		return (struct stamp){.ns = after_ns, .source = STAMP_USER};
-	tally(udp, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_RX_STAMP_MISSING);
+	port_tally(&udp->port, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_RX_STAMP_MISSING, 1);
 	stamp_trial_missed(&udp->rx, after_ns);
 	return (struct stamp){.source = STAMP_NONE};
 }
@@ -139,7 +126,7 @@ note_drops(struct udp_port *udp, uint32_t overflowed)
 
 	if (more <= 0)
 		return;
-	counter_add(&udp->port.counters[PORT_RX_OVERFLOW], more);
+	port_tally(&udp->port, PORT_RX_OVERFLOW, more);
 	udp->overflowed = overflowed;
 }
 
@@ -171,13 +158,13 @@ udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 	struct udp_port *udp = udp_port_of(port);
 	struct attachments found[PACKET_BURST];
 	unsigned int taken = 0;
-	int64_t before_ns = port->settings.sleeps ? now_ns(udp) : 0;
+	int64_t before_ns = port->settings.sleeps ? port_now_ns(&udp->port) : 0;
 
 	if (udp->quiet_until_ns != 0 && before_ns < udp->quiet_until_ns)
 		return 0;
 
 	unsigned int count = fetch(udp, udp->listener, 0, &udp->arrivals, PACKET_BURST, found);
-	int64_t after_ns = now_ns(udp);
+	int64_t after_ns = port_now_ns(&udp->port);
 
 	port->has_backlog = count == PACKET_BURST;
 	note_quiet(udp, !port->has_backlog, before_ns);
@@ -188,7 +175,7 @@ udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 	}
 	for (unsigned int i = 0; i < count; i++) {
 		if (udp->arrivals.messages[i].msg_hdr.msg_flags & MSG_TRUNC)
-			tally(udp, PORT_RX_TRUNCATED);
+			port_tally(&udp->port, PORT_RX_TRUNCATED, 1);
 		else
 			packets[taken++] = (struct packet_in){
 				.payload = udp->payloads[i],
@@ -196,7 +183,7 @@ udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 				.length = udp->arrivals.messages[i].msg_len,
 			};
 	}
-	counter_add(&port->counters[PORT_RX_PACKETS], taken);
+	port_tally(port, PORT_RX_PACKETS, taken);
 	return taken;
 }
 
@@ -223,7 +210,7 @@ give_up(struct udp_port *udp, struct udp_sender *sender)
 	release_slot(udp, pending);
 	if (pending->cookie == COOKIE_NONE)
 		return;
-	tally(udp, PORT_TX_STAMP_MISSING);
+	port_tally(&udp->port, PORT_TX_STAMP_MISSING, 1);
 	if (udp->tx.chosen == STAMP_NIC && pending->route->unanswered < UNANSWERED_MAX / 8)
 		counter_add(&udp->skipped, 1);
 	/* While all peers are silent, packets may not be leaving at all, which proves nothing. */
@@ -282,14 +269,14 @@ is_stuck(const struct udp_port *udp, const struct packet_out *packet)
 	const struct udp_route *route = (const struct udp_route *)packet->route;
 
 	return route->unanswered >= UNANSWERED_MAX && udp->tx.chosen != STAMP_USER &&
-	       (packet->cookie == COOKIE_NONE || now_ns(udp) - route->tried_ns < RETRY_NS);
+	       (packet->cookie == COOKIE_NONE ||
+		port_now_ns(&udp->port) - route->tried_ns < RETRY_NS);
 }
 
 static void
 request_stamp(struct msghdr *message, struct stamp_request *request, bool by_nic)
 {
-	/* The kernel's is always asked for: it shows that the packet left, and before Linux 5.17 no
-	 * other got a number. */
+	/* The kernel's stamp shows that the packet left. Before Linux 5.17 only it had a number. */
 	uint32_t flags = SOF_TIMESTAMPING_TX_SOFTWARE | (by_nic ? SOF_TIMESTAMPING_TX_HARDWARE : 0);
 	struct cmsghdr *item = (struct cmsghdr *)request->bytes;
 
@@ -311,23 +298,23 @@ send_one(struct udp_port *udp, const struct packet_out *packet)
 	bool by_nic = udp->nic.tx && udp->slots_held < udp->nic.slots;
 
 	if (is_stuck(udp, packet)) {
-		tally(udp, PORT_TX_NO_NEIGHBOUR);
+		port_tally(&udp->port, PORT_TX_NO_NEIGHBOUR, 1);
 		return false;
 	}
 	if (stamped)
 		request_stamp(&message, &request, by_nic);
 
-	int64_t before_ns = now_ns(udp);
+	int64_t before_ns = port_now_ns(&udp->port);
 
 	if (sendmsg(sender->fd, &message, MSG_DONTWAIT) < 0) {
-		tally(udp, PORT_TX_REFUSED);
+		port_tally(&udp->port, PORT_TX_REFUSED, 1);
 		if (stamped)
 			renumber(udp, sender);
 		return false;
 	}
 	if (stamped)
 		await_stamp(udp, sender, packet, before_ns, by_nic);
-	tally(udp, PORT_TX_PACKETS);
+	port_tally(&udp->port, PORT_TX_PACKETS, 1);
 	return true;
 }
 
@@ -361,7 +348,8 @@ take_report(struct udp_port *udp, struct udp_sender *sender, const struct attach
 	if (rc == 0 && sent->stamp.ns + sent->stamp.slack_ns < pending->before_ns)
 		rc = -ERANGE;
 	if (rc != 0 && awaited && source == udp->tx.chosen) {
-		tally(udp, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_TX_STAMP_STALE);
+		port_tally(&udp->port, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_TX_STAMP_STALE,
+			   1);
 		stamp_trial_missed(&udp->tx, pending->before_ns);
 		pending->cookie = COOKIE_NONE;
 	}
@@ -388,7 +376,7 @@ collect_from(struct udp_port *udp, struct udp_sender *sender, struct packet_sent
 	unsigned int count = fetch(udp, sender->fd, MSG_ERRQUEUE, &udp->reports, room, found);
 	unsigned int taken = 0;
 	/* Stamps that are still queued are not late. */
-	int64_t late_ns = count == room ? INT64_MIN : now_ns(udp) - STAMP_TIMEOUT_NS;
+	int64_t late_ns = count == room ? INT64_MIN : port_now_ns(&udp->port) - STAMP_TIMEOUT_NS;
 
 	for (unsigned int i = 0; i < count; i++)
 		taken += found[i].is_report && take_report(udp, sender, &found[i], &sent[taken]);
@@ -432,15 +420,9 @@ udp_prepare_wait(struct port *port)
 	int64_t wait_ns = keep_correlators_fresh(udp);
 
 	udp->quiet_until_ns = 0;
-	for (unsigned int path = 0; path < port->settings.paths; path++) {
-		if (udp->senders[path].first == udp->senders[path].next)
-			continue;
-
-		/* Most stamps come within microseconds, so look soon and then ever less often. */
-		int64_t waited_ns = now_ns(udp) - udp->last_stamped_send_ns;
-
-		return MIN(wait_ns, MAX(waited_ns, STAMP_POLL_NS));
-	}
+	for (unsigned int path = 0; path < port->settings.paths; path++)
+		if (udp->senders[path].first != udp->senders[path].next)
+			return MIN(wait_ns, port_stamp_wait_ns(port, udp->last_stamped_send_ns));
 	return wait_ns;
 }
 
@@ -450,5 +432,5 @@ udp_finish_wait(struct port *port, uint32_t ready)
 	struct udp_port *udp = udp_port_of(port);
 
 	port->has_backlog &= ready != 0;
-	note_quiet(udp, ready == 0, now_ns(udp));
+	note_quiet(udp, ready == 0, port_now_ns(&udp->port));
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "port/udp/port.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -37,6 +36,8 @@ open_listener(struct udp_port *udp, struct error *err)
 		udp_interface_socket(&udp->interface, udp->port.settings.spec.udp_port, err);
 	if (udp->listener < 0)
 		return udp->listener;
+	/* Not the senders: a wake-up would come between a packet's stamp and its departure. */
+	udp->port.wait_fd = udp->listener;
 	grow_buffer(udp->listener, SO_RCVBUFFORCE, SO_RCVBUF);
 	if (set_option(udp->listener, SOL_SOCKET, SO_TIMESTAMPING, flags) != 0 ||
 	    set_option(udp->listener, SOL_SOCKET, SO_RXQ_OVFL, 1) != 0 ||
@@ -153,27 +154,23 @@ why_less(const struct udp_port *udp)
 }
 
 /* Nothing announces a change of accept_local, or of the NIC's stamping. Lost stamps hint at one. */
-static bool
-may_have_changed(struct udp_port *udp)
-{
-	uint64_t mishaps = port_count(&udp->port, PORT_TX_STAMP_MISSING) +
-			   port_count(&udp->port, PORT_RX_STAMP_MISSING);
-	bool lost_stamps = udp->nic.correlator != NULL && mishaps != udp->mishaps;
-
-	udp->mishaps = mishaps;
-	return udp_interface_has_news(udp->news_fd) || lost_stamps ||
-	       clock_ns(CLOCK_MONOTONIC) >= udp->recheck_ns;
-}
-
 static int
-inspect(struct udp_port *udp, struct error *err)
+follow_interface(struct udp_port *udp, struct error *err)
 {
-	int rc = udp_interface_check(&udp->interface, udp->listener, &udp->link_up, err);
+	uint64_t lost = port_count(&udp->port, PORT_TX_STAMP_MISSING) +
+			port_count(&udp->port, PORT_RX_STAMP_MISSING);
+	bool lost_more = udp->nic.correlator != NULL && lost != udp->stamps_lost;
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	int rc;
 
+	udp->stamps_lost = lost;
+	if (!udp_interface_has_news(udp->news_fd) && !lost_more && now_ns < udp->recheck_ns)
+		return 0;
+	rc = udp_interface_check(&udp->interface, udp->listener, &udp->link_up, err);
 	if (rc == 0)
 		rc = udp_nic_check(&udp->nic, &udp->interface, udp->listener, err);
 	udp->drops_own_packets = udp_interface_drops_own_packets(&udp->interface);
-	udp->recheck_ns = rc == 0 ? clock_ns(CLOCK_MONOTONIC) + PORT_RECHECK_NS : 0;
+	udp->recheck_ns = rc == 0 ? now_ns + PORT_RECHECK_NS : 0;
 	return rc;
 }
 
@@ -181,7 +178,7 @@ static int
 udp_check(struct port *port, struct port_status *status, struct error *err)
 {
 	struct udp_port *udp = udp_port_of(port);
-	int rc = may_have_changed(udp) ? inspect(udp, err) : 0;
+	int rc = follow_interface(udp, err);
 
 	if (rc == 0)
 		rc = stamp_trial_report(&udp->tx, &udp->rx, &port->settings.spec, why_less(udp),
@@ -192,7 +189,7 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 	enum stamp_source worse = MIN(status->tx_stamps, status->rx_stamps);
 
 	pace(udp);
-	memcpy(&status->address, &udp->interface.address, sizeof(udp->interface.address));
+	status->address = port_address_from(&udp->interface.address);
 	status->kernel_has_address = true;
 	status->link_up = udp->link_up;
 	status->drops_own_packets = udp->drops_own_packets;
@@ -206,26 +203,24 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 }
 
 static int
-udp_route_open(struct port *port, const struct port_address *peer, struct route **route,
+udp_route_open(struct port *port, const struct address *peer, struct route **route,
 	       struct error *err)
 {
 	struct udp_port *udp = udp_port_of(port);
-	struct address address;
 
-	memcpy(&address, peer, sizeof(address));
-	if (address.kind != ADDRESS_UDP4 && address.kind != ADDRESS_UDP6)
+	if (peer->kind != ADDRESS_UDP4 && peer->kind != ADDRESS_UDP6)
 		return error_set(err, EPROTONOSUPPORT,
 				 "it cannot reach a verbs port; give the rail one transport");
-	if (address.kind != udp->interface.address.kind)
+	if (peer->kind != udp->interface.address.kind)
 		return error_set(err, EAFNOSUPPORT,
 				 "it and its peer differ in IP version; choose with address=");
-	for (struct udp_route *free = udp->routes; free < udp->routes + UDP_ROUTES_MAX; free++) {
-		if (free->in_use)
+	for (struct udp_route *spare = udp->routes; spare < udp->routes + UDP_ROUTES_MAX; spare++) {
+		if (spare->in_use)
 			continue;
-		free->in_use = true;
-		free->unanswered = 0;
-		free->to = udp_interface_reach(&udp->interface, &address);
-		*route = (struct route *)free;
+		spare->in_use = true;
+		spare->unanswered = 0;
+		spare->to = udp_interface_reach(&udp->interface, peer);
+		*route = (struct route *)spare;
 		return 0;
 	}
 	return error_set(err, ENOSPC, "it has %d peers already", UDP_ROUTES_MAX);
@@ -235,14 +230,6 @@ static void
 udp_route_close(struct port *port UNUSED, struct route *route)
 {
 	((struct udp_route *)route)->in_use = false;
-}
-
-/* Not the senders: waking their waiter would come between a packet's stamp and its departure. */
-static unsigned int
-udp_wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX])
-{
-	fds[0] = udp_port_of(port)->listener;
-	return 1;
 }
 
 static void
@@ -259,55 +246,43 @@ udp_close(struct port *port)
 		close(udp->news_fd);
 	udp_nic_close(&udp->nic);
 	correlator_destroy(udp->wall);
-	free(udp);
 }
 
-static const struct port_ops udp_ops = {
+static int
+udp_open(struct port *port, struct error *err)
+{
+	const struct port_settings *settings = &port->settings;
+	struct udp_port *udp = udp_port_of(port);
+	int rc;
+
+	udp->listener = -1;
+	udp->news_fd = udp_interface_news_open();
+	for (unsigned int path = 0; path < PATHS_MAX; path++)
+		udp->senders[path].fd = -1;
+	if (settings->spec.vlan != 0 || settings->spec.gateway[0] != '\0')
+		return error_set(err, EINVAL,
+				 "a udp port takes its VLAN and routes from the kernel: leave out "
+				 "vlan and gateway, and name the VLAN's interface");
+	prepare_burst(&udp->arrivals, udp->payloads);
+	prepare_burst(&udp->reports, NULL);
+	rc = udp_interface_find(settings, &udp->interface, err);
+	if (rc == 0)
+		rc = open_listener(udp, err);
+	for (unsigned int path = 0; rc == 0 && path < settings->paths; path++)
+		rc = open_sender(udp, &udp->senders[path], err);
+	return rc < 0 ? rc : start_stamping(udp, err);
+}
+
+const struct port_ops udp_port_ops = {
+	.bytes = sizeof(struct udp_port),
+	.open = udp_open,
 	.close = udp_close,
 	.check = udp_check,
 	.route_open = udp_route_open,
 	.route_close = udp_route_close,
-	.wait_fds = udp_wait_fds,
 	.send = udp_send,
 	.collect_stamps = udp_collect_stamps,
 	.receive = udp_receive,
 	.prepare_wait = udp_prepare_wait,
 	.finish_wait = udp_finish_wait,
 };
-
-int
-udp_port_open(const struct port_settings *settings, struct port **port, struct error *err)
-{
-	if (settings->spec.vlan != 0 || settings->spec.gateway[0] != '\0')
-		return error_set(err, EINVAL,
-				 "a udp port takes its VLAN and routes from the kernel: leave out "
-				 "vlan and gateway, and name the VLAN's interface");
-
-	struct udp_port *udp = calloc(1, sizeof(*udp));
-
-	if (udp == NULL)
-		return error_no_memory(err);
-	udp->port.ops = &udp_ops;
-	udp->port.settings = *settings;
-	udp->listener = -1;
-	udp->news_fd = udp_interface_news_open();
-	for (unsigned int path = 0; path < PATHS_MAX; path++)
-		udp->senders[path].fd = -1;
-	prepare_burst(&udp->arrivals, udp->payloads);
-	prepare_burst(&udp->reports, NULL);
-
-	int rc = udp_interface_find(settings, &udp->interface, err);
-
-	if (rc == 0)
-		rc = open_listener(udp, err);
-	for (unsigned int path = 0; rc == 0 && path < settings->paths; path++)
-		rc = open_sender(udp, &udp->senders[path], err);
-	if (rc == 0)
-		rc = start_stamping(udp, err);
-	if (rc != 0) {
-		udp_close(&udp->port);
-		return rc;
-	}
-	*port = &udp->port;
-	return 0;
-}

@@ -73,7 +73,7 @@ struct udp_port {
 	/* For the control thread. */
 	int news_fd; /* from udp_interface_news_open() */
 	int64_t recheck_ns;
-	uint64_t mishaps; /* the sum of the counters that hint at a change, as last seen */
+	uint64_t stamps_lost; /* as of the last check */
 	bool link_up, drops_own_packets;
 	int64_t stamp_interval_ns;
 	uint64_t paced_packets, paced_skipped;
@@ -86,7 +86,7 @@ udp_port_of(const struct port *port)
 	return CONTAINER_OF(port, struct udp_port, port);
 }
 
-/* In udp_packets.c. */
+/* In packets.c. */
 uint32_t udp_send(struct port *port, const struct packet_out *packets, unsigned int count);
 unsigned int udp_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);
 unsigned int udp_receive(struct port *port, struct packet_in packets[PACKET_BURST]);

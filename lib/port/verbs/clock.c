@@ -26,8 +26,7 @@ verbs_clock_read(void *context, struct clock_bracket *bracket)
 	return -abs(code);
 }
 
-/* The library crosses PCIe three times for a read. This does so once, for a third of the bracket.
- */
+/* One PCIe read where the library makes three, so the bracket is a third as wide. */
 static int
 read_low_word(void *context, struct clock_bracket *bracket)
 {
@@ -38,8 +37,8 @@ read_low_word(void *context, struct clock_bracket *bracket)
 		uint32_t low = be32toh(*clock->low_word);
 
 #ifdef __aarch64__
-		__asm__ volatile("dsb ld" ::
-					 : "memory"); /* or the time may be read before it ends */
+		/* Or the time may be read before that load ends. */
+		__asm__ volatile("dsb ld" ::: "memory");
 #endif
 		bracket->after_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 		bracket->ticks = clock->last.ticks + (uint32_t)(low - clock->last.ticks);
@@ -73,8 +72,7 @@ read_scale(const struct verbs_clock *clock, struct mlx5dv_clock_info *scale)
 	return mlx5dv_get_clock_info(clock->context, scale) == 0 && scale->mult != 0;
 }
 
-/* The PHC is this counter under a scale that the kernel publishes, and changes when it is steered.
- */
+/* The PHC is this counter, scaled. The kernel publishes the scale, which steering changes. */
 static int
 read_through_phc(void *context, struct clock_bracket *bracket)
 {

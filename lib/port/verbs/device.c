@@ -68,16 +68,6 @@ is_in_sysfs(const struct verbs_device *device)
 	return access(device->context->device->dev_path, F_OK) == 0;
 }
 
-/* EFA names no link layer, which otherwise stands for InfiniBand. */
-static enum address_kind
-kind_of(const struct verbs_device *device)
-{
-	if (device->abilities.orig_attr.vendor_id == VENDOR_AMAZON)
-		return ADDRESS_EFA;
-	return device->link.link_layer == IBV_LINK_LAYER_ETHERNET ? ADDRESS_ROCE
-								  : ADDRESS_INFINIBAND;
-}
-
 static int
 query_link(struct verbs_device *device, struct error *err)
 {
@@ -91,7 +81,13 @@ query_link(struct verbs_device *device, struct error *err)
 		code = ibv_query_port(device->context, device->number, &device->link);
 	if (code != 0)
 		return error_errno(err, code, "cannot query %s", device->name);
-	device->kind = kind_of(device);
+	/* EFA names no link layer, which otherwise stands for InfiniBand. */
+	if (device->abilities.orig_attr.vendor_id == VENDOR_AMAZON)
+		device->kind = ADDRESS_EFA;
+	else if (device->link.link_layer == IBV_LINK_LAYER_ETHERNET)
+		device->kind = ADDRESS_ROCE;
+	else
+		device->kind = ADDRESS_INFINIBAND;
 	if (device->link.state == IBV_PORT_ACTIVE)
 		return 0;
 
@@ -187,11 +183,7 @@ verbs_device_open(const struct port_spec *spec, struct verbs_device *device, str
 		rc = query_link(device, err);
 	if (rc == 0)
 		rc = choose_gid(device, spec, err);
-	if (rc == 0)
-		rc = choose_pkey(device, spec->pkey, err);
-	if (rc != 0)
-		verbs_device_close(device);
-	return rc;
+	return rc != 0 ? rc : choose_pkey(device, spec->pkey, err);
 }
 
 void
@@ -199,7 +191,6 @@ verbs_device_close(struct verbs_device *device)
 {
 	if (device->context != NULL)
 		ibv_close_device(device->context);
-	device->context = NULL;
 }
 
 int

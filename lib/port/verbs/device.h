@@ -19,7 +19,7 @@ struct verbs_device {
 	__be16 pkey;
 };
 
-/* On failure there is nothing to close. */
+/* Close it even after a failure. */
 int verbs_device_open(const struct port_spec *spec, struct verbs_device *device, struct error *err);
 void verbs_device_close(struct verbs_device *device);
 
@@ -34,9 +34,8 @@ int verbs_device_check(const struct verbs_device *device, struct address *addres
 bool verbs_device_has_news(const struct verbs_device *device);
 
 /*
- * How many ports the card can join in a bond. The kernel gives each queue pair one to leave by, and
- * deals them out in turn, so that this many cover them all. Without a bond that makes no
- * difference.
+ * How many ports the card can join in a bond. The kernel assigns them to queue pairs in turn, so
+ * this many pairs cover them all. Without a bond the extra pairs do no harm.
  */
 unsigned int verbs_device_bond_members(const struct verbs_device *device);
 

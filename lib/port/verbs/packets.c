@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#define STAMP_POLL_NS (10 * NS_PER_US)
 #define NAP_NS NS_PER_MS /* between polls of a device that cannot wake us */
 #define LAP_PACKETS 256
 
@@ -13,18 +12,6 @@ struct completion {
 	uint32_t bytes;
 	enum ibv_wc_status status; /* unless it is success, only the id is set */
 };
-
-static void
-tally(struct verbs_port *verbs, enum port_counter counter)
-{
-	counter_add(&verbs->port.counters[counter], 1);
-}
-
-static int64_t
-now_ns(const struct verbs_port *verbs)
-{
-	return local_clock_now(&verbs->port.settings.clock);
-}
 
 static uint8_t *
 send_slot(const struct verbs_port *verbs, uint32_t serial)
@@ -123,11 +110,11 @@ send_one(struct verbs_port *verbs, const struct packet_out *packet)
 	unsigned int path = packet->path % verbs->paths;
 
 	if (!route->ready) {
-		tally(verbs, PORT_TX_NO_NEIGHBOUR);
+		port_tally(&verbs->port, PORT_TX_NO_NEIGHBOUR, 1);
 		return false;
 	}
 	if (pending->in_flight || packet->length > verbs->port.settings.payload_bytes) {
-		tally(verbs, PORT_TX_REFUSED);
+		port_tally(&verbs->port, PORT_TX_REFUSED, 1);
 		return false;
 	}
 
@@ -147,9 +134,9 @@ send_one(struct verbs_port *verbs, const struct packet_out *packet)
 	else
 		part.addr = (uintptr_t)memcpy(send_slot(verbs, verbs->posted), packet->payload,
 					      packet->length);
-	*pending = (struct verbs_pending){packet->cookie, now_ns(verbs)};
+	*pending = (struct verbs_pending){packet->cookie, port_now_ns(&verbs->port)};
 	if (ibv_post_send(verbs->pairs[path % verbs->pair_count], &request, &refused) != 0) {
-		tally(verbs, PORT_TX_REFUSED);
+		port_tally(&verbs->port, PORT_TX_REFUSED, 1);
 		return false;
 	}
 	if (packet->cookie != COOKIE_NONE) {
@@ -158,7 +145,7 @@ send_one(struct verbs_port *verbs, const struct packet_out *packet)
 	}
 	pending->in_flight = true;
 	verbs->posted++;
-	tally(verbs, PORT_TX_PACKETS);
+	port_tally(&verbs->port, PORT_TX_PACKETS, 1);
 	return true;
 }
 
@@ -186,9 +173,11 @@ stamp_departure(struct verbs_port *verbs, const struct completion *done,
 					      verbs->port.settings.spec.tx_allowance_ns, stamp);
 	if (rc == 0 && stamp_taken(stamp))
 		return true;
-	tally(verbs, rc == -ESTALE   ? PORT_STAMP_ACROSS_STEP
-		     : rc == -ERANGE ? PORT_TX_STAMP_STALE
-				     : PORT_TX_STAMP_MISSING);
+	port_tally(&verbs->port,
+		   rc == -ESTALE   ? PORT_STAMP_ACROSS_STEP
+		   : rc == -ERANGE ? PORT_TX_STAMP_STALE
+				   : PORT_TX_STAMP_MISSING,
+		   1);
 	return false;
 }
 
@@ -211,7 +200,7 @@ verbs_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST])
 
 		pending->in_flight = false;
 		if (done[i].status != IBV_WC_SUCCESS)
-			tally(verbs, PORT_TX_REFUSED);
+			port_tally(&verbs->port, PORT_TX_REFUSED, 1);
 		if (pending->cookie == COOKIE_NONE)
 			continue;
 		verbs->stamps_awaited--;
@@ -232,8 +221,9 @@ take_arrival(struct verbs_port *verbs, const struct completion *done, int64_t af
 	int rc = choose_stamp(verbs, &verbs->rx, done->ticks, INT64_MIN, after_ns, &packet.stamp);
 
 	if (rc != 0)
-		tally(verbs, rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_RX_STAMP_MISSING);
-	tally(verbs, PORT_RX_PACKETS);
+		port_tally(&verbs->port,
+			   rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_RX_STAMP_MISSING, 1);
+	port_tally(&verbs->port, PORT_RX_PACKETS, 1);
 	return packet;
 }
 
@@ -280,7 +270,7 @@ verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 			verbs->failure = IBV_WC_GENERAL_ERR;
 
 	unsigned int count = poll_queue(verbs, &verbs->arrivals, done);
-	int64_t after_ns = now_ns(verbs);
+	int64_t after_ns = port_now_ns(&verbs->port);
 
 	port->has_backlog = count == PACKET_BURST;
 	estimate_overflow(verbs, count, after_ns);
@@ -294,7 +284,7 @@ verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 	for (unsigned int i = 0; i < count && done[i].status == IBV_WC_SUCCESS; i++) {
 		verbs->lent[verbs->lent_count++] = done[i].id;
 		if (done[i].bytes < VERBS_HEADER_BYTES || done[i].bytes > verbs->slot_bytes)
-			tally(verbs, PORT_RX_TRUNCATED);
+			port_tally(&verbs->port, PORT_RX_TRUNCATED, 1);
 		else
 			packets[taken++] = take_arrival(verbs, &done[i], after_ns);
 	}
@@ -315,11 +305,7 @@ verbs_prepare_wait(struct port *port)
 		wait_ns = MIN(wait_ns, NAP_NS);
 	if (verbs->stamps_awaited == 0)
 		return wait_ns;
-
-	/* Sends complete within microseconds, so look soon and then ever less often. */
-	int64_t waited_ns = now_ns(verbs) - verbs->last_stamped_send_ns;
-
-	return MIN(wait_ns, MAX(waited_ns, STAMP_POLL_NS));
+	return MIN(wait_ns, port_stamp_wait_ns(port, verbs->last_stamped_send_ns));
 }
 
 /* The next event is asked for before the queue is polled, so that no arrival falls in between. */

@@ -3,8 +3,8 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define QUEUE_KEY 0x534f4e44 /* "SOND". With the top bit set it would need privilege. */
@@ -24,7 +24,7 @@ explain(const struct verbs_port *verbs, int code, const char *thing, struct erro
 }
 
 static void
-correlator_clock(struct verbs_port *verbs)
+open_clock(struct verbs_port *verbs)
 {
 	const struct port_settings *settings = &verbs->port.settings;
 	struct foreign_clock clock;
@@ -41,33 +41,25 @@ correlator_clock(struct verbs_port *verbs)
 			  verbs->device.name);
 }
 
-/* Raw ticks only: what a "wall clock" stamp holds differs between firmware modes. */
-static struct ibv_cq_ex *
-create_stamping_queue(struct verbs_port *verbs, int depth, struct ibv_comp_channel *channel)
-{
-	struct ibv_cq_init_attr_ex wanted = {
-		.cqe = depth,
-		.channel = channel,
-		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP,
-	};
-	struct ibv_cq_ex *queue = ibv_create_cq_ex(verbs->device.context, &wanted);
-
-	if (queue == NULL && errno == EOPNOTSUPP) {
-		error_set(&verbs->lack, ENOTSUP, "%s will not stamp completions",
-			  verbs->device.name);
-		correlator_destroy(verbs->correlator);
-		verbs->correlator = NULL;
-	}
-	return queue;
-}
-
 /* Without stamps the queue is plain: Soft-RoCE's extended one runs past its end in rdma-core 44. */
 static int
 create_queue(struct verbs_port *verbs, int depth, struct ibv_comp_channel *channel,
 	     struct verbs_queue *queue, struct error *err)
 {
+	/* Raw ticks only: what a "wall clock" stamp holds differs between firmware modes. */
+	struct ibv_cq_init_attr_ex stamping = {
+		.cqe = depth,
+		.channel = channel,
+		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP,
+	};
+
 	if (verbs->correlator != NULL)
-		queue->extended = create_stamping_queue(verbs, depth, channel);
+		queue->extended = ibv_create_cq_ex(verbs->device.context, &stamping);
+	if (verbs->correlator != NULL && queue->extended == NULL && errno == EOPNOTSUPP) {
+		error_set(&verbs->lack, ENOTSUP, "%s will not stamp completions",
+			  verbs->device.name);
+		g_clear_pointer(&verbs->correlator, correlator_destroy);
+	}
 	if (verbs->correlator != NULL)
 		queue->plain = ibv_cq_ex_to_cq(queue->extended);
 	else
@@ -91,12 +83,13 @@ create_queues(struct verbs_port *verbs, struct error *err)
 	rc = create_queue(verbs, VERBS_RECEIVE_DEPTH, verbs->channel, &verbs->arrivals, err);
 	/* Some EFA devices have no interrupts. */
 	if (rc == -EOPNOTSUPP && verbs->channel != NULL) {
-		ibv_destroy_comp_channel(verbs->channel);
-		verbs->channel = NULL;
+		g_clear_pointer(&verbs->channel, ibv_destroy_comp_channel);
 		rc = create_queue(verbs, VERBS_RECEIVE_DEPTH, NULL, &verbs->arrivals, err);
 	}
-	if (rc == 0 && verbs->channel != NULL)
+	if (rc == 0 && verbs->channel != NULL) {
 		ibv_req_notify_cq(verbs->arrivals.plain, 0);
+		verbs->port.wait_fd = verbs->channel->fd;
+	}
 	return rc;
 }
 
@@ -180,10 +173,28 @@ start_pair(struct verbs_port *verbs, struct error *err)
 }
 
 static int
-start_pairs(struct verbs_port *verbs, struct error *err)
+open_port(struct port *port, struct error *err)
 {
-	unsigned int members = verbs_device_bond_members(&verbs->device);
+	const struct port_settings *settings = &port->settings;
+	struct verbs_port *verbs = verbs_port_of(port);
 	int rc;
+
+	if (settings->spec.vlan != 0 || settings->spec.gateway[0] != '\0')
+		return error_set(err, EINVAL,
+				 "a verbs port takes its VLAN and routes from its GID: leave out "
+				 "vlan and gateway, and choose the GID with address=");
+	rc = verbs_device_open(&settings->spec, &verbs->device, err);
+	if (rc != 0)
+		return rc;
+	verbs->paths = verbs_device_has_paths(&verbs->device) ? settings->paths : 1;
+	open_clock(verbs);
+	rc = register_memory(verbs, err);
+	if (rc == 0)
+		rc = create_queues(verbs, err);
+	if (rc != 0)
+		return rc;
+
+	unsigned int members = verbs_device_bond_members(&verbs->device);
 
 	/* Otherwise the NIC's fetch of the payload lies inside every transmit bound. */
 	verbs->sends_inline = true;
@@ -194,25 +205,6 @@ start_pairs(struct verbs_port *verbs, struct error *err)
 		return rc;
 	verbs->address.queue_pair = htonl(verbs->pairs[0]->qp_num);
 	verbs->address.queue_key = htonl(QUEUE_KEY);
-	return 0;
-}
-
-static int
-start(struct verbs_port *verbs, struct error *err)
-{
-	const struct port_settings *settings = &verbs->port.settings;
-
-	verbs->paths = verbs_device_has_paths(&verbs->device) ? settings->paths : 1;
-	correlator_clock(verbs);
-
-	int rc = register_memory(verbs, err);
-
-	if (rc == 0)
-		rc = create_queues(verbs, err);
-	if (rc == 0)
-		rc = start_pairs(verbs, err);
-	if (rc != 0)
-		return rc;
 	verbs->tx.claimed = verbs->rx.claimed = verbs->correlator != NULL ? STAMP_NIC : STAMP_USER;
 	if (settings->spec.stamps > verbs->tx.claimed)
 		return error_set(
@@ -223,8 +215,7 @@ start(struct verbs_port *verbs, struct error *err)
 				   &verbs->routes, err);
 }
 
-/* On ConnectX the queries are firmware commands, so a port that is up goes by the kernel's events.
- */
+/* On ConnectX each query is a firmware command, so a port that is up relies on events. */
 static int
 follow_device(struct verbs_port *verbs, struct error *err)
 {
@@ -261,7 +252,8 @@ check(struct port *port, struct port_status *status, struct error *err)
 					verbs->lack.text, status, err);
 	if (rc != 0)
 		return rc;
-	memcpy(&status->address, &verbs->address, sizeof(verbs->address));
+	verbs_routes_retry(verbs->routes);
+	status->address = port_address_from(&verbs->address);
 	status->paths = verbs->paths;
 	if (status->tx_stamps == STAMP_NIC || status->rx_stamps == STAMP_NIC)
 		status->nic_clock_doubt_ns = correlator_uncertainty_ns(verbs->correlator);
@@ -273,35 +265,15 @@ check(struct port *port, struct port_status *status, struct error *err)
 }
 
 static int
-open_route(struct port *port, const struct port_address *peer, struct route **route,
-	   struct error *err)
+open_route(struct port *port, const struct address *peer, struct route **route, struct error *err)
 {
-	struct verbs_route *made;
-	struct address address;
-
-	memcpy(&address, peer, sizeof(address));
-
-	int rc = verbs_route_open(verbs_port_of(port)->routes, &address, &made, err);
-
-	if (rc == 0)
-		*route = (struct route *)made;
-	return rc;
+	return verbs_route_open(verbs_port_of(port)->routes, peer, route, err);
 }
 
 static void
-close_route(struct port *port, struct route *route)
+close_route(UNUSED struct port *port, struct route *route)
 {
-	verbs_route_close(verbs_port_of(port)->routes, (struct verbs_route *)route);
-}
-
-static unsigned int
-wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX])
-{
-	const struct ibv_comp_channel *channel = verbs_port_of(port)->channel;
-
-	if (channel != NULL)
-		fds[0] = channel->fd;
-	return channel != NULL;
+	verbs_route_close((struct verbs_route *)route);
 }
 
 static void
@@ -329,45 +301,18 @@ close_port(struct port *port)
 	verbs_clock_close(&verbs->clock);
 	verbs_device_close(&verbs->device);
 	free(verbs->memory);
-	free(verbs);
 }
 
-static const struct port_ops verbs_ops = {
+const struct port_ops verbs_port_ops = {
+	.bytes = sizeof(struct verbs_port),
+	.open = open_port,
 	.close = close_port,
 	.check = check,
 	.route_open = open_route,
 	.route_close = close_route,
-	.wait_fds = wait_fds,
 	.send = verbs_send,
 	.collect_stamps = verbs_collect_stamps,
 	.receive = verbs_receive,
 	.prepare_wait = verbs_prepare_wait,
 	.finish_wait = verbs_finish_wait,
 };
-
-int
-verbs_port_open(const struct port_settings *settings, struct port **port, struct error *err)
-{
-	if (settings->spec.vlan != 0 || settings->spec.gateway[0] != '\0')
-		return error_set(err, EINVAL,
-				 "a verbs port takes its VLAN and routes from its GID: leave out "
-				 "vlan and gateway, and choose the GID with address=");
-
-	struct verbs_port *verbs = calloc(1, sizeof(*verbs));
-
-	if (verbs == NULL)
-		return error_no_memory(err);
-	verbs->port.ops = &verbs_ops;
-	verbs->port.settings = *settings;
-
-	int rc = verbs_device_open(&settings->spec, &verbs->device, err);
-
-	if (rc == 0)
-		rc = start(verbs, err);
-	if (rc != 0) {
-		close_port(&verbs->port);
-		return rc;
-	}
-	*port = &verbs->port;
-	return 0;
-}

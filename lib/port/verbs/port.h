@@ -31,8 +31,7 @@ struct verbs_port {
 	struct ibv_pd *domain;
 	struct ibv_comp_channel *channel; /* NULL unless the poll core sleeps and can be woken */
 	struct verbs_queue sends, arrivals;
-	struct ibv_qp
-		*pairs[VERBS_PAIRS_MAX]; /* one for each member of a bond; the first receives */
+	struct ibv_qp *pairs[VERBS_PAIRS_MAX]; /* one per bond member; the first receives */
 	unsigned int pair_count;
 	bool sends_inline;
 	struct verbs_routes *routes;
@@ -40,9 +39,7 @@ struct verbs_port {
 	bool link_up, link_was_lost;
 	int64_t recheck_ns;
 
-	/*
-	 * Registered: a slot for each send and receive, then an MTU for the tails of long packets.
-	 */
+	/* Registered: a slot for each send and receive, then an MTU for long packets' tails. */
 	uint8_t *memory;
 	struct ibv_mr *region;
 	size_t slot_bytes;
@@ -75,7 +72,7 @@ verbs_port_of(const struct port *port)
 	return CONTAINER_OF(port, struct verbs_port, port);
 }
 
-/* In verbs_packets.c. The first gives a receive slot to the NIC, and returns a positive errno. */
+/* In packets.c. The first gives a receive slot to the NIC, and returns a positive errno. */
 int verbs_offer_slot(struct verbs_port *verbs, uint32_t slot);
 uint32_t verbs_send(struct port *port, const struct packet_out *packets, unsigned int count);
 unsigned int verbs_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);

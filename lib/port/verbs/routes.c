@@ -2,35 +2,32 @@
 #include "port/verbs/routes.h"
 
 #include <arpa/inet.h>
-#include <stdlib.h>
-#include <string.h>
+#include <glib.h>
+#include <poll.h>
 
-#include "base/thread.h"
+#include "base/worker.h"
 
-#define RETRY_NS (250 * NS_PER_MS)
 #define HOP_LIMIT 64
 #define GID_PREFIX_BYTES 8
-#define THREADS_MAX 64
+#define THREADS_MAX 256
 
 struct verbs_routes {
 	const struct verbs_device *device;
 	struct ibv_pd *domain;
 	const struct port_spec *spec;
 	unsigned int paths;
-	pthread_mutex_t lock;
-	pthread_cond_t changed;
-	struct verbs_route *list; /* only the threads remove from it */
-	bool stopping;
-	unsigned int thread_count, resolving_count;
-	pthread_t threads[THREADS_MAX];
+	struct worker *worker;
+	GQueue waiting; /* routes that have work left; new ones go before those that failed */
 };
 
 static void
-resolve(const struct verbs_routes *routes, struct verbs_route *route)
+update_handles(void *context)
 {
+	struct verbs_route *route = context;
+	const struct verbs_routes *routes = route->routes;
 	struct ibv_ah_attr way = route->way;
 
-	for (unsigned int path = 0; path < routes->paths; path++) {
+	for (unsigned int path = 0; path < routes->paths && !route->closed; path++) {
 		/* Each label gives its own UDP source port, but 0 would give a random one. */
 		way.grh.flow_label = routes->device->kind == ADDRESS_ROCE ? path + 1 : 0;
 		if (route->handles[path] == NULL)
@@ -38,82 +35,49 @@ resolve(const struct verbs_routes *routes, struct verbs_route *route)
 		if (route->handles[path] == NULL)
 			return;
 	}
-	route->ready = true;
+	if (route->closed)
+		for (unsigned int path = 0; path < routes->paths; path++)
+			g_clear_pointer(&route->handles[path], ibv_destroy_ah);
+	else
+		route->ready = true;
 }
 
-/* Frees the closed routes, and returns the unresolved one that has waited longest. */
-static struct verbs_route *
-sweep(struct verbs_routes *routes)
-{
-	struct verbs_route *due = NULL;
-
-	for (struct verbs_route **link = &routes->list, *route; (route = *link) != NULL;) {
-		if (!route->resolving && (route->closed || routes->stopping)) {
-			for (unsigned int i = 0; i < PATHS_MAX && route->handles[i] != NULL; i++)
-				ibv_destroy_ah(route->handles[i]);
-			*link = route->next;
-			free(route);
-			continue;
-		}
-		if (!route->resolving && !route->ready &&
-		    (due == NULL || route->retry_ns < due->retry_ns))
-			due = route;
-		link = &route->next;
-	}
-	return due;
-}
-
-static void *run(void *argument);
-
-static int
-add_thread(struct verbs_routes *routes, struct error *err)
-{
-	int rc = thread_start(&routes->threads[routes->thread_count], "verbs-routes", run, routes,
-			      err);
-
-	routes->thread_count += rc == 0;
-	return rc;
-}
-
-/* Leaves another thread free meanwhile, so that no route waits behind a dead peer's. */
 static void
-resolve_unlocked(struct verbs_routes *routes, struct verbs_route *route)
+on_updated(void *context)
 {
-	struct error ignored;
+	struct verbs_route *route = context;
 
-	route->resolving = true;
-	if (++routes->resolving_count == routes->thread_count && routes->thread_count < THREADS_MAX)
-		add_thread(routes, &ignored);
-	pthread_cond_signal(&routes->changed);
-	pthread_mutex_unlock(&routes->lock);
-	resolve(routes, route);
-	pthread_mutex_lock(&routes->lock);
-	routes->resolving_count--;
-	route->resolving = false;
-	route->retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
+	if (route->closed && route->handles[0] == NULL)
+		g_free(route);
+	else if (route->closed || !route->ready)
+		g_queue_push_tail(&route->routes->waiting, route);
+	else
+		route->settled = true;
 }
 
-static void *
-run(void *argument)
+static bool
+submit(struct verbs_route *route)
 {
-	struct verbs_routes *routes = argument;
-	struct verbs_route *due;
+	return worker_submit(route->routes->worker,
+			     &(struct task){update_handles, on_updated, route});
+}
 
-	pthread_mutex_lock(&routes->lock);
-	while ((due = sweep(routes)) != NULL || !routes->stopping) {
-		if (due == NULL) {
-			pthread_cond_wait(&routes->changed, &routes->lock);
-		} else if (due->retry_ns > clock_ns(CLOCK_MONOTONIC)) {
-			struct timespec until = ns_timespec(due->retry_ns);
+static void
+schedule(struct verbs_route *route)
+{
+	route->settled = false;
+	worker_collect(route->routes->worker);
+	if (!submit(route))
+		g_queue_push_head(&route->routes->waiting, route);
+}
 
-			pthread_cond_clockwait(&routes->changed, &routes->lock, CLOCK_MONOTONIC,
-					       &until);
-		} else {
-			resolve_unlocked(routes, due);
-		}
-	}
-	pthread_mutex_unlock(&routes->lock);
-	return NULL;
+void
+verbs_routes_retry(struct verbs_routes *routes)
+{
+	if (worker_pending(routes->worker) > 0)
+		worker_collect(routes->worker);
+	while (routes->waiting.length > 0 && submit(g_queue_peek_head(&routes->waiting)))
+		g_queue_pop_head(&routes->waiting);
 }
 
 int
@@ -121,28 +85,11 @@ verbs_routes_create(const struct verbs_device *device, struct ibv_pd *domain,
 		    const struct port_spec *spec, unsigned int paths, struct verbs_routes **routes,
 		    struct error *err)
 {
-	struct verbs_routes *made = malloc(sizeof(*made));
+	static const struct worker_settings settings = {"verbs-routes", THREADS_MAX, g_free};
 
-	if (made == NULL)
-		return error_no_memory(err);
-	*made = (struct verbs_routes){
-		.device = device,
-		.domain = domain,
-		.spec = spec,
-		.paths = paths,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.changed = PTHREAD_COND_INITIALIZER,
-	};
-
-	pthread_mutex_lock(&made->lock);
-	int rc = add_thread(made, err);
-
-	pthread_mutex_unlock(&made->lock);
-	if (rc == 0)
-		*routes = made;
-	else
-		free(made);
-	return rc;
+	*routes = g_new(struct verbs_routes, 1);
+	**routes = (struct verbs_routes){device, domain, spec, paths};
+	return worker_start(&settings, &(*routes)->worker, err);
 }
 
 void
@@ -150,13 +97,16 @@ verbs_routes_destroy(struct verbs_routes *routes)
 {
 	if (routes == NULL)
 		return;
-	pthread_mutex_lock(&routes->lock);
-	routes->stopping = true; /* and so no thread is added */
-	pthread_cond_broadcast(&routes->changed);
-	pthread_mutex_unlock(&routes->lock);
-	for (unsigned int i = 0; i < routes->thread_count; i++)
-		pthread_join(routes->threads[i], NULL);
-	free(routes);
+	/* The domain cannot go while a handle remains, so no task is left to be discarded. */
+	while (routes->worker != NULL && worker_pending(routes->worker) > 0) {
+		poll(&(struct pollfd){.fd = worker_fd(routes->worker), .events = POLLIN}, 1, -1);
+		worker_collect(routes->worker);
+	}
+	for (const GList *each = routes->waiting.head; each != NULL; each = each->next)
+		update_handles(each->data);
+	g_queue_clear_full(&routes->waiting, g_free);
+	worker_stop(routes->worker);
+	g_free(routes);
 }
 
 static bool
@@ -192,8 +142,8 @@ check_reach(const struct verbs_routes *routes, const struct address *peer, struc
 }
 
 int
-verbs_route_open(struct verbs_routes *routes, const struct address *peer,
-		 struct verbs_route **route, struct error *err)
+verbs_route_open(struct verbs_routes *routes, const struct address *peer, struct route **opened,
+		 struct error *err)
 {
 	const struct verbs_device *device = routes->device;
 	int rc = check_reach(routes, peer, err);
@@ -201,10 +151,9 @@ verbs_route_open(struct verbs_routes *routes, const struct address *peer,
 	if (rc != 0)
 		return rc;
 
-	struct verbs_route *made = calloc(1, sizeof(*made));
+	struct verbs_route *made = g_new0(struct verbs_route, 1);
 
-	if (made == NULL)
-		return error_no_memory(err);
+	made->routes = routes;
 	made->queue_pair = ntohl(peer->queue_pair);
 	made->queue_key = ntohl(peer->queue_key);
 	made->way = (struct ibv_ah_attr){
@@ -218,21 +167,15 @@ verbs_route_open(struct verbs_routes *routes, const struct address *peer,
 		.port_num = device->number,
 	};
 	memcpy(made->way.grh.dgid.raw, peer->ip, sizeof(peer->ip));
-
-	pthread_mutex_lock(&routes->lock);
-	made->next = routes->list;
-	routes->list = made;
-	pthread_cond_signal(&routes->changed);
-	pthread_mutex_unlock(&routes->lock);
-	*route = made;
+	schedule(made);
+	*opened = (struct route *)made;
 	return 0;
 }
 
 void
-verbs_route_close(struct verbs_routes *routes, struct verbs_route *route)
+verbs_route_close(struct verbs_route *route)
 {
-	pthread_mutex_lock(&routes->lock);
 	route->closed = true;
-	pthread_cond_signal(&routes->changed);
-	pthread_mutex_unlock(&routes->lock);
+	if (route->settled)
+		schedule(route);
 }

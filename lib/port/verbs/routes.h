@@ -6,7 +6,7 @@
 
 /*
  * The routes of a `verbs` port. On RoCE, making an address handle waits for ARP, a second if the
- * peer is dead, so threads of their own make them and keep trying.
+ * peer is dead, so a worker makes each route's on a thread of its own.
  */
 struct verbs_routes;
 
@@ -15,19 +15,23 @@ struct verbs_route {
 	struct ibv_ah *handles[PATHS_MAX];
 	uint32_t queue_pair, queue_key;
 
-	/* Under the lock of its verbs_routes. */
+	struct verbs_routes *routes;
 	struct ibv_ah_attr way;
-	int64_t retry_ns;
-	bool resolving, closed;
-	struct verbs_route *next;
+	bool settled;       /* it is neither with the worker nor waiting for it */
+	atomic_bool closed; /* the worker is to destroy its handles */
 };
 
 /* The device, the domain and the spec must outlive it. */
 int verbs_routes_create(const struct verbs_device *device, struct ibv_pd *domain,
 			const struct port_spec *spec, unsigned int paths,
 			struct verbs_routes **routes, struct error *err);
+
+/* Waits for the handles that are being made. Every route must be closed. */
 void verbs_routes_destroy(struct verbs_routes *routes);
 
-int verbs_route_open(struct verbs_routes *routes, const struct address *peer,
-		     struct verbs_route **route, struct error *err);
-void verbs_route_close(struct verbs_routes *routes, struct verbs_route *route);
+/* Tries the unresolved routes again. Call it a few times a second. */
+void verbs_routes_retry(struct verbs_routes *routes);
+
+int verbs_route_open(struct verbs_routes *routes, const struct address *peer, struct route **opened,
+		     struct error *err);
+void verbs_route_close(struct verbs_route *route);

@@ -395,6 +395,8 @@ Test(verbs, a_demand_for_nic_stamps_is_judged_on_real_packets)
 
 Test(verbs, a_dead_peer_holds_nobody_up)
 {
+	struct port_status status;
+	struct error err;
 	struct trip trip;
 
 	fake_verbs.peer_dead = true;
@@ -402,7 +404,12 @@ Test(verbs, a_dead_peer_holds_nobody_up)
 	cr_expect_not(pair_send(&pair, 0, 0, &trip));
 	cr_expect_eq(port_count(pair.ports[0], PORT_TX_NO_NEIGHBOUR), 1);
 	fake_verbs.peer_dead = false;
-	await_route(0);
+	for (int tries = 0; !pair_send(&pair, 0, 0, &trip); tries++) {
+		cr_assert_lt(tries, 30000, "the route was never tried again");
+		cr_assert_eq(port_check(pair.ports[0], &status, &err), 0);
+		usleep(1000);
+	}
+	pair_finish(&pair, 0, &trip);
 }
 
 Test(verbs, no_route_waits_behind_a_dead_peers)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* net_af_packet on an interface that the host goes on using. */
 
+#include <glib.h>
 #include <linux/filter.h>
 #include <linux/if_packet.h>
 #include <linux/seccomp.h>
@@ -12,7 +13,8 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "port/dpdk/device.h"
+#include "port/dpdk/clocks.h"
+#include "port/dpdk/pmd/af_packet_stamps.h"
 
 #define DEFAULT_SLOT_BYTES 2048
 #define DEFAULT_SLOTS 512
@@ -44,10 +46,14 @@ size_given(const struct rte_kvargs *given, const char *key, unsigned int otherwi
 	return text != NULL ? MIN(strtoull(text, NULL, 10), UINT32_MAX) : otherwise;
 }
 
-/* The driver takes its slots to lie end to end, which the kernel's do only if they fill blocks. */
+/*
+ * The driver takes its slots to lie end to end, which the kernel's do only if they fill blocks.
+ * Not fixed as of DPDK 26.07.
+ */
 static int
 lay_out_ring(struct dpdk_device *device, const struct rte_kvargs *given, struct error *err)
 {
+	struct af_packet *state = device->driver_state;
 	unsigned int least = dpdk_device_frame_bytes(device) + SLOT_HEADER_BYTES;
 	uint64_t slot =
 		size_given(given, "framesz", MAX(rte_align32pow2(least), DEFAULT_SLOT_BYTES));
@@ -69,7 +75,9 @@ lay_out_ring(struct dpdk_device *device, const struct rte_kvargs *given, struct 
 		dpdk_device_add_devargs(device, ",framesz=%" PRIu64, slot);
 	if (rte_kvargs_count(given, "blocksz") == 0)
 		dpdk_device_add_devargs(device, ",blocksz=%" PRIu64, block);
-	device->packet_ring = (struct packet_ring){.slot_bytes = slot, .slots = slots};
+	state->slots = slots;
+	/* Until DPDK 26.03 the driver copies a whole slot, whatever room the mbuf has. */
+	state->slot_bytes = device->rx_room_bytes = slot;
 	return 0;
 }
 
@@ -79,11 +87,12 @@ prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error
 	int rc = dpdk_device_use_link(device, rte_kvargs_get(given, "iface"), KERNEL_SHARES, err);
 	int fd;
 
+	device->driver_state = g_new0(struct af_packet, 1);
 	if (rc < 0)
 		return rc;
 	if (strcmp(rte_kvargs_get(given, "qpairs") ?: "1", "1") != 0)
 		return error_set(err, EINVAL, "a port polls one queue: leave out qpairs");
-	/* The driver would put both in one fanout group, where each gets the other's frames. */
+	/* Until DPDK 25.03 both would join one fanout group, and get each other's frames. */
 	if (dpdk_device_find_socket(device, AF_PACKET, is_bound_to_link) >= 0)
 		return error_set(err, EBUSY,
 				 "another af_packet port has %s: use udp:%s for this one",
@@ -139,6 +148,7 @@ struct launch {
  * Starting a port "restores" its MAC address and promiscuous flag, and this driver does so on the
  * host's interface. That flushes the host's neighbours, static ones too, and takes CAP_NET_ADMIN.
  * So it is started on a thread of its own, for which those two ioctls succeed and do nothing.
+ * Not fixed as of DPDK 26.07.
  */
 static void *
 run_without_touching_link(void *argument)
@@ -169,6 +179,7 @@ run_without_touching_link(void *argument)
 static int
 start(struct dpdk_device *device, const struct station *self, bool arp, struct error *err)
 {
+	const struct af_packet *state = device->driver_state;
 	struct launch launch = {.device = device, .err = err};
 	int fd = dpdk_device_find_socket(device, AF_PACKET, is_bound_to_link);
 	int bytes = SEND_BUFFER_BYTES, rc;
@@ -177,18 +188,18 @@ start(struct dpdk_device *device, const struct station *self, bool arp, struct e
 	if (fd < 0 || attach_filter(fd, self, arp) < 0)
 		return error_set(err, EIO, "cannot filter the driver's socket: is /proc mounted?");
 	device->socket_fd = fd;
-	/* With its ring full, the driver waits for ever unless the socket has room. */
+	/* With its ring full, the driver blocks unless the socket has room (26.07 too). */
 	if (setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &bytes, sizeof(bytes)) < 0)
 		setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof(bytes));
 	/* What overflowed before the filter was not ours. */
 	getsockopt(fd, SOL_PACKET, PACKET_STATISTICS, &(struct tpacket_stats){0},
 		   &(socklen_t){sizeof(struct tpacket_stats)});
 	rc = dpdk_device_configure(device, err);
+	if (rc == 0)
+		rc = af_packet_stamps_open(device, err);
 	if (rc < 0)
 		return rc;
-	rc = packet_ring_open(&device->packet_ring, fd);
-	if (rc < 0)
-		return error_errno(err, -rc, "cannot map the driver's ring");
+	device->rx_capacity = MIN(device->rx_capacity, state->slots);
 	device->stamps_rx = true;
 	rc = thread_start(&thread, "sonde-launch", run_without_touching_link, &launch, err);
 	if (rc < 0)
@@ -197,18 +208,29 @@ start(struct dpdk_device *device, const struct station *self, bool arp, struct e
 	return launch.rc;
 }
 
-static uint64_t
-count_overflows(struct dpdk_device *device)
+static void
+add_clocks(struct dpdk_device *device, struct dpdk_clocks *clocks)
 {
+	dpdk_clocks_add(clocks, device, correlator_wall);
+}
+
+/* The driver counts overflows only from DPDK 25.03 on. Each goes to whoever asks first. */
+static struct dpdk_drops
+count_drops(struct dpdk_device *device)
+{
+	struct af_packet *state = device->driver_state;
+	struct dpdk_drops drops = dpdk_device_drops(device);
 	struct tpacket_stats since_last = {0};
 
 	getsockopt(device->socket_fd, SOL_PACKET, PACKET_STATISTICS, &since_last,
 		   &(socklen_t){sizeof(since_last)});
-	return device->socket_drops += since_last.tp_drops;
+	state->overflows += since_last.tp_drops;
+	drops.rx_overflows += state->overflows;
+	return drops;
 }
 
 static void
-check(struct dpdk_device *device, UNUSED struct dpdk_health *health)
+check(struct dpdk_device *device, UNUSED struct port_status *status)
 {
 	int pending;
 
@@ -220,7 +242,9 @@ check(struct dpdk_device *device, UNUSED struct dpdk_health *health)
 static void
 release(struct dpdk_device *device)
 {
-	packet_ring_close(&device->packet_ring);
+	if (device->driver_state != NULL)
+		af_packet_stamps_close(device->driver_state);
+	g_free(device->driver_state);
 }
 
 const struct dpdk_driver dpdk_af_packet = {
@@ -229,8 +253,12 @@ const struct dpdk_driver dpdk_af_packet = {
 				      "qdisc_bypass", "fanout_mode", NULL},
 	.prepare = prepare,
 	.start = start,
+	.add_clocks = add_clocks,
 	.check = check,
-	.count_overflows = count_overflows,
 	.release = release,
+	.rx_burst = af_packet_rx_burst,
+	.send = af_packet_send,
+	.prepare_wait = af_packet_fetch_reports,
+	.count_drops = count_drops,
 	.copies = true,
 };

@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <linux/if_link.h>
 #include <linux/if_xdp.h>
 #include <sys/mman.h>
@@ -45,28 +46,8 @@ free_retired(unsigned int rebound_index)
 			continue;
 		LIST_REMOVE(state, entry);
 		rte_mempool_free(state->pool);
-		free(state);
+		g_free(state);
 	}
-}
-
-static int
-check_unshared(const struct kernel_link *link, const struct rte_kvargs *given, struct error *err)
-{
-	const char *name = link->name;
-
-	if (kernel_link_in_use(link))
-		return error_set(
-			err, EBUSY,
-			"af_xdp takes a whole queue, so it needs an interface of its own, and "
-			"the host uses %s: use net_af_packet0,iface=%s",
-			name, name);
-	if (kernel_link_rx_queues(link) > 1 && rte_kvargs_count(given, "start_queue") == 0)
-		return error_set(
-			err, EINVAL,
-			"af_xdp would see one of the queues of %s: `ethtool -L %s combined 1`, "
-			"or steer probes to one and name it with start_queue",
-			name, name);
-	return 0;
 }
 
 static int
@@ -77,10 +58,20 @@ prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error
 	uint32_t program = 0;
 	int fd;
 
-	if (rc == 0)
-		rc = check_unshared(&device->link, given, err);
 	if (rc < 0)
 		return rc;
+	if (kernel_link_in_use(&device->link))
+		return error_set(
+			err, EBUSY,
+			"af_xdp takes a whole queue, so it needs an interface of its own, and "
+			"the host uses %s: use net_af_packet0,iface=%s",
+			device->link.name, device->link.name);
+	if (kernel_link_rx_queues(&device->link) > 1 && rte_kvargs_count(given, "start_queue") == 0)
+		return error_set(
+			err, EINVAL,
+			"af_xdp would see one of the queues of %s: `ethtool -L %s combined 1`, "
+			"or steer probes to one and name it with start_queue",
+			device->link.name, device->link.name);
 	fd = socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return error_errno(err, errno, "af_xdp needs root and a kernel with XDP sockets");
@@ -89,7 +80,7 @@ prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error
 	libxdp_set_print(NULL);
 	/* libxdp's dispatcher is pinned in bpffs, where it would outlast the process. */
 	setenv("LIBXDP_SKIP_DISPATCHER", "1", 0);
-	/* The driver would detach it on closing, whoever it belongs to. */
+	/* The driver would detach it on closing, whoever it belongs to (DPDK 26.07 too). */
 	if (bpf_xdp_query_id(device->link.index, 0, &program) == 0 && program != 0)
 		return error_set(err, EBUSY,
 				 "%s already has an XDP program: if nothing needs it, "
@@ -99,11 +90,11 @@ prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error
 }
 
 /*
- * The driver attaches its program to the interface, where it would outlast a crash. Held by a BPF
- * link instead, it goes when this process does. Returns the link.
+ * The driver attaches its program to the interface, where it would outlast a crash. Not fixed as of
+ * DPDK 26.07. Held by a BPF link instead, it goes when this process does. Returns the link.
  */
 static int
-tie_program_to_process(unsigned int link_index)
+hold_program(unsigned int link_index)
 {
 	LIBBPF_OPTS(bpf_xdp_query_opts, attached);
 	LIBBPF_OPTS(bpf_link_create_opts, options);
@@ -131,11 +122,9 @@ static int
 start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool arp,
       struct error *err)
 {
-	struct xdp_state *state = calloc(1, sizeof(*state));
+	struct xdp_state *state = g_new0(struct xdp_state, 1);
 	int rc;
 
-	if (state == NULL)
-		return error_no_memory(err);
 	device->driver_state = state;
 	state->link_fd = -1;
 	rc = dpdk_device_configure(device, err);
@@ -145,7 +134,7 @@ start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool
 	device->socket_fd = dpdk_device_find_socket(device, AF_XDP, is_unclaimed);
 	fcntl(device->socket_fd, F_SETOWN, getpid());
 	fstat(device->socket_fd, &state->socket);
-	state->link_fd = tie_program_to_process(device->link.index);
+	state->link_fd = hold_program(device->link.index);
 	if (state->link_fd < 0)
 		return error_errno(err, -state->link_fd,
 				   "af_xdp needs root and Linux 5.9 to hold its program on %s",
@@ -153,15 +142,17 @@ start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool
 	return dpdk_device_run(device, err);
 }
 
-/* The driver counts frames that found no buffer, but not those that found the ring full. */
-static uint64_t
-count_overflows(struct dpdk_device *device)
+/* The driver leaves out frames that found the ring full. Not fixed as of DPDK 26.07. */
+static struct dpdk_drops
+count_drops(struct dpdk_device *device)
 {
+	struct dpdk_drops drops = dpdk_device_drops(device);
 	struct xdp_statistics counts = {0};
 
 	getsockopt(device->socket_fd, SOL_XDP, XDP_STATISTICS, &counts,
 		   &(socklen_t){sizeof(counts)});
-	return counts.rx_ring_full;
+	drops.rx_overflows += counts.rx_ring_full;
+	return drops;
 }
 
 static void
@@ -173,7 +164,10 @@ release(struct dpdk_device *device)
 		close(state->link_fd);
 }
 
-/* DPDK 22.11 miscounts the users of its socket, which would stay open and keep the queue. */
+/*
+ * Debian's DPDK 22.11.11 miscounts the users of the socket's memory on closing, so the socket stays
+ * open and keeps the queue. 22.11.4 does not have the fault, nor do 23.11 and 26.07.
+ */
 static void
 close_leaked_socket(int fd, const struct stat *socket)
 {
@@ -194,7 +188,7 @@ clean_up(struct dpdk_device *device)
 
 	if (device->socket_fd < 0) {
 		rte_mempool_free(device->pool);
-		free(state);
+		g_free(state);
 		return;
 	}
 	close_leaked_socket(device->socket_fd, &state->socket);
@@ -208,7 +202,7 @@ const struct dpdk_driver dpdk_af_xdp = {
 	.prefix = "net_af_xdp",
 	.prepare = prepare,
 	.start = start,
-	.count_overflows = count_overflows,
+	.count_drops = count_drops,
 	.release = release,
 	.clean_up = clean_up,
 	.rx_buffers = FILL_RING_BUFFERS,

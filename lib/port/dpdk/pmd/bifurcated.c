@@ -1,9 +1,32 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A NIC that DPDK shares with its kernel driver, as mlx5 does. */
 
-#include "port/dpdk/device.h"
+#include <glib.h>
+#include <unistd.h>
+
+#include "port/dpdk/clocks.h"
+#include "port/verbs/clock.h"
 
 #define ROCE_UDP_PORT 4791
+
+/* Other ways to its clock than ethdev's. */
+struct kernel_clocks {
+	struct ibv_context *verbs;
+	struct phc *phc;
+};
+
+static int
+probed(struct dpdk_device *device, struct error *err)
+{
+	/* Started without isolation, it would take all of the host's traffic. */
+	if (device->kernel_role == KERNEL_ABSENT)
+		return error_set(err, ENODEV,
+				 "its kernel interface is not in this network namespace: move it "
+				 "here, or use a verbs port");
+	/* mlx5 writes the configured MTU to the host's interface (still so in DPDK 26.07). */
+	device->mtu = device->link.mtu;
+	return 0;
+}
 
 static const char *
 reason(const struct rte_flow_error *error)
@@ -73,4 +96,67 @@ start(struct dpdk_device *device, const struct station *self, bool arp, struct e
 	return rc < 0 ? rc : steer_probes(device, self, err);
 }
 
-const struct dpdk_driver dpdk_bifurcated = {.start = start};
+static struct ibv_context *
+open_verbs_device(const char *interface)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *context = NULL;
+
+	if (devices == NULL)
+		return NULL;
+	for (struct ibv_device **each = devices; *each != NULL && context == NULL; each++) {
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%s/device/net/%s", (*each)->ibdev_path, interface);
+		if (access(path, F_OK) == 0)
+			context = ibv_open_device(*each);
+	}
+	ibv_free_device_list(devices);
+	return context;
+}
+
+/*
+ * mlx5 stamps with raw ticks or with its PHC's time, as its firmware is set, and does not say
+ * which. On an isolated port rte_eth_read_clock() works only if it can read the NIC's registers,
+ * and with packet pacing it gives the last pacing tick. Not fixed as of DPDK 26.07.
+ */
+static void
+add_clocks(struct dpdk_device *device, struct dpdk_clocks *clocks)
+{
+	struct kernel_clocks *kernel = device->driver_state = g_new0(struct kernel_clocks, 1);
+	int phc_index = kernel_link_phc_index(&device->link);
+	struct ibv_device_attr_ex attributes;
+	struct error ignored;
+
+	if (!device->stamps_rx)
+		return;
+	if (strstr(device->devargs, "tx_pp=") == NULL)
+		dpdk_clocks_add_ethdev(clocks, device);
+	kernel->verbs = open_verbs_device(device->link.name);
+	if (kernel->verbs != NULL && ibv_query_device_ex(kernel->verbs, NULL, &attributes) == 0)
+		dpdk_clocks_add(clocks, device,
+				(struct foreign_clock){verbs_clock_read, kernel->verbs,
+						       .mask = attributes.completion_timestamp_mask,
+						       .source = STAMP_NIC});
+	if (phc_index >= 0 && phc_open(phc_index, &kernel->phc, &ignored) == 0)
+		dpdk_clocks_add(clocks, device, phc_clock(kernel->phc));
+}
+
+static void
+release(struct dpdk_device *device)
+{
+	g_autofree struct kernel_clocks *kernel = device->driver_state;
+
+	if (kernel == NULL)
+		return;
+	g_clear_pointer(&kernel->verbs, ibv_close_device);
+	phc_close(kernel->phc);
+}
+
+const struct dpdk_driver dpdk_bifurcated = {
+	.probed = probed,
+	.start = start,
+	.add_clocks = add_clocks,
+	.release = release,
+	.lack = "this NIC stamps transmits only for verbs: and udp: ports, so use one of those",
+};

@@ -3,18 +3,22 @@
  * net_memif, made to survive its peer.
  *
  * When the peer goes, the driver unmaps the rings on EAL's interrupt thread, even in the middle of
- * a burst. Its client never tries again, and its server's socket outlives the port. So the driver
- * is given a private socket, and a thread here carries the handshake between that and the socket
- * which the user named. It is then the first to hear of an ending, and shuts the poll core out
- * before the driver is told. Packets go through shared memory as ever.
+ * a burst. Its client never tries again, and its server's socket outlives the port. None of this
+ * is fixed as of DPDK 26.07.
+ *
+ * So the driver is given a private socket, and a thread here relays the handshake between that and
+ * the socket which the user named. The thread is the first to hear of a disconnection, and shuts
+ * the poll core out before the driver is told. Packets still go through shared memory.
  */
 
+#include <glib.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/thread.h"
 #include "port/dpdk/device.h"
+#include "port/dpdk/pmd/memif_packets.h"
 #include "port/dpdk/pmd/unix_link.h"
 
 #define DEFAULT_SOCKET "/run/memif.sock"
@@ -26,6 +30,7 @@
 #define FOR_EVER (-1)
 
 struct relay {
+	struct memif_link link;
 	struct dpdk_device *device;
 	bool serves;
 	bool connects_once;
@@ -91,8 +96,7 @@ static void
 note_refusal(struct relay *relay, const char *reason)
 {
 	pthread_mutex_lock(&relay->lock);
-	snprintf(relay->refusal, sizeof(relay->refusal), "%.*s", (int)sizeof(relay->refusal) - 1,
-		 reason);
+	snprintf(relay->refusal, sizeof(relay->refusal), "%.*s", MEMIF_REASON_BYTES, reason);
 	pthread_mutex_unlock(&relay->lock);
 }
 
@@ -108,7 +112,7 @@ pass_message(struct relay *relay, int from, int to)
 		return rc;
 	rc = unix_send(to, &message);
 	memcpy(&content, message.bytes, sizeof(content));
-	memif_view_learn(&relay->device->memif_view, relay->serves, &content, message.fd);
+	memif_view_learn(&relay->link.view, relay->serves, &content, message.fd);
 	if (message.fd >= 0)
 		close(message.fd);
 	if (content.type == MEMIF_DISCONNECT)
@@ -137,33 +141,26 @@ shake_hands(struct relay *relay, int peer, int driver)
 	return true;
 }
 
-/* The driver closes its end last of all, so after this the interrupt thread is done with it. */
-static void
-dismiss_driver(int driver)
-{
-	struct pollfd hangup = {.fd = driver, .events = POLLRDHUP};
-
-	shutdown(driver, SHUT_WR);
-	poll(&hangup, 1, HANDSHAKE_MS);
-	close(driver);
-}
-
 static bool
-run_session(struct relay *relay, int peer)
+run_connection(struct relay *relay, int peer)
 {
 	int driver = meet_driver(relay);
 	bool connected = driver >= 0 && shake_hands(relay, peer, driver);
 
 	if (connected) {
-		poll_gate_open(&relay->device->gate);
+		poll_gate_open(&relay->link.gate);
 		/* All that can follow the handshake is an ending. */
 		while (await(relay, peer, driver, FOR_EVER) == -ETIMEDOUT)
 			continue;
-		poll_gate_shut(&relay->device->gate);
+		poll_gate_shut(&relay->link.gate);
 	}
-	memif_view_forget(&relay->device->memif_view);
-	if (driver >= 0)
-		dismiss_driver(driver);
+	memif_view_forget(&relay->link.view);
+	if (driver >= 0) {
+		/* The driver closes its end last of all, so then the interrupt thread is done. */
+		shutdown(driver, SHUT_WR);
+		poll(&(struct pollfd){.fd = driver, .events = POLLRDHUP}, 1, HANDSHAKE_MS);
+		close(driver);
+	}
 	if (!relay->serves)
 		rte_eth_dev_stop(relay->device->id);
 	return connected;
@@ -184,7 +181,7 @@ run_relay(void *argument)
 			note_refusal(relay, "");
 			continue;
 		}
-		if (!run_session(relay, peer) && !relay->serves)
+		if (!run_connection(relay, peer) && !relay->serves)
 			pause_ms = RETRY_REFUSED_MS;
 		close(peer);
 		if (relay->connects_once) {
@@ -221,29 +218,10 @@ name_sockets(struct relay *relay, const struct rte_kvargs *given, struct error *
 	return 0;
 }
 
-static int
-open_listener(struct relay *relay, struct error *err)
-{
-	const struct unix_name *name = relay->serves ? &relay->outer : &relay->inner;
-
-	unix_remove_stale(name);
-	relay->listener = unix_listen(name);
-	if (relay->listener == -EADDRINUSE)
-		return error_set(err, EADDRINUSE,
-				 "the socket %s is taken: give each link its own, with one server",
-				 name->text);
-	if (relay->listener < 0)
-		return error_errno(err, -relay->listener,
-				   "the socket %s needs a folder that this user can write to",
-				   name->text);
-	unix_remove_stale(&relay->inner);
-	return 0;
-}
-
 /*
- * A client's sets the size of the slots, and the driver leaves a slot marked as chained, so no
- * frame should need two. A server's only decides, from DPDK 23.03 on, which of the driver's copies
- * goes unchecked: out of slots if it is under an mbuf's room, and into them if it is over.
+ * A client's bsize is the size of the slots. No frame should need two, since until DPDK 26.03 the
+ * driver leaves such a slot marked as chained. A server's only selects a fast path, from 23.03 on:
+ * for receiving if it is under an mbuf's room, and for sending if it is over.
  */
 static unsigned int
 choose_bsize(const struct dpdk_device *device, bool serves)
@@ -262,7 +240,7 @@ rewrite_devargs(struct dpdk_device *device, const struct rte_kvargs *given)
 
 	device->devargs[strcspn(device->devargs, ",")] = '\0';
 	for (unsigned int i = 0; i < given->count; i++)
-		if (strncmp(given->pairs[i].key, "socket", strlen("socket")) != 0)
+		if (!g_str_has_prefix(given->pairs[i].key, "socket"))
 			dpdk_device_add_devargs(device, ",%s=%s", given->pairs[i].key,
 						given->pairs[i].value ?: "");
 	if (rte_kvargs_count(given, "bsize") == 0)
@@ -283,9 +261,7 @@ prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error
 	rc = poll_gate_setup();
 	if (rc < 0)
 		return error_errno(err, -rc, "memif needs the membarrier system call");
-	relay = malloc(sizeof(*relay));
-	if (relay == NULL)
-		return error_no_memory(err);
+	relay = g_new(struct relay, 1);
 	*relay = (struct relay){
 		.device = device,
 		.serves = strcmp(role, "server") == 0,
@@ -294,16 +270,31 @@ prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	device->driver_state = relay;
-	/* Such a client closes the descriptor of EAL's memory when its link ends. */
+	device->unfinished_checksums = false; /* no kernel handles its frames */
+	/* Such a client closes the descriptor of EAL's memory when its link ends (26.07 too). */
 	relay->connects_once =
 		!relay->serves && strcmp(rte_kvargs_get(given, "zero-copy") ?: "no", "no") != 0;
 	if (relay->stop_fd < 0)
 		return error_errno(err, errno, "cannot make an eventfd");
 	rc = name_sockets(relay, given, err);
-	if (rc == 0)
-		rc = open_listener(relay, err);
+	if (rc < 0)
+		return rc;
+
+	const struct unix_name *name = relay->serves ? &relay->outer : &relay->inner;
+
+	unix_remove_stale(name);
+	relay->listener = unix_listen(name);
+	if (relay->listener == -EADDRINUSE)
+		return error_set(err, EADDRINUSE,
+				 "the socket %s is taken: give each link its own, with one server",
+				 name->text);
+	if (relay->listener < 0)
+		return error_errno(err, -relay->listener,
+				   "the socket %s needs a folder that this user can write to",
+				   name->text);
+	unix_remove_stale(&relay->inner);
 	rewrite_devargs(device, given);
-	return rc;
+	return 0;
 }
 
 static int
@@ -323,21 +314,29 @@ start(struct dpdk_device *device, UNUSED const struct station *self, UNUSED bool
 }
 
 static void
-check(struct dpdk_device *device, struct dpdk_health *health)
+check(struct dpdk_device *device, struct port_status *status)
 {
 	struct relay *relay = device->driver_state;
 
-	health->link_up = poll_gate_is_open(&device->gate);
-	if (health->link_up)
+	relay->link.poll_again = true;
+	status->link_up = poll_gate_is_open(&relay->link.gate);
+	if (status->link_up)
 		return;
 	pthread_mutex_lock(&relay->lock);
 	if (relay->refusal[0] != '\0')
-		snprintf(health->note, sizeof(health->note), "memif did not connect: %s",
+		snprintf(status->note, sizeof(status->note), "memif did not connect: %s",
 			 relay->refusal);
 	else
-		snprintf(health->note, sizeof(health->note), "waiting for a memif %s at %s",
+		snprintf(status->note, sizeof(status->note), "waiting for a memif %s at %s",
 			 relay->serves ? "client" : "server", relay->outer.text);
 	pthread_mutex_unlock(&relay->lock);
+}
+
+/* A full ring refuses its sender, so nothing is dropped. */
+static struct dpdk_drops
+count_drops(UNUSED struct dpdk_device *device)
+{
+	return (struct dpdk_drops){0};
 }
 
 static void
@@ -357,7 +356,7 @@ release(struct dpdk_device *device)
 		close(relay->listener);
 	if (relay->stop_fd >= 0)
 		close(relay->stop_fd);
-	free(relay);
+	g_free(relay);
 }
 
 const struct dpdk_driver dpdk_memif = {
@@ -368,5 +367,11 @@ const struct dpdk_driver dpdk_memif = {
 	.start = start,
 	.check = check,
 	.release = release,
+	.rx_burst = memif_rx_burst,
+	.tx_burst = memif_tx_burst,
+	.receive = memif_receive,
+	.send = memif_send,
+	.count_drops = count_drops,
 	.copies = true,
+	.owns_link = true,
 };

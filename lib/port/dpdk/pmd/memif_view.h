@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
 #include <sys/stat.h>
 
-#include "base/packet.h"
+#include "port/dpdk/frame.h"
 #include "port/dpdk/pmd/memif_protocol.h"
 
 /*
  * A second, read-only view of a memif link's rings. The driver copies one frame after another, and
  * waits for each cache line to come from the peer's core. The view tells when frames have come,
  * before that copy, and which lines to fetch ahead of it. All zeroes is no view.
+ *
+ * As of DPDK 26.07 the driver prefetches only in zero-copy mode, and no call says where it has
+ * mapped the rings. So they are looked up in /proc/self/maps, once for each connection.
  */
 
 #define MEMIF_VIEW_REGIONS 4
@@ -107,11 +108,6 @@ memif_view_buffer(const struct memif_view *view, const struct memif_view_ring *w
 	return view->drivers_starts[slot->region % MEMIF_VIEW_REGIONS] + slot->offset;
 }
 
-/* The lines of the smallest probe. The CPU follows a longer copy by itself. */
-#define MEMIF_FETCH_FRAME(buffer, to_write)                                                        \
-	(__builtin_prefetch(buffer, to_write), __builtin_prefetch((buffer) + 64, to_write),        \
-	 __builtin_prefetch((buffer) + 128, to_write))
-
 /*
  * Each fetches one frame that is yet to come. They are called once for each frame of a burst, since
  * a CPU stalls if asked for a whole burst's lines at once.
@@ -124,7 +120,7 @@ memif_view_fetch_next_rx(struct memif_view *view)
 
 	const char *buffer = memif_view_buffer(view, &view->rx, view->rx_fetched++);
 
-	MEMIF_FETCH_FRAME(buffer, 0);
+	FRAME_PREFETCH(buffer, 0);
 }
 
 static inline void
@@ -133,5 +129,5 @@ memif_view_fetch_next_tx(const struct memif_view *view, unsigned int frame)
 	const char *buffer =
 		memif_view_buffer(view, &view->tx, view->tx_filled + MEMIF_VIEW_TX_AHEAD + frame);
 
-	MEMIF_FETCH_FRAME(buffer, 1);
+	FRAME_PREFETCH(buffer, 1);
 }

@@ -10,8 +10,8 @@ struct own_mapping {
 };
 
 /*
- * Drivers do not say what they have mapped. This finds where the process has that file or socket
- * mapped shared and writable, and returns in how many places, up to `most`.
+ * For memif and af_xdp, which do not say what they have mapped. Finds where the process has that
+ * file or socket mapped shared and writable, and returns in how many places, up to `most`.
  */
 unsigned int own_mappings_find(const struct stat *file, struct own_mapping *found,
 			       unsigned int most);

@@ -10,7 +10,7 @@
  */
 struct poll_gate {
 	atomic_bool open;
-	atomic_bool inside;
+	atomic_uint inside; /* how many times over; only the poll core writes it */
 };
 
 /* Once in a process, before any gate is shut. */
@@ -30,14 +30,18 @@ poll_gate_is_open(const struct poll_gate *gate)
 static inline void
 poll_gate_leave(struct poll_gate *gate)
 {
-	atomic_store_explicit(&gate->inside, false, memory_order_release);
+	unsigned int depth = atomic_load_explicit(&gate->inside, memory_order_relaxed);
+
+	atomic_store_explicit(&gate->inside, depth - 1, memory_order_release);
 }
 
-/* Leave only if this returned true. */
+/* Leave only if this returned true. Calls may nest. */
 static inline bool
 poll_gate_enter(struct poll_gate *gate)
 {
-	atomic_store_explicit(&gate->inside, true, memory_order_relaxed);
+	unsigned int depth = atomic_load_explicit(&gate->inside, memory_order_relaxed);
+
+	atomic_store_explicit(&gate->inside, depth + 1, memory_order_relaxed);
 	atomic_signal_fence(memory_order_seq_cst); /* the membarrier in poll_gate_shut() */
 	if (poll_gate_is_open(gate))
 		return true;
