@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The modes that send frames at a rate, whatever comes back. */
 
+#include <glib.h>
+
 #include "base/exchange.h"
 #include "pktgen.h"
 #include "port/dpdk/raw.h"
@@ -137,13 +139,10 @@ frame_probe(struct run *run, uint64_t number, void *context)
 void
 send_flood(struct run *run)
 {
-	struct batch *batch = calloc(1, sizeof(*batch) + PACKET_BURST * run->settings->size_bytes);
+	g_autofree struct batch *batch =
+		g_malloc0(sizeof(*batch) + PACKET_BURST * run->settings->size_bytes);
 
-	if (batch != NULL)
-		pump_frames(run, frame_probe, batch);
-	else
-		run->rc = error_no_memory(&run->err);
-	free(batch);
+	pump_frames(run, frame_probe, batch);
 }
 
 struct prepared {

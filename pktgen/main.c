@@ -50,7 +50,6 @@ static const struct field options[] = {
 static int
 check(const struct settings *settings, struct error *err)
 {
-
 	if (settings->port == NULL)
 		return error_set(err, EINVAL,
 				 "give a --port, such as dpdk:net_af_packet0,iface=eth0");

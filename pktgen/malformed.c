@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "malformed.h"
 
+#include <glib.h>
+
 #include "port/dpdk/frame.h"
 #include "port/dpdk/raw.h"
 
 #define SOUND_SEQ 1000000 /* so far on that 0 is behind any reflector's window */
 #define VERSION_OFFSET 3  /* it follows the magic */
 
-const char *const defect_names[DEFECTS] = {
+const char *const defect_names[DEFECTS + 1] = {
 	[DEFECT_NOT_OURS] = "not_ours",
 	[DEFECT_TRUNCATED] = "truncated",
 	[DEFECT_BAD_HEADER] = "bad_header",
@@ -23,16 +25,6 @@ const char *const defect_names[DEFECTS] = {
 	[DEFECT_LATE] = "late",
 };
 
-static int
-name_the_kinds(const char *word, int length, struct error *err)
-{
-	error_set(err, EINVAL, "--kinds: \"%.*s\" is not one of %s", MIN(length, 40), word,
-		  defect_names[0]);
-	for (enum defect defect = 1; defect < DEFECTS; defect++)
-		error_set(err, EINVAL, "%s, %s", err->text, defect_names[defect]);
-	return -EINVAL;
-}
-
 int
 defects_parse(const char *list, bool in_session, unsigned int *defects, struct error *err)
 {
@@ -46,8 +38,12 @@ defects_parse(const char *list, bool in_session, unsigned int *defects, struct e
 		while (defect < DEFECTS && (strlen(defect_names[defect]) != length ||
 					    strncmp(defect_names[defect], word, length) != 0))
 			defect++;
-		if (defect == DEFECTS)
-			return name_the_kinds(word, length, err);
+		if (defect == DEFECTS) {
+			g_autofree char *known = g_strjoinv(", ", (char **)defect_names);
+
+			return error_set(err, EINVAL, "--kinds: \"%.*s\" is not one of %s",
+					 (int)MIN(length, 40), word, known);
+		}
 		if (defect >= possible)
 			return error_set(err, EINVAL, "--kinds %s needs a session: use --target",
 					 defect_names[defect]);

@@ -22,7 +22,7 @@ enum defect {
 	DEFECTS,
 };
 
-extern const char *const defect_names[DEFECTS];
+extern const char *const defect_names[DEFECTS + 1]; /* ends with NULL */
 
 /* Reads a list of names into a mask. NULL means all that can be made. */
 int defects_parse(const char *list, bool in_session, unsigned int *defects, struct error *err);

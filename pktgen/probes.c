@@ -42,7 +42,7 @@ turn(struct run *run, struct engine *engine, int64_t now_ns)
 }
 
 static void
-probe(struct run *run, struct engine *engine, struct session *link, uint64_t limit)
+probe(struct run *run, struct engine *engine, struct session *session, uint64_t limit)
 {
 	int64_t now_ns, end_ns;
 
@@ -53,7 +53,7 @@ probe(struct run *run, struct engine *engine, struct session *link, uint64_t lim
 	if (limit != 0 && run->tally.exchanges == limit)
 		return;
 	/* The one triplet that is already scheduled may still start; no other follows. */
-	engine_set_cadence(engine, link, INT64_MAX / 2);
+	engine_set_cadence(engine, session, INT64_MAX / 2);
 	end_ns = now_ns + HASTY_TIMEOUT_NS;
 	while ((now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) <= end_ns)
 		turn(run, engine, now_ns);
@@ -63,7 +63,7 @@ void
 send_probes(struct run *run)
 {
 	const struct settings *settings = run->settings;
-	struct session_settings edge = {
+	struct session_settings wanted = {
 		.key = run->session,
 		.route = run->route,
 		.paths = settings->paths,
@@ -74,16 +74,14 @@ send_probes(struct run *run)
 		.on_exchange = tally_exchange,
 		.context = &run->tally,
 	};
-	struct engine *engine = engine_create(edge.probe_bytes);
-	struct session *link;
+	struct engine *engine = engine_create(wanted.probe_bytes);
+	struct session *session;
 
 	run_begin(run);
-	edge.start_ns = run->start_ns;
-	link = session_create(&edge);
-	if (engine != NULL && link != NULL && engine_attach(engine, link))
-		probe(run, engine, link, edge.limit);
-	else
-		run->rc = error_no_memory(&run->err);
+	wanted.start_ns = run->start_ns;
+	session = session_create(&wanted);
+	engine_attach(engine, session);
+	probe(run, engine, session, wanted.limit);
 	engine_destroy(engine);
-	session_destroy(link);
+	session_destroy(session);
 }

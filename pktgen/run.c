@@ -27,20 +27,11 @@ read_port(const struct settings *settings, struct port_settings *port, struct er
 	return rc;
 }
 
-static bool
-next_hop_is_known(struct run *run)
-{
-	struct packet_out empty = {.route = run->route, .payload = ""};
-	struct rte_mbuf *frame = dpdk_raw_frame(run->port, &empty);
-
-	rte_pktmbuf_free(frame);
-	return frame != NULL;
-}
-
 /* Takes the next step towards the target. Returns what it still waits for, or NULL. */
 static const char *
 approach(struct run *run, struct port_status *status)
 {
+	struct rte_mbuf *frame = NULL;
 	struct port_address address;
 
 	run->rc = port_check(run->port, status, &run->err);
@@ -53,7 +44,13 @@ approach(struct run *run, struct port_status *status)
 	address = target_address(run->target);
 	if (run->route == NULL)
 		run->rc = port_route_open(run->port, &address, &run->route, &run->err);
-	if (run->rc < 0 || (status->link_up && next_hop_is_known(run)))
+	if (run->rc < 0)
+		return NULL;
+	/* A frame can be made once the next hop is known. */
+	if (status->link_up)
+		frame = dpdk_raw_frame(run->port, &(struct packet_out){run->route, ""});
+	rte_pktmbuf_free(frame);
+	if (frame != NULL)
 		return NULL;
 	return status->note[0] != '\0' ? status->note : "the link is down: check the cable";
 }
@@ -76,21 +73,6 @@ reach_target(struct run *run)
 	return run->rc;
 }
 
-static int
-pin(int64_t core, struct error *err)
-{
-	cpu_set_t cpus;
-
-	if (core < 0)
-		return 0;
-	CPU_ZERO(&cpus);
-	CPU_SET(core, &cpus);
-	if (sched_setaffinity(0, sizeof(cpus), &cpus) < 0)
-		return error_set(err, EINVAL, "--core %d is not a CPU that this process may use",
-				 (int)core);
-	return 0;
-}
-
 int
 run_open(struct run *run, const struct settings *settings)
 {
@@ -106,8 +88,16 @@ run_open(struct run *run, const struct settings *settings)
 	if (rc == 0)
 		rc = dpdk_raw_prepare(run->port, &run->err);
 	/* Only now, so that DPDK's and ZeroMQ's threads stay free to run elsewhere. */
-	if (rc == 0)
-		rc = pin(settings->core, &run->err);
+	if (rc == 0 && settings->core >= 0) {
+		cpu_set_t cpus;
+
+		CPU_ZERO(&cpus);
+		CPU_SET(settings->core, &cpus);
+		if (sched_setaffinity(0, sizeof(cpus), &cpus) < 0)
+			return error_set(&run->err, EINVAL,
+					 "--core %d is not a CPU that this process may use",
+					 (int)settings->core);
+	}
 	return rc < 0 ? rc : reach_target(run);
 }
 

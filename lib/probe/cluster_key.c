@@ -89,16 +89,6 @@ parse_secret(const char *path, const char *text, uint8_t *secret, struct error *
 	return 0;
 }
 
-/* Root may share a key with a service's group. A user's group is often everybody's. */
-static int
-check_access(const char *path, const struct stat *status, struct error *err)
-{
-	if (status->st_mode & (status->st_uid == 0 ? S_IWGRP | S_IRWXO : S_IRWXG | S_IRWXO))
-		return error_set(err, EINVAL, "key file %s is open to other users: run chmod %s %s",
-				 path, status->st_uid == 0 ? "g-w,o=" : "600", path);
-	return 0;
-}
-
 static int
 read_secret(const char *path, uint8_t *secret, struct error *err)
 {
@@ -112,8 +102,13 @@ read_secret(const char *path, uint8_t *secret, struct error *err)
 			"cannot read key file %s: %s; `sonde keygen` makes one, and every node "
 			"needs a copy",
 			path, strerror(errno));
-	else if ((rc = parse_secret(path, text, secret, err)) == 0)
-		rc = check_access(path, &status, err);
+	else
+		rc = parse_secret(path, text, secret, err);
+	/* Root may share a key with a service's group. A user's group is often everybody's. */
+	if (rc == 0 &&
+	    (status.st_mode & (status.st_uid == 0 ? S_IWGRP | S_IRWXO : S_IRWXG | S_IRWXO)))
+		rc = error_set(err, EINVAL, "key file %s is open to other users: run chmod %s %s",
+			       path, status.st_uid == 0 ? "g-w,o=" : "600", path);
 	if (fd >= 0)
 		close(fd);
 	sodium_memzero(text, sizeof(text));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
 #include "probe/session.h"
@@ -29,8 +29,7 @@ struct engine {
 		enum probe_part part;
 	} burst[PACKET_BURST];
 	struct wire_seal seals[PACKET_BURST];
-	uint32_t session_ids[ENGINE_SESSIONS_MAX]; /* apart from the sessions, to be searched
-						      quickly */
+	uint32_t session_ids[ENGINE_SESSIONS_MAX]; /* kept apart, for a quick search */
 	struct session *sessions[ENGINE_SESSIONS_MAX];
 	uint8_t payloads[];
 };
@@ -44,11 +43,9 @@ struct outbox {
 struct session *
 session_create(const struct session_settings *settings)
 {
-	struct session *session = malloc(sizeof(*session));
+	struct session *session = g_new(struct session, 1);
 
-	if (session == NULL)
-		return NULL;
-	/* Unlike calloc(), this takes the page faults here and not on the poll core. */
+	/* Unlike g_new0(), this takes the page faults here and not on the poll core. */
 	explicit_bzero(session, sizeof(*session));
 	session->settings = *settings;
 	if (settings->limit == 0 || settings->limit > PROBE_SEQ_END - settings->first_seq)
@@ -59,7 +56,7 @@ session_create(const struct session_settings *settings)
 void
 session_destroy(struct session *session)
 {
-	free(session);
+	g_free(session);
 }
 
 uint64_t
@@ -86,21 +83,19 @@ session_take_question(struct session *session, struct question *question)
 struct engine *
 engine_create(unsigned int probe_bytes)
 {
-	struct engine *engine = calloc(1, sizeof(*engine) + (size_t)PACKET_BURST * probe_bytes);
+	struct engine *engine = g_malloc0(sizeof(*engine) + (size_t)PACKET_BURST * probe_bytes);
 
-	if (engine != NULL) {
-		engine->local_ns = INT64_MIN;
-		engine->deadline_ns = TIME_NEVER;
-		engine->stamp_free_ns = AT_ONCE;
-		engine->probe_bytes = probe_bytes;
-	}
+	engine->local_ns = INT64_MIN;
+	engine->deadline_ns = TIME_NEVER;
+	engine->stamp_free_ns = AT_ONCE;
+	engine->probe_bytes = probe_bytes;
 	return engine;
 }
 
 void
 engine_destroy(struct engine *engine)
 {
-	free(engine);
+	g_free(engine);
 }
 
 /* Nothing that is due must wait for a clock that has stepped back to get there again. */

@@ -46,7 +46,7 @@ struct session_settings {
 	void *context;
 };
 
-/* From any thread. NULL if memory is short. A session must be detached before it is destroyed. */
+/* From any thread. A session must be detached before it is destroyed. */
 struct session *session_create(const struct session_settings *settings);
 void session_destroy(struct session *session);
 
@@ -57,7 +57,7 @@ uint64_t session_round_trips(const struct session *session);
 /* From any thread: what the end that probes wants asked over the control channel, if anything. */
 bool session_take_question(struct session *session, struct question *question);
 
-/* No session's probes may be larger than probe_bytes. NULL if memory is short. */
+/* No session's probes may be larger than probe_bytes. */
 struct engine *engine_create(unsigned int probe_bytes);
 void engine_destroy(struct engine *engine);
 

@@ -181,8 +181,7 @@ ledger_settle(struct ledger *ledger, uint32_t newest, bool forced, struct exchan
 	for (enum direction way = 0; way < DIRECTIONS; way++) {
 		uint32_t missing = __builtin_popcount(entry->left[way] & ~entry->arrived[way]);
 
-		/* A port cannot tell whose packets it dropped, and a verbs port not even how many.
-		 */
+		/* A port cannot tell whose packets it dropped, nor a verbs port how many. */
 		if (waited && ledger->overflowed[way] != entry->overflowed[way])
 			outcome->dropped[way] = missing;
 		else if (waited)

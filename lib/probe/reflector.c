@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The end of a session that answers. Its fates are also the sliding window that drops duplicates.
- */
+/* The end of a session that answers. Its fates double as the window that drops duplicates. */
 #include <string.h>
 
 #include "probe/session.h"

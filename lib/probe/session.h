@@ -71,9 +71,7 @@ struct session {
 	_Atomic uint64_t question;  /* its count times PROBE_SEQ_END, plus its first_seq; or 0 */
 	uint32_t overflowed_before; /* the port's count when the session was attached */
 	int64_t deadline_ns;
-	/*
-	 * Triplets are numbered as they are queued. next[p] is the first that has not sent part p.
-	 */
+	/* Triplets are numbered as queued. next[p] is the first that has not sent part p. */
 	uint32_t queued, next[PARTS];
 	struct triplet triplets[SESSION_SLOTS];
 	union {

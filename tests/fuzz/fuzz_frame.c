@@ -37,7 +37,7 @@ static struct world {
 		struct station self;
 		struct frame_template template;
 		struct engine *engine;
-		struct session *link;
+		struct session *session;
 	} ends[DIRECTIONS]; /* by the direction in which each sends */
 	struct reducer *reducer;
 	int64_t now_ns;
@@ -102,7 +102,7 @@ create_world(uint8_t choices)
 					     .unfinished_checksums = choices & 2};
 		frame_prepare(&end->template, &end->self, htonl(0x0a000002 - way), htons(7000));
 		end->engine = engine_create(PROBE_BYTES_MIN);
-		end->link = session_create(&(struct session_settings){
+		end->session = session_create(&(struct session_settings){
 			.key = session,
 			.gap_ns = choices & 4 ? 2000 : 0,
 			.paths = 3,
@@ -111,7 +111,7 @@ create_world(uint8_t choices)
 			.limit = choices & 8 ? 5 : 0,
 			.first_seq = choices & 16 ? UINT32_MAX - 2 : 0,
 			.on_exchange = on_exchange});
-		require(engine_attach(end->engine, end->link));
+		require(engine_attach(end->engine, end->session));
 		engine_set_stamp_interval(end->engine, choices & 32 ? NS_PER_US : 0);
 	}
 }
@@ -121,7 +121,7 @@ destroy_world(void)
 {
 	for (int way = 0; way < DIRECTIONS; way++) {
 		engine_destroy(world.ends[way].engine);
-		session_destroy(world.ends[way].link);
+		session_destroy(world.ends[way].session);
 	}
 	reducer_destroy(world.reducer);
 }
@@ -217,7 +217,7 @@ static void
 inject_unsigned(struct input *input, enum direction way, bool raw)
 {
 	uint8_t payload[UINT8_MAX], frame[FRAME_BYTES_MAX], length = take(input);
-	uint64_t received = session_received(world.ends[!way].link);
+	uint64_t received = session_received(world.ends[!way].session);
 
 	take_bytes(input, payload, length);
 	if (raw)
@@ -225,7 +225,7 @@ inject_unsigned(struct input *input, enum direction way, bool raw)
 	else
 		require(deliver(way, frame, wrap(way, payload, length, frame)) == FRAME_DATAGRAM);
 	/* The fuzzer can learn a MAC from the comparison. It then has as good as the key. */
-	if (session_received(world.ends[!way].link) == received)
+	if (session_received(world.ends[!way].session) == received)
 		return;
 	require(length >= PROBE_BYTES_MIN);
 	world.key_was_used = true;
@@ -300,10 +300,10 @@ pass_receipt(struct input *input)
 
 	take_bytes(input, &receipt.about.first_seq, sizeof(uint32_t));
 	receipt.about.count = 4 * take(input);
-	require(engine_write_receipt(world.ends[BACKWARD].engine, world.ends[BACKWARD].link,
+	require(engine_write_receipt(world.ends[BACKWARD].engine, world.ends[BACKWARD].session,
 				     &receipt));
 	take_bytes(input, receipt.fates, take(input) % 8);
-	engine_take_receipt(world.ends[FORWARD].engine, world.ends[FORWARD].link, &receipt);
+	engine_take_receipt(world.ends[FORWARD].engine, world.ends[FORWARD].session, &receipt);
 }
 
 static void
@@ -350,10 +350,10 @@ step(struct input *input)
 static void
 require_recovery(void)
 {
-	uint64_t received = session_received(world.ends[FORWARD].link);
+	uint64_t received = session_received(world.ends[FORWARD].session);
 
 	world.passed_count = world.kept_count;
-	for (int turn = 0; session_received(world.ends[FORWARD].link) == received; turn++) {
+	for (int turn = 0; session_received(world.ends[FORWARD].session) == received; turn++) {
 		require(turn < 100);
 		world.now_ns += 2 * NS_PER_MS;
 		send_due(turn % 2, 0);
@@ -372,7 +372,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (input.left > 0)
 		step(&input);
 	/* Only what was authentic and new is answered. */
-	require(world.sent[BACKWARD] <= PARTS * session_received(world.ends[BACKWARD].link));
+	require(world.sent[BACKWARD] <= PARTS * session_received(world.ends[BACKWARD].session));
 	if (!world.key_was_used && (choices & 8) == 0)
 		require_recovery();
 	destroy_world();
