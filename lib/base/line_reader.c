@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/line_reader.h"
 
+#include <glib.h>
 #include <inttypes.h>
 #include <stddef.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define READ_BYTES (128 << 10)
@@ -20,11 +20,9 @@ struct line_reader {
 struct line_reader *
 line_reader_create(struct input *input)
 {
-	struct line_reader *reader = malloc(sizeof(*reader));
+	struct line_reader *reader = g_new(struct line_reader, 1);
 	const char *head = input_head(input);
 
-	if (reader == NULL)
-		return NULL;
 	memset(reader, 0, offsetof(struct line_reader, buffer));
 	reader->input = input;
 	/* Excel's "CSV (Macintosh)" ends lines with a lone CR. */

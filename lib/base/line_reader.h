@@ -20,7 +20,7 @@ struct text_line {
 	bool ended; /* false for a last line that lacks its newline */
 };
 
-/* NULL if memory is short. Release it with free(); the input stays the caller's. */
+/* Release it with g_free(); the input stays the caller's. */
 struct line_reader *line_reader_create(struct input *input);
 
 /* Returns 1 with a line, 0 at the end, or a negative errno. */

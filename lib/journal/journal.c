@@ -3,8 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <semaphore.h>
-#include <stdlib.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,8 +11,7 @@
 #include "base/log.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
-#include "base/ring.h"
-#include "base/thread.h"
+#include "base/worker.h"
 #include "journal/journal_series.h"
 #include "record/record.h"
 
@@ -39,8 +37,9 @@ const struct field journal_options[] = {
 	{0},
 };
 
-/* Text, since jansson's counts of references do not order one thread's use before another's. */
+/* A queued record. It travels as text, since threads cannot safely share jansson's values. */
 struct entry {
+	struct journal *journal;
 	char *text; /* from journal_line_begin() */
 	int64_t logged_ns;
 	bool kept, of_clock, is_wall, is_timescale;
@@ -51,11 +50,9 @@ struct entry {
 struct journal {
 	char *folder, *node;
 	int folder_fd;
-	struct ring *queue;
-	sem_t waiting; /* one for each entry, and one more to stop */
-	pthread_t thread;
+	struct worker *worker;
 	int64_t opened_ns;
-	uint64_t queued;
+	uint64_t queued;                /* tasks, of which the first starts the files */
 	struct logged_span queued_span; /* since the queue was last empty */
 	struct counter dropped;
 	struct logged_span dropped_span; /* since the last that was queued */
@@ -67,7 +64,6 @@ struct journal {
 	unsigned written_in_a_row;
 	int64_t writing_since_ns; /* the first of those */
 	bool lost_wall[SERIES_COUNT][2];
-	atomic_bool started;
 	atomic_int error;
 	int64_t handled_ns;
 	struct counter written, failed;
@@ -116,22 +112,6 @@ append(struct journal *journal, enum journal_series series, const struct entry *
 	return rc;
 }
 
-static int
-store(struct journal *journal, const struct entry *entry)
-{
-	int clocks_rc = entry->of_clock ? append(journal, SERIES_CLOCKS, entry) : 0;
-	int rc = entry->kept ? 0 : append(journal, SERIES_ALL, entry);
-
-	if (entry->is_timescale && !entry->kept) {
-		free(journal->timescale);
-		journal->writers[SERIES_CLOCKS].timescale = journal->timescale = entry->text;
-		journal->writers[SERIES_CLOCKS].started &= clocks_rc == 0; /* else write it later */
-	} else {
-		free(entry->text);
-	}
-	return rc < 0 ? rc : clocks_rc;
-}
-
 static void
 note_dropped(struct journal *journal, struct logged_span dropped)
 {
@@ -161,32 +141,43 @@ publish_progress(struct journal *journal, int64_t handled_ns)
 	pthread_mutex_unlock(&journal->lock);
 }
 
-static void *
-work(void *argument)
+static void
+start_files(void *context)
 {
-	struct journal *journal = argument;
-	struct entry entry;
+	struct journal *journal = context;
 
 	for (int i = 0; i < SERIES_COUNT; i++)
 		note_outcome(journal,
 			     series_append(&journal->writers[i], NULL, journal->opened_ns, false));
 	publish_progress(journal, journal->opened_ns);
-	journal->started = true;
-	while (TEMP_FAILURE_RETRY(sem_wait(&journal->waiting)) == 0 &&
-	       ring_pop(journal->queue, &entry)) {
-		int rc;
+	journal->handled++;
+}
 
-		note_dropped(journal, entry.dropped);
-		rc = store(journal, &entry);
-		/* No record may be due in the other series for a whole window. */
-		if (rc == 0)
-			record_gaps(journal, entry.logged_ns);
-		publish_progress(journal, entry.logged_ns);
-		counter_add(rc < 0 ? &journal->failed : &journal->written, 1);
-		note_outcome(journal, rc);
-		journal->handled++;
+static void
+store(void *context)
+{
+	g_autofree struct entry *entry = context;
+	struct journal *journal = entry->journal;
+	struct series_writer *clocks = &journal->writers[SERIES_CLOCKS];
+	int clocks_rc, rc;
+
+	note_dropped(journal, entry->dropped);
+	clocks_rc = entry->of_clock ? append(journal, SERIES_CLOCKS, entry) : 0;
+	rc = (entry->kept ? 0 : append(journal, SERIES_ALL, entry)) ?: clocks_rc;
+	if (entry->is_timescale && !entry->kept) {
+		g_free(journal->timescale);
+		clocks->timescale = journal->timescale = entry->text;
+		clocks->started &= clocks_rc == 0; /* else write it later */
+	} else {
+		g_free(entry->text);
 	}
-	return NULL;
+	/* No record may be due in the other series for a whole window. */
+	if (rc == 0)
+		record_gaps(journal, entry->logged_ns);
+	publish_progress(journal, entry->logged_ns);
+	counter_add(rc < 0 ? &journal->failed : &journal->written, 1);
+	note_outcome(journal, rc);
+	journal->handled++;
 }
 
 static void
@@ -196,13 +187,11 @@ release(struct journal *journal)
 		series_close(&journal->writers[i]);
 	if (journal->folder_fd >= 0)
 		close(journal->folder_fd);
-	sem_destroy(&journal->waiting);
-	ring_destroy(journal->queue);
-	free(journal->timescale);
-	free(journal->run);
-	free(journal->node);
-	free(journal->folder);
-	free(journal);
+	g_free(journal->timescale);
+	g_free(journal->run);
+	g_free(journal->node);
+	g_free(journal->folder);
+	g_free(journal);
 }
 
 static int
@@ -236,20 +225,18 @@ int
 journal_open(const char *folder, const struct journal_settings *settings, const json_t *run,
 	     int64_t now_ns, struct journal **opened, struct error *err)
 {
-	struct journal *journal = malloc(sizeof(*journal));
+	const struct worker_settings worker = {"sonde-journal", QUEUE_RECORDS};
+	struct journal *journal = g_new(struct journal, 1);
 	int rc;
 
-	if (journal == NULL)
-		return error_no_memory(err);
 	*journal = (struct journal){
-		.folder = strdup(folder),
-		.node = strdup(text_of(run, "node")),
-		.folder_fd = -1,
+		.folder = g_strdup(folder),
+		.node = g_strdup(text_of(run, "node")),
+		.queued_span = SPAN_EMPTY,
 		.dropped_span = SPAN_EMPTY,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.handled_ns = now_ns,
 		.unrecorded = SPAN_EMPTY,
-		.queue = ring_create(QUEUE_RECORDS, sizeof(struct entry)),
 		.opened_ns = now_ns,
 		.writers[SERIES_ALL] = {.fd = -1, .limit_bytes = settings->size_bytes},
 		.writers[SERIES_CLOCKS] = {.fd = -1,
@@ -257,19 +244,15 @@ journal_open(const char *folder, const struct journal_settings *settings, const 
 					   .keep_ns = settings->keep_ns},
 		.run = journal_line_begin(run),
 	};
-	sem_init(&journal->waiting, 0, 0);
-	if (journal->folder == NULL || journal->node == NULL || journal->queue == NULL ||
-	    journal->run == NULL)
-		rc = error_no_memory(err);
-	else
-		rc = open_files(journal, err);
-	if (rc == 0)
-		rc = thread_start(&journal->thread, "sonde-journal", work, journal, err);
-	if (rc < 0)
+	if ((rc = open_files(journal, err)) < 0 ||
+	    (rc = worker_start(&worker, &journal->worker, err)) < 0) {
 		release(journal);
-	else
-		*opened = journal;
-	return rc;
+		return rc;
+	}
+	journal->queued =
+		worker_submit(journal->worker, &(struct task){start_files, NULL, journal});
+	*opened = journal;
+	return 0;
 }
 
 void
@@ -277,8 +260,7 @@ journal_close(struct journal *journal)
 {
 	if (journal == NULL)
 		return;
-	sem_post(&journal->waiting);
-	pthread_join(journal->thread, NULL);
+	worker_stop(journal->worker);
 	note_dropped(journal, journal->dropped_span);
 	record_gaps(journal, journal->handled_ns);
 	release(journal);
@@ -287,31 +269,35 @@ journal_close(struct journal *journal)
 static void
 enqueue(struct journal *journal, json_t *record, int64_t now_ns, bool kept)
 {
-	struct entry entry = {.text = record != NULL ? journal_line_begin(record) : NULL,
-			      .logged_ns = now_ns,
-			      .kept = kept,
-			      .of_clock = record_describes_clock(record),
-			      .is_wall = record_is(record, "wall"),
-			      .is_timescale = record_is(record, "timescale"),
-			      .follows_loss = journal->dropped_wall[kept],
-			      .dropped = journal->dropped_span};
-	bool was_empty = journal->handled == journal->queued;
-	bool queued = entry.text != NULL && ring_push(journal->queue, &entry);
+	const struct logged_span now = {now_ns, now_ns};
+	bool is_wall = record_is(record, "wall"), was_idle = journal_idle(journal), queued;
+	struct entry *entry = g_new(struct entry, 1);
 
+	*entry = (struct entry){.journal = journal,
+				.text = journal_line_begin(record),
+				.logged_ns = now_ns,
+				.kept = kept,
+				.of_clock = record_describes_clock(record),
+				.is_wall = is_wall,
+				.is_timescale = record_is(record, "timescale"),
+				.follows_loss = journal->dropped_wall[kept],
+				.dropped = journal->dropped_span};
 	json_decref(record);
-	if (entry.is_wall)
+	/* Finished tasks count against the limit until they are collected. */
+	worker_collect(journal->worker);
+	queued = entry->text != NULL &&
+		 worker_submit(journal->worker, &(struct task){store, NULL, entry});
+	if (is_wall)
 		journal->dropped_wall[kept] = !queued;
 	if (queued) {
-		journal->queued_span = span_union(was_empty ? SPAN_EMPTY : journal->queued_span,
-						  (struct logged_span){now_ns, now_ns});
 		journal->queued++;
+		journal->queued_span = was_idle ? now : span_union(journal->queued_span, now);
 		journal->dropped_span = SPAN_EMPTY;
-		sem_post(&journal->waiting);
 	} else {
 		counter_add(&journal->dropped, 1);
-		journal->dropped_span =
-			span_union(journal->dropped_span, (struct logged_span){now_ns, now_ns});
-		free(entry.text);
+		journal->dropped_span = span_union(journal->dropped_span, now);
+		g_free(entry->text);
+		g_free(entry);
 	}
 }
 
@@ -333,21 +319,19 @@ journal_keep(struct journal *journal, json_t *record, int64_t now_ns)
 bool
 journal_idle(const struct journal *journal)
 {
-	return journal->started && journal->handled == journal->queued;
+	return journal->handled == journal->queued;
 }
 
 struct journal_mark
 journal_mark(const struct journal *journal)
 {
-	return (struct journal_mark){journal->queued, journal->queued_span.least_ns,
-				     journal->queued_span.most_ns, journal->dropped_span.least_ns,
-				     journal->dropped_span.most_ns};
+	return (struct journal_mark){journal->queued, journal->queued_span, journal->dropped_span};
 }
 
 bool
 journal_await(struct journal *journal, const struct journal_mark *mark, struct journal_gap *gap)
 {
-	struct logged_span missing = {mark->dropped_since_ns, mark->dropped_until_ns};
+	struct logged_span missing = mark->dropped_span;
 	int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + AWAIT_NS;
 	bool behind;
 
@@ -358,8 +342,7 @@ journal_await(struct journal *journal, const struct journal_mark *mark, struct j
 	missing = span_union(missing, journal->unrecorded);
 	pthread_mutex_unlock(&journal->lock);
 	if (behind)
-		missing = span_union(missing, (struct logged_span){mark->queued_since_ns,
-								   mark->queued_until_ns});
+		missing = span_union(missing, mark->queued_span);
 	*gap = (struct journal_gap){.lacks = LACKS_ALL,
 				    .cause = GAP_NOT_WRITTEN,
 				    .since_ns = missing.least_ns,

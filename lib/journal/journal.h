@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "base/option.h"
-#include "journal/journal_gap.h"
+#include "journal/journal_file.h"
 
 /*
  * Writes records to a folder from a thread of its own, so that a slow or full disk delays nobody.
@@ -57,8 +57,8 @@ bool journal_idle(const struct journal *journal);
 /* What had been given to the journal at some instant. */
 struct journal_mark {
 	uint64_t queued;
-	int64_t queued_since_ns, queued_until_ns;   /* all that may still be in the queue */
-	int64_t dropped_since_ns, dropped_until_ns; /* of which the writer has yet to hear */
+	struct logged_span queued_span;  /* all that may still be in the queue */
+	struct logged_span dropped_span; /* of which the writer has yet to hear */
 };
 
 struct journal_mark journal_mark(const struct journal *journal);

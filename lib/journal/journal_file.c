@@ -152,39 +152,28 @@ journal_line_parse(const char *text, size_t bytes)
 	return line;
 }
 
-/* Returns whether to go on. */
-static bool
-scan_block(const char *block, size_t bytes, int64_t *at, journal_line_visitor *visit, void *context)
-{
-	const char *next = block, *newline;
-
-	for (; (newline = memchr(next, '\n', block + bytes - next)) != NULL; next = newline + 1) {
-		struct journal_line line = journal_line_parse(next, newline + 1 - next);
-
-		if (line.logged && !visit(&line, context))
-			return false;
-		*at += (int64_t)line.bytes;
-	}
-	if (next == block && bytes == JOURNAL_LINE_MAX)
-		*at += JOURNAL_LINE_MAX; /* damage: the writer makes no line this long */
-	return bytes == JOURNAL_LINE_MAX;
-}
-
 int
 journal_file_scan(int fd, int64_t *at, journal_line_visitor *visit, void *context)
 {
-	char *block = malloc(JOURNAL_LINE_MAX);
-	ssize_t got = 0;
-	int rc;
+	g_autofree char *block = g_malloc(JOURNAL_LINE_MAX);
+	ssize_t got;
 
-	if (block == NULL)
-		return -ENOMEM;
-	while ((got = pread(fd, block, JOURNAL_LINE_MAX, *at)) > 0 &&
-	       scan_block(block, got, at, visit, context))
-		;
-	rc = got < 0 ? error_code(errno) : 0;
-	free(block);
-	return rc;
+	do {
+		const char *next = block, *newline;
+
+		if ((got = pread(fd, block, JOURNAL_LINE_MAX, *at)) < 0)
+			return error_code(errno);
+		for (; (newline = memchr(next, '\n', block + got - next)); next = newline + 1) {
+			struct journal_line line = journal_line_parse(next, newline + 1 - next);
+
+			if (line.logged && !visit(&line, context))
+				return 0;
+			*at += (int64_t)line.bytes;
+		}
+		if (next == block && got == JOURNAL_LINE_MAX)
+			*at += JOURNAL_LINE_MAX; /* damage: the writer makes no line this long */
+	} while (got == JOURNAL_LINE_MAX);
+	return 0;
 }
 
 bool
@@ -223,7 +212,7 @@ widen_by_line(const struct journal_line *line, void *context)
 }
 
 int
-journal_file_survey(int fd, struct logged_span *span)
+journal_file_measure(int fd, struct logged_span *span)
 {
 	*span = SPAN_EMPTY;
 	return journal_file_scan(fd, &(int64_t){0}, widen_by_line, span);

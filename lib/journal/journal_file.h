@@ -8,7 +8,7 @@
 #include "journal/journal_gap.h"
 
 /*
- * The files of a daemon's journal, as its writer and its pager both see them. Private to them.
+ * The files of a daemon's journal, as its writer and its pager both see them.
  *
  * A series is NAME.jsonl, which is being written, and the older NAME-NUMBER.jsonl. The current file
  * will get the next number, so a position in it stays valid when it is renamed. Every line starts
@@ -99,9 +99,9 @@ bool journal_line_is(const struct journal_line *line, const char *type);
 bool journal_line_gap(const struct journal_line *line, struct journal_gap *gap);
 
 /* What the file's lines cover, from reading them all. A gap covers the time that it speaks of. */
-int journal_file_survey(int fd, struct logged_span *span);
+int journal_file_measure(int fd, struct logged_span *span);
 
-/* The record as a line that lacks its ending, or NULL. free() it. */
+/* The record as a line that lacks its ending, or NULL if it is no record. g_free() it. */
 char *journal_line_begin(const json_t *record);
 
 struct line_part journal_line_ending(int64_t logged_ns, bool kept);

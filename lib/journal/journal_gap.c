@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "journal/journal_gap.h"
 
+#include <stdio.h>
+
 #include "base/nanotime.h"
-#include "base/phrase.h"
-#include "base/request.h"
 #include "base/vector.h"
+#include "record/name_map.h"
 #include "record/record.h"
-#include "record/record_field.h"
 
 static const char *const lack_names[] = {
 	[LACKS_CLOCKS] = "clocks", [LACKS_EDGES] = "edges", [LACKS_ALL] = "all", NULL};
@@ -28,73 +28,53 @@ struct gap_row {
 	size_t count;
 };
 
+#define GAP(key, kind, member) FIELD_OF(key, kind, struct journal_gap, member)
+
+static const struct field gap_fields[] = {
+	{GAP("node", TEXT, node), .least = 1, .required = true},
+	{GAP("lacks", CHOICE, lacks), .choices = lack_names, .required = true},
+	{GAP("cause", CHOICE, cause), .choices = cause_names, .required = true},
+	{GAP("since_ns", ROUNDED, since_ns)},
+	{GAP("until_ns", ROUNDED, until_ns), .required = true},
+	{GAP("wall_offset_ns", ROUNDED, wall_offset_ns), .unset = UNSET_OMITTED,
+	 KNOWN_IF(struct journal_gap, has_wall_offset)},
+	{0},
+};
+
 json_t *
 journal_gap_to_json(const struct journal_gap *gap)
 {
-	return OBJECT({"type", json_string("gap")}, {"v", json_integer(RECORD_VERSION)},
-		      {"node", text_or_null(gap->node)},
-		      {"lacks", json_string(lack_names[gap->lacks])},
-		      {"cause", json_string(cause_names[gap->cause])},
-		      {"since_ns", integer_if(gap->since_ns != INT64_MIN, gap->since_ns)},
-		      {"until_ns", json_integer(gap->until_ns)},
-		      {"wall_offset_ns",
-		       gap->has_wall_offset ? json_integer(gap->wall_offset_ns) : NULL});
-}
+	json_t *json = record_create("gap", gap_fields, gap);
 
-/* Returns 1 if the field is there, and 0 if it is null or absent. */
-static int
-read_time(const json_t *json, const char *key, int64_t *ns, struct error *err)
-{
-	const json_t *field = json_object_get(json, key);
-
-	if (field == NULL || json_is_null(field))
-		return 0;
-	return field_integer_read(field, key, ns, err) < 0 ? -EINVAL : 1;
+	if (gap->since_ns == INT64_MIN)
+		json_object_set_new(json, "since_ns", json_null());
+	return json;
 }
 
 int
 journal_gap_from_json(const json_t *json, struct journal_gap *gap, struct error *err)
 {
-	const char *node = NULL;
-	int lacks = -1, cause = -1, has_end, has_offset;
-
 	*gap = (struct journal_gap){.since_ns = INT64_MIN};
-	if (request_text(json, "node", sizeof(gap->node), &node, err) < 0 ||
-	    request_choice(json, "lacks", lack_names, &lacks, err) < 0 ||
-	    request_choice(json, "cause", cause_names, &cause, err) < 0 ||
-	    read_time(json, "since_ns", &gap->since_ns, err) < 0 ||
-	    (has_end = read_time(json, "until_ns", &gap->until_ns, err)) < 0 ||
-	    (has_offset = read_time(json, "wall_offset_ns", &gap->wall_offset_ns, err)) < 0)
-		return -EINVAL;
-	if (node == NULL || lacks < 0 || cause < 0 || !has_end)
-		return error_set(err, EINVAL,
-				 "a gap needs \"node\", \"lacks\", \"cause\" and \"until_ns\"");
-	snprintf(gap->node, sizeof(gap->node), "%s", node);
-	gap->lacks = lacks;
-	gap->cause = cause;
-	gap->has_wall_offset = has_offset;
-	return 0;
+	return fields_read(json, gap_fields, gap, err);
 }
 
 int
-gap_summary_add(struct gap_summary *summary, const struct journal_gap *gap, struct error *err)
+gap_summary_add(struct gap_summary *summary, const struct journal_gap *gap,
+		UNUSED struct error *err)
 {
-	char key[NODE_NAME_SIZE + 32];
-	const json_t *place;
+	g_autofree char *key = g_strdup_printf("%d %d %s", gap->lacks, gap->cause, gap->node);
 	struct gap_row *row;
+	size_t place;
 
-	snprintf(key, sizeof(key), "%d %d %s", gap->lacks, gap->cause, gap->node);
-	summary->places = summary->places ?: json_object();
-	place = json_object_get(summary->places, key);
-	row = place != NULL ? &summary->rows[json_integer_value(place)]
-			    : APPEND(summary->rows, summary->count);
-	if (row == NULL)
-		return error_no_memory(err);
-	if (place == NULL) {
-		json_object_set_new(summary->places, key, json_integer(summary->count - 1));
-		*row = (struct gap_row){*gap, 1};
+	summary->places = summary->places ?: name_map_create(NULL);
+	place = GPOINTER_TO_SIZE(g_hash_table_lookup(summary->places, key));
+	if (place == 0) {
+		*APPEND(summary->rows, summary->count) = (struct gap_row){*gap, 1};
+		g_hash_table_insert(summary->places, g_steal_pointer(&key),
+				    GSIZE_TO_POINTER(summary->count));
 		return 0;
 	}
+	row = &summary->rows[place - 1];
 	/* A gap that overlaps the others only lengthens them. */
 	row->count += gap->since_ns > row->hull.until_ns || gap->until_ns < row->hull.since_ns;
 	row->hull.since_ns = MIN(row->hull.since_ns, gap->since_ns);
@@ -105,8 +85,8 @@ gap_summary_add(struct gap_summary *summary, const struct journal_gap *gap, stru
 void
 gap_summary_clear(struct gap_summary *summary)
 {
-	free(summary->rows);
-	json_decref(summary->places);
+	g_free(summary->rows);
+	g_clear_pointer(&summary->places, g_hash_table_destroy);
 	*summary = (struct gap_summary){0};
 }
 

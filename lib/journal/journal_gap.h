@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -31,7 +32,6 @@ struct journal_gap {
 	int64_t wall_offset_ns; /* cluster time less the wall clock of the host that gathered it */
 };
 
-/* NULL if memory is short. */
 json_t *journal_gap_to_json(const struct journal_gap *gap);
 int journal_gap_from_json(const json_t *json, struct journal_gap *gap, struct error *err);
 
@@ -39,9 +39,10 @@ int journal_gap_from_json(const json_t *json, struct journal_gap *gap, struct er
 struct gap_summary {
 	struct gap_row *rows;
 	size_t count;
-	json_t *places; /* of the rows */
+	GHashTable *places; /* each row's index plus one */
 };
 
+/* It cannot fail, and returns 0. */
 int gap_summary_add(struct gap_summary *summary, const struct journal_gap *gap, struct error *err);
 void gap_summary_clear(struct gap_summary *summary);
 

@@ -3,10 +3,11 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/phrase.h"
 #include "base/vector.h"
 #include "journal/journal_file.h"
 #include "journal/journal_types.h"
@@ -37,9 +38,8 @@ struct pager {
 	struct cursor cursor;
 	char *node_field; /* how the queried node appears in a line; NULL for any node */
 	struct journal_page *page;
-	int rc; /* of adding gaps to it */
-	FILE *out;
-	size_t out_bytes, scanned_bytes;
+	GString *out;
+	size_t scanned_bytes;
 	bool ours; /* the queried node wrote the file at the cursor */
 	bool full;
 };
@@ -133,22 +133,6 @@ widened(int folder_fd, const struct file_numbers *numbers, int64_t edge_ns, bool
 	return (int64_t)((uint64_t)edge_ns + (before ? -width_ns : width_ns));
 }
 
-static int
-start_cursor(struct pager *pager)
-{
-	struct file_numbers numbers;
-	int rc = journal_file_numbers(pager->folder_fd, SERIES_CLOCKS, &numbers);
-
-	if (rc < 0)
-		return rc;
-	pager->cursor = (struct cursor){
-		.series = SERIES_CLOCKS,
-		.since_ns = widened(pager->folder_fd, &numbers, pager->query->since_ns, true),
-		.until_ns = widened(pager->folder_fd, &numbers, pager->query->until_ns, false),
-	};
-	return 0;
-}
-
 static bool
 cursor_parse(const char *text, struct cursor *cursor)
 {
@@ -203,30 +187,24 @@ line_wanted(const struct pager *pager, const struct journal_line *line)
 	       (line->kept ? names_node(pager, line) : pager->ours);
 }
 
-int
+void
 journal_page_add_gap(struct journal_page *page, const struct journal_query *query,
 		     struct journal_gap gap)
 {
-	struct journal_gap *added;
-
 	gap.since_ns = MAX(gap.since_ns, query->since_ns);
 	gap.until_ns = MIN(gap.until_ns, query->until_ns);
-	if (gap.since_ns > gap.until_ns)
-		return 0;
 	if (query->node != NULL)
 		snprintf(gap.node, sizeof(gap.node), "%s", query->node);
-	if ((added = APPEND(page->gaps, page->gap_count)) == NULL)
-		return -ENOMEM;
-	*added = gap;
-	return 0;
+	if (gap.since_ns <= gap.until_ns)
+		*APPEND(page->gaps, page->gap_count) = gap;
 }
 
 static void
 add_gap(struct pager *pager, struct journal_gap gap)
 {
 	gap.lacks = pager->cursor.series == SERIES_CLOCKS ? LACKS_CLOCKS : LACKS_EDGES;
-	if (pager->ours && pager->rc == 0)
-		pager->rc = journal_page_add_gap(pager->page, pager->query, gap);
+	if (pager->ours)
+		journal_page_add_gap(pager->page, pager->query, gap);
 }
 
 static bool
@@ -238,14 +216,14 @@ copy_line(const struct journal_line *line, void *context)
 
 	pager->full = pager->scanned_bytes >= PAGE_SCAN_MAX_BYTES ||
 		      pager->page->gap_count >= PAGE_GAPS_MAX ||
-		      (wanted && pager->out_bytes > 0 &&
-		       pager->out_bytes + line->bytes > pager->query->limit_bytes);
+		      (wanted && pager->out->len > 0 &&
+		       pager->out->len + line->bytes > pager->query->limit_bytes);
 	if (pager->full)
 		return false;
 	if (journal_line_gap(line, &gap))
 		add_gap(pager, gap);
 	if (wanted)
-		pager->out_bytes += fwrite(line->text, 1, line->bytes, pager->out);
+		g_string_append_len(pager->out, line->text, (gssize)line->bytes);
 	pager->scanned_bytes += line->bytes;
 	pager->cursor.passed_ns = line->logged_ns;
 	return true;
@@ -293,7 +271,7 @@ first_run_ns(const struct pager *pager)
 		return INT64_MIN;
 	if (read_head(pager, fd, &head) == 0 && !head.continued &&
 	    (span = journal_file_span(fd)).least_ns == INT64_MIN)
-		journal_file_survey(fd, &span);
+		journal_file_measure(fd, &span);
 	close(fd);
 	return span_is_empty(span) ? INT64_MIN : span.least_ns;
 }
@@ -316,8 +294,7 @@ note_removed(struct pager *pager, int64_t until_ns)
 					    .until_ns = until_ns});
 }
 
-/* *follows_hole says that files just before this one are gone, and is cleared once that is noted.
- */
+/* *follows_hole: the files just before this one are gone. It is cleared once that is noted. */
 static int
 copy_file(struct pager *pager, int fd, bool *follows_hole)
 {
@@ -384,43 +361,29 @@ copy_series(struct pager *pager)
 	return 0;
 }
 
-static bool
-series_wanted(const struct pager *pager)
-{
-	return pager->cursor.series == SERIES_CLOCKS ? types_select_clocks(pager->query->types)
-						     : types_select_edges(pager->query->types);
-}
-
 static int
 fill_page(struct pager *pager, bool first)
 {
+	const struct journal_query *query = pager->query;
+	struct cursor *cursor = &pager->cursor;
+	struct file_numbers numbers;
 	int rc;
 
-	pager->folder_fd = open(pager->query->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (pager->folder_fd < 0)
-		return error_code(errno);
-	rc = first ? start_cursor(pager) : 0;
-	while (rc == 0 && !pager->full && pager->cursor.series < SERIES_COUNT) {
-		if (series_wanted(pager))
-			rc = copy_series(pager);
-		if (!pager->full) {
-			pager->cursor.series++;
-			pager->cursor.number = 0;
-			pager->cursor.at = 0;
-		}
+	if (first) {
+		if ((rc = journal_file_numbers(pager->folder_fd, SERIES_CLOCKS, &numbers)) < 0)
+			return rc;
+		cursor->series = SERIES_CLOCKS;
+		cursor->since_ns = widened(pager->folder_fd, &numbers, query->since_ns, true);
+		cursor->until_ns = widened(pager->folder_fd, &numbers, query->until_ns, false);
 	}
-	close(pager->folder_fd);
-	return rc < 0 ? rc : pager->rc;
-}
+	for (; cursor->series < SERIES_COUNT; cursor->series++, cursor->number = cursor->at = 0) {
+		bool wanted = cursor->series == SERIES_CLOCKS ? types_select_clocks(query->types)
+							      : types_select_edges(query->types);
 
-static char *
-node_field_create(const char *node)
-{
-	json_t *object = json_pack("{s:s}", "node", node);
-	char *field = json_dumps(object, JSON_COMPACT | JSON_EMBED);
-
-	json_decref(object);
-	return field;
+		if (wanted && ((rc = copy_series(pager)) < 0 || pager->full))
+			return rc;
+	}
+	return 0;
 }
 
 int
@@ -429,18 +392,26 @@ journal_read_page(const struct journal_query *query, struct journal_page *page, 
 	struct pager pager = {.query = query, .page = page, .ours = true};
 	const struct cursor *cursor = &pager.cursor;
 	bool first = query->cursor == NULL || query->cursor[0] == '\0';
-	int rc = -ENOMEM;
+	json_t *node;
+	int rc;
 
 	*page = (struct journal_page){0};
 	if (!first && !cursor_parse(query->cursor, &pager.cursor))
 		return error_set(err, EINVAL, "the cursor is not one that a page gave; start anew");
-	pager.node_field = query->node != NULL ? node_field_create(query->node) : NULL;
-	pager.out = open_memstream(&page->lines, &page->bytes);
-	if (pager.out != NULL && (!query->node || pager.node_field))
-		rc = fill_page(&pager, first);
-	if (pager.out != NULL && (ferror(pager.out) | fclose(pager.out)) != 0)
-		rc = -ENOMEM;
-	free(pager.node_field);
+	pager.folder_fd = open(query->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (pager.folder_fd < 0)
+		return error_errno(err, errno, "cannot read the journal in %s", query->folder);
+	if (query->node != NULL) {
+		node = OBJECT({"node", text_or_null(query->node)});
+		pager.node_field = json_dumps(node, JSON_COMPACT | JSON_EMBED);
+		json_decref(node);
+	}
+	pager.out = g_string_new(NULL);
+	rc = fill_page(&pager, first);
+	page->bytes = pager.out->len;
+	page->lines = g_string_free(pager.out, FALSE);
+	g_free(pager.node_field);
+	close(pager.folder_fd);
 	if (rc < 0) {
 		journal_page_clear(page);
 		return error_errno(err, -rc, "cannot read the journal in %s", query->folder);
@@ -456,9 +427,7 @@ journal_read_page(const struct journal_query *query, struct journal_page *page, 
 void
 journal_page_clear(struct journal_page *page)
 {
-	free(page->lines);
-	free(page->gaps);
-	page->lines = NULL;
-	page->gaps = NULL;
+	g_clear_pointer(&page->lines, g_free);
+	g_clear_pointer(&page->gaps, g_free);
 	page->bytes = page->gap_count = 0;
 }

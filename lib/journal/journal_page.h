@@ -27,6 +27,9 @@ struct journal_page {
 	size_t gap_count;
 	bool done;                        /* else ask again, even after an empty page */
 	char cursor[JOURNAL_CURSOR_SIZE]; /* ASCII */
+	/* The daemon sets these on a first page while it holds back `edge` records. */
+	bool has_pending;
+	int64_t pending_ns; /* the `logged_ns` that the oldest of them will have */
 };
 
 /*
@@ -38,8 +41,8 @@ int journal_read_page(const struct journal_query *query, struct journal_page *pa
 		      struct error *err);
 
 /* Adds what of the gap lies within the query's span. */
-int journal_page_add_gap(struct journal_page *page, const struct journal_query *query,
-			 struct journal_gap gap);
+void journal_page_add_gap(struct journal_page *page, const struct journal_query *query,
+			  struct journal_gap gap);
 
 /* Frees the lines and the gaps, and keeps the rest. */
 void journal_page_clear(struct journal_page *page);

@@ -2,48 +2,32 @@
 #include "journal/journal_reader.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/folders.h"
 #include "base/line_reader.h"
 #include "base/log.h"
-#include "base/phrase.h"
-#include "journal/digest_set.h"
 #include "journal/journal_file.h"
 #include "journal/journal_windows.h"
 #include "journal/record_skim.h"
-#include "record/record_field.h"
+#include "record/name_map.h"
 
 #define SPACES " \t\r\n"
 /* The largest run has half a million pairs, each with up to 1 KB. */
 #define MATRIX_MAX_MIB 1024
-
-static const char *const kind_types[] = {
-	[ENTRY_EDGE] = "edge", [ENTRY_CLOCK] = "clock", [ENTRY_WALL] = "wall"};
 
 struct reading {
 	const char *const *types;
 	entry_visitor *visit_entry; /* one of these two is set */
 	journal_visitor *visit_json;
 	void *context;
-	struct digest_set seen;
+	GHashTable *seen; /* a set of records' digests */
 	struct window_set windows;
 	struct gap_summary gaps;
 	size_t files;
 	bool with_paths;
 };
-
-enum entry_kind
-entry_kind_of(const char *type)
-{
-	enum entry_kind kind = 0;
-
-	while (kind < ENTRY_OTHER && strcmp(type, kind_types[kind]) != 0)
-		kind++;
-	return kind;
-}
 
 enum input_kind
 input_kind_of(const struct input *input)
@@ -67,35 +51,12 @@ input_kind_of(const struct input *input)
 	return is_record ? INPUT_JOURNAL : INPUT_MATRIX;
 }
 
-int
-journal_entry_from_json(const json_t *record, struct journal_entry *entry, struct error *err)
-{
-	const json_t *logged = json_object_get(record, "logged_ns");
-	int rc = 0;
-
-	entry->kind = entry_kind_of(text_of(record, "type"));
-	entry->logged_ns = RECORD_UNDATED;
-	if (entry->kind == ENTRY_EDGE)
-		rc = edge_record_from_json(record, &entry->edge, err);
-	else if (entry->kind == ENTRY_CLOCK)
-		rc = clock_record_from_json(record, &entry->clock, err);
-	else if (entry->kind == ENTRY_WALL)
-		rc = wall_record_from_json(record, &entry->wall, err);
-	else
-		entry->json = record;
-	if (rc == 0 && logged != NULL && !json_is_null(logged))
-		rc = field_integer_read(logged, "logged_ns", &entry->logged_ns, err);
-	return rc;
-}
-
 static bool
-type_wanted(const struct reading *reading, const char *wanted)
+type_wanted(const struct reading *reading, const char *type)
 {
-	for (const char *const *type = reading->types; type != NULL && *type != NULL; type++)
-		if (strcmp(*type, wanted) == 0)
-			return true;
-	return reading->types == NULL && strcmp(wanted, "span") != 0 &&
-	       strcmp(wanted, "continued") != 0;
+	if (reading->types != NULL)
+		return g_strv_contains(reading->types, type);
+	return strcmp(type, "span") != 0 && strcmp(type, "continued") != 0;
 }
 
 /* A line in a daemon's own form starts with its type, and then need not be parsed. */
@@ -105,51 +66,53 @@ plainly_unwanted(const struct reading *reading, const struct text_line *text)
 	struct journal_line line = journal_line_parse(text->text, text->bytes);
 
 	for (enum entry_kind kind = 0; kind < ENTRY_OTHER && line.logged; kind++)
-		if (journal_line_is(&line, kind_types[kind]))
-			return !type_wanted(reading, kind_types[kind]);
+		if (journal_line_is(&line, entry_types[kind]))
+			return !type_wanted(reading, entry_types[kind]);
 	return false;
 }
 
-/* Returns 1 unless the record has come before, however it was spelt there, or -ENOMEM. */
-static int
-is_news(struct reading *reading, const struct journal_entry *entry, json_t *record)
+/* Adds the digest to the set, and returns whether it is new there. */
+static bool
+first_sight(GHashTable *seen, const void *bytes, size_t count)
 {
-	/* A keeper, or a later file, logs these a second time. */
-	bool logged_again = record_describes_clock(record) || record_is(record, "run");
+	return g_hash_table_add(seen, GSIZE_TO_POINTER(keyed_digest(bytes, count)));
+}
+
+/* False if the record has come before, however it was spelt there. */
+static bool
+is_new(struct reading *reading, const struct journal_entry *entry, json_t *record)
+{
+	g_autofree char *text = NULL;
+	bool logged_again;
 	json_t *essence;
-	char *text;
-	int rc;
 
 	if (entry->kind == ENTRY_CLOCK)
-		return digest_set_add(&reading->seen, &entry->clock, sizeof(entry->clock));
+		return first_sight(reading->seen, &entry->clock, sizeof(entry->clock));
 	if (entry->kind == ENTRY_WALL)
-		return digest_set_add(&reading->seen, &entry->wall, sizeof(entry->wall));
+		return first_sight(reading->seen, &entry->wall, sizeof(entry->wall));
 	/* Only a daemon's edge records tell their windows apart for certain. */
 	if (entry->kind == ENTRY_EDGE)
-		return entry->logged_ns == RECORD_UNDATED || entry->edge.boot_id == 0
-			       ? 1
-			       : window_set_add(&reading->windows, &entry->edge, entry->logged_ns);
+		return entry->logged_ns == RECORD_UNDATED || entry->edge.boot_id == 0 ||
+		       window_set_add(&reading->windows, &entry->edge, entry->logged_ns);
+	/* A keeper, or a later file, logs these a second time. */
+	logged_again = record_describes_clock(record) || record_is(record, "run");
 	if (!logged_again && json_object_get(record, "logged_ns") == NULL)
-		return 1;
+		return true;
 	essence = json_copy(record);
 	if (logged_again)
 		json_object_del(essence, "logged_ns");
 	json_object_del(essence, "kept");
 	text = json_dumps(essence, JSON_COMPACT | JSON_SORT_KEYS);
-	rc = text != NULL ? digest_set_add(&reading->seen, text, strlen(text)) : -ENOMEM;
-	free(text);
 	json_decref(essence);
-	return rc;
+	return first_sight(reading->seen, text, strlen(text));
 }
 
 /* `record` is NULL for a line that was skimmed. */
 static int
 offer(struct reading *reading, const struct journal_entry *entry, json_t *record, struct error *err)
 {
-	int news = is_news(reading, entry, record);
-
-	if (news <= 0)
-		return news < 0 ? error_no_memory(err) : 0;
+	if (!is_new(reading, entry, record))
+		return 0;
 	return reading->visit_json != NULL ? reading->visit_json(record, reading->context, err)
 					   : reading->visit_entry(entry, reading->context, err);
 }
@@ -183,12 +146,13 @@ note_gap(struct reading *reading, const json_t *record, struct error *err)
 static void
 warn_of_gaps(const struct gap_summary *gaps)
 {
-	static struct digest_set said;
+	static GHashTable *said;
 
+	said = said ?: g_hash_table_new(NULL, NULL);
 	for (size_t i = 0; i < gaps->count; i++) {
 		struct gap_sentence sentence = gap_summary_sentence(gaps, i);
 
-		if (digest_set_add(&said, sentence.text, strlen(sentence.text)) != 0)
+		if (first_sight(said, sentence.text, strlen(sentence.text)))
 			log_warning("the journal is incomplete: %s", sentence.text);
 	}
 }
@@ -197,7 +161,7 @@ static int
 take_record(struct reading *reading, json_t *record, struct error *err)
 {
 	struct journal_entry entry = {.kind = ENTRY_OTHER};
-	const char *type = text_of(record, "type");
+	const char *type = record_type(record);
 	int rc;
 
 	if (*type == '\0')
@@ -252,7 +216,7 @@ read_line(struct reading *reading, const char *path, const struct text_line *lin
 		return 0;
 	if (reading->visit_entry != NULL &&
 	    record_skim(line->text, line->bytes, reading->with_paths, &entry))
-		return type_wanted(reading, kind_types[entry.kind])
+		return type_wanted(reading, entry_types[entry.kind])
 			       ? offer(reading, &entry, NULL, err)
 			       : 0;
 	record = json_loadb(line->text, line->bytes, 0, &problem);
@@ -271,15 +235,14 @@ static int
 read_lines(struct reading *reading, struct input *input, struct error *err)
 {
 	const char *path = input_path(input);
-	struct line_reader *reader = line_reader_create(input);
+	g_autofree struct line_reader *reader = line_reader_create(input);
 	struct text_line line;
-	int rc = reader != NULL ? 0 : error_no_memory(err);
+	int rc = 0;
 
 	while (rc == 0 && (rc = line_reader_next(reader, &line, err)) > 0)
 		if ((rc = read_line(reading, path, &line, err)) < 0)
 			rc = error_set(err, -rc, "%s:%" PRIu64 ": %s", path, line.number,
 				       err->text);
-	free(reader);
 	return rc;
 }
 
@@ -325,6 +288,7 @@ read_paths(struct reading *reading, const char *const *paths, struct error *err)
 {
 	int rc = 0;
 
+	reading->seen = g_hash_table_new(NULL, NULL);
 	reading->with_paths = type_wanted(reading, "paths");
 	for (; *paths != NULL && rc == 0; paths++) {
 		reading->files = 0;
@@ -339,7 +303,7 @@ read_paths(struct reading *reading, const char *const *paths, struct error *err)
 		warn_of_gaps(&reading->gaps);
 	gap_summary_clear(&reading->gaps);
 	window_set_clear(&reading->windows);
-	digest_set_clear(&reading->seen);
+	g_hash_table_destroy(reading->seen);
 	return rc;
 }
 

@@ -2,35 +2,13 @@
 #pragma once
 
 #include "base/input.h"
+#include "journal/journal_entry.h"
 #include "journal/journal_gap.h"
-#include "record/record.h"
-
-/* In place of logged_ns, for a record that has only the time of its own node's clock. */
-#define RECORD_UNDATED INT64_MIN
 
 /* The files that a folder stands for, as an extended pattern. A state folder also holds leases. */
 #define JOURNAL_NAMES "!(leases).jsonl?(.gz)"
 
 #define SAVED_MATRIX_VERSION 1
-
-enum entry_kind {
-	ENTRY_EDGE,
-	ENTRY_CLOCK,
-	ENTRY_WALL,
-	ENTRY_OTHER,
-	ENTRY_MATRIX, /* a whole file from `sonde matrix --json` */
-};
-
-struct journal_entry {
-	enum entry_kind kind;
-	int64_t logged_ns;
-	union {
-		struct edge_record edge;
-		struct clock_record clock;
-		struct wall_record wall;
-		const json_t *json; /* for the other two kinds */
-	};
-};
 
 /* A negative return ends the reading; the file and line are then put before the error's text. */
 typedef int entry_visitor(const struct journal_entry *entry, void *context, struct error *err);
@@ -56,11 +34,6 @@ int journal_read_entries(const char *const *paths, const char *const *types, ent
 /* The same with each record as it was written, which is much slower. NULL means all types. */
 int journal_read(const char *const *paths, const char *const *types, journal_visitor *visit,
 		 void *context, struct error *err);
-
-/* Fills in all of an entry from a record, which must outlive it. */
-int journal_entry_from_json(const json_t *record, struct journal_entry *entry, struct error *err);
-
-enum entry_kind entry_kind_of(const char *type);
 
 enum input_kind {
 	INPUT_JOURNAL, /* or other JSON, or nothing at all: the journal's reader names the flaw */

@@ -2,7 +2,6 @@
 #include "journal/journal_series.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -62,18 +61,6 @@ series_note_loss(struct series_writer *writer, struct logged_span lost)
 	writer->unwritten = span_union(writer->unwritten, lost);
 }
 
-static int
-take_over_file(struct series_writer *writer)
-{
-	writer->span = SPAN_EMPTY;
-	writer->bytes = torn_line_cut(writer->fd);
-	if (writer->bytes < 0)
-		return (int)writer->bytes;
-	if (writer->bytes == 0)
-		writer->started = false;
-	return journal_file_survey(writer->fd, &writer->span);
-}
-
 int
 series_open(struct series_writer *writer)
 {
@@ -84,7 +71,12 @@ series_open(struct series_writer *writer)
 			    O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0644);
 	if (writer->fd < 0)
 		return error_code(errno);
-	rc = take_over_file(writer);
+	writer->span = SPAN_EMPTY;
+	writer->bytes = torn_line_cut(writer->fd);
+	if (writer->bytes == 0)
+		writer->started = false;
+	rc = writer->bytes < 0 ? (int)writer->bytes
+			       : journal_file_measure(writer->fd, &writer->span);
 	if (rc < 0)
 		series_close(writer);
 	return rc;
@@ -245,7 +237,7 @@ write_gap(struct series_writer *writer, struct logged_span *span, enum gap_cause
 				  .since_ns = span->least_ns,
 				  .until_ns = span->most_ns};
 	json_t *record;
-	char *text;
+	g_autofree char *text = NULL;
 	int rc;
 
 	if (span_is_empty(*span))
@@ -253,10 +245,8 @@ write_gap(struct series_writer *writer, struct logged_span *span, enum gap_cause
 	snprintf(gap.node, sizeof(gap.node), "%s", writer->node);
 	record = journal_gap_to_json(&gap);
 	text = journal_line_begin(record);
-	rc = text != NULL ? write_line(writer, text, gap.until_ns, false) : -ENOMEM;
-	free(text);
 	json_decref(record);
-	if (rc < 0)
+	if ((rc = write_line(writer, text, gap.until_ns, false)) < 0)
 		return rc;
 	widen(&writer->span, gap.since_ns);
 	*span = SPAN_EMPTY;
@@ -266,8 +256,9 @@ write_gap(struct series_writer *writer, struct logged_span *span, enum gap_cause
 }
 
 /*
- * Readers take a file's first line for the end of all that came before, so a late record must not
- * date it. A greater lead is a clock that stepped back, and must not pass from file to file.
+ * The date of a new file's first line. Readers take it for the end of all earlier files, so it must
+ * not be that of a record that came late. But if the old file is further ahead than any record is
+ * late, the clock stepped back, and the old time must not be carried from file to file.
  */
 static int64_t
 next_file_ns(const struct series_writer *writer, int64_t logged_ns)

@@ -3,13 +3,12 @@
 
 #include <fcntl.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "journal/journal_entry.h"
 #include "journal/journal_file.h"
 #include "journal/journal_page.h"
-#include "journal/journal_reader.h"
 
 /* Each round looks where the best offset so far points. A step of the clock takes one more. */
 #define ROUNDS_MAX 4
@@ -27,6 +26,18 @@ static double
 distance_ns(int64_t a_ns, int64_t b_ns)
 {
 	return fabs((double)a_ns - (double)b_ns);
+}
+
+/* False unless the line is a sound record. */
+static bool
+parse_entry(const char *text, size_t bytes, struct journal_entry *entry)
+{
+	json_t *record = json_loadb(text, bytes, 0, NULL);
+	struct error err;
+	bool sound = record != NULL && journal_entry_from_json(record, entry, &err) == 0;
+
+	json_decref(record);
+	return sound;
 }
 
 static int
@@ -49,19 +60,17 @@ read_neighbours(const struct wall_lookup *lookup, int64_t cluster_ns, struct nei
 		if (rc < 0)
 			return rc;
 		for (char *rest = page.lines; rest != NULL && found->count < ENTRIES_MAX;) {
-			struct journal_entry *entry = &found->entries[found->count];
-			json_t *record = json_loads(strsep(&rest, "\n"), 0, NULL);
+			const char *line = strsep(&rest, "\n");
 
 			found->count +=
-				record != NULL && journal_entry_from_json(record, entry, err) == 0;
-			json_decref(record);
+				parse_entry(line, strlen(line), &found->entries[found->count]);
 		}
 		journal_page_clear(&page);
 	}
 	return 0;
 }
 
-/* False if the record was falsified in a way that is no longer known. */
+/* False for a record of an earlier run with --simulate-clock, whose falsification is unknown. */
 static bool
 offset_of(const struct wall_lookup *lookup, const struct wall_record *wall, int64_t cluster_ns,
 	  struct wall_offset *offset)
@@ -100,12 +109,10 @@ int
 journal_find_wall_offset(const struct wall_lookup *lookup, struct wall_offset *nearest,
 			 struct error *err)
 {
-	struct neighbours *found = malloc(sizeof(*found));
+	g_autofree struct neighbours *found = g_new(struct neighbours, 1);
 	bool moved = true;
 	int rc = 0;
 
-	if (found == NULL)
-		return error_no_memory(err);
 	for (int round = 0; round < ROUNDS_MAX && moved && rc == 0; round++) {
 		int64_t tried_ns = nearest->offset_ns;
 
@@ -121,22 +128,17 @@ journal_find_wall_offset(const struct wall_lookup *lookup, struct wall_offset *n
 		}
 		moved = distance_ns(nearest->offset_ns, tried_ns) > NS_PER_MS;
 	}
-	free(found);
 	return rc;
 }
 
 static bool
 note_wall(const struct journal_line *line, void *last)
 {
-	json_t *record = !line->kept && journal_line_is(line, "wall")
-				 ? json_loadb(line->text, line->bytes, 0, NULL)
-				 : NULL;
 	struct journal_entry entry;
-	struct error err;
 
-	if (record != NULL && journal_entry_from_json(record, &entry, &err) == 0)
+	if (!line->kept && journal_line_is(line, "wall") &&
+	    parse_entry(line->text, line->bytes, &entry))
 		*(struct journal_entry *)last = entry;
-	json_decref(record);
 	return true;
 }
 

@@ -1,20 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "journal/journal_types.h"
 
+#include <glib.h>
 #include <string.h>
 
 static const char *const clock_types[] = {"clock", "wall", "timescale", "run", NULL};
 static const char *const edge_types[] = {"edge", "health", "core", "load", "verdict", NULL};
 static const char *const file_types[] = {"gap", "span", NULL};
-
-static bool
-is_among(const char *type, const char *const *types)
-{
-	for (; types != NULL && *types != NULL; types++)
-		if (strcmp(*types, type) == 0)
-			return true;
-	return false;
-}
 
 int
 record_type_check(const char *type, const char *const *others, struct error *err)
@@ -23,7 +15,7 @@ record_type_check(const char *type, const char *const *others, struct error *err
 	const char *separator = "";
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
-		if (is_among(type, lists[i]))
+		if (lists[i] != NULL && g_strv_contains(lists[i], type))
 			return 0;
 	error_set(err, EINVAL, "there is no type \"%.60s\"; choose from ", type);
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
@@ -32,12 +24,12 @@ record_type_check(const char *type, const char *const *others, struct error *err
 	return -EINVAL;
 }
 
-/* One who asks for gaps asks for those of both kinds. */
+/* The type "gap" selects both kinds, since either may have gaps. */
 static bool
 selects(const char *const *types, const char *const *kind)
 {
 	for (const char *const *type = types; type != NULL && *type != NULL; type++)
-		if (is_among(*type, kind) || strcmp(*type, "gap") == 0)
+		if (g_strv_contains(kind, *type) || strcmp(*type, "gap") == 0)
 			return true;
 	return types == NULL;
 }

@@ -15,21 +15,27 @@ struct edge_windows {
 	size_t count;
 };
 
+static void
+free_edge(void *edge)
+{
+	g_free(((struct edge_windows *)edge)->stretches);
+	g_free(edge);
+}
+
 static struct edge_windows *
 find_edge(struct window_set *set, const struct edge_record *record)
 {
-	const char *const parts[] = {record->src, record->src_port, record->dst, record->dst_port};
-	char name[2 * (NODE_NAME_SIZE + PORT_NAME_SIZE) + 1], *end = name;
-	const json_t *place;
+	struct edge_key key =
+		edge_key(record->src, record->src_port, record->dst, record->dst_port);
+	struct edge_windows *edge;
 
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		end = stpcpy(stpcpy(end, parts[i]), "\n");
-	set->places = set->places ?: json_object();
-	if ((place = json_object_get(set->places, name)) != NULL)
-		return &set->edges[json_integer_value(place)];
-	if (json_object_set_new_nocheck(set->places, name, json_integer(set->count)) < 0)
-		return NULL;
-	return APPEND(set->edges, set->count);
+	set->edges = set->edges ?: name_map_create(free_edge);
+	edge = g_hash_table_lookup(set->edges, key.text);
+	if (edge == NULL) {
+		edge = g_new0(struct edge_windows, 1);
+		g_hash_table_insert(set->edges, g_strdup(key.text), edge);
+	}
+	return edge;
 }
 
 /* How many stretches start no later than this one. */
@@ -74,36 +80,28 @@ join(struct stretch *stretch, const struct stretch *window)
 	return true;
 }
 
-int
+bool
 window_set_add(struct window_set *set, const struct edge_record *record, int64_t logged_ns)
 {
 	const struct stretch window = {record->boot_id, record->start_ns, record->end_ns, logged_ns,
 				       logged_ns};
 	struct edge_windows *edge = find_edge(set, record);
-	size_t place;
+	size_t place = count_earlier(edge, &window);
 
-	if (edge == NULL)
-		return -ENOMEM;
-	place = count_earlier(edge, &window);
 	if (place > 0 && holds(&edge->stretches[place - 1], &window))
-		return 0;
+		return false;
 	if ((place > 0 && join(&edge->stretches[place - 1], &window)) ||
 	    (place < edge->count && join(&edge->stretches[place], &window)))
-		return 1;
-	if (APPEND(edge->stretches, edge->count) == NULL)
-		return -ENOMEM;
+		return true;
+	APPEND(edge->stretches, edge->count);
 	memmove(&edge->stretches[place + 1], &edge->stretches[place],
 		(edge->count - 1 - place) * sizeof(window));
 	edge->stretches[place] = window;
-	return 1;
+	return true;
 }
 
 void
 window_set_clear(struct window_set *set)
 {
-	for (size_t i = 0; i < set->count; i++)
-		free(set->edges[i].stretches);
-	free(set->edges);
-	json_decref(set->places);
-	*set = (struct window_set){0};
+	g_clear_pointer(&set->edges, g_hash_table_destroy);
 }

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
-  'digest_set.c',
   'journal.c',
+  'journal_entry.c',
   'journal_file.c',
   'journal_gap.c',
+  'journal_gather.c',
+  'journal_messages.c',
   'journal_page.c',
   'journal_reader.c',
   'journal_series.c',
@@ -14,11 +16,14 @@ sources = files(
 )
 headers = [
   'journal.h',
+  'journal_entry.h',
   'journal_file.h',
   'journal_gap.h',
+  'journal_gather.h',
+  'journal_messages.h',
   'journal_page.h',
   'journal_reader.h',
   'journal_time.h',
   'journal_types.h',
 ]
-deps = [lib['base'], lib['record'], sodium]
+deps = [lib['base'], lib['record']]

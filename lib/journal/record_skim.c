@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "journal/record_skim.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "record/record_field.h"
@@ -16,9 +15,7 @@ struct cursor {
 	bool with_paths;
 };
 
-/*
- * One of the tables that an object's members are looked up in. A list ends with one that has none.
- */
+/* One of the tables in which an object's members are looked up. A list of these ends with {0}. */
 struct part {
 	const struct field *table;
 	void *values;
@@ -28,7 +25,7 @@ struct part {
 
 struct envelope {
 	char type[8];
-	int64_t version, logged_ns;
+	int64_t version;
 };
 
 static const struct field envelope_fields[] = {
@@ -36,23 +33,6 @@ static const struct field envelope_fields[] = {
 	{FIELD_OF("v", ROUNDED, struct envelope, version)},
 	{0},
 };
-
-static const struct field logged_fields[] = {
-	{FIELD_OF("logged_ns", ROUNDED, struct envelope, logged_ns)},
-	{0},
-};
-
-static const struct field offset_fields[] = {
-	{FIELD_OF("offset_ns", ROUNDED, struct offset, ns)},
-	{FIELD_OF("offset_lo_ns", ROUNDED, struct offset, lo_ns)},
-	{FIELD_OF("offset_hi_ns", ROUNDED, struct offset, hi_ns)},
-	{FIELD_OF("drift_ppb", REAL, struct offset, drift_ppb)},
-	{FIELD_OF("drift_lo_ppb", REAL, struct offset, drift_lo_ppb)},
-	{FIELD_OF("drift_hi_ppb", REAL, struct offset, drift_hi_ppb)},
-	{0},
-};
-
-static const struct offset no_offset = {.drift_ppb = NAN, .drift_lo_ppb = NAN, .drift_hi_ppb = NAN};
 
 static const struct field nested_fields[] = {
 	{FIELD_NAME("nic")}, {FIELD_NAME("stamps")}, {FIELD_NAME("paths")}, {0}};
@@ -293,7 +273,7 @@ skim_object(struct cursor *cursor, struct part *parts)
 static bool
 settle_offset(const struct part *part, struct offset *offset, bool *known)
 {
-	struct offset *read = part->values;
+	struct offset *read = &((struct written_offset *)part->values)->offset;
 
 	*known = part->given & 1;
 	read->t_ns = offset->t_ns;
@@ -326,7 +306,7 @@ static bool
 skim_nested(struct cursor *cursor, const struct field *field, void *values)
 {
 	struct edge_record *record = values;
-	struct offset offset = no_offset;
+	struct written_offset offset = no_offset;
 	struct part nic[] = {{nic_fields, record}, {offset_fields, &offset}, {0}};
 
 	if (strcmp(field->name, "nic") == 0)
@@ -338,15 +318,16 @@ skim_nested(struct cursor *cursor, const struct field *field, void *values)
 }
 
 static bool
-skim_edge(struct cursor *cursor, struct envelope *envelope, struct edge_record *record)
+skim_edge(struct cursor *cursor, struct envelope *envelope, struct journal_entry *entry)
 {
-	struct offset offset = no_offset;
+	struct edge_record *record = &entry->edge;
+	struct written_offset offset = no_offset;
 	struct part parts[] = {{envelope_fields, envelope},
 			       {edge_fields, record},
 			       {offset_fields, &offset},
 			       {traffic_fields, record},
 			       {nested_fields, record, skim_nested},
-			       {logged_fields, envelope},
+			       {logged_fields, entry},
 			       {0}};
 
 	memset(record, 0, sizeof(*record));
@@ -355,12 +336,13 @@ skim_edge(struct cursor *cursor, struct envelope *envelope, struct edge_record *
 }
 
 static bool
-skim_clock(struct cursor *cursor, struct envelope *envelope, struct clock_record *record)
+skim_clock(struct cursor *cursor, struct envelope *envelope, struct journal_entry *entry)
 {
-	struct offset offset = no_offset;
+	struct clock_record *record = &entry->clock;
+	struct written_offset offset = no_offset;
 	struct part parts[] = {{envelope_fields, envelope}, {clock_fields, record},
 			       {offset_fields, &offset},    {cluster_fields, record},
-			       {logged_fields, envelope},   {0}};
+			       {logged_fields, entry},      {0}};
 
 	memset(record, 0, sizeof(*record));
 	if (!skim_object(cursor, parts))
@@ -370,10 +352,11 @@ skim_clock(struct cursor *cursor, struct envelope *envelope, struct clock_record
 }
 
 static bool
-skim_wall(struct cursor *cursor, struct envelope *envelope, struct wall_record *record)
+skim_wall(struct cursor *cursor, struct envelope *envelope, struct journal_entry *entry)
 {
+	struct wall_record *record = &entry->wall;
 	struct part parts[] = {
-		{envelope_fields, envelope}, {wall_fields, record}, {logged_fields, envelope}, {0}};
+		{envelope_fields, envelope}, {wall_fields, record}, {logged_fields, entry}, {0}};
 
 	memset(record, 0, sizeof(*record));
 	return skim_object(cursor, parts);
@@ -384,7 +367,7 @@ record_skim(const char *text, size_t bytes, bool with_paths, struct journal_entr
 {
 	struct cursor cursor = {text, text + bytes, with_paths};
 	struct cursor guess = {strstr(text, "\"type\""), cursor.end};
-	struct envelope envelope = {.logged_ns = RECORD_UNDATED};
+	struct envelope envelope = {0};
 	char type[sizeof(envelope.type)];
 	bool whole = false;
 
@@ -392,13 +375,13 @@ record_skim(const char *text, size_t bytes, bool with_paths, struct journal_entr
 	    !skim_text(&guess, type, sizeof(type)))
 		return false;
 	entry->kind = entry_kind_of(type);
+	entry->logged_ns = RECORD_UNDATED;
 	if (entry->kind == ENTRY_EDGE)
-		whole = skim_edge(&cursor, &envelope, &entry->edge);
+		whole = skim_edge(&cursor, &envelope, entry);
 	else if (entry->kind == ENTRY_CLOCK)
-		whole = skim_clock(&cursor, &envelope, &entry->clock);
+		whole = skim_clock(&cursor, &envelope, entry);
 	else if (entry->kind == ENTRY_WALL)
-		whole = skim_wall(&cursor, &envelope, &entry->wall);
-	entry->logged_ns = envelope.logged_ns;
+		whole = skim_wall(&cursor, &envelope, entry);
 	return whole && cursor.at == cursor.end && envelope.version <= RECORD_VERSION &&
 	       strcmp(envelope.type, type) == 0;
 }

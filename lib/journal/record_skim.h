@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "journal/journal_reader.h"
+#include "journal/journal_entry.h"
 
 /*
  * A day of a fleet is gigabytes of edge, clock and wall records, and building a tree of each would

@@ -6,8 +6,8 @@
 #include "record/record_field.h"
 #include "record/record_tables.h"
 
-static json_t *
-record_of(const char *type, const struct field *table, const void *values)
+json_t *
+record_create(const char *type, const struct field *table, const void *values)
 {
 	return fields_write(json_pack("{s:s, s:i}", "type", type, "v", RECORD_VERSION), table,
 			    values);
@@ -16,7 +16,7 @@ record_of(const char *type, const struct field *table, const void *values)
 json_t *
 edge_record_to_json(const struct edge_record *record)
 {
-	json_t *json = record_of("edge", edge_fields, record), *nic = json_null();
+	json_t *json = record_create("edge", edge_fields, record), *nic = json_null();
 
 	if (record->has_nic)
 		nic = offset_fields_write(fields_to_json(nic_fields, record), &record->nic);
@@ -30,7 +30,7 @@ edge_record_to_json(const struct edge_record *record)
 json_t *
 clock_record_to_json(const struct clock_record *record)
 {
-	json_t *json = record_of("clock", clock_fields, record);
+	json_t *json = record_create("clock", clock_fields, record);
 
 	offset_fields_write(json, record->has_offset ? &record->offset : NULL);
 	if (record->unbounded) {
@@ -43,19 +43,19 @@ clock_record_to_json(const struct clock_record *record)
 json_t *
 wall_record_to_json(const struct wall_record *record)
 {
-	return record_of("wall", wall_fields, record);
+	return record_create("wall", wall_fields, record);
 }
 
 json_t *
 timescale_record_to_json(const struct timescale_record *record)
 {
-	return record_of("timescale", timescale_fields, record);
+	return record_create("timescale", timescale_fields, record);
 }
 
 json_t *
 verdict_record_to_json(const struct verdict_record *record)
 {
-	return record_of("verdict", verdict_fields, record);
+	return record_create("verdict", verdict_fields, record);
 }
 
 json_t *
@@ -67,12 +67,16 @@ run_record_create(const char *node, uint64_t boot_id, bool simulated, json_t *se
 			 simulated ? json_true() : NULL, "settings", settings);
 }
 
+const char *
+record_type(const json_t *json)
+{
+	return json_string_value(json_object_get(json, "type")) ?: "";
+}
+
 bool
 record_is(const json_t *json, const char *type)
 {
-	const char *actual = json_string_value(json_object_get(json, "type"));
-
-	return actual != NULL && strcmp(actual, type) == 0;
+	return strcmp(record_type(json), type) == 0;
 }
 
 static int

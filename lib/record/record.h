@@ -5,6 +5,7 @@
 #include "record/record_types.h"
 
 /* Each returns a new object with `type` and `v`. */
+json_t *record_create(const char *type, const struct field *table, const void *values);
 json_t *edge_record_to_json(const struct edge_record *record);
 json_t *clock_record_to_json(const struct clock_record *record);
 json_t *wall_record_to_json(const struct wall_record *record);
@@ -21,7 +22,8 @@ int timescale_record_from_json(const json_t *json, struct timescale_record *reco
 /* A `run` record. It takes over the reference to `settings`. */
 json_t *run_record_create(const char *node, uint64_t boot_id, bool simulated, json_t *settings);
 
-/* Whether `json` is a record of this type. */
+/* "" unless `json` is a record. */
+const char *record_type(const json_t *json);
 bool record_is(const json_t *json, const char *type);
 
 /* For json_dump*(): one line, and drifts without the noise of binary fractions. */

@@ -4,17 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/phrase.h"
 #include "base/stamp.h"
 
 #define DRIFT_STEPS_PER_PPB 1e3
-
-int
-field_integer_read(const json_t *json, const char *name, int64_t *value, struct error *err)
-{
-	return field_read(&(struct field){name, FIELD_ROUNDED, .bytes = sizeof(*value)}, json,
-			  value, err);
-}
 
 uint8_t
 stamp_source_from_text(const char *text)
@@ -43,15 +35,9 @@ write_stamp_source(const void *member)
 
 const struct field_codec stamp_source_codec = {read_stamp_source, write_stamp_source};
 
-/* An offset as it is written. */
-struct written_offset {
-	struct offset offset;
-	bool has_ns, has_lo, has_hi;
-};
-
 #define OFFSET(key, kind, member) FIELD_OF(key, kind, struct written_offset, offset.member)
 
-static const struct field offset_fields[] = {
+const struct field offset_fields[] = {
 	{OFFSET("offset_ns", ROUNDED, ns), KNOWN_IF(struct written_offset, has_ns)},
 	{OFFSET("offset_lo_ns", ROUNDED, lo_ns), KNOWN_IF(struct written_offset, has_lo)},
 	{OFFSET("offset_hi_ns", ROUNDED, hi_ns), KNOWN_IF(struct written_offset, has_hi)},
@@ -61,7 +47,7 @@ static const struct field offset_fields[] = {
 	{0},
 };
 
-static const struct written_offset no_offset = {
+const struct written_offset no_offset = {
 	{.drift_ppb = NAN, .drift_lo_ppb = NAN, .drift_hi_ppb = NAN}};
 
 static double

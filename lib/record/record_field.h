@@ -6,11 +6,18 @@
 
 /* The fields of records that a plain table cannot describe. */
 
-int field_integer_read(const json_t *json, const char *name, int64_t *value, struct error *err);
-
 /* For a uint8_t that holds an enum stamp_source. One that only a later version knows is none. */
 extern const struct field_codec stamp_source_codec;
 uint8_t stamp_source_from_text(const char *text);
+
+/* An offset as it is written: without t_ns, and with any of its fields perhaps null. */
+struct written_offset {
+	struct offset offset;
+	bool has_ns, has_lo, has_hi;
+};
+
+extern const struct field offset_fields[];
+extern const struct written_offset no_offset;
 
 /* Writes all but t_ns: nulls if `offset` is NULL. Rounding only widens the bounds. */
 json_t *offset_fields_write(json_t *object, const struct offset *offset);

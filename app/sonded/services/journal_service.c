@@ -1,23 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The `journal` query, for this node's stored records a page at a time, and `journal_time`. */
 #include "sonded/services/journal_service.h"
 
-#include <glib.h>
-#include <stdlib.h>
-
-#include "base/phrase.h"
-#include "journal/journal_page.h"
+#include "journal/journal_messages.h"
 #include "journal/journal_types.h"
 #include "sonded/control/loop_worker.h"
 
 /* Escaped, a page still fits a control message. */
 #define PAGE_BYTES (256 << 10)
-#define TYPES_MAX 16
-#define WALL_MAX_NS INT64_C(9000000000000000000)
+
+struct journal_service {
+	struct journal_io *io;
+	struct loop_worker reader;
+};
 
 struct reading {
 	struct query *query;
-	const char *types[TYPES_MAX + 1];
+	struct page_request request;
 	struct journal_query wanted;
 	struct journal_page page;
 	struct journal *journal; /* if the page is to tell what has not reached its files */
@@ -26,6 +24,24 @@ struct reading {
 	int rc;
 	struct error err;
 };
+
+struct time_search {
+	struct query *query;
+	struct wall_lookup lookup;
+	struct wall_offset nearest;
+	int rc;
+	struct error err;
+};
+
+/* Returns as a query's `answer` does. The task's context is freed if it is refused. */
+static json_t *
+submit(struct journal_service *service, struct task task)
+{
+	if (worker_submit(service->reader.worker, &task))
+		return NULL;
+	g_free(task.context);
+	return reply_error("busy", "too many are reading the journal; try again");
+}
 
 static void
 read_page(void *context)
@@ -36,72 +52,32 @@ read_page(void *context)
 		reading->journal != NULL && journal_await(reading->journal, &reading->mark, &gap);
 
 	reading->rc = journal_read_page(&reading->wanted, &reading->page, &reading->err);
-	if (reading->rc == 0 && lacks &&
-	    journal_page_add_gap(&reading->page, &reading->wanted, gap) < 0)
-		reading->rc = error_no_memory(&reading->err);
-}
-
-static json_t *
-describe_gaps(const struct journal_page *page)
-{
-	json_t *gaps = json_array();
-
-	for (size_t i = 0; i < page->gap_count; i++)
-		json_array_append_new(gaps, journal_gap_to_json(&page->gaps[i]));
-	return gaps;
+	if (reading->rc == 0 && lacks)
+		journal_page_add_gap(&reading->page, &reading->wanted, gap);
 }
 
 static void
 send_page(void *context)
 {
-	struct reading *reading = context;
-	const struct journal_page *page = &reading->page;
-	json_t *reply = NULL;
+	g_autofree struct reading *reading = context;
+	struct journal_page *page = &reading->page;
+	json_t *reply;
 
+	page->has_pending = reading->pending_ns != TIME_NEVER;
+	page->pending_ns = reading->pending_ns;
 	if (reading->rc == -EINVAL)
 		reply = reply_bad_request(&reading->err);
 	else if (reading->rc < 0)
 		reply = reply_error("failed", "%s", reading->err.text);
 	else
-		reply = json_pack(
-			"{ss ss% sb ss so so}", "status", "success", "lines", page->lines ?: "",
-			page->bytes, "done", page->done, "cursor", page->cursor, "gaps",
-			describe_gaps(page), "pending_ns",
-			integer_if(reading->pending_ns != TIME_NEVER, reading->pending_ns));
-	query_finish(reading->query, reply ?: reply_error("failed", "the journal is not UTF-8"));
-	journal_page_clear(&reading->page);
-	free(reading);
-}
-
-static int
-read_request(const json_t *request, struct reading *reading, struct error *err)
-{
-	const json_t *types = json_object_get(request, "types");
-	struct journal_query *wanted = &reading->wanted;
-
-	if (types != NULL && (!json_is_array(types) || json_array_size(types) > TYPES_MAX))
-		return error_set(err, EINVAL, "`types` must be an array of at most %d names",
-				 TYPES_MAX);
-	for (size_t i = 0; i < json_array_size(types); i++) {
-		if ((reading->types[i] = json_string_value(json_array_get(types, i))) == NULL)
-			return error_set(err, EINVAL, "`types` must hold text");
-		if (record_type_check(reading->types[i], NULL, err) < 0)
-			return -EINVAL;
+		reply = fields_write(reply_success(), page_fields, page);
+	if (reading->rc == 0 && json_object_get(reply, "lines") == NULL) {
+		json_decref(reply);
+		reply = reply_error("failed", "the journal is not UTF-8");
 	}
-	wanted->types = types != NULL ? reading->types : NULL;
-	if (request_integer(request, "since_ns", INT64_MIN, INT64_MAX, &wanted->since_ns, err) <
-		    0 ||
-	    request_integer(request, "until_ns", INT64_MIN, INT64_MAX, &wanted->until_ns, err) <
-		    0 ||
-	    request_text(request, "of", NODE_NAME_SIZE, &wanted->node, err) < 0)
-		return -EINVAL;
-	return request_text(request, "cursor", JOURNAL_CURSOR_SIZE, &wanted->cursor, err);
+	query_finish(reading->query, reply);
+	journal_page_clear(page);
 }
-
-struct journal_service {
-	struct journal_io *io;
-	struct loop_worker reader;
-};
 
 /* The `logged_ns` that the oldest record still to come will have, if that is already past. */
 static int64_t
@@ -115,44 +91,39 @@ find_pending_ns(struct journal_io *io, const struct journal_query *wanted)
 }
 
 static json_t *
-answer(void *state, struct query *query)
+answer_journal(void *state, struct query *query)
 {
 	struct journal_service *service = state;
 	const struct config *config = &service->io->setup->config;
-	struct reading *reading = calloc(1, sizeof(*reading));
-	json_t *reply = NULL;
+	struct page_request request = {INT64_MIN, INT64_MAX, .owner = config->name};
+	struct reading *reading;
+	struct error err;
+	int rc = fields_read(query->request, page_request_fields, &request, &err);
 
-	if (reading == NULL)
-		return reply_error("busy", "out of memory");
-	reading->query = query;
-	reading->wanted = (struct journal_query){.folder = config->state_dir,
-						 .since_ns = INT64_MIN,
-						 .until_ns = INT64_MAX,
-						 .node = config->name,
-						 .limit_bytes = PAGE_BYTES};
-	reading->mark = journal_mark(service->io->journal);
-	if (read_request(query->request, reading, &reading->err) < 0)
-		reply = reply_bad_request(&reading->err);
-	reading->pending_ns = TIME_NEVER;
-	if (reading->wanted.cursor == NULL && strcmp(reading->wanted.node, config->name) == 0) {
+	for (size_t i = 0; rc == 0 && i < request.type_count; i++)
+		rc = record_type_check(request.types[i], NULL, &err);
+	if (rc < 0)
+		return reply_bad_request(&err);
+	reading = g_new(struct reading, 1);
+	*reading = (struct reading){
+		.query = query,
+		.request = request,
+		.wanted = {.folder = config->state_dir,
+			   .since_ns = request.since_ns,
+			   .until_ns = request.until_ns,
+			   .types = request.has_types ? reading->request.types : NULL,
+			   .node = request.owner,
+			   .cursor = request.cursor,
+			   .limit_bytes = PAGE_BYTES},
+		.mark = journal_mark(service->io->journal),
+		.pending_ns = TIME_NEVER,
+	};
+	if (request.cursor == NULL && strcmp(request.owner, config->name) == 0) {
 		reading->journal = service->io->journal;
 		reading->pending_ns = find_pending_ns(service->io, &reading->wanted);
 	}
-	if (reply == NULL &&
-	    !worker_submit(service->reader.worker, &(struct task){read_page, send_page, reading}))
-		reply = reply_error("busy", "too many are reading the journal; try again");
-	if (reply != NULL)
-		free(reading);
-	return reply;
+	return submit(service, (struct task){read_page, send_page, reading});
 }
-
-struct time_search {
-	struct query *query;
-	struct wall_lookup lookup;
-	struct wall_offset nearest;
-	int rc;
-	struct error err;
-};
 
 static void
 search_time(void *context)
@@ -167,15 +138,13 @@ search_time(void *context)
 static void
 send_time(void *context)
 {
-	struct time_search *search = context;
-	int64_t wall_ns = search->lookup.wall_ns, offset_ns = search->nearest.offset_ns;
+	g_autofree struct time_search *search = context;
+	int64_t wall_ns = search->lookup.wall_ns;
+	const struct time_reply time = {wall_ns, wall_ns + search->nearest.offset_ns};
 
 	query_finish(search->query,
 		     search->rc < 0 ? reply_error("failed", "%s", search->err.text)
-				    : OBJECT({"status", json_string("success")},
-					     {"wall_ns", json_integer(wall_ns)},
-					     {"cluster_ns", json_integer(wall_ns + offset_ns)}));
-	free(search);
+				    : fields_write(reply_success(), time_reply_fields, &time));
 }
 
 static json_t *
@@ -183,20 +152,16 @@ answer_time(void *state, struct query *query)
 {
 	struct journal_service *service = state;
 	struct wall_offset now = journal_clock_offset(service->io);
-	int64_t wall_ns = now.wall_ns;
+	struct time_reply asked = {now.wall_ns};
 	struct time_search *search;
 	struct error err;
 
-	if (request_integer(query->request, "wall_ns", -WALL_MAX_NS, WALL_MAX_NS, &wall_ns, &err) <
-	    0)
+	if (fields_read(query->request, time_request_fields, &asked, &err) < 0)
 		return reply_bad_request(&err);
-	if ((search = malloc(sizeof(*search))) == NULL)
-		return reply_error("busy", "out of memory");
-	*search = (struct time_search){query, journal_clock_lookup(service->io, wall_ns), now};
-	if (worker_submit(service->reader.worker, &(struct task){search_time, send_time, search}))
-		return NULL;
-	free(search);
-	return reply_error("busy", "too many are reading the journal; try again");
+	search = g_new(struct time_search, 1);
+	*search =
+		(struct time_search){query, journal_clock_lookup(service->io, asked.wall_ns), now};
+	return submit(service, (struct task){search_time, send_time, search});
 }
 
 static void
@@ -211,7 +176,7 @@ journal_service_start(struct services *services, struct journal_io *io, struct e
 {
 	static const char *const fields[] = {"since_ns", "until_ns", "types", "of", "cursor", NULL};
 	static const char *const time_fields[] = {"wall_ns", NULL};
-	static const struct query_type types[] = {{"journal", fields, true, answer},
+	static const struct query_type types[] = {{"journal", fields, true, answer_journal},
 						  {"journal_time", time_fields, true, answer_time},
 						  {0}};
 	struct journal_service *service = g_new0(struct journal_service, 1);

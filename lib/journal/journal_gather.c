@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "journal/journal_gather.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/hostlist.h"
+#include "base/log.h"
+#include "base/nanotime.h"
+#include "journal/journal_file.h"
+#include "journal/journal_types.h"
+#include "record/name_map.h"
+
+/* After its window ends, a record takes a timeout, a solve and a write to reach the disk. */
+#define SETTLE_NS (750 * NS_PER_MS)
+/* Within this long, cluster time and the wall clock part by far less than a message shows. */
+#define OFFSET_HOLDS_NS (600 * NS_PER_S)
+
+static int
+want_type(const char *name, void *context, struct error *err)
+{
+	struct page_request *request = context;
+
+	if (record_type_check(name, NULL, err) < 0)
+		return -EINVAL;
+	/* Without repeats, there are fewer types than a request has room for. */
+	if (!g_strv_contains(request->types, name))
+		request->types[request->type_count++] = g_intern_string(name);
+	return 0;
+}
+
+int
+gather_choose_types(struct gather *gather, const char *list, struct error *err)
+{
+	gather->request.has_types = list != NULL;
+	if (list != NULL && hostlist_expand(list, want_type, &gather->request, err) != 0)
+		return error_set(err, EINVAL,
+				 "--types: %s; write them with commas between, as clock,wall",
+				 err->text);
+	return 0;
+}
+
+static int
+convert_time(struct gather *gather, int64_t wall_ns, struct error *err)
+{
+	struct time_reply time = {wall_ns};
+	int rc = gather->io.ask_time(gather->io.context, &time, err);
+
+	if (rc == 0)
+		gather->latest = time;
+	return rc;
+}
+
+/* Gives cluster time. */
+static int
+read_time(struct gather *gather, const char *flag, const char *text, int64_t now_ns, int64_t *ns,
+	  struct error *err)
+{
+	int rc;
+
+	if (unix_time_parse(text, now_ns, ns, err) < 0)
+		return error_set(err, EINVAL, "%s: %s", flag, err->text);
+	if (unix_time_is_relative(text))
+		return 0;
+	rc = convert_time(gather, *ns, err);
+	*ns = gather->latest.cluster_ns;
+	return rc;
+}
+
+int
+gather_choose_span(struct gather *gather, const char *since, const char *until,
+		   struct time_reply now, int64_t window_ns, struct error *err)
+{
+	int64_t since_ns = INT64_MIN, until_ns = 0;
+	int rc;
+
+	gather->latest = now;
+	rc = read_time(gather, "--until", until, now.cluster_ns, &until_ns, err);
+	if (rc == 0 && since != NULL)
+		rc = read_time(gather, "--since", since, now.cluster_ns, &since_ns, err);
+	if (rc < 0)
+		return rc;
+	if (since_ns > until_ns)
+		return error_set(err, EINVAL, "--since, %s, is later than --until, %s", since,
+				 until);
+	if (since_ns > now.cluster_ns)
+		return error_set(err, EINVAL,
+				 "--since, %s, is still to come: this host's clock reads %.19sZ",
+				 since, unix_time_text(now.wall_ns).text);
+	if (until_ns > now.cluster_ns + NS_PER_S)
+		log_warning("--until, %s, is still to come, so the span ends now", until);
+	gather->last_window_ns = MIN(until_ns, now.cluster_ns) + window_ns;
+	gather->request.since_ns = since_ns;
+	gather->request.until_ns = gather->last_window_ns + SETTLE_NS;
+	return 0;
+}
+
+static void
+write_gap(struct gather *gather, struct journal_gap gap)
+{
+	const struct time_reply *time = &gather->latest;
+	g_autofree char *begin = NULL, *line = NULL;
+	struct error ignored;
+	json_t *record;
+
+	/* If this fails, the last offset is near enough for a message. */
+	if (fabs((double)gap.until_ns - (double)time->cluster_ns) > OFFSET_HOLDS_NS)
+		convert_time(gather, gap.until_ns - (time->cluster_ns - time->wall_ns), &ignored);
+	gap.has_wall_offset = true;
+	gap.wall_offset_ns = time->cluster_ns - time->wall_ns;
+	record = journal_gap_to_json(&gap);
+	begin = journal_line_begin(record);
+	json_decref(record);
+	line = g_strconcat(begin, journal_line_ending(gap.until_ns, false).text, NULL);
+	gather->io.write_lines(gather->io.context, line);
+	gap_summary_add(&gather->gaps, &gap, &ignored);
+}
+
+/* From `since_ns`, or the span's start if that is later, to `until_ns`. */
+static void
+write_gap_of(struct gather *gather, const char *node, enum gap_lack lacks, enum gap_cause cause,
+	     int64_t since_ns, int64_t until_ns)
+{
+	struct journal_gap gap = {.lacks = lacks,
+				  .cause = cause,
+				  .since_ns = MAX(since_ns, gather->request.since_ns),
+				  .until_ns = until_ns};
+
+	snprintf(gap.node, sizeof(gap.node), "%s", node);
+	write_gap(gather, gap);
+}
+
+/* Raises *newest_ns to the `logged_ns` of the last line of each page. */
+static int
+copy_records(struct gather *gather, const char *holder, const char *owner, int64_t *newest_ns,
+	     struct error *err)
+{
+	const struct gather_io *io = &gather->io;
+	struct page_request request = gather->request;
+	char cursor[JOURNAL_CURSOR_SIZE];
+	struct journal_page page;
+	int rc;
+
+	request.owner = owner;
+	while ((rc = io->ask_page(io->context, holder, &request, &page, err)) == 0) {
+		struct journal_line last = journal_line_parse(page.lines, page.bytes);
+		/* A window with loss is journalled seconds late, so a span would lack just those.
+		 */
+		bool pending = request.cursor == NULL && page.has_pending &&
+			       page.pending_ns <= gather->last_window_ns;
+
+		if (pending && io->wait(io->context)) {
+			journal_page_clear(&page);
+			continue;
+		}
+		if (pending)
+			write_gap_of(gather, owner, LACKS_EDGES, GAP_PENDING, page.pending_ns,
+				     gather->last_window_ns);
+		io->write_lines(io->context, page.lines);
+		if (last.logged)
+			*newest_ns = MAX(*newest_ns, last.logged_ns);
+		for (size_t i = 0; i < page.gap_count; i++)
+			write_gap(gather, page.gaps[i]);
+		journal_page_clear(&page);
+		if (page.done)
+			break;
+		request.cursor = memcpy(cursor, page.cursor, sizeof(cursor));
+	}
+	return rc;
+}
+
+/* Makes up for a node that gave no records. `silent` maps each such node to the reason. */
+static int
+stand_in_for(struct gather *gather, const char *node, const char *const *members,
+	     GHashTable *silent, struct error *err)
+{
+	const struct page_request *request = &gather->request;
+	const char *const *types = request->has_types ? request->types : NULL;
+	const char *reason = g_hash_table_lookup(silent, node);
+	int64_t newest_ns = INT64_MIN;
+
+	/* A node's keeper changes with the member list, so any member may hold some copies. */
+	for (; *members != NULL && types_select_clocks(types); members++) {
+		int rc = g_hash_table_contains(silent, *members)
+				 ? 0
+				 : copy_records(gather, *members, node, &newest_ns, err);
+
+		if (rc == -EHOSTUNREACH)
+			g_hash_table_insert(silent, g_strdup(*members), g_strdup(err->text));
+		else if (rc < 0)
+			return rc;
+	}
+	if (newest_ns == INT64_MIN) {
+		log_warning("%s, and no other node has its records for that span", reason);
+		write_gap_of(gather, node, LACKS_ALL, GAP_NO_ANSWER, INT64_MIN, request->until_ns);
+		return 0;
+	}
+	log_warning("%s: its clock records are other nodes' copies", reason);
+	if (types_select_edges(types))
+		write_gap_of(gather, node, LACKS_EDGES, GAP_NO_ANSWER, INT64_MIN,
+			     request->until_ns);
+	if (newest_ns < request->until_ns)
+		write_gap_of(gather, node, LACKS_CLOCKS, GAP_NO_ANSWER, newest_ns,
+			     request->until_ns);
+	return 0;
+}
+
+int
+gather_records(struct gather *gather, const char *const *nodes, const char *const *members,
+	       struct error *err)
+{
+	g_autoptr(GHashTable) asked = name_map_create(NULL), silent = name_map_create(g_free);
+	g_autoptr(GPtrArray) missing = g_ptr_array_new();
+	int rc = 0;
+
+	for (; *nodes != NULL && rc == 0; nodes++) {
+		if (g_hash_table_add(asked, g_strdup(*nodes)))
+			rc = copy_records(gather, *nodes, *nodes, &(int64_t){0}, err);
+		if (rc == -EHOSTUNREACH) {
+			g_hash_table_insert(silent, g_strdup(*nodes), g_strdup(err->text));
+			g_ptr_array_add(missing, (char *)*nodes);
+			rc = 0;
+		}
+	}
+	for (guint i = 0; i < missing->len && rc == 0; i++)
+		rc = stand_in_for(gather, missing->pdata[i], members, silent, err);
+	return rc;
+}
