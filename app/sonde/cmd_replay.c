@@ -1,6 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <stdlib.h>
-
 #include "base/log.h"
 #include "render/replay_summary.h"
 #include "render/table.h"
@@ -23,20 +21,15 @@ static const struct field options[] = {
 struct replay {
 	const struct replay_options *options;
 	struct replay_summary summary;
-	bool short_of_memory;
 };
 
 static void
-print_record(struct replay *replay, json_t *record)
+print_record(json_t *record)
 {
-	char *line = json_dumps(record, RECORD_DUMP_FLAGS);
+	g_autofree char *line = json_dumps(record, RECORD_DUMP_FLAGS);
 
-	if (line != NULL) {
-		json_text_print(stdout, line);
-		putchar('\n');
-	}
-	replay->short_of_memory |= line == NULL;
-	free(line);
+	json_text_print(stdout, line);
+	putchar('\n');
 	json_decref(record);
 }
 
@@ -47,7 +40,7 @@ take_window(void *context, const struct edge_record *record)
 
 	replay_summary_add_edge(&replay->summary, record);
 	if (!replay->options->summary)
-		print_record(replay, edge_record_to_json(record));
+		print_record(edge_record_to_json(record));
 }
 
 static void
@@ -57,7 +50,7 @@ take_clock(void *context, const struct clock_record *record)
 
 	replay_summary_add_clock(&replay->summary, record);
 	if (!replay->options->summary)
-		print_record(replay, clock_record_to_json(record));
+		print_record(clock_record_to_json(record));
 }
 
 static void
@@ -67,7 +60,7 @@ take_verdict(void *context, const struct verdict_record *record)
 
 	replay_summary_add_verdict(&replay->summary, record);
 	if (!replay->options->summary)
-		print_record(replay, verdict_record_to_json(record));
+		print_record(verdict_record_to_json(record));
 }
 
 static void
@@ -76,30 +69,15 @@ take_settings(void *context, json_t *settings)
 	struct replay *replay = context;
 
 	if (!replay->options->summary)
-		print_record(replay, run_record_create(NULL, 0, false, json_incref(settings)));
-}
-
-static int
-print_replay(struct replay *replay, char **paths, struct error *err)
-{
-	const struct replay_sink sink = {replay, take_window, take_clock, take_verdict,
-					 take_settings};
-	int rc = replay_files((const char *const *)paths, &replay->options->replay, &sink, err);
-
-	if (rc < 0)
-		return rc;
-	if (replay->short_of_memory)
-		return error_no_memory(err);
-	if (replay->options->summary)
-		replay_summary_print(&replay->summary, replay->options->json, stdout);
-	replay_summary_warn(&replay->summary);
-	return 0;
+		print_record(run_record_create(NULL, 0, false, json_incref(settings)));
 }
 
 static enum exit_status
 run(void *values, char **operands)
 {
 	struct replay replay = {.options = values};
+	const struct replay_sink sink = {&replay, take_window, take_clock, take_verdict,
+					 take_settings};
 	struct error err;
 	int rc;
 
@@ -109,7 +87,11 @@ run(void *values, char **operands)
 		return EXIT_BAD_INPUT;
 	}
 	replay_summary_init(&replay.summary);
-	rc = print_replay(&replay, operands, &err);
+	rc = replay_files((const char *const *)operands, &replay.options->replay, &sink, &err);
+	if (rc == 0 && replay.options->summary)
+		replay_summary_print(&replay.summary, replay.options->json, stdout);
+	if (rc == 0)
+		replay_summary_warn(&replay.summary);
 	replay_summary_clear(&replay.summary);
 	return rc < 0 ? log_failure(rc, &err) : EXIT_FINE;
 }

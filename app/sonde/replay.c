@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonde/replay.h"
 
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
 #include "estimate/edge_tracker.h"
@@ -118,7 +118,7 @@ end_edge(void *session, bool whole)
 	}
 	reducer_destroy(edge->reducer);
 	edge_tracker_destroy(edge->tracker);
-	free(edge);
+	g_free(edge);
 }
 
 static struct edge_record
@@ -147,9 +147,7 @@ begin_edge(void *context, const struct recorded_session *recorded, void **sessio
 
 	if (rc < 0)
 		return rc;
-	edge = malloc(sizeof(*edge));
-	if (edge == NULL)
-		return error_no_memory(err);
+	edge = g_new(struct replayed_edge, 1);
 	*edge = (struct replayed_edge){
 		.replay = replay,
 		.settings = settings,

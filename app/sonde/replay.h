@@ -8,8 +8,7 @@
 
 struct replay_settings {
 	const char *reference;
-	struct fit_settings
-		fit; /* only those among the running command's flags override a file's */
+	struct fit_settings fit; /* only flags that the user gave override a file's */
 };
 
 extern const struct field replay_options[];

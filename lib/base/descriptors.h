@@ -4,9 +4,9 @@
 #include <stdbool.h>
 
 /*
- * Who may have the last file descriptors. The kernel hands out the lowest free number, so one who
- * gives back every descriptor above a ceiling leaves those to the claims that follow in this list.
- * The very last are for the daemon's own files and ports.
+ * Reserves the last file descriptors. Each claim has a ceiling, higher down this list, and closes
+ * any new descriptor that reaches it. That works because the kernel hands out the lowest free
+ * number. Those above all ceilings are for the daemon's own files and ports.
  */
 enum descriptor_claim {
 	CLAIM_CLIENT, /* users and ZeroMQ clients */

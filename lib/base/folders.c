@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <fts.h>
+#include <glib.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,19 +27,7 @@ folder_choose(const char *given, const char *fallback)
 int
 folder_create(const char *path)
 {
-	char *partial = strdup(path);
-	int rc;
-
-	if (partial == NULL)
-		return -ENOMEM;
-	for (char *slash = partial; *slash != '\0' && (slash = strchr(slash + 1, '/')) != NULL;) {
-		*slash = '\0';
-		mkdir(partial, 0755);
-		*slash = '/';
-	}
-	rc = mkdir(path, 0755) < 0 && errno != EEXIST ? -errno : 0;
-	free(partial);
-	return rc;
+	return g_mkdir_with_parents(path, 0755) < 0 ? -errno : 0;
 }
 
 struct sockaddr_un

@@ -2,6 +2,7 @@
 #include "base/hostlist.h"
 
 #include <ctype.h>
+#include <glib.h>
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -87,11 +88,9 @@ static int
 each_item(const char *list, hostlist_visitor *visit, void *context, const char **failed_at,
 	  struct error *err)
 {
-	char *item = calloc(strlen(list) + 1, 1);
+	g_autofree char *item = g_malloc0(strlen(list) + 1);
 	int rc = 0;
 
-	if (!item)
-		return error_no_memory(err);
 	while (rc == 0 && *(list += strspn(list, "," SPACES))) {
 		if (failed_at)
 			*failed_at = list;
@@ -99,7 +98,6 @@ each_item(const char *list, hostlist_visitor *visit, void *context, const char *
 		if (rc == 0)
 			rc = visit(item, context, err);
 	}
-	free(item);
 	return rc;
 }
 

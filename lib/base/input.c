@@ -2,10 +2,9 @@
 #include "base/input.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
+#include <glib.h>
 #include <isa-l/igzip_lib.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -102,9 +101,7 @@ read_unpacked(struct input *input, char *buffer, size_t bytes, struct error *err
 static ssize_t
 start_unpacking(struct input *input, size_t bytes, struct error *err)
 {
-	input->gzip = malloc(sizeof(*input->gzip));
-	if (input->gzip == NULL)
-		return error_no_memory(err);
+	input->gzip = g_new(struct gzip, 1);
 	isal_inflate_init(&input->gzip->state);
 	input->gzip->state.crc_flag = ISAL_GZIP;
 	input->gzip->state.next_in = memcpy(input->gzip->packed, input->head, bytes);
@@ -135,11 +132,9 @@ read_head(struct input *input, struct error *err)
 int
 input_open(const char *path, struct input **opened, struct error *err)
 {
-	struct input *input = calloc(1, sizeof(*input));
+	struct input *input = g_new0(struct input, 1);
 	int rc;
 
-	if (input == NULL)
-		return error_no_memory(err);
 	input->path = path;
 	input->fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
 	rc = input->fd >= 0 ? read_head(input, err)
@@ -158,8 +153,8 @@ input_close(struct input *input)
 		return;
 	if (input->fd >= 0)
 		close(input->fd);
-	free(input->gzip);
-	free(input);
+	g_free(input->gzip);
+	g_free(input);
 }
 
 const char *

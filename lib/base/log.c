@@ -1,40 +1,27 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/log.h"
 
-#include <jansson.h>
+#include <glib.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
 static atomic_ulong unwritten;
-
-/* Of the UTF-8 character that starts here, or 1 if none does. */
-static size_t
-character_bytes(const unsigned char *at)
-{
-	size_t bytes = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
-	json_t *character = NULL;
-
-	if (*at >= 0xc0)
-		character = json_stringn((const char *)at, strnlen((const char *)at, bytes));
-	bytes = json_string_length(character) ?: 1;
-	json_decref(character);
-	return bytes;
-}
 
 void
 log_defuse(char *text)
 {
 	size_t bytes;
 
-	for (unsigned char *at = (unsigned char *)text; *at != '\0'; at += bytes) {
-		bytes = character_bytes(at);
+	for (char *at = text; *at != '\0'; at += bytes) {
+		gunichar code = g_utf8_get_char_validated(at, -1);
+		bool valid = g_unichar_validate(code);
 
+		bytes = valid ? g_unichar_to_utf8(code, NULL) : 1;
 		/* Terminals also obey 0x80 to 0x9f, as characters and as lone bytes. */
-		unsigned char code = bytes == 2 && *at == 0xc2 ? at[1] : *at;
-
-		if (code < ' ' || (code >= 0x7f && code <= 0x9f))
+		if (g_unichar_iscntrl(valid ? code : (unsigned char)*at))
 			memset(at, '?', bytes);
 	}
 }

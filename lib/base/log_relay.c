@@ -2,6 +2,7 @@
 #include "base/log_relay.h"
 
 #include <fcntl.h>
+#include <glib.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -60,17 +61,15 @@ take_oldest(void)
 static void
 enqueue(const char *text, size_t length)
 {
-	struct line *line = malloc(sizeof(*line) + length);
+	struct line *line = g_malloc(sizeof(*line) + length);
 
+	line->length = length;
+	memcpy(line->text, text, length);
 	pthread_mutex_lock(&relay.lock);
-	if (line != NULL) {
-		line->length = length;
-		memcpy(line->text, text, length);
-		STAILQ_INSERT_TAIL(&relay.queue, line, entry);
-		relay.queued_bytes += sizeof(*line) + length;
-	}
-	for (relay.dropped += line == NULL; relay.queued_bytes > QUEUE_BYTES_MAX; relay.dropped++)
-		free(take_oldest());
+	STAILQ_INSERT_TAIL(&relay.queue, line, entry);
+	relay.queued_bytes += sizeof(*line) + length;
+	for (; relay.queued_bytes > QUEUE_BYTES_MAX; relay.dropped++)
+		g_free(take_oldest());
 	pthread_cond_signal(&relay.changed);
 	pthread_mutex_unlock(&relay.lock);
 }
@@ -152,7 +151,7 @@ pass_on(UNUSED void *nothing)
 		dropped += line != NULL && !write_whole(line->text, line->length);
 		relay.written++;
 		more = line != NULL;
-		free(line);
+		g_free(line);
 	}
 	relay.running = false;
 	return NULL;

@@ -7,16 +7,14 @@
 #include <x86intrin.h>
 #endif
 
-/* A smaller step cannot be told from a slew. It stays within its run, and widens the uncertainty.
- */
+/* A smaller step cannot be told from a slew. It ends no run, but widens the uncertainty. */
 #define STEP_NS (2 * NS_PER_MS)
 #define LONGEST_SPAN_NS NS_PER_S
 #define GOOD_UNCERTAINTY_NS 100
 #define READ_ATTEMPTS 4
 
-/* A ring and, as its last cross-timestamp, the reader's own: the clock may have turned since the
- * daemon's. */
-struct cross_stamps {
+/* A ring, and the reader's own reading as its newest: the clock may have stepped meanwhile. */
+struct history {
 	const struct segment *segment;
 	enum ring_name ring;
 	uint64_t oldest, newest;
@@ -41,20 +39,19 @@ read_ticks(enum ring_name ring, int64_t *ticks)
 }
 
 bool
-cross_stamp_take(enum ring_name ring, int64_t namespace_offset_ns, struct cross_stamp *cross_stamp)
+cross_stamp_take(enum ring_name ring, int64_t namespace_offset_ns, struct cross_stamp *reading)
 {
-	*cross_stamp = (struct cross_stamp){.uncertainty_ns = INT32_MAX};
-	for (int i = 0; i < READ_ATTEMPTS && cross_stamp->uncertainty_ns > GOOD_UNCERTAINTY_NS;
-	     i++) {
+	*reading = (struct cross_stamp){.uncertainty_ns = INT32_MAX};
+	for (int i = 0; i < READ_ATTEMPTS && reading->uncertainty_ns > GOOD_UNCERTAINTY_NS; i++) {
 		int64_t before_ns = clock_ns(CLOCK_MONOTONIC_RAW), ticks, half_ns;
 
 		if (!read_ticks(ring, &ticks))
 			return false;
 		half_ns = (clock_ns(CLOCK_MONOTONIC_RAW) - before_ns) / 2 + 1;
-		if (half_ns < cross_stamp->uncertainty_ns)
-			*cross_stamp = (struct cross_stamp){
-				ticks, before_ns + half_ns - namespace_offset_ns,
-				.uncertainty_ns = half_ns};
+		if (half_ns < reading->uncertainty_ns)
+			*reading = (struct cross_stamp){ticks,
+							before_ns + half_ns - namespace_offset_ns,
+							.uncertainty_ns = half_ns};
 	}
 	return true;
 }
@@ -64,41 +61,36 @@ cross_stamp_take(enum ring_name ring, int64_t namespace_offset_ns, struct cross_
  * line between them by no more than the later one misses the line that led up to the earlier.
  */
 void
-cross_stamp_follow(struct cross_stamp *cross_stamp, uint64_t number,
-		   const struct cross_stamp *before)
+cross_stamp_follow(struct cross_stamp *reading, uint64_t number, const struct cross_stamp *before)
 {
-	double ticks = cross_stamp->ticks - before->ticks,
-	       span_ns = cross_stamp->raw_ns - before->raw_ns;
+	double ticks = reading->ticks - before->ticks, span_ns = reading->raw_ns - before->raw_ns;
 	double miss_ns = __builtin_fabs(span_ns - ticks * before->ns_per_tick);
 	bool continues = number > 0 && ticks > 0 && miss_ns < STEP_NS;
 
-	cross_stamp->ns_per_tick = number > 0 && ticks > 0 ? span_ns / ticks : 0;
-	cross_stamp->miss_ns = continues ? miss_ns + 1 : 0;
-	cross_stamp->run_start = continues ? before->run_start : number;
+	reading->ns_per_tick = number > 0 && ticks > 0 ? span_ns / ticks : 0;
+	reading->miss_ns = continues ? miss_ns + 1 : 0;
+	reading->run_start = continues ? before->run_start : number;
 }
 
 static bool
-cross_stamp_at(const struct cross_stamps *cross_stamps, uint64_t number,
-	       struct cross_stamp *cross_stamp)
+cross_stamp_at(const struct history *history, uint64_t number, struct cross_stamp *reading)
 {
-	if (number == cross_stamps->newest)
-		*cross_stamp = cross_stamps->own;
-	return number == cross_stamps->newest ||
-	       segment_read(cross_stamps->segment, cross_stamps->ring, number, cross_stamp);
+	if (number == history->newest)
+		*reading = history->own;
+	return number == history->newest ||
+	       segment_read(history->segment, history->ring, number, reading);
 }
 
 /* `first` and `last` are the numbers of the run that holds the stamp. */
 static bool
-interpolate(const struct cross_stamps *cross_stamps, uint64_t first, uint64_t last, int64_t stamp,
+interpolate(const struct history *history, uint64_t first, uint64_t last, int64_t stamp,
 	    struct stretch *stretch)
 {
-	uint64_t number =
-		segment_search(cross_stamps->segment, cross_stamps->ring, first, last - 1, stamp);
+	uint64_t number = segment_search(history->segment, history->ring, first, last - 1, stamp);
 	struct cross_stamp from, to, after = {0};
 
-	if (!cross_stamp_at(cross_stamps, number, &from) ||
-	    !cross_stamp_at(cross_stamps, number + 1, &to) ||
-	    (number + 2 <= last && !cross_stamp_at(cross_stamps, number + 2, &after)))
+	if (!cross_stamp_at(history, number, &from) || !cross_stamp_at(history, number + 1, &to) ||
+	    (number + 2 <= last && !cross_stamp_at(history, number + 2, &after)))
 		return false;
 	if (stamp < from.ticks || stamp > to.ticks || to.raw_ns - from.raw_ns > LONGEST_SPAN_NS)
 		return false;
@@ -110,20 +102,19 @@ interpolate(const struct cross_stamps *cross_stamps, uint64_t first, uint64_t la
 	stretch->ns_per_tick = to.ns_per_tick;
 	/*
 	 * A small step back in the span on either side repeats readings of this one. The misses
-	 * rest on readings that are in doubt themselves, hence both uncertainties.
+	 * rest on readings that are uncertain themselves, hence both uncertainties.
 	 */
 	stretch->uncertainty_ns = (int64_t)MAX(MAX(from.miss_ns, to.miss_ns), after.miss_ns) +
 				  from.uncertainty_ns + to.uncertainty_ns;
 	return true;
 }
 
-/* How far a wall clock can have run unseen between two cross-timestamps. The kernel slews by up to
- * a tenth. */
+/* How far a wall clock can have run between two readings. The kernel slews by up to a tenth. */
 static int64_t
-unseen_ticks(const struct cross_stamps *cross_stamps, const struct cross_stamp *earlier,
+unseen_ticks(const struct history *history, const struct cross_stamp *earlier,
 	     const struct cross_stamp *later)
 {
-	return cross_stamps->ring == RING_WALL ? (later->raw_ns - earlier->raw_ns) / 8 * 9 : 0;
+	return history->ring == RING_WALL ? (later->raw_ns - earlier->raw_ns) / 8 * 9 : 0;
 }
 
 /* Keeps the stretch clear of readings that another run may have shown, unless the stamp is one. */
@@ -138,24 +129,24 @@ avoid(struct stretch *stretch, int64_t stamp, int64_t lowest, int64_t highest)
 }
 
 static bool
-search_runs(const struct cross_stamps *cross_stamps, int64_t stamp, struct stretch *stretch)
+search_runs(const struct history *history, int64_t stamp, struct stretch *stretch)
 {
-	struct cross_stamp start, end = cross_stamps->own, before = {0};
+	struct cross_stamp start, end = history->own, before = {0};
 	int64_t unseen_after = 0;
 	bool found = false;
 
-	for (uint64_t last = cross_stamps->newest;; end = before) {
-		uint64_t first = MAX(end.run_start, cross_stamps->oldest);
-		bool is_oldest = first == cross_stamps->oldest;
+	for (uint64_t last = history->newest;; end = before) {
+		uint64_t first = MAX(end.run_start, history->oldest);
+		bool is_oldest = first == history->oldest;
 		int64_t unseen_before;
 
-		if (!cross_stamp_at(cross_stamps, first, &start) ||
-		    (!is_oldest && !cross_stamp_at(cross_stamps, first - 1, &before)))
+		if (!cross_stamp_at(history, first, &start) ||
+		    (!is_oldest && !cross_stamp_at(history, first - 1, &before)))
 			return false;
-		unseen_before = is_oldest ? 0 : unseen_ticks(cross_stamps, &before, &start);
+		unseen_before = is_oldest ? 0 : unseen_ticks(history, &before, &start);
 
 		if (!found && first < last && stamp >= start.ticks && stamp <= end.ticks) {
-			found = interpolate(cross_stamps, first, last, stamp, stretch);
+			found = interpolate(history, first, last, stamp, stretch);
 			if (!found)
 				return false;
 		} else if (!avoid(stretch, stamp, start.ticks - unseen_before,
@@ -174,14 +165,14 @@ cross_stamp_find(const struct segment *segment, enum ring_name ring, int64_t nam
 		 int64_t stamp, struct stretch *stretch)
 {
 	uint64_t appended = segment_appended(segment, ring);
-	struct cross_stamps cross_stamps = {segment, ring, segment_oldest(ring, appended),
-					    .newest = appended};
+	struct history history = {segment, ring, segment_oldest(ring, appended),
+				  .newest = appended};
 	struct cross_stamp latest;
 
 	if (appended == 0 || !segment_read(segment, ring, appended - 1, &latest) ||
-	    !cross_stamp_take(ring, namespace_offset_ns, &cross_stamps.own))
+	    !cross_stamp_take(ring, namespace_offset_ns, &history.own))
 		return false;
-	cross_stamp_follow(&cross_stamps.own, appended, &latest);
+	cross_stamp_follow(&history.own, appended, &latest);
 	*stretch = (struct stretch){.first = INT64_MIN, .last = INT64_MAX};
-	return search_runs(&cross_stamps, stamp, stretch);
+	return search_runs(&history, stamp, stretch);
 }

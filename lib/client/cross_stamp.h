@@ -14,11 +14,10 @@ struct stretch {
 
 /* Reads the clock now. Fails if this processor has no such clock. */
 bool cross_stamp_take(enum ring_name ring, int64_t namespace_offset_ns,
-		      struct cross_stamp *cross_stamp);
+		      struct cross_stamp *reading);
 
-/* Completes a reading as cross-timestamp `number`, which follows `before`; that is all zeroes for
- * the first. */
-void cross_stamp_follow(struct cross_stamp *cross_stamp, uint64_t number,
+/* Completes a reading as entry `number`. `before` is the last one, or all zeroes for the first. */
+void cross_stamp_follow(struct cross_stamp *reading, uint64_t number,
 			const struct cross_stamp *before);
 
 /* Fails for a stamp that the history does not hold exactly once. */

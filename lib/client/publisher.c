@@ -2,6 +2,7 @@
 #include "client/publisher.h"
 
 #include <fcntl.h>
+#include <glib.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
@@ -125,12 +126,10 @@ create_segment(struct publisher *publisher, const char *path, const char *boot_i
 int
 publisher_open(const char *run_dir, struct publisher **opened, struct error *err)
 {
-	struct publisher *publisher = calloc(1, sizeof(*publisher));
+	struct publisher *publisher = g_new0(struct publisher, 1);
 	char path[PATH_MAX], boot_id[BOOT_ID_SIZE];
 	int rc = 0;
 
-	if (!publisher)
-		return error_no_memory(err);
 	if (snprintf(path, sizeof(path), "%s/" SEGMENT_FILE, run_dir) >= (int)sizeof(path))
 		rc = error_set(err, EINVAL, "the path of --run-dir is too long; choose another");
 	else if (kernel_boot_id(boot_id) < 0 ||
@@ -140,7 +139,7 @@ publisher_open(const char *run_dir, struct publisher **opened, struct error *err
 		rc = create_segment(publisher, path, boot_id, err);
 
 	if (rc < 0)
-		free(publisher);
+		g_free(publisher);
 	else
 		*opened = publisher;
 	return rc;
@@ -156,7 +155,7 @@ publisher_close(struct publisher *publisher)
 	publisher->segment->throttle = 0;
 	segment_unmap(publisher->segment);
 	close(publisher->fd);
-	free(publisher);
+	g_free(publisher);
 }
 
 bool
@@ -168,12 +167,12 @@ publisher_has_readers(const struct publisher *publisher)
 }
 
 static void
-append_cross_stamp(struct publisher *publisher, enum ring_name ring, struct cross_stamp cross_stamp)
+append_cross_stamp(struct publisher *publisher, enum ring_name ring, struct cross_stamp reading)
 {
-	cross_stamp_follow(&cross_stamp, segment_appended(publisher->segment, ring),
+	cross_stamp_follow(&reading, segment_appended(publisher->segment, ring),
 			   &publisher->cross_stamps[ring]);
-	segment_append(publisher->segment, ring, &cross_stamp);
-	publisher->cross_stamps[ring] = cross_stamp;
+	segment_append(publisher->segment, ring, &reading);
+	publisher->cross_stamps[ring] = reading;
 }
 
 /* The kernel is asked again and again, since it drops a TSC that turns out to be unsound. */
@@ -181,7 +180,7 @@ static void
 follow_tsc(struct publisher *publisher)
 {
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	struct cross_stamp cross_stamp;
+	struct cross_stamp reading;
 
 	if (now_ns < publisher->tsc_due_ns)
 		return;
@@ -191,8 +190,8 @@ follow_tsc(struct publisher *publisher)
 		publisher->trust_due_ns = now_ns + TSC_WATCHDOG_NS;
 	}
 	if (publisher->tsc_trusted &&
-	    cross_stamp_take(RING_TSC, publisher->namespace_offset_ns, &cross_stamp))
-		append_cross_stamp(publisher, RING_TSC, cross_stamp);
+	    cross_stamp_take(RING_TSC, publisher->namespace_offset_ns, &reading))
+		append_cross_stamp(publisher, RING_TSC, reading);
 }
 
 static void
@@ -237,11 +236,11 @@ publisher_time(struct publisher *publisher, int64_t now_raw_ns, const struct pub
 void
 publisher_wall(struct publisher *publisher, int64_t raw_ns, int64_t wall_ns, int64_t uncertainty_ns)
 {
-	struct cross_stamp cross_stamp = {wall_ns, raw_ns - publisher->namespace_offset_ns,
-					  .uncertainty_ns = MIN(uncertainty_ns, INT32_MAX)};
+	struct cross_stamp reading = {wall_ns, raw_ns - publisher->namespace_offset_ns,
+				      .uncertainty_ns = MIN(uncertainty_ns, INT32_MAX)};
 
-	if (cross_stamp.raw_ns - publisher->cross_stamps[RING_WALL].raw_ns >= LEAST_WALL_SPAN_NS)
-		append_cross_stamp(publisher, RING_WALL, cross_stamp);
+	if (reading.raw_ns - publisher->cross_stamps[RING_WALL].raw_ns >= LEAST_WALL_SPAN_NS)
+		append_cross_stamp(publisher, RING_WALL, reading);
 	follow_tsc(publisher);
 }
 

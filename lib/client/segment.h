@@ -44,8 +44,7 @@ struct model {
 struct cross_stamp {
 	int64_t ticks, raw_ns;
 	int32_t uncertainty_ns;
-	int32_t miss_ns; /* how far it lies off the line through the two cross-timestamps before it
-			  */
+	int32_t miss_ns;    /* how far it lies off the line through the two before it */
 	double ns_per_tick; /* since the cross-timestamp before it */
 	uint64_t run_start; /* the number of its run's first cross-timestamp */
 };
@@ -87,8 +86,7 @@ struct segment {
 int segment_map(int fd, int protection, const char *boot_id, struct segment **segment);
 void segment_unmap(const struct segment *segment);
 
-/* Entries are numbered from 0. `entry` is a struct model or a struct cross-timestamp, as the ring
- * has it. */
+/* Entries are numbered from 0. `entry` is a struct model or a struct cross_stamp, by the ring. */
 void segment_append(struct segment *segment, enum ring_name ring, const void *entry);
 uint64_t segment_appended(const struct segment *segment, enum ring_name ring);
 bool segment_read(const struct segment *segment, enum ring_name ring, uint64_t number, void *entry);

@@ -341,8 +341,7 @@ sonde_strerror(int result)
 		return "sonded has no cluster time; see `sonde status`, or wait with `sonde wait`";
 	case ERANGE:
 		return "the stamp is not in the last minutes, or its clock stepped or is not "
-		       "followed; "
-		       "use CLOCK_MONOTONIC_RAW and convert sooner";
+		       "followed; use CLOCK_MONOTONIC_RAW and convert sooner";
 	case EBADMSG:
 		return SEGMENT_FILE " is damaged or cut short; restart sonded to replace it";
 	case EPROTONOSUPPORT:

@@ -3,8 +3,7 @@
 
 #include <ctype.h>
 #include <endian.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
 #include "base/line_reader.h"
@@ -140,19 +139,19 @@ improve_header(const struct csv_reader *reader, const struct text_line *line, st
 static int
 explain_missing_header(const struct csv_reader *reader, struct error *err)
 {
-	char missing[256] = "";
+	g_autoptr(GString) missing = g_string_new(NULL);
 
 	for (int name = 0; reader->row.names[name] != NULL; name++)
 		if (reader->required & ~reader->header.found & 1U << name)
-			snprintf(missing + strlen(missing), sizeof(missing) - strlen(missing),
-				 "%s%s", *missing ? ", " : "", reader->row.names[name]);
+			g_string_append_printf(missing, "%s%s", missing->len > 0 ? ", " : "",
+					       reader->row.names[name]);
 	if (reader->row.line == 0)
 		return error_set(err, EINVAL, "%s is empty", reader->row.path);
 	return error_set(
 		err, EINVAL,
 		"%s: no header with %s in the first %d lines and %d columns; add a row that "
 		"names the columns, separated by commas, semicolons or tabs",
-		reader->row.path, missing, TITLE_LINES_MAX, COLUMNS_MAX);
+		reader->row.path, missing->str, TITLE_LINES_MAX, COLUMNS_MAX);
 }
 
 static int
@@ -178,19 +177,17 @@ int
 csv_open(const char *path, const char *const *names, uint32_t required, struct csv_reader **opened,
 	 struct error *err)
 {
-	struct csv_reader *reader = calloc(1, sizeof(*reader));
+	struct csv_reader *reader = g_new0(struct csv_reader, 1);
 	int rc;
 
-	if (reader == NULL)
-		return error_no_memory(err);
 	reader->required = required;
 	reader->row.path = path;
 	reader->row.names = names;
 	rc = input_open(path, &reader->input, err);
-	if (rc == 0 && (reader->lines = line_reader_create(reader->input)) == NULL)
-		rc = error_no_memory(err);
-	if (rc == 0)
+	if (rc == 0) {
+		reader->lines = line_reader_create(reader->input);
 		rc = find_header(reader, err);
+	}
 	if (rc < 0)
 		csv_close(reader);
 	else
@@ -201,11 +198,9 @@ csv_open(const char *path, const char *const *names, uint32_t required, struct c
 void
 csv_close(struct csv_reader *reader)
 {
-	if (reader == NULL)
-		return;
-	free(reader->lines);
+	g_free(reader->lines);
 	input_close(reader->input);
-	free(reader);
+	g_free(reader);
 }
 
 bool
@@ -279,7 +274,10 @@ split_row(struct csv_reader *reader, const struct text_line *line)
 	return filled != 0 ? SPLIT_WHOLE : SPLIT_BLANK;
 }
 
-/* Whether files were joined here. Rows of data seldom lack a digit in their last needed cell. */
+/*
+ * Files that were joined repeat their header. Only a row whose last required cell starts with no
+ * digit is worth comparing with it.
+ */
 static bool
 repeats_header(struct csv_reader *reader, const struct text_line *line)
 {

@@ -12,6 +12,7 @@ sources = files(
   'recording_rows.c',
 )
 headers = [
+  'edge_session.h',
   'recorder.h',
   'recording.h',
 ]

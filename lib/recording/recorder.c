@@ -15,6 +15,7 @@
 #include "base/ring.h"
 #include "base/thread.h"
 #include "base/torn_line.h"
+#include "base/vector.h"
 #include "recording/recording_rows.h"
 
 /* 10 MB a lane, which bridges a stall of 30 ms at a million exchanges a second. */
@@ -40,7 +41,7 @@ struct recorder {
 
 	pthread_mutex_t sessions_lock; /* never held across I/O */
 	struct session_cells **sessions;
-	uint32_t session_count;
+	size_t session_count;
 
 	/* The worker's */
 	int fd;
@@ -212,35 +213,30 @@ release(struct recorder *recorder)
 {
 	if (recorder->fd >= 0)
 		close(recorder->fd);
-	for (uint32_t i = 0; i < recorder->session_count; i++)
+	for (size_t i = 0; i < recorder->session_count; i++)
 		session_cells_destroy(recorder->sessions[i]);
 	for (unsigned i = 0; i < recorder->lane_count; i++)
 		ring_destroy(recorder->lanes[i].ring);
 	pthread_mutex_destroy(&recorder->sessions_lock);
 	json_decref(recorder->settings);
-	free(recorder->sessions);
 	free(recorder->lanes);
-	free(recorder->path);
-	free(recorder);
+	g_free(recorder->sessions);
+	g_free(recorder->path);
+	g_free(recorder);
 }
 
 int
 recorder_open(const char *path, unsigned lane_count, const json_t *fit_settings,
 	      struct recorder **opened, struct error *err)
 {
-	struct recorder *recorder = calloc(1, sizeof(*recorder));
+	struct recorder *recorder = g_new0(struct recorder, 1);
 	int rc;
 
-	if (recorder == NULL)
-		return error_no_memory(err);
 	recorder->fd = -1;
-	recorder->path = strdup(path);
+	recorder->path = g_strdup(path);
 	recorder->settings = json_deep_copy(fit_settings);
 	pthread_mutex_init(&recorder->sessions_lock, NULL);
-	if (recorder->path == NULL || !create_lanes(recorder, lane_count))
-		rc = error_no_memory(err);
-	else
-		rc = open_file(recorder, err);
+	rc = create_lanes(recorder, lane_count) ? open_file(recorder, err) : error_no_memory(err);
 	if (rc == 0)
 		rc = thread_start(&recorder->thread, "sonde-recorder", work, recorder, err);
 	if (rc < 0)
@@ -276,22 +272,12 @@ recorder_lane(struct recorder *recorder, unsigned index)
 uint32_t
 recorder_begin(struct recorder *recorder, const struct edge_session *session)
 {
-	struct session_cells *cells = session_cells_create(session, recorder->settings), **grown;
-	uint32_t number = 0;
+	struct session_cells *cells = session_cells_create(session, recorder->settings);
 
-	if (cells == NULL)
-		return 0;
 	pthread_mutex_lock(&recorder->sessions_lock);
-	grown = reallocarray(recorder->sessions, recorder->session_count + 1, sizeof(*grown));
-	if (grown != NULL) {
-		recorder->sessions = grown;
-		grown[recorder->session_count] = cells;
-		number = ++recorder->session_count;
-	}
+	*APPEND(recorder->sessions, recorder->session_count) = cells;
 	pthread_mutex_unlock(&recorder->sessions_lock);
-	if (number == 0)
-		session_cells_destroy(cells);
-	return number;
+	return recorder->session_count;
 }
 
 void

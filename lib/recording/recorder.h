@@ -1,24 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/errors.h"
-#include "base/exchange.h"
+#include "recording/edge_session.h"
 
 /* Writes exchanges as CSV from a thread of its own. Poll cores hand them over and never wait. */
 struct recorder;
 
 /* One poll core's way in. It belongs to the recorder. */
 struct recorder_lane;
-
-/* The exchanges of one edge that go through one reducer and tracker, from its first to its last. */
-struct edge_session {
-	char src[NODE_NAME_SIZE], dst[NODE_NAME_SIZE];
-	char src_port[PORT_NAME_SIZE], dst_port[PORT_NAME_SIZE];
-	uint64_t boot_id, dst_boot_id;
-	bool simulated;
-};
 
 struct recorder_counts {
 	uint64_t written; /* exchanges */
@@ -39,7 +28,7 @@ struct recorder_lane *recorder_lane(struct recorder *recorder, unsigned index);
 
 /*
  * Control thread: call it whenever an edge gets a new reducer, before its first exchange. Returns
- * the session's number, or 0 if memory is short; exchanges of session 0 count as dropped.
+ * the session's number, from 1.
  */
 uint32_t recorder_begin(struct recorder *recorder, const struct edge_session *session);
 

@@ -2,12 +2,12 @@
 #include "recording/recording_foreign.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/json_key.h"
 #include "base/log.h"
 #include "base/nanotime.h"
+#include "base/vector.h"
+#include "record/name_map.h"
 #include "recording/packet_joiner.h"
 #include "recording/recording_format.h"
 
@@ -25,70 +25,51 @@ struct pair {
 };
 
 struct pair_key {
-	char bytes[2 * NODE_NAME_SIZE];
-	size_t count;
+	char text[2 * NODE_NAME_SIZE + 1];
 };
 
-static void
+/* The lengths come first, so that cells with any bytes in them match no other pair's key. */
+static const char *
 make_key(const struct csv_cell *from, const struct csv_cell *to, struct pair_key *key)
 {
-	char *end = mempcpy(key->bytes, from->text, from->bytes);
+	char *end = mempcpy(key->text + 2, from->text, from->bytes);
 
-	*end++ = '\0';
-	key->count = (char *)mempcpy(end, to->text, to->bytes) - key->bytes;
+	*(char *)mempcpy(end, to->text, to->bytes) = '\0';
+	key->text[0] = (char)from->bytes;
+	key->text[1] = (char)to->bytes;
+	return key->text;
 }
 
-static int
-name_pair(struct foreign_reader *reader, const struct csv_row *row, enum direction direction)
-{
-	const struct csv_cell *src = &row->cells[COLUMN_SRC], *dst = &row->cells[COLUMN_DST];
-	struct pair_key key;
-
-	make_key(direction == FORWARD ? src : dst, direction == FORWARD ? dst : src, &key);
-	return json_key_set(reader->pair_by_names, key.bytes, key.count,
-			    json_integer(2 * reader->count + direction));
-}
-
-/* Returns twice the new pair's index. */
-static int
-add_pair(struct foreign_reader *reader, const struct csv_row *row, struct error *err)
-{
-	struct pair pair = {0}, *grown;
-	int rc = packet_row_read_nodes(row, &pair.edge, err);
-
-	if (rc < 0)
-		return rc;
-	if (strcmp(pair.edge.src, pair.edge.dst) == 0)
-		return csv_error(row, err, "src and dst are both %s; give each clock its own name",
-				 pair.edge.src);
-	if (reader->count == RECORDING_EDGES_MAX)
-		return refuse_too_many_edges(row, err);
-	if (reader->pair_by_names == NULL)
-		reader->pair_by_names = json_object();
-	grown = reallocarray(reader->pairs, reader->count + 1, sizeof(*grown));
-	if (grown != NULL)
-		reader->pairs = grown;
-	if (grown == NULL || name_pair(reader, row, FORWARD) < 0 ||
-	    name_pair(reader, row, BACKWARD) < 0)
-		return error_no_memory(err);
-	grown[reader->count] = pair;
-	return 2 * (int)reader->count++;
-}
-
-/* Returns twice the pair's index, plus the row's direction. */
+/* Returns twice the pair's index, plus the row's direction. A new pair is added. */
 static int
 find_pair(struct foreign_reader *reader, const struct csv_row *row, struct error *err)
 {
 	const struct csv_cell *src = &row->cells[COLUMN_SRC], *dst = &row->cells[COLUMN_DST];
-	const json_t *known = NULL;
+	int place = 2 * (int)reader->count;
+	struct edge_session edge;
 	struct pair_key key;
+	void *known;
 
+	reader->places = reader->places ?: name_map_create(NULL);
 	if (src->bytes > 0 && src->bytes < NODE_NAME_SIZE && dst->bytes > 0 &&
-	    dst->bytes < NODE_NAME_SIZE) {
-		make_key(src, dst, &key);
-		known = json_key_get(reader->pair_by_names, key.bytes, key.count);
-	}
-	return known != NULL ? (int)json_integer_value(known) : add_pair(reader, row, err);
+	    dst->bytes < NODE_NAME_SIZE &&
+	    g_hash_table_lookup_extended(reader->places, make_key(src, dst, &key), NULL, &known))
+		return GPOINTER_TO_INT(known);
+
+	edge = (struct edge_session){0};
+	if (packet_row_read_nodes(row, &edge, err) < 0)
+		return -EINVAL;
+	if (strcmp(edge.src, edge.dst) == 0)
+		return csv_error(row, err, "src and dst are both %s; give each clock its own name",
+				 edge.src);
+	if (reader->count == RECORDING_EDGES_MAX)
+		return refuse_too_many_edges(row, err);
+	APPEND(reader->pairs, reader->count)->edge = edge;
+	g_hash_table_insert(reader->places, g_strdup(make_key(src, dst, &key)),
+			    GINT_TO_POINTER(place + FORWARD));
+	g_hash_table_insert(reader->places, g_strdup(make_key(dst, src, &key)),
+			    GINT_TO_POINTER(place + BACKWARD));
+	return place;
 }
 
 static void
@@ -205,6 +186,6 @@ foreign_reader_finish(struct foreign_reader *reader, bool whole)
 {
 	for (size_t i = 0; i < reader->count; i++)
 		end_session(reader, &reader->pairs[i], whole);
-	free(reader->pairs);
-	json_decref(reader->pair_by_names);
+	g_free(reader->pairs);
+	g_clear_pointer(&reader->places, g_hash_table_destroy);
 }

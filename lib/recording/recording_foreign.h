@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <glib.h>
+
 #include "recording/csv_reader.h"
-#include "recording/recording.h"
+#include "recording/edge_session.h"
 
 /*
  * Reads other tools' stamps, which say nothing of sessions or exchanges. The first row of a pair
@@ -10,7 +12,7 @@
  */
 struct foreign_reader {
 	const struct recording_sink *sink;
-	json_t *pair_by_names; /* twice the index, plus the direction */
+	GHashTable *places; /* by a row's names: twice the pair's index, plus the direction */
 	struct pair *pairs;
 	size_t count;
 	unsigned round_stamps_in_a_row;

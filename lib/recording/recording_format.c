@@ -1,6 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "recording/recording_format.h"
 
+#include "recording/edge_session.h"
+
+#define SESSION(key, kind, member) FIELD_OF(key, kind, struct recorded_session, member)
+
+const struct field session_info_fields[] = {
+	{SESSION("src", TEXT, edge.src)},
+	{SESSION("dst", TEXT, edge.dst)},
+	{SESSION("src_port", TEXT, edge.src_port)},
+	{SESSION("dst_port", TEXT, edge.dst_port)},
+	{SESSION("boot_id", ID, edge.boot_id), .unset = UNSET_NULL},
+	{SESSION("dst_boot_id", ID, edge.dst_boot_id), .unset = UNSET_NULL},
+	{SESSION("simulated_clock", FLAG, edge.simulated)},
+	{SESSION("settings", JSON, settings), .unset = UNSET_OMITTED},
+	{0},
+};
+
 const char *const recording_column_names[COLUMN_COUNT + 1] = {
 	[COLUMN_SRC] = "src",
 	[COLUMN_DST] = "dst",

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "base/field.h"
+
 /* The columns of a stamp recording, in the order that the recorder writes them. */
 
 #define RECORDING_VERSION 2
@@ -51,3 +53,6 @@ enum stamp_column {
 
 /* Ends with NULL. */
 extern const char *const recording_column_names[COLUMN_COUNT + 1];
+
+/* The JSON in COLUMN_SESSION_INFO has "v", and then these of a struct recorded_session. */
+extern const struct field session_info_fields[];

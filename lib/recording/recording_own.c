@@ -2,27 +2,13 @@
 #include "recording/recording_own.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
-#include "record/record_field.h"
+#include "base/vector.h"
 #include "recording/csv_integer.h"
 #include "recording/recording_format.h"
 #include "recording/recording_packet.h"
-
-#define SESSION(key, kind, member) FIELD_OF(key, kind, struct edge_session, member)
-
-static const struct field session_fields[] = {
-	{SESSION("src", TEXT, src)},
-	{SESSION("dst", TEXT, dst)},
-	{SESSION("src_port", TEXT, src_port)},
-	{SESSION("dst_port", TEXT, dst_port)},
-	{SESSION("boot_id", ID, boot_id)},
-	{SESSION("dst_boot_id", ID, dst_boot_id)},
-	{SESSION("simulated_clock", FLAG, simulated), .unset = UNSET_OMITTED},
-	{0},
-};
 
 struct open_session {
 	int64_t number;
@@ -99,26 +85,18 @@ end_replaced(struct own_reader *reader, const struct open_session *next)
 	reader->count = kept;
 }
 
-/* Returns the info as JSON in *info, or NULL there if the row has none. */
+/* `info` is NULL if the cell held no JSON. */
 static int
-read_info(const struct csv_row *row, struct edge_session *edge, json_t **info, struct error *err)
+read_info(const struct csv_row *row, const json_t *info, struct recorded_session *recorded,
+	  struct error *err)
 {
-	const struct csv_cell *cell = &row->cells[COLUMN_SESSION_INFO];
-	char *text;
+	double version = json_number_value(json_object_get(info, "v"));
 
-	*info = NULL;
-	if (cell->bytes == 0)
-		return 0;
-	text = malloc(cell->bytes + 1);
-	if (text == NULL)
-		return error_no_memory(err);
-	*info = json_loadb(text, csv_unquote(cell, text), 0, NULL);
-	free(text);
-	if (json_number_value(json_object_get(*info, "v")) > RECORDING_VERSION)
+	if (version > RECORDING_VERSION)
 		return csv_error(row, err,
 				 "a recording of version %g, which only a later Sonde can read",
-				 json_number_value(json_object_get(*info, "v")));
-	if (!json_is_object(*info) || fields_read(*info, session_fields, edge, err) < 0)
+				 version);
+	if (!json_is_object(info) || fields_read(info, session_info_fields, recorded, err) < 0)
 		return csv_error(row, err, "session_info is damaged; use the file as recorded");
 	return 0;
 }
@@ -127,23 +105,21 @@ static int
 add_session(struct own_reader *reader, const struct csv_row *row,
 	    const struct recorded_session *recorded, int64_t number, struct error *err)
 {
-	struct open_session session = {.number = number, .edge = recorded->edge}, *grown;
+	struct open_session session = {.number = number, .edge = recorded->edge};
 	size_t at;
 	int rc;
 
 	end_replaced(reader, &session);
 	if (reader->count == RECORDING_EDGES_MAX)
 		return refuse_too_many_edges(row, err);
-	grown = reallocarray(reader->sessions, reader->count + 1, sizeof(*grown));
-	if (grown == NULL)
-		return error_no_memory(err);
-	reader->sessions = grown;
 	rc = reader->sink->begin(reader->sink->context, recorded, &session.handle, err);
 	if (rc < 0)
 		return rc;
 	at = position_of(reader, number);
-	memmove(&grown[at + 1], &grown[at], (reader->count++ - at) * sizeof(*grown));
-	grown[at] = session;
+	APPEND(reader->sessions, reader->count);
+	memmove(&reader->sessions[at + 1], &reader->sessions[at],
+		(reader->count - 1 - at) * sizeof(session));
+	reader->sessions[at] = session;
 	return 0;
 }
 
@@ -151,13 +127,17 @@ static int
 begin_session(struct own_reader *reader, const struct csv_row *row, int64_t number,
 	      struct error *err)
 {
+	const struct csv_cell *cell = &row->cells[COLUMN_SESSION_INFO];
 	struct recorded_session recorded = {.sources_known = true, .path = row->path};
 	json_t *info = NULL;
 	int rc = packet_row_read_nodes(row, &recorded.edge, err);
 
-	if (rc == 0)
-		rc = read_info(row, &recorded.edge, &info, err);
-	recorded.settings = json_object_get(info, "settings");
+	if (rc == 0 && cell->bytes > 0) {
+		g_autofree char *text = g_malloc(cell->bytes + 1);
+
+		info = json_loadb(text, csv_unquote(cell, text), 0, NULL);
+		rc = read_info(row, info, &recorded, err);
+	}
 	if (rc == 0)
 		rc = add_session(reader, row, &recorded, number, err);
 	json_decref(info);
@@ -273,6 +253,6 @@ own_recording_read(struct csv_reader *csv, const struct recording_sink *sink, st
 			    row->path, reader.unrecorded);
 	for (size_t i = 0; i < reader.count; i++)
 		sink->end(reader.sessions[i].handle, rc == 0);
-	free(reader.sessions);
+	g_free(reader.sessions);
 	return rc;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "recording/recording_packet.h"
 
-#include <string.h>
+#include <glib.h>
 
 #include "recording/csv_integer.h"
 #include "recording/recording_format.h"
@@ -92,17 +92,14 @@ static int
 read_node(const struct csv_row *row, int column, char *name, struct error *err)
 {
 	const struct csv_cell *cell = &row->cells[column];
-	json_t *text;
 
 	if (cell->bytes == 0 || cell->bytes >= NODE_NAME_SIZE)
 		return csv_error(row, err, "%s must be a node's name of 1 to %d bytes",
 				 row->names[column], NODE_NAME_SIZE - 1);
-	csv_unquote(cell, name);
-	text = memchr(cell->text, '\0', cell->bytes) == NULL ? json_string(name) : NULL;
-	if (text == NULL)
+	if (!g_utf8_validate_len(cell->text, cell->bytes, NULL))
 		return csv_error(row, err, "%s is not UTF-8; save the file as UTF-8 text",
 				 row->names[column]);
-	json_decref(text);
+	csv_unquote(cell, name);
 	return 0;
 }
 

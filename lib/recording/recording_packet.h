@@ -2,7 +2,7 @@
 #pragma once
 
 #include "recording/csv_reader.h"
-#include "recording/recording.h"
+#include "recording/edge_session.h"
 
 /* The columns that every kind of recording has. Private to its readers. */
 

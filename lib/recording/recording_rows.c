@@ -1,83 +1,46 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "recording/recording_rows.h"
 
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
-#include "record/record.h"
 #include "recording/recording_format.h"
 
-/* An apostrophe keeps a spreadsheet from taking a name for a formula. `out`: twice as long, + 4. */
+/* An apostrophe keeps a spreadsheet from taking a name for a formula. */
 static char *
-put_text(char *out, const char *text)
+text_cell(const char *text)
 {
-	bool quoted = strpbrk(text, ",\"\r\n") != NULL;
+	const char *quote = strpbrk(text, ",\"\r\n") != NULL ? "\"" : "";
+	g_autoptr(GString) doubled = g_string_new(text);
 
-	if (quoted)
-		*out++ = '"';
-	if (strspn(text, "=+-@\t\r") > 0)
-		*out++ = '\'';
-	for (; *text != '\0'; text++) {
-		if (*text == '"')
-			*out++ = '"';
-		*out++ = *text;
-	}
-	return stpcpy(out, quoted ? "\"" : "");
-}
-
-static char *
-nodes_cells(const char *from, const char *to)
-{
-	char text[4 * NODE_NAME_SIZE + 8];
-
-	put_text(stpcpy(put_text(text, from), ","), to);
-	return strdup(text);
-}
-
-static char *
-info_cell(const struct edge_session *session, json_t *settings)
-{
-	json_t *info =
-		json_pack("{s:i, s:s, s:s, s:s, s:s, s:o, s:o, s:b, s:O*}", "v", RECORDING_VERSION,
-			  "src", session->src, "dst", session->dst, "src_port", session->src_port,
-			  "dst_port", session->dst_port, "boot_id", id_to_json(session->boot_id),
-			  "dst_boot_id", id_to_json(session->dst_boot_id), "simulated_clock",
-			  session->simulated, "settings", settings);
-	char *text = json_dumps(info, JSON_COMPACT);
-	char *cell = text != NULL ? malloc(2 * strlen(text) + 4) : NULL;
-
-	if (cell != NULL)
-		put_text(cell, text);
-	free(text);
-	json_decref(info);
-	return cell;
+	g_string_replace(doubled, "\"", "\"\"", 0);
+	return g_strconcat(quote, strspn(text, "=+-@\t\r") > 0 ? "'" : "", doubled->str, quote,
+			   NULL);
 }
 
 struct session_cells *
 session_cells_create(const struct edge_session *session, json_t *settings)
 {
-	struct session_cells *cells = malloc(sizeof(*cells));
+	json_t *info = fields_write(json_pack("{si}", "v", RECORDING_VERSION), session_info_fields,
+				    &(struct recorded_session){*session, settings});
+	g_autofree char *text = json_dumps(info, JSON_COMPACT);
+	g_autofree char *src = text_cell(session->src), *dst = text_cell(session->dst);
+	struct session_cells *cells = g_new(struct session_cells, 1);
 
-	if (cells == NULL)
-		return NULL;
-	cells->nodes[FORWARD] = nodes_cells(session->src, session->dst);
-	cells->nodes[BACKWARD] = nodes_cells(session->dst, session->src);
-	cells->info = info_cell(session, settings);
-	if (cells->nodes[FORWARD] != NULL && cells->nodes[BACKWARD] != NULL && cells->info != NULL)
-		return cells;
-	session_cells_destroy(cells);
-	return NULL;
+	cells->nodes[FORWARD] = g_strconcat(src, ",", dst, NULL);
+	cells->nodes[BACKWARD] = g_strconcat(dst, ",", src, NULL);
+	cells->info = text_cell(text);
+	json_decref(info);
+	return cells;
 }
 
 void
 session_cells_destroy(struct session_cells *cells)
 {
-	if (cells == NULL)
-		return;
-	free(cells->nodes[FORWARD]);
-	free(cells->nodes[BACKWARD]);
-	free(cells->info);
-	free(cells);
+	g_free(cells->nodes[FORWARD]);
+	g_free(cells->nodes[BACKWARD]);
+	g_free(cells->info);
+	g_free(cells);
 }
 
 char *
@@ -167,11 +130,9 @@ put_first_row(char *out, const struct recorded_exchange *item, struct session_ce
 	out = put_nonzero(out, exchange->dropped[BACKWARD]);
 	out = put_nonzero(out, (int64_t)item->unrecorded);
 	*out++ = ',';
-	if (cells->info != NULL) {
+	if (cells->info != NULL)
 		out = stpcpy(out, cells->info);
-		free(cells->info);
-		cells->info = NULL;
-	}
+	g_clear_pointer(&cells->info, g_free);
 	*out++ = '\n';
 	return out;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "recording/recorder.h"
+#include "recording/edge_session.h"
 
 /* Formats exchanges as the rows of a recording. Private to recorder.c. */
 
@@ -21,7 +21,6 @@ struct session_cells {
 	char *info;              /* NULL once it has been written */
 };
 
-/* NULL if memory is short. */
 struct session_cells *session_cells_create(const struct edge_session *session, json_t *settings);
 void session_cells_destroy(struct session_cells *cells);
 

@@ -2,9 +2,73 @@
 #include "render/replay_summary.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/log.h"
+#include "record/name_map.h"
 #include "render/table.h"
+
+struct last_offset {
+	bool known;
+	int64_t ns, error_bound_ns;
+	double drift_ppb;
+};
+
+struct edge_row {
+	char src[NODE_NAME_SIZE], dst[NODE_NAME_SIZE];
+	char src_port[PORT_NAME_SIZE], dst_port[PORT_NAME_SIZE];
+	uint64_t outvoted, set_aside, sent, completed, windows, fitted;
+	double incomplete_ratio;
+	bool has_rtt;
+	int64_t min_rtt_ns;
+	struct last_offset offset;
+	char last_problem[RECORD_STATUS_SIZE];
+};
+
+struct node_row {
+	char node[NODE_NAME_SIZE], reference[NODE_NAME_SIZE];
+	uint64_t solved;
+	struct last_offset offset;
+};
+
+#define OFFSET(key, kind, member)                                                                  \
+	FIELD_OF(key, kind, struct last_offset, member), .unset = UNSET_OMITTED,                   \
+							 KNOWN_IF(struct last_offset, known)
+#define EDGE(kind, member) FIELD_OF(#member, kind, struct edge_row, member)
+#define NODE(kind, member) FIELD_OF(#member, kind, struct node_row, member)
+
+static const struct field last_offset_fields[] = {
+	{OFFSET("offset_ns", INTEGER, ns)},
+	{OFFSET("error_bound_ns", INTEGER, error_bound_ns)},
+	{OFFSET("drift_ppb", REAL, drift_ppb)},
+	{0},
+};
+
+static const struct field edge_row_fields[] = {
+	{EDGE(TEXT, src)},
+	{EDGE(TEXT, dst)},
+	{EDGE(TEXT, src_port)},
+	{EDGE(TEXT, dst_port)},
+	{EDGE(INTEGER, outvoted)},
+	{EDGE(INTEGER, set_aside)},
+	{EDGE(INTEGER, sent)},
+	{EDGE(INTEGER, completed)},
+	{EDGE(INTEGER, windows)},
+	{EDGE(INTEGER, fitted)},
+	{EDGE(REAL, incomplete_ratio)},
+	{EDGE(INTEGER, min_rtt_ns), .unset = UNSET_OMITTED, KNOWN_IF(struct edge_row, has_rtt)},
+	{TABLE_OF(last_offset_fields, struct edge_row, offset)},
+	{EDGE(TEXT, last_problem), .unset = UNSET_OMITTED},
+	{0},
+};
+
+static const struct field node_row_fields[] = {
+	{NODE(TEXT, node)},
+	{NODE(INTEGER, solved)},
+	{NODE(TEXT, reference), .unset = UNSET_OMITTED},
+	{TABLE_OF(last_offset_fields, struct node_row, offset)},
+	{0},
+};
 
 static const struct column edge_columns[] = {
 	{"SRC", "src", CELL_PLAIN},
@@ -37,142 +101,139 @@ static const struct column node_columns[] = {
 void
 replay_summary_init(struct replay_summary *summary)
 {
-	*summary = (struct replay_summary){.edges = json_object(), .nodes = json_object()};
+	*summary = (struct replay_summary){g_ptr_array_new(), g_ptr_array_new(),
+					   name_map_create(g_free), name_map_create(g_free)};
 }
 
 void
 replay_summary_clear(struct replay_summary *summary)
 {
-	json_decref(summary->edges);
-	json_decref(summary->nodes);
+	g_ptr_array_unref(summary->edges);
+	g_ptr_array_unref(summary->nodes);
+	g_hash_table_destroy(summary->edge_by_key);
+	g_hash_table_destroy(summary->node_by_name);
 }
 
-static json_t *
+static struct node_row *
 node_row(struct replay_summary *summary, const char *node)
 {
-	if (json_object_get(summary->nodes, node) == NULL)
-		json_object_set_new(summary->nodes, node,
-				    json_pack("{s:s, s:i}", "node", node, "solved", 0));
-	return json_object_get(summary->nodes, node);
-}
+	struct node_row *row = g_hash_table_lookup(summary->node_by_name, node);
 
-static json_t *
-edge_row(struct replay_summary *summary, const char *src, const char *dst, const char *src_port,
-	 const char *dst_port)
-{
-	char key[2 * (NODE_NAME_SIZE + PORT_NAME_SIZE)];
-
-	snprintf(key, sizeof(key), "%s\n%s\n%s\n%s", src, dst, src_port, dst_port);
-	if (json_object_get(summary->edges, key) == NULL) {
-		json_object_set_new(summary->edges, key,
-				    json_pack("{s:s, s:s, s:s?, s:s?, s:i, s:i}", "src", src, "dst",
-					      dst, "src_port", *src_port ? src_port : NULL,
-					      "dst_port", *dst_port ? dst_port : NULL, "outvoted",
-					      0, "set_aside", 0));
-		node_row(summary, src);
-		node_row(summary, dst);
+	if (row == NULL) {
+		row = g_new0(struct node_row, 1);
+		g_strlcpy(row->node, node, sizeof(row->node));
+		g_hash_table_insert(summary->node_by_name, g_strdup(node), row);
+		g_ptr_array_add(summary->nodes, row);
 	}
-	return json_object_get(summary->edges, key);
+	return row;
 }
 
-/* Returns the new total. */
-static double
-add_to(json_t *row, const char *field, uint64_t amount)
+static struct last_offset
+last_offset_of(const struct offset *offset)
 {
-	json_int_t total = json_integer_value(json_object_get(row, field)) + (json_int_t)amount;
-
-	json_object_set_new(row, field, json_integer(total));
-	return (double)total;
-}
-
-static void
-set_offset(json_t *row, const struct offset *offset)
-{
-	json_object_set_new(row, "offset_ns", json_integer(offset->ns));
-	json_object_set_new(row, "error_bound_ns", json_integer(offset_error_bound_ns(offset)));
-	json_object_set_new(row, "drift_ppb",
-			    json_real(round(offset->drift_ppb * 1e3) / 1e3 + 0.0));
+	return (struct last_offset){true, offset->ns, offset_error_bound_ns(offset),
+				    round(offset->drift_ppb * 1e3) / 1e3};
 }
 
 void
 replay_summary_add_edge(struct replay_summary *summary, const struct edge_record *record)
 {
-	json_t *row =
-		edge_row(summary, record->src, record->dst, record->src_port, record->dst_port);
-	const json_t *least = json_object_get(row, "min_rtt_ns");
-	double sent = add_to(row, "sent", record->sent);
-	double completed = add_to(row, "completed", record->completed);
+	struct edge_key key =
+		edge_key(record->src, record->src_port, record->dst, record->dst_port);
+	struct edge_row *row = g_hash_table_lookup(summary->edge_by_key, key.text);
 
-	add_to(row, "windows", 1);
-	add_to(row, "fitted", record->has_offset);
-	json_object_set_new(row, "incomplete_ratio", json_real(1 - completed / MAX(sent, 1)));
-	if (record->rtt.known && (least == NULL || record->rtt.min_ns < json_integer_value(least)))
-		json_object_set_new(row, "min_rtt_ns", json_integer(record->rtt.min_ns));
+	if (row == NULL) {
+		row = g_new0(struct edge_row, 1);
+		g_strlcpy(row->src, record->src, sizeof(row->src));
+		g_strlcpy(row->dst, record->dst, sizeof(row->dst));
+		g_strlcpy(row->src_port, record->src_port, sizeof(row->src_port));
+		g_strlcpy(row->dst_port, record->dst_port, sizeof(row->dst_port));
+		g_hash_table_insert(summary->edge_by_key, g_strdup(key.text), row);
+		g_ptr_array_add(summary->edges, row);
+		node_row(summary, record->src);
+		node_row(summary, record->dst);
+	}
+	row->sent += record->sent;
+	row->completed += record->completed;
+	row->windows++;
+	row->fitted += record->has_offset;
+	row->incomplete_ratio = 1 - (double)row->completed / (double)MAX(row->sent, 1);
+	if (record->rtt.known && (!row->has_rtt || record->rtt.min_ns < row->min_rtt_ns))
+		row->min_rtt_ns = record->rtt.min_ns;
+	row->has_rtt |= record->rtt.known;
 	if (record->has_offset)
-		set_offset(row, &record->offset);
+		row->offset = last_offset_of(&record->offset);
 	else
-		json_object_set_new(row, "last_problem", json_string(record->status));
+		g_strlcpy(row->last_problem, record->status, sizeof(row->last_problem));
 }
 
 void
 replay_summary_add_clock(struct replay_summary *summary, const struct clock_record *record)
 {
-	json_t *row = node_row(summary, record->node);
+	struct node_row *row = node_row(summary, record->node);
 
-	json_object_set_new(row, "reference", json_string(record->reference));
-	add_to(row, "solved", record->has_offset);
+	g_strlcpy(row->reference, record->reference, sizeof(row->reference));
+	row->solved += record->has_offset;
 	if (record->has_offset)
-		set_offset(row, &record->offset);
+		row->offset = last_offset_of(&record->offset);
 }
 
 void
 replay_summary_add_verdict(struct replay_summary *summary, const struct verdict_record *record)
 {
-	add_to(edge_row(summary, record->src, record->dst, record->src_port, record->dst_port),
-	       record->verdict, 1);
+	struct edge_key key =
+		edge_key(record->src, record->src_port, record->dst, record->dst_port);
+	struct edge_row *row = g_hash_table_lookup(summary->edge_by_key, key.text);
+
+	if (row == NULL)
+		return;
+	row->outvoted += strcmp(record->verdict, "outvoted") == 0;
+	row->set_aside += strcmp(record->verdict, "set_aside") == 0;
 }
 
 void
 replay_summary_warn(const struct replay_summary *summary)
 {
-	const char *node, *first = NULL;
+	const char *first = NULL;
 	size_t count = 0;
-	json_t *row;
 
-	json_object_foreach(summary->nodes, node, row)
-		if (json_integer_value(json_object_get(row, "solved")) == 0 && count++ == 0)
-			first = node;
+	for (guint i = 0; i < summary->nodes->len; i++) {
+		const struct node_row *row = summary->nodes->pdata[i];
+
+		if (row->solved == 0 && count++ == 0)
+			first = row->node;
+	}
 	if (count > 0)
 		log_warning(
-			"%zu of %zu nodes, %s among them, got no offset from the reference; that "
+			"%zu of %u nodes, %s among them, got no offset from the reference; that "
 			"takes a chain of edges whose status is \"ok\" at one time, and so "
 			"stamps in both directions",
-			count, json_object_size(summary->nodes), first);
+			count, summary->nodes->len, first);
 }
 
 static json_t *
-rows_of(json_t *by_key)
+rows_to_json(const GPtrArray *rows, const struct field *table)
 {
-	json_t *rows = json_array(), *row;
-	const char *key;
+	json_t *array = json_array();
 
-	json_object_foreach(by_key, key, row)
-		json_array_append(rows, row);
-	return rows;
+	for (guint i = 0; i < rows->len; i++)
+		json_array_append_new(array, fields_to_json(table, rows->pdata[i]));
+	return array;
 }
 
 void
 replay_summary_print(const struct replay_summary *summary, bool as_json, FILE *out)
 {
-	json_t *reply = json_pack("{s:o, s:o}", "edges", rows_of(summary->edges), "nodes",
-				  rows_of(summary->nodes));
+	json_t *edges = rows_to_json(summary->edges, edge_row_fields);
+	json_t *nodes = rows_to_json(summary->nodes, node_row_fields);
+	json_t *reply = json_pack("{s:o, s:o}", "edges", edges, "nodes", nodes);
 
 	if (as_json) {
 		reply_print_json(out, reply);
 	} else {
-		table_print(out, edge_columns, json_object_get(reply, "edges"));
+		table_print(out, edge_columns, edges);
 		fputc('\n', out);
-		table_print(out, node_columns, json_object_get(reply, "nodes"));
+		table_print(out, node_columns, nodes);
 	}
 	json_decref(reply);
 }

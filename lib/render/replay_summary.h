@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <glib.h>
 #include <stdio.h>
 
 #include "record/record.h"
 
 /* Boils a replay's records down to a row for each edge and for each node. */
 struct replay_summary {
-	json_t *edges, *nodes; /* rows by key, in the order that they were first seen */
+	GPtrArray *edges, *nodes; /* rows, in the order that they were first seen */
+	GHashTable *edge_by_key, *node_by_name;
 };
 
 void replay_summary_init(struct replay_summary *summary);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "recording/recorder.h"
 #include "recording/recording.h"
 #include "scratch.h"
 #include "seeded.h"
