@@ -14,7 +14,7 @@ import zmq
 from lab.daemon import Fleet, free_ports
 from lab.programs import BUILD, ROOT, run, sonde
 from lab.release import (command_line_names, control_socket, convert_local_stamp,
-                         daemon_names, start_pair)
+                         daemon_names, documented_names, output_names, start_pair)
 from lab.scheduling import A3_HOST
 
 
@@ -81,11 +81,12 @@ def keep_control_messages(fleet, kept):
 def keep_names(fleet, kept):
     daemon = start_pair(fleet)
     daemon.wait_records("clock", 8, status="ok")
-    names = daemon_names(daemon)
+    names = daemon_names(daemon) | output_names(daemon)
     for _ in range(10):
         time.sleep(0.3)
-        names &= daemon_names(daemon)
+        names &= daemon_names(daemon) | output_names(daemon)
     (kept / "names.txt").write_text("\n".join(sorted(names | command_line_names())) + "\n")
+    (kept / "documented.txt").write_text("\n".join(sorted(documented_names())) + "\n")
 
 
 def main():

@@ -13,7 +13,7 @@ import zmq
 from lab.daemon import Clock, free_ports
 from lab.programs import BUILD, run, sonde, wait_for
 from lab.release import (command_line_names, control_socket, convert_local_stamp,
-                         daemon_names, read_lines, start_pair)
+                         daemon_names, documented_names, output_names, read_lines, start_pair)
 from lab.scheduling import A3_HOST
 
 
@@ -39,11 +39,19 @@ def test_this_version_has_been_kept():
 def test_no_flag_query_field_or_symbol_has_gone(release, fleet):
     missing = set((release / "names.txt").read_text().splitlines()) - command_line_names()
     daemon = start_pair(fleet)
+
+    def all_seen():
+        missing.difference_update(daemon_names(daemon), output_names(daemon))
+        return not missing
+
     try:
-        wait_for("last name", lambda: missing.difference_update(daemon_names(daemon)) or not missing,
-                 interval=0.25)
+        wait_for("last name", all_seen, interval=0.25)
     finally:
         print("Missing:", sorted(missing))
+
+
+def test_no_documented_name_has_left_the_manual_or_the_product(release):
+    assert set((release / "documented.txt").read_text().split()) - documented_names() == set()
 
 
 def test_the_config_means_the_same(release):

@@ -10,7 +10,7 @@ import re
 import zmq
 from zmq.utils import z85
 
-from lab.programs import BUILD, run
+from lab.programs import BUILD, ROOT, run, sonde
 from lab.scheduling import A3_HOST
 
 
@@ -19,9 +19,12 @@ REQUESTS = {
     "allocate": {"owner": "job", "channels": 2, "ttl_ms": 60000},
     "acquire": {"operation": "expert_ffn", "detach": True, "owner": "step"},
     "renew": {"owner": "job"}, "leases": {}, "release": {"owner": "step"}, "throttle": {},
-    "get_bandwidth_stats": {}, "host": {}, "fleet": {}, "diagnose": {},
+    "get_bandwidth_stats": {}, "host": {}, "fleet": {}, "diagnose": {}, "check": {},
     "work_packet": {"data": {"packet_id": "p", "operation": "expert_ffn"}},
 }
+# These pass only between daemons, so no release promises them.
+DAEMONS_QUERIES = {"links", "measure", "survey"}
+DEVELOPERS_PAGES = {"architecture.md", "building.md", "changelog.md", "performance.md", "wire.md"}
 
 
 def field_paths(value, above=""):
@@ -48,7 +51,11 @@ def command_line_names():
 
 def start_pair(fleet):
     """The reference of a pair that is in sync."""
-    pair = fleet.on_loopback(2, "--window", "250ms", "--cadence", "5ms", "--topology", A3_HOST)
+    pair = fleet.on_loopback(2, "--window", "250ms", "--cadence", "5ms", "--topology", A3_HOST,
+                             start=False)
+    for daemon in pair:
+        daemon.arguments += ["--metrics-file", daemon.dir / "sonde.prom", "--metrics-interval", "250ms"]
+        daemon.start()
     for daemon in pair:
         daemon.wait_state()
     return pair[0]
@@ -56,15 +63,49 @@ def start_pair(fleet):
 
 def daemon_names(daemon):
     """The types of query, and the fields of replies and of records, as they are just now."""
-    names = {f"query {name}" for name in daemon.query("no_such_type")["types"]}
+    names = {f"query {name}" for name in daemon.query("no_such_type")["types"]
+             if name not in DAEMONS_QUERIES}
     for name, fields in REQUESTS.items():
         reply = daemon.query(name, **fields)
         assert "ignored_fields" not in reply and reply["status"] != "error", reply
+        if name == "check":  # these depend on the machine's NICs
+            del reply["findings"], reply["hosts"]
         names |= field_paths(reply, f"reply {name}")
     for name in ("edge", "clock", "wall", "timescale", "run", "health", "load"):
         for record in daemon.records(name):
             names |= field_paths(record, f"record {name}")
+    metrics = daemon.dir / "sonde.prom"
+    for name, labels in re.findall(r"^(\w+)(\S*)", metrics.read_text() if metrics.exists() else "", re.M):
+        names |= {f"metric {name}", *(f"metric {name} {key}" for key in re.findall(r'(\w+)="', labels))}
     return names
+
+
+def output_names(daemon):
+    """The fields that commands print as JSON, and the columns of exports."""
+    status = json.loads(daemon.sonde("status", "--json").stdout)
+    names = field_paths(status["fleet"], "output status.fleet")
+    names |= field_paths(json.loads(daemon.sonde("matrix", "--json", status=None).stdout), "output matrix")
+    names |= field_paths(json.loads(sonde("topo", "--json", "--topology", A3_HOST).stdout), "output topo")
+    for kind in ("edges", "clocks", "wall"):
+        heading = sonde("export", "--format", kind, "--journal", daemon.dir).stdout.split()[0]
+        names |= {f"column {kind} {column}" for column in heading.split(",")}
+    return names
+
+
+def documented_names(root=ROOT):
+    """Each word that the users' manual sets as code and the product spells too, outside C comments.
+
+    This covers what a healthy pair never shows: error codes, states, rare fields, variables of
+    the environment, and the names in the C header and the Python package.
+    """
+    spans = [span for page in (root / "docs").glob("*.md") if page.name not in DEVELOPERS_PAGES
+             for span in re.findall(r"`([^`]+)`", re.sub(r"(?s)```.*?```", "", page.read_text()))]
+    product = "\n".join(re.sub(r"(?s)/\* .*?\*/|/\*\n.*?\*/", "", path.read_text(errors="replace"))
+                        for folder in ("app", "config", "lib", "pktgen")
+                        for path in (root / folder).rglob("*")
+                        if path.is_file() and "__pycache__" not in path.parts)
+    word = re.compile(r"[A-Za-z_]\w+")
+    return set(word.findall(" ".join(spans))) & set(word.findall(product)) - DAEMONS_QUERIES
 
 
 def convert_local_stamp(run_dir, raw_ns):
