@@ -2,6 +2,7 @@
 #include "sonde/ask.h"
 
 #include <fcntl.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -76,16 +77,11 @@ asker_close(struct asker *asker)
 static bool
 send_line(int fd, const json_t *request)
 {
-	char *text = json_dumps(request, JSON_COMPACT | JSON_ENCODE_ANY);
-	size_t length = text != NULL ? strlen(text) + 1 : 0;
-	bool sent = false;
+	g_autofree char *text = json_dumps(request, JSON_COMPACT | JSON_ENCODE_ANY);
+	size_t length = strlen(text) + 1;
 
-	if (text != NULL) {
-		text[length - 1] = '\n';
-		sent = send(fd, text, length, MSG_NOSIGNAL) == (ssize_t)length;
-	}
-	free(text);
-	return sent;
+	text[length - 1] = '\n';
+	return send(fd, text, length, MSG_NOSIGNAL) == (ssize_t)length;
 }
 
 json_t *

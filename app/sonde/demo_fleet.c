@@ -3,12 +3,11 @@
 
 #include <fcntl.h>
 #include <ftw.h>
-#include <limits.h>
+#include <glib.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
 #include <sodium.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -19,34 +18,18 @@
 #include "base/folders.h"
 #include "base/log.h"
 
-#define WORDS_MAX 32
 #define LOG_NAME "sonded.log"
 #define JOURNAL_NAME "journal.jsonl"
 #define OFFSET_MAX_US 5000000
 #define DRIFT_MAX_PPB 30000
 
-struct words {
-	char *list[WORDS_MAX + 1];
-	unsigned int count;
-};
-
-/* For the child, which has nothing to free. */
-static void PRINTF_LIKE(2) add_word(struct words *words, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	if (vasprintf(&words->list[words->count++], format, args) < 0)
-		_exit(EXIT_FAILED);
-	va_end(args);
-}
+#define ADD_WORD(words, ...) g_ptr_array_add(words, g_strdup_printf(__VA_ARGS__))
 
 static int
 open_in(const char *dir, const char *name, int flags)
 {
-	char path[PATH_MAX];
+	g_autofree char *path = g_build_filename(dir, name, NULL);
 
-	snprintf(path, sizeof(path), "%s/%s", dir, name);
 	return open(path, flags | O_CLOEXEC, 0644);
 }
 
@@ -60,17 +43,17 @@ demo_can_spin(const struct demo_settings *settings)
 
 /* memif joins two ports, so more than two nodes form a ring, with a rail for each link. */
 static void
-add_memif_ports(struct words *words, unsigned int index, unsigned int count)
+add_memif_ports(GPtrArray *words, unsigned int index, unsigned int count)
 {
 	for (unsigned int end = 0; end < 2; end++) {
 		unsigned int link = (index + count - end) % count;
 
 		if (count > 2 || link == 0)
-			add_word(words,
+			ADD_WORD(words,
 				 "--port=dpdk:net_memif%u,role=%s,socket=sonde-demo-%d-%u,rail=%u",
 				 link, end == 0 ? "server" : "client", getppid(), link, link);
 	}
-	add_word(words, "--graph=ring");
+	ADD_WORD(words, "--graph=ring");
 }
 
 static void
@@ -78,32 +61,33 @@ become_daemon(const struct demo_settings *settings, const struct demo_node *node
 	      unsigned int index, const char *members)
 {
 	int log = open_in(node->dir, LOG_NAME, O_WRONLY | O_CREAT | O_TRUNC);
-	char self[PATH_MAX] = "";
-	struct words words = {0};
+	const char *self = g_file_read_link("/proc/self/exe", NULL);
+	GPtrArray *words = g_ptr_array_new();
 	sigset_t none;
 
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	if (dup2(log, STDERR_FILENO) < 0 || readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
+	if (dup2(log, STDERR_FILENO) < 0 || self == NULL)
 		_exit(EXIT_FAILED);
-	add_word(&words, "%.*s/sonded", (int)(strrchr(self, '/') - self), self);
-	add_word(&words, "--name=%s", node->name);
-	add_word(&words, "--nodes=%s", members);
-	add_word(&words, "--reference=n0");
-	add_word(&words, "--dir=%s", node->dir);
-	add_word(&words, "--cadence=%s", duration_text(settings->cadence_ns).text);
-	add_word(&words, "--window=%s", duration_text(settings->window_ns).text);
-	add_word(&words, "--simulate-clock=%s,%.3f", duration_text(node->clock.offset_ns).text,
+	ADD_WORD(words, "%s/sonded", g_path_get_dirname(self));
+	ADD_WORD(words, "--name=%s", node->name);
+	ADD_WORD(words, "--nodes=%s", members);
+	ADD_WORD(words, "--reference=n0");
+	ADD_WORD(words, "--dir=%s", node->dir);
+	ADD_WORD(words, "--cadence=%s", duration_text(settings->cadence_ns).text);
+	ADD_WORD(words, "--window=%s", duration_text(settings->window_ns).text);
+	ADD_WORD(words, "--simulate-clock=%s,%.3f", duration_text(node->clock.offset_ns).text,
 		 node->clock.rate_error * 1e6);
 	if (settings->transport == DEMO_DPDK)
-		add_memif_ports(&words, index, settings->nodes);
+		add_memif_ports(words, index, settings->nodes);
 	else
-		add_word(&words, "--port=udp:lo");
+		ADD_WORD(words, "--port=udp:lo");
 	if (!demo_can_spin(settings))
-		add_word(&words, "--poll=sleep");
-	execv(words.list[0], words.list);
-	log_error("cannot run %s: %s", words.list[0], strerror(errno));
+		ADD_WORD(words, "--poll=sleep");
+	g_ptr_array_add(words, NULL);
+	execv(words->pdata[0], (char **)words->pdata);
+	log_error("cannot run %s: %s", (char *)words->pdata[0], strerror(errno));
 	_exit(EXIT_FAILED);
 }
 
@@ -144,8 +128,7 @@ prepare_node(const char *parent, unsigned int index, struct demo_node *node, str
 	int rc, fd;
 
 	snprintf(node->name, sizeof(node->name), "n%u", index);
-	if (asprintf(&node->dir, "%s/%s", parent, node->name) < 0)
-		return error_no_memory(err);
+	node->dir = g_build_filename(parent, node->name, NULL);
 	if ((rc = folder_create(node->dir)) < 0)
 		return error_errno(err, -rc, "cannot make %s", node->dir);
 	node->clock = (struct local_clock){random_within(OFFSET_MAX_US) * NS_PER_US,
@@ -167,9 +150,7 @@ demo_fleet_start(const struct demo_settings *settings, struct demo_fleet *fleet,
 	if (rc == 0 && sodium_init() < 0)
 		return error_set(err, EIO, "libsodium cannot start");
 	if (rc == 0 && settings->dir == NULL &&
-	    (asprintf(&fleet->temporary_dir, "%s/sonde-demo-XXXXXX", getenv("TMPDIR") ?: "/tmp") <
-		     0 ||
-	     mkdtemp(fleet->temporary_dir) == NULL))
+	    (fleet->temporary_dir = g_dir_make_tmp("sonde-demo-XXXXXX", NULL)) == NULL)
 		return error_errno(err, errno,
 				   "cannot make a temporary folder; name one with --dir");
 	while (rc == 0 && fleet->count < settings->nodes) {
@@ -251,12 +232,12 @@ void
 demo_fleet_free(struct demo_fleet *fleet)
 {
 	for (unsigned int i = 0; i < fleet->count; i++) {
-		free(fleet->nodes[i].dir);
+		g_free(fleet->nodes[i].dir);
 		close(fleet->reserved_ports[i]);
 	}
 	if (fleet->temporary_dir != NULL)
 		nftw(fleet->temporary_dir, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-	free(fleet->temporary_dir);
+	g_free(fleet->temporary_dir);
 }
 
 void

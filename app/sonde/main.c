@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <locale.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -68,14 +67,10 @@ run_with(const struct command *command, int argc, char **argv, json_t *given, vo
 static enum exit_status
 run(const struct command *command, int argc, char **argv)
 {
-	void *values = calloc(1, MAX(command->values_bytes, 1));
-	json_t *given = json_object();
-	enum exit_status status = EXIT_FAILED;
+	g_autofree void *values = g_malloc0(command->values_bytes);
+	json_auto_t *given = json_object();
+	enum exit_status status = run_with(command, argc, argv, given, values);
 
-	if (values != NULL && given != NULL)
-		status = run_with(command, argc, argv, given, values);
-	json_decref(given);
-	free(values);
 	if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_FINE) {
 		log_error("cannot write to standard output: %s", strerror(errno));
 		return EXIT_FAILED;

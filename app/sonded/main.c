@@ -44,12 +44,9 @@ run(int argc, char **argv, json_t *flags)
 int
 main(int argc, char **argv)
 {
-	enum exit_status status;
-	json_t *flags;
-
 	memory_init();
-	flags = json_object();
-	status = run(argc, argv, flags);
-	json_decref(flags);
-	return status;
+
+	json_auto_t *flags = json_object();
+
+	return run(argc, argv, flags);
 }

@@ -21,7 +21,6 @@ sonded_sources = files(
   'dataplane/ports_describe.c',
   'dataplane/sessions.c',
   'main.c',
-  'services/buffer.c',
   'services/chrony_feed.c',
   'services/journal_service.c',
   'services/metrics.c',

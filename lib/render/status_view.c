@@ -58,7 +58,7 @@ with_uncertainties(const json_t *rows, bool troubled_only)
 			continue;
 		row = json_copy(row);
 		if (json_is_integer(json_object_get(row, "offset_ns")))
-			json_object_set_new(row, "doubt_ns",
+			json_object_set_new(row, "uncertainty_ns",
 					    json_integer(offset_uncertainty_ns(row)));
 		json_array_append_new(copies, row);
 	}
@@ -80,7 +80,7 @@ print_fleet(FILE *out, const json_t *fleet)
 {
 	static const struct column clock_columns[] = {
 		{"NODE", "node"},           {"STATUS", "status"},
-		{"OFFSET ns", "offset_ns"}, {"+/-", "doubt_ns", CELL_BOUND},
+		{"OFFSET ns", "offset_ns"}, {"+/-", "uncertainty_ns", CELL_BOUND},
 		{"DRIFT ppb", "drift_ppb"}, {0},
 	};
 	static const struct column suspect_columns[] = {
@@ -184,7 +184,7 @@ status_print(FILE *out, const json_t *reply)
 		{"TO", "dst"},
 		{"STATUS", "status"},
 		{"OFFSET ns", "offset_ns"},
-		{"+/-", "doubt_ns", CELL_BOUND},
+		{"+/-", "uncertainty_ns", CELL_BOUND},
 		{"DRIFT ppb", "drift_ppb"},
 		{"RTT p50", "rtt_ns.p50", CELL_DURATION},
 		{"SENT", "sent"},

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "render/table.h"
 
+#include <glib.h>
 #include <libsmartcols.h>
 #include <math.h>
 #include <stdarg.h>
@@ -8,7 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/json_key.h"
 #include "base/log.h"
 
 struct cell_text
@@ -38,52 +38,38 @@ cell_bound(double ns)
 json_t *
 reply_field(const json_t *row, const char *field)
 {
-	size_t length = strcspn(field, ".");
-	json_t *value = json_key_get(row, field, length);
+	const char *dot = strchr(field, '.');
+	g_autofree char *outer = dot != NULL ? g_strndup(field, dot - field) : NULL;
 
-	return field[length] == '.' ? reply_field(value, field + length + 1) : value;
+	return dot != NULL ? reply_field(json_object_get(row, outer), dot + 1)
+			   : json_object_get(row, field);
 }
 
 static void
-write_value(FILE *out, const json_t *value, enum cell_format format)
+append_value(GString *cell, const json_t *value, enum cell_format format)
 {
 	if (json_is_string(value)) {
-		fputs(json_string_value(value), out);
+		g_string_append(cell, json_string_value(value));
 	} else if (json_is_boolean(value)) {
-		fputs(json_is_true(value) ? "yes" : "no", out);
+		g_string_append(cell, json_is_true(value) ? "yes" : "no");
 	} else if (json_array_size(value) > 0) {
 		for (size_t i = 0; i < json_array_size(value); i++) {
-			fputs(i > 0 ? "," : "", out);
-			write_value(out, json_array_get(value, i), format);
+			g_string_append(cell, i > 0 ? "," : "");
+			append_value(cell, json_array_get(value, i), format);
 		}
 	} else if (!json_is_number(value)) {
-		fputc('-', out);
+		g_string_append_c(cell, '-');
 	} else if (format == CELL_DURATION) {
-		fputs(cell_duration(json_number_value(value)).text, out);
+		g_string_append(cell, cell_duration(json_number_value(value)).text);
 	} else if (format == CELL_BOUND) {
-		fputs(cell_bound(json_number_value(value)).text, out);
+		g_string_append(cell, cell_bound(json_number_value(value)).text);
 	} else if (format == CELL_PERCENT) {
-		fprintf(out, "%.2f%%", 100 * json_number_value(value));
+		g_string_append_printf(cell, "%.2f%%", 100 * json_number_value(value));
 	} else if (json_is_integer(value)) {
-		fprintf(out, "%lld", json_integer_value(value));
+		g_string_append_printf(cell, "%lld", json_integer_value(value));
 	} else {
-		fprintf(out, "%.1f", json_real_value(value));
+		g_string_append_printf(cell, "%.1f", json_real_value(value));
 	}
-}
-
-static void
-fill_cell(struct libscols_line *line, size_t index, const json_t *value, enum cell_format format)
-{
-	char *text = NULL;
-	size_t length;
-	FILE *out = open_memstream(&text, &length);
-
-	if (out == NULL)
-		return;
-	write_value(out, value, format);
-	if (fclose(out) == 0)
-		scols_line_set_data(line, index, text);
-	free(text);
 }
 
 static bool
@@ -100,9 +86,8 @@ table_print(FILE *out, const struct column *columns, const json_t *rows)
 {
 	/* libsmartcols escapes control characters in cells. */
 	struct libscols_table *table = scols_new_table();
+	g_autoptr(GString) cell = g_string_new(NULL);
 
-	if (table == NULL)
-		return;
 	scols_table_set_stream(table, out);
 	scols_table_set_column_separator(table, "  ");
 	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
@@ -112,9 +97,12 @@ table_print(FILE *out, const struct column *columns, const json_t *rows)
 	for (size_t row = 0; row < json_array_size(rows); row++) {
 		struct libscols_line *line = scols_table_new_line(table, NULL);
 
-		for (size_t i = 0; line != NULL && columns[i].title != NULL; i++)
-			fill_cell(line, i, reply_field(json_array_get(rows, row), columns[i].field),
-				  columns[i].format);
+		for (size_t i = 0; columns[i].title != NULL; i++) {
+			append_value(g_string_truncate(cell, 0),
+				     reply_field(json_array_get(rows, row), columns[i].field),
+				     columns[i].format);
+			scols_line_set_data(line, i, cell->str);
+		}
 	}
 	scols_print_table(table);
 	scols_unref_table(table);

@@ -36,8 +36,7 @@ int64_t reply_integer(const json_t *reply, const char *field);
 /* One line, on which text from other hosts can neither start another nor drive the terminal. */
 void line_print(FILE *out, const char *format, ...) PRINTF_LIKE(2);
 
-/* Text that is JSON already. JSON lets DEL and the C1 controls stand bare, and this escapes them.
- */
+/* Prints text that is JSON already, escaping DEL and the C1 controls, which JSON leaves bare. */
 void json_text_print(FILE *out, const char *text);
 
 /* The reply as it is, on one line. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "render/top_view.h"
 
+#include <glib.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -197,39 +198,26 @@ static void
 show_table(const struct screen_column *columns, const json_t *items,
 	   void (*fill)(struct screen_row *row, const json_t *item))
 {
-	struct screen_row *rows = calloc(json_array_size(items) + 1, sizeof(*rows));
+	g_autofree struct screen_row *rows = g_new0(struct screen_row, json_array_size(items) + 1);
 
-	if (rows == NULL)
-		return;
 	for (size_t i = 0; i < json_array_size(items); i++)
 		fill(&rows[i], json_array_get(items, i));
 	screen_table(columns, rows, json_array_size(items));
-	free(rows);
-}
-
-static void
-print_faults(FILE *out, const json_t *telemetry)
-{
-	const json_t *item;
-	size_t i;
-
-	troubles_print(out, telemetry);
-	json_array_foreach(json_object_get(telemetry, "suspect_edges"), i, item)
-		line_print(out, "edge from %s to %s: %s", text_of(item, "src"),
-			   text_of(item, "dst"), text_of(item, "verdict"));
 }
 
 static void
 show_faults(const json_t *telemetry)
 {
 	char *text = NULL, *rest;
-	size_t bytes;
+	size_t bytes, i;
 	FILE *out = open_memstream(&text, &bytes);
+	const json_t *edge;
 	int count = 0;
 
-	if (out == NULL)
-		return;
-	print_faults(out, telemetry);
+	troubles_print(out, telemetry);
+	json_array_foreach(json_object_get(telemetry, "suspect_edges"), i, edge)
+		line_print(out, "edge from %s to %s: %s", text_of(edge, "src"),
+			   text_of(edge, "dst"), text_of(edge, "verdict"));
 	fclose(out);
 	for (char *line = strtok_r(text, "\n", &rest); line != NULL;
 	     line = strtok_r(NULL, "\n", &rest))

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/control/config.h"
 
+#include <glib.h>
 #include <grp.h>
 #include <math.h>
 #include <pwd.h>
@@ -87,10 +88,19 @@ reset(struct config *config)
 }
 
 static int
-parse_text(const char *path, const char *text, size_t bytes, json_t **file, struct error *err)
+read_file(const char *path, json_t **file, struct error *err)
 {
+	g_autofree char *text = g_malloc(FILE_BYTES_MAX + 1);
 	json_error_t failure;
+	struct input *input;
+	ssize_t bytes;
 
+	if (input_open(path, &input, err) < 0)
+		return error_set(err, EINVAL, "--config: %s", err->text);
+	bytes = input_read(input, text, FILE_BYTES_MAX + 1, err);
+	input_close(input);
+	if (bytes < 0)
+		return (int)bytes;
 	if (bytes > FILE_BYTES_MAX)
 		return error_set(err, EINVAL, "%s is larger than %d MiB: is it the right file?",
 				 path, FILE_BYTES_MAX >> 20);
@@ -105,25 +115,6 @@ parse_text(const char *path, const char *text, size_t bytes, json_t **file, stru
 		return error_set(err, EINVAL,
 				 "%s must hold one object, as in {\"cadence\": \"1ms\"}", path);
 	return 0;
-}
-
-static int
-read_file(const char *path, json_t **file, struct error *err)
-{
-	struct input *input;
-	ssize_t bytes;
-	char *text;
-
-	if (input_open(path, &input, err) < 0)
-		return error_set(err, EINVAL, "--config: %s", err->text);
-	text = malloc(FILE_BYTES_MAX + 1);
-	bytes = text != NULL ? input_read(input, text, FILE_BYTES_MAX + 1, err)
-			     : error_no_memory(err);
-	if (bytes >= 0)
-		bytes = parse_text(path, text, bytes, file, err);
-	input_close(input);
-	free(text);
-	return bytes;
 }
 
 /* The options for all ports are checked even where no port stands beside them. */
@@ -196,12 +187,6 @@ merge_overrides(json_t *merged, json_t *overrides, const char *path, const char 
 			merge_layer(merged, layer);
 	}
 	return 0;
-}
-
-static const char *
-slurm_nodes(void)
-{
-	return getenv("SLURM_STEP_NODELIST") ?: getenv("SLURM_JOB_NODELIST");
 }
 
 static void
@@ -310,7 +295,9 @@ complete(struct config *config, struct error *err)
 {
 	const char *mode = config->socket_mode;
 
-	if (config->plan.nodes == NULL && (config->plan.nodes = slurm_nodes()) == NULL)
+	if (config->plan.nodes == NULL)
+		config->plan.nodes = getenv("SLURM_STEP_NODELIST") ?: getenv("SLURM_JOB_NODELIST");
+	if (config->plan.nodes == NULL)
 		return error_set(
 			err, EINVAL,
 			"no nodes are listed: give --nodes, as in a=10.0.0.1,b=10.0.0.2, or "

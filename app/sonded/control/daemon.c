@@ -102,7 +102,7 @@ settle_process(struct daemon *daemon, json_t *flags, struct error *err)
 				  err)) < 0 ||
 	    (rc = setup_lock(setup, err)) < 0 || (rc = stop_signals_defer(err)) < 0)
 		return rc;
-	return cores_start(plane, err);
+	return cores_start(plane, ports_found(plane), err);
 }
 
 static int

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <glib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/draft_file.h"
@@ -93,10 +92,9 @@ note_outcome(void *context)
 	if (file->rc == 0)
 		file->stored = file->next;
 	else if (!file->failing)
-		log_warning("cannot store " FILE_NAME
-			    " in %s: %s; until that is mended, a restart of the whole fleet would "
-			    "start cluster time anew",
-			    file->folder, strerror(-file->rc));
+		log_warning("cannot store the timescale: %s; until that is mended, a restart of "
+			    "the whole fleet would start cluster time anew",
+			    file->err.text);
 	file->failing = file->rc != 0;
 	file->writing = false;
 }

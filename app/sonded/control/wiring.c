@@ -58,7 +58,10 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	if ((rc = metrics_start(services, telemetry, scheduler, err)) < 0 ||
 	    (rc = chrony_feed_start(services, node, daemon->remote, err)) < 0)
 		return rc;
-	/* The servers come last, so that their clients go before what they use. */
-	rc = query_socket_start(services, err);
-	return rc < 0 ? rc : zmq_service_start(services, err);
+	/*
+	 * The servers come last, so that their clients go before what they use. Once the socket
+	 * exists, everything else is up.
+	 */
+	rc = zmq_service_start(services, err);
+	return rc < 0 ? rc : query_socket_start(services, err);
 }

@@ -7,7 +7,6 @@
 
 #include "host/poll_core.h"
 #include "sonded/dataplane/core_watch.h"
-#include "sonded/dataplane/ports.h"
 
 /*
  * Daemons on one host would all choose the same CPU. Each therefore locks a byte that stands for
@@ -45,9 +44,8 @@ choose_cpu(struct dataplane *plane, struct error *err)
 }
 
 static void
-take_listed_cpus(struct dataplane *plane)
+take_listed_cpus(struct dataplane *plane, const struct port_list *found)
 {
-	const struct port_list *found = ports_found(plane);
 	bool awaits_more = found->open_ended &&
 			   (found->count == 0 || found->awaited > 0 || found->has_unmatched);
 
@@ -95,13 +93,13 @@ leave_spinning_cpus(const struct dataplane *plane)
 }
 
 int
-cores_start(struct dataplane *plane, struct error *err)
+cores_start(struct dataplane *plane, const struct port_list *found, struct error *err)
 {
 	int rc = 0;
 
 	plane->core_claims_fd = open(CLAIMS_FILE, O_WRONLY | O_CLOEXEC);
 	if (plane->setup->config.cores != NULL)
-		take_listed_cpus(plane);
+		take_listed_cpus(plane, found);
 	else
 		rc = choose_cpu(plane, err);
 	if (rc < 0)

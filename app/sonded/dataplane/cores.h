@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "host/port_choice.h"
 #include "sonded/dataplane/dataplane.h"
 
 /*
  * Picks the CPUs, shares the ports among them and starts their pollers. Call it before any other
  * thread starts: it moves the caller off the CPUs that spin, and later threads inherit that.
  */
-int cores_start(struct dataplane *plane, struct error *err);
+int cores_start(struct dataplane *plane, const struct port_list *found, struct error *err);
 
 /* The core for a port that comes late. */
 unsigned int cores_least_busy(const struct dataplane *plane);

@@ -70,6 +70,19 @@ read_system_clock(const struct feed *feed)
 				       took_ns <= READ_SLOWEST_NS};
 }
 
+/* The reply to `wall`. */
+struct wall_time {
+	uint64_t timescale_id;
+	int64_t cluster_ns, wall_ns;
+};
+
+static const struct field wall_time_fields[] = {
+	{FIELD_OF("timescale_id", ID, struct wall_time, timescale_id), .required = true},
+	{FIELD_OF("cluster_ns", INTEGER, struct wall_time, cluster_ns), .required = true},
+	{FIELD_OF("wall_ns", INTEGER, struct wall_time, wall_ns), .required = true},
+	{0},
+};
+
 static json_t *
 answer_wall(void *state, UNUSED struct query *query)
 {
@@ -81,10 +94,10 @@ answer_wall(void *state, UNUSED struct query *query)
 		return reply_error("failed", "this node has no cluster time");
 	if (!now.sharp)
 		return reply_error("busy", "the clocks could not be read together; ask again");
-	return OBJECT({"status", json_string("success")},
-		      {"timescale_id", id_to_json(time->timescale.id)},
-		      {"cluster_ns", json_integer(node_best_time_ns(feed->node, now.local_ns))},
-		      {"wall_ns", json_integer(now.system_ns + now.falsified_ns)});
+	return fields_write(reply_success(), wall_time_fields,
+			    &(struct wall_time){time->timescale.id,
+						node_best_time_ns(feed->node, now.local_ns),
+						now.system_ns + now.falsified_ns});
 }
 
 static void
@@ -129,14 +142,13 @@ take_wall(void *context, UNUSED const char *node, json_t *reply)
 {
 	struct feed *feed = context;
 	const struct node_time *time = node_time(feed->node);
-	json_int_t cluster_ns, wall_ns;
-	json_t *timescale;
+	struct wall_time theirs;
+	struct error err;
 
-	if (json_unpack(reply, "{so sI sI}", "timescale_id", &timescale, "cluster_ns", &cluster_ns,
-			"wall_ns", &wall_ns) == 0 &&
-	    time->state == TIME_IN_SYNC && id_from_json(timescale) == time->timescale.id &&
-	    wall_ns > 0)
-		compare_clocks(feed, cluster_ns, wall_ns);
+	if (fields_read(reply, wall_time_fields, &theirs, &err) == 0 &&
+	    time->state == TIME_IN_SYNC && theirs.timescale_id == time->timescale.id &&
+	    theirs.wall_ns > 0)
+		compare_clocks(feed, theirs.cluster_ns, theirs.wall_ns);
 	json_decref(reply);
 }
 

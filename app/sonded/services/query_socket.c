@@ -18,7 +18,6 @@
 #include "base/descriptors.h"
 #include "base/folders.h"
 #include "base/json_writer.h"
-#include "sonded/services/buffer.h"
 
 #define CONNECTIONS_MAX 4096
 #define CONNECTIONS_PER_USER 1024
@@ -26,6 +25,8 @@
 #define READ_BYTES 4096
 /* Only a stream can pile up this much, since no query is read while a reply waits. */
 #define UNREAD_BYTES_MAX (4 << 20)
+/* A buffer that has grown beyond this gives its memory back when it runs empty. */
+#define BUFFER_SMALL_BYTES ((size_t)16384)
 /* Of all buffers. Beyond these, a connection that needs more than small ones is closed. */
 #define BUFFER_BYTES_PER_USER (64 << 20)
 #define BUFFER_BYTES_MAX (256 << 20)
@@ -46,7 +47,7 @@ struct connection {
 	struct user *user;
 	int fd;
 	uint32_t events;
-	struct buffer in, out;
+	GString *in, *out;
 	size_t buffer_bytes; /* as last counted */
 	bool skipping;       /* the rest of a line that was too long */
 	bool ended;          /* it will send no more */
@@ -63,7 +64,7 @@ struct server {
 	unsigned int connection_count, untrusted_count;
 	size_t buffer_bytes;
 	json_t *news; /* the last that was streamed, which other subscribers will want too */
-	char *news_text;
+	GString *news_text;
 	LIST_HEAD(, user) users;
 	LIST_HEAD(, connection) connections;
 };
@@ -79,9 +80,19 @@ watch(struct connection *connection, uint32_t events)
 }
 
 static void
+consume(GString **buffer, size_t bytes)
+{
+	g_string_erase(*buffer, 0, (gssize)bytes);
+	if ((*buffer)->len == 0 && (*buffer)->allocated_len > BUFFER_SMALL_BYTES) {
+		g_string_free(*buffer, true);
+		*buffer = g_string_new(NULL);
+	}
+}
+
+static void
 count_buffers(struct connection *connection)
 {
-	size_t bytes = connection->in.capacity + connection->out.capacity;
+	size_t bytes = connection->in->allocated_len + connection->out->allocated_len;
 	struct user *user = connection->user;
 
 	user->buffer_bytes += bytes - connection->buffer_bytes;
@@ -95,14 +106,14 @@ count_buffers(struct connection *connection)
 static void
 flush(struct connection *connection)
 {
-	if (connection->out.used == 0)
+	if (connection->out->len == 0)
 		return;
 
 	ssize_t sent =
-		send(connection->fd, connection->out.bytes, connection->out.used, MSG_NOSIGNAL);
+		send(connection->fd, connection->out->str, connection->out->len, MSG_NOSIGNAL);
 
 	if (sent > 0)
-		buffer_consume(&connection->out, sent);
+		consume(&connection->out, sent);
 	else if (errno != EAGAIN)
 		connection->broken = true;
 }
@@ -110,39 +121,27 @@ flush(struct connection *connection)
 static int
 append(const char *text, size_t length, void *buffer)
 {
-	return buffer_append(buffer, text, length) ? 0 : -1;
+	g_string_append_len(buffer, text, (gssize)length);
+	return 0;
 }
 
-static int
-append_news(struct server *server, json_t *news, struct buffer *out)
-{
-	if (news != server->news) {
-		json_decref(server->news);
-		free(server->news_text);
-		server->news = json_incref(news);
-		server->news_text = json_dumps(news, RECORD_DUMP_FLAGS);
-	}
-	return server->news_text != NULL ? append(server->news_text, strlen(server->news_text), out)
-					 : -1;
-}
-
-static bool
+static void
 append_line(struct connection *connection, json_t *object)
 {
-	struct buffer *out = &connection->out;
-	int rc = connection->client.streams ? append_news(connection->user->server, object, out)
-					    : json_write(object, append, out, RECORD_DUMP_FLAGS);
+	struct server *server = connection->user->server;
 
-	return rc == 0 && buffer_append(out, "\n", 1);
-}
-
-/* It wakes the event loop even if the client never reads. */
-static void
-hang_up(struct connection *connection)
-{
-	shutdown(connection->fd, SHUT_RDWR);
-	buffer_free(&connection->out);
-	count_buffers(connection);
+	if (!connection->client.streams) {
+		json_write(object, append, connection->out, RECORD_DUMP_FLAGS);
+	} else {
+		if (object != server->news) {
+			json_decref(server->news);
+			server->news = json_incref(object);
+			json_write(object, append, g_string_truncate(server->news_text, 0),
+				   RECORD_DUMP_FLAGS);
+		}
+		g_string_append(connection->out, server->news_text->str);
+	}
+	g_string_append_c(connection->out, '\n');
 }
 
 static void
@@ -151,15 +150,20 @@ send_object(struct query_client *client, json_t *object)
 	struct connection *connection = CONTAINER_OF(client, struct connection, client);
 
 	if (!connection->broken) {
-		connection->broken =
-			connection->out.used > UNREAD_BYTES_MAX || !append_line(connection, object);
+		connection->broken = connection->out->len > UNREAD_BYTES_MAX;
+		if (!connection->broken)
+			append_line(connection, object);
 		count_buffers(connection);
-		if (connection->broken)
-			hang_up(connection);
-		else if (connection->serving)
+		if (connection->broken) {
+			/* This wakes the event loop even if the client never reads. */
+			shutdown(connection->fd, SHUT_RDWR);
+			consume(&connection->out, connection->out->len);
+			count_buffers(connection);
+		} else if (connection->serving) {
 			flush(connection);
-		else
+		} else {
 			watch(connection, EPOLLOUT);
+		}
 	}
 	json_decref(object);
 }
@@ -175,16 +179,17 @@ close_connection(struct connection *connection)
 	user->connection_count--;
 	user->server->connection_count--;
 	user->server->untrusted_count -= !user->trusted;
-	buffer_free(&connection->in);
-	buffer_free(&connection->out);
-	count_buffers(connection);
-	free(connection);
+	user->buffer_bytes -= connection->buffer_bytes;
+	user->server->buffer_bytes -= connection->buffer_bytes;
+	g_string_free(connection->in, true);
+	g_string_free(connection->out, true);
+	g_free(connection);
 }
 
 static bool
 busy(const struct connection *connection)
 {
-	return connection->broken || connection->out.used > 0 ||
+	return connection->broken || connection->out->len > 0 ||
 	       !LIST_EMPTY(&connection->client.pending);
 }
 
@@ -200,31 +205,29 @@ blank(const char *line, size_t length)
 static bool
 serve_line(struct connection *connection)
 {
-	struct buffer *in = &connection->in;
-	const char *newline = in->used > 0 ? memchr(in->bytes, '\n', in->used) : NULL;
-	size_t length = newline != NULL ? (size_t)(newline - in->bytes) : in->used;
+	const GString *in = connection->in;
+	const char *newline = memchr(in->str, '\n', in->len);
+	size_t length = newline != NULL ? (size_t)(newline - in->str) : in->len;
 
-	if (in->used == 0 || (newline == NULL && !connection->ended && !connection->skipping &&
-			      length <= QUERY_BYTES_MAX))
+	if (in->len == 0 || (newline == NULL && !connection->ended && !connection->skipping &&
+			     length <= QUERY_BYTES_MAX))
 		return false;
-	if (!connection->skipping && !blank(in->bytes, length))
-		query_submit_text(connection->user->server->queries, &connection->client, in->bytes,
+	if (!connection->skipping && !blank(in->str, length))
+		query_submit_text(connection->user->server->queries, &connection->client, in->str,
 				  length);
 	connection->skipping = newline == NULL;
-	buffer_consume(in, length + (newline != NULL));
+	consume(&connection->in, length + (newline != NULL));
 	return true;
 }
 
 static void
 receive(struct connection *connection)
 {
-	struct buffer *in = &connection->in;
-	ssize_t got = buffer_reserve(in, READ_BYTES)
-			      ? read(connection->fd, in->bytes + in->used, READ_BYTES)
-			      : -1;
+	char text[READ_BYTES];
+	ssize_t got = read(connection->fd, text, sizeof(text));
 
 	if (got > 0)
-		in->used += got;
+		g_string_append_len(connection->in, text, got);
 	connection->ended |= got == 0;
 	connection->broken |= got < 0 && errno != EAGAIN;
 }
@@ -240,13 +243,13 @@ take_turn(struct connection *connection, uint32_t events)
 	if (events & EPOLLIN && !busy(connection))
 		receive(connection);
 	while (!out_of_time && !busy(connection) && serve_line(connection))
-		out_of_time = connection->in.used > 0 && clock_ns(CLOCK_MONOTONIC) >= end_ns;
+		out_of_time = connection->in->len > 0 && clock_ns(CLOCK_MONOTONIC) >= end_ns;
 	connection->serving = false;
 	count_buffers(connection);
 	if (connection->broken || (events & (EPOLLHUP | EPOLLERR) && !(events & EPOLLIN)) ||
 	    (connection->ended && !out_of_time && !busy(connection) && !connection->client.streams))
 		close_connection(connection);
-	else if (connection->out.used > 0 || out_of_time)
+	else if (connection->out->len > 0 || out_of_time)
 		watch(connection, EPOLLOUT);
 	else
 		watch(connection, busy(connection) || connection->ended ? 0 : EPOLLIN);
@@ -271,9 +274,7 @@ user_of(struct server *server, uid_t uid)
 	LIST_FOREACH(user, &server->users, entry)
 		if (user->uid == uid)
 			return user;
-	user = malloc(sizeof(*user));
-	if (user == NULL)
-		return NULL;
+	user = g_new(struct user, 1);
 	*user = (struct user){server, uid, query_trusts(uid), epoll_create1(EPOLL_CLOEXEC)};
 	LIST_INSERT_HEAD(&server->users, user, entry);
 	sd_event_add_io(server->setup->loop, &user->source, user->epoll_fd, EPOLLIN, on_user, user);
@@ -290,7 +291,7 @@ forget_idle_users(struct server *server)
 		sd_event_source_disable_unref(user->source);
 		close(user->epoll_fd);
 		LIST_REMOVE(user, entry);
-		free(user);
+		g_free(user);
 	}
 }
 
@@ -317,18 +318,20 @@ has_room(const struct user *user)
 static bool
 admit(struct user *user, int fd)
 {
-	struct connection *connection = malloc(sizeof(*connection));
+	struct connection *connection = g_new(struct connection, 1);
 	struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
 
-	if (connection == NULL || epoll_ctl(user->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0) {
-		free(connection);
+	if (epoll_ctl(user->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0) {
+		g_free(connection);
 		return false;
 	}
 	*connection = (struct connection){
 		.client = {.send = send_object, .uid = user->uid, .lasting = true},
 		.user = user,
 		.fd = fd,
-		.events = event.events};
+		.events = event.events,
+		.in = g_string_new(NULL),
+		.out = g_string_new(NULL)};
 	LIST_INSERT_HEAD(&user->server->connections, connection, entry);
 	user->connection_count++;
 	user->server->connection_count++;
@@ -363,12 +366,11 @@ on_caller(sd_event_source *source, int listener, UNUSED uint32_t events, void *s
 			       : 0;
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &size);
 	user = user_of(server, caller.uid);
-	if (user != NULL && !has_room(user))
+	if (!has_room(user))
 		turn_away(fd,
 			  reply_error("busy", "the daemon takes %d connections, and %d of one user",
 				      CONNECTIONS_MAX, CONNECTIONS_PER_USER));
-	else if (user == NULL || user->source == NULL || !has_descriptors(user, fd) ||
-		 !admit(user, fd))
+	else if (user->source == NULL || !has_descriptors(user, fd) || !admit(user, fd))
 		turn_away(fd, reply_error("busy",
 					  "the daemon takes no more connections under its limit of "
 					  "%u open files",
@@ -409,11 +411,11 @@ stop(void *state)
 	}
 	forget_idle_users(server);
 	json_decref(server->news);
-	free(server->news_text);
+	g_string_free(server->news_text, true);
 	sd_event_source_disable_unref(server->source);
 	close(server->fd);
 	unlinkat(server->setup->run_dir_fd, QUERY_SOCKET_NAME, 0);
-	free(server);
+	g_free(server);
 }
 
 static void
@@ -428,7 +430,8 @@ query_socket_start(struct services *services, struct error *err)
 {
 	struct server *server = g_new(struct server, 1);
 
-	*server = (struct server){services->setup, &services->queries};
+	*server = (struct server){services->setup, &services->queries,
+				  .news_text = g_string_new(NULL)};
 	server->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	services_add(services, &(struct service){server, stop, tick});
 	return listen_in_run_dir(server, err);

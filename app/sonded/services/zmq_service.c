@@ -4,7 +4,6 @@
 
 #include <glib.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 #include <zmq.h>
 
@@ -31,25 +30,25 @@ struct zmq_service {
 	void *context, *router, *gatekeeper;
 	struct gate *gate;
 	sd_event_source *router_source, *gatekeeper_source, *second_look;
-	LIST_HEAD(, visitor) visitors;
+	LIST_HEAD(, requester) requesters;
 };
 
 /* A client, for as long as one request takes. */
-struct visitor {
+struct requester {
 	struct query_client client;
 	struct zmq_service *service;
-	LIST_ENTRY(visitor) link;
+	LIST_ENTRY(requester) link;
 	size_t frame_count;
 	zmq_msg_t envelope[ENVELOPE_FRAMES_MAX];
 };
 
 static void
-dismiss(struct visitor *visitor)
+dismiss(struct requester *requester)
 {
-	for (size_t i = 0; i < visitor->frame_count; i++)
-		zmq_msg_close(&visitor->envelope[i]);
-	LIST_REMOVE(visitor, link);
-	free(visitor);
+	for (size_t i = 0; i < requester->frame_count; i++)
+		zmq_msg_close(&requester->envelope[i]);
+	LIST_REMOVE(requester, link);
+	g_free(requester);
 }
 
 /* ZeroMQ's descriptor signals only an edge, and any call on the socket may swallow it. */
@@ -63,7 +62,7 @@ static void
 free_text(void *text, void *service)
 {
 	((struct zmq_service *)service)->unread_bytes -= strlen(text);
-	free(text);
+	g_free(text);
 }
 
 static char *
@@ -72,10 +71,9 @@ reply_to_text(const struct zmq_service *service, const json_t *reply)
 	char *text = json_dumps(reply, RECORD_DUMP_FLAGS);
 	json_t *refusal, *id = json_object_get(reply, "id");
 
-	if (text == NULL || service->unread_bytes < UNREAD_BYTES_MAX ||
-	    strlen(text) <= SHORT_REPLY_BYTES)
+	if (service->unread_bytes < UNREAD_BYTES_MAX || strlen(text) <= SHORT_REPLY_BYTES)
 		return text;
-	free(text);
+	g_free(text);
 	refusal = reply_error("busy", "the reply was dropped, for clients have left %d MiB unread",
 			      UNREAD_BYTES_MAX >> 20);
 	if (json_dumpb(id, NULL, 0, JSON_ENCODE_ANY) <= SHORT_REPLY_BYTES)
@@ -89,24 +87,19 @@ reply_to_text(const struct zmq_service *service, const json_t *reply)
 static void
 send_reply(struct query_client *client, json_t *reply)
 {
-	struct visitor *visitor = CONTAINER_OF(client, struct visitor, client);
-	struct zmq_service *service = visitor->service;
+	struct requester *requester = CONTAINER_OF(client, struct requester, client);
+	struct zmq_service *service = requester->service;
 	char *text = reply_to_text(service, reply);
 	zmq_msg_t frame;
 
-	if (text != NULL &&
-	    zmq_msg_init_data(&frame, text, strlen(text), free_text, service) == 0) {
-		service->unread_bytes += zmq_msg_size(&frame);
-		for (size_t i = 0; i < visitor->frame_count; i++)
-			zmq_msg_send(&visitor->envelope[i], service->router,
-				     ZMQ_SNDMORE | ZMQ_DONTWAIT);
-		zmq_msg_send(&frame, service->router, ZMQ_DONTWAIT);
-		zmq_msg_close(&frame);
-	} else {
-		free(text);
-	}
+	zmq_msg_init_data(&frame, text, strlen(text), free_text, service);
+	service->unread_bytes += zmq_msg_size(&frame);
+	for (size_t i = 0; i < requester->frame_count; i++)
+		zmq_msg_send(&requester->envelope[i], service->router, ZMQ_SNDMORE | ZMQ_DONTWAIT);
+	zmq_msg_send(&frame, service->router, ZMQ_DONTWAIT);
+	zmq_msg_close(&frame);
 	json_decref(reply);
-	dismiss(visitor);
+	dismiss(requester);
 	look_again(service);
 }
 
@@ -114,30 +107,29 @@ send_reply(struct query_client *client, json_t *reply)
 static bool
 serve_request(struct zmq_service *service)
 {
-	struct visitor *visitor = calloc(1, sizeof(*visitor));
+	struct requester *requester = g_new0(struct requester, 1);
 	bool answerable = true;
 	zmq_msg_t frame;
 	int length;
 
-	if (visitor == NULL)
-		return false;
-	visitor->client = (struct query_client){.send = send_reply, .uid = QUERY_NO_UID};
-	visitor->service = service;
-	LIST_INSERT_HEAD(&service->visitors, visitor, link);
+	requester->client = (struct query_client){.send = send_reply, .uid = QUERY_NO_UID};
+	requester->service = service;
+	LIST_INSERT_HEAD(&service->requesters, requester, link);
 	zmq_msg_init(&frame);
 	while ((length = zmq_msg_recv(&frame, service->router, ZMQ_DONTWAIT)) >= 0 &&
 	       zmq_msg_more(&frame)) {
-		answerable &= visitor->frame_count < ENVELOPE_FRAMES_MAX &&
+		answerable &= requester->frame_count < ENVELOPE_FRAMES_MAX &&
 			      length <= ENVELOPE_FRAME_BYTES_MAX;
 		if (answerable) {
-			zmq_msg_init(&visitor->envelope[visitor->frame_count]);
-			zmq_msg_move(&visitor->envelope[visitor->frame_count++], &frame);
+			zmq_msg_init(&requester->envelope[requester->frame_count]);
+			zmq_msg_move(&requester->envelope[requester->frame_count++], &frame);
 		}
 	}
 	if (length >= 0 && answerable)
-		query_submit_text(service->queries, &visitor->client, zmq_msg_data(&frame), length);
+		query_submit_text(service->queries, &requester->client, zmq_msg_data(&frame),
+				  length);
 	else
-		dismiss(visitor);
+		dismiss(requester);
 	zmq_msg_close(&frame);
 	return length >= 0;
 }
@@ -277,13 +269,11 @@ stop(void *state)
 {
 	struct zmq_service *service = state;
 
-	if (service == NULL)
-		return;
-	for (struct visitor *visitor = LIST_FIRST(&service->visitors), *next; visitor;
-	     visitor = next) {
-		next = LIST_NEXT(visitor, link);
-		query_client_close(service->queries, &visitor->client);
-		dismiss(visitor);
+	for (struct requester *requester = LIST_FIRST(&service->requesters), *next; requester;
+	     requester = next) {
+		next = LIST_NEXT(requester, link);
+		query_client_close(service->queries, &requester->client);
+		dismiss(requester);
 	}
 	sd_event_source_disable_unref(service->second_look);
 	sd_event_source_disable_unref(service->router_source);
@@ -292,7 +282,7 @@ stop(void *state)
 	zmq_close(service->gatekeeper);
 	zmq_ctx_term(service->context);
 	gate_close(service->gate);
-	free(service);
+	g_free(service);
 }
 
 int
