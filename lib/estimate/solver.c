@@ -2,6 +2,7 @@
 #include "estimate/solver.h"
 
 #include <assert.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,7 +25,7 @@
 
 const char *const edge_verdict_names[] = {"agrees", "outvoted", "set_aside", "unreachable",
 					  "unusable"};
-const char *const node_outcome_names[] = {"ok", "unreachable", "contradiction"};
+const char *const node_outcome_names[] = {"ok", "unreachable", "contradiction", NULL};
 
 struct solver {
 	struct solver_node *last;
@@ -42,7 +43,7 @@ struct solve {
 struct solver *
 solver_create(void)
 {
-	return calloc(1, sizeof(struct solver));
+	return g_new0(struct solver, 1);
 }
 
 void
@@ -50,7 +51,7 @@ solver_destroy(struct solver *solver)
 {
 	if (solver != NULL)
 		free(solver->last);
-	free(solver);
+	g_free(solver);
 }
 
 static bool

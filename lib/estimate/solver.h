@@ -42,7 +42,7 @@ enum node_outcome {
 	NODE_CONTRADICTED, /* only edges that were set aside lead to it */
 };
 
-/* "ok", "unreachable" and "contradiction", as in a clock record's status. */
+/* "ok", "unreachable" and "contradiction", as in a clock record's status; then NULL. */
 extern const char *const node_outcome_names[];
 
 /*
@@ -62,7 +62,6 @@ struct solver_problem {
 	size_t edge_count;
 };
 
-/* NULL if memory is short. */
 struct solver *solver_create(void);
 void solver_destroy(struct solver *solver);
 

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "fleet/election.h"
 
-#include <stdlib.h>
-
 #include "base/nanotime.h"
 
 #define SUPPORT_NS (3000 * NS_PER_MS)
 #define LOYALTY_NS (3500 * NS_PER_MS)
 #define ALIVE_NS (1500 * NS_PER_MS)
-/* A seeker asks twice as many candidates after each such time, until one answers. */
+/* A node without a leader doubles the number of candidates that it asks at this interval. */
 #define WIDENING_NS (500 * NS_PER_MS)
-/* Before a bare half decides, the other half gets time to tell of a timescale that it holds. */
+/* Exactly half may elect only after this wait, in which the other half can report its timescale. */
 #define TIE_GRACE_NS NS_PER_S
 #define LONG_AGO INT64_MIN
 
@@ -35,9 +33,9 @@ struct election {
 static struct voter *
 create_voters(uint32_t count)
 {
-	struct voter *voters = calloc(count, sizeof(*voters));
+	struct voter *voters = g_new(struct voter, count);
 
-	for (uint32_t i = 0; voters != NULL && i < count; i++)
+	for (uint32_t i = 0; i < count; i++)
 		voters[i] = (struct voter){LONG_AGO, LONG_AGO, ELECTION_NO_ECHO};
 	return voters;
 }
@@ -45,10 +43,8 @@ create_voters(uint32_t count)
 struct election *
 election_create(const struct plan *plan, int64_t now_ns)
 {
-	struct election *election = malloc(sizeof(*election));
+	struct election *election = g_new(struct election, 1);
 
-	if (election == NULL)
-		return NULL;
 	*election = (struct election){
 		.plan = plan,
 		.voters = create_voters(plan->members.count),
@@ -58,28 +54,22 @@ election_create(const struct plan *plan, int64_t now_ns)
 		.rumoured_leader = MEMBER_NONE,
 		.successor_until_ns = LONG_AGO,
 	};
-	if (election->voters != NULL)
-		return election;
-	free(election);
-	return NULL;
+	return election;
 }
 
 void
 election_destroy(struct election *election)
 {
-	if (election != NULL)
-		free(election->voters);
-	free(election);
+	g_free(election->voters);
+	g_free(election);
 }
 
-int
+void
 election_replan(struct election *election, const uint32_t *numbers_before)
 {
 	struct voter *voters = create_voters(election->plan->members.count);
 	uint32_t leader = MEMBER_NONE;
 
-	if (voters == NULL)
-		return -ENOMEM;
 	for (uint32_t i = 0; i < election->plan->members.count; i++) {
 		if (numbers_before[i] == MEMBER_NONE)
 			continue;
@@ -87,12 +77,11 @@ election_replan(struct election *election, const uint32_t *numbers_before)
 		if (numbers_before[i] == election->leader)
 			leader = i;
 	}
-	free(election->voters);
+	g_free(election->voters);
 	election->voters = voters;
 	election->leader = leader;
 	election->rumoured_leader = MEMBER_NONE;
 	election->successor_until_ns = LONG_AGO;
-	return 0;
 }
 
 uint32_t
@@ -170,7 +159,7 @@ election_addressees(struct election *election, int64_t now_ns,
 	return count;
 }
 
-/* An echo from the future is of an earlier boot. */
+/* An echo that lies in the future was stamped before this host rebooted, and counts for nothing. */
 static int64_t
 lease_end(int64_t echo_ns, int64_t now_ns, int64_t length_ns)
 {

@@ -22,7 +22,7 @@ struct election *election_create(const struct plan *plan, int64_t now_ns);
 void election_destroy(struct election *election);
 
 /* The plan has been replaced. numbers_before[m] is member m's old number, or MEMBER_NONE. */
-int election_replan(struct election *election, const uint32_t *numbers_before);
+void election_replan(struct election *election, const uint32_t *numbers_before);
 
 /* Fills in whom to address now, and returns how many. The first is the one to support. */
 unsigned int election_addressees(struct election *election, int64_t now_ns,

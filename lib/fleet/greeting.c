@@ -7,146 +7,157 @@
 #include "base/nanotime.h"
 #include "probe/engine.h"
 
-#define CADENCE_MAX_NS (3600 * NS_PER_S)
+static int
+read_bits(const struct field *field, const json_t *json, void *member, struct error *err)
+{
+	uint64_t bits = json_integer_value(json);
 
-/* Ids and nonces travel as signed integers with the same bits, since jansson keeps those exact. */
+	if (!json_is_integer(json) || bits < (uint64_t)field->least)
+		return error_set(err, EINVAL, "\"%s\" is no valid id or time", field->name);
+	*(uint64_t *)member = bits;
+	return 0;
+}
 
 static json_t *
-port_to_json(const struct greeting_port *port)
+write_bits(const void *member)
 {
-	char address[2 * sizeof(port->address) + 1];
-	size_t bytes = sizeof(port->address);
+	return json_integer(*(const int64_t *)member);
+}
 
-	while (bytes > 0 && port->address[bytes - 1] == 0)
+const struct field_codec bits_codec = {read_bits, write_bits};
+
+int
+row_read(const struct field *field, const json_t *json, void *row, struct error *err)
+{
+	const struct field *columns = field->table;
+	int rc = 0;
+
+	memset(row, 0, field->bytes);
+	for (size_t i = 0; rc == 0 && !field_ends_table(&columns[i]); i++) {
+		const json_t *cell = json_array_get(json, i);
+
+		if (json_is_null(cell) && (columns[i].has_known || columns[i].type == FIELD_TEXT))
+			continue;
+		rc = field_read(&columns[i], cell, (char *)row + columns[i].offset, err);
+		if (columns[i].has_known)
+			*((bool *)row + columns[i].known_offset) = true;
+	}
+	return rc;
+}
+
+json_t *
+row_write(const struct field *columns, const void *row)
+{
+	json_t *cells = json_array();
+
+	for (const struct field *column = columns; !field_ends_table(column); column++) {
+		bool known = !column->has_known || *((const bool *)row + column->known_offset);
+		const void *member = (const char *)row + column->offset;
+
+		json_array_append_new(cells, known ? field_write(column, member) : json_null());
+	}
+	return cells;
+}
+
+/* An address is written in hex, without its trailing zeroes. */
+static int
+read_address(const struct field *field, const json_t *json, void *address, struct error *err)
+{
+	if (!json_is_string(json) ||
+	    sodium_hex2bin(address, field->bytes, json_string_value(json), json_string_length(json),
+			   NULL, NULL, NULL) != 0)
+		return error_set(err, EINVAL, "\"%s\" must be hex digits", field->name);
+	return 0;
+}
+
+static json_t *
+write_address(const void *address)
+{
+	char text[2 * GREETING_ADDRESS_BYTES + 1];
+	size_t bytes = GREETING_ADDRESS_BYTES;
+
+	while (bytes > 0 && ((const uint8_t *)address)[bytes - 1] == 0)
 		bytes--;
-	sodium_bin2hex(address, sizeof(address), port->address, bytes);
-	return json_pack("[ssbsiIbib]", port->name, port->rail, port->open, address, port->paths,
-			 (json_int_t)port->least_cadence_ns, port->condition.link_down,
-			 port->condition.reach_percent, port->sleeps);
+	return json_string(sodium_bin2hex(text, sizeof(text), address, bytes));
+}
+
+static const struct field_codec address_codec = {read_address, write_address};
+
+#define PORT(kind, member) FIELD_OF(#member, kind, struct greeting_port, member)
+#define OFFER(kind, member) FIELD_OF(#member, kind, struct greeting_offer, member)
+#define HELLO(key, kind, member) FIELD_OF(key, kind, struct greeting, member), .required = true
+
+static const struct field port_columns[] = {
+	{PORT(TEXT, name)},
+	{PORT(TEXT, rail)},
+	{PORT(FLAG, open)},
+	{PORT(CUSTOM, address), .codec = &address_codec},
+	{PORT(INTEGER, paths), .most = PATHS_MAX},
+	{PORT(INTEGER, least_cadence_ns), .most = 60 * NS_PER_S},
+	{PORT(FLAG, condition.link_down)},
+	{PORT(INTEGER, condition.reach_percent)},
+	{PORT(FLAG, sleeps)},
+	{0},
+};
+
+static const struct field offer_columns[] = {
+	{BITS_OF("nonce", struct greeting_offer, nonce), .least = 1},
+	{OFFER(INTEGER, port)},
+	{OFFER(INTEGER, answer_port), .most = GREETING_PORTS_MAX - 1},
+	{OFFER(INTEGER, probe_bytes), .least = PROBE_BYTES_MIN, .most = PROBE_BYTES_MAX},
+	{OFFER(INTEGER, gap_ns), .most = GAP_MAX_NS},
+	{OFFER(INTEGER, cadence_ns), .most = 3600 * NS_PER_S},
+	{0},
+};
+
+static const struct field answer_columns[] = {
+	{BITS_OF("offer_nonce", struct greeting_answer, offer_nonce)},
+	{BITS_OF("nonce", struct greeting_answer, nonce), .least = 1},
+	{0},
+};
+
+DEFINE_ROWS(port_rows, struct greeting_port, port_columns);
+DEFINE_ROWS(offer_rows, struct greeting_offer, offer_columns);
+DEFINE_ROWS(answer_rows, struct greeting_answer, answer_columns);
+
+const struct field greeting_fields[] = {
+	{HELLO("run", CUSTOM, run_id), .codec = &bits_codec, .least = 1},
+	{HELLO("serial", CUSTOM, serial), .codec = &bits_codec},
+	{HELLO("boot", CUSTOM, boot_id), .codec = &bits_codec},
+	{HELLO("plan", CUSTOM, plan_id), .codec = &bits_codec},
+	{HELLO("heard_run", CUSTOM, heard_run), .codec = &bits_codec},
+	{HELLO("probes", FLAG, probes)},
+	{HELLO("budget", INTEGER, budget_cadence_ns), .most = BUDGET_CADENCE_MAX_NS},
+	{HELLO("stalled", INTEGER, stalled_percent)},
+	{HELLO("probe_bytes", INTEGER, probe_bytes), .least = PROBE_BYTES_MIN,
+	 .most = PROBE_BYTES_MAX},
+	{ARRAY_OF("ports", port_rows, struct greeting, ports, port_count), .required = true},
+	{ARRAY_OF("offers", offer_rows, struct greeting, offers, offer_count), .required = true},
+	{ARRAY_OF("answers", answer_rows, struct greeting, answers, answer_count),
+	 .required = true},
+	{0},
+};
+
+bool
+greeting_is_consistent(const struct greeting *greeting)
+{
+	for (unsigned int i = 0; i < greeting->offer_count; i++)
+		if (greeting->offers[i].port >= greeting->port_count)
+			return false;
+	return true;
 }
 
 json_t *
 greeting_to_json(const struct greeting *greeting)
 {
-	json_t *ports = json_array(), *offers = json_array(), *answers = json_array();
-
-	for (unsigned int i = 0; i < greeting->port_count; i++)
-		json_array_append_new(ports, port_to_json(&greeting->ports[i]));
-	for (unsigned int i = 0; i < greeting->offer_count; i++) {
-		const struct greeting_offer *offer = &greeting->offers[i];
-
-		json_array_append_new(offers,
-				      json_pack("[IiiiII]", (json_int_t)offer->nonce, offer->port,
-						offer->answer_port, offer->probe_bytes,
-						(json_int_t)offer->gap_ns,
-						(json_int_t)offer->cadence_ns));
-	}
-	for (unsigned int i = 0; i < greeting->answer_count; i++) {
-		const struct greeting_answer *answer = &greeting->answers[i];
-
-		json_array_append_new(answers, json_pack("[II]", (json_int_t)answer->offer_nonce,
-							 (json_int_t)answer->nonce));
-	}
-	return json_pack("{ss sI sI sI sI sI sb sI si si so so so}", "type", "hello", "run",
-			 (json_int_t)greeting->run_id, "serial", (json_int_t)greeting->serial,
-			 "boot", (json_int_t)greeting->boot_id, "plan",
-			 (json_int_t)greeting->plan_id, "heard_run",
-			 (json_int_t)greeting->heard_run, "probes", greeting->probes, "budget",
-			 (json_int_t)greeting->budget_cadence_ns, "stalled",
-			 greeting->stalled_percent, "probe_bytes", greeting->probe_bytes, "ports",
-			 ports, "offers", offers, "answers", answers);
-}
-
-static bool
-valid_probe_bytes(unsigned int bytes)
-{
-	return bytes >= PROBE_BYTES_MIN && bytes <= PROBE_BYTES_MAX;
-}
-
-static bool
-port_from_json(json_t *json, struct greeting_port *port)
-{
-	const char *name, *rail, *address;
-	json_int_t least_cadence_ns;
-	int open, paths, link_down, reach_percent, sleeps;
-
-	if (json_unpack(json, "[ssbsiIbib]", &name, &rail, &open, &address, &paths,
-			&least_cadence_ns, &link_down, &reach_percent, &sleeps))
-		return false;
-	*port = (struct greeting_port){.open = open,
-				       .sleeps = sleeps,
-				       .paths = paths,
-				       .least_cadence_ns = least_cadence_ns,
-				       .condition = {link_down, reach_percent}};
-	return memccpy(port->name, name, '\0', sizeof(port->name)) != NULL &&
-	       memccpy(port->rail, rail, '\0', sizeof(port->rail)) != NULL &&
-	       sodium_hex2bin(port->address, sizeof(port->address), address, strlen(address), NULL,
-			      NULL, NULL) == 0 &&
-	       port->paths <= PATHS_MAX && least_cadence_ns >= 0 &&
-	       least_cadence_ns <= 60 * NS_PER_S;
-}
-
-static bool
-offer_from_json(json_t *json, unsigned int port_count, struct greeting_offer *offer)
-{
-	json_int_t nonce, gap_ns, cadence_ns;
-	int port, answer_port, probe_bytes;
-
-	if (json_unpack(json, "[IiiiII]", &nonce, &port, &answer_port, &probe_bytes, &gap_ns,
-			&cadence_ns))
-		return false;
-	*offer = (struct greeting_offer){nonce, port, answer_port, probe_bytes, gap_ns, cadence_ns};
-	return nonce != 0 && offer->port < port_count && offer->answer_port < GREETING_PORTS_MAX &&
-	       valid_probe_bytes(probe_bytes) && gap_ns >= 0 && gap_ns <= GAP_MAX_NS &&
-	       cadence_ns >= 0 && cadence_ns <= CADENCE_MAX_NS;
-}
-
-static bool
-answer_from_json(json_t *json, struct greeting_answer *answer)
-{
-	json_int_t offer_nonce, nonce;
-
-	if (json_unpack(json, "[II]", &offer_nonce, &nonce))
-		return false;
-	*answer = (struct greeting_answer){offer_nonce, nonce};
-	return nonce != 0;
+	return fields_write(json_pack("{ss}", "type", "hello"), greeting_fields, greeting);
 }
 
 bool
 greeting_from_json(const json_t *message, struct greeting *greeting)
 {
-	json_int_t run_id, serial, boot_id, plan_id, heard_run, budget_cadence_ns;
-	json_t *ports, *offers, *answers;
-	int probes, probe_bytes;
-	bool valid;
+	struct error err;
 
-	if (json_unpack((json_t *)message, "{sI sI sI sI sI sb sI si si so so so}", "run", &run_id,
-			"serial", &serial, "boot", &boot_id, "plan", &plan_id, "heard_run",
-			&heard_run, "probes", &probes, "budget", &budget_cadence_ns, "stalled",
-			&greeting->stalled_percent, "probe_bytes", &probe_bytes, "ports", &ports,
-			"offers", &offers, "answers", &answers) < 0)
-		return false;
-	greeting->run_id = run_id;
-	greeting->serial = serial;
-	greeting->boot_id = boot_id;
-	greeting->plan_id = plan_id;
-	greeting->heard_run = heard_run;
-	greeting->probes = probes;
-	greeting->budget_cadence_ns = CLAMPED(budget_cadence_ns, 0, BUDGET_CADENCE_MAX_NS);
-	greeting->probe_bytes = probe_bytes;
-	greeting->port_count = json_array_size(ports);
-	greeting->offer_count = json_array_size(offers);
-	greeting->answer_count = json_array_size(answers);
-	valid = run_id != 0 && valid_probe_bytes(probe_bytes) &&
-		greeting->port_count <= GREETING_PORTS_MAX &&
-		greeting->offer_count <= GREETING_EDGES_MAX &&
-		greeting->answer_count <= GREETING_EDGES_MAX;
-	for (unsigned int i = 0; valid && i < greeting->port_count; i++)
-		valid = port_from_json(json_array_get(ports, i), &greeting->ports[i]);
-	for (unsigned int i = 0; valid && i < greeting->offer_count; i++)
-		valid = offer_from_json(json_array_get(offers, i), greeting->port_count,
-					&greeting->offers[i]);
-	for (unsigned int i = 0; valid && i < greeting->answer_count; i++)
-		valid = answer_from_json(json_array_get(answers, i), &greeting->answers[i]);
-	return valid;
+	return fields_read(message, greeting_fields, greeting, &err) == 0 &&
+	       greeting_is_consistent(greeting);
 }

@@ -3,15 +3,14 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "base/vector.h"
 
 struct parser {
 	struct members *members;
-	uint32_t capacity;
 	uint32_t next_unplaced; /* the first member that has no host yet */
 };
 
@@ -27,8 +26,8 @@ is_name(const char *text, const char *also_allowed)
 static int
 add_name(const char *name, void *context, struct error *err)
 {
-	struct parser *parser = context;
-	struct members *members = parser->members;
+	struct members *members = ((struct parser *)context)->members;
+	size_t count = members->count;
 
 	if (!is_name(name, "._-") || strlen(name) >= NODE_NAME_SIZE)
 		return error_set(
@@ -38,19 +37,9 @@ add_name(const char *name, void *context, struct error *err)
 			name, NODE_NAME_SIZE - 1);
 	if (members_find(members, name) != MEMBER_NONE)
 		return error_set(err, EINVAL, "node %s is listed twice", name);
-	if (members->count == parser->capacity) {
-		parser->capacity = 2 * parser->capacity + 16;
-
-		struct member *list = reallocarray(members->list, parser->capacity, sizeof(*list));
-
-		if (list == NULL)
-			return error_no_memory(err);
-		members->list = list;
-	}
-	members->list[members->count] = (struct member){0};
-	strncpy(members->list[members->count].name, name, NODE_NAME_SIZE - 1);
-	if (json_object_set_new(members->numbers, name, json_integer(members->count++)) < 0)
-		return error_no_memory(err);
+	g_strlcpy(APPEND(members->list, count)->name, name, NODE_NAME_SIZE);
+	members->count = count;
+	g_hash_table_insert(members->numbers, g_strdup(name), GSIZE_TO_POINTER(count));
 	return 0;
 }
 
@@ -68,10 +57,8 @@ place_member(const char *address, void *context, struct error *err)
 	char *end = NULL;
 	unsigned long port = *rest == ':' ? strtoul(rest + 1, &end, 10) : 0;
 
-	member->host = strndup(host, length);
+	member->host = g_strndup(host, length);
 	member->port = port;
-	if (member->host == NULL)
-		return error_no_memory(err);
 	if (!is_name(member->host, "._-:%"))
 		return error_set(err, EINVAL, "node %s: \"%.80s\" is no host name or address",
 				 member->name, member->host);
@@ -81,11 +68,16 @@ place_member(const char *address, void *context, struct error *err)
 	return 0;
 }
 
+/* NAMES or NAMES=ADDRESSES */
 static int
-place_members(struct parser *parser, const char *addresses, struct error *err)
+add_item(const char *item, void *context, struct error *err)
 {
+	struct parser *parser = context;
+	g_autofree char *names = g_strndup(item, strcspn(item, "="));
+	const char *equals = strchr(item, '='), *addresses = equals != NULL ? equals + 1 : names;
+	int rc = hostlist_expand(names, add_name, parser, err);
+	int count = rc < 0 ? rc : hostlist_count(addresses, err);
 	uint32_t unplaced = parser->members->count - parser->next_unplaced;
-	int rc = 0, count = hostlist_count(addresses, err);
 
 	if (count < 0)
 		return count;
@@ -97,53 +89,34 @@ place_members(struct parser *parser, const char *addresses, struct error *err)
 	return rc;
 }
 
-static int
-add_item(const char *item, void *context, struct error *err)
-{
-	const char *equals = strchr(item, '=');
-	char *names = strndup(item, strcspn(item, "="));
-	int rc;
-
-	if (names == NULL)
-		return error_no_memory(err);
-	rc = hostlist_expand(names, add_name, context, err);
-	if (rc == 0)
-		rc = place_members(context, equals != NULL ? equals + 1 : names, err);
-	free(names);
-	return rc;
-}
-
 /* Gives ports to those that named none, and refuses two members at one address. */
 static int
 assign_ports(struct members *members, uint16_t default_port, struct error *err)
 {
-	json_t *sharers = json_object(), *owners = json_object();
-	int rc = 0;
+	g_autoptr(GHashTable) sharers = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-	for (uint32_t i = 0; i < members->count && rc == 0; i++) {
+	for (uint32_t i = 0; i < members->count; i++) {
 		struct member *member = &members->list[i];
-		char address[HOSTLIST_NAME_SIZE + sizeof(":65535")];
 
 		if (member->port == 0) {
-			json_int_t before =
-				json_integer_value(json_object_get(sharers, member->host));
+			size_t before =
+				GPOINTER_TO_SIZE(g_hash_table_lookup(sharers, member->host));
 
 			member->port = MIN(default_port + before, UINT16_MAX);
-			json_object_set_new(sharers, member->host, json_integer(before + 1));
+			g_hash_table_insert(sharers, member->host, GSIZE_TO_POINTER(before + 1));
 		}
-		snprintf(address, sizeof(address), "%s:%u", member->host, member->port);
 
-		const char *owner = json_string_value(json_object_get(owners, address));
+		char *address = g_strdup_printf("%s:%u", member->host, member->port);
+		const char *owner = g_hash_table_lookup(owners, address);
 
+		g_hash_table_replace(owners, address, member->name);
 		if (owner != NULL)
-			rc = error_set(err, EINVAL,
-				       "nodes %s and %s are both at %s: give each a port", owner,
-				       member->name, address);
-		json_object_set_new(owners, address, json_string(member->name));
+			return error_set(err, EINVAL,
+					 "nodes %s and %s are both at %s: give each a port", owner,
+					 member->name, address);
 	}
-	json_decref(sharers);
-	json_decref(owners);
-	return rc;
+	return 0;
 }
 
 int
@@ -152,7 +125,8 @@ members_parse(const char *text, uint16_t default_port, struct members *members, 
 	struct parser parser = {.members = members};
 	int rc;
 
-	*members = (struct members){.numbers = json_object()};
+	*members = (struct members){
+		.numbers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
 	rc = hostlist_split(text, add_item, &parser, err);
 	if (rc == 0)
 		rc = assign_ports(members, default_port, err);
@@ -165,18 +139,18 @@ void
 members_free(struct members *members)
 {
 	for (uint32_t i = 0; i < members->count; i++)
-		free(members->list[i].host);
-	free(members->list);
-	json_decref(members->numbers);
+		g_free(members->list[i].host);
+	g_free(members->list);
+	g_clear_pointer(&members->numbers, g_hash_table_destroy);
 	*members = (struct members){0};
 }
 
 uint32_t
 members_find(const struct members *members, const char *name)
 {
-	const json_t *number = json_object_get(members->numbers, name);
+	void *number = name != NULL ? g_hash_table_lookup(members->numbers, name) : NULL;
 
-	return number != NULL ? (uint32_t)json_integer_value(number) : MEMBER_NONE;
+	return number != NULL ? GPOINTER_TO_UINT(number) - 1 : MEMBER_NONE;
 }
 
 bool

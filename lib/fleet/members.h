@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -19,7 +20,7 @@ struct member {
 struct members {
 	uint32_t count;
 	struct member *list;
-	struct json_t *numbers; /* by name */
+	GHashTable *numbers; /* name to place in the list, plus 1 */
 };
 
 /*

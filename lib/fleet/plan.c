@@ -54,10 +54,8 @@ select_members(const struct members *members, const char *list, struct selection
 	       struct error *err)
 {
 	*selection = (struct selection){.members = members,
-					.numbers = calloc(members->count, sizeof(uint32_t)),
-					.chosen = calloc(members->count, sizeof(bool))};
-	if (selection->numbers == NULL || selection->chosen == NULL)
-		return error_no_memory(err);
+					.numbers = g_new(uint32_t, members->count),
+					.chosen = g_new0(bool, members->count)};
 	if (list != NULL)
 		return hostlist_expand(list, select_member, selection, err);
 	for (; selection->count < members->count; selection->count++)
@@ -68,8 +66,8 @@ select_members(const struct members *members, const char *list, struct selection
 static void
 selection_free(struct selection *selection)
 {
-	free(selection->numbers);
-	free(selection->chosen);
+	g_free(selection->numbers);
+	g_free(selection->chosen);
 }
 
 static void
@@ -95,14 +93,12 @@ static int
 add_own_edges(struct plan *plan, const char *text, struct error *err)
 {
 	struct selection sources = {0}, targets = {0};
-	char *source_list;
+	g_autofree char *source_list = NULL;
 	int rc;
 
 	if (text == NULL || strchr(text, '=') == NULL)
 		return error_set(err, EINVAL, "--edge: write SRC=DST, as in a=b or a=gpu[1-4]");
-	source_list = strndup(text, strcspn(text, "="));
-	if (source_list == NULL)
-		return error_no_memory(err);
+	source_list = g_strndup(text, strcspn(text, "="));
 	rc = select_members(&plan->members, source_list, &sources, err);
 	if (rc == 0)
 		rc = select_members(&plan->members, strchr(text, '=') + 1, &targets, err);
@@ -110,7 +106,6 @@ add_own_edges(struct plan *plan, const char *text, struct error *err)
 		take_roles(plan, &sources, &targets);
 	selection_free(&sources);
 	selection_free(&targets);
-	free(source_list);
 	return rc < 0 ? error_set(err, -rc, "--edge %.80s: %s", text, err->text) : 0;
 }
 
@@ -169,7 +164,7 @@ fill_plan(const struct plan_settings *settings, const char *self, struct plan *p
 	rc = select_members(&plan->members, settings->reference, &candidates, err);
 	plan->candidates = candidates.numbers;
 	plan->candidate_count = candidates.count;
-	free(candidates.chosen);
+	g_free(candidates.chosen);
 	if (rc < 0)
 		return error_set(err, -rc, "--reference: %s", err->text);
 	plan->has_graph =
@@ -180,9 +175,7 @@ fill_plan(const struct plan_settings *settings, const char *self, struct plan *p
 		.hub = plan->candidates[0],
 		.degree = settings->degree,
 	};
-	plan->own_roles = calloc(plan->members.count, sizeof(*plan->own_roles));
-	if (plan->own_roles == NULL)
-		return error_no_memory(err);
+	plan->own_roles = g_new0(enum graph_role, plan->members.count);
 	for (size_t i = 0; rc == 0 && i < json_array_size(settings->edges); i++)
 		rc = add_own_edges(plan, json_string_value(json_array_get(settings->edges, i)),
 				   err);
@@ -208,8 +201,8 @@ void
 plan_free(struct plan *plan)
 {
 	members_free(&plan->members);
-	free(plan->own_roles);
-	free(plan->candidates);
+	g_free(plan->own_roles);
+	g_free(plan->candidates);
 	*plan = (struct plan){0};
 }
 
@@ -244,17 +237,12 @@ plan_mark_neighbours(const struct plan *plan, const char *rail, uint32_t rail_co
 	if (!plan->has_graph)
 		return 0;
 
-	struct graph_neighbour *found =
-		calloc(graph_most_neighbours(&plan->graph) + 1, sizeof(*found));
-
-	if (found == NULL)
-		return -ENOMEM;
-
+	g_autofree struct graph_neighbour *found =
+		g_new(struct graph_neighbour, graph_most_neighbours(&plan->graph) + 1);
 	size_t count =
 		graph_neighbours(&plan->graph, plan->self, rail_number(rail), rail_count, found);
 
 	for (size_t i = 0; i < count; i++)
 		neighbours[found[i].member] = true;
-	free(found);
 	return 0;
 }

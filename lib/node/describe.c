@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <string.h>
 
+#include "node/node.h"
 #include "node/node_state.h"
 
 /* A window with losses is reported once they are settled. */
@@ -42,9 +43,10 @@ edge_figures(const struct node *node, const struct edge *edge)
 		node->now_ns > edge->last_record_ns + node->settings.fit.window_ns + RECORD_HELD_NS;
 	struct edge_record record;
 
-	if (edge->run == NULL || !edge_standing(edge) ||
-	    !edge_tracker_recent(edge->run->tracker, &record))
-		return edge->last_record != NULL && !overdue ? json_copy(edge->last_record) : NULL;
+	if (edge->session == NULL || !edge_standing(edge) ||
+	    !edge_tracker_recent(edge->session->tracker, &record))
+		return edge->has_record && !overdue ? edge_record_to_json(&edge->last_record)
+						    : NULL;
 
 	struct offset live;
 	enum fit_status status = edge_live(node, edge, &live);
@@ -66,12 +68,12 @@ describe_edge(const struct node *node, const struct edge *edge)
 		figures = json_pack("{ss ss ss ss ss}", "src", names[!edge->probes], "src_port",
 				    ports[!edge->probes], "dst", names[edge->probes], "dst_port",
 				    ports[edge->probes], "status",
-				    edge->last_record != NULL ? "silent" : "starting");
+				    edge->has_record ? "silent" : "starting");
 	json_object_del(figures, "type");
 	json_object_del(figures, "v");
 	json_object_set_new(figures, "role", json_string(edge->probes ? "probes" : "reflects"));
-	if (edge->probes && edge->run != NULL)
-		json_object_set_new(figures, "cadence_ns", json_integer(edge->run->cadence_ns));
+	if (edge->probes && edge->session != NULL)
+		json_object_set_new(figures, "cadence_ns", json_integer(edge->session->cadence_ns));
 	if (edge->trouble[0] != '\0')
 		json_object_set_new(figures, "trouble", json_string(edge->trouble));
 	return figures;

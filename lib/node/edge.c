@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "node/node.h"
 #include "node/node_state.h"
 
 /* An edge whose newest sample is older than this, and than a few cadences, has no live offset. */
@@ -12,12 +12,10 @@ struct edge *
 edge_add(struct node *node, struct peer *peer, bool probes, unsigned int port,
 	 const char *peer_port)
 {
-	struct edge *edge = calloc(1, sizeof(*edge));
+	struct edge *edge = g_new(struct edge, 1);
 
-	if (edge == NULL)
-		return NULL;
 	*edge = (struct edge){.peer = peer, .probes = probes, .port = port, .nonce = random_id()};
-	snprintf(edge->peer_port, sizeof(edge->peer_port), "%s", peer_port);
+	g_strlcpy(edge->peer_port, peer_port, sizeof(edge->peer_port));
 	LIST_INSERT_HEAD(&peer->edges, edge, entry);
 	node->port_edges[port]++;
 	peer_greet_soon(node, peer);
@@ -25,22 +23,22 @@ edge_add(struct node *node, struct peer *peer, bool probes, unsigned int port,
 }
 
 static void
-stop_run(struct node *node, struct edge *edge)
+stop_session(struct node *node, struct edge *edge)
 {
-	if (edge->run == NULL)
+	if (edge->session == NULL)
 		return;
-	edge->run->edge = NULL;
-	node->actions->stop_edge(node->context, edge->run->handle);
-	edge->run = NULL;
+	edge->session->edge = NULL;
+	node->actions->stop_edge(node->context, edge->session->handle);
+	edge->session = NULL;
 }
 
 void
 edge_remove(struct node *node, struct edge *edge, const char *why)
 {
-	/* One that ran is answered when its last slices are in. */
-	bool unanswered = edge->measurement.done != NULL && edge->run == NULL;
+	/* A measurement that has started is answered by node_session_stopped() instead. */
+	bool unanswered = edge->measurement.done != NULL && edge->session == NULL;
 
-	stop_run(node, edge);
+	stop_session(node, edge);
 	LIST_REMOVE(edge, entry);
 	node->port_edges[edge->port]--;
 	/* A peer that has withdrawn its offer need not be told. */
@@ -49,102 +47,85 @@ edge_remove(struct node *node, struct edge *edge, const char *why)
 	if (unanswered)
 		edge->measurement.done(edge->measurement.context,
 				       edge->trouble[0] != '\0' ? edge->trouble : why);
-	json_decref(edge->last_record);
-	free(edge);
+	g_free(edge);
 }
 
 static void
-keep_last_record(struct edge *edge, json_t *record, int64_t now_ns)
+keep_last_record(const struct node *node, struct edge *edge, const struct edge_record *record)
 {
-	edge->last_record_ns = now_ns;
-	json_decref(edge->last_record);
-	edge->last_record = json_incref(record);
+	edge->has_record = true;
+	edge->last_record = *record;
+	edge->last_record_ns = node->now_ns;
 }
 
 static void
-take_window(void *context, const struct edge_record *record)
+publish_window(void *context, const struct edge_record *record)
 {
-	struct node_session *run = context;
-	struct node *node = run->node;
-	json_t *json = edge_record_to_json(record);
+	struct node_session *session = context;
+	struct node *node = session->node;
 
-	if (run->edge != NULL) {
-		keep_last_record(run->edge, json, node->now_ns);
-		node->actions->send(node->context, record->dst,
-				    json_pack("{ss sO*}", "type", "window", "record", json));
+	if (session->edge != NULL) {
+		keep_last_record(node, session->edge, record);
+		node_send(node, record->dst, MESSAGE_WINDOW, record);
 	}
-	node->actions->journal(node->context, json, true);
+	node->actions->journal(node->context, edge_record_to_json(record), true);
+}
+
+void
+edge_take_window(struct node *node, uint32_t member, const struct message *message)
+{
+	const struct edge_record *record = &message->window;
+
+	for (struct edge *edge = first_edge_with(node, member); edge; edge = LIST_NEXT(edge, entry))
+		if (!edge->probes && strcmp(edge->peer_port, record->src_port) == 0 &&
+		    strcmp(node->ports[edge->port].name, record->dst_port) == 0)
+			keep_last_record(node, edge, record);
 }
 
 enum fit_status
 edge_live(const struct node *node, const struct edge *edge, struct offset *offset)
 {
-	enum fit_status status = edge_tracker_live(edge->run->tracker, offset);
+	enum fit_status status = edge_tracker_live(edge->session->tracker, offset);
 
-	if (status == FIT_OK && node->now_ns - offset->t_ns > FRESH_NS + 4 * edge->run->cadence_ns)
+	if (status == FIT_OK &&
+	    node->now_ns - offset->t_ns > FRESH_NS + 4 * edge->session->cadence_ns)
 		return FIT_NO_SAMPLES;
 	return status;
 }
 
-bool
-edge_take_record(struct node *node, uint32_t member, const json_t *message)
-{
-	json_t *json = json_object_get(message, "record");
-	struct peer *peer = peer_find(node, member);
-	struct edge_record record;
-	struct error err;
-
-	if (edge_record_from_json(json, &record, &err) < 0)
-		return false;
-	for (struct edge *edge = peer != NULL ? LIST_FIRST(&peer->edges) : NULL; edge != NULL;
-	     edge = LIST_NEXT(edge, entry))
-		if (!edge->probes && strcmp(edge->peer_port, record.src_port) == 0 &&
-		    strcmp(node->ports[edge->port].name, record.dst_port) == 0)
-			keep_last_record(edge, json, node->now_ns);
-	return true;
-}
-
 static void
-note_trouble(struct node *node, struct edge *edge, const char *trouble)
-{
-	if (strncmp(edge->trouble, trouble, sizeof(edge->trouble) - 1) != 0 && trouble[0] != '\0')
-		log_warning("no edge between %s and %s of node %s: %s",
-			    node->ports[edge->port].name, edge->peer_port, edge->peer->name,
-			    trouble);
-	snprintf(edge->trouble, sizeof(edge->trouble), "%.*s", TROUBLE_SIZE - 1, trouble);
-}
-
-static void
-start_run(struct node *node, struct edge *edge, struct edge_order *order)
+start_session(struct node *node, struct edge *edge, struct edge_order *order)
 {
 	struct session_end own = {own_name(node), node->ports[edge->port].name, edge->nonce};
 	struct session_end far = {edge->peer->name, edge->peer_port, edge->peer_nonce};
-	struct node_session *run = calloc(1, sizeof(*run));
+	struct node_session *session = g_new(struct node_session, 1);
 	struct error err = {"out of memory"};
 
 	order->port = edge->port;
 	order->session.key = edge->probes ? session_key_derive(node->settings.key, &own, &far)
 					  : session_key_derive(node->settings.key, &far, &own);
-	if (run != NULL) {
-		*run = (struct node_session){.node = node,
-					     .edge = edge,
-					     .peer_boot_id = edge->peer->boot_id,
-					     .cadence_ns = order->session.cadence_ns,
-					     .measurement = edge->measurement};
-		if (order->standing)
-			run->tracker =
-				edge_tracker_create(&order->fit, order->identity, take_window, run);
-		if (!order->standing || run->tracker != NULL)
-			run->handle = node->actions->start_edge(node->context, run, order, &err);
-		if (run->handle != NULL) {
-			edge->run = run;
-			note_trouble(node, edge, "");
-			return;
-		}
-		edge_tracker_destroy(run->tracker);
+	*session = (struct node_session){.node = node,
+					 .edge = edge,
+					 .peer_boot_id = edge->peer->boot_id,
+					 .cadence_ns = order->session.cadence_ns,
+					 .measurement = edge->measurement};
+	if (order->standing)
+		session->tracker =
+			edge_tracker_create(&order->fit, order->identity, publish_window, session);
+	if (!order->standing || session->tracker != NULL)
+		session->handle = node->actions->start_edge(node->context, session, order, &err);
+	if (session->handle != NULL) {
+		edge->session = session;
+		edge->trouble[0] = '\0';
+		return;
 	}
-	free(run);
-	note_trouble(node, edge, err.text);
+	edge_tracker_destroy(session->tracker);
+	g_free(session);
+	if (strncmp(edge->trouble, err.text, sizeof(edge->trouble) - 1) != 0)
+		log_warning("no edge between %s and %s of node %s: %s",
+			    node->ports[edge->port].name, edge->peer_port, edge->peer->name,
+			    err.text);
+	g_strlcpy(edge->trouble, err.text, sizeof(edge->trouble));
 }
 
 int64_t
@@ -181,24 +162,29 @@ usual_cadence_ns(const struct node *node)
 		   node->settings.keeps_to_budgets ? budget_cadence_ns(node) : 0);
 }
 
-static int64_t
-wanted_cadence_ns(const struct node *node, const struct edge *edge, const struct greeting_port *far)
+int64_t
+refresh_ns(const struct node *node)
 {
-	int64_t own_ns =
-		node->ports[edge->port].sleeps ? usual_cadence_ns(node) : node->settings.cadence_ns;
+	/* At a slow cadence, hurrying would bring no news and only load a fleet that is starting.
+	 */
+	bool hurried =
+		node->now_ns < node->hurry_until_ns && usual_cadence_ns(node) < HURRIED_REFRESH_NS;
 
-	if (!edge_standing(edge))
-		return edge->measurement.cadence_ns;
-	if (node->settings.keeps_to_budgets && far->sleeps)
-		return MAX(own_ns, edge->peer->budget_cadence_ns);
-	return own_ns;
+	return hurried ? HURRIED_REFRESH_NS : REFRESH_NS;
 }
 
+/* What was asked for, slowed to both ends' budgets and to the rate at which their NICs stamp. */
 static int64_t
 cadence_ns(const struct node *node, const struct edge *edge, const struct greeting_port *far)
 {
-	return MAX(wanted_cadence_ns(node, edge, far),
-		   MAX(far->least_cadence_ns, port_least_cadence_ns(node, edge->port)));
+	int64_t wanted_ns =
+		node->ports[edge->port].sleeps ? usual_cadence_ns(node) : node->settings.cadence_ns;
+
+	if (!edge_standing(edge))
+		wanted_ns = edge->measurement.cadence_ns;
+	else if (node->settings.keeps_to_budgets && far->sleeps)
+		wanted_ns = MAX(wanted_ns, edge->peer->budget_cadence_ns);
+	return MAX(wanted_ns, MAX(far->least_cadence_ns, port_least_cadence_ns(node, edge->port)));
 }
 
 void
@@ -206,9 +192,9 @@ edge_update_cadence(struct node *node, struct edge *edge, const struct greeting_
 {
 	int64_t due_ns = cadence_ns(node, edge, far);
 
-	if (edge->run->cadence_ns != due_ns)
-		node->actions->set_cadence(node->context, edge->run->handle, due_ns);
-	edge->run->cadence_ns = due_ns;
+	if (edge->session->cadence_ns != due_ns)
+		node->actions->set_cadence(node->context, edge->session->handle, due_ns);
+	edge->session->cadence_ns = due_ns;
 }
 
 void
@@ -236,7 +222,7 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 		.standing = edge_standing(edge),
 	};
 
-	/* On a spinning core, edges that begin together must not send together for ever after. */
+	/* A random phase, or edges that start together on a spinning core would always collide. */
 	order.session.start_ns =
 		node->now_ns + edge->nonce % MIN(order.session.cadence_ns, 10 * NS_PER_MS);
 	if (order.standing)
@@ -245,9 +231,9 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 	memccpy(identity.dst, edge->peer->name, '\0', sizeof(identity.dst));
 	memccpy(identity.src_port, own->name, '\0', sizeof(identity.src_port));
 	memccpy(identity.dst_port, far->name, '\0', sizeof(identity.dst_port));
-	stop_run(node, edge);
+	stop_session(node, edge);
 	edge->peer_nonce = peer_nonce;
-	start_run(node, edge, &order);
+	start_session(node, edge, &order);
 }
 
 void
@@ -262,33 +248,33 @@ edge_start_reflecting(struct node *node, struct edge *edge, const struct greetin
 	};
 
 	edge->peer_nonce = offer->nonce;
-	start_run(node, edge, &order);
-	if (edge->run != NULL)
+	start_session(node, edge, &order);
+	if (edge->session != NULL)
 		peer_greet_soon(node, edge->peer);
 }
 
 void
-node_session_slice(struct node_session *run, const struct slice *slice)
+node_session_slice(struct node_session *session, const struct slice *slice)
 {
-	edge_tracker_add(run->tracker, slice);
+	edge_tracker_add(session->tracker, slice);
 }
 
 void
-node_session_finished(struct node_session *run)
+node_session_finished(struct node_session *session)
 {
-	if (run->edge != NULL)
-		edge_remove(run->node, run->edge, NULL);
+	if (session->edge != NULL)
+		edge_remove(session->node, session->edge, NULL);
 }
 
 void
-node_session_stopped(struct node_session *run)
+node_session_stopped(struct node_session *session)
 {
-	if (run->tracker != NULL)
-		edge_tracker_flush(run->tracker);
-	if (run->measurement.done != NULL)
-		run->measurement.done(run->measurement.context, NULL);
-	edge_tracker_destroy(run->tracker);
-	free(run);
+	if (session->tracker != NULL)
+		edge_tracker_flush(session->tracker);
+	if (session->measurement.done != NULL)
+		session->measurement.done(session->measurement.context, NULL);
+	edge_tracker_destroy(session->tracker);
+	g_free(session);
 }
 
 int
@@ -307,11 +293,8 @@ node_measure(struct node *node, const struct measurement *measurement, struct er
 	    strcmp(measurement->peer_port, node->ports[measurement->port].name) == 0)
 		return error_set(err, EINVAL, "a port cannot probe itself");
 	peer = peer_find_or_add(node, member);
-	edge = peer != NULL ? edge_add(node, peer, true, measurement->port, measurement->peer_port)
-			    : NULL;
-	if (edge == NULL)
-		return error_no_memory(err);
-	/* An idle connection has closed, and after a short wait a greeting is retried sooner. */
+	edge = edge_add(node, peer, true, measurement->port, measurement->peer_port);
+	/* The connection may have closed while idle. This resets the greetings' backoff. */
 	if (!peer->neighbour)
 		peer->heard_ns = node->now_ns;
 	edge->measurement = *measurement;
@@ -340,8 +323,8 @@ node_visit_edges(const struct node *node, edge_record_sink *visit, void *context
 
 	LIST_FOREACH(peer, &node->peers, entry)
 		LIST_FOREACH(edge, &peer->edges, entry)
-			if (edge_standing(edge) && edge->run != NULL &&
-			    edge_tracker_recent(edge->run->tracker, &record))
+			if (edge_standing(edge) && edge->session != NULL &&
+			    edge_tracker_recent(edge->session->tracker, &record))
 				visit(context, &record);
 }
 
@@ -354,9 +337,9 @@ node_pending_window_ns(const struct node *node)
 
 	LIST_FOREACH(peer, &node->peers, entry)
 		LIST_FOREACH(edge, &peer->edges, entry)
-			if (edge->run != NULL && edge->run->tracker != NULL)
-				oldest_ns =
-					MIN(oldest_ns, edge_tracker_pending_ns(edge->run->tracker));
+			if (edge->session != NULL && edge->session->tracker != NULL)
+				oldest_ns = MIN(oldest_ns,
+						edge_tracker_pending_ns(edge->session->tracker));
 	return oldest_ns;
 }
 
@@ -365,16 +348,20 @@ show_edge(const struct node *node, const struct edge *edge, struct edge_watch *w
 	  int64_t now_ns)
 {
 	const struct greeting_port *far = far_port(edge);
-	const struct edge_tracker *tracker = edge->run->tracker;
+	const struct edge_tracker *tracker = edge->session->tracker;
+	bool heard = node->now_ns - edge->peer->heard_ns < HEARD_FOR_NS;
 	struct edge_sighting sighting = {
 		.probes = edge->probes,
 		.session = edge->nonce ^ edge->peer_nonce,
-		.round_trips = node->actions->count_round_trips(node->context, edge->run->handle),
-		.cadence_ns = edge->probes ? edge->run->cadence_ns : edge->offered_cadence_ns,
-		.wanted_cadence_ns = node->settings.keeps_to_budgets ? edge->run->cadence_ns
+		.round_trips =
+			node->actions->count_round_trips(node->context, edge->session->handle),
+		.cadence_ns = edge->probes ? edge->session->cadence_ns : edge->offered_cadence_ns,
+		.wanted_cadence_ns = node->settings.keeps_to_budgets ? edge->session->cadence_ns
 								     : node->settings.cadence_ns,
 		.greetings = edge->peer->serial,
-		.presence = peer_presence(node, edge->peer),
+		.presence = edge->peer->hung_up ? PEER_HUNG_UP
+			    : heard             ? PEER_HEARD
+						: PEER_SILENT,
 		.far_port_down = far == NULL || !far->open || far->condition.link_down,
 		.far_reach_percent = far != NULL ? far->condition.reach_percent : REACH_UNKNOWN,
 		.far_stalled_ratio = edge->peer->stalled_percent / 100.0,
@@ -397,7 +384,7 @@ node_show_edges(const struct node *node, struct edge_watch *watch, int64_t now_n
 
 	LIST_FOREACH(peer, &node->peers, entry)
 		LIST_FOREACH(edge, &peer->edges, entry)
-			if (edge->run != NULL && is_standing_at_either_end(edge))
+			if (edge->session != NULL && is_standing_at_either_end(edge))
 				show_edge(node, edge, watch, now_ns);
 	edge_watch_sweep(watch, now_ns);
 }

@@ -2,7 +2,9 @@
 sources = files(
   'describe.c',
   'edge.c',
+  'message.c',
   'node.c',
+  'peer.c',
   'peering.c',
   'receipts.c',
   'reference.c',
@@ -14,6 +16,7 @@ sources = files(
 )
 headers = [
   'node.h',
+  'node_types.h',
   'timescale.h',
   'wall_watch.h',
 ]

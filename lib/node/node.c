@@ -1,28 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <sodium.h>
-#include <stdlib.h>
-#include <string.h>
+#include "node/node.h"
 
 #include "node/node_state.h"
-
-uint64_t
-random_id(void)
-{
-	uint64_t id = 0;
-
-	while (id == 0)
-		randombytes_buf(&id, sizeof(id));
-	return id;
-}
 
 struct node *
 node_create(const struct node_settings *settings, const struct plan *plan,
 	    const struct node_actions *actions, void *context, int64_t now_ns)
 {
-	struct node *node = calloc(1, sizeof(*node));
+	struct node *node = g_new0(struct node, 1);
 
-	if (node == NULL)
-		return NULL;
 	node->settings = *settings;
 	node->plan = plan;
 	node->actions = actions;
@@ -36,14 +22,10 @@ node_create(const struct node_settings *settings, const struct plan *plan,
 		.report_ns = now_ns,
 		.clock_record_ns = now_ns + settings->fit.window_ns,
 		.wall_record_ns = now_ns,
-		.for_keeper = json_array(),
 	};
 	node->reference.next_solve_ns = now_ns;
-	node->reference.reporters = calloc(plan->members.count, sizeof(struct reporter *));
-	if (node->election != NULL && node->reference.reporters != NULL)
-		return node;
-	node_destroy(node);
-	return NULL;
+	node->reference.reporters = g_new0(struct reporter *, plan->members.count);
+	return node;
 }
 
 void
@@ -52,10 +34,10 @@ node_destroy(struct node *node)
 	if (node == NULL)
 		return;
 	peering_free(node);
-	reference_free(node, node->plan->members.count);
+	reference_free(node);
 	election_destroy(node->election);
-	json_decref(node->timekeeper.for_keeper);
-	free(node);
+	records_free_copies(node);
+	g_free(node);
 }
 
 void
@@ -72,16 +54,14 @@ int
 node_replan(struct node *node, const struct plan *before)
 {
 	const struct members *members = &node->plan->members;
-	uint32_t *numbers_before = calloc(members->count, sizeof(*numbers_before));
-	int rc = -ENOMEM;
+	g_autofree uint32_t *numbers_before = g_new(uint32_t, members->count);
 
-	for (uint32_t i = 0; numbers_before != NULL && i < members->count; i++)
+	for (uint32_t i = 0; i < members->count; i++)
 		numbers_before[i] = members_find(&before->members, members->list[i].name);
-	if (numbers_before != NULL && (rc = election_replan(node->election, numbers_before)) == 0)
-		rc = reference_replan(node, numbers_before, before->members.count);
-	free(numbers_before);
+	election_replan(node->election, numbers_before);
+	reference_replan(node, numbers_before, before->members.count);
 	peering_replan(node);
-	return rc;
+	return 0;
 }
 
 int64_t
@@ -98,27 +78,25 @@ node_tick(struct node *node, int64_t now_ns)
 	return MIN(peering_ns, MIN(timekeeper_ns, reference_ns));
 }
 
+static message_handler *const handlers[MESSAGE_TYPES] = {
+	[MESSAGE_REPORT] = reference_take_report,    [MESSAGE_TIME] = timekeeper_take_time,
+	[MESSAGE_HELLO] = peering_take_hello,        [MESSAGE_WINDOW] = edge_take_window,
+	[MESSAGE_KEEP] = records_take_keep,          [MESSAGE_KEPT] = records_take_kept,
+	[MESSAGE_QUESTION] = receipts_take_question, [MESSAGE_RECEIPT] = receipts_take_receipt,
+};
+
 enum message_outcome
-node_receive(struct node *node, const json_t *message, int64_t now_ns)
+node_receive(struct node *node, const json_t *json, int64_t now_ns)
 {
-	static const struct {
-		const char *type;
-		bool (*take)(struct node *node, uint32_t member, const json_t *message);
-	} readers[] = {
-		{"report", reference_take_report},    {"time", timekeeper_take_time},
-		{"hello", peering_take_hello},        {"window", edge_take_record},
-		{"keep", take_records_to_keep},       {"kept", take_keepers_receipt},
-		{"question", receipts_take_question}, {"receipt", receipts_take_receipt},
-	};
-	const char *type = json_string_value(json_object_get(message, "type"));
-	const char *from = json_string_value(json_object_get(message, "from"));
-	uint32_t member = members_find(&node->plan->members, from);
+	struct message *message = &node->scratch;
+	enum message_outcome outcome = message_from_json(json, message);
 
 	node->now_ns = now_ns;
-	for (size_t i = 0; i < ARRAY_SIZE(readers); i++)
-		if (strcmp(type, readers[i].type) == 0)
-			return node->stopping || readers[i].take(node, member, message)
-				       ? MESSAGE_TAKEN
-				       : MESSAGE_MALFORMED;
-	return MESSAGE_UNKNOWN_TYPE;
+	if (outcome != MESSAGE_TAKEN)
+		return outcome;
+	if (!node->stopping)
+		handlers[message->type](node, members_find(&node->plan->members, message->from),
+					message);
+	message_clear(message);
+	return MESSAGE_TAKEN;
 }

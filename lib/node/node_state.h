@@ -1,27 +1,31 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <sodium.h>
 #include <sys/queue.h>
 
 #include "base/nanotime.h"
+#include "estimate/edge_tracker.h"
 #include "fleet/election.h"
-#include "node/node.h"
+#include "node/message.h"
+#include "node/wall_watch.h"
 
-/* The inside of a node, shared by its parts: peering, edges, timekeeper and reference. */
+/* The inside of a node, shared by its parts. Each part calls only those declared before it. */
 
 #define REFRESH_NS (250 * NS_PER_MS)
 /* While edges are new, everything repeats faster, so that the first estimate comes soon. */
 #define HURRIED_REFRESH_NS (50 * NS_PER_MS)
 #define HURRY_NS (1500 * NS_PER_MS)
-/* That a node reports to the reference. Any more are probed and journalled, but not solved. */
-#define REPORT_EDGES_MAX 4096
+/* Shorter than a connection's timeout, so a connection that ends within it was closed by the peer.
+ */
+#define HEARD_FOR_NS (2500 * NS_PER_MS)
 #define TROUBLE_SIZE 256
 
 struct node_session {
 	struct node *node;
 	struct edge *edge; /* NULL once it is stopping */
 	void *handle;
-	struct edge_tracker *tracker; /* NULL but at the probing end of a standing edge */
+	struct edge_tracker *tracker; /* only at the probing end of a standing edge */
 	uint64_t peer_boot_id;
 	int64_t cadence_ns;
 	struct measurement measurement; /* `done` is NULL for a standing edge */
@@ -36,10 +40,11 @@ struct edge {
 	char peer_port[PORT_NAME_SIZE];
 	uint64_t nonce, peer_nonce;
 	int64_t offered_cadence_ns; /* at the end that reflects; 0 for a measurement */
-	struct node_session *run;
+	struct node_session *session;
 	struct measurement measurement; /* `done` is NULL for a standing edge */
-	json_t *last_record;
-	int64_t last_record_ns;
+	bool has_record;
+	struct edge_record last_record;
+	int64_t last_record_ns; /* when it came */
 	char trouble[TROUBLE_SIZE];
 	LIST_ENTRY(edge) entry;
 };
@@ -71,13 +76,13 @@ struct timekeeper {
 	bool has_model;
 	struct offset to_reference; /* the reference's clock minus ours */
 	bool leader_knows_timescale;
-	const char *shortfall; /* why the leader's last answer gave no time */
+	enum node_outcome shortfall; /* why the leader's last answer gave no time */
 	int64_t report_ns, clock_record_ns, wall_record_ns;
 	struct wall_watch wall;
-	json_t *for_keeper; /* records that the next member has yet to confirm */
-	bool copy_has_gap;  /* a wall record has been left out of them */
-	size_t batch_size;  /* how many of them were last sent, */
-	int64_t batch_ns;   /* and when */
+	struct keep_message unconfirmed; /* records that the next member has yet to confirm */
+	size_t batch_size;               /* how many of them were last sent, */
+	int64_t batch_ns;                /* and when */
+	bool copy_has_gap;               /* a wall record has been left out of them */
 };
 
 struct reported_edge {
@@ -100,7 +105,7 @@ struct reporter {
 	/* As they were when the running solve began. */
 	uint64_t job_boot_id;
 	bool on_broken_edge;
-	/* The last solve's result, and the run of its clock that this is for. */
+	/* The last solve's result, and the boot that it applies to. */
 	uint64_t solved_boot_id;
 	struct solver_node solved;
 };
@@ -136,7 +141,7 @@ struct node {
 	bool peers_outdated;
 	int64_t peering_ns; /* when a peer next needs attention */
 	LIST_HEAD(, peer) peers;
-	struct greeting greeting; /* scratch: too large for a stack */
+	struct message scratch; /* being received, or a hello being sent: too large for a stack */
 
 	struct election *election;
 	struct timekeeper timekeeper;
@@ -155,34 +160,43 @@ own_name(const struct node *node)
 	return member_name(node, node->plan->self);
 }
 
-/* Of the edges that this node probes, if their other ends allow it. */
-int64_t usual_cadence_ns(const struct node *node);
-
-static inline int64_t
-refresh_ns(const struct node *node)
+/* False if it could not leave now. `body` is as for message_to_json(). */
+static inline bool
+node_send(struct node *node, const char *to, enum message_type type, const void *body)
 {
-	/* A slow cadence has nothing new to tell, and a fleet's start is busy enough. */
-	bool hurried =
-		node->now_ns < node->hurry_until_ns && usual_cadence_ns(node) < HURRIED_REFRESH_NS;
-
-	return hurried ? HURRIED_REFRESH_NS : REFRESH_NS;
+	return node->actions->send(node->context, to, message_to_json(type, body));
 }
 
 /* Never 0. */
-uint64_t random_id(void);
+static inline uint64_t
+random_id(void)
+{
+	uint64_t id = 0;
 
-/* peering.c: whom to greet, and which edges follow from the greetings. */
+	while (id == 0)
+		randombytes_buf(&id, sizeof(id));
+	return id;
+}
+
+/* A standing edge that this node probes, as opposed to a measurement. */
+static inline bool
+edge_standing(const struct edge *edge)
+{
+	return edge->probes && edge->measurement.done == NULL;
+}
+
+/* Acts on a message from this member, which has been decoded and checked. */
+typedef void message_handler(struct node *node, uint32_t member, const struct message *message);
+
+/* peer.c: the members that this node greets. */
 struct peer *peer_find(const struct node *node, uint32_t member);
 struct peer *peer_find_or_add(struct node *node, uint32_t member);
-const struct greeting_port *far_port(const struct edge *edge);
-enum peer_presence peer_presence(const struct node *node, const struct peer *peer);
 void peer_greet_soon(struct node *node, struct peer *peer);
-void peering_replan(struct node *node);
-int64_t peering_tick(struct node *node);
-bool peering_take_hello(struct node *node, uint32_t member, const json_t *message);
-void peering_free(struct node *node);
+const struct greeting_port *far_port(const struct edge *edge);
+/* The first of the edges that this node has with the member, or NULL. */
+struct edge *first_edge_with(const struct node *node, uint32_t member);
 
-/* edge.c: one edge's sessions and records. */
+/* edge.c: one edge's sessions, cadence and records. */
 struct edge *edge_add(struct node *node, struct peer *peer, bool probes, unsigned int port,
 		      const char *peer_port);
 void edge_remove(struct node *node, struct edge *edge, const char *why);
@@ -191,38 +205,31 @@ void edge_start_probing(struct node *node, struct edge *edge, const struct greet
 void edge_start_reflecting(struct node *node, struct edge *edge, const struct greeting_port *far,
 			   const struct greeting_offer *offer);
 void edge_update_cadence(struct node *node, struct edge *edge, const struct greeting_port *far);
+enum fit_status edge_live(const struct node *node, const struct edge *edge, struct offset *offset);
 int64_t budget_cadence_ns(const struct node *node);
 int64_t port_least_cadence_ns(const struct node *node, unsigned int port);
-enum fit_status edge_live(const struct node *node, const struct edge *edge, struct offset *offset);
-bool edge_take_record(struct node *node, uint32_t member, const json_t *message);
+/* Of the edges that this node probes, if their other ends allow it. */
+int64_t usual_cadence_ns(const struct node *node);
+/* The period of reports and solves. */
+int64_t refresh_ns(const struct node *node);
+message_handler edge_take_window;
 
-static inline bool
-edge_standing(const struct edge *edge)
-{
-	return edge->probes && edge->measurement.done == NULL;
-}
+/* peering.c: whom to greet, and which edges follow from the greetings. */
+void peering_replan(struct node *node);
+int64_t peering_tick(struct node *node);
+void peering_free(struct node *node);
+message_handler peering_take_hello;
 
 /* receipts.c: what became of probes that got no answer. */
-bool receipts_take_question(struct node *node, uint32_t member, const json_t *message);
-bool receipts_take_receipt(struct node *node, uint32_t member, const json_t *message);
+message_handler receipts_take_question, receipts_take_receipt;
 
-/* timekeeper.c: reporting to the reference, and keeping the time that it gives. */
-int64_t timekeeper_tick(struct node *node);
-bool timekeeper_take_time(struct node *node, uint32_t member, const json_t *message);
-
-/* time_records.c: clock, wall and timescale records. */
+/* time_records.c: clock, wall and timescale records, and their copies on the next member. */
 struct clock_record own_clock_record(const struct node *node, int64_t t_ns);
 void journal_clock(struct node *node, int64_t t_ns);
 void journal_timescale(struct node *node);
-void send_to_keeper(struct node *node);
-bool take_records_to_keep(struct node *node, uint32_t member, const json_t *message);
-bool take_keepers_receipt(struct node *node, uint32_t member, const json_t *message);
-
-/* reference.c: leading. */
-int64_t reference_tick(struct node *node);
-bool reference_take_report(struct node *node, uint32_t member, const json_t *message);
-int reference_replan(struct node *node, const uint32_t *numbers_before, uint32_t count_before);
-void reference_free(struct node *node, uint32_t member_count);
+void records_send_copies(struct node *node);
+void records_free_copies(struct node *node);
+message_handler records_take_keep, records_take_kept;
 
 /* succession.c: which timescale a new leader keeps, and when a leader gives way. */
 void succession_begin(struct node *node);
@@ -230,6 +237,16 @@ void succession_try_join(struct node *node);
 void succession_outrank(struct node *node, const struct timescale *held);
 void succession_review_reach(struct node *node);
 bool succession_resumes(const struct node *node);
-/* Whether the timescale is a function of this very run of this node's clock. */
+/* Whether the timescale is a function of this node's clock, in its present boot. */
 bool defined_here(const struct node *node, const struct timescale *timescale);
 bool reporter_fresh(const struct node *node, const struct reporter *reporter);
+
+/* timekeeper.c: reporting to the reference, and keeping the time that it gives. */
+int64_t timekeeper_tick(struct node *node);
+message_handler timekeeper_take_time;
+
+/* reference.c: leading. */
+int64_t reference_tick(struct node *node);
+void reference_replan(struct node *node, const uint32_t *numbers_before, uint32_t count_before);
+void reference_free(struct node *node);
+message_handler reference_take_report;

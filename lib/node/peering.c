@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "node/node.h"
 #include "node/node_state.h"
 
 /* A connection takes a moment to open, so a greeting that could not leave is soon tried again. */
 #define RETRY_MIN_NS (5 * NS_PER_MS)
-/* Less than a connection takes to time out, so one that is gone by then was closed by the peer. */
-#define HEARD_FOR_NS (2500 * NS_PER_MS)
 #define SILENCE_NS (5 * NS_PER_S)
 /* Only for a peer outside the graph. A neighbour's edges outlast any break in control traffic. */
 #define FORGET_NS (30 * NS_PER_S)
@@ -16,53 +14,6 @@
 #define FOREACH_SAFELY(item, head)                                                                 \
 	for (__typeof__(item) next_ = LIST_FIRST(head);                                            \
 	     ((item) = next_) != NULL && (next_ = LIST_NEXT(item, entry), true);)
-
-struct peer *
-peer_find(const struct node *node, uint32_t member)
-{
-	struct peer *peer;
-
-	LIST_FOREACH(peer, &node->peers, entry)
-		if (peer->member == member)
-			return peer;
-	return NULL;
-}
-
-struct peer *
-peer_find_or_add(struct node *node, uint32_t member)
-{
-	struct peer *peer = peer_find(node, member);
-
-	if (peer != NULL || (peer = calloc(1, sizeof(*peer))) == NULL)
-		return peer;
-	*peer = (struct peer){.member = member, .heard_ns = node->now_ns};
-	memccpy(peer->name, member_name(node, member), '\0', sizeof(peer->name));
-	LIST_INSERT_HEAD(&node->peers, peer, entry);
-	peer_greet_soon(node, peer);
-	return peer;
-}
-
-enum peer_presence
-peer_presence(const struct node *node, const struct peer *peer)
-{
-	if (peer->hung_up)
-		return PEER_HUNG_UP;
-	return node->now_ns - peer->heard_ns < HEARD_FOR_NS ? PEER_HEARD : PEER_SILENT;
-}
-
-bool
-node_peer_hung_up(const struct node *node, const char *member)
-{
-	const struct peer *peer = peer_find(node, members_find(&node->plan->members, member));
-
-	return peer != NULL && peer->hung_up;
-}
-
-void
-peer_greet_soon(struct node *node, struct peer *peer)
-{
-	node->peering_ns = peer->greet_ns = node->now_ns;
-}
 
 static void
 remove_peer(struct node *node, struct peer *peer, const char *why)
@@ -72,8 +23,8 @@ remove_peer(struct node *node, struct peer *peer, const char *why)
 	FOREACH_SAFELY(edge, &peer->edges)
 		edge_remove(node, edge, why);
 	LIST_REMOVE(peer, entry);
-	free(peer->ports);
-	free(peer);
+	g_free(peer->ports);
+	g_free(peer);
 }
 
 void
@@ -120,20 +71,14 @@ node_set_port(struct node *node, unsigned int number, const struct greeting_port
 	node->peers_outdated = true;
 }
 
-static void
-greet_all_soon(struct node *node)
-{
-	struct peer *peer;
-
-	LIST_FOREACH(peer, &node->peers, entry)
-		peer_greet_soon(node, peer);
-}
-
 void
 node_set_condition(struct node *node, unsigned int port, struct port_condition condition)
 {
+	struct peer *peer;
+
 	if (condition.link_down != node->ports[port].condition.link_down)
-		greet_all_soon(node);
+		LIST_FOREACH(peer, &node->peers, entry)
+			peer_greet_soon(node, peer);
 	node->ports[port].condition = condition;
 }
 
@@ -163,7 +108,7 @@ count_rails(const struct greeting_port *ports, unsigned int count)
 	return rails;
 }
 
-/* Where hosts have several ports on a rail they pair off in order, and any left over go round. */
+/* Several ports on one rail pair off in order. Where one host has more, its rest wrap around. */
 static bool
 ports_pair(const struct node *node, unsigned int own, const struct peer *peer, unsigned int far)
 {
@@ -184,8 +129,9 @@ want_edge(struct node *node, struct peer *peer, unsigned int own, const char *fa
 	LIST_FOREACH(edge, &peer->edges, entry)
 		if (edge_standing(edge) && edge->port == own && strcmp(edge->peer_port, far) == 0)
 			break;
-	if (edge != NULL || (edge = edge_add(node, peer, true, own, far)) != NULL)
-		edge->wanted = true;
+	if (edge == NULL)
+		edge = edge_add(node, peer, true, own, far);
+	edge->wanted = true;
 }
 
 static void
@@ -217,34 +163,21 @@ static void
 update_peers(struct node *node)
 {
 	const struct plan *plan = node->plan;
-	bool *neighbours = calloc(plan->members.count, sizeof(*neighbours));
+	g_autofree bool *neighbours = g_new0(bool, plan->members.count);
 	unsigned int rail_count = count_rails(node->ports, node->port_count);
 	struct peer *peer;
 
-	if (neighbours == NULL)
-		return;
 	node->peers_outdated = false;
 	for (unsigned int i = 0; i < node->port_count; i++)
-		if (plan_mark_neighbours(plan, node->ports[i].rail, rail_count, neighbours) < 0)
-			node->peers_outdated = true;
+		plan_mark_neighbours(plan, node->ports[i].rail, rail_count, neighbours);
 	for (uint32_t member = 0; member < plan->members.count; member++)
-		if (neighbours[member] && peer_find_or_add(node, member) == NULL)
-			node->peers_outdated = true;
+		if (neighbours[member])
+			peer_find_or_add(node, member);
 	LIST_FOREACH(peer, &node->peers, entry) {
 		peer->neighbour = neighbours[peer->member];
 		update_offers(node, peer);
 		peer_greet_soon(node, peer);
 	}
-	free(neighbours);
-}
-
-const struct greeting_port *
-far_port(const struct edge *edge)
-{
-	for (unsigned int i = 0; i < edge->peer->port_count; i++)
-		if (strcmp(edge->peer->ports[i].name, edge->peer_port) == 0)
-			return &edge->peer->ports[i];
-	return NULL;
 }
 
 static void
@@ -259,11 +192,11 @@ list_edge(struct node *node, const struct edge *edge, struct greeting *greeting)
 			.answer_port = far - edge->peer->ports,
 			.probe_bytes = node->settings.probe_bytes,
 			.gap_ns = node->settings.gap_ns,
-			.cadence_ns = !edge_standing(edge) ? 0
-				      : edge->run != NULL  ? edge->run->cadence_ns
-							   : node->settings.cadence_ns,
+			.cadence_ns = !edge_standing(edge)    ? 0
+				      : edge->session != NULL ? edge->session->cadence_ns
+							      : node->settings.cadence_ns,
 		};
-	} else if (!edge->probes && edge->run != NULL &&
+	} else if (!edge->probes && edge->session != NULL &&
 		   greeting->answer_count < GREETING_EDGES_MAX) {
 		greeting->answers[greeting->answer_count++] =
 			(struct greeting_answer){edge->peer_nonce, edge->nonce};
@@ -273,7 +206,7 @@ list_edge(struct node *node, const struct edge *edge, struct greeting *greeting)
 static void
 greet(struct node *node, struct peer *peer)
 {
-	struct greeting *greeting = &node->greeting;
+	struct greeting *greeting = &node->scratch.hello;
 	int64_t waited_ns = node->now_ns - peer->heard_ns;
 	struct edge *edge;
 	bool reached;
@@ -295,7 +228,7 @@ greet(struct node *node, struct peer *peer)
 	}
 	LIST_FOREACH(edge, &peer->edges, entry)
 		list_edge(node, edge, greeting);
-	reached = node->actions->send(node->context, peer->name, greeting_to_json(greeting));
+	reached = node_send(node, peer->name, MESSAGE_HELLO, greeting);
 	peer->hung_up |= peer->reached && !reached && waited_ns < HEARD_FOR_NS;
 	peer->reached = reached;
 	if (!peer->neighbour && LIST_EMPTY(&peer->edges))
@@ -359,27 +292,25 @@ peering_tick(struct node *node)
 }
 
 static void
-take_answer(struct node *node, struct edge *edge, const struct greeting_answer *answer)
-{
-	const struct greeting_port *far = far_port(edge);
-
-	if (far == NULL)
-		return;
-	if (edge->run == NULL || (edge->peer_nonce != answer->nonce && edge_standing(edge)))
-		edge_start_probing(node, edge, far, answer->nonce);
-	else if (edge->peer_nonce == answer->nonce)
-		edge_update_cadence(node, edge, far);
-}
-
-static void
 take_answers(struct node *node, struct peer *peer, const struct greeting *greeting)
 {
 	struct edge *edge;
 
-	LIST_FOREACH(edge, &peer->edges, entry)
-		for (unsigned int i = 0; edge->probes && i < greeting->answer_count; i++)
-			if (greeting->answers[i].offer_nonce == edge->nonce)
-				take_answer(node, edge, &greeting->answers[i]);
+	LIST_FOREACH(edge, &peer->edges, entry) {
+		const struct greeting_port *far = edge->probes ? far_port(edge) : NULL;
+
+		for (unsigned int i = 0; far != NULL && i < greeting->answer_count; i++) {
+			uint64_t nonce = greeting->answers[i].nonce;
+
+			if (greeting->answers[i].offer_nonce != edge->nonce)
+				continue;
+			if (edge->session == NULL ||
+			    (edge->peer_nonce != nonce && edge_standing(edge)))
+				edge_start_probing(node, edge, far, nonce);
+			else if (edge->peer_nonce == nonce)
+				edge_update_cadence(node, edge, far);
+		}
+	}
 }
 
 static void
@@ -399,12 +330,11 @@ take_offers(struct node *node, struct peer *peer, const struct greeting *greetin
 			if (!edge->probes && edge->peer_nonce == offer->nonce &&
 			    edge->port == offer->answer_port)
 				break;
-		if (edge == NULL &&
-		    (edge = edge_add(node, peer, false, offer->answer_port, far->name)) == NULL)
-			continue;
+		if (edge == NULL)
+			edge = edge_add(node, peer, false, offer->answer_port, far->name);
 		edge->wanted = true;
 		edge->offered_cadence_ns = offer->cadence_ns;
-		if (edge->run == NULL)
+		if (edge->session == NULL)
 			edge_start_reflecting(node, edge, far, offer);
 	}
 	FOREACH_SAFELY(edge, &peer->edges)
@@ -412,15 +342,11 @@ take_offers(struct node *node, struct peer *peer, const struct greeting *greetin
 			edge_remove(node, edge, NULL);
 }
 
-static bool
+static void
 remember(struct node *node, struct peer *peer, const struct greeting *greeting)
 {
-	struct greeting_port *ports =
-		reallocarray(peer->ports, greeting->port_count + 1, sizeof(*ports));
 	bool plan_differs = greeting->plan_id != 0 && greeting->plan_id != node->plan->id;
 
-	if (ports == NULL)
-		return false;
 	if (plan_differs && !peer->plan_differs)
 		log_warning("node %s has another member list than ours: give every node the same "
 			    "--nodes, --reference, --graph, --degree and --edge",
@@ -438,31 +364,26 @@ remember(struct node *node, struct peer *peer, const struct greeting *greeting)
 	peer->stalled_percent = greeting->stalled_percent;
 	peer->probe_bytes = greeting->probe_bytes;
 	peer->port_count = greeting->port_count;
-	peer->ports = memcpy(ports, greeting->ports, greeting->port_count * sizeof(*ports));
-	return true;
+	g_free(peer->ports);
+	peer->ports = g_memdup2(greeting->ports, greeting->port_count * sizeof(*peer->ports));
 }
 
-bool
-peering_take_hello(struct node *node, uint32_t member, const json_t *message)
+void
+peering_take_hello(struct node *node, uint32_t member, const struct message *message)
 {
-	struct greeting *greeting = &node->greeting;
-	struct peer *peer;
+	const struct greeting *greeting = &message->hello;
+	struct peer *peer = peer_find_or_add(node, member);
 
-	if (!greeting_from_json(message, greeting))
-		return false;
-	peer = peer_find_or_add(node, member);
 	/* Two connections can deliver out of order. */
-	if (peer == NULL || (greeting->run_id == peer->run_id && greeting->serial <= peer->serial))
-		return true;
+	if (greeting->run_id == peer->run_id && greeting->serial <= peer->serial)
+		return;
 	if (greeting->run_id != peer->run_id || greeting->heard_run != node->run_id ||
 	    !peer->reached)
 		peer_greet_soon(node, peer);
-	if (remember(node, peer, greeting)) {
-		update_offers(node, peer);
-		take_answers(node, peer, greeting);
-		/* Offers made to an earlier run may number our ports otherwise. */
-		if (greeting->heard_run == node->run_id)
-			take_offers(node, peer, greeting);
-	}
-	return true;
+	remember(node, peer, greeting);
+	update_offers(node, peer);
+	take_answers(node, peer, greeting);
+	/* Offers made before this daemon restarted may number its ports differently. */
+	if (greeting->heard_run == node->run_id)
+		take_offers(node, peer, greeting);
 }

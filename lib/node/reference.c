@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "node/node.h"
 #include "node/node_state.h"
 
 /* Nodes that start together leave the first candidate this long to appear. */
@@ -16,160 +16,126 @@ static void
 reporter_free(struct reporter *reporter)
 {
 	if (reporter != NULL)
-		free(reporter->edges);
-	free(reporter);
+		g_free(reporter->edges);
+	g_free(reporter);
 }
 
 static void
 free_job(struct reference *reference)
 {
-	free(reference->job.problem.edges);
-	free(reference->job.nodes);
-	free(reference->job_ports);
+	g_free(reference->job.problem.edges);
+	g_free(reference->job.nodes);
+	g_free(reference->job_ports);
 	reference->job = (struct solve_job){0};
 	reference->job_ports = NULL;
 }
 
 void
-reference_free(struct node *node, uint32_t member_count)
+reference_free(struct node *node)
 {
 	struct reference *reference = &node->reference;
 
-	for (uint32_t i = 0; reference->reporters != NULL && i < member_count; i++)
+	for (uint32_t i = 0; i < node->plan->members.count; i++)
 		reporter_free(reference->reporters[i]);
-	free(reference->reporters);
+	g_free(reference->reporters);
 	free_job(reference);
 	json_decref(reference->suspect_edges);
 }
 
-int
+void
 reference_replan(struct node *node, const uint32_t *numbers_before, uint32_t count_before)
 {
 	struct reference *reference = &node->reference;
-	struct reporter **reporters = calloc(node->plan->members.count, sizeof(*reporters));
+	struct reporter **reporters = g_new0(struct reporter *, node->plan->members.count);
 
-	if (reporters == NULL)
-		return -ENOMEM;
 	for (uint32_t i = 0; i < node->plan->members.count; i++) {
 		if (numbers_before[i] == MEMBER_NONE ||
 		    reference->reporters[numbers_before[i]] == NULL)
 			continue;
 		reporters[i] = reference->reporters[numbers_before[i]];
 		reference->reporters[numbers_before[i]] = NULL;
-		/* They hold the old numbers. The next report brings them again. */
+		/* Its edges name members by their old numbers, so wait for its next report. */
 		reporters[i]->edge_count = 0;
 	}
 	for (uint32_t i = 0; i < count_before; i++)
 		reporter_free(reference->reporters[i]);
-	free(reference->reporters);
+	g_free(reference->reporters);
 	reference->reporters = reporters;
 	reference->job_outdated = true;
 	reference->next_solve_ns = node->now_ns + 2 * REFRESH_NS;
-	return 0;
 }
 
-static json_t *
-create_answer(struct node *node, uint32_t member)
+/* Adds who leads, and sends it. The caller has filled in the solution, if there is one. */
+static void
+send_time(struct node *node, uint32_t member, struct time_message *time)
 {
 	const struct reference *reference = &node->reference;
 	uint32_t leader = election_leader(node->election, node->now_ns);
 	uint32_t successor = election_successor(node->election, node->now_ns);
-	json_t *answer = json_pack("{ss sI sI}", "type", "time", "sent", (json_int_t)node->now_ns,
-				   "echo", (json_int_t)election_echo(node->election, member));
 
-	if (reference->leading)
-		json_object_set_new(answer, "timescale", timescale_to_json(&reference->timescale));
-	if (reference->leading || (leader != MEMBER_NONE && leader != node->plan->self))
-		json_object_set_new(answer, "leader",
-				    json_string(reference->leading ? own_name(node)
-								   : member_name(node, leader)));
-	else if (successor != MEMBER_NONE && successor != node->plan->self)
-		json_object_set_new(answer, "successor", json_string(member_name(node, successor)));
+	time->sent_ns = node->now_ns;
+	time->echo_ns = election_echo(node->election, member);
+	if (reference->leading) {
+		time->timescale = reference->timescale;
+		time->leader = own_name(node);
+	} else if (leader != MEMBER_NONE && leader != node->plan->self) {
+		time->leader = member_name(node, leader);
+	} else if (successor != MEMBER_NONE && successor != node->plan->self) {
+		time->successor = member_name(node, successor);
+	}
 	if (reference->reporters[member] != NULL)
 		reference->reporters[member]->answered_ns = node->now_ns;
-	return answer;
+	node_send(node, member_name(node, member), MESSAGE_TIME, time);
 }
 
-static bool
-read_edges(const struct node *node, const json_t *edges, struct reporter *reporter)
+static struct reporter *
+store_report(struct node *node, uint32_t member, const struct report_message *report)
 {
-	size_t count = json_array_size(edges);
-	struct reported_edge *list;
+	struct reporter *reporter = node->reference.reporters[member];
 
+	if (reporter == NULL) {
+		reporter = node->reference.reporters[member] = g_new0(struct reporter, 1);
+		reporter->answered_ns = node->now_ns - ANSWER_SPACING_NS;
+		reporter->solved.outcome = NODE_UNREACHABLE;
+	}
+	reporter->boot_id = report->boot_id;
+	reporter->heard_ns = node->now_ns;
+	reporter->has_anchor = report->has_anchor;
+	reporter->anchor = report->anchor;
+	if (report->has_timescale)
+		reporter->timescale = report->timescale;
+	reporter->edges = g_renew(struct reported_edge, reporter->edges, report->edge_count);
 	reporter->edge_count = 0;
-	if (count > REPORT_EDGES_MAX)
-		return false;
-	list = reallocarray(reporter->edges, count + 1, sizeof(*list));
-	if (list == NULL)
-		return true;
-	reporter->edges = list;
-	for (size_t i = 0; i < count; i++) {
-		struct reported_edge *edge = &list[reporter->edge_count];
-		const char *dst, *src_port;
-		json_int_t dst_boot_id;
-		json_t *offset;
+	for (size_t i = 0; i < report->edge_count; i++) {
+		const struct edge_report *reported = &report->edges[i];
+		struct reported_edge *edge = &reporter->edges[reporter->edge_count];
 
-		if (json_unpack(json_array_get(edges, i), "[sIso]", &dst, &dst_boot_id, &src_port,
-				&offset) < 0 ||
-		    !(json_is_null(offset) || offset_from_json(offset, &edge->offset)) ||
-		    memccpy(edge->src_port, src_port, '\0', sizeof(edge->src_port)) == NULL)
-			return false;
-		edge->dst = members_find(&node->plan->members, dst);
-		edge->dst_boot_id = dst_boot_id;
-		edge->broken = json_is_null(offset);
+		edge->dst = members_find(&node->plan->members, reported->dst);
+		edge->dst_boot_id = reported->dst_boot_id;
+		memcpy(edge->src_port, reported->src_port, sizeof(edge->src_port));
+		edge->broken = !reported->has_offset;
+		edge->offset = reported->offset;
 		reporter->edge_count += edge->dst != MEMBER_NONE;
 	}
-	return true;
+	return reporter;
 }
 
-static bool
-read_report(struct node *node, uint32_t member, uint64_t boot_id, const json_t *message)
+void
+reference_take_report(struct node *node, uint32_t member, const struct message *message)
 {
-	struct reporter **slot = &node->reference.reporters[member], *reporter;
-	const json_t *timescale = json_object_get(message, "timescale");
-	const json_t *anchor = json_object_get(message, "anchor");
+	const struct report_message *report = &message->report;
+	const struct reference *reference = &node->reference;
+	struct reporter *reporter = report->supports ? store_report(node, member, report) : NULL;
+	/* A sender that omits its timescale takes us for the leader. If we are not, we tell it. */
+	bool supports = report->supports && (reference->leading || report->has_timescale);
 
-	if (*slot == NULL && (*slot = calloc(1, sizeof(**slot))) != NULL) {
-		(*slot)->answered_ns = node->now_ns - ANSWER_SPACING_NS;
-		(*slot)->solved.outcome = NODE_UNREACHABLE;
-	}
-	if ((reporter = *slot) == NULL)
-		return true;
-	reporter->boot_id = boot_id;
-	reporter->heard_ns = node->now_ns;
-	reporter->has_anchor = anchor != NULL && offset_from_json(anchor, &reporter->anchor);
-	return read_edges(node, json_object_get(message, "edges"), reporter) &&
-	       reporter->has_anchor == (anchor != NULL) &&
-	       (timescale == NULL || timescale_from_json(timescale, &reporter->timescale));
-}
-
-bool
-reference_take_report(struct node *node, uint32_t member, const json_t *message)
-{
-	struct reference *reference = &node->reference;
-	bool supports = json_is_array(json_object_get(message, "edges"));
-	json_int_t boot_id, sent_ns, echo_ns;
-
-	if (json_unpack((json_t *)message, "{sI sI sI}", "boot", &boot_id, "sent", &sent_ns, "echo",
-			&echo_ns) < 0 ||
-	    (supports && !read_report(node, member, boot_id, message)))
-		return false;
-	election_note_sent(node->election, member, sent_ns);
-	/* A report without a timescale takes us for the leader still. The answer corrects that. */
-	election_addressed(node->election, member,
-			   supports &&
-				   (reference->leading || json_object_get(message, "timescale")),
-			   echo_ns, node->now_ns);
-
-	const struct reporter *reporter = supports ? reference->reporters[member] : NULL;
-
+	election_note_sent(node->election, member, report->sent_ns);
+	election_addressed(node->election, member, supports, report->echo_ns, node->now_ns);
 	if (reference->leading && reporter != NULL)
 		succession_outrank(node, &reporter->timescale);
 	if (!reference->leading || reporter == NULL ||
 	    node->now_ns >= reporter->answered_ns + ANSWER_SPACING_NS)
-		node->actions->send(node->context, member_name(node, member),
-				    create_answer(node, member));
-	return true;
+		send_time(node, member, &(struct time_message){0});
 }
 
 static void
@@ -227,10 +193,10 @@ start_solve(struct node *node)
 			    .reference = node->plan->self,
 			    .t_ns = node->now_ns,
 			    .max_wander_ppb_per_s = node->settings.fit.max_wander_ppb_per_s,
-			    .edges = calloc(most_edges, sizeof(struct solver_edge))},
-		.nodes = calloc(count, sizeof(struct solver_node)),
+			    .edges = g_try_new0(struct solver_edge, most_edges)},
+		.nodes = g_try_new0(struct solver_node, count),
 	};
-	reference->job_ports = calloc(most_edges, PORT_NAME_SIZE);
+	reference->job_ports = g_try_malloc_n(most_edges, PORT_NAME_SIZE);
 	if (!reference->job.problem.edges || !reference->job.nodes || !reference->job_ports) {
 		note_starvation(reference, true);
 		free_job(reference);
@@ -326,21 +292,16 @@ list_suspect_edges(struct node *node)
 static void
 send_solution(struct node *node, uint32_t member, const struct reporter *reporter)
 {
-	json_t *answer = create_answer(node, member);
-	/* The reference's own clock needs no allowance for wander against itself. */
-	struct offset to_reference = {.t_ns = reporter->solved.offset.t_ns};
+	/* The reference's own offset is exactly 0, with no allowance for wander. */
+	struct time_message time = {.boot_id = reporter->solved_boot_id,
+				    .outcome = reporter->solved.outcome,
+				    .has_offset = reporter->solved.outcome == NODE_SOLVED,
+				    .offset.t_ns = reporter->solved.offset.t_ns};
 
-	json_object_set_new(answer, "boot", json_integer(reporter->solved_boot_id));
-	if (reporter->solved.outcome != NODE_SOLVED) {
-		json_object_set_new(answer, "status",
-				    json_string(node_outcome_names[reporter->solved.outcome]));
-	} else {
-		if (member != node->plan->self)
-			to_reference = offset_invert(&reporter->solved.offset,
-						     node->settings.fit.max_wander_ppb_per_s);
-		json_object_set_new(answer, "offset", offset_to_json(&to_reference));
-	}
-	node->actions->send(node->context, member_name(node, member), answer);
+	if (time.has_offset && member != node->plan->self)
+		time.offset = offset_invert(&reporter->solved.offset,
+					    node->settings.fit.max_wander_ppb_per_s);
+	send_time(node, member, &time);
 }
 
 void

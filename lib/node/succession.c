@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -105,7 +104,8 @@ definer_may_come(const struct node *node)
 	       node->reference.reporters[definer]->boot_id == predecessor->reference_boot_id;
 }
 
-/* A bare half may have won before the other half, which still holds the time, has called again. */
+/* Exactly half of the fleet has elected us. The other half may still hold the time and call soon.
+ */
 static bool
 other_half_may_come(const struct node *node)
 {
@@ -164,7 +164,7 @@ succession_try_join(struct node *node)
 	}
 }
 
-/* A node that comes late holds `held`, which it gives up only for a timescale of a later term. */
+/* A node that reports late keeps `held` unless our timescale has a later term, so raise ours. */
 void
 succession_outrank(struct node *node, const struct timescale *held)
 {
@@ -176,6 +176,7 @@ succession_outrank(struct node *node, const struct timescale *held)
 		reference->timescale.term = term_after(held);
 }
 
+/* Union-find, with path halving. */
 static uint32_t
 island_of(uint32_t *parents, uint32_t member)
 {
@@ -190,12 +191,10 @@ best_placed_candidate(const struct node *node)
 {
 	const struct solver_problem *problem = &node->reference.job.problem;
 	const struct plan *plan = node->plan;
-	uint32_t count = plan->members.count, best = MEMBER_NONE;
-	uint32_t *parents = calloc(2 * (size_t)count + 1, sizeof(*parents)), *sizes;
+	uint32_t count = plan->members.count;
+	g_autofree uint32_t *parents = g_new(uint32_t, count);
+	g_autofree uint32_t *sizes = g_new0(uint32_t, count);
 
-	if (parents == NULL)
-		return MEMBER_NONE;
-	sizes = parents + count;
 	for (uint32_t i = 0; i < count; i++)
 		parents[i] = i;
 	for (size_t i = 0; i < problem->edge_count; i++) {
@@ -206,13 +205,12 @@ best_placed_candidate(const struct node *node)
 	for (uint32_t i = 0; i < count; i++)
 		sizes[island_of(parents, i)]++;
 	if (2 * sizes[island_of(parents, plan->self)] > count)
-		best = plan->self;
-	for (uint32_t rank = 0; rank < plan->candidate_count && best == MEMBER_NONE; rank++)
+		return plan->self;
+	for (uint32_t rank = 0; rank < plan->candidate_count; rank++)
 		if (2 * sizes[island_of(parents, plan->candidates[rank])] > count &&
 		    reporter_fresh(node, node->reference.reporters[plan->candidates[rank]]))
-			best = plan->candidates[rank];
-	free(parents);
-	return best;
+			return plan->candidates[rank];
+	return MEMBER_NONE;
 }
 
 /* A leader whose own ports have failed still answers, so nobody else would replace it. */

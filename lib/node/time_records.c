@@ -1,86 +1,88 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <string.h>
 
+#include "node/node.h"
 #include "node/node_state.h"
 
-#define FOR_KEEPER_MAX 512
 #define RESEND_NS (2 * NS_PER_S)
+/* A timescale is recorded only once, so the other records leave half of the room to it. */
+#define PERIODIC_COPIES_MAX (KEEP_RECORDS_MAX / 2)
 
-/* The next member keeps a copy, so that a dead node's traces can still be aligned. */
-static void
-journal_and_copy(struct node *node, json_t *record)
+/*
+ * The next member keeps a copy of these records, so that a dead node's traces can still be aligned.
+ * Takes over the record. False if `room` copies are waiting already.
+ */
+static bool
+queue_copy(struct node *node, json_t *record, size_t room)
 {
-	json_t *pending = node->timekeeper.for_keeper;
-	/* A timescale is recorded only once, so there is always room for it. */
-	size_t room = record_is(record, "timescale") ? FOR_KEEPER_MAX : FOR_KEEPER_MAX / 2;
-	bool fits = node->plan->members.count > 1 && json_array_size(pending) < room;
-	bool *gap = &node->timekeeper.copy_has_gap;
+	struct keep_message *queue = &node->timekeeper.unconfirmed;
 
-	if (fits && *gap && record_is(record, "wall")) {
-		json_t *copy = json_copy(record);
-
-		/* Its uncertainty holds for the way from a record that the keeper lacks. */
-		json_object_del(copy, "doubt_ns");
-		json_array_append_new(pending, copy);
-	} else if (fits) {
-		json_array_append(pending, record);
+	if (node->plan->members.count == 1 || queue->record_count >= room) {
+		json_decref(record);
+		return false;
 	}
-	if (record_is(record, "wall"))
-		*gap = !fits;
-	node->actions->journal(node->context, record, true);
+	queue->records[queue->record_count++] = record;
+	return true;
+}
+
+static void
+drop_copies(struct keep_message *queue, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		json_decref(queue->records[i]);
+	queue->record_count -= count;
+	memmove(queue->records, queue->records + count, queue->record_count * sizeof(json_t *));
 }
 
 void
-send_to_keeper(struct node *node)
+records_free_copies(struct node *node)
 {
-	const struct plan *plan = node->plan;
-	struct timekeeper *keeper = &node->timekeeper;
+	drop_copies(&node->timekeeper.unconfirmed, node->timekeeper.unconfirmed.record_count);
+}
 
-	if (json_array_size(keeper->for_keeper) == 0 ||
-	    (keeper->batch_size > 0 && node->now_ns < keeper->batch_ns + RESEND_NS &&
-	     !node->stopping))
+void
+records_send_copies(struct node *node)
+{
+	const char *next = member_name(node, (node->plan->self + 1) % node->plan->members.count);
+	struct timekeeper *keeper = &node->timekeeper;
+	struct keep_message *queue = &keeper->unconfirmed;
+	bool awaits_answer = keeper->batch_size > 0 && node->now_ns < keeper->batch_ns + RESEND_NS;
+
+	if (queue->record_count == 0 || (awaits_answer && !node->stopping))
 		return;
-	if (node->actions->send(
-		    node->context, member_name(node, (plan->self + 1) % plan->members.count),
-		    json_pack("{ss sI so}", "type", "keep", "sent", (json_int_t)node->now_ns,
-			      "records", json_copy(keeper->for_keeper)))) {
-		keeper->batch_size = json_array_size(keeper->for_keeper);
+	queue->sent_ns = node->now_ns;
+	if (node_send(node, next, MESSAGE_KEEP, queue)) {
+		keeper->batch_size = queue->record_count;
 		keeper->batch_ns = node->now_ns;
 	}
 }
 
-bool
-take_keepers_receipt(struct node *node, UNUSED uint32_t member, const json_t *message)
+void
+records_take_keep(struct node *node, UNUSED uint32_t member, const struct message *message)
 {
-	struct timekeeper *keeper = &node->timekeeper;
-	const json_t *echo = json_object_get(message, "echo");
+	const struct keep_message *keep = &message->keep;
 
-	for (; json_integer_value(echo) == keeper->batch_ns && keeper->batch_size > 0;
-	     keeper->batch_size--)
-		json_array_remove(keeper->for_keeper, 0);
-	return json_is_integer(echo);
+	for (size_t i = 0; i < keep->record_count; i++)
+		node->actions->journal(node->context, json_incref(keep->records[i]), false);
+	node_send(node, message->from, MESSAGE_KEPT, &(struct kept_message){keep->sent_ns});
 }
 
-bool
-take_records_to_keep(struct node *node, uint32_t member, const json_t *message)
+void
+records_take_kept(struct node *node, UNUSED uint32_t member, const struct message *message)
 {
-	const json_t *records = json_object_get(message, "records");
-	json_t *record;
-	size_t i;
+	struct timekeeper *keeper = &node->timekeeper;
 
-	if (json_array_size(records) == 0 || json_array_size(records) > FOR_KEEPER_MAX)
-		return false;
-	json_array_foreach(records, i, record) {
-		const char *owner = json_string_value(json_object_get(record, "node"));
+	if (message->kept.echo_ns != keeper->batch_ns)
+		return;
+	drop_copies(&keeper->unconfirmed, keeper->batch_size);
+	keeper->batch_size = 0;
+}
 
-		if (members_find(&node->plan->members, owner) != member)
-			return false;
-		node->actions->journal(node->context, json_incref(record), false);
-	}
-	node->actions->send(
-		node->context, member_name(node, member),
-		json_pack("{ss sO?}", "type", "kept", "echo", json_object_get(message, "sent")));
-	return true;
+static void
+journal_and_copy(struct node *node, json_t *record, size_t room)
+{
+	queue_copy(node, json_incref(record), room);
+	node->actions->journal(node->context, record, true);
 }
 
 struct clock_record
@@ -95,8 +97,9 @@ own_clock_record(const struct node *node, int64_t t_ns)
 
 	memccpy(record.node, own_name(node), '\0', sizeof(record.node));
 	if (keeper->time.state == TIME_NONE) {
-		status = leader != MEMBER_NONE && keeper->shortfall != NULL ? keeper->shortfall
-									    : "no_reference";
+		status = leader != MEMBER_NONE && keeper->shortfall != NODE_SOLVED
+				 ? node_outcome_names[keeper->shortfall]
+				 : "no_reference";
 		if (leader != MEMBER_NONE)
 			memccpy(record.reference, member_name(node, leader), '\0', NODE_NAME_SIZE);
 	} else {
@@ -126,7 +129,7 @@ journal_clock(struct node *node, int64_t t_ns)
 	struct clock_record record = own_clock_record(node, t_ns);
 
 	node->timekeeper.clock_record_ns = node->now_ns + node->settings.fit.window_ns;
-	journal_and_copy(node, clock_record_to_json(&record));
+	journal_and_copy(node, clock_record_to_json(&record), PERIODIC_COPIES_MAX);
 }
 
 void
@@ -148,7 +151,7 @@ journal_timescale(struct node *node)
 
 	memccpy(record.node, own_name(node), '\0', sizeof(record.node));
 	memccpy(record.reference, timescale->reference, '\0', sizeof(record.reference));
-	journal_and_copy(node, timescale_record_to_json(&record));
+	journal_and_copy(node, timescale_record_to_json(&record), KEEP_RECORDS_MAX);
 }
 
 void
@@ -172,8 +175,14 @@ node_wall_reading(struct node *node, const struct wall_reading *reading)
 		};
 
 		memccpy(record.node, own_name(node), '\0', sizeof(record.node));
-		journal_and_copy(node, wall_record_to_json(&record));
+		node->actions->journal(node->context, wall_record_to_json(&record), true);
+		/* The uncertainty covers the span since the last record, which the copy may lack.
+		 */
+		if (keeper->copy_has_gap)
+			record.uncertainty_ns = 0;
+		keeper->copy_has_gap =
+			!queue_copy(node, wall_record_to_json(&record), PERIODIC_COPIES_MAX);
 	}
 	if (node->stopping)
-		send_to_keeper(node);
+		records_send_copies(node);
 }

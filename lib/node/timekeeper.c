@@ -2,60 +2,57 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/vector.h"
+#include "node/node.h"
 #include "node/node_state.h"
 
 /* A solution older than this is being held over. It allows for the solve of a large fleet. */
 #define IN_SYNC_NS (2500 * NS_PER_MS)
 /* Reports are timed to arrive just before the next solve, when they are worth most. */
 #define REPORT_LEAD_NS (20 * NS_PER_MS)
-/* A solution is for the past, but for its own error. One dated later would shut out the next. */
+/* Only its own error can date a solution in the future. One far ahead would block all later ones.
+ */
 #define SOLUTION_AHEAD_MAX_NS NS_PER_S
 
-/* An edge whose stamps break the assumptions is reported with a null offset. */
+/* An edge whose stamps break the assumptions is reported without an offset. */
 static void
-report_edge(const struct node *node, const struct edge *edge, json_t *edges)
+add_edges(const struct node *node, struct report_message *report)
 {
-	struct offset offset;
-	enum fit_status status = edge_live(node, edge, &offset);
-	bool broken = status == FIT_CLOCK_STEP || status == FIT_CONTRADICTION;
-
-	if (broken || status == FIT_OK)
-		json_array_append_new(edges,
-				      json_pack("[sIso]", edge->peer->name,
-						(json_int_t)edge->run->peer_boot_id,
-						node->ports[edge->port].name,
-						broken ? json_null() : offset_to_json(&offset)));
-}
-
-static json_t *
-live_edges(const struct node *node)
-{
-	json_t *edges = json_array();
 	struct peer *peer;
 	struct edge *edge;
 
-	LIST_FOREACH(peer, &node->peers, entry)
-		LIST_FOREACH(edge, &peer->edges, entry)
-			if (edge_standing(edge) && edge->run != NULL &&
-			    json_array_size(edges) < REPORT_EDGES_MAX)
-				report_edge(node, edge, edges);
-	return edges;
+	LIST_FOREACH(peer, &node->peers, entry) {
+		LIST_FOREACH(edge, &peer->edges, entry) {
+			if (!edge_standing(edge) || edge->session == NULL ||
+			    report->edge_count == REPORT_EDGES_MAX)
+				continue;
+
+			struct edge_report live = {peer->name, edge->session->peer_boot_id};
+			enum fit_status status = edge_live(node, edge, &live.offset);
+
+			memcpy(live.src_port, node->ports[edge->port].name, sizeof(live.src_port));
+			live.has_offset = status == FIT_OK;
+			if (status == FIT_OK || status == FIT_CLOCK_STEP ||
+			    status == FIT_CONTRADICTION)
+				*APPEND(report->edges, report->edge_count) = live;
+		}
+	}
 }
 
 /* What a new leader needs to continue our timescale. */
 static void
-add_anchor(const struct node *node, json_t *report)
+add_timescale(const struct node *node, struct report_message *report)
 {
-	const struct timekeeper *keeper = &node->timekeeper;
-	const struct timescale *timescale = &keeper->time.timescale;
-	struct offset anchor = keeper->time.cluster;
-	bool defines_it = defined_here(node, timescale);
+	const struct node_time *time = &node->timekeeper.time;
+	bool defines_it = defined_here(node, &time->timescale);
 
+	report->has_timescale = true;
+	report->timescale = time->timescale;
+	report->has_anchor = defines_it || node->timekeeper.has_model;
+	report->anchor = time->cluster;
 	if (defines_it)
-		anchor = timescale_apply(timescale, &(struct offset){.t_ns = node->now_ns});
-	json_object_set_new(report, "timescale", timescale_to_json(timescale));
-	if (defines_it || keeper->has_model)
-		json_object_set_new(report, "anchor", offset_to_json(&anchor));
+		report->anchor =
+			timescale_apply(&time->timescale, &(struct offset){.t_ns = node->now_ns});
 }
 
 static void
@@ -66,17 +63,18 @@ send_reports(struct node *node)
 	bool following = election_leader(node->election, node->now_ns) != MEMBER_NONE;
 
 	for (unsigned int i = 0; i < count; i++) {
-		json_t *report = json_pack("{ss sI sI sI}", "type", "report", "boot",
-					   (json_int_t)node->settings.boot_id, "sent",
-					   (json_int_t)node->now_ns, "echo",
-					   (json_int_t)election_echo(node->election, members[i]));
+		struct report_message report = {.boot_id = node->settings.boot_id,
+						.sent_ns = node->now_ns,
+						.echo_ns =
+							election_echo(node->election, members[i]),
+						.supports = i == 0};
 
-		/* Sending the edges is what shows support. */
-		if (i == 0)
-			json_object_set_new(report, "edges", live_edges(node));
-		if (i == 0 && !(following && node->timekeeper.leader_knows_timescale))
-			add_anchor(node, report);
-		node->actions->send(node->context, member_name(node, members[i]), report);
+		if (report.supports)
+			add_edges(node, &report);
+		if (report.supports && !(following && node->timekeeper.leader_knows_timescale))
+			add_timescale(node, &report);
+		node_send(node, member_name(node, members[i]), MESSAGE_REPORT, &report);
+		g_free(report.edges);
 	}
 }
 
@@ -126,7 +124,7 @@ timekeeper_tick(struct node *node)
 		journal_clock(node, node->now_ns);
 	if (node->now_ns >= keeper->report_ns) {
 		send_reports(node);
-		send_to_keeper(node);
+		records_send_copies(node);
 		keeper->report_ns = node->now_ns + refresh_ns(node);
 	}
 	return keeper->report_ns;
@@ -166,55 +164,35 @@ worth_adopting(const struct node *node, const struct timescale *timescale,
 	       timescale_covers(timescale, to_reference);
 }
 
-static const char *
-known_outcome(const char *status)
+void
+timekeeper_take_time(struct node *node, uint32_t member, const struct message *message)
 {
-	if (status != NULL && strcmp(status, node_outcome_names[NODE_CONTRADICTED]) == 0)
-		return node_outcome_names[NODE_CONTRADICTED];
-	return node_outcome_names[NODE_UNREACHABLE];
-}
-
-bool
-timekeeper_take_time(struct node *node, uint32_t member, const json_t *message)
-{
+	const struct time_message *time = &message->time;
 	struct timekeeper *keeper = &node->timekeeper;
-	json_t *definition = NULL, *solution = NULL;
-	const char *leader = NULL, *successor = NULL, *status = NULL;
-	json_int_t sent_ns, echo_ns, boot_id = 0;
-	struct timescale timescale;
-	struct offset to_reference;
+	uint32_t successor = members_find(&node->plan->members, time->successor);
 
-	if (json_unpack((json_t *)message, "{sI sI s?s s?s s?o s?I s?o s?s}", "sent", &sent_ns,
-			"echo", &echo_ns, "leader", &leader, "successor", &successor, "timescale",
-			&definition, "boot", &boot_id, "offset", &solution, "status",
-			&status) < 0 ||
-	    !timescale_from_json(definition, &timescale) ||
-	    (solution != NULL && (timescale.id == 0 || !offset_from_json(solution, &to_reference))))
-		return false;
-	election_note_sent(node->election, member, sent_ns);
-	election_answered(node->election, member, members_find(&node->plan->members, leader),
-			  echo_ns, node->now_ns);
+	election_note_sent(node->election, member, time->sent_ns);
+	election_answered(node->election, member, members_find(&node->plan->members, time->leader),
+			  time->echo_ns, node->now_ns);
 	if (election_leader(node->election, node->now_ns) != member)
-		return true;
-	if (members_find(&node->plan->members, successor) != MEMBER_NONE) {
-		election_hand_over(node->election, members_find(&node->plan->members, successor),
-				   node->now_ns);
-		return true;
+		return;
+	if (successor != MEMBER_NONE) {
+		election_hand_over(node->election, successor, node->now_ns);
+		return;
 	}
-	/* A solution is for one run of our clock, and is useless on any other. */
-	if ((uint64_t)boot_id == node->settings.boot_id) {
-		keeper->shortfall = solution != NULL ? NULL : known_outcome(status);
+	/* A solution applies to one boot of this host, and is useless after another. */
+	if (time->boot_id == node->settings.boot_id) {
+		keeper->shortfall = time->outcome;
 		/* A clock may have stepped, and then the last solution is no longer true. */
-		if (keeper->shortfall == node_outcome_names[NODE_CONTRADICTED])
+		if (time->outcome == NODE_CONTRADICTED)
 			keeper->has_model = false;
-		if (solution != NULL && worth_adopting(node, &timescale, &to_reference))
-			adopt(node, &timescale, &to_reference);
+		if (time->has_offset && worth_adopting(node, &time->timescale, &time->offset))
+			adopt(node, &time->timescale, &time->offset);
 		keeper->report_ns = MIN(node->now_ns + refresh_ns(node) - REPORT_LEAD_NS,
 					keeper->report_ns + REPORT_LEAD_NS);
 	}
 	keeper->leader_knows_timescale =
-		timescale.id != 0 && timescale.id == keeper->time.timescale.id;
-	return true;
+		time->timescale.id != 0 && time->timescale.id == keeper->time.timescale.id;
 }
 
 const struct node_time *

@@ -2,7 +2,8 @@
 #include "node/timescale.h"
 
 #include <math.h>
-#include <string.h>
+
+#include "fleet/greeting.h"
 
 #define PPB 1e-9
 /* What a message may hold: beyond any clock, and safe to add and subtract. */
@@ -94,88 +95,125 @@ timescale_reach(const struct offset *anchor, const struct offset *solved,
 	return true;
 }
 
-static bool
-is_time(int64_t ns)
+#define TIMESCALE(kind, member) FIELD_OF(#member, kind, struct timescale, member)
+
+static const struct field timescale_fields[] = {
+	{TIMESCALE(ID, id), .required = true},
+	{TIMESCALE(INTEGER, term), .required = true, .most = TIMESCALE_TERM_MAX},
+	{TIMESCALE(TEXT, reference), .required = true},
+	{TIMESCALE(ID, reference_boot_id), .unset = UNSET_NULL},
+	{TIMESCALE(INTEGER, origin_local_ns), .required = true},
+	{TIMESCALE(INTEGER, origin_cluster_ns), .required = true},
+	{TIMESCALE(REAL, rate_ppb), .required = true, .least = -DRIFT_LIMIT_PPB,
+	 .most = DRIFT_LIMIT_PPB},
+	{TIMESCALE(ID, parent_id), .unset = UNSET_NULL},
+	{TIMESCALE(INTEGER, join_doubt_ns), .required = true},
+	{0},
+};
+
+static int
+read_timescale(UNUSED const struct field *field, const json_t *json, void *timescale,
+	       struct error *err)
 {
-	return ns > -TIME_LIMIT_NS && ns < TIME_LIMIT_NS;
+	return fields_read(json, timescale_fields, timescale, err);
 }
+
+static json_t *
+write_timescale(const void *timescale)
+{
+	return timescale_to_json(timescale);
+}
+
+const struct field_codec timescale_codec = {read_timescale, write_timescale};
 
 json_t *
 timescale_to_json(const struct timescale *timescale)
 {
-	if (timescale->id == 0)
-		return json_null();
-	return json_pack("{so sI ss so sI sI sf so sI}", "id", id_to_json(timescale->id), "term",
-			 (json_int_t)timescale->term, "reference", timescale->reference,
-			 "reference_boot_id", id_to_json(timescale->reference_boot_id),
-			 "origin_local_ns", (json_int_t)timescale->origin_local_ns,
-			 "origin_cluster_ns", (json_int_t)timescale->origin_cluster_ns, "rate_ppb",
-			 timescale->rate_ppb, "parent_id", id_to_json(timescale->parent_id),
-			 "join_doubt_ns", (json_int_t)timescale->join_doubt_ns);
+	return timescale->id != 0 ? fields_to_json(timescale_fields, timescale) : json_null();
 }
 
 bool
 timescale_from_json(const json_t *json, struct timescale *timescale)
 {
-	json_int_t term, origin_local_ns, origin_cluster_ns, join_doubt_ns;
-	const char *reference;
+	struct error err;
 
 	*timescale = (struct timescale){0};
-	if (json == NULL || json_is_null(json))
-		return true;
-	if (json_unpack((json_t *)json, "{sI ss sI sI sF sI}", "term", &term, "reference",
-			&reference, "origin_local_ns", &origin_local_ns, "origin_cluster_ns",
-			&origin_cluster_ns, "rate_ppb", &timescale->rate_ppb, "join_doubt_ns",
-			&join_doubt_ns) < 0 ||
-	    strlen(reference) >= NODE_NAME_SIZE || term < 0 || term > TIMESCALE_TERM_MAX ||
-	    !is_time(origin_local_ns) || !is_time(origin_cluster_ns) ||
-	    fabs(timescale->rate_ppb) >= DRIFT_LIMIT_PPB)
-		return false;
-	timescale->id = id_from_json(json_object_get(json, "id"));
-	timescale->term = term;
-	memccpy(timescale->reference, reference, '\0', NODE_NAME_SIZE);
-	timescale->reference_boot_id = id_from_json(json_object_get(json, "reference_boot_id"));
-	timescale->origin_local_ns = origin_local_ns;
-	timescale->origin_cluster_ns = origin_cluster_ns;
-	timescale->parent_id = id_from_json(json_object_get(json, "parent_id"));
-	timescale->join_doubt_ns = join_doubt_ns;
-	return timescale->id != 0;
+	return json == NULL || json_is_null(json) ||
+	       read_timescale(NULL, json, timescale, &err) == 0;
 }
 
-/* Drifts travel in thousandths of a ppb, rounded outward: integers are shorter and parse faster. */
+/*
+ * An offset travels as a row of integers, which are short and quick to parse. Bounds are distances
+ * from the estimate. Drifts are in thousandths of a ppb, with their bounds rounded outward.
+ */
+struct packed_offset {
+	int64_t t_ns, ns, below_ns, above_ns;
+	int64_t drift, drift_below, drift_above;
+};
+
 #define DRIFT_UNITS_PER_PPB 1000.0
+#define PACKED(kind, member) FIELD_OF(#member, kind, struct packed_offset, member)
+
+static const struct field offset_columns[] = {
+	{PACKED(ROUNDED, t_ns)},      {PACKED(ROUNDED, ns)},
+	{PACKED(COUNT, below_ns)},    {PACKED(COUNT, above_ns)},
+	{PACKED(ROUNDED, drift)},     {PACKED(COUNT, drift_below)},
+	{PACKED(COUNT, drift_above)}, {0},
+};
+
+static int
+read_offset(UNUSED const struct field *field, const json_t *json, void *member, struct error *err)
+{
+	static const struct field row = {ELEMENT_OF(CUSTOM, struct packed_offset),
+					 .table = offset_columns};
+	struct offset *offset = member;
+	struct packed_offset packed;
+
+	if (row_read(&row, json, &packed, err) < 0)
+		return -EINVAL;
+	*offset = (struct offset){
+		.t_ns = packed.t_ns,
+		.ns = packed.ns,
+		.lo_ns = packed.ns - packed.below_ns,
+		.hi_ns = packed.ns + packed.above_ns,
+		.drift_ppb = packed.drift / DRIFT_UNITS_PER_PPB,
+		.drift_lo_ppb = (packed.drift - packed.drift_below) / DRIFT_UNITS_PER_PPB,
+		.drift_hi_ppb = (packed.drift + packed.drift_above) / DRIFT_UNITS_PER_PPB,
+	};
+	if (offset->drift_lo_ppb <= -DRIFT_LIMIT_PPB || offset->drift_hi_ppb >= DRIFT_LIMIT_PPB)
+		return error_set(err, EINVAL, "no clock drifts that fast");
+	return 0;
+}
+
+static json_t *
+write_offset(const void *offset)
+{
+	return offset_to_json(offset);
+}
+
+const struct field_codec offset_codec = {read_offset, write_offset};
 
 json_t *
 offset_to_json(const struct offset *offset)
 {
-	json_int_t drift = llround(offset->drift_ppb * DRIFT_UNITS_PER_PPB);
+	int64_t drift = llround(offset->drift_ppb * DRIFT_UNITS_PER_PPB);
+	struct packed_offset packed = {
+		.t_ns = offset->t_ns,
+		.ns = offset->ns,
+		.below_ns = offset->ns - offset->lo_ns,
+		.above_ns = offset->hi_ns - offset->ns,
+		.drift = drift,
+		.drift_below = drift - (int64_t)floor(offset->drift_lo_ppb * DRIFT_UNITS_PER_PPB),
+		.drift_above = (int64_t)ceil(offset->drift_hi_ppb * DRIFT_UNITS_PER_PPB) - drift,
+	};
 
-	return json_pack("[IIIIIII]", (json_int_t)offset->t_ns, (json_int_t)offset->ns,
-			 (json_int_t)(offset->ns - offset->lo_ns),
-			 (json_int_t)(offset->hi_ns - offset->ns), drift,
-			 drift - (json_int_t)floor(offset->drift_lo_ppb * DRIFT_UNITS_PER_PPB),
-			 (json_int_t)ceil(offset->drift_hi_ppb * DRIFT_UNITS_PER_PPB) - drift);
+	return row_write(offset_columns, &packed);
 }
 
 bool
 offset_from_json(const json_t *json, struct offset *offset)
 {
-	json_int_t t_ns, ns, below_ns, above_ns, drift, drift_below, drift_above;
+	struct error err;
 
-	if (json_unpack((json_t *)json, "[IIIIIII]", &t_ns, &ns, &below_ns, &above_ns, &drift,
-			&drift_below, &drift_above) < 0 ||
-	    !is_time(t_ns) || !is_time(ns) || !is_time(below_ns) || !is_time(above_ns) ||
-	    !is_time(drift) || !is_time(drift_below) || !is_time(drift_above) ||
-	    (below_ns | above_ns | drift_below | drift_above) < 0)
-		return false;
-	*offset = (struct offset){
-		.t_ns = t_ns,
-		.ns = ns,
-		.lo_ns = ns - below_ns,
-		.hi_ns = ns + above_ns,
-		.drift_ppb = drift / DRIFT_UNITS_PER_PPB,
-		.drift_lo_ppb = (drift - drift_below) / DRIFT_UNITS_PER_PPB,
-		.drift_hi_ppb = (drift + drift_above) / DRIFT_UNITS_PER_PPB,
-	};
-	return offset->drift_lo_ppb > -DRIFT_LIMIT_PPB && offset->drift_hi_ppb < DRIFT_LIMIT_PPB;
+	return read_offset(NULL, json, offset, &err) == 0;
 }

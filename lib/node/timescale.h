@@ -11,14 +11,14 @@ struct timescale {
 	uint64_t reference_boot_id;
 	int64_t origin_local_ns, origin_cluster_ns;
 	double rate_ppb;
-	uint64_t parent_id;
-	int64_t join_doubt_ns;
+	uint64_t parent_id;    /* the timescale that this one continues, or 0 */
+	int64_t join_doubt_ns; /* the uncertainty of that join, under its released name */
 };
 
-/* A term stays here once it has come so far, which only a false message can bring about. */
+/* Terms stop rising here. Only a false message can bring one this far. */
 #define TIMESCALE_TERM_MAX INT32_MAX
 
-/* Whether the offset is a clock's at all, and not so far off that timescale_apply() overflows. */
+/* Whether the offset is plausible for a clock, so that timescale_apply() cannot overflow. */
 bool timescale_covers(const struct timescale *timescale, const struct offset *to_reference);
 
 /* Turns the reference's clock minus a node's into cluster time minus that node's clock. */
@@ -32,8 +32,11 @@ struct offset timescale_apply(const struct timescale *timescale, const struct of
 bool timescale_reach(const struct offset *anchor, const struct offset *solved,
 		     double max_wander_ppb_per_s, struct offset *cluster);
 
-/* Exact forms, for control messages and the state folder. JSON null stands for none. */
+/* For control messages and the state folder. JSON null stands for no timescale. */
 json_t *timescale_to_json(const struct timescale *timescale);
 bool timescale_from_json(const json_t *json, struct timescale *timescale);
 json_t *offset_to_json(const struct offset *offset);
 bool offset_from_json(const json_t *json, struct offset *offset);
+
+/* The same, for field tables. */
+extern const struct field_codec timescale_codec, offset_codec;

@@ -63,8 +63,7 @@ wall_watch_add(struct wall_watch *watch, const struct wall_reading *reading, boo
 	const struct wall_reading last = watch->last;
 	unsigned int count = 0;
 
-	/* Nobody watched the way here from an earlier run's last corner, so no uncertainty is
-	 * stated. */
+	/* The clock went unwatched before the first reading, so that states no uncertainty. */
 	if (!watch->started) {
 		watch->started = true;
 		corners[0] = turn(watch, reading, 0, false);

@@ -21,9 +21,8 @@ struct wall_corner {
 struct wall_watch {
 	bool started;
 	struct wall_reading corner, last;
-	double slope_lo,
-		slope_hi; /* of wall minus local, for lines from the corner that still fit */
-	double slope;     /* the best known */
+	/* Of wall minus local: the best known, and the range of lines from the corner that fit. */
+	double slope, slope_lo, slope_hi;
 	int64_t most_uncertainty_ns; /* of the readings since the corner */
 };
 
