@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "channel/channel.h"
 
-#include <search.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <unistd.h>
@@ -10,7 +8,6 @@
 
 #include "base/descriptors.h"
 #include "base/nanotime.h"
-#include "base/phrase.h"
 #include "channel/curve_socket.h"
 #include "channel/resolver.h"
 #include "channel/socket_set.h"
@@ -33,7 +30,7 @@ const char *const channel_counter_names[CHANNEL_COUNTERS] = {
 
 /* The ways to one member: a connection that we made, one that it made, or both. */
 struct contact {
-	char name[NODE_NAME_SIZE]; /* first, so that a contact is its own search key */
+	char name[NODE_NAME_SIZE];
 	struct source caller, watcher;
 	uint8_t routing_id[ROUTING_ID_BYTES_MAX];
 	size_t routing_id_bytes;         /* 0 if it has not called us */
@@ -58,33 +55,23 @@ struct channel {
 	unsigned int unheard_calls;
 	bool short_of_descriptors; /* since the last tidy */
 	LIST_HEAD(, contact) contacts;
-	void *contacts_by_name;
-	json_t *to_self;
+	GHashTable *contacts_by_name; /* owns them */
+	GQueue to_self;               /* of json_t */
 	uint64_t counts[CHANNEL_COUNTERS];
 };
 
-static int
-compare_names(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
+/* Adds it if it is new. The name must be a member's. */
 static struct contact *
 contact_of(struct channel *channel, const char *name)
 {
-	struct contact *contact, **found = tfind(name, &channel->contacts_by_name, compare_names);
+	struct contact *contact = g_hash_table_lookup(channel->contacts_by_name, name);
 
-	if (found != NULL)
-		return *found;
-	contact = calloc(1, sizeof(*contact));
-	if (contact == NULL)
-		return NULL;
-	snprintf(contact->name, sizeof(contact->name), "%s", name);
+	if (contact != NULL)
+		return contact;
+	contact = g_new0(struct contact, 1);
+	g_strlcpy(contact->name, name, sizeof(contact->name));
 	contact->caller.owner = contact->watcher.owner = contact;
-	if (tsearch(contact, &channel->contacts_by_name, compare_names) == NULL) {
-		free(contact);
-		return NULL;
-	}
+	g_hash_table_insert(channel->contacts_by_name, contact->name, contact);
 	LIST_INSERT_HEAD(&channel->contacts, contact, entry);
 	return contact;
 }
@@ -112,16 +99,15 @@ static void
 forget(struct channel *channel, struct contact *contact)
 {
 	hang_up(channel, contact);
-	tdelete(contact, &channel->contacts_by_name, compare_names);
 	LIST_REMOVE(contact, entry);
-	free(contact);
+	g_hash_table_remove(channel->contacts_by_name, contact->name);
 }
 
-/* NULL if it has left the list. */
+/* NULL if it is not in the list. */
 static const struct member *
-member_of(const struct channel *channel, const struct contact *contact)
+member_of(const struct channel *channel, const char *name)
 {
-	uint32_t number = members_find(channel->validator.members, contact->name);
+	uint32_t number = members_find(channel->validator.members, name);
 
 	return number != MEMBER_NONE ? &channel->validator.members->list[number] : NULL;
 }
@@ -129,7 +115,7 @@ member_of(const struct channel *channel, const struct contact *contact)
 static void
 complain(struct channel *channel, struct contact *contact, json_t *words)
 {
-	/* What stops our calls does not matter while its own get through. */
+	/* Our calls need not work as long as the member reaches us by its own connection. */
 	if (contact->heard_on_listener) {
 		json_decref(words);
 		return;
@@ -146,7 +132,7 @@ withdraw_complaint(struct channel *channel, struct contact *contact)
 	contact->refuses_us = false;
 }
 
-/* ZeroMQ opens a call's TCP socket later and unasked, so each that is under way needs room too. */
+/* ZeroMQ opens a call's TCP socket later, so leave a descriptor for each call under way. */
 static bool
 has_descriptors(const struct channel *channel)
 {
@@ -168,17 +154,6 @@ watch_handshakes(struct channel *channel, struct contact *contact)
 	socket_set_add(&channel->sockets, &contact->watcher,
 		       curve_watch(channel->context, contact->caller.socket));
 	channel->unheard_calls += contact->watcher.socket != NULL;
-}
-
-/* Ends the connections that we made and have not used of late, such as for a query to all. */
-static void
-hang_up_on_the_idle(struct channel *channel)
-{
-	struct contact *contact;
-
-	LIST_FOREACH(contact, &channel->contacts, entry)
-		if (contact->idle_tidies >= IDLE_TIDIES_WHEN_SHORT)
-			hang_up(channel, contact);
 }
 
 static void
@@ -209,7 +184,7 @@ call(struct channel *channel, struct contact *contact, const struct member *memb
 	if (contact->awaits_means)
 		withdraw_complaint(channel, contact);
 	contact->awaits_means = false;
-	snprintf(contact->address, sizeof(contact->address), "%s", address);
+	g_strlcpy(contact->address, address, sizeof(contact->address));
 	if (socket_set_add(&channel->sockets, &contact->caller,
 			   curve_caller(channel->context, &channel->key))) {
 		watch_handshakes(channel, contact);
@@ -225,7 +200,7 @@ call(struct channel *channel, struct contact *contact, const struct member *memb
 static void
 follow_address(struct channel *channel, struct contact *contact)
 {
-	const struct member *member = member_of(channel, contact);
+	const struct member *member = member_of(channel, contact->name);
 	const char *address = member ? resolver_address(channel->resolver, member->host) : NULL;
 
 	if (address == NULL || (!contact->awaits_means && strcmp(address, contact->address) == 0))
@@ -258,15 +233,13 @@ int
 channel_open(const struct members *members, const char *self, const struct cluster_key *key,
 	     int folder_fd, struct channel **opened, struct error *err)
 {
-	struct channel *channel = calloc(1, sizeof(*channel));
+	struct channel *channel = g_new(struct channel, 1);
 
-	if (channel == NULL)
-		return error_no_memory(err);
 	*channel = (struct channel){
 		.key = *key,
 		.context = zmq_ctx_new(),
 		.resolver = resolver_open(),
-		.to_self = json_array(),
+		.contacts_by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
 	};
 	validator_init(&channel->validator, members, self);
 	zmq_ctx_set(channel->context, ZMQ_MAX_SOCKETS, 16384);
@@ -276,8 +249,7 @@ channel_open(const struct members *members, const char *self, const struct clust
 	    !socket_set_add(&channel->sockets, &channel->gatekeeper,
 			    curve_gatekeeper(channel->context)) ||
 	    !socket_set_add(&channel->sockets, &channel->listener,
-			    curve_listen(channel->context, key,
-					 &members->list[members_find(members, self)],
+			    curve_listen(channel->context, key, member_of(channel, self),
 					 members->count, folder_fd, &channel->gate, err))) {
 		channel_close(channel);
 		return -EADDRNOTAVAIL;
@@ -291,20 +263,20 @@ channel_close(struct channel *channel)
 {
 	if (channel == NULL)
 		return;
-	for (struct contact *next, *each = LIST_FIRST(&channel->contacts); each; each = next) {
-		next = LIST_NEXT(each, entry);
-		forget(channel, each);
-	}
+	while (!LIST_EMPTY(&channel->contacts))
+		forget(channel, LIST_FIRST(&channel->contacts));
+	g_hash_table_destroy(channel->contacts_by_name);
 	socket_set_remove(&channel->sockets, &channel->listener);
 	socket_set_remove(&channel->sockets, &channel->gatekeeper);
 	zmq_ctx_term(channel->context);
 	gate_close(channel->gate);
 	resolver_close(channel->resolver);
 	socket_set_close(&channel->sockets);
-	json_decref(channel->to_self);
+	while (!g_queue_is_empty(&channel->to_self))
+		json_decref(g_queue_pop_head(&channel->to_self));
 	validator_free(&channel->validator);
 	explicit_bzero(&channel->key, sizeof(channel->key));
-	free(channel);
+	g_free(channel);
 }
 
 int
@@ -356,15 +328,16 @@ send_by_caller(struct channel *channel, struct contact *contact, const struct me
 static bool
 send_text(struct channel *channel, const char *to, const char *text)
 {
-	uint32_t number = members_find(channel->validator.members, to);
-	struct contact *contact = number != MEMBER_NONE ? contact_of(channel, to) : NULL;
+	const struct member *member = member_of(channel, to);
+	struct contact *contact;
 
-	if (contact == NULL || strlen(text) > CONTROL_MESSAGE_BYTES_MAX)
+	if (member == NULL || strlen(text) > CONTROL_MESSAGE_BYTES_MAX)
 		return false;
+	contact = contact_of(channel, to);
 	contact->idle_tidies = 0;
 	if (contact->heard_on_listener && send_by_listener(channel, contact, text))
 		return true;
-	return send_by_caller(channel, contact, &channel->validator.members->list[number], text) ||
+	return send_by_caller(channel, contact, member, text) ||
 	       (!contact->heard_on_listener && send_by_listener(channel, contact, text));
 }
 
@@ -375,28 +348,33 @@ channel_send(struct channel *channel, const char *to, json_t *message)
 	json_object_set_new(message, "protocol", json_integer(CONTROL_PROTOCOL));
 	if (strcmp(to, channel->validator.self) == 0) {
 		socket_set_wake(&channel->sockets);
-		return json_array_append_new(channel->to_self, message) == 0;
+		g_queue_push_tail(&channel->to_self, message);
+		return true;
 	}
 
 	json_object_set_new(message, "to", json_string(to));
 
-	char *text = json_dumps(message, JSON_COMPACT);
+	g_autofree char *text = json_dumps(message, JSON_COMPACT);
 	bool sent = text != NULL && send_text(channel, to, text);
 
 	channel->counts[sent ? CHANNEL_SENT : CHANNEL_UNSENT]++;
 	channel->counts[CHANNEL_SENT_BYTES] += sent ? strlen(text) : 0;
-	free(text);
 	json_decref(message);
 	return sent;
 }
 
-static void
-take_handshake(struct channel *channel, struct contact *contact, enum handshake handshake)
+/* False if the watcher has no news. */
+static bool
+read_handshake(struct channel *channel, struct contact *contact)
 {
+	enum handshake handshake = curve_next_handshake(contact->watcher.socket);
+
+	if (handshake == HANDSHAKE_NONE)
+		return false;
 	if (handshake == HANDSHAKE_PASSED || handshake == HANDSHAKE_UNREACHED) {
 		contact->failed_handshakes = 0;
 		withdraw_complaint(channel, contact);
-		return;
+		return true;
 	}
 	if (handshake == HANDSHAKE_GARBLED)
 		contact->fruitless_tidies = FRUITLESS_TIDIES_MAX;
@@ -407,16 +385,7 @@ take_handshake(struct channel *channel, struct contact *contact, enum handshake 
 				      "another program has its port; give every node the same key "
 				      "file",
 				      contact->name));
-}
-
-static bool
-read_handshake(struct channel *channel, struct source *watcher)
-{
-	enum handshake handshake = curve_next_handshake(watcher->socket);
-
-	if (handshake != HANDSHAKE_NONE)
-		take_handshake(channel, watcher->owner, handshake);
-	return handshake != HANDSHAKE_NONE;
+	return true;
 }
 
 /* Where a message came from. */
@@ -426,38 +395,43 @@ struct origin {
 	size_t routing_id_bytes; /* 0 on a connection of our own */
 };
 
+/* Answers a message from a stranger or in another protocol, by the way that it came. */
 static void
-refuse(struct channel *channel, const struct origin *origin, const json_t *message)
+refuse(struct channel *channel, const struct origin *origin, const struct envelope *refused)
 {
-	json_t *refusal = validator_refuse(&channel->validator, message);
-	char *text = json_dumps(refusal, JSON_COMPACT);
+	json_t *refusal = envelope_to_json(&(struct envelope){.type = "refusal",
+							      .from = channel->validator.self,
+							      .protocol = CONTROL_PROTOCOL,
+							      .meant_for = refused->to,
+							      .has_serial = refused->has_serial,
+							      .serial = refused->serial});
+	g_autofree char *text = json_dumps(refusal, JSON_COMPACT);
 	void *socket = origin->source->socket;
 
 	if (text != NULL && (origin->routing_id_bytes == 0 ||
 			     zmq_send(socket, origin->routing_id, origin->routing_id_bytes,
 				      ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0))
 		zmq_send(socket, text, strlen(text), ZMQ_DONTWAIT);
-	free(text);
 	json_decref(refusal);
 }
 
-/* Returns word of it for whoever waits for an answer. */
+/* Returns a message for whoever awaits an answer to the refused one, or NULL if nobody does. */
 static json_t *
-take_refusal(struct channel *channel, const struct origin *origin, const json_t *refusal)
+take_refusal(struct channel *channel, const struct origin *origin, struct envelope *refusal)
 {
-	const char *name = validator_take_refusal(&channel->validator, refusal);
-	struct contact *contact = name != NULL ? contact_of(channel, name) : NULL;
+	bool valid = validator_take_refusal(&channel->validator, refusal);
+	struct contact *contact;
 
-	channel->counts[name != NULL ? CHANNEL_RECEIVED : CHANNEL_MALFORMED]++;
-	if (contact == NULL)
+	channel->counts[valid ? CHANNEL_RECEIVED : CHANNEL_MALFORMED]++;
+	if (!valid)
 		return NULL;
+	contact = contact_of(channel, refusal->meant_for);
 	contact->refuses_us = true;
 	if (origin->source == &contact->caller)
 		watch_handshakes(channel, contact);
-	if (json_object_get(refusal, "serial") == NULL)
-		return NULL;
-	return json_pack("{ss ss sO}", "type", "refusal", "from", name, "serial",
-			 json_object_get(refusal, "serial"));
+	/* The daemon at that address may call itself something else. */
+	refusal->from = contact->name;
+	return refusal->has_serial ? envelope_to_json(refusal) : NULL;
 }
 
 static void
@@ -465,8 +439,6 @@ note_heard(struct channel *channel, const struct origin *origin, const char *fro
 {
 	struct contact *contact = contact_of(channel, from);
 
-	if (contact == NULL)
-		return;
 	contact->idle_tidies = contact->failed_handshakes = 0;
 	contact->refuses_us = false;
 	contact->heard_on_listener = origin->routing_id_bytes > 0;
@@ -481,17 +453,20 @@ note_heard(struct channel *channel, const struct origin *origin, const char *fro
 static json_t *
 admit(struct channel *channel, const struct origin *origin, json_t *message)
 {
-	enum channel_counter verdict;
+	enum channel_counter verdict = CHANNEL_MALFORMED;
+	struct envelope envelope;
 
-	if (text_is(message, "type", "refusal"))
-		return take_refusal(channel, origin, message);
-	verdict = validator_judge(&channel->validator, message);
+	if (envelope_read(message, &envelope)) {
+		if (g_strcmp0(envelope.type, "refusal") == 0)
+			return take_refusal(channel, origin, &envelope);
+		verdict = validator_check(&channel->validator, &envelope);
+	}
 	channel->counts[verdict]++;
 	if (verdict == CHANNEL_STRANGER || verdict == CHANNEL_OTHER_PROTOCOL)
-		refuse(channel, origin, message);
+		refuse(channel, origin, &envelope);
 	if (verdict != CHANNEL_RECEIVED)
 		return NULL;
-	note_heard(channel, origin, text_of(message, "from"));
+	note_heard(channel, origin, envelope.from);
 	return json_incref(message);
 }
 
@@ -534,25 +509,23 @@ read_message(struct channel *channel, struct source *source, json_t **message)
 static bool
 read_source(struct channel *channel, struct source *source, json_t **message)
 {
-	const struct contact *contact = source->owner;
+	struct contact *contact = source->owner;
 
 	if (source == &channel->gatekeeper)
 		return curve_admit(source->socket, &channel->key);
 	if (contact != NULL && source == &contact->watcher)
-		return read_handshake(channel, source);
+		return read_handshake(channel, contact);
 	return read_message(channel, source, message);
 }
 
 json_t *
 channel_receive(struct channel *channel)
 {
-	json_t *message = json_incref(json_array_get(channel->to_self, 0));
+	json_t *message = g_queue_pop_head(&channel->to_self);
 	struct source *source;
 
 	take_addresses(channel);
-	if (message != NULL)
-		json_array_remove(channel->to_self, 0);
-	else
+	if (message == NULL)
 		socket_set_collect(&channel->sockets);
 	/* Bounded, so that a flood of junk cannot hold the caller. */
 	for (int reads = 0; message == NULL && reads < 64; reads++) {
@@ -561,44 +534,39 @@ channel_receive(struct channel *channel)
 		if (read_source(channel, source, &message))
 			socket_set_put_back(&channel->sockets, source);
 	}
-	socket_set_settle(&channel->sockets, json_array_size(channel->to_self) > 0);
+	socket_set_settle(&channel->sockets, !g_queue_is_empty(&channel->to_self));
 	return message;
 }
 
 void
 channel_expect_call(struct channel *channel, const char *from)
 {
-	struct contact *contact = members_find(channel->validator.members, from) != MEMBER_NONE
-					  ? contact_of(channel, from)
-					  : NULL;
-
-	if (contact != NULL)
-		contact->call_after_ns = clock_ns(CLOCK_MONOTONIC) + CALL_PATIENCE_NS;
-}
-
-static void
-review_call(struct channel *channel, struct contact *contact)
-{
-	if (++contact->fruitless_tidies > FRUITLESS_TIDIES_MAX) {
-		hang_up(channel, contact);
-	} else if (is_calling_in_vain(contact)) {
-		follow_address(channel, contact);
-	}
+	if (member_of(channel, from) != NULL)
+		contact_of(channel, from)->call_after_ns =
+			clock_ns(CLOCK_MONOTONIC) + CALL_PATIENCE_NS;
 }
 
 void
 channel_tidy(struct channel *channel)
 {
+	struct contact *contact, *next;
+
 	validator_age(&channel->validator);
-	if (channel->short_of_descriptors)
-		hang_up_on_the_idle(channel);
+	/* Free the descriptors of calls that served only briefly, such as for a query to all. */
+	LIST_FOREACH(contact, &channel->contacts, entry)
+		if (channel->short_of_descriptors && contact->idle_tidies >= IDLE_TIDIES_WHEN_SHORT)
+			hang_up(channel, contact);
 	channel->short_of_descriptors = false;
-	for (struct contact *next, *each = LIST_FIRST(&channel->contacts); each; each = next) {
-		next = LIST_NEXT(each, entry);
-		if (++each->idle_tidies > IDLE_TIDIES_MAX)
-			forget(channel, each);
-		else if (each->caller.socket != NULL && !each->heard_on_listener)
-			review_call(channel, each);
+	for (contact = LIST_FIRST(&channel->contacts); contact != NULL; contact = next) {
+		bool calling = contact->caller.socket != NULL && !contact->heard_on_listener;
+
+		next = LIST_NEXT(contact, entry);
+		if (++contact->idle_tidies > IDLE_TIDIES_MAX)
+			forget(channel, contact);
+		else if (calling && ++contact->fruitless_tidies > FRUITLESS_TIDIES_MAX)
+			hang_up(channel, contact);
+		else if (is_calling_in_vain(contact))
+			follow_address(channel, contact);
 	}
 }
 

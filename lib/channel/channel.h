@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "channel/protocol.h"
 #include "fleet/members.h"
 #include "probe/cluster_key.h"
 
@@ -12,24 +13,6 @@
  * open on first use and close when idle. Use a channel from one thread.
  */
 struct channel;
-
-#define CONTROL_PROTOCOL 2
-#define CONTROL_MESSAGE_BYTES_MAX (4 << 20) /* a reference's telemetry of 10,000 nodes */
-
-enum channel_counter {
-	CHANNEL_SENT,
-	CHANNEL_SENT_BYTES,
-	CHANNEL_RECEIVED,
-	CHANNEL_RECEIVED_BYTES,
-	CHANNEL_UNSENT, /* the member was not connected, or not reading */
-	CHANNEL_MALFORMED,
-	CHANNEL_OVERSIZED,
-	CHANNEL_STRANGER, /* it had the key, but is no member or took us for another */
-	CHANNEL_OTHER_PROTOCOL,
-	CHANNEL_WRONG_KEY,   /* connections that failed the handshake */
-	CHANNEL_TURNED_AWAY, /* connections dropped in mid-handshake, or for lack of descriptors */
-	CHANNEL_COUNTERS,
-};
 
 extern const char *const channel_counter_names[CHANNEL_COUNTERS];
 

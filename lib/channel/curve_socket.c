@@ -9,7 +9,7 @@
 #include <zmq.h>
 
 #include "base/hostlist.h"
-#include "channel/channel.h"
+#include "channel/protocol.h"
 
 #define ENDPOINT_SIZE (HOSTLIST_NAME_SIZE + 32)
 #define QUEUED_MESSAGES_MAX 256

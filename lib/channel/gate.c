@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "channel/gate.h"
 
+#include <glib.h>
 #include <netinet/in.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -110,7 +110,7 @@ hang_up(struct gate *gate, struct caller *caller)
 	TAILQ_INSERT_TAIL(&gate->gone, caller, entry);
 }
 
-/* A member takes an orderly end of its handshake to mean that its key is wrong. */
+/* Sends a TCP reset, since a member takes an orderly close in mid-handshake for a wrong key. */
 static void
 reset(struct gate *gate, struct caller *caller)
 {
@@ -243,7 +243,7 @@ grace_ends_ns(const struct caller *caller)
 	return caller->came_ns + (caller->crowding ? GRACE_CROWDING_NS : GRACE_GREETING_NS);
 }
 
-/* If all places are held rightly, the next caller waits in the kernel's queue. */
+/* While every newcomer is within its grace, the next caller waits in the kernel's queue. */
 static bool
 make_room(struct gate *gate, int64_t now_ns)
 {
@@ -288,13 +288,12 @@ take_caller(struct gate *gate, int64_t now_ns)
 
 	if (!make_room(gate, now_ns))
 		return;
-	caller = calloc(1, sizeof(*caller));
-	fd = caller ? accept4(gate->listener, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+	fd = accept4(gate->listener, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (fd < 0) {
-		free(caller);
 		pause_until(gate, now_ns + PAUSE_NS);
 		return;
 	}
+	caller = g_new(struct caller, 1);
 	*caller = (struct caller){{caller, fd}, {caller, -1}, .came_ns = now_ns};
 	if (peer.any.sa_family == AF_INET6)
 		caller->address = peer.ipv6.sin6_addr;
@@ -316,7 +315,7 @@ free_the_gone(struct gate *gate)
 {
 	for (struct caller *next, *each = TAILQ_FIRST(&gate->gone); each != NULL; each = next) {
 		next = TAILQ_NEXT(each, entry);
-		free(each);
+		g_free(each);
 	}
 	TAILQ_INIT(&gate->gone);
 }
@@ -367,12 +366,15 @@ run(void *context)
 static int
 start(struct gate *gate, void *socket)
 {
+	const struct gate_settings *settings = &gate->settings;
 	struct error err;
 	int rc;
 
-	if ((gate->listener = gate_listen_outside(&gate->settings)) < 0)
+	gate->listener =
+		gate_listen_outside(settings->address, settings->port, settings->unacked_ms_max);
+	if (gate->listener < 0)
 		return gate->listener;
-	if ((gate->inside_handle = gate_listen_inside(socket, gate->settings.folder_fd)) < 0)
+	if ((gate->inside_handle = gate_listen_inside(socket, settings->folder_fd)) < 0)
 		return gate->inside_handle;
 	if ((gate->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
 	    (gate->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0 ||
@@ -389,11 +391,9 @@ start(struct gate *gate, void *socket)
 int
 gate_open(void *socket, const struct gate_settings *settings, struct gate **opened)
 {
-	struct gate *gate = calloc(1, sizeof(*gate));
+	struct gate *gate = g_new0(struct gate, 1);
 	int rc;
 
-	if (gate == NULL)
-		return -ENOMEM;
 	gate->settings = *settings;
 	gate->listener = gate->inside_handle = gate->epoll_fd = gate->stop_fd = -1;
 	gate->places = CLAMPED(descriptors_limit() / 24, 8, PLACES_MAX) +
@@ -432,7 +432,7 @@ gate_close(struct gate *gate)
 	close(gate->inside_handle);
 	close(gate->epoll_fd);
 	close(gate->stop_fd);
-	free(gate);
+	g_free(gate);
 }
 
 uint64_t

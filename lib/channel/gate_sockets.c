@@ -34,14 +34,14 @@ set_number(int fd, int level, int option, int value)
 }
 
 static int
-listen_at(const char *address, const struct gate_settings *settings)
+listen_at(const char *address, uint16_t port, unsigned int unacked_ms_max)
 {
 	struct addrinfo *place, hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
-	char port[sizeof("65535")];
+	char service[sizeof("65535")];
 	int fd;
 
-	snprintf(port, sizeof(port), "%u", settings->port);
-	if (getaddrinfo(address, port, &hints, &place) != 0)
+	snprintf(service, sizeof(service), "%u", port);
+	if (getaddrinfo(address, service, &hints, &place) != 0)
 		return -EADDRNOTAVAIL;
 	fd = socket(place->ai_family, STREAM, 0);
 	if (fd >= 0) {
@@ -51,7 +51,7 @@ listen_at(const char *address, const struct gate_settings *settings)
 		set_number(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 		set_number(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
 		set_number(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-		set_number(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)settings->unacked_ms_max);
+		set_number(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)unacked_ms_max);
 	}
 	if (fd < 0 || bind(fd, place->ai_addr, place->ai_addrlen) < 0 || listen(fd, BACKLOG) < 0)
 		fd = give_up(fd);
@@ -60,12 +60,13 @@ listen_at(const char *address, const struct gate_settings *settings)
 }
 
 int
-gate_listen_outside(const struct gate_settings *settings)
+gate_listen_outside(const char *address, uint16_t port, unsigned int unacked_ms_max)
 {
-	int fd = listen_at(settings->address ?: "::", settings);
+	int fd = listen_at(address ?: "::", port, unacked_ms_max);
 
-	return fd == -EAFNOSUPPORT && settings->address == NULL ? listen_at("0.0.0.0", settings)
-								: fd;
+	if (fd == -EAFNOSUPPORT && address == NULL)
+		return listen_at("0.0.0.0", port, unacked_ms_max);
+	return fd;
 }
 
 /*

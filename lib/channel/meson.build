@@ -2,16 +2,17 @@
 sources = files(
   'channel.c',
   'curve_socket.c',
-  'validator.c',
   'gate.c',
   'gate_sockets.c',
   'resolver.c',
   'socket_set.c',
+  'validator.c',
   'zmtp.c',
 )
 headers = [
   'channel.h',
   'curve_socket.h',
   'gate.h',
+  'protocol.h',
 ]
 deps = [lib['base'], lib['fleet'], lib['probe'], sodium, zmq]

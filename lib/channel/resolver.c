@@ -3,8 +3,6 @@
 
 #include <glib.h>
 #include <netdb.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/descriptors.h"
@@ -62,7 +60,7 @@ add_name(struct resolver *resolver, const char *host)
 	struct name *name = g_new(struct name, 1);
 
 	*name = (struct name){.asked_ns = TIME_NEVER};
-	snprintf(name->host, sizeof(name->host), "%s", host);
+	g_strlcpy(name->host, host, sizeof(name->host));
 	if (look_up(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, AI_NUMERICHOST,
 		    name->address) == 0)
 		name->due_ns = TIME_NEVER;

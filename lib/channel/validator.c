@@ -4,25 +4,52 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/phrase.h"
 
 #define STRANGERS_MAX 256
 /* Neighbours greet each second, and a connection that fails is tried again sooner. */
 #define COMPLAINT_AGE_MAX 3
 
+#define ENVELOPE(kind, member) FIELD_OF(#member, kind, struct envelope, member)
+
+static const struct field envelope_fields[] = {
+	{ENVELOPE(TEXT, type), .unset = UNSET_OMITTED},
+	{ENVELOPE(TEXT, from), .required = true, .most = NODE_NAME_SIZE - 1},
+	{ENVELOPE(TEXT, to), .unset = UNSET_OMITTED},
+	{ENVELOPE(INTEGER, protocol), .required = true},
+	{ENVELOPE(TEXT, meant_for), .unset = UNSET_OMITTED},
+	{ENVELOPE(JSON, serial), KNOWN_IF(struct envelope, has_serial), .unset = UNSET_OMITTED},
+	{0},
+};
+
+bool
+envelope_read(const json_t *message, struct envelope *envelope)
+{
+	struct error err;
+
+	*envelope = (struct envelope){0};
+	return fields_read(message, envelope_fields, envelope, &err) == 0;
+}
+
+json_t *
+envelope_to_json(const struct envelope *envelope)
+{
+	return fields_to_json(envelope_fields, envelope);
+}
+
 void
 validator_init(struct validator *validator, const struct members *members, const char *self)
 {
-	*validator =
-		(struct validator){members, .complaints = json_object(), .ages = json_object()};
-	snprintf(validator->self, sizeof(validator->self), "%s", self);
+	validator->members = members;
+	g_strlcpy(validator->self, self, sizeof(validator->self));
+	validator->ages = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	validator->complaints = json_object();
 }
 
 void
 validator_free(struct validator *validator)
 {
+	g_hash_table_destroy(validator->ages);
 	json_decref(validator->complaints);
-	json_decref(validator->ages);
 }
 
 void
@@ -30,12 +57,13 @@ validator_complain(struct validator *validator, const char *name, json_t *words)
 {
 	const json_t *before = json_object_get(validator->complaints, name);
 
-	if (words != NULL && (before != NULL || json_object_size(validator->ages) < STRANGERS_MAX ||
-			      members_find(validator->members, name) != MEMBER_NONE)) {
+	if (words != NULL &&
+	    (before != NULL || g_hash_table_size(validator->ages) < STRANGERS_MAX ||
+	     members_find(validator->members, name) != MEMBER_NONE)) {
 		if (!json_equal(words, before))
 			log_warning("%s", json_string_value(words));
 		json_object_set(validator->complaints, name, words);
-		json_object_set_new(validator->ages, name, json_integer(0));
+		g_hash_table_insert(validator->ages, g_strdup(name), g_new0(int, 1));
 	}
 	json_decref(words);
 }
@@ -43,76 +71,61 @@ validator_complain(struct validator *validator, const char *name, json_t *words)
 void
 validator_withdraw(struct validator *validator, const char *name)
 {
-	json_object_del(validator->complaints, name);
-	json_object_del(validator->ages, name);
+	if (g_hash_table_remove(validator->ages, name))
+		json_object_del(validator->complaints, name);
+}
+
+static gboolean
+expire(void *name, void *age, void *complaints)
+{
+	return ++*(int *)age > COMPLAINT_AGE_MAX && json_object_del(complaints, name) == 0;
 }
 
 void
 validator_age(struct validator *validator)
 {
-	const char *name;
-	json_t *age;
-	void *next;
-
-	json_object_foreach_safe(validator->ages, next, name, age) {
-		json_integer_set(age, json_integer_value(age) + 1);
-		if (json_integer_value(age) > COMPLAINT_AGE_MAX)
-			validator_withdraw(validator, name);
-	}
+	g_hash_table_foreach_remove(validator->ages, expire, validator->complaints);
 }
 
 static json_t *
-other_protocol(const char *name, const json_t *protocol)
+other_protocol(const char *name, int64_t protocol)
 {
 	return json_sprintf("node %s speaks protocol version %lld and we speak version %d: "
 			    "upgrade the older one",
-			    name, json_integer_value(protocol), CONTROL_PROTOCOL);
+			    name, (long long)protocol, CONTROL_PROTOCOL);
 }
 
-json_t *
-validator_refuse(const struct validator *validator, const json_t *message)
+bool
+validator_take_refusal(struct validator *validator, const struct envelope *refusal)
 {
-	return json_pack("{ss ss si sO* sO*}", "type", "refusal", "from", validator->self,
-			 "protocol", CONTROL_PROTOCOL, "meant_for", json_object_get(message, "to"),
-			 "serial", json_object_get(message, "serial"));
-}
-
-const char *
-validator_take_refusal(struct validator *validator, const json_t *refusal)
-{
-	uint32_t number = members_find(validator->members, text_of(refusal, "meant_for"));
-	const json_t *protocol = json_object_get(refusal, "protocol");
-	const char *from = text_of(refusal, "from");
+	uint32_t number = members_find(validator->members, refusal->meant_for);
 	const struct member *member;
 	json_t *words;
 
-	if (number == MEMBER_NONE || !json_is_integer(protocol) || strlen(from) >= NODE_NAME_SIZE)
-		return NULL;
+	if (number == MEMBER_NONE)
+		return false;
 	member = &validator->members->list[number];
-	if (json_integer_value(protocol) != CONTROL_PROTOCOL)
-		words = other_protocol(member->name, protocol);
-	else if (strcmp(from, member->name) != 0)
+	if (refusal->protocol != CONTROL_PROTOCOL)
+		words = other_protocol(member->name, refusal->protocol);
+	else if (strcmp(refusal->from, member->name) != 0)
 		words = json_sprintf("node %s is not at %s port %u, where the daemon calls itself "
 				     "%s: check its --name, and give every node the same --nodes",
-				     member->name, member->host, member->port, from);
+				     member->name, member->host, member->port, refusal->from);
 	else
 		words = json_sprintf("node %s runs with a member list that lacks %s: give every "
 				     "node the same --nodes, and send SIGHUP",
 				     member->name, validator->self);
 	validator_complain(validator, member->name, words);
-	return member->name;
+	return true;
 }
 
 enum channel_counter
-validator_judge(struct validator *validator, const json_t *message)
+validator_check(struct validator *validator, const struct envelope *envelope)
 {
-	const char *from = json_string_value(json_object_get(message, "from"));
-	const json_t *protocol = json_object_get(message, "protocol");
+	const char *from = envelope->from;
 
-	if (from == NULL || strlen(from) >= NODE_NAME_SIZE || !json_is_integer(protocol))
-		return CHANNEL_MALFORMED;
-	if (json_integer_value(protocol) != CONTROL_PROTOCOL) {
-		validator_complain(validator, from, other_protocol(from, protocol));
+	if (envelope->protocol != CONTROL_PROTOCOL) {
+		validator_complain(validator, from, other_protocol(from, envelope->protocol));
 		return CHANNEL_OTHER_PROTOCOL;
 	}
 	if (members_find(validator->members, from) == MEMBER_NONE) {
@@ -124,7 +137,7 @@ validator_judge(struct validator *validator, const json_t *message)
 				from));
 		return CHANNEL_STRANGER;
 	}
-	if (json_object_get(message, "to") != NULL && !text_is(message, "to", validator->self))
+	if (envelope->to != NULL && strcmp(envelope->to, validator->self) != 0)
 		return CHANNEL_STRANGER;
 	if (strcmp(from, validator->self) == 0) {
 		validator_complain(
@@ -133,8 +146,17 @@ validator_judge(struct validator *validator, const json_t *message)
 				     from));
 		return CHANNEL_STRANGER;
 	}
-	if (!json_is_string(json_object_get(message, "type")))
+	if (envelope->type == NULL)
 		return CHANNEL_MALFORMED;
 	validator_withdraw(validator, from);
 	return CHANNEL_RECEIVED;
+}
+
+enum channel_counter
+validator_judge(struct validator *validator, const json_t *message)
+{
+	struct envelope envelope;
+
+	return envelope_read(message, &envelope) ? validator_check(validator, &envelope)
+						 : CHANNEL_MALFORMED;
 }

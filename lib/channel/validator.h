@@ -1,31 +1,46 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "channel/channel.h"
+#include "base/field.h"
+#include "channel/protocol.h"
+#include "fleet/members.h"
+
+/*
+ * The fields that every message shares, and those of a refusal. They pass between protocol
+ * versions, so they must not change. An absent text is NULL.
+ */
+struct envelope {
+	const char *type, *from, *to;
+	int64_t protocol;
+	const char *meant_for; /* in a refusal: the `to` of the refused message */
+	bool has_serial;
+	json_t *serial; /* of a message that expects an answer; its refusal repeats it */
+};
+
+/* The message may be NULL, or any JSON. The envelope borrows from it. False if it is malformed. */
+bool envelope_read(const json_t *message, struct envelope *envelope);
+json_t *envelope_to_json(const struct envelope *envelope);
 
 /*
  * Decides whose control messages a channel lets in, and knows why a node is kept out or keeps us
  * out. A message that is kept out is answered with a refusal, so that both ends know the cause.
- * Refusals pass between protocol versions, so their fields must not change.
  */
 struct validator {
 	const struct members *members;
 	char self[NODE_NAME_SIZE];
-	json_t *complaints; /* by node name */
-	json_t *ages;       /* of the complaints, in calls of validator_age() */
+	GHashTable *ages;   /* by node name: calls of validator_age() since its last complaint */
+	json_t *complaints; /* their words, as the telemetry shows them */
 };
 
 void validator_init(struct validator *validator, const struct members *members, const char *self);
 void validator_free(struct validator *validator);
 
-/* Returns the counter under which the message falls. It may be NULL, or any JSON. */
+/* Each returns the counter under which the message falls. The second reads the envelope itself. */
+enum channel_counter validator_check(struct validator *validator, const struct envelope *envelope);
 enum channel_counter validator_judge(struct validator *validator, const json_t *message);
 
-/* The answer to a message from a stranger or in another protocol. */
-json_t *validator_refuse(const struct validator *validator, const json_t *message);
-
-/* Complains of the member that sent this refusal, and returns its name. NULL if it is malformed. */
-const char *validator_take_refusal(struct validator *validator, const json_t *refusal);
+/* Complains of the member that this refusal is about. False if it names none. */
+bool validator_take_refusal(struct validator *validator, const struct envelope *refusal);
 
 /* Logs each complaint once. It stands until it is withdrawn or grows old. Takes over `words`. */
 void validator_complain(struct validator *validator, const char *name, json_t *words);
