@@ -10,7 +10,7 @@
 
 /*
  * At least one of these points is true: the offset passes below it if they are forward samples,
- * and above it if backward. The last is the one that seems to say least.
+ * and above it if backward. The last is the loosest by the fitted curve.
  */
 struct limit {
 	struct point points[WITNESSES];

@@ -9,7 +9,7 @@ struct path_tally {
 	struct histogram rtt; /* of the slices' samples */
 };
 
-/* The link statistics of consecutive slices. All zeroes is empty. */
+/* The counts and delays of consecutive slices. All zeroes is empty. */
 struct edge_tally {
 	int64_t start_ns, end_ns;
 	struct edge_counts counts;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "estimate/edge_tracker.h"
 
+#include <glib.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -10,11 +11,9 @@
 #include "estimate/floor_history.h"
 
 #define RECENT_NS NS_PER_S
-#define RECENT_EXCHANGES                                                                           \
-	8 /* at a slow cadence, the recent figures reach back further for these                    \
-	   */
-/* Only a recording that lacks rows needs this: even a starved engine gives up on an outcome sooner.
- */
+/* At a slow cadence, the recent figures reach further back to cover this many exchanges. */
+#define RECENT_EXCHANGES 8
+/* Only a recording with missing rows waits this long: even a starved engine gives up sooner. */
 #define HOLD_MAX_NS (60 * NS_PER_S)
 
 struct window {
@@ -82,7 +81,7 @@ edge_tracker_destroy(struct edge_tracker *tracker)
 	for (struct held_window *next, *held = STAILQ_FIRST(&tracker->held); held != NULL;
 	     held = next) {
 		next = STAILQ_NEXT(held, entry);
-		free(held);
+		g_free(held);
 	}
 	floor_history_destroy(tracker->nic);
 	floor_history_destroy(tracker->host);
@@ -142,7 +141,7 @@ release_windows(struct edge_tracker *tracker, int64_t until_ns)
 		STAILQ_REMOVE_HEAD(&tracker->held, entry);
 		if (held->record.sent > 0)
 			tracker->sink(tracker->context, &held->record);
-		free(held);
+		g_free(held);
 	}
 }
 
@@ -162,29 +161,24 @@ close_window(struct edge_tracker *tracker, int64_t end_ns)
 	record.has_nic = fit_nic(tracker, &record);
 	edge_tally_clear(&tracker->tally);
 	tracker->window = (struct window){0};
-	held = malloc(sizeof(*held));
-	if (held == NULL) {
-		tracker->sink(tracker->context, &record);
-		return;
-	}
+	held = g_new(struct held_window, 1);
 	held->record = record;
 	STAILQ_INSERT_TAIL(&tracker->held, held, entry);
 }
 
-/* If their own window has gone, they count in the next. */
+/* Outcomes of overdue exchanges count in their own window, or in the next if that has gone. */
 static void
 add_outcomes(struct edge_tracker *tracker, const struct slice *slice)
 {
-	struct held_window *held;
+	struct held_window *held = STAILQ_FIRST(&tracker->held);
 
 	if (slice->settled.sent == 0)
 		return;
 	edge_counts_add(&tracker->totals, &slice->settled, 1);
 	for (size_t i = 0; i < ARRAY_SIZE(tracker->recent); i++)
 		edge_counts_add(&tracker->recent[i].counts, &slice->settled, 1);
-	STAILQ_FOREACH(held, &tracker->held, entry)
-	if (held->record.end_ns > slice->settled_window_ns)
-		break;
+	while (held != NULL && held->record.end_ns <= slice->settled_window_ns)
+		held = STAILQ_NEXT(held, entry);
 	if (held != NULL)
 		edge_counts_add_to_record(&slice->settled, &held->record);
 	else

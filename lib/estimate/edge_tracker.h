@@ -33,12 +33,12 @@ void edge_tracker_flush(struct edge_tracker *tracker);
 
 /*
  * The offset at the end of the newest slice with samples, from the seconds before it. On a dead
- * link offset->t_ns stays behind; offset_carry() widens the bounds by the age.
+ * edge, offset->t_ns stays behind; offset_carry() widens the bounds by the age.
  */
 enum fit_status edge_tracker_live(const struct edge_tracker *tracker, struct offset *offset);
 
 /*
- * The link statistics of the last one to two seconds of slices, whatever the window, as a record
+ * The counts and delays of the last one to two seconds of slices, whatever the window, as a record
  * without offset or status. False before the first slice.
  */
 bool edge_tracker_recent(const struct edge_tracker *tracker, struct edge_record *record);

@@ -17,7 +17,7 @@
 /* Each stamp was rounded to a whole nanosecond. */
 #define ROUNDING_NS 1
 
-/* The samples that say most once their slack is counted, none taken as quicker than `least`. */
+/* The samples that bound the offset most tightly, slack included. None beats least_delay_ns. */
 static struct limit
 limit_of(const struct fit *fit, const struct ranking *ranking, enum direction direction,
 	 double least_delay_ns)

@@ -5,7 +5,7 @@
 #include "estimate/fit_status.h"
 #include "estimate/pool.h"
 
-/* What intervals assume about one pair of clocks and their link. */
+/* What intervals assume about one pair of clocks and the path between them. */
 struct assumptions {
 	double max_wander_ppb_per_s;
 	int64_t min_delay_ns;

@@ -10,8 +10,7 @@
 /* A pair is pure if its gap arrives within this of how it left. */
 #define PURE_WITHIN_NS 100
 
-/* Without a slope, and with one, a longer turnaround puts too much drift into a short round trip.
- */
+/* Drift spoils a short round trip beyond this turnaround: before its slope is known, and after. */
 #define BRIEF_TURNAROUND_NS NS_PER_MS
 #define LONG_TURNAROUND_NS (50 * NS_PER_MS)
 
@@ -201,8 +200,7 @@ count_rtt(struct slice *slice, struct slice_path *path, int64_t rtt_ns)
 	path->rtts_ns[path->rtt_count++ % PATH_RTT_SAMPLES] = held_ns;
 }
 
-/* Counts the round trip. False if it is negative beyond all uncertainty, so that a stamp is wrong.
- */
+/* Counts the round trip. False if it is negative beyond its uncertainty: a stamp is wrong. */
 static inline bool
 check_rtt(struct reducer *reducer, const struct crossing *crossing, struct slice_path *path)
 {

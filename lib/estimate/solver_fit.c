@@ -195,7 +195,7 @@ lacks_majority(const struct fit *fit, uint32_t node)
 	return 2 * fit->votes[node].agreeing <= fit->votes[node].all;
 }
 
-/* A node whose old place most of its edges now dispute hears them all afresh. */
+/* Starts from the last weights, except at a node where most edges dispute the last answer. */
 static void
 weigh_by_last_answer(struct fit *fit)
 {
@@ -224,7 +224,7 @@ reweigh_until_settled(struct fit *fit)
 	}
 }
 
-/* One against one is no vote: at each end, two other edges must side against an outlier. */
+/* An outlier is named only if at least two edges at each of its ends agree with the fit. */
 static bool
 is_outvoted(const struct fit *fit, size_t i)
 {

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "estimate/solver_history.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/vector.h"
 #include "estimate/solver.h"
 #include "estimate/solver_instant.h"
 
@@ -38,15 +38,15 @@ struct vertex {
 };
 
 struct solver_history {
-	json_t *vertex_by_key;
+	GTree *numbers; /* of the vertices, by boot and name: a tree, which no input can flood */
 	struct vertex *vertices;
 	size_t vertex_count;
 	struct series *series;
 	size_t series_count;
 };
 
-/* One reference clock's solves. */
-struct survey {
+/* The solves against one reference clock, from its first window to its last. */
+struct timeline {
 	struct solver_history *history;
 	const struct history_sink *sink;
 	struct solver *solver;
@@ -56,7 +56,7 @@ struct survey {
 	bool *taken; /* for each series */
 };
 
-/* Makes room for one more item. The capacity is the next power of two, and so need not be kept. */
+/* Grows a vector as APPEND() does, but may fail: windows can take most of the memory. */
 static bool
 make_room(void *array_pointer, size_t count, size_t item_bytes)
 {
@@ -70,13 +70,20 @@ make_room(void *array_pointer, size_t count, size_t item_bytes)
 	return grown != NULL;
 }
 
+static int
+compare_vertices(const void *first, const void *second, UNUSED void *context)
+{
+	const struct vertex *a = first, *b = second;
+
+	return (a->boot_id > b->boot_id) - (a->boot_id < b->boot_id) ?: strcmp(a->name, b->name);
+}
+
 struct solver_history *
 solver_history_create(void)
 {
-	struct solver_history *history = calloc(1, sizeof(*history));
+	struct solver_history *history = g_new0(struct solver_history, 1);
 
-	if (history != NULL)
-		history->vertex_by_key = json_object();
+	history->numbers = g_tree_new_full(compare_vertices, NULL, g_free, NULL);
 	return history;
 }
 
@@ -87,49 +94,38 @@ solver_history_destroy(struct solver_history *history)
 		return;
 	for (size_t i = 0; i < history->series_count; i++)
 		free(history->series[i].windows);
-	json_decref(history->vertex_by_key);
-	free(history->vertices);
-	free(history->series);
-	free(history);
+	g_tree_destroy(history->numbers);
+	g_free(history->vertices);
+	g_free(history->series);
+	g_free(history);
 }
 
-static int
+static uint32_t
 vertex_of(struct solver_history *history, const char *name, uint64_t boot_id)
 {
-	char key[NODE_NAME_SIZE + 16];
-	const json_t *known;
-	struct vertex *vertex;
+	struct vertex vertex = {.boot_id = boot_id};
+	void *number = GSIZE_TO_POINTER(history->vertex_count);
 
-	snprintf(key, sizeof(key), "%016" PRIx64 "%s", boot_id, name);
-	known = json_object_get(history->vertex_by_key, key);
-	if (known != NULL)
-		return (int)json_integer_value(known);
-	if (!make_room(&history->vertices, history->vertex_count, sizeof(*vertex)) ||
-	    json_object_set_new_nocheck(history->vertex_by_key, key,
-					json_integer((json_int_t)history->vertex_count)) < 0)
-		return -ENOMEM;
-	vertex = &history->vertices[history->vertex_count];
-	*vertex = (struct vertex){.boot_id = boot_id};
-	snprintf(vertex->name, sizeof(vertex->name), "%s", name);
-	return (int)history->vertex_count++;
+	g_strlcpy(vertex.name, name, sizeof(vertex.name));
+	if (!g_tree_lookup_extended(history->numbers, &vertex, NULL, &number)) {
+		g_tree_insert(history->numbers, g_memdup2(&vertex, sizeof(vertex)), number);
+		*APPEND(history->vertices, history->vertex_count) = vertex;
+	}
+	return GPOINTER_TO_SIZE(number);
 }
 
 int
 solver_history_add_edge(struct solver_history *history, const struct edge_record *identity)
 {
-	int src = vertex_of(history, identity->src, identity->boot_id);
-	int dst = vertex_of(history, identity->dst, identity->dst_boot_id);
-	struct series *series;
+	uint32_t src = vertex_of(history, identity->src, identity->boot_id);
+	uint32_t dst = vertex_of(history, identity->dst, identity->dst_boot_id);
+	struct series *series = APPEND(history->series, history->series_count);
 
-	if (src < 0 || dst < 0 ||
-	    !make_room(&history->series, history->series_count, sizeof(*series)))
-		return -ENOMEM;
 	history->vertices[src].simulated |= identity->simulated;
-	series = &history->series[history->series_count];
 	*series = (struct series){.nodes = {src, dst}};
 	memcpy(series->ports[SRC], identity->src_port, PORT_NAME_SIZE);
 	memcpy(series->ports[DST], identity->dst_port, PORT_NAME_SIZE);
-	return (int)history->series_count++;
+	return (int)history->series_count - 1;
 }
 
 int
@@ -175,10 +171,10 @@ window_holding(const struct series *series, enum end end, int64_t reading_ns)
 
 /* Adds the series to the problem if an end is dated and a window holds that date. */
 static bool
-take_series(struct survey *survey, const struct series *series)
+take_series(struct timeline *timeline, const struct series *series)
 {
-	struct vertex *src = &survey->history->vertices[series->nodes[SRC]];
-	struct vertex *dst = &survey->history->vertices[series->nodes[DST]];
+	struct vertex *src = &timeline->history->vertices[series->nodes[SRC]];
+	struct vertex *dst = &timeline->history->vertices[series->nodes[DST]];
 	const struct window *window = NULL;
 
 	if (src->dated)
@@ -193,40 +189,40 @@ take_series(struct survey *survey, const struct series *series)
 	if (!dst->dated)
 		dst->reading_ns = on_clock_of(window, DST, src->reading_ns);
 	src->dated = dst->dated = true;
-	survey->series_of_edge[survey->problem.edge_count] = series;
-	survey->problem.edges[survey->problem.edge_count++] = (struct solver_edge){
+	timeline->series_of_edge[timeline->problem.edge_count] = series;
+	timeline->problem.edges[timeline->problem.edge_count++] = (struct solver_edge){
 		.src = series->nodes[SRC], .dst = series->nodes[DST], .offset = window->offset};
 	return true;
 }
 
 static void
-gather_edges(struct survey *survey)
+gather_edges(struct timeline *timeline)
 {
-	struct solver_history *history = survey->history;
+	struct solver_history *history = timeline->history;
 	size_t count = history->series_count, before;
 
 	for (size_t n = 0; n < history->vertex_count; n++)
-		history->vertices[n].dated = n == survey->problem.reference;
-	history->vertices[survey->problem.reference].reading_ns = survey->problem.t_ns;
-	memset(survey->taken, 0, count * sizeof(*survey->taken));
-	survey->problem.edge_count = 0;
-	/* There and back again, so that a chain takes few sweeps whichever way it is listed. */
+		history->vertices[n].dated = n == timeline->problem.reference;
+	history->vertices[timeline->problem.reference].reading_ns = timeline->problem.t_ns;
+	memset(timeline->taken, 0, count * sizeof(*timeline->taken));
+	timeline->problem.edge_count = 0;
+	/* Forwards and then backwards, so that a chain takes few rounds however it is listed. */
 	do {
-		before = survey->problem.edge_count;
+		before = timeline->problem.edge_count;
 		for (size_t step = 0; step < 2 * count; step++) {
 			size_t i = step < count ? step : 2 * count - 1 - step;
 
-			if (!survey->taken[i])
-				survey->taken[i] = take_series(survey, &history->series[i]);
+			if (!timeline->taken[i])
+				timeline->taken[i] = take_series(timeline, &history->series[i]);
 		}
-	} while (survey->problem.edge_count > before);
+	} while (timeline->problem.edge_count > before);
 }
 
 static void
-report_clock(const struct survey *survey, uint32_t node)
+report_clock(const struct timeline *timeline, uint32_t node)
 {
-	const struct vertex *vertex = &survey->history->vertices[node];
-	const struct solver_node *solved = &survey->nodes[node];
+	const struct vertex *vertex = &timeline->history->vertices[node];
+	const struct solver_node *solved = &timeline->nodes[node];
 	struct clock_record record = {
 		.boot_id = vertex->boot_id,
 		.simulated = vertex->simulated,
@@ -235,48 +231,48 @@ report_clock(const struct survey *survey, uint32_t node)
 	};
 
 	memcpy(record.node, vertex->name, NODE_NAME_SIZE);
-	memcpy(record.reference, survey->history->vertices[survey->problem.reference].name,
+	memcpy(record.reference, timeline->history->vertices[timeline->problem.reference].name,
 	       NODE_NAME_SIZE);
 	snprintf(record.status, sizeof(record.status), "%s", node_outcome_names[solved->outcome]);
 	if (record.has_offset)
 		record.offset = solver_node_on_own_clock(&solved->offset,
-							 survey->problem.max_wander_ppb_per_s);
-	survey->sink->clock(survey->sink->context, &record);
+							 timeline->problem.max_wander_ppb_per_s);
+	timeline->sink->clock(timeline->sink->context, &record);
 }
 
 static void
-report_verdict(const struct survey *survey, size_t e)
+report_verdict(const struct timeline *timeline, size_t e)
 {
-	const struct vertex *vertices = survey->history->vertices;
-	const struct solver_edge *edge = &survey->problem.edges[e];
-	struct verdict_record record = {.t_ns = survey->problem.t_ns,
+	const struct vertex *vertices = timeline->history->vertices;
+	const struct solver_edge *edge = &timeline->problem.edges[e];
+	struct verdict_record record = {.t_ns = timeline->problem.t_ns,
 					.residual_ns = edge->residual_ns};
 
 	memcpy(record.src, vertices[edge->src].name, NODE_NAME_SIZE);
 	memcpy(record.dst, vertices[edge->dst].name, NODE_NAME_SIZE);
-	memcpy(record.src_port, survey->series_of_edge[e]->ports[SRC], PORT_NAME_SIZE);
-	memcpy(record.dst_port, survey->series_of_edge[e]->ports[DST], PORT_NAME_SIZE);
-	memcpy(record.reference, vertices[survey->problem.reference].name, NODE_NAME_SIZE);
+	memcpy(record.src_port, timeline->series_of_edge[e]->ports[SRC], PORT_NAME_SIZE);
+	memcpy(record.dst_port, timeline->series_of_edge[e]->ports[DST], PORT_NAME_SIZE);
+	memcpy(record.reference, vertices[timeline->problem.reference].name, NODE_NAME_SIZE);
 	snprintf(record.verdict, sizeof(record.verdict), "%s", edge_verdict_names[edge->verdict]);
-	survey->sink->verdict(survey->sink->context, &record);
+	timeline->sink->verdict(timeline->sink->context, &record);
 }
 
 static int
-solve_at(struct survey *survey, int64_t t_ns)
+solve_at(struct timeline *timeline, int64_t t_ns)
 {
-	struct solver_problem *problem = &survey->problem;
+	struct solver_problem *problem = &timeline->problem;
 
 	problem->t_ns = t_ns;
-	gather_edges(survey);
-	if (solver_solve(survey->solver, problem, survey->nodes) < 0)
+	gather_edges(timeline);
+	if (solver_solve(timeline->solver, problem, timeline->nodes) < 0)
 		return -ENOMEM;
 	for (uint32_t n = 0; n < problem->node_count; n++)
-		if (survey->history->vertices[n].dated)
-			report_clock(survey, n);
+		if (timeline->history->vertices[n].dated)
+			report_clock(timeline, n);
 	for (size_t e = 0; e < problem->edge_count; e++)
 		if (problem->edges[e].verdict == EDGE_OUTVOTED ||
 		    problem->edges[e].verdict == EDGE_SET_ASIDE)
-			report_verdict(survey, e);
+			report_verdict(timeline, e);
 	return 0;
 }
 
@@ -295,16 +291,16 @@ by_start(const void *a, const void *b)
 }
 
 static int
-list_spans(const struct survey *survey, struct span **spans, size_t *count)
+list_spans(const struct timeline *timeline, struct span **spans, size_t *count)
 {
-	for (size_t i = 0; i < survey->history->series_count; i++) {
-		const struct series *series = &survey->history->series[i];
-		enum end end = series->nodes[SRC] == survey->problem.reference ? SRC : DST;
+	for (size_t i = 0; i < timeline->history->series_count; i++) {
+		const struct series *series = &timeline->history->series[i];
+		enum end end = series->nodes[SRC] == timeline->problem.reference ? SRC : DST;
 
 		for (size_t w = 0; w < series->count; w++) {
 			const struct window *window = &series->windows[w];
 
-			if (series->nodes[end] != survey->problem.reference)
+			if (series->nodes[end] != timeline->problem.reference)
 				break;
 			if (!make_room(spans, *count, sizeof(**spans)))
 				return -ENOMEM;
@@ -322,29 +318,29 @@ list_spans(const struct survey *survey, struct span **spans, size_t *count)
 
 /* The instants are the middles of windows that do not overlap, but for what drift explains. */
 static int
-solve_windows(struct survey *survey)
+solve_windows(struct timeline *timeline)
 {
 	const struct span *last = NULL;
 	struct span *spans = NULL;
 	size_t count = 0;
-	int rc = list_spans(survey, &spans, &count);
+	int rc = list_spans(timeline, &spans, &count);
 
 	for (size_t i = 0; i < count && rc == 0; i++) {
 		if (last != NULL && exact_difference(last->end_ns, spans[i].start_ns) >
 					    exact_difference(last->end_ns, last->start_ns) / 256)
 			continue;
 		last = &spans[i];
-		rc = solve_at(survey, last->middle_ns);
+		rc = solve_at(timeline, last->middle_ns);
 	}
 	free(spans);
 	return rc;
 }
 
 static int
-survey_from(struct solver_history *history, uint32_t reference, double max_wander_ppb_per_s,
-	    const struct history_sink *sink)
+solve_against(struct solver_history *history, uint32_t reference, double max_wander_ppb_per_s,
+	      const struct history_sink *sink)
 {
-	struct survey survey = {
+	struct timeline timeline = {
 		.history = history,
 		.sink = sink,
 		.solver = solver_create(),
@@ -352,20 +348,20 @@ survey_from(struct solver_history *history, uint32_t reference, double max_wande
 			    .reference = reference,
 			    .max_wander_ppb_per_s = max_wander_ppb_per_s,
 			    .edges = calloc(history->series_count, sizeof(struct solver_edge))},
-		.nodes = calloc(history->vertex_count, sizeof(*survey.nodes)),
-		.series_of_edge = calloc(history->series_count, sizeof(*survey.series_of_edge)),
-		.taken = calloc(history->series_count, sizeof(*survey.taken)),
+		.nodes = calloc(history->vertex_count, sizeof(*timeline.nodes)),
+		.series_of_edge = calloc(history->series_count, sizeof(*timeline.series_of_edge)),
+		.taken = calloc(history->series_count, sizeof(*timeline.taken)),
 	};
 	int rc = -ENOMEM;
 
-	if (survey.solver && survey.problem.edges && survey.nodes && survey.series_of_edge &&
-	    survey.taken)
-		rc = solve_windows(&survey);
-	solver_destroy(survey.solver);
-	free(survey.problem.edges);
-	free(survey.nodes);
-	free(survey.series_of_edge);
-	free(survey.taken);
+	if (timeline.solver && timeline.problem.edges && timeline.nodes &&
+	    timeline.series_of_edge && timeline.taken)
+		rc = solve_windows(&timeline);
+	solver_destroy(timeline.solver);
+	free(timeline.problem.edges);
+	free(timeline.nodes);
+	free(timeline.series_of_edge);
+	free(timeline.taken);
 	return rc;
 }
 
@@ -400,7 +396,7 @@ solver_history_solve(struct solver_history *history, const char *reference,
 		if (strcmp(history->vertices[n].name, reference) != 0)
 			continue;
 		found = true;
-		if (survey_from(history, n, max_wander_ppb_per_s, sink) < 0)
+		if (solve_against(history, n, max_wander_ppb_per_s, sink) < 0)
 			return error_no_memory(err);
 	}
 	return found ? 0 : refuse_reference(history, reference, err);

@@ -10,11 +10,10 @@
  */
 struct solver_history;
 
-/* NULL if memory is short. */
 struct solver_history *solver_history_create(void);
 void solver_history_destroy(struct solver_history *history);
 
-/* Takes the names, boot ids and `simulated`. Returns the edge's index, or -ENOMEM. */
+/* Takes the names, boot ids and `simulated`. Returns the edge's index. */
 int solver_history_add_edge(struct solver_history *history, const struct edge_record *identity);
 
 int solver_history_add_window(struct solver_history *history, int edge,
