@@ -3,10 +3,10 @@
 
 #include "base/log.h"
 #include "base/request.h"
+#include "base/vector.h"
 #include "render/alloc_view.h"
 #include "render/table.h"
-#include "sched/alloc/allocate.h"
-#include "sched/alloc/nic_fitness.h"
+#include "sched/alloc/grant_reply.h"
 #include "sched/alloc/traffic_check.h"
 #include "sched/lease/lease.h"
 #include "sonde/ask.h"
@@ -149,6 +149,7 @@ allocate_offline(const struct alloc_values *values, const json_t *request)
 	struct nic_list host = {0};
 	struct topology *topology;
 	struct demand demand;
+	struct grant grant;
 	struct error err;
 	json_t *reply;
 	int rc = topology_load(&values->topology, &topology, &err);
@@ -157,16 +158,17 @@ allocate_offline(const struct alloc_values *values, const json_t *request)
 		return reply_error(rc == -EINVAL ? "bad_request" : "failed", "%s", err.text);
 	if (topology->is_this_host)
 		rc = nic_list_read(NULL, &host, &err);
-	if (rc == 0)
-		rc = demand_read(request, topology, &demand, &err);
-	if (rc < 0) {
-		reply = reply_error(rc == -ENODEV ? "no_devices" : "bad_request", "%s", err.text);
-	} else {
+	if (rc == 0) {
 		nic_states_assess(topology, &host, NULL, 0, states);
-		reply = allocate(topology, &demand, states);
+		rc = demand_read(request, topology, &demand, &err);
 	}
-	if (!reply_is_error(reply))
-		allocation_add_health(reply, topology, states);
+	if (rc < 0)
+		reply = reply_error(rc == -ENODEV ? "no_devices" : "bad_request", "%s", err.text);
+	else if (allocate(topology, &demand, states, &grant, &err) < 0)
+		reply = reply_error("no_capacity", "%s", err.text);
+	else
+		reply = grant_add_health(grant_to_json(&grant), grant.nics, topology->nic_count,
+					 topology, states);
 	nic_list_free(&host);
 	topology_destroy(topology);
 	return reply;
@@ -197,60 +199,111 @@ get_allocation(const struct alloc_values *values)
 	return reply;
 }
 
+struct plan {
+	struct granted_nic *nics; /* a vector */
+	size_t count;
+};
+
+/* From a lease in a listing, or from an allocation. */
+static void
+add_to_plan(struct plan *plan, const json_t *holder)
+{
+	static const struct field fields[] = {
+		{ARRAY_OF("nics", granted_nic_fields, struct plan, nics, count)}, {0}};
+	struct plan more = {0};
+	struct error err;
+
+	fields_read(holder, fields, &more, &err);
+	for (size_t i = 0; i < more.count; i++)
+		*APPEND(plan->nics, plan->count) = more.nics[i];
+	g_free(more.nics);
+}
+
 /* The leases that were named, or else all; if there is none, what an allocation would give. */
 static json_t *
 verify(const struct alloc_values *values)
 {
 	json_t *source =
 		is_offline(values) ? get_allocation(values) : ask_about_leases(values, "leases");
-	json_t *planned = json_object(), *lease, *reply;
+	struct plan plan = {0};
+	json_t *lease, *reply;
 	size_t i;
 
 	json_array_foreach(json_object_get(source, "leases"), i, lease)
-		traffic_plan_add(planned, json_object_get(lease, "nics"));
-	if (!is_offline(values) && !reply_is_error(source) && json_object_size(planned) == 0) {
+		add_to_plan(&plan, lease);
+	if (!is_offline(values) && !reply_is_error(source) && plan.count == 0) {
 		json_decref(source);
 		source = values->owner == NULL && values->lease == NULL
 				 ? get_allocation(values)
 				 : reply_error("unknown_lease",
 					       "there is no such allocation; see --list");
 	}
-	traffic_plan_add(planned, json_object_get(source, "nics"));
-	reply = reply_is_error(source) ? json_incref(source)
-				       : traffic_check(NULL, planned, &values->traffic);
-	json_decref(planned);
+	add_to_plan(&plan, source);
+	reply = reply_is_error(source)
+			? json_incref(source)
+			: traffic_check(NULL, plan.nics, plan.count, &values->traffic);
+	g_free(plan.nics);
 	json_decref(source);
 	return reply;
 }
 
+/* What --env and --for-gpu read of an allocation. */
+struct settings {
+	const char *lease, *not_steered;
+	json_t *env;
+	struct gpu_settings {
+		int index;
+		char pci[TOPOLOGY_PCI_SIZE];
+		json_t *env;
+	} gpus[TOPOLOGY_GPUS_MAX];
+	size_t gpu_count;
+};
+
+static const struct field gpu_fields[] = {
+	{FIELD_OF("index", INTEGER, struct gpu_settings, index)},
+	{FIELD_OF("pci", TEXT, struct gpu_settings, pci)},
+	{FIELD_OF("env", JSON, struct gpu_settings, env), .required = true},
+	{0},
+};
+
+static const struct field settings_fields[] = {
+	{FIELD_OF("lease", TEXT, struct settings, lease)},
+	{FIELD_OF("not_steered", TEXT, struct settings, not_steered)},
+	{FIELD_OF("env", JSON, struct settings, env), .required = true},
+	{ARRAY_OF("gpus", gpu_fields, struct settings, gpus, gpu_count)},
+	{0},
+};
+
 static enum exit_status
-print_env(const struct alloc_values *values, const json_t *reply)
+print_env(const char *for_gpu, const json_t *reply)
 {
-	const json_t *chosen = values->for_gpu == NULL ? reply : NULL, *gpu;
-	size_t i;
+	struct settings job = {0};
+	struct error err;
+	json_t *env;
 
-	json_array_foreach(json_object_get(reply, "gpus"), i, gpu) {
-		char index[24];
-
-		snprintf(index, sizeof(index), "%d", (int)reply_integer(gpu, "index"));
-		if (values->for_gpu != NULL &&
-		    (strcmp(values->for_gpu, index) == 0 ||
-		     strcasecmp(values->for_gpu, reply_text(gpu, "pci")) == 0))
-			chosen = gpu;
+	if (fields_read(reply, settings_fields, &job, &err) < 0) {
+		log_error("the allocation cannot be read: %s", err.text);
+		return EXIT_FAILED;
 	}
-	if (chosen == NULL) {
+	env = for_gpu == NULL ? job.env : NULL;
+	for (size_t i = 0; for_gpu != NULL && i < job.gpu_count; i++) {
+		g_autofree char *index = g_strdup_printf("%d", job.gpus[i].index);
+
+		if (strcmp(for_gpu, index) == 0 || strcasecmp(for_gpu, job.gpus[i].pci) == 0)
+			env = job.gpus[i].env;
+	}
+	if (env == NULL) {
 		log_error("--for-gpu: the allocation has no GPU \"%s\"; give its index or full PCI "
 			  "address",
-			  values->for_gpu);
-		if (json_is_string(json_object_get(reply, "lease")))
+			  for_gpu);
+		if (job.lease != NULL)
 			log_info("the lease stands; end it with sonde alloc --release --lease %s",
-				 reply_text(reply, "lease"));
+				 job.lease);
 		return EXIT_BAD_INPUT;
 	}
-	if (json_is_string(json_object_get(reply, "not_steered")))
-		log_warning("%s", reply_text(reply, "not_steered"));
-	job_exports_print(json_object_get(chosen, "env"),
-			  json_string_value(json_object_get(reply, "lease")));
+	if (job.not_steered != NULL)
+		log_warning("%s", job.not_steered);
+	job_exports_print(env, job.lease);
 	return EXIT_FINE;
 }
 
@@ -268,7 +321,7 @@ show(const struct alloc_values *values, json_t *reply, void (*print)(const json_
 	if (reply_is_error(reply))
 		log_error("%s", reply_text(reply, "error"));
 	else if (wants_env(values))
-		status = print_env(values, reply);
+		status = print_env(values->for_gpu, reply);
 	else if (!values->ask.json)
 		print(reply);
 	if (json_is_false(json_object_get(reply, "as_planned")))

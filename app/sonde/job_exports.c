@@ -2,6 +2,7 @@
 #include "sonde/job_exports.h"
 
 #include <ctype.h>
+#include <glib.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,11 +40,9 @@ static bool
 is_ours(const char *name)
 {
 	const char *value = getenv(name), *ours = getenv("SONDE_SET");
-	json_t *entry = value != NULL && ours != NULL ? json_sprintf(";%s=%s;", name, value) : NULL;
-	bool found = entry != NULL && strstr(ours, json_string_value(entry)) != NULL;
+	g_autofree char *entry = g_strdup_printf(";%s=%s;", name, value ?: "");
 
-	json_decref(entry);
-	return found;
+	return value != NULL && ours != NULL && strstr(ours, entry) != NULL;
 }
 
 static bool
@@ -68,26 +67,21 @@ void
 job_exports_print(json_t *env, const char *lease)
 {
 	bool opts_out = strcmp(getenv("SONDE_STEER") ?: "", "0") == 0;
-	json_t *ours = json_string(";");
+	g_autoptr(GString) ours = g_string_new(";");
 
 	for (size_t i = 0; i < ARRAY_SIZE(steering_names); i++) {
 		const char *name = steering_names[i];
 		const char *value = json_string_value(json_object_get(env, name));
 
 		if (value != NULL && !opts_out && is_free(name)) {
-			json_t *longer = json_sprintf("%s%s=%s;", json_string_value(ours) ?: ";",
-						      name, value);
-
 			print_export(name, value);
-			json_decref(ours);
-			ours = longer;
+			g_string_append_printf(ours, "%s=%s;", name, value);
 		} else if (is_ours(name)) {
 			printf("unset %s\n", name);
 		}
 	}
-	if (json_string_length(ours) > 1)
-		print_export("SONDE_SET", json_string_value(ours));
-	json_decref(ours);
+	if (ours->len > 1)
+		print_export("SONDE_SET", ours->str);
 	print_export("SONDE_CPUS", json_string_value(json_object_get(env, "SONDE_CPUS")));
 	print_export("SONDE_LEASE", lease);
 }

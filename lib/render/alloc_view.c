@@ -21,20 +21,22 @@ print_text(const char *prefix, const char *text)
 static void
 add_pairs(json_t *rows, const json_t *gpu)
 {
-	json_t *by_nic = json_object(), *channel;
-	size_t i;
+	size_t first = json_array_size(rows), i;
+	json_t *channel, *row;
 
 	json_array_foreach(json_object_get(gpu, "channels"), i, channel) {
-		json_t *row = json_object_get(by_nic, reply_text(channel, "nic"));
+		size_t at = first;
 
-		if (row == NULL) {
-			row = json_pack("{sO sO}", "gpu", gpu, "channel", channel);
-			json_object_set(by_nic, reply_text(channel, "nic"), row);
-			json_array_append_new(rows, row);
-		}
-		json_object_set_new(row, "count", json_integer(reply_integer(row, "count") + 1));
+		while ((row = json_array_get(rows, at)) != NULL &&
+		       !json_equal(json_object_get(row, "channel"), channel))
+			at++;
+		if (row == NULL)
+			json_array_append_new(rows, json_pack("{sO sO si}", "gpu", gpu, "channel",
+							      channel, "count", 1));
+		else
+			json_object_set_new(row, "count",
+					    json_integer(reply_integer(row, "count") + 1));
 	}
-	json_decref(by_nic);
 }
 
 void

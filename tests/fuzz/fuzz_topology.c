@@ -22,15 +22,15 @@ static const struct store_time now = {.now_ns = NS_PER_S};
 
 static struct host {
 	struct allocator allocator;
-	json_t *changes; /* for the lease file, once it is open */
+	struct lease_changes changes; /* for the lease file, once it is open */
 } host;
 
 static void
 on_lease(void *context UNUSED, const struct lease *lease, enum lease_event event)
 {
 	allocator_note_lease(&host.allocator, lease, event);
-	if (host.changes != NULL)
-		json_object_set_new(host.changes, lease->id, lease_file_line(lease, event, now));
+	if (host.changes.grants != NULL)
+		lease_changes_add(&host.changes, lease, event, now.boot_id);
 }
 
 static json_t *
@@ -73,34 +73,34 @@ ask(const char *line)
 
 /* Returns the leases that stood at the end, or NULL if the file was refused. */
 static json_t *
-run_daemon(const struct topology *topology, char *queries)
+run_daemon(struct topology *topology, char *queries)
 {
 	static const struct allocator_settings settings = {.max_per_nic = CAP_PER_NIC,
 							   .lease_ttl_ns = NS_PER_S};
-	struct leases *leases = leases_create(on_lease, NULL);
+	struct leases *leases = leases_create(g_random_int(), on_lease, NULL);
 	json_t *standing = NULL;
 	struct lease_file file;
 	struct error err;
 
 	host = (struct host){.allocator = {&settings, topology, leases}};
 	if (lease_file_open(&file, fuzz_folder(), leases, now, &err) == 0) {
-		host.changes = json_object();
+		host.changes = lease_changes_create();
 		for (int i = 0; i < QUERIES_MAX && queries != NULL; i++)
 			ask(strsep(&queries, "\n"));
-		require(lease_file_write(&file, host.changes, &err) == 0);
+		require(lease_file_write(&file, &host.changes, &err) == 0);
 		standing = list_leases();
 		leases_expire(leases, TIME_NEVER);
 		for (size_t n = 0; n < topology->nic_count; n++)
 			require(host.allocator.states[n].leased_channels == 0);
 	}
-	json_decref(host.changes);
+	lease_changes_free(&host.changes);
 	lease_file_close(&file);
 	leases_destroy(leases);
 	return standing;
 }
 
 static void
-use_topology(const struct topology *topology, const char *stored, char *queries)
+use_topology(struct topology *topology, const char *stored, char *queries)
 {
 	json_t *description = describe_topology(topology), *before, *after;
 

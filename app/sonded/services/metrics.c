@@ -3,13 +3,12 @@
 #include "sonded/services/metrics.h"
 
 #include <fnmatch.h>
-#include <glib.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/draft_file.h"
 #include "base/log.h"
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "port/dpdk/telemetry.h"
 #include "sonded/control/loop_worker.h"
 #include "sonded/services/metrics_text.h"
@@ -17,14 +16,14 @@
 struct metrics {
 	const struct setup *setup;
 	const struct telemetry *telemetry;
-	const struct scheduler *scheduler;
-	json_t *edge_totals; /* by the edge's name */
+	const struct load_watch *load;
+	GTree *edge_totals; /* by the edge's name */
 	int64_t due_ns;
 	char *path;
 	struct loop_worker writer; /* not started without a file */
 	bool was_failing;
-	/* The writer's, for as long as `figures` is set: */
-	json_t *figures;
+	/* The writer's, while it has a task: */
+	struct figures figures;
 	int rc;
 	struct error err;
 };
@@ -32,67 +31,68 @@ struct metrics {
 static void
 count_window(void *state, json_t *record)
 {
-	static const char *const names[] = {"sent",          "completed",       "lost_forward",
-					    "lost_backward", "dropped_forward", "dropped_backward"};
+	static const struct field fields[] = {
+		{FIELD_OF("src_port", TEXT, struct edge_total, port)},
+		{FIELD_OF("dst", TEXT, struct edge_total, peer)},
+		{FIELD_OF("dst_port", TEXT, struct edge_total, peer_port)},
+		{.type = FIELD_TABLE, .table = edge_counter_fields},
+		{0},
+	};
 	struct metrics *metrics = state;
-	char edge[2 * PORT_NAME_SIZE + NODE_NAME_SIZE];
-	json_t *counts;
+	struct edge_total window = {0}, *total;
+	struct error err;
 
-	if (!record_is(record, "edge"))
+	if (!record_is(record, "edge") || fields_read(record, fields, &window, &err) < 0)
 		return;
-	snprintf(edge, sizeof(edge), "%s %s %s", text_of(record, "src_port"),
-		 text_of(record, "dst"), text_of(record, "dst_port"));
-	if (json_object_get(metrics->edge_totals, edge) == NULL)
-		json_object_set_new(metrics->edge_totals, edge,
-				    OBJECT({"src_port", field_of(record, "src_port")},
-					   {"dst", field_of(record, "dst")},
-					   {"dst_port", field_of(record, "dst_port")},
-					   {"counts", json_object()}));
-	counts = json_object_get(json_object_get(metrics->edge_totals, edge), "counts");
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		json_object_set_new(
-			counts, names[i],
-			json_integer(json_integer_value(json_object_get(counts, names[i])) +
-				     json_integer_value(json_object_get(record, names[i]))));
+
+	g_autofree char *name = g_strjoin(" ", window.port, window.peer, window.peer_port, NULL);
+
+	total = g_tree_lookup(metrics->edge_totals, name);
+	if (total == NULL)
+		g_tree_insert(metrics->edge_totals, g_steal_pointer(&name),
+			      g_memdup2(&window, sizeof(window)));
+	for (int i = 0; total != NULL && i < EDGE_COUNTERS; i++)
+		total->counts[i] += window.counts[i];
 }
 
-/* They share nothing with the daemon, so that another thread may read them. */
-static json_t *
-gather_figures(const struct metrics *metrics)
+static struct figures
+gather_figures(const struct metrics *metrics, const json_t *telemetry)
 {
-	json_t *telemetry = telemetry_describe(metrics->telemetry);
-	json_t *stats = scheduler_bandwidth_stats(metrics->scheduler);
-	json_t *totals = json_array(), *total, *figures;
-	const char *edge;
+	struct figures figures = {metrics->setup->config.name, json_deep_copy(telemetry)};
+	struct advice advice;
 
-	json_object_foreach(metrics->edge_totals, edge, total)
-		json_array_append(totals, total);
-	json_object_set_new(telemetry, "edge_totals", totals);
-	json_object_set_new(telemetry, "resources", field_of(stats, "resources"));
-	figures = json_deep_copy(telemetry);
-	json_decref(telemetry);
-	json_decref(stats);
+	for (GTreeNode *at = g_tree_node_first(metrics->edge_totals); at; at = g_tree_node_next(at))
+		*APPEND(figures.edges, figures.edge_count) =
+			*(struct edge_total *)g_tree_node_value(at);
+	for (int i = 0; (advice = load_watch_advice(metrics->load, i)).resource != NULL; i++) {
+		if (!isnan(advice.utilization)) {
+			struct resource_load *load = APPEND(figures.loads, figures.load_count);
+
+			g_strlcpy(load->name, advice.resource, sizeof(load->name));
+			load->utilization = utilization_rounded(advice.utilization);
+		}
+	}
 	return figures;
 }
 
 static void
-offer_to_dpdk(const struct metrics *metrics, const json_t *figures)
+offer_to_dpdk(const struct metrics *metrics, const json_t *telemetry)
 {
-	json_t *node = OBJECT({"control", field_of(figures, "control")},
-			      {"journal", field_of(figures, "journal")});
-	json_t *ports = json_object(), *edges = json_object(), *item, *all;
-	const char *name;
+	json_t *node = OBJECT({"control", field_of(telemetry, "control")},
+			      {"journal", field_of(telemetry, "journal")});
+	json_t *ports = json_object(), *edges = json_object(), *port, *all;
 	size_t i;
 
-	json_array_foreach(json_object_get(figures, "ports"), i, item) {
-		json_t *counters = OBJECT({"reopenings", field_of(item, "reopenings")});
+	json_array_foreach(json_object_get(telemetry, "ports"), i, port) {
+		json_t *counters = OBJECT({"reopenings", field_of(port, "reopenings")});
 
-		json_object_update(counters, json_object_get(item, "counters"));
-		json_object_update(counters, json_object_get(item, "drops"));
-		json_object_set_new(ports, text_of(item, "port"), counters);
+		json_object_update(counters, json_object_get(port, "counters"));
+		json_object_update(counters, json_object_get(port, "drops"));
+		json_object_set_new(ports, text_of(port, "port"), counters);
 	}
-	json_object_foreach(metrics->edge_totals, name, item)
-		json_object_set_new(edges, name, field_of(item, "counts"));
+	for (GTreeNode *at = g_tree_node_first(metrics->edge_totals); at; at = g_tree_node_next(at))
+		json_object_set_new(edges, g_tree_node_key(at),
+				    fields_to_json(edge_counter_fields, g_tree_node_value(at)));
 	all = OBJECT({"node", node}, {"port", ports}, {"edge", edges});
 	dpdk_telemetry_publish(all);
 	json_decref(all);
@@ -107,7 +107,7 @@ write_file(void *context)
 	metrics->rc = draft_file_open_literal(metrics->path, &draft, &metrics->err);
 	if (metrics->rc < 0)
 		return;
-	metrics_print(draft.stream, metrics->figures);
+	metrics_print(draft.stream, &metrics->figures);
 	metrics->rc = draft_file_commit(&draft, &metrics->err);
 }
 
@@ -121,30 +121,30 @@ finish_file(void *context)
 	else if (metrics->rc == 0 && metrics->was_failing)
 		log_info("%s is being written again", metrics->path);
 	metrics->was_failing = metrics->rc < 0;
-	json_decref(metrics->figures);
-	metrics->figures = NULL;
+	json_decref(metrics->figures.telemetry);
+	g_free(metrics->figures.edges);
+	g_free(metrics->figures.loads);
 }
 
 static void
 tick(void *state, int64_t now_ns)
 {
 	struct metrics *metrics = state;
-	bool writes = metrics->writer.worker != NULL && metrics->figures == NULL;
-	json_t *figures;
+	bool writes = metrics->writer.worker != NULL && worker_pending(metrics->writer.worker) == 0;
+	json_t *telemetry;
 
 	if (now_ns < metrics->due_ns || !(writes || dpdk_telemetry_is_on()))
 		return;
 	metrics->due_ns = now_ns + metrics->setup->config.metrics_interval_ns;
-	figures = gather_figures(metrics);
+	telemetry = telemetry_describe(metrics->telemetry);
 	if (dpdk_telemetry_is_on())
-		offer_to_dpdk(metrics, figures);
-	if (writes && figures != NULL) {
-		metrics->figures = figures;
+		offer_to_dpdk(metrics, telemetry);
+	if (writes) {
+		metrics->figures = gather_figures(metrics, telemetry);
 		worker_submit(metrics->writer.worker,
 			      &(struct task){write_file, finish_file, metrics});
-	} else {
-		json_decref(figures);
 	}
+	json_decref(telemetry);
 }
 
 static int
@@ -174,9 +174,15 @@ stop(void *state)
 	if (metrics->path != NULL)
 		unlink(metrics->path);
 	dpdk_telemetry_publish(NULL);
-	json_decref(metrics->edge_totals);
+	g_tree_destroy(metrics->edge_totals);
 	g_free(metrics->path);
 	g_free(metrics);
+}
+
+static int
+by_name(const void *a, const void *b, UNUSED void *context)
+{
+	return strcmp(a, b);
 }
 
 int
@@ -186,7 +192,8 @@ metrics_start(struct services *services, const struct telemetry *telemetry,
 	struct metrics *metrics = g_new(struct metrics, 1);
 	const char *path = services->setup->config.metrics_file;
 
-	*metrics = (struct metrics){services->setup, telemetry, scheduler, json_object(),
+	*metrics = (struct metrics){services->setup, telemetry, scheduler_load(scheduler),
+				    g_tree_new_full(by_name, NULL, g_free, g_free),
 				    local_now(services->setup)};
 	services_add(services, &(struct service){metrics, stop, tick, .on_record = count_window});
 	return path != NULL ? start_writer(metrics, path, err) : 0;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "sonded/services/scheduler/scheduler.h"
-#include "sonded/services/service.h"
 #include "sonded/services/telemetry.h"
 
 /* Writes --metrics-file, and feeds DPDK's telemetry socket. */

@@ -1,12 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/metrics_text.h"
 
+#include <inttypes.h>
+
 #include "base/phrase.h"
 #include "render/table.h"
 
 #define LABELS_MAX 3
+#define COUNTER(key, index) FIELD_OF(key, INTEGER, struct edge_total, counts[index])
 
-/* Where the samples of a metric come from: an array of the figures, or else the figures' top. */
+const struct field edge_counter_fields[EDGE_COUNTERS + 1] = {
+	{COUNTER("sent", 0)},
+	{COUNTER("completed", 1)},
+	{COUNTER("lost_forward", 2)},
+	{COUNTER("lost_backward", 3)},
+	{COUNTER("dropped_forward", 4)},
+	{COUNTER("dropped_backward", 5)},
+};
+
+/* Where the samples of a metric come from: an array of the telemetry, or else its top. */
 struct source {
 	const char *array;
 	struct {
@@ -32,18 +44,15 @@ struct metric {
 	const char *by;
 };
 
-#define EDGE_LABELS                                                                                \
-	{                                                                                          \
-		{"port", "src_port"}, {"peer", "dst"}, {"peer_port", "dst_port"},                  \
-	}
-
 static const struct source top = {0};
 static const struct source clocks = {"clocks", {{"clock", "node"}, {"reference", "reference"}}};
 static const struct source peers = {"peers", {{"peer", "node"}}};
 static const struct source ports = {"ports", {{"port", "port"}}};
-static const struct source resources = {"resources", {{"resource", "name"}}};
-static const struct source edges = {"edges", EDGE_LABELS, "role", "probes"};
-static const struct source totals = {"edge_totals", EDGE_LABELS};
+static const struct source edges = {
+	"edges",
+	{{"port", "src_port"}, {"peer", "dst"}, {"peer_port", "dst_port"}},
+	"role",
+	"probes"};
 
 static const struct metric metrics[] = {
 	{"uptime_seconds", &top, "uptime_ns", SECONDS, "Time since the daemon started"},
@@ -62,15 +71,12 @@ static const struct metric metrics[] = {
 	{"edge_rtt_min_seconds", &edges, "rtt_ns.min", SECONDS, "Least recent round trip"},
 	{"edge_rtt_p50_seconds", &edges, "rtt_ns.p50", SECONDS, "Median recent round trip"},
 	{"edge_rtt_p99_seconds", &edges, "rtt_ns.p99", SECONDS, "99th percentile of those"},
-	{"edge_events_total", &totals, "counts", EACH_NUMBER,
-	 "Exchanges sent and completed, and packets lost and dropped", "counter"},
 	{"port_state", &ports, "state", STATE, "Whether a port is open and has a link", "state"},
 	{"port_health", &ports, "health", STATE, "What probes say of a port", "health"},
 	{"port_reopenings_total", &ports, "reopenings", NUMBER, "Times a port was opened again"},
 	{"port_events_total", &ports, "counters", EACH_NUMBER, "Packets and stamps", "counter"},
 	{"port_drops_total", &ports, "drops", EACH_NUMBER, "Probes that were refused", "reason"},
 	{"throttle_action", &top, "scheduler.action", STATE, "The throttle's advice", "action"},
-	{"resource_utilization_ratio", &resources, "utilization", NUMBER, "Share of its capacity"},
 	{"allocations", &top, "scheduler.allocations", NUMBER, "NIC leases that are held"},
 	{"control_events_total", &top, "control", EACH_NUMBER, "Control traffic", "counter"},
 	{"journal_records_total", &top, "journal", EACH_NUMBER, "Records", "outcome"},
@@ -89,6 +95,13 @@ print_label(FILE *out, char before, const char *name, const char *text)
 		fputc(*text == '\n' ? 'n' : *text, out);
 	}
 	fputc('"', out);
+}
+
+static void
+print_heading(FILE *out, const char *name, const char *help)
+{
+	fprintf(out, "# HELP sonde_%s %s.\n# TYPE sonde_%s %s\n", name, help, name,
+		strstr(name, "_total") != NULL ? "counter" : "gauge");
 }
 
 /* A sample up to its value. */
@@ -132,26 +145,44 @@ print_row(FILE *out, const struct metric *metric, const char *node, const json_t
 }
 
 void
-metrics_print(FILE *out, const json_t *figures)
+metrics_print(FILE *out, const struct figures *figures)
 {
-	const char *node = text_of(figures, "node");
-
 	for (const struct metric *metric = metrics; metric < metrics + ARRAY_SIZE(metrics);
 	     metric++) {
 		const struct source *source = metric->source;
 		const json_t *row;
 		size_t i;
 
-		fprintf(out, "# HELP sonde_%s %s.\n# TYPE sonde_%s %s\n", metric->name,
-			metric->help, metric->name,
-			strstr(metric->name, "_total") != NULL ? "counter" : "gauge");
+		print_heading(out, metric->name, metric->help);
 		if (source->array == NULL) {
-			print_row(out, metric, node, figures);
+			print_row(out, metric, figures->node, figures->telemetry);
 			continue;
 		}
-		json_array_foreach(json_object_get(figures, source->array), i, row)
+		json_array_foreach(json_object_get(figures->telemetry, source->array), i, row)
 			if (source->only_field == NULL ||
 			    text_is(row, source->only_field, source->only_text))
-				print_row(out, metric, node, row);
+				print_row(out, metric, figures->node, row);
+	}
+	print_heading(out, "edge_events_total",
+		      "Exchanges sent and completed, and packets lost and dropped");
+	for (size_t i = 0; i < figures->edge_count; i++) {
+		const struct edge_total *edge = &figures->edges[i];
+
+		for (int counter = 0; counter < EDGE_COUNTERS; counter++) {
+			fputs("sonde_edge_events_total", out);
+			print_label(out, '{', "node", figures->node);
+			print_label(out, ',', "port", edge->port);
+			print_label(out, ',', "peer", edge->peer);
+			print_label(out, ',', "peer_port", edge->peer_port);
+			print_label(out, ',', "counter", edge_counter_fields[counter].name);
+			fprintf(out, "} %" PRId64 "\n", edge->counts[counter]);
+		}
+	}
+	print_heading(out, "resource_utilization_ratio", "Share of its capacity");
+	for (size_t i = 0; i < figures->load_count; i++) {
+		fputs("sonde_resource_utilization_ratio", out);
+		print_label(out, '{', "node", figures->node);
+		print_label(out, ',', "resource", figures->loads[i].name);
+		fprintf(out, "} %.17g\n", figures->loads[i].utilization);
 	}
 }

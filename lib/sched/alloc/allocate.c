@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sched/alloc/allocate.h"
 
+#include <glib.h>
+#include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
+#include <stdio.h>
+#include <string.h>
 
-#include "base/request.h"
-#include "sched/alloc/placement.h"
+#include "sched/alloc/assignment.h"
+#include "sched/alloc/plural.h"
 
-/* No sum of a criterion's costs around a cycle of the flow reaches the next criterion's unit. */
+/* Wide enough that one criterion's costs, summed round any cycle, stay below the next's unit. */
 #define CRITERION_BITS 20
 #define BURDEN_MAX (1 << 17)
 /* More hops than any path has. */
@@ -16,17 +19,17 @@
 
 /* What one unit of each criterion costs. */
 struct weights {
-	assignment_cost uncertainty, distance, slowness, nic_channel, hop, pair_channel;
+	assignment_cost penalty, distance, slowness, nic_channel, hop, pair_channel;
 };
 
 static const struct weights policy_weights[] = {
-	[POLICY_NEAREST] = {.uncertainty = RANK(5),
+	[POLICY_NEAREST] = {.penalty = RANK(5),
 			    .distance = RANK(4),
 			    .slowness = RANK(3),
 			    .nic_channel = RANK(2),
 			    .hop = RANK(1),
 			    .pair_channel = RANK(0)},
-	[POLICY_ROUND_ROBIN] = {.uncertainty = RANK(5),
+	[POLICY_ROUND_ROBIN] = {.penalty = RANK(5),
 				.nic_channel = RANK(4),
 				.pair_channel = RANK(3),
 				.distance = RANK(2),
@@ -35,21 +38,30 @@ static const struct weights policy_weights[] = {
 };
 
 enum distance
-nearest_distance(const struct topology *topology, const struct topology_device *gpu)
+nearest_distance(const struct topology *topology, size_t gpu)
 {
 	enum distance least = DISTANCE_SYS;
 
-	for (size_t nic = 0; nic < topology->nic_count; nic++)
-		least = MIN(least, topology_distance(gpu, topology->nics[nic]));
+	for (size_t n = 0; n < topology->nic_count; n++)
+		least = MIN(least, topology_distance(topology->gpus[gpu], topology->nics[n]));
 	return least;
 }
 
-enum distance
-placement_reach(const struct placement *placement, size_t row)
+/* The greatest distance that the demand allows a GPU. */
+static enum distance
+reach_of(const struct grant *grant, size_t gpu)
 {
-	if (placement->demand->reach == REACH_NEAREST)
-		return nearest_distance(placement->topology, placement_gpu(placement, row));
-	return placement->demand->reach == REACH_NUMA ? DISTANCE_NODE : DISTANCE_SYS;
+	if (grant->demand.reach == REACH_NEAREST)
+		return nearest_distance(grant->topology, gpu);
+	return grant->demand.reach == REACH_NUMA ? DISTANCE_NODE : DISTANCE_SYS;
+}
+
+int
+nic_penalty(const struct demand *demand, const struct nic_state *state)
+{
+	if (demand->keep_degraded)
+		return 0;
+	return state->fitness == NIC_DEGRADED ? 2 : state->fitness == NIC_UNKNOWN;
 }
 
 /* In steps of about a fifth, so that links of nearly one speed are equals. */
@@ -59,90 +71,182 @@ slowness(const struct topology_device *nic, double fastest_gbps)
 	return nic->gbps > 0 ? (int)MIN(lround(4 * log2(fastest_gbps / nic->gbps)), 255) : 0;
 }
 
-int
-placement_uncertainty(const struct placement *placement, size_t nic)
-{
-	enum nic_fitness fitness = placement->states[nic].fitness;
-
-	if (placement->demand->keep_degraded)
-		return 0;
-	return fitness == NIC_DEGRADED ? 2 : fitness == NIC_UNKNOWN;
-}
-
 static void
-price_nics(struct placement *placement, const struct weights *weights)
+price_nics(const struct grant *grant, const struct weights *weights, struct assignment_nic *nics)
 {
-	const struct topology *topology = placement->topology;
-	int64_t cap = placement->demand->max_per_nic;
+	const struct topology *topology = grant->topology;
+	int64_t cap = grant->demand.max_per_nic;
 	double fastest_gbps = 0;
 
 	for (size_t n = 0; n < topology->nic_count; n++)
 		fastest_gbps = MAX(fastest_gbps, topology->nics[n]->gbps);
 	for (size_t n = 0; n < topology->nic_count; n++) {
-		const struct nic_state *state = &placement->states[n];
-		struct assignment_nic *nic = &placement->assignment.nics[n];
+		const struct nic_state *state = &grant->states[n];
 		/* Traffic weighs like the channels that it would take to make it. */
 		int64_t burden = state->leased_channels +
 				 lround(MIN(state->utilization, 1) * CHANNELS_PER_NIC_ADVISED);
 
-		nic->room = cap > 0 ? (int)MAX(cap - state->leased_channels, 0) : INT32_MAX;
+		nics[n].room = cap > 0 ? (int)MAX(cap - state->leased_channels, 0) : INT32_MAX;
 		/*
 		 * Having no port only breaks ties. A daemon may probe one rail of eight, and a job
 		 * that was kept to that one would be far worse off than without Sonde.
 		 */
-		nic->cost = weights->uncertainty * placement_uncertainty(placement, n) +
-			    weights->hop * UNPROBED_HOPS * (state->fitness == NIC_UNPROBED) +
-			    weights->slowness * slowness(topology->nics[n], fastest_gbps) +
-			    weights->nic_channel * MIN(burden, BURDEN_MAX);
+		nics[n].cost = weights->penalty * nic_penalty(&grant->demand, state) +
+			       weights->hop * UNPROBED_HOPS * (state->fitness == NIC_UNPROBED) +
+			       weights->slowness * slowness(topology->nics[n], fastest_gbps) +
+			       weights->nic_channel * MIN(burden, BURDEN_MAX);
 	}
 }
 
 static void
-price_pairs(struct placement *placement, size_t row, const struct weights *weights)
+price_pairs(const struct grant *grant, size_t gpu, const struct weights *weights,
+	    struct assignment_pair *row)
 {
-	const struct topology_device *gpu = placement_gpu(placement, row);
-	enum distance reach = placement_reach(placement, row);
+	const struct topology_device *from = grant->topology->gpus[gpu];
+	enum distance reach = reach_of(grant, gpu);
 
-	for (size_t n = 0; n < placement->topology->nic_count; n++) {
-		const struct topology_device *nic = placement->topology->nics[n];
-		enum distance distance = topology_distance(gpu, nic);
+	for (size_t n = 0; n < grant->topology->nic_count; n++) {
+		const struct topology_device *nic = grant->topology->nics[n];
+		enum distance distance = topology_distance(from, nic);
 
-		placement_row(placement, row)[n] = (struct assignment_pair){
-			.allowed = distance <= reach && placement->states[n].fitness != NIC_DOWN,
+		row[n] = (struct assignment_pair){
+			.allowed = distance <= reach && grant->states[n].fitness != NIC_DOWN,
 			.cost = weights->distance * distance +
-				weights->hop * topology_switch_hops(gpu, nic),
+				weights->hop * topology_switch_hops(from, nic),
 		};
 	}
 }
 
-json_t *
+/* Some GPUs, and what the NICs that they reach have to offer. */
+struct shortage {
+	int64_t gpus, nics, nics_down, room;
+	char gpu_list[4 * TOPOLOGY_GPUS_MAX];
+};
+
+/* `rows` has a bit for each row of the assignment, and `gpus` gives each row's GPU. */
+static struct shortage
+measure_shortage(const struct grant *grant, const struct assignment *problem, const size_t *gpus,
+		 uint64_t rows)
+{
+	const struct topology *topology = grant->topology;
+	bool reached[TOPOLOGY_NICS_MAX] = {0};
+	struct shortage shortage = {0};
+	char *end = shortage.gpu_list;
+
+	for (size_t row = 0; row < problem->gpu_count; row++) {
+		enum distance reach = reach_of(grant, gpus[row]);
+
+		if (!(rows >> row & 1))
+			continue;
+		end += sprintf(end, "%s%zu", shortage.gpus++ > 0 ? "," : "", gpus[row]);
+		for (size_t n = 0; n < topology->nic_count; n++)
+			reached[n] |= topology_distance(topology->gpus[gpus[row]],
+							topology->nics[n]) <= reach;
+	}
+	for (size_t n = 0; n < topology->nic_count; n++) {
+		if (reached[n] && grant->states[n].fitness == NIC_DOWN) {
+			shortage.nics_down++;
+		} else if (reached[n]) {
+			shortage.nics++;
+			shortage.room += problem->nics[n].room;
+		}
+	}
+	return shortage;
+}
+
+static int
+refuse(const struct grant *grant, const struct assignment *problem, const size_t *gpus,
+       struct error *err)
+{
+	const struct demand *demand = &grant->demand;
+	struct shortage found = measure_shortage(grant, problem, gpus, UINT64_MAX);
+	const char *widen = demand->reach == REACH_ANY ? "" : "widen the reach, ";
+	char leased[64] = "", down[64] = "";
+
+	/* The sum over the whole job is the easiest to follow, where it shows the shortage. */
+	if (found.room >= found.gpus * demand->channels)
+		found = measure_shortage(grant, problem, gpus, problem->short_gpus);
+	if (found.nics_down > 0)
+		snprintf(down, sizeof(down), " (%" PRId64 " down)", found.nics_down);
+	if (found.nics == 0)
+		return error_set(err, ENOSPC,
+				 "GPU%s %s: no working NIC is within reach \"%s\"%s; %smend the "
+				 "NICs or choose other GPUs",
+				 plural(found.gpus), found.gpu_list, reach_names[demand->reach],
+				 down, widen);
+	if (found.room < found.nics * demand->max_per_nic)
+		snprintf(leased, sizeof(leased), " - %" PRId64 " leased",
+			 found.nics * demand->max_per_nic - found.room);
+	return error_set(err, ENOSPC,
+			 "%" PRId64 " GPU%s (%s) x %" PRId64 " channel%s = %" PRId64
+			 " needed, but %" PRId64 " NIC%s in reach%s x a cap of %" PRId64
+			 "%s = %" PRId64 " free; %sraise the cap or ask for fewer channels",
+			 found.gpus, plural(found.gpus), found.gpu_list, demand->channels,
+			 plural(demand->channels), found.gpus * demand->channels, found.nics,
+			 plural(found.nics), down, demand->max_per_nic, leased, found.room, widen);
+}
+
+int
 allocate(const struct topology *topology, const struct demand *demand,
-	 const struct nic_state *states)
+	 const struct nic_state *states, struct grant *grant, struct error *err)
 {
 	const struct weights *weights = &policy_weights[demand->policy];
+	size_t nic_count = topology->nic_count, gpus[TOPOLOGY_GPUS_MAX];
 	struct assignment_nic nics[TOPOLOGY_NICS_MAX] = {0};
-	struct placement placement = {.topology = topology, .demand = demand, .states = states};
-	struct assignment *problem = &placement.assignment;
-	json_t *reply;
-
-	*problem = (struct assignment){
-		.nic_count = topology->nic_count,
+	g_autofree struct assignment_pair *pairs =
+		g_new(struct assignment_pair, topology->gpu_count * nic_count + 1);
+	struct assignment problem = {
+		.nic_count = nic_count,
 		.channels_per_gpu = (int)demand->channels,
 		.pair_step = weights->pair_channel,
 		.nic_step = weights->nic_channel,
-		.pairs = calloc(topology->gpu_count * topology->nic_count, sizeof(*problem->pairs)),
+		.pairs = pairs,
 		.nics = nics,
 	};
-	if (problem->pairs == NULL)
-		return reply_error("busy", "out of memory");
-	for (size_t gpu = 0; gpu < topology->gpu_count; gpu++)
-		if (demand->gpus >> gpu & 1)
-			placement.gpu_indexes[problem->gpu_count++] = gpu;
-	price_nics(&placement, weights);
-	for (size_t row = 0; row < problem->gpu_count; row++)
-		price_pairs(&placement, row, weights);
-	reply = assignment_solve(problem) ? placement_reply(&placement)
-					  : placement_refusal(&placement);
-	free(problem->pairs);
-	return reply;
+
+	grant->topology = topology;
+	grant->demand = *demand;
+	memcpy(grant->states, states, nic_count * sizeof(*states));
+	memset(grant->channels, 0, topology->gpu_count * sizeof(grant->channels[0]));
+	price_nics(grant, weights, nics);
+	for (size_t gpu = 0; gpu < topology->gpu_count; gpu++) {
+		if (demand_has_gpu(demand, gpu)) {
+			price_pairs(grant, gpu, weights, &pairs[problem.gpu_count * nic_count]);
+			gpus[problem.gpu_count++] = gpu;
+		}
+	}
+	if (!assignment_solve(&problem))
+		return refuse(grant, &problem, gpus, err);
+	for (size_t n = 0; n < nic_count; n++) {
+		struct granted_nic *nic = &grant->nics[n];
+
+		memcpy(nic->name, topology->nics[n]->name, sizeof(nic->name));
+		memcpy(nic->pci, topology->nics[n]->pci, sizeof(nic->pci));
+		memcpy(nic->netdev, topology->nics[n]->netdev, sizeof(nic->netdev));
+		memcpy(nic->rdma, topology->nics[n]->rdma, sizeof(nic->rdma));
+		nic->channels = nics[n].channels;
+		for (size_t row = 0; row < problem.gpu_count; row++)
+			grant->channels[gpus[row]][n] = pairs[row * nic_count + n].channels;
+	}
+	return 0;
+}
+
+int
+allocate_on_ports(const struct topology *topology, const struct demand *demand,
+		  const struct port_facts *ports, size_t port_count, struct grant *grant,
+		  struct error *err)
+{
+	g_autofree struct probed_port *probed = g_new(struct probed_port, port_count + 1);
+	struct nic_state states[TOPOLOGY_NICS_MAX] = {0};
+
+	for (size_t i = 0; i < port_count; i++) {
+		const char *colon = strchr(ports[i].name, ':');
+
+		probed[i] =
+			(struct probed_port){.device = colon != NULL ? colon + 1 : ports[i].name,
+					     .health = ports[i].health,
+					     .reason = "by its port's probes"};
+	}
+	nic_states_assess(topology, NULL, probed, port_count, states);
+	return allocate(topology, demand, states, grant, err);
 }

@@ -1,74 +1,48 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <stdint.h>
+#include "diagnose/health/port_facts.h"
+#include "sched/alloc/demand.h"
+#include "sched/alloc/nic_fitness.h"
 
-#include "host/topology.h"
+/* Which NICs a job's GPUs should use. A pure function of the demand and the state of the host. */
 
-/* Which NICs a job's GPUs should use. A pure function of the request and the state of the host. */
-
-#define CHANNELS_MAX 256 /* for one GPU */
-#define CHANNELS_PER_NIC_MAX 65536
 /* What a NIC carries well. With TCPX, accepts have stalled at 12. */
 #define CHANNELS_PER_NIC_ADVISED 8
 
-enum policy {
-	POLICY_NEAREST,
-	POLICY_ROUND_ROBIN,
+/* A job's share of one NIC. It has all the NIC's names, since a lease may outlast any of them. */
+struct granted_nic {
+	char name[TOPOLOGY_NAME_SIZE], pci[TOPOLOGY_PCI_SIZE];
+	char netdev[TOPOLOGY_NAME_SIZE], rdma[TOPOLOGY_NAME_SIZE];
+	int channels;
 };
 
-enum reach {
-	REACH_NEAREST, /* the least distance that the GPU has to any fabric NIC */
-	REACH_NUMA,
-	REACH_ANY,
+/* GPUs and NICs have their indexes in the topology. Those that the job does not use have 0. */
+struct grant {
+	const struct topology *topology;
+	struct demand demand;
+	struct nic_state states[TOPOLOGY_NICS_MAX]; /* as they were before it */
+	struct granted_nic nics[TOPOLOGY_NICS_MAX];
+	uint16_t channels[TOPOLOGY_GPUS_MAX][TOPOLOGY_NICS_MAX];
 };
 
-extern const char *const policy_names[];
-extern const char *const reach_names[];
-
-struct demand {
-	uint64_t gpus; /* a bit for each of the topology's */
-	int64_t channels;
-	int64_t max_per_nic; /* with those of other leases; 0: no cap */
-	enum policy policy;
-	enum reach reach;
-	bool keep_degraded; /* avoid only NICs that are down */
-};
-
-/* Where several ports lie on one NIC, the verdict that comes last here holds. */
-enum nic_fitness {
-	NIC_UNPROBED, /* no port lies on it, so nothing speaks for or against it */
-	NIC_UNKNOWN,  /* its port has had no good exchanges of late, through no known fault */
-	NIC_HEALTHY,
-	NIC_DEGRADED,
-	NIC_DOWN,
-};
-
-/* As a port's health is called. The first two are both "unknown". */
-extern const char *const nic_fitness_names[];
-
-/* All zeroes is a NIC that is free, and of which nothing else is known. */
-struct nic_state {
-	enum nic_fitness fitness;
-	const char *evidence; /* for its not being healthy */
-	bool is_absent;       /* the topology is evidently another host's */
-	int64_t leased_channels;
-	double utilization;
-};
-
-/* Reads "gpus", "channels", "policy", "reach", "max_per_nic" and "keep_degraded" from a query. */
-int demand_read(const json_t *request, const struct topology *topology, struct demand *demand,
-		struct error *err);
-
-/* In a form that demand_read() takes, and that is equal for equal demands. */
-json_t *demand_to_json(const struct demand *demand, const struct topology *topology);
+/* `states` has an entry for each fabric NIC. -ENOSPC, with the arithmetic, if there is no room. */
+int allocate(const struct topology *topology, const struct demand *demand,
+	     const struct nic_state *states, struct grant *grant, struct error *err);
 
 /*
- * The reply to `allocate`, without a lease. `states` has an entry for each fabric NIC. A demand
- * that cannot be met gets the error "no_capacity", with the arithmetic.
+ * The same for an idle host with these ports and no leases. A port lies on the NIC that its name
+ * gives, as in "udp:eth1" or "verbs:mlx5_0:1".
  */
-json_t *allocate(const struct topology *topology, const struct demand *demand,
-		 const struct nic_state *states);
+int allocate_on_ports(const struct topology *topology, const struct demand *demand,
+		      const struct port_facts *ports, size_t port_count, struct grant *grant,
+		      struct error *err);
+
+/* The least distance from a GPU to any fabric NIC, fit or not. */
+enum distance nearest_distance(const struct topology *topology, size_t gpu);
+
+/* How much a NIC that works is to be avoided: 0 not at all. */
+int nic_penalty(const struct demand *demand, const struct nic_state *state);
 
 /* The reply of `sonde topo`: every GPU and NIC, and the distances between them. */
 json_t *describe_topology(const struct topology *topology);

@@ -3,9 +3,10 @@
 
 #include <string.h>
 
-#include "base/phrase.h"
+#include "base/log.h"
 #include "base/request.h"
-#include "sched/alloc/nic_fitness.h"
+#include "base/vector.h"
+#include "sched/alloc/grant_reply.h"
 
 const struct field allocator_options[] = {
 	{TABLE_OF(topology_options, struct allocator_settings, topology)},
@@ -20,52 +21,72 @@ const struct field allocator_options[] = {
 
 /* A lease may date from before a change of topology, or of the NIC's name. */
 static struct nic_state *
-state_of_entry(struct allocator *allocator, const json_t *entry)
+state_of(struct allocator *allocator, const struct granted_nic *nic)
 {
 	const struct topology *topology = allocator->topology;
-	static const char *const keys[] = {"nic", "pci"};
+	const char *const names[] = {nic->name, nic->pci};
 
-	for (size_t k = 0; k < ARRAY_SIZE(keys); k++)
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		for (size_t n = 0; n < topology->nic_count; n++)
-			if (topology_device_is_called(topology->nics[n], text_of(entry, keys[k])))
+			if (topology_device_is_called(topology->nics[n], names[i]))
 				return &allocator->states[n];
 	return NULL;
-}
-
-static void
-count_channels(struct allocator *allocator, const json_t *summary, int sign)
-{
-	const json_t *entry;
-	size_t i;
-
-	json_array_foreach(json_object_get(summary, "nics"), i, entry) {
-		struct nic_state *state = state_of_entry(allocator, entry);
-		int64_t channels = json_integer_value(json_object_get(entry, "channels"));
-
-		if (state != NULL)
-			state->leased_channels +=
-				sign * CLAMPED(channels, 0, CHANNELS_MAX * TOPOLOGY_GPUS_MAX);
-	}
 }
 
 void
 allocator_note_lease(struct allocator *allocator, const struct lease *lease, enum lease_event event)
 {
-	if (lease->kind == LEASE_ALLOCATION && event != LEASE_RENEWED)
-		count_channels(allocator, lease->summary, event == LEASE_GRANTED ? 1 : -1);
+	for (size_t i = 0; event != LEASE_RENEWED && i < lease->nic_count; i++) {
+		struct nic_state *state = state_of(allocator, &lease->nics[i]);
+
+		if (state != NULL)
+			state->leased_channels +=
+				(event == LEASE_GRANTED ? 1 : -1) * lease->nics[i].channels;
+	}
 }
 
+/* After the topology's fabric NICs have changed. It forgets their health. */
 static void
-count_lease(void *allocator, const struct lease *lease, enum lease_event event)
+recount(struct allocator *allocator)
 {
-	allocator_note_lease(allocator, lease, event);
+	const struct lease *lease;
+
+	memset(allocator->states, 0, sizeof(allocator->states));
+	for (size_t i = 0; (lease = leases_at(allocator->leases, i)) != NULL; i++)
+		allocator_note_lease(allocator, lease, LEASE_GRANTED);
 }
 
 void
-allocator_note_topology(struct allocator *allocator)
+allocator_set_topology(struct allocator *allocator, struct topology *topology)
 {
-	memset(allocator->states, 0, sizeof(allocator->states));
-	leases_replay(allocator->leases, count_lease, allocator);
+	topology_destroy(allocator->topology);
+	nic_list_free(&allocator->followed);
+	allocator->topology = topology;
+	if (topology != NULL)
+		recount(allocator);
+}
+
+void
+allocator_assess(struct allocator *allocator, const struct nic_list *host,
+		 struct probed_port *ports, size_t port_count)
+{
+	struct nic_list *followed = &allocator->followed;
+	size_t bytes = host->count * sizeof(*host->nics);
+	bool is_this_host = allocator->topology->is_this_host;
+	struct error err;
+
+	nic_states_assess(allocator->topology, host, ports, port_count, allocator->states);
+	for (size_t i = 0; i < port_count; i++)
+		is_this_host |= ports[i].fabric_nic != NO_NIC;
+	if (!is_this_host || bytes == 0 ||
+	    (followed->count == host->count && memcmp(followed->nics, host->nics, bytes) == 0))
+		return;
+	nic_list_free(followed);
+	*followed = (struct nic_list){g_memdup2(host->nics, bytes), host->count};
+	if (topology_follow_host(allocator->topology, host, &err) < 0)
+		log_warning("jobs may not get every rail: %s", err.text);
+	recount(allocator);
+	nic_states_assess(allocator->topology, host, ports, port_count, allocator->states);
 }
 
 int64_t
@@ -80,60 +101,38 @@ allocator_free_channels(const struct allocator *allocator, size_t nic)
 }
 
 static json_t *
-reply_with_lease(const struct lease *lease, int64_t now_ns)
+reply_with_lease(const struct allocator *allocator, const struct lease *lease, int64_t now_ns)
 {
-	json_t *reply = json_copy(json_object_get(lease->terms, "grant"));
+	json_t *reply = json_copy(lease->reply);
 
 	json_object_update_new(reply,
 			       json_pack("{ss sI}", "lease", lease->id, "expires_in_ms",
 					 (json_int_t)((lease->expires_ns - now_ns) / NS_PER_MS)));
-	return reply;
-}
-
-/* A job's own user sees the lease that root's prolog took for it, but cannot renew it. */
-static const struct lease *
-find_earlier(const struct allocator *allocator, const struct lease *wanted)
-{
-	const struct lease *own =
-		leases_find(allocator->leases, LEASE_ALLOCATION, wanted->holder.uid, wanted->owner);
-
-	return own != NULL ? own
-			   : leases_find(allocator->leases, LEASE_ALLOCATION, 0, wanted->owner);
+	return grant_add_health(reply, lease->nics, lease->nic_count, allocator->topology,
+				allocator->states);
 }
 
 /* A retry may leave out what the first request settled, but not contradict it. */
 static const char *
-first_difference(const json_t *request, json_t *asked, const struct lease *earlier)
+first_difference(const json_t *request, bool names_gpus, const struct lease *wanted,
+		 const struct lease *earlier)
 {
-	const json_t *granted = json_object_get(earlier->terms, "request"), *value;
-	const char *key;
+	const struct demand *first = &earlier->demand;
+	struct demand again = *first;
+	struct error err;
 
-	json_object_foreach(asked, key, value) {
-		const json_t *given = json_object_get(request, key);
-
-		if (given != NULL && !json_is_null(given) &&
-		    !json_equal(value, json_object_get(granted, key)))
-			return key;
-	}
-	return NULL;
-}
-
-static json_t *
-answer_retry(struct allocator *allocator, const json_t *request, json_t *asked,
-	     const struct lease *earlier, const struct lease *renewal, int64_t now_ns)
-{
-	const char *difference = first_difference(request, asked, earlier);
-	bool gives_ttl = json_is_number(json_object_get(request, "ttl_ms"));
-
-	if (difference != NULL)
-		return reply_error(
-			"owner_in_use",
-			"this owner holds lease %s, which was asked for with other \"%s\"; "
-			"release it, or use another owner",
-			earlier->id, difference);
-	if (renewal != NULL && renewal->holder.uid == earlier->holder.uid)
-		leases_renew(allocator->leases, earlier, gives_ttl ? renewal->ttl_ns : 0, now_ns);
-	return reply_with_lease(earlier, now_ns);
+	for (size_t i = 0; names_gpus && i < wanted->gpu_count; i++)
+		if (wanted->gpu_count != earlier->gpu_count ||
+		    strcmp(wanted->gpus[i], earlier->gpus[i]) != 0)
+			return "gpus";
+	fields_read(request, demand_fields, &again, &err);
+	if (again.channels != first->channels)
+		return "channels";
+	if (again.policy != first->policy)
+		return "policy";
+	if (again.reach != first->reach)
+		return "reach";
+	return again.max_per_nic != first->max_per_nic ? "max_per_nic" : NULL;
 }
 
 static int64_t
@@ -147,65 +146,85 @@ channels_left(const struct allocator *allocator, uid_t uid)
 }
 
 static json_t *
-lend(struct allocator *allocator, struct lease *lease, json_t *asked, json_t *grant, int64_t now_ns)
+answer_afresh(struct allocator *allocator, struct lease *lease, bool dry_run, int64_t now_ns)
 {
+	const struct topology *topology = allocator->topology;
+	int64_t cap = allocator->settings->max_per_nic;
+	struct demand demand = lease->demand;
 	const struct lease *kept;
+	struct grant grant;
+	struct error err;
 
+	if (!dry_run && (int64_t)lease->gpu_count * demand.channels >
+				channels_left(allocator, lease->holder.uid))
+		return reply_error("too_many_leases",
+				   "this host's leases may have %d channels in all; release some",
+				   LEASED_CHANNELS_MAX);
+	if (cap > 0 && (demand.max_per_nic == 0 || demand.max_per_nic > cap))
+		demand.max_per_nic = cap;
+	if (allocate(topology, &demand, allocator->states, &grant, &err) < 0)
+		return reply_error("no_capacity", "%s", err.text);
+	if (dry_run)
+		return grant_add_health(grant_to_json(&grant), grant.nics, topology->nic_count,
+					topology, grant.states);
+	for (size_t n = 0; n < topology->nic_count; n++)
+		if (grant.nics[n].channels > 0)
+			*APPEND(lease->nics, lease->nic_count) = grant.nics[n];
+	lease->reply = grant_to_json(&grant);
 	lease->expires_ns = now_ns + lease->ttl_ns;
-	lease->summary = json_pack("{sO sO}", "gpus", json_object_get(asked, "gpus"), "nics",
-				   json_object_get(grant, "nics"));
-	lease->terms = json_pack("{sO so}", "request", asked, "grant", grant);
 	kept = leases_add(allocator->leases, lease);
 	if (kept == NULL)
 		return reply_error("too_many_leases", "this host has %d leases; release some",
 				   LEASES_MAX);
-	return reply_with_lease(kept, now_ns);
-}
-
-static json_t *
-allocate_under_host_cap(const struct allocator *allocator, struct demand *demand)
-{
-	int64_t cap = allocator->settings->max_per_nic;
-
-	if (cap > 0 && (demand->max_per_nic == 0 || demand->max_per_nic > cap))
-		demand->max_per_nic = cap;
-	return allocate(allocator->topology, demand, allocator->states);
+	return reply_with_lease(allocator, kept, now_ns);
 }
 
 json_t *
 allocator_answer(struct allocator *allocator, const json_t *request, uid_t uid, int64_t now_ns)
 {
-	struct lease lease = {.kind = LEASE_ALLOCATION,
-			      .holder.uid = uid,
-			      .ttl_ns = allocator->settings->lease_ttl_ns};
-	struct demand demand;
+	struct asked {
+		struct lease lease;
+		int64_t ttl_ms;
+		bool dry_run;
+		const json_t *gpus;
+	} asked = {{.kind = LEASE_ALLOCATION, .holder.uid = uid}};
+	static const struct field fields[] = {
+		{FIELD_OF("owner", TEXT, struct asked, lease.owner), .least = 1},
+		{TTL_FIELD(struct asked, LEASE_TTL_MAX_NS)},
+		{FIELD_OF("dry_run", FLAG, struct asked, dry_run)},
+		{FIELD_OF("gpus", JSON, struct asked, gpus)},
+		{0},
+	};
+	const struct topology *topology = allocator->topology;
+	struct lease *wanted = &asked.lease;
+	const struct lease *earlier;
+	const char *difference;
 	struct error err;
-	bool dry_run = false;
-	int rc = demand_read(request, allocator->topology, &demand, &err);
+	int rc = demand_read(request, topology, &wanted->demand, &err);
 
 	if (rc == -ENODEV)
 		return reply_error("no_devices", "%s", err.text);
-	if (rc < 0 || lease_read_request(request, &lease, &err) < 0 ||
-	    request_flag(request, "dry_run", &dry_run, &err) < 0)
+	if (rc < 0 || fields_read(request, fields, &asked, &err) < 0)
 		return reply_bad_request(&err);
+	wanted->ttl_ns = asked.ttl_ms * NS_PER_MS ?: allocator->settings->lease_ttl_ns;
+	for (size_t gpu = 0; gpu < topology->gpu_count; gpu++)
+		if (demand_has_gpu(&wanted->demand, gpu))
+			memcpy(wanted->gpus[wanted->gpu_count++], topology->gpus[gpu]->pci,
+			       TOPOLOGY_PCI_SIZE);
 
-	const struct lease *earlier = find_earlier(allocator, &lease);
-	json_t *asked = demand_to_json(&demand, allocator->topology), *reply;
-
-	if (earlier != NULL)
-		reply = answer_retry(allocator, request, asked, earlier, dry_run ? NULL : &lease,
-				     now_ns);
-	else if (!dry_run && __builtin_popcountll(demand.gpus) * demand.channels >
-				     channels_left(allocator, uid))
-		reply = reply_error("too_many_leases",
-				    "this host's leases may have %d channels in all; release some",
-				    LEASED_CHANNELS_MAX);
-	else
-		reply = allocate_under_host_cap(allocator, &demand);
-	if (earlier == NULL && !dry_run && !reply_is_error(reply))
-		reply = lend(allocator, &lease, asked, reply, now_ns);
-	if (!reply_is_error(reply))
-		allocation_add_health(reply, allocator->topology, allocator->states);
-	json_decref(asked);
-	return reply;
+	/* A job's own user sees the lease that root's prolog took for it, but cannot renew it. */
+	earlier = leases_find(allocator->leases, LEASE_ALLOCATION, uid, wanted->owner)
+			  ?: leases_find(allocator->leases, LEASE_ALLOCATION, 0, wanted->owner);
+	if (earlier == NULL)
+		return answer_afresh(allocator, wanted, asked.dry_run, now_ns);
+	difference = first_difference(request, asked.gpus != NULL, wanted, earlier);
+	if (difference != NULL)
+		return reply_error(
+			"owner_in_use",
+			"this owner holds lease %s, which was asked for with other \"%s\"; "
+			"release it, or use another owner",
+			earlier->id, difference);
+	if (!asked.dry_run && earlier->holder.uid == uid)
+		leases_renew(allocator->leases, earlier, asked.ttl_ms * NS_PER_MS, now_ns);
+	return reply_with_lease(allocator, earlier, now_ns);
 }

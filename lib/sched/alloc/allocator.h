@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sched/alloc/allocate.h"
 #include "sched/lease/lease.h"
 
 /* A daemon's allocations: each is a lease, and counts against those that follow. */
@@ -18,12 +17,13 @@ struct allocator_settings {
 
 extern const struct field allocator_options[];
 
+/* Set the first three, and zero the rest. */
 struct allocator {
 	const struct allocator_settings *settings;
-	const struct topology *topology;
+	struct topology *topology;
 	struct leases *leases;
-	/* One for each fabric NIC. The owner keeps all but leased_channels up to date. */
-	struct nic_state states[TOPOLOGY_NICS_MAX];
+	struct nic_state states[TOPOLOGY_NICS_MAX]; /* for each fabric NIC */
+	struct nic_list followed; /* a copy of the host's NICs, as the topology last saw them */
 };
 
 /* The query `allocate`. */
@@ -34,8 +34,16 @@ json_t *allocator_answer(struct allocator *allocator, const json_t *request, uid
 void allocator_note_lease(struct allocator *allocator, const struct lease *lease,
 			  enum lease_event event);
 
-/* After the topology's fabric NICs have changed. It forgets their health. */
-void allocator_note_topology(struct allocator *allocator);
+/*
+ * Brings the health and load of each NIC up to date, as nic_states_assess() does. Rails may come
+ * up, get an address or be renamed long after the start, so the topology follows the host's NICs
+ * too.
+ */
+void allocator_assess(struct allocator *allocator, const struct nic_list *host,
+		      struct probed_port *ports, size_t port_count);
+
+/* Destroys the topology, and takes over another. NULL releases all that the allocator holds. */
+void allocator_set_topology(struct allocator *allocator, struct topology *topology);
 
 /* How many more channels a NIC takes under the cap or, with no cap, is advised to take. */
 int64_t allocator_free_channels(const struct allocator *allocator, size_t nic);

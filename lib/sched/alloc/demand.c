@@ -1,14 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <stdlib.h>
-#include <string.h>
+#include "sched/alloc/demand.h"
 
-#include "base/request.h"
-#include "sched/alloc/allocate.h"
+#include <stdio.h>
+#include <string.h>
 
 #define CHANNELS_PRESET 4
 
-const char *const policy_names[] = {"nearest", "round-robin", NULL};
+static const char *const policy_names[] = {"nearest", "round-robin", NULL};
 const char *const reach_names[] = {"nearest", "numa", "any", NULL};
+
+const struct field demand_fields[] = {
+	{FIELD_OF("channels", INTEGER, struct demand, channels), .least = 1, .most = CHANNELS_MAX,
+	 .unset = UNSET_NULL},
+	{FIELD_OF("policy", CHOICE, struct demand, policy), .choices = policy_names},
+	{FIELD_OF("reach", CHOICE, struct demand, reach), .choices = reach_names},
+	{FIELD_OF("max_per_nic", INTEGER, struct demand, max_per_nic), .least = 1,
+	 .most = CHANNELS_PER_NIC_MAX, .unset = UNSET_NULL},
+	{0},
+};
 
 static uint64_t
 gpu_range(size_t first, size_t last)
@@ -78,41 +87,39 @@ read_gpus(const json_t *field, const struct topology *topology, uint64_t *gpus, 
 	return rc;
 }
 
+struct demand
+demand_preset(const struct topology *topology)
+{
+	return (struct demand){
+		.gpus = topology->gpu_count > 0 ? gpu_range(0, topology->gpu_count - 1) : 0,
+		.channels = CHANNELS_PRESET,
+		.policy = POLICY_NEAREST,
+		.reach = REACH_ANY,
+	};
+}
+
 int
 demand_read(const json_t *request, const struct topology *topology, struct demand *demand,
 	    struct error *err)
 {
-	const json_t *gpus = json_object_get(request, "gpus");
-	int policy = POLICY_NEAREST, reach = REACH_ANY;
+	struct asked {
+		struct demand demand;
+		const json_t *gpus;
+	} asked = {demand_preset(topology)};
+	static const struct field fields[] = {
+		{TABLE_OF(demand_fields, struct asked, demand)},
+		{FIELD_OF("keep_degraded", FLAG, struct asked, demand.keep_degraded)},
+		{FIELD_OF("gpus", JSON, struct asked, gpus)},
+		{0},
+	};
 
-	*demand = (struct demand){.channels = CHANNELS_PRESET};
-	if (request_integer(request, "channels", 1, CHANNELS_MAX, &demand->channels, err) < 0 ||
-	    request_integer(request, "max_per_nic", 1, CHANNELS_PER_NIC_MAX, &demand->max_per_nic,
-			    err) < 0 ||
-	    request_choice(request, "policy", policy_names, &policy, err) < 0 ||
-	    request_choice(request, "reach", reach_names, &reach, err) < 0 ||
-	    request_flag(request, "keep_degraded", &demand->keep_degraded, err) < 0)
+	if (fields_read(request, fields, &asked, err) < 0)
 		return -EINVAL;
-	demand->policy = policy;
-	demand->reach = reach;
 	if (topology_require_pairs(topology, err) < 0)
 		return -ENODEV;
-	if (gpus != NULL && !json_is_null(gpus))
-		return read_gpus(gpus, topology, &demand->gpus, err);
-	demand->gpus = gpu_range(0, topology->gpu_count - 1);
-	return 0;
-}
-
-json_t *
-demand_to_json(const struct demand *demand, const struct topology *topology)
-{
-	json_t *gpus = json_array();
-
-	for (size_t i = 0; i < topology->gpu_count; i++)
-		if (demand->gpus >> i & 1)
-			json_array_append_new(gpus, json_string(topology->gpus[i]->pci));
-	return json_pack("{so sI ss ss so?}", "gpus", gpus, "channels",
-			 (json_int_t)demand->channels, "policy", policy_names[demand->policy],
-			 "reach", reach_names[demand->reach], "max_per_nic",
-			 demand->max_per_nic > 0 ? json_integer(demand->max_per_nic) : NULL);
+	*demand = asked.demand;
+	if (asked.gpus == NULL)
+		return 0;
+	demand->gpus = 0;
+	return read_gpus(asked.gpus, topology, &demand->gpus, err);
 }

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A variable is given only where a job is sure to do no worse with it than without. */
+#include "sched/alloc/job_environment.h"
+
 #include <string.h>
 
 #include "base/phrase.h"
-#include "sched/alloc/placement.h"
 
 /* NCCL ignores any more in NCCL_IB_HCA. */
 #define NCCL_DEVICES_MAX 32

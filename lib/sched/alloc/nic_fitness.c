@@ -2,9 +2,8 @@
 #include "sched/alloc/nic_fitness.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
-
-#include "base/phrase.h"
 
 const char *const nic_fitness_names[] = {[NIC_UNPROBED] = "unknown",
 					 [NIC_UNKNOWN] = "unknown",
@@ -18,8 +17,7 @@ is_same(const char *a, const char *b)
 	return a[0] != '\0' && strcmp(a, b) == 0;
 }
 
-/* A port may lie on a VLAN or bond above the NIC, on another of its planes, or on an IPoIB child.
- */
+/* A port may lie on a VLAN or bond above the NIC, on another plane, or on an IPoIB child. */
 static bool
 share_a_link(const struct nic *probed, const struct nic *nic)
 {
@@ -39,6 +37,30 @@ lies_on(const struct probed_port *port, const struct topology_device *device, co
 	snprintf(with_port, sizeof(with_port), "%s:%d", device->rdma, device->rdma_port);
 	return topology_device_matches(device, port->device) ||
 	       strcmp(port->device, with_port) == 0;
+}
+
+/* A port that is closed for a reason of the daemon's own says nothing of its NIC. */
+static enum nic_fitness
+fitness_of(const struct probed_port *port)
+{
+	static const enum nic_fitness of_health[] = {[PORT_UNKNOWN] = NIC_UNKNOWN,
+						     [PORT_HEALTHY] = NIC_HEALTHY,
+						     [PORT_DEGRADED] = NIC_DEGRADED,
+						     [PORT_DOWN] = NIC_DOWN};
+
+	switch (-port->failure) {
+	case EACCES:
+	case EADDRINUSE:
+	case EBUSY:
+	case EINPROGRESS:
+	case EMSGSIZE:
+	case ENOMEM:
+	case ENOTSUP:
+	case EPERM:
+		return NIC_UNPROBED;
+	default:
+		return of_health[port->health];
+	}
 }
 
 static void
@@ -65,7 +87,8 @@ nic_states_assess(const struct topology *topology, const struct nic_list *host,
 	for (size_t n = 0; n < topology->nic_count; n++) {
 		struct nic_state *state = &states[n];
 
-		found[n] = topology_find_nic(topology, topology->nics[n], host);
+		found[n] =
+			host != NULL ? topology_find_nic(topology, topology->nics[n], host) : NULL;
 		any_is_here |= found[n] != NULL;
 		*state = (struct nic_state){
 			.evidence = ports != NULL ? "no port of the daemon probes there"
@@ -79,16 +102,18 @@ nic_states_assess(const struct topology *topology, const struct nic_list *host,
 			any_is_probed = true;
 			port->fabric_nic = (int)n;
 			state->utilization = fmax(state->utilization, port->utilization);
-			if (port->fitness > state->fitness) {
-				state->fitness = port->fitness;
-				state->evidence = port->evidence;
+			if (fitness_of(port) > state->fitness) {
+				state->fitness = fitness_of(port);
+				state->evidence = port->reason[0] != '\0'
+							  ? port->reason
+							  : "its port has no verdict yet";
 			}
 		}
 	}
 	/* Another host's file may share a name such as eth1 with this host by chance. */
 	bool is_this_host = topology->is_this_host || any_is_probed;
 
-	for (size_t n = 0; n < topology->nic_count; n++) {
+	for (size_t n = 0; host != NULL && n < topology->nic_count; n++) {
 		if (states[n].fitness != NIC_UNPROBED)
 			continue;
 		if (is_this_host)
@@ -100,66 +125,4 @@ nic_states_assess(const struct topology *topology, const struct nic_list *host,
 				.is_absent = true,
 				.leased_channels = states[n].leased_channels};
 	}
-}
-
-static struct nic_state
-state_of(const char *name, const struct topology *topology, const struct nic_state *states)
-{
-	for (size_t n = 0; n < topology->nic_count; n++)
-		if (topology_device_is_called(topology->nics[n], name))
-			return states[n];
-	return (struct nic_state){.evidence = "it is no longer among the fabric NICs"};
-}
-
-/* Variables that name only missing NICs would stop the job at its start. */
-static void
-withhold_settings(json_t *reply)
-{
-	json_t *gpu;
-	size_t i;
-
-	json_object_set_new(reply, "env", json_object());
-	json_array_foreach(json_object_get(reply, "gpus"), i, gpu)
-		json_object_set_new(gpu, "env", json_object());
-	json_object_set_new(reply, "not_steered",
-			    json_string("no variable is set: this host has none of these NICs"));
-}
-
-void
-allocation_add_health(json_t *reply, const struct topology *topology,
-		      const struct nic_state *states)
-{
-	json_t *health = json_object(), *names_by_verdict = json_object(), *warnings = json_array();
-	json_t *entry;
-	const char *verdict;
-	bool is_here = true;
-	size_t i;
-
-	json_array_foreach(json_object_get(reply, "nics"), i, entry) {
-		const char *name = text_of(entry, "nic");
-		struct nic_state state = state_of(name, topology, states);
-		const char *word = nic_fitness_names[state.fitness];
-
-		json_object_set_new(health, name, json_string(word));
-		is_here &= !state.is_absent;
-		if (state.fitness == NIC_HEALTHY)
-			continue;
-
-		json_t *key = phrase("%s (%s)", word, state.evidence ?: "nothing is known");
-		const char *earlier = text_of(names_by_verdict, json_string_value(key));
-
-		json_object_set_new(
-			names_by_verdict, json_string_value(key),
-			phrase("%s%s%s", earlier, earlier[0] != '\0' ? ", " : "", name));
-		json_decref(key);
-	}
-	json_object_foreach(names_by_verdict, verdict, entry)
-		json_array_append_new(warnings, json_sprintf("the health of %s is %s",
-							     json_string_value(entry), verdict));
-	json_decref(names_by_verdict);
-	json_object_set_new(reply, "health", health);
-	json_object_set_new(reply, "warnings", warnings);
-	json_object_set_new(reply, "nics_absent", json_boolean(!is_here));
-	if (!is_here && topology->is_this_host)
-		withhold_settings(reply);
 }

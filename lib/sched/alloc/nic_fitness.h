@@ -1,32 +1,49 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sched/alloc/allocate.h"
+#include "diagnose/health/port_health.h"
+#include "host/topology.h"
 
-/* What is known of the health of a topology's fabric NICs, and how a reply says it. */
+/* What a daemon's ports say of the health of a topology's fabric NICs. */
 
 #define NO_NIC (-1)
+
+/* Where several ports lie on one NIC, the verdict that comes last here holds. */
+enum nic_fitness {
+	NIC_UNPROBED, /* no port lies on it, so nothing speaks for or against it */
+	NIC_UNKNOWN,  /* its port has had no good exchanges of late, through no known fault */
+	NIC_HEALTHY,
+	NIC_DEGRADED,
+	NIC_DOWN,
+};
+
+/* As a port's health is called. The first two are both "unknown". */
+extern const char *const nic_fitness_names[];
+
+/* All zeroes is a NIC that is free, and of which nothing else is known. */
+struct nic_state {
+	enum nic_fitness fitness;
+	const char *evidence; /* for its not being healthy */
+	bool is_absent;       /* the topology is evidently another host's */
+	int64_t leased_channels;
+	double utilization;
+};
 
 /* One of a daemon's ports. */
 struct probed_port {
 	const char *device;    /* as the port names it */
 	const struct nic *nic; /* of the host's list; NULL if it is missing */
-	enum nic_fitness fitness;
-	const char *evidence;
+	enum port_state health;
+	const char *reason; /* for that health; may be empty */
+	int failure;        /* the negative errno that keeps it closed, or 0 */
 	double utilization;
 	int fabric_nic; /* the result: the one under it, or NO_NIC */
 };
 
 /*
  * Sets all but leased_channels in `states`, which has an entry for each fabric NIC. `ports` is NULL
- * where there is no daemon. The evidence lives as long as that of the ports.
+ * where there is no daemon. A NULL `host` has just the topology's NICs, all with a link. The
+ * evidence lives as long as the ports' reasons.
  */
 void nic_states_assess(const struct topology *topology, const struct nic_list *host,
 		       struct probed_port *ports, size_t port_count, struct nic_state *states);
-
-/*
- * Gives a reply to `allocate` the present `health` of its NICs, and `warnings` on those that are
- * not healthy. A lease may be older than a fault, so this is not part of what is stored.
- */
-void allocation_add_health(json_t *reply, const struct topology *topology,
-			   const struct nic_state *states);

@@ -2,10 +2,10 @@
 #include "sched/alloc/traffic_check.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/nanotime.h"
 #include "base/request.h"
+#include "base/vector.h"
 #include "host/nic_counters.h"
 
 /* Above what Sonde's own probes and a host's housekeeping come to. */
@@ -35,43 +35,29 @@ struct watch {
 	size_t count;
 };
 
-void
-traffic_plan_add(json_t *plan, const json_t *nics)
-{
-	const json_t *entry;
-	size_t i;
-
-	json_array_foreach(nics, i, entry) {
-		const char *name = json_string_value(json_object_get(entry, "nic"));
-
-		json_object_set_new(
-			plan, name,
-			json_integer(json_integer_value(json_object_get(plan, name)) +
-				     json_integer_value(json_object_get(entry, "channels"))));
-	}
-}
-
 static void
-choose_nics(struct watch *watch, json_t *plan, const struct nic_list *host)
+choose_nics(struct watch *watch, const struct granted_nic *plan, size_t plan_count,
+	    const struct nic_list *host)
 {
-	const char *name;
-	json_t *channels;
+	for (const struct granted_nic *planned = plan; planned < plan + plan_count; planned++) {
+		size_t i = 0;
 
-	json_object_foreach(plan, name, channels)
-		watch->nics[watch->count++] =
-			(struct watched_nic){.name = name,
-					     .nic = nic_find(host, name),
-					     .channels = json_integer_value(channels)};
+		while (i < watch->count && strcmp(watch->nics[i].name, planned->name) != 0)
+			i++;
+		if (i == watch->count)
+			*APPEND(watch->nics, watch->count) =
+				(struct watched_nic){planned->name, nic_find(host, planned->name)};
+		watch->nics[i].channels += planned->channels;
+	}
 	for (const struct nic *nic = host->nics; nic < host->nics + host->count; nic++) {
 		bool is_planned = false;
 
-		for (size_t i = 0; i < json_object_size(plan); i++)
+		for (size_t i = 0; i < watch->count; i++)
 			is_planned |= watch->nics[i].nic == nic;
 		/* Management NICs too: falling back to one is a job's commonest mistake. */
 		if (!is_planned && nic->link_up && nic->link_layer != LINK_LOOPBACK &&
 		    (nic->fabric || nic->pci[0] != '\0' || nic->address[0] != '\0'))
-			watch->nics[watch->count++] =
-				(struct watched_nic){.name = nic->name, .nic = nic};
+			*APPEND(watch->nics, watch->count) = (struct watched_nic){nic->name, nic};
 	}
 }
 
@@ -169,7 +155,8 @@ judge(const struct watch *watch, const struct traffic_settings *settings)
 }
 
 json_t *
-traffic_check(const char *root, json_t *plan, const struct traffic_settings *settings)
+traffic_check(const char *root, const struct granted_nic *plan, size_t plan_count,
+	      const struct traffic_settings *settings)
 {
 	struct watch watch = {0};
 	struct nic_list host;
@@ -178,13 +165,10 @@ traffic_check(const char *root, json_t *plan, const struct traffic_settings *set
 
 	if (nic_list_read(root, &host, &err) < 0)
 		return reply_error("failed", "%s", err.text);
-	watch.nics = calloc(json_object_size(plan) + host.count + 1, sizeof(*watch.nics));
-	if (watch.nics != NULL) {
-		choose_nics(&watch, plan, &host);
-		measure(&watch, root, settings->duration_ns);
-	}
-	reply = watch.nics != NULL ? judge(&watch, settings) : reply_error("busy", "out of memory");
-	free(watch.nics);
+	choose_nics(&watch, plan, plan_count, &host);
+	measure(&watch, root, settings->duration_ns);
+	reply = judge(&watch, settings);
+	g_free(watch.nics);
 	nic_list_free(&host);
 	return reply;
 }

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <stdint.h>
-
-#include "base/option.h"
+#include "sched/alloc/allocate.h"
 
 /* Whether a job's traffic goes where its allocation says, by this host's counters. */
 
@@ -14,11 +12,9 @@ struct traffic_settings {
 
 extern const struct field traffic_options[];
 
-/* Adds the "nics" of an allocation or lease to `plan`, an object of channels by NIC name. */
-void traffic_plan_add(json_t *plan, const json_t *nics);
-
 /*
  * Watches for the duration, and replies with a verdict on each planned NIC, and on any other
- * NIC that carries traffic. `root` is as in nic.h.
+ * NIC that carries traffic. A NIC may be in the plan several times. `root` is as in host/nic.h.
  */
-json_t *traffic_check(const char *root, json_t *plan, const struct traffic_settings *settings);
+json_t *traffic_check(const char *root, const struct granted_nic *plan, size_t plan_count,
+		      const struct traffic_settings *settings);

@@ -1,80 +1,68 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sched/lease/lease.h"
 
+#include <glib.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "base/request.h"
+#include "sched/alloc/grant_reply.h"
+
+/* It is odd, so no id comes twice, and makes neighbours differ in nearly every digit. */
+#define ID_STEP UINT64_C(0x9e3779b97f4a7c15)
 
 const char *const lease_event_names[] = {"granted", "renewed", "released", "expired",
 					 "disconnected"};
 
-const char *const lease_kind_names[] = {"allocation", "token"};
+const char *const lease_kind_names[] = {"allocation", "token", NULL};
+
+const struct field lease_gpu_fields[] = {{ELEMENT_OF(TEXT, char[TOPOLOGY_PCI_SIZE]), .least = 1},
+					 {0}};
+
+const struct field lease_summary_fields[] = {
+	{ARRAY_OF("gpus", lease_gpu_fields, struct lease, gpus, gpu_count), .unset = UNSET_OMITTED},
+	{ARRAY_OF("nics", granted_nic_fields, struct lease, nics, nic_count),
+	 .most = TOPOLOGY_NICS_MAX, .unset = UNSET_OMITTED},
+	{FIELD_OF("operation", TEXT, struct lease, operation), .unset = UNSET_OMITTED},
+	{0},
+};
 
 struct leases {
 	lease_listener *listener;
 	void *context;
-	size_t count, of_kind[ARRAY_SIZE(lease_kind_names)];
-	struct lease *held[ARRAY_SIZE(lease_kind_names) * LEASES_MAX]; /* oldest first */
+	uint64_t seed;
+	size_t ever_added, count, of_kind[LEASE_KINDS];
+	struct lease *held[LEASE_KINDS * LEASES_MAX]; /* oldest first */
 };
 
 struct leases *
-leases_create(lease_listener *listener, void *context)
+leases_create(uint64_t seed, lease_listener *listener, void *context)
 {
-	struct leases *leases = calloc(1, sizeof(*leases));
+	struct leases *leases = g_new0(struct leases, 1);
 
-	if (leases != NULL) {
-		leases->listener = listener;
-		leases->context = context;
-	}
+	leases->seed = seed;
+	leases->listener = listener;
+	leases->context = context;
 	return leases;
 }
 
-static void
-lease_free(struct lease *lease)
+void
+lease_free(void *freed)
 {
-	json_decref(lease->summary);
-	json_decref(lease->terms);
-	free(lease);
+	struct lease *lease = freed;
+
+	g_free(lease->nics);
+	json_decref(lease->reply);
+	g_free(lease);
 }
 
 void
 leases_destroy(struct leases *leases)
 {
-	for (size_t i = 0; leases != NULL && i < leases->count; i++)
+	for (size_t i = 0; i < leases->count; i++)
 		lease_free(leases->held[i]);
-	free(leases);
-}
-
-static int64_t
-longest_ttl_ns(const struct lease *lease)
-{
-	return lease->kind == LEASE_TOKEN ? TOKEN_TTL_MAX_NS : LEASE_TTL_MAX_NS;
-}
-
-static int
-read_ttl(const json_t *request, int64_t most_ns, int64_t *ttl_ns, struct error *err)
-{
-	int64_t ttl_ms = 0;
-	int rc = request_integer(request, "ttl_ms", 1, most_ns / NS_PER_MS, &ttl_ms, err);
-
-	if (ttl_ms > 0)
-		*ttl_ns = ttl_ms * NS_PER_MS;
-	return rc;
-}
-
-int
-lease_read_request(const json_t *request, struct lease *lease, struct error *err)
-{
-	const char *owner = "";
-
-	if (request_text(request, "owner", LEASE_OWNER_SIZE, &owner, err) < 0)
-		return -EINVAL;
-	snprintf(lease->owner, sizeof(lease->owner), "%s", owner);
-	return read_ttl(request, longest_ttl_ns(lease), &lease->ttl_ns, err);
+	g_free(leases);
 }
 
 const struct lease *
@@ -83,25 +71,32 @@ leases_add(struct leases *leases, const struct lease *lease)
 	bool is_restored = lease->id[0] != '\0';
 	size_t most =
 		lease->holder.uid == 0 || is_restored ? LEASES_MAX : LEASES_MAX - LEASES_FOR_ROOT;
-	struct lease *kept = NULL;
-	uint64_t random = 0;
+	struct lease *kept = g_memdup2(lease, sizeof(*lease));
 
-	/* Random, so that an id from before a restart never names somebody else's lease. */
-	if (leases->of_kind[lease->kind] < most &&
-	    getrandom(&random, sizeof(random), 0) == sizeof(random))
-		kept = malloc(sizeof(*kept));
-	if (kept == NULL) {
-		json_decref(lease->summary);
-		json_decref(lease->terms);
+	if (leases->of_kind[lease->kind] >= most) {
+		lease_free(kept);
 		return NULL;
 	}
-	*kept = *lease;
+	kept->number = ++leases->ever_added;
 	if (!is_restored)
-		snprintf(kept->id, sizeof(kept->id), "%016" PRIx64, random);
+		snprintf(kept->id, sizeof(kept->id), "%016" PRIx64,
+			 leases->seed + kept->number * ID_STEP);
 	leases->held[leases->count++] = kept;
 	leases->of_kind[kept->kind]++;
 	leases->listener(leases->context, kept, LEASE_GRANTED);
 	return kept;
+}
+
+const struct lease *
+leases_at(const struct leases *leases, size_t index)
+{
+	return index < leases->count ? leases->held[index] : NULL;
+}
+
+size_t
+leases_count(const struct leases *leases, enum lease_kind kind)
+{
+	return leases->of_kind[kind];
 }
 
 const struct lease *
@@ -117,33 +112,25 @@ leases_find(const struct leases *leases, enum lease_kind kind, uid_t uid, const 
 	return NULL;
 }
 
-static void
-renew(struct leases *leases, struct lease *lease, int64_t ttl_ns, int64_t now_ns)
+const struct lease *
+leases_find_number(const struct leases *leases, size_t number)
 {
-	lease->ttl_ns = ttl_ns > 0 ? MIN(ttl_ns, longest_ttl_ns(lease)) : lease->ttl_ns;
-	lease->expires_ns = now_ns + lease->ttl_ns;
-	leases->listener(leases->context, lease, LEASE_RENEWED);
+	for (size_t i = 0; i < leases->count; i++)
+		if (leases->held[i]->number == number)
+			return leases->held[i];
+	return NULL;
 }
 
 void
 leases_renew(struct leases *leases, const struct lease *lease, int64_t ttl_ns, int64_t now_ns)
 {
-	for (size_t i = 0; i < leases->count; i++)
-		if (leases->held[i] == lease)
-			renew(leases, leases->held[i], ttl_ns, now_ns);
-}
+	struct lease *own = (struct lease *)lease; /* it is const only to our callers */
 
-size_t
-leases_count(const struct leases *leases, enum lease_kind kind)
-{
-	return leases->of_kind[kind];
-}
-
-void
-leases_replay(const struct leases *leases, lease_listener *listener, void *context)
-{
-	for (size_t i = 0; i < leases->count; i++)
-		listener(context, leases->held[i], LEASE_GRANTED);
+	if (ttl_ns > 0)
+		own->ttl_ns =
+			MIN(ttl_ns, own->kind == LEASE_TOKEN ? TOKEN_TTL_MAX_NS : LEASE_TTL_MAX_NS);
+	own->expires_ns = now_ns + own->ttl_ns;
+	leases->listener(leases->context, own, LEASE_RENEWED);
 }
 
 /* The leases after it move up by one. */
@@ -158,6 +145,14 @@ end_lease(struct leases *leases, size_t index, enum lease_event why)
 		(leases->count - index) * sizeof(leases->held[0]));
 	leases->listener(leases->context, lease, why);
 	lease_free(lease);
+}
+
+void
+leases_withdraw(struct leases *leases, size_t number)
+{
+	for (size_t i = leases->count; i-- > 0;)
+		if (leases->held[i]->number == number)
+			end_lease(leases, i, LEASE_RELEASED);
 }
 
 int64_t
@@ -198,23 +193,21 @@ lease_describe(const struct lease *lease, int64_t now_ns)
 		(json_int_t)(lease->ttl_ns / NS_PER_MS), "expires_in_ms",
 		remaining_ms(lease, now_ns));
 
-	json_object_update(entry, lease->summary);
-	return entry;
+	return fields_write(entry, lease_summary_fields, lease);
 }
 
 /* The leases that a request means: those that match all that it gives. */
 struct selection {
 	const char *id, *owner;
+	int64_t ttl_ms; /* for a renewal */
 };
 
-static int
-read_selection(const json_t *request, struct selection *selection, struct error *err)
-{
-	*selection = (struct selection){0};
-	if (request_text(request, "lease", LEASE_OWNER_SIZE, &selection->id, err) < 0)
-		return -EINVAL;
-	return request_text(request, "owner", LEASE_OWNER_SIZE, &selection->owner, err);
-}
+static const struct field selection_fields[] = {
+	{FIELD_OF("lease", TEXT, struct selection, id), .least = 1, .most = LEASE_OWNER_SIZE - 1},
+	{FIELD_OF("owner", TEXT, struct selection, owner), .least = 1,
+	 .most = LEASE_OWNER_SIZE - 1},
+	{0},
+};
 
 static bool
 is_selected(const struct lease *lease, const struct selection *selection)
@@ -237,7 +230,7 @@ refuse_change(const struct leases *leases, const json_t *request, uid_t uid, boo
 	const struct lease *foreign = NULL;
 	struct error err;
 
-	if (read_selection(request, selection, &err) < 0)
+	if (fields_read(request, selection_fields, selection, &err) < 0)
 		return reply_bad_request(&err);
 	if (selection->id == NULL && selection->owner == NULL)
 		return reply_error("bad_request", "give \"lease\" or \"owner\"");
@@ -262,14 +255,14 @@ refuse_change(const struct leases *leases, const json_t *request, uid_t uid, boo
 json_t *
 leases_answer_renew(struct leases *leases, const json_t *request, uid_t uid, int64_t now_ns)
 {
-	struct selection selection;
+	static const struct field fields[] = {{TTL_FIELD(struct selection, LEASE_TTL_MAX_NS)}, {0}};
+	struct selection selection = {0};
 	json_t *refusal = refuse_change(leases, request, uid, true, &selection), *renewed, *reply;
 	struct error err;
-	int64_t ttl_ns = 0;
 
 	if (refusal != NULL)
 		return refusal;
-	if (read_ttl(request, LEASE_TTL_MAX_NS, &ttl_ns, &err) < 0)
+	if (fields_read(request, fields, &selection, &err) < 0)
 		return reply_bad_request(&err);
 	reply = reply_success();
 	renewed = json_array();
@@ -278,7 +271,7 @@ leases_answer_renew(struct leases *leases, const json_t *request, uid_t uid, int
 
 		if (!may_change(lease, &selection, uid))
 			continue;
-		renew(leases, lease, ttl_ns, now_ns);
+		leases_renew(leases, lease, selection.ttl_ms * NS_PER_MS, now_ns);
 		json_array_append_new(renewed, json_string(lease->id));
 		json_object_update_missing_new(reply, json_pack("{ss sI}", "lease", lease->id,
 								"expires_in_ms",
@@ -291,7 +284,7 @@ leases_answer_renew(struct leases *leases, const json_t *request, uid_t uid, int
 json_t *
 leases_answer_release(struct leases *leases, const json_t *request, uid_t uid)
 {
-	struct selection selection;
+	struct selection selection = {0};
 	/* An epilog must not fail because its job's lease has expired. */
 	json_t *refusal = refuse_change(leases, request, uid, false, &selection), *released;
 
@@ -310,11 +303,11 @@ leases_answer_release(struct leases *leases, const json_t *request, uid_t uid)
 json_t *
 leases_answer_list(const struct leases *leases, const json_t *request, int64_t now_ns)
 {
-	struct selection selection;
+	struct selection selection = {0};
 	struct error err;
 	json_t *list;
 
-	if (read_selection(request, &selection, &err) < 0)
+	if (fields_read(request, selection_fields, &selection, &err) < 0)
 		return reply_bad_request(&err);
 	list = json_array();
 	for (size_t i = 0; i < leases->count; i++)

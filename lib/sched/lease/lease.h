@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/nanotime.h"
+#include "sched/alloc/allocate.h"
 
 /*
  * What a daemon has lent to its clients, for a time: NIC channels and tokens. Times are on any one
@@ -18,6 +16,7 @@ struct leases;
 #define LEASES_FOR_ROOT 512 /* the last of those, so that no user can shut out a prolog */
 #define LEASE_ID_SIZE 17
 #define LEASE_OWNER_SIZE 256
+#define OPERATION_SIZE 256
 #define LEASE_TTL_MAX_NS (NS_PER_S * 86400 * 365)
 #define TOKEN_TTL_MAX_NS (NS_PER_S * 3600) /* a longer hold needs a live holder that renews */
 
@@ -32,19 +31,34 @@ struct caller {
 enum lease_kind {
 	LEASE_ALLOCATION,
 	LEASE_TOKEN,
+	LEASE_KINDS,
 };
 
 extern const char *const lease_kind_names[];
 
 struct lease {
 	char id[LEASE_ID_SIZE];
+	size_t number;                /* counts up from 1, in the order of granting */
 	char owner[LEASE_OWNER_SIZE]; /* the client's own label; may be empty */
 	enum lease_kind kind;
 	struct caller holder; /* it ends with the holder's connection, unless that is 0 */
 	int64_t ttl_ns, expires_ns;
-	json_t *summary; /* fields for listings */
-	json_t *terms;   /* whatever else the lender must remember; may be NULL */
+
+	char operation[OPERATION_SIZE]; /* of a token. The rest is an allocation's. */
+	struct demand demand;           /* only the members in demand_fields survive a restart */
+	char gpus[TOPOLOGY_GPUS_MAX][TOPOLOGY_PCI_SIZE];
+	struct granted_nic *nics; /* a vector */
+	size_t gpu_count, nic_count;
+	json_t *reply; /* from grant_to_json(), which a retry gets again */
 };
+
+/* What a lease holds, for listings; and one element of its `gpus`. */
+extern const struct field lease_summary_fields[], lease_gpu_fields[];
+
+/* The entry for a request's "ttl_ms". */
+#define TTL_FIELD(owner, most_ns)                                                                  \
+	FIELD_OF("ttl_ms", INTEGER, owner, ttl_ms), .least = 1,                                    \
+						    .most = (double)(most_ns) / NS_PER_MS
 
 enum lease_event {
 	LEASE_GRANTED,
@@ -57,29 +71,42 @@ enum lease_event {
 
 extern const char *const lease_event_names[];
 
+/* How far the changes have been stored, by their serial numbers. */
+struct store_progress {
+	uint64_t tried;   /* the last that the writer has dealt with */
+	uint64_t written; /* all up to this one would survive the daemon's being killed */
+};
+
 /* Hears of each change once it is made. It must not change the leases. */
 typedef void lease_listener(void *context, const struct lease *lease, enum lease_event event);
 
-struct leases *leases_create(lease_listener *listener, void *context);
+/* Ids follow from the seed. Take a random one, so that no id from before a restart recurs. */
+struct leases *leases_create(uint64_t seed, lease_listener *listener, void *context);
 void leases_destroy(struct leases *leases);
 
-/* Reads a request's "owner" and "ttl_ms" into a lease that holds the defaults. */
-int lease_read_request(const json_t *request, struct lease *lease, struct error *err);
+/* Frees a lease from g_new(), with its NICs and its reply. */
+void lease_free(void *lease);
 
 /*
- * Keeps a copy, which takes over the two JSON values and gets a new id unless it has one. NULL if
- * there are too many. The pointer holds until the next change.
+ * Keeps a copy, which takes over the NICs and the reply, and gets a new id unless it has one. NULL
+ * if there are too many. A pointer to a kept lease holds until that ends.
  */
 const struct lease *leases_add(struct leases *leases, const struct lease *lease);
+
+/* Oldest first, and NULL after the last. */
+const struct lease *leases_at(const struct leases *leases, size_t index);
+size_t leases_count(const struct leases *leases, enum lease_kind kind);
 
 /* The lease of that kind and owner which this very user holds, or NULL. */
 const struct lease *leases_find(const struct leases *leases, enum lease_kind kind, uid_t uid,
 				const char *owner);
-void leases_renew(struct leases *leases, const struct lease *lease, int64_t ttl_ns, int64_t now_ns);
-size_t leases_count(const struct leases *leases, enum lease_kind kind);
+const struct lease *leases_find_number(const struct leases *leases, size_t number);
 
-/* Tells a listener of each lease as if it had just been granted. */
-void leases_replay(const struct leases *leases, lease_listener *listener, void *context);
+/* A `ttl_ns` of 0 keeps the lease's own. */
+void leases_renew(struct leases *leases, const struct lease *lease, int64_t ttl_ns, int64_t now_ns);
+
+/* Releases the lease with this number, if it still stands. */
+void leases_withdraw(struct leases *leases, size_t number);
 
 /* Ends those that are due. Returns when the next one is, or TIME_NEVER. */
 int64_t leases_expire(struct leases *leases, int64_t now_ns);

@@ -4,122 +4,198 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/phrase.h"
+#include "base/request.h"
 
 #define FORMAT_VERSION 1
-#define END_LINE "{\"type\":\"end\""
 #define FILE_MIB_MAX 256
 /* The file grows to twice what it has to hold, and this much more. */
 #define SPARE_BYTES (256 << 10)
 /* Taken on the disk ahead of need, so that leases go on for a while after it has filled. */
 #define RESERVE_BYTES (1 << 20)
 
-static json_t *
-boot_of(struct store_time time)
-{
-	return json_sprintf("%016" PRIx64, time.boot_id);
-}
+/* What any line may have. The version comes first, since a later one may change the rest. */
+struct line_head {
+	int64_t version;
+	const char *type, *id, *boot_id;
+};
 
-static json_t *
-record_of(const struct lease *lease, enum lease_event event, struct store_time time)
-{
-	if (event >= LEASE_RELEASED)
-		return json_pack("{ss si ss}", "type", "end", "v", FORMAT_VERSION, "lease",
-				 lease->id);
-	return OBJECT(
-		{"type", json_string("lease")}, {"v", json_integer(FORMAT_VERSION)},
-		{"lease", json_string(lease->id)},
-		{"kind", json_string(lease_kind_names[lease->kind])},
-		{"owner", json_string(lease->owner)}, {"uid", json_integer(lease->holder.uid)},
-		{"ttl_ns", json_integer(lease->ttl_ns)}, {"boot_id", boot_of(time)},
-		{"expires_monotonic_ns", json_integer(lease->expires_ns)},
-		{"summary", json_incref(lease->summary)}, {"terms", json_incref(lease->terms)});
-}
+static const struct field head_fields[] = {
+	{FIELD_OF("v", INTEGER, struct line_head, version)},
+	{FIELD_OF("type", TEXT, struct line_head, type)},
+	{FIELD_OF("lease", TEXT, struct line_head, id)},
+	{FIELD_OF("boot_id", TEXT, struct line_head, boot_id)},
+	{0},
+};
 
-json_t *
-lease_file_line(const struct lease *lease, enum lease_event event, struct store_time time)
-{
-	json_t *record = record_of(lease, event, time);
-	char *text = json_dumps(record, JSON_COMPACT);
-	json_t *line = json_string_nocheck(text);
+#define LEASE(key, kind, member) FIELD_OF(key, kind, struct lease, member)
+/* A nested object whose fields are members of the lease itself. */
+#define PART(key, fields) FIELD_NAME(key), .type = FIELD_OBJECT, .table = (fields)
 
-	free(text);
+static const struct field lease_fields[] = {
+	{LEASE("lease", TEXT, id), .least = LEASE_ID_SIZE - 1, .required = true},
+	{LEASE("kind", CHOICE, kind), .choices = lease_kind_names},
+	{LEASE("owner", TEXT, owner), .required = true},
+	{LEASE("uid", INTEGER, holder.uid), .required = true},
+	{LEASE("ttl_ns", INTEGER, ttl_ns), .least = 1, .most = LEASE_TTL_MAX_NS, .required = true},
+	{LEASE("expires_monotonic_ns", INTEGER, expires_ns), .required = true},
+	{PART("summary", lease_summary_fields), .required = true},
+	{0},
+};
+
+static const struct field request_fields[] = {
+	{ARRAY_OF("gpus", lease_gpu_fields, struct lease, gpus, gpu_count)},
+	{TABLE_OF(demand_fields, struct lease, demand)},
+	{0},
+};
+
+static const struct field terms_fields[] = {
+	{PART("request", request_fields)},
+	{LEASE("grant", JSON, reply)},
+	{0},
+};
+
+static const struct field allocation_fields[] = {{PART("terms", terms_fields)}, {0}};
+
+static char *
+line_of(const struct lease *lease, enum lease_event event, uint64_t boot_id)
+{
+	json_t *record = json_pack("{ss si ss}", "type", event >= LEASE_RELEASED ? "end" : "lease",
+				   "v", FORMAT_VERSION, "lease", lease->id);
+	char *line;
+
+	if (event < LEASE_RELEASED) {
+		json_object_set_new(record, "boot_id", json_sprintf("%016" PRIx64, boot_id));
+		fields_write(record, lease_fields, lease);
+		/* In this format an empty owner is "", and not null. */
+		json_object_set_new(record, "owner", json_string(lease->owner));
+		if (lease->kind == LEASE_ALLOCATION)
+			fields_write(record, allocation_fields, lease);
+	}
+	line = json_dumps(record, JSON_COMPACT);
 	json_decref(record);
 	return line;
 }
 
-static bool
-is_of_this_boot(const json_t *record, struct store_time time)
+static int
+by_number(const void *a, const void *b, UNUSED void *context)
 {
-	json_t *boot = boot_of(time);
-	bool same = json_equal(boot, json_object_get(record, "boot_id"));
-
-	json_decref(boot);
-	return same;
+	return (GPOINTER_TO_SIZE(a) > GPOINTER_TO_SIZE(b)) -
+	       (GPOINTER_TO_SIZE(a) < GPOINTER_TO_SIZE(b));
 }
 
-/* The lease borrows the record's JSON values. */
-static bool
-read_lease(json_t *record, struct store_time time, struct lease *lease)
+static GTree *
+lines_create(void)
 {
-	bool is_token = text_is(record, "kind", lease_kind_names[LEASE_TOKEN]);
-	json_int_t uid, ttl_ns, expires_ns;
-	const char *id, *owner;
+	return g_tree_new_full(by_number, NULL, NULL, g_free);
+}
 
-	*lease = (struct lease){.kind = is_token ? LEASE_TOKEN : LEASE_ALLOCATION};
-	if (json_unpack(record, "{ss ss sI sI sI so s?o}", "lease", &id, "owner", &owner, "uid",
-			&uid, "ttl_ns", &ttl_ns, "expires_monotonic_ns", &expires_ns, "summary",
-			&lease->summary, "terms", &lease->terms) < 0 ||
-	    snprintf(lease->id, sizeof(lease->id), "%s", id) != LEASE_ID_SIZE - 1 ||
-	    snprintf(lease->owner, sizeof(lease->owner), "%s", owner) >= LEASE_OWNER_SIZE ||
-	    uid != (uid_t)uid || ttl_ns <= 0 || ttl_ns > LEASE_TTL_MAX_NS ||
-	    !json_is_object(lease->summary) ||
-	    (!is_token && !text_is(json_object_get(lease->terms, "grant"), "status", "success")))
-		return false;
-	lease->holder.uid = (uid_t)uid;
-	lease->ttl_ns = ttl_ns;
+struct lease_changes
+lease_changes_create(void)
+{
+	return (struct lease_changes){lines_create(), lines_create(), SIZE_MAX};
+}
+
+void
+lease_changes_free(struct lease_changes *changes)
+{
+	g_clear_pointer(&changes->ends, g_tree_destroy);
+	g_clear_pointer(&changes->grants, g_tree_destroy);
+}
+
+void
+lease_changes_add(struct lease_changes *changes, const struct lease *lease, enum lease_event event,
+		  uint64_t boot_id)
+{
+	void *key = GSIZE_TO_POINTER(lease->number);
+
+	if (event == LEASE_GRANTED)
+		changes->first_new = MIN(changes->first_new, lease->number);
+	if (event < LEASE_RELEASED) {
+		g_tree_insert(changes->grants, key, line_of(lease, event, boot_id));
+		return;
+	}
+	g_tree_remove(changes->grants, key);
+	/* One that came and went needs no line, so even a stalled disk cannot make these many. */
+	if (lease->number < changes->first_new)
+		g_tree_insert(changes->ends, key, line_of(lease, event, boot_id));
+}
+
+/* A file while it is read. */
+struct reading {
+	const char *path;
+	struct store_time time;
+	GTree *leases; /* by id, and numbered in the order of their first lines */
+	size_t line_count;
+};
+
+/* NULL if the record is damaged. */
+static struct lease *
+read_lease(const json_t *record, const struct line_head *head, struct store_time time)
+{
+	struct lease *lease = g_new0(struct lease, 1);
+	char boot_id[LEASE_ID_SIZE];
+	struct error err;
+	int rc = fields_read(record, lease_fields, lease, &err);
+
+	if (rc == 0 && lease->kind == LEASE_ALLOCATION)
+		rc = fields_read(record, allocation_fields, lease, &err);
+	json_incref(lease->reply);
+	if (rc < 0 || (lease->kind == LEASE_ALLOCATION && reply_is_error(lease->reply))) {
+		lease_free(lease);
+		return NULL;
+	}
 	/* No job outlives its host. */
-	lease->expires_ns =
-		is_of_this_boot(record, time) ? MIN(expires_ns, time.now_ns + ttl_ns) : 0;
-	return true;
+	snprintf(boot_id, sizeof(boot_id), "%016" PRIx64, time.boot_id);
+	lease->expires_ns = g_strcmp0(head->boot_id, boot_id) == 0
+				    ? MIN(lease->expires_ns, time.now_ns + lease->ttl_ns)
+				    : 0;
+	return lease;
 }
 
 /* Returns 1 if the record is damaged. */
 static int
-take_record(struct lease_file *file, json_t *record, struct store_time time, struct error *err)
+take_record(struct reading *reading, const json_t *record, struct error *err)
 {
-	json_int_t version = json_integer_value(json_object_get(record, "v"));
-	struct lease lease;
+	struct line_head head = {.type = ""};
+	int rc = fields_read(record, head_fields, &head, err);
+	struct lease *lease, *earlier;
 
-	if (version > FORMAT_VERSION)
+	if (head.version > FORMAT_VERSION)
 		return error_set(err, EINVAL,
-				 "a later Sonde wrote %s (format %lld); run that one, or move the "
+				 "a later Sonde wrote %s (format %" PRId64
+				 "); run that one, or move the "
 				 "file away to drop its leases",
-				 file->path, version);
-	if (version < 1 || (text_is(record, "type", "lease") && !read_lease(record, time, &lease)))
+				 reading->path, head.version);
+	if (rc < 0 || head.version < 1)
 		return 1;
-	if (text_is(record, "type", "lease"))
-		json_object_set(file->standing, lease.id, record);
-	else if (text_is(record, "type", "end"))
-		json_object_del(file->standing, text_of(record, "lease"));
-	else if (json_object_get(record, "lease") != NULL)
+	if (strcmp(head.type, "end") == 0) {
+		g_tree_remove(reading->leases, head.id ?: "");
+		return 0;
+	}
+	/* An unknown type is passed over, unless it may be a lease whose type was garbled. */
+	if (strcmp(head.type, "lease") != 0)
+		return head.id != NULL;
+	lease = read_lease(record, &head, reading->time);
+	if (lease == NULL)
 		return 1;
-	if (json_object_size(file->standing) <= 4 * LEASES_MAX)
+	earlier = g_tree_lookup(reading->leases, lease->id);
+	lease->number = earlier != NULL ? earlier->number : ++reading->line_count;
+	g_tree_replace(reading->leases, lease->id, lease);
+	if (g_tree_nnodes(reading->leases) <= 4 * LEASES_MAX)
 		return 0;
 	return error_set(err, EINVAL, "%s has over %d leases, so no daemon wrote it; move it away",
-			 file->path, 4 * LEASES_MAX);
+			 reading->path, 4 * LEASES_MAX);
 }
 
 /* Returns how many places were damaged. A record may have been spread over lines by an editor. */
 static int
-read_records(struct lease_file *file, const char *at, const char *end, struct store_time time,
-	     struct error *err)
+read_records(struct reading *reading, const char *at, const char *end, struct error *err)
 {
 	int damaged = 0;
 
@@ -129,7 +205,7 @@ read_records(struct lease_file *file, const char *at, const char *end, struct st
 			*at == '{' ? json_loadb(at, end - at, JSON_DISABLE_EOF_CHECK, &stop) : NULL;
 
 		if (record != NULL) {
-			int rc = take_record(file, record, time, err);
+			int rc = take_record(reading, record, err);
 
 			json_decref(record);
 			if (rc < 0)
@@ -172,7 +248,7 @@ keep_damaged(const struct lease_file *file, int places, struct error *err)
 
 /* Returns how many places were damaged. The file stays open only if it can be appended to. */
 static int
-load(struct lease_file *file, struct store_time time, struct error *err)
+load(struct lease_file *file, struct reading *reading, struct error *err)
 {
 	struct stat status;
 	char *text;
@@ -190,56 +266,70 @@ load(struct lease_file *file, struct store_time time, struct error *err)
 	text = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file->fd, 0);
 	if (text == MAP_FAILED)
 		return error_errno(err, errno, "cannot read %s", file->path);
-	damaged = read_records(file, text, text + status.st_size, time, err);
+	damaged = read_records(reading, text, text + status.st_size, err);
 	if (damaged != 0 || text[status.st_size - 1] != '\n')
 		drop_descriptor(file);
 	munmap(text, status.st_size);
 	return damaged > 0 ? keep_damaged(file, damaged, err) : damaged;
 }
 
-/* Turns the records that stand into leases, and into lines for the next file. */
 static int
-restore(struct lease_file *file, struct leases *leases, struct store_time time, struct error *err)
+by_id(const void *a, const void *b, UNUSED void *context)
 {
-	json_t *record;
-	const char *id;
-	void *next;
+	return strcmp(a, b);
+}
 
-	json_object_foreach_safe(file->standing, next, id, record) {
-		struct lease lease;
+/* Hands over the leases that have time left, oldest first, and keeps their lines for the next file.
+ */
+static int
+restore(struct lease_file *file, const struct reading *reading, struct leases *leases,
+	struct error *err)
+{
+	g_autoptr(GTree) in_order = g_tree_new_with_data(by_number, NULL);
 
-		if (!read_lease(record, time, &lease) || lease.expires_ns <= time.now_ns) {
-			json_object_del(file->standing, id);
-			continue;
-		}
-		json_incref(lease.summary);
-		json_incref(lease.terms);
-		if (leases_add(leases, &lease) == NULL)
+	for (GTreeNode *at = g_tree_node_first(reading->leases); at; at = g_tree_node_next(at)) {
+		struct lease *lease = g_tree_node_value(at);
+
+		if (lease->expires_ns > reading->time.now_ns)
+			g_tree_insert(in_order, GSIZE_TO_POINTER(lease->number), lease);
+	}
+	for (GTreeNode *at = g_tree_node_first(in_order); at; at = g_tree_node_next(at)) {
+		struct lease *lease = g_tree_node_value(at);
+		const struct lease *kept = leases_add(leases, lease);
+
+		lease->nics = NULL;
+		lease->reply = NULL;
+		if (kept == NULL)
 			return error_set(err, EINVAL,
 					 "%s has over %d leases of one kind; move it away",
 					 file->path, LEASES_MAX);
-		json_object_set_new(file->standing, id,
-				    lease_file_line(&lease, LEASE_GRANTED, time));
+		g_tree_insert(file->standing, GSIZE_TO_POINTER(kept->number),
+			      line_of(kept, LEASE_GRANTED, reading->time.boot_id));
 	}
 	return 0;
 }
 
-/* Returns the file's new length, or -1 with errno set. */
-static off_t
-append(int fd, json_t *lines)
+/* False, with errno set, on failure. */
+static bool
+append(int fd, GTree *lines)
 {
-	json_t *line;
-	const char *id;
-	off_t length;
+	for (GTreeNode *at = g_tree_node_first(lines); at; at = g_tree_node_next(at))
+		if (dprintf(fd, "%s\n", (const char *)g_tree_node_value(at)) < 0)
+			return false;
+	return true;
+}
 
-	json_object_foreach(lines, id, line)
-		if (dprintf(fd, "%s\n", json_string_value(line)) < 0)
-			return -1;
-	length = lseek(fd, 0, SEEK_END);
+/* Returns the file's length. */
+static off_t
+reserve_space(int fd)
+{
+	off_t length = lseek(fd, 0, SEEK_END);
+
 	fallocate(fd, FALLOC_FL_KEEP_SIZE, length, RESERVE_BYTES);
 	return length;
 }
 
+/* Not by a draft_file: this one stays open, and a crash must leave only one draft behind. */
 static int
 write_anew(struct lease_file *file, struct error *err)
 {
@@ -248,7 +338,7 @@ write_anew(struct lease_file *file, struct error *err)
 	snprintf(draft, sizeof(draft), "%s.new", file->path);
 
 	int fd = open(draft, O_WRONLY | O_APPEND | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	off_t length = fd >= 0 ? append(fd, file->standing) : -1;
+	off_t length = fd >= 0 && append(fd, file->standing) ? reserve_space(fd) : -1;
 
 	if (length < 0 || rename(draft, file->path) < 0) {
 		int rc = error_errno(err, errno, "cannot write %s", draft);
@@ -268,16 +358,16 @@ int
 lease_file_open(struct lease_file *file, const char *folder, struct leases *leases,
 		struct store_time time, struct error *err)
 {
+	g_autoptr(GTree) found = g_tree_new_full(by_id, NULL, NULL, lease_free);
+	struct reading reading = {file->path, time, found};
 	int damaged, rc;
 
 	*file = (struct lease_file){
-		.fd = -1, .compact_bytes = SPARE_BYTES, .standing = json_object()};
+		.fd = -1, .compact_bytes = SPARE_BYTES, .standing = lines_create()};
 	if (snprintf(file->path, sizeof(file->path), "%s/" LEASE_STORE_NAME, folder) >= PATH_MAX)
 		return error_set(err, EINVAL, "the path of %.80s... is too long", folder);
-	if (file->standing == NULL)
-		return error_no_memory(err);
-	damaged = load(file, time, err);
-	rc = damaged < 0 ? damaged : restore(file, leases, time, err);
+	damaged = load(file, &reading, err);
+	rc = damaged < 0 ? damaged : restore(file, &reading, leases, err);
 	/* Or else the next start would meet the same damage. */
 	if (rc == 0 && damaged > 0)
 		write_anew(file, err);
@@ -288,23 +378,21 @@ void
 lease_file_close(struct lease_file *file)
 {
 	drop_descriptor(file);
-	json_decref(file->standing);
+	g_tree_destroy(file->standing);
 }
 
 int
-lease_file_write(struct lease_file *file, json_t *lines, struct error *err)
+lease_file_write(struct lease_file *file, const struct lease_changes *changes, struct error *err)
 {
-	json_t *line;
-	const char *id;
-	off_t length;
+	off_t length = -1;
 
-	json_object_foreach(lines, id, line) {
-		if (strncmp(json_string_value(line), END_LINE, strlen(END_LINE)) == 0)
-			json_object_del(file->standing, id);
-		else
-			json_object_set(file->standing, id, line);
-	}
-	length = file->fd >= 0 ? append(file->fd, lines) : -1;
+	for (GTreeNode *at = g_tree_node_first(changes->ends); at; at = g_tree_node_next(at))
+		g_tree_remove(file->standing, g_tree_node_key(at));
+	for (GTreeNode *at = g_tree_node_first(changes->grants); at; at = g_tree_node_next(at))
+		g_tree_insert(file->standing, g_tree_node_key(at), g_strdup(g_tree_node_value(at)));
+	/* Ends first, so that a file that is cut short never gives channels to two leases. */
+	if (file->fd >= 0 && append(file->fd, changes->ends) && append(file->fd, changes->grants))
+		length = reserve_space(file->fd);
 	if (length < 0) {
 		/* It may end in half a line, which must not be appended to. */
 		drop_descriptor(file);

@@ -1,43 +1,28 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sched/lease/lease.h"
+#include "sched/lease/lease_file.h"
 
-/*
- * Keeps leases across restarts, in a file of JSON lines that a thread of its own writes: a
- * "lease" line for each grant or renewal, and an "end" line for each end. The last line of an id
- * counts. Only open and close wait for the disk.
- */
+/* Writes a lease file on a thread of its own. Only open and close wait for the disk. */
 struct lease_store;
 
-#define LEASE_STORE_NAME "leases.jsonl"
-
-/* The leases' clock is CLOCK_MONOTONIC. Those of an earlier boot have ended with their jobs. */
-struct store_time {
-	int64_t now_ns;
-	uint64_t boot_id;
-};
-
-/*
- * Adds the stored leases that have not expired to `leases`. A file with lines that cannot be read
- * is kept as a copy beside the new one; one from a later Sonde is refused.
- */
+/* As lease_file_open(). */
 int lease_store_open(const char *folder, struct leases *leases, struct store_time time,
 		     struct lease_store **opened, struct error *err);
 
-/* Writes what is left. */
+/* Writes what is left. NULL is allowed. */
 void lease_store_close(struct lease_store *store);
 
 /* Queues a change, and returns its serial number. They count up from 1. */
 uint64_t lease_store_put(struct lease_store *store, const struct lease *lease,
-			 enum lease_event event, struct store_time time);
+			 enum lease_event event);
+
+/*
+ * Gives the writer what is queued, if it is idle. Call it after putting, after asking for the
+ * progress, and by the time that it returns, which is when a failed write is tried again.
+ */
+int64_t lease_store_flush(struct lease_store *store, int64_t now_ns);
 
 /* Readable when the writer has got further. */
 int lease_store_fd(const struct lease_store *store);
-
-struct store_progress {
-	uint64_t tried;   /* the serial number of the last change that the writer has dealt with */
-	uint64_t written; /* all up to this one would survive the daemon's being killed */
-};
-
 struct store_progress lease_store_progress(struct lease_store *store);

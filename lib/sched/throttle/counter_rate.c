@@ -103,7 +103,7 @@ jitter_ns(const struct counter_rate *rate)
 	size_t oldest_age = horizon(rate, JITTER_SMOOTHINGS);
 	double most_ns = 0;
 
-	/* Too few slow reads to show it, and it may be much of so short a history. */
+	/* A few slow reads cannot show the jitter, so assume the worst: a whole interval. */
 	if (read_pace_ns(rate) > GAP_NS && oldest_age <= HORIZON_UPDATES_MIN)
 		return read_pace_ns(rate);
 
@@ -225,7 +225,7 @@ add_move(struct counter_rate *rate, int64_t t_ns, uint64_t value)
 	bool went_back = value < rate->value;
 	bool leapt = !went_back && rate->most_per_s > 0 &&
 		     per_second(amount, since_ns) > LEAP_FACTOR * rate->most_per_s;
-	/* Leap upon leap is no fault: the stated limit is too low. */
+	/* Two leaps in a row are no fault of the counter: the stated limit is too low. */
 	bool is_broken =
 		went_back || (leapt && rate->point_count > 0 && rate->last_step != STEP_LEAP);
 

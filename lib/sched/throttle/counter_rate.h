@@ -21,8 +21,7 @@ struct counter_rate {
 	/* The reads at which the count had moved. `total` leaves out wraps and resets. */
 	struct rate_point {
 		int64_t t_ns;
-		int64_t slack_ns; /* it moved up to this long before, if it is seen to move in steps
-				   */
+		int64_t slack_ns; /* a count that moves in steps may have moved this much earlier */
 		uint64_t total;
 	} points[COUNTER_RATE_POINTS];
 	size_t point_count;   /* ever added; the array is a ring */

@@ -110,7 +110,8 @@ load_meter_bytes_per_s(const struct load_meter *meter, enum flow flow, int64_t n
 	double kernel = counter_rate_get(&own->kernel, now_ns);
 	double newer = own->other_per_s[0], older = own->other_per_s[1], other = NAN;
 
-	/* The lower of two, since counts that are updated at different times disagree for one. */
+	/* Counts that are updated at different times can inflate one span, so take the lower of
+	 * two. */
 	if (now_ns < meter->full_expires_ns && !isnan(newer + older))
 		other = fmax(fmin(newer, older), 0);
 	if (!own->has_rdma)

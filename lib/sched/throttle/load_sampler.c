@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sched/throttle/load_sampler.h"
 
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/ring.h"
 #include "base/thread.h"
+#include "base/worker.h"
 #include "sched/throttle/read_budget.h"
 
 #define SAMPLES_QUEUED 1024
@@ -34,7 +34,7 @@ struct load_sampler {
 	struct ring *samples;
 	int samples_fd, control_fd; /* eventfds, from the thread and to it */
 	atomic_bool is_prompt, is_stopping;
-	atomic_int owners; /* the last of the thread and its starter frees all this */
+	struct worker *worker; /* its one task samples until the stop */
 
 	/* The rest is the thread's. */
 	struct read_budget round_budget;
@@ -46,10 +46,10 @@ struct load_sampler {
 };
 
 static void
-let_go(struct load_sampler *sampler)
+destroy(void *context)
 {
-	if (--sampler->owners > 0)
-		return;
+	struct load_sampler *sampler = context;
+
 	for (size_t i = 0; i < sampler->count; i++)
 		resource_reader_close(sampler->watched[i].reader);
 	if (sampler->samples_fd >= 0)
@@ -57,7 +57,7 @@ let_go(struct load_sampler *sampler)
 	if (sampler->control_fd >= 0)
 		close(sampler->control_fd);
 	ring_destroy(sampler->samples);
-	free(sampler);
+	g_free(sampler);
 }
 
 /* Whether the step between two samples could bear on the advice. */
@@ -143,7 +143,7 @@ interval_ns(const struct load_sampler *sampler)
 	return (least_ns / beat_ns + 1) * beat_ns;
 }
 
-static void *
+static void
 run(void *context)
 {
 	struct load_sampler *sampler = context;
@@ -151,7 +151,7 @@ run(void *context)
 
 	/* This finds each resource's capacity, without which its other samples say nothing. */
 	for (size_t i = 0; i < sampler->count; i++)
-		resource_reader_survey(sampler->watched[i].reader);
+		resource_reader_discover(sampler->watched[i].reader);
 	while (!sampler->is_stopping) {
 		read_cheap_counts(sampler);
 		for (size_t i = 0; i < sampler->count && make_full_read(sampler); i++)
@@ -159,55 +159,37 @@ run(void *context)
 		if (sleep_until_beat(interval_ns(sampler), sampler->control_fd))
 			eventfd_read(sampler->control_fd, &count);
 	}
-	let_go(sampler);
-	return NULL;
-}
-
-static int
-prepare(struct load_sampler *sampler, const struct resource_list *list, struct error *err)
-{
-	sampler->owners = 1;
-	sampler->samples_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	sampler->control_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	if (sampler->samples_fd < 0 || sampler->control_fd < 0)
-		return error_errno(err, errno, "cannot start sampling the load");
-	for (size_t i = 0; i < list->count && list->is_sampled; i++) {
-		if (list->resources[i].kind == RESOURCE_PORT)
-			continue;
-		sampler->watched[sampler->count].reader = resource_reader_open(list, i);
-		if (sampler->watched[sampler->count++].reader == NULL)
-			return error_no_memory(err);
-	}
-	sampler->samples = ring_create(SAMPLES_QUEUED, sizeof(struct load_sample));
-	return sampler->samples != NULL ? 0 : error_no_memory(err);
 }
 
 int
 load_sampler_start(const struct resource_list *list, struct load_sampler **started,
 		   struct error *err)
 {
+	static const struct worker_settings thread = {"sonde-load", 1, destroy};
 	struct load_sampler *sampler =
-		calloc(1, sizeof(*sampler) + list->count * sizeof(sampler->watched[0]));
-	pthread_t thread;
-	int rc;
+		g_malloc0(sizeof(*sampler) + list->count * sizeof(sampler->watched[0]));
+	int rc = 0;
 
-	if (sampler == NULL)
-		return error_no_memory(err);
-	rc = prepare(sampler, list, err);
-	if (rc == 0 && sampler->count > 0) {
-		sampler->owners++;
-		rc = thread_start(&thread, "sonde-load", run, sampler, err);
-		if (rc == 0)
-			pthread_detach(thread);
-		else
-			sampler->owners--;
+	for (size_t i = 0; i < list->count && list->is_sampled; i++)
+		if (list->resources[i].kind != RESOURCE_PORT)
+			sampler->watched[sampler->count++].reader = resource_reader_open(list, i);
+	sampler->samples = ring_create(SAMPLES_QUEUED, sizeof(struct load_sample));
+	sampler->samples_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	sampler->control_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	if (sampler->samples == NULL || sampler->samples_fd < 0 || sampler->control_fd < 0)
+		rc = error_errno(err, errno, "cannot start sampling the load");
+	else if (sampler->count > 0)
+		rc = worker_start(&thread, &sampler->worker, err);
+	if (sampler->worker != NULL &&
+	    !worker_submit(sampler->worker, &(struct task){run, .context = sampler})) {
+		worker_stop(sampler->worker);
+		rc = error_set(err, EAGAIN, "cannot start the thread %s", thread.name);
 	}
-	if (rc < 0) {
-		let_go(sampler);
-		return rc;
-	}
-	*started = sampler;
-	return 0;
+	if (rc < 0)
+		destroy(sampler);
+	else
+		*started = sampler;
+	return rc;
 }
 
 void
@@ -217,7 +199,10 @@ load_sampler_stop(struct load_sampler *sampler)
 		return;
 	sampler->is_stopping = true;
 	eventfd_write(sampler->control_fd, 1);
-	let_go(sampler);
+	if (sampler->worker != NULL)
+		worker_stop(sampler->worker); /* which destroys it once the task has ended */
+	else
+		destroy(sampler);
 }
 
 void

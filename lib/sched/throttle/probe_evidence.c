@@ -16,7 +16,7 @@
 #define STALE_NS (3 * NS_PER_S)
 /* Evidence this many times over its limit calls for DELAY_LAUNCH, and not just REDUCE_BATCH. */
 #define SEVERE_EXCESS 10
-/* It keeps its effect until it falls to this share of the limit. */
+/* Evidence keeps its effect until it falls to this share of the limit. */
 #define HYSTERESIS 0.7
 
 static int64_t
@@ -66,7 +66,7 @@ by_value_unknown_first(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-/* The lower of two middles: trouble on half the edges or fewer lies with those peers. */
+/* Of an even count, the lower middle value: trouble on only half the edges is the peers' own. */
 static double
 low_median(double *values, size_t count)
 {

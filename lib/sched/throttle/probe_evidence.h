@@ -24,8 +24,7 @@ struct probe_tally {
 	double queues_ns[TALLY_EDGES_MAX], losses[TALLY_EDGES_MAX]; /* NAN: it cannot tell */
 	uint64_t lost;
 
-	/* A record's end is on its prober's clock, so its age counts from when it was first seen.
-	 */
+	/* A record's end is on its prober's clock, so we age it from when we first saw it. */
 	struct sighting {
 		int64_t end_ns, first_seen_ns;
 	} sightings[TALLY_EDGES_MAX], earlier[TALLY_EDGES_MAX];

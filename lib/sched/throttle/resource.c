@@ -14,16 +14,16 @@
 int
 resource_list_find(const struct resource_list *list, const char *name)
 {
-	const json_t *index = json_object_get(list->index_by_name, name);
+	const struct resource *resource = g_hash_table_lookup(list->by_name, name);
 
-	return index != NULL ? (int)json_integer_value(index) : -1;
+	return resource != NULL ? (int)(resource - list->resources) : -1;
 }
 
 static void
 add_name(struct resource_list *list, const char *name, size_t index)
 {
 	if (name[0] != '\0' && resource_list_find(list, name) < 0)
-		json_object_set_new(list->index_by_name, name, json_integer((json_int_t)index));
+		g_hash_table_insert(list->by_name, g_strdup(name), &list->resources[index]);
 }
 
 /* Returns its index. */
@@ -39,11 +39,11 @@ add(struct resource_list *list, const char *name, enum resource_kind kind, struc
 		return error_set(err, EINVAL, "--resource: \"%s\" is given twice; rename one",
 				 name);
 	*resource = (struct resource){.kind = kind};
-	add_name(list, name, list->count);
-	if (snprintf(resource->name, sizeof(resource->name), "%s", name) >= NIC_NAME_SIZE ||
-	    resource_list_find(list, name) < 0)
+	if (name[0] == '\0' || !g_utf8_validate(name, -1, NULL) ||
+	    g_strlcpy(resource->name, name, NIC_NAME_SIZE) >= NIC_NAME_SIZE)
 		return error_set(err, EINVAL, "--resource: a name must be UTF-8 of 1 to %d bytes",
 				 NIC_NAME_SIZE - 1);
+	add_name(list, name, list->count);
 	return (int)list->count++;
 }
 
@@ -79,9 +79,7 @@ add_file(struct resource_list *list, const char *text, struct error *err)
 	struct resource *resource = &list->resources[index];
 
 	resource->gbps = gbps;
-	resource->path = strndup(equals + 1, comma - equals - 1);
-	if (resource->path == NULL)
-		return error_no_memory(err);
+	resource->path = g_strndup(equals + 1, comma - equals - 1);
 	if (access(resource->path, R_OK) < 0)
 		log_warning("--resource %s: %s: %s; its load is unknown until it can be read", name,
 			    resource->path, strerror(errno));
@@ -91,9 +89,7 @@ add_file(struct resource_list *list, const char *text, struct error *err)
 static const char *
 text_at(const json_t *list, size_t index)
 {
-	const char *text = json_string_value(json_array_get(list, index));
-
-	return text != NULL ? text : "";
+	return json_string_value(json_array_get(list, index)) ?: "";
 }
 
 int
@@ -105,7 +101,7 @@ resource_list_init(struct resource_list *list, const char *root,
 	list->root = root;
 	list->is_sampled = settings->sampling != SAMPLING_OFF;
 	list->count = 0;
-	list->index_by_name = json_object();
+	list->by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	for (size_t i = 0; i < json_array_size(settings->resources) && rc == 0; i++)
 		rc = add_file(list, text_at(settings->resources, i), err);
 	if (rc < 0 || resource_list_find(list, "memory") >= 0)
@@ -126,8 +122,8 @@ void
 resource_list_free(struct resource_list *list)
 {
 	for (size_t i = 0; i < list->count; i++)
-		free(list->resources[i].path);
-	json_decref(list->index_by_name);
+		g_free(list->resources[i].path);
+	g_clear_pointer(&list->by_name, g_hash_table_destroy);
 }
 
 static int
@@ -172,10 +168,11 @@ resource_list_add_port(struct resource_list *list, const char *port, const struc
 static int
 set_speed(struct resource_list *list, const char *text, struct error *err)
 {
-	const char *equals = strrchr(text, '='), *name;
+	const char *equals = strrchr(text, '=');
 	char pattern[NIC_NAME_SIZE];
 	bool matched = false;
-	json_t *index;
+	GHashTableIter names;
+	void *name, *value;
 	double gbps;
 
 	if (equals == NULL || !read_gbps(equals + 1, &gbps))
@@ -185,8 +182,9 @@ set_speed(struct resource_list *list, const char *text, struct error *err)
 			"in eth*=100",
 			text, GBPS_MIN, GBPS_MAX);
 	snprintf(pattern, sizeof(pattern), "%.*s", (int)(equals - text), text);
-	json_object_foreach(list->index_by_name, name, index) {
-		struct resource *resource = &list->resources[json_integer_value(index)];
+	g_hash_table_iter_init(&names, list->by_name);
+	while (g_hash_table_iter_next(&names, &name, &value)) {
+		struct resource *resource = value;
 
 		if (resource->kind == RESOURCE_NIC && fnmatch(pattern, name, 0) == 0) {
 			resource->gbps = gbps;

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <glib.h>
+
 #include "host/nic_counters.h"
 #include "sched/throttle/throttle_settings.h"
 
@@ -24,11 +26,11 @@ struct resource {
 };
 
 struct resource_list {
-	const char *root; /* as in nic.h */
+	const char *root; /* as in host/nic.h */
 	bool is_sampled;
 	size_t count;
 	struct resource resources[RESOURCES_MAX];
-	json_t *index_by_name; /* under all the names of each */
+	GHashTable *by_name; /* each of those, under all its names */
 };
 
 /* Starts with each --resource, and with memory if resctrl counts it. Free it even on failure. */
@@ -77,13 +79,13 @@ struct resource_reader *resource_reader_open(const struct resource_list *list, s
 void resource_reader_close(struct resource_reader *reader);
 
 /* Finds the counters and the capacity. Call it before the first read. */
-void resource_reader_survey(struct resource_reader *reader);
+void resource_reader_discover(struct resource_reader *reader);
 
 /* The cheap counts: of a NIC, the parts of its load. */
 void resource_reader_read(struct resource_reader *reader, struct load_sample *sample);
 
 /*
- * Adds a NIC's whole load and its congestion, and renews the survey now and then. Returns how soon
+ * Adds a NIC's whole load and its congestion, and discovers again now and then. Returns how soon
  * another would be of use.
  */
 int64_t resource_reader_read_full(struct resource_reader *reader, struct load_sample *sample);

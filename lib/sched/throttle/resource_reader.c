@@ -95,7 +95,7 @@ link_gbps(const char *root, const struct nic *nic)
 }
 
 static void
-survey_nic(struct resource_reader *reader)
+discover_nic(struct resource_reader *reader)
 {
 	const struct nic *nic = &reader->resource.nic;
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -114,10 +114,10 @@ survey_nic(struct resource_reader *reader)
 }
 
 void
-resource_reader_survey(struct resource_reader *reader)
+resource_reader_discover(struct resource_reader *reader)
 {
 	if (reader->resource.kind == RESOURCE_NIC)
-		survey_nic(reader);
+		discover_nic(reader);
 	if (reader->resource.kind == RESOURCE_MEMORY) {
 		globfree(&reader->memory_files);
 		reader->memory_files = (glob_t){0};
@@ -129,28 +129,21 @@ struct resource_reader *
 resource_reader_open(const struct resource_list *list, size_t index)
 {
 	const struct resource *resource = &list->resources[index];
-	struct resource_reader *reader = malloc(sizeof(*reader));
+	struct resource_reader *reader = g_new(struct resource_reader, 1);
 
-	if (reader == NULL)
-		return NULL;
-	*reader = (struct resource_reader){
-		.root = list->root, .resource = *resource, .index = index, .gbps = resource->gbps};
-	if (resource->path == NULL || (reader->resource.path = strdup(resource->path)) != NULL)
-		return reader;
-	free(reader);
-	return NULL;
+	*reader = (struct resource_reader){list->root, *resource, index, resource->gbps};
+	reader->resource.path = g_strdup(resource->path);
+	return reader;
 }
 
 void
 resource_reader_close(struct resource_reader *reader)
 {
-	if (reader == NULL)
-		return;
 	nic_counters_close(reader->cheap_counters);
 	nic_counters_close(reader->all_counters);
 	globfree(&reader->memory_files);
-	free(reader->resource.path);
-	free(reader);
+	g_free(reader->resource.path);
+	g_free(reader);
 }
 
 static void
@@ -182,7 +175,7 @@ resource_reader_read(struct resource_reader *reader, struct load_sample *sample)
 int64_t
 resource_reader_read_full(struct resource_reader *reader, struct load_sample *sample)
 {
-	resource_reader_survey(reader);
+	resource_reader_discover(reader);
 	read_counts(reader, true, sample);
 
 	bool brings_only_speed = reader->all_counters != NULL && reader->gbps > 0 &&

@@ -1,23 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <math.h>
-#include <stdlib.h>
+#include "sched/throttle/throttle.h"
+
+#include <glib.h>
 
 #include "sched/throttle/throttle_state.h"
 
 /* A counter keeps its effect until it falls to this share of its limit. */
 #define EVIDENCE_HYSTERESIS 0.7
 
-const char *const throttle_action_names[] = {"NONE", "REDUCE_BATCH", "DELAY_LAUNCH",
-					     "FALLBACK_CPU"};
-
 struct throttle *
 throttle_create(const struct throttle_settings *settings, const struct resource_list *resources)
 {
 	struct throttle *throttle =
-		calloc(1, sizeof(*throttle) + resources->count * sizeof(throttle->loads[0]));
+		g_malloc0(sizeof(*throttle) + resources->count * sizeof(throttle->loads[0]));
 
-	if (throttle == NULL)
-		return NULL;
 	throttle->settings = settings;
 	throttle->resources = resources;
 	for (size_t i = 0; i < resources->count; i++)
@@ -31,7 +27,7 @@ throttle_create(const struct throttle_settings *settings, const struct resource_
 void
 throttle_destroy(struct throttle *throttle)
 {
-	free(throttle);
+	g_free(throttle);
 }
 
 void

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <math.h>
+
 #include "record/record.h"
 #include "sched/throttle/resource.h"
 
 /* Whether jobs should back off: samples, probe statistics and the time in, advice out. */
 struct throttle;
-
-extern const char *const throttle_action_names[];
 
 struct advice {
 	enum throttle_action action;
@@ -16,7 +16,7 @@ struct advice {
 	int64_t sampled_ns;
 };
 
-/* Both arguments must outlive it. NULL if memory is short. */
+/* Both arguments must outlive it. */
 struct throttle *throttle_create(const struct throttle_settings *settings,
 				 const struct resource_list *resources);
 void throttle_destroy(struct throttle *throttle);
@@ -36,12 +36,20 @@ void throttle_judge(struct throttle *throttle, int64_t now_ns);
 
 #define WORST_RESOURCE (-1)
 
+/* Resources count up from 0. Beyond the last, the advice names no resource. */
 struct advice throttle_advice(const struct throttle *throttle, int resource);
+
+/* Adds the fields of a reply to `throttle`, and returns the object. */
+json_t *throttle_add_advice(json_t *object, const struct throttle *throttle, int resource);
 
 /* The queries `throttle`, `get_bandwidth_stats` and `work_packet`. */
 json_t *throttle_answer(const struct throttle *throttle, const json_t *request);
 json_t *throttle_answer_stats(const struct throttle *throttle);
 json_t *throttle_answer_work(const struct throttle *throttle, const json_t *request);
 
-/* To a thousandth, or null. */
-json_t *utilization_to_json(double utilization);
+/* To a thousandth, as users see it. */
+static inline double
+utilization_rounded(double utilization)
+{
+	return round(utilization * 1e3) / 1e3;
+}

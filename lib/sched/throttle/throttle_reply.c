@@ -4,6 +4,8 @@
 
 #include "base/nanotime.h"
 #include "base/request.h"
+#include "sched/lease/lease.h"
+#include "sched/throttle/throttle.h"
 #include "sched/throttle/throttle_state.h"
 
 #define DEVICE_SIZE 64
@@ -15,12 +17,6 @@ static json_t *
 rounded(double value, double scale)
 {
 	return isnan(value) ? json_null() : json_real(round(value * scale) / scale);
-}
-
-json_t *
-utilization_to_json(double utilization)
-{
-	return rounded(utilization, 1e3);
 }
 
 static const char *
@@ -100,27 +96,41 @@ reason(const struct throttle *throttle, int index)
 }
 
 json_t *
-throttle_answer(const struct throttle *throttle, const json_t *request)
+throttle_add_advice(json_t *object, const struct throttle *throttle, int resource)
 {
-	const char *name = NULL;
-	struct error err;
-
-	if (request_text(request, "resource", NIC_NAME_SIZE, &name, &err) < 0)
-		return reply_bad_request(&err);
-
-	int index = name != NULL ? resource_list_find(throttle->resources, name) : throttle->worst;
-
-	if (name != NULL && index < 0)
-		return reply_error("unknown_resource",
-				   "\"%s\" is not watched; get_bandwidth_stats lists what is",
-				   name);
-
+	int index = resource == WORST_RESOURCE ? throttle->worst : resource;
 	struct advice advice = throttle_advice(throttle, index);
 
-	return json_pack("{ss ss so ss? so}", "status", "success", "action",
-			 throttle_action_names[advice.action], "utilization",
-			 utilization_to_json(advice.utilization), "resource", advice.resource,
-			 "reason", reason(throttle, index));
+	json_object_set_new_nocheck(object, "action",
+				    json_string(throttle_action_names[advice.action]));
+	json_object_set_new_nocheck(object, "utilization", rounded(advice.utilization, 1e3));
+	json_object_set_new_nocheck(object, "resource",
+				    json_string(advice.resource) ?: json_null());
+	json_object_set_new_nocheck(object, "reason", reason(throttle, index));
+	return object;
+}
+
+json_t *
+throttle_answer(const struct throttle *throttle, const json_t *request)
+{
+	struct asked {
+		const char *name;
+	} asked = {0};
+	static const struct field fields[] = {
+		{FIELD_OF("resource", TEXT, struct asked, name), .least = 1,
+		 .most = NIC_NAME_SIZE - 1},
+		{0},
+	};
+	int index = WORST_RESOURCE;
+	struct error err;
+
+	if (fields_read(request, fields, &asked, &err) < 0)
+		return reply_bad_request(&err);
+	if (asked.name != NULL && (index = resource_list_find(throttle->resources, asked.name)) < 0)
+		return reply_error("unknown_resource",
+				   "\"%s\" is not watched; get_bandwidth_stats lists what is",
+				   asked.name);
+	return throttle_add_advice(reply_success(), throttle, index);
 }
 
 static json_t *
@@ -152,7 +162,7 @@ describe(const struct throttle *throttle, size_t index)
 	json_t *entry = json_pack(
 		"{ss ss ss so so so so? so so}", "name", resource->name, "kind",
 		kind_names[resource->kind], "action", throttle_action_names[load->action],
-		"utilization", utilization_to_json(load->utilization), "gbps",
+		"utilization", rounded(load->utilization, 1e3), "gbps",
 		gbps_to_json(busier_direction(load)), "capacity_gbps",
 		rounded(load->meter.gbps > 0 ? load->meter.gbps : NAN, 1e6), "queue_ns",
 		isnan(queue_ns) ? NULL : json_integer(llround(queue_ns)), "loss_ratio",
@@ -174,7 +184,7 @@ throttle_answer_stats(const struct throttle *throttle)
 		highest = fmax(highest, throttle->loads[i].utilization);
 	}
 	return json_pack("{ss s{so ss so}}", "status", "success", "bandwidth_stats", "utilization",
-			 utilization_to_json(highest), "action",
+			 rounded(highest, 1e3), "action",
 			 throttle_action_names[throttle_advice(throttle, WORST_RESOURCE).action],
 			 "resources", resources);
 }
@@ -182,25 +192,35 @@ throttle_answer_stats(const struct throttle *throttle)
 json_t *
 throttle_answer_work(const struct throttle *throttle, const json_t *request)
 {
+	struct work {
+		const char *operation, *device;
+		json_t *packet_id;
+	} work = {.device = "auto"};
+	static const struct field fields[] = {
+		{FIELD_OF("operation", TEXT, struct work, operation), .least = 1,
+		 .most = OPERATION_SIZE - 1},
+		{FIELD_OF("device_target", TEXT, struct work, device), .least = 1,
+		 .most = DEVICE_SIZE - 1},
+		{FIELD_OF("packet_id", JSON, struct work, packet_id)},
+		{0},
+	};
 	enum throttle_action action = throttle_advice(throttle, WORST_RESOURCE).action;
-	const json_t *data = json_object_get(request, "data");
-	const char *operation = NULL, *device = "auto";
 	struct error err;
 
-	if (request_text(data, "operation", OPERATION_SIZE, &operation, &err) < 0 ||
-	    request_text(data, "device_target", DEVICE_SIZE, &device, &err) < 0)
+	if (fields_read(json_object_get(request, "data"), fields, &work, &err) < 0)
 		return reply_bad_request(&err);
-	if (operation == NULL)
+	if (work.operation == NULL)
 		return reply_error("bad_request",
 				   "\"data\" must be an object with an \"operation\"");
-	if (strcasecmp(device, "auto") == 0)
-		device = action == ACTION_FALLBACK_CPU ? "cpu" : "accelerator";
+	if (strcasecmp(work.device, "auto") == 0)
+		work.device = action == ACTION_FALLBACK_CPU ? "cpu" : "accelerator";
 
-	bool is_heavy = operation_is_heavy(throttle->settings, operation);
-	bool waits = is_heavy && action >= ACTION_DELAY_LAUNCH && strcasecmp(device, "cpu") != 0;
+	bool is_heavy = operation_is_heavy(throttle->settings, work.operation);
+	bool waits =
+		is_heavy && action >= ACTION_DELAY_LAUNCH && strcasecmp(work.device, "cpu") != 0;
 
 	return json_pack("{ss s{sO? ss sb ss sI}}", "status", "success", "result", "packet_id",
-			 json_object_get(data, "packet_id"), "device_used", device, "heavy",
-			 is_heavy, "action", throttle_action_names[action], "delay_ms",
+			 work.packet_id, "device_used", work.device, "heavy", is_heavy, "action",
+			 throttle_action_names[action], "delay_ms",
 			 (json_int_t)(waits ? throttle->settings->launch_delay_ns / NS_PER_MS : 0));
 }

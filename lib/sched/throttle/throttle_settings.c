@@ -8,6 +8,9 @@
 
 #define SETTING(flag, kind, field) FIELD_OF(flag, kind, struct throttle_settings, field)
 
+const char *const throttle_action_names[] = {"NONE", "REDUCE_BATCH", "DELAY_LAUNCH", "FALLBACK_CPU",
+					     NULL};
+
 static const char *const sampling_names[] = {"auto", "prompt", "off", NULL};
 
 const struct field throttle_options[] = {

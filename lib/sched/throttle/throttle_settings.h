@@ -13,6 +13,8 @@ enum throttle_action {
 	THROTTLE_ACTIONS,
 };
 
+extern const char *const throttle_action_names[];
+
 enum load_sampling {
 	SAMPLING_AUTO, /* prompt while somebody uses the advice */
 	SAMPLING_PROMPT,
@@ -45,5 +47,3 @@ extern const struct field throttle_options[];
 int throttle_settings_check(const struct throttle_settings *settings, struct error *err);
 
 bool operation_is_heavy(const struct throttle_settings *settings, const char *operation);
-
-#define OPERATION_SIZE 256

@@ -5,7 +5,6 @@
 
 #include "sched/throttle/load_meter.h"
 #include "sched/throttle/probe_evidence.h"
-#include "sched/throttle/throttle.h"
 
 /* What is known of each resource. Private to throttle.c, which keeps it, and throttle_reply.c. */
 

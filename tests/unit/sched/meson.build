@@ -3,6 +3,8 @@ sources = files(
   'test_allocator.c',
   'test_counter_rate.c',
   'test_follow_host.c',
+  'test_host_summary.c',
+  'test_lender.c',
   'test_nic_fitness.c',
   'test_optimal.c',
   'test_throttle.c',

@@ -6,6 +6,7 @@
 #include "base/phrase.h"
 #include "base/request.h"
 #include "sched/alloc/allocator.h"
+#include "sched/alloc/grant_reply.h"
 
 /* A topology that a test puts together in memory. */
 struct model_host {
@@ -39,6 +40,20 @@ model_add(struct model_host *host, enum device_role role, int numa, int host_bri
 	snprintf(device->rdma, sizeof(device->rdma), "mlx5_%zu", topology->nic_count);
 	topology->nics[topology->nic_count++] = device;
 	return device;
+}
+
+/* The reply to a dry run. */
+static inline json_t *
+allocation_reply(const struct topology *topology, const struct demand *demand,
+		 const struct nic_state *states)
+{
+	struct grant grant;
+	struct error err;
+
+	if (allocate(topology, demand, states, &grant, &err) < 0)
+		return reply_error("no_capacity", "%s", err.text);
+	return grant_add_health(grant_to_json(&grant), grant.nics, topology->nic_count, topology,
+				states);
 }
 
 /* From the "nics" of a reply. */

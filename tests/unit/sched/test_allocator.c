@@ -18,14 +18,14 @@ static struct allocator allocator;
 static struct lease_store *store;
 static struct store_time time_now;
 static json_t *replies;
-static uint64_t last_serial, boot_id;
+static uint64_t last_serial, boot_id, seed;
 
 static void
 on_lease(UNUSED void *context, const struct lease *lease, enum lease_event event)
 {
 	allocator_note_lease(&allocator, lease, event);
 	if (store != NULL)
-		last_serial = lease_store_put(store, lease, event, time_now);
+		last_serial = lease_store_put(store, lease, event);
 }
 
 static void
@@ -33,7 +33,7 @@ stop(void)
 {
 	lease_store_close(store);
 	store = NULL;
-	leases_destroy(allocator.leases);
+	g_clear_pointer(&allocator.leases, leases_destroy);
 }
 
 static int
@@ -42,7 +42,7 @@ start(int64_t now_ns, struct error *err)
 	time_now = (struct store_time){now_ns, boot_id};
 	allocator = (struct allocator){.settings = &settings,
 				       .topology = &host.topology,
-				       .leases = leases_create(on_lease, NULL)};
+				       .leases = leases_create(++seed, on_lease, NULL)};
 	return lease_store_open(scratch_path(".").text, allocator.leases, time_now, &store, err);
 }
 
@@ -234,8 +234,10 @@ await_writer(void)
 	struct pollfd wakeup = {.fd = lease_store_fd(store), .events = POLLIN};
 	struct store_progress progress;
 
-	while ((progress = lease_store_progress(store)).tried < last_serial)
+	while ((progress = lease_store_progress(store)).tried < last_serial) {
+		lease_store_flush(store, time_now.now_ns);
 		cr_assert_eq(poll(&wakeup, 1, 60000), 1);
+	}
 	return progress;
 }
 
@@ -264,6 +266,35 @@ Test(allocator, a_failed_write_is_told_and_made_good_by_the_next)
 	cr_assert_eq(await_writer().written, last_serial);
 	restart(0);
 	cr_assert_eq(held(), 2);
+}
+
+Test(allocator, a_failed_write_is_tried_again_after_a_second)
+{
+	cr_assert_eq(mkdir(scratch_path(LEASE_STORE_NAME ".new").text, 0700), 0);
+	ask(0, "allocate", "{'owner':'a'}");
+	await_writer();
+	cr_assert_eq(rmdir(scratch_path(LEASE_STORE_NAME ".new").text), 0);
+	cr_assert_eq(lease_store_flush(store, 0), NS_PER_S);
+	lease_store_flush(store, NS_PER_S);
+	cr_assert_eq(poll(&(struct pollfd){lease_store_fd(store), POLLIN}, 1, 60000), 1);
+	cr_assert_eq(lease_store_progress(store).written, last_serial);
+}
+
+Test(allocator, a_retry_after_a_restart_is_held_against_all_that_was_asked)
+{
+	static const char *const others[] = {"{'owner':'a','gpus':0}", "{'owner':'a','gpus':'0-1'}",
+					     "{'owner':'a','policy':'nearest'}",
+					     "{'owner':'a','reach':'any'}",
+					     "{'owner':'a','max_per_nic':8}"};
+	const char *first =
+		"{'owner':'a','gpus':1,'policy':'round-robin','reach':'numa','max_per_nic':9}";
+
+	ask(0, "allocate", first);
+	restart(0);
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+		cr_assert_str_eq(text_of(ask(0, "allocate", others[i]), "code"), "owner_in_use",
+				 "%s", others[i]);
+	cr_assert_not(reply_is_error(ask(0, "allocate", first)));
 }
 
 static size_t

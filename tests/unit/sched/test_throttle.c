@@ -279,7 +279,7 @@ read_once(const struct resource_list *list, const char *name)
 	struct resource_reader *reader = resource_reader_open(list, resource_list_find(list, name));
 	struct load_sample sample;
 
-	resource_reader_survey(reader);
+	resource_reader_discover(reader);
 	resource_reader_read(reader, &sample);
 	resource_reader_close(reader);
 	return sample;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "sched/throttle/tokens.h"
+#include "sched/lease/tokens.h"
 
 enum outcome {
 	WAITING,
@@ -17,7 +17,7 @@ static struct tokens *tokens;
 static enum outcome outcomes[8]; /* by connection */
 
 static void
-answer(void *ticket, json_t *reply)
+answer(UNUSED void *context, void *ticket, json_t *reply, UNUSED bool granted)
 {
 	enum outcome given = json_is_true(json_object_get(reply, "granted")) ? GRANTED : DENIED;
 
@@ -33,8 +33,8 @@ ignore(UNUSED void *context, UNUSED const struct lease *lease, UNUSED enum lease
 static void
 set_up(void)
 {
-	leases = leases_create(ignore, NULL);
-	tokens = tokens_create(&settings, leases, answer);
+	leases = leases_create(0, ignore, NULL);
+	tokens = tokens_create(&settings, leases, answer, NULL);
 }
 
 static void
@@ -56,7 +56,7 @@ acquire(uint64_t connection, const char *operation, int wait_ms, bool detach)
 
 	outcomes[connection] = WAITING;
 	if (reply != NULL)
-		answer(&outcomes[connection], reply);
+		answer(NULL, &outcomes[connection], reply, false);
 	json_decref(request);
 	return outcomes[connection];
 }

@@ -3,8 +3,7 @@
 
 #include "sonded/control/journal_io.h"
 #include "sonded/services/scheduler/scheduler.h"
-#include "sonded/services/service.h"
 
-/* Writes the `load` records. */
+/* Writes the `load` records: how busy the watched resources were, and what the throttle advised. */
 void load_journal_start(struct services *services, const struct scheduler *scheduler,
 			struct journal_io *journal);

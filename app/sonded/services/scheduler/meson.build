@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sonded_sources += files(
+  'lease_service.c',
   'load_journal.c',
+  'load_watch.c',
+  'rail_watch.c',
   'scheduler.c',
-  'scheduler_fleet.c',
-  'scheduler_leases.c',
-  'scheduler_load.c',
-  'scheduler_nics.c',
-  'scheduler_subscribers.c',
-  'scheduler_topology.c',
+  'subscriptions.c',
 )

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/scheduler/scheduler.h"
 
-#include "sonded/services/scheduler/scheduler_state.h"
+#include "sched/alloc/host_summary.h"
+#include "sonded/services/scheduler/lease_service.h"
 
-#include <glib.h>
-#include <stdlib.h>
+#define FLEET_TIMEOUT_PRESET_MS 1000
+#define FLEET_TIMEOUT_MAX_MS 60000
 
 const struct field scheduler_options[] = {
 	{TABLE_OF(allocator_options, struct scheduler_settings, allocator)},
@@ -16,32 +17,52 @@ const struct field scheduler_options[] = {
 	{0},
 };
 
-static void
-stop(void *state)
-{
-	scheduler_topology_stop(state);
-	scheduler_leases_stop(state);
-	scheduler_load_stop(state);
-	g_free(state);
-}
+struct scheduler {
+	struct remote *remote;
+	struct allocator allocator;
+	struct load_watch *load;
+};
+
+struct fleet_query {
+	struct query *query;
+	int64_t start_ns, timeout_ms;
+	const json_t *nodes;
+};
 
 static void
-tick(void *state, UNUSED int64_t now_ns)
+on_host_replies(void *context, json_t *replies)
 {
-	scheduler_load_tick(state);
+	g_autofree struct fleet_query *fleet = context;
+
+	query_finish(
+		fleet->query,
+		rank_hosts(replies, (clock_ns(CLOCK_MONOTONIC) - fleet->start_ns) / NS_PER_MS));
+	json_decref(replies);
 }
 
-static void
-ports_changed(void *state)
+static json_t *
+answer_fleet(void *state, struct query *query)
 {
-	scheduler_load_follow_ports(state);
-	scheduler_topology_reload(state);
-}
+	static const struct field fields[] = {
+		{FIELD_OF("timeout_ms", INTEGER, struct fleet_query, timeout_ms), .least = 1,
+		 .most = FLEET_TIMEOUT_MAX_MS},
+		{FIELD_OF("nodes", JSON, struct fleet_query, nodes)},
+		{0},
+	};
+	const struct scheduler *scheduler = state;
+	struct fleet_query asked = {query, clock_ns(CLOCK_MONOTONIC), FLEET_TIMEOUT_PRESET_MS},
+			   *fleet;
+	struct error err;
+	json_t *refusal;
 
-static void
-on_record(void *state, json_t *record)
-{
-	scheduler_announce(state, record);
+	if (fields_read(query->request, fields, &asked, &err) < 0)
+		return reply_bad_request(&err);
+	fleet = g_memdup2(&asked, sizeof(asked));
+	refusal = remote_gather(scheduler->remote, fleet->nodes, json_pack("{ss}", "type", "host"),
+				fleet->timeout_ms * NS_PER_MS, on_host_replies, fleet);
+	if (refusal != NULL)
+		g_free(fleet);
+	return refusal;
 }
 
 static void
@@ -49,23 +70,19 @@ describe(void *state, json_t *telemetry)
 {
 	const struct scheduler *scheduler = state;
 	const struct leases *leases = scheduler->allocator.leases;
+	struct advice advice = load_watch_advice(scheduler->load, WORST_RESOURCE);
 
 	json_object_set_new(
 		telemetry, "scheduler",
-		json_pack("{ss sI sI}", "action",
-			  throttle_action_names[scheduler->announced_action], "allocations",
-			  (json_int_t)leases_count(leases, LEASE_ALLOCATION), "tokens_held",
-			  (json_int_t)leases_count(leases, LEASE_TOKEN)));
+		json_pack("{ss sI sI}", "action", throttle_action_names[advice.action],
+			  "allocations", (json_int_t)leases_count(leases, LEASE_ALLOCATION),
+			  "tokens_held", (json_int_t)leases_count(leases, LEASE_TOKEN)));
 }
 
-json_t *
-scheduler_bandwidth_stats(const struct scheduler *scheduler)
+const struct load_watch *
+scheduler_load(const struct scheduler *scheduler)
 {
-	json_t *reply = throttle_answer_stats(scheduler->throttle);
-	json_t *stats = json_incref(json_object_get(reply, "bandwidth_stats"));
-
-	json_decref(reply);
-	return stats;
+	return scheduler->load;
 }
 
 int
@@ -73,18 +90,21 @@ scheduler_start(struct services *services, const struct dataplane *plane,
 		const struct port_watch *watch, struct remote *remote, struct publisher *publisher,
 		struct scheduler **started, struct error *err)
 {
+	static const char *const fields[] = {"nodes", "timeout_ms", NULL};
+	static const struct query_type types[] = {{"fleet", fields, false, answer_fleet}, {0}};
 	struct scheduler *scheduler = *started = g_new(struct scheduler, 1);
+	struct subscriptions *subscriptions = subscriptions_start(services);
+	struct allocator *allocator = &scheduler->allocator;
+	struct rail_watch *rails;
 	int rc;
 
-	*scheduler = (struct scheduler){services->setup, &services->queries, plane, watch,
-					remote,          publisher};
-	TAILQ_INIT(&scheduler->held_replies);
-	services_add(services, &(struct service){scheduler, stop, tick, ports_changed, on_record,
-						 .describe = describe});
-	rc = scheduler_load_start(scheduler, err);
-	if (rc == 0)
-		rc = scheduler_leases_start(scheduler, err);
-	if (rc == 0)
-		rc = scheduler_fleet_start(scheduler, err);
-	return rc < 0 ? rc : scheduler_subscribers_start(scheduler, err);
+	*scheduler = (struct scheduler){remote, {&services->setup->config.scheduler.allocator}};
+	services_add(services, &(struct service){scheduler, g_free, .describe = describe});
+	query_register(&services->queries, types, scheduler, NULL);
+	if ((rc = load_watch_start(services, plane, watch, publisher, subscriptions,
+				   &scheduler->load, err)) < 0 ||
+	    (rc = rail_watch_start(services, plane, watch, scheduler->load, allocator, &rails,
+				   err)) < 0)
+		return rc;
+	return lease_service_start(services, allocator, rails, subscriptions, err);
 }

@@ -5,19 +5,19 @@
 #include "sched/throttle/throttle_settings.h"
 
 /*
- * Leave to run a heavy operation. A token is a lease, and ends as leases do. Those who must wait
- * for one are served in order.
+ * A token is permission to run a heavy operation. It is a lease, and ends as leases do. Those who
+ * must wait for one are served in order.
  */
 struct tokens;
 
 #define TOKEN_WAITERS_MAX 4096
 
 /* Gives a waiter its reply, or NULL if its connection has gone. It must not call back in. */
-typedef void token_answer(void *ticket, json_t *reply);
+typedef void token_answer(void *context, void *ticket, json_t *reply, bool granted);
 
-/* Both pointers must outlive it. NULL if memory is short. */
+/* The settings and the leases must outlive it. */
 struct tokens *tokens_create(const struct throttle_settings *settings, struct leases *leases,
-			     token_answer *answer);
+			     token_answer *answer, void *context);
 
 /* Answers NULL to all who still wait. */
 void tokens_destroy(struct tokens *tokens);

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "sched/alloc/allocator.h"
+#include "sonded/services/scheduler/load_watch.h"
+
+/* Tells the allocator what the daemon knows of the host's rails, and answers `host`. */
+struct rail_watch;
+
+/* The allocator gets its topology from this, and must outlive it. */
+int rail_watch_start(struct services *services, const struct dataplane *plane,
+		     const struct port_watch *ports, const struct load_watch *load,
+		     struct allocator *allocator, struct rail_watch **started, struct error *err);
+
+/* Brings the allocator's view of each NIC's health and load up to date. */
+void rail_watch_assess(struct rail_watch *watch);

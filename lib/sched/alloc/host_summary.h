@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "sched/alloc/allocator.h"
+#include "sched/throttle/throttle_settings.h"
+
+/* How fit and how busy a host is: the reply to `host`, and the order of hosts in `fleet`. */
+
+/* An integer that is unknown is -1. */
+struct port_summary {
+	const char *name, *nic, *reason;
+	enum port_state health;
+	enum throttle_action action;
+	bool has_load;
+	double utilization;
+	int64_t health_age_ms, load_age_ms, free_channels;
+};
+
+struct host_summary {
+	enum port_state health;
+	enum throttle_action action;
+	double utilization; /* NAN: unknown */
+	int64_t gpus;
+	int64_t free_channels; /* -1 if it has no fabric NIC */
+	struct port_summary *ports;
+	size_t port_count;
+};
+
+extern const struct field host_summary_fields[];
+
+/* Sets the health from that of the ports, and the GPUs and free channels from the allocator. */
+void host_summary_complete(struct host_summary *host, const struct allocator *allocator);
+
+/*
+ * The reply to `fleet`, from each node's reply to `host` under its name: the hosts, best first.
+ * Ages grow by `waited_ms`, the longest that a reply may have waited for the others.
+ */
+json_t *rank_hosts(json_t *replies, int64_t waited_ms);
