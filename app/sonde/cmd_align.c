@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <inttypes.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "align/align.h"
 #include "base/log.h"
 #include "base/nanotime.h"
+#include "base/option.h"
 #include "render/table.h"
 #include "sonde/command.h"
 
@@ -15,8 +17,27 @@ struct align_flags {
 	bool json;
 };
 
+#define SETTING(flag, kind, field) FIELD_OF(flag, kind, struct align_flags, settings.field)
+
 static const struct field options[] = {
-	{TABLE_OF(align_options, struct align_flags, settings)},
+	{SETTING("journal", LIST, journals), "PATH",
+	 "a journal file or folder; repeat it for more"},
+	{SETTING("output", TEXT, output), "OUT", "the merged trace; gzipped if it ends in .gz",
+	 .letter = 'o'},
+	{SETTING("per-rank", FLAG, per_rank), NULL,
+	 "make OUT a folder with one corrected file for each trace"},
+	{SETTING("check", FLAG, check), NULL,
+	 "count collectives that end on one rank before they begin on another"},
+	{SETTING("host", LIST, hosts), "TRACE=NODE",
+	 "the node of a trace, or of a folder of them; repeat it for more"},
+	{SETTING("rank-hosts", NAMES, rank_hosts), "LIST",
+	 "the job's nodes in order of rank, as a hostlist"},
+	{SETTING("ranks-per-host", INTEGER, ranks_per_host), "N",
+	 "ranks on each node of --rank-hosts", "1", 1, 65536},
+	{SETTING("allow-outside", FLAG, allow_outside), NULL,
+	 "take times that the journal does not cover, with no bound"},
+	{SETTING("allow-unknown-host", FLAG, allow_unknown_host), NULL,
+	 "take traces of unknown nodes, uncorrected"},
 	{FIELD_OF("json", FLAG, struct align_flags, json), NULL, "print the summary as JSON"},
 	{0},
 };
@@ -37,7 +58,7 @@ struct meter {
 	bool shown;
 };
 
-/* The work ends in good order, so that no draft is left behind. */
+/* A signal only sets this, and the work stops at its next report and removes its drafts. */
 static volatile sig_atomic_t ending_signal;
 
 static void
@@ -61,77 +82,71 @@ show_progress(struct progress *progress, struct error *err)
 	return ending_signal ? error_set(err, EINTR, "interrupted; nothing was written") : 0;
 }
 
-static json_int_t
-count_of(const json_t *object, const char *key)
+static void
+warn_of_steps(const struct host_summary *host)
 {
-	return json_integer_value(json_object_get(object, key));
+	if (host->events_in_backward_step > 0)
+		log_warning("the wall clock of %s stepped back: %" PRId64
+			    " events lie in times that it read twice, cannot be placed, and are "
+			    "outside the bound",
+			    host->node, host->events_in_backward_step);
+	if (host->events_in_forward_step > 0)
+		log_warning("the wall clock of %s stepped forward: %" PRId64
+			    " events lie between the readings on either side, and are outside the "
+			    "bound",
+			    host->node, host->events_in_forward_step);
 }
 
 static void
-warn_of_steps(const json_t *host)
+print_check(const struct collective_counts *check)
 {
-	const char *node = json_string_value(json_object_get(host, "node"));
-
-	if (count_of(host, "ambiguous_events") > 0)
-		log_warning("the wall clock of %s stepped back: %lld events lie in times that it "
-			    "read twice, "
-			    "cannot be placed, and are outside the bound",
-			    node, count_of(host, "ambiguous_events"));
-	if (count_of(host, "events_in_forward_step") > 0)
-		log_warning("the wall clock of %s stepped forward: %lld events lie between the "
-			    "readings on "
-			    "either side, and are outside the bound",
-			    node, count_of(host, "events_in_forward_step"));
-}
-
-static void
-print_check(const json_t *check)
-{
-	if (count_of(check, "collectives") == 0)
+	if (check->compared == 0)
 		printf("\nNothing was checked: no two traces share a numbered collective.\n");
 	else
-		printf("\nOf %lld collectives, those that end on one rank before they begin on "
-		       "another: "
-		       "%lld before, %lld after.\n",
-		       count_of(check, "collectives"), count_of(check, "impossible_before"),
-		       count_of(check, "impossible_after"));
-	if (count_of(check, "impossible_after") > 0)
-		printf("The worst misses by %s.\n",
-		       cell_duration(count_of(check, "worst_after_ns")).text);
-	if (count_of(check, "unnumbered_events") > 0)
-		printf("%lld events of collectives have no Seq to match them by; a later PyTorch "
-		       "writes it.\n",
-		       count_of(check, "unnumbered_events"));
+		printf("\nOf %" PRId64 " collectives, those that end on one rank before they begin "
+		       "on another: %" PRId64 " before, %" PRId64 " after.\n",
+		       check->compared, check->before.count, check->after.count);
+	if (check->after.count > 0)
+		printf("The worst misses by %s.\n", cell_duration(check->after.worst_ns).text);
+	if (check->unnumbered_events > 0)
+		printf("%" PRId64 " events of collectives have no Seq to match them by; a later "
+		       "PyTorch writes it.\n",
+		       check->unnumbered_events);
 }
 
-/* It is worth a word where it is most of a host's bound. */
 static void
-print_stamping_uncertainty(const json_t *hosts)
+print_summary(const struct align_summary *summary, bool with_check)
 {
-	json_int_t most_ns = 0;
-	const json_t *host;
-	size_t i;
+	int64_t stamping_ns = 0;
 
-	json_array_foreach(hosts, i, host)
-		if (count_of(host, "stamping_doubt_ns") > count_of(host, "error_bound_ns") / 2)
-			most_ns = MAX(most_ns, count_of(host, "stamping_doubt_ns"));
-	if (most_ns > 0)
+	table_print(stdout, host_columns, json_object_get(summary->json, "hosts"));
+	printf("\n%s\n", ALIGN_CAVEAT);
+	if (summary->join_uncertainty_ns > 0)
+		printf("The timescale changed, so each bound includes %s for the join.\n",
+		       cell_bound(summary->join_uncertainty_ns).text);
+	/* The stamping is mentioned only where it makes up most of a host's bound. */
+	for (size_t i = 0; i < summary->host_count; i++)
+		if (summary->hosts[i].stamping_uncertainty_ns >
+		    summary->hosts[i].error_bound_ns / 2)
+			stamping_ns = MAX(stamping_ns, summary->hosts[i].stamping_uncertainty_ns);
+	if (stamping_ns > 0)
 		printf("A wall clock changed its rate or stepped, and it is not known how much of "
 		       "that the profiler saw. The bounds include up to %s for this.\n",
-		       cell_bound(most_ns).text);
+		       cell_bound(stamping_ns).text);
+	if (with_check)
+		print_check(&summary->check);
 }
 
-static void
-print_summary(const json_t *reply)
+static int
+check_usage(const struct align_settings *settings, char *const *paths, struct error *err)
 {
-	table_print(stdout, host_columns, json_object_get(reply, "hosts"));
-	printf("\n%s\n", json_string_value(json_object_get(reply, "caveat")));
-	if (count_of(reply, "join_doubt_ns") > 0)
-		printf("The timescale changed, so each bound includes %s for the join.\n",
-		       cell_bound(count_of(reply, "join_doubt_ns")).text);
-	print_stamping_uncertainty(json_object_get(reply, "hosts"));
-	if (json_object_get(reply, "check"))
-		print_check(json_object_get(reply, "check"));
+	if (!paths[0])
+		return error_set(err, EINVAL,
+				 "name the traces: sonde align --journal PATH -o OUT TRACE...");
+	if (!settings->output && !settings->check)
+		return error_set(err, EINVAL,
+				 "name the output with -o, or pass --check to only count");
+	return 0;
 }
 
 static enum exit_status
@@ -139,29 +154,34 @@ run(void *values, char **operands)
 {
 	const struct align_flags *flags = values;
 	struct meter meter = {.progress.report = show_progress, .due_ns = TIME_NEVER};
-	json_t *reply = NULL, *host;
+	struct align_summary summary;
 	struct error err;
-	size_t i;
-	int rc;
+	int rc = check_usage(&flags->settings, operands, &err);
 
+	if (rc < 0)
+		return log_failure(rc, &err);
 	if (isatty(STDERR_FILENO))
 		meter.due_ns = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD_NS;
 	signal(SIGINT, note_signal);
 	signal(SIGTERM, note_signal);
 	signal(SIGXFSZ, SIG_IGN);
-	rc = align_traces(&flags->settings, operands, &meter.progress, &reply, &err);
+	rc = align_traces(&flags->settings, operands, &meter.progress, &summary, &err);
 	if (meter.shown)
 		fputs("\033[K", stderr);
 	if (rc < 0)
 		return log_failure(rc, &err);
 
-	json_array_foreach(json_object_get(reply, "hosts"), i, host)
-		warn_of_steps(host);
-	if (flags->json)
+	for (size_t i = 0; i < summary.host_count; i++)
+		warn_of_steps(&summary.hosts[i]);
+	if (flags->json) {
+		json_t *reply = align_summary_reply(&summary, flags->settings.check);
+
 		reply_print_json(stdout, reply);
-	else
-		print_summary(reply);
-	json_decref(reply);
+		json_decref(reply);
+	} else {
+		print_summary(&summary, flags->settings.check);
+	}
+	align_summary_clear(&summary);
 	return EXIT_FINE;
 }
 

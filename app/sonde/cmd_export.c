@@ -1,6 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <stdlib.h>
-
 #include "align/export_xla.h"
 #include "base/draft_file.h"
 #include "base/log.h"
@@ -129,16 +127,14 @@ run(void *values, char **operands UNUSED)
 {
 	const struct export_flags *flags = values;
 	struct output_set *outputs = output_set_create();
-	const char **journals = NULL;
+	g_autofree const char **journals = NULL;
 	struct error err;
-	int rc = outputs ? output_take_journals(outputs, flags->journals, &journals, &err)
-			 : error_no_memory(&err);
+	int rc = output_take_journals(outputs, flags->journals, &journals, &err);
 
 	if (rc == 0)
 		rc = (flags->format == EXPORT_XLA ? write_xla : write_csv)(flags, journals, outputs,
 									   &err);
 	output_set_destroy(outputs);
-	free(journals);
 	return rc < 0 ? log_failure(rc, &err) : EXIT_FINE;
 }
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 
 #include "align/alignment.h"
@@ -14,7 +13,7 @@ struct pass {
 	struct trace *trace;
 	struct event_writer writer; /* its `out` is NULL if only checking */
 	bool wrote_event, wrote_member;
-	json_t *shared_names; /* for a file each: whether several traces have a name */
+	struct groups by_name; /* --per-rank: the traces, by file name */
 	FILE *members; /* when merging: the traces' other members, which go after all events */
 };
 
@@ -35,9 +34,8 @@ take_event(void *context, const struct trace_event *event, struct error *err)
 
 	if (event->has_start)
 		placed = trace_place(pass->trace, event);
-	if (alignment->settings->check &&
-	    !collectives_add(&alignment->collectives, pass->trace, event, &placed))
-		return error_no_memory(err);
+	if (alignment->settings->check)
+		collectives_add(&alignment->collectives, pass->trace, event, &placed);
 	if (!pass->writer.out || (pass->members && event_is_empty(event)))
 		return 0;
 	separate(pass->writer.out, &pass->wrote_event);
@@ -56,15 +54,16 @@ read_again(struct pass *pass, const struct trace_visitor *visitor, struct error 
 static void
 write_summary(struct alignment *alignment, struct trace *traces, size_t count)
 {
-	json_t *report = alignment_report(alignment, traces, count);
+	struct align_summary summary =
+		align_summary_of(traces, count, alignment->join_uncertainty_ns);
 	char text[96];
 
 	snprintf(text, sizeof(text),
 		 ",\n\"baseTimeNanoseconds\": %" PRId64 ",\n\"" SUMMARY_KEY "\": ",
 		 alignment->base_ns);
 	output_text(alignment->outputs, text);
-	output_json(alignment->outputs, report);
-	json_decref(report);
+	output_json(alignment->outputs, summary.json);
+	align_summary_clear(&summary);
 }
 
 static int
@@ -98,39 +97,20 @@ close_events(void *context, bool closed UNUSED, struct error *err UNUSED)
 	return 0;
 }
 
-/* NULL if memory is short. */
-static json_t *
-find_shared_names(const struct trace_list *traces)
-{
-	json_t *names = json_object();
-
-	for (size_t i = 0; names && i < traces->count; i++) {
-		const char *name = basename(traces->all[i].path);
-
-		if (json_object_set_new_nocheck(names, name,
-						json_boolean(json_object_get(names, name))) < 0) {
-			json_decref(names);
-			names = NULL;
-		}
-	}
-	return names;
-}
-
-/* The input's own name, behind its number if another has that name or may be given it. */
-static void
-name_output(const struct pass *pass, char path[PATH_MAX])
+/* The input's own name. Its number goes in front if the name could clash with another output's. */
+static char *
+output_path(const struct pass *pass)
 {
 	const struct trace_list *traces = &pass->alignment->traces;
 	const char *name = basename(pass->trace->path), *folder = pass->alignment->settings->output;
 	char *rest;
 	size_t other = strtoul(name, &rest, 10);
 
-	if (json_is_true(json_object_get(pass->shared_names, name)) ||
+	if (groups_get(&pass->by_name, TEXT_KEY(name))->len > 1 ||
 	    (rest != name && *rest == '.' && other < traces->count &&
 	     strcmp(rest + 1, basename(traces->all[other].path)) == 0))
-		snprintf(path, PATH_MAX, "%s/%zu.%s", folder, pass->trace->number, name);
-	else
-		snprintf(path, PATH_MAX, "%s/%s", folder, name);
+		return g_strdup_printf("%s/%zu.%s", folder, pass->trace->number, name);
+	return g_strdup_printf("%s/%s", folder, name);
 }
 
 static int
@@ -139,11 +119,9 @@ write_apart(struct pass *pass, struct error *err)
 	static const struct trace_visitor visitor = {copy_member, open_events, take_event,
 						     close_events};
 	struct alignment *alignment = pass->alignment;
-	char path[PATH_MAX];
-	int rc;
+	g_autofree char *path = output_path(pass);
+	int rc = output_begin(alignment->outputs, path, err);
 
-	name_output(pass, path);
-	rc = output_begin(alignment->outputs, path, err);
 	if (rc < 0)
 		return rc;
 	output_text(alignment->outputs, "{");
@@ -185,8 +163,7 @@ quoted_label(const struct trace *trace)
 	char *quoted = json_dumps(string, JSON_ENCODE_ANY);
 
 	json_decref(string);
-	if (quoted)
-		quoted[strlen(quoted) - 1] = '\0';
+	quoted[strlen(quoted) - 1] = '\0';
 	return quoted;
 }
 
@@ -195,19 +172,15 @@ merge_one(struct pass *pass, struct error *err)
 {
 	static const struct trace_visitor visitor = {.member = set_member_aside,
 						     .event = take_event};
-	char *label = quoted_label(pass->trace);
+	g_autofree char *label = quoted_label(pass->trace);
 	int rc;
 
-	if (!label)
-		return error_no_memory(err);
 	pass->writer.label = label + 1;
 	pass->writer.trace_number = pass->trace->number;
 	fputs(pass->trace->number ? ",\n{" : "\n{", pass->members);
 	rc = read_again(pass, &visitor, err);
 	fputc('}', pass->members);
-	track_table_name_rest(pass->writer.tracks, pass->writer.label, pass->writer.out);
-	track_table_clear(pass->writer.tracks);
-	free(label);
+	track_table_finish(pass->writer.tracks, pass->writer.label, pass->writer.out);
 	return rc;
 }
 
@@ -223,28 +196,14 @@ each_trace(struct pass *pass, int (*take)(struct pass *pass, struct error *err),
 	return rc;
 }
 
-static int
-append_members(struct pass *pass, struct error *err)
-{
-	char block[BUFSIZ];
-
-	output_text(pass->writer.out, ",\n\"" SUMMARY_KEY "_inputs\": [");
-	if (fseek(pass->members, 0, SEEK_SET) == 0)
-		for (size_t bytes; (bytes = fread(block, 1, sizeof(block), pass->members));)
-			output_bytes(pass->writer.out, block, bytes);
-	output_text(pass->writer.out, "]");
-	return ferror(pass->members) ? temporary_file_failure(err) : 0;
-}
-
-/*
- * The events come first, since Perfetto has been known to stop at a member that it does not know.
- */
+/* The events come first, since Perfetto has been known to stop at an unknown member. */
 static int
 write_merged(struct pass *pass, struct error *err)
 {
 	struct alignment *alignment = pass->alignment;
 	struct output_set *out = alignment->outputs;
 	int rc = output_begin(out, alignment->settings->output, err);
+	char block[BUFSIZ];
 
 	if (rc < 0)
 		return rc;
@@ -256,16 +215,19 @@ write_merged(struct pass *pass, struct error *err)
 		return rc;
 	output_text(out, "\n]");
 	write_summary(alignment, alignment->traces.all, alignment->traces.count);
-	rc = append_members(pass, err);
-	output_text(out, "\n}\n");
-	return rc < 0 ? rc : output_end(out, err);
+	output_text(out, ",\n\"" SUMMARY_KEY "_inputs\": [");
+	if (fseek(pass->members, 0, SEEK_SET) == 0)
+		for (size_t bytes; (bytes = fread(block, 1, sizeof(block), pass->members));)
+			output_bytes(out, block, bytes);
+	output_text(out, "]\n}\n");
+	return ferror(pass->members) ? temporary_file_failure(err) : output_end(out, err);
 }
 
 int
 alignment_write(struct alignment *alignment, struct error *err)
 {
 	const struct align_settings *settings = alignment->settings;
-	struct track_table tracks = {.last_number = &(uint32_t){0}};
+	struct track_table tracks = {0};
 	struct pass pass = {alignment, .writer = {.base_ns = alignment->base_ns, .id_factor = 1}};
 	int rc;
 
@@ -273,12 +235,15 @@ alignment_write(struct alignment *alignment, struct error *err)
 		return each_trace(&pass, only_check, err);
 	pass.writer.out = alignment->outputs;
 	if (settings->per_rank) {
-		pass.shared_names = find_shared_names(&alignment->traces);
-		rc = pass.shared_names ? output_folder(settings->output, err)
-				       : error_no_memory(err);
+		for (size_t i = 0; i < alignment->traces.count; i++) {
+			struct trace *trace = &alignment->traces.all[i];
+
+			groups_add(&pass.by_name, TEXT_KEY(basename(trace->path)), trace);
+		}
+		rc = output_folder(settings->output, err);
 		if (rc == 0)
 			rc = each_trace(&pass, write_apart, err);
-		json_decref(pass.shared_names);
+		groups_clear(&pass.by_name);
 		return rc;
 	}
 	pass.writer.tracks = &tracks;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/alignment.h"
-#include "base/json_key.h"
+#include "align/stamping.h"
 #include "base/log.h"
 #include "base/nanotime.h"
 
@@ -9,7 +9,7 @@
 #define YEAR_2000_NS (946684800 * NS_PER_S)
 
 struct timescales {
-	json_t *ids;
+	struct byte_map ids;
 	uint64_t end_ids[2]; /* the two that lie furthest apart */
 };
 
@@ -78,18 +78,20 @@ map_trace(const struct alignment *alignment, struct trace *trace, struct error *
 		return unknown_host(alignment, trace, err);
 	if (!trace->has_span)
 		return 0;
-	if (node->breakpoint_count > 0 &&
-	    !time_map_build(node, trace->first_ns, trace->last_ns, &trace->map, &trace->coverage))
-		return error_no_memory(err);
-	if (node->breakpoint_count > 0 && !stamping_follow(node, trace))
-		return error_no_memory(err);
+	if (node->breakpoint_count > 0) {
+		time_map_build(node, trace->first_ns, trace->last_ns, &trace->map,
+			       &trace->coverage);
+		stamping_follow(node, trace);
+	}
 	if (trace->coverage.outside || trace->coverage.across_gap)
 		return not_covered(alignment, trace, node, err);
 	return 0;
 }
 
-/* Widens the join's uncertainty. In a tree, the furthest of a set from any point is one of its
- * ends. */
+/*
+ * Widens the uncertainty between timescales to cover `id`. Only the two that lie furthest apart
+ * need comparing: in a tree, one of them is the furthest of the set from any other point.
+ */
 static int
 add_timescale(struct alignment *alignment, struct timescales *seen, uint64_t id,
 	      const struct trace *trace, struct error *err)
@@ -97,19 +99,18 @@ add_timescale(struct alignment *alignment, struct timescales *seen, uint64_t id,
 	const struct timescale_tree *tree = &alignment->history.timescales;
 	int64_t distances_ns[2], uncertainty_ns;
 
-	if (json_key_get(seen->ids, &id, sizeof(id)))
+	if (byte_map_get(&seen->ids, VALUE_KEY(id)))
 		return 0;
-	if (json_object_size(seen->ids) == 0)
+	if (!seen->ids.table)
 		seen->end_ids[0] = seen->end_ids[1] = id;
-	if (json_key_set(seen->ids, &id, sizeof(id), json_true()) < 0)
-		return error_no_memory(err);
+	byte_map_add(&seen->ids, VALUE_KEY(id), seen);
 	for (int end = 0; end < 2; end++)
 		distances_ns[end] = timescale_tree_distance(tree, seen->end_ids[end], id);
 	uncertainty_ns = MAX(distances_ns[0], distances_ns[1]);
-	if (uncertainty_ns <= alignment->join_doubt_ns)
+	if (uncertainty_ns <= alignment->join_uncertainty_ns)
 		return 0;
 	seen->end_ids[distances_ns[0] > distances_ns[1]] = id;
-	alignment->join_doubt_ns = uncertainty_ns;
+	alignment->join_uncertainty_ns = uncertainty_ns;
 	if (uncertainty_ns != UNCERTAINTY_UNKNOWN)
 		return 0;
 	error_set(err, EINVAL,
@@ -120,47 +121,32 @@ add_timescale(struct alignment *alignment, struct timescales *seen, uint64_t id,
 			     "--allow-outside", err);
 }
 
-static int
-add_timescales(struct alignment *alignment, struct timescales *seen, const struct trace *trace,
-	       struct error *err)
-{
-	const struct time_map *map = &trace->map;
-	int rc = 0;
-
-	/* The first breakpoint describes a way that lies before the trace. */
-	for (size_t i = map->count > 1; i < map->count; i++)
-		for (int side = 0; rc == 0 && side < 2; side++)
-			rc = add_timescale(alignment, seen, map->breakpoints[i].timescale_ids[side],
-					   trace, err);
-	return rc;
-}
-
-static int64_t
-choose_base(struct trace_list *traces)
-{
-	int64_t first_ns = TIME_NEVER;
-
-	for (struct trace *trace = traces->all; trace < traces->all + traces->count; trace++) {
-		int64_t start_ns = time_map_apply(&trace->map, trace->first_ns, &(enum way){0});
-
-		if (trace->has_span)
-			first_ns = MIN(first_ns, start_ns);
-	}
-	return first_ns == TIME_NEVER ? 0 : (first_ns - BASE_LEAD_NS) / NS_PER_S * NS_PER_S;
-}
-
 int
 alignment_plan(struct alignment *alignment, struct error *err)
 {
-	struct timescales seen = {json_object()};
+	struct timescales seen = {0};
+	int64_t first_ns = TIME_NEVER;
 	int rc = 0;
 
-	for (size_t i = 0; rc == 0 && i < alignment->traces.count; i++) {
-		rc = map_trace(alignment, &alignment->traces.all[i], err);
-		if (rc == 0)
-			rc = add_timescales(alignment, &seen, &alignment->traces.all[i], err);
+	for (size_t t = 0; rc == 0 && t < alignment->traces.count; t++) {
+		struct trace *trace = &alignment->traces.all[t];
+		struct time_map *map = &trace->map;
+
+		rc = map_trace(alignment, trace, err);
+		/* The first breakpoint's timescales are those of the time before the trace. */
+		for (size_t i = map->count > 1; i < map->count; i++)
+			for (int side = 0; rc == 0 && side < 2; side++)
+				rc = add_timescale(alignment, &seen,
+						   map->breakpoints[i].timescale_ids[side], trace,
+						   err);
+		if (trace->has_span) {
+			int64_t start_ns = time_map_apply(map, trace->first_ns, &(enum way){0});
+
+			first_ns = MIN(first_ns, start_ns);
+		}
 	}
-	json_decref(seen.ids);
-	alignment->base_ns = choose_base(&alignment->traces);
+	byte_map_clear(&seen.ids, NULL);
+	if (first_ns != TIME_NEVER)
+		alignment->base_ns = (first_ns - BASE_LEAD_NS) / NS_PER_S * NS_PER_S;
 	return rc;
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "align/align.h"
+#include "align/align_settings.h"
 #include "align/collectives.h"
+#include "align/trace_list.h"
 
 /* What the steps of align_traces() share. */
 struct alignment {
@@ -12,8 +13,8 @@ struct alignment {
 	struct clock_history history;
 	struct trace_list traces;
 	struct collectives collectives;
-	int64_t base_ns;       /* of the output, in cluster time */
-	int64_t join_doubt_ns; /* between any two timescales that the traces lie on */
+	int64_t base_ns;             /* of the output, in cluster time */
+	int64_t join_uncertainty_ns; /* between any two timescales that the traces lie on */
 };
 
 /* Gives each trace its map, and sets the two times above (align_plan.c). */
@@ -21,6 +22,3 @@ int alignment_plan(struct alignment *alignment, struct error *err);
 
 /* Reads the traces again, checks them and drafts the output (align_output.c). */
 int alignment_write(struct alignment *alignment, struct error *err);
-
-/* What was done to `count` traces, by host and one by one (align_report.c). */
-json_t *alignment_report(const struct alignment *alignment, struct trace *traces, size_t count);

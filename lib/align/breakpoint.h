@@ -24,8 +24,6 @@ time_kept_in_range(int64_t ns)
 	return CLAMPED(ns, TIME_LEAST_NS, TIME_MOST_NS);
 }
 
-/* One instant on a node's three clocks. They run straight from each breakpoint to the next. */
-
 enum axis {
 	AXIS_WALL,
 	AXIS_LOCAL,
@@ -33,6 +31,7 @@ enum axis {
 	AXES,
 };
 
+/* How the clocks got from one breakpoint to the next. */
 enum way {
 	WAY_SMOOTH,
 	WAY_STEP_FORWARD,
@@ -44,6 +43,7 @@ enum way {
 
 #define UNCERTAINTY_UNKNOWN INT64_MAX
 
+/* One instant on a node's three clocks. Between two breakpoints the clocks are linear. */
 struct breakpoint {
 	int64_t ns[AXES];
 	uint64_t boot_id;
@@ -54,19 +54,15 @@ struct breakpoint {
 	enum way way;
 };
 
-/* The first breakpoint that is at or after `ns`, or `count`. Breakpoints must rise along the axis.
- */
+/* The first breakpoint at or after `ns`, or `count`. They must be sorted along the axis. */
 size_t breakpoint_search(const struct breakpoint *breakpoints, size_t count, enum axis axis,
 			 int64_t ns);
 
-/* The instant when one clock read `ns`. Outside the breakpoints, all three are taken to run alike.
- */
+/* The instant when one clock read `ns`. Outside the breakpoints, all run at the same rate. */
 struct breakpoint breakpoint_at(const struct breakpoint *breakpoints, size_t count, enum axis axis,
 				int64_t ns);
 
-/*
- * y at x on the line through two points, rounded. It never falls as x rises, unless the line does.
- */
+/* y at x on the line through two points. Rounding keeps it monotonic. */
 static inline int64_t
 line_at(int64_t x0, int64_t y0, int64_t x1, int64_t y1, int64_t x)
 {

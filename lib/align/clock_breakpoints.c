@@ -54,7 +54,7 @@ by_first_cluster_time(const void *a, const void *b)
 		       ((const struct boot *)b)->clock.all->ns);
 }
 
-/* Goes by the median spacing nearby, since the window may differ from one run to the next. */
+/* Uses the median spacing nearby, since --window may change when the daemon restarts. */
 static int64_t
 gap_limit_ns(const struct samples *samples, size_t leg)
 {
@@ -81,12 +81,12 @@ wall_leg(const struct boot *boot, size_t number, size_t clock_number)
 	const struct sample *from = &boot->wall.all[number];
 	struct leg leg = {from, from + 1, WAY_SMOOTH, from[1].uncertainty_ns};
 	int64_t run_ns = leg.to->t_ns - from->t_ns;
-	/* Wall records crowd together during a slew, so their own spacing says too little. */
+	/* Wall records crowd together during a slew, so check the clock records' spacing too. */
 	bool far_apart = run_ns > gap_limit_ns(&boot->wall, number) &&
 			 run_ns > gap_limit_ns(&boot->clock, clock_number);
 	bool stepped =
 		leg.to->stepped || fabs(rise_ns(from)) > FASTEST_SLEW * run_ns + leg.uncertainty_ns;
-	/* Between two runs of the daemon, the clock may have turned unseen. */
+	/* Between two runs of the daemon, the clock may have changed its rate unseen. */
 	bool restarted = boot->states_uncertainty && leg.uncertainty_ns == 0;
 
 	if (far_apart || (restarted && !stepped))
@@ -133,8 +133,8 @@ clock_leg(const struct boot *boot, size_t number, double max_wander_ppb_per_s)
 	return leg;
 }
 
-/* Stands in for a timescale record that the journal lacks: this node saw both sides. */
-static bool
+/* Joins two timescales that this node saw in turn, in case the journal lacks the record of it. */
+static void
 note_join(struct clock_history *history, const struct boot *boot, size_t number,
 	  const struct leg *leg)
 {
@@ -146,8 +146,8 @@ note_join(struct clock_history *history, const struct boot *boot, size_t number,
 		{leg->from->timescale_id, leg->to->timescale_id},
 		uncertainty_sum(uncertainty_ns, surprise_ns(&boot->clock, number))};
 
-	return leg->way == WAY_GAP || join.ids[0] == join.ids[1] ||
-	       clock_history_join(history, join);
+	if (leg->way != WAY_GAP && join.ids[0] != join.ids[1])
+		timescale_tree_join(&history->timescales, join);
 }
 
 static int64_t
@@ -156,15 +156,11 @@ leg_at(const struct leg *leg, int64_t t_ns)
 	return line_at(leg->from->t_ns, leg->from->ns, leg->to->t_ns, leg->to->ns, t_ns);
 }
 
-static bool
+static void
 add_breakpoint(struct node_history *node, const struct leg *wall, const struct leg *clock,
 	       int64_t t_ns, bool starts_boot)
 {
-	struct breakpoint *breakpoint = APPEND(node->breakpoints, node->breakpoint_count);
-
-	if (!breakpoint)
-		return false;
-	*breakpoint = (struct breakpoint){
+	*APPEND(node->breakpoints, node->breakpoint_count) = (struct breakpoint){
 		.ns = {leg_at(wall, t_ns), t_ns, leg_at(clock, t_ns)},
 		.boot_id = clock->from->boot_id,
 		.timescale_ids = {clock->from->timescale_id, clock->to->timescale_id},
@@ -173,12 +169,11 @@ add_breakpoint(struct node_history *node, const struct leg *wall, const struct l
 		.wall_uncertainty_ns = wall->uncertainty_ns,
 		.way = starts_boot ? WAY_GAP : MAX(wall->way, clock->way),
 	};
-	return true;
 }
 
 /* A breakpoint at every sample of either kind, for as long as there are both. */
-static bool
-link_boot(struct clock_history *history, struct node_history *node, const struct boot *boot)
+static void
+add_boot(struct clock_history *history, struct node_history *node, const struct boot *boot)
 {
 	size_t w = 0, c = 0, first = node->breakpoint_count;
 
@@ -189,22 +184,19 @@ link_boot(struct clock_history *history, struct node_history *node, const struct
 		int64_t end_ns = MIN(wall.to->t_ns, clock.to->t_ns);
 		bool wall_ends = wall.to->t_ns <= clock.to->t_ns;
 
-		if (!note_join(history, boot, c, &clock))
-			return false;
-		/* A step takes one breakpoint, so that its two sides stay as they were read. */
-		if (start_ns <= end_ns && node->breakpoint_count == first &&
-		    !add_breakpoint(node, &wall, &clock, start_ns, true))
-			return false;
+		note_join(history, boot, c, &clock);
+		if (start_ns <= end_ns && node->breakpoint_count == first)
+			add_breakpoint(node, &wall, &clock, start_ns, true);
+		/* No breakpoint goes inside a step, so that its two sides stay as they were read.
+		 */
 		if (start_ns <= end_ns &&
-		    (wall_ends || wall.way == WAY_SMOOTH || wall.way == WAY_GAP) &&
-		    !add_breakpoint(node, &wall, &clock, end_ns, false))
-			return false;
+		    (wall_ends || wall.way == WAY_SMOOTH || wall.way == WAY_GAP))
+			add_breakpoint(node, &wall, &clock, end_ns, false);
 		if (wall_ends)
 			w++;
 		else
 			c++;
 	}
-	return true;
 }
 
 /* Takes one boot's samples off the front of sorted ones, and drops those of earlier ids. */
@@ -217,15 +209,6 @@ take_boot(struct samples *rest, uint64_t boot_id)
 		if (rest->all->boot_id == boot_id && part.count++ == 0)
 			part.all = rest->all;
 	return part;
-}
-
-static bool
-any_uncertainty(const struct samples *samples)
-{
-	for (size_t i = 0; i < samples->count; i++)
-		if (samples->all[i].uncertainty_ns != 0)
-			return true;
-	return false;
 }
 
 /* Sorts, and drops each sample that is closer than `least_ns` to the one before, or repeats it. */
@@ -246,35 +229,30 @@ put_in_order(struct samples *samples, int64_t least_ns)
 	samples->count = kept;
 }
 
-bool
-clock_history_link_breakpoints(struct clock_history *history, struct node_history *node)
+void
+clock_history_make_breakpoints(struct clock_history *history, struct node_history *node)
 {
 	struct samples *clock = node->clock.count ? &node->clock : &node->implied;
 	struct boot *boots = NULL;
 	size_t boot_count = 0;
-	bool whole = true;
 
 	if (clock->count == 0 || node->wall.count == 0)
-		return true;
+		return;
 	put_in_order(&node->wall, 0);
 	/* Implied samples come in bunches, one from each other node, and all lie on one line. */
 	put_in_order(clock, clock == &node->implied ? GAP_MARGIN_NS / 4 : 0);
 
-	for (struct samples clocks = *clock, walls = node->wall; whole && clocks.count > 0;) {
+	for (struct samples clocks = *clock, walls = node->wall; clocks.count > 0;) {
 		uint64_t boot_id = clocks.all->boot_id;
 		struct boot *boot = APPEND(boots, boot_count);
 
-		whole = boot;
-		if (whole) {
-			boot->wall = take_boot(&walls, boot_id);
-			boot->clock = take_boot(&clocks, boot_id);
-			boot->states_uncertainty = any_uncertainty(&boot->wall);
-		}
+		boot->wall = take_boot(&walls, boot_id);
+		boot->clock = take_boot(&clocks, boot_id);
+		for (size_t i = 0; i < boot->wall.count; i++)
+			boot->states_uncertainty |= boot->wall.all[i].uncertainty_ns != 0;
 	}
-	if (whole)
-		qsort(boots, boot_count, sizeof(*boots), by_first_cluster_time);
-	for (size_t i = 0; whole && i < boot_count; i++)
-		whole = link_boot(history, node, &boots[i]);
-	free(boots);
-	return whole;
+	qsort(boots, boot_count, sizeof(*boots), by_first_cluster_time);
+	for (size_t i = 0; i < boot_count; i++)
+		add_boot(history, node, &boots[i]);
+	g_free(boots);
 }

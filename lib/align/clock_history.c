@@ -9,37 +9,47 @@
 #include "record/record.h"
 
 #define USUAL_WANDER_PPB_PER_S 100
-/* A failover every minute for a week. The way between two timescales may be this long. */
-#define JOINS_MAX 10000
 
 struct reading {
 	struct clock_history *history;
-	json_t *index_by_name;
+	struct byte_map by_name; /* each node's index, plus one */
+};
+
+/* What matters here of a `run` record. */
+struct daemon_run {
+	const char *node, *machine;
+	double max_wander_ppb_per_s;
+};
+
+static const struct field run_settings_fields[] = {
+	{FIELD_OF("max_wander", REAL, struct daemon_run, max_wander_ppb_per_s)},
+	{0},
+};
+
+static const struct field run_fields[] = {
+	{FIELD_OF("node", TEXT, struct daemon_run, node)},
+	{FIELD_OF("machine", TEXT, struct daemon_run, machine)},
+	{FIELD_NAME("settings"), .type = FIELD_OBJECT, .table = run_settings_fields},
+	{0},
 };
 
 static struct node_history *
 node_named(struct reading *reading, const char *name)
 {
 	struct clock_history *history = reading->history;
-	json_t *index = json_object_get(reading->index_by_name, name);
-	struct node_history *node;
+	size_t number = GPOINTER_TO_SIZE(byte_map_get(&reading->by_name, TEXT_KEY(name)));
 
-	if (index)
-		return &history->nodes[json_integer_value(index)];
-	if (json_object_set_new(reading->index_by_name, name, json_integer(history->node_count)) <
-	    0)
-		return NULL;
-	node = APPEND(history->nodes, history->node_count);
-	if (node)
-		snprintf(node->name, sizeof(node->name), "%s", name);
-	return node;
+	if (number == 0) {
+		g_strlcpy(APPEND(history->nodes, history->node_count)->name, name, NODE_NAME_SIZE);
+		number = history->node_count;
+		byte_map_add(&reading->by_name, TEXT_KEY(name), GSIZE_TO_POINTER(number));
+	}
+	return &history->nodes[number - 1];
 }
 
 static int
 add_sample(struct samples *samples, struct sample sample, struct error *err)
 {
-	struct sample *added;
-
 	if (!time_in_range(sample.t_ns) || !time_in_range(sample.ns))
 		return error_set(err, EINVAL,
 				 "a time is out of range, which is " TIME_RANGE_TEXT
@@ -47,34 +57,33 @@ add_sample(struct samples *samples, struct sample sample, struct error *err)
 	sample.sequence = samples->count;
 	if (sample.uncertainty_ns > TIME_MOST_NS)
 		sample.uncertainty_ns = UNCERTAINTY_UNKNOWN;
-	added = APPEND(samples->all, samples->count);
-	if (!added)
-		return error_no_memory(err);
-	*added = sample;
+	*APPEND(samples->all, samples->count) = sample;
 	return 0;
 }
 
 static int
 add_wall(struct reading *reading, const struct wall_record *record, struct error *err)
 {
-	struct node_history *node = node_named(reading, record->node);
 	struct sample sample = {record->boot_id, .t_ns = record->t_ns, .ns = record->wall_ns,
 				.uncertainty_ns = record->uncertainty_ns,
 				.stepped = record->stepped};
 
-	return node ? add_sample(&node->wall, sample, err) : error_no_memory(err);
+	return add_sample(&node_named(reading, record->node)->wall, sample, err);
 }
 
-/*
- * Without cluster_ns, the reference's local clock serves as cluster time, and names the timescale.
- */
-static struct sample
-sample_of(const struct clock_record *record)
+static int
+add_clock(struct reading *reading, const struct clock_record *record, struct error *err)
 {
+	struct node_history *node = node_named(reading, record->node);
 	const struct offset *offset = &record->offset;
 	struct sample sample = {record->boot_id, record->timescale_id, offset->t_ns,
 				record->cluster_ns, .uncertainty_ns = UNCERTAINTY_UNKNOWN};
+	int rc;
 
+	if (!record->has_offset)
+		return 0;
+	/* The reference's local clock then serves as cluster time, and its name as the timescale.
+	 */
 	if (!record->has_cluster) {
 		sample.ns = offset->t_ns - offset->ns;
 		sample.timescale_id ^= 1 + crc32_gzip_refl(0, (const uint8_t *)record->reference,
@@ -82,59 +91,35 @@ sample_of(const struct clock_record *record)
 	}
 	if (!record->unbounded)
 		sample.uncertainty_ns = offset_error_bound_ns(offset);
-	return sample;
-}
-
-static int
-add_clock(struct reading *reading, const struct clock_record *record, struct error *err)
-{
-	struct node_history *node = node_named(reading, record->node);
-	struct sample sample;
-	int rc;
-
-	if (!node)
-		return error_no_memory(err);
-	if (!record->has_offset)
-		return 0;
-	sample = sample_of(record);
 	rc = add_sample(&node->clock, sample, err);
 	if (rc < 0 || record->boot_id != 0 || !*record->reference)
 		return rc;
 
 	/* Another tool may write nothing for the reference itself. */
-	node = node_named(reading, record->reference);
-	sample.t_ns -= record->offset.ns;
+	sample.t_ns -= offset->ns;
 	sample.uncertainty_ns = 0;
-	return node ? add_sample(&node->implied, sample, err) : error_no_memory(err);
+	return add_sample(&node_named(reading, record->reference)->implied, sample, err);
 }
 
-static int
-add_run(struct reading *reading, const json_t *run, struct error *err)
+static void
+add_run(struct reading *reading, const json_t *json)
 {
 	struct clock_history *history = reading->history;
-	const json_t *wander = json_object_get(json_object_get(run, "settings"), "max_wander");
-	const char *name = json_string_value(json_object_get(run, "node"));
-	const char *machine = json_string_value(json_object_get(run, "machine"));
-	struct node_history *node;
+	struct daemon_run run = {.max_wander_ppb_per_s = -1};
+	struct error ignored; /* all its fields are optional, so a malformed one counts as absent */
 
-	if (json_is_number(wander))
-		history->max_wander_ppb_per_s =
-			MAX(history->max_wander_ppb_per_s, json_number_value(wander));
-	if (!name || !machine)
-		return 0;
-	node = node_named(reading, name);
-	if (!node)
-		return error_no_memory(err);
-	node->machines |= strcmp(machine, "x86_64") == 0 ? MACHINE_X86 : MACHINE_OTHER;
-	return 0;
+	fields_read(json, run_fields, &run, &ignored);
+	history->max_wander_ppb_per_s =
+		MAX(history->max_wander_ppb_per_s, run.max_wander_ppb_per_s);
+	if (run.node && run.machine)
+		node_named(reading, run.node)->machines |=
+			strcmp(run.machine, "x86_64") == 0 ? MACHINE_X86 : MACHINE_OTHER;
 }
 
 static int
 add_record(const struct journal_entry *entry, void *context, struct error *err)
 {
 	struct reading *reading = context;
-	struct clock_history *history = reading->history;
-	const json_t *json = entry->json;
 	struct timescale_record timescale;
 	int rc;
 
@@ -142,14 +127,17 @@ add_record(const struct journal_entry *entry, void *context, struct error *err)
 		return add_clock(reading, &entry->clock, err);
 	if (entry->kind == ENTRY_WALL)
 		return add_wall(reading, &entry->wall, err);
-	if (record_is(json, "run"))
-		return add_run(reading, json, err);
-	rc = timescale_record_from_json(json, &timescale, err);
-	if (rc == 0 && timescale.parent_id != 0 &&
-	    !clock_history_join(
-		    history, (struct timescale_join){{timescale.parent_id, timescale.timescale_id},
-						     timescale.join_doubt_ns}))
-		return error_no_memory(err);
+	if (record_is(entry->json, "run")) {
+		add_run(reading, entry->json);
+		return 0;
+	}
+	rc = timescale_record_from_json(entry->json, &timescale, err);
+	if (rc == 0 && timescale.parent_id != 0) {
+		struct timescale_join join = {{timescale.parent_id, timescale.timescale_id},
+					      timescale.join_doubt_ns};
+
+		timescale_tree_join(&reading->history->timescales, join);
+	}
 	return rc;
 }
 
@@ -162,9 +150,9 @@ by_name(const void *a, const void *b)
 static void
 drop_samples(struct node_history *node)
 {
-	free(node->wall.all);
-	free(node->clock.all);
-	free(node->implied.all);
+	g_free(node->wall.all);
+	g_free(node->clock.all);
+	g_free(node->implied.all);
 	node->wall = node->clock = node->implied = (struct samples){0};
 }
 
@@ -172,12 +160,12 @@ int
 clock_history_read(const char *const *paths, struct clock_history *history, struct error *err)
 {
 	static const char *const types[] = {"clock", "wall", "timescale", "run", NULL};
-	struct reading reading = {history, json_object()};
+	struct reading reading = {history};
 	int rc;
 
 	*history = (struct clock_history){.max_wander_ppb_per_s = -1};
 	rc = journal_read_entries(paths, types, add_record, &reading, err);
-	json_decref(reading.index_by_name);
+	byte_map_clear(&reading.by_name, NULL);
 	if (rc < 0)
 		return rc;
 	if (history->node_count == 0)
@@ -189,15 +177,14 @@ clock_history_read(const char *const *paths, struct clock_history *history, stru
 
 	qsort(history->nodes, history->node_count, sizeof(*history->nodes), by_name);
 	for (size_t i = 0; i < history->node_count; i++) {
-		if (!clock_history_link_breakpoints(history, &history->nodes[i]))
-			return error_no_memory(err);
+		clock_history_make_breakpoints(history, &history->nodes[i]);
 		drop_samples(&history->nodes[i]);
 	}
-	if (history->timescales.join_count > JOINS_MAX)
+	if (history->timescales.join_count > TIMESCALE_JOINS_MAX)
 		return error_set(err, EINVAL,
 				 "%s has more than the limit of %d changes of timescale; take a "
 				 "shorter span with `sonde journal`",
-				 paths[0], JOINS_MAX);
+				 paths[0], TIMESCALE_JOINS_MAX);
 	return 0;
 }
 
@@ -206,9 +193,9 @@ clock_history_clear(struct clock_history *history)
 {
 	for (size_t i = 0; i < history->node_count; i++) {
 		drop_samples(&history->nodes[i]);
-		free(history->nodes[i].breakpoints);
+		g_free(history->nodes[i].breakpoints);
 	}
-	free(history->nodes);
+	g_free(history->nodes);
 	timescale_tree_clear(&history->timescales);
 	*history = (struct clock_history){0};
 }
@@ -231,12 +218,4 @@ clock_history_names(const struct clock_history *history)
 	if (i < history->node_count)
 		sprintf(names.text + length, " and %zu more", history->node_count - i);
 	return names;
-}
-
-bool
-clock_history_join(struct clock_history *history, struct timescale_join join)
-{
-	if (history->timescales.join_count > JOINS_MAX)
-		return true; /* clock_history_read() refuses it */
-	return timescale_tree_join(&history->timescales, join);
 }

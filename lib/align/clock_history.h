@@ -29,9 +29,8 @@ enum machine {
 
 struct node_history {
 	char name[NODE_NAME_SIZE];
-	unsigned machines; /* all that its run records name */
-	struct breakpoint
-		*breakpoints; /* in the order of time, over all its boots; there may be none */
+	unsigned machines;              /* all that its run records name */
+	struct breakpoint *breakpoints; /* in order of time, over all boots; there may be none */
 	size_t breakpoint_count;
 	/* Only while reading. `implied` is cluster time on a reference, from others' records. */
 	struct samples wall, clock, implied;
@@ -58,9 +57,5 @@ struct node_names {
 
 struct node_names clock_history_names(const struct clock_history *history);
 
-/* As timescale_tree_join(), up to the limit on joins. */
-bool clock_history_join(struct clock_history *history, struct timescale_join join);
-
-/* Turns a node's samples into its breakpoints (clock_breakpoints.c). Returns false if memory is
- * short. */
-bool clock_history_link_breakpoints(struct clock_history *history, struct node_history *node);
+/* Turns a node's samples into its breakpoints (clock_breakpoints.c). */
+void clock_history_make_breakpoints(struct clock_history *history, struct node_history *node);

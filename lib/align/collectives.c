@@ -23,7 +23,7 @@ struct span {
 };
 
 struct collective {
-	size_t other_job; /* the index of the next one with the same key, or 0 */
+	size_t other_job; /* the next one with the same key: its index plus one, or 0 */
 	size_t ranks;
 	const struct trace *trace;  /* the last that had it */
 	struct span own[STAGES];    /* of that trace, which may have several kernels for it */
@@ -63,49 +63,36 @@ add_span(struct collective *collective, const struct trace *trace,
 }
 
 /*
- * Each job numbers its collectives afresh, and one folder may hold several jobs. A rank that has a
- * key in two traces shows that, and the other ranks then join whichever is nearer in time.
+ * Each job numbers its collectives afresh, and one folder may hold several jobs. That shows when
+ * one rank has the same key in two traces. The other ranks then join the job nearer in time.
  */
 static struct collective *
-of_nearest_job(struct collectives *table, size_t index, const struct trace *trace, int64_t start_ns)
+collective_for(struct collectives *table, struct map_key key, const struct trace *trace,
+	       int64_t start_ns)
 {
-	struct collective *nearest = NULL, *added;
+	size_t number = GPOINTER_TO_SIZE(byte_map_get(&table->by_key, key));
+	struct collective *nearest = NULL, *last = NULL;
 	int64_t least_ns = INT64_MAX;
 
-	for (;; index = table->all[index].other_job) {
-		struct collective *next = &table->all[index];
-		int64_t apart_ns = llabs(next->own[AFTER].start_ns - start_ns);
+	for (; number != 0; number = last->other_job) {
+		last = &table->all[number - 1];
 
-		if (next->trace == trace)
-			return next;
-		if ((trace->rank == RANK_UNKNOWN || next->trace->rank != trace->rank) &&
+		int64_t apart_ns = llabs(last->own[AFTER].start_ns - start_ns);
+
+		if (last->trace == trace)
+			return last;
+		if ((trace->rank == RANK_UNKNOWN || last->trace->rank != trace->rank) &&
 		    apart_ns < least_ns) {
-			nearest = next;
+			nearest = last;
 			least_ns = apart_ns;
 		}
-		if (next->other_job == 0)
-			break;
 	}
 	if (nearest)
 		return nearest;
-	added = APPEND(table->all, table->count);
-	if (added)
-		table->all[index].other_job = table->count - 1;
-	return added;
-}
-
-static struct collective *
-collective_for(struct collectives *table, const char *key, const struct trace *trace,
-	       int64_t start_ns)
-{
-	json_t *index = json_object_get(table->index_by_key, key);
-
-	if (index)
-		return of_nearest_job(table, json_integer_value(index), trace, start_ns);
-	if (!table->index_by_key)
-		table->index_by_key = json_object();
-	if (json_object_set_new_nocheck(table->index_by_key, key, json_integer(table->count)) < 0)
-		return NULL;
+	if (last)
+		last->other_job = table->count + 1;
+	else
+		byte_map_add(&table->by_key, key, GSIZE_TO_POINTER(table->count + 1));
 	return APPEND(table->all, table->count);
 }
 
@@ -117,59 +104,58 @@ add_to_key(char *key, size_t length, struct token part)
 				(int)MIN(part.bytes, KEY_SIZE / 4), part.start ? part.start : "");
 }
 
-bool
+void
 collectives_add(struct collectives *table, const struct trace *trace,
 		const struct trace_event *event, const struct placed_event *placed)
 {
 	struct token args = event->fields[EVENT_ARGS], sequence;
-	struct collective *collective;
 	char key[KEY_SIZE];
 	size_t length;
 
 	/* The CPU's event of the same name only queues the kernel, and waits for nobody. */
 	if (!event->has_end || !args.start || token_is(event->fields[EVENT_CAT], "\"cpu_op\"") ||
 	    !memmem(args.start, args.bytes, NAME_KEY, strlen(NAME_KEY)))
-		return true;
+		return;
 	length = add_to_key(key, 0, token_member(args, NAME_KEY));
 	if (fnmatch(ALL_WAIT_FOR_ALL, key, FNM_EXTMATCH | FNM_CASEFOLD) != 0)
-		return true;
+		return;
 	sequence = token_member(args, "Seq");
 	if (!sequence.start) {
 		table->unnumbered++;
-		return true;
+		return;
 	}
 	length = add_to_key(key, length, token_member(args, "Process Group Name"));
-	add_to_key(key, length, sequence);
-	collective = collective_for(table, key, trace, placed->start_ns);
-	if (collective)
-		add_span(collective, trace, placed);
-	return collective;
+	length = add_to_key(key, length, sequence);
+	add_span(collective_for(table, (struct map_key){key, length}, trace, placed->start_ns),
+		 trace, placed);
 }
 
-json_t *
-collectives_report(const struct collectives *table)
+static void
+count_stage(const struct collective *collective, int stage, struct impossible_collectives *found)
 {
-	json_int_t compared = 0, impossible[STAGES] = {0}, worst_ns[STAGES] = {0};
+	struct span common = common_part(collective, stage);
+
+	found->count += common.end_ns < common.start_ns;
+	found->worst_ns = MAX(found->worst_ns, common.start_ns - common.end_ns);
+}
+
+struct collective_counts
+collectives_count(const struct collectives *table)
+{
+	struct collective_counts counts = {.unnumbered_events = table->unnumbered};
 
 	for (size_t i = 0; i < table->count; i++) {
-		compared += table->all[i].ranks > 1;
-		for (int stage = 0; stage < STAGES; stage++) {
-			struct span common = common_part(&table->all[i], stage);
-
-			impossible[stage] += common.end_ns < common.start_ns;
-			worst_ns[stage] = MAX(worst_ns[stage], common.start_ns - common.end_ns);
-		}
+		counts.compared += table->all[i].ranks > 1;
+		count_stage(&table->all[i], BEFORE, &counts.before);
+		count_stage(&table->all[i], AFTER, &counts.after);
 	}
-	return json_pack("{sI sI sI sI sI sI}", "collectives", compared, "impossible_before",
-			 impossible[BEFORE], "impossible_after", impossible[AFTER],
-			 "worst_before_ns", worst_ns[BEFORE], "worst_after_ns", worst_ns[AFTER],
-			 "unnumbered_events", (json_int_t)table->unnumbered);
+	return counts;
 }
 
 void
 collectives_clear(struct collectives *table)
 {
-	json_decref(table->index_by_key);
-	free(table->all);
+	byte_map_clear(&table->by_key, NULL);
+	g_free(table->all);
 	*table = (struct collectives){0};
 }

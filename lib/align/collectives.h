@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "align/align_summary.h"
+#include "align/byte_map.h"
 #include "align/trace.h"
 
 /*
@@ -8,19 +10,17 @@
  * every rank waits for all the others: a broadcast's root may be done before anyone else starts.
  */
 
-struct collective;
-
 /* Start from all zeroes. */
 struct collectives {
-	json_t *index_by_key;
+	struct byte_map by_key; /* the index of the first job's, plus one */
 	struct collective *all;
 	size_t count;
 	uint64_t unnumbered; /* events that have no Seq to match them by */
 };
 
-/* Give whole traces, in order of rank, that outlive the table. Returns false if memory is short. */
-bool collectives_add(struct collectives *table, const struct trace *trace,
+/* Give whole traces, in order of rank, that outlive the table. */
+void collectives_add(struct collectives *table, const struct trace *trace,
 		     const struct trace_event *event, const struct placed_event *placed);
 
-json_t *collectives_report(const struct collectives *table);
+struct collective_counts collectives_count(const struct collectives *table);
 void collectives_clear(struct collectives *table);

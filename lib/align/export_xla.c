@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/export_xla.h"
 
-#include <limits.h>
 #include <math.h>
 
 #include "align/clock_history.h"
@@ -24,7 +23,7 @@ struct round {
 };
 
 /* A node's clocks at a round's middle. Drifts are against cluster time. */
-struct standing {
+struct node_clocks {
 	int64_t ns[AXES];
 	double wall_drift, local_drift;
 };
@@ -38,8 +37,7 @@ struct edge_part {
 
 struct xla_node {
 	const struct node_history *history;
-	/* The boot that its last edge record was from. It has no breakpoints if the journal lacks
-	 * it. */
+	/* Caches the breakpoints of the boot that its last edge record was from, if any. */
 	uint64_t boot_id;
 	const struct breakpoint *boot_first, *boot_end;
 };
@@ -51,7 +49,7 @@ struct xla {
 	struct clock_history history;
 	struct xla_node *nodes;
 	size_t node_count;
-	json_t *number_by_name;
+	struct byte_map by_name; /* each node's number, plus one */
 	struct round *rounds;
 	size_t round_count;
 	struct edge_part *parts;
@@ -63,20 +61,17 @@ add_node(const char *name, void *context, struct error *err)
 {
 	struct xla *xla = context;
 	const struct node_history *node = clock_history_node(&xla->history, name);
-	struct xla_node *added;
 
 	if (!node || node->breakpoint_count == 0)
 		return error_set(
 			err, EINVAL,
 			"the journal has no span with clock and wall records for %s; it knows %s",
 			name, clock_history_names(&xla->history).text);
-	if (json_object_get(xla->number_by_name, name))
+	if (byte_map_get(&xla->by_name, TEXT_KEY(name)))
 		return error_set(err, EINVAL, "%s is listed twice; XLA has one number for a node",
 				 name);
-	if (json_object_set_new(xla->number_by_name, name, json_integer(xla->node_count)) < 0 ||
-	    !(added = APPEND(xla->nodes, xla->node_count)))
-		return error_no_memory(err);
-	added->history = node;
+	APPEND(xla->nodes, xla->node_count)->history = node;
+	byte_map_add(&xla->by_name, TEXT_KEY(name), GSIZE_TO_POINTER(xla->node_count));
 	return 0;
 }
 
@@ -95,16 +90,12 @@ lay_out_rounds(struct xla *xla, struct error *err)
 		if (to->way != WAY_SMOOTH && left_ns >= 0)
 			middle_ns += (left_ns / window_ns + 1) * window_ns;
 		for (; middle_ns <= to->ns[AXIS_CLUSTER]; middle_ns += window_ns) {
-			struct round *round = APPEND(xla->rounds, xla->round_count);
-
-			if (!round)
-				return error_no_memory(err);
-			if (xla->round_count > ROUNDS_MAX)
+			if (xla->round_count == ROUNDS_MAX)
 				return error_set(err, EINVAL,
 						 "more than the limit of %d rounds; take a shorter "
 						 "journal, or raise --window",
 						 ROUNDS_MAX);
-			*round = (struct round){
+			*APPEND(xla->rounds, xla->round_count) = (struct round){
 				middle_ns,
 				breakpoint_at(to - 1, 2, AXIS_CLUSTER, middle_ns).ns[AXIS_WALL],
 				to->timescale_ids[1]};
@@ -117,7 +108,7 @@ lay_out_rounds(struct xla *xla, struct error *err)
 	return 0;
 }
 
-/* Over the whole round, or as much of it as is smooth: two breakpoints may be too close to tell. */
+/* Measured over all of the round that is smooth, since two breakpoints may be too close. */
 static double
 drift_around(const struct node_history *node, const struct breakpoint *to, enum axis axis,
 	     int64_t middle_ns, int64_t window_ns)
@@ -137,8 +128,8 @@ drift_around(const struct node_history *node, const struct breakpoint *to, enum 
 
 /* False if the node's clocks are not known then, or not on the round's timescale. */
 static bool
-standing_of(const struct xla *xla, size_t number, const struct round *round,
-	    struct standing *standing)
+clocks_in_round(const struct xla *xla, size_t number, const struct round *round,
+		struct node_clocks *clocks)
 {
 	const struct node_history *node = xla->nodes[number].history;
 	size_t after = breakpoint_search(node->breakpoints, node->breakpoint_count, AXIS_CLUSTER,
@@ -149,11 +140,11 @@ standing_of(const struct xla *xla, size_t number, const struct round *round,
 	    timescale_tree_distance(&xla->history.timescales, to->timescale_ids[1],
 				    round->timescale_id) == UNCERTAINTY_UNKNOWN)
 		return false;
-	memcpy(standing->ns, breakpoint_at(to - 1, 2, AXIS_CLUSTER, round->cluster_ns).ns,
-	       sizeof(standing->ns));
-	standing->wall_drift =
+	memcpy(clocks->ns, breakpoint_at(to - 1, 2, AXIS_CLUSTER, round->cluster_ns).ns,
+	       sizeof(clocks->ns));
+	clocks->wall_drift =
 		drift_around(node, to, AXIS_WALL, round->cluster_ns, xla->settings->window_ns);
-	standing->local_drift =
+	clocks->local_drift =
 		drift_around(node, to, AXIS_LOCAL, round->cluster_ns, xla->settings->window_ns);
 	return true;
 }
@@ -183,7 +174,8 @@ copy_meta_line(struct xla *xla, const char *path, struct error *err)
 	struct line_reader *reader = NULL;
 	struct input *input = NULL;
 	struct text_line line;
-	json_t *meta = NULL;
+	json_t *meta = NULL, *nodes = NULL;
+	int is_meta = false;
 	size_t count;
 	int rc = input_open(path, &input, err);
 
@@ -193,9 +185,8 @@ copy_meta_line(struct xla *xla, const char *path, struct error *err)
 		meta = json_loadb(line.text, line.bytes, 0, NULL);
 	free(reader);
 	input_close(input);
-	count = json_is_true(json_object_get(meta, "meta"))
-			? json_array_size(json_object_get(meta, "nodes"))
-			: 0;
+	json_unpack(meta, "{sb so}", "meta", &is_meta, "nodes", &nodes);
+	count = is_meta ? json_array_size(nodes) : 0;
 	if (count == xla->node_count) {
 		write_line(xla->out, meta);
 		return 0;
@@ -231,14 +222,14 @@ write_meta_line(struct xla *xla, struct error *err)
 static void
 write_round(struct xla *xla, size_t round)
 {
-	struct standing zero, own;
+	struct node_clocks zero, own;
 
-	if (!standing_of(xla, 0, &xla->rounds[round], &zero))
+	if (!clocks_in_round(xla, 0, &xla->rounds[round], &zero))
 		return;
 	for (size_t node = 0; node < xla->node_count; node++) {
 		json_t *line;
 
-		if (!standing_of(xla, node, &xla->rounds[round], &own))
+		if (!clocks_in_round(xla, node, &xla->rounds[round], &own))
 			continue;
 		line = round_line(xla, round, node);
 		json_object_update_new(
@@ -254,11 +245,9 @@ write_round(struct xla *xla, size_t round)
 static int
 write_offsets(struct xla *xla, struct error *err)
 {
-	char path[PATH_MAX];
-	int rc;
+	g_autofree char *path = g_strdup_printf("%s/round_offsets.jsonl", xla->folder);
+	int rc = output_begin(xla->out, path, err);
 
-	snprintf(path, sizeof(path), "%s/round_offsets.jsonl", xla->folder);
-	rc = output_begin(xla->out, path, err);
 	if (rc == 0)
 		rc = write_meta_line(xla, err);
 	for (size_t round = 0; rc == 0 && round < xla->round_count; round++)
@@ -314,13 +303,13 @@ static bool
 measure_part(struct xla *xla, const struct edge_record *edge, struct edge_part *part)
 {
 	double drift = edge->offset.drift_ppb * 1e-9;
-	struct standing src, dst;
+	struct node_clocks src, dst;
 	uint64_t middle_ns;
 
 	part->round = round_of(xla, part->src, edge);
 	if (part->round == xla->round_count || !isfinite(drift) ||
-	    !standing_of(xla, part->src, &xla->rounds[part->round], &src) ||
-	    !standing_of(xla, part->dst, &xla->rounds[part->round], &dst))
+	    !clocks_in_round(xla, part->src, &xla->rounds[part->round], &src) ||
+	    !clocks_in_round(xla, part->dst, &xla->rounds[part->round], &dst))
 		return false;
 	middle_ns = (uint64_t)edge->offset.ns + (dst.ns[AXIS_WALL] - dst.ns[AXIS_LOCAL]) -
 		    (src.ns[AXIS_WALL] - src.ns[AXIS_LOCAL]);
@@ -333,27 +322,20 @@ measure_part(struct xla *xla, const struct edge_record *edge, struct edge_part *
 }
 
 static int
-add_edge(const struct journal_entry *entry, void *context, struct error *err)
+add_edge(const struct journal_entry *entry, void *context, struct error *err UNUSED)
 {
 	const struct edge_record *edge = &entry->edge;
 	struct xla *xla = context;
-	json_t *src = json_object_get(xla->number_by_name, edge->src);
-	json_t *dst = json_object_get(xla->number_by_name, edge->dst);
-	struct edge_part part, *added;
+	size_t src = GPOINTER_TO_SIZE(byte_map_get(&xla->by_name, TEXT_KEY(edge->src)));
+	size_t dst = GPOINTER_TO_SIZE(byte_map_get(&xla->by_name, TEXT_KEY(edge->dst)));
+	struct edge_part part = {.src = src - 1,
+				 .dst = dst - 1,
+				 .records = 1,
+				 .pairs = edge->completed,
+				 .lost = edge->lost[FORWARD] + edge->lost[BACKWARD]};
 
-	if (!src || !dst || !edge->has_offset)
-		return 0;
-	part = (struct edge_part){.src = json_integer_value(src),
-				  .dst = json_integer_value(dst),
-				  .records = 1,
-				  .pairs = edge->completed,
-				  .lost = edge->lost[FORWARD] + edge->lost[BACKWARD]};
-	if (!measure_part(xla, edge, &part))
-		return 0;
-	added = APPEND(xla->parts, xla->part_count);
-	if (!added)
-		return error_no_memory(err);
-	*added = part;
+	if (src != 0 && dst != 0 && edge->has_offset && measure_part(xla, edge, &part))
+		*APPEND(xla->parts, xla->part_count) = part;
 	return 0;
 }
 
@@ -393,11 +375,10 @@ take_edge(const struct xla *xla, size_t *next)
 static int
 write_windows(struct xla *xla, size_t node, size_t *next, struct error *err)
 {
-	char path[PATH_MAX];
-	int rc;
+	g_autofree char *path =
+		g_strdup_printf("%s/probe_windows_node%zu.jsonl", xla->folder, node);
+	int rc = output_begin(xla->out, path, err);
 
-	snprintf(path, sizeof(path), "%s/probe_windows_node%zu.jsonl", xla->folder, node);
-	rc = output_begin(xla->out, path, err);
 	for (size_t round = 0; rc == 0 && round < xla->round_count; round++) {
 		json_t *line = round_line(xla, round, node), *edges = json_array();
 
@@ -433,7 +414,7 @@ int
 export_xla(const struct xla_settings *settings, const char *const *journals, const char *folder,
 	   struct output_set *out, struct error *err)
 {
-	struct xla xla = {settings, folder, out, .number_by_name = json_object()};
+	struct xla xla = {settings, folder, out};
 	int rc = gather(&xla, journals, err);
 	size_t next_part = 0;
 
@@ -446,9 +427,9 @@ export_xla(const struct xla_settings *settings, const char *const *journals, con
 	for (size_t node = 0; rc == 0 && node < xla.node_count; node++)
 		rc = write_windows(&xla, node, &next_part, err);
 	clock_history_clear(&xla.history);
-	json_decref(xla.number_by_name);
-	free(xla.nodes);
-	free(xla.rounds);
-	free(xla.parts);
+	byte_map_clear(&xla.by_name, NULL);
+	g_free(xla.nodes);
+	g_free(xla.rounds);
+	g_free(xla.parts);
 	return rc;
 }

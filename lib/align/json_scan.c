@@ -242,7 +242,7 @@ small_exponent(const char *at)
 	return sign * exponent;
 }
 
-/* As nearly all are: digits, and no more decimals than the scale has room for. */
+/* The fast path, for nearly all numbers: plain digits, with at most `scale` decimals. */
 static HOT bool
 plain_to_fixed(struct token token, int scale, int64_t *value)
 {

@@ -1,13 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/output_set.h"
 
-#include <fnmatch.h>
 #include <isa-l/igzip_lib.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/folders.h"
 #include "base/vector.h"
@@ -19,62 +14,50 @@ struct packer {
 	uint8_t packed[OUTPUT_BUFFER_BYTES];
 };
 
-struct file_key {
-	char text[40];
-};
-
-static struct file_key
-key_of(const struct stat *status)
-{
-	struct file_key key;
-
-	snprintf(key.text, sizeof(key.text), "%jx:%jx", (uintmax_t)status->st_dev,
-		 (uintmax_t)status->st_ino);
-	return key;
-}
-
 struct output_set *
 output_set_create(void)
 {
-	struct output_set *set = calloc(1, sizeof(*set));
-
-	if (!set)
-		return NULL;
-	set->inputs = json_object();
-	if (set->inputs)
-		return set;
-	output_set_destroy(set);
-	return NULL;
+	return g_new0(struct output_set, 1);
 }
 
 void
 output_set_destroy(struct output_set *set)
 {
-	if (!set)
-		return;
 	for (size_t i = 0; i < set->draft_count; i++)
 		draft_file_discard(&set->drafts[i]);
-	json_decref(set->inputs);
-	free(set->drafts);
-	free(set->packer);
-	free(set);
+	byte_map_clear(&set->inputs, NULL);
+	g_free(set->drafts);
+	g_free(set->packer);
+	g_free(set);
+}
+
+static bool
+identify(const char *path, uint64_t id[2])
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0)
+		return false;
+	id[0] = status.st_dev;
+	id[1] = status.st_ino;
+	return true;
 }
 
 void
 output_protect(struct output_set *set, const char *input)
 {
-	struct stat status;
+	uint64_t id[2];
 
-	if (stat(input, &status) == 0)
-		json_object_set_new(set->inputs, key_of(&status).text, json_true());
+	if (identify(input, id) && !byte_map_get(&set->inputs, VALUE_KEY(id)))
+		byte_map_add(&set->inputs, VALUE_KEY(id), set);
 }
 
 bool
 output_is_input(const struct output_set *set, const char *path)
 {
-	struct stat status;
+	uint64_t id[2];
 
-	return stat(path, &status) == 0 && json_object_get(set->inputs, key_of(&status).text);
+	return identify(path, id) && byte_map_get(&set->inputs, VALUE_KEY(id));
 }
 
 int
@@ -102,9 +85,7 @@ output_take_journals(struct output_set *set, const json_t *option, const char **
 	if (count == 0)
 		return error_set(err, EINVAL,
 				 "name a --journal; `sonde journal -o FILE` gathers one");
-	*paths = calloc(count + 1, sizeof(**paths));
-	if (!*paths)
-		return error_no_memory(err);
+	*paths = g_new0(const char *, count + 1);
 	for (size_t i = 0; i < count; i++) {
 		(*paths)[i] = json_string_value(json_array_get(option, i));
 		folder_walk((*paths)[i], JOURNAL_NAMES, protect_found, set, &ignored);
@@ -120,19 +101,17 @@ output_folder(const char *path, struct error *err)
 	return 0;
 }
 
-static int
-start_packing(struct output_set *set, struct error *err)
+static struct packer *
+packer_create(void)
 {
-	struct packer *packer = set->packer = calloc(1, sizeof(*packer));
+	struct packer *packer = g_new0(struct packer, 1);
 
-	if (!packer)
-		return error_no_memory(err);
 	isal_deflate_init(&packer->stream);
 	packer->stream.gzip_flag = IGZIP_GZIP;
 	packer->stream.level = 1;
 	packer->stream.level_buf = packer->tables;
 	packer->stream.level_buf_size = sizeof(packer->tables);
-	return 0;
+	return packer;
 }
 
 int
@@ -144,16 +123,18 @@ output_begin(struct output_set *set, const char *path, struct error *err)
 
 	if (rc < 0)
 		return rc;
-	/* What is written straight could not be taken back. */
+	/* A pipe or a device has no draft, so a failure could not be undone. */
 	if (strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
 		return error_set(err, EINVAL, "%s is not a plain file; name one for the output",
 				 path);
 	draft = APPEND(set->drafts, set->draft_count);
-	rc = draft ? draft_file_open(path, draft, err) : error_no_memory(err);
+	rc = draft_file_open(path, draft, err);
 	if (rc < 0)
 		return rc;
 	setbuf(draft->stream, NULL);
-	return fnmatch("*.gz", path, 0) == 0 ? start_packing(set, err) : 0;
+	if (g_str_has_suffix(path, ".gz"))
+		set->packer = packer_create();
+	return 0;
 }
 
 static struct draft_file *
@@ -228,8 +209,7 @@ output_end(struct output_set *set, struct error *err)
 	if (set->packer)
 		set->packer->stream.end_of_stream = 1;
 	output_spill(set, "", 0);
-	free(set->packer);
-	set->packer = NULL;
+	g_clear_pointer(&set->packer, g_free);
 	return set->error ? output_check(set, err) : draft_file_close(current(set), err);
 }
 

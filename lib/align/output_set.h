@@ -3,20 +3,20 @@
 
 #include <jansson.h>
 #include <stdbool.h>
-#include <string.h>
 
+#include "align/byte_map.h"
 #include "base/draft_file.h"
 
 /*
  * The files that one command writes, one after another. They are drafts under hidden names until
  * all are committed, and none may replace a file that the command reads. A name that ends in .gz
- * is gzipped. Writing cannot fail by itself: output_check() and output_end() tell.
+ * is gzipped. A failed write is reported later, by output_check() or output_end().
  */
 
 #define OUTPUT_BUFFER_BYTES (128 << 10)
 
 struct output_set {
-	json_t *inputs;            /* as keys, by device and inode */
+	struct byte_map inputs;    /* a set, by device and inode */
 	struct draft_file *drafts; /* the last is being written */
 	size_t draft_count;
 	struct packer *packer; /* while that one is gzipped */
@@ -25,18 +25,16 @@ struct output_set {
 	char buffer[OUTPUT_BUFFER_BYTES];
 };
 
-/* NULL if memory is short. Destroying removes the drafts that were not committed. */
+/* Destroying removes the drafts that were not committed. */
 struct output_set *output_set_create(void);
 void output_set_destroy(struct output_set *set);
 
-/* An input is known again by whatever name. */
+/* Marks a file as an input, which is then recognised under any name. */
 void output_protect(struct output_set *set, const char *input);
 bool output_is_input(const struct output_set *set, const char *path);
 int output_refuse_input(const struct output_set *set, const char *path, struct error *err);
 
-/*
- * Protects what --journal names, and lists it as journal_read() wants. The caller frees the list.
- */
+/* Protects the files of --journal, and lists its paths for journal_read(). Free the list. */
 int output_take_journals(struct output_set *set, const json_t *option, const char ***paths,
 			 struct error *err);
 

@@ -3,30 +3,44 @@
 
 #include <dirent.h>
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "align/groups.h"
+#include "base/field.h"
 #include "base/input.h"
-#include "base/phrase.h"
+#include "base/vector.h"
 
 #define NOTE_SUFFIX ".sonde.json"
 #define NOTE_MAX_MIB 1
 #define FOLDER_NOTE_NAMES "@(*.sonde-note|!(*.json|*.gz)" NOTE_SUFFIX ")"
 /* JAX puts its trace in plugins/profile/DATE under the folder that it is given. */
 #define FOLDERS_SEARCHED 4
+#define UNSTATED INT64_MIN
 
-/* What the notes that match a trace say. */
-struct vote {
-	const char *node; /* NULL until one has matched */
-	bool split;
+struct note {
+	json_t *json; /* holds the texts */
+	const char *node, *host_name;
+	int64_t rank, start_wall_ns, end_wall_ns;
+	double version;
 };
 
-struct rank_key {
-	char text[24];
+static const struct field note_fields[] = {
+	{FIELD_OF("v", REAL, struct note, version)},
+	{FIELD_OF("node", TEXT, struct note, node)},
+	{FIELD_OF("host_name", TEXT, struct note, host_name)},
+	{FIELD_OF("rank", INTEGER, struct note, rank)},
+	{FIELD_OF("start_wall_ns", INTEGER, struct note, start_wall_ns)},
+	{FIELD_OF("end_wall_ns", INTEGER, struct note, end_wall_ns)},
+	{0},
+};
+
+/* The notes of one folder, or a trace's own. */
+struct note_set {
+	struct note **all;
+	size_t count;
+	struct groups by_host, by_rank;
+	const char *lone_node; /* empty unless all name the same */
 };
 
 size_t
@@ -42,174 +56,123 @@ next_host_bytes(const char *file_name, size_t bytes)
 	return 0;
 }
 
-static struct rank_key
-key_of(int64_t rank)
-{
-	struct rank_key key;
-
-	snprintf(key.text, sizeof(key.text), "%" PRId64, rank);
-	return key;
-}
-
-/* A shelf holds the notes of one place, grouped by node, by host name and by rank. */
-static bool
-shelve(json_t *shelf, json_t *note)
-{
-	const char *host = text_of(note, "host_name"), *node = text_of(note, "node");
-	const json_t *rank = json_object_get(note, "rank");
-	struct rank_key key = key_of(json_integer_value(rank));
-
-	if (!group_add(json_object_get(shelf, "by_node"), node, strlen(node), note))
-		return false;
-	if (*host &&
-	    !group_add(json_object_get(shelf, "by_host"), host, strlen(host), json_incref(note)))
-		return false;
-	return !json_is_integer(rank) || group_add(json_object_get(shelf, "by_rank"), key.text,
-						   strlen(key.text), json_incref(note));
-}
-
 static int
-add_note(struct side_notes *notes, const char *path, json_t *shelf, struct error *err)
+add_note(struct side_notes *notes, const char *path, struct note_set *set, struct error *err)
 {
 	struct input *input = NULL;
-	json_t *note = NULL;
+	struct note *note;
+	json_t *json = NULL;
 	int rc = input_open(path, &input, err);
 
 	if (rc == 0)
-		rc = input_read_json(input, NOTE_MAX_MIB, &note, err);
+		rc = input_read_json(input, NOTE_MAX_MIB, &json, err);
 	input_close(input);
 	output_protect(notes->outputs, path);
 	if (rc < 0)
 		return rc;
-	if (!shelve(shelf, note))
-		return error_no_memory(err);
-	if (number_of(note, "v") > 1)
+
+	note = *APPEND(set->all, set->count) = g_new(struct note, 1);
+	*note = (struct note){json, "", "", UNSTATED, UNSTATED, UNSTATED};
+	/* People write notes too, so a field of the wrong type only counts as absent. */
+	for (const struct field *field = note_fields; !field_ends_table(field); field++)
+		field_read(field, json_object_get(json, field->name), (char *)note + field->offset,
+			   err);
+	set->lone_node =
+		set->count == 1 || strcmp(set->lone_node, note->node) == 0 ? note->node : "";
+	if (*note->host_name)
+		groups_add(&set->by_host, TEXT_KEY(note->host_name), note);
+	if (note->rank != UNSTATED)
+		groups_add(&set->by_rank, VALUE_KEY(note->rank), note);
+
+	if (note->version > 1)
 		return error_set(err, EINVAL,
 				 "%s is a note of version %g, which only a later Sonde can read",
-				 path, number_of(note, "v"));
-	if (!*text_of(note, "node"))
+				 path, note->version);
+	if (!*note->node)
 		return error_set(err, EINVAL,
 				 "%s is not {\"v\": 1, \"node\": NAME}; mend or remove it", path);
 	return 0;
 }
 
+/* `path` is a folder, or one note. */
 static int
-read_folder(struct side_notes *notes, const char *folder, json_t *shelf, struct error *err)
+read_notes(struct side_notes *notes, const char *path, bool is_folder, struct note_set **set,
+	   struct error *err)
 {
-	DIR *entries = opendir(*folder ? folder : "/");
+	DIR *entries;
 	int rc = 0;
 
+	*set = byte_map_get(&notes->by_path, TEXT_KEY(path));
+	if (*set)
+		return 0;
+	*set = g_new0(struct note_set, 1);
+	(*set)->lone_node = "";
+	byte_map_add(&notes->by_path, TEXT_KEY(path), *set);
+	if (!is_folder)
+		return add_note(notes, path, *set, err);
+
+	entries = opendir(*path ? path : "/");
 	if (!entries)
 		return 0;
 	for (const struct dirent *entry; rc == 0 && (entry = readdir(entries));) {
-		char path[PATH_MAX + NAME_MAX + 1];
+		g_autofree char *file = g_strconcat(path, "/", entry->d_name, NULL);
 
-		if (fnmatch(FOLDER_NOTE_NAMES, entry->d_name, FNM_EXTMATCH) != 0 ||
-		    entry->d_name[0] == '.')
-			continue;
-		snprintf(path, sizeof(path), "%s/%s", folder, entry->d_name);
-		rc = add_note(notes, path, shelf, err);
+		if (entry->d_name[0] != '.' &&
+		    fnmatch(FOLDER_NOTE_NAMES, entry->d_name, FNM_EXTMATCH) == 0)
+			rc = add_note(notes, file, *set, err);
 	}
 	closedir(entries);
 	return rc;
 }
 
-/* The notes under a key, which is a folder or the path of one note. */
-static int
-shelf_of(struct side_notes *notes, const char *key, bool is_folder, json_t **shelf,
-	 struct error *err)
+static bool
+is_of_another_run(const struct note *note, const struct trace *trace)
 {
-	*shelf = json_object_get(notes->by_folder, key);
-	if (*shelf)
-		return 0;
-	*shelf = json_pack("{s{} s{} s{}}", "by_node", "by_host", "by_rank");
-	if (json_object_set_new_nocheck(notes->by_folder, key, *shelf) < 0)
-		return error_no_memory(err);
-	return is_folder ? read_folder(notes, key, *shelf, err) : add_note(notes, key, *shelf, err);
+	return trace->has_span && note->start_wall_ns != UNSTATED &&
+	       note->end_wall_ns != UNSTATED &&
+	       (note->start_wall_ns > trace->last_ns || note->end_wall_ns < trace->first_ns);
 }
 
-/* Empty unless all its notes name one. */
+/* `node` is NULL until a note matches the trace, and empty once two that do disagree. */
 static const char *
-lone_node(const json_t *shelf)
+agree(const char *node, const GPtrArray *notes, const struct trace *trace)
 {
-	json_t *by_node = json_object_get(shelf, "by_node");
+	for (size_t i = 0; i < notes->len && !(node && !*node); i++) {
+		const struct note *note = notes->pdata[i];
 
-	return json_object_size(by_node) == 1 ? json_object_iter_key(json_object_iter(by_node))
-					      : "";
-}
-
-static bool
-is_of_another_run(const json_t *note, const struct trace *trace)
-{
-	json_t *start = json_object_get(note, "start_wall_ns"),
-	       *end = json_object_get(note, "end_wall_ns");
-
-	return trace->has_span && json_is_integer(start) && json_is_integer(end) &&
-	       (json_integer_value(start) > trace->last_ns ||
-		json_integer_value(end) < trace->first_ns);
-}
-
-static void
-take_votes(const json_t *group, const struct trace *trace, struct vote *vote)
-{
-	for (size_t i = 0; i < json_array_size(group) && !vote->split; i++) {
-		const json_t *note = json_array_get(group, i);
-
-		if (is_of_another_run(note, trace))
-			continue;
-		vote->node = vote->node ?: text_of(note, "node");
-		vote->split = strcmp(text_of(note, "node"), vote->node) != 0;
+		if (!is_of_another_run(note, trace))
+			node = !node || strcmp(node, note->node) == 0 ? note->node : "";
 	}
+	return node;
 }
 
-static void
-vote_by_host(const json_t *by_host, const struct trace *trace, struct vote *vote)
-{
-	const char *name = basename(trace->path);
-
-	if (*trace->host_name) {
-		take_votes(json_object_get(by_host, trace->host_name), trace, vote);
-		return;
-	}
-	for (size_t bytes = 0; (bytes = next_host_bytes(name, bytes));)
-		take_votes(json_key_get(by_host, name, bytes), trace, vote);
-}
-
-/* For notes that match it neither by rank nor by host name. */
-static bool
-all_rule_out(const json_t *group, const struct trace *trace)
-{
-	const json_t *note;
-	size_t i;
-
-	json_array_foreach(group, i, note) {
-		bool other_rank = json_is_integer(json_object_get(note, "rank")) &&
-				  trace->rank != RANK_UNKNOWN;
-		bool other_host = *text_of(note, "host_name") && *trace->host_name;
-
-		if (!other_rank && !other_host && !is_of_another_run(note, trace))
-			return false;
-	}
-	return true;
-}
-
-/* Matches by rank count, or else those by host name, and only if they agree. */
+/* Notes with the trace's rank decide, or else those with its host name. */
 static struct noted_node
-choose(const json_t *shelf, const struct trace *trace)
+choose(const struct note_set *set, const struct trace *trace)
 {
-	const json_t *by_rank = json_object_get(shelf, "by_rank");
-	const char *lone = lone_node(shelf);
-	struct vote vote = {0};
+	const char *name = basename(trace->path), *node = NULL;
 
 	if (trace->rank != RANK_UNKNOWN)
-		take_votes(json_object_get(by_rank, key_of(trace->rank).text), trace, &vote);
-	if (!vote.node)
-		vote_by_host(json_object_get(shelf, "by_host"), trace, &vote);
-	if (vote.node)
-		return (struct noted_node){vote.split ? "" : vote.node, ""};
-	if (all_rule_out(json_object_get(json_object_get(shelf, "by_node"), lone), trace))
-		lone = "";
-	return (struct noted_node){"", lone};
+		node = agree(node, groups_get(&set->by_rank, VALUE_KEY(trace->rank)), trace);
+	if (!node && *trace->host_name)
+		node = agree(node, groups_get(&set->by_host, TEXT_KEY(trace->host_name)), trace);
+	else if (!node)
+		for (size_t bytes = 0; (bytes = next_host_bytes(name, bytes));)
+			node = agree(node, groups_get(&set->by_host, (struct map_key){name, bytes}),
+				     trace);
+	if (node)
+		return (struct noted_node){node, ""};
+
+	/* None matched, so any rank or host name that a note states is another trace's. */
+	for (size_t i = 0; i < set->count && *set->lone_node; i++) {
+		const struct note *note = set->all[i];
+		bool other_rank = note->rank != UNSTATED && trace->rank != RANK_UNKNOWN;
+		bool other_host = *note->host_name && *trace->host_name;
+
+		if (!other_rank && !other_host && !is_of_another_run(note, trace))
+			return (struct noted_node){"", set->lone_node};
+	}
+	return (struct noted_node){"", ""};
 }
 
 int
@@ -217,27 +180,48 @@ side_notes_find(struct side_notes *notes, const struct trace *trace, struct note
 		struct error *err)
 {
 	char path[PATH_MAX], *slash;
-	json_t *shelf = NULL;
-	int rc = 0;
+	struct note_set *set;
+	int rc;
 
 	*found = (struct noted_node){"", ""};
 	snprintf(path, sizeof(path), "%s" NOTE_SUFFIX, trace->path);
 	if (access(path, F_OK) == 0) {
-		rc = shelf_of(notes, path, false, &shelf, err);
-		found->certain = rc == 0 ? lone_node(shelf) : "";
+		rc = read_notes(notes, path, false, &set, err);
+		found->certain = set->lone_node;
 		return rc;
 	}
 	if (!realpath(trace->path, path))
 		return error_errno(err, errno, "cannot read %s", trace->path);
 	for (int i = 0; i < FOLDERS_SEARCHED && (slash = strrchr(path, '/')); i++) {
 		*slash = '\0';
-		rc = shelf_of(notes, path, true, &shelf, err);
+		rc = read_notes(notes, path, true, &set, err);
 		if (rc < 0)
 			return rc;
-		if (json_object_size(json_object_get(shelf, "by_node")) > 0) {
-			*found = choose(shelf, trace);
+		if (set->count > 0) {
+			*found = choose(set, trace);
 			break;
 		}
 	}
 	return 0;
+}
+
+static void
+note_set_free(void *pointer)
+{
+	struct note_set *set = pointer;
+
+	for (size_t i = 0; i < set->count; i++) {
+		json_decref(set->all[i]->json);
+		g_free(set->all[i]);
+	}
+	groups_clear(&set->by_host);
+	groups_clear(&set->by_rank);
+	g_free(set->all);
+	g_free(set);
+}
+
+void
+side_notes_clear(struct side_notes *notes)
+{
+	byte_map_clear(&notes->by_path, note_set_free);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "align/output_set.h"
 #include "align/trace.h"
 
 /*
@@ -9,18 +10,19 @@
  */
 
 struct side_notes {
-	json_t *by_folder; /* each folder is read once */
 	struct output_set *outputs;
+	struct byte_map by_path; /* each folder or note is read once */
 };
 
-/* Either may be empty. They live as long as `by_folder`. */
+/* Either may be empty. They live until the notes are cleared. */
 struct noted_node {
 	const char *certain; /* the note is the trace's own, or has its rank or host name */
-	const char *only;    /* else: all in the folder name it, and not all rule the trace out */
+	const char *only;    /* the one node that the folder's notes name, if they may fit */
 };
 
 int side_notes_find(struct side_notes *notes, const struct trace *trace, struct noted_node *found,
 		    struct error *err);
+void side_notes_clear(struct side_notes *notes);
 
 /*
  * A file's name may start with a host's, as profilers write it: gpu01_4711.pt.trace.json. Returns

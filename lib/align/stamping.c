@@ -2,9 +2,7 @@
 #include "align/stamping.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-#include "align/trace.h"
 #include "base/nanotime.h"
 
 #define PROFILE_NAME "\"PyTorch Profiler ("
@@ -13,7 +11,7 @@
 #define READING_LAG_NS (10 * NS_PER_MS)
 /* Where its event for the profile was cut out, the profile may have been this much longer. */
 #define UNSEEN_PROFILE_NS (60 * NS_PER_S)
-/* Older Abseil, which JAX asks, steers a counter towards the wall clock every 2 s. */
+/* JAX reads the time from Abseil, whose older releases steer a counter every 2 s. */
 #define JAX_LAG_NS (5 * NS_PER_S)
 /* Breakpoints are rounded, so those of a straight wall clock differ from a line by this much. */
 #define ROUNDING_NS 3
@@ -105,7 +103,7 @@ line_through(const struct breakpoint *from, const struct breakpoint *to)
 			     run_ns > 0 && rise_ns > 0 ? rise_ns / run_ns : 1};
 }
 
-/* From the line's own wall reading. */
+/* How far the line has risen from its origin at the breakpoint's local time. */
 static double
 line_rise_ns(const struct line *line, const struct breakpoint *breakpoint)
 {
@@ -156,13 +154,13 @@ widen(struct trace *trace, double uncertainty_ns)
 {
 	if (uncertainty_ns <= ROUNDING_NS)
 		return;
-	trace->stamping_doubt_ns = (int64_t)ceil(MIN(uncertainty_ns, (double)TIME_MOST_NS));
+	trace->stamping_uncertainty_ns = (int64_t)ceil(MIN(uncertainty_ns, (double)TIME_MOST_NS));
 	trace->coverage.uncertainty_ns =
-		uncertainty_sum(trace->coverage.uncertainty_ns, trace->stamping_doubt_ns);
+		uncertainty_sum(trace->coverage.uncertainty_ns, trace->stamping_uncertainty_ns);
 }
 
-/* Maps the trace as if the wall clock had been the line, which is as sure as its two ends. */
-static bool
+/* Maps the trace as if the wall clock had been the line, with the uncertainty of its ends. */
+static void
 map_by_line(const struct boot *boot, const struct line *line, int64_t line_uncertainty_ns,
 	    int64_t from_ns, int64_t to_ns, struct trace *trace)
 {
@@ -171,14 +169,11 @@ map_by_line(const struct boot *boot, const struct line *line, int64_t line_uncer
 			 boot->count);
 	struct node_history straight = {0};
 	struct map_coverage coverage;
-	bool whole;
 
 	first -= MIN(first, 2);
 	if (end <= first)
-		return true;
-	straight.breakpoints = calloc(end - first, sizeof(*straight.breakpoints));
-	if (!straight.breakpoints)
-		return false;
+		return;
+	straight.breakpoints = g_new(struct breakpoint, end - first);
 	for (size_t i = first; i < end; i++) {
 		struct breakpoint breakpoint = boot->breakpoints[i];
 		double rise_ns = round(line_rise_ns(line, &breakpoint));
@@ -194,12 +189,11 @@ map_by_line(const struct boot *boot, const struct line *line, int64_t line_uncer
 		straight.breakpoints[straight.breakpoint_count++] = breakpoint;
 	}
 	time_map_clear(&trace->map);
-	whole = time_map_build(&straight, trace->first_ns, trace->last_ns, &trace->map, &coverage);
-	if (whole && trace->coverage.uncertainty_ns != UNCERTAINTY_UNKNOWN)
+	time_map_build(&straight, trace->first_ns, trace->last_ns, &trace->map, &coverage);
+	if (trace->coverage.uncertainty_ns != UNCERTAINTY_UNKNOWN)
 		trace->coverage.uncertainty_ns = coverage.uncertainty_ns;
-	free(straight.breakpoints);
+	g_free(straight.breakpoints);
 	trace->by_line = true;
-	return whole;
 }
 
 /*
@@ -213,7 +207,7 @@ is_surely_by_line(const struct node_history *node, const struct writer_marks *ma
 	       (marks->has_device_events ? marks->has_cupti_version : marks->has_base);
 }
 
-static bool
+static void
 follow_line(const struct node_history *node, const struct boot *boot,
 	    const struct breakpoint *start, const struct breakpoint *end, struct trace *trace)
 {
@@ -226,9 +220,8 @@ follow_line(const struct node_history *node, const struct boot *boot,
 		(double)MAX(start->wall_uncertainty_ns, end->wall_uncertainty_ns);
 
 	to_ns = MAX(to_ns, end_ns + READING_LAG_NS);
-	if (!map_by_line(boot, &line, (int64_t)MIN(line_uncertainty_ns / MIN(line.rate, 1), 0x1p62),
-			 from_ns, to_ns, trace))
-		return false;
+	map_by_line(boot, &line, (int64_t)MIN(line_uncertainty_ns / MIN(line.rate, 1), 0x1p62),
+		    from_ns, to_ns, trace);
 	if (is_surely_by_line(node, &trace->marks)) {
 		/* Kineto's marker after the profile's end is a plain wall reading. */
 		widen(trace, spread_ns(boot, &line, from_ns, start_ns + READING_LAG_NS) +
@@ -238,10 +231,9 @@ follow_line(const struct node_history *node, const struct boot *boot,
 			MAX(trace->coverage.uncertainty_ns, by_wall_uncertainty_ns);
 		widen(trace, spread_ns(boot, &line, from_ns, to_ns));
 	}
-	return true;
 }
 
-bool
+void
 stamping_follow(const struct node_history *node, struct trace *trace)
 {
 	const struct writer_marks *marks = &trace->marks;
@@ -253,7 +245,7 @@ stamping_follow(const struct node_history *node, struct trace *trace)
 	struct line line;
 
 	if (trace->coverage.outside || first.boot_id != last.boot_id || !boot.breakpoints)
-		return true;
+		return;
 	if (marks->profiles == 1) {
 		struct breakpoint start =
 			instant_of(&trace->map, trace->base_ns + marks->start_ns, false);
@@ -261,8 +253,10 @@ stamping_follow(const struct node_history *node, struct trace *trace)
 			instant_of(&trace->map, trace->base_ns + marks->end_ns, true);
 
 		if (!(node->machines & MACHINE_OTHER) && start.way == WAY_SMOOTH &&
-		    end.way == WAY_SMOOTH && start.ns[AXIS_LOCAL] < end.ns[AXIS_LOCAL])
-			return follow_line(node, &boot, &start, &end, trace);
+		    end.way == WAY_SMOOTH && start.ns[AXIS_LOCAL] < end.ns[AXIS_LOCAL]) {
+			follow_line(node, &boot, &start, &end, trace);
+			return;
+		}
 		after_ns = READING_LAG_NS;
 	} else if (marks->is_kineto) {
 		before_ns = after_ns = UNSEEN_PROFILE_NS;
@@ -275,5 +269,4 @@ stamping_follow(const struct node_history *node, struct trace *trace)
 		MIN(to_ns + after_ns, boot.breakpoints[boot.count - 1].ns[AXIS_LOCAL]));
 	line = line_through(&first, &last);
 	widen(trace, spread_ns(&boot, &line, first.ns[AXIS_LOCAL], last.ns[AXIS_LOCAL]));
-	return true;
 }

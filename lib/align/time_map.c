@@ -3,8 +3,7 @@
 
 #include "base/vector.h"
 
-/* Breakpoints over which the wall clock rises, and all that it may have shown before and after
- * them. */
+/* Breakpoints over which the wall clock rises, and the range that it may have shown around them. */
 struct run {
 	const struct breakpoint *breakpoints;
 	size_t count;
@@ -44,28 +43,24 @@ run_from(const struct node_history *node, size_t first)
 				   (next < end ? unseen_ns(next - 1, next) : 0))};
 }
 
-/*
- * Cluster time can fall a little where a new estimate or timescale takes over. It stands instead.
+/* Cluster time can fall a little when a new estimate or timescale takes over. The map stays flat.
  */
-static bool
+static void
 add(struct time_map *map, struct breakpoint breakpoint)
 {
 	struct breakpoint *added = APPEND(map->breakpoints, map->count);
-	int64_t fall_ns;
+	int64_t fall_ns =
+		map->count > 1 ? added[-1].ns[AXIS_CLUSTER] - breakpoint.ns[AXIS_CLUSTER] : 0;
 
-	if (!added)
-		return false;
 	*added = breakpoint;
-	fall_ns = map->count > 1 ? added[-1].ns[AXIS_CLUSTER] - breakpoint.ns[AXIS_CLUSTER] : 0;
 	if (fall_ns > 0) {
 		added->ns[AXIS_CLUSTER] += fall_ns;
 		added->uncertainty_ns = uncertainty_sum(breakpoint.uncertainty_ns, fall_ns);
 	}
-	return true;
 }
 
-/* Takes back the readings that `run` shows again, and crosses them in one way. */
-static bool
+/* Replaces the readings that `run` shows a second time by one segment over both showings. */
+static void
 bridge_repeats(struct time_map *map, const struct run *run, int64_t highest_ns)
 {
 	struct breakpoint from =
@@ -74,34 +69,33 @@ bridge_repeats(struct time_map *map, const struct run *run, int64_t highest_ns)
 
 	map->count = breakpoint_search(map->breakpoints, map->count, AXIS_WALL, run->lowest_ns);
 	to.way = WAY_STEP_BACK;
-	return add(map, from) && add(map, to);
+	add(map, from);
+	add(map, to);
 }
 
-static bool
+static void
 add_run(struct time_map *map, const struct run *run, int64_t first_ns, int64_t last_ns,
 	int64_t highest_ns)
 {
 	size_t i = breakpoint_search(run->breakpoints, run->count, AXIS_WALL, first_ns + 1);
-	bool whole = true;
 
 	if (map->count == 0) {
 		i -= i > 0;
 	} else if (run->lowest_ns <= highest_ns) {
-		whole = bridge_repeats(map, run, highest_ns);
+		bridge_repeats(map, run, highest_ns);
 		i = breakpoint_search(run->breakpoints, run->count, AXIS_WALL, highest_ns + 1);
 	} else {
 		struct breakpoint start = run->breakpoints[0];
 
 		start.way = WAY_GAP;
-		whole = add(map, start);
+		add(map, start);
 		i = 1;
 	}
-	for (; whole && i < run->count; i++) {
+	for (; i < run->count; i++) {
 		if (map->count > 0 && wall_of(&map->breakpoints[map->count - 1]) >= last_ns)
 			break;
-		whole = add(map, run->breakpoints[i]);
+		add(map, run->breakpoints[i]);
 	}
-	return whole;
 }
 
 static void
@@ -156,8 +150,7 @@ coverage_of(const struct node_history *node, const struct time_map *map, int64_t
 	for (size_t i = 1; i < map->count; i++) {
 		if (wall_of(&breakpoints[i]) < first_ns || wall_of(&breakpoints[i - 1]) > last_ns)
 			continue;
-		/* A span that only touches a gap is known, as is a single instant on a breakpoint.
-		 */
+		/* A span that only touches a gap is still covered. */
 		if (breakpoints[i].way < WAY_GAP)
 			coverage.uncertainty_ns =
 				MAX(coverage.uncertainty_ns, breakpoints[i].uncertainty_ns);
@@ -176,7 +169,7 @@ distance_ns(const struct breakpoint *breakpoint, int64_t wall_ns)
 	return MAX(wall_of(breakpoint), wall_ns) - MIN(wall_of(breakpoint), wall_ns);
 }
 
-bool
+void
 time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t last_wall_ns,
 	       struct time_map *map, struct map_coverage *coverage)
 {
@@ -190,24 +183,22 @@ time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t l
 		run = run_from(node, i);
 		if (run.highest_ns < first_wall_ns || run.lowest_ns > last_wall_ns)
 			continue;
-		if (!add_run(map, &run, first_wall_ns, last_wall_ns, highest_ns))
-			return false;
+		add_run(map, &run, first_wall_ns, last_wall_ns, highest_ns);
 		highest_ns = MAX(highest_ns, run.highest_ns);
 	}
 	for (size_t i = 0; map->count == 0 && i < node->breakpoint_count; i++)
 		if (distance_ns(&node->breakpoints[i], first_wall_ns) <
 		    distance_ns(nearest, first_wall_ns))
 			nearest = &node->breakpoints[i];
-	if (map->count == 0 && !add(map, *nearest))
-		return false;
+	if (map->count == 0)
+		add(map, *nearest);
 	*coverage = coverage_of(node, map, first_wall_ns, last_wall_ns);
-	return true;
 }
 
 void
 time_map_clear(struct time_map *map)
 {
-	free(map->breakpoints);
+	g_free(map->breakpoints);
 	*map = (struct time_map){0};
 }
 

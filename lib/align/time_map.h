@@ -6,12 +6,13 @@
 #include "align/clock_history.h"
 
 /*
- * One node's wall clock to cluster time, over the span of one trace. It never goes back, so nesting
- * and order hold. Readings that the wall clock showed twice are spread evenly over both showings.
+ * One node's wall clock to cluster time, over the span of one trace. It is monotonic, so events
+ * keep their order and nesting. Readings that the wall clock showed twice are spread evenly over
+ * both showings.
  */
 struct time_map {
-	struct breakpoint *breakpoints; /* rising in wall and cluster time; with none, times stay as
-					   they are */
+	/* Rising in wall and cluster time. With none, times stay as they are. */
+	struct breakpoint *breakpoints;
 	size_t count;
 	size_t recent; /* the breakpoint that ends the way used last */
 };
@@ -23,8 +24,8 @@ struct map_coverage {
 	int64_t uncertainty_ns;         /* the worst, leaving out steps */
 };
 
-/* The node must have breakpoints. Returns false if memory is short. */
-bool time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t last_wall_ns,
+/* The node must have breakpoints. */
+void time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t last_wall_ns,
 		    struct time_map *map, struct map_coverage *coverage);
 void time_map_clear(struct time_map *map);
 

@@ -2,119 +2,100 @@
 #include "align/timescale_tree.h"
 
 #include "align/breakpoint.h"
-#include "base/json_key.h"
-#include "base/vector.h"
 
-#define NONE SIZE_MAX
-
-struct timescale_branch {
-	size_t above;           /* NONE for a root */
-	int64_t uncertainty_ns; /* of the join to that one */
+struct branch {
+	size_t number; /* in the order of adding */
+	struct branch *parent;
+	int64_t uncertainty_ns; /* of the join to the parent */
 };
 
-static size_t
-find(const struct timescale_tree *tree, uint64_t id)
-{
-	const json_t *index = json_key_get(tree->index_by_id, &id, sizeof(id));
-
-	return index ? (size_t)json_integer_value(index) : NONE;
-}
-
-static size_t
+static struct branch *
 find_or_add(struct timescale_tree *tree, uint64_t id)
 {
-	size_t index = find(tree, id);
-	struct timescale_branch *added;
+	struct branch *branch = byte_map_get(&tree->branches, VALUE_KEY(id));
 
-	if (index != NONE)
-		return index;
-	index = tree->branch_count;
-	tree->index_by_id = tree->index_by_id ?: json_object();
-	added = APPEND(tree->branches, tree->branch_count);
-	if (!added || json_key_set(tree->index_by_id, &id, sizeof(id), json_integer(index)) < 0)
-		return NONE;
-	added->above = NONE;
-	return index;
+	if (!branch) {
+		branch = g_new0(struct branch, 1);
+		branch->number = tree->branch_count++;
+		byte_map_add(&tree->branches, VALUE_KEY(id), branch);
+	}
+	return branch;
 }
 
 static size_t
-depth_of(const struct timescale_tree *tree, size_t index)
+depth_of(const struct branch *branch)
 {
 	size_t depth = 0;
 
-	for (; index != NONE; index = tree->branches[index].above)
+	for (; branch; branch = branch->parent)
 		depth++;
 	return depth;
 }
 
 /* False if the two lie under different roots. */
 static bool
-find_way(const struct timescale_tree *tree, size_t a, size_t b, int64_t *uncertainty_ns)
+find_path(const struct branch *a, const struct branch *b, int64_t *uncertainty_ns)
 {
-	size_t a_depth = depth_of(tree, a), b_depth = depth_of(tree, b);
+	const struct branch *ends[] = {a, b};
+	size_t depths[] = {depth_of(a), depth_of(b)};
 
-	for (*uncertainty_ns = 0; a != b;) {
-		size_t *lower = a_depth > b_depth ? &a : &b;
+	for (*uncertainty_ns = 0; ends[0] != ends[1];) {
+		int lower = depths[0] <= depths[1];
 
-		if (tree->branches[*lower].above == NONE)
+		if (!ends[lower]->parent)
 			return false;
-		--*(lower == &a ? &a_depth : &b_depth);
-		*uncertainty_ns =
-			uncertainty_sum(*uncertainty_ns, tree->branches[*lower].uncertainty_ns);
-		*lower = tree->branches[*lower].above;
+		*uncertainty_ns = uncertainty_sum(*uncertainty_ns, ends[lower]->uncertainty_ns);
+		ends[lower] = ends[lower]->parent;
+		depths[lower]--;
 	}
 	return true;
 }
 
-/* Whatever was above `index` comes to lie below it, since a branch has only one above it. */
-static void
-hang(struct timescale_tree *tree, size_t index, struct timescale_branch place)
-{
-	while (index != NONE) {
-		struct timescale_branch before = tree->branches[index];
-
-		tree->branches[index] = place;
-		place = (struct timescale_branch){index, before.uncertainty_ns};
-		index = before.above;
-	}
-}
-
-bool
+void
 timescale_tree_join(struct timescale_tree *tree, struct timescale_join join)
 {
 	size_t known = tree->branch_count;
-	size_t a = find_or_add(tree, join.ids[0]), b = find_or_add(tree, join.ids[1]);
 
-	if (a == NONE || b == NONE)
-		return false;
-	/* Every node tells of each join, so a repeat is told apart without a search. */
-	if (a == b || tree->branches[a].above == b || tree->branches[b].above == a ||
-	    (MAX(a, b) < known && find_way(tree, a, b, &(int64_t){0})))
-		return true;
-	hang(tree, MAX(a, b), (struct timescale_branch){MIN(a, b), join.uncertainty_ns});
+	if (tree->join_count > TIMESCALE_JOINS_MAX)
+		return;
+
+	struct branch *a = find_or_add(tree, join.ids[0]), *b = find_or_add(tree, join.ids[1]);
+	struct branch *child = a->number > b->number ? a : b, *parent = child == a ? b : a;
+
+	/* Every node reports each join, so repeats are recognised without a search. */
+	if (a == b || a->parent == b || b->parent == a ||
+	    (child->number < known && find_path(a, b, &(int64_t){0})))
+		return;
+	/* A branch has one parent, so the path from the child to its old root is turned round. */
+	while (child) {
+		struct branch before = *child;
+
+		child->parent = parent;
+		child->uncertainty_ns = join.uncertainty_ns;
+		join.uncertainty_ns = before.uncertainty_ns;
+		parent = child;
+		child = before.parent;
+	}
 	tree->join_count++;
-	return true;
 }
 
 int64_t
 timescale_tree_distance(const struct timescale_tree *tree, uint64_t from_id, uint64_t to_id)
 {
+	const struct branch *from, *to;
 	int64_t uncertainty_ns;
-	size_t from, to;
 
 	if (from_id == to_id)
 		return 0;
-	from = find(tree, from_id);
-	to = find(tree, to_id);
-	return from != NONE && to != NONE && find_way(tree, from, to, &uncertainty_ns)
-		       ? uncertainty_ns
-		       : UNCERTAINTY_UNKNOWN;
+	from = byte_map_get(&tree->branches, VALUE_KEY(from_id));
+	to = byte_map_get(&tree->branches, VALUE_KEY(to_id));
+	return from && to && find_path(from, to, &uncertainty_ns) ? uncertainty_ns
+								  : UNCERTAINTY_UNKNOWN;
 }
 
 void
 timescale_tree_clear(struct timescale_tree *tree)
 {
-	json_decref(tree->index_by_id);
-	free(tree->branches);
+	byte_map_clear(&tree->branches, g_free);
 	*tree = (struct timescale_tree){0};
 }

@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
 #include <stdint.h>
 
-/* Which timescales took over from which. There is at most one way between any two. */
+#include "align/byte_map.h"
+
+/* A failover every minute for a week. It bounds the length of a path in the tree. */
+#define TIMESCALE_JOINS_MAX 10000
+
+/* Which timescales took over from which. There is at most one path between any two. */
 struct timescale_tree {
-	struct timescale_branch *branches;
+	struct byte_map branches; /* by id */
 	size_t branch_count, join_count;
-	json_t *index_by_id;
 };
 
 /* Two timescales that differ by no more than this where one took over from the other. */
@@ -18,8 +20,8 @@ struct timescale_join {
 	int64_t uncertainty_ns;
 };
 
-/* Passes over a join of two that have a way between them already. False if memory is short. */
-bool timescale_tree_join(struct timescale_tree *tree, struct timescale_join join);
+/* Does nothing if the two are connected already, or once `join_count` has passed the limit. */
+void timescale_tree_join(struct timescale_tree *tree, struct timescale_join join);
 
 /* How far apart two timescales may be, over all joins between them, or UNCERTAINTY_UNKNOWN. */
 int64_t timescale_tree_distance(const struct timescale_tree *tree, uint64_t from_id,

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "align/output_set.h"
-#include "align/stamping.h"
 #include "align/time_map.h"
 #include "align/trace_reader.h"
 #include "align/xplane.h"
@@ -11,7 +9,17 @@
 /* The member in which the output says what was done to it. */
 #define SUMMARY_KEY "sonde"
 
-/* One input, from what a first reading found to what the second counted. */
+/* Signs of which profiler wrote a trace (see stamping.h). */
+struct writer_marks {
+	bool is_kineto, is_jax;
+	bool has_base;          /* Kineto, since May 2024 */
+	bool has_cupti_version; /* since September 2024, by when CUPTI read the counter too */
+	bool has_device_events;
+	unsigned profiles;        /* PyTorch writes an event that spans each */
+	int64_t start_ns, end_ns; /* of the last such, from the trace's base */
+};
+
+/* One input. The first pass fills in the second group, planning the third, and writing the last. */
 struct trace {
 	char *path;
 	bool named; /* on the command line, rather than found in a folder */
@@ -29,25 +37,11 @@ struct trace {
 	const char *node_source;
 	struct time_map map;
 	struct map_coverage coverage;
-	bool by_line;              /* the map is from PyTorch's line, not from the wall clock */
-	int64_t stamping_doubt_ns; /* the part of its uncertainty that is about how it was stamped
-				    */
+	bool by_line;                    /* the map follows PyTorch's line, not the wall clock */
+	int64_t stamping_uncertainty_ns; /* included in that of `coverage` */
 
 	uint64_t events_by_way[WAYS];
 };
-
-struct trace_list {
-	struct trace *all;
-	size_t count;
-};
-
-/*
- * Finds and reads through the traces in `paths`, and protects them as inputs. They end up in order
- * of rank. Clear the list after a failure too.
- */
-int traces_survey(char *const *paths, struct output_set *outputs, struct progress *progress,
-		  struct trace_list *list, struct error *err);
-void traces_clear(struct trace_list *list);
 
 /* An event's start and end, on the wall clock and in cluster time. */
 struct placed_event {

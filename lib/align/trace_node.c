@@ -5,11 +5,10 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "align/groups.h"
 #include "align/side_note.h"
 #include "base/hostlist.h"
 
-/* The first to tell decides. An empty name does not tell. */
+/* The first source that gives a name decides. */
 static void
 settle(struct trace *trace, const char *node, const char *source)
 {
@@ -19,73 +18,51 @@ settle(struct trace *trace, const char *node, const char *source)
 	trace->node_source = source;
 }
 
-/* Files its number under its file name, its real path and each folder above that. */
-static bool
-add_places(json_t *by_place, const struct trace *trace)
+/* Groups a trace under its file name, its real path and each folder above that. */
+static void
+add_places(struct groups *by_place, struct trace *trace)
 {
-	const char *name = basename(trace->path);
-	bool whole = group_add(by_place, name, strlen(name), json_integer(trace->number));
 	char real[PATH_MAX];
 
+	groups_add(by_place, TEXT_KEY(basename(trace->path)), trace);
 	if (!realpath(trace->path, real))
-		return whole;
-	for (const char *end = real; whole && *end;) {
+		return;
+	for (const char *end = real; *end;) {
 		end = strchrnul(end + 1, '/');
-		whole = group_add(by_place, real, end - real, json_integer(trace->number));
+		groups_add(by_place, (struct map_key){real, end - real}, trace);
 	}
-	return whole;
 }
 
 static int
-give_node(struct trace_list *list, const json_t *numbers, const char *node, struct error *err)
-{
-	for (size_t i = 0; i < json_array_size(numbers); i++) {
-		struct trace *trace = &list->all[json_integer_value(json_array_get(numbers, i))];
-
-		if (trace->node_source && strcmp(trace->node, node) != 0)
-			return error_set(err, EINVAL,
-					 "--host gives both %s and %s for %s; drop one",
-					 trace->node, node, trace->path);
-		settle(trace, node, "--host");
-	}
-	return 0;
-}
-
-static int
-apply_host_option(struct trace_list *list, const json_t *by_place, const char *option,
-		  struct error *err)
+apply_host_option(const struct groups *by_place, const char *option, struct error *err)
 {
 	const char *equals = strrchr(option, '=');
 	char place[PATH_MAX], real[PATH_MAX];
-	const json_t *named, *within;
-	int rc;
 
 	if (!equals || equals == option || !equals[1])
 		return error_set(err, EINVAL, "--host %s: write TRACE=NODE", option);
 	snprintf(place, sizeof(place), "%.*s", (int)(equals - option), option);
-	named = json_key_get(by_place, place, strlen(place));
-	within = realpath(place, real) ? json_key_get(by_place, real, strlen(real)) : NULL;
-	if (!named && !within)
+	if (!realpath(place, real))
+		real[0] = '\0';
+
+	const GPtrArray *found[] = {groups_get(by_place, TEXT_KEY(place)),
+				    groups_get(by_place, TEXT_KEY(real))};
+
+	if (found[0]->len == 0 && found[1]->len == 0)
 		return error_set(err, EINVAL, "--host %s: %s is none of the traces; give its path",
 				 option, place);
-	rc = give_node(list, named, equals + 1, err);
-	return rc < 0 ? rc : give_node(list, within, equals + 1, err);
-}
+	for (size_t group = 0; group < ARRAY_SIZE(found); group++) {
+		for (size_t i = 0; i < found[group]->len; i++) {
+			struct trace *trace = found[group]->pdata[i];
 
-static int
-apply_host_options(struct trace_list *list, const json_t *options, struct error *err)
-{
-	json_t *by_place = json_object();
-	int rc = 0;
-
-	for (size_t i = 0; rc == 0 && i < list->count; i++)
-		if (!add_places(by_place, &list->all[i]))
-			rc = error_no_memory(err);
-	for (size_t i = 0; rc == 0 && i < json_array_size(options); i++)
-		rc = apply_host_option(list, by_place,
-				       json_string_value(json_array_get(options, i)), err);
-	json_decref(by_place);
-	return rc;
+			if (trace->node_source && strcmp(trace->node, equals + 1) != 0)
+				return error_set(err, EINVAL,
+						 "--host gives both %s and %s for %s; drop one",
+						 trace->node, equals + 1, trace->path);
+			settle(trace, equals + 1, "--host");
+		}
+	}
+	return 0;
 }
 
 struct rank_walk {
@@ -128,25 +105,26 @@ apply_rank_hosts(struct trace_list *list, const struct align_settings *settings,
 	return 0;
 }
 
-static size_t
-short_bytes(const char *host)
+/* A host's name without its domain. An address stays whole. */
+static struct map_key
+short_name_of(const char *host)
 {
-	/* The first number of an address is no name. */
-	return host[strspn(host, "0123456789.")] ? strcspn(host, ".") : strlen(host);
+	return (struct map_key){host, host[strspn(host, "0123456789.")] ? strcspn(host, ".")
+									: strlen(host)};
 }
 
-/* One of the two may lack the other's domain. Empty unless just one node fits. */
+/* The host's name or the node's may lack the domain. Empty unless just one node fits. */
 static const char *
-node_by_host_name(const struct clock_history *history, const json_t *by_short_name,
+node_by_host_name(const struct clock_history *history, const struct groups *by_short_name,
 		  const char *host)
 {
-	size_t bytes = short_bytes(host);
-	const json_t *namesakes = json_key_get(by_short_name, host, bytes);
+	size_t bytes = short_name_of(host).bytes;
+	const GPtrArray *namesakes = groups_get(by_short_name, short_name_of(host));
 	char short_name[HOST_NAME_SIZE];
 	const struct node_history *node;
 
-	if (!host[bytes] && json_array_size(namesakes) == 1)
-		return json_string_value(json_array_get(namesakes, 0));
+	if (!host[bytes] && namesakes->len == 1)
+		return namesakes->pdata[0];
 	snprintf(short_name, sizeof(short_name), "%.*s", (int)bytes, host);
 	node = clock_history_node(history, host) ?: clock_history_node(history, short_name);
 	return node ? node->name : "";
@@ -173,8 +151,8 @@ node_by_file_name(const struct clock_history *history, const char *name)
 }
 
 static int
-find_node(struct trace *trace, const struct clock_history *history, const json_t *by_short_name,
-	  struct side_notes *notes, struct error *err)
+find_node(struct trace *trace, const struct clock_history *history,
+	  const struct groups *by_short_name, struct side_notes *notes, struct error *err)
 {
 	struct noted_node noted;
 	int rc = side_notes_find(notes, trace, &noted, err);
@@ -194,21 +172,25 @@ traces_find_nodes(struct trace_list *list, const struct align_settings *settings
 		  const struct clock_history *history, struct output_set *outputs,
 		  struct error *err)
 {
-	struct side_notes notes = {json_object(), outputs};
-	json_t *by_short_name = json_object();
-	int rc = settings->hosts ? apply_host_options(list, settings->hosts, err) : 0;
+	struct groups by_place = {0}, by_short_name = {0};
+	struct side_notes notes = {outputs};
+	int rc = 0;
 
-	for (size_t i = 0; rc == 0 && i < history->node_count; i++) {
-		const char *name = history->nodes[i].name;
+	for (size_t i = 0; settings->hosts && i < list->count; i++)
+		add_places(&by_place, &list->all[i]);
+	for (size_t i = 0; i < history->node_count; i++)
+		groups_add(&by_short_name, short_name_of(history->nodes[i].name),
+			   history->nodes[i].name);
 
-		if (!group_add(by_short_name, name, short_bytes(name), json_string_nocheck(name)))
-			rc = error_no_memory(err);
-	}
+	for (size_t i = 0; rc == 0 && i < json_array_size(settings->hosts); i++)
+		rc = apply_host_option(&by_place,
+				       json_string_value(json_array_get(settings->hosts, i)), err);
 	if (rc == 0 && settings->rank_hosts)
 		rc = apply_rank_hosts(list, settings, err);
 	for (size_t i = 0; rc == 0 && i < list->count; i++)
-		rc = find_node(&list->all[i], history, by_short_name, &notes, err);
-	json_decref(by_short_name);
-	json_decref(notes.by_folder);
+		rc = find_node(&list->all[i], history, &by_short_name, &notes, err);
+	groups_clear(&by_place);
+	groups_clear(&by_short_name);
+	side_notes_clear(&notes);
 	return rc;
 }

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/trace_reader.h"
-#include "base/input.h"
 
+#include <glib.h>
 #include <inttypes.h>
-#include <stdlib.h>
+
+#include "base/input.h"
 
 /* Small enough to stay in the processor's cache between the read and the scan. */
 #define FIRST_BUFFER_BYTES (128 << 10)
@@ -44,16 +45,6 @@ offset_of(const struct reader *reader, const char *at)
 	return reader->buffer_offset + (at - reader->buffer);
 }
 
-static int
-report_progress(struct reader *reader, struct error *err)
-{
-	if (!reader->progress)
-		return 0;
-	reader->progress->done_bytes += input_stored_offset(reader->input) - reader->reported_bytes;
-	reader->reported_bytes = input_stored_offset(reader->input);
-	return reader->progress->report(reader->progress, err);
-}
-
 /* Moves what is unread to the front of the buffer, and fills the rest. */
 static int
 refill(struct reader *reader, struct error *err)
@@ -69,7 +60,7 @@ refill(struct reader *reader, struct error *err)
 				 "look for a missing quote or bracket there",
 				 reader->path, reader->buffer_offset, TRACE_ITEM_MAX_BYTES >> 20);
 	if (kept == reader->capacity) {
-		char *larger = realloc(reader->buffer, 2 * kept + SCAN_PADDING);
+		char *larger = g_try_realloc(reader->buffer, 2 * kept + SCAN_PADDING);
 
 		if (!larger)
 			return error_no_memory(err);
@@ -84,7 +75,11 @@ refill(struct reader *reader, struct error *err)
 	reader->at = reader->buffer;
 	reader->scan.end = reader->buffer + kept + got;
 	memset(reader->buffer + kept + got, 0, SCAN_PADDING);
-	return report_progress(reader, err);
+	if (!reader->progress)
+		return 0;
+	reader->progress->done_bytes += input_stored_offset(reader->input) - reader->reported_bytes;
+	reader->reported_bytes = input_stored_offset(reader->input);
+	return reader->progress->report(reader->progress, err);
 }
 
 static int
@@ -290,18 +285,14 @@ trace_read(const char *path, const struct trace_visitor *visitor, void *context,
 		return rc;
 	reader.buffer_offset = input_offset(reader.input);
 	reader.capacity = FIRST_BUFFER_BYTES;
-	reader.at = reader.scan.end = reader.buffer = calloc(1, reader.capacity + SCAN_PADDING);
-	if (!reader.buffer) {
-		input_close(reader.input);
-		return error_no_memory(err);
-	}
+	reader.at = reader.scan.end = reader.buffer = g_malloc0(reader.capacity + SCAN_PADDING);
 
 	while (rc == 0 && reader.place != FINISHED) {
 		rc = step(&reader, err);
 		if (rc == FAULT)
 			rc = handle_fault(&reader, err);
 	}
-	free(reader.buffer);
+	g_free(reader.buffer);
 	input_close(reader.input);
 	return rc;
 }

@@ -103,7 +103,7 @@ require_rising_map(const struct node_history *node, int64_t a_ns, int64_t b_ns)
 	struct map_coverage coverage;
 	struct time_map map;
 
-	require(time_map_build(node, first_ns, last_ns, &map, &coverage));
+	time_map_build(node, first_ns, last_ns, &map, &coverage);
 	require(coverage.uncertainty_ns >= 0);
 	for (int i = 0; i <= STEPS_ALONG_A_MAP; i++) {
 		int64_t wall_ns = first_ns + (last_ns - first_ns) / STEPS_ALONG_A_MAP * i;

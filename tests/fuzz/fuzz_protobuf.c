@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "align/trace.h"
+#include "align/trace_list.h"
 #include "fuzz.h"
 
 /* Field 15, of one byte, which no XSpace has. */
@@ -24,11 +24,11 @@ require_origin_of_trace(const struct xplane_origin *origin)
 	struct trace_list list = {0};
 	struct error err;
 
-	if (traces_survey(paths, outputs, &(struct progress){carry_on}, &list, &err) == 0)
+	if (trace_list_read(paths, outputs, &(struct progress){carry_on}, &list, &err) == 0)
 		require(list.all->first_ns == origin->start_wall_ns + 1000);
 	else
 		require(strstr(err.text, "out of range") != NULL);
-	traces_clear(&list);
+	trace_list_clear(&list);
 	output_set_destroy(outputs);
 	free(paths[0]);
 }

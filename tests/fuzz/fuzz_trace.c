@@ -103,13 +103,13 @@ align(const char *output, bool per_rank)
 					  .allow_outside = true,
 					  .allow_unknown_host = true};
 	char *paths[] = {a.text, per_rank ? NULL : b.text, NULL};
-	json_t *reply = NULL;
+	struct align_summary summary = {0};
 	struct error err;
-	int rc = align_traces(&settings, paths, &(struct progress){carry_on}, &reply, &err);
+	int rc = align_traces(&settings, paths, &(struct progress){carry_on}, &summary, &err);
 
 	require(rc == 0 || (rc == -EINVAL && access(out.text, F_OK) < 0));
 	json_decref(settings.journals);
-	json_decref(reply);
+	align_summary_clear(&summary);
 	return rc == 0;
 }
 

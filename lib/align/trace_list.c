@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "align/trace_list.h"
+
 #include <ctype.h>
-#include <limits.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "align/trace.h"
+#include "align/stamping.h"
 #include "base/folders.h"
 #include "base/log.h"
 #include "base/vector.h"
@@ -14,14 +14,15 @@
 #define TRACE_NAMES "!(*.sonde|perfetto_trace).json?(.gz)"
 #define JAX_SUFFIX ".trace.json"
 #define LARGEST_RANK INT32_MAX
+#define SKIPPED 1
 
-struct finding {
+struct search {
 	struct trace_list *list;
 	struct output_set *outputs;
 	struct progress *progress;
 };
 
-struct survey {
+struct first_pass {
 	struct trace *trace;
 	bool has_events, has_base, is_aligned;
 	int64_t earliest_ns, latest_ns; /* with metadata; all times here are from the base */
@@ -39,15 +40,15 @@ small_number(struct token token, int64_t otherwise)
 }
 
 static int
-survey_member(void *context, struct token text UNUSED, struct token key, struct token value,
-	      struct error *err)
+see_member(void *context, struct token text UNUSED, struct token key, struct token value,
+	   struct error *err)
 {
-	struct survey *survey = context;
-	struct trace *trace = survey->trace;
+	struct first_pass *pass = context;
+	struct trace *trace = pass->trace;
 
 	if (token_is(key, "baseTimeNanoseconds")) {
-		survey->has_base = token_to_fixed(value, 0, &trace->base_ns, NULL);
-		if (!survey->has_base)
+		pass->has_base = token_to_fixed(value, 0, &trace->base_ns, NULL);
+		if (!pass->has_base)
 			return error_set(err, EINVAL,
 					 "%s: baseTimeNanoseconds is not a time; mend it",
 					 trace->path);
@@ -59,21 +60,21 @@ survey_member(void *context, struct token text UNUSED, struct token key, struct 
 			 value.start + 1);
 	}
 	writer_marks_see_member(&trace->marks, key);
-	survey->is_aligned |= token_is(key, SUMMARY_KEY);
+	pass->is_aligned |= token_is(key, SUMMARY_KEY);
 	return 0;
 }
 
 static int
-survey_event(void *context, const struct trace_event *event, struct error *err UNUSED)
+see_event(void *context, const struct trace_event *event, struct error *err UNUSED)
 {
-	struct survey *survey = context;
-	struct trace *trace = survey->trace;
+	struct first_pass *pass = context;
+	struct trace *trace = pass->trace;
 
 	trace->events += !event_is_empty(event);
 	if (!event->has_start)
 		return 0;
-	survey->earliest_ns = MIN(survey->earliest_ns, event->start_ns);
-	survey->latest_ns = MAX(survey->latest_ns, event->end_ns);
+	pass->earliest_ns = MIN(pass->earliest_ns, event->start_ns);
+	pass->latest_ns = MAX(pass->latest_ns, event->end_ns);
 	if (event->is_metadata)
 		return 0;
 	trace->first_ns = trace->has_span ? MIN(trace->first_ns, event->start_ns) : event->start_ns;
@@ -84,14 +85,14 @@ survey_event(void *context, const struct trace_event *event, struct error *err U
 }
 
 static int
-survey_end(void *context, bool closed, struct error *err UNUSED)
+see_end(void *context, bool closed, struct error *err UNUSED)
 {
-	struct survey *survey = context;
+	struct first_pass *pass = context;
 
-	survey->has_events = true;
+	pass->has_events = true;
 	if (!closed)
 		log_warning("%s has no closing ']', so events may be missing from its end",
-			    survey->trace->path);
+			    pass->trace->path);
 	return 0;
 }
 
@@ -101,12 +102,12 @@ read_jax_origin(struct trace *trace, struct output_set *outputs, struct error *e
 {
 	const char *suffix = strstr(basename(trace->path), JAX_SUFFIX);
 	struct xplane_origin origin;
-	char path[PATH_MAX];
+	g_autofree char *path = NULL;
 	int rc;
 
 	if (!suffix)
 		return 0;
-	snprintf(path, sizeof(path), "%.*s.xplane.pb", (int)(suffix - trace->path), trace->path);
+	path = g_strdup_printf("%.*s.xplane.pb", (int)(suffix - trace->path), trace->path);
 	if (access(path, F_OK) < 0)
 		return 0;
 	output_protect(outputs, path);
@@ -137,17 +138,17 @@ fits(int64_t base_ns, int64_t ns)
 	return !__builtin_add_overflow(base_ns, ns, &ns) && time_in_range(ns);
 }
 
-/* Returns 1 for a file in a folder that turns out not to be an input. */
+/* Returns SKIPPED for a file in a folder that turns out not to be an input. */
 static int
-survey_trace(struct trace *trace, const struct finding *finding, struct error *err)
+read_trace(struct trace *trace, const struct search *search, struct error *err)
 {
 	static const struct trace_visitor visitor = {
-		.member = survey_member, .event = survey_event, .events_end = survey_end};
-	struct survey survey = {.trace = trace};
-	int rc = trace_read(trace->path, &visitor, &survey, finding->progress, err);
-	const char *flaw = survey.is_aligned   ? "is aligned already"
-			   : survey.has_events ? NULL
-					       : "has no traceEvents";
+		.member = see_member, .event = see_event, .events_end = see_end};
+	struct first_pass pass = {.trace = trace};
+	int rc = trace_read(trace->path, &visitor, &pass, search->progress, err);
+	const char *flaw = pass.is_aligned   ? "is aligned already"
+			   : pass.has_events ? NULL
+					     : "has no traceEvents";
 
 	if (rc < 0)
 		return rc;
@@ -156,15 +157,15 @@ survey_trace(struct trace *trace, const struct finding *finding, struct error *e
 				 flaw);
 	if (flaw) {
 		log_info("skipping %s, which %s", trace->path, flaw);
-		if (!survey.is_aligned)
-			output_protect(finding->outputs, trace->path);
-		return 1;
+		if (!pass.is_aligned)
+			output_protect(search->outputs, trace->path);
+		return SKIPPED;
 	}
 
-	output_protect(finding->outputs, trace->path);
-	if (!survey.has_base && (rc = read_jax_origin(trace, finding->outputs, err)) < 0)
+	output_protect(search->outputs, trace->path);
+	if (!pass.has_base && (rc = read_jax_origin(trace, search->outputs, err)) < 0)
 		return rc;
-	if (!fits(trace->base_ns, survey.earliest_ns) || !fits(trace->base_ns, survey.latest_ns))
+	if (!fits(trace->base_ns, pass.earliest_ns) || !fits(trace->base_ns, pass.latest_ns))
 		return error_set(err, EINVAL,
 				 "%s holds times that are out of range, which is " TIME_RANGE_TEXT
 				 "; ts is in microseconds",
@@ -179,8 +180,9 @@ survey_trace(struct trace *trace, const struct finding *finding, struct error *e
 static int
 add_trace(const char *path, bool named, void *context, struct error *err)
 {
-	struct finding *finding = context;
-	struct trace *trace;
+	struct search *search = context;
+	struct trace_list *list = search->list;
+	struct trace trace = {.named = named, .number = list->count, .rank = RANK_UNKNOWN};
 	struct stat status;
 
 	if (stat(path, &status) < 0)
@@ -188,12 +190,10 @@ add_trace(const char *path, bool named, void *context, struct error *err)
 	if (!S_ISREG(status.st_mode))
 		return error_set(err, EINVAL,
 				 "%s must be read twice; save it as a plain file first", path);
-	trace = APPEND(finding->list->all, finding->list->count);
-	if (!trace)
-		return error_no_memory(err);
-	*trace = (struct trace){strdup(path), named, finding->list->count, .rank = RANK_UNKNOWN};
-	finding->progress->total_bytes += 2 * status.st_size;
-	return trace->path ? 0 : error_no_memory(err);
+	trace.path = g_strdup(path);
+	*APPEND(list->all, list->count) = trace;
+	search->progress->total_bytes += 2 * status.st_size;
+	return 0;
 }
 
 static int
@@ -206,48 +206,37 @@ by_rank(const void *left, const void *right)
 	return a->number < b->number ? -1 : 1;
 }
 
-/* Leaves out files that are no inputs, and those that were named before. */
-static int
-survey_all(const struct finding *finding, struct error *err)
-{
-	struct trace_list *list = finding->list;
-	size_t kept = 0;
-	int rc = 0;
-
-	for (size_t i = 0; i < list->count; i++) {
-		struct trace *trace = &list->all[i];
-
-		if (rc >= 0)
-			rc = output_is_input(finding->outputs, trace->path)
-				     ? 1
-				     : survey_trace(trace, finding, err);
-		if (rc == 0)
-			list->all[kept++] = *trace;
-		else
-			free(trace->path);
-	}
-	list->count = kept;
-	return MIN(rc, 0);
-}
-
 int
-traces_survey(char *const *paths, struct output_set *outputs, struct progress *progress,
-	      struct trace_list *list, struct error *err)
+trace_list_read(char *const *paths, struct output_set *outputs, struct progress *progress,
+		struct trace_list *list, struct error *err)
 {
-	struct finding finding = {list, outputs, progress};
+	struct search search = {list, outputs, progress};
+	size_t kept = 0;
 	int rc = 0;
 
 	for (size_t i = 0; rc == 0 && paths[i]; i++) {
 		size_t before = list->count;
 
-		rc = folder_walk(paths[i], TRACE_NAMES, add_trace, &finding, err);
+		rc = folder_walk(paths[i], TRACE_NAMES, add_trace, &search, err);
 		if (rc == 0 && list->count == before)
 			rc = error_set(err, EINVAL,
 				       "%s holds no *.json or *.json.gz file; name the traces",
 				       paths[i]);
 	}
-	if (rc == 0)
-		rc = survey_all(&finding, err);
+	/* Leaves out files that are no traces, and those that were named before. */
+	for (size_t i = 0; i < list->count; i++) {
+		struct trace *trace = &list->all[i];
+
+		if (rc >= 0)
+			rc = output_is_input(outputs, trace->path)
+				     ? SKIPPED
+				     : read_trace(trace, &search, err);
+		if (rc == 0)
+			list->all[kept++] = *trace;
+		else
+			g_free(trace->path);
+	}
+	list->count = kept;
 	if (rc < 0)
 		return rc;
 	if (list->count == 0)
@@ -260,12 +249,12 @@ traces_survey(char *const *paths, struct output_set *outputs, struct progress *p
 }
 
 void
-traces_clear(struct trace_list *list)
+trace_list_clear(struct trace_list *list)
 {
 	for (size_t i = 0; i < list->count; i++) {
-		free(list->all[i].path);
+		g_free(list->all[i].path);
 		time_map_clear(&list->all[i].map);
 	}
-	free(list->all);
+	g_free(list->all);
 	*list = (struct trace_list){0};
 }
