@@ -25,9 +25,16 @@ static const struct column gpu_columns[] = {
 	{0},
 };
 
+static const struct column management_columns[] = {
+	{"NOT FOR JOBS", "nic", CELL_PLAIN},
+	{"PCI", "pci", CELL_PLAIN},
+	{"WHY", "reason", CELL_PLAIN},
+	{0},
+};
+
 /* A row for each NIC and a column for each GPU, which fits a screen even with 32 NICs. */
 static void
-print_distances(const json_t *reply)
+print_distances(const struct topology *topology, const json_t *rows)
 {
 	struct column columns[FIXED_COLUMNS + TOPOLOGY_GPUS_MAX + 2] = {
 		{"NIC", "nic", CELL_PLAIN},
@@ -36,43 +43,40 @@ print_distances(const json_t *reply)
 		{"Gb/s", "speed_gbps", CELL_PLAIN},
 	};
 	char titles[TOPOLOGY_GPUS_MAX][24];
-	json_t *gpus = json_object_get(reply, "gpus"), *rows = json_array(), *entry, *pair;
-	size_t g, n;
 
-	json_array_foreach(json_object_get(reply, "nics"), n, entry)
-		if (json_is_true(json_object_get(entry, "fabric")))
-			json_array_append_new(rows, json_copy(entry));
-	json_array_foreach(gpus, g, entry) {
+	for (size_t g = 0; g < topology->gpu_count; g++) {
 		snprintf(titles[g], sizeof(titles[g]), "GPU%zu", g);
 		columns[FIXED_COLUMNS + g] = (struct column){titles[g], titles[g], CELL_PLAIN};
-		json_array_foreach(json_object_get(entry, "nics"), n, pair)
-			json_object_set(json_array_get(rows, n), titles[g],
-					json_object_get(pair, "distance"));
+		for (size_t n = 0; n < topology->nic_count; n++) {
+			enum distance distance =
+				topology_distance(topology->gpus[g], topology->nics[n]);
+
+			json_object_set_new(json_array_get(rows, n), titles[g],
+					    json_string(distance_names[distance]));
+		}
 	}
 	table_print(stdout, columns, rows);
-	json_decref(rows);
 }
 
 static void
-print_management_nics(const json_t *reply)
+print_tables(const struct topology *topology, const json_t *reply)
 {
-	static const struct column columns[] = {
-		{"NOT FOR JOBS", "nic", CELL_PLAIN},
-		{"PCI", "pci", CELL_PLAIN},
-		{"WHY", "reason", CELL_PLAIN},
-		{0},
-	};
-	json_t *rows = json_array(), *entry;
+	json_t *fabric = json_array(), *management = json_array(), *nic;
 	size_t n;
 
-	json_array_foreach(json_object_get(reply, "nics"), n, entry)
-		if (json_is_false(json_object_get(entry, "fabric")))
-			json_array_append(rows, entry);
-	if (json_array_size(rows) > 0) {
+	json_array_foreach(json_object_get(reply, "nics"), n, nic)
+		json_array_append(
+			json_is_true(json_object_get(nic, "fabric")) ? fabric : management, nic);
+	table_print(stdout, gpu_columns, json_object_get(reply, "gpus"));
+	if (topology->gpu_count > 0 && topology->nic_count > 0)
 		putchar('\n');
-		table_print(stdout, columns, rows);
+	print_distances(topology, fabric);
+	if (json_array_size(management) > 0) {
+		putchar('\n');
+		table_print(stdout, management_columns, management);
 	}
-	json_decref(rows);
+	json_decref(fabric);
+	json_decref(management);
 }
 
 static enum exit_status
@@ -90,15 +94,10 @@ run(void *context, UNUSED char **operands)
 
 	if (topology->note != NULL)
 		log_info("%s", topology->note);
-	if (values->json) {
+	if (values->json)
 		reply_print_json(stdout, reply);
-	} else {
-		table_print(stdout, gpu_columns, json_object_get(reply, "gpus"));
-		if (topology->gpu_count > 0 && topology->nic_count > 0)
-			putchar('\n');
-		print_distances(reply);
-		print_management_nics(reply);
-	}
+	else
+		print_tables(topology, reply);
 	json_decref(reply);
 	fflush(stdout);
 	rc = topology_require_pairs(topology, &err);

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
+  'device_list.c',
   'device_pattern.c',
   'ethtool_query.c',
   'nccl_config.c',
   'nic.c',
   'nic_address.c',
   'nic_counters.c',
+  'nic_inventory.c',
   'nic_pci.c',
   'nic_stamps.c',
   'nic_verbs.c',
@@ -21,6 +23,7 @@ sources = files(
   'topology_file.c',
   'topology_host.c',
   'topology_hwloc.c',
+  'topology_load.c',
   'topology_nccl.c',
   'topology_roles.c',
 )

@@ -63,8 +63,7 @@ struct nic {
 	enum link_layer link_layer;
 	double rate_gbps;            /* of the link now; 0: unknown or down */
 	double pcie_gbps;            /* the most that the card's PCIe link can carry; 0: unknown */
-	char address[NIC_TEXT_SIZE]; /* an IP address that is not link-local: its own or `upper`'s
-				      */
+	char address[NIC_TEXT_SIZE]; /* not link-local; its own, or that of `upper` */
 	char upper[NIC_NAME_SIZE];   /* the VLAN, bond or bridge above it that holds the address */
 	char physical_pci[NIC_TEXT_SIZE]; /* of a virtual function */
 	bool virtual_function;            /* a guest cannot tell */

@@ -1,16 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "host/nic_address.h"
-
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/nic_source.h"
+
 /* The kernel fills the lowest free slot, but a pod sees the host's slots as empty. */
 #define GID_SLOTS_MAX 256
 /* A macvlan on a VLAN on a bridge on a bond. */
 #define UPPERS_DEEP_MAX 4
+
+static struct sysfs_text
+slot_line(const char *port_folder, const char *table, int slot)
+{
+	return sysfs_line(port_folder, sysfs_path(NULL, "%s/%d", table, slot).text);
+}
 
 struct nic_gids
 nic_gids_read(const char *port_folder)
@@ -20,22 +26,16 @@ nic_gids_read(const char *port_folder)
 	if (strcmp(sysfs_line(port_folder, "link_layer").text, "Ethernet") != 0)
 		return gids;
 	for (int slot = 0; slot < GID_SLOTS_MAX && gids.address[0] == '\0'; slot++) {
-		struct sysfs_text text =
-			sysfs_line(port_folder, sysfs_path(NULL, "gids/%d", slot).text);
 		struct in6_addr gid;
 
-		if (inet_pton(AF_INET6, text.text, &gid) != 1)
+		if (inet_pton(AF_INET6, slot_line(port_folder, "gids", slot).text, &gid) != 1)
 			break;
 		if ((gid.s6_addr32[2] | gid.s6_addr32[3]) == 0)
 			continue;
 		if (gids.netdev.text[0] == '\0')
-			gids.netdev = sysfs_line(port_folder,
-						 sysfs_path(NULL, "gid_attrs/ndevs/%d", slot).text);
+			gids.netdev = slot_line(port_folder, "gid_attrs/ndevs", slot);
 		if (IN6_IS_ADDR_LINKLOCAL(&gid) ||
-		    strcmp(sysfs_line(port_folder,
-				      sysfs_path(NULL, "gid_attrs/types/%d", slot).text)
-				   .text,
-			   "RoCE v2") != 0)
+		    strcmp(slot_line(port_folder, "gid_attrs/types", slot).text, "RoCE v2") != 0)
 			continue;
 		if (IN6_IS_ADDR_V4MAPPED(&gid))
 			inet_ntop(AF_INET, &gid.s6_addr32[3], gids.address, sizeof(gids.address));
@@ -55,23 +55,6 @@ note_address(struct nic *nic, const struct sockaddr *address)
 		inet_ntop(AF_INET, ipv4, nic->address, sizeof(nic->address));
 	else if (address->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(ipv6))
 		inet_ntop(AF_INET6, ipv6, nic->address, sizeof(nic->address));
-}
-
-static int
-read_addresses(struct nic_list *list, struct error *err)
-{
-	struct ifaddrs *all;
-
-	if (getifaddrs(&all) < 0)
-		return error_errno(err, errno, "cannot list this host's addresses");
-	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
-		struct nic *nic = nic_find_netdev(list, one->ifa_name);
-
-		if (nic != NULL && nic->address[0] == '\0' && one->ifa_addr != NULL)
-			note_address(nic, one->ifa_addr);
-	}
-	freeifaddrs(all);
-	return 0;
 }
 
 /* Rails often have default routes too, with higher metrics. Only the one in use counts. */
@@ -141,10 +124,17 @@ borrow_address(const char *root, const struct nic_list *list, struct nic *nic)
 int
 nic_addresses_read(const char *root, struct nic_list *list, struct error *err)
 {
-	int rc = read_addresses(list, err);
+	struct ifaddrs *all;
 
-	if (rc < 0)
-		return rc;
+	if (getifaddrs(&all) < 0)
+		return error_errno(err, errno, "cannot list this host's addresses");
+	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
+		struct nic *nic = nic_find_netdev(list, one->ifa_name);
+
+		if (nic != NULL && nic->address[0] == '\0' && one->ifa_addr != NULL)
+			note_address(nic, one->ifa_addr);
+	}
+	freeifaddrs(all);
 	read_default_route(root, list);
 	for (size_t i = 0; i < list->count; i++) {
 		struct nic *nic = &list->nics[i];

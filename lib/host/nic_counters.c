@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -138,41 +139,34 @@ struct nic_counters {
 	unsigned int failed_reads;
 };
 
-static uint32_t
-count_stats(const struct nic_counters *counters)
-{
-	struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
-
-	return ethtool_query(counters->socket, counters->nic.netdev, &info) == 0 ? info.n_stats : 0;
-}
-
 /* The kernel ignores the buffer's size, and a change of channels can add thousands of entries. */
 static void *
 allocate_stat_table(size_t header_bytes, uint32_t count, size_t entry_bytes)
 {
-	return calloc(1, header_bytes + (count + (size_t)16384) * entry_bytes);
+	return g_malloc0(header_bytes + (count + (size_t)16384) * entry_bytes);
 }
 
 static struct ethtool_gstrings *
 read_stat_names(struct nic_counters *counters)
 {
+	struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
 	struct ethtool_gstrings *names;
 
 	/* An IPoIB netdev's statistics are those of IP traffic, not the port's. */
 	if (counters->socket < 0 || counters->nic.link_layer == LINK_INFINIBAND)
 		return NULL;
-	counters->stat_count = count_stats(counters);
+	counters->stat_count = ethtool_query(counters->socket, counters->nic.netdev, &info) == 0
+				       ? info.n_stats
+				       : 0;
 	if (counters->stat_count == 0)
 		return NULL;
 	names = allocate_stat_table(sizeof(*names), counters->stat_count, ETH_GSTRING_LEN);
-	if (names == NULL)
-		return NULL;
 	names->cmd = ETHTOOL_GSTRINGS;
 	names->string_set = ETH_SS_STATS;
 	if (ethtool_query(counters->socket, counters->nic.netdev, names) == 0 &&
 	    names->len == counters->stat_count)
 		return names;
-	free(names);
+	g_free(names);
 	return NULL;
 }
 
@@ -257,8 +251,7 @@ close_sources(struct nic_counters *counters)
 			close(source->second.fd);
 		source->first = source->second = (struct part){.fd = -1};
 	}
-	free(counters->stats);
-	counters->stats = NULL;
+	g_clear_pointer(&counters->stats, g_free);
 }
 
 /* A counter stays with the source that it first had: another's value would look like a jump. */
@@ -285,16 +278,14 @@ find_sources(struct nic_counters *counters)
 	if (needs_stats)
 		counters->stats = allocate_stat_table(sizeof(*counters->stats),
 						      counters->stat_count, sizeof(uint64_t));
-	free(names);
+	g_free(names);
 }
 
 struct nic_counters *
 nic_counters_open(const char *root, const struct nic *nic, uint32_t wanted)
 {
-	struct nic_counters *counters = calloc(1, sizeof(*counters));
+	struct nic_counters *counters = g_new0(struct nic_counters, 1);
 
-	if (counters == NULL)
-		return NULL;
 	counters->nic = *nic;
 	counters->wanted = wanted;
 	counters->netdev_folder = sysfs_path(root, "/sys/class/net/%s", nic->netdev);
@@ -315,7 +306,7 @@ nic_counters_close(struct nic_counters *counters)
 	close_sources(counters);
 	if (counters->socket >= 0)
 		close(counters->socket);
-	free(counters);
+	g_free(counters);
 }
 
 /* Once the number of statistics has changed, their positions mean nothing. */

@@ -66,7 +66,7 @@ nic_sample_has(const struct nic_sample *sample, enum nic_counter counter)
 	return (sample->known & NIC_COUNTER_BIT(counter)) != 0;
 }
 
-/* Finds the sources of the `wanted` counters and keeps them open. NULL if memory is short. */
+/* Finds the sources of the `wanted` counters and keeps them open. */
 struct nic_counters *nic_counters_open(const char *root, const struct nic *nic, uint32_t wanted);
 void nic_counters_close(struct nic_counters *counters);
 

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "host/nic_pci.h"
-
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/rails.h"
-#include "host/sysfs.h"
-#include "host/topology_source.h"
+#include "host/nic_source.h"
+#include "host/pci.h"
 
 #define CONNECTX7_DEVICE_ID 0x1021
 #define FULL_LANES 16
+/* An InfiniBand function with no more lanes than this can only be there for the NVSwitches. */
+#define NVSWITCH_LANES_MAX 2
 #define VPD_BYTES_READ 1024
 #define VPD_OF_NVSWITCH_MANAGER "SW_MNG"
 
@@ -36,12 +36,14 @@ static bool
 manages_nvswitch(const struct nic *nic, const char *folder)
 {
 	char vpd[VPD_BYTES_READ];
+	int64_t lanes;
 	size_t length;
 	FILE *file;
 
 	if (nic->device_id < CONNECTX7_DEVICE_ID)
 		return false;
-	if (rails_link_is_for_nvswitch(sysfs_integer(folder, "max_link_width", 0)))
+	lanes = sysfs_integer(folder, "max_link_width", 0);
+	if (lanes > 0 && lanes <= NVSWITCH_LANES_MAX)
 		return true;
 	if (sysfs_integer(folder, "current_link_width", 0) == FULL_LANES)
 		return false;
@@ -73,11 +75,9 @@ root_port_of(const char *root, const char *address)
 static bool
 is_gpu(const char *folder)
 {
-	struct topology_device device = {.class_id = sysfs_integer(folder, "class", 0) >> 8};
-
-	device.vendor_id = sysfs_integer(folder, "vendor", 0);
-	device.device_id = sysfs_integer(folder, "device", 0);
-	return topology_is_gpu(&device) && !sysfs_exists(folder, "physfn");
+	return pci_is_gpu(sysfs_integer(folder, "class", 0) >> 8,
+			  sysfs_integer(folder, "vendor", 0), sysfs_integer(folder, "device", 0)) &&
+	       !sysfs_exists(folder, "physfn");
 }
 
 void
@@ -85,7 +85,7 @@ nic_pci_place(const char *root, struct nic_list *list)
 {
 	struct sysfs_path bus = sysfs_path(root, "/sys/bus/pci/devices");
 	struct sysfs_names functions = sysfs_names_read(bus.text);
-	json_t *gpu_ports = json_object();
+	GHashTable *gpu_ports = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
 	for (size_t i = 0; i < functions.count; i++) {
 		const char *address = functions.entries[i]->d_name;
@@ -93,21 +93,20 @@ nic_pci_place(const char *root, struct nic_list *list)
 		if (!is_gpu(sysfs_path(bus.text, "/%s", address).text))
 			continue;
 		list->gpu_count++;
-		json_object_set_new_nocheck(gpu_ports, root_port_of(root, address).text,
-					    json_true());
+		g_hash_table_add(gpu_ports, g_strdup(root_port_of(root, address).text));
 	}
-	json_object_del(gpu_ports, "");
+	g_hash_table_remove(gpu_ports, "");
 	for (size_t i = 0; i < list->count; i++) {
 		struct nic *nic = &list->nics[i];
 
 		if (nic->pci[0] == '\0')
 			continue;
 		nic->beside_gpu =
-			json_object_get(gpu_ports, root_port_of(root, nic->pci).text) != NULL;
+			g_hash_table_contains(gpu_ports, root_port_of(root, nic->pci).text);
 		nic->manages_nvswitch =
 			nic->link_layer == LINK_INFINIBAND && !nic->virtual_function &&
 			manages_nvswitch(nic, sysfs_path(bus.text, "/%s", nic->pci).text);
 	}
-	json_decref(gpu_ports);
+	g_hash_table_unref(gpu_ports);
 	sysfs_names_free(&functions);
 }

@@ -6,8 +6,7 @@
 
 #include "host/ethtool_query.h"
 #include "host/nic_verbs.h"
-
-#define VENDOR_INTEL 0x8086
+#include "host/pci.h"
 
 static const struct nic_stamps unusable = {STAMP_NONE, STAMP_NONE, -1};
 static const struct nic_stamps in_user_space = {STAMP_USER, STAMP_USER, -1};
@@ -17,7 +16,7 @@ static const struct nic_stamps on_the_nic = {STAMP_NIC, STAMP_NIC, -1};
 static bool
 is_e810(const struct nic *nic)
 {
-	return nic->vendor_id == VENDOR_INTEL &&
+	return nic->vendor_id == PCI_VENDOR_INTEL &&
 	       ((nic->device_id >= 0x1591 && nic->device_id <= 0x1593) ||
 		(nic->device_id >= 0x1599 && nic->device_id <= 0x159b));
 }

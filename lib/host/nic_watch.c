@@ -2,9 +2,9 @@
 #include "host/nic_watch.h"
 
 #include <fcntl.h>
+#include <glib.h>
 #include <infiniband/verbs.h>
 #include <linux/rtnetlink.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -47,10 +47,8 @@ subscribe(const struct nic_watch *watch, int protocol, uint32_t groups, int *fd)
 int
 nic_watch_open(struct nic_watch **opened, struct error *err)
 {
-	struct nic_watch *watch = malloc(sizeof(*watch));
+	struct nic_watch *watch = g_new(struct nic_watch, 1);
 
-	if (watch == NULL)
-		return error_no_memory(err);
 	*watch = (struct nic_watch){epoll_create1(EPOLL_CLOEXEC), -1, -1};
 	watch->reminder_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
 	if (watch->epoll_fd < 0 || watch->reminder_fd < 0 || !add_fd(watch, watch->reminder_fd) ||
@@ -86,7 +84,7 @@ nic_watch_close(struct nic_watch *watch)
 	close(watch->uevent_fd);
 	close(watch->route_fd);
 	close(watch->epoll_fd);
-	free(watch);
+	g_free(watch);
 }
 
 int

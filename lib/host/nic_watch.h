@@ -20,7 +20,7 @@ int nic_watch_fd(const struct nic_watch *watch);
 bool nic_watch_take(struct nic_watch *watch);
 
 /*
- * Only its own device tells of an InfiniBand port's state. This opens those that have a port down,
+ * An InfiniBand port's events come only through its device. This opens those with a port down,
  * and closes the others. Returns whether it opened one, whose port may have come up just before.
  * While one cannot be opened, the watch reports a change after waits that double up to a minute.
  */

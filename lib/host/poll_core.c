@@ -47,52 +47,41 @@ poll_core_best(hwloc_topology_t topology, const struct poll_core_wishes *wishes)
 	return best;
 }
 
-static int
-choose_in(hwloc_topology_t topology, const char *root, const cpu_set_t *taken_cpus,
-	  struct poll_core_wishes wishes)
-{
-	struct sysfs_path cpus = sysfs_path(root, "/sys/devices/system/cpu");
-	hwloc_bitmap_t allowed = hwloc_bitmap_alloc(), isolated = hwloc_bitmap_alloc();
-	hwloc_bitmap_t taken = hwloc_bitmap_alloc();
-	int best = -1;
-
-	if (allowed != NULL && isolated != NULL && taken != NULL &&
-	    hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0) {
-		hwloc_bitmap_list_sscanf(isolated, sysfs_line(cpus.text, "isolated").text);
-		if (taken_cpus != NULL)
-			hwloc_cpuset_from_glibc_sched_affinity(topology, taken, taken_cpus,
-							       sizeof(*taken_cpus));
-		wishes.allowed = allowed;
-		wishes.isolated = isolated;
-		wishes.taken = taken;
-		best = poll_core_best(topology, &wishes);
-	}
-	hwloc_bitmap_free(taken);
-	hwloc_bitmap_free(isolated);
-	hwloc_bitmap_free(allowed);
-	return best;
-}
-
 int
 poll_core_choose(const char *root, const struct nic_list *nics, const struct port_spec *specs,
 		 size_t count, const cpu_set_t *taken, struct error *err)
 {
+	struct sysfs_path cpus = sysfs_path(root, "/sys/devices/system/cpu");
 	int numa_nodes[PORTS_MAX], best = -1;
-	struct poll_core_wishes wishes = {.numa_nodes = numa_nodes,
-					  .nic_count = MIN(count, PORTS_MAX)};
 	hwloc_topology_t topology;
+
+	if (hwloc_topology_init(&topology) < 0)
+		return error_no_memory(err);
+
+	hwloc_bitmap_t allowed = hwloc_bitmap_alloc(), isolated = hwloc_bitmap_alloc();
+	hwloc_bitmap_t in_use = hwloc_bitmap_alloc();
+	struct poll_core_wishes wishes = {allowed, isolated, in_use, numa_nodes,
+					  MIN(count, PORTS_MAX)};
 
 	for (size_t i = 0; i < wishes.nic_count; i++) {
 		const struct nic *nic = port_spec_nic(nics, &specs[i]);
 
 		numa_nodes[i] = nic != NULL ? nic->numa_node : -1;
 	}
-	if (hwloc_topology_init(&topology) < 0)
-		return error_no_memory(err);
 	/* Otherwise discovery visits every CPU, including those that jobs are running on. */
 	hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-	if (hwloc_topology_load(topology) == 0)
-		best = choose_in(topology, root, taken, wishes);
+	if (allowed != NULL && isolated != NULL && in_use != NULL &&
+	    hwloc_topology_load(topology) == 0 &&
+	    hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0) {
+		hwloc_bitmap_list_sscanf(isolated, sysfs_line(cpus.text, "isolated").text);
+		if (taken != NULL)
+			hwloc_cpuset_from_glibc_sched_affinity(topology, in_use, taken,
+							       sizeof(*taken));
+		best = poll_core_best(topology, &wishes);
+	}
+	hwloc_bitmap_free(in_use);
+	hwloc_bitmap_free(isolated);
+	hwloc_bitmap_free(allowed);
 	hwloc_topology_destroy(topology);
 	if (best < 0)
 		return error_set(err, ENODEV,

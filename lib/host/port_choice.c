@@ -114,7 +114,7 @@ compare_devices(const void *a, const void *b)
 			  ((const struct port_spec *)b)->device);
 }
 
-/* The device that a glob with one set of characters, and no other wildcard, means by `digit`. */
+/* Puts `digit` in place of a glob's only wildcard, if that is a [set] that has the digit. */
 static bool
 range_member(const struct port_spec *glob, char digit, struct port_spec *member)
 {
@@ -134,47 +134,30 @@ range_member(const struct port_spec *glob, char digit, struct port_spec *member)
 	return true;
 }
 
-/* Without its place, every port after a missing one would move to the wrong rail. */
-static int
-add_missing(struct port_list *ports, const struct nic_list *nics, const struct port_spec *glob,
-	    struct error *err)
-{
-	struct port_spec member;
-	int rc = 0;
-
-	for (char digit = '0'; digit <= '9' && rc == 0; digit++)
-		if (range_member(glob, digit, &member) && port_spec_nic(nics, &member) == NULL)
-			rc = append(ports, &member, PORT_MATCHED, err);
-	return rc;
-}
-
-static int
-add_matches(struct port_list *ports, const struct nic_list *nics, const struct port_spec *glob,
-	    struct error *err)
-{
-	struct port_spec match;
-	size_t first = ports->count;
-	int rc = add_missing(ports, nics, glob, err);
-
-	for (size_t i = 0; i < nics->count && rc == 0; i++)
-		if (glob_matches(glob, &nics->nics[i], &match))
-			rc = append(ports, &match, PORT_MATCHED, err);
-	if (rc == 0 && ports->count == first)
-		return error_set(err, ENODEV,
-				 "no device matches %s; sonde doctor lists this host's",
-				 glob->name);
-	qsort(ports->specs + first, ports->count - first, sizeof(match), compare_devices);
-	return rc;
-}
-
 int
 port_list_add(struct port_list *ports, const struct nic_list *nics, const struct port_spec *spec,
 	      struct error *err)
 {
+	struct port_spec match;
+	size_t first = ports->count;
+	int rc = 0;
+
 	if (spec->transport == TRANSPORT_DPDK || strpbrk(spec->device, "*?[") == NULL)
 		return append(ports, spec, PORT_NAMED, err);
 	ports->open_ended = true;
-	return add_matches(ports, nics, spec, err);
+	/* A missing device keeps its place, or every port after it would move to the wrong rail. */
+	for (char digit = '0'; digit <= '9' && rc == 0; digit++)
+		if (range_member(spec, digit, &match) && port_spec_nic(nics, &match) == NULL)
+			rc = append(ports, &match, PORT_MATCHED, err);
+	for (size_t i = 0; i < nics->count && rc == 0; i++)
+		if (glob_matches(spec, &nics->nics[i], &match))
+			rc = append(ports, &match, PORT_MATCHED, err);
+	if (rc == 0 && ports->count == first)
+		return error_set(err, ENODEV,
+				 "no device matches %s; sonde doctor lists this host's",
+				 spec->name);
+	qsort(ports->specs + first, ports->count - first, sizeof(match), compare_devices);
+	return rc;
 }
 
 /* All of 127/8 belongs to the loopback interface, though it lists only one address. */
@@ -269,10 +252,10 @@ port_list_add_auto(struct port_list *ports, const struct nic_list *nics,
 static bool
 is_named_by_the_system(const char *stem)
 {
-	return fnmatch("@(eth|en*|em|p[0-9]*|ib*|mlx*|irdma|bnxt*|efa*|rxe|siw|roce[opsP]*|rdma["
-		       "opsP]*|"
-		       "bond|veth*|vlan*|*.*)",
-		       stem, FNM_EXTMATCH) == 0;
+	static const char stems[] = "@(eth|en*|em|p[0-9]*|ib*|mlx*|irdma|bnxt*|efa*|rxe|siw|"
+				    "roce[opsP]*|rdma[opsP]*|bond|veth*|vlan*|*.*)";
+
+	return fnmatch(stems, stem, FNM_EXTMATCH) == 0;
 }
 
 static void

@@ -59,8 +59,7 @@ int port_list_add_auto(struct port_list *ports, const struct nic_list *nics,
 /* The NIC under a port. NULL if it is missing, or if there is none, as for memif. */
 const struct nic *port_spec_nic(const struct nic_list *nics, const struct port_spec *spec);
 
-/* What stays when a NIC is renamed: "0000:3b:00.0 port 1"; without a PCI address, the port's name.
- */
+/* Survives a renaming: "0000:3b:00.0 port 1". Without a PCI address, it is the port's name. */
 struct port_identity {
 	char text[PORT_NAME_SIZE + NIC_TEXT_SIZE];
 };
@@ -68,7 +67,7 @@ struct port_identity {
 struct port_identity port_identify(const struct nic_list *nics, const struct port_spec *spec);
 struct port_identity nic_identify(const struct nic *nic);
 
-/* A function is the same before its RDMA driver has loaded as its first port is afterwards. */
+/* A PCI function whose RDMA driver has not loaded yet equals that function's first port. */
 bool port_identity_equal(const struct port_identity *a, const struct port_identity *b);
 
 /* Sets the transport, device and name with which `spec` would use this NIC. */

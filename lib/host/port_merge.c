@@ -10,8 +10,9 @@ struct merge {
 	struct port_roster *roster;
 	const struct port_list *found;
 	const struct nic_list *nics;
-	struct roster_entry *entry_of[PORTS_MAX]; /* for each port found */
-	bool claimed[PORTS_MAX];                  /* for each entry */
+	struct port_identity identities[PORTS_MAX]; /* for each port found */
+	struct roster_entry *entry_of[PORTS_MAX];   /* for each port found */
+	bool claimed[PORTS_MAX];                    /* for each entry */
 };
 
 typedef bool entry_test(const struct merge *merge, const struct roster_entry *entry, size_t found);
@@ -25,9 +26,8 @@ has_its_name(const struct merge *merge, const struct roster_entry *entry, size_t
 static bool
 has_its_nic(const struct merge *merge, const struct roster_entry *entry, size_t found)
 {
-	struct port_identity identity = port_identify(merge->nics, &merge->found->specs[found]);
-
-	return entry->origin != PORT_NAMED && port_identity_equal(&entry->identity, &identity);
+	return entry->origin != PORT_NAMED &&
+	       port_identity_equal(&entry->identity, &merge->identities[found]);
 }
 
 /* A rail that has worked and is now down or gone is a fault to report, and so it stays. */
@@ -41,23 +41,19 @@ was_mistaken(const struct merge *merge, const struct roster_entry *entry, UNUSED
 	return !entry->proven || (nic != NULL && rail_is_ruled_out(nic));
 }
 
-/* Returns how many of the ports found it gave an entry. */
-static size_t
+/* Gives each port found that has no entry yet the first unclaimed one that fits. */
+static void
 claim(struct merge *merge, entry_test *fits)
 {
-	size_t claims = 0;
-
 	for (size_t found = 0; found < merge->found->count; found++)
 		for (size_t i = 0; i < merge->roster->count && merge->entry_of[found] == NULL; i++)
 			if (!merge->claimed[i] && fits(merge, &merge->roster->entries[i], found)) {
 				merge->entry_of[found] = &merge->roster->entries[i];
 				merge->claimed[i] = true;
-				claims++;
 			}
-	return claims;
 }
 
-/* When every rail is out, the storage or management ports are the best that is left. */
+/* When every rail is down, `auto` would pick storage or management ports in their place. */
 static bool
 rails_are_out(const struct merge *merge)
 {
@@ -74,6 +70,7 @@ rails_are_out(const struct merge *merge)
 	return any;
 }
 
+/* Whether the ports found are worse than those in use, because of a passing outage. */
 static bool
 is_step_back(const struct merge *merge)
 {
@@ -96,25 +93,21 @@ is_step_back(const struct merge *merge)
 	return chooses && rails_are_out(merge);
 }
 
-/* Without ports.json, a NIC that vanishes moves the numbers of the ports that are found. */
+/* Changed rail numbers alone are no news: without ports.json, a NIC that vanishes shifts them. */
 static bool
 has_news(const struct merge *merge)
 {
 	for (size_t i = 0; i < merge->found->count; i++) {
 		const struct roster_entry *entry = merge->entry_of[i];
-		const struct port_spec *spec = &merge->found->specs[i];
 
 		if (entry == NULL || !has_its_name(merge, entry, i) ||
 		    entry->origin != merge->found->origins[i] ||
 		    (entry->origin != PORT_NAMED &&
 		     strcmp(entry->spec.rail, entry->spec.name) == 0))
 			return true;
-		if (port_spec_nic(merge->nics, spec) != NULL) {
-			struct port_identity identity = port_identify(merge->nics, spec);
-
-			if (!port_identity_equal(&entry->identity, &identity))
-				return true;
-		}
+		if (port_spec_nic(merge->nics, &merge->found->specs[i]) != NULL &&
+		    !port_identity_equal(&entry->identity, &merge->identities[i]))
+			return true;
 	}
 	return false;
 }
@@ -134,6 +127,8 @@ port_roster_merge(struct port_roster *roster, const struct port_list *found,
 {
 	struct merge merge = {roster, found, nics};
 
+	for (size_t i = 0; i < found->count; i++)
+		merge.identities[i] = port_identify(nics, &found->specs[i]);
 	claim(&merge, has_its_name);
 	claim(&merge, has_its_nic);
 	if (is_step_back(&merge) || !has_news(&merge))
@@ -157,7 +152,7 @@ port_roster_merge(struct port_roster *roster, const struct port_list *found,
 		*entry = (struct roster_entry){
 			.spec = found->specs[i],
 			.origin = found->origins[i],
-			.identity = port_identify(nics, &found->specs[i]),
+			.identity = merge.identities[i],
 			.proven = entry->proven && has_its_name(&merge, entry, i),
 		};
 	}

@@ -4,7 +4,7 @@
 #include "host/port_choice.h"
 
 /*
- * How the ports of a running daemon follow a new look at the host. A port keeps its index for
+ * Updates a running daemon's ports after a new search of the host. A port keeps its index for
  * good, so the list only grows, and a port that turns out to be no rail hands its index on.
  */
 struct port_roster {

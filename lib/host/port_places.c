@@ -1,131 +1,121 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "host/port_places.h"
 
-#include <string.h>
-
 #include "base/draft_file.h"
 #include "base/log.h"
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "host/rails.h"
 #include "host/sysfs.h"
 
 #define FORMAT_VERSION 1
 
-/* Takes the first vacant place that is `identity`'s, or any for NULL. Returns false if none. */
-static bool
-take_place(json_t *vacant, const json_t *identity, size_t *place)
-{
-	json_t *each;
-	size_t i;
+struct places_file {
+	int version;
+	json_t *written;         /* the --port values that it is for */
+	const char **identities; /* by place; NULL for one that is empty */
+	size_t count;
+};
 
-	json_array_foreach(vacant, i, each) {
-		if (json_is_string(each) && (identity == NULL || json_equal(each, identity))) {
-			*place = i;
-			return json_array_set(vacant, i, json_null()) == 0;
+static int
+read_identity(const struct field *field UNUSED, const json_t *json, void *member,
+	      struct error *err UNUSED)
+{
+	*(const char **)member = json_string_value(json);
+	return 0;
+}
+
+static json_t *
+write_identity(const void *member)
+{
+	return text_or_null(*(const char *const *)member);
+}
+
+static const struct field identity_field[] = {
+	{ELEMENT_OF(CUSTOM, const char *),
+	 .codec = &(const struct field_codec){read_identity, write_identity}},
+	{0},
+};
+
+static const struct field file_fields[] = {
+	{FIELD_OF("v", INTEGER, struct places_file, version)},
+	{FIELD_OF("port", JSON, struct places_file, written)},
+	{ARRAY_OF("places", identity_field, struct places_file, identities, count)},
+	{0},
+};
+
+/* Empties the first place that is `identity`'s, or anyone's for NULL. False if there is none. */
+static bool
+take_place(struct places_file *file, const char *identity, size_t *place)
+{
+	for (*place = 0; *place < file->count; ++*place) {
+		const char *holder = file->identities[*place];
+
+		if (holder != NULL && (identity == NULL || strcmp(holder, identity) == 0)) {
+			file->identities[*place] = NULL;
+			return true;
 		}
 	}
 	return false;
 }
 
-/* A port whose device is missing has no address to go by, and takes what is left. */
 static bool
-take_places(const struct port_list *ports, const struct nic_list *nics, const json_t *identities,
-	    json_t *vacant, size_t places[PORTS_MAX])
+is_ruled_out(const struct nic_list *nics, const char *identity)
 {
-	bool placed[PORTS_MAX];
+	for (size_t i = 0; i < nics->count; i++)
+		if (rail_is_ruled_out(&nics->nics[i]) &&
+		    strcmp(nic_identify(&nics->nics[i]).text, identity) == 0)
+			return true;
+	return false;
+}
+
+/*
+ * Finds each port's stored place, and leaves the missing NICs in the file. Returns whether to use
+ * these places, which is so only if a device has vanished: the kernel numbers RDMA devices as it
+ * finds them, so the names after it have then moved up.
+ */
+static bool
+recall(struct places_file *file, const struct port_list *ports, const struct nic_list *nics,
+       const struct port_identity *identities, size_t places[PORTS_MAX])
+{
+	bool placed[PORTS_MAX], is_auto = false, lacks_device = false, any_missing = false,
+				any_ruled_out = false;
 
 	for (size_t i = 0; i < ports->count; i++)
-		placed[i] = take_place(vacant, json_array_get(identities, i), &places[i]);
-	for (size_t i = 0; i < ports->count; i++)
-		if (!placed[i] && (port_spec_nic(nics, &ports->specs[i]) != NULL ||
-				   !take_place(vacant, NULL, &places[i])))
+		placed[i] = take_place(file, identities[i].text, &places[i]);
+	for (size_t i = 0; i < ports->count; i++) {
+		bool has_device = port_spec_nic(nics, &ports->specs[i]) != NULL;
+
+		/* A port without a device has no address to go by, and takes what is left. */
+		if (!placed[i] && (has_device || !take_place(file, NULL, &places[i])))
 			return false;
-	return true;
+		lacks_device |= !has_device;
+		is_auto |= ports->origins[i] == PORT_AUTO;
+	}
+	/* No place is kept for a NIC that is still here and has turned out to be no rail. */
+	for (size_t i = 0; i < file->count; i++) {
+		if (file->identities[i] != NULL) {
+			any_missing = true;
+			any_ruled_out |= is_auto && is_ruled_out(nics, file->identities[i]);
+		}
+	}
+	return (any_missing && !any_ruled_out) || (lacks_device && file->count == ports->count);
 }
 
 static void
-warn_of_vacant(const json_t *vacant, const char *path)
+store(const json_t *json, const char *path)
 {
-	const json_t *each;
-	size_t i;
-
-	json_array_foreach(vacant, i, each)
-		if (json_is_string(each))
-			log_warning(
-				"%s, once port %zu, is missing; the others keep their rails. If "
-				"every host has lost it for good, remove %s",
-				json_string_value(each), i, path);
-}
-
-static void
-store(json_t *written, json_t *identities, const char *path)
-{
-	json_t *stored =
-		json_pack("{si sO sO}", "v", FORMAT_VERSION, "port", written, "places", identities);
 	struct draft_file draft;
 	struct error err;
 	int rc = draft_file_open_literal(path, &draft, &err);
 
 	if (rc == 0) {
-		json_dumpf(stored, draft.stream, JSON_INDENT(1));
+		json_dumpf(json, draft.stream, JSON_INDENT(1));
 		rc = draft_file_commit(&draft, &err);
 	}
 	if (rc < 0)
 		log_warning("%s; if a NIC vanishes, later ports will move to other rails",
 			    err.text);
-	json_decref(stored);
-}
-
-/* Whether a place is kept for a port that is missing, and not for one that is here and no rail. */
-static bool
-keeps_places(const json_t *vacant, const struct port_list *ports, const struct nic_list *nics)
-{
-	bool any = false, is_auto = false;
-	const json_t *each;
-	size_t place;
-
-	for (size_t i = 0; i < ports->count; i++)
-		is_auto |= ports->origins[i] == PORT_AUTO;
-	json_array_foreach(vacant, place, each) {
-		if (!json_is_string(each))
-			continue;
-		any = true;
-		for (size_t i = 0; i < nics->count && is_auto; i++)
-			if (rail_is_ruled_out(&nics->nics[i]) &&
-			    strcmp(nic_identify(&nics->nics[i]).text, json_string_value(each)) == 0)
-				return false;
-	}
-	return any;
-}
-
-/* Each identity at its place, with null between. */
-static json_t *
-lay_out(const json_t *identities, const size_t places[PORTS_MAX])
-{
-	json_t *layout = json_array(), *identity;
-	size_t i;
-
-	json_array_foreach(identities, i, identity) {
-		while (json_array_size(layout) < places[i] &&
-		       json_array_append_new(layout, json_null()) == 0)
-			;
-		json_array_append(layout, identity);
-	}
-	return layout;
-}
-
-/* The kernel numbers RDMA devices as it finds them, so when one vanishes the names move up too. */
-static bool
-recall(const struct port_list *ports, const struct nic_list *nics, const json_t *identities,
-       json_t *vacant, size_t places[PORTS_MAX])
-{
-	bool stands_in = false;
-
-	for (size_t i = 0; i < ports->count; i++)
-		stands_in |= port_spec_nic(nics, &ports->specs[i]) == NULL;
-	return !ports->placed_by_name && take_places(ports, nics, identities, vacant, places) &&
-	       (keeps_places(vacant, ports, nics) ||
-		(stands_in && json_array_size(vacant) == ports->count));
 }
 
 void
@@ -133,30 +123,37 @@ port_places_name_rails(struct port_list *ports, const struct nic_list *nics, jso
 		       const char *folder, bool warns)
 {
 	struct sysfs_path path = sysfs_path(folder, "/" PORT_PLACES_NAME);
-	json_t *stored = json_load_file(path.text, 0, NULL), *identities = json_array(), *layout;
-	bool applies = number_of(stored, "v") == FORMAT_VERSION &&
-		       json_equal(json_object_get(stored, "port"), written);
-	json_t *vacant = json_copy(json_object_get(stored, "places"));
+	json_t *old_json = json_load_file(path.text, 0, NULL), *new_json;
+	struct places_file old = {0}, new = {FORMAT_VERSION, written};
+	struct port_identity identities[PORTS_MAX];
 	size_t places[PORTS_MAX];
+	struct error ignored;
 
-	for (size_t i = 0; i < ports->count; i++)
-		json_array_append_new(identities,
-				      text_or_null(port_identify(nics, &ports->specs[i]).text));
-	layout = lay_out(identities, ports->places);
-	if (applies && recall(ports, nics, identities, vacant, places)) {
+	for (size_t i = 0; i < ports->count; i++) {
+		identities[i] = port_identify(nics, &ports->specs[i]);
+		while (new.count < ports->places[i])
+			*APPEND(new.identities, new.count) = NULL;
+		*APPEND(new.identities, new.count) = identities[i].text;
+	}
+	new_json = fields_to_json(file_fields, &new);
+	if (fields_read(old_json, file_fields, &old, &ignored) == 0 &&
+	    old.version == FORMAT_VERSION && json_equal(old.written, written) &&
+	    !ports->placed_by_name && recall(&old, ports, nics, identities, places)) {
 		memcpy(ports->places, places, ports->count * sizeof(places[0]));
-		if (warns)
-			warn_of_vacant(vacant, path.text);
-	} else if (ports->count > 1 &&
-		   !(applies && json_equal(layout, json_object_get(stored, "places")))) {
-		store(written, layout, path.text);
+		for (size_t i = 0; i < old.count && warns; i++)
+			if (old.identities[i] != NULL)
+				log_warning("%s, once port %zu, is missing; the others keep their "
+					    "rails. If every host has lost it for good, remove %s",
+					    old.identities[i], i, path.text);
+	} else if (ports->count > 1 && !json_equal(new_json, old_json)) {
+		store(new_json, path.text);
 	}
 	for (size_t i = 0; i < ports->count; i++)
 		if (ports->specs[i].rail[0] == '\0')
 			snprintf(ports->specs[i].rail, sizeof(ports->specs[i].rail), "%zu",
 				 ports->places[i]);
-	json_decref(layout);
-	json_decref(vacant);
-	json_decref(identities);
-	json_decref(stored);
+	fields_free(file_fields, &old);
+	fields_free(file_fields, &new);
+	json_decref(old_json);
+	json_decref(new_json);
 }

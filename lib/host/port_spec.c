@@ -2,6 +2,7 @@
 #include "host/port_spec.h"
 
 #include <arpa/inet.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,12 +47,14 @@ port_spec_set_device(struct port_spec *spec, enum transport transport, const cha
 static bool
 is_own_setting(const char *key)
 {
-	struct port_options all = {.address = "", .gateway = "", .rail = ""};
-	json_t *keys = options_to_json(port_option_table, &all);
-	bool own = json_object_get(keys, key) != NULL;
+	for (const struct field *field = port_option_table; !field_ends_table(field); field++) {
+		char name[PORT_TEXT_SIZE];
 
-	json_decref(keys);
-	return own;
+		g_strlcpy(name, field->name, sizeof(name));
+		if (strcmp(g_strdelimit(name, "-", '_'), key) == 0)
+			return true;
+	}
+	return false;
 }
 
 static char *

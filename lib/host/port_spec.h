@@ -17,9 +17,7 @@ enum transport {
 /* One port as the user described it. It holds no pointers, so it can be copied and compared. */
 struct port_spec {
 	enum transport transport;
-	/*
-	 * What follows "transport:", less Sonde's own settings: "eth0", "mlx5_0:1", an EAL string.
-	 */
+	/* What follows "transport:", less our own settings: "eth0", "mlx5_0:1", an EAL string. */
 	char device[PORT_DEVICE_SIZE];
 	char name[PORT_NAME_SIZE];    /* in records and messages: "udp:eth0", "dpdk:net_memif0" */
 	char address[PORT_TEXT_SIZE]; /* "10.0.0.1/24" or IPv6; empty: the kernel's */

@@ -15,7 +15,6 @@
 #define PLAIN_ETHERNET_LEAST_GBPS 25
 /* Of cards that have no address yet. Slower ones are more often spare than late. */
 #define AWAITED_ROCE_LEAST_GBPS 100
-#define NVSWITCH_LANES_MAX 2
 
 const char *
 rail_verdict_reason(enum rail_verdict verdict)
@@ -52,12 +51,7 @@ rail_has_place(const struct nic *nic)
 	       nic->verdict == RAIL_AWAITS_ADDRESS;
 }
 
-bool
-rails_link_is_for_nvswitch(int64_t pcie_lanes)
-{
-	return pcie_lanes > 0 && pcie_lanes <= NVSWITCH_LANES_MAX;
-}
-
+/* Only a PCI function: no driver has made a netdev or an RDMA device of it. */
 static bool
 is_bare(const struct nic *nic)
 {
@@ -70,7 +64,7 @@ needs_address(const struct nic *nic)
 	return nic->link_layer == LINK_ETHERNET && nic->address[0] == '\0';
 }
 
-/* An address outlives the link. InfiniBand needs none, so there the cable tells. */
+/* Ethernet goes by its address, which outlives the link. InfiniBand needs none, only a link. */
 static bool
 is_in_use(const struct nic *nic)
 {
@@ -79,12 +73,17 @@ is_in_use(const struct nic *nic)
 	return nic->link_up || nic->link_trained || nic->address[0] != '\0';
 }
 
+static bool
+carries_no_traffic(const struct nic *nic)
+{
+	return nic->verdict == RAIL_NVSWITCH || nic->verdict == RAIL_SUBNET_MANAGEMENT ||
+	       nic->verdict == RAIL_SPARE_FUNCTION;
+}
+
 bool
 rail_is_ruled_out(const struct nic *nic)
 {
-	return nic->verdict == RAIL_NVSWITCH || nic->verdict == RAIL_SUBNET_MANAGEMENT ||
-	       nic->verdict == RAIL_SPARE_FUNCTION ||
-	       (!rail_has_place(nic) && nic->link_up && is_in_use(nic));
+	return carries_no_traffic(nic) || (!rail_has_place(nic) && nic->link_up && is_in_use(nic));
 }
 
 /* Without its driver a card shows only its PCI ids. */
@@ -187,15 +186,6 @@ is_further_member(const struct nic_list *list, const struct nic *nic)
 	return false;
 }
 
-/* The default route marks a management port, unless that port is one of a set of RDMA rails. */
-static bool
-is_management(const struct nic_list *list, const struct nic *nic)
-{
-	if (!nic->default_route || nic->link_layer == LINK_INFINIBAND)
-		return false;
-	return nic->rdma_port == 0 || !(nic->beside_gpu || has_twin_in_use(list, nic));
-}
-
 /* What the remaining NICs that are like one of them add up to. */
 struct kind {
 	const struct nic *model;
@@ -231,23 +221,23 @@ likely_port_gbps(const struct kind *kind)
 	return kind->port_gbps > 0 ? kind->port_gbps : MAX(kind->model->pcie_gbps / 2, 1);
 }
 
-/* Why a kind cannot be the fabric, whatever else the host has. */
+/* Why its kind cannot be the fabric, whatever else the host has. */
 static enum rail_verdict
-judge_kind(const struct kind *kind)
+judge_own_kind(const struct nic_list *list, const struct nic *nic, UNUSED const struct kind *fabric)
 {
-	const struct nic *model = kind->model;
-	enum rail_verdict unused = is_bare(model) ? RAIL_NO_DRIVER : RAIL_NO_ADDRESS;
+	struct kind kind = kind_of(list, nic);
+	enum rail_verdict unused = is_bare(nic) ? RAIL_NO_DRIVER : RAIL_NO_ADDRESS;
 
-	if (!kind->rdma && kind->in_use == 0)
+	if (!kind.rdma && kind.in_use == 0)
 		return unused;
-	if (!kind->rdma)
-		return kind->port_gbps >= PLAIN_ETHERNET_LEAST_GBPS ? RAIL_YES : RAIL_SLOW_ETHERNET;
-	if (kind->in_use > 0 || model->link_layer == LINK_INFINIBAND || nic_is_efa(model))
+	if (!kind.rdma)
+		return kind.port_gbps >= PLAIN_ETHERNET_LEAST_GBPS ? RAIL_YES : RAIL_SLOW_ETHERNET;
+	if (kind.in_use > 0 || nic->link_layer == LINK_INFINIBAND || nic_is_efa(nic))
 		return RAIL_YES;
 	/* Many Ethernet cards can do RoCE. Only a set of fast ones is worth waiting for. */
-	if (kind->default_route || likely_port_gbps(kind) < AWAITED_ROCE_LEAST_GBPS)
+	if (kind.default_route || likely_port_gbps(&kind) < AWAITED_ROCE_LEAST_GBPS)
 		return unused;
-	return kind->cards > 1 || kind->beside_gpus > 0 ? RAIL_YES : unused;
+	return kind.cards > 1 || kind.beside_gpus > 0 ? RAIL_YES : unused;
 }
 
 /* Bandwidth, leaning to the GPUs' neighbours and away from the front end. */
@@ -283,8 +273,7 @@ find_fabric(const struct nic_list *list)
 	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++) {
 		struct kind kind = kind_of(list, nic);
 
-		/* A card without a driver is like every board of its chip, so it would count all.
-		 */
+		/* A card without a driver matches every board with its chip, so it is no model. */
 		if (is_bare(nic) && kind.in_use > 0)
 			continue;
 		if (nic->fabric && (best.model == NULL || outranks(&kind, &best)))
@@ -354,18 +343,15 @@ judge_sharing(const struct nic_list *list, const struct nic *nic, UNUSED const s
 	return is_further_member(list, nic) ? RAIL_SAME_BOND : RAIL_YES;
 }
 
+/* The default route marks a management port, unless that port is one of a set of RDMA rails. */
 static enum rail_verdict
 judge_route(const struct nic_list *list, const struct nic *nic, UNUSED const struct kind *fabric)
 {
-	return is_management(list, nic) ? RAIL_DEFAULT_ROUTE : RAIL_YES;
-}
-
-static enum rail_verdict
-judge_own_kind(const struct nic_list *list, const struct nic *nic, UNUSED const struct kind *fabric)
-{
-	struct kind kind = kind_of(list, nic);
-
-	return judge_kind(&kind);
+	if (!nic->default_route || nic->link_layer == LINK_INFINIBAND)
+		return RAIL_YES;
+	if (nic->rdma_port > 0 && (nic->beside_gpu || has_twin_in_use(list, nic)))
+		return RAIL_YES;
+	return RAIL_DEFAULT_ROUTE;
 }
 
 /* All are judged by what the step before left, so that the order of the NICs does not matter. */
@@ -397,10 +383,7 @@ rails_judge(struct nic_list *list)
 	fabric = find_fabric(list);
 	sift(list, &fabric, judge_against);
 	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++) {
-		bool unused = nic->verdict == RAIL_NVSWITCH ||
-			      nic->verdict == RAIL_SUBNET_MANAGEMENT ||
-			      (nic->virtual_function && !is_in_use(nic)) ||
-			      nic->verdict == RAIL_SPARE_FUNCTION;
+		bool unused = carries_no_traffic(nic) || (nic->virtual_function && !is_in_use(nic));
 
 		nic->expected = nic->fabric || (!unused && (nic->link_up || is_in_use(nic)));
 	}

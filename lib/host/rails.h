@@ -16,8 +16,5 @@ const char *rail_verdict_reason(enum rail_verdict verdict);
 /* Whether the NIC has a rail's number: it is a rail, or will be one once it is set up. */
 bool rail_has_place(const struct nic *nic);
 
-/* Whether it works and is left out all the same, so that no link or address to come will help. */
+/* Whether it is no rail for good: no link or address that comes later can change the verdict. */
 bool rail_is_ruled_out(const struct nic *nic);
-
-/* Whether an InfiniBand function with at most this many PCIe lanes can only manage NVSwitches. */
-bool rails_link_is_for_nvswitch(int64_t pcie_lanes);

@@ -110,6 +110,10 @@ enum distance topology_distance(const struct topology_device *a, const struct to
 int topology_switch_hops(const struct topology_device *a, const struct topology_device *b);
 
 enum nic_access topology_nic_access(const struct topology_device *nic);
+bool topology_is_infiniband(const struct topology_device *device);
+
+/* Writes "3B:00.0" or "00000000:3b:00.0" as "0000:3b:00.0". False if it is no such address. */
+bool topology_pci_address(const char *text, char pci[static TOPOLOGY_PCI_SIZE]);
 
 /* The device's NUMA node, or -1 unless it has exactly one. */
 int topology_numa(const struct topology_device *device);

@@ -4,6 +4,7 @@
  * hwloc's own parser does not, so it is handed the same tags again in the plainest form.
  */
 #include <expat.h>
+#include <glib.h>
 #include <hwloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -106,7 +107,7 @@ check_numbering(const char *tag, const char **attributes, struct error *err)
 	return error_set(err, EINVAL, "a %.20s needs an os_index from 0 to %d", type, OS_INDEX_MAX);
 }
 
-/* hwloc's reader of CPU masks aborts the process on such a one. */
+/* hwloc's reader of CPU masks aborts the process on one that starts with a comma. */
 static int
 check_masks(const char **attributes, struct error *err)
 {
@@ -207,32 +208,21 @@ parse(struct file_reader *reader, const char *path, const char *text, size_t len
 }
 
 static int
-read_and_parse(struct file_reader *reader, const char *path, FILE *file)
+read_whole(const char *path, char text[FILE_BYTES_MAX + 1], size_t *length, struct error *err)
 {
-	char *text = NULL, block[BUFSIZ];
-	size_t length = 0, got = 0;
-	FILE *copy = open_memstream(&text, &length);
-	int rc;
+	FILE *file = fopen(path, "re");
+	int rc = 0;
 
-	if (copy == NULL)
-		return error_no_memory(reader->err);
-	while (length <= FILE_BYTES_MAX && (got = fread(block, 1, sizeof(block), file)) > 0 &&
-	       fwrite(block, 1, got, copy) == got)
-		fflush(copy);
-
-	bool is_short = got > 0 && length <= FILE_BYTES_MAX;
-
-	if (fclose(copy) != 0 || is_short || reader->parser == NULL || reader->plain == NULL)
-		rc = error_no_memory(reader->err);
-	else if (ferror(file))
-		rc = error_set(reader->err, EINVAL, "cannot read %s: %s", path, strerror(errno));
-	else if (length > FILE_BYTES_MAX)
-		rc = error_set(reader->err, EINVAL,
-			       "%s is over %d MiB, which no host's topology is", path,
+	if (file == NULL)
+		return error_set(err, EINVAL, "cannot open the topology %s: %s", path,
+				 strerror(errno));
+	*length = fread(text, 1, FILE_BYTES_MAX + 1, file);
+	if (ferror(file))
+		rc = error_set(err, EINVAL, "cannot read %s: %s", path, strerror(errno));
+	else if (*length > FILE_BYTES_MAX)
+		rc = error_set(err, EINVAL, "%s is over %d MiB, which no host's topology is", path,
 			       FILE_MIB_MAX);
-	else
-		rc = parse(reader, path, text, length);
-	free(text);
+	fclose(file);
 	return rc;
 }
 
@@ -240,14 +230,8 @@ int
 topology_read_file(const char *path, struct device_list *hwloc, struct device_list *nccl,
 		   struct error *err)
 {
-	FILE *file = fopen(path, "re");
-	char *plain = NULL;
-	size_t plain_bytes;
-
-	if (file == NULL)
-		return error_set(err, EINVAL, "cannot open the topology %s: %s", path,
-				 strerror(errno));
-
+	char *text = g_try_malloc(FILE_BYTES_MAX + 1), *plain = NULL;
+	size_t length = 0, plain_bytes;
 	struct file_reader reader = {
 		.parser = XML_ParserCreate(NULL),
 		.plain = open_memstream(&plain, &plain_bytes),
@@ -255,8 +239,13 @@ topology_read_file(const char *path, struct device_list *hwloc, struct device_li
 		.hwloc = hwloc,
 		.nccl_list = nccl,
 	};
-	int rc = read_and_parse(&reader, path, file);
+	int rc = text != NULL && reader.parser != NULL && reader.plain != NULL
+			 ? read_whole(path, text, &length, err)
+			 : error_no_memory(err);
 
+	if (rc == 0)
+		rc = parse(&reader, path, text, length);
+	g_free(text);
 	if (reader.plain != NULL && fclose(reader.plain) != 0)
 		rc = error_no_memory(err);
 	if (rc == 0 && reader.nccl.list == NULL &&
@@ -264,6 +253,5 @@ topology_read_file(const char *path, struct device_list *hwloc, struct device_li
 		error_set(err, -rc, "%s: %s", path, err->text);
 	free(plain);
 	XML_ParserFree(reader.parser);
-	fclose(file);
 	return rc;
 }

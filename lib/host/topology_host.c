@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Holds a topology against the NICs that this host has now. */
-#include <stdlib.h>
+/* Updates a topology from the NICs that this host has now. */
+#include <glib.h>
 #include <string.h>
 
 #include "host/rails.h"
@@ -104,7 +104,7 @@ follow_nic(struct topology *topology, size_t index, const struct nic *const *fou
 	}
 }
 
-/* Settings that left a rail out would keep jobs from it. */
+/* Adds a rail that the topology lacks, or the settings for jobs would leave it out. */
 static int
 add_rail(struct topology *topology, const struct nic *nic, const struct nic_list *host,
 	 struct error *err)
@@ -134,12 +134,10 @@ add_rail(struct topology *topology, const struct nic *nic, const struct nic_list
 int
 topology_follow_host(struct topology *topology, const struct nic_list *host, struct error *err)
 {
-	const struct nic **found = calloc(topology->device_count + 1, sizeof(*found));
+	const struct nic **found = g_new0(const struct nic *, topology->device_count + 1);
 	bool judges = false;
 	int rc = 0;
 
-	if (found == NULL)
-		return error_no_memory(err);
 	/* A host without rails leaves the choice as it was, so that its jobs still get a NIC. */
 	for (size_t n = 0; n < host->count; n++)
 		judges |= host->nics[n].fabric && topology->fabric_nics == NULL;
@@ -150,7 +148,7 @@ topology_follow_host(struct topology *topology, const struct nic_list *host, str
 	for (size_t i = 0; i < topology->device_count; i++)
 		if (found[i] != NULL)
 			follow_nic(topology, i, found, host, judges);
-	free(found);
+	g_free(found);
 	for (size_t n = 0; n < host->count && judges && rc == 0; n++)
 		if (host->nics[n].fabric && !is_named_in(topology, &host->nics[n]))
 			rc = add_rail(topology, &host->nics[n], host, err);

@@ -93,10 +93,11 @@ topology_read_hwloc(const char *xml, struct device_list *list, struct error *err
 {
 	/*
 	 * These only add names, and for that would wake the GPUs' drivers, call an X server, or
-	 * search all of pci.ids. hwloc's Linux backend finds the PCI devices by itself.
+	 * search all of pci.ids. hwloc's Linux backend finds the PCI devices by itself. The x86
+	 * one would run on every CPU in turn.
 	 */
 	static const char *const needless[] = {"cuda",   "nvml", "rsmi", "levelzero",
-					       "opencl", "gl",   "pci"};
+					       "opencl", "gl",   "pci",  "x86"};
 	hwloc_topology_t hwloc;
 	int rc = 0;
 
@@ -108,8 +109,6 @@ topology_read_hwloc(const char *xml, struct device_list *list, struct error *err
 	hwloc_topology_set_io_types_filter(hwloc, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
 	/* The answers are for jobs, which may use CPUs that this process may not. */
 	hwloc_topology_set_flags(hwloc, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
-	/* That one would run on every CPU in turn. */
-	hwloc_topology_set_components(hwloc, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
 	if (xml == NULL && hwloc_topology_load(hwloc) < 0)
 		rc = error_errno(err, errno, "hwloc cannot read this host; give --topology");
 	if (xml != NULL && (hwloc_topology_set_xmlbuffer(hwloc, xml, (int)strlen(xml) + 1) < 0 ||

@@ -96,8 +96,7 @@ matches_any(const char *name, const char *patterns)
 	return fnmatch(patterns, name, FNM_EXTMATCH) == 0;
 }
 
-/* NCCL writes RDMA devices and interfaces alike. Its own sockets get port 0, a plugin's need not.
- */
+/* NCCL lists RDMA devices and netdevs alike. Its own socket transport gives them port 0. */
 static bool
 is_interface(const char *name, const char **attributes)
 {
@@ -108,22 +107,11 @@ is_interface(const char *name, const char **attributes)
 	       !matches_any(name, "@(mlx|rdma|roce|cxi|bnxt_re|irdma|ionic)*");
 }
 
-static struct topology_device *
-find_listed(const struct device_list *list, const struct topology_device *nic)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (topology_device_is_called(&list->devices[i], nic->rdma) ||
-		    topology_device_is_called(&list->devices[i], nic->netdev))
-			return &list->devices[i];
-	return NULL;
-}
-
-/* One NIC may be listed many times. Two places for it under its plain name are left to be refused.
- */
+/* One NIC may be listed many times. If its plain name has two addresses, it is refused later. */
 static int
 add_nic(struct nccl_reader *reader, const struct topology_device *nic, struct error *err)
 {
-	struct topology_device *listed = find_listed(reader->list, nic);
+	struct topology_device *listed = device_list_find(reader->list, nic);
 
 	if (listed == NULL)
 		return device_list_add(reader->list, nic, err);
@@ -168,9 +156,10 @@ open_net(struct nccl_reader *reader, const char **attributes, struct error *err)
 
 		snprintf(name, sizeof(name), "%.*s", (int)MIN(length, sizeof(name) - 1), names);
 		names += length + 1;
-		nic.is_alias = parts > 1 || matches_any(name, "?*_dma");
-		if (matches_any(name, "?*_dma"))
+		nic.is_alias = matches_any(name, "?*_dma");
+		if (nic.is_alias)
 			name[strlen(name) - strlen("_dma")] = '\0';
+		nic.is_alias |= parts > 1;
 		if (!topology_is_nic(&nic))
 			nic.class_id = PCI_CLASS_ETHERNET;
 		if (gdr[0] != '\0')

@@ -1,76 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <limits.h>
+/* Decides which devices are the GPUs, and which NICs carry the traffic of jobs. */
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "base/vector.h"
 #include "host/device_pattern.h"
 #include "host/rails.h"
 #include "host/sysfs.h"
 #include "host/topology_source.h"
 
-#define VENDOR_AMAZON 0x1d0f
-#define VENDOR_AMD 0x1002
-#define VENDOR_CRAY 0x17db
-#define VENDOR_NVIDIA 0x10de
-
-bool
-topology_is_gpu(const struct topology_device *device)
-{
-	switch (device->class_id) {
-	case PCI_CLASS_3D:
-	case 0x0380: /* other display controller: MI200 */
-	case 0x1200: /* processing accelerator: MI300 */
-		return true;
-	case 0x0300: /* VGA: mostly consoles, among them ATI's ES1000 */
-		return device->vendor_id == VENDOR_NVIDIA ||
-		       (device->vendor_id == VENDOR_AMD && device->device_id != 0x515e);
-	default:
-		return false;
-	}
-}
-
-static bool
-is_infiniband(const struct topology_device *device)
-{
-	return device->class_id == 0x0207 || device->class_id == 0x0c06;
-}
-
-bool
-topology_is_nic(const struct topology_device *device)
-{
-	return device->class_id >> 8 == PCI_CLASS_ETHERNET >> 8 || is_infiniband(device);
-}
-
-enum link_layer
-topology_link_layer(const struct topology_device *nic)
-{
-	return is_infiniband(nic) || strncmp(nic->netdev, "ib", 2) == 0 ? LINK_INFINIBAND
-									: LINK_ETHERNET;
-}
-
-static bool
-is_rdma_device(const struct topology_device *nic, const char *prefix)
-{
-	return strncmp(nic->rdma, prefix, strlen(prefix)) == 0;
-}
-
-enum nic_access
-topology_nic_access(const struct topology_device *nic)
-{
-	/* udev calls an RDMA device rdmap* when it is of no kind that it knows, as EFA is. */
-	if ((nic->vendor_id == VENDOR_AMAZON && nic->device_id >> 4 == 0xefa) ||
-	    is_rdma_device(nic, "efa_") ||
-	    ((nic->vendor_id == 0 || nic->vendor_id == VENDOR_AMAZON) &&
-	     is_rdma_device(nic, "rdmap")))
-		return ACCESS_EFA;
-	if (nic->vendor_id == VENDOR_CRAY || is_rdma_device(nic, "cxi") ||
-	    (nic->rdma[0] == '\0' && strncmp(nic->netdev, "hsn", 3) == 0))
-		return ACCESS_SLINGSHOT;
-	if (nic->rdma[0] != '\0')
-		return ACCESS_VERBS;
-	return nic->netdev[0] != '\0' && !is_infiniband(nic) ? ACCESS_SOCKETS : ACCESS_UNKNOWN;
-}
+#define LIST_SEPARATORS ", "
 
 static bool
 reaches_gpu_memory(const struct topology_device *nic)
@@ -79,7 +20,8 @@ reaches_gpu_memory(const struct topology_device *nic)
 
 	if (nic->gpu_direct != GPU_DIRECT_UNSTATED)
 		return nic->gpu_direct == GPU_DIRECT_YES;
-	return is_infiniband(nic) || (access != ACCESS_SOCKETS && access != ACCESS_UNKNOWN);
+	return topology_is_infiniband(nic) ||
+	       (access != ACCESS_SOCKETS && access != ACCESS_UNKNOWN);
 }
 
 static void
@@ -87,15 +29,6 @@ set_role(struct topology_device *device, enum device_role role, const char *reas
 {
 	device->role = role;
 	device->role_reason = reason;
-}
-
-static bool
-is_beside_a_gpu(const struct topology *topology, const struct topology_device *nic)
-{
-	for (size_t g = 0; g < topology->gpu_count; g++)
-		if (topology_switch_hops(topology->gpus[g], nic) > 0)
-			return true;
-	return false;
 }
 
 /* A file tells nothing of links and addresses, so its NICs count as up and in use. */
@@ -108,9 +41,10 @@ as_host_nic(const struct topology *topology, const struct topology_device *devic
 			  .link_layer = device->link_layer,
 			  .rate_gbps = device->gbps,
 			  .address = "unknown",
-			  .link_up = true,
-			  .beside_gpu = is_beside_a_gpu(topology, device)};
+			  .link_up = true};
 
+	for (size_t g = 0; g < topology->gpu_count; g++)
+		nic.beside_gpu |= topology_switch_hops(topology->gpus[g], device) > 0;
 	TEXT_COPY(nic.pci, device->pci[0] != '\0' ? device->pci : "0");
 	TEXT_COPY(nic.netdev, device->name);
 	/* Cards without ids are told apart by what they can do. */
@@ -125,48 +59,48 @@ is_candidate(const struct topology_device *device)
 	return device->role == ROLE_FABRIC_NIC;
 }
 
-/* Sets aside what rails_judge() does not take for a rail, unless it finds none. */
-static int
-keep_rails(struct topology *topology, struct error *err)
-{
-	struct topology_device *devices = topology->devices;
-	struct nic_list list = {.nics = calloc(topology->device_count + 1, sizeof(*list.nics)),
-				.gpu_count = topology->gpu_count};
-	bool has_rails = false;
-
-	if (list.nics == NULL)
-		return error_no_memory(err);
-	for (size_t i = 0; i < topology->device_count; i++)
-		if (is_candidate(&devices[i]))
-			list.nics[list.count++] = as_host_nic(topology, &devices[i]);
-	rails_judge(&list);
-	for (size_t n = 0; n < list.count; n++)
-		has_rails |= list.nics[n].fabric;
-	for (size_t i = 0, n = 0; i < topology->device_count && has_rails; i++)
-		if (is_candidate(&devices[i]) && !list.nics[n++].fabric)
-			set_role(&devices[i], ROLE_MANAGEMENT_NIC,
-				 rail_verdict_reason(list.nics[n - 1].verdict));
-	free(list.nics);
-	return 0;
-}
-
-static void
-keep_declared(struct topology *topology)
-{
-	struct topology_device *devices = topology->devices;
-	bool any_is_declared = false;
-
-	for (size_t i = 0; i < topology->device_count; i++)
-		any_is_declared |= is_candidate(&devices[i]) && !devices[i].undeclared;
-	for (size_t i = 0; i < topology->device_count && any_is_declared; i++)
-		if (is_candidate(&devices[i]) && devices[i].undeclared)
-			set_role(&devices[i], ROLE_MANAGEMENT_NIC, "not in the NCCL file");
-}
-
-/* Among plain Ethernet ports a host knows the management one by its route. A file has only places.
+/*
+ * The rules below mark candidates with the reason for leaving them out. This carries that out,
+ * unless it would leave jobs with no NIC at all.
  */
 static void
-keep_nearest_without_rdma(struct topology *topology)
+drop_marked(struct topology *topology)
+{
+	struct topology_device *devices = topology->devices;
+	bool any_left = false;
+
+	for (size_t i = 0; i < topology->device_count; i++)
+		any_left |= is_candidate(&devices[i]) && devices[i].role_reason == NULL;
+	for (size_t i = 0; i < topology->device_count; i++) {
+		if (is_candidate(&devices[i]) && !any_left)
+			devices[i].role_reason = NULL;
+		else if (is_candidate(&devices[i]) && devices[i].role_reason != NULL)
+			devices[i].role = ROLE_MANAGEMENT_NIC;
+	}
+}
+
+static void
+mark_by_rails_judge(struct topology *topology)
+{
+	struct topology_device *devices = topology->devices;
+	struct nic_list list = {.gpu_count = topology->gpu_count};
+
+	for (size_t i = 0; i < topology->device_count; i++)
+		if (is_candidate(&devices[i]))
+			*APPEND(list.nics, list.count) = as_host_nic(topology, &devices[i]);
+	rails_judge(&list);
+	for (size_t i = 0, n = 0; n < list.count; i++)
+		if (is_candidate(&devices[i]))
+			devices[i].role_reason = rail_verdict_reason(list.nics[n++].verdict);
+	nic_list_free(&list);
+}
+
+/*
+ * Without RDMA, rails_judge() tells the management port by its default route. A file has no
+ * routes, so the distance from the GPUs stands in for that.
+ */
+static void
+mark_far_ethernet(struct topology *topology)
 {
 	struct topology_device *devices = topology->devices;
 	enum distance nearest[TOPOLOGY_GPUS_MAX];
@@ -180,14 +114,14 @@ keep_nearest_without_rdma(struct topology *topology)
 			nearest[g] =
 				MIN(nearest[g], topology_distance(topology->gpus[g], &devices[i]));
 	}
-	for (size_t i = 0; i < topology->device_count && topology->gpu_count > 0; i++) {
+	for (size_t i = 0; i < topology->device_count; i++) {
 		bool is_near = false;
 
 		for (size_t g = 0; g < topology->gpu_count; g++)
 			is_near |= topology_distance(topology->gpus[g], &devices[i]) <=
 				   MAX(nearest[g], DISTANCE_PXB);
 		if (is_candidate(&devices[i]) && !is_near)
-			set_role(&devices[i], ROLE_MANAGEMENT_NIC, "every GPU has a nearer NIC");
+			devices[i].role_reason = "every GPU has a nearer NIC";
 	}
 }
 
@@ -218,53 +152,43 @@ static int
 override(struct topology *topology, const char *option, const char *list, enum device_role role,
 	 struct error *err)
 {
-	char *copy = strdup(list != NULL ? list : ""), *rest = NULL;
-	int rc = 0;
+	g_auto(GStrv) patterns = g_strsplit_set(list ?: "", LIST_SEPARATORS, 0);
 
-	if (copy == NULL)
-		return error_no_memory(err);
-	for (char *pattern = strtok_r(copy, ", ", &rest); pattern != NULL && rc == 0;
-	     pattern = strtok_r(NULL, ", ", &rest)) {
-		size_t matches = 0;
+	for (char **pattern = patterns; *pattern != NULL; pattern++) {
+		bool matched = false;
 
-		rc = device_pattern_check(pattern, err);
+		if (device_pattern_check(*pattern, err) < 0)
+			return -EINVAL;
 		for (size_t i = 0; i < topology->device_count; i++) {
 			struct topology_device *device = &topology->devices[i];
 
 			if ((role == ROLE_GPU || device->role != ROLE_GPU) &&
-			    topology_device_matches(device, pattern)) {
+			    topology_device_matches(device, *pattern)) {
 				give_role(device, role, option);
-				matches++;
+				matched = true;
 			}
 		}
-		if (rc != 0 || matches > 0)
+		if (matched || **pattern == '\0')
 			continue;
-		if (role != ROLE_GPU && awaits_a_name(topology))
-			log_warning(
-				"%s: nothing is called \"%.60s\" yet, but a NIC lacks its driver",
-				option, pattern);
-		else
-			rc = error_set(
+		if (role == ROLE_GPU || !awaits_a_name(topology))
+			return error_set(
 				err, EINVAL,
 				"%s: %s has no such device as \"%.60s\"; sonde topo lists them",
-				option, topology->source, pattern);
+				option, topology->source, *pattern);
+		log_warning("%s: nothing is called \"%.60s\" yet, but a NIC lacks its driver",
+			    option, *pattern);
 	}
-	free(copy);
-	return rc;
+	return 0;
 }
 
 static bool
 is_listed(const struct topology_device *device, const char *list)
 {
-	while (list != NULL && *(list += strspn(list, ", ")) != '\0') {
-		size_t length = strcspn(list, ", ");
-		char pattern[NAME_MAX];
+	g_auto(GStrv) patterns = g_strsplit_set(list ?: "", LIST_SEPARATORS, 0);
 
-		snprintf(pattern, sizeof(pattern), "%.*s", (int)length, list);
-		if (topology_device_matches(device, pattern))
+	for (char **pattern = patterns; *pattern != NULL; pattern++)
+		if (topology_device_matches(device, *pattern))
 			return true;
-		list += length;
-	}
 	return false;
 }
 
@@ -355,8 +279,14 @@ topology_assign_roles(struct topology *topology, const struct topology_settings 
 	topology->management_nics = settings->management_nics;
 	if (rc < 0 || settings->fabric_nics != NULL)
 		return rc;
-	keep_declared(topology);
-	rc = keep_rails(topology, err);
-	keep_nearest_without_rdma(topology);
-	return rc;
+
+	for (size_t i = 0; i < topology->device_count; i++)
+		if (is_candidate(&topology->devices[i]) && topology->devices[i].undeclared)
+			topology->devices[i].role_reason = "not in the NCCL file";
+	drop_marked(topology);
+	mark_by_rails_judge(topology);
+	drop_marked(topology);
+	mark_far_ethernet(topology);
+	drop_marked(topology);
+	return 0;
 }
