@@ -4,8 +4,9 @@
 #include "base/log.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "check/check.h"
-#include "check/survey.h"
+#include "check/surveyor.h"
 #include "host/port_choice.h"
 #include "render/health_view.h"
 #include "sonde/ask.h"
@@ -54,20 +55,22 @@ check_locally(const struct check_settings *settings, json_t **reply, struct erro
 	struct timespec watch = ns_timespec(settings->watch_ns);
 	struct port_list ports = {0};
 	char name[NODE_NAME_SIZE + 1] = "";
-	struct survey *survey;
-	json_t *surveys;
+	struct surveyor *surveyor;
+	struct check check = {0};
 	int rc = list_ports(settings, &ports, err);
 
 	if (rc < 0 ||
-	    (rc = survey_begin(settings->sysroot, ports.specs, ports.count, &survey, err)) < 0)
+	    (rc = surveyor_start(settings->sysroot, ports.specs, ports.count, &surveyor, err)) < 0)
 		return rc;
 	nanosleep(&watch, NULL);
 	gethostname(name, sizeof(name) - 1);
 	name[strcspn(name, ".")] = '\0';
-	surveys = OBJECT({name, survey_report(survey)});
-	*reply = check_judge(surveys);
-	json_decref(surveys);
-	survey_destroy(survey);
+	*APPEND(check.hosts, check.host_count) =
+		(struct checked_host){name, surveyor_report(surveyor)};
+	check_judge(&check);
+	*reply = check_reply(&check);
+	check_free(&check);
+	surveyor_destroy(surveyor);
 	return 0;
 }
 

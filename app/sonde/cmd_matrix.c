@@ -2,9 +2,10 @@
 #include <signal.h>
 
 #include "base/log.h"
+#include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/request.h"
-#include "matrix/matrix.h"
+#include "matrix/matrix_settings.h"
 #include "matrix/saved_matrix.h"
 #include "render/matrix_view.h"
 #include "sonde/ask.h"
@@ -56,23 +57,18 @@ static json_t *
 start_request(const struct matrix_options *settings)
 {
 	bool has_pattern = json_object_get(command_given(), "pattern") != NULL;
-	const struct named_value fields[] = {
-		{"type", json_string("matrix_start")},
-		{"nodes", text_or_null(settings->nodes)},
-		{"servers", text_or_null(settings->servers)},
-		{"pattern",
-		 text_or_null(has_pattern ? matrix_pattern_names[settings->pattern] : NULL)},
+	const char *pattern = has_pattern ? matrix_pattern_names[settings->pattern] : NULL;
+
+	return OBJECT(
+		{"type", json_string("matrix_start")}, {"nodes", text_or_null(settings->nodes)},
+		{"servers", text_or_null(settings->servers)}, {"pattern", text_or_null(pattern)},
 		{"exchanges", json_integer(settings->exchanges)},
 		{"cadence_ns", json_integer(settings->cadence_ns)},
 		{"parallel", json_integer(settings->parallel)},
 		{"threshold_ns", json_integer(settings->limits.threshold_ns)},
 		{"max_loss", json_real(settings->limits.max_loss)},
 		{"timeout_ms", json_integer(settings->timeout_ns / NS_PER_MS)},
-		{"detach", json_boolean(settings->detach)},
-		{0},
-	};
-
-	return object_of(fields);
+		{"detach", json_boolean(settings->detach)});
 }
 
 /* A connection that fails gives an error reply like any other. */

@@ -1,443 +1,470 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "check/check.h"
 
-#include <string.h>
+#include <inttypes.h>
 
 #include "base/phrase.h"
 #include "base/request.h"
-#include "host/nic_counters.h"
+#include "base/vector.h"
 
 enum severity {
-	SEVERITY_NOTE,
-	SEVERITY_WARNING,
 	SEVERITY_ERROR,
+	SEVERITY_WARNING,
+	SEVERITY_NOTE,
+	SEVERITIES,
+};
+
+struct check_finding {
+	enum severity severity;
+	const char *code, *node, *nic;
+	char *text;
+};
+
+#define FINDING(member, kind) FIELD_OF(#member, kind, struct check_finding, member)
+
+static const struct field finding_fields[] = {
+	{FINDING(severity, CHOICE),
+	 .choices = (const char *const[]){"error", "warning", "note", NULL}},
+	{FINDING(code, TEXT)},
+	{FINDING(node, TEXT)},
+	{FINDING(nic, TEXT)},
+	{FINDING(text, TEXT)},
+	{0},
+};
+
+/* What like NICs should agree on. */
+enum trait {
+	TRAIT_RATE,
+	TRAIT_MTU,
+	TRAIT_RDMA_MTU,
+	TRAIT_FIRMWARE,
+	TRAITS,
+};
+
+static const struct {
+	const char *code, *what, *unit;
+} traits[TRAITS] = {
+	{"slower_link", "link runs at", " Gb/s"},
+	{"other_mtu", "MTU is", ""},
+	{"other_mtu", "RDMA MTU is", ""},
+	{"other_firmware", "firmware is", ""},
+};
+
+/* A number or a version; 0 and "" if it is unknown. */
+struct value {
+	double number;
+	const char *version;
+};
+
+/* Like NICs that work. */
+struct group {
+	const struct nic_facts **nics;
+	size_t count;
+	struct value usual[TRAITS];
+	size_t usual_counts[TRAITS];
 };
 
 struct judgement {
-	json_t *findings[SEVERITY_ERROR + 1];
-	size_t host_count; /* of those that answered */
-	json_t *groups;    /* like NICs: by key, an array of their facts */
-	json_t *usual;     /* by the same keys, and then by field: {value, count} */
-	json_t *rails;     /* the groups of fabric NICs that most hosts use */
-	const char *node;  /* whose turn it is */
+	struct check *check;
+	size_t surveyed_count;
+	GTree *groups_by_key;
+	GPtrArray *groups, *rails; /* rails are the groups of fabric NICs that most hosts use */
+	struct checked_host *host; /* whose turn it is */
 };
 
+static void PRINTF_LIKE(5) find(struct judgement *judgement, enum severity severity,
+				const char *code, const char *nic, const char *format, ...)
+{
+	struct check *check = judgement->check;
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	*APPEND(check->findings, check->finding_count) =
+		(struct check_finding){severity, code, judgement->host->name, nic, text};
+	if (severity == SEVERITY_ERROR && judgement->host->first_error == NULL)
+		judgement->host->first_error = text;
+}
+
+static struct value
+value_of(const struct nic_facts *facts, enum trait trait)
+{
+	const double numbers[TRAITS] = {facts->nic.rate_gbps, facts->mtu_bytes,
+					facts->rdma_mtu_bytes};
+
+	return (struct value){numbers[trait], trait == TRAIT_FIRMWARE ? facts->firmware : ""};
+}
+
+static bool
+is_known(const struct value *value)
+{
+	return value->number != 0 || value->version[0] != '\0';
+}
+
+static int
+compare_values(const void *left, const void *right)
+{
+	const struct value *a = left, *b = right;
+
+	return (a->number > b->number) - (a->number < b->number)
+		       ?: strverscmp(a->version, b->version);
+}
+
+static char *
+value_text(const struct value *value, enum trait trait)
+{
+	return trait == TRAIT_FIRMWARE ? g_strdup(value->version)
+				       : g_strdup_printf("%g%s", value->number, traits[trait].unit);
+}
+
+/* The commonest value, or the greater of two that tie. */
 static void
-find(struct judgement *judgement, enum severity severity, const char *code, const char *nic,
-     json_t *text)
+find_usual(struct group *group, enum trait trait)
 {
-	static const char *const names[] = {"note", "warning", "error"};
+	g_autofree struct value *values = g_new(struct value, group->count);
 
-	json_array_append_new(judgement->findings[severity],
-			      OBJECT({"severity", json_string(names[severity])},
-				     {"code", json_string(code)},
-				     {"node", text_or_null(judgement->node)},
-				     {"nic", text_or_null(nic)}, {"text", text}));
-}
-
-struct group_key {
-	char text[256];
-};
-
-static struct group_key
-group_key(const struct judgement *judgement, const json_t *nic)
-{
-	struct group_key key;
-
-	snprintf(key.text, sizeof(key.text), "%s %s %s %s", text_of(nic, "model"),
-		 text_of(nic, "board"), text_of(nic, "link_layer"),
-		 judgement->host_count == 1 && flag_of(nic, "fabric") ? "" : text_of(nic, "nic"));
-	return key;
-}
-
-static bool
-is_working(const json_t *nic)
-{
-	return flag_of(nic, "expected") && flag_of(nic, "link_up");
-}
-
-/* Of two versions, or two numbers. */
-static bool
-is_greater(const json_t *a, const json_t *b)
-{
-	if (json_is_string(a) && json_is_string(b))
-		return strverscmp(json_string_value(a), json_string_value(b)) > 0;
-	return json_number_value(a) > json_number_value(b);
-}
-
-struct value_text {
-	char text[80];
-};
-
-static struct value_text
-value_text(const json_t *value, const char *unit)
-{
-	struct value_text shown;
-
-	if (json_is_string(value))
-		snprintf(shown.text, sizeof(shown.text), "%s", json_string_value(value));
-	else
-		snprintf(shown.text, sizeof(shown.text), "%g%s", json_number_value(value), unit);
-	return shown;
-}
-
-static const struct comparison {
-	const char *field, *code, *what, *unit;
-	bool only_if_less;
-} comparisons[] = {
-	{"rate_gbps", "slower_link", "link runs at", " Gb/s", true},
-	{"mtu_bytes", "other_mtu", "MTU is", "", false},
-	{"rdma_mtu_bytes", "other_mtu", "RDMA MTU is", "", false},
-	{"firmware", "other_firmware", "firmware is", "", false},
-};
-
-/* The commonest value of a field, or the greater of two that tie. NULL if none is known. */
-static json_t *
-commonest(const json_t *group, const char *field)
-{
-	json_t *counts = json_object(), *best = NULL, *nic;
-	json_int_t best_count = 0;
-	size_t i;
-
-	json_array_foreach(group, i, nic) {
-		json_t *value = json_object_get(nic, field);
-		struct value_text key = value_text(value, "");
-		json_int_t count = json_integer_value(json_object_get(counts, key.text)) + 1;
-
-		if (value == NULL || json_is_null(value))
-			continue;
-		json_object_set_new_nocheck(counts, key.text, json_integer(count));
-		if (count > best_count || (count == best_count && is_greater(value, best))) {
-			best = value;
-			best_count = count;
+	for (size_t i = 0; i < group->count; i++)
+		values[i] = value_of(group->nics[i], trait);
+	qsort(values, group->count, sizeof(*values), compare_values);
+	for (size_t i = 0, equal = 0; i < group->count; i++) {
+		equal = i > 0 && compare_values(&values[i - 1], &values[i]) == 0 ? equal + 1 : 1;
+		if (is_known(&values[i]) && equal >= group->usual_counts[trait]) {
+			group->usual[trait] = values[i];
+			group->usual_counts[trait] = equal;
 		}
 	}
-	json_decref(counts);
-	return best != NULL ? json_pack("{sO sI}", "value", best, "count", best_count) : NULL;
 }
 
-static json_t *
-find_usual(json_t *groups)
+static char *
+group_key(const struct judgement *judgement, const struct nic_facts *facts)
 {
-	json_t *usual = json_object(), *group;
-	const char *key;
+	return g_strjoin(" ", facts->model, facts->nic.board, facts->link_layer,
+			 judgement->surveyed_count == 1 && facts->nic.fabric ? "" : facts->name,
+			 NULL);
+}
 
-	json_object_foreach(groups, key, group) {
-		json_t *fields = json_object();
+static void
+join_group(struct judgement *judgement, const struct nic_facts *facts)
+{
+	g_autofree char *key = group_key(judgement, facts);
+	struct group *group = g_tree_lookup(judgement->groups_by_key, key);
 
-		for (size_t i = 0; i < ARRAY_SIZE(comparisons); i++)
-			json_object_set_new(fields, comparisons[i].field,
-					    commonest(group, comparisons[i].field));
-		json_object_set_new_nocheck(usual, key, fields);
+	if (!facts->nic.expected || !facts->nic.link_up)
+		return;
+	if (group == NULL) {
+		group = g_new0(struct group, 1);
+		g_tree_insert(judgement->groups_by_key, g_steal_pointer(&key), group);
+		g_ptr_array_add(judgement->groups, group);
 	}
-	return usual;
+	*APPEND(group->nics, group->count) = facts;
+}
+
+static void
+free_group(void *group)
+{
+	g_free(((struct group *)group)->nics);
+	g_free(group);
 }
 
 /* One host's ports may differ by design, so there a slower link is only a warning. */
 static void
-compare_with_group(struct judgement *judgement, const json_t *nic)
+compare_with_group(struct judgement *judgement, const struct nic_facts *facts)
 {
-	struct group_key key = group_key(judgement, nic);
-	const json_t *group = json_object_get(judgement->groups, key.text);
-	const json_t *votes = json_object_get(judgement->usual, key.text);
+	g_autofree char *key = group_key(judgement, facts);
+	const struct group *group = g_tree_lookup(judgement->groups_by_key, key);
 
-	for (size_t i = 0; i < ARRAY_SIZE(comparisons); i++) {
-		const struct comparison *by = &comparisons[i];
-		const json_t *own = json_object_get(nic, by->field);
-		const json_t *vote = json_object_get(votes, by->field);
-		const json_t *usual = json_object_get(vote, "value");
+	for (enum trait trait = 0; group != NULL && trait < TRAITS; trait++) {
+		struct value own = value_of(facts, trait);
+		const struct value *usual = &group->usual[trait];
+		g_autofree char *own_text = NULL, *usual_text = NULL;
 
-		if (own == NULL || json_is_null(own) || usual == NULL || json_equal(own, usual) ||
-		    (by->only_if_less && is_greater(own, usual)))
+		if (!is_known(&own) || group->usual_counts[trait] == 0 ||
+		    compare_values(&own, usual) == 0 ||
+		    (trait == TRAIT_RATE && own.number > usual->number))
 			continue;
+		own_text = value_text(&own, trait);
+		usual_text = value_text(usual, trait);
 		find(judgement,
-		     by->only_if_less && judgement->host_count > 1 ? SEVERITY_ERROR
-								   : SEVERITY_WARNING,
-		     by->code, text_of(nic, "nic"),
-		     phrase("its %s %s, against %s on %.0f of %zu like NICs", by->what,
-			    value_text(own, by->unit).text, value_text(usual, by->unit).text,
-			    number_of(vote, "count"), json_array_size(group)));
+		     trait == TRAIT_RATE && judgement->surveyed_count > 1 ? SEVERITY_ERROR
+									  : SEVERITY_WARNING,
+		     traits[trait].code, facts->name,
+		     "its %s %s, against %s on %zu of %zu like NICs", traits[trait].what, own_text,
+		     usual_text, group->usual_counts[trait], group->count);
 	}
 }
 
 static void
-judge_pcie(struct judgement *judgement, const json_t *nic, const char *field, const char *unit)
+judge_pcie(struct judgement *judgement, const char *nic, double now, double card, double slot,
+	   const char *unit)
 {
-	const json_t *pcie = json_object_get(nic, "pcie");
-	char card_field[32], slot_field[32];
-	double now = number_of(pcie, field), card, slot;
-
-	snprintf(card_field, sizeof(card_field), "card_%s", field);
-	snprintf(slot_field, sizeof(slot_field), "slot_%s", field);
-	card = number_of(pcie, card_field);
-	slot = number_of(pcie, slot_field);
 	if (now == 0 || now >= card)
 		return;
 	if (slot == now)
-		find(judgement, SEVERITY_WARNING, "pcie_slot_limit", text_of(nic, "nic"),
-		     phrase("its PCIe slot gives %g %s, where the card could do %g", now, unit,
-			    card));
-	else if (slot <
-		 now) /* a virtual machine has no bridge above the card, or an invented one */
-		find(judgement, SEVERITY_WARNING, "pcie_slot_limit", text_of(nic, "nic"),
-		     phrase("its PCIe link runs at %g %s of %g; the slot cannot be seen from here, "
-			    "so it may be the limit",
-			    now, unit, card));
+		find(judgement, SEVERITY_WARNING, "pcie_slot_limit", nic,
+		     "its PCIe slot gives %g %s, where the card could do %g", now, unit, card);
+	else if (slot < now) /* a virtual machine has no bridge above the card, or a false one */
+		find(judgement, SEVERITY_WARNING, "pcie_slot_limit", nic,
+		     "its PCIe link runs at %g %s of %g; the slot cannot be seen from here, so it "
+		     "may be the limit",
+		     now, unit, card);
 	else
-		find(judgement, SEVERITY_ERROR, "pcie_degraded", text_of(nic, "nic"),
-		     phrase("its PCIe link has trained to %g %s of %g; reseat the card", now, unit,
-			    MIN(card, slot)));
+		find(judgement, SEVERITY_ERROR, "pcie_degraded", nic,
+		     "its PCIe link has trained to %g %s of %g; reseat the card", now, unit,
+		     MIN(card, slot));
 }
 
 static void
-judge_counters(struct judgement *judgement, const json_t *nic, double watched_s)
+judge_counters(struct judgement *judgement, const struct nic_facts *facts)
 {
 	for (enum nic_counter i = 0; i < NIC_COUNTERS; i++) {
-		double rise = number_of(json_object_get(nic, "rising"), nic_counter_names[i]);
 		bool of_link = (NIC_FAULT_COUNTERS & NIC_COUNTER_BIT(i)) != 0;
 
-		if (rise > 0)
+		if (facts->rises[i] > 0)
 			find(judgement, of_link ? SEVERITY_ERROR : SEVERITY_WARNING,
-			     of_link ? "errors_rising" : "drops_rising", text_of(nic, "nic"),
-			     phrase("%s rose by %.0f in %.1f s; %s", nic_counter_names[i], rise,
-				    watched_s,
-				    of_link ? "check the cable and the transceivers"
-					    : "look for congestion"));
+			     of_link ? "errors_rising" : "drops_rising", facts->name,
+			     "%s rose by %" PRId64 " in %.1f s; %s", nic_counter_names[i],
+			     facts->rises[i], judgement->host->survey.watched_ns / 1e9,
+			     of_link ? "check the cable and the transceivers"
+				     : "look for congestion");
 	}
 }
 
 static void
-judge_saturated(struct judgement *judgement, const json_t *nic)
+judge_saturated(struct judgement *judgement, const struct nic_facts *facts)
 {
-	const json_t *names = json_object_get(nic, "saturated"), *name;
-	char listed[512] = "";
-	size_t i;
+	g_autoptr(GString) names = g_string_new(NULL);
 
-	json_array_foreach(names, i, name)
-		snprintf(listed + strlen(listed), sizeof(listed) - strlen(listed), "%s%s",
-			 i > 0 ? ", " : "", json_string_value(name) ?: "");
-	if (listed[0] != '\0')
-		find(judgement, SEVERITY_WARNING, "counters_saturated", text_of(nic, "nic"),
-		     phrase("%s: stuck at the ceiling, so a rise cannot be seen; reset with "
-			    "perfquery -R -C %s -P %.0f",
-			    listed, shell_word(text_of(nic, "rdma")).text,
-			    number_of(nic, "rdma_port")));
+	for (size_t i = 0; i < facts->saturated_count; i++)
+		g_string_append_printf(names, "%s%s", i > 0 ? ", " : "", facts->saturated[i]);
+	if (names->len > 0)
+		find(judgement, SEVERITY_WARNING, "counters_saturated", facts->name,
+		     "%s: stuck at the ceiling, so a rise cannot be seen; reset with perfquery -R "
+		     "-C %s -P %u",
+		     names->str, shell_word(facts->nic.rdma).text, facts->nic.rdma_port);
+}
+
+static void
+judge_rdma(struct judgement *judgement, const struct nic_facts *facts)
+{
+	bool needs_gid = g_str_has_prefix(facts->port, "verbs:") ||
+			 (facts->nic.fabric && facts->nic.address[0] == '\0');
+	bool routable = false;
+
+	if (facts->verbs_error[0] != '\0')
+		find(judgement, SEVERITY_NOTE, "verbs_unavailable", facts->name,
+		     "libibverbs cannot open it (%s), so its RDMA MTU is unknown; install "
+		     "ibverbs-providers, and see sonde doctor",
+		     facts->verbs_error);
+	for (size_t i = 0; i < facts->gid_count; i++)
+		routable |= strcmp(facts->gids[i].type, "RoCE v2") == 0 &&
+			    !g_str_has_prefix(facts->gids[i].address, "fe80:");
+	if (strcmp(facts->link_layer, link_layer_names[LINK_ETHERNET]) == 0 && !routable)
+		find(judgement, needs_gid ? SEVERITY_ERROR : SEVERITY_NOTE, "no_gid", facts->name,
+		     "it has no routable RoCE v2 GID; give %s an IP address", facts->nic.netdev);
 }
 
 static bool
-has_routable_gid(const json_t *nic)
+is_down(const struct nic_facts *facts)
 {
-	const json_t *gids = json_object_get(nic, "gids");
-
-	for (size_t i = 0; i < json_array_size(gids); i++)
-		if (text_is(json_array_get(gids, i), "type", "RoCE v2") &&
-		    strncmp(text_of(json_array_get(gids, i), "gid"), "fe80:", 5) != 0)
-			return true;
-	return false;
+	return facts->has_device && !facts->nic.link_up;
 }
 
 static void
-judge_rdma(struct judgement *judgement, const json_t *nic)
+judge_nic(struct judgement *judgement, const struct nic_facts *facts)
 {
-	const char *name = text_of(nic, "nic");
+	const struct pcie_link *pcie = &facts->pcie;
+	bool trained = strcmp(facts->state, "INIT") == 0 || strcmp(facts->state, "ARMED") == 0;
 
-	if (json_object_get(nic, "verbs_error") != NULL)
-		find(judgement, SEVERITY_NOTE, "verbs_unavailable", name,
-		     phrase("libibverbs cannot open it (%s), so its RDMA MTU is unknown; "
-			    "install ibverbs-providers, and see sonde doctor",
-			    text_of(nic, "verbs_error")));
-	if (text_is(nic, "link_layer", "ethernet") && !has_routable_gid(nic))
-		find(judgement,
-		     strncmp(text_of(nic, "port"), "verbs:", 6) == 0 ||
-				     (flag_of(nic, "fabric") && text_of(nic, "address")[0] == '\0')
-			     ? SEVERITY_ERROR
-			     : SEVERITY_NOTE,
-		     "no_gid", name,
-		     phrase("it has no routable RoCE v2 GID; give %s an IP address",
-			    text_of(nic, "netdev")));
-}
-
-static void
-judge_down(struct judgement *judgement, const json_t *nic)
-{
-	const char *state = text_of(nic, "state"), *physical = text_of(nic, "physical_state");
-
-	find(judgement, SEVERITY_ERROR, "link_down", text_of(nic, "nic"),
-	     phrase("its link is not up (%s%s%s); %s", state, physical[0] != '\0' ? ", " : "",
-		    physical,
-		    strcmp(state, "INIT") == 0 || strcmp(state, "ARMED") == 0
-			    ? "the cable is fine, but no subnet manager has set the port up: "
-			      "see that one runs, with sminfo"
-			    : "check the cable, and that both ends are enabled"));
-}
-
-static void
-judge_nic(struct judgement *judgement, const json_t *nic, double watched_s)
-{
-	if (flag_of(nic, "awaits_driver"))
-		find(judgement, SEVERITY_ERROR, "no_driver", text_of(nic, "nic"),
-		     phrase("it is a rail's card, but has no network or RDMA device; see dmesg"));
-	if (!flag_of(nic, "expected"))
+	if (facts->awaits_driver)
+		find(judgement, SEVERITY_ERROR, "no_driver", facts->name,
+		     "it is a rail's card, but has no network or RDMA device; see dmesg");
+	if (!facts->nic.expected)
 		return;
-	judge_saturated(judgement, nic);
-	if (json_is_false(json_object_get(nic, "link_up"))) {
-		judge_down(judgement, nic);
+	judge_saturated(judgement, facts);
+	if (is_down(facts)) {
+		find(judgement, SEVERITY_ERROR, "link_down", facts->name,
+		     "its link is not up (%s%s%s); %s", facts->state,
+		     facts->physical_state[0] != '\0' ? ", " : "", facts->physical_state,
+		     trained ? "the cable is fine, but no subnet manager has set the port up: see "
+			       "that one runs, with sminfo"
+			     : "check the cable, and that both ends are enabled");
 		return;
 	}
-	judge_pcie(judgement, nic, "width", "lanes");
-	judge_pcie(judgement, nic, "speed_gts", "GT/s");
-	judge_counters(judgement, nic, watched_s);
-	if (json_object_get(nic, "rdma_port") != NULL)
-		judge_rdma(judgement, nic);
-	compare_with_group(judgement, nic);
+	judge_pcie(judgement, facts->name, pcie->width, pcie->card_width, pcie->slot_width,
+		   "lanes");
+	judge_pcie(judgement, facts->name, pcie->speed_gts, pcie->card_speed_gts,
+		   pcie->slot_speed_gts, "GT/s");
+	judge_counters(judgement, facts);
+	if (facts->has_rdma)
+		judge_rdma(judgement, facts);
+	compare_with_group(judgement, facts);
 }
 
-static const json_t *
-find_by(const json_t *list, const char *field, const char *text)
-{
-	for (size_t i = 0; i < json_array_size(list); i++)
-		if (text_is(json_array_get(list, i), field, text))
-			return json_array_get(list, i);
-	return NULL;
-}
-
-/* What a daemon knows and the kernel does not: a port that will not open, a link under DPDK. */
 static void
-judge_ports(struct judgement *judgement, const json_t *host)
+judge_port(struct judgement *judgement, const struct surveyed_port *port)
 {
-	const json_t *ports = json_object_get(host, "ports"), *port;
-	size_t i;
+	const struct survey *survey = &judgement->host->survey;
 
-	json_array_foreach(ports, i, port) {
-		const char *name = text_of(port, "port");
-		const json_t *nic = find_by(json_object_get(host, "nics"), "port", name);
-
-		if (json_is_false(json_object_get(nic, "link_up")))
-			continue;
-		if (text_is(port, "state", "down"))
-			find(judgement, SEVERITY_ERROR, "port_closed", name,
-			     phrase("sonded cannot open it: %s", text_of(port, "note")));
-		else if (text_is(port, "state", "no_link"))
-			find(judgement, SEVERITY_ERROR, "link_down", name,
-			     phrase("its link is not up; check the cable"));
-	}
-	if (json_is_array(ports) && json_array_size(ports) == 0)
-		find(judgement, SEVERITY_ERROR, "missing", NULL,
-		     phrase("sonded is still waiting for its ports; see sonde doctor there"));
-	if (ports == NULL)
-		json_array_foreach(json_object_get(host, "missing_ports"), i, port)
-			find(judgement, SEVERITY_ERROR, "missing", json_string_value(port),
-			     phrase("there is no such device; sonde doctor lists this host's"));
-}
-
-static bool
-has_model(const json_t *host, const json_t *like)
-{
-	return find_by(json_object_get(host, "nics"), "model", text_of(like, "model")) != NULL;
+	for (size_t i = 0; i < survey->nic_count; i++)
+		if (strcmp(survey->nics[i].port, port->name) == 0 && is_down(&survey->nics[i]))
+			return;
+	if (port->state == SURVEYED_CLOSED)
+		find(judgement, SEVERITY_ERROR, "port_closed", port->name,
+		     "sonded cannot open it: %s", port->trouble ?: "");
+	else if (port->state == SURVEYED_NO_LINK)
+		find(judgement, SEVERITY_ERROR, "link_down", port->name,
+		     "its link is not up; check the cable");
 }
 
 /* With `--port auto`, a host cannot know of a card that it has lost. The other hosts can. */
 static void
-judge_absences(struct judgement *judgement, const json_t *host)
+judge_absence(struct judgement *judgement, const struct group *rail)
 {
-	const json_t *group;
-	size_t i;
+	const struct nic_facts *like = rail->nics[0], *own = NULL;
+	const struct survey *survey = &judgement->host->survey;
+	bool has_model = false;
 
-	json_array_foreach(judgement->rails, i, group) {
-		const char *name = text_of(json_array_get(group, 0), "nic");
-		const json_t *own = find_by(json_object_get(host, "nics"), "nic", name);
-
-		if (flag_of(own, "expected") || flag_of(own, "link_up"))
-			continue;
-		find(judgement,
-		     has_model(host, json_array_get(group, 0)) ? SEVERITY_ERROR : SEVERITY_WARNING,
-		     own != NULL ? "link_down" : "missing", name,
-		     phrase("it is %s here, and in use on %zu of %zu hosts",
-			    own != NULL ? "down" : "missing", json_array_size(group),
-			    judgement->host_count));
+	for (size_t i = 0; i < survey->nic_count; i++) {
+		has_model |= strcmp(survey->nics[i].model, like->model) == 0;
+		if (own == NULL && strcmp(survey->nics[i].name, like->name) == 0)
+			own = &survey->nics[i];
 	}
-}
-
-static const char *
-judge_host(struct judgement *judgement, const json_t *survey)
-{
-	size_t errors = json_array_size(judgement->findings[SEVERITY_ERROR]), i;
-	const json_t *nic;
-
-	if (reply_is_error(survey)) {
-		find(judgement, SEVERITY_ERROR, "unreachable", NULL,
-		     text_or_null(text_of(survey, "error")));
-		return "unreachable";
-	}
-	json_array_foreach(json_object_get(survey, "nics"), i, nic)
-		judge_nic(judgement, nic, number_of(survey, "watched_ns") / 1e9);
-	judge_ports(judgement, survey);
-	if (judgement->host_count > 1)
-		judge_absences(judgement, survey);
-	return json_array_size(judgement->findings[SEVERITY_ERROR]) > errors ? "unhealthy"
-									     : "healthy";
+	if (own == NULL || !(own->nic.expected || own->nic.link_up))
+		find(judgement, has_model ? SEVERITY_ERROR : SEVERITY_WARNING,
+		     own != NULL ? "link_down" : "missing", like->name,
+		     "it is %s here, and in use on %zu of %zu hosts",
+		     own != NULL ? "down" : "missing", rail->count, judgement->surveyed_count);
 }
 
 static void
-group_nics(struct judgement *judgement, const json_t *survey)
+judge_host(struct judgement *judgement, struct checked_host *host)
 {
-	json_t *nic;
-	size_t i;
+	const struct survey *survey = &host->survey;
 
-	json_array_foreach(json_object_get(survey, "nics"), i, nic) {
-		struct group_key key = group_key(judgement, nic);
-
-		if (!is_working(nic))
-			continue;
-		if (json_object_get(judgement->groups, key.text) == NULL)
-			json_object_set_new_nocheck(judgement->groups, key.text, json_array());
-		json_array_append(json_object_get(judgement->groups, key.text), nic);
+	judgement->host = host;
+	if (host->silence != NULL) {
+		find(judgement, SEVERITY_ERROR, "unreachable", NULL, "%s", host->silence);
+		return;
 	}
+	for (size_t i = 0; i < survey->nic_count; i++)
+		judge_nic(judgement, &survey->nics[i]);
+	for (size_t i = 0; i < survey->port_count; i++)
+		judge_port(judgement, &survey->ports[i]);
+	if (survey->from_daemon && survey->port_count == 0)
+		find(judgement, SEVERITY_ERROR, "missing", NULL,
+		     "sonded is still waiting for its ports; see sonde doctor there");
+	for (size_t i = 0; !survey->from_daemon && i < survey->missing_port_count; i++)
+		find(judgement, SEVERITY_ERROR, "missing", survey->missing_ports[i],
+		     "there is no such device; sonde doctor lists this host's");
+	for (size_t i = 0; judgement->surveyed_count > 1 && i < judgement->rails->len; i++)
+		judge_absence(judgement, judgement->rails->pdata[i]);
 }
 
-static json_t *
-find_rails(json_t *groups, size_t host_count)
+static int
+compare_keys(const void *a, const void *b, UNUSED void *context)
 {
-	json_t *rails = json_array(), *group;
-	const char *key;
+	return strcmp(a, b);
+}
 
-	json_object_foreach(groups, key, group)
-		if (json_array_size(group) * 2 > host_count &&
-		    flag_of(json_array_get(group, 0), "fabric"))
-			json_array_append(rails, group);
-	return rails;
+void
+check_judge(struct check *check)
+{
+	g_autoptr(GTree) groups_by_key = g_tree_new_full(compare_keys, NULL, g_free, free_group);
+	g_autoptr(GPtrArray) groups = g_ptr_array_new(), rails = g_ptr_array_new();
+	struct judgement judgement = {check, 0, groups_by_key, groups, rails};
+
+	for (size_t host = 0; host < check->host_count; host++)
+		judgement.surveyed_count += check->hosts[host].silence == NULL;
+	for (size_t host = 0; host < check->host_count; host++)
+		for (size_t i = 0; i < check->hosts[host].survey.nic_count; i++)
+			join_group(&judgement, &check->hosts[host].survey.nics[i]);
+	for (size_t i = 0; i < groups->len; i++) {
+		struct group *group = groups->pdata[i];
+
+		for (enum trait trait = 0; trait < TRAITS; trait++)
+			find_usual(group, trait);
+		if (2 * group->count > judgement.surveyed_count && group->nics[0]->nic.fabric)
+			g_ptr_array_add(rails, group);
+	}
+	for (size_t host = 0; host < check->host_count; host++)
+		judge_host(&judgement, &check->hosts[host]);
+}
+
+void
+check_read(struct check *check, json_t *replies)
+{
+	const char *node;
+	json_t *reply;
+
+	json_object_foreach(replies, node, reply) {
+		struct checked_host *host = APPEND(check->hosts, check->host_count);
+		struct error err;
+
+		*host = (struct checked_host){node, .reply = reply};
+		if (reply_is_error(reply)) {
+			host->silence = g_strdup(text_of(reply, "error"));
+		} else if (fields_read(reply, survey_fields, &host->survey, &err) < 0) {
+			fields_free(survey_fields, &host->survey);
+			*host = (struct checked_host){
+				node, .silence = g_strdup_printf("its survey is malformed: %s",
+								 err.text)};
+		}
+	}
 }
 
 json_t *
-check_judge(json_t *surveys)
+check_list_findings(const struct check *check)
 {
-	struct judgement judgement = {.findings = {json_array(), json_array(), json_array()},
-				      .groups = json_object()};
-	json_t *hosts = json_array(), *survey, *findings = judgement.findings[SEVERITY_ERROR];
-	const char *node;
-	bool healthy;
+	json_t *findings = json_array();
 
-	json_object_foreach(surveys, node, survey)
-		judgement.host_count += !reply_is_error(survey);
-	json_object_foreach(surveys, node, survey)
-		group_nics(&judgement, survey);
-	judgement.rails = find_rails(judgement.groups, judgement.host_count);
-	judgement.usual = find_usual(judgement.groups);
-	json_object_foreach(surveys, judgement.node, survey)
+	for (enum severity severity = 0; severity < SEVERITIES; severity++)
+		for (size_t i = 0; i < check->finding_count; i++)
+			if (check->findings[i].severity == severity)
+				json_array_append_new(
+					findings,
+					fields_to_json(finding_fields, &check->findings[i]));
+	return findings;
+}
+
+json_t *
+check_reply(const struct check *check)
+{
+	json_t *hosts = json_array();
+	bool healthy = true;
+
+	for (size_t i = 0; i < check->host_count; i++) {
+		const struct checked_host *host = &check->hosts[i];
+		const char *state = host->first_error != NULL ? "unhealthy" : "healthy";
+		/* To write a large fleet's surveys anew would hold up the event loop. */
+		json_t *survey = host->silence != NULL
+					 ? NULL
+					 : json_incref(host->reply) ?: fields_to_json(survey_fields, &host->survey);
+
 		json_array_append_new(
-			hosts, OBJECT({"node", json_string(judgement.node)},
-				      {"state", json_string(judge_host(&judgement, survey))},
-				      {"serial", field_of(survey, "serial")},
-				      {"nics", field_of(survey, "nics")},
-				      {"ports", json_incref(json_object_get(survey, "ports"))}));
-	healthy = json_array_size(findings) == 0;
-	for (int severity = SEVERITY_WARNING; severity >= SEVERITY_NOTE; severity--) {
-		json_array_extend(findings, judgement.findings[severity]);
-		json_decref(judgement.findings[severity]);
+			hosts,
+			OBJECT({"node", json_string(host->name)},
+			       {"state", json_string(survey != NULL ? state : "unreachable")},
+			       {"serial", field_of(survey, "serial")},
+			       {"nics", field_of(survey, "nics")},
+			       {"ports", json_incref(json_object_get(survey, "ports"))}));
+		healthy &= host->first_error == NULL;
+		json_decref(survey);
 	}
-	json_decref(judgement.rails);
-	json_decref(judgement.usual);
-	json_decref(judgement.groups);
 	return json_pack("{ss sb so so}", "status", "success", "healthy", healthy, "hosts", hosts,
-			 "findings", findings);
+			 "findings", check_list_findings(check));
+}
+
+void
+check_free(struct check *check)
+{
+	for (size_t i = 0; i < check->host_count; i++) {
+		fields_free(survey_fields, &check->hosts[i].survey);
+		g_free(check->hosts[i].silence);
+	}
+	for (size_t i = 0; i < check->finding_count; i++)
+		g_free(check->findings[i].text);
+	g_free(check->findings);
+	g_free(check->hosts);
 }

@@ -1,13 +1,36 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <jansson.h>
+#include "check/survey.h"
 
 /*
  * Judges each host's NICs, alone and against their like: the same NIC of the other hosts or, on a
  * lone host, its other fabric NICs of that model.
- *
- * `surveys` maps each node to what survey_report() gave there, or to an error reply. A daemon adds
- * `ports`: [{port, rail, state, note}]. Returns the reply to `check`.
  */
-json_t *check_judge(json_t *surveys);
+
+struct checked_host {
+	const char *name;
+	struct survey survey;
+	json_t *reply;           /* that the survey was read from, or NULL */
+	char *silence;           /* why there is no survey, or NULL */
+	const char *first_error; /* from check_judge(); NULL if the host is healthy */
+};
+
+/* Start from all zeroes, and APPEND() the hosts or call check_read(). */
+struct check {
+	struct checked_host *hosts;
+	struct check_finding *findings;
+	size_t host_count, finding_count;
+};
+
+/* `replies` has each node's reply to `survey` under its name, and must outlive the check. */
+void check_read(struct check *check, json_t *replies);
+
+void check_judge(struct check *check);
+
+/* The reply to `check`, and its `findings` alone: errors, then warnings, then notes. */
+json_t *check_reply(const struct check *check);
+json_t *check_list_findings(const struct check *check);
+
+/* Also frees the surveys. */
+void check_free(struct check *check);

@@ -330,21 +330,22 @@ describe_nic(const struct nic *nic)
 						      stamp_source_names[stamps.tx],
 						      stamp_source_names[stamps.rx]));
 	}
-	if (json_object_get(transports, transport_names[best]) == NULL)
+	if (nic_stamps_offered(nic, best).rx == STAMP_NONE)
 		best = TRANSPORT_DPDK;
-	return OBJECT(
-		{"nic", text_or_null(nic->name)},
-		{"rdma_port", integer_if(nic->rdma_port > 0, nic->rdma_port)},
-		{"pci", text_or_null(nic->pci)}, {"netdev", text_or_null(nic->netdev)},
-		{"rdma", text_or_null(nic->rdma)}, {"driver", text_or_null(nic->driver)},
-		{"link_layer", json_string(link_layer_names[nic->link_layer])},
-		{"link_up", json_boolean(nic->link_up)},
-		{"rate_gbps", real_if(nic->rate_gbps > 0, nic->rate_gbps)},
-		{"numa_node", integer_if(nic->numa_node >= 0, nic->numa_node)},
-		{"address", text_or_null(nic->address)}, {"fabric", json_boolean(nic->fabric)},
-		{"left_out", text_or_null(rail_verdict_reason(nic->verdict))},
-		{"port", field_of(json_object_get(transports, transport_names[best]), "port")},
-		{"transports", transports});
+	return OBJECT({"nic", text_or_null(nic->name)},
+		      {"rdma_port", integer_if(nic->rdma_port > 0, nic->rdma_port)},
+		      {"pci", text_or_null(nic->pci)}, {"netdev", text_or_null(nic->netdev)},
+		      {"rdma", text_or_null(nic->rdma)}, {"driver", text_or_null(nic->driver)},
+		      {"link_layer", json_string(link_layer_names[nic->link_layer])},
+		      {"link_up", json_boolean(nic->link_up)},
+		      {"rate_gbps", real_if(nic->rate_gbps > 0, nic->rate_gbps)},
+		      {"numa_node", integer_if(nic->numa_node >= 0, nic->numa_node)},
+		      {"address", text_or_null(nic->address)},
+		      {"fabric", json_boolean(nic->fabric)},
+		      {"left_out", text_or_null(rail_verdict_reason(nic->verdict))},
+		      {"port", nic_stamps_offered(nic, best).rx != STAMP_NONE ? port_text(nic, best)
+									      : json_null()},
+		      {"transports", transports});
 }
 
 static json_t *

@@ -3,10 +3,12 @@ sources = files(
   'check.c',
   'doctor.c',
   'survey.c',
+  'surveyor.c',
 )
 headers = [
   'check.h',
   'doctor.h',
   'survey.h',
+  'surveyor.h',
 ]
 deps = [lib['base'], lib['host']]

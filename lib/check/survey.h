@@ -1,25 +1,75 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <jansson.h>
+#include <netinet/in.h>
 
+#include "base/field.h"
+#include "host/nic_counters.h"
 #include "host/port_spec.h"
+#include "host/sysfs.h"
 
-/*
- * The facts about this host's NICs that check_judge() weighs: every physical or RDMA port, and any
- * other interface under one of `ports`. A NIC is `expected` if it is under a port or, when there
- * are no ports, if it was evidently meant to work.
- */
-struct survey;
+/* The facts about one host that a check weighs. A number or text that is unknown is 0 or empty. */
 
 #define SURVEY_WATCH_MS 1000
 #define SURVEY_WATCH_MAX_MS 60000
 
-/* Reads the error counters. `root` and `ports` must outlive the survey. */
-int survey_begin(const char *root, const struct port_spec *ports, size_t port_count,
-		 struct survey **begun, struct error *err);
+/* What the link has trained to, and the most that the card and its slot can do. */
+struct pcie_link {
+	int width, card_width, slot_width;
+	double speed_gts, card_speed_gts, slot_speed_gts;
+};
 
-/* Call a while later, so that it can tell which counters rise. Both calls may wait for firmware. */
-json_t *survey_report(struct survey *survey);
+struct gid {
+	int index;
+	char address[INET6_ADDRSTRLEN], type[NIC_TEXT_SIZE];
+};
 
-void survey_destroy(struct survey *survey);
+struct nic_facts {
+	char name[NIC_NAME_SIZE + 12]; /* with the RDMA port, if that is not the first */
+	char port[PORT_NAME_SIZE];     /* Sonde's port on it */
+	char model[sizeof("15b3:1021")], link_layer[NIC_TEXT_SIZE];
+	struct nic nic;       /* if ports are given, only the NICs under them are `expected` */
+	const char *left_out; /* why it is no rail, or NULL */
+	bool awaits_driver;
+	bool has_pcie;
+	struct pcie_link pcie;
+	int64_t rises[NIC_COUNTERS]; /* while it was watched */
+
+	bool has_device; /* a netdev or an RDMA device; without one, only DPDK can tell the rest */
+	char state[NIC_TEXT_SIZE], firmware[NIC_NAME_SIZE];
+	int64_t mtu_bytes;
+
+	bool has_rdma;
+	char physical_state[NIC_TEXT_SIZE], verbs_error[NIC_NAME_SIZE];
+	int64_t rdma_mtu_bytes;
+	struct gid *gids;
+	size_t gid_count;
+
+	bool has_narrow_counters; /* as InfiniBand's are, which stop at their largest value */
+	const char **saturated;   /* the names of those that have */
+	size_t saturated_count;
+};
+
+/* What a daemon knows and the kernel does not: a port that will not open, a link under DPDK. */
+struct surveyed_port {
+	char name[PORT_NAME_SIZE];
+	enum {
+		SURVEYED_UP,
+		SURVEYED_NO_LINK,
+		SURVEYED_CLOSED
+	} state;
+	const char *trouble; /* why it is closed, or NULL */
+};
+
+/* Free it with fields_free(). */
+struct survey {
+	struct sysfs_text serial;
+	int64_t watched_ns;
+	struct nic_facts *nics; /* every physical or RDMA port, and any other interface in use */
+	const char **missing_ports; /* they name a kernel device that is not there */
+	bool from_daemon;           /* which adds `ports` */
+	struct surveyed_port *ports;
+	size_t nic_count, missing_port_count, port_count;
+};
+
+extern const struct field survey_fields[];

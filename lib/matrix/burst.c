@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "matrix/burst.h"
 
+#include <glib.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -29,12 +30,10 @@ struct burst {
 struct burst *
 burst_create(size_t exchanges)
 {
-	struct burst *burst = calloc(1, sizeof(*burst) + 2 * exchanges * sizeof(burst->trips[0]));
+	struct burst *burst = g_malloc0(sizeof(*burst) + 2 * exchanges * sizeof(burst->trips[0]));
 
-	if (burst != NULL) {
-		burst->room = 2 * exchanges;
-		burst->cell.figures[CELL_STAMPS] = STAMP_NIC;
-	}
+	burst->room = 2 * exchanges;
+	burst->cell.stamps = STAMP_NIC;
 	return burst;
 }
 
@@ -54,8 +53,7 @@ add_trip(struct burst *burst, const struct passage *out, const struct passage *b
 
 	if (source == STAMP_NONE || burst->count == burst->room)
 		return;
-	/* Across a stall of the reflector, drift that so short a burst cannot measure looks like
-	 * delay. */
+	/* While a reflector stalls, its clock's drift adds up and would look like delay. */
 	if (turnaround_ns > TURNAROUND_MAX_NS &&
 	    since(back->rx.ns, out->tx.ns) - turnaround_ns < turnaround_ns / 16)
 		return;
@@ -65,7 +63,7 @@ add_trip(struct burst *burst, const struct passage *out, const struct passage *b
 	}
 	left_ns = since(out->tx.ns, burst->src_origin_ns);
 	returned_ns = since(back->rx.ns, burst->src_origin_ns);
-	burst->cell.figures[CELL_STAMPS] = MIN(burst->cell.figures[CELL_STAMPS], source);
+	burst->cell.stamps = MIN(burst->cell.stamps, source);
 	burst->trips[burst->count++] = (struct trip){
 		.t_ns = {left_ns, returned_ns},
 		.raw_ns = {since(out->rx.ns, burst->dst_origin_ns) - left_ns,
@@ -80,22 +78,22 @@ void
 burst_add(struct burst *burst, const struct exchange *exchange)
 {
 	unsigned int path = exchange->path % PATHS_MAX;
-	int64_t *figures = burst->cell.figures;
+	struct matrix_cell *cell = &burst->cell;
 
 	for (int part = 0; part < 2; part++)
 		add_trip(burst, &exchange->passages[FORWARD][part],
 			 &exchange->passages[BACKWARD][part], path);
 	if (exchange->stage == EXCHANGE_OVERDUE)
 		return;
-	figures[CELL_SENT]++;
-	figures[CELL_COMPLETED] += exchange->completed;
-	figures[CELL_UNCONFIRMED] += exchange->unconfirmed;
+	cell->sent++;
+	cell->completed += exchange->completed;
+	cell->unconfirmed += exchange->unconfirmed;
 	burst->paths[path].sent++;
 	burst->paths[path].completed += exchange->completed;
 	burst->path_count = MAX(burst->path_count, path + 1);
 	for (int way = 0; way < DIRECTIONS; way++) {
-		figures[CELL_LOST_FORWARD + way] += exchange->lost[way];
-		figures[CELL_DROPPED_FORWARD + way] += exchange->dropped[way];
+		cell->lost[way] += exchange->lost[way];
+		cell->dropped[way] += exchange->dropped[way];
 	}
 }
 
@@ -187,13 +185,13 @@ path_median_ns(const struct burst *burst, unsigned int path)
 static void
 read_round_trips(struct burst *burst)
 {
-	int64_t *figures = burst->cell.figures;
+	struct matrix_cell *cell = &burst->cell;
 
 	qsort(burst->trips, burst->count, sizeof(burst->trips[0]), by_rtt);
-	figures[CELL_RTT_MIN_NS] = whole_ns(burst->trips[0].rtt_ns);
-	figures[CELL_RTT_P50_NS] = whole_ns(burst->trips[(burst->count - 1) / 2].rtt_ns);
-	figures[CELL_RTT_P99_NS] = whole_ns(burst->trips[(99 * burst->count - 1) / 100].rtt_ns);
-	figures[CELL_RTT_MAX_NS] = whole_ns(burst->trips[burst->count - 1].rtt_ns);
+	cell->rtt_min_ns = whole_ns(burst->trips[0].rtt_ns);
+	cell->rtt_p50_ns = whole_ns(burst->trips[(burst->count - 1) / 2].rtt_ns);
+	cell->rtt_p99_ns = whole_ns(burst->trips[(99 * burst->count - 1) / 100].rtt_ns);
+	cell->rtt_max_ns = whole_ns(burst->trips[burst->count - 1].rtt_ns);
 	for (unsigned int path = 0; path < burst->path_count; path++)
 		burst->paths[path].rtt_ns = path_median_ns(burst, path);
 }
@@ -203,7 +201,7 @@ static void
 read_median_packet(struct burst *burst, double drift)
 {
 	double uneven_ns = (floor_of(burst, FORWARD, drift) - floor_of(burst, BACKWARD, drift)) / 2;
-	int64_t *figures = burst->cell.figures;
+	struct matrix_cell *cell = &burst->cell;
 	const struct trip *median = &burst->trips[(burst->count - 1) / 2];
 	double most_ns;
 
@@ -211,20 +209,19 @@ read_median_packet(struct burst *burst, double drift)
 	most_ns = median->raw_ns[FORWARD] + median->raw_ns[BACKWARD] + median->slack_ns[FORWARD] +
 		  median->slack_ns[BACKWARD] +
 		  DRIFT_MAX * fabs(median->t_ns[BACKWARD] - median->t_ns[FORWARD]) + 1;
-	figures[CELL_ONE_WAY_NS] = whole_ns(MIN(median->forward_ns - uneven_ns, most_ns));
-	figures[CELL_ONE_WAY_LO_NS] = 0;
-	figures[CELL_ONE_WAY_HI_NS] = whole_ns(most_ns);
-	figures[CELL_MEDIAN_TX_NS] =
-		(uint64_t)burst->src_origin_ns + llround(median->t_ns[FORWARD]);
-	figures[CELL_MEDIAN_RX_NS] = (uint64_t)burst->dst_origin_ns +
-				     llround(median->t_ns[FORWARD] + median->raw_ns[FORWARD]);
-	figures[CELL_MEDIAN_SLACK_NS] = median->slack_ns[FORWARD];
+	cell->one_way_ns = whole_ns(MIN(median->forward_ns - uneven_ns, most_ns));
+	cell->one_way_lo_ns = 0;
+	cell->one_way_hi_ns = whole_ns(most_ns);
+	cell->tx_ns = (uint64_t)burst->src_origin_ns + llround(median->t_ns[FORWARD]);
+	cell->rx_ns = (uint64_t)burst->dst_origin_ns +
+		      llround(median->t_ns[FORWARD] + median->raw_ns[FORWARD]);
+	cell->slack_ns = median->slack_ns[FORWARD];
 }
 
 static bool
 paths_differ(const struct burst *burst)
 {
-	const int64_t *figures = burst->cell.figures;
+	const struct matrix_cell *cell = &burst->cell;
 	int64_t quickest_ns = INT64_MAX, slowest_ns = 0;
 
 	if (burst->path_count < 2)
@@ -233,7 +230,7 @@ paths_differ(const struct burst *burst)
 		quickest_ns = MIN(quickest_ns, burst->paths[i].rtt_ns);
 		slowest_ns = MAX(slowest_ns, burst->paths[i].rtt_ns);
 	}
-	return figures[CELL_COMPLETED] < figures[CELL_SENT] || slowest_ns > 2 * quickest_ns;
+	return cell->completed < cell->sent || slowest_ns > 2 * quickest_ns;
 }
 
 struct matrix_cell
@@ -243,7 +240,7 @@ burst_summarise(struct burst *burst)
 	double drift;
 
 	if (burst->count == 0) {
-		cell->figures[CELL_STAMPS] = STAMP_NONE;
+		cell->stamps = STAMP_NONE;
 		return *cell;
 	}
 	drift = fit_drift(burst);
@@ -253,8 +250,9 @@ burst_summarise(struct burst *burst)
 	}
 	read_round_trips(burst);
 	read_median_packet(burst, drift);
-	if (paths_differ(burst) && (cell->paths = calloc(PATHS_MAX, sizeof(*cell->paths))) != NULL)
-		for (; cell->path_count < burst->path_count; cell->path_count++)
-			cell->paths[cell->path_count] = burst->paths[cell->path_count];
+	if (paths_differ(burst)) {
+		cell->path_count = burst->path_count;
+		cell->paths = g_memdup2(burst->paths, cell->path_count * sizeof(*cell->paths));
+	}
 	return *cell;
 }

@@ -9,7 +9,7 @@
  */
 struct burst;
 
-/* NULL if memory is short. Release it with free(). */
+/* Release it with g_free(). */
 struct burst *burst_create(size_t exchanges);
 
 /* Fit for a poll core. What comes beyond the stated number is ignored. */

@@ -1,178 +1,274 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "matrix/matrix_state.h"
+#include "matrix/matrix.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <glib.h>
+#include <inttypes.h>
 
-#include "base/hostlist.h"
+#include "base/nanotime.h"
 #include "base/phrase.h"
+#include "base/request.h"
+#include "matrix/matrix_grid.h"
 
-#define ATTEMPTS_MAX 3
-/* A port that is flawed in this many patient attempts, and in most pairs, needs no further proof.
- */
-#define PAIRS_TO_CONFIRM 4
+#define REPORT_GRACE_NS NS_PER_S
 
-static int
-number_rail(json_t *rails, const char *name, uint32_t *rail, struct error *err)
+enum run_state {
+	RUN_RUNNING,
+	RUN_COMPLETED,
+	RUN_TIMED_OUT,
+	RUN_CANCELLED,
+};
+
+static const char *const run_state_names[] = {"running", "completed", "timed_out", "cancelled"};
+
+/* A round, or as much of one as may run at once. Those under way have no host in common. */
+struct batch {
+	struct matrix_task *tasks;
+	size_t awaited; /* hosts; 0 while the batch is not under way */
+};
+
+/* One host's part in a batch. It has no tasks if it only answers probes. */
+struct share {
+	struct batch *batch; /* NULL while the host is free */
+	const struct matrix_task *tasks;
+	size_t task_count;
+	bool awaited, reported;
+	struct matrix_report report; /* kept until the batch ends, for its clock */
+};
+
+struct matrix {
+	struct matrix_leader leader;
+	char id[sizeof("0123456789abcdef")];
+	struct matrix_grid grid;
+	json_t *findings;
+	enum run_state state;
+	int64_t deadline_ns, ended_ns;
+	size_t awaited, next_count; /* the next tasks are the grid's, and wait for their hosts */
+	struct batch *batches;      /* as many as the grid's rounds_at_once */
+	struct share *shares;       /* by host */
+};
+
+void
+matrix_report_free(struct matrix_report *report)
 {
-	if (json_object_get(rails, name) == NULL)
-		json_object_set_new(rails, name, json_integer(json_object_size(rails)));
-	*rail = json_integer_value(json_object_get(rails, name));
-	if (*rail >= MATRIX_RAILS_MAX)
-		return error_set(err, EINVAL, "the nodes have more than %d rails: name fewer nodes",
-				 MATRIX_RAILS_MAX);
-	return 0;
-}
-
-static const char *
-why_unreachable(const json_t *check, const char *node)
-{
-	const json_t *finding;
-	size_t i;
-
-	json_array_foreach(json_object_get(check, "findings"), i, finding)
-		if (text_is(finding, "node", node))
-			return text_of(finding, "text");
-	return "it has no ports";
-}
-
-static int
-seat_host(struct matrix *matrix, const json_t *checked, json_t *rails, struct error *err)
-{
-	const json_t *ports = json_object_get(checked, "ports");
-	uint32_t host = matrix->host_count++;
-	int rc = 0;
-
-	matrix->hosts[host].name = text_of(checked, "node");
-	if (json_array_size(ports) == 0) {
-		matrix_lose_host(matrix, host,
-				 why_unreachable(matrix->check, text_of(checked, "node")));
-		matrix->seats[matrix->port_count++].host = host;
+	for (size_t i = 0; i < report->outcome_count; i++) {
+		g_free(report->outcomes[i].cell.paths);
+		g_free(report->outcomes[i].failure);
 	}
-	for (size_t i = 0; i < json_array_size(ports) && rc == 0; i++) {
-		json_t *port = json_array_get(ports, i);
-		uint32_t number = matrix->port_count++;
+	g_free(report->outcomes);
+	g_free(report->error);
+	*report = (struct matrix_report){0};
+}
 
-		matrix->ports[number] =
-			(struct matrix_port){.name = text_of(port, "port"), .facts = port};
-		matrix->seats[number].host = host;
-		rc = number_rail(rails, text_of(port, "rail"), &matrix->seats[number].rail, err);
+/* Two hosts that probe each other need one connection, and a handshake costs as much as a burst. */
+static bool
+peer_calls(const struct matrix *matrix, const struct matrix_task *task)
+{
+	const struct share *peer = &matrix->shares[task->peer_host];
+
+	for (size_t i = 0; task->peer_host < task->host && i < peer->task_count; i++)
+		if (peer->tasks[i].peer_host == task->host)
+			return true;
+	return false;
+}
+
+static bool
+give_order(struct matrix *matrix, uint32_t host, size_t task_count)
+{
+	const struct matrix_grid *grid = &matrix->grid;
+	g_autofree struct matrix_probe *probes = g_new(struct matrix_probe, task_count);
+	struct matrix_order order = {matrix->id, grid->settings.pace, probes, task_count};
+
+	for (size_t i = 0; i < task_count; i++) {
+		const struct matrix_task *task = &matrix->shares[host].tasks[i];
+		const struct matrix_pair *pair = &grid->plan.pairs[task->cell];
+
+		probes[i] = (struct matrix_probe){.port = grid->ports[pair->src].facts.name,
+						  .peer = grid->hosts[task->peer_host].node,
+						  .peer_port = grid->ports[pair->dst].facts.name,
+						  .peer_calls = peer_calls(matrix, task),
+						  .hasty = task->hasty};
 	}
-	return rc;
+	return matrix->leader.order(matrix->leader.context, host, grid->hosts[host].node, &order,
+				    matrix_pace_limit_ns(&order.pace) + REPORT_GRACE_NS);
 }
 
-static int
-seat_server(const char *name, void *context, struct error *err)
-{
-	struct matrix *matrix = context;
-	bool found = false;
-
-	for (uint32_t port = 0; port < matrix->port_count; port++)
-		if (strcmp(matrix->hosts[matrix->seats[port].host].name, name) == 0)
-			found = matrix->seats[port].server = true;
-	return found ? 0 : error_set(err, EINVAL, "the server %.80s is not among the nodes", name);
-}
-
-static int
-seat_all(struct matrix *matrix, struct error *err)
-{
-	const json_t *hosts = json_object_get(matrix->check, "hosts"), *host;
-	json_t *rails;
-	size_t room = 1, i;
-	int rc = 0;
-
-	json_array_foreach(hosts, i, host)
-		room += MAX(json_array_size(json_object_get(host, "ports")), 1);
-	matrix->hosts = calloc(room, sizeof(*matrix->hosts));
-	matrix->ports = calloc(room, sizeof(*matrix->ports));
-	matrix->seats = calloc(room, sizeof(*matrix->seats));
-	matrix->tasks = calloc(room, sizeof(*matrix->tasks));
-	if (matrix->hosts == NULL || matrix->ports == NULL || matrix->seats == NULL ||
-	    matrix->tasks == NULL)
-		return error_no_memory(err);
-	if (matrix->settings.pattern == PATTERN_PAIRS && json_array_size(hosts) % 2 != 0)
-		return error_set(err, EINVAL,
-				 "the pattern \"pairs\" needs an even number of nodes, not %zu",
-				 json_array_size(hosts));
-	rails = json_object();
-	for (i = 0; i < json_array_size(hosts) && rc == 0; i++)
-		rc = seat_host(matrix, json_array_get(hosts, i), rails, err);
-	json_decref(rails);
-	if (rc == 0 && matrix->settings.servers != NULL)
-		rc = hostlist_expand(matrix->settings.servers, seat_server, matrix, err);
-	return rc;
-}
-
-static int
-compare_listed(const void *left, const void *right, void *pairs)
-{
-	const struct matrix_pair *a = (const struct matrix_pair *)pairs + *(const uint32_t *)left;
-	const struct matrix_pair *b = (const struct matrix_pair *)pairs + *(const uint32_t *)right;
-
-	return a->src != b->src ? (int)a->src - (int)b->src : (int)a->dst - (int)b->dst;
-}
-
-static int
-lay_out_cells(struct matrix *matrix, struct error *err)
-{
-	const struct matrix_plan *plan = &matrix->plan;
-
-	matrix->entries = calloc(plan->count, sizeof(*matrix->entries));
-	matrix->listing = calloc(plan->count, sizeof(*matrix->listing));
-	if (matrix->entries == NULL || matrix->listing == NULL)
-		return error_no_memory(err);
-	for (size_t i = 0; i < plan->count; i++) {
-		uint32_t src = matrix->seats[plan->pairs[i].src].host;
-		uint32_t dst = matrix->seats[plan->pairs[i].dst].host;
-
-		matrix->listing[i] = i;
-		matrix->hosts[src].pairs++;
-		matrix->hosts[dst].pairs += dst != src;
-	}
-	qsort_r(matrix->listing, plan->count, sizeof(*matrix->listing), compare_listed,
-		plan->pairs);
-	return 0;
-}
-
-/*
- * Where the pairs at once are limited, small rounds that overlap let some probe while others
- * connect. Hosts with several ports would be in several such rounds, and so wait for each other.
- */
 static void
-size_rounds(struct matrix *matrix)
+file_report(struct matrix *matrix, uint32_t host)
 {
-	size_t parallel = matrix->settings.parallel;
-	bool overlap = parallel > 1 && parallel < matrix->host_count &&
-		       matrix->port_count == matrix->host_count;
+	const struct share *share = &matrix->shares[host];
+	const struct matrix_report *own = &share->report;
 
-	matrix->round_pairs_max = overlap ? DIRECTIONS : parallel;
-	matrix->rounds_at_once = overlap ? parallel / DIRECTIONS : 1;
+	/* Its pairs stay unmeasured, and so get further attempts. */
+	if (!share->reported || own->busy)
+		return;
+	if (own->error != NULL)
+		matrix_grid_lose_host(&matrix->grid, host, own->error);
+	for (size_t i = 0; i < share->task_count; i++) {
+		const struct matrix_task *task = &share->tasks[i];
+		const struct matrix_report *peer = &matrix->shares[task->peer_host].report;
+		struct matrix_outcome *outcome;
+
+		if (own->error != NULL || i >= own->outcome_count) {
+			matrix_grid_fail(&matrix->grid, task->cell, own->error);
+			continue;
+		}
+		outcome = &own->outcomes[i];
+		if (outcome->cell.sent <= 0) {
+			matrix_grid_fail(&matrix->grid, task->cell, outcome->failure);
+			continue;
+		}
+		if (own->has_clock && peer->has_clock &&
+		    own->clock.timescale_id == peer->clock.timescale_id)
+			matrix_cell_use_cluster_time(&outcome->cell, &own->clock.cluster,
+						     &peer->clock.cluster,
+						     matrix->leader.max_wander_ppb_per_s);
+		matrix_grid_fill(&matrix->grid, task->cell, &outcome->cell);
+	}
+}
+
+static void
+close_batch(struct matrix *matrix, struct batch *batch)
+{
+	for (uint32_t host = 0; host < matrix->grid.host_count; host++)
+		if (matrix->shares[host].batch == batch)
+			file_report(matrix, host);
+	for (uint32_t host = 0; host < matrix->grid.host_count; host++)
+		if (matrix->shares[host].batch == batch) {
+			matrix_report_free(&matrix->shares[host].report);
+			matrix->shares[host] = (struct share){0};
+		}
+	g_clear_pointer(&batch->tasks, g_free);
+}
+
+static void
+end_run(struct matrix *matrix, enum run_state state, int64_t now_ns)
+{
+	if (matrix->state != RUN_RUNNING)
+		return;
+	matrix->state = state;
+	matrix->ended_ns = now_ns;
+	for (uint32_t host = 0; host < matrix->grid.host_count; host++)
+		if (matrix->shares[host].awaited)
+			give_order(matrix, host, 0);
+	for (size_t i = 0; i < matrix->grid.rounds_at_once; i++)
+		close_batch(matrix, &matrix->batches[i]);
+}
+
+/* Hosts that only answer probes get an order too, so that one which has stalled is found out. */
+static void
+start_batch(struct matrix *matrix, struct batch *batch, int64_t now_ns)
+{
+	batch->tasks = g_memdup2(matrix->grid.tasks, matrix->next_count * sizeof(*batch->tasks));
+	for (size_t i = 0; i < matrix->next_count; i++) {
+		struct share *share = &matrix->shares[batch->tasks[i].host];
+
+		if (share->task_count++ == 0)
+			share->tasks = &batch->tasks[i];
+		share->batch = matrix->shares[batch->tasks[i].peer_host].batch = batch;
+	}
+	matrix->next_count = 0;
+	for (uint32_t host = 0; host < matrix->grid.host_count; host++) {
+		struct share *share = &matrix->shares[host];
+
+		if (share->batch != batch)
+			continue;
+		share->awaited = give_order(matrix, host, share->task_count);
+		batch->awaited += share->awaited;
+		for (size_t i = 0; !share->awaited && i < share->task_count; i++)
+			matrix_grid_fail(&matrix->grid, share->tasks[i].cell,
+					 "the leading node is too busy");
+	}
+	matrix->awaited += batch->awaited;
+	/* Nobody can be asked while the daemon stops, and later rounds would fare no better. */
+	if (batch->awaited == 0)
+		end_run(matrix, RUN_CANCELLED, now_ns);
+}
+
+static bool
+next_hosts_are_free(const struct matrix *matrix)
+{
+	for (size_t i = 0; i < matrix->next_count; i++)
+		if (matrix->shares[matrix->grid.tasks[i].host].batch != NULL ||
+		    matrix->shares[matrix->grid.tasks[i].peer_host].batch != NULL)
+			return false;
+	return true;
+}
+
+/* Starts a round in each batch that is not under way, for as long as one can start. */
+static void
+advance(struct matrix *matrix, int64_t now_ns)
+{
+	for (size_t i = 0; i < matrix->grid.rounds_at_once && matrix->state == RUN_RUNNING; i++) {
+		if (matrix->batches[i].awaited > 0)
+			continue;
+		if (matrix->next_count == 0)
+			matrix->next_count =
+				matrix_grid_next_round(&matrix->grid, matrix->awaited > 0);
+		if (matrix->next_count == 0 && matrix->awaited == 0)
+			end_run(matrix, RUN_COMPLETED, now_ns);
+		else if (matrix->next_count == 0 || !next_hosts_are_free(matrix))
+			return;
+		else if (now_ns >= matrix->deadline_ns)
+			end_run(matrix, RUN_TIMED_OUT, now_ns);
+		else
+			start_batch(matrix, &matrix->batches[i], now_ns);
+	}
+}
+
+void
+matrix_take_report(struct matrix *matrix, uint32_t host, struct matrix_report *report,
+		   int64_t now_ns)
+{
+	struct share *share = &matrix->shares[host];
+
+	if (!share->awaited) {
+		matrix_report_free(report);
+		return;
+	}
+	share->awaited = false;
+	share->reported = true;
+	share->report = *report;
+	matrix->awaited--;
+	if (--share->batch->awaited > 0)
+		return;
+	close_batch(matrix, share->batch);
+	advance(matrix, now_ns);
+}
+
+void
+matrix_tick(struct matrix *matrix, int64_t now_ns)
+{
+	if (now_ns >= matrix->deadline_ns)
+		end_run(matrix, RUN_TIMED_OUT, now_ns);
+}
+
+void
+matrix_cancel(struct matrix *matrix, int64_t now_ns)
+{
+	end_run(matrix, RUN_CANCELLED, now_ns);
 }
 
 int
-matrix_create(const struct matrix_settings *settings, json_t *check, struct matrix **created,
-	      struct error *err)
+matrix_start(const struct matrix_settings *settings, const struct check *check,
+	     const struct matrix_leader *leader, int64_t now_ns, struct matrix **started,
+	     struct error *err)
 {
-	struct matrix *matrix = calloc(1, sizeof(*matrix));
-	int rc;
+	struct matrix *matrix = g_new0(struct matrix, 1);
+	int rc = matrix_grid_init(&matrix->grid, settings, check, err);
 
-	if (matrix == NULL)
-		return error_no_memory(err);
-	matrix->settings = *settings;
-	matrix->check = json_incref(check);
-	rc = seat_all(matrix, err);
-	matrix->settings.servers = NULL; /* it was the caller's */
-	size_rounds(matrix);
-	if (rc == 0)
-		rc = matrix_plan_create(settings->pattern, matrix->seats, matrix->port_count,
-					&matrix->plan, err);
-	if (rc == 0)
-		rc = lay_out_cells(matrix, err);
-	if (rc < 0)
+	if (rc < 0) {
 		matrix_destroy(matrix);
-	else
-		*created = matrix;
-	return rc;
+		return rc;
+	}
+	matrix->leader = *leader;
+	snprintf(matrix->id, sizeof(matrix->id), "%016" PRIx64, leader->run_id);
+	matrix->findings = check_list_findings(check);
+	matrix->deadline_ns = leader->asked_ns + settings->timeout_ms * NS_PER_MS;
+	matrix->batches = g_new0(struct batch, matrix->grid.rounds_at_once);
+	matrix->shares = g_new0(struct share, matrix->grid.host_count);
+	advance(matrix, now_ns);
+	*started = matrix;
+	return 0;
 }
 
 void
@@ -180,263 +276,91 @@ matrix_destroy(struct matrix *matrix)
 {
 	if (matrix == NULL)
 		return;
-	for (size_t i = 0; i < matrix->next; i++) {
-		free(matrix->entries[i].cell.paths);
-		json_decref(matrix->entries[i].failure);
-	}
-	for (uint32_t i = 0; i < matrix->host_count; i++)
-		json_decref(matrix->hosts[i].loss);
-	json_decref(matrix->check);
-	free(matrix->listing);
-	free(matrix->entries);
-	free(matrix->plan.pairs);
-	free(matrix->tasks);
-	free(matrix->seats);
-	free(matrix->ports);
-	free(matrix->hosts);
-	free(matrix);
+	matrix_grid_free(&matrix->grid);
+	json_decref(matrix->findings);
+	g_free(matrix->batches);
+	g_free(matrix->shares);
+	g_free(matrix);
 }
 
-uint32_t
-matrix_host_count(const struct matrix *matrix)
+bool
+matrix_is_running(const struct matrix *matrix)
 {
-	return matrix->host_count;
-}
-
-size_t
-matrix_rounds_at_once(const struct matrix *matrix)
-{
-	return matrix->rounds_at_once;
+	return matrix->state == RUN_RUNNING;
 }
 
 const char *
-matrix_host_name(const struct matrix *matrix, uint32_t host)
+matrix_id(const struct matrix *matrix)
 {
-	return matrix->hosts[host].name;
+	return matrix->id;
 }
 
-static void
-mark_done(struct matrix *matrix, size_t cell, json_t *failure)
+json_t *
+matrix_progress(const struct matrix *matrix, int64_t now_ns)
 {
-	uint32_t src = matrix->seats[matrix->plan.pairs[cell].src].host;
-	uint32_t dst = matrix->seats[matrix->plan.pairs[cell].dst].host;
+	const struct matrix_grid *grid = &matrix->grid;
+	const struct matrix_settings *settings = &grid->settings;
+	bool running = matrix->state == RUN_RUNNING;
+	int64_t elapsed_ns = (running ? now_ns : matrix->ended_ns) - matrix->leader.asked_ns;
+	json_t *hosts = json_array();
 
-	json_decref(matrix->entries[cell].failure);
-	matrix->entries[cell].failure = failure;
-	if (matrix->entries[cell].done)
-		return;
-	matrix->entries[cell].done = true;
-	matrix->pairs_done++;
-	matrix->hosts[src].pairs_done++;
-	matrix->hosts[dst].pairs_done += dst != src;
-}
+	for (uint32_t i = 0; i < grid->host_count; i++) {
+		struct host_row host = grid->hosts[i];
 
-bool
-matrix_cell_is_slow(const struct matrix *matrix, const struct matrix_cell *cell)
-{
-	int64_t slowest_ns = cell->figures[CELL_RTT_P50_NS];
-
-	for (unsigned int i = 0; i < cell->path_count; i++)
-		slowest_ns = MAX(slowest_ns, cell->paths[i].rtt_ns);
-	return slowest_ns > matrix->settings.limits.threshold_ns;
-}
-
-/* Whether the network's losses account for the exchanges that failed. */
-static bool
-is_accounted_for(const struct matrix_cell *cell)
-{
-	const int64_t *figures = cell->figures;
-	double failed = (double)figures[CELL_SENT] - figures[CELL_COMPLETED];
-
-	return failed <= 2 * ((double)figures[CELL_LOST_FORWARD] + figures[CELL_LOST_BACKWARD]);
-}
-
-static void
-tally(struct matrix_port *port, const struct matrix_cell *measured, bool hasty, bool slow)
-{
-	const int64_t *figures = measured->figures;
-	bool flawed = figures[CELL_COMPLETED] < figures[CELL_SENT] || slow;
-
-	if (!hasty) {
-		port->confirmed += flawed && figures[CELL_UNCONFIRMED] == 0 &&
-				   (figures[CELL_COMPLETED] == 0 || is_accounted_for(measured));
-	} else if (figures[CELL_COMPLETED] > 0) {
-		port->flawed += flawed;
-		port->measured++;
-	}
-	port->answered += figures[CELL_COMPLETED] > 0;
-}
-
-void
-matrix_fill(struct matrix *matrix, size_t cell, const struct matrix_cell *measured)
-{
-	const struct matrix_pair *pair = &matrix->plan.pairs[cell];
-	const struct matrix_seat *src = &matrix->seats[pair->src], *dst = &matrix->seats[pair->dst];
-	struct matrix_entry *entry = &matrix->entries[cell];
-	struct matrix_cell *kept = &entry->cell;
-	int64_t completed = measured->figures[CELL_COMPLETED];
-	bool hasty = entry->attempts == 1, slow = matrix_cell_is_slow(matrix, measured);
-	bool better = completed >= kept->figures[CELL_COMPLETED] ||
-		      (is_accounted_for(measured) && !is_accounted_for(kept));
-
-	free(better ? kept->paths : measured->paths);
-	if (better)
-		*kept = *measured;
-	/* It did not ask, so that says nothing of the peer. */
-	if (hasty)
-		kept->figures[CELL_UNCONFIRMED] = 0;
-	entry->slow_attempts += slow;
-	mark_done(matrix, cell, NULL);
-	tally(&matrix->ports[pair->src], measured, hasty, slow);
-	tally(&matrix->ports[pair->dst], measured, hasty, slow);
-	if (completed > 0 && (src->host != dst->host || matrix->host_count == 1)) {
-		matrix->rails_joined[src->rail][dst->rail] = true;
-		matrix->rails_joined[dst->rail][src->rail] = true;
-		matrix->rail_alive[src->rail] = matrix->rail_alive[dst->rail] = true;
-	}
-}
-
-void
-matrix_fail(struct matrix *matrix, size_t cell, const char *reason)
-{
-	if (matrix->entries[cell].cell.figures[CELL_SENT] == 0)
-		mark_done(matrix, cell, text_or_null(reason));
-}
-
-void
-matrix_lose_host(struct matrix *matrix, uint32_t host, const char *reason)
-{
-	if (matrix->hosts[host].loss == NULL)
-		matrix->hosts[host].loss = text_or_null(reason);
-}
-
-/* Why no probe can pass through a port, or NULL. */
-static json_t *
-obstacle(const struct matrix *matrix, uint32_t port)
-{
-	const json_t *facts = matrix->ports[port].facts;
-	json_t *loss = matrix->hosts[matrix->seats[port].host].loss;
-
-	if (loss != NULL || !text_is(facts, "state", "down"))
-		return loss;
-	return json_object_get(facts, "note") ?: json_null();
-}
-
-static struct matrix_task
-assign(struct matrix *matrix, size_t cell)
-{
-	const struct matrix_pair *pair = &matrix->plan.pairs[cell];
-	uint32_t peer_host = matrix->seats[pair->dst].host;
-
-	matrix->entries[cell].attempts++;
-	return (struct matrix_task){
-		.cell = cell,
-		.host = matrix->seats[pair->src].host,
-		.peer_host = peer_host,
-		.port = matrix->ports[pair->src].name,
-		.peer = matrix->hosts[peer_host].name,
-		.peer_port = matrix->ports[pair->dst].name,
-		.hasty = matrix->entries[cell].attempts == 1,
-	};
-}
-
-static size_t
-assign_planned_round(struct matrix *matrix)
-{
-	size_t count = 0;
-
-	for (; matrix->next < matrix->plan.count; matrix->next++) {
-		const struct matrix_pair *pair = &matrix->plan.pairs[matrix->next];
-		json_t *failure;
-
-		if (count > 0 &&
-		    (pair->round != pair[-1].round || count == matrix->round_pairs_max))
-			break;
-		failure = obstacle(matrix, pair->src) ?: obstacle(matrix, pair->dst);
-		if (failure != NULL)
-			mark_done(matrix, matrix->next, json_incref(failure));
+		if (host.error != NULL)
+			host.state = HOST_ERROR;
+		else if (host.pairs_done == host.pairs)
+			host.state = HOST_COMPLETED;
 		else
-			matrix->tasks[count++] = assign(matrix, matrix->next);
+			host.state = running ? HOST_RUNNING : HOST_STOPPED;
+		json_array_append_new(hosts, fields_to_json(host_row_fields, &host));
 	}
-	return count;
+	return OBJECT({"status", json_string("success")}, {"run", json_string(matrix->id)},
+		      {"state", json_string(run_state_names[matrix->state])},
+		      {"elapsed_ns", json_integer(elapsed_ns)},
+		      {"pattern", json_string(matrix_pattern_names[settings->pattern])},
+		      {"exchanges", json_integer(settings->pace.exchanges)},
+		      {"cadence_ns", json_integer(settings->pace.cadence_ns)},
+		      {"threshold_ns", json_integer(settings->limits.threshold_ns)},
+		      {"max_loss", json_real(settings->limits.max_loss)},
+		      {"rounds", json_integer(grid->plan.rounds)},
+		      {"pairs", json_integer(grid->plan.count)},
+		      {"pairs_done", json_integer(grid->pairs_done)}, {"hosts", hosts});
 }
 
-static bool
-is_known_dead(const struct matrix_port *port)
+static json_t *
+list_ports(const struct matrix_grid *grid)
 {
-	return port->answered == 0 && port->confirmed >= PAIRS_TO_CONFIRM;
-}
+	json_t *ports = json_array();
 
-static bool
-is_known_flawed(const struct matrix_port *port)
-{
-	return 2 * port->flawed > port->measured && port->confirmed >= PAIRS_TO_CONFIRM;
-}
+	for (uint32_t i = 0; i < grid->port_count; i++) {
+		json_t *port =
+			json_pack("{ss sn}", "node", grid->hosts[grid->seats[i].host].node, "port");
 
-/*
- * A host that stalls for a moment, a long delay and a passing queue must not be taken for more than
- * they are. So a flaw must show twice, unless it is a port's and has been confirmed there.
- */
-bool
-matrix_cell_is_suspect(const struct matrix *matrix, size_t cell)
-{
-	const struct matrix_pair *pair = &matrix->plan.pairs[cell];
-	const struct matrix_port *src = &matrix->ports[pair->src], *dst = &matrix->ports[pair->dst];
-	const struct matrix_entry *entry = &matrix->entries[cell];
-	const int64_t *figures = entry->cell.figures;
-
-	if (entry->attempts >= ATTEMPTS_MAX || obstacle(matrix, pair->src) != NULL ||
-	    obstacle(matrix, pair->dst) != NULL)
-		return false;
-	if (figures[CELL_COMPLETED] == 0)
-		return !is_known_dead(src) && !is_known_dead(dst) &&
-		       !matrix_pair_unrouted(matrix, pair) &&
-		       (entry->attempts == 1 || figures[CELL_SENT] == 0 ||
-			!is_accounted_for(&entry->cell));
-	if (!is_accounted_for(&entry->cell) || figures[CELL_STAMPS] == STAMP_NONE)
-		return true;
-	return !is_known_flawed(src) && !is_known_flawed(dst) &&
-	       ((entry->attempts == 1 && figures[CELL_COMPLETED] < figures[CELL_SENT]) ||
-		(entry->slow_attempts == 1 && matrix_cell_is_slow(matrix, &entry->cell)));
-}
-
-static size_t
-assign_repeat_round(struct matrix *matrix)
-{
-	size_t round = ++matrix->repeat_rounds, count = 0;
-
-	for (size_t i = 0; i < matrix->plan.count; i++) {
-		size_t cell = matrix->listing[i];
-		struct matrix_port *src = &matrix->ports[matrix->plan.pairs[cell].src];
-		struct matrix_port *dst = &matrix->ports[matrix->plan.pairs[cell].dst];
-
-		if (src->probing_round != round && dst->answering_round != round &&
-		    matrix_cell_is_suspect(matrix, cell)) {
-			src->probing_round = dst->answering_round = round;
-			matrix->tasks[count++] = assign(matrix, cell);
-			if (count == (size_t)matrix->settings.parallel)
-				break;
-		}
+		if (grid->ports[i].facts.name[0] != '\0')
+			fields_write(port, port_facts_fields, &grid->ports[i].facts);
+		json_array_append_new(ports, port);
 	}
-	return count;
+	return ports;
 }
 
-static int
-by_host(const void *left, const void *right)
+json_t *
+matrix_page(const struct matrix *matrix, size_t cursor, size_t most, int64_t now_ns)
 {
-	const struct matrix_task *a = left, *b = right;
+	const struct matrix_grid *grid = &matrix->grid;
+	json_t *reply = cursor == 0 ? matrix_progress(matrix, now_ns) : reply_success();
+	json_t *cells = json_array();
 
-	return a->host != b->host ? (int)a->host - (int)b->host : (int)a->cell - (int)b->cell;
-}
+	if (cursor == 0) {
+		json_object_set_new(reply, "ports", list_ports(grid));
+		json_object_set(reply, "findings", matrix->findings);
+	}
+	for (; cursor < grid->plan.count && most > 0; cursor++, most--) {
+		struct cell_row row = matrix_grid_row(grid, grid->listing[cursor]);
 
-size_t
-matrix_next_round(struct matrix *matrix, bool results_due, const struct matrix_task **tasks)
-{
-	size_t count = assign_planned_round(matrix);
-
-	if (count == 0 && !results_due)
-		count = assign_repeat_round(matrix);
-	qsort(matrix->tasks, count, sizeof(*matrix->tasks), by_host);
-	*tasks = matrix->tasks;
-	return count;
+		json_array_append_new(cells, fields_to_json(cell_row_fields, &row));
+	}
+	json_object_set_new(reply, "cells", cells);
+	json_object_set_new(reply, "cursor", integer_if(cursor < grid->plan.count, cursor));
+	return reply;
 }

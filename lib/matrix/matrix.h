@@ -1,76 +1,89 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "diagnose/symptom.h"
+#include "check/check.h"
 #include "matrix/matrix_cell.h"
-#include "matrix/matrix_plan.h"
+#include "matrix/matrix_settings.h"
 
 /*
- * One run of the latency matrix. It does no I/O and reads no clock: its owner asks for a round,
- * has the hosts measure it, hands in what they found, and asks for the next.
+ * One run of the latency matrix, at the node that leads it: it orders each round from the hosts
+ * and files their reports. It does no I/O and reads no clock. Events come in with the local time,
+ * and orders go out through a callback, which must not call back in.
  */
 struct matrix;
 
-#define MATRIX_EXCHANGES_MAX 10000
-#define MATRIX_CADENCE_MIN_NS 10000
-#define MATRIX_SPAN_MAX_NS INT64_C(10000000000) /* exchanges times cadence */
-/* What a pair may take beyond that, for greetings and the last answers. */
-#define MATRIX_GRACE_NS INT64_C(3000000000)
-
-struct matrix_settings {
-	int pattern;         /* enum matrix_pattern */
-	const char *servers; /* a hostlist, for incast */
-	int64_t exchanges, cadence_ns, timeout_ms;
-	int64_t parallel; /* the most pairs at once; 0: a whole round */
-	struct health_limits limits;
+/* One pair that a host is to probe. */
+struct matrix_probe {
+	const char *port, *peer, *peer_port;
+	bool peer_calls; /* the peer will make the control connection */
+	bool hasty;      /* a first attempt does not wait long for what is missing */
 };
 
-/* From a request, which must outlive them. What it leaves out gets its default. */
-int matrix_settings_read(const json_t *request, struct matrix_settings *settings,
-			 struct error *err);
+/* One host's part in a round. It ends the host's earlier order, so one without probes cancels. */
+struct matrix_order {
+	const char *run;
+	struct matrix_pace pace;
+	struct matrix_probe *probes;
+	size_t probe_count;
+};
 
-/* Only `exchanges` and `cadence_ns`. */
-int matrix_pace_read(const json_t *request, int64_t *exchanges, int64_t *cadence_ns,
-		     struct error *err);
+struct matrix_outcome {
+	struct matrix_cell cell;
+	char *failure; /* why nothing was sent, or NULL */
+};
 
-/* `check` is the reply of check_judge(), which gives the hosts and their ports. */
-int matrix_create(const struct matrix_settings *settings, json_t *check, struct matrix **created,
-		  struct error *err);
+/* A host's answer to an order. It owns what it points to. */
+struct matrix_report {
+	bool busy;
+	char *error;                     /* why the host is out of the run, or NULL */
+	struct matrix_outcome *outcomes; /* in the order of the probes */
+	size_t outcome_count;
+	bool has_clock;
+	struct matrix_clock {
+		uint64_t timescale_id;
+		struct offset cluster; /* cluster time minus the host's clock */
+	} clock;
+};
+
+void matrix_report_free(struct matrix_report *report);
+
+struct matrix_leader {
+	/* matrix_take_report() must follow, with an error after the timeout. False if it cannot
+	 * ask. */
+	bool (*order)(void *context, uint32_t host, const char *node,
+		      const struct matrix_order *order, int64_t timeout_ns);
+	void *context;
+	uint64_t run_id;
+	int64_t asked_ns; /* the timeout counts from then */
+	double max_wander_ppb_per_s;
+};
+
+/* The check, once judged, gives the hosts and their ports. Hosts are numbered in its order. */
+int matrix_start(const struct matrix_settings *settings, const struct check *check,
+		 const struct matrix_leader *leader, int64_t now_ns, struct matrix **started,
+		 struct error *err);
+
+/* It must have ended. NULL is allowed. */
 void matrix_destroy(struct matrix *matrix);
 
-/* One pair that a host is to probe. The names last as long as the matrix. */
-struct matrix_task {
-	size_t cell;
-	uint32_t host, peer_host;
-	const char *port, *peer, *peer_port;
-	bool hasty; /* a first attempt does not wait long for what is missing */
-};
+/* Takes over the report's contents. */
+void matrix_take_report(struct matrix *matrix, uint32_t host, struct matrix_report *report,
+			int64_t now_ns);
+
+/* Ends a run that is past its timeout. */
+void matrix_tick(struct matrix *matrix, int64_t now_ns);
+
+/* Stops the hosts that are measuring. A run that has ended stays as it is. */
+void matrix_cancel(struct matrix *matrix, int64_t now_ns);
+
+bool matrix_is_running(const struct matrix *matrix);
+const char *matrix_id(const struct matrix *matrix);
+
+/* The reply that tells of its progress. */
+json_t *matrix_progress(const struct matrix *matrix, int64_t now_ns);
 
 /*
- * The next round's tasks, in the order of their hosts; they last until the next call. Pairs with a
- * lost host or a closed port are marked dead on the way. After the planned rounds, a pair that
- * was not sound gets up to two patient attempts; those wait while earlier results are due. Returns
- * 0 if there is nothing to do.
+ * A reply with up to `most` cells from `cursor` on, by src and then dst, and the next cursor. The
+ * page at 0 also has the progress, the ports and the check's findings.
  */
-size_t matrix_next_round(struct matrix *matrix, bool results_due, const struct matrix_task **tasks);
-
-/* How many of those may be under way together, if they have no host in common. */
-size_t matrix_rounds_at_once(const struct matrix *matrix);
-
-uint32_t matrix_host_count(const struct matrix *matrix);
-const char *matrix_host_name(const struct matrix *matrix, uint32_t host);
-
-/* A task that gets neither of these stays unmeasured. The first takes over the cell. */
-void matrix_fill(struct matrix *matrix, size_t cell, const struct matrix_cell *measured);
-void matrix_fail(struct matrix *matrix, size_t cell, const char *reason);
-
-void matrix_lose_host(struct matrix *matrix, uint32_t host, const char *reason);
-
-/* Adds the progress to a reply: `pairs`, `pairs_done`, `rounds`, `hosts` and the settings. */
-void matrix_describe_progress(const struct matrix *matrix, bool running, json_t *reply);
-
-/* Adds `ports` and the check's `findings`. */
-void matrix_describe_ports(const struct matrix *matrix, json_t *reply);
-
-/* Appends up to `most` cells, by src and then dst, and returns the cursor after them or 0. */
-size_t matrix_list_cells(const struct matrix *matrix, size_t cursor, size_t most, json_t *cells);
+json_t *matrix_page(const struct matrix *matrix, size_t cursor, size_t most, int64_t now_ns);

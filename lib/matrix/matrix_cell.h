@@ -1,37 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "diagnose/evidence.h"
+#include "diagnose/edge_figures.h"
 
 /* The measurement of one ordered pair. A large matrix has a quarter of a million of these. */
-
-enum cell_figure {
-	CELL_SENT,
-	CELL_COMPLETED,
-	CELL_LOST_FORWARD,
-	CELL_LOST_BACKWARD,
-	CELL_DROPPED_FORWARD,
-	CELL_DROPPED_BACKWARD,
-	CELL_UNCONFIRMED,
-	CELL_STAMPS, /* the worst enum stamp_source; with STAMP_NONE the rest is unknown */
-	CELL_RTT_MIN_NS,
-	CELL_RTT_P50_NS,
-	CELL_RTT_P99_NS,
-	CELL_RTT_MAX_NS,
-	/* Of the forward packet with the median delay. */
-	CELL_ONE_WAY_NS,
-	CELL_ONE_WAY_LO_NS,
-	CELL_ONE_WAY_HI_NS,
-	CELL_MEDIAN_TX_NS, /* on the clock of src */
-	CELL_MEDIAN_RX_NS, /* on that of dst */
-	CELL_MEDIAN_SLACK_NS,
-	CELL_FIGURES,
-};
-
 struct matrix_cell {
-	int64_t figures[CELL_FIGURES];
-	unsigned int path_count;    /* 0 unless the paths differ */
-	struct path_figures *paths; /* the cell owns them */
+	int64_t sent, completed; /* exchanges */
+	int64_t lost[DIRECTIONS], dropped[DIRECTIONS];
+	int64_t unconfirmed;
+	int64_t stamps; /* the worst enum stamp_source; with STAMP_NONE the rest is unknown */
+	int64_t rtt_min_ns, rtt_p50_ns, rtt_p99_ns, rtt_max_ns;
+	/* Of the forward packet with the median delay: */
+	int64_t one_way_ns, one_way_lo_ns, one_way_hi_ns;
+	int64_t tx_ns, rx_ns, slack_ns; /* its stamps, on the clocks of src and dst */
+
+	/* All above are int64_t, for matrix_cell_pack(). */
+	struct path_figures *paths; /* the cell owns them; none unless they differ */
+	size_t path_count;
 };
 
 /*
@@ -47,9 +32,3 @@ bool matrix_cell_unpack(const json_t *packed, struct matrix_cell *cell);
 
 /* The share of its packets that the network lost; all of them if no exchange completed. */
 double matrix_cell_loss_ratio(const struct matrix_cell *cell);
-
-/* Adds the figures to a cell of the reply. */
-void matrix_cell_describe(const struct matrix_cell *cell, json_t *json);
-
-/* Reads a cell of the reply, as evidence. Returns -EINVAL naming a wrong field. */
-int matrix_cell_read(const json_t *json, struct edge_record *record, struct error *err);

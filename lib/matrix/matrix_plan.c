@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "matrix/matrix_plan.h"
 
-#include <stdlib.h>
+#include <glib.h>
 
 const char *const matrix_pattern_names[] = {"mesh", "rail", "incast", "pairs", NULL};
 
@@ -127,7 +127,7 @@ list_pairs(const struct league *league, size_t count, struct matrix_plan *plan, 
 				 "that makes %zu pairs, and the most is %u: name fewer nodes, or "
 				 "take the pattern \"rail\"",
 				 count, MATRIX_PAIRS_MAX);
-	*plan = (struct matrix_plan){.pairs = calloc(count, sizeof(*plan->pairs))};
+	*plan = (struct matrix_plan){.pairs = g_try_new(struct matrix_pair, count)};
 	if (plan->pairs == NULL)
 		return error_no_memory(err);
 	for (; plan->count < count; plan->rounds++)
@@ -145,15 +145,11 @@ matrix_plan_create(enum matrix_pattern pattern, const struct matrix_seat *seats,
 
 	for (uint32_t port = 0; port < seat_count; port++)
 		team_count = MAX(team_count, (team_of(pattern, &seats[port]) | 1) + 1);
-	league.teams = calloc(team_count, sizeof(*league.teams));
-	league.places = calloc(2 * (size_t)seat_count + 1, sizeof(*league.places));
-	if (league.teams == NULL || league.places == NULL)
-		rc = error_no_memory(err);
-	else
-		rc = list_pairs(&league,
-				form_teams(&league, team_count, league.places + seat_count), plan,
-				err);
-	free(league.places);
-	free(league.teams);
+	league.teams = g_new0(struct team, team_count);
+	league.places = g_new0(uint32_t, 2 * (size_t)seat_count + 1);
+	rc = list_pairs(&league, form_teams(&league, team_count, league.places + seat_count), plan,
+			err);
+	g_free(league.places);
+	g_free(league.teams);
 	return rc;
 }

@@ -3,8 +3,9 @@ sources = files(
   'burst.c',
   'matrix.c',
   'matrix_cell.c',
+  'matrix_grid.c',
   'matrix_plan.c',
-  'matrix_result.c',
+  'matrix_rows.c',
   'matrix_settings.c',
   'saved_matrix.c',
 )
@@ -13,6 +14,7 @@ headers = [
   'matrix.h',
   'matrix_cell.h',
   'matrix_plan.h',
+  'matrix_settings.h',
   'saved_matrix.h',
 ]
-deps = [lib['base'], lib['diagnose'], lib['estimate'], lib['journal']]
+deps = [lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['journal']]

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "render/matrix_view.h"
 
-#include <stdint.h>
-#include <stdlib.h>
+#include <glib.h>
 
+#include "base/field.h"
 #include "base/log.h"
 #include "base/phrase.h"
 #include "render/csv_writer.h"
@@ -41,6 +41,12 @@ static const struct look {
 	[SHADE_DEAD] = {"dead", "\033[1;31m", 'X'},
 };
 
+struct shown_port {
+	char node[NODE_NAME_SIZE], name[PORT_NAME_SIZE];
+	size_t host;
+	size_t counts[SHADES]; /* of the pairs that it is part of */
+};
+
 struct ranked {
 	json_t *cell;
 	enum shade shade;
@@ -48,26 +54,58 @@ struct ranked {
 	double loss_ratio, rtt_ns;
 };
 
+/* What the view reads of a cell. */
+struct cell_facts {
+	const char *src, *src_port, *dst, *dst_port, *state, *reason;
+	double loss_ratio;
+	struct rtt {
+		double p50;
+	} rtt_ns;
+};
+
 struct view {
 	FILE *out;
 	bool coloured;
-	const json_t *ports;
+	double threshold_ns;
+	struct shown_port *ports;
 	struct ranked *cells;
-	size_t port_count, cell_count, counts[SHADES];
+	size_t host_count, port_count, cell_count, counts[SHADES];
 	int node_width, port_width;
+	const char *why_unrouted; /* or NULL */
 };
 
-static const json_t *
-port_at(const struct view *view, size_t place)
-{
-	return json_array_get(view->ports, place);
-}
+static const struct field port_fields[] = {
+	{FIELD_OF("node", TEXT, struct shown_port, node)},
+	{FIELD_OF("port", TEXT, struct shown_port, name)},
+	{0},
+};
+
+static const struct field view_fields[] = {
+	{FIELD_OF("threshold_ns", REAL, struct view, threshold_ns)},
+	{ARRAY_OF("ports", port_fields, struct view, ports, port_count)},
+	{0},
+};
+
+static const struct field rtt_fields[] = {{FIELD_OF("p50", REAL, struct rtt, p50)}, {0}};
+
+#define CELL(member, kind) FIELD_OF(#member, kind, struct cell_facts, member)
+
+static const struct field cell_fields[] = {
+	{CELL(src, TEXT)},
+	{CELL(src_port, TEXT)},
+	{CELL(dst, TEXT)},
+	{CELL(dst_port, TEXT)},
+	{CELL(state, TEXT)},
+	{CELL(reason, TEXT)},
+	{CELL(loss_ratio, REAL)},
+	{CELL(rtt_ns, OBJECT), .table = rtt_fields},
+	{0},
+};
 
 static bool
 starts_host(const struct view *view, size_t place)
 {
-	return place == 0 ||
-	       !text_is(port_at(view, place - 1), "node", text_of(port_at(view, place), "node"));
+	return place == 0 || strcmp(view->ports[place - 1].node, view->ports[place].node) != 0;
 }
 
 /* Cells come in the order of their ports, so a search that starts at the last hit is short. */
@@ -75,43 +113,46 @@ static size_t
 find_port(const struct view *view, size_t from, const char *node, const char *name)
 {
 	for (size_t i = 0; i < view->port_count; i++) {
-		const json_t *port = port_at(view, (from + i) % view->port_count);
+		const struct shown_port *port = &view->ports[(from + i) % view->port_count];
 
-		if (text_is(port, "node", node) && text_is(port, "port", name))
-			return (from + i) % view->port_count;
+		if (strcmp(port->node, node) == 0 && strcmp(port->name, name) == 0)
+			return port - view->ports;
 	}
 	return 0;
 }
 
 static void
-read_cells(struct view *view, const json_t *matrix)
+read_view(struct view *view, const json_t *matrix)
 {
+	const json_t *cells = json_object_get(matrix, "cells");
 	struct ranked last = {0};
+	struct error err;
 
+	fields_read(matrix, view_fields, view, &err);
+	for (size_t i = 0; i < view->port_count; i++) {
+		view->host_count += starts_host(view, i);
+		view->ports[i].host = view->host_count - 1;
+		view->node_width = MAX(view->node_width, (int)strlen(view->ports[i].node));
+		view->port_width = MAX(view->port_width, (int)strlen(view->ports[i].name));
+	}
+	view->cell_count = json_array_size(cells);
+	view->cells = g_new(struct ranked, view->cell_count + 1);
 	for (size_t i = 0; i < view->cell_count; i++) {
-		json_t *cell = json_array_get(json_object_get(matrix, "cells"), i);
+		struct cell_facts facts = {"", "", "", "", ""};
 
-		last = (struct ranked){
-			.cell = cell,
-			.src = find_port(view, last.src, text_of(cell, "src"),
-					 text_of(cell, "src_port")),
-			.dst = find_port(view, last.dst, text_of(cell, "dst"),
-					 text_of(cell, "dst_port")),
-			.loss_ratio = number_of(cell, "loss_ratio"),
-			.rtt_ns = number_of(json_object_get(cell, "rtt_ns"), "p50"),
-		};
-		while (last.shade < SHADE_DEAD && !text_is(cell, "state", looks[last.shade].state))
+		fields_read(json_array_get(cells, i), cell_fields, &facts, &err);
+		last = (struct ranked){json_array_get(cells, i),
+				       .src = find_port(view, last.src, facts.src, facts.src_port),
+				       .dst = find_port(view, last.dst, facts.dst, facts.dst_port),
+				       .loss_ratio = facts.loss_ratio, .rtt_ns = facts.rtt_ns.p50};
+		while (last.shade < SHADE_DEAD && strcmp(facts.state, looks[last.shade].state) != 0)
 			last.shade++;
-		if (last.shade == SHADE_OK && last.rtt_ns > number_of(matrix, "threshold_ns") / 2)
+		if (last.shade == SHADE_OK && last.rtt_ns > view->threshold_ns / 2)
 			last.shade = SHADE_NEAR;
+		if (last.shade == SHADE_UNROUTED && view->why_unrouted == NULL)
+			view->why_unrouted = facts.reason;
 		view->counts[last.shade]++;
 		view->cells[i] = last;
-	}
-	for (size_t i = 0; i < view->port_count; i++) {
-		view->node_width =
-			MAX(view->node_width, (int)strlen(text_of(port_at(view, i), "node")));
-		view->port_width =
-			MAX(view->port_width, (int)strlen(text_of(port_at(view, i), "port")));
 	}
 }
 
@@ -162,9 +203,9 @@ print_grid(const struct view *view)
 		fprintf(view->out, "%8zu", dst + 1);
 	for (size_t src = 0; src < view->port_count; src++) {
 		fputc('\n', view->out);
-		print_name(view, starts_host(view, src) ? text_of(port_at(view, src), "node") : "",
+		print_name(view, starts_host(view, src) ? view->ports[src].node : "",
 			   view->node_width);
-		print_name(view, text_of(port_at(view, src), "port"), view->port_width);
+		print_name(view, view->ports[src].name, view->port_width);
 		fprintf(view->out, "%2zu ", src + 1);
 		for (size_t dst = 0; dst < view->port_count; dst++)
 			print_grid_cell(view, &grid[src][dst]);
@@ -195,15 +236,24 @@ typical_shade(const size_t counts[SHADES])
 	return routed > 0 ? shade : SHADE_ABSENT;
 }
 
-struct port_heat {
-	size_t host;
-	size_t counts[SHADES];
-};
-
 static void
-print_heat_rows(const struct view *view, const struct port_heat *ports, const uint8_t *worst,
-		size_t host_count)
+print_heat_map(const struct view *view)
 {
+	struct shown_port *ports = view->ports;
+	size_t host_count = view->host_count;
+	g_autofree uint8_t *worst = g_try_malloc0_n(host_count, host_count);
+
+	if (worst == NULL)
+		return;
+	for (const struct ranked *cell = view->cells; cell < view->cells + view->cell_count;
+	     cell++) {
+		uint8_t *square =
+			&worst[ports[cell->src].host * host_count + ports[cell->dst].host];
+
+		*square = MAX(*square, cell->shade);
+		ports[cell->src].counts[cell->shade]++;
+		ports[cell->dst].counts[cell->shade]++;
+	}
 	fprintf(view->out,
 		"The worst pair from each row's host to each column's, then each of its ports\n%*s",
 		view->node_width + 6, "");
@@ -212,7 +262,7 @@ print_heat_rows(const struct view *view, const struct port_heat *ports, const ui
 	for (size_t place = 0; place < view->port_count; place++) {
 		if (starts_host(view, place)) {
 			fputc('\n', view->out);
-			print_name(view, text_of(port_at(view, place), "node"), view->node_width);
+			print_name(view, view->ports[place].node, view->node_width);
 			fprintf(view->out, "%4zu", ports[place].host + 1);
 			for (size_t dst = 0; dst < host_count; dst++) {
 				fputs(dst % 8 == 0 ? " " : "", view->out);
@@ -225,35 +275,6 @@ print_heat_rows(const struct view *view, const struct port_heat *ports, const ui
 	fputs("\n. ok, : over half the threshold, S slow, L lossy, X dead, - not routed, ? not "
 	      "measured\n",
 	      view->out);
-}
-
-static void
-print_heat_map(const struct view *view)
-{
-	struct port_heat *ports = calloc(view->port_count, sizeof(*ports));
-	size_t host_count = 0;
-	uint8_t *worst;
-
-	if (ports == NULL)
-		return;
-	for (size_t place = 0; place < view->port_count; place++) {
-		host_count += starts_host(view, place);
-		ports[place].host = host_count - 1;
-	}
-	worst = calloc(host_count, host_count);
-	for (size_t i = 0; worst != NULL && i < view->cell_count; i++) {
-		const struct ranked *cell = &view->cells[i];
-		uint8_t *square =
-			&worst[ports[cell->src].host * host_count + ports[cell->dst].host];
-
-		*square = MAX(*square, cell->shade);
-		ports[cell->src].counts[cell->shade]++;
-		ports[cell->dst].counts[cell->shade]++;
-	}
-	if (worst != NULL)
-		print_heat_rows(view, ports, worst, host_count);
-	free(worst);
-	free(ports);
 }
 
 static int
@@ -298,31 +319,19 @@ print_pairs(const struct view *view, bool every_pair)
 	json_decref(rows);
 }
 
-/* Unrouted pairs are not among the worst, so nothing else would show this. */
-static void
-print_why_unrouted(const struct view *view)
-{
-	for (size_t i = 0; i < view->cell_count; i++) {
-		const char *reason = text_of(view->cells[i].cell, "reason");
-
-		if (view->cells[i].shade == SHADE_UNROUTED && reason[0] != '\0') {
-			line_print(view->out, "Not routed: %s.", reason);
-			return;
-		}
-	}
-}
-
 static void
 print_verdict(const struct view *view, const json_t *matrix)
 {
 	fputc('\n', view->out);
 	findings_print(view->out, json_object_get(matrix, "findings"));
 	faults_print(view->out, matrix);
-	print_why_unrouted(view);
+	/* Unrouted pairs are not among the worst, so nothing else would show this. */
+	if (view->why_unrouted != NULL)
+		line_print(view->out, "Not routed: %s.", view->why_unrouted);
 	fprintf(view->out, "%s: %zu of %zu pairs ok against %s",
 		flag_of(matrix, "passed") ? "Passed" : "Not passed",
 		view->counts[SHADE_OK] + view->counts[SHADE_NEAR], view->cell_count,
-		cell_duration(number_of(matrix, "threshold_ns")).text);
+		cell_duration(view->threshold_ns).text);
 	for (enum shade shade = SHADE_DEAD; shade > SHADE_ABSENT; shade--)
 		if (view->counts[shade] > 0 && shade != SHADE_OK && shade != SHADE_NEAR)
 			fprintf(view->out, ", %zu %s", view->counts[shade], looks[shade].state);
@@ -333,23 +342,17 @@ print_verdict(const struct view *view, const json_t *matrix)
 void
 matrix_print(FILE *out, const json_t *matrix, bool every_pair)
 {
-	struct view view = {.out = out,
-			    .coloured = colour_allowed(out),
-			    .ports = json_object_get(matrix, "ports"),
-			    .cell_count = json_array_size(json_object_get(matrix, "cells"))};
+	struct view view = {out, colour_allowed(out)};
 
-	view.port_count = json_array_size(view.ports);
-	view.cells = calloc(view.cell_count + 1, sizeof(*view.cells));
-	if (view.cells == NULL)
-		return;
-	read_cells(&view, matrix);
+	read_view(&view, matrix);
 	if (view.port_count <= GRID_PORTS_MAX)
 		print_grid(&view);
 	else
 		print_heat_map(&view);
 	print_pairs(&view, every_pair);
 	print_verdict(&view, matrix);
-	free(view.cells);
+	fields_free(view_fields, &view);
+	g_free(view.cells);
 }
 
 void

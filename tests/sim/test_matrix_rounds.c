@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * The real matrix, with a model in place of the daemons: a round lasts as long as its slowest pair.
- */
+/* The real leader of a matrix, with a model in place of the hosts that it gives orders to. */
 #include <criterion/criterion.h>
+#include <glib.h>
 
 #include "base/nanotime.h"
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "matrix/matrix.h"
 #include "matrix/saved_matrix.h"
 #include "probe/engine.h"
@@ -21,83 +21,144 @@
 struct cluster {
 	uint32_t hosts, rails;
 	bool routed;
-	uint32_t dead_host;  /* its port 1 is dead */
-	double stall_chance; /* of a host sleeping through a pair's exchanges */
-	uint32_t slow_host;  /* its port 1 answers after a first attempt has ended */
+	uint32_t dead_host;             /* its port 1 is dead */
+	double stall_chance;            /* of a host sleeping through a pair's exchanges */
+	uint32_t slow_host;             /* its port 1 answers after a first attempt has ended */
+	unsigned int orders_until_loss; /* after this many, host 1 is silent; 0: never */
+	unsigned int parallel;
+};
+
+struct reply {
+	uint32_t host;
+	int64_t due_ns;
+	struct matrix_report report;
+};
+
+struct world {
+	const struct cluster *cluster;
+	struct seeded random;
+	int64_t now_ns;
+	unsigned int orders_to_host_1;
+	GQueue replies; /* by when they are due */
 };
 
 static json_t *
-check_of(const struct cluster *cluster)
+surveys_of(const struct cluster *cluster)
 {
-	json_t *hosts = json_array();
+	json_t *surveys = json_object();
 
 	for (uint32_t host = 0; host < cluster->hosts; host++) {
+		g_autofree char *name = g_strdup_printf("gpu%02u", host);
 		json_t *ports = json_array();
 
 		for (uint32_t rail = 0; rail < cluster->rails; rail++)
 			json_array_append_new(ports, OBJECT({"port", phrase("%u", rail)},
 							    {"rail", phrase("%u", rail)},
 							    {"state", phrase("up")}));
-		json_array_append_new(hosts,
-				      OBJECT({"node", phrase("gpu%02u", host)}, {"ports", ports}));
+		json_object_set_new(surveys, name,
+				    OBJECT({"status", phrase("success")}, {"ports", ports}));
 	}
-	return OBJECT({"hosts", hosts});
+	return surveys;
 }
 
-static int64_t
-measure_pair(const struct cluster *cluster, struct seeded *random, struct matrix *matrix,
-	     const struct matrix_settings *settings, const struct matrix_task *task)
+static bool
+uses_port_1(uint32_t of_host, uint32_t host, const struct matrix_probe *probe)
 {
-	bool stalled = seeded_chance(random, cluster->stall_chance);
-	bool slow_port = (task->host == cluster->slow_host && task->port[0] == '1') ||
-			 (task->peer_host == cluster->slow_host && task->peer_port[0] == '1');
-	bool answered = (cluster->routed || strcmp(task->port, task->peer_port) == 0) &&
-			!(task->host == cluster->dead_host && task->port[0] == '1') &&
-			!(task->peer_host == cluster->dead_host && task->peer_port[0] == '1') &&
-			!stalled && !(slow_port && task->hasty);
-	struct matrix_cell cell = {
-		.figures = {[CELL_SENT] = settings->exchanges,
-			    [CELL_COMPLETED] = answered * settings->exchanges,
-			    [CELL_STAMPS] = answered ? STAMP_NIC : STAMP_NONE,
-			    [CELL_UNCONFIRMED] =
-				    (stalled || task->hasty) * !answered * settings->exchanges,
-			    [CELL_RTT_P50_NS] = slow_port ? 60 * NS_PER_MS : 4000}};
+	return (host == of_host && probe->port[0] == '1') ||
+	       (strtoul(probe->peer + strlen("gpu"), NULL, 10) == of_host &&
+		probe->peer_port[0] == '1');
+}
 
-	cell.figures[CELL_ONE_WAY_NS] = cell.figures[CELL_RTT_P50_NS] / 2;
-	matrix_fill(matrix, task->cell, &cell);
-	return (settings->exchanges + 1) * settings->cadence_ns +
-	       (answered      ? 0
-		: task->hasty ? HASTY_TIMEOUT_NS
-			      : 6 * EXCHANGE_TIMEOUT_NS) +
-	       CONTROL_MESSAGES * CONTROL_MESSAGE_NS + seeded_exponential(random, 2 * NS_PER_MS);
+/* Returns how long it takes. */
+static int64_t
+measure_pair(struct world *world, uint32_t host, const struct matrix_probe *probe,
+	     const struct matrix_pace *pace, struct matrix_cell *cell)
+{
+	const struct cluster *cluster = world->cluster;
+	bool stalled = seeded_chance(&world->random, cluster->stall_chance);
+	bool slow_port = uses_port_1(cluster->slow_host, host, probe);
+	bool answered = (cluster->routed || strcmp(probe->port, probe->peer_port) == 0) &&
+			!uses_port_1(cluster->dead_host, host, probe) && !stalled &&
+			!(slow_port && probe->hasty);
+
+	*cell = (struct matrix_cell){
+		.sent = pace->exchanges,
+		.completed = answered * pace->exchanges,
+		.stamps = answered ? STAMP_NIC : STAMP_NONE,
+		.unconfirmed = (stalled || probe->hasty) * !answered * pace->exchanges,
+		.rtt_p50_ns = slow_port ? 60 * NS_PER_MS : 4000,
+	};
+	cell->one_way_ns = cell->rtt_p50_ns / 2;
+	return (pace->exchanges + 1) * pace->cadence_ns +
+	       (answered       ? 0
+		: probe->hasty ? HASTY_TIMEOUT_NS
+			       : 6 * EXCHANGE_TIMEOUT_NS) +
+	       CONTROL_MESSAGES * CONTROL_MESSAGE_NS +
+	       seeded_exponential(&world->random, 2 * NS_PER_MS);
+}
+
+static int
+by_due_time(const void *left, const void *right, UNUSED void *context)
+{
+	const struct reply *a = left, *b = right;
+
+	return (a->due_ns > b->due_ns) - (a->due_ns < b->due_ns);
+}
+
+static bool
+obey(void *context, uint32_t host, UNUSED const char *node, const struct matrix_order *order,
+     int64_t timeout_ns)
+{
+	struct world *world = context;
+	unsigned int last_order = world->cluster->orders_until_loss;
+	struct reply *reply = g_new0(struct reply, 1);
+	struct matrix_report *report = &reply->report;
+	int64_t takes_ns = 2 * CONTROL_MESSAGE_NS;
+
+	world->now_ns += order->probe_count * LEADER_NS_PER_PAIR;
+	if (host == 1 && last_order > 0 && ++world->orders_to_host_1 > last_order) {
+		report->error = g_strdup("it does not answer");
+		takes_ns = timeout_ns;
+	}
+	for (size_t i = 0; report->error == NULL && i < order->probe_count; i++) {
+		int64_t pair_ns =
+			measure_pair(world, host, &order->probes[i], &order->pace,
+				     &APPEND(report->outcomes, report->outcome_count)->cell);
+
+		takes_ns = MAX(takes_ns, pair_ns);
+	}
+	reply->host = host;
+	reply->due_ns = world->now_ns + takes_ns;
+	g_queue_insert_sorted(&world->replies, reply, by_due_time, NULL);
+	return true;
 }
 
 static struct matrix *
 run_matrix(const struct cluster *cluster, int64_t *elapsed_ns)
 {
-	struct seeded random = seeded_start("matrix rounds", 1);
-	json_t *check = check_of(cluster);
+	struct world world = {cluster, seeded_start("matrix rounds", 1)};
+	struct matrix_leader leader = {obey, &world, .run_id = 1};
+	json_t *surveys = surveys_of(cluster);
 	struct matrix_settings settings;
-	const struct matrix_task *tasks;
+	struct check check = {0};
 	struct matrix *matrix;
 	struct error err;
-	size_t count;
 
 	cr_assert_eq(matrix_settings_read(NULL, &settings, &err), 0);
-	cr_assert_geq(settings.exchanges, 100);
-	cr_assert_eq(matrix_create(&settings, check, &matrix, &err), 0, "%s", err.text);
-	json_decref(check);
-	for (*elapsed_ns = 0; (count = matrix_next_round(matrix, false, &tasks)) > 0;) {
-		int64_t slowest_ns = 0;
-
-		for (size_t i = 0; i < count; i++) {
-			int64_t pair_ns =
-				measure_pair(cluster, &random, matrix, &settings, &tasks[i]);
-
-			slowest_ns = MAX(slowest_ns, pair_ns);
-		}
-		*elapsed_ns += slowest_ns + count * LEADER_NS_PER_PAIR;
+	cr_assert_geq(settings.pace.exchanges, 100);
+	settings.parallel = cluster->parallel;
+	check_read(&check, surveys);
+	check_judge(&check);
+	cr_assert_eq(matrix_start(&settings, &check, &leader, 0, &matrix, &err), 0, "%s", err.text);
+	check_free(&check);
+	json_decref(surveys);
+	for (struct reply *reply; (reply = g_queue_pop_head(&world.replies)) != NULL;
+	     g_free(reply)) {
+		world.now_ns = MAX(world.now_ns, reply->due_ns);
+		matrix_take_report(matrix, reply->host, &reply->report, world.now_ns);
 	}
+	cr_assert_not(matrix_is_running(matrix));
+	*elapsed_ns = world.now_ns;
 	printf("%u hosts of %u rails, %s: %.1f s of simulated time\n", cluster->hosts,
 	       cluster->rails, cluster->routed ? "routed" : "not routed", *elapsed_ns / 1e9);
 	return matrix;
@@ -106,12 +167,9 @@ run_matrix(const struct cluster *cluster, int64_t *elapsed_ns)
 static json_t *
 result_of(struct matrix *matrix)
 {
-	json_t *cells = json_array();
-	json_t *result = OBJECT({"state", phrase("completed")}, {"cells", cells});
+	json_t *result = matrix_page(matrix, 0, SIZE_MAX, 0);
 
-	matrix_describe_progress(matrix, false, result);
-	matrix_describe_ports(matrix, result);
-	matrix_list_cells(matrix, 0, SIZE_MAX, cells);
+	cr_assert_str_eq(text_of(result, "state"), "completed");
 	matrix_add_verdict(result);
 	matrix_destroy(matrix);
 	return result;
@@ -120,12 +178,11 @@ result_of(struct matrix *matrix)
 Test(matrix_rounds, sixty_four_hosts_of_eight_rails_take_under_a_minute)
 {
 	for (int routed = 0; routed < 2; routed++) {
-		json_t *progress = json_object();
 		int64_t elapsed_ns;
 		struct matrix *matrix =
 			run_matrix(&(struct cluster){64, 8, routed, 17, 0, NO_HOST}, &elapsed_ns);
+		json_t *progress = matrix_progress(matrix, elapsed_ns);
 
-		matrix_describe_progress(matrix, false, progress);
 		cr_assert_eq(number_of(progress, "pairs_done"), 512 * 511);
 		cr_assert_leq(elapsed_ns, 60 * NS_PER_S);
 		json_decref(progress);
@@ -140,6 +197,21 @@ Test(matrix_rounds, a_moments_stall_is_no_dead_pair)
 		run_matrix(&(struct cluster){8, 2, true, NO_HOST, 0.03, NO_HOST}, &elapsed_ns));
 
 	cr_assert(flag_of(result, "passed"));
+	json_decref(result);
+}
+
+Test(matrix_rounds, rounds_that_overlap_measure_every_pair_sooner)
+{
+	struct cluster cluster = {12, 1, true, NO_HOST, 0, NO_HOST, .parallel = 2};
+	int64_t serial_ns, overlapped_ns;
+	json_t *result;
+
+	matrix_destroy(run_matrix(&cluster, &serial_ns));
+	cluster.parallel = 8;
+	result = result_of(run_matrix(&cluster, &overlapped_ns));
+	cr_assert(flag_of(result, "passed"));
+	cr_assert_eq(number_of(result, "pairs_done"), 12 * 11);
+	cr_assert_lt(overlapped_ns, serial_ns / 2);
 	json_decref(result);
 }
 
@@ -161,12 +233,14 @@ Test(matrix_rounds, a_long_delay_is_slow_and_not_dead)
 Test(matrix_rounds, a_lost_host_fails_the_run_though_no_pair_is_dead)
 {
 	int64_t elapsed_ns;
-	struct matrix *matrix =
-		run_matrix(&(struct cluster){2, 2, false, NO_HOST, 0, NO_HOST}, &elapsed_ns);
-	json_t *result;
+	/* The third round is within the hosts, between rails that are not routed. */
+	json_t *result = result_of(
+		run_matrix(&(struct cluster){2, 2, false, NO_HOST, 0, NO_HOST, 2}, &elapsed_ns));
+	const json_t *cell;
+	size_t i;
 
-	matrix_lose_host(matrix, 1, "it does not answer");
-	result = result_of(matrix);
+	json_array_foreach(json_object_get(result, "cells"), i, cell)
+		cr_assert(text_is(cell, "state", "ok") || text_is(cell, "state", "unrouted"));
 	cr_assert_not(flag_of(result, "passed"));
 	json_decref(result);
 }

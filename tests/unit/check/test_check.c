@@ -40,10 +40,23 @@ change(const char *node, const char *field, json_t *value)
 	json_object_set_new(json_array_get(nics_of(node), 0), field, value);
 }
 
+static json_t *
+judge(void)
+{
+	struct check check = {0};
+	json_t *reply;
+
+	check_read(&check, surveys);
+	check_judge(&check);
+	reply = check_reply(&check);
+	check_free(&check);
+	return reply;
+}
+
 static void
 expect(bool healthy, const char *wanted)
 {
-	json_t *reply = check_judge(surveys), *finding;
+	json_t *reply = judge(), *finding;
 	char found[512] = "", *end = found;
 	size_t i;
 
@@ -100,7 +113,7 @@ Test(check, a_large_fleet_halfway_through_an_upgrade)
 			json_pack("{ss s[o]}", "status", "success", "nics", card("mlx5_0", 400)));
 		change(name, "firmware", json_string(i % 2 == 0 ? "28.9" : "28.41"));
 	}
-	reply = check_judge(surveys);
+	reply = judge();
 	findings = json_object_get(reply, "findings");
 	cr_assert_eq(json_array_size(findings), hosts / 2);
 	cr_assert_str_eq(text_of(json_array_get(findings, 0), "text"),
@@ -111,5 +124,11 @@ Test(check, a_large_fleet_halfway_through_an_upgrade)
 Test(check, an_unreachable_host_fails_it)
 {
 	json_object_set_new(surveys, "c", reply_error("unreachable", "node c does not answer"));
+	expect(false, "error c unreachable; ");
+}
+
+Test(check, a_malformed_survey_fails_its_host_alone)
+{
+	change("c", "rate_gbps", json_string("fast"));
 	expect(false, "error c unreachable; ");
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
-#include <stdlib.h>
+#include <glib.h>
 
 #include "matrix/burst.h"
 #include "matrix/matrix_plan.h"
@@ -47,7 +47,7 @@ check_plan(enum matrix_pattern pattern, const struct matrix_seat *seats, uint32_
 		busiest = MAX(busiest, MAX(out, in));
 	}
 	cr_assert_eq(plan.rounds, busiest);
-	free(plan.pairs);
+	g_free(plan.pairs);
 }
 
 Test(matrix_plan, has_each_pair_once_in_the_fewest_rounds_on_uneven_hosts)
@@ -114,7 +114,7 @@ measure(int64_t forward_ns, int64_t backward_ns, int64_t answer_at_ns)
 		burst_add(burst, &exchange);
 	}
 	cell = burst_summarise(burst);
-	free(burst);
+	g_free(burst);
 	cr_assert_null(cell.paths);
 	return cell;
 }
@@ -124,9 +124,9 @@ Test(burst, drift_stays_out_of_the_round_trip_however_late_the_answers)
 	for (int64_t answer_at_ns = 0; answer_at_ns <= 40000000; answer_at_ns += 20000000) {
 		struct matrix_cell cell = measure(2000, 2000, answer_at_ns);
 
-		cr_assert_float_eq(cell.figures[CELL_RTT_P50_NS], 4050, 40);
-		cr_assert_float_eq(cell.figures[CELL_ONE_WAY_NS], 2020, 40);
-		cr_assert_geq(cell.figures[CELL_ONE_WAY_HI_NS], 4000);
+		cr_assert_float_eq(cell.rtt_p50_ns, 4050, 40);
+		cr_assert_float_eq(cell.one_way_ns, 2020, 40);
+		cr_assert_geq(cell.one_way_hi_ns, 4000);
 	}
 }
 
@@ -144,13 +144,11 @@ Test(burst, cluster_time_tells_which_way_a_standing_queue_lies)
 	struct matrix_cell cell = measure(300000, 2000, 0), copy;
 	json_t *packed = matrix_cell_pack(&cell);
 
-	cr_assert(cell.figures[CELL_ONE_WAY_LO_NS] <= 300000 &&
-		  cell.figures[CELL_ONE_WAY_HI_NS] > 300000);
+	cr_assert(cell.one_way_lo_ns <= 300000 && cell.one_way_hi_ns > 300000);
 	cr_assert(matrix_cell_unpack(packed, &copy));
 	json_decref(packed);
 	matrix_cell_use_cluster_time(&copy, &near, &far, 100);
-	cr_assert_float_eq(copy.figures[CELL_ONE_WAY_NS], 300320, 50);
-	cr_assert(copy.figures[CELL_ONE_WAY_LO_NS] > 298000 &&
-		  copy.figures[CELL_ONE_WAY_LO_NS] <= 300000);
-	cr_assert_geq(copy.figures[CELL_ONE_WAY_HI_NS], 300100);
+	cr_assert_float_eq(copy.one_way_ns, 300320, 50);
+	cr_assert(copy.one_way_lo_ns > 298000 && copy.one_way_lo_ns <= 300000);
+	cr_assert_geq(copy.one_way_hi_ns, 300100);
 }

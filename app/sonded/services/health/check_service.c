@@ -2,13 +2,10 @@
 #include "sonded/services/health/check_service.h"
 
 #include <glib.h>
-#include <stdlib.h>
 
-#include "base/phrase.h"
 #include "check/check.h"
-#include "check/survey.h"
+#include "check/surveyor.h"
 #include "sonded/control/loop_worker.h"
-#include "sonded/services/health/port_watch.h"
 
 /* Each of a NIC's counters is a command to its firmware. */
 #define SURVEY_TIMEOUT_NS (6 * NS_PER_S)
@@ -21,7 +18,7 @@ struct surveying {
 	int64_t watch_ms;
 	struct port_spec specs[PORTS_MAX];
 	unsigned int spec_count;
-	struct survey *survey;
+	struct surveyor *surveyor;
 	json_t *reply;
 	sd_event_source *timer;
 	LIST_ENTRY(surveying) entry;
@@ -37,6 +34,16 @@ struct check_service {
 	LIST_HEAD(, surveying) surveyings;
 };
 
+struct survey_request {
+	int64_t watch_ms;
+};
+
+static const struct field request_fields[] = {
+	{FIELD_OF("watch_ms", INTEGER, struct survey_request, watch_ms),
+	 .most = SURVEY_WATCH_MAX_MS},
+	{0},
+};
+
 static void
 end_surveying(void *context)
 {
@@ -46,19 +53,21 @@ end_surveying(void *context)
 
 	json_object_set_new(reply, "ports", port_watch_list_ports(service->watch));
 	query_finish(surveying->query, reply);
-	survey_destroy(surveying->survey);
+	surveyor_destroy(surveying->surveyor);
 	sd_event_source_disable_unref(surveying->timer);
 	LIST_REMOVE(surveying, entry);
 	service->surveying_count--;
-	free(surveying);
+	g_free(surveying);
 }
 
 static void
 read_second(void *context)
 {
 	struct surveying *surveying = context;
+	struct survey survey = surveyor_report(surveying->surveyor);
 
-	surveying->reply = survey_report(surveying->survey);
+	surveying->reply = fields_write(reply_success(), survey_fields, &survey);
+	fields_free(survey_fields, &survey);
 }
 
 static int
@@ -78,8 +87,8 @@ read_first(void *context)
 	struct surveying *surveying = context;
 	struct error err;
 
-	if (survey_begin(NULL, surveying->specs, surveying->spec_count, &surveying->survey, &err) <
-	    0)
+	if (surveyor_start(NULL, surveying->specs, surveying->spec_count, &surveying->surveyor,
+			   &err) < 0)
 		surveying->reply = reply_error("no_inventory", "%s", err.text);
 }
 
@@ -100,21 +109,19 @@ answer_survey(void *state, struct query *query)
 {
 	struct check_service *service = state;
 	struct surveying *surveying;
-	int64_t watch_ms = SURVEY_WATCH_MS;
+	struct survey_request request = {SURVEY_WATCH_MS};
 	struct error err;
 
-	if (request_integer(query->request, "watch_ms", 0, SURVEY_WATCH_MAX_MS, &watch_ms, &err) <
-	    0)
+	if (fields_read(query->request, request_fields, &request, &err) < 0)
 		return reply_bad_request(&err);
-	if (service->surveying_count == SURVEYS_MAX ||
-	    (surveying = malloc(sizeof(*surveying))) == NULL)
-		return reply_error("busy", "too many surveys are under way");
-	*surveying = (struct surveying){.service = service, .query = query, .watch_ms = watch_ms};
+	surveying = g_new(struct surveying, 1);
+	*surveying = (struct surveying){service, query, request.watch_ms};
 	for (unsigned int i = 0; i < service->plane->port_count; i++)
 		surveying->specs[surveying->spec_count++] = service->plane->ports[i].spec;
-	if (!worker_submit(service->reader.worker,
+	if (service->surveying_count == SURVEYS_MAX ||
+	    !worker_submit(service->reader.worker,
 			   &(struct task){read_first, begin_watching, surveying})) {
-		free(surveying);
+		g_free(surveying);
 		return reply_error("busy", "too many surveys are under way");
 	}
 	LIST_INSERT_HEAD(&service->surveyings, surveying, entry);
@@ -123,30 +130,30 @@ answer_survey(void *state, struct query *query)
 }
 
 json_t *
-fabric_survey(struct remote *remote, const json_t *request, int64_t watch_ms,
-	      remote_replies_sink *sink, void *context)
+survey_fleet(struct remote *remote, const json_t *request, int64_t watch_ms,
+	     remote_replies_sink *sink, void *context)
 {
+	struct survey_request asked = {watch_ms};
 	struct error err;
 
-	if (request_integer(request, "watch_ms", 0, SURVEY_WATCH_MAX_MS, &watch_ms, &err) < 0)
+	if (fields_read(request, request_fields, &asked, &err) < 0)
 		return reply_bad_request(&err);
 	return remote_gather(
 		remote, json_object_get(request, "nodes"),
-		OBJECT({"type", json_string("survey")}, {"watch_ms", json_integer(watch_ms)}),
-		watch_ms * NS_PER_MS + SURVEY_TIMEOUT_NS, sink, context);
-}
-
-json_t *
-fabric_judge(json_t *surveys)
-{
-	return remote_refuse_if_busy(surveys) ?: check_judge(surveys);
+		fields_write(json_pack("{ss}", "type", "survey"), request_fields, &asked),
+		asked.watch_ms * NS_PER_MS + SURVEY_TIMEOUT_NS, sink, context);
 }
 
 static void
-finish_check(void *query, json_t *surveys)
+finish_check(void *query, json_t *replies)
 {
-	query_finish(query, fabric_judge(surveys));
-	json_decref(surveys);
+	struct check check = {0};
+
+	check_read(&check, replies);
+	check_judge(&check);
+	query_finish(query, remote_refuse_if_busy(replies) ?: check_reply(&check));
+	check_free(&check);
+	json_decref(replies);
 }
 
 static json_t *
@@ -154,7 +161,7 @@ answer_check(void *state, struct query *query)
 {
 	const struct check_service *service = state;
 
-	return fabric_survey(service->remote, query->request, SURVEY_WATCH_MS, finish_check, query);
+	return survey_fleet(service->remote, query->request, SURVEY_WATCH_MS, finish_check, query);
 }
 
 static const struct query_type types[] = {

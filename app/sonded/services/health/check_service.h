@@ -8,14 +8,11 @@
 /* The query `check`, and `survey`, which it puts to each member. */
 
 /*
- * Surveys the request's `nodes`, or all members, and hands the surveys to `sink`.
+ * Surveys the request's `nodes`, or all members, and hands the replies to `sink`.
  * Returns NULL, or else an error reply, and then `sink` is not called.
  */
-json_t *fabric_survey(struct remote *remote, const json_t *request, int64_t watch_ms,
-		      remote_replies_sink *sink, void *context);
-
-/* As check_judge(), but an error if a node was too busy, which says nothing of its health. */
-json_t *fabric_judge(json_t *surveys);
+json_t *survey_fleet(struct remote *remote, const json_t *request, int64_t watch_ms,
+		     remote_replies_sink *sink, void *context);
 
 int check_service_start(struct services *services, const struct dataplane *plane,
 			const struct port_watch *watch, struct remote *remote, struct error *err);

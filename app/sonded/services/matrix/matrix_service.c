@@ -3,104 +3,165 @@
 #include "sonded/services/matrix/matrix_service.h"
 
 #include <glib.h>
-#include <stdlib.h>
 #include <sys/sysinfo.h>
 
-#include "base/phrase.h"
 #include "sonded/services/health/check_service.h"
-#include "sonded/services/matrix/matrix_run.h"
+#include "sonded/services/matrix/matrix_wire.h"
 
 #define CHECK_WATCH_MS 250
 #define CELLS_PER_PAGE 1000
 /* Nodes on loopback share this machine, and a whole round would time their exchanges out. */
 #define PAIRS_PER_SHARED_CPU 4
 
+/* A `matrix_start`, while its check runs. */
+struct start {
+	struct query *query; /* NULL if there is none */
+	struct matrix_settings settings;
+	bool detach;
+	int64_t asked_ns;
+};
+
 struct matrix_service {
 	const struct setup *setup;
 	struct remote *remote;
-	struct query *starting; /* while the check runs */
-	int64_t asked_ns;
-	struct matrix_run *run;
+	struct start start;
+	struct matrix *matrix;
+	uint64_t run_id;
 	uid_t owner;
 	struct query_client *client; /* whose end cancels the run; NULL if that is detached */
 };
 
-static int
-start_run(struct matrix_service *service, struct query *query, json_t *check, struct error *err)
-{
-	const struct plan *plan = &service->setup->plan;
-	bool attached = query->client->lasting && !flag_of(query->request, "detach");
-	struct matrix_settings settings;
-	struct matrix_run *run;
-	int rc = matrix_settings_read(query->request, &settings, err);
+/* An order whose report is due. A later run may have begun by then. */
+struct errand {
+	struct matrix_service *service;
+	uint64_t run_id;
+	uint32_t host;
+};
 
-	if (settings.parallel == 0 && member_on_loopback(&plan->members.list[plan->self]))
-		settings.parallel = PAIRS_PER_SHARED_CPU * get_nprocs();
-	if (rc < 0 || (rc = matrix_run_start(service->setup, service->remote, &settings, check,
-					     service->asked_ns, &run, err)) < 0)
-		return rc;
-	matrix_run_forget(service->run);
-	service->run = run;
-	service->owner = query->client->uid;
-	service->client = attached ? query->client : NULL;
-	return 0;
+/* What `matrix_status` and `matrix_cancel` are about. */
+struct selection {
+	const char *run;
+	int64_t cursor;
+};
+
+static const struct field start_fields[] = {{FIELD_OF("detach", FLAG, struct start, detach)}, {0}};
+static const struct field run_fields[] = {{FIELD_OF("run", TEXT, struct selection, run)}, {0}};
+static const struct field cursor_fields[] = {
+	{FIELD_OF("cursor", INTEGER, struct selection, cursor), .most = MATRIX_PAIRS_MAX},
+	{0},
+};
+
+static void
+take_report(void *context, UNUSED const char *node, json_t *reply)
+{
+	g_autofree struct errand *errand = context;
+	struct matrix_service *service = errand->service;
+
+	if (errand->run_id == service->run_id) {
+		struct matrix_report report = matrix_report_read(reply);
+
+		matrix_take_report(service->matrix, errand->host, &report,
+				   local_now(service->setup));
+	}
+	json_decref(reply);
+}
+
+static bool
+send_order(void *context, uint32_t host, const char *node, const struct matrix_order *order,
+	   int64_t timeout_ns)
+{
+	struct matrix_service *service = context;
+	struct errand *errand = g_new(struct errand, 1);
+	json_t *request = matrix_order_write(order);
+	bool asked;
+
+	*errand = (struct errand){service, id_from_text(order->run), host};
+	asked = remote_ask(service->remote, node, request, timeout_ns, take_report, errand);
+	if (!asked)
+		g_free(errand);
+	json_decref(request);
+	return asked;
+}
+
+static json_t *
+start_run(struct matrix_service *service, struct query_client *client, const struct check *check)
+{
+	const struct setup *setup = service->setup;
+	struct matrix_leader leader = {
+		.order = send_order,
+		.context = service,
+		.run_id = setup->boot_id ^ clock_ns(CLOCK_REALTIME),
+		.asked_ns = service->start.asked_ns,
+		.max_wander_ppb_per_s = setup->config.fit.max_wander_ppb_per_s,
+	};
+	struct error err = {"the client has gone"};
+	struct matrix *matrix;
+
+	if (service->start.settings.parallel == 0 &&
+	    member_on_loopback(&setup->plan.members.list[setup->plan.self]))
+		service->start.settings.parallel = PAIRS_PER_SHARED_CPU * get_nprocs();
+	if (client == NULL || matrix_start(&service->start.settings, check, &leader,
+					   local_now(setup), &matrix, &err) < 0)
+		return reply_bad_request(&err);
+	matrix_destroy(service->matrix);
+	service->matrix = matrix;
+	service->run_id = leader.run_id;
+	service->owner = client->uid;
+	service->client = client->lasting && !service->start.detach ? client : NULL;
+	return matrix_progress(matrix, local_now(setup));
 }
 
 static void
-finish_starting(void *state, json_t *surveys)
+take_surveys(void *state, json_t *replies)
 {
 	struct matrix_service *service = state;
-	struct query *query = service->starting;
-	json_t *check = fabric_judge(surveys);
-	struct error err = {"the client has gone"};
+	struct query *query = g_steal_pointer(&service->start.query);
+	struct check check = {0};
 
-	service->starting = NULL;
-	if (reply_is_error(check)) {
-		query_finish(query, json_incref(check));
-	} else if (query->client == NULL || start_run(service, query, check, &err) < 0) {
-		query_finish(query, reply_bad_request(&err));
-	} else {
-		query_finish(query, matrix_run_describe(service->run));
-	}
-	json_decref(check);
-	json_decref(surveys);
+	check_read(&check, replies);
+	check_judge(&check);
+	query_finish(query,
+		     remote_refuse_if_busy(replies) ?: start_run(service, query->client, &check));
+	check_free(&check);
+	json_decref(replies);
 }
 
 static json_t *
 answer_start(void *state, struct query *query)
 {
 	struct matrix_service *service = state;
-	struct matrix_settings settings;
+	struct start start = {0};
 	struct error err;
 	json_t *refusal;
-	bool detach;
 
-	if (matrix_settings_read(query->request, &settings, &err) < 0 ||
-	    request_flag(query->request, "detach", &detach, &err) < 0)
+	if (matrix_settings_read(query->request, &start.settings, &err) < 0 ||
+	    fields_read(query->request, start_fields, &start, &err) < 0)
 		return reply_bad_request(&err);
-	if (service->starting != NULL ||
-	    (service->run != NULL && matrix_run_is_running(service->run)))
+	if (service->start.query != NULL ||
+	    (service->matrix != NULL && matrix_is_running(service->matrix)))
 		return reply_error("busy", "this node is already leading a matrix; follow it with "
 					   "sonde matrix --attach, or end it with --cancel");
-	refusal = fabric_survey(service->remote, query->request, CHECK_WATCH_MS, finish_starting,
-				service);
-	service->starting = refusal == NULL ? query : NULL;
-	service->asked_ns = local_now(service->setup);
+	refusal = survey_fleet(service->remote, query->request, CHECK_WATCH_MS, take_surveys,
+			       service);
+	start.query = refusal == NULL ? query : NULL;
+	start.asked_ns = local_now(service->setup);
+	service->start = start;
 	return refusal;
 }
 
 /* NULL if the request means the run that is kept. */
 static json_t *
-refuse_unknown_run(const struct matrix_run *run, const json_t *request)
+refuse_unknown_run(const struct matrix *matrix, const json_t *request)
 {
-	const json_t *id = json_object_get(request, "run");
+	struct selection selection = {0};
+	struct error err;
 
-	if (id != NULL && !json_is_null(id) && !json_is_string(id))
+	if (fields_read(request, run_fields, &selection, &err) < 0)
 		return reply_error("bad_request",
 				   "\"run\" must be the text that matrix_start gave");
-	if (run == NULL)
+	if (matrix == NULL)
 		return reply_error("no_matrix", "no matrix has been started on this node");
-	if (json_is_string(id) && !json_equal(id, matrix_run_id(run)))
+	if (selection.run != NULL && strcmp(selection.run, matrix_id(matrix)) != 0)
 		return reply_error("no_matrix", "a later matrix has taken that one's place");
 	return NULL;
 }
@@ -108,40 +169,33 @@ refuse_unknown_run(const struct matrix_run *run, const json_t *request)
 static json_t *
 answer_status(void *state, struct query *query)
 {
-	const struct matrix_run *run = ((struct matrix_service *)state)->run;
-	json_t *reply = refuse_unknown_run(run, query->request), *cells;
-	int64_t cursor = -1;
+	const struct matrix_service *service = state;
+	json_t *refusal = refuse_unknown_run(service->matrix, query->request);
+	struct selection selection = {.cursor = -1};
+	int64_t now_ns = local_now(service->setup);
 	struct error err;
 
-	if (run == NULL || reply != NULL)
-		return reply;
-	if (request_integer(query->request, "cursor", 0, MATRIX_PAIRS_MAX, &cursor, &err) < 0)
+	if (refusal != NULL)
+		return refusal;
+	if (fields_read(query->request, cursor_fields, &selection, &err) < 0)
 		return reply_bad_request(&err);
-	reply = cursor > 0 ? reply_success() : matrix_run_describe(run);
-	if (cursor == 0)
-		matrix_describe_ports(matrix_run_matrix(run), reply);
-	if (cursor >= 0) {
-		cells = json_array();
-		cursor = matrix_list_cells(matrix_run_matrix(run), cursor, CELLS_PER_PAGE, cells);
-		json_object_set_new(reply, "cells", cells);
-		json_object_set_new(reply, "cursor", integer_if(cursor > 0, cursor));
-	}
-	return reply;
+	if (selection.cursor < 0)
+		return matrix_progress(service->matrix, now_ns);
+	return matrix_page(service->matrix, selection.cursor, CELLS_PER_PAGE, now_ns);
 }
 
 static json_t *
 answer_cancel(void *state, struct query *query)
 {
 	const struct matrix_service *service = state;
-	struct matrix_run *run = service->run;
-	json_t *refusal = refuse_unknown_run(run, query->request);
+	json_t *refusal = refuse_unknown_run(service->matrix, query->request);
 
-	if (run == NULL || refusal != NULL)
+	if (refusal != NULL)
 		return refusal;
 	if (query->client->uid != service->owner && query->client->uid != 0)
 		return reply_error("forbidden", "another user started this matrix");
-	matrix_run_end(run, RUN_CANCELLED);
-	return matrix_run_describe(run);
+	matrix_cancel(service->matrix, local_now(service->setup));
+	return matrix_progress(service->matrix, local_now(service->setup));
 }
 
 static const struct query_type types[] = {
@@ -163,22 +217,23 @@ on_close(void *state, struct query_client *client)
 	if (service->client != client)
 		return;
 	service->client = NULL;
-	matrix_run_end(service->run, RUN_CANCELLED);
+	matrix_cancel(service->matrix, local_now(service->setup));
 }
 
 static void
 tick(void *state, int64_t now_ns)
 {
-	struct matrix_run *run = ((struct matrix_service *)state)->run;
+	struct matrix_service *service = state;
 
-	if (run != NULL)
-		matrix_run_tick(run, now_ns);
+	if (service->matrix != NULL)
+		matrix_tick(service->matrix, now_ns);
 }
 
+/* No run is under way, since remote_abandon() has failed its orders and refuses more. */
 static void
 stop(void *state)
 {
-	matrix_run_forget(((struct matrix_service *)state)->run);
+	matrix_destroy(((struct matrix_service *)state)->matrix);
 	g_free(state);
 }
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sonded_sources += files(
   'matrix_prober.c',
-  'matrix_run.c',
   'matrix_service.c',
+  'matrix_wire.c',
 )

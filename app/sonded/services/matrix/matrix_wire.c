@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "sonded/services/matrix/matrix_wire.h"
+
+#include <glib.h>
+
+#include "base/phrase.h"
+#include "base/request.h"
+#include "node/timescale.h"
+
+/* A leader handles a quarter of a million probes and outcomes, so each is a plain array. */
+
+static int
+read_probe(UNUSED const struct field *field, const json_t *json, void *member, struct error *err)
+{
+	struct matrix_probe *probe = member;
+
+	if (json_unpack((json_t *)json, "[sss]", &probe->port, &probe->peer, &probe->peer_port) < 0)
+		return error_set(err, EINVAL, "a pair must begin with a port, a peer and its port");
+	probe->peer_calls = json_is_true(json_array_get(json, 3));
+	probe->hasty = json_is_true(json_array_get(json, 4));
+	return 0;
+}
+
+static json_t *
+write_probe(const void *member)
+{
+	const struct matrix_probe *probe = member;
+
+	return json_pack("[sssbb]", probe->port, probe->peer, probe->peer_port, probe->peer_calls,
+			 probe->hasty);
+}
+
+static int
+read_outcome(UNUSED const struct field *field, const json_t *json, void *member,
+	     UNUSED struct error *err)
+{
+	struct matrix_outcome *outcome = member;
+
+	if (!matrix_cell_unpack(json, &outcome->cell))
+		outcome->failure = g_strdup(json_string_value(json));
+	return 0;
+}
+
+static json_t *
+write_outcome(const void *member)
+{
+	const struct matrix_outcome *outcome = member;
+
+	return outcome->failure != NULL ? text_or_null(outcome->failure)
+					: matrix_cell_pack(&outcome->cell);
+}
+
+static const struct field probe_fields[] = {
+	{ELEMENT_OF(CUSTOM, struct matrix_probe),
+	 .codec = &(const struct field_codec){read_probe, write_probe}},
+	{0},
+};
+
+static const struct field order_fields[] = {
+	{FIELD_OF("run", TEXT, struct matrix_order, run), .required = true},
+	{ARRAY_OF("pairs", probe_fields, struct matrix_order, probes, probe_count),
+	 .required = true},
+	{0},
+};
+
+static const struct field outcome_fields[] = {
+	{ELEMENT_OF(CUSTOM, struct matrix_outcome),
+	 .codec = &(const struct field_codec){read_outcome, write_outcome}},
+	{0},
+};
+
+static const struct field clock_fields[] = {
+	{FIELD_OF("timescale_id", ID, struct matrix_clock, timescale_id)},
+	{FIELD_OF("cluster", CUSTOM, struct matrix_clock, cluster), .codec = &offset_codec,
+	 .required = true},
+	{0},
+};
+
+static const struct field report_fields[] = {
+	{ARRAY_OF("results", outcome_fields, struct matrix_report, outcomes, outcome_count)},
+	{FIELD_OF("clock", OBJECT, struct matrix_report, clock), .table = clock_fields,
+	 KNOWN_IF(struct matrix_report, has_clock), .unset = UNSET_OMITTED},
+	{0},
+};
+
+json_t *
+matrix_order_write(const struct matrix_order *order)
+{
+	json_t *request = fields_write(json_pack("{ss}", "type", "measure"), order_fields, order);
+
+	return fields_write(request, matrix_pace_fields, &order->pace);
+}
+
+int
+matrix_order_read(const json_t *request, struct matrix_order *order, struct error *err)
+{
+	*order = (struct matrix_order){0};
+	return matrix_pace_read(request, &order->pace, err)
+		       ?: fields_read(request, order_fields, order, err);
+}
+
+json_t *
+matrix_report_write(const struct matrix_report *report)
+{
+	return fields_write(reply_success(), report_fields, report);
+}
+
+struct matrix_report
+matrix_report_read(const json_t *reply)
+{
+	struct matrix_report report = {
+		.busy = text_is(reply, "code", "busy"),
+		.error = g_strdup(json_string_value(json_object_get(reply, "error"))),
+	};
+	struct error err;
+
+	if (fields_read(reply, report_fields, &report, &err) < 0)
+		report.has_clock = false;
+	return report;
+}
