@@ -12,6 +12,8 @@
 #define SILENT_LOOKS 4
 /* For an outage to be settled, leave the figures, and for those to be shared. */
 #define EXCUSE_NS (4 * NS_PER_S)
+/* Loss can stay in the figures for the whole span of a trend. */
+#define ISOLATED_NS (10 * NS_PER_S)
 
 /* The figures of one edge, as the end that probes sends them. */
 struct shared_edge {
@@ -88,7 +90,7 @@ edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
 
 	if (edge == NULL) {
 		edge = APPEND(watch->edges, watch->count);
-		edge->worked_ns = edge->excused_ns = INT64_MIN;
+		edge->worked_ns = edge->excused_ns = edge->isolated_until_ns = INT64_MIN;
 	}
 	if (sighting->session != edge->last.session) {
 		g_clear_pointer(&edge->trend, g_free);
@@ -101,6 +103,8 @@ edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
 		edge->worked_ns = edge->seen_ns;
 	if (sighting->far_port_down)
 		edge->excused_ns = now_ns + EXCUSE_NS;
+	if (sighting->far_reach_percent == 0 && edge->figures.completed < edge->figures.sent)
+		edge->isolated_until_ns = now_ns + ISOLATED_NS;
 	edge->silent_looks =
 		sighting->greetings == edge->last.greetings ? edge->silent_looks + 1 : 0;
 	edge->last = *sighting;

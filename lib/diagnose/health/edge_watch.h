@@ -38,7 +38,8 @@ struct watched_edge {
 	int64_t seen_ns;
 	int64_t worked_ns;  /* a packet has gone each way since then; INT64_MIN if none ever */
 	int64_t excused_ns; /* until then, it may show only that the far port was down */
-	int64_t figures_ns; /* INT64_MIN if there are none */
+	int64_t isolated_until_ns; /* or that the far port reached none of its peers */
+	int64_t figures_ns;        /* INT64_MIN if there are none */
 	/* Since the last greeting. Unlike the clock, this count stops while this host stalls. */
 	unsigned int silent_looks;
 	struct edge_figures figures;

@@ -33,7 +33,8 @@ port_health_update(struct port_health *health, const struct port_verdict *verdic
 		health->runs[PORT_DOWN].bad = health->runs[PORT_DEGRADED].bad = true;
 		return false;
 	}
-	if (verdict->mute || (before == PORT_UNKNOWN && verdict->state != PORT_HEALTHY))
+	if (verdict->mute || verdict->state == PORT_UNKNOWN ||
+	    (before == PORT_UNKNOWN && verdict->state != PORT_HEALTHY))
 		state = PORT_UNKNOWN;
 	for (enum port_state level = PORT_DEGRADED; level <= PORT_DOWN; level++)
 		if (holds(health, level, verdict, now_ns))

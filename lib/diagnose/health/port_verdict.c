@@ -4,7 +4,6 @@
 #include <glib.h>
 
 #include "base/nanotime.h"
-#include "base/phrase.h"
 #include "diagnose/diagnosis.h"
 #include "host/sysfs.h"
 
@@ -14,7 +13,8 @@
 /* A port's peers. Those that are off, or whose own port is down, count for nothing. */
 struct reach {
 	unsigned int edges, working, good, bad;
-	double far_reach_sum; /* of the bad ones, in percent */
+	unsigned int isolated; /* those of the bad ones that reach nobody else either */
+	double far_reach_sum;  /* of the bad ones, in percent */
 	const char *first_bad;
 };
 
@@ -71,7 +71,10 @@ measure_reach(const struct judged_host *host, const char *port, const struct hea
 		reach.working += works;
 		if (is_bad(host, edge, limits, now_ns)) {
 			reach.bad++;
-			reach.far_reach_sum += MAX(edge->last.far_reach_percent, 0);
+			if (now_ns <= edge->isolated_until_ns)
+				reach.isolated++;
+			else
+				reach.far_reach_sum += MAX(edge->last.far_reach_percent, 0);
 			reach.first_bad = reach.first_bad ?: edge->last.peer;
 		} else {
 			reach.good += works;
@@ -86,6 +89,17 @@ misses_most(const struct reach *reach)
 {
 	return reach->bad > reach->good || (reach->bad == reach->good && reach->bad >= 2 &&
 					    reach->far_reach_sum > 50.0 * reach->bad);
+}
+
+/*
+ * A port that reaches somebody is not blamed for peers that reach nobody. Either their ports have
+ * failed, or the fabric beyond its leaf has, and it cannot tell which.
+ */
+static bool
+peers_may_explain(const struct reach *reach)
+{
+	return reach->good > 0 && reach->isolated > 0 &&
+	       reach->bad - reach->isolated <= reach->good;
 }
 
 /* Several peers that all fall silent, without hanging up, are less likely than one cut cable. */
@@ -118,18 +132,13 @@ take_fault(const struct evidence *evidence, const struct fault *fault, uint32_t 
 	bool down = fault->kind == FAULT_DEAD && fault->scope != SCOPE_PATH &&
 		    fault->peer_port == EVIDENCE_NONE && reach->good == 0;
 	enum port_state state = down ? PORT_DOWN : PORT_DEGRADED;
-	json_t *told;
 
 	if (fault->peer_port != EVIDENCE_NONE)
 		own = (own || fault->peer_port == port) && reach->edges == 1;
 	if (!own || !fault_is_of_network(fault) || state <= verdict->state)
 		return;
-	told = fault_to_json(evidence, fault);
 	verdict->state = state;
-	snprintf(verdict->reason, sizeof(verdict->reason), "%s: %s: %.*s", text_of(told, "kind"),
-		 text_of(told, "summary"), (int)strcspn(text_of(told, "evidence"), ";"),
-		 text_of(told, "evidence"));
-	json_decref(told);
+	fault_reason(evidence, fault, verdict->reason, sizeof(verdict->reason));
 }
 
 static void
@@ -150,7 +159,12 @@ static void
 judge_by_reach(const struct judged_host *host, const struct reach *reach,
 	       struct port_verdict *verdict)
 {
-	if (misses_most(reach)) {
+	if (peers_may_explain(reach) && reach->bad > reach->good) {
+		snprintf(verdict->reason, sizeof(verdict->reason),
+			 "it reaches %u of its %u peers that are running, but %u of the others "
+			 "reach nobody",
+			 reach->good, reach->bad + reach->good, reach->isolated);
+	} else if (misses_most(reach)) {
 		verdict->state = reach->working == 0 && reach->bad >= 2 ? PORT_DOWN : PORT_DEGRADED;
 		snprintf(verdict->reason, sizeof(verdict->reason),
 			 "probes fail or are lost with %u of its %u peers that are running, "
@@ -207,7 +221,7 @@ ports_judge(const struct judged_host *host, const struct health_limits *limits, 
 		port->reach_percent = peers > 0 ? (int)(100 * reach.good / peers) : REACH_UNKNOWN;
 		port->verdict = (struct port_verdict){.mute = reach.working == 0};
 		judge_by_link(port->facts, &port->verdict);
-		for (size_t f = 0; f < diagnosis->fault_count; f++)
+		for (size_t f = 0; f < diagnosis->fault_count && !peers_may_explain(&reach); f++)
 			take_fault(&evidence, &diagnosis->faults[f], number, &reach,
 				   &port->verdict);
 		if (port->verdict.state == PORT_UNKNOWN)

@@ -139,6 +139,14 @@ Test(port_health, a_port_that_misses_most_of_its_peers_is_degraded)
 	cr_assert_eq(state_after("..xx", 5), PORT_HEALTHY);
 }
 
+Test(port_health, peers_that_reach_nobody_leave_a_port_unknown)
+{
+	host.far_reach_percent = 0;
+	cr_assert_eq(state_after(".xxx", 10), PORT_UNKNOWN);
+	cr_assert_not_null(strstr(host.health.reason, "reach nobody"), "%s", host.health.reason);
+	cr_assert_eq(state_after("xxx", 4), PORT_DOWN);
+}
+
 Test(port_health, a_dead_port_does_not_recover_by_losing_its_control_traffic)
 {
 	cr_assert_eq(state_after("xxx", 5), PORT_DOWN);
