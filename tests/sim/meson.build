@@ -23,10 +23,12 @@ sources = files(
   'test_false_messages.c',
   'test_fault_naming.c',
   'test_fleet_intervals.c',
+  'test_fleet_verdicts.c',
   'test_matrix_rounds.c',
   'test_network_accuracy.c',
   'test_standing_queue.c',
 )
 test('sim', executable('test_sim', sources,
-  dependencies: [lib['client'], lib['matrix'], lib['node'], lib['render'], test_support]),
+  dependencies: [lib['client'], lib['matrix'], lib['node'], lib['render'], lib['sched'],
+    test_support]),
   suite: 'sim', timeout: 1200)

@@ -6,6 +6,7 @@
 #include "base/nanotime.h"
 #include "client/publisher.h"
 #include "diagnose/health/monitor.h"
+#include "diagnose/live_diagnosis.h"
 #include "node/node.h"
 #include "sim_host.h"
 #include "sim_link.h"
@@ -109,6 +110,19 @@ struct sim_cluster {
 	struct sim_audit audit;
 };
 
+/* Nodes are called n0, n1 and so on, and their ports sim0, sim1 and so on. */
+static inline unsigned int
+sim_node_number(const char *name)
+{
+	return strtoul(name + strlen("n"), NULL, 10);
+}
+
+static inline unsigned int
+sim_port_number(const char *name)
+{
+	return strtoul(name + strlen("sim"), NULL, 10);
+}
+
 /* One port each, a probe at every step, and the default fit. */
 struct sim_cluster_settings sim_cluster_plain(unsigned int count);
 
@@ -142,17 +156,18 @@ void sim_cluster_await(struct sim_cluster *cluster, int side, const char *refere
 /* What a whole daemon knows of one of its ports. */
 struct port_facts sim_node_port_facts(const struct sim_node *node, unsigned int port);
 
-/* A `diagnose` query on its way. Set `asker`, and the rest to zero. */
+/* A `diagnose` query on its way. */
 struct sim_inquiry {
 	const struct sim_node *asker;
-	unsigned int rounds;
+	struct live_diagnosis live;
 	int64_t deadline_ns;
 	bool awaited[SIM_NODES_MAX];
-	json_t *replies[SIM_NODES_MAX];
 };
 
-/* Call it after each step, until it returns true and has filled in the evidence. */
-bool sim_inquiry_poll(struct sim_inquiry *inquiry, struct evidence *evidence);
+void sim_inquiry_begin(struct sim_inquiry *inquiry, const struct sim_node *asker);
+
+/* Call it after each step, until it returns the reply. `asker` is then NULL. */
+json_t *sim_inquiry_poll(struct sim_inquiry *inquiry);
 
 /* The rest is for the simulator's own parts. */
 

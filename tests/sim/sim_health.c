@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Stands in for the services that connect the health monitor and the diagnosis to a daemon. */
-#include <criterion/criterion.h>
-#include <glib.h>
-
-#include "base/phrase.h"
+#include "base/request.h"
 #include "sim_cluster.h"
 
 #define TICK_NS (250 * NS_PER_MS)
@@ -86,88 +83,67 @@ health_step(struct sim_node *node)
 	return true;
 }
 
-static void
-add_links(struct evidence *evidence, const struct sim_node *node, json_t *reply)
+void
+sim_inquiry_begin(struct sim_inquiry *inquiry, const struct sim_node *asker)
 {
-	json_t *item;
-	struct error err;
-	size_t i;
+	const struct sim_cluster *cluster = asker->cluster;
 
-	evidence_add_answer(evidence, node->name, number_of(reply, "stalled_ratio"));
-	json_array_foreach(json_object_get(reply, "ports"), i, item) {
-		struct port_facts facts = {0};
-
-		cr_assert_eq(fields_read(item, port_facts_fields, &facts, &err), 0);
-		evidence_add_port(evidence, node->name, &facts);
-	}
-	json_array_foreach(json_object_get(reply, "edges"), i, item) {
-		struct evidence_edge edge;
-
-		cr_assert(edge_figures_unpack(json_object_get(item, "figures"), &edge.figures));
-		edge.senders[FORWARD] =
-			evidence_port(evidence, node->name, text_of(item, "src_port"));
-		edge.senders[BACKWARD] =
-			evidence_port(evidence, text_of(item, "dst"), text_of(item, "dst_port"));
-		evidence_add_edge(evidence, &edge);
-	}
-	json_decref(reply);
+	*inquiry = (struct sim_inquiry){asker,
+					{asker->name, asker->plan.id, cluster->settings.limits},
+					cluster->true_ns + ANSWER_TIMEOUT_NS};
+	for (unsigned int i = 0; i < cluster->count; i++)
+		inquiry->awaited[i] = true;
 }
 
-/* Returns whether the round is over. */
+/* Returns whether no node is awaited any more. */
 static bool
 take_replies(struct sim_inquiry *inquiry)
 {
-	const struct sim_cluster *cluster = inquiry->asker->cluster;
+	const struct sim_node *asker = inquiry->asker;
+	const struct sim_cluster *cluster = asker->cluster;
 	bool complete = true;
 
 	for (unsigned int i = 0; i < cluster->count; i++) {
-		if (inquiry->awaited[i] && sim_node_awake(&cluster->nodes[i])) {
-			inquiry->replies[i] = health_monitor_links(cluster->nodes[i].monitor);
-			inquiry->awaited[i] = false;
-		}
-		complete &= !inquiry->awaited[i];
-	}
-	return complete || cluster->true_ns >= inquiry->deadline_ns;
-}
-
-/* The first round asks every node, and the second those that have answered. */
-static void
-begin_round(struct sim_inquiry *inquiry)
-{
-	const struct sim_cluster *cluster = inquiry->asker->cluster;
-
-	for (unsigned int i = 0; i < cluster->count; i++) {
-		inquiry->awaited[i] = inquiry->rounds == 0 || inquiry->replies[i] != NULL;
-		g_clear_pointer(&inquiry->replies[i], json_decref);
-	}
-	inquiry->rounds++;
-	inquiry->deadline_ns = cluster->true_ns + ANSWER_TIMEOUT_NS;
-}
-
-bool
-sim_inquiry_poll(struct sim_inquiry *inquiry, struct evidence *evidence)
-{
-	const struct sim_node *asker = inquiry->asker;
-	const struct sim_cluster *cluster = asker->cluster;
-
-	if (inquiry->rounds == 0)
-		begin_round(inquiry);
-	if (!take_replies(inquiry))
-		return false;
-	if (inquiry->rounds == 1 && cluster->true_ns >= inquiry->deadline_ns) {
-		begin_round(inquiry);
-		if (!take_replies(inquiry))
-			return false;
-	}
-	for (unsigned int i = 0; i < cluster->count; i++) {
 		const struct sim_node *node = &cluster->nodes[i];
-		bool hung_up = asker->node != NULL && node_peer_hung_up(asker->node, node->name);
+		json_t *reply;
 
-		if (inquiry->replies[i] != NULL)
-			add_links(evidence, node, inquiry->replies[i]);
-		else
-			evidence_add_silence(evidence, node->name,
-					     hung_up ? HOST_HUNG_UP : HOST_SILENT, "no answer");
+		if (!inquiry->awaited[i])
+			continue;
+		if (sim_node_awake(node)) {
+			reply = health_monitor_links(node->monitor);
+			json_object_set_new(reply, "plan_id", id_to_json(node->plan.id));
+		} else if (cluster->true_ns >= inquiry->deadline_ns) {
+			reply = reply_error("unreachable", "no answer");
+		} else {
+			complete = false;
+			continue;
+		}
+		live_diagnosis_take(&inquiry->live, node->name, reply,
+				    asker->node != NULL &&
+					    node_peer_hung_up(asker->node, node->name));
+		inquiry->awaited[i] = false;
+		json_decref(reply);
 	}
-	return true;
+	return complete;
+}
+
+json_t *
+sim_inquiry_poll(struct sim_inquiry *inquiry)
+{
+	json_t *again, *name, *reply;
+	size_t i;
+
+	while (take_replies(inquiry)) {
+		if ((again = live_diagnosis_ask_again(&inquiry->live)) == NULL) {
+			reply = live_diagnosis_reply(&inquiry->live);
+			live_diagnosis_free(&inquiry->live);
+			inquiry->asker = NULL;
+			return reply;
+		}
+		json_array_foreach(again, i, name)
+			inquiry->awaited[sim_node_number(json_string_value(name))] = true;
+		json_decref(again);
+		inquiry->deadline_ns = inquiry->asker->cluster->true_ns + ANSWER_TIMEOUT_NS;
+	}
+	return NULL;
 }

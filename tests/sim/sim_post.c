@@ -29,7 +29,7 @@ post_send(void *context, const char *to, json_t *message)
 {
 	struct sim_node *from = context;
 	struct sim_cluster *cluster = from->cluster;
-	struct sim_node *receiver = &cluster->nodes[strtoul(to + 1, NULL, 10)];
+	struct sim_node *receiver = &cluster->nodes[sim_node_number(to)];
 	bool leaves =
 		receiver->node != NULL && (receiver->side == from->side || cluster->post.queues);
 	int copies = leaves;
