@@ -23,6 +23,7 @@ headers = [
   'dpdk/telemetry.h',
   'port.h',
   'port_address.h',
+  'port_types.h',
 ]
 deps = [lib['base'], lib['host'], ibverbs, dependency('libmlx5', include_type: 'system')]
 

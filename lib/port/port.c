@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "port/port.h"
+
 #include <glib.h>
 
 #include "port/port_driver.h"

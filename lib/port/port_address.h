@@ -4,7 +4,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "port/port.h"
+#include "port/port_types.h"
 
 enum address_kind {
 	ADDRESS_UDP4 = 1, /* `udp` and `dpdk` ports alike, so that they can probe each other */

@@ -3,6 +3,8 @@
 
 #include "port/port_address.h"
 
+struct port;
+
 /* What a transport implements. Each operation serves the call of the same name in port.h. */
 struct port_ops {
 	size_t bytes; /* of its own struct, which is zeroed and begins with a struct port */

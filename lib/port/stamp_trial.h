@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port/port.h"
+#include "port/port_types.h"
 
 /*
  * Picks one direction's source of stamps from real packets. The best that the device claims is

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "probe/engine.h"
+
 #include <glib.h>
 #include <string.h>
 

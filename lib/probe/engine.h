@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "base/exchange.h"
-#include "base/packet.h"
-#include "probe/wire.h"
+#include "probe/session_settings.h"
 
 /*
  * The triplet engine of one port. It knows no port and reads no clock: packets and time go in;
@@ -22,29 +20,6 @@ struct engine;
 struct session;
 
 #define ENGINE_SESSIONS_MAX 1024
-/* An exchange is overdue after this. Its packets get several times as long before they are lost. */
-#define EXCHANGE_TIMEOUT_NS INT64_C(200000000)
-#define HASTY_TIMEOUT_NS INT64_C(40000000)
-/* The fastest that a peer is probed once it has stopped answering. */
-#define SILENT_CADENCE_NS INT64_C(8000000)
-#define GAP_MAX_NS INT64_C(1000000)
-
-struct session_settings {
-	struct session_key key;
-	struct route *route;
-	int64_t gap_ns;
-	unsigned int paths;
-	unsigned int probe_bytes;
-	/* The rest is for the end that probes. */
-	int64_t cadence_ns; /* 0: this end reflects */
-	int64_t start_ns;
-	uint64_t limit;       /* it stops after this many triplets; 0: never */
-	bool shares_wake_ups; /* see engine_set_grid() */
-	bool hasty;         /* it waits less, and asks nothing of a peer that has never answered */
-	uint32_t first_seq; /* random, so that no earlier session's answers fit */
-	void (*on_exchange)(void *context, const struct exchange *exchange);
-	void *context;
-};
 
 /* From any thread. A session must be detached before it is destroyed. */
 struct session *session_create(const struct session_settings *settings);

@@ -12,6 +12,7 @@ headers = [
   'cluster_key.h',
   'engine.h',
   'receipt.h',
+  'session_settings.h',
   'wire.h',
 ]
 deps = [lib['base'], sodium]

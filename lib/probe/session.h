@@ -3,8 +3,8 @@
 
 #include "base/counter.h"
 #include "base/nanotime.h"
-#include "probe/engine.h"
 #include "probe/ledger.h"
+#include "probe/session_settings.h"
 
 /*
  * The inside of a session, shared by the engine and the two roles. Its times are steady: they are

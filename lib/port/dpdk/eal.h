@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port/port.h"
+#include "port/port_types.h"
 
 /* DPDK's environment, which a process has one of, and the devices plugged into it. */
 

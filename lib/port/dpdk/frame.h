@@ -3,7 +3,7 @@
 
 #include <netinet/in.h>
 
-#include "port/port.h"
+#include "port/port_types.h"
 
 /*
  * Ethernet, VLAN, IPv4, UDP and ARP, for a transport that has no kernel to speak them. Addresses,

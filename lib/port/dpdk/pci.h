@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "port/port.h"
+#include "port/port_types.h"
 
 /*
  * What sysfs says about a PCI device before DPDK is given it. `device` is an EAL device string.

@@ -157,8 +157,8 @@ why_less(const struct udp_port *udp)
 static int
 follow_interface(struct udp_port *udp, struct error *err)
 {
-	uint64_t lost = port_count(&udp->port, PORT_TX_STAMP_MISSING) +
-			port_count(&udp->port, PORT_RX_STAMP_MISSING);
+	uint64_t lost = counter_read(&udp->port.counters[PORT_TX_STAMP_MISSING]) +
+			counter_read(&udp->port.counters[PORT_RX_STAMP_MISSING]);
 	bool lost_more = udp->nic.correlator != NULL && lost != udp->stamps_lost;
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int rc;
