@@ -32,18 +32,18 @@ static const char *
 approach(struct run *run, struct port_status *status)
 {
 	struct rte_mbuf *frame = NULL;
-	struct port_address address;
+	const struct contact *contact;
 
 	run->rc = port_check(run->port, status, &run->err);
 	if (run->rc < 0)
 		return NULL;
 	dpdk_raw_drain(run->port);
-	target_tend(run->target, run->port_name, status);
-	if (target_awaited(run->target) != NULL)
-		return target_awaited(run->target);
-	address = target_address(run->target);
+	contact = target_tend(run->target, run->port_name, status);
+	if (contact->awaited != NULL)
+		return contact->awaited;
+	run->session = contact->session;
 	if (run->route == NULL)
-		run->rc = port_route_open(run->port, &address, &run->route, &run->err);
+		run->rc = port_route_open(run->port, &contact->address, &run->route, &run->err);
 	if (run->rc < 0)
 		return NULL;
 	/* A frame can be made once the next hop is known. */
@@ -69,7 +69,6 @@ reach_target(struct run *run)
 					 settings->to ?: settings->target, awaited);
 		usleep(SETUP_NAP_US);
 	}
-	run->session = target_session(run->target);
 	return run->rc;
 }
 

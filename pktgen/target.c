@@ -2,6 +2,7 @@
 #include "target.h"
 
 #include <arpa/inet.h>
+#include <glib.h>
 #include <netinet/ether.h>
 #include <sodium.h>
 #include <string.h>
@@ -14,9 +15,7 @@
 
 struct target {
 	const struct settings *settings;
-	struct port_address address;
-	struct session_key session;
-	const char *awaited;
+	struct contact contact;
 	/* The rest is for a node. */
 	struct members members;
 	struct cluster_key key;
@@ -44,7 +43,7 @@ parse_address(const struct settings *settings, struct port_address *address, str
 				 settings->to_mac);
 	inside.udp_port = htons(udp_port);
 	memcpy(inside.mac, &mac, sizeof(inside.mac));
-	memcpy(address, &inside, sizeof(inside));
+	*address = port_address_from(&inside);
 	return 0;
 }
 
@@ -85,8 +84,9 @@ join(struct target *target, struct error *err)
 		rc = cluster_key_load(settings->key_file, &target->key, err);
 	if (rc < 0)
 		return rc;
-	target->awaited = "the node does not answer: check that it runs, with the same --nodes and "
-			  "--key-file";
+	target->contact.awaited =
+		"the node does not answer: check that it runs, with the same --nodes and "
+		"--key-file";
 	target->ours.run_id = draw_id();
 	target->ours.probes = true;
 	target->ours.probe_bytes = settings->size_bytes;
@@ -99,13 +99,10 @@ join(struct target *target, struct error *err)
 int
 target_open(const struct settings *settings, struct target **target, struct error *err)
 {
-	struct target *made = calloc(1, sizeof(*made));
+	struct target *made = *target = g_new0(struct target, 1);
 
-	if (made == NULL)
-		return error_no_memory(err);
-	*target = made;
 	made->settings = settings;
-	return settings->to != NULL ? parse_address(settings, &made->address, err)
+	return settings->to != NULL ? parse_address(settings, &made->contact.address, err)
 				    : join(made, err);
 }
 
@@ -128,7 +125,7 @@ target_close(struct target *target)
 		channel_close(target->channel);
 	}
 	members_free(&target->members);
-	free(target);
+	g_free(target);
 }
 
 static bool
@@ -156,9 +153,9 @@ take_answer(struct target *target, const struct greeting_answer *answer)
 					   offer->nonce};
 	const struct session_end reflector = {target->settings->target, far->name, answer->nonce};
 
-	target->session = session_key_derive(&target->key, &prober, &reflector);
-	memcpy(&target->address, far->address, sizeof(target->address));
-	target->awaited = NULL;
+	target->contact.session = session_key_derive(&target->key, &prober, &reflector);
+	memcpy(&target->contact.address, far->address, sizeof(target->contact.address));
+	target->contact.awaited = NULL;
 }
 
 static void
@@ -171,14 +168,16 @@ take_hello(struct target *target)
 	ours->heard_run = theirs->run_id;
 	ours->offer_count = 0;
 	if (!choose_port(target)) {
-		target->awaited = "the node has no such open port: see `sonde status` there";
+		target->contact.awaited =
+			"the node has no such open port: see `sonde status` there";
 		return;
 	}
 	if (theirs->probe_bytes < ours->probe_bytes) {
-		target->awaited = "the node takes no probes this large: raise its --probe-size";
+		target->contact.awaited =
+			"the node takes no probes this large: raise its --probe-size";
 		return;
 	}
-	target->awaited = "the node does not take up the edge: see its log";
+	target->contact.awaited = "the node does not take up the edge: see its log";
 	ours->offer_count = 1;
 	if (!offered)
 		target->greet_ns = 0;
@@ -187,14 +186,26 @@ take_hello(struct target *target)
 			take_answer(target, &theirs->answers[i]);
 }
 
+struct envelope {
+	const char *type, *from;
+};
+
 static bool
 is_hello_from(const json_t *message, const char *node)
 {
-	return strcmp(json_string_value(json_object_get(message, "type")), "hello") == 0 &&
-	       strcmp(json_string_value(json_object_get(message, "from")), node) == 0;
+	static const struct field fields[] = {
+		{FIELD_OF("type", TEXT, struct envelope, type)},
+		{FIELD_OF("from", TEXT, struct envelope, from)},
+		{0},
+	};
+	struct envelope envelope = {0};
+	struct error ignored;
+
+	return fields_read(message, fields, &envelope, &ignored) == 0 &&
+	       g_strcmp0(envelope.type, "hello") == 0 && g_strcmp0(envelope.from, node) == 0;
 }
 
-void
+const struct contact *
 target_tend(struct target *target, const char *port_name, const struct port_status *port)
 {
 	struct greeting_port *own = &target->ours.ports[0];
@@ -202,14 +213,15 @@ target_tend(struct target *target, const char *port_name, const struct port_stat
 	json_t *message;
 
 	if (target->channel == NULL)
-		return;
+		return &target->contact;
 	/* On a rail of its own, so that the node starts no edges to it. */
 	*own = (struct greeting_port){.rail = "pktgen", .open = true, .paths = port->paths};
 	snprintf(own->name, sizeof(own->name), "%s", port_name);
 	memcpy(own->address, &port->address, sizeof(own->address));
 	target->ours.port_count = 1;
 	while ((message = channel_receive(target->channel)) != NULL) {
-		if (target->awaited != NULL && is_hello_from(message, target->settings->target) &&
+		if (target->contact.awaited != NULL &&
+		    is_hello_from(message, target->settings->target) &&
 		    greeting_from_json(message, &target->theirs))
 			take_hello(target);
 		json_decref(message);
@@ -218,22 +230,5 @@ target_tend(struct target *target, const char *port_name, const struct port_stat
 		target->greet_ns = now_ns + GREETING_PERIOD_NS;
 		channel_tidy(target->channel);
 	}
-}
-
-const char *
-target_awaited(const struct target *target)
-{
-	return target->awaited;
-}
-
-struct port_address
-target_address(const struct target *target)
-{
-	return target->address;
-}
-
-struct session_key
-target_session(const struct target *target)
-{
-	return target->session;
+	return &target->contact;
 }

@@ -11,13 +11,13 @@ int target_open(const struct settings *settings, struct target **target, struct 
 /* Tells a node that the edge has ended. */
 void target_close(struct target *target);
 
+/* The way to the target, as far as it is known. */
+struct contact {
+	const char *awaited; /* what is missing and what to check; NULL once the rest is set */
+	struct port_address address;
+	struct session_key session; /* all zeroes for a bare address */
+};
+
 /* Hears and sends greetings. Call it often until the target is ready, then a few times a second. */
-void target_tend(struct target *target, const char *port_name, const struct port_status *port);
-
-/* NULL once the target is ready; until then, what is awaited and what to check. */
-const char *target_awaited(const struct target *target);
-
-struct port_address target_address(const struct target *target);
-
-/* All zeroes for a bare address. */
-struct session_key target_session(const struct target *target);
+const struct contact *target_tend(struct target *target, const char *port_name,
+				  const struct port_status *port);
