@@ -139,10 +139,10 @@ frame_probe(struct run *run, uint64_t number, void *context)
 void
 send_flood(struct run *run)
 {
-	g_autofree struct batch *batch =
-		g_malloc0(sizeof(*batch) + PACKET_BURST * run->settings->size_bytes);
+	struct batch *batch = g_malloc0(sizeof(*batch) + PACKET_BURST * run->settings->size_bytes);
 
 	pump_frames(run, frame_probe, batch);
+	g_free(batch);
 }
 
 struct prepared {

@@ -94,7 +94,7 @@ read_secret(const char *path, uint8_t *secret, struct error *err)
 {
 	char text[FILE_BYTES_MAX + 1] = "";
 	int rc, fd = open(path, O_RDONLY | O_CLOEXEC);
-	struct stat status;
+	struct stat status = {0};
 
 	if (fd < 0 || fstat(fd, &status) < 0 || read(fd, text, FILE_BYTES_MAX) < 0)
 		rc = error_set(

@@ -227,31 +227,32 @@ int
 dpdk_route_open(struct dpdk_network *network, const struct address *peer, struct route **opened,
 		struct error *err)
 {
-	g_autofree struct dpdk_route *route = g_new0(struct dpdk_route, 1);
+	struct dpdk_route aimed = {0}, *route;
 	struct mac peer_mac;
 
 	if (peer->kind != ADDRESS_UDP4)
 		return error_set(err, EAFNOSUPPORT,
 				 "a dpdk port reaches only dpdk and udp ports with IPv4 addresses: "
 				 "put the peer's port on another rail");
-	memcpy(&route->peer_ip, peer->ip, sizeof(route->peer_ip));
+	memcpy(&aimed.peer_ip, peer->ip, sizeof(aimed.peer_ip));
 	memcpy(&peer_mac, peer->mac, sizeof(peer_mac));
-	frame_prepare(&route->template, &network->self, route->peer_ip, peer->udp_port);
+	frame_prepare(&aimed.template, &network->self, aimed.peer_ip, peer->udp_port);
 	if (network->resolution == RESOLVE_BY_GREETING && !mac_is_set(&peer_mac))
 		return error_set(err, EHOSTUNREACH,
 				 "%s can be reached only from a port with an address: add address=",
-				 ip_text(route->peer_ip).text);
-	if (find_next_hop(network, route) < 0)
+				 ip_text(aimed.peer_ip).text);
+	if (find_next_hop(network, &aimed) < 0)
 		return error_set(err, ENETUNREACH,
 				 "there is no route from %s to %s: give the port a gateway",
-				 ip_text(network->self.ip).text, ip_text(route->peer_ip).text);
+				 ip_text(network->self.ip).text, ip_text(aimed.peer_ip).text);
 	/* The MAC address from a neighbour's greeting serves until ARP confirms or replaces it. */
-	if (route->next_hop_ip == route->peer_ip)
-		set_next_hop_mac(route, &peer_mac);
-	refresh(network, route, clock_ns(CLOCK_MONOTONIC));
-	route->refresh_ns = 0;
+	if (aimed.next_hop_ip == aimed.peer_ip)
+		set_next_hop_mac(&aimed, &peer_mac);
+	refresh(network, &aimed, clock_ns(CLOCK_MONOTONIC));
+	aimed.refresh_ns = 0;
+	route = g_memdup2(&aimed, sizeof(aimed));
 	LIST_INSERT_HEAD(&network->routes, route, siblings);
-	*opened = (struct route *)g_steal_pointer(&route);
+	*opened = (struct route *)route;
 	return 0;
 }
 
