@@ -6,7 +6,7 @@
 #include "base/nanotime.h"
 #include "base/phrase.h"
 
-/* Shares of the time, and of the exchanges. Each state has a margin against flicker. */
+/* Shares of the time, and of the exchanges. Each state is entered at FROM and left below UNTIL. */
 #define OVERLOADED_FROM 0.3
 #define OVERLOADED_UNTIL 0.1
 #define MISSING_FROM 0.2

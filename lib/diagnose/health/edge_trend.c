@@ -6,12 +6,12 @@
 
 #define SPAN_MIN_NS (1400 * NS_PER_MS)
 #define SPAN_MIN_CADENCES 4
-#define CHANGE_G 16
+#define CHANGE_G 16 /* the G statistic from which two stretches differ */
 #define PACE_SPAN_NS (3 * NS_PER_S)
 #define PACE_SPAN_CADENCES 20
 /* Each median looks back a second or two itself. */
 #define DELAY_LASTS_NS (1900 * NS_PER_MS)
-/* Fewer exchanges give too lucky a median to hold later ones against. */
+/* The median of fewer exchanges may be low by chance, and later ones would then look slow. */
 #define EXCHANGES_FOR_USUAL 10
 /* A starved host completes so few that one late exchange can be the median for seconds. */
 #define EXCHANGES_FOR_DELAY 3
@@ -42,7 +42,7 @@ age_spanning(const struct edge_trend *trend, int64_t span_ns)
 	return age;
 }
 
-/* Of packets, so that a short outage stands out from chance. */
+/* Counts packets and not exchanges, so that even a short outage is significant. */
 static struct outcomes
 outcomes_between(const struct edge_trend *trend, unsigned int older, unsigned int newer)
 {
@@ -56,8 +56,7 @@ outcomes_between(const struct edge_trend *trend, unsigned int older, unsigned in
 	return (struct outcomes){packets, MIN(lost, packets)};
 }
 
-/* The age within `span` before which some stretch differs most plainly from all since; or `span`.
- */
+/* The age, within `span`, at which the loss ratio changed most clearly; `span` if it did not. */
 static unsigned int
 plainest_change(const struct edge_trend *trend, unsigned int span)
 {
@@ -106,8 +105,7 @@ choose_counts(const struct edge_trend *trend, int64_t cadence_ns)
 
 	if (counts.completed > 0)
 		counts = counts_since(trend, age_of_last_change(trend, age));
-	/* Successes are known sooner than failures, so those still awaited are part of the picture.
-	 */
+	/* Successes are known sooner than failures, so open exchanges count as unconfirmed. */
 	if (counts.begun > counts.sent) {
 		counts.unconfirmed += counts.begun - counts.sent;
 		counts.sent = counts.begun;

@@ -15,7 +15,7 @@ holds(struct port_health *health, enum port_state level, const struct port_verdi
 
 	if (bad != run->bad)
 		*run = (struct verdict_run){bad, now_ns};
-	/* Seconds without an exchange have done the confirming. */
+	/* A mute port has had no exchange for seconds, so a second bad verdict is enough. */
 	if (bad && (verdict->first_hand || (verdict->mute && now_ns > run->since_ns)))
 		return true;
 	if (now_ns - run->since_ns >= (bad ? HEALTH_WORSEN_NS : HEALTH_RECOVER_NS))
@@ -28,6 +28,7 @@ port_health_update(struct port_health *health, const struct port_verdict *verdic
 {
 	enum port_state state = PORT_HEALTHY, before = health->state;
 
+	/* A port that the probes found down stays down until an exchange gets through. */
 	if (verdict->mute && verdict->state < PORT_DOWN && before == PORT_DOWN &&
 	    !health->last_complaint.first_hand) {
 		health->runs[PORT_DOWN].bad = health->runs[PORT_DEGRADED].bad = true;

@@ -18,6 +18,7 @@ struct reach {
 	const char *first_bad;
 };
 
+/* Whether another edge with the same peer went on working after this one had stopped. */
 static bool
 peer_lives_on(const struct edge_watch *watch, const struct watched_edge *mute, int64_t now_ns)
 {
@@ -122,7 +123,7 @@ hears_nobody(const struct judged_host *host)
 	return several;
 }
 
-/* A fault of one pair is the peer's or the path's as likely as the port's; its reach decides. */
+/* A fault of one pair may be the peer's or the path's: it counts only if it is the only edge. */
 static void
 take_fault(const struct evidence *evidence, const struct fault *fault, uint32_t port,
 	   const struct reach *reach, struct port_verdict *verdict)
