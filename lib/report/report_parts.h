@@ -5,7 +5,7 @@
 
 /* The sections of the page, each of which has a file of its own. */
 
-int report_add_matrix(struct report *report, const json_t *matrix, struct error *err);
+int report_add_matrix(struct report *report, const json_t *json, struct error *err);
 int report_add_load(struct report *report, const json_t *json, int64_t logged_ns,
 		    struct error *err);
 
