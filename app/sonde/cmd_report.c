@@ -156,7 +156,7 @@ make_page(struct report *report, const struct report_settings *settings, char **
 		name = "journal";
 	if (rc == 0)
 		rc = draft_file_open(settings->output, &page, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 	rc = report_write(report, settings->title ?: name, page.stream, err);
 	if (rc == 0)

@@ -87,8 +87,8 @@ static void
 blame_fabrics(struct inquiry *inquiry, enum symptom symptom)
 {
 	size_t port_count = inquiry->evidence->port_count;
-	g_autofree uint32_t *island = g_new(uint32_t, port_count);
-	g_autofree bool *seen = g_new0(bool, port_count);
+	uint32_t *island = g_new(uint32_t, port_count);
+	bool *seen = g_new0(bool, port_count);
 
 	for (uint32_t port = 0; port < port_count; port++) {
 		struct fault fault = fault_start(inquiry, symptom, SCOPE_FABRIC, port);
@@ -106,6 +106,8 @@ blame_fabrics(struct inquiry *inquiry, enum symptom symptom)
 		fault.uncertainty = "with no sound edge to compare, no one port can be blamed";
 		fault_file(inquiry, &fault);
 	}
+	g_free(island);
+	g_free(seen);
 }
 
 struct suspect {

@@ -5,8 +5,8 @@
 
 #include "base/phrase.h"
 
-const char *const fault_kind_names[] = {"unreachable", "overloaded", "slow", "lossy",
-					"dead",        "stalled",    NULL};
+static const char *const kind_names[] = {"unreachable", "overloaded", "slow",
+					 "lossy",       "dead",       "stalled"};
 static const char *const scope_names[] = {"host", "port", "pair", "path", "fabric"};
 static const char *const direction_names[] = {"", "in", "out", "both"};
 
@@ -188,7 +188,7 @@ write_remarks(GString *out, const struct fault *fault)
 void
 fault_reason(const struct evidence *evidence, const struct fault *fault, char *text, size_t size)
 {
-	g_autoptr(GString) out = g_string_new(fault_kind_names[fault->kind]);
+	g_autoptr(GString) out = g_string_new(kind_names[fault->kind]);
 
 	write_summary(g_string_append(out, ": "), evidence, fault);
 	write_finding(g_string_append(out, ": "), fault);
@@ -209,7 +209,7 @@ fault_record_of(const struct evidence *evidence, const struct fault *fault)
 		.edges = fault->edges,
 	};
 
-	SET_TEXT(kind, fault_kind_names[fault->kind]);
+	SET_TEXT(kind, kind_names[fault->kind]);
 	SET_TEXT(scope, scope_names[fault->scope]);
 	SET_TEXT(direction, direction_names[fault->directions]);
 	if (fault->scope != SCOPE_FABRIC) {
@@ -260,7 +260,7 @@ describe_leftover(const struct edge_figures *figures, enum symptom symptom)
 	return phrase("the median round trip is up to %.1f us", slowest_ns / 1e3);
 }
 
-json_t *
+static json_t *
 leftover_to_json(const struct evidence *evidence, const struct leftover *leftover)
 {
 	const struct evidence_edge *edge = &evidence->edges[leftover->edge];

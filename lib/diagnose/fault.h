@@ -71,8 +71,6 @@ struct diagnosis {
 	size_t leftover_count, leftovers_left_out;
 };
 
-extern const char *const fault_kind_names[];
-
 #define FAULT_TEXT_SIZE 768
 
 /* A fault as replies and saved matrices hold it: by names, with "" for what does not apply. */
@@ -100,9 +98,6 @@ json_t *fault_to_json(const struct evidence *evidence, const struct fault *fault
 /* "lossy: n1 eth0, inbound: 50 of 900 packets were lost ...", without any further remarks. */
 void fault_reason(const struct evidence *evidence, const struct fault *fault, char *text,
 		  size_t size);
-
-/* An entry of a reply's `unexplained`. */
-json_t *leftover_to_json(const struct evidence *evidence, const struct leftover *leftover);
 
 /* A reply to `diagnose`, with the diagnosis's leftovers. It takes over `faults` and `notes`. */
 json_t *reply_of_faults(const struct evidence *evidence, const struct diagnosis *diagnosis,

@@ -28,4 +28,4 @@ headers = [
   'symptom.h',
 ]
 subdir('health')
-deps = [lib['base'], lib['estimate'], lib['host'], lib['journal'], lib['probe'], lib['record'], sodium]
+deps = [lib['base'], lib['estimate'], lib['host'], lib['journal'], lib['probe'], lib['record']]

@@ -1,22 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/name_numbers.h"
 
-#include <sodium.h>
 #include <string.h>
+
+#include "record/name_map.h"
 
 #define KEY_SIZE 2048
 #define SEPARATOR '\xff' /* no UTF-8 text has it */
-
-static guint32 secret[crypto_shorthash_KEYBYTES / sizeof(guint32)];
-
-static guint
-hash_key(const void *key)
-{
-	uint64_t digest;
-
-	crypto_shorthash((unsigned char *)&digest, key, strlen(key), (unsigned char *)secret);
-	return digest;
-}
 
 /* Joins the parts into `key`, and cuts off what does not fit. */
 static size_t
@@ -47,19 +37,13 @@ name_find(const struct name_numbers *numbers, const char *const *parts)
 size_t
 name_number(struct name_numbers *numbers, const char *const *parts)
 {
-	static gsize has_secret;
 	char key[KEY_SIZE];
 	size_t number = look_up(numbers, parts, key);
 
 	if (number != NAME_UNKNOWN)
 		return number;
-	if (g_once_init_enter(&has_secret)) {
-		for (size_t i = 0; i < G_N_ELEMENTS(secret); i++)
-			secret[i] = g_random_int();
-		g_once_init_leave(&has_secret, 1);
-	}
 	if (numbers->table == NULL)
-		numbers->table = g_hash_table_new_full(hash_key, g_str_equal, g_free, NULL);
+		numbers->table = name_map_create(NULL);
 	number = g_hash_table_size(numbers->table);
 	g_hash_table_insert(numbers->table, g_strdup(key), GSIZE_TO_POINTER(number));
 	return number;

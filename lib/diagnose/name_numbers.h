@@ -5,8 +5,7 @@
 
 /*
  * Numbers names from 0 in the order that they first come, as the index of a vector. A name may have
- * several parts, such as a node and its port. Names come from files and from other hosts, so the
- * hash has a secret key. Start from all zeroes.
+ * several parts, such as a node and its port. Start from all zeroes.
  */
 struct name_numbers {
 	GHashTable *table;

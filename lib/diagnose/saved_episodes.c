@@ -190,8 +190,7 @@ by_beginning(const void *left, const void *right)
 static void
 mark_absorbed(struct episodes *episodes)
 {
-	g_autofree size_t *near = g_new(size_t, episodes->count);
-	size_t near_count = 0, next = 0;
+	size_t *near = g_new(size_t, episodes->count), near_count = 0, next = 0;
 	int64_t slack_ns = LOSS_REACH_WINDOWS * episodes->window_ns;
 
 	for (size_t i = 0; i < episodes->count; i++) {
@@ -208,6 +207,7 @@ mark_absorbed(struct episodes *episodes)
 					absorbs(episodes, &episodes->all[near[j++]], episode);
 		}
 	}
+	g_free(near);
 }
 
 static bool
