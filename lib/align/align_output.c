@@ -7,7 +7,7 @@
 #include "base/folders.h"
 #include "base/phrase.h"
 
-/* The second reading of the traces. */
+/* The second pass over the traces. */
 struct pass {
 	struct alignment *alignment;
 	struct trace *trace;

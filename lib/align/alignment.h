@@ -20,5 +20,5 @@ struct alignment {
 /* Gives each trace its map, and sets the two times above (align_plan.c). */
 int alignment_plan(struct alignment *alignment, struct error *err);
 
-/* Reads the traces again, checks them and drafts the output (align_output.c). */
+/* The second pass: reads the traces again, checks them and drafts the output (align_output.c). */
 int alignment_write(struct alignment *alignment, struct error *err);

@@ -1,6 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/breakpoint.h"
 
+struct boot_span
+breakpoints_of_boot(const struct breakpoint *breakpoints, size_t count, uint64_t boot_id)
+{
+	for (; count > 0 && breakpoints->boot_id != boot_id; count--)
+		breakpoints++;
+	while (count > 0 && breakpoints[count - 1].boot_id != boot_id)
+		count--;
+	return (struct boot_span){breakpoints, count};
+}
+
 size_t
 breakpoint_search(const struct breakpoint *breakpoints, size_t count, enum axis axis, int64_t ns)
 {

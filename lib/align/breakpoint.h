@@ -54,6 +54,15 @@ struct breakpoint {
 	enum way way;
 };
 
+/* A node's breakpoints from one boot, which rise on the local clock. */
+struct boot_span {
+	const struct breakpoint *breakpoints;
+	size_t count;
+};
+
+struct boot_span breakpoints_of_boot(const struct breakpoint *breakpoints, size_t count,
+				     uint64_t boot_id);
+
 /* The first breakpoint at or after `ns`, or `count`. They must be sorted along the axis. */
 size_t breakpoint_search(const struct breakpoint *breakpoints, size_t count, enum axis axis,
 			 int64_t ns);

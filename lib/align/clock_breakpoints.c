@@ -187,8 +187,7 @@ add_boot(struct clock_history *history, struct node_history *node, const struct 
 		note_join(history, boot, c, &clock);
 		if (start_ns <= end_ns && node->breakpoint_count == first)
 			add_breakpoint(node, &wall, &clock, start_ns, true);
-		/* No breakpoint goes inside a step, so that its two sides stay as they were read.
-		 */
+		/* None goes inside a step, so that its two sides stay as they were read. */
 		if (start_ns <= end_ns &&
 		    (wall_ends || wall.way == WAY_SMOOTH || wall.way == WAY_GAP))
 			add_breakpoint(node, &wall, &clock, end_ns, false);
@@ -251,7 +250,8 @@ clock_history_make_breakpoints(struct clock_history *history, struct node_histor
 		for (size_t i = 0; i < boot->wall.count; i++)
 			boot->states_uncertainty |= boot->wall.all[i].uncertainty_ns != 0;
 	}
-	qsort(boots, boot_count, sizeof(*boots), by_first_cluster_time);
+	if (boot_count > 1)
+		qsort(boots, boot_count, sizeof(*boots), by_first_cluster_time);
 	for (size_t i = 0; i < boot_count; i++)
 		add_boot(history, node, &boots[i]);
 	g_free(boots);

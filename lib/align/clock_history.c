@@ -82,8 +82,7 @@ add_clock(struct reading *reading, const struct clock_record *record, struct err
 
 	if (!record->has_offset)
 		return 0;
-	/* The reference's local clock then serves as cluster time, and its name as the timescale.
-	 */
+	/* Without cluster_ns, the reference's clock is the timescale, and its name the id. */
 	if (!record->has_cluster) {
 		sample.ns = offset->t_ns - offset->ns;
 		sample.timescale_id ^= 1 + crc32_gzip_refl(0, (const uint8_t *)record->reference,

@@ -39,7 +39,7 @@ struct xla_node {
 	const struct node_history *history;
 	/* Caches the breakpoints of the boot that its last edge record was from, if any. */
 	uint64_t boot_id;
-	const struct breakpoint *boot_first, *boot_end;
+	struct boot_span boot;
 };
 
 struct xla {
@@ -171,20 +171,23 @@ round_line(const struct xla *xla, size_t round, size_t node)
 static int
 copy_meta_line(struct xla *xla, const char *path, struct error *err)
 {
-	struct line_reader *reader = NULL;
-	struct input *input = NULL;
-	struct text_line line;
+	g_autofree struct line_reader *reader = NULL;
 	json_t *meta = NULL, *nodes = NULL;
+	struct text_line line;
+	struct input *input;
 	int is_meta = false;
 	size_t count;
 	int rc = input_open(path, &input, err);
 
-	if (rc == 0 && !(reader = line_reader_create(input)))
-		rc = error_no_memory(err);
-	if (rc == 0 && (rc = line_reader_next(reader, &line, err)) > 0)
+	if (rc < 0)
+		return rc;
+	reader = line_reader_create(input);
+	rc = line_reader_next(reader, &line, err);
+	if (rc > 0)
 		meta = json_loadb(line.text, line.bytes, 0, NULL);
-	free(reader);
 	input_close(input);
+	if (rc < 0)
+		return rc;
 	json_unpack(meta, "{sb so}", "meta", &is_meta, "nodes", &nodes);
 	count = is_meta ? json_array_size(nodes) : 0;
 	if (count == xla->node_count) {
@@ -192,8 +195,6 @@ copy_meta_line(struct xla *xla, const char *path, struct error *err)
 		return 0;
 	}
 	json_decref(meta);
-	if (rc < 0)
-		return rc;
 	if (count == 0)
 		return error_set(err, EINVAL,
 				 "%s:1: expected {\"meta\":true,\"nodes\":[...]}; name the "
@@ -201,21 +202,6 @@ copy_meta_line(struct xla *xla, const char *path, struct error *err)
 				 path);
 	return error_set(err, EINVAL, "%s has %zu nodes and --nodes has %zu; list the job's nodes",
 			 path, count, xla->node_count);
-}
-
-static int
-write_meta_line(struct xla *xla, struct error *err)
-{
-	json_t *nodes;
-
-	if (xla->settings->meta)
-		return copy_meta_line(xla, xla->settings->meta, err);
-	log_warning("without --meta there are no start times, which XLA's combiner needs");
-	nodes = json_array();
-	for (size_t i = 0; i < xla->node_count; i++)
-		json_array_append_new(nodes, json_pack("{sI}", "node_id", (json_int_t)i));
-	write_line(xla->out, json_pack("{sb so}", "meta", true, "nodes", nodes));
-	return 0;
 }
 
 /* XLA's combiner ignores `reachable`, so a node that is not known in a round is left out of it. */
@@ -248,26 +234,21 @@ write_offsets(struct xla *xla, struct error *err)
 	g_autofree char *path = g_strdup_printf("%s/round_offsets.jsonl", xla->folder);
 	int rc = output_begin(xla->out, path, err);
 
-	if (rc == 0)
-		rc = write_meta_line(xla, err);
+	if (rc < 0)
+		return rc;
+	if (xla->settings->meta) {
+		rc = copy_meta_line(xla, xla->settings->meta, err);
+	} else {
+		json_t *nodes = json_array();
+
+		log_warning("without --meta there are no start times, which XLA's combiner needs");
+		for (size_t i = 0; i < xla->node_count; i++)
+			json_array_append_new(nodes, json_pack("{sI}", "node_id", (json_int_t)i));
+		write_line(xla->out, json_pack("{sb so}", "meta", true, "nodes", nodes));
+	}
 	for (size_t round = 0; rc == 0 && round < xla->round_count; round++)
 		write_round(xla, round);
 	return rc < 0 ? rc : output_end(xla->out, err);
-}
-
-static void
-find_boot(struct xla_node *node, uint64_t boot_id)
-{
-	const struct breakpoint *first = node->history->breakpoints,
-				*end = first + node->history->breakpoint_count;
-
-	if (node->boot_first && node->boot_id == boot_id)
-		return;
-	while (first < end && first->boot_id != boot_id)
-		first++;
-	while (first < end && end[-1].boot_id != boot_id)
-		end--;
-	*node = (struct xla_node){node->history, boot_id, first, end};
 }
 
 /* The round in which the local clock of src read the edge's time, or round_count. */
@@ -277,13 +258,16 @@ round_of(struct xla *xla, size_t src, const struct edge_record *edge)
 	struct xla_node *node = &xla->nodes[src];
 	size_t low = 0, high = xla->round_count;
 	int64_t half_ns = xla->settings->window_ns / 2, cluster_ns;
-	size_t breakpoints;
 
-	find_boot(node, edge->boot_id);
-	breakpoints = node->boot_end - node->boot_first;
-	if (breakpoints == 0 || !time_in_range(edge->offset.t_ns))
+	if (!node->boot.breakpoints || node->boot_id != edge->boot_id) {
+		node->boot_id = edge->boot_id;
+		node->boot = breakpoints_of_boot(node->history->breakpoints,
+						 node->history->breakpoint_count, edge->boot_id);
+	}
+	if (node->boot.count == 0 || !time_in_range(edge->offset.t_ns))
 		return xla->round_count;
-	cluster_ns = breakpoint_at(node->boot_first, breakpoints, AXIS_LOCAL, edge->offset.t_ns)
+	cluster_ns = breakpoint_at(node->boot.breakpoints, node->boot.count, AXIS_LOCAL,
+				   edge->offset.t_ns)
 			     .ns[AXIS_CLUSTER];
 	while (low < high) {
 		size_t middle = (low + high) / 2;

@@ -51,23 +51,6 @@ writer_marks_see_event(struct writer_marks *marks, const struct trace_event *eve
 	}
 }
 
-/* The breakpoints of one boot, which rise on the local clock. */
-struct boot {
-	const struct breakpoint *breakpoints;
-	size_t count;
-};
-
-static struct boot
-boot_of(const struct node_history *node, uint64_t boot_id)
-{
-	struct boot boot = {0};
-
-	for (size_t i = 0; i < node->breakpoint_count; i++)
-		if (node->breakpoints[i].boot_id == boot_id && boot.count++ == 0)
-			boot.breakpoints = &node->breakpoints[i];
-	return boot;
-}
-
 static bool
 is_step(const struct breakpoint *breakpoint)
 {
@@ -122,7 +105,7 @@ above_line_ns(const struct line *line, const struct breakpoint *breakpoint)
  * offset differs by the steps as well.
  */
 static double
-spread_ns(const struct boot *boot, const struct line *line, int64_t from_ns, int64_t to_ns)
+spread_ns(const struct boot_span *boot, const struct line *line, int64_t from_ns, int64_t to_ns)
 {
 	const struct breakpoint *breakpoints = boot->breakpoints,
 				*last = &breakpoints[boot->count - 1];
@@ -161,7 +144,7 @@ widen(struct trace *trace, double uncertainty_ns)
 
 /* Maps the trace as if the wall clock had been the line, with the uncertainty of its ends. */
 static void
-map_by_line(const struct boot *boot, const struct line *line, int64_t line_uncertainty_ns,
+map_by_line(const struct boot_span *boot, const struct line *line, int64_t line_uncertainty_ns,
 	    int64_t from_ns, int64_t to_ns, struct trace *trace)
 {
 	size_t first = breakpoint_search(boot->breakpoints, boot->count, AXIS_LOCAL, from_ns);
@@ -208,7 +191,7 @@ is_surely_by_line(const struct node_history *node, const struct writer_marks *ma
 }
 
 static void
-follow_line(const struct node_history *node, const struct boot *boot,
+follow_line(const struct node_history *node, const struct boot_span *boot,
 	    const struct breakpoint *start, const struct breakpoint *end, struct trace *trace)
 {
 	struct line line = line_through(start, end);
@@ -239,12 +222,13 @@ stamping_follow(const struct node_history *node, struct trace *trace)
 	const struct writer_marks *marks = &trace->marks;
 	struct breakpoint first = instant_of(&trace->map, trace->first_ns, false);
 	struct breakpoint last = instant_of(&trace->map, trace->last_ns, true);
-	struct boot boot = boot_of(node, last.boot_id);
+	struct boot_span boot =
+		breakpoints_of_boot(node->breakpoints, node->breakpoint_count, last.boot_id);
 	int64_t before_ns = marks->is_jax ? JAX_LAG_NS : 0, after_ns = 0;
 	int64_t from_ns = first.ns[AXIS_LOCAL], to_ns = last.ns[AXIS_LOCAL];
 	struct line line;
 
-	if (trace->coverage.outside || first.boot_id != last.boot_id || !boot.breakpoints)
+	if (trace->coverage.outside || first.boot_id != last.boot_id || boot.count == 0)
 		return;
 	if (marks->profiles == 1) {
 		struct breakpoint start =

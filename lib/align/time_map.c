@@ -43,8 +43,7 @@ run_from(const struct node_history *node, size_t first)
 				   (next < end ? unseen_ns(next - 1, next) : 0))};
 }
 
-/* Cluster time can fall a little when a new estimate or timescale takes over. The map stays flat.
- */
+/* Cluster time can fall a little when an estimate or timescale takes over. The map stays flat. */
 static void
 add(struct time_map *map, struct breakpoint breakpoint)
 {
@@ -163,12 +162,6 @@ coverage_of(const struct node_history *node, const struct time_map *map, int64_t
 	return coverage;
 }
 
-static int64_t
-distance_ns(const struct breakpoint *breakpoint, int64_t wall_ns)
-{
-	return MAX(wall_of(breakpoint), wall_ns) - MIN(wall_of(breakpoint), wall_ns);
-}
-
 void
 time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t last_wall_ns,
 	       struct time_map *map, struct map_coverage *coverage)
@@ -187,8 +180,8 @@ time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t l
 		highest_ns = MAX(highest_ns, run.highest_ns);
 	}
 	for (size_t i = 0; map->count == 0 && i < node->breakpoint_count; i++)
-		if (distance_ns(&node->breakpoints[i], first_wall_ns) <
-		    distance_ns(nearest, first_wall_ns))
+		if (llabs(wall_of(&node->breakpoints[i]) - first_wall_ns) <
+		    llabs(wall_of(nearest) - first_wall_ns))
 			nearest = &node->breakpoints[i];
 	if (map->count == 0)
 		add(map, *nearest);

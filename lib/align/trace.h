@@ -19,12 +19,13 @@ struct writer_marks {
 	int64_t start_ns, end_ns; /* of the last such, from the trace's base */
 };
 
-/* One input. The first pass fills in the second group, planning the third, and writing the last. */
+/* One input. */
 struct trace {
 	char *path;
 	bool named; /* on the command line, rather than found in a folder */
 	size_t number;
 
+	/* From the first pass: */
 	int64_t base_ns;
 	int64_t rank, world_size;
 	char host_name[HOST_NAME_SIZE];
@@ -33,6 +34,7 @@ struct trace {
 	int64_t first_ns, last_ns; /* on its host's wall clock */
 	struct writer_marks marks;
 
+	/* Where and how it is placed: */
 	char node[HOST_NAME_SIZE]; /* empty if unknown */
 	const char *node_source;
 	struct time_map map;
@@ -40,7 +42,7 @@ struct trace {
 	bool by_line;                    /* the map follows PyTorch's line, not the wall clock */
 	int64_t stamping_uncertainty_ns; /* included in that of `coverage` */
 
-	uint64_t events_by_way[WAYS];
+	uint64_t events_by_way[WAYS]; /* counted by the second pass */
 };
 
 /* An event's start and end, on the wall clock and in cluster time. */

@@ -214,6 +214,8 @@ def test_node_from_side_notes(align, tmp_path):
     small(tmp_path / "lone/gpu1.json")
     note("lone/gpu2", "gpu2")
     assert nodes(align("lone")) == ["gpu1", "gpu2"]
+    note("lone/gpu2", "gpu2", rank="seven", host_name=7)
+    assert nodes(align("lone")) == ["gpu1", "gpu2"]
 
     small(tmp_path / "named/pod.a_1.json")
     small(tmp_path / "named/pod-b-rank7.json")
