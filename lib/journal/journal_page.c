@@ -23,6 +23,8 @@
 #define CURSOR_FORMAT "2:%u:%" PRIu32 ":%" PRId64 ":%" PRId64 ":%" PRId64 ":%" PRId64
 
 static const char *const interpolated_types[] = {"clock", "wall"};
+/* These describe the files, and are no part of a page's lines. */
+static const char *const file_types[] = {"span", "continued", "gap", NULL};
 
 struct cursor {
 	unsigned series;
@@ -145,12 +147,11 @@ cursor_parse(const char *text, struct cursor *cursor)
 }
 
 static bool
-type_wanted(const struct journal_query *query, const struct journal_line *line)
+is_among(const struct journal_line *line, const char *const *types)
 {
-	for (const char *const *type = query->types; type != NULL && *type != NULL; type++)
-		if (journal_line_is(line, *type))
-			return true;
-	return query->types == NULL;
+	while (*types != NULL && !journal_line_is(line, *types))
+		types++;
+	return *types != NULL;
 }
 
 static bool
@@ -182,8 +183,8 @@ line_wanted(const struct pager *pager, const struct journal_line *line)
 		return false;
 	of_clocks = explains || journal_line_is(line, "clock") || journal_line_is(line, "wall");
 	return of_clocks == (pager->cursor.series == SERIES_CLOCKS) &&
-	       !journal_line_is(line, "span") && !journal_line_is(line, "continued") &&
-	       !journal_line_is(line, "gap") && type_wanted(pager->query, line) &&
+	       !is_among(line, file_types) &&
+	       (pager->query->types == NULL || is_among(line, pager->query->types)) &&
 	       (line->kept ? names_node(pager, line) : pager->ours);
 }
 
@@ -276,7 +277,7 @@ first_run_ns(const struct pager *pager)
 	return span_is_empty(span) ? INT64_MIN : span.least_ns;
 }
 
-/* The files between the last line that was passed and this time are gone. */
+/* Adds a gap for files that are gone: from the last line that was passed to `until_ns`. */
 static void
 note_removed(struct pager *pager, int64_t until_ns)
 {

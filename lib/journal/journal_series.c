@@ -22,8 +22,7 @@
 static void
 widen(struct logged_span *span, int64_t logged_ns)
 {
-	span->least_ns = MIN(span->least_ns, logged_ns);
-	span->most_ns = MAX(span->most_ns, logged_ns);
+	*span = span_union(*span, (struct logged_span){logged_ns, logged_ns});
 }
 
 /*
@@ -215,7 +214,7 @@ tampered_with(const struct series_writer *writer)
 }
 
 static int
-start_run(struct series_writer *writer, int64_t logged_ns)
+write_head(struct series_writer *writer, int64_t logged_ns)
 {
 	int rc = write_line(writer, writer->run, logged_ns, false);
 
@@ -290,7 +289,7 @@ series_append(struct series_writer *writer, const char *text, int64_t logged_ns,
 		rc = rotate(writer);
 	}
 	if (rc == 0 && !writer->started)
-		rc = start_run(writer, run_ns);
+		rc = write_head(writer, run_ns);
 	if (rc == 0)
 		rc = write_gap(writer, &writer->removed, GAP_REMOVED);
 	if (rc == 0)

@@ -57,7 +57,7 @@ count_earlier(const struct edge_windows *edge, const struct stretch *window)
 	return low;
 }
 
-/* An edge that starts again may write a second record for one window, but logs it later. */
+/* A new session of an edge may write a second record for one window, but logs it later. */
 static bool
 holds(const struct stretch *stretch, const struct stretch *window)
 {

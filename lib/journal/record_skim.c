@@ -39,7 +39,7 @@ static const struct field nested_fields[] = {
 
 static bool skim_object(struct cursor *cursor, struct part *parts);
 
-/* Takes the mark and the spaces after it. */
+/* Takes a punctuation mark and the spaces after it. */
 static inline bool
 take(struct cursor *cursor, char mark)
 {
@@ -275,6 +275,7 @@ settle_offset(const struct part *part, struct offset *offset, bool *known)
 {
 	struct offset *read = &((struct written_offset *)part->values)->offset;
 
+	/* The first three fields are the offset and its bounds. */
 	*known = part->given & 1;
 	read->t_ns = offset->t_ns;
 	if (*known)
@@ -318,48 +319,39 @@ skim_nested(struct cursor *cursor, const struct field *field, void *values)
 }
 
 static bool
-skim_edge(struct cursor *cursor, struct envelope *envelope, struct journal_entry *entry)
+skim_entry(struct cursor *cursor, struct envelope *envelope, struct journal_entry *entry)
 {
-	struct edge_record *record = &entry->edge;
 	struct written_offset offset = no_offset;
-	struct part parts[] = {{envelope_fields, envelope},
-			       {edge_fields, record},
-			       {offset_fields, &offset},
-			       {traffic_fields, record},
-			       {nested_fields, record, skim_nested},
-			       {logged_fields, entry},
-			       {0}};
 
-	memset(record, 0, sizeof(*record));
-	return skim_object(cursor, parts) &&
-	       settle_offset(&parts[2], &record->offset, &record->has_offset);
-}
+	if (entry->kind == ENTRY_EDGE) {
+		struct edge_record *edge = memset(&entry->edge, 0, sizeof(*edge));
+		struct part parts[] = {{envelope_fields, envelope},
+				       {edge_fields, edge},
+				       {offset_fields, &offset},
+				       {traffic_fields, edge},
+				       {nested_fields, edge, skim_nested},
+				       {logged_fields, entry},
+				       {0}};
 
-static bool
-skim_clock(struct cursor *cursor, struct envelope *envelope, struct journal_entry *entry)
-{
-	struct clock_record *record = &entry->clock;
-	struct written_offset offset = no_offset;
-	struct part parts[] = {{envelope_fields, envelope}, {clock_fields, record},
-			       {offset_fields, &offset},    {cluster_fields, record},
-			       {logged_fields, entry},      {0}};
+		return skim_object(cursor, parts) &&
+		       settle_offset(&parts[2], &edge->offset, &edge->has_offset);
+	}
+	if (entry->kind == ENTRY_CLOCK) {
+		struct clock_record *clock = memset(&entry->clock, 0, sizeof(*clock));
+		struct part parts[] = {{envelope_fields, envelope}, {clock_fields, clock},
+				       {offset_fields, &offset},    {cluster_fields, clock},
+				       {logged_fields, entry},      {0}};
 
-	memset(record, 0, sizeof(*record));
-	if (!skim_object(cursor, parts))
-		return false;
-	record->has_cluster = parts[3].given != 0;
-	return settle_offset(&parts[2], &record->offset, &record->has_offset);
-}
-
-static bool
-skim_wall(struct cursor *cursor, struct envelope *envelope, struct journal_entry *entry)
-{
-	struct wall_record *record = &entry->wall;
-	struct part parts[] = {
-		{envelope_fields, envelope}, {wall_fields, record}, {logged_fields, entry}, {0}};
-
-	memset(record, 0, sizeof(*record));
-	return skim_object(cursor, parts);
+		if (!skim_object(cursor, parts))
+			return false;
+		clock->has_cluster = parts[3].given != 0;
+		return settle_offset(&parts[2], &clock->offset, &clock->has_offset);
+	}
+	memset(&entry->wall, 0, sizeof(entry->wall));
+	return skim_object(cursor, (struct part[]){{envelope_fields, envelope},
+						   {wall_fields, &entry->wall},
+						   {logged_fields, entry},
+						   {0}});
 }
 
 bool
@@ -369,19 +361,14 @@ record_skim(const char *text, size_t bytes, bool with_paths, struct journal_entr
 	struct cursor guess = {strstr(text, "\"type\""), cursor.end};
 	struct envelope envelope = {0};
 	char type[sizeof(envelope.type)];
-	bool whole = false;
 
+	/* The type chooses the tables, so it is guessed first and confirmed at the end. */
 	if (guess.at == NULL || !skim_text(&guess, NULL, 0) || !take(&guess, ':') ||
 	    !skim_text(&guess, type, sizeof(type)))
 		return false;
 	entry->kind = entry_kind_of(type);
 	entry->logged_ns = RECORD_UNDATED;
-	if (entry->kind == ENTRY_EDGE)
-		whole = skim_edge(&cursor, &envelope, entry);
-	else if (entry->kind == ENTRY_CLOCK)
-		whole = skim_clock(&cursor, &envelope, entry);
-	else if (entry->kind == ENTRY_WALL)
-		whole = skim_wall(&cursor, &envelope, entry);
-	return whole && cursor.at == cursor.end && envelope.version <= RECORD_VERSION &&
+	return entry->kind != ENTRY_OTHER && skim_entry(&cursor, &envelope, entry) &&
+	       cursor.at == cursor.end && envelope.version <= RECORD_VERSION &&
 	       strcmp(envelope.type, type) == 0;
 }
