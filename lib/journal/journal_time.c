@@ -109,7 +109,7 @@ int
 journal_find_wall_offset(const struct wall_lookup *lookup, struct wall_offset *nearest,
 			 struct error *err)
 {
-	g_autofree struct neighbours *found = g_new(struct neighbours, 1);
+	struct neighbours *found = g_new(struct neighbours, 1);
 	bool moved = true;
 	int rc = 0;
 
@@ -128,6 +128,7 @@ journal_find_wall_offset(const struct wall_lookup *lookup, struct wall_offset *n
 		}
 		moved = distance_ns(nearest->offset_ns, tried_ns) > NS_PER_MS;
 	}
+	g_free(found);
 	return rc;
 }
 

@@ -24,10 +24,6 @@ struct pair {
 	int64_t first_ns;
 };
 
-struct pair_key {
-	char text[2 * NODE_NAME_SIZE + 1];
-};
-
 /* The lengths come first, so that cells with any bytes in them match no other pair's key. */
 static const char *
 make_key(const struct csv_cell *from, const struct csv_cell *to, struct pair_key *key)
@@ -50,12 +46,15 @@ find_pair(struct foreign_reader *reader, const struct csv_row *row, struct error
 	struct pair_key key;
 	void *known;
 
-	reader->places = reader->places ?: name_map_create(NULL);
 	if (src->bytes > 0 && src->bytes < NODE_NAME_SIZE && dst->bytes > 0 &&
-	    dst->bytes < NODE_NAME_SIZE &&
-	    g_hash_table_lookup_extended(reader->places, make_key(src, dst, &key), NULL, &known))
-		return GPOINTER_TO_INT(known);
-
+	    dst->bytes < NODE_NAME_SIZE) {
+		if (strcmp(make_key(src, dst, &key), reader->last_key.text) == 0)
+			return reader->last_place;
+		if (g_hash_table_lookup_extended(reader->places, key.text, NULL, &known)) {
+			reader->last_key = key;
+			return reader->last_place = GPOINTER_TO_INT(known);
+		}
+	}
 	edge = (struct edge_session){0};
 	if (packet_row_read_nodes(row, &edge, err) < 0)
 		return -EINVAL;
@@ -176,6 +175,7 @@ foreign_recording_read(struct foreign_reader *reader, struct csv_reader *csv, st
 	const struct csv_row *row;
 	int rc;
 
+	reader->places = reader->places ?: name_map_create(NULL);
 	while ((rc = csv_next(csv, &row, err)) > 0 && (rc = read_row(reader, row, err)) == 0)
 		;
 	return rc;
