@@ -149,7 +149,6 @@ allocate_offline(const struct alloc_values *values, const json_t *request)
 	struct nic_list host = {0};
 	struct topology *topology;
 	struct demand demand;
-	struct grant grant;
 	struct error err;
 	json_t *reply;
 	int rc = topology_load(&values->topology, &topology, &err);
@@ -164,11 +163,8 @@ allocate_offline(const struct alloc_values *values, const json_t *request)
 	}
 	if (rc < 0)
 		reply = reply_error(rc == -ENODEV ? "no_devices" : "bad_request", "%s", err.text);
-	else if (allocate(topology, &demand, states, &grant, &err) < 0)
-		reply = reply_error("no_capacity", "%s", err.text);
 	else
-		reply = grant_add_health(grant_to_json(&grant), grant.nics, topology->nic_count,
-					 topology, states);
+		reply = allocate_dry_run(topology, &demand, states);
 	nic_list_free(&host);
 	topology_destroy(topology);
 	return reply;

@@ -19,7 +19,6 @@ sources = files(
   'throttle/load_meter.c',
   'throttle/load_sampler.c',
   'throttle/probe_evidence.c',
-  'throttle/read_budget.c',
   'throttle/resource.c',
   'throttle/resource_reader.c',
   'throttle/throttle.c',

@@ -191,7 +191,7 @@ allocate(const struct topology *topology, const struct demand *demand,
 	 const struct nic_state *states, struct grant *grant, struct error *err)
 {
 	const struct weights *weights = &policy_weights[demand->policy];
-	size_t nic_count = topology->nic_count, gpus[TOPOLOGY_GPUS_MAX];
+	size_t nic_count = topology->nic_count, gpus[TOPOLOGY_GPUS_MAX] = {0};
 	struct assignment_nic nics[TOPOLOGY_NICS_MAX] = {0};
 	g_autofree struct assignment_pair *pairs =
 		g_new(struct assignment_pair, topology->gpu_count * nic_count + 1);

@@ -155,18 +155,17 @@ answer_afresh(struct allocator *allocator, struct lease *lease, bool dry_run, in
 	struct grant grant;
 	struct error err;
 
-	if (!dry_run && (int64_t)lease->gpu_count * demand.channels >
-				channels_left(allocator, lease->holder.uid))
+	if (cap > 0 && (demand.max_per_nic == 0 || demand.max_per_nic > cap))
+		demand.max_per_nic = cap;
+	if (dry_run)
+		return allocate_dry_run(topology, &demand, allocator->states);
+	if ((int64_t)lease->gpu_count * demand.channels >
+	    channels_left(allocator, lease->holder.uid))
 		return reply_error("too_many_leases",
 				   "this host's leases may have %d channels in all; release some",
 				   LEASED_CHANNELS_MAX);
-	if (cap > 0 && (demand.max_per_nic == 0 || demand.max_per_nic > cap))
-		demand.max_per_nic = cap;
 	if (allocate(topology, &demand, allocator->states, &grant, &err) < 0)
 		return reply_error("no_capacity", "%s", err.text);
-	if (dry_run)
-		return grant_add_health(grant_to_json(&grant), grant.nics, topology->nic_count,
-					topology, grant.states);
 	for (size_t n = 0; n < topology->nic_count; n++)
 		if (grant.nics[n].channels > 0)
 			*APPEND(lease->nics, lease->nic_count) = grant.nics[n];

@@ -2,6 +2,7 @@
 #include "sched/alloc/grant_reply.h"
 
 #include "base/phrase.h"
+#include "base/request.h"
 #include "sched/alloc/job_environment.h"
 
 const struct field granted_nic_fields[] = {
@@ -108,6 +109,19 @@ grant_to_json(const struct grant *grant)
 	return json_pack("{ss sn so so* so so so}", "status", "success", "lease", "env",
 			 obstacle == NULL ? job_environment(used, count) : json_object(),
 			 "not_steered", obstacle, "gpus", gpus, "nics", nics, "reasons", reasons);
+}
+
+json_t *
+allocate_dry_run(const struct topology *topology, const struct demand *demand,
+		 const struct nic_state *states)
+{
+	struct grant grant;
+	struct error err;
+
+	if (allocate(topology, demand, states, &grant, &err) < 0)
+		return reply_error("no_capacity", "%s", err.text);
+	return grant_add_health(grant_to_json(&grant), grant.nics, topology->nic_count, topology,
+				states);
 }
 
 json_t *

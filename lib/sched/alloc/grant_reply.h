@@ -10,6 +10,10 @@ extern const struct field granted_nic_fields[];
 /* Without a lease, and without the health of its NICs. */
 json_t *grant_to_json(const struct grant *grant);
 
+/* Allocates, and gives the whole reply for a dry run, or the error. */
+json_t *allocate_dry_run(const struct topology *topology, const struct demand *demand,
+			 const struct nic_state *states);
+
 /* The reply's `reasons`: sentences on what shaped the grant. */
 json_t *grant_reasons(const struct grant *grant);
 

@@ -85,7 +85,7 @@ struct leases *leases_create(uint64_t seed, lease_listener *listener, void *cont
 void leases_destroy(struct leases *leases);
 
 /* Frees a lease from g_new(), with its NICs and its reply. */
-void lease_free(void *lease);
+void lease_free(void *freed);
 
 /*
  * Keeps a copy, which takes over the NICs and the reply, and gets a new id unless it has one. NULL

@@ -27,7 +27,7 @@ json_t *tokens_acquire(struct tokens *tokens, const json_t *request, struct call
 		       void *ticket, int64_t now_ns);
 
 /*
- * Grants what is free and turns away those who have waited their time. Call it whenever a token
+ * Grants what is free and refuses those whose wait_ms has run out. Call it whenever a token
  * has ended, and by the time that it returns (TIME_NEVER if nobody waits).
  */
 int64_t tokens_serve(struct tokens *tokens, int64_t now_ns);

@@ -7,7 +7,6 @@
 #include "base/ring.h"
 #include "base/thread.h"
 #include "base/worker.h"
-#include "sched/throttle/read_budget.h"
 
 #define SAMPLES_QUEUED 1024
 /* Half the lowest threshold that can be set. */
@@ -22,6 +21,13 @@
 #define PROMPT_SHARE 0.25
 #define CALM_SHARE 0.025
 #define FULL_SHARE 0.004
+/* Reads that would need a longer interval were held up by a lock, or by a lack of CPU. */
+#define INTERVAL_MAX_NS (5 * NS_PER_S)
+
+/* Keeps a read that is repeated to a share of the time. */
+struct read_budget {
+	int64_t took_ns[3]; /* newest first */
+};
 
 struct watched {
 	struct resource_reader *reader;
@@ -58,6 +64,26 @@ destroy(void *context)
 		close(sampler->control_fd);
 	ring_destroy(sampler->samples);
 	g_free(sampler);
+}
+
+static void
+read_budget_charge(struct read_budget *budget, int64_t took_ns)
+{
+	int64_t *took = budget->took_ns;
+
+	took[2] = took[1] > 0 ? took[1] : took_ns;
+	took[1] = took[0] > 0 ? took[0] : took_ns;
+	took[0] = took_ns;
+}
+
+/* From the start of one read to the next. By the median, which one stalled read does not move. */
+static int64_t
+read_budget_interval_ns(const struct read_budget *budget, double share)
+{
+	int64_t a = budget->took_ns[0], b = budget->took_ns[1], c = budget->took_ns[2];
+	int64_t median_ns = MAX(MIN(a, b), MIN(MAX(a, b), c));
+
+	return MIN((int64_t)((double)median_ns / share), INTERVAL_MAX_NS);
 }
 
 /* Whether the step between two samples could bear on the advice. */

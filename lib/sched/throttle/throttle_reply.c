@@ -56,28 +56,6 @@ say_load(char text[static CLAUSE_SIZE], const struct throttle *throttle, int ind
 		 load->action < load->by_load ? ", with no sign of congestion" : "");
 }
 
-static void
-say_congestion(char text[static CLAUSE_SIZE], const struct load *load, int counter)
-{
-	if (isnan(paused_share(load, counter)))
-		snprintf(text, CLAUSE_SIZE, "; %s rises by %.0f a second",
-			 nic_counter_names[counter], load->congestion_per_s[counter]);
-	else
-		snprintf(text, CLAUSE_SIZE, "; by %s it cannot send for %.0f%% of the time",
-			 nic_counter_names[counter], 100 * paused_share(load, counter));
-}
-
-static void
-say_probes(char text[static CLAUSE_SIZE], const struct probe_evidence *probes)
-{
-	if (probes->queue_excess >= probes->loss_excess)
-		snprintf(text, CLAUSE_SIZE, "; probes queue for %.0f us",
-			 probes->queue_ns / NS_PER_US);
-	else
-		snprintf(text, CLAUSE_SIZE, "; %.1f%% of probes are lost",
-			 100 * probes->loss_ratio);
-}
-
 static json_t *
 reason(const struct throttle *throttle, int index)
 {
@@ -85,13 +63,24 @@ reason(const struct throttle *throttle, int index)
 		return json_string("nothing is watched");
 
 	const struct load *load = &throttle->loads[index];
+	const struct probe_evidence *probes = &load->probes;
+	int counter = load->congested_counter;
 	char text[3 * CLAUSE_SIZE];
 
 	say_load(text, throttle, index);
-	if (load->congested_counter != NO_COUNTER)
-		say_congestion(text + strlen(text), load, load->congested_counter);
-	if (load->probes.action != ACTION_NONE)
-		say_probes(text + strlen(text), &load->probes);
+	if (counter != NO_COUNTER && isnan(paused_share(load, counter)))
+		snprintf(text + strlen(text), CLAUSE_SIZE, "; %s rises by %.0f a second",
+			 nic_counter_names[counter], load->congestion_per_s[counter]);
+	else if (counter != NO_COUNTER)
+		snprintf(text + strlen(text), CLAUSE_SIZE,
+			 "; by %s it cannot send for %.0f%% of the time",
+			 nic_counter_names[counter], 100 * paused_share(load, counter));
+	if (probes->action != ACTION_NONE && probes->queue_excess >= probes->loss_excess)
+		snprintf(text + strlen(text), CLAUSE_SIZE, "; probes queue for %.0f us",
+			 probes->queue_ns / NS_PER_US);
+	else if (probes->action != ACTION_NONE)
+		snprintf(text + strlen(text), CLAUSE_SIZE, "; %.1f%% of probes are lost",
+			 100 * probes->loss_ratio);
 	return json_string(text);
 }
 

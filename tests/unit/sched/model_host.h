@@ -42,20 +42,6 @@ model_add(struct model_host *host, enum device_role role, int numa, int host_bri
 	return device;
 }
 
-/* The reply to a dry run. */
-static inline json_t *
-allocation_reply(const struct topology *topology, const struct demand *demand,
-		 const struct nic_state *states)
-{
-	struct grant grant;
-	struct error err;
-
-	if (allocate(topology, demand, states, &grant, &err) < 0)
-		return reply_error("no_capacity", "%s", err.text);
-	return grant_add_health(grant_to_json(&grant), grant.nics, topology->nic_count, topology,
-				states);
-}
-
 /* From the "nics" of a reply. */
 static inline int
 channels_on(const json_t *reply, const char *nic)

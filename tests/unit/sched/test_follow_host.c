@@ -61,7 +61,7 @@ setting(const char *name)
 
 	cr_assert_eq(topology_follow_host(topology, &host, &err), 0, "%s", err.text);
 	json_decref(reply);
-	reply = allocation_reply(topology, &demand, states);
+	reply = allocate_dry_run(topology, &demand, states);
 	return text_of(json_object_get(reply, "env"), name);
 }
 

@@ -49,7 +49,7 @@ allocate_with(bool keep_degraded, struct probed_port *ports, size_t count)
 
 	json_decref(reply);
 	nic_states_assess(&model.topology, &host, ports, count, states);
-	reply = allocation_reply(&model.topology, &demand, states);
+	reply = allocate_dry_run(&model.topology, &demand, states);
 }
 
 static const char *

@@ -173,7 +173,7 @@ Test(allocate, is_as_good_as_brute_force_and_refuses_only_the_impossible)
 		try_all(&puzzle, 0, 0, (int)puzzle.demand.channels, &best);
 
 		json_t *reply =
-			allocation_reply(&puzzle.host.topology, &puzzle.demand, puzzle.states);
+			allocate_dry_run(&puzzle.host.topology, &puzzle.demand, puzzle.states);
 
 		cr_assert_eq(reply_is_error(reply), !best.is_feasible, "case %d", i);
 		cr_assert(!best.is_feasible || !is_better(best, score_reply(&puzzle, reply)),

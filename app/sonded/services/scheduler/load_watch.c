@@ -194,10 +194,13 @@ follow_ports(struct load_watch *watch, struct error *err)
 		return 0;
 	sampling = g_new0(struct sampling, 1);
 	rc = sampling_start(sampling, watch, err);
-	sampling_stop(rc < 0 ? sampling : watch->sampling);
-	if (rc == 0)
-		watch->sampling = sampling;
-	return rc;
+	if (rc < 0) {
+		sampling_stop(sampling);
+		return rc;
+	}
+	sampling_stop(watch->sampling);
+	watch->sampling = sampling;
+	return 0;
 }
 
 static void
