@@ -48,6 +48,12 @@ def test_only_times_change(align, tmp_path):
     assert b'"baseTimeNanoseconds": %d,' % (EPOCH_NS - 60 * S) in written
 
 
+def test_an_event_of_the_profiler_may_lack_its_name(align, tmp_path):
+    dump(tmp_path / "gpu1.json", {"baseTimeNanoseconds": START_NS, "traceEvents": [
+        {"ts": 1, "name": "longer than the name of a profile"}, {"ts": 2, "cat": "Trace"}]})
+    assert nodes(align("gpu1.json")) == ["gpu1"]
+
+
 def test_events_that_end_together_still_do(align, tmp_path):
     (tmp_path / "gpu1.json").write_text(
         '{"baseTimeNanoseconds": %d, "traceEvents": [{"ph": "X", "ts": 1.0004, "dur": 2.0004},'
