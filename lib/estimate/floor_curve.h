@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/util.h"
-#include "estimate/pool_fit.h"
+#include "estimate/pool.h"
 
 /* The inside of pool_fit(): the estimate, and what the interval takes over from it. */
 

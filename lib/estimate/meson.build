@@ -33,5 +33,6 @@ headers = [
   'slice.h',
   'solver.h',
   'solver_history.h',
+  'solver_problem.h',
 ]
 deps = [lib['base'], lib['record']]

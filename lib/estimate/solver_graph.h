@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "estimate/solver.h"
+#include "estimate/solver_problem.h"
 
 /* The network as the solver's parts share it. Private to them. */
 

@@ -3,7 +3,7 @@
 
 #include "record/record.h"
 
-/* One definition of cluster time: a fixed linear function of one run of one node's local clock. */
+/* One definition of cluster time: a fixed linear function of one node's clock in one boot. */
 struct timescale {
 	uint64_t id;  /* 0: there is none */
 	int64_t term; /* greater than that of every timescale that its founder knew of */
