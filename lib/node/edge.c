@@ -224,7 +224,7 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 
 	/* A random phase, or edges that start together on a spinning core would always collide. */
 	order.session.start_ns =
-		node->now_ns + edge->nonce % MIN(order.session.cadence_ns, 10 * NS_PER_MS);
+		node->now_ns + edge->nonce % CLAMPED(order.session.cadence_ns, 1, 10 * NS_PER_MS);
 	if (order.standing)
 		node->hurry_until_ns = node->now_ns + HURRY_NS;
 	memccpy(identity.src, own_name(node), '\0', sizeof(identity.src));

@@ -54,12 +54,13 @@ int
 node_replan(struct node *node, const struct plan *before)
 {
 	const struct members *members = &node->plan->members;
-	g_autofree uint32_t *numbers_before = g_new(uint32_t, members->count);
+	uint32_t *numbers_before = g_new(uint32_t, members->count);
 
 	for (uint32_t i = 0; i < members->count; i++)
 		numbers_before[i] = members_find(&before->members, members->list[i].name);
 	election_replan(node->election, numbers_before);
 	reference_replan(node, numbers_before, before->members.count);
+	g_free(numbers_before);
 	peering_replan(node);
 	return 0;
 }

@@ -163,7 +163,7 @@ static void
 update_peers(struct node *node)
 {
 	const struct plan *plan = node->plan;
-	g_autofree bool *neighbours = g_new0(bool, plan->members.count);
+	bool *neighbours = g_new0(bool, plan->members.count);
 	unsigned int rail_count = count_rails(node->ports, node->port_count);
 	struct peer *peer;
 
@@ -178,6 +178,7 @@ update_peers(struct node *node)
 		update_offers(node, peer);
 		peer_greet_soon(node, peer);
 	}
+	g_free(neighbours);
 }
 
 static void

@@ -191,9 +191,8 @@ best_placed_candidate(const struct node *node)
 {
 	const struct solver_problem *problem = &node->reference.job.problem;
 	const struct plan *plan = node->plan;
-	uint32_t count = plan->members.count;
-	g_autofree uint32_t *parents = g_new(uint32_t, count);
-	g_autofree uint32_t *sizes = g_new0(uint32_t, count);
+	uint32_t count = plan->members.count, best = MEMBER_NONE;
+	uint32_t *parents = g_new0(uint32_t, 2 * (size_t)count), *sizes = parents + count;
 
 	for (uint32_t i = 0; i < count; i++)
 		parents[i] = i;
@@ -205,12 +204,13 @@ best_placed_candidate(const struct node *node)
 	for (uint32_t i = 0; i < count; i++)
 		sizes[island_of(parents, i)]++;
 	if (2 * sizes[island_of(parents, plan->self)] > count)
-		return plan->self;
-	for (uint32_t rank = 0; rank < plan->candidate_count; rank++)
+		best = plan->self;
+	for (uint32_t rank = 0; rank < plan->candidate_count && best == MEMBER_NONE; rank++)
 		if (2 * sizes[island_of(parents, plan->candidates[rank])] > count &&
 		    reporter_fresh(node, node->reference.reporters[plan->candidates[rank]]))
-			return plan->candidates[rank];
-	return MEMBER_NONE;
+			best = plan->candidates[rank];
+	g_free(parents);
+	return best;
 }
 
 /* A leader whose own ports have failed still answers, so nobody else would replace it. */
