@@ -19,8 +19,7 @@ endif
 # The floor is what Ubuntu 22.04 and RHEL 9 have. `make test-oldest` holds the sources to it.
 glibc_minor = cc.get_define('__GLIBC_MINOR__', prefix: '#include <features.h>')
 assert(glibc_minor == '' or glibc_minor.to_int() >= 34, 'Sonde needs glibc 2.34 or later')
-# A call that is newer than the floor fails to link, as an undefined __wrap_NAME. For jansson's,
-# lib/base/json_key.h does the same job.
+# A call that is newer than the floor fails to link, as an undefined __wrap_NAME.
 foreach too_new : [
   'arc4random', 'arc4random_buf', 'arc4random_uniform', 'epoll_pwait2', 'pidfd_open',
   'pidfd_send_signal', 'json_object_deln', 'json_object_getn', 'json_object_iter_key_len',

@@ -4,7 +4,7 @@ folders = [
   'base',
   'client', 'host', 'probe', 'record',
   'port', 'estimate', 'fleet', 'journal', 'recording',
-  'channel', 'check', 'diagnose', 'matrix', 'sched', 'align',
+  'channel', 'diagnose', 'check', 'matrix', 'sched', 'align',
   'node', 'render', 'report',
 ]
 

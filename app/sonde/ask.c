@@ -11,7 +11,7 @@
 #include "base/folders.h"
 #include "base/log.h"
 #include "base/nanotime.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "render/table.h"
 
 const struct field ask_dir_options[] = {

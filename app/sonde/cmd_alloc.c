@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "base/vector.h"
 #include "render/alloc_view.h"
 #include "render/table.h"

@@ -6,7 +6,7 @@
 #include "base/hostlist.h"
 #include "base/log.h"
 #include "base/nanotime.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "journal/journal_file.h"
 #include "journal/journal_gather.h"
 #include "render/table.h"

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "matrix/matrix_settings.h"
 #include "matrix/saved_matrix.h"
 #include "render/matrix_view.h"

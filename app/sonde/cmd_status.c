@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/log.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "render/status_view.h"
 #include "render/table.h"
 #include "sonde/ask.h"

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/nanotime.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "render/table.h"
 #include "render/top_screen.h"
 #include "render/top_view.h"

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/nanotime.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "render/status_view.h"
 #include "render/table.h"
 #include "sonde/ask.h"

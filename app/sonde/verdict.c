@@ -2,7 +2,7 @@
 #include "sonde/verdict.h"
 
 #include "base/log.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "render/table.h"
 #include "sonde/ask.h"
 

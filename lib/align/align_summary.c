@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/align_summary.h"
 
-#include "align/byte_map.h"
 #include "align/trace.h"
+#include "base/map.h"
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "base/vector.h"
 
 #define HOST(key, kind, member) FIELD_OF(key, kind, struct host_summary, member)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "align/align_summary.h"
-#include "align/byte_map.h"
 #include "align/trace.h"
+#include "base/map.h"
 
 /*
  * Counts collectives that end on one rank before they begin on another. Only those count in which

@@ -4,8 +4,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "align/byte_map.h"
 #include "base/draft_file.h"
+#include "base/map.h"
 
 /*
  * The files that one command writes, one after another. They are drafts under hidden names until

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "align/byte_map.h"
+#include "base/map.h"
 
 /* A failover every minute for a week. It bounds the length of a path in the tree. */
 #define TIMESCALE_JOINS_MAX 10000

@@ -291,6 +291,16 @@ fields_read(const json_t *object, const struct field *table, void *values, struc
 	return rc;
 }
 
+bool
+fields_have(const struct field *table, const char *name)
+{
+	for (const struct field *field = table; !field_ends_table(field); field++)
+		if (field->type == FIELD_TABLE ? fields_have(field->table, name)
+					       : strcmp(field->name, name) == 0)
+			return true;
+	return false;
+}
+
 void
 fields_free(const struct field *table, void *values)
 {

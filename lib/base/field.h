@@ -126,6 +126,8 @@ field_ends_table(const struct field *field)
  */
 int fields_read(const json_t *object, const struct field *table, void *values, struct error *err);
 
+bool fields_have(const struct field *table, const char *name);
+
 /* Frees the vectors that fields_read() grew, whether or not it failed. */
 void fields_free(const struct field *table, void *values);
 

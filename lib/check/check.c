@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "base/vector.h"
 
 enum severity {

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "host/nic_stamps.h"
 #include "host/nic_verbs.h"
 #include "host/port_choice.h"

@@ -2,7 +2,7 @@
 #include "diagnose/diagnosis.h"
 
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "diagnose/blame.h"
 
 static bool

@@ -2,7 +2,7 @@
 #include "diagnose/live_diagnosis.h"
 
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "base/vector.h"
 #include "diagnose/diagnosis.h"
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "record/name_map.h"
+#include "base/map.h"
 
 #define KEY_SIZE 2048
 #define SEPARATOR '\xff' /* no UTF-8 text has it */

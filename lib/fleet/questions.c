@@ -6,7 +6,7 @@
 
 #include "base/hostlist.h"
 #include "base/nanotime.h"
-#include "base/request.h"
+#include "base/reply.h"
 
 #define ASKS_MAX 16384
 #define CLIENT_ASKS_MAX 4096

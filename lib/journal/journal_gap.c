@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
+#include "base/map.h"
 #include "base/nanotime.h"
 #include "base/vector.h"
-#include "record/name_map.h"
 #include "record/record.h"
 
 static const char *const lack_names[] = {

@@ -7,10 +7,10 @@
 
 #include "base/hostlist.h"
 #include "base/log.h"
+#include "base/map.h"
 #include "base/nanotime.h"
 #include "journal/journal_file.h"
 #include "journal/journal_types.h"
-#include "record/name_map.h"
 
 /* After its window ends, a record takes a timeout, a solve and a write to reach the disk. */
 #define SETTLE_NS (750 * NS_PER_MS)

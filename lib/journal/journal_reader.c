@@ -8,10 +8,10 @@
 #include "base/folders.h"
 #include "base/line_reader.h"
 #include "base/log.h"
+#include "base/map.h"
 #include "journal/journal_file.h"
 #include "journal/journal_windows.h"
 #include "journal/record_skim.h"
-#include "record/name_map.h"
 
 #define SPACES " \t\r\n"
 /* The largest run has half a million pairs, each with up to 1 KB. */

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "journal/journal_windows.h"
 
+#include "base/map.h"
+#include "record/record.h"
+
 #include "base/vector.h"
 
 /* Windows without a break between them. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "record/name_map.h"
+#include "base/map.h"
 #include "record/record_types.h"
 
 /*

@@ -6,7 +6,7 @@
 
 #include "base/nanotime.h"
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "matrix/matrix_grid.h"
 
 #define REPORT_GRACE_NS NS_PER_S

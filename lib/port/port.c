@@ -73,7 +73,7 @@ port_library_close(void)
 int
 port_check(struct port *port, struct port_status *status, struct error *err)
 {
-	*status = (struct port_status){.nic_clock_doubt_ns = -1};
+	*status = (struct port_status){.nic_clock_uncertainty_ns = -1};
 	return name_failure(&port->settings.spec, port->ops->check(port, status, err), err);
 }
 

@@ -53,8 +53,9 @@ struct port_status {
 	bool drops_own_packets;      /* the kernel discards what comes here from such an address */
 	enum stamp_source tx_stamps; /* proven by real packets; STAMP_NONE until then */
 	enum stamp_source rx_stamps;
-	unsigned int paths;         /* how many it really tells apart */
-	int64_t stamp_interval_ns;  /* the least time between stamped sends, or 0 */
-	int64_t nic_clock_doubt_ns; /* uncertainty of the NIC clock's cross-timestamps, or -1 */
-	char note[256];             /* what an operator should know, such as why it fell back */
+	unsigned int paths;               /* how many it really tells apart */
+	int64_t stamp_interval_ns;        /* the least time between stamped sends, or 0 */
+	int64_t nic_clock_uncertainty_ns; /* uncertainty of the NIC clock's cross-timestamps, or -1
+					   */
+	char note[256]; /* what an operator should know, such as why it fell back */
 };

@@ -143,3 +143,15 @@ timescale_record_from_json(const json_t *json, struct timescale_record *record, 
 	memset(record, 0, sizeof(*record));
 	return fields_read(json, timescale_fields, record, err);
 }
+
+struct edge_key
+edge_key(const char *src, const char *src_port, const char *dst, const char *dst_port)
+{
+	const char *const parts[] = {src, src_port, dst, dst_port};
+	struct edge_key key;
+	char *end = key.text;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		end = stpcpy(stpcpy(end, parts[i]), "\n");
+	return key;
+}

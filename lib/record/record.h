@@ -28,3 +28,11 @@ bool record_is(const json_t *json, const char *type);
 
 /* For json_dump*(): one line, and drifts without the noise of binary fractions. */
 #define RECORD_DUMP_FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(15))
+
+/* An edge's two ends as one text, for a map. */
+struct edge_key {
+	char text[2 * (NODE_NAME_SIZE + PORT_NAME_SIZE) + 1];
+};
+
+struct edge_key edge_key(const char *src, const char *src_port, const char *dst,
+			 const char *dst_port);

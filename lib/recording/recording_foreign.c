@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/map.h"
 #include "base/nanotime.h"
 #include "base/vector.h"
-#include "record/name_map.h"
 #include "recording/packet_joiner.h"
 #include "recording/recording_format.h"
 

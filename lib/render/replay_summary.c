@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "record/name_map.h"
+#include "base/map.h"
 #include "render/table.h"
 
 struct last_offset {

@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "fuzz.h"
 #include "sched/alloc/allocator.h"
 #include "sched/lease/lease_file.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Stands in for the services that connect the health monitor and the diagnosis to a daemon. */
-#include "base/request.h"
+#include "base/reply.h"
 #include "sim_cluster.h"
 
 #define TICK_NS (250 * NS_PER_MS)

@@ -28,8 +28,9 @@ describe_open_port(const struct daemon_port *port, json_t *description)
 			  status->stamp_interval_ns > 0 ? json_integer(status->stamp_interval_ns)
 							: NULL,
 			  "nic_clock_doubt_ns",
-			  status->nic_clock_doubt_ns >= 0 ? json_integer(status->nic_clock_doubt_ns)
-							  : NULL,
+			  status->nic_clock_uncertainty_ns >= 0
+				  ? json_integer(status->nic_clock_uncertainty_ns)
+				  : NULL,
 			  "note", status->note[0] != '\0' ? status->note : NULL, "counters",
 			  counters, "drops", drops));
 }

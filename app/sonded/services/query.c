@@ -62,7 +62,8 @@ reads_field(const struct query_type *type, const char *key)
 	for (const char *const *field = type->fields; field != NULL && *field != NULL; field++)
 		if (strcmp(*field, key) == 0)
 			return true;
-	return strcmp(key, "type") == 0 || strcmp(key, "id") == 0 || strcmp(key, "node") == 0;
+	return (type->table != NULL && fields_have(type->table, key)) || strcmp(key, "type") == 0 ||
+	       strcmp(key, "id") == 0 || strcmp(key, "node") == 0;
 }
 
 static void

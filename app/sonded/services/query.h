@@ -4,7 +4,7 @@
 #include <sys/queue.h>
 #include <sys/types.h>
 
-#include "base/request.h"
+#include "base/reply.h"
 #include "sonded/control/setup.h"
 
 /* Queries, whichever way they come: dispatch by `type`, `id`, `ignored_fields`, late replies. */
@@ -50,6 +50,7 @@ struct query_type {
 	bool fleet_wide;
 	/* Returns the reply, or NULL and calls query_finish() later. */
 	json_t *(*answer)(void *state, struct query *query);
+	const struct field *table;
 };
 
 struct queries {

@@ -70,9 +70,9 @@ dpdk_stamps_check(const struct dpdk_stamps *stamps, struct port_status *status, 
 		stamp_trial_report(tx, rx, &stamps->port->settings.spec, stamps->lack, status, err);
 
 	if (status->rx_stamps == STAMP_NIC)
-		status->nic_clock_doubt_ns = correlator_uncertainty_ns(stamps->rx.correlator);
+		status->nic_clock_uncertainty_ns = correlator_uncertainty_ns(stamps->rx.correlator);
 	if (status->tx_stamps == STAMP_NIC) {
-		status->nic_clock_doubt_ns =
+		status->nic_clock_uncertainty_ns =
 			correlator_uncertainty_ns(stamps->clocks.correlators[0]);
 		status->stamp_interval_ns = counter_read(&stamps->tx.interval_ns);
 	}

@@ -196,7 +196,7 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 	status->paths = port->settings.paths;
 	status->stamp_interval_ns = status->tx_stamps == STAMP_NIC ? udp->stamp_interval_ns : 0;
 	if (MAX(status->tx_stamps, status->rx_stamps) == STAMP_NIC)
-		status->nic_clock_doubt_ns = correlator_uncertainty_ns(udp->nic.correlator);
+		status->nic_clock_uncertainty_ns = correlator_uncertainty_ns(udp->nic.correlator);
 	if (udp->nic.phc_index >= 0 && worse != STAMP_NONE && worse != STAMP_NIC)
 		snprintf(status->note, sizeof(status->note), "%s", why_less(udp));
 	return 0;

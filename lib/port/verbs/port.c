@@ -256,7 +256,7 @@ check(struct port *port, struct port_status *status, struct error *err)
 	status->address = port_address_from(&verbs->address);
 	status->paths = verbs->paths;
 	if (status->tx_stamps == STAMP_NIC || status->rx_stamps == STAMP_NIC)
-		status->nic_clock_doubt_ns = correlator_uncertainty_ns(verbs->correlator);
+		status->nic_clock_uncertainty_ns = correlator_uncertainty_ns(verbs->correlator);
 	if (verbs->correlator == NULL || status->tx_stamps == STAMP_USER ||
 	    status->rx_stamps == STAMP_USER)
 		snprintf(status->note, sizeof(status->note), "it stamps on the poll core: %.200s",

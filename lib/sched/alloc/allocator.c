@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "base/vector.h"
 #include "sched/alloc/grant_reply.h"
 

@@ -2,7 +2,7 @@
 #include "sched/alloc/grant_reply.h"
 
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "sched/alloc/job_environment.h"
 
 const struct field granted_nic_fields[] = {

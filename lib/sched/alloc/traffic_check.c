@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/nanotime.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "base/vector.h"
 #include "host/nic_counters.h"
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/request.h"
+#include "base/reply.h"
 #include "sched/alloc/grant_reply.h"
 
 /* It is odd, so no id comes twice, and makes neighbours differ in nearly every digit. */

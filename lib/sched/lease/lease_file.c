@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/request.h"
+#include "base/reply.h"
 
 #define FORMAT_VERSION 1
 #define FILE_MIB_MAX 256

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "base/request.h"
+#include "base/reply.h"
 #include "sched/lease/tokens.h"
 
 /* How long a reply waits for its change to be stored. */

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "base/request.h"
+#include "base/reply.h"
 
 #define WAIT_MAX_MS (86400 * 1000)
 

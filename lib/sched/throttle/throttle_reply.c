@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/nanotime.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "sched/lease/lease.h"
 #include "sched/throttle/throttle.h"
 #include "sched/throttle/throttle_state.h"

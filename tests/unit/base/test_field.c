@@ -107,3 +107,31 @@ Test(field, a_wrong_field_is_named)
 		json_decref(given);
 	}
 }
+
+struct number {
+	int64_t value;
+};
+
+static int
+read_number(json_t *json, int64_t most, struct number *number, struct error *err)
+{
+	const struct field fields[] = {
+		{FIELD_OF("plain", INTEGER, struct number, value), .most = most}, {0}};
+	json_auto_t *request = json_pack("{so}", "plain", json);
+
+	return fields_read(request, fields, number, err);
+}
+
+Test(field, takes_whole_numbers_in_range_and_leaves_the_default_otherwise)
+{
+	struct number number = {1};
+	struct error err;
+
+	cr_assert(read_number(json_null(), 9, &number, &err) == 0 && number.value == 1);
+	cr_assert(read_number(json_integer(7), 9, &number, &err) == 0 && number.value == 7);
+	cr_assert(read_number(json_real(8.0), 9, &number, &err) == 0 && number.value == 8);
+	cr_assert_eq(read_number(json_real(8.5), 9, &number, &err), -EINVAL);
+	cr_assert_eq(read_number(json_string("9"), 9, &number, &err), -EINVAL);
+	cr_assert_eq(read_number(json_integer(7), 6, &number, &err), -EINVAL);
+	cr_assert_str_eq(err.text, "\"plain\" must be a whole number from 0 to 6");
+}

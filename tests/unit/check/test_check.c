@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "check/check.h"
 
 static json_t *surveys;

@@ -3,7 +3,7 @@
 
 #include "base/nanotime.h"
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "diagnose/diagnosis.h"
 #include "diagnose/live_diagnosis.h"
 #include "seeded.h"

@@ -121,7 +121,8 @@ expect_sources(enum stamp_source tx, enum stamp_source rx)
 	cr_assert_eq(rig_status(port).tx_stamps, tx);
 	cr_assert_eq(rig_status(port).rx_stamps, rx);
 	if (rx == STAMP_NIC)
-		RIG_AWAIT(pass().rx.slack_ns < 1000 && rig_status(port).nic_clock_doubt_ns >= 450);
+		RIG_AWAIT(pass().rx.slack_ns < 1000 &&
+			  rig_status(port).nic_clock_uncertainty_ns >= 450);
 }
 
 Test(nic, ice_stamps_both_ways_and_reports_its_cadence)
@@ -246,7 +247,7 @@ Test(nic, igb_never_stamps_and_falls_back)
 	expect_sources(STAMP_USER, STAMP_USER);
 	cr_assert_not_null(strstr(rig_status(port).note, "transmit stamps"));
 	cr_assert_eq(rig_status(port).stamp_interval_ns, 0);
-	cr_assert_eq(rig_status(port).nic_clock_doubt_ns, -1);
+	cr_assert_eq(rig_status(port).nic_clock_uncertainty_ns, -1);
 }
 
 Test(nic, bnxt_only_claims_to_stamp_so_a_demand_fails)

@@ -4,7 +4,7 @@
 
 #include "base/nanotime.h"
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "fleet/questions.h"
 
 #define TIMEOUT_NS (3 * NS_PER_S)

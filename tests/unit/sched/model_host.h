@@ -4,7 +4,7 @@
 #include <criterion/criterion.h>
 
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "sched/alloc/allocator.h"
 #include "sched/alloc/grant_reply.h"
 

@@ -118,7 +118,7 @@ Test(udp_faked, the_best_ioctl_reads_the_phc)
 {
 	for (enum phc_ioctl best = PHC_BASIC; best <= PHC_PRECISE; best++) {
 		fake_kernel.best_ioctl = best;
-		cr_expect_gt(start(STAMP_NIC, STAMP_NIC).nic_clock_doubt_ns, 0);
+		cr_expect_gt(start(STAMP_NIC, STAMP_NIC).nic_clock_uncertainty_ns, 0);
 		cr_expect_eq(usual_ioctl(), best);
 		pair_close(&pair);
 	}

@@ -106,7 +106,8 @@ Test(verbs, roce_takes_the_routable_gid_the_class_and_a_label_per_path)
 
 	struct port_status status = start(STAMP_NIC);
 
-	cr_expect(status.paths == 4 && status.nic_clock_doubt_ns >= 500 && status.note[0] == '\0');
+	cr_expect(status.paths == 4 && status.nic_clock_uncertainty_ns >= 500 &&
+		  status.note[0] == '\0');
 	for (uint16_t path = 0; path < 4; path++) {
 		const struct ibv_ah_attr *way = &fake_verbs.last_way;
 
@@ -359,7 +360,7 @@ expect_fallback(const char *words)
 	struct port_status status = start(STAMP_USER);
 
 	expect_text(status.note, words);
-	cr_expect_eq(status.nic_clock_doubt_ns, -1);
+	cr_expect_eq(status.nic_clock_uncertainty_ns, -1);
 	stop();
 	set_up();
 }

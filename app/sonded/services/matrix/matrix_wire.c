@@ -4,7 +4,7 @@
 #include <glib.h>
 
 #include "base/phrase.h"
-#include "base/request.h"
+#include "base/reply.h"
 #include "node/timescale.h"
 
 /* A leader handles a quarter of a million probes and outcomes, so each is a plain array. */

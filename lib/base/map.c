@@ -1,18 +1,46 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "align/byte_map.h"
+#include "base/map.h"
 
+#include <pthread.h>
 #include <sodium.h>
 
 static unsigned char secret[crypto_shorthash_KEYBYTES];
+
+static void
+draw_secret(void)
+{
+	crypto_shorthash_keygen(secret);
+}
+
+uint64_t
+keyed_digest(const void *bytes, size_t count)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	uint64_t digest;
+
+	pthread_once(&once, draw_secret);
+	crypto_shorthash((unsigned char *)&digest, bytes, count, secret);
+	return digest;
+}
+
+static guint
+hash_name(const void *name)
+{
+	return keyed_digest(name, strlen(name));
+}
+
+GHashTable *
+name_map_create(GDestroyNotify free_value)
+{
+	return g_hash_table_new_full(hash_name, g_str_equal, g_free, free_value);
+}
 
 static guint
 hash_key(const void *pointer)
 {
 	const struct map_key *key = pointer;
-	uint64_t hash;
 
-	crypto_shorthash((unsigned char *)&hash, key->start, key->bytes, secret);
-	return hash;
+	return keyed_digest(key->start, key->bytes);
 }
 
 static gboolean
@@ -34,11 +62,8 @@ byte_map_add(struct byte_map *map, struct map_key key, void *value)
 {
 	struct map_key *copy = g_malloc(sizeof(*copy) + key.bytes);
 
-	if (!map->table) {
-		if (sodium_is_zero(secret, sizeof(secret)))
-			crypto_shorthash_keygen(secret);
+	if (!map->table)
 		map->table = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
-	}
 	*copy = (struct map_key){memcpy(copy + 1, key.start, key.bytes), key.bytes};
 	g_hash_table_insert(map->table, copy, value);
 	return copy->start;

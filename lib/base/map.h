@@ -2,12 +2,17 @@
 #pragma once
 
 #include <glib.h>
+#include <stdint.h>
 #include <string.h>
 
-/*
- * A GHashTable whose keys are any bytes. They come from traces and journals, so the hash is keyed
- * and no input can make them collide. All zeroes is an empty map. For one thread.
- */
+/* Hash tables whose keys come from input. The hash is keyed, so no input can make keys collide. */
+
+uint64_t keyed_digest(const void *bytes, size_t count);
+
+/* From texts, which it frees with g_free(), to values. `free_value` may be NULL. */
+GHashTable *name_map_create(GDestroyNotify free_value);
+
+/* One whose keys are any bytes. All zeroes is an empty map. */
 struct byte_map {
 	GHashTable *table;
 };
