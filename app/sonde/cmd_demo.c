@@ -51,14 +51,6 @@ clock_of(const struct scorecard *card, const char *name)
 	return &card->fleet.nodes[index].clock;
 }
 
-static void
-print_heading(bool pair)
-{
-	printf("%-7s %15s %15s %7s %9s %10s %10s", pair ? "EDGE" : "NODE", "OFFSET ns", "TRUTH ns",
-	       "ERROR", "INTERVAL", "DRIFT ppb", "TRUTH ppb");
-	printf(pair ? " %9s %7s\n" : "\n", "RTT p50", "LOSS");
-}
-
 /* `sign` is -1 for an offset that is the near clock minus the far one. */
 static void
 score(struct scorecard *card, json_t *record, const struct offset *offset, const char *near_name,
@@ -147,28 +139,6 @@ read_journals(struct scorecard *card)
 }
 
 static void
-print_summary(const struct scorecard *card)
-{
-	double rms_ns = sqrt(card->square_error_sum / MAX(card->estimates, 1));
-	json_t *reply;
-
-	if (!card->settings->json) {
-		printf("\nRMS error %.1f ns. The truth lay inside %u of %u intervals. %llu of %llu "
-		       "exchanges completed; %llu packets lost.\n",
-		       rms_ns, card->estimates - card->misses, card->estimates,
-		       (unsigned long long)card->completed, (unsigned long long)card->sent,
-		       (unsigned long long)card->lost);
-		return;
-	}
-	reply = json_pack("{sO sf si si sI sI sI}", "windows", card->windows, "rms_error_ns",
-			  rms_ns, "estimates", card->estimates, "outside_interval", card->misses,
-			  "sent", (json_int_t)card->sent, "completed", (json_int_t)card->completed,
-			  "lost", (json_int_t)card->lost);
-	reply_print_json(stdout, reply);
-	json_decref(reply);
-}
-
-static void
 watch(struct scorecard *card, const sigset_t *interruptions)
 {
 	const struct demo_settings *settings = card->settings;
@@ -185,8 +155,13 @@ watch(struct scorecard *card, const sigset_t *interruptions)
 		log_warning(
 			"with fewer CPUs than nodes the poll cores sleep, and memif's stamps are "
 			"then microseconds late; --transport udp does better");
-	if (!settings->json)
-		print_heading(card->fleet.count == 2);
+	if (!settings->json) {
+		bool pair = card->fleet.count == 2;
+
+		printf("%-7s %15s %15s %7s %9s %10s %10s", pair ? "EDGE" : "NODE", "OFFSET ns",
+		       "TRUTH ns", "ERROR", "INTERVAL", "DRIFT ppb", "TRUTH ppb");
+		printf(pair ? " %9s %7s\n" : "\n", "RTT p50", "LOSS");
+	}
 	while (clock_ns(CLOCK_MONOTONIC) < start_ns + settings->duration_ns &&
 	       demo_fleet_running(&card->fleet) &&
 	       sigtimedwait(interruptions, NULL, &interval) < 0) {
@@ -206,7 +181,22 @@ conclude(struct scorecard *card)
 			  "shorter --cadence");
 		return EXIT_FAILED;
 	}
-	print_summary(card);
+
+	double rms_ns = sqrt(card->square_error_sum / card->estimates);
+	json_auto_t *reply =
+		json_pack("{sO sf si si sI sI sI}", "windows", card->windows, "rms_error_ns",
+			  rms_ns, "estimates", card->estimates, "outside_interval", card->misses,
+			  "sent", (json_int_t)card->sent, "completed", (json_int_t)card->completed,
+			  "lost", (json_int_t)card->lost);
+
+	if (card->settings->json)
+		reply_print_json(stdout, reply);
+	else
+		printf("\nRMS error %.1f ns. The truth lay inside %u of %u intervals. %llu of %llu "
+		       "exchanges completed; %llu packets lost.\n",
+		       rms_ns, card->estimates - card->misses, card->estimates,
+		       (unsigned long long)card->completed, (unsigned long long)card->sent,
+		       (unsigned long long)card->lost);
 	return card->misses == 0 ? EXIT_FINE : EXIT_FAILED;
 }
 

@@ -1,31 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <glib.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "render/table.h"
 #include "sonde/ask.h"
 #include "sonde/command.h"
-
-static enum exit_status
-converse(struct asker *asker, json_t *request)
-{
-	bool streams = strcmp(reply_text(request, "type"), "subscribe") == 0;
-	enum exit_status status;
-	struct error err;
-
-	/* A query may rightly wait long, as for a token. */
-	do {
-		json_t *reply = asker_ask(asker, request, 0, &err);
-
-		if (reply == NULL)
-			return log_failure(-EIO, &err);
-		request = NULL;
-		reply_print_json(stdout, reply);
-		status = reply_exit_status(reply);
-		json_decref(reply);
-	} while (streams && status == EXIT_FINE && fflush(stdout) == 0);
-	return status;
-}
 
 static enum exit_status
 run(void *values, char **operands)
@@ -35,7 +15,8 @@ run(void *values, char **operands)
 	json_error_t failure;
 	struct asker asker;
 	struct error err;
-	json_t *request;
+	json_auto_t *request = NULL;
+	bool streams;
 	int rc;
 
 	if (operands[0] == NULL || operands[1] != NULL) {
@@ -49,11 +30,17 @@ run(void *values, char **operands)
 		return EXIT_BAD_INPUT;
 	}
 	rc = asker_open(settings->dir, &asker, &err);
-	if (rc < 0) {
-		json_decref(request);
+	if (rc < 0)
 		return log_failure(rc, &err);
-	}
-	status = converse(&asker, request);
+	streams = strcmp(reply_text(request, "type"), "subscribe") == 0;
+	do {
+		/* No timeout: a query may rightly wait long, as for a token. */
+		json_auto_t *reply = asker_ask(&asker, g_steal_pointer(&request), 0, &err);
+
+		status = reply != NULL ? reply_exit_status(reply) : log_failure(-EIO, &err);
+		if (reply != NULL)
+			reply_print_json(stdout, reply);
+	} while (streams && status == EXIT_FINE && fflush(stdout) == 0);
 	asker_close(&asker);
 	return status;
 }

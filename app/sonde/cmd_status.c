@@ -24,24 +24,6 @@ telemetry_of(const char *dir, const char *node)
 	return ask_or_complain(dir, json_pack("{ss ss*}", "type", "get_telemetry", "node", node));
 }
 
-/* Only the reference knows every clock. */
-static void
-add_fleet(const char *dir, json_t *reply)
-{
-	const char *leader = reply_text(reply, "telemetry.leader");
-	json_t *view = leader[0] != '\0' ? telemetry_of(dir, leader) : NULL;
-
-	if (!reply_is_error(view))
-		json_object_set_new(reply, "fleet",
-				    json_pack("{ss sO* sO*}", "reference", leader, "clocks",
-					      reply_field(view, "telemetry.clocks"),
-					      "suspect_edges",
-					      reply_field(view, "telemetry.suspect_edges")));
-	else if (view != NULL)
-		log_warning("the fleet's clocks are missing: %s", reply_text(view, "error"));
-	json_decref(view);
-}
-
 static void
 show(const json_t *reply)
 {
@@ -53,8 +35,18 @@ run(void *values, UNUSED char **operands)
 {
 	const struct status_settings *settings = values;
 	json_t *reply = telemetry_of(settings->ask.dir, settings->node);
+	/* Only the reference knows every clock. */
+	const char *leader = reply_text(reply, "telemetry.leader");
+	json_auto_t *view = leader[0] != '\0' ? telemetry_of(settings->ask.dir, leader) : NULL;
 
-	add_fleet(settings->ask.dir, reply);
+	if (!reply_is_error(view))
+		json_object_set_new(reply, "fleet",
+				    json_pack("{ss sO* sO*}", "reference", leader, "clocks",
+					      reply_field(view, "telemetry.clocks"),
+					      "suspect_edges",
+					      reply_field(view, "telemetry.suspect_edges")));
+	else if (view != NULL)
+		log_warning("the fleet's clocks are missing: %s", reply_text(view, "error"));
 	return reply_show(&settings->ask, reply, show);
 }
 

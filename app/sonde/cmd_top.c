@@ -69,20 +69,6 @@ update(struct top *top)
 	top->bandwidth = fetch(top, "get_bandwidth_stats", "bandwidth_stats");
 }
 
-/* Old figures would pass for live ones, so they go when the daemon does. */
-static void
-draw(const struct top *top)
-{
-	screen_begin();
-	if (top->status == EXIT_FINE) {
-		top_show(top->telemetry, top->bandwidth);
-	} else {
-		screen_line(TONE_HEADING, "waiting for the daemon");
-		screen_line(TONE_BAD, "%s", top->trouble.text);
-	}
-	screen_end();
-}
-
 /* If SIGHUP is ignored, nothing else tells. */
 static bool
 terminal_is_gone(void)
@@ -100,7 +86,15 @@ watch(struct top *top)
 			update(top);
 			due_ns = clock_ns(CLOCK_MONOTONIC) + top->settings->interval_ns;
 		}
-		draw(top);
+		/* Old figures would pass for live ones, so they go when the daemon does. */
+		screen_begin();
+		if (top->status == EXIT_FINE) {
+			top_show(top->telemetry, top->bandwidth);
+		} else {
+			screen_line(TONE_HEADING, "waiting for the daemon");
+			screen_line(TONE_BAD, "%s", top->trouble.text);
+		}
+		screen_end();
 		left_ns = MAX(due_ns - clock_ns(CLOCK_MONOTONIC), 0);
 	} while (screen_wait(left_ns / NS_PER_MS + 1) && !terminal_is_gone());
 }

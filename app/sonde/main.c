@@ -37,8 +37,10 @@ print_commands(FILE *out)
 }
 
 static enum exit_status
-run_with(const struct command *command, int argc, char **argv, json_t *given, void *values)
+run(const struct command *command, int argc, char **argv)
 {
+	g_autofree void *values = g_malloc0(command->values_bytes);
+	json_auto_t *given = json_object();
 	struct error err;
 	int rc, first_operand = options_read_flags(command->options, argc, argv, given, &err);
 
@@ -64,20 +66,6 @@ run_with(const struct command *command, int argc, char **argv, json_t *given, vo
 	return rc < 0 ? log_failure(rc, &err) : command->run(values, argv + first_operand);
 }
 
-static enum exit_status
-run(const struct command *command, int argc, char **argv)
-{
-	g_autofree void *values = g_malloc0(command->values_bytes);
-	json_auto_t *given = json_object();
-	enum exit_status status = run_with(command, argc, argv, given, values);
-
-	if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_FINE) {
-		log_error("cannot write to standard output: %s", strerror(errno));
-		return EXIT_FAILED;
-	}
-	return status;
-}
-
 int
 main(int argc, char **argv)
 {
@@ -88,9 +76,17 @@ main(int argc, char **argv)
 		print_commands(stderr);
 		return EXIT_BAD_INPUT;
 	}
-	for (size_t i = 0; commands[i] != NULL; i++)
-		if (strcmp(argv[1], commands[i]->name) == 0)
-			return run(commands[i], argc - 1, argv + 1);
+	for (size_t i = 0; commands[i] != NULL; i++) {
+		if (strcmp(argv[1], commands[i]->name) != 0)
+			continue;
+
+		enum exit_status status = run(commands[i], argc - 1, argv + 1);
+
+		if ((fflush(stdout) == 0 && !ferror(stdout)) || status != EXIT_FINE)
+			return status;
+		log_error("cannot write to standard output: %s", strerror(errno));
+		return EXIT_FAILED;
+	}
 	if (strcmp(argv[1], "--version") == 0) {
 		puts("sonde " SONDE_VERSION);
 		return EXIT_FINE;

@@ -229,11 +229,18 @@ show_faults(const json_t *telemetry)
 	free(text);
 }
 
-static void
-show_time(const json_t *time)
+void
+top_show(const json_t *telemetry, const json_t *bandwidth)
 {
+	long long uptime_s = number_of(telemetry, "uptime_ns") / 1e9;
+	const json_t *time = json_object_get(telemetry, "time");
 	int64_t cluster_ns = reply_integer(time, "cluster_ns");
 
+	screen_line(TONE_HEADING, "node %s of %.0f  up %lld:%02lld:%02lld  throttle %s%s",
+		    text_of(telemetry, "node"), number_of(telemetry, "member_count"),
+		    uptime_s / 3600, uptime_s / 60 % 60, uptime_s % 60,
+		    reply_text(telemetry, "scheduler.action"),
+		    flag_of(telemetry, "simulated") ? "  falsified clocks" : "");
 	if (text_is(time, "state", "no_time"))
 		screen_line(TONE_BAD, "no_time (%s)", text_of(time, "reason"));
 	else
@@ -243,19 +250,6 @@ show_time(const json_t *time)
 					   cluster_ns - reply_integer(time, "earliest_ns")))
 				    .text,
 			    text_of(time, "reference"), text_of(time, "time"));
-}
-
-void
-top_show(const json_t *telemetry, const json_t *bandwidth)
-{
-	long long uptime_s = number_of(telemetry, "uptime_ns") / 1e9;
-
-	screen_line(TONE_HEADING, "node %s of %.0f  up %lld:%02lld:%02lld  throttle %s%s",
-		    text_of(telemetry, "node"), number_of(telemetry, "member_count"),
-		    uptime_s / 3600, uptime_s / 60 % 60, uptime_s % 60,
-		    reply_text(telemetry, "scheduler.action"),
-		    flag_of(telemetry, "simulated") ? "  falsified clocks" : "");
-	show_time(json_object_get(telemetry, "time"));
 	show_faults(telemetry);
 	show_table(peer_columns, json_object_get(telemetry, "edges"), fill_peer);
 	show_table(resource_columns, json_object_get(bandwidth, "resources"), fill_resource);

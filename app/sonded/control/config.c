@@ -117,36 +117,27 @@ read_file(const char *path, json_t **file, struct error *err)
 	return 0;
 }
 
-/* The options for all ports are checked even where no port stands beside them. */
-static int
-check_ports(const struct config *layer, struct error *err)
-{
-	json_t *any = json_string("auto");
-	struct port_spec spec;
-	int rc = 0;
-
-	for (size_t i = 0; rc == 0 && i < MAX(json_array_size(layer->ports), 1); i++)
-		rc = port_spec_parse(json_array_get(layer->ports, i) ?: any, &layer->port, &spec,
-				     err);
-	json_decref(any);
-	return rc;
-}
-
 /* Checks one layer of settings by itself, so that an error can name where it stands. */
 static int
 check_layer(json_t *layer, const char *place, struct error *err)
 {
+	json_auto_t *any_port = json_string("auto");
 	struct config scratch = {0};
+	struct port_spec spec;
 	int rc;
 
 	reset(&scratch);
 	rc = options_apply(config_options, layer, place, &scratch, err);
-	if (rc == 0 && place != NULL && scratch.file != NULL)
+	if (rc < 0)
+		return rc;
+	if (place != NULL && scratch.file != NULL)
 		return error_set(err, EINVAL, "%s: a file cannot name another in \"config\"",
 				 place);
-	if (rc == 0 && (rc = check_ports(&scratch, err)) < 0 && place != NULL)
-		error_set(err, -rc, "%s: %s", place, err->text);
-	return rc;
+	/* The options for all ports are checked even where no port stands beside them. */
+	for (size_t i = 0; rc == 0 && i < MAX(json_array_size(scratch.ports), 1); i++)
+		rc = port_spec_parse(json_array_get(scratch.ports, i) ?: any_port, &scratch.port,
+				     &spec, err);
+	return rc < 0 && place != NULL ? error_set(err, -rc, "%s: %s", place, err->text) : rc;
 }
 
 /* `dir` in a stronger layer also wins over the single folders of a weaker one. */
@@ -158,35 +149,6 @@ merge_layer(json_t *merged, json_t *layer)
 		json_object_del(merged, "state_dir");
 	}
 	json_object_update(merged, layer);
-}
-
-/* Every override is checked on every host, so that a slip shows wherever the file is tried. */
-static int
-merge_overrides(json_t *merged, json_t *overrides, const char *path, const char *name,
-		struct error *err)
-{
-	const char *hosts;
-	json_t *layer;
-
-	if (overrides != NULL && !json_is_object(overrides))
-		return error_set(err, EINVAL,
-				 "%s: \"overrides\" must be an object keyed by hostlist", path);
-	json_object_foreach(overrides, hosts, layer) {
-		int applies = hostlist_contains(hosts, name, err);
-		char place[256];
-
-		snprintf(place, sizeof(place), "%.150s, overrides for %.60s", path, hosts);
-		if (applies < 0)
-			return error_set(err, EINVAL, "%s: %s", place, err->text);
-		if (!json_is_object(layer) || json_object_get(layer, "name") != NULL)
-			return error_set(err, EINVAL,
-					 "%s: give an object of settings, without \"name\"", place);
-		if (check_layer(layer, place, err) < 0)
-			return -EINVAL;
-		if (applies)
-			merge_layer(merged, layer);
-	}
-	return 0;
 }
 
 static void
@@ -206,20 +168,40 @@ settle_name(json_t *merged, const json_t *flags)
 static int
 merge_file(json_t *merged, const char *path, const json_t *flags, struct error *err)
 {
-	json_t *file = NULL;
+	json_auto_t *file = NULL, *overrides = NULL;
+	const char *name, *hosts;
+	json_t *layer;
 	int rc = read_file(path, &file, err);
-	json_t *overrides = json_incref(json_object_get(file, "overrides"));
 
+	overrides = json_incref(json_object_get(file, "overrides"));
 	json_object_del(file, "overrides");
-	if (rc == 0 && (rc = check_layer(file, path, err)) == 0) {
-		merge_layer(merged, file);
-		settle_name(merged, flags);
-		rc = merge_overrides(merged, overrides, path,
-				     json_string_value(json_object_get(merged, "name")), err);
+	if (rc < 0 || (rc = check_layer(file, path, err)) < 0)
+		return rc;
+	merge_layer(merged, file);
+	settle_name(merged, flags);
+	name = json_string_value(json_object_get(merged, "name"));
+
+	/* Every override is checked on every host, so that a slip shows wherever the file is tried.
+	 */
+	if (overrides != NULL && !json_is_object(overrides))
+		return error_set(err, EINVAL,
+				 "%s: \"overrides\" must be an object keyed by hostlist", path);
+	json_object_foreach(overrides, hosts, layer) {
+		int applies = hostlist_contains(hosts, name, err);
+		char place[256];
+
+		snprintf(place, sizeof(place), "%.150s, overrides for %.60s", path, hosts);
+		if (applies < 0)
+			return error_set(err, EINVAL, "%s: %s", place, err->text);
+		if (!json_is_object(layer) || json_object_get(layer, "name") != NULL)
+			return error_set(err, EINVAL,
+					 "%s: give an object of settings, without \"name\"", place);
+		if (check_layer(layer, place, err) < 0)
+			return -EINVAL;
+		if (applies)
+			merge_layer(merged, layer);
 	}
-	json_decref(overrides);
-	json_decref(file);
-	return rc;
+	return 0;
 }
 
 static int
@@ -262,21 +244,15 @@ parse_cpus(struct config *config, struct error *err)
 }
 
 static int
-find_socket_group(struct config *config, struct error *err)
+find_user_and_group(struct config *config, struct error *err)
 {
 	const struct group *group = config->socket_group ? getgrnam(config->socket_group) : NULL;
+	const struct passwd *entry;
 
-	config->socket_gid = group != NULL ? group->gr_gid : (gid_t)-1;
 	if (config->socket_group != NULL && group == NULL)
 		return error_set(err, EINVAL, "--socket-group: there is no group %s",
 				 config->socket_group);
-	return 0;
-}
-
-static int
-find_user(struct config *config, struct error *err)
-{
-	const struct passwd *entry;
+	config->socket_gid = group != NULL ? group->gr_gid : (gid_t)-1;
 
 	if (config->user == NULL && geteuid() == 0 &&
 	    strcmp(config->run_dir, RUN_DIR_DEFAULT) == 0 &&
@@ -317,7 +293,7 @@ complete(struct config *config, struct error *err)
 	config->run_dir = config->run_dir ?: folder_choose(config->dir, RUN_DIR_DEFAULT);
 	config->state_dir = config->state_dir ?: folder_choose(config->dir, STATE_DIR_DEFAULT);
 	if ((config->cores != NULL && parse_cpus(config, err) < 0) ||
-	    find_socket_group(config, err) < 0 || find_user(config, err) < 0)
+	    find_user_and_group(config, err) < 0)
 		return -EINVAL;
 	if (config->simulated_clock == NULL)
 		return 0;

@@ -29,41 +29,22 @@ check_port_list(const struct config *config, struct error *err)
 }
 
 static int
-check_resources(const struct throttle_settings *settings, struct error *err)
-{
-	g_autofree struct resource_list *list = g_new0(struct resource_list, 1);
-	int rc = resource_list_init(list, NULL, settings, err);
-
-	resource_list_free(list);
-	return rc;
-}
-
-static int
 check_scheduler(const struct scheduler_settings *settings, struct error *err)
 {
+	g_autofree struct resource_list *resources = g_new0(struct resource_list, 1);
 	struct topology *topology;
 	int rc = throttle_settings_check(&settings->throttle, err);
 
-	if (rc == 0)
-		rc = check_resources(&settings->throttle, err);
+	if (rc == 0) {
+		rc = resource_list_init(resources, NULL, &settings->throttle, err);
+		resource_list_free(resources);
+	}
 	if (rc < 0 || settings->allocator.topology.files == NULL)
 		return rc;
 	rc = topology_load(&settings->allocator.topology, &topology, err);
 	if (rc == 0)
 		topology_destroy(topology);
 	return rc;
-}
-
-static int
-print_settings(const struct config *config, struct error *err)
-{
-	json_t *settings = config_to_json(config);
-	int rc = json_dumpf(settings, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-
-	json_decref(settings);
-	if (rc < 0 || putchar('\n') == EOF || fflush(stdout) != 0)
-		return error_errno(err, errno, "cannot write to standard output");
-	return 0;
 }
 
 int
@@ -76,8 +57,13 @@ config_check(json_t *flags, struct error *err)
 		rc = check_port_list(&setup.config, err);
 	if (rc == 0)
 		rc = check_scheduler(&setup.config.scheduler, err);
-	if (rc == 0)
-		rc = print_settings(&setup.config, err);
+	if (rc == 0) {
+		json_auto_t *settings = config_to_json(&setup.config);
+
+		if (json_dumpf(settings, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) < 0 ||
+		    putchar('\n') == EOF || fflush(stdout) != 0)
+			rc = error_errno(err, errno, "cannot write to standard output");
+	}
 	setup_release(&setup);
 	return rc;
 }

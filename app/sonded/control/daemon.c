@@ -18,18 +18,6 @@
 #include "sonded/dataplane/ports.h"
 #include "sonded/dataplane/sessions.h"
 
-/* A reference has a connection to every member, and schedulers bring many clients. */
-static void
-allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 static int
 create_node(struct daemon *daemon, struct error *err)
 {
@@ -67,9 +55,10 @@ static int
 open_files(struct daemon *daemon, struct error *err)
 {
 	const struct config *config = &daemon->setup.config;
-	json_t *fit = options_to_json(fit_options, &config->fit);
-	json_t *run = run_record_create(config->name, daemon->setup.boot_id,
-					config->simulated_clock != NULL, config_to_json(config));
+	json_auto_t *fit = options_to_json(fit_options, &config->fit);
+	json_auto_t *run =
+		run_record_create(config->name, daemon->setup.boot_id,
+				  config->simulated_clock != NULL, config_to_json(config));
 	int rc = publisher_open(config->run_dir, &daemon->publisher, err);
 	struct utsname system;
 
@@ -83,26 +72,7 @@ open_files(struct daemon *daemon, struct error *err)
 		rc = journal_open(config->state_dir, &config->journal, run,
 				  journal_clock_start(&daemon->journal), &daemon->journal.journal,
 				  err);
-	json_decref(fit);
-	json_decref(run);
 	return rc;
-}
-
-/* Threads inherit capabilities and CPUs, so none starts before both are settled. */
-static int
-settle_process(struct daemon *daemon, json_t *flags, struct error *err)
-{
-	struct dataplane *plane = &daemon->plane;
-	struct setup *setup = &daemon->setup;
-	int rc;
-
-	if ((rc = setup_read(flags, setup, err)) < 0 || (rc = ports_find(plane, err)) < 0 ||
-	    (rc = setup_folders(setup, err)) < 0 ||
-	    (rc = privileges_drop(&setup->config, &setup->plan, ports_found(plane), &plane->nics,
-				  err)) < 0 ||
-	    (rc = setup_lock(setup, err)) < 0 || (rc = stop_signals_defer(err)) < 0)
-		return rc;
-	return cores_start(plane, ports_found(plane), err);
 }
 
 static int
@@ -110,21 +80,28 @@ start(struct daemon *daemon, json_t *flags, struct error *err)
 {
 	struct setup *setup = &daemon->setup;
 	const struct config *config = &setup->config;
+	struct dataplane *plane = &daemon->plane;
 	int rc;
 
-	if ((rc = settle_process(daemon, flags, err)) < 0 || (rc = log_relay_start(err)) < 0 ||
-	    (rc = stop_signals_watch(err)) < 0 ||
+	/* Threads inherit capabilities and CPUs, so none starts before both are settled. */
+	if ((rc = setup_read(flags, setup, err)) < 0 || (rc = ports_find(plane, err)) < 0 ||
+	    (rc = setup_folders(setup, err)) < 0 ||
+	    (rc = privileges_drop(config, &setup->plan, ports_found(plane), &plane->nics, err)) <
+		    0 ||
+	    (rc = setup_lock(setup, err)) < 0 || (rc = stop_signals_defer(err)) < 0 ||
+	    (rc = cores_start(plane, ports_found(plane), err)) < 0)
+		return rc;
+	if ((rc = log_relay_start(err)) < 0 || (rc = stop_signals_watch(err)) < 0 ||
 	    (rc = channel_open(&setup->plan.members, config->name, &setup->key, setup->run_dir_fd,
 			       &daemon->channel, err)) < 0 ||
-	    (rc = create_node(daemon, err)) < 0 || (rc = ports_open(&daemon->plane, err)) < 0 ||
+	    (rc = create_node(daemon, err)) < 0 || (rc = ports_open(plane, err)) < 0 ||
 	    (rc = open_files(daemon, err)) < 0 || (rc = daemon_start_services(daemon, err)) < 0 ||
 	    (rc = events_add(daemon, err)) < 0)
 		return rc;
 	log_info("node %s of %u is running, with %s%s on CPU %d%s", config->name,
-		 daemon->setup.plan.members.count,
-		 daemon->plane.port_count > 0 ? daemon->plane.ports[0].spec.name : "no port yet",
-		 daemon->plane.port_count > 1 ? " and more" : "",
-		 daemon->plane.cores[0].settings.cpu,
+		 setup->plan.members.count,
+		 plane->port_count > 0 ? plane->ports[0].spec.name : "no port yet",
+		 plane->port_count > 1 ? " and more" : "", plane->cores[0].settings.cpu,
 		 config->simulated_clock != NULL ? "; its clocks are falsified" : "");
 	return 0;
 }
@@ -158,11 +135,14 @@ daemon_run(json_t *flags)
 {
 	g_autofree struct daemon *daemon = g_new0(struct daemon, 1);
 	enum exit_status status;
+	struct rlimit files;
 	struct error err;
 	int rc;
 
 	stop_signals_obey();
-	allow_many_files();
+	/* A reference has a connection to every member, and schedulers bring many clients. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 	rc = log_relay_open(&err);
 	if (rc < 0)
 		return log_failure(rc, &err);

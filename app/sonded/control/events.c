@@ -139,14 +139,6 @@ keep_up(struct daemon *daemon, int64_t now_ns)
 	}
 }
 
-static void
-collect(struct daemon *daemon, int64_t now_ns)
-{
-	wall_sampler_collect(daemon->wall_sampler);
-	daemon->collected_ns = now_ns;
-	sessions_collect(&daemon->plane, now_ns);
-}
-
 /* It only ends the loop's wait. */
 static int
 on_timer(sd_event_source *timer, UNUSED uint64_t usec, void *context)
@@ -162,8 +154,11 @@ do_what_is_due(sd_event_source *timer, void *context)
 	struct daemon *daemon = context;
 	int64_t now_ns = local_now(&daemon->setup), next_ns;
 
-	if (now_ns >= MIN(daemon->plane.collect_ns, daemon->collected_ns + COLLECT_NS))
-		collect(daemon, now_ns);
+	if (now_ns >= MIN(daemon->plane.collect_ns, daemon->collected_ns + COLLECT_NS)) {
+		daemon->collected_ns = now_ns;
+		wall_sampler_collect(daemon->wall_sampler);
+		sessions_collect(&daemon->plane, now_ns);
+	}
 	if (now_ns >= daemon->upkeep_ns)
 		keep_up(daemon, now_ns);
 	if (now_ns >= daemon->stop_ns)

@@ -43,26 +43,26 @@ choose_cpu(struct dataplane *plane, struct error *err)
 	return 0;
 }
 
-static void
-take_listed_cpus(struct dataplane *plane, const struct port_list *found)
-{
-	bool awaits_more = found->open_ended &&
-			   (found->count == 0 || found->awaited > 0 || found->has_unmatched);
-
-	plane->core_count =
-		MIN(plane->setup->config.cpu_count, awaits_more ? PORTS_MAX : found->count);
-	for (unsigned int i = 0; i < plane->core_count; i++) {
-		plane->cores[i].settings.cpu = plane->setup->config.cpus[i];
-		claim(plane, plane->setup->config.cpus[i]);
-	}
-}
-
-/* Neighbours in the list of ports are neighbours on the bus, so they share a core. */
-static void
-share_ports(struct dataplane *plane)
+int
+cores_start(struct dataplane *plane, const struct port_list *found, struct error *err)
 {
 	const struct config *config = &plane->setup->config;
+	cpu_set_t others;
+	int rc = 0;
 
+	plane->core_claims_fd = open(CLAIMS_FILE, O_WRONLY | O_CLOEXEC);
+	if (config->cores != NULL) {
+		bool awaits_more = found->open_ended && (found->count == 0 || found->awaited > 0 ||
+							 found->has_unmatched);
+
+		plane->core_count = MIN(config->cpu_count, awaits_more ? PORTS_MAX : found->count);
+		for (unsigned int i = 0; i < plane->core_count; i++) {
+			plane->cores[i].settings.cpu = config->cpus[i];
+			claim(plane, config->cpus[i]);
+		}
+	} else if ((rc = choose_cpu(plane, err)) < 0) {
+		return rc;
+	}
 	for (unsigned int i = 0; i < plane->core_count; i++) {
 		struct poller_settings *settings = &plane->cores[i].settings;
 
@@ -70,6 +70,8 @@ share_ports(struct dataplane *plane)
 		settings->fifo_priority = config->fifo_priority;
 		settings->clock = config->clock;
 	}
+
+	/* Neighbours in the list of ports are neighbours on the bus, so they share a core. */
 	for (unsigned int i = 0; i < plane->port_count; i++) {
 		struct daemon_port *port = &plane->ports[i];
 
@@ -77,35 +79,14 @@ share_ports(struct dataplane *plane)
 		if (port->spec.transport == TRANSPORT_DPDK && config->poll == POLL_BY_TRANSPORT)
 			plane->cores[port->core].settings.sleeps = false;
 	}
-}
 
-static void
-leave_spinning_cpus(const struct dataplane *plane)
-{
-	cpu_set_t cpus;
-
-	sched_getaffinity(0, sizeof(cpus), &cpus);
+	sched_getaffinity(0, sizeof(others), &others);
 	for (unsigned int i = 0; i < plane->core_count; i++)
 		if (!plane->cores[i].settings.sleeps)
-			CPU_CLR(plane->cores[i].settings.cpu, &cpus);
-	if (CPU_COUNT(&cpus) > 0)
-		sched_setaffinity(0, sizeof(cpus), &cpus);
-}
+			CPU_CLR(plane->cores[i].settings.cpu, &others);
+	if (CPU_COUNT(&others) > 0)
+		sched_setaffinity(0, sizeof(others), &others);
 
-int
-cores_start(struct dataplane *plane, const struct port_list *found, struct error *err)
-{
-	int rc = 0;
-
-	plane->core_claims_fd = open(CLAIMS_FILE, O_WRONLY | O_CLOEXEC);
-	if (plane->setup->config.cores != NULL)
-		take_listed_cpus(plane, found);
-	else
-		rc = choose_cpu(plane, err);
-	if (rc < 0)
-		return rc;
-	share_ports(plane);
-	leave_spinning_cpus(plane);
 	for (unsigned int i = 0; rc == 0 && i < plane->core_count; i++)
 		rc = poller_start(&plane->cores[i].settings, &plane->cores[i].poller, err);
 	return rc;

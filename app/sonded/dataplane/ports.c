@@ -210,8 +210,7 @@ on_opened(void *context)
 		polled->port = job->port;
 		polled->fd_count = port_wait_fds(polled->port, polled->fds);
 		polled->engine = engine_create(plane->setup->config.probe_bytes);
-		if (polled->engine == NULL ||
-		    !poller_order(plane->cores[port->core].poller,
+		if (!poller_order(plane->cores[port->core].poller,
 				  &(struct order){ORDER_ADD_PORT, .port = polled}))
 			job->rc = error_no_memory(&job->err);
 	}

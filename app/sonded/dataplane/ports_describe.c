@@ -1,17 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The `ports` of the telemetry. */
+#include "base/phrase.h"
 #include "sonded/dataplane/ports.h"
 
-static const char *
+static json_t *
 proven_source(enum stamp_source source)
 {
-	return source != STAMP_NONE ? stamp_source_names[source] : NULL;
+	return text_or_null(source != STAMP_NONE ? stamp_source_names[source] : NULL);
 }
 
-static void
-describe_open_port(const struct daemon_port *port, json_t *description)
+static json_t *
+describe_open_port(const struct daemon_port *port)
 {
 	const struct port_status *status = &port->status;
+	int64_t interval_ns = status->stamp_interval_ns,
+		uncertainty_ns = status->nic_clock_uncertainty_ns;
 	json_t *counters = json_object(), *drops = json_object();
 
 	for (int i = 0; i < PORT_COUNTERS; i++)
@@ -20,19 +23,14 @@ describe_open_port(const struct daemon_port *port, json_t *description)
 	for (int i = DROP_NONE + 1; i < PROBE_DROPS; i++)
 		json_object_set_new(drops, probe_drop_names[i],
 				    json_integer(engine_drops(port->polled.engine, i)));
-	json_object_update_new(
-		description,
-		json_pack("{s{ss? ss?} si so* so* ss* so so}", "stamps", "tx",
-			  proven_source(status->tx_stamps), "rx", proven_source(status->rx_stamps),
-			  "paths", status->paths, "stamp_interval_ns",
-			  status->stamp_interval_ns > 0 ? json_integer(status->stamp_interval_ns)
-							: NULL,
-			  "nic_clock_doubt_ns",
-			  status->nic_clock_uncertainty_ns >= 0
-				  ? json_integer(status->nic_clock_uncertainty_ns)
-				  : NULL,
-			  "note", status->note[0] != '\0' ? status->note : NULL, "counters",
-			  counters, "drops", drops));
+	return OBJECT(
+		{"stamps", OBJECT({"tx", proven_source(status->tx_stamps)},
+				  {"rx", proven_source(status->rx_stamps)})},
+		{"paths", json_integer(status->paths)},
+		{"stamp_interval_ns", interval_ns > 0 ? json_integer(interval_ns) : NULL},
+		{"nic_clock_doubt_ns", uncertainty_ns >= 0 ? json_integer(uncertainty_ns) : NULL},
+		{"note", status->note[0] != '\0' ? phrase("%s", status->note) : NULL},
+		{"counters", counters}, {"drops", drops});
 }
 
 json_t *
@@ -50,11 +48,11 @@ ports_describe(const struct dataplane *plane)
 						plane->cores[port->core].settings.cpu, "reopenings",
 						(json_int_t)port->reopenings);
 
+		json_array_append_new(ports, description);
 		if (daemon_port_is_open(port))
-			describe_open_port(port, description);
+			json_object_update_new(description, describe_open_port(port));
 		else
 			json_object_set_new(description, "note", json_string(port->trouble.text));
-		json_array_append_new(ports, description);
 	}
 	return ports;
 }

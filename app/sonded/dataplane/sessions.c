@@ -64,8 +64,7 @@ set_up(struct dataplane *plane, struct polled_session *session, const struct edg
 	settings.on_exchange = order->standing ? session_on_exchange : session_on_measured_exchange;
 	settings.context = session;
 	session->end = session_create(&settings);
-	if (session->end == NULL ||
-	    (order->standing && (session->reducer = reducer_create(&order->fit)) == NULL))
+	if (order->standing && (session->reducer = reducer_create(&order->fit)) == NULL)
 		return error_no_memory(err);
 	if (order->standing && plane->recorder != NULL)
 		begin_recording(plane, session, order->identity);
@@ -161,22 +160,6 @@ session_count_round_trips(UNUSED void *context, void *handle)
 	return session_round_trips(((const struct polled_session *)handle)->end);
 }
 
-static void
-forward_question_or_receipt(struct polled_session *session)
-{
-	enum receipt_state state = atomic_load(&session->receipt_state);
-	struct question question;
-
-	if (session_take_question(session->end, &question))
-		node_session_question(session->owner, &question);
-	if (state == RECEIPT_WRITTEN) {
-		node_session_receipt(session->owner, &session->receipt);
-		atomic_store(&session->receipt_state, RECEIPT_FREE);
-	}
-	if (state != RECEIPT_LENT)
-		session->asked_ns = 0;
-}
-
 static int64_t
 next_visit_ns(const struct dataplane *plane, int64_t now_ns)
 {
@@ -213,7 +196,18 @@ sessions_collect(struct dataplane *plane, int64_t now_ns)
 	/* A session's slices all precede its release, so look first, then drain, then free. */
 	LIST_FOREACH(session, &plane->sessions, entry) {
 		session->reapable = atomic_load(&session->released);
-		forward_question_or_receipt(session);
+
+		enum receipt_state state = atomic_load(&session->receipt_state);
+		struct question question;
+
+		if (session_take_question(session->end, &question))
+			node_session_question(session->owner, &question);
+		if (state == RECEIPT_WRITTEN) {
+			node_session_receipt(session->owner, &session->receipt);
+			atomic_store(&session->receipt_state, RECEIPT_FREE);
+		}
+		if (state != RECEIPT_LENT)
+			session->asked_ns = 0;
 		if (atomic_load(&session->finished))
 			node_session_finished(session->owner);
 	}

@@ -124,32 +124,28 @@ send_sample(struct feed *feed, int64_t system_ns, int64_t wall_ns)
 }
 
 static void
-compare_clocks(struct feed *feed, int64_t cluster_ns, int64_t wall_ns)
-{
-	const struct system_reading before = feed->before, after = read_system_clock(feed);
-	int64_t begin_ns = node_best_time_ns(feed->node, before.local_ns);
-	int64_t end_ns = node_best_time_ns(feed->node, after.local_ns);
-	double rate = (double)(after.system_ns - before.system_ns) / (end_ns - begin_ns);
-
-	if (before.sharp && after.sharp && fabs(rate - 1) <= SLEW_MAX && cluster_ns >= begin_ns &&
-	    cluster_ns <= end_ns)
-		send_sample(feed, before.system_ns + llround((cluster_ns - begin_ns) * rate),
-			    wall_ns);
-}
-
-static void
 take_wall(void *context, UNUSED const char *node, json_t *reply)
 {
+	json_auto_t *owned = reply;
 	struct feed *feed = context;
 	const struct node_time *time = node_time(feed->node);
 	struct wall_time theirs;
 	struct error err;
 
-	if (fields_read(reply, wall_time_fields, &theirs, &err) == 0 &&
-	    time->state == TIME_IN_SYNC && theirs.timescale_id == time->timescale.id &&
-	    theirs.wall_ns > 0)
-		compare_clocks(feed, theirs.cluster_ns, theirs.wall_ns);
-	json_decref(reply);
+	if (fields_read(owned, wall_time_fields, &theirs, &err) < 0 ||
+	    time->state != TIME_IN_SYNC || theirs.timescale_id != time->timescale.id ||
+	    theirs.wall_ns <= 0)
+		return;
+
+	const struct system_reading before = feed->before, after = read_system_clock(feed);
+	int64_t begin_ns = node_best_time_ns(feed->node, before.local_ns);
+	int64_t end_ns = node_best_time_ns(feed->node, after.local_ns);
+	double rate = (double)(after.system_ns - before.system_ns) / (end_ns - begin_ns);
+
+	if (before.sharp && after.sharp && fabs(rate - 1) <= SLEW_MAX &&
+	    theirs.cluster_ns >= begin_ns && theirs.cluster_ns <= end_ns)
+		send_sample(feed, before.system_ns + llround((theirs.cluster_ns - begin_ns) * rate),
+			    theirs.wall_ns);
 }
 
 /* The reference feeds nothing, or its clock would follow itself. */
@@ -185,18 +181,6 @@ describe(void *state, json_t *telemetry)
 				text_or_null(feed->failure ? strerror(feed->failure) : "")}));
 }
 
-static int
-open_socket(struct feed *feed, const char *path, struct error *err)
-{
-	feed->address.sun_family = AF_UNIX;
-	if (path[0] == '\0' ||
-	    memccpy(feed->address.sun_path, path, '\0', sizeof(feed->address.sun_path)) == NULL)
-		return error_set(err, EINVAL, "--chrony-socket: give a path of 1 to %zu bytes",
-				 sizeof(feed->address.sun_path) - 1);
-	feed->fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	return feed->fd < 0 ? error_errno(err, errno, "cannot make a socket for chrony") : 0;
-}
-
 static void
 stop(void *state)
 {
@@ -216,5 +200,13 @@ chrony_feed_start(struct services *services, const struct node *node, struct rem
 			      .due_ns = local_now(services->setup)};
 	services_add(services, &(struct service){feed, stop, tick, .describe = describe});
 	query_register(&services->queries, types, feed, NULL);
-	return path != NULL ? open_socket(feed, path, err) : 0;
+	if (path == NULL)
+		return 0;
+	feed->address.sun_family = AF_UNIX;
+	if (path[0] == '\0' ||
+	    memccpy(feed->address.sun_path, path, '\0', sizeof(feed->address.sun_path)) == NULL)
+		return error_set(err, EINVAL, "--chrony-socket: give a path of 1 to %zu bytes",
+				 sizeof(feed->address.sun_path) - 1);
+	feed->fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	return feed->fd < 0 ? error_errno(err, errno, "cannot make a socket for chrony") : 0;
 }

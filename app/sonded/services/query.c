@@ -106,21 +106,6 @@ query_finish(struct query *query, json_t *reply)
 	g_free(query);
 }
 
-static json_t *
-refuse_type(const struct queries *queries, const char *name)
-{
-	json_t *reply =
-		reply_error("unknown_type", "there is no query \"%.60s\"; see `types`", name);
-	json_t *names = json_array();
-
-	for (const struct query_table *table = queries->tables;
-	     table < queries->tables + queries->table_count; table++)
-		for (const struct query_type *type = table->types; type->name != NULL; type++)
-			json_array_append_new(names, json_string(type->name));
-	json_object_set_new(reply, "types", names);
-	return reply;
-}
-
 struct addressee {
 	const char *node;
 };
@@ -162,19 +147,29 @@ static json_t *
 dispatch(struct query *query)
 {
 	const char *name = json_string_value(json_object_get(query->request, "type"));
+	const struct query_table *tables = query->queries->tables,
+				 *end = tables + query->queries->table_count;
 
 	if (name == NULL)
 		return reply_error("bad_request", "a query is an object with a `type`, such as "
 						  "{\"type\": \"health_check\"}");
-	for (const struct query_table *table = query->queries->tables;
-	     table < query->queries->tables + query->queries->table_count; table++)
+	for (const struct query_table *table = tables; table < end; table++)
 		for (const struct query_type *type = table->types; type->name != NULL; type++)
 			if (strcmp(type->name, name) == 0) {
 				query->type = type;
 				query->state = table->state;
 				return answer(query);
 			}
-	return refuse_type(query->queries, name);
+
+	json_t *refusal =
+		reply_error("unknown_type", "there is no query \"%.60s\"; see `types`", name);
+	json_t *names = json_array();
+
+	for (const struct query_table *table = tables; table < end; table++)
+		for (const struct query_type *type = table->types; type->name != NULL; type++)
+			json_array_append_new(names, json_string(type->name));
+	json_object_set_new(refusal, "types", names);
+	return refusal;
 }
 
 static void

@@ -221,18 +221,6 @@ serve_line(struct connection *connection)
 }
 
 static void
-receive(struct connection *connection)
-{
-	char text[READ_BYTES];
-	ssize_t got = read(connection->fd, text, sizeof(text));
-
-	if (got > 0)
-		g_string_append_len(connection->in, text, got);
-	connection->ended |= got == 0;
-	connection->broken |= got < 0 && errno != EAGAIN;
-}
-
-static void
 take_turn(struct connection *connection, uint32_t events)
 {
 	int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + QUERY_TURN_NS;
@@ -240,8 +228,15 @@ take_turn(struct connection *connection, uint32_t events)
 
 	connection->serving = true;
 	flush(connection);
-	if (events & EPOLLIN && !busy(connection))
-		receive(connection);
+	if (events & EPOLLIN && !busy(connection)) {
+		char text[READ_BYTES];
+		ssize_t got = read(connection->fd, text, sizeof(text));
+
+		if (got > 0)
+			g_string_append_len(connection->in, text, got);
+		connection->ended |= got == 0;
+		connection->broken |= got < 0 && errno != EAGAIN;
+	}
 	while (!out_of_time && !busy(connection) && serve_line(connection))
 		out_of_time = connection->in->len > 0 && clock_ns(CLOCK_MONOTONIC) >= end_ns;
 	connection->serving = false;
@@ -378,27 +373,6 @@ on_caller(sd_event_source *source, int listener, UNUSED uint32_t events, void *s
 	return 0;
 }
 
-static int
-listen_in_run_dir(struct server *server, struct error *err)
-{
-	const struct config *config = &server->setup->config;
-	int folder = server->setup->run_dir_fd;
-	struct sockaddr_un address = query_socket_address(folder);
-
-	/* We hold the folder's lock, so a socket there is a dead daemon's. */
-	unlinkat(folder, QUERY_SOCKET_NAME, 0);
-	if (server->fd < 0 || bind(server->fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    fchownat(folder, QUERY_SOCKET_NAME, -1, config->socket_gid, 0) < 0 ||
-	    fchmodat(folder, QUERY_SOCKET_NAME, strtoul(config->socket_mode, NULL, 8), 0) < 0 ||
-	    listen(server->fd, SOMAXCONN) < 0)
-		return error_errno(err, errno, "cannot listen at %s/" QUERY_SOCKET_NAME,
-				   config->run_dir);
-	if (sd_event_add_io(server->setup->loop, &server->source, server->fd, EPOLLIN, on_caller,
-			    server) < 0)
-		return error_no_memory(err);
-	return 0;
-}
-
 static void
 stop(void *state)
 {
@@ -429,10 +403,25 @@ int
 query_socket_start(struct services *services, struct error *err)
 {
 	struct server *server = g_new(struct server, 1);
+	const struct config *config = &services->setup->config;
+	int folder = services->setup->run_dir_fd;
+	struct sockaddr_un address = query_socket_address(folder);
 
 	*server = (struct server){services->setup, &services->queries,
 				  .news_text = g_string_new(NULL)};
 	server->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	services_add(services, &(struct service){server, stop, tick});
-	return listen_in_run_dir(server, err);
+
+	/* We hold the folder's lock, so a socket there is a dead daemon's. */
+	unlinkat(folder, QUERY_SOCKET_NAME, 0);
+	if (server->fd < 0 || bind(server->fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    fchownat(folder, QUERY_SOCKET_NAME, -1, config->socket_gid, 0) < 0 ||
+	    fchmodat(folder, QUERY_SOCKET_NAME, strtoul(config->socket_mode, NULL, 8), 0) < 0 ||
+	    listen(server->fd, SOMAXCONN) < 0)
+		return error_errno(err, errno, "cannot listen at %s/" QUERY_SOCKET_NAME,
+				   config->run_dir);
+	if (sd_event_add_io(server->setup->loop, &server->source, server->fd, EPOLLIN, on_caller,
+			    server) < 0)
+		return error_no_memory(err);
+	return 0;
 }

@@ -51,48 +51,34 @@ members(void *state, UNUSED struct query *query)
 	return reply;
 }
 
-static json_t *
-describe_control(const struct channel *channel)
-{
-	json_t *control = json_object();
-
-	for (int i = 0; i < CHANNEL_COUNTERS; i++)
-		json_object_set_new(control, channel_counter_names[i],
-				    json_integer(channel_count(channel, i)));
-	return control;
-}
-
-static json_t *
-describe_files(const struct telemetry *telemetry)
-{
-	struct journal_counts journal = journal_counts(telemetry->journal->journal);
-	json_t *files = json_pack("{s{sI sI sI ss?}}", "journal", "written",
-				  (json_int_t)journal.written, "dropped",
-				  (json_int_t)journal.dropped, "failed", (json_int_t)journal.failed,
-				  "error", journal.error != 0 ? strerror(journal.error) : NULL);
-
-	if (telemetry->plane->recorder != NULL) {
-		struct recorder_counts recording = recorder_counts(telemetry->plane->recorder);
-
-		json_object_set_new(files, "recording",
-				    json_pack("{sI sI}", "written", (json_int_t)recording.written,
-					      "dropped", (json_int_t)recording.dropped));
-	}
-	return files;
-}
-
 json_t *
 telemetry_describe(const struct telemetry *telemetry)
 {
 	json_t *json = node_describe(telemetry->node, local_now(telemetry->setup));
+	struct journal_counts journal = journal_counts(telemetry->journal->journal);
+	json_t *control = json_object();
 
+	for (int i = 0; i < CHANNEL_COUNTERS; i++)
+		json_object_set_new(control, channel_counter_names[i],
+				    json_integer(channel_count(telemetry->channel, i)));
 	journal_clock_describe(telemetry->journal, json_object_get(json, "time"));
 	json_object_set_new(json, "ports", ports_describe(telemetry->plane));
 	json_object_set_new(json, "cores", cores_describe(telemetry->plane));
-	json_object_set_new(json, "control", describe_control(telemetry->channel));
+	json_object_set_new(json, "control", control);
 	json_object_set_new(json, "complaints",
 			    json_deep_copy(channel_complaints(telemetry->channel)));
-	json_object_update_new(json, describe_files(telemetry));
+	json_object_set_new(json, "journal",
+			    json_pack("{sI sI sI ss?}", "written", (json_int_t)journal.written,
+				      "dropped", (json_int_t)journal.dropped, "failed",
+				      (json_int_t)journal.failed, "error",
+				      journal.error != 0 ? strerror(journal.error) : NULL));
+	if (telemetry->plane->recorder != NULL) {
+		struct recorder_counts recording = recorder_counts(telemetry->plane->recorder);
+
+		json_object_set_new(json, "recording",
+				    json_pack("{sI sI}", "written", (json_int_t)recording.written,
+					      "dropped", (json_int_t)recording.dropped));
+	}
 	services_describe(telemetry->services, json);
 	return json;
 }

@@ -51,13 +51,6 @@ dismiss(struct requester *requester)
 	g_free(requester);
 }
 
-/* ZeroMQ's descriptor signals only an edge, and any call on the socket may swallow it. */
-static void
-look_again(struct zmq_service *service)
-{
-	sd_event_source_set_enabled(service->second_look, SD_EVENT_ONESHOT);
-}
-
 static void
 free_text(void *text, void *service)
 {
@@ -100,7 +93,8 @@ send_reply(struct query_client *client, json_t *reply)
 	zmq_msg_close(&frame);
 	json_decref(reply);
 	dismiss(requester);
-	look_again(service);
+	/* ZeroMQ's descriptor signals only an edge, and any call on the socket may swallow it. */
+	sd_event_source_set_enabled(service->second_look, SD_EVENT_ONESHOT);
 }
 
 /* False if no request was waiting. The last frame is the query, and the rest its envelope. */
@@ -168,22 +162,6 @@ watch(struct zmq_service *service, void *socket, sd_event_source **source)
 }
 
 static int
-demand_client_key(struct zmq_service *service, struct error *err)
-{
-	const struct cluster_key *key = &service->setup->client_key;
-	const int yes = 1;
-
-	service->gatekeeper = curve_gatekeeper(service->context);
-	if (service->gatekeeper == NULL ||
-	    zmq_setsockopt(service->router, ZMQ_CURVE_SERVER, &yes, sizeof(yes)) < 0 ||
-	    zmq_setsockopt(service->router, ZMQ_CURVE_SECRETKEY, key->listener.secret_key,
-			   CLUSTER_KEY_BYTES) < 0 ||
-	    watch(service, service->gatekeeper, &service->gatekeeper_source) < 0)
-		return error_errno(err, errno, "--zmq-key-file: cannot set up CURVE");
-	return 0;
-}
-
-static int
 bind_router(struct zmq_service *service, const struct member *place, bool has_key,
 	    struct error *err)
 {
@@ -238,32 +216,6 @@ listen_at(struct zmq_service *service, const char *address, bool has_key, struct
 	return rc;
 }
 
-static int
-open_service(struct zmq_service *service, const struct scheduler_settings *settings,
-	     struct error *err)
-{
-	const int64_t most_bytes = MESSAGE_BYTES_MAX;
-	const int none = 0;
-	const int requests = REQUESTS_QUEUED_PER_CLIENT, replies = REPLIES_QUEUED_PER_CLIENT;
-	int rc = 0;
-
-	service->context = zmq_ctx_new();
-	service->router =
-		service->context != NULL ? zmq_socket(service->context, ZMQ_ROUTER) : NULL;
-	if (service->router == NULL ||
-	    zmq_setsockopt(service->router, ZMQ_LINGER, &none, sizeof(none)) < 0 ||
-	    zmq_setsockopt(service->router, ZMQ_RCVHWM, &requests, sizeof(requests)) < 0 ||
-	    zmq_setsockopt(service->router, ZMQ_SNDHWM, &replies, sizeof(replies)) < 0 ||
-	    zmq_setsockopt(service->router, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes)) < 0 ||
-	    watch(service, service->router, &service->router_source) < 0 ||
-	    sd_event_add_defer(service->setup->loop, &service->second_look, serve, service) < 0)
-		return error_errno(err, errno, "--zmq: cannot open a socket");
-	if (settings->zmq_key_file != NULL)
-		rc = demand_client_key(service, err);
-	return rc < 0 ? rc
-		      : listen_at(service, settings->zmq_address, service->gatekeeper != NULL, err);
-}
-
 static void
 stop(void *state)
 {
@@ -289,12 +241,34 @@ int
 zmq_service_start(struct services *services, struct error *err)
 {
 	const struct scheduler_settings *settings = &services->setup->config.scheduler;
+	const int requests = REQUESTS_QUEUED_PER_CLIENT, replies = REPLIES_QUEUED_PER_CLIENT;
+	const int64_t most_bytes = MESSAGE_BYTES_MAX;
+	const int none = 0, yes = 1;
 	struct zmq_service *service;
 
 	if (settings->zmq_address == NULL)
 		return 0;
 	service = g_new(struct zmq_service, 1);
-	*service = (struct zmq_service){services->setup, &services->queries};
+	*service =
+		(struct zmq_service){services->setup, &services->queries, .context = zmq_ctx_new()};
 	services_add(services, &(struct service){service, stop});
-	return open_service(service, settings, err);
+
+	service->router = zmq_socket(service->context, ZMQ_ROUTER);
+	if (service->router == NULL ||
+	    zmq_setsockopt(service->router, ZMQ_LINGER, &none, sizeof(none)) < 0 ||
+	    zmq_setsockopt(service->router, ZMQ_RCVHWM, &requests, sizeof(requests)) < 0 ||
+	    zmq_setsockopt(service->router, ZMQ_SNDHWM, &replies, sizeof(replies)) < 0 ||
+	    zmq_setsockopt(service->router, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes)) < 0 ||
+	    watch(service, service->router, &service->router_source) < 0 ||
+	    sd_event_add_defer(service->setup->loop, &service->second_look, serve, service) < 0)
+		return error_errno(err, errno, "--zmq: cannot open a socket");
+	if (settings->zmq_key_file != NULL &&
+	    ((service->gatekeeper = curve_gatekeeper(service->context)) == NULL ||
+	     zmq_setsockopt(service->router, ZMQ_CURVE_SERVER, &yes, sizeof(yes)) < 0 ||
+	     zmq_setsockopt(service->router, ZMQ_CURVE_SECRETKEY,
+			    service->setup->client_key.listener.secret_key,
+			    CLUSTER_KEY_BYTES) < 0 ||
+	     watch(service, service->gatekeeper, &service->gatekeeper_source) < 0))
+		return error_errno(err, errno, "--zmq-key-file: cannot set up CURVE");
+	return listen_at(service, settings->zmq_address, service->gatekeeper != NULL, err);
 }
