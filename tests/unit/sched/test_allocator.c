@@ -361,3 +361,37 @@ Test(allocator, reads_format_1_and_refuses_a_later_one)
 	cr_assert_eq(start(0, &err), -EINVAL);
 	cr_assert_not_null(strstr(err.text, "a later Sonde wrote"), "%s", err.text);
 }
+
+Test(allocator, every_field_that_release_0_1_0_stored_is_read_and_written_again)
+{
+	static const char *const lines[] = {
+		"{'type':'lease','v':1,'lease':'f000000000000001','kind':'allocation','owner':'job'"
+		","
+		"'uid':1000,'ttl_ns':31536000000000000,'boot_id':'0000000000000000',"
+		"'expires_monotonic_ns':5000,'summary':{'gpus':['0000:02:00.0'],'nics':["
+		"{'nic':'mlx5_0','pci':null,'netdev':null,'rdma':'mlx5_0','channels':3}]},"
+		"'terms':{'request':{'gpus':['0000:02:00.0'],'channels':3,'policy':'round-robin',"
+		"'reach':'numa','max_per_nic':9},'grant':{'status':'success','lease':null}}}",
+		"{'type':'lease','v':1,'lease':'0000000000000002','kind':'token','owner':'',"
+		"'uid':4294967295,'ttl_ns':9000,'boot_id':'0000000000000000',"
+		"'expires_monotonic_ns':5000,'summary':{'operation':'expert_ffn'}}"};
+	g_autofree char *old = g_strdelimit(g_strjoin("\n", lines[0], lines[1], NULL), "'", '"');
+	g_autofree char *new = NULL;
+	g_auto(GStrv) before = g_strsplit(old, "\n", 0), after = NULL;
+
+	/* Its last line has no newline, so the next change writes the whole file anew. */
+	scratch_write(LEASE_STORE_NAME, old);
+	restart(0);
+	cr_assert_eq(allocator.states[0].leased_channels, 3);
+	ask(0, "allocate", "{}");
+	cr_assert_eq(await_writer().written, last_serial);
+
+	cr_assert(g_file_get_contents(scratch_path(LEASE_STORE_NAME).text, &new, NULL, NULL));
+	after = g_strsplit(new, "\n", 0);
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
+		json_auto_t *read = json_loads(before[i], 0, NULL);
+		json_auto_t *written = json_loads(after[i], 0, NULL);
+
+		cr_assert(json_equal(read, written), "%s", after[i]);
+	}
+}
