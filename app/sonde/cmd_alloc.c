@@ -177,7 +177,7 @@ get_allocation(const struct alloc_values *values)
 					{"reach", values->reach},
 					{"gpus", values->gpus},
 					{"owner", values->owner}};
-	json_t *request =
+	json_auto_t *request =
 		with_texts(json_pack("{ss so* so* so* so* sb}", "type", "allocate", "channels",
 				     number_if_set(values->channels), "max_per_nic",
 				     number_if_set(values->max_per_nic), "ttl_ms",
@@ -187,12 +187,8 @@ get_allocation(const struct alloc_values *values)
 			   texts, ARRAY_SIZE(texts));
 
 	if (!is_offline(values) || json_object_get(request, "error") != NULL)
-		return ask_daemon(values, request);
-
-	json_t *reply = allocate_offline(values, request);
-
-	json_decref(request);
-	return reply;
+		return ask_daemon(values, json_incref(request));
+	return allocate_offline(values, request);
 }
 
 struct plan {
@@ -219,7 +215,7 @@ add_to_plan(struct plan *plan, const json_t *holder)
 static json_t *
 verify(const struct alloc_values *values)
 {
-	json_t *source =
+	json_auto_t *source =
 		is_offline(values) ? get_allocation(values) : ask_about_leases(values, "leases");
 	struct plan plan = {0};
 	json_t *lease, *reply;
@@ -239,7 +235,6 @@ verify(const struct alloc_values *values)
 			? json_incref(source)
 			: traffic_check(NULL, plan.nics, plan.count, &values->traffic);
 	g_free(plan.nics);
-	json_decref(source);
 	return reply;
 }
 

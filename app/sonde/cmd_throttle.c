@@ -27,10 +27,9 @@ show_advice(const json_t *reply)
 		{"REASON", "reason", CELL_PLAIN},
 		{0},
 	};
-	json_t *rows = json_pack("[O]", reply);
+	json_auto_t *rows = json_pack("[O]", reply);
 
 	table_print(stdout, columns, rows);
-	json_decref(rows);
 }
 
 static void

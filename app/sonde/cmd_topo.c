@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/log.h"
 #include "render/table.h"
-#include "sched/alloc/allocate.h"
+#include "sched/alloc/grant_reply.h"
 #include "sonde/command.h"
 
 #define FIXED_COLUMNS 4
@@ -32,9 +32,8 @@ static const struct column management_columns[] = {
 	{0},
 };
 
-/* A row for each NIC and a column for each GPU, which fits a screen even with 32 NICs. */
 static void
-print_distances(const struct topology *topology, const json_t *rows)
+print_tables(const struct topology *topology, const json_t *reply)
 {
 	struct column columns[FIXED_COLUMNS + TOPOLOGY_GPUS_MAX + 2] = {
 		{"NIC", "nic", CELL_PLAIN},
@@ -43,7 +42,15 @@ print_distances(const struct topology *topology, const json_t *rows)
 		{"Gb/s", "speed_gbps", CELL_PLAIN},
 	};
 	char titles[TOPOLOGY_GPUS_MAX][24];
+	json_auto_t *fabric = json_array(), *management = json_array();
+	json_t *nic;
+	size_t i;
 
+	json_array_foreach(json_object_get(reply, "nics"), i, nic)
+		json_array_append(
+			json_is_true(json_object_get(nic, "fabric")) ? fabric : management, nic);
+
+	/* A row for each NIC and a column for each GPU, which fits a screen even with 32 NICs. */
 	for (size_t g = 0; g < topology->gpu_count; g++) {
 		snprintf(titles[g], sizeof(titles[g]), "GPU%zu", g);
 		columns[FIXED_COLUMNS + g] = (struct column){titles[g], titles[g], CELL_PLAIN};
@@ -51,32 +58,19 @@ print_distances(const struct topology *topology, const json_t *rows)
 			enum distance distance =
 				topology_distance(topology->gpus[g], topology->nics[n]);
 
-			json_object_set_new(json_array_get(rows, n), titles[g],
+			json_object_set_new(json_array_get(fabric, n), titles[g],
 					    json_string(distance_names[distance]));
 		}
 	}
-	table_print(stdout, columns, rows);
-}
 
-static void
-print_tables(const struct topology *topology, const json_t *reply)
-{
-	json_t *fabric = json_array(), *management = json_array(), *nic;
-	size_t n;
-
-	json_array_foreach(json_object_get(reply, "nics"), n, nic)
-		json_array_append(
-			json_is_true(json_object_get(nic, "fabric")) ? fabric : management, nic);
 	table_print(stdout, gpu_columns, json_object_get(reply, "gpus"));
 	if (topology->gpu_count > 0 && topology->nic_count > 0)
 		putchar('\n');
-	print_distances(topology, fabric);
+	table_print(stdout, columns, fabric);
 	if (json_array_size(management) > 0) {
 		putchar('\n');
 		table_print(stdout, management_columns, management);
 	}
-	json_decref(fabric);
-	json_decref(management);
 }
 
 static enum exit_status
@@ -90,7 +84,7 @@ run(void *context, UNUSED char **operands)
 	if (rc < 0)
 		return log_failure(rc, &err);
 
-	json_t *reply = describe_topology(topology);
+	json_auto_t *reply = describe_topology(topology);
 
 	if (topology->note != NULL)
 		log_info("%s", topology->note);
@@ -98,7 +92,6 @@ run(void *context, UNUSED char **operands)
 		reply_print_json(stdout, reply);
 	else
 		print_tables(topology, reply);
-	json_decref(reply);
 	fflush(stdout);
 	rc = topology_require_pairs(topology, &err);
 	topology_destroy(topology);

@@ -45,6 +45,7 @@ is_ours(const char *name)
 	return value != NULL && ours != NULL && strstr(ours, entry) != NULL;
 }
 
+/* Whether we may set the variable. If not, it logs why. */
 static bool
 is_free(const char *name)
 {

@@ -37,6 +37,7 @@ headers = [
   'lease/lease_file.h',
   'lease/lease_store.h',
   'lease/lender.h',
+  'lease/tokens.h',
   'throttle/load_sampler.h',
   'throttle/resource.h',
   'throttle/throttle.h',

@@ -55,32 +55,13 @@ count_window(void *state, json_t *record)
 		total->counts[i] += window.counts[i];
 }
 
-static struct figures
-gather_figures(const struct metrics *metrics, const json_t *telemetry)
-{
-	struct figures figures = {metrics->setup->config.name, json_deep_copy(telemetry)};
-	struct advice advice;
-
-	for (GTreeNode *at = g_tree_node_first(metrics->edge_totals); at; at = g_tree_node_next(at))
-		*APPEND(figures.edges, figures.edge_count) =
-			*(struct edge_total *)g_tree_node_value(at);
-	for (int i = 0; (advice = load_watch_advice(metrics->load, i)).resource != NULL; i++) {
-		if (!isnan(advice.utilization)) {
-			struct resource_load *load = APPEND(figures.loads, figures.load_count);
-
-			g_strlcpy(load->name, advice.resource, sizeof(load->name));
-			load->utilization = utilization_rounded(advice.utilization);
-		}
-	}
-	return figures;
-}
-
 static void
 offer_to_dpdk(const struct metrics *metrics, const json_t *telemetry)
 {
 	json_t *node = OBJECT({"control", field_of(telemetry, "control")},
 			      {"journal", field_of(telemetry, "journal")});
-	json_t *ports = json_object(), *edges = json_object(), *port, *all;
+	json_t *ports = json_object(), *edges = json_object(), *port;
+	json_auto_t *all = OBJECT({"node", node}, {"port", ports}, {"edge", edges});
 	size_t i;
 
 	json_array_foreach(json_object_get(telemetry, "ports"), i, port) {
@@ -93,9 +74,7 @@ offer_to_dpdk(const struct metrics *metrics, const json_t *telemetry)
 	for (GTreeNode *at = g_tree_node_first(metrics->edge_totals); at; at = g_tree_node_next(at))
 		json_object_set_new(edges, g_tree_node_key(at),
 				    fields_to_json(edge_counter_fields, g_tree_node_value(at)));
-	all = OBJECT({"node", node}, {"port", ports}, {"edge", edges});
 	dpdk_telemetry_publish(all);
-	json_decref(all);
 }
 
 static void
@@ -131,7 +110,9 @@ tick(void *state, int64_t now_ns)
 {
 	struct metrics *metrics = state;
 	bool writes = metrics->writer.worker != NULL && worker_pending(metrics->writer.worker) == 0;
-	json_t *telemetry;
+	json_auto_t *telemetry = NULL;
+	struct figures *figures = &metrics->figures;
+	struct advice advice;
 
 	if (now_ns < metrics->due_ns || !(writes || dpdk_telemetry_is_on()))
 		return;
@@ -139,29 +120,22 @@ tick(void *state, int64_t now_ns)
 	telemetry = telemetry_describe(metrics->telemetry);
 	if (dpdk_telemetry_is_on())
 		offer_to_dpdk(metrics, telemetry);
-	if (writes) {
-		metrics->figures = gather_figures(metrics, telemetry);
-		worker_submit(metrics->writer.worker,
-			      &(struct task){write_file, finish_file, metrics});
+	if (!writes)
+		return;
+
+	*figures = (struct figures){metrics->setup->config.name, json_deep_copy(telemetry)};
+	for (GTreeNode *at = g_tree_node_first(metrics->edge_totals); at; at = g_tree_node_next(at))
+		*APPEND(figures->edges, figures->edge_count) =
+			*(struct edge_total *)g_tree_node_value(at);
+	for (int i = 0; (advice = load_watch_advice(metrics->load, i)).resource != NULL; i++) {
+		if (!isnan(advice.utilization)) {
+			struct resource_load *load = APPEND(figures->loads, figures->load_count);
+
+			g_strlcpy(load->name, advice.resource, sizeof(load->name));
+			load->utilization = utilization_rounded(advice.utilization);
+		}
 	}
-	json_decref(telemetry);
-}
-
-static int
-start_writer(struct metrics *metrics, const char *path, struct error *err)
-{
-	struct draft_file trial;
-
-	if (fnmatch("*.prom", path, 0) != 0)
-		return error_set(err, EINVAL,
-				 "--metrics-file: node_exporter reads only names that end with "
-				 ".prom, such as sonde.prom in its textfile folder");
-	if (draft_file_open_literal(path, &trial, err) < 0)
-		return error_set(err, EINVAL, "--metrics-file: %s", err->text);
-	draft_file_discard(&trial);
-	metrics->path = g_strdup(path);
-	return loop_worker_start(&metrics->writer, metrics->setup->loop, "sonde-metrics", NULL,
-				 err);
+	worker_submit(metrics->writer.worker, &(struct task){write_file, finish_file, metrics});
 }
 
 /* node_exporter would go on serving a file that was left. */
@@ -191,10 +165,23 @@ metrics_start(struct services *services, const struct telemetry *telemetry,
 {
 	struct metrics *metrics = g_new(struct metrics, 1);
 	const char *path = services->setup->config.metrics_file;
+	struct draft_file trial;
 
 	*metrics = (struct metrics){services->setup, telemetry, scheduler_load(scheduler),
 				    g_tree_new_full(by_name, NULL, g_free, g_free),
 				    local_now(services->setup)};
 	services_add(services, &(struct service){metrics, stop, tick, .on_record = count_window});
-	return path != NULL ? start_writer(metrics, path, err) : 0;
+	if (path == NULL)
+		return 0;
+
+	if (fnmatch("*.prom", path, 0) != 0)
+		return error_set(err, EINVAL,
+				 "--metrics-file: node_exporter reads only names that end with "
+				 ".prom, such as sonde.prom in its textfile folder");
+	if (draft_file_open_literal(path, &trial, err) < 0)
+		return error_set(err, EINVAL, "--metrics-file: %s", err->text);
+	draft_file_discard(&trial);
+	metrics->path = g_strdup(path);
+	return loop_worker_start(&metrics->writer, metrics->setup->loop, "sonde-metrics", NULL,
+				 err);
 }

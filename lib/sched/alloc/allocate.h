@@ -7,7 +7,7 @@
 
 /* Which NICs a job's GPUs should use. A pure function of the demand and the state of the host. */
 
-/* What a NIC carries well. With TCPX, accepts have stalled at 12. */
+/* How many channels a NIC carries well. With TCPX, accept() has stalled at 12. */
 #define CHANNELS_PER_NIC_ADVISED 8
 
 /* A job's share of one NIC. It has all the NIC's names, since a lease may outlast any of them. */
@@ -43,6 +43,3 @@ enum distance nearest_distance(const struct topology *topology, size_t gpu);
 
 /* How much a NIC that works is to be avoided: 0 not at all. */
 int nic_penalty(const struct demand *demand, const struct nic_state *state);
-
-/* The reply of `sonde topo`: every GPU and NIC, and the distances between them. */
-json_t *describe_topology(const struct topology *topology);

@@ -19,6 +19,21 @@ const struct field allocator_options[] = {
 	{0},
 };
 
+struct allocate_request {
+	struct demand_request job;
+	struct lease lease;
+	int64_t ttl_ms;
+	bool dry_run;
+};
+
+const struct field allocate_fields[] = {
+	{TABLE_OF(demand_request_fields, struct allocate_request, job)},
+	{FIELD_OF("owner", TEXT, struct allocate_request, lease.owner), .least = 1},
+	{TTL_FIELD(struct allocate_request, LEASE_TTL_MAX_NS)},
+	{FIELD_OF("dry_run", FLAG, struct allocate_request, dry_run)},
+	{0},
+};
+
 /* A lease may date from before a change of topology, or of the NIC's name. */
 static struct nic_state *
 state_of(struct allocator *allocator, const struct granted_nic *nic)
@@ -135,21 +150,13 @@ first_difference(const json_t *request, bool names_gpus, const struct lease *wan
 	return again.max_per_nic != first->max_per_nic ? "max_per_nic" : NULL;
 }
 
-static int64_t
-channels_left(const struct allocator *allocator, uid_t uid)
-{
-	int64_t left = LEASED_CHANNELS_MAX - (uid == 0 ? 0 : LEASED_CHANNELS_FOR_ROOT);
-
-	for (size_t n = 0; n < allocator->topology->nic_count; n++)
-		left -= allocator->states[n].leased_channels;
-	return left;
-}
-
 static json_t *
 answer_afresh(struct allocator *allocator, struct lease *lease, bool dry_run, int64_t now_ns)
 {
 	const struct topology *topology = allocator->topology;
 	int64_t cap = allocator->settings->max_per_nic;
+	int64_t channels_left =
+		LEASED_CHANNELS_MAX - (lease->holder.uid == 0 ? 0 : LEASED_CHANNELS_FOR_ROOT);
 	struct demand demand = lease->demand;
 	const struct lease *kept;
 	struct grant grant;
@@ -159,13 +166,16 @@ answer_afresh(struct allocator *allocator, struct lease *lease, bool dry_run, in
 		demand.max_per_nic = cap;
 	if (dry_run)
 		return allocate_dry_run(topology, &demand, allocator->states);
-	if ((int64_t)lease->gpu_count * demand.channels >
-	    channels_left(allocator, lease->holder.uid))
+
+	for (size_t n = 0; n < topology->nic_count; n++)
+		channels_left -= allocator->states[n].leased_channels;
+	if ((int64_t)lease->gpu_count * demand.channels > channels_left)
 		return reply_error("too_many_leases",
 				   "this host's leases may have %d channels in all; release some",
 				   LEASED_CHANNELS_MAX);
 	if (allocate(topology, &demand, allocator->states, &grant, &err) < 0)
 		return reply_error("no_capacity", "%s", err.text);
+
 	for (size_t n = 0; n < topology->nic_count; n++)
 		if (grant.nics[n].channels > 0)
 			*APPEND(lease->nics, lease->nic_count) = grant.nics[n];
@@ -181,19 +191,7 @@ answer_afresh(struct allocator *allocator, struct lease *lease, bool dry_run, in
 json_t *
 allocator_answer(struct allocator *allocator, const json_t *request, uid_t uid, int64_t now_ns)
 {
-	struct asked {
-		struct lease lease;
-		int64_t ttl_ms;
-		bool dry_run;
-		const json_t *gpus;
-	} asked = {{.kind = LEASE_ALLOCATION, .holder.uid = uid}};
-	static const struct field fields[] = {
-		{FIELD_OF("owner", TEXT, struct asked, lease.owner), .least = 1},
-		{TTL_FIELD(struct asked, LEASE_TTL_MAX_NS)},
-		{FIELD_OF("dry_run", FLAG, struct asked, dry_run)},
-		{FIELD_OF("gpus", JSON, struct asked, gpus)},
-		{0},
-	};
+	struct allocate_request asked = {.lease = {.kind = LEASE_ALLOCATION, .holder.uid = uid}};
 	const struct topology *topology = allocator->topology;
 	struct lease *wanted = &asked.lease;
 	const struct lease *earlier;
@@ -203,7 +201,7 @@ allocator_answer(struct allocator *allocator, const json_t *request, uid_t uid, 
 
 	if (rc == -ENODEV)
 		return reply_error("no_devices", "%s", err.text);
-	if (rc < 0 || fields_read(request, fields, &asked, &err) < 0)
+	if (rc < 0 || fields_read(request, allocate_fields, &asked, &err) < 0)
 		return reply_bad_request(&err);
 	wanted->ttl_ns = asked.ttl_ms * NS_PER_MS ?: allocator->settings->lease_ttl_ns;
 	for (size_t gpu = 0; gpu < topology->gpu_count; gpu++)
@@ -216,7 +214,7 @@ allocator_answer(struct allocator *allocator, const json_t *request, uid_t uid, 
 			  ?: leases_find(allocator->leases, LEASE_ALLOCATION, 0, wanted->owner);
 	if (earlier == NULL)
 		return answer_afresh(allocator, wanted, asked.dry_run, now_ns);
-	difference = first_difference(request, asked.gpus != NULL, wanted, earlier);
+	difference = first_difference(request, asked.job.gpus != NULL, wanted, earlier);
 	if (difference != NULL)
 		return reply_error(
 			"owner_in_use",

@@ -5,7 +5,7 @@
 
 /* A daemon's allocations: each is a lease, and counts against those that follow. */
 
-/* Each is stored, so this bounds the memory and the disk that leases take. */
+/* Each leased channel is stored, so this bounds the memory and the disk that leases take. */
 #define LEASED_CHANNELS_MAX 131072
 #define LEASED_CHANNELS_FOR_ROOT 16384 /* the last of those */
 
@@ -26,7 +26,8 @@ struct allocator {
 	struct nic_list followed; /* a copy of the host's NICs, as the topology last saw them */
 };
 
-/* The query `allocate`. */
+/* The query `allocate`, and the table that reads it. */
+extern const struct field allocate_fields[];
 json_t *allocator_answer(struct allocator *allocator, const json_t *request, uid_t uid,
 			 int64_t now_ns);
 

@@ -47,19 +47,10 @@ relax(struct search *search, size_t from, size_t to, assignment_cost cost)
 	return true;
 }
 
-/* Another GPU may give up a channel of this NIC. */
-static void
-displace(struct search *search, size_t nic)
-{
-	for (size_t gpu = FIRST_GPU; gpu < search->first_nic; gpu++) {
-		const struct assignment_pair *pair = pair_of(search, gpu, nic);
-
-		if (pair->channels > 0 && !search->settled[gpu])
-			relax(search, nic, gpu, search->problem->pair_step - pair->cost);
-	}
-}
-
-/* NICs are passed through at once, and again if a shorter way turns up: only GPUs need sorting. */
+/*
+ * Relaxes the arcs from a GPU to its NICs, and those out of each NIC that came nearer. So the
+ * search need not settle NICs, and picks the nearest vertex among the GPUs alone.
+ */
 static void
 leave_gpu(struct search *search, size_t gpu)
 {
@@ -78,9 +69,20 @@ leave_gpu(struct search *search, size_t gpu)
 		if (load->channels < load->room)
 			relax(search, nic, SINK, load->cost);
 	}
-	for (size_t i = 0; i < count; i++)
-		if (distance[reached[i]] < distance[SINK])
-			displace(search, reached[i]);
+
+	/* Another GPU may give up a channel on one of these NICs. */
+	for (size_t i = 0; i < count; i++) {
+		size_t nic = reached[i];
+
+		if (distance[nic] >= distance[SINK])
+			continue;
+		for (size_t other = FIRST_GPU; other < search->first_nic; other++) {
+			const struct assignment_pair *pair = pair_of(search, other, nic);
+
+			if (pair->channels > 0 && !search->settled[other])
+				relax(search, nic, other, search->problem->pair_step - pair->cost);
+		}
+	}
 }
 
 static bool
@@ -98,7 +100,13 @@ find_path(struct search *search, size_t gpu)
 			if (!search->settled[v] && search->distance[v] < search->distance[nearest])
 				nearest = v;
 	}
-	return search->distance[SINK] < UNREACHED;
+	if (search->distance[SINK] < UNREACHED)
+		return true;
+
+	/* The GPUs that a failed search has settled fill all their NICs by themselves. */
+	for (size_t v = FIRST_GPU; v < search->first_nic; v++)
+		search->problem->short_gpus |= (uint64_t)search->settled[v] << (v - FIRST_GPU);
+	return false;
 }
 
 static void
@@ -122,14 +130,6 @@ take_path(struct search *search, size_t gpu)
 			search->potential[v] += search->distance[v] - search->distance[SINK];
 }
 
-/* A search that fails has settled a set of GPUs that fill all their NICs by themselves. */
-static void
-mark_shortage(const struct search *search)
-{
-	for (size_t gpu = FIRST_GPU; gpu < search->first_nic; gpu++)
-		search->problem->short_gpus |= (uint64_t)search->settled[gpu] << (gpu - FIRST_GPU);
-}
-
 bool
 assignment_solve(struct assignment *problem)
 {
@@ -142,10 +142,8 @@ assignment_solve(struct assignment *problem)
 	assert(problem->gpu_count <= TOPOLOGY_GPUS_MAX && problem->nic_count <= TOPOLOGY_NICS_MAX);
 	for (int channel = 0; channel < problem->channels_per_gpu; channel++) {
 		for (size_t gpu = FIRST_GPU; gpu < search.first_nic; gpu++) {
-			if (!find_path(&search, gpu)) {
-				mark_shortage(&search);
+			if (!find_path(&search, gpu))
 				return false;
-			}
 			take_path(&search, gpu);
 		}
 	}

@@ -19,6 +19,13 @@ const struct field demand_fields[] = {
 	{0},
 };
 
+const struct field demand_request_fields[] = {
+	{TABLE_OF(demand_fields, struct demand_request, demand)},
+	{FIELD_OF("keep_degraded", FLAG, struct demand_request, demand.keep_degraded)},
+	{FIELD_OF("gpus", JSON, struct demand_request, gpus)},
+	{0},
+};
+
 static uint64_t
 gpu_range(size_t first, size_t last)
 {
@@ -102,18 +109,9 @@ int
 demand_read(const json_t *request, const struct topology *topology, struct demand *demand,
 	    struct error *err)
 {
-	struct asked {
-		struct demand demand;
-		const json_t *gpus;
-	} asked = {demand_preset(topology)};
-	static const struct field fields[] = {
-		{TABLE_OF(demand_fields, struct asked, demand)},
-		{FIELD_OF("keep_degraded", FLAG, struct asked, demand.keep_degraded)},
-		{FIELD_OF("gpus", JSON, struct asked, gpus)},
-		{0},
-	};
+	struct demand_request asked = {demand_preset(topology)};
 
-	if (fields_read(request, fields, &asked, err) < 0)
+	if (fields_read(request, demand_request_fields, &asked, err) < 0)
 		return -EINVAL;
 	if (topology_require_pairs(topology, err) < 0)
 		return -ENODEV;

@@ -30,8 +30,16 @@ struct demand {
 	bool keep_degraded; /* avoid only NICs that are down */
 };
 
-/* Those that a lease remembers, and a retry must not contradict. The GPUs are kept by address. */
+/* What a lease stores of its demand, beside the GPUs' addresses. A retry must agree with it. */
 extern const struct field demand_fields[];
+
+/* A demand as a request gives it, before its GPUs are looked up. */
+struct demand_request {
+	struct demand demand;
+	const json_t *gpus; /* NULL: all */
+};
+
+extern const struct field demand_request_fields[];
 
 static inline bool
 demand_has_gpu(const struct demand *demand, size_t gpu)

@@ -41,27 +41,6 @@ explain_nic(const struct grant *grant, size_t n, json_t *reasons)
 		    name, total, CHANNELS_PER_NIC_ADVISED);
 }
 
-static void
-explain_gpu(const struct grant *grant, size_t gpu, json_t *reasons)
-{
-	const struct topology *topology = grant->topology;
-	enum distance nearest = nearest_distance(topology, gpu);
-	bool nearest_is_fit = false;
-	int further = 0;
-
-	for (size_t n = 0; n < topology->nic_count; n++) {
-		if (topology_distance(topology->gpus[gpu], topology->nics[n]) > nearest)
-			further += grant->channels[gpu][n];
-		else if (grant->states[n].fitness != NIC_DOWN &&
-			 nic_penalty(&grant->demand, &grant->states[n]) == 0)
-			nearest_is_fit = true;
-	}
-	if (further > 0)
-		SAY(reasons, "GPU %zu has %d channel%s beyond %s: its nearest NICs are %s", gpu,
-		    further, plural(further), distance_names[nearest],
-		    nearest_is_fit ? "at the cap" : "unfit");
-}
-
 json_t *
 grant_reasons(const struct grant *grant)
 {
@@ -86,9 +65,28 @@ grant_reasons(const struct grant *grant)
 	if (unprobed > 0)
 		SAY(reasons, "the health of %d chosen NIC%s is unknown (%s)", unprobed,
 		    plural(unprobed), unprobed_evidence ?: "nothing is known");
-	for (size_t gpu = 0; is_nearest && gpu < topology->gpu_count; gpu++)
-		if (demand_has_gpu(&grant->demand, gpu))
-			explain_gpu(grant, gpu, reasons);
+
+	/* Why a GPU had to go beyond its nearest NICs. */
+	for (size_t gpu = 0; is_nearest && gpu < topology->gpu_count; gpu++) {
+		if (!demand_has_gpu(&grant->demand, gpu))
+			continue;
+
+		enum distance nearest = nearest_distance(topology, gpu);
+		bool nearest_is_fit = false;
+		int further = 0;
+
+		for (size_t n = 0; n < topology->nic_count; n++) {
+			if (topology_distance(topology->gpus[gpu], topology->nics[n]) > nearest)
+				further += grant->channels[gpu][n];
+			else if (grant->states[n].fitness != NIC_DOWN &&
+				 nic_penalty(&grant->demand, &grant->states[n]) == 0)
+				nearest_is_fit = true;
+		}
+		if (further > 0)
+			SAY(reasons, "GPU %zu has %d channel%s beyond %s: its nearest NICs are %s",
+			    gpu, further, plural(further), distance_names[nearest],
+			    nearest_is_fit ? "at the cap" : "unfit");
+	}
 	return reasons;
 }
 
@@ -99,20 +97,6 @@ state_of(const char *name, const struct topology *topology, const struct nic_sta
 		if (topology_device_is_called(topology->nics[n], name))
 			return states[n];
 	return (struct nic_state){.evidence = "it is no longer among the fabric NICs"};
-}
-
-/* Variables that name only missing NICs would stop the job at its start. */
-static void
-withhold_settings(json_t *reply)
-{
-	json_t *gpus = json_deep_copy(json_object_get(reply, "gpus")), *gpu;
-	size_t i;
-
-	json_array_foreach(gpus, i, gpu)
-		json_object_set_new(gpu, "env", json_object());
-	json_object_update_new(reply,
-			       json_pack("{so* s{} ss}", "gpus", gpus, "env", "not_steered",
-					 "no variable is set: this host has none of these NICs"));
 }
 
 /* NICs with the same health and evidence share a warning. */
@@ -158,7 +142,17 @@ grant_add_health(json_t *reply, const struct granted_nic *nics, size_t count,
 	json_object_set_new(reply, "health", healths);
 	json_object_set_new(reply, "warnings", sentences);
 	json_object_set_new(reply, "nics_absent", json_boolean(are_absent));
-	if (are_absent && topology->is_this_host)
-		withhold_settings(reply);
+
+	/* Variables that name only missing NICs would stop the job at its start. */
+	if (are_absent && topology->is_this_host) {
+		json_t *gpus = json_deep_copy(json_object_get(reply, "gpus")), *gpu;
+		size_t i;
+
+		json_array_foreach(gpus, i, gpu)
+			json_object_set_new(gpu, "env", json_object());
+		json_object_update_new(
+			reply, json_pack("{so* s{} ss}", "gpus", gpus, "env", "not_steered",
+					 "no variable is set: this host has none of these NICs"));
+	}
 	return reply;
 }

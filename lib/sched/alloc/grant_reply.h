@@ -24,3 +24,6 @@ json_t *grant_reasons(const struct grant *grant);
  */
 json_t *grant_add_health(json_t *reply, const struct granted_nic *nics, size_t count,
 			 const struct topology *topology, const struct nic_state *states);
+
+/* The reply of `sonde topo`: every GPU and NIC, and the distances between them. */
+json_t *describe_topology(const struct topology *topology);

@@ -73,8 +73,7 @@ rank_of(const struct ranked_host *host)
 
 	if (!host->answered)
 		return (struct rank){{INFINITY, (double)host->position}};
-	/* Load counts in tenths, so that idle hosts keep the list's order, which tends to be
-	 * racks'. */
+	/* Load is rounded to tenths, so idle hosts keep the list's order, often that of racks. */
 	return (struct rank){{places[summary->health], summary->action,
 			      (double)-MAX(summary->free_channels, 0),
 			      round(10 * fmax(summary->utilization, 0)), (double)host->position}};
@@ -89,24 +88,6 @@ by_rank(const void *left, const void *right)
 		if (a.keys[i] != b.keys[i])
 			return a.keys[i] < b.keys[i] ? -1 : 1;
 	return 0;
-}
-
-static json_t *
-describe_host(struct ranked_host *host, int64_t waited_ms)
-{
-	if (!host->answered)
-		return json_pack("{ss ss ss? sn sn sn sn sn s[]}", "node", host->node, "health",
-				 "unreachable", "reason", host->error, "age_ms", "action",
-				 "utilization", "gpus", "free_channels", "ports");
-	for (size_t i = 0; i < host->summary.port_count; i++) {
-		struct port_summary *port = &host->summary.ports[i];
-
-		port->health_age_ms += port->health_age_ms >= 0 ? waited_ms : 0;
-		port->load_age_ms += port->load_age_ms >= 0 ? waited_ms : 0;
-	}
-	return fields_write(
-		json_pack("{ss sI}", "node", host->node, "age_ms", (json_int_t)waited_ms),
-		host_summary_fields, &host->summary);
 }
 
 json_t *
@@ -133,9 +114,27 @@ rank_hosts(json_t *replies, int64_t waited_ms)
 		host->answered = fields_read(reply, reply_fields, host, &err) == 0;
 	}
 	qsort(ranked, count, sizeof(*ranked), by_rank);
-	for (size_t i = 0; i < count; i++) {
-		json_array_append_new(hosts, describe_host(&ranked[i], waited_ms));
-		fields_free(reply_fields, &ranked[i]);
+
+	for (struct ranked_host *host = ranked; host < ranked + count; host++) {
+		json_t *entry;
+
+		for (size_t i = 0; i < host->summary.port_count; i++) {
+			struct port_summary *port = &host->summary.ports[i];
+
+			port->health_age_ms += port->health_age_ms >= 0 ? waited_ms : 0;
+			port->load_age_ms += port->load_age_ms >= 0 ? waited_ms : 0;
+		}
+		if (host->answered)
+			entry = fields_write(json_pack("{ss sI}", "node", host->node, "age_ms",
+						       (json_int_t)waited_ms),
+					     host_summary_fields, &host->summary);
+		else
+			entry = json_pack("{ss ss ss? sn sn sn sn sn s[]}", "node", host->node,
+					  "health", "unreachable", "reason", host->error, "age_ms",
+					  "action", "utilization", "gpus", "free_channels",
+					  "ports");
+		json_array_append_new(hosts, entry);
+		fields_free(reply_fields, host);
 	}
 	return json_pack("{ss so}", "status", "success", "hosts", hosts);
 }

@@ -71,13 +71,6 @@ job_environment(const struct topology_device *const *nics, size_t count)
 			 name_list("", nics, count, FOR_UCX));
 }
 
-static bool
-are_on_one_network(const struct topology_device *a, const struct topology_device *b)
-{
-	return topology_nic_access(a) == topology_nic_access(b) &&
-	       (a->link_layer == b->link_layer || topology_nic_access(a) == ACCESS_SOCKETS);
-}
-
 json_t *
 job_environment_obstacle(const struct topology_device *const *nics, size_t count)
 {
@@ -97,7 +90,8 @@ job_environment_obstacle(const struct topology_device *const *nics, size_t count
 			return phrase("no setting steers the job: %s has no IP address, so NCCL "
 				      "would fail on it",
 				      nics[i]->name);
-		if (!are_on_one_network(nics[0], nics[i]))
+		if (access != topology_nic_access(nics[0]) ||
+		    (access != ACCESS_SOCKETS && nics[i]->link_layer != nics[0]->link_layer))
 			return phrase("no setting steers the job: NCCL cannot connect %s to %s, "
 				      "which is on another kind of network; give --fabric-nics "
 				      "one kind",

@@ -17,26 +17,25 @@ is_same(const char *a, const char *b)
 	return a[0] != '\0' && strcmp(a, b) == 0;
 }
 
-/* A port may lie on a VLAN or bond above the NIC, on another plane, or on an IPoIB child. */
-static bool
-share_a_link(const struct nic *probed, const struct nic *nic)
-{
-	return probed == nic || is_same(probed->netdev, nic->upper) ||
-	       (probed->fabric && nic->fabric && is_same(probed->rdma, nic->rdma)) ||
-	       (is_same(probed->pci, nic->pci) && probed->rdma_port == 0 && nic->rdma_port > 0);
-}
-
 static bool
 lies_on(const struct probed_port *port, const struct topology_device *device, const struct nic *nic)
 {
+	const struct nic *probed = port->nic;
 	char with_port[TOPOLOGY_NAME_SIZE + 16];
 
-	if (port->nic != NULL)
-		return nic != NULL && share_a_link(port->nic, nic);
 	/* A NIC that has gone missing is still known by the name that the port gives it. */
-	snprintf(with_port, sizeof(with_port), "%s:%d", device->rdma, device->rdma_port);
-	return topology_device_matches(device, port->device) ||
-	       strcmp(port->device, with_port) == 0;
+	if (probed == NULL) {
+		snprintf(with_port, sizeof(with_port), "%s:%d", device->rdma, device->rdma_port);
+		return topology_device_matches(device, port->device) ||
+		       strcmp(port->device, with_port) == 0;
+	}
+	if (nic == NULL)
+		return false;
+	/* A port may lie on a VLAN or bond above the NIC, on another plane, or on an IPoIB child.
+	 */
+	return probed == nic || is_same(probed->netdev, nic->upper) ||
+	       (probed->fabric && nic->fabric && is_same(probed->rdma, nic->rdma)) ||
+	       (is_same(probed->pci, nic->pci) && probed->rdma_port == 0 && nic->rdma_port > 0);
 }
 
 /* A port that is closed for a reason of the daemon's own says nothing of its NIC. */
@@ -60,18 +59,6 @@ fitness_of(const struct probed_port *port)
 		return NIC_UNPROBED;
 	default:
 		return of_health[port->health];
-	}
-}
-
-static void
-judge_unprobed(struct nic_state *state, const struct nic *nic, bool others_are_here)
-{
-	if (nic == NULL && !others_are_here) {
-		state->evidence = "this host has none of the topology's NICs";
-		state->is_absent = true;
-	} else if (nic == NULL || !nic->link_up) {
-		state->fitness = NIC_DOWN;
-		state->evidence = nic == NULL ? "it is missing from this host" : "it has no link";
 	}
 }
 
@@ -110,19 +97,29 @@ nic_states_assess(const struct topology *topology, const struct nic_list *host,
 			}
 		}
 	}
+
 	/* Another host's file may share a name such as eth1 with this host by chance. */
 	bool is_this_host = topology->is_this_host || any_is_probed;
 
+	/* Where no port gives a verdict, the host's list of NICs may. */
 	for (size_t n = 0; host != NULL && n < topology->nic_count; n++) {
-		if (states[n].fitness != NIC_UNPROBED)
+		struct nic_state *state = &states[n];
+
+		if (state->fitness != NIC_UNPROBED || (!is_this_host && ports == NULL))
 			continue;
-		if (is_this_host)
-			judge_unprobed(&states[n], found[n], any_is_here || any_is_probed);
-		else if (ports != NULL)
-			states[n] = (struct nic_state){
+		if (!is_this_host) {
+			*state = (struct nic_state){
 				.evidence = "the topology matches none of the daemon's ports, and "
 					    "none of this host's GPUs",
 				.is_absent = true,
-				.leased_channels = states[n].leased_channels};
+				.leased_channels = state->leased_channels};
+		} else if (!any_is_here && !any_is_probed) {
+			state->evidence = "this host has none of the topology's NICs";
+			state->is_absent = true;
+		} else if (found[n] == NULL || !found[n]->link_up) {
+			state->fitness = NIC_DOWN;
+			state->evidence = found[n] == NULL ? "it is missing from this host"
+							   : "it has no link";
+		}
 	}
 }

@@ -9,7 +9,7 @@
 #include "base/reply.h"
 #include "sched/alloc/grant_reply.h"
 
-/* It is odd, so no id comes twice, and makes neighbours differ in nearly every digit. */
+/* The step between ids: odd, so that none recurs, and large, so that no two look alike. */
 #define ID_STEP UINT64_C(0x9e3779b97f4a7c15)
 
 const char *const lease_event_names[] = {"granted", "renewed", "released", "expired",
@@ -202,10 +202,16 @@ struct selection {
 	int64_t ttl_ms; /* for a renewal */
 };
 
-static const struct field selection_fields[] = {
+const struct field lease_selection_fields[] = {
 	{FIELD_OF("lease", TEXT, struct selection, id), .least = 1, .most = LEASE_OWNER_SIZE - 1},
 	{FIELD_OF("owner", TEXT, struct selection, owner), .least = 1,
 	 .most = LEASE_OWNER_SIZE - 1},
+	{0},
+};
+
+const struct field lease_renewal_fields[] = {
+	{.type = FIELD_TABLE, .table = lease_selection_fields},
+	{TTL_FIELD(struct selection, LEASE_TTL_MAX_NS)},
 	{0},
 };
 
@@ -230,7 +236,7 @@ refuse_change(const struct leases *leases, const json_t *request, uid_t uid, boo
 	const struct lease *foreign = NULL;
 	struct error err;
 
-	if (fields_read(request, selection_fields, selection, &err) < 0)
+	if (fields_read(request, lease_selection_fields, selection, &err) < 0)
 		return reply_bad_request(&err);
 	if (selection->id == NULL && selection->owner == NULL)
 		return reply_error("bad_request", "give \"lease\" or \"owner\"");
@@ -255,14 +261,13 @@ refuse_change(const struct leases *leases, const json_t *request, uid_t uid, boo
 json_t *
 leases_answer_renew(struct leases *leases, const json_t *request, uid_t uid, int64_t now_ns)
 {
-	static const struct field fields[] = {{TTL_FIELD(struct selection, LEASE_TTL_MAX_NS)}, {0}};
 	struct selection selection = {0};
 	json_t *refusal = refuse_change(leases, request, uid, true, &selection), *renewed, *reply;
 	struct error err;
 
 	if (refusal != NULL)
 		return refusal;
-	if (fields_read(request, fields, &selection, &err) < 0)
+	if (fields_read(request, lease_renewal_fields, &selection, &err) < 0)
 		return reply_bad_request(&err);
 	reply = reply_success();
 	renewed = json_array();
@@ -307,7 +312,7 @@ leases_answer_list(const struct leases *leases, const json_t *request, int64_t n
 	struct error err;
 	json_t *list;
 
-	if (fields_read(request, selection_fields, &selection, &err) < 0)
+	if (fields_read(request, lease_selection_fields, &selection, &err) < 0)
 		return reply_bad_request(&err);
 	list = json_array();
 	for (size_t i = 0; i < leases->count; i++)

@@ -115,8 +115,10 @@ void leases_disconnect(struct leases *leases, uint64_t connection);
 json_t *lease_describe(const struct lease *lease, int64_t now_ns);
 
 /*
- * The queries `renew`, `release` and `leases`. Root may change anybody's leases, others their own.
+ * The queries `renew`, `release` and `leases`. The first table reads `renew`, and the second the
+ * other two. Root may change anybody's leases, others their own.
  */
+extern const struct field lease_renewal_fields[], lease_selection_fields[];
 json_t *leases_answer_renew(struct leases *leases, const json_t *request, uid_t uid,
 			    int64_t now_ns);
 json_t *leases_answer_release(struct leases *leases, const json_t *request, uid_t uid);

@@ -65,9 +65,9 @@ static const struct field allocation_fields[] = {{PART("terms", terms_fields)}, 
 static char *
 line_of(const struct lease *lease, enum lease_event event, uint64_t boot_id)
 {
-	json_t *record = json_pack("{ss si ss}", "type", event >= LEASE_RELEASED ? "end" : "lease",
-				   "v", FORMAT_VERSION, "lease", lease->id);
-	char *line;
+	json_auto_t *record =
+		json_pack("{ss si ss}", "type", event >= LEASE_RELEASED ? "end" : "lease", "v",
+			  FORMAT_VERSION, "lease", lease->id);
 
 	if (event < LEASE_RELEASED) {
 		json_object_set_new(record, "boot_id", json_sprintf("%016" PRIx64, boot_id));
@@ -77,9 +77,7 @@ line_of(const struct lease *lease, enum lease_event event, uint64_t boot_id)
 		if (lease->kind == LEASE_ALLOCATION)
 			fields_write(record, allocation_fields, lease);
 	}
-	line = json_dumps(record, JSON_COMPACT);
-	json_decref(record);
-	return line;
+	return json_dumps(record, JSON_COMPACT);
 }
 
 static int
@@ -121,7 +119,7 @@ lease_changes_add(struct lease_changes *changes, const struct lease *lease, enum
 		return;
 	}
 	g_tree_remove(changes->grants, key);
-	/* One that came and went needs no line, so even a stalled disk cannot make these many. */
+	/* A lease that ends unwritten needs no line, which bounds the queue if the disk stalls. */
 	if (lease->number < changes->first_new)
 		g_tree_insert(changes->ends, key, line_of(lease, event, boot_id));
 }
@@ -131,7 +129,7 @@ struct reading {
 	const char *path;
 	struct store_time time;
 	GTree *leases; /* by id, and numbered in the order of their first lines */
-	size_t line_count;
+	size_t last_number;
 };
 
 /* NULL if the record is damaged. */
@@ -169,8 +167,7 @@ take_record(struct reading *reading, const json_t *record, struct error *err)
 	if (head.version > FORMAT_VERSION)
 		return error_set(err, EINVAL,
 				 "a later Sonde wrote %s (format %" PRId64
-				 "); run that one, or move the "
-				 "file away to drop its leases",
+				 "); run that one, or move the file away to drop its leases",
 				 reading->path, head.version);
 	if (rc < 0 || head.version < 1)
 		return 1;
@@ -185,7 +182,7 @@ take_record(struct reading *reading, const json_t *record, struct error *err)
 	if (lease == NULL)
 		return 1;
 	earlier = g_tree_lookup(reading->leases, lease->id);
-	lease->number = earlier != NULL ? earlier->number : ++reading->line_count;
+	lease->number = earlier != NULL ? earlier->number : ++reading->last_number;
 	g_tree_replace(reading->leases, lease->id, lease);
 	if (g_tree_nnodes(reading->leases) <= 4 * LEASES_MAX)
 		return 0;
@@ -201,13 +198,12 @@ read_records(struct reading *reading, const char *at, const char *end, struct er
 
 	while (at < end) {
 		json_error_t stop;
-		json_t *record =
+		json_auto_t *record =
 			*at == '{' ? json_loadb(at, end - at, JSON_DISABLE_EOF_CHECK, &stop) : NULL;
 
 		if (record != NULL) {
 			int rc = take_record(reading, record, err);
 
-			json_decref(record);
 			if (rc < 0)
 				return rc;
 			damaged += rc;
@@ -215,7 +211,7 @@ read_records(struct reading *reading, const char *at, const char *end, struct er
 		} else if (*at != '\0' && strchr(" \t\r\n\xef\xbb\xbf", *at) != NULL) {
 			at++; /* white space, or a byte order mark */
 		} else {
-			/* A last line that a crash cut off was never answered. */
+			/* A last line that a crash cut off is no damage: no reply told of it. */
 			damaged += *at != '{' || memchr(at, '\n', end - at) != NULL;
 			at = memmem(at + 1, end - at - 1, "{\"type\"", strlen("{\"type\"")) ?: end;
 		}
@@ -231,27 +227,12 @@ drop_descriptor(struct lease_file *file)
 	file->fd = -1;
 }
 
-static int
-keep_damaged(const struct lease_file *file, int places, struct error *err)
-{
-	char copy[PATH_MAX + 32];
-
-	snprintf(copy, sizeof(copy), "%s.damaged-%" PRId64, file->path, clock_ns(CLOCK_REALTIME));
-	if (link(file->path, copy) < 0)
-		return error_errno(err, errno, "%s is damaged, and cannot be kept as %s",
-				   file->path, copy);
-	log_warning("%s is damaged in %d place(s), and any lease there is lost; the file is kept "
-		    "as %s",
-		    file->path, places, copy);
-	return places;
-}
-
 /* Returns how many places were damaged. The file stays open only if it can be appended to. */
 static int
 load(struct lease_file *file, struct reading *reading, struct error *err)
 {
 	struct stat status;
-	char *text;
+	char copy[PATH_MAX + 32], *text;
 	int damaged;
 
 	file->fd = open(file->path, O_RDWR | O_APPEND | O_CLOEXEC);
@@ -263,6 +244,7 @@ load(struct lease_file *file, struct reading *reading, struct error *err)
 				 file->path, FILE_MIB_MAX);
 	if (status.st_size == 0)
 		return 0;
+
 	text = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file->fd, 0);
 	if (text == MAP_FAILED)
 		return error_errno(err, errno, "cannot read %s", file->path);
@@ -270,43 +252,23 @@ load(struct lease_file *file, struct reading *reading, struct error *err)
 	if (damaged != 0 || text[status.st_size - 1] != '\n')
 		drop_descriptor(file);
 	munmap(text, status.st_size);
-	return damaged > 0 ? keep_damaged(file, damaged, err) : damaged;
+	if (damaged <= 0)
+		return damaged;
+
+	snprintf(copy, sizeof(copy), "%s.damaged-%" PRId64, file->path, clock_ns(CLOCK_REALTIME));
+	if (link(file->path, copy) < 0)
+		return error_errno(err, errno, "%s is damaged, and cannot be kept as %s",
+				   file->path, copy);
+	log_warning("%s is damaged in %d place(s), and any lease there is lost; the file is kept "
+		    "as %s",
+		    file->path, damaged, copy);
+	return damaged;
 }
 
 static int
 by_id(const void *a, const void *b, UNUSED void *context)
 {
 	return strcmp(a, b);
-}
-
-/* Hands over the leases that have time left, oldest first, and keeps their lines for the next file.
- */
-static int
-restore(struct lease_file *file, const struct reading *reading, struct leases *leases,
-	struct error *err)
-{
-	g_autoptr(GTree) in_order = g_tree_new_with_data(by_number, NULL);
-
-	for (GTreeNode *at = g_tree_node_first(reading->leases); at; at = g_tree_node_next(at)) {
-		struct lease *lease = g_tree_node_value(at);
-
-		if (lease->expires_ns > reading->time.now_ns)
-			g_tree_insert(in_order, GSIZE_TO_POINTER(lease->number), lease);
-	}
-	for (GTreeNode *at = g_tree_node_first(in_order); at; at = g_tree_node_next(at)) {
-		struct lease *lease = g_tree_node_value(at);
-		const struct lease *kept = leases_add(leases, lease);
-
-		lease->nics = NULL;
-		lease->reply = NULL;
-		if (kept == NULL)
-			return error_set(err, EINVAL,
-					 "%s has over %d leases of one kind; move it away",
-					 file->path, LEASES_MAX);
-		g_tree_insert(file->standing, GSIZE_TO_POINTER(kept->number),
-			      line_of(kept, LEASE_GRANTED, reading->time.boot_id));
-	}
-	return 0;
 }
 
 /* False, with errno set, on failure. */
@@ -329,7 +291,10 @@ reserve_space(int fd)
 	return length;
 }
 
-/* Not by a draft_file: this one stays open, and a crash must leave only one draft behind. */
+/*
+ * Not by a draft_file, whose random name would leave one more draft behind at each crash. This
+ * file also stays open for appending, and is never synced, since replies wait for it.
+ */
 static int
 write_anew(struct lease_file *file, struct error *err)
 {
@@ -359,19 +324,42 @@ lease_file_open(struct lease_file *file, const char *folder, struct leases *leas
 		struct store_time time, struct error *err)
 {
 	g_autoptr(GTree) found = g_tree_new_full(by_id, NULL, NULL, lease_free);
-	struct reading reading = {file->path, time, found};
-	int damaged, rc;
+	g_autoptr(GTree) in_order = g_tree_new_with_data(by_number, NULL);
+	int damaged;
 
 	*file = (struct lease_file){
 		.fd = -1, .compact_bytes = SPARE_BYTES, .standing = lines_create()};
 	if (snprintf(file->path, sizeof(file->path), "%s/" LEASE_STORE_NAME, folder) >= PATH_MAX)
 		return error_set(err, EINVAL, "the path of %.80s... is too long", folder);
-	damaged = load(file, &reading, err);
-	rc = damaged < 0 ? damaged : restore(file, &reading, leases, err);
+	damaged = load(file, &(struct reading){file->path, time, found}, err);
+	if (damaged < 0)
+		return damaged;
+
+	/* Hand over the leases with time left, oldest first, and keep their lines for a rewrite. */
+	for (GTreeNode *at = g_tree_node_first(found); at; at = g_tree_node_next(at)) {
+		struct lease *lease = g_tree_node_value(at);
+
+		if (lease->expires_ns > time.now_ns)
+			g_tree_insert(in_order, GSIZE_TO_POINTER(lease->number), lease);
+	}
+	for (GTreeNode *at = g_tree_node_first(in_order); at; at = g_tree_node_next(at)) {
+		struct lease *lease = g_tree_node_value(at);
+		const struct lease *kept = leases_add(leases, lease);
+
+		lease->nics = NULL;
+		lease->reply = NULL;
+		if (kept == NULL)
+			return error_set(err, EINVAL,
+					 "%s has over %d leases of one kind; move it away",
+					 file->path, LEASES_MAX);
+		g_tree_insert(file->standing, GSIZE_TO_POINTER(kept->number),
+			      line_of(kept, LEASE_GRANTED, time.boot_id));
+	}
+
 	/* Or else the next start would meet the same damage. */
-	if (rc == 0 && damaged > 0)
+	if (damaged > 0)
 		write_anew(file, err);
-	return rc;
+	return 0;
 }
 
 void

@@ -4,7 +4,6 @@
 #include <glib.h>
 
 #include "base/reply.h"
-#include "sched/lease/tokens.h"
 
 /* How long a reply waits for its change to be stored. */
 #define ALLOCATION_WAIT_NS (2 * NS_PER_S)
@@ -118,40 +117,17 @@ lender_disconnect(struct lender *lender, uint64_t connection)
 	return leases_count(leases, LEASE_TOKEN) < tokens_before;
 }
 
-/*
- * A restart would forget an allocation that is not stored, and grant its channels again, so it must
- * not be given out. A retry, which only renewed one, is refused if that has been withdrawn.
- */
-static void
-send_reply(struct lender *lender, struct held_reply *held, bool is_stored)
-{
-	struct leases *leases = lender->allocator->leases;
-
-	json_object_set_new(held->reply, "stored", json_boolean(is_stored));
-	if (held->allocates && !is_stored) {
-		if (held->change.event == LEASE_GRANTED)
-			leases_withdraw(leases, held->change.lease);
-		if (leases_find_number(leases, held->change.lease) == NULL) {
-			json_decref(held->reply);
-			held->reply =
-				reply_error("not_stored",
-					    "no lease is granted while the disk under %s is full, "
-					    "failing or stalled; a dry run still answers",
-					    lender->state_dir);
-		}
-	}
-	lender->actions->reply(lender->context, held->ticket, held->reply);
-}
-
 /* Returns when the next one must go. */
 static int64_t
 send_due_replies(struct lender *lender, struct store_progress progress, int64_t now_ns)
 {
+	struct leases *leases = lender->allocator->leases;
 	int64_t next_ns = TIME_NEVER;
 
 	for (GList *link = lender->held_replies.head, *next; link != NULL; link = next) {
 		struct held_reply *held = link->data;
-		/* A stalled disk holds up one heavy operation, and not each in turn. */
+		bool is_stored = held->change.serial <= progress.written;
+		/* Once a reply has timed out on a stalled disk, only allocations wait for it. */
 		bool is_in_vain = !held->allocates && lender->overdue_serial > progress.tried;
 
 		next = link->next;
@@ -163,7 +139,24 @@ send_due_replies(struct lender *lender, struct store_progress progress, int64_t 
 			lender->overdue_serial = held->change.serial;
 		}
 		g_queue_delete_link(&lender->held_replies, link);
-		send_reply(lender, held, held->change.serial <= progress.written);
+		json_object_set_new(held->reply, "stored", json_boolean(is_stored));
+
+		/*
+		 * A restart would forget an allocation that is not stored, and grant its channels
+		 * again. So it is withdrawn, and any retry that renewed it is refused with it.
+		 */
+		if (held->allocates && !is_stored && held->change.event == LEASE_GRANTED)
+			leases_withdraw(leases, held->change.lease);
+		if (held->allocates && !is_stored &&
+		    leases_find_number(leases, held->change.lease) == NULL) {
+			json_decref(held->reply);
+			held->reply =
+				reply_error("not_stored",
+					    "no lease is granted while the disk under %s is full, "
+					    "failing or stalled; a dry run still answers",
+					    lender->state_dir);
+		}
+		lender->actions->reply(lender->context, held->ticket, held->reply);
 		g_free(held);
 	}
 	return next_ns;

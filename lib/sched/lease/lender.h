@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sched/alloc/allocator.h"
-#include "sched/throttle/throttle_settings.h"
+#include "sched/lease/tokens.h"
 
 /*
  * A daemon's decisions on leases: what to grant, when each ends, and when a reply may go. A reply
@@ -34,8 +34,7 @@ struct lender_actions {
 	void (*reply)(void *context, void *ticket, json_t *reply);
 };
 
-/* It gives the allocator its leases, and takes them away again. Restored ones are added to those.
- */
+/* It creates allocator->leases, to which stored leases may be added, and destroys them too. */
 struct lender *lender_create(const struct lender_settings *settings, struct allocator *allocator,
 			     const struct lender_actions *actions, void *context);
 

@@ -16,7 +16,7 @@ struct waiter {
 	bool detach; /* the token outlives the connection */
 };
 
-static const struct field request_fields[] = {
+const struct field acquire_fields[] = {
 	{FIELD_OF("operation", TEXT, struct waiter, lease.operation), .least = 1},
 	{FIELD_OF("wait_ms", INTEGER, struct waiter, wait_ms), .most = WAIT_MAX_MS},
 	{FIELD_OF("detach", FLAG, struct waiter, detach)},
@@ -93,7 +93,7 @@ tokens_acquire(struct tokens *tokens, const json_t *request, struct caller calle
 			       .lease = {.kind = LEASE_TOKEN, .holder = caller}};
 	struct error err;
 
-	if (fields_read(request, request_fields, &asker, &err) < 0)
+	if (fields_read(request, acquire_fields, &asker, &err) < 0)
 		return reply_bad_request(&err);
 	if (asker.lease.operation[0] == '\0')
 		return reply_error("bad_request", "give the \"operation\" that is to run");

@@ -23,6 +23,7 @@ struct tokens *tokens_create(const struct throttle_settings *settings, struct le
 void tokens_destroy(struct tokens *tokens);
 
 /* The query `acquire`. NULL means that the caller waits, and will be answered by its ticket. */
+extern const struct field acquire_fields[];
 json_t *tokens_acquire(struct tokens *tokens, const json_t *request, struct caller caller,
 		       void *ticket, int64_t now_ns);
 

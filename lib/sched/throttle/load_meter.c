@@ -33,21 +33,6 @@ add_count(struct counter_rate *rate, const struct load_sample *sample, enum nic_
 		counter_rate_miss(rate, sample->t_ns);
 }
 
-static void
-add_cheap_counts(struct flow_meter *meter, enum flow flow, const struct load_sample *sample)
-{
-	add_count(&meter->rdma, sample, NIC_RX_RDMA_BYTES + flow);
-	add_count(&meter->kernel, sample, NIC_RX_KERNEL_BYTES + flow);
-	meter->has_rdma |= meter->rdma.is_started;
-
-	bool seem_apart = counter_rate_get(&meter->kernel, sample->t_ns) <
-			  counter_rate_get(&meter->rdma, sample->t_ns) * 0.8;
-
-	if (!seem_apart)
-		meter->maybe_together_ns = sample->t_ns;
-	meter->are_apart |= sample->t_ns - meter->maybe_together_ns > APART_PROOF_NS;
-}
-
 static double
 rate_between(const struct load_sample *before, const struct load_sample *after,
 	     enum nic_counter counter)
@@ -98,8 +83,21 @@ load_meter_add(struct load_meter *meter, const struct load_sample *sample)
 		return;
 	}
 	meter->sampled_ns = sample->t_ns;
-	for (int flow = 0; flow < FLOWS; flow++)
-		add_cheap_counts(&meter->flows[flow], flow, sample);
+	for (int flow = 0; flow < FLOWS; flow++) {
+		struct flow_meter *own = &meter->flows[flow];
+
+		add_count(&own->rdma, sample, NIC_RX_RDMA_BYTES + flow);
+		add_count(&own->kernel, sample, NIC_RX_KERNEL_BYTES + flow);
+		own->has_rdma |= own->rdma.is_started;
+
+		/* A kernel rate that stays well below RDMA's cannot include it. */
+		bool seem_apart = counter_rate_get(&own->kernel, sample->t_ns) <
+				  counter_rate_get(&own->rdma, sample->t_ns) * 0.8;
+
+		if (!seem_apart)
+			own->maybe_together_ns = sample->t_ns;
+		own->are_apart |= sample->t_ns - own->maybe_together_ns > APART_PROOF_NS;
+	}
 }
 
 double
@@ -110,8 +108,7 @@ load_meter_bytes_per_s(const struct load_meter *meter, enum flow flow, int64_t n
 	double kernel = counter_rate_get(&own->kernel, now_ns);
 	double newer = own->other_per_s[0], older = own->other_per_s[1], other = NAN;
 
-	/* Counts that are updated at different times can inflate one span, so take the lower of
-	 * two. */
+	/* Counts that are updated at different times can inflate one span: take the lower. */
 	if (now_ns < meter->full_expires_ns && !isnan(newer + older))
 		other = fmax(fmin(newer, older), 0);
 	if (!own->has_rdma)

@@ -43,8 +43,6 @@ struct load_sampler {
 	struct worker *worker; /* its one task samples until the stop */
 
 	/* The rest is the thread's. */
-	struct read_budget round_budget;
-	int64_t news_ns;
 	int64_t full_allowed_ns;
 	size_t unsignalled;
 	size_t count;
@@ -112,30 +110,6 @@ queue(struct load_sampler *sampler, const struct load_sample *sample)
 	sampler->unsignalled++;
 }
 
-static void
-read_cheap_counts(struct load_sampler *sampler)
-{
-	int64_t took_ns = 0;
-
-	for (size_t i = 0; i < sampler->count; i++) {
-		struct watched *watched = &sampler->watched[i];
-		struct load_sample sample;
-
-		resource_reader_read(watched->reader, &sample);
-		if (is_news(&watched->last, &sample))
-			sampler->news_ns = sample.t_ns;
-		watched->last = sample;
-		took_ns += sample.took_ns;
-		queue(sampler, &sample);
-	}
-	read_budget_charge(&sampler->round_budget, took_ns);
-	if (sampler->unsignalled > SAMPLES_QUEUED / 2 ||
-	    (sampler->is_prompt && clock_ns(CLOCK_MONOTONIC) < sampler->news_ns + SETTLED_NS)) {
-		sampler->unsignalled = 0;
-		eventfd_write(sampler->samples_fd, 1);
-	}
-}
-
 /* Makes the full read that is longest overdue, if the budget allows one. */
 static bool
 make_full_read(struct load_sampler *sampler)
@@ -158,31 +132,50 @@ make_full_read(struct load_sampler *sampler)
 	return true;
 }
 
-static int64_t
-interval_ns(const struct load_sampler *sampler)
-{
-	bool is_prompt = sampler->is_prompt;
-	int64_t beat_ns = is_prompt ? LOAD_PROMPT_INTERVAL_NS : LOAD_CALM_INTERVAL_NS;
-	int64_t least_ns = read_budget_interval_ns(&sampler->round_budget,
-						   is_prompt ? PROMPT_SHARE : CALM_SHARE);
-
-	return (least_ns / beat_ns + 1) * beat_ns;
-}
-
 static void
 run(void *context)
 {
 	struct load_sampler *sampler = context;
+	struct read_budget round_budget = {0};
+	int64_t news_ns = 0; /* when a sample last bore on the advice */
 	eventfd_t count;
 
 	/* This finds each resource's capacity, without which its other samples say nothing. */
 	for (size_t i = 0; i < sampler->count; i++)
 		resource_reader_discover(sampler->watched[i].reader);
+
 	while (!sampler->is_stopping) {
-		read_cheap_counts(sampler);
+		int64_t took_ns = 0;
+
+		for (size_t i = 0; i < sampler->count; i++) {
+			struct watched *watched = &sampler->watched[i];
+			struct load_sample sample;
+
+			resource_reader_read(watched->reader, &sample);
+			if (is_news(&watched->last, &sample))
+				news_ns = sample.t_ns;
+			watched->last = sample;
+			took_ns += sample.took_ns;
+			queue(sampler, &sample);
+		}
+		read_budget_charge(&round_budget, took_ns);
+
+		/* Wake the reader if the queue is filling, or if the advice may change. */
+		if (sampler->unsignalled > SAMPLES_QUEUED / 2 ||
+		    (sampler->is_prompt && clock_ns(CLOCK_MONOTONIC) < news_ns + SETTLED_NS)) {
+			sampler->unsignalled = 0;
+			eventfd_write(sampler->samples_fd, 1);
+		}
 		for (size_t i = 0; i < sampler->count && make_full_read(sampler); i++)
 			continue;
-		if (sleep_until_beat(interval_ns(sampler), sampler->control_fd))
+
+		/* Sleep for as many beats as keep the reads within their share of the time. */
+		bool is_prompt = sampler->is_prompt;
+		int64_t beat_ns = is_prompt ? LOAD_PROMPT_INTERVAL_NS : LOAD_CALM_INTERVAL_NS;
+		int64_t least_ns = read_budget_interval_ns(&round_budget,
+							   is_prompt ? PROMPT_SHARE : CALM_SHARE);
+
+		if (sleep_until_beat((least_ns / beat_ns + 1) * beat_ns, sampler->control_fd))
 			eventfd_read(sampler->control_fd, &count);
 	}
 }

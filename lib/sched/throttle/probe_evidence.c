@@ -74,16 +74,6 @@ low_median(double *values, size_t count)
 	return count > 0 ? values[(count - 1) / 2] : NAN;
 }
 
-static enum throttle_action
-action_for_excess(double excess, enum throttle_action before)
-{
-	if (excess > SEVERE_EXCESS * (before >= ACTION_DELAY_LAUNCH ? HYSTERESIS : 1))
-		return ACTION_DELAY_LAUNCH;
-	if (excess > (before >= ACTION_REDUCE_BATCH ? HYSTERESIS : 1))
-		return ACTION_REDUCE_BATCH;
-	return ACTION_NONE;
-}
-
 struct probe_evidence
 probe_tally_weigh(struct probe_tally *tally, const struct throttle_settings *settings,
 		  enum throttle_action before)
@@ -91,12 +81,19 @@ probe_tally_weigh(struct probe_tally *tally, const struct throttle_settings *set
 	struct probe_evidence probes = {
 		.queue_ns = low_median(tally->queues_ns, tally->count),
 		.loss_ratio = low_median(tally->losses, tally->count),
+		.action = ACTION_NONE,
 	};
 
 	probes.queue_excess = fmax(probes.queue_ns, 0) / (double)settings->queue_limit_ns;
 	if (tally->lost >= tally->count + EXTRA_LOST_MIN)
 		probes.loss_excess = fmax(probes.loss_ratio, 0) / settings->loss_limit;
-	probes.action = action_for_excess(MAX(probes.queue_excess, probes.loss_excess), before);
+
+	double excess = MAX(probes.queue_excess, probes.loss_excess);
+
+	if (excess > SEVERE_EXCESS * (before >= ACTION_DELAY_LAUNCH ? HYSTERESIS : 1))
+		probes.action = ACTION_DELAY_LAUNCH;
+	else if (excess > (before >= ACTION_REDUCE_BATCH ? HYSTERESIS : 1))
+		probes.action = ACTION_REDUCE_BATCH;
 
 	memcpy(tally->earlier, tally->sightings, tally->count * sizeof(tally->earlier[0]));
 	tally->earlier_count = tally->count;

@@ -126,12 +126,21 @@ resource_list_free(struct resource_list *list)
 	g_clear_pointer(&list->by_name, g_hash_table_destroy);
 }
 
-static int
-add_nic(struct resource_list *list, const struct nic *nic, struct error *err)
+int
+resource_list_add_port(struct resource_list *list, const char *port, const struct nic *nic,
+		       struct error *err)
 {
+	int index = resource_list_find(list, port);
+
+	if (index >= 0)
+		return 0;
+	if (nic == NULL || nic->link_layer == LINK_LOOPBACK) {
+		index = add(list, port, RESOURCE_PORT, err);
+		return MIN(index, 0);
+	}
+
 	char name[NIC_NAME_SIZE + 16];
 	const char *names[] = {name, nic->netdev, nic->pci};
-	int index = -1;
 
 	/* The ports of one RDMA device share its name and address, but not their load. */
 	snprintf(name, sizeof(name), nic->rdma_port > 1 ? "%s:%u" : "%s", nic->name,
@@ -141,59 +150,15 @@ add_nic(struct resource_list *list, const struct nic *nic, struct error *err)
 		if (i > 0 && index >= 0 && list->resources[index].kind == RESOURCE_NIC)
 			index = -1;
 	}
-	if (index < 0 && (index = add(list, name, RESOURCE_NIC, err)) >= 0)
+	if (index < 0) {
+		index = add(list, name, RESOURCE_NIC, err);
+		if (index < 0)
+			return index;
 		list->resources[index].nic = *nic;
-	for (size_t i = 0; i < ARRAY_SIZE(names) && index >= 0; i++)
-		add_name(list, names[i], index);
-	return index;
-}
-
-int
-resource_list_add_port(struct resource_list *list, const char *port, const struct nic *nic,
-		       struct error *err)
-{
-	int index = resource_list_find(list, port);
-
-	if (index >= 0)
-		return 0;
-	if (nic != NULL && nic->link_layer != LINK_LOOPBACK)
-		index = add_nic(list, nic, err);
-	else
-		index = add(list, port, RESOURCE_PORT, err);
-	if (index >= 0)
-		add_name(list, port, index);
-	return MIN(index, 0);
-}
-
-static int
-set_speed(struct resource_list *list, const char *text, struct error *err)
-{
-	const char *equals = strrchr(text, '=');
-	char pattern[NIC_NAME_SIZE];
-	bool matched = false;
-	GHashTableIter names;
-	void *name, *value;
-	double gbps;
-
-	if (equals == NULL || !read_gbps(equals + 1, &gbps))
-		return error_set(
-			err, EINVAL,
-			"--nic-speed \"%.200s\": write NIC=GBPS with a speed from %g to %g, as "
-			"in eth*=100",
-			text, GBPS_MIN, GBPS_MAX);
-	snprintf(pattern, sizeof(pattern), "%.*s", (int)(equals - text), text);
-	g_hash_table_iter_init(&names, list->by_name);
-	while (g_hash_table_iter_next(&names, &name, &value)) {
-		struct resource *resource = value;
-
-		if (resource->kind == RESOURCE_NIC && fnmatch(pattern, name, 0) == 0) {
-			resource->gbps = gbps;
-			matched = true;
-		}
 	}
-	/* Not an error: a NIC that has failed must not keep the daemon from starting. */
-	if (!matched)
-		log_warning("--nic-speed: no port has a NIC called \"%s\"", pattern);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		add_name(list, names[i], index);
+	add_name(list, port, index);
 	return 0;
 }
 
@@ -201,9 +166,32 @@ int
 resource_list_set_speeds(struct resource_list *list, const struct throttle_settings *settings,
 			 struct error *err)
 {
-	int rc = 0;
+	for (size_t i = 0; i < json_array_size(settings->nic_speeds); i++) {
+		const char *text = text_at(settings->nic_speeds, i), *equals = strrchr(text, '=');
+		char pattern[NIC_NAME_SIZE];
+		bool matched = false;
+		GHashTableIter names;
+		void *name, *value;
+		double gbps;
 
-	for (size_t i = 0; i < json_array_size(settings->nic_speeds) && rc == 0; i++)
-		rc = set_speed(list, text_at(settings->nic_speeds, i), err);
-	return rc;
+		if (equals == NULL || !read_gbps(equals + 1, &gbps))
+			return error_set(err, EINVAL,
+					 "--nic-speed \"%.200s\": write NIC=GBPS with a speed from "
+					 "%g to %g, as in eth*=100",
+					 text, GBPS_MIN, GBPS_MAX);
+		snprintf(pattern, sizeof(pattern), "%.*s", (int)(equals - text), text);
+		g_hash_table_iter_init(&names, list->by_name);
+		while (g_hash_table_iter_next(&names, &name, &value)) {
+			struct resource *resource = value;
+
+			if (resource->kind == RESOURCE_NIC && fnmatch(pattern, name, 0) == 0) {
+				resource->gbps = gbps;
+				matched = true;
+			}
+		}
+		/* Not an error: a NIC that has failed must not keep the daemon from starting. */
+		if (!matched)
+			log_warning("--nic-speed: no port has a NIC called \"%s\"", pattern);
+	}
+	return 0;
 }

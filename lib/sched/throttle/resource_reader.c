@@ -94,12 +94,19 @@ link_gbps(const char *root, const struct nic *nic)
 	return strtod(sysfs_line(folder.text, "rate").text, NULL);
 }
 
-static void
-discover_nic(struct resource_reader *reader)
+void
+resource_reader_discover(struct resource_reader *reader)
 {
 	const struct nic *nic = &reader->resource.nic;
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
+	if (reader->resource.kind == RESOURCE_MEMORY) {
+		globfree(&reader->memory_files);
+		reader->memory_files = (glob_t){0};
+		find_memory_files(reader->root, &reader->memory_files);
+	}
+	if (reader->resource.kind != RESOURCE_NIC)
+		return;
 	if (reader->cheap_counters == NULL)
 		reader->cheap_counters =
 			nic_counters_open(reader->root, nic, NIC_LOAD_PART_COUNTERS);
@@ -110,18 +117,6 @@ discover_nic(struct resource_reader *reader)
 	if (reader->resource.gbps == 0 && (reader->gbps == 0 || now_ns >= reader->speed_due_ns)) {
 		reader->gbps = link_gbps(reader->root, nic);
 		reader->speed_due_ns = now_ns + SPEED_INTERVAL_NS;
-	}
-}
-
-void
-resource_reader_discover(struct resource_reader *reader)
-{
-	if (reader->resource.kind == RESOURCE_NIC)
-		discover_nic(reader);
-	if (reader->resource.kind == RESOURCE_MEMORY) {
-		globfree(&reader->memory_files);
-		reader->memory_files = (glob_t){0};
-		find_memory_files(reader->root, &reader->memory_files);
 	}
 }
 

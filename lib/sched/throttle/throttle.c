@@ -72,63 +72,52 @@ find_congested_counter(const struct load *load, const struct throttle_settings *
 	return NO_COUNTER;
 }
 
-static enum throttle_action
-action_for_load(const struct load *load, const struct throttle_settings *settings)
-{
-	enum throttle_action action = ACTION_FALLBACK_CPU;
-
-	/* Written so that an unknown utilisation passes no threshold. */
-	while (action > ACTION_NONE &&
-	       !(load->utilization >
-		 settings->above[action] - (load->by_load >= action ? settings->hysteresis : 0)))
-		action--;
-	return action;
-}
-
-static void
-judge_load(struct load *load, enum resource_kind kind, const struct throttle_settings *settings,
-	   int64_t now_ns)
-{
-	const struct load_meter *meter = &load->meter;
-
-	for (int flow = 0; flow < FLOWS; flow++)
-		load->bytes_per_s[flow] = load_meter_bytes_per_s(meter, flow, now_ns);
-	for (int counter = NIC_RX_PAUSE_FRAMES; counter <= NIC_ALLOWANCE_EXCEEDED; counter++)
-		load->congestion_per_s[counter] =
-			load_meter_congestion_per_s(meter, counter, now_ns);
-	load->utilization =
-		meter->gbps > 0 ? busier_direction(load) / gbps_to_bytes_per_s(meter->gbps) : NAN;
-	load->congested_counter = find_congested_counter(load, settings);
-	load->by_load = action_for_load(load, settings);
-
-	/* A healthy all-reduce fills its NIC. */
-	bool is_merely_full = kind == RESOURCE_NIC && load->congested_counter == NO_COUNTER &&
-			      load->probes.action == ACTION_NONE;
-
-	load->action = is_merely_full ? MIN(load->by_load, ACTION_DELAY_LAUNCH)
-				      : MAX(load->by_load, load->probes.action);
-}
-
-static bool
-is_worse(const struct load *load, const struct load *other)
-{
-	if (load->action != other->action)
-		return load->action > other->action;
-	return !isnan(load->utilization) && !(load->utilization <= other->utilization);
-}
-
 void
 throttle_judge(struct throttle *throttle, int64_t now_ns)
 {
-	throttle->worst = -1;
+	const struct throttle_settings *settings = throttle->settings;
+	const struct load *worst = NULL;
+
 	for (size_t i = 0; i < throttle->resources->count; i++) {
 		struct load *load = &throttle->loads[i];
+		const struct load_meter *meter = &load->meter;
+		enum throttle_action by_load = ACTION_FALLBACK_CPU;
 
-		judge_load(load, throttle->resources->resources[i].kind, throttle->settings,
-			   now_ns);
-		if (i == 0 || is_worse(load, &throttle->loads[throttle->worst]))
-			throttle->worst = (int)i;
+		for (int flow = 0; flow < FLOWS; flow++)
+			load->bytes_per_s[flow] = load_meter_bytes_per_s(meter, flow, now_ns);
+		for (int counter = NIC_RX_PAUSE_FRAMES; counter <= NIC_ALLOWANCE_EXCEEDED;
+		     counter++)
+			load->congestion_per_s[counter] =
+				load_meter_congestion_per_s(meter, counter, now_ns);
+		load->utilization =
+			meter->gbps > 0 ? busier_direction(load) / gbps_to_bytes_per_s(meter->gbps)
+					: NAN;
+		load->congested_counter = find_congested_counter(load, settings);
+
+		/* The highest threshold that is passed. An unknown utilisation passes none. */
+		for (; by_load > ACTION_NONE; by_load--) {
+			double hysteresis = load->by_load >= by_load ? settings->hysteresis : 0;
+
+			if (load->utilization > settings->above[by_load] - hysteresis)
+				break;
+		}
+		load->by_load = by_load;
+
+		/* A healthy all-reduce fills its NIC, so only congestion calls for the CPU. */
+		bool is_merely_full = throttle->resources->resources[i].kind == RESOURCE_NIC &&
+				      load->congested_counter == NO_COUNTER &&
+				      load->probes.action == ACTION_NONE;
+
+		load->action = is_merely_full ? MIN(by_load, ACTION_DELAY_LAUNCH)
+					      : MAX(by_load, load->probes.action);
+
+		/* Of equal actions, the busier is worse, and an unknown load is the least busy. */
+		if (worst == NULL || load->action > worst->action ||
+		    (load->action == worst->action &&
+		     fmax(load->utilization, -1) > fmax(worst->utilization, -1)))
+			worst = load;
 	}
+	throttle->worst = worst != NULL ? (int)(worst - throttle->loads) : -1;
 }
 
 struct advice

@@ -42,7 +42,8 @@ struct advice throttle_advice(const struct throttle *throttle, int resource);
 /* Adds the fields of a reply to `throttle`, and returns the object. */
 json_t *throttle_add_advice(json_t *object, const struct throttle *throttle, int resource);
 
-/* The queries `throttle`, `get_bandwidth_stats` and `work_packet`. */
+/* The queries `throttle`, `get_bandwidth_stats` and `work_packet`, and their tables. */
+extern const struct field throttle_query_fields[], work_packet_fields[];
 json_t *throttle_answer(const struct throttle *throttle, const json_t *request);
 json_t *throttle_answer_stats(const struct throttle *throttle);
 json_t *throttle_answer_work(const struct throttle *throttle, const json_t *request);

@@ -13,6 +13,19 @@
 
 static const char *const kind_names[] = {"nic", "file", "memory", "port"};
 
+/* What `throttle` and `work_packet` ask. */
+struct asked {
+	const char *resource;
+	const json_t *data;
+};
+
+const struct field throttle_query_fields[] = {
+	{FIELD_OF("resource", TEXT, struct asked, resource), .least = 1, .most = NIC_NAME_SIZE - 1},
+	{0},
+};
+
+const struct field work_packet_fields[] = {{FIELD_OF("data", JSON, struct asked, data)}, {0}};
+
 static json_t *
 rounded(double value, double scale)
 {
@@ -36,38 +49,30 @@ why_unknown(const struct throttle *throttle, int index)
 						    : "its count of bytes cannot be read";
 }
 
-static void
-say_load(char text[static CLAUSE_SIZE], const struct throttle *throttle, int index)
-{
-	const struct resource *resource = &throttle->resources->resources[index];
-	const struct load *load = &throttle->loads[index];
-	const char *direction = "";
-
-	if (isnan(load->utilization)) {
-		snprintf(text, CLAUSE_SIZE, "the load of %s is unknown: %s", resource->name,
-			 why_unknown(throttle, index));
-		return;
-	}
-	if (resource->kind == RESOURCE_NIC && load->by_load > ACTION_NONE)
-		direction = load->bytes_per_s[FLOW_TX] == busier_direction(load) ? " sending"
-										 : " receiving";
-	snprintf(text, CLAUSE_SIZE, "%s is %ld%% busy%s%s", resource->name,
-		 lround(MIN(100 * load->utilization, 1e9)), direction,
-		 load->action < load->by_load ? ", with no sign of congestion" : "");
-}
-
 static json_t *
 reason(const struct throttle *throttle, int index)
 {
 	if (index < 0)
 		return json_string("nothing is watched");
 
+	const struct resource *resource = &throttle->resources->resources[index];
 	const struct load *load = &throttle->loads[index];
 	const struct probe_evidence *probes = &load->probes;
 	int counter = load->congested_counter;
+	const char *direction = "";
 	char text[3 * CLAUSE_SIZE];
 
-	say_load(text, throttle, index);
+	if (resource->kind == RESOURCE_NIC && load->by_load > ACTION_NONE)
+		direction = load->bytes_per_s[FLOW_TX] == busier_direction(load) ? " sending"
+										 : " receiving";
+	if (isnan(load->utilization))
+		snprintf(text, CLAUSE_SIZE, "the load of %s is unknown: %s", resource->name,
+			 why_unknown(throttle, index));
+	else
+		snprintf(text, CLAUSE_SIZE, "%s is %ld%% busy%s%s", resource->name,
+			 lround(MIN(100 * load->utilization, 1e9)), direction,
+			 load->action < load->by_load ? ", with no sign of congestion" : "");
+
 	if (counter != NO_COUNTER && isnan(paused_share(load, counter)))
 		snprintf(text + strlen(text), CLAUSE_SIZE, "; %s rises by %.0f a second",
 			 nic_counter_names[counter], load->congestion_per_s[counter]);
@@ -75,6 +80,7 @@ reason(const struct throttle *throttle, int index)
 		snprintf(text + strlen(text), CLAUSE_SIZE,
 			 "; by %s it cannot send for %.0f%% of the time",
 			 nic_counter_names[counter], 100 * paused_share(load, counter));
+
 	if (probes->action != ACTION_NONE && probes->queue_excess >= probes->loss_excess)
 		snprintf(text + strlen(text), CLAUSE_SIZE, "; probes queue for %.0f us",
 			 probes->queue_ns / NS_PER_US);
@@ -102,23 +108,17 @@ throttle_add_advice(json_t *object, const struct throttle *throttle, int resourc
 json_t *
 throttle_answer(const struct throttle *throttle, const json_t *request)
 {
-	struct asked {
-		const char *name;
-	} asked = {0};
-	static const struct field fields[] = {
-		{FIELD_OF("resource", TEXT, struct asked, name), .least = 1,
-		 .most = NIC_NAME_SIZE - 1},
-		{0},
-	};
+	struct asked asked = {0};
 	int index = WORST_RESOURCE;
 	struct error err;
 
-	if (fields_read(request, fields, &asked, &err) < 0)
+	if (fields_read(request, throttle_query_fields, &asked, &err) < 0)
 		return reply_bad_request(&err);
-	if (asked.name != NULL && (index = resource_list_find(throttle->resources, asked.name)) < 0)
+	if (asked.resource != NULL &&
+	    (index = resource_list_find(throttle->resources, asked.resource)) < 0)
 		return reply_error("unknown_resource",
 				   "\"%s\" is not watched; get_bandwidth_stats lists what is",
-				   asked.name);
+				   asked.resource);
 	return throttle_add_advice(reply_success(), throttle, index);
 }
 
@@ -128,40 +128,6 @@ gbps_to_json(double bytes_per_s)
 	return rounded(bytes_per_s * 8 / 1e9, 1e6);
 }
 
-static json_t *
-nic_details(const struct load *load)
-{
-	json_t *congestion = json_object();
-
-	for (int counter = NIC_RX_PAUSE_FRAMES; counter <= NIC_ALLOWANCE_EXCEEDED; counter++)
-		if (!isnan(load->congestion_per_s[counter]))
-			json_object_set_new(congestion, nic_counter_names[counter],
-					    rounded(load->congestion_per_s[counter], 1));
-	return json_pack("{so so so}", "rx_gbps", gbps_to_json(load->bytes_per_s[FLOW_RX]),
-			 "tx_gbps", gbps_to_json(load->bytes_per_s[FLOW_TX]), "congestion_per_s",
-			 congestion);
-}
-
-static json_t *
-describe(const struct throttle *throttle, size_t index)
-{
-	const struct resource *resource = &throttle->resources->resources[index];
-	const struct load *load = &throttle->loads[index];
-	double queue_ns = load->probes.queue_ns;
-	json_t *entry = json_pack(
-		"{ss ss ss so so so so? so so}", "name", resource->name, "kind",
-		kind_names[resource->kind], "action", throttle_action_names[load->action],
-		"utilization", rounded(load->utilization, 1e3), "gbps",
-		gbps_to_json(busier_direction(load)), "capacity_gbps",
-		rounded(load->meter.gbps > 0 ? load->meter.gbps : NAN, 1e6), "queue_ns",
-		isnan(queue_ns) ? NULL : json_integer(llround(queue_ns)), "loss_ratio",
-		rounded(load->probes.loss_ratio, 1e6), "reason", reason(throttle, (int)index));
-
-	if (resource->kind == RESOURCE_NIC)
-		json_object_update_new(entry, nic_details(load));
-	return entry;
-}
-
 json_t *
 throttle_answer_stats(const struct throttle *throttle)
 {
@@ -169,8 +135,33 @@ throttle_answer_stats(const struct throttle *throttle)
 	double highest = NAN;
 
 	for (size_t i = 0; i < throttle->resources->count; i++) {
-		json_array_append_new(resources, describe(throttle, i));
-		highest = fmax(highest, throttle->loads[i].utilization);
+		const struct resource *resource = &throttle->resources->resources[i];
+		const struct load *load = &throttle->loads[i];
+		double queue_ns = load->probes.queue_ns;
+		json_t *entry = json_pack(
+			"{ss ss ss so so so so? so so}", "name", resource->name, "kind",
+			kind_names[resource->kind], "action", throttle_action_names[load->action],
+			"utilization", rounded(load->utilization, 1e3), "gbps",
+			gbps_to_json(busier_direction(load)), "capacity_gbps",
+			rounded(load->meter.gbps > 0 ? load->meter.gbps : NAN, 1e6), "queue_ns",
+			isnan(queue_ns) ? NULL : json_integer(llround(queue_ns)), "loss_ratio",
+			rounded(load->probes.loss_ratio, 1e6), "reason", reason(throttle, (int)i));
+
+		json_array_append_new(resources, entry);
+		highest = fmax(highest, load->utilization);
+		if (resource->kind != RESOURCE_NIC)
+			continue;
+
+		json_t *congestion = json_object();
+
+		for (int counter = NIC_RX_PAUSE_FRAMES; counter <= NIC_ALLOWANCE_EXCEEDED;
+		     counter++)
+			if (!isnan(load->congestion_per_s[counter]))
+				json_object_set_new(congestion, nic_counter_names[counter],
+						    rounded(load->congestion_per_s[counter], 1));
+		json_object_set_new(entry, "rx_gbps", gbps_to_json(load->bytes_per_s[FLOW_RX]));
+		json_object_set_new(entry, "tx_gbps", gbps_to_json(load->bytes_per_s[FLOW_TX]));
+		json_object_set_new(entry, "congestion_per_s", congestion);
 	}
 	return json_pack("{ss s{so ss so}}", "status", "success", "bandwidth_stats", "utilization",
 			 rounded(highest, 1e3), "action",
@@ -194,9 +185,11 @@ throttle_answer_work(const struct throttle *throttle, const json_t *request)
 		{0},
 	};
 	enum throttle_action action = throttle_advice(throttle, WORST_RESOURCE).action;
+	struct asked asked = {0};
 	struct error err;
 
-	if (fields_read(json_object_get(request, "data"), fields, &work, &err) < 0)
+	if (fields_read(request, work_packet_fields, &asked, &err) < 0 ||
+	    fields_read(asked.data, fields, &work, &err) < 0)
 		return reply_bad_request(&err);
 	if (work.operation == NULL)
 		return reply_error("bad_request",

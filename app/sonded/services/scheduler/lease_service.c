@@ -20,7 +20,7 @@ static uint64_t
 on_change(void *context, const struct lease *lease, enum lease_event event)
 {
 	struct lease_service *service = context;
-	/* A daemon that stops closes every connection, but the operations go on. */
+	/* A stopping daemon closes every connection. The operations go on, so keep their tokens. */
 	bool outlives_us = event == LEASE_DISCONNECTED &&
 			   sd_event_get_state(service->setup->loop) == SD_EVENT_FINISHED;
 
@@ -82,19 +82,12 @@ connection_of(const struct query_client *client)
 
 static json_t *answer(void *state, struct query *query);
 
-static const char *const allocate_fields[] = {"channels",      "policy", "reach",  "max_per_nic",
-					      "gpus",          "owner",  "ttl_ms", "dry_run",
-					      "keep_degraded", NULL};
-static const char *const acquire_fields[] = {"operation", "wait_ms", "ttl_ms",
-					     "detach",    "owner",   NULL};
-static const char *const renew_fields[] = {"lease", "owner", "ttl_ms", NULL};
-static const char *const lease_fields[] = {"lease", "owner", NULL};
 static const struct query_type types[] = {
-	[LENDER_ALLOCATE] = {"allocate", allocate_fields, false, answer},
-	[LENDER_ACQUIRE] = {"acquire", acquire_fields, false, answer},
-	[LENDER_RENEW] = {"renew", renew_fields, false, answer},
-	[LENDER_RELEASE] = {"release", lease_fields, false, answer},
-	[LENDER_LEASES] = {"leases", lease_fields, true, answer},
+	[LENDER_ALLOCATE] = {"allocate", NULL, false, answer, allocate_fields},
+	[LENDER_ACQUIRE] = {"acquire", NULL, false, answer, acquire_fields},
+	[LENDER_RENEW] = {"renew", NULL, false, answer, lease_renewal_fields},
+	[LENDER_RELEASE] = {"release", NULL, false, answer, lease_selection_fields},
+	[LENDER_LEASES] = {"leases", NULL, true, answer, lease_selection_fields},
 	{0},
 };
 
@@ -159,12 +152,15 @@ lease_service_start(struct services *services, struct allocator *allocator,
 	rc = lease_store_open(settings.state_dir, allocator->leases, now, &service->store, err);
 	if (rc < 0)
 		return rc;
-	if ((rc = sd_event_add_io(setup->loop, &service->store_source,
-				  lease_store_fd(service->store), EPOLLIN, on_stored, service)) <
-		    0 ||
-	    (rc = sd_event_add_time(setup->loop, &service->timer, CLOCK_MONOTONIC, 0,
-				    TIMER_ACCURACY_US, on_timer, service)) < 0 ||
-	    (rc = sd_event_source_set_enabled(service->timer, SD_EVENT_ON)) < 0)
+
+	rc = sd_event_add_io(setup->loop, &service->store_source, lease_store_fd(service->store),
+			     EPOLLIN, on_stored, service);
+	if (rc >= 0)
+		rc = sd_event_add_time(setup->loop, &service->timer, CLOCK_MONOTONIC, 0,
+				       TIMER_ACCURACY_US, on_timer, service);
+	if (rc >= 0)
+		rc = sd_event_source_set_enabled(service->timer, SD_EVENT_ON);
+	if (rc < 0)
 		return error_errno(err, -rc, "cannot watch the leases");
 	query_register(&services->queries, types, service, on_close);
 	return 0;

@@ -23,20 +23,6 @@ struct load_journal {
 };
 
 static void
-add_sample(struct load_journal *load, const char *resource, double utilization)
-{
-	size_t i = 0;
-
-	while (i < load->count && strcmp(load->tallies[i].name, resource) != 0)
-		i++;
-	if (i == load->count)
-		g_strlcpy(APPEND(load->tallies, load->count)->name, resource, NIC_NAME_SIZE);
-	load->tallies[i].sum += utilization;
-	load->tallies[i].peak = fmax(load->tallies[i].peak, utilization);
-	load->tallies[i].count++;
-}
-
-static void
 write_record(struct load_journal *load, int64_t now_ns)
 {
 	json_t *means = json_object(), *peaks = json_object();
@@ -74,9 +60,21 @@ tick(void *state, int64_t now_ns)
 		load->start_ns = now_ns;
 		load->action = advice.action;
 	}
-	for (int i = 0; (advice = load_watch_advice(load->watch, i)).resource != NULL; i++)
-		if (!isnan(advice.utilization))
-			add_sample(load, advice.resource, advice.utilization);
+
+	for (int i = 0; (advice = load_watch_advice(load->watch, i)).resource != NULL; i++) {
+		size_t at = 0;
+
+		if (isnan(advice.utilization))
+			continue;
+		while (at < load->count && strcmp(load->tallies[at].name, advice.resource) != 0)
+			at++;
+		if (at == load->count)
+			g_strlcpy(APPEND(load->tallies, load->count)->name, advice.resource,
+				  NIC_NAME_SIZE);
+		load->tallies[at].sum += advice.utilization;
+		load->tallies[at].peak = fmax(load->tallies[at].peak, advice.utilization);
+		load->tallies[at].count++;
+	}
 }
 
 static void

@@ -240,12 +240,10 @@ load_watch_start(struct services *services, const struct dataplane *plane,
 		 struct subscriptions *subscriptions, struct load_watch **started,
 		 struct error *err)
 {
-	static const char *const throttle_fields[] = {"resource", NULL};
-	static const char *const work_fields[] = {"data", NULL};
 	static const struct query_type types[] = {
-		{"throttle", throttle_fields, true, answer_throttle},
+		{"throttle", NULL, true, answer_throttle, throttle_query_fields},
 		{"get_bandwidth_stats", NULL, true, answer_stats},
-		{"work_packet", work_fields, true, answer_work},
+		{"work_packet", NULL, true, answer_work, work_packet_fields},
 		{0},
 	};
 	struct load_watch *watch = *started = g_new(struct load_watch, 1);

@@ -112,7 +112,7 @@ on_loaded(void *context)
 		reload(watch);
 }
 
-/* When NICs have come, since only hwloc knows a new card's place. */
+/* Loads the topology again when the ports change, since only hwloc knows a new card's place. */
 static void
 reload(void *state)
 {

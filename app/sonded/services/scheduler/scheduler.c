@@ -29,6 +29,13 @@ struct fleet_query {
 	const json_t *nodes;
 };
 
+static const struct field fleet_fields[] = {
+	{FIELD_OF("timeout_ms", INTEGER, struct fleet_query, timeout_ms), .least = 1,
+	 .most = FLEET_TIMEOUT_MAX_MS},
+	{FIELD_OF("nodes", JSON, struct fleet_query, nodes)},
+	{0},
+};
+
 static void
 on_host_replies(void *context, json_t *replies)
 {
@@ -43,19 +50,13 @@ on_host_replies(void *context, json_t *replies)
 static json_t *
 answer_fleet(void *state, struct query *query)
 {
-	static const struct field fields[] = {
-		{FIELD_OF("timeout_ms", INTEGER, struct fleet_query, timeout_ms), .least = 1,
-		 .most = FLEET_TIMEOUT_MAX_MS},
-		{FIELD_OF("nodes", JSON, struct fleet_query, nodes)},
-		{0},
-	};
 	const struct scheduler *scheduler = state;
-	struct fleet_query asked = {query, clock_ns(CLOCK_MONOTONIC), FLEET_TIMEOUT_PRESET_MS},
-			   *fleet;
+	struct fleet_query asked = {query, clock_ns(CLOCK_MONOTONIC), FLEET_TIMEOUT_PRESET_MS};
+	struct fleet_query *fleet;
 	struct error err;
 	json_t *refusal;
 
-	if (fields_read(query->request, fields, &asked, &err) < 0)
+	if (fields_read(query->request, fleet_fields, &asked, &err) < 0)
 		return reply_bad_request(&err);
 	fleet = g_memdup2(&asked, sizeof(asked));
 	refusal = remote_gather(scheduler->remote, fleet->nodes, json_pack("{ss}", "type", "host"),
@@ -90,8 +91,8 @@ scheduler_start(struct services *services, const struct dataplane *plane,
 		const struct port_watch *watch, struct remote *remote, struct publisher *publisher,
 		struct scheduler **started, struct error *err)
 {
-	static const char *const fields[] = {"nodes", "timeout_ms", NULL};
-	static const struct query_type types[] = {{"fleet", fields, false, answer_fleet}, {0}};
+	static const struct query_type types[] = {
+		{"fleet", NULL, false, answer_fleet, fleet_fields}, {0}};
 	struct scheduler *scheduler = *started = g_new(struct scheduler, 1);
 	struct subscriptions *subscriptions = subscriptions_start(services);
 	struct allocator *allocator = &scheduler->allocator;

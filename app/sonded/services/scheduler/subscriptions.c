@@ -7,7 +7,7 @@
 #include "journal/journal_types.h"
 
 #define TYPES_MAX 64
-/* Each is told of every lease, and one query can change thousands. */
+/* Each subscriber is told of every lease, and one query can change thousands. */
 #define SUBSCRIBERS_PER_USER 64
 #define SUBSCRIBERS_MAX 256
 
@@ -20,6 +20,19 @@ struct subscriber {
 struct subscriptions {
 	const struct setup *setup;
 	LIST_HEAD(, subscriber) all;
+};
+
+struct subscribe_request {
+	char *types[TYPES_MAX + 1]; /* ends with NULL */
+	size_t count;
+	bool narrows;
+};
+
+static const struct field type_fields[] = {{ELEMENT_OF(TEXT, char *)}, {0}};
+static const struct field request_fields[] = {
+	{ARRAY_OF("types", type_fields, struct subscribe_request, types, count), .most = TYPES_MAX,
+	 KNOWN_IF(struct subscribe_request, narrows)},
+	{0},
 };
 
 static bool
@@ -54,13 +67,12 @@ pass_on(void *state, json_t *record)
 void
 subscriptions_announce(struct subscriptions *subscriptions, const char *type, json_t *fields)
 {
-	json_t *change = json_pack("{ss si ss sI}", "type", type, "v", RECORD_VERSION, "node",
-				   subscriptions->setup->config.name, "t_ns",
-				   (json_int_t)local_now(subscriptions->setup));
+	json_auto_t *change = json_pack("{ss si ss sI}", "type", type, "v", RECORD_VERSION, "node",
+					subscriptions->setup->config.name, "t_ns",
+					(json_int_t)local_now(subscriptions->setup));
 
 	json_object_update_new(change, fields);
 	pass_on(subscriptions, change);
-	json_decref(change);
 }
 
 static void
@@ -95,25 +107,15 @@ has_room(const struct subscriptions *subscriptions, uid_t uid)
 static json_t *
 subscribe(void *state, struct query *query)
 {
-	struct asked {
-		char *types[TYPES_MAX + 1]; /* ends with NULL */
-		size_t count;
-		bool narrows;
-	} asked = {0};
-	static const struct field type_fields[] = {{ELEMENT_OF(TEXT, char *)}, {0}};
-	static const struct field fields[] = {
-		{ARRAY_OF("types", type_fields, struct asked, types, count), .most = TYPES_MAX,
-		 KNOWN_IF(struct asked, narrows)},
-		{0},
-	};
 	static const char *const changes[] = {"throttle", "lease", NULL};
 	struct subscriptions *subscriptions = state;
+	struct subscribe_request asked = {0};
 	struct subscriber *subscriber;
 	struct error err;
 
 	if (!query->client->lasting)
 		return reply_error("bad_request", "subscribe needs the Unix socket");
-	if (fields_read(query->request, fields, &asked, &err) < 0 ||
+	if (fields_read(query->request, request_fields, &asked, &err) < 0 ||
 	    (asked.narrows && asked.count == 0))
 		return reply_error(
 			"bad_request",
@@ -138,8 +140,8 @@ subscribe(void *state, struct query *query)
 struct subscriptions *
 subscriptions_start(struct services *services)
 {
-	static const char *const fields[] = {"types", NULL};
-	static const struct query_type types[] = {{"subscribe", fields, false, subscribe}, {0}};
+	static const struct query_type types[] = {
+		{"subscribe", NULL, false, subscribe, request_fields}, {0}};
 	struct subscriptions *subscriptions = g_new0(struct subscriptions, 1);
 
 	subscriptions->setup = services->setup;
