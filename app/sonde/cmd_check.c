@@ -37,19 +37,6 @@ static const struct field options[] = {
 };
 
 static int
-list_ports(const struct check_settings *settings, struct port_list *ports, struct error *err)
-{
-	struct nic_list nics;
-	int rc = nic_list_read(settings->sysroot, &nics, err);
-
-	if (rc == 0)
-		rc = port_list_expand(ports, &nics, settings->ports, &PORT_OPTIONS_UNSET, NULL,
-				      err);
-	nic_list_free(&nics);
-	return rc;
-}
-
-static int
 check_locally(const struct check_settings *settings, json_t **reply, struct error *err)
 {
 	struct timespec watch = ns_timespec(settings->watch_ns);
@@ -57,11 +44,18 @@ check_locally(const struct check_settings *settings, json_t **reply, struct erro
 	char name[NODE_NAME_SIZE + 1] = "";
 	struct surveyor *surveyor;
 	struct check check = {0};
-	int rc = list_ports(settings, &ports, err);
+	struct nic_list nics;
+	int rc = nic_list_read(settings->sysroot, &nics, err);
 
-	if (rc < 0 ||
-	    (rc = surveyor_start(settings->sysroot, ports.specs, ports.count, &surveyor, err)) < 0)
+	if (rc == 0)
+		rc = port_list_expand(&ports, &nics, settings->ports, &PORT_OPTIONS_UNSET, NULL,
+				      err);
+	nic_list_free(&nics);
+	if (rc == 0)
+		rc = surveyor_start(settings->sysroot, ports.specs, ports.count, &surveyor, err);
+	if (rc < 0)
 		return rc;
+
 	nanosleep(&watch, NULL);
 	gethostname(name, sizeof(name) - 1);
 	name[strcspn(name, ".")] = '\0';
@@ -72,17 +66,6 @@ check_locally(const struct check_settings *settings, json_t **reply, struct erro
 	check_free(&check);
 	surveyor_destroy(surveyor);
 	return 0;
-}
-
-static int
-check_fleet(const struct check_settings *settings, json_t **reply, struct error *err)
-{
-	json_t *request =
-		OBJECT({"type", json_string("check")}, {"nodes", text_or_null(settings->nodes)},
-		       {"watch_ms", json_integer(settings->watch_ns / NS_PER_MS)});
-
-	*reply = ask_once(settings->ask.dir, request, FLEET_TIMEOUT_NS + settings->watch_ns, err);
-	return *reply != NULL ? 0 : -EIO;
 }
 
 static enum exit_status
@@ -98,7 +81,17 @@ run(void *values, UNUSED char **operands)
 		log_error("--local, --port and --sysroot do not go with --fleet or --nodes");
 		return EXIT_BAD_INPUT;
 	}
-	rc = fleet ? check_fleet(settings, &reply, &err) : check_locally(settings, &reply, &err);
+	if (fleet) {
+		json_t *request = OBJECT(
+			{"type", json_string("check")}, {"nodes", text_or_null(settings->nodes)},
+			{"watch_ms", json_integer(settings->watch_ns / NS_PER_MS)});
+
+		reply = ask_once(settings->ask.dir, request, FLEET_TIMEOUT_NS + settings->watch_ns,
+				 &err);
+		rc = reply != NULL ? 0 : -EIO;
+	} else {
+		rc = check_locally(settings, &reply, &err);
+	}
 	if (rc < 0)
 		return log_failure(rc, &err);
 	return verdict_give(reply, flag_of(reply, "healthy"), settings->ask.json, check_print);

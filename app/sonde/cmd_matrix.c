@@ -113,7 +113,7 @@ follow(struct asker *asker, json_t *status, bool own)
 		json_decref(last);
 	}
 	sigprocmask(SIG_SETMASK, &before, NULL);
-	matrix_progress_end(&progress);
+	json_decref(progress.shown);
 	return status;
 }
 
@@ -160,27 +160,6 @@ print_started(FILE *out, const json_t *status)
 		number_of(status, "pairs"));
 }
 
-static enum exit_status
-conduct(struct asker *asker, const struct matrix_options *settings)
-{
-	bool starts = !settings->attach && !settings->status && !settings->cancel;
-	json_t *reply =
-		starts ? ask(asker, start_request(settings))
-		       : ask_about(asker, settings->cancel ? "matrix_cancel" : "matrix_status",
-				   NULL, NULL);
-
-	if (settings->detach)
-		return verdict_give(reply, true, settings->ask.json, print_started);
-	if (starts || settings->attach)
-		reply = follow(asker, reply, starts);
-	if (!reply_is_error(reply))
-		reply = fetch_result(asker, reply);
-	return verdict_give(reply, flag_of(reply, "passed"), settings->ask.json,
-			    settings->csv   ? matrix_print_csv
-			    : settings->all ? print_all
-					    : print_worst);
-}
-
 static const char *
 find_clash(const struct matrix_options *settings)
 {
@@ -204,21 +183,38 @@ static enum exit_status
 run(void *values, UNUSED char **operands)
 {
 	const struct matrix_options *settings = values;
-	enum exit_status status;
+	bool starts = !settings->attach && !settings->status && !settings->cancel;
+	const char *clash = find_clash(settings);
 	struct asker asker;
 	struct error err;
+	json_t *reply;
 	int rc;
 
-	if (find_clash(settings) != NULL) {
-		log_error("%s", find_clash(settings));
+	if (clash != NULL) {
+		log_error("%s", clash);
 		return EXIT_BAD_INPUT;
 	}
 	rc = asker_open(settings->ask.dir, &asker, &err);
 	if (rc < 0)
 		return log_failure(rc, &err);
-	status = conduct(&asker, settings);
+
+	if (starts)
+		reply = ask(&asker, start_request(settings));
+	else
+		reply = ask_about(&asker, settings->cancel ? "matrix_cancel" : "matrix_status",
+				  NULL, NULL);
+	if ((starts && !settings->detach) || settings->attach)
+		reply = follow(&asker, reply, starts);
+	if (!settings->detach && !reply_is_error(reply))
+		reply = fetch_result(&asker, reply);
 	asker_close(&asker);
-	return status;
+
+	if (settings->detach)
+		return verdict_give(reply, true, settings->ask.json, print_started);
+	return verdict_give(reply, flag_of(reply, "passed"), settings->ask.json,
+			    settings->csv   ? matrix_print_csv
+			    : settings->all ? print_all
+					    : print_worst);
 }
 
 const struct command cmd_matrix = {

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/map.h"
 #include "base/phrase.h"
 #include "base/reply.h"
 #include "base/vector.h"
@@ -67,8 +68,8 @@ struct group {
 struct judgement {
 	struct check *check;
 	size_t surveyed_count;
-	GTree *groups_by_key;
-	GPtrArray *groups, *rails; /* rails are the groups of fabric NICs that most hosts use */
+	GHashTable *groups;        /* by group_key() */
+	GPtrArray *rails;          /* the groups of fabric NICs that most hosts use */
 	struct checked_host *host; /* whose turn it is */
 };
 
@@ -137,28 +138,13 @@ find_usual(struct group *group, enum trait trait)
 	}
 }
 
+/* Like NICs have the same key. On a lone host, all fabric NICs of one model are alike. */
 static char *
 group_key(const struct judgement *judgement, const struct nic_facts *facts)
 {
 	return g_strjoin(" ", facts->model, facts->nic.board, facts->link_layer,
 			 judgement->surveyed_count == 1 && facts->nic.fabric ? "" : facts->name,
 			 NULL);
-}
-
-static void
-join_group(struct judgement *judgement, const struct nic_facts *facts)
-{
-	g_autofree char *key = group_key(judgement, facts);
-	struct group *group = g_tree_lookup(judgement->groups_by_key, key);
-
-	if (!facts->nic.expected || !facts->nic.link_up)
-		return;
-	if (group == NULL) {
-		group = g_new0(struct group, 1);
-		g_tree_insert(judgement->groups_by_key, g_steal_pointer(&key), group);
-		g_ptr_array_add(judgement->groups, group);
-	}
-	*APPEND(group->nics, group->count) = facts;
 }
 
 static void
@@ -173,7 +159,7 @@ static void
 compare_with_group(struct judgement *judgement, const struct nic_facts *facts)
 {
 	g_autofree char *key = group_key(judgement, facts);
-	const struct group *group = g_tree_lookup(judgement->groups_by_key, key);
+	const struct group *group = g_hash_table_lookup(judgement->groups, key);
 
 	for (enum trait trait = 0; group != NULL && trait < TRAITS; trait++) {
 		struct value own = value_of(facts, trait);
@@ -216,36 +202,6 @@ judge_pcie(struct judgement *judgement, const char *nic, double now, double card
 }
 
 static void
-judge_counters(struct judgement *judgement, const struct nic_facts *facts)
-{
-	for (enum nic_counter i = 0; i < NIC_COUNTERS; i++) {
-		bool of_link = (NIC_FAULT_COUNTERS & NIC_COUNTER_BIT(i)) != 0;
-
-		if (facts->rises[i] > 0)
-			find(judgement, of_link ? SEVERITY_ERROR : SEVERITY_WARNING,
-			     of_link ? "errors_rising" : "drops_rising", facts->name,
-			     "%s rose by %" PRId64 " in %.1f s; %s", nic_counter_names[i],
-			     facts->rises[i], judgement->host->survey.watched_ns / 1e9,
-			     of_link ? "check the cable and the transceivers"
-				     : "look for congestion");
-	}
-}
-
-static void
-judge_saturated(struct judgement *judgement, const struct nic_facts *facts)
-{
-	g_autoptr(GString) names = g_string_new(NULL);
-
-	for (size_t i = 0; i < facts->saturated_count; i++)
-		g_string_append_printf(names, "%s%s", i > 0 ? ", " : "", facts->saturated[i]);
-	if (names->len > 0)
-		find(judgement, SEVERITY_WARNING, "counters_saturated", facts->name,
-		     "%s: stuck at the ceiling, so a rise cannot be seen; reset with perfquery -R "
-		     "-C %s -P %u",
-		     names->str, shell_word(facts->nic.rdma).text, facts->nic.rdma_port);
-}
-
-static void
 judge_rdma(struct judgement *judgement, const struct nic_facts *facts)
 {
 	bool needs_gid = g_str_has_prefix(facts->port, "verbs:") ||
@@ -282,7 +238,17 @@ judge_nic(struct judgement *judgement, const struct nic_facts *facts)
 		     "it is a rail's card, but has no network or RDMA device; see dmesg");
 	if (!facts->nic.expected)
 		return;
-	judge_saturated(judgement, facts);
+
+	if (facts->saturated_count > 0) {
+		g_autoptr(GString) names = g_string_new(facts->saturated[0]);
+
+		for (size_t i = 1; i < facts->saturated_count; i++)
+			g_string_append_printf(names, ", %s", facts->saturated[i]);
+		find(judgement, SEVERITY_WARNING, "counters_saturated", facts->name,
+		     "%s: stuck at the ceiling, so a rise cannot be seen; reset with perfquery -R "
+		     "-C %s -P %u",
+		     names->str, shell_word(facts->nic.rdma).text, facts->nic.rdma_port);
+	}
 	if (is_down(facts)) {
 		find(judgement, SEVERITY_ERROR, "link_down", facts->name,
 		     "its link is not up (%s%s%s); %s", facts->state,
@@ -292,28 +258,40 @@ judge_nic(struct judgement *judgement, const struct nic_facts *facts)
 			     : "check the cable, and that both ends are enabled");
 		return;
 	}
+
 	judge_pcie(judgement, facts->name, pcie->width, pcie->card_width, pcie->slot_width,
 		   "lanes");
 	judge_pcie(judgement, facts->name, pcie->speed_gts, pcie->card_speed_gts,
 		   pcie->slot_speed_gts, "GT/s");
-	judge_counters(judgement, facts);
+	for (enum nic_counter i = 0; i < NIC_COUNTERS; i++) {
+		bool of_link = (NIC_FAULT_COUNTERS & NIC_COUNTER_BIT(i)) != 0;
+
+		if (facts->rises[i] > 0)
+			find(judgement, of_link ? SEVERITY_ERROR : SEVERITY_WARNING,
+			     of_link ? "errors_rising" : "drops_rising", facts->name,
+			     "%s rose by %" PRId64 " in %.1f s; %s", nic_counter_names[i],
+			     facts->rises[i], judgement->host->survey.watched_ns / 1e9,
+			     of_link ? "check the cable and the transceivers"
+				     : "look for congestion");
+	}
 	if (facts->has_rdma)
 		judge_rdma(judgement, facts);
 	compare_with_group(judgement, facts);
 }
 
+/* A port on a NIC that is down has its finding already. */
 static void
-judge_port(struct judgement *judgement, const struct surveyed_port *port)
+judge_port(struct judgement *judgement, const struct port_facts *port)
 {
 	const struct survey *survey = &judgement->host->survey;
 
 	for (size_t i = 0; i < survey->nic_count; i++)
 		if (strcmp(survey->nics[i].port, port->name) == 0 && is_down(&survey->nics[i]))
 			return;
-	if (port->state == SURVEYED_CLOSED)
+	if (port->link == PORT_LINK_CLOSED)
 		find(judgement, SEVERITY_ERROR, "port_closed", port->name,
-		     "sonded cannot open it: %s", port->trouble ?: "");
-	else if (port->state == SURVEYED_NO_LINK)
+		     "sonded cannot open it: %s", port->trouble.text);
+	else if (port->link == PORT_LINK_DOWN)
 		find(judgement, SEVERITY_ERROR, "link_down", port->name,
 		     "its link is not up; check the cable");
 }
@@ -362,24 +340,35 @@ judge_host(struct judgement *judgement, struct checked_host *host)
 		judge_absence(judgement, judgement->rails->pdata[i]);
 }
 
-static int
-compare_keys(const void *a, const void *b, UNUSED void *context)
-{
-	return strcmp(a, b);
-}
-
 void
 check_judge(struct check *check)
 {
-	g_autoptr(GTree) groups_by_key = g_tree_new_full(compare_keys, NULL, g_free, free_group);
+	g_autoptr(GHashTable) groups_by_key = name_map_create(free_group);
 	g_autoptr(GPtrArray) groups = g_ptr_array_new(), rails = g_ptr_array_new();
-	struct judgement judgement = {check, 0, groups_by_key, groups, rails};
+	struct judgement judgement = {check, 0, groups_by_key, rails};
 
 	for (size_t host = 0; host < check->host_count; host++)
 		judgement.surveyed_count += check->hosts[host].silence == NULL;
-	for (size_t host = 0; host < check->host_count; host++)
-		for (size_t i = 0; i < check->hosts[host].survey.nic_count; i++)
-			join_group(&judgement, &check->hosts[host].survey.nics[i]);
+
+	/* Group the NICs that work, in the order in which they come. */
+	for (size_t host = 0; host < check->host_count; host++) {
+		const struct survey *survey = &check->hosts[host].survey;
+
+		for (size_t i = 0; i < survey->nic_count; i++) {
+			const struct nic_facts *facts = &survey->nics[i];
+			g_autofree char *key = group_key(&judgement, facts);
+			struct group *group = g_hash_table_lookup(groups_by_key, key);
+
+			if (!facts->nic.expected || !facts->nic.link_up)
+				continue;
+			if (group == NULL) {
+				group = g_new0(struct group, 1);
+				g_hash_table_insert(groups_by_key, g_steal_pointer(&key), group);
+				g_ptr_array_add(groups, group);
+			}
+			*APPEND(group->nics, group->count) = facts;
+		}
+	}
 	for (size_t i = 0; i < groups->len; i++) {
 		struct group *group = groups->pdata[i];
 
@@ -388,6 +377,7 @@ check_judge(struct check *check)
 		if (2 * group->count > judgement.surveyed_count && group->nics[0]->nic.fabric)
 			g_ptr_array_add(rails, group);
 	}
+
 	for (size_t host = 0; host < check->host_count; host++)
 		judge_host(&judgement, &check->hosts[host]);
 }
@@ -403,13 +393,13 @@ check_read(struct check *check, json_t *replies)
 		struct error err;
 
 		*host = (struct checked_host){node, .reply = reply};
-		if (reply_is_error(reply)) {
-			host->silence = g_strdup(text_of(reply, "error"));
-		} else if (fields_read(reply, survey_fields, &host->survey, &err) < 0) {
+		if (fields_read(reply, survey_fields, &host->survey, &err) < 0) {
 			fields_free(survey_fields, &host->survey);
 			*host = (struct checked_host){
 				node, .silence = g_strdup_printf("its survey is malformed: %s",
 								 err.text)};
+		} else if (reply_is_error(reply)) {
+			host->silence = g_strdup(text_of(reply, "error"));
 		}
 	}
 }
@@ -438,19 +428,19 @@ check_reply(const struct check *check)
 		const struct checked_host *host = &check->hosts[i];
 		const char *state = host->first_error != NULL ? "unhealthy" : "healthy";
 		/* To write a large fleet's surveys anew would hold up the event loop. */
-		json_t *survey = host->silence != NULL
-					 ? NULL
-					 : json_incref(host->reply) ?: fields_to_json(survey_fields, &host->survey);
+		json_auto_t *survey = json_incref(host->reply);
 
+		if (host->silence != NULL)
+			state = "unreachable";
+		else if (survey == NULL)
+			survey = fields_to_json(survey_fields, &host->survey);
 		json_array_append_new(
 			hosts,
-			OBJECT({"node", json_string(host->name)},
-			       {"state", json_string(survey != NULL ? state : "unreachable")},
+			OBJECT({"node", json_string(host->name)}, {"state", json_string(state)},
 			       {"serial", field_of(survey, "serial")},
 			       {"nics", field_of(survey, "nics")},
 			       {"ports", json_incref(json_object_get(survey, "ports"))}));
 		healthy &= host->first_error == NULL;
-		json_decref(survey);
 	}
 	return json_pack("{ss sb so so}", "status", "success", "healthy", healthy, "hosts", hosts,
 			 "findings", check_list_findings(check));

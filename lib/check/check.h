@@ -12,7 +12,7 @@ struct checked_host {
 	const char *name;
 	struct survey survey;
 	json_t *reply;           /* that the survey was read from, or NULL */
-	char *silence;           /* why there is no survey, or NULL */
+	char *silence;           /* why there is no survey, or NULL; it may still list its ports */
 	const char *first_error; /* from check_judge(); NULL if the host is healthy */
 };
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "check/doctor.h"
 
+#include <glib.h>
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <net/if.h>
@@ -26,7 +27,6 @@
 
 struct examination {
 	const char *root;
-	struct nic_list nics;
 	uint64_t capabilities;
 	json_t *checks;
 	bool ready;
@@ -43,22 +43,6 @@ report(struct examination *exam, const char *check, const struct nic *nic, const
 				     {"ok", json_boolean(remedy == NULL)}, {"found", found},
 				     {"needed_for", json_string(needed_for)},
 				     {"remedy", remedy ?: json_null()}));
-}
-
-static uint64_t
-read_capabilities(const char *root)
-{
-	FILE *status = fopen(sysfs_path(root, "/proc/self/status").text, "re");
-	uint64_t capabilities = 0;
-	char line[256];
-
-	if (status == NULL)
-		return 0;
-	while (fgets(line, sizeof(line), status) != NULL)
-		if (strncmp(line, "CapEff:", strlen("CapEff:")) == 0)
-			capabilities = strtoull(line + strlen("CapEff:"), NULL, 16);
-	fclose(status);
-	return capabilities;
 }
 
 static bool
@@ -122,22 +106,12 @@ check_memlock(struct examination *exam)
 				"/etc/security/limits.d/sonde.conf"));
 }
 
-/* The vDSO reads these. The others take a system call or a bus access for each reading. */
-static bool
-is_quick(const char *clock_source)
-{
-	static const char *const quick[] = {"tsc", "arch_sys_counter", "kvm-clock",
-					    "hyperv_clocksource_tsc_page"};
-
-	for (size_t i = 0; i < ARRAY_SIZE(quick); i++)
-		if (strcmp(clock_source, quick[i]) == 0)
-			return true;
-	return false;
-}
-
 static void
 check_clock_source(struct examination *exam)
 {
+	/* The vDSO reads these. The others take a system call or a bus access for each reading. */
+	static const char *const quick[] = {"tsc", "arch_sys_counter", "kvm-clock",
+					    "hyperv_clocksource_tsc_page", NULL};
 	static const char folder[] = "/sys/devices/system/clocksource/clocksource0";
 	struct sysfs_path path = sysfs_path(exam->root, folder);
 	struct sysfs_text source = sysfs_line(path.text, "current_clocksource");
@@ -145,7 +119,7 @@ check_clock_source(struct examination *exam)
 	bool has_tsc = strstr(sysfs_path(" ", "%s ", offered.text).text, " tsc ") != NULL;
 	json_t *remedy = NULL;
 
-	if (!is_quick(source.text))
+	if (!g_strv_contains(quick, source.text))
 		remedy = has_tsc ? phrase("echo tsc > %s/current_clocksource", folder)
 				 : phrase("dmesg | grep -i -e tsc -e clocksource");
 	report(exam, "clock_source", NULL, "quick clock reads", text_or_null(source.text), remedy);
@@ -199,14 +173,6 @@ check_device_file(struct examination *exam, const struct nic *nic, const char *n
 	return usable;
 }
 
-static bool
-check_verbs_access(struct examination *exam, const struct nic *nic)
-{
-	struct sysfs_path file = nic_verbs_file(exam->root, nic);
-
-	return check_device_file(exam, nic, "verbs", file.text, R_OK | W_OK, "ib_uverbs");
-}
-
 /* Where the kernel hides the clock, a verbs port reads it through the function's PHC. */
 static void
 check_verbs_clock(struct examination *exam, const struct nic *nic)
@@ -248,37 +214,38 @@ check_vfio_access(struct examination *exam, const struct nic *nic)
 		       phrase("modprobe vfio-pci && dpdk-devbind.py --bind vfio-pci %s", nic->pci));
 }
 
-static json_t *
-link_remedy(const struct nic *nic, const char *netdev_folder)
-{
-	if (nic->link_trained)
-		return phrase("sminfo -C %s -P %u  # start the fabric's subnet manager",
-			      shell_word(nic->rdma).text, nic->rdma_port);
-	if (nic->link_layer == LINK_INFINIBAND || nic->netdev[0] == '\0')
-		return phrase("ibstat %s %u", shell_word(nic->rdma).text, nic->rdma_port);
-	if (sysfs_integer(netdev_folder, "flags", 0) & IFF_UP)
-		return phrase("ethtool %s  # it is enabled; check the cable and the far end",
-			      shell_word(nic->netdev).text);
-	return phrase("ip link set dev %s up", shell_word(nic->netdev).text);
-}
-
-/* A member of a bond or a bridge must have no address of its own. */
+/* Returns whether probes can pass. */
 static bool
 check_link(struct examination *exam, const struct nic *nic)
 {
 	struct sysfs_path folder = sysfs_path(exam->root, "/sys/class/net/%s", nic->netdev);
+	struct shell_word netdev = shell_word(nic->netdev), rdma = shell_word(nic->rdma);
+	json_t *remedy;
 
-	if (!nic->link_up)
-		report(exam, "link", nic, "any probing",
-		       phrase(nic->link_trained ? "no subnet manager" : "down"),
-		       link_remedy(nic, folder.text));
-	else if (nic->link_layer == LINK_ETHERNET && nic->pci[0] != '\0' &&
-		 nic->netdev[0] != '\0' && nic->address[0] == '\0' &&
-		 !sysfs_exists(folder.text, "master"))
-		report(exam, "address", nic, "udp and verbs", phrase("none"),
-		       phrase("ip address add ADDRESS/PREFIX dev %s",
-			      shell_word(nic->netdev).text));
-	return nic->link_up && (nic->link_layer != LINK_ETHERNET || nic->address[0] != '\0');
+	if (nic->link_up) {
+		if (nic->link_layer != LINK_ETHERNET || nic->address[0] != '\0')
+			return true;
+		/* A member of a bond or a bridge must have no address of its own. */
+		if (nic->pci[0] != '\0' && nic->netdev[0] != '\0' &&
+		    !sysfs_exists(folder.text, "master"))
+			report(exam, "address", nic, "udp and verbs", phrase("none"),
+			       phrase("ip address add ADDRESS/PREFIX dev %s", netdev.text));
+		return false;
+	}
+
+	if (nic->link_trained)
+		remedy = phrase("sminfo -C %s -P %u  # start the fabric's subnet manager",
+				rdma.text, nic->rdma_port);
+	else if (nic->link_layer == LINK_INFINIBAND || nic->netdev[0] == '\0')
+		remedy = phrase("ibstat %s %u", rdma.text, nic->rdma_port);
+	else if (sysfs_integer(folder.text, "flags", 0) & IFF_UP)
+		remedy = phrase("ethtool %s  # it is enabled; check the cable and the far end",
+				netdev.text);
+	else
+		remedy = phrase("ip link set dev %s up", netdev.text);
+	report(exam, "link", nic, "any probing",
+	       phrase(nic->link_trained ? "no subnet manager" : "down"), remedy);
+	return false;
 }
 
 static void
@@ -296,7 +263,9 @@ check_nic(struct examination *exam, const struct nic *nic)
 	if (!nic->expected)
 		return;
 	works = check_link(exam, nic);
-	if (nic->rdma_port > 0 && !check_verbs_access(exam, nic))
+	if (nic->rdma_port > 0 &&
+	    !check_device_file(exam, nic, "verbs", nic_verbs_file(exam->root, nic).text,
+			       R_OK | W_OK, "ib_uverbs"))
 		works &= nic_best_transport(nic) != TRANSPORT_VERBS;
 	check_verbs_clock(exam, nic);
 	if (phc_index >= 0)
@@ -348,30 +317,23 @@ describe_nic(const struct nic *nic)
 		      {"transports", transports});
 }
 
-static json_t *
-list_auto_ports(const struct nic_list *nics)
-{
-	struct port_list ports = {0};
-	json_t *names = json_array();
-	struct error err;
-
-	/* With neither a fabric nor a default route, the node's own address will decide. */
-	port_list_add_auto(&ports, nics, &(struct port_spec){0}, NULL, &err);
-	for (size_t i = 0; i < ports.count; i++)
-		json_array_append_new(names, text_or_null(ports.specs[i].name));
-	return names;
-}
-
 json_t *
 doctor_examine(const char *root)
 {
 	struct examination exam = {.root = root, .ready = true};
+	g_autofree char *status = NULL;
+	struct port_list ports = {0};
+	json_t *nics, *auto_ports;
+	const char *capabilities;
+	struct nic_list list;
 	struct error err;
-	json_t *reply, *nics;
 
-	if (nic_list_read(root, &exam.nics, &err) < 0)
+	if (nic_list_read(root, &list, &err) < 0)
 		return reply_error("no_inventory", "%s", err.text);
-	exam.capabilities = read_capabilities(root);
+	if (g_file_get_contents(sysfs_path(root, "/proc/self/status").text, &status, NULL, NULL) &&
+	    (capabilities = g_strrstr(status, "CapEff:")) != NULL)
+		exam.capabilities = strtoull(capabilities + strlen("CapEff:"), NULL, 16);
+
 	exam.checks = json_array();
 	check_hugepages(&exam);
 	check_iommu(&exam);
@@ -381,13 +343,17 @@ doctor_examine(const char *root)
 	check_capability(&exam, "cap_net_raw", CAP_NET_RAW, "dpdk on mlx5 or af_packet");
 	check_capability(&exam, "cap_net_admin", CAP_NET_ADMIN, "switching on nic stamps for udp");
 	nics = json_array();
-	for (size_t i = 0; i < exam.nics.count; i++) {
-		check_nic(&exam, &exam.nics.nics[i]);
-		json_array_append_new(nics, describe_nic(&exam.nics.nics[i]));
+	for (size_t i = 0; i < list.count; i++) {
+		check_nic(&exam, &list.nics[i]);
+		json_array_append_new(nics, describe_nic(&list.nics[i]));
 	}
-	reply = OBJECT({"status", json_string("success")}, {"ready", json_boolean(exam.ready)},
-		       {"auto_ports", list_auto_ports(&exam.nics)}, {"nics", nics},
-		       {"checks", exam.checks});
-	nic_list_free(&exam.nics);
-	return reply;
+
+	/* With neither a fabric nor a default route, the node's own address will decide. */
+	port_list_add_auto(&ports, &list, &(struct port_spec){0}, NULL, &err);
+	auto_ports = json_array();
+	for (size_t i = 0; i < ports.count; i++)
+		json_array_append_new(auto_ports, text_or_null(ports.specs[i].name));
+	nic_list_free(&list);
+	return OBJECT({"status", json_string("success")}, {"ready", json_boolean(exam.ready)},
+		      {"auto_ports", auto_ports}, {"nics", nics}, {"checks", exam.checks});
 }

@@ -11,4 +11,4 @@ headers = [
   'survey.h',
   'surveyor.h',
 ]
-deps = [lib['base'], lib['host']]
+deps = [lib['base'], lib['diagnose'], lib['host']]

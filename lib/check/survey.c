@@ -82,20 +82,12 @@ static const struct field nic_fields[] = {
 	{0},
 };
 
-static const struct field port_fields[] = {
-	{FIELD_OF("port", TEXT, struct surveyed_port, name)},
-	{FIELD_OF("state", CHOICE, struct surveyed_port, state),
-	 .choices = (const char *const[]){"up", "no_link", "down", NULL}},
-	{FIELD_OF("note", TEXT, struct surveyed_port, trouble)},
-	{0},
-};
-
 const struct field survey_fields[] = {
 	{FIELD_OF("serial", TEXT, struct survey, serial.text)},
 	{FIELD_OF("watched_ns", INTEGER, struct survey, watched_ns)},
 	{ARRAY_OF("missing_ports", name_fields, struct survey, missing_ports, missing_port_count)},
 	{ARRAY_OF("nics", nic_fields, struct survey, nics, nic_count)},
-	{ARRAY_OF("ports", port_fields, struct survey, ports, port_count),
+	{ARRAY_OF("ports", port_facts_fields, struct survey, ports, port_count),
 	 KNOWN_IF(struct survey, from_daemon), .unset = UNSET_OMITTED},
 	{0},
 };

@@ -4,8 +4,8 @@
 #include <netinet/in.h>
 
 #include "base/field.h"
+#include "diagnose/health/port_facts.h"
 #include "host/nic_counters.h"
-#include "host/port_spec.h"
 #include "host/sysfs.h"
 
 /* The facts about one host that a check weighs. A number or text that is unknown is 0 or empty. */
@@ -50,25 +50,14 @@ struct nic_facts {
 	size_t saturated_count;
 };
 
-/* What a daemon knows and the kernel does not: a port that will not open, a link under DPDK. */
-struct surveyed_port {
-	char name[PORT_NAME_SIZE];
-	enum {
-		SURVEYED_UP,
-		SURVEYED_NO_LINK,
-		SURVEYED_CLOSED
-	} state;
-	const char *trouble; /* why it is closed, or NULL */
-};
-
 /* Free it with fields_free(). */
 struct survey {
 	struct sysfs_text serial;
 	int64_t watched_ns;
 	struct nic_facts *nics; /* every physical or RDMA port, and any other interface in use */
 	const char **missing_ports; /* they name a kernel device that is not there */
-	bool from_daemon;           /* which adds `ports` */
-	struct surveyed_port *ports;
+	bool from_daemon;
+	struct port_facts *ports; /* what only a daemon knows: a closed port, a link under DPDK */
 	size_t nic_count, missing_port_count, port_count;
 };
 

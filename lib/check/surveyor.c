@@ -34,7 +34,10 @@ list_gids(struct nic_facts *facts, const char *port_folder)
 	struct sysfs_path folder = sysfs_path(port_folder, "/gids");
 	struct sysfs_path types = sysfs_path(port_folder, "/gid_attrs/types");
 	struct sysfs_names slots = sysfs_names_read(folder.text);
-	/* The kernel fills the lowest free slot, but a pod sees the host's slots as empty. */
+	/*
+	 * The kernel fills the lowest free slot, so a long run of empty ones ends the search. That
+	 * holds only after the first hit, since a pod sees the host's slots as empty.
+	 */
 	size_t end = slots.count;
 
 	for (size_t i = 0; i < MIN(end, slots.count) && facts->gid_count < GIDS_LISTED_MAX; i++) {
@@ -114,19 +117,6 @@ read_rdma(struct nic_facts *facts, const char *root, const struct nic *nic)
 		TEXT_COPY(facts->verbs_error, strerror(-rc));
 }
 
-static void
-read_netdev(struct nic_facts *facts, const char *root, const struct nic *nic)
-{
-	struct sysfs_path folder = sysfs_path(root, "/sys/class/net/%s", nic->netdev);
-	struct ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO};
-
-	facts->has_device = true;
-	TEXT_COPY(facts->state, sysfs_line(folder.text, "operstate").text);
-	facts->mtu_bytes = sysfs_integer(folder.text, "mtu", 0);
-	ethtool_query_once(nic->netdev, &driver);
-	memcpy(facts->firmware, driver.fw_version, ETHTOOL_FWVERS_LEN);
-}
-
 static int
 pcie_width(const char *folder, const char *name)
 {
@@ -142,24 +132,6 @@ pcie_speed(const char *folder, const char *name)
 	double speed_gts = strtod(sysfs_line(folder, name).text, NULL);
 
 	return speed_gts > 0 ? speed_gts : 0;
-}
-
-/* The slot is the bridge above the card. A virtual function's link is its physical one's. */
-static void
-read_pcie(struct nic_facts *facts, const char *root, const struct nic *nic)
-{
-	struct sysfs_path card = sysfs_path(root, "/sys/bus/pci/devices/%s%s", nic->pci,
-					    nic->virtual_function ? "/physfn" : "");
-
-	facts->has_pcie = true;
-	facts->pcie = (struct pcie_link){
-		.width = pcie_width(card.text, "current_link_width"),
-		.card_width = pcie_width(card.text, "max_link_width"),
-		.slot_width = pcie_width(card.text, "../max_link_width"),
-		.speed_gts = pcie_speed(card.text, "current_link_speed"),
-		.card_speed_gts = pcie_speed(card.text, "max_link_speed"),
-		.slot_speed_gts = pcie_speed(card.text, "../max_link_speed"),
-	};
 }
 
 static void
@@ -188,10 +160,34 @@ read_nic(struct nic_facts *facts, const struct surveyor *surveyor, size_t number
 		if (nic_sample_has(&subject->before, i) && nic_sample_has(&after, i) &&
 		    after.values[i] > subject->before.values[i])
 			facts->rises[i] = after.values[i] - subject->before.values[i];
-	if (nic->pci[0] != '\0')
-		read_pcie(facts, surveyor->root, nic);
-	if (nic->netdev[0] != '\0')
-		read_netdev(facts, surveyor->root, nic);
+
+	/* The slot is the bridge above the card. A virtual function has its physical one's link. */
+	if (nic->pci[0] != '\0') {
+		struct sysfs_path card =
+			sysfs_path(surveyor->root, "/sys/bus/pci/devices/%s%s", nic->pci,
+				   nic->virtual_function ? "/physfn" : "");
+
+		facts->has_pcie = true;
+		facts->pcie = (struct pcie_link){
+			.width = pcie_width(card.text, "current_link_width"),
+			.card_width = pcie_width(card.text, "max_link_width"),
+			.slot_width = pcie_width(card.text, "../max_link_width"),
+			.speed_gts = pcie_speed(card.text, "current_link_speed"),
+			.card_speed_gts = pcie_speed(card.text, "max_link_speed"),
+			.slot_speed_gts = pcie_speed(card.text, "../max_link_speed"),
+		};
+	}
+	if (nic->netdev[0] != '\0') {
+		struct sysfs_path folder =
+			sysfs_path(surveyor->root, "/sys/class/net/%s", nic->netdev);
+		struct ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO};
+
+		facts->has_device = true;
+		TEXT_COPY(facts->state, sysfs_line(folder.text, "operstate").text);
+		facts->mtu_bytes = sysfs_integer(folder.text, "mtu", 0);
+		ethtool_query_once(nic->netdev, &driver);
+		memcpy(facts->firmware, driver.fw_version, ETHTOOL_FWVERS_LEN);
+	}
 	if (nic->rdma_port > 0)
 		read_rdma(facts, surveyor->root, nic);
 	facts->nic.link_up &= facts->has_device;

@@ -18,7 +18,7 @@
 #define RETRY_NS (500 * NS_PER_MS)
 #define RETRY_MAX_NS (2 * NS_PER_S)
 
-/* No asker waits longer than this after the answer was ready. */
+/* A reply is kept in case its answer is lost. An asker repeats several times within this. */
 #define REPLY_KEPT_NS (15 * NS_PER_S)
 #define REPLY_BYTES_KEPT_MAX (4 << 20)
 #define BYTES_PER_JSON_VALUE 100
@@ -38,6 +38,7 @@ struct ask {
 
 struct gathering {
 	struct questions *questions;
+	const struct members *members;
 	json_t *request, *replies;
 	void *next; /* iterates over `replies` */
 	unsigned int awaited;
@@ -46,6 +47,7 @@ struct gathering {
 	void *context;
 };
 
+/* The first three members identify it. */
 struct visit {
 	char node[NODE_NAME_SIZE];
 	uint64_t boot;
@@ -203,38 +205,34 @@ gather_reply(void *context, const char *node, json_t *reply)
 	g_free(gathering);
 }
 
-struct choice {
-	const struct members *members;
-	json_t *replies; /* gets a null for each member that is chosen */
-};
-
 static int
 choose_member(const char *name, void *context, struct error *err)
 {
-	struct choice *choice = context;
+	struct gathering *gathering = context;
 
-	if (members_find(choice->members, name) == MEMBER_NONE)
+	if (members_find(gathering->members, name) == MEMBER_NONE)
 		return error_set(err, ENOENT, "%.80s is not in the member list", name);
-	return json_object_set_new(choice->replies, name, json_null());
+	return json_object_set_new(gathering->replies, name, json_null());
 }
 
+/* Gives each member in `nodes` a null in the replies. */
 static int
-choose_members(struct choice *choice, const json_t *nodes, struct error *err)
+choose_members(struct gathering *gathering, const json_t *nodes, struct error *err)
 {
 	int rc = 0;
 
 	if (nodes == NULL || json_is_null(nodes)) {
-		for (size_t i = 0; i < choice->members->count; i++)
-			json_object_set_new(choice->replies, choice->members->list[i].name,
+		for (size_t i = 0; i < gathering->members->count; i++)
+			json_object_set_new(gathering->replies, gathering->members->list[i].name,
 					    json_null());
 		return 0;
 	}
 	if (json_string_length(nodes) > 0)
-		return hostlist_expand(json_string_value(nodes), choose_member, choice, err);
+		return hostlist_expand(json_string_value(nodes), choose_member, gathering, err);
 	for (size_t i = 0; i < json_array_size(nodes) && rc == 0; i++) {
 		const char *name = json_string_value(json_array_get(nodes, i));
 
-		rc = name != NULL ? choose_member(name, choice, err) : 1;
+		rc = name != NULL ? choose_member(name, gathering, err) : 1;
 	}
 	if (rc > 0 || json_array_size(nodes) == 0)
 		return error_set(err, EINVAL, "\"nodes\" must be a hostlist or an array of names");
@@ -250,13 +248,14 @@ questions_gather(struct questions *questions, const struct members *members, con
 	int rc;
 
 	*gathering = (struct gathering){.questions = questions,
+					.members = members,
 					.request = json_deep_copy(request),
 					.replies = json_object(),
 					.timeout_ns = timeout_ns,
 					.sink = sink,
 					.context = context};
 	questions->now_ns = now_ns;
-	rc = choose_members(&(struct choice){members, gathering->replies}, nodes, err);
+	rc = choose_members(gathering, nodes, err);
 	if (rc == 0) {
 		gathering->next = json_object_iter(gathering->replies);
 		gather_more(gathering);
@@ -298,7 +297,7 @@ weigh(json_t *json)
 	return bytes;
 }
 
-/* A reply goes first. Its visit is remembered for longer, so that it is not served twice. */
+/* A visit is remembered for longer than its reply, so that a late duplicate is not served. */
 static void
 forget_old_visits(struct questions *questions, int64_t now_ns)
 {
@@ -357,7 +356,7 @@ take_ask(struct questions *questions, const char *from, const struct question_me
 		g_tree_insert(questions->visits, visit, visit);
 		questions->actions.serve(questions->context, visit, ask->request);
 	} else if (visit->sent_ns <= questions->now_ns - RETRY_NS / 2) {
-		/* Duplicates that were queued up, or that crossed the answer, show no loss. */
+		/* The answer was lost. A duplicate that comes sooner may just have crossed it. */
 		send_answer(questions, visit, questions->now_ns);
 	}
 }

@@ -182,30 +182,51 @@ path_median_ns(const struct burst *burst, unsigned int path)
 	return DELAY_UNKNOWN;
 }
 
-static void
-read_round_trips(struct burst *burst)
+struct matrix_cell
+burst_summarise(struct burst *burst)
 {
 	struct matrix_cell *cell = &burst->cell;
+	struct trip *trips = burst->trips;
+	size_t count = burst->count;
+	int64_t quickest_ns = INT64_MAX, slowest_ns = 0;
+	double drift, uneven_ns, most_ns;
+	const struct trip *median;
 
-	qsort(burst->trips, burst->count, sizeof(burst->trips[0]), by_rtt);
-	cell->rtt_min_ns = whole_ns(burst->trips[0].rtt_ns);
-	cell->rtt_p50_ns = whole_ns(burst->trips[(burst->count - 1) / 2].rtt_ns);
-	cell->rtt_p99_ns = whole_ns(burst->trips[(99 * burst->count - 1) / 100].rtt_ns);
-	cell->rtt_max_ns = whole_ns(burst->trips[burst->count - 1].rtt_ns);
-	for (unsigned int path = 0; path < burst->path_count; path++)
+	if (count == 0) {
+		cell->stamps = STAMP_NONE;
+		return *cell;
+	}
+	drift = fit_drift(burst);
+	for (size_t i = 0; i < count; i++) {
+		trips[i].forward_ns = level(&trips[i], FORWARD, drift);
+		trips[i].rtt_ns = trips[i].forward_ns + level(&trips[i], BACKWARD, drift);
+	}
+
+	qsort(trips, count, sizeof(*trips), by_rtt);
+	cell->rtt_min_ns = whole_ns(trips[0].rtt_ns);
+	cell->rtt_p50_ns = whole_ns(trips[(count - 1) / 2].rtt_ns);
+	cell->rtt_p99_ns = whole_ns(trips[(99 * count - 1) / 100].rtt_ns);
+	cell->rtt_max_ns = whole_ns(trips[count - 1].rtt_ns);
+
+	/* The paths are listed only if they may differ, in loss or in delay. */
+	for (unsigned int path = 0; path < burst->path_count; path++) {
 		burst->paths[path].rtt_ns = path_median_ns(burst, path);
-}
+		quickest_ns = MIN(quickest_ns, burst->paths[path].rtt_ns);
+		slowest_ns = MAX(slowest_ns, burst->paths[path].rtt_ns);
+	}
+	if (burst->path_count > 1 &&
+	    (cell->completed < cell->sent || slowest_ns > 2 * quickest_ns)) {
+		cell->path_count = burst->path_count;
+		cell->paths = g_memdup2(burst->paths, cell->path_count * sizeof(*cell->paths));
+	}
 
-/* The estimate takes the floors to be equal. The bound is that packet's whole round trip. */
-static void
-read_median_packet(struct burst *burst, double drift)
-{
-	double uneven_ns = (floor_of(burst, FORWARD, drift) - floor_of(burst, BACKWARD, drift)) / 2;
-	struct matrix_cell *cell = &burst->cell;
-	const struct trip *median = &burst->trips[(burst->count - 1) / 2];
-	double most_ns;
-
-	qsort(burst->trips, burst->count, sizeof(burst->trips[0]), by_forward_delay);
+	/*
+	 * The one-way delay is that of the median forward packet. Its estimate takes the floors of
+	 * the two directions to be equal, and its bound is that packet's whole round trip.
+	 */
+	qsort(trips, count, sizeof(*trips), by_forward_delay);
+	median = &trips[(count - 1) / 2];
+	uneven_ns = (floor_of(burst, FORWARD, drift) - floor_of(burst, BACKWARD, drift)) / 2;
 	most_ns = median->raw_ns[FORWARD] + median->raw_ns[BACKWARD] + median->slack_ns[FORWARD] +
 		  median->slack_ns[BACKWARD] +
 		  DRIFT_MAX * fabs(median->t_ns[BACKWARD] - median->t_ns[FORWARD]) + 1;
@@ -216,43 +237,5 @@ read_median_packet(struct burst *burst, double drift)
 	cell->rx_ns = (uint64_t)burst->dst_origin_ns +
 		      llround(median->t_ns[FORWARD] + median->raw_ns[FORWARD]);
 	cell->slack_ns = median->slack_ns[FORWARD];
-}
-
-static bool
-paths_differ(const struct burst *burst)
-{
-	const struct matrix_cell *cell = &burst->cell;
-	int64_t quickest_ns = INT64_MAX, slowest_ns = 0;
-
-	if (burst->path_count < 2)
-		return false;
-	for (unsigned int i = 0; i < burst->path_count; i++) {
-		quickest_ns = MIN(quickest_ns, burst->paths[i].rtt_ns);
-		slowest_ns = MAX(slowest_ns, burst->paths[i].rtt_ns);
-	}
-	return cell->completed < cell->sent || slowest_ns > 2 * quickest_ns;
-}
-
-struct matrix_cell
-burst_summarise(struct burst *burst)
-{
-	struct matrix_cell *cell = &burst->cell;
-	double drift;
-
-	if (burst->count == 0) {
-		cell->stamps = STAMP_NONE;
-		return *cell;
-	}
-	drift = fit_drift(burst);
-	for (struct trip *trip = burst->trips; trip < burst->trips + burst->count; trip++) {
-		trip->forward_ns = level(trip, FORWARD, drift);
-		trip->rtt_ns = trip->forward_ns + level(trip, BACKWARD, drift);
-	}
-	read_round_trips(burst);
-	read_median_packet(burst, drift);
-	if (paths_differ(burst)) {
-		cell->path_count = burst->path_count;
-		cell->paths = g_memdup2(burst->paths, cell->path_count * sizeof(*cell->paths));
-	}
 	return *cell;
 }

@@ -126,6 +126,7 @@ file_report(struct matrix *matrix, uint32_t host)
 	}
 }
 
+/* All reports are filed before any is freed, since a pair needs the clocks of both ends. */
 static void
 close_batch(struct matrix *matrix, struct batch *batch)
 {
@@ -328,22 +329,6 @@ matrix_progress(const struct matrix *matrix, int64_t now_ns)
 		      {"pairs_done", json_integer(grid->pairs_done)}, {"hosts", hosts});
 }
 
-static json_t *
-list_ports(const struct matrix_grid *grid)
-{
-	json_t *ports = json_array();
-
-	for (uint32_t i = 0; i < grid->port_count; i++) {
-		json_t *port =
-			json_pack("{ss sn}", "node", grid->hosts[grid->seats[i].host].node, "port");
-
-		if (grid->ports[i].facts.name[0] != '\0')
-			fields_write(port, port_facts_fields, &grid->ports[i].facts);
-		json_array_append_new(ports, port);
-	}
-	return ports;
-}
-
 json_t *
 matrix_page(const struct matrix *matrix, size_t cursor, size_t most, int64_t now_ns)
 {
@@ -352,7 +337,17 @@ matrix_page(const struct matrix *matrix, size_t cursor, size_t most, int64_t now
 	json_t *cells = json_array();
 
 	if (cursor == 0) {
-		json_object_set_new(reply, "ports", list_ports(grid));
+		json_t *ports = json_array();
+
+		for (uint32_t i = 0; i < grid->port_count; i++) {
+			const char *node = grid->hosts[grid->seats[i].host].node;
+			json_t *port = json_pack("{ss sn}", "node", node, "port");
+
+			if (grid->ports[i].facts.name[0] != '\0')
+				fields_write(port, port_facts_fields, &grid->ports[i].facts);
+			json_array_append_new(ports, port);
+		}
+		json_object_set_new(reply, "ports", ports);
 		json_object_set(reply, "findings", matrix->findings);
 	}
 	for (; cursor < grid->plan.count && most > 0; cursor++, most--) {

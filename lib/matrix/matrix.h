@@ -48,8 +48,10 @@ struct matrix_report {
 void matrix_report_free(struct matrix_report *report);
 
 struct matrix_leader {
-	/* matrix_take_report() must follow, with an error after the timeout. False if it cannot
-	 * ask. */
+	/*
+	 * Returns false if it cannot ask. Otherwise matrix_take_report() must follow, with an error
+	 * if the timeout passes.
+	 */
 	bool (*order)(void *context, uint32_t host, const char *node,
 		      const struct matrix_order *order, int64_t timeout_ns);
 	void *context;

@@ -16,17 +16,6 @@ struct matrix_entry {
 	struct matrix_cell cell;
 };
 
-/* What a daemon adds to its survey. */
-struct port_listing {
-	struct port_facts *ports;
-	size_t count;
-};
-
-static const struct field listing_fields[] = {
-	{ARRAY_OF("ports", port_facts_fields, struct port_listing, ports, count)},
-	{0},
-};
-
 static const char *
 keep_text(struct matrix_grid *grid, const char *text)
 {
@@ -54,27 +43,6 @@ seat_port(struct matrix_grid *grid, uint32_t host, const struct port_facts *fact
 }
 
 static int
-seat_host(struct matrix_grid *grid, const struct checked_host *checked, struct error *err)
-{
-	uint32_t host = grid->host_count;
-	struct port_listing listing = {0};
-	int rc = 0;
-
-	APPEND(grid->hosts, grid->host_count)->node = keep_text(grid, checked->name);
-	if (fields_read(checked->reply, listing_fields, &listing, err) < 0)
-		matrix_grid_lose_host(grid, host, err->text);
-	else if (listing.count == 0)
-		matrix_grid_lose_host(grid, host, checked->first_error ?: "it has no ports");
-	if (grid->hosts[host].error != NULL)
-		rc = seat_port(grid, host, &(struct port_facts){0}, err);
-	else
-		for (size_t i = 0; i < listing.count && rc == 0; i++)
-			rc = seat_port(grid, host, &listing.ports[i], err);
-	fields_free(listing_fields, &listing);
-	return rc;
-}
-
-static int
 seat_server(const char *name, void *context, struct error *err)
 {
 	struct matrix_grid *grid = context;
@@ -95,10 +63,52 @@ compare_listed(const void *left, const void *right, void *pairs)
 	return a->src != b->src ? (int)a->src - (int)b->src : (int)a->dst - (int)b->dst;
 }
 
-static int
-lay_out_cells(struct matrix_grid *grid, struct error *err)
+int
+matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *settings,
+		 const struct check *check, struct error *err)
 {
 	const struct matrix_plan *plan = &grid->plan;
+	size_t parallel = settings->parallel;
+	bool overlap;
+	int rc = 0;
+
+	grid->settings = *settings;
+	grid->settings.servers = NULL; /* it is the caller's */
+	grid->texts = g_string_chunk_new(4096);
+	if (settings->pattern == PATTERN_PAIRS && check->host_count % 2 != 0)
+		return error_set(err, EINVAL,
+				 "the pattern \"pairs\" needs an even number of nodes, not %zu",
+				 check->host_count);
+
+	for (uint32_t host = 0; host < check->host_count && rc == 0; host++) {
+		const struct checked_host *checked = &check->hosts[host];
+
+		APPEND(grid->hosts, grid->host_count)->node = keep_text(grid, checked->name);
+		if (checked->survey.port_count == 0) {
+			matrix_grid_lose_host(grid, host,
+					      checked->first_error ?: "it has no ports");
+			rc = seat_port(grid, host, &(struct port_facts){0}, err);
+		}
+		for (size_t i = 0; i < checked->survey.port_count && rc == 0; i++)
+			rc = seat_port(grid, host, &checked->survey.ports[i], err);
+	}
+	if (rc == 0 && settings->servers != NULL)
+		rc = hostlist_expand(settings->servers, seat_server, grid, err);
+	if (rc == 0)
+		rc = matrix_plan_create(settings->pattern, grid->seats, grid->port_count,
+					&grid->plan, err);
+	if (rc < 0)
+		return rc;
+
+	/*
+	 * Where the pairs at once are limited, small rounds that overlap let some probe while
+	 * others connect. Hosts with several ports would be in several, and so wait for each other.
+	 */
+	overlap =
+		parallel > 1 && parallel < grid->host_count && grid->port_count == grid->host_count;
+	grid->round_pairs_max = overlap ? DIRECTIONS : parallel;
+	grid->rounds_at_once = overlap ? parallel / DIRECTIONS : 1;
+	grid->tasks = g_new(struct matrix_task, grid->port_count);
 
 	grid->entries = g_try_new0(struct matrix_entry, plan->count);
 	grid->listing = g_try_new(uint32_t, plan->count);
@@ -114,40 +124,6 @@ lay_out_cells(struct matrix_grid *grid, struct error *err)
 	}
 	qsort_r(grid->listing, plan->count, sizeof(*grid->listing), compare_listed, plan->pairs);
 	return 0;
-}
-
-int
-matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *settings,
-		 const struct check *check, struct error *err)
-{
-	size_t parallel = settings->parallel;
-	bool overlap;
-	int rc = 0;
-
-	grid->settings = *settings;
-	grid->settings.servers = NULL; /* it is the caller's */
-	grid->texts = g_string_chunk_new(4096);
-	if (settings->pattern == PATTERN_PAIRS && check->host_count % 2 != 0)
-		return error_set(err, EINVAL,
-				 "the pattern \"pairs\" needs an even number of nodes, not %zu",
-				 check->host_count);
-	for (size_t i = 0; i < check->host_count && rc == 0; i++)
-		rc = seat_host(grid, &check->hosts[i], err);
-	if (rc == 0 && settings->servers != NULL)
-		rc = hostlist_expand(settings->servers, seat_server, grid, err);
-	if (rc < 0 || (rc = matrix_plan_create(settings->pattern, grid->seats, grid->port_count,
-					       &grid->plan, err)) < 0)
-		return rc;
-	/*
-	 * Where the pairs at once are limited, small rounds that overlap let some probe while
-	 * others connect. Hosts with several ports would be in several, and so wait for each other.
-	 */
-	overlap =
-		parallel > 1 && parallel < grid->host_count && grid->port_count == grid->host_count;
-	grid->round_pairs_max = overlap ? DIRECTIONS : parallel;
-	grid->rounds_at_once = overlap ? parallel / DIRECTIONS : 1;
-	grid->tasks = g_new(struct matrix_task, grid->port_count);
-	return lay_out_cells(grid, err);
 }
 
 void
@@ -266,8 +242,7 @@ obstacle(const struct matrix_grid *grid, uint32_t port)
 	const struct port_facts *facts = &grid->ports[port].facts;
 
 	return grid->hosts[grid->seats[port].host].error
-		       ?: facts->link == PORT_LINK_CLOSED ? facts->trouble.text
-							  : NULL;
+		       ?: (facts->link == PORT_LINK_CLOSED ? facts->trouble.text : NULL);
 }
 
 /* Two rails that each work, and between which nothing has ever passed, are apart by design. */
@@ -308,26 +283,6 @@ assign(struct matrix_grid *grid, size_t cell)
 				    .hasty = ++grid->entries[cell].attempts == 1};
 }
 
-static size_t
-assign_planned_round(struct matrix_grid *grid)
-{
-	size_t count = 0;
-
-	for (; grid->next < grid->plan.count; grid->next++) {
-		const struct matrix_pair *pair = &grid->plan.pairs[grid->next];
-		const char *failure;
-
-		if (count > 0 && (pair->round != pair[-1].round || count == grid->round_pairs_max))
-			break;
-		failure = obstacle(grid, pair->src) ?: obstacle(grid, pair->dst);
-		if (failure != NULL)
-			mark_done(grid, grid->next, failure);
-		else
-			grid->tasks[count++] = assign(grid, grid->next);
-	}
-	return count;
-}
-
 static bool
 is_known_dead(const struct matrix_port *port)
 {
@@ -365,27 +320,6 @@ is_suspect(const struct matrix_grid *grid, size_t number)
 		(entry->slow_attempts == 1 && is_slow(grid, cell)));
 }
 
-static size_t
-assign_repeat_round(struct matrix_grid *grid)
-{
-	size_t round = ++grid->repeat_rounds, count = 0;
-
-	for (size_t i = 0; i < grid->plan.count; i++) {
-		size_t cell = grid->listing[i];
-		struct matrix_port *src = &grid->ports[grid->plan.pairs[cell].src];
-		struct matrix_port *dst = &grid->ports[grid->plan.pairs[cell].dst];
-
-		if (src->probing_round != round && dst->answering_round != round &&
-		    is_suspect(grid, cell)) {
-			src->probing_round = dst->answering_round = round;
-			grid->tasks[count++] = assign(grid, cell);
-			if (count == (size_t)grid->settings.parallel)
-				break;
-		}
-	}
-	return count;
-}
-
 static int
 by_host(const void *left, const void *right)
 {
@@ -397,10 +331,38 @@ by_host(const void *left, const void *right)
 size_t
 matrix_grid_next_round(struct matrix_grid *grid, bool results_due)
 {
-	size_t count = assign_planned_round(grid);
+	size_t count = 0;
 
-	if (count == 0 && !results_due)
-		count = assign_repeat_round(grid);
+	for (; grid->next < grid->plan.count; grid->next++) {
+		const struct matrix_pair *pair = &grid->plan.pairs[grid->next];
+		const char *failure;
+
+		if (count > 0 && (pair->round != pair[-1].round || count == grid->round_pairs_max))
+			break;
+		failure = obstacle(grid, pair->src) ?: obstacle(grid, pair->dst);
+		if (failure != NULL)
+			mark_done(grid, grid->next, failure);
+		else
+			grid->tasks[count++] = assign(grid, grid->next);
+	}
+
+	/* The plan is through. Repeat the suspects, with each port at most once in each role. */
+	if (count == 0 && !results_due) {
+		size_t round = ++grid->repeat_rounds,
+		       most = (size_t)grid->settings.parallel ?: SIZE_MAX;
+
+		for (size_t i = 0; i < grid->plan.count && count < most; i++) {
+			size_t cell = grid->listing[i];
+			struct matrix_port *src = &grid->ports[grid->plan.pairs[cell].src];
+			struct matrix_port *dst = &grid->ports[grid->plan.pairs[cell].dst];
+
+			if (src->probing_round == round || dst->answering_round == round ||
+			    !is_suspect(grid, cell))
+				continue;
+			src->probing_round = dst->answering_round = round;
+			grid->tasks[count++] = assign(grid, cell);
+		}
+	}
 	qsort(grid->tasks, count, sizeof(*grid->tasks), by_host);
 	return count;
 }

@@ -9,8 +9,17 @@ const char *const matrix_pattern_names[] = {"mesh", "rail", "incast", "pairs", N
 
 /* Every pattern divides the ports into teams, and has each team probe all of one team. */
 struct team {
-	uint32_t size, target;
-	uint32_t *ports;
+	uint32_t start, size; /* in the roster */
+	uint32_t target;
+};
+
+struct league {
+	enum matrix_pattern pattern;
+	const struct matrix_seat *seats;
+	uint32_t seat_count;
+	const struct team *teams;
+	const uint32_t *places; /* each port's within its team */
+	const uint32_t *roster; /* the ports, team by team */
 };
 
 static uint32_t
@@ -27,22 +36,6 @@ team_of(enum matrix_pattern pattern, const struct matrix_seat *seat)
 		return 0;
 	}
 }
-
-static uint32_t
-target_of(enum matrix_pattern pattern, uint32_t team)
-{
-	if (pattern == PATTERN_INCAST)
-		return team == 0 ? 1 : TEAM_NONE;
-	return pattern == PATTERN_PAIRS ? team ^ 1 : team;
-}
-
-struct league {
-	const struct matrix_seat *seats;
-	uint32_t seat_count;
-	enum matrix_pattern pattern;
-	struct team *teams;
-	uint32_t *places; /* each port's within its team */
-};
 
 /* The circle method, for an even size: the last place stays, and the others pair off around it. */
 static uint32_t
@@ -69,42 +62,20 @@ partner(const struct league *league, uint32_t port, uint32_t round)
 	if (target == NULL || shift >= MAX(own->size, target->size))
 		return TEAM_NONE;
 	if (target == own && own->size % 2 == 0)
-		return own->ports[opposite(league->places[port], own->size, round)];
-	place = (league->places[port] + shift) % MAX(own->size, target->size);
-	return place < target->size ? target->ports[place] : TEAM_NONE;
-}
-
-/* Returns the number of pairs. */
-static size_t
-form_teams(struct league *league, uint32_t team_count, uint32_t *roster)
-{
-	size_t pairs = 0;
-
-	for (uint32_t port = 0; port < league->seat_count; port++)
-		league->places[port] =
-			league->teams[team_of(league->pattern, &league->seats[port])].size++;
-	for (uint32_t i = 0; i < team_count; i++) {
-		struct team *team = &league->teams[i];
-
-		team->ports = roster;
-		roster += team->size;
-		team->target = target_of(league->pattern, i);
-		if (team->target != TEAM_NONE)
-			pairs += (size_t)team->size *
-				 (league->teams[team->target].size - (team->target == i));
-	}
-	for (uint32_t port = 0; port < league->seat_count; port++)
-		league->teams[team_of(league->pattern, &league->seats[port])]
-			.ports[league->places[port]] = port;
-	return pairs;
+		place = opposite(league->places[port], own->size, round);
+	else
+		place = (league->places[port] + shift) % MAX(own->size, target->size);
+	return place < target->size ? league->roster[target->start + place] : TEAM_NONE;
 }
 
 /* A pair's way back follows it, so that the two stay together when a round is split. */
 static void
-list_round(const struct league *league, struct matrix_plan *plan)
+add_round(struct matrix_plan *plan, const struct league *league)
 {
+	uint32_t round = plan->rounds++;
+
 	for (uint32_t src = 0; src < league->seat_count; src++) {
-		uint32_t round = plan->rounds, dst = partner(league, src, round);
+		uint32_t dst = partner(league, src, round);
 		bool mutual = dst != TEAM_NONE && partner(league, dst, round) == src;
 
 		if (dst == TEAM_NONE || (mutual && dst < src))
@@ -115,13 +86,41 @@ list_round(const struct league *league, struct matrix_plan *plan)
 	}
 }
 
-static int
-list_pairs(const struct league *league, size_t count, struct matrix_plan *plan, struct error *err)
+int
+matrix_plan_create(enum matrix_pattern pattern, const struct matrix_seat *seats,
+		   uint32_t seat_count, struct matrix_plan *plan, struct error *err)
 {
+	g_autofree uint32_t *places = g_new(uint32_t, seat_count);
+	g_autofree uint32_t *roster = g_new(uint32_t, seat_count);
+	g_autofree struct team *teams = NULL;
+	uint32_t team_count = 2;
+	size_t count = 0;
+
+	/* An even number of teams, so that each has a neighbour for the pattern "pairs". */
+	for (uint32_t port = 0; port < seat_count; port++)
+		team_count = MAX(team_count, (team_of(pattern, &seats[port]) | 1) + 1);
+	teams = g_new0(struct team, team_count);
+	for (uint32_t port = 0; port < seat_count; port++)
+		places[port] = teams[team_of(pattern, &seats[port])].size++;
+	for (uint32_t i = 0, start = 0; i < team_count; start += teams[i++].size) {
+		struct team *team = &teams[i];
+
+		team->start = start;
+		if (pattern == PATTERN_INCAST)
+			team->target = i == 0 ? 1 : TEAM_NONE;
+		else
+			team->target = pattern == PATTERN_PAIRS ? i ^ 1 : i;
+		if (team->target != TEAM_NONE)
+			count += (size_t)team->size *
+				 (teams[team->target].size - (team->target == i));
+	}
+	for (uint32_t port = 0; port < seat_count; port++)
+		roster[teams[team_of(pattern, &seats[port])].start + places[port]] = port;
+
 	if (count == 0)
 		return error_set(err, EINVAL,
 				 "the pattern \"%s\" gives no pair of ports on these nodes",
-				 matrix_pattern_names[league->pattern]);
+				 matrix_pattern_names[pattern]);
 	if (count > MATRIX_PAIRS_MAX)
 		return error_set(err, EINVAL,
 				 "that makes %zu pairs, and the most is %u: name fewer nodes, or "
@@ -130,26 +129,8 @@ list_pairs(const struct league *league, size_t count, struct matrix_plan *plan, 
 	*plan = (struct matrix_plan){.pairs = g_try_new(struct matrix_pair, count)};
 	if (plan->pairs == NULL)
 		return error_no_memory(err);
-	for (; plan->count < count; plan->rounds++)
-		list_round(league, plan);
+	while (plan->count < count)
+		add_round(plan,
+			  &(struct league){pattern, seats, seat_count, teams, places, roster});
 	return 0;
-}
-
-int
-matrix_plan_create(enum matrix_pattern pattern, const struct matrix_seat *seats,
-		   uint32_t seat_count, struct matrix_plan *plan, struct error *err)
-{
-	struct league league = {seats, seat_count, pattern, NULL, NULL};
-	uint32_t team_count = 2;
-	int rc;
-
-	for (uint32_t port = 0; port < seat_count; port++)
-		team_count = MAX(team_count, (team_of(pattern, &seats[port]) | 1) + 1);
-	league.teams = g_new0(struct team, team_count);
-	league.places = g_new0(uint32_t, 2 * (size_t)seat_count + 1);
-	rc = list_pairs(&league, form_teams(&league, team_count, league.places + seat_count), plan,
-			err);
-	g_free(league.places);
-	g_free(league.teams);
-	return rc;
 }

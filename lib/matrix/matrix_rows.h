@@ -28,6 +28,7 @@ enum pair_state {
 	PAIR_DEAD,
 	PAIR_UNROUTED,
 	PAIR_UNMEASURED,
+	PAIR_STATES,
 };
 
 struct cell_row {

@@ -2,7 +2,6 @@
 #include "matrix/matrix_settings.h"
 
 #include "base/hostlist.h"
-#include "base/nanotime.h"
 
 #define HOSTLIST_BYTES_MAX 65535
 #define TIMEOUT_MAX_MS 86400000
@@ -19,20 +18,19 @@ const struct field matrix_pace_fields[] = {
 
 #define FIELD(member, kind) FIELD_OF(#member, kind, struct matrix_settings, member)
 
-static const struct field settings_fields[] = {
+const struct field matrix_settings_fields[] = {
 	{FIELD(servers, TEXT), .least = 1, .most = HOSTLIST_BYTES_MAX},
 	{FIELD(pattern, CHOICE), .choices = matrix_pattern_names},
 	{FIELD(timeout_ms, INTEGER), .least = 1, .most = TIMEOUT_MAX_MS},
 	{FIELD(parallel, INTEGER), .most = MATRIX_PAIRS_MAX},
+	{TABLE_OF(matrix_pace_fields, struct matrix_settings, pace)},
+	{TABLE_OF(health_limits_fields, struct matrix_settings, limits)},
 	{0},
 };
 
 int
-matrix_pace_read(const json_t *request, struct matrix_pace *pace, struct error *err)
+matrix_pace_check(const struct matrix_pace *pace, struct error *err)
 {
-	*pace = (struct matrix_pace){100, 100 * NS_PER_US};
-	if (fields_read(request, matrix_pace_fields, pace, err) < 0)
-		return -EINVAL;
 	if (pace->exchanges * pace->cadence_ns > SPAN_MAX_NS)
 		return error_set(
 			err, EINVAL,
@@ -50,13 +48,9 @@ matrix_pace_limit_ns(const struct matrix_pace *pace)
 }
 
 int
-matrix_settings_read(const json_t *request, struct matrix_settings *settings, struct error *err)
+matrix_settings_check(struct matrix_settings *settings, struct error *err)
 {
-	*settings = (struct matrix_settings){
-		.pattern = -1, .timeout_ms = 300000, .limits = {50 * NS_PER_US, MAX_LOSS_DEFAULT}};
-	if (fields_read(request, settings_fields, settings, err) < 0 ||
-	    matrix_pace_read(request, &settings->pace, err) < 0 ||
-	    health_limits_read(request, &settings->limits, err) < 0)
+	if (matrix_pace_check(&settings->pace, err) < 0)
 		return -EINVAL;
 	if (settings->pattern < 0)
 		settings->pattern = settings->servers != NULL ? PATTERN_INCAST : PATTERN_MESH;

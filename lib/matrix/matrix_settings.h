@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "base/nanotime.h"
 #include "diagnose/symptom.h"
 #include "matrix/matrix_plan.h"
 
@@ -21,12 +22,20 @@ struct matrix_settings {
 	struct health_limits limits;
 };
 
-extern const struct field matrix_pace_fields[];
+#define MATRIX_PACE_DEFAULT ((struct matrix_pace){100, 100 * NS_PER_US})
+#define MATRIX_SETTINGS_DEFAULT                                                                    \
+	((struct matrix_settings){.pattern = -1,                                                   \
+				  .pace = MATRIX_PACE_DEFAULT,                                     \
+				  .timeout_ms = 300000,                                            \
+				  .limits = {50 * NS_PER_US, MAX_LOSS_DEFAULT}})
 
-/* From a request, which must outlive them. What it leaves out gets its default. */
-int matrix_settings_read(const json_t *request, struct matrix_settings *settings,
-			 struct error *err);
-int matrix_pace_read(const json_t *request, struct matrix_pace *pace, struct error *err);
+/* Read a request into the defaults, and then check what was read. */
+extern const struct field matrix_pace_fields[], matrix_settings_fields[];
+
+int matrix_pace_check(const struct matrix_pace *pace, struct error *err);
+
+/* Also chooses the pattern, if the request gave none. */
+int matrix_settings_check(struct matrix_settings *settings, struct error *err);
 
 /* The longest that a pair may take, with time for greetings and the last answers. */
 int64_t matrix_pace_limit_ns(const struct matrix_pace *pace);

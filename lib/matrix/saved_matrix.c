@@ -8,42 +8,6 @@
 #include "journal/journal_reader.h"
 #include "matrix/matrix_rows.h"
 
-/* What a pass over a matrix's hosts, ports and cells has found. */
-struct reading {
-	struct evidence evidence;
-	size_t counts[PAIR_UNMEASURED + 1], cell_count, lost_hosts;
-	struct cell_row *unstarted; /* dead pairs that have no figures; a vector */
-	size_t unstarted_count;
-};
-
-static void
-read_hosts(struct reading *reading, const json_t *matrix)
-{
-	const json_t *item;
-	struct error err;
-	size_t i;
-
-	json_array_foreach(json_object_get(matrix, "hosts"), i, item) {
-		struct host_row host = {"", .error = ""};
-
-		if (fields_read(item, host_row_fields, &host, &err) < 0)
-			continue;
-		reading->lost_hosts += host.state == HOST_ERROR;
-		if (host.state == HOST_ERROR)
-			evidence_add_silence(&reading->evidence, host.node,
-					     host.cause_known ? HOST_REFUSES : HOST_SILENT,
-					     host.error);
-		else
-			evidence_add_answer(&reading->evidence, host.node, 0);
-	}
-	json_array_foreach(json_object_get(matrix, "ports"), i, item) {
-		struct port_facts facts = {.link = PORT_LINK_UP};
-
-		if (fields_read(item, port_facts_fields, &facts, &err) == 0)
-			evidence_add_port(&reading->evidence, text_of(item, "node"), &facts);
-	}
-}
-
 static struct delay_summary
 summary_of(int64_t p50_ns)
 {
@@ -80,41 +44,37 @@ add_edge(struct evidence *evidence, const struct cell_row *row)
 	evidence_add_record(evidence, &record, DELAY_UNKNOWN);
 }
 
-static int
-read_cell(struct reading *reading, const json_t *json, struct error *err)
+static void
+add_hosts_and_ports(struct evidence *evidence, const json_t *matrix)
 {
-	struct cell_row row = {.src_port = "",
-			       .dst_port = "",
-			       .reason = "",
-			       .cell = {.rtt_p50_ns = DELAY_UNKNOWN, .one_way_ns = DELAY_UNKNOWN}};
-	int rc = fields_read(json, cell_row_fields, &row, err);
+	const json_t *item;
+	struct error err;
+	size_t i;
 
-	reading->cell_count++;
-	reading->counts[row.state]++;
-	if (rc < 0)
-		error_set(err, EINVAL, "cell %zu: %s", reading->cell_count, err->text);
-	else if (row.cell.sent > 0 && row.state != PAIR_UNROUTED && row.state != PAIR_UNMEASURED)
-		add_edge(&reading->evidence, &row);
-	g_clear_pointer(&row.cell.paths, g_free);
-	if (row.cell.sent == 0 && row.state == PAIR_DEAD)
-		*APPEND(reading->unstarted, reading->unstarted_count) = row;
-	return rc;
+	json_array_foreach(json_object_get(matrix, "hosts"), i, item) {
+		struct host_row host = {"", .error = ""};
+
+		if (fields_read(item, host_row_fields, &host, &err) < 0)
+			continue;
+		if (host.state == HOST_ERROR)
+			evidence_add_silence(evidence, host.node,
+					     host.cause_known ? HOST_REFUSES : HOST_SILENT,
+					     host.error);
+		else
+			evidence_add_answer(evidence, host.node, 0);
+	}
+	json_array_foreach(json_object_get(matrix, "ports"), i, item) {
+		struct port_facts facts = {.link = PORT_LINK_UP};
+
+		if (fields_read(item, port_facts_fields, &facts, &err) == 0)
+			evidence_add_port(evidence, text_of(item, "node"), &facts);
+	}
 }
 
-/* A host that dropped out has answered probes before; those would make it look alive. */
-static void
-forget_edges_of_silent_hosts(struct evidence *evidence)
+static bool
+is_on_silent_host(const struct evidence *evidence, uint32_t port)
 {
-	size_t kept = 0;
-
-	for (size_t i = 0; i < evidence->edge_count; i++) {
-		const uint32_t *ends = evidence->edges[i].senders;
-
-		if (evidence->hosts[evidence->ports[ends[FORWARD]].host].silence[0] == '\0' &&
-		    evidence->hosts[evidence->ports[ends[BACKWARD]].host].silence[0] == '\0')
-			evidence->edges[kept++] = evidence->edges[i];
-	}
-	evidence->edge_count = kept;
+	return evidence->hosts[evidence->ports[port].host].presence > HOST_ANSWERS;
 }
 
 static bool
@@ -122,92 +82,108 @@ is_out(struct evidence *evidence, const char *node, const char *name)
 {
 	uint32_t port = evidence_port(evidence, node, name);
 
-	return evidence->ports[port].outage[0] != '\0' ||
-	       evidence->hosts[evidence->ports[port].host].presence > HOST_ANSWERS;
+	return evidence->ports[port].outage[0] != '\0' || is_on_silent_host(evidence, port);
 }
 
-/* Pairs without figures have no part in the diagnosis, so the reply must tell of them. */
-static void
-add_gaps(struct reading *reading, json_t *reply)
+/* Also counts the cells in each state. */
+static int
+read_and_diagnose(const json_t *matrix, struct health_limits limits, size_t counts[PAIR_STATES],
+		  json_t **reply, struct error *err)
 {
-	size_t unmeasured = reading->counts[PAIR_UNMEASURED];
+	const json_t *cells = json_object_get(matrix, "cells");
+	struct health_limits own = {.max_loss = MAX_LOSS_DEFAULT};
+	g_autofree struct cell_row *unstarted = NULL; /* dead pairs that have no figures */
+	size_t unstarted_count = 0, kept = 0;
+	struct evidence evidence = {0};
 
-	for (size_t i = 0; i < reading->unstarted_count; i++) {
-		const struct cell_row *row = &reading->unstarted[i];
+	if (!json_is_array(cells))
+		return error_set(err, EINVAL,
+				 "it has no \"cells\"; save one with sonde matrix --json");
+	if (fields_read(matrix, health_limits_fields, &own, err) < 0)
+		return -EINVAL;
+	limits.threshold_ns = limits.threshold_ns > 0 ? limits.threshold_ns : own.threshold_ns;
+	limits.max_loss = limits.max_loss >= 0 ? limits.max_loss : own.max_loss;
 
-		if (is_out(&reading->evidence, row->src, row->src_port) ||
-		    is_out(&reading->evidence, row->dst, row->dst_port))
+	add_hosts_and_ports(&evidence, matrix);
+	for (size_t i = 0; i < json_array_size(cells); i++) {
+		struct cell_row row = {
+			.src_port = "",
+			.dst_port = "",
+			.reason = "",
+			.cell = {.rtt_p50_ns = DELAY_UNKNOWN, .one_way_ns = DELAY_UNKNOWN}};
+
+		if (fields_read(json_array_get(cells, i), cell_row_fields, &row, err) < 0) {
+			g_free(row.cell.paths);
+			evidence_free(&evidence);
+			return error_set(err, EINVAL, "cell %zu: %s", i + 1, err->text);
+		}
+		counts[row.state]++;
+		if (row.cell.sent > 0 && row.state != PAIR_UNROUTED && row.state != PAIR_UNMEASURED)
+			add_edge(&evidence, &row);
+		g_clear_pointer(&row.cell.paths, g_free);
+		if (row.cell.sent == 0 && row.state == PAIR_DEAD)
+			*APPEND(unstarted, unstarted_count) = row;
+	}
+
+	/* A host that dropped out has answered probes before; those would make it look alive. */
+	for (size_t i = 0; i < evidence.edge_count; i++)
+		if (!is_on_silent_host(&evidence, evidence.edges[i].senders[FORWARD]) &&
+		    !is_on_silent_host(&evidence, evidence.edges[i].senders[BACKWARD]))
+			evidence.edges[kept++] = evidence.edges[i];
+	evidence.edge_count = kept;
+	*reply = diagnosis_reply(&evidence, &limits);
+
+	/* Pairs without figures have no part in the diagnosis, so the reply must tell of them. */
+	for (size_t i = 0; i < unstarted_count; i++) {
+		const struct cell_row *row = &unstarted[i];
+
+		if (is_out(&evidence, row->src, row->src_port) ||
+		    is_out(&evidence, row->dst, row->dst_port))
 			continue;
 		json_array_append_new(
-			json_object_get(reply, "unexplained"),
+			json_object_get(*reply, "unexplained"),
 			OBJECT({"kind", json_string("unanswered")}, {"src", json_string(row->src)},
 			       {"src_port", text_or_null(row->src_port)},
 			       {"dst", json_string(row->dst)},
 			       {"dst_port", text_or_null(row->dst_port)},
 			       {"evidence", phrase("it could not start: %s", row->reason)}));
 	}
-	if (unmeasured > 0)
+	if (counts[PAIR_UNMEASURED] > 0)
 		json_array_append_new(
-			json_object_get(reply, "notes"),
+			json_object_get(*reply, "notes"),
 			phrase("%zu of %zu pairs were not measured, and may hide faults",
-			       unmeasured, reading->cell_count));
-}
-
-/* Of the reading, only the counts are left afterwards. */
-static int
-read_and_diagnose(struct reading *reading, const json_t *matrix, struct health_limits limits,
-		  json_t **reply, struct error *err)
-{
-	const json_t *cells = json_object_get(matrix, "cells");
-	struct health_limits own = {.max_loss = MAX_LOSS_DEFAULT};
-	int rc = 0;
-
-	if (!json_is_array(cells))
-		return error_set(err, EINVAL,
-				 "it has no \"cells\"; save one with sonde matrix --json");
-	if (health_limits_read(matrix, &own, err) < 0)
-		return -EINVAL;
-	limits.threshold_ns = limits.threshold_ns > 0 ? limits.threshold_ns : own.threshold_ns;
-	limits.max_loss = limits.max_loss >= 0 ? limits.max_loss : own.max_loss;
-	read_hosts(reading, matrix);
-	for (size_t i = 0; i < json_array_size(cells) && rc == 0; i++)
-		rc = read_cell(reading, json_array_get(cells, i), err);
-	if (rc == 0) {
-		forget_edges_of_silent_hosts(&reading->evidence);
-		*reply = diagnosis_reply(&reading->evidence, &limits);
-		add_gaps(reading, *reply);
-	}
-	evidence_free(&reading->evidence);
-	g_free(reading->unstarted);
-	return rc;
+			       counts[PAIR_UNMEASURED], json_array_size(cells)));
+	evidence_free(&evidence);
+	return 0;
 }
 
 int
 diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **reply,
 		struct error *err)
 {
-	return read_and_diagnose(&(struct reading){0}, matrix, limits, reply, err);
+	return read_and_diagnose(matrix, limits, (size_t[PAIR_STATES]){0}, reply, err);
 }
 
 void
 matrix_add_verdict(json_t *matrix)
 {
-	struct reading reading = {0};
-	json_t *diagnosis = NULL, *finding;
+	size_t counts[PAIR_STATES] = {0}, i;
+	json_auto_t *diagnosis = NULL;
+	const json_t *item;
 	struct error err;
-	size_t i;
-	int rc = read_and_diagnose(&reading, matrix, (struct health_limits){.max_loss = -1},
+	int rc = read_and_diagnose(matrix, (struct health_limits){.max_loss = -1}, counts,
 				   &diagnosis, &err);
-	size_t ok = reading.counts[PAIR_OK];
-	/* Lost hosts count apart, since a lost host's last pairs may all be unrouted ones. */
-	bool passed = rc == 0 && text_is(matrix, "state", "completed") && reading.lost_hosts == 0 &&
-		      ok > 0 && ok + reading.counts[PAIR_UNROUTED] == reading.cell_count;
+	bool passed = rc == 0 && text_is(matrix, "state", "completed") && counts[PAIR_OK] > 0 &&
+		      counts[PAIR_OK] + counts[PAIR_UNROUTED] ==
+			      json_array_size(json_object_get(matrix, "cells"));
 
-	json_array_foreach(json_object_get(matrix, "findings"), i, finding)
-		passed &= !text_is(finding, "severity", "error");
+	/* The cells need not show a lost host, since its last pairs may all be unrouted ones. */
+	json_array_foreach(json_object_get(matrix, "hosts"), i, item)
+		passed &= !text_is(item, "state", "ERROR");
+	json_array_foreach(json_object_get(matrix, "findings"), i, item)
+		passed &= !text_is(item, "severity", "error");
 	json_object_set_new(matrix, "v", json_integer(SAVED_MATRIX_VERSION));
 	json_object_set_new(matrix, "faults", field_of(diagnosis, "faults"));
 	json_object_set_new(matrix, "unexplained", field_of(diagnosis, "unexplained"));
 	json_object_set_new(matrix, "passed", json_boolean(passed));
-	json_decref(diagnosis);
 }

@@ -32,7 +32,8 @@ print_left_out(FILE *out, const json_t *nics)
 		{"WHY", "left_out", CELL_PLAIN},
 		{0},
 	};
-	json_t *rows = json_array(), *nic;
+	json_auto_t *rows = json_array();
+	json_t *nic;
 	size_t i;
 
 	json_array_foreach(nics, i, nic)
@@ -42,7 +43,6 @@ print_left_out(FILE *out, const json_t *nics)
 		table_print(out, columns, rows);
 		fputc('\n', out);
 	}
-	json_decref(rows);
 }
 
 void
@@ -70,7 +70,7 @@ doctor_print(FILE *out, const json_t *reply)
 		{0},
 	};
 	static const struct column automatic[] = {{"--PORT AUTO", "auto_ports", CELL_PLAIN}, {0}};
-	json_t *whole = json_pack("[O]", reply);
+	json_auto_t *whole = json_pack("[O]", reply);
 
 	table_print(out, nics, json_object_get(reply, "nics"));
 	fputc('\n', out);
@@ -79,7 +79,6 @@ doctor_print(FILE *out, const json_t *reply)
 	print_left_out(out, json_object_get(reply, "nics"));
 	table_print(out, checks, json_object_get(reply, "checks"));
 	print_remedies(out, json_object_get(reply, "checks"));
-	json_decref(whole);
 }
 
 void
@@ -92,21 +91,6 @@ findings_print(FILE *out, const json_t *findings)
 		line_print(out, "%s: %s%s%s: %s", text_of(finding, "severity"),
 			   text_of(finding, "node"), text_of(finding, "nic")[0] != '\0' ? " " : "",
 			   text_of(finding, "nic"), text_of(finding, "text"));
-}
-
-static json_t *
-nic_row(const json_t *host, json_t *nic)
-{
-	const json_t *pcie = json_object_get(nic, "pcie");
-	json_t *row = json_copy(nic);
-
-	json_object_set(row, "node", json_object_get(host, "node"));
-	json_object_set(row, "serial", json_object_get(host, "serial"));
-	if (number_of(pcie, "width") > 0)
-		json_object_set_new(row, "pcie",
-				    phrase("x%g %g GT/s", number_of(pcie, "width"),
-					   number_of(pcie, "speed_gts")));
-	return row;
 }
 
 void
@@ -134,8 +118,18 @@ check_print(FILE *out, const json_t *reply)
 
 	json_array_foreach(hosts, i, host) {
 		healthy += text_is(host, "state", "healthy");
-		json_array_foreach(json_object_get(host, "nics"), j, nic)
-			json_array_append_new(rows, nic_row(host, nic));
+		json_array_foreach(json_object_get(host, "nics"), j, nic) {
+			const json_t *pcie = json_object_get(nic, "pcie");
+			json_t *row = json_copy(nic);
+
+			json_object_set(row, "node", json_object_get(host, "node"));
+			json_object_set(row, "serial", json_object_get(host, "serial"));
+			if (number_of(pcie, "width") > 0)
+				json_object_set_new(row, "pcie",
+						    phrase("x%g %g GT/s", number_of(pcie, "width"),
+							   number_of(pcie, "speed_gts")));
+			json_array_append_new(rows, row);
+		}
 	}
 	table_print(out, columns, rows);
 	fputc('\n', out);

@@ -91,10 +91,3 @@ matrix_progress_show(struct matrix_progress *progress, json_t *status)
 		print_changes(progress, status);
 	fflush(progress->out);
 }
-
-void
-matrix_progress_end(struct matrix_progress *progress)
-{
-	json_decref(progress->shown);
-	progress->shown = NULL;
-}

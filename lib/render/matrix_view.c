@@ -176,21 +176,6 @@ paint(const struct view *view, enum shade shade, int width, const char *text)
 }
 
 static void
-print_grid_cell(const struct view *view, const struct ranked *cell)
-{
-	char text[32];
-
-	if (cell->shade == SHADE_DEAD)
-		snprintf(text, sizeof(text), "dead ");
-	else if (cell->rtt_ns == 0)
-		snprintf(text, sizeof(text), "%c ", looks[cell->shade].mark);
-	else
-		snprintf(text, sizeof(text), "%.*f%c", cell->rtt_ns < 1e6, cell->rtt_ns / 1e3,
-			 cell->shade >= SHADE_SLOW ? looks[cell->shade].mark : ' ');
-	paint(view, cell->shade, 8, text);
-}
-
-static void
 print_grid(const struct view *view)
 {
 	struct ranked grid[GRID_PORTS_MAX][GRID_PORTS_MAX] = {0};
@@ -207,8 +192,20 @@ print_grid(const struct view *view)
 			   view->node_width);
 		print_name(view, view->ports[src].name, view->port_width);
 		fprintf(view->out, "%2zu ", src + 1);
-		for (size_t dst = 0; dst < view->port_count; dst++)
-			print_grid_cell(view, &grid[src][dst]);
+		for (size_t dst = 0; dst < view->port_count; dst++) {
+			const struct ranked *cell = &grid[src][dst];
+			char text[32], mark = looks[cell->shade].mark;
+
+			if (cell->shade == SHADE_DEAD)
+				snprintf(text, sizeof(text), "dead ");
+			else if (cell->rtt_ns == 0)
+				snprintf(text, sizeof(text), "%c ", mark);
+			else
+				snprintf(text, sizeof(text), "%.*f%c", cell->rtt_ns < 1e6,
+					 cell->rtt_ns / 1e3,
+					 cell->shade >= SHADE_SLOW ? mark : ' ');
+			paint(view, cell->shade, 8, text);
+		}
 	}
 	fputs("\nS slow, L lossy, - not routed, ? not measured\n", view->out);
 }
@@ -306,7 +303,7 @@ print_pairs(const struct view *view, bool every_pair)
 		{"+/-", "one_way_doubt_ns", CELL_BOUND},
 		{0},
 	};
-	json_t *rows = json_array();
+	json_auto_t *rows = json_array();
 
 	if (!every_pair)
 		qsort(view->cells, view->cell_count, sizeof(*view->cells), compare_badness);
@@ -316,27 +313,6 @@ print_pairs(const struct view *view, bool every_pair)
 			json_array_append(rows, cell->cell);
 	fputs(every_pair ? "\n" : "\nThe worst pairs\n", view->out);
 	table_print(view->out, columns, rows);
-	json_decref(rows);
-}
-
-static void
-print_verdict(const struct view *view, const json_t *matrix)
-{
-	fputc('\n', view->out);
-	findings_print(view->out, json_object_get(matrix, "findings"));
-	faults_print(view->out, matrix);
-	/* Unrouted pairs are not among the worst, so nothing else would show this. */
-	if (view->why_unrouted != NULL)
-		line_print(view->out, "Not routed: %s.", view->why_unrouted);
-	fprintf(view->out, "%s: %zu of %zu pairs ok against %s",
-		flag_of(matrix, "passed") ? "Passed" : "Not passed",
-		view->counts[SHADE_OK] + view->counts[SHADE_NEAR], view->cell_count,
-		cell_duration(view->threshold_ns).text);
-	for (enum shade shade = SHADE_DEAD; shade > SHADE_ABSENT; shade--)
-		if (view->counts[shade] > 0 && shade != SHADE_OK && shade != SHADE_NEAR)
-			fprintf(view->out, ", %zu %s", view->counts[shade], looks[shade].state);
-	line_print(view->out, " (%s, %.1f s).", text_of(matrix, "state"),
-		   number_of(matrix, "elapsed_ns") / 1e9);
 }
 
 void
@@ -350,7 +326,23 @@ matrix_print(FILE *out, const json_t *matrix, bool every_pair)
 	else
 		print_heat_map(&view);
 	print_pairs(&view, every_pair);
-	print_verdict(&view, matrix);
+
+	fputc('\n', out);
+	findings_print(out, json_object_get(matrix, "findings"));
+	faults_print(out, matrix);
+	/* Unrouted pairs are not among the worst, so nothing else would show this. */
+	if (view.why_unrouted != NULL)
+		line_print(out, "Not routed: %s.", view.why_unrouted);
+	fprintf(out, "%s: %zu of %zu pairs ok against %s",
+		flag_of(matrix, "passed") ? "Passed" : "Not passed",
+		view.counts[SHADE_OK] + view.counts[SHADE_NEAR], view.cell_count,
+		cell_duration(view.threshold_ns).text);
+	for (enum shade shade = SHADE_DEAD; shade > SHADE_ABSENT; shade--)
+		if (view.counts[shade] > 0 && shade != SHADE_OK && shade != SHADE_NEAR)
+			fprintf(out, ", %zu %s", view.counts[shade], looks[shade].state);
+	line_print(out, " (%s, %.1f s).", text_of(matrix, "state"),
+		   number_of(matrix, "elapsed_ns") / 1e9);
+
 	fields_free(view_fields, &view);
 	g_free(view.cells);
 }

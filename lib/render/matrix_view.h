@@ -13,7 +13,7 @@ void matrix_print(FILE *out, const json_t *matrix, bool every_pair);
 /* A row for each cell. */
 void matrix_print_csv(FILE *out, const json_t *matrix);
 
-/* Start from all zeroes but `out`. */
+/* Start from all zeroes but `out`, and release `shown` at the end. */
 struct matrix_progress {
 	FILE *out;
 	size_t lines_drawn;
@@ -22,4 +22,3 @@ struct matrix_progress {
 
 /* Redraws a table of hosts on a terminal; elsewhere it prints a line for what has changed. */
 void matrix_progress_show(struct matrix_progress *progress, json_t *status);
-void matrix_progress_end(struct matrix_progress *progress);

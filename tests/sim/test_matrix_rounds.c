@@ -139,12 +139,12 @@ run_matrix(const struct cluster *cluster, int64_t *elapsed_ns)
 	struct world world = {cluster, seeded_start("matrix rounds", 1)};
 	struct matrix_leader leader = {obey, &world, .run_id = 1};
 	json_t *surveys = surveys_of(cluster);
-	struct matrix_settings settings;
+	struct matrix_settings settings = MATRIX_SETTINGS_DEFAULT;
 	struct check check = {0};
 	struct matrix *matrix;
 	struct error err;
 
-	cr_assert_eq(matrix_settings_read(NULL, &settings, &err), 0);
+	cr_assert_eq(matrix_settings_check(&settings, &err), 0);
 	cr_assert_geq(settings.pace.exchanges, 100);
 	settings.parallel = cluster->parallel;
 	check_read(&check, surveys);

@@ -61,7 +61,7 @@ on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
 
 bool
 remote_ask(struct remote *remote, const char *node, const json_t *request, int64_t timeout_ns,
-	   remote_reply_sink *sink, void *context)
+	   reply_sink *sink, void *context)
 {
 	bool asked = questions_ask(remote->questions, node, request, timeout_ns, sink, context,
 				   local_now(remote->setup));
@@ -72,7 +72,7 @@ remote_ask(struct remote *remote, const char *node, const json_t *request, int64
 
 json_t *
 remote_gather(struct remote *remote, const json_t *nodes, json_t *request, int64_t timeout_ns,
-	      remote_replies_sink *sink, void *context)
+	      replies_sink *sink, void *context)
 {
 	struct error err;
 	int rc = questions_gather(remote->questions, &remote->setup->plan.members, nodes, request,
@@ -134,6 +134,8 @@ send_message(void *context, const char *to, const struct question_message *messa
 	    json_dumpb(message->reply, NULL, 0, JSON_COMPACT) <=
 		    CONTROL_MESSAGE_BYTES_MAX - ENVELOPE_BYTES)
 		return sent;
+
+	/* This answer can never be sent, so tell the asker why. */
 	excuse.reply = reply_error(
 		"failed", "the reply is over %d MiB, too long to pass on: ask on node %s itself",
 		CONTROL_MESSAGE_BYTES_MAX >> 20, remote->setup->config.name);

@@ -5,23 +5,22 @@
 #include "fleet/questions.h"
 #include "sonded/services/service.h"
 
-/* Fleet-wide queries: fleet/questions.h, joined to the control channel and the event loop. */
+/*
+ * Fleet-wide queries: fleet/questions.h, joined to the control channel and the event loop.
+ * Every sink is called at the latest when the daemon stops, before any service's `stop`.
+ */
 struct remote;
 
 int remote_start(struct services *services, struct channel *channel, struct remote **started,
 		 struct error *err);
 
-/* Every sink is called at the latest when the daemon stops, before any service's `stop`. */
-typedef reply_sink remote_reply_sink;
-typedef replies_sink remote_replies_sink;
-
 /* The node may be this one. The request is copied. False if too many are under way. */
 bool remote_ask(struct remote *remote, const char *node, const json_t *request, int64_t timeout_ns,
-		remote_reply_sink *sink, void *context);
+		reply_sink *sink, void *context);
 
 /* As questions_gather(), but it takes over the request, and returns NULL or an error reply. */
 json_t *remote_gather(struct remote *remote, const json_t *nodes, json_t *request,
-		      int64_t timeout_ns, remote_replies_sink *sink, void *context);
+		      int64_t timeout_ns, replies_sink *sink, void *context);
 
 /* An error reply if a node was too busy to answer, which must not pass for death; or NULL. */
 json_t *remote_refuse_if_busy(json_t *replies);

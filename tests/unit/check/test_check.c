@@ -132,3 +132,18 @@ Test(check, a_malformed_survey_fails_its_host_alone)
 	change("c", "rate_gbps", json_string("fast"));
 	expect(false, "error c unreachable; ");
 }
+
+Test(check, a_host_that_cannot_survey_its_nics_still_lists_its_ports)
+{
+	json_t *failure = reply_error("no_inventory", "cannot read /sys");
+	json_auto_t *reply = NULL;
+	const json_t *host;
+
+	json_object_set_new(failure, "ports", json_pack("[{ss ss}]", "port", "p", "state", "up"));
+	json_object_set_new(surveys, "c", failure);
+	expect(false, "error c unreachable; ");
+	reply = judge();
+	host = json_array_get(json_object_get(reply, "hosts"), 2);
+	cr_assert_str_eq(text_of(host, "state"), "unreachable");
+	cr_assert_eq(json_array_size(json_object_get(host, "ports")), 1);
+}

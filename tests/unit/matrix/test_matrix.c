@@ -4,6 +4,7 @@
 
 #include "matrix/burst.h"
 #include "matrix/matrix_plan.h"
+#include "matrix/saved_matrix.h"
 #include "seeded.h"
 
 #define SEATS_MAX 40
@@ -151,4 +152,51 @@ Test(burst, cluster_time_tells_which_way_a_standing_queue_lies)
 	cr_assert_float_eq(copy.one_way_ns, 300320, 50);
 	cr_assert(copy.one_way_lo_ns > 298000 && copy.one_way_lo_ns <= 300000);
 	cr_assert_geq(copy.one_way_hi_ns, 300100);
+}
+
+#define NO_FIGURES "'rtt_ns':null,'one_way_ns':null,'one_way_doubt_ns':null,'stamps':null"
+#define UNSENT NO_FIGURES ",'loss_ratio':null,'sent':0,'completed':0"
+#define TIMED(p50)                                                                                 \
+	"'rtt_ns':{'min':500,'p50':" #p50 ",'p99':" #p50 ",'max':" #p50 "},'one_way_ns':300,"      \
+	"'one_way_doubt_ns':500,'stamps':'nic','sent':100"
+#define CELL(src, dst, state, rest)                                                                \
+	"{'src':'" src "','dst':'" dst "','src_port':'p','dst_port':'p','state':'" state "'," rest \
+	"},"
+
+Test(saved_matrix, every_state_that_release_0_1_0_wrote_is_read)
+{
+	/* clang-format off */
+	char text[] =
+		"{'v':1,'state':'cancelled','threshold_ns':50000,'max_loss':0.002,"
+		"'hosts':[{'node':'a','state':'COMPLETED'},{'node':'b','state':'STOPPED'},"
+		"{'node':'c','state':'RUNNING'},{'node':'d','state':'COMPLETED'},"
+		"{'node':'lost','state':'ERROR','error':'node lost does not answer'}],"
+		"'ports':[{'node':'a','port':'p','rail':null,'state':'up','health':'degraded'},"
+		"{'node':'d','port':'p','rail':'0','state':'down','note':'no device','health':'down'},"
+		"{'node':'lost','port':null}],"
+		"'cells':["
+		CELL("a", "b", "ok", TIMED(600) ",'completed':100,'loss_ratio':0.0")
+		CELL("b", "a", "slow", TIMED(90000) ",'completed':100,'loss_ratio':0.0")
+		CELL("a", "c", "lossy", TIMED(600) ",'completed':50,'lost_forward':150,'paths':["
+			"{'sent':50,'completed':50,'rtt_p50_ns':600},"
+			"{'sent':50,'completed':0,'rtt_p50_ns':null}]")
+		CELL("c", "a", "dead", NO_FIGURES ",'sent':100,'completed':0,'loss_ratio':1.0")
+		CELL("b", "c", "unrouted", NO_FIGURES ",'sent':100,'completed':0,'loss_ratio':1.0")
+		CELL("c", "b", "unmeasured", UNSENT)
+		CELL("a", "d", "dead", UNSENT ",'reason':null")
+		"{'src':'a','dst':'lost','src_port':'p','dst_port':null,'state':'dead',"
+		"'reason':'node lost does not answer'," UNSENT "}]}";
+	/* clang-format on */
+	json_auto_t *matrix = json_loads(g_strdelimit(text, "'", '"'), 0, NULL);
+	json_auto_t *reply = NULL;
+	g_autofree char *said = NULL;
+	struct error err;
+
+	cr_assert_eq(diagnose_matrix(matrix, (struct health_limits){.max_loss = -1}, &reply, &err),
+		     0, "%s", err.text);
+	said = json_dumps(reply, 0);
+	cr_assert_not_null(strstr(said, "node lost does not answer"), "%s", said);
+	cr_assert_not_null(strstr(said, "no device"), "%s", said);
+	cr_assert_not_null(strstr(said, "1 of 8 pairs were not measured"), "%s", said);
+	cr_assert_null(strstr(said, "it could not start"), "%s", said);
 }

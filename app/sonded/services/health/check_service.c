@@ -34,13 +34,14 @@ struct check_service {
 	LIST_HEAD(, surveying) surveyings;
 };
 
-struct survey_request {
-	int64_t watch_ms;
+static const struct field watch_fields[] = {
+	{FIELD_OF("watch_ms", INTEGER, struct fleet_survey, watch_ms), .most = SURVEY_WATCH_MAX_MS},
+	{0},
 };
 
-static const struct field request_fields[] = {
-	{FIELD_OF("watch_ms", INTEGER, struct survey_request, watch_ms),
-	 .most = SURVEY_WATCH_MAX_MS},
+const struct field fleet_survey_fields[] = {
+	{FIELD_OF("nodes", JSON, struct fleet_survey, nodes)},
+	{.type = FIELD_TABLE, .table = watch_fields},
 	{0},
 };
 
@@ -109,10 +110,10 @@ answer_survey(void *state, struct query *query)
 {
 	struct check_service *service = state;
 	struct surveying *surveying;
-	struct survey_request request = {SURVEY_WATCH_MS};
+	struct fleet_survey request = {.watch_ms = SURVEY_WATCH_MS};
 	struct error err;
 
-	if (fields_read(query->request, request_fields, &request, &err) < 0)
+	if (fields_read(query->request, watch_fields, &request, &err) < 0)
 		return reply_bad_request(&err);
 	surveying = g_new(struct surveying, 1);
 	*surveying = (struct surveying){service, query, request.watch_ms};
@@ -130,18 +131,13 @@ answer_survey(void *state, struct query *query)
 }
 
 json_t *
-survey_fleet(struct remote *remote, const json_t *request, int64_t watch_ms,
-	     remote_replies_sink *sink, void *context)
+survey_fleet(struct remote *remote, const struct fleet_survey *survey, replies_sink *sink,
+	     void *context)
 {
-	struct survey_request asked = {watch_ms};
-	struct error err;
+	json_t *request = fields_write(json_pack("{ss}", "type", "survey"), watch_fields, survey);
 
-	if (fields_read(request, request_fields, &asked, &err) < 0)
-		return reply_bad_request(&err);
-	return remote_gather(
-		remote, json_object_get(request, "nodes"),
-		fields_write(json_pack("{ss}", "type", "survey"), request_fields, &asked),
-		asked.watch_ms * NS_PER_MS + SURVEY_TIMEOUT_NS, sink, context);
+	return remote_gather(remote, survey->nodes, request,
+			     survey->watch_ms * NS_PER_MS + SURVEY_TIMEOUT_NS, sink, context);
 }
 
 static void
@@ -160,13 +156,17 @@ static json_t *
 answer_check(void *state, struct query *query)
 {
 	const struct check_service *service = state;
+	struct fleet_survey survey = {.watch_ms = SURVEY_WATCH_MS};
+	struct error err;
 
-	return survey_fleet(service->remote, query->request, SURVEY_WATCH_MS, finish_check, query);
+	if (fields_read(query->request, fleet_survey_fields, &survey, &err) < 0)
+		return reply_bad_request(&err);
+	return survey_fleet(service->remote, &survey, finish_check, query);
 }
 
 static const struct query_type types[] = {
-	{"check", (const char *const[]){"nodes", "watch_ms", NULL}, false, answer_check},
-	{"survey", (const char *const[]){"watch_ms", NULL}, true, answer_survey},
+	{"check", .answer = answer_check, .table = fleet_survey_fields},
+	{"survey", .fleet_wide = true, .answer = answer_survey, .table = watch_fields},
 	{0},
 };
 

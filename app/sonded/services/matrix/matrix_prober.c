@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The query `measure`: this node's share of one round of another node's matrix. */
 #include "sonded/services/matrix/matrix_prober.h"
 
 #include <glib.h>
@@ -41,7 +40,7 @@ count_down(struct round *round)
 		return;
 	round->report.has_clock = time->state != TIME_NONE;
 	round->report.clock = (struct matrix_clock){time->timescale.id, time->cluster};
-	reply = matrix_report_write(&round->report);
+	reply = fields_write(reply_success(), matrix_report_fields, &round->report);
 	matrix_report_free(&round->report);
 	query_finish(g_steal_pointer(&round->query), reply);
 }
@@ -95,50 +94,50 @@ start_probing(struct probing *probing, const struct matrix_probe *probe,
 }
 
 static json_t *
-obey(struct matrix_prober *prober, struct query *query, const struct matrix_order *order)
+answer_measure(void *state, struct query *query)
 {
-	size_t count = order->probe_count;
+	struct matrix_prober *prober = state;
+	struct matrix_order order = {.pace = MATRIX_PACE_DEFAULT};
+	g_autofree struct matrix_probe *probes = NULL;
 	struct round *vacant = NULL;
+	struct error err;
+	size_t count;
+	int rc;
 
+	if (!query->client->member || json_object_get(query->request, "node") != NULL)
+		return reply_error("forbidden", "measure is for daemons; use matrix_start");
+	rc = fields_read(query->request, matrix_order_fields, &order, &err);
+	probes = order.probes;
+	count = order.probe_count;
+	if (rc < 0 || matrix_pace_check(&order.pace, &err) < 0)
+		return reply_bad_request(&err);
 	if (count > prober->plane->port_count)
 		return reply_error("bad_request", "\"pairs\" can have at most one for each port");
+
+	/* An order ends the earlier one of its run. */
 	for (struct round *round = prober->rounds; round < prober->rounds + ROUNDS_MAX; round++)
 		if (round->query == NULL)
 			vacant = round;
-		else if (strcmp(round->run, order->run) == 0)
+		else if (strcmp(round->run, order.run) == 0)
 			for (size_t i = 0; i < round->report.outcome_count; i++)
 				node_cut_measurements(prober->node, &round->probings[i]);
 	if (vacant == NULL)
 		return reply_error("busy", "too many matrices are under way");
-	*vacant = (struct round){prober, query, order->run, .awaited = count + 1,
+
+	/* One more is awaited, so that the round cannot end before all its probes have started. */
+	*vacant = (struct round){prober, query, order.run, .awaited = count + 1,
 				 .report = {.outcomes = g_new0(struct matrix_outcome, count),
 					    .outcome_count = count}};
 	for (size_t i = 0; i < count; i++) {
-		vacant->probings[i] = (struct probing){vacant, burst_create(order->pace.exchanges)};
-		start_probing(&vacant->probings[i], &order->probes[i], &order->pace);
+		vacant->probings[i] = (struct probing){vacant, burst_create(order.pace.exchanges)};
+		start_probing(&vacant->probings[i], &probes[i], &order.pace);
 	}
 	count_down(vacant);
 	return NULL;
 }
 
-static json_t *
-answer_measure(void *state, struct query *query)
-{
-	struct matrix_order order;
-	struct error err;
-	json_t *reply;
-
-	if (!query->client->member || json_object_get(query->request, "node") != NULL)
-		return reply_error("forbidden", "measure is for daemons; use matrix_start");
-	reply = matrix_order_read(query->request, &order, &err) < 0 ? reply_bad_request(&err)
-								    : obey(state, query, &order);
-	g_free(order.probes);
-	return reply;
-}
-
 static const struct query_type types[] = {
-	{"measure", (const char *const[]){"run", "pairs", "exchanges", "cadence_ns", NULL}, true,
-	 answer_measure},
+	{"measure", .fleet_wide = true, .answer = answer_measure, .table = matrix_order_fields},
 	{0},
 };
 

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The queries that start, poll and cancel a matrix. A node leads one, and keeps the last. */
 #include "sonded/services/matrix/matrix_service.h"
 
 #include <glib.h>
@@ -17,6 +16,7 @@
 struct start {
 	struct query *query; /* NULL if there is none */
 	struct matrix_settings settings;
+	struct fleet_survey survey;
 	bool detach;
 	int64_t asked_ns;
 };
@@ -44,9 +44,17 @@ struct selection {
 	int64_t cursor;
 };
 
-static const struct field start_fields[] = {{FIELD_OF("detach", FLAG, struct start, detach)}, {0}};
+static const struct field start_fields[] = {
+	{TABLE_OF(matrix_settings_fields, struct start, settings)},
+	{FIELD_OF("detach", FLAG, struct start, detach)},
+	{TABLE_OF(fleet_survey_fields, struct start, survey)},
+	{0},
+};
+
 static const struct field run_fields[] = {{FIELD_OF("run", TEXT, struct selection, run)}, {0}};
-static const struct field cursor_fields[] = {
+
+static const struct field status_fields[] = {
+	{FIELD_OF("run", TEXT, struct selection, run)},
 	{FIELD_OF("cursor", INTEGER, struct selection, cursor), .most = MATRIX_PAIRS_MAX},
 	{0},
 };
@@ -72,15 +80,14 @@ send_order(void *context, uint32_t host, const char *node, const struct matrix_o
 {
 	struct matrix_service *service = context;
 	struct errand *errand = g_new(struct errand, 1);
-	json_t *request = matrix_order_write(order);
-	bool asked;
+	json_auto_t *request =
+		fields_write(json_pack("{ss}", "type", "measure"), matrix_order_fields, order);
 
 	*errand = (struct errand){service, id_from_text(order->run), host};
-	asked = remote_ask(service->remote, node, request, timeout_ns, take_report, errand);
-	if (!asked)
-		g_free(errand);
-	json_decref(request);
-	return asked;
+	if (remote_ask(service->remote, node, request, timeout_ns, take_report, errand))
+		return true;
+	g_free(errand);
+	return false;
 }
 
 static json_t *
@@ -130,19 +137,19 @@ static json_t *
 answer_start(void *state, struct query *query)
 {
 	struct matrix_service *service = state;
-	struct start start = {0};
+	struct start start = {.settings = MATRIX_SETTINGS_DEFAULT,
+			      .survey.watch_ms = CHECK_WATCH_MS};
 	struct error err;
 	json_t *refusal;
 
-	if (matrix_settings_read(query->request, &start.settings, &err) < 0 ||
-	    fields_read(query->request, start_fields, &start, &err) < 0)
+	if (fields_read(query->request, start_fields, &start, &err) < 0 ||
+	    matrix_settings_check(&start.settings, &err) < 0)
 		return reply_bad_request(&err);
 	if (service->start.query != NULL ||
 	    (service->matrix != NULL && matrix_is_running(service->matrix)))
 		return reply_error("busy", "this node is already leading a matrix; follow it with "
 					   "sonde matrix --attach, or end it with --cancel");
-	refusal = survey_fleet(service->remote, query->request, CHECK_WATCH_MS, take_surveys,
-			       service);
+	refusal = survey_fleet(service->remote, &start.survey, take_surveys, service);
 	start.query = refusal == NULL ? query : NULL;
 	start.asked_ns = local_now(service->setup);
 	service->start = start;
@@ -177,7 +184,7 @@ answer_status(void *state, struct query *query)
 
 	if (refusal != NULL)
 		return refusal;
-	if (fields_read(query->request, cursor_fields, &selection, &err) < 0)
+	if (fields_read(query->request, status_fields, &selection, &err) < 0)
 		return reply_bad_request(&err);
 	if (selection.cursor < 0)
 		return matrix_progress(service->matrix, now_ns);
@@ -199,13 +206,9 @@ answer_cancel(void *state, struct query *query)
 }
 
 static const struct query_type types[] = {
-	{"matrix_start",
-	 (const char *const[]){"nodes", "pattern", "servers", "exchanges", "cadence_ns",
-			       "threshold_ns", "max_loss", "timeout_ms", "watch_ms", "parallel",
-			       "detach", NULL},
-	 false, answer_start},
-	{"matrix_status", (const char *const[]){"run", "cursor", NULL}, true, answer_status},
-	{"matrix_cancel", (const char *const[]){"run", NULL}, false, answer_cancel},
+	{"matrix_start", .answer = answer_start, .table = start_fields},
+	{"matrix_status", .fleet_wide = true, .answer = answer_status, .table = status_fields},
+	{"matrix_cancel", .answer = answer_cancel, .table = run_fields},
 	{0},
 };
 

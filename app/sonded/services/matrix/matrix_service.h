@@ -4,5 +4,5 @@
 #include "sonded/services/remote.h"
 #include "sonded/services/service.h"
 
-/* The queries that start, follow and cancel a matrix. */
+/* The queries that start, follow and cancel a matrix. A node leads one, and keeps the last. */
 void matrix_service_start(struct services *services, struct remote *remote);

@@ -4,7 +4,6 @@
 #include <glib.h>
 
 #include "base/phrase.h"
-#include "base/reply.h"
 #include "node/timescale.h"
 
 /* A leader handles a quarter of a million probes and outcomes, so each is a plain array. */
@@ -56,7 +55,8 @@ static const struct field probe_fields[] = {
 	{0},
 };
 
-static const struct field order_fields[] = {
+const struct field matrix_order_fields[] = {
+	{TABLE_OF(matrix_pace_fields, struct matrix_order, pace)},
 	{FIELD_OF("run", TEXT, struct matrix_order, run), .required = true},
 	{ARRAY_OF("pairs", probe_fields, struct matrix_order, probes, probe_count),
 	 .required = true},
@@ -76,34 +76,12 @@ static const struct field clock_fields[] = {
 	{0},
 };
 
-static const struct field report_fields[] = {
+const struct field matrix_report_fields[] = {
 	{ARRAY_OF("results", outcome_fields, struct matrix_report, outcomes, outcome_count)},
 	{FIELD_OF("clock", OBJECT, struct matrix_report, clock), .table = clock_fields,
 	 KNOWN_IF(struct matrix_report, has_clock), .unset = UNSET_OMITTED},
 	{0},
 };
-
-json_t *
-matrix_order_write(const struct matrix_order *order)
-{
-	json_t *request = fields_write(json_pack("{ss}", "type", "measure"), order_fields, order);
-
-	return fields_write(request, matrix_pace_fields, &order->pace);
-}
-
-int
-matrix_order_read(const json_t *request, struct matrix_order *order, struct error *err)
-{
-	*order = (struct matrix_order){0};
-	return matrix_pace_read(request, &order->pace, err)
-		       ?: fields_read(request, order_fields, order, err);
-}
-
-json_t *
-matrix_report_write(const struct matrix_report *report)
-{
-	return fields_write(reply_success(), report_fields, report);
-}
 
 struct matrix_report
 matrix_report_read(const json_t *reply)
@@ -114,7 +92,7 @@ matrix_report_read(const json_t *reply)
 	};
 	struct error err;
 
-	if (fields_read(reply, report_fields, &report, &err) < 0)
+	if (fields_read(reply, matrix_report_fields, &report, &err) < 0)
 		report.has_clock = false;
 	return report;
 }
