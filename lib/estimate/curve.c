@@ -50,23 +50,6 @@ scatter_from(double typical_miss_ns, unsigned count)
 	return MAX(DEVIATION_PER_MEDIAN * few_points * typical_miss_ns, LEAST_SCATTER_NS);
 }
 
-static double
-scatter_about(const struct curve *curve, const struct point *points, unsigned count)
-{
-	double misses_ns[CURVE_POINTS_MAX];
-
-	find_misses(curve, points, count, 0, misses_ns);
-	return scatter_from(select_rank(misses_ns, count, typical_rank(count)), count);
-}
-
-static struct curve
-line_through(const struct point *a, const struct point *b)
-{
-	double drift_ppb = a->s == b->s ? 0 : (b->ns - a->ns) / (b->s - a->s);
-
-	return (struct curve){.ns = a->ns - drift_ppb * a->s, .drift_ppb = drift_ppb};
-}
-
 /* Least median of squares, among lines through pairs a half and a third of the span apart. */
 static struct curve
 first_line(const struct point *points, unsigned count)
@@ -78,7 +61,9 @@ first_line(const struct point *points, unsigned count)
 	for (unsigned i = 0; i < lines; i++) {
 		unsigned apart = MAX(count / (2 + i % 2), 1);
 		unsigned from = i * (count - apart) / lines;
-		struct curve line = line_through(&points[from], &points[from + apart]);
+		const struct point *a = &points[from], *b = &points[from + apart];
+		double drift_ppb = a->s == b->s ? 0 : (b->ns - a->ns) / (b->s - a->s);
+		struct curve line = {.ns = a->ns - drift_ppb * a->s, .drift_ppb = drift_ppb};
 
 		/* Counting tells whether it is better, for much less than selecting. */
 		if (find_misses(&line, points, count, least_ns, misses_ns) > rank) {
@@ -132,6 +117,7 @@ refine(struct curve *curve, const struct point *points, const double *weights, u
 	double usual = USUAL_BEND * max_bend * USUAL_BEND * max_bend;
 	double noise = curve->scatter_ns * curve->scatter_ns;
 	double leverage, pull, bend, more_bend, more_drift;
+	double misses_ns[CURVE_POINTS_MAX];
 
 	if (!(m.tt > 0))
 		return;
@@ -143,7 +129,9 @@ refine(struct curve *curve, const struct point *points, const double *weights, u
 	curve->ns += m.r - more_drift * m.t - more_bend * m.q;
 	curve->drift_ppb += more_drift;
 	curve->bend_ppb_per_s = bend;
-	curve->scatter_ns = scatter_about(curve, points, count);
+
+	find_misses(curve, points, count, 0, misses_ns);
+	curve->scatter_ns = scatter_from(select_rank(misses_ns, count, typical_rank(count)), count);
 }
 
 struct curve

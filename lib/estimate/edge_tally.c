@@ -18,16 +18,6 @@ edge_tally_clear(struct edge_tally *tally)
 	tally->path_count = 0;
 }
 
-static void
-add_path(struct path_tally *sum, const struct slice_path *path)
-{
-	if (sum->rtt.count == 0 || path->rtt_min_ns < sum->rtt_min_ns)
-		sum->rtt_min_ns = path->rtt_min_ns;
-	sum->rtt_max_ns = MAX(sum->rtt_max_ns, path->rtt_max_ns);
-	for (unsigned i = 0; i < MIN(path->rtt_count, PATH_RTT_SAMPLES); i++)
-		histogram_add(&sum->rtt, path->rtts_ns[i]);
-}
-
 void
 edge_tally_add(struct edge_tally *tally, const struct slice *slice)
 {
@@ -42,9 +32,16 @@ edge_tally_add(struct edge_tally *tally, const struct slice *slice)
 		tally->sources.rx[way] |= slice->sources.rx[way];
 	}
 	for (unsigned i = 0; i < PATHS_MAX; i++) {
-		if (slice->paths[i].rtt_count == 0)
+		const struct slice_path *path = &slice->paths[i];
+		struct path_tally *sum = &tally->paths[i];
+
+		if (path->rtt_count == 0)
 			continue;
-		add_path(&tally->paths[i], &slice->paths[i]);
+		if (sum->rtt.count == 0 || path->rtt_min_ns < sum->rtt_min_ns)
+			sum->rtt_min_ns = path->rtt_min_ns;
+		sum->rtt_max_ns = MAX(sum->rtt_max_ns, path->rtt_max_ns);
+		for (unsigned k = 0; k < MIN(path->rtt_count, PATH_RTT_SAMPLES); k++)
+			histogram_add(&sum->rtt, path->rtts_ns[k]);
 		tally->path_count = MAX(tally->path_count, i + 1);
 	}
 }
@@ -61,18 +58,6 @@ summarise(const struct histogram *delays)
 		.p99_ns = histogram_quantile(delays, 0.99),
 		.max_ns = delays->max,
 	};
-}
-
-static struct path_summary
-summarise_path(const struct path_tally *path)
-{
-	struct path_summary summary = {.rtt = summarise(&path->rtt)};
-
-	if (summary.rtt.known) {
-		summary.rtt.min_ns = path->rtt_min_ns;
-		summary.rtt.max_ns = path->rtt_max_ns;
-	}
-	return summary;
 }
 
 static enum stamp_source
@@ -92,7 +77,15 @@ edge_tally_report(const struct edge_tally *tally, struct edge_record *record)
 		record->rx_source[direction] = worst_source(tally->sources.rx[direction]);
 	}
 	record->path_count = tally->path_count;
-	for (unsigned i = 0; i < tally->path_count; i++)
-		record->paths[i] = summarise_path(&tally->paths[i]);
+	for (unsigned i = 0; i < tally->path_count; i++) {
+		struct delay_summary rtt = summarise(&tally->paths[i].rtt);
+
+		/* A path's histogram holds only a sample of its round trips. */
+		if (rtt.known) {
+			rtt.min_ns = tally->paths[i].rtt_min_ns;
+			rtt.max_ns = tally->paths[i].rtt_max_ns;
+		}
+		record->paths[i] = (struct path_summary){.rtt = rtt};
+	}
 	edge_counts_add_to_record(&tally->counts, record);
 }

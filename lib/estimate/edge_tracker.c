@@ -99,38 +99,6 @@ start_record(const struct edge_tracker *tracker, const struct edge_tally *tally,
 	edge_tally_report(tally, record);
 }
 
-static enum fit_status
-fit_host(const struct edge_tracker *tracker, struct edge_record *record)
-{
-	const struct window *window = &tracker->window;
-
-	if (window->trouble != FIT_OK)
-		return window->trouble;
-	if (!window->sampled[FORWARD] || !window->sampled[BACKWARD])
-		return FIT_NO_SAMPLES;
-	return floor_history_middle(tracker->host, record->start_ns, record->end_ns,
-				    &record->offset);
-}
-
-/*
- * A steered clock may restart in every window, so the figure is for the part since it last did, and
- * never for an instant after the last packet.
- */
-static bool
-fit_nic(const struct edge_tracker *tracker, struct edge_record *record)
-{
-	const struct window *window = &tracker->window;
-	int64_t start_ns = MAX(record->start_ns, floor_history_since(tracker->nic));
-
-	if (!window->nic_sampled[FORWARD] || !window->nic_sampled[BACKWARD] ||
-	    floor_history_middle(tracker->nic, start_ns, record->end_ns, &record->nic) != FIT_OK)
-		return false;
-	if (record->nic.t_ns > window->nic_seen_ns)
-		record->nic = offset_carry(&record->nic, window->nic_seen_ns,
-					   tracker->max_nic_wander_ppb_per_s);
-	return true;
-}
-
 /* Hands on the windows that ended by then. */
 static void
 release_windows(struct edge_tracker *tracker, int64_t until_ns)
@@ -148,41 +116,40 @@ release_windows(struct edge_tracker *tracker, int64_t until_ns)
 static void
 close_window(struct edge_tracker *tracker, int64_t end_ns)
 {
+	const struct window *window = &tracker->window;
+	int64_t nic_start_ns = MAX(window->start_ns, floor_history_since(tracker->nic));
+	enum fit_status status = window->trouble;
 	struct held_window *held;
-	struct edge_record record;
-	enum fit_status status;
+	struct edge_record *record;
 
 	if (edge_tally_empty(&tracker->tally))
 		return;
-	start_record(tracker, &tracker->tally, tracker->window.start_ns, end_ns, &record);
-	status = fit_host(tracker, &record);
-	snprintf(record.status, sizeof(record.status), "%s", fit_status_name(status));
-	record.has_offset = status == FIT_OK;
-	record.has_nic = fit_nic(tracker, &record);
+	held = g_new(struct held_window, 1);
+	record = &held->record;
+	start_record(tracker, &tracker->tally, window->start_ns, end_ns, record);
+
+	if (status == FIT_OK && (!window->sampled[FORWARD] || !window->sampled[BACKWARD]))
+		status = FIT_NO_SAMPLES;
+	if (status == FIT_OK)
+		status = floor_history_middle(tracker->host, window->start_ns, end_ns,
+					      &record->offset);
+	snprintf(record->status, sizeof(record->status), "%s", fit_status_name(status));
+	record->has_offset = status == FIT_OK;
+
+	/*
+	 * A NIC's steered clock may restart in every window, so its figure is for the part since it
+	 * last did, and never for an instant after the last packet.
+	 */
+	record->has_nic =
+		window->nic_sampled[FORWARD] && window->nic_sampled[BACKWARD] &&
+		floor_history_middle(tracker->nic, nic_start_ns, end_ns, &record->nic) == FIT_OK;
+	if (record->has_nic && record->nic.t_ns > window->nic_seen_ns)
+		record->nic = offset_carry(&record->nic, window->nic_seen_ns,
+					   tracker->max_nic_wander_ppb_per_s);
+
 	edge_tally_clear(&tracker->tally);
 	tracker->window = (struct window){0};
-	held = g_new(struct held_window, 1);
-	held->record = record;
 	STAILQ_INSERT_TAIL(&tracker->held, held, entry);
-}
-
-/* Outcomes of overdue exchanges count in their own window, or in the next if that has gone. */
-static void
-add_outcomes(struct edge_tracker *tracker, const struct slice *slice)
-{
-	struct held_window *held = STAILQ_FIRST(&tracker->held);
-
-	if (slice->settled.sent == 0)
-		return;
-	edge_counts_add(&tracker->totals, &slice->settled, 1);
-	for (size_t i = 0; i < ARRAY_SIZE(tracker->recent); i++)
-		edge_counts_add(&tracker->recent[i].counts, &slice->settled, 1);
-	while (held != NULL && held->record.end_ns <= slice->settled_window_ns)
-		held = STAILQ_NEXT(held, entry);
-	if (held != NULL)
-		edge_counts_add_to_record(&slice->settled, &held->record);
-	else
-		edge_counts_add(&tracker->tally.counts, &slice->settled, 1);
 }
 
 static void
@@ -226,24 +193,19 @@ add_floors(struct edge_tracker *tracker, const struct slice *slice)
 	}
 }
 
-/* The clock of src went back, so the times of all that is kept will come again. */
-static void
-start_afresh(struct edge_tracker *tracker, int64_t t_ns)
-{
-	edge_tracker_flush(tracker);
-	floor_history_restart(tracker->host, ns_plus(t_ns, EXCHANGE_LATE_NS));
-	floor_history_restart(tracker->nic, ns_plus(t_ns, EXCHANGE_LATE_NS));
-	edge_tally_clear(&tracker->recent[0]);
-	edge_tally_clear(&tracker->recent[1]);
-}
-
 static void
 add_exchanges(struct edge_tracker *tracker, const struct slice *slice)
 {
 	int64_t window_end_ns = ns_plus(slice->window_start_ns, tracker->window_ns);
 
-	if (slice->start_ns < tracker->newest_start_ns)
-		start_afresh(tracker, slice->start_ns);
+	/* The clock of src went back, so the times of all that is kept will come again. */
+	if (slice->start_ns < tracker->newest_start_ns) {
+		edge_tracker_flush(tracker);
+		floor_history_restart(tracker->host, ns_plus(slice->start_ns, EXCHANGE_LATE_NS));
+		floor_history_restart(tracker->nic, ns_plus(slice->start_ns, EXCHANGE_LATE_NS));
+		edge_tally_clear(&tracker->recent[0]);
+		edge_tally_clear(&tracker->recent[1]);
+	}
 	tracker->newest_start_ns = slice->start_ns;
 	if (slice->window_start_ns != tracker->window.start_ns)
 		close_window(tracker, ns_plus(tracker->window.start_ns, tracker->window_ns));
@@ -262,7 +224,21 @@ edge_tracker_add(struct edge_tracker *tracker, const struct slice *slice)
 {
 	if (slice->counts.begun > 0)
 		add_exchanges(tracker, slice);
-	add_outcomes(tracker, slice);
+
+	/* Outcomes of overdue exchanges count in their own window, or the next if that has gone. */
+	if (slice->settled.sent != 0) {
+		struct held_window *held = STAILQ_FIRST(&tracker->held);
+
+		edge_counts_add(&tracker->totals, &slice->settled, 1);
+		for (size_t i = 0; i < ARRAY_SIZE(tracker->recent); i++)
+			edge_counts_add(&tracker->recent[i].counts, &slice->settled, 1);
+		while (held != NULL && held->record.end_ns <= slice->settled_window_ns)
+			held = STAILQ_NEXT(held, entry);
+		if (held != NULL)
+			edge_counts_add_to_record(&slice->settled, &held->record);
+		else
+			edge_counts_add(&tracker->tally.counts, &slice->settled, 1);
+	}
 	release_windows(tracker,
 			MAX(slice->unsettled_ns, ns_minus(tracker->tally.end_ns, HOLD_MAX_NS)));
 }

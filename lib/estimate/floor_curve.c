@@ -246,16 +246,6 @@ floor_curve_fit(struct fit *fit, const struct pool *pools)
 	}
 }
 
-static void
-keep_nearest(struct midpoints *midpoints)
-{
-	unsigned first = first_near_zero(midpoints->points, midpoints->count);
-
-	midpoints->count = NEAR_POOLS;
-	memmove(midpoints->points, midpoints->points + first, NEAR_POOLS * sizeof(struct point));
-	memmove(midpoints->delays_ns, midpoints->delays_ns + first, NEAR_POOLS * sizeof(double));
-}
-
 /*
  * No parabola follows an oscillator that turns within the span. What tells that from a floor that
  * rose is that the round trip stays as it was.
@@ -266,12 +256,18 @@ floor_curve_near_zero(const struct fit *fit)
 	struct midpoints near;
 	struct curve curve;
 	double risen_ns, apart_ns;
+	unsigned first;
 
 	if (fit->count < 2 * NEAR_POOLS)
 		return fit->curve;
 	find_midpoints(fit, fit->count, &near);
 	risen_ns = -delay_of_rank(&near, LEAST_QUICK_POOLS / 2);
-	keep_nearest(&near);
+
+	first = first_near_zero(near.points, near.count);
+	near.count = NEAR_POOLS;
+	memmove(near.points, near.points + first, NEAR_POOLS * sizeof(struct point));
+	memmove(near.delays_ns, near.delays_ns + first, NEAR_POOLS * sizeof(double));
+
 	risen_ns += delay_of_rank(&near, NEAR_POOLS * 2 / 3);
 	curve = fit_by_quickness(fit, &near);
 	apart_ns = fabs(curve.ns - fit->curve.ns);

@@ -170,11 +170,17 @@ ends_outage(const struct kept_slice *newest, int64_t start_ns)
 	       silence_ns / OUTAGE_RATIO > ns_minus(newest->start_ns, newest->older->end_ns);
 }
 
-static void
-keep_slice(struct floor_history *history, int64_t start_ns, int64_t end_ns,
-	   const struct floors *floors)
+enum fit_status
+floor_history_add(struct floor_history *history, int64_t start_ns, int64_t end_ns,
+		  const struct floors *floors)
 {
 	struct kept_slice *slice = &history->ring[history->next];
+	enum fit_status status;
+
+	if (floors->count[FORWARD] + floors->count[BACKWARD] == 0 || start_ns < history->since_ns)
+		return FIT_OK;
+	if (history->newest != NULL && ends_outage(history->newest, start_ns))
+		floor_history_restart(history, start_ns);
 
 	if (history->newest == NULL)
 		history->first_start_ns = start_ns;
@@ -182,34 +188,16 @@ keep_slice(struct floor_history *history, int64_t start_ns, int64_t end_ns,
 	history->newest = slice;
 	history->next = (history->next + 1) % history->capacity;
 	history->ring[history->next].older = NULL;
-}
 
-static void
-watch_queues(struct floor_history *history)
-{
-	struct kept_slice *newest = history->newest;
-	struct pools pools;
+	if (queue_watch_due(&history->queue, end_ns)) {
+		struct pools pools;
 
-	if (queue_watch_due(&history->queue, newest->end_ns)) {
-		pools_take(newest, LIVE_SPAN_NS, history->first_start_ns, &pools);
+		pools_take(slice, LIVE_SPAN_NS, history->first_start_ns, &pools);
 		queue_watch_look(&history->queue, &pools, &history->assumptions);
 	}
-	newest->holds_course = history->queue.holds_course;
-	newest->course = history->queue.course;
-}
+	slice->holds_course = history->queue.holds_course;
+	slice->course = history->queue.course;
 
-enum fit_status
-floor_history_add(struct floor_history *history, int64_t start_ns, int64_t end_ns,
-		  const struct floors *floors)
-{
-	enum fit_status status;
-
-	if (floors->count[FORWARD] + floors->count[BACKWARD] == 0 || start_ns < history->since_ns)
-		return FIT_OK;
-	if (history->newest != NULL && ends_outage(history->newest, start_ns))
-		floor_history_restart(history, start_ns);
-	keep_slice(history, start_ns, end_ns, floors);
-	watch_queues(history);
 	status = check_newest(history);
 	if (status != FIT_OK) {
 		/* Exchanges from before a step may still be reported for a while. */

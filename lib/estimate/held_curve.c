@@ -63,18 +63,6 @@ held_curve_of(const struct fit *fit, const struct course *course)
 	return curve;
 }
 
-/* No parabola follows an oscillator that turns, so the points nearest 0 s may overrule the rest. */
-static struct curve
-near_zero(const struct fit *fit, const struct point *points, unsigned count)
-{
-	struct curve near;
-
-	if (count <= NEAR_POOLS)
-		return fit->curve;
-	near = curve_fit(points + first_near_zero(points, count), NULL, NEAR_POOLS, fit->max_bend);
-	return fabs(near.ns - fit->curve.ns) > 2 * near.scatter_ns ? near : fit->curve;
-}
-
 bool
 held_curve_fit(struct fit *fit, const struct pool *pools, struct course *course)
 {
@@ -99,7 +87,16 @@ held_curve_fit(struct fit *fit, const struct pool *pools, struct course *course)
 	if (course_s < 0 && last_s <= course_s)
 		return true;
 	fit->curve = curve_fit(points, NULL, count, fit->max_bend);
-	near = near_zero(fit, points, count);
+
+	/* No parabola follows an oscillator that turns, so the points nearest 0 s may overrule. */
+	near = fit->curve;
+	if (count > NEAR_POOLS) {
+		struct curve local = curve_fit(points + first_near_zero(points, count), NULL,
+					       NEAR_POOLS, fit->max_bend);
+
+		if (fabs(local.ns - fit->curve.ns) > 2 * local.scatter_ns)
+			near = local;
+	}
 	*course =
 		(struct course){ns_plus(fit->t_ns, ns_whole(last_s * 1e9)), fit->origin_ns,
 				curve_from(&near, last_s), last_s - points[0].s, course->delay_ns};

@@ -50,40 +50,6 @@ learn_slope(struct min_filter *filter)
 }
 
 static void
-learn_midpoint(struct min_filter *filter, const struct sample *midpoint)
-{
-	double misses_ns[MIN_FILTER_MIDPOINTS];
-	unsigned count;
-
-	if (filter->midpoint_count == MIN_FILTER_MIDPOINTS)
-		memmove(filter->midpoints, filter->midpoints + 1,
-			--filter->midpoint_count * sizeof(*midpoint));
-	filter->midpoints[filter->midpoint_count++] = *midpoint;
-	learn_slope(filter);
-
-	filter->guide = *midpoint;
-	for (count = 0; count < filter->midpoint_count; count++)
-		misses_ns[count] =
-			(double)min_filter_delay(filter, FORWARD, &filter->midpoints[count]);
-	filter->guide.offset_ns =
-		ns_plus(midpoint->offset_ns, ns_whole(select_rank(misses_ns, count, count / 2)));
-}
-
-/*
- * A standing queue moves the midpoint by half its length. Following it would share its delay out
- * between the directions, and hide which one is slow.
- */
-static bool
-queue_stands(const struct min_filter *filter, int64_t t_ns, int64_t rtt_ns)
-{
-	double age_ns = (double)ns_minus(t_ns, filter->guide.t_ns);
-
-	return filter->midpoint_count >= MIN_FILTER_MIDPOINTS / 3 &&
-	       (double)rtt_ns >
-		       1.5 * (double)MAX(filter->floor_rtt_ns, 0) + age_ns * HOLDOVER_UNCERTAINTY;
-}
-
-static void
 learn_from_floors(struct min_filter *filter)
 {
 	const struct sample *up = filter->floors.samples[FORWARD];
@@ -93,12 +59,34 @@ learn_from_floors(struct min_filter *filter)
 		.t_ns = ns_plus(up->t_ns, ns_minus(down->t_ns, up->t_ns) / 2),
 		.offset_ns = ns_plus(up->offset_ns, ns_minus(down->offset_ns, up->offset_ns) / 2),
 	};
+	double age_ns = (double)ns_minus(midpoint.t_ns, filter->guide.t_ns);
+	double misses_ns[MIN_FILTER_MIDPOINTS];
+	unsigned count;
 
 	filter->floors.rtt_ns = rtt_ns;
-	if (queue_stands(filter, midpoint.t_ns, rtt_ns))
+	/*
+	 * A standing queue moves the midpoint by half its length. Following it would share its
+	 * delay out between the directions, and hide which one is slow.
+	 */
+	if (filter->midpoint_count >= MIN_FILTER_MIDPOINTS / 3 &&
+	    (double)rtt_ns >
+		    1.5 * (double)MAX(filter->floor_rtt_ns, 0) + age_ns * HOLDOVER_UNCERTAINTY)
 		return;
 	filter->floor_rtt_ns = rtt_ns;
-	learn_midpoint(filter, &midpoint);
+
+	if (filter->midpoint_count == MIN_FILTER_MIDPOINTS)
+		memmove(filter->midpoints, filter->midpoints + 1,
+			--filter->midpoint_count * sizeof(midpoint));
+	filter->midpoints[filter->midpoint_count++] = midpoint;
+	learn_slope(filter);
+
+	/* The guide runs through the new midpoint, moved by the median miss of them all. */
+	filter->guide = midpoint;
+	for (count = 0; count < filter->midpoint_count; count++)
+		misses_ns[count] =
+			(double)min_filter_delay(filter, FORWARD, &filter->midpoints[count]);
+	filter->guide.offset_ns =
+		ns_plus(midpoint.offset_ns, ns_whole(select_rank(misses_ns, count, count / 2)));
 }
 
 static bool

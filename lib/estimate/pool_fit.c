@@ -56,38 +56,17 @@ bound(const struct fit *fit, double least_delay_ns)
 	return bounds_from(&limits, fit->max_bend);
 }
 
-static struct offset
-offset_from(const struct fit *fit, const struct bounds *bounds)
-{
-	return (struct offset){
-		.t_ns = fit->t_ns,
-		.ns = ns_plus(fit->origin_ns, ns_whole(round(CLAMPED(fit->curve.ns, bounds->lo_ns,
-								     bounds->hi_ns)))),
-		.lo_ns = ns_plus(fit->origin_ns, ns_whole(floor(bounds->lo_ns))),
-		.hi_ns = ns_plus(fit->origin_ns, ns_whole(ceil(bounds->hi_ns))),
-		.drift_ppb =
-			CLAMPED(fit->curve.drift_ppb, bounds->drift_lo_ppb, bounds->drift_hi_ppb),
-		.drift_lo_ppb = bounds->drift_lo_ppb,
-		.drift_hi_ppb = bounds->drift_hi_ppb,
-	};
-}
-
-static int64_t
-any_offset_of(const struct pool *pool)
-{
-	const struct kept_slice *slice = pool->newest;
-
-	while (slice->floors.count[FORWARD] == 0)
-		slice = slice->older;
-	return slice->floors.samples[FORWARD][0].offset_ns;
-}
-
 static void
 start_fit(struct fit *fit, const struct pool *pools, unsigned count, int64_t t_ns,
 	  const struct assumptions *assumptions)
 {
+	const struct kept_slice *slice = pools->newest;
+
+	/* Any sample's offset will do as the origin. */
+	while (slice->floors.count[FORWARD] == 0)
+		slice = slice->older;
 	fit->t_ns = t_ns;
-	fit->origin_ns = any_offset_of(pools);
+	fit->origin_ns = slice->floors.samples[FORWARD][0].offset_ns;
 	fit->max_bend = BEND_PER_WANDER * assumptions->max_wander_ppb_per_s;
 	fit->min_delay_ns = DELAY_SEEN * (double)assumptions->min_delay_ns;
 	fit->count = count;
@@ -154,8 +133,18 @@ pool_fit(const struct pools *pools, int64_t t_ns, const struct assumptions *assu
 		return FIT_CONTRADICTION;
 	if (!isfinite(bounds.hi_ns - bounds.lo_ns) || fabs(fit.curve.drift_ppb) > MAX_DRIFT_PPB)
 		return FIT_TOO_FEW_SAMPLES;
+
 	fit.curve =
 		newest->holds_course ? held_curve_of(&fit, &course) : floor_curve_near_zero(&fit);
-	*offset = offset_from(&fit, &bounds);
+	*offset = (struct offset){
+		.t_ns = fit.t_ns,
+		.ns = ns_plus(fit.origin_ns,
+			      ns_whole(round(CLAMPED(fit.curve.ns, bounds.lo_ns, bounds.hi_ns)))),
+		.lo_ns = ns_plus(fit.origin_ns, ns_whole(floor(bounds.lo_ns))),
+		.hi_ns = ns_plus(fit.origin_ns, ns_whole(ceil(bounds.hi_ns))),
+		.drift_ppb = CLAMPED(fit.curve.drift_ppb, bounds.drift_lo_ppb, bounds.drift_hi_ppb),
+		.drift_lo_ppb = bounds.drift_lo_ppb,
+		.drift_hi_ppb = bounds.drift_hi_ppb,
+	};
 	return FIT_OK;
 }

@@ -132,12 +132,6 @@ place_slice(struct reducer *reducer, int64_t t_ns)
 	reducer->started = true;
 }
 
-static inline bool
-passage_taken(const struct passage *passage)
-{
-	return stamp_taken(&passage->tx) && stamp_taken(&passage->rx);
-}
-
 static inline const struct stamp *
 stamp_at_src(const struct passage *passage, enum direction direction)
 {
@@ -162,7 +156,7 @@ take_passage(struct reducer *reducer, struct crossing *crossing, const struct pa
 	*sample =
 		(struct sample){src->ns, ns_minus(dst->ns, src->ns), src->slack_ns, dst->slack_ns};
 	crossing->delays_ns[direction] = min_filter_delay(&reducer->host, direction, sample);
-	crossing->taken[direction] = passage_taken(passage);
+	crossing->taken[direction] = stamp_taken(&passage->tx) && stamp_taken(&passage->rx);
 	sources->tx[direction] |= 1U << passage->tx.source;
 	sources->rx[direction] |= 1U << passage->rx.source;
 }
@@ -259,23 +253,7 @@ pair_is_pure(const struct crossing crossings[2], enum direction direction)
 	       change_ns >= -PURE_WITHIN_NS && change_ns <= PURE_WITHIN_NS;
 }
 
-static inline void
-count_exchange(struct reducer *reducer, const struct exchange *exchange, bool pure)
-{
-	struct edge_counts *counts = &reducer->open->counts;
-
-	counts->begun++;
-	reducer->next_seq++;
-	if (exchange->stage == EXCHANGE_OVERDUE) {
-		reducer->last_overdue_seq = exchange->seq;
-		reducer->unsettled_ns = MIN(reducer->unsettled_ns, exchange->sent_ns);
-	} else {
-		counts->pure += exchange->completed && pure;
-		edge_counts_take_outcome(counts, exchange);
-	}
-}
-
-/* It counts in the window in which it was sent. A round trip that came late counts in this one. */
+/* An overdue exchange counts in the window of its sending, but its round trip in the open one. */
 static __attribute__((noinline)) const struct slice *
 add_outcome(struct reducer *reducer, const struct exchange *exchange)
 {
@@ -300,23 +278,19 @@ add_outcome(struct reducer *reducer, const struct exchange *exchange)
 	return closed;
 }
 
-/* Windows then start again. Waiting for the open slice's end would leave the step unnoticed. */
-static inline bool
-clock_went_back(const struct reducer *reducer, int64_t sent_ns)
-{
-	return sent_ns < reducer->open->start_ns &&
-	       ns_minus(reducer->newest_sent_ns, sent_ns) > EXCHANGE_LATE_NS;
-}
-
 __attribute__((flatten)) const struct slice *
 reducer_add(struct reducer *reducer, const struct exchange *exchange)
 {
 	const struct slice *closed = NULL;
 	struct crossing crossings[2];
+	struct edge_counts *counts;
+	bool pure;
 
 	if (exchange->stage == EXCHANGE_SETTLED)
 		return add_outcome(reducer, exchange);
-	if (reducer->started && clock_went_back(reducer, exchange->sent_ns)) {
+	if (reducer->started && exchange->sent_ns < reducer->open->start_ns &&
+	    ns_minus(reducer->newest_sent_ns, exchange->sent_ns) > EXCHANGE_LATE_NS) {
+		/* The clock went back. Waiting for the slice's end would leave that unnoticed. */
 		closed = reducer_flush(reducer);
 		place_slice(reducer, exchange->sent_ns);
 	} else if (!reducer->started || ns_minus(exchange->sent_ns, reducer->open->end_ns) >= 0) {
@@ -331,11 +305,22 @@ reducer_add(struct reducer *reducer, const struct exchange *exchange)
 		closed = full;
 		place_slice(reducer, exchange->sent_ns);
 	}
+
 	reducer->newest_sent_ns = MAX(reducer->newest_sent_ns, exchange->sent_ns);
 	add_crossing(reducer, &crossings[0], exchange, 0);
 	add_crossing(reducer, &crossings[1], exchange, 1);
-	count_exchange(reducer, exchange,
-		       pair_is_pure(crossings, FORWARD) && pair_is_pure(crossings, BACKWARD));
+	pure = pair_is_pure(crossings, FORWARD) && pair_is_pure(crossings, BACKWARD);
+
+	counts = &reducer->open->counts;
+	counts->begun++;
+	reducer->next_seq++;
+	if (exchange->stage == EXCHANGE_OVERDUE) {
+		reducer->last_overdue_seq = exchange->seq;
+		reducer->unsettled_ns = MIN(reducer->unsettled_ns, exchange->sent_ns);
+	} else {
+		counts->pure += exchange->completed && pure;
+		edge_counts_take_outcome(counts, exchange);
+	}
 	return closed;
 }
 

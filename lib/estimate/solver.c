@@ -62,31 +62,6 @@ system_init(struct system *system, const struct solver_problem *problem)
 	return system->differences != NULL && system->x != NULL;
 }
 
-static int
-solve_init(struct solve *solve, const struct solver_problem *problem)
-{
-	solve->anchors = calloc(problem->node_count, sizeof(*solve->anchors));
-	solve->outvoted = calloc(problem->edge_count + 1, sizeof(*solve->outvoted));
-	if (solve->anchors == NULL || solve->outvoted == NULL ||
-	    !system_init(&solve->offsets, problem) || !system_init(&solve->drifts, problem) ||
-	    solver_graph_init(&solve->graph, problem) < 0)
-		return -ENOMEM;
-	return search_init(&solve->search, &solve->graph);
-}
-
-static void
-solve_clear(struct solve *solve)
-{
-	solver_graph_clear(&solve->graph);
-	search_clear(&solve->search);
-	free(solve->anchors);
-	free(solve->offsets.differences);
-	free(solve->offsets.x);
-	free(solve->drifts.differences);
-	free(solve->drifts.x);
-	free(solve->outvoted);
-}
-
 /* Starts both systems from the last answer, if that is one to the same question. */
 static bool
 start_warm(struct solve *solve, const struct solver *solver)
@@ -112,17 +87,6 @@ start_warm(struct solve *solve, const struct solver *solver)
 		solve->drifts.x[n] = log_drift(last.drift_ppb) - anchor->log_drift;
 	}
 	return true;
-}
-
-static void
-hear_appeals(struct solve *solve, const struct system *system)
-{
-	struct solver_graph *graph = &solve->graph;
-	size_t convicted = system_convict(graph, system, &solve->search);
-
-	for (size_t e = 0; e < graph->problem->edge_count && convicted > 0; e++)
-		if (graph->states[e] == STATE_SUSPECT)
-			graph->states[e] = STATE_TRUSTED;
 }
 
 /*
@@ -160,8 +124,12 @@ run_round(struct solve *solve, bool warm, bool with_appeal)
 		failed = &solve->offsets;
 	else if (system_reconcile(graph, &solve->drifts, &solve->search) > 0)
 		failed = &solve->drifts;
-	if (failed != NULL && with_appeal)
-		hear_appeals(solve, failed);
+
+	/* Once an edge is convicted, the other suspects get a new hearing. */
+	if (failed != NULL && with_appeal && system_convict(graph, failed, &solve->search) > 0)
+		for (size_t e = 0; e < graph->problem->edge_count; e++)
+			if (graph->states[e] == STATE_SUSPECT)
+				graph->states[e] = STATE_TRUSTED;
 	return failed == NULL && system_isolate_steps(graph, &solve->offsets) == 0;
 }
 
@@ -217,22 +185,6 @@ report_bound(struct solve *solve, bool above, struct solver_node *nodes)
 	}
 }
 
-static void
-report_nodes(struct solve *solve, struct solver_node *nodes)
-{
-	report_bound(solve, false, nodes);
-	report_bound(solve, true, nodes);
-	for (uint32_t n = 0; n < solve->graph.problem->node_count; n++) {
-		const struct anchor *anchor = &solve->anchors[n];
-
-		if (!solve->graph.reached[n])
-			continue;
-		nodes[n].outcome = NODE_SOLVED;
-		nodes[n].offset.ns = anchor->ns + llround(solve->offsets.x[n]);
-		nodes[n].offset.drift_ppb = drift_from_log(anchor->log_drift + solve->drifts.x[n]);
-	}
-}
-
 static enum edge_verdict
 verdict_on(const struct solve *solve, size_t e)
 {
@@ -251,50 +203,69 @@ verdict_on(const struct solve *solve, size_t e)
 }
 
 static void
-report_edges(const struct solve *solve)
+report(struct solve *solve, struct solver_node *nodes)
 {
 	const struct solver_graph *graph = &solve->graph;
+	const struct solver_problem *problem = graph->problem;
 
-	for (size_t e = 0; e < graph->problem->edge_count; e++) {
+	report_bound(solve, false, nodes);
+	report_bound(solve, true, nodes);
+	for (uint32_t n = 0; n < problem->node_count; n++) {
+		const struct anchor *anchor = &solve->anchors[n];
+
+		if (!graph->reached[n])
+			continue;
+		nodes[n].outcome = NODE_SOLVED;
+		nodes[n].offset.ns = anchor->ns + llround(solve->offsets.x[n]);
+		nodes[n].offset.drift_ppb = drift_from_log(anchor->log_drift + solve->drifts.x[n]);
+	}
+
+	for (size_t e = 0; e < problem->edge_count; e++) {
 		double residual_ns = 0;
 
 		if (edge_placed(graph, e))
 			residual_ns = solve->offsets.differences[e].value -
 				      edge_rise(graph, solve->offsets.x, e);
-		graph->problem->edges[e].verdict = verdict_on(solve, e);
-		graph->problem->edges[e].residual_ns =
-			llround(CLAMPED(residual_ns, -0x1p62, 0x1p62));
+		problem->edges[e].verdict = verdict_on(solve, e);
+		problem->edges[e].residual_ns = llround(CLAMPED(residual_ns, -0x1p62, 0x1p62));
 	}
-}
-
-static void
-remember(struct solver *solver, const struct solver_problem *problem,
-	 const struct solver_node *nodes)
-{
-	free(solver->last);
-	solver->last = calloc(problem->node_count, sizeof(*nodes));
-	solver->last_count = solver->last != NULL ? problem->node_count : 0;
-	solver->last_reference = problem->reference;
-	if (solver->last != NULL)
-		memcpy(solver->last, nodes, problem->node_count * sizeof(*nodes));
 }
 
 int
 solver_solve(struct solver *solver, const struct solver_problem *problem, struct solver_node *nodes)
 {
-	struct solve solve = {0};
-	int rc;
+	struct solve solve = {
+		.anchors = calloc(problem->node_count, sizeof(*solve.anchors)),
+		.outvoted = calloc(problem->edge_count + 1, sizeof(*solve.outvoted)),
+	};
+	int rc = -ENOMEM;
 
 	assert(problem->reference < problem->node_count);
-	rc = solve_init(&solve, problem);
-	if (rc == 0)
+	if (solve.anchors != NULL && solve.outvoted != NULL &&
+	    system_init(&solve.offsets, problem) && system_init(&solve.drifts, problem) &&
+	    solver_graph_init(&solve.graph, problem) == 0 &&
+	    search_init(&solve.search, &solve.graph) == 0)
 		rc = run_rounds(&solve, solver, nodes);
 	if (rc == 0) {
-		report_nodes(&solve, nodes);
-		report_edges(&solve);
-		remember(solver, problem, nodes);
+		report(&solve, nodes);
+
+		/* The next solve starts from this answer, if there is memory to keep it. */
+		free(solver->last);
+		solver->last = calloc(problem->node_count, sizeof(*nodes));
+		solver->last_count = solver->last != NULL ? problem->node_count : 0;
+		solver->last_reference = problem->reference;
+		if (solver->last != NULL)
+			memcpy(solver->last, nodes, problem->node_count * sizeof(*nodes));
 	}
-	solve_clear(&solve);
+
+	solver_graph_clear(&solve.graph);
+	search_clear(&solve.search);
+	free(solve.anchors);
+	free(solve.offsets.differences);
+	free(solve.offsets.x);
+	free(solve.drifts.differences);
+	free(solve.drifts.x);
+	free(solve.outvoted);
 	return rc;
 }
 

@@ -92,33 +92,30 @@ contradicted(const struct solver_graph *graph, const struct system *system,
 	return spread(graph, system, true, breach->excess - TOLERANCE, breach->low, search);
 }
 
-static void
-suspect_path(struct solver_graph *graph, const struct search *search, uint32_t node)
-{
-	for (uint32_t edge; (edge = search->via[node]) != NO_EDGE;) {
-		const struct solver_edge *ends = &graph->problem->edges[edge];
-
-		graph->states[edge] = STATE_SUSPECT;
-		node = ends->src == node ? ends->dst : ends->src;
-	}
-}
-
-/* Returns false if the edge closes a loop that cannot be true. */
+/* Returns false if the edge closes a loop that cannot be true. All of that loop is then suspect. */
 static bool
 admit(struct solver_graph *graph, struct system *system, uint32_t edge, struct search *search)
 {
 	struct breach breach;
 
-	if (breached(graph, system, edge, &breach)) {
-		if (contradicted(graph, system, &breach, search)) {
-			graph->states[edge] = STATE_SUSPECT;
-			suspect_path(graph, search, breach.low);
-			return false;
-		}
-		for (uint32_t i = 0; i < search->offered_count; i++)
-			system->x[search->offered[i]] -=
-				breach.excess - search->distances[search->offered[i]];
+	if (!breached(graph, system, edge, &breach)) {
+		graph->states[edge] = STATE_TRUSTED;
+		return true;
 	}
+	if (contradicted(graph, system, &breach, search)) {
+		graph->states[edge] = STATE_SUSPECT;
+		for (uint32_t node = breach.low, via; (via = search->via[node]) != NO_EDGE;) {
+			const struct solver_edge *ends = &graph->problem->edges[via];
+
+			graph->states[via] = STATE_SUSPECT;
+			node = ends->src == node ? ends->dst : ends->src;
+		}
+		return false;
+	}
+
+	for (uint32_t i = 0; i < search->offered_count; i++)
+		system->x[search->offered[i]] -=
+			breach.excess - search->distances[search->offered[i]];
 	graph->states[edge] = STATE_TRUSTED;
 	return true;
 }

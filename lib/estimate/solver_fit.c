@@ -2,8 +2,8 @@
 #include "estimate/solver_fit.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -195,35 +195,6 @@ lacks_majority(const struct fit *fit, uint32_t node)
 	return 2 * fit->votes[node].agreeing <= fit->votes[node].all;
 }
 
-/* Starts from the last weights, except at a node where most edges dispute the last answer. */
-static void
-weigh_by_last_answer(struct fit *fit)
-{
-	measure(fit);
-	count_votes(fit);
-	for (size_t i = 0; i < fit->count; i++) {
-		bool afresh = lacks_majority(fit, fit->terms[i].src) ||
-			      lacks_majority(fit, fit->terms[i].dst);
-
-		set_weight(fit, i, afresh ? 1 : cauchy_share(fit, i));
-	}
-}
-
-static void
-reweigh_until_settled(struct fit *fit)
-{
-	for (int pass = 0; pass < PASSES_MAX; pass++) {
-		double moved;
-
-		balance(fit, ROUGH_BALANCE);
-		moved = measure(fit);
-		if (moved <= SETTLED_SCALES * fit->scale)
-			break;
-		for (size_t i = 0; i < fit->count; i++)
-			set_weight(fit, i, cauchy_share(fit, i));
-	}
-}
-
 /* An outlier is named only if at least two edges at each of its ends agree with the fit. */
 static bool
 is_outvoted(const struct fit *fit, size_t i)
@@ -234,8 +205,32 @@ is_outvoted(const struct fit *fit, size_t i)
 }
 
 static void
-drop_outliers(const struct fit *fit, bool *outvoted)
+fit_robustly(struct fit *fit, bool warm, bool *outvoted)
 {
+	/* Start from the last weights, except where most of a node's edges dispute them. */
+	if (warm) {
+		measure(fit);
+		count_votes(fit);
+		for (size_t i = 0; i < fit->count; i++) {
+			bool afresh = lacks_majority(fit, fit->terms[i].src) ||
+				      lacks_majority(fit, fit->terms[i].dst);
+
+			set_weight(fit, i, afresh ? 1 : cauchy_share(fit, i));
+		}
+	}
+
+	for (int pass = 0; pass < PASSES_MAX; pass++) {
+		double moved;
+
+		balance(fit, ROUGH_BALANCE);
+		moved = measure(fit);
+		if (moved <= SETTLED_SCALES * fit->scale)
+			break;
+		for (size_t i = 0; i < fit->count; i++)
+			set_weight(fit, i, cauchy_share(fit, i));
+	}
+
+	/* The last pass drops the outliers. */
 	count_votes(fit);
 	for (size_t i = 0; i < fit->count; i++) {
 		set_weight(fit, i, is_outlier(fit, i) ? OUTLIER_WEIGHT * cauchy_share(fit, i) : 1);
@@ -245,70 +240,55 @@ drop_outliers(const struct fit *fit, bool *outvoted)
 	balance(fit, FINE_BALANCE);
 }
 
-static void
-gather(struct fit *fit, const struct solver_graph *graph, const struct system *system)
-{
-	for (size_t e = 0; e < graph->problem->edge_count; e++) {
-		const struct solver_edge *edge = &graph->problem->edges[e];
-		const struct difference *difference = &system->differences[e];
-
-		if (!edge_counts(graph, e))
-			continue;
-		fit->terms[fit->count] = (struct term){.src = edge->src, .dst = edge->dst};
-		fit->observations[fit->count] = (struct observation){
-			.edge = e,
-			.value = difference->value,
-			.uncertainty = difference->uncertainty,
-			.misfit = INFINITY,
-		};
-		set_weight(fit, fit->count++, 1);
-	}
-}
-
-static void
-run(struct fit *fit, uint32_t reference, bool warm, bool *outvoted)
-{
-	double origin;
-
-	if (warm)
-		weigh_by_last_answer(fit);
-	reweigh_until_settled(fit);
-	drop_outliers(fit, outvoted);
-	origin = fit->x[reference];
-	for (uint32_t n = 0; n < fit->node_count; n++)
-		fit->x[n] -= origin;
-}
-
 int
 system_fit(const struct solver_graph *graph, struct system *system, bool warm, bool *outvoted)
 {
-	size_t edges = graph->problem->edge_count + 1, nodes = graph->problem->node_count;
-	double *vectors = calloc(4 * nodes, sizeof(*vectors));
+	const struct solver_problem *problem = graph->problem;
+	size_t edges = problem->edge_count + 1, nodes = problem->node_count;
+	g_autofree double *vectors = g_try_new0(double, 4 * nodes);
+	g_autofree struct term *terms = g_try_new0(struct term, edges);
+	g_autofree struct observation *observations = g_try_new0(struct observation, edges);
+	g_autofree double *sizes = g_try_new0(double, edges);
+	g_autofree struct votes *votes = g_try_new0(struct votes, nodes);
 	struct fit fit = {
 		.node_count = nodes,
-		.terms = calloc(edges, sizeof(*fit.terms)),
-		.observations = calloc(edges, sizeof(*fit.observations)),
-		.sizes = calloc(edges, sizeof(*fit.sizes)),
-		.votes = calloc(nodes, sizeof(*fit.votes)),
+		.terms = terms,
+		.observations = observations,
+		.sizes = sizes,
+		.votes = votes,
 		.x = system->x,
 	};
-	bool allocated = vectors && fit.terms && fit.observations && fit.sizes && fit.votes;
+	double origin;
 
-	if (allocated) {
-		fit.inverse_degree = vectors;
-		fit.pull = vectors + nodes;
-		fit.direction = vectors + 2 * nodes;
-		fit.product = vectors + 3 * nodes;
-		if (!warm)
-			memset(fit.x, 0, nodes * sizeof(*fit.x));
-		gather(&fit, graph, system);
-		if (fit.count > 0)
-			run(&fit, graph->problem->reference, warm, outvoted);
+	if (!vectors || !terms || !observations || !sizes || !votes)
+		return -ENOMEM;
+	fit.inverse_degree = vectors;
+	fit.pull = vectors + nodes;
+	fit.direction = vectors + 2 * nodes;
+	fit.product = vectors + 3 * nodes;
+	if (!warm)
+		memset(fit.x, 0, nodes * sizeof(*fit.x));
+
+	for (size_t e = 0; e < problem->edge_count; e++) {
+		const struct solver_edge *edge = &problem->edges[e];
+
+		if (!edge_counts(graph, e))
+			continue;
+		terms[fit.count] = (struct term){.src = edge->src, .dst = edge->dst};
+		observations[fit.count] = (struct observation){
+			.edge = e,
+			.value = system->differences[e].value,
+			.uncertainty = system->differences[e].uncertainty,
+			.misfit = INFINITY,
+		};
+		set_weight(&fit, fit.count++, 1);
 	}
-	free(vectors);
-	free(fit.terms);
-	free(fit.observations);
-	free(fit.sizes);
-	free(fit.votes);
-	return allocated ? 0 : -ENOMEM;
+	if (fit.count == 0)
+		return 0;
+
+	fit_robustly(&fit, warm, outvoted);
+	origin = fit.x[problem->reference];
+	for (uint32_t n = 0; n < nodes; n++)
+		fit.x[n] -= origin;
+	return 0;
 }

@@ -196,29 +196,6 @@ take_series(struct timeline *timeline, const struct series *series)
 }
 
 static void
-gather_edges(struct timeline *timeline)
-{
-	struct solver_history *history = timeline->history;
-	size_t count = history->series_count, before;
-
-	for (size_t n = 0; n < history->vertex_count; n++)
-		history->vertices[n].dated = n == timeline->problem.reference;
-	history->vertices[timeline->problem.reference].reading_ns = timeline->problem.t_ns;
-	memset(timeline->taken, 0, count * sizeof(*timeline->taken));
-	timeline->problem.edge_count = 0;
-	/* Forwards and then backwards, so that a chain takes few rounds however it is listed. */
-	do {
-		before = timeline->problem.edge_count;
-		for (size_t step = 0; step < 2 * count; step++) {
-			size_t i = step < count ? step : 2 * count - 1 - step;
-
-			if (!timeline->taken[i])
-				timeline->taken[i] = take_series(timeline, &history->series[i]);
-		}
-	} while (timeline->problem.edge_count > before);
-}
-
-static void
 report_clock(const struct timeline *timeline, uint32_t node)
 {
 	const struct vertex *vertex = &timeline->history->vertices[node];
@@ -260,14 +237,32 @@ report_verdict(const struct timeline *timeline, size_t e)
 static int
 solve_at(struct timeline *timeline, int64_t t_ns)
 {
+	struct solver_history *history = timeline->history;
 	struct solver_problem *problem = &timeline->problem;
+	size_t count = history->series_count, before;
 
 	problem->t_ns = t_ns;
-	gather_edges(timeline);
+	problem->edge_count = 0;
+	for (size_t n = 0; n < history->vertex_count; n++)
+		history->vertices[n].dated = n == problem->reference;
+	history->vertices[problem->reference].reading_ns = t_ns;
+	memset(timeline->taken, 0, count * sizeof(*timeline->taken));
+
+	/* Forwards and then backwards, so that a chain takes few rounds however it is listed. */
+	do {
+		before = problem->edge_count;
+		for (size_t step = 0; step < 2 * count; step++) {
+			size_t i = step < count ? step : 2 * count - 1 - step;
+
+			if (!timeline->taken[i])
+				timeline->taken[i] = take_series(timeline, &history->series[i]);
+		}
+	} while (problem->edge_count > before);
+
 	if (solver_solve(timeline->solver, problem, timeline->nodes) < 0)
 		return -ENOMEM;
 	for (uint32_t n = 0; n < problem->node_count; n++)
-		if (timeline->history->vertices[n].dated)
+		if (history->vertices[n].dated)
 			report_clock(timeline, n);
 	for (size_t e = 0; e < problem->edge_count; e++)
 		if (problem->edges[e].verdict == EDGE_OUTVOTED ||
@@ -316,26 +311,6 @@ list_spans(const struct timeline *timeline, struct span **spans, size_t *count)
 	return 0;
 }
 
-/* The instants are the middles of windows that do not overlap, but for what drift explains. */
-static int
-solve_windows(struct timeline *timeline)
-{
-	const struct span *last = NULL;
-	struct span *spans = NULL;
-	size_t count = 0;
-	int rc = list_spans(timeline, &spans, &count);
-
-	for (size_t i = 0; i < count && rc == 0; i++) {
-		if (last != NULL && exact_difference(last->end_ns, spans[i].start_ns) >
-					    exact_difference(last->end_ns, last->start_ns) / 256)
-			continue;
-		last = &spans[i];
-		rc = solve_at(timeline, last->middle_ns);
-	}
-	free(spans);
-	return rc;
-}
-
 static int
 solve_against(struct solver_history *history, uint32_t reference, double max_wander_ppb_per_s,
 	      const struct history_sink *sink)
@@ -352,29 +327,29 @@ solve_against(struct solver_history *history, uint32_t reference, double max_wan
 		.series_of_edge = calloc(history->series_count, sizeof(*timeline.series_of_edge)),
 		.taken = calloc(history->series_count, sizeof(*timeline.taken)),
 	};
+	const struct span *last = NULL;
+	struct span *spans = NULL;
+	size_t count = 0;
 	int rc = -ENOMEM;
 
-	if (timeline.solver && timeline.problem.edges && timeline.nodes &&
-	    timeline.series_of_edge && timeline.taken)
-		rc = solve_windows(&timeline);
+	if (timeline.problem.edges && timeline.nodes && timeline.series_of_edge && timeline.taken)
+		rc = list_spans(&timeline, &spans, &count);
+	/* Solve at the middles of windows that overlap by no more than drift explains. */
+	for (size_t i = 0; i < count && rc == 0; i++) {
+		if (last != NULL && exact_difference(last->end_ns, spans[i].start_ns) >
+					    exact_difference(last->end_ns, last->start_ns) / 256)
+			continue;
+		last = &spans[i];
+		rc = solve_at(&timeline, last->middle_ns);
+	}
+
+	free(spans);
 	solver_destroy(timeline.solver);
 	free(timeline.problem.edges);
 	free(timeline.nodes);
 	free(timeline.series_of_edge);
 	free(timeline.taken);
 	return rc;
-}
-
-static int
-refuse_reference(const struct solver_history *history, const char *reference, struct error *err)
-{
-	error_set(err, EINVAL, "--reference: the stamps have no node \"%.64s\"; they have",
-		  reference);
-	for (size_t n = 0; n < MIN(history->vertex_count, NAMES_SHOWN); n++)
-		error_set(err, EINVAL, "%s%s %s", err->text, n > 0 ? "," : "",
-			  history->vertices[n].name);
-	return error_set(err, EINVAL, "%s%s", err->text,
-			 history->vertex_count > NAMES_SHOWN ? " and more" : "");
 }
 
 int
@@ -399,5 +374,14 @@ solver_history_solve(struct solver_history *history, const char *reference,
 		if (solve_against(history, n, max_wander_ppb_per_s, sink) < 0)
 			return error_no_memory(err);
 	}
-	return found ? 0 : refuse_reference(history, reference, err);
+	if (found)
+		return 0;
+
+	error_set(err, EINVAL, "--reference: the stamps have no node \"%.64s\"; they have",
+		  reference);
+	for (size_t n = 0; n < MIN(history->vertex_count, NAMES_SHOWN); n++)
+		error_set(err, EINVAL, "%s%s %s", err->text, n > 0 ? "," : "",
+			  history->vertices[n].name);
+	return error_set(err, EINVAL, "%s%s", err->text,
+			 history->vertex_count > NAMES_SHOWN ? " and more" : "");
 }
