@@ -37,38 +37,34 @@ node_describe_time(const struct node *node, int64_t now_ns)
 
 /* The live figures of an edge that we probe, or else its last record if that is recent. */
 static json_t *
-edge_figures(const struct node *node, const struct edge *edge)
-{
-	bool overdue =
-		node->now_ns > edge->last_record_ns + node->settings.fit.window_ns + RECORD_HELD_NS;
-	struct edge_record record;
-
-	if (edge->session == NULL || !edge_standing(edge) ||
-	    !edge_tracker_recent(edge->session->tracker, &record))
-		return edge->has_record && !overdue ? edge_record_to_json(&edge->last_record)
-						    : NULL;
-
-	struct offset live;
-	enum fit_status status = edge_live(node, edge, &live);
-
-	if ((record.has_offset = status == FIT_OK))
-		record.offset = live;
-	memccpy(record.status, fit_status_name(status), '\0', sizeof(record.status));
-	return edge_record_to_json(&record);
-}
-
-static json_t *
 describe_edge(const struct node *node, const struct edge *edge)
 {
 	const char *const names[] = {own_name(node), edge->peer->name};
 	const char *const ports[] = {node->ports[edge->port].name, edge->peer_port};
-	json_t *figures = edge_figures(node, edge);
+	bool overdue =
+		node->now_ns > edge->last_record_ns + node->settings.fit.window_ns + RECORD_HELD_NS;
+	struct edge_record record;
+	json_t *figures;
 
-	if (figures == NULL)
+	if (edge->session != NULL && edge_standing(edge) &&
+	    edge_tracker_recent(edge->session->tracker, &record)) {
+		struct offset live;
+		enum fit_status status = edge_live(node, edge, &live);
+
+		record.has_offset = status == FIT_OK;
+		if (record.has_offset)
+			record.offset = live;
+		memccpy(record.status, fit_status_name(status), '\0', sizeof(record.status));
+		figures = edge_record_to_json(&record);
+	} else if (edge->has_record && !overdue) {
+		figures = edge_record_to_json(&edge->last_record);
+	} else {
 		figures = json_pack("{ss ss ss ss ss}", "src", names[!edge->probes], "src_port",
 				    ports[!edge->probes], "dst", names[edge->probes], "dst_port",
 				    ports[edge->probes], "status",
 				    edge->has_record ? "silent" : "starting");
+	}
+
 	json_object_del(figures, "type");
 	json_object_del(figures, "v");
 	json_object_set_new(figures, "role", json_string(edge->probes ? "probes" : "reflects"));
@@ -120,28 +116,11 @@ describe_member_clock(const struct node *node, uint32_t member)
 	return describe_clock(&record);
 }
 
-static void
-add_clocks(const struct node *node, json_t *description, int64_t now_ns)
-{
-	const struct reference *reference = &node->reference;
-	struct clock_record own = own_clock_record(node, now_ns);
-	json_t *clocks = json_array();
-
-	json_object_set_new(description, "clocks", clocks);
-	if (!reference->leading) {
-		json_array_append_new(clocks, describe_clock(&own));
-		return;
-	}
-	for (uint32_t i = 0; i < node->plan->members.count; i++)
-		json_array_append_new(clocks, describe_member_clock(node, i));
-	json_object_set(description, "suspect_edges", reference->suspect_edges);
-	json_object_set_new(description, "solve_ns", json_integer(reference->solve_ns));
-}
-
 json_t *
 node_describe(const struct node *node, int64_t now_ns)
 {
-	json_t *edges = json_array(), *peers = json_array(), *description;
+	json_t *edges = json_array(), *peers = json_array(), *clocks = json_array(), *description;
+	const struct reference *reference = &node->reference;
 	uint32_t leader = election_leader(node->election, now_ns);
 	const struct peer *peer;
 	const struct edge *edge;
@@ -154,12 +133,23 @@ node_describe(const struct node *node, int64_t now_ns)
 				json_array_insert_new(edges, 0, describe_edge(node, edge));
 	}
 	description = json_pack(
-		"{ss so sb so sI si ss? so so so}", "node", own_name(node), "boot_id",
+		"{ss so sb so sI si ss? so so so so}", "node", own_name(node), "boot_id",
 		id_to_json(node->settings.boot_id), "simulated", node->settings.simulated,
 		"uptime_ns", json_integer(now_ns - node->started_ns), "window_ns",
 		(json_int_t)node->settings.fit.window_ns, "member_count", node->plan->members.count,
 		"leader", leader != MEMBER_NONE ? member_name(node, leader) : NULL, "time",
-		node_describe_time(node, now_ns), "peers", peers, "edges", edges);
-	add_clocks(node, description, now_ns);
+		node_describe_time(node, now_ns), "peers", peers, "edges", edges, "clocks", clocks);
+
+	/* Only the reference knows the other members' clocks. */
+	if (reference->leading) {
+		for (uint32_t i = 0; i < node->plan->members.count; i++)
+			json_array_append_new(clocks, describe_member_clock(node, i));
+		json_object_set(description, "suspect_edges", reference->suspect_edges);
+		json_object_set_new(description, "solve_ns", json_integer(reference->solve_ns));
+	} else {
+		struct clock_record own = own_clock_record(node, now_ns);
+
+		json_array_append_new(clocks, describe_clock(&own));
+	}
 	return description;
 }

@@ -165,8 +165,7 @@ usual_cadence_ns(const struct node *node)
 int64_t
 refresh_ns(const struct node *node)
 {
-	/* At a slow cadence, hurrying would bring no news and only load a fleet that is starting.
-	 */
+	/* At a slow cadence, hurrying brings no news and only loads a starting fleet. */
 	bool hurried =
 		node->now_ns < node->hurry_until_ns && usual_cadence_ns(node) < HURRIED_REFRESH_NS;
 

@@ -4,8 +4,7 @@
 #include "fleet/greeting.h"
 #include "node/node_types.h"
 
-/* The control messages that nodes exchange. Times are on the sender's clock unless said otherwise.
- */
+/* The control messages between nodes. Times are on the sender's clock unless noted. */
 
 /* A node may probe and journal more edges than this, but the rest are not solved. */
 #define REPORT_EDGES_MAX 4096
@@ -52,8 +51,7 @@ struct time_message {
 	uint64_t boot_id;               /* of the receiver's clock that was solved, or 0 */
 	enum node_outcome outcome;
 	bool has_offset;
-	struct offset
-		offset; /* the reference's clock minus the receiver's, dated by the receiver's */
+	struct offset offset; /* the reference's clock minus the receiver's, dated by the latter */
 };
 
 /* Journal records for the next member to keep a copy of. It passes them on unread. */

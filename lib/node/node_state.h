@@ -16,8 +16,7 @@
 /* While edges are new, everything repeats faster, so that the first estimate comes soon. */
 #define HURRIED_REFRESH_NS (50 * NS_PER_MS)
 #define HURRY_NS (1500 * NS_PER_MS)
-/* Shorter than a connection's timeout, so a connection that ends within it was closed by the peer.
- */
+/* Below a connection's timeout, so one that ends within it was closed by the peer. */
 #define HEARD_FOR_NS (2500 * NS_PER_MS)
 #define TROUBLE_SIZE 256
 

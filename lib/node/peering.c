@@ -343,17 +343,26 @@ take_offers(struct node *node, struct peer *peer, const struct greeting *greetin
 			edge_remove(node, edge, NULL);
 }
 
-static void
-remember(struct node *node, struct peer *peer, const struct greeting *greeting)
+void
+peering_take_hello(struct node *node, uint32_t member, const struct message *message)
 {
+	const struct greeting *greeting = &message->hello;
+	struct peer *peer = peer_find_or_add(node, member);
 	bool plan_differs = greeting->plan_id != 0 && greeting->plan_id != node->plan->id;
 
+	/* Two connections can deliver out of order. */
+	if (greeting->run_id == peer->run_id && greeting->serial <= peer->serial)
+		return;
+	if (greeting->run_id != peer->run_id || greeting->heard_run != node->run_id ||
+	    !peer->reached)
+		peer_greet_soon(node, peer);
 	if (plan_differs && !peer->plan_differs)
 		log_warning("node %s has another member list than ours: give every node the same "
 			    "--nodes, --reference, --graph, --degree and --edge",
 			    peer->name);
 	if (peer->silent)
 		log_info("node %s answers", peer->name);
+
 	peer->silent = peer->hung_up = false;
 	peer->plan_differs = plan_differs;
 	peer->heard_ns = node->now_ns;
@@ -367,21 +376,7 @@ remember(struct node *node, struct peer *peer, const struct greeting *greeting)
 	peer->port_count = greeting->port_count;
 	g_free(peer->ports);
 	peer->ports = g_memdup2(greeting->ports, greeting->port_count * sizeof(*peer->ports));
-}
 
-void
-peering_take_hello(struct node *node, uint32_t member, const struct message *message)
-{
-	const struct greeting *greeting = &message->hello;
-	struct peer *peer = peer_find_or_add(node, member);
-
-	/* Two connections can deliver out of order. */
-	if (greeting->run_id == peer->run_id && greeting->serial <= peer->serial)
-		return;
-	if (greeting->run_id != peer->run_id || greeting->heard_run != node->run_id ||
-	    !peer->reached)
-		peer_greet_soon(node, peer);
-	remember(node, peer, greeting);
 	update_offers(node, peer);
 	take_answers(node, peer, greeting);
 	/* Offers made before this daemon restarted may number its ports differently. */

@@ -211,10 +211,14 @@ start_solve(struct node *node)
 	node->actions->solve(node->context, &reference->job);
 }
 
-static void
-review_leadership(struct node *node)
+int64_t
+reference_tick(struct node *node)
 {
 	struct reference *reference = &node->reference;
+
+	if (node->now_ns < reference->next_solve_ns)
+		return reference->next_solve_ns;
+
 	bool won = election_won(node->election, node->now_ns);
 
 	if (reference->leading && !won) {
@@ -227,42 +231,9 @@ review_leadership(struct node *node)
 		reference->leading = true;
 		succession_begin(node);
 	}
-}
-
-int64_t
-reference_tick(struct node *node)
-{
-	struct reference *reference = &node->reference;
-
-	if (node->now_ns < reference->next_solve_ns)
-		return reference->next_solve_ns;
-	review_leadership(node);
 	if (reference->leading && !reference->solving)
 		start_solve(node);
 	return reference->next_solve_ns = node->now_ns + refresh_ns(node);
-}
-
-/*
- * A node that is out of reach because its edges broke must not hold over, for its clock may have
- * stepped. If the reference's own broke, that goes for all who are out of reach.
- */
-static void
-take_outcomes(struct node *node)
-{
-	struct reference *reference = &node->reference;
-	const struct reporter *own = reference->reporters[node->plan->self];
-
-	for (uint32_t i = 0; i < node->plan->members.count; i++) {
-		struct reporter *reporter = reference->reporters[i];
-
-		if (reporter == NULL)
-			continue;
-		reporter->solved = reference->job.nodes[i];
-		reporter->solved_boot_id = reporter->job_boot_id;
-		if (reporter->solved.outcome == NODE_UNREACHABLE &&
-		    (reporter->on_broken_edge || (own != NULL && own->on_broken_edge)))
-			reporter->solved.outcome = NODE_CONTRADICTED;
-	}
 }
 
 static void
@@ -289,41 +260,59 @@ list_suspect_edges(struct node *node)
 	reference->suspect_edges = suspects;
 }
 
-static void
-send_solution(struct node *node, uint32_t member, const struct reporter *reporter)
-{
-	/* The reference's own offset is exactly 0, with no allowance for wander. */
-	struct time_message time = {.boot_id = reporter->solved_boot_id,
-				    .outcome = reporter->solved.outcome,
-				    .has_offset = reporter->solved.outcome == NODE_SOLVED,
-				    .offset.t_ns = reporter->solved.offset.t_ns};
-
-	if (time.has_offset && member != node->plan->self)
-		time.offset = offset_invert(&reporter->solved.offset,
-					    node->settings.fit.max_wander_ppb_per_s);
-	send_time(node, member, &time);
-}
-
 void
 node_solved(struct node *node, int64_t now_ns)
 {
 	struct reference *reference = &node->reference;
+	const struct reporter *own = reference->reporters[node->plan->self];
 	uint32_t count = node->plan->members.count;
 
 	node->now_ns = now_ns;
 	reference->solving = false;
 	note_starvation(reference, reference->job.rc < 0);
-	if (reference->leading && !reference->job_outdated && reference->job.rc == 0 &&
-	    !node->stopping) {
-		reference->solve_ns = now_ns - reference->job.problem.t_ns;
-		take_outcomes(node);
-		list_suspect_edges(node);
-		if (reference->timescale.id == 0)
-			succession_try_join(node);
-		for (uint32_t i = 0; i < count && reference->timescale.id != 0; i++)
-			if (reporter_fresh(node, reference->reporters[i]))
-				send_solution(node, i, reference->reporters[i]);
-		succession_review_reach(node);
+	if (!reference->leading || reference->job_outdated || reference->job.rc != 0 ||
+	    node->stopping) {
+		free_job(reference);
+		return;
 	}
+
+	reference->solve_ns = now_ns - reference->job.problem.t_ns;
+	for (uint32_t i = 0; i < count; i++) {
+		struct reporter *reporter = reference->reporters[i];
+
+		if (reporter == NULL)
+			continue;
+		reporter->solved = reference->job.nodes[i];
+		reporter->solved_boot_id = reporter->job_boot_id;
+		/*
+		 * A node that broken edges have cut off must not hold over, for its clock may have
+		 * stepped. If the reference's own edges broke, that goes for all who are cut off.
+		 */
+		if (reporter->solved.outcome == NODE_UNREACHABLE &&
+		    (reporter->on_broken_edge || (own != NULL && own->on_broken_edge)))
+			reporter->solved.outcome = NODE_CONTRADICTED;
+	}
+	list_suspect_edges(node);
+	if (reference->timescale.id == 0)
+		succession_try_join(node);
+
+	for (uint32_t i = 0; i < count && reference->timescale.id != 0; i++) {
+		const struct reporter *reporter = reference->reporters[i];
+
+		if (!reporter_fresh(node, reporter))
+			continue;
+
+		struct time_message time = {.boot_id = reporter->solved_boot_id,
+					    .outcome = reporter->solved.outcome,
+					    .has_offset = reporter->solved.outcome == NODE_SOLVED,
+					    .offset.t_ns = reporter->solved.offset.t_ns};
+
+		/* The reference's own offset is exactly 0, with no allowance for wander. */
+		if (time.has_offset && i != node->plan->self)
+			time.offset = offset_invert(&reporter->solved.offset,
+						    node->settings.fit.max_wander_ppb_per_s);
+		send_time(node, i, &time);
+	}
+	succession_review_reach(node);
 	free_job(reference);
 }

@@ -91,46 +91,37 @@ holds_predecessor(const struct node *node, const struct reporter *reporter)
 	       reporter->timescale.id == node->reference.predecessor.id;
 }
 
-/* After a restart of the whole fleet, only the old reference can tell its time. */
-static bool
-definer_may_come(const struct node *node)
-{
-	const struct timescale *predecessor = &node->reference.predecessor;
-	uint32_t definer = members_find(&node->plan->members, predecessor->reference);
-
-	if (definer == MEMBER_NONE || definer == node->plan->self)
-		return false;
-	return node->reference.reporters[definer] == NULL ||
-	       node->reference.reporters[definer]->boot_id == predecessor->reference_boot_id;
-}
-
-/* Exactly half of the fleet has elected us. The other half may still hold the time and call soon.
- */
-static bool
-other_half_may_come(const struct node *node)
-{
-	return node->reference.predecessor.id != 0 && election_tied(node->election, node->now_ns);
-}
-
 void
 succession_begin(struct node *node)
 {
 	struct reference *reference = &node->reference;
+	const struct timescale *predecessor = &reference->predecessor;
+	uint32_t definer;
 
 	reference->predecessor = newest_timescale(node);
 	reference->timescale = (struct timescale){0};
 	reference->reached_ns = node->now_ns + 16 * usual_cadence_ns(node);
 	reference->join_deadline_ns = node->now_ns + JOIN_PATIENCE_NS + 16 * usual_cadence_ns(node);
-	if (defined_here(node, &reference->predecessor)) {
-		reference->timescale = reference->predecessor;
+	if (defined_here(node, predecessor)) {
+		reference->timescale = *predecessor;
 		log_info("this node is the reference again, on the same timescale");
 		return;
 	}
+
+	/* Leave it to succession_try_join() if anyone holds the old time, or may yet bring it. */
 	for (uint32_t i = 0; i < node->plan->members.count; i++)
 		if (holds_predecessor(node, reference->reporters[i]))
 			return;
-	if (!definer_may_come(node) && !other_half_may_come(node))
-		found_on_wall_clock(node);
+	/* After a restart of the whole fleet only the old reference can, unless it has rebooted. */
+	definer = members_find(&node->plan->members, predecessor->reference);
+	if (definer != MEMBER_NONE && definer != node->plan->self &&
+	    (reference->reporters[definer] == NULL ||
+	     reference->reporters[definer]->boot_id == predecessor->reference_boot_id))
+		return;
+	/* If exactly half of the fleet has elected us, the other half may still hold it. */
+	if (predecessor->id != 0 && election_tied(node->election, node->now_ns))
+		return;
+	found_on_wall_clock(node);
 }
 
 void
@@ -185,14 +176,16 @@ island_of(uint32_t *parents, uint32_t member)
 	return member;
 }
 
-/* The first candidate whose edges join it to a majority, or MEMBER_NONE. */
-static uint32_t
-best_placed_candidate(const struct node *node)
+/* A leader whose own ports have failed still answers, so nobody else would replace it. */
+void
+succession_review_reach(struct node *node)
 {
-	const struct solver_problem *problem = &node->reference.job.problem;
+	struct reference *reference = &node->reference;
+	const struct solver_problem *problem = &reference->job.problem;
 	const struct plan *plan = node->plan;
 	uint32_t count = plan->members.count, best = MEMBER_NONE;
-	uint32_t *parents = g_new0(uint32_t, 2 * (size_t)count), *sizes = parents + count;
+	g_autofree uint32_t *parents = g_new(uint32_t, count);
+	g_autofree uint32_t *sizes = g_new0(uint32_t, count);
 
 	for (uint32_t i = 0; i < count; i++)
 		parents[i] = i;
@@ -203,24 +196,16 @@ best_placed_candidate(const struct node *node)
 	}
 	for (uint32_t i = 0; i < count; i++)
 		sizes[island_of(parents, i)]++;
+
+	/* This node, or else the first candidate, whose edges join it to a majority. */
 	if (2 * sizes[island_of(parents, plan->self)] > count)
 		best = plan->self;
 	for (uint32_t rank = 0; rank < plan->candidate_count && best == MEMBER_NONE; rank++)
 		if (2 * sizes[island_of(parents, plan->candidates[rank])] > count &&
-		    reporter_fresh(node, node->reference.reporters[plan->candidates[rank]]))
+		    reporter_fresh(node, reference->reporters[plan->candidates[rank]]))
 			best = plan->candidates[rank];
-	g_free(parents);
-	return best;
-}
 
-/* A leader whose own ports have failed still answers, so nobody else would replace it. */
-void
-succession_review_reach(struct node *node)
-{
-	struct reference *reference = &node->reference;
-	uint32_t best = best_placed_candidate(node);
-
-	if (best == MEMBER_NONE || best == node->plan->self) {
+	if (best == MEMBER_NONE || best == plan->self) {
 		reference->reached_ns = MAX(reference->reached_ns, node->now_ns);
 	} else if (node->now_ns >= reference->reached_ns + REACH_PATIENCE_NS) {
 		log_warning("this node's probes do not reach a majority, so it hands over to %s",

@@ -176,8 +176,7 @@ node_wall_reading(struct node *node, const struct wall_reading *reading)
 
 		memccpy(record.node, own_name(node), '\0', sizeof(record.node));
 		node->actions->journal(node->context, wall_record_to_json(&record), true);
-		/* The uncertainty covers the span since the last record, which the copy may lack.
-		 */
+		/* The uncertainty is relative to the last record, which the copy may lack. */
 		if (keeper->copy_has_gap)
 			record.uncertainty_ns = 0;
 		keeper->copy_has_gap =

@@ -10,8 +10,7 @@
 #define IN_SYNC_NS (2500 * NS_PER_MS)
 /* Reports are timed to arrive just before the next solve, when they are worth most. */
 #define REPORT_LEAD_NS (20 * NS_PER_MS)
-/* Only its own error can date a solution in the future. One far ahead would block all later ones.
- */
+/* A solution's error can date it in the future, but one far ahead would block all later ones. */
 #define SOLUTION_AHEAD_MAX_NS NS_PER_S
 
 /* An edge whose stamps break the assumptions is reported without an offset. */
@@ -39,25 +38,10 @@ add_edges(const struct node *node, struct report_message *report)
 	}
 }
 
-/* What a new leader needs to continue our timescale. */
-static void
-add_timescale(const struct node *node, struct report_message *report)
-{
-	const struct node_time *time = &node->timekeeper.time;
-	bool defines_it = defined_here(node, &time->timescale);
-
-	report->has_timescale = true;
-	report->timescale = time->timescale;
-	report->has_anchor = defines_it || node->timekeeper.has_model;
-	report->anchor = time->cluster;
-	if (defines_it)
-		report->anchor =
-			timescale_apply(&time->timescale, &(struct offset){.t_ns = node->now_ns});
-}
-
 static void
 send_reports(struct node *node)
 {
+	const struct timekeeper *keeper = &node->timekeeper;
 	uint32_t members[ELECTION_ADDRESSEES_MAX];
 	unsigned int count = election_addressees(node->election, node->now_ns, members);
 	bool following = election_leader(node->election, node->now_ns) != MEMBER_NONE;
@@ -71,8 +55,18 @@ send_reports(struct node *node)
 
 		if (report.supports)
 			add_edges(node, &report);
-		if (report.supports && !(following && node->timekeeper.leader_knows_timescale))
-			add_timescale(node, &report);
+		/* What a new leader needs to continue our timescale. */
+		if (report.supports && !(following && keeper->leader_knows_timescale)) {
+			bool defines_it = defined_here(node, &keeper->time.timescale);
+
+			report.has_timescale = true;
+			report.timescale = keeper->time.timescale;
+			report.has_anchor = defines_it || keeper->has_model;
+			report.anchor = keeper->time.cluster;
+			if (defines_it)
+				report.anchor = timescale_apply(
+					&report.timescale, &(struct offset){.t_ns = node->now_ns});
+		}
 		node_send(node, member_name(node, members[i]), MESSAGE_REPORT, &report);
 		g_free(report.edges);
 	}
@@ -130,6 +124,7 @@ timekeeper_tick(struct node *node)
 	return keeper->report_ns;
 }
 
+/* Takes a solution, unless it is outdated or implausible. */
 static void
 adopt(struct node *node, const struct timescale *timescale, const struct offset *to_reference)
 {
@@ -137,8 +132,14 @@ adopt(struct node *node, const struct timescale *timescale, const struct offset 
 	bool new_timescale = !keeper->has_model || timescale->id != keeper->time.timescale.id;
 	bool news = new_timescale || keeper->time.state != TIME_IN_SYNC;
 
+	if (timescale->term < keeper->time.timescale.term ||
+	    to_reference->t_ns >= node->now_ns + SOLUTION_AHEAD_MAX_NS ||
+	    to_reference->t_ns <= node->now_ns - IN_SYNC_NS - node->settings.holdover_ns ||
+	    !timescale_covers(timescale, to_reference))
+		return;
 	if (!new_timescale && to_reference->t_ns <= keeper->to_reference.t_ns)
 		return;
+
 	/* Close the old timescale where the new one takes over. */
 	if (new_timescale && keeper->time.state != TIME_NONE)
 		journal_clock(node, to_reference->t_ns - 1);
@@ -152,16 +153,6 @@ adopt(struct node *node, const struct timescale *timescale, const struct offset 
 		journal_timescale(node);
 	if (news || node->now_ns + REFRESH_NS / 2 >= keeper->clock_record_ns)
 		journal_clock(node, to_reference->t_ns);
-}
-
-static bool
-worth_adopting(const struct node *node, const struct timescale *timescale,
-	       const struct offset *to_reference)
-{
-	return timescale->term >= node->timekeeper.time.timescale.term &&
-	       to_reference->t_ns < node->now_ns + SOLUTION_AHEAD_MAX_NS &&
-	       to_reference->t_ns > node->now_ns - IN_SYNC_NS - node->settings.holdover_ns &&
-	       timescale_covers(timescale, to_reference);
 }
 
 void
@@ -186,7 +177,7 @@ timekeeper_take_time(struct node *node, uint32_t member, const struct message *m
 		/* A clock may have stepped, and then the last solution is no longer true. */
 		if (time->outcome == NODE_CONTRADICTED)
 			keeper->has_model = false;
-		if (time->has_offset && worth_adopting(node, &time->timescale, &time->offset))
+		if (time->has_offset)
 			adopt(node, &time->timescale, &time->offset);
 		keeper->report_ns = MIN(node->now_ns + refresh_ns(node) - REPORT_LEAD_NS,
 					keeper->report_ns + REPORT_LEAD_NS);

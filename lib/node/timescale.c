@@ -209,11 +209,3 @@ offset_to_json(const struct offset *offset)
 
 	return row_write(offset_columns, &packed);
 }
-
-bool
-offset_from_json(const json_t *json, struct offset *offset)
-{
-	struct error err;
-
-	return read_offset(NULL, json, offset, &err) == 0;
-}

@@ -36,7 +36,6 @@ bool timescale_reach(const struct offset *anchor, const struct offset *solved,
 json_t *timescale_to_json(const struct timescale *timescale);
 bool timescale_from_json(const json_t *json, struct timescale *timescale);
 json_t *offset_to_json(const struct offset *offset);
-bool offset_from_json(const json_t *json, struct offset *offset);
 
 /* The same, for field tables. */
 extern const struct field_codec timescale_codec, offset_codec;
