@@ -216,19 +216,6 @@ is_calling_in_vain(const struct contact *contact)
 	       (!contact->got_through || contact->refuses_us);
 }
 
-static void
-take_addresses(struct channel *channel)
-{
-	struct contact *contact;
-
-	if (!resolver_collect(channel->resolver))
-		return;
-	LIST_FOREACH(contact, &channel->contacts, entry)
-		if (is_calling_in_vain(contact) ||
-		    (contact->awaits_means && !contact->heard_on_listener))
-			follow_address(channel, contact);
-}
-
 int
 channel_open(const struct members *members, const char *self, const struct cluster_key *key,
 	     int folder_fd, struct channel **opened, struct error *err)
@@ -324,7 +311,7 @@ send_by_caller(struct channel *channel, struct contact *contact, const struct me
 	return sent;
 }
 
-/* The way by which a member last spoke is the likeliest to work. */
+/* Tries first the connection on which the member was last heard. */
 static bool
 send_text(struct channel *channel, const char *to, const char *text)
 {
@@ -399,12 +386,13 @@ struct origin {
 static void
 refuse(struct channel *channel, const struct origin *origin, const struct envelope *refused)
 {
-	json_t *refusal = envelope_to_json(&(struct envelope){.type = "refusal",
-							      .from = channel->validator.self,
-							      .protocol = CONTROL_PROTOCOL,
-							      .meant_for = refused->to,
-							      .has_serial = refused->has_serial,
-							      .serial = refused->serial});
+	json_auto_t *refusal =
+		envelope_to_json(&(struct envelope){.type = "refusal",
+						    .from = channel->validator.self,
+						    .protocol = CONTROL_PROTOCOL,
+						    .meant_for = refused->to,
+						    .has_serial = refused->has_serial,
+						    .serial = refused->serial});
 	g_autofree char *text = json_dumps(refusal, JSON_COMPACT);
 	void *socket = origin->source->socket;
 
@@ -412,7 +400,6 @@ refuse(struct channel *channel, const struct origin *origin, const struct envelo
 			     zmq_send(socket, origin->routing_id, origin->routing_id_bytes,
 				      ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0))
 		zmq_send(socket, text, strlen(text), ZMQ_DONTWAIT);
-	json_decref(refusal);
 }
 
 /* Returns a message for whoever awaits an answer to the refused one, or NULL if nobody does. */
@@ -434,27 +421,13 @@ take_refusal(struct channel *channel, const struct origin *origin, struct envelo
 	return refusal->has_serial ? envelope_to_json(refusal) : NULL;
 }
 
-static void
-note_heard(struct channel *channel, const struct origin *origin, const char *from)
-{
-	struct contact *contact = contact_of(channel, from);
-
-	contact->idle_tidies = contact->failed_handshakes = 0;
-	contact->refuses_us = false;
-	contact->heard_on_listener = origin->routing_id_bytes > 0;
-	if (contact->heard_on_listener) {
-		contact->routing_id_bytes = origin->routing_id_bytes;
-		memcpy(contact->routing_id, origin->routing_id, origin->routing_id_bytes);
-	}
-	stop_watching(channel, contact);
-}
-
 /* What there is to pass on, or NULL. The message may be any JSON, or NULL. */
 static json_t *
 admit(struct channel *channel, const struct origin *origin, json_t *message)
 {
 	enum channel_counter verdict = CHANNEL_MALFORMED;
 	struct envelope envelope;
+	struct contact *contact;
 
 	if (envelope_read(message, &envelope)) {
 		if (g_strcmp0(envelope.type, "refusal") == 0)
@@ -466,7 +439,16 @@ admit(struct channel *channel, const struct origin *origin, json_t *message)
 		refuse(channel, origin, &envelope);
 	if (verdict != CHANNEL_RECEIVED)
 		return NULL;
-	note_heard(channel, origin, envelope.from);
+
+	contact = contact_of(channel, envelope.from);
+	contact->idle_tidies = contact->failed_handshakes = 0;
+	contact->refuses_us = false;
+	contact->heard_on_listener = origin->routing_id_bytes > 0;
+	if (contact->heard_on_listener) {
+		contact->routing_id_bytes = origin->routing_id_bytes;
+		memcpy(contact->routing_id, origin->routing_id, origin->routing_id_bytes);
+	}
+	stop_watching(channel, contact);
 	return json_incref(message);
 }
 
@@ -495,43 +477,45 @@ read_message(struct channel *channel, struct source *source, json_t **message)
 	if (zmq_msg_size(&frame) > CONTROL_MESSAGE_BYTES_MAX) {
 		channel->counts[CHANNEL_OVERSIZED]++;
 	} else {
-		json_t *parsed =
+		json_auto_t *parsed =
 			whole ? json_loadb(zmq_msg_data(&frame), zmq_msg_size(&frame), 0, NULL)
 			      : NULL;
 
 		*message = admit(channel, &origin, parsed);
-		json_decref(parsed);
 	}
 	zmq_msg_close(&frame);
 	return true;
-}
-
-static bool
-read_source(struct channel *channel, struct source *source, json_t **message)
-{
-	struct contact *contact = source->owner;
-
-	if (source == &channel->gatekeeper)
-		return curve_admit(source->socket, &channel->key);
-	if (contact != NULL && source == &contact->watcher)
-		return read_handshake(channel, contact);
-	return read_message(channel, source, message);
 }
 
 json_t *
 channel_receive(struct channel *channel)
 {
 	json_t *message = g_queue_pop_head(&channel->to_self);
-	struct source *source;
+	struct contact *contact;
 
-	take_addresses(channel);
+	if (resolver_collect(channel->resolver))
+		LIST_FOREACH(contact, &channel->contacts, entry)
+			if (is_calling_in_vain(contact) ||
+			    (contact->awaits_means && !contact->heard_on_listener))
+				follow_address(channel, contact);
+
 	if (message == NULL)
 		socket_set_collect(&channel->sockets);
 	/* Bounded, so that a flood of junk cannot hold the caller. */
 	for (int reads = 0; message == NULL && reads < 64; reads++) {
-		if ((source = socket_set_next(&channel->sockets)) == NULL)
+		struct source *source = socket_set_next(&channel->sockets);
+		bool had_input;
+
+		if (source == NULL)
 			break;
-		if (read_source(channel, source, &message))
+		contact = source->owner;
+		if (source == &channel->gatekeeper)
+			had_input = curve_admit(source->socket, &channel->key);
+		else if (contact != NULL && source == &contact->watcher)
+			had_input = read_handshake(channel, contact);
+		else
+			had_input = read_message(channel, source, &message);
+		if (had_input)
 			socket_set_put_back(&channel->sockets, source);
 	}
 	socket_set_settle(&channel->sockets, !g_queue_is_empty(&channel->to_self));

@@ -154,35 +154,6 @@ keep_within_descriptors(struct gate *gate, struct caller *caller)
 	return allowed;
 }
 
-static bool
-open_inside(struct gate *gate, struct caller *caller)
-{
-	if (!keep_within_descriptors(gate, caller))
-		return false;
-	caller->inside.fd = gate_connect_inside(gate->inside_handle);
-	if (caller->inside.fd < 0 || watch(gate, EPOLL_CTL_ADD, &caller->inside) < 0)
-		turn_away(gate, caller, strerror(errno));
-	return !caller->gone;
-}
-
-static void
-judge(struct gate *gate, struct caller *caller)
-{
-	if (!caller->admitted && caller->inside.sent.stage == ZMTP_READY) {
-		leave_place(gate, caller);
-		caller->admitted = true;
-		TAILQ_INSERT_TAIL(&gate->admitted, caller, entry);
-		gate->admitted_count++;
-	}
-	if (caller->inside.sent.stage == ZMTP_REFUSED) {
-		gate->refused++;
-		hang_up(gate, caller);
-		return;
-	}
-	if (caller->outside.sent.largest_message_bytes > gate->settings.message_bytes_max)
-		turn_away(gate, caller, "a message is too long");
-}
-
 /* Bytes stay in the kernel until the other end has taken them, so the gate needs no buffers. */
 static void
 relay(struct gate *gate, struct end *from)
@@ -203,8 +174,16 @@ relay(struct gate *gate, struct end *from)
 		turn_away(gate, caller, "a handshake is too long");
 		return;
 	}
-	if (to->fd < 0 && !open_inside(gate, caller))
-		return;
+	if (to->fd < 0) {
+		if (!keep_within_descriptors(gate, caller))
+			return;
+		to->fd = gate_connect_inside(gate->inside_handle);
+		if (to->fd < 0 || watch(gate, EPOLL_CTL_ADD, to) < 0) {
+			turn_away(gate, caller, strerror(errno));
+			return;
+		}
+	}
+
 	sent = send(to->fd, gate->bytes, got, MSG_NOSIGNAL);
 	if (sent < 0 && errno != EAGAIN) {
 		hang_up(gate, caller);
@@ -217,7 +196,20 @@ relay(struct gate *gate, struct end *from)
 		watch(gate, EPOLL_CTL_MOD, from);
 		watch(gate, EPOLL_CTL_MOD, to);
 	}
-	judge(gate, caller);
+
+	/* What has passed shows how the handshake stands. */
+	if (!caller->admitted && caller->inside.sent.stage == ZMTP_READY) {
+		leave_place(gate, caller);
+		caller->admitted = true;
+		TAILQ_INSERT_TAIL(&gate->admitted, caller, entry);
+		gate->admitted_count++;
+	}
+	if (caller->inside.sent.stage == ZMTP_REFUSED) {
+		gate->refused++;
+		hang_up(gate, caller);
+	} else if (caller->outside.sent.largest_message_bytes > gate->settings.message_bytes_max) {
+		turn_away(gate, caller, "a message is too long");
+	}
 }
 
 static void
@@ -243,37 +235,6 @@ grace_ends_ns(const struct caller *caller)
 	return caller->came_ns + (caller->crowding ? GRACE_CROWDING_NS : GRACE_GREETING_NS);
 }
 
-/* While every newcomer is within its grace, the next caller waits in the kernel's queue. */
-static bool
-make_room(struct gate *gate, int64_t now_ns)
-{
-	struct caller *each, *weakest = TAILQ_FIRST(&gate->newcomers);
-
-	if (gate->newcomer_count < gate->places)
-		return true;
-	TAILQ_FOREACH(each, &gate->newcomers, entry)
-		if (grace_ends_ns(each) < grace_ends_ns(weakest))
-			weakest = each;
-	if (grace_ends_ns(weakest) > now_ns) {
-		pause_until(gate, grace_ends_ns(weakest));
-		return false;
-	}
-	turn_away(gate, weakest,
-		  "many do not finish their handshakes; let only its users reach it");
-	return true;
-}
-
-static bool
-is_crowding(const struct gate *gate, const struct in6_addr *address)
-{
-	const struct caller *each;
-	unsigned int held = 0;
-
-	TAILQ_FOREACH(each, &gate->newcomers, entry)
-		held += IN6_ARE_ADDR_EQUAL(&each->address, address);
-	return held >= gate->places / 8;
-}
-
 static void
 take_caller(struct gate *gate, int64_t now_ns)
 {
@@ -283,11 +244,25 @@ take_caller(struct gate *gate, int64_t now_ns)
 		struct sockaddr_in6 ipv6;
 	} peer = {.ipv6 = {0}};
 	socklen_t size = sizeof(peer);
-	struct caller *caller;
+	struct caller *caller, *each;
+	unsigned int places_held = 0;
 	int fd;
 
-	if (!make_room(gate, now_ns))
-		return;
+	/* While every newcomer is within its grace, the next caller waits in the kernel's queue. */
+	if (gate->newcomer_count >= gate->places) {
+		struct caller *weakest = TAILQ_FIRST(&gate->newcomers);
+
+		TAILQ_FOREACH(each, &gate->newcomers, entry)
+			if (grace_ends_ns(each) < grace_ends_ns(weakest))
+				weakest = each;
+		if (grace_ends_ns(weakest) > now_ns) {
+			pause_until(gate, grace_ends_ns(weakest));
+			return;
+		}
+		turn_away(gate, weakest,
+			  "many do not finish their handshakes; let only its users reach it");
+	}
+
 	fd = accept4(gate->listener, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (fd < 0) {
 		pause_until(gate, now_ns + PAUSE_NS);
@@ -299,7 +274,10 @@ take_caller(struct gate *gate, int64_t now_ns)
 		caller->address = peer.ipv6.sin6_addr;
 	else
 		caller->address.s6_addr32[3] = peer.ipv4.sin_addr.s_addr;
-	caller->crowding = is_crowding(gate, &caller->address);
+	TAILQ_FOREACH(each, &gate->newcomers, entry)
+		places_held += IN6_ARE_ADDR_EQUAL(&each->address, &caller->address);
+	caller->crowding = places_held >= gate->places / 8;
+
 	TAILQ_INSERT_TAIL(&gate->newcomers, caller, entry);
 	gate->newcomer_count++;
 	if (gate->admitted_count >= gate->settings.callers_max)

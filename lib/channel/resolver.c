@@ -54,20 +54,6 @@ look_up(const char *host, int flags, char address[ADDRESS_TEXT_SIZE])
 	return code;
 }
 
-static struct name *
-add_name(struct resolver *resolver, const char *host)
-{
-	struct name *name = g_new(struct name, 1);
-
-	*name = (struct name){.asked_ns = TIME_NEVER};
-	g_strlcpy(name->host, host, sizeof(name->host));
-	if (look_up(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, AI_NUMERICHOST,
-		    name->address) == 0)
-		name->due_ns = TIME_NEVER;
-	g_hash_table_insert(resolver->names, name->host, name);
-	return name;
-}
-
 static void
 note_failure(struct name *name, const char *failure)
 {
@@ -134,9 +120,19 @@ start_lookup(struct resolver *resolver, struct name *name, int64_t now_ns)
 const char *
 resolver_address(struct resolver *resolver, const char *host)
 {
-	struct name *name = g_hash_table_lookup(resolver->names, host) ?: add_name(resolver, host);
+	struct name *name = g_hash_table_lookup(resolver->names, host);
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
+	if (name == NULL) {
+		name = g_new(struct name, 1);
+		*name = (struct name){.asked_ns = TIME_NEVER};
+		g_strlcpy(name->host, host, sizeof(name->host));
+		/* An address never needs a lookup. */
+		if (look_up(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, AI_NUMERICHOST,
+			    name->address) == 0)
+			name->due_ns = TIME_NEVER;
+		g_hash_table_insert(resolver->names, name->host, name);
+	}
 	if (name->asked_ns == TIME_NEVER && now_ns >= name->due_ns)
 		start_lookup(resolver, name, now_ns);
 	else if (name->failure == NULL && now_ns - PATIENCE_NS > name->asked_ns)

@@ -151,12 +151,3 @@ validator_check(struct validator *validator, const struct envelope *envelope)
 	validator_withdraw(validator, from);
 	return CHANNEL_RECEIVED;
 }
-
-enum channel_counter
-validator_judge(struct validator *validator, const json_t *message)
-{
-	struct envelope envelope;
-
-	return envelope_read(message, &envelope) ? validator_check(validator, &envelope)
-						 : CHANNEL_MALFORMED;
-}

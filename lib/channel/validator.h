@@ -35,9 +35,8 @@ struct validator {
 void validator_init(struct validator *validator, const struct members *members, const char *self);
 void validator_free(struct validator *validator);
 
-/* Each returns the counter under which the message falls. The second reads the envelope itself. */
+/* Returns the counter under which the message falls. */
 enum channel_counter validator_check(struct validator *validator, const struct envelope *envelope);
-enum channel_counter validator_judge(struct validator *validator, const json_t *message);
 
 /* Complains of the member that this refusal is about. False if it names none. */
 bool validator_take_refusal(struct validator *validator, const struct envelope *refusal);

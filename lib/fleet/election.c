@@ -104,12 +104,6 @@ election_successor(const struct election *election, int64_t now_ns)
 	return now_ns < election->successor_until_ns ? election->successor : MEMBER_NONE;
 }
 
-static bool
-alive(const struct election *election, uint32_t member, int64_t now_ns)
-{
-	return member == election->plan->self || now_ns < election->voters[member].alive_until_ns;
-}
-
 static unsigned int
 add_addressee(uint32_t *members, unsigned int count, uint32_t member)
 {
@@ -135,7 +129,9 @@ election_addressees(struct election *election, int64_t now_ns,
 	int64_t doublings = CLAMPED((now_ns - election->loyal_until_ns) / WIDENING_NS, 0, 16);
 	uint32_t reach = MIN(2U << doublings, plan->candidate_count);
 
-	while (rank < reach && !alive(election, plan->candidates[rank], now_ns))
+	/* The best candidate that is alive. */
+	while (rank < reach && plan->candidates[rank] != plan->self &&
+	       now_ns >= election->voters[plan->candidates[rank]].alive_until_ns)
 		rank++;
 	members[0] = election_successor(election, now_ns);
 	if (members[0] == MEMBER_NONE)

@@ -16,13 +16,6 @@ struct order {
 	unsigned half_bits;
 };
 
-/* Each place is joined to those a stride before and after it, or only to one of them if `half`. */
-struct layer {
-	struct order order;
-	uint32_t stride;
-	bool half;
-};
-
 /* The finaliser of SplitMix64. */
 static uint64_t
 mix(uint64_t x)
@@ -87,27 +80,6 @@ small_stride(uint32_t count, uint32_t number)
 	return 1 + (number * step + laps) % below_half;
 }
 
-/*
- * In a large fleet two layers share an order. That makes a torus: four neighbours for certain, and
- * loops of four edges everywhere. Each further order cuts across it and shortens the paths.
- */
-static struct layer
-layer_for(uint32_t count, uint64_t rail, uint32_t number, bool half)
-{
-	struct layer layer = {.stride = count / 2, .half = half};
-
-	if (count <= SMALL_FLEET) {
-		layer.order = order_for(count, rail, 0);
-		if (!half)
-			layer.stride = small_stride(count, number);
-	} else {
-		layer.order = order_for(count, rail, half ? UINT32_MAX : number / 2);
-		if (!half)
-			layer.stride = number % 2 ? (3U << layer.order.half_bits) / 4 + 1 : 1;
-	}
-	return layer;
-}
-
 /* Where layers coincide the first decides who probes, and both ends meet them in the same order. */
 static size_t
 add_new(struct graph_neighbour *out, size_t count, uint32_t member, enum graph_role role)
@@ -119,21 +91,6 @@ add_new(struct graph_neighbour *out, size_t count, uint32_t member, enum graph_r
 	return count + 1;
 }
 
-static size_t
-add_layer(const struct layer *layer, uint32_t member, struct graph_neighbour *out, size_t count)
-{
-	const struct order *order = &layer->order;
-	uint32_t place = shuffle(order, member, false);
-	uint32_t after = (place + layer->stride) % order->count;
-	uint32_t before = (place + order->count - layer->stride) % order->count;
-
-	if (!layer->half || place < layer->stride)
-		count = add_new(out, count, shuffle(order, after, true), GRAPH_PROBES);
-	if (!layer->half || before < layer->stride)
-		count = add_new(out, count, shuffle(order, before, true), GRAPH_REFLECTS);
-	return count;
-}
-
 static uint32_t
 sparse_degree(const struct graph *graph, uint32_t rail_count)
 {
@@ -143,18 +100,42 @@ sparse_degree(const struct graph *graph, uint32_t rail_count)
 	return MIN(wanted, graph->member_count - 1);
 }
 
+/*
+ * Each layer joins every place in an order to those a stride before and after it. An odd degree
+ * ends with a half layer, which joins it to only one of them.
+ *
+ * In a large fleet two layers share an order. That makes a torus: four neighbours for certain, and
+ * loops of four edges everywhere. Each further order cuts across it and shortens the paths.
+ */
 static size_t
 sparse_neighbours(const struct graph *graph, uint32_t member, uint64_t rail, uint32_t rail_count,
 		  struct graph_neighbour *out)
 {
-	uint32_t degree = sparse_degree(graph, rail_count);
+	uint32_t degree = sparse_degree(graph, rail_count), members = graph->member_count;
 	size_t count = 0;
 
-	for (uint32_t number = 0; 2 * number < degree; number++) {
-		bool half = 2 * number + 1 == degree;
-		struct layer layer = layer_for(graph->member_count, rail, number, half);
+	for (uint32_t layer = 0; 2 * layer < degree; layer++) {
+		bool half = 2 * layer + 1 == degree;
+		uint32_t stride = members / 2, place, after, before;
+		struct order order;
 
-		count = add_layer(&layer, member, out, count);
+		if (members <= SMALL_FLEET) {
+			order = order_for(members, rail, 0);
+			if (!half)
+				stride = small_stride(members, layer);
+		} else {
+			order = order_for(members, rail, half ? UINT32_MAX : layer / 2);
+			if (!half)
+				stride = layer % 2 ? (3U << order.half_bits) / 4 + 1 : 1;
+		}
+
+		place = shuffle(&order, member, false);
+		after = (place + stride) % members;
+		before = (place + members - stride) % members;
+		if (!half || place < stride)
+			count = add_new(out, count, shuffle(&order, after, true), GRAPH_PROBES);
+		if (!half || before < stride)
+			count = add_new(out, count, shuffle(&order, before, true), GRAPH_REFLECTS);
 	}
 	return count;
 }

@@ -79,7 +79,7 @@ take_roles(struct plan *plan, const struct selection *sources, const struct sele
 		bool probes = sources->chosen[plan->self] && targets->chosen[peer];
 		bool reflects = targets->chosen[plan->self] && sources->chosen[peer];
 
-		/* A pair that is named both ways gets one edge: the first named, or the lower's. */
+		/* A pair gets one edge: the first --edge wins, and within one the lower member. */
 		if (peer == plan->self || plan->own_roles[peer] != GRAPH_NO_EDGE)
 			continue;
 		if (probes && (!reflects || plan->self < peer))
@@ -122,25 +122,6 @@ finish_hash(crypto_generichash_state *state)
 
 	crypto_generichash_final(state, (uint8_t *)digest, sizeof(digest));
 	return le64toh(digest[0]);
-}
-
-static uint64_t
-plan_id(const struct plan *plan, const json_t *edges)
-{
-	crypto_generichash_state state;
-	char graph[64];
-
-	crypto_generichash_init(&state, NULL, 0, crypto_generichash_BYTES_MIN);
-	for (uint32_t i = 0; i < plan->members.count; i++)
-		hash_text(&state, plan->members.list[i].name);
-	snprintf(graph, sizeof(graph), "graph %d %d %u", plan->has_graph, plan->graph.shape,
-		 plan->graph.degree);
-	hash_text(&state, graph);
-	for (uint32_t i = 0; i < plan->candidate_count; i++)
-		hash_text(&state, plan->members.list[plan->candidates[i]].name);
-	for (size_t i = 0; i < json_array_size(edges); i++)
-		hash_text(&state, json_string_value(json_array_get(edges, i)));
-	return finish_hash(&state) | 1;
 }
 
 static int
@@ -186,15 +167,30 @@ int
 plan_create(const struct plan_settings *settings, const char *self, struct plan *plan,
 	    struct error *err)
 {
+	crypto_generichash_state state;
+	char graph[64];
 	int rc;
 
 	*plan = (struct plan){0};
 	rc = fill_plan(settings, self, plan, err);
-	if (rc < 0)
+	if (rc < 0) {
 		plan_free(plan);
-	else
-		plan->id = plan_id(plan, settings->edges);
-	return rc;
+		return rc;
+	}
+
+	/* The id is a digest of all that the nodes must agree on. */
+	crypto_generichash_init(&state, NULL, 0, crypto_generichash_BYTES_MIN);
+	for (uint32_t i = 0; i < plan->members.count; i++)
+		hash_text(&state, plan->members.list[i].name);
+	snprintf(graph, sizeof(graph), "graph %d %d %u", plan->has_graph, plan->graph.shape,
+		 plan->graph.degree);
+	hash_text(&state, graph);
+	for (uint32_t i = 0; i < plan->candidate_count; i++)
+		hash_text(&state, plan->members.list[plan->candidates[i]].name);
+	for (size_t i = 0; i < json_array_size(settings->edges); i++)
+		hash_text(&state, json_string_value(json_array_get(settings->edges, i)));
+	plan->id = finish_hash(&state) | 1;
+	return 0;
 }
 
 void
@@ -228,14 +224,14 @@ plan_role(const struct plan *plan, uint32_t peer, const char *rail, uint32_t rai
 	return graph_role(&plan->graph, plan->self, peer, rail_number(rail), rail_count);
 }
 
-int
+void
 plan_mark_neighbours(const struct plan *plan, const char *rail, uint32_t rail_count,
 		     bool *neighbours)
 {
 	for (uint32_t peer = 0; peer < plan->members.count; peer++)
 		neighbours[peer] |= plan->own_roles[peer] != GRAPH_NO_EDGE;
 	if (!plan->has_graph)
-		return 0;
+		return;
 
 	g_autofree struct graph_neighbour *found =
 		g_new(struct graph_neighbour, graph_most_neighbours(&plan->graph) + 1);
@@ -244,5 +240,4 @@ plan_mark_neighbours(const struct plan *plan, const char *rail, uint32_t rail_co
 
 	for (size_t i = 0; i < count; i++)
 		neighbours[found[i].member] = true;
-	return 0;
 }

@@ -38,5 +38,5 @@ enum graph_role plan_role(const struct plan *plan, uint32_t peer, const char *ra
 			  uint32_t rail_count);
 
 /* Sets neighbours[m] for each member with which this node may have an edge on the rail. */
-int plan_mark_neighbours(const struct plan *plan, const char *rail, uint32_t rail_count,
-			 bool *neighbours);
+void plan_mark_neighbours(const struct plan *plan, const char *rail, uint32_t rail_count,
+			  bool *neighbours);

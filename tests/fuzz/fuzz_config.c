@@ -26,7 +26,7 @@ walk_plan(const struct config *config)
 	}
 	require(plan.self < plan.members.count && plan.candidate_count > 0);
 	if (plan.members.count <= MEMBERS_WALKED_MAX) {
-		require(plan_mark_neighbours(&plan, "0", 1, neighbours) == 0);
+		plan_mark_neighbours(&plan, "0", 1, neighbours);
 		for (uint32_t i = 0; i < plan.members.count; i++) {
 			require(members_find(&plan.members, plan.members.list[i].name) == i);
 			require(plan.members.list[i].port != 0);

@@ -301,8 +301,10 @@ stage_deliver(json_t *message)
 {
 	json_int_t place = json_integer_value(json_object_get(message, "serial"));
 	json_t *serial = json_array_get(stage.ask_serials, place);
+	struct envelope envelope;
 
-	if (validator_judge(&stage.validator, message) != CHANNEL_RECEIVED) {
+	if (!envelope_read(message, &envelope) ||
+	    validator_check(&stage.validator, &envelope) != CHANNEL_RECEIVED) {
 		json_decref(message);
 		return;
 	}

@@ -3,7 +3,6 @@
 
 #include <glib.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -58,7 +57,7 @@ free_reading(void *context)
 	g_free(reading);
 }
 
-/* Leaves the old plan in its place. */
+/* Swaps `plan` with the one in force, so the caller frees the old one. */
 static int
 adopt(struct reload *reload, struct plan *plan, struct error *err)
 {
@@ -71,10 +70,7 @@ adopt(struct reload *reload, struct plan *plan, struct error *err)
 				 "this node's own address has changed, which needs a restart");
 	reload->setup->plan = *plan;
 	*plan = before;
-	if (node_replan(reload->node, plan) < 0) {
-		log_error("out of memory");
-		abort();
-	}
+	node_replan(reload->node, plan);
 	log_info("reloaded the member list: %u nodes", reload->setup->plan.members.count);
 	return 0;
 }
