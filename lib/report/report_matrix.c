@@ -21,10 +21,8 @@ struct shown_finding {
 
 struct shown_matrix {
 	const char *state;
-	const json_t *cells; /* read one by one, since there may be a quarter of a million */
-	struct fault_record *faults;
-	struct shown_finding *findings;
-	size_t fault_count, finding_count;
+	/* Arrays. They are read one entry at a time, since a file may have millions. */
+	const json_t *cells, *faults, *findings;
 };
 
 #define FIELD(owner, member, kind) FIELD_OF(#member, kind, struct owner, member)
@@ -50,8 +48,8 @@ static const struct field finding_fields[] = {{FIELD(shown_finding, severity, TE
 static const struct field matrix_fields[] = {
 	{FIELD(shown_matrix, state, TEXT)},
 	{FIELD(shown_matrix, cells, JSON)},
-	{ARRAY_OF("faults", fault_record_fields, struct shown_matrix, faults, fault_count)},
-	{ARRAY_OF("findings", finding_fields, struct shown_matrix, findings, finding_count)},
+	{FIELD(shown_matrix, faults, JSON)},
+	{FIELD(shown_matrix, findings, JSON)},
 	{0},
 };
 
@@ -96,35 +94,42 @@ report_add_matrix(struct report *report, const json_t *json, struct error *err)
 {
 	struct shown_matrix matrix = {0};
 	struct name_numbers numbers = {0};
-	json_t *ports, *cells;
+	json_t *ports, *cells, *item;
+	size_t i;
 	int rc;
 
 	if (report->matrix != NULL)
 		return error_set(err, EINVAL, "a page holds one matrix: make another for this one");
 	rc = fields_read(json, matrix_fields, &matrix, err);
-	if (rc == 0 && json_array_size(matrix.cells) == 0)
-		rc = error_set(err, EINVAL, "it has no cells; save one with sonde matrix --json");
+	if (rc < 0)
+		return rc;
+	if (json_array_size(matrix.cells) == 0)
+		return error_set(err, EINVAL, "it has no cells; save one with sonde matrix --json");
+
+	json_array_foreach(matrix.faults, i, item) {
+		struct fault_record fault = {0};
+
+		if (fields_read(item, fault_record_fields, &fault, err) < 0)
+			return error_set(err, EINVAL, "fault %zu: %s", i + 1, err->text);
+		report_event(report, (struct event){RECORD_UNDATED, NULL, "error", fault.summary},
+			     "%s: %s", fault.kind, fault.evidence);
+	}
+	json_array_foreach(matrix.findings, i, item) {
+		struct shown_finding finding = {"", "", ""};
+
+		if (fields_read(item, finding_fields, &finding, err) < 0)
+			return error_set(err, EINVAL, "finding %zu: %s", i + 1, err->text);
+		report_event(report,
+			     (struct event){RECORD_UNDATED, NULL, finding.severity, finding.node},
+			     "%s", finding.text);
+	}
+
 	ports = json_array();
 	cells = json_array();
 	report->matrix =
 		OBJECT({"ports", ports}, {"cells", cells}, {"state", text_or_null(matrix.state)});
-	for (size_t i = 0; rc == 0 && i < json_array_size(matrix.cells); i++)
+	for (i = 0; rc == 0 && i < json_array_size(matrix.cells); i++)
 		rc = add_cell(json_array_get(matrix.cells, i), &numbers, ports, cells, err);
-	for (size_t i = 0; i < matrix.fault_count; i++) {
-		const struct fault_record *fault = &matrix.faults[i];
-
-		report_event(report, (struct event){RECORD_UNDATED, NULL, "error", fault->summary},
-			     "%s: %s", fault->kind, fault->evidence);
-	}
-	for (size_t i = 0; i < matrix.finding_count; i++) {
-		const struct shown_finding *finding = &matrix.findings[i];
-
-		report_event(report,
-			     (struct event){RECORD_UNDATED, NULL, finding->severity ?: "",
-					    finding->node ?: ""},
-			     "%s", finding->text ?: "");
-	}
 	name_numbers_free(&numbers);
-	fields_free(matrix_fields, &matrix);
 	return rc;
 }
