@@ -27,19 +27,6 @@ static const struct field options[] = {
 	{0},
 };
 
-static int
-diagnose_fleet(const struct diagnose_settings *settings, struct health_limits limits,
-	       json_t **reply, struct error *err)
-{
-	json_t *request =
-		OBJECT({"type", json_string("diagnose")}, {"nodes", text_or_null(settings->nodes)},
-		       {"threshold_ns", integer_if(limits.threshold_ns > 0, limits.threshold_ns)},
-		       {"max_loss", real_if(limits.max_loss >= 0, limits.max_loss)});
-
-	*reply = ask_once(settings->ask.dir, request, FLEET_TIMEOUT_NS, err);
-	return *reply != NULL ? 0 : -EIO;
-}
-
 static enum exit_status
 run(void *values, char **operands)
 {
@@ -49,15 +36,25 @@ run(void *values, char **operands)
 	json_t *reply = NULL;
 	int rc;
 
+	/* A negative limit stands for the daemon's, or the saved matrix's own. */
 	if (json_object_get(command_given(), "max_loss") == NULL)
 		limits.max_loss = -1;
 	if (operands[0] != NULL && settings->nodes != NULL) {
 		log_error("--nodes is for the standing probes, not for files");
 		return EXIT_BAD_INPUT;
 	}
-	rc = operands[0] != NULL ? diagnose_files((const char *const *)operands, limits,
-						  diagnose_matrix, &reply, &err)
-				 : diagnose_fleet(settings, limits, &reply, &err);
+	if (operands[0] != NULL) {
+		rc = diagnose_files((const char *const *)operands, limits, diagnose_matrix, &reply,
+				    &err);
+	} else {
+		json_t *request = OBJECT(
+			{"type", json_string("diagnose")}, {"nodes", text_or_null(settings->nodes)},
+			{"threshold_ns", integer_if(limits.threshold_ns > 0, limits.threshold_ns)},
+			{"max_loss", real_if(limits.max_loss >= 0, limits.max_loss)});
+
+		reply = ask_once(settings->ask.dir, request, FLEET_TIMEOUT_NS, &err);
+		rc = reply != NULL ? 0 : -EIO;
+	}
 	if (rc < 0)
 		return log_failure(rc, &err);
 	return verdict_give(reply, json_array_size(json_object_get(reply, "faults")) == 0,

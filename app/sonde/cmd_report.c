@@ -24,38 +24,6 @@ static const struct field options[] = {
 	{0},
 };
 
-/* Each list ends with NULL. */
-struct inputs {
-	const char **journals, **recordings; /* a matrix counts among the journals */
-	const char *dated;                   /* a journal that is not a matrix */
-	size_t journal_count, recording_count;
-};
-
-/* A folder or a pipe goes to the journal's reader unseen, since a pipe cannot be read twice. */
-static int
-sort_input(struct inputs *inputs, const char *path, struct error *err)
-{
-	enum input_kind kind = INPUT_JOURNAL;
-	struct input *input = NULL;
-	struct stat status;
-
-	if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
-		int rc = input_open(path, &input, err);
-
-		if (rc < 0)
-			return rc;
-		kind = input_kind_of(input);
-		input_close(input);
-	}
-	if (kind == INPUT_TABLE)
-		inputs->recordings[inputs->recording_count++] = path;
-	else
-		inputs->journals[inputs->journal_count++] = path;
-	if (kind == INPUT_JOURNAL)
-		inputs->dated = path;
-	return 0;
-}
-
 static void
 take_window(void *report, const struct edge_record *record)
 {
@@ -87,32 +55,6 @@ take_exchange(void *report, void *edge, const struct exchange *exchange)
 }
 
 static int
-read_sorted(struct report *report, const struct report_settings *settings,
-	    const struct inputs *inputs, struct error *err)
-{
-	const struct replay_sink sink = {report, take_window, take_clock,   take_verdict,
-					 NULL,   watch_edge,  take_exchange};
-	const char *flag;
-	json_t *value;
-	int rc = 0;
-
-	if (inputs->recording_count > 0 && inputs->dated != NULL)
-		return error_set(err, EINVAL,
-				 "%s is read as a recording and %s as a journal, and the two have "
-				 "no time in common: make a page of each",
-				 inputs->recordings[0], inputs->dated);
-	json_object_foreach((json_t *)command_given(), flag, value)
-		if (inputs->recording_count == 0 && strcmp(flag, "output") != 0 &&
-		    strcmp(flag, "title") != 0)
-			return error_set(err, EINVAL,
-					 "the setting \"%s\" is for recordings, and no file is one",
-					 flag);
-	if (inputs->recording_count > 0)
-		rc = replay_files(inputs->recordings, &settings->replay, &sink, err);
-	return rc < 0 ? rc : report_read_journal(report, inputs->journals, err);
-}
-
-static int
 refuse_if_output(const char *path, bool named UNUSED, void *output, struct error *err)
 {
 	struct stat in, out;
@@ -127,42 +69,56 @@ static int
 read_inputs(struct report *report, const struct report_settings *settings, char **paths,
 	    struct error *err)
 {
-	size_t count = g_strv_length(paths);
-	struct inputs inputs = {g_new0(const char *, count + 1), g_new0(const char *, count + 1)};
+	const struct replay_sink sink = {report, take_window, take_clock,   take_verdict,
+					 NULL,   watch_edge,  take_exchange};
+	size_t count = g_strv_length(paths), journal_count = 0, recording_count = 0;
+	g_autofree const char **journals = g_new0(const char *, count + 1); /* and matrices */
+	g_autofree const char **recordings = g_new0(const char *, count + 1);
+	const char *dated = NULL; /* a journal that is not a matrix */
+	const char *flag;
+	json_t *value;
 	int rc = 0;
 
-	for (size_t i = 0; i < count && rc == 0; i++) {
+	for (size_t i = 0; i < count; i++) {
+		enum input_kind kind = INPUT_JOURNAL;
+		struct input *input = NULL;
+		struct stat status;
+
 		rc = folder_walk(paths[i], JOURNAL_NAMES, refuse_if_output,
 				 (char *)settings->output, err);
-		if (rc == 0)
-			rc = sort_input(&inputs, paths[i], err);
+		if (rc < 0)
+			return rc;
+		/* A folder or a pipe is taken for a journal, since a pipe cannot be read twice. */
+		if (stat(paths[i], &status) == 0 && S_ISREG(status.st_mode)) {
+			rc = input_open(paths[i], &input, err);
+			if (rc < 0)
+				return rc;
+			kind = input_kind_of(input);
+			input_close(input);
+		}
+		if (kind == INPUT_TABLE)
+			recordings[recording_count++] = paths[i];
+		else
+			journals[journal_count++] = paths[i];
+		if (kind == INPUT_JOURNAL)
+			dated = paths[i];
 	}
-	if (rc == 0)
-		rc = read_sorted(report, settings, &inputs, err);
-	g_free(inputs.journals);
-	g_free(inputs.recordings);
-	return rc;
-}
 
-static int
-make_page(struct report *report, const struct report_settings *settings, char **paths,
-	  struct error *err)
-{
-	const char *name = basename(paths[0])[0] != '\0' ? basename(paths[0]) : paths[0];
-	struct draft_file page;
-	int rc = read_inputs(report, settings, paths, err);
+	if (recording_count > 0 && dated != NULL)
+		return error_set(err, EINVAL,
+				 "%s is read as a recording and %s as a journal, and the two have "
+				 "no time in common: make a page of each",
+				 recordings[0], dated);
+	json_object_foreach((json_t *)command_given(), flag, value)
+		if (recording_count == 0 && strcmp(flag, "output") != 0 &&
+		    strcmp(flag, "title") != 0)
+			return error_set(err, EINVAL,
+					 "the setting \"%s\" is for recordings, and no file is one",
+					 flag);
 
-	if (strcmp(name, "-") == 0)
-		name = "journal";
-	if (rc == 0)
-		rc = draft_file_open(settings->output, &page, err);
-	if (rc != 0)
-		return rc;
-	rc = report_write(report, settings->title ?: name, page.stream, err);
-	if (rc == 0)
-		return draft_file_commit(&page, err);
-	draft_file_discard(&page);
-	return rc;
+	if (recording_count > 0)
+		rc = replay_files(recordings, &settings->replay, &sink, err);
+	return rc < 0 ? rc : report_read_journal(report, journals, err);
 }
 
 static enum exit_status
@@ -170,6 +126,8 @@ run(void *values, char **operands)
 {
 	const struct report_settings *settings = values;
 	struct report *report;
+	struct draft_file page;
+	const char *name;
 	struct error err;
 	int rc;
 
@@ -178,8 +136,20 @@ run(void *values, char **operands)
 			  "--json");
 		return EXIT_BAD_INPUT;
 	}
+	name = basename(operands[0])[0] != '\0' ? basename(operands[0]) : operands[0];
+	if (strcmp(name, "-") == 0)
+		name = "journal";
+
 	report = report_create();
-	rc = make_page(report, settings, operands, &err);
+	rc = read_inputs(report, settings, operands, &err)
+		     ?: draft_file_open(settings->output, &page, &err);
+	if (rc == 0) {
+		rc = report_write(report, settings->title ?: name, page.stream, &err);
+		if (rc == 0)
+			rc = draft_file_commit(&page, &err);
+		else
+			draft_file_discard(&page);
+	}
 	report_destroy(report);
 	if (rc < 0)
 		return log_failure(rc, &err);

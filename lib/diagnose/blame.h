@@ -13,5 +13,7 @@ void discount_delay_at_full_queues(struct inquiry *inquiry);
 
 void blame_ports_that_are_down(struct inquiry *inquiry);
 void blame_network(struct inquiry *inquiry, enum symptom symptom);
-void blame_faint_loss(struct inquiry *inquiry);
 void blame_paths(struct inquiry *inquiry, enum symptom symptom);
+
+/* Blames the one port that loses most, and returns whether there was one. */
+bool blame_faint_loss(struct inquiry *inquiry);

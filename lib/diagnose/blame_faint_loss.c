@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Loss that is too faint to judge edge by edge, but adds up at one port. */
-#include <math.h>
-
 #include "diagnose/blame.h"
 
 /* The edges of one port in one direction, as far as nothing explains them yet. */
@@ -12,6 +10,7 @@ struct pool {
 	double packets, lost, most_lost;
 };
 
+/* Whether loss on this way is still unexplained, and is not known to be that of some paths. */
 static bool
 is_open(const struct judged_edge *edge, enum direction way)
 {
@@ -65,28 +64,12 @@ is_lossy(const struct inquiry *inquiry, const struct pool *pool)
 	       pool->most_lost < 0.8 * pool->lost;
 }
 
-/* What the port's peers lose with others, or NAN if they have no others. */
-static double
-loss_ratio_of_peers(const struct inquiry *inquiry, const struct pool *pool)
-{
-	double packets = 0, lost = 0;
-
-	FOR_EACH_SIDE(side, inquiry, pool->port) {
-		struct pool peer =
-			pool_of(inquiry, side->peer, pool->direction ^ FAULT_BOTH, pool->port);
-
-		packets += peer.packets;
-		lost += peer.lost;
-	}
-	return packets > 0 ? lost / packets : NAN;
-}
-
-static bool
-blame_worst_pool(struct inquiry *inquiry)
+bool
+blame_faint_loss(struct inquiry *inquiry)
 {
 	struct pool worst = {0};
+	double peers_packets = 0, peers_lost = 0;
 	struct fault fault;
-	double others_ratio;
 
 	for (uint32_t port = 0; port < inquiry->evidence->port_count; port++)
 		for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++) {
@@ -97,11 +80,20 @@ blame_worst_pool(struct inquiry *inquiry)
 		}
 	if (worst.lost == 0)
 		return false;
-	others_ratio = loss_ratio_of_peers(inquiry, &worst);
-	if (3 * others_ratio > worst.lost / worst.packets)
+
+	/* The port must lose at least three times the share that its peers lose with others. */
+	FOR_EACH_SIDE(side, inquiry, worst.port) {
+		struct pool peer =
+			pool_of(inquiry, side->peer, worst.direction ^ FAULT_BOTH, worst.port);
+
+		peers_packets += peer.packets;
+		peers_lost += peer.lost;
+	}
+	if (peers_packets > 0 && 3 * (peers_lost / peers_packets) > worst.lost / worst.packets)
 		return false;
+
 	fault = fault_start(inquiry, SYMPTOM_LOSSY, SCOPE_PORT, worst.port);
-	if (isnan(others_ratio))
+	if (peers_packets == 0)
 		fault.uncertainty = NO_SOUND_PEER;
 	for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++) {
 		struct pool pool = pool_of(inquiry, worst.port, direction, EVIDENCE_NONE);
@@ -113,11 +105,4 @@ blame_worst_pool(struct inquiry *inquiry)
 	if (fault.edges > 0)
 		fault_file(inquiry, &fault);
 	return fault.edges > 0;
-}
-
-void
-blame_faint_loss(struct inquiry *inquiry)
-{
-	while (blame_worst_pool(inquiry))
-		continue;
 }

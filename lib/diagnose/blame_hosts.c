@@ -12,14 +12,6 @@ struct host_signs {
 	FOR_EACH_PORT(port_, inquiry, host)                                                        \
 		FOR_EACH_SIDE(each, inquiry, port_)
 
-static bool
-is_mute(const struct side *side)
-{
-	return (side->edge->symptoms.undirected &&
-		unexplained(side->edge, side->in, SYMPTOM_DEAD)) ||
-	       (side->edge->symptoms.unanswered && !side->edge->explained[side->in]);
-}
-
 /* Whether `host` differs from that of the last call. */
 static bool
 is_another(uint32_t *last, uint32_t host)
@@ -45,7 +37,8 @@ read_signs(const struct inquiry *inquiry, uint32_t host)
 		signs.answered += figures->completed > 0 && !edge->symptoms.unanswered;
 		signs.packets_in += PACKETS_PER_TRIPLET * (double)figures->sent;
 		signs.dropped_in += figures->dropped[side->in];
-		if (is_mute(side)) {
+		if ((edge->symptoms.undirected && unexplained(edge, side->in, SYMPTOM_DEAD)) ||
+		    (edge->symptoms.unanswered && !edge->explained[side->in])) {
 			signs.mute++;
 			signs.mute_to_several |=
 				edge->symptoms.unanswered &&
@@ -61,16 +54,9 @@ read_signs(const struct inquiry *inquiry, uint32_t host)
 }
 
 /*
- * A busy host leaves exchanges unfinished and lengthens round trips, whatever takes the stamps:
- * see discount_delay_at_full_queues().
+ * A silent host explains all that its edges show. A busy one explains unfinished exchanges and long
+ * round trips, whatever takes the stamps (see discount_delay_at_full_queues()), but no loss.
  */
-static bool
-follows_from_overload(const struct judged_edge *edge, enum direction way)
-{
-	return unexplained(edge, way, SYMPTOM_SLOW) || unexplained(edge, way, SYMPTOM_LATE) ||
-	       (edge->symptoms.unanswered && edge->symptoms.ways[way] < SYMPTOM_LATE);
-}
-
 static void
 explain_by_host(struct inquiry *inquiry, struct fault *fault)
 {
@@ -80,7 +66,10 @@ explain_by_host(struct inquiry *inquiry, struct fault *fault)
 
 		fault->edges_in_reach++;
 		for (enum direction way = 0; way < DIRECTIONS; way++)
-			if (fault->kind != FAULT_OVERLOADED || follows_from_overload(edge, way))
+			if (fault->kind != FAULT_OVERLOADED ||
+			    unexplained(edge, way, SYMPTOM_SLOW) ||
+			    unexplained(edge, way, SYMPTOM_LATE) ||
+			    (edge->symptoms.unanswered && edge->symptoms.ways[way] < SYMPTOM_LATE))
 				follows = edge->explained[way] = true;
 		if (follows)
 			fault_count_edge(fault, edge);
@@ -174,56 +163,6 @@ judge_absence(struct inquiry *inquiry, uint32_t host)
 	explain_by_host(inquiry, &fault);
 }
 
-static bool
-is_overloaded_already(const struct inquiry *inquiry, uint32_t host)
-{
-	for (size_t i = 0; i < inquiry->diagnosis->fault_count; i++) {
-		const struct fault *fault = &inquiry->diagnosis->faults[i];
-
-		if (fault->host == host && fault->kind == FAULT_OVERLOADED)
-			return true;
-	}
-	return false;
-}
-
-static void
-judge_overload(struct inquiry *inquiry, uint32_t host)
-{
-	struct fault fault = host_fault(FAULT_OVERLOADED, host);
-	struct host_signs signs = read_signs(inquiry, host);
-
-	fault.stalled_ratio = inquiry->evidence->hosts[host].stalled_ratio;
-	if (signs.dropped_in >= LOST_PACKETS_TO_JUDGE &&
-	    signs.dropped_in > inquiry->limits->max_loss * signs.packets_in) {
-		fault.packets = signs.packets_in;
-		fault.lost = signs.dropped_in;
-	}
-	if (fault.stalled_ratio > 0 || fault.lost > 0)
-		explain_by_host(inquiry, &fault);
-}
-
-/* A host that serves its other edges should be answering this one, so the edge itself is dead. */
-static void
-take_unanswered_as_dead(struct inquiry *inquiry)
-{
-	for (size_t i = 0; i < inquiry->evidence->edge_count; i++) {
-		struct judged_edge *edge = &inquiry->edges[i];
-		uint32_t far = host_of(inquiry, edge->senders[BACKWARD]);
-
-		if (!edge->symptoms.unanswered || edge->figures->completed > 0 ||
-		    edge->explained[FORWARD] ||
-		    inquiry->evidence->hosts[far].presence == HOST_ANSWERS)
-			continue;
-		FOR_EACH_SIDE_OF_HOST(side, inquiry, far)
-			if (side->edge->figures->completed > 0 &&
-			    side->edge->figures->unconfirmed == 0) {
-				edge->symptoms.ways[FORWARD] = edge->symptoms.ways[BACKWARD] =
-					SYMPTOM_DEAD;
-				edge->symptoms.undirected = true;
-			}
-	}
-}
-
 /* Each host is read afresh, since one that is blamed clears its peers' edges. */
 void
 blame_silent_and_busy_hosts(struct inquiry *inquiry)
@@ -235,32 +174,66 @@ blame_silent_and_busy_hosts(struct inquiry *inquiry)
 	for (uint32_t host = 0; host < count && !alone; host++)
 		if (hosts[host].presence > HOST_ANSWERS)
 			judge_silence(inquiry, host);
-	for (uint32_t host = 0; host < count; host++)
-		judge_overload(inquiry, host);
+
+	/* A host is overloaded if it says so, or if it drops packets that have reached it. */
+	for (uint32_t host = 0; host < count; host++) {
+		struct fault fault = host_fault(FAULT_OVERLOADED, host);
+		struct host_signs signs = read_signs(inquiry, host);
+
+		fault.stalled_ratio = hosts[host].stalled_ratio;
+		if (signs.dropped_in >= LOST_PACKETS_TO_JUDGE &&
+		    signs.dropped_in > inquiry->limits->max_loss * signs.packets_in) {
+			fault.packets = signs.packets_in;
+			fault.lost = signs.dropped_in;
+		}
+		if (fault.stalled_ratio > 0 || fault.lost > 0)
+			explain_by_host(inquiry, &fault);
+	}
+
+	/* Hosts without records of their own come first, as the likelier to have been away. */
 	for (int reported = 0; reported <= 1; reported++)
 		for (uint32_t host = 0; host < count; host++)
 			if (hosts[host].presence == HOST_NOT_ASKED &&
 			    hosts[host].reported == reported)
 				judge_absence(inquiry, host);
-	take_unanswered_as_dead(inquiry);
+
+	/* If the far host of an unanswered edge serves its other edges, the edge itself is dead. */
+	for (size_t i = 0; i < inquiry->evidence->edge_count; i++) {
+		struct judged_edge *edge = &inquiry->edges[i];
+		uint32_t far = host_of(inquiry, edge->senders[BACKWARD]);
+
+		if (!edge->symptoms.unanswered || edge->figures->completed > 0 ||
+		    edge->explained[FORWARD] || hosts[far].presence == HOST_ANSWERS)
+			continue;
+		FOR_EACH_SIDE_OF_HOST(side, inquiry, far)
+			if (side->edge->figures->completed > 0 &&
+			    side->edge->figures->unconfirmed == 0)
+				mark_both_ways(&edge->symptoms, SYMPTOM_DEAD);
+	}
 }
 
 /* Only for hosts that were not asked, since one that answers reports its own stalls. */
 void
 blame_late_hosts(struct inquiry *inquiry)
 {
+	const struct diagnosis *diagnosis = inquiry->diagnosis;
+
 	for (uint32_t host = 0; host < inquiry->evidence->host_count; host++) {
 		struct fault fault = host_fault(FAULT_OVERLOADED, host);
 		struct host_signs signs;
+		bool blamed_already = false;
 
 		if (inquiry->evidence->hosts[host].presence != HOST_NOT_ASKED)
 			continue;
 		signs = read_signs(inquiry, host);
-		if (!signs.late_to_several || 5 * signs.late < 4 * (signs.edges - signs.slow) ||
-		    is_overloaded_already(inquiry, host))
+		if (!signs.late_to_several || 5 * signs.late < 4 * (signs.edges - signs.slow))
 			continue;
+		for (size_t i = 0; i < diagnosis->fault_count; i++)
+			blamed_already |= diagnosis->faults[i].host == host &&
+					  diagnosis->faults[i].kind == FAULT_OVERLOADED;
 		fault.uncertainty = "a link that has only just failed looks the same";
-		explain_by_host(inquiry, &fault);
+		if (!blamed_already)
+			explain_by_host(inquiry, &fault);
 	}
 }
 

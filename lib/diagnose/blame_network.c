@@ -83,12 +83,13 @@ is_all_ill(const struct inquiry *inquiry, const uint32_t *island, size_t count,
 	return ill_sides / 2 > most_at_one_port;
 }
 
+/* An island is a set of ports that edges join, such as one rail. */
 static void
 blame_fabrics(struct inquiry *inquiry, enum symptom symptom)
 {
 	size_t port_count = inquiry->evidence->port_count;
-	uint32_t *island = g_new(uint32_t, port_count);
-	bool *seen = g_new0(bool, port_count);
+	g_autofree uint32_t *island = g_new(uint32_t, port_count);
+	g_autofree bool *seen = g_new0(bool, port_count);
 
 	for (uint32_t port = 0; port < port_count; port++) {
 		struct fault fault = fault_start(inquiry, symptom, SCOPE_FABRIC, port);
@@ -106,8 +107,6 @@ blame_fabrics(struct inquiry *inquiry, enum symptom symptom)
 		fault.uncertainty = "with no sound edge to compare, no one port can be blamed";
 		fault_file(inquiry, &fault);
 	}
-	g_free(island);
-	g_free(seen);
 }
 
 struct suspect {
@@ -176,43 +175,41 @@ blame_likeliest_port(struct inquiry *inquiry, enum symptom symptom)
 	return true;
 }
 
-/* `port` sends in the bad direction. All edges to `peer` count, since a matrix has two. */
-static void
-blame_pair(struct inquiry *inquiry, uint32_t port, uint32_t peer, enum symptom symptom)
-{
-	struct fault fault = fault_start(inquiry, symptom, SCOPE_PAIR, port);
-	unsigned int directions = 0;
-
-	FOR_EACH_SIDE(side, inquiry, port)
-		for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++)
-			if (side->peer == peer &&
-			    unexplained(side->edge, way_of(side, direction), symptom))
-				directions |= direction;
-	fault.peer_port = peer;
-	if (!is_cleared(inquiry, port, peer, symptom, directions) ||
-	    !is_cleared(inquiry, peer, port, symptom,
-			directions == FAULT_BOTH ? directions : directions ^ FAULT_BOTH))
-		fault.uncertainty =
-			"without another peer to compare, it may be either port or what lies "
-			"between them";
-	FOR_EACH_SIDE(side, inquiry, port)
-		if (side->peer == peer)
-			fault_explain(&fault, side, symptom, directions);
-	fault_file(inquiry, &fault);
-}
-
 void
 blame_network(struct inquiry *inquiry, enum symptom symptom)
 {
 	blame_fabrics(inquiry, symptom);
 	while (blame_likeliest_port(inquiry, symptom))
 		continue;
-	if (symptom == SYMPTOM_LOSSY)
-		blame_faint_loss(inquiry);
-	for (size_t i = 0; i < 2 * inquiry->evidence->edge_count; i++) {
-		const struct side *side = &inquiry->sides[i];
+	while (symptom == SYMPTOM_LOSSY && blame_faint_loss(inquiry))
+		continue;
 
-		if (unexplained(side->edge, side->out, symptom))
-			blame_pair(inquiry, side->port, side->peer, symptom);
+	/* What is left belongs to pairs. A matrix has two edges for each, and both count. */
+	for (size_t i = 0; i < 2 * inquiry->evidence->edge_count; i++) {
+		const struct side *first = &inquiry->sides[i];
+		uint32_t port = first->port, peer = first->peer;
+		unsigned int directions = 0;
+		struct fault fault;
+
+		if (!unexplained(first->edge, first->out, symptom))
+			continue;
+		FOR_EACH_SIDE(side, inquiry, port) {
+			if (side->peer == peer && unexplained(side->edge, side->in, symptom))
+				directions |= FAULT_IN;
+			if (side->peer == peer && unexplained(side->edge, side->out, symptom))
+				directions |= FAULT_OUT;
+		}
+		fault = fault_start(inquiry, symptom, SCOPE_PAIR, port);
+		fault.peer_port = peer;
+		if (!is_cleared(inquiry, port, peer, symptom, directions) ||
+		    !is_cleared(inquiry, peer, port, symptom,
+				directions == FAULT_BOTH ? directions : directions ^ FAULT_BOTH))
+			fault.uncertainty =
+				"without another peer to compare, it may be either port "
+				"or what lies between them";
+		FOR_EACH_SIDE(side, inquiry, port)
+			if (side->peer == peer)
+				fault_explain(&fault, side, symptom, directions);
+		fault_file(inquiry, &fault);
 	}
 }

@@ -1,28 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/blame.h"
 
-/* The figures of a path's fault are those of the bad paths alone. */
-static void
-count_paths(struct fault *fault, const struct side *side)
-{
-	const struct edge_figures *figures = side->edge->figures;
-	uint64_t lost = figures->lost[side->in] + figures->lost[side->out];
-
-	fault->edges++;
-	side->edge->blamed = true;
-	side->edge->paths_explained |= fault->kind != FAULT_SLOW;
-	fault->slow_from_ns = side->edge->symptoms.slow_from_ns;
-	for (unsigned int i = 0; i < figures->path_count; i++)
-		if (fault->paths >> i & 1) {
-			fault->exchanges += figures->paths[i].sent;
-			fault->failed += figures->paths[i].sent - figures->paths[i].completed;
-			fault->rtt_ns = MAX(fault->rtt_ns, figures->paths[i].rtt_ns);
-		}
-	for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++)
-		if (fault->kind != FAULT_SLOW && figures->lost[way_of(side, direction)] > lost / 10)
-			fault->directions |= direction;
-}
-
 /* One fault for all edges with the same bad paths: to `peer` or, with EVIDENCE_NONE, to any. */
 static void
 blame_paths_of(struct inquiry *inquiry, const struct side *first, enum symptom symptom,
@@ -33,18 +11,40 @@ blame_paths_of(struct inquiry *inquiry, const struct side *first, enum symptom s
 
 	fault.peer_port = peer;
 	fault.paths = symptoms->paths[symptom];
-	FOR_EACH_SIDE(side, inquiry, first->port)
-		if ((peer == EVIDENCE_NONE || side->peer == peer) &&
-		    side->edge->symptoms.paths[symptom] == fault.paths) {
-			count_paths(&fault, side);
-			side->edge->symptoms.paths[symptom] = 0;
-		}
+	FOR_EACH_SIDE(side, inquiry, first->port) {
+		struct judged_edge *edge = side->edge;
+		const struct edge_figures *figures = edge->figures;
+		uint64_t lost = figures->lost[FORWARD] + figures->lost[BACKWARD];
+
+		if ((peer != EVIDENCE_NONE && side->peer != peer) ||
+		    edge->symptoms.paths[symptom] != fault.paths)
+			continue;
+		edge->symptoms.paths[symptom] = 0;
+		edge->blamed = true;
+		edge->paths_explained |= symptom != SYMPTOM_SLOW;
+
+		/* The fault's figures are those of the bad paths alone. */
+		fault.edges++;
+		fault.slow_from_ns = edge->symptoms.slow_from_ns;
+		for (unsigned int i = 0; i < figures->path_count; i++)
+			if (fault.paths >> i & 1) {
+				fault.exchanges += figures->paths[i].sent;
+				fault.failed +=
+					figures->paths[i].sent - figures->paths[i].completed;
+				fault.rtt_ns = MAX(fault.rtt_ns, figures->paths[i].rtt_ns);
+			}
+		for (unsigned int direction = FAULT_IN; direction <= FAULT_OUT; direction++)
+			if (symptom != SYMPTOM_SLOW &&
+			    figures->lost[way_of(side, direction)] > lost / 10)
+				fault.directions |= direction;
+	}
 	if (symptom != SYMPTOM_SLOW && fault.edges == 1 &&
 	    (symptoms->maybe_even[FORWARD] || symptoms->maybe_even[BACKWARD]))
 		fault.uncertainty = "with so few exchanges, even loss can look the same";
 	fault_file(inquiry, &fault);
 }
 
+/* Whether the same paths are bad on four in five of the port's edges, and to several peers. */
 static bool
 is_common_to_port(const struct inquiry *inquiry, const struct side *first, enum symptom symptom)
 {

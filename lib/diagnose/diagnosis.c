@@ -115,8 +115,11 @@ diagnosis_reply(const struct evidence *evidence, const struct health_limits *lim
 	if (diagnose(evidence, limits, &diagnosis) < 0)
 		return reply_error("no_memory", "out of memory");
 	faults = json_array();
-	for (size_t i = 0; i < diagnosis.fault_count; i++)
-		json_array_append_new(faults, fault_to_json(evidence, &diagnosis.faults[i]));
+	for (size_t i = 0; i < diagnosis.fault_count; i++) {
+		struct fault_record record = fault_record_of(evidence, &diagnosis.faults[i]);
+
+		json_array_append_new(faults, fields_to_json(fault_record_fields, &record));
+	}
 	notes = json_array();
 	if (evidence->edge_count == 0)
 		json_array_append_new(notes, phrase("there are no probes to go by"));

@@ -9,35 +9,12 @@ median(const struct delay_summary *delays)
 	return delays->known ? CLAMPED(delays->p50_ns, 0, (int64_t)UINT32_MAX) : DELAY_UNKNOWN;
 }
 
-static uint64_t
-lost_on(const struct path_summary *path)
-{
-	return path->lost[FORWARD] + path->lost[BACKWARD];
-}
-
-static void
-read_paths(const struct edge_record *record, struct edge_figures *figures)
-{
-	uint64_t unplaced = record->lost[FORWARD] + record->lost[BACKWARD];
-
-	for (unsigned int i = 0; i < record->path_count; i++)
-		unplaced -= lost_on(&record->paths[i]);
-	for (unsigned int i = 0; i < record->path_count; i++) {
-		const struct path_summary *path = &record->paths[i];
-		uint32_t sent = MIN(path->sent, UINT32_MAX), completed = MIN(path->completed, sent);
-
-		if (unplaced == 0)
-			sent = completed + MIN(sent - completed, lost_on(path));
-		figures->paths[i] = (struct path_figures){sent, completed, median(&path->rtt)};
-	}
-	figures->path_count = record->path_count;
-}
-
 struct edge_figures
 edge_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
 {
 	uint64_t completed = MIN(record->completed, record->sent);
 	uint64_t unconfirmed = MIN(record->unconfirmed, record->sent - completed);
+	uint64_t unplaced = record->lost[FORWARD] + record->lost[BACKWARD];
 	struct edge_figures figures = {
 		.sent = record->sent - unconfirmed,
 		.completed = completed,
@@ -46,6 +23,7 @@ edge_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
 		.least_rtt_ns = CLAMPED(record->rtt.min_ns, 0, (int64_t)UINT32_MAX),
 		.usual_rtt_ns = CLAMPED(usual_rtt_ns, DELAY_UNKNOWN, (int64_t)UINT32_MAX),
 		.stamps = STAMP_NIC,
+		.path_count = record->path_count,
 	};
 
 	for (int way = 0; way < DIRECTIONS; way++) {
@@ -57,7 +35,19 @@ edge_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
 		figures.stamps = MIN(figures.stamps, record->tx_source[way] ?: STAMP_NIC);
 		figures.stamps = MIN(figures.stamps, record->rx_source[way] ?: STAMP_NIC);
 	}
-	read_paths(record, &figures);
+
+	/* If every loss is placed on a path, a path's other failures are known not to be losses. */
+	for (unsigned int i = 0; i < record->path_count; i++)
+		unplaced -= record->paths[i].lost[FORWARD] + record->paths[i].lost[BACKWARD];
+	for (unsigned int i = 0; i < record->path_count; i++) {
+		const struct path_summary *path = &record->paths[i];
+		uint32_t sent = MIN(path->sent, UINT32_MAX), done = MIN(path->completed, sent);
+		uint64_t lost = path->lost[FORWARD] + path->lost[BACKWARD];
+
+		if (unplaced == 0)
+			sent = done + MIN(sent - done, lost);
+		figures.paths[i] = (struct path_figures){sent, done, median(&path->rtt)};
+	}
 	return figures;
 }
 
@@ -66,7 +56,7 @@ edge_figures_show_outage(const struct edge_figures *figures, enum direction way)
 {
 	double failed = (double)(figures->sent - figures->completed);
 
-	/* Packets lost one by one come to this only if nine in ten are. */
+	/* Independent losses average 2.5 per failed exchange only at a loss ratio of over 80%. */
 	return failed >= PACKETS_PER_TRIPLET && (double)figures->lost[way] >= 2.5 * failed;
 }
 

@@ -232,48 +232,41 @@ fault_record_of(const struct evidence *evidence, const struct fault *fault)
 	return record;
 }
 
-json_t *
-fault_to_json(const struct evidence *evidence, const struct fault *fault)
-{
-	struct fault_record record = fault_record_of(evidence, fault);
-
-	return fields_to_json(fault_record_fields, &record);
-}
-
-static json_t *
-describe_leftover(const struct edge_figures *figures, enum symptom symptom)
-{
-	double failed = (double)(figures->sent + figures->unconfirmed - figures->completed);
-	int64_t slowest_ns = figures->rtt_ns;
-
-	if (symptom == SYMPTOM_LOSSY)
-		return phrase("%.0f packets were lost forward and %.0f backward, in %.0f exchanges",
-			      (double)figures->lost[FORWARD], (double)figures->lost[BACKWARD],
-			      (double)figures->sent);
-	if (symptom != SYMPTOM_SLOW)
-		return phrase("%.0f of %.0f exchanges failed, %s", failed,
-			      (double)(figures->sent + figures->unconfirmed),
-			      symptom == SYMPTOM_LATE ? "though the network lost no packet"
-						      : "and the far end has not told why");
-	for (unsigned int i = 0; i < figures->path_count; i++)
-		slowest_ns = MAX(slowest_ns, figures->paths[i].rtt_ns);
-	return phrase("the median round trip is up to %.1f us", slowest_ns / 1e3);
-}
-
 static json_t *
 leftover_to_json(const struct evidence *evidence, const struct leftover *leftover)
 {
 	const struct evidence_edge *edge = &evidence->edges[leftover->edge];
-	const char *kind = leftover->symptom == SYMPTOM_LOSSY  ? "lossy"
-			   : leftover->symptom == SYMPTOM_SLOW ? "slow"
-							       : "unanswered";
+	const struct edge_figures *figures = &edge->figures;
+	uint64_t exchanges = figures->sent + figures->unconfirmed;
+	int64_t slowest_ns = figures->rtt_ns;
+	const char *kind;
+	json_t *finding;
 
+	if (leftover->symptom == SYMPTOM_LOSSY) {
+		kind = "lossy";
+		finding = phrase(
+			"%.0f packets were lost forward and %.0f backward, in %.0f exchanges",
+			(double)figures->lost[FORWARD], (double)figures->lost[BACKWARD],
+			(double)figures->sent);
+	} else if (leftover->symptom == SYMPTOM_SLOW) {
+		for (unsigned int i = 0; i < figures->path_count; i++)
+			slowest_ns = MAX(slowest_ns, figures->paths[i].rtt_ns);
+		kind = "slow";
+		finding = phrase("the median round trip is up to %.1f us", slowest_ns / 1e3);
+	} else {
+		kind = "unanswered";
+		finding = phrase("%.0f of %.0f exchanges failed, %s",
+				 (double)(exchanges - figures->completed), (double)exchanges,
+				 leftover->symptom == SYMPTOM_LATE
+					 ? "though the network lost no packet"
+					 : "and the far end has not told why");
+	}
 	return OBJECT({"kind", json_string(kind)},
 		      {"src", text_or_null(node_name(evidence, edge->senders[FORWARD]))},
 		      {"src_port", text_or_null(port_name(evidence, edge->senders[FORWARD]))},
 		      {"dst", text_or_null(node_name(evidence, edge->senders[BACKWARD]))},
 		      {"dst_port", text_or_null(port_name(evidence, edge->senders[BACKWARD]))},
-		      {"evidence", describe_leftover(&edge->figures, leftover->symptom)});
+		      {"evidence", finding});
 }
 
 json_t *

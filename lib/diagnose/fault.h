@@ -93,7 +93,6 @@ struct fault_record {
 extern const struct field fault_record_fields[];
 
 struct fault_record fault_record_of(const struct evidence *evidence, const struct fault *fault);
-json_t *fault_to_json(const struct evidence *evidence, const struct fault *fault);
 
 /* "lossy: n1 eth0, inbound: 50 of 900 packets were lost ...", without any further remarks. */
 void fault_reason(const struct evidence *evidence, const struct fault *fault, char *text,

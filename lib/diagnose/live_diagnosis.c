@@ -89,26 +89,6 @@ live_diagnosis_ask_again(struct live_diagnosis *live)
 	return nodes;
 }
 
-/* Edges to nodes that were not asked are left out. */
-static void
-add_answer(struct evidence *evidence, const struct live_diagnosis *live,
-	   const struct member_answer *answer)
-{
-	evidence_add_answer(evidence, answer->node, answer->stalled_ratio);
-	for (size_t i = 0; i < answer->port_count; i++)
-		evidence_add_port(evidence, answer->node, &answer->ports[i]);
-	for (size_t i = 0; i < answer->edge_count; i++) {
-		const struct probed_edge *probed = &answer->edges[i];
-		struct evidence_edge edge = {.figures = probed->figures};
-
-		if (name_find(&live->nodes, NAME_PARTS(probed->dst)) == NAME_UNKNOWN)
-			continue;
-		edge.senders[FORWARD] = evidence_port(evidence, answer->node, probed->src_port);
-		edge.senders[BACKWARD] = evidence_port(evidence, probed->dst, probed->dst_port);
-		evidence_add_edge(evidence, &edge);
-	}
-}
-
 json_t *
 live_diagnosis_reply(const struct live_diagnosis *live)
 {
@@ -125,18 +105,33 @@ live_diagnosis_reply(const struct live_diagnosis *live)
 					     answer->silence.text);
 			continue;
 		}
-		add_answer(&evidence, live, answer);
+		evidence_add_answer(&evidence, answer->node, answer->stalled_ratio);
+		for (size_t j = 0; j < answer->port_count; j++)
+			evidence_add_port(&evidence, answer->node, &answer->ports[j]);
+		for (size_t j = 0; j < answer->edge_count; j++) {
+			const struct probed_edge *probed = &answer->edges[j];
+			struct evidence_edge edge = {.figures = probed->figures};
+
+			/* Edges to nodes that were not asked are left out. */
+			if (name_find(&live->nodes, NAME_PARTS(probed->dst)) == NAME_UNKNOWN)
+				continue;
+			edge.senders[FORWARD] =
+				evidence_port(&evidence, answer->node, probed->src_port);
+			edge.senders[BACKWARD] =
+				evidence_port(&evidence, probed->dst, probed->dst_port);
+			evidence_add_edge(&evidence, &edge);
+		}
 		if (answer->plan_id != live->own_plan_id && differing++ == 0)
 			first_differing = answer->node;
 	}
+
 	reply = diagnosis_reply(&evidence, &live->limits);
 	evidence_free(&evidence);
 	if (differing > 0)
 		json_array_append_new(
 			json_object_get(reply, "notes"),
 			phrase("%zu of the nodes, such as %s, run with another member list than "
-			       "%s, "
-			       "so some edges may be missing: give every node the same --nodes",
+			       "%s, so some edges may be missing: give every node the same --nodes",
 			       differing, first_differing, live->own_name));
 	return reply;
 }

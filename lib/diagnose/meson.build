@@ -8,7 +8,6 @@ sources = files(
   'edge_figures.c',
   'evidence.c',
   'fault.c',
-  'health_limits.c',
   'inquiry.c',
   'live_diagnosis.c',
   'name_numbers.c',

@@ -1,56 +1,43 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/name_numbers.h"
 
-#include <string.h>
-
-#include "base/map.h"
-
 #define KEY_SIZE 2048
-#define SEPARATOR '\xff' /* no UTF-8 text has it */
 
-/* Joins the parts into `key`, and cuts off what does not fit. */
-static size_t
-look_up(const struct name_numbers *numbers, const char *const *parts, char key[KEY_SIZE])
+/* Joins the parts in `buffer`, each with its terminator, and cuts off what does not fit. */
+static struct map_key
+key_of(const char *const *parts, char buffer[KEY_SIZE])
 {
-	char *end = key, *last = key + KEY_SIZE - 1;
-	void *number;
+	char *end = buffer, *limit = buffer + KEY_SIZE;
 
-	for (; *parts != NULL && end < last; parts++) {
-		end = mempcpy(end, *parts, strnlen(*parts, last - end - 1));
-		*end++ = SEPARATOR;
-	}
-	*end = '\0';
-	if (numbers->table == NULL ||
-	    !g_hash_table_lookup_extended(numbers->table, key, NULL, &number))
-		return NAME_UNKNOWN;
-	return GPOINTER_TO_SIZE(number);
+	for (; *parts != NULL; parts++)
+		end = memccpy(end, *parts, '\0', limit - end) ?: limit;
+	return (struct map_key){buffer, end - buffer};
 }
 
 size_t
 name_find(const struct name_numbers *numbers, const char *const *parts)
 {
-	char key[KEY_SIZE];
+	char buffer[KEY_SIZE];
+	void *found = byte_map_get(&numbers->map, key_of(parts, buffer));
 
-	return look_up(numbers, parts, key);
+	return found != NULL ? GPOINTER_TO_SIZE(found) - 1 : NAME_UNKNOWN;
 }
 
 size_t
 name_number(struct name_numbers *numbers, const char *const *parts)
 {
-	char key[KEY_SIZE];
-	size_t number = look_up(numbers, parts, key);
+	size_t number = name_find(numbers, parts);
+	char buffer[KEY_SIZE];
 
 	if (number != NAME_UNKNOWN)
 		return number;
-	if (numbers->table == NULL)
-		numbers->table = name_map_create(NULL);
-	number = g_hash_table_size(numbers->table);
-	g_hash_table_insert(numbers->table, g_strdup(key), GSIZE_TO_POINTER(number));
-	return number;
+	byte_map_add(&numbers->map, key_of(parts, buffer), GSIZE_TO_POINTER(numbers->count + 1));
+	return numbers->count++;
 }
 
 void
 name_numbers_free(struct name_numbers *numbers)
 {
-	g_clear_pointer(&numbers->table, g_hash_table_destroy);
+	byte_map_clear(&numbers->map, NULL);
+	numbers->count = 0;
 }

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <glib.h>
+#include "base/map.h"
 
 /*
  * Numbers names from 0 in the order that they first come, as the index of a vector. A name may have
  * several parts, such as a node and its port. Start from all zeroes.
  */
 struct name_numbers {
-	GHashTable *table;
+	struct byte_map map; /* to each number plus one */
+	size_t count;
 };
 
 #define NAME_PARTS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -17,8 +17,7 @@ void
 episodes_free(struct episodes *episodes)
 {
 	g_free(episodes->all);
-	g_free(episodes->latest);
-	name_numbers_free(&episodes->places);
+	byte_map_clear(&episodes->latest, g_free);
 }
 
 /* A pair is the same from either end, and whichever of its paths are bad. */
@@ -50,42 +49,33 @@ static size_t *
 latest_at(struct episodes *episodes, const struct fault *fault)
 {
 	struct place place = place_of(fault);
-	char name[40];
-	size_t number;
+	size_t *latest = byte_map_get(&episodes->latest, VALUE_KEY(place));
 
-	snprintf(name, sizeof(name), "%x %x %x %x", place.kind, place.host, place.ports[0],
-		 place.ports[1]);
-	number = name_number(&episodes->places, NAME_PARTS(name));
-	if (number == episodes->place_count)
-		*APPEND(episodes->latest, episodes->place_count) = NO_EPISODE;
-	return &episodes->latest[number];
-}
-
-static bool
-is_outage(const struct fault *fault)
-{
-	return fault->kind >= FAULT_DEAD && fault->scope != SCOPE_PATH;
+	if (latest == NULL) {
+		latest = g_new(size_t, 1);
+		*latest = NO_EPISODE;
+		byte_map_add(&episodes->latest, VALUE_KEY(place), latest);
+	}
+	return latest;
 }
 
 /* A fault's first and last steps catch only part of it, so its gravest step describes it. */
-static bool
-is_graver(const struct fault *fault, const struct fault *than)
-{
-	if (fault->edges != than->edges)
-		return fault->edges > than->edges;
-	if ((fault->directions != 0) != (than->directions != 0))
-		return fault->directions != 0;
-	return fault->lost > than->lost || fault->stalled_ratio > than->stalled_ratio;
-}
-
 static void
 take_graver(struct episode *episode, const struct fault *fault)
 {
-	int64_t outage_ns = MAX(fault->outage_ns, episode->fault.outage_ns);
+	struct fault *kept = &episode->fault;
+	int64_t outage_ns = MAX(fault->outage_ns, kept->outage_ns);
+	bool graver;
 
-	if (is_graver(fault, &episode->fault))
-		episode->fault = *fault;
-	episode->fault.outage_ns = outage_ns;
+	if (fault->edges != kept->edges)
+		graver = fault->edges > kept->edges;
+	else if ((fault->directions != 0) != (kept->directions != 0))
+		graver = fault->directions != 0;
+	else
+		graver = fault->lost > kept->lost || fault->stalled_ratio > kept->stalled_ratio;
+	if (graver)
+		*kept = *fault;
+	kept->outage_ns = outage_ns;
 }
 
 void
@@ -137,14 +127,6 @@ lies_within(const struct evidence *names, const struct fault *narrow, const stru
 	return has_port(names, wide, narrow->port) || has_port(names, wide, narrow->peer_port);
 }
 
-/* Whether the narrow fault loses so much more that the wide one cannot be its cause. */
-static bool
-loses_far_more(const struct fault *narrow, const struct fault *wide)
-{
-	return wide->kind == FAULT_LOSSY && narrow->failed >= 3 * LOST_PACKETS_TO_JUDGE &&
-	       narrow->failed * wide->exchanges > 5 * wide->failed * narrow->exchanges;
-}
-
 /*
  * Edges' windows are not aligned, so a port's fault begins and ends as a fault of some of its
  * pairs, and an outage as loss.
@@ -163,14 +145,17 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	    narrow->last_ns > wide->last_ns + reach_ns ||
 	    !lies_within(&episodes->history->names, &narrow->fault, &wide->fault))
 		return false;
-	/* No trouble of a host hides a loss that was proved. */
+	/* A stalled host absorbs a brief outage, but none with proven loss in some direction. */
 	if (!fault_is_of_network(&wide->fault))
 		return wide->fault.kind == FAULT_STALLED && kind == FAULT_DEAD && brief &&
 		       narrow->fault.directions == 0;
 	if (kind == FAULT_SLOW || wide->fault.kind == FAULT_SLOW ||
 	    !fault_is_of_network(&narrow->fault))
 		return kind == wide->fault.kind;
-	if (loses_far_more(&narrow->fault, &wide->fault))
+	/* A lossy fault is not the cause of one that fails over five times as often. */
+	if (wide->fault.kind == FAULT_LOSSY && narrow->fault.failed >= 3 * LOST_PACKETS_TO_JUDGE &&
+	    narrow->fault.failed * wide->fault.exchanges >
+		    5 * wide->fault.failed * narrow->fault.exchanges)
 		return false;
 	return kind <= wide->fault.kind ||
 	       (brief && narrow->fault.peer_port != EVIDENCE_NONE && wide->count == 1);
@@ -190,7 +175,8 @@ by_beginning(const void *left, const void *right)
 static void
 mark_absorbed(struct episodes *episodes)
 {
-	size_t *near = g_new(size_t, episodes->count), near_count = 0, next = 0;
+	g_autofree size_t *near = g_new(size_t, episodes->count);
+	size_t near_count = 0, next = 0;
 	int64_t slack_ns = LOSS_REACH_WINDOWS * episodes->window_ns;
 
 	for (size_t i = 0; i < episodes->count; i++) {
@@ -207,17 +193,6 @@ mark_absorbed(struct episodes *episodes)
 					absorbs(episodes, &episodes->all[near[j++]], episode);
 		}
 	}
-	g_free(near);
-}
-
-static bool
-is_passing_delay(const struct episodes *episodes, const struct episode *episode)
-{
-	int64_t least_ns = DELAY_LASTS_NS;
-
-	if (episode->fault.exchanges < EXCHANGES_FOR_ONE_WINDOW)
-		least_ns = MAX(least_ns, episodes->window_ns + episodes->step_ns + 1);
-	return episode->fault.kind == FAULT_SLOW && episode->last_ns - episode->first_ns < least_ns;
 }
 
 /* A fault that comes and goes becomes one, unless it is an outage. */
@@ -228,13 +203,15 @@ join_recurrences(struct episodes *episodes)
 
 	for (size_t i = 0; i < episodes->count; i++) {
 		const struct episode *episode = &episodes->all[i];
+		bool is_outage =
+			episode->fault.kind >= FAULT_DEAD && episode->fault.scope != SCOPE_PATH;
 		struct episode *earlier;
 		size_t *latest;
 
 		if (episode->absorbed)
 			continue;
 		latest = latest_at(&joined, &episode->fault);
-		if (*latest == NO_EPISODE || is_outage(&episode->fault) ||
+		if (*latest == NO_EPISODE || is_outage ||
 		    episode->first_ns - joined.all[*latest].last_ns > RECURS_WITHIN_NS) {
 			*latest = joined.count;
 			*APPEND(joined.all, joined.count) = *episode;
@@ -279,8 +256,17 @@ episodes_list(struct episodes *episodes)
 {
 	json_t *faults = json_array();
 
-	for (size_t i = 0; i < episodes->count; i++)
-		episodes->all[i].absorbed = is_passing_delay(episodes, &episodes->all[i]);
+	/* Delay that does not last is no fault. */
+	for (size_t i = 0; i < episodes->count; i++) {
+		struct episode *episode = &episodes->all[i];
+		int64_t least_ns = DELAY_LASTS_NS;
+
+		if (episode->fault.exchanges < EXCHANGES_FOR_ONE_WINDOW)
+			least_ns = MAX(least_ns, episodes->window_ns + episodes->step_ns + 1);
+		episode->absorbed = episode->fault.kind == FAULT_SLOW &&
+				    episode->last_ns - episode->first_ns < least_ns;
+	}
+
 	if (episodes->count > 0)
 		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
 	mark_absorbed(episodes);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "base/map.h"
 #include "diagnose/fault.h"
 #include "diagnose/saved_history.h"
 
@@ -18,9 +19,8 @@ struct episodes {
 	const struct saved_history *history;
 	int64_t window_ns, step_ns;
 	struct episode *all; /* by the time that each began */
-	size_t *latest;      /* for each place, the index of its latest episode */
-	size_t count, place_count;
-	struct name_numbers places;
+	size_t count;
+	struct byte_map latest; /* from each place to the index of its latest episode */
 };
 
 void episodes_free(struct episodes *episodes);

@@ -35,6 +35,7 @@ saved_history_free(struct saved_history *history)
 	evidence_free(&history->names);
 }
 
+/* A record's time. One without a date counts from its node's first record. */
 static int64_t
 date(struct saved_history *history, int64_t logged_ns, const char *node, int64_t local_ns)
 {
@@ -50,26 +51,6 @@ date(struct saved_history *history, int64_t logged_ns, const char *node, int64_t
 	return CLAMPED(logged_ns, -TIME_MAX_NS / 2, TIME_MAX_NS);
 }
 
-static struct saved_edge *
-edge_of(struct saved_history *history, const struct edge_record *record)
-{
-	size_t number =
-		name_number(&history->edge_numbers, NAME_PARTS(record->src, record->src_port,
-							       record->dst, record->dst_port));
-
-	if (number == history->edge_count) {
-		struct saved_edge *edge = APPEND(history->edges, history->edge_count);
-
-		edge->senders[FORWARD] =
-			evidence_port(&history->names, record->src, record->src_port);
-		edge->senders[BACKWARD] =
-			evidence_port(&history->names, record->dst, record->dst_port);
-		edge->usual_rtt_ns = DELAY_UNKNOWN;
-		edge->cadence_ns = WINDOW_MAX_NS;
-	}
-	return &history->edges[number];
-}
-
 static int
 add_window(struct saved_history *history, const struct journal_entry *entry, struct error *err)
 {
@@ -78,17 +59,31 @@ add_window(struct saved_history *history, const struct journal_entry *entry, str
 	int64_t until_ns = date(history, entry->logged_ns, record->src, record->end_ns);
 	struct window_figures stored = {0, until_ns, edge_figures_of(record, DELAY_UNKNOWN)};
 	size_t bytes = (char *)&stored.figures.paths[record->path_count] - (char *)&stored;
-	struct saved_edge *edge = edge_of(history, record);
+	struct saved_edge *edge;
 
 	if (history->store == NULL && (history->store = temporary_file_open(err)) == NULL)
 		return -EIO;
-	stored.edge = edge - history->edges;
+	stored.edge =
+		name_number(&history->edge_numbers, NAME_PARTS(record->src, record->src_port,
+							       record->dst, record->dst_port));
+	if (stored.edge == history->edge_count) {
+		edge = APPEND(history->edges, history->edge_count);
+		edge->senders[FORWARD] =
+			evidence_port(&history->names, record->src, record->src_port);
+		edge->senders[BACKWARD] =
+			evidence_port(&history->names, record->dst, record->dst_port);
+		edge->usual_rtt_ns = DELAY_UNKNOWN;
+		edge->cadence_ns = WINDOW_MAX_NS;
+	}
+
+	edge = &history->edges[stored.edge];
 	if (stored.figures.rtt_ns != DELAY_UNKNOWN &&
 	    (edge->usual_rtt_ns == DELAY_UNKNOWN || stored.figures.rtt_ns < edge->usual_rtt_ns))
 		edge->usual_rtt_ns = stored.figures.rtt_ns;
 	edge->window_ns = MAX(edge->window_ns, length_ns);
 	if (record->sent > 1)
 		edge->cadence_ns = MIN(edge->cadence_ns, (int64_t)(length_ns / (record->sent - 1)));
+
 	*APPEND(history->windows, history->window_count) =
 		(struct saved_window){until_ns - length_ns, history->stored_bytes};
 	history->stored_bytes += (off_t)bytes;
@@ -112,15 +107,6 @@ static const struct field host_record_fields[] = {
 	{FIELD(stalled_ratio, REAL)}, {0},
 };
 
-/* What a daemon concluded from its probes is no further evidence, but what its devices said is. */
-static bool
-tells_of_outage(const struct host_record *health)
-{
-	return strcmp(health->state, "down") == 0 &&
-	       (strcmp(health->reason, OUTAGE_LINK_DOWN) == 0 ||
-		g_str_has_prefix(health->reason, OUTAGE_CLOSED));
-}
-
 static int
 add_report(struct saved_history *history, const struct journal_entry *entry, struct error *err)
 {
@@ -135,7 +121,11 @@ add_report(struct saved_history *history, const struct journal_entry *entry, str
 	report->host = evidence_host(&history->names, record.node);
 	if (record_is(entry->json, "health")) {
 		report->port = evidence_port(&history->names, record.node, record.port);
-		report->outage = tells_of_outage(&record) ? g_strdup(record.reason) : NULL;
+		/* Only what a device said is evidence. Other verdicts came from the same probes. */
+		if (strcmp(record.state, "down") == 0 &&
+		    (strcmp(record.reason, OUTAGE_LINK_DOWN) == 0 ||
+		     g_str_has_prefix(record.reason, OUTAGE_CLOSED)))
+			report->outage = g_strdup(record.reason);
 	} else {
 		report->port = EVIDENCE_NONE;
 		report->stalled_ratio = record.overloaded ? CLAMPED(record.stalled_ratio, 0, 1) : 0;
@@ -160,28 +150,24 @@ add_wall_offset(struct saved_history *history, const struct wall_record *record,
 		(struct wall_offset){logged_ns, offset_ns};
 }
 
-static int
-add_gap(struct saved_history *history, const json_t *record, struct error *err)
-{
-	struct journal_gap gap;
-	int rc = journal_gap_from_json(record, &gap, err);
-
-	return rc < 0 || gap.lacks == LACKS_CLOCKS ? rc
-						   : gap_summary_add(&history->gaps, &gap, err);
-}
-
 int
 saved_history_add(struct saved_history *history, const struct journal_entry *entry,
 		  struct error *err)
 {
+	struct journal_gap gap;
+	int rc;
+
 	if (entry->kind == ENTRY_EDGE)
 		return add_window(history, entry, err);
-	if (entry->kind == ENTRY_OTHER)
-		return record_is(entry->json, "gap") ? add_gap(history, entry->json, err)
-						     : add_report(history, entry, err);
 	if (entry->kind == ENTRY_WALL && entry->logged_ns != RECORD_UNDATED)
 		add_wall_offset(history, &entry->wall, entry->logged_ns);
-	return 0;
+	if (entry->kind != ENTRY_OTHER)
+		return 0;
+	if (!record_is(entry->json, "gap"))
+		return add_report(history, entry, err);
+	rc = journal_gap_from_json(entry->json, &gap, err);
+	return rc < 0 || gap.lacks == LACKS_CLOCKS ? rc
+						   : gap_summary_add(&history->gaps, &gap, err);
 }
 
 static int
@@ -231,6 +217,7 @@ saved_history_wall_ns(const struct saved_history *history, int64_t cluster_ns)
 {
 	const struct wall_offset *chosen = history->wall_offsets;
 
+	/* The last offset from before that time, or else the earliest. They come in any order. */
 	for (size_t i = 1; i < history->wall_offset_count; i++) {
 		const struct wall_offset *other = &history->wall_offsets[i];
 

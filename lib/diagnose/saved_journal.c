@@ -18,7 +18,7 @@
 /* Loss too faint for one window is summed over 8 windows, then 64 and 512, and then all. */
 #define POOL_LEVELS 4
 #define POOL_FACTOR 8
-/* Each step looks at every port, which is out of proportion if most have no records then. */
+/* Each step visits every port. These bound that work for a journal whose ports come and go. */
 #define PORT_LOOKS_FREE 100000000
 #define PORT_LOOKS_PER_WINDOW 1000
 
@@ -174,46 +174,11 @@ close_windows(struct walk *walk, int64_t by_ns)
 	walk->open_count = kept;
 }
 
-/* An overloaded core repeats its record, and a port that is down does not. */
-static void
-take_report(struct walk *walk, const struct saved_report *report)
-{
-	if (report->port == EVIDENCE_NONE && report->stalled_ratio > 0)
-		walk->hosts[report->host] = (struct standing_report){
-			NULL, report->stalled_ratio, report->at_ns + CORE_SPAN_NS + NS_PER_S};
-	else if (report->outage != NULL)
-		walk->ports[report->port] = (struct standing_report){report->outage, 0, TIME_NEVER};
-	else if (report->port != EVIDENCE_NONE)
-		walk->ports[report->port].until_ns =
-			MIN(walk->ports[report->port].until_ns, report->at_ns);
-}
-
 static int64_t
 losses_of(const struct open_window *window)
 {
 	return (int64_t)(window->loaded.figures.lost[FORWARD] +
 			 window->loaded.figures.lost[BACKWARD]);
-}
-
-/*
- * A window with loss stands for its edge in every step that it touches, so that even a short outage
- * shows on all its edges in one step. Others count only at one instant, where they must agree.
- */
-static void
-choose_windows(struct walk *walk, int64_t instant_ns)
-{
-	for (size_t i = 0; i < walk->open_count; i++)
-		walk->edges[walk->open[i].loaded.edge].chosen = 0;
-	for (size_t i = 0; i < walk->open_count; i++) {
-		const struct open_window *window = &walk->open[i];
-		size_t *chosen = &walk->edges[window->loaded.edge].chosen;
-		bool holds_instant =
-			window->from_ns <= instant_ns && instant_ns < window->loaded.until_ns;
-
-		if (*chosen == 0 ? losses_of(window) > 0 || holds_instant
-				 : losses_of(window) > losses_of(&walk->open[*chosen - 1]))
-			*chosen = i + 1;
-	}
 }
 
 static void
@@ -239,16 +204,52 @@ add_edge(struct walk *walk, size_t edge, const struct edge_figures *figures)
 			  &(struct evidence_edge){{senders[FORWARD], senders[BACKWARD]}, *figures});
 }
 
+/* Makes the history's evidence that of the step which begins at from_ns. */
 static void
 gather_step(struct walk *walk, int64_t from_ns)
 {
+	const struct saved_history *history = walk->history;
 	struct evidence *evidence = &walk->history->names;
+	int64_t step_ns = walk->episodes.step_ns, middle_ns = from_ns + step_ns / 2;
 
+	/*
+	 * A window with loss stands for its edge in every step that it touches, so that even a
+	 * short outage shows on all its edges in one step. Others count only if they cover the
+	 * step's middle.
+	 */
+	for (size_t i = 0; i < walk->open_count; i++)
+		walk->edges[walk->open[i].loaded.edge].chosen = 0;
+	for (size_t i = 0; i < walk->open_count; i++) {
+		const struct open_window *window = &walk->open[i];
+		size_t *chosen = &walk->edges[window->loaded.edge].chosen;
+		bool covers_middle =
+			window->from_ns <= middle_ns && middle_ns < window->loaded.until_ns;
+
+		if (*chosen == 0 ? losses_of(window) > 0 || covers_middle
+				 : losses_of(window) > losses_of(&walk->open[*chosen - 1]))
+			*chosen = i + 1;
+	}
 	clear_evidence(evidence, HOST_NOT_ASKED);
-	choose_windows(walk, from_ns + walk->episodes.step_ns / 2);
 	for (size_t i = 0; i < walk->open_count; i++)
 		if (walk->edges[walk->open[i].loaded.edge].chosen == i + 1)
 			add_edge(walk, walk->open[i].loaded.edge, &walk->open[i].loaded.figures);
+
+	/* An overloaded core repeats its record, so each expires. A port's holds until the next. */
+	while (walk->next_report < history->report_count &&
+	       history->reports[walk->next_report].at_ns < from_ns + step_ns) {
+		const struct saved_report *report = &history->reports[walk->next_report++];
+
+		if (report->port == EVIDENCE_NONE && report->stalled_ratio > 0)
+			walk->hosts[report->host] =
+				(struct standing_report){NULL, report->stalled_ratio,
+							 report->at_ns + CORE_SPAN_NS + NS_PER_S};
+		else if (report->outage != NULL)
+			walk->ports[report->port] =
+				(struct standing_report){report->outage, 0, TIME_NEVER};
+		else if (report->port != EVIDENCE_NONE)
+			walk->ports[report->port].until_ns =
+				MIN(walk->ports[report->port].until_ns, report->at_ns);
+	}
 	for (size_t i = 0; i < evidence->host_count; i++)
 		if (walk->hosts[i].until_ns > from_ns)
 			evidence->hosts[i].stalled_ratio = walk->hosts[i].stalled_ratio;
@@ -256,22 +257,6 @@ gather_step(struct walk *walk, int64_t from_ns)
 		if (walk->ports[i].outage != NULL && walk->ports[i].until_ns > from_ns)
 			g_strlcpy(evidence->ports[i].outage, walk->ports[i].outage,
 				  EVIDENCE_REASON_SIZE);
-}
-
-/* Points its report away from this step's evidence, and takes a long burst of loss as an outage. */
-static struct fault
-as_episode(const struct walk *walk, struct fault fault)
-{
-	if (fault.report != NULL)
-		fault.report = fault.port != EVIDENCE_NONE ? walk->ports[fault.port].outage
-							   : "all its ports are down";
-	if (fault.kind == FAULT_LOSSY && fault.scope != SCOPE_PATH &&
-	    2 * fault.edges_out > fault.edges && fault.outage_ns >= OUTAGE_MIN_NS &&
-	    fault.failed > 0.05 * fault.exchanges)
-		fault.kind = FAULT_DEAD;
-	if (fault.scope == SCOPE_PATH)
-		fault.outage_ns = 0;
-	return fault;
 }
 
 static int
@@ -289,9 +274,21 @@ diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 		walk->open[i].blamed |= edge->chosen != 0 && edge->place < evidence->edge_count &&
 					walk->blamed[edge->place];
 	}
-	for (size_t i = 0; i < walk->diagnosis.fault_count; i++) {
-		struct fault fault = as_episode(walk, walk->diagnosis.faults[i]);
 
+	for (size_t i = 0; i < walk->diagnosis.fault_count; i++) {
+		struct fault fault = walk->diagnosis.faults[i];
+
+		/* The report points into the evidence, which the next step overwrites. */
+		if (fault.report != NULL)
+			fault.report = fault.port != EVIDENCE_NONE ? walk->ports[fault.port].outage
+								   : "all its ports are down";
+		/* A long burst of loss is an outage. */
+		if (fault.kind == FAULT_LOSSY && fault.scope != SCOPE_PATH &&
+		    2 * fault.edges_out > fault.edges && fault.outage_ns >= OUTAGE_MIN_NS &&
+		    fault.failed > 0.05 * fault.exchanges)
+			fault.kind = FAULT_DEAD;
+		if (fault.scope == SCOPE_PATH)
+			fault.outage_ns = 0;
 		episodes_add(&walk->episodes, &fault, walk->step, from_ns);
 	}
 	return 0;
@@ -308,24 +305,6 @@ shows_fault(const struct fault *fault, const struct evidence *names,
 							   ends[!way] == fault->peer_port))
 			return true;
 	return false;
-}
-
-static void
-add_faint_fault(struct walk *walk, const struct fault *fault, int level)
-{
-	int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
-
-	for (size_t i = 0; i < walk->history->edge_count; i++) {
-		const struct remainder *remainder = &walk->edges[i].remainders[level];
-
-		if (has_loss(remainder) &&
-		    shows_fault(fault, &walk->history->names, walk->history->edges[i].senders)) {
-			first_ns = MIN(first_ns, remainder->first_loss_ns);
-			last_ns = MAX(last_ns, remainder->last_loss_ns);
-		}
-	}
-	if (first_ns < last_ns)
-		episodes_add_span(&walk->episodes, fault, first_ns, last_ns);
 }
 
 /* Loss that no fault explains goes on to the next level; the last one leaves it as leftovers. */
@@ -349,8 +328,25 @@ diagnose_remainders(struct walk *walk, int level, struct error *err)
 	}
 	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
 		return error_no_memory(err);
-	for (size_t i = 0; i < walk->diagnosis.fault_count; i++)
-		add_faint_fault(walk, &walk->diagnosis.faults[i], level);
+
+	/* Each fault lasts from the first to the last loss on its edges. */
+	for (size_t f = 0; f < walk->diagnosis.fault_count; f++) {
+		const struct fault *fault = &walk->diagnosis.faults[f];
+		int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
+
+		for (size_t i = 0; i < walk->history->edge_count; i++) {
+			const struct remainder *sum = &walk->edges[i].remainders[level];
+
+			if (has_loss(sum) &&
+			    shows_fault(fault, evidence, walk->history->edges[i].senders)) {
+				first_ns = MIN(first_ns, sum->first_loss_ns);
+				last_ns = MAX(last_ns, sum->last_loss_ns);
+			}
+		}
+		if (first_ns < last_ns)
+			episodes_add_span(&walk->episodes, fault, first_ns, last_ns);
+	}
+
 	for (size_t i = 0; level + 1 < POOL_LEVELS && i < walk->history->edge_count; i++) {
 		struct edge_walk *edge = &walk->edges[i];
 
@@ -393,9 +389,6 @@ walk_through(struct walk *walk, struct error *err)
 
 		if (walk->open_count == 0)
 			from_ns = MAX(from_ns, history->windows[walk->next_window].from_ns);
-		while (walk->next_report < history->report_count &&
-		       history->reports[walk->next_report].at_ns < from_ns + step_ns)
-			take_report(walk, &history->reports[walk->next_report++]);
 		rc = open_windows(walk, from_ns + step_ns, err);
 		if (rc == 0)
 			rc = diagnose_step(walk, from_ns, err) ?: check_work(walk, err);
@@ -410,24 +403,6 @@ walk_through(struct walk *walk, struct error *err)
 	for (int level = 0; rc == 0 && level < POOL_LEVELS; level++)
 		rc = diagnose_remainders(walk, level, err);
 	return rc;
-}
-
-static json_t *
-make_reply(struct walk *walk)
-{
-	const struct saved_history *history = walk->history;
-	json_t *notes = json_array();
-
-	for (size_t i = 0; i < history->gaps.count; i++)
-		json_array_append_new(notes,
-				      text_or_null(gap_summary_sentence(&history->gaps, i).text));
-	if (walk->crowded_steps > 0)
-		json_array_append_new(notes,
-				      phrase("at times there were over %d faults at once, and the "
-					     "further ones are not listed",
-					     FAULTS_MAX));
-	return reply_of_faults(&history->names, &walk->diagnosis, episodes_list(&walk->episodes),
-			       notes, history->window_count);
 }
 
 static int
@@ -452,8 +427,22 @@ diagnose_history(struct saved_history *history, const struct health_limits *limi
 	walk.episodes = (struct episodes){
 		history, longest_ns, MAX(shortest_ns / 2, longest_ns / STEPS_PER_WINDOW_MAX + 1)};
 	rc = saved_history_sort(history, err) ?: walk_through(&walk, err);
-	if (rc == 0)
-		*reply = make_reply(&walk);
+	if (rc == 0) {
+		json_t *notes = json_array();
+
+		for (size_t i = 0; i < history->gaps.count; i++)
+			json_array_append_new(
+				notes, text_or_null(gap_summary_sentence(&history->gaps, i).text));
+		if (walk.crowded_steps > 0)
+			json_array_append_new(
+				notes, phrase("at times there were over %d faults at once, and the "
+					      "further ones are not listed",
+					      FAULTS_MAX));
+		*reply = reply_of_faults(&history->names, &walk.diagnosis,
+					 episodes_list(&walk.episodes), notes,
+					 history->window_count);
+	}
+
 	episodes_free(&walk.episodes);
 	g_free(walk.open);
 	g_free(walk.ports);

@@ -7,9 +7,9 @@
 #define LATE_SHARE 0.25
 #define OUTAGE_SHARE 0.02
 /*
- * Twice the log of a likelihood ratio. Chance reaches the first about once in a million splits.
- * The second will do where the better paths hardly fail at all. But the split is the best of
- * hundreds, so below the third it stands only if nothing else explains the loss.
+ * G statistics for a split of an edge's paths into bad and good. Chance reaches DIFFER about once
+ * in a million splits, and CLEAN is enough where the good paths hardly fail at all. Since the best
+ * of hundreds of splits is taken, one below CERTAIN stands only if nothing else explains the loss.
  */
 #define PATHS_DIFFER_G 24
 #define PATHS_CLEAN_G 13
@@ -17,6 +17,22 @@
 
 /* No fabric of one site takes this long, whatever its other edges do. */
 #define SLOW_ANYWHERE_NS (10 * NS_PER_MS)
+
+const struct field health_options[] = {
+	{FIELD_OF("slow-rtt", DURATION, struct health_limits, threshold_ns), "D",
+	 "median round trip above which an edge is slow; 0: by the others", .preset = "0",
+	 .most = NS_PER_S},
+	{FIELD_OF("max-loss", REAL, struct health_limits, max_loss), "RATIO",
+	 "share of packets above which an edge is lossy", .preset = "0.002", .most = 1},
+	{0},
+};
+
+const struct field health_limits_fields[] = {
+	{FIELD_OF("threshold_ns", INTEGER, struct health_limits, threshold_ns), .least = 1,
+	 .most = NS_PER_S, .unset = UNSET_NULL},
+	{FIELD_OF("max_loss", REAL, struct health_limits, max_loss), .most = 1},
+	{0},
+};
 
 /*
  * Sound edges differ by microseconds, from their switch hops. Kernel stamps add the host's cache
@@ -99,7 +115,10 @@ find_failing_paths(const struct edge_figures *figures, const struct health_limit
 	return all;
 }
 
-/* Returns whether the slow paths are all that is slow. Delay near the limit singles out none. */
+/*
+ * Marks the paths that are over the limit, if another is within it and takes at most half as long
+ * as the slowest. Returns whether it did, so that the edge as a whole is not slow.
+ */
 static bool
 find_slow_paths(const struct edge_figures *figures, struct symptoms *symptoms)
 {
@@ -130,22 +149,6 @@ judge_loss(double lost, double packets, const struct health_limits *limits)
 	return lost > limits->max_loss / 4 * packets ? SYMPTOM_UNKNOWN : SYMPTOM_NONE;
 }
 
-/* An edge with many exchanges still unsettled has not shown that it loses nothing. */
-static bool
-may_hide_loss(const struct edge_figures *figures, const struct health_limits *limits)
-{
-	return figures->unconfirmed >= EXCHANGES_TO_JUDGE &&
-	       (double)figures->unconfirmed >
-		       limits->max_loss * PACKETS_PER_TRIPLET * (double)figures->sent;
-}
-
-static void
-mark_both_ways(struct symptoms *symptoms, enum symptom symptom)
-{
-	symptoms->ways[FORWARD] = symptoms->ways[BACKWARD] = symptom;
-	symptoms->undirected = true;
-}
-
 /*
  * For an edge on which no exchange completed. A port refuses to send to a peer that ARP cannot
  * find, so one lost packet for each exchange, of three, is enough to call a direction dead.
@@ -172,7 +175,7 @@ judge_silence(const struct edge_figures *figures, const struct health_limits *li
 	}
 }
 
-/* The clock fit can spread a one-way queue over both directions, but never makes one up. */
+/* Finds the slow direction. The clock fit can hide an asymmetry, but never invents one. */
 static void
 judge_delay(const struct edge_figures *figures, struct symptoms *symptoms)
 {
@@ -217,20 +220,6 @@ judge_other_paths(const struct edge_figures *figures, const struct health_limits
 	}
 }
 
-/* If the paths differ only by chance, the good ones do not show that a way is sound. */
-static void
-allow_for_chance(const struct edge_figures *figures, const struct health_limits *limits,
-		 struct symptoms *symptoms)
-{
-	for (int way = 0; way < DIRECTIONS; way++) {
-		symptoms->maybe_even[way] =
-			judge_loss(figures->lost[way], PACKETS_PER_TRIPLET * (double)figures->sent,
-				   limits) == SYMPTOM_LOSSY;
-		if (symptoms->maybe_even[way] && symptoms->ways[way] == SYMPTOM_NONE)
-			symptoms->ways[way] = SYMPTOM_UNKNOWN;
-	}
-}
-
 struct symptoms
 symptoms_of(const struct edge_figures *figures, const struct health_limits *limits,
 	    int64_t common_rtt_ns)
@@ -238,6 +227,7 @@ symptoms_of(const struct edge_figures *figures, const struct health_limits *limi
 	struct symptoms symptoms = {
 		.slow_from_ns = limits->threshold_ns ?: usual_limit_ns(figures, common_rtt_ns)};
 	struct outcomes rest = {figures->sent, figures->sent - figures->completed};
+	double packets = PACKETS_PER_TRIPLET * (double)figures->sent;
 	struct split split;
 
 	symptoms.plainly_slow_ns = limits->threshold_ns ?: symptoms.slow_from_ns * 3 / 2;
@@ -251,17 +241,28 @@ symptoms_of(const struct edge_figures *figures, const struct health_limits *limi
 		judge_silence(figures, limits, &symptoms);
 		return symptoms;
 	}
+
 	split = find_failing_paths(figures, limits, &symptoms);
 	if (split.worst != 0) {
 		rest = outcomes_of(figures, ~split.worst);
 		judge_other_paths(figures, limits, rest, &symptoms);
-		if (split.g < PATHS_CERTAIN_G)
-			allow_for_chance(figures, limits, &symptoms);
+		/* If the paths may differ by chance, the good ones prove no way sound. */
+		for (int way = 0; way < DIRECTIONS && split.g < PATHS_CERTAIN_G; way++) {
+			symptoms.maybe_even[way] =
+				judge_loss(figures->lost[way], packets, limits) == SYMPTOM_LOSSY;
+			if (symptoms.maybe_even[way] && symptoms.ways[way] == SYMPTOM_NONE)
+				symptoms.ways[way] = SYMPTOM_UNKNOWN;
+		}
 	} else {
+		/* Exchanges that are still unsettled may turn out to be losses. */
+		bool may_hide_loss =
+			figures->unconfirmed >= EXCHANGES_TO_JUDGE &&
+			(double)figures->unconfirmed >
+				limits->max_loss * PACKETS_PER_TRIPLET * (double)figures->sent;
+
 		for (int way = 0; way < DIRECTIONS; way++) {
-			symptoms.ways[way] = judge_loss(figures->lost[way],
-							PACKETS_PER_TRIPLET * rest.sent, limits);
-			if (symptoms.ways[way] == SYMPTOM_NONE && may_hide_loss(figures, limits))
+			symptoms.ways[way] = judge_loss(figures->lost[way], packets, limits);
+			if (symptoms.ways[way] == SYMPTOM_NONE && may_hide_loss)
 				symptoms.ways[way] = SYMPTOM_UNKNOWN;
 		}
 		/* While no request got through, no reply tried the way back. */
@@ -269,6 +270,7 @@ symptoms_of(const struct edge_figures *figures, const struct health_limits *limi
 		    failure_ratio(rest) > OUTAGE_SHARE && symptoms.ways[BACKWARD] == SYMPTOM_NONE)
 			symptoms.ways[BACKWARD] = SYMPTOM_UNKNOWN;
 	}
+
 	if (!find_slow_paths(figures, &symptoms) && figures->rtt_ns > symptoms.plainly_slow_ns)
 		judge_delay(figures, &symptoms);
 	if (MAX(symptoms.ways[FORWARD], symptoms.ways[BACKWARD]) <= SYMPTOM_NONE &&

@@ -49,6 +49,13 @@ struct symptoms {
 	int64_t plainly_slow_ns; /* a limit that was not given must be passed by a margin */
 };
 
+static inline void
+mark_both_ways(struct symptoms *symptoms, enum symptom symptom)
+{
+	symptoms->ways[FORWARD] = symptoms->ways[BACKWARD] = symptom;
+	symptoms->undirected = true;
+}
+
 /* `common_rtt_ns` is what a sound edge with such stamps takes in this fabric. */
 struct symptoms symptoms_of(const struct edge_figures *figures, const struct health_limits *limits,
 			    int64_t common_rtt_ns);

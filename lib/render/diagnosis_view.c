@@ -6,28 +6,11 @@
 
 #define UNEXPLAINED_SHOWN 20
 
-static void
-print_unexplained(FILE *out, const json_t *edges)
-{
-	size_t count = json_array_size(edges);
-
-	for (size_t i = 0; i < MIN(count, UNEXPLAINED_SHOWN); i++) {
-		const json_t *edge = json_array_get(edges, i);
-
-		line_print(out, "unexplained, %s: %s %s -> %s %s: %s", text_of(edge, "kind"),
-			   text_of(edge, "src"), text_of(edge, "src_port"), text_of(edge, "dst"),
-			   text_of(edge, "dst_port"), text_of(edge, "evidence"));
-	}
-	if (count > UNEXPLAINED_SHOWN)
-		fprintf(out, "unexplained: %zu more, which --json lists\n",
-			count - UNEXPLAINED_SHOWN);
-}
-
 void
 faults_print(FILE *out, const json_t *reply)
 {
-	const json_t *fault;
-	size_t i;
+	const json_t *edges = json_object_get(reply, "unexplained"), *fault;
+	size_t count = json_array_size(edges), i;
 
 	json_array_foreach(json_object_get(reply, "faults"), i, fault) {
 		line_print(out, "%s%s: %s", text_of(fault, "kind"),
@@ -37,7 +20,17 @@ faults_print(FILE *out, const json_t *reply)
 		if (json_object_get(fault, "when") != NULL)
 			line_print(out, "  %s", text_of(fault, "when"));
 	}
-	print_unexplained(out, json_object_get(reply, "unexplained"));
+
+	for (i = 0; i < MIN(count, UNEXPLAINED_SHOWN); i++) {
+		const json_t *edge = json_array_get(edges, i);
+
+		line_print(out, "unexplained, %s: %s %s -> %s %s: %s", text_of(edge, "kind"),
+			   text_of(edge, "src"), text_of(edge, "src_port"), text_of(edge, "dst"),
+			   text_of(edge, "dst_port"), text_of(edge, "evidence"));
+	}
+	if (count > UNEXPLAINED_SHOWN)
+		fprintf(out, "unexplained: %zu more, which --json lists\n",
+			count - UNEXPLAINED_SHOWN);
 }
 
 void

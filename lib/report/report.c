@@ -48,46 +48,6 @@ report_destroy(struct report *report)
 	g_free(report);
 }
 
-static json_t *
-events_to_json(const struct report *report)
-{
-	json_t *events = json_array();
-
-	for (size_t i = 0; i < report->event_count; i++) {
-		const struct event_row *row = &report->events[i];
-		double shift_ms = clock_shift_ns(report, row->clock) / 1e6;
-
-		json_array_append_new(
-			events,
-			OBJECT({"level", json_string(row->level)}, {"who", text_or_null(row->who)},
-			       {"text", text_or_null(row->text)},
-			       {"count", json_integer(row->count)},
-			       {"first", json_real(row->first + shift_ms) ?: json_null()},
-			       {"last", json_real(row->last + shift_ms) ?: json_null()}));
-	}
-	return events;
-}
-
-static json_t *
-wall_to_json(struct report *report)
-{
-	if (report->wall_offsets == NULL)
-		return NULL;
-	return OBJECT({"node", text_or_null(report->wall_node)},
-		      {"trend", trend_to_json(report->wall_offsets, TREND_BINS, 0)});
-}
-
-static json_t *
-gaps_to_json(const struct report *report)
-{
-	json_t *gaps = json_array();
-
-	for (size_t i = 0; i < report->gaps.count; i++)
-		json_array_append_new(gaps,
-				      text_or_null(gap_summary_sentence(&report->gaps, i).text));
-	return gaps;
-}
-
 /* Escapes each <, which JSON has only in strings, so that no text can end the script element. */
 static int
 write_data(const char *text, size_t bytes, void *out)
@@ -104,22 +64,43 @@ write_data(const char *text, size_t bytes, void *out)
 int
 report_write(struct report *report, const char *title, FILE *out, struct error *err)
 {
-	json_t *data;
+	size_t shown = report->event_count + report->clocks.count + report->edges.count +
+		       report->loads.count;
+	json_t *data, *events, *gaps, *wall = NULL;
 
 	if (report->rc < 0)
 		return error_set(err, -report->rc, "%s", report->failure.text);
-	if (report->matrix == NULL && report->event_count + report->clocks.count +
-						      report->edges.count + report->loads.count ==
-					      0)
+	if (report->matrix == NULL && shown == 0)
 		return error_set(err, EINVAL,
 				 "there is nothing to show: no edge, clock, load or health record");
+
+	events = json_array();
+	for (size_t i = 0; i < report->event_count; i++) {
+		const struct event_row *row = &report->events[i];
+		double shift_ms = clock_shift_ns(report, row->clock) / 1e6;
+
+		json_array_append_new(
+			events,
+			OBJECT({"level", json_string(row->level)}, {"who", text_or_null(row->who)},
+			       {"text", text_or_null(row->text)},
+			       {"count", json_integer(row->count)},
+			       {"first", json_real(row->first + shift_ms) ?: json_null()},
+			       {"last", json_real(row->last + shift_ms) ?: json_null()}));
+	}
+	gaps = json_array();
+	for (size_t i = 0; i < report->gaps.count; i++)
+		json_array_append_new(gaps,
+				      text_or_null(gap_summary_sentence(&report->gaps, i).text));
+	if (report->wall_offsets != NULL)
+		wall = OBJECT({"node", text_or_null(report->wall_node)},
+			      {"trend", trend_to_json(report->wall_offsets, TREND_BINS, 0)});
 	data = OBJECT({"title", text_or_null(title)},
 		      {"simulated", json_boolean(report->simulated)},
 		      {"clocks", clocks_to_json(report)}, {"edges", edges_to_json(report)},
-		      {"loads", loads_to_json(report)}, {"events", events_to_json(report)},
-		      {"events_left_out", json_integer(report->events_left_out)},
-		      {"gaps", gaps_to_json(report)}, {"wall", wall_to_json(report)},
-		      {"matrix", json_incref(report->matrix)});
+		      {"loads", loads_to_json(report)}, {"events", events},
+		      {"events_left_out", json_integer(report->events_left_out)}, {"gaps", gaps},
+		      {"wall", wall}, {"matrix", json_incref(report->matrix)});
+
 	fprintf(out, "%s<script type=\"application/json\" id=\"data\">", page_html);
 	json_dump_callback(data, write_data, out,
 			   JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));

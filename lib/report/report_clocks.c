@@ -49,6 +49,7 @@ clock_shift_ns(const struct report *report, const char *node)
 		       : 0;
 }
 
+/* A digest of the boot, the timescale and the reference. */
 static uint64_t
 stretch_of(const struct clock_record *record)
 {
@@ -58,23 +59,6 @@ stretch_of(const struct clock_record *record)
 	for (const char *letter = record->reference; *letter != '\0'; letter++)
 		digest = digest * prime + (unsigned char)*letter;
 	return digest;
-}
-
-static void
-add_sample(struct report *report, struct clock_series *series, struct clock_sample sample)
-{
-	if (series->count == series->capacity) {
-		size_t capacity = 2 * series->capacity + 64;
-		void *samples = g_try_renew(struct clock_sample, series->samples, capacity);
-
-		if (samples == NULL) {
-			report->rc = error_no_memory(&report->failure);
-			return;
-		}
-		series->samples = samples;
-		series->capacity = capacity;
-	}
-	series->samples[series->count++] = sample;
 }
 
 void
@@ -102,6 +86,7 @@ report_add_clock(struct report *report, const struct clock_record *record, int64
 			     record->status);
 	if (!record->has_offset)
 		return;
+
 	if (record->has_cluster)
 		page_ns = record->cluster_ns;
 	else if (!dated)
@@ -111,13 +96,29 @@ report_add_clock(struct report *report, const struct clock_record *record, int64
 		series->newest_ns = page_ns;
 		series->shift_ns = page_ns - offset->t_ns;
 	}
-	if (strcmp(record->node, record->reference) != 0)
-		add_sample(
-			report, series,
-			(struct clock_sample){page_ns, offset->t_ns, offset->ns,
-					      bounded ? (float)(offset->ns - offset->lo_ns) : NAN,
-					      bounded ? (float)(offset->hi_ns - offset->ns) : NAN,
-					      offset->drift_ppb, stretch_of(record)});
+	if (strcmp(record->node, record->reference) == 0)
+		return;
+
+	/* Every sample is kept, so a long journal can exhaust the memory. */
+	if (series->count == series->capacity) {
+		size_t capacity = 2 * series->capacity + 64;
+		void *samples = g_try_renew(struct clock_sample, series->samples, capacity);
+
+		if (samples == NULL) {
+			report->rc = error_no_memory(&report->failure);
+			return;
+		}
+		series->samples = samples;
+		series->capacity = capacity;
+	}
+	series->samples[series->count++] =
+		(struct clock_sample){page_ns,
+				      offset->t_ns,
+				      offset->ns,
+				      bounded ? (float)(offset->ns - offset->lo_ns) : NAN,
+				      bounded ? (float)(offset->hi_ns - offset->ns) : NAN,
+				      offset->drift_ppb,
+				      stretch_of(record)};
 }
 
 static int
@@ -195,54 +196,52 @@ allan_deviations(const struct clock_series *series, double spacing_ns)
 	return points;
 }
 
-static json_t *
-describe_samples(struct clock_series *series, struct trend *trend, unsigned int points)
-{
-	g_autofree double *scratch = g_new(double, series->count);
-	const struct clock_sample *samples = series->samples, *newest = samples;
-	size_t begin = 0, bounded = 0;
-	double spacing_ns;
-
-	qsort(series->samples, series->count, sizeof(*samples), by_stretch_and_time);
-	for (size_t end = 1; end <= series->count; end++) {
-		if (end < series->count && samples[end].stretch == samples[begin].stretch)
-			continue;
-		add_stretch(trend, &samples[begin], end - begin);
-		begin = end;
-	}
-	for (size_t i = 1; i < series->count; i++)
-		scratch[i - 1] = samples[i].t_ns - samples[i - 1].t_ns;
-	spacing_ns = median_of(scratch, series->count - 1);
-	for (size_t i = 0; i < series->count; i++) {
-		if (!isnan(samples[i].below_ns))
-			scratch[bounded++] = (samples[i].below_ns + samples[i].above_ns) / 2;
-		if (samples[i].page_ns > newest->page_ns)
-			newest = &samples[i];
-	}
-	return OBJECT({"windows", json_integer(series->count)},
-		      {"offset", phrase("%lld", (long long)newest->offset_ns)},
-		      {"drift", rounded_number(newest->drift_ppb, 2)},
-		      {"half_width", rounded_number(median_of(scratch, bounded), 0)},
-		      {"allan", allan_deviations(series, spacing_ns)},
-		      {"trend", trend_to_json(trend, points, 0)});
-}
-
 json_t *
 clocks_to_json(struct report *report)
 {
 	json_t *clocks = json_array();
 
-	for (size_t i = 0; i < report->clocks.count; i++) {
-		struct clock_series *series = report->clocks.items[i];
-		struct trend *trend = trend_create(clock_columns);
+	for (size_t number = 0; number < report->clocks.count; number++) {
+		struct clock_series *series = report->clocks.items[number];
+		g_autofree double *scratch = g_new(double, series->count);
+		const struct clock_sample *samples = series->samples, *newest = samples;
 		json_t *clock = OBJECT({"node", text_or_null(series->node)},
 				       {"reference", text_or_null(series->reference)});
+		size_t begin = 0, bounded = 0;
+		struct trend *trend;
+		double spacing_ns;
 
-		if (series->count > 0)
-			json_object_update_new(
-				clock,
-				describe_samples(series, trend, series_points(&report->clocks)));
 		json_array_append_new(clocks, clock);
+		if (series->count == 0)
+			continue;
+
+		trend = trend_create(clock_columns);
+		qsort(series->samples, series->count, sizeof(*samples), by_stretch_and_time);
+		for (size_t end = 1; end <= series->count; end++) {
+			if (end < series->count && samples[end].stretch == samples[begin].stretch)
+				continue;
+			add_stretch(trend, &samples[begin], end - begin);
+			begin = end;
+		}
+
+		for (size_t i = 1; i < series->count; i++)
+			scratch[i - 1] = samples[i].t_ns - samples[i - 1].t_ns;
+		spacing_ns = median_of(scratch, series->count - 1);
+		for (size_t i = 0; i < series->count; i++) {
+			if (!isnan(samples[i].below_ns))
+				scratch[bounded++] =
+					(samples[i].below_ns + samples[i].above_ns) / 2;
+			if (samples[i].page_ns > newest->page_ns)
+				newest = &samples[i];
+		}
+		json_object_update_new(
+			clock,
+			OBJECT({"windows", json_integer(series->count)},
+			       {"offset", phrase("%lld", (long long)newest->offset_ns)},
+			       {"drift", rounded_number(newest->drift_ppb, 2)},
+			       {"half_width", rounded_number(median_of(scratch, bounded), 0)},
+			       {"allan", allan_deviations(series, spacing_ns)},
+			       {"trend", trend_to_json(trend, series_points(&report->clocks), 0)}));
 		trend_destroy(trend);
 	}
 	return clocks;

@@ -88,6 +88,7 @@ report_add_exchange(struct report *report, struct report_edge *edge,
 	}
 }
 
+/* Takes the window's offset out of the delays of the dots that fall in it. */
 static void
 fit_dots(struct report_edge *edge, const struct edge_record *record)
 {
@@ -170,12 +171,12 @@ report_add_verdict(struct report *report, const struct verdict_record *record)
 		  "the solve did not follow it: ", record->verdict);
 }
 
-/* For each direction, a time and a delay in turn. */
+/* For each direction, one flat array: time, delay, time, delay and so on. */
 static json_t *
 dots_to_json(const struct report_edge *edge, size_t edge_count, int64_t shift_ns)
 {
 	size_t kept = MIN(edge->packets, DOTS_OF_AN_EDGE);
-	/* The first places alternate between the directions, so the step is odd. */
+	/* The first dots alternate in direction, so an even step would miss one of the two. */
 	size_t step = kept * edge_count / DOTS_OF_THE_PAGE | 1;
 	json_t *lists[DIRECTIONS] = {json_array(), json_array()};
 

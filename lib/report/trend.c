@@ -77,7 +77,7 @@ merge(struct cell *into, enum trend_rule rule, struct cell from)
 	into->weight += from.weight;
 }
 
-/* The list's closing entry gives the time its rule, which is the mean. */
+/* Doubles the bins' width. The time is merged by the closing column's rule, 0 or TREND_MEAN. */
 static void
 coarsen(struct trend *trend)
 {
@@ -93,30 +93,6 @@ coarsen(struct trend *trend)
 	trend->first >>= 1;
 	trend->last >>= 1;
 	trend->width_bits++;
-}
-
-static void
-keep_sample(struct trend *trend, int64_t t_ns, const double *values)
-{
-	struct sample sample = {t_ns}, *kept = NULL;
-	size_t count = 0;
-
-	for (size_t i = 0; i < trend->column_count; i++)
-		if (trend->columns[i].rule == TREND_MEDIAN) {
-			assert(count < MEDIAN_COLUMNS_MAX);
-			sample.values[count++] = (float)values[i];
-		}
-	if (count == 0)
-		return;
-	if (++trend->offered <= TREND_SAMPLES) {
-		kept = APPEND(trend->samples, trend->sample_count);
-	} else {
-		uint64_t place = erand48(trend->random) * trend->offered;
-
-		kept = place < trend->sample_count ? &trend->samples[place] : NULL;
-	}
-	if (kept != NULL)
-		*kept = sample;
 }
 
 static int
@@ -157,6 +133,8 @@ void
 trend_add(struct trend *trend, int64_t t_ns, const double *values, double weight)
 {
 	int64_t number = t_ns >> trend->width_bits;
+	struct sample sample = {t_ns};
+	size_t medians = 0;
 	struct cell *bin;
 
 	if (!trend->started)
@@ -166,6 +144,7 @@ trend_add(struct trend *trend, int64_t t_ns, const double *values, double weight
 		coarsen(trend);
 	trend->first = MIN(trend->first, number);
 	trend->last = MAX(trend->last, number);
+
 	bin = bin_at(trend, number);
 	for (size_t i = 0; i < trend->column_count; i++) {
 		enum trend_rule rule = trend->columns[i].rule;
@@ -174,9 +153,24 @@ trend_add(struct trend *trend, int64_t t_ns, const double *values, double weight
 			merge(&bin[i], rule,
 			      (struct cell){rule == TREND_MEAN ? weight * values[i] : values[i],
 					    weight});
+		if (rule == TREND_MEDIAN) {
+			assert(medians < MEDIAN_COLUMNS_MAX);
+			sample.values[medians++] = (float)values[i];
+		}
 	}
-	keep_sample(trend, t_ns, values);
 	merge(&bin[trend->column_count], TREND_MEAN, (struct cell){t_ns, 1});
+	if (medians == 0)
+		return;
+
+	/* Reservoir sampling: every point has the same chance to be kept. */
+	if (++trend->offered <= TREND_SAMPLES) {
+		*APPEND(trend->samples, trend->sample_count) = sample;
+	} else {
+		uint64_t place = erand48(trend->random) * trend->offered;
+
+		if (place < trend->sample_count)
+			trend->samples[place] = sample;
+	}
 }
 
 json_t *
@@ -204,12 +198,18 @@ by_time(const void *a, const void *b)
 	return (left->t_ns > right->t_ns) - (left->t_ns < right->t_ns);
 }
 
-/* Puts each bin's medians in its cells, once the bins have their last width. */
-static void
-take_medians(struct trend *trend)
+json_t *
+trend_to_json(struct trend *trend, unsigned int points, int64_t shift_ns)
 {
+	const size_t time = trend->column_count;
 	size_t end = 0;
+	json_t *json;
+	double first_ns;
 
+	while (trend->last - trend->first >= points)
+		coarsen(trend);
+
+	/* The bins have their last width now, so each can be given its medians. */
 	if (trend->sample_count > 0)
 		qsort(trend->samples, trend->sample_count, sizeof(*trend->samples), by_time);
 	for (int64_t n = trend->first; n <= trend->last; n++) {
@@ -222,18 +222,7 @@ take_medians(struct trend *trend)
 			if (trend->columns[i].rule == TREND_MEDIAN)
 				bin_at(trend, n)[i].value = median_of_samples(trend, i, begin, end);
 	}
-}
 
-json_t *
-trend_to_json(struct trend *trend, unsigned int points, int64_t shift_ns)
-{
-	const size_t time = trend->column_count;
-	json_t *json;
-	double first_ns;
-
-	while (trend->last - trend->first >= points)
-		coarsen(trend);
-	take_medians(trend);
 	first_ns = value_of(bin_at(trend, trend->first)[time], TREND_MEAN);
 	json = json_pack("{so}", "t0", rounded_number((first_ns + shift_ns) / 1e6, 0));
 	for (size_t i = 0; i <= time; i++) {

@@ -23,9 +23,17 @@ answer_links(void *state, UNUSED struct query *query)
 	return port_watch_links(service->watch);
 }
 
+/* A `diagnose` query that waits for the members' links. */
 struct asking {
 	struct query *query;
 	struct live_diagnosis live;
+	const json_t *nodes;
+};
+
+static const struct field diagnose_fields[] = {
+	{FIELD_OF("nodes", JSON, struct asking, nodes)},
+	{TABLE_OF(health_limits_fields, struct asking, live.limits)},
+	{0},
 };
 
 static void take_replies(void *context, json_t *replies);
@@ -43,20 +51,22 @@ take_replies(void *context, json_t *replies)
 {
 	struct asking *asking = context;
 	const struct diagnose_service *service = asking->query->state;
-	json_t *busy = remote_refuse_if_busy(replies), *again, *refusal, *reply;
+	json_t *busy = remote_refuse_if_busy(replies), *reply;
+	json_auto_t *again = NULL;
 	const char *node;
 
 	json_object_foreach(replies, node, reply)
 		live_diagnosis_take(&asking->live, node, reply,
 				    node_peer_hung_up(service->node, node));
 	json_decref(replies);
+
 	again = busy == NULL ? live_diagnosis_ask_again(&asking->live) : NULL;
 	if (again != NULL) {
-		refusal = ask(service, again, asking);
-		json_decref(again);
+		/* If it is refused, the first answers will do. */
+		json_auto_t *refusal = ask(service, again, asking);
+
 		if (refusal == NULL)
 			return;
-		json_decref(refusal); /* the first answers will do */
 	}
 	query_finish(asking->query, busy ?: live_diagnosis_reply(&asking->live));
 	live_diagnosis_free(&asking->live);
@@ -74,10 +84,10 @@ answer_diagnose(void *state, struct query *query)
 
 	*asking =
 		(struct asking){query, {setup->config.name, setup->plan.id, setup->config.health}};
-	if (health_limits_read(query->request, &asking->live.limits, &err) < 0)
+	if (fields_read(query->request, diagnose_fields, asking, &err) < 0)
 		refusal = reply_bad_request(&err);
 	else
-		refusal = ask(service, json_object_get(query->request, "nodes"), asking);
+		refusal = ask(service, asking->nodes, asking);
 	if (refusal != NULL)
 		g_free(asking);
 	return refusal;
@@ -87,10 +97,11 @@ void
 diagnose_service_start(struct services *services, const struct node *node,
 		       const struct port_watch *watch, struct remote *remote)
 {
-	static const char *const fields[] = {"nodes", "threshold_ns", "max_loss", NULL};
-	static const struct query_type types[] = {{"diagnose", fields, false, answer_diagnose},
-						  {"links", NULL, true, answer_links},
-						  {0}};
+	static const struct query_type types[] = {
+		{"diagnose", NULL, false, answer_diagnose, .table = diagnose_fields},
+		{"links", NULL, true, answer_links},
+		{0},
+	};
 	struct diagnose_service *service = g_new(struct diagnose_service, 1);
 
 	*service = (struct diagnose_service){services->setup, node, watch, remote};
