@@ -21,15 +21,14 @@ struct daemon_run {
 	double max_wander_ppb_per_s;
 };
 
-static const struct field run_settings_fields[] = {
-	{FIELD_OF("max_wander", REAL, struct daemon_run, max_wander_ppb_per_s)},
+static const struct field run_host_fields[] = {
+	{FIELD_OF("node", TEXT, struct daemon_run, node)},
+	{FIELD_OF("machine", TEXT, struct daemon_run, machine)},
 	{0},
 };
 
-static const struct field run_fields[] = {
-	{FIELD_OF("node", TEXT, struct daemon_run, node)},
-	{FIELD_OF("machine", TEXT, struct daemon_run, machine)},
-	{FIELD_NAME("settings"), .type = FIELD_OBJECT, .table = run_settings_fields},
+static const struct field run_settings_fields[] = {
+	{FIELD_OF("max_wander", REAL, struct daemon_run, max_wander_ppb_per_s)},
 	{0},
 };
 
@@ -105,9 +104,11 @@ add_run(struct reading *reading, const json_t *json)
 {
 	struct clock_history *history = reading->history;
 	struct daemon_run run = {.max_wander_ppb_per_s = -1};
-	struct error ignored; /* all its fields are optional, so a malformed one counts as absent */
+	struct error ignored;
 
-	fields_read(json, run_fields, &run, &ignored);
+	/* A malformed field counts as absent. It must not hide the wander, which widens bounds. */
+	fields_read(json, run_host_fields, &run, &ignored);
+	fields_read(json_object_get(json, "settings"), run_settings_fields, &run, &ignored);
 	history->max_wander_ppb_per_s =
 		MAX(history->max_wander_ppb_per_s, run.max_wander_ppb_per_s);
 	if (run.node && run.machine)
