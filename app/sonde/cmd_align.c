@@ -83,40 +83,9 @@ show_progress(struct progress *progress, struct error *err)
 }
 
 static void
-warn_of_steps(const struct host_summary *host)
-{
-	if (host->events_in_backward_step > 0)
-		log_warning("the wall clock of %s stepped back: %" PRId64
-			    " events lie in times that it read twice, cannot be placed, and are "
-			    "outside the bound",
-			    host->node, host->events_in_backward_step);
-	if (host->events_in_forward_step > 0)
-		log_warning("the wall clock of %s stepped forward: %" PRId64
-			    " events lie between the readings on either side, and are outside the "
-			    "bound",
-			    host->node, host->events_in_forward_step);
-}
-
-static void
-print_check(const struct collective_counts *check)
-{
-	if (check->compared == 0)
-		printf("\nNothing was checked: no two traces share a numbered collective.\n");
-	else
-		printf("\nOf %" PRId64 " collectives, those that end on one rank before they begin "
-		       "on another: %" PRId64 " before, %" PRId64 " after.\n",
-		       check->compared, check->before.count, check->after.count);
-	if (check->after.count > 0)
-		printf("The worst misses by %s.\n", cell_duration(check->after.worst_ns).text);
-	if (check->unnumbered_events > 0)
-		printf("%" PRId64 " events of collectives have no Seq to match them by; a later "
-		       "PyTorch writes it.\n",
-		       check->unnumbered_events);
-}
-
-static void
 print_summary(const struct align_summary *summary, bool with_check)
 {
+	const struct collective_counts *check = &summary->check;
 	int64_t stamping_ns = 0;
 
 	table_print(stdout, host_columns, json_object_get(summary->json, "hosts"));
@@ -133,20 +102,21 @@ print_summary(const struct align_summary *summary, bool with_check)
 		printf("A wall clock changed its rate or stepped, and it is not known how much of "
 		       "that the profiler saw. The bounds include up to %s for this.\n",
 		       cell_bound(stamping_ns).text);
-	if (with_check)
-		print_check(&summary->check);
-}
+	if (!with_check)
+		return;
 
-static int
-check_usage(const struct align_settings *settings, char *const *paths, struct error *err)
-{
-	if (!paths[0])
-		return error_set(err, EINVAL,
-				 "name the traces: sonde align --journal PATH -o OUT TRACE...");
-	if (!settings->output && !settings->check)
-		return error_set(err, EINVAL,
-				 "name the output with -o, or pass --check to only count");
-	return 0;
+	if (check->compared == 0)
+		printf("\nNothing was checked: no two traces share a numbered collective.\n");
+	else
+		printf("\nOf %" PRId64 " collectives, those that end on one rank before they begin "
+		       "on another: %" PRId64 " before, %" PRId64 " after.\n",
+		       check->compared, check->before.count, check->after.count);
+	if (check->after.count > 0)
+		printf("The worst misses by %s.\n", cell_duration(check->after.worst_ns).text);
+	if (check->unnumbered_events > 0)
+		printf("%" PRId64 " events of collectives have no Seq to match them by; a later "
+		       "PyTorch writes it.\n",
+		       check->unnumbered_events);
 }
 
 static enum exit_status
@@ -156,10 +126,17 @@ run(void *values, char **operands)
 	struct meter meter = {.progress.report = show_progress, .due_ns = TIME_NEVER};
 	struct align_summary summary;
 	struct error err;
-	int rc = check_usage(&flags->settings, operands, &err);
+	int rc = 0;
 
+	if (!operands[0])
+		rc = error_set(&err, EINVAL,
+			       "name the traces: sonde align --journal PATH -o OUT TRACE...");
+	else if (!flags->settings.output && !flags->settings.check)
+		rc = error_set(&err, EINVAL,
+			       "name the output with -o, or pass --check to only count");
 	if (rc < 0)
 		return log_failure(rc, &err);
+
 	if (isatty(STDERR_FILENO))
 		meter.due_ns = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD_NS;
 	signal(SIGINT, note_signal);
@@ -171,13 +148,24 @@ run(void *values, char **operands)
 	if (rc < 0)
 		return log_failure(rc, &err);
 
-	for (size_t i = 0; i < summary.host_count; i++)
-		warn_of_steps(&summary.hosts[i]);
+	for (size_t i = 0; i < summary.host_count; i++) {
+		const struct host_summary *host = &summary.hosts[i];
+
+		if (host->events_in_backward_step > 0)
+			log_warning("the wall clock of %s stepped back: %" PRId64
+				    " events lie in times that it read twice, cannot be placed, "
+				    "and are outside the bound",
+				    host->node, host->events_in_backward_step);
+		if (host->events_in_forward_step > 0)
+			log_warning("the wall clock of %s stepped forward: %" PRId64
+				    " events lie between the readings on either side, and are "
+				    "outside the bound",
+				    host->node, host->events_in_forward_step);
+	}
 	if (flags->json) {
-		json_t *reply = align_summary_reply(&summary, flags->settings.check);
+		json_auto_t *reply = align_summary_reply(&summary, flags->settings.check);
 
 		reply_print_json(stdout, reply);
-		json_decref(reply);
 	} else {
 		print_summary(&summary, flags->settings.check);
 	}

@@ -97,33 +97,30 @@ close_events(void *context, bool closed UNUSED, struct error *err UNUSED)
 	return 0;
 }
 
-/* The input's own name. Its number goes in front if the name could clash with another output's. */
-static char *
-output_path(const struct pass *pass)
-{
-	const struct trace_list *traces = &pass->alignment->traces;
-	const char *name = basename(pass->trace->path), *folder = pass->alignment->settings->output;
-	char *rest;
-	size_t other = strtoul(name, &rest, 10);
-
-	if (groups_get(&pass->by_name, TEXT_KEY(name))->len > 1 ||
-	    (rest != name && *rest == '.' && other < traces->count &&
-	     strcmp(rest + 1, basename(traces->all[other].path)) == 0))
-		return g_strdup_printf("%s/%zu.%s", folder, pass->trace->number, name);
-	return g_strdup_printf("%s/%s", folder, name);
-}
-
 static int
 write_apart(struct pass *pass, struct error *err)
 {
 	static const struct trace_visitor visitor = {copy_member, open_events, take_event,
 						     close_events};
 	struct alignment *alignment = pass->alignment;
-	g_autofree char *path = output_path(pass);
-	int rc = output_begin(alignment->outputs, path, err);
+	const struct trace_list *traces = &alignment->traces;
+	const char *name = basename(pass->trace->path), *folder = alignment->settings->output;
+	g_autofree char *path = NULL;
+	char *rest;
+	size_t other = strtoul(name, &rest, 10);
+	int rc;
 
+	/* It keeps its name. Its number goes in front if that could clash with another output's. */
+	if (groups_get(&pass->by_name, TEXT_KEY(name))->len > 1 ||
+	    (rest != name && *rest == '.' && other < traces->count &&
+	     strcmp(rest + 1, basename(traces->all[other].path)) == 0))
+		path = g_strdup_printf("%s/%zu.%s", folder, pass->trace->number, name);
+	else
+		path = g_strdup_printf("%s/%s", folder, name);
+	rc = output_begin(alignment->outputs, path, err);
 	if (rc < 0)
 		return rc;
+
 	output_text(alignment->outputs, "{");
 	rc = read_again(pass, &visitor, err);
 	if (rc < 0)
@@ -152,32 +149,25 @@ set_member_aside(void *context, struct token text, struct token key UNUSED,
 	return 0;
 }
 
-/* "gpu01 rank 3: " as a JSON string without its closing quote. The caller frees it. */
-static char *
-quoted_label(const struct trace *trace)
-{
-	const char *host = *trace->node ? trace->node : basename(trace->path);
-	json_t *string = trace->rank == RANK_UNKNOWN
-				 ? phrase("%s: ", host)
-				 : phrase("%s rank %" PRId64 ": ", host, trace->rank);
-	char *quoted = json_dumps(string, JSON_ENCODE_ANY);
-
-	json_decref(string);
-	quoted[strlen(quoted) - 1] = '\0';
-	return quoted;
-}
-
 static int
 merge_one(struct pass *pass, struct error *err)
 {
 	static const struct trace_visitor visitor = {.member = set_member_aside,
 						     .event = take_event};
-	g_autofree char *label = quoted_label(pass->trace);
+	const struct trace *trace = pass->trace;
+	const char *host = *trace->node ? trace->node : basename(trace->path);
+	json_auto_t *label = trace->rank == RANK_UNKNOWN
+				     ? phrase("%s: ", host)
+				     : phrase("%s rank %" PRId64 ": ", host, trace->rank);
+	g_autofree char *quoted = json_dumps(label, JSON_ENCODE_ANY);
 	int rc;
 
-	pass->writer.label = label + 1;
-	pass->writer.trace_number = pass->trace->number;
-	fputs(pass->trace->number ? ",\n{" : "\n{", pass->members);
+	/* The writer takes the label escaped, but without its quotes. */
+	quoted[strlen(quoted) - 1] = '\0';
+	pass->writer.label = quoted + 1;
+	pass->writer.trace_number = trace->number;
+
+	fputs(trace->number ? ",\n{" : "\n{", pass->members);
 	rc = read_again(pass, &visitor, err);
 	fputc('}', pass->members);
 	track_table_finish(pass->writer.tracks, pass->writer.label, pass->writer.out);

@@ -24,26 +24,39 @@ refuse_unless(bool allowed, const char *remedy, const char *option, struct error
 }
 
 static int
-unknown_host(const struct alignment *alignment, const struct trace *trace, struct error *err)
+map_trace(const struct alignment *alignment, struct trace *trace, struct error *err)
 {
-	struct node_names known = clock_history_names(&alignment->history);
-
-	if (*trace->node)
-		error_set(err, EINVAL, "%s is from %s by its %s, but the journal knows only %s",
-			  trace->path, trace->node, trace->node_source, known.text);
-	else
-		error_set(err, EINVAL, "cannot tell which node %s is from; the journal knows %s",
-			  trace->path, known.text);
-	return refuse_unless(alignment->settings->allow_unknown_host,
-			     "name its node with --host TRACE=NODE or --rank-hosts",
-			     "--allow-unknown-host", err);
-}
-
-static int
-not_covered(const struct alignment *alignment, const struct trace *trace,
-	    const struct node_history *node, struct error *err)
-{
+	const struct node_history *node = clock_history_node(&alignment->history, trace->node);
+	const struct map_coverage *coverage = &trace->coverage;
 	const char *remedy = "get its whole span with `sonde journal`";
+
+	trace->coverage =
+		(struct map_coverage){.outside = true, .uncertainty_ns = UNCERTAINTY_UNKNOWN};
+	if (!node) {
+		struct node_names known = clock_history_names(&alignment->history);
+
+		if (*trace->node)
+			error_set(err, EINVAL,
+				  "%s is from %s by its %s, but the journal knows only %s",
+				  trace->path, trace->node, trace->node_source, known.text);
+		else
+			error_set(err, EINVAL,
+				  "cannot tell which node %s is from; the journal knows %s",
+				  trace->path, known.text);
+		return refuse_unless(alignment->settings->allow_unknown_host,
+				     "name its node with --host TRACE=NODE or --rank-hosts",
+				     "--allow-unknown-host", err);
+	}
+	if (!trace->has_span)
+		return 0;
+
+	if (node->breakpoint_count > 0) {
+		time_map_build(node, trace->first_ns, trace->last_ns, &trace->map,
+			       &trace->coverage);
+		stamping_follow(node, trace);
+	}
+	if (!coverage->outside && !coverage->across_gap)
+		return 0;
 
 	error_set(err, EINVAL, "%s runs from %s to %s on the wall clock of %s, but the journal",
 		  trace->path, unix_time_text(trace->first_ns).text,
@@ -51,10 +64,10 @@ not_covered(const struct alignment *alignment, const struct trace *trace,
 	if (node->breakpoint_count == 0)
 		error_set(err, EINVAL, "%s has no span with both clock and wall records for it",
 			  err->text);
-	else if (trace->coverage.across_gap)
+	else if (coverage->across_gap)
 		error_set(err, EINVAL, "%s has a gap from %s to %s", err->text,
-			  unix_time_text(trace->coverage.gap_from_ns).text,
-			  unix_time_text(trace->coverage.gap_to_ns).text);
+			  unix_time_text(coverage->gap_from_ns).text,
+			  unix_time_text(coverage->gap_to_ns).text);
 	else
 		error_set(
 			err, EINVAL, "%s runs from %s to %s", err->text,
@@ -65,27 +78,6 @@ not_covered(const struct alignment *alignment, const struct trace *trace,
 		remedy = "ts must count from the Unix epoch or from baseTimeNanoseconds, and a JAX "
 			 "trace needs its HOST.xplane.pb beside it";
 	return refuse_unless(alignment->settings->allow_outside, remedy, "--allow-outside", err);
-}
-
-static int
-map_trace(const struct alignment *alignment, struct trace *trace, struct error *err)
-{
-	const struct node_history *node = clock_history_node(&alignment->history, trace->node);
-
-	trace->coverage =
-		(struct map_coverage){.outside = true, .uncertainty_ns = UNCERTAINTY_UNKNOWN};
-	if (!node)
-		return unknown_host(alignment, trace, err);
-	if (!trace->has_span)
-		return 0;
-	if (node->breakpoint_count > 0) {
-		time_map_build(node, trace->first_ns, trace->last_ns, &trace->map,
-			       &trace->coverage);
-		stamping_follow(node, trace);
-	}
-	if (trace->coverage.outside || trace->coverage.across_gap)
-		return not_covered(alignment, trace, node, err);
-	return 0;
 }
 
 /*

@@ -102,19 +102,6 @@ whole_uncertainty(double ns)
 	return ns < TIME_MOST_NS ? (int64_t)ceil(ns) : UNCERTAINTY_UNKNOWN;
 }
 
-/* How far a leg's end lies off the line through the leg before, or off a clock without drift. */
-static int64_t
-surprise_ns(const struct samples *clock, size_t number)
-{
-	const struct sample *from = &clock->all[number];
-	double expected_ns = 0;
-
-	if (number > 0 && from[-1].timescale_id == from->timescale_id && from[-1].t_ns < from->t_ns)
-		expected_ns = rise_ns(from - 1) / (from->t_ns - from[-1].t_ns) *
-			      (from[1].t_ns - from->t_ns);
-	return whole_uncertainty(fabs(rise_ns(from) - expected_ns));
-}
-
 /* Between two samples, two wandering oscillators can bow away from the line by wander * T^2 / 4. */
 static struct leg
 clock_leg(const struct boot *boot, size_t number, double max_wander_ppb_per_s)
@@ -135,19 +122,26 @@ clock_leg(const struct boot *boot, size_t number, double max_wander_ppb_per_s)
 
 /* Joins two timescales that this node saw in turn, in case the journal lacks the record of it. */
 static void
-note_join(struct clock_history *history, const struct boot *boot, size_t number,
-	  const struct leg *leg)
+note_join(struct clock_history *history, const struct boot *boot, const struct leg *leg)
 {
-	int64_t uncertainty_ns =
-		leg->uncertainty_ns == UNCERTAINTY_UNKNOWN
-			? 0
-			: uncertainty_sum(leg->uncertainty_ns, leg->uncertainty_ns);
-	struct timescale_join join = {
-		{leg->from->timescale_id, leg->to->timescale_id},
-		uncertainty_sum(uncertainty_ns, surprise_ns(&boot->clock, number))};
+	const struct sample *from = leg->from;
+	struct timescale_join join = {{from->timescale_id, leg->to->timescale_id}};
+	double expected_ns = 0;
 
-	if (leg->way != WAY_GAP && join.ids[0] != join.ids[1])
-		timescale_tree_join(&history->timescales, join);
+	if (leg->way == WAY_GAP || join.ids[0] == join.ids[1])
+		return;
+
+	/* The jump is how far the leg leaves the line of the one before, or a line of no drift. */
+	if (from > boot->clock.all && from[-1].timescale_id == from->timescale_id &&
+	    from[-1].t_ns < from->t_ns)
+		expected_ns = rise_ns(from - 1) / (from->t_ns - from[-1].t_ns) *
+			      (from[1].t_ns - from->t_ns);
+	join.uncertainty_ns = whole_uncertainty(fabs(rise_ns(from) - expected_ns));
+	if (leg->uncertainty_ns != UNCERTAINTY_UNKNOWN)
+		join.uncertainty_ns =
+			uncertainty_sum(join.uncertainty_ns,
+					uncertainty_sum(leg->uncertainty_ns, leg->uncertainty_ns));
+	timescale_tree_join(&history->timescales, join);
 }
 
 static int64_t
@@ -184,7 +178,7 @@ add_boot(struct clock_history *history, struct node_history *node, const struct 
 		int64_t end_ns = MIN(wall.to->t_ns, clock.to->t_ns);
 		bool wall_ends = wall.to->t_ns <= clock.to->t_ns;
 
-		note_join(history, boot, c, &clock);
+		note_join(history, boot, &clock);
 		if (start_ns <= end_ns && node->breakpoint_count == first)
 			add_breakpoint(node, &wall, &clock, start_ns, true);
 		/* None goes inside a step, so that its two sides stay as they were read. */
@@ -232,7 +226,7 @@ void
 clock_history_make_breakpoints(struct clock_history *history, struct node_history *node)
 {
 	struct samples *clock = node->clock.count ? &node->clock : &node->implied;
-	struct boot *boots = NULL;
+	g_autofree struct boot *boots = NULL;
 	size_t boot_count = 0;
 
 	if (clock->count == 0 || node->wall.count == 0)
@@ -254,5 +248,4 @@ clock_history_make_breakpoints(struct clock_history *history, struct node_histor
 		qsort(boots, boot_count, sizeof(*boots), by_first_cluster_time);
 	for (size_t i = 0; i < boot_count; i++)
 		add_boot(history, node, &boots[i]);
-	g_free(boots);
 }

@@ -61,16 +61,6 @@ add_sample(struct samples *samples, struct sample sample, struct error *err)
 }
 
 static int
-add_wall(struct reading *reading, const struct wall_record *record, struct error *err)
-{
-	struct sample sample = {record->boot_id, .t_ns = record->t_ns, .ns = record->wall_ns,
-				.uncertainty_ns = record->uncertainty_ns,
-				.stepped = record->stepped};
-
-	return add_sample(&node_named(reading, record->node)->wall, sample, err);
-}
-
-static int
 add_clock(struct reading *reading, const struct clock_record *record, struct error *err)
 {
 	struct node_history *node = node_named(reading, record->node);
@@ -125,8 +115,14 @@ add_record(const struct journal_entry *entry, void *context, struct error *err)
 
 	if (entry->kind == ENTRY_CLOCK)
 		return add_clock(reading, &entry->clock, err);
-	if (entry->kind == ENTRY_WALL)
-		return add_wall(reading, &entry->wall, err);
+	if (entry->kind == ENTRY_WALL) {
+		const struct wall_record *wall = &entry->wall;
+		struct sample sample = {wall->boot_id, .t_ns = wall->t_ns, .ns = wall->wall_ns,
+					.uncertainty_ns = wall->uncertainty_ns,
+					.stepped = wall->stepped};
+
+		return add_sample(&node_named(reading, wall->node)->wall, sample, err);
+	}
 	if (record_is(entry->json, "run")) {
 		add_run(reading, entry->json);
 		return 0;

@@ -40,28 +40,6 @@ common_part(const struct collective *collective, int stage)
 	return (struct span){MAX(own.start_ns, common.start_ns), MIN(own.end_ns, common.end_ns)};
 }
 
-static void
-add_span(struct collective *collective, const struct trace *trace,
-	 const struct placed_event *placed)
-{
-	const struct span spans[STAGES] = {{placed->wall_start_ns, placed->wall_end_ns},
-					   {placed->start_ns, placed->end_ns}};
-	bool is_new_rank = collective->trace != trace;
-
-	for (int stage = 0; stage < STAGES; stage++) {
-		struct span *own = &collective->own[stage];
-
-		if (is_new_rank) {
-			collective->common[stage] = common_part(collective, stage);
-			*own = spans[stage];
-		}
-		own->start_ns = MIN(own->start_ns, spans[stage].start_ns);
-		own->end_ns = MAX(own->end_ns, spans[stage].end_ns);
-	}
-	collective->ranks += is_new_rank;
-	collective->trace = trace;
-}
-
 /*
  * Each job numbers its collectives afresh, and one folder may hold several jobs. That shows when
  * one rank has the same key in two traces. The other ranks then join the job nearer in time.
@@ -126,17 +104,25 @@ collectives_add(struct collectives *table, const struct trace *trace,
 	}
 	length = add_to_key(key, length, token_member(args, "Process Group Name"));
 	length = add_to_key(key, length, sequence);
-	add_span(collective_for(table, (struct map_key){key, length}, trace, placed->start_ns),
-		 trace, placed);
-}
 
-static void
-count_stage(const struct collective *collective, int stage, struct impossible_collectives *found)
-{
-	struct span common = common_part(collective, stage);
+	struct collective *collective =
+		collective_for(table, (struct map_key){key, length}, trace, placed->start_ns);
+	const struct span spans[STAGES] = {{placed->wall_start_ns, placed->wall_end_ns},
+					   {placed->start_ns, placed->end_ns}};
+	bool is_new_rank = collective->trace != trace;
 
-	found->count += common.end_ns < common.start_ns;
-	found->worst_ns = MAX(found->worst_ns, common.start_ns - common.end_ns);
+	for (int stage = 0; stage < STAGES; stage++) {
+		struct span *own = &collective->own[stage];
+
+		if (is_new_rank) {
+			collective->common[stage] = common_part(collective, stage);
+			*own = spans[stage];
+		}
+		own->start_ns = MIN(own->start_ns, spans[stage].start_ns);
+		own->end_ns = MAX(own->end_ns, spans[stage].end_ns);
+	}
+	collective->ranks += is_new_rank;
+	collective->trace = trace;
 }
 
 struct collective_counts
@@ -146,8 +132,14 @@ collectives_count(const struct collectives *table)
 
 	for (size_t i = 0; i < table->count; i++) {
 		counts.compared += table->all[i].ranks > 1;
-		count_stage(&table->all[i], BEFORE, &counts.before);
-		count_stage(&table->all[i], AFTER, &counts.after);
+		for (int stage = 0; stage < STAGES; stage++) {
+			struct impossible_collectives *found =
+				stage == BEFORE ? &counts.before : &counts.after;
+			struct span common = common_part(&table->all[i], stage);
+
+			found->count += common.end_ns < common.start_ns;
+			found->worst_ns = MAX(found->worst_ns, common.start_ns - common.end_ns);
+		}
 	}
 	return counts;
 }

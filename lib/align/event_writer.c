@@ -68,22 +68,6 @@ replace_by_microseconds(struct edits *edits, struct token old, int64_t ns)
 	replace(edits, old, start, end);
 }
 
-static void
-edit_times(const struct event_writer *writer, const struct trace_event *event,
-	   const struct placed_event *placed, struct edits *edits)
-{
-	struct token dur = event->fields[EVENT_DUR];
-	int64_t start_ns, duration_ns = placed->end_ns - placed->start_ns;
-
-	/* Metadata often has a time of 0, and viewers drop what lies before the base. */
-	if (__builtin_sub_overflow(placed->start_ns, writer->base_ns, &start_ns) || start_ns < 0)
-		start_ns = 0;
-	replace_by_microseconds(edits, event->fields[EVENT_TS], start_ns);
-	if (event->has_end &&
-	    (duration_ns != event->end_ns - event->start_ns || !event->has_whole_duration))
-		replace_by_microseconds(edits, dur, duration_ns);
-}
-
 /*
  * A small id gets the trace's number as its last digits. Any other becomes a hash with its top bit
  * set, in the hex that Perfetto expects of a string. Neither needs a table, as ids are millions.
@@ -127,34 +111,7 @@ insert(struct edits *edits, const char *at, const char *text, size_t bytes)
 	replace(edits, (struct token){at, 0}, text, text + bytes);
 }
 
-/* The old pid stays in the name, since PyTorch names a rank's CPU and all its GPUs alike. */
-static int
-edit_process_name(const struct event_writer *writer, const struct trace_event *event,
-		  struct edits *edits, struct error *err)
-{
-	struct token name = name_given(event, "process_name"), pid;
-	struct track *process = NULL;
-	int rc;
-
-	if (!name.start)
-		return 0;
-	rc = track_table_find(writer->tracks, event->fields[EVENT_PID], (struct token){0}, &process,
-			      err);
-	if (rc < 0)
-		return rc;
-	process->named = true;
-	insert(edits, name.start + 1, writer->label, strlen(writer->label));
-	pid = token_unquoted(event->fields[EVENT_PID]);
-	if (pid.start) {
-		const char *end = name.start + name.bytes - 1;
-
-		insert(edits, end, " (pid ", strlen(" (pid "));
-		insert(edits, end, pid.start, pid.bytes);
-		insert(edits, end, ")", 1);
-	}
-	return 0;
-}
-
+/* Renumbers processes, threads and ids, and labels the names of processes. */
 static int
 edit_ids(const struct event_writer *writer, const struct trace_event *event, struct edits *edits,
 	 struct error *err)
@@ -185,7 +142,26 @@ edit_ids(const struct event_writer *writer, const struct trace_event *event, str
 	edit_id(writer, fields[EVENT_BIND_ID], edits);
 	if (fields[EVENT_ID2].start)
 		edit_id(writer, token_member(fields[EVENT_ID2], "global"), edits);
-	return edit_process_name(writer, event, edits, err);
+
+	struct token name = name_given(event, "process_name"), pid;
+
+	if (!name.start)
+		return 0;
+	rc = track_table_find(writer->tracks, fields[EVENT_PID], (struct token){0}, &track, err);
+	if (rc < 0)
+		return rc;
+	track->named = true;
+	insert(edits, name.start + 1, writer->label, strlen(writer->label));
+	/* The old pid stays in the name, since PyTorch names a rank's CPU and its GPUs alike. */
+	pid = token_unquoted(fields[EVENT_PID]);
+	if (pid.start) {
+		const char *end = name.start + name.bytes - 1;
+
+		insert(edits, end, " (pid ", strlen(" (pid "));
+		insert(edits, end, pid.start, pid.bytes);
+		insert(edits, end, ")", 1);
+	}
+	return 0;
 }
 
 int
@@ -197,8 +173,18 @@ event_write(const struct event_writer *writer, const struct trace_event *event,
 	int rc;
 
 	edits.count = 0;
-	if (event->has_start)
-		edit_times(writer, event, placed, &edits);
+	if (event->has_start) {
+		int64_t start_ns, duration_ns = placed->end_ns - placed->start_ns;
+
+		/* Metadata often has a time of 0, and viewers drop what lies before the base. */
+		if (__builtin_sub_overflow(placed->start_ns, writer->base_ns, &start_ns) ||
+		    start_ns < 0)
+			start_ns = 0;
+		replace_by_microseconds(&edits, event->fields[EVENT_TS], start_ns);
+		if (event->has_end &&
+		    (duration_ns != event->end_ns - event->start_ns || !event->has_whole_duration))
+			replace_by_microseconds(&edits, event->fields[EVENT_DUR], duration_ns);
+	}
 	if (writer->tracks && (rc = edit_ids(writer, event, &edits, err)) < 0)
 		return rc;
 

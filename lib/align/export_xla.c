@@ -32,7 +32,7 @@ struct node_clocks {
 struct edge_part {
 	size_t src, round, dst;
 	double alpha, beta_ns;
-	json_int_t records, pairs, lost;
+	json_int_t pairs, lost;
 };
 
 struct xla_node {
@@ -204,30 +204,6 @@ copy_meta_line(struct xla *xla, const char *path, struct error *err)
 			 path, count, xla->node_count);
 }
 
-/* XLA's combiner ignores `reachable`, so a node that is not known in a round is left out of it. */
-static void
-write_round(struct xla *xla, size_t round)
-{
-	struct node_clocks zero, own;
-
-	if (!clocks_in_round(xla, 0, &xla->rounds[round], &zero))
-		return;
-	for (size_t node = 0; node < xla->node_count; node++) {
-		json_t *line;
-
-		if (!clocks_in_round(xla, node, &xla->rounds[round], &own))
-			continue;
-		line = round_line(xla, round, node);
-		json_object_update_new(
-			line,
-			json_pack("{sI sf sb}", "offset_ns",
-				  (json_int_t)(own.ns[AXIS_WALL] - zero.ns[AXIS_WALL]), "drift_ppm",
-				  (own.wall_drift - zero.wall_drift) / (1 + zero.wall_drift) * 1e6,
-				  "reachable", true));
-		write_line(xla->out, line);
-	}
-}
-
 static int
 write_offsets(struct xla *xla, struct error *err)
 {
@@ -246,8 +222,27 @@ write_offsets(struct xla *xla, struct error *err)
 			json_array_append_new(nodes, json_pack("{sI}", "node_id", (json_int_t)i));
 		write_line(xla->out, json_pack("{sb so}", "meta", true, "nodes", nodes));
 	}
-	for (size_t round = 0; rc == 0 && round < xla->round_count; round++)
-		write_round(xla, round);
+
+	/* XLA's combiner ignores `reachable`, so a node that is unknown in a round is left out. */
+	for (size_t round = 0; rc == 0 && round < xla->round_count; round++) {
+		struct node_clocks zero, own;
+
+		if (!clocks_in_round(xla, 0, &xla->rounds[round], &zero))
+			continue;
+		for (size_t node = 0; node < xla->node_count; node++) {
+			if (!clocks_in_round(xla, node, &xla->rounds[round], &own))
+				continue;
+
+			json_t *line = round_line(xla, round, node);
+			json_int_t offset_ns = own.ns[AXIS_WALL] - zero.ns[AXIS_WALL];
+			double drift = (own.wall_drift - zero.wall_drift) / (1 + zero.wall_drift);
+
+			json_object_update_new(line, json_pack("{sI sf sb}", "offset_ns", offset_ns,
+							       "drift_ppm", drift * 1e6,
+							       "reachable", true));
+			write_line(xla->out, line);
+		}
+	}
 	return rc < 0 ? rc : output_end(xla->out, err);
 }
 
@@ -282,44 +277,38 @@ round_of(struct xla *xla, size_t src, const struct edge_record *edge)
 		       : xla->round_count;
 }
 
-/* The edge's own measurement, moved from the two local clocks to the two wall clocks. */
-static bool
-measure_part(struct xla *xla, const struct edge_record *edge, struct edge_part *part)
-{
-	double drift = edge->offset.drift_ppb * 1e-9;
-	struct node_clocks src, dst;
-	uint64_t middle_ns;
-
-	part->round = round_of(xla, part->src, edge);
-	if (part->round == xla->round_count || !isfinite(drift) ||
-	    !clocks_in_round(xla, part->src, &xla->rounds[part->round], &src) ||
-	    !clocks_in_round(xla, part->dst, &xla->rounds[part->round], &dst))
-		return false;
-	middle_ns = (uint64_t)edge->offset.ns + (dst.ns[AXIS_WALL] - dst.ns[AXIS_LOCAL]) -
-		    (src.ns[AXIS_WALL] - src.ns[AXIS_LOCAL]);
-	part->alpha = (1 + drift) * (1 + dst.wall_drift) / (1 + dst.local_drift) *
-			      (1 + src.local_drift) / (1 + src.wall_drift) -
-		      1;
-	part->beta_ns = (int64_t)middle_ns + drift * (src.ns[AXIS_LOCAL] - edge->offset.t_ns) -
-			part->alpha * xla->settings->window_ns / 2;
-	return true;
-}
-
 static int
 add_edge(const struct journal_entry *entry, void *context, struct error *err UNUSED)
 {
 	const struct edge_record *edge = &entry->edge;
 	struct xla *xla = context;
-	size_t src = GPOINTER_TO_SIZE(byte_map_get(&xla->by_name, TEXT_KEY(edge->src)));
-	size_t dst = GPOINTER_TO_SIZE(byte_map_get(&xla->by_name, TEXT_KEY(edge->dst)));
-	struct edge_part part = {.src = src - 1,
-				 .dst = dst - 1,
-				 .records = 1,
+	size_t src_number = GPOINTER_TO_SIZE(byte_map_get(&xla->by_name, TEXT_KEY(edge->src)));
+	size_t dst_number = GPOINTER_TO_SIZE(byte_map_get(&xla->by_name, TEXT_KEY(edge->dst)));
+	struct edge_part part = {.src = src_number - 1,
+				 .dst = dst_number - 1,
 				 .pairs = edge->completed,
 				 .lost = edge->lost[FORWARD] + edge->lost[BACKWARD]};
+	double drift = edge->offset.drift_ppb * 1e-9;
+	struct node_clocks src, dst;
+	uint64_t middle_ns;
 
-	if (src != 0 && dst != 0 && edge->has_offset && measure_part(xla, edge, &part))
-		*APPEND(xla->parts, xla->part_count) = part;
+	if (src_number == 0 || dst_number == 0 || !edge->has_offset || !isfinite(drift))
+		return 0;
+	part.round = round_of(xla, part.src, edge);
+	if (part.round == xla->round_count ||
+	    !clocks_in_round(xla, part.src, &xla->rounds[part.round], &src) ||
+	    !clocks_in_round(xla, part.dst, &xla->rounds[part.round], &dst))
+		return 0;
+
+	/* The edge's own measurement, moved from the two local clocks to the two wall clocks. */
+	middle_ns = (uint64_t)edge->offset.ns + (dst.ns[AXIS_WALL] - dst.ns[AXIS_LOCAL]) -
+		    (src.ns[AXIS_WALL] - src.ns[AXIS_LOCAL]);
+	part.alpha = (1 + drift) * (1 + dst.wall_drift) / (1 + dst.local_drift) *
+			     (1 + src.local_drift) / (1 + src.wall_drift) -
+		     1;
+	part.beta_ns = (int64_t)middle_ns + drift * (src.ns[AXIS_LOCAL] - edge->offset.t_ns) -
+		       part.alpha * xla->settings->window_ns / 2;
+	*APPEND(xla->parts, xla->part_count) = part;
 	return 0;
 }
 
@@ -340,19 +329,19 @@ static json_t *
 take_edge(const struct xla *xla, size_t *next)
 {
 	struct edge_part sum = xla->parts[(*next)++];
+	size_t count = 1;
 
-	for (; *next < xla->part_count && by_place(&sum, &xla->parts[*next]) == 0; ++*next) {
+	for (; *next < xla->part_count && by_place(&sum, &xla->parts[*next]) == 0;
+	     ++*next, count++) {
 		const struct edge_part *part = &xla->parts[*next];
 
 		sum.alpha += part->alpha;
 		sum.beta_ns += part->beta_ns;
-		sum.records++;
 		sum.pairs += part->pairs;
 		sum.lost += part->lost;
 	}
-	return json_pack("{sI sf sf sI sI}", "dst", (json_int_t)sum.dst, "alpha",
-			 sum.alpha / sum.records, "beta",
-			 sum.beta_ns != 0 ? sum.beta_ns / sum.records : NEARLY_ZERO_NS, "pairs",
+	return json_pack("{sI sf sf sI sI}", "dst", (json_int_t)sum.dst, "alpha", sum.alpha / count,
+			 "beta", sum.beta_ns != 0 ? sum.beta_ns / count : NEARLY_ZERO_NS, "pairs",
 			 sum.pairs, "lost", sum.lost);
 }
 
@@ -375,32 +364,23 @@ write_windows(struct xla *xla, size_t node, size_t *next, struct error *err)
 	return rc < 0 ? rc : output_end(xla->out, err);
 }
 
-static int
-gather(struct xla *xla, const char *const *journals, struct error *err)
-{
-	int rc = clock_history_read(journals, &xla->history, err);
-
-	if (rc < 0)
-		return rc;
-	rc = hostlist_expand(xla->settings->nodes, add_node, xla, err);
-	if (rc < 0)
-		return error_set(err, -rc, "--nodes: %s", err->text);
-	rc = lay_out_rounds(xla, err);
-	if (rc == 0)
-		rc = journal_read_entries(journals, (const char *[]){"edge", NULL}, add_edge, xla,
-					  err);
-	if (xla->part_count > 0)
-		qsort(xla->parts, xla->part_count, sizeof(*xla->parts), by_place);
-	return rc;
-}
-
 int
 export_xla(const struct xla_settings *settings, const char *const *journals, const char *folder,
 	   struct output_set *out, struct error *err)
 {
 	struct xla xla = {settings, folder, out};
-	int rc = gather(&xla, journals, err);
+	int rc = clock_history_read(journals, &xla.history, err);
 	size_t next_part = 0;
+
+	if (rc == 0 && (rc = hostlist_expand(settings->nodes, add_node, &xla, err)) < 0)
+		error_set(err, -rc, "--nodes: %s", err->text);
+	if (rc == 0)
+		rc = lay_out_rounds(&xla, err);
+	if (rc == 0)
+		rc = journal_read_entries(journals, (const char *[]){"edge", NULL}, add_edge, &xla,
+					  err);
+	if (xla.part_count > 0)
+		qsort(xla.parts, xla.part_count, sizeof(*xla.parts), by_place);
 
 	if (settings->meta)
 		output_protect(out, settings->meta);
@@ -410,6 +390,7 @@ export_xla(const struct xla_settings *settings, const char *const *journals, con
 		rc = write_offsets(&xla, err);
 	for (size_t node = 0; rc == 0 && node < xla.node_count; node++)
 		rc = write_windows(&xla, node, &next_part, err);
+
 	clock_history_clear(&xla.history);
 	byte_map_clear(&xla.by_name, NULL);
 	g_free(xla.nodes);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/json_scan.h"
 
+#include <stdlib.h>
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
@@ -11,6 +12,7 @@
 #define LARGEST_FIXED (INT64_C(1) << 62)
 /* These fit in 64 bits. */
 #define PLAIN_DIGITS_MAX 19
+#define EXPONENT_MAX 100
 #define HOT inline __attribute__((always_inline))
 
 const char *
@@ -232,16 +234,6 @@ next_digit(struct digits *digits)
 	return digits->at < digits->end ? *digits->at++ - '0' : 0;
 }
 
-static int
-small_exponent(const char *at)
-{
-	int sign = *at == '-' ? -1 : 1, exponent = 0;
-
-	for (at += !is_digit(*at); is_digit(*at); at++)
-		exponent = MIN(10 * exponent + *at - '0', 100);
-	return sign * exponent;
-}
-
 /* The fast path, for nearly all numbers: plain digits, with at most `scale` decimals. */
 static HOT bool
 plain_to_fixed(struct token token, int scale, int64_t *value)
@@ -276,8 +268,11 @@ any_to_fixed(struct token token, int scale, int64_t *value, int *rest)
 	places = digits.end - start + scale;
 	while (digits.end < end && (*digits.end == '.' || is_digit(*digits.end)))
 		digits.end++;
-	if (digits.end < end)
-		places += small_exponent(digits.end + 1);
+	if (digits.end < end) {
+		long exponent = strtol(digits.end + 1, NULL, 10);
+
+		places += CLAMPED(exponent, -EXPONENT_MAX, EXPONENT_MAX);
+	}
 
 	for (int64_t i = 0; i < places; i++) {
 		if (whole >= LARGEST_FIXED / 10)

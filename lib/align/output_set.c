@@ -101,19 +101,6 @@ output_folder(const char *path, struct error *err)
 	return 0;
 }
 
-static struct packer *
-packer_create(void)
-{
-	struct packer *packer = g_new0(struct packer, 1);
-
-	isal_deflate_init(&packer->stream);
-	packer->stream.gzip_flag = IGZIP_GZIP;
-	packer->stream.level = 1;
-	packer->stream.level_buf = packer->tables;
-	packer->stream.level_buf_size = sizeof(packer->tables);
-	return packer;
-}
-
 int
 output_begin(struct output_set *set, const char *path, struct error *err)
 {
@@ -132,8 +119,16 @@ output_begin(struct output_set *set, const char *path, struct error *err)
 	if (rc < 0)
 		return rc;
 	setbuf(draft->stream, NULL);
-	if (g_str_has_suffix(path, ".gz"))
-		set->packer = packer_create();
+
+	if (g_str_has_suffix(path, ".gz")) {
+		struct packer *packer = set->packer = g_new0(struct packer, 1);
+
+		isal_deflate_init(&packer->stream);
+		packer->stream.gzip_flag = IGZIP_GZIP;
+		packer->stream.level = 1;
+		packer->stream.level_buf = packer->tables;
+		packer->stream.level_buf_size = sizeof(packer->tables);
+	}
 	return 0;
 }
 

@@ -179,21 +179,11 @@ map_by_line(const struct boot_span *boot, const struct line *line, int64_t line_
 	trace->by_line = true;
 }
 
-/*
- * PyTorch has a counter on x86, and on Arm only in its latest releases. Older CUPTI and all of ROCm
- * stamp by other clocks.
- */
-static bool
-is_surely_by_line(const struct node_history *node, const struct writer_marks *marks)
-{
-	return node->machines == MACHINE_X86 &&
-	       (marks->has_device_events ? marks->has_cupti_version : marks->has_base);
-}
-
 static void
 follow_line(const struct node_history *node, const struct boot_span *boot,
 	    const struct breakpoint *start, const struct breakpoint *end, struct trace *trace)
 {
+	const struct writer_marks *marks = &trace->marks;
 	struct line line = line_through(start, end);
 	int64_t start_ns = start->ns[AXIS_LOCAL], end_ns = end->ns[AXIS_LOCAL];
 	int64_t from_ns = instant_of(&trace->map, trace->first_ns, false).ns[AXIS_LOCAL];
@@ -205,7 +195,13 @@ follow_line(const struct node_history *node, const struct boot_span *boot,
 	to_ns = MAX(to_ns, end_ns + READING_LAG_NS);
 	map_by_line(boot, &line, (int64_t)MIN(line_uncertainty_ns / MIN(line.rate, 1), 0x1p62),
 		    from_ns, to_ns, trace);
-	if (is_surely_by_line(node, &trace->marks)) {
+
+	/*
+	 * It is certain to be a line only where PyTorch has a counter: on x86, and on Arm only in
+	 * its latest releases. Older CUPTI and all of ROCm stamp by other clocks.
+	 */
+	if (node->machines == MACHINE_X86 &&
+	    (marks->has_device_events ? marks->has_cupti_version : marks->has_base)) {
 		/* Kineto's marker after the profile's end is a plain wall reading. */
 		widen(trace, spread_ns(boot, &line, from_ns, start_ns + READING_LAG_NS) +
 				     spread_ns(boot, &line, end_ns, to_ns));

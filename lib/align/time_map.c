@@ -58,20 +58,7 @@ add(struct time_map *map, struct breakpoint breakpoint)
 	}
 }
 
-/* Replaces the readings that `run` shows a second time by one segment over both showings. */
-static void
-bridge_repeats(struct time_map *map, const struct run *run, int64_t highest_ns)
-{
-	struct breakpoint from =
-		breakpoint_at(map->breakpoints, map->count, AXIS_WALL, run->lowest_ns);
-	struct breakpoint to = breakpoint_at(run->breakpoints, run->count, AXIS_WALL, highest_ns);
-
-	map->count = breakpoint_search(map->breakpoints, map->count, AXIS_WALL, run->lowest_ns);
-	to.way = WAY_STEP_BACK;
-	add(map, from);
-	add(map, to);
-}
-
+/* Adds the part of a run that the span needs. `highest_ns` is that of the runs before. */
 static void
 add_run(struct time_map *map, const struct run *run, int64_t first_ns, int64_t last_ns,
 	int64_t highest_ns)
@@ -81,7 +68,17 @@ add_run(struct time_map *map, const struct run *run, int64_t first_ns, int64_t l
 	if (map->count == 0) {
 		i -= i > 0;
 	} else if (run->lowest_ns <= highest_ns) {
-		bridge_repeats(map, run, highest_ns);
+		/* The readings that the run shows again become one segment over both showings. */
+		struct breakpoint from =
+			breakpoint_at(map->breakpoints, map->count, AXIS_WALL, run->lowest_ns);
+		struct breakpoint to =
+			breakpoint_at(run->breakpoints, run->count, AXIS_WALL, highest_ns);
+
+		map->count =
+			breakpoint_search(map->breakpoints, map->count, AXIS_WALL, run->lowest_ns);
+		to.way = WAY_STEP_BACK;
+		add(map, from);
+		add(map, to);
 		i = breakpoint_search(run->breakpoints, run->count, AXIS_WALL, highest_ns + 1);
 	} else {
 		struct breakpoint start = run->breakpoints[0];
@@ -107,16 +104,22 @@ note_gap(struct map_coverage *coverage, int64_t from_ns, int64_t to_ns)
 	coverage->gap_to_ns = to_ns;
 }
 
-/*
- * If the wall clock lost time within a gap, it may have stepped back at either end of it. It then
- * showed, unseen, readings that the journal knows from before the gap or after it.
- */
-static void
-note_unseen_readings(const struct node_history *node, int64_t first_ns, int64_t last_ns,
-		     struct map_coverage *coverage)
+static struct map_coverage
+coverage_of(const struct node_history *node, const struct time_map *map, int64_t first_ns,
+	    int64_t last_ns)
 {
+	const struct breakpoint *breakpoints = map->breakpoints;
 	const struct breakpoint *end = node->breakpoints + node->breakpoint_count;
+	struct map_coverage coverage = {
+		.outside = first_ns < wall_of(breakpoints) ||
+			   last_ns > wall_of(&breakpoints[map->count - 1]),
+		.uncertainty_ns = map->count == 1 ? breakpoints->uncertainty_ns : 0,
+	};
 
+	/*
+	 * If the wall clock lost time within a gap, it may have stepped back at either end of it.
+	 * It then showed, unseen, readings that the journal knows from before the gap or after it.
+	 */
 	for (const struct breakpoint *to = node->breakpoints + 1; to < end; to++) {
 		const struct breakpoint *from = to - 1;
 		int64_t until_ns, since_ns;
@@ -128,24 +131,11 @@ note_unseen_readings(const struct node_history *node, int64_t first_ns, int64_t 
 		until_ns = wall_of(from) + unseen_ns(from, to);
 		since_ns = wall_of(to) - unseen_ns(from, to);
 		if (last_ns > wall_of(from) && first_ns < until_ns)
-			note_gap(coverage, wall_of(from), MAX(until_ns, wall_of(to)));
+			note_gap(&coverage, wall_of(from), MAX(until_ns, wall_of(to)));
 		if (last_ns > since_ns && first_ns < wall_of(to))
-			note_gap(coverage, MIN(since_ns, wall_of(from)), wall_of(to));
+			note_gap(&coverage, MIN(since_ns, wall_of(from)), wall_of(to));
 	}
-}
 
-static struct map_coverage
-coverage_of(const struct node_history *node, const struct time_map *map, int64_t first_ns,
-	    int64_t last_ns)
-{
-	const struct breakpoint *breakpoints = map->breakpoints;
-	struct map_coverage coverage = {
-		.outside = first_ns < wall_of(breakpoints) ||
-			   last_ns > wall_of(&breakpoints[map->count - 1]),
-		.uncertainty_ns = map->count == 1 ? breakpoints->uncertainty_ns : 0,
-	};
-
-	note_unseen_readings(node, first_ns, last_ns, &coverage);
 	for (size_t i = 1; i < map->count; i++) {
 		if (wall_of(&breakpoints[i]) < first_ns || wall_of(&breakpoints[i - 1]) > last_ns)
 			continue;
@@ -179,6 +169,7 @@ time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t l
 		add_run(map, &run, first_wall_ns, last_wall_ns, highest_ns);
 		highest_ns = MAX(highest_ns, run.highest_ns);
 	}
+	/* If all of them miss it, the nearest breakpoint gives the offset. */
 	for (size_t i = 0; map->count == 0 && i < node->breakpoint_count; i++)
 		if (llabs(wall_of(&node->breakpoints[i]) - first_wall_ns) <
 		    llabs(wall_of(nearest) - first_wall_ns))

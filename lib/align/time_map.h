@@ -14,7 +14,7 @@ struct time_map {
 	/* Rising in wall and cluster time. With none, times stay as they are. */
 	struct breakpoint *breakpoints;
 	size_t count;
-	size_t recent; /* the breakpoint that ends the way used last */
+	size_t recent; /* the end of the segment that was used last */
 };
 
 /* How well a map serves its span. */
@@ -29,5 +29,5 @@ void time_map_build(const struct node_history *node, int64_t first_wall_ns, int6
 		    struct time_map *map, struct map_coverage *coverage);
 void time_map_clear(struct time_map *map);
 
-/* Raises *way to the kind of way that the reading lies on. */
+/* Returns cluster time. Sets *way to that of the reading's segment, if that is a worse one. */
 int64_t time_map_apply(struct time_map *map, int64_t wall_ns, enum way *way);

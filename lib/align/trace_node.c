@@ -18,21 +18,6 @@ settle(struct trace *trace, const char *node, const char *source)
 	trace->node_source = source;
 }
 
-/* Groups a trace under its file name, its real path and each folder above that. */
-static void
-add_places(struct groups *by_place, struct trace *trace)
-{
-	char real[PATH_MAX];
-
-	groups_add(by_place, TEXT_KEY(basename(trace->path)), trace);
-	if (!realpath(trace->path, real))
-		return;
-	for (const char *end = real; *end;) {
-		end = strchrnul(end + 1, '/');
-		groups_add(by_place, (struct map_key){real, end - real}, trace);
-	}
-}
-
 static int
 apply_host_option(const struct groups *by_place, const char *option, struct error *err)
 {
@@ -150,23 +135,6 @@ node_by_file_name(const struct clock_history *history, const char *name)
 	return found;
 }
 
-static int
-find_node(struct trace *trace, const struct clock_history *history,
-	  const struct groups *by_short_name, struct side_notes *notes, struct error *err)
-{
-	struct noted_node noted;
-	int rc = side_notes_find(notes, trace, &noted, err);
-
-	if (rc < 0)
-		return trace->node_source ? 0 : rc;
-	settle(trace, noted.certain, "side note");
-	settle(trace, node_by_host_name(history, by_short_name, trace->host_name), "host name");
-	settle(trace, node_by_file_name(history, basename(trace->path)), "file name");
-	settle(trace, noted.only, "side note");
-	settle(trace, trace->host_name, "host name");
-	return 0;
-}
-
 int
 traces_find_nodes(struct trace_list *list, const struct align_settings *settings,
 		  const struct clock_history *history, struct output_set *outputs,
@@ -176,19 +144,43 @@ traces_find_nodes(struct trace_list *list, const struct align_settings *settings
 	struct side_notes notes = {outputs};
 	int rc = 0;
 
-	for (size_t i = 0; settings->hosts && i < list->count; i++)
-		add_places(&by_place, &list->all[i]);
-	for (size_t i = 0; i < history->node_count; i++)
-		groups_add(&by_short_name, short_name_of(history->nodes[i].name),
-			   history->nodes[i].name);
+	/* --host may name a trace by its file name, its real path or any folder above that. */
+	for (size_t i = 0; settings->hosts && i < list->count; i++) {
+		struct trace *trace = &list->all[i];
+		char real[PATH_MAX];
 
+		groups_add(&by_place, TEXT_KEY(basename(trace->path)), trace);
+		if (!realpath(trace->path, real))
+			continue;
+		for (const char *end = real; *end;) {
+			end = strchrnul(end + 1, '/');
+			groups_add(&by_place, (struct map_key){real, end - real}, trace);
+		}
+	}
 	for (size_t i = 0; rc == 0 && i < json_array_size(settings->hosts); i++)
 		rc = apply_host_option(&by_place,
 				       json_string_value(json_array_get(settings->hosts, i)), err);
 	if (rc == 0 && settings->rank_hosts)
 		rc = apply_rank_hosts(list, settings, err);
-	for (size_t i = 0; rc == 0 && i < list->count; i++)
-		rc = find_node(&list->all[i], history, &by_short_name, &notes, err);
+
+	for (size_t i = 0; i < history->node_count; i++)
+		groups_add(&by_short_name, short_name_of(history->nodes[i].name),
+			   history->nodes[i].name);
+	for (size_t i = 0; rc == 0 && i < list->count; i++) {
+		struct trace *trace = &list->all[i];
+		struct noted_node noted;
+
+		rc = side_notes_find(&notes, trace, &noted, err);
+		if (trace->node_source)
+			rc = 0; /* an option named its node, so a bad note does no harm */
+		settle(trace, noted.certain, "side note");
+		settle(trace, node_by_host_name(history, &by_short_name, trace->host_name),
+		       "host name");
+		settle(trace, node_by_file_name(history, basename(trace->path)), "file name");
+		settle(trace, noted.only, "side note");
+		settle(trace, trace->host_name, "host name");
+	}
+
 	groups_clear(&by_place);
 	groups_clear(&by_short_name);
 	side_notes_clear(&notes);

@@ -128,19 +128,6 @@ events_end_at(const struct reader *reader, const char *at)
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): trace_read() frees the buffer */
 static int
-read_start(struct reader *reader, struct error *err)
-{
-	const char *at = scan_space(reader->at);
-
-	reader->is_bare = *at == '[';
-	if (reader->is_bare)
-		return begin_events(reader, at, err);
-	if (*at != '{')
-		return fault(reader, at, "'{' or '[', to start a Chrome trace in UTF-8 JSON");
-	return move_on(reader, at + 1, IN_MEMBERS);
-}
-
-static int
 read_member(struct reader *reader, struct error *err)
 {
 	const char *start = reader->at, *at = scan_space(start), *value, *end;
@@ -223,30 +210,33 @@ read_event(struct reader *reader, struct error *err)
 }
 
 static int
-read_separator(struct reader *reader, struct error *err)
-{
-	const char *at = scan_space(reader->at);
-
-	if (*at == ',')
-		return move_on(reader, at + 1, reader->in_events ? IN_EVENTS : IN_MEMBERS);
-	if (reader->in_events)
-		return events_end_at(reader, at) ? end_events(reader, at, err)
-						 : fault(reader, at, "',' or ']'");
-	return *at == '}' ? move_on(reader, at + 1, AT_END) : fault(reader, at, "',' or '}'");
-}
-
-static int
 step(struct reader *reader, struct error *err)
 {
+	const char *at;
+
 	switch (reader->place) {
 	case AT_START:
-		return read_start(reader, err);
+		at = scan_space(reader->at);
+		reader->is_bare = *at == '[';
+		if (reader->is_bare)
+			return begin_events(reader, at, err);
+		if (*at != '{')
+			return fault(reader, at,
+				     "'{' or '[', to start a Chrome trace in UTF-8 JSON");
+		return move_on(reader, at + 1, IN_MEMBERS);
 	case IN_MEMBERS:
 		return read_member(reader, err);
 	case IN_EVENTS:
 		return read_event(reader, err);
 	case AFTER_ITEM:
-		return read_separator(reader, err);
+		at = scan_space(reader->at);
+		if (*at == ',')
+			return move_on(reader, at + 1, reader->in_events ? IN_EVENTS : IN_MEMBERS);
+		if (reader->in_events)
+			return events_end_at(reader, at) ? end_events(reader, at, err)
+							 : fault(reader, at, "',' or ']'");
+		return *at == '}' ? move_on(reader, at + 1, AT_END)
+				  : fault(reader, at, "',' or '}'");
 	default:
 		reader->at = scan_space(reader->at);
 		if (reader->at == reader->scan.end && reader->exhausted)
@@ -256,29 +246,12 @@ step(struct reader *reader, struct error *err)
 }
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
-/* A fault near the end of the buffer may be only a token that was cut in two. */
-static int
-handle_fault(struct reader *reader, struct error *err)
-{
-	const struct scan *scan = &reader->scan;
-
-	if (!reader->exhausted && scan->end - scan->fault_at < SCAN_PADDING)
-		return refill(reader, err);
-	if (scan->fault_at >= scan->end)
-		return error_set(err, EINVAL,
-				 "%s: byte %" PRIu64 ": the trace is truncated; let the profiler "
-				 "finish, or copy it again",
-				 reader->path, offset_of(reader, scan->end));
-	return error_set(err, EINVAL,
-			 "%s: byte %" PRIu64 ": expected %s; mend or leave out this trace",
-			 reader->path, offset_of(reader, scan->fault_at), scan->expected);
-}
-
 int
 trace_read(const char *path, const struct trace_visitor *visitor, void *context,
 	   struct progress *progress, struct error *err)
 {
 	struct reader reader = {path, visitor, context, progress};
+	const struct scan *scan = &reader.scan;
 	int rc = input_open(path, &reader.input, err);
 
 	if (rc < 0)
@@ -289,9 +262,19 @@ trace_read(const char *path, const struct trace_visitor *visitor, void *context,
 
 	while (rc == 0 && reader.place != FINISHED) {
 		rc = step(&reader, err);
-		if (rc == FAULT)
-			rc = handle_fault(&reader, err);
+		/* A fault near the end of the buffer may be only a token that was cut in two. */
+		if (rc == FAULT && !reader.exhausted && scan->end - scan->fault_at < SCAN_PADDING)
+			rc = refill(&reader, err);
 	}
+	if (rc == FAULT && scan->fault_at >= scan->end)
+		rc = error_set(err, EINVAL,
+			       "%s: byte %" PRIu64 ": the trace is truncated; let the profiler "
+			       "finish, or copy it again",
+			       path, offset_of(&reader, scan->end));
+	else if (rc == FAULT)
+		rc = error_set(err, EINVAL,
+			       "%s: byte %" PRIu64 ": expected %s; mend or leave out this trace",
+			       path, offset_of(&reader, scan->fault_at), scan->expected);
 	g_free(reader.buffer);
 	input_close(reader.input);
 	return rc;
