@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
   'device_list.c',
-  'device_pattern.c',
   'ethtool_query.c',
   'nccl_config.c',
   'nic.c',

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "host/nic.h"
 
+#include <fnmatch.h>
 #include <glib.h>
 #include <stdio.h>
 
@@ -15,24 +16,20 @@ nic_list_free(struct nic_list *list)
 	*list = (struct nic_list){0};
 }
 
-static bool
-answers_to(const struct nic *nic, const char *name)
-{
-	char with_port[NIC_NAME_SIZE + 16];
-
-	snprintf(with_port, sizeof(with_port), "%s:%u", nic->rdma, nic->rdma_port);
-	return strcmp(name, nic->netdev) == 0 || strcmp(name, nic->rdma) == 0 ||
-	       (nic->rdma_port > 0 && strcmp(name, with_port) == 0) ||
-	       strcasecmp(name, nic->pci) == 0 ||
-	       (strncmp(nic->pci, "0000:", 5) == 0 && strcasecmp(name, nic->pci + 5) == 0);
-}
-
 const struct nic *
 nic_find(const struct nic_list *list, const char *name)
 {
-	for (size_t i = 0; i < list->count && name[0] != '\0'; i++)
-		if (answers_to(&list->nics[i], name))
-			return &list->nics[i];
+	for (size_t i = 0; i < list->count && name[0] != '\0'; i++) {
+		const struct nic *nic = &list->nics[i];
+		char with_port[NIC_NAME_SIZE + 16];
+
+		snprintf(with_port, sizeof(with_port), "%s:%u", nic->rdma, nic->rdma_port);
+		if (strcmp(name, nic->netdev) == 0 || strcmp(name, nic->rdma) == 0 ||
+		    (nic->rdma_port > 0 && strcmp(name, with_port) == 0) ||
+		    strcasecmp(name, nic->pci) == 0 ||
+		    (strncmp(nic->pci, "0000:", 5) == 0 && strcasecmp(name, nic->pci + 5) == 0))
+			return nic;
+	}
 	return NULL;
 }
 
@@ -43,6 +40,17 @@ nic_find_netdev(const struct nic_list *list, const char *netdev)
 		if (strcmp(list->nics[i].netdev, netdev) == 0)
 			return &list->nics[i];
 	return NULL;
+}
+
+int
+device_pattern_check(const char *pattern, struct error *err)
+{
+	if (fnmatch("*\\[*[0-9]-[0-9][0-9]*]*", pattern, 0) != 0)
+		return 0;
+	return error_set(err, EINVAL,
+			 "the brackets in %.100s match a single digit; for more, give several "
+			 "patterns, such as mlx5_[0-9] and mlx5_1[0-1]",
+			 pattern);
 }
 
 bool

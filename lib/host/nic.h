@@ -95,6 +95,9 @@ const struct nic *nic_find(const struct nic_list *list, const char *name);
 
 struct nic *nic_find_netdev(const struct nic_list *list, const char *netdev);
 
+/* Refuses a glob written like a hostlist: mlx5_[0-11] would match only mlx5_0 and mlx5_1. */
+int device_pattern_check(const char *pattern, struct error *err);
+
 bool nic_is_connectx(const struct nic *nic);
 bool nic_is_efa(const struct nic *nic);
 

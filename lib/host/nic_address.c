@@ -45,18 +45,6 @@ nic_gids_read(const char *port_folder)
 	return gids;
 }
 
-static void
-note_address(struct nic *nic, const struct sockaddr *address)
-{
-	const struct in_addr *ipv4 = &((const struct sockaddr_in *)address)->sin_addr;
-	const struct in6_addr *ipv6 = &((const struct sockaddr_in6 *)address)->sin6_addr;
-
-	if (address->sa_family == AF_INET)
-		inet_ntop(AF_INET, ipv4, nic->address, sizeof(nic->address));
-	else if (address->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(ipv6))
-		inet_ntop(AF_INET6, ipv6, nic->address, sizeof(nic->address));
-}
-
 /* Rails often have default routes too, with higher metrics. Only the one in use counts. */
 static void
 read_default_route(const char *root, struct nic_list *list)
@@ -104,23 +92,6 @@ find_upper(const char *root, const struct nic_list *list, const char *netdev, in
 	return found;
 }
 
-static void
-borrow_address(const char *root, const struct nic_list *list, struct nic *nic)
-{
-	const struct nic *upper =
-		nic->netdev[0] != '\0' ? find_upper(root, list, nic->netdev, 0) : NULL;
-	struct sysfs_path port =
-		sysfs_path(root, "/sys/class/infiniband/%s/ports/%u", nic->rdma, nic->rdma_port);
-
-	if (upper != NULL) {
-		memmove(nic->address, upper->address, sizeof(nic->address));
-		memmove(nic->upper, upper->netdev, sizeof(nic->upper));
-		nic->default_route |= upper->default_route;
-	} else if (nic->rdma_port > 0) {
-		TEXT_COPY(nic->address, nic_gids_read(port.text).address);
-	}
-}
-
 int
 nic_addresses_read(const char *root, struct nic_list *list, struct error *err)
 {
@@ -130,17 +101,39 @@ nic_addresses_read(const char *root, struct nic_list *list, struct error *err)
 		return error_errno(err, errno, "cannot list this host's addresses");
 	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
 		struct nic *nic = nic_find_netdev(list, one->ifa_name);
+		const struct sockaddr_in *ipv4 = (const void *)one->ifa_addr;
+		const struct sockaddr_in6 *ipv6 = (const void *)one->ifa_addr;
 
-		if (nic != NULL && nic->address[0] == '\0' && one->ifa_addr != NULL)
-			note_address(nic, one->ifa_addr);
+		if (nic == NULL || nic->address[0] != '\0' || one->ifa_addr == NULL)
+			continue;
+		if (one->ifa_addr->sa_family == AF_INET)
+			inet_ntop(AF_INET, &ipv4->sin_addr, nic->address, sizeof(nic->address));
+		else if (one->ifa_addr->sa_family == AF_INET6 &&
+			 !IN6_IS_ADDR_LINKLOCAL(&ipv6->sin6_addr))
+			inet_ntop(AF_INET6, &ipv6->sin6_addr, nic->address, sizeof(nic->address));
 	}
 	freeifaddrs(all);
 	read_default_route(root, list);
+
+	/* A device without an address takes that of an interface above it, or of its GID table. */
 	for (size_t i = 0; i < list->count; i++) {
 		struct nic *nic = &list->nics[i];
+		const struct nic *upper;
 
-		if (nic->address[0] == '\0' && (nic->pci[0] != '\0' || nic->rdma_port > 0))
-			borrow_address(root, list, nic);
+		if (nic->address[0] != '\0' || (nic->pci[0] == '\0' && nic->rdma_port == 0))
+			continue;
+		upper = nic->netdev[0] != '\0' ? find_upper(root, list, nic->netdev, 0) : NULL;
+		if (upper != NULL) {
+			memmove(nic->address, upper->address, sizeof(nic->address));
+			memmove(nic->upper, upper->netdev, sizeof(nic->upper));
+			nic->default_route |= upper->default_route;
+		} else if (nic->rdma_port > 0) {
+			struct sysfs_path port =
+				sysfs_path(root, "/sys/class/infiniband/%s/ports/%u", nic->rdma,
+					   nic->rdma_port);
+
+			TEXT_COPY(nic->address, nic_gids_read(port.text).address);
+		}
 	}
 	return 0;
 }

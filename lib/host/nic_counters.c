@@ -170,20 +170,6 @@ read_stat_names(struct nic_counters *counters)
 	return NULL;
 }
 
-static bool
-find_stats(struct part *part, const struct ethtool_gstrings *names, const char *pattern)
-{
-	for (uint32_t i = 0; names != NULL && i < names->len; i++) {
-		char name[ETH_GSTRING_LEN + 1] = "";
-
-		memcpy(name, names->data + (size_t)i * ETH_GSTRING_LEN, ETH_GSTRING_LEN);
-		if (part->stat_count < SUMMED_STATS_MAX &&
-		    fnmatch(pattern, name, FNM_EXTMATCH) == 0)
-			part->stats[part->stat_count++] = i;
-	}
-	return part->stat_count > 0;
-}
-
 /* A counter that the firmware lacks reads "N/A (no PMA)". */
 static bool
 read_file(int fd, uint64_t *value)
@@ -197,40 +183,36 @@ read_file(int fd, uint64_t *value)
 }
 
 static bool
-is_of_rdma(enum place place)
-{
-	return place == RDMA_FILE || place == RDMA_WORD_FILE;
-}
-
-static bool
-has_place(const struct nic_counters *counters, enum place place)
-{
-	const struct nic *nic = &counters->nic;
-	bool is_bypassed = nic->rdma_port > 0 && nic->pci[0] != '\0';
-
-	if ((is_of_rdma(place) ? nic->rdma : nic->netdev)[0] == '\0')
-		return false;
-	if (place == NETDEV_FILE_UNLESS_BYPASSED)
-		return !is_bypassed;
-	/* InfiniBand's own counts include IPoIB. */
-	if (place == NETDEV_FILE_BESIDE_RDMA && is_bypassed)
-		return nic->link_layer != LINK_INFINIBAND &&
-		       counters->sources[NIC_TX_RDMA_BYTES].candidate != NULL;
-	return true;
-}
-
-static bool
 find_part(const struct nic_counters *counters, const struct ethtool_gstrings *names,
 	  enum place place, const char *name, struct part *part)
 {
-	const char *folder =
-		is_of_rdma(place) ? counters->rdma_folder.text : counters->netdev_folder.text;
+	const struct nic *nic = &counters->nic;
+	bool is_of_rdma = place == RDMA_FILE || place == RDMA_WORD_FILE;
+	bool is_bypassed = nic->rdma_port > 0 && nic->pci[0] != '\0';
+	const char *folder = is_of_rdma ? counters->rdma_folder.text : counters->netdev_folder.text;
 	uint64_t value;
 
-	if (name == NULL || !has_place(counters, place))
+	if (name == NULL || (is_of_rdma ? nic->rdma : nic->netdev)[0] == '\0' ||
+	    (place == NETDEV_FILE_UNLESS_BYPASSED && is_bypassed))
 		return false;
-	if (place == DRIVER_STATS)
-		return find_stats(part, names, name);
+	/* InfiniBand's own counts include IPoIB. */
+	if (place == NETDEV_FILE_BESIDE_RDMA && is_bypassed &&
+	    (nic->link_layer == LINK_INFINIBAND ||
+	     counters->sources[NIC_TX_RDMA_BYTES].candidate == NULL))
+		return false;
+
+	if (place == DRIVER_STATS) {
+		for (uint32_t i = 0; names != NULL && i < names->len; i++) {
+			char stat[ETH_GSTRING_LEN + 1] = "";
+
+			memcpy(stat, names->data + (size_t)i * ETH_GSTRING_LEN, ETH_GSTRING_LEN);
+			if (part->stat_count < SUMMED_STATS_MAX &&
+			    fnmatch(name, stat, FNM_EXTMATCH) == 0)
+				part->stats[part->stat_count++] = i;
+		}
+		return part->stat_count > 0;
+	}
+
 	part->fd = open(sysfs_path(folder, "/%s", name).text, O_RDONLY | O_CLOEXEC);
 	if (part->fd >= 0 && !read_file(part->fd, &value)) {
 		close(part->fd);
@@ -258,7 +240,7 @@ close_sources(struct nic_counters *counters)
 static void
 find_sources(struct nic_counters *counters)
 {
-	struct ethtool_gstrings *names = read_stat_names(counters);
+	g_autofree struct ethtool_gstrings *names = read_stat_names(counters);
 	bool needs_stats = false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
@@ -278,7 +260,6 @@ find_sources(struct nic_counters *counters)
 	if (needs_stats)
 		counters->stats = allocate_stat_table(sizeof(*counters->stats),
 						      counters->stat_count, sizeof(uint64_t));
-	g_free(names);
 }
 
 struct nic_counters *
@@ -307,18 +288,6 @@ nic_counters_close(struct nic_counters *counters)
 	if (counters->socket >= 0)
 		close(counters->socket);
 	g_free(counters);
-}
-
-/* Once the number of statistics has changed, their positions mean nothing. */
-static bool
-read_stats(struct nic_counters *counters)
-{
-	if (counters->stats == NULL)
-		return false;
-	counters->stats->cmd = ETHTOOL_GSTATS;
-	counters->stats->n_stats = counters->stat_count;
-	return ethtool_query(counters->socket, counters->nic.netdev, counters->stats) == 0 &&
-	       counters->stats->n_stats == counters->stat_count;
 }
 
 static uint64_t
@@ -352,8 +321,17 @@ read_source(const struct source *source, const struct ethtool_stats *stats, uint
 void
 nic_counters_read(struct nic_counters *counters, struct nic_sample *sample)
 {
-	const struct ethtool_stats *stats = read_stats(counters) ? counters->stats : NULL;
+	struct ethtool_stats *stats = counters->stats;
 	bool failed = false;
+
+	if (stats != NULL) {
+		stats->cmd = ETHTOOL_GSTATS;
+		stats->n_stats = counters->stat_count;
+		/* Once the number of statistics has changed, their positions mean nothing. */
+		if (ethtool_query(counters->socket, counters->nic.netdev, stats) < 0 ||
+		    stats->n_stats != counters->stat_count)
+			stats = NULL;
+	}
 
 	*sample = (struct nic_sample){0};
 	for (size_t i = 0; i < NIC_COUNTERS; i++) {
@@ -364,6 +342,8 @@ nic_counters_read(struct nic_counters *counters, struct nic_sample *sample)
 		else
 			failed = true;
 	}
+
+	/* The sources are sought again after 1, 2, 4... failures, and then at a fixed period. */
 	counters->failed_reads = failed || sample->known == 0 ? counters->failed_reads + 1 : 0;
 	if (__builtin_popcount(counters->failed_reads) == 1 ||
 	    counters->failed_reads % READS_BETWEEN_SEARCHES_MAX == READS_BETWEEN_SEARCHES_MAX - 1) {

@@ -13,11 +13,6 @@
 #define RDMA_PORT_INIT 2
 #define RDMA_PORT_ACTIVE 4
 
-struct inventory {
-	const char *root;
-	struct nic_list *list;
-};
-
 static struct nic *
 append(struct nic_list *list)
 {
@@ -47,58 +42,34 @@ read_parent_device(struct nic *nic, const char *folder)
 	}
 }
 
-static enum link_layer
-netdev_link_layer(const char *folder)
-{
-	switch (sysfs_integer(folder, "type", -1)) {
-	case ARPHRD_ETHER:
-		return LINK_ETHERNET;
-	case ARPHRD_INFINIBAND:
-		return LINK_INFINIBAND;
-	case ARPHRD_LOOPBACK:
-		return LINK_LOOPBACK;
-	default:
-		return LINK_OTHER;
-	}
-}
-
 static void
-add_netdev(const struct inventory *inventory, const char *name)
+add_netdev(const char *root, struct nic_list *list, const char *name)
 {
-	struct sysfs_path folder = sysfs_path(inventory->root, "/sys/class/net/%s", name);
+	struct sysfs_path folder = sysfs_path(root, "/sys/class/net/%s", name);
 	struct nic *nic;
+	int64_t type;
 
 	if (!sysfs_exists(folder.text, "type")) /* bonding_masters is a plain file */
 		return;
-	nic = append(inventory->list);
+	nic = append(list);
 	TEXT_COPY(nic->netdev, name);
 	read_parent_device(nic, folder.text);
-	nic->link_layer = netdev_link_layer(folder.text);
+	type = sysfs_integer(folder.text, "type", -1);
+	nic->link_layer = type == ARPHRD_ETHER        ? LINK_ETHERNET
+			  : type == ARPHRD_INFINIBAND ? LINK_INFINIBAND
+			  : type == ARPHRD_LOOPBACK   ? LINK_LOOPBACK
+						      : LINK_OTHER;
 	nic->link_up = sysfs_integer(folder.text, "carrier", 0) == 1;
 	nic->rate_gbps = nic->link_up ? (double)sysfs_integer(folder.text, "speed", 0) / 1000 : 0;
 	nic->rate_gbps = MAX(nic->rate_gbps, 0);
 }
 
-/* RoCE names its netdev in the GID table, but only while that is enabled. */
 static struct nic *
-netdev_named_by_port(const struct inventory *inventory, const char *device, unsigned int port)
+netdev_of_function(const char *root, struct nic_list *list, const struct nic *port)
 {
-	struct sysfs_text named = nic_gids_read(sysfs_path(device, "/ports/%u", port).text).netdev;
-	struct nic *nic;
-
-	if (named.text[0] == '\0')
-		named = sysfs_line(device, "parent"); /* Soft-RoCE */
-	nic = nic_find_netdev(inventory->list, named.text);
-	return nic != NULL && nic->rdma_port == 0 ? nic : NULL;
-}
-
-static struct nic *
-netdev_of_function(const struct inventory *inventory, const struct nic *port)
-{
-	for (size_t i = 0; i < inventory->list->count && port->pci[0] != '\0'; i++) {
-		struct nic *nic = &inventory->list->nics[i];
-		struct sysfs_path folder =
-			sysfs_path(inventory->root, "/sys/class/net/%s", nic->netdev);
+	for (size_t i = 0; i < list->count && port->pci[0] != '\0'; i++) {
+		struct nic *nic = &list->nics[i];
+		struct sysfs_path folder = sysfs_path(root, "/sys/class/net/%s", nic->netdev);
 
 		if (nic->rdma_port == 0 && strcmp(nic->pci, port->pci) == 0 &&
 		    sysfs_integer(folder.text, "dev_port", 0) == port->rdma_port - 1)
@@ -109,15 +80,13 @@ netdev_of_function(const struct inventory *inventory, const struct nic *port)
 
 /* Done last, so that an idle port takes no netdev that another port of the card names. */
 static void
-join_by_function(const struct inventory *inventory)
+join_by_function(const char *root, struct nic_list *list)
 {
-	struct nic_list *list = inventory->list;
-
 	for (size_t i = 0; i < list->count; i++) {
 		struct nic *port = &list->nics[i], *netdev;
 
 		if (port->netdev[0] != '\0' || port->subnet_management_only ||
-		    (netdev = netdev_of_function(inventory, port)) == NULL)
+		    (netdev = netdev_of_function(root, list, port)) == NULL)
 			continue;
 		memcpy(port->netdev, netdev->netdev, sizeof(port->netdev));
 		if (port->link_layer == LINK_ETHERNET && port->link_up && netdev->rate_gbps > 0)
@@ -130,12 +99,20 @@ join_by_function(const struct inventory *inventory)
 }
 
 static void
-add_rdma_port(const struct inventory *inventory, const char *device, unsigned int port)
+add_rdma_port(const char *root, struct nic_list *list, const char *device, unsigned int port)
 {
 	struct sysfs_path folder = sysfs_path(device, "/ports/%u", port);
 	struct sysfs_text layer = sysfs_line(folder.text, "link_layer");
 	int64_t state = sysfs_integer(folder.text, "state", 0);
-	struct nic *nic = netdev_named_by_port(inventory, device, port) ?: append(inventory->list);
+	struct sysfs_text netdev = nic_gids_read(folder.text).netdev;
+	struct nic *nic;
+
+	/* RoCE names its netdev in the GID table, but only while that is enabled. */
+	if (netdev.text[0] == '\0')
+		netdev = sysfs_line(device, "parent"); /* Soft-RoCE */
+	nic = nic_find_netdev(list, netdev.text);
+	if (nic == NULL || nic->rdma_port != 0)
+		nic = append(list);
 
 	TEXT_COPY(nic->rdma, basename(device));
 	TEXT_COPY(nic->board, sysfs_line(device, "board_id").text);
@@ -146,8 +123,7 @@ add_rdma_port(const struct inventory *inventory, const char *device, unsigned in
 								: LINK_OTHER;
 	nic->link_up = state == RDMA_PORT_ACTIVE;
 	nic->link_trained = nic->link_layer == LINK_INFINIBAND && state >= RDMA_PORT_INIT;
-	nic->lacks_verbs_file =
-		!sysfs_exists(inventory->root ?: "", nic_verbs_file(inventory->root, nic).text);
+	nic->lacks_verbs_file = !sysfs_exists(root ?: "", nic_verbs_file(root, nic).text);
 	/* ConnectX-8 names them so; the kernel gives them no verbs. */
 	nic->subnet_management_only = nic->lacks_verbs_file && strncmp(nic->rdma, "smi", 3) == 0;
 	/* A port that is down reports a default rate. On Ethernet the netdev's is the exact one. */
@@ -158,42 +134,42 @@ add_rdma_port(const struct inventory *inventory, const char *device, unsigned in
 }
 
 static void
-add_rdma_device(const struct inventory *inventory, const char *name)
+add_rdma_device(const char *root, struct nic_list *list, const char *name)
 {
-	struct sysfs_path device = sysfs_path(inventory->root, "/sys/class/infiniband/%s", name);
+	struct sysfs_path device = sysfs_path(root, "/sys/class/infiniband/%s", name);
 	struct sysfs_names ports = sysfs_names_read(sysfs_path(device.text, "/ports").text);
 
 	for (size_t i = 0; i < ports.count; i++)
-		add_rdma_port(inventory, device.text, strtoul(ports.entries[i]->d_name, NULL, 10));
+		add_rdma_port(root, list, device.text, strtoul(ports.entries[i]->d_name, NULL, 10));
 	sysfs_names_free(&ports);
 }
 
 /* One that has a net/ or infiniband/ folder, and is not listed, is another namespace's. */
 static void
-add_bare_pci_function(const struct inventory *inventory, const char *address)
+add_bare_pci_function(const char *root, struct nic_list *list, const char *address)
 {
-	struct sysfs_path folder = sysfs_path(inventory->root, "/sys/bus/pci/devices/%s", address);
+	struct sysfs_path folder = sysfs_path(root, "/sys/bus/pci/devices/%s", address);
 	unsigned int class_id = sysfs_integer(folder.text, "class", 0) >> 8;
 	struct nic *nic;
 
-	if (!pci_is_network(class_id) || nic_find(inventory->list, address) != NULL ||
+	if (!pci_is_network(class_id) || nic_find(list, address) != NULL ||
 	    sysfs_exists(folder.text, "net") || sysfs_exists(folder.text, "infiniband") ||
 	    strcmp(sysfs_link_name(folder.text, "driver").text, "virtio-pci") == 0)
 		return;
-	nic = append(inventory->list);
+	nic = append(list);
 	nic_pci_read(nic, folder.text, address);
 	if (class_id == PCI_CLASS_INFINIBAND)
 		nic->link_layer = LINK_INFINIBAND;
 }
 
 static void
-add_each(const struct inventory *inventory, const char *folder,
-	 void (*add)(const struct inventory *inventory, const char *name))
+add_each(const char *root, struct nic_list *list, const char *folder,
+	 void (*add)(const char *root, struct nic_list *list, const char *name))
 {
-	struct sysfs_names names = sysfs_names_read(sysfs_path(inventory->root, "%s", folder).text);
+	struct sysfs_names names = sysfs_names_read(sysfs_path(root, "%s", folder).text);
 
 	for (size_t i = 0; i < names.count; i++)
-		add(inventory, names.entries[i]->d_name);
+		add(root, list, names.entries[i]->d_name);
 	sysfs_names_free(&names);
 }
 
@@ -213,7 +189,6 @@ compare_nics(const void *left, const void *right)
 int
 nic_list_read(const char *root, struct nic_list *list, struct error *err)
 {
-	const struct inventory inventory = {root, list};
 	struct sysfs_path netdevs = sysfs_path(root, "/sys/class/net");
 	int rc;
 
@@ -221,10 +196,10 @@ nic_list_read(const char *root, struct nic_list *list, struct error *err)
 	if (!sysfs_exists(netdevs.text, "."))
 		return error_errno(err, errno, "cannot list the NICs; is sysfs mounted? %s",
 				   netdevs.text);
-	add_each(&inventory, "/sys/class/net", add_netdev);
-	add_each(&inventory, "/sys/class/infiniband", add_rdma_device);
-	add_each(&inventory, "/sys/bus/pci/devices", add_bare_pci_function);
-	join_by_function(&inventory);
+	add_each(root, list, "/sys/class/net", add_netdev);
+	add_each(root, list, "/sys/class/infiniband", add_rdma_device);
+	add_each(root, list, "/sys/bus/pci/devices", add_bare_pci_function);
+	join_by_function(root, list);
 	rc = nic_addresses_read(root, list, err);
 	if (rc < 0) {
 		nic_list_free(list);

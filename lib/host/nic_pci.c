@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "host/nic_source.h"
 #include "host/pci.h"
 
@@ -72,25 +72,21 @@ root_port_of(const char *root, const char *address)
 	return real;
 }
 
-static bool
-is_gpu(const char *folder)
-{
-	return pci_is_gpu(sysfs_integer(folder, "class", 0) >> 8,
-			  sysfs_integer(folder, "vendor", 0), sysfs_integer(folder, "device", 0)) &&
-	       !sysfs_exists(folder, "physfn");
-}
-
 void
 nic_pci_place(const char *root, struct nic_list *list)
 {
 	struct sysfs_path bus = sysfs_path(root, "/sys/bus/pci/devices");
 	struct sysfs_names functions = sysfs_names_read(bus.text);
-	GHashTable *gpu_ports = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) gpu_ports = name_map_create(NULL);
 
 	for (size_t i = 0; i < functions.count; i++) {
 		const char *address = functions.entries[i]->d_name;
+		struct sysfs_path folder = sysfs_path(bus.text, "/%s", address);
 
-		if (!is_gpu(sysfs_path(bus.text, "/%s", address).text))
+		if (!pci_is_gpu(sysfs_integer(folder.text, "class", 0) >> 8,
+				sysfs_integer(folder.text, "vendor", 0),
+				sysfs_integer(folder.text, "device", 0)) ||
+		    sysfs_exists(folder.text, "physfn"))
 			continue;
 		list->gpu_count++;
 		g_hash_table_add(gpu_ports, g_strdup(root_port_of(root, address).text));
@@ -107,6 +103,5 @@ nic_pci_place(const char *root, struct nic_list *list)
 			nic->link_layer == LINK_INFINIBAND && !nic->virtual_function &&
 			manages_nvswitch(nic, sysfs_path(bus.text, "/%s", nic->pci).text);
 	}
-	g_hash_table_unref(gpu_ports);
 	sysfs_names_free(&functions);
 }

@@ -46,24 +46,25 @@ udp_stamps(const struct nic *nic)
 	return stamps;
 }
 
-static struct nic_stamps
-verbs_stamps(const struct nic *nic)
+struct nic_stamps
+nic_stamps_offered(const struct nic *nic, enum transport transport)
 {
 	struct nic_verbs verbs;
 
-	if (nic->rdma_port == 0 || nic->subnet_management_only ||
-	    (nic->link_layer == LINK_OTHER && !nic_is_efa(nic)))
-		return unusable;
-	/* Only ConnectX's completion stamps are times; irdma accepts the flag, but gives none. */
-	if (!nic_is_connectx(nic) ||
-	    (nic_verbs_query(nic, &verbs) == 0 && !verbs.completion_stamps))
-		return in_user_space;
-	return on_the_nic;
-}
+	if (transport == TRANSPORT_UDP)
+		return udp_stamps(nic);
 
-static struct nic_stamps
-dpdk_stamps(const struct nic *nic)
-{
+	if (transport == TRANSPORT_VERBS) {
+		if (nic->rdma_port == 0 || nic->subnet_management_only ||
+		    (nic->link_layer == LINK_OTHER && !nic_is_efa(nic)))
+			return unusable;
+		/* Only ConnectX's completion stamps are times; irdma takes the flag in vain. */
+		if (!nic_is_connectx(nic) ||
+		    (nic_verbs_query(nic, &verbs) == 0 && !verbs.completion_stamps))
+			return in_user_space;
+		return on_the_nic;
+	}
+
 	if (nic->link_layer == LINK_INFINIBAND ||
 	    (nic->link_layer == LINK_OTHER && strcmp(nic->name, nic->pci) != 0))
 		return unusable;
@@ -73,14 +74,6 @@ dpdk_stamps(const struct nic *nic)
 	if (nic->netdev[0] != '\0')
 		return (struct nic_stamps){MIN(udp_stamps(nic).tx, STAMP_KERNEL), STAMP_KERNEL, -1};
 	return is_e810(nic) ? on_the_nic : in_user_space;
-}
-
-struct nic_stamps
-nic_stamps_offered(const struct nic *nic, enum transport transport)
-{
-	if (transport == TRANSPORT_UDP)
-		return udp_stamps(nic);
-	return transport == TRANSPORT_VERBS ? verbs_stamps(nic) : dpdk_stamps(nic);
 }
 
 enum transport

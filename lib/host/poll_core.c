@@ -6,25 +6,18 @@
 #include "host/port_choice.h"
 #include "host/sysfs.h"
 
-/* The kernel's housekeeping gathers on CPU 0, and its sibling threads share the core with it. */
-static bool
-shares_core_zero(hwloc_topology_t topology, hwloc_obj_t thread)
-{
-	hwloc_obj_t core = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, thread);
-
-	return hwloc_bitmap_isset((core != NULL ? core : thread)->complete_cpuset, 0);
-}
-
 /* Each wish outweighs all that follow it. */
 static size_t
 merit(hwloc_topology_t topology, hwloc_obj_t thread, const struct poll_core_wishes *wishes)
 {
+	hwloc_obj_t core = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, thread);
 	size_t near = 0, score = !hwloc_bitmap_isset(wishes->taken, thread->os_index);
 
 	for (size_t i = 0; i < wishes->nic_count; i++)
 		near += wishes->numa_nodes[i] >= 0 &&
 			hwloc_bitmap_isset(thread->nodeset, wishes->numa_nodes[i]);
-	score = score * 2 + !shares_core_zero(topology, thread);
+	/* The kernel's housekeeping gathers on CPU 0, which shares a core with its siblings. */
+	score = score * 2 + !hwloc_bitmap_isset((core ?: thread)->complete_cpuset, 0);
 	score = score * (wishes->nic_count + 1) + near;
 	return score * 2 + hwloc_bitmap_isset(wishes->isolated, thread->os_index);
 }

@@ -92,21 +92,6 @@ append(struct port_list *ports, const struct port_spec *spec, enum port_origin o
 	return 0;
 }
 
-static bool
-glob_matches(const struct port_spec *glob, const struct nic *nic, struct port_spec *match)
-{
-	const char *name = glob->transport == TRANSPORT_VERBS ? nic->rdma : nic->netdev;
-
-	if (name[0] == '\0')
-		return false;
-	*match = *glob;
-	if (glob->transport == TRANSPORT_VERBS)
-		port_spec_use_nic(match, nic, glob->transport);
-	else
-		port_spec_set_device(match, glob->transport, name);
-	return fnmatch(glob->device, name, 0) == 0 || fnmatch(glob->device, match->device, 0) == 0;
-}
-
 static int
 compare_devices(const void *a, const void *b)
 {
@@ -149,9 +134,22 @@ port_list_add(struct port_list *ports, const struct nic_list *nics, const struct
 	for (char digit = '0'; digit <= '9' && rc == 0; digit++)
 		if (range_member(spec, digit, &match) && port_spec_nic(nics, &match) == NULL)
 			rc = append(ports, &match, PORT_MATCHED, err);
-	for (size_t i = 0; i < nics->count && rc == 0; i++)
-		if (glob_matches(spec, &nics->nics[i], &match))
+
+	for (size_t i = 0; i < nics->count && rc == 0; i++) {
+		const struct nic *nic = &nics->nics[i];
+		const char *name = spec->transport == TRANSPORT_VERBS ? nic->rdma : nic->netdev;
+
+		if (name[0] == '\0')
+			continue;
+		match = *spec;
+		if (spec->transport == TRANSPORT_VERBS)
+			port_spec_use_nic(&match, nic, spec->transport);
+		else
+			port_spec_set_device(&match, spec->transport, name);
+		if (fnmatch(spec->device, name, 0) == 0 ||
+		    fnmatch(spec->device, match.device, 0) == 0)
 			rc = append(ports, &match, PORT_MATCHED, err);
+	}
 	if (rc == 0 && ports->count == first)
 		return error_set(err, ENODEV,
 				 "no device matches %s; sonde doctor lists this host's",
@@ -248,26 +246,19 @@ port_list_add_auto(struct port_list *ports, const struct nic_list *nics,
 	return add_nic(ports, fallback, model, err);
 }
 
-/* The kernel and systemd number by slot or by order of discovery, which tells nothing of rails. */
-static bool
-is_named_by_the_system(const char *stem)
-{
-	static const char stems[] = "@(eth|en*|em|p[0-9]*|ib*|mlx*|irdma|bnxt*|efa*|rxe|siw|"
-				    "roce[opsP]*|rdma[opsP]*|bond|veth*|vlan*|*.*)";
-
-	return fnmatch(stems, stem, FNM_EXTMATCH) == 0;
-}
-
 static void
 place_by_numbers(struct port_list *ports, const struct port_spec *glob)
 {
+	/* The kernel and systemd number by slot or by order of discovery, not by rail. */
+	static const char system_stems[] = "@(eth|en*|em|p[0-9]*|ib*|mlx*|irdma|bnxt*|efa*|rxe|siw|"
+					   "roce[opsP]*|rdma[opsP]*|bond|veth*|vlan*|*.*)";
 	size_t stem_length = strcspn(glob->device, "*?["), numbers[PORTS_MAX];
 	const char *wildcard = glob->device + stem_length;
 	char stem[PORT_DEVICE_SIZE];
 
 	snprintf(stem, sizeof(stem), "%.*s", (int)stem_length, glob->device);
 	if (stem_length == 0 || (strcmp(wildcard, "*") != 0 && strcmp(wildcard, "?") != 0) ||
-	    glob->transport == TRANSPORT_DPDK || is_named_by_the_system(stem))
+	    glob->transport == TRANSPORT_DPDK || fnmatch(system_stems, stem, FNM_EXTMATCH) == 0)
 		return;
 	for (size_t i = 0; i < ports->count; i++) {
 		const char *digits = ports->specs[i].device + stem_length;

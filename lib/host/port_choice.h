@@ -14,8 +14,8 @@ enum port_origin {
 };
 
 /*
- * From what the user wrote to this host's ports. Like hosts get them in a like order, so that each
- * one's k-th port is on the same rail; for that, a port whose link is down keeps its place.
+ * The ports of this host that the --port values stand for. Hosts of one model get them in the same
+ * order, so that each one's k-th port is on the same rail. A port that is down keeps its place.
  */
 struct port_list {
 	struct port_spec specs[PORTS_MAX];

@@ -53,36 +53,24 @@ claim(struct merge *merge, entry_test *fits)
 			}
 }
 
-/* When every rail is down, `auto` would pick storage or management ports in their place. */
-static bool
-rails_are_out(const struct merge *merge)
-{
-	bool any = false;
-
-	for (size_t i = 0; i < merge->found->count; i++)
-		if (merge->found->origins[i] == PORT_AUTO && merge->entry_of[i] != NULL)
-			return false;
-	for (size_t i = 0; i < merge->roster->count; i++) {
-		const struct roster_entry *entry = &merge->roster->entries[i];
-
-		any |= entry->origin == PORT_AUTO && !was_mistaken(merge, entry, 0);
-	}
-	return any;
-}
-
 /* Whether the ports found are worse than those in use, because of a passing outage. */
 static bool
 is_step_back(const struct merge *merge)
 {
-	bool chooses = false, has_rails = false;
+	bool has_rails = false, has_proven_rails = false, finds_rails = false, keeps_a_rail = false;
 
-	for (size_t i = 0; i < merge->roster->count; i++)
-		has_rails |= merge->roster->entries[i].origin == PORT_AUTO;
+	for (size_t i = 0; i < merge->roster->count; i++) {
+		const struct roster_entry *entry = &merge->roster->entries[i];
+
+		has_rails |= entry->origin == PORT_AUTO;
+		has_proven_rails |= entry->origin == PORT_AUTO && !was_mistaken(merge, entry, 0);
+	}
 	for (size_t i = 0; i < merge->found->count; i++) {
 		const struct roster_entry *entry = merge->entry_of[i];
 		enum port_origin origin = merge->found->origins[i];
 
-		chooses |= origin == PORT_AUTO;
+		finds_rails |= origin == PORT_AUTO;
+		keeps_a_rail |= origin == PORT_AUTO && entry != NULL;
 		if (origin == PORT_FALLBACK && entry == NULL && has_rails)
 			return true;
 		/* While the RDMA driver reloads. The peers still use verbs. */
@@ -90,7 +78,8 @@ is_step_back(const struct merge *merge)
 		    merge->found->specs[i].transport != TRANSPORT_VERBS)
 			return true;
 	}
-	return chooses && rails_are_out(merge);
+	/* When every rail is down, `auto` picks storage or management ports in their place. */
+	return has_proven_rails && finds_rails && !keeps_a_rail;
 }
 
 /* Changed rail numbers alone are no news: without ports.json, a NIC that vanishes shifts them. */
@@ -112,15 +101,6 @@ has_news(const struct merge *merge)
 	return false;
 }
 
-static bool
-rail_is_found(const struct merge *merge, const char *rail)
-{
-	for (size_t i = 0; i < merge->found->count; i++)
-		if (strcmp(merge->found->specs[i].rail, rail) == 0)
-			return true;
-	return false;
-}
-
 void
 port_roster_merge(struct port_roster *roster, const struct port_list *found,
 		  const struct nic_list *nics)
@@ -139,8 +119,9 @@ port_roster_merge(struct port_roster *roster, const struct port_list *found,
 		struct port_spec *spec = &roster->entries[i].spec;
 		bool numbered = spec->rail[strspn(spec->rail, "0123456789")] == '\0';
 
-		if (!merge.claimed[i] && numbered && rail_is_found(&merge, spec->rail))
-			g_strlcpy(spec->rail, spec->name, sizeof(spec->rail));
+		for (size_t j = 0; j < found->count && numbered && !merge.claimed[i]; j++)
+			if (strcmp(found->specs[j].rail, spec->rail) == 0)
+				g_strlcpy(spec->rail, spec->name, sizeof(spec->rail));
 	}
 	for (size_t i = 0; i < found->count; i++) {
 		struct roster_entry *entry = merge.entry_of[i];

@@ -5,7 +5,7 @@
 
 /*
  * Updates a running daemon's ports after a new search of the host. A port keeps its index for
- * good, so the list only grows, and a port that turns out to be no rail hands its index on.
+ * good, so the list only grows. Only the index of a port that proves to be no rail is used again.
  */
 struct port_roster {
 	struct roster_entry {

@@ -59,16 +59,6 @@ take_place(struct places_file *file, const char *identity, size_t *place)
 	return false;
 }
 
-static bool
-is_ruled_out(const struct nic_list *nics, const char *identity)
-{
-	for (size_t i = 0; i < nics->count; i++)
-		if (rail_is_ruled_out(&nics->nics[i]) &&
-		    strcmp(nic_identify(&nics->nics[i]).text, identity) == 0)
-			return true;
-	return false;
-}
-
 /*
  * Finds each port's stored place, and leaves the missing NICs in the file. Returns whether to use
  * these places, which is so only if a device has vanished: the kernel numbers RDMA devices as it
@@ -78,8 +68,8 @@ static bool
 recall(struct places_file *file, const struct port_list *ports, const struct nic_list *nics,
        const struct port_identity *identities, size_t places[PORTS_MAX])
 {
-	bool placed[PORTS_MAX], is_auto = false, lacks_device = false, any_missing = false,
-				any_ruled_out = false;
+	bool is_auto = false, lacks_device = false, any_missing = false, any_ruled_out = false;
+	bool placed[PORTS_MAX];
 
 	for (size_t i = 0; i < ports->count; i++)
 		placed[i] = take_place(file, identities[i].text, &places[i]);
@@ -94,28 +84,15 @@ recall(struct places_file *file, const struct port_list *ports, const struct nic
 	}
 	/* No place is kept for a NIC that is still here and has turned out to be no rail. */
 	for (size_t i = 0; i < file->count; i++) {
-		if (file->identities[i] != NULL) {
-			any_missing = true;
-			any_ruled_out |= is_auto && is_ruled_out(nics, file->identities[i]);
-		}
+		if (file->identities[i] == NULL)
+			continue;
+		any_missing = true;
+		for (size_t n = 0; is_auto && n < nics->count; n++)
+			any_ruled_out |=
+				rail_is_ruled_out(&nics->nics[n]) &&
+				strcmp(nic_identify(&nics->nics[n]).text, file->identities[i]) == 0;
 	}
 	return (any_missing && !any_ruled_out) || (lacks_device && file->count == ports->count);
-}
-
-static void
-store(const json_t *json, const char *path)
-{
-	struct draft_file draft;
-	struct error err;
-	int rc = draft_file_open_literal(path, &draft, &err);
-
-	if (rc == 0) {
-		json_dumpf(json, draft.stream, JSON_INDENT(1));
-		rc = draft_file_commit(&draft, &err);
-	}
-	if (rc < 0)
-		log_warning("%s; if a NIC vanishes, later ports will move to other rails",
-			    err.text);
 }
 
 void
@@ -123,11 +100,12 @@ port_places_name_rails(struct port_list *ports, const struct nic_list *nics, jso
 		       const char *folder, bool warns)
 {
 	struct sysfs_path path = sysfs_path(folder, "/" PORT_PLACES_NAME);
-	json_t *old_json = json_load_file(path.text, 0, NULL), *new_json;
+	json_auto_t *old_json = json_load_file(path.text, 0, NULL);
+	json_auto_t *new_json = NULL;
 	struct places_file old = {0}, new = {FORMAT_VERSION, written};
 	struct port_identity identities[PORTS_MAX];
 	size_t places[PORTS_MAX];
-	struct error ignored;
+	struct error err;
 
 	for (size_t i = 0; i < ports->count; i++) {
 		identities[i] = port_identify(nics, &ports->specs[i]);
@@ -136,9 +114,10 @@ port_places_name_rails(struct port_list *ports, const struct nic_list *nics, jso
 		*APPEND(new.identities, new.count) = identities[i].text;
 	}
 	new_json = fields_to_json(file_fields, &new);
-	if (fields_read(old_json, file_fields, &old, &ignored) == 0 &&
-	    old.version == FORMAT_VERSION && json_equal(old.written, written) &&
-	    !ports->placed_by_name && recall(&old, ports, nics, identities, places)) {
+
+	if (fields_read(old_json, file_fields, &old, &err) == 0 && old.version == FORMAT_VERSION &&
+	    json_equal(old.written, written) && !ports->placed_by_name &&
+	    recall(&old, ports, nics, identities, places)) {
 		memcpy(ports->places, places, ports->count * sizeof(places[0]));
 		for (size_t i = 0; i < old.count && warns; i++)
 			if (old.identities[i] != NULL)
@@ -146,14 +125,22 @@ port_places_name_rails(struct port_list *ports, const struct nic_list *nics, jso
 					    "rails. If every host has lost it for good, remove %s",
 					    old.identities[i], i, path.text);
 	} else if (ports->count > 1 && !json_equal(new_json, old_json)) {
-		store(new_json, path.text);
+		struct draft_file draft;
+		int rc = draft_file_open_literal(path.text, &draft, &err);
+
+		if (rc == 0) {
+			json_dumpf(new_json, draft.stream, JSON_INDENT(1));
+			rc = draft_file_commit(&draft, &err);
+		}
+		if (rc < 0)
+			log_warning("%s; if a NIC vanishes, later ports will move to other rails",
+				    err.text);
 	}
+
 	for (size_t i = 0; i < ports->count; i++)
 		if (ports->specs[i].rail[0] == '\0')
 			snprintf(ports->specs[i].rail, sizeof(ports->specs[i].rail), "%zu",
 				 ports->places[i]);
 	fields_free(file_fields, &old);
 	fields_free(file_fields, &new);
-	json_decref(old_json);
-	json_decref(new_json);
 }

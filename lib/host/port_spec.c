@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/nanotime.h"
-#include "host/device_pattern.h"
+#include "host/nic.h"
 
 #define WRITTEN_SIZE 512
 
@@ -174,7 +174,7 @@ port_spec_parse(const json_t *written, const struct port_options *common, struct
 {
 	const char *text = json_string_value(json_object_get(written, "port") ?: written);
 	struct port_options options = *common;
-	json_t *settings;
+	json_auto_t *settings = NULL;
 	int rc;
 
 	if (text == NULL)
@@ -191,6 +191,5 @@ port_spec_parse(const json_t *written, const struct port_options *common, struct
 		rc = options_apply(port_option_table, settings, "its settings", &options, err);
 	if (rc == 0)
 		rc = copy_options(&options, spec, err);
-	json_decref(settings);
 	return rc < 0 ? error_set(err, -rc, "port \"%.100s\": %s", text, err->text) : 0;
 }

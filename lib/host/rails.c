@@ -16,6 +16,14 @@
 /* Of cards that have no address yet. Slower ones are more often spare than late. */
 #define AWAITED_ROCE_LEAST_GBPS 100
 
+/* What the remaining NICs that are like one of them add up to. */
+struct kind {
+	const struct nic *model;
+	unsigned int in_use, cards, beside_gpus;
+	double port_gbps; /* the fastest link, so that a degraded one changes nothing; 0: unknown */
+	bool rdma, default_route;
+};
+
 const char *
 rail_verdict_reason(enum rail_verdict verdict)
 {
@@ -103,27 +111,24 @@ socket_of(const struct nic *nic)
 							    : nic->pci[strlen(nic->pci) - 1] - '0';
 }
 
-/* The same socket of the same kind of card, so that what holds for one should for the other. */
-static bool
-are_twins(const struct nic *a, const struct nic *b)
-{
-	return a != b && a->pci[0] != '\0' && same_kind(a, b) && socket_of(a) == socket_of(b) &&
-	       (a->rdma_port == b->rdma_port || is_bare(a) || is_bare(b));
-}
-
-static bool
-share_a_bond(const struct nic *a, const struct nic *b)
-{
-	return a->upper[0] != '\0' && strcmp(a->upper, b->upper) == 0;
-}
-
+/*
+ * A twin is the same socket of the same kind of card, outside this one's bond. What holds for one
+ * should hold for the other.
+ */
 static bool
 has_twin_in_use(const struct nic_list *list, const struct nic *nic)
 {
-	for (struct nic *other = list->nics; other < list->nics + list->count; other++)
-		if (other->fabric && is_in_use(other) && are_twins(nic, other) &&
-		    !share_a_bond(nic, other))
+	for (struct nic *other = list->nics; other < list->nics + list->count; other++) {
+		bool same_bond = nic->upper[0] != '\0' && strcmp(nic->upper, other->upper) == 0;
+		bool same_port =
+			nic->rdma_port == other->rdma_port || is_bare(nic) || is_bare(other);
+
+		if (other == nic || !other->fabric || !is_in_use(other) || same_bond)
+			continue;
+		if (nic->pci[0] != '\0' && same_kind(nic, other) &&
+		    socket_of(nic) == socket_of(other) && same_port)
 			return true;
+	}
 	return false;
 }
 
@@ -153,12 +158,12 @@ preference(const struct nic *function)
 	return 2 * is_in_use(function) + !function->virtual_function;
 }
 
-/* A physical function and its virtual ones share one link, which is one rail. */
-static bool
-is_spare_function(const struct nic_list *list, const struct nic *nic)
+static enum rail_verdict
+judge_sharing(const struct nic_list *list, const struct nic *nic, UNUSED const struct kind *fabric)
 {
 	const char *port = nic->virtual_function ? nic->physical_pci : nic->pci;
 
+	/* A physical function and its virtual ones share one link, which is one rail. */
 	for (struct nic *other = list->nics; other < list->nics + list->count; other++) {
 		if (other == nic || !other->fabric || is_bare(other) || port[0] == '\0' ||
 		    !(nic->virtual_function || other->virtual_function) ||
@@ -166,33 +171,21 @@ is_spare_function(const struct nic_list *list, const struct nic *nic)
 			continue;
 		if (preference(other) > preference(nic) ||
 		    (preference(other) == preference(nic) && other < nic))
-			return true;
+			return RAIL_SPARE_FUNCTION;
 	}
-	return false;
-}
 
-/* The members of a bond share its address. One of them may carry the bond's RDMA device. */
-static bool
-is_further_member(const struct nic_list *list, const struct nic *nic)
-{
+	/* The members of a bond share its address. One of them may carry the bond's RDMA device. */
 	if (nic->upper[0] == '\0' || nic_best_transport(nic) == TRANSPORT_VERBS)
-		return false;
-	for (struct nic *other = list->nics; other < list->nics + list->count; other++)
-		if (other != nic && other->fabric &&
-		    strcmp(nic->upper, other->upper[0] != '\0' ? other->upper : other->netdev) ==
-			    0 &&
-		    (other < nic || nic_best_transport(other) == TRANSPORT_VERBS))
-			return true;
-	return false;
-}
+		return RAIL_YES;
+	for (struct nic *other = list->nics; other < list->nics + list->count; other++) {
+		const char *bond = other->upper[0] != '\0' ? other->upper : other->netdev;
 
-/* What the remaining NICs that are like one of them add up to. */
-struct kind {
-	const struct nic *model;
-	unsigned int in_use, cards, beside_gpus;
-	double port_gbps; /* the fastest link, so that a degraded one changes nothing; 0: unknown */
-	bool rdma, default_route;
-};
+		if (other != nic && other->fabric && strcmp(nic->upper, bond) == 0 &&
+		    (other < nic || nic_best_transport(other) == TRANSPORT_VERBS))
+			return RAIL_SAME_BOND;
+	}
+	return RAIL_YES;
+}
 
 static struct kind
 kind_of(const struct nic_list *list, const struct nic *model)
@@ -264,24 +257,6 @@ outranks(const struct kind *a, const struct kind *b)
 	return a->model->link_layer == LINK_INFINIBAND && b->model->link_layer != LINK_INFINIBAND;
 }
 
-/* `model` is NULL if there is none. */
-static struct kind
-find_fabric(const struct nic_list *list)
-{
-	struct kind best = {0};
-
-	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++) {
-		struct kind kind = kind_of(list, nic);
-
-		/* A card without a driver matches every board with its chip, so it is no model. */
-		if (is_bare(nic) && kind.in_use > 0)
-			continue;
-		if (nic->fabric && (best.model == NULL || outranks(&kind, &best)))
-			best = kind;
-	}
-	return best;
-}
-
 /* A replaced card may be of another board, so a kind that is as fast joins an incomplete set. */
 static enum rail_verdict
 judge_other_kind(const struct nic_list *list, const struct nic *nic, const struct kind *fabric)
@@ -335,14 +310,6 @@ judge_against(const struct nic_list *list, const struct nic *nic, const struct k
 	return RAIL_YES;
 }
 
-static enum rail_verdict
-judge_sharing(const struct nic_list *list, const struct nic *nic, UNUSED const struct kind *fabric)
-{
-	if (is_spare_function(list, nic))
-		return RAIL_SPARE_FUNCTION;
-	return is_further_member(list, nic) ? RAIL_SAME_BOND : RAIL_YES;
-}
-
 /* The default route marks a management port, unless that port is one of a set of RDMA rails. */
 static enum rail_verdict
 judge_route(const struct nic_list *list, const struct nic *nic, UNUSED const struct kind *fabric)
@@ -369,7 +336,7 @@ sift(struct nic_list *list, const struct kind *fabric,
 void
 rails_judge(struct nic_list *list)
 {
-	struct kind fabric;
+	struct kind fabric = {0};
 
 	if (list->count == 0)
 		return;
@@ -380,8 +347,18 @@ rails_judge(struct nic_list *list)
 	sift(list, NULL, judge_sharing);
 	sift(list, NULL, judge_route);
 	sift(list, NULL, judge_own_kind);
-	fabric = find_fabric(list);
+
+	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++) {
+		struct kind kind = kind_of(list, nic);
+
+		/* A card without a driver matches every board with its chip, so it is no model. */
+		if (is_bare(nic) && kind.in_use > 0)
+			continue;
+		if (nic->fabric && (fabric.model == NULL || outranks(&kind, &fabric)))
+			fabric = kind;
+	}
 	sift(list, &fabric, judge_against);
+
 	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++) {
 		bool unused = carries_no_traffic(nic) || (nic->virtual_function && !is_in_use(nic));
 

@@ -53,69 +53,46 @@ write_attribute(FILE *out, const char *name, const char *value)
 	fputc('"', out);
 }
 
-static void
-write_tag(FILE *out, const char *tag, const char **attributes)
+/* Checks a tag and passes it on, to the NCCL reader or to the text for hwloc. */
+static int
+take_tag(struct file_reader *reader, const char *tag, const char **attributes)
 {
-	/* Files written by hand leave out the second of each pair, and hwloc 2.9 then crashes. */
 	static const char *const sets[][2] = {{"cpuset", "complete_cpuset"},
 					      {"nodeset", "complete_nodeset"}};
-
-	fprintf(out, "<%s", tag);
-	for (size_t i = 0; attributes[i] != NULL; i += 2)
-		write_attribute(out, attributes[i], attributes[i + 1]);
-	for (size_t i = 0; i < ARRAY_SIZE(sets) && strcmp(tag, "object") == 0; i++)
-		if (xml_attribute(attributes, sets[i][0])[0] != '\0' &&
-		    xml_attribute(attributes, sets[i][1])[0] == '\0')
-			write_attribute(out, sets[i][1], xml_attribute(attributes, sets[i][0]));
-	fputc('>', out);
-}
-
-static int
-choose_format(struct file_reader *reader, const char *root)
-{
-	bool is_nccl = strcmp(root, "system") == 0;
-
-	if (!is_nccl && strcmp(root, "topology") != 0)
-		return error_set(
-			reader->err, EINVAL,
-			"it starts with <%.40s>, where hwloc XML has <topology> and NCCL XML "
-			"has <system>",
-			root);
-	if ((is_nccl ? reader->nccl_list : reader->hwloc)->filled)
-		return error_set(reader->err, EINVAL,
-				 "it is a second %s file; give at most one of each format",
-				 is_nccl ? "NCCL" : "hwloc");
-	if (is_nccl) {
-		reader->nccl.list = reader->nccl_list;
-		reader->nccl.list->filled = true;
-	}
-	return 0;
-}
-
-/* hwloc keeps these numbers in bitmaps, so a wild one would cost it gigabytes. */
-static int
-check_numbering(const char *tag, const char **attributes, struct error *err)
-{
 	const char *type = xml_attribute(attributes, "type");
 	const char *index = xml_attribute(attributes, "os_index");
+	bool is_object = strcmp(tag, "object") == 0;
+	struct error *err = reader->err;
 	hwloc_obj_type_t known;
 
-	if (strcmp(tag, "object") != 0 || hwloc_type_sscanf(type, &known, NULL, 0) < 0 ||
-	    (known != HWLOC_OBJ_PU && known != HWLOC_OBJ_NUMANODE) ||
-	    (index[0] != '\0' && strtoul(index, NULL, 10) <= OS_INDEX_MAX))
-		return 0;
-	return error_set(err, EINVAL, "a %.20s needs an os_index from 0 to %d", type, OS_INDEX_MAX);
-}
-
-/* hwloc's reader of CPU masks aborts the process on one that starts with a comma. */
-static int
-check_masks(const char **attributes, struct error *err)
-{
-	for (; attributes[0] != NULL; attributes += 2)
-		if (attributes[1][0] == ',' && (strstr(attributes[0], "set") != NULL ||
-						strcmp(attributes[0], "affinity") == 0))
+	if (reader->nesting > NESTING_MAX)
+		return error_set(err, EINVAL, "tags are nested over %d deep", NESTING_MAX);
+	/* hwloc's reader of CPU masks aborts the process on one that starts with a comma. */
+	for (const char **pair = attributes; pair[0] != NULL; pair += 2)
+		if (pair[1][0] == ',' &&
+		    (strstr(pair[0], "set") != NULL || strcmp(pair[0], "affinity") == 0))
 			return error_set(err, EINVAL, "%.40s starts with a comma; remove that",
-					 attributes[0]);
+					 pair[0]);
+	if (reader->nccl.list != NULL)
+		return nccl_reader_open_tag(&reader->nccl, tag, attributes, err);
+
+	/* hwloc keeps these numbers in bitmaps, so a wild one would cost it gigabytes. */
+	if (is_object && hwloc_type_sscanf(type, &known, NULL, 0) >= 0 &&
+	    (known == HWLOC_OBJ_PU || known == HWLOC_OBJ_NUMANODE) &&
+	    (index[0] == '\0' || strtoul(index, NULL, 10) > OS_INDEX_MAX))
+		return error_set(err, EINVAL, "a %.20s needs an os_index from 0 to %d", type,
+				 OS_INDEX_MAX);
+
+	fprintf(reader->plain, "<%s", tag);
+	for (const char **pair = attributes; pair[0] != NULL; pair += 2)
+		write_attribute(reader->plain, pair[0], pair[1]);
+	/* Files written by hand leave out the second of each pair, and hwloc 2.9 then crashes. */
+	for (size_t i = 0; i < ARRAY_SIZE(sets) && is_object; i++)
+		if (xml_attribute(attributes, sets[i][0])[0] != '\0' &&
+		    xml_attribute(attributes, sets[i][1])[0] == '\0')
+			write_attribute(reader->plain, sets[i][1],
+					xml_attribute(attributes, sets[i][0]));
+	fputc('>', reader->plain);
 	return 0;
 }
 
@@ -134,18 +111,28 @@ static void
 on_open(void *context, const char *tag, const char **attributes)
 {
 	struct file_reader *reader = context;
-	int rc = reader->nesting++ == 0 ? choose_format(reader, tag) : 0;
+	int rc = 0;
 
-	reader->has_root = true;
-	if (reader->nesting > NESTING_MAX)
-		rc = error_set(reader->err, EINVAL, "tags are nested over %d deep", NESTING_MAX);
-	if (rc == 0)
-		rc = check_masks(attributes, reader->err);
-	if (rc == 0 && reader->nccl.list != NULL)
-		rc = nccl_reader_open_tag(&reader->nccl, tag, attributes, reader->err);
-	else if (rc == 0 && (rc = check_numbering(tag, attributes, reader->err)) == 0)
-		write_tag(reader->plain, tag, attributes);
-	stop_on_failure(reader, rc);
+	/* The root tells the format. */
+	if (reader->nesting++ == 0) {
+		bool is_nccl = strcmp(tag, "system") == 0;
+
+		reader->has_root = true;
+		if (!is_nccl && strcmp(tag, "topology") != 0) {
+			rc = error_set(reader->err, EINVAL,
+				       "it starts with <%.40s>, where hwloc XML has <topology> and "
+				       "NCCL XML has <system>",
+				       tag);
+		} else if ((is_nccl ? reader->nccl_list : reader->hwloc)->filled) {
+			rc = error_set(reader->err, EINVAL,
+				       "it is a second %s file; give at most one of each format",
+				       is_nccl ? "NCCL" : "hwloc");
+		} else if (is_nccl) {
+			reader->nccl.list = reader->nccl_list;
+			reader->nccl.list->filled = true;
+		}
+	}
+	stop_on_failure(reader, rc < 0 ? rc : take_tag(reader, tag, attributes));
 }
 
 static void

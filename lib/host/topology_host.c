@@ -83,27 +83,6 @@ take_facts(struct topology_device *device, const struct nic *nic, const struct n
 	}
 }
 
-static void
-follow_nic(struct topology *topology, size_t index, const struct nic *const *found,
-	   const struct nic_list *host, bool judges)
-{
-	struct topology_device *device = &topology->devices[index];
-
-	for (size_t i = 0; i < index; i++) {
-		if (found[i] == found[index] &&
-		    (judges || topology->devices[i].role == device->role)) {
-			device->role = ROLE_MANAGEMENT_NIC;
-			device->role_reason = "another name for a NIC that is listed already";
-			return;
-		}
-	}
-	take_facts(device, found[index], host);
-	if (judges && !device->role_is_given) {
-		device->role = found[index]->fabric ? ROLE_FABRIC_NIC : ROLE_MANAGEMENT_NIC;
-		device->role_reason = rail_verdict_reason(found[index]->verdict);
-	}
-}
-
 /* Adds a rail that the topology lacks, or the settings for jobs would leave it out. */
 static int
 add_rail(struct topology *topology, const struct nic *nic, const struct nic_list *host,
@@ -134,21 +113,40 @@ add_rail(struct topology *topology, const struct nic *nic, const struct nic_list
 int
 topology_follow_host(struct topology *topology, const struct nic_list *host, struct error *err)
 {
-	const struct nic **found = g_new0(const struct nic *, topology->device_count + 1);
+	g_autofree const struct nic **found =
+		g_new0(const struct nic *, topology->device_count + 1);
 	bool judges = false;
 	int rc = 0;
 
 	/* A host without rails leaves the choice as it was, so that its jobs still get a NIC. */
 	for (size_t n = 0; n < host->count; n++)
 		judges |= host->nics[n].fabric && topology->fabric_nics == NULL;
-	/* All first, since finding one depends on the names of the others. */
+	/* All are found before any is renamed, since finding one goes by the others' names. */
 	for (size_t i = 0; i < topology->device_count; i++)
 		if (topology->devices[i].role != ROLE_GPU)
 			found[i] = topology_find_nic(topology, &topology->devices[i], host);
-	for (size_t i = 0; i < topology->device_count; i++)
-		if (found[i] != NULL)
-			follow_nic(topology, i, found, host, judges);
-	g_free(found);
+
+	for (size_t i = 0; i < topology->device_count; i++) {
+		struct topology_device *device = &topology->devices[i];
+		bool is_repeat = false;
+
+		if (found[i] == NULL)
+			continue;
+		for (size_t j = 0; j < i; j++)
+			is_repeat |= found[j] == found[i] &&
+				     (judges || topology->devices[j].role == device->role);
+		if (is_repeat) {
+			device->role = ROLE_MANAGEMENT_NIC;
+			device->role_reason = "another name for a NIC that is listed already";
+			continue;
+		}
+		take_facts(device, found[i], host);
+		if (judges && !device->role_is_given) {
+			device->role = found[i]->fabric ? ROLE_FABRIC_NIC : ROLE_MANAGEMENT_NIC;
+			device->role_reason = rail_verdict_reason(found[i]->verdict);
+		}
+	}
+
 	for (size_t n = 0; n < host->count && judges && rc == 0; n++)
 		if (host->nics[n].fabric && !is_named_in(topology, &host->nics[n]))
 			rc = add_rail(topology, &host->nics[n], host, err);

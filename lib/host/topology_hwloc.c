@@ -42,25 +42,6 @@ first_active_port(hwloc_obj_t rdma)
 }
 
 static int
-read_names(hwloc_obj_t object, struct topology_device *device, struct error *err)
-{
-	int rc = 0;
-
-	for (hwloc_obj_t child = object->io_first_child; child != NULL && rc == 0;
-	     child = child->next_sibling) {
-		if (child->type != HWLOC_OBJ_OS_DEVICE || child->name == NULL)
-			continue;
-		if (child->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS && !device->rdma[0]) {
-			device->rdma_port = first_active_port(child);
-			rc = topology_copy_name(device->rdma, child->name, err);
-		}
-		if (child->attr->osdev.type == HWLOC_OBJ_OSDEV_NETWORK && !device->netdev[0])
-			rc = topology_copy_name(device->netdev, child->name, err);
-	}
-	return rc;
-}
-
-static int
 add_device(hwloc_topology_t hwloc, hwloc_obj_t object, struct device_list *list, struct error *err)
 {
 	const struct hwloc_pcidev_attr_s *pci = &object->attr->pcidev;
@@ -73,6 +54,7 @@ add_device(hwloc_topology_t hwloc, hwloc_obj_t object, struct device_list *list,
 		.numa_first = hwloc_bitmap_first(locality->nodeset),
 		.numa_count = hwloc_bitmap_weight(locality->nodeset),
 	};
+	int rc = 0;
 
 	if (device.class_id == 0)
 		return 0;
@@ -83,8 +65,17 @@ add_device(hwloc_topology_t hwloc, hwloc_obj_t object, struct device_list *list,
 		device.cpus[0] = '\0';
 	read_bridges(object, &device);
 
-	int rc = read_names(object, &device, err);
-
+	for (hwloc_obj_t child = object->io_first_child; child != NULL && rc == 0;
+	     child = child->next_sibling) {
+		if (child->type != HWLOC_OBJ_OS_DEVICE || child->name == NULL)
+			continue;
+		if (child->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS && !device.rdma[0]) {
+			device.rdma_port = first_active_port(child);
+			rc = topology_copy_name(device.rdma, child->name, err);
+		}
+		if (child->attr->osdev.type == HWLOC_OBJ_OSDEV_NETWORK && !device.netdev[0])
+			rc = topology_copy_name(device.netdev, child->name, err);
+	}
 	return rc < 0 ? rc : device_list_add(list, &device, err);
 }
 

@@ -59,19 +59,6 @@ describes(const struct device_list *file, const struct device_list *host)
 	return false;
 }
 
-/*
- * NCCL lists a card's functions under the address of its first, so the address decides only where
- * neither source knows the other's name for the device.
- */
-static bool
-same_device(const struct topology_device *declared, const struct device_list *file,
-	    const struct topology_device *seen, const struct device_list *host)
-{
-	return topology_devices_share_name(declared, seen) ||
-	       (strcmp(declared->pci, seen->pci) == 0 && device_list_find(host, declared) == NULL &&
-		device_list_find(file, seen) == NULL);
-}
-
 /* Completes the NCCL file's devices from the host's, and adds those that it leaves out. */
 static int
 merge(struct device_list *nccl, const struct device_list *host, struct error *err)
@@ -84,8 +71,17 @@ merge(struct device_list *nccl, const struct device_list *host, struct error *er
 
 		seen.undeclared = true;
 		for (size_t j = 0; j < declared_count; j++) {
-			if (same_device(&nccl->devices[j], nccl, &seen, host)) {
-				fill_gaps(&nccl->devices[j], &seen);
+			struct topology_device *declared = &nccl->devices[j];
+
+			/*
+			 * NCCL lists a card's functions under the address of its first, so that
+			 * decides only where neither source knows the other's name for the device.
+			 */
+			if (topology_devices_share_name(declared, &seen) ||
+			    (strcmp(declared->pci, seen.pci) == 0 &&
+			     device_list_find(host, declared) == NULL &&
+			     device_list_find(nccl, &seen) == NULL)) {
+				fill_gaps(declared, &seen);
 				seen.undeclared = false;
 			}
 		}
@@ -177,28 +173,6 @@ read_sources(struct topology *topology, const json_t *files, struct error *err)
 	return rc;
 }
 
-static int
-name_devices(struct topology *topology, struct error *err)
-{
-	struct topology_device *devices = topology->devices;
-
-	for (size_t i = 0; i < topology->device_count; i++) {
-		struct topology_device *device = &devices[i];
-		const char *name = device->rdma[0] != '\0' ? device->rdma : device->netdev;
-
-		g_strlcpy(device->name, name[0] != '\0' ? name : device->pci, sizeof(device->name));
-		device->link_layer =
-			topology_is_infiniband(device) || g_str_has_prefix(device->netdev, "ib")
-				? LINK_INFINIBAND
-				: LINK_ETHERNET;
-		for (size_t j = 0; j < i; j++)
-			if (strcmp(devices[j].name, device->name) == 0)
-				return error_set(err, EINVAL, "%s: %s is listed twice; remove one",
-						 topology->source, device->name);
-	}
-	return 0;
-}
-
 int
 topology_load(const struct topology_settings *settings, struct topology **loaded, struct error *err)
 {
@@ -206,8 +180,20 @@ topology_load(const struct topology_settings *settings, struct topology **loaded
 	struct nic_list nics = {0};
 	int rc = read_sources(topology, settings->files, err);
 
-	if (rc == 0)
-		rc = name_devices(topology, err);
+	for (size_t i = 0; i < topology->device_count && rc == 0; i++) {
+		struct topology_device *device = &topology->devices[i];
+		const char *name = device->rdma[0] != '\0' ? device->rdma : device->netdev;
+		bool is_infiniband =
+			topology_is_infiniband(device) || g_str_has_prefix(device->netdev, "ib");
+
+		g_strlcpy(device->name, name[0] != '\0' ? name : device->pci, sizeof(device->name));
+		device->link_layer = is_infiniband ? LINK_INFINIBAND : LINK_ETHERNET;
+		for (size_t j = 0; j < i; j++)
+			if (strcmp(topology->devices[j].name, device->name) == 0)
+				rc = error_set(err, EINVAL, "%s: %s is listed twice; remove one",
+					       topology->source, device->name);
+	}
+
 	if (rc == 0)
 		rc = topology_assign_roles(topology, settings, err);
 	if (rc == 0 && topology->is_this_host)

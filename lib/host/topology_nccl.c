@@ -56,15 +56,6 @@ open_cpu(struct nccl_reader *reader, const char **attributes, struct error *err)
 	return 0;
 }
 
-static double
-pcie_gbps(const char **attributes)
-{
-	double gigatransfers = amount(attributes, "link_speed");
-	double coding = gigatransfers < 8 ? 8.0 / 10 : 128.0 / 130;
-
-	return gigatransfers * coding * amount(attributes, "link_width");
-}
-
 static int
 open_pci(struct nccl_reader *reader, const char **attributes, struct error *err)
 {
@@ -74,6 +65,8 @@ open_pci(struct nccl_reader *reader, const char **attributes, struct error *err)
 
 	struct nccl_level *parent = &reader->levels[reader->depth - 1], *level = parent + 1;
 	struct topology_device *device = &level->device;
+	double gigatransfers = amount(attributes, "link_speed");
+	double coding = gigatransfers < 8 ? 8.0 / 10 : 128.0 / 130;
 
 	*level = (struct nccl_level){.device = parent->device, .serial = ++reader->serial};
 	if (reader->depth++ > 1) {
@@ -83,7 +76,7 @@ open_pci(struct nccl_reader *reader, const char **attributes, struct error *err)
 	device->class_id = hex(attributes, "class") >> 8;
 	device->vendor_id = hex(attributes, "vendor");
 	device->device_id = hex(attributes, "device");
-	device->gbps = pcie_gbps(attributes);
+	device->gbps = gigatransfers * coding * amount(attributes, "link_width");
 	/* A switch needs no address, so only a device is refused for lacking one. */
 	if (!topology_pci_address(xml_attribute(attributes, "busid"), device->pci))
 		device->pci[0] = '\0';
@@ -176,28 +169,25 @@ open_net(struct nccl_reader *reader, const char **attributes, struct error *err)
 	return rc;
 }
 
-/* A dump from a rack that NVLink joins holds all its hosts, which are alike. */
-static bool
-is_of_another_host(struct nccl_reader *reader, const char **attributes)
-{
-	char hash[TOPOLOGY_NAME_SIZE];
-
-	TEXT_COPY(hash, xml_attribute(attributes, "host_hash"));
-	if (reader->host_hash[0] == '\0')
-		TEXT_COPY(reader->host_hash, hash);
-	return hash[0] != '\0' && strcmp(hash, reader->host_hash) != 0;
-}
-
 int
 nccl_reader_open_tag(struct nccl_reader *reader, const char *tag, const char **attributes,
 		     struct error *err)
 {
 	bool is_pci = strcmp(tag, "pci") == 0, is_net = strcmp(tag, "net") == 0;
 
-	if (strcmp(tag, "cpu") == 0 && reader->depth == 0 && is_of_another_host(reader, attributes))
-		reader->skips_cpu = reader->list->is_one_of_several_hosts = true;
+	/* A dump from a rack that NVLink joins holds all its hosts, which are alike. */
+	if (strcmp(tag, "cpu") == 0 && reader->depth == 0) {
+		char hash[TOPOLOGY_NAME_SIZE];
+
+		TEXT_COPY(hash, xml_attribute(attributes, "host_hash"));
+		if (reader->host_hash[0] == '\0')
+			TEXT_COPY(reader->host_hash, hash);
+		if (hash[0] != '\0' && strcmp(hash, reader->host_hash) != 0)
+			reader->skips_cpu = reader->list->is_one_of_several_hosts = true;
+	}
 	if (reader->skips_cpu)
 		return 0;
+
 	if (strcmp(tag, "cpu") == 0)
 		return open_cpu(reader, attributes, err);
 	if ((is_pci || is_net) && reader->depth == 0)

@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "base/vector.h"
-#include "host/device_pattern.h"
 #include "host/rails.h"
 #include "host/sysfs.h"
 #include "host/topology_source.h"
@@ -77,22 +76,6 @@ drop_marked(struct topology *topology)
 		else if (is_candidate(&devices[i]) && devices[i].role_reason != NULL)
 			devices[i].role = ROLE_MANAGEMENT_NIC;
 	}
-}
-
-static void
-mark_by_rails_judge(struct topology *topology)
-{
-	struct topology_device *devices = topology->devices;
-	struct nic_list list = {.gpu_count = topology->gpu_count};
-
-	for (size_t i = 0; i < topology->device_count; i++)
-		if (is_candidate(&devices[i]))
-			*APPEND(list.nics, list.count) = as_host_nic(topology, &devices[i]);
-	rails_judge(&list);
-	for (size_t i = 0, n = 0; n < list.count; i++)
-		if (is_candidate(&devices[i]))
-			devices[i].role_reason = rail_verdict_reason(list.nics[n++].verdict);
-	nic_list_free(&list);
 }
 
 /*
@@ -280,12 +263,25 @@ topology_assign_roles(struct topology *topology, const struct topology_settings 
 	if (rc < 0 || settings->fabric_nics != NULL)
 		return rc;
 
+	struct topology_device *devices = topology->devices;
+	struct nic_list list = {.gpu_count = topology->gpu_count};
+
 	for (size_t i = 0; i < topology->device_count; i++)
-		if (is_candidate(&topology->devices[i]) && topology->devices[i].undeclared)
-			topology->devices[i].role_reason = "not in the NCCL file";
+		if (is_candidate(&devices[i]) && devices[i].undeclared)
+			devices[i].role_reason = "not in the NCCL file";
 	drop_marked(topology);
-	mark_by_rails_judge(topology);
+
+	/* The rest are judged as a host's own NICs would be. */
+	for (size_t i = 0; i < topology->device_count; i++)
+		if (is_candidate(&devices[i]))
+			*APPEND(list.nics, list.count) = as_host_nic(topology, &devices[i]);
+	rails_judge(&list);
+	for (size_t i = 0, n = 0; n < list.count; i++)
+		if (is_candidate(&devices[i]))
+			devices[i].role_reason = rail_verdict_reason(list.nics[n++].verdict);
+	nic_list_free(&list);
 	drop_marked(topology);
+
 	mark_far_ethernet(topology);
 	drop_marked(topology);
 	return 0;
