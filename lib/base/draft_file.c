@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/draft_file.h"
 
+#include <glib.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -25,19 +26,6 @@ remove_unfinished(int number)
 	     name = LIST_NEXT(name, link))
 		unlink(name->text);
 	raise(number);
-}
-
-/* A signal that is ignored, or that the command handles, stays so. */
-static void
-catch_ending_signals(void)
-{
-	static const int numbers[] = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
-	const struct sigaction once = {.sa_handler = remove_unfinished, .sa_flags = SA_RESETHAND};
-	struct sigaction old;
-
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
-			sigaction(numbers[i], &once, NULL);
 }
 
 static void
@@ -69,19 +57,23 @@ is_standard_output(const struct stat *status)
 static FILE *
 open_beside(struct draft_file *draft, bool until_signal)
 {
+	static const int endings[] = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+	const struct sigaction once = {.sa_handler = remove_unfinished, .sa_flags = SA_RESETHAND};
+	struct sigaction old;
 	int folder_bytes = (int)(basename(draft->path) - draft->path);
 	size_t size = folder_bytes + sizeof(".sonde-01234567");
 	uint32_t suffix;
 
 	if (getentropy(&suffix, sizeof(suffix)) != 0)
 		return NULL;
-	draft->name = calloc(1, sizeof(*draft->name) + size);
-	if (draft->name == NULL)
-		return NULL;
+	draft->name = g_malloc0(sizeof(*draft->name) + size);
 	snprintf(draft->name->text, size, "%.*s.sonde-%08" PRIx32, folder_bytes, draft->path,
 		 suffix);
 	if (until_signal) {
-		catch_ending_signals();
+		/* A signal that is ignored, or that the command handles, stays so. */
+		for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+			if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+				sigaction(endings[i], &once, NULL);
 		set_listed(draft->name, true);
 	}
 	return fopen(draft->name->text, "wxe");
@@ -141,21 +133,15 @@ draft_file_close(struct draft_file *draft, struct error *err)
 	return failed ? error_errno(err, errno, "cannot write %s", draft->path) : 0;
 }
 
-static bool
-reaches_disk(const struct draft_file *draft)
-{
-	return draft->stream == NULL ||
-	       (fflush(draft->stream) == 0 && !ferror(draft->stream) &&
-		(draft->name == NULL || fsync(fileno(draft->stream)) == 0));
-}
-
 int
 draft_file_commit(struct draft_file *draft, struct error *err)
 {
+	bool on_disk = draft->stream == NULL ||
+		       (fflush(draft->stream) == 0 && !ferror(draft->stream) &&
+			(draft->name == NULL || fsync(fileno(draft->stream)) == 0));
 	int rc = 0;
 
-	if (!reaches_disk(draft) ||
-	    (draft->name != NULL && rename(draft->name->text, draft->path) < 0))
+	if (!on_disk || (draft->name != NULL && rename(draft->name->text, draft->path) < 0))
 		rc = error_errno(err, errno, "cannot write %s", draft->path);
 	draft_file_discard(draft);
 	return rc;
@@ -170,7 +156,7 @@ draft_file_discard(struct draft_file *draft)
 		unlink(draft->name->text);
 	if (draft->name != NULL && draft->name->listed)
 		set_listed(draft->name, false);
-	free(draft->name);
+	g_free(draft->name);
 	free(draft->path);
 	*draft = (struct draft_file){0};
 }

@@ -318,25 +318,11 @@ fields_free(const struct field *table, void *values)
 	}
 }
 
-static json_t *
-write_array(const struct field *field, const void *member)
-{
-	json_t *array = json_array();
-
-	for (size_t i = 0; i < array_count(field, member); i++) {
-		const void *element = array_element(field, member, i);
-
-		json_array_append_new(array, is_of_plain_values(field)
-						     ? field_write(field->table, element)
-						     : fields_to_json(field->table, element));
-	}
-	return array;
-}
-
 json_t *
 field_write(const struct field *field, const void *member)
 {
 	const char *text;
+	json_t *array;
 	int64_t index;
 
 	switch (field->type) {
@@ -362,7 +348,16 @@ field_write(const struct field *field, const void *member)
 	case FIELD_OBJECT:
 		return fields_to_json(field->table, member);
 	case FIELD_ARRAY:
-		return write_array(field, member);
+		array = json_array();
+		for (size_t i = 0; i < array_count(field, member); i++) {
+			const void *element = array_element(field, member, i);
+
+			json_array_append_new(array,
+					      is_of_plain_values(field)
+						      ? field_write(field->table, element)
+						      : fields_to_json(field->table, element));
+		}
+		return array;
 	case FIELD_CUSTOM:
 		return field->codec->write(member);
 	default:

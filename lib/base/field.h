@@ -60,7 +60,7 @@ struct field {
 	const char *help;
 	const char *preset; /* the default as a user writes it; NULL leaves the member alone */
 
-	/* Bounds a number, or the length of a text or an array. Unchecked if equal. */
+	/* Bound a number unless equal, or the length of a text. Only `most` bounds an array. */
 	double least, most;
 	const char *const *choices; /* ends with NULL */
 	const struct field *table;

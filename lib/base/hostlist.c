@@ -88,7 +88,7 @@ static int
 each_item(const char *list, hostlist_visitor *visit, void *context, const char **failed_at,
 	  struct error *err)
 {
-	char *item = g_malloc0(strlen(list) + 1);
+	g_autofree char *item = g_malloc0(strlen(list) + 1);
 	int rc = 0;
 
 	while (rc == 0 && *(list += strspn(list, "," SPACES))) {
@@ -98,7 +98,6 @@ each_item(const char *list, hostlist_visitor *visit, void *context, const char *
 		if (rc == 0)
 			rc = visit(item, context, err);
 	}
-	g_free(item);
 	return rc;
 }
 

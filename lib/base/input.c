@@ -47,22 +47,6 @@ read_stored(struct input *input, void *buffer, size_t bytes, struct error *err)
 	return (ssize_t)filled;
 }
 
-/* ISA-L 2.30 forgets a gzip header that is split between two calls, so the buffer stays full. */
-static int
-top_up(struct input *input, struct error *err)
-{
-	struct inflate_state *state = &input->gzip->state;
-	ssize_t got;
-
-	if (state->avail_in >= HEAD_BYTES)
-		return 0;
-	state->next_in = memmove(input->gzip->packed, state->next_in, state->avail_in);
-	got = read_stored(input, state->next_in + state->avail_in, PACKED_BYTES - state->avail_in,
-			  err);
-	state->avail_in += MAX(got, 0);
-	return (int)MIN(got, 0);
-}
-
 static int
 bad_gzip(const struct input *input, const char *flaw, struct error *err)
 {
@@ -78,11 +62,23 @@ read_unpacked(struct input *input, char *buffer, size_t bytes, struct error *err
 	state->next_out = (uint8_t *)buffer;
 	state->avail_out = bytes;
 	while (state->avail_out > 0) {
-		int rc = top_up(input, err);
-		uint32_t packed = state->avail_in, room = state->avail_out;
+		uint32_t packed, room = state->avail_out;
 
-		if (rc < 0)
-			return rc;
+		/* ISA-L 2.30 forgets a gzip header that two calls split, so keep the buffer full.
+		 */
+		if (state->avail_in < HEAD_BYTES) {
+			ssize_t got;
+
+			state->next_in =
+				memmove(input->gzip->packed, state->next_in, state->avail_in);
+			got = read_stored(input, state->next_in + state->avail_in,
+					  PACKED_BYTES - state->avail_in, err);
+			if (got < 0)
+				return got;
+			state->avail_in += got;
+		}
+		packed = state->avail_in;
+
 		/* Another member may follow, as from `cat`, or the zeroes that fill a block. */
 		if (state->block_state == ISAL_BLOCK_FINISH && (packed == 0 || !*state->next_in))
 			break;
@@ -97,53 +93,44 @@ read_unpacked(struct input *input, char *buffer, size_t bytes, struct error *err
 	return (ssize_t)(bytes - state->avail_out);
 }
 
-/* The head holds the first `bytes` of a gzipped file, and gets the first of its text instead. */
-static ssize_t
-start_unpacking(struct input *input, size_t bytes, struct error *err)
+int
+input_open(const char *path, struct input **opened, struct error *err)
 {
-	input->gzip = g_new(struct gzip, 1);
-	isal_inflate_init(&input->gzip->state);
-	input->gzip->state.crc_flag = ISAL_GZIP;
-	input->gzip->state.next_in = memcpy(input->gzip->packed, input->head, bytes);
-	input->gzip->state.avail_in = bytes;
-	return read_unpacked(input, input->head, HEAD_BYTES, err);
-}
+	int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	struct input *input;
+	ssize_t got;
 
-static int
-read_head(struct input *input, struct error *err)
-{
-	ssize_t got = read_stored(input, input->head, HEAD_BYTES, err);
+	if (fd < 0)
+		return error_set(err, EINVAL, "cannot open %s: %s", path, strerror(errno));
+	input = g_new0(struct input, 1);
+	input->path = path;
+	input->fd = fd;
 
-	if (got >= 2 && memcmp(input->head, GZIP_MAGIC, 2) == 0)
-		got = start_unpacking(input, got, err);
-	if (got < 0)
+	/* The head of a gzipped file is replaced by the start of its text. */
+	got = read_stored(input, input->head, HEAD_BYTES, err);
+	if (got >= 2 && memcmp(input->head, GZIP_MAGIC, 2) == 0) {
+		input->gzip = g_new(struct gzip, 1);
+		isal_inflate_init(&input->gzip->state);
+		input->gzip->state.crc_flag = ISAL_GZIP;
+		input->gzip->state.next_in = memcpy(input->gzip->packed, input->head, got);
+		input->gzip->state.avail_in = got;
+		got = read_unpacked(input, input->head, HEAD_BYTES, err);
+	}
+	if (got >= 0 && memchr(input->head, '\0', MIN(got, 16)) != NULL)
+		got = error_set(err, EINVAL,
+				"%s is binary or UTF-16; save it as UTF-8 text, plain or gzipped",
+				path);
+	if (got < 0) {
+		input_close(input);
 		return (int)got;
-	if (memchr(input->head, '\0', MIN(got, 16)) != NULL)
-		return error_set(err, EINVAL,
-				 "%s is binary or UTF-16; save it as UTF-8 text, plain or gzipped",
-				 input->path);
+	}
+
 	input->head[got] = '\0';
 	input->head_bytes = got;
 	if (strncmp(input->head, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 		input->offset = input->mark_bytes = strlen(BYTE_ORDER_MARK);
+	*opened = input;
 	return 0;
-}
-
-int
-input_open(const char *path, struct input **opened, struct error *err)
-{
-	struct input *input = g_new0(struct input, 1);
-	int rc;
-
-	input->path = path;
-	input->fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-	rc = input->fd >= 0 ? read_head(input, err)
-			    : error_set(err, EINVAL, "cannot open %s: %s", path, strerror(errno));
-	if (rc < 0)
-		input_close(input);
-	else
-		*opened = input;
-	return rc;
 }
 
 void
@@ -151,8 +138,7 @@ input_close(struct input *input)
 {
 	if (input == NULL)
 		return;
-	if (input->fd >= 0)
-		close(input->fd);
+	close(input->fd);
 	g_free(input->gzip);
 	g_free(input);
 }
@@ -239,8 +225,7 @@ input_read_json(struct input *input, unsigned int limit_mib, json_t **json, stru
 	errno = 0;
 	*json = json_load_callback(feed_parser, &source, 0, &problem);
 	if (source.rc < 0) {
-		json_decref(*json);
-		*json = NULL;
+		g_clear_pointer(json, json_decref);
 		return (int)source.rc;
 	}
 	if (*json == NULL && errno == ENOMEM)

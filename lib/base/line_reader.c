@@ -30,29 +30,6 @@ line_reader_create(struct input *input)
 	return reader;
 }
 
-static int
-refill(struct line_reader *reader, struct error *err)
-{
-	ssize_t got;
-
-	reader->next -= reader->begin;
-	reader->end -= reader->begin;
-	memmove(reader->buffer, reader->buffer + reader->begin, reader->end);
-	reader->begin = 0;
-	if (reader->end > TEXT_LINE_MAX)
-		return error_set(err, EINVAL,
-				 "%s:%" PRIu64 ": the line is longer than the limit of 1 MiB; look "
-				 "for a missing line break or closing quote",
-				 input_path(reader->input), reader->number + 1);
-	got = input_read(reader->input, reader->buffer + reader->end, READ_BYTES, err);
-	if (got < 0)
-		return (int)got;
-	reader->end += got;
-	memset(reader->buffer + reader->end, 0, TEXT_LINE_PADDING);
-	reader->at_end = got == 0;
-	return 0;
-}
-
 /* The line starts at `begin`, and ends at the first newline from `next` on. */
 static int
 take_line(struct line_reader *reader, struct text_line *line, struct error *err)
@@ -62,11 +39,27 @@ take_line(struct line_reader *reader, struct text_line *line, struct error *err)
 	while ((stop = memchr(reader->buffer + reader->next, reader->newline,
 			      reader->end - reader->next)) == NULL &&
 	       !reader->at_end) {
-		int rc = refill(reader, err);
+		ssize_t got;
 
-		if (rc < 0)
-			return rc;
+		/* Move the unfinished line to the front, and read on behind it. */
+		reader->next -= reader->begin;
+		reader->end -= reader->begin;
+		memmove(reader->buffer, reader->buffer + reader->begin, reader->end);
+		reader->begin = 0;
+		if (reader->end > TEXT_LINE_MAX)
+			return error_set(err, EINVAL,
+					 "%s:%" PRIu64
+					 ": the line is longer than the limit of 1 MiB; "
+					 "look for a missing line break or closing quote",
+					 input_path(reader->input), reader->number + 1);
+		got = input_read(reader->input, reader->buffer + reader->end, READ_BYTES, err);
+		if (got < 0)
+			return (int)got;
+		reader->end += got;
+		memset(reader->buffer + reader->end, 0, TEXT_LINE_PADDING);
+		reader->at_end = got == 0;
 	}
+
 	if (stop == NULL && reader->next == reader->end)
 		return 0;
 	line->ended = stop != NULL;

@@ -121,18 +121,6 @@ write_whole(const char *text, size_t length)
 	return true;
 }
 
-static bool
-write_dropped(unsigned long count)
-{
-	char text[256];
-
-	snprintf(text, sizeof(text),
-		 "%.64s: warning: %lu lines of the log were dropped, for standard error did not "
-		 "take them\n",
-		 program_invocation_short_name, count);
-	return write_whole(text, strlen(text));
-}
-
 static void *
 pass_on(UNUSED void *nothing)
 {
@@ -146,8 +134,17 @@ pass_on(UNUSED void *nothing)
 		dropped += relay.dropped + log_take_unwritten();
 		relay.dropped = 0;
 		pthread_mutex_unlock(&relay.lock);
-		if (dropped > 0 && write_dropped(dropped))
-			dropped = 0;
+
+		if (dropped > 0) {
+			char text[256];
+
+			snprintf(text, sizeof(text),
+				 "%.64s: warning: %lu lines of the log were dropped, for standard "
+				 "error did not take them\n",
+				 program_invocation_short_name, dropped);
+			if (write_whole(text, strlen(text)))
+				dropped = 0;
+		}
 		dropped += line != NULL && !write_whole(line->text, line->length);
 		relay.written++;
 		more = line != NULL;
@@ -191,22 +188,12 @@ on_crash(int number)
 	raise(number);
 }
 
-/* The last lines say most about a crash. A sanitizer keeps the signals that it has taken. */
-static void
-finish_at_crash(void)
-{
-	static const int numbers[] = {SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE};
-	const struct sigaction ours = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND};
-	struct sigaction before;
-
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
-			sigaction(numbers[i], &ours, NULL);
-}
-
 int
 log_relay_open(struct error *err)
 {
+	static const int crashes[] = {SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+	const struct sigaction ours = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND};
+	struct sigaction before;
 	int ends[2], spare;
 
 	/* If a standard descriptor is closed, no file of ours may get its number. */
@@ -225,7 +212,12 @@ log_relay_open(struct error *err)
 	close(ends[1]);
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	atexit(finish_at_exit);
-	finish_at_crash();
+
+	/* The last lines say most about a crash. A sanitizer keeps the signals that it has taken.
+	 */
+	for (size_t i = 0; i < ARRAY_SIZE(crashes); i++)
+		if (sigaction(crashes[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+			sigaction(crashes[i], &ours, NULL);
 #ifdef __SANITIZE_ADDRESS__
 	__sanitizer_set_death_callback(log_relay_finish);
 #endif

@@ -16,7 +16,6 @@ sources = files(
   'nanotime.c',
   'offset.c',
   'option.c',
-  'option_value.c',
   'phrase.c',
   'reply.c',
   'ring.c',

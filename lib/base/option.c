@@ -3,9 +3,13 @@
 
 #include <assert.h>
 #include <getopt.h>
+#include <glib.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-#include "base/option_value.h"
+#include "base/nanotime.h"
 
 #define OPTIONS_MAX 128
 #define KEY_SIZE 40
@@ -156,29 +160,135 @@ options_read_flags(const struct field *table, int argc, char **argv, json_t *giv
 	return optind;
 }
 
+static int
+check_range(const struct field *def, double value, struct error *err)
+{
+	if (def->least == def->most || (value >= def->least && value <= def->most))
+		return 0;
+	if (def->type == FIELD_DURATION)
+		return error_set(err, EINVAL, "%s is out of range: give %s to %s",
+				 duration_text(value).text, duration_text(def->least).text,
+				 duration_text(def->most).text);
+	return error_set(err, EINVAL, "%.15g is out of range: give %.15g to %.15g", value,
+			 def->least, def->most);
+}
+
+/* The factor that "", "K", "MB" or "GiB" stands for, or 0. */
+static double
+byte_multiple(const char *suffix)
+{
+	static const char *const names[][3] = {
+		{"", "B", ""}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
+
+	for (size_t power = 0; power < ARRAY_SIZE(names); power++)
+		for (size_t form = 0; form < ARRAY_SIZE(names[0]); form++)
+			if (strcasecmp(suffix, names[power][form]) == 0)
+				return pow(1024, power);
+	return 0;
+}
+
+static int
+read_number(const struct field *def, const char *text, void *field, struct error *err)
+{
+	char *end;
+	double value = strtod(text, &end);
+	const char *suffix = end + strspn(end, " ");
+	double multiple = def->type == FIELD_BYTES ? byte_multiple(suffix) : *suffix == '\0';
+
+	value *= multiple;
+	if (end == text || multiple == 0 || !isfinite(value))
+		return error_set(err, EINVAL, "\"%.40s\" is not %s", text,
+				 def->type == FIELD_BYTES ? "a size such as 64M" : "a number");
+	if (def->type == FIELD_REAL)
+		*(double *)field = value;
+	else if (value == floor(value) && fabs(value) <= 0x1p53)
+		*(int64_t *)field = value;
+	else
+		return error_set(err, EINVAL, "\"%.40s\" is not a whole number below 2^53", text);
+	return check_range(def, value, err);
+}
+
+static int
+read_choice(const char *const *choices, const char *text, int *index, struct error *err)
+{
+	for (*index = 0; choices[*index] != NULL; (*index)++)
+		if (strcasecmp(text, choices[*index]) == 0)
+			return 0;
+	error_set(err, EINVAL, "\"%.40s\" is not a choice: give %s", text, choices[0]);
+	for (int i = 1; choices[i] != NULL; i++)
+		error_set(err, EINVAL, "%s%s %s", err->text, choices[i + 1] != NULL ? "," : " or",
+			  choices[i]);
+	return -EINVAL;
+}
+
+static int
+read_text(const struct field *def, const char *text, void *field, struct error *err)
+{
+	static const char *const truths[] = {"false", "true", NULL};
+	int rc, truth;
+
+	switch (def->type) {
+	case FIELD_FLAG:
+		rc = read_choice(truths, text, &truth, err);
+		*(bool *)field = truth == 1;
+		return rc;
+	case FIELD_CHOICE:
+		return read_choice(def->choices, text, field, err);
+	case FIELD_DURATION:
+		if (def->may_be_auto && strcasecmp(text, "auto") == 0) {
+			*(int64_t *)field = OPTION_AUTO;
+			return 0;
+		}
+		rc = duration_parse(text, field, err);
+		return rc < 0 ? rc : check_range(def, *(int64_t *)field, err);
+	default:
+		return read_number(def, text, field, err);
+	}
+}
+
+static int
+read_value(const struct field *def, json_t *value, void *field, struct error *err)
+{
+	char scalar[32];
+	size_t length;
+
+	if (def->type == FIELD_LIST) {
+		*(json_t **)field = value;
+		return 0;
+	}
+	if (def->type == FIELD_TEXT || def->type == FIELD_NAMES) {
+		*(const char **)field = json_string_value(value);
+		if (!json_is_string(value))
+			return error_set(err, EINVAL, "write the value as text in double quotes");
+		return json_string_length(value) > 0 ? 0 : error_set(err, EINVAL, "it is empty");
+	}
+	if (json_is_string(value))
+		return read_text(def, json_string_value(value), field, err);
+	if (json_is_array(value) || json_is_object(value))
+		return error_set(err, EINVAL, "it takes a single value, not a list or an object");
+	length = json_dumpb(value, scalar, sizeof(scalar) - 1, JSON_ENCODE_ANY);
+	scalar[MIN(length, sizeof(scalar) - 1)] = '\0';
+	return read_text(def, scalar, field, err);
+}
+
 /* NULL if an item is neither text nor a whole number. */
 static json_t *
 join_names(const json_t *names)
 {
-	char *text = NULL;
-	size_t length = 0, i;
-	FILE *out = open_memstream(&text, &length);
-	json_t *name, *joined = NULL;
+	g_autoptr(GString) text = g_string_new(NULL);
+	const json_t *name;
+	size_t i;
 
-	if (out == NULL)
-		return NULL;
 	json_array_foreach(names, i, name) {
+		g_string_append(text, i > 0 ? "," : "");
 		if (json_is_string(name))
-			fprintf(out, "%s%s", i > 0 ? "," : "", json_string_value(name));
+			g_string_append(text, json_string_value(name));
 		else if (json_is_integer(name))
-			fprintf(out, "%s%lld", i > 0 ? "," : "", json_integer_value(name));
+			g_string_append_printf(text, "%lld", json_integer_value(name));
 		else
-			break;
+			return NULL;
 	}
-	if (fclose(out) == 0 && i == json_array_size(names))
-		joined = json_stringn(text, length);
-	free(text);
-	return joined;
+	return json_string(text->str);
 }
 
 /* Lets a file give one value for a list, and a list for names. `given` keeps the result alive. */
@@ -194,23 +304,6 @@ reshape(const struct entry *entry, json_t *given, json_t *value)
 	else if (entry->def->type == FIELD_NAMES && json_is_integer(value))
 		shaped = json_sprintf("%lld", json_integer_value(value));
 	return json_object_set_new(given, entry->key, shaped) == 0 ? shaped : value;
-}
-
-static void
-apply_preset(const struct field *def, void *field)
-{
-	struct error err;
-
-	if (def->type == FIELD_TEXT || def->type == FIELD_NAMES) {
-		*(const char **)field = def->preset;
-		return;
-	}
-
-	json_t *value = json_string(def->preset);
-	UNUSED int rc = option_value_read(def, value, field, &err);
-
-	assert(rc == 0 && def->type != FIELD_LIST);
-	json_decref(value);
 }
 
 int
@@ -231,19 +324,25 @@ options_apply(const struct field *table, json_t *given, const char *place, void 
 			return refuse_unknown(&flat, key, place, err);
 	}
 	for (const struct entry *entry = flat.entries; entry < flat.entries + flat.count; entry++) {
+		const struct field *def = entry->def;
 		void *field = (char *)values + entry->offset;
 
 		value = json_object_get(given, entry->key);
-		if (value == NULL || json_is_null(value)) {
-			if (entry->def->preset != NULL)
-				apply_preset(entry->def, field);
-		} else if (option_value_read(entry->def, reshape(entry, given, value), field,
-					     err)) {
+		if (value != NULL && !json_is_null(value)) {
+			if (read_value(def, reshape(entry, given, value), field, err) == 0)
+				continue;
 			if (place == NULL)
-				return error_set(err, EINVAL, "--%s: %s", entry->def->name,
-						 err->text);
+				return error_set(err, EINVAL, "--%s: %s", def->name, err->text);
 			return error_set(err, EINVAL, "%s: \"%s\": %s", place, entry->key,
 					 err->text);
+		}
+
+		if (def->preset != NULL && (def->type == FIELD_TEXT || def->type == FIELD_NAMES)) {
+			*(const char **)field = def->preset;
+		} else if (def->preset != NULL) {
+			UNUSED int rc = read_text(def, def->preset, field, err);
+
+			assert(rc == 0 && def->type != FIELD_LIST);
 		}
 	}
 	return 0;
@@ -256,10 +355,22 @@ options_to_json(const struct field *table, const void *values)
 	json_t *object = json_object();
 
 	flatten(table, 0, &flat);
-	for (const struct entry *entry = flat.entries; entry < flat.entries + flat.count; entry++)
-		json_object_set_new(
-			object, entry->key,
-			option_value_write(entry->def, (const char *)values + entry->offset));
+	for (const struct entry *entry = flat.entries; entry < flat.entries + flat.count; entry++) {
+		const struct field *def = entry->def;
+		const void *field = (const char *)values + entry->offset;
+		json_t *value;
+
+		if (def->may_be_auto && *(const int64_t *)field == OPTION_AUTO)
+			value = json_string("auto");
+		else if (def->type == FIELD_DURATION)
+			value = json_string(duration_text(*(const int64_t *)field).text);
+		else if (def->is_pointer)
+			value = json_string(*(const char *const *)field);
+		else
+			value = field_write(def, field);
+		if (value != NULL && !json_is_null(value))
+			json_object_set_new(object, entry->key, value);
+	}
 	return object;
 }
 

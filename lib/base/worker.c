@@ -20,7 +20,7 @@ struct worker {
 	int finished_fd;
 	pthread_t thread; /* unless each task has its own */
 
-	pthread_mutex_t lock; /* for the rest, which only the owner may read without it */
+	pthread_mutex_t lock; /* for the rest; the owner reads the last two without it */
 	pthread_cond_t submitted;
 	struct jobs waiting, finished;
 	unsigned int pending;
@@ -37,7 +37,7 @@ pop(struct jobs *jobs)
 	return job;
 }
 
-/* With the lock held, which it gives up meanwhile. */
+/* Call it with the lock held. It drops the lock while the task runs. */
 static void
 run_job(struct worker *worker, struct job *job)
 {

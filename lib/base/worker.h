@@ -28,7 +28,10 @@ struct worker_settings {
 int worker_start(const struct worker_settings *settings, struct worker **started,
 		 struct error *err);
 
-/* Finishes every task, `done` included, or else leaves them to `discard`. NULL is allowed. */
+/*
+ * Finishes every task, `done` included, or else leaves them to `discard`. NULL is allowed. Never
+ * call it from a task's `done`.
+ */
 void worker_stop(struct worker *worker);
 
 /* False if there are too many tasks, if no thread can start, or if the worker is stopping. */
