@@ -128,25 +128,37 @@ avoid(struct stretch *stretch, int64_t stamp, int64_t lowest, int64_t highest)
 	return stamp < lowest || stamp > highest;
 }
 
-static bool
-search_runs(const struct history *history, int64_t stamp, struct stretch *stretch)
+bool
+cross_stamp_find(const struct segment *segment, enum ring_name ring, int64_t namespace_offset_ns,
+		 int64_t stamp, struct stretch *stretch)
 {
-	struct cross_stamp start, end = history->own, before = {0};
+	uint64_t appended = segment_appended(segment, ring);
+	struct history history = {segment, ring, segment_oldest(ring, appended),
+				  .newest = appended};
+	struct cross_stamp latest, start, end, before = {0};
 	int64_t unseen_after = 0;
 	bool found = false;
 
-	for (uint64_t last = history->newest;; end = before) {
-		uint64_t first = MAX(end.run_start, history->oldest);
-		bool is_oldest = first == history->oldest;
+	if (appended == 0 || !segment_read(segment, ring, appended - 1, &latest) ||
+	    !cross_stamp_take(ring, namespace_offset_ns, &history.own))
+		return false;
+	cross_stamp_follow(&history.own, appended, &latest);
+	*stretch = (struct stretch){.first = INT64_MIN, .last = INT64_MAX};
+
+	/* Go back through the runs. One must hold the stamp, and no other may have shown it. */
+	end = history.own;
+	for (uint64_t last = history.newest;; end = before) {
+		uint64_t first = MAX(end.run_start, history.oldest);
+		bool is_oldest = first == history.oldest;
 		int64_t unseen_before;
 
-		if (!cross_stamp_at(history, first, &start) ||
-		    (!is_oldest && !cross_stamp_at(history, first - 1, &before)))
+		if (!cross_stamp_at(&history, first, &start) ||
+		    (!is_oldest && !cross_stamp_at(&history, first - 1, &before)))
 			return false;
-		unseen_before = is_oldest ? 0 : unseen_ticks(history, &before, &start);
+		unseen_before = is_oldest ? 0 : unseen_ticks(&history, &before, &start);
 
 		if (!found && first < last && stamp >= start.ticks && stamp <= end.ticks) {
-			found = interpolate(history, first, last, stamp, stretch);
+			found = interpolate(&history, first, last, stamp, stretch);
 			if (!found)
 				return false;
 		} else if (!avoid(stretch, stamp, start.ticks - unseen_before,
@@ -158,21 +170,4 @@ search_runs(const struct history *history, int64_t stamp, struct stretch *stretc
 		last = first - 1;
 		unseen_after = unseen_before;
 	}
-}
-
-bool
-cross_stamp_find(const struct segment *segment, enum ring_name ring, int64_t namespace_offset_ns,
-		 int64_t stamp, struct stretch *stretch)
-{
-	uint64_t appended = segment_appended(segment, ring);
-	struct history history = {segment, ring, segment_oldest(ring, appended),
-				  .newest = appended};
-	struct cross_stamp latest;
-
-	if (appended == 0 || !segment_read(segment, ring, appended - 1, &latest) ||
-	    !cross_stamp_take(ring, namespace_offset_ns, &history.own))
-		return false;
-	cross_stamp_follow(&history.own, appended, &latest);
-	*stretch = (struct stretch){.first = INT64_MIN, .last = INT64_MAX};
-	return search_runs(&history, stamp, stretch);
 }

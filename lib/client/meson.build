@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-libsonde_sources = files('kernel_view.c', 'piece.c', 'segment.c', 'sonde.c', 'cross_stamp.c')
+libsonde_sources = files('cross_stamp.c', 'kernel_view.c', 'libsonde.c', 'piece.c', 'segment.c')
 sources = libsonde_sources + files('publisher.c')
 headers = [
   'kernel_view.h',

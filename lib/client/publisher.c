@@ -175,59 +175,33 @@ append_cross_stamp(struct publisher *publisher, enum ring_name ring, struct cros
 	publisher->cross_stamps[ring] = reading;
 }
 
-/* The kernel is asked again and again, since it drops a TSC that turns out to be unsound. */
-static void
-follow_tsc(struct publisher *publisher)
-{
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	struct cross_stamp reading;
-
-	if (now_ns < publisher->tsc_due_ns)
-		return;
-	publisher->tsc_due_ns = now_ns + LEAST_TSC_SPAN_NS;
-	if (now_ns >= publisher->trust_due_ns) {
-		publisher->tsc_trusted = kernel_trusts_tsc();
-		publisher->trust_due_ns = now_ns + TSC_WATCHDOG_NS;
-	}
-	if (publisher->tsc_trusted &&
-	    cross_stamp_take(RING_TSC, publisher->namespace_offset_ns, &reading))
-		append_cross_stamp(publisher, RING_TSC, reading);
-}
-
-static void
-describe_time(struct model *model, const struct published_time *time, int64_t namespace_offset_ns)
-{
-	const struct offset *offset = &time->model;
-	struct offset second_later =
-		offset_carry(offset, offset->t_ns + NS_PER_S, time->max_wander_ppb_per_s);
-
-	if (time->expires_raw_ns != TIME_NEVER)
-		model->until_ns = MIN(model->until_ns, time->expires_raw_ns - namespace_offset_ns);
-	model->timescale_id = time->timescale_id;
-	model->t_ns = offset->t_ns - namespace_offset_ns;
-	model->cluster_ns = offset->t_ns + offset->ns;
-	model->earliest_ns = offset->t_ns + MIN(offset->lo_ns, offset->ns);
-	model->latest_ns = offset->t_ns + MAX(offset->hi_ns, offset->ns);
-	model->drift_ppb = offset->drift_ppb;
-	model->drift_lo_ppb = fmin(offset->drift_lo_ppb, offset->drift_ppb);
-	model->drift_hi_ppb = fmax(offset->drift_hi_ppb, offset->drift_ppb);
-	model->wander_ppb_per_s = second_later.drift_hi_ppb - offset->drift_hi_ppb;
-	snprintf(model->reference, sizeof(model->reference), "%s", time->reference);
-}
-
 void
 publisher_time(struct publisher *publisher, int64_t now_raw_ns, const struct published_time *time)
 {
 	const struct offset *offset = &time->model;
-	int64_t from_ns =
-		MAX(now_raw_ns - publisher->namespace_offset_ns, publisher->model.from_ns);
+	int64_t shift_ns = publisher->namespace_offset_ns;
+	int64_t from_ns = MAX(now_raw_ns - shift_ns, publisher->model.from_ns);
 	struct model model = {from_ns, from_ns + PUBLISHER_LEASE_NS, .state = time->state};
 
-	if (state_has_time(time->state)) {
-		if (isfinite(offset->drift_ppb + offset->drift_lo_ppb + offset->drift_hi_ppb))
-			describe_time(&model, time, publisher->namespace_offset_ns);
-		else
-			model.state = SONDE_NO_TIME;
+	if (state_has_time(model.state) &&
+	    !isfinite(offset->drift_ppb + offset->drift_lo_ppb + offset->drift_hi_ppb))
+		model.state = SONDE_NO_TIME;
+	if (state_has_time(model.state)) {
+		struct offset second_later =
+			offset_carry(offset, offset->t_ns + NS_PER_S, time->max_wander_ppb_per_s);
+
+		if (time->expires_raw_ns != TIME_NEVER)
+			model.until_ns = MIN(model.until_ns, time->expires_raw_ns - shift_ns);
+		model.timescale_id = time->timescale_id;
+		model.t_ns = offset->t_ns - shift_ns;
+		model.cluster_ns = offset->t_ns + offset->ns;
+		model.earliest_ns = offset->t_ns + MIN(offset->lo_ns, offset->ns);
+		model.latest_ns = offset->t_ns + MAX(offset->hi_ns, offset->ns);
+		model.drift_ppb = offset->drift_ppb;
+		model.drift_lo_ppb = fmin(offset->drift_lo_ppb, offset->drift_ppb);
+		model.drift_hi_ppb = fmax(offset->drift_hi_ppb, offset->drift_ppb);
+		model.wander_ppb_per_s = second_later.drift_hi_ppb - offset->drift_hi_ppb;
+		snprintf(model.reference, sizeof(model.reference), "%s", time->reference);
 	}
 	segment_append(publisher->segment, RING_MODELS, &model);
 	publisher->model = model;
@@ -238,10 +212,24 @@ publisher_wall(struct publisher *publisher, int64_t raw_ns, int64_t wall_ns, int
 {
 	struct cross_stamp reading = {wall_ns, raw_ns - publisher->namespace_offset_ns,
 				      .uncertainty_ns = MIN(uncertainty_ns, INT32_MAX)};
+	int64_t now_ns;
 
 	if (reading.raw_ns - publisher->cross_stamps[RING_WALL].raw_ns >= LEAST_WALL_SPAN_NS)
 		append_cross_stamp(publisher, RING_WALL, reading);
-	follow_tsc(publisher);
+
+	now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	if (now_ns < publisher->tsc_due_ns)
+		return;
+	publisher->tsc_due_ns = now_ns + LEAST_TSC_SPAN_NS;
+	/* The kernel is asked again and again, since it drops a TSC that turns out to be unsound.
+	 */
+	if (now_ns >= publisher->trust_due_ns) {
+		publisher->tsc_trusted = kernel_trusts_tsc();
+		publisher->trust_due_ns = now_ns + TSC_WATCHDOG_NS;
+	}
+	if (publisher->tsc_trusted &&
+	    cross_stamp_take(RING_TSC, publisher->namespace_offset_ns, &reading))
+		append_cross_stamp(publisher, RING_TSC, reading);
 }
 
 void

@@ -25,8 +25,8 @@ static const struct {
 	[RING_TSC] = {offsetof(struct segment, tsc), TSC_SLOTS, ENTRY_WORDS(struct cross_stamp)},
 };
 
-static int
-check_file(int fd, const char *boot_id)
+int
+segment_map(int fd, int protection, const char *boot_id, struct segment **segment)
 {
 	struct {
 		char magic[8];
@@ -44,16 +44,9 @@ check_file(int fd, const char *boot_id)
 		return -EPROTONOSUPPORT;
 	if (head.size_bytes < sizeof(struct segment) || status.st_size < head.size_bytes)
 		return -EBADMSG;
-	return strncmp(head.boot_id, boot_id, BOOT_ID_SIZE) == 0 ? 0 : -ESTALE;
-}
+	if (strncmp(head.boot_id, boot_id, BOOT_ID_SIZE) != 0)
+		return -ESTALE;
 
-int
-segment_map(int fd, int protection, const char *boot_id, struct segment **segment)
-{
-	int rc = check_file(fd, boot_id);
-
-	if (rc < 0)
-		return rc;
 	*segment = mmap(NULL, sizeof(**segment), protection, MAP_SHARED, fd, 0);
 	return *segment == MAP_FAILED ? -errno : 0;
 }

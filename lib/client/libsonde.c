@@ -1,6 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "client/sonde.h"
-
 #include <assert.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -17,6 +15,7 @@
 #include "base/nanotime.h"
 #include "client/kernel_view.h"
 #include "client/piece.h"
+#include "client/sonde.h"
 
 #undef sonde_convert
 
@@ -242,12 +241,16 @@ sonde_convert_batch(struct sonde *sonde, enum sonde_clock clock, const int64_t *
 	return count - failed;
 }
 
-/* The timescale before is remembered too, for a thread that reads two daemons in turn. */
-static void
-keep_from_going_back(struct sonde_time *time)
+/* The slow path of sonde_now(), which keeps the time from going back. */
+static OUT_OF_LINE int
+now_with_care(struct sonde *sonde, int64_t raw_ns, struct sonde_time *time)
 {
 	struct last_now *last = &last_now, other = last_of_other_timescale;
+	int rc = sonde_convert(sonde, SONDE_CLOCK_LOCAL, raw_ns, time);
 
+	if (rc < 0)
+		return rc;
+	/* The timescale before is remembered too, for a thread that reads two daemons in turn. */
 	if (time->timescale_id != last->timescale_id) {
 		last_of_other_timescale = *last;
 		*last = other;
@@ -257,16 +260,7 @@ keep_from_going_back(struct sonde_time *time)
 		time->latest_ns = MAX(time->latest_ns, last->cluster_ns);
 	}
 	*last = (struct last_now){time->timescale_id, time->cluster_ns};
-}
-
-static OUT_OF_LINE int
-now_with_care(struct sonde *sonde, int64_t raw_ns, struct sonde_time *time)
-{
-	int rc = sonde_convert(sonde, SONDE_CLOCK_LOCAL, raw_ns, time);
-
-	if (rc == 0)
-		keep_from_going_back(time);
-	return rc;
+	return 0;
 }
 
 int
