@@ -77,13 +77,10 @@ static int
 ask_into(struct fetch *fetch, json_t *request, const struct field *table, void *values,
 	 struct error *err)
 {
-	json_t *reply;
+	json_auto_t *reply = NULL;
 	int rc = ask(fetch, request, &reply, err);
 
-	if (rc == 0)
-		rc = fields_read(reply, table, values, err);
-	json_decref(reply);
-	return rc;
+	return rc < 0 ? rc : fields_read(reply, table, values, err);
 }
 
 static json_t *
@@ -169,11 +166,10 @@ static int
 await_span(struct fetch *fetch, const struct journal_flags *flags, struct error *err)
 {
 	struct time_reply now = {0};
-	json_t *reply;
+	json_auto_t *reply = NULL;
 	int rc = ask(fetch, request_of("get_telemetry"), &reply, err);
 	int64_t window_ns = reply_integer(reply, "telemetry.window_ns"), wait_ns;
 
-	json_decref(reply);
 	if (rc == 0)
 		rc = ask_into(fetch, request_of("journal_time"), time_reply_fields, &now, err);
 	if (rc == 0)

@@ -53,54 +53,23 @@ take_window(void *context, const struct edge_record *record)
 	replay->sink->window(replay->sink->context, &shown);
 }
 
-/* Flags win over what was recorded, and that over the defaults. */
-static int
-choose_settings(struct replay *replay, const struct recorded_session *recorded,
-		struct fit_settings *settings, struct error *err)
-{
-	json_t *chosen = options_to_json(fit_options, &replay->settings->fit);
-	int rc;
-
-	json_object_update_existing(chosen, recorded->settings);
-	json_object_update_existing(chosen, (json_t *)command_given());
-	rc = options_apply(fit_options, chosen, recorded->path, settings, err);
-	json_decref(chosen);
-	if (rc < 0)
-		return rc;
-	chosen = options_to_json(fit_options, settings);
-	if (!json_equal(chosen, replay->last_settings) && replay->sink->settings != NULL)
-		replay->sink->settings(replay->sink->context, chosen);
-	json_decref(replay->last_settings);
-	replay->last_settings = chosen;
-	replay->max_wander_ppb_per_s =
-		MAX(replay->max_wander_ppb_per_s, settings->max_wander_ppb_per_s);
-	return 0;
-}
-
-static bool
-start_fitting(struct replayed_edge *edge)
-{
-	if (edge->reducer == NULL)
-		edge->reducer = reducer_create(&edge->settings);
-	if (edge->reducer != NULL)
-		edge->tracker =
-			edge_tracker_create(&edge->settings, &edge->identity, take_window, edge);
-	edge->replay->short_of_memory |= edge->tracker == NULL;
-	return edge->tracker != NULL;
-}
-
 static void
 add_exchange(void *session, const struct exchange *exchange)
 {
 	struct replayed_edge *edge = session;
 	const struct replay_sink *sink = edge->replay->sink;
-	const struct slice *slice = NULL;
+	const struct slice *slice;
 
 	if (edge->handle != NULL)
 		sink->exchange(sink->context, edge->handle, exchange);
-	if (edge->tracker != NULL || start_fitting(edge))
-		slice = reducer_add(edge->reducer, exchange);
-	if (slice != NULL)
+	if (edge->reducer == NULL)
+		edge->reducer = reducer_create(&edge->settings);
+	if (edge->reducer != NULL && edge->tracker == NULL)
+		edge->tracker =
+			edge_tracker_create(&edge->settings, &edge->identity, take_window, edge);
+	if (edge->tracker == NULL)
+		edge->replay->short_of_memory = true;
+	else if ((slice = reducer_add(edge->reducer, exchange)) != NULL)
 		edge_tracker_add(edge->tracker, slice);
 }
 
@@ -121,32 +90,38 @@ end_edge(void *session, bool whole)
 	g_free(edge);
 }
 
-static struct edge_record
-identity_of(const struct edge_session *session)
-{
-	struct edge_record identity = {.boot_id = session->boot_id,
-				       .dst_boot_id = session->dst_boot_id,
-				       .simulated = session->simulated};
-
-	memcpy(identity.src, session->src, NODE_NAME_SIZE);
-	memcpy(identity.dst, session->dst, NODE_NAME_SIZE);
-	memcpy(identity.src_port, session->src_port, PORT_NAME_SIZE);
-	memcpy(identity.dst_port, session->dst_port, PORT_NAME_SIZE);
-	return identity;
-}
-
 static int
 begin_edge(void *context, const struct recorded_session *recorded, void **session,
 	   struct error *err)
 {
 	struct replay *replay = context;
-	struct edge_record identity = identity_of(&recorded->edge);
+	const struct edge_session *names = &recorded->edge;
+	struct edge_record identity = {.boot_id = names->boot_id,
+				       .dst_boot_id = names->dst_boot_id,
+				       .simulated = names->simulated};
+	json_auto_t *given = options_to_json(fit_options, &replay->settings->fit);
 	struct fit_settings settings = {0};
 	struct replayed_edge *edge;
-	int rc = choose_settings(replay, recorded, &settings, err);
+	json_t *chosen;
+	int rc;
 
-	if (rc < 0)
+	/* Flags win over what was recorded, and that over the defaults. */
+	json_object_update_existing(given, recorded->settings);
+	json_object_update_existing(given, (json_t *)command_given());
+	if ((rc = options_apply(fit_options, given, recorded->path, &settings, err)) < 0)
 		return rc;
+	chosen = options_to_json(fit_options, &settings);
+	if (!json_equal(chosen, replay->last_settings) && replay->sink->settings != NULL)
+		replay->sink->settings(replay->sink->context, chosen);
+	json_decref(replay->last_settings);
+	replay->last_settings = chosen;
+	replay->max_wander_ppb_per_s =
+		MAX(replay->max_wander_ppb_per_s, settings.max_wander_ppb_per_s);
+
+	memcpy(identity.src, names->src, NODE_NAME_SIZE);
+	memcpy(identity.dst, names->dst, NODE_NAME_SIZE);
+	memcpy(identity.src_port, names->src_port, PORT_NAME_SIZE);
+	memcpy(identity.dst_port, names->dst_port, PORT_NAME_SIZE);
 	edge = g_new(struct replayed_edge, 1);
 	*edge = (struct replayed_edge){
 		.replay = replay,

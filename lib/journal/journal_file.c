@@ -34,18 +34,6 @@ journal_file_name(enum journal_series series, uint32_t number)
 	return name;
 }
 
-/* 0 unless `name` is that of an older file of the series. */
-static uint32_t
-number_in(const char *name, enum journal_series series)
-{
-	const char *dash = strchr(name, '-');
-	unsigned long number = dash != NULL ? strtoul(dash + 1, NULL, 10) : 0;
-
-	if (number > FILE_NUMBER_MAX || strcmp(name, journal_file_name(series, number).text) != 0)
-		return 0;
-	return number;
-}
-
 int
 journal_file_numbers(int folder_fd, enum journal_series series, struct file_numbers *numbers)
 {
@@ -56,9 +44,11 @@ journal_file_numbers(int folder_fd, enum journal_series series, struct file_numb
 		return error_code(errno);
 	*numbers = (struct file_numbers){.oldest = UINT32_MAX, .current = 1};
 	for (int i = 0; i < count; i++) {
-		uint32_t number = number_in(entries[i]->d_name, series);
+		const char *name = entries[i]->d_name, *dash = strchr(name, '-');
+		unsigned long number = dash != NULL ? strtoul(dash + 1, NULL, 10) : 0;
 
-		if (number != 0) {
+		if (number > 0 && number <= FILE_NUMBER_MAX &&
+		    strcmp(name, journal_file_name(series, number).text) == 0) {
 			numbers->oldest = MIN(numbers->oldest, number);
 			numbers->current = MAX(numbers->current, number + 1);
 		}
@@ -190,13 +180,11 @@ journal_line_is(const struct journal_line *line, const char *type)
 bool
 journal_line_gap(const struct journal_line *line, struct journal_gap *gap)
 {
-	json_t *record =
+	json_auto_t *record =
 		journal_line_is(line, "gap") ? json_loadb(line->text, line->bytes, 0, NULL) : NULL;
 	struct error err;
-	bool sound = record != NULL && journal_gap_from_json(record, gap, &err) == 0;
 
-	json_decref(record);
-	return sound;
+	return record != NULL && journal_gap_from_json(record, gap, &err) == 0;
 }
 
 static bool
@@ -221,15 +209,14 @@ journal_file_measure(int fd, struct logged_span *span)
 char *
 journal_line_begin(const json_t *record)
 {
-	json_t *ordered = json_pack("{s:O}", "type", json_object_get(record, "type"));
-	char *text = NULL;
+	json_auto_t *ordered = json_pack("{s:O}", "type", json_object_get(record, "type"));
+	char *text;
 
-	if (json_object_update(ordered, (json_t *)record) == 0) {
-		json_object_del(ordered, "logged_ns");
-		json_object_del(ordered, "kept");
-		text = json_dumps(ordered, RECORD_DUMP_FLAGS);
-	}
-	json_decref(ordered);
+	if (json_object_update(ordered, (json_t *)record) < 0)
+		return NULL;
+	json_object_del(ordered, "logged_ns");
+	json_object_del(ordered, "kept");
+	text = json_dumps(ordered, RECORD_DUMP_FLAGS);
 	if (text != NULL)
 		text[strlen(text) - 1] = '\0';
 	return text;

@@ -23,6 +23,13 @@ static const char *const cause_names[] = {[GAP_REMOVED] = "removed",
 					  [GAP_PENDING] = "pending",
 					  NULL};
 
+static const char *const cause_phrases[] = {
+	[GAP_REMOVED] = "their files were removed; --journal-size says how much a daemon keeps",
+	[GAP_NOT_WRITTEN] = "its disk was full, failing or too slow",
+	[GAP_NO_ANSWER] = "it did not answer",
+	[GAP_PENDING] = "it had yet to finish some windows; gather them again",
+};
+
 struct gap_row {
 	struct journal_gap hull; /* from the first gap's start to the last one's end */
 	size_t count;
@@ -90,28 +97,17 @@ gap_summary_clear(struct gap_summary *summary)
 	*summary = (struct gap_summary){0};
 }
 
-static const char *
-cause_phrase(const struct journal_gap *gap)
-{
-	if (gap->cause == GAP_NO_ANSWER)
-		return "it did not answer";
-	if (gap->cause == GAP_PENDING)
-		return "it had yet to finish some windows; gather them again";
-	if (gap->cause == GAP_NOT_WRITTEN)
-		return "its disk was full, failing or too slow";
-	return gap->lacks == LACKS_CLOCKS
-		       ? "their files were removed; --keep-clocks and --clocks-size say how much "
-			 "a daemon keeps"
-		       : "their files were removed; --journal-size says how much a daemon keeps";
-}
-
 struct gap_sentence
 gap_summary_sentence(const struct gap_summary *summary, size_t row)
 {
 	const struct journal_gap *gap = &summary->rows[row].hull;
+	const char *cause = cause_phrases[gap->cause];
 	char from[48] = "up", stretches[48] = "";
 	struct gap_sentence sentence;
 
+	if (gap->cause == GAP_REMOVED && gap->lacks == LACKS_CLOCKS)
+		cause = "their files were removed; --keep-clocks and --clocks-size say how much a "
+			"daemon keeps";
 	if (gap->since_ns != INT64_MIN)
 		snprintf(from, sizeof(from), "from %.19sZ",
 			 unix_time_text(gap->since_ns - gap->wall_offset_ns).text);
@@ -124,6 +120,6 @@ gap_summary_sentence(const struct gap_summary *summary, size_t row)
 		 unix_time_text(MIN(gap->until_ns - gap->wall_offset_ns, INT64_MAX - NS_PER_S) +
 				NS_PER_S)
 			 .text,
-		 gap->has_wall_offset ? "" : " of cluster time", stretches, cause_phrase(gap));
+		 gap->has_wall_offset ? "" : " of cluster time", stretches, cause);
 	return sentence;
 }

@@ -102,7 +102,7 @@ write_gap(struct gather *gather, struct journal_gap gap)
 	const struct time_reply *time = &gather->latest;
 	g_autofree char *begin = NULL, *line = NULL;
 	struct error ignored;
-	json_t *record;
+	json_auto_t *record = NULL;
 
 	/* If this fails, the last offset is near enough for a message. */
 	if (fabs((double)gap.until_ns - (double)time->cluster_ns) > OFFSET_HOLDS_NS)
@@ -111,7 +111,6 @@ write_gap(struct gather *gather, struct journal_gap gap)
 	gap.wall_offset_ns = time->cluster_ns - time->wall_ns;
 	record = journal_gap_to_json(&gap);
 	begin = journal_line_begin(record);
-	json_decref(record);
 	line = g_strconcat(begin, journal_line_ending(gap.until_ns, false).text, NULL);
 	gather->io.write_lines(gather->io.context, line);
 	gap_summary_add(&gather->gaps, &gap, &ignored);
@@ -145,8 +144,7 @@ copy_records(struct gather *gather, const char *holder, const char *owner, int64
 	request.owner = owner;
 	while ((rc = io->ask_page(io->context, holder, &request, &page, err)) == 0) {
 		struct journal_line last = journal_line_parse(page.lines, page.bytes);
-		/* A window with loss is journalled seconds late, so a span would lack just those.
-		 */
+		/* Windows with loss are journalled seconds late, and must not be left out. */
 		bool pending = request.cursor == NULL && page.has_pending &&
 			       page.pending_ns <= gather->last_window_ns;
 

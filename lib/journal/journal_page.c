@@ -49,7 +49,7 @@ struct pager {
 /* The records of one type that were logged nearest to one end of the span, nearest first. */
 struct margin {
 	unsigned count;
-	uint64_t distances_ns[MARGIN_RECORDS];
+	uint64_t distances_ns[MARGIN_RECORDS + 1]; /* the last takes the one that drops out */
 };
 
 /* The search beyond one end of the span. */
@@ -58,19 +58,6 @@ struct side {
 	bool before;
 	struct margin margins[ARRAY_SIZE(interpolated_types)];
 };
-
-static void
-margin_offer(struct margin *margin, uint64_t distance_ns)
-{
-	unsigned i = margin->count;
-
-	margin->count = MIN(margin->count + 1, MARGIN_RECORDS);
-	for (; i > 0 && margin->distances_ns[i - 1] > distance_ns; i--)
-		if (i < MARGIN_RECORDS)
-			margin->distances_ns[i] = margin->distances_ns[i - 1];
-	if (i < MARGIN_RECORDS)
-		margin->distances_ns[i] = distance_ns;
-}
 
 /* How far beyond the edge a time lies; 0 if it does not. */
 static uint64_t
@@ -89,9 +76,17 @@ offer_line(const struct journal_line *line, void *context)
 	struct side *side = context;
 	uint64_t distance_ns = line->kept ? 0 : beyond_ns(side, line->logged_ns);
 
-	for (size_t i = 0; i < ARRAY_SIZE(interpolated_types) && distance_ns > 0; i++)
-		if (journal_line_is(line, interpolated_types[i]))
-			margin_offer(&side->margins[i], distance_ns);
+	for (size_t type = 0; type < ARRAY_SIZE(interpolated_types) && distance_ns > 0; type++) {
+		struct margin *margin = &side->margins[type];
+		unsigned i = margin->count;
+
+		if (!journal_line_is(line, interpolated_types[type]))
+			continue;
+		for (; i > 0 && margin->distances_ns[i - 1] > distance_ns; i--)
+			margin->distances_ns[i] = margin->distances_ns[i - 1];
+		margin->distances_ns[i] = distance_ns;
+		margin->count = MIN(margin->count + 1, MARGIN_RECORDS);
+	}
 	return true;
 }
 
@@ -133,17 +128,6 @@ widened(int folder_fd, const struct file_numbers *numbers, int64_t edge_ns, bool
 			width_ns = MAX(width_ns, margin->distances_ns[margin->count - 1]);
 	}
 	return (int64_t)((uint64_t)edge_ns + (before ? -width_ns : width_ns));
-}
-
-static bool
-cursor_parse(const char *text, struct cursor *cursor)
-{
-	int used = 0;
-
-	return strlen(text) < JOURNAL_CURSOR_SIZE &&
-	       sscanf(text, CURSOR_FORMAT "%n", &cursor->series, &cursor->number, &cursor->at,
-		      &cursor->since_ns, &cursor->until_ns, &cursor->passed_ns, &used) == 6 &&
-	       text[used] == '\0' && cursor->series < SERIES_COUNT && cursor->at >= 0;
 }
 
 static bool
@@ -258,37 +242,30 @@ read_head(const struct pager *pager, int fd, struct file_head *head)
 	return journal_file_scan(fd, &(int64_t){0}, note_head, head);
 }
 
-/* When the daemon first ran, if the other series still has its first file; else INT64_MIN. */
-static int64_t
-first_run_ns(const struct pager *pager)
-{
-	int fd = journal_file_open(pager->folder_fd,
-				   pager->cursor.series == SERIES_ALL ? SERIES_CLOCKS : SERIES_ALL,
-				   1);
-	struct logged_span span = SPAN_EMPTY;
-	struct file_head head;
-
-	if (fd < 0)
-		return INT64_MIN;
-	if (read_head(pager, fd, &head) == 0 && !head.continued &&
-	    (span = journal_file_span(fd)).least_ns == INT64_MIN)
-		journal_file_measure(fd, &span);
-	close(fd);
-	return span_is_empty(span) ? INT64_MIN : span.least_ns;
-}
-
 /* Adds a gap for files that are gone: from the last line that was passed to `until_ns`. */
 static void
 note_removed(struct pager *pager, int64_t until_ns)
 {
 	const struct journal_query *query = pager->query;
+	enum journal_series other = pager->cursor.series == SERIES_ALL ? SERIES_CLOCKS : SERIES_ALL;
 	int64_t since_ns = pager->cursor.passed_ns;
+	int fd;
 
-	if (since_ns == INT64_MIN) {
-		if (until_ns < query->since_ns ||
-		    (query->since_ns == INT64_MIN && until_ns <= query->until_ns))
-			return;
-		since_ns = first_run_ns(pager);
+	if (since_ns == INT64_MIN && (until_ns < query->since_ns || (query->since_ns == INT64_MIN &&
+								     until_ns <= query->until_ns)))
+		return;
+
+	/* With no line passed, the gap starts with the first run. The other series may show when.
+	 */
+	if (since_ns == INT64_MIN && (fd = journal_file_open(pager->folder_fd, other, 1)) >= 0) {
+		struct logged_span span = SPAN_EMPTY;
+		struct file_head head;
+
+		if (read_head(pager, fd, &head) == 0 && !head.continued &&
+		    (span = journal_file_span(fd)).least_ns == INT64_MIN)
+			journal_file_measure(fd, &span);
+		close(fd);
+		since_ns = span_is_empty(span) ? INT64_MIN : span.least_ns;
 	}
 	add_gap(pager, (struct journal_gap){.cause = GAP_REMOVED,
 					    .since_ns = MIN(since_ns, until_ns),
@@ -362,53 +339,54 @@ copy_series(struct pager *pager)
 	return 0;
 }
 
-static int
-fill_page(struct pager *pager, bool first)
+/* False unless a page could have given this text. */
+static bool
+cursor_parse(const char *text, struct cursor *cursor)
 {
-	const struct journal_query *query = pager->query;
-	struct cursor *cursor = &pager->cursor;
-	struct file_numbers numbers;
-	int rc;
+	int used = 0;
 
-	if (first) {
-		if ((rc = journal_file_numbers(pager->folder_fd, SERIES_CLOCKS, &numbers)) < 0)
-			return rc;
-		cursor->series = SERIES_CLOCKS;
-		cursor->since_ns = widened(pager->folder_fd, &numbers, query->since_ns, true);
-		cursor->until_ns = widened(pager->folder_fd, &numbers, query->until_ns, false);
-	}
-	for (; cursor->series < SERIES_COUNT; cursor->series++, cursor->number = cursor->at = 0) {
-		bool wanted = cursor->series == SERIES_CLOCKS ? types_select_clocks(query->types)
-							      : types_select_edges(query->types);
-
-		if (wanted && ((rc = copy_series(pager)) < 0 || pager->full))
-			return rc;
-	}
-	return 0;
+	return strlen(text) < JOURNAL_CURSOR_SIZE &&
+	       sscanf(text, CURSOR_FORMAT "%n", &cursor->series, &cursor->number, &cursor->at,
+		      &cursor->since_ns, &cursor->until_ns, &cursor->passed_ns, &used) == 6 &&
+	       text[used] == '\0' && cursor->series < SERIES_COUNT && cursor->at >= 0;
 }
 
 int
 journal_read_page(const struct journal_query *query, struct journal_page *page, struct error *err)
 {
 	struct pager pager = {.query = query, .page = page, .ours = true};
-	const struct cursor *cursor = &pager.cursor;
+	struct cursor *cursor = &pager.cursor;
 	bool first = query->cursor == NULL || query->cursor[0] == '\0';
-	json_t *node;
-	int rc;
+	struct file_numbers numbers;
+	int rc = 0;
 
 	*page = (struct journal_page){0};
-	if (!first && !cursor_parse(query->cursor, &pager.cursor))
+	if (!first && !cursor_parse(query->cursor, cursor))
 		return error_set(err, EINVAL, "the cursor is not one that a page gave; start anew");
 	pager.folder_fd = open(query->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (pager.folder_fd < 0)
 		return error_errno(err, errno, "cannot read the journal in %s", query->folder);
 	if (query->node != NULL) {
-		node = OBJECT({"node", text_or_null(query->node)});
+		json_auto_t *node = OBJECT({"node", text_or_null(query->node)});
+
 		pager.node_field = json_dumps(node, JSON_COMPACT | JSON_EMBED);
-		json_decref(node);
 	}
 	pager.out = g_string_new(NULL);
-	rc = fill_page(&pager, first);
+
+	if (first && (rc = journal_file_numbers(pager.folder_fd, SERIES_CLOCKS, &numbers)) == 0) {
+		cursor->series = SERIES_CLOCKS;
+		cursor->since_ns = widened(pager.folder_fd, &numbers, query->since_ns, true);
+		cursor->until_ns = widened(pager.folder_fd, &numbers, query->until_ns, false);
+	}
+	for (; rc == 0 && cursor->series < SERIES_COUNT; cursor->series++) {
+		bool wanted = cursor->series == SERIES_CLOCKS ? types_select_clocks(query->types)
+							      : types_select_edges(query->types);
+
+		if (wanted && ((rc = copy_series(&pager)) < 0 || pager.full))
+			break;
+		cursor->number = cursor->at = 0;
+	}
+
 	page->bytes = pager.out->len;
 	page->lines = g_string_free(pager.out, FALSE);
 	g_free(pager.node_field);

@@ -33,8 +33,7 @@ enum input_kind
 input_kind_of(const struct input *input)
 {
 	const char *at = input_head(input);
-	bool is_record;
-	json_t *first;
+	json_auto_t *first = NULL;
 
 	while (*(at += strspn(at, SPACES)) == '#' || strncmp(at, "//", 2) == 0)
 		at += strcspn(at, "\r\n");
@@ -46,9 +45,7 @@ input_kind_of(const struct input *input)
 	if (strstr(at, "\"pairs_done\"") == NULL && strstr(at, "\"cells\"") == NULL)
 		return INPUT_JOURNAL;
 	first = json_loads(at, JSON_DISABLE_EOF_CHECK, NULL);
-	is_record = json_object_get(first, "type") != NULL;
-	json_decref(first);
-	return is_record ? INPUT_JOURNAL : INPUT_MATRIX;
+	return json_object_get(first, "type") != NULL ? INPUT_JOURNAL : INPUT_MATRIX;
 }
 
 static bool
@@ -57,18 +54,6 @@ type_wanted(const struct reading *reading, const char *type)
 	if (reading->types != NULL)
 		return g_strv_contains(reading->types, type);
 	return strcmp(type, "span") != 0 && strcmp(type, "continued") != 0;
-}
-
-/* A line in a daemon's own form starts with its type, and then need not be parsed. */
-static bool
-plainly_unwanted(const struct reading *reading, const struct text_line *text)
-{
-	struct journal_line line = journal_line_parse(text->text, text->bytes);
-
-	for (enum entry_kind kind = 0; kind < ENTRY_OTHER && line.logged; kind++)
-		if (journal_line_is(&line, entry_types[kind]))
-			return !type_wanted(reading, entry_types[kind]);
-	return false;
 }
 
 /* Adds the digest to the set, and returns whether it is new there. */
@@ -83,8 +68,8 @@ static bool
 is_new(struct reading *reading, const struct journal_entry *entry, json_t *record)
 {
 	g_autofree char *text = NULL;
+	json_auto_t *essence = NULL;
 	bool logged_again;
-	json_t *essence;
 
 	if (entry->kind == ENTRY_CLOCK)
 		return first_sight(reading->seen, &entry->clock, sizeof(entry->clock));
@@ -103,7 +88,6 @@ is_new(struct reading *reading, const struct journal_entry *entry, json_t *recor
 		json_object_del(essence, "logged_ns");
 	json_object_del(essence, "kept");
 	text = json_dumps(essence, JSON_COMPACT | JSON_SORT_KEYS);
-	json_decref(essence);
 	return first_sight(reading->seen, text, strlen(text));
 }
 
@@ -132,32 +116,6 @@ check_version(const json_t *json, const char *what, int known, struct error *err
 }
 
 static int
-note_gap(struct reading *reading, const json_t *record, struct error *err)
-{
-	struct journal_gap gap;
-	int rc = check_version(record, "record", RECORD_VERSION, err);
-
-	if (rc == 0)
-		rc = journal_gap_from_json(record, &gap, err);
-	return rc < 0 ? rc : gap_summary_add(&reading->gaps, &gap, err);
-}
-
-/* Once each, though a command may read a journal several times. */
-static void
-warn_of_gaps(const struct gap_summary *gaps)
-{
-	static GHashTable *said;
-
-	said = said ?: g_hash_table_new(NULL, NULL);
-	for (size_t i = 0; i < gaps->count; i++) {
-		struct gap_sentence sentence = gap_summary_sentence(gaps, i);
-
-		if (first_sight(said, sentence.text, strlen(sentence.text)))
-			log_warning("the journal is incomplete: %s", sentence.text);
-	}
-}
-
-static int
 take_record(struct reading *reading, json_t *record, struct error *err)
 {
 	struct journal_entry entry = {.kind = ENTRY_OTHER};
@@ -168,8 +126,14 @@ take_record(struct reading *reading, json_t *record, struct error *err)
 		return error_set(err, EINVAL,
 				 "not a record, which is a JSON object with a \"type\", nor what "
 				 "sonde matrix --json writes");
-	if (strcmp(type, "gap") == 0 && (rc = note_gap(reading, record, err)) < 0)
-		return rc;
+	if (strcmp(type, "gap") == 0) {
+		struct journal_gap gap;
+
+		if ((rc = check_version(record, "record", RECORD_VERSION, err)) < 0 ||
+		    (rc = journal_gap_from_json(record, &gap, err)) < 0)
+			return rc;
+		gap_summary_add(&reading->gaps, &gap, err);
+	}
 	if (!type_wanted(reading, type))
 		return 0;
 	rc = check_version(record, "record", RECORD_VERSION, err);
@@ -182,74 +146,60 @@ take_record(struct reading *reading, json_t *record, struct error *err)
 }
 
 static int
-explain_bad_line(const char *text, const json_error_t *problem, struct error *err)
+read_line(struct reading *reading, const char *path, const struct text_line *line,
+	  struct error *err)
 {
-	if (*text == '[')
+	const char *start = line->text + strspn(line->text, SPACES);
+	struct journal_line own = journal_line_parse(line->text, line->bytes);
+	json_auto_t *record = NULL;
+	struct journal_entry entry;
+	json_error_t problem;
+
+	if (start == line->text + line->bytes || *start == '#')
+		return 0;
+	/* A line in a daemon's own form starts with its type, so an unwanted one needs no parsing.
+	 */
+	for (enum entry_kind kind = 0; kind < ENTRY_OTHER && own.logged; kind++)
+		if (journal_line_is(&own, entry_types[kind]) &&
+		    !type_wanted(reading, entry_types[kind]))
+			return 0;
+	if (reading->visit_entry != NULL &&
+	    record_skim(line->text, line->bytes, reading->with_paths, &entry))
+		return type_wanted(reading, entry_types[entry.kind])
+			       ? offer(reading, &entry, NULL, err)
+			       : 0;
+
+	record = json_loadb(line->text, line->bytes, 0, &problem);
+	if (json_is_object(record))
+		return take_record(reading, record, err);
+	if (record == NULL && !line->ended && line->number > 1) {
+		log_warning("%s:%" PRIu64 ": skipping a last line that was cut short", path,
+			    line->number);
+		return 0;
+	}
+
+	if (*start == '[')
 		return error_set(err, EINVAL,
 				 "a JSON array is not a record; put each record on a line of its "
 				 "own, as jq -c '.[]' does");
-	if (strcmp(text, "{") == 0)
+	if (strcmp(start, "{") == 0)
 		return error_set(err, EINVAL,
 				 "a record is spread over several lines; put each on one, as jq -c "
 				 "does");
-	if (*text != '{')
+	if (*start != '{')
 		return error_set(err, EINVAL,
 				 "not JSON; a journal has one JSON object on each line, and a "
 				 "comment starts with #");
 	return error_set(
 		err, EINVAL,
 		"%s; a journal has one JSON object on each line, so mend or remove this one",
-		problem->text);
-}
-
-static int
-read_line(struct reading *reading, const char *path, const struct text_line *line,
-	  struct error *err)
-{
-	const char *start = line->text + strspn(line->text, SPACES);
-	struct journal_entry entry;
-	json_error_t problem;
-	json_t *record;
-	int rc = 0;
-
-	if (start == line->text + line->bytes || *start == '#' || plainly_unwanted(reading, line))
-		return 0;
-	if (reading->visit_entry != NULL &&
-	    record_skim(line->text, line->bytes, reading->with_paths, &entry))
-		return type_wanted(reading, entry_types[entry.kind])
-			       ? offer(reading, &entry, NULL, err)
-			       : 0;
-	record = json_loadb(line->text, line->bytes, 0, &problem);
-	if (json_is_object(record))
-		rc = take_record(reading, record, err);
-	else if (record == NULL && !line->ended && line->number > 1)
-		log_warning("%s:%" PRIu64 ": skipping a last line that was cut short", path,
-			    line->number);
-	else
-		rc = explain_bad_line(start, &problem, err);
-	json_decref(record);
-	return rc;
-}
-
-static int
-read_lines(struct reading *reading, struct input *input, struct error *err)
-{
-	const char *path = input_path(input);
-	g_autofree struct line_reader *reader = line_reader_create(input);
-	struct text_line line;
-	int rc = 0;
-
-	while (rc == 0 && (rc = line_reader_next(reader, &line, err)) > 0)
-		if ((rc = read_line(reading, path, &line, err)) < 0)
-			rc = error_set(err, -rc, "%s:%" PRIu64 ": %s", path, line.number,
-				       err->text);
-	return rc;
+		problem.text);
 }
 
 static int
 read_matrix(struct reading *reading, struct input *input, struct error *err)
 {
-	json_t *matrix = NULL;
+	json_auto_t *matrix = NULL;
 	int rc;
 
 	if (reading->visit_entry == NULL || !type_wanted(reading, "matrix"))
@@ -263,7 +213,6 @@ read_matrix(struct reading *reading, struct input *input, struct error *err)
 		rc = reading->visit_entry(
 			&(struct journal_entry){ENTRY_MATRIX, RECORD_UNDATED, .json = matrix},
 			reading->context, err);
-	json_decref(matrix);
 	return rc < 0 ? error_set(err, -rc, "%s: %s", input_path(input), err->text) : 0;
 }
 
@@ -278,7 +227,17 @@ read_file(const char *path, bool named, void *context, struct error *err)
 	if (rc < 0)
 		return !named && access(path, F_OK) < 0 && errno == ENOENT ? 0 : rc;
 	reading->files++;
-	rc = (input_kind_of(input) == INPUT_MATRIX ? read_matrix : read_lines)(reading, input, err);
+	if (input_kind_of(input) == INPUT_MATRIX) {
+		rc = read_matrix(reading, input, err);
+	} else {
+		g_autofree struct line_reader *reader = line_reader_create(input);
+		struct text_line line;
+
+		while (rc == 0 && (rc = line_reader_next(reader, &line, err)) > 0)
+			if ((rc = read_line(reading, path, &line, err)) < 0)
+				rc = error_set(err, -rc, "%s:%" PRIu64 ": %s", path, line.number,
+					       err->text);
+	}
 	input_close(input);
 	return rc;
 }
@@ -286,6 +245,7 @@ read_file(const char *path, bool named, void *context, struct error *err)
 static int
 read_paths(struct reading *reading, const char *const *paths, struct error *err)
 {
+	static GHashTable *warned;
 	int rc = 0;
 
 	reading->seen = g_hash_table_new(NULL, NULL);
@@ -299,8 +259,15 @@ read_paths(struct reading *reading, const char *const *paths, struct error *err)
 				       "a file from `sonde journal`",
 				       *paths);
 	}
-	if (rc == 0)
-		warn_of_gaps(&reading->gaps);
+
+	/* Warn once of each gap, though a command may read a journal several times. */
+	warned = warned ?: g_hash_table_new(NULL, NULL);
+	for (size_t i = 0; rc == 0 && i < reading->gaps.count; i++) {
+		struct gap_sentence sentence = gap_summary_sentence(&reading->gaps, i);
+
+		if (first_sight(warned, sentence.text, strlen(sentence.text)))
+			log_warning("the journal is incomplete: %s", sentence.text);
+	}
 	gap_summary_clear(&reading->gaps);
 	window_set_clear(&reading->windows);
 	g_hash_table_destroy(reading->seen);

@@ -124,22 +124,6 @@ file_limit_bytes(const struct series_writer *writer)
 				       : FILE_MAX_BYTES;
 }
 
-static void
-add_file(const struct series_writer *writer, uint32_t number, int64_t *bytes, double *span_ns)
-{
-	int fd = openat(writer->folder_fd, journal_file_name(writer->series, number).text,
-			O_RDONLY | O_CLOEXEC);
-	struct logged_span span;
-
-	if (fd < 0)
-		return;
-	span = journal_file_span(fd);
-	if (span.least_ns != INT64_MIN)
-		*span_ns += MAX(length_ns(span), 0);
-	*bytes += lseek(fd, 0, SEEK_END);
-	close(fd);
-}
-
 /*
  * Age is the time that newer files cover, so a clock that jumps ahead removes nothing. The newest
  * of the older files always stays, since its number gives the current file's.
@@ -153,13 +137,21 @@ remove_oldest(struct series_writer *writer, uint32_t oldest, uint32_t newest)
 	for (uint32_t number = newest; number >= oldest; number--) {
 		bool too_old = writer->keep_ns > 0 && span_ns >= (double)writer->keep_ns;
 		bool too_many = newest - number >= FILES_MAX, too_big;
+		struct file_name name = journal_file_name(writer->series, number);
+		int fd = too_many ? -1 : openat(writer->folder_fd, name.text, O_RDONLY | O_CLOEXEC);
 
-		if (!too_many)
-			add_file(writer, number, &bytes, &span_ns);
+		if (fd >= 0) {
+			struct logged_span span = journal_file_span(fd);
+
+			if (span.least_ns != INT64_MIN)
+				span_ns += MAX(length_ns(span), 0);
+			bytes += lseek(fd, 0, SEEK_END);
+			close(fd);
+		}
 		too_big = writer->limit_bytes > 0 && bytes > writer->limit_bytes;
 		if (number == newest || !(too_old || too_many || too_big))
 			continue;
-		unlinkat(writer->folder_fd, journal_file_name(writer->series, number).text, 0);
+		unlinkat(writer->folder_fd, name.text, 0);
 		if (writer->keep_ns > 0 && !too_old && !writer->warned) {
 			log_warning("clock records are being removed before --keep-clocks is up; "
 				    "raise --clocks-size to keep them");
@@ -203,30 +195,6 @@ must_rotate(const struct series_writer *writer, size_t bytes, int64_t logged_ns)
 				      length_ns(span) > (double)writer->keep_ns / FILES_PER_LIMIT));
 }
 
-/* An operator who is short of space may have removed or emptied the file. */
-static bool
-tampered_with(const struct series_writer *writer)
-{
-	struct stat status;
-
-	return fstat(writer->fd, &status) < 0 || status.st_nlink == 0 ||
-	       status.st_size != writer->bytes;
-}
-
-static int
-write_head(struct series_writer *writer, int64_t logged_ns)
-{
-	int rc = write_line(writer, writer->run, logged_ns, false);
-
-	if (rc == 0 && writer->continues)
-		rc = write_line(writer, CONTINUED_RECORD, logged_ns, false);
-	writer->continues &= rc != 0;
-	if (rc == 0 && writer->timescale != NULL)
-		rc = write_line(writer, writer->timescale, logged_ns, false);
-	writer->started = rc == 0;
-	return rc;
-}
-
 static int
 write_gap(struct series_writer *writer, struct logged_span *span, enum gap_cause cause)
 {
@@ -235,7 +203,7 @@ write_gap(struct series_writer *writer, struct logged_span *span, enum gap_cause
 				  .cause = cause,
 				  .since_ns = span->least_ns,
 				  .until_ns = span->most_ns};
-	json_t *record;
+	json_auto_t *record = NULL;
 	g_autofree char *text = NULL;
 	int rc;
 
@@ -244,7 +212,6 @@ write_gap(struct series_writer *writer, struct logged_span *span, enum gap_cause
 	snprintf(gap.node, sizeof(gap.node), "%s", writer->node);
 	record = journal_gap_to_json(&gap);
 	text = journal_line_begin(record);
-	json_decref(record);
 	if ((rc = write_line(writer, text, gap.until_ns, false)) < 0)
 		return rc;
 	widen(&writer->span, gap.since_ns);
@@ -272,14 +239,18 @@ series_append(struct series_writer *writer, const char *text, int64_t logged_ns,
 {
 	size_t bytes = (text != NULL ? strlen(text) : 0) + sizeof(struct line_part);
 	int64_t run_ns = logged_ns;
+	struct stat status;
 	int rc = 0;
 
-	if (writer->fd >= 0 && tampered_with(writer)) {
+	/* An operator who is short of space may have removed or emptied the file. */
+	if (writer->fd >= 0 && (fstat(writer->fd, &status) < 0 || status.st_nlink == 0 ||
+				status.st_size != writer->bytes)) {
 		writer->removed = span_union(writer->removed, writer->span);
 		series_close(writer);
 	}
 	if (writer->fd < 0)
 		rc = series_open(writer);
+
 	if (!writer->started)
 		bytes += strlen(writer->run) + sizeof(struct line_part);
 	if (!span_is_empty(writer->unwritten) || !span_is_empty(writer->removed))
@@ -288,8 +259,18 @@ series_append(struct series_writer *writer, const char *text, int64_t logged_ns,
 		run_ns = next_file_ns(writer, logged_ns);
 		rc = rotate(writer);
 	}
-	if (rc == 0 && !writer->started)
-		rc = write_head(writer, run_ns);
+
+	/* The lines that begin each file and each run. */
+	if (rc == 0 && !writer->started) {
+		rc = write_line(writer, writer->run, run_ns, false);
+		if (rc == 0 && writer->continues)
+			rc = write_line(writer, CONTINUED_RECORD, run_ns, false);
+		writer->continues &= rc != 0;
+		if (rc == 0 && writer->timescale != NULL)
+			rc = write_line(writer, writer->timescale, run_ns, false);
+		writer->started = rc == 0;
+	}
+
 	if (rc == 0)
 		rc = write_gap(writer, &writer->removed, GAP_REMOVED);
 	if (rc == 0)

@@ -32,12 +32,10 @@ distance_ns(int64_t a_ns, int64_t b_ns)
 static bool
 parse_entry(const char *text, size_t bytes, struct journal_entry *entry)
 {
-	json_t *record = json_loadb(text, bytes, 0, NULL);
+	json_auto_t *record = json_loadb(text, bytes, 0, NULL);
 	struct error err;
-	bool sound = record != NULL && journal_entry_from_json(record, entry, &err) == 0;
 
-	json_decref(record);
-	return sound;
+	return record != NULL && journal_entry_from_json(record, entry, &err) == 0;
 }
 
 static int
@@ -109,7 +107,7 @@ int
 journal_find_wall_offset(const struct wall_lookup *lookup, struct wall_offset *nearest,
 			 struct error *err)
 {
-	struct neighbours *found = g_new(struct neighbours, 1);
+	g_autofree struct neighbours *found = g_new(struct neighbours, 1);
 	bool moved = true;
 	int rc = 0;
 
@@ -128,7 +126,6 @@ journal_find_wall_offset(const struct wall_lookup *lookup, struct wall_offset *n
 		}
 		moved = distance_ns(nearest->offset_ns, tried_ns) > NS_PER_MS;
 	}
-	g_free(found);
 	return rc;
 }
 

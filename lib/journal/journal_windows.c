@@ -2,9 +2,8 @@
 #include "journal/journal_windows.h"
 
 #include "base/map.h"
-#include "record/record.h"
-
 #include "base/vector.h"
+#include "record/record.h"
 
 /* Windows without a break between them. */
 struct stretch {
@@ -23,22 +22,6 @@ free_edge(void *edge)
 {
 	g_free(((struct edge_windows *)edge)->stretches);
 	g_free(edge);
-}
-
-static struct edge_windows *
-find_edge(struct window_set *set, const struct edge_record *record)
-{
-	struct edge_key key =
-		edge_key(record->src, record->src_port, record->dst, record->dst_port);
-	struct edge_windows *edge;
-
-	set->edges = set->edges ?: name_map_create(free_edge);
-	edge = g_hash_table_lookup(set->edges, key.text);
-	if (edge == NULL) {
-		edge = g_new0(struct edge_windows, 1);
-		g_hash_table_insert(set->edges, g_strdup(key.text), edge);
-	}
-	return edge;
 }
 
 /* How many stretches start no later than this one. */
@@ -60,15 +43,6 @@ count_earlier(const struct edge_windows *edge, const struct stretch *window)
 	return low;
 }
 
-/* A new session of an edge may write a second record for one window, but logs it later. */
-static bool
-holds(const struct stretch *stretch, const struct stretch *window)
-{
-	return stretch->boot_id == window->boot_id && window->end_ns <= stretch->end_ns &&
-	       window->first_logged_ns >= stretch->first_logged_ns &&
-	       window->last_logged_ns <= stretch->last_logged_ns;
-}
-
 /* False if the two do not touch. */
 static bool
 join(struct stretch *stretch, const struct stretch *window)
@@ -88,12 +62,28 @@ window_set_add(struct window_set *set, const struct edge_record *record, int64_t
 {
 	const struct stretch window = {record->boot_id, record->start_ns, record->end_ns, logged_ns,
 				       logged_ns};
-	struct edge_windows *edge = find_edge(set, record);
-	size_t place = count_earlier(edge, &window);
+	struct edge_key key =
+		edge_key(record->src, record->src_port, record->dst, record->dst_port);
+	struct edge_windows *edge;
+	struct stretch *before;
+	size_t place;
 
-	if (place > 0 && holds(&edge->stretches[place - 1], &window))
+	set->edges = set->edges ?: name_map_create(free_edge);
+	edge = g_hash_table_lookup(set->edges, key.text);
+	if (edge == NULL) {
+		edge = g_new0(struct edge_windows, 1);
+		g_hash_table_insert(set->edges, g_strdup(key.text), edge);
+	}
+	place = count_earlier(edge, &window);
+	before = place > 0 ? &edge->stretches[place - 1] : NULL;
+
+	/* A new session of an edge may write a second record for one window, but logs it later. */
+	if (before != NULL && before->boot_id == window.boot_id &&
+	    window.end_ns <= before->end_ns && logged_ns >= before->first_logged_ns &&
+	    logged_ns <= before->last_logged_ns)
 		return false;
-	if ((place > 0 && join(&edge->stretches[place - 1], &window)) ||
+
+	if ((before != NULL && join(before, &window)) ||
 	    (place < edge->count && join(&edge->stretches[place], &window)))
 		return true;
 	APPEND(edge->stretches, edge->count);

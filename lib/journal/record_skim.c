@@ -285,8 +285,19 @@ settle_offset(const struct part *part, struct offset *offset, bool *known)
 }
 
 static bool
-skim_paths(struct cursor *cursor, struct edge_record *record)
+skim_nested(struct cursor *cursor, const struct field *field, void *values)
 {
+	struct edge_record *record = values;
+	struct written_offset offset = no_offset;
+	struct part nic[] = {{nic_fields, record}, {offset_fields, &offset}, {0}};
+
+	if (strcmp(field->name, "nic") == 0)
+		return skim_object(cursor, nic) &&
+		       settle_offset(&nic[1], &record->nic, &record->has_nic);
+	if (strcmp(field->name, "stamps") == 0)
+		return skim_object(cursor, (struct part[]){{stamp_fields, record}, {0}});
+
+	/* "paths" */
 	if (!take(cursor, '['))
 		return false;
 	if (!cursor->with_paths)
@@ -301,21 +312,6 @@ skim_paths(struct cursor *cursor, struct edge_record *record)
 			return false;
 	} while (take(cursor, ','));
 	return take(cursor, ']');
-}
-
-static bool
-skim_nested(struct cursor *cursor, const struct field *field, void *values)
-{
-	struct edge_record *record = values;
-	struct written_offset offset = no_offset;
-	struct part nic[] = {{nic_fields, record}, {offset_fields, &offset}, {0}};
-
-	if (strcmp(field->name, "nic") == 0)
-		return skim_object(cursor, nic) &&
-		       settle_offset(&nic[1], &record->nic, &record->has_nic);
-	if (strcmp(field->name, "stamps") == 0)
-		return skim_object(cursor, (struct part[]){{stamp_fields, record}, {0}});
-	return skim_paths(cursor, record);
 }
 
 static bool

@@ -12,19 +12,10 @@
 /* A tool that writes "12.0" held the number in a double, which is exact only up to here. */
 #define EXACT_IN_DOUBLE (INT64_C(1) << 53)
 
-static bool
-means_nothing(const char *text)
-{
-	static const char *const words[] = {"-",   "NA",   "N/A",  "#N/A",
-					    "NaN", "null", "None", "<NA>"};
-
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		if (strcasecmp(text, words[i]) == 0)
-			return true;
-	return false;
-}
-
-/* Returns what follows the groups. "1,234" could be a fraction, so one comma or point is left. */
+/*
+ * Copies "1 234 567" without its marks, and returns what follows. "1,234" could be a fraction, so a
+ * single comma or point is not taken for a mark.
+ */
 static const char *
 copy_grouped_digits(const char *text, char *digits)
 {
@@ -62,14 +53,18 @@ int
 csv_integer_of_any_form(const struct csv_row *row, int column, int64_t least, int64_t most,
 			int64_t *value, struct error *err)
 {
+	static const char *const blanks[] = {"-",   "NA",   "N/A",  "#N/A",
+					     "NaN", "null", "None", "<NA>"};
 	const struct csv_cell *cell = &row->cells[column];
 	char text[NUMBER_SIZE], digits[NUMBER_SIZE];
 	const char *start = text, *rest;
 	bool negative, decimal;
 
 	snprintf(text, sizeof(text), "%.*s", (int)cell->bytes, cell->text);
-	if (means_nothing(text))
-		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(blanks); i++)
+		if (strcasecmp(text, blanks[i]) == 0)
+			return 0;
+
 	start += *start == '\''; /* how a spreadsheet is told to keep all digits */
 	negative = *start == '-';
 	rest = copy_grouped_digits(start + (negative || *start == '+'), digits);

@@ -137,26 +137,9 @@ improve_header(const struct csv_reader *reader, const struct text_line *line, st
 }
 
 static int
-explain_missing_header(const struct csv_reader *reader, struct error *err)
-{
-	g_autoptr(GString) missing = g_string_new(NULL);
-
-	for (int name = 0; reader->row.names[name] != NULL; name++)
-		if (reader->required & ~reader->header.found & 1U << name)
-			g_string_append_printf(missing, "%s%s", missing->len > 0 ? ", " : "",
-					       reader->row.names[name]);
-	if (reader->row.line == 0)
-		return error_set(err, EINVAL, "%s is empty", reader->row.path);
-	return error_set(
-		err, EINVAL,
-		"%s: no header with %s in the first %d lines and %d columns; add a row that "
-		"names the columns, separated by commas, semicolons or tabs",
-		reader->row.path, missing->str, TITLE_LINES_MAX, COLUMNS_MAX);
-}
-
-static int
 find_header(struct csv_reader *reader, struct error *err)
 {
+	g_autoptr(GString) missing = g_string_new(NULL);
 	struct text_line line;
 	int rc = 0;
 
@@ -170,7 +153,20 @@ find_header(struct csv_reader *reader, struct error *err)
 					 reader->row.names[reader->header.repeated]);
 		return 0;
 	}
-	return rc < 0 ? rc : explain_missing_header(reader, err);
+	if (rc < 0)
+		return rc;
+	if (reader->row.line == 0)
+		return error_set(err, EINVAL, "%s is empty", reader->row.path);
+
+	for (int name = 0; reader->row.names[name] != NULL; name++)
+		if (reader->required & ~reader->header.found & 1U << name)
+			g_string_append_printf(missing, "%s%s", missing->len > 0 ? ", " : "",
+					       reader->row.names[name]);
+	return error_set(
+		err, EINVAL,
+		"%s: no header with %s in the first %d lines and %d columns; add a row that "
+		"names the columns, separated by commas, semicolons or tabs",
+		reader->row.path, missing->str, TITLE_LINES_MAX, COLUMNS_MAX);
 }
 
 int
@@ -291,32 +287,6 @@ repeats_header(struct csv_reader *reader, const struct text_line *line)
 	       memcmp(header.columns, reader->header.columns, header.count) == 0;
 }
 
-static int
-read_row(struct csv_reader *reader, struct text_line *line, struct error *err)
-{
-	enum split split;
-
-	reader->row.line = line->number;
-	for (int lines = 1; (split = split_row(reader, line)) == SPLIT_OPEN_QUOTE; lines++) {
-		int rc = lines < ROW_LINES_MAX ? line_reader_extend(reader->lines, line, err) : 0;
-
-		if (rc < 0)
-			return rc;
-		if (rc == 0)
-			return csv_error(
-				&reader->row, err,
-				"a quote opens here and never closes, or not within %d lines",
-				ROW_LINES_MAX);
-	}
-	if (split == SPLIT_TOO_WIDE)
-		return csv_error(&reader->row, err,
-				 "more cells than the header's %zu; quote any cell that holds the "
-				 "separator",
-				 reader->header.count);
-	reader->row.ended = line->ended;
-	return split == SPLIT_WHOLE && !repeats_header(reader, line);
-}
-
 int
 csv_next(struct csv_reader *reader, const struct csv_row **row, struct error *err)
 {
@@ -324,9 +294,32 @@ csv_next(struct csv_reader *reader, const struct csv_row **row, struct error *er
 	int rc;
 
 	*row = &reader->row;
-	while ((rc = line_reader_next(reader->lines, &line, err)) > 0 &&
-	       (rc = read_row(reader, &line, err)) == 0)
-		;
+	while ((rc = line_reader_next(reader->lines, &line, err)) > 0) {
+		enum split split;
+
+		/* A quoted cell may run over several lines. */
+		reader->row.line = line.number;
+		for (int lines = 1; (split = split_row(reader, &line)) == SPLIT_OPEN_QUOTE;
+		     lines++) {
+			rc = lines < ROW_LINES_MAX ? line_reader_extend(reader->lines, &line, err)
+						   : 0;
+			if (rc < 0)
+				return rc;
+			if (rc == 0)
+				return csv_error(*row, err,
+						 "a quote opens here and never closes, or not "
+						 "within %d lines",
+						 ROW_LINES_MAX);
+		}
+		if (split == SPLIT_TOO_WIDE)
+			return csv_error(*row, err,
+					 "more cells than the header's %zu; quote any cell that "
+					 "holds the separator",
+					 reader->header.count);
+		reader->row.ended = line.ended;
+		if (split == SPLIT_WHOLE && !repeats_header(reader, &line))
+			return 1;
+	}
 	return rc;
 }
 

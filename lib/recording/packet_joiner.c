@@ -80,17 +80,6 @@ fits(const struct held_exchange *held, const struct packet_row *packet, enum dir
 		llabs(at_src->ns - held->exchange.sent_ns) <= ANSWER_WITHIN_NS);
 }
 
-static struct held_exchange *
-find_by_seq(const struct packet_joiner *joiner, const struct packet_row *packet,
-	    enum direction direction)
-{
-	uint64_t at = *seq_entry(joiner, packet->seq);
-
-	if (at < joiner->first || at >= joiner->end)
-		return NULL;
-	return fits(held_at(joiner, at), packet, direction) ? held_at(joiner, at) : NULL;
-}
-
 /* An answer belongs to the last packet that left before it came, and a lost one to the next. */
 static struct held_exchange *
 find_by_time(struct packet_joiner *joiner, const struct packet_row *answer)
@@ -108,22 +97,6 @@ find_by_time(struct packet_joiner *joiner, const struct packet_row *answer)
 	return held_at(joiner, at);
 }
 
-static struct held_exchange *
-hold_new(struct packet_joiner *joiner, const struct packet_row *packet)
-{
-	struct held_exchange *held = held_at(joiner, joiner->end);
-
-	*held = (struct held_exchange){
-		.exchange = {.sent_ns = joiner->newest_ns,
-			     .seq = packet->seq,
-			     .path = packet->path},
-		.seq = packet->seq,
-		.has_seq = packet->has_seq,
-	};
-	*seq_entry(joiner, packet->seq) = joiner->end++;
-	return held;
-}
-
 int
 packet_joiner_add(struct packet_joiner *joiner, const struct packet_row *packet,
 		  enum direction direction)
@@ -134,12 +107,28 @@ packet_joiner_add(struct packet_joiner *joiner, const struct packet_row *packet,
 
 	if (joiner->end - joiner->first == joiner->capacity && grow(joiner) < 0)
 		return -ENOMEM;
-	if (packet->has_seq)
-		held = find_by_seq(joiner, packet, direction);
-	else if (direction == BACKWARD)
+
+	if (packet->has_seq) {
+		uint64_t at = *seq_entry(joiner, packet->seq);
+
+		if (at >= joiner->first && at < joiner->end &&
+		    fits(held_at(joiner, at), packet, direction))
+			held = held_at(joiner, at);
+	} else if (direction == BACKWARD) {
 		held = find_by_time(joiner, packet);
-	if (held == NULL)
-		held = hold_new(joiner, packet);
+	}
+	if (held == NULL) {
+		held = held_at(joiner, joiner->end);
+		*held = (struct held_exchange){
+			.exchange = {.sent_ns = joiner->newest_ns,
+				     .seq = packet->seq,
+				     .path = packet->path},
+			.seq = packet->seq,
+			.has_seq = packet->has_seq,
+		};
+		*seq_entry(joiner, packet->seq) = joiner->end++;
+	}
+
 	part = free_part(held, packet, direction);
 	assert(part != NO_PART);
 	held->filled |= SLOT(direction, part);

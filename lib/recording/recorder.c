@@ -52,59 +52,43 @@ struct recorder {
 	char buffer[BUFFER_BYTES];
 };
 
-static int
-write_all(int fd, const char *bytes, size_t count)
-{
-	while (count > 0) {
-		ssize_t written = write(fd, bytes, count);
-
-		if (written < 0)
-			return error_code(errno);
-		bytes += written;
-		count -= written;
-	}
-	return 0;
-}
-
 /* A recording with a hole in it would mislead, so the first failure ends it. */
 static void
 write_buffer(struct recorder *recorder)
 {
 	off_t whole_bytes = lseek(recorder->fd, 0, SEEK_END);
-	int rc = recorder->broken
-			 ? 0
-			 : write_all(recorder->fd, recorder->buffer, recorder->buffered_bytes);
 
-	if (rc < 0) {
-		bool whole = ftruncate(recorder->fd, whole_bytes) == 0;
+	for (size_t done = 0; done < recorder->buffered_bytes && !recorder->broken;) {
+		ssize_t written = write(recorder->fd, recorder->buffer + done,
+					recorder->buffered_bytes - done);
 
-		recorder->broken = true;
-		log_warning("cannot write %s: %s; the recording ends here%s, and probing goes on",
-			    recorder->path, strerror(-rc), whole ? "" : ", perhaps within a row");
+		if (written < 0) {
+			int code = errno;
+			bool whole = ftruncate(recorder->fd, whole_bytes) == 0;
+
+			recorder->broken = true;
+			log_warning("cannot write %s: %s; the recording ends here%s, and probing "
+				    "goes on",
+				    recorder->path, strerror(code),
+				    whole ? "" : ", perhaps within a row");
+		}
+		done += MAX(written, 0);
 	}
 	counter_add(recorder->broken ? &recorder->refused : &recorder->written,
 		    recorder->buffered_exchanges);
 	recorder->buffered_bytes = recorder->buffered_exchanges = 0;
 }
 
-static struct session_cells *
-cells_of(struct recorder *recorder, uint32_t session)
-{
-	struct session_cells *cells = NULL;
-
-	pthread_mutex_lock(&recorder->sessions_lock);
-	if (session >= 1 && session <= recorder->session_count)
-		cells = recorder->sessions[session - 1];
-	pthread_mutex_unlock(&recorder->sessions_lock);
-	return cells;
-}
-
 static void
 buffer_rows(struct recorder *recorder, const struct recorded_exchange *item)
 {
-	struct session_cells *cells = cells_of(recorder, item->session);
+	struct session_cells *cells = NULL;
 	size_t most_bytes;
 
+	pthread_mutex_lock(&recorder->sessions_lock);
+	if (item->session >= 1 && item->session <= recorder->session_count)
+		cells = recorder->sessions[item->session - 1];
+	pthread_mutex_unlock(&recorder->sessions_lock);
 	if (cells == NULL || recorder->broken) {
 		counter_add(&recorder->refused, 1);
 		return;
@@ -118,23 +102,6 @@ buffer_rows(struct recorder *recorder, const struct recorded_exchange *item)
 	recorder->buffered_exchanges++;
 }
 
-/* Returns whether any lane may hold more. */
-static bool
-take_batches(struct recorder *recorder)
-{
-	struct recorded_exchange item;
-	bool more = false;
-
-	for (unsigned i = 0; i < recorder->lane_count; i++) {
-		int taken = 0;
-
-		for (; taken < BATCH_EXCHANGES && ring_pop(recorder->lanes[i].ring, &item); taken++)
-			buffer_rows(recorder, &item);
-		more |= taken == BATCH_EXCHANGES;
-	}
-	return more;
-}
-
 static void *
 work(void *argument)
 {
@@ -142,9 +109,18 @@ work(void *argument)
 	const struct timespec pause = ns_timespec(IDLE_PAUSE_NS);
 
 	for (;;) {
-		bool stopping = recorder->stopping;
+		bool stopping = recorder->stopping, more = false;
+		struct recorded_exchange item;
 
-		if (take_batches(recorder))
+		for (unsigned i = 0; i < recorder->lane_count; i++) {
+			struct ring *ring = recorder->lanes[i].ring;
+			int taken = 0;
+
+			for (; taken < BATCH_EXCHANGES && ring_pop(ring, &item); taken++)
+				buffer_rows(recorder, &item);
+			more |= taken == BATCH_EXCHANGES;
+		}
+		if (more)
 			continue;
 		if (recorder->buffered_bytes > 0)
 			write_buffer(recorder);
@@ -154,16 +130,29 @@ work(void *argument)
 	}
 }
 
-/* Checks that the file starts with the buffered header, and cuts off a row that a crash tore. */
 static int
-continue_file(struct recorder *recorder, struct error *err)
+open_file(struct recorder *recorder, struct error *err)
 {
 	char start[ROWS_MAX_BYTES];
-	int fd = open(recorder->path, O_RDWR | O_CLOEXEC);
-	bool ours = read(fd, start, sizeof(start)) >= (ssize_t)recorder->buffered_bytes &&
-		    memcmp(start, recorder->buffer, recorder->buffered_bytes) == 0;
-	off_t left = ours ? torn_line_cut(fd) : 0;
+	struct stat status;
+	off_t left;
+	bool ours;
+	int fd;
 
+	recorder->fd = open(recorder->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
+	if (recorder->fd < 0 || fstat(recorder->fd, &status) < 0)
+		return error_set(err, EINVAL,
+				 "--record: cannot open %s: %s; name a file in a writable folder",
+				 recorder->path, strerror(errno));
+	recorder->buffered_bytes = recording_put_header(recorder->buffer) - recorder->buffer;
+	if (!S_ISREG(status.st_mode) || status.st_size == 0)
+		return 0;
+
+	/* Continue a file that starts with that header, and cut off a row that a crash tore. */
+	fd = open(recorder->path, O_RDWR | O_CLOEXEC);
+	ours = read(fd, start, sizeof(start)) >= (ssize_t)recorder->buffered_bytes &&
+	       memcmp(start, recorder->buffer, recorder->buffered_bytes) == 0;
+	left = ours ? torn_line_cut(fd) : 0;
 	if (fd >= 0)
 		close(fd);
 	if (!ours)
@@ -174,22 +163,6 @@ continue_file(struct recorder *recorder, struct error *err)
 	if (left < 0)
 		return error_errno(err, (int)-left, "--record: cannot continue %s", recorder->path);
 	recorder->buffered_bytes = 0;
-	return 0;
-}
-
-static int
-open_file(struct recorder *recorder, struct error *err)
-{
-	struct stat status;
-
-	recorder->fd = open(recorder->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
-	if (recorder->fd < 0 || fstat(recorder->fd, &status) < 0)
-		return error_set(err, EINVAL,
-				 "--record: cannot open %s: %s; name a file in a writable folder",
-				 recorder->path, strerror(errno));
-	recorder->buffered_bytes = recording_put_header(recorder->buffer) - recorder->buffer;
-	if (S_ISREG(status.st_mode) && status.st_size > 0)
-		return continue_file(recorder, err);
 	return 0;
 }
 

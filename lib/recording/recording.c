@@ -12,30 +12,24 @@
 
 static_assert(COLUMN_COUNT <= CSV_NAMES_MAX, "a row has a cell for every column");
 
-static int
-read_file(const char *path, struct foreign_reader *foreign, struct error *err)
-{
-	struct csv_reader *csv;
-	int rc = csv_open(path, recording_column_names, REQUIRED_COLUMNS, &csv, err);
-
-	if (rc < 0)
-		return rc;
-	if (csv_has_column(csv, COLUMN_EDGE_SESSION) && csv_has_column(csv, COLUMN_SENT_NS))
-		rc = own_recording_read(csv, foreign->sink, err);
-	else
-		rc = foreign_recording_read(foreign, csv, err);
-	csv_close(csv);
-	return rc;
-}
-
 int
 recording_read(const char *const *paths, const struct recording_sink *sink, struct error *err)
 {
 	struct foreign_reader foreign = {.sink = sink};
 	int rc = 0;
 
-	for (; *paths != NULL && rc == 0; paths++)
-		rc = read_file(*paths, &foreign, err);
+	for (; *paths != NULL && rc == 0; paths++) {
+		struct csv_reader *csv;
+
+		if ((rc = csv_open(*paths, recording_column_names, REQUIRED_COLUMNS, &csv, err)) <
+		    0)
+			break;
+		if (csv_has_column(csv, COLUMN_EDGE_SESSION) && csv_has_column(csv, COLUMN_SENT_NS))
+			rc = own_recording_read(csv, sink, err);
+		else
+			rc = foreign_recording_read(&foreign, csv, err);
+		csv_close(csv);
+	}
 	foreign_reader_finish(&foreign, rc == 0);
 	return rc;
 }

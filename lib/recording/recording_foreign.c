@@ -89,43 +89,6 @@ end_session(const struct foreign_reader *reader, struct pair *pair, bool whole)
 	*pair = (struct pair){.edge = pair->edge};
 }
 
-/* The clock of src stepped or restarted, unless the rows are simply out of order. */
-static int
-go_back_in_time(const struct foreign_reader *reader, struct pair *pair, const struct csv_row *row,
-		int64_t t_ns, struct error *err)
-{
-	double back_s = (double)(pair->joiner.newest_ns - t_ns) / NS_PER_S;
-
-	if (!pair->seen[FORWARD] || !pair->seen[BACKWARD] ||
-	    pair->joiner.newest_ns - pair->first_ns < JOIN_WAIT_NS / 2)
-		return csv_error(row, err,
-				 "the rows of %s and %s go back by %.1f s; put both directions in "
-				 "one file, oldest first and within a second of each other",
-				 pair->edge.src, pair->edge.dst, back_s);
-	log_warning("%s:%" PRIu64
-		    ": the clock of %s goes back by %.1f s; its edge to %s starts anew",
-		    row->path, row->line, pair->edge.src, back_s, pair->edge.dst);
-	end_session(reader, pair, true);
-	return 0;
-}
-
-static int
-check_digits(struct foreign_reader *reader, const struct csv_row *row, const struct stamp *stamp,
-	     struct error *err)
-{
-	/* Packets may leave on a round schedule, but they do not arrive on one. */
-	if (stamp->ns < UNIX_TIME_LEAST_NS)
-		return 0;
-	if (stamp->ns % SPREADSHEET_STEP_NS != 0)
-		reader->round_stamps_in_a_row = 0;
-	else if (++reader->round_stamps_in_a_row == ROUND_STAMPS_MAX)
-		return csv_error(
-			row, err,
-			"every rx_ns ends in 0000, so a spreadsheet has rounded the stamps "
-			"to 15 digits; use the original file, or import the column as text");
-	return 0;
-}
-
 static int
 add_packet(struct foreign_reader *reader, struct pair *pair, const struct csv_row *row,
 	   const struct packet_row *packet, enum direction direction, struct error *err)
@@ -133,10 +96,25 @@ add_packet(struct foreign_reader *reader, struct pair *pair, const struct csv_ro
 	const struct stamp *at_src = packet_stamp_at_src(packet, direction);
 	int rc = 0;
 
+	/* The clock of src stepped back or restarted, unless the rows are simply out of order. */
 	if (pair->timed && stamp_taken(at_src) &&
-	    pair->joiner.newest_ns - at_src->ns > JOIN_WAIT_NS)
-		rc = go_back_in_time(reader, pair, row, at_src->ns, err);
-	if (rc == 0 && pair->session == NULL) {
+	    pair->joiner.newest_ns - at_src->ns > JOIN_WAIT_NS) {
+		double back_s = (double)(pair->joiner.newest_ns - at_src->ns) / NS_PER_S;
+
+		if (!pair->seen[FORWARD] || !pair->seen[BACKWARD] ||
+		    pair->joiner.newest_ns - pair->first_ns < JOIN_WAIT_NS / 2)
+			return csv_error(
+				row, err,
+				"the rows of %s and %s go back by %.1f s; put both directions "
+				"in one file, oldest first and within a second of each other",
+				pair->edge.src, pair->edge.dst, back_s);
+		log_warning("%s:%" PRIu64
+			    ": the clock of %s goes back by %.1f s; its edge to %s starts anew",
+			    row->path, row->line, pair->edge.src, back_s, pair->edge.dst);
+		end_session(reader, pair, true);
+	}
+
+	if (pair->session == NULL) {
 		struct recorded_session recorded = {
 			.edge = pair->edge,
 			.sources_known = row->cells[COLUMN_TX_SOURCE].text != NULL,
@@ -156,19 +134,6 @@ add_packet(struct foreign_reader *reader, struct pair *pair, const struct csv_ro
 	return 0;
 }
 
-static int
-read_row(struct foreign_reader *reader, const struct csv_row *row, struct error *err)
-{
-	struct packet_row packet;
-	int rc = packet_row_read(row, &packet, err);
-
-	if (rc == 0)
-		rc = check_digits(reader, row, &packet.passage.rx, err);
-	if (rc == 0)
-		rc = find_pair(reader, row, err);
-	return rc < 0 ? rc : add_packet(reader, &reader->pairs[rc / 2], row, &packet, rc % 2, err);
-}
-
 int
 foreign_recording_read(struct foreign_reader *reader, struct csv_reader *csv, struct error *err)
 {
@@ -176,8 +141,33 @@ foreign_recording_read(struct foreign_reader *reader, struct csv_reader *csv, st
 	int rc;
 
 	reader->places = reader->places ?: name_map_create(NULL);
-	while ((rc = csv_next(csv, &row, err)) > 0 && (rc = read_row(reader, row, err)) == 0)
-		;
+	while ((rc = csv_next(csv, &row, err)) > 0) {
+		struct packet_row packet;
+		int place;
+
+		if ((rc = packet_row_read(row, &packet, err)) < 0)
+			return rc;
+
+		/* Packets may leave on a round schedule, but they do not arrive on one. */
+		if (packet.passage.rx.ns >= UNIX_TIME_LEAST_NS) {
+			bool is_round = packet.passage.rx.ns % SPREADSHEET_STEP_NS == 0;
+
+			reader->round_stamps_in_a_row =
+				is_round ? reader->round_stamps_in_a_row + 1 : 0;
+		}
+		if (reader->round_stamps_in_a_row == ROUND_STAMPS_MAX)
+			return csv_error(
+				row, err,
+				"every rx_ns ends in 0000, so a spreadsheet has rounded the stamps "
+				"to 15 digits; use the original file, or import the column as "
+				"text");
+
+		if ((place = find_pair(reader, row, err)) < 0)
+			return place;
+		rc = add_packet(reader, &reader->pairs[place / 2], row, &packet, place % 2, err);
+		if (rc < 0)
+			return rc;
+	}
 	return rc;
 }
 

@@ -68,80 +68,57 @@ same_ports(const struct edge_session *a, const struct edge_session *b)
 	       strcmp(a->dst_port, b->dst_port) == 0;
 }
 
-/* An edge has one session at a time, and a restarted daemon gives out the numbers again. */
-static void
-end_replaced(struct own_reader *reader, const struct open_session *next)
-{
-	size_t kept = 0;
-
-	for (size_t i = 0; i < reader->count; i++) {
-		const struct open_session *session = &reader->sessions[i];
-
-		if (session->number == next->number || same_ports(&session->edge, &next->edge))
-			reader->sink->end(session->handle, true);
-		else if (kept++ != i)
-			reader->sessions[kept - 1] = *session;
-	}
-	reader->count = kept;
-}
-
-/* `info` is NULL if the cell held no JSON. */
-static int
-read_info(const struct csv_row *row, const json_t *info, struct recorded_session *recorded,
-	  struct error *err)
-{
-	double version = json_number_value(json_object_get(info, "v"));
-
-	if (version > RECORDING_VERSION)
-		return csv_error(row, err,
-				 "a recording of version %g, which only a later Sonde can read",
-				 version);
-	if (!json_is_object(info) || fields_read(info, session_info_fields, recorded, err) < 0)
-		return csv_error(row, err, "session_info is damaged; use the file as recorded");
-	return 0;
-}
-
-static int
-add_session(struct own_reader *reader, const struct csv_row *row,
-	    const struct recorded_session *recorded, int64_t number, struct error *err)
-{
-	struct open_session session = {.number = number, .edge = recorded->edge};
-	size_t at;
-	int rc;
-
-	end_replaced(reader, &session);
-	if (reader->count == RECORDING_EDGES_MAX)
-		return refuse_too_many_edges(row, err);
-	rc = reader->sink->begin(reader->sink->context, recorded, &session.handle, err);
-	if (rc < 0)
-		return rc;
-	at = position_of(reader, number);
-	APPEND(reader->sessions, reader->count);
-	memmove(&reader->sessions[at + 1], &reader->sessions[at],
-		(reader->count - 1 - at) * sizeof(session));
-	reader->sessions[at] = session;
-	return 0;
-}
-
 static int
 begin_session(struct own_reader *reader, const struct csv_row *row, int64_t number,
 	      struct error *err)
 {
 	const struct csv_cell *cell = &row->cells[COLUMN_SESSION_INFO];
 	struct recorded_session recorded = {.sources_known = true, .path = row->path};
-	json_t *info = NULL;
+	json_auto_t *info = NULL;
+	size_t kept = 0, at;
+	void *handle = NULL;
 	int rc = packet_row_read_nodes(row, &recorded.edge, err);
 
-	if (rc == 0 && cell->bytes > 0) {
+	if (rc < 0)
+		return rc;
+	if (cell->bytes > 0) {
 		g_autofree char *text = g_malloc(cell->bytes + 1);
+		double version;
 
 		info = json_loadb(text, csv_unquote(cell, text), 0, NULL);
-		rc = read_info(row, info, &recorded, err);
+		version = json_number_value(json_object_get(info, "v"));
+		if (version > RECORDING_VERSION)
+			return csv_error(
+				row, err,
+				"a recording of version %g, which only a later Sonde can read",
+				version);
+		if (!json_is_object(info) ||
+		    fields_read(info, session_info_fields, &recorded, err) < 0)
+			return csv_error(row, err,
+					 "session_info is damaged; use the file as recorded");
 	}
-	if (rc == 0)
-		rc = add_session(reader, row, &recorded, number, err);
-	json_decref(info);
-	return rc;
+
+	/* An edge has one session at a time, and a restarted daemon gives out the numbers again. */
+	for (size_t i = 0; i < reader->count; i++) {
+		const struct open_session *old = &reader->sessions[i];
+
+		if (old->number == number || same_ports(&old->edge, &recorded.edge))
+			reader->sink->end(old->handle, true);
+		else if (kept++ != i)
+			reader->sessions[kept - 1] = *old;
+	}
+	reader->count = kept;
+
+	if (reader->count == RECORDING_EDGES_MAX)
+		return refuse_too_many_edges(row, err);
+	if ((rc = reader->sink->begin(reader->sink->context, &recorded, &handle, err)) < 0)
+		return rc;
+	at = position_of(reader, number);
+	APPEND(reader->sessions, reader->count);
+	memmove(&reader->sessions[at + 1], &reader->sessions[at],
+		(reader->count - 1 - at) * sizeof(*reader->sessions));
+	reader->sessions[at] = (struct open_session){number, recorded.edge, handle};
+	return 0;
 }
 
 static int

@@ -25,32 +25,10 @@ read_source(const struct csv_row *row, int column, uint8_t *source, struct error
 }
 
 static int
-read_nic_stamp(const struct csv_row *row, int details, struct stamp *stamp, struct error *err)
-{
-	int64_t slack_ns = 0, epoch = 0;
-	int rc = csv_integer(row, details + STAMP_COLUMN_NIC_NS, INT64_MIN, INT64_MAX,
-			     &stamp->nic_ns, err);
-
-	/* Another tool's NIC stamps, with no host clock beside them. */
-	if (rc == 0) {
-		stamp->nic_ns = stamp->ns;
-		stamp->nic_slack_ns = stamp->slack_ns;
-	}
-	if (rc <= 0)
-		return rc;
-	rc = csv_integer(row, details + STAMP_COLUMN_NIC_SLACK_NS, 0, UINT32_MAX, &slack_ns, err);
-	if (rc >= 0)
-		rc = csv_integer(row, details + STAMP_COLUMN_NIC_EPOCH, 0, UINT8_MAX, &epoch, err);
-	stamp->nic_slack_ns = slack_ns;
-	stamp->nic_epoch = epoch;
-	return rc;
-}
-
-static int
 read_stamp(const struct csv_row *row, int column, int details, struct stamp *stamp,
 	   struct error *err)
 {
-	int64_t slack_ns = 0;
+	int64_t slack_ns = 0, nic_slack_ns = 0, epoch = 0;
 	int rc = csv_integer(row, column, -STAMP_MAX_NS, STAMP_MAX_NS, &stamp->ns, err);
 
 	if (rc <= 0)
@@ -60,8 +38,25 @@ read_stamp(const struct csv_row *row, int column, int details, struct stamp *sta
 		rc = csv_integer(row, details + STAMP_COLUMN_SLACK_NS, 0, UINT32_MAX, &slack_ns,
 				 err);
 	stamp->slack_ns = slack_ns;
-	return rc >= 0 && stamp->source == STAMP_NIC ? read_nic_stamp(row, details, stamp, err)
-						     : rc;
+	if (rc < 0 || stamp->source != STAMP_NIC)
+		return rc;
+
+	rc = csv_integer(row, details + STAMP_COLUMN_NIC_NS, INT64_MIN, INT64_MAX, &stamp->nic_ns,
+			 err);
+	/* Another tool's NIC stamps, with no host clock beside them. */
+	if (rc == 0) {
+		stamp->nic_ns = stamp->ns;
+		stamp->nic_slack_ns = stamp->slack_ns;
+	}
+	if (rc <= 0)
+		return rc;
+	rc = csv_integer(row, details + STAMP_COLUMN_NIC_SLACK_NS, 0, UINT32_MAX, &nic_slack_ns,
+			 err);
+	if (rc >= 0)
+		rc = csv_integer(row, details + STAMP_COLUMN_NIC_EPOCH, 0, UINT8_MAX, &epoch, err);
+	stamp->nic_slack_ns = nic_slack_ns;
+	stamp->nic_epoch = epoch;
+	return rc;
 }
 
 int

@@ -21,8 +21,9 @@ text_cell(const char *text)
 struct session_cells *
 session_cells_create(const struct edge_session *session, json_t *settings)
 {
-	json_t *info = fields_write(json_pack("{si}", "v", RECORDING_VERSION), session_info_fields,
-				    &(struct recorded_session){*session, settings});
+	json_auto_t *info =
+		fields_write(json_pack("{si}", "v", RECORDING_VERSION), session_info_fields,
+			     &(struct recorded_session){*session, settings});
 	g_autofree char *text = json_dumps(info, JSON_COMPACT);
 	g_autofree char *src = text_cell(session->src), *dst = text_cell(session->dst);
 	struct session_cells *cells = g_new(struct session_cells, 1);
@@ -30,7 +31,6 @@ session_cells_create(const struct edge_session *session, json_t *settings)
 	cells->nodes[FORWARD] = g_strconcat(src, ",", dst, NULL);
 	cells->nodes[BACKWARD] = g_strconcat(dst, ",", src, NULL);
 	cells->info = text_cell(text);
-	json_decref(info);
 	return cells;
 }
 
@@ -115,8 +115,8 @@ put_packet(char *out, const struct recorded_exchange *item, const struct session
 	return put_number(out, direction == FORWARD, true);
 }
 
-static char *
-put_first_row(char *out, const struct recorded_exchange *item, struct session_cells *cells)
+char *
+recording_put_rows(char *out, const struct recorded_exchange *item, struct session_cells *cells)
 {
 	const struct exchange *exchange = &item->exchange;
 
@@ -134,15 +134,10 @@ put_first_row(char *out, const struct recorded_exchange *item, struct session_ce
 		out = stpcpy(out, cells->info);
 	g_clear_pointer(&cells->info, g_free);
 	*out++ = '\n';
-	return out;
-}
 
-char *
-recording_put_rows(char *out, const struct recorded_exchange *item, struct session_cells *cells)
-{
-	out = put_first_row(out, item, cells);
+	/* The other packets that left a stamp, with the exchange's own columns empty. */
 	for (int packet = 1; packet < 2 * DIRECTIONS; packet++) {
-		const struct passage *passage = &item->exchange.passages[packet / 2][packet % 2];
+		const struct passage *passage = &exchange->passages[packet / 2][packet % 2];
 
 		if (!stamp_taken(&passage->tx) && !stamp_taken(&passage->rx))
 			continue;

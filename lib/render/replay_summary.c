@@ -226,7 +226,7 @@ replay_summary_print(const struct replay_summary *summary, bool as_json, FILE *o
 {
 	json_t *edges = rows_to_json(summary->edges, edge_row_fields);
 	json_t *nodes = rows_to_json(summary->nodes, node_row_fields);
-	json_t *reply = json_pack("{s:o, s:o}", "edges", edges, "nodes", nodes);
+	json_auto_t *reply = json_pack("{s:o, s:o}", "edges", edges, "nodes", nodes);
 
 	if (as_json) {
 		reply_print_json(out, reply);
@@ -235,5 +235,4 @@ replay_summary_print(const struct replay_summary *summary, bool as_json, FILE *o
 		fputc('\n', out);
 		table_print(out, node_columns, nodes);
 	}
-	json_decref(reply);
 }

@@ -79,17 +79,6 @@ send_page(void *context)
 	journal_page_clear(page);
 }
 
-/* The `logged_ns` that the oldest record still to come will have, if that is already past. */
-static int64_t
-find_pending_ns(struct journal_io *io, const struct journal_query *wanted)
-{
-	int64_t end_ns = node_pending_window_ns(io->node), now_ns = local_now(io->setup);
-
-	if (end_ns > now_ns || !types_select_edges(wanted->types))
-		return TIME_NEVER;
-	return journal_clock_now(io) - (now_ns - end_ns);
-}
-
 static json_t *
 answer_journal(void *state, struct query *query)
 {
@@ -119,8 +108,13 @@ answer_journal(void *state, struct query *query)
 		.pending_ns = TIME_NEVER,
 	};
 	if (request.cursor == NULL && strcmp(request.owner, config->name) == 0) {
+		int64_t end_ns = node_pending_window_ns(service->io->node);
+		int64_t now_ns = local_now(service->io->setup);
+
 		reading->journal = service->io->journal;
-		reading->pending_ns = find_pending_ns(service->io, &reading->wanted);
+		/* A window that has ended may still wait for outcomes. Say how it will be dated. */
+		if (end_ns <= now_ns && types_select_edges(reading->wanted.types))
+			reading->pending_ns = journal_clock_now(service->io) - (now_ns - end_ns);
 	}
 	return submit(service, (struct task){read_page, send_page, reading});
 }
@@ -174,11 +168,11 @@ stop(void *state)
 int
 journal_service_start(struct services *services, struct journal_io *io, struct error *err)
 {
-	static const char *const fields[] = {"since_ns", "until_ns", "types", "of", "cursor", NULL};
-	static const char *const time_fields[] = {"wall_ns", NULL};
-	static const struct query_type types[] = {{"journal", fields, true, answer_journal},
-						  {"journal_time", time_fields, true, answer_time},
-						  {0}};
+	static const struct query_type types[] = {
+		{"journal", NULL, true, answer_journal, .table = page_request_fields},
+		{"journal_time", NULL, true, answer_time, .table = time_request_fields},
+		{0},
+	};
 	struct journal_service *service = g_new0(struct journal_service, 1);
 
 	service->io = io;
