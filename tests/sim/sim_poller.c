@@ -16,7 +16,8 @@
 
 #define WAKE_UP_NS (50 * NS_PER_US)
 #define TURN_NS NS_PER_US
-#define SERIALISE_NS 20 /* between the packets of a burst */
+#define SEND_NS NS_PER_US /* a core takes this long for each packet */
+#define SERIALISE_NS 20   /* between the packets of a burst */
 
 struct queued_packet {
 	int64_t arrives_ns;
@@ -62,7 +63,7 @@ struct polled_session {
 struct sim_poller {
 	struct sim_node *node;
 	int64_t due_ns, wakes_ns; /* by its timer; and by that, a packet or an order */
-	int64_t stalled_ns;
+	int64_t busy_until_ns, stalled_ns;
 	bool has_orders;
 	struct polled_session *sessions;
 	struct sim_port ports[SIM_RAILS_MAX];
@@ -271,7 +272,8 @@ launch(struct sim_cluster *cluster, const struct sim_flow *flow, const void *pay
 		*queued(cluster, port, at) = *queued(cluster, port, at - 1);
 	queued(cluster, port, at)->arrives_ns = arrives_ns;
 	memcpy(queued(cluster, port, at)->payload, payload, PROBE_BYTES_MIN);
-	receiver->wakes_ns = MIN(receiver->wakes_ns, arrives_ns + WAKE_UP_NS);
+	receiver->wakes_ns =
+		MIN(receiver->wakes_ns, MAX(arrives_ns + WAKE_UP_NS, receiver->busy_until_ns));
 }
 
 static bool
@@ -309,6 +311,7 @@ serve(struct sim_poller *poller, struct sim_port *port, int64_t true_ns, int64_t
 		engine_receive(port->engine, received, count, local_ns);
 
 	count = engine_emit(port->engine, local_ns, due);
+	poller->busy_until_ns += count * SEND_NS;
 	if (count > 0 && cluster->settings.network->access[flow.rail][flow.from].unplugged) {
 		engine_refused(port->engine, (UINT64_C(1) << count) - 1);
 		return backlog;
@@ -330,6 +333,7 @@ serve(struct sim_poller *poller, struct sim_port *port, int64_t true_ns, int64_t
 static void
 obey(struct sim_poller *poller, int64_t true_ns, int64_t local_ns)
 {
+	poller->has_orders = false;
 	for (struct polled_session *each = poller->sessions; each != NULL; each = each->next) {
 		if (each->state == ATTACHING) {
 			cr_assert(engine_attach(each->port->engine, each->end));
@@ -351,15 +355,17 @@ obey(struct sim_poller *poller, int64_t true_ns, int64_t local_ns)
 			engine_take_receipt(engine, each->end, &each->receipt);
 			each->receipt_state = RECEIPT_FREE;
 		} else if (each->receipt_state == RECEIPT_TO_WRITE) {
-			while (serve(poller, each->port, true_ns, local_ns))
+			/* The order waits until the port has been drained. */
+			if (serve(poller, each->port, true_ns, local_ns)) {
+				poller->has_orders = true;
 				continue;
+			}
 			each->receipt_state =
 				engine_write_receipt(engine, each->end, &each->receipt)
 					? RECEIPT_WRITTEN
 					: RECEIPT_FREE;
 		}
 	}
-	poller->has_orders = false;
 }
 
 static void
@@ -371,6 +377,7 @@ take_turn(struct sim_poller *poller, int64_t true_ns)
 
 	if (true_ns - poller->due_ns >= STALL_MIN_NS)
 		poller->stalled_ns += true_ns - poller->due_ns;
+	poller->busy_until_ns = true_ns + TURN_NS;
 	if (poller->has_orders)
 		obey(poller, true_ns, local_ns);
 	for (struct sim_port *port = poller->ports; port < poller->ports + port_count(poller);
@@ -382,7 +389,8 @@ take_turn(struct sim_poller *poller, int64_t true_ns)
 				MIN(packet_ns, queued(cluster, port, 0)->arrives_ns + WAKE_UP_NS);
 	}
 	poller->due_ns = true_ns + MAX(deadline_ns, local_ns + TURN_NS) - local_ns;
-	poller->wakes_ns = CLAMPED(packet_ns, true_ns + TURN_NS, poller->due_ns);
+	poller->wakes_ns = poller->has_orders ? true_ns : MIN(packet_ns, poller->due_ns);
+	poller->wakes_ns = MAX(poller->wakes_ns, poller->busy_until_ns);
 }
 
 void

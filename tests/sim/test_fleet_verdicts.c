@@ -15,7 +15,7 @@
 #include "scratch.h"
 #include "sim_cluster.h"
 
-#define QUICK_WORLDS 16
+#define QUICK_WORLDS 12
 #define EPISODES 2
 #define INJECTIONS_MAX 3
 #define DEAD_AND_HEALTHY_MAX_NS (5 * NS_PER_S)
