@@ -34,14 +34,24 @@ add_fd(const struct nic_watch *watch, int fd)
 	return epoll_ctl(watch->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN}) == 0;
 }
 
-static bool
-subscribe(const struct nic_watch *watch, int protocol, uint32_t groups, int *fd)
+static int
+subscribe(int protocol, uint32_t groups)
 {
 	struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = groups};
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol);
 
-	*fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol);
-	return *fd >= 0 && bind(*fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
-	       add_fd(watch, *fd);
+	if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) != 0) {
+		close(fd);
+		return -1;
+	}
+	return fd;
+}
+
+int
+link_events_open(bool with_routes)
+{
+	return subscribe(NETLINK_ROUTE, RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR |
+						(with_routes ? RTMGRP_IPV4_ROUTE : 0));
 }
 
 int
@@ -52,16 +62,15 @@ nic_watch_open(struct nic_watch **opened, struct error *err)
 	*watch = (struct nic_watch){epoll_create1(EPOLL_CLOEXEC), -1, -1};
 	watch->reminder_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
 	if (watch->epoll_fd < 0 || watch->reminder_fd < 0 || !add_fd(watch, watch->reminder_fd) ||
-	    !subscribe(watch, NETLINK_ROUTE,
-		       RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE,
-		       &watch->route_fd)) {
+	    (watch->route_fd = link_events_open(true)) < 0 || !add_fd(watch, watch->route_fd)) {
 		int rc = error_errno(err, errno, "cannot listen for changes of the NICs");
 
 		nic_watch_close(watch);
 		return rc;
 	}
 	/* Sandboxes may refuse this one. Their devices do not change. */
-	subscribe(watch, NETLINK_KOBJECT_UEVENT, KERNEL_UEVENT_GROUP, &watch->uevent_fd);
+	watch->uevent_fd = subscribe(NETLINK_KOBJECT_UEVENT, KERNEL_UEVENT_GROUP);
+	add_fd(watch, watch->uevent_fd);
 	*opened = watch;
 	return 0;
 }
@@ -135,27 +144,42 @@ drain(int fd, bool (*matters)(const char *message, size_t length))
 }
 
 bool
+link_events_take(int fd)
+{
+	return drain(fd, is_about_nics);
+}
+
+enum rdma_events
+rdma_events_take(struct ibv_context *device)
+{
+	enum rdma_events found = RDMA_UNCHANGED;
+	struct ibv_async_event event;
+
+	while (ibv_get_async_event(device, &event) == 0) {
+		/* Older kernels go on answering EAGAIN after this event. */
+		if (event.event_type == IBV_EVENT_DEVICE_FATAL)
+			found = RDMA_GONE;
+		else if (found == RDMA_UNCHANGED)
+			found = RDMA_CHANGED;
+		ibv_ack_async_event(&event);
+	}
+	return errno == EAGAIN ? found : RDMA_GONE;
+}
+
+bool
 nic_watch_take(struct nic_watch *watch)
 {
 	uint64_t expiries;
 	bool changed = read(watch->reminder_fd, &expiries, sizeof(expiries)) > 0;
 
 	changed |= drain(watch->uevent_fd, is_about_rdma);
-	changed |= drain(watch->route_fd, is_about_nics);
+	changed |= link_events_take(watch->route_fd);
 	for (size_t i = watch->device_count; i-- > 0;) {
-		struct ibv_async_event event;
-		bool has_gone = false;
+		enum rdma_events events = rdma_events_take(watch->devices[i]);
 
-		while (ibv_get_async_event(watch->devices[i], &event) == 0) {
-			has_gone |= event.event_type == IBV_EVENT_DEVICE_FATAL;
-			ibv_ack_async_event(&event);
-			changed = true;
-		}
-		/* Its file would stay readable, and older kernels go on answering EAGAIN. */
-		if (has_gone || errno != EAGAIN) {
+		changed |= events != RDMA_UNCHANGED;
+		if (events == RDMA_GONE) /* its file would stay readable */
 			drop_device(watch, i);
-			changed = true;
-		}
 	}
 	return changed;
 }
@@ -184,23 +208,6 @@ is_followed(const struct nic_watch *watch, const char *device)
 }
 
 static bool
-follow_device(struct nic_watch *watch, struct ibv_device *device)
-{
-	struct ibv_context *context =
-		watch->device_count < DEVICES_MAX ? ibv_open_device(device) : NULL;
-
-	if (context == NULL)
-		return false;
-	if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK) < 0 ||
-	    !add_fd(watch, context->async_fd)) {
-		ibv_close_device(context);
-		return false;
-	}
-	watch->devices[watch->device_count++] = context;
-	return true;
-}
-
-static bool
 lacks_a_device(const struct nic_watch *watch, const struct nic_list *nics)
 {
 	for (size_t i = 0; i < nics->count; i++)
@@ -214,18 +221,27 @@ static bool
 follow_devices(struct nic_watch *watch, const struct nic_list *nics)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
-	bool opened = false;
+	size_t count_before = watch->device_count;
 
 	if (devices == NULL)
 		return false;
-	for (size_t i = 0; devices[i] != NULL; i++) {
+	for (size_t i = 0; devices[i] != NULL && watch->device_count < DEVICES_MAX; i++) {
 		const char *name = ibv_get_device_name(devices[i]);
+		struct ibv_context *context;
 
-		if (has_port_down(nics, name) && !is_followed(watch, name))
-			opened |= follow_device(watch, devices[i]);
+		if (!has_port_down(nics, name) || is_followed(watch, name))
+			continue;
+		context = ibv_open_device(devices[i]);
+		if (context == NULL)
+			continue;
+		if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK) == 0 &&
+		    add_fd(watch, context->async_fd))
+			watch->devices[watch->device_count++] = context;
+		else
+			ibv_close_device(context);
 	}
 	ibv_free_device_list(devices);
-	return opened;
+	return watch->device_count > count_before;
 }
 
 bool

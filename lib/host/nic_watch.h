@@ -25,3 +25,22 @@ bool nic_watch_take(struct nic_watch *watch);
  * While one cannot be opened, the watch reports a change after waits that double up to a minute.
  */
 bool nic_watch_follow(struct nic_watch *watch, const struct nic_list *nics);
+
+/* --- The watch's sources, for a port that follows only its own NIC. Neither waits. --- */
+
+/* A netlink socket that reports changes to any link or address, or -1. */
+int link_events_open(bool with_routes);
+
+/* Empties it. Returns whether anything changed, or messages were lost. */
+bool link_events_take(int fd);
+
+struct ibv_context;
+
+enum rdma_events {
+	RDMA_UNCHANGED,
+	RDMA_CHANGED, /* on any of its ports */
+	RDMA_GONE,
+};
+
+/* Acknowledges a device's asynchronous events. Its `async_fd` must be non-blocking. */
+enum rdma_events rdma_events_take(struct ibv_context *device);

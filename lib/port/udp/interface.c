@@ -2,8 +2,8 @@
 #include "port/udp/interface.h"
 
 #include <arpa/inet.h>
+#include <glib.h>
 #include <ifaddrs.h>
-#include <linux/rtnetlink.h>
 #include <netpacket/packet.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -13,7 +13,6 @@
 
 #define UDP4_HEADER_BYTES 28
 #define UDP6_HEADER_BYTES 48
-#define NEWS_AT_ONCE 64
 #define RP_FILTER_STRICT 1
 
 union socket_address
@@ -51,48 +50,35 @@ read_address(const struct sockaddr *from, struct address *to)
 	return 0;
 }
 
-static bool
-is_wanted(const struct address *address, const char *wanted)
-{
-	char text[PORT_TEXT_SIZE];
-	uint8_t ip[sizeof(address->ip)] = {0};
-
-	snprintf(text, sizeof(text), "%.*s", (int)strcspn(wanted, "/"), wanted);
-	return wanted[0] == '\0' ||
-	       (inet_pton(address->kind == ADDRESS_UDP4 ? AF_INET : AF_INET6, text, ip) == 1 &&
-		memcmp(ip, address->ip, sizeof(ip)) == 0);
-}
-
-/* An IPv4 address may be listed under a label such as "eth0:1". */
-static bool
-belongs_to(const struct ifaddrs *entry, const char *name)
-{
-	size_t length = strcspn(entry->ifa_name, ":");
-
-	return entry->ifa_addr != NULL && length == strlen(name) &&
-	       strncmp(entry->ifa_name, name, length) == 0;
-}
-
 static int
 choose_address(struct udp_interface *interface, const char *wanted, struct error *err)
 {
-	struct ifaddrs *list;
+	g_autofree char *wanted_text = g_strndup(wanted, strcspn(wanted, "/"));
+	struct address exact = {.kind = strchr(wanted_text, ':') ? ADDRESS_UDP6 : ADDRESS_UDP4};
+	bool parsed = inet_pton(exact.kind == ADDRESS_UDP4 ? AF_INET : AF_INET6, wanted_text,
+				exact.ip) == 1;
 	uint8_t mac[sizeof(interface->address.mac)] = {0};
+	struct ifaddrs *list;
 	int best = 0;
 
 	if (getifaddrs(&list) != 0)
 		return error_errno(err, errno, "cannot list this host's addresses");
 	for (const struct ifaddrs *entry = list; entry != NULL; entry = entry->ifa_next) {
-		if (!belongs_to(entry, interface->name))
+		/* An IPv4 address may be listed under a label such as "eth0:1". */
+		g_autofree char *name = g_strndup(entry->ifa_name, strcspn(entry->ifa_name, ":"));
+
+		if (entry->ifa_addr == NULL || strcmp(name, interface->name) != 0)
 			continue;
 
 		const struct sockaddr_ll *link = (const struct sockaddr_ll *)entry->ifa_addr;
 		struct address address = {0};
 		int rank = read_address(entry->ifa_addr, &address);
+		bool is_exact = parsed && address.kind == exact.kind &&
+				memcmp(address.ip, exact.ip, sizeof(exact.ip)) == 0;
 
 		if (link->sll_family == AF_PACKET && link->sll_halen == sizeof(mac))
 			memcpy(mac, link->sll_addr, sizeof(mac));
-		if (rank > best && is_wanted(&address, wanted)) {
+		if (rank > best && (wanted[0] == '\0' || is_exact)) {
 			best = rank;
 			interface->loopback = entry->ifa_flags & IFF_LOOPBACK;
 			interface->address = address;
@@ -185,35 +171,6 @@ udp_interface_check(const struct udp_interface *interface, int fd, bool *link_up
 	return trial == -EADDRNOTAVAIL ? trial : 0;
 }
 
-int
-udp_interface_news_open(void)
-{
-	const struct sockaddr_nl groups = {
-		.nl_family = AF_NETLINK,
-		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
-	};
-	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
-
-	if (fd >= 0 && bind(fd, (const struct sockaddr *)&groups, sizeof(groups)) != 0) {
-		close(fd);
-		return -1;
-	}
-	return fd;
-}
-
-bool
-udp_interface_has_news(int news_fd)
-{
-	int count = 0;
-
-	if (news_fd < 0)
-		return true;
-	/* What the messages say is not needed. ENOBUFS stands for some that were lost. */
-	while (count < NEWS_AT_ONCE && (recv(news_fd, NULL, 0, 0) >= 0 || errno != EAGAIN))
-		count++;
-	return count > 0;
-}
-
 /* For the settings read here, the larger of the interface's value and that of "all" holds. */
 static int64_t
 ipv4_setting(const struct udp_interface *interface, const char *name)
@@ -231,30 +188,6 @@ udp_interface_drops_own_packets(const struct udp_interface *interface)
 	return interface->address.kind == ADDRESS_UDP4 && !interface->loopback &&
 	       (ipv4_setting(interface, "accept_local") == 0 ||
 		ipv4_setting(interface, "rp_filter") == RP_FILTER_STRICT);
-}
-
-static int
-explain_bind(const struct udp_interface *interface, uint16_t udp_port, int code, struct error *err)
-{
-	char text[INET6_ADDRSTRLEN];
-
-	inet_ntop(interface->address.kind == ADDRESS_UDP4 ? AF_INET : AF_INET6,
-		  interface->address.ip, text, sizeof(text));
-	if (code == EADDRINUSE)
-		return error_set(err, code,
-				 "UDP port %u of %s is in use; `ss -ulpn` shows by what, and "
-				 "--udp-port chooses another",
-				 udp_port, text);
-	if (code == EACCES)
-		return error_set(err, code,
-				 "UDP port %u needs privilege; choose a higher one with --udp-port",
-				 udp_port);
-	if (code == EADDRNOTAVAIL)
-		return error_set(err, code,
-				 "the address %s has gone from %s or is not ready; see `ip address "
-				 "show %s`",
-				 text, interface->name, interface->name);
-	return error_errno(err, code, "cannot bind to %s on %s", text, interface->name);
 }
 
 int
@@ -278,8 +211,24 @@ udp_interface_socket(const struct udp_interface *interface, uint16_t udp_port, s
 	    bind(fd, &address.any, sizeof(address)) == 0)
 		return fd;
 
-	int rc = explain_bind(interface, udp_port, errno, err);
+	int code = errno;
+	char text[INET6_ADDRSTRLEN];
 
 	close(fd);
-	return rc;
+	inet_ntop(address.any.sa_family, own.ip, text, sizeof(text));
+	if (code == EADDRINUSE)
+		return error_set(err, code,
+				 "UDP port %u of %s is in use; `ss -ulpn` shows by what, and "
+				 "--udp-port chooses another",
+				 udp_port, text);
+	if (code == EACCES)
+		return error_set(err, code,
+				 "UDP port %u needs privilege; choose a higher one with --udp-port",
+				 udp_port);
+	if (code == EADDRNOTAVAIL)
+		return error_set(err, code,
+				 "the address %s has gone from %s or is not ready; see `ip address "
+				 "show %s`",
+				 text, interface->name, interface->name);
+	return error_errno(err, code, "cannot bind to %s on %s", text, interface->name);
 }

@@ -31,12 +31,6 @@ int udp_interface_check(const struct udp_interface *interface, int fd, bool *lin
 int udp_interface_ioctl(const struct udp_interface *interface, int fd, unsigned long call,
 			struct ifreq *request);
 
-/* A socket on which the kernel tells of changes to any link or address, or -1. */
-int udp_interface_news_open(void);
-
-/* Whether it has told of any since the last call. Without the socket, that is always so. */
-bool udp_interface_has_news(int news_fd);
-
 /* Whether the kernel discards a packet that arrives here from one of the host's own addresses. */
 bool udp_interface_drops_own_packets(const struct udp_interface *interface);
 

@@ -8,6 +8,16 @@
 
 #include "host/ethtool_query.h"
 
+/*
+ * These stamp at the wire, into slots that all users of the port share. ptp4l takes a missing stamp
+ * for a fault, so half are left to it. A VLAN or a bond hides its NIC's driver behind its own name.
+ */
+static const struct {
+	const char *driver;
+	unsigned int slots; /* the fewest of any model */
+} wire_stampers[] = {{"bnxt_en", 1}, {"e1000e", 1}, {"i40e", 1}, {"ice", 16},
+		     {"igb", 1},     {"igc", 4},    {"ixgbe", 1}};
+
 static int
 request(const struct udp_interface *interface, int fd, unsigned long call,
 	struct hwtstamp_config *config)
@@ -88,31 +98,6 @@ switch_on(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 	return 0;
 }
 
-/*
- * These stamp at the wire, into slots that all users of the port share. ptp4l takes a missing stamp
- * for a fault, so half are left to it. A VLAN or a bond hides its NIC's driver behind its own name.
- */
-static void
-know_driver(struct udp_nic *nic, const char *driver, const struct port_spec *spec)
-{
-	static const struct {
-		const char *driver;
-		unsigned int slots; /* the fewest of any model */
-	} known[] = {{"bnxt_en", 1}, {"e1000e", 1}, {"i40e", 1}, {"ice", 16},
-		     {"igb", 1},     {"igc", 4},    {"ixgbe", 1}};
-
-	nic->slots = UINT_MAX;
-	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
-		if (strcmp(driver, known[i].driver) != 0)
-			continue;
-		nic->stamps_at_wire = true;
-		if (known[i].slots > 1)
-			nic->slots = known[i].slots / 2;
-		else
-			nic->yields_latch = spec->stamps < STAMP_NIC;
-	}
-}
-
 static int
 start(struct udp_nic *nic, const struct udp_interface *interface, int fd,
       const struct port_settings *settings, struct error *err)
@@ -129,7 +114,16 @@ start(struct udp_nic *nic, const struct udp_interface *interface, int fd,
 	if (strcmp(driver.driver, "ena") == 0)
 		return error_set(err, ENOTSUP,
 				 "ENA's clock allows too few reads to convert its stamps");
-	know_driver(nic, driver.driver, &settings->spec);
+	nic->slots = UINT_MAX;
+	for (size_t i = 0; i < ARRAY_SIZE(wire_stampers); i++) {
+		if (strcmp(driver.driver, wire_stampers[i].driver) != 0)
+			continue;
+		nic->stamps_at_wire = true;
+		if (wire_stampers[i].slots > 1)
+			nic->slots = wire_stampers[i].slots / 2;
+		else
+			nic->yields_latch = settings->spec.stamps < STAMP_NIC;
+	}
 
 	int rc = phc_open(nic->phc_index, &nic->phc, err);
 

@@ -22,10 +22,6 @@ struct attachments {
 	uint32_t overflowed;
 };
 
-struct stamp_request {
-	_Alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(uint32_t))];
-};
-
 static struct attachments
 read_attachments(const struct udp_port *udp, struct msghdr *message)
 {
@@ -130,28 +126,6 @@ note_drops(struct udp_port *udp, uint32_t overflowed)
 	udp->overflowed = overflowed;
 }
 
-/*
- * A packet tells of the drops before it, but none may follow the last. A full socket holds at least
- * `capacity` packets, so asking after so many finds each drop before the socket is empty.
- */
-static void
-count_drops(struct udp_port *udp, const struct attachments *found, unsigned int count)
-{
-	uint32_t memory[SK_MEMINFO_VARS];
-
-	if (count > 0 && found[count - 1].overflowed != 0)
-		note_drops(udp, found[count - 1].overflowed);
-	udp->since_counted += count;
-	if (count > 0 && udp->since_counted >= udp->capacity) {
-		udp->since_counted = 0;
-		if (getsockopt(udp->listener, SOL_SOCKET, SO_MEMINFO, memory,
-			       &(socklen_t){sizeof(memory)}) == 0)
-			note_drops(udp, memory[SK_MEMINFO_DROPS]);
-	}
-	if (count < PACKET_BURST)
-		udp->since_counted = 0;
-}
-
 unsigned int
 udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 {
@@ -168,7 +142,25 @@ udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 
 	port->has_backlog = count == PACKET_BURST;
 	note_quiet(udp, !port->has_backlog, before_ns);
-	count_drops(udp, found, count);
+
+	/*
+	 * Each packet reports the drops before it, but none may follow the last drop. A full socket
+	 * holds at least `capacity` packets, so asking after that many finds every drop in time.
+	 */
+	if (count > 0 && found[count - 1].overflowed != 0)
+		note_drops(udp, found[count - 1].overflowed);
+	udp->since_counted += count;
+	if (count > 0 && udp->since_counted >= udp->capacity) {
+		uint32_t memory[SK_MEMINFO_VARS];
+
+		udp->since_counted = 0;
+		if (getsockopt(udp->listener, SOL_SOCKET, SO_MEMINFO, memory,
+			       &(socklen_t){sizeof(memory)}) == 0)
+			note_drops(udp, memory[SK_MEMINFO_DROPS]);
+	}
+	if (count < PACKET_BURST)
+		udp->since_counted = 0;
+
 	if (count == 0) {
 		keep_correlators_fresh(udp);
 		return 0;
@@ -242,50 +234,6 @@ renumber(struct udp_port *udp, struct udp_sender *sender)
 		setsockopt(sender->fd, SOL_SOCKET, SO_TIMESTAMPING, &flags[i], sizeof(flags[i]));
 }
 
-static void
-await_stamp(struct udp_port *udp, struct udp_sender *sender, const struct packet_out *packet,
-	    int64_t before_ns, bool by_nic)
-{
-	struct udp_route *route = (struct udp_route *)packet->route;
-	/* Packets that wait for ARP have not reached the NIC. */
-	bool holds_slot = by_nic && route->unanswered < UNANSWERED_USUAL;
-
-	if (sender->next - sender->first == UDP_PENDING_MAX)
-		give_up(udp, sender);
-	*pending_at(sender, sender->next++) =
-		(struct udp_pending){packet->cookie, before_ns, route, holds_slot};
-	udp->slots_held += holds_slot;
-	atomic_store_explicit(&route->unanswered, route->unanswered + 1, memory_order_relaxed);
-	route->tried_ns = udp->last_stamped_send_ns = before_ns;
-}
-
-/*
- * Packets for a neighbour that does not answer ARP wait in the kernel, unstamped, and would fill
- * the sockets that other peers share. So such a route gets only a packet now and then.
- */
-static bool
-is_stuck(const struct udp_port *udp, const struct packet_out *packet)
-{
-	const struct udp_route *route = (const struct udp_route *)packet->route;
-
-	return route->unanswered >= UNANSWERED_MAX && udp->tx.chosen != STAMP_USER &&
-	       (packet->cookie == COOKIE_NONE ||
-		port_now_ns(&udp->port) - route->tried_ns < RETRY_NS);
-}
-
-static void
-request_stamp(struct msghdr *message, struct stamp_request *request, bool by_nic)
-{
-	/* The kernel's stamp shows that the packet left. Before Linux 5.17 only it had a number. */
-	uint32_t flags = SOF_TIMESTAMPING_TX_SOFTWARE | (by_nic ? SOF_TIMESTAMPING_TX_HARDWARE : 0);
-	struct cmsghdr *item = (struct cmsghdr *)request->bytes;
-
-	*item = (struct cmsghdr){CMSG_LEN(sizeof(flags)), SOL_SOCKET, SO_TIMESTAMPING};
-	memcpy(CMSG_DATA(item), &flags, sizeof(flags));
-	message->msg_control = request->bytes;
-	message->msg_controllen = CMSG_LEN(sizeof(flags));
-}
-
 static bool
 send_one(struct udp_port *udp, const struct packet_out *packet)
 {
@@ -293,16 +241,32 @@ send_one(struct udp_port *udp, const struct packet_out *packet)
 	struct udp_route *route = (struct udp_route *)packet->route;
 	struct iovec payload = {(void *)packet->payload, packet->length};
 	struct msghdr message = {&route->to, sizeof(route->to), &payload, .msg_iovlen = 1};
-	struct stamp_request request;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(uint32_t))];
 	bool stamped = packet->cookie != COOKIE_NONE;
 	bool by_nic = udp->nic.tx && udp->slots_held < udp->nic.slots;
 
-	if (is_stuck(udp, packet)) {
+	/*
+	 * Packets for a neighbour that does not answer ARP wait in the kernel, unstamped, and would
+	 * fill the sockets that other peers share. So such a route gets only a packet now and then.
+	 */
+	if (route->unanswered >= UNANSWERED_MAX && udp->tx.chosen != STAMP_USER &&
+	    (!stamped || port_now_ns(&udp->port) - route->tried_ns < RETRY_NS)) {
 		port_tally(&udp->port, PORT_TX_NO_NEIGHBOUR, 1);
 		return false;
 	}
-	if (stamped)
-		request_stamp(&message, &request, by_nic);
+	if (stamped) {
+		/*
+		 * The kernel's stamp is always requested. It shows that the packet left, and before
+		 * Linux 5.17 no other stamp had a number.
+		 */
+		uint32_t flags =
+			SOF_TIMESTAMPING_TX_SOFTWARE | (by_nic ? SOF_TIMESTAMPING_TX_HARDWARE : 0);
+		struct cmsghdr *item = message.msg_control = control;
+
+		message.msg_controllen = CMSG_LEN(sizeof(flags));
+		*item = (struct cmsghdr){message.msg_controllen, SOL_SOCKET, SO_TIMESTAMPING};
+		memcpy(CMSG_DATA(item), &flags, sizeof(flags));
+	}
 
 	int64_t before_ns = port_now_ns(&udp->port);
 
@@ -312,8 +276,19 @@ send_one(struct udp_port *udp, const struct packet_out *packet)
 			renumber(udp, sender);
 		return false;
 	}
-	if (stamped)
-		await_stamp(udp, sender, packet, before_ns, by_nic);
+	if (stamped) {
+		/* Packets that wait for ARP have not reached the NIC. */
+		bool holds_slot = by_nic && route->unanswered < UNANSWERED_USUAL;
+
+		if (sender->next - sender->first == UDP_PENDING_MAX)
+			give_up(udp, sender);
+		*pending_at(sender, sender->next++) =
+			(struct udp_pending){packet->cookie, before_ns, route, holds_slot};
+		udp->slots_held += holds_slot;
+		atomic_store_explicit(&route->unanswered, route->unanswered + 1,
+				      memory_order_relaxed);
+		route->tried_ns = udp->last_stamped_send_ns = before_ns;
+	}
 	port_tally(&udp->port, PORT_TX_PACKETS, 1);
 	return true;
 }

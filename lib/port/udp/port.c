@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "port/udp/port.h"
 
-#include <string.h>
 #include <unistd.h>
+
+#include "host/nic_watch.h"
 
 #define BUFFER_BYTES (2 << 20)
 #define PACKET_COST_MAX_BYTES (32 << 10) /* of a socket's buffer, where pages are small */
+#define PACING_PACKETS 64 /* the fewest by which the share of skipped stamps is judged */
 #define STAMP_INTERVAL_LEAST_NS (25 * NS_PER_US)
 #define STAMP_INTERVAL_MOST_NS (3200 * NS_PER_US)
 
@@ -49,24 +51,6 @@ open_listener(struct udp_port *udp, struct error *err)
 	return 0;
 }
 
-/*
- * A fragmented probe would be stamped at one fragment and received at another. Without RECVERR, a
- * send succeeds though the interface's queue is full and drops the packet.
- */
-static int
-set_ip_options(const struct udp_port *udp, int fd)
-{
-	int traffic_class = (int)udp->port.settings.spec.traffic_class;
-
-	if (udp->interface.address.kind == ADDRESS_UDP4)
-		return set_option(fd, IPPROTO_IP, IP_TOS, traffic_class) ||
-		       set_option(fd, IPPROTO_IP, IP_RECVERR, 1) ||
-		       set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-	return set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, traffic_class) ||
-	       set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1) ||
-	       set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
-}
-
 static int
 open_sender(struct udp_port *udp, struct udp_sender *sender, struct error *err)
 {
@@ -77,15 +61,29 @@ open_sender(struct udp_port *udp, struct udp_sender *sender, struct error *err)
 	 */
 	union socket_address self = udp_interface_reach(&udp->interface, &udp->interface.address);
 	int priority = (int)udp->port.settings.spec.service_level;
+	int traffic_class = (int)udp->port.settings.spec.traffic_class;
+	bool failed;
 
 	sender->fd = udp_interface_socket(&udp->interface, 0, err);
 	if (sender->fd < 0)
 		return sender->fd;
 	grow_buffer(sender->fd, SO_SNDBUFFORCE, SO_SNDBUF);
 	grow_buffer(sender->fd, SO_RCVBUFFORCE, SO_RCVBUF);
-	if (connect(sender->fd, &self.any, sizeof(self)) != 0 ||
-	    set_option(sender->fd, SOL_SOCKET, SO_TIMESTAMPING, UDP_SENDER_FLAGS) != 0 ||
-	    set_ip_options(udp, sender->fd) != 0)
+	/*
+	 * A fragmented probe would be stamped at one fragment and received at another. Without
+	 * RECVERR, a send succeeds though the interface's queue is full and drops the packet.
+	 */
+	if (udp->interface.address.kind == ADDRESS_UDP4)
+		failed = set_option(sender->fd, IPPROTO_IP, IP_TOS, traffic_class) ||
+			 set_option(sender->fd, IPPROTO_IP, IP_RECVERR, 1) ||
+			 set_option(sender->fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+	else
+		failed = set_option(sender->fd, IPPROTO_IPV6, IPV6_TCLASS, traffic_class) ||
+			 set_option(sender->fd, IPPROTO_IPV6, IPV6_RECVERR, 1) ||
+			 set_option(sender->fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER,
+				    IPV6_PMTUDISC_PROBE);
+	if (failed || connect(sender->fd, &self.any, sizeof(self)) != 0 ||
+	    set_option(sender->fd, SOL_SOCKET, SO_TIMESTAMPING, UDP_SENDER_FLAGS) != 0)
 		return error_errno(err, errno, "cannot set up a socket");
 	if (priority > 0 && set_option(sender->fd, SOL_SOCKET, SO_PRIORITY, priority) != 0)
 		return error_set(
@@ -111,84 +109,49 @@ prepare_burst(struct udp_burst *burst, uint8_t (*payloads)[UDP_PAYLOAD_MAX])
 }
 
 static int
-start_stamping(struct udp_port *udp, struct error *err)
-{
-	const struct port_settings *settings = &udp->port.settings;
-	int rc = correlator_create(&correlator_wall, &settings->clock, 0, &udp->wall);
-
-	if (rc != 0)
-		return error_errno(err, -rc, "cannot follow the wall clock");
-	udp_nic_open(&udp->nic, &udp->interface, udp->listener, settings);
-	udp->tx.claimed = udp->nic.tx ? STAMP_NIC : STAMP_KERNEL;
-	udp->rx.claimed = udp->nic.rx ? STAMP_NIC : STAMP_KERNEL;
-	if (settings->spec.stamps > MIN(udp->tx.claimed, udp->rx.claimed))
-		return error_set(err, ENOTSUP,
-				 "nic stamps are demanded, but %s; or accept the kernel's with "
-				 "--stamps kernel",
-				 udp->nic.lack);
-	return 0;
-}
-
-/* A NIC with one transmit latch passes over a packet that follows another too closely. */
-static void
-pace(struct udp_port *udp)
-{
-	uint64_t packets = counter_read(&udp->port.counters[PORT_TX_PACKETS]) - udp->paced_packets;
-	uint64_t skipped = counter_read(&udp->skipped) - udp->paced_skipped;
-
-	if (packets < 64)
-		return;
-	udp->paced_packets += packets;
-	udp->paced_skipped += skipped;
-	if (skipped * 10 > packets)
-		udp->stamp_interval_ns = CLAMPED(2 * udp->stamp_interval_ns,
-						 STAMP_INTERVAL_LEAST_NS, STAMP_INTERVAL_MOST_NS);
-}
-
-static const char *
-why_less(const struct udp_port *udp)
-{
-	if (udp->nic.lack[0] != '\0')
-		return udp->nic.lack;
-	return "the NIC offers stamps, but gave none that fit its clock; see `ethtool -T`";
-}
-
-/* Nothing announces a change of accept_local, or of the NIC's stamping. Lost stamps hint at one. */
-static int
-follow_interface(struct udp_port *udp, struct error *err)
-{
-	uint64_t lost = counter_read(&udp->port.counters[PORT_TX_STAMP_MISSING]) +
-			counter_read(&udp->port.counters[PORT_RX_STAMP_MISSING]);
-	bool lost_more = udp->nic.correlator != NULL && lost != udp->stamps_lost;
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	int rc;
-
-	udp->stamps_lost = lost;
-	if (!udp_interface_has_news(udp->news_fd) && !lost_more && now_ns < udp->recheck_ns)
-		return 0;
-	rc = udp_interface_check(&udp->interface, udp->listener, &udp->link_up, err);
-	if (rc == 0)
-		rc = udp_nic_check(&udp->nic, &udp->interface, udp->listener, err);
-	udp->drops_own_packets = udp_interface_drops_own_packets(&udp->interface);
-	udp->recheck_ns = rc == 0 ? now_ns + PORT_RECHECK_NS : 0;
-	return rc;
-}
-
-static int
 udp_check(struct port *port, struct port_status *status, struct error *err)
 {
 	struct udp_port *udp = udp_port_of(port);
-	int rc = follow_interface(udp, err);
+	const char *lack = udp->nic.lack;
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	bool changed = udp->events_fd < 0 || link_events_take(udp->events_fd);
+	uint64_t lost = counter_read(&port->counters[PORT_TX_STAMP_MISSING]) +
+			counter_read(&port->counters[PORT_RX_STAMP_MISSING]);
+	int rc = 0;
 
+	/* A change in the NIC's stamping raises no event, but lost stamps hint at one. */
+	changed |= udp->nic.correlator != NULL && lost != udp->stamps_lost;
+	udp->stamps_lost = lost;
+	if (changed || now_ns >= udp->recheck_ns) {
+		rc = udp_interface_check(&udp->interface, udp->listener, &udp->link_up, err);
+		if (rc == 0)
+			rc = udp_nic_check(&udp->nic, &udp->interface, udp->listener, err);
+		udp->drops_own_packets = udp_interface_drops_own_packets(&udp->interface);
+		udp->recheck_ns = rc == 0 ? now_ns + PORT_RECHECK_NS : 0;
+	}
+	if (lack[0] == '\0')
+		lack = "the NIC offers stamps, but gave none that fit its clock; see `ethtool -T`";
 	if (rc == 0)
-		rc = stamp_trial_report(&udp->tx, &udp->rx, &port->settings.spec, why_less(udp),
-					status, err);
+		rc = stamp_trial_report(&udp->tx, &udp->rx, &port->settings.spec, lack, status,
+					err);
 	if (rc != 0)
 		return rc;
 
+	/* A NIC with one transmit latch passes over a packet that follows another too closely. */
+	uint64_t packets = counter_read(&port->counters[PORT_TX_PACKETS]) - udp->paced_packets;
+	uint64_t skipped = counter_read(&udp->skipped) - udp->paced_skipped;
+
+	if (packets >= PACING_PACKETS) {
+		udp->paced_packets += packets;
+		udp->paced_skipped += skipped;
+		if (skipped * 10 > packets)
+			udp->stamp_interval_ns =
+				CLAMPED(2 * udp->stamp_interval_ns, STAMP_INTERVAL_LEAST_NS,
+					STAMP_INTERVAL_MOST_NS);
+	}
+
 	enum stamp_source worse = MIN(status->tx_stamps, status->rx_stamps);
 
-	pace(udp);
 	status->address = port_address_from(&udp->interface.address);
 	status->kernel_has_address = true;
 	status->link_up = udp->link_up;
@@ -198,7 +161,7 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 	if (MAX(status->tx_stamps, status->rx_stamps) == STAMP_NIC)
 		status->nic_clock_uncertainty_ns = correlator_uncertainty_ns(udp->nic.correlator);
 	if (udp->nic.phc_index >= 0 && worse != STAMP_NONE && worse != STAMP_NIC)
-		snprintf(status->note, sizeof(status->note), "%s", why_less(udp));
+		snprintf(status->note, sizeof(status->note), "%s", lack);
 	return 0;
 }
 
@@ -242,8 +205,8 @@ udp_close(struct port *port)
 			close(udp->senders[path].fd);
 	if (udp->listener >= 0)
 		close(udp->listener);
-	if (udp->news_fd >= 0)
-		close(udp->news_fd);
+	if (udp->events_fd >= 0)
+		close(udp->events_fd);
 	udp_nic_close(&udp->nic);
 	correlator_destroy(udp->wall);
 }
@@ -256,7 +219,7 @@ udp_open(struct port *port, struct error *err)
 	int rc;
 
 	udp->listener = -1;
-	udp->news_fd = udp_interface_news_open();
+	udp->events_fd = link_events_open(false);
 	for (unsigned int path = 0; path < PATHS_MAX; path++)
 		udp->senders[path].fd = -1;
 	if (settings->spec.vlan != 0 || settings->spec.gateway[0] != '\0')
@@ -270,7 +233,21 @@ udp_open(struct port *port, struct error *err)
 		rc = open_listener(udp, err);
 	for (unsigned int path = 0; rc == 0 && path < settings->paths; path++)
 		rc = open_sender(udp, &udp->senders[path], err);
-	return rc < 0 ? rc : start_stamping(udp, err);
+	if (rc < 0)
+		return rc;
+
+	rc = correlator_create(&correlator_wall, &settings->clock, 0, &udp->wall);
+	if (rc != 0)
+		return error_errno(err, -rc, "cannot follow the wall clock");
+	udp_nic_open(&udp->nic, &udp->interface, udp->listener, settings);
+	udp->tx.claimed = udp->nic.tx ? STAMP_NIC : STAMP_KERNEL;
+	udp->rx.claimed = udp->nic.rx ? STAMP_NIC : STAMP_KERNEL;
+	if (settings->spec.stamps > MIN(udp->tx.claimed, udp->rx.claimed))
+		return error_set(err, ENOTSUP,
+				 "nic stamps are demanded, but %s; or accept the kernel's with "
+				 "--stamps kernel",
+				 udp->nic.lack);
+	return 0;
 }
 
 const struct port_ops udp_port_ops = {

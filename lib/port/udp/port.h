@@ -71,7 +71,7 @@ struct udp_port {
 	struct counter skipped; /* packets that the NIC passed over while it stamped others */
 
 	/* For the control thread. */
-	int news_fd; /* from udp_interface_news_open() */
+	int events_fd; /* from link_events_open() */
 	int64_t recheck_ns;
 	uint64_t stamps_lost; /* as of the last check */
 	bool link_up, drops_own_packets;

@@ -94,8 +94,10 @@ read_through_phc(void *context, struct clock_bracket *bracket)
 }
 
 static int
-phc_index_of(const struct verbs_device *device)
+open_phc(struct verbs_clock *clock, const struct verbs_device *device, uint64_t flags,
+	 struct foreign_clock *foreign, struct error *err)
 {
+	struct mlx5dv_clock_info scale;
 	struct sysfs_names names = sysfs_names_read(
 		sysfs_path(NULL, "%s/device/ptp", device->context->device->ibdev_path).text);
 	int index = -1;
@@ -103,15 +105,6 @@ phc_index_of(const struct verbs_device *device)
 	if (names.count == 1)
 		index = (int)strtol(names.entries[0]->d_name + strlen("ptp"), NULL, 10);
 	sysfs_names_free(&names);
-	return index;
-}
-
-static int
-open_phc(struct verbs_clock *clock, const struct verbs_device *device, uint64_t flags,
-	 struct foreign_clock *foreign, struct error *err)
-{
-	struct mlx5dv_clock_info scale;
-	int index = phc_index_of(device);
 
 	/* The PHC is then another counter, which the scale follows only roughly. */
 	if (flags & MLX5DV_CONTEXT_FLAGS_REAL_TIME_TS)

@@ -14,21 +14,6 @@
 #define PKEY_FULL_MEMBER 0x8000
 
 static int
-read_name(const char *text, struct verbs_device *device, struct error *err)
-{
-	size_t length = strcspn(text, ":");
-	char *end = "";
-	unsigned long number = text[length] == ':' ? strtoul(text + length + 1, &end, 10) : 1;
-
-	if (*end != '\0' || number < 1 || number > UINT8_MAX || length >= sizeof(device->name))
-		return error_set(err, EINVAL, "\"%s\" is not like mlx5_0:1, a device and its port",
-				 text);
-	memcpy(device->name, text, length);
-	device->number = number;
-	return 0;
-}
-
-static int
 open_context(struct verbs_device *device, struct error *err)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL), **found = list;
@@ -149,12 +134,35 @@ choose_gid(struct verbs_device *device, const struct port_spec *spec, struct err
 			 device->name, spec->address[0] ? spec->address : "a routable address");
 }
 
-/* Two limited members cannot talk, so full membership is taken if the table has both. */
-static int
-choose_pkey(struct verbs_device *device, uint16_t wanted, struct error *err)
+int
+verbs_device_open(const struct port_spec *spec, struct verbs_device *device, struct error *err)
 {
-	const uint16_t forms[] = {wanted | PKEY_FULL_MEMBER, wanted & ~PKEY_FULL_MEMBER};
-	int index = wanted == 0 ? 0 : -1;
+	const char *text = spec->device;
+	size_t length = strcspn(text, ":");
+	char *end = "";
+	unsigned long number = text[length] == ':' ? strtoul(text + length + 1, &end, 10) : 1;
+
+	*device = (struct verbs_device){.number = number};
+	if (*end != '\0' || number < 1 || number > UINT8_MAX || length >= sizeof(device->name))
+		return error_set(err, EINVAL, "\"%s\" is not like mlx5_0:1, a device and its port",
+				 text);
+	memcpy(device->name, text, length);
+
+	int rc = open_context(device, err);
+
+	if (rc == 0 && fcntl(device->context->async_fd, F_SETFL, O_NONBLOCK) != 0)
+		rc = error_errno(err, errno, "cannot follow the events of %s", device->name);
+	if (rc == 0)
+		rc = query_link(device, err);
+	if (rc == 0)
+		rc = choose_gid(device, spec, err);
+	if (rc != 0)
+		return rc;
+
+	/* Two limited members cannot talk, so full membership is taken if the table has both. */
+	uint16_t pkey = spec->pkey;
+	const uint16_t forms[] = {pkey | PKEY_FULL_MEMBER, pkey & ~PKEY_FULL_MEMBER};
+	int index = pkey == 0 ? 0 : -1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(forms) && index < 0; i++)
 		index = ibv_get_pkey_index(device->context, device->number, htons(forms[i]));
@@ -162,28 +170,10 @@ choose_pkey(struct verbs_device *device, uint16_t wanted, struct error *err)
 		return error_set(err, EADDRNOTAVAIL,
 				 "port %u of %s is not in partition 0x%04x; add it in the subnet "
 				 "manager's configuration",
-				 device->number, device->name, wanted);
+				 device->number, device->name, pkey);
 	device->pkey_index = index;
 	ibv_query_pkey(device->context, device->number, index, &device->pkey);
 	return 0;
-}
-
-int
-verbs_device_open(const struct port_spec *spec, struct verbs_device *device, struct error *err)
-{
-	*device = (struct verbs_device){0};
-
-	int rc = read_name(spec->device, device, err);
-
-	if (rc == 0)
-		rc = open_context(device, err);
-	if (rc == 0 && fcntl(device->context->async_fd, F_SETFL, O_NONBLOCK) != 0)
-		rc = error_errno(err, errno, "cannot follow the events of %s", device->name);
-	if (rc == 0)
-		rc = query_link(device, err);
-	if (rc == 0)
-		rc = choose_gid(device, spec, err);
-	return rc != 0 ? rc : choose_pkey(device, spec->pkey, err);
 }
 
 void
@@ -224,19 +214,6 @@ verbs_device_check(const struct verbs_device *device, struct address *address, b
 		return error_set(err, EADDRNOTAVAIL, "the partitions of %s have changed",
 				 device->name);
 	return 0;
-}
-
-bool
-verbs_device_has_news(const struct verbs_device *device)
-{
-	struct ibv_async_event event;
-	bool any = false;
-
-	while (ibv_get_async_event(device->context, &event) == 0) {
-		ibv_ack_async_event(&event);
-		any = true;
-	}
-	return any || errno != EAGAIN;
 }
 
 unsigned int

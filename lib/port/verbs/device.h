@@ -30,9 +30,6 @@ void verbs_device_close(struct verbs_device *device);
 int verbs_device_check(const struct verbs_device *device, struct address *address, bool *link_up,
 		       struct error *err);
 
-/* Whether the kernel has told of an event on the device, on any port, since the last call. */
-bool verbs_device_has_news(const struct verbs_device *device);
-
 /*
  * How many ports the card can join in a bond. The kernel assigns them to queue pairs in turn, so
  * this many pairs cover them all. Without a bond the extra pairs do no harm.

@@ -14,12 +14,6 @@ struct completion {
 };
 
 static uint8_t *
-send_slot(const struct verbs_port *verbs, uint32_t serial)
-{
-	return verbs->memory + serial % VERBS_SEND_DEPTH * verbs->slot_bytes;
-}
-
-static uint8_t *
 receive_slot(const struct verbs_port *verbs, uint32_t slot)
 {
 	return verbs->memory + (VERBS_SEND_DEPTH + slot) * verbs->slot_bytes;
@@ -40,41 +34,30 @@ verbs_offer_slot(struct verbs_port *verbs, uint32_t slot)
 }
 
 static unsigned int
-poll_plain(struct ibv_cq *queue, struct completion done[PACKET_BURST])
-{
-	struct ibv_wc entries[PACKET_BURST];
-	int count = ibv_poll_cq(queue, PACKET_BURST, entries);
-
-	for (int i = 0; i < count; i++)
-		done[i] = (struct completion){entries[i].wr_id, 0, entries[i].byte_len,
-					      entries[i].status};
-	return MAX(count, 0);
-}
-
-static unsigned int
-poll_extended(struct ibv_cq_ex *queue, struct completion done[PACKET_BURST])
-{
-	unsigned int count = 0;
-
-	if (ibv_start_poll(queue, &(struct ibv_poll_cq_attr){0}) != 0)
-		return 0;
-	do {
-		done[count] = (struct completion){.id = queue->wr_id, .status = queue->status};
-		if (queue->status == IBV_WC_SUCCESS) {
-			done[count].bytes = ibv_wc_read_byte_len(queue);
-			done[count].ticks = ibv_wc_read_completion_ts(queue);
-		}
-	} while (++count < PACKET_BURST && ibv_next_poll(queue) == 0);
-	ibv_end_poll(queue);
-	return count;
-}
-
-static unsigned int
 poll_queue(struct verbs_port *verbs, const struct verbs_queue *queue,
 	   struct completion done[PACKET_BURST])
 {
-	unsigned int count = queue->extended != NULL ? poll_extended(queue->extended, done)
-						     : poll_plain(queue->plain, done);
+	struct ibv_cq_ex *extended = queue->extended;
+	unsigned int count = 0;
+
+	if (extended == NULL) {
+		struct ibv_wc entries[PACKET_BURST];
+		int polled = ibv_poll_cq(queue->plain, PACKET_BURST, entries);
+
+		for (int i = 0; i < polled; i++)
+			done[count++] = (struct completion){entries[i].wr_id, 0,
+							    entries[i].byte_len, entries[i].status};
+	} else if (ibv_start_poll(extended, &(struct ibv_poll_cq_attr){0}) == 0) {
+		do {
+			done[count] = (struct completion){.id = extended->wr_id,
+							  .status = extended->status};
+			if (extended->status == IBV_WC_SUCCESS) {
+				done[count].bytes = ibv_wc_read_byte_len(extended);
+				done[count].ticks = ibv_wc_read_completion_ts(extended);
+			}
+		} while (++count < PACKET_BURST && ibv_next_poll(extended) == 0);
+		ibv_end_poll(extended);
+	}
 
 	/* Later failures only say that the queue was flushed. */
 	for (unsigned int i = 0; i < count; i++)
@@ -106,7 +89,8 @@ static bool
 send_one(struct verbs_port *verbs, const struct packet_out *packet)
 {
 	struct verbs_route *route = (struct verbs_route *)packet->route;
-	struct verbs_pending *pending = &verbs->pending[verbs->posted % VERBS_SEND_DEPTH];
+	uint32_t slot = verbs->posted % VERBS_SEND_DEPTH;
+	struct verbs_pending *pending = &verbs->pending[slot];
 	unsigned int path = packet->path % verbs->paths;
 
 	if (!route->ready) {
@@ -132,8 +116,8 @@ send_one(struct verbs_port *verbs, const struct packet_out *packet)
 	if (verbs->sends_inline)
 		request.send_flags |= IBV_SEND_INLINE;
 	else
-		part.addr = (uintptr_t)memcpy(send_slot(verbs, verbs->posted), packet->payload,
-					      packet->length);
+		part.addr = (uintptr_t)memcpy(verbs->memory + slot * verbs->slot_bytes,
+					      packet->payload, packet->length);
 	*pending = (struct verbs_pending){packet->cookie, port_now_ns(&verbs->port)};
 	if (ibv_post_send(verbs->pairs[path % verbs->pair_count], &request, &refused) != 0) {
 		port_tally(&verbs->port, PORT_TX_REFUSED, 1);
@@ -159,28 +143,6 @@ verbs_send(struct port *port, const struct packet_out *packets, unsigned int cou
 	return refused;
 }
 
-static bool
-stamp_departure(struct verbs_port *verbs, const struct completion *done,
-		const struct verbs_pending *pending, struct stamp *stamp)
-{
-	int rc = done->status != IBV_WC_SUCCESS
-			 ? -EIO
-			 : choose_stamp(verbs, &verbs->tx, done->ticks, pending->before_ns,
-					pending->before_ns, stamp);
-
-	if (rc == 0 && stamp->source == STAMP_NIC)
-		correlator_allow_for_lateness(verbs->correlator, pending->before_ns,
-					      verbs->port.settings.spec.tx_allowance_ns, stamp);
-	if (rc == 0 && stamp_taken(stamp))
-		return true;
-	port_tally(&verbs->port,
-		   rc == -ESTALE   ? PORT_STAMP_ACROSS_STEP
-		   : rc == -ERANGE ? PORT_TX_STAMP_STALE
-				   : PORT_TX_STAMP_MISSING,
-		   1);
-	return false;
-}
-
 unsigned int
 verbs_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST])
 {
@@ -197,34 +159,33 @@ verbs_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST])
 		correlator_read(verbs->correlator);
 	for (unsigned int i = 0; i < count; i++) {
 		struct verbs_pending *pending = &verbs->pending[done[i].id % VERBS_SEND_DEPTH];
+		struct stamp *stamp = &sent[taken].stamp;
+		bool left = done[i].status == IBV_WC_SUCCESS;
 
 		pending->in_flight = false;
-		if (done[i].status != IBV_WC_SUCCESS)
-			port_tally(&verbs->port, PORT_TX_REFUSED, 1);
+		if (!left)
+			port_tally(port, PORT_TX_REFUSED, 1);
 		if (pending->cookie == COOKIE_NONE)
 			continue;
 		verbs->stamps_awaited--;
-		sent[taken].cookie = pending->cookie;
-		taken += stamp_departure(verbs, &done[i], pending, &sent[taken].stamp);
+
+		int rc = left ? choose_stamp(verbs, &verbs->tx, done[i].ticks, pending->before_ns,
+					     pending->before_ns, stamp)
+			      : -EIO;
+
+		if (rc == 0 && stamp->source == STAMP_NIC)
+			correlator_allow_for_lateness(verbs->correlator, pending->before_ns,
+						      port->settings.spec.tx_allowance_ns, stamp);
+		if (rc == 0 && stamp_taken(stamp))
+			sent[taken++].cookie = pending->cookie;
+		else if (rc == -ESTALE)
+			port_tally(port, PORT_STAMP_ACROSS_STEP, 1);
+		else
+			port_tally(port,
+				   rc == -ERANGE ? PORT_TX_STAMP_STALE : PORT_TX_STAMP_MISSING, 1);
 	}
 	verbs->completed += count;
 	return taken;
-}
-
-static struct packet_in
-take_arrival(struct verbs_port *verbs, const struct completion *done, int64_t after_ns)
-{
-	struct packet_in packet = {
-		.payload = receive_slot(verbs, done->id) + VERBS_HEADER_BYTES,
-		.length = done->bytes - VERBS_HEADER_BYTES,
-	};
-	int rc = choose_stamp(verbs, &verbs->rx, done->ticks, INT64_MIN, after_ns, &packet.stamp);
-
-	if (rc != 0)
-		port_tally(&verbs->port,
-			   rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_RX_STAMP_MISSING, 1);
-	port_tally(&verbs->port, PORT_RX_PACKETS, 1);
-	return packet;
 }
 
 /*
@@ -283,11 +244,27 @@ verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 		correlator_read(verbs->correlator);
 	for (unsigned int i = 0; i < count && done[i].status == IBV_WC_SUCCESS; i++) {
 		verbs->lent[verbs->lent_count++] = done[i].id;
-		if (done[i].bytes < VERBS_HEADER_BYTES || done[i].bytes > verbs->slot_bytes)
-			port_tally(&verbs->port, PORT_RX_TRUNCATED, 1);
-		else
-			packets[taken++] = take_arrival(verbs, &done[i], after_ns);
+		if (done[i].bytes < VERBS_HEADER_BYTES || done[i].bytes > verbs->slot_bytes) {
+			port_tally(port, PORT_RX_TRUNCATED, 1);
+			continue;
+		}
+
+		struct packet_in *packet = &packets[taken++];
+
+		*packet = (struct packet_in){
+			.payload = receive_slot(verbs, done[i].id) + VERBS_HEADER_BYTES,
+			.length = done[i].bytes - VERBS_HEADER_BYTES,
+		};
+
+		int rc = choose_stamp(verbs, &verbs->rx, done[i].ticks, INT64_MIN, after_ns,
+				      &packet->stamp);
+
+		if (rc != 0)
+			port_tally(port,
+				   rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_RX_STAMP_MISSING,
+				   1);
 	}
+	port_tally(port, PORT_RX_PACKETS, taken);
 	return taken;
 }
 

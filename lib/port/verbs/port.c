@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "host/nic_watch.h"
+
 #define QUEUE_KEY 0x534f4e44 /* "SOND". With the top bit set it would need privilege. */
 #define CACHE_LINE_BYTES 64
 
@@ -215,27 +217,19 @@ open_port(struct port *port, struct error *err)
 				   &verbs->routes, err);
 }
 
-/* On ConnectX each query is a firmware command, so a port that is up relies on events. */
-static int
-follow_device(struct verbs_port *verbs, struct error *err)
-{
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-
-	if (!verbs_device_has_news(&verbs->device) && now_ns < verbs->recheck_ns)
-		return 0;
-
-	int rc = verbs_device_check(&verbs->device, &verbs->address, &verbs->link_up, err);
-
-	verbs->recheck_ns = rc == 0 && verbs->link_up ? now_ns + PORT_RECHECK_NS : 0;
-	return rc;
-}
-
 static int
 check(struct port *port, struct port_status *status, struct error *err)
 {
 	struct verbs_port *verbs = verbs_port_of(port);
-	int rc = follow_device(verbs, err);
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	int rc = 0;
 
+	/* On ConnectX each query is a firmware command, so a port that is up relies on events. */
+	if (rdma_events_take(verbs->device.context) != RDMA_UNCHANGED ||
+	    now_ns >= verbs->recheck_ns) {
+		rc = verbs_device_check(&verbs->device, &verbs->address, &verbs->link_up, err);
+		verbs->recheck_ns = rc == 0 && verbs->link_up ? now_ns + PORT_RECHECK_NS : 0;
+	}
 	status->link_up = verbs->link_up;
 	/* An address handle keeps the next hop's MAC, and the cable may now lead to another. */
 	if (rc == 0 && status->link_up && verbs->link_was_lost &&

@@ -20,6 +20,7 @@ struct verbs_routes {
 	GQueue waiting; /* routes that have work left; new ones go before those that failed */
 };
 
+/* On a thread of the worker: makes the handles that are missing, or destroys a closed route's. */
 static void
 update_handles(void *context)
 {
@@ -118,38 +119,27 @@ is_ipv4(const uint8_t gid[16])
 	return IN6_IS_ADDR_V4MAPPED(&ip);
 }
 
-static int
-check_reach(const struct verbs_routes *routes, const struct address *peer, struct error *err)
+int
+verbs_route_open(struct verbs_routes *routes, const struct address *peer, struct route **opened,
+		 struct error *err)
 {
 	static const char *const fabrics[] = {[ADDRESS_ROCE] = "RoCE",
 					      [ADDRESS_INFINIBAND] = "InfiniBand",
 					      [ADDRESS_EFA] = "EFA"};
-	enum address_kind kind = routes->device->kind;
-	const uint8_t *own = routes->device->gid.gid.raw;
+	const struct verbs_device *device = routes->device;
+	const uint8_t *own = device->gid.gid.raw;
 
-	if (peer->kind != kind)
+	if (peer->kind != device->kind)
 		return error_set(err, EPROTONOSUPPORT,
 				 "it can reach only verbs ports on %s; give the rail one transport",
-				 fabrics[kind]);
-	if (kind == ADDRESS_INFINIBAND && memcmp(own, peer->ip, GID_PREFIX_BYTES) != 0)
+				 fabrics[device->kind]);
+	if (device->kind == ADDRESS_INFINIBAND && memcmp(own, peer->ip, GID_PREFIX_BYTES) != 0)
 		return error_set(err, ENETUNREACH,
 				 "it and its peer are in different InfiniBand subnets; give each "
 				 "subnet its own rail");
 	if (is_ipv4(own) != is_ipv4(peer->ip))
 		return error_set(err, EAFNOSUPPORT,
 				 "it and its peer differ in IP version; choose with address=");
-	return 0;
-}
-
-int
-verbs_route_open(struct verbs_routes *routes, const struct address *peer, struct route **opened,
-		 struct error *err)
-{
-	const struct verbs_device *device = routes->device;
-	int rc = check_reach(routes, peer, err);
-
-	if (rc != 0)
-		return rc;
 
 	struct verbs_route *made = g_new0(struct verbs_route, 1);
 
