@@ -22,7 +22,7 @@ struct port_settings {
 	unsigned int paths;         /* ECMP paths wanted, 1 to PATHS_MAX */
 	unsigned int payload_bytes; /* of the largest datagram that it will send */
 	bool sleeps;                /* its poll core will wait in poll(2) */
-	const char *eal_arguments;  /* extra words for DPDK, or NULL; the first DPDK port's count */
+	const char *eal_arguments;  /* for DPDK, or NULL; only the first DPDK port's are used */
 };
 
 enum port_counter {
@@ -55,7 +55,6 @@ struct port_status {
 	enum stamp_source rx_stamps;
 	unsigned int paths;               /* how many it really tells apart */
 	int64_t stamp_interval_ns;        /* the least time between stamped sends, or 0 */
-	int64_t nic_clock_uncertainty_ns; /* uncertainty of the NIC clock's cross-timestamps, or -1
-					   */
+	int64_t nic_clock_uncertainty_ns; /* of the NIC clock's cross-timestamps, or -1 */
 	char note[256]; /* what an operator should know, such as why it fell back */
 };

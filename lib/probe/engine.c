@@ -207,18 +207,6 @@ engine_take_receipt(struct engine *engine, struct session *session, const struct
 }
 
 static enum probe_drop
-identify(const struct engine *engine, const struct packet_in *packet, struct session **session)
-{
-	uint32_t session_id;
-	enum probe_drop drop = wire_peek(packet->payload, packet->length, &session_id);
-
-	if (drop != DROP_NONE)
-		return drop;
-	*session = find_session(engine, session_id);
-	return *session != NULL ? DROP_NONE : DROP_UNKNOWN_SESSION;
-}
-
-static enum probe_drop
 receive_authentic(struct engine *engine, struct session *session, const struct packet_in *packet,
 		  int64_t now_ns)
 {
@@ -249,8 +237,13 @@ engine_receive(struct engine *engine, const struct packet_in *packets, unsigned 
 
 	now_ns = steady_ns(engine, now_ns);
 	for (unsigned int i = 0; i < count; i++) {
-		enum probe_drop drop = identify(engine, &packets[i], &sessions[known_count]);
+		uint32_t session_id;
+		enum probe_drop drop =
+			wire_peek(packets[i].payload, packets[i].length, &session_id);
 
+		if (drop == DROP_NONE &&
+		    (sessions[known_count] = find_session(engine, session_id)) == NULL)
+			drop = DROP_UNKNOWN_SESSION;
 		if (drop != DROP_NONE) {
 			counter_add(&engine->drops[drop], 1);
 			continue;
@@ -310,7 +303,10 @@ emit_part(struct engine *engine, struct session *session, enum probe_part part,
 	};
 }
 
-/* When the next third part may leave. Stamps come in order, so a later triplet's end the wait. */
+/*
+ * When the next third part may leave. Stamps come in order, so a later triplet's stamps mean that
+ * those still missing will never come.
+ */
 static int64_t
 third_due_ns(struct session *session)
 {
@@ -345,21 +341,19 @@ first_ready(const struct engine *engine, struct session *session, int64_t now_ns
 				       engine->grid_offset_ns - engine->stepped_back_ns, again_ns));
 }
 
-static int64_t
-expire(const struct engine *engine, struct session *session, int64_t now_ns)
-{
-	if (!session_probes(session))
-		return reflector_expire(session, now_ns);
-	session->prober.ledger.overflowed[BACKWARD] = overflowed_in_session(engine, session);
-	return prober_expire(session, engine->backlog, now_ns);
-}
-
 /* Finishes triplets before it begins others. Returns the session's next deadline. */
 static int64_t
 serve_session(struct engine *engine, struct session *session, struct outbox *outbox)
 {
-	int64_t now_ns = outbox->now_ns, expiry_ns = expire(engine, session, now_ns), first_ns;
+	int64_t now_ns = outbox->now_ns, expiry_ns, first_ns;
 
+	if (session_probes(session)) {
+		session->prober.ledger.overflowed[BACKWARD] =
+			overflowed_in_session(engine, session);
+		expiry_ns = prober_expire(session, engine->backlog, now_ns);
+	} else {
+		expiry_ns = reflector_expire(session, now_ns);
+	}
 	while (outbox->count < PACKET_BURST) {
 		int64_t third_ns = third_due_ns(session),
 			second_ns = second_due_ns(engine, session);

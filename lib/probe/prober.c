@@ -112,21 +112,6 @@ retire_timed_out(struct session *session, int64_t now_ns)
 	return TIME_NEVER;
 }
 
-static void
-publish_question(struct session *session)
-{
-	struct prober *prober = &session->prober;
-	uint32_t number;
-	uint64_t count, seq;
-
-	if ((uint16_t)(prober->ledger.tick - prober->asked_tick) < TICKS_PER_QUESTION ||
-	    (count = ledger_ask_in_message(&prober->ledger, &number)) == 0)
-		return;
-	prober->asked_tick = prober->ledger.tick;
-	seq = session->settings.first_seq + prober->started - (session->queued - number);
-	atomic_store(&session->question, count * PROBE_SEQ_END + seq);
-}
-
 int64_t
 prober_expire(struct session *session, bool backlog, int64_t now_ns)
 {
@@ -146,7 +131,19 @@ prober_expire(struct session *session, bool backlog, int64_t now_ns)
 			prober->ledger.tick += now_ns < prober->tick_ns + period_ns ? 1 : 2;
 		prober->tick_ns = now_ns + period_ns;
 		prober->ticking = true;
-		publish_question(session);
+
+		/* Leaves a question about overdue exchanges for the control thread to send. */
+		uint32_t number;
+		uint64_t count;
+
+		if ((uint16_t)(prober->ledger.tick - prober->asked_tick) >= TICKS_PER_QUESTION &&
+		    (count = ledger_ask_in_message(&prober->ledger, &number)) > 0) {
+			uint64_t seq = session->settings.first_seq + prober->started -
+				       (session->queued - number);
+
+			prober->asked_tick = prober->ledger.tick;
+			atomic_store(&session->question, count * PROBE_SEQ_END + seq);
+		}
 	}
 	while (settle_oldest(session, unheard))
 		continue;
@@ -218,16 +215,6 @@ prober_start(struct session *session, int64_t now_ns, int64_t local_ns, int64_t 
 }
 
 static void
-take_third(struct attempt *attempt, const struct probe *probe)
-{
-	for (int part = 0; part < 2; part++) {
-		attempt->exchange.passages[FORWARD][part].rx = probe->rx[part];
-		attempt->exchange.passages[BACKWARD][part].tx = probe->tx[part];
-	}
-	attempt->peer_arrived = probe->arrived;
-}
-
-static void
 take_reply(struct session *session, uint32_t number, const struct probe *probe,
 	   const struct stamp *stamp)
 {
@@ -235,10 +222,15 @@ take_reply(struct session *session, uint32_t number, const struct probe *probe,
 	const struct attempt *older;
 
 	attempt->arrived |= 1U << probe->part;
-	if (probe->part != PART_THIRD)
+	if (probe->part != PART_THIRD) {
 		attempt->exchange.passages[BACKWARD][probe->part].rx = *stamp;
-	else
-		take_third(attempt, probe);
+	} else {
+		for (int part = 0; part < 2; part++) {
+			attempt->exchange.passages[FORWARD][part].rx = probe->rx[part];
+			attempt->exchange.passages[BACKWARD][part].tx = probe->tx[part];
+		}
+		attempt->peer_arrived = probe->arrived;
+	}
 	if (attempt->arrived != ALL_PARTS || attempt->peer_arrived != ALL_PARTS)
 		return;
 	/* Those that it has overtaken by far go first, so that stamps come nearly in order. */

@@ -120,23 +120,6 @@ slide(struct session *session, uint64_t seq)
 		reflector->oldest_seq = reflector->end_seq - SESSION_SLOTS;
 }
 
-static struct request *
-open_request(struct session *session, const struct probe *probe, int64_t now_ns)
-{
-	struct reflector *reflector = &session->reflector;
-	struct request *request = &reflector->requests[probe->seq % SESSION_SLOTS];
-
-	if (probe->seq + SESSION_SLOTS >= reflector->end_seq) {
-		reflector->oldest_seq = MIN(reflector->oldest_seq, probe->seq);
-	} else {
-		request = &reflector->straggler;
-		if (unanswered(request))
-			answer(session, request);
-	}
-	*request = (struct request){.seq = probe->seq, .path = probe->path, .first_ns = now_ns};
-	return request;
-}
-
 enum probe_drop
 reflector_receive(struct session *session, const struct probe *probe, const struct stamp *stamp,
 		  int64_t now_ns)
@@ -152,7 +135,16 @@ reflector_receive(struct session *session, const struct probe *probe, const stru
 	if (*fate & part)
 		return probe->seq + SESSION_SLOTS < reflector->end_seq ? DROP_LATE : DROP_DUPLICATE;
 	if (*fate == 0) {
-		request = open_request(session, probe, now_ns);
+		/* The first of its parts to come. If its slot has moved on, it takes the spare. */
+		if (probe->seq + SESSION_SLOTS >= reflector->end_seq) {
+			reflector->oldest_seq = MIN(reflector->oldest_seq, probe->seq);
+		} else {
+			request = &reflector->straggler;
+			if (unanswered(request))
+				answer(session, request);
+		}
+		*request = (struct request){
+			.seq = probe->seq, .path = probe->path, .first_ns = now_ns};
 		*fate = FATE_UNKNOWN;
 	} else if (reflector->straggler.seq == probe->seq && unanswered(&reflector->straggler)) {
 		request = &reflector->straggler;

@@ -154,18 +154,6 @@ cost_ns(const struct phc *phc, phc_method *method)
 	return least_ns < INT64_MAX ? least_ns : failure;
 }
 
-static int
-choose_method(struct phc *phc)
-{
-	int64_t precise_ns = cost_ns(phc, read_precise);
-	int64_t bracketed_ns = cost_ns(phc, phc->bracketed = read_extended);
-
-	if (bracketed_ns < 0)
-		bracketed_ns = cost_ns(phc, phc->bracketed = read_basic);
-	phc->precise = precise_ns >= 0 && precise_ns <= PRECISE_COST_MAX * bracketed_ns;
-	return (int)MIN(bracketed_ns, 0);
-}
-
 int
 phc_open(int index, struct phc **phc, struct error *err)
 {
@@ -185,7 +173,15 @@ phc_open(int index, struct phc **phc, struct error *err)
 	struct phc *made = g_new0(struct phc, 1);
 
 	made->fd = fd;
-	int rc = choose_method(made);
+
+	int64_t precise_ns = cost_ns(made, read_precise);
+	int64_t bracketed_ns = cost_ns(made, made->bracketed = read_extended);
+
+	if (bracketed_ns < 0)
+		bracketed_ns = cost_ns(made, made->bracketed = read_basic);
+	made->precise = precise_ns >= 0 && precise_ns <= PRECISE_COST_MAX * bracketed_ns;
+
+	int rc = (int)MIN(bracketed_ns, 0);
 
 	if (rc == 0)
 		rc = correlator_create(&correlator_wall, &(struct local_clock){0}, 0, &made->wall);

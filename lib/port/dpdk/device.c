@@ -14,18 +14,8 @@
 #define BUFFER_STEP_BYTES 2048
 
 static const struct dpdk_driver plain_driver;
-
-static const struct dpdk_driver *
-driver_named(const char *device)
-{
-	static const struct dpdk_driver *const drivers[] = {&dpdk_af_packet, &dpdk_af_xdp,
+static const struct dpdk_driver *const virtual_drivers[] = {&dpdk_af_packet, &dpdk_af_xdp,
 							    &dpdk_memif};
-
-	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
-		if (g_str_has_prefix(device, drivers[i]->prefix))
-			return drivers[i];
-	return &plain_driver;
-}
 
 void
 dpdk_device_add_devargs(struct dpdk_device *device, const char *format, ...)
@@ -153,11 +143,14 @@ dpdk_device_open(struct dpdk_device *device, const struct port_settings *setting
 	if (g_str_has_prefix(text, "vdev:"))
 		text += strlen("vdev:");
 	*device = (struct dpdk_device){
-		.driver = driver_named(text),
+		.driver = &plain_driver,
 		.settings = settings,
 		.physical = dpdk_device_is_physical(text),
 		.socket_fd = -1,
 	};
+	for (size_t i = 0; i < ARRAY_SIZE(virtual_drivers); i++)
+		if (g_str_has_prefix(text, virtual_drivers[i]->prefix))
+			device->driver = virtual_drivers[i];
 	device->unfinished_checksums = !device->physical;
 	/* Virtual drivers claim 1500 at most, but go by the size of their buffers. */
 	device->mtu = device->physical ? MAX(mtu_needed(device), RTE_ETHER_MTU) : RTE_ETHER_MTU;

@@ -59,8 +59,7 @@ struct dpdk_driver {
 	uint64_t latch_mask;     /* those that a new transmit stamp must change, if not just any */
 	unsigned int rx_buffers; /* how many it holds on to, if not the usual number */
 	bool copies;             /* a CPU moves its frames into and out of the port's own mbufs */
-	bool owns_link; /* `check` tells the link's state, and it refuses sends while that is down
-			 */
+	bool owns_link; /* `check` tells the link's state, and it refuses sends while down */
 };
 
 extern const struct dpdk_driver dpdk_af_packet, dpdk_af_xdp, dpdk_memif, dpdk_bifurcated, dpdk_ice;

@@ -91,17 +91,6 @@ dpdk_complaint(int code)
 	return complaint;
 }
 
-static bool
-driver_is_installed(const char *library)
-{
-	g_autofree char *pattern = g_strdup_printf("%s/librte_%s.so*", RTE_EAL_PMD_PATH, library);
-	glob_t matches;
-	bool found = glob(pattern, 0, NULL, &matches) == 0;
-
-	globfree(&matches);
-	return found;
-}
-
 static char *
 make_arguments(const cpu_set_t *cpus, const char *user_arguments)
 {
@@ -125,9 +114,15 @@ make_arguments(const cpu_set_t *cpus, const char *user_arguments)
 			       eal.wants_physical_addresses && dpdk_hugepages_free() ? "pa" : "va");
 	/* An empty list would allow every device, so name one that cannot exist. */
 	g_string_append(out, eal.wants_buses ? " --allow=ffffffff:ff:1f.7" : " --no-pci");
-	for (size_t i = 0; i < ARRAY_SIZE(eager_drivers); i++)
-		if (driver_is_installed(eager_drivers[i].library))
+	for (size_t i = 0; i < ARRAY_SIZE(eager_drivers); i++) {
+		g_autofree char *pattern = g_strdup_printf("%s/librte_%s.so*", RTE_EAL_PMD_PATH,
+							   eager_drivers[i].library);
+		glob_t installed;
+
+		if (glob(pattern, 0, NULL, &installed) == 0)
 			g_string_append_printf(out, " %s", eager_drivers[i].restraint);
+		globfree(&installed);
+	}
 	g_string_append_printf(out, " %s", user_arguments);
 	return g_string_free(out, false);
 }

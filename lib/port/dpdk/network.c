@@ -48,64 +48,54 @@ parse_address(const char *text, struct kernel_address *address, struct error *er
 	return 0;
 }
 
-static int
-borrow_address(struct dpdk_network *network, const struct dpdk_device *device, struct error *err)
-{
-	const char *name = device->link.name;
-	/* The kernel's interface on the port's VLAN, by its customary name. */
-	g_autofree char *vlan_name = g_strdup_printf("%s.%u", name, network->self.vlan);
-	unsigned int vlan_index = network->self.vlan != 0 ? if_nametoindex(vlan_name) : 0;
-
-	network->address.link_index = vlan_index ?: device->link.index;
-	network->borrowed_address = true;
-	if (!kernel_address_find(&network->address))
-		return error_set(
-			err, EADDRNOTAVAIL,
-			"%s has no IPv4 address: give it one with `ip address add`, or give "
-			"the port one with address=10.0.0.1/24",
-			name);
-	return 0;
-}
-
-/* The kernel answers ARP for an address that it has, but not in a VLAN that it is not on. */
-static void
-choose_resolution(struct dpdk_network *network, const struct dpdk_device *device)
-{
-	struct kernel_address held = {.ip = network->address.ip};
-
-	network->resolution = RESOLVE_BY_ARP;
-	if (device->kernel_role != KERNEL_SHARES || !kernel_address_find(&held))
-		return;
-	if (held.link_index == device->link.index && network->self.vlan != 0)
-		return;
-	network->resolution = RESOLVE_BY_KERNEL;
-	network->address.link_index = held.link_index;
-	network->address.netmask = network->address.netmask ?: held.netmask;
-}
-
+/* Chooses the port's address, and who will answer ARP for it. */
 static int
 find_address(struct dpdk_network *network, const struct dpdk_device *device, struct error *err)
 {
 	const struct port_spec *spec = &device->settings->spec;
+	const char *name = device->link.name;
 	const uint8_t *mac = device->mac.bytes;
-	int rc;
+	uint16_t vlan = network->self.vlan;
 
 	if (spec->address[0] != '\0') {
-		rc = parse_address(spec->address, &network->address, err);
+		int rc = parse_address(spec->address, &network->address, err);
+
+		if (rc < 0)
+			return rc;
 	} else if (device->kernel_role == KERNEL_SHARES) {
-		rc = borrow_address(network, device, err);
+		/* The kernel's interface on the port's VLAN, by its customary name. */
+		g_autofree char *vlan_name = g_strdup_printf("%s.%u", name, vlan);
+		unsigned int vlan_index = vlan != 0 ? if_nametoindex(vlan_name) : 0;
+
+		network->address.link_index = vlan_index ?: device->link.index;
+		network->borrowed_address = true;
+		if (!kernel_address_find(&network->address))
+			return error_set(err, EADDRNOTAVAIL,
+					 "%s has no IPv4 address: give it one with `ip address "
+					 "add`, or give "
+					 "the port one with address=10.0.0.1/24",
+					 name);
 	} else if (device->physical || device->kernel_role == KERNEL_EXCLUDED ||
 		   network->gateway != 0) {
-		rc = error_set(
+		return error_set(
 			err, EINVAL,
 			"the kernel has no address for it: add address=10.0.0.1/24 to the port");
 	} else {
 		network->address.ip = htonl(LINK_LOCAL_NET | (1 + mac[4] % 254) << 8 | mac[5]);
 		return 0;
 	}
-	if (rc == 0)
-		choose_resolution(network, device);
-	return rc;
+
+	/* The kernel answers ARP for its own addresses, but not in a VLAN that it is not on. */
+	struct kernel_address held = {.ip = network->address.ip};
+
+	network->resolution = RESOLVE_BY_ARP;
+	if (device->kernel_role == KERNEL_SHARES && kernel_address_find(&held) &&
+	    (vlan == 0 || held.link_index != device->link.index)) {
+		network->resolution = RESOLVE_BY_KERNEL;
+		network->address.link_index = held.link_index;
+		network->address.netmask = network->address.netmask ?: held.netmask;
+	}
+	return 0;
 }
 
 static int
@@ -186,7 +176,7 @@ set_next_hop_mac(struct dpdk_route *route, const struct mac *mac)
 	uint64_t word = 0;
 
 	memcpy(&word, mac, sizeof(*mac));
-	/* The poll core keeps the line that it has unless there is news. */
+	/* A needless store would take the cache line from the poll core. */
 	if (word != atomic_load_explicit(&route->next_hop_mac, memory_order_relaxed))
 		atomic_store_explicit(&route->next_hop_mac, word, memory_order_relaxed);
 }
@@ -263,16 +253,6 @@ dpdk_route_close(struct dpdk_route *route)
 	g_free(route);
 }
 
-static void
-learn_neighbour(struct dpdk_network *network, const struct frame_arp *heard)
-{
-	struct dpdk_route *route;
-
-	LIST_FOREACH(route, &network->routes, siblings)
-		if (route->next_hop_ip == heard->sender_ip && mac_is_set(&heard->sender_mac))
-			set_next_hop_mac(route, &heard->sender_mac);
-}
-
 int
 dpdk_network_check(struct dpdk_network *network, struct port_status *status, struct error *err)
 {
@@ -290,9 +270,13 @@ dpdk_network_check(struct dpdk_network *network, struct port_status *status, str
 	    !kernel_address_find(&held))
 		return error_set(err, EADDRNOTAVAIL, "the kernel no longer has the address %s",
 				 ip_text(held.ip).text);
-	if (network->resolution == RESOLVE_BY_ARP)
-		for (int i = 0; i < ARP_BACKLOG && ring_pop(network->arp_answers, &heard); i++)
-			learn_neighbour(network, &heard);
+	for (int i = 0; network->resolution == RESOLVE_BY_ARP && i < ARP_BACKLOG; i++) {
+		if (!ring_pop(network->arp_answers, &heard))
+			break;
+		LIST_FOREACH(route, &network->routes, siblings)
+			if (route->next_hop_ip == heard.sender_ip && mac_is_set(&heard.sender_mac))
+				set_next_hop_mac(route, &heard.sender_mac);
+	}
 	LIST_FOREACH(route, &network->routes, siblings) {
 		if (now_ns >= route->refresh_ns)
 			refresh(network, route, now_ns);

@@ -70,18 +70,6 @@ check_node(const char *folder, const char *name, struct error *err)
 	return 0;
 }
 
-/* Probing sets the host's interface up, so one that is down must be noticed before that. */
-static int
-check_shared(const char *device, const char *interface, struct error *err)
-{
-	struct kernel_link link;
-
-	if (kernel_link_read(if_nametoindex(interface), &link) == 0 && (link.flags & IFF_UP) == 0)
-		return error_set(err, ENETDOWN, "%s is down: `ip link set %s up`", interface,
-				 interface);
-	return check_node("/dev/infiniband", lookup(device, "infiniband_verbs/*").text, err);
-}
-
 int
 dpdk_pci_check(const char *device, bool hugepages, struct error *err)
 {
@@ -105,8 +93,17 @@ dpdk_pci_check(const char *device, bool hugepages, struct error *err)
 	if (dpdk_pci_uses_uio(device))
 		return check_node("/dev", lookup(device, "uio/uio*").text, err);
 	/* These drivers share the device with DPDK, through verbs. */
-	if (g_str_has_prefix(driver.text, "mlx") || strcmp(driver.text, "mana") == 0)
-		return check_shared(device, interface.text, err);
+	if (g_str_has_prefix(driver.text, "mlx") || strcmp(driver.text, "mana") == 0) {
+		struct kernel_link link;
+
+		/* Probing sets the host's interface up, so one that is down must be noticed now. */
+		if (kernel_link_read(if_nametoindex(interface.text), &link) == 0 &&
+		    (link.flags & IFF_UP) == 0)
+			return error_set(err, ENETDOWN, "%s is down: `ip link set %s up`",
+					 interface.text, interface.text);
+		return check_node("/dev/infiniband", lookup(device, "infiniband_verbs/*").text,
+				  err);
+	}
 	if (interface.text[0] != '\0')
 		return error_set(
 			err, EBUSY,

@@ -15,13 +15,14 @@ dpdk_raw_prepare(struct port *port, struct error *err)
 	return rc;
 }
 
-/* Returned buffers may be in a zero-copy peer's cache, so each is prefetched a burst ahead. */
-static struct rte_mbuf *
-take_raw_mbuf(struct dpdk_port *dpdk)
+struct rte_mbuf *
+dpdk_raw_frame(struct port *port, const struct packet_out *packet)
 {
+	struct dpdk_port *dpdk = dpdk_port_of(port);
 	void **oldest = &dpdk->raw_ahead[dpdk->raw_next % PACKET_BURST], *newest;
 	struct rte_mbuf *mbuf = *oldest;
 
+	/* Returned buffers may be in a zero-copy peer's cache, so prefetch a burst ahead. */
 	if (rte_mempool_get(dpdk->device.raw_pool, &newest) != 0)
 		return NULL;
 	__builtin_prefetch(newest, 1);
@@ -29,17 +30,9 @@ take_raw_mbuf(struct dpdk_port *dpdk)
 	FRAME_PREFETCH((char *)newest + sizeof(*mbuf) + RTE_PKTMBUF_HEADROOM, 1);
 	*oldest = newest;
 	dpdk->raw_next++;
+
 	rte_pktmbuf_reset(mbuf);
-	return mbuf;
-}
-
-struct rte_mbuf *
-dpdk_raw_frame(struct port *port, const struct packet_out *packet)
-{
-	struct dpdk_port *dpdk = dpdk_port_of(port);
-	struct rte_mbuf *mbuf = take_raw_mbuf(dpdk);
-
-	if (mbuf == NULL || write_frame(dpdk, packet, mbuf))
+	if (write_frame(dpdk, packet, mbuf))
 		return mbuf;
 	rte_pktmbuf_free(mbuf);
 	return NULL;

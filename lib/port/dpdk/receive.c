@@ -6,27 +6,6 @@
 #define CHORES_NS (100 * NS_PER_MS) /* the longest that ARP requests wait for a sleeper */
 #define ARP_REQUESTS_AT_ONCE 16
 
-static void
-ask_for_neighbours(struct dpdk_port *dpdk)
-{
-	const struct dpdk_network *network = &dpdk->network;
-	in_addr_t ip;
-
-	for (int i = 0; i < ARP_REQUESTS_AT_ONCE; i++) {
-		struct rte_mbuf *mbuf;
-
-		if (!ring_pop(network->arp_questions, &ip))
-			return;
-		mbuf = rte_pktmbuf_alloc(dpdk->device.pool);
-		if (mbuf == NULL)
-			return;
-		set_length(mbuf, frame_write_arp_request(rte_pktmbuf_mtod(mbuf, uint8_t *),
-							 &network->self, ip));
-		send_one(dpdk, mbuf);
-	}
-	dpdk->has_chores = true;
-}
-
 /* What the control thread cannot do, since the queue and the counter have one user each. */
 static void
 do_chores(struct dpdk_port *dpdk)
@@ -39,8 +18,23 @@ do_chores(struct dpdk_port *dpdk)
 	failures = counter_read(&dpdk->tx_failures);
 	port_tally(&dpdk->port, PORT_TX_REFUSED, failures - dpdk->tx_failures_counted);
 	dpdk->tx_failures_counted = failures;
-	if (dpdk->network.resolution == RESOLVE_BY_ARP)
-		ask_for_neighbours(dpdk);
+	if (dpdk->network.resolution != RESOLVE_BY_ARP)
+		return;
+
+	for (int i = 0; i < ARP_REQUESTS_AT_ONCE; i++) {
+		struct rte_mbuf *mbuf;
+		in_addr_t ip;
+
+		if (!ring_pop(dpdk->network.arp_questions, &ip))
+			return;
+		mbuf = rte_pktmbuf_alloc(dpdk->device.pool);
+		if (mbuf == NULL)
+			return;
+		set_length(mbuf, frame_write_arp_request(rte_pktmbuf_mtod(mbuf, uint8_t *),
+							 &dpdk->network.self, ip));
+		send_one(dpdk, mbuf);
+	}
+	dpdk->has_chores = true;
 }
 
 void

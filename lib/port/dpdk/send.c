@@ -44,23 +44,6 @@ send_through_latch(struct dpdk_port *dpdk, const struct packet_out *packets,
 	return taken;
 }
 
-static inline unsigned int
-send_burst(struct dpdk_port *dpdk, const struct packet_out *packets, unsigned int count,
-	   struct dpdk_burst *burst)
-{
-	struct stamp stamp;
-	unsigned int sent;
-
-	if (dpdk->device.driver->send != NULL)
-		return dpdk->device.driver->send(dpdk, packets, count, burst);
-	write_burst(dpdk, packets, count, burst, NULL, NULL);
-	if (stamps_from_device(&dpdk->stamps.tx.trial))
-		return send_through_latch(dpdk, packets, burst);
-	sent = stamp_and_transmit(dpdk, burst, &stamp);
-	report_burst(dpdk, packets, burst, sent, &stamp);
-	return sent;
-}
-
 uint32_t
 dpdk_port_send(struct port *port, const struct packet_out *packets, unsigned int count)
 {
@@ -77,7 +60,19 @@ dpdk_port_send(struct port *port, const struct packet_out *packets, unsigned int
 	}
 	join_eal();
 	burst.count = 0;
-	sent = send_burst(dpdk, packets, count, &burst);
+	if (dpdk->device.driver->send != NULL) {
+		sent = dpdk->device.driver->send(dpdk, packets, count, &burst);
+	} else {
+		struct stamp stamp;
+
+		write_burst(dpdk, packets, count, &burst, NULL, NULL);
+		if (stamps_from_device(&dpdk->stamps.tx.trial)) {
+			sent = send_through_latch(dpdk, packets, &burst);
+		} else {
+			sent = stamp_and_transmit(dpdk, &burst, &stamp);
+			report_burst(dpdk, packets, &burst, sent, &stamp);
+		}
+	}
 	if (likely(sent == count))
 		return 0;
 	port_tally(&dpdk->port, PORT_TX_REFUSED, burst.count - sent);

@@ -164,34 +164,28 @@ release(struct dpdk_device *device)
 		close(state->link_fd);
 }
 
-/*
- * Debian's DPDK 22.11.11 miscounts the users of the socket's memory on closing, so the socket stays
- * open and keeps the queue. 22.11.4 does not have the fault, nor do 23.11 and 26.07.
- */
-static void
-close_leaked_socket(int fd, const struct stat *socket)
-{
-	struct own_mapping rings[SOCKET_RINGS];
-	struct stat now;
-
-	if (fstat(fd, &now) < 0 || now.st_dev != socket->st_dev || now.st_ino != socket->st_ino)
-		return;
-	for (unsigned int i = own_mappings_find(socket, rings, SOCKET_RINGS); i-- > 0;)
-		munmap(rings[i].start, rings[i].bytes);
-	close(fd);
-}
-
 static void
 clean_up(struct dpdk_device *device)
 {
 	struct xdp_state *state = device->driver_state;
+	struct own_mapping rings[SOCKET_RINGS];
+	struct stat now;
 
 	if (device->socket_fd < 0) {
 		rte_mempool_free(device->pool);
 		g_free(state);
 		return;
 	}
-	close_leaked_socket(device->socket_fd, &state->socket);
+	/*
+	 * Debian's DPDK 22.11.11 miscounts the users of the socket's memory on closing, so the
+	 * socket stays open and keeps the queue. 22.11.4, 23.11 and 26.07 do not have the fault.
+	 */
+	if (fstat(device->socket_fd, &now) == 0 && now.st_dev == state->socket.st_dev &&
+	    now.st_ino == state->socket.st_ino) {
+		for (unsigned int i = own_mappings_find(&now, rings, SOCKET_RINGS); i-- > 0;)
+			munmap(rings[i].start, rings[i].bytes);
+		close(device->socket_fd);
+	}
 	state->link_index = device->link.index;
 	state->pool = device->pool;
 	LIST_INSERT_HEAD(&retired, state, entry);

@@ -96,25 +96,6 @@ start(struct dpdk_device *device, const struct station *self, bool arp, struct e
 	return rc < 0 ? rc : steer_probes(device, self, err);
 }
 
-static struct ibv_context *
-open_verbs_device(const char *interface)
-{
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_context *context = NULL;
-
-	if (devices == NULL)
-		return NULL;
-	for (struct ibv_device **each = devices; *each != NULL && context == NULL; each++) {
-		char path[PATH_MAX];
-
-		snprintf(path, sizeof(path), "%s/device/net/%s", (*each)->ibdev_path, interface);
-		if (access(path, F_OK) == 0)
-			context = ibv_open_device(*each);
-	}
-	ibv_free_device_list(devices);
-	return context;
-}
-
 /*
  * mlx5 stamps with raw ticks or with its PHC's time, as its firmware is set, and does not say
  * which. On an isolated port rte_eth_read_clock() works only if it can read the NIC's registers,
@@ -132,7 +113,17 @@ add_clocks(struct dpdk_device *device, struct dpdk_clocks *clocks)
 		return;
 	if (strstr(device->devargs, "tx_pp=") == NULL)
 		dpdk_clocks_add_ethdev(clocks, device);
-	kernel->verbs = open_verbs_device(device->link.name);
+
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	for (size_t i = 0; devices != NULL && devices[i] != NULL && kernel->verbs == NULL; i++) {
+		g_autofree char *path = g_strdup_printf("%s/device/net/%s", devices[i]->ibdev_path,
+							device->link.name);
+
+		if (access(path, F_OK) == 0)
+			kernel->verbs = ibv_open_device(devices[i]);
+	}
+	g_clear_pointer(&devices, ibv_free_device_list);
 	if (kernel->verbs != NULL && ibv_query_device_ex(kernel->verbs, NULL, &attributes) == 0)
 		dpdk_clocks_add(clocks, device,
 				(struct foreign_clock){verbs_clock_read, kernel->verbs,

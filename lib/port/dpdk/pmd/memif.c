@@ -66,15 +66,6 @@ accept_from(const struct relay *relay, int timeout_ms)
 	return rc < 0 ? rc : accept4(relay->listener, NULL, NULL, SOCK_CLOEXEC);
 }
 
-static bool
-is_this_process(int socket_fd)
-{
-	struct ucred other = {0};
-
-	getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof(other)});
-	return other.pid == getpid();
-}
-
 static int
 meet_driver(const struct relay *relay)
 {
@@ -86,9 +77,15 @@ meet_driver(const struct relay *relay)
 		close(fd);
 	if (rte_eth_dev_start(relay->device->id) != 0)
 		return -EIO;
-	while ((fd = accept4(relay->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0 &&
-	       !is_this_process(fd))
+	/* Anyone can reach an abstract socket, so only a caller from this process is taken. */
+	while ((fd = accept4(relay->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0) {
+		struct ucred caller = {0};
+
+		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &(socklen_t){sizeof(caller)});
+		if (caller.pid == getpid())
+			break;
 		close(fd);
+	}
 	return fd;
 }
 
@@ -100,39 +97,28 @@ note_refusal(struct relay *relay, const char *reason)
 	pthread_mutex_unlock(&relay->lock);
 }
 
-/* Returns the type of the message that it passed on. */
-static int
-pass_message(struct relay *relay, int from, int to)
-{
-	struct unix_message message = {0};
-	struct memif_message content;
-	int rc = unix_receive(from, &message);
-
-	if (rc < 0)
-		return rc;
-	rc = unix_send(to, &message);
-	memcpy(&content, message.bytes, sizeof(content));
-	memif_view_learn(&relay->link.view, relay->serves, &content, message.fd);
-	if (message.fd >= 0)
-		close(message.fd);
-	if (content.type == MEMIF_DISCONNECT)
-		note_refusal(relay, content.disconnect.reason);
-	return rc < 0 ? rc : content.type;
-}
-
 static bool
 shake_hands(struct relay *relay, int peer, int driver)
 {
 	struct rte_eth_link link;
-	int type;
+	struct memif_message content;
 
 	do {
-		int from = await(relay, peer, driver, HANDSHAKE_MS);
+		struct unix_message message = {0};
+		int from = await(relay, peer, driver, HANDSHAKE_MS), rc;
 
-		type = from < 0 ? from : pass_message(relay, from, from == peer ? driver : peer);
-		if (type < 0 || type == MEMIF_DISCONNECT)
+		if (from < 0 || unix_receive(from, &message) < 0)
 			return false;
-	} while (type != MEMIF_CONNECTED);
+		rc = unix_send(from == peer ? driver : peer, &message);
+		memcpy(&content, message.bytes, sizeof(content));
+		memif_view_learn(&relay->link.view, relay->serves, &content, message.fd);
+		if (message.fd >= 0)
+			close(message.fd);
+		if (content.type == MEMIF_DISCONNECT)
+			note_refusal(relay, content.disconnect.reason);
+		if (rc < 0 || content.type == MEMIF_DISCONNECT)
+			return false;
+	} while (content.type != MEMIF_CONNECTED);
 	/* A client's driver has yet to act on that message. */
 	while (rte_eth_link_get_nowait(relay->device->id, &link) != 0 || !link.link_status)
 		if (await(relay, peer, driver, 1) != -ETIMEDOUT)
@@ -218,33 +204,27 @@ name_sockets(struct relay *relay, const struct rte_kvargs *given, struct error *
 	return 0;
 }
 
-/*
- * A client's bsize is the size of the slots. No frame should need two, since until DPDK 26.03 the
- * driver leaves such a slot marked as chained. A server's only selects a fast path, from 23.03 on:
- * for receiving if it is under an mbuf's room, and for sending if it is over.
- */
-static unsigned int
-choose_bsize(const struct dpdk_device *device, bool serves)
-{
-	unsigned int frame_bytes = dpdk_device_frame_bytes(device);
-
-	if (frame_bytes > SLOT_BYTES_LEAST)
-		return RTE_CACHE_LINE_ROUNDUP(frame_bytes);
-	return serves ? UINT16_MAX : RTE_CACHE_LINE_ROUNDUP(SLOT_BYTES_LEAST);
-}
-
 static void
 rewrite_devargs(struct dpdk_device *device, const struct rte_kvargs *given)
 {
 	const struct relay *relay = device->driver_state;
+	unsigned int frame_bytes = dpdk_device_frame_bytes(device);
+	/*
+	 * A client's bsize is the size of the slots. No frame should need two, since until DPDK
+	 * 26.03 the driver leaves such a slot marked as chained. A server's only selects a fast
+	 * path, from 23.03 on: to receive if it is under an mbuf's room, and to send if it is over.
+	 */
+	unsigned int bsize = RTE_CACHE_LINE_ROUNDUP(MAX(frame_bytes, SLOT_BYTES_LEAST));
 
+	if (relay->serves && frame_bytes <= SLOT_BYTES_LEAST)
+		bsize = UINT16_MAX;
 	device->devargs[strcspn(device->devargs, ",")] = '\0';
 	for (unsigned int i = 0; i < given->count; i++)
 		if (!g_str_has_prefix(given->pairs[i].key, "socket"))
 			dpdk_device_add_devargs(device, ",%s=%s", given->pairs[i].key,
 						given->pairs[i].value ?: "");
 	if (rte_kvargs_count(given, "bsize") == 0)
-		dpdk_device_add_devargs(device, ",bsize=%u", choose_bsize(device, relay->serves));
+		dpdk_device_add_devargs(device, ",bsize=%u", bsize);
 	dpdk_device_add_devargs(device, ",socket=%s,socket-abstract=%s", relay->inner.text,
 				relay->inner.abstract ? "yes" : "no");
 }

@@ -57,7 +57,7 @@ receive_then_stamp(struct dpdk_port *dpdk, struct memif_view *view, struct packe
 
 /*
  * A frame has arrived once the peer has put it in the ring, so the driver's copy is left out of its
- * delay. An idle driver is not called at all: a client's would take a line from the peer each time.
+ * delay. An idle driver is not called: each call of a client's takes a cache line from the peer.
  */
 static inline unsigned int
 stamp_then_receive(struct dpdk_port *dpdk, struct memif_view *view, struct packet_in *packets)

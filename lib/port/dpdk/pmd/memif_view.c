@@ -11,19 +11,6 @@
 #define LOG2_SLOTS_MAX 15
 
 static void
-map_region(struct memif_view_region *region, int fd, uint64_t bytes)
-{
-	struct stat file;
-	void *start;
-
-	if (region->start != NULL || fstat(fd, &file) < 0 || bytes > (uint64_t)file.st_size)
-		return;
-	start = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
-	if (start != MAP_FAILED)
-		*region = (struct memif_view_region){start, bytes, file};
-}
-
-static void
 find_ring(struct memif_view *view, const struct memif_message *message)
 {
 	bool to_server = (message->ring.flags & MEMIF_RING_TO_SERVER) != 0;
@@ -43,30 +30,34 @@ find_ring(struct memif_view *view, const struct memif_message *message)
 	};
 }
 
-/* A slot may name any region, so none is left without an address, however useless. */
-static void
-complete(struct memif_view *view)
-{
-	for (unsigned int i = 0; i < MEMIF_VIEW_REGIONS; i++) {
-		struct own_mapping mapping = {(char *)view};
-
-		if (view->regions[i].start != NULL)
-			own_mappings_find(&view->regions[i].file, &mapping, 1);
-		view->drivers_starts[i] = mapping.start;
-	}
-	view->whole = view->rx.ring != NULL && view->tx.ring != NULL;
-}
-
 void
 memif_view_learn(struct memif_view *view, bool serves, const struct memif_message *message, int fd)
 {
 	view->serves = serves;
-	if (message->type == MEMIF_ADD_REGION && message->region.index < MEMIF_VIEW_REGIONS)
-		map_region(&view->regions[message->region.index], fd, message->region.bytes);
-	if (message->type == MEMIF_ADD_RING)
+	if (message->type == MEMIF_ADD_REGION && message->region.index < MEMIF_VIEW_REGIONS) {
+		struct memif_view_region *region = &view->regions[message->region.index];
+		uint64_t bytes = message->region.bytes;
+		struct stat file;
+		void *start;
+
+		if (region->start != NULL || fstat(fd, &file) < 0 || bytes > (uint64_t)file.st_size)
+			return;
+		start = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, 0);
+		if (start != MAP_FAILED)
+			*region = (struct memif_view_region){start, bytes, file};
+	} else if (message->type == MEMIF_ADD_RING) {
 		find_ring(view, message);
-	if (message->type == MEMIF_CONNECTED)
-		complete(view);
+	} else if (message->type == MEMIF_CONNECTED) {
+		/* A slot may name any region, so each gets an address that is safe to prefetch. */
+		for (unsigned int i = 0; i < MEMIF_VIEW_REGIONS; i++) {
+			struct own_mapping mapping = {(char *)view};
+
+			if (view->regions[i].start != NULL)
+				own_mappings_find(&view->regions[i].file, &mapping, 1);
+			view->drivers_starts[i] = mapping.start;
+		}
+		view->whole = view->rx.ring != NULL && view->tx.ring != NULL;
+	}
 }
 
 void
