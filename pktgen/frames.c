@@ -4,7 +4,7 @@
 #include <glib.h>
 
 #include "base/exchange.h"
-#include "pktgen.h"
+#include "pktgen/pktgen.h"
 #include "port/dpdk/raw.h"
 
 /* Frames missed in a short stall are made up for. After a longer one they would be a flood. */
@@ -15,81 +15,62 @@
 /* Makes the run's frame of that number, or NULL if it cannot just now. */
 typedef struct rte_mbuf *frame_source(struct run *run, uint64_t number, void *context);
 
-struct pump {
-	struct rte_mbuf *waiting[PACKET_BURST]; /* made, and not yet taken by the queue */
-	unsigned int waiting_count;
-	uint64_t made;
-	double forgone; /* the frames that stalls have cost */
-};
-
-static uint64_t
-frames_due(const struct run *run, struct pump *pump, int64_t now_ns)
-{
-	const struct settings *settings = run->settings;
-	uint64_t left = settings->count == 0 ? UINT64_MAX : settings->count - pump->made;
-	double per_ns = (double)settings->rate_pps / NS_PER_S;
-	double due = 1 + (double)(now_ns - run->start_ns) * per_ns - pump->forgone - pump->made;
-	double most = 1 + CATCH_UP_NS * per_ns;
-
-	if (settings->rate_pps == 0)
-		return left;
-	pump->forgone += MAX(due - most - 1, 0);
-	return MIN(left, (uint64_t)MAX(due, 0));
-}
-
-static void
-flush(struct run *run, struct pump *pump)
-{
-	unsigned int sent = dpdk_raw_send(run->port, pump->waiting, pump->waiting_count);
-
-	run->tally.sent += sent;
-	run->tally.bursts++;
-	pump->waiting_count -= sent;
-	run->tally.bursts_cut += pump->waiting_count > 0;
-	memmove(pump->waiting, pump->waiting + sent, pump->waiting_count * sizeof(*pump->waiting));
-}
-
-static void
-linger(struct run *run)
-{
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	int64_t end_ns = now_ns + LINGER_MAX_NS, heard_ns = now_ns;
-
-	while (now_ns < end_ns && now_ns - heard_ns < QUIET_NS) {
-		unsigned int count = dpdk_raw_drain(run->port);
-
-		now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-		run->tally.returned += count;
-		if (count > 0)
-			heard_ns = now_ns;
-	}
-}
-
 static inline void
 pump_frames(struct run *run, frame_source *source, void *context)
 {
-	uint64_t count = run->settings->count;
-	struct pump pump = {0};
+	struct tally *tally = &run->tally;
+	uint64_t count = run->settings->count ?: INT64_MAX, made = 0;
+	double per_ns = (double)run->settings->rate_pps / NS_PER_S;
+	double forgone = 0;                     /* the frames that stalls have cost */
+	struct rte_mbuf *waiting[PACKET_BURST]; /* made, and not yet taken by the queue */
+	unsigned int waiting_count = 0;
 	int64_t now_ns;
 
 	run_begin(run);
-	while (run_continues(run, now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) &&
-	       (count == 0 || run->tally.sent < count)) {
-		for (uint64_t due = frames_due(run, &pump, now_ns);
-		     due > 0 && pump.waiting_count < PACKET_BURST; due--, pump.made++) {
-			struct rte_mbuf *frame = source(run, pump.made, context);
+	while (run_continues(run, now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) && tally->sent < count) {
+		uint64_t due = count - made;
+
+		if (per_ns > 0) {
+			double behind =
+				1 + (double)(now_ns - run->start_ns) * per_ns - forgone - made;
+			double most = 1 + CATCH_UP_NS * per_ns;
+
+			forgone += MAX(behind - most - 1, 0);
+			due = MIN(due, (uint64_t)MAX(behind, 0));
+		}
+		for (; due > 0 && waiting_count < PACKET_BURST; due--, made++) {
+			struct rte_mbuf *frame = source(run, made, context);
 
 			if (frame == NULL)
 				break;
-			pump.waiting[pump.waiting_count++] = frame;
+			waiting[waiting_count++] = frame;
 		}
-		if (pump.waiting_count > 0)
-			flush(run, &pump);
-		run->tally.returned += dpdk_raw_drain(run->port);
+		if (waiting_count > 0) {
+			unsigned int sent = dpdk_raw_send(run->port, waiting, waiting_count);
+
+			waiting_count -= sent;
+			memmove(waiting, waiting + sent, waiting_count * sizeof(*waiting));
+			tally->sent += sent;
+			tally->bursts++;
+			tally->bursts_cut += waiting_count > 0;
+		}
+		tally->returned += dpdk_raw_drain(run->port);
 	}
-	run->tally.returned_in_time = run->tally.returned;
-	rte_pktmbuf_free_bulk(pump.waiting, pump.waiting_count);
-	linger(run);
+	tally->returned_in_time = tally->returned;
+	rte_pktmbuf_free_bulk(waiting, waiting_count);
+
+	/* Waits for the answers that are still on their way. */
+	now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	int64_t end_ns = now_ns + LINGER_MAX_NS, heard_ns = now_ns;
+
+	while (now_ns < end_ns && now_ns - heard_ns < QUIET_NS) {
+		unsigned int returned = dpdk_raw_drain(run->port);
+
+		now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+		tally->returned += returned;
+		if (returned > 0)
+			heard_ns = now_ns;
+	}
 }
 
 static struct packet_out
@@ -139,10 +120,10 @@ frame_probe(struct run *run, uint64_t number, void *context)
 void
 send_flood(struct run *run)
 {
-	struct batch *batch = g_malloc0(sizeof(*batch) + PACKET_BURST * run->settings->size_bytes);
+	g_autofree struct batch *batch =
+		g_malloc0(sizeof(*batch) + PACKET_BURST * run->settings->size_bytes);
 
 	pump_frames(run, frame_probe, batch);
-	g_free(batch);
 }
 
 struct prepared {

@@ -6,7 +6,7 @@
 #include "base/exchange.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "pktgen.h"
+#include "pktgen/pktgen.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)
 
@@ -114,8 +114,9 @@ generate(const struct settings *settings, unsigned int defects)
 }
 
 static enum exit_status
-obey(int argc, char **argv, json_t *given)
+run_command_line(int argc, char **argv)
 {
+	json_auto_t *given = json_object();
 	struct settings settings = {.port_options = PORT_OPTIONS_UNSET, .core = -1};
 	unsigned int defects = 0;
 	struct error err;
@@ -152,12 +153,9 @@ int
 main(int argc, char **argv)
 {
 	enum exit_status status;
-	json_t *given;
 
 	memory_init();
-	given = json_object();
-	status = obey(argc, argv, given);
-	json_decref(given);
+	status = run_command_line(argc, argv);
 	if (fflush(stdout) != 0 && status == EXIT_FINE) {
 		log_error("cannot write to standard output: %s", strerror(errno));
 		return EXIT_FAILED;

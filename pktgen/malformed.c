@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "malformed.h"
+#include "pktgen/malformed.h"
 
 #include <glib.h>
 
@@ -55,25 +55,34 @@ defects_parse(const char *list, bool in_session, unsigned int *defects, struct e
 	return 0;
 }
 
-static void
-write_payload(uint8_t *payload, struct session_key session, enum defect defect)
+struct rte_mbuf *
+malformed_frame(struct port *port, struct packet_out shape, const struct session_key *session,
+		enum defect defect)
 {
+	static uint8_t payload[PROBE_BYTES_MAX];
+	struct session_key signer = *session;
 	struct probe probe = {.seq = defect == DEFECT_LATE ? 0 : SOUND_SEQ,
 			      .part = defect == DEFECT_BAD_FIELD ? PARTS : PART_FIRST};
 
-	session.id += defect == DEFECT_UNKNOWN_SESSION;
-	session.key[0] += defect == DEFECT_BAD_MAC;
-	wire_write(&probe, &session, payload);
-	wire_sign(&(struct wire_seal){payload, &session}, 1);
+	/* Defects of the probe. */
+	signer.id += defect == DEFECT_UNKNOWN_SESSION;
+	signer.key[0] += defect == DEFECT_BAD_MAC;
+	wire_write(&probe, &signer, payload);
+	wire_sign(&(struct wire_seal){payload, &signer}, 1);
 	payload[0] += defect == DEFECT_NOT_A_PROBE;
 	payload[VERSION_OFFSET] += defect == DEFECT_OTHER_VERSION;
-}
+	shape.payload = payload;
+	if (defect == DEFECT_TOO_SHORT)
+		shape.length = PROBE_BYTES_MIN - 1;
 
-static void
-spoil_headers(struct rte_mbuf *frame, unsigned int payload_bytes, enum defect defect)
-{
+	struct rte_mbuf *frame = dpdk_raw_frame(port, &shape);
+
+	if (frame == NULL)
+		return NULL;
+
+	/* Defects of the frame around it. */
 	struct rte_udp_hdr *udp = rte_pktmbuf_mtod_offset(
-		frame, struct rte_udp_hdr *, frame->data_len - payload_bytes - sizeof(*udp));
+		frame, struct rte_udp_hdr *, frame->data_len - shape.length - sizeof(*udp));
 	struct rte_ipv4_hdr *ip = (struct rte_ipv4_hdr *)udp - 1;
 
 	switch (defect) {
@@ -82,13 +91,13 @@ spoil_headers(struct rte_mbuf *frame, unsigned int payload_bytes, enum defect de
 		udp->dgram_cksum = 0;
 		break;
 	case DEFECT_TRUNCATED:
-		rte_pktmbuf_trim(frame, payload_bytes / 2);
+		rte_pktmbuf_trim(frame, shape.length / 2);
 		break;
 	case DEFECT_BAD_HEADER:
 		udp->dgram_len = RTE_BE16(sizeof(*udp) - 1);
 		break;
 	case DEFECT_BAD_CHECKSUM:
-		((uint8_t *)(udp + 1))[payload_bytes - 1]++;
+		((uint8_t *)(udp + 1))[shape.length - 1]++;
 		break;
 	case DEFECT_FRAGMENT:
 		ip->fragment_offset = RTE_BE16(RTE_IPV4_HDR_MF_FLAG);
@@ -98,22 +107,6 @@ spoil_headers(struct rte_mbuf *frame, unsigned int payload_bytes, enum defect de
 	default:
 		break;
 	}
-}
-
-struct rte_mbuf *
-malformed_frame(struct port *port, struct packet_out shape, const struct session_key *session,
-		enum defect defect)
-{
-	static uint8_t payload[PROBE_BYTES_MAX];
-	struct rte_mbuf *frame;
-
-	write_payload(payload, *session, defect);
-	shape.payload = payload;
-	if (defect == DEFECT_TOO_SHORT)
-		shape.length = PROBE_BYTES_MIN - 1;
-	frame = dpdk_raw_frame(port, &shape);
-	if (frame != NULL)
-		spoil_headers(frame, shape.length, defect);
 	return frame;
 }
 

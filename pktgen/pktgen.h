@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "base/histogram.h"
-#include "malformed.h"
+#include "pktgen/malformed.h"
 #include "port/port.h"
 
 enum mode {

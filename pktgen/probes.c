@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The mode that probes as a node does, and matches each answer to its question. */
 
-#include "pktgen.h"
+#include "pktgen/pktgen.h"
 #include "probe/engine.h"
 
 static void
@@ -41,24 +41,6 @@ turn(struct run *run, struct engine *engine, int64_t now_ns)
 	engine_stamped(engine, stamps, port_collect_stamps(run->port, stamps));
 }
 
-static void
-probe(struct run *run, struct engine *engine, struct session *session, uint64_t limit)
-{
-	int64_t now_ns, end_ns;
-
-	while (run_continues(run, now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) &&
-	       (limit == 0 || run->tally.exchanges < limit))
-		turn(run, engine, now_ns);
-	run->tally.returned_in_time = run->tally.returned;
-	if (limit != 0 && run->tally.exchanges == limit)
-		return;
-	/* The one triplet that is already scheduled may still start; no other follows. */
-	engine_set_cadence(engine, session, INT64_MAX / 2);
-	end_ns = now_ns + HASTY_TIMEOUT_NS;
-	while ((now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) <= end_ns)
-		turn(run, engine, now_ns);
-}
-
 void
 send_probes(struct run *run)
 {
@@ -76,12 +58,25 @@ send_probes(struct run *run)
 	};
 	struct engine *engine = engine_create(wanted.probe_bytes);
 	struct session *session;
+	int64_t now_ns;
 
 	run_begin(run);
 	wanted.start_ns = run->start_ns;
 	session = session_create(&wanted);
 	engine_attach(engine, session);
-	probe(run, engine, session, wanted.limit);
+	while (run_continues(run, now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) &&
+	       (wanted.limit == 0 || run->tally.exchanges < wanted.limit))
+		turn(run, engine, now_ns);
+	run->tally.returned_in_time = run->tally.returned;
+
+	/* Waits for open exchanges. The triplet that is scheduled may start, but no other. */
+	if (wanted.limit == 0 || run->tally.exchanges != wanted.limit) {
+		int64_t end_ns = now_ns + HASTY_TIMEOUT_NS;
+
+		engine_set_cadence(engine, session, INT64_MAX / 2);
+		while ((now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) <= end_ns)
+			turn(run, engine, now_ns);
+	}
 	engine_destroy(engine);
 	session_destroy(session);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "pktgen.h"
+#include "pktgen/pktgen.h"
 #include "render/table.h"
 
 static const struct column traffic_columns[] = {
@@ -34,58 +34,48 @@ per_second(uint64_t count, int64_t elapsed_ns)
 	return elapsed_ns > 0 ? json_integer((double)count * NS_PER_S / elapsed_ns) : NULL;
 }
 
-static json_t *
-rtt_to_json(const struct histogram *rtt_ns)
+void
+report_print(const struct run *run)
 {
-	if (rtt_ns->count == 0)
-		return json_null();
-	return json_pack("{sI sI sI sI}", "min", (json_int_t)rtt_ns->min, "p50",
-			 (json_int_t)histogram_quantile(rtt_ns, 0.5), "p99",
-			 (json_int_t)histogram_quantile(rtt_ns, 0.99), "max",
-			 (json_int_t)rtt_ns->max);
-}
+	const struct tally *tally = &run->tally;
+	const struct histogram *rtt_ns = &tally->rtt_ns;
+	enum mode mode = run->settings->mode;
+	json_auto_t *kinds = json_array();
+	json_auto_t *report = json_pack(
+		"{ss sI sI sI so? sI so? so?}", "mode", mode_names[mode], "size_bytes",
+		(json_int_t)run->settings->size_bytes, "elapsed_ns", (json_int_t)tally->elapsed_ns,
+		"sent_packets", (json_int_t)tally->sent, "sent_pps",
+		per_second(tally->sent, tally->elapsed_ns), "returned_packets",
+		(json_int_t)tally->returned, "returned_pps",
+		per_second(tally->returned_in_time, tally->elapsed_ns), "queue_full_ratio",
+		tally->bursts > 0 ? json_real((double)tally->bursts_cut / tally->bursts) : NULL);
 
-static json_t *
-kinds_to_json(const struct tally *tally)
-{
-	json_t *kinds = json_array();
+	if (mode == MODE_PROBES) {
+		json_t *rtt = json_null();
 
+		if (rtt_ns->count > 0)
+			rtt = json_pack("{sI sI sI sI}", "min", (json_int_t)rtt_ns->min, "p50",
+					(json_int_t)histogram_quantile(rtt_ns, 0.5), "p99",
+					(json_int_t)histogram_quantile(rtt_ns, 0.99), "max",
+					(json_int_t)rtt_ns->max);
+		json_object_set_new(report, "exchanges", json_integer(tally->exchanges));
+		json_object_set_new(report, "completed", json_integer(tally->completed));
+		json_object_set_new(report, "rtt_ns", rtt);
+	}
 	for (enum defect defect = 0; defect < DEFECTS; defect++)
 		if (tally->sent_of_kind[defect] > 0)
 			json_array_append_new(kinds,
 					      json_pack("{ss sI}", "kind", defect_names[defect],
 							"sent_packets",
 							(json_int_t)tally->sent_of_kind[defect]));
-	return kinds;
-}
-
-static json_t *
-report_to_json(const struct run *run)
-{
-	const struct tally *tally = &run->tally;
-	json_t *report = json_pack(
-		"{ss sI sI sI so? sI so? so?}", "mode", mode_names[run->settings->mode],
-		"size_bytes", (json_int_t)run->settings->size_bytes, "elapsed_ns",
-		(json_int_t)tally->elapsed_ns, "sent_packets", (json_int_t)tally->sent, "sent_pps",
-		per_second(tally->sent, tally->elapsed_ns), "returned_packets",
-		(json_int_t)tally->returned, "returned_pps",
-		per_second(tally->returned_in_time, tally->elapsed_ns), "queue_full_ratio",
-		tally->bursts > 0 ? json_real((double)tally->bursts_cut / tally->bursts) : NULL);
-
-	if (run->settings->mode == MODE_PROBES) {
-		json_object_set_new(report, "exchanges", json_integer(tally->exchanges));
-		json_object_set_new(report, "completed", json_integer(tally->completed));
-		json_object_set_new(report, "rtt_ns", rtt_to_json(&tally->rtt_ns));
+	if (mode == MODE_MALFORMED)
+		json_object_set(report, "kinds", kinds);
+	if (run->settings->json) {
+		reply_print_json(stdout, report);
+		return;
 	}
-	if (run->settings->mode == MODE_MALFORMED)
-		json_object_set_new(report, "kinds", kinds_to_json(tally));
-	return report;
-}
 
-static void
-print_tables(const json_t *report, enum mode mode)
-{
-	json_t *rows = json_pack("[O]", report);
+	json_auto_t *rows = json_pack("[O]", report);
 
 	table_print(stdout, traffic_columns, rows);
 	if (mode == MODE_PROBES) {
@@ -94,19 +84,6 @@ print_tables(const json_t *report, enum mode mode)
 	}
 	if (mode == MODE_MALFORMED) {
 		putchar('\n');
-		table_print(stdout, kind_columns, json_object_get(report, "kinds"));
+		table_print(stdout, kind_columns, kinds);
 	}
-	json_decref(rows);
-}
-
-void
-report_print(const struct run *run)
-{
-	json_t *report = report_to_json(run);
-
-	if (run->settings->json)
-		reply_print_json(stdout, report);
-	else
-		print_tables(report, run->settings->mode);
-	json_decref(report);
 }

@@ -2,30 +2,12 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "pktgen/target.h"
 #include "port/dpdk/raw.h"
-#include "target.h"
 
 #define UPKEEP_NS (250 * NS_PER_MS)
 #define SETUP_NAP_US 2000
 #define MAX_WANDER_PPB_PER_S 100
-
-static int
-read_port(const struct settings *settings, struct port_settings *port, struct error *err)
-{
-	json_t *written = json_string_nocheck(settings->port);
-	int rc = port_spec_parse(written, &settings->port_options, &port->spec, err);
-
-	json_decref(written);
-	if (rc == 0 && strncmp(port->spec.name, "dpdk:", strlen("dpdk:")) != 0)
-		return error_set(err, EINVAL,
-				 "--port %s is not a DPDK port: try dpdk:net_af_packet0,iface=eth0",
-				 settings->port);
-	port->max_wander_ppb_per_s = MAX_WANDER_PPB_PER_S;
-	port->paths = settings->paths;
-	port->payload_bytes = settings->size_bytes;
-	port->eal_arguments = settings->eal_arguments;
-	return rc;
-}
 
 /* Takes the next step towards the target. Returns what it still waits for, or NULL. */
 static const char *
@@ -55,10 +37,45 @@ approach(struct run *run, struct port_status *status)
 	return status->note[0] != '\0' ? status->note : "the link is down: check the cable";
 }
 
-static int
-reach_target(struct run *run)
+int
+run_open(struct run *run, const struct settings *settings)
 {
-	const struct settings *settings = run->settings;
+	struct port_settings port = {
+		.max_wander_ppb_per_s = MAX_WANDER_PPB_PER_S,
+		.paths = settings->paths,
+		.payload_bytes = settings->size_bytes,
+		.eal_arguments = settings->eal_arguments,
+	};
+	json_auto_t *written = json_string_nocheck(settings->port);
+	int rc = port_spec_parse(written, &settings->port_options, &port.spec, &run->err);
+
+	if (rc == 0 && strncmp(port.spec.name, "dpdk:", strlen("dpdk:")) != 0)
+		return error_set(&run->err, EINVAL,
+				 "--port %s is not a DPDK port: try dpdk:net_af_packet0,iface=eth0",
+				 settings->port);
+	run->settings = settings;
+	memcpy(run->port_name, port.spec.name, sizeof(run->port_name));
+	if (rc == 0)
+		rc = target_open(settings, &run->target, &run->err);
+	if (rc == 0)
+		rc = port_open(&port, &run->port, &run->err);
+	if (rc == 0)
+		rc = dpdk_raw_prepare(run->port, &run->err);
+	if (rc < 0)
+		return rc;
+
+	/* Only now, so that DPDK's and ZeroMQ's threads stay free to run elsewhere. */
+	if (settings->core >= 0) {
+		cpu_set_t cpus;
+
+		CPU_ZERO(&cpus);
+		CPU_SET(settings->core, &cpus);
+		if (sched_setaffinity(0, sizeof(cpus), &cpus) < 0)
+			return error_set(&run->err, EINVAL,
+					 "--core %d is not a CPU that this process may use",
+					 (int)settings->core);
+	}
+
 	int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC_RAW) + settings->timeout_ns;
 	struct port_status status;
 	const char *awaited;
@@ -70,34 +87,6 @@ reach_target(struct run *run)
 		usleep(SETUP_NAP_US);
 	}
 	return run->rc;
-}
-
-int
-run_open(struct run *run, const struct settings *settings)
-{
-	struct port_settings port = {0};
-	int rc = read_port(settings, &port, &run->err);
-
-	run->settings = settings;
-	memcpy(run->port_name, port.spec.name, sizeof(run->port_name));
-	if (rc == 0)
-		rc = target_open(settings, &run->target, &run->err);
-	if (rc == 0)
-		rc = port_open(&port, &run->port, &run->err);
-	if (rc == 0)
-		rc = dpdk_raw_prepare(run->port, &run->err);
-	/* Only now, so that DPDK's and ZeroMQ's threads stay free to run elsewhere. */
-	if (rc == 0 && settings->core >= 0) {
-		cpu_set_t cpus;
-
-		CPU_ZERO(&cpus);
-		CPU_SET(settings->core, &cpus);
-		if (sched_setaffinity(0, sizeof(cpus), &cpus) < 0)
-			return error_set(&run->err, EINVAL,
-					 "--core %d is not a CPU that this process may use",
-					 (int)settings->core);
-	}
-	return rc < 0 ? rc : reach_target(run);
 }
 
 void
@@ -118,36 +107,31 @@ run_begin(struct run *run)
 	run->progress_ns = run->start_ns;
 }
 
-static void
-keep_up(struct run *run, int64_t now_ns)
-{
-	const struct settings *settings = run->settings;
-	struct port_status status;
-
-	run->upkeep_ns = now_ns + UPKEEP_NS;
-	run->rc = port_check(run->port, &status, &run->err);
-	if (run->rc < 0)
-		return;
-	target_tend(run->target, run->port_name, &status);
-	if (run->tally.sent != run->sent_at_progress) {
-		run->sent_at_progress = run->tally.sent;
-		run->progress_ns = now_ns;
-	}
-	/* At the lowest rate, triplets are three seconds apart. */
-	if (now_ns - run->progress_ns > settings->timeout_ns + 3 * NS_PER_S)
-		run->rc = error_set(&run->err, ETIMEDOUT, "%s has stopped taking frames: %s",
-				    run->port_name,
-				    status.note[0] != '\0' ? status.note : "check the far end");
-}
-
 bool
 run_continues(struct run *run, int64_t now_ns)
 {
-	int64_t duration_ns = run->settings->duration_ns;
+	const struct settings *settings = run->settings;
 
-	if (now_ns >= run->upkeep_ns)
-		keep_up(run, now_ns);
 	run->tally.elapsed_ns = now_ns - run->start_ns;
+	if (now_ns >= run->upkeep_ns) {
+		struct port_status status;
+
+		run->upkeep_ns = now_ns + UPKEEP_NS;
+		run->rc = port_check(run->port, &status, &run->err);
+		if (run->rc < 0)
+			return false;
+		target_tend(run->target, run->port_name, &status);
+		if (run->tally.sent != run->sent_at_progress) {
+			run->sent_at_progress = run->tally.sent;
+			run->progress_ns = now_ns;
+		}
+		/* At the lowest rate, triplets are three seconds apart. */
+		if (now_ns - run->progress_ns > settings->timeout_ns + 3 * NS_PER_S)
+			run->rc = error_set(&run->err, ETIMEDOUT,
+					    "%s has stopped taking frames: %s", run->port_name,
+					    status.note[0] != '\0' ? status.note
+								   : "check the far end");
+	}
 	return run->rc == 0 && !interrupted &&
-	       (duration_ns == 0 || run->tally.elapsed_ns < duration_ns);
+	       (settings->duration_ns == 0 || run->tally.elapsed_ns < settings->duration_ns);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "target.h"
+#include "pktgen/target.h"
 
 #include <arpa/inet.h>
 #include <glib.h>
@@ -70,12 +70,17 @@ draw_id(void)
 	return id | 1;
 }
 
-static int
-join(struct target *target, struct error *err)
+int
+target_open(const struct settings *settings, struct target **opened, struct error *err)
 {
-	const struct settings *settings = target->settings;
-	int rc = members_parse(settings->nodes, CONTROL_PORT_DEFAULT, &target->members, err);
+	struct target *target = *opened = g_new0(struct target, 1);
+	int rc;
 
+	target->settings = settings;
+	if (settings->to != NULL)
+		return parse_address(settings, &target->contact.address, err);
+
+	rc = members_parse(settings->nodes, CONTROL_PORT_DEFAULT, &target->members, err);
 	if (rc == 0)
 		rc = check_member(target, "--name", settings->name, err);
 	if (rc == 0)
@@ -94,16 +99,6 @@ join(struct target *target, struct error *err)
 		(struct greeting_offer){.nonce = draw_id(), .probe_bytes = settings->size_bytes};
 	return channel_open(&target->members, settings->name, &target->key, -1, &target->channel,
 			    err);
-}
-
-int
-target_open(const struct settings *settings, struct target **target, struct error *err)
-{
-	struct target *made = *target = g_new0(struct target, 1);
-
-	made->settings = settings;
-	return settings->to != NULL ? parse_address(settings, &made->contact.address, err)
-				    : join(made, err);
 }
 
 static bool
@@ -128,46 +123,28 @@ target_close(struct target *target)
 	g_free(target);
 }
 
-static bool
-choose_port(struct target *target)
-{
-	const char *wanted = target->settings->target_port;
-
-	for (unsigned int i = 0; i < target->theirs.port_count; i++) {
-		const struct greeting_port *port = &target->theirs.ports[i];
-
-		if (port->open && (wanted == NULL || strcmp(port->name, wanted) == 0)) {
-			target->ours.offers[0].answer_port = i;
-			return true;
-		}
-	}
-	return false;
-}
-
-static void
-take_answer(struct target *target, const struct greeting_answer *answer)
-{
-	const struct greeting_offer *offer = &target->ours.offers[0];
-	const struct greeting_port *far = &target->theirs.ports[offer->answer_port];
-	const struct session_end prober = {target->settings->name, target->ours.ports[0].name,
-					   offer->nonce};
-	const struct session_end reflector = {target->settings->target, far->name, answer->nonce};
-
-	target->contact.session = session_key_derive(&target->key, &prober, &reflector);
-	memcpy(&target->contact.address, far->address, sizeof(target->contact.address));
-	target->contact.awaited = NULL;
-}
-
 static void
 take_hello(struct target *target)
 {
 	const struct greeting *theirs = &target->theirs;
+	const struct settings *settings = target->settings;
 	struct greeting *ours = &target->ours;
+	struct greeting_offer *offer = &ours->offers[0];
+	const struct greeting_port *far = NULL;
 	bool offered = ours->offer_count > 0 && ours->heard_run == theirs->run_id;
 
 	ours->heard_run = theirs->run_id;
 	ours->offer_count = 0;
-	if (!choose_port(target)) {
+	for (unsigned int i = 0; i < theirs->port_count && far == NULL; i++) {
+		const struct greeting_port *port = &theirs->ports[i];
+
+		if (port->open && (settings->target_port == NULL ||
+				   strcmp(port->name, settings->target_port) == 0)) {
+			offer->answer_port = i;
+			far = port;
+		}
+	}
+	if (far == NULL) {
 		target->contact.awaited =
 			"the node has no such open port: see `sonde status` there";
 		return;
@@ -181,9 +158,19 @@ take_hello(struct target *target)
 	ours->offer_count = 1;
 	if (!offered)
 		target->greet_ns = 0;
-	for (unsigned int i = 0; i < theirs->answer_count; i++)
-		if (theirs->answers[i].offer_nonce == ours->offers[0].nonce)
-			take_answer(target, &theirs->answers[i]);
+
+	for (unsigned int i = 0; i < theirs->answer_count; i++) {
+		const struct greeting_answer *answer = &theirs->answers[i];
+		const struct session_end prober = {settings->name, ours->ports[0].name,
+						   offer->nonce};
+		const struct session_end reflector = {settings->target, far->name, answer->nonce};
+
+		if (answer->offer_nonce != offer->nonce)
+			continue;
+		target->contact.session = session_key_derive(&target->key, &prober, &reflector);
+		memcpy(&target->contact.address, far->address, sizeof(target->contact.address));
+		target->contact.awaited = NULL;
+	}
 }
 
 struct envelope {

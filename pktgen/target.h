@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "pktgen.h"
+#include "pktgen/pktgen.h"
 
 /* Where the traffic goes: a node, greeted as one member greets another, or a bare address. */
 struct target;
 
-int target_open(const struct settings *settings, struct target **target, struct error *err);
+int target_open(const struct settings *settings, struct target **opened, struct error *err);
 
 /* Tells a node that the edge has ended. */
 void target_close(struct target *target);
