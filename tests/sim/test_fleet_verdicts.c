@@ -86,6 +86,8 @@ static const struct field findings_fields[] = {
 struct world {
 	uint64_t seed;
 	struct seeded *random;
+	/* For packets and queries, so that a change to the daemon leaves the faults the same. */
+	struct seeded traffic;
 	struct tally *tally;
 	struct sim_network network;
 	struct sim_cluster *cluster;
@@ -312,7 +314,8 @@ check_diagnosis(struct world *world)
 static void
 ask_for_diagnosis(struct world *world)
 {
-	struct sim_node *asker = &world->cluster->nodes[seeded_below(world->random, world->hosts)];
+	struct sim_node *asker =
+		&world->cluster->nodes[seeded_below(&world->traffic, world->hosts)];
 
 	if (world->inquiry.asker == NULL && sim_node_awake(asker))
 		sim_inquiry_begin(&world->inquiry, asker);
@@ -339,7 +342,7 @@ step(struct world *world)
 		for (unsigned int rail = 0; rail < world->rails; rail++)
 			if (sim_node_awake(&cluster->nodes[host]))
 				check_health(world, host, rail);
-	if (seeded_chance(world->random, 0.05))
+	if (seeded_chance(&world->traffic, 0.05))
 		ask_for_diagnosis(world);
 	return check_diagnosis(world);
 }
@@ -628,7 +631,8 @@ try_world(struct tally *tally, struct seeded *random)
 	settings.limits.max_loss = MAX_LOSS_DEFAULT;
 	settings.network = &world->network;
 	settings.queue_packets = 512 << seeded_below(random, 2);
-	world->cluster = sim_cluster_create(settings, random);
+	world->traffic.state = seeded_next(random);
+	world->cluster = sim_cluster_create(settings, &world->traffic);
 	world->cluster->seed = world->seed;
 
 	for (unsigned int off = seeded_below(random, world->hosts / 3); off > 0; off--)
@@ -651,7 +655,7 @@ try_world(struct tally *tally, struct seeded *random)
 Test(fleet_verdicts, hold_the_truth_in_random_worlds)
 {
 	unsigned long worlds = random_world_count(QUICK_WORLDS);
-	struct seeded random = seeded_start("random verdicts", 1);
+	struct seeded random = seeded_start("random verdicts", 2);
 	FILE *report = stderr; /* a cluster silences the nodes' logs */
 	struct tally tally = {0};
 
@@ -667,8 +671,8 @@ Test(fleet_verdicts, hold_the_truth_in_random_worlds)
 		fprintf(report, "  %s: %lu injected, %lu had to be found\n", injection_names[kind],
 			tally.injected[kind], tally.found[kind]);
 
-	/* A test that finds nothing to check proves nothing. */
-	if (worlds >= QUICK_WORLDS)
+	/* A test that finds nothing to check proves nothing. Another seed may lack some fault. */
+	if (worlds >= QUICK_WORLDS && getenv("SONDE_SEED") == NULL)
 		cr_expect(tally.dead_checks > 50 * worlds && tally.diagnoses > 10 * worlds &&
 			  tally.overflows > worlds && tally.found[PORT_SWALLOWS] > 0 &&
 			  tally.found[PORT_LOSES] > 0);
