@@ -6,7 +6,6 @@
 #include "align/align.h"
 #include "base/log.h"
 #include "base/nanotime.h"
-#include "base/option.h"
 #include "render/table.h"
 #include "sonde/command.h"
 
