@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/edge_figures.h"
 
+#include <string.h>
+
 #include "base/util.h"
 
 static int64_t
@@ -93,9 +95,10 @@ pack(json_t *packed, const struct field *field, const void *values)
 				      field_write(field, (const char *)values + field->offset));
 }
 
-json_t *
-edge_figures_pack(const struct edge_figures *figures)
+static json_t *
+write_figures(const void *member)
 {
+	const struct edge_figures *figures = member;
 	json_t *packed = json_array();
 
 	pack(packed, packed_edge, figures);
@@ -116,22 +119,24 @@ unpack(const json_t *packed, size_t *next, const struct field *field, void *valu
 	return true;
 }
 
-bool
-edge_figures_unpack(const json_t *packed, struct edge_figures *figures)
+static int
+read_figures(const struct field *field, const json_t *packed, void *member, struct error *err)
 {
+	struct edge_figures *figures = memset(member, 0, sizeof(*figures));
 	size_t next = 0;
+	bool valid = unpack(packed, &next, packed_edge, figures);
 
-	*figures = (struct edge_figures){0};
-	if (!unpack(packed, &next, packed_edge, figures))
-		return false;
 	figures->completed = MIN(figures->completed, figures->sent);
 	figures->stamps = CLAMPED(figures->stamps, STAMP_USER, STAMP_NIC);
-	while (next < json_array_size(packed) && figures->path_count < PATHS_MAX) {
+	while (valid && next < json_array_size(packed) && figures->path_count < PATHS_MAX) {
 		struct path_figures *path = &figures->paths[figures->path_count++];
 
-		if (!unpack(packed, &next, packed_path, path))
-			return false;
+		valid = unpack(packed, &next, packed_path, path);
 		path->completed = MIN(path->completed, path->sent);
 	}
-	return next == json_array_size(packed);
+	return valid && next == json_array_size(packed)
+		       ? 0
+		       : error_set(err, EINVAL, "\"%s\" is malformed", field->name);
 }
+
+const struct field_codec edge_figures_codec = {read_figures, write_figures};

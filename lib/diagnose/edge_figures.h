@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "base/field.h"
 #include "record/record.h"
 
 #define DELAY_UNKNOWN (-1)
@@ -28,5 +29,4 @@ struct edge_figures edge_figures_of(const struct edge_record *record, int64_t us
 bool edge_figures_show_outage(const struct edge_figures *figures, enum direction way);
 
 /* Between daemons, as one array of integers. */
-json_t *edge_figures_pack(const struct edge_figures *figures);
-bool edge_figures_unpack(const json_t *packed, struct edge_figures *figures);
+extern const struct field_codec edge_figures_codec;

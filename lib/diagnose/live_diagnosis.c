@@ -23,21 +23,11 @@ struct member_answer {
 	size_t port_count, edge_count;
 };
 
-static int
-read_figures(const struct field *field, const json_t *json, void *figures, struct error *err)
-{
-	return edge_figures_unpack(json, figures)
-		       ? 0
-		       : error_set(err, EINVAL, "\"%s\" is malformed", field->name);
-}
-
-static const struct field_codec figures_codec = {.read = read_figures};
-
 static const struct field probed_edge_fields[] = {
 	{FIELD_OF("src_port", TEXT, struct probed_edge, src_port)},
 	{FIELD_OF("dst", TEXT, struct probed_edge, dst)},
 	{FIELD_OF("dst_port", TEXT, struct probed_edge, dst_port)},
-	{FIELD_OF("figures", CUSTOM, struct probed_edge, figures), .codec = &figures_codec,
+	{FIELD_OF("figures", CUSTOM, struct probed_edge, figures), .codec = &edge_figures_codec,
 	 .required = true},
 	{0},
 };

@@ -166,8 +166,9 @@ saved_history_add(struct saved_history *history, const struct journal_entry *ent
 	if (!record_is(entry->json, "gap"))
 		return add_report(history, entry, err);
 	rc = journal_gap_from_json(entry->json, &gap, err);
-	return rc < 0 || gap.lacks == LACKS_CLOCKS ? rc
-						   : gap_summary_add(&history->gaps, &gap, err);
+	if (rc == 0 && gap.lacks != LACKS_CLOCKS)
+		gap_summary_add(&history->gaps, &gap);
+	return rc;
 }
 
 static int

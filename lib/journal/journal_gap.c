@@ -65,9 +65,8 @@ journal_gap_from_json(const json_t *json, struct journal_gap *gap, struct error 
 	return fields_read(json, gap_fields, gap, err);
 }
 
-int
-gap_summary_add(struct gap_summary *summary, const struct journal_gap *gap,
-		UNUSED struct error *err)
+void
+gap_summary_add(struct gap_summary *summary, const struct journal_gap *gap)
 {
 	g_autofree char *key = g_strdup_printf("%d %d %s", gap->lacks, gap->cause, gap->node);
 	struct gap_row *row;
@@ -79,14 +78,13 @@ gap_summary_add(struct gap_summary *summary, const struct journal_gap *gap,
 		*APPEND(summary->rows, summary->count) = (struct gap_row){*gap, 1};
 		g_hash_table_insert(summary->places, g_steal_pointer(&key),
 				    GSIZE_TO_POINTER(summary->count));
-		return 0;
+		return;
 	}
 	row = &summary->rows[place - 1];
 	/* A gap that overlaps the others only lengthens them. */
 	row->count += gap->since_ns > row->hull.until_ns || gap->until_ns < row->hull.since_ns;
 	row->hull.since_ns = MIN(row->hull.since_ns, gap->since_ns);
 	row->hull.until_ns = MAX(row->hull.until_ns, gap->until_ns);
-	return 0;
 }
 
 void

@@ -43,7 +43,7 @@ struct gap_summary {
 };
 
 /* It cannot fail, and returns 0. */
-int gap_summary_add(struct gap_summary *summary, const struct journal_gap *gap, struct error *err);
+void gap_summary_add(struct gap_summary *summary, const struct journal_gap *gap);
 void gap_summary_clear(struct gap_summary *summary);
 
 struct gap_sentence {

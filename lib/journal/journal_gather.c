@@ -113,7 +113,7 @@ write_gap(struct gather *gather, struct journal_gap gap)
 	begin = journal_line_begin(record);
 	line = g_strconcat(begin, journal_line_ending(gap.until_ns, false).text, NULL);
 	gather->io.write_lines(gather->io.context, line);
-	gap_summary_add(&gather->gaps, &gap, &ignored);
+	gap_summary_add(&gather->gaps, &gap);
 }
 
 /* From `since_ns`, or the span's start if that is later, to `until_ns`. */

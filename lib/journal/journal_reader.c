@@ -132,7 +132,7 @@ take_record(struct reading *reading, json_t *record, struct error *err)
 		if ((rc = check_version(record, "record", RECORD_VERSION, err)) < 0 ||
 		    (rc = journal_gap_from_json(record, &gap, err)) < 0)
 			return rc;
-		gap_summary_add(&reading->gaps, &gap, err);
+		gap_summary_add(&reading->gaps, &gap);
 	}
 	if (!type_wanted(reading, type))
 		return 0;

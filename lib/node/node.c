@@ -50,7 +50,7 @@ node_stop(struct node *node, int64_t now_ns)
 		journal_clock(node, now_ns);
 }
 
-int
+void
 node_replan(struct node *node, const struct plan *before)
 {
 	const struct members *members = &node->plan->members;
@@ -62,7 +62,6 @@ node_replan(struct node *node, const struct plan *before)
 	reference_replan(node, numbers_before, before->members.count);
 	g_free(numbers_before);
 	peering_replan(node);
-	return 0;
 }
 
 int64_t

@@ -26,7 +26,7 @@ void node_destroy(struct node *node);
 void node_stop(struct node *node, int64_t now_ns);
 
 /* The plan has been replaced; `before` is the old one. Returns 0. */
-int node_replan(struct node *node, const struct plan *before);
+void node_replan(struct node *node, const struct plan *before);
 
 /* Does what is due, and returns when it must be called again. */
 int64_t node_tick(struct node *node, int64_t now_ns);

@@ -95,10 +95,10 @@ take_entry(const struct journal_entry *entry, void *context, struct error *err)
 		add_wall(report, &entry->wall, entry->logged_ns);
 	else if (entry->kind == ENTRY_MATRIX)
 		rc = report_add_matrix(report, entry->json, err);
-	else if (record_is(entry->json, "gap"))
-		rc = journal_gap_from_json(entry->json, &gap, err)
-			     ?: gap_summary_add(&report->gaps, &gap, err);
-	else if (record_is(entry->json, "load"))
+	else if (record_is(entry->json, "gap")) {
+		if ((rc = journal_gap_from_json(entry->json, &gap, err)) == 0)
+			gap_summary_add(&report->gaps, &gap);
+	} else if (record_is(entry->json, "load"))
 		rc = report_add_load(report, entry->json, entry->logged_ns, err);
 	else
 		rc = add_event(report, entry->json, entry->logged_ns, err);

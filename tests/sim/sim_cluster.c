@@ -149,7 +149,7 @@ sim_node_replan(struct sim_node *node, unsigned int first)
 
 	make_plan(node, first);
 	if (node->node != NULL)
-		cr_assert_eq(node_replan(node->node, &before), 0);
+		node_replan(node->node, &before);
 	plan_free(&before);
 	node->tick_ns = INT64_MIN;
 }

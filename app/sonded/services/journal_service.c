@@ -169,8 +169,8 @@ int
 journal_service_start(struct services *services, struct journal_io *io, struct error *err)
 {
 	static const struct query_type types[] = {
-		{"journal", NULL, true, answer_journal, .table = page_request_fields},
-		{"journal_time", NULL, true, answer_time, .table = time_request_fields},
+		{"journal", page_request_fields, true, answer_journal},
+		{"journal_time", time_request_fields, true, answer_time},
 		{0},
 	};
 	struct journal_service *service = g_new0(struct journal_service, 1);

@@ -59,9 +59,6 @@ charge(struct query *query, size_t bytes)
 static bool
 reads_field(const struct query_type *type, const char *key)
 {
-	for (const char *const *field = type->fields; field != NULL && *field != NULL; field++)
-		if (strcmp(*field, key) == 0)
-			return true;
 	return (type->table != NULL && fields_have(type->table, key)) || strcmp(key, "type") == 0 ||
 	       strcmp(key, "id") == 0 || strcmp(key, "node") == 0;
 }

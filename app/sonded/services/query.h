@@ -42,7 +42,7 @@ struct query {
 
 struct query_type {
 	const char *name;
-	const char *const *fields; /* those that it reads, ending with NULL; NULL if none */
+	const struct field *table; /* that reads the request; NULL if it has no fields */
 	/*
 	 * It changes nothing that lasts, so other members may ask it, and a client may add
 	 * "node": NAME to have it answered there. Other queries refuse another node's name.
@@ -50,7 +50,6 @@ struct query_type {
 	bool fleet_wide;
 	/* Returns the reply, or NULL and calls query_finish() later. */
 	json_t *(*answer)(void *state, struct query *query);
-	const struct field *table;
 };
 
 struct queries {

@@ -28,27 +28,13 @@ struct shared_edges {
 	size_t count;
 };
 
-static int
-read_figures(UNUSED const struct field *field, const json_t *json, void *member, struct error *err)
-{
-	return edge_figures_unpack(json, member) ? 0 : error_set(err, EINVAL, "bad figures");
-}
-
-static json_t *
-write_figures(const void *member)
-{
-	return edge_figures_pack(member);
-}
-
-static const struct field_codec figures_codec = {read_figures, write_figures};
-
 #define EDGE(key, kind, member) FIELD_OF(key, kind, struct shared_edge, member), .required = true
 
 static const struct field shared_edge_fields[] = {
 	{EDGE("src_port", TEXT, src_port)},
 	{EDGE("dst_port", TEXT, dst_port)},
-	{EDGE("trend", CUSTOM, trend), .codec = &figures_codec},
-	{EDGE("recent", CUSTOM, recent), .codec = &figures_codec},
+	{EDGE("trend", CUSTOM, trend), .codec = &edge_figures_codec},
+	{EDGE("recent", CUSTOM, recent), .codec = &edge_figures_codec},
 	{EDGE("end_ns", INTEGER, end_ns)},
 	{0},
 };

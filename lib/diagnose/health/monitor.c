@@ -223,10 +223,11 @@ health_monitor_links(const struct health_monitor *monitor)
 	FOR_EACH_EDGE(edge, &monitor->edges)
 		if (edge->last.probes && watched_edge_has_figures(edge, monitor->judged_ns))
 			json_array_append_new(
-				edges, OBJECT({"src_port", text_or_null(edge->last.port)},
-					      {"dst", text_or_null(edge->last.peer)},
-					      {"dst_port", text_or_null(edge->last.peer_port)},
-					      {"figures", edge_figures_pack(&edge->figures)}));
+				edges,
+				OBJECT({"src_port", text_or_null(edge->last.port)},
+				       {"dst", text_or_null(edge->last.peer)},
+				       {"dst_port", text_or_null(edge->last.peer_port)},
+				       {"figures", edge_figures_codec.write(&edge->figures)}));
 	return OBJECT({"status", json_string("success")},
 		      {"ports", health_monitor_list_ports(monitor)}, {"edges", edges},
 		      {"stalled_ratio", json_real(monitor->stalled_ratio)});

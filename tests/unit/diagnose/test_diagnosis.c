@@ -357,8 +357,9 @@ answer(struct live_diagnosis *live, const char *node, const char *peers, struct 
 	json_t *edges = json_array(), *reply = reply_success();
 
 	for (; *peers != '\0'; peers++)
-		json_array_append_new(edges, OBJECT({"dst", json_stringn(peers, 1)},
-						    {"figures", edge_figures_pack(&figures)}));
+		json_array_append_new(edges,
+				      OBJECT({"dst", json_stringn(peers, 1)},
+					     {"figures", edge_figures_codec.write(&figures)}));
 	json_object_set_new(reply, "edges", edges);
 	live_diagnosis_take(live, node, reply, false);
 	json_decref(reply);

@@ -165,8 +165,8 @@ answer_check(void *state, struct query *query)
 }
 
 static const struct query_type types[] = {
-	{"check", .answer = answer_check, .table = fleet_survey_fields},
-	{"survey", .fleet_wide = true, .answer = answer_survey, .table = watch_fields},
+	{"check", fleet_survey_fields, false, answer_check},
+	{"survey", watch_fields, true, answer_survey},
 	{0},
 };
 

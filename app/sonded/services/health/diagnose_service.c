@@ -98,7 +98,7 @@ diagnose_service_start(struct services *services, const struct node *node,
 		       const struct port_watch *watch, struct remote *remote)
 {
 	static const struct query_type types[] = {
-		{"diagnose", NULL, false, answer_diagnose, .table = diagnose_fields},
+		{"diagnose", diagnose_fields, false, answer_diagnose},
 		{"links", NULL, true, answer_links},
 		{0},
 	};

@@ -137,7 +137,7 @@ answer_measure(void *state, struct query *query)
 }
 
 static const struct query_type types[] = {
-	{"measure", .fleet_wide = true, .answer = answer_measure, .table = matrix_order_fields},
+	{"measure", matrix_order_fields, true, answer_measure},
 	{0},
 };
 

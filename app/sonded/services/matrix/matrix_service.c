@@ -206,9 +206,9 @@ answer_cancel(void *state, struct query *query)
 }
 
 static const struct query_type types[] = {
-	{"matrix_start", .answer = answer_start, .table = start_fields},
-	{"matrix_status", .fleet_wide = true, .answer = answer_status, .table = status_fields},
-	{"matrix_cancel", .answer = answer_cancel, .table = run_fields},
+	{"matrix_start", start_fields, false, answer_start},
+	{"matrix_status", status_fields, true, answer_status},
+	{"matrix_cancel", run_fields, false, answer_cancel},
 	{0},
 };
 

@@ -83,11 +83,11 @@ connection_of(const struct query_client *client)
 static json_t *answer(void *state, struct query *query);
 
 static const struct query_type types[] = {
-	[LENDER_ALLOCATE] = {"allocate", NULL, false, answer, allocate_fields},
-	[LENDER_ACQUIRE] = {"acquire", NULL, false, answer, acquire_fields},
-	[LENDER_RENEW] = {"renew", NULL, false, answer, lease_renewal_fields},
-	[LENDER_RELEASE] = {"release", NULL, false, answer, lease_selection_fields},
-	[LENDER_LEASES] = {"leases", NULL, true, answer, lease_selection_fields},
+	[LENDER_ALLOCATE] = {"allocate", allocate_fields, false, answer},
+	[LENDER_ACQUIRE] = {"acquire", acquire_fields, false, answer},
+	[LENDER_RENEW] = {"renew", lease_renewal_fields, false, answer},
+	[LENDER_RELEASE] = {"release", lease_selection_fields, false, answer},
+	[LENDER_LEASES] = {"leases", lease_selection_fields, true, answer},
 	{0},
 };
 

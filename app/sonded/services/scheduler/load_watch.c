@@ -241,9 +241,9 @@ load_watch_start(struct services *services, const struct dataplane *plane,
 		 struct error *err)
 {
 	static const struct query_type types[] = {
-		{"throttle", NULL, true, answer_throttle, throttle_query_fields},
+		{"throttle", throttle_query_fields, true, answer_throttle},
 		{"get_bandwidth_stats", NULL, true, answer_stats},
-		{"work_packet", NULL, true, answer_work, work_packet_fields},
+		{"work_packet", work_packet_fields, true, answer_work},
 		{0},
 	};
 	struct load_watch *watch = *started = g_new(struct load_watch, 1);

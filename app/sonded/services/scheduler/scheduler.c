@@ -91,8 +91,8 @@ scheduler_start(struct services *services, const struct dataplane *plane,
 		const struct port_watch *watch, struct remote *remote, struct publisher *publisher,
 		struct scheduler **started, struct error *err)
 {
-	static const struct query_type types[] = {
-		{"fleet", NULL, false, answer_fleet, fleet_fields}, {0}};
+	static const struct query_type types[] = {{"fleet", fleet_fields, false, answer_fleet},
+						  {0}};
 	struct scheduler *scheduler = *started = g_new(struct scheduler, 1);
 	struct subscriptions *subscriptions = subscriptions_start(services);
 	struct allocator *allocator = &scheduler->allocator;

@@ -140,8 +140,8 @@ subscribe(void *state, struct query *query)
 struct subscriptions *
 subscriptions_start(struct services *services)
 {
-	static const struct query_type types[] = {
-		{"subscribe", NULL, false, subscribe, request_fields}, {0}};
+	static const struct query_type types[] = {{"subscribe", request_fields, false, subscribe},
+						  {0}};
 	struct subscriptions *subscriptions = g_new0(struct subscriptions, 1);
 
 	subscriptions->setup = services->setup;
