@@ -400,6 +400,7 @@ check_read(struct check *check, json_t *replies)
 								 err.text)};
 		} else if (reply_is_error(reply)) {
 			host->silence = g_strdup(text_of(reply, "error"));
+			host->cause_known = flag_of(reply, "cause_known");
 		}
 	}
 }

@@ -13,6 +13,7 @@ struct checked_host {
 	struct survey survey;
 	json_t *reply;           /* that the survey was read from, or NULL */
 	char *silence;           /* why there is no survey, or NULL; it may still list its ports */
+	bool cause_known;        /* `silence` names the cause, such as another key */
 	const char *first_error; /* from check_judge(); NULL if the host is healthy */
 };
 

@@ -83,7 +83,8 @@ matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *setting
 	for (uint32_t host = 0; host < check->host_count && rc == 0; host++) {
 		const struct checked_host *checked = &check->hosts[host];
 
-		APPEND(grid->hosts, grid->host_count)->node = keep_text(grid, checked->name);
+		*APPEND(grid->hosts, grid->host_count) = (struct host_row){
+			keep_text(grid, checked->name), .cause_known = checked->cause_known};
 		if (checked->survey.port_count == 0) {
 			matrix_grid_lose_host(grid, host,
 					      checked->first_error ?: "it has no ports");

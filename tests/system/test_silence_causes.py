@@ -48,6 +48,8 @@ def test_a_member_list_that_lacks_us_is_the_cause_until_it_is_reloaded(fleet):
                     ["matrix"], ["status"]):
         done = b.sonde(*command, status=None)
         assert "member list that lacks n1" in " ".join((done.stdout + done.stderr).split()), command
+    fault, = json.loads(b.sonde("matrix", "--json", status=1).stdout)["faults"]
+    assert "member list that lacks n1" in fault["evidence"] and "stopped" not in fault["evidence"]
     config.write_text(json.dumps({"nodes": both}))
     a.signal(signal.SIGHUP)
     wait_for("an answer", lambda: ask(b, "n0")["status"] == "ok")
