@@ -9,7 +9,7 @@
 /* Faint loss is summed over several windows, so its beginning and end are no more exact. */
 #define LOSS_REACH_WINDOWS 10
 #define DELAY_LASTS_NS (3 * NS_PER_S)
-/* With fewer in a window, one moment's delay can be the median. */
+/* With fewer completed in a window, one moment's delay can be the median. */
 #define EXCHANGES_FOR_ONE_WINDOW 8
 #define NO_EPISODE SIZE_MAX
 
@@ -261,7 +261,7 @@ episodes_list(struct episodes *episodes)
 		struct episode *episode = &episodes->all[i];
 		int64_t least_ns = DELAY_LASTS_NS;
 
-		if (episode->fault.exchanges < EXCHANGES_FOR_ONE_WINDOW)
+		if (episode->fault.exchanges - episode->fault.failed < EXCHANGES_FOR_ONE_WINDOW)
 			least_ns = MAX(least_ns, episodes->window_ns + episodes->step_ns + 1);
 		episode->absorbed = episode->fault.kind == FAULT_SLOW &&
 				    episode->last_ns - episode->first_ns < least_ns;

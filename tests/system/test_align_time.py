@@ -381,3 +381,16 @@ def test_an_event_is_within_its_bound_or_is_said_not_to_be(tmp_path):
     for host in vouched:
         ((found_ns, _),) = spans(load(tmp_path / f"out.json/{host['node']}.json"))
         assert abs(found_ns - truths[host["node"]]) <= host["error_bound_ns"], host
+
+
+@pytest.mark.parametrize("damage", [{"machine": 7}, {"node": ["a"]}])
+def test_a_damaged_run_record_does_not_hide_its_wander(tmp_path, damage):
+    host = Host("a")
+    trace = trace_of(tmp_path, host, seconds(5))
+
+    def bound_ns(*runs):
+        records = [*runs, *host.records()]
+        return json.loads(align(tmp_path, records, trace).stdout)["hosts"][0]["error_bound_ns"]
+
+    run = {"type": "run", "v": 1, "node": "a", "settings": {"max_wander": 100_000}}
+    assert bound_ns(run | damage) == bound_ns(run) > bound_ns()

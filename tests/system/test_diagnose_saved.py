@@ -137,6 +137,16 @@ def test_a_slow_path_needs_more_than_a_few_late_exchanges(chance, exchanges_on_p
     assert places(diagnose(*records)) == [("slow", "path", "b", "c")] * named
 
 
+def test_exchanges_that_failed_do_not_make_a_delay_last(chance):
+    """Just after an outage, two late exchanges can be a path's median."""
+    records = list(journal(40, lambda *_: 0, chance))
+    record = [record for record in records if (record["src"], record["dst"]) == ("b", "c")][4]
+    record.update(completed=12, lost_forward=84, paths=[
+        {"sent": 10, "completed": 3, "rtt_ns": dict.fromkeys(("min", "p50", "p99", "max"), rtt_ns)}
+        for rtt_ns in (210_000, 5000, 5000, 5000)])
+    assert [place[0] for place in places(diagnose(*records))] == ["dead"]
+
+
 def test_the_two_short_outages_of_a_real_journal(test_data):
     done = sonde("diagnose", "--json", "--threshold", "500us",
                  test_data / "cases/journals/two-short-outages.jsonl.gz", status=1)
