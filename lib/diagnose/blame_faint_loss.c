@@ -2,6 +2,9 @@
 /* Loss that is too faint to judge edge by edge, but adds up at one port. */
 #include "diagnose/blame.h"
 
+/* An edge clears its port if it loses under a tenth of at least this many expected packets. */
+#define EXPECTED_LOSSES_TO_CLEAR 30
+
 /* The edges of one port in one direction, as far as nothing explains them yet. */
 struct pool {
 	uint32_t port;
@@ -54,12 +57,27 @@ pool_of(const struct inquiry *inquiry, uint32_t port, unsigned int direction, ui
 	return pool;
 }
 
-/* Most of its edges lose packets, and that would be plain even without its worst peer. */
+/*
+ * Most of its edges lose packets, and that would be plain even without its worst peer. A port's own
+ * fault shows on every edge, so at most a fifth may be plainly spared.
+ */
 static bool
 is_lossy(const struct inquiry *inquiry, const struct pool *pool)
 {
-	return 2 * pool->losing > pool->edges &&
-	       pool->lost - pool->most_lost >= LOST_PACKETS_TO_JUDGE &&
+	size_t spared = 0;
+
+	if (2 * pool->losing <= pool->edges)
+		return false;
+	FOR_EACH_SIDE(side, inquiry, pool->port) {
+		const struct edge_figures *figures = side->edge->figures;
+		enum direction way = way_of(side, pool->direction);
+		double expected =
+			PACKETS_PER_TRIPLET * (double)figures->sent * pool->lost / pool->packets;
+
+		spared += is_open(side->edge, way) && expected >= EXPECTED_LOSSES_TO_CLEAR &&
+			  figures->lost[way] < expected / 10;
+	}
+	return 5 * spared <= pool->edges && pool->lost - pool->most_lost >= LOST_PACKETS_TO_JUDGE &&
 	       pool->lost - pool->most_lost > inquiry->limits->max_loss * pool->packets &&
 	       pool->most_lost < 0.8 * pool->lost;
 }

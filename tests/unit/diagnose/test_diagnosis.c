@@ -197,6 +197,13 @@ Test(diagnosis, faint_loss_adds_up_at_a_port_and_the_rest_is_listed)
 	expect("lossy: f 0, inbound; lossy: a 0, inbound");
 }
 
+Test(diagnosis, a_clean_edge_clears_a_port_with_two_lossy_pairs)
+{
+	add("ab ac", lossy);
+	add("ad bc cd db", sound);
+	expect("lossy: a 0 -> c 0; lossy: a 0 -> b 0");
+}
+
 Test(diagnosis, faint_loss_everywhere_is_no_ports_fault)
 {
 	add("ba ca da ea bc cd de eb ab cb dc ed", faint);
