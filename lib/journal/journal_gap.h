@@ -42,7 +42,6 @@ struct gap_summary {
 	GHashTable *places; /* each row's index plus one */
 };
 
-/* It cannot fail, and returns 0. */
 void gap_summary_add(struct gap_summary *summary, const struct journal_gap *gap);
 void gap_summary_clear(struct gap_summary *summary);
 

@@ -25,7 +25,7 @@ void node_destroy(struct node *node);
 /* Stops all edges and starts no more. Journals the last clock record. */
 void node_stop(struct node *node, int64_t now_ns);
 
-/* The plan has been replaced; `before` is the old one. Returns 0. */
+/* The plan has been replaced; `before` is the old one. */
 void node_replan(struct node *node, const struct plan *before);
 
 /* Does what is due, and returns when it must be called again. */

@@ -89,6 +89,16 @@ add_cell(const json_t *json, struct name_numbers *numbers, json_t *ports, json_t
 	return 0;
 }
 
+/* An absent list is an empty one. */
+static bool
+lists_objects(const json_t *list)
+{
+	for (size_t i = 0; i < json_array_size(list); i++)
+		if (!json_is_object(json_array_get(list, i)))
+			return false;
+	return list == NULL || json_is_array(list);
+}
+
 int
 report_add_matrix(struct report *report, const json_t *json, struct error *err)
 {
@@ -105,6 +115,9 @@ report_add_matrix(struct report *report, const json_t *json, struct error *err)
 		return rc;
 	if (json_array_size(matrix.cells) == 0)
 		return error_set(err, EINVAL, "it has no cells; save one with sonde matrix --json");
+	if (!lists_objects(matrix.faults) || !lists_objects(matrix.findings))
+		return error_set(err, EINVAL,
+				 "\"faults\" and \"findings\" must be arrays of objects");
 
 	json_array_foreach(matrix.faults, i, item) {
 		struct fault_record fault = {0};

@@ -10,7 +10,7 @@ import pytest
 
 from lab import made_journal
 from lab.browser import evaluate
-from lab.programs import sonde, wait_for
+from lab.programs import ROOT, sonde, wait_for
 
 NAMES = ["a", "b", "c"]
 MARKUP = ['</script><i id=x>', '<!--<script>"&amp;\\', "__proto__", "größe"]
@@ -200,3 +200,10 @@ def test_events_are_dated_at_their_start_by_the_wall_clock(tmp_path):
     text = evaluate(page, "return document.querySelector('main').textContent")
     assert "2027-01-15 07:59:532027-01-15 08:00:23" in text
     assert "by the wall clock of a" in text and "Incomplete: b lacks all its records" in text
+
+
+@pytest.mark.parametrize("damage", [{"faults": {"kind": "dead"}}, {"faults": [3]}, {"findings": "none"}])
+def test_a_matrix_whose_faults_are_no_list_is_refused(tmp_path, damage):
+    saved = json.loads((ROOT / "tests/compat/0.1.0/matrix.json").read_text())
+    (path := tmp_path / "matrix.json").write_text(json.dumps(saved | damage))
+    assert "arrays of objects" in sonde("report", "-o", tmp_path / "page.html", path, status=2).stderr

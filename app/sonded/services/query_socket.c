@@ -125,23 +125,27 @@ append(const char *text, size_t length, void *buffer)
 	return 0;
 }
 
-static void
+/* False if the object cannot be written as JSON. */
+static bool
 append_line(struct connection *connection, json_t *object)
 {
 	struct server *server = connection->user->server;
 
 	if (!connection->client.streams) {
-		json_write(object, append, connection->out, RECORD_DUMP_FLAGS);
+		if (json_write(object, append, connection->out, RECORD_DUMP_FLAGS) < 0)
+			return false;
 	} else {
 		if (object != server->news) {
-			json_decref(server->news);
+			g_clear_pointer(&server->news, json_decref);
+			if (json_write(object, append, g_string_truncate(server->news_text, 0),
+				       RECORD_DUMP_FLAGS) < 0)
+				return false;
 			server->news = json_incref(object);
-			json_write(object, append, g_string_truncate(server->news_text, 0),
-				   RECORD_DUMP_FLAGS);
 		}
 		g_string_append(connection->out, server->news_text->str);
 	}
 	g_string_append_c(connection->out, '\n');
+	return true;
 }
 
 static void
@@ -150,9 +154,8 @@ send_object(struct query_client *client, json_t *object)
 	struct connection *connection = CONTAINER_OF(client, struct connection, client);
 
 	if (!connection->broken) {
-		connection->broken = connection->out->len > UNREAD_BYTES_MAX;
-		if (!connection->broken)
-			append_line(connection, object);
+		connection->broken =
+			connection->out->len > UNREAD_BYTES_MAX || !append_line(connection, object);
 		count_buffers(connection);
 		if (connection->broken) {
 			/* This wakes the event loop even if the client never reads. */

@@ -64,11 +64,16 @@ reply_to_text(const struct zmq_service *service, const json_t *reply)
 	char *text = json_dumps(reply, RECORD_DUMP_FLAGS);
 	json_t *refusal, *id = json_object_get(reply, "id");
 
-	if (service->unread_bytes < UNREAD_BYTES_MAX || strlen(text) <= SHORT_REPLY_BYTES)
+	if (text != NULL &&
+	    (service->unread_bytes < UNREAD_BYTES_MAX || strlen(text) <= SHORT_REPLY_BYTES))
 		return text;
+	refusal =
+		text == NULL
+			? reply_error("failed", "the reply cannot be written as JSON")
+			: reply_error("busy",
+				      "the reply was dropped, for clients have left %d MiB unread",
+				      UNREAD_BYTES_MAX >> 20);
 	g_free(text);
-	refusal = reply_error("busy", "the reply was dropped, for clients have left %d MiB unread",
-			      UNREAD_BYTES_MAX >> 20);
 	if (json_dumpb(id, NULL, 0, JSON_ENCODE_ANY) <= SHORT_REPLY_BYTES)
 		json_object_set(refusal, "id", id);
 	text = json_dumps(refusal, RECORD_DUMP_FLAGS);
@@ -253,7 +258,8 @@ zmq_service_start(struct services *services, struct error *err)
 		(struct zmq_service){services->setup, &services->queries, .context = zmq_ctx_new()};
 	services_add(services, &(struct service){service, stop});
 
-	service->router = zmq_socket(service->context, ZMQ_ROUTER);
+	if (service->context != NULL)
+		service->router = zmq_socket(service->context, ZMQ_ROUTER);
 	if (service->router == NULL ||
 	    zmq_setsockopt(service->router, ZMQ_LINGER, &none, sizeof(none)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_RCVHWM, &requests, sizeof(requests)) < 0 ||
