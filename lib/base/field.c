@@ -224,6 +224,8 @@ read_array(const struct field *field, const json_t *json, void *member, struct e
 		rc = is_of_plain_values(field) ? field_read(&plain, item, element, err)
 					       : read_object(field, item, element, err);
 	}
+	if (rc < 0 && is_of_plain_values(field) && plain.type != FIELD_CUSTOM)
+		error_set(err, EINVAL, "each entry of %s", err->text);
 	integer_store(count_at, field->count_bytes, count);
 	return rc;
 }

@@ -163,7 +163,8 @@ questions_abandon(struct questions *questions)
 	questions->abandoned = true;
 	for (struct ask *next, *ask = TAILQ_FIRST(&questions->asks); ask != NULL; ask = next) {
 		next = TAILQ_NEXT(ask, entry);
-		conclude(questions, ask, NULL);
+		conclude(questions, ask,
+			 reply_error("stopping", "the daemon that asked is stopping"));
 	}
 }
 

@@ -52,6 +52,7 @@ void questions_destroy(struct questions *questions);
 /*
  * Takes over the reply. If the node does not answer in time, that is an error with the code
  * "unreachable"; where its text names the cause and the remedy, it also has "cause_known": true.
+ * After questions_abandon() the code is "stopping", since nothing is known of the node.
  * It is called once, never from within questions_ask(), and may ask further questions.
  */
 typedef void reply_sink(void *context, const char *node, json_t *reply);

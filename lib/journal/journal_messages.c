@@ -12,9 +12,12 @@ read_time(const struct field *field, const json_t *json, void *member, struct er
 {
 	int64_t ns = json_integer_value(json), most = field->most > 0 ? (int64_t)field->most : 0;
 
-	if (!json_is_integer(json))
+	/* It also takes a whole number that is written as a real. */
+	if (json_is_real(json))
 		return field_read(&(struct field){field->name, FIELD_INTEGER, .bytes = sizeof(ns)},
 				  json, member, err);
+	if (!json_is_integer(json))
+		return error_set(err, EINVAL, "\"%s\" must be a whole number", field->name);
 	if (most > 0 && (ns < -most || ns > most))
 		return error_set(err, EINVAL, "\"%s\" must be a whole number from -%.0f to %.0f",
 				 field->name, field->most, field->most);

@@ -19,9 +19,10 @@ node_describe_time(const struct node *node, int64_t now_ns)
 	const struct node_time *time = node_time(node);
 
 	if (time->state == TIME_NONE)
-		return json_pack("{ss sn sn sn sn sn sn ss}", "state", time_state_names[TIME_NONE],
-				 "cluster_ns", "earliest_ns", "latest_ns", "time", "reference",
-				 "timescale_id", "reason", own_clock_record(node, now_ns).status);
+		return json_pack("{ss sn sn sn sn sn sn sn ss}", "state",
+				 time_state_names[TIME_NONE], "cluster_ns", "earliest_ns",
+				 "latest_ns", "time", "reference", "timescale_id", "local_ns",
+				 "reason", own_clock_record(node, now_ns).status);
 
 	struct offset cluster =
 		offset_carry(&time->cluster, now_ns, node->settings.fit.max_wander_ppb_per_s);

@@ -6,6 +6,7 @@ import signal
 
 from lab.daemon import free_ports
 from lab.programs import sonde, wait_for
+from lab.scheduling import Line
 
 
 def ask(daemon, node):
@@ -65,3 +66,16 @@ def test_a_daemon_with_another_name_does_not_answer_for_the_member(fleet):
     assert "member list that lacks other" in cause(b, "n0")
     b.stop()
     wait_for("no complaint", lambda: not a.telemetry()["complaints"])
+
+
+def test_a_daemon_that_stops_blames_nobody_for_the_answers_that_it_lacks(fleet):
+    a, b = fleet.on_loopback(2)
+    b.wait_state()
+    b.signal(signal.SIGSTOP)
+    with Line(a) as checking, Line(a) as ranking, Line(a) as other:
+        checking.send("check", watch_ms=20000)
+        ranking.send("fleet", timeout_ms=5000)
+        other.ask("health_check")
+        a.stop()
+        assert checking.read()["code"] == ranking.read()["code"] == "stopping"
+    b.signal(signal.SIGCONT)

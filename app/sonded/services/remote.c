@@ -93,14 +93,14 @@ remote_abandon(struct remote *remote)
 }
 
 json_t *
-remote_refuse_if_busy(json_t *replies)
+remote_refuse_if(json_t *replies, const char *code)
 {
 	const char *node;
 	json_t *reply;
 
 	json_object_foreach(replies, node, reply)
-		if (text_is(reply, "code", "busy"))
-			return reply_error("busy", "node %s: %s; try again", node,
+		if (text_is(reply, "code", code))
+			return reply_error(code, "node %s: %s; try again", node,
 					   text_of(reply, "error"));
 	return NULL;
 }

@@ -22,8 +22,15 @@ bool remote_ask(struct remote *remote, const char *node, const json_t *request, 
 json_t *remote_gather(struct remote *remote, const json_t *nodes, json_t *request,
 		      int64_t timeout_ns, replies_sink *sink, void *context);
 
-/* An error reply if a node was too busy to answer, which must not pass for death; or NULL. */
-json_t *remote_refuse_if_busy(json_t *replies);
+/* An error reply if any of the replies has this code, or else NULL. */
+json_t *remote_refuse_if(json_t *replies, const char *code);
+
+/* A node that was too busy to answer, or that we stopped waiting for, must not pass for dead. */
+static inline json_t *
+remote_refuse_if_partial(json_t *replies)
+{
+	return remote_refuse_if(replies, "stopping") ?: remote_refuse_if(replies, "busy");
+}
 
 /* Ends all that is under way, and refuses more. NULL is allowed. */
 void remote_abandon(struct remote *remote);

@@ -324,7 +324,7 @@ fake_host_start(const struct fake_host_settings *settings)
 {
 	static struct throttle_settings throttle_settings;
 	static struct resource_list list;
-	static json_t *given;
+	json_auto_t *given = NULL;
 	struct error err;
 
 	fake.settings = *settings;

@@ -147,7 +147,7 @@ finish_check(void *query, json_t *replies)
 
 	check_read(&check, replies);
 	check_judge(&check);
-	query_finish(query, remote_refuse_if_busy(replies) ?: check_reply(&check));
+	query_finish(query, remote_refuse_if_partial(replies) ?: check_reply(&check));
 	check_free(&check);
 	json_decref(replies);
 }

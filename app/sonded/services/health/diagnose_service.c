@@ -51,7 +51,7 @@ take_replies(void *context, json_t *replies)
 {
 	struct asking *asking = context;
 	const struct diagnose_service *service = asking->query->state;
-	json_t *busy = remote_refuse_if_busy(replies), *reply;
+	json_t *busy = remote_refuse_if_partial(replies), *reply;
 	json_auto_t *again = NULL;
 	const char *node;
 

@@ -127,8 +127,8 @@ take_surveys(void *state, json_t *replies)
 
 	check_read(&check, replies);
 	check_judge(&check);
-	query_finish(query,
-		     remote_refuse_if_busy(replies) ?: start_run(service, query->client, &check));
+	query_finish(query, remote_refuse_if_partial(replies)
+				    ?: start_run(service, query->client, &check));
 	check_free(&check);
 	json_decref(replies);
 }

@@ -41,9 +41,10 @@ on_host_replies(void *context, json_t *replies)
 {
 	g_autofree struct fleet_query *fleet = context;
 
-	query_finish(
-		fleet->query,
-		rank_hosts(replies, (clock_ns(CLOCK_MONOTONIC) - fleet->start_ns) / NS_PER_MS));
+	query_finish(fleet->query,
+		     remote_refuse_if(replies, "stopping")
+			     ?: rank_hosts(replies, (clock_ns(CLOCK_MONOTONIC) - fleet->start_ns) /
+							    NS_PER_MS));
 	json_decref(replies);
 }
 
