@@ -34,8 +34,10 @@ edge_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
 		figures.dropped[way] =
 			MIN(record->dropped[way], PACKETS_PER_TRIPLET * figures.sent);
 		figures.one_way_ns[way] = median(&record->one_way[way]);
-		figures.stamps = MIN(figures.stamps, record->tx_source[way] ?: STAMP_NIC);
-		figures.stamps = MIN(figures.stamps, record->rx_source[way] ?: STAMP_NIC);
+		if (record->tx_source[way] != STAMP_NONE)
+			figures.stamps = MIN(figures.stamps, record->tx_source[way]);
+		if (record->rx_source[way] != STAMP_NONE)
+			figures.stamps = MIN(figures.stamps, record->rx_source[way]);
 	}
 
 	/* If every loss is placed on a path, a path's other failures are known not to be losses. */

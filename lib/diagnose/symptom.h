@@ -21,12 +21,6 @@ extern const struct field health_options[];
 /* `threshold_ns` and `max_loss`, in a request or a saved matrix */
 extern const struct field health_limits_fields[];
 
-static inline int
-health_limits_read(const json_t *request, struct health_limits *limits, struct error *err)
-{
-	return fields_read(request, health_limits_fields, limits, err);
-}
-
 /* From better to worse. */
 enum symptom {
 	SYMPTOM_UNKNOWN,

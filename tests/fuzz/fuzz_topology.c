@@ -13,6 +13,7 @@
 #include "base/reply.h"
 #include "fuzz.h"
 #include "sched/alloc/allocator.h"
+#include "sched/alloc/grant_reply.h"
 #include "sched/lease/lease_file.h"
 
 #define QUERIES_MAX 4
