@@ -130,7 +130,8 @@ def test_a_delay_is_slow_and_losses_never_pass_the_packets(chance):
 @pytest.mark.parametrize("exchanges_on_path, windows, named", [(3, 1, False), (3, 3, True), (20, 1, True)])
 def test_a_slow_path_needs_more_than_a_few_late_exchanges(chance, exchanges_on_path, windows, named):
     records = list(journal(40, lambda *_: 0, chance))
-    for record in [record for record in records if (record["src"], record["dst"]) == ("b", "c")][4:][:windows]:
+    on_edge = [record for record in records if (record["src"], record["dst"]) == ("b", "c")]
+    for record in on_edge[4:][:windows]:
         record["paths"] = [
             {"sent": count, "completed": count, "rtt_ns": dict.fromkeys(("min", "p50", "p99", "max"), rtt_ns)}
             for count, rtt_ns in ((exchanges_on_path, 3_000_000), (40 - exchanges_on_path, 5000))]
