@@ -53,7 +53,7 @@ check_locally(const struct check_settings *settings, json_t **reply, struct erro
 	nic_list_free(&nics);
 	if (rc == 0)
 		rc = surveyor_start(settings->sysroot, ports.specs, ports.count, &surveyor, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 
 	nanosleep(&watch, NULL);

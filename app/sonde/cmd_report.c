@@ -126,7 +126,7 @@ run(void *values, char **operands)
 {
 	const struct report_settings *settings = values;
 	struct report *report;
-	struct draft_file page;
+	struct draft_file page = {0};
 	const char *name;
 	struct error err;
 	int rc;

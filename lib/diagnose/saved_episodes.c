@@ -211,7 +211,7 @@ join_recurrences(struct episodes *episodes)
 		if (episode->absorbed)
 			continue;
 		latest = latest_at(&joined, &episode->fault);
-		if (*latest == NO_EPISODE || is_outage ||
+		if (*latest >= joined.count || is_outage ||
 		    episode->first_ns - joined.all[*latest].last_ns > RECURS_WITHIN_NS) {
 			*latest = joined.count;
 			*APPEND(joined.all, joined.count) = *episode;

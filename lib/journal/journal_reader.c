@@ -97,8 +97,10 @@ offer(struct reading *reading, const struct journal_entry *entry, json_t *record
 {
 	if (!is_new(reading, entry, record))
 		return 0;
-	return reading->visit_json != NULL ? reading->visit_json(record, reading->context, err)
-					   : reading->visit_entry(entry, reading->context, err);
+	if (reading->visit_json != NULL)
+		return reading->visit_json(record, reading->context, err);
+	/* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a reading has one of the two */
+	return reading->visit_entry(entry, reading->context, err);
 }
 
 static int

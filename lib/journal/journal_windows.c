@@ -87,6 +87,7 @@ window_set_add(struct window_set *set, const struct edge_record *record, int64_t
 	    (place < edge->count && join(&edge->stretches[place], &window)))
 		return true;
 	APPEND(edge->stretches, edge->count);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): APPEND() has made room */
 	memmove(&edge->stretches[place + 1], &edge->stretches[place],
 		(edge->count - 1 - place) * sizeof(window));
 	edge->stretches[place] = window;
