@@ -74,7 +74,7 @@ run(void *values, UNUSED char **operands)
 	const struct check_settings *settings = values;
 	bool fleet = settings->fleet || settings->nodes != NULL;
 	struct error err;
-	json_t *reply;
+	json_t *reply = NULL;
 	int rc;
 
 	if (fleet && (settings->local || settings->ports != NULL || settings->sysroot != NULL)) {

@@ -32,7 +32,7 @@ struct matrix_service {
 };
 
 /* An order whose report is due. A later run may have begun by then. */
-struct errand {
+struct order_under_way {
 	struct matrix_service *service;
 	uint64_t run_id;
 	uint32_t host;
@@ -62,14 +62,13 @@ static const struct field status_fields[] = {
 static void
 take_report(void *context, UNUSED const char *node, json_t *reply)
 {
-	g_autofree struct errand *errand = context;
-	struct matrix_service *service = errand->service;
+	g_autofree struct order_under_way *sent = context;
+	struct matrix_service *service = sent->service;
 
-	if (errand->run_id == service->run_id) {
+	if (sent->run_id == service->run_id) {
 		struct matrix_report report = matrix_report_read(reply);
 
-		matrix_take_report(service->matrix, errand->host, &report,
-				   local_now(service->setup));
+		matrix_take_report(service->matrix, sent->host, &report, local_now(service->setup));
 	}
 	json_decref(reply);
 }
@@ -79,14 +78,14 @@ send_order(void *context, uint32_t host, const char *node, const struct matrix_o
 	   int64_t timeout_ns)
 {
 	struct matrix_service *service = context;
-	struct errand *errand = g_new(struct errand, 1);
+	struct order_under_way *sent = g_new(struct order_under_way, 1);
 	json_auto_t *request =
 		fields_write(json_pack("{ss}", "type", "measure"), matrix_order_fields, order);
 
-	*errand = (struct errand){service, id_from_text(order->run), host};
-	if (remote_ask(service->remote, node, request, timeout_ns, take_report, errand))
+	*sent = (struct order_under_way){service, id_from_text(order->run), host};
+	if (remote_ask(service->remote, node, request, timeout_ns, take_report, sent))
 		return true;
-	g_free(errand);
+	g_free(sent);
 	return false;
 }
 
