@@ -66,7 +66,8 @@ is_lossy(const struct inquiry *inquiry, const struct pool *pool)
 {
 	size_t spared = 0;
 
-	if (2 * pool->losing <= pool->edges)
+	if (2 * pool->losing <= pool->edges ||
+	    are_too_few_to_accuse(inquiry, pool->port, pool->losing))
 		return false;
 	FOR_EACH_SIDE(side, inquiry, pool->port) {
 		const struct edge_figures *figures = side->edge->figures;

@@ -131,7 +131,7 @@ weigh(const struct inquiry *inquiry, uint32_t port, enum symptom symptom)
 			ill += unexplained(side->edge, way_of(side, direction), symptom);
 			well += is_free_of(side->edge, way_of(side, direction), symptom);
 		}
-		if (ill == 0 || 4 * well > ill)
+		if (ill == 0 || 4 * well > ill || are_too_few_to_accuse(inquiry, port, ill))
 			continue;
 		suspect.directions |= direction;
 		suspect.score += ill;

@@ -87,3 +87,13 @@ void fault_absorb(struct fault *whole, const struct fault *part);
 
 /* Enters it in the diagnosis. */
 void fault_file(struct inquiry *inquiry, const struct fault *fault);
+
+/* An overloaded host's other edges say nothing, so a minority of them cannot accuse its port. */
+static inline bool
+are_too_few_to_accuse(const struct inquiry *inquiry, uint32_t port, size_t ill_edges)
+{
+	const struct evidence *evidence = inquiry->evidence;
+
+	return evidence->hosts[evidence->ports[port].host].stalled_ratio > 0 &&
+	       2 * ill_edges < inquiry->first_sides[port + 1] - inquiry->first_sides[port];
+}

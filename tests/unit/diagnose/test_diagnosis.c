@@ -246,6 +246,15 @@ Test(diagnosis, a_starved_host_is_one_finding_and_hides_no_loss)
 	expect("overloaded: host a; lossy: a 0, inbound");
 }
 
+Test(diagnosis, a_starved_hosts_port_is_not_blamed_for_a_few_of_its_edges)
+{
+	add("ab ac", lossy);
+	add("ad ae af", (struct edge_record){.sent = 100, .unconfirmed = 100});
+	add("bc cd de ef", sound);
+	evidence_add_answer(&evidence, "a", 0.9);
+	expect("overloaded: host a; lossy?: a 0 -> c 0; lossy?: a 0 -> b 0");
+}
+
 /* Four paths, of which the first `slow_paths` take 300 ms. */
 static struct edge_record
 delayed(unsigned int slow_paths, enum stamp_source stamps)
