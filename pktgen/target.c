@@ -9,6 +9,7 @@
 
 #include "channel/channel.h"
 #include "fleet/greeting.h"
+#include "fleet/member_list.h"
 #include "port/port_address.h"
 
 #define DISCARD_PORT 9
@@ -56,7 +57,7 @@ check_member(const struct target *target, const char *flag, const char *name, st
 		return error_set(err, EINVAL, "%s \"%s\" is not in --nodes: add it there", flag,
 				 name);
 	if (target->settings->key_file == NULL &&
-	    !member_on_loopback(&target->members.list[number]))
+	    !endpoint_on_loopback(&target->members.list[number].address))
 		return error_set(err, EINVAL, "node %s is not on loopback: give --key-file", name);
 	return 0;
 }

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/field_access.h"
 #include "base/phrase.h"
 #include "base/vector.h"
 
@@ -39,53 +40,16 @@ id_from_json(const json_t *json)
 	return id_from_text(json_string_value(json) ?: "");
 }
 
-static int64_t
-integer_load(const void *member, size_t bytes, bool is_unsigned)
-{
-	if (bytes == sizeof(int8_t))
-		return is_unsigned ? *(const uint8_t *)member : *(const int8_t *)member;
-	if (bytes == sizeof(int16_t))
-		return is_unsigned ? *(const uint16_t *)member : *(const int16_t *)member;
-	if (bytes == sizeof(int32_t))
-		return is_unsigned ? (int64_t)(*(const uint32_t *)member)
-				   : *(const int32_t *)member;
-	return *(const int64_t *)member;
-}
-
-static void
-integer_store(void *member, size_t bytes, int64_t value)
-{
-	if (bytes == sizeof(uint8_t))
-		*(uint8_t *)member = value;
-	else if (bytes == sizeof(uint16_t))
-		*(uint16_t *)member = value;
-	else if (bytes == sizeof(uint32_t))
-		*(uint32_t *)member = value;
-	else
-		*(int64_t *)member = value;
-}
-
-static bool
-is_bounded(const struct field *field)
-{
-	return field->least != field->most;
-}
-
 static int
 read_integer(const struct field *field, const json_t *json, void *member, struct error *err)
 {
-	int value_bits = 8 * field->bytes - !field->is_unsigned;
-	int64_t most = value_bits < 62 ? (INT64_C(1) << value_bits) - 1 : FIELD_INTEGER_MAX;
-	int64_t least = field->is_unsigned ? 0 : -most;
 	double real = json_real_value(json);
 	/* Many languages write 1.5 * 1000 as 1500.0. */
 	bool is_whole = json_is_real(json) && real == floor(real) && fabs(real) <= EXACT_REAL_MAX;
 	int64_t value = is_whole ? (int64_t)real : json_integer_value(json);
+	int64_t least, most;
 
-	if (is_bounded(field)) {
-		least = field->least > least ? (int64_t)field->least : least;
-		most = field->most < most ? (int64_t)field->most : most;
-	}
+	integer_range(field, &least, &most);
 	if (!(is_whole || json_is_integer(json)) || value < least || value > most)
 		return error_set(err, EINVAL,
 				 "\"%s\" must be a whole number from %" PRId64 " to %" PRId64,
@@ -153,9 +117,8 @@ static int
 read_text(const struct field *field, const json_t *json, void *member, struct error *err)
 {
 	size_t length = json_string_length(json);
-	size_t most = field->is_pointer ? SIZE_MAX : field->bytes - 1;
+	size_t most = text_most(field);
 
-	most = field->most > 0 ? MIN(most, (size_t)field->most) : most;
 	if (!json_is_string(json) || length < field->least || length > most) {
 		if (most == SIZE_MAX)
 			return error_set(err, EINVAL, "\"%s\" must be text", field->name);
@@ -167,26 +130,6 @@ read_text(const struct field *field, const json_t *json, void *member, struct er
 	else
 		memcpy(member, json_string_value(json), length + 1);
 	return 0;
-}
-
-static bool
-is_of_plain_values(const struct field *array)
-{
-	return array->table->name != NULL && array->table->name[0] == '\0';
-}
-
-static size_t
-array_count(const struct field *array, const void *member)
-{
-	return integer_load((const char *)member - array->offset + array->count_offset,
-			    array->count_bytes, true);
-}
-
-static char *
-array_element(const struct field *array, const void *member, size_t index)
-{
-	return (array->is_pointer ? *(char *const *)member : (char *)member) +
-	       index * array->element_bytes;
 }
 
 static int
@@ -202,13 +145,11 @@ read_object(const struct field *field, const json_t *json, void *member, struct 
 static int
 read_array(const struct field *field, const json_t *json, void *member, struct error *err)
 {
-	size_t most = field->is_pointer ? SIZE_MAX : field->bytes / field->element_bytes;
-	void *count_at = (char *)member - field->offset + field->count_offset;
+	size_t most = array_most(field);
 	struct field plain = *field->table;
 	size_t count = 0;
 	int rc = 0;
 
-	most = field->most > 0 ? MIN(most, (size_t)field->most) : most;
 	if (!json_is_array(json))
 		return error_set(err, EINVAL, "\"%s\" must be an array", field->name);
 	if (json_array_size(json) > most)
@@ -226,7 +167,7 @@ read_array(const struct field *field, const json_t *json, void *member, struct e
 	}
 	if (rc < 0 && is_of_plain_values(field) && plain.type != FIELD_CUSTOM)
 		error_set(err, EINVAL, "each entry of %s", err->text);
-	integer_store(count_at, field->count_bytes, count);
+	array_set_count(field, member, count);
 	return rc;
 }
 

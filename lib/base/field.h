@@ -29,6 +29,7 @@ enum field_type {
 	FIELD_OBJECT,   /* a struct whose `table` is a nested object */
 	FIELD_ARRAY,    /* see ARRAY_OF() */
 	FIELD_CUSTOM,   /* see struct field_codec */
+	FIELD_BLOB,     /* packed only: struct blob (pack.h) */
 	FIELD_DURATION, /* options only: int64_t nanoseconds, written 800us or 4s */
 	FIELD_BYTES,    /* options only: int64_t, written 4096, 64K, 16M or 1G */
 	FIELD_NAMES,    /* options only: const char *; a file may give an array instead */

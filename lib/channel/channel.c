@@ -159,8 +159,8 @@ watch_handshakes(struct channel *channel, struct contact *contact)
 static void
 call(struct channel *channel, struct contact *contact, const struct member *member)
 {
-	const char *address = resolver_address(channel->resolver, member->host);
-	const char *failure = resolver_failure(channel->resolver, member->host);
+	const char *address = resolver_address(channel->resolver, member->address.host);
+	const char *failure = resolver_failure(channel->resolver, member->address.host);
 
 	contact->awaits_means |= address == NULL;
 	if (address == NULL && failure != NULL)
@@ -168,7 +168,7 @@ call(struct channel *channel, struct contact *contact, const struct member *memb
 			 json_sprintf("node %s cannot be called, for its host name %s does not "
 				      "resolve (%s): mend the name service, or give its address in "
 				      "--nodes",
-				      member->name, member->host, failure));
+				      member->name, member->address.host, failure));
 	if (address == NULL)
 		return;
 	if (!has_descriptors(channel)) {
@@ -188,7 +188,7 @@ call(struct channel *channel, struct contact *contact, const struct member *memb
 	if (socket_set_add(&channel->sockets, &contact->caller,
 			   curve_caller(channel->context, &channel->key))) {
 		watch_handshakes(channel, contact);
-		if (curve_connect(contact->caller.socket, address, member->port) == 0) {
+		if (curve_connect(contact->caller.socket, address, member->address.port) == 0) {
 			socket_set_recheck(&channel->sockets, &contact->caller);
 			return;
 		}
@@ -201,7 +201,8 @@ static void
 follow_address(struct channel *channel, struct contact *contact)
 {
 	const struct member *member = member_of(channel, contact->name);
-	const char *address = member ? resolver_address(channel->resolver, member->host) : NULL;
+	const char *address =
+		member ? resolver_address(channel->resolver, member->address.host) : NULL;
 
 	if (address == NULL || (!contact->awaits_means && strcmp(address, contact->address) == 0))
 		return;

@@ -63,13 +63,15 @@ curve_listen(void *context, const struct cluster_key *key, const struct member *
 	     uint32_t member_count, int folder_fd, struct gate **gate, struct error *err)
 {
 	/* A host's own name often resolves to loopback, so only an address narrows the listener. */
-	bool narrow = member_on_loopback(self) || is_address(AF_INET, self->host) ||
-		      is_address(AF_INET6, self->host);
-	const char *address = strcmp(self->host, "localhost") == 0 ? "127.0.0.1" : self->host;
+	bool narrow = endpoint_on_loopback(&self->address) ||
+		      is_address(AF_INET, self->address.host) ||
+		      is_address(AF_INET6, self->address.host);
+	const char *address =
+		strcmp(self->address.host, "localhost") == 0 ? "127.0.0.1" : self->address.host;
 	const struct gate_settings settings = {
 		.name = "control",
 		.address = narrow ? address : NULL,
-		.port = self->port,
+		.port = self->address.port,
 		.folder_fd = folder_fd,
 		.claim = CLAIM_MEMBER,
 		.callers_max = UINT_MAX,
@@ -90,8 +92,8 @@ curve_listen(void *context, const struct cluster_key *key, const struct member *
 	rc = gate_open(socket, &settings, gate);
 	if (rc == 0)
 		return socket;
-	error_set(err, -rc, "cannot listen for control traffic at %s port %u: %s; %s", self->host,
-		  self->port, strerror(-rc),
+	error_set(err, -rc, "cannot listen for control traffic at %s port %u: %s; %s",
+		  self->address.host, self->address.port, strerror(-rc),
 		  rc == -EADDRINUSE
 			  ? "stop the program that is there, or change the port in --nodes"
 			  : "give this node one of the host's own addresses in --nodes");

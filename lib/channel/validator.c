@@ -110,7 +110,8 @@ validator_take_refusal(struct validator *validator, const struct envelope *refus
 	else if (strcmp(refusal->from, member->name) != 0)
 		words = json_sprintf("node %s is not at %s port %u, where the daemon calls itself "
 				     "%s: check its --name, and give every node the same --nodes",
-				     member->name, member->host, member->port, refusal->from);
+				     member->name, member->address.host, member->address.port,
+				     refusal->from);
 	else
 		words = json_sprintf("node %s runs with a member list that lacks %s: give every "
 				     "node the same --nodes, and send SIGHUP",

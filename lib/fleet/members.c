@@ -2,166 +2,253 @@
 #include "fleet/members.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
+#include <endian.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/hostlist.h"
+#include "base/node_name.h"
 #include "base/vector.h"
 
-struct parser {
-	struct members *members;
-	uint32_t next_unplaced; /* the first member that has no host yet */
+const char *const member_state_names[] = {"unknown", "absent", "active", "silent", "left", NULL};
+
+/* Two hash tables of member numbers, chained through the members. They double together. */
+struct member_index {
+	uint32_t mask;
+	struct chain {
+		uint32_t first, next; /* of bucket i; after member i */
+	} * by_id, *by_short_name;
 };
 
-static bool
-is_name(const char *text, const char *also_allowed)
+static uint64_t
+hash_bytes(const char *text, size_t bytes)
 {
-	for (const char *c = text; *c != '\0'; c++)
-		if (!(isascii(*c) && isalnum(*c)) && strchr(also_allowed, *c) == NULL)
-			return false;
-	return *text != '\0';
+	/* Every node must get the same, and only holders of the cluster's key choose names. */
+	static const uint8_t key[crypto_shorthash_KEYBYTES] = "sonde-member-id";
+	uint64_t hash;
+
+	crypto_shorthash((uint8_t *)&hash, (const uint8_t *)text, bytes, key);
+	return le64toh(hash);
 }
 
-static int
-add_name(const char *name, void *context, struct error *err)
+uint64_t
+member_id_of(const char *name)
 {
-	struct members *members = ((struct parser *)context)->members;
+	return hash_bytes(name, strlen(name)) ?: 1;
+}
+
+static uint32_t
+short_name_bucket(const struct member_index *index, const char *name)
+{
+	return hash_bytes(name, short_name_length(name)) & index->mask;
+}
+
+static void
+chain_add(struct chain *chains, uint32_t bucket, uint32_t number)
+{
+	chains[number].next = chains[bucket].first;
+	chains[bucket].first = number;
+}
+
+static void
+chain_remove(struct chain *chains, uint32_t bucket, uint32_t number)
+{
+	uint32_t *link = &chains[bucket].first;
+
+	while (*link != number)
+		link = &chains[*link].next;
+	*link = chains[number].next;
+}
+
+static void
+index_add(struct members *members, uint32_t number)
+{
+	struct member_index *index = members->index;
+	const struct member *member = &members->list[number];
+
+	chain_add(index->by_id, member->id & index->mask, number);
+	chain_add(index->by_short_name, short_name_bucket(index, member->name), number);
+}
+
+static void
+index_grow(struct members *members)
+{
+	struct member_index *index = members->index ?: g_new0(struct member_index, 1);
+	size_t room = MAX(2 * members->count, 16);
+
+	members->index = index;
+	index->mask = room - 1;
+	index->by_id = g_renew(struct chain, index->by_id, room);
+	index->by_short_name = g_renew(struct chain, index->by_short_name, room);
+	for (size_t i = 0; i < room; i++)
+		index->by_id[i].first = index->by_short_name[i].first = MEMBER_NONE;
+	for (uint32_t i = 0; i < members->count; i++)
+		index_add(members, i);
+}
+
+uint32_t
+members_add(struct members *members, const char *name)
+{
 	size_t count = members->count;
 
-	if (!is_name(name, "._-") || strlen(name) >= NODE_NAME_SIZE)
-		return error_set(
-			err, EINVAL,
-			"\"%.80s\" is no node name: use up to %d letters, digits, dots, "
-			"dashes and underscores, and write NAME=HOST:PORT to give an address",
-			name, NODE_NAME_SIZE - 1);
-	if (members_find(members, name) != MEMBER_NONE)
-		return error_set(err, EINVAL, "node %s is listed twice", name);
-	g_strlcpy(APPEND(members->list, count)->name, name, NODE_NAME_SIZE);
-	members->count = count;
-	g_hash_table_insert(members->numbers, g_strdup(name), GSIZE_TO_POINTER(count));
-	return 0;
+	if (count == MEMBERS_MAX)
+		return MEMBER_NONE;
+	if (members->index == NULL || count > members->index->mask)
+		index_grow(members);
+	*APPEND(members->list, count) =
+		(struct member){g_strdup(name), member_id_of(name), .rank = RANK_NONE};
+	index_add(members, members->count);
+	return members->count++;
 }
 
-/* "host", "host:7000", "fd00::1", "[fd00::1]" or "[fd00::1]:7000" */
-static int
-place_member(const char *address, void *context, struct error *err)
+void
+members_rename(struct members *members, uint32_t number, const char *name)
 {
-	struct parser *parser = context;
-	struct member *member = &parser->members->list[parser->next_unplaced++];
-	bool bracketed = address[0] == '[';
-	const char *host = address + bracketed;
-	bool bare_ipv6 = !bracketed && strchr(address, ':') != strrchr(address, ':');
-	size_t length = bare_ipv6 ? strlen(host) : strcspn(host, bracketed ? "]" : ":");
-	const char *rest = host + length + (bracketed && host[length] == ']');
-	char *end = NULL;
-	unsigned long port = *rest == ':' ? strtoul(rest + 1, &end, 10) : 0;
+	struct member_index *index = members->index;
+	struct member *member = &members->list[number];
 
-	member->host = g_strndup(host, length);
-	member->port = port;
-	if (!is_name(member->host, "._-:%"))
-		return error_set(err, EINVAL, "node %s: \"%.80s\" is no host name or address",
-				 member->name, member->host);
-	if (*rest != '\0' && (end == NULL || *end != '\0' || port < 1 || port > UINT16_MAX))
-		return error_set(err, EINVAL, "node %s: \"%.80s\" needs a port from 1 to 65535",
-				 member->name, address);
-	return 0;
-}
-
-/* NAMES or NAMES=ADDRESSES */
-static int
-add_item(const char *item, void *context, struct error *err)
-{
-	struct parser *parser = context;
-	g_autofree char *names = g_strndup(item, strcspn(item, "="));
-	const char *equals = strchr(item, '='), *addresses = equals != NULL ? equals + 1 : names;
-	int rc = hostlist_expand(names, add_name, parser, err);
-	int count = rc < 0 ? rc : hostlist_count(addresses, err);
-	uint32_t unplaced = parser->members->count - parser->next_unplaced;
-
-	if (count < 0)
-		return count;
-	if (count != 1 && (uint32_t)count != unplaced)
-		return error_set(err, EINVAL, "\"%.80s\" gives %d hosts for %u nodes", addresses,
-				 count, unplaced);
-	while (rc == 0 && parser->next_unplaced < parser->members->count)
-		rc = hostlist_expand(addresses, place_member, parser, err);
-	return rc;
-}
-
-/* Gives ports to those that named none, and refuses two members at one address. */
-static int
-assign_ports(struct members *members, uint16_t default_port, struct error *err)
-{
-	g_autoptr(GHashTable) sharers = g_hash_table_new(g_str_hash, g_str_equal);
-	g_autoptr(GHashTable) owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-
-	for (uint32_t i = 0; i < members->count; i++) {
-		struct member *member = &members->list[i];
-
-		if (member->port == 0) {
-			size_t before =
-				GPOINTER_TO_SIZE(g_hash_table_lookup(sharers, member->host));
-
-			member->port = MIN(default_port + before, UINT16_MAX);
-			g_hash_table_insert(sharers, member->host, GSIZE_TO_POINTER(before + 1));
-		}
-
-		char *address = g_strdup_printf("%s:%u", member->host, member->port);
-		const char *owner = g_hash_table_lookup(owners, address);
-
-		g_hash_table_replace(owners, address, member->name);
-		if (owner != NULL)
-			return error_set(err, EINVAL,
-					 "nodes %s and %s are both at %s: give each a port", owner,
-					 member->name, address);
-	}
-	return 0;
-}
-
-int
-members_parse(const char *text, uint16_t default_port, struct members *members, struct error *err)
-{
-	struct parser parser = {.members = members};
-	int rc;
-
-	*members = (struct members){
-		.numbers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
-	rc = hostlist_split(text, add_item, &parser, err);
-	if (rc == 0)
-		rc = assign_ports(members, default_port, err);
-	if (rc < 0)
-		members_free(members);
-	return rc;
+	chain_remove(index->by_id, member->id & index->mask, number);
+	chain_remove(index->by_short_name, short_name_bucket(index, member->name), number);
+	g_free(member->name);
+	member->name = g_strdup(name);
+	member->id = member_id_of(name);
+	member->unnamed = false;
+	members->changes++;
+	index_add(members, number);
 }
 
 void
 members_free(struct members *members)
 {
-	for (uint32_t i = 0; i < members->count; i++)
-		g_free(members->list[i].host);
+	for (uint32_t i = 0; i < members->count; i++) {
+		g_free(members->list[i].name);
+		g_free(members->list[i].address.host);
+		g_free(members->list[i].listed.host);
+	}
+	if (members->index != NULL) {
+		g_free(members->index->by_id);
+		g_free(members->index->by_short_name);
+	}
+	g_free(members->index);
 	g_free(members->list);
-	g_clear_pointer(&members->numbers, g_hash_table_destroy);
 	*members = (struct members){0};
+}
+
+uint32_t
+members_find_id(const struct members *members, uint64_t id)
+{
+	const struct member_index *index = members->index;
+	uint32_t number = index != NULL ? index->by_id[id & index->mask].first : MEMBER_NONE;
+
+	while (number != MEMBER_NONE && members->list[number].id != id)
+		number = index->by_id[number].next;
+	return number;
 }
 
 uint32_t
 members_find(const struct members *members, const char *name)
 {
-	void *number = name != NULL ? g_hash_table_lookup(members->numbers, name) : NULL;
+	const struct member_index *index = members->index;
+	uint32_t found, matches = 0;
 
-	return number != NULL ? GPOINTER_TO_UINT(number) - 1 : MEMBER_NONE;
+	if (name == NULL || index == NULL)
+		return MEMBER_NONE;
+	found = members_find_id(members, member_id_of(name));
+	if (found != MEMBER_NONE)
+		return found;
+	for (uint32_t number = index->by_short_name[short_name_bucket(index, name)].first;
+	     number != MEMBER_NONE; number = index->by_short_name[number].next) {
+		if (node_names_match(members->list[number].name, name)) {
+			found = number;
+			matches++;
+		}
+	}
+	return matches == 1 ? found : MEMBER_NONE;
+}
+
+int
+member_compare(const struct member *a, const struct member *b)
+{
+	if (a->position != b->position)
+		return a->position < b->position ? -1 : 1;
+	return strverscmp(a->name, b->name);
+}
+
+static int
+compare_numbers(const void *a, const void *b, void *list)
+{
+	const struct member *members = list;
+
+	return member_compare(&members[*(const uint32_t *)a], &members[*(const uint32_t *)b]);
+}
+
+uint32_t *
+members_in_order(const struct members *members, uint32_t *count)
+{
+	uint32_t *numbers = g_new(uint32_t, members->count + 1);
+
+	*count = 0;
+	for (uint32_t i = 0; i < members->count; i++)
+		if (member_is_shown(&members->list[i]))
+			numbers[(*count)++] = i;
+	qsort_r(numbers, *count, sizeof(*numbers), compare_numbers, members->list);
+	return numbers;
+}
+
+static bool
+is_made_of(const char *text, const char *punctuation)
+{
+	for (const char *c = text; *c != '\0'; c++)
+		if (!g_ascii_isalnum(*c) && strchr(punctuation, *c) == NULL)
+			return false;
+	return *text != '\0';
 }
 
 bool
-member_on_loopback(const struct member *member)
+is_node_name(const char *text)
+{
+	return is_made_of(text, "._-") && strlen(text) < NODE_NAME_SIZE;
+}
+
+bool
+is_host_name(const char *text)
+{
+	return is_made_of(text, "._-:%");
+}
+
+void
+endpoint_set(struct endpoint *endpoint, const char *host, uint16_t port)
+{
+	char *before = endpoint->host;
+
+	*endpoint = (struct endpoint){g_strdup(host), port};
+	g_free(before);
+}
+
+bool
+endpoints_equal(const struct endpoint *a, const struct endpoint *b)
+{
+	return a->port == b->port && g_strcmp0(a->host, b->host) == 0;
+}
+
+bool
+endpoint_on_loopback(const struct endpoint *endpoint)
 {
 	struct in6_addr ipv6;
 	struct in_addr ipv4;
 
-	if (inet_pton(AF_INET, member->host, &ipv4) == 1)
+	if (endpoint->host == NULL)
+		return false;
+	if (inet_pton(AF_INET, endpoint->host, &ipv4) == 1)
 		return ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-	if (inet_pton(AF_INET6, member->host, &ipv6) == 1)
+	if (inet_pton(AF_INET6, endpoint->host, &ipv6) == 1)
 		return IN6_IS_ADDR_LOOPBACK(&ipv6);
-	return strcmp(member->host, "localhost") == 0;
+	return strcmp(endpoint->host, "localhost") == 0;
+}
+
+char *
+endpoint_text(const struct endpoint *endpoint)
+{
+	return g_strdup_printf(strchr(endpoint->host, ':') != NULL ? "[%s]:%u" : "%s:%u",
+			       endpoint->host, endpoint->port);
 }

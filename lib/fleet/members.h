@@ -9,29 +9,92 @@
 
 #define CONTROL_PORT_DEFAULT 7770
 #define MEMBER_NONE UINT32_MAX
+#define MEMBERS_MAX 131072
+#define RANK_NONE INT32_MAX
 
-struct member {
-	char name[NODE_NAME_SIZE];
-	char *host; /* for control traffic: a name or an address, without brackets */
+/* Where control traffic goes. */
+struct endpoint {
+	char *host; /* a name, or an address without brackets; NULL if it is not known */
 	uint16_t port;
 };
 
-/* The fleet's nodes, in the order in which they were listed. */
-struct members {
-	uint32_t count;
-	struct member *list;
-	GHashTable *numbers; /* name to place in the list, plus 1 */
+/* What the roster says of a member. */
+enum member_state {
+	MEMBER_UNKNOWN, /* nothing: this node alone expects it, or has merely heard of it */
+	MEMBER_ABSENT,  /* the reference expects it, and it has never joined */
+	MEMBER_ACTIVE,
+	MEMBER_SILENT, /* the reference has not heard it for some seconds */
+	MEMBER_LEFT,   /* it stopped in good order */
+};
+
+/* "unknown", "absent", "active", "silent" and "left", then NULL. */
+extern const char *const member_state_names[];
+
+struct member {
+	char *name;
+	uint64_t id;  /* a hash of the name, the same on every node */
+	bool unnamed; /* only its address is known, which stands in for the name */
+	/* As the member itself gives them; until then, as this node's source does. */
+	struct endpoint address;
+	uint32_t position; /* in its member list */
+	uint32_t rank;     /* as a candidate for reference, from 0; or RANK_NONE */
+
+	struct endpoint listed; /* by this node's source, if that expects it */
+	bool delisted;          /* the source expected it, and no longer does */
+
+	enum member_state state;
+	int64_t epoch; /* of the roster, when its entry last changed */
 };
 
 /*
- * Reads NAME[=HOST[:PORT]] items, where both sides may be hostlists of equal length, or the right
- * one a single host. Nodes that share a host and name no port get default_port and those after it.
+ * The nodes that a source lists, or all that a daemon knows of. A member keeps its number, which
+ * means nothing to other nodes. Adding one moves the list. All zeroes is an empty table.
  */
-int members_parse(const char *text, uint16_t default_port, struct members *members,
-		  struct error *err);
+struct members {
+	uint32_t count;
+	struct member *list;
+	uint64_t changes; /* rises whenever any member's name, listing or state changes */
+	struct member_index *index;
+};
+
 void members_free(struct members *members);
 
-/* A member's place in the list, or MEMBER_NONE. A NULL name is nobody's. */
+/* A member's number, or MEMBER_NONE. A short host name finds a full one if it fits only that. */
 uint32_t members_find(const struct members *members, const char *name);
+uint32_t members_find_id(const struct members *members, uint64_t id);
 
-bool member_on_loopback(const struct member *member);
+/* No member may have exactly this name. MEMBER_NONE if the table is full. */
+uint32_t members_add(struct members *members, const char *name);
+void members_rename(struct members *members, uint32_t number, const char *name);
+
+/*
+ * The numbers of those that users see as members, who are in the roster or expected, in the order
+ * of the member list. Free them with g_free().
+ */
+uint32_t *members_in_order(const struct members *members, uint32_t *count);
+
+/* By position, and then by name. */
+int member_compare(const struct member *a, const struct member *b);
+
+static inline bool
+member_is_expected(const struct member *member)
+{
+	return member->listed.host != NULL;
+}
+
+static inline bool
+member_is_shown(const struct member *member)
+{
+	return member->state != MEMBER_UNKNOWN || member_is_expected(member);
+}
+
+uint64_t member_id_of(const char *name);
+bool is_node_name(const char *text);
+bool is_host_name(const char *text);
+
+void endpoint_set(struct endpoint *endpoint, const char *host, uint16_t port);
+bool endpoints_equal(const struct endpoint *a, const struct endpoint *b);
+bool endpoint_on_loopback(const struct endpoint *endpoint);
+
+/* The name of an unnamed member, as in "10.0.0.1:7770". Free it with g_free(). */
+char *endpoint_text(const struct endpoint *endpoint);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "fleet/member_list.h"
 
 #define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct plan_settings, field)
 

@@ -266,7 +266,7 @@ tend_peer(struct node *node, struct peer *peer)
 		const struct member *member = &node->plan->members.list[peer->member];
 
 		log_warning("node %s does not answer at %s port %u; still trying", peer->name,
-			    member->host, member->port);
+			    member->address.host, member->address.port);
 		peer->silent = true;
 	}
 	if (node->now_ns >= peer->greet_ns)

@@ -29,7 +29,7 @@ walk_plan(const struct config *config)
 		plan_mark_neighbours(&plan, "0", 1, neighbours);
 		for (uint32_t i = 0; i < plan.members.count; i++) {
 			require(members_find(&plan.members, plan.members.list[i].name) == i);
-			require(plan.members.list[i].port != 0);
+			require(plan.members.list[i].address.port != 0);
 			require(neighbours[i] == (plan_role(&plan, i, "0", 1) != GRAPH_NO_EDGE));
 		}
 	}

@@ -21,7 +21,7 @@ setup_read_plan(const struct config *config, bool has_key, struct plan *plan, st
 	int rc = plan_create(&config->plan, config->name, plan, err);
 
 	for (uint32_t i = 0; rc == 0 && !has_key && i < plan->members.count; i++)
-		if (!member_on_loopback(&plan->members.list[i]))
+		if (!endpoint_on_loopback(&plan->members.list[i].address))
 			rc = error_set(
 				err, EINVAL,
 				"node %s is not on loopback, so a key is needed: make one with "

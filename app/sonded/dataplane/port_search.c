@@ -54,7 +54,7 @@ expand(struct port_search *search, struct nic_list *nics, struct error *err)
 int
 port_search_create(struct dataplane *plane, struct port_search **created, struct error *err)
 {
-	const char *host = plane->setup->plan.members.list[plane->setup->plan.self].host;
+	const char *host = plane->setup->plan.members.list[plane->setup->plan.self].address.host;
 	struct port_search *search = *created = g_new0(struct port_search, 1);
 	int rc;
 

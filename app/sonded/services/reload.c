@@ -64,8 +64,8 @@ adopt(struct reload *reload, struct plan *plan, struct error *err)
 	const struct member *self = &reload->setup->plan.members.list[reload->setup->plan.self];
 	struct plan before = reload->setup->plan;
 
-	if (plan->members.list[plan->self].port != self->port ||
-	    strcmp(plan->members.list[plan->self].host, self->host) != 0)
+	if (plan->members.list[plan->self].address.port != self->address.port ||
+	    strcmp(plan->members.list[plan->self].address.host, self->address.host) != 0)
 		return error_set(err, EINVAL,
 				 "this node's own address has changed, which needs a restart");
 	reload->setup->plan = *plan;

@@ -8,6 +8,7 @@
 #include <zmq.h>
 
 #include "channel/curve_socket.h"
+#include "fleet/member_list.h"
 
 /* The client's identity, those that proxies add, a request id and the empty delimiter. */
 #define ENVELOPE_FRAMES_MAX 8
@@ -167,7 +168,7 @@ watch(struct zmq_service *service, void *socket, sd_event_source **source)
 }
 
 static int
-bind_router(struct zmq_service *service, const struct member *place, bool has_key,
+bind_router(struct zmq_service *service, const struct endpoint *place, bool has_key,
 	    struct error *err)
 {
 	const char *host = strcmp(place->host, "localhost") == 0 ? "127.0.0.1" : place->host;
@@ -183,7 +184,7 @@ bind_router(struct zmq_service *service, const struct member *place, bool has_ke
 	};
 	int rc;
 
-	if (!has_key && !member_on_loopback(place))
+	if (!has_key && !endpoint_on_loopback(place))
 		return error_set(
 			err, EINVAL,
 			"--zmq: %s is beyond loopback, so clients must have a key: make one with "
@@ -211,12 +212,12 @@ listen_at(struct zmq_service *service, const char *address, bool has_key, struct
 	/* An address here is written as a node's is. */
 	snprintf(text, sizeof(text), "zmq=%s%s", is_anywhere ? "0.0.0.0" : "", rest + is_anywhere);
 	if (members_parse(text, 0, &parsed, err) < 0 || parsed.count != 1 ||
-	    parsed.list[0].port == 0)
+	    parsed.list[0].address.port == 0)
 		rc = error_set(err, EINVAL,
 			       "--zmq \"%.80s\": write ADDRESS:PORT, as in 127.0.0.1:5555",
 			       address);
 	else
-		rc = bind_router(service, &parsed.list[0], has_key, err);
+		rc = bind_router(service, &parsed.list[0].address, has_key, err);
 	members_free(&parsed);
 	return rc;
 }

@@ -128,7 +128,7 @@ main(int argc, char **argv)
 	graph.member_count = strtoul(argv[1], NULL, 10);
 	reference_boot_id = strtoull(argv[4], NULL, 16);
 
-	const struct member reference = {"r0", "127.0.0.1", strtoul(argv[2], NULL, 10)};
+	const struct endpoint reference = {"127.0.0.1", strtoul(argv[2], NULL, 10)};
 	struct reporter *reporters = calloc(graph.member_count, sizeof(*reporters));
 	void *context = zmq_ctx_new();
 

@@ -9,6 +9,7 @@ sources = files(
   'test_nanotime.c',
   'test_offset.c',
   'test_option.c',
+  'test_pack.c',
   'test_reply.c',
   'test_ring.c',
   'test_worker.c',

@@ -10,6 +10,7 @@
 #include "channel/channel.h"
 #include "channel/curve_socket.h"
 #include "fleet/greeting.h"
+#include "fleet/member_list.h"
 
 #define TEXT(number) #number
 #define TEXT_OF(number) TEXT(number)
@@ -58,7 +59,7 @@ call_with(const struct cluster_key *caller_key)
 
 	caller = curve_caller(context, caller_key);
 	zmq_setsockopt(caller, ZMQ_IMMEDIATE, &queue_early, sizeof(queue_early));
-	cr_assert_eq(curve_connect(caller, "127.0.0.1", members.list[0].port), 0);
+	cr_assert_eq(curve_connect(caller, "127.0.0.1", members.list[0].address.port), 0);
 }
 
 static void

@@ -34,8 +34,8 @@ expect_member(const char *name, const char *host, uint16_t port)
 	uint32_t number = members_find(&plan.members, name);
 
 	cr_assert_neq(number, MEMBER_NONE, "%s", name);
-	cr_expect_str_eq(plan.members.list[number].host, host);
-	cr_expect_eq(plan.members.list[number].port, port, "%s", name);
+	cr_expect_str_eq(plan.members.list[number].address.host, host);
+	cr_expect_eq(plan.members.list[number].address.port, port, "%s", name);
 }
 
 Test(plan, members_in_every_form)

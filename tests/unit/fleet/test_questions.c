@@ -5,6 +5,7 @@
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/reply.h"
+#include "fleet/member_list.h"
 #include "fleet/questions.h"
 
 #define TIMEOUT_NS (3 * NS_PER_S)

@@ -104,7 +104,7 @@ start_run(struct matrix_service *service, struct query_client *client, const str
 	struct matrix *matrix;
 
 	if (service->start.settings.parallel == 0 &&
-	    member_on_loopback(&setup->plan.members.list[setup->plan.self]))
+	    endpoint_on_loopback(&setup->plan.members.list[setup->plan.self].address))
 		service->start.settings.parallel = PAIRS_PER_SHARED_CPU * get_nprocs();
 	if (client == NULL || matrix_start(&service->start.settings, check, &leader,
 					   local_now(setup), &matrix, &err) < 0)

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "fleet/members.h"
+
+/*
+ * Reads NAME[=HOST[:PORT]] items, where both sides may be hostlists of equal length, or the right
+ * one a single host. Nodes that share a host and name no port get default_port and those after it.
+ * All are expected, and each one's position is its place in the text.
+ */
+int members_parse(const char *text, uint16_t default_port, struct members *members,
+		  struct error *err);
