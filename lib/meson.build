@@ -4,7 +4,7 @@ folders = [
   'base',
   'client', 'host', 'probe', 'record',
   'port', 'estimate', 'fleet', 'journal', 'recording',
-  'channel', 'diagnose', 'check', 'matrix', 'sched', 'align',
+  'channel', 'fabric', 'diagnose', 'check', 'matrix', 'sched', 'align',
   'node', 'render', 'report',
 ]
 
