@@ -162,13 +162,10 @@ take_hello(struct target *target)
 
 	for (unsigned int i = 0; i < theirs->answer_count; i++) {
 		const struct greeting_answer *answer = &theirs->answers[i];
-		const struct session_end prober = {settings->name, ours->ports[0].name,
-						   offer->nonce};
-		const struct session_end reflector = {settings->target, far->name, answer->nonce};
 
 		if (answer->offer_nonce != offer->nonce)
 			continue;
-		target->contact.session = session_key_derive(&target->key, &prober, &reflector);
+		target->contact.session = greeting_session_key(answer);
 		memcpy(&target->contact.address, far->address, sizeof(target->contact.address));
 		target->contact.awaited = NULL;
 	}

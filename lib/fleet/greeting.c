@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "fleet/greeting.h"
 
+#include <endian.h>
 #include <sodium.h>
 #include <string.h>
 
@@ -113,6 +114,8 @@ static const struct field offer_columns[] = {
 static const struct field answer_columns[] = {
 	{BITS_OF("offer_nonce", struct greeting_answer, offer_nonce)},
 	{BITS_OF("nonce", struct greeting_answer, nonce), .least = 1},
+	{BITS_OF("key_low", struct greeting_answer, key[0])},
+	{BITS_OF("key_high", struct greeting_answer, key[1])},
 	{0},
 };
 
@@ -145,6 +148,16 @@ greeting_is_consistent(const struct greeting *greeting)
 		if (greeting->offers[i].port >= greeting->port_count)
 			return false;
 	return true;
+}
+
+struct session_key
+greeting_session_key(const struct greeting_answer *answer)
+{
+	const uint64_t key[] = {htole64(answer->key[0]), htole64(answer->key[1])};
+	struct session_key session = {.id = (uint32_t)answer->nonce};
+
+	memcpy(session.key, key, sizeof(session.key));
+	return session;
 }
 
 json_t *

@@ -9,8 +9,9 @@
  * Each replaces the last. An edge starts in three steps:
  *
  *  1. The end that will probe learns the other's ports from a hello, and lists an offer.
- *  2. The other starts to reflect, and lists an answer: the offer's nonce and one of its own.
- *  3. The first sees the answer and starts to probe. Both derive the session from the nonces.
+ *  2. The other starts to reflect, and lists an answer: the offer's nonce, one of its own, and a
+ *     random key for the session. So no session depends on the cluster's key, which may change.
+ *  3. The first sees the answer and starts to probe.
  *
  * The edge lasts while it is offered. An end that starts afresh draws a new nonce.
  */
@@ -49,6 +50,7 @@ struct greeting_offer {
 
 struct greeting_answer {
 	uint64_t offer_nonce, nonce;
+	uint64_t key[WIRE_KEY_BYTES / sizeof(uint64_t)];
 };
 
 struct greeting {
@@ -71,6 +73,9 @@ extern const struct field greeting_fields[];
 
 /* What the table cannot check: every offer must come from one of the sender's ports. */
 bool greeting_is_consistent(const struct greeting *greeting);
+
+/* What both ends sign their probes with. */
+struct session_key greeting_session_key(const struct greeting_answer *answer);
 
 json_t *greeting_to_json(const struct greeting *greeting);
 

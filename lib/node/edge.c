@@ -96,14 +96,10 @@ edge_live(const struct node *node, const struct edge *edge, struct offset *offse
 static void
 start_session(struct node *node, struct edge *edge, struct edge_order *order)
 {
-	struct session_end own = {own_name(node), node->ports[edge->port].name, edge->nonce};
-	struct session_end far = {edge->peer->name, edge->peer_port, edge->peer_nonce};
 	struct node_session *session = g_new(struct node_session, 1);
 	struct error err = {"out of memory"};
 
 	order->port = edge->port;
-	order->session.key = edge->probes ? session_key_derive(node->settings.key, &own, &far)
-					  : session_key_derive(node->settings.key, &far, &own);
 	*session = (struct node_session){.node = node,
 					 .edge = edge,
 					 .peer_boot_id = edge->peer->boot_id,
@@ -198,7 +194,7 @@ edge_update_cadence(struct node *node, struct edge *edge, const struct greeting_
 
 void
 edge_start_probing(struct node *node, struct edge *edge, const struct greeting_port *far,
-		   uint64_t peer_nonce)
+		   const struct greeting_answer *answer)
 {
 	const struct greeting_port *own = &node->ports[edge->port];
 	struct edge_record identity = {.boot_id = node->settings.boot_id,
@@ -206,7 +202,8 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 				       .simulated = node->settings.simulated};
 	struct edge_order order = {
 		.peer_address = far->address,
-		.session = {.gap_ns = node->settings.gap_ns,
+		.session = {.key = greeting_session_key(answer),
+			    .gap_ns = node->settings.gap_ns,
 			    .paths = MAX(own->paths, 1),
 			    .probe_bytes = MIN(node->settings.probe_bytes, edge->peer->probe_bytes),
 			    .cadence_ns = cadence_ns(node, edge, far),
@@ -231,7 +228,7 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 	memccpy(identity.src_port, own->name, '\0', sizeof(identity.src_port));
 	memccpy(identity.dst_port, far->name, '\0', sizeof(identity.dst_port));
 	stop_session(node, edge);
-	edge->peer_nonce = peer_nonce;
+	edge->peer_nonce = answer->nonce;
 	start_session(node, edge, &order);
 }
 
@@ -247,6 +244,9 @@ edge_start_reflecting(struct node *node, struct edge *edge, const struct greetin
 	};
 
 	edge->peer_nonce = offer->nonce;
+	edge->answer = (struct greeting_answer){.offer_nonce = offer->nonce, .nonce = edge->nonce};
+	randombytes_buf(edge->answer.key, sizeof(edge->answer.key));
+	order.session.key = greeting_session_key(&edge->answer);
 	start_session(node, edge, &order);
 	if (edge->session != NULL)
 		peer_greet_soon(node, edge->peer);

@@ -38,7 +38,8 @@ struct edge {
 	unsigned int port;
 	char peer_port[PORT_NAME_SIZE];
 	uint64_t nonce, peer_nonce;
-	int64_t offered_cadence_ns; /* at the end that reflects; 0 for a measurement */
+	struct greeting_answer answer; /* at the end that reflects */
+	int64_t offered_cadence_ns;    /* at the end that reflects; 0 for a measurement */
 	struct node_session *session;
 	struct measurement measurement; /* `done` is NULL for a standing edge */
 	bool has_record;
@@ -200,7 +201,7 @@ struct edge *edge_add(struct node *node, struct peer *peer, bool probes, unsigne
 		      const char *peer_port);
 void edge_remove(struct node *node, struct edge *edge, const char *why);
 void edge_start_probing(struct node *node, struct edge *edge, const struct greeting_port *far,
-			uint64_t peer_nonce);
+			const struct greeting_answer *answer);
 void edge_start_reflecting(struct node *node, struct edge *edge, const struct greeting_port *far,
 			   const struct greeting_offer *offer);
 void edge_update_cadence(struct node *node, struct edge *edge, const struct greeting_port *far);

@@ -4,7 +4,6 @@
 #include "estimate/fit_settings.h"
 #include "estimate/solver.h"
 #include "node/timescale.h"
-#include "probe/cluster_key.h"
 #include "probe/engine.h"
 
 /* What passes between a node (node.h) and the daemon or simulator that runs it. */
@@ -23,7 +22,6 @@ struct node_settings {
 	int64_t holdover_ns;
 	unsigned int probe_bytes;
 	struct fit_settings fit;
-	const struct cluster_key *key;
 	struct timescale stored; /* the last one that an earlier run held, if any */
 };
 

@@ -199,8 +199,7 @@ list_edge(struct node *node, const struct edge *edge, struct greeting *greeting)
 		};
 	} else if (!edge->probes && edge->session != NULL &&
 		   greeting->answer_count < GREETING_EDGES_MAX) {
-		greeting->answers[greeting->answer_count++] =
-			(struct greeting_answer){edge->peer_nonce, edge->nonce};
+		greeting->answers[greeting->answer_count++] = edge->answer;
 	}
 }
 
@@ -301,14 +300,14 @@ take_answers(struct node *node, struct peer *peer, const struct greeting *greeti
 		const struct greeting_port *far = edge->probes ? far_port(edge) : NULL;
 
 		for (unsigned int i = 0; far != NULL && i < greeting->answer_count; i++) {
-			uint64_t nonce = greeting->answers[i].nonce;
+			const struct greeting_answer *answer = &greeting->answers[i];
 
-			if (greeting->answers[i].offer_nonce != edge->nonce)
+			if (answer->offer_nonce != edge->nonce)
 				continue;
 			if (edge->session == NULL ||
-			    (edge->peer_nonce != nonce && edge_standing(edge)))
-				edge_start_probing(node, edge, far, nonce);
-			else if (edge->peer_nonce == nonce)
+			    (edge->peer_nonce != answer->nonce && edge_standing(edge)))
+				edge_start_probing(node, edge, far, answer);
+			else if (edge->peer_nonce == answer->nonce)
 				edge_update_cadence(node, edge, far);
 		}
 	}

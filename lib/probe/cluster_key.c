@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "probe/cluster_key.h"
 
-#include <endian.h>
 #include <fcntl.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -16,8 +15,7 @@
 #define KDF_CONTEXT "sonde-v1"
 
 enum subkey {
-	SUBKEY_PROBE = 1,
-	SUBKEY_LISTENER,
+	SUBKEY_LISTENER = 2,
 	SUBKEY_CALLER,
 };
 
@@ -135,38 +133,9 @@ cluster_key_load(const char *path, struct cluster_key *key, struct error *err)
 	if (rc == 0 && path != NULL)
 		rc = read_secret(path, secret, err);
 	if (rc == 0) {
-		crypto_kdf_derive_from_key(key->probe, CLUSTER_KEY_BYTES, SUBKEY_PROBE, KDF_CONTEXT,
-					   secret);
 		derive_pair(secret, SUBKEY_LISTENER, &key->listener);
 		derive_pair(secret, SUBKEY_CALLER, &key->caller);
 	}
 	sodium_memzero(secret, sizeof(secret));
 	return rc;
-}
-
-static void
-hash_end(crypto_generichash_state *state, const struct session_end *end)
-{
-	uint64_t nonce = htobe64(end->nonce);
-
-	crypto_generichash_update(state, (const uint8_t *)end->node, strlen(end->node) + 1);
-	crypto_generichash_update(state, (const uint8_t *)end->port, strlen(end->port) + 1);
-	crypto_generichash_update(state, (const uint8_t *)&nonce, sizeof(nonce));
-}
-
-struct session_key
-session_key_derive(const struct cluster_key *key, const struct session_end *prober,
-		   const struct session_end *reflector)
-{
-	const uint8_t version = WIRE_VERSION;
-	crypto_generichash_state state;
-	struct session_key session;
-
-	crypto_generichash_init(&state, key->probe, sizeof(key->probe), sizeof(session));
-	crypto_generichash_update(&state, &version, sizeof(version));
-	hash_end(&state, prober);
-	hash_end(&state, reflector);
-	crypto_generichash_final(&state, (uint8_t *)&session, sizeof(session));
-	session.id = be32toh(session.id);
-	return session;
 }

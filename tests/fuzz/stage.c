@@ -415,7 +415,7 @@ stage_open(bool mirrored)
 		pass_question, pass_receipt, count_round_trips, solve,     publish,
 	};
 	struct daemon *daemon = &stage.daemon;
-	struct node_settings settings = {.boot_id = 1, .key = &daemon->setup.key};
+	struct node_settings settings = {.boot_id = 1};
 	struct error err;
 
 	if (daemon->setup.flags == NULL)

@@ -170,14 +170,13 @@ struct sim_cluster *
 sim_cluster_create(struct sim_cluster_settings settings, struct seeded *random)
 {
 	struct sim_cluster *cluster = calloc(1, sizeof(*cluster));
-	struct error err;
 
 	cluster->settings = settings;
 	cluster->seed = random->state;
 	cluster->random = random;
 	cluster->status_chance = 0.004;
 	cluster->count = settings.count;
-	cr_assert_eq(cluster_key_load(NULL, &cluster->key, &err), 0);
+	cr_assert_geq(sodium_init(), 0);
 	sodium_random.state = ~random->state;
 	randombytes_set_implementation(&seeded_sodium);
 	for (unsigned int i = 0; i < settings.count; i++) {
@@ -241,7 +240,6 @@ sim_node_start(struct sim_node *node)
 					 .holdover_ns = cluster->settings.holdover_ns,
 					 .probe_bytes = PROBE_BYTES_MIN,
 					 .fit = cluster->settings.fit,
-					 .key = &cluster->key,
 					 .stored = node->stored};
 	/* The wall clocks disagree by far more than any interval, so a fresh start would show. */
 	int64_t wall_ns =

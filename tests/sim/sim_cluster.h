@@ -97,7 +97,6 @@ struct sim_cluster {
 	struct seeded *random;
 	int64_t true_ns;
 	unsigned int count;
-	struct cluster_key key;
 	struct sim_node nodes[SIM_NODES_MAX];
 	struct sim_link links[SIM_NODES_MAX][SIM_NODES_MAX]; /* from, to; a path for each port */
 	struct sim_post post;

@@ -33,7 +33,6 @@ create_node(struct daemon *daemon, struct error *err)
 		.holdover_ns = config->holdover_ns,
 		.probe_bytes = config->probe_bytes,
 		.fit = config->fit,
-		.key = &daemon->setup.key,
 	};
 	int rc = sd_event_new(&daemon->setup.loop) < 0
 			 ? error_no_memory(err)

@@ -30,7 +30,7 @@ Test(cluster_key, each_new_key_differs_and_none_is_replaced)
 	cr_assert_eq(cluster_key_generate(scratch_path("a").text, &err), -EEXIST);
 	cr_assert_eq(cluster_key_load(scratch_path("a").text, &key, &err), 0, "%s", err.text);
 	cr_assert_eq(cluster_key_load(scratch_path("b").text, &other, &err), 0);
-	cr_assert_arr_neq(key.probe, other.probe, sizeof(key.probe));
+	cr_assert_arr_neq(&key, &other, sizeof(key));
 	cr_assert_arr_neq(key.listener.secret_key, key.caller.secret_key, CLUSTER_KEY_BYTES);
 }
 
@@ -65,28 +65,5 @@ Test(cluster_key, a_wrong_file_is_named_but_never_quoted)
 		cr_expect_eq(load(cases[i].text, cases[i].mode), -EINVAL);
 		cr_expect_not_null(strstr(err.text, cases[i].complaint), "%s", err.text);
 		cr_expect_null(strstr(err.text, "000102"));
-	}
-}
-
-Test(cluster_key, a_session_depends_on_both_ends_and_both_nonces)
-{
-	const struct session_end a = {"a", "udp:eth0", 1}, b = {"b", "udp:eth0", 2};
-	const struct session_end others[][2] = {
-		{b, a},
-		{{"c", "udp:eth0", 1}, b},
-		{{"a", "udp:eth0", 3}, b},
-		{a, {"b", "udp:eth1", 2}},
-		{a, {"b", "udp:eth0", 3}},
-	};
-
-	cr_assert_eq(load("sonde-key-v1 " DIGITS, 0600), 0);
-
-	struct session_key session = session_key_derive(&key, &a, &b);
-
-	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
-		struct session_key other = session_key_derive(&key, &others[i][0], &others[i][1]);
-
-		cr_expect_arr_neq(session.key, other.key, sizeof(session.key));
-		cr_expect_neq(session.id, other.id);
 	}
 }
