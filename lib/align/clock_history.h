@@ -52,7 +52,7 @@ const struct node_history *clock_history_node(const struct clock_history *histor
 
 /* The first few names, for messages. */
 struct node_names {
-	char text[256];
+	char text[NODE_NAME_SIZE + 192];
 };
 
 struct node_names clock_history_names(const struct clock_history *history);

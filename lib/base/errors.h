@@ -10,7 +10,7 @@
  * in one of these with the cause, the place and the remedy. -EINVAL means bad input.
  */
 struct error {
-	char text[768];
+	char text[1536]; /* with room for a few node names at their longest */
 };
 
 /* Both return -code, and may quote err->text to add to it. The second appends strerror(code). */

@@ -11,7 +11,7 @@
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 /* Sizes include the terminator. */
-#define NODE_NAME_SIZE 64
+#define NODE_NAME_SIZE 254 /* the longest name in DNS */
 #define PORT_NAME_SIZE 64
 
 enum exit_status {

@@ -202,6 +202,9 @@ publisher_time(struct publisher *publisher, int64_t now_raw_ns, const struct pub
 		model.drift_hi_ppb = fmax(offset->drift_hi_ppb, offset->drift_ppb);
 		model.wander_ppb_per_s = second_later.drift_hi_ppb - offset->drift_hi_ppb;
 		snprintf(model.reference, sizeof(model.reference), "%s", time->reference);
+		/* The layout has no room for a long name. Queries take its short form too. */
+		if (strlen(time->reference) >= sizeof(model.reference))
+			model.reference[strcspn(model.reference, ".")] = '\0';
 	}
 	segment_append(publisher->segment, RING_MODELS, &model);
 	publisher->model = model;

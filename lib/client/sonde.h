@@ -77,7 +77,10 @@ SONDE_DIRECT int sonde_convert(struct sonde *sonde, enum sonde_clock clock, int6
 size_t sonde_convert_batch(struct sonde *sonde, enum sonde_clock clock, const int64_t *stamps,
 			   size_t count, struct sonde_time *times);
 
-/* The node that holds cluster time now, and the id of its timescale. */
+/*
+ * The node that holds cluster time now, and the id of its timescale. A name that does not fit
+ * loses its domain, and then its end.
+ */
 int sonde_reference(struct sonde *sonde, char name[SONDE_NAME_SIZE], uint64_t *timescale_id);
 
 /* On failure the advice is SONDE_ACTION_NONE with an unknown utilisation. */

@@ -6,7 +6,7 @@
 /* Formats exchanges as the rows of a recording. Private to recorder.c. */
 
 /* No header, and no exchange's rows, are longer than this and the session's `info` together. */
-#define ROWS_MAX_BYTES 4096
+#define ROWS_MAX_BYTES (4096 + 8 * NODE_NAME_SIZE)
 
 /* What a poll core hands over. */
 struct recorded_exchange {

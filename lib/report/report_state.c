@@ -41,7 +41,7 @@ report_event(struct report *report, struct event event, const char *format, ...)
 	double t_ms = event.t_ns != RECORD_UNDATED ? event.t_ns / 1e6 : NAN;
 	double end_ms = t_ms + event.length_ns / 1e6;
 	size_t room = strcmp(event.level, "error") == 0 ? 2 * EVENTS_MAX : EVENTS_MAX, number;
-	char who[512], text[1024];
+	char who[sizeof(struct edge_key) + 8], text[1280];
 	struct event_row *row;
 	va_list arguments;
 
