@@ -7,6 +7,7 @@
 
 #define PACKET_BURST 32
 #define COOKIE_NONE 0
+#define PROBE_HOP_LIMIT 64
 
 struct route; /* a port's way to one peer */
 
@@ -22,6 +23,7 @@ struct packet_in {
 	const void *payload;
 	struct stamp stamp;
 	uint16_t length;
+	uint8_t hop_limit; /* what was left of it on arrival; 0 if unknown */
 };
 
 struct packet_sent {
