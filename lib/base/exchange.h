@@ -4,6 +4,7 @@
 #include "base/stamp.h"
 
 #define PATHS_MAX 16
+#define PACKETS_PER_TRIPLET 3
 
 /* Forward is from the prober (an edge's src) to the reflector (its dst). */
 enum direction {
@@ -42,4 +43,9 @@ struct exchange {
 	struct passage passages[DIRECTIONS][2];
 	uint32_t lost[DIRECTIONS];    /* packets, in the network */
 	uint32_t dropped[DIRECTIONS]; /* by the receiving host, whose queue was full */
+	/* Of the triplet, packets that tell nothing of the network: unsent, dropped or unconfirmed.
+	 */
+	uint8_t uncounted[DIRECTIONS];
+	/* What it has shown of the large probes that followed an earlier exchange on its path. */
+	uint8_t large_sent[DIRECTIONS], large_lost[DIRECTIONS];
 };

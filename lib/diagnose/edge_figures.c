@@ -1,14 +1,74 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/edge_figures.h"
 
-#include <string.h>
+#include <math.h>
 
+#include "base/nanotime.h"
 #include "base/util.h"
+
+const int64_t span_lengths_ns[SPANS] = {4 * NS_PER_S, 20 * NS_PER_S, 45 * NS_PER_S, 180 * NS_PER_S};
 
 static int64_t
 median(const struct delay_summary *delays)
 {
 	return delays->known ? CLAMPED(delays->p50_ns, 0, (int64_t)UINT32_MAX) : DELAY_UNKNOWN;
+}
+
+static double
+failed_on(const struct path_summary *path)
+{
+	return (double)(path->sent - MIN(path->completed, path->sent));
+}
+
+/* Where losses are not placed on paths, each path's share is that of its failed exchanges. */
+static double
+lost_on(const struct edge_record *record, const struct path_summary *path, enum direction way,
+	bool placed)
+{
+	double failed = 0;
+
+	if (placed)
+		return (double)path->lost[way];
+	for (unsigned int i = 0; i < record->path_count; i++)
+		failed += failed_on(&record->paths[i]);
+	return failed > 0 ? round(failed_on(path) *
+				  MIN((double)record->lost[way] / failed, PACKETS_PER_TRIPLET))
+			  : 0;
+}
+
+static struct flow_counts
+count_flow(const struct edge_record *record, const struct path_summary *path, enum direction way,
+	   bool placed)
+{
+	double lost = lost_on(record, path, way, placed), failed = failed_on(path);
+	double sent = PACKETS_PER_TRIPLET * (double)path->sent - path->uncounted[way];
+	uint16_t large_sent = MIN(path->large_sent[way], UINT16_MAX);
+
+	/* If the record does not say what to leave out, take the least that its counts imply. */
+	if (path->uncounted[FORWARD] == 0 && path->uncounted[BACKWARD] == 0) {
+		double forward = lost_on(record, path, FORWARD, placed);
+		double lossless = failed - forward - lost_on(record, path, BACKWARD, placed);
+		double unanswered =
+			way == BACKWARD ? forward - (PACKETS_PER_TRIPLET - 1) * failed : 0;
+
+		sent -= PACKETS_PER_TRIPLET * (MAX(lossless, 0) + MAX(unanswered, 0));
+	}
+	sent = CLAMPED(sent, 0, (double)UINT32_MAX);
+	return (struct flow_counts){(uint32_t)sent, (uint32_t)MIN(lost, sent), large_sent,
+				    MIN(path->large_lost[way], large_sent)};
+}
+
+static struct flow_figures
+flow_figures_of(const struct edge_record *record, const struct path_summary *path,
+		enum direction way, bool placed)
+{
+	struct flow_figures flow = {{count_flow(record, path, way, placed)}, DELAY_UNKNOWN};
+
+	for (enum span span = 1; span < SPANS; span++)
+		flow.spans[span] = flow.spans[0];
+	if (path->one_way_ns[FORWARD] != 0 || path->one_way_ns[BACKWARD] != 0)
+		flow.delay_ns = MIN(path->one_way_ns[way], INT32_MAX);
+	return flow;
 }
 
 struct edge_figures
@@ -51,6 +111,9 @@ edge_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
 		if (unplaced == 0)
 			sent = done + MIN(sent - done, lost);
 		figures.paths[i] = (struct path_figures){sent, done, median(&path->rtt)};
+		for (int way = 0; way < DIRECTIONS; way++)
+			figures.paths[i].flows[way] =
+				flow_figures_of(record, path, way, unplaced == 0);
 	}
 	return figures;
 }
@@ -63,82 +126,3 @@ edge_figures_show_outage(const struct edge_figures *figures, enum direction way)
 	/* Independent losses average 2.5 per failed exchange only at a loss ratio of over 80%. */
 	return failed >= PACKETS_PER_TRIPLET && (double)figures->lost[way] >= 2.5 * failed;
 }
-
-#define COUNT(owner, member) FIELD_OF(#member, INTEGER, struct owner, member), .most = UINT32_MAX
-#define DELAY(owner, member) COUNT(owner, member), .least = DELAY_UNKNOWN
-
-/* The packed array has the edge's values in this order, and then those of each path. */
-static const struct field packed_edge[] = {
-	{COUNT(edge_figures, sent)},
-	{COUNT(edge_figures, completed)},
-	{COUNT(edge_figures, unconfirmed)},
-	{COUNT(edge_figures, lost[FORWARD])},
-	{COUNT(edge_figures, lost[BACKWARD])},
-	{COUNT(edge_figures, dropped[FORWARD])},
-	{COUNT(edge_figures, dropped[BACKWARD])},
-	{DELAY(edge_figures, rtt_ns)},
-	{COUNT(edge_figures, least_rtt_ns)},
-	{DELAY(edge_figures, one_way_ns[FORWARD])},
-	{DELAY(edge_figures, one_way_ns[BACKWARD])},
-	{DELAY(edge_figures, usual_rtt_ns)},
-	{COUNT(edge_figures, stamps)},
-	{0},
-};
-static const struct field packed_path[] = {{COUNT(path_figures, sent)},
-					   {COUNT(path_figures, completed)},
-					   {DELAY(path_figures, rtt_ns)},
-					   {0}};
-
-static void
-pack(json_t *packed, const struct field *field, const void *values)
-{
-	for (; !field_ends_table(field); field++)
-		json_array_append_new(packed,
-				      field_write(field, (const char *)values + field->offset));
-}
-
-static json_t *
-write_figures(const void *member)
-{
-	const struct edge_figures *figures = member;
-	json_t *packed = json_array();
-
-	pack(packed, packed_edge, figures);
-	for (unsigned int i = 0; i < figures->path_count; i++)
-		pack(packed, packed_path, &figures->paths[i]);
-	return packed;
-}
-
-static bool
-unpack(const json_t *packed, size_t *next, const struct field *field, void *values)
-{
-	struct error err;
-
-	for (; !field_ends_table(field); field++)
-		if (field_read(field, json_array_get(packed, (*next)++),
-			       (char *)values + field->offset, &err) < 0)
-			return false;
-	return true;
-}
-
-static int
-read_figures(const struct field *field, const json_t *packed, void *member, struct error *err)
-{
-	struct edge_figures *figures = memset(member, 0, sizeof(*figures));
-	size_t next = 0;
-	bool valid = unpack(packed, &next, packed_edge, figures);
-
-	figures->completed = MIN(figures->completed, figures->sent);
-	figures->stamps = CLAMPED(figures->stamps, STAMP_USER, STAMP_NIC);
-	while (valid && next < json_array_size(packed) && figures->path_count < PATHS_MAX) {
-		struct path_figures *path = &figures->paths[figures->path_count++];
-
-		valid = unpack(packed, &next, packed_path, path);
-		path->completed = MIN(path->completed, path->sent);
-	}
-	return valid && next == json_array_size(packed)
-		       ? 0
-		       : error_set(err, EINVAL, "\"%s\" is malformed", field->name);
-}
-
-const struct field_codec edge_figures_codec = {read_figures, write_figures};

@@ -6,6 +6,7 @@ sources = files(
   'blame_paths.c',
   'diagnosis.c',
   'edge_figures.c',
+  'edge_figures_pack.c',
   'evidence.c',
   'fault.c',
   'inquiry.c',

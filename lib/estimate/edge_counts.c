@@ -16,10 +16,17 @@ edge_counts_add(struct edge_counts *sum, const struct edge_counts *counts, int s
 		sum->dropped[way] += sign * counts->dropped[way];
 	}
 	for (unsigned int i = 0; i < PATHS_MAX; i++) {
-		sum->paths[i].sent += sign * counts->paths[i].sent;
-		sum->paths[i].completed += sign * counts->paths[i].completed;
-		for (int way = 0; way < DIRECTIONS; way++)
-			sum->paths[i].lost[way] += sign * counts->paths[i].lost[way];
+		const struct path_counts *path = &counts->paths[i];
+		struct path_counts *total = &sum->paths[i];
+
+		total->sent += sign * path->sent;
+		total->completed += sign * path->completed;
+		for (int way = 0; way < DIRECTIONS; way++) {
+			total->lost[way] += sign * path->lost[way];
+			total->uncounted[way] += sign * path->uncounted[way];
+			total->large_sent[way] += sign * path->large_sent[way];
+			total->large_lost[way] += sign * path->large_lost[way];
+		}
 	}
 }
 
@@ -35,12 +42,19 @@ edge_counts_add_to_record(const struct edge_counts *counts, struct edge_record *
 		record->dropped[way] += counts->dropped[way];
 	}
 	for (unsigned int i = 0; i < PATHS_MAX; i++) {
-		if (counts->paths[i].sent == 0)
+		const struct path_counts *path = &counts->paths[i];
+		struct path_summary *total = &record->paths[i];
+
+		if (path->sent == 0)
 			continue;
 		record->path_count = MAX(record->path_count, i + 1);
-		record->paths[i].sent += counts->paths[i].sent;
-		record->paths[i].completed += counts->paths[i].completed;
-		for (int way = 0; way < DIRECTIONS; way++)
-			record->paths[i].lost[way] += counts->paths[i].lost[way];
+		total->sent += path->sent;
+		total->completed += path->completed;
+		for (int way = 0; way < DIRECTIONS; way++) {
+			total->lost[way] += path->lost[way];
+			total->uncounted[way] += path->uncounted[way];
+			total->large_sent[way] += path->large_sent[way];
+			total->large_lost[way] += path->large_lost[way];
+		}
 	}
 }

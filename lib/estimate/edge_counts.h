@@ -12,7 +12,9 @@ struct edge_counts {
 	uint32_t sent, completed, unconfirmed, pure;    /* exchanges */
 	uint32_t lost[DIRECTIONS], dropped[DIRECTIONS]; /* packets */
 	struct path_counts {
-		uint32_t sent, completed, lost[DIRECTIONS];
+		uint32_t sent, completed;
+		uint32_t lost[DIRECTIONS], uncounted[DIRECTIONS];
+		uint32_t large_sent[DIRECTIONS], large_lost[DIRECTIONS];
 	} paths[PATHS_MAX];
 };
 
@@ -27,9 +29,12 @@ edge_counts_take_outcome(struct edge_counts *counts, const struct exchange *exch
 	path->sent++;
 	path->completed += exchange->completed;
 	for (int way = 0; way < DIRECTIONS; way++) {
+		path->large_sent[way] += exchange->large_sent[way];
+		path->large_lost[way] += exchange->large_lost[way];
 		counts->lost[way] += exchange->lost[way];
 		counts->dropped[way] += exchange->dropped[way];
 		path->lost[way] += exchange->lost[way];
+		path->uncounted[way] += exchange->uncounted[way];
 	}
 }
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "estimate/edge_tally.h"
 
+#include "estimate/select_rank.h"
+
 void
 edge_tally_clear(struct edge_tally *tally)
 {
@@ -12,7 +14,7 @@ edge_tally_clear(struct edge_tally *tally)
 	for (unsigned i = 0; i < tally->path_count; i++) {
 		struct path_tally *path = &tally->paths[i];
 
-		path->rtt_max_ns = 0;
+		path->rtt_max_ns = path->one_way_count = 0;
 		histogram_clear(&path->rtt);
 	}
 	tally->path_count = 0;
@@ -43,6 +45,12 @@ edge_tally_add(struct edge_tally *tally, const struct slice *slice)
 		for (unsigned k = 0; k < MIN(path->rtt_count, PATH_RTT_SAMPLES); k++)
 			histogram_add(&sum->rtt, path->rtts_ns[k]);
 		tally->path_count = MAX(tally->path_count, i + 1);
+		if (!path->has_one_way)
+			continue;
+		for (int way = 0; way < DIRECTIONS; way++)
+			sum->one_way_ns[way][sum->one_way_count % PATH_ONE_WAY_SAMPLES] =
+				CLAMPED(path->one_way_ns[way], 1, (int64_t)UINT32_MAX);
+		sum->one_way_count++;
 	}
 }
 
@@ -58,6 +66,17 @@ summarise(const struct histogram *delays)
 		.p99_ns = histogram_quantile(delays, 0.99),
 		.max_ns = delays->max,
 	};
+}
+
+static uint32_t
+median_one_way_ns(const struct path_tally *path, enum direction way)
+{
+	unsigned count = MIN(path->one_way_count, PATH_ONE_WAY_SAMPLES);
+	double delays_ns[PATH_ONE_WAY_SAMPLES];
+
+	for (unsigned i = 0; i < count; i++)
+		delays_ns[i] = path->one_way_ns[way][i];
+	return count > 0 ? (uint32_t)select_rank(delays_ns, count, (count - 1) / 2) : 0;
 }
 
 static enum stamp_source
@@ -86,6 +105,8 @@ edge_tally_report(const struct edge_tally *tally, struct edge_record *record)
 			rtt.max_ns = tally->paths[i].rtt_max_ns;
 		}
 		record->paths[i] = (struct path_summary){.rtt = rtt};
+		for (int way = 0; way < DIRECTIONS; way++)
+			record->paths[i].one_way_ns[way] = median_one_way_ns(&tally->paths[i], way);
 	}
 	edge_counts_add_to_record(&tally->counts, record);
 }

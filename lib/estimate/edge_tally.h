@@ -4,7 +4,12 @@
 #include "estimate/slice.h"
 #include "record/record.h"
 
+#define PATH_ONE_WAY_SAMPLES 32
+
 struct path_tally {
+	uint32_t one_way_count;
+	uint32_t one_way_ns[DIRECTIONS]
+			   [PATH_ONE_WAY_SAMPLES]; /* one from each of the last slices */
 	uint32_t rtt_min_ns, rtt_max_ns;
 	struct histogram rtt; /* of the slices' samples */
 };

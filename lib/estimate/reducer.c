@@ -101,6 +101,8 @@ close_slice(struct reducer *reducer)
 	if (!min_filter_take(&reducer->host, &closed->host)) {
 		histogram_clear(&closed->one_way[FORWARD]);
 		histogram_clear(&closed->one_way[BACKWARD]);
+		for (unsigned i = 0; i < PATHS_MAX; i++)
+			closed->paths[i].has_one_way = false;
 	}
 	min_filter_take(&reducer->nic, &closed->nic);
 
@@ -184,11 +186,14 @@ offer_nic_stamps(struct reducer *reducer, const struct passage *passage, enum di
 }
 
 static inline void
-count_rtt(struct slice *slice, struct slice_path *path, int64_t rtt_ns)
+count_rtt(struct reducer *reducer, const struct crossing *crossing, struct slice_path *path,
+	  int64_t rtt_ns)
 {
 	uint32_t held_ns = CLAMPED(rtt_ns, 0, (int64_t)UINT32_MAX);
 
-	histogram_add(&slice->rtt, held_ns);
+	histogram_add(&reducer->open->rtt, held_ns);
+	path->has_one_way = min_filter_settled(&reducer->host);
+	memcpy(path->one_way_ns, crossing->delays_ns, sizeof(path->one_way_ns));
 	path->rtt_min_ns = path->rtt_count == 0 ? held_ns : MIN(path->rtt_min_ns, held_ns);
 	path->rtt_max_ns = MAX(path->rtt_max_ns, held_ns);
 	path->rtts_ns[path->rtt_count++ % PATH_RTT_SAMPLES] = held_ns;
@@ -209,7 +214,7 @@ check_rtt(struct reducer *reducer, const struct crossing *crossing, struct slice
 		return false;
 	if (turnaround_ns < (reducer->host.has_slope ? LONG_TURNAROUND_NS : BRIEF_TURNAROUND_NS) ||
 	    rtt_ns > (int64_t)(turnaround_ns / 16))
-		count_rtt(reducer->open, path, rtt_ns);
+		count_rtt(reducer, crossing, path, rtt_ns);
 	return true;
 }
 

@@ -18,6 +18,8 @@ struct stamp_sources {
 struct slice_path {
 	uint32_t rtt_count;
 	uint32_t rtt_min_ns, rtt_max_ns;
+	bool has_one_way;
+	int64_t one_way_ns[DIRECTIONS];     /* of the last round trip */
 	uint32_t rtts_ns[PATH_RTT_SAMPLES]; /* the last ones */
 };
 

@@ -186,6 +186,10 @@ ledger_settle(struct ledger *ledger, uint32_t newest, bool forced, struct exchan
 			outcome->dropped[way] = missing;
 		else if (waited)
 			outcome->lost[way] = missing;
+		outcome->uncounted[way] =
+			outcome->unconfirmed ? PARTS
+					     : PARTS - __builtin_popcount(entry->arrived[way]) -
+						       outcome->lost[way];
 		if (outcome->completed && !entry->timed)
 			outcome->passages[way][PART_SECOND] = (struct passage){
 				{.ns = entry->tx_ns[way], .source = entry->tx_source[way]},

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/stamp.h"
+#include "base/exchange.h"
 
 #define DRIFT_STEPS_PER_PPB 1e3
 
@@ -34,6 +34,33 @@ write_stamp_source(const void *member)
 }
 
 const struct field_codec stamp_source_codec = {read_stamp_source, write_stamp_source};
+
+static int
+read_both_ways(const struct field *field, const json_t *json, void *member, struct error *err)
+{
+	uint32_t *values = member;
+	const struct field number = {ELEMENT_OF(INTEGER, *values), .most = UINT32_MAX};
+
+	for (int way = 0; way < DIRECTIONS; way++)
+		if (json_array_size(json) != DIRECTIONS ||
+		    field_read(&number, json_array_get(json, way), &values[way], err) < 0)
+			return error_set(err, EINVAL,
+					 "\"%s\" must be two whole numbers: forward, and backward",
+					 field->name);
+	return 0;
+}
+
+static json_t *
+write_both_ways(const void *member)
+{
+	const uint32_t *values = member;
+
+	if (values[FORWARD] == 0 && values[BACKWARD] == 0)
+		return NULL;
+	return json_pack("[I, I]", (json_int_t)values[FORWARD], (json_int_t)values[BACKWARD]);
+}
+
+const struct field_codec both_ways_codec = {read_both_ways, write_both_ways};
 
 #define OFFSET(key, kind, member) FIELD_OF(key, kind, struct written_offset, offset.member)
 

@@ -9,6 +9,8 @@
 #define WALL(key, kind, member) FIELD_OF(key, kind, struct wall_record, member)
 #define TIMESCALE(key, kind, member) FIELD_OF(key, kind, struct timescale_record, member)
 #define VERDICT(key, kind, member) FIELD_OF(key, kind, struct verdict_record, member)
+#define BOTH_WAYS(key, member)                                                                     \
+	FIELD_OF(key, CUSTOM, struct path_summary, member), .codec = &both_ways_codec
 
 const struct field edge_fields[] = {
 	{EDGE("src", TEXT, src), .required = true},
@@ -65,6 +67,10 @@ const struct field path_fields[] = {
 	 .unset = UNSET_OMITTED},
 	{FIELD_OF("rtt_ns", OBJECT, struct path_summary, rtt), .table = delay_fields,
 	 KNOWN_IF(struct path_summary, rtt.known)},
+	{BOTH_WAYS("one_way_ns", one_way_ns)},
+	{BOTH_WAYS("uncounted", uncounted)},
+	{BOTH_WAYS("large_sent", large_sent)},
+	{BOTH_WAYS("large_lost", large_lost)},
 	{0},
 };
 

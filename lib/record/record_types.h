@@ -24,6 +24,9 @@ struct path_summary {
 	uint64_t sent, completed;
 	struct delay_summary rtt;
 	uint64_t lost[DIRECTIONS]; /* unknown unless they add up to the edge's */
+	/* As in struct exchange. Release 0.1.0 wrote none of these. */
+	uint32_t uncounted[DIRECTIONS], large_sent[DIRECTIONS], large_lost[DIRECTIONS];
+	uint32_t one_way_ns[DIRECTIONS]; /* medians; both are 0 if unknown */
 };
 
 /* One window of one edge. Times are on the local clock of src; offsets are dst minus src. */

@@ -16,6 +16,7 @@
 /* A starved host completes so few that one late exchange can be the median for seconds. */
 #define EXCHANGES_FOR_DELAY 3
 #define ALL_PATHS PATHS_MAX
+#define ROUND_TRIP DIRECTIONS
 
 /* Age 0 is the newest. */
 static const struct trend_sample *
@@ -146,7 +147,7 @@ completed_on(const struct trend_sample *sample, unsigned int path)
 
 /* The least median of the last seconds, and further back until it rests on a few exchanges. */
 static int64_t
-lasting_delay_ns(const struct edge_trend *trend, unsigned int path)
+lasting_delay_ns(const struct edge_trend *trend, unsigned int path, unsigned int way)
 {
 	const struct trend_sample *newest = sample_of_age(trend, 0);
 	int64_t least_ns = DELAY_UNKNOWN;
@@ -156,8 +157,9 @@ lasting_delay_ns(const struct edge_trend *trend, unsigned int path)
 		const struct trend_sample *sample = sample_of_age(trend, age);
 		uint32_t exchanges = completed_on(newest, path) - completed_on(sample, path);
 
-		least_ns = lesser_delay(least_ns, path == ALL_PATHS ? sample->rtt_ns
-								    : sample->path_rtts_ns[path]);
+		least_ns = lesser_delay(least_ns, path == ALL_PATHS
+							  ? sample->rtt_ns
+							  : sample->path_delays_ns[path][way]);
 		lasted = newest->at_ns - sample->at_ns >= DELAY_LASTS_NS;
 		if (lasted && (exchanges >= EXCHANGES_FOR_DELAY || least_ns == DELAY_UNKNOWN))
 			break;
@@ -175,23 +177,36 @@ edge_trend_add(struct edge_trend *trend, const struct edge_counts *totals,
 	struct edge_counts counts;
 
 	*sample = (struct trend_sample){now_ns, cadence_ns, *totals, figures.rtt_ns};
-	for (unsigned int i = 0; i < PATHS_MAX; i++)
-		sample->path_rtts_ns[i] =
-			i < figures.path_count ? figures.paths[i].rtt_ns : DELAY_UNKNOWN;
+	for (unsigned int i = 0; i < PATHS_MAX; i++) {
+		const struct path_figures *path = &figures.paths[i];
+		int64_t *delays_ns = sample->path_delays_ns[i];
+		bool known = i < figures.path_count;
+
+		delays_ns[ROUND_TRIP] = known ? path->rtt_ns : DELAY_UNKNOWN;
+		for (int way = 0; way < DIRECTIONS; way++)
+			delays_ns[way] = known ? path->flows[way].delay_ns : DELAY_UNKNOWN;
+	}
 	if (figures.rtt_ns > 0 && recent->completed >= EXCHANGES_FOR_USUAL &&
 	    (trend->usual_rtt_ns == 0 || figures.rtt_ns < trend->usual_rtt_ns))
 		trend->usual_rtt_ns = figures.rtt_ns;
 
 	counts = choose_counts(trend, cadence_ns);
 	edge_counts_add_to_record(&counts, &span);
+	/* A slow cadence leaves some paths out of a short stretch. */
+	for (unsigned int i = span.path_count; i < PATHS_MAX; i++)
+		if (totals->paths[i].sent != 0)
+			span.path_count = i + 1;
 	for (int way = 0; way < DIRECTIONS; way++) {
 		span.one_way[way] = recent->one_way[way];
 		span.tx_source[way] = recent->tx_source[way];
 		span.rx_source[way] = recent->rx_source[way];
 	}
 	figures = edge_figures_of(&span, trend->usual_rtt_ns ?: DELAY_UNKNOWN);
-	figures.rtt_ns = lasting_delay_ns(trend, ALL_PATHS);
-	for (unsigned int i = 0; i < figures.path_count; i++)
-		figures.paths[i].rtt_ns = lasting_delay_ns(trend, i);
+	figures.rtt_ns = lasting_delay_ns(trend, ALL_PATHS, ROUND_TRIP);
+	for (unsigned int i = 0; i < figures.path_count; i++) {
+		figures.paths[i].rtt_ns = lasting_delay_ns(trend, i, ROUND_TRIP);
+		for (int way = 0; way < DIRECTIONS; way++)
+			figures.paths[i].flows[way].delay_ns = lasting_delay_ns(trend, i, way);
+	}
 	return figures;
 }

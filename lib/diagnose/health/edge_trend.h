@@ -17,13 +17,16 @@ struct edge_trend {
 	struct trend_sample {
 		int64_t at_ns, cadence_ns;
 		struct edge_counts totals;
-		int64_t rtt_ns, path_rtts_ns[PATHS_MAX];
+		int64_t rtt_ns;
+		int64_t path_delays_ns[PATHS_MAX]
+				      [DIRECTIONS + 1]; /* each way, and the round trip */
 	} samples[EDGE_TREND_SAMPLES];
 };
 
 /*
- * Takes the edge's running counts and its delays of the last second or two. The round trips that
+ * Takes the edge's running counts and its delays of the last second or two. The delays that
  * come out are the least medians of the last few seconds: a delay counts only if it lasts.
+ * The spans are left to flow_history_add().
  */
 struct edge_figures edge_trend_add(struct edge_trend *trend, const struct edge_counts *totals,
 				   const struct edge_record *recent, int64_t cadence_ns,

@@ -46,11 +46,18 @@ static const struct field message_fields[] = {
 	{0},
 };
 
+static void
+free_edge(struct watched_edge *edge)
+{
+	g_free(edge->trend);
+	g_free(edge->history);
+}
+
 void
 edge_watch_free(struct edge_watch *watch)
 {
 	FOR_EACH_EDGE(edge, watch)
-		g_free(edge->trend);
+		free_edge(edge);
 	g_free(watch->edges);
 	*watch = (struct edge_watch){0};
 }
@@ -80,6 +87,8 @@ edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
 	}
 	if (sighting->session != edge->last.session) {
 		g_clear_pointer(&edge->trend, g_free);
+		if (edge->history != NULL)
+			flow_history_new_session(edge->history);
 		edge->last.round_trips = 0;
 		edge->figures_ns = INT64_MIN;
 		edge->seen_ns = now_ns;
@@ -99,6 +108,8 @@ edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
 		return;
 	edge->trend = edge->trend ?: g_new0(struct edge_trend, 1);
 	edge->figures = edge_trend_add(edge->trend, totals, recent, sighting->cadence_ns, now_ns);
+	edge->history = edge->history ?: g_new0(struct flow_history, 1);
+	flow_history_add(edge->history, totals, now_ns, &edge->figures);
 	edge->recent = *recent;
 	edge->figures_ns = now_ns;
 }
@@ -110,7 +121,7 @@ edge_watch_sweep(struct edge_watch *watch, int64_t now_ns)
 
 	for (size_t i = 0; i < watch->count; i++)
 		if (watch->edges[i].seen_ns != now_ns)
-			g_free(watch->edges[i].trend);
+			free_edge(&watch->edges[i]);
 		else if (kept++ != i)
 			watch->edges[kept - 1] = watch->edges[i];
 	watch->count = kept;

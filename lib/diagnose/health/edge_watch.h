@@ -3,6 +3,7 @@
 
 #include "diagnose/health/core_meter.h"
 #include "diagnose/health/edge_trend.h"
+#include "diagnose/health/flow_history.h"
 
 /*
  * What a node knows of its own standing edges, whichever end probes them. Twice a second it is
@@ -45,7 +46,8 @@ struct watched_edge {
 	struct edge_figures figures;
 	/* The last second or two. The end that reflects has only the main figures. */
 	struct edge_record recent;
-	struct edge_trend *trend;
+	struct edge_trend *trend;     /* of this session */
+	struct flow_history *history; /* of all its sessions */
 };
 
 struct edge_watch {

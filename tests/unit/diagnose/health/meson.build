@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources += files(
+  'test_edge_figures.c',
   'test_edge_trend.c',
   'test_port_health.c',
 )
