@@ -10,3 +10,11 @@
  */
 int members_parse(const char *text, uint16_t default_port, struct members *members,
 		  struct error *err);
+
+/*
+ * Reads the same items from lines, with # for comments, and with what MPI's hostfiles and batch
+ * systems add: counts of processes and repeats. An address alone gives an unnamed member. Positions
+ * are 0, since each host may have the lines in another order. Errors name `place` and the line.
+ */
+int members_parse_lines(const char *text, const char *place, uint16_t default_port,
+			struct members *members, struct error *err);

@@ -4,7 +4,9 @@ sources = files(
   'graph.c',
   'greeting.c',
   'member_list.c',
+  'member_source.c',
   'members.c',
+  'own_entry.c',
   'plan.c',
   'questions.c',
 )
@@ -13,7 +15,9 @@ headers = [
   'graph.h',
   'greeting.h',
   'member_list.h',
+  'member_source.h',
   'members.h',
+  'own_entry.h',
   'plan.h',
   'questions.h',
 ]

@@ -27,6 +27,7 @@ targets = {
   'frame': [lib['port'], lib['probe'], lib['estimate']],
   'hostlist': lib['base'],
   'journal': parts['sonde'],
+  'member_source': lib['fleet'],
   'port_spec': lib['host'],
   'protobuf': parts['sonde'],
   'query': staged_daemon,
