@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/nanotime.h"
 #include "base/reply.h"
+#include "fleet/members.h"
 #include "journal/journal_file.h"
 #include "journal/journal_gather.h"
 #include "render/table.h"
@@ -135,6 +136,25 @@ add_name(const char *name, void *names, UNUSED struct error *err)
 	return 0;
 }
 
+/* Records carry the members' own spelling. A name that is no member's may be a former one's. */
+static void
+respell_nodes(struct fetch *fetch)
+{
+	struct members members = {0};
+
+	for (size_t i = 0; i < fetch->members->len; i++)
+		members_add(&members, fetch->members->pdata[i]);
+	for (size_t i = 0; i < fetch->nodes->len; i++) {
+		uint32_t number = members_find(&members, fetch->nodes->pdata[i]);
+
+		if (number == MEMBER_NONE)
+			continue;
+		g_free(fetch->nodes->pdata[i]);
+		fetch->nodes->pdata[i] = g_strdup(members.list[number].name);
+	}
+	members_free(&members);
+}
+
 /* By default this host comes first, since a report goes by the wall clock of the first node. */
 static int
 choose_nodes(struct fetch *fetch, const char *list, struct error *err)
@@ -150,6 +170,7 @@ choose_nodes(struct fetch *fetch, const char *list, struct error *err)
 	json_decref(reply);
 	if (list != NULL && hostlist_expand(list, add_name, fetch->nodes, err) != 0)
 		return error_set(err, EINVAL, "--nodes: %s", err->text);
+	respell_nodes(fetch);
 	if (list == NULL && (rc = ask(fetch, request_of("health_check"), &reply, err)) == 0) {
 		add_name(reply_text(reply, "node"), fetch->nodes, err);
 		json_decref(reply);

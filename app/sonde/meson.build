@@ -28,7 +28,7 @@ sonde_sources = files(
   'verdict.c',
 )
 sonde_deps = [
-  lib['align'], lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['host'],
-  lib['journal'], lib['matrix'], lib['probe'], lib['record'], lib['recording'], lib['render'],
-  lib['report'], lib['sched'], zmq, app_headers,
+  lib['align'], lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['fleet'],
+  lib['host'], lib['journal'], lib['matrix'], lib['probe'], lib['record'], lib['recording'],
+  lib['render'], lib['report'], lib['sched'], zmq, app_headers,
 ]

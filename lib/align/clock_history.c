@@ -4,6 +4,7 @@
 #include <isa-l/crc.h>
 #include <stdio.h>
 
+#include "base/node_name.h"
 #include "base/vector.h"
 #include "journal/journal_reader.h"
 #include "record/record.h"
@@ -196,10 +197,45 @@ clock_history_clear(struct clock_history *history)
 	*history = (struct clock_history){0};
 }
 
+/* The index of the first node whose name is not below `name`. */
+static size_t
+first_from(const struct clock_history *history, const char *name)
+{
+	size_t low = 0, high = history->node_count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (by_name(&history->nodes[middle], name) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static bool
+node_fits(const struct clock_history *history, size_t index, const char *name)
+{
+	return index < history->node_count && node_names_match(history->nodes[index].name, name);
+}
+
 const struct node_history *
 clock_history_node(const struct clock_history *history, const char *name)
 {
-	return bsearch(name, history->nodes, history->node_count, sizeof(*history->nodes), by_name);
+	const struct node_history *nodes = history->nodes;
+	size_t bytes = short_name_length(name), at = first_from(history, name);
+	bool is_short = name[bytes] == '\0';
+	g_autofree char *other_form = NULL;
+
+	if (at < history->node_count && strcmp(nodes[at].name, name) == 0)
+		return &nodes[at];
+	/* The full names that a short one fits stand together, from "NAME." on. */
+	other_form = g_strdup_printf("%.*s%s", (int)bytes, name, is_short ? "." : "");
+	at = first_from(history, other_form);
+	if (!node_fits(history, at, name) || (is_short && node_fits(history, at + 1, name)))
+		return NULL;
+	return &nodes[at];
 }
 
 struct node_names

@@ -47,6 +47,7 @@ struct clock_history {
 int clock_history_read(const char *const *paths, struct clock_history *history, struct error *err);
 void clock_history_clear(struct clock_history *history);
 
+/* A short host name finds a full one if it fits only that, and a full one finds its short form. */
 const struct node_history *clock_history_node(const struct clock_history *history,
 					      const char *name);
 

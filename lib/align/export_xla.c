@@ -67,11 +67,11 @@ add_node(const char *name, void *context, struct error *err)
 			err, EINVAL,
 			"the journal has no span with clock and wall records for %s; it knows %s",
 			name, clock_history_names(&xla->history).text);
-	if (byte_map_get(&xla->by_name, TEXT_KEY(name)))
+	if (byte_map_get(&xla->by_name, TEXT_KEY(node->name)))
 		return error_set(err, EINVAL, "%s is listed twice; XLA has one number for a node",
 				 name);
 	APPEND(xla->nodes, xla->node_count)->history = node;
-	byte_map_add(&xla->by_name, TEXT_KEY(name), GSIZE_TO_POINTER(xla->node_count));
+	byte_map_add(&xla->by_name, TEXT_KEY(node->name), GSIZE_TO_POINTER(xla->node_count));
 	return 0;
 }
 

@@ -90,28 +90,12 @@ apply_rank_hosts(struct trace_list *list, const struct align_settings *settings,
 	return 0;
 }
 
-/* A host's name without its domain. An address stays whole. */
-static struct map_key
-short_name_of(const char *host)
-{
-	return (struct map_key){host, host[strspn(host, "0123456789.")] ? strcspn(host, ".")
-									: strlen(host)};
-}
-
-/* The host's name or the node's may lack the domain. Empty unless just one node fits. */
+/* As the journal spells it. Empty unless just one node fits. */
 static const char *
-node_by_host_name(const struct clock_history *history, const struct groups *by_short_name,
-		  const char *host)
+node_by_host_name(const struct clock_history *history, const char *host)
 {
-	size_t bytes = short_name_of(host).bytes;
-	const GPtrArray *namesakes = groups_get(by_short_name, short_name_of(host));
-	char short_name[HOST_NAME_SIZE];
-	const struct node_history *node;
+	const struct node_history *node = clock_history_node(history, host);
 
-	if (!host[bytes] && namesakes->len == 1)
-		return namesakes->pdata[0];
-	snprintf(short_name, sizeof(short_name), "%.*s", (int)bytes, host);
-	node = clock_history_node(history, host) ?: clock_history_node(history, short_name);
 	return node ? node->name : "";
 }
 
@@ -127,7 +111,7 @@ node_by_file_name(const struct clock_history *history, const char *name)
 
 		snprintf(start, sizeof(start), "%.*s", (int)bytes, name);
 		node = clock_history_node(history, start);
-		if (node && *found)
+		if (node && *found && found != node->name)
 			return "";
 		if (node)
 			found = node->name;
@@ -140,7 +124,7 @@ traces_find_nodes(struct trace_list *list, const struct align_settings *settings
 		  const struct clock_history *history, struct output_set *outputs,
 		  struct error *err)
 {
-	struct groups by_place = {0}, by_short_name = {0};
+	struct groups by_place = {0};
 	struct side_notes notes = {outputs};
 	int rc = 0;
 
@@ -163,26 +147,25 @@ traces_find_nodes(struct trace_list *list, const struct align_settings *settings
 	if (rc == 0 && settings->rank_hosts)
 		rc = apply_rank_hosts(list, settings, err);
 
-	for (size_t i = 0; i < history->node_count; i++)
-		groups_add(&by_short_name, short_name_of(history->nodes[i].name),
-			   history->nodes[i].name);
 	for (size_t i = 0; rc == 0 && i < list->count; i++) {
 		struct trace *trace = &list->all[i];
+		const struct node_history *node;
 		struct noted_node noted;
 
 		rc = side_notes_find(&notes, trace, &noted, err);
 		if (trace->node_source)
 			rc = 0; /* an option named its node, so a bad note does no harm */
 		settle(trace, noted.certain, "side note");
-		settle(trace, node_by_host_name(history, &by_short_name, trace->host_name),
-		       "host name");
+		settle(trace, node_by_host_name(history, trace->host_name), "host name");
 		settle(trace, node_by_file_name(history, basename(trace->path)), "file name");
 		settle(trace, noted.only, "side note");
 		settle(trace, trace->host_name, "host name");
+		node = clock_history_node(history, trace->node);
+		if (node)
+			g_strlcpy(trace->node, node->name, sizeof(trace->node));
 	}
 
 	groups_clear(&by_place);
-	groups_clear(&by_short_name);
 	side_notes_clear(&notes);
 	return rc;
 }

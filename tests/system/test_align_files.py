@@ -180,6 +180,8 @@ def test_more_traces_than_open_files(align, tmp_path):
     ("gpu1_4711.17.pt.trace.json", {}, "gpu1"), ("gpu2-rank3.json", {}, "gpu2"),
     ("gpu1.json", {"host_name": "gpu2.example.org"}, "gpu2"),
     ("t.json", {"host_name": "gpu10"}, "gpu10.example.org"),
+    ("gpu10_4711.17.pt.trace.json", {}, "gpu10.example.org"),
+    ("gpu10.example.org_4711.json", {}, "gpu10.example.org"), ("gpu2.example.org_1.json", {}, "gpu2"),
     ("gpu11.json", {}, None), ("gpu1-b.json", {}, None), ("rank0.json", {}, None),
     ("t.json", {"host_name": "gpu10.example.com"}, None)])
 def test_node_from_names(align, tmp_path, name, members, node):
@@ -198,6 +200,8 @@ def test_node_from_options(align, tmp_path):
         small(tmp_path / f"in/{rank}/t.json", distributedInfo={"rank": rank, "world_size": 4})
     assert nodes(align("in", "--rank-hosts", "gpu[2,1]", "--ranks-per-host", "2", "--host",
                        "in/0=gpu1")) == ["gpu1", "gpu2", "gpu1"]
+    assert nodes(align("in", "--rank-hosts", "gpu10,gpu1.example.org", "--ranks-per-host", "2")) == [
+        "gpu10.example.org", "gpu10.example.org", "gpu1"]
     assert "job of 4" in align("in", "--rank-hosts", "gpu[1-2]", status=2).stderr
     assert "none of the traces" in align("in", "--host", "other.json=gpu1", status=2).stderr
     assert "gives both" in align("in", "--host", "in=gpu1", "--host", "t.json=gpu2", status=2).stderr

@@ -117,13 +117,18 @@ answer(struct query *query)
 {
 	struct queries *queries = query->queries;
 	struct addressee to = {queries->setup->config.name};
+	const struct members *members = &queries->setup->plan.members;
 	struct error err;
+	uint32_t number;
 
 	if (query->client->member && !query->type->fleet_wide)
 		return reply_error("forbidden", "%s is for a node's own clients",
 				   query->type->name);
 	if (fields_read(query->request, addressee_fields, &to, &err) < 0)
 		return reply_bad_request(&err);
+	number = members_find(members, to.node);
+	if (number != MEMBER_NONE)
+		to.node = members->list[number].name;
 	if (query->client->member || strcmp(to.node, queries->setup->config.name) == 0)
 		return query->type->answer(query->state, query);
 	if (!query->type->fleet_wide)
@@ -134,8 +139,10 @@ answer(struct query *query)
 				   reads_field(query->type, "nodes")
 					   ? ", or choose hosts with \"nodes\""
 					   : "");
-	if (members_find(&queries->setup->plan.members, to.node) == MEMBER_NONE)
-		return reply_error("unknown_node", "%s is not in the member list", to.node);
+	if (number == MEMBER_NONE)
+		return reply_error("unknown_node",
+				   "%s is not in the member list, or is short for several members",
+				   to.node);
 	query->forwarded = true;
 	return queries->forward(queries->forwarder, query, to.node);
 }
