@@ -11,16 +11,48 @@
 /*
  * Daemons on one host would all choose the same CPU. Each therefore locks a byte that stands for
  * its own, in a file that every user and network namespace shares and that outlives no process.
+ * Once every CPU is taken they go on to the next tier of bytes, and so share the CPUs evenly.
  */
 #define CLAIMS_FILE "/dev/null"
 #define CLAIMS_START 0x534e4400
+#define CLAIM_TIERS 256
+#define CLAIM_ATTEMPTS 64
+
+static struct flock
+claim_of(int tier, int cpu)
+{
+	return (struct flock){
+		.l_type = F_WRLCK, .l_start = CLAIMS_START + tier * CPU_SETSIZE + cpu, .l_len = 1};
+}
 
 static bool
-claim(struct dataplane *plane, int cpu)
+claim(struct dataplane *plane, int tier, int cpu)
 {
-	struct flock lock = {.l_type = F_WRLCK, .l_start = CLAIMS_START + cpu, .l_len = 1};
+	struct flock lock = claim_of(tier, cpu);
 
 	return fcntl(plane->core_claims_fd, F_OFD_SETLK, &lock) == 0;
+}
+
+/* The first tier in which a CPU that this daemon may use is free, and those that are not. */
+static int
+find_open_tier(const struct dataplane *plane, cpu_set_t *taken)
+{
+	cpu_set_t allowed;
+
+	sched_getaffinity(0, sizeof(allowed), &allowed);
+	for (int tier = 0;; tier++) {
+		CPU_ZERO(taken);
+		for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+			struct flock lock = claim_of(tier, cpu);
+
+			if (CPU_ISSET(cpu, &allowed) &&
+			    fcntl(plane->core_claims_fd, F_OFD_GETLK, &lock) == 0 &&
+			    lock.l_type != F_UNLCK)
+				CPU_SET(cpu, taken);
+		}
+		if (!CPU_EQUAL(taken, &allowed) || tier == CLAIM_TIERS - 1)
+			return tier;
+	}
 }
 
 static int
@@ -28,15 +60,16 @@ choose_cpu(struct dataplane *plane, struct error *err)
 {
 	struct port_spec specs[PORTS_MAX];
 	cpu_set_t taken;
-	int cpu;
+	int cpu, tier, attempts = 0;
 
 	for (unsigned int i = 0; i < plane->port_count; i++)
 		specs[i] = plane->ports[i].spec;
-	CPU_ZERO(&taken);
-	while ((cpu = poll_core_choose(NULL, &plane->nics, specs, plane->port_count, &taken,
-				       err)) >= 0 &&
-	       !CPU_ISSET(cpu, &taken) && !claim(plane, cpu))
-		CPU_SET(cpu, &taken);
+	/* Another daemon may take the CPU first. Where there can be no claims, any will do. */
+	do {
+		tier = find_open_tier(plane, &taken);
+		cpu = poll_core_choose(NULL, &plane->nics, specs, plane->port_count, &taken, err);
+	} while (cpu >= 0 && !claim(plane, tier, cpu) && errno == EAGAIN &&
+		 ++attempts < CLAIM_ATTEMPTS);
 	if (cpu < 0)
 		return cpu;
 	plane->cores[plane->core_count++].settings.cpu = cpu;
@@ -58,7 +91,7 @@ cores_start(struct dataplane *plane, const struct port_list *found, struct error
 		plane->core_count = MIN(config->cpu_count, awaits_more ? PORTS_MAX : found->count);
 		for (unsigned int i = 0; i < plane->core_count; i++) {
 			plane->cores[i].settings.cpu = config->cpus[i];
-			claim(plane, config->cpus[i]);
+			claim(plane, 0, config->cpus[i]);
 		}
 	} else if ((rc = choose_cpu(plane, err)) < 0) {
 		return rc;
