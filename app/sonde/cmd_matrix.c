@@ -12,13 +12,16 @@
 #include "sonde/command.h"
 #include "sonde/verdict.h"
 
+#define POLL_PERIOD_MIN_NS (10 * NS_PER_MS)
 #define POLL_PERIOD_NS (100 * NS_PER_MS)
+/* A reply lists every host. This keeps the cost of following to about 1% of the daemon's time. */
+#define POLL_NS_PER_HOST (200 * NS_PER_US)
 
 struct matrix_options {
 	struct ask_settings ask;
 	const char *nodes, *servers;
 	int pattern;
-	int64_t exchanges, cadence_ns, timeout_ns, parallel;
+	int64_t peers, exchanges, cadence_ns, timeout_ns, parallel;
 	struct health_limits limits;
 	bool csv, all, detach, attach, status, cancel;
 };
@@ -30,6 +33,9 @@ static const struct field options[] = {
 	 .choices = matrix_pattern_names},
 	{FIELD("nodes", NAMES, nodes), "LIST", "only these nodes"},
 	{FIELD("servers", NAMES, servers), "LIST", "for incast: the nodes that the others probe"},
+	{FIELD("peers", INTEGER, peers), "N",
+	 "sample N peers for each port; a large fleet is sampled anyway", .least = MATRIX_PEERS_MIN,
+	 .most = MATRIX_PAIRS_MAX},
 	{FIELD("exchanges", INTEGER, exchanges), "N", "for each pair", .preset = "100",
 	 .least = EXCHANGES_TO_JUDGE, .most = MATRIX_EXCHANGES_MAX},
 	{FIELD("cadence", DURATION, cadence_ns), "D", "time between a pair's exchanges",
@@ -62,6 +68,7 @@ start_request(const struct matrix_options *settings)
 	return OBJECT(
 		{"type", json_string("matrix_start")}, {"nodes", text_or_null(settings->nodes)},
 		{"servers", text_or_null(settings->servers)}, {"pattern", text_or_null(pattern)},
+		{"peers", integer_if(settings->peers > 0, settings->peers)},
 		{"exchanges", json_integer(settings->exchanges)},
 		{"cadence_ns", json_integer(settings->cadence_ns)},
 		{"parallel", json_integer(settings->parallel)},
@@ -88,11 +95,24 @@ ask_about(struct asker *asker, const char *type, const json_t *status, json_t *c
 				 {"cursor", cursor}));
 }
 
+/* It looks again when the run should end, if that is before its usual time. */
+static struct timespec
+poll_period(const json_t *status)
+{
+	double done = MAX(number_of(status, "pairs_done"), 1);
+	double left_ns = number_of(status, "elapsed_ns") * (number_of(status, "pairs") / done - 1);
+	double least_ns = json_array_size(json_object_get(status, "hosts")) * POLL_NS_PER_HOST;
+
+	/* Past the plan, there is no telling how long its repeats will take. */
+	if (left_ns == 0)
+		left_ns = POLL_PERIOD_NS;
+	return ns_timespec(MAX(CLAMPED(left_ns / 2, POLL_PERIOD_MIN_NS, POLL_PERIOD_NS), least_ns));
+}
+
 /* Ctrl-C ends a matrix that this command began, and only leaves one that it attached to. */
 static json_t *
 follow(struct asker *asker, json_t *status, bool own)
 {
-	const struct timespec period = ns_timespec(POLL_PERIOD_NS);
 	struct matrix_progress progress = {.out = stderr};
 	bool interrupted = false;
 	sigset_t interrupts, before;
@@ -102,6 +122,7 @@ follow(struct asker *asker, json_t *status, bool own)
 	sigaddset(&interrupts, SIGTERM);
 	sigprocmask(SIG_BLOCK, &interrupts, &before);
 	while (!reply_is_error(status)) {
+		const struct timespec period = poll_period(status);
 		json_t *last = status;
 
 		matrix_progress_show(&progress, status);
@@ -131,9 +152,7 @@ fetch_result(struct asker *asker, json_t *status)
 			json_decref(result);
 			return page;
 		}
-		json_array_extend(json_object_get(result, "cells"), json_object_get(page, "cells"));
-		json_object_set_new(result, "cursor", field_of(page, "cursor"));
-		json_decref(page);
+		matrix_join_page(result, page);
 	}
 	json_object_del(result, "cursor");
 	if (!reply_is_error(result))
@@ -163,9 +182,9 @@ print_started(FILE *out, const json_t *status)
 static const char *
 find_clash(const struct matrix_options *settings)
 {
-	static const char *const starting[] = {"pattern",   "nodes",   "servers",
-					       "exchanges", "cadence", "threshold",
-					       "max_loss",  "timeout", "parallel"};
+	static const char *const starting[] = {"pattern",  "nodes",     "servers",  "exchanges",
+					       "cadence",  "threshold", "max_loss", "timeout",
+					       "parallel", "peers"};
 	int later = settings->attach + settings->status + settings->cancel;
 
 	if (later + settings->detach > 1)
@@ -219,7 +238,7 @@ run(void *values, UNUSED char **operands)
 
 const struct command cmd_matrix = {
 	.name = "matrix",
-	.summary = "Measure latency and loss between all pairs of ports",
+	.summary = "Measure latency and loss between pairs of ports",
 	.options = options,
 	.values_bytes = sizeof(struct matrix_options),
 	.run = run,

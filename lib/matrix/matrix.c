@@ -7,9 +7,12 @@
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/reply.h"
+#include "base/vector.h"
+#include "matrix/matrix_coverage.h"
 #include "matrix/matrix_grid.h"
 
 #define REPORT_GRACE_NS NS_PER_S
+#define PORTS_PER_CELL 4 /* in a page of a sample; as many findings */
 
 enum run_state {
 	RUN_RUNNING,
@@ -23,7 +26,9 @@ static const char *const run_state_names[] = {"running", "completed", "timed_out
 /* A round, or as much of one as may run at once. Those under way have no host in common. */
 struct batch {
 	struct matrix_task *tasks;
-	size_t awaited; /* hosts; 0 while the batch is not under way */
+	uint32_t *hosts;
+	size_t host_count, ordered; /* the first hosts have had their orders */
+	size_t awaited;             /* reports; 0 while the batch is not under way */
 };
 
 /* One host's part in a batch. It has no tasks if it only answers probes. */
@@ -37,7 +42,9 @@ struct share {
 
 struct matrix {
 	struct matrix_leader leader;
+	uint64_t run_id;
 	char id[sizeof("0123456789abcdef")];
+	int64_t orders_given;
 	struct matrix_grid grid;
 	json_t *findings;
 	enum run_state state;
@@ -76,15 +83,16 @@ give_order(struct matrix *matrix, uint32_t host, size_t task_count)
 {
 	const struct matrix_grid *grid = &matrix->grid;
 	g_autofree struct matrix_probe *probes = g_new(struct matrix_probe, task_count);
-	struct matrix_order order = {matrix->id, grid->settings.pace, probes, task_count};
+	struct matrix_order order = {matrix->run_id, ++matrix->orders_given, grid->settings.pace,
+				     probes, task_count};
 
 	for (size_t i = 0; i < task_count; i++) {
 		const struct matrix_task *task = &matrix->shares[host].tasks[i];
 		const struct matrix_pair *pair = &grid->plan.pairs[task->cell];
 
-		probes[i] = (struct matrix_probe){.port = grid->ports[pair->src].facts.name,
+		probes[i] = (struct matrix_probe){.port = grid->ports[pair->src].name,
 						  .peer = grid->hosts[task->peer_host].node,
-						  .peer_port = grid->ports[pair->dst].facts.name,
+						  .peer_port = grid->ports[pair->dst].name,
 						  .peer_calls = peer_calls(matrix, task),
 						  .hasty = task->hasty};
 	}
@@ -130,15 +138,15 @@ file_report(struct matrix *matrix, uint32_t host)
 static void
 close_batch(struct matrix *matrix, struct batch *batch)
 {
-	for (uint32_t host = 0; host < matrix->grid.host_count; host++)
-		if (matrix->shares[host].batch == batch)
-			file_report(matrix, host);
-	for (uint32_t host = 0; host < matrix->grid.host_count; host++)
-		if (matrix->shares[host].batch == batch) {
-			matrix_report_free(&matrix->shares[host].report);
-			matrix->shares[host] = (struct share){0};
-		}
-	g_clear_pointer(&batch->tasks, g_free);
+	for (size_t i = 0; i < batch->host_count; i++)
+		file_report(matrix, batch->hosts[i]);
+	for (size_t i = 0; i < batch->host_count; i++) {
+		matrix_report_free(&matrix->shares[batch->hosts[i]].report);
+		matrix->shares[batch->hosts[i]] = (struct share){0};
+	}
+	g_free(batch->tasks);
+	g_free(batch->hosts);
+	*batch = (struct batch){0};
 }
 
 static void
@@ -155,31 +163,47 @@ end_run(struct matrix *matrix, enum run_state state, int64_t now_ns)
 		close_batch(matrix, &matrix->batches[i]);
 }
 
+/* A host answers probes without an order, so the two ends of a pair need not get theirs at once. */
+static void
+give_more_orders(struct matrix *matrix, struct batch *batch)
+{
+	while (batch->ordered < batch->host_count && batch->awaited < MATRIX_ORDERS_AT_ONCE) {
+		uint32_t host = batch->hosts[batch->ordered++];
+		struct share *share = &matrix->shares[host];
+
+		share->awaited = give_order(matrix, host, share->task_count);
+		batch->awaited += share->awaited;
+		matrix->awaited += share->awaited;
+		for (size_t i = 0; !share->awaited && i < share->task_count; i++)
+			matrix_grid_fail(&matrix->grid, share->tasks[i].cell,
+					 "the leading node is too busy");
+	}
+}
+
+static struct share *
+enlist(struct matrix *matrix, struct batch *batch, uint32_t host)
+{
+	if (matrix->shares[host].batch == NULL)
+		*APPEND(batch->hosts, batch->host_count) = host;
+	matrix->shares[host].batch = batch;
+	return &matrix->shares[host];
+}
+
 /* Hosts that only answer probes get an order too, so that one which has stalled is found out. */
 static void
 start_batch(struct matrix *matrix, struct batch *batch, int64_t now_ns)
 {
 	batch->tasks = g_memdup2(matrix->grid.tasks, matrix->next_count * sizeof(*batch->tasks));
 	for (size_t i = 0; i < matrix->next_count; i++) {
-		struct share *share = &matrix->shares[batch->tasks[i].host];
+		struct share *share = enlist(matrix, batch, batch->tasks[i].host);
 
 		if (share->task_count++ == 0)
 			share->tasks = &batch->tasks[i];
-		share->batch = matrix->shares[batch->tasks[i].peer_host].batch = batch;
 	}
+	for (size_t i = 0; i < matrix->next_count; i++)
+		enlist(matrix, batch, batch->tasks[i].peer_host);
 	matrix->next_count = 0;
-	for (uint32_t host = 0; host < matrix->grid.host_count; host++) {
-		struct share *share = &matrix->shares[host];
-
-		if (share->batch != batch)
-			continue;
-		share->awaited = give_order(matrix, host, share->task_count);
-		batch->awaited += share->awaited;
-		for (size_t i = 0; !share->awaited && i < share->task_count; i++)
-			matrix_grid_fail(&matrix->grid, share->tasks[i].cell,
-					 "the leading node is too busy");
-	}
-	matrix->awaited += batch->awaited;
+	give_more_orders(matrix, batch);
 	/* Nobody can be asked while the daemon stops, and later rounds would fare no better. */
 	if (batch->awaited == 0)
 		end_run(matrix, RUN_CANCELLED, now_ns);
@@ -230,7 +254,9 @@ matrix_take_report(struct matrix *matrix, uint32_t host, struct matrix_report *r
 	share->reported = true;
 	share->report = *report;
 	matrix->awaited--;
-	if (--share->batch->awaited > 0)
+	share->batch->awaited--;
+	give_more_orders(matrix, share->batch);
+	if (share->batch->awaited > 0)
 		return;
 	close_batch(matrix, share->batch);
 	advance(matrix, now_ns);
@@ -250,26 +276,37 @@ matrix_cancel(struct matrix *matrix, int64_t now_ns)
 }
 
 int
-matrix_start(const struct matrix_settings *settings, const struct check *check,
-	     const struct matrix_leader *leader, int64_t now_ns, struct matrix **started,
-	     struct error *err)
+matrix_create(const struct matrix_settings *settings, const struct check *check, uint64_t run_id,
+	      struct matrix **created, struct error *err)
 {
-	struct matrix *matrix = g_new0(struct matrix, 1);
-	int rc = matrix_grid_init(&matrix->grid, settings, check, err);
+	struct matrix *matrix;
+	int rc;
 
+	if (settings->pattern == PATTERN_PAIRS && check->host_count % 2 != 0)
+		return error_set(err, EINVAL,
+				 "the pattern \"pairs\" needs an even number of nodes, not %zu",
+				 check->host_count);
+	matrix = g_new0(struct matrix, 1);
+	rc = matrix_grid_init(&matrix->grid, settings, check, run_id, err);
 	if (rc < 0) {
 		matrix_destroy(matrix);
 		return rc;
 	}
-	matrix->leader = *leader;
-	snprintf(matrix->id, sizeof(matrix->id), "%016" PRIx64, leader->run_id);
+	matrix->run_id = run_id;
+	snprintf(matrix->id, sizeof(matrix->id), "%016" PRIx64, run_id);
 	matrix->findings = check_list_findings(check);
-	matrix->deadline_ns = leader->asked_ns + settings->timeout_ms * NS_PER_MS;
 	matrix->batches = g_new0(struct batch, matrix->grid.rounds_at_once);
 	matrix->shares = g_new0(struct share, matrix->grid.host_count);
-	advance(matrix, now_ns);
-	*started = matrix;
+	*created = matrix;
 	return 0;
+}
+
+void
+matrix_start(struct matrix *matrix, const struct matrix_leader *leader, int64_t now_ns)
+{
+	matrix->leader = *leader;
+	matrix->deadline_ns = leader->asked_ns + matrix->grid.settings.timeout_ms * NS_PER_MS;
+	advance(matrix, now_ns);
 }
 
 void
@@ -326,7 +363,31 @@ matrix_progress(const struct matrix *matrix, int64_t now_ns)
 		      {"max_loss", json_real(settings->limits.max_loss)},
 		      {"rounds", json_integer(grid->plan.rounds)},
 		      {"pairs", json_integer(grid->plan.count)},
-		      {"pairs_done", json_integer(grid->pairs_done)}, {"hosts", hosts});
+		      {"pairs_done", json_integer(grid->pairs_done)},
+		      {"coverage", matrix_coverage(grid)}, {"hosts", hosts});
+}
+
+static void
+add_ports_and_findings(json_t *page, const struct matrix *matrix, size_t first, size_t most)
+{
+	const struct matrix_grid *grid = &matrix->grid;
+	json_t *ports = json_array(), *findings = json_array();
+
+	for (size_t i = first; i < grid->port_count && i - first < most; i++) {
+		const char *node = grid->hosts[grid->seats[i].host].node;
+		json_t *port = json_pack("{ss sn}", "node", node, "port");
+
+		if (grid->ports[i].name[0] != '\0') {
+			struct port_facts facts = matrix_grid_port(grid, i);
+
+			fields_write(port, port_facts_fields, &facts);
+		}
+		json_array_append_new(ports, port);
+	}
+	for (size_t i = first; i < json_array_size(matrix->findings) && i - first < most; i++)
+		json_array_append(findings, json_array_get(matrix->findings, i));
+	json_object_set_new(page, "ports", ports);
+	json_object_set_new(page, "findings", findings);
 }
 
 json_t *
@@ -335,27 +396,23 @@ matrix_page(const struct matrix *matrix, size_t cursor, size_t most, int64_t now
 	const struct matrix_grid *grid = &matrix->grid;
 	json_t *reply = cursor == 0 ? matrix_progress(matrix, now_ns) : reply_success();
 	json_t *cells = json_array();
+	size_t listed = MAX(grid->port_count, json_array_size(matrix->findings));
+	size_t end = grid->plan.count;
 
-	if (cursor == 0) {
-		json_t *ports = json_array();
+	if (grid->plan.count < grid->plan.possible) {
+		end = MAX(end, (listed + PORTS_PER_CELL - 1) / PORTS_PER_CELL);
+		add_ports_and_findings(reply, matrix, cursor * PORTS_PER_CELL,
+				       MIN(most, end) * PORTS_PER_CELL);
+	} else if (cursor == 0) {
+		add_ports_and_findings(reply, matrix, 0, listed);
+	}
+	for (; cursor < end && most > 0; cursor++, most--)
+		if (cursor < grid->plan.count) {
+			struct cell_row row = matrix_grid_row(grid, grid->listing[cursor]);
 
-		for (uint32_t i = 0; i < grid->port_count; i++) {
-			const char *node = grid->hosts[grid->seats[i].host].node;
-			json_t *port = json_pack("{ss sn}", "node", node, "port");
-
-			if (grid->ports[i].facts.name[0] != '\0')
-				fields_write(port, port_facts_fields, &grid->ports[i].facts);
-			json_array_append_new(ports, port);
+			json_array_append_new(cells, fields_to_json(cell_row_fields, &row));
 		}
-		json_object_set_new(reply, "ports", ports);
-		json_object_set(reply, "findings", matrix->findings);
-	}
-	for (; cursor < grid->plan.count && most > 0; cursor++, most--) {
-		struct cell_row row = matrix_grid_row(grid, grid->listing[cursor]);
-
-		json_array_append_new(cells, fields_to_json(cell_row_fields, &row));
-	}
 	json_object_set_new(reply, "cells", cells);
-	json_object_set_new(reply, "cursor", integer_if(cursor < grid->plan.count, cursor));
+	json_object_set_new(reply, "cursor", integer_if(cursor < end, cursor));
 	return reply;
 }

@@ -21,7 +21,8 @@ struct matrix_probe {
 
 /* One host's part in a round. It ends the host's earlier order, so one without probes cancels. */
 struct matrix_order {
-	const char *run;
+	uint64_t run_id;
+	int64_t number; /* rises within the run */
 	struct matrix_pace pace;
 	struct matrix_probe *probes;
 	size_t probe_count;
@@ -55,17 +56,20 @@ struct matrix_leader {
 	bool (*order)(void *context, uint32_t host, const char *node,
 		      const struct matrix_order *order, int64_t timeout_ns);
 	void *context;
-	uint64_t run_id;
 	int64_t asked_ns; /* the timeout counts from then */
 	double max_wander_ppb_per_s;
 };
 
-/* The check, once judged, gives the hosts and their ports. Hosts are numbered in its order. */
-int matrix_start(const struct matrix_settings *settings, const struct check *check,
-		 const struct matrix_leader *leader, int64_t now_ns, struct matrix **started,
-		 struct error *err);
+/*
+ * The check, once judged, gives the hosts and their ports. Hosts are numbered in its order. The
+ * run's id also seeds its sample. For a large fleet this takes a while, so call it on a worker.
+ */
+int matrix_create(const struct matrix_settings *settings, const struct check *check,
+		  uint64_t run_id, struct matrix **created, struct error *err);
 
-/* It must have ended. NULL is allowed. */
+void matrix_start(struct matrix *matrix, const struct matrix_leader *leader, int64_t now_ns);
+
+/* It must have ended, or never have started. NULL is allowed. */
 void matrix_destroy(struct matrix *matrix);
 
 /* Takes over the report's contents. */
@@ -86,6 +90,7 @@ json_t *matrix_progress(const struct matrix *matrix, int64_t now_ns);
 
 /*
  * A reply with up to `most` cells from `cursor` on, by src and then dst, and the next cursor. The
- * page at 0 also has the progress, the ports and the check's findings.
+ * page at 0 also has the progress, the ports and the check's findings. A sample's ports and
+ * findings may go on in the next pages.
  */
 json_t *matrix_page(const struct matrix *matrix, size_t cursor, size_t most, int64_t now_ns);

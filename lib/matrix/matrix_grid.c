@@ -4,6 +4,7 @@
 #include "base/hostlist.h"
 #include "base/vector.h"
 #include "estimate/floors.h"
+#include "fleet/members.h"
 
 #define ATTEMPTS_MAX 3
 /* A port that is flawed in most pairs, and in this many patient attempts, needs no more proof. */
@@ -19,7 +20,7 @@ struct matrix_entry {
 static const char *
 keep_text(struct matrix_grid *grid, const char *text)
 {
-	return text != NULL ? g_string_chunk_insert(grid->texts, text) : NULL;
+	return text != NULL ? g_string_chunk_insert_const(grid->texts, text) : NULL;
 }
 
 static int
@@ -38,20 +39,74 @@ seat_port(struct matrix_grid *grid, uint32_t host, const struct port_facts *fact
 	if (facts->name[0] != '\0' && rail == grid->rail_count)
 		grid->rails[grid->rail_count++] = keep_text(grid, facts->rail);
 	*APPEND(grid->seats, seat_count) = (struct matrix_seat){host, rail};
-	APPEND(grid->ports, grid->port_count)->facts = *facts;
+	*APPEND(grid->ports, grid->port_count) =
+		(struct matrix_port){keep_text(grid, facts->name),
+				     keep_text(grid, facts->trouble.text),
+				     facts->link,
+				     facts->health,
+				     facts->kernel_has_address,
+				     facts->drops_own_packets};
+	return 0;
+}
+
+struct port_facts
+matrix_grid_port(const struct matrix_grid *grid, uint32_t number)
+{
+	const struct matrix_port *port = &grid->ports[number];
+	struct port_facts facts = {.link = port->link,
+				   .kernel_has_address = port->kernel_has_address,
+				   .drops_own_packets = port->drops_own_packets,
+				   .health = port->health};
+
+	g_strlcpy(facts.name, port->name, sizeof(facts.name));
+	g_strlcpy(facts.rail, grid->rails[grid->seats[number].rail], sizeof(facts.rail));
+	g_strlcpy(facts.trouble.text, port->trouble, sizeof(facts.trouble.text));
+	return facts;
+}
+
+/* The hosts as a table of members, which finds a name as users may write it. */
+struct server_search {
+	struct members hosts;
+	bool *is_server;
+};
+
+static int
+mark_server(const char *name, void *context, struct error *err)
+{
+	struct server_search *search = context;
+	uint32_t host = members_find(&search->hosts, name);
+
+	if (host == MEMBER_NONE)
+		return error_set(err, EINVAL,
+				 "the server %.253s is not among the nodes that take part", name);
+	search->is_server[host] = true;
 	return 0;
 }
 
 static int
-seat_server(const char *name, void *context, struct error *err)
+seat_servers(struct matrix_grid *grid, const char *servers, struct error *err)
 {
-	struct matrix_grid *grid = context;
-	bool found = false;
+	g_autofree bool *is_server = g_new0(bool, grid->host_count);
+	struct server_search search = {.is_server = is_server};
+	int rc;
 
+	for (uint32_t host = 0; host < grid->host_count; host++)
+		members_add(&search.hosts, grid->hosts[host].node);
+	rc = hostlist_expand(servers, mark_server, &search, err);
 	for (uint32_t port = 0; port < grid->port_count; port++)
-		if (strcmp(grid->hosts[grid->seats[port].host].node, name) == 0)
-			found = grid->seats[port].server = true;
-	return found ? 0 : error_set(err, EINVAL, "the server %.80s is not among the nodes", name);
+		grid->seats[port].server = is_server[grid->seats[port].host];
+	members_free(&search.hosts);
+	return rc;
+}
+
+/* Why no probe can pass through a port, or NULL. */
+static const char *
+obstacle(const struct matrix_grid *grid, uint32_t number)
+{
+	const struct matrix_port *port = &grid->ports[number];
+
+	return grid->hosts[grid->seats[number].host].error
+		       ?: (port->link == PORT_LINK_CLOSED ? port->trouble : NULL);
 }
 
 static int
@@ -65,7 +120,7 @@ compare_listed(const void *left, const void *right, void *pairs)
 
 int
 matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *settings,
-		 const struct check *check, struct error *err)
+		 const struct check *check, uint64_t seed, struct error *err)
 {
 	const struct matrix_plan *plan = &grid->plan;
 	size_t parallel = settings->parallel;
@@ -75,10 +130,6 @@ matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *setting
 	grid->settings = *settings;
 	grid->settings.servers = NULL; /* it is the caller's */
 	grid->texts = g_string_chunk_new(4096);
-	if (settings->pattern == PATTERN_PAIRS && check->host_count % 2 != 0)
-		return error_set(err, EINVAL,
-				 "the pattern \"pairs\" needs an even number of nodes, not %zu",
-				 check->host_count);
 
 	for (uint32_t host = 0; host < check->host_count && rc == 0; host++) {
 		const struct checked_host *checked = &check->hosts[host];
@@ -93,11 +144,14 @@ matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *setting
 		for (size_t i = 0; i < checked->survey.port_count && rc == 0; i++)
 			rc = seat_port(grid, host, &checked->survey.ports[i], err);
 	}
+	for (uint32_t port = 0; port < grid->port_count; port++)
+		grid->seats[port].out = obstacle(grid, port) != NULL;
 	if (rc == 0 && settings->servers != NULL)
-		rc = hostlist_expand(settings->servers, seat_server, grid, err);
+		rc = seat_servers(grid, settings->servers, err);
 	if (rc == 0)
-		rc = matrix_plan_create(settings->pattern, grid->seats, grid->port_count,
-					&grid->plan, err);
+		rc = matrix_plan_create(
+			&(struct matrix_choice){settings->pattern, settings->peers, seed},
+			grid->seats, grid->port_count, &grid->plan, err);
 	if (rc < 0)
 		return rc;
 
@@ -108,7 +162,7 @@ matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *setting
 	overlap =
 		parallel > 1 && parallel < grid->host_count && grid->port_count == grid->host_count;
 	grid->round_pairs_max = overlap ? DIRECTIONS : parallel;
-	grid->rounds_at_once = overlap ? parallel / DIRECTIONS : 1;
+	grid->rounds_at_once = overlap ? MIN(parallel, MATRIX_ORDERS_AT_ONCE) / DIRECTIONS : 1;
 	grid->tasks = g_new(struct matrix_task, grid->port_count);
 
 	grid->entries = g_try_new0(struct matrix_entry, plan->count);
@@ -120,6 +174,8 @@ matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *setting
 		uint32_t dst = grid->seats[plan->pairs[i].dst].host;
 
 		grid->listing[i] = i;
+		grid->ports[plan->pairs[i].src].probes++;
+		grid->ports[plan->pairs[i].dst].answers++;
 		grid->hosts[src].pairs++;
 		grid->hosts[dst].pairs += dst != src;
 	}
@@ -236,32 +292,21 @@ matrix_grid_lose_host(struct matrix_grid *grid, uint32_t host, const char *reaso
 		grid->hosts[host].error = keep_text(grid, reason);
 }
 
-/* Why no probe can pass through a port, or NULL. */
-static const char *
-obstacle(const struct matrix_grid *grid, uint32_t port)
-{
-	const struct port_facts *facts = &grid->ports[port].facts;
-
-	return grid->hosts[grid->seats[port].host].error
-		       ?: (facts->link == PORT_LINK_CLOSED ? facts->trouble.text : NULL);
-}
-
 /* Two rails that each work, and between which nothing has ever passed, are apart by design. */
 static bool
 are_rails_apart(const struct matrix_grid *grid, const struct matrix_pair *pair)
 {
 	uint32_t from = grid->seats[pair->src].rail, to = grid->seats[pair->dst].rail;
 
-	return grid->ports[pair->src].facts.name[0] != '\0' &&
-	       grid->ports[pair->dst].facts.name[0] != '\0' && grid->rail_alive[from] &&
-	       grid->rail_alive[to] && from != to && !grid->rails_joined[from][to];
+	return grid->ports[pair->src].name[0] != '\0' && grid->ports[pair->dst].name[0] != '\0' &&
+	       grid->rail_alive[from] && grid->rail_alive[to] && from != to &&
+	       !grid->rails_joined[from][to];
 }
 
 static bool
 is_dropped_by_kernel(const struct matrix_grid *grid, const struct matrix_pair *pair)
 {
-	const struct port_facts *src = &grid->ports[pair->src].facts,
-				*dst = &grid->ports[pair->dst].facts;
+	const struct matrix_port *src = &grid->ports[pair->src], *dst = &grid->ports[pair->dst];
 
 	return grid->seats[pair->src].host == grid->seats[pair->dst].host &&
 	       ((src->drops_own_packets && dst->kernel_has_address) ||
@@ -401,8 +446,8 @@ matrix_grid_row(const struct matrix_grid *grid, size_t number)
 	struct cell_row row = {
 		.src = grid->hosts[grid->seats[pair->src].host].node,
 		.dst = grid->hosts[grid->seats[pair->dst].host].node,
-		.src_port = grid->ports[pair->src].facts.name,
-		.dst_port = grid->ports[pair->dst].facts.name,
+		.src_port = grid->ports[pair->src].name,
+		.dst_port = grid->ports[pair->dst].name,
 		.state = state_of(grid, number),
 		.reason = grid->entries[number].failure,
 		.cell = *cell,

@@ -10,12 +10,20 @@
 /* A matrix's hosts, ports and cells: what is known of each pair, and which to measure next. */
 
 #define MATRIX_RAILS_MAX 256
+#define MATRIX_ORDERS_AT_ONCE 1024 /* so that the leader keeps up with the reports */
 
+/* It keeps its port_facts in little room, since there may be 131,072 of it. */
 struct matrix_port {
-	struct port_facts facts; /* one without a name stands for all of a host that has none */
-	size_t answered;         /* attempts in which an exchange completed */
-	size_t measured, flawed; /* of the first attempts that were answered */
-	size_t confirmed;        /* patient attempts that were flawed as well */
+	const char *name;    /* "" stands for all of a host that has none */
+	const char *trouble; /* why it is closed */
+	enum port_link link;
+	enum port_state health;
+	bool kernel_has_address, drops_own_packets;
+
+	uint32_t probes, answers;              /* the pairs in which it does so */
+	size_t answered;                       /* attempts in which an exchange completed */
+	size_t measured, flawed;               /* of the first attempts that were answered */
+	size_t confirmed;                      /* patient attempts that were flawed as well */
 	size_t probing_round, answering_round; /* the last repeat round in which it did so */
 };
 
@@ -47,7 +55,7 @@ struct matrix_grid {
 
 /* The grid starts from all zeroes. Free it after a failure too. */
 int matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *settings,
-		     const struct check *check, struct error *err);
+		     const struct check *check, uint64_t seed, struct error *err);
 void matrix_grid_free(struct matrix_grid *grid);
 
 /*
@@ -62,6 +70,8 @@ void matrix_grid_fill(struct matrix_grid *grid, size_t cell, struct matrix_cell 
 void matrix_grid_fail(struct matrix_grid *grid, size_t cell, const char *reason);
 
 void matrix_grid_lose_host(struct matrix_grid *grid, uint32_t host, const char *reason);
+
+struct port_facts matrix_grid_port(const struct matrix_grid *grid, uint32_t port);
 
 /* It borrows from the grid. */
 struct cell_row matrix_grid_row(const struct matrix_grid *grid, size_t number);

@@ -3,6 +3,8 @@
 
 #include <glib.h>
 
+#include "matrix/matrix_sample.h"
+
 const char *const matrix_pattern_names[] = {"mesh", "rail", "incast", "pairs", NULL};
 
 #define TEAM_NONE UINT32_MAX
@@ -37,17 +39,6 @@ team_of(enum matrix_pattern pattern, const struct matrix_seat *seat)
 	}
 }
 
-/* The circle method, for an even size: the last place stays, and the others pair off around it. */
-static uint32_t
-opposite(uint32_t place, uint32_t size, uint32_t round)
-{
-	uint32_t last = size - 1;
-
-	if (place == last || place == round)
-		return place == last ? round : last;
-	return (2 * round + last - place) % last;
-}
-
 /*
  * Ports that can pair off do so, as both directions then share their control messages. Otherwise,
  * in round r a team's i-th port probes the (i + r)-th of its target, counting round the larger.
@@ -62,7 +53,7 @@ partner(const struct league *league, uint32_t port, uint32_t round)
 	if (target == NULL || shift >= MAX(own->size, target->size))
 		return TEAM_NONE;
 	if (target == own && own->size % 2 == 0)
-		place = opposite(league->places[port], own->size, round);
+		place = matrix_opposite(league->places[port], own->size, round);
 	else
 		place = (league->places[port] + shift) % MAX(own->size, target->size);
 	return place < target->size ? league->roster[target->start + place] : TEAM_NONE;
@@ -87,13 +78,14 @@ add_round(struct matrix_plan *plan, const struct league *league)
 }
 
 int
-matrix_plan_create(enum matrix_pattern pattern, const struct matrix_seat *seats,
+matrix_plan_create(const struct matrix_choice *choice, const struct matrix_seat *seats,
 		   uint32_t seat_count, struct matrix_plan *plan, struct error *err)
 {
 	g_autofree uint32_t *places = g_new(uint32_t, seat_count);
 	g_autofree uint32_t *roster = g_new(uint32_t, seat_count);
 	g_autofree struct team *teams = NULL;
-	uint32_t team_count = 2;
+	enum matrix_pattern pattern = choice->pattern;
+	uint32_t team_count = 2, most_peers = 0;
 	size_t count = 0;
 
 	/* An even number of teams, so that each has a neighbour for the pattern "pairs". */
@@ -104,15 +96,18 @@ matrix_plan_create(enum matrix_pattern pattern, const struct matrix_seat *seats,
 		places[port] = teams[team_of(pattern, &seats[port])].size++;
 	for (uint32_t i = 0, start = 0; i < team_count; start += teams[i++].size) {
 		struct team *team = &teams[i];
+		uint32_t peers;
 
 		team->start = start;
 		if (pattern == PATTERN_INCAST)
 			team->target = i == 0 ? 1 : TEAM_NONE;
 		else
 			team->target = pattern == PATTERN_PAIRS ? i ^ 1 : i;
-		if (team->target != TEAM_NONE)
-			count += (size_t)team->size *
-				 (teams[team->target].size - (team->target == i));
+		if (team->target == TEAM_NONE || team->size == 0)
+			continue;
+		peers = teams[team->target].size - (team->target == i);
+		count += (size_t)team->size * peers;
+		most_peers = MAX(most_peers, MIN(peers, team->size));
 	}
 	for (uint32_t port = 0; port < seat_count; port++)
 		roster[teams[team_of(pattern, &seats[port])].start + places[port]] = port;
@@ -121,12 +116,11 @@ matrix_plan_create(enum matrix_pattern pattern, const struct matrix_seat *seats,
 		return error_set(err, EINVAL,
 				 "the pattern \"%s\" gives no pair of ports on these nodes",
 				 matrix_pattern_names[pattern]);
-	if (count > MATRIX_PAIRS_MAX)
-		return error_set(err, EINVAL,
-				 "that makes %zu pairs, and the most is %u: name fewer nodes, or "
-				 "take the pattern \"rail\"",
-				 count, MATRIX_PAIRS_MAX);
-	*plan = (struct matrix_plan){.pairs = g_try_new(struct matrix_pair, count)};
+	*plan = (struct matrix_plan){.possible = count};
+	if (choice->peers == 0 ? count > MATRIX_FULL_PAIRS_MAX
+			       : choice->peers < most_peers || count > MATRIX_PAIRS_MAX)
+		return matrix_sample(choice, seats, seat_count, plan, err);
+	plan->pairs = g_try_new(struct matrix_pair, count);
 	if (plan->pairs == NULL)
 		return error_no_memory(err);
 	while (plan->count < count)

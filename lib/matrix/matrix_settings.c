@@ -21,6 +21,7 @@ const struct field matrix_pace_fields[] = {
 const struct field matrix_settings_fields[] = {
 	{FIELD(servers, TEXT), .least = 1, .most = HOSTLIST_BYTES_MAX},
 	{FIELD(pattern, CHOICE), .choices = matrix_pattern_names},
+	{FIELD(peers, INTEGER), .least = MATRIX_PEERS_MIN, .most = MATRIX_PAIRS_MAX},
 	{FIELD(timeout_ms, INTEGER), .least = 1, .most = TIMEOUT_MAX_MS},
 	{FIELD(parallel, INTEGER), .most = MATRIX_PAIRS_MAX},
 	{TABLE_OF(matrix_pace_fields, struct matrix_settings, pace)},

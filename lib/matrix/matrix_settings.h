@@ -16,6 +16,7 @@ struct matrix_pace {
 struct matrix_settings {
 	int pattern;         /* enum matrix_pattern */
 	const char *servers; /* a hostlist, for incast */
+	int64_t peers;       /* for each port; 0: all, or a sample if that makes too many pairs */
 	struct matrix_pace pace;
 	int64_t timeout_ms;
 	int64_t parallel; /* the most pairs at once; 0: a whole round */

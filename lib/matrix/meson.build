@@ -3,10 +3,13 @@ sources = files(
   'burst.c',
   'matrix.c',
   'matrix_cell.c',
+  'matrix_coverage.c',
   'matrix_grid.c',
   'matrix_plan.c',
   'matrix_rows.c',
+  'matrix_sample.c',
   'matrix_settings.c',
+  'order_log.c',
   'saved_matrix.c',
 )
 headers = [
@@ -15,6 +18,7 @@ headers = [
   'matrix_cell.h',
   'matrix_plan.h',
   'matrix_settings.h',
+  'order_log.h',
   'saved_matrix.h',
 ]
-deps = [lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['journal']]
+deps = [lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['fleet'], lib['journal']]

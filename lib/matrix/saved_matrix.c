@@ -153,6 +153,11 @@ read_and_diagnose(const json_t *matrix, struct health_limits limits, size_t coun
 			json_object_get(*reply, "notes"),
 			phrase("%zu of %zu pairs were not measured, and may hide faults",
 			       counts[PAIR_UNMEASURED], json_array_size(cells)));
+	if (flag_of(json_object_get(matrix, "coverage"), "sampled"))
+		json_array_append_new(
+			json_object_get(*reply, "notes"),
+			phrase("the matrix is %s",
+			       text_of(json_object_get(matrix, "coverage"), "summary")));
 	evidence_free(&evidence);
 	return 0;
 }
@@ -162,6 +167,17 @@ diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **repl
 		struct error *err)
 {
 	return read_and_diagnose(matrix, limits, (size_t[PAIR_STATES]){0}, reply, err);
+}
+
+void
+matrix_join_page(json_t *matrix, json_t *page)
+{
+	static const char *const paged[] = {"cells", "ports", "findings"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(paged); i++)
+		json_array_extend(json_object_get(matrix, paged[i]), json_object_get(page, paged[i]));
+	json_object_set_new(matrix, "cursor", field_of(page, "cursor"));
+	json_decref(page);
 }
 
 void

@@ -7,5 +7,8 @@
 int diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **reply,
 		    struct error *err);
 
+/* Adds a later page of `matrix_status` to the first, and takes it over. */
+void matrix_join_page(json_t *matrix, json_t *page);
+
 /* Adds `v`, `faults` and `passed` to a whole result. It passes with no bad cell and no error. */
 void matrix_add_verdict(json_t *matrix);

@@ -7,6 +7,8 @@
 #include "render/table.h"
 
 #define LINE_PERIOD_NS 2e9
+#define HOST_LINES_MAX                                                                             \
+	64 /* in a larger fleet, only hosts in error get one, and only so many at once */
 
 static size_t
 count_hosts(const json_t *status, const char *state)
@@ -65,16 +67,20 @@ redraw(struct matrix_progress *progress, const json_t *status)
 static void
 print_changes(struct matrix_progress *progress, json_t *status)
 {
-	const json_t *before = json_object_get(progress->shown, "hosts"), *host;
+	const json_t *before = json_object_get(progress->shown, "hosts");
+	const json_t *hosts = json_object_get(status, "hosts"), *host;
 	bool due = number_of(status, "elapsed_ns") - number_of(progress->shown, "elapsed_ns") >=
 		   LINE_PERIOD_NS;
-	size_t i;
+	bool few = json_array_size(hosts) <= HOST_LINES_MAX;
+	size_t i, lines = 0;
 
-	json_array_foreach(json_object_get(status, "hosts"), i, host)
-		if (!text_is(json_array_get(before, i), "state", text_of(host, "state"))) {
+	json_array_foreach(hosts, i, host) {
+		if (text_is(json_array_get(before, i), "state", text_of(host, "state")))
+			continue;
+		if ((few || text_is(host, "state", "ERROR")) && lines++ < HOST_LINES_MAX)
 			print_host(progress->out, host);
-			due = true;
-		}
+		due = true;
+	}
 	if (!due)
 		return;
 	print_summary(progress->out, status);

@@ -5,6 +5,7 @@
 
 #include "base/field.h"
 #include "base/log.h"
+#include "base/map.h"
 #include "base/phrase.h"
 #include "render/csv_writer.h"
 #include "render/diagnosis_view.h"
@@ -12,7 +13,12 @@
 #include "render/table.h"
 
 #define GRID_PORTS_MAX 12
+#define HEAT_MAP_HOSTS_MAX 64
+#define MARKS_PER_LINE 64
+#define MARK_LINES_MAX 32
 #define WORST_PAIRS 10
+#define WORST_PORTS 10
+#define FINDINGS_MAX 20 /* for a fleet that is too large for the heat map */
 
 /* From better to worse. */
 enum shade {
@@ -42,7 +48,7 @@ static const struct look {
 };
 
 struct shown_port {
-	char node[NODE_NAME_SIZE], name[PORT_NAME_SIZE];
+	const char *node, *name, *state; /* only a host without ports has no state */
 	size_t host;
 	size_t counts[SHADES]; /* of the pairs that it is part of */
 };
@@ -77,6 +83,7 @@ struct view {
 static const struct field port_fields[] = {
 	{FIELD_OF("node", TEXT, struct shown_port, node)},
 	{FIELD_OF("port", TEXT, struct shown_port, name)},
+	{FIELD_OF("state", TEXT, struct shown_port, state)},
 	{0},
 };
 
@@ -108,14 +115,15 @@ starts_host(const struct view *view, size_t place)
 	return place == 0 || strcmp(view->ports[place - 1].node, view->ports[place].node) != 0;
 }
 
-/* Cells come in the order of their ports, so a search that starts at the last hit is short. */
 static size_t
-find_port(const struct view *view, size_t from, const char *node, const char *name)
+find_port(const struct view *view, const struct groups *by_node, const char *node, const char *name)
 {
-	for (size_t i = 0; i < view->port_count; i++) {
-		const struct shown_port *port = &view->ports[(from + i) % view->port_count];
+	const GPtrArray *ports = groups_get(by_node, TEXT_KEY(node));
 
-		if (strcmp(port->node, node) == 0 && strcmp(port->name, name) == 0)
+	for (size_t i = 0; i < ports->len; i++) {
+		const struct shown_port *port = ports->pdata[i];
+
+		if (strcmp(port->name, name) == 0)
 			return port - view->ports;
 	}
 	return 0;
@@ -125,35 +133,42 @@ static void
 read_view(struct view *view, const json_t *matrix)
 {
 	const json_t *cells = json_object_get(matrix, "cells");
-	struct ranked last = {0};
+	struct groups by_node = {0};
 	struct error err;
 
 	fields_read(matrix, view_fields, view, &err);
 	for (size_t i = 0; i < view->port_count; i++) {
+		view->ports[i].node = view->ports[i].node ?: "";
+		view->ports[i].name = view->ports[i].name ?: "";
+		groups_add(&by_node, TEXT_KEY(view->ports[i].node), &view->ports[i]);
 		view->host_count += starts_host(view, i);
 		view->ports[i].host = view->host_count - 1;
 		view->node_width = MAX(view->node_width, (int)strlen(view->ports[i].node));
 		view->port_width = MAX(view->port_width, (int)strlen(view->ports[i].name));
 	}
-	view->cell_count = json_array_size(cells);
+	view->cell_count = view->port_count > 0 ? json_array_size(cells) : 0;
 	view->cells = g_new(struct ranked, view->cell_count + 1);
 	for (size_t i = 0; i < view->cell_count; i++) {
 		struct cell_facts facts = {"", "", "", "", ""};
+		struct ranked *cell = &view->cells[i];
 
 		fields_read(json_array_get(cells, i), cell_fields, &facts, &err);
-		last = (struct ranked){json_array_get(cells, i),
-				       .src = find_port(view, last.src, facts.src, facts.src_port),
-				       .dst = find_port(view, last.dst, facts.dst, facts.dst_port),
-				       .loss_ratio = facts.loss_ratio, .rtt_ns = facts.rtt_ns.p50};
-		while (last.shade < SHADE_DEAD && strcmp(facts.state, looks[last.shade].state) != 0)
-			last.shade++;
-		if (last.shade == SHADE_OK && last.rtt_ns > view->threshold_ns / 2)
-			last.shade = SHADE_NEAR;
-		if (last.shade == SHADE_UNROUTED && view->why_unrouted == NULL)
+		*cell = (struct ranked){json_array_get(cells, i),
+					.src = find_port(view, &by_node, facts.src, facts.src_port),
+					.dst = find_port(view, &by_node, facts.dst, facts.dst_port),
+					.loss_ratio = facts.loss_ratio, .rtt_ns = facts.rtt_ns.p50};
+		while (cell->shade < SHADE_DEAD &&
+		       strcmp(facts.state, looks[cell->shade].state) != 0)
+			cell->shade++;
+		if (cell->shade == SHADE_OK && cell->rtt_ns > view->threshold_ns / 2)
+			cell->shade = SHADE_NEAR;
+		if (cell->shade == SHADE_UNROUTED && view->why_unrouted == NULL)
 			view->why_unrouted = facts.reason;
-		view->counts[last.shade]++;
-		view->cells[i] = last;
+		view->counts[cell->shade]++;
+		view->ports[cell->src].counts[cell->shade]++;
+		view->ports[cell->dst].counts[cell->shade]++;
 	}
+	groups_clear(&by_node);
 }
 
 static void
@@ -218,11 +233,15 @@ print_mark(const struct view *view, enum shade shade)
 
 /* The median of its routed pairs, so that a port does not take on the colour of one bad peer. */
 static enum shade
-typical_shade(const size_t counts[SHADES])
+typical_shade(const struct shown_port *port)
 {
+	const size_t *counts = port->counts;
 	size_t routed = 0, so_far = 0;
 	enum shade shade;
 
+	/* A sample has no pairs for a port that is closed, or for a host that never answered. */
+	if (port->state == NULL || strcmp(port->state, "down") == 0)
+		return SHADE_DEAD;
 	for (shade = SHADE_OK; shade < SHADES; shade++)
 		routed += counts[shade];
 	for (shade = SHADE_DEAD; shade > SHADE_OK; shade--) {
@@ -234,22 +253,26 @@ typical_shade(const size_t counts[SHADES])
 }
 
 static void
+print_legend(const struct view *view)
+{
+	fputs("\n. ok, : over half the threshold, S slow, L lossy, X dead, - not routed, ? not "
+	      "measured\n",
+	      view->out);
+}
+
+static void
 print_heat_map(const struct view *view)
 {
 	struct shown_port *ports = view->ports;
 	size_t host_count = view->host_count;
-	g_autofree uint8_t *worst = g_try_malloc0_n(host_count, host_count);
+	g_autofree uint8_t *worst = g_malloc0_n(host_count, host_count);
 
-	if (worst == NULL)
-		return;
 	for (const struct ranked *cell = view->cells; cell < view->cells + view->cell_count;
 	     cell++) {
 		uint8_t *square =
 			&worst[ports[cell->src].host * host_count + ports[cell->dst].host];
 
 		*square = MAX(*square, cell->shade);
-		ports[cell->src].counts[cell->shade]++;
-		ports[cell->dst].counts[cell->shade]++;
 	}
 	fprintf(view->out,
 		"The worst pair from each row's host to each column's, then each of its ports\n%*s",
@@ -267,11 +290,106 @@ print_heat_map(const struct view *view)
 			}
 			fputs(" | ", view->out);
 		}
-		print_mark(view, typical_shade(ports[place].counts));
+		print_mark(view, typical_shade(&ports[place]));
 	}
-	fputs("\n. ok, : over half the threshold, S slow, L lossy, X dead, - not routed, ? not "
-	      "measured\n",
-	      view->out);
+	print_legend(view);
+}
+
+static void
+print_host_marks(const struct view *view)
+{
+	size_t hosts_per_mark = (view->host_count - 1) / (MARKS_PER_LINE * MARK_LINES_MAX) + 1;
+	const struct shown_port *port = view->ports, *end = port + view->port_count;
+
+	if (hosts_per_mark == 1)
+		fputs("A mark for each host", view->out);
+	else
+		fprintf(view->out, "A mark for every %zu hosts", hosts_per_mark);
+	fputs(": the median pair of the worst port. A line names its first host", view->out);
+	for (size_t mark = 0; port < end; mark++) {
+		enum shade worst = SHADE_ABSENT;
+
+		if (mark % MARKS_PER_LINE == 0) {
+			fputc('\n', view->out);
+			print_name(view, port->node, view->node_width);
+		}
+		for (; port < end && port->host / hosts_per_mark == mark; port++)
+			worst = MAX(worst, typical_shade(port));
+		fputs(mark % 8 == 0 ? " " : "", view->out);
+		print_mark(view, worst == SHADE_ABSENT ? SHADE_UNMEASURED : worst);
+	}
+	print_legend(view);
+}
+
+static size_t
+count_pairs(const struct shown_port *port, enum shade from)
+{
+	size_t count = 0;
+
+	for (enum shade shade = from; shade < SHADES; shade++)
+		count += port->counts[shade];
+	return count;
+}
+
+static int
+by_bad_pairs(const void *left, const void *right)
+{
+	size_t a = count_pairs(*(const struct shown_port *const *)left, SHADE_SLOW);
+	size_t b = count_pairs(*(const struct shown_port *const *)right, SHADE_SLOW);
+
+	return (a < b) - (a > b);
+}
+
+/* A bad port stands out here from its peers, each of which has it as its one bad peer. */
+static void
+print_worst_ports(const struct view *view)
+{
+	static const struct column columns[] = {
+		{"NODE", "node", CELL_PLAIN},
+		{"PORT", "port", CELL_PLAIN},
+		{"ROUTED PAIRS", "pairs", CELL_PLAIN},
+		{"DEAD", "dead", CELL_PLAIN},
+		{"LOSSY", "lossy", CELL_PLAIN},
+		{"SLOW", "slow", CELL_PLAIN},
+		{0},
+	};
+	g_autoptr(GPtrArray) ports = g_ptr_array_new();
+	json_auto_t *rows = json_array();
+
+	for (size_t i = 0; i < view->port_count; i++)
+		if (count_pairs(&view->ports[i], SHADE_SLOW) > 0)
+			g_ptr_array_add(ports, &view->ports[i]);
+	if (ports->len == 0)
+		return;
+	g_ptr_array_sort(ports, by_bad_pairs);
+	for (size_t i = 0; i < MIN(ports->len, WORST_PORTS); i++) {
+		const struct shown_port *port = ports->pdata[i];
+		json_t *row = OBJECT({"node", text_or_null(port->node)},
+				     {"port", text_or_null(port->name)},
+				     {"pairs", json_integer(count_pairs(port, SHADE_OK))});
+
+		for (enum shade shade = SHADE_SLOW; shade < SHADES; shade++)
+			json_object_set_new(row, looks[shade].state,
+					    json_integer(port->counts[shade]));
+		json_array_append_new(rows, row);
+	}
+	fputs("\nThe ports with the most bad pairs\n", view->out);
+	table_print(view->out, columns, rows);
+}
+
+/* Errors come first, so those that are cut off matter least. */
+static void
+print_findings(const struct view *view, const json_t *findings)
+{
+	size_t count = json_array_size(findings);
+	size_t most = view->host_count > HEAT_MAP_HOSTS_MAX ? MIN(count, FINDINGS_MAX) : count;
+	json_auto_t *shown = json_array();
+
+	for (size_t i = 0; i < most; i++)
+		json_array_append(shown, json_array_get(findings, i));
+	findings_print(view->out, shown);
+	if (count > most)
+		fprintf(view->out, "%zu more findings, which --json lists\n", count - most);
 }
 
 static int
@@ -321,18 +439,24 @@ matrix_print(FILE *out, const json_t *matrix, bool every_pair)
 	struct view view = {out, colour_allowed(out)};
 
 	read_view(&view, matrix);
-	if (view.port_count <= GRID_PORTS_MAX)
+	if (view.port_count <= GRID_PORTS_MAX) {
 		print_grid(&view);
-	else
+	} else if (view.host_count <= HEAT_MAP_HOSTS_MAX) {
 		print_heat_map(&view);
+	} else {
+		print_host_marks(&view);
+		print_worst_ports(&view);
+	}
 	print_pairs(&view, every_pair);
 
 	fputc('\n', out);
-	findings_print(out, json_object_get(matrix, "findings"));
+	print_findings(&view, json_object_get(matrix, "findings"));
 	faults_print(out, matrix);
 	/* Unrouted pairs are not among the worst, so nothing else would show this. */
 	if (view.why_unrouted != NULL)
 		line_print(out, "Not routed: %s.", view.why_unrouted);
+	if (json_object_get(matrix, "coverage") != NULL)
+		line_print(out, "Coverage: %s.", reply_text(matrix, "coverage.summary"));
 	fprintf(out, "%s: %zu of %zu pairs ok against %s",
 		flag_of(matrix, "passed") ? "Passed" : "Not passed",
 		view.counts[SHADE_OK] + view.counts[SHADE_NEAR], view.cell_count,

@@ -7,7 +7,10 @@
 
 /* A latency matrix, for people and for spreadsheets. */
 
-/* A grid of ports or, if that would be too wide, a heat map of hosts; then the worst pairs. */
+/*
+ * A grid of ports, a heat map of hosts or a mark for each host: the first that is not too wide.
+ * Then the worst pairs, the verdict and what it covered.
+ */
 void matrix_print(FILE *out, const json_t *matrix, bool every_pair);
 
 /* A row for each cell. */

@@ -21,6 +21,7 @@ struct shown_finding {
 
 struct shown_matrix {
 	const char *state;
+	const json_t *coverage;
 	/* Arrays. They are read one entry at a time, since a file may have millions. */
 	const json_t *cells, *faults, *findings;
 };
@@ -46,11 +47,9 @@ static const struct field finding_fields[] = {{FIELD(shown_finding, severity, TE
 					      {FIELD(shown_finding, text, TEXT)},
 					      {0}};
 static const struct field matrix_fields[] = {
-	{FIELD(shown_matrix, state, TEXT)},
-	{FIELD(shown_matrix, cells, JSON)},
-	{FIELD(shown_matrix, faults, JSON)},
-	{FIELD(shown_matrix, findings, JSON)},
-	{0},
+	{FIELD(shown_matrix, state, TEXT)},    {FIELD(shown_matrix, coverage, JSON)},
+	{FIELD(shown_matrix, cells, JSON)},    {FIELD(shown_matrix, faults, JSON)},
+	{FIELD(shown_matrix, findings, JSON)}, {0},
 };
 
 /* The port's index in `ports`, to which a new one is added. */
@@ -140,7 +139,8 @@ report_add_matrix(struct report *report, const json_t *json, struct error *err)
 	ports = json_array();
 	cells = json_array();
 	report->matrix =
-		OBJECT({"ports", ports}, {"cells", cells}, {"state", text_or_null(matrix.state)});
+		OBJECT({"ports", ports}, {"cells", cells}, {"state", text_or_null(matrix.state)},
+		       {"coverage", text_or_null(text_of(matrix.coverage, "summary"))});
 	for (i = 0; rc == 0 && i < json_array_size(matrix.cells); i++)
 		rc = add_cell(json_array_get(matrix.cells, i), &numbers, ports, cells, err);
 	name_numbers_free(&numbers);

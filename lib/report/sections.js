@@ -215,23 +215,42 @@ function showEdges() {
   ], [...data.edges].sort((a, b) => lossOf(b) - lossOf(a) || b.rtt - a.rtt), pick);
 }
 
+const HEAT_PORTS_MAX = 256, HEAT_RUNS = 64;
+
+// Too many ports for a square each: a square then has the worst pair between two runs of ports.
+function foldHeat(names, worstFirst) {
+  const run = names.length > HEAT_PORTS_MAX ? Math.ceil(names.length / HEAT_RUNS) : 1;
+  const squares = new Map();
+  for (const cell of worstFirst) {
+    const row = Math.floor(cell.row / run), column = Math.floor(cell.column / run);
+    const place = row * names.length + column;
+    if (!squares.has(place)) squares.set(place, {...cell, row, column, pair: cell});
+  }
+  return {run, names: names.filter((_, i) => i % run === 0), squares: [...squares.values()]};
+}
+
 function showMatrix() {
-  const grid = add(section('matrix', 'Latency matrix', {}).element, 'div', 'grid');
-  const heat = card(grid, 'Median round trip', 'Each row probes the columns');
-  const list = card(grid, 'Pairs', 'The worst hundred');
+  const {element} = section('matrix', 'Latency matrix', {});
+  if (data.matrix.coverage) add(element, 'p', '', `Coverage: ${data.matrix.coverage}.`);
+  const grid = add(element, 'div', 'grid');
   const ports = data.matrix.ports.map(([node, name]) => port(node, name));
   const names = [...ports].sort(byName), places = new Map(names.map((name, i) => [name, i]));
   const cells = data.matrix.cells.map(([src, dst, state, value, p99, loss]) =>
     ({row: places.get(ports[src]), column: places.get(ports[dst]), state, value, p99, loss}));
   const pair = cell => `${names[cell.row]} → ${names[cell.column]}`;
   const rank = cell => ['unmeasured', 'slow', 'lossy', 'dead'].indexOf(cell.state);
-  heatMap(heat, names, cells, {
-    side: 520, describe: cell => `${pair(cell)}: ${cell.state}, ${duration(cell.value)}`});
+  cells.sort((a, b) => rank(b) - rank(a) || b.value - a.value);
+  const folded = foldHeat(names, cells);
+  const heat = card(grid, 'Median round trip', 'Each row probes the columns' +
+    (folded.run > 1 ? `; a square has the worst pair from ${folded.run} ports to ${folded.run}` : ''));
+  const list = card(grid, 'Pairs', 'The worst hundred');
+  heatMap(heat, folded.names, folded.squares, {
+    side: 520, describe: cell => `${pair(cell.pair)}: ${cell.state}, ${duration(cell.value)}`});
   table(list, [
     ['Pair', pair], ['State', cell => cell.state, cell => rank(cell) >= 0 && 'error'],
     ['Median', cell => duration(cell.value), 'number'], ['p99', cell => duration(cell.p99), 'number'],
     ['Loss', cell => percent(cell.loss), 'number'],
-  ], cells.sort((a, b) => rank(b) - rank(a) || b.value - a.value).slice(0, 100));
+  ], cells.slice(0, 100));
   list.querySelector('.scroll').style.maxHeight = `${Math.max(heat.querySelector('canvas').clientHeight, 250)}px`;
 }
 

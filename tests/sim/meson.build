@@ -12,6 +12,7 @@ sources = files(
   'sim_health.c',
   'sim_host.c',
   'sim_link.c',
+  'sim_matrix.c',
   'sim_network.c',
   'sim_poller.c',
   'sim_post.c',

@@ -64,6 +64,7 @@ def test_patterns_threshold_and_formats(daemons):
     (("--pattern", "incast"), "needs servers"),
     (("--servers", "n7"), "n7 is not among the nodes"),
     (("--exchanges", "10000", "--cadence", "1s"), "fewer exchanges"),
+    (("--peers", "1"), "--peers"),
     (("--status", "--threshold", "1us"), "keeps the settings"),
 ])
 def test_bad_requests(fleet, words, message):
@@ -96,10 +97,20 @@ def test_a_busy_host_is_not_taken_for_dead(daemons):
             assert reply["code"] == "busy" and "n2: too many surveys" in reply["error"]
 
 
-def test_rounds_overlap_under_a_limit_on_pairs(fleet):
+def test_rounds_overlap_under_a_limit_on_pairs_and_a_sample_says_what_it_covered(fleet, tmp_path):
     daemons = ready(fleet.on_loopback(6, "--cadence", "250ms", "--graph", "star"))
     result = matrix(daemons[0], *LENIENT, "--parallel", "4")
     assert len(pairs(result)) == result["pairs_done"] == 30
+    assert not result["coverage"]["sampled"]
+
+    sample = matrix(daemons[0], *LENIENT, "--peers", "3")
+    said = "a sample of 18 out of 30 pairs, with 3 peers a port; 6 of 6 ports completed an exchange"
+    assert sample["coverage"] == {"sampled": True, "pairs_possible": 30, "ports": 6, "summary": said,
+                                  "ports_answered": 6, "peers_min": 3, "peers_max": 3}
+    assert len(pairs(sample)) == 18 and {pair[2:] + pair[:2] for pair in pairs(sample)} == pairs(sample)
+    (saved := tmp_path / "matrix.json").write_text(json.dumps(sample))
+    assert said in daemons[0].sonde("matrix", "--status").stdout
+    assert said in sonde("diagnose", saved).stdout and said in sonde("report", "-o", "-", saved).stdout
 
 
 def measuring(daemons):

@@ -28,7 +28,7 @@ check_plan(enum matrix_pattern pattern, const struct matrix_seat *seats, uint32_
 	struct error err;
 	uint32_t busiest = 0;
 
-	cr_assert_eq(matrix_plan_create(pattern, seats, count, &plan, &err), 0, "%s", err.text);
+	cr_assert_eq(matrix_plan_create(&(struct matrix_choice){pattern}, seats, count, &plan, &err), 0, "%s", err.text);
 	for (const struct matrix_pair *pair = plan.pairs; pair < plan.pairs + plan.count; pair++) {
 		if (probes[pair->src] > pair->round || answers[pair->dst] > pair->round)
 			cr_assert_fail("a port has two parts in round %u", pair->round);
@@ -68,15 +68,91 @@ Test(matrix_plan, has_each_pair_once_in_the_fewest_rounds_on_uneven_hosts)
 	}
 }
 
-Test(matrix_plan, refuses_no_pairs_and_too_many)
+static uint32_t
+root_of(const uint32_t *parents, uint32_t port)
 {
-	static struct matrix_seat seats[5000];
+	while (parents[port] != port)
+		port = parents[port];
+	return port;
+}
+
+static void
+check_sample(const struct matrix_choice *choice, const struct matrix_seat *seats, uint32_t count)
+{
+	uint32_t probes[SEATS_MAX] = {0}, answers[SEATS_MAX] = {0}, parents[SEATS_MAX];
+	bool has[SEATS_MAX][SEATS_MAX] = {0};
+	enum matrix_pattern pattern = choice->pattern;
 	struct matrix_plan plan;
 	struct error err;
 
-	cr_assert_eq(matrix_plan_create(PATTERN_MESH, seats, 1, &plan, &err), -EINVAL);
-	cr_assert_eq(matrix_plan_create(PATTERN_MESH, seats, 5000, &plan, &err), -EINVAL);
-	cr_assert_not_null(strstr(err.text, "24995000 pairs"));
+	cr_assert_eq(matrix_plan_create(choice, seats, count, &plan, &err), 0, "%s", err.text);
+	for (uint32_t port = 0; port < count; port++)
+		parents[port] = port;
+	for (const struct matrix_pair *pair = plan.pairs; pair < plan.pairs + plan.count; pair++) {
+		if (probes[pair->src] > pair->round || answers[pair->dst] > pair->round ||
+		    has[pair->src][pair->dst] || pair->round >= plan.rounds ||
+		    !is_wanted(pattern, &seats[pair->src], &seats[pair->dst]))
+			cr_assert_fail("pattern %d: %u to %u in round %u", pattern, pair->src,
+				       pair->dst, pair->round);
+		probes[pair->src] = answers[pair->dst] = pair->round + 1;
+		has[pair->src][pair->dst] = true;
+		parents[root_of(parents, pair->src)] = root_of(parents, pair->dst);
+	}
+	for (uint32_t a = 0; a < count; a++) {
+		uint32_t on_rail = 0, met_on_rail = 0;
+
+		for (uint32_t b = 0; b < count; b++) {
+			if (seats[a].out || seats[b].out ||
+			    !(is_wanted(pattern, &seats[a], &seats[b]) ||
+			      is_wanted(pattern, &seats[b], &seats[a])))
+				continue;
+			if (root_of(parents, a) != root_of(parents, b) ||
+			    (pattern != PATTERN_INCAST && has[a][b] != has[b][a]))
+				cr_assert_fail("pattern %d: %u and %u are apart, or one way", pattern, a, b);
+			on_rail += seats[a].rail == seats[b].rail;
+			met_on_rail += seats[a].rail == seats[b].rail && (has[a][b] || has[b][a]);
+		}
+		if (met_on_rail < MIN(choice->peers, on_rail))
+			cr_assert_fail("pattern %d: port %u meets %u", pattern, a, met_on_rail);
+	}
+	g_free(plan.pairs);
+}
+
+Test(matrix_plan, a_sample_is_connected_and_gives_each_port_its_peers_both_ways)
+{
+	struct seeded random = seeded_start("matrix sample", 1);
+
+	for (uint64_t trial = 0; trial < 300; trial++) {
+		uint32_t hosts = 2 + 2 * seeded_below(&random, 5), count = 0;
+		uint32_t servers = 1 + seeded_below(&random, hosts - 1);
+		struct matrix_seat seats[SEATS_MAX];
+
+		for (uint32_t host = 0; host < hosts; host++)
+			for (uint32_t rail = 1 + seeded_below(&random, 4); rail-- > 0;)
+				seats[count++] = (struct matrix_seat){host, rail, host < servers,
+					.out = rail > 0 && seeded_chance(&random, 0.1)};
+		for (enum matrix_pattern pattern = 0; pattern <= PATTERN_PAIRS; pattern++)
+			check_sample(&(struct matrix_choice){pattern, 2 + trial % 4, trial}, seats, count);
+	}
+}
+
+Test(matrix_plan, takes_any_pattern_of_16384_hosts_and_refuses_no_pairs_and_too_many)
+{
+	static struct matrix_seat seats[16384 * 8];
+	struct matrix_plan plan;
+	struct error err;
+
+	for (uint32_t port = 0; port < ARRAY_SIZE(seats); port++)
+		seats[port] = (struct matrix_seat){port / 8, port % 8, .server = port < 24};
+	for (enum matrix_pattern pattern = 0; pattern <= PATTERN_PAIRS; pattern++) {
+		cr_assert_eq(matrix_plan_create(&(struct matrix_choice){pattern}, seats,
+						ARRAY_SIZE(seats), &plan, &err), 0, "%s", err.text);
+		cr_assert(plan.count >= 4 * (ARRAY_SIZE(seats) - 24) && plan.count < plan.possible);
+		g_free(plan.pairs);
+	}
+	cr_assert_eq(matrix_plan_create(&(struct matrix_choice){0}, seats, 1, &plan, &err), -EINVAL);
+	cr_assert_eq(matrix_plan_create(&(struct matrix_choice){.peers = 5000}, seats, 5000, &plan, &err), -EINVAL);
+	cr_assert_not_null(strstr(err.text, "give fewer --peers"));
 }
 
 #define FAR_AHEAD_NS INT64_C(7000000000000)

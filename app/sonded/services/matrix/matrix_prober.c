@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "matrix/burst.h"
+#include "matrix/order_log.h"
 #include "sonded/services/matrix/matrix_wire.h"
 
 #define ROUNDS_MAX 8
@@ -16,7 +17,7 @@ struct probing {
 struct round {
 	struct matrix_prober *prober;
 	struct query *query; /* NULL while the slot is free */
-	const char *run;     /* lives as long as the query */
+	uint64_t run_id;
 	struct matrix_report report;
 	unsigned int awaited;
 	struct probing probings[PORTS_MAX]; /* one for each of the report's outcomes */
@@ -28,6 +29,7 @@ struct matrix_prober {
 	struct channel *channel;
 	const struct dataplane *plane;
 	struct round rounds[ROUNDS_MAX];
+	struct order_log orders;
 };
 
 static void
@@ -113,19 +115,21 @@ answer_measure(void *state, struct query *query)
 		return reply_bad_request(&err);
 	if (count > prober->plane->port_count)
 		return reply_error("bad_request", "\"pairs\" can have at most one for each port");
+	if (!order_log_admit(&prober->orders, &order))
+		return reply_error("busy", "a later order of that matrix has come already");
 
 	/* An order ends the earlier one of its run. */
 	for (struct round *round = prober->rounds; round < prober->rounds + ROUNDS_MAX; round++)
 		if (round->query == NULL)
 			vacant = round;
-		else if (strcmp(round->run, order.run) == 0)
+		else if (round->run_id == order.run_id)
 			for (size_t i = 0; i < round->report.outcome_count; i++)
 				node_cut_measurements(prober->node, &round->probings[i]);
 	if (vacant == NULL)
 		return reply_error("busy", "too many matrices are under way");
 
 	/* One more is awaited, so that the round cannot end before all its probes have started. */
-	*vacant = (struct round){prober, query, order.run, .awaited = count + 1,
+	*vacant = (struct round){prober, query, order.run_id, .awaited = count + 1,
 				 .report = {.outcomes = g_new0(struct matrix_outcome, count),
 					    .outcome_count = count}};
 	for (size_t i = 0; i < count; i++) {

@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <sys/sysinfo.h>
 
+#include "sonded/control/loop_worker.h"
 #include "sonded/services/health/check_service.h"
 #include "sonded/services/matrix/matrix_wire.h"
 
@@ -12,19 +13,24 @@
 /* Nodes on loopback share this machine, and a whole round would time their exchanges out. */
 #define PAIRS_PER_SHARED_CPU 4
 
-/* A `matrix_start`, while its check runs. */
+/* A `matrix_start`, while its check runs and its pairs are chosen. */
 struct start {
 	struct query *query; /* NULL if there is none */
 	struct matrix_settings settings;
 	struct fleet_survey survey;
 	bool detach;
 	int64_t asked_ns;
+	uint64_t run_id;
+	/* The planner turns the surveys into a matrix, or else a refusal. */
+	json_t *surveys, *refusal;
+	struct matrix *matrix;
 };
 
 struct matrix_service {
 	const struct setup *setup;
 	struct remote *remote;
 	struct start start;
+	struct loop_worker planner; /* started by the first matrix */
 	struct matrix *matrix;
 	uint64_t run_id;
 	uid_t owner;
@@ -82,60 +88,79 @@ send_order(void *context, uint32_t host, const char *node, const struct matrix_o
 	json_auto_t *request =
 		fields_write(json_pack("{ss}", "type", "measure"), matrix_order_fields, order);
 
-	*sent = (struct order_under_way){service, id_from_text(order->run), host};
+	*sent = (struct order_under_way){service, order->run_id, host};
 	if (remote_ask(service->remote, node, request, timeout_ns, take_report, sent))
 		return true;
 	g_free(sent);
 	return false;
 }
 
-static json_t *
-start_run(struct matrix_service *service, struct query_client *client, const struct check *check)
+/* On the planner's thread: for a large fleet this takes seconds. */
+static void
+plan_run(void *state)
 {
+	struct start *start = &((struct matrix_service *)state)->start;
+	struct check check = {0};
+	struct error err;
+
+	check_read(&check, start->surveys);
+	check_judge(&check);
+	if (matrix_create(&start->settings, &check, start->run_id, &start->matrix, &err) < 0)
+		start->refusal = reply_bad_request(&err);
+	check_free(&check);
+	g_clear_pointer(&start->surveys, json_decref);
+}
+
+static void
+start_run(void *state)
+{
+	struct matrix_service *service = state;
 	const struct setup *setup = service->setup;
+	struct start *start = &service->start;
+	struct query *query = g_steal_pointer(&start->query);
 	struct matrix_leader leader = {
 		.order = send_order,
 		.context = service,
-		.run_id = setup->boot_id ^ clock_ns(CLOCK_REALTIME),
-		.asked_ns = service->start.asked_ns,
+		.asked_ns = start->asked_ns,
 		.max_wander_ppb_per_s = setup->config.fit.max_wander_ppb_per_s,
 	};
-	struct error err = {"the client has gone"};
-	struct matrix *matrix;
 
-	if (service->start.settings.parallel == 0 &&
-	    endpoint_on_loopback(&setup->plan.members.list[setup->plan.self].address))
-		service->start.settings.parallel = PAIRS_PER_SHARED_CPU * get_nprocs();
-	if (client == NULL || matrix_start(&service->start.settings, check, &leader,
-					   local_now(setup), &matrix, &err) < 0)
-		return reply_bad_request(&err);
+	if (start->refusal != NULL || query->client == NULL) {
+		matrix_destroy(start->matrix);
+		json_decref(start->surveys);
+		query_finish(query, start->refusal ?: reply_error("failed", "the client has gone"));
+		return;
+	}
 	matrix_destroy(service->matrix);
-	service->matrix = matrix;
-	service->run_id = leader.run_id;
-	service->owner = client->uid;
-	service->client = client->lasting && !service->start.detach ? client : NULL;
-	return matrix_progress(matrix, local_now(setup));
+	service->matrix = start->matrix;
+	service->run_id = start->run_id;
+	service->owner = query->client->uid;
+	service->client = query->client->lasting && !start->detach ? query->client : NULL;
+	matrix_start(service->matrix, &leader, local_now(setup));
+	query_finish(query, matrix_progress(service->matrix, local_now(setup)));
 }
 
 static void
 take_surveys(void *state, json_t *replies)
 {
 	struct matrix_service *service = state;
-	struct query *query = g_steal_pointer(&service->start.query);
-	struct check check = {0};
+	struct start *start = &service->start;
 
-	check_read(&check, replies);
-	check_judge(&check);
-	query_finish(query, remote_refuse_if_partial(replies)
-				    ?: start_run(service, query->client, &check));
-	check_free(&check);
-	json_decref(replies);
+	start->surveys = replies;
+	start->refusal = remote_refuse_if_partial(replies);
+	if (start->refusal == NULL &&
+	    worker_submit(service->planner.worker, &(struct task){plan_run, start_run, service}))
+		return;
+	if (start->refusal == NULL)
+		start->refusal = reply_error("busy", "the matrix could not be planned; try again");
+	start_run(service);
 }
 
 static json_t *
 answer_start(void *state, struct query *query)
 {
 	struct matrix_service *service = state;
+	const struct setup *setup = service->setup;
 	struct start start = {.settings = MATRIX_SETTINGS_DEFAULT,
 			      .survey.watch_ms = CHECK_WATCH_MS};
 	struct error err;
@@ -148,9 +173,16 @@ answer_start(void *state, struct query *query)
 	    (service->matrix != NULL && matrix_is_running(service->matrix)))
 		return reply_error("busy", "this node is already leading a matrix; follow it with "
 					   "sonde matrix --attach, or end it with --cancel");
+	if (service->planner.worker == NULL &&
+	    loop_worker_start(&service->planner, setup->loop, "sonde-matrix", NULL, &err) < 0)
+		return reply_error("failed", "%s", err.text);
+	if (start.settings.parallel == 0 &&
+	    endpoint_on_loopback(&setup->plan.members.list[setup->plan.self].address))
+		start.settings.parallel = PAIRS_PER_SHARED_CPU * get_nprocs();
 	refusal = survey_fleet(service->remote, &start.survey, take_surveys, service);
 	start.query = refusal == NULL ? query : NULL;
-	start.asked_ns = local_now(service->setup);
+	start.asked_ns = local_now(setup);
+	start.run_id = setup->boot_id ^ clock_ns(CLOCK_REALTIME);
 	service->start = start;
 	return refusal;
 }
@@ -235,8 +267,11 @@ tick(void *state, int64_t now_ns)
 static void
 stop(void *state)
 {
-	matrix_destroy(((struct matrix_service *)state)->matrix);
-	g_free(state);
+	struct matrix_service *service = state;
+
+	loop_worker_stop(&service->planner);
+	matrix_destroy(service->matrix);
+	g_free(service);
 }
 
 void

@@ -57,7 +57,8 @@ static const struct field probe_fields[] = {
 
 const struct field matrix_order_fields[] = {
 	{TABLE_OF(matrix_pace_fields, struct matrix_order, pace)},
-	{FIELD_OF("run", TEXT, struct matrix_order, run), .required = true},
+	{FIELD_OF("run", ID, struct matrix_order, run_id), .required = true},
+	{FIELD_OF("number", INTEGER, struct matrix_order, number), .required = true},
 	{ARRAY_OF("pairs", probe_fields, struct matrix_order, probes, probe_count),
 	 .required = true},
 	{0},
