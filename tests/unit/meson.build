@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # A program for each of these libraries. The other folders here declare their own.
 foreach folder : [
-  'base', 'channel', 'check', 'diagnose', 'estimate', 'fleet', 'host', 'journal', 'matrix',
-  'node', 'probe', 'record', 'recording', 'render', 'sched',
+  'base', 'channel', 'check', 'diagnose', 'estimate', 'fabric', 'fleet', 'host', 'journal',
+  'matrix', 'node', 'probe', 'record', 'recording', 'render', 'sched',
 ]
   subdir(folder)
   test(folder, executable('test_' + folder, sources, dependencies: [lib[folder], test_support]),

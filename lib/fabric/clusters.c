@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "fabric/clusters.h"
+
+#define NONE UINT32_MAX
+
+struct arc {
+	uint32_t to, weight;
+};
+
+struct candidate {
+	float share; /* of the vertex's weight that leads into the growing cluster */
+	uint32_t vertex;
+};
+
+struct vertex {
+	uint32_t first_arc, arc_count;
+	uint32_t weight;
+	uint32_t inward, inward_to; /* its weight into that cluster */
+};
+
+struct graph {
+	struct vertex *vertices;
+	struct arc *arcs;
+	struct candidate *heap; /* a vertex is pushed again whenever its share rises */
+	size_t heap_count;
+	struct clusters clusters;
+};
+
+static void
+add_arc(struct graph *graph, uint32_t from, uint32_t to, uint32_t weight)
+{
+	struct vertex *vertex = &graph->vertices[from];
+
+	graph->arcs[vertex->first_arc + vertex->arc_count++] = (struct arc){to, weight};
+	vertex->weight += weight;
+}
+
+static void
+load(struct graph *graph, const struct tally *edges, size_t vertex_count)
+{
+	uint32_t arcs = 0;
+
+	for (size_t i = 0; i < edges->count; i++) {
+		graph->vertices[edges->entries[i].a].arc_count++;
+		graph->vertices[edges->entries[i].b].arc_count++;
+	}
+	for (size_t i = 0; i < vertex_count; i++) {
+		uint32_t count = graph->vertices[i].arc_count;
+
+		graph->vertices[i] = (struct vertex){.first_arc = arcs, .inward_to = NONE};
+		arcs += count;
+	}
+	for (size_t i = 0; i < edges->count; i++) {
+		const struct tally_entry *edge = &edges->entries[i];
+
+		add_arc(graph, edge->a, edge->b, edge->count);
+		add_arc(graph, edge->b, edge->a, edge->count);
+	}
+}
+
+static void
+push(struct graph *graph, struct candidate candidate)
+{
+	size_t at = graph->heap_count++;
+
+	for (; at > 0 && graph->heap[(at - 1) / 2].share < candidate.share; at = (at - 1) / 2)
+		graph->heap[at] = graph->heap[(at - 1) / 2];
+	graph->heap[at] = candidate;
+}
+
+static struct candidate
+pop(struct graph *graph)
+{
+	struct candidate *heap = graph->heap, best = heap[0], last = heap[--graph->heap_count];
+	size_t at = 0;
+
+	for (size_t child = 1; child < graph->heap_count; at = child, child = 2 * at + 1) {
+		child += child + 1 < graph->heap_count && heap[child + 1].share > heap[child].share;
+		if (heap[child].share <= last.share)
+			break;
+		heap[at] = heap[child];
+	}
+	heap[at] = last;
+	return best;
+}
+
+/*
+ * Always takes the vertex that is most firmly attached, so a dense part is finished before a bridge
+ * is crossed. It stops there: when little weight leaves the cluster, and no vertex is mostly in it.
+ */
+static void
+grow_from(struct graph *graph, uint32_t seed)
+{
+	uint32_t cluster = graph->clusters.count++, *of = graph->clusters.of;
+	uint64_t inside = 0, leaving = 0;
+
+	graph->heap_count = 0;
+	push(graph, (struct candidate){1, seed});
+	do {
+		struct candidate next = pop(graph);
+		const struct vertex *vertex = &graph->vertices[next.vertex];
+
+		if (of[next.vertex] != NONE)
+			continue;
+		if (next.share <= 0.5F && 4 * leaving <= inside)
+			return;
+		of[next.vertex] = cluster;
+		if (vertex->inward_to == cluster) {
+			inside += vertex->inward;
+			leaving -= vertex->inward;
+		}
+		for (uint32_t i = 0; i < vertex->arc_count; i++) {
+			struct arc arc = graph->arcs[vertex->first_arc + i];
+			struct vertex *far = &graph->vertices[arc.to];
+
+			if (of[arc.to] != NONE)
+				continue;
+			far->inward = (far->inward_to == cluster ? far->inward : 0) + arc.weight;
+			far->inward_to = cluster;
+			leaving += arc.weight;
+			push(graph,
+			     (struct candidate){(float)far->inward / (float)far->weight, arc.to});
+		}
+	} while (leaving > 0);
+}
+
+/* A cluster's first steps may have crossed a bridge. Such a vertex goes where its weight is. */
+static void
+move_strays(struct graph *graph, size_t vertex_count)
+{
+	g_autofree uint32_t *weights = g_new0(uint32_t, graph->clusters.count + 1);
+	uint32_t *of = graph->clusters.of;
+
+	for (size_t v = 0; v < vertex_count; v++) {
+		const struct arc *arcs = &graph->arcs[graph->vertices[v].first_arc];
+		uint32_t count = graph->vertices[v].arc_count;
+
+		for (uint32_t i = 0; i < count; i++)
+			weights[of[arcs[i].to]] += arcs[i].weight;
+		for (uint32_t i = 0; i < count; i++)
+			if (weights[of[arcs[i].to]] > weights[of[v]])
+				of[v] = of[arcs[i].to];
+		for (uint32_t i = 0; i < count; i++)
+			weights[of[arcs[i].to]] = 0;
+	}
+}
+
+struct clusters
+clusters_find(const struct tally *edges, size_t vertex_count)
+{
+	struct graph graph = {
+		.vertices = g_new0(struct vertex, vertex_count + 1),
+		.arcs = g_new(struct arc, 2 * edges->count + 1),
+		.heap = g_new(struct candidate, edges->count + 1),
+		.clusters.of = indexes_create(vertex_count),
+	};
+
+	load(&graph, edges, vertex_count);
+	for (size_t v = 0; v < vertex_count; v++)
+		if (graph.clusters.of[v] == NONE && graph.vertices[v].arc_count > 0)
+			grow_from(&graph, v);
+	for (int round = 0; round < 2; round++)
+		move_strays(&graph, vertex_count);
+	g_free(graph.vertices);
+	g_free(graph.arcs);
+	g_free(graph.heap);
+	return graph.clusters;
+}

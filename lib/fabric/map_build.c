@@ -1,0 +1,288 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "base/vector.h"
+#include "fabric/map_draft.h"
+
+struct map_builder *
+map_builder_create(void)
+{
+	struct map_builder *draft = g_new0(struct map_builder, 1);
+
+	draft->map = g_atomic_rc_box_new0(struct fabric_map);
+	draft->map->texts = g_string_chunk_new(4096);
+	return draft;
+}
+
+/* An address is four words. A tally numbers pairs of words, and another pairs of those numbers. */
+static uint32_t
+number_address(struct map_builder *draft, const struct ip_address *address)
+{
+	struct fabric_map *map = draft->map;
+	uint32_t words[4];
+
+	if (!ip_is_set(address))
+		return MAP_NONE;
+	memcpy(words, address, sizeof(words));
+
+	uint32_t prefix = tally_add(&draft->halves, words[0], words[1], 0);
+	uint32_t number = tally_add(&draft->wholes, tally_add(&draft->halves, prefix, words[2], 0),
+				    words[3], 0);
+
+	if (number == map->address_count)
+		*APPEND(map->addresses, map->address_count) = *address;
+	return number;
+}
+
+uint32_t
+draft_find_address(const struct map_builder *draft, const struct ip_address *address)
+{
+	uint32_t words[4];
+
+	memcpy(words, address, sizeof(words));
+
+	uint32_t prefix = tally_find(&draft->halves, words[0], words[1]);
+
+	if (prefix == MAP_NONE)
+		return MAP_NONE;
+	return tally_find(&draft->wholes, tally_find(&draft->halves, prefix, words[2]), words[3]);
+}
+
+uint32_t
+draft_mate(const struct map_builder *draft, uint32_t address)
+{
+	struct ip_address other = draft->map->addresses[address];
+	uint8_t *last = &other.bytes[sizeof(other) - 1], own = *last;
+	uint32_t near[4];
+
+	for (unsigned int flipped = 1; flipped < 4; flipped++) {
+		*last = own ^ flipped;
+		near[flipped] = draft_find_address(draft, &other);
+	}
+	if (near[1] != MAP_NONE)
+		return near[1];
+	/* A /30 uses only its two middle addresses. */
+	return (own % 4 == 1 || own % 4 == 2) && near[2] == MAP_NONE ? near[3] : MAP_NONE;
+}
+
+static uint32_t
+number_port(struct map_builder *draft, const char *node, const char *name)
+{
+	struct fabric_map *map = draft->map;
+	char room[PORT_KEY_SIZE];
+	struct map_key key = port_key(room, node, name);
+	uint32_t number = index_get(&map->port_numbers, key);
+
+	if (number != MAP_NONE)
+		return number;
+	index_add(&map->port_numbers, key, map->port_count);
+
+	uint32_t host = index_get(&draft->host_numbers, TEXT_KEY(node));
+
+	if (host == MAP_NONE)
+		index_add(&draft->host_numbers, TEXT_KEY(node), host = map->host_count++);
+	*APPEND(map->ports, map->port_count) = (struct map_port){
+		.node = g_string_chunk_insert(map->texts, node),
+		.name = g_string_chunk_insert(map->texts, name),
+		.rail = "",
+		.host = host,
+		.leaf = MAP_NONE,
+	};
+	*APPEND(draft->ports, draft->port_count) =
+		(struct draft_port){.first_hop = MAP_NONE, .crossed_with = MAP_NONE};
+	return map->port_count - 1;
+}
+
+/* The map's numbers for one host's addresses. Only those of routers get one. */
+struct host_numbers {
+	const struct host_routes *routes;
+	uint32_t *numbers;
+};
+
+static uint32_t
+number_hop(struct map_builder *draft, const struct host_numbers *host, uint16_t hop)
+{
+	if (hop != ADDRESS_NONE && host->numbers[hop] == MAP_NONE)
+		host->numbers[hop] = number_address(draft, host_routes_address(host->routes, hop));
+	return host->numbers[hop];
+}
+
+static void
+add_route(struct map_builder *draft, const struct host_numbers *host,
+	  const struct traced_route *traced, uint16_t first_hop)
+{
+	struct fabric_map *map = draft->map;
+	/* It was traced before the port's cable was moved. */
+	bool stale = traced->hop_count > 0 && traced->hops[0] != ADDRESS_NONE &&
+		     first_hop != ADDRESS_NONE && traced->hops[0] != first_hop;
+	unsigned int count = stale ? 0 : traced->hop_count;
+	bool whole = traced->whole && !stale;
+
+	*APPEND(map->routes, map->route_count) = (struct map_route){
+		.first_hop = map->hop_count,
+		.flow_label = traced->flow_label,
+		.src_udp_port = traced->src_udp_port,
+		.hop_count = count,
+		.whole = whole,
+	};
+	/* With room for a leaf that the rest of the map may supply. */
+	for (unsigned int i = 0; i < count + (!whole || count == 0); i++)
+		*APPEND(map->hops, map->hop_count) = (struct map_hop){
+			i < count ? number_hop(draft, host, traced->hops[i]) : MAP_NONE, MAP_NONE,
+			MAP_NONE};
+}
+
+static void
+add_port(struct map_builder *draft, const struct host_numbers *host, size_t index)
+{
+	const struct host_routes *routes = host->routes;
+	const struct route_port *told = &routes->ports[index];
+	struct fabric_map *map = draft->map;
+	uint32_t sender = number_port(draft, routes->node, told->name), first = map->pair_count;
+
+	for (size_t i = 0; i < routes->peer_count; i++) {
+		const struct peer_routes *peer = &routes->peers[i];
+
+		if (peer->port != index)
+			continue;
+
+		struct map_pair pair = {
+			.sender = sender,
+			.receiver = number_port(draft, peer->dst, peer->dst_port),
+			.first_route = map->route_count,
+			.path_count = peer->path_count,
+			.dst_udp_port = peer->dst_udp_port,
+		};
+
+		*APPEND(map->pairs, map->pair_count) = pair;
+		*APPEND(draft->destinations, draft->destination_count) =
+			*host_routes_address(routes, peer->dst_address);
+		for (size_t path = 0; path < peer->path_count; path++)
+			add_route(draft, host, &peer->paths[path], told->first_hop);
+	}
+
+	struct map_port *port = &map->ports[sender];
+
+	port->rail = g_string_chunk_insert_const(map->texts, told->rail);
+	port->tracing = told->tracing;
+	port->address = *host_routes_address(routes, told->address);
+	port->guid = told->guid;
+	port->first_pair = first;
+	port->pair_count = map->pair_count - first;
+	draft->ports[sender].first_hop = number_hop(draft, host, told->first_hop);
+}
+
+void
+map_builder_add(struct map_builder *draft, const struct host_routes *routes)
+{
+	g_autofree uint32_t *numbers = indexes_create(routes->address_count + 1);
+
+	for (size_t i = 0; i < routes->port_count; i++)
+		add_port(draft, &(struct host_numbers){routes, numbers}, i);
+}
+
+uint32_t
+draft_add_switch(struct map_builder *draft)
+{
+	uint32_t number = draft->switch_count;
+
+	*APPEND(draft->switches, draft->switch_count) =
+		(struct draft_switch){.merged_into = number, .in_file = MAP_NONE};
+	return number;
+}
+
+uint32_t
+draft_survivor(struct map_builder *draft, uint32_t number)
+{
+	struct draft_switch *switches = draft->switches;
+
+	while (number != MAP_NONE && switches[number].merged_into != number)
+		number = switches[number].merged_into =
+			switches[switches[number].merged_into].merged_into;
+	return number;
+}
+
+void
+draft_merge(struct map_builder *draft, uint32_t a, uint32_t b)
+{
+	struct draft_switch *kept = &draft->switches[draft_survivor(draft, a)];
+	struct draft_switch *gone = &draft->switches[draft_survivor(draft, b)];
+
+	gone->merged_into = kept->merged_into;
+	kept->silent &= gone->silent;
+	kept->one_address |= gone->one_address;
+	kept->unjoined = false;
+}
+
+void
+draft_settle(struct map_builder *draft)
+{
+	for (size_t i = 0; i < draft->map->address_count; i++) {
+		draft->addresses[i].owner = draft_survivor(draft, draft->addresses[i].owner);
+		draft->addresses[i].behind = draft_survivor(draft, draft->addresses[i].behind);
+	}
+	for (size_t i = 0; i < draft->port_count; i++)
+		draft->map->ports[i].leaf = draft_survivor(draft, draft->map->ports[i].leaf);
+}
+
+/* A route to an address that the port no longer has says nothing of where the port is now. */
+static void
+forget_old_destinations(struct map_builder *draft)
+{
+	struct fabric_map *map = draft->map;
+
+	for (size_t i = 0; i < map->pair_count; i++) {
+		const struct map_pair *pair = &map->pairs[i];
+		struct ip_address *now = &map->ports[pair->receiver].address;
+
+		if (!ip_is_set(now))
+			*now = draft->destinations[i];
+		if (!ip_is_set(&draft->destinations[i]) || ip_equal(now, &draft->destinations[i]))
+			continue;
+		for (unsigned int path = 0; path < pair->path_count; path++) {
+			map->routes[pair->first_route + path].hop_count = 0;
+			map->routes[pair->first_route + path].whole = false;
+		}
+	}
+}
+
+static void
+count_sightings(struct map_builder *draft)
+{
+	for (size_t r = 0; r < draft->map->route_count; r++) {
+		const struct map_route *route = &draft->map->routes[r];
+		const struct map_hop *hops = draft_hops(draft->map, route);
+
+		for (unsigned int i = 1; route->whole && i < route->hop_count; i++)
+			if (hops[i].address != MAP_NONE)
+				draft->addresses[hops[i].address]
+					.sightings[MIN(i, route->hop_count - 1 - i)]++;
+	}
+}
+
+struct fabric_map *
+map_build(struct map_builder *draft, const struct fabric_file *known,
+	  const struct fabric_file *expected)
+{
+	struct fabric_map *map = draft->map;
+
+	draft->addresses = g_new(struct draft_address, map->address_count + 1);
+	for (size_t i = 0; i < map->address_count; i++)
+		draft->addresses[i] = (struct draft_address){.owner = MAP_NONE, .behind = MAP_NONE};
+	forget_old_destinations(draft);
+	count_sightings(draft);
+
+	draft_find_leaves(draft);
+	draft_find_upper_tiers(draft);
+	draft_find_links(draft);
+	draft_list_switches(draft);
+	(void)known, (void)expected;
+
+	g_free(draft->addresses);
+	g_free(draft->ports);
+	g_free(draft->switches);
+	g_free(draft->destinations);
+	tally_free(&draft->halves);
+	tally_free(&draft->wholes);
+	byte_map_clear(&draft->host_numbers, NULL);
+	g_free(draft);
+	return map;
+}

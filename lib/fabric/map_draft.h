@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "fabric/map.h"
+#include "fabric/tally.h"
+
+/* A map while it is built, and the steps of that in their order. */
+
+struct draft_address {
+	uint32_t owner; /* the switch that answers from it */
+	/* Set only for a point-to-point interface: the switch at its cable's other end. */
+	uint32_t behind;
+	uint32_t sightings[ROUTE_HOPS_MAX / 2]; /* by the hops to the route's nearer end */
+	bool is_first_hop;
+	bool in_use; /* by a port or a route that is believed */
+};
+
+struct draft_port {
+	uint32_t first_hop;
+	uint32_t crossed_with;             /* the port of this host whose gateway it hears */
+	const char *chassis, *system_name; /* from LLDP, or NULL */
+};
+
+struct draft_switch {
+	uint32_t merged_into; /* itself, unless it has turned out to be part of another */
+	uint32_t in_file;     /* its index in the operator's file */
+	const char *name;
+	uint8_t tier; /* if the file says */
+	bool unjoined, silent;
+	bool one_address; /* it answers from the same one whichever way a packet came in */
+};
+
+struct map_builder {
+	struct fabric_map *map;
+	struct draft_address *addresses; /* beside the map's */
+	struct draft_port *ports;        /* likewise */
+	struct draft_switch *switches;
+	struct ip_address *destinations; /* beside the pairs */
+	size_t port_count, switch_count, destination_count;
+	struct tally halves, wholes; /* number the addresses */
+	struct byte_map host_numbers;
+};
+
+#define PORT_KEY_SIZE (NODE_NAME_SIZE + PORT_NAME_SIZE)
+
+struct map_key port_key(char room[PORT_KEY_SIZE], const char *node, const char *port);
+
+/* A text that lives as long as the map. */
+const char *map_text(struct fabric_map *map, const char *format, ...) PRINTF_LIKE(2);
+
+uint32_t draft_find_address(const struct map_builder *draft, const struct ip_address *address);
+uint32_t draft_add_switch(struct map_builder *draft);
+
+/* After merges, and before the next step, draft_settle() points everything at the survivors. */
+uint32_t draft_survivor(struct map_builder *draft, uint32_t number);
+void draft_merge(struct map_builder *draft, uint32_t a, uint32_t b);
+void draft_settle(struct map_builder *draft);
+
+/* The address at the other end of a /31 or /30, or of their IPv6 likes, if it has been seen. */
+uint32_t draft_mate(const struct map_builder *draft, uint32_t address);
+
+#define FOR_EACH_ROUTE(map, pair, route)                                                           \
+	for (const struct map_pair *pair = (map)->pairs; pair < (map)->pairs + (map)->pair_count;  \
+	     pair++)                                                                               \
+		for (struct map_route *route = &(map)->routes[pair->first_route];                  \
+		     route < &(map)->routes[pair->first_route + pair->path_count]; route++)
+
+static inline struct map_hop *
+draft_hops(const struct fabric_map *map, const struct map_route *route)
+{
+	return &map->hops[route->first_hop];
+}
+
+/* False for a gap, and for an address that belongs on another tier, as a forged hop may. */
+static inline bool
+draft_is_at_depth(const struct map_builder *draft, uint32_t address, unsigned int depth)
+{
+	if (address == MAP_NONE)
+		return false;
+
+	const uint32_t *sightings = draft->addresses[address].sightings;
+
+	for (unsigned int other = 0; other < ROUTE_HOPS_MAX / 2; other++)
+		if (sightings[other] > 2 * sightings[depth])
+			return false;
+	return true;
+}
+
+void draft_find_leaves(struct map_builder *draft);
+void draft_find_upper_tiers(struct map_builder *draft);
+void draft_apply_file(struct map_builder *draft, const struct fabric_file *file);
+void draft_apply_lldp(struct map_builder *draft);
+void draft_find_links(struct map_builder *draft);
+void draft_add_file_links(struct map_builder *draft, const struct fabric_file *file);
+void draft_list_switches(struct map_builder *draft);
+void draft_check_wiring(struct map_builder *draft, const struct fabric_file *expected);

@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "fabric/clusters.h"
+#include "fabric/map_draft.h"
+
+/*
+ * A port's cable ends at one switch. So its first hop and the last hops towards it are addresses of
+ * that leaf, and ports that share such an address share the leaf.
+ *
+ * The graph's vertices are the ports, then the addresses, then for each address whatever lies
+ * behind it.
+ */
+
+struct search {
+	struct map_builder *draft;
+	struct tally edges;
+	uint32_t *arrivals; /* by port: routes towards it whose last hop has answered */
+	uint32_t *users;    /* by address: ports whose first hop it is */
+	bool *is_last_hop;  /* by address */
+};
+
+static uint32_t
+address_vertex(const struct fabric_map *map, uint32_t address)
+{
+	return map->port_count + address;
+}
+
+static uint32_t
+behind_vertex(const struct fabric_map *map, uint32_t address)
+{
+	return map->port_count + map->address_count + address;
+}
+
+static void
+add_last_hops(struct search *search)
+{
+	const struct fabric_map *map = search->draft->map;
+
+	FOR_EACH_ROUTE(map, pair, route) {
+		if (!route->whole || route->hop_count == 0 || pair->sender == pair->receiver)
+			continue;
+
+		uint32_t last = draft_hops(map, route)[route->hop_count - 1].address;
+
+		if (route->hop_count == 1) {
+			/* Once for all paths, or two such ports would pass for a leaf of their own.
+			 */
+			if (tally_get(&search->edges, pair->sender, pair->receiver) == 0)
+				tally_add(&search->edges, pair->sender, pair->receiver, 1);
+		} else if (draft_is_at_depth(search->draft, last, 0)) {
+			tally_add(&search->edges, pair->receiver, address_vertex(map, last), 1);
+			search->arrivals[pair->receiver]++;
+			search->is_last_hop[last] = true;
+		}
+	}
+}
+
+static uint32_t
+second_hop(const struct fabric_map *map, const struct map_route *route)
+{
+	return route->hop_count >= 3 ? draft_hops(map, route)[1].address : MAP_NONE;
+}
+
+/*
+ * Where a leaf has not answered, ports that go up through the same interface of a spine share it.
+ * That holds for no loopback address, which shows by lying on the way back to those ports as well.
+ */
+static void
+add_second_hops(struct search *search)
+{
+	const struct fabric_map *map = search->draft->map;
+	g_autofree bool *wanted = g_new0(bool, map->address_count + 1);
+	g_autofree int64_t *one_way = g_new0(int64_t, map->address_count + 1);
+	struct tally ups = {0};
+	bool any = false;
+
+	FOR_EACH_ROUTE(map, pair, route)
+		if (search->arrivals[pair->sender] == 0 && second_hop(map, route) != MAP_NONE)
+			any = wanted[second_hop(map, route)] = true;
+	if (!any)
+		return;
+	FOR_EACH_ROUTE(map, pair, route) {
+		uint32_t up = second_hop(map, route);
+
+		if (up != MAP_NONE && wanted[up]) {
+			tally_add(&ups, pair->sender, up, 1);
+			one_way[up]++;
+		}
+	}
+	FOR_EACH_ROUTE(map, pair, route) {
+		if (!route->whole || route->hop_count < 3)
+			continue;
+
+		uint32_t down = draft_hops(map, route)[route->hop_count - 2].address;
+
+		if (tally_find(&ups, pair->receiver, down) != MAP_NONE)
+			one_way[down] -= 8;
+	}
+	for (size_t i = 0; i < ups.count; i++) {
+		const struct tally_entry *up = &ups.entries[i];
+
+		if (one_way[up->b] > 0)
+			tally_add(&search->edges, up->a, behind_vertex(map, up->b), up->count);
+	}
+	tally_free(&ups);
+}
+
+/* One gateway address on many leaves, as with EVPN, is no sign of any. Returns one flag for each.
+ */
+static bool *
+find_anycast(struct search *search)
+{
+	const struct fabric_map *map = search->draft->map;
+	bool *anycast = g_new0(bool, map->address_count + 1), any_shared = false;
+	uint32_t *users = search->users;
+	struct tally votes = {0};
+
+	for (size_t i = 0; i < map->port_count; i++) {
+		uint32_t gateway = search->draft->ports[i].first_hop;
+
+		if (gateway != MAP_NONE)
+			any_shared |= ++users[gateway] > 1 && !search->is_last_hop[gateway];
+	}
+	if (!any_shared)
+		return anycast;
+
+	struct clusters clusters =
+		clusters_find(&search->edges, behind_vertex(map, map->address_count));
+	g_autofree uint32_t *sizes = g_new0(uint32_t, clusters.count + 1);
+
+	for (size_t i = 0; i < map->port_count; i++) {
+		uint32_t gateway = search->draft->ports[i].first_hop;
+
+		if (gateway != MAP_NONE && users[gateway] > 1 && !search->is_last_hop[gateway] &&
+		    search->arrivals[i] > 0) {
+			tally_add(&votes, gateway, clusters.of[i], 1);
+			sizes[clusters.of[i]]++;
+		}
+	}
+
+	g_autofree struct plurality *homes = tally_pluralities(&votes, map->address_count);
+
+	/* It takes most ports of a second leaf: one that has just been moved is not enough. */
+	for (size_t i = 0; i < votes.count; i++) {
+		const struct tally_entry *vote = &votes.entries[i];
+
+		anycast[vote->a] |= vote->b != homes[vote->a].choice &&
+				    2 * vote->count > sizes[vote->b] && vote->count > 1;
+	}
+	tally_free(&votes);
+	g_free(clusters.of);
+	return anycast;
+}
+
+static void
+add_first_hops(struct search *search)
+{
+	struct map_builder *draft = search->draft;
+	g_autofree bool *anycast = find_anycast(search);
+
+	for (size_t i = 0; i < draft->port_count; i++) {
+		uint32_t gateway = draft->ports[i].first_hop;
+
+		if (gateway == MAP_NONE || anycast[gateway])
+			continue;
+		draft->addresses[gateway].is_first_hop = draft->addresses[gateway].in_use = true;
+
+		/*
+		 * A gateway that names the leaf outweighs the routes towards the port, which are
+		 * out of date for a while after its cable is moved.
+		 */
+		bool names_leaf = search->users[gateway] > 1 || search->is_last_hop[gateway];
+
+		tally_add(&search->edges, i, address_vertex(draft->map, gateway),
+			  names_leaf ? 4 * search->arrivals[i] + 1 : 1);
+	}
+}
+
+void
+draft_find_leaves(struct map_builder *draft)
+{
+	struct fabric_map *map = draft->map;
+	struct search search = {
+		.draft = draft,
+		.arrivals = g_new0(uint32_t, map->port_count + 1),
+		.users = g_new0(uint32_t, map->address_count + 1),
+		.is_last_hop = g_new0(bool, map->address_count + 1),
+	};
+
+	add_last_hops(&search);
+	add_second_hops(&search);
+	add_first_hops(&search);
+
+	struct clusters clusters =
+		clusters_find(&search.edges, behind_vertex(map, map->address_count));
+	g_autofree uint32_t *leaves = indexes_create(clusters.count);
+
+	for (size_t i = 0; i < map->port_count; i++) {
+		if (clusters.of[i] == MAP_NONE)
+			continue;
+
+		uint32_t *leaf = &leaves[clusters.of[i]];
+
+		if (*leaf == MAP_NONE) {
+			*leaf = draft_add_switch(draft);
+			draft->switches[*leaf].silent = true;
+			/* All that is known of it so far may be this port's own gateway. */
+			draft->switches[*leaf].unjoined = search.arrivals[i] == 0;
+		} else {
+			draft->switches[*leaf].unjoined = false;
+		}
+		map->ports[i].leaf = *leaf;
+		map->ports[i].source = PLACED_BY_ROUTES;
+	}
+	for (size_t i = 0; i < map->address_count; i++) {
+		uint32_t cluster = clusters.of[address_vertex(map, i)];
+
+		if (cluster != MAP_NONE && leaves[cluster] != MAP_NONE) {
+			draft->addresses[i].owner = leaves[cluster];
+			draft->switches[leaves[cluster]].silent = false;
+		}
+	}
+	g_free(clusters.of);
+	g_free(search.arrivals);
+	g_free(search.users);
+	g_free(search.is_last_hop);
+	tally_free(&search.edges);
+}

@@ -1,0 +1,326 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "base/vector.h"
+#include "fabric/map_draft.h"
+
+/* Follows each route over the switches, and makes links of its steps. */
+
+/* A link with one flow is not believed between switches whose links have this many on average. */
+#define USUAL_FLOWS_MIN 8
+
+struct linker {
+	struct map_builder *draft;
+	struct tally ends;  /* numbers each (from, to), and counts the links between them */
+	struct tally links; /* numbers each (ends, interface), and counts its flows */
+	uint32_t *any_link; /* by ends */
+	size_t any_count;
+	uint32_t *link_of; /* by interface, to spare most hops both tallies */
+};
+
+static uint32_t
+behind(const struct map_builder *draft, const struct map_hop *hop)
+{
+	return hop->address != MAP_NONE ? draft->addresses[hop->address].behind : MAP_NONE;
+}
+
+static void
+spoil(struct fabric_map *map, const struct map_pair *pair, struct map_route *route)
+{
+	struct map_hop *hops = draft_hops(map, route);
+
+	for (unsigned int i = 0; i < route->hop_count; i++)
+		hops[i] = (struct map_hop){MAP_NONE, MAP_NONE, MAP_NONE};
+	hops[0].at = map->ports[pair->sender].leaf;
+	if (route->whole && route->hop_count > 1)
+		hops[route->hop_count - 1].at = map->ports[pair->receiver].leaf;
+	route->whole &= route->hop_count > 1;
+	route->spoiled = true;
+}
+
+/* Gives each hop its switch, and returns whether that agrees with the rest of the map. */
+static bool
+place_hops(const struct map_builder *draft, const struct map_pair *pair, struct map_route *route)
+{
+	const struct fabric_map *map = draft->map;
+	uint32_t near = map->ports[pair->sender].leaf, far = map->ports[pair->receiver].leaf;
+	struct map_hop *hops = draft_hops(map, route);
+
+	if (route->hop_count == 0) {
+		/* Between two leaves of one segment, or not traced: only the start is known. */
+		route->hop_count = near != MAP_NONE;
+		route->whole = near == MAP_NONE ? route->whole : near == far;
+		hops[0] = (struct map_hop){MAP_NONE, near, MAP_NONE};
+		return true;
+	}
+	hops[0].at = near;
+	if (route->hop_count == 1) {
+		route->whole |= near == far && near != MAP_NONE;
+		return !route->whole || near == far;
+	}
+
+	unsigned int last = route->hop_count - 1;
+
+	for (unsigned int i = 1; i <= last; i++)
+		if (hops[i].address != MAP_NONE)
+			hops[i].at = draft->addresses[hops[i].address].owner;
+	if (route->whole) {
+		if (hops[last].at != MAP_NONE && hops[last].at != far)
+			return false;
+		hops[last].at = far;
+	}
+	for (unsigned int i = last; i > 0; i--) {
+		uint32_t before = behind(draft, &hops[i]);
+
+		if (hops[i - 1].at == MAP_NONE)
+			hops[i - 1].at = before;
+		else if (before != MAP_NONE && before != hops[i - 1].at)
+			return false;
+		for (unsigned int later = i; later <= last && hops[i - 1].at != MAP_NONE; later++)
+			if (hops[later].at == hops[i - 1].at)
+				return false;
+	}
+	route->whole |= far != MAP_NONE && hops[last].at == far;
+	return true;
+}
+
+static uint32_t
+cross(struct linker *linker, uint32_t from, uint32_t to, uint32_t interface)
+{
+	uint32_t ends = tally_add(&linker->ends, from, to, 0), before = linker->links.count;
+	uint32_t link = tally_add(&linker->links, ends, interface, 1);
+
+	if (ends == linker->any_count)
+		*APPEND(linker->any_link, linker->any_count) = link;
+	linker->ends.entries[ends].count += link == before;
+	return link;
+}
+
+/* The steps that end at a known interface. */
+static void
+cross_interfaces(struct linker *linker, const struct map_route *route)
+{
+	struct map_hop *hops = draft_hops(linker->draft->map, route);
+
+	for (unsigned int i = 1; i < route->hop_count; i++) {
+		if (behind(linker->draft, &hops[i]) == MAP_NONE || hops[i].at == MAP_NONE)
+			continue;
+
+		uint32_t *link = &linker->link_of[hops[i].address];
+
+		if (*link == MAP_NONE)
+			*link = cross(linker, hops[i - 1].at, hops[i].at, hops[i].address);
+		else
+			linker->links.entries[*link].count++;
+		hops[i].link = *link;
+	}
+}
+
+/* The link from one switch to the next, if there is no choice. */
+static uint32_t
+cross_only_link(struct linker *linker, uint32_t from, uint32_t to)
+{
+	if (from == MAP_NONE || to == MAP_NONE)
+		return MAP_NONE;
+
+	const struct draft_switch *switches = linker->draft->switches;
+	uint32_t ends = tally_find(&linker->ends, from, to);
+
+	/* Parts of one switch would make several links of one cable. */
+	if (switches[from].unjoined || switches[to].unjoined)
+		return MAP_NONE;
+	if (ends == MAP_NONE)
+		return cross(linker, from, to, MAP_NONE);
+
+	struct tally_entry *link = &linker->links.entries[linker->any_link[ends]];
+
+	if (linker->ends.entries[ends].count > 1 ||
+	    (link->b != MAP_NONE && tally_get(&linker->ends, to, from) > 1))
+		return MAP_NONE;
+	link->count++;
+	return linker->any_link[ends];
+}
+
+/* The steps that end at a gap or a loopback, and the last step of a route that stops short. */
+static void
+cross_the_rest(struct linker *linker, const struct map_pair *pair, struct map_route *route)
+{
+	const struct fabric_map *map = linker->draft->map;
+	struct map_hop *hops = draft_hops(map, route);
+	uint32_t far = map->ports[pair->receiver].leaf;
+
+	if (!route->whole && route->hop_count > 1) {
+		struct map_hop *last = &hops[route->hop_count - 1];
+
+		if (tally_get(&linker->ends, last->at, far) > 0) {
+			last[1].at = far;
+			route->hop_count++;
+			route->whole = true;
+		}
+	}
+	for (unsigned int i = 1; i < route->hop_count; i++)
+		if (hops[i].link == MAP_NONE)
+			hops[i].link = cross_only_link(linker, hops[i - 1].at, hops[i].at);
+}
+
+struct load {
+	uint64_t flows, links;
+};
+
+static bool
+is_busy(const struct load *load)
+{
+	return load->flows >= USUAL_FLOWS_MIN * load->links;
+}
+
+/* Spoils each route that is alone on a link where many are due. Returns whether there was one. */
+static bool
+spoil_lone_routes(struct linker *linker)
+{
+	struct map_builder *draft = linker->draft;
+	g_autofree struct load *loads = g_new0(struct load, draft->switch_count + 1);
+	g_autofree bool *lone = g_new0(bool, linker->links.count + 1);
+	bool any = false;
+
+	for (size_t i = 0; i < linker->links.count; i++) {
+		const struct tally_entry *link = &linker->links.entries[i];
+		const struct tally_entry *ends = &linker->ends.entries[link->a];
+
+		loads[ends->a].flows += link->count;
+		loads[ends->a].links++;
+		loads[ends->b].flows += link->count;
+		loads[ends->b].links++;
+	}
+	for (size_t i = 0; i < linker->links.count; i++) {
+		const struct tally_entry *link = &linker->links.entries[i];
+		const struct tally_entry *ends = &linker->ends.entries[link->a];
+		bool from = is_busy(&loads[ends->a]), to = is_busy(&loads[ends->b]);
+
+		lone[i] = link->count == 1 && from && (to || draft->switches[ends->b].unjoined);
+		any |= lone[i];
+	}
+	if (!any)
+		return false;
+	FOR_EACH_ROUTE(draft->map, pair, route) {
+		const struct map_hop *hops = draft_hops(draft->map, route);
+
+		for (unsigned int i = 1; i < route->hop_count; i++)
+			if (hops[i].link != MAP_NONE && lone[hops[i].link])
+				spoil(draft->map, pair, route);
+	}
+	return true;
+}
+
+static void
+link_routes(struct linker *linker)
+{
+	struct fabric_map *map = linker->draft->map;
+
+	linker->link_of = indexes_create(map->address_count);
+	for (size_t i = 0; i < map->route_count; i++)
+		cross_interfaces(linker, &map->routes[i]);
+	FOR_EACH_ROUTE(map, pair, route)
+		if (!route->spoiled)
+			cross_the_rest(linker, pair, route);
+}
+
+static void
+linker_free(struct linker *linker)
+{
+	tally_free(&linker->ends);
+	tally_free(&linker->links);
+	g_free(linker->any_link);
+	g_free(linker->link_of);
+	*linker = (struct linker){.draft = linker->draft};
+}
+
+static uint32_t
+reverse_of(const struct linker *linker, const struct tally_entry *link)
+{
+	const struct tally_entry *ends = &linker->ends.entries[link->a];
+	uint32_t back = tally_find(&linker->ends, ends->b, ends->a);
+
+	if (back == MAP_NONE)
+		return MAP_NONE;
+	if (ends->count == 1 && linker->ends.entries[back].count == 1)
+		return linker->any_link[back];
+
+	uint32_t mate = link->b != MAP_NONE ? draft_mate(linker->draft, link->b) : MAP_NONE;
+
+	return mate != MAP_NONE ? tally_find(&linker->links, back, mate) : MAP_NONE;
+}
+
+static void
+list_links(const struct linker *linker)
+{
+	struct fabric_map *map = linker->draft->map;
+
+	for (size_t i = 0; i < linker->links.count; i++) {
+		const struct tally_entry *found = &linker->links.entries[i];
+		struct map_link *link = APPEND(map->links, map->link_count);
+
+		link->from = linker->ends.entries[found->a].a;
+		link->to = linker->ends.entries[found->a].b;
+		link->reverse = reverse_of(linker, found);
+		link->flows = found->count;
+		if (found->b != MAP_NONE)
+			link->to_address = map->addresses[found->b];
+		map->coverage.links_covered += link->flows >= MAP_FLOWS_ENOUGH;
+	}
+	for (size_t i = 0; i < map->link_count; i++)
+		if (map->links[i].reverse != MAP_NONE)
+			map->links[i].from_address = map->links[map->links[i].reverse].to_address;
+	map->coverage.links = map->link_count;
+	for (size_t i = 0; i < linker->ends.count; i++) {
+		const struct tally_entry *ends = &linker->ends.entries[i];
+		uint32_t back = tally_get(&linker->ends, ends->b, ends->a);
+
+		/* A link without an address stands for all the cables that lie there. */
+		if (back == 0 || (back < ends->count &&
+				  ip_is_set(&map->links[linker->any_link[tally_find(
+								&linker->ends, ends->b, ends->a)]]
+						     .to_address)))
+			map->coverage.links += ends->count - back;
+	}
+}
+
+static void
+count_routes(struct map_builder *draft)
+{
+	struct fabric_map *map = draft->map;
+
+	map->coverage.routes = map->route_count;
+	for (size_t r = 0; r < map->route_count; r++) {
+		struct map_route *route = &map->routes[r];
+		const struct map_hop *hops = draft_hops(map, route);
+		bool known = route->whole && !route->spoiled && route->hop_count > 0;
+
+		for (unsigned int i = 0; i < route->hop_count; i++) {
+			known &= i == 0 ? hops[i].at != MAP_NONE : hops[i].link != MAP_NONE;
+			if (hops[i].address != MAP_NONE)
+				draft->addresses[hops[i].address].in_use = true;
+		}
+		route->known = known;
+		map->coverage.routes_known += known;
+		map->coverage.routes_spoiled += route->spoiled;
+	}
+}
+
+void
+draft_find_links(struct map_builder *draft)
+{
+	struct fabric_map *map = draft->map;
+	struct linker linker = {.draft = draft};
+
+	FOR_EACH_ROUTE(map, pair, route)
+		if (!place_hops(draft, pair, route))
+			spoil(map, pair, route);
+	link_routes(&linker);
+	if (spoil_lone_routes(&linker)) {
+		linker_free(&linker);
+		for (size_t i = 0; i < map->hop_count; i++)
+			map->hops[i].link = MAP_NONE;
+		link_routes(&linker);
+	}
+	list_links(&linker);
+	count_routes(draft);
+	linker_free(&linker);
+}
