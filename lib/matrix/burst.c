@@ -23,7 +23,7 @@ struct burst {
 	int64_t src_origin_ns, dst_origin_ns;
 	struct matrix_cell cell;
 	unsigned int path_count;
-	struct path_figures paths[PATHS_MAX];
+	struct matrix_path paths[PATHS_MAX];
 	struct trip trips[];
 };
 
@@ -79,6 +79,7 @@ burst_add(struct burst *burst, const struct exchange *exchange)
 {
 	unsigned int path = exchange->path % PATHS_MAX;
 	struct matrix_cell *cell = &burst->cell;
+	struct matrix_path *counts = &burst->paths[path];
 
 	for (int part = 0; part < 2; part++)
 		add_trip(burst, &exchange->passages[FORWARD][part],
@@ -88,12 +89,18 @@ burst_add(struct burst *burst, const struct exchange *exchange)
 	cell->sent++;
 	cell->completed += exchange->completed;
 	cell->unconfirmed += exchange->unconfirmed;
-	burst->paths[path].sent++;
-	burst->paths[path].completed += exchange->completed;
+	counts->sent++;
+	counts->completed += exchange->completed;
 	burst->path_count = MAX(burst->path_count, path + 1);
 	for (int way = 0; way < DIRECTIONS; way++) {
 		cell->lost[way] += exchange->lost[way];
 		cell->dropped[way] += exchange->dropped[way];
+		cell->large_sent[way] += exchange->large_sent[way];
+		cell->large_lost[way] += exchange->large_lost[way];
+		counts->lost[way] += exchange->lost[way];
+		counts->uncounted[way] += exchange->uncounted[way];
+		counts->large_sent[way] += exchange->large_sent[way];
+		counts->large_lost[way] += exchange->large_lost[way];
 	}
 }
 
@@ -182,13 +189,40 @@ path_median_ns(const struct burst *burst, unsigned int path)
 	return DELAY_UNKNOWN;
 }
 
+/* The paths are listed only if they may differ, in loss or in delay, or if large probes were lost.
+ */
+static void
+summarise_paths(struct burst *burst)
+{
+	struct matrix_cell *cell = &burst->cell;
+	int64_t quickest_ns = INT64_MAX, slowest_ns = 0;
+	bool differ;
+
+	for (unsigned int i = 0; i < burst->path_count; i++) {
+		struct matrix_path *path = &burst->paths[i];
+
+		path->rtt_p50_ns = path_median_ns(burst, i);
+		quickest_ns = MIN(quickest_ns, path->rtt_p50_ns);
+		slowest_ns = MAX(slowest_ns, path->rtt_p50_ns);
+		/* It takes a second exchange to tell what became of those that followed the first.
+		 */
+		cell->untried_paths += path->completed >= 2 && (path->large_sent[FORWARD] == 0 ||
+								path->large_sent[BACKWARD] == 0);
+	}
+	differ = burst->path_count > 1 &&
+		 (cell->completed < cell->sent || slowest_ns > 2 * quickest_ns);
+	if (differ || cell->large_lost[FORWARD] + cell->large_lost[BACKWARD] > 0) {
+		cell->path_count = burst->path_count;
+		cell->paths = g_memdup2(burst->paths, cell->path_count * sizeof(*cell->paths));
+	}
+}
+
 struct matrix_cell
 burst_summarise(struct burst *burst)
 {
 	struct matrix_cell *cell = &burst->cell;
 	struct trip *trips = burst->trips;
 	size_t count = burst->count;
-	int64_t quickest_ns = INT64_MAX, slowest_ns = 0;
 	double drift, uneven_ns, most_ns;
 	const struct trip *median;
 
@@ -208,17 +242,7 @@ burst_summarise(struct burst *burst)
 	cell->rtt_p99_ns = whole_ns(trips[(99 * count - 1) / 100].rtt_ns);
 	cell->rtt_max_ns = whole_ns(trips[count - 1].rtt_ns);
 
-	/* The paths are listed only if they may differ, in loss or in delay. */
-	for (unsigned int path = 0; path < burst->path_count; path++) {
-		burst->paths[path].rtt_ns = path_median_ns(burst, path);
-		quickest_ns = MIN(quickest_ns, burst->paths[path].rtt_ns);
-		slowest_ns = MAX(slowest_ns, burst->paths[path].rtt_ns);
-	}
-	if (burst->path_count > 1 &&
-	    (cell->completed < cell->sent || slowest_ns > 2 * quickest_ns)) {
-		cell->path_count = burst->path_count;
-		cell->paths = g_memdup2(burst->paths, cell->path_count * sizeof(*cell->paths));
-	}
+	summarise_paths(burst);
 
 	/*
 	 * The one-way delay is that of the median forward packet. Its estimate takes the floors of

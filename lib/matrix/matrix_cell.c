@@ -7,7 +7,8 @@
 #include "estimate/floors.h"
 
 #define FIGURES (offsetof(struct matrix_cell, paths) / sizeof(int64_t))
-#define FIGURES_PER_PATH 3
+#define FIGURES_PER_PATH (sizeof(struct matrix_path) / sizeof(int64_t))
+#define LARGE_TO_JUDGE 2 /* one may be a stray loss */
 
 void
 matrix_cell_use_cluster_time(struct matrix_cell *cell, const struct offset *src,
@@ -34,16 +35,14 @@ json_t *
 matrix_cell_pack(const struct matrix_cell *cell)
 {
 	json_t *packed = json_array();
-	int64_t figures[FIGURES];
+	int64_t figures[FIGURES + FIGURES_PER_PATH * PATHS_MAX];
 
-	memcpy(figures, cell, sizeof(figures));
-	for (size_t i = 0; i < FIGURES; i++)
+	memcpy(figures, cell, FIGURES * sizeof(figures[0]));
+	for (size_t i = 0; i < cell->path_count; i++)
+		memcpy(&figures[FIGURES + i * FIGURES_PER_PATH], &cell->paths[i],
+		       sizeof(*cell->paths));
+	for (size_t i = 0; i < FIGURES + cell->path_count * FIGURES_PER_PATH; i++)
 		json_array_append_new(packed, json_integer(figures[i]));
-	for (size_t i = 0; i < cell->path_count; i++) {
-		json_array_append_new(packed, json_integer(cell->paths[i].sent));
-		json_array_append_new(packed, json_integer(cell->paths[i].completed));
-		json_array_append_new(packed, json_integer(cell->paths[i].rtt_ns));
-	}
 	return packed;
 }
 
@@ -62,8 +61,7 @@ matrix_cell_unpack(const json_t *packed, struct matrix_cell *cell)
 	if (read.stamps < STAMP_NONE || read.stamps > STAMP_NIC)
 		return false;
 	for (size_t i = FIGURES; i + FIGURES_PER_PATH <= size; i += FIGURES_PER_PATH)
-		*APPEND(read.paths, read.path_count) =
-			(struct path_figures){figures[i], figures[i + 1], figures[i + 2]};
+		memcpy(APPEND(read.paths, read.path_count), &figures[i], sizeof(*read.paths));
 	*cell = read;
 	return true;
 }
@@ -76,4 +74,18 @@ matrix_cell_loss_ratio(const struct matrix_cell *cell)
 	if (cell->completed == 0)
 		return 1;
 	return MIN(lost / (DIRECTIONS * PACKETS_PER_TRIPLET * (double)cell->sent), 1);
+}
+
+bool
+matrix_cell_swallows_large(const struct matrix_cell *cell)
+{
+	for (size_t i = 0; i < cell->path_count; i++)
+		for (int way = 0; way < DIRECTIONS; way++) {
+			const struct matrix_path *path = &cell->paths[i];
+
+			if (path->large_lost[way] >= LARGE_TO_JUDGE &&
+			    path->large_lost[way] == path->large_sent[way] && path->lost[way] == 0)
+				return true;
+		}
+	return false;
 }

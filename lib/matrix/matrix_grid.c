@@ -11,7 +11,7 @@
 #define PAIRS_TO_CONFIRM 4
 
 struct matrix_entry {
-	unsigned int attempts, slow_attempts;
+	unsigned int attempts, slow_attempts, swallowing_attempts;
 	bool done;
 	const char *failure; /* why it could not be measured, or NULL */
 	struct matrix_cell cell;
@@ -219,7 +219,7 @@ is_slow(const struct matrix_grid *grid, const struct matrix_cell *cell)
 	int64_t slowest_ns = cell->rtt_p50_ns;
 
 	for (unsigned int i = 0; i < cell->path_count; i++)
-		slowest_ns = MAX(slowest_ns, cell->paths[i].rtt_ns);
+		slowest_ns = MAX(slowest_ns, cell->paths[i].rtt_p50_ns);
 	return slowest_ns > grid->settings.limits.threshold_ns;
 }
 
@@ -233,10 +233,8 @@ is_accounted_for(const struct matrix_cell *cell)
 }
 
 static void
-tally(struct matrix_port *port, const struct matrix_cell *cell, bool hasty, bool slow)
+tally(struct matrix_port *port, const struct matrix_cell *cell, bool hasty, bool flawed)
 {
-	bool flawed = cell->completed < cell->sent || slow;
-
 	if (!hasty) {
 		port->confirmed += flawed && cell->unconfirmed == 0 &&
 				   (cell->completed == 0 || is_accounted_for(cell));
@@ -245,6 +243,7 @@ tally(struct matrix_port *port, const struct matrix_cell *cell, bool hasty, bool
 		port->measured++;
 	}
 	port->answered += cell->completed > 0;
+	port->sends_large |= cell->large_sent[FORWARD] + cell->large_sent[BACKWARD] > 0;
 }
 
 void
@@ -256,9 +255,15 @@ matrix_grid_fill(struct matrix_grid *grid, size_t cell, struct matrix_cell *meas
 	struct matrix_cell *kept = &entry->cell;
 	int64_t completed = measured->completed;
 	bool hasty = entry->attempts == 1, slow = is_slow(grid, measured);
+	bool swallows = matrix_cell_swallows_large(measured);
+	bool flawed = completed < measured->sent || slow || swallows;
 	bool better = completed >= kept->completed ||
 		      (is_accounted_for(measured) && !is_accounted_for(kept));
 
+	/* An attempt that says less of large probes cannot clear one that lost them. */
+	if (matrix_cell_swallows_large(kept) && !swallows &&
+	    measured->untried_paths > kept->untried_paths)
+		better = false;
 	if (better) {
 		g_free(kept->paths);
 		*kept = *measured;
@@ -268,9 +273,10 @@ matrix_grid_fill(struct matrix_grid *grid, size_t cell, struct matrix_cell *meas
 	if (hasty)
 		kept->unconfirmed = 0;
 	entry->slow_attempts += slow;
+	entry->swallowing_attempts += swallows;
 	mark_done(grid, cell, NULL);
-	tally(&grid->ports[pair->src], measured, hasty, slow);
-	tally(&grid->ports[pair->dst], measured, hasty, slow);
+	tally(&grid->ports[pair->src], measured, hasty, flawed);
+	tally(&grid->ports[pair->dst], measured, hasty, flawed);
 	if (completed > 0 && (src->host != dst->host || grid->host_count == 1)) {
 		grid->rails_joined[src->rail][dst->rail] = true;
 		grid->rails_joined[dst->rail][src->rail] = true;
@@ -361,8 +367,13 @@ is_suspect(const struct matrix_grid *grid, size_t number)
 		       (entry->attempts == 1 || cell->sent == 0 || !is_accounted_for(cell));
 	if (!is_accounted_for(cell) || cell->stamps == STAMP_NONE)
 		return true;
+	/* A busy host can leave the fate of large probes open, which would hide their loss. */
+	if (cell->untried_paths > 0 && src->sends_large && dst->sends_large &&
+	    !matrix_cell_swallows_large(cell) && cell->completed == cell->sent)
+		return true;
 	return !is_known_flawed(src) && !is_known_flawed(dst) &&
 	       ((entry->attempts == 1 && cell->completed < cell->sent) ||
+		(entry->swallowing_attempts == 1 && matrix_cell_swallows_large(cell)) ||
 		(entry->slow_attempts == 1 && is_slow(grid, cell)));
 }
 
@@ -433,6 +444,8 @@ state_of(const struct matrix_grid *grid, size_t number)
 		return is_suspect(grid, number) || is_unheard(cell) ? PAIR_UNMEASURED : PAIR_DEAD;
 	if (matrix_cell_loss_ratio(cell) > grid->settings.limits.max_loss)
 		return PAIR_LOSSY;
+	if (matrix_cell_swallows_large(cell))
+		return PAIR_MTU;
 	if (cell->stamps == STAMP_NONE)
 		return PAIR_UNMEASURED;
 	return is_slow(grid, cell) ? PAIR_SLOW : PAIR_OK;

@@ -20,6 +20,7 @@ struct matrix_port {
 	enum port_state health;
 	bool kernel_has_address, drops_own_packets;
 
+	bool sends_large;                      /* in some pair, as far as is known */
 	uint32_t probes, answers;              /* the pairs in which it does so */
 	size_t answered;                       /* attempts in which an exchange completed */
 	size_t measured, flawed;               /* of the first attempts that were answered */

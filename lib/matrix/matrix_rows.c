@@ -26,10 +26,20 @@ static const struct field rtt_fields[] = {
 	{0},
 };
 
+#define PATH(key, member) FIELD_OF(key, INTEGER, struct matrix_path, member), .most = UINT32_MAX
+
 static const struct field path_fields[] = {
-	{FIELD_OF("sent", INTEGER, struct path_figures, sent)},
-	{FIELD_OF("completed", INTEGER, struct path_figures, completed)},
-	{DELAY("rtt_p50_ns", struct path_figures, rtt_ns), .unset = UNSET_NEGATIVE},
+	{PATH("sent", sent)},
+	{PATH("completed", completed)},
+	{DELAY("rtt_p50_ns", struct matrix_path, rtt_p50_ns), .unset = UNSET_NEGATIVE},
+	{PATH("lost_forward", lost[FORWARD]), .unset = UNSET_OMITTED},
+	{PATH("lost_backward", lost[BACKWARD]), .unset = UNSET_OMITTED},
+	{PATH("uncounted_forward", uncounted[FORWARD]), .unset = UNSET_OMITTED},
+	{PATH("uncounted_backward", uncounted[BACKWARD]), .unset = UNSET_OMITTED},
+	{PATH("large_sent_forward", large_sent[FORWARD]), .unset = UNSET_OMITTED},
+	{PATH("large_sent_backward", large_sent[BACKWARD]), .unset = UNSET_OMITTED},
+	{PATH("large_lost_forward", large_lost[FORWARD]), .unset = UNSET_OMITTED},
+	{PATH("large_lost_backward", large_lost[BACKWARD]), .unset = UNSET_OMITTED},
 	{0},
 };
 
@@ -44,8 +54,8 @@ const struct field cell_row_fields[] = {
 	{NAME(src_port)},
 	{NAME(dst_port)},
 	{ROW("state", CHOICE, state),
-	 .choices = (const char *const[]){"ok", "slow", "lossy", "dead", "unrouted", "unmeasured",
-					  NULL}},
+	 .choices = (const char *const[]){"ok", "slow", "mtu", "lossy", "dead", "unrouted",
+					  "unmeasured", NULL}},
 	{ROW("reason", TEXT, reason), .unset = UNSET_OMITTED},
 	{ROW("rtt_ns", OBJECT, cell), .table = rtt_fields, IF_TIMED},
 	{ROW("loss_ratio", REAL, loss_ratio), KNOWN_IF(struct cell_row, probed)},
@@ -59,6 +69,10 @@ const struct field cell_row_fields[] = {
 	{COUNT("dropped_forward", dropped[FORWARD])},
 	{COUNT("dropped_backward", dropped[BACKWARD])},
 	{COUNT("unconfirmed", unconfirmed), .unset = UNSET_OMITTED},
+	{COUNT("large_sent_forward", large_sent[FORWARD]), .unset = UNSET_OMITTED},
+	{COUNT("large_sent_backward", large_sent[BACKWARD]), .unset = UNSET_OMITTED},
+	{COUNT("large_lost_forward", large_lost[FORWARD]), .unset = UNSET_OMITTED},
+	{COUNT("large_lost_backward", large_lost[BACKWARD]), .unset = UNSET_OMITTED},
 	{ARRAY_OF("paths", path_fields, struct cell_row, cell.paths, cell.path_count),
 	 .unset = UNSET_OMITTED},
 	{0},

@@ -24,6 +24,7 @@ struct host_row {
 enum pair_state {
 	PAIR_OK,
 	PAIR_SLOW,
+	PAIR_MTU, /* it loses only large packets */
 	PAIR_LOSSY,
 	PAIR_DEAD,
 	PAIR_UNROUTED,

@@ -14,6 +14,20 @@ summary_of(int64_t p50_ns)
 	return (struct delay_summary){p50_ns != DELAY_UNKNOWN, .p50_ns = p50_ns};
 }
 
+static struct path_summary
+path_summary_of(const struct matrix_path *path)
+{
+	struct path_summary summary = {path->sent, path->completed, summary_of(path->rtt_p50_ns)};
+
+	for (int way = 0; way < DIRECTIONS; way++) {
+		summary.lost[way] = path->lost[way];
+		summary.uncounted[way] = path->uncounted[way];
+		summary.large_sent[way] = path->large_sent[way];
+		summary.large_lost[way] = path->large_lost[way];
+	}
+	return summary;
+}
+
 static void
 add_edge(struct evidence *evidence, const struct cell_row *row)
 {
@@ -38,9 +52,13 @@ add_edge(struct evidence *evidence, const struct cell_row *row)
 	record.one_way[BACKWARD].known = record.one_way[FORWARD].known && record.rtt.known;
 	record.one_way[BACKWARD].p50_ns = ns_minus(cell->rtt_p50_ns, cell->one_way_ns);
 	for (unsigned int i = 0; i < record.path_count; i++)
-		record.paths[i] =
-			(struct path_summary){cell->paths[i].sent, cell->paths[i].completed,
-					      summary_of(cell->paths[i].rtt_ns)};
+		record.paths[i] = path_summary_of(&cell->paths[i]);
+	/* Paths that are alike are not listed, but their large probes speak for both ports. */
+	if (record.path_count == 0 && cell->large_sent[FORWARD] + cell->large_sent[BACKWARD] > 0)
+		record.paths[record.path_count++] = path_summary_of(&(struct matrix_path){
+			cell->sent, cell->completed, cell->rtt_p50_ns,
+			.lost = {cell->lost[FORWARD], cell->lost[BACKWARD]},
+			.large_sent = {cell->large_sent[FORWARD], cell->large_sent[BACKWARD]}});
 	evidence_add_record(evidence, &record, DELAY_UNKNOWN);
 }
 
@@ -175,7 +193,8 @@ matrix_join_page(json_t *matrix, json_t *page)
 	static const char *const paged[] = {"cells", "ports", "findings"};
 
 	for (size_t i = 0; i < ARRAY_SIZE(paged); i++)
-		json_array_extend(json_object_get(matrix, paged[i]), json_object_get(page, paged[i]));
+		json_array_extend(json_object_get(matrix, paged[i]),
+				  json_object_get(page, paged[i]));
 	json_object_set_new(matrix, "cursor", field_of(page, "cursor"));
 	json_decref(page);
 }

@@ -28,6 +28,7 @@ enum shade {
 	SHADE_NEAR, /* ok, but over half the threshold */
 	SHADE_UNMEASURED,
 	SHADE_SLOW,
+	SHADE_MTU,
 	SHADE_LOSSY,
 	SHADE_DEAD,
 	SHADES,
@@ -43,6 +44,7 @@ static const struct look {
 	[SHADE_NEAR] = {"ok", "\033[33m", ':'},
 	[SHADE_UNMEASURED] = {"unmeasured", "\033[2m", '?'},
 	[SHADE_SLOW] = {"slow", "\033[31m", 'S'},
+	[SHADE_MTU] = {"mtu", "\033[35m", 'M'},
 	[SHADE_LOSSY] = {"lossy", "\033[35m", 'L'},
 	[SHADE_DEAD] = {"dead", "\033[1;31m", 'X'},
 };
@@ -222,7 +224,8 @@ print_grid(const struct view *view)
 			paint(view, cell->shade, 8, text);
 		}
 	}
-	fputs("\nS slow, L lossy, - not routed, ? not measured\n", view->out);
+	fputs("\nS slow, M loses large packets, L lossy, - not routed, ? not measured\n",
+	      view->out);
 }
 
 static void
@@ -255,8 +258,8 @@ typical_shade(const struct shown_port *port)
 static void
 print_legend(const struct view *view)
 {
-	fputs("\n. ok, : over half the threshold, S slow, L lossy, X dead, - not routed, ? not "
-	      "measured\n",
+	fputs("\n. ok, : over half the threshold, S slow, M loses large packets, L lossy, X dead, "
+	      "- not routed, ? not measured\n",
 	      view->out);
 }
 
@@ -345,13 +348,10 @@ static void
 print_worst_ports(const struct view *view)
 {
 	static const struct column columns[] = {
-		{"NODE", "node", CELL_PLAIN},
-		{"PORT", "port", CELL_PLAIN},
-		{"ROUTED PAIRS", "pairs", CELL_PLAIN},
-		{"DEAD", "dead", CELL_PLAIN},
-		{"LOSSY", "lossy", CELL_PLAIN},
-		{"SLOW", "slow", CELL_PLAIN},
-		{0},
+		{"NODE", "node", CELL_PLAIN},          {"PORT", "port", CELL_PLAIN},
+		{"ROUTED PAIRS", "pairs", CELL_PLAIN}, {"DEAD", "dead", CELL_PLAIN},
+		{"LOSSY", "lossy", CELL_PLAIN},        {"MTU", "mtu", CELL_PLAIN},
+		{"SLOW", "slow", CELL_PLAIN},          {0},
 	};
 	g_autoptr(GPtrArray) ports = g_ptr_array_new();
 	json_auto_t *rows = json_array();

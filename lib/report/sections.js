@@ -238,7 +238,7 @@ function showMatrix() {
   const cells = data.matrix.cells.map(([src, dst, state, value, p99, loss]) =>
     ({row: places.get(ports[src]), column: places.get(ports[dst]), state, value, p99, loss}));
   const pair = cell => `${names[cell.row]} → ${names[cell.column]}`;
-  const rank = cell => ['unmeasured', 'slow', 'lossy', 'dead'].indexOf(cell.state);
+  const rank = cell => ['unmeasured', 'slow', 'mtu', 'lossy', 'dead'].indexOf(cell.state);
   cells.sort((a, b) => rank(b) - rank(a) || b.value - a.value);
   const folded = foldHeat(names, cells);
   const heat = card(grid, 'Median round trip', 'Each row probes the columns' +

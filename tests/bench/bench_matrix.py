@@ -7,7 +7,8 @@ their start, so it also opens its control connections. 64 probe over udp:lo, in 
 a real fleet each daemon has its own host; here they share the cores.
 
 Larger fleets are simulated: the real leader, verdict and view, with a model of hosts of 8 rails that
-are not routed, one port of which is lossy. Messages and the survey are not in those figures.
+are not routed, one port of which is lossy. The surveys are as large as those of RoCE hosts, and
+making them counts as planning. Control messages are not in those figures.
 """
 
 import json

@@ -16,6 +16,8 @@
 #define CONTROL_MESSAGE_NS 300000
 #define LEADER_NS_PER_PAIR 20000
 #define CELLS_PER_PAGE 1000
+#define PATHS 4
+#define LARGE_PER_PATH 2
 
 struct reply {
 	uint32_t host;
@@ -31,6 +33,46 @@ struct simulation {
 	GQueue replies; /* by when they are due */
 };
 
+/* As large as that of a host with RoCE cards. */
+static json_t *
+survey_of(const struct matrix_world *world)
+{
+	g_autofree struct port_facts *ports = g_new0(struct port_facts, world->rails);
+	g_autofree struct nic_facts *nics = g_new(struct nic_facts, world->rails);
+	struct gid gids[] = {{0, "fe80::1", "RoCE v1"},
+			     {1, "fe80::1", "RoCE v2"},
+			     {2, "10.0.0.1", "RoCE v1"},
+			     {3, "10.0.0.1", "RoCE v2"}};
+	struct survey survey = {.nics = nics,
+				.nic_count = world->rails,
+				.from_daemon = true,
+				.ports = ports,
+				.port_count = world->rails};
+
+	for (uint32_t rail = 0; rail < world->rails; rail++) {
+		nics[rail] = (struct nic_facts){.model = "15b3:1021",
+						.link_layer = "ethernet",
+						.state = "ACTIVE",
+						.firmware = "28.39.1002",
+						.nic = {.expected = true,
+							.fabric = true,
+							.link_up = true,
+							.rate_gbps = 400},
+						.has_pcie = true,
+						.pcie = {16, 16, 16, 32, 32, 32},
+						.has_device = true,
+						.mtu_bytes = 9000,
+						.has_rdma = true,
+						.gids = gids,
+						.gid_count = ARRAY_SIZE(gids)};
+		ports[rail].link = PORT_LINK_UP;
+		snprintf(nics[rail].name, sizeof(nics[rail].name), "mlx5_%u", rail);
+		snprintf(ports[rail].name, sizeof(ports[rail].name), "%u", rail);
+		snprintf(ports[rail].rail, sizeof(ports[rail].rail), "%u", rail);
+	}
+	return fields_write(reply_success(), survey_fields, &survey);
+}
+
 static json_t *
 surveys_of(const struct matrix_world *world)
 {
@@ -38,15 +80,10 @@ surveys_of(const struct matrix_world *world)
 
 	for (uint32_t host = 0; host < world->hosts; host++) {
 		g_autofree char *name = g_strdup_printf("gpu%02u", host);
-		json_auto_t *ports = json_array();
 
-		for (uint32_t rail = 0; rail < world->rails; rail++)
-			json_array_append_new(ports, OBJECT({"port", phrase("%u", rail)},
-							    {"rail", phrase("%u", rail)},
-							    {"state", phrase("up")}));
 		json_object_set_new(surveys, name,
 				    host < world->hosts - world->silent_hosts
-					    ? json_pack("{ss sO}", "status", "success", "ports", ports)
+					    ? survey_of(world)
 					    : reply_error("unreachable", "it does not answer"));
 	}
 	return surveys;
@@ -69,7 +106,8 @@ sim_matrix_create(const struct matrix_world *world)
 	check_read(&check, surveys);
 	check_judge(&check);
 	if (matrix_settings_check(&settings, &err) < 0 ||
-	    matrix_create(&settings, &check, 1 + seeded_below(&random, INT32_MAX), &matrix, &err) < 0)
+	    matrix_create(&settings, &check, 1 + seeded_below(&random, INT32_MAX), &matrix, &err) <
+		    0)
 		g_error("%s", err.text);
 	check_free(&check);
 	return matrix;
@@ -81,6 +119,19 @@ flaw_of(const struct matrix_world *world, uint32_t host, const char *port)
 	return host == world->flawed_host && strcmp(port, "1") == 0 ? world->flaw : FLAW_NONE;
 }
 
+static void
+send_large(struct matrix_cell *cell, bool swallowed, enum direction way)
+{
+	cell->large_sent[FORWARD] = cell->large_sent[BACKWARD] = PATHS * LARGE_PER_PATH;
+	if (!swallowed)
+		return;
+	for (int i = 0; i < PATHS; i++)
+		*APPEND(cell->paths, cell->path_count) = (struct matrix_path){
+			cell->sent / PATHS, cell->sent / PATHS, cell->rtt_p50_ns,
+			.large_sent = {LARGE_PER_PATH, LARGE_PER_PATH}};
+	cell->large_lost[way] = cell->paths[1].large_lost[way] = LARGE_PER_PATH;
+}
+
 /* Returns how long it takes. */
 static int64_t
 measure_pair(struct simulation *sim, uint32_t host, const struct matrix_probe *probe,
@@ -88,7 +139,8 @@ measure_pair(struct simulation *sim, uint32_t host, const struct matrix_probe *p
 {
 	const struct matrix_world *world = sim->world;
 	enum port_flaw own = flaw_of(world, host, probe->port);
-	enum port_flaw flaw = own ?: flaw_of(world, atoi(probe->peer + strlen("gpu")), probe->peer_port);
+	enum port_flaw flaw =
+		own ?: flaw_of(world, atoi(probe->peer + strlen("gpu")), probe->peer_port);
 	bool stalled = seeded_chance(&sim->random, world->stall_chance);
 	bool answered = (world->routed || strcmp(probe->port, probe->peer_port) == 0) &&
 			flaw != FLAW_DEAD && !stalled && !(flaw == FLAW_LATE && probe->hasty);
@@ -109,10 +161,17 @@ measure_pair(struct simulation *sim, uint32_t host, const struct matrix_probe *p
 		cell->lost[own != FLAW_NONE ? BACKWARD : FORWARD] += lost;
 		cell->completed -= lost > 0;
 	}
+	if (answered && probe->hasty && seeded_chance(&sim->random, world->untried_chance))
+		cell->untried_paths = PATHS;
+	else if (answered)
+		send_large(cell,
+			   flaw == FLAW_MTU || (probe->hasty &&
+						seeded_chance(&sim->random, world->stray_chance)),
+			   own != FLAW_NONE ? BACKWARD : FORWARD);
 	return (pace->exchanges + 1) * pace->cadence_ns +
 	       (cell->completed == cell->sent ? 0
-		: probe->hasty ? HASTY_TIMEOUT_NS
-			       : 6 * EXCHANGE_TIMEOUT_NS) +
+		: probe->hasty                ? HASTY_TIMEOUT_NS
+					      : 6 * EXCHANGE_TIMEOUT_NS) +
 	       CONTROL_MESSAGES * CONTROL_MESSAGE_NS +
 	       seeded_exponential(&sim->random, 2 * NS_PER_MS);
 }

@@ -9,6 +9,7 @@ enum port_flaw {
 	FLAW_NONE,
 	FLAW_DEAD,
 	FLAW_LOSSY, /* it loses a twentieth of what comes in */
+	FLAW_MTU,   /* one path swallows the large packets that come in */
 	FLAW_LATE,  /* it answers after a first attempt has ended */
 };
 
@@ -18,7 +19,9 @@ struct matrix_world {
 	bool routed;
 	enum port_flaw flaw; /* of port 1 of: */
 	uint32_t flawed_host;
-	double stall_chance;            /* of a host sleeping through a pair's exchanges */
+	double stall_chance;   /* of a host sleeping through a pair's exchanges */
+	double stray_chance;   /* of a first attempt's losing a path's large probes by mishap */
+	double untried_chance; /* of a first attempt's learning nothing of its large probes */
 	unsigned int orders_until_loss; /* after this many, host 1 is silent; 0: never */
 	uint32_t silent_hosts;          /* the last so many give no survey */
 	/* The rest is what the user asks for. */

@@ -52,8 +52,8 @@ Test(matrix_rounds, sixty_four_hosts_of_eight_rails_take_under_a_minute)
 {
 	for (int routed = 0; routed < 2; routed++) {
 		int64_t elapsed_ns;
-		struct matrix *matrix =
-			run_matrix(&(struct matrix_world){64, 8, routed, FLAW_DEAD, 17}, &elapsed_ns);
+		struct matrix *matrix = run_matrix(
+			&(struct matrix_world){64, 8, routed, FLAW_DEAD, 17}, &elapsed_ns);
 		json_t *progress = matrix_progress(matrix, elapsed_ns);
 
 		cr_assert_eq(number_of(progress, "pairs_done"), 512 * 511);
@@ -92,8 +92,8 @@ Test(matrix_rounds, rounds_that_overlap_measure_every_pair_sooner)
 Test(matrix_rounds, a_long_delay_is_slow_and_not_dead)
 {
 	int64_t elapsed_ns;
-	json_t *result =
-		result_of(run_matrix(&(struct matrix_world){8, 2, true, FLAW_LATE, 3}, &elapsed_ns));
+	json_t *result = result_of(
+		run_matrix(&(struct matrix_world){8, 2, true, FLAW_LATE, 3}, &elapsed_ns));
 	const json_t *faults = json_object_get(result, "faults"), *cell;
 	size_t i;
 
@@ -108,8 +108,8 @@ Test(matrix_rounds, a_lost_host_fails_the_run_though_no_pair_is_dead)
 {
 	int64_t elapsed_ns;
 	/* The third round is within the hosts, between rails that are not routed. */
-	json_t *result = result_of(
-		run_matrix(&(struct matrix_world){2, 2, false, .orders_until_loss = 2}, &elapsed_ns));
+	json_t *result = result_of(run_matrix(
+		&(struct matrix_world){2, 2, false, .orders_until_loss = 2}, &elapsed_ns));
 	const json_t *cell;
 	size_t i;
 
@@ -122,8 +122,8 @@ Test(matrix_rounds, a_lost_host_fails_the_run_though_no_pair_is_dead)
 Test(matrix_rounds, a_dead_port_among_unrouted_rails_is_one_fault_and_one_mark)
 {
 	int64_t elapsed_ns;
-	json_t *result =
-		result_of(run_matrix(&(struct matrix_world){16, 8, false, FLAW_DEAD, 2}, &elapsed_ns));
+	json_t *result = result_of(
+		run_matrix(&(struct matrix_world){16, 8, false, FLAW_DEAD, 2}, &elapsed_ns));
 	const json_t *faults = json_object_get(result, "faults");
 	g_autofree char *shown = view_of(result);
 
@@ -140,7 +140,8 @@ Test(matrix_rounds, a_dead_port_among_unrouted_rails_is_one_fault_and_one_mark)
 static void
 assert_one_fault(const json_t *result, const char *kind, const char *node)
 {
-	const json_t *faults = json_object_get(result, "faults"), *fault = json_array_get(faults, 0);
+	const json_t *faults = json_object_get(result, "faults"),
+		     *fault = json_array_get(faults, 0);
 	g_autofree char *said = json_dumps(faults, 0);
 
 	cr_assert(json_array_size(faults) == 1 && text_is(fault, "kind", kind) &&
@@ -179,8 +180,14 @@ Test(matrix_rounds, a_sample_of_512_hosts_names_and_shows_one_lossy_port)
 Test(matrix_rounds, the_thinnest_default_sample_of_any_pattern_finds_a_dead_port)
 {
 	for (enum matrix_pattern pattern = 0; pattern <= PATTERN_PAIRS; pattern++) {
-		struct matrix_world world = {512, 8, pattern == PATTERN_PAIRS, FLAW_DEAD, 301, .pattern = pattern,
-					     .servers = pattern == PATTERN_INCAST ? "gpu[00-63]" : NULL,
+		struct matrix_world world = {512,
+					     8,
+					     pattern == PATTERN_PAIRS,
+					     FLAW_DEAD,
+					     301,
+					     .pattern = pattern,
+					     .servers = pattern == PATTERN_INCAST ? "gpu[00-63]"
+										  : NULL,
 					     .peers = 4};
 		int64_t elapsed_ns;
 		json_auto_t *result = result_of(run_matrix(&world, &elapsed_ns));
@@ -202,6 +209,27 @@ Test(matrix_rounds, a_sample_spends_no_peers_on_silent_hosts_but_lists_them_all)
 	cr_assert_not_null(strstr(shown, "Not passed: 2200 of 2200 pairs ok"), "%s", shown);
 	cr_assert_not_null(strstr(shown, "A mark for every 6 hosts"));
 	cr_assert_eq(json_array_size(json_object_get(result, "ports")), 12000);
+}
+
+Test(matrix_rounds, large_probes_that_are_lost_once_fail_no_pair)
+{
+	int64_t elapsed_ns;
+	json_auto_t *result = result_of(
+		run_matrix(&(struct matrix_world){8, 2, true, .stray_chance = 0.1}, &elapsed_ns));
+
+	cr_assert(flag_of(result, "passed"));
+}
+
+Test(matrix_rounds, every_pair_of_a_port_that_swallows_large_packets_fails_though_hosts_are_busy)
+{
+	struct matrix_world world = {8, 2, true, FLAW_MTU, 3, .untried_chance = 0.3};
+	int64_t elapsed_ns;
+	json_auto_t *result = result_of(run_matrix(&world, &elapsed_ns));
+	g_autofree char *shown = view_of(result);
+
+	cr_assert_not_null(strstr(shown, "gpu03    4 MMMMMMMM | .M\n"), "%s", shown);
+	cr_assert_not_null(
+		strstr(shown, "Not passed: 210 of 240 pairs ok against 50.0 us, 30 mtu"));
 }
 
 /* What a host was told, of which the first was lost and is sent again after the second. */

@@ -28,7 +28,9 @@ check_plan(enum matrix_pattern pattern, const struct matrix_seat *seats, uint32_
 	struct error err;
 	uint32_t busiest = 0;
 
-	cr_assert_eq(matrix_plan_create(&(struct matrix_choice){pattern}, seats, count, &plan, &err), 0, "%s", err.text);
+	cr_assert_eq(
+		matrix_plan_create(&(struct matrix_choice){pattern}, seats, count, &plan, &err), 0,
+		"%s", err.text);
 	for (const struct matrix_pair *pair = plan.pairs; pair < plan.pairs + plan.count; pair++) {
 		if (probes[pair->src] > pair->round || answers[pair->dst] > pair->round)
 			cr_assert_fail("a port has two parts in round %u", pair->round);
@@ -108,7 +110,8 @@ check_sample(const struct matrix_choice *choice, const struct matrix_seat *seats
 				continue;
 			if (root_of(parents, a) != root_of(parents, b) ||
 			    (pattern != PATTERN_INCAST && has[a][b] != has[b][a]))
-				cr_assert_fail("pattern %d: %u and %u are apart, or one way", pattern, a, b);
+				cr_assert_fail("pattern %d: %u and %u are apart, or one way",
+					       pattern, a, b);
 			on_rail += seats[a].rail == seats[b].rail;
 			met_on_rail += seats[a].rail == seats[b].rail && (has[a][b] || has[b][a]);
 		}
@@ -129,10 +132,13 @@ Test(matrix_plan, a_sample_is_connected_and_gives_each_port_its_peers_both_ways)
 
 		for (uint32_t host = 0; host < hosts; host++)
 			for (uint32_t rail = 1 + seeded_below(&random, 4); rail-- > 0;)
-				seats[count++] = (struct matrix_seat){host, rail, host < servers,
-					.out = rail > 0 && seeded_chance(&random, 0.1)};
+				seats[count++] =
+					(struct matrix_seat){host, rail,
+							     host<servers, .out = rail> 0 &&
+								     seeded_chance(&random, 0.1)};
 		for (enum matrix_pattern pattern = 0; pattern <= PATTERN_PAIRS; pattern++)
-			check_sample(&(struct matrix_choice){pattern, 2 + trial % 4, trial}, seats, count);
+			check_sample(&(struct matrix_choice){pattern, 2 + trial % 4, trial}, seats,
+				     count);
 	}
 }
 
@@ -146,12 +152,16 @@ Test(matrix_plan, takes_any_pattern_of_16384_hosts_and_refuses_no_pairs_and_too_
 		seats[port] = (struct matrix_seat){port / 8, port % 8, .server = port < 24};
 	for (enum matrix_pattern pattern = 0; pattern <= PATTERN_PAIRS; pattern++) {
 		cr_assert_eq(matrix_plan_create(&(struct matrix_choice){pattern}, seats,
-						ARRAY_SIZE(seats), &plan, &err), 0, "%s", err.text);
+						ARRAY_SIZE(seats), &plan, &err),
+			     0, "%s", err.text);
 		cr_assert(plan.count >= 4 * (ARRAY_SIZE(seats) - 24) && plan.count < plan.possible);
 		g_free(plan.pairs);
 	}
-	cr_assert_eq(matrix_plan_create(&(struct matrix_choice){0}, seats, 1, &plan, &err), -EINVAL);
-	cr_assert_eq(matrix_plan_create(&(struct matrix_choice){.peers = 5000}, seats, 5000, &plan, &err), -EINVAL);
+	cr_assert_eq(matrix_plan_create(&(struct matrix_choice){0}, seats, 1, &plan, &err),
+		     -EINVAL);
+	cr_assert_eq(matrix_plan_create(&(struct matrix_choice){.peers = 5000}, seats, 5000, &plan,
+					&err),
+		     -EINVAL);
 	cr_assert_not_null(strstr(err.text, "give fewer --peers"));
 }
 
@@ -228,6 +238,34 @@ Test(burst, cluster_time_tells_which_way_a_standing_queue_lies)
 	cr_assert_float_eq(copy.one_way_ns, 300320, 50);
 	cr_assert(copy.one_way_lo_ns > 298000 && copy.one_way_lo_ns <= 300000);
 	cr_assert_geq(copy.one_way_hi_ns, 300100);
+}
+
+Test(burst, large_probes_that_one_path_loses_reach_the_leader)
+{
+	for (int small_lost = 0; small_lost < 2; small_lost++) {
+		g_autofree struct burst *burst = burst_create(8);
+		const struct passage passage = {stamp_at(0, false), stamp_at(0, false)};
+		struct matrix_cell cell, copy;
+		json_auto_t *packed = NULL;
+
+		for (int i = 0; i < 8; i++)
+			burst_add(burst,
+				  &(struct exchange){.path = i % 4,
+						     .completed = true,
+						     .passages = {{passage}, {passage}},
+						     .lost[BACKWARD] = small_lost && i == 2,
+						     .large_sent = {2 * (i > 4), 2 * (i > 4)},
+						     .large_lost[BACKWARD] = 2 * (i == 6)});
+		cell = burst_summarise(burst);
+		packed = matrix_cell_pack(&cell);
+		cr_assert(matrix_cell_unpack(packed, &copy));
+		cr_assert(copy.large_sent[FORWARD] == 6 && copy.large_lost[FORWARD] == 0);
+		cr_assert(copy.path_count == 4 && copy.paths[2].large_lost[BACKWARD] == 2);
+		cr_assert_eq(copy.untried_paths, 1);
+		cr_assert_eq(matrix_cell_swallows_large(&copy), !small_lost);
+		g_free(cell.paths);
+		g_free(copy.paths);
+	}
 }
 
 #define NO_FIGURES "'rtt_ns':null,'one_way_ns':null,'one_way_doubt_ns':null,'stamps':null"

@@ -2,6 +2,7 @@
 #include "sonded/services/matrix/matrix_service.h"
 
 #include <glib.h>
+#include <malloc.h>
 #include <sys/sysinfo.h>
 
 #include "sonded/control/loop_worker.h"
@@ -109,6 +110,8 @@ plan_run(void *state)
 		start->refusal = reply_bad_request(&err);
 	check_free(&check);
 	g_clear_pointer(&start->surveys, json_decref);
+	/* The surveys of a large fleet take a gigabyte, which malloc would otherwise keep. */
+	malloc_trim(0);
 }
 
 static void
