@@ -306,7 +306,7 @@ function showSummary() {
     ['Nodes', plain(nodes.size || null)], ['Edges', plain(data.edges.length || null)],
     ['Pairs', plain(cells.length || null)],
     ['Pairs in trouble', plain(cells.length ? cells.filter(
-      cell => ['dead', 'lossy', 'slow'].includes(cell[2])).length : null)],
+      cell => ['dead', 'lossy', 'slow', 'mtu'].includes(cell[2])).length : null)],
     ['Median half-width', duration(quantile(data.clocks.map(clock => clock.half_width), 0.5))],
     ['Median round trip', duration(quantile(
       [...data.edges.map(edge => edge.rtt), ...cells.map(cell => cell[3])], 0.5))],
