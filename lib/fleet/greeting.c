@@ -98,6 +98,7 @@ static const struct field port_columns[] = {
 	{PORT(FLAG, condition.link_down)},
 	{PORT(INTEGER, condition.reach_percent)},
 	{PORT(FLAG, sleeps)},
+	{PORT(INTEGER, large_bytes), .most = LARGE_BYTES_MAX},
 	{0},
 };
 

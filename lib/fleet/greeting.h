@@ -36,6 +36,7 @@ struct greeting_port {
 	uint8_t address[GREETING_ADDRESS_BYTES];
 	bool sleeps; /* so its edges count against the host's budget */
 	unsigned int paths;
+	unsigned int large_bytes; /* the longest payload that its MTU and its settings allow */
 	int64_t least_cadence_ns; /* for each of its edges, if its NIC stamps slowly; else 0 */
 	struct port_condition condition;
 };

@@ -192,6 +192,14 @@ edge_update_cadence(struct node *node, struct edge *edge, const struct greeting_
 	edge->session->cadence_ns = due_ns;
 }
 
+static unsigned int
+large_bytes(const struct node *node, const struct edge *edge, const struct greeting_port *far)
+{
+	unsigned int bytes = MIN(node->ports[edge->port].large_bytes, far->large_bytes);
+
+	return bytes > MIN(node->settings.probe_bytes, edge->peer->probe_bytes) ? bytes : 0;
+}
+
 void
 edge_start_probing(struct node *node, struct edge *edge, const struct greeting_port *far,
 		   const struct greeting_answer *answer)
@@ -206,6 +214,10 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 			    .gap_ns = node->settings.gap_ns,
 			    .paths = MAX(own->paths, 1),
 			    .probe_bytes = MIN(node->settings.probe_bytes, edge->peer->probe_bytes),
+			    .large_bytes = edge_standing(edge) || edge->measurement.large_probes
+						   ? large_bytes(node, edge, far)
+						   : 0,
+			    .large_at_once = edge->measurement.large_probes,
 			    .cadence_ns = cadence_ns(node, edge, far),
 			    .limit = edge->measurement.exchanges,
 			    .shares_wake_ups = own->sleeps && edge_standing(edge),
@@ -240,7 +252,8 @@ edge_start_reflecting(struct node *node, struct edge *edge, const struct greetin
 		.peer_address = far->address,
 		.session = {.gap_ns = offer->gap_ns,
 			    .paths = MAX(node->ports[edge->port].paths, 1),
-			    .probe_bytes = MIN(offer->probe_bytes, node->settings.probe_bytes)},
+			    .probe_bytes = MIN(offer->probe_bytes, node->settings.probe_bytes),
+			    .large_bytes = large_bytes(node, edge, far)},
 	};
 
 	edge->peer_nonce = offer->nonce;
@@ -357,6 +370,7 @@ show_edge(const struct node *node, const struct edge *edge, struct edge_watch *w
 		.cadence_ns = edge->probes ? edge->session->cadence_ns : edge->offered_cadence_ns,
 		.wanted_cadence_ns = node->settings.keeps_to_budgets ? edge->session->cadence_ns
 								     : node->settings.cadence_ns,
+		.far_run = edge->peer->run_id,
 		.greetings = edge->peer->serial,
 		.presence = edge->peer->hung_up ? PEER_HUNG_UP
 			    : heard             ? PEER_HEARD
@@ -370,6 +384,8 @@ show_edge(const struct node *node, const struct edge *edge, struct edge_watch *w
 
 	memcpy(sighting.port, node->ports[edge->port].name, sizeof(sighting.port));
 	memcpy(sighting.peer, edge->peer->name, sizeof(sighting.peer));
+	if (far != NULL)
+		memcpy(sighting.far_address, far->address, sizeof(sighting.far_address));
 	memcpy(sighting.peer_port, edge->peer_port, sizeof(sighting.peer_port));
 	edge_watch_see(watch, &sighting, measured ? edge_tracker_totals(tracker) : NULL,
 		       measured ? &recent : NULL, now_ns);

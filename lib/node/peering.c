@@ -54,6 +54,7 @@ node_set_port(struct node *node, unsigned int number, const struct greeting_port
 {
 	struct greeting_port *known = &node->ports[number];
 	bool renewed = number >= node->port_count || known->open != port->open ||
+		       known->large_bytes != port->large_bytes ||
 		       memcmp(known->address, port->address, sizeof(port->address)) != 0;
 	struct port_condition condition = known->condition;
 	struct peer *peer;

@@ -20,9 +20,12 @@ struct port_settings {
 	struct local_clock clock;
 	double max_wander_ppb_per_s;
 	unsigned int paths;         /* ECMP paths wanted, 1 to PATHS_MAX */
-	unsigned int payload_bytes; /* of the largest datagram that it will send */
-	bool sleeps;                /* its poll core will wait in poll(2) */
-	const char *eal_arguments;  /* for DPDK, or NULL; only the first DPDK port's are used */
+	unsigned int payload_bytes; /* of the largest stamped datagram that it will send */
+	/* Others may be this long, if the link allows. On arrival they may be cut to payload_bytes.
+	 */
+	unsigned int large_bytes;
+	bool sleeps;               /* its poll core will wait in poll(2) */
+	const char *eal_arguments; /* for DPDK, or NULL; only the first DPDK port's are used */
 };
 
 enum port_counter {
@@ -54,6 +57,7 @@ struct port_status {
 	enum stamp_source tx_stamps; /* proven by real packets; STAMP_NONE until then */
 	enum stamp_source rx_stamps;
 	unsigned int paths;               /* how many it really tells apart */
+	unsigned int large_bytes;         /* as in its settings, or what the link's MTU allows */
 	int64_t stamp_interval_ns;        /* the least time between stamped sends, or 0 */
 	int64_t nic_clock_uncertainty_ns; /* of the NIC clock's cross-timestamps, or -1 */
 	char note[256]; /* what an operator should know, such as why it fell back */

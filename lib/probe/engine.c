@@ -10,6 +10,7 @@
 #define COOKIE_NUMBER_SHIFT 2
 #define COOKIE_NUMBER_MASK 0x3fffffffU
 #define COOKIE_MARK 2U
+#define LARGE_PER_BURST 2
 
 struct engine {
 	int64_t local_ns;        /* when it was last called */
@@ -27,18 +28,20 @@ struct engine {
 	/* The last burst, kept for engine_refused(). */
 	struct emitted {
 		struct session *session;
-		uint32_t number;
+		uint32_t number; /* or the path of a large probe */
 		enum probe_part part;
+		uint8_t large_index;
 	} burst[PACKET_BURST];
 	struct wire_seal seals[PACKET_BURST];
 	uint32_t session_ids[ENGINE_SESSIONS_MAX]; /* kept apart, for a quick search */
 	struct session *sessions[ENGINE_SESSIONS_MAX];
+	uint8_t large_payloads[LARGE_PER_BURST][LARGE_BYTES_MAX]; /* zeroes, after the head */
 	uint8_t payloads[];
 };
 
 struct outbox {
 	struct packet_out *packets;
-	unsigned int count;
+	unsigned int count, large_count;
 	int64_t now_ns;
 };
 
@@ -71,6 +74,12 @@ uint64_t
 session_round_trips(const struct session *session)
 {
 	return counter_read(&session->round_trips);
+}
+
+uint8_t
+session_hop_limit(const struct session *session, unsigned int path)
+{
+	return atomic_load_explicit(&session->hop_limits[path % PATHS_MAX], memory_order_relaxed);
 }
 
 bool
@@ -211,11 +220,17 @@ receive_authentic(struct engine *engine, struct session *session, const struct p
 		  int64_t now_ns)
 {
 	struct probe probe;
-	enum probe_drop drop = wire_read_head(packet->payload, &probe);
 
+	wire_read_head(packet->payload, &probe);
 	/* One of the wrong role is our own, sent back to us. */
-	if (drop != DROP_NONE || probe.reply != session_probes(session))
+	if (probe.reply != session_probes(session))
 		return DROP_BAD_FIELD;
+	if (probe.part == PART_LARGE) {
+		large_receive(session, &probe);
+		return session->settings.large_bytes != 0 ? DROP_NONE : DROP_BAD_FIELD;
+	}
+	atomic_store_explicit(&session->hop_limits[probe.path], packet->hop_limit,
+			      memory_order_relaxed);
 	wake(engine, session);
 	if (probe.part == PART_THIRD && wire_read_third(packet->payload, &probe) != DROP_NONE)
 		return DROP_BAD_FIELD;
@@ -265,6 +280,40 @@ engine_receive(struct engine *engine, const struct packet_in *packets, unsigned 
 	}
 }
 
+/* Puts a probe, which is still to be signed, in the burst. */
+static inline void
+post(struct engine *engine, struct outbox *outbox, struct emitted emitted,
+     const struct probe *probe, uint8_t *payload, uint64_t cookie)
+{
+	const struct session_settings *settings = &emitted.session->settings;
+
+	wire_write(probe, &settings->key, payload);
+	engine->seals[outbox->count] = (struct wire_seal){payload, &settings->key};
+	engine->burst[outbox->count] = emitted;
+	outbox->packets[outbox->count++] = (struct packet_out){
+		.route = settings->route,
+		.payload = payload,
+		.cookie = cookie,
+		.length =
+			emitted.part == PART_LARGE ? settings->large_bytes : settings->probe_bytes,
+		.path = probe->path < settings->paths ? probe->path : probe->path % settings->paths,
+	};
+}
+
+/* False if it must wait for the next burst. */
+static __attribute__((cold)) bool
+emit_large(struct engine *engine, struct session *session, struct outbox *outbox)
+{
+	struct probe probe;
+
+	if (outbox->large_count == LARGE_PER_BURST)
+		return false;
+	probe = large_next(session);
+	post(engine, outbox, (struct emitted){session, probe.path, PART_LARGE, probe.large_index},
+	     &probe, engine->large_payloads[outbox->large_count++], COOKIE_NONE);
+	return true;
+}
+
 static void
 emit_part(struct engine *engine, struct session *session, enum probe_part part,
 	  struct outbox *outbox)
@@ -273,12 +322,13 @@ emit_part(struct engine *engine, struct session *session, enum probe_part part,
 	uint32_t number = session->next[part]++;
 	struct triplet *triplet = session_triplet(session, number);
 	uint8_t *payload = engine->payloads + (size_t)outbox->count * engine->probe_bytes;
-	uint8_t path = triplet->probe.path;
 	uint64_t cookie = COOKIE_NONE;
 
 	if (part == PART_THIRD) {
 		triplet->probe.overflowed = overflowed_in_session(engine, session);
 		triplet->awaited = 0;
+		if (settings->large_bytes != 0)
+			large_follow_third(session, &triplet->probe);
 		if (!session_probes(session))
 			reflector_note_reply(session, triplet->probe.seq,
 					     ALL_PARTS & ~triplet->refused);
@@ -291,16 +341,8 @@ emit_part(struct engine *engine, struct session *session, enum probe_part part,
 		engine->stamp_free_ns = outbox->now_ns + engine->stamp_interval_ns;
 	}
 	triplet->probe.part = part;
-	wire_write(&triplet->probe, &settings->key, payload);
-	engine->seals[outbox->count] = (struct wire_seal){payload, &settings->key};
-	engine->burst[outbox->count] = (struct emitted){session, number, part};
-	outbox->packets[outbox->count++] = (struct packet_out){
-		.route = settings->route,
-		.payload = payload,
-		.cookie = cookie,
-		.length = settings->probe_bytes,
-		.path = path < settings->paths ? path : path % settings->paths,
-	};
+	post(engine, outbox, (struct emitted){session, number, part}, &triplet->probe, payload,
+	     cookie);
 }
 
 /*
@@ -347,6 +389,8 @@ serve_session(struct engine *engine, struct session *session, struct outbox *out
 {
 	int64_t now_ns = outbox->now_ns, expiry_ns, first_ns;
 
+	if (!engine->backlog)
+		session->large.uncertain = 0;
 	if (session_probes(session)) {
 		session->prober.ledger.overflowed[BACKWARD] =
 			overflowed_in_session(engine, session);
@@ -358,7 +402,10 @@ serve_session(struct engine *engine, struct session *session, struct outbox *out
 		int64_t third_ns = third_due_ns(session),
 			second_ns = second_due_ns(engine, session);
 
-		if (now_ns >= third_ns)
+		if (session->large.owed != 0) {
+			if (!emit_large(engine, session, outbox))
+				break;
+		} else if (now_ns >= third_ns)
 			emit_part(engine, session, PART_THIRD, outbox);
 		else if (now_ns >= second_ns)
 			emit_part(engine, session, PART_SECOND, outbox);
@@ -416,6 +463,11 @@ engine_refused(struct engine *engine, uint32_t mask)
 		struct triplet *triplet = session_triplet(session, emitted->number);
 
 		/* It never reached the network, so the network did not lose it. */
+		if (emitted->part == PART_LARGE) {
+			session->large.trials[emitted->number].left &=
+				~(1U << emitted->large_index);
+			continue;
+		}
 		triplet->refused |= 1U << emitted->part;
 		if (!session_probes(session) &&
 		    precedes(emitted->number, session->next[PART_THIRD]))

@@ -29,6 +29,9 @@ void session_destroy(struct session *session);
 uint64_t session_received(const struct session *session);
 uint64_t session_round_trips(const struct session *session);
 
+/* From any thread: the hop limit that the path's last packet arrived with; 0 if none has. */
+uint8_t session_hop_limit(const struct session *session, unsigned int path);
+
 /* From any thread: what the end that probes wants asked over the control channel, if anything. */
 bool session_take_question(struct session *session, struct question *question);
 

@@ -2,6 +2,7 @@
 sources = files(
   'cluster_key.c',
   'engine.c',
+  'large.c',
   'ledger.c',
   'prober.c',
   'reflector.c',

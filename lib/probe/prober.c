@@ -28,6 +28,8 @@ report(struct session *session, uint32_t number)
 	for (int part = 0; part < 2; part++)
 		attempt->exchange.passages[FORWARD][part].tx = triplet->probe.tx[part];
 	attempt->open = false;
+	if (session->settings.large_bytes != 0)
+		large_judge(session, attempt);
 	session->settings.on_exchange(session->settings.context, &attempt->exchange);
 }
 
@@ -204,6 +206,10 @@ prober_start(struct session *session, int64_t now_ns, int64_t local_ns, int64_t 
 			  .asked_back = ledger_count(ledger) > 0
 						? ledger_ask_in_probe(ledger, number)
 						: 0}};
+	if (settings->large_bytes != 0)
+		session_triplet(session, number)->probe.large_follow =
+			large_begin(session, attempt_of(session, number),
+				    settings->first_seq + prober->started);
 	prober->heard_third = false;
 	prober->next_ns = MAX(prober->next_ns, now_ns - CATCH_UP_NS) + settings->cadence_ns;
 	if (settings->shares_wake_ups)
@@ -230,6 +236,7 @@ take_reply(struct session *session, uint32_t number, const struct probe *probe,
 			attempt->exchange.passages[BACKWARD][part].tx = probe->tx[part];
 		}
 		attempt->peer_arrived = probe->arrived;
+		attempt->large_fate = probe->large_fate;
 	}
 	if (attempt->arrived != ALL_PARTS || attempt->peer_arrived != ALL_PARTS)
 		return;
@@ -254,6 +261,8 @@ prober_receive(struct session *session, const struct probe *probe, const struct 
 		return DROP_BAD_FIELD;
 	if (has_slot && (attempt->arrived & 1U << probe->part))
 		return DROP_DUPLICATE;
+	if (probe->part == PART_THIRD)
+		ledger_note_overflow(&prober->ledger, FORWARD, probe->overflowed);
 	if (has_slot && attempt->open)
 		take_reply(session, number, probe, stamp);
 	else if (prober->started - index > INT32_MAX ||
@@ -266,7 +275,6 @@ prober_receive(struct session *session, const struct probe *probe, const struct 
 		return DROP_NONE;
 	prober->heard_third = true;
 	counter_add(&session->round_trips, 1);
-	ledger_note_overflow(&prober->ledger, FORWARD, probe->overflowed);
 	if (probe->asked_back != 0)
 		ledger_take_fates(&prober->ledger, number - probe->asked_back, probe->fates,
 				  MIN(probe->asked_back, FATES_PER_PROBE));

@@ -62,6 +62,7 @@ answer(struct session *session, struct request *request)
 	*triplet = (struct triplet){.probe = {.reply = true,
 					      .path = request->path,
 					      .arrived = request->arrived,
+					      .large_follow = request->large_follow,
 					      .asked_back = request->asked_back,
 					      .seq = request->seq,
 					      .rx = {request->rx[0], request->rx[1]}}};
@@ -156,9 +157,11 @@ reflector_receive(struct session *session, const struct probe *probe, const stru
 	if (request->seq != probe->seq || request->answered)
 		return DROP_LATE;
 	request->arrived |= part;
-	if (probe->part != PART_THIRD)
+	if (probe->part != PART_THIRD) {
 		request->rx[probe->part] = *stamp;
-	else
+	} else {
 		request->asked_back = probe->asked_back;
+		request->large_follow = probe->large_follow;
+	}
 	return request->arrived == ALL_PARTS ? answer(session, request) : DROP_NONE;
 }

@@ -3,6 +3,7 @@
 
 #include "base/counter.h"
 #include "base/nanotime.h"
+#include "probe/large.h"
 #include "probe/ledger.h"
 #include "probe/session_settings.h"
 
@@ -32,6 +33,7 @@ struct request {
 	uint16_t asked_back;
 	uint8_t path;
 	uint8_t arrived;
+	uint8_t large_follow;
 	bool answered;
 };
 
@@ -42,6 +44,7 @@ struct attempt {
 	uint32_t overflowed[DIRECTIONS]; /* as the ledger had them then */
 	uint8_t arrived;                 /* the parts of the reply */
 	uint8_t peer_arrived;            /* the parts of the request */
+	struct large_fate large_fate;
 	bool open;
 };
 
@@ -73,6 +76,8 @@ struct session {
 	int64_t deadline_ns;
 	/* Triplets are numbered as queued. next[p] is the first that has not sent part p. */
 	uint32_t queued, next[PARTS];
+	_Atomic uint8_t hop_limits[PATHS_MAX];
+	struct large_probes large;
 	struct triplet triplets[SESSION_SLOTS];
 	union {
 		struct prober prober;

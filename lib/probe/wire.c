@@ -16,7 +16,12 @@
 #define KIND_PART 0x03
 #define KIND_REPLY 0x04
 #define KIND_NIC_STAMPS 0x08
+#define KIND_LARGE_INDEX_SHIFT 3 /* in place of that */
 #define KIND_PATH_SHIFT 4
+/* The rest of the byte that says which parts arrived. */
+#define LARGE_FIRST_SHIFT 3
+#define LARGE_LEFT_SHIFT 5
+#define LARGE_CERTAIN_SHIFT 7
 /* Far beyond any clock's reading, and small enough that sums of stamps cannot overflow. */
 #define STAMP_LIMIT_NS (INT64_C(1) << 62)
 
@@ -170,9 +175,14 @@ write_third(const struct probe *probe, struct wire_probe *wire)
 {
 	unsigned int count = stamp_count(wire->body.kind);
 	struct wire_nic_stamp *nic = (struct wire_nic_stamp *)(wire->stamps + count);
+	const struct large_fate *large = &probe->large_fate;
 	uint8_t best = MAX(probe->tx[0].source, probe->tx[1].source);
 
-	wire->arrived = probe->arrived;
+	wire->arrived =
+		probe->arrived | (probe->reply ? large->arrived << LARGE_FIRST_SHIFT |
+							 large->left << LARGE_LEFT_SHIFT |
+							 large->certain << LARGE_CERTAIN_SHIFT
+					       : probe->large_follow << LARGE_FIRST_SHIFT);
 	wire->asked_back = htobe16(probe->asked_back);
 	wire->overflowed = htobe32(probe->overflowed);
 	memcpy(wire->fates, probe->fates, sizeof(wire->fates));
@@ -205,6 +215,8 @@ wire_write(const struct probe *probe, const struct session_key *session, uint8_t
 					htobe16(probe->seq >> 32), htobe32(probe->seq)};
 	if (probe->part == PART_THIRD)
 		write_third(probe, wire);
+	else if (probe->part == PART_LARGE)
+		wire->body.kind |= probe->large_index << KIND_LARGE_INDEX_SHIFT;
 }
 
 enum probe_drop
@@ -228,7 +240,7 @@ in_range(int64_t ns)
 	return ns > -STAMP_LIMIT_NS && ns < STAMP_LIMIT_NS;
 }
 
-enum probe_drop
+void
 wire_read_head(const uint8_t *payload, struct probe *probe)
 {
 	const struct wire_body body = ((const struct wire_probe *)payload)->body;
@@ -237,7 +249,7 @@ wire_read_head(const uint8_t *payload, struct probe *probe)
 	probe->part = body.kind & KIND_PART;
 	probe->path = body.kind >> KIND_PATH_SHIFT;
 	probe->seq = (uint64_t)be16toh(body.seq_high) << 32 | be32toh(body.seq_low);
-	return probe->part < PARTS ? DROP_NONE : DROP_BAD_FIELD;
+	probe->large_index = body.kind >> KIND_LARGE_INDEX_SHIFT & 1;
 }
 
 enum probe_drop
@@ -248,7 +260,11 @@ wire_read_third(const uint8_t *payload, struct probe *probe)
 	unsigned int count = probe->reply ? stamp_count(wire->body.kind) : 0;
 	const struct wire_nic_stamp *nic = (const struct wire_nic_stamp *)(wire->stamps + count);
 
-	probe->arrived = wire->arrived;
+	probe->arrived = wire->arrived & ALL_PARTS;
+	probe->large_follow = wire->arrived >> LARGE_FIRST_SHIFT & LARGE_BOTH;
+	probe->large_fate = (struct large_fate){probe->large_follow,
+						wire->arrived >> LARGE_LEFT_SHIFT & LARGE_BOTH,
+						wire->arrived >> LARGE_CERTAIN_SHIFT};
 	probe->asked_back = be16toh(wire->asked_back);
 	probe->overflowed = be32toh(wire->overflowed);
 	memcpy(probe->fates, wire->fates, sizeof(probe->fates));
@@ -268,6 +284,5 @@ wire_read_third(const uint8_t *payload, struct probe *probe)
 		if (stamp->source > STAMP_NIC || !in_range(stamp->ns) || !in_range(stamp->nic_ns))
 			return DROP_BAD_FIELD;
 	}
-	return probe->arrived <= ALL_PARTS && probe->asked_back <= probe->seq ? DROP_NONE
-									      : DROP_BAD_FIELD;
+	return probe->asked_back <= probe->seq ? DROP_NONE : DROP_BAD_FIELD;
 }

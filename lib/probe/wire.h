@@ -12,6 +12,7 @@
 #define WIRE_KEY_BYTES 16
 #define PROBE_BYTES_MIN 144
 #define PROBE_BYTES_MAX 8192
+#define LARGE_BYTES_MAX 9216
 /* Sequence numbers end here. If they wrapped, a recorded probe could pass for one not yet sent. */
 #define PROBE_SEQ_END (UINT64_C(1) << 48)
 
@@ -20,6 +21,7 @@ enum probe_part {
 	PART_SECOND,
 	PART_THIRD, /* carries the stamps of the other two */
 	PARTS,
+	PART_LARGE = PARTS, /* now and then follows the third; see large.h */
 };
 
 #define ALL_PARTS ((1U << PARTS) - 1)
@@ -30,10 +32,20 @@ struct session_key {
 	uint32_t id;
 };
 
+/* At most two large probes follow a third part, and a set of them has a bit for each. */
+#define LARGE_BOTH 3
+
+/* What the reflector knows of the last large probes on a path. */
+struct large_fate {
+	uint8_t arrived, left;
+	bool certain; /* its port has since said what it refused, and what it dropped */
+};
+
 struct probe {
 	bool reply; /* Pr, not Pt */
 	uint8_t part;
 	uint8_t path;
+	uint8_t large_index; /* in a large probe: 0 or 1 */
 	uint64_t seq;
 	/* In third parts alone: */
 	/*
@@ -41,6 +53,8 @@ struct probe {
 	 * third part of a reply has arrived since the last request.
 	 */
 	uint8_t arrived;
+	uint8_t large_follow; /* the large probes that follow; only a request says so on the wire */
+	struct large_fate large_fate; /* in a reply */
 	uint16_t asked_back; /* if not 0, a question about the exchanges from seq - asked_back on */
 	uint8_t fates[FATES_PER_PROBE]; /* in a reply: its answer */
 	uint32_t overflowed;            /* in a reply: as in a receipt */
@@ -84,5 +98,5 @@ enum probe_drop wire_peek(const uint8_t *payload, size_t length, uint32_t *sessi
 uint32_t wire_find_forged(const struct wire_seal *seals, unsigned int count);
 
 /* Each reads an authentic payload: the fields of every part, and then those of a third part. */
-enum probe_drop wire_read_head(const uint8_t *payload, struct probe *probe);
+void wire_read_head(const uint8_t *payload, struct probe *probe);
 enum probe_drop wire_read_third(const uint8_t *payload, struct probe *probe);

@@ -221,8 +221,10 @@ void
 sim_node_set_port(struct sim_node *node, unsigned int port, bool open)
 {
 	bool whole = node->poller != NULL;
-	struct greeting_port described = {
-		.open = open, .sleeps = whole, .paths = whole ? PROBE_PATHS : 1};
+	struct greeting_port described = {.open = open,
+					  .sleeps = whole,
+					  .paths = whole ? PROBE_PATHS : 1,
+					  .large_bytes = whole ? SIM_LARGE_BYTES : 0};
 
 	described.address[0] = node - node->cluster->nodes;
 	snprintf(described.name, sizeof(described.name), "sim%u", port);

@@ -11,6 +11,7 @@
 
 #define SIM_NODES_MAX 32
 #define SIM_RAILS_MAX 8
+#define SIM_LARGE_BYTES 8972
 #define SIM_SPINES_MAX 4
 
 enum sim_way {
@@ -33,6 +34,7 @@ struct sim_network {
 
 struct sim_flow {
 	unsigned int rail, from, to, path;
+	unsigned int bytes; /* of payload: PROBE_BYTES_MIN, or SIM_LARGE_BYTES */
 };
 
 static inline unsigned int

@@ -91,6 +91,9 @@ def test_replaying_the_recording_gives_the_journal(fleet):
     journalled = a.records("edge")
     for record in journalled:
         del record["logged_ns"]
+        for path in record["paths"]:
+            for unrecorded in ("uncounted", "large_sent", "large_lost"):
+                path.pop(unrecorded, None)
     assert sorted((r for r in replayed if r["type"] == "edge"), key=lambda r: r["t_ns"]) == sorted(
         journalled, key=lambda r: r["t_ns"])
 

@@ -87,6 +87,7 @@ tell_node(struct dataplane *plane, const struct daemon_port *port)
 	if (told.open) {
 		memcpy(told.address, port->status.address.bytes, sizeof(told.address));
 		told.paths = port->status.paths;
+		told.large_bytes = port->status.large_bytes;
 		told.least_cadence_ns =
 			STAMP_INTERVALS_PER_EXCHANGE * port->status.stamp_interval_ns;
 	}
@@ -241,6 +242,7 @@ open_port(struct dataplane *plane, struct daemon_port *port)
 		.max_wander_ppb_per_s = config->fit.max_wander_ppb_per_s,
 		.paths = config->paths,
 		.payload_bytes = config->probe_bytes,
+		.large_bytes = config->large_probe_bytes,
 		.sleeps = plane->cores[port->core].settings.sleeps,
 		.eal_arguments = config->eal_arguments,
 	};

@@ -85,7 +85,14 @@ edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
 		edge = APPEND(watch->edges, watch->count);
 		edge->worked_ns = edge->excused_ns = edge->isolated_until_ns = INT64_MIN;
 	}
+	/* A port that has been opened again has other UDP ports, and so its paths other routes. */
+	if (sighting->far_run != edge->last.far_run ||
+	    memcmp(sighting->far_address, edge->last.far_address, FAR_ADDRESS_BYTES) != 0)
+		edge->moved = true;
 	if (sighting->session != edge->last.session) {
+		if (edge->moved)
+			g_clear_pointer(&edge->history, g_free);
+		edge->moved = false;
 		g_clear_pointer(&edge->trend, g_free);
 		if (edge->history != NULL)
 			flow_history_new_session(edge->history);

@@ -18,6 +18,7 @@ enum peer_presence {
 };
 
 #define REACH_UNKNOWN (-1)
+#define FAR_ADDRESS_BYTES 64
 
 struct edge_sighting {
 	char port[PORT_NAME_SIZE], peer[NODE_NAME_SIZE], peer_port[PORT_NAME_SIZE];
@@ -27,6 +28,8 @@ struct edge_sighting {
 	int64_t cadence_ns;
 	int64_t wanted_cadence_ns; /* what the user asked for; a NIC may not stamp that often */
 	/* From the peer's last greeting. */
+	uint64_t far_run;
+	uint8_t far_address[FAR_ADDRESS_BYTES];
 	uint64_t greetings; /* changes with each */
 	enum peer_presence presence;
 	bool far_port_down;
@@ -43,11 +46,12 @@ struct watched_edge {
 	int64_t figures_ns;        /* INT64_MIN if there are none */
 	/* Since the last greeting. Unlike the clock, this count stops while this host stalls. */
 	unsigned int silent_looks;
+	bool moved; /* the far port has been opened anew since this session began */
 	struct edge_figures figures;
 	/* The last second or two. The end that reflects has only the main figures. */
 	struct edge_record recent;
 	struct edge_trend *trend;     /* of this session */
-	struct flow_history *history; /* of all its sessions */
+	struct flow_history *history; /* of the sessions that had the same 5-tuples */
 };
 
 struct edge_watch {

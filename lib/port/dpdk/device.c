@@ -34,6 +34,12 @@ mtu_needed(const struct dpdk_device *device)
 	return FRAME_IP_BYTES + FRAME_UDP_BYTES + device->settings->payload_bytes;
 }
 
+static unsigned int
+payload_bytes_in(unsigned int mtu)
+{
+	return mtu - MIN(mtu, FRAME_IP_BYTES + FRAME_UDP_BYTES);
+}
+
 int
 dpdk_device_use_link(struct dpdk_device *device, const char *name, enum kernel_role role,
 		     struct error *err)
@@ -147,6 +153,7 @@ dpdk_device_open(struct dpdk_device *device, const struct port_settings *setting
 		.settings = settings,
 		.physical = dpdk_device_is_physical(text),
 		.socket_fd = -1,
+		.large_bytes = settings->large_bytes,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(virtual_drivers); i++)
 		if (g_str_has_prefix(text, virtual_drivers[i]->prefix))
@@ -221,6 +228,9 @@ dpdk_device_configure(struct dpdk_device *device, struct error *err)
 	struct rte_eth_dev_info info;
 	int rc = rte_eth_dev_info_get(device->id, &info);
 
+	/* A driver that has asked for larger buffers has seen to this itself. */
+	if (device->rx_room_bytes == 0)
+		device->large_bytes = MIN(device->large_bytes, payload_bytes_in(device->mtu));
 	if (rc == 0) {
 		conf.rxmode.offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP;
 		/* This selects the full transmit function; the others ignore a request to stamp. */
@@ -300,6 +310,7 @@ dpdk_device_check(struct dpdk_device *device, struct port_status *status, struct
 			rte_eth_link_get_nowait(device->id, &link) == 0 && link.link_status;
 	if (device->driver->check != NULL)
 		device->driver->check(device, status);
+	status->large_bytes = device->large_bytes;
 	if (device->kernel_role == KERNEL_ABSENT)
 		return 0;
 
@@ -310,6 +321,7 @@ dpdk_device_check(struct dpdk_device *device, struct port_status *status, struct
 		return error_errno(err, -rc, "cannot ask the kernel about %s", name);
 	if (memcmp(&now.mac, &device->mac, sizeof(now.mac)) != 0)
 		return error_set(err, ESTALE, "the MAC address of %s has changed", name);
+	status->large_bytes = MIN(device->large_bytes, payload_bytes_in(now.mtu));
 	status->link_up = (now.flags & IFF_RUNNING) != 0;
 	if ((now.flags & IFF_UP) == 0)
 		snprintf(status->note, sizeof(status->note), "%s is down: `ip link set %s up`",

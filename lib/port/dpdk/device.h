@@ -31,6 +31,7 @@ struct dpdk_device {
 	struct kernel_link link;         /* unless KERNEL_ABSENT */
 	int socket_fd;                   /* the driver's own, readable when frames wait; or -1 */
 	unsigned int mtu;                /* to configure */
+	unsigned int large_bytes;        /* of the longest payload that its buffers hold */
 	unsigned int rx_room_bytes;      /* an mbuf must hold at least this much */
 	unsigned int rx_capacity;        /* its receive queue holds at least this many frames */
 	char devargs[DPDK_DEVARGS_SIZE]; /* what EAL is given */
@@ -66,7 +67,7 @@ void dpdk_device_add_devargs(struct dpdk_device *device, const char *format, ...
 int dpdk_device_find_socket(const struct dpdk_device *device, int family,
 			    bool (*matches)(const struct dpdk_device *device, int fd));
 
-/* Of the longest frame that the port sends. */
+/* Of the longest stamped frame that the port sends. */
 static inline unsigned int
 dpdk_device_frame_bytes(const struct dpdk_device *device)
 {

@@ -63,7 +63,8 @@ write_frame(struct dpdk_port *dpdk, const struct packet_out *packet, struct rte_
 		packet->payload, packet->length,
 		dpdk->network.source_ports[packet->path % PATHS_MAX]};
 
-	if (unlikely(mac == 0 || packet->length > dpdk->port.settings.payload_bytes)) {
+	if (unlikely(mac == 0 || (packet->length > dpdk->port.settings.payload_bytes &&
+				  packet->length > dpdk->device.large_bytes))) {
 		port_tally(&dpdk->port, mac == 0 ? PORT_TX_NO_NEIGHBOUR : PORT_TX_REFUSED, 1);
 		return false;
 	}

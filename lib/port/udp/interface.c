@@ -119,6 +119,23 @@ check_state(const struct udp_interface *interface, int fd, bool *link_up, struct
 	return 0;
 }
 
+static unsigned int
+header_bytes(const struct udp_interface *interface)
+{
+	return interface->address.kind == ADDRESS_UDP4 ? UDP4_HEADER_BYTES : UDP6_HEADER_BYTES;
+}
+
+unsigned int
+udp_interface_payload_bytes(const struct udp_interface *interface, int fd)
+{
+	struct ifreq request = {0};
+
+	if (udp_interface_ioctl(interface, fd, SIOCGIFMTU, &request) != 0)
+		return 0;
+	return MAX((unsigned int)request.ifr_mtu, header_bytes(interface)) -
+	       header_bytes(interface);
+}
+
 int
 udp_interface_find(const struct port_settings *settings, struct udp_interface *interface,
 		   struct error *err)
@@ -142,15 +159,12 @@ udp_interface_find(const struct port_settings *settings, struct udp_interface *i
 	if (rc == 0)
 		rc = choose_address(interface, settings->spec.address, err);
 
-	int header_bytes =
-		interface->address.kind == ADDRESS_UDP4 ? UDP4_HEADER_BYTES : UDP6_HEADER_BYTES;
-	struct ifreq mtu = {0};
+	unsigned int most_bytes = udp_interface_payload_bytes(interface, fd);
 
-	if (rc == 0 && udp_interface_ioctl(interface, fd, SIOCGIFMTU, &mtu) == 0 &&
-	    (int)settings->payload_bytes + header_bytes > mtu.ifr_mtu)
+	if (rc == 0 && most_bytes != 0 && settings->payload_bytes > most_bytes)
 		rc = error_set(err, EMSGSIZE,
-			       "the MTU of %s is %d, so --probe-size can be at most %d",
-			       interface->name, mtu.ifr_mtu, mtu.ifr_mtu - header_bytes);
+			       "the MTU of %s is %u, so --probe-size can be at most %u",
+			       interface->name, most_bytes + header_bytes(interface), most_bytes);
 	close(fd);
 	return rc;
 }

@@ -127,6 +127,8 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 		if (rc == 0)
 			rc = udp_nic_check(&udp->nic, &udp->interface, udp->listener, err);
 		udp->drops_own_packets = udp_interface_drops_own_packets(&udp->interface);
+		udp->mtu_payload_bytes =
+			udp_interface_payload_bytes(&udp->interface, udp->listener);
 		udp->recheck_ns = rc == 0 ? now_ns + PORT_RECHECK_NS : 0;
 	}
 	if (lack[0] == '\0')
@@ -157,6 +159,7 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 	status->link_up = udp->link_up;
 	status->drops_own_packets = udp->drops_own_packets;
 	status->paths = port->settings.paths;
+	status->large_bytes = MIN(port->settings.large_bytes, udp->mtu_payload_bytes);
 	status->stamp_interval_ns = status->tx_stamps == STAMP_NIC ? udp->stamp_interval_ns : 0;
 	if (MAX(status->tx_stamps, status->rx_stamps) == STAMP_NIC)
 		status->nic_clock_uncertainty_ns = correlator_uncertainty_ns(udp->nic.correlator);

@@ -75,6 +75,7 @@ struct udp_port {
 	int64_t recheck_ns;
 	uint64_t stamps_lost; /* as of the last check */
 	bool link_up, drops_own_packets;
+	unsigned int mtu_payload_bytes;
 	int64_t stamp_interval_ns;
 	uint64_t paced_packets, paced_skipped;
 	struct udp_route routes[UDP_ROUTES_MAX];

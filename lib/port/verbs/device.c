@@ -209,6 +209,8 @@ verbs_device_check(const struct verbs_device *device, struct address *address, b
 	    memcmp(gid.gid.raw, device->gid.gid.raw, sizeof(gid.gid.raw)) != 0)
 		return error_set(err, EADDRNOTAVAIL, "GID %u of %s has changed",
 				 device->gid.gid_index, device->name);
+	if (link.active_mtu != device->link.active_mtu)
+		return error_set(err, ENETRESET, "the MTU of %s has changed", device->name);
 	ibv_query_pkey(device->context, device->number, device->pkey_index, &pkey);
 	if (pkey != device->pkey)
 		return error_set(err, EADDRNOTAVAIL, "the partitions of %s have changed",

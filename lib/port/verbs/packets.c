@@ -85,6 +85,23 @@ choose_stamp(const struct verbs_port *verbs, struct stamp_trial *trial, uint64_t
 	return rc;
 }
 
+/* NULL if the packet is too long even for those, or the NIC may still be reading the next one. */
+static uint8_t *
+take_large_buffer(struct verbs_port *verbs, const struct packet_out *packet, uint32_t slot)
+{
+	size_t index = verbs->large_posted % VERBS_LARGE_BUFFERS;
+
+	if (packet->length > verbs_large_bytes(verbs) ||
+	    (verbs->large_posted >= VERBS_LARGE_BUFFERS &&
+	     verbs->pending[verbs->large_slots[index]].in_flight &&
+	     verbs->pending[verbs->large_slots[index]].large))
+		return NULL;
+	verbs->large_posted++;
+	verbs->large_slots[index] = slot;
+	return receive_slot(verbs, VERBS_RECEIVE_DEPTH) +
+	       (1 + index) * verbs_device_mtu_bytes(&verbs->device);
+}
+
 static bool
 send_one(struct verbs_port *verbs, const struct packet_out *packet)
 {
@@ -92,12 +109,15 @@ send_one(struct verbs_port *verbs, const struct packet_out *packet)
 	uint32_t slot = verbs->posted % VERBS_SEND_DEPTH;
 	struct verbs_pending *pending = &verbs->pending[slot];
 	unsigned int path = packet->path % verbs->paths;
+	bool large = packet->length > verbs->port.settings.payload_bytes;
+	uint8_t *buffer = verbs->memory + slot * verbs->slot_bytes;
 
 	if (!route->ready) {
 		port_tally(&verbs->port, PORT_TX_NO_NEIGHBOUR, 1);
 		return false;
 	}
-	if (pending->in_flight || packet->length > verbs->port.settings.payload_bytes) {
+	if (pending->in_flight ||
+	    (large && (buffer = take_large_buffer(verbs, packet, slot)) == NULL)) {
 		port_tally(&verbs->port, PORT_TX_REFUSED, 1);
 		return false;
 	}
@@ -113,12 +133,11 @@ send_one(struct verbs_port *verbs, const struct packet_out *packet)
 			.wr.ud = {route->handles[path], route->queue_pair, route->queue_key},
 		};
 
-	if (verbs->sends_inline)
+	if (verbs->sends_inline && !large)
 		request.send_flags |= IBV_SEND_INLINE;
 	else
-		part.addr = (uintptr_t)memcpy(verbs->memory + slot * verbs->slot_bytes,
-					      packet->payload, packet->length);
-	*pending = (struct verbs_pending){packet->cookie, port_now_ns(&verbs->port)};
+		part.addr = (uintptr_t)memcpy(buffer, packet->payload, packet->length);
+	*pending = (struct verbs_pending){packet->cookie, port_now_ns(&verbs->port), large};
 	if (ibv_post_send(verbs->pairs[path % verbs->pair_count], &request, &refused) != 0) {
 		port_tally(&verbs->port, PORT_TX_REFUSED, 1);
 		return false;
@@ -244,7 +263,9 @@ verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 		correlator_read(verbs->correlator);
 	for (unsigned int i = 0; i < count && done[i].status == IBV_WC_SUCCESS; i++) {
 		verbs->lent[verbs->lent_count++] = done[i].id;
-		if (done[i].bytes < VERBS_HEADER_BYTES || done[i].bytes > verbs->slot_bytes) {
+		if (done[i].bytes < VERBS_HEADER_BYTES ||
+		    done[i].bytes > MAX(verbs->slot_bytes,
+					VERBS_HEADER_BYTES + port->settings.large_bytes)) {
 			port_tally(port, PORT_RX_TRUNCATED, 1);
 			continue;
 		}
@@ -253,7 +274,7 @@ verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 
 		*packet = (struct packet_in){
 			.payload = receive_slot(verbs, done[i].id) + VERBS_HEADER_BYTES,
-			.length = done[i].bytes - VERBS_HEADER_BYTES,
+			.length = MIN(done[i].bytes, verbs->slot_bytes) - VERBS_HEADER_BYTES,
 		};
 
 		int rc = choose_stamp(verbs, &verbs->rx, done[i].ticks, INT64_MIN, after_ns,

@@ -108,7 +108,8 @@ register_memory(struct verbs_port *verbs, struct error *err)
 				 verbs->device.name, mtu_bytes);
 	verbs->slot_bytes = roundup(VERBS_HEADER_BYTES + payload_bytes, CACHE_LINE_BYTES);
 
-	size_t bytes = (VERBS_SEND_DEPTH + VERBS_RECEIVE_DEPTH) * verbs->slot_bytes + mtu_bytes;
+	size_t bytes = (VERBS_SEND_DEPTH + VERBS_RECEIVE_DEPTH) * verbs->slot_bytes +
+		       (1 + VERBS_LARGE_BUFFERS) * mtu_bytes;
 
 	verbs->memory = aligned_alloc(page_bytes, roundup(bytes, page_bytes));
 	if (verbs->memory == NULL)
@@ -249,6 +250,7 @@ check(struct port *port, struct port_status *status, struct error *err)
 	verbs_routes_retry(verbs->routes);
 	status->address = port_address_from(&verbs->address);
 	status->paths = verbs->paths;
+	status->large_bytes = verbs_large_bytes(verbs);
 	if (status->tx_stamps == STAMP_NIC || status->rx_stamps == STAMP_NIC)
 		status->nic_clock_uncertainty_ns = correlator_uncertainty_ns(verbs->correlator);
 	if (verbs->correlator == NULL || status->tx_stamps == STAMP_USER ||

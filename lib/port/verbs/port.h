@@ -10,6 +10,7 @@
 
 #define VERBS_SEND_DEPTH 256 /* a power of two */
 #define VERBS_RECEIVE_DEPTH 1024
+#define VERBS_LARGE_BUFFERS 8
 #define VERBS_PAIRS_MAX 4
 #define VERBS_HEADER_BYTES 40 /* come before every datagram's payload, whether used or not */
 
@@ -21,6 +22,7 @@ struct verbs_queue {
 struct verbs_pending {
 	uint64_t cookie;
 	int64_t before_ns;
+	bool large;
 	bool in_flight; /* the sends of two queue pairs may complete out of order */
 };
 
@@ -39,7 +41,10 @@ struct verbs_port {
 	bool link_up, link_was_lost;
 	int64_t recheck_ns;
 
-	/* Registered: a slot for each send and receive, then an MTU for long packets' tails. */
+	/*
+	 * Registered: a slot for each send and receive, an MTU for long packets' tails, and one for
+	 * each large buffer.
+	 */
 	uint8_t *memory;
 	struct ibv_mr *region;
 	size_t slot_bytes;
@@ -51,6 +56,7 @@ struct verbs_port {
 
 	struct verbs_pending pending[VERBS_SEND_DEPTH];
 	uint32_t posted, completed;
+	uint32_t large_posted, large_slots[VERBS_LARGE_BUFFERS]; /* each buffer's last send */
 	unsigned int stamps_awaited;
 	int64_t last_stamped_send_ns;
 	uint32_t lent[PACKET_BURST]; /* receive slots whose payloads the caller may still read */
@@ -70,6 +76,12 @@ static inline struct verbs_port *
 verbs_port_of(const struct port *port)
 {
 	return CONTAINER_OF(port, struct verbs_port, port);
+}
+
+static inline unsigned int
+verbs_large_bytes(const struct verbs_port *verbs)
+{
+	return MIN(verbs->port.settings.large_bytes, verbs_device_mtu_bytes(&verbs->device));
 }
 
 /* In packets.c. The first gives a receive slot to the NIC, and returns a positive errno. */

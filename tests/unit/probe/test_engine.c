@@ -11,6 +11,7 @@
 #define IN_FLIGHT_MAX 4096
 #define PATHS 4
 #define TURN_NS 1000
+#define LARGE_BYTES 8972
 #define FIRST_SEQ (UINT32_MAX - 100)
 
 static const struct session_key session = {{9}, 77};
@@ -30,11 +31,22 @@ static struct cable {
 	double loss[DIRECTIONS], overflow[DIRECTIONS], refusal, duplication, stamp_loss, shuffle_ns;
 	int64_t extra_delays_ns[DIRECTIONS][PATHS];
 	bool stalled[DIRECTIONS], control_is_cut, backlog, shares_wake_ups;
+	unsigned int large_bytes;
+	bool large_at_once;
+	enum {
+		CARRIED,
+		SWALLOWED,
+		REFUSED,
+		OVERFLOWS,
+		HELD_BACK
+	} large_fates[DIRECTIONS][PATHS];
 	/* What happened, and what the prober made of it */
 	uint64_t lost[DIRECTIONS], overflowed[DIRECTIONS], duplicated;
 	int64_t last_stamped_ns[DIRECTIONS], least_stamp_spacing_ns;
 	uint64_t exchanges, completed, samples, told_lost[DIRECTIONS], told_dropped[DIRECTIONS];
-	uint64_t unconfirmed, sent[DIRECTIONS];
+	uint64_t unconfirmed, sent[DIRECTIONS], told_sent[DIRECTIONS];
+	unsigned int large_left[DIRECTIONS], large_sent[DIRECTIONS][PATHS],
+		large_lost[DIRECTIONS][PATHS];
 	int64_t lost_by_path[DIRECTIONS][PATHS]; /* those that were, less those told */
 	int64_t newest_sent_ns, last_lossy_sent_ns, longest_delay_ns;
 } cable;
@@ -53,6 +65,10 @@ on_exchange(UNUSED void *context, const struct exchange *exchange)
 	cable.unconfirmed += exchange->unconfirmed;
 	cable.completed += exchange->completed;
 	for (int way = 0; way < DIRECTIONS; way++) {
+		if (exchange->stage != EXCHANGE_OVERDUE)
+			cable.told_sent[way] += PACKETS_PER_TRIPLET - exchange->uncounted[way];
+		cable.large_sent[way][exchange->path] += exchange->large_sent[way];
+		cable.large_lost[way][exchange->path] += exchange->large_lost[way];
 		cable.told_lost[way] += exchange->lost[way];
 		cable.lost_by_path[way][exchange->path] -= exchange->lost[way];
 		cable.told_dropped[way] += exchange->dropped[way];
@@ -81,6 +97,8 @@ connect_cable(int64_t cadence_ns, uint64_t limit)
 					    .gap_ns = 500,
 					    .paths = PATHS,
 					    .probe_bytes = PROBE_BYTES_MIN,
+					    .large_bytes = cable.large_bytes,
+					    .large_at_once = cable.large_at_once,
 					    .limit = limit,
 					    .shares_wake_ups = cable.shares_wake_ups,
 					    .first_seq = FIRST_SEQ,
@@ -147,6 +165,24 @@ carry(enum direction way, const struct packet_out *packet)
 }
 
 static void
+carry_large(enum direction way, const struct packet_out *packet, unsigned int place)
+{
+	static const uint8_t zeroes[LARGE_BYTES - PROBE_BYTES_MIN];
+	int fate = cable.large_fates[way][packet->path];
+
+	cr_assert(packet->cookie == COOKIE_NONE &&
+		  memcmp((const uint8_t *)packet->payload + PROBE_BYTES_MIN, zeroes,
+			 sizeof(zeroes)) == 0);
+	cable.large_left[way]++;
+	if (fate == REFUSED)
+		engine_refused(cable.engines[way], 1U << place);
+	else if (fate == OVERFLOWS)
+		engine_set_queue(cable.engines[!way], ++cable.overflowed[way], false);
+	else if (fate != SWALLOWED && !seeded_chance(&cable.random, cable.loss[way]))
+		launch(way, packet->payload, fate == HELD_BACK ? 100 * NS_PER_MS : DELAY_NS);
+}
+
+static void
 send_due(enum direction way)
 {
 	struct packet_out packets[PACKET_BURST];
@@ -154,7 +190,9 @@ send_due(enum direction way)
 		cable.stalled[way] ? 0 : engine_emit(cable.engines[way], cable.now_ns, packets);
 
 	for (unsigned int i = 0; i < count; i++)
-		if (seeded_chance(&cable.random, cable.refusal))
+		if (packets[i].length == LARGE_BYTES)
+			carry_large(way, &packets[i], i);
+		else if (seeded_chance(&cable.random, cable.refusal))
 			engine_refused(cable.engines[way], 1U << i);
 		else
 			carry(way, &packets[i]);
@@ -514,4 +552,103 @@ Test(engine, a_slow_stamp_latch_slows_the_cadence)
 	run_for(NS_PER_S / 10);
 	cr_assert_geq(cable.least_stamp_spacing_ns, 100 * NS_PER_US);
 	cr_assert(cable.completed >= 495 && cable.completed == cable.exchanges);
+}
+
+Test(engine, counts_the_packets_that_the_network_was_given_and_no_host_dropped)
+{
+	cable.loss[FORWARD] = 0.5;
+	cable.loss[BACKWARD] = cable.refusal = 0.1;
+	connect_cable(10 * NS_PER_MS, 500);
+	run_for(8 * NS_PER_S);
+	cr_assert_eq(cable.exchanges, 500);
+	cr_assert_lt(cable.sent[BACKWARD], cable.sent[FORWARD]);
+	for (int way = 0; way < DIRECTIONS; way++)
+		cr_assert_eq(cable.told_sent[way], cable.sent[way]);
+}
+
+Test(engine, leaves_what_a_host_dropped_out_of_the_packets_sent)
+{
+	cable.overflow[FORWARD] = 0.1;
+	connect_cable(10 * NS_PER_MS, 500);
+	run_for(8 * NS_PER_S);
+	cr_assert_gt(cable.overflowed[FORWARD], 0);
+	cr_assert_eq(cable.told_sent[FORWARD], cable.sent[FORWARD] - cable.overflowed[FORWARD]);
+}
+
+static void
+expect_large(enum direction way, unsigned int path, unsigned int sent, unsigned int lost)
+{
+	cr_assert(cable.large_sent[way][path] == sent && cable.large_lost[way][path] == lost,
+		  "way %d, path %u: %u lost of %u", way, path, cable.large_lost[way][path],
+		  cable.large_sent[way][path]);
+}
+
+Test(engine, a_black_hole_for_large_probes_is_placed_and_disturbs_nothing_else)
+{
+	cable.large_bytes = LARGE_BYTES;
+	cable.large_fates[FORWARD][1] = cable.large_fates[BACKWARD][2] = SWALLOWED;
+	connect_cable(25 * NS_PER_MS, 0);
+	run_for(16 * NS_PER_S - 1);
+	/* Paths begin 2 s apart. Each is tried every 8 s, or every second while it loses them. */
+	for (int way = 0; way < DIRECTIONS; way++) {
+		expect_large(way, 0, 2, 0);
+		expect_large(way, 1, 14, way == FORWARD ? 14 : 0);
+		expect_large(way, 2, 12, way == BACKWARD ? 12 : 0);
+		expect_large(way, 3, 2, 0);
+	}
+	cr_assert(cable.completed == 640 && cable.samples == 4 * 640);
+	cr_assert_eq(cable.told_lost[FORWARD] + cable.told_lost[BACKWARD], 0);
+
+	cable.large_fates[FORWARD][1] = CARRIED;
+	run_for(8 * NS_PER_S);
+	expect_large(FORWARD, 1, 15, 14);
+}
+
+Test(engine, large_probes_that_a_host_refused_or_dropped_or_that_came_late_are_not_lost)
+{
+	cable.large_bytes = LARGE_BYTES;
+	for (int way = 0; way < DIRECTIONS; way++) {
+		cable.large_fates[way][1] = REFUSED;
+		cable.large_fates[way][2] = OVERFLOWS;
+		cable.large_fates[way][3] = HELD_BACK;
+	}
+	connect_cable(5 * NS_PER_MS, 0);
+	run_for(16 * NS_PER_S - 1);
+	for (int way = 0; way < DIRECTIONS; way++)
+		for (unsigned int path = 0; path < PATHS; path++)
+			expect_large(way, path, path == 0 || path == 3 ? 2 : 0, 0);
+}
+
+Test(engine, an_outage_or_a_stall_loses_no_large_probe)
+{
+	cable.large_bytes = LARGE_BYTES;
+	connect_cable(25 * NS_PER_MS, 0);
+	for (int way = 0; way < DIRECTIONS; way++) {
+		run_for(10 * NS_PER_MS);
+		cable.loss[way] = 1;
+		run_for(9 * NS_PER_S);
+		cable.loss[way] = 0;
+		cable.stalled[way] = true;
+		run_for(9 * NS_PER_S);
+		cable.stalled[way] = false;
+		run_for(9 * NS_PER_S);
+	}
+	for (unsigned int i = 0; i < DIRECTIONS * PATHS; i++)
+		cr_assert(cable.large_sent[i / PATHS][i % PATHS] > 0 &&
+			  cable.large_lost[i / PATHS][i % PATHS] == 0);
+}
+
+Test(engine, a_short_session_tries_every_path_twice_and_ends_no_later)
+{
+	cable.large_bytes = LARGE_BYTES;
+	cable.large_at_once = true;
+	cable.large_fates[BACKWARD][3] = SWALLOWED;
+	connect_cable(100 * NS_PER_US, 2 * PATHS);
+	run_for(2 * PATHS * 100 * NS_PER_US);
+	cr_assert_eq(cable.completed, 2 * PATHS);
+	for (int way = 0; way < DIRECTIONS; way++) {
+		cr_assert_eq(cable.large_left[way], 2 * PATHS);
+		for (unsigned int path = 0; path < PATHS; path++)
+			expect_large(way, path, 2, way == BACKWARD && path == 3 ? 2 : 0);
+	}
 }

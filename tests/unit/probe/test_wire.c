@@ -15,6 +15,7 @@ static const struct probe full_reply = {
 	.asked_back = 7,
 	.fates = {8, [FATES_PER_PROBE - 1] = 0x3f},
 	.overflowed = 9,
+	.large_fate = {.arrived = 1, .left = 2, .certain = true},
 	.tx = {{-11, 12, 13, 14, STAMP_NIC, 15}, {.ns = 21, .source = STAMP_USER}},
 	.rx = {{0}, {.ns = INT64_C(1790000000000000041), .slack_ns = 42, .source = STAMP_KERNEL}},
 };
@@ -38,7 +39,8 @@ read_back(const uint8_t *payload, struct probe *probe)
 		return DROP_UNKNOWN_SESSION;
 	if (wire_find_forged(&(struct wire_seal){payload, &session}, 1) != 0)
 		return DROP_BAD_MAC;
-	return wire_read_head(payload, probe) ?: wire_read_third(payload, probe);
+	wire_read_head(payload, probe);
+	return wire_read_third(payload, probe);
 }
 
 Test(wire, a_reply_arrives_as_it_was_sent)
@@ -52,6 +54,8 @@ Test(wire, a_reply_arrives_as_it_was_sent)
 	cr_assert_eq(read_back(payload, &probe), DROP_NONE);
 	cr_assert(probe.reply && probe.path == 5 && probe.arrived == ALL_PARTS &&
 		  probe.seq == 0xfedcba987654);
+	cr_assert(probe.large_fate.arrived == 1 && probe.large_fate.left == 2 &&
+		  probe.large_fate.certain);
 	cr_assert(probe.asked_back == 7 && probe.fates[0] == 8 &&
 		  probe.fates[FATES_PER_PROBE - 1] == 0x3f && probe.overflowed == 9);
 	cr_assert(probe.tx[0].ns == -11 && probe.tx[0].nic_ns == 12 && probe.tx[0].slack_ns == 13 &&

@@ -578,3 +578,34 @@ Test(verbs, refusals_name_the_remedy)
 	settings.spec.stamps = STAMP_NIC;
 	expect_refusal(ENOTSUP, "nic stamps are demanded, but fake0 has no completion stamps");
 }
+
+Test(verbs, a_large_datagram_goes_from_a_buffer_of_its_own_up_to_the_mtu)
+{
+	uint64_t payload[1024 / sizeof(uint64_t) + 1] = {0};
+	struct packet_out packet = {.payload = payload, .length = 1024};
+	struct packet_in packets[PACKET_BURST];
+	struct packet_sent sent[PACKET_BURST];
+	struct port_status status;
+	struct error err;
+	unsigned int taken = 0;
+
+	settings.large_bytes = 9216;
+	open_pair();
+	cr_assert_eq(port_check(pair.ports[0], &status, &err), 0);
+	cr_assert_eq(status.large_bytes, 1024);
+	packet.route = pair.routes[0];
+	for (; port_send(pair.ports[0], &packet, 1) == 0; payload[0] = ++taken)
+		cr_assert_lt(taken, PACKET_BURST,
+			     "a buffer was used again before its send completed");
+	cr_assert_eq(port_receive(pair.ports[1], packets), taken);
+	cr_assert(taken > 1 && packets[1].length >= PAIR_PAYLOAD_BYTES &&
+		  *(const uint64_t *)packets[1].payload == 1);
+	cr_assert_eq(port_collect_stamps(pair.ports[0], sent), 0);
+	packet.length = 1025;
+	cr_assert_eq(port_send(pair.ports[0], &packet, 1), 1);
+	packet.length = 1024;
+	cr_assert_eq(port_send(pair.ports[0], &packet, 1), 0);
+
+	fake_verbs.link.active_mtu = IBV_MTU_512;
+	expect_check_to_fail("MTU");
+}

@@ -46,6 +46,21 @@ size_given(const struct rte_kvargs *given, const char *key, unsigned int otherwi
 	return text != NULL ? MIN(strtoull(text, NULL, 10), UINT32_MAX) : otherwise;
 }
 
+/* Room for the link's MTU, unless the user has laid out some of the ring. */
+static uint64_t
+usual_slot_bytes(const struct dpdk_device *device, const struct rte_kvargs *given,
+		 unsigned int least)
+{
+	unsigned int slot = MAX(rte_align32pow2(least), DEFAULT_SLOT_BYTES);
+	unsigned int large =
+		SLOT_HEADER_BYTES + FRAME_HEADERS_MAX + MIN(device->large_bytes, device->link.mtu);
+
+	if (large <= slot ||
+	    rte_kvargs_count(given, "blocksz") + rte_kvargs_count(given, "framecnt") > 0)
+		return slot;
+	return MIN(rte_align32pow2(large), RTE_ALIGN_CEIL(large, (unsigned int)getpagesize()));
+}
+
 /*
  * The driver takes its slots to lie end to end, which the kernel's do only if they fill blocks.
  * Not fixed as of DPDK 26.07.
@@ -55,8 +70,7 @@ lay_out_ring(struct dpdk_device *device, const struct rte_kvargs *given, struct 
 {
 	struct af_packet *state = device->driver_state;
 	unsigned int least = dpdk_device_frame_bytes(device) + SLOT_HEADER_BYTES;
-	uint64_t slot =
-		size_given(given, "framesz", MAX(rte_align32pow2(least), DEFAULT_SLOT_BYTES));
+	uint64_t slot = size_given(given, "framesz", usual_slot_bytes(device, given, least));
 	uint64_t block = size_given(given, "blocksz", MAX(slot, (uint64_t)getpagesize()));
 	uint64_t slots = size_given(given, "framecnt", DEFAULT_SLOTS);
 
@@ -76,6 +90,8 @@ lay_out_ring(struct dpdk_device *device, const struct rte_kvargs *given, struct 
 	if (rte_kvargs_count(given, "blocksz") == 0)
 		dpdk_device_add_devargs(device, ",blocksz=%" PRIu64, block);
 	state->slots = slots;
+	device->large_bytes =
+		MIN(device->large_bytes, slot - SLOT_HEADER_BYTES - FRAME_HEADERS_MAX);
 	/* Until DPDK 26.03 the driver copies a whole slot, whatever room the mbuf has. */
 	state->slot_bytes = device->rx_room_bytes = slot;
 	return 0;

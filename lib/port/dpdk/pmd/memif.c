@@ -218,6 +218,8 @@ rewrite_devargs(struct dpdk_device *device, const struct rte_kvargs *given)
 
 	if (relay->serves && frame_bytes <= SLOT_BYTES_LEAST)
 		bsize = UINT16_MAX;
+	/* No switch lies between the ends, and the peer's slots may be short. */
+	device->large_bytes = 0;
 	device->devargs[strcspn(device->devargs, ",")] = '\0';
 	for (unsigned int i = 0; i < given->count; i++)
 		if (!g_str_has_prefix(given->pairs[i].key, "socket"))
