@@ -167,6 +167,24 @@ def test_rails_that_are_not_routed_to_each_other(fleet, network):
     assert len(matrix(daemons[0], *LENIENT, "--pattern", "rail")["cells"]) == 4
 
 
+def test_a_link_that_swallows_only_large_packets_fails_its_pairs(fleet, network):
+    hosts = [network.host() for _ in range(4)]
+    switch = network.switch(hosts)
+    daemons = ready(fleet.on_hosts(hosts, "--port", "udp:eth0", "--paths", "4", "--cadence", "50ms"))
+    for cell in matrix(daemons[0], *LENIENT)["cells"]:
+        assert (cell["large_sent_forward"], cell["large_sent_backward"]) == (8, 8)
+
+    switch.nft("add table bridge cut\n"
+               "add chain bridge cut through { type filter hook forward priority 0; }\n"
+               "add rule bridge cut through oif p2 meta l4proto udp meta length > 1400 drop\n")
+    result = matrix(daemons[0], *LENIENT, status=1)
+    for cell in result["cells"]:
+        lost = [cell.get(f"large_lost_{way}", 0) for way in ("forward", "backward")]
+        assert lost == [8 * (cell[end] == "n2") for end in ("dst", "src")]
+        assert (cell["state"], cell["loss_ratio"]) == ("mtu" if any(lost) else "ok", 0)
+    assert "6 of 12 pairs ok against 1.00 s, 6 mtu" in daemons[0].sonde("matrix", "--status", status=1).stdout
+
+
 def two_ports_on_one_subnet(fleet, network, accept_local, second="udp:eth1"):
     hosts = [network.host() for _ in range(2)]
     switch = network.switch(hosts)
