@@ -19,7 +19,7 @@ struct target {
 	struct contact contact;
 	/* The rest is for a node. */
 	struct members members;
-	struct cluster_key key;
+	struct keyring keys;
 	struct channel *channel;
 	int64_t greet_ns;
 	struct greeting ours, theirs;
@@ -87,18 +87,18 @@ target_open(const struct settings *settings, struct target **opened, struct erro
 	if (rc == 0)
 		rc = check_member(target, "--target", settings->target, err);
 	if (rc == 0)
-		rc = cluster_key_load(settings->key_file, &target->key, err);
+		rc = keyring_load(settings->key_file, NULL, &target->keys, err);
 	if (rc < 0)
 		return rc;
 	target->contact.awaited =
-		"the node does not answer: check that it runs, with the same --nodes and "
+		"the node does not answer: check that it runs at that address, with the same "
 		"--key-file";
 	target->ours.run_id = draw_id();
 	target->ours.probes = true;
 	target->ours.probe_bytes = settings->size_bytes;
 	target->ours.offers[0] =
 		(struct greeting_offer){.nonce = draw_id(), .probe_bytes = settings->size_bytes};
-	return channel_open(&target->members, settings->name, &target->key, -1, &target->channel,
+	return channel_open(&target->members, settings->name, &target->keys, -1, &target->channel,
 			    err);
 }
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "channel/curve_socket.h"
 
-#include <arpa/inet.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdatomic.h>
@@ -9,14 +8,18 @@
 #include <zmq.h>
 
 #include "base/hostlist.h"
+#include "base/util.h"
 #include "channel/protocol.h"
 
 #define ENDPOINT_SIZE (HOSTLIST_NAME_SIZE + 32)
-#define QUEUED_MESSAGES_MAX 256
-/* TCP would otherwise back off for minutes, and a healed partition go unnoticed. */
-#define UNACKED_MS_MAX 3000
+/* For each connection. The second bounds what hundreds of senders can heap on a stalled reader. */
+#define UNSENT_MESSAGES_MAX 256
+#define UNREAD_MESSAGES_MAX 64
+#define LINGER_MS 200
+#define KEY_TEXT_BYTES (CLUSTER_KEY_BYTES / 4 * 5) /* in Z85 */
 #define ZAP_FRAMES 7
 #define ZAP_FRAME_REQUEST_ID 1
+#define ZAP_FRAME_DOMAIN 2
 #define ZAP_FRAME_PUBLIC_KEY 6
 
 static void
@@ -45,60 +48,43 @@ open_network_socket(void *context, int type)
 	if (socket == NULL)
 		return NULL;
 	zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes));
-	set_number(socket, ZMQ_SNDHWM, QUEUED_MESSAGES_MAX);
-	set_number(socket, ZMQ_RCVHWM, QUEUED_MESSAGES_MAX);
+	set_number(socket, ZMQ_SNDHWM, UNSENT_MESSAGES_MAX);
+	set_number(socket, ZMQ_RCVHWM, UNREAD_MESSAGES_MAX);
 	return socket;
 }
 
-static bool
-is_address(int family, const char *host)
+/* ZeroMQ repeats a server's domain in each question, so that names the one caller to admit. */
+bool
+curve_serve(void *socket, const struct cluster_key *key)
 {
-	struct in6_addr binary;
+	char caller[KEY_TEXT_BYTES + 1];
 
-	return inet_pton(family, host, &binary) == 1;
+	zmq_z85_encode(caller, key->caller.public_key, CLUSTER_KEY_BYTES);
+	return zmq_setsockopt(socket, ZMQ_CURVE_SERVER, &(int){1}, sizeof(int)) == 0 &&
+	       zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->listener.secret_key,
+			      CLUSTER_KEY_BYTES) == 0 &&
+	       zmq_setsockopt(socket, ZMQ_ZAP_DOMAIN, caller, KEY_TEXT_BYTES) == 0;
 }
 
 void *
-curve_listen(void *context, const struct cluster_key *key, const struct member *self,
-	     uint32_t member_count, int folder_fd, struct gate **gate, struct error *err)
+curve_router(void *context, const struct cluster_key *key)
 {
-	/* A host's own name often resolves to loopback, so only an address narrows the listener. */
-	bool narrow = endpoint_on_loopback(&self->address) ||
-		      is_address(AF_INET, self->address.host) ||
-		      is_address(AF_INET6, self->address.host);
-	const char *address =
-		strcmp(self->address.host, "localhost") == 0 ? "127.0.0.1" : self->address.host;
-	const struct gate_settings settings = {
-		.name = "control",
-		.address = narrow ? address : NULL,
-		.port = self->address.port,
-		.folder_fd = folder_fd,
-		.claim = CLAIM_MEMBER,
-		.callers_max = UINT_MAX,
-		.callers_expected = member_count,
-		.message_bytes_max = UINT64_MAX,
-		.unacked_ms_max = UNACKED_MS_MAX,
-	};
 	void *socket = open_network_socket(context, ZMQ_ROUTER);
-	int rc;
 
-	if (socket == NULL) {
-		error_errno(err, errno, "cannot open the control socket");
+	if (socket == NULL)
 		return NULL;
-	}
-	set_number(socket, ZMQ_CURVE_SERVER, 1);
-	zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->listener.secret_key, CLUSTER_KEY_BYTES);
 	set_number(socket, ZMQ_ROUTER_MANDATORY, 1);
-	rc = gate_open(socket, &settings, gate);
-	if (rc == 0)
+	if (curve_serve(socket, key))
 		return socket;
-	error_set(err, -rc, "cannot listen for control traffic at %s port %u: %s; %s",
-		  self->address.host, self->address.port, strerror(-rc),
-		  rc == -EADDRINUSE
-			  ? "stop the program that is there, or change the port in --nodes"
-			  : "give this node one of the host's own addresses in --nodes");
 	zmq_close(socket);
 	return NULL;
+}
+
+void
+curve_linger(void *socket)
+{
+	if (socket != NULL)
+		set_number(socket, ZMQ_LINGER, LINGER_MS);
 }
 
 void *
@@ -112,7 +98,7 @@ curve_caller(void *context, const struct cluster_key *key)
 	zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, key->caller.public_key, CLUSTER_KEY_BYTES);
 	zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key->caller.secret_key, CLUSTER_KEY_BYTES);
 	set_number(socket, ZMQ_IMMEDIATE, 1);
-	set_number(socket, ZMQ_TCP_MAXRT, UNACKED_MS_MAX);
+	set_number(socket, ZMQ_TCP_MAXRT, CURVE_UNACKED_MS_MAX);
 	set_number(socket, ZMQ_TCP_KEEPALIVE, 1);
 	set_number(socket, ZMQ_TCP_KEEPALIVE_IDLE, 30);
 	set_number(socket, ZMQ_CONNECT_TIMEOUT, 1500);
@@ -145,9 +131,10 @@ curve_gatekeeper(void *context)
 }
 
 bool
-curve_admit(void *gatekeeper, const struct cluster_key *key)
+curve_admit(void *gatekeeper)
 {
-	uint8_t frames[ZAP_FRAMES][CLUSTER_KEY_BYTES] = {0};
+	uint8_t frames[ZAP_FRAMES][KEY_TEXT_BYTES] = {0};
+	char caller[KEY_TEXT_BYTES + 1];
 	int lengths[ZAP_FRAMES];
 
 	/* The listener speaks CURVE alone, whose requests always have these frames. */
@@ -156,12 +143,13 @@ curve_admit(void *gatekeeper, const struct cluster_key *key)
 			     zmq_recv(gatekeeper, frames[i], sizeof(frames[i]), ZMQ_DONTWAIT)) < 0)
 			return false;
 
-	bool known = sodium_memcmp(frames[ZAP_FRAME_PUBLIC_KEY], key->caller.public_key,
-				   CLUSTER_KEY_BYTES) == 0;
+	zmq_z85_encode(caller, frames[ZAP_FRAME_PUBLIC_KEY], CLUSTER_KEY_BYTES);
+
+	bool known = sodium_memcmp(caller, frames[ZAP_FRAME_DOMAIN], KEY_TEXT_BYTES) == 0;
 
 	zmq_send(gatekeeper, "1.0", 3, ZMQ_SNDMORE);
 	zmq_send(gatekeeper, frames[ZAP_FRAME_REQUEST_ID],
-		 MIN(lengths[ZAP_FRAME_REQUEST_ID], CLUSTER_KEY_BYTES), ZMQ_SNDMORE);
+		 MIN(lengths[ZAP_FRAME_REQUEST_ID], KEY_TEXT_BYTES), ZMQ_SNDMORE);
 	zmq_send(gatekeeper, known ? "200" : "400", 3, ZMQ_SNDMORE);
 	zmq_send(gatekeeper, "", 0, ZMQ_SNDMORE); /* status text */
 	zmq_send(gatekeeper, "", 0, ZMQ_SNDMORE); /* user id */

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "channel/gate.h"
-#include "fleet/members.h"
 #include "probe/cluster_key.h"
 
-/* The ZeroMQ sockets of a channel, set up to admit holders of the cluster's key alone. */
+/* ZeroMQ sockets that are set up to admit holders of a key alone. */
 
-/*
- * A ROUTER behind a gate at the member's address, or NULL. The gatekeeper must exist first.
- * `folder_fd` is for the gate.
- */
-void *curve_listen(void *context, const struct cluster_key *key, const struct member *self,
-		   uint32_t member_count, int folder_fd, struct gate **gate, struct error *err);
+/* TCP would otherwise back off for minutes, and a healed partition go unnoticed. */
+#define CURVE_UNACKED_MS_MAX 3000
+
+/* Makes the socket a CURVE server. Its context needs a gatekeeper before it is bound. */
+bool curve_serve(void *socket, const struct cluster_key *key);
+
+/* Such a server for control messages, yet to be bound; or NULL. */
+void *curve_router(void *context, const struct cluster_key *key);
 
 /* A DEALER that is yet to be connected, so that it can be watched from its first attempt. */
 void *curve_caller(void *context, const struct cluster_key *key);
@@ -24,7 +24,10 @@ int curve_connect(void *caller, const char *address, uint16_t port);
 void *curve_gatekeeper(void *context);
 
 /* Answers one such question. False if none was waiting. */
-bool curve_admit(void *gatekeeper, const struct cluster_key *key);
+bool curve_admit(void *gatekeeper);
+
+/* Gives the socket, which may be NULL, a moment after it is closed to send what it has queued. */
+void curve_linger(void *socket);
 
 /* A socket that reports the handshakes of another. */
 void *curve_watch(void *context, void *socket);

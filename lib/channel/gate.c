@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <netinet/in.h>
+#include <sodium.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -13,8 +14,8 @@
 #include "base/log.h"
 #include "base/nanotime.h"
 #include "base/thread.h"
+#include "channel/curve_hello.h"
 #include "channel/gate_sockets.h"
-#include "channel/zmtp.h"
 
 #define PLACES_MAX 256
 /* A CURVE caller needs about 600. */
@@ -27,7 +28,9 @@
 #define GRACE_WELCOMED_NS (2 * NS_PER_S)
 #define PAUSE_NS (2 * NS_PER_MS)
 #define WARNING_PERIOD_NS (60 * NS_PER_S)
-#define RELAY_BYTES 65536
+#define RELAY_BYTES 131072
+/* More than a Unix socket holds. */
+#define LAST_RELAYS_MAX 16
 
 struct end {
 	struct caller *caller;
@@ -37,24 +40,35 @@ struct end {
 };
 
 struct caller {
-	struct end outside, inside; /* the second is opened for its first byte */
+	struct end outside, inside; /* the second is opened once its door is known */
 	struct in6_addr address;
 	bool crowding; /* its address had many places already */
 	bool admitted, gone;
 	int64_t came_ns;
 	size_t handshake_bytes;
+	uint8_t opening[CURVE_OPENING_BYTES];
 	TAILQ_ENTRY(caller) entry;
 };
 
 TAILQ_HEAD(callers, caller);
 
+struct gate_door {
+	struct inside inside;
+	bool open;
+	uint8_t secret_key[crypto_box_SECRETKEYBYTES];
+};
+
 struct gate {
 	struct gate_settings settings;
-	int listener, inside_handle, epoll_fd, stop_fd;
+	bool sorts_by_key; /* if not, every caller goes through the first door */
+	GMutex doors_lock; /* for `open` and `secret_key` */
+	struct gate_door doors[GATE_DOORS];
+	int listener, epoll_fd, stop_fd;
 	pthread_t thread;
 	bool running;
 	struct callers newcomers, admitted, gone; /* newcomers are in the order of their coming */
-	unsigned int places, newcomer_count, admitted_count;
+	atomic_uint places, admitted_count;
+	unsigned int newcomer_count;
 	int64_t paused_until_ns; /* 0 while it listens */
 	int64_t warn_after_ns;
 	atomic_uint_fast64_t refused, turned_away;
@@ -89,7 +103,7 @@ static void
 leave_place(struct gate *gate, struct caller *caller)
 {
 	TAILQ_REMOVE(&gate->newcomers, caller, entry);
-	if (gate->newcomer_count-- == gate->places && gate->paused_until_ns != 0)
+	if (gate->newcomer_count-- >= gate->places && gate->paused_until_ns != 0)
 		pause_until(gate, 0);
 }
 
@@ -154,15 +168,84 @@ keep_within_descriptors(struct gate *gate, struct caller *caller)
 	return allowed;
 }
 
+static bool
+connect_inside(struct gate *gate, struct caller *caller, const struct gate_door *door)
+{
+	if (!keep_within_descriptors(gate, caller))
+		return false;
+	caller->inside.fd = inside_connect(&door->inside);
+	if (caller->inside.fd >= 0 && watch(gate, EPOLL_CTL_ADD, &caller->inside) == 0)
+		return true;
+	turn_away(gate, caller, strerror(errno));
+	return false;
+}
+
+static void
+refuse(struct gate *gate, struct caller *caller)
+{
+	gate->refused++;
+	hang_up(gate, caller);
+}
+
+static const struct gate_door *
+find_door(struct gate *gate, const uint8_t *opening)
+{
+	g_autoptr(GMutexLocker) held = g_mutex_locker_new(&gate->doors_lock);
+
+	for (const struct gate_door *door = gate->doors; door < gate->doors + GATE_DOORS; door++)
+		if (door->open && curve_opening_is_for(opening, door->secret_key))
+			return door;
+	return NULL;
+}
+
+/* Greets in the servers' place, reads up to the caller's HELLO, and passes all that to its door. */
+static void
+read_opening(struct gate *gate, struct caller *caller)
+{
+	size_t before = caller->handshake_bytes;
+	ssize_t got =
+		recv(caller->outside.fd, caller->opening + before, CURVE_OPENING_BYTES - before, 0);
+	const struct gate_door *door;
+
+	if (got < 0 && errno == EAGAIN)
+		return;
+	if (got <= 0) {
+		hang_up(gate, caller);
+		return;
+	}
+	caller->handshake_bytes += got;
+	if (!curve_opening_is_plausible(caller->opening, caller->handshake_bytes)) {
+		refuse(gate, caller);
+		return;
+	}
+	if (before == 0)
+		send(caller->outside.fd, curve_greeting, sizeof(curve_greeting), MSG_NOSIGNAL);
+	if (caller->handshake_bytes < CURVE_OPENING_BYTES)
+		return;
+
+	door = find_door(gate, caller->opening);
+	if (door == NULL) {
+		refuse(gate, caller);
+	} else if (connect_inside(gate, caller, door)) {
+		send(caller->inside.fd, caller->opening, CURVE_OPENING_BYTES, MSG_NOSIGNAL);
+		zmtp_read(&caller->outside.sent, caller->opening, CURVE_OPENING_BYTES);
+	}
+}
+
 /* Bytes stay in the kernel until the other end has taken them, so the gate needs no buffers. */
 static void
 relay(struct gate *gate, struct end *from)
 {
 	struct caller *caller = from->caller;
 	struct end *to = other_end(from);
-	ssize_t sent, got = recv(from->fd, gate->bytes, sizeof(gate->bytes), MSG_PEEK);
 	bool inward = from == &caller->outside;
+	ssize_t sent, got;
 
+	if (to->fd < 0 && gate->sorts_by_key) {
+		read_opening(gate, caller);
+		return;
+	}
+	got = recv(from->fd, gate->bytes, sizeof(gate->bytes), MSG_PEEK);
 	if (got < 0 && errno == EAGAIN)
 		return;
 	if (got <= 0) {
@@ -174,22 +257,19 @@ relay(struct gate *gate, struct end *from)
 		turn_away(gate, caller, "a handshake is too long");
 		return;
 	}
-	if (to->fd < 0) {
-		if (!keep_within_descriptors(gate, caller))
-			return;
-		to->fd = gate_connect_inside(gate->inside_handle);
-		if (to->fd < 0 || watch(gate, EPOLL_CTL_ADD, to) < 0) {
-			turn_away(gate, caller, strerror(errno));
-			return;
-		}
-	}
-
-	sent = send(to->fd, gate->bytes, got, MSG_NOSIGNAL);
-	if (sent < 0 && errno != EAGAIN) {
-		hang_up(gate, caller);
+	if (to->fd < 0 && !connect_inside(gate, caller, &gate->doors[0]))
 		return;
-	}
-	if (sent > 0 && recv(from->fd, gate->bytes, sent, 0) == sent)
+
+	/* The caller has had the gate's greeting, and must not get the server's as well. */
+	if (gate->sorts_by_key && from->sent.greeting_bytes < ZMTP_GREETING_BYTES)
+		sent = got = MIN((size_t)got, ZMTP_GREETING_BYTES - from->sent.greeting_bytes);
+	else
+		sent = send(to->fd, gate->bytes, got, MSG_NOSIGNAL);
+	/* That end has gone, which reading from it will show, but only after its last messages. */
+	if (sent < 0 && errno != EAGAIN)
+		sent = got;
+	/* TCP discards without a second copy. */
+	if (sent > 0 && recv(from->fd, gate->bytes, sent, inward ? MSG_TRUNC : 0) == sent)
 		zmtp_read(&from->sent, gate->bytes, sent);
 	if (from->stalled != (sent < got)) {
 		from->stalled = sent < got;
@@ -204,12 +284,10 @@ relay(struct gate *gate, struct end *from)
 		TAILQ_INSERT_TAIL(&gate->admitted, caller, entry);
 		gate->admitted_count++;
 	}
-	if (caller->inside.sent.stage == ZMTP_REFUSED) {
-		gate->refused++;
-		hang_up(gate, caller);
-	} else if (caller->outside.sent.largest_message_bytes > gate->settings.message_bytes_max) {
+	if (caller->inside.sent.stage == ZMTP_REFUSED)
+		refuse(gate, caller);
+	else if (caller->outside.sent.largest_message_bytes > gate->settings.message_bytes_max)
 		turn_away(gate, caller, "a message is too long");
-	}
 }
 
 static void
@@ -228,7 +306,7 @@ serve(struct gate *gate, struct end *end, uint32_t events)
 static int64_t
 grace_ends_ns(const struct caller *caller)
 {
-	if (caller->inside.fd < 0)
+	if (caller->handshake_bytes == 0)
 		return caller->came_ns + GRACE_SILENT_NS;
 	if (caller->inside.sent.stage == ZMTP_WELCOMED)
 		return caller->came_ns + GRACE_WELCOMED_NS;
@@ -352,8 +430,12 @@ start(struct gate *gate, void *socket)
 		gate_listen_outside(settings->address, settings->port, settings->unacked_ms_max);
 	if (gate->listener < 0)
 		return gate->listener;
-	if ((gate->inside_handle = gate_listen_inside(socket, settings->folder_fd)) < 0)
-		return gate->inside_handle;
+	/* All now, since making their files may block, and may not be allowed later. */
+	for (int i = 0; i < (gate->sorts_by_key ? GATE_DOORS : 1); i++)
+		if ((rc = inside_open(&gate->doors[i].inside, settings->folder_fd)) < 0)
+			return rc;
+	if (socket != NULL && (rc = inside_bind(&gate->doors[0].inside, socket)) < 0)
+		return rc;
 	if ((gate->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
 	    (gate->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0 ||
 	    epoll_ctl(gate->epoll_fd, EPOLL_CTL_ADD, gate->stop_fd,
@@ -373,9 +455,12 @@ gate_open(void *socket, const struct gate_settings *settings, struct gate **open
 	int rc;
 
 	gate->settings = *settings;
-	gate->listener = gate->inside_handle = gate->epoll_fd = gate->stop_fd = -1;
-	gate->places = CLAMPED(descriptors_limit() / 24, 8, PLACES_MAX) +
-		       MIN(settings->callers_expected, descriptors_limit() / 6);
+	gate->sorts_by_key = socket == NULL;
+	gate->listener = gate->epoll_fd = gate->stop_fd = -1;
+	g_mutex_init(&gate->doors_lock);
+	for (int i = 0; i < GATE_DOORS; i++)
+		gate->doors[i].inside = (struct inside){-1, -1};
+	gate_expect(gate, 0);
 	TAILQ_INIT(&gate->newcomers);
 	TAILQ_INIT(&gate->admitted);
 	TAILQ_INIT(&gate->gone);
@@ -385,6 +470,37 @@ gate_open(void *socket, const struct gate_settings *settings, struct gate **open
 	else
 		*opened = gate;
 	return rc;
+}
+
+int
+gate_open_door(struct gate *gate, unsigned int number, void *socket, const uint8_t *secret_key)
+{
+	struct gate_door *door = &gate->doors[number];
+	int rc = inside_bind(&door->inside, socket);
+
+	g_mutex_lock(&gate->doors_lock);
+	door->open = rc == 0;
+	memcpy(door->secret_key, secret_key, sizeof(door->secret_key));
+	g_mutex_unlock(&gate->doors_lock);
+	return rc;
+}
+
+void
+gate_shut_door(struct gate *gate, unsigned int number)
+{
+	struct gate_door *door = &gate->doors[number];
+
+	g_mutex_lock(&gate->doors_lock);
+	door->open = false;
+	sodium_memzero(door->secret_key, sizeof(door->secret_key));
+	g_mutex_unlock(&gate->doors_lock);
+}
+
+void
+gate_expect(struct gate *gate, unsigned int callers)
+{
+	gate->places = CLAMPED(descriptors_limit() / 24, 8, PLACES_MAX) +
+		       MIN(callers, descriptors_limit() / 6);
 }
 
 void
@@ -402,15 +518,26 @@ gate_close(struct gate *gate)
 	while ((caller = TAILQ_FIRST(&gate->newcomers)) != NULL)
 		reset(gate, caller);
 	while ((caller = TAILQ_FIRST(&gate->admitted)) != NULL) {
-		relay(gate, &caller->inside);
+		for (int i = 0; i < LAST_RELAYS_MAX && !caller->gone; i++)
+			relay(gate, &caller->inside);
 		if (!caller->gone)
 			hang_up(gate, caller);
 	}
 	free_the_gone(gate);
-	close(gate->inside_handle);
+	for (unsigned int i = 0; i < GATE_DOORS; i++) {
+		gate_shut_door(gate, i);
+		inside_close(&gate->doors[i].inside);
+	}
+	g_mutex_clear(&gate->doors_lock);
 	close(gate->epoll_fd);
 	close(gate->stop_fd);
 	g_free(gate);
+}
+
+unsigned int
+gate_callers(const struct gate *gate)
+{
+	return gate->admitted_count;
 }
 
 uint64_t

@@ -74,50 +74,64 @@ gate_listen_outside(const char *address, uint16_t port, unsigned int unacked_ms_
  * and can still be reached through a handle once it is removed.
  */
 static int
-listen_in_folder(void *zmq_socket, int folder_fd)
+listen_in_folder(struct inside *inside, int folder_fd)
 {
 	struct sockaddr_un place = {.sun_family = AF_UNIX};
-	int handle = -1, fd = socket(AF_UNIX, STREAM, 0);
+	int rc = 0, fd = inside->listener = socket(AF_UNIX, STREAM, 0);
 
 	snprintf(place.sun_path, sizeof(place.sun_path), "/proc/self/fd/%d/" INSIDE_NAME,
 		 folder_fd);
 	unlinkat(folder_fd, INSIDE_NAME, 0);
 	if (fd < 0 || fchmod(fd, 0600) < 0 ||
 	    bind(fd, (struct sockaddr *)&place, sizeof(place)) < 0 || listen(fd, BACKLOG) < 0 ||
-	    (handle = openat(folder_fd, INSIDE_NAME, O_PATH | O_NOFOLLOW | O_CLOEXEC)) < 0 ||
-	    zmq_setsockopt(zmq_socket, ZMQ_USE_FD, &fd, sizeof(fd)) < 0 ||
-	    zmq_bind(zmq_socket, "ipc://gate") < 0) {
-		give_up(handle);
-		handle = give_up(fd);
-	}
+	    (inside->handle = openat(folder_fd, INSIDE_NAME, O_PATH | O_NOFOLLOW | O_CLOEXEC)) < 0)
+		rc = -errno;
 	unlinkat(folder_fd, INSIDE_NAME, 0);
-	return handle;
+	return rc;
 }
 
 int
-gate_listen_inside(void *zmq_socket, int folder_fd)
+inside_open(struct inside *inside, int folder_fd)
 {
 	char folder[] = P_tmpdir "/sonde-XXXXXX";
-	int handle;
+	int rc;
 
 	if (folder_fd >= 0)
-		return listen_in_folder(zmq_socket, folder_fd);
+		return listen_in_folder(inside, folder_fd);
 	if (mkdtemp(folder) == NULL)
 		return -errno;
 	folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	handle = folder_fd >= 0 ? listen_in_folder(zmq_socket, folder_fd) : -errno;
+	rc = folder_fd >= 0 ? listen_in_folder(inside, folder_fd) : -errno;
 	give_up(folder_fd);
 	rmdir(folder);
-	return handle;
+	return rc;
+}
+
+void
+inside_close(struct inside *inside)
+{
+	give_up(inside->listener);
+	give_up(inside->handle);
 }
 
 int
-gate_connect_inside(int handle)
+inside_bind(const struct inside *inside, void *zmq_socket)
+{
+	int fd = fcntl(inside->listener, F_DUPFD_CLOEXEC, 0);
+
+	if (fd < 0 || zmq_setsockopt(zmq_socket, ZMQ_USE_FD, &fd, sizeof(fd)) < 0 ||
+	    zmq_bind(zmq_socket, "ipc://gate") < 0)
+		return give_up(fd);
+	return 0;
+}
+
+int
+inside_connect(const struct inside *inside)
 {
 	struct sockaddr_un place = {.sun_family = AF_UNIX};
 	int fd = socket(AF_UNIX, STREAM, 0);
 
-	snprintf(place.sun_path, sizeof(place.sun_path), "/proc/self/fd/%d", handle);
+	snprintf(place.sun_path, sizeof(place.sun_path), "/proc/self/fd/%d", inside->handle);
 	if (fd < 0 || connect(fd, (struct sockaddr *)&place, sizeof(place)) < 0)
 		return give_up(fd);
 	return fd;

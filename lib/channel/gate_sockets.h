@@ -3,11 +3,20 @@
 
 #include <stdint.h>
 
-/* The two listeners of a gate. Each returns a descriptor that never blocks, or a negative errno. */
+/* The sockets of a gate. Descriptors never block, and a failure is a negative errno. */
 
 /* A NULL address stands for all of the host's. */
 int gate_listen_outside(const char *address, uint16_t port, unsigned int unacked_ms_max);
 
-/* Binds the ZeroMQ socket where only the holder of the returned handle can reach it. */
-int gate_listen_inside(void *socket, int folder_fd);
-int gate_connect_inside(int handle);
+/* A listener that only the holder of its handle can reach. Both are -1 until it is open. */
+struct inside {
+	int listener, handle;
+};
+
+/* Close it also after a failure. */
+int inside_open(struct inside *inside, int folder_fd);
+void inside_close(struct inside *inside);
+
+/* Has the ZeroMQ socket accept from it until that socket is closed. It touches no file. */
+int inside_bind(const struct inside *inside, void *zmq_socket);
+int inside_connect(const struct inside *inside);

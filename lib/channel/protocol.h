@@ -13,7 +13,7 @@ enum channel_counter {
 	CHANNEL_UNSENT, /* the member was not connected, or not reading */
 	CHANNEL_MALFORMED,
 	CHANNEL_OVERSIZED,
-	CHANNEL_STRANGER, /* it had the key, but is no member or took us for another */
+	CHANNEL_STRANGER, /* it had the key, but took us for another or has our name */
 	CHANNEL_OTHER_PROTOCOL,
 	CHANNEL_WRONG_KEY,   /* connections that failed the handshake */
 	CHANNEL_TURNED_AWAY, /* connections dropped in mid-handshake, or for lack of descriptors */

@@ -8,19 +8,24 @@
 
 #include "base/util.h"
 
+/* While sources are known to have more, asking the kernel for others can wait this long. */
+#define ROUNDS_PER_COLLECTION 16
+
 bool
 socket_set_open(struct socket_set *set)
 {
 	*set = (struct socket_set){.fd = epoll_create1(EPOLL_CLOEXEC),
 				   .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
 	TAILQ_INIT(&set->unread);
-	return socket_set_include(set, set->wake_fd);
+	return socket_set_include(set, NULL, set->wake_fd);
 }
 
 bool
-socket_set_include(struct socket_set *set, int fd)
+socket_set_include(struct socket_set *set, struct source *source, int fd)
 {
-	return epoll_ctl(set->fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
+	struct epoll_event event = {.events = EPOLLIN, .data.ptr = source};
+
+	return epoll_ctl(set->fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
 void
@@ -103,8 +108,11 @@ void
 socket_set_collect(struct socket_set *set)
 {
 	struct epoll_event events[64];
-	int count = epoll_wait(set->fd, events, ARRAY_SIZE(events), 0);
+	int count;
 
+	if (!TAILQ_EMPTY(&set->unread) && ++set->rounds % ROUNDS_PER_COLLECTION != 0)
+		return;
+	count = epoll_wait(set->fd, events, ARRAY_SIZE(events), 0);
 	for (int i = 0; i < count; i++)
 		if (events[i].data.ptr != NULL)
 			socket_set_put_back(set, events[i].data.ptr);

@@ -12,12 +12,23 @@ struct socket_set {
 	int fd;
 	int wake_fd;
 	bool awake;
+	unsigned int rounds;
 	TAILQ_HEAD(, source) unread;
 };
 
+/* What a source is to the channel. The set does not look at it. */
+enum source_kind {
+	SOURCE_ROUTER,
+	SOURCE_CALLER,
+	SOURCE_WATCHER,
+	SOURCE_GATEKEEPER,
+	SOURCE_RESOLVER,
+};
+
 struct source {
-	void *socket; /* NULL while it is in no set */
+	enum source_kind kind;
 	void *owner;  /* for the user */
+	void *socket; /* NULL while it is in no set */
 	bool listed;
 	TAILQ_ENTRY(source) entry;
 };
@@ -29,8 +40,8 @@ void socket_set_close(struct socket_set *set);
 /* Takes over the socket, also on failure. One that is NULL is a failure. */
 bool socket_set_add(struct socket_set *set, struct source *source, void *socket);
 
-/* Has the set's descriptor readable also while this one is. */
-bool socket_set_include(struct socket_set *set, int fd);
+/* A source that is a plain descriptor. It stays until the set is closed. */
+bool socket_set_include(struct socket_set *set, struct source *source, int fd);
 
 /* Closes the source's socket, if it has one. */
 void socket_set_remove(struct socket_set *set, struct source *source);

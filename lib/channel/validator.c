@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/node_name.h"
 
 #define STRANGERS_MAX 256
 /* Neighbours greet each second, and a connection that fails is tried again sooner. */
@@ -16,6 +17,7 @@ static const struct field envelope_fields[] = {
 	{ENVELOPE(TEXT, from), .required = true, .most = NODE_NAME_SIZE - 1},
 	{ENVELOPE(TEXT, to), .unset = UNSET_OMITTED},
 	{ENVELOPE(INTEGER, protocol), .required = true},
+	{FIELD_OF("channel", ID, struct envelope, channel_id)},
 	{ENVELOPE(TEXT, meant_for), .unset = UNSET_OMITTED},
 	{ENVELOPE(JSON, serial), KNOWN_IF(struct envelope, has_serial), .unset = UNSET_OMITTED},
 	{0},
@@ -27,7 +29,7 @@ envelope_read(const json_t *message, struct envelope *envelope)
 	struct error err;
 
 	*envelope = (struct envelope){0};
-	return fields_read(message, envelope_fields, envelope, &err) == 0;
+	return fields_read(message, envelope_fields, envelope, &err) == 0 && is_node_name(envelope->from);
 }
 
 json_t *
@@ -95,56 +97,50 @@ other_protocol(const char *name, int64_t protocol)
 			    name, (long long)protocol, CONTROL_PROTOCOL);
 }
 
-bool
-validator_take_refusal(struct validator *validator, const struct envelope *refusal)
+static json_t *
+same_name(const char *name)
 {
-	uint32_t number = members_find(validator->members, refusal->meant_for);
-	const struct member *member;
-	json_t *words;
+	return json_sprintf("another node also calls itself %s: check --name and --nodes", name);
+}
 
-	if (number == MEMBER_NONE)
-		return false;
-	member = &validator->members->list[number];
+bool
+validator_take_refusal(struct validator *validator, const struct member *member,
+		       const struct envelope *refusal)
+{
+	const struct endpoint *place = member->address.host ? &member->address : &member->listed;
+
 	if (refusal->protocol != CONTROL_PROTOCOL)
-		words = other_protocol(member->name, refusal->protocol);
-	else if (strcmp(refusal->from, member->name) != 0)
-		words = json_sprintf("node %s is not at %s port %u, where the daemon calls itself "
-				     "%s: check its --name, and give every node the same --nodes",
-				     member->name, member->address.host, member->address.port,
-				     refusal->from);
+		validator_complain(validator, member->name,
+				   other_protocol(member->name, refusal->protocol));
+	else if (member->unnamed && node_names_match(refusal->from, validator->self))
+		validator_complain(validator, validator->self, same_name(validator->self));
+	else if (!member->unnamed && !node_names_match(refusal->from, member->name))
+		validator_complain(
+			validator, member->name,
+			json_sprintf("node %s is not at %s port %u, where the daemon calls itself "
+				     "%s: check its --name, and that address in the member list",
+				     member->name, place->host ?: "its last address,", place->port,
+				     refusal->from));
 	else
-		words = json_sprintf("node %s runs with a member list that lacks %s: give every "
-				     "node the same --nodes, and send SIGHUP",
-				     member->name, validator->self);
-	validator_complain(validator, member->name, words);
+		return false;
 	return true;
 }
 
 enum channel_counter
 validator_check(struct validator *validator, const struct envelope *envelope)
 {
-	const char *from = envelope->from;
+	uint32_t number = members_find(validator->members, envelope->from);
+	const char *from =
+		number != MEMBER_NONE ? validator->members->list[number].name : envelope->from;
 
 	if (envelope->protocol != CONTROL_PROTOCOL) {
 		validator_complain(validator, from, other_protocol(from, envelope->protocol));
 		return CHANNEL_OTHER_PROTOCOL;
 	}
-	if (members_find(validator->members, from) == MEMBER_NONE) {
-		validator_complain(
-			validator, from,
-			json_sprintf(
-				"node %s has our key but is not in our member list: give every "
-				"node the same --nodes",
-				from));
+	if (envelope->to != NULL && !node_names_match(envelope->to, validator->self))
 		return CHANNEL_STRANGER;
-	}
-	if (envelope->to != NULL && strcmp(envelope->to, validator->self) != 0)
-		return CHANNEL_STRANGER;
-	if (strcmp(from, validator->self) == 0) {
-		validator_complain(
-			validator, from,
-			json_sprintf("another node also calls itself %s: check --name and --nodes",
-				     from));
+	if (node_names_match(envelope->from, validator->self)) {
+		validator_complain(validator, validator->self, same_name(validator->self));
 		return CHANNEL_STRANGER;
 	}
 	if (envelope->type == NULL)

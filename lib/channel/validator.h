@@ -12,6 +12,7 @@
 struct envelope {
 	const char *type, *from, *to;
 	int64_t protocol;
+	uint64_t channel_id; /* in place of `to`: lets a sender that has called itself see that */
 	const char *meant_for; /* in a refusal: the `to` of the refused message */
 	bool has_serial;
 	json_t *serial; /* of a message that expects an answer; its refusal repeats it */
@@ -22,8 +23,8 @@ bool envelope_read(const json_t *message, struct envelope *envelope);
 json_t *envelope_to_json(const struct envelope *envelope);
 
 /*
- * Decides whose control messages a channel lets in, and knows why a node is kept out or keeps us
- * out. A message that is kept out is answered with a refusal, so that both ends know the cause.
+ * Decides which messages from holders of the key a channel lets in, and knows why a node is kept
+ * out or keeps us out. A message that is kept out gets a refusal, so that both ends know the cause.
  */
 struct validator {
 	const struct members *members;
@@ -38,8 +39,8 @@ void validator_free(struct validator *validator);
 /* Returns the counter under which the message falls. */
 enum channel_counter validator_check(struct validator *validator, const struct envelope *envelope);
 
-/* Complains of the member that this refusal is about. False if it names none. */
-bool validator_take_refusal(struct validator *validator, const struct envelope *refusal);
+/* Complains of the member that this refusal is about. False if it shows no cause. */
+bool validator_take_refusal(struct validator *validator, const struct member *member, const struct envelope *refusal);
 
 /* Logs each complaint once. It stands until it is withdrawn or grows old. Takes over `words`. */
 void validator_complain(struct validator *validator, const char *name, json_t *words);

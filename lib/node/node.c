@@ -94,7 +94,7 @@ node_receive(struct node *node, const json_t *json, int64_t now_ns)
 	node->now_ns = now_ns;
 	if (outcome != MESSAGE_TAKEN)
 		return outcome;
-	if (!node->stopping)
+	if (!node->stopping && members_find(&node->plan->members, message->from) != MEMBER_NONE)
 		handlers[message->type](node, members_find(&node->plan->members, message->from),
 					message);
 	message_clear(message);

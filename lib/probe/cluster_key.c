@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define FILE_TAG "sonde-key-v"
@@ -17,6 +18,7 @@
 enum subkey {
 	SUBKEY_LISTENER = 2,
 	SUBKEY_CALLER,
+	SUBKEY_FINGERPRINT,
 };
 
 static int
@@ -88,25 +90,49 @@ parse_secret(const char *path, const char *text, uint8_t *secret, struct error *
 }
 
 static int
+refuse_unreadable(const char *path, int code, struct error *err)
+{
+	/* Root reads the keys at the start, so this may first show when they are read again. */
+	if (code == EACCES)
+		return error_set(err, EINVAL,
+				 "cannot read key file %s as uid %u: %s; run chown root:%u and chmod "
+				 "640 on it, and let that group enter its folder",
+				 path, geteuid(), strerror(code), getegid());
+	return error_set(err, EINVAL,
+			 "cannot read key file %s: %s; `sonde keygen` makes one, and every node "
+			 "needs a copy",
+			 path, strerror(code));
+}
+
+static int
+check_mode(const char *path, int fd, struct error *err)
+{
+	struct statvfs mount;
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return refuse_unreadable(path, errno, err);
+	/* Root may share a key with a service's group. A user's group is often everybody's. */
+	if (!(status.st_mode & (status.st_uid == 0 ? S_IWGRP | S_IRWXO : S_IRWXG | S_IRWXO)))
+		return 0;
+	return error_set(err, EINVAL, "key file %s is open to other users: run chmod %s %s%s", path,
+			 status.st_uid == 0 ? "g-w,o=" : "600", path,
+			 fstatvfs(fd, &mount) == 0 && mount.f_flag & ST_RDONLY
+				 ? ", or mount a Kubernetes Secret with defaultMode 0440"
+				 : "");
+}
+
+/* It follows links, for the files of a Kubernetes Secret are such. */
+static int
 read_secret(const char *path, uint8_t *secret, struct error *err)
 {
 	char text[FILE_BYTES_MAX + 1] = "";
 	int rc, fd = open(path, O_RDONLY | O_CLOEXEC);
-	struct stat status = {0};
 
-	if (fd < 0 || fstat(fd, &status) < 0 || read(fd, text, FILE_BYTES_MAX) < 0)
-		rc = error_set(
-			err, EINVAL,
-			"cannot read key file %s: %s; `sonde keygen` makes one, and every node "
-			"needs a copy",
-			path, strerror(errno));
-	else
-		rc = parse_secret(path, text, secret, err);
-	/* Root may share a key with a service's group. A user's group is often everybody's. */
-	if (rc == 0 &&
-	    (status.st_mode & (status.st_uid == 0 ? S_IWGRP | S_IRWXO : S_IRWXG | S_IRWXO)))
-		rc = error_set(err, EINVAL, "key file %s is open to other users: run chmod %s %s",
-			       path, status.st_uid == 0 ? "g-w,o=" : "600", path);
+	if (fd < 0 || read(fd, text, FILE_BYTES_MAX) < 0)
+		rc = refuse_unreadable(path, errno, err);
+	else if ((rc = parse_secret(path, text, secret, err)) == 0)
+		rc = check_mode(path, fd, err);
 	if (fd >= 0)
 		close(fd);
 	sodium_memzero(text, sizeof(text));
@@ -124,7 +150,7 @@ derive_pair(const uint8_t *secret, enum subkey subkey, struct curve_pair *pair)
 int
 cluster_key_load(const char *path, struct cluster_key *key, struct error *err)
 {
-	uint8_t secret[CLUSTER_KEY_BYTES] = {0};
+	uint8_t secret[CLUSTER_KEY_BYTES] = {0}, print[crypto_kdf_BYTES_MIN];
 	int rc = start_sodium(err);
 
 	/* Every other complaint would repeat it in the log. */
@@ -135,7 +161,57 @@ cluster_key_load(const char *path, struct cluster_key *key, struct error *err)
 	if (rc == 0) {
 		derive_pair(secret, SUBKEY_LISTENER, &key->listener);
 		derive_pair(secret, SUBKEY_CALLER, &key->caller);
+		crypto_kdf_derive_from_key(print, sizeof(print), SUBKEY_FINGERPRINT, KDF_CONTEXT, secret);
+		sodium_bin2hex(key->fingerprint, sizeof(key->fingerprint), print, KEY_FINGERPRINT_DIGITS / 2);
 	}
 	sodium_memzero(secret, sizeof(secret));
 	return rc;
+}
+
+bool
+cluster_keys_equal(const struct cluster_key *a, const struct cluster_key *b)
+{
+	return sodium_memcmp(&a->listener, &b->listener, sizeof(a->listener)) == 0;
+}
+
+int
+keyring_load(const char *first, const char *second, struct keyring *keys, struct error *err)
+{
+	int rc;
+
+	*keys = (struct keyring){.count = 1, .keyless = first == NULL};
+	rc = cluster_key_load(first, &keys->list[0], err);
+	if (rc < 0 || second == NULL)
+		return rc;
+	rc = cluster_key_load(second, &keys->list[1], err);
+	keys->count += rc == 0 && !cluster_keys_equal(&keys->list[0], &keys->list[1]);
+	return rc;
+}
+
+int
+keyring_find(const struct keyring *keys, const struct cluster_key *key)
+{
+	for (unsigned int i = 0; i < keys->count; i++)
+		if (cluster_keys_equal(&keys->list[i], key))
+			return (int)i;
+	return -1;
+}
+
+bool
+keyrings_equal(const struct keyring *a, const struct keyring *b)
+{
+	bool equal = a->count == b->count && a->keyless == b->keyless;
+
+	for (unsigned int i = 0; equal && i < a->count; i++)
+		equal = cluster_keys_equal(&a->list[i], &b->list[i]);
+	return equal;
+}
+
+struct keyring_text
+keyring_text(const struct keyring *keys)
+{
+	struct keyring_text shown;
+
+	snprintf(shown.text, sizeof(shown.text), "%s%s%s", keys->keyless ? "none" : keys->list[0].fingerprint, keys->count > 1 ? ", " : "", keys->count > 1 ? keys->list[1].fingerprint : "");
+	return shown;
 }

@@ -97,6 +97,19 @@ channel_expect_call(UNUSED struct channel *channel, UNUSED const char *from)
 {
 }
 
+bool
+channel_has_heard(UNUSED const struct channel *channel, UNUSED const char *name)
+{
+	return true;
+}
+
+int
+channel_set_keys(UNUSED struct channel *channel, UNUSED const struct keyring *keys,
+		 UNUSED struct error *err)
+{
+	return 0;
+}
+
 uint64_t
 channel_count(UNUSED const struct channel *channel, UNUSED enum channel_counter counter)
 {

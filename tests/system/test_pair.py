@@ -117,7 +117,7 @@ def test_a_full_disk_is_reported_and_stops_no_probing(fleet, small_disk):
 def test_another_key_is_said_in_plain_words(fleet):
     a, b = fleet.on_loopback(2, *QUICK, start=False)
     sonde("keygen", fleet.folder / "other")
-    b.arguments += ["--key-file", fleet.folder / "other"]
+    b.arguments[b.arguments.index(fleet.key)] = fleet.folder / "other"
     a.start()
     b.start()
     for daemon, other in ((a, b), (b, a)):
@@ -129,13 +129,11 @@ def test_another_key_is_said_in_plain_words(fleet):
 
 
 def test_another_member_list_is_said_in_plain_words(fleet):
-    a, b, stranger = fleet.on_loopback(3, *QUICK, start=False)
+    a, b, _ = fleet.on_loopback(3, *QUICK, start=False)
     a.arguments[a.arguments.index("--nodes") + 1] = a.arguments[3].rsplit(",", 1)[0]
-    for daemon in (a, b, stranger):
+    for daemon in (a, b):
         daemon.start()
     wait_for("a complaint", lambda: "node n1 has another member list" in a.log())
-    wait_for("a complaint", lambda: "node n2 has our key but is not in our member list" in a.log())
-    assert a.telemetry()["control"]["stranger"] > 0
 
 
 @pytest.mark.parametrize("peer_is_slow", [False, True])

@@ -26,7 +26,7 @@ def ranked(daemon, node):
 def test_another_key_is_the_cause_until_that_daemon_stops(fleet):
     a, b = fleet.on_loopback(2, start=False)
     sonde("keygen", fleet.folder / "other")
-    b.arguments += ["--key-file", fleet.folder / "other"]
+    b.arguments[b.arguments.index(fleet.key)] = fleet.folder / "other"
     for daemon in (a.start(), b.start()):
         daemon.connect().close()
     wait_for("the cause on n1", lambda: "n0 refuses our key" in ranked(b, "n0"))
@@ -36,34 +36,27 @@ def test_another_key_is_the_cause_until_that_daemon_stops(fleet):
     assert "node n1 does not answer" in ranked(a, "n1")
 
 
-def test_a_member_list_that_lacks_us_is_the_cause_until_it_is_reloaded(fleet):
-    alone, both = (f"n{index}=127.0.0.1:{port}" for index, port in enumerate(free_ports(2)))
-    both = f"{alone},{both}"
-    config = fleet.folder / "config.json"
-    config.write_text(json.dumps({"nodes": alone}))
-    a, b = fleet.add("n0", "--config", config).start(), fleet.add("n1", "--nodes", both).start()
+def test_a_holder_of_the_key_is_answered_by_a_node_that_does_not_list_it(fleet):
+    first, second = (f"127.0.0.1:{port}" for port in free_ports(2))
+    a = fleet.add("n0", "--nodes", f"n0={first}").start()
     a.connect().close()
-    words = cause(b, "n0")
-    assert "member list that lacks n1" in words and "--nodes" in words
-    for command in (["check", "--fleet", "--watch", "10ms"], ["query", '{"type": "fleet"}'],
-                    ["matrix"], ["status"]):
-        done = b.sonde(*command, status=None)
-        assert "member list that lacks n1" in " ".join((done.stdout + done.stderr).split()), command
-    fault, = json.loads(b.sonde("matrix", "--json", status=1).stdout)["faults"]
-    assert "member list that lacks n1" in fault["evidence"] and "stopped" not in fault["evidence"]
-    config.write_text(json.dumps({"nodes": both}))
-    a.signal(signal.SIGHUP)
+    b = fleet.add("n1", "--nodes", f"n0={first},n1={second}").start()
     wait_for("an answer", lambda: ask(b, "n0")["status"] == "ok")
-    wait_for("no complaint", lambda: not a.telemetry()["complaints"] and not b.telemetry()["complaints"])
+    assert not a.telemetry()["complaints"] and not b.telemetry()["complaints"]
 
 
 def test_a_daemon_with_another_name_does_not_answer_for_the_member(fleet):
     first, second = (f"127.0.0.1:{port}" for port in free_ports(2))
     a = fleet.add("n0", "--nodes", f"n0={first},n1={second}").start()
-    b = fleet.add("other", "--nodes", f"n0={first},other={second}").start()
+    b = fleet.add("other", "--nodes", f"other={second}").start()
     b.connect().close()
     assert "calls itself other" in cause(a, "n1")
-    assert "member list that lacks other" in cause(b, "n0")
+    for command in (["check", "--fleet", "--watch", "10ms"], ["query", '{"type": "fleet"}'],
+                    ["matrix"], ["status"]):
+        done = a.sonde(*command, status=None)
+        assert "calls itself other" in " ".join((done.stdout + done.stderr).split()), command
+    fault, = json.loads(a.sonde("matrix", "--json", status=1).stdout)["faults"]
+    assert "calls itself other" in fault["evidence"] and "stopped" not in fault["evidence"]
     b.stop()
     wait_for("no complaint", lambda: not a.telemetry()["complaints"])
 

@@ -14,6 +14,7 @@
 #include "base/hostlist.h"
 #include "base/input.h"
 #include "probe/engine.h"
+#include "sonded/control/key_files.h"
 
 #define FILE_BYTES_MAX (4 << 20)
 #define GAP_DEFAULT_NS (2 * NS_PER_US)
@@ -29,7 +30,8 @@ const struct field config_options[] = {
 	{FIELD("config", TEXT, file), "FILE", "JSON with these options as keys, _ for -"},
 	{FIELD("name", TEXT, name), "NAME", "this node [the short host name]"},
 	{TABLE_OF(plan_options, struct config, plan)},
-	{FIELD("key-file", TEXT, key_file), "FILE", "the cluster's secret, from `sonde keygen`"},
+	{FIELD("key-file", LIST, key_files), "FILE",
+	 "the cluster's secret, from `sonde keygen`; twice: use the first, accept both"},
 	{FIELD("port", LIST, ports), "SPEC",
 	 "dpdk:DEVICE, verbs:DEVICE:PORT or udp:INTERFACE; repeatable [auto]"},
 	{TABLE_OF(port_option_table, struct config, port)},
@@ -340,6 +342,8 @@ config_to_json(const struct config *config)
 	json_t *settings = options_to_json(config_options, config);
 
 	json_object_del(settings, "config");
+	if (config->key_files != NULL)
+		json_object_set_new(settings, "key_file", key_files_to_json(config->key_files));
 	/* It stands for "unknown", which a file says by leaving it out. */
 	if (config->port.tx_allowance_ns < 0)
 		json_object_del(settings, "tx_allowance");

@@ -19,7 +19,7 @@ struct config {
 	json_t *given; /* owns the texts and lists below */
 	const char *file, *name;
 	struct plan_settings plan;
-	const char *key_file;
+	json_t *key_files; /* NULL if there is none */
 
 	json_t *ports;
 	struct port_options port;

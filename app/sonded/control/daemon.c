@@ -91,7 +91,7 @@ start(struct daemon *daemon, json_t *flags, struct error *err)
 	    (rc = cores_start(plane, ports_found(plane), err)) < 0)
 		return rc;
 	if ((rc = log_relay_start(err)) < 0 || (rc = stop_signals_watch(err)) < 0 ||
-	    (rc = channel_open(&setup->plan.members, config->name, &setup->key, setup->run_dir_fd,
+	    (rc = channel_open(&setup->plan.members, config->name, &setup->keys, setup->run_dir_fd,
 			       &daemon->channel, err)) < 0 ||
 	    (rc = create_node(daemon, err)) < 0 || (rc = ports_open(plane, err)) < 0 ||
 	    (rc = open_files(daemon, err)) < 0 || (rc = daemon_start_services(daemon, err)) < 0 ||

@@ -11,6 +11,7 @@
 
 #include "base/folders.h"
 #include "client/kernel_view.h"
+#include "sonded/control/key_files.h"
 #include "sonded/control/privileges.h"
 
 #define LOCK_FILE "sonded.lock"
@@ -35,23 +36,16 @@ setup_read_plan(const struct config *config, bool has_key, struct plan *plan, st
 static int
 read_keys(struct setup *setup, struct error *err)
 {
-	const char *path = setup->config.key_file;
 	const char *client_path = setup->config.scheduler.zmq_key_file;
 	int rc;
 
-	if (path != NULL || client_path != NULL)
+	if (setup->config.key_files != NULL || client_path != NULL)
 		privileges_hide_memory();
-	rc = cluster_key_load(path, &setup->key, err);
-	if (rc < 0 || client_path == NULL)
-		return rc;
-	rc = cluster_key_load(client_path, &setup->client_key, err);
-	if (rc == 0 && sodium_memcmp(&setup->client_key, &setup->key, sizeof(setup->key)) == 0)
-		return error_set(
-			err, EINVAL,
-			"--zmq-key-file: %s holds the cluster's secret, with which a client could "
-			"pose as a node; make another with sonde keygen",
-			client_path);
-	return rc;
+	rc = key_files_read(setup->config.key_files, &setup->keys, err);
+	if (rc == 0 && client_path != NULL)
+		rc = cluster_key_load(client_path, &setup->client_key, err);
+	return rc < 0 ? rc
+		      : key_files_check_client(&setup->keys, &setup->client_key, client_path, err);
 }
 
 /* It differs whenever the local clock is another one: after a reboot, or if it is shifted anew. */
@@ -84,7 +78,7 @@ setup_read(json_t *flags, struct setup *setup, struct error *err)
 	if (rc == 0)
 		rc = read_keys(setup, err);
 	if (rc == 0)
-		rc = setup_read_plan(config, config->key_file != NULL, &setup->plan, err);
+		rc = setup_read_plan(config, !setup->keys.keyless, &setup->plan, err);
 	if (rc == 0)
 		rc = clock_identify(&config->clock, &setup->boot_id, err);
 	return rc;
@@ -172,6 +166,6 @@ setup_release(struct setup *setup)
 	close(setup->state_dir_fd);
 	plan_free(&setup->plan);
 	config_free(&setup->config);
-	sodium_memzero(&setup->key, sizeof(setup->key));
+	sodium_memzero(&setup->keys, sizeof(setup->keys));
 	sodium_memzero(&setup->client_key, sizeof(setup->client_key));
 }

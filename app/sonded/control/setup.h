@@ -6,12 +6,13 @@
 #include "probe/cluster_key.h"
 #include "sonded/control/config.h"
 
-/* What is settled at the start, and every part may read. Only a reload changes it: the plan. */
+/* What is settled at the start, and every part may read. A reload changes the plan and keys. */
 struct setup {
 	json_t *flags;
 	struct config config;
 	struct plan plan;
-	struct cluster_key key, client_key; /* the second is from --zmq-key-file */
+	struct keyring keys;
+	struct cluster_key client_key; /* from --zmq-key-file */
 	uint64_t boot_id;
 	int run_dir_fd, state_dir_fd, run_lock_fd, state_lock_fd;
 	sd_event *loop; /* of the control core, which never blocks */

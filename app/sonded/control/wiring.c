@@ -5,6 +5,7 @@
 #include "sonded/services/health/check_service.h"
 #include "sonded/services/health/diagnose_service.h"
 #include "sonded/services/journal_service.h"
+#include "sonded/services/key_reload.h"
 #include "sonded/services/matrix/matrix_prober.h"
 #include "sonded/services/matrix/matrix_service.h"
 #include "sonded/services/metrics.h"
@@ -40,6 +41,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	int rc;
 
 	if ((rc = remote_start(services, channel, &daemon->remote, err)) < 0 ||
+	    (rc = key_reload_start(services, &daemon->setup, channel, err)) < 0 ||
 	    (rc = reload_start(services, &daemon->setup, node, err)) < 0)
 		return rc;
 	watch = port_watch_start(services, node, channel, plane, journal);

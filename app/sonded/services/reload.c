@@ -25,6 +25,7 @@ struct reading {
 struct reload {
 	struct setup *setup;
 	struct node *node;
+	const struct services *services;
 	struct loop_worker readings;
 	sd_event_source *signal_source;
 	unsigned int serial; /* of the latest reading, which alone counts */
@@ -104,7 +105,7 @@ start_reading(struct reload *reload)
 	*reading = (struct reading){.reload = reload,
 				    .serial = ++reload->serial,
 				    .flags = json_deep_copy(reload->setup->flags),
-				    .has_key = reload->setup->config.key_file != NULL};
+				    .has_key = !reload->setup->keys.keyless};
 	snprintf(reading->name, sizeof(reading->name), "%s", reload->setup->config.name);
 	/* These need a restart anyway, and looking them up may wait for a directory server. */
 	json_object_set_new(reading->flags, "user", json_null());
@@ -125,6 +126,7 @@ on_hang_up(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo 
 	reload->wanted = true;
 	reload->overdue_ns = local_now(reload->setup) + PATIENCE_NS;
 	start_reading(reload);
+	services_on_hang_up(reload->services);
 	return 0;
 }
 
@@ -154,7 +156,7 @@ reload_start(struct services *services, struct setup *setup, struct node *node, 
 {
 	struct reload *reload = g_new(struct reload, 1);
 
-	*reload = (struct reload){setup, node, .overdue_ns = TIME_NEVER};
+	*reload = (struct reload){setup, node, services, .overdue_ns = TIME_NEVER};
 	services_add(services, &(struct service){reload, stop, tick});
 	if (sd_event_add_signal(setup->loop, &reload->signal_source, SIGHUP, on_hang_up, reload) <
 	    0)

@@ -65,6 +65,14 @@ services_on_message(struct services *services, const json_t *message)
 }
 
 void
+services_on_hang_up(const struct services *services)
+{
+	FOR_EACH_SERVICE(service, services)
+		if (service->on_hang_up != NULL)
+			service->on_hang_up(service->state);
+}
+
+void
 services_describe(const struct services *services, json_t *telemetry)
 {
 	FOR_EACH_SERVICE(service, services)

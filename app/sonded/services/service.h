@@ -17,6 +17,7 @@ struct service {
 	void (*on_record)(void *state, json_t *record); /* it may keep but not change the record */
 	enum message_outcome (*on_message)(void *state, const json_t *message);
 	void (*describe)(void *state, json_t *telemetry);
+	void (*on_hang_up)(void *state); /* SIGHUP, which reload.c waits for */
 };
 
 struct services {
@@ -33,4 +34,5 @@ void services_tick(struct services *services, int64_t now_ns);
 void services_ports_changed(void *context);
 void services_on_record(void *context, json_t *record);
 enum message_outcome services_on_message(struct services *services, const json_t *message);
+void services_on_hang_up(const struct services *services);
 void services_describe(const struct services *services, json_t *telemetry);

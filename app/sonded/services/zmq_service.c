@@ -8,6 +8,7 @@
 #include <zmq.h>
 
 #include "channel/curve_socket.h"
+#include "channel/gate.h"
 #include "fleet/member_list.h"
 
 /* The client's identity, those that proxies add, a request id and the empty delimiter. */
@@ -141,8 +142,7 @@ serve(UNUSED sd_event_source *source, void *context)
 	int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + QUERY_TURN_NS;
 	bool more;
 
-	while (service->gatekeeper != NULL &&
-	       curve_admit(service->gatekeeper, &service->setup->client_key))
+	while (service->gatekeeper != NULL && curve_admit(service->gatekeeper))
 		;
 	while ((more = serve_request(service)) && clock_ns(CLOCK_MONOTONIC) < end_ns)
 		;
@@ -249,7 +249,7 @@ zmq_service_start(struct services *services, struct error *err)
 	const struct scheduler_settings *settings = &services->setup->config.scheduler;
 	const int requests = REQUESTS_QUEUED_PER_CLIENT, replies = REPLIES_QUEUED_PER_CLIENT;
 	const int64_t most_bytes = MESSAGE_BYTES_MAX;
-	const int none = 0, yes = 1;
+	const int none = 0;
 	struct zmq_service *service;
 
 	if (settings->zmq_address == NULL)
@@ -271,10 +271,7 @@ zmq_service_start(struct services *services, struct error *err)
 		return error_errno(err, errno, "--zmq: cannot open a socket");
 	if (settings->zmq_key_file != NULL &&
 	    ((service->gatekeeper = curve_gatekeeper(service->context)) == NULL ||
-	     zmq_setsockopt(service->router, ZMQ_CURVE_SERVER, &yes, sizeof(yes)) < 0 ||
-	     zmq_setsockopt(service->router, ZMQ_CURVE_SECRETKEY,
-			    service->setup->client_key.listener.secret_key,
-			    CLUSTER_KEY_BYTES) < 0 ||
+	     !curve_serve(service->router, &service->setup->client_key) ||
 	     watch(service, service->gatekeeper, &service->gatekeeper_source) < 0))
 		return error_errno(err, errno, "--zmq-key-file: cannot set up CURVE");
 	return listen_at(service, settings->zmq_address, service->gatekeeper != NULL, err);

@@ -8,6 +8,7 @@
 
 #include "base/nanotime.h"
 #include "channel/channel.h"
+#include "channel/control_frame.h"
 #include "channel/curve_socket.h"
 #include "fleet/greeting.h"
 #include "fleet/member_list.h"
@@ -17,7 +18,7 @@
 #define OURS TEXT_OF(CONTROL_PROTOCOL)
 
 static struct members members;
-static struct cluster_key key;
+static struct keyring keys;
 static struct channel *channel;
 static void *context, *caller;
 
@@ -35,8 +36,8 @@ open_channel(void)
 	cr_assert_eq(
 		members_parse("a=127.0.0.1,b=127.0.0.2", ntohs(address.sin_port), &members, &err),
 		0);
-	cr_assert_eq(cluster_key_load(NULL, &key, &err), 0);
-	cr_assert_eq(channel_open(&members, "a", &key, -1, &channel, &err), 0, "%s", err.text);
+	cr_assert_eq(keyring_load(NULL, NULL, &keys, &err), 0);
+	cr_assert_eq(channel_open(&members, "a", &keys, -1, &channel, &err), 0, "%s", err.text);
 	close(reservation);
 	context = zmq_ctx_new();
 }
@@ -80,19 +81,21 @@ Test(channel, bad_messages_are_counted_by_kind_and_the_next_gets_through)
 	char *huge = calloc(CONTROL_MESSAGE_BYTES_MAX + 2, 1);
 	json_t *message;
 
-	call_with(&key);
+	call_with(keys.list);
 	say("not json", 0);
 	say("{\"from\": \"b\", \"protocol\": " OURS "}", 0);
 	say("two", ZMQ_SNDMORE);
 	say("{\"from\": \"b\", \"protocol\": " OURS ", \"type\": \"frames\"}", 0);
 	say(memset(huge, ' ', CONTROL_MESSAGE_BYTES_MAX + 1), 0);
-	say("{\"from\": \"z\", \"protocol\": " OURS ", \"type\": \"x\"}", 0);
+	say("{\"from\": \"no name\", \"protocol\": " OURS ", \"type\": \"x\"}", 0);
+	say("{\"from\": \"b\", \"to\": \"z\", \"protocol\": " OURS ", \"type\": \"x\"}", 0);
 	say("{\"from\": \"c\", \"protocol\": 99}", 0);
-	say("{\"from\": \"b\", \"protocol\": " OURS ", \"type\": \"good\"}", 0);
+	say("{\"from\": \"b\", \"protocol\": " OURS ", \"type\": \"good\", \"called_as\": \"x\"}", 0);
 	while ((message = wait_and_receive()) == NULL)
 		;
 	cr_assert_str_eq(json_string_value(json_object_get(message, "type")), "good");
-	cr_expect_eq(channel_count(channel, CHANNEL_MALFORMED), 3);
+	cr_expect_null(json_object_get(message, "called_as"));
+	cr_expect_eq(channel_count(channel, CHANNEL_MALFORMED), 4);
 	cr_expect_eq(channel_count(channel, CHANNEL_OVERSIZED), 1);
 	cr_expect_eq(channel_count(channel, CHANNEL_STRANGER), 1);
 	cr_expect_eq(channel_count(channel, CHANNEL_OTHER_PROTOCOL), 1);
@@ -108,7 +111,7 @@ Test(channel, another_protocol_is_refused_in_words_that_its_sender_can_read)
 	char text[256] = "";
 	json_t *word;
 
-	call_with(&key);
+	call_with(keys.list);
 	say("{\"from\": \"b\", \"to\": \"a\", \"protocol\": 99, \"serial\": 7}", 0);
 	while (channel_count(channel, CHANNEL_OTHER_PROTOCOL) == 0)
 		cr_assert_null(wait_and_receive());
@@ -133,14 +136,57 @@ Test(channel, another_protocol_is_refused_in_words_that_its_sender_can_read)
 
 Test(channel, knowing_the_listeners_public_key_is_not_enough)
 {
-	struct cluster_key partial = key;
+	struct cluster_key partial = keys.list[0];
 
-	partial.caller = key.listener;
+	partial.caller = partial.listener;
 	call_with(&partial);
 	say("{\"from\": \"b\", \"protocol\": " OURS ", \"type\": \"good\"}", 0);
 	while (channel_count(channel, CHANNEL_WRONG_KEY) == 0)
 		cr_assert_null(wait_and_receive());
 	cr_assert_eq(channel_count(channel, CHANNEL_RECEIVED_BYTES), 0);
+}
+
+Test(control_frame, a_payload_of_any_bytes_follows_the_text_and_stays_with_its_sender)
+{
+	static const char expected[] = "{\"type\":\"x\"}\0\0\xff\"}\0";
+	json_auto_t *message = json_pack("{ss}", "type", "x"), *decoded = NULL;
+	g_autoptr(GBytes) frame = NULL;
+
+	payload_set(message, (struct blob){(const uint8_t *)"\0\xff\"}\0", 5});
+	frame = control_frame_encode(message);
+	cr_assert_eq(blob_of(frame).bytes, sizeof(expected) - 1);
+	cr_assert_arr_eq(blob_of(frame).start, expected, sizeof(expected) - 1);
+	decoded = control_frame_decode(blob_of(frame));
+	cr_assert(json_equal(decoded, message));
+	cr_assert_eq(payload_of(message).bytes, 5);
+}
+
+Test(control_frame, an_empty_payload_differs_from_none_and_junk_is_no_message)
+{
+	json_auto_t *none = control_frame_decode((struct blob){(const uint8_t *)"{}", 2});
+	json_auto_t *empty = control_frame_decode((struct blob){(const uint8_t *)"{}", 3});
+
+	cr_assert(none != NULL && payload_of(none).start == NULL);
+	cr_assert(payload_of(empty).start != NULL && payload_of(empty).bytes == 0);
+	cr_assert_null(control_frame_decode((struct blob){0}));
+	cr_assert_null(control_frame_decode((struct blob){(const uint8_t *)"\0{}", 3}));
+	cr_assert_null(control_frame_decode((struct blob){(const uint8_t *)"[]\0x", 4}));
+}
+
+Test(greeting, a_session_takes_all_of_the_key_that_its_answer_carries)
+{
+	static struct greeting sent = {.run_id = 1,
+				       .probe_bytes = PROBE_BYTES_MIN,
+				       .answer_count = 1,
+				       .answers = {{7, 0x1122334455, {0xf706050403020100, 0xff0e0d0c0b0a0908}}}},
+			       read;
+	json_auto_t *message = greeting_to_json(&sent);
+	struct session_key session;
+
+	cr_assert(greeting_from_json(message, &read));
+	session = greeting_session_key(&read.answers[0]);
+	cr_assert_arr_eq(session.key, "\0\1\2\3\4\5\6\xf7\10\11\12\13\14\15\16\xff", WIRE_KEY_BYTES);
+	cr_assert_eq(session.id, 0x22334455);
 }
 
 Test(greeting, one_that_points_outside_its_own_ports_is_malformed)
