@@ -30,7 +30,7 @@ struct traced_route {
 	uint8_t hop_count;
 	uint16_t hops[ROUTE_HOPS_MAX];
 	bool whole;        /* the peer follows the last hop; with no hops, it is on this segment */
-	uint32_t age_s;    /* since a router or the peer last answered, when this was written */
+	uint32_t age_s;    /* since one of its routers last answered, when this was written */
 	uint32_t steady_s; /* since it was first traced, or last changed */
 };
 

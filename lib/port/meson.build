@@ -5,15 +5,19 @@ sources = files(
   'dpdk/frame.c',
   'port.c',
   'stamp_trial.c',
+  'trace/packet.c',
+  'trace/sockets.c',
   'udp/interface.c',
   'udp/nic.c',
   'udp/packets.c',
   'udp/port.c',
+  'udp/trace.c',
   'verbs/clock.c',
   'verbs/device.c',
   'verbs/packets.c',
   'verbs/port.c',
   'verbs/routes.c',
+  'verbs/trace.c',
 )
 headers = [
   'dpdk/api.h',
@@ -23,7 +27,9 @@ headers = [
   'dpdk/telemetry.h',
   'port.h',
   'port_address.h',
+  'port_trace.h',
   'port_types.h',
+  'trace/packet.h',
 ]
 deps = [lib['base'], lib['host'], ibverbs, dependency('libmlx5', include_type: 'system')]
 
@@ -51,6 +57,7 @@ if dpdk.found()
     'dpdk/send.c',
     'dpdk/stamps.c',
     'dpdk/telemetry.c',
+    'dpdk/trace.c',
   )
   deps += [dpdk, mnl]
   c_args = ['-DALLOW_EXPERIMENTAL_API'] # for rte_eth_read_clock()

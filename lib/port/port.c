@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "port/port_driver.h"
+#include "port/trace/packet.h"
 
 const char *const port_counter_names[PORT_COUNTERS] = {
 	[PORT_TX_PACKETS] = "tx_packets",
@@ -142,4 +143,45 @@ port_finish_wait(struct port *port, uint32_t ready)
 {
 	if (port->ops->finish_wait != NULL)
 		port->ops->finish_wait(port, ready);
+}
+
+void
+port_describe_flows(const struct port *port, struct port_flows *flows)
+{
+	*flows = (struct port_flows){0};
+	port->ops->describe_flows(port, flows);
+}
+
+struct flow_end
+address_flow_end(const struct address *address)
+{
+	struct flow_end end = {
+		.udp_port = address->kind == ADDRESS_ROCE ? ROCE_UDP_PORT : ntohs(address->udp_port)};
+
+	if (address->kind == ADDRESS_UDP4)
+		end.address = mapped_ipv4(address->ip);
+	else
+		memcpy(&end.address, address->ip, sizeof(end.address));
+	return end;
+}
+
+struct flow_end
+port_address_flow_end(const struct port_address *peer)
+{
+	struct address inside;
+
+	memcpy(&inside, peer, sizeof(inside));
+	return address_flow_end(&inside);
+}
+
+bool
+port_trace_send(struct port *port, const struct trace_packet *packet)
+{
+	return port->ops->trace_send(port, packet);
+}
+
+unsigned int
+port_trace_collect(struct port *port, struct trace_answer *answers, unsigned int room)
+{
+	return port->ops->trace_collect(port, answers, room);
 }

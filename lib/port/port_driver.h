@@ -2,10 +2,11 @@
 #pragma once
 
 #include "port/port_address.h"
+#include "port/port_trace.h"
 
 struct port;
 
-/* What a transport implements. Each operation serves the call of the same name in port.h. */
+/* What a transport implements. Each operation serves the call of the same name. */
 struct port_ops {
 	size_t bytes; /* of its own struct, which is zeroed and begins with a struct port */
 	/* `close` follows even if this fails. Neither allocates or frees the struct. */
@@ -20,6 +21,10 @@ struct port_ops {
 	unsigned int (*receive)(struct port *port, struct packet_in packets[PACKET_BURST]);
 	int64_t (*prepare_wait)(struct port *port);
 	void (*finish_wait)(struct port *port, uint32_t ready); /* may be NULL */
+	void (*describe_flows)(const struct port *port, struct port_flows *flows);
+	bool (*trace_send)(struct port *port, const struct trace_packet *packet);
+	unsigned int (*trace_collect)(struct port *port, struct trace_answer *answers,
+				      unsigned int room);
 };
 
 struct port {
@@ -35,6 +40,10 @@ struct port {
 #define PORT_STAMP_POLL_NS (10 * NS_PER_US)
 
 extern const struct port_ops dpdk_port_ops, verbs_port_ops, udp_port_ops;
+
+#define ROCE_UDP_PORT 4791
+
+struct flow_end address_flow_end(const struct address *address);
 
 void dpdk_library_plan(const struct port_spec *spec);
 void dpdk_library_close(void);

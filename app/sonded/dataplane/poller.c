@@ -56,6 +56,9 @@ session_on_exchange(void *context, const struct exchange *exchange)
 	struct poller *poller = session->poller;
 	const struct slice *slice = reducer_add(session->reducer, exchange);
 
+	for (int way = 0; way < DIRECTIONS; way++)
+		if (exchange->lost[way] > 0)
+			atomic_fetch_or(&session->lossy_paths[way], UINT32_C(1) << exchange->path);
 	if (session->lane != NULL)
 		recorder_push(session->lane, session->recording_session, exchange);
 	if (slice != NULL) {

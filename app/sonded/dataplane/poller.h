@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "estimate/reducer.h"
+#include "fabric/trace/arrivals.h"
 #include "port/port.h"
 #include "probe/engine.h"
 #include "recording/recorder.h"
@@ -58,6 +59,9 @@ struct polled_session {
 	int64_t asked_ns; /* the control core's: since when it has awaited a receipt, or 0 */
 	_Atomic enum receipt_state receipt_state;
 	struct receipt receipt;
+	_Atomic uint32_t lossy_paths[DIRECTIONS]; /* bits that the control core clears */
+	struct port_address peer;                 /* the control core's, like the next */
+	struct arrivals_teller arrivals;
 	LIST_ENTRY(polled_session) entry;
 };
 

@@ -10,12 +10,6 @@
 #define LOOK_MIN_NS NS_PER_MS
 #define LOOK_MAX_NS (10 * NS_PER_MS)
 
-static struct daemon_port *
-port_of(const struct polled_session *session)
-{
-	return CONTAINER_OF(session->port, struct daemon_port, polled);
-}
-
 static void
 free_session(struct polled_session *session)
 {
@@ -38,7 +32,7 @@ begin_recording(struct dataplane *plane, struct polled_session *session,
 	memcpy(recorded.dst, identity->dst, sizeof(recorded.dst));
 	memcpy(recorded.src_port, identity->src_port, sizeof(recorded.src_port));
 	memcpy(recorded.dst_port, identity->dst_port, sizeof(recorded.dst_port));
-	session->lane = recorder_lane(plane->recorder, port_of(session)->core);
+	session->lane = recorder_lane(plane->recorder, session_port(session)->core);
 	session->recording_session = recorder_begin(plane->recorder, &recorded);
 }
 
@@ -47,15 +41,14 @@ set_up(struct dataplane *plane, struct polled_session *session, const struct edg
        struct error *err)
 {
 	struct session_settings settings = order->session;
-	struct port_address address;
 	int rc;
 
-	if (port_of(session)->session_count == ENGINE_SESSIONS_MAX)
+	if (session_port(session)->session_count == ENGINE_SESSIONS_MAX)
 		return error_set(err, ENOSPC,
 				 "a port has at most %d edges: choose a sparser --graph",
 				 ENGINE_SESSIONS_MAX);
-	memcpy(address.bytes, order->peer_address, sizeof(address.bytes));
-	rc = port_route_open(session->port->port, &address, &session->route, err);
+	memcpy(&session->peer, order->peer_address, sizeof(session->peer));
+	rc = port_route_open(session->port->port, &session->peer, &session->route, err);
 	if (rc < 0)
 		return rc;
 	settings.route = session->route;
@@ -222,7 +215,7 @@ sessions_collect(struct dataplane *plane, int64_t now_ns)
 			node_session_slice(session->owner, session->last_slice);
 		node_session_stopped(session->owner);
 		LIST_REMOVE(session, entry);
-		port_of(session)->session_count--;
+		session_port(session)->session_count--;
 		free_session(session);
 	}
 	plane->collect_ns = next_visit_ns(plane, now_ns);

@@ -18,3 +18,9 @@ uint64_t session_count_round_trips(void *context, void *handle);
  * cores wake nobody, so this and session_start() set plane->collect_ns to when it is needed again.
  */
 void sessions_collect(struct dataplane *plane, int64_t now_ns);
+
+static inline struct daemon_port *
+session_port(const struct polled_session *session)
+{
+	return CONTAINER_OF(session->port, struct daemon_port, polled);
+}

@@ -9,7 +9,6 @@
 
 #include "base/wide_vectors.h"
 
-#define HOP_LIMIT 64
 #define USUAL_PAYLOAD_BYTES 144 /* the default probe */
 #define VLAN_ID_MASK 0x0fff
 #define VLAN_PRIORITY_SHIFT 13
@@ -155,7 +154,7 @@ frame_prepare(struct frame_template *template, const struct station *self, in_ad
 		.ihl = FRAME_IP_BYTES / 4,
 		.tos = self->traffic_class,
 		.frag_off = htons(IP_DF),
-		.ttl = HOP_LIMIT,
+		.ttl = PROBE_HOP_LIMIT,
 		.protocol = IPPROTO_UDP,
 		.saddr = self->ip,
 		.daddr = peer_ip,
@@ -202,6 +201,16 @@ frame_write(uint8_t *frame, const struct frame_template *template, const struct 
 	    const struct frame_datagram *datagram)
 {
 	return pad(frame, write_datagram(frame, template, next_hop, datagram));
+}
+
+void
+frame_set_hop_limit(uint8_t *frame, const struct frame_template *template, uint8_t hop_limit)
+{
+	uint8_t *ip = frame + template->ip_offset;
+
+	ip[IP_FIELD(ttl)] = hop_limit;
+	store16(ip + IP_FIELD(check), 0);
+	store16(ip + IP_FIELD(check), frame_checksum(ip, FRAME_IP_BYTES));
 }
 
 static struct ether_arp
@@ -314,8 +323,18 @@ read_udp(const uint8_t *ip, const uint8_t *udp, unsigned int room, const struct 
 		.payload = udp + FRAME_UDP_BYTES,
 		.length = length - FRAME_UDP_BYTES,
 		.source_port = load16(udp + UDP_FIELD(source)),
+		.hop_limit = ip[IP_FIELD(ttl)],
 	};
 	return FRAME_DATAGRAM;
+}
+
+static __attribute__((cold, noinline)) enum frame_kind
+read_other(const uint8_t *ip, unsigned int room, const struct station *self,
+	   union frame_content *content)
+{
+	return time_exceeded_read(ip, room, self->ip, &content->time_exceeded)
+		       ? FRAME_TIME_EXCEEDED
+		       : drop(content, PORT_RX_NOT_OURS);
 }
 
 INLINE enum frame_kind
@@ -327,7 +346,7 @@ read_ip(const uint8_t *ip, unsigned int room, const struct station *self,
 	if (room < FRAME_IP_BYTES)
 		return drop(content, PORT_RX_TRUNCATED);
 	if (load32(ip + IP_FIELD(daddr)) != self->ip || ip[IP_FIELD(protocol)] != IPPROTO_UDP)
-		return drop(content, PORT_RX_NOT_OURS);
+		return read_other(ip, room, self, content);
 	header_bytes = (ip[0] & 0x0f) * 4;
 	length = ntohs(load16(ip + IP_FIELD(tot_len)));
 	if (ip[0] >> 4 != IPVERSION || header_bytes < FRAME_IP_BYTES || length < header_bytes)

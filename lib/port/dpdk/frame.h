@@ -3,7 +3,7 @@
 
 #include <netinet/in.h>
 
-#include "port/port_types.h"
+#include "port/trace/packet.h"
 
 /*
  * Ethernet, VLAN, IPv4, UDP and ARP, for a transport that has no kernel to speak them. Addresses,
@@ -54,6 +54,7 @@ struct frame_datagram {
 	const void *payload;
 	uint16_t length;
 	in_port_t source_port;
+	uint8_t hop_limit; /* of one that was read */
 };
 
 struct frame_arp {
@@ -65,12 +66,14 @@ struct frame_arp {
 enum frame_kind {
 	FRAME_DATAGRAM,
 	FRAME_ARP,
+	FRAME_TIME_EXCEEDED,
 	FRAME_DROPPED,
 };
 
 union frame_content {
 	struct frame_datagram datagram;
 	struct frame_arp arp;
+	struct time_exceeded time_exceeded;
 	enum port_counter drop;
 };
 
@@ -90,6 +93,9 @@ uint16_t frame_write(uint8_t *frame, const struct frame_template *template,
 uint16_t frame_write_arp_request(uint8_t *frame, const struct station *self, in_addr_t wanted_ip);
 uint16_t frame_write_arp_reply(uint8_t *frame, const struct station *self,
 			       const struct frame_arp *request);
+
+/* Of a frame that frame_write() made from this template. */
+void frame_set_hop_limit(uint8_t *frame, const struct frame_template *template, uint8_t hop_limit);
 
 /* Checks any bytes at all, and fills the member of `content` that the result names. */
 enum frame_kind frame_read(const uint8_t *frame, unsigned int length, const struct station *self,

@@ -190,11 +190,13 @@ read_burst(struct dpdk_port *dpdk, struct packet_in *packets, const struct stamp
 			after_frame(context, i);
 		if (likely(kind == FRAME_DATAGRAM)) {
 			packets[count] = (struct packet_in){content.datagram.payload, *stamp,
-							    content.datagram.length};
+							    content.datagram.length, content.datagram.hop_limit};
 			dpdk->received[i] = dpdk->received[count];
 			dpdk->received[count++] = mbuf;
 		} else if (kind == FRAME_ARP) {
 			dpdk_hear_arp(dpdk, &content.arp);
+		} else if (kind == FRAME_TIME_EXCEEDED) {
+			ring_push(dpdk->traces.answers, &content.time_exceeded);
 		} else {
 			port_tally(&dpdk->port, content.drop, 1);
 		}

@@ -9,7 +9,9 @@ open_port(struct port *port, struct error *err)
 	struct dpdk_network *network = &dpdk->network;
 	int rc = dpdk_device_open(device, &port->settings, err);
 
-	network->reservation_fd = -1;
+	network->reservation_fd = dpdk->traces.icmp_fd = -1;
+	if (rc == 0)
+		rc = dpdk_traces_open(&dpdk->traces, err);
 	if (rc == 0)
 		rc = dpdk_network_open(network, device, err);
 	if (rc == 0)
@@ -30,6 +32,7 @@ close_port(struct port *port)
 	dpdk_clocks_close(&dpdk->stamps.clocks);
 	dpdk_device_close(&dpdk->device);
 	dpdk_network_close(&dpdk->network);
+	dpdk_traces_close(&dpdk->traces);
 }
 
 static int
@@ -80,4 +83,7 @@ const struct port_ops dpdk_port_ops = {
 	.collect_stamps = dpdk_port_collect_stamps,
 	.receive = dpdk_port_receive,
 	.prepare_wait = dpdk_port_prepare_wait,
+	.describe_flows = dpdk_describe_flows,
+	.trace_send = dpdk_trace_send,
+	.trace_collect = dpdk_trace_collect,
 };

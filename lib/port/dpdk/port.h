@@ -3,6 +3,7 @@
 
 #include "port/dpdk/network.h"
 #include "port/dpdk/stamps.h"
+#include "port/dpdk/trace.h"
 #include "port/port_driver.h"
 
 /* The inside of a `dpdk` port: port.c has its control calls. */
@@ -22,6 +23,7 @@ struct dpdk_port {
 	struct dpdk_device device;
 	struct dpdk_network network;
 	struct dpdk_stamps stamps;
+	struct dpdk_traces traces;
 
 	/* From the control thread to the poll core. */
 	atomic_bool link_down;

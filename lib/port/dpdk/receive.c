@@ -3,8 +3,27 @@
 #include "port/dpdk/raw.h"
 
 #define NAP_NS (100 * NS_PER_US)    /* between polls of a device that cannot wake us */
-#define CHORES_NS (100 * NS_PER_MS) /* the longest that ARP requests wait for a sleeper */
+#define CHORES_NS (100 * NS_PER_MS) /* the longest that ARP and traces wait for a sleeper */
 #define ARP_REQUESTS_AT_ONCE 16
+#define TRACES_AT_ONCE 16
+
+static void
+send_traces(struct dpdk_port *dpdk)
+{
+	struct trace_frame frame;
+
+	for (int i = 0; i < TRACES_AT_ONCE; i++) {
+		struct rte_mbuf *mbuf;
+
+		if (!ring_pop(dpdk->traces.frames, &frame) ||
+		    (mbuf = rte_pktmbuf_alloc(dpdk->device.pool)) == NULL)
+			return;
+		memcpy(rte_pktmbuf_mtod(mbuf, void *), frame.bytes, frame.length);
+		set_length(mbuf, frame.length);
+		send_one(dpdk, mbuf);
+	}
+	dpdk->has_chores = true;
+}
 
 /* What the control thread cannot do, since the queue and the counter have one user each. */
 static void
@@ -18,6 +37,7 @@ do_chores(struct dpdk_port *dpdk)
 	failures = counter_read(&dpdk->tx_failures);
 	port_tally(&dpdk->port, PORT_TX_REFUSED, failures - dpdk->tx_failures_counted);
 	dpdk->tx_failures_counted = failures;
+	send_traces(dpdk);
 	if (dpdk->network.resolution != RESOLVE_BY_ARP)
 		return;
 

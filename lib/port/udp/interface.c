@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <glib.h>
 #include <ifaddrs.h>
+#include <linux/in6.h>
 #include <netpacket/packet.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -204,8 +205,9 @@ udp_interface_drops_own_packets(const struct udp_interface *interface)
 		ipv4_setting(interface, "rp_filter") == RP_FILTER_STRICT);
 }
 
-int
-udp_interface_socket(const struct udp_interface *interface, uint16_t udp_port, struct error *err)
+static int
+open_socket(const struct udp_interface *interface, uint16_t udp_port, bool shares,
+	    struct error *err)
 {
 	struct address own = interface->address;
 
@@ -215,6 +217,8 @@ udp_interface_socket(const struct udp_interface *interface, uint16_t udp_port, s
 
 	if (fd < 0)
 		return error_errno(err, errno, "cannot open a socket");
+	if (shares)
+		set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 
 	/*
 	 * Rails often share a subnet, and routing alone would send them all through one NIC. Before
@@ -245,4 +249,55 @@ udp_interface_socket(const struct udp_interface *interface, uint16_t udp_port, s
 				 "show %s`",
 				 text, interface->name, interface->name);
 	return error_errno(err, code, "cannot bind to %s on %s", text, interface->name);
+}
+
+int
+udp_interface_socket(const struct udp_interface *interface, uint16_t udp_port, struct error *err)
+{
+	return open_socket(interface, udp_port, false, err);
+}
+
+int
+udp_interface_twin(const struct udp_interface *interface, int holder_fd, uint16_t udp_port)
+{
+	struct error ignored;
+
+	if (holder_fd < 0)
+		return open_socket(interface, udp_port, false, &ignored);
+
+	/* The kernel looks at this option only while a socket binds. */
+	set_option(holder_fd, SOL_SOCKET, SO_REUSEADDR, 1);
+
+	int fd = open_socket(interface, udp_port, true, &ignored);
+
+	set_option(holder_fd, SOL_SOCKET, SO_REUSEADDR, 0);
+	if (fd >= 0)
+		set_option(fd, SOL_SOCKET, SO_REUSEADDR, 0);
+	return fd;
+}
+
+int
+udp_socket_set_hop_limit(const struct udp_interface *interface, int fd, int hop_limit)
+{
+	return interface->address.kind == ADDRESS_UDP4
+		       ? set_option(fd, IPPROTO_IP, IP_TTL, hop_limit)
+		       : set_option(fd, IPPROTO_IPV6, IPV6_UNICAST_HOPS, hop_limit);
+}
+
+bool
+udp_socket_take_label(const struct udp_interface *interface, int fd, uint32_t flow_label)
+{
+	/* A lease that anyone may share. It must name a destination, but is not held to it. */
+	struct in6_flowlabel_req lease = {
+		.flr_label = htonl(flow_label),
+		.flr_action = IPV6_FL_A_GET,
+		.flr_share = IPV6_FL_S_ANY,
+		.flr_flags = IPV6_FL_F_CREATE,
+	};
+
+	memcpy(&lease.flr_dst, interface->address.ip, sizeof(lease.flr_dst));
+	set_option(fd, IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0);
+	return flow_label == 0 ||
+	       (setsockopt(fd, IPPROTO_IPV6, IPV6_FLOWLABEL_MGR, &lease, sizeof(lease)) == 0 &&
+		set_option(fd, IPPROTO_IPV6, IPV6_FLOWINFO_SEND, 1) == 0);
 }

@@ -41,6 +41,23 @@ bool udp_interface_drops_own_packets(const struct udp_interface *interface);
 int udp_interface_socket(const struct udp_interface *interface, uint16_t udp_port,
 			 struct error *err);
 
+/* The same, on a port that `holder_fd` has already, unless that is -1. Nobody else can join them. */
+int udp_interface_twin(const struct udp_interface *interface, int holder_fd, uint16_t udp_port);
+
+static inline int
+set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+int udp_socket_set_hop_limit(const struct udp_interface *interface, int fd, int hop_limit);
+
+/*
+ * From now on an IPv6 socket sends with the label in sin6_flowinfo, and not with a random one of
+ * its own. Returns whether it may use this one. It may always use 0.
+ */
+bool udp_socket_take_label(const struct udp_interface *interface, int fd, uint32_t flow_label);
+
 /* `address` as the socket calls want it, when it is reached through this interface. */
 union socket_address udp_interface_reach(const struct udp_interface *interface,
 					 const struct address *address);

@@ -20,6 +20,7 @@ struct attachments {
 	bool is_report;
 	uint32_t id;
 	uint32_t overflowed;
+	int hop_limit;
 };
 
 static struct attachments
@@ -32,7 +33,10 @@ read_attachments(const struct udp_port *udp, struct msghdr *message)
 		const struct scm_timestamping *stamps = (const void *)CMSG_DATA(item);
 		const struct sock_extended_err *report = (const void *)CMSG_DATA(item);
 
-		if (item->cmsg_level != SOL_SOCKET) { /* only IP_RECVERR or IPV6_RECVERR comes */
+		if ((item->cmsg_level == IPPROTO_IP && item->cmsg_type == IP_TTL) ||
+		    (item->cmsg_level == IPPROTO_IPV6 && item->cmsg_type == IPV6_HOPLIMIT)) {
+			memcpy(&found.hop_limit, CMSG_DATA(item), sizeof(found.hop_limit));
+		} else if (item->cmsg_level != SOL_SOCKET) { /* IP_RECVERR or IPV6_RECVERR */
 			found.is_report = report->ee_origin == SO_EE_ORIGIN_TIMESTAMPING;
 			found.id = report->ee_data;
 		} else if (item->cmsg_type == SCM_TIMESTAMPING) {
@@ -173,6 +177,7 @@ udp_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 				.payload = udp->payloads[i],
 				.stamp = arrival_stamp(udp, &found[i], after_ns),
 				.length = udp->arrivals.messages[i].msg_len,
+				.hop_limit = found[i].hop_limit,
 			};
 	}
 	port_tally(port, PORT_RX_PACKETS, taken);
@@ -240,7 +245,8 @@ send_one(struct udp_port *udp, const struct packet_out *packet)
 	struct udp_sender *sender = &udp->senders[packet->path % udp->port.settings.paths];
 	struct udp_route *route = (struct udp_route *)packet->route;
 	struct iovec payload = {(void *)packet->payload, packet->length};
-	struct msghdr message = {&route->to, sizeof(route->to), &payload, .msg_iovlen = 1};
+	union socket_address to = route->to;
+	struct msghdr message = {&to, sizeof(to), &payload, .msg_iovlen = 1};
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(uint32_t))];
 	bool stamped = packet->cookie != COOKIE_NONE;
 	bool by_nic = udp->nic.tx && udp->slots_held < udp->nic.slots;
@@ -254,6 +260,8 @@ send_one(struct udp_port *udp, const struct packet_out *packet)
 		port_tally(&udp->port, PORT_TX_NO_NEIGHBOUR, 1);
 		return false;
 	}
+	if (sender->flow_label != 0)
+		to.v6.sin6_flowinfo = htonl(sender->flow_label);
 	if (stamped) {
 		/*
 		 * The kernel's stamp is always requested. It shows that the packet left, and before

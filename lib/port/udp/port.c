@@ -11,12 +11,6 @@
 #define STAMP_INTERVAL_LEAST_NS (25 * NS_PER_US)
 #define STAMP_INTERVAL_MOST_NS (3200 * NS_PER_US)
 
-static int
-set_option(int fd, int level, int name, int value)
-{
-	return setsockopt(fd, level, name, &value, sizeof(value));
-}
-
 /* Without privilege, as much as the system allows. */
 static void
 grow_buffer(int fd, int forced_name, int name)
@@ -45,10 +39,31 @@ open_listener(struct udp_port *udp, struct error *err)
 	    set_option(udp->listener, SOL_SOCKET, SO_RXQ_OVFL, 1) != 0 ||
 	    getsockname(udp->listener, &bound.any, &length) != 0)
 		return error_errno(err, errno, "cannot ask for receive stamps");
+	if (udp->interface.address.kind == ADDRESS_UDP4)
+		set_option(udp->listener, IPPROTO_IP, IP_RECVTTL, 1);
+	else
+		set_option(udp->listener, IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 1);
 	udp->interface.address.udp_port = bound.v4.sin_port; /* where IPv6 has it too */
 	getsockopt(udp->listener, SOL_SOCKET, SO_RCVBUF, &buffer_bytes, &(socklen_t){sizeof(int)});
 	udp->capacity = buffer_bytes / MAX(2 * getpagesize(), PACKET_COST_MAX_BYTES);
 	return 0;
+}
+
+/* Some routers hash the label and not the ports, so each path has its own, which traces repeat. */
+static void
+name_flow(const struct udp_port *udp, struct udp_sender *sender)
+{
+	union socket_address bound = {0};
+
+	getsockname(sender->fd, &bound.any, &(socklen_t){sizeof(bound)});
+	sender->udp_port = ntohs(bound.v4.sin_port);
+
+	/* Scrambled, lest a hash cancel it against the port. Leases are for labels of 19 bits. */
+	uint32_t label = sender->udp_port * UINT32_C(0x9e3779b1) >> (32 - 19);
+
+	if (udp->interface.address.kind == ADDRESS_UDP6 &&
+	    udp_socket_take_label(&udp->interface, sender->fd, label))
+		sender->flow_label = label;
 }
 
 static int
@@ -82,7 +97,9 @@ open_sender(struct udp_port *udp, struct udp_sender *sender, struct error *err)
 			 set_option(sender->fd, IPPROTO_IPV6, IPV6_RECVERR, 1) ||
 			 set_option(sender->fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER,
 				    IPV6_PMTUDISC_PROBE);
-	if (failed || connect(sender->fd, &self.any, sizeof(self)) != 0 ||
+	name_flow(udp, sender);
+	if (failed || udp_socket_set_hop_limit(&udp->interface, sender->fd, PROBE_HOP_LIMIT) != 0 ||
+	    connect(sender->fd, &self.any, sizeof(self)) != 0 ||
 	    set_option(sender->fd, SOL_SOCKET, SO_TIMESTAMPING, UDP_SENDER_FLAGS) != 0)
 		return error_errno(err, errno, "cannot set up a socket");
 	if (priority > 0 && set_option(sender->fd, SOL_SOCKET, SO_PRIORITY, priority) != 0)
@@ -210,6 +227,7 @@ udp_close(struct port *port)
 		close(udp->listener);
 	if (udp->events_fd >= 0)
 		close(udp->events_fd);
+	trace_sockets_close(&udp->traces);
 	udp_nic_close(&udp->nic);
 	correlator_destroy(udp->wall);
 }
@@ -222,6 +240,7 @@ udp_open(struct port *port, struct error *err)
 	int rc;
 
 	udp->listener = -1;
+	udp->traces = (struct trace_sockets){&udp->interface, &settings->spec};
 	udp->events_fd = link_events_open(false);
 	for (unsigned int path = 0; path < PATHS_MAX; path++)
 		udp->senders[path].fd = -1;
@@ -265,4 +284,7 @@ const struct port_ops udp_port_ops = {
 	.receive = udp_receive,
 	.prepare_wait = udp_prepare_wait,
 	.finish_wait = udp_finish_wait,
+	.describe_flows = udp_describe_flows,
+	.trace_send = udp_trace_send,
+	.trace_collect = udp_trace_collect,
 };

@@ -4,6 +4,7 @@
 #include "base/exchange.h"
 #include "port/port_driver.h"
 #include "port/stamp_trial.h"
+#include "port/trace/sockets.h"
 #include "port/udp/nic.h"
 
 /* The inside of a `udp` port, shared by its control calls and its packet path. */
@@ -35,6 +36,8 @@ struct udp_pending {
 /* One path's socket. The kernel numbers its stamped packets; `first` to `next` are awaited. */
 struct udp_sender {
 	int fd;
+	uint16_t udp_port;
+	uint32_t flow_label;
 	uint32_t first, next;
 	bool numbers_reused; /* a stamp may be that of an older packet which left later */
 	struct udp_pending pending[UDP_PENDING_MAX];
@@ -78,6 +81,7 @@ struct udp_port {
 	unsigned int mtu_payload_bytes;
 	int64_t stamp_interval_ns;
 	uint64_t paced_packets, paced_skipped;
+	struct trace_sockets traces;
 	struct udp_route routes[UDP_ROUTES_MAX];
 };
 
@@ -93,3 +97,8 @@ unsigned int udp_collect_stamps(struct port *port, struct packet_sent sent[PACKE
 unsigned int udp_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
 int64_t udp_prepare_wait(struct port *port);
 void udp_finish_wait(struct port *port, uint32_t ready);
+
+/* In trace.c. */
+void udp_describe_flows(const struct port *port, struct port_flows *flows);
+bool udp_trace_send(struct port *port, const struct trace_packet *packet);
+unsigned int udp_trace_collect(struct port *port, struct trace_answer *answers, unsigned int room);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "port/verbs/port.h"
 
+#include <netinet/ip.h>
 #include <string.h>
 
 #define NAP_NS NS_PER_MS /* between polls of a device that cannot wake us */
@@ -238,6 +239,17 @@ estimate_overflow(struct verbs_port *verbs, unsigned int count, int64_t after_ns
 	flow->backlog = 0;
 }
 
+/* On RoCE a slot begins with the IPv6 header, or has the IPv4 header in the second half of that. */
+static uint8_t
+hop_limit_of(const struct verbs_port *verbs, const uint8_t *slot)
+{
+	if (verbs->device.kind != ADDRESS_ROCE)
+		return 0;
+	return verbs->interface.address.kind == ADDRESS_UDP4
+		       ? slot[VERBS_HEADER_BYTES - sizeof(struct iphdr) + offsetof(struct iphdr, ttl)]
+		       : slot[offsetof(struct ibv_grh, hop_limit)];
+}
+
 unsigned int
 verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 {
@@ -275,6 +287,7 @@ verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST])
 		*packet = (struct packet_in){
 			.payload = receive_slot(verbs, done[i].id) + VERBS_HEADER_BYTES,
 			.length = MIN(done[i].bytes, verbs->slot_bytes) - VERBS_HEADER_BYTES,
+			.hop_limit = hop_limit_of(verbs, receive_slot(verbs, done[i].id)),
 		};
 
 		int rc = choose_stamp(verbs, &verbs->rx, done[i].ticks, INT64_MIN, after_ns,

@@ -190,6 +190,7 @@ open_port(struct port *port, struct error *err)
 	if (rc != 0)
 		return rc;
 	verbs->paths = verbs_device_has_paths(&verbs->device) ? settings->paths : 1;
+	verbs_trace_prepare(verbs);
 	open_clock(verbs);
 	rc = register_memory(verbs, err);
 	if (rc == 0)
@@ -279,6 +280,7 @@ close_port(struct port *port)
 
 	for (unsigned int i = 0; i < verbs->pair_count; i++)
 		ibv_destroy_qp(verbs->pairs[i]);
+	trace_sockets_close(&verbs->traces);
 	verbs_routes_destroy(verbs->routes);
 	if (verbs->arrivals.plain != NULL) {
 		/* Only now, since it takes a lock. Destroying the queue waits for it. */
@@ -311,4 +313,7 @@ const struct port_ops verbs_port_ops = {
 	.receive = verbs_receive,
 	.prepare_wait = verbs_prepare_wait,
 	.finish_wait = verbs_finish_wait,
+	.describe_flows = verbs_describe_flows,
+	.trace_send = verbs_trace_send,
+	.trace_collect = verbs_trace_collect,
 };

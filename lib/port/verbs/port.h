@@ -3,6 +3,7 @@
 
 #include "port/port_driver.h"
 #include "port/stamp_trial.h"
+#include "port/trace/sockets.h"
 #include "port/verbs/clock.h"
 #include "port/verbs/routes.h"
 
@@ -40,6 +41,8 @@ struct verbs_port {
 	unsigned int paths;
 	bool link_up, link_was_lost;
 	int64_t recheck_ns;
+	struct udp_interface interface; /* of a RoCE port's GID */
+	struct trace_sockets traces;
 
 	/*
 	 * Registered: a slot for each send and receive, an MTU for long packets' tails, and one for
@@ -91,3 +94,9 @@ unsigned int verbs_collect_stamps(struct port *port, struct packet_sent sent[PAC
 unsigned int verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
 int64_t verbs_prepare_wait(struct port *port);
 void verbs_finish_wait(struct port *port, uint32_t ready);
+
+/* In trace.c. */
+void verbs_trace_prepare(struct verbs_port *verbs);
+void verbs_describe_flows(const struct port *port, struct port_flows *flows);
+bool verbs_trace_send(struct port *port, const struct trace_packet *packet);
+unsigned int verbs_trace_collect(struct port *port, struct trace_answer *answers, unsigned int room);

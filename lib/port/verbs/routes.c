@@ -7,7 +7,6 @@
 
 #include "base/worker.h"
 
-#define HOP_LIMIT 64
 #define GID_PREFIX_BYTES 8
 #define THREADS_MAX 256
 
@@ -29,8 +28,7 @@ update_handles(void *context)
 	struct ibv_ah_attr way = route->way;
 
 	for (unsigned int path = 0; path < routes->paths && !route->closed; path++) {
-		/* Each label gives its own UDP source port, but 0 would give a random one. */
-		way.grh.flow_label = routes->device->kind == ADDRESS_ROCE ? path + 1 : 0;
+		way.grh.flow_label = routes->device->kind == ADDRESS_ROCE ? verbs_flow_label(path) : 0;
 		if (route->handles[path] == NULL)
 			route->handles[path] = ibv_create_ah(routes->domain, &way);
 		if (route->handles[path] == NULL)
@@ -148,7 +146,7 @@ verbs_route_open(struct verbs_routes *routes, const struct address *peer, struct
 	made->queue_key = ntohl(peer->queue_key);
 	made->way = (struct ibv_ah_attr){
 		.grh.sgid_index = device->gid.gid_index,
-		.grh.hop_limit = HOP_LIMIT,
+		.grh.hop_limit = PROBE_HOP_LIMIT,
 		.grh.traffic_class = routes->spec->traffic_class,
 		.dlid = ntohs(peer->lid),
 		.sl = routes->spec->service_level,

@@ -21,6 +21,13 @@ struct verbs_route {
 	atomic_bool closed; /* the worker is to destroy its handles */
 };
 
+/* Each label gives its own UDP source port, but 0 would give a random one. */
+static inline uint32_t
+verbs_flow_label(unsigned int path)
+{
+	return path + 1;
+}
+
 /* The device, the domain and the spec must outlive it. */
 int verbs_routes_create(const struct verbs_device *device, struct ibv_pd *domain,
 			const struct port_spec *spec, unsigned int paths,

@@ -131,13 +131,14 @@ attach_filter(int fd, const struct station *self, bool arp)
 {
 	struct sock_filter code[] = {
 		LOAD(B, SKF_AD_OFF + SKF_AD_PKTTYPE),
-		IF_EQUAL(PACKET_OUTGOING, 15, 0),
+		IF_EQUAL(PACKET_OUTGOING, 16, 0),
 		LOAD(H, offsetof(struct ether_header, ether_type)),
-		IF_EQUAL(ETHERTYPE_ARP, arp ? 12 : 13, 0),
-		IF_EQUAL(ETHERTYPE_IP, 0, 12),
+		IF_EQUAL(ETHERTYPE_ARP, arp ? 13 : 14, 0),
+		IF_EQUAL(ETHERTYPE_IP, 0, 13),
 		LOAD(W, ETH_HLEN + offsetof(struct iphdr, daddr)),
-		IF_EQUAL(ntohl(self->ip), 0, 10),
+		IF_EQUAL(ntohl(self->ip), 0, 11),
 		LOAD(B, ETH_HLEN + offsetof(struct iphdr, protocol)),
+		IF_EQUAL(IPPROTO_ICMP, arp ? 8 : 9, 0), /* whoever does ARP has the address */
 		IF_EQUAL(IPPROTO_UDP, 0, 8),
 		LOAD(H, ETH_HLEN + offsetof(struct iphdr, frag_off)),
 		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, IP_OFFMASK, 6, 0),

@@ -5,9 +5,8 @@
 #include <unistd.h>
 
 #include "port/dpdk/clocks.h"
+#include "port/port_driver.h"
 #include "port/verbs/clock.h"
-
-#define ROCE_UDP_PORT 4791
 
 /* Other ways to its clock than ethdev's. */
 struct kernel_clocks {
