@@ -31,6 +31,7 @@ sonded_sources = files(
   'services/query_socket.c',
   'services/reload.c',
   'services/remote.c',
+  'services/route_service.c',
   'services/service.c',
   'services/supervisor.c',
   'services/telemetry.c',
@@ -41,6 +42,6 @@ subdir('services/matrix')
 subdir('services/scheduler')
 sonded_deps = [
   lib['base'], lib['channel'], lib['check'], lib['client'], lib['diagnose'], lib['estimate'],
-  lib['fleet'], lib['host'], lib['journal'], lib['matrix'], lib['node'], lib['port'],
+  lib['fabric'], lib['fleet'], lib['host'], lib['journal'], lib['matrix'], lib['node'], lib['port'],
   lib['probe'], lib['recording'], lib['render'], lib['sched'], systemd, app_headers,
 ]

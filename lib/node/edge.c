@@ -271,6 +271,16 @@ node_session_slice(struct node_session *session, const struct slice *slice)
 	edge_tracker_add(session->tracker, slice);
 }
 
+bool
+node_session_peer(const struct node_session *session, const char **peer, const char **port)
+{
+	if (session->edge == NULL || !is_standing_at_either_end(session->edge))
+		return false;
+	*peer = session->edge->peer->name;
+	*port = session->edge->peer_port;
+	return true;
+}
+
 void
 node_session_finished(struct node_session *session)
 {

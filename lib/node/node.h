@@ -42,6 +42,9 @@ enum message_outcome node_receive(struct node *node, const json_t *json, int64_t
 
 void node_session_slice(struct node_session *session, const struct slice *slice);
 
+/* Names the other end, until the next event. False unless it is that of a standing edge. */
+bool node_session_peer(const struct node_session *session, const char **peer, const char **port);
+
 /* From the session's engine, for its other end. */
 void node_session_question(struct node_session *session, const struct question *question);
 void node_session_receipt(struct node_session *session, const struct receipt *receipt);

@@ -21,8 +21,8 @@ class Watched:
         self.fabric = LeafSpine(network, leaves=2, spines=2, hosts_per_leaf=1)
         self.version = version
         ip = "ip" if version == 4 else "ip6"
-        label, limit = ("", "ttl") if version == 4 else (" . ip6 flowlabel", "hoplimit")
-        key = f"{ip} saddr . udp sport . {ip} daddr . udp dport{label}"
+        limit = "ttl" if version == 4 else "hoplimit"
+        key = f"{ip} saddr . udp sport . {ip} daddr . udp dport"
         for spine in self.fabric.spines:
             spine.nft(f"""table {ip} watch {{
                 set probes {{ typeof {key}; flags dynamic; }}
@@ -40,9 +40,12 @@ class Watched:
     def _add_ipv6(self):
         fabric = self.fabric
         for router in fabric.leaves + fabric.spines:
-            # With the flow label among the fields, a trace that lacks it takes another way.
+            # These fields include the flow label.
             router.run("sysctl", "-q", "net.ipv6.conf.all.forwarding=1",
                        "net.ipv6.fib_multipath_hash_policy=3", "net.ipv6.fib_multipath_hash_fields=0x3f")
+        for spine in fabric.spines:
+            spine.nft("table ip6 watch { set labels { typeof ip6 flowlabel; flags dynamic; }; "
+                      "chain in { meta l4proto udp add @labels { ip6 flowlabel }; }; }")
         for number, (leaf, host) in enumerate(zip(fabric.leaves, fabric.hosts)):
             leaf.ip(f"addr add fd78:{number}::1/64 dev h{number} nodad")
             host.ip(f"addr add fd78:{number}::2/64 dev eth1 nodad",
@@ -67,6 +70,9 @@ class Watched:
         return {tuple(flow["concat"]): place for place, spine in enumerate(self.fabric.spines)
                 for flow in self._listed(spine, "set", "probes").get("elem", [])}
 
+    def labels(self):
+        return {label for spine in self.fabric.spines for label in self._listed(spine, "set", "labels").get("elem", [])}
+
     def packets_of_another_class(self):
         return sum(self._listed(spine, "counter", "other_class")["packets"]
                    for spine in self.fabric.spines)
@@ -74,8 +80,8 @@ class Watched:
     def true_hops(self, host, route):
         spines, gateway = self.spines_by_flow(), f"10.78.{host}.1" if self.version == 4 else (
             "fd78::1" if host == 0 else f"fd78:{host}::1")
-        flows = [(route["src_address"], path["src_udp_port"], route["dst_address"], route["dst_udp_port"],
-                  *([path["flow_label"]] if self.version == 6 else [])) for path in route["paths"]]
+        flows = [(route["src_address"], path["src_udp_port"], route["dst_address"], route["dst_udp_port"])
+                 for path in route["paths"]]
         return [[gateway, self.link(host, spines[flow], 0), self.link(1 - host, spines[flow], 1)]
                 for flow in flows]
 
@@ -130,6 +136,9 @@ def test_routes_are_those_of_the_probes_and_disturb_nothing(network, fleet, kind
         assert hops_of(route) == watched.true_hops(host, route) and len(route["paths"]) == 4
         wait_for("its record", lambda: hops_of(route) in map(hops_of, daemon.records("route")))
         assert daemons[1 - host].query("routes", node=daemon.name)["ports"][0]["first_hop"] == hops_of(route)[0][0]
+    if kind == "udp6":
+        assert watched.labels() == {path["flow_label"] for daemon in daemons
+                                    for path in wait_complete(daemon)["paths"]}
     assert watched.packets_of_another_class() == 0
     edges = wait_for("edges", lambda: [edge for daemon in daemons for edge in daemon.records("edge")])
     assert not any(edge["lost_forward"] or edge["lost_backward"] for edge in edges)

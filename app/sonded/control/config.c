@@ -55,6 +55,8 @@ const struct field config_options[] = {
 	 LARGE_BYTES_MAX},
 	{FIELD("paths", INTEGER, paths), "N", "ECMP paths that each edge covers", "8", 1,
 	 PATHS_MAX},
+	{FIELD("trace-rate", INTEGER, trace_rate_per_s), "N",
+	 "the most trace packets a second; 0: trace no routes", "100", 0, 2000},
 	{TABLE_OF(fit_options, struct config, fit)},
 	{TABLE_OF(health_options, struct config, health)},
 	{FIELD("holdover", DURATION, holdover_ns), "D", "how long time outlasts its reference",

@@ -11,6 +11,7 @@
 #include "sonded/services/metrics.h"
 #include "sonded/services/query_socket.h"
 #include "sonded/services/reload.h"
+#include "sonded/services/route_service.h"
 #include "sonded/services/scheduler/load_journal.h"
 #include "sonded/services/supervisor.h"
 #include "sonded/services/zmq_service.h"
@@ -48,6 +49,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	if ((rc = check_service_start(services, plane, watch, daemon->remote, err)) < 0)
 		return rc;
 	diagnose_service_start(services, node, watch, daemon->remote);
+	route_service_start(services, node, channel, plane, journal);
 	matrix_prober_start(services, node, channel, plane);
 	matrix_service_start(services, daemon->remote);
 	telemetry = telemetry_start(services, node, channel, plane, journal);
