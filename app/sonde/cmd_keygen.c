@@ -6,6 +6,7 @@
 static enum exit_status
 run(UNUSED void *values, char **operands)
 {
+	struct cluster_key key;
 	struct error err;
 	int rc;
 
@@ -14,9 +15,11 @@ run(UNUSED void *values, char **operands)
 		return EXIT_BAD_INPUT;
 	}
 	rc = cluster_key_generate(operands[0], &err);
+	if (rc == 0)
+		rc = cluster_key_load(operands[0], &key, &err);
 	if (rc < 0)
 		return log_failure(rc, &err);
-	log_info("wrote %s; copy it to every node and name it with --key-file", operands[0]);
+	log_info("wrote %s, with the fingerprint %s; copy it to every node and name it with --key-file", operands[0], key.fingerprint);
 	return EXIT_FINE;
 }
 

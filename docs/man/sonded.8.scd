@@ -33,7 +33,8 @@ Defaults stand in brackets. A duration D is written 800us, 1.5ms or 4s.
 # SIGNALS
 
 *SIGHUP*
-	Read the member list and the graph anew. Other settings need a restart.
+	Read the member list, the graph and the key files anew. If a key cannot be
+	read, the old keys stay. Other settings need a restart.
 
 *SIGTERM*, *SIGINT*
 	Finish the journal and exit. A stop that hangs is cut short, with status 1.

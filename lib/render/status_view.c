@@ -159,9 +159,22 @@ troubles_print(FILE *out, const json_t *telemetry)
 	}
 	json_object_foreach(json_object_get(telemetry, "complaints"), name, item)
 		line_print(out, "%s: %s", name, json_string_value(item) ?: "");
+	if (json_is_string(reply_field(telemetry, "keys.error")))
+		line_print(out, "the last SIGHUP left the keys as they were: %s",
+			   json_string_value(reply_field(telemetry, "keys.error")));
 	if (json_is_string(reply_field(telemetry, "journal.error")))
 		line_print(out, "the journal cannot be written: %s",
 			   json_string_value(reply_field(telemetry, "journal.error")));
+}
+
+static void
+print_keys(FILE *out, const json_t *keys)
+{
+	const char *first = json_string_value(json_object_get(keys, "first"));
+	const char *second = json_string_value(json_object_get(keys, "second"));
+
+	if (first != NULL)
+		line_print(out, "key %s%s%s", first, second != NULL ? ", also accepts " : "", second ?: "");
 }
 
 void
@@ -198,6 +211,7 @@ status_print(FILE *out, const json_t *reply)
 		   number_of(telemetry, "member_count"),
 		   flag_of(telemetry, "simulated") ? ", with falsified clocks" : "");
 	time_print(out, json_object_get(telemetry, "time"));
+	print_keys(out, json_object_get(telemetry, "keys"));
 	troubles_print(out, telemetry);
 	print_section(out, port_columns, json_incref(json_object_get(telemetry, "ports")));
 	print_section(out, edge_columns,

@@ -184,12 +184,10 @@ describe(void *state, json_t *telemetry)
 	const struct key_reload *reload = state;
 	const struct keyring *keys = &reload->setup->keys;
 	g_autofree char *failure = g_utf8_make_valid(reload->failure.text, -1);
-	json_t *held = json_array();
 
-	for (unsigned int i = 0; !keys->keyless && i < keys->count; i++)
-		json_array_append_new(held, json_string(keys->list[i].fingerprint));
 	json_object_set_new(telemetry, "keys",
-			    json_pack("{so ss?}", "fingerprints", held, "error",
+			    json_pack("{ss? ss? ss?}", "first", keys->keyless ? NULL : keys->list[0].fingerprint,
+				      "second", keys->count > 1 ? keys->list[1].fingerprint : NULL, "error",
 				      failure[0] != '\0' ? failure : NULL));
 }
 

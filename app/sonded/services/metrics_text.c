@@ -79,6 +79,8 @@ static const struct metric metrics[] = {
 	{"throttle_action", &top, "scheduler.action", STATE, "The throttle's advice", "action"},
 	{"allocations", &top, "scheduler.allocations", NUMBER, "NIC leases that are held"},
 	{"control_events_total", &top, "control", EACH_NUMBER, "Control traffic", "counter"},
+	{"first_key", &top, "keys.first", STATE, "The cluster key in use", "fingerprint"},
+	{"second_key", &top, "keys.second", STATE, "The other that is accepted", "fingerprint"},
 	{"journal_records_total", &top, "journal", EACH_NUMBER, "Records", "outcome"},
 	{"recording_exchanges_total", &top, "recording", EACH_NUMBER, "Exchanges", "outcome"},
 	{"chrony_offset_seconds", &top, "chrony.offset_ns", SECONDS,
