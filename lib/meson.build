@@ -5,7 +5,7 @@ folders = [
   'client', 'host', 'probe', 'record',
   'port', 'estimate', 'fleet', 'journal', 'recording',
   'channel', 'fabric', 'diagnose', 'check', 'matrix', 'sched', 'align',
-  'node', 'render', 'report',
+  'node', 'overview', 'render', 'report',
 ]
 
 lib = {}

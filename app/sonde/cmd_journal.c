@@ -5,7 +5,9 @@
 #include "base/draft_file.h"
 #include "base/hostlist.h"
 #include "base/log.h"
+#include "base/map.h"
 #include "base/nanotime.h"
+#include "base/phrase.h"
 #include "base/reply.h"
 #include "fleet/members.h"
 #include "journal/journal_file.h"
@@ -155,10 +157,24 @@ respell_nodes(struct fetch *fetch)
 	members_free(&members);
 }
 
+/* Each would cost seconds of waiting. */
+static void
+set_aside_those_away(struct fetch *fetch, const json_t *states)
+{
+	for (size_t i = fetch->members->len; i-- > 0;) {
+		const char *name = fetch->members->pdata[i];
+
+		if (text_is(states, name, "left") || text_is(states, name, "absent"))
+			g_hash_table_add(fetch->gather.away,
+					 g_ptr_array_steal_index(fetch->members, i));
+	}
+}
+
 /* By default this host comes first, since a report goes by the wall clock of the first node. */
 static int
 choose_nodes(struct fetch *fetch, const char *list, struct error *err)
 {
+	json_auto_t *states = NULL;
 	json_t *reply, *member;
 	size_t i;
 	int rc = ask(fetch, request_of("members"), &reply, err);
@@ -167,6 +183,7 @@ choose_nodes(struct fetch *fetch, const char *list, struct error *err)
 		return rc;
 	json_array_foreach(reply_field(reply, "members"), i, member)
 		add_name(json_string_value(member), fetch->members, err);
+	states = json_incref(json_object_get(reply, "states"));
 	json_decref(reply);
 	if (list != NULL && hostlist_expand(list, add_name, fetch->nodes, err) != 0)
 		return error_set(err, EINVAL, "--nodes: %s", err->text);
@@ -175,8 +192,10 @@ choose_nodes(struct fetch *fetch, const char *list, struct error *err)
 		add_name(reply_text(reply, "node"), fetch->nodes, err);
 		json_decref(reply);
 		for (i = 0; i < fetch->members->len; i++)
-			add_name(fetch->members->pdata[i], fetch->nodes, err);
+			if (!text_is(states, fetch->members->pdata[i], "absent"))
+				add_name(fetch->members->pdata[i], fetch->nodes, err);
 	}
+	set_aside_those_away(fetch, states);
 	g_ptr_array_add(fetch->members, NULL);
 	g_ptr_array_add(fetch->nodes, NULL);
 	return rc;
@@ -240,7 +259,9 @@ run(void *values, UNUSED char **operands)
 	const struct journal_flags *flags = values;
 	g_autoptr(GPtrArray) members = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GPtrArray) nodes = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GHashTable) away = name_map_create(NULL);
 	struct fetch fetch = {
+		.gather.away = away,
 		.gather.io = {&fetch, ask_page, ask_time, wait_for_windows, write_lines},
 		.members = members,
 		.nodes = nodes,

@@ -9,6 +9,7 @@ sonde_sources = files(
   'cmd_diagnose.c',
   'cmd_doctor.c',
   'cmd_export.c',
+  'cmd_fleet.c',
   'cmd_journal.c',
   'cmd_keygen.c',
   'cmd_matrix.c',

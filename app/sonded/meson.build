@@ -39,9 +39,11 @@ sonded_sources = files(
 )
 subdir('services/health')
 subdir('services/matrix')
+subdir('services/overview')
 subdir('services/scheduler')
 sonded_deps = [
   lib['base'], lib['channel'], lib['check'], lib['client'], lib['diagnose'], lib['estimate'],
-  lib['fabric'], lib['fleet'], lib['host'], lib['journal'], lib['matrix'], lib['node'], lib['port'],
-  lib['probe'], lib['recording'], lib['render'], lib['sched'], systemd, app_headers,
+  lib['fabric'], lib['fleet'], lib['host'], lib['journal'], lib['matrix'], lib['node'],
+  lib['overview'], lib['port'], lib['probe'], lib['recording'], lib['render'], lib['sched'],
+  systemd, app_headers,
 ]

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#define ATTACHED_KEY "attached_members"
+
 struct writer {
 	json_dump_callback_t sink;
 	void *context;
@@ -77,6 +79,20 @@ put_key(struct writer *writer, const char *key)
 }
 
 static void
+put_integer(struct writer *writer, json_int_t value)
+{
+	char digits[20];
+	size_t count = 0;
+
+	put_bytes("-", value < 0, writer);
+	do {
+		digits[count++] = (char)('0' + ABS(value % 10));
+	} while ((value /= 10) != 0);
+	while (count > 0)
+		put(writer, digits[--count]);
+}
+
+static void
 put_value(struct writer *writer, const json_t *json)
 {
 	const json_t *member;
@@ -98,6 +114,8 @@ put_value(struct writer *writer, const json_t *json)
 			put_value(writer, member);
 		}
 		put(writer, ']');
+	} else if (json_is_integer(json)) {
+		put_integer(writer, json_integer_value(json));
 	} else if (json_is_null(json)) {
 		put_bytes("null", strlen("null"), writer);
 	} else if (!json_is_string(json) ||
@@ -114,4 +132,41 @@ json_write(const json_t *json, json_dump_callback_t sink, void *context, size_t 
 	put_value(&writer, json);
 	flush(&writer);
 	return writer.failed ? -1 : 0;
+}
+
+static int
+append(const char *text, size_t bytes, void *out)
+{
+	g_string_append_len(out, text, (gssize)bytes);
+	return 0;
+}
+
+bool
+json_append(GString *out, const json_t *json, size_t flags)
+{
+	return json_write(json, append, out, flags) == 0;
+}
+
+void
+reply_attach_members(json_t *reply, const GString *text)
+{
+	json_object_set_new(reply, ATTACHED_KEY, json_stringn_nocheck(text->str, text->len));
+}
+
+bool
+reply_append(GString *out, const json_t *reply, size_t flags)
+{
+	const json_t *attached = json_object_get(reply, ATTACHED_KEY);
+	json_auto_t *rest = NULL;
+
+	if (!json_is_string(attached))
+		return json_append(out, reply, flags);
+	rest = json_copy((json_t *)reply);
+	json_object_del(rest, ATTACHED_KEY);
+	if (!json_append(out, rest, flags))
+		return false;
+	out->str[out->len - 1] = ',';
+	append(json_string_value(attached), json_string_length(attached), out);
+	g_string_append_c(out, '}');
+	return true;
 }

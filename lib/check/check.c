@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/hostlist_fold.h"
 #include "base/map.h"
 #include "base/phrase.h"
 #include "base/reply.h"
@@ -32,6 +33,18 @@ static const struct field finding_fields[] = {
 	{FINDING(text, TEXT)},
 	{0},
 };
+
+/* Each kind is one finding, however many hosts it has. */
+static const struct {
+	enum severity severity;
+	const char *code, *what;
+} unchecked_kinds[UNCHECKED_KINDS] = {
+	{SEVERITY_NOTE, "left", "that have left"},
+	{SEVERITY_WARNING, "absent", "that are expected and have never joined"},
+	{SEVERITY_ERROR, "not_asked", "that there was no time to ask, so the check is partial"},
+};
+
+#define HOSTLIST_BYTES 200
 
 /* What like NICs should agree on. */
 enum trait {
@@ -340,6 +353,19 @@ judge_host(struct judgement *judgement, struct checked_host *host)
 		judge_absence(judgement, judgement->rails->pdata[i]);
 }
 
+static void
+find_unchecked(struct check *check, enum unchecked_kind kind)
+{
+	const struct unchecked_hosts *hosts = &check->unchecked[kind];
+	g_autofree char *list = hostlist_fold(hosts->names, hosts->count, HOSTLIST_BYTES);
+
+	if (hosts->count > 0)
+		*APPEND(check->findings, check->finding_count) = (struct check_finding){
+			unchecked_kinds[kind].severity, unchecked_kinds[kind].code,
+			.text = g_strdup_printf("hosts %s (%zu): %s", unchecked_kinds[kind].what,
+						hosts->count, list)};
+}
+
 void
 check_judge(struct check *check)
 {
@@ -380,6 +406,19 @@ check_judge(struct check *check)
 
 	for (size_t host = 0; host < check->host_count; host++)
 		judge_host(&judgement, &check->hosts[host]);
+	for (enum unchecked_kind kind = 0; kind < UNCHECKED_KINDS; kind++)
+		find_unchecked(check, kind);
+}
+
+/* UNCHECKED_KINDS for a host that is to be judged. Whoever names a host needs it to be there. */
+static enum unchecked_kind
+unchecked_kind_of(const json_t *reply)
+{
+	if (text_is(reply, "code", "not_asked"))
+		return UNCHECKED_NOT_ASKED;
+	if (json_object_get(reply, "away") == NULL || flag_of(reply, "named"))
+		return UNCHECKED_KINDS;
+	return text_is(reply, "away", "left") ? UNCHECKED_LEFT : UNCHECKED_ABSENT;
 }
 
 void
@@ -389,9 +428,15 @@ check_read(struct check *check, json_t *replies)
 	json_t *reply;
 
 	json_object_foreach(replies, node, reply) {
-		struct checked_host *host = APPEND(check->hosts, check->host_count);
+		enum unchecked_kind kind = unchecked_kind_of(reply);
+		struct checked_host *host;
 		struct error err;
 
+		if (kind != UNCHECKED_KINDS) {
+			*APPEND(check->unchecked[kind].names, check->unchecked[kind].count) = node;
+			continue;
+		}
+		host = APPEND(check->hosts, check->host_count);
 		*host = (struct checked_host){node, .reply = reply};
 		if (fields_read(reply, survey_fields, &host->survey, &err) < 0) {
 			fields_free(survey_fields, &host->survey);
@@ -423,12 +468,11 @@ json_t *
 check_reply(const struct check *check)
 {
 	json_t *hosts = json_array();
-	bool healthy = true;
+	bool healthy = check->unchecked[UNCHECKED_NOT_ASKED].count == 0;
 
 	for (size_t i = 0; i < check->host_count; i++) {
 		const struct checked_host *host = &check->hosts[i];
 		const char *state = host->first_error != NULL ? "unhealthy" : "healthy";
-		/* To write a large fleet's surveys anew would hold up the event loop. */
 		json_auto_t *survey = json_incref(host->reply);
 
 		if (host->silence != NULL)
@@ -443,6 +487,12 @@ check_reply(const struct check *check)
 			       {"ports", json_incref(json_object_get(survey, "ports"))}));
 		healthy &= host->first_error == NULL;
 	}
+	for (enum unchecked_kind kind = 0; kind < UNCHECKED_KINDS; kind++)
+		for (size_t i = 0; i < check->unchecked[kind].count; i++)
+			json_array_append_new(hosts, json_pack("{ss ss sn sn}", "node",
+							       check->unchecked[kind].names[i],
+							       "state", unchecked_kinds[kind].code,
+							       "serial", "nics"));
 	return json_pack("{ss sb so so}", "status", "success", "healthy", healthy, "hosts", hosts,
 			 "findings", check_list_findings(check));
 }
@@ -456,6 +506,8 @@ check_free(struct check *check)
 	}
 	for (size_t i = 0; i < check->finding_count; i++)
 		g_free(check->findings[i].text);
+	for (enum unchecked_kind kind = 0; kind < UNCHECKED_KINDS; kind++)
+		g_free(check->unchecked[kind].names);
 	g_free(check->findings);
 	g_free(check->hosts);
 }

@@ -17,14 +17,27 @@ struct checked_host {
 	const char *first_error; /* from check_judge(); NULL if the host is healthy */
 };
 
+enum unchecked_kind {
+	UNCHECKED_LEFT,
+	UNCHECKED_ABSENT,
+	UNCHECKED_NOT_ASKED,
+	UNCHECKED_KINDS,
+};
+
 /* Start from all zeroes, and APPEND() the hosts or call check_read(). */
 struct check {
 	struct checked_host *hosts;
 	struct check_finding *findings;
 	size_t host_count, finding_count;
+	/* Members that are not among the hosts, since nothing is to be expected or known of them.
+	 */
+	struct unchecked_hosts {
+		const char **names; /* a vector */
+		size_t count;
+	} unchecked[UNCHECKED_KINDS];
 };
 
-/* `replies` has each node's reply to `survey` under its name, and must outlive the check. */
+/* `replies` is what questions_gather() gives for `survey`, and must outlive the check. */
 void check_read(struct check *check, json_t *replies);
 
 void check_judge(struct check *check);

@@ -40,6 +40,8 @@ struct question_actions {
 	void (*serve)(void *context, struct visit *visit, json_t *request);
 	/* Why a node cannot answer, with the remedy, or NULL if that is not known. */
 	const char *(*explain_silence)(void *context, const char *node);
+	/* Whether it is this node, or has sent us anything lately. */
+	bool (*is_heard)(void *context, const char *node);
 };
 
 /* `boot` must differ for every start of the daemon, and not be 0. */
@@ -57,7 +59,7 @@ void questions_destroy(struct questions *questions);
  */
 typedef void reply_sink(void *context, const char *node, json_t *reply);
 
-/* Takes over `replies`, which has each node's reply under its name, in the order asked. */
+/* Takes over `replies`, which has each node's reply under its name, in the order chosen. */
 typedef void replies_sink(void *context, json_t *replies);
 
 /* The request is copied. False if too many questions are under way. */
@@ -68,12 +70,34 @@ bool questions_ask(struct questions *questions, const char *node, const json_t *
 bool questions_are_crowded(const struct questions *questions);
 
 /*
- * Asks the members in `nodes`, a few hundred at a time. That is a hostlist, an array of names, or
- * NULL or null for all. The timeout is for each. On an error `sink` is not called: -ENOENT is for
- * a name that is no member's, -EINVAL for a malformed list, and -EBUSY for a crowd.
+ * The numbers of the members in `nodes`, without repeats: a hostlist, an array of names, or NULL or
+ * null for all in the order of the member list. -EINVAL is for a malformed list. A name that is no
+ * member's gives -ENOENT, and the others are still chosen. Free `*chosen` in every case.
+ */
+int members_choose(const struct members *members, const json_t *nodes, uint32_t **chosen,
+		   size_t *count, struct error *err);
+
+/* Up to this many members that nobody has heard from count as missing, and more as absent. */
+#define STRANGERS_FEW 8
+
+struct gathering_times {
+	int64_t whole_ns; /* it ends within this */
+	int64_t least_ns; /* nobody is asked with less than this left */
+	int64_t each_ns;  /* the longest wait for one member */
+};
+
+/*
+ * Asks the members that members_choose() gives, those most likely to be up first. Besides those of
+ * reply_sink, a member's reply may be an error with
+ *
+ *   the code "not_asked": time ran out, so nothing is known of it;
+ *   the code "unreachable" and `away`: "left" or "absent". It was asked briefly or not at all. If
+ *   `nodes` named it, the reply also has "named": true.
+ *
+ * On an error `sink` is not called: that of members_choose(), or -EBUSY for a crowd.
  */
 int questions_gather(struct questions *questions, const struct members *members,
-		     const json_t *nodes, const json_t *request, int64_t timeout_ns,
+		     const json_t *nodes, const json_t *request, struct gathering_times times,
 		     replies_sink *sink, void *context, int64_t now_ns, struct error *err);
 
 /* False if the message is malformed. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "base/hostlist_fold.h"
 #include "base/log.h"
 #include "base/map.h"
 #include "base/nanotime.h"
@@ -16,6 +17,7 @@
 #define SETTLE_NS (750 * NS_PER_MS)
 /* Within this long, cluster time and the wall clock part by far less than a message shows. */
 #define OFFSET_HOLDS_NS (600 * NS_PER_S)
+#define HOSTLIST_BYTES 200
 
 static int
 want_type(const char *name, void *context, struct error *err)
@@ -130,10 +132,30 @@ write_gap_of(struct gather *gather, const char *node, enum gap_lack lacks, enum 
 	write_gap(gather, gap);
 }
 
+/* The nodes that gave no records, and who has copies of them. */
+struct search {
+	const char *const *members;
+	GHashTable *silent;    /* the reason, by name */
+	bool has_asked_all;    /* for one node's copies, which showed whose others each one has */
+	struct groups keepers; /* by the name of the owner */
+};
+
+static void
+note_keeper(struct search *search, const char *holder, const struct journal_page *page)
+{
+	for (size_t i = 0; search != NULL && !search->has_asked_all && i < page->other_count; i++) {
+		struct map_key owner = TEXT_KEY(page->others[i] ?: "");
+		const GPtrArray *known = groups_get(&search->keepers, owner);
+
+		if (known->len == 0 || known->pdata[known->len - 1] != holder)
+			groups_add(&search->keepers, owner, (char *)holder);
+	}
+}
+
 /* Raises *newest_ns to the `logged_ns` of the last line of each page. */
 static int
-copy_records(struct gather *gather, const char *holder, const char *owner, int64_t *newest_ns,
-	     struct error *err)
+copy_records(struct gather *gather, const char *holder, const char *owner, struct search *search,
+	     int64_t *newest_ns, struct error *err)
 {
 	const struct gather_io *io = &gather->io;
 	struct page_request request = gather->request;
@@ -156,6 +178,7 @@ copy_records(struct gather *gather, const char *holder, const char *owner, int64
 			write_gap_of(gather, owner, LACKS_EDGES, GAP_PENDING, page.pending_ns,
 				     gather->last_window_ns);
 		io->write_lines(io->context, page.lines);
+		note_keeper(search, holder, &page);
 		if (last.logged)
 			*newest_ns = MAX(*newest_ns, last.logged_ns);
 		for (size_t i = 0; i < page.gap_count; i++)
@@ -168,26 +191,56 @@ copy_records(struct gather *gather, const char *holder, const char *owner, int64
 	return rc;
 }
 
-/* Makes up for a node that gave no records. `silent` maps each such node to the reason. */
+/* A node's keeper changes with the fleet, so any member may hold some copies. */
 static int
-stand_in_for(struct gather *gather, const char *node, const char *const *members,
-	     GHashTable *silent, struct error *err)
+copy_from_keepers(struct gather *gather, const char *node, struct search *search,
+		  int64_t *newest_ns, struct error *err)
+{
+	const GPtrArray *keepers = groups_get(&search->keepers, TEXT_KEY(node));
+	const char *const *holders =
+		search->has_asked_all ? (const char *const *)keepers->pdata : search->members;
+	size_t count = search->has_asked_all ? keepers->len : g_strv_length((char **)holders);
+
+	for (size_t i = 0; i < count; i++) {
+		int rc = g_hash_table_contains(search->silent, holders[i])
+				 ? 0
+				 : copy_records(gather, holders[i], node, search, newest_ns, err);
+
+		if (rc == -EHOSTUNREACH)
+			g_hash_table_insert(search->silent, g_strdup(holders[i]),
+					    g_strdup(err->text));
+		else if (rc < 0)
+			return rc;
+	}
+	search->has_asked_all = true;
+	return 0;
+}
+
+static bool
+is_away(const struct gather *gather, const char *node)
+{
+	return gather->away != NULL && g_hash_table_contains(gather->away, node);
+}
+
+/* Makes up for a node that gave no records. */
+static int
+stand_in_for(struct gather *gather, const char *node, struct search *search, struct error *err)
 {
 	const struct page_request *request = &gather->request;
 	const char *const *types = request->has_types ? request->types : NULL;
-	const char *reason = g_hash_table_lookup(silent, node);
+	const char *reason = g_hash_table_lookup(search->silent, node);
 	int64_t newest_ns = INT64_MIN;
+	int rc = types_select_clocks(types)
+			 ? copy_from_keepers(gather, node, search, &newest_ns, err)
+			 : 0;
 
-	/* A node's keeper changes with the member list, so any member may hold some copies. */
-	for (; *members != NULL && types_select_clocks(types); members++) {
-		int rc = g_hash_table_contains(silent, *members)
-				 ? 0
-				 : copy_records(gather, *members, node, &newest_ns, err);
-
-		if (rc == -EHOSTUNREACH)
-			g_hash_table_insert(silent, g_strdup(*members), g_strdup(err->text));
-		else if (rc < 0)
-			return rc;
+	if (rc < 0)
+		return rc;
+	if (is_away(gather, node)) {
+		if (newest_ns > request->since_ns && types_select_edges(types))
+			write_gap_of(gather, node, LACKS_EDGES, GAP_NO_ANSWER, INT64_MIN,
+				     MIN(newest_ns, request->until_ns));
+		return 0;
 	}
 	if (newest_ns == INT64_MIN) {
 		log_warning("%s, and no other node has its records for that span", reason);
@@ -209,12 +262,19 @@ gather_records(struct gather *gather, const char *const *nodes, const char *cons
 	       struct error *err)
 {
 	g_autoptr(GHashTable) asked = name_map_create(NULL), silent = name_map_create(g_free);
-	g_autoptr(GPtrArray) missing = g_ptr_array_new();
+	g_autoptr(GPtrArray) missing = g_ptr_array_new(), away = g_ptr_array_new();
+	struct search search = {members, silent};
 	int rc = 0;
 
 	for (; *nodes != NULL && rc == 0; nodes++) {
-		if (g_hash_table_add(asked, g_strdup(*nodes)))
-			rc = copy_records(gather, *nodes, *nodes, &(int64_t){0}, err);
+		if (!g_hash_table_add(asked, g_strdup(*nodes)))
+			continue;
+		if (is_away(gather, *nodes)) {
+			g_ptr_array_add(away, (char *)*nodes);
+			rc = error_set(err, EHOSTUNREACH, "it is away");
+		} else {
+			rc = copy_records(gather, *nodes, *nodes, NULL, &(int64_t){0}, err);
+		}
 		if (rc == -EHOSTUNREACH) {
 			g_hash_table_insert(silent, g_strdup(*nodes), g_strdup(err->text));
 			g_ptr_array_add(missing, (char *)*nodes);
@@ -222,6 +282,15 @@ gather_records(struct gather *gather, const char *const *nodes, const char *cons
 		}
 	}
 	for (guint i = 0; i < missing->len && rc == 0; i++)
-		rc = stand_in_for(gather, missing->pdata[i], members, silent, err);
+		rc = stand_in_for(gather, missing->pdata[i], &search, err);
+	groups_clear(&search.keepers);
+	if (away->len > 0) {
+		g_autofree char *list =
+			hostlist_fold((const char *const *)away->pdata, away->len, HOSTLIST_BYTES);
+
+		log_warning("hosts that have left or never joined were not asked, so there are at "
+			    "most other nodes' copies of their clock records: %s",
+			    list);
+	}
 	return rc;
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <glib.h>
+
 #include "journal/journal_messages.h"
 
 /*
@@ -20,9 +22,14 @@ struct gather_io {
 	void (*write_lines)(void *context, const char *lines);
 };
 
-/* Start from all zeroes but `io`. */
+/* Start from all zeroes but `io` and `away`. */
 struct gather {
 	struct gather_io io;
+	/*
+	 * A set of the nodes that have left or never joined, or NULL. They are not asked. One of
+	 * which no node keeps copies for the span was not running then, and leaves no gap.
+	 */
+	GHashTable *away;
 	struct page_request request;
 	int64_t last_window_ns;   /* no window that the user asked for ends later */
 	struct time_reply latest; /* the last that was asked for */
@@ -39,6 +46,9 @@ int gather_choose_types(struct gather *gather, const char *list, struct error *e
 int gather_choose_span(struct gather *gather, const char *since, const char *until,
 		       struct time_reply now, int64_t window_ns, struct error *err);
 
-/* Both lists end with NULL. `nodes` may have repeats, and nodes that are no longer members. */
+/*
+ * Both lists end with NULL. `nodes` may have repeats, and nodes that are no longer members.
+ * `members` are those to ask for copies.
+ */
 int gather_records(struct gather *gather, const char *const *nodes, const char *const *members,
 		   struct error *err);

@@ -77,12 +77,30 @@ write_gap(const void *member)
 	return journal_gap_to_json(member);
 }
 
-static const struct field_codec time_codec = {read_time, write_time},
+/* A copy, since a page outlives the reply that it was read from. */
+static int
+read_name(const struct field *field, const json_t *json, void *member, struct error *err)
+{
+	*(char **)member = g_strdup(json_string_value(json));
+	return json_is_string(json) ? 0
+				    : error_set(err, EINVAL, "\"%s\" must be text", field->name);
+}
+
+static json_t *
+write_name(const void *member)
+{
+	return json_string(*(char *const *)member);
+}
+
+static const struct field_codec name_codec = {read_name, write_name},
+				time_codec = {read_time, write_time},
 				lines_codec = {read_lines, write_lines},
 				cursor_codec = {read_cursor, write_cursor},
 				gap_codec = {read_gap, write_gap};
 
 static const struct field type_elements[] = {{ELEMENT_OF(TEXT, const char *)}, {0}};
+static const struct field name_elements[] = {{ELEMENT_OF(CUSTOM, char *), .codec = &name_codec},
+					     {0}};
 static const struct field gap_elements[] = {
 	{ELEMENT_OF(CUSTOM, struct journal_gap), .codec = &gap_codec}, {0}};
 
@@ -105,6 +123,8 @@ const struct field page_fields[] = {
 	{PAGE("done", FLAG, done)},
 	{PAGE("cursor", CUSTOM, cursor), .codec = &cursor_codec},
 	{ARRAY_OF("gaps", gap_elements, struct journal_page, gaps, gap_count)},
+	{ARRAY_OF("others", name_elements, struct journal_page, others, other_count),
+	 .unset = UNSET_OMITTED},
 	{PAGE("pending_ns", INTEGER, pending_ns), KNOWN_IF(struct journal_page, has_pending)},
 	{0},
 };

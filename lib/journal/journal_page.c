@@ -19,6 +19,7 @@
 #define MARGIN_RECORDS 3
 /* So that one page never takes long, however little of the files it wants. */
 #define PAGE_SCAN_MAX_BYTES (64 << 20)
+#define PAGE_OTHERS_MAX 256
 #define PAGE_GAPS_MAX 64
 #define CURSOR_FORMAT "2:%u:%" PRIu32 ":%" PRId64 ":%" PRId64 ":%" PRId64 ":%" PRId64
 
@@ -155,7 +156,7 @@ wanted_span(const struct pager *pager)
 
 /* Each type comes from one series only. */
 static bool
-line_wanted(const struct pager *pager, const struct journal_line *line)
+line_fits(const struct pager *pager, const struct journal_line *line)
 {
 	struct logged_span span = wanted_span(pager);
 	bool in_span = line->logged_ns >= span.least_ns && line->logged_ns <= span.most_ns;
@@ -168,8 +169,26 @@ line_wanted(const struct pager *pager, const struct journal_line *line)
 	of_clocks = explains || journal_line_is(line, "clock") || journal_line_is(line, "wall");
 	return of_clocks == (pager->cursor.series == SERIES_CLOCKS) &&
 	       !is_among(line, file_types) &&
-	       (pager->query->types == NULL || is_among(line, pager->query->types)) &&
-	       (line->kept ? names_node(pager, line) : pager->ours);
+	       (pager->query->types == NULL || is_among(line, pager->query->types));
+}
+
+static void
+note_other(struct journal_page *page, const struct journal_line *line)
+{
+	static const char key[] = "\"node\":\"";
+	const char *name = memmem(line->text, line->bytes, key, strlen(key)), *end;
+	size_t bytes;
+
+	if (name == NULL)
+		return;
+	name += strlen(key);
+	end = memchr(name, '"', line->text + line->bytes - name);
+	bytes = end != NULL ? (size_t)(end - name) : 0;
+	for (size_t i = 0; i < page->other_count; i++)
+		if (strncmp(page->others[i], name, bytes) == 0 && page->others[i][bytes] == '\0')
+			return;
+	if (bytes > 0 && bytes < NODE_NAME_SIZE && g_utf8_validate_len(name, bytes, NULL))
+		*APPEND(page->others, page->other_count) = g_strndup(name, bytes);
 }
 
 void
@@ -196,11 +215,13 @@ static bool
 copy_line(const struct journal_line *line, void *context)
 {
 	struct pager *pager = context;
-	bool wanted = line_wanted(pager, line);
+	bool fits = line_fits(pager, line);
+	bool wanted = fits && (line->kept ? names_node(pager, line) : pager->ours);
 	struct journal_gap gap;
 
 	pager->full = pager->scanned_bytes >= PAGE_SCAN_MAX_BYTES ||
 		      pager->page->gap_count >= PAGE_GAPS_MAX ||
+		      pager->page->other_count >= PAGE_OTHERS_MAX ||
 		      (wanted && pager->out->len > 0 &&
 		       pager->out->len + line->bytes > pager->query->limit_bytes);
 	if (pager->full)
@@ -209,6 +230,8 @@ copy_line(const struct journal_line *line, void *context)
 		add_gap(pager, gap);
 	if (wanted)
 		g_string_append_len(pager->out, line->text, (gssize)line->bytes);
+	else if (fits && line->kept && pager->query->lists_others)
+		note_other(pager->page, line);
 	pager->scanned_bytes += line->bytes;
 	pager->cursor.passed_ns = line->logged_ns;
 	return true;
@@ -406,6 +429,9 @@ journal_read_page(const struct journal_query *query, struct journal_page *page, 
 void
 journal_page_clear(struct journal_page *page)
 {
+	while (page->other_count > 0)
+		g_free(page->others[--page->other_count]);
+	g_clear_pointer(&page->others, g_free);
 	g_clear_pointer(&page->lines, g_free);
 	g_clear_pointer(&page->gaps, g_free);
 	page->bytes = page->gap_count = 0;

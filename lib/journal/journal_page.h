@@ -18,6 +18,7 @@ struct journal_query {
 	const char *node;           /* whose records; NULL also gives those kept for others */
 	const char *cursor;         /* from the last page; NULL or "" at first */
 	size_t limit_bytes;         /* a page holds at least one line, even a longer one */
+	bool lists_others;
 };
 
 struct journal_page {
@@ -25,6 +26,8 @@ struct journal_page {
 	size_t bytes;
 	struct journal_gap *gaps; /* in the node's own records, cut to the span */
 	size_t gap_count;
+	char **others; /* with lists_others: the other nodes of which the page passed such copies */
+	size_t other_count;
 	bool done;                        /* else ask again, even after an empty page */
 	char cursor[JOURNAL_CURSOR_SIZE]; /* ASCII */
 	/* The daemon sets these on a first page while it holds back `edge` records. */
@@ -44,5 +47,5 @@ int journal_read_page(const struct journal_query *query, struct journal_page *pa
 void journal_page_add_gap(struct journal_page *page, const struct journal_query *query,
 			  struct journal_gap gap);
 
-/* Frees the lines and the gaps, and keeps the rest. */
+/* Frees the lines, the gaps and the others, and keeps the rest. */
 void journal_page_clear(struct journal_page *page);

@@ -88,9 +88,10 @@ findings_print(FILE *out, const json_t *findings)
 	size_t i;
 
 	json_array_foreach(findings, i, finding)
-		line_print(out, "%s: %s%s%s: %s", text_of(finding, "severity"),
+		line_print(out, "%s: %s%s%s%s%s", text_of(finding, "severity"),
 			   text_of(finding, "node"), text_of(finding, "nic")[0] != '\0' ? " " : "",
-			   text_of(finding, "nic"), text_of(finding, "text"));
+			   text_of(finding, "nic"), text_of(finding, "node")[0] != '\0' ? ": " : "",
+			   text_of(finding, "text"));
 }
 
 void

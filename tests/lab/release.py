@@ -23,7 +23,7 @@ REQUESTS = {
     "work_packet": {"data": {"packet_id": "p", "operation": "expert_ffn"}},
 }
 # These pass only between daemons, so no release promises them.
-DAEMONS_QUERIES = {"links", "measure", "survey"}
+DAEMONS_QUERIES = {"held_answer", "held_statuses", "measure", "own_status", "survey", "troubles"}
 DEVELOPERS_PAGES = {"architecture.md", "building.md", "changelog.md", "performance.md", "wire.md"}
 
 

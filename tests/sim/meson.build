@@ -30,6 +30,6 @@ sources = files(
   'test_standing_queue.c',
 )
 test('sim', executable('test_sim', sources,
-  dependencies: [lib['client'], lib['matrix'], lib['node'], lib['render'], lib['sched'],
+  dependencies: [lib['client'], lib['matrix'], lib['node'], lib['overview'], lib['render'], lib['sched'],
     test_support]),
   suite: 'sim', timeout: 1200)

@@ -6,8 +6,8 @@
 #include "base/nanotime.h"
 #include "client/publisher.h"
 #include "diagnose/health/monitor.h"
-#include "diagnose/live_diagnosis.h"
 #include "node/node.h"
+#include "overview/snapshot.h"
 #include "sim_host.h"
 #include "sim_link.h"
 #include "sim_network.h"
@@ -79,7 +79,7 @@ struct sim_node {
 	struct sim_poller *poller;
 	struct health_monitor *monitor;
 	struct core_meter meter;
-	int64_t health_tick_ns; /* on its own clock */
+	int64_t health_tick_ns, links_ns; /* on its own clock */
 };
 
 /* How many intervals of each kind have been held against the truth. */
@@ -158,14 +158,15 @@ struct port_facts sim_node_port_facts(const struct sim_node *node, unsigned int 
 /* A `diagnose` query on its way. */
 struct sim_inquiry {
 	const struct sim_node *asker;
-	struct live_diagnosis live;
+	struct snapshot snapshot;
 	int64_t deadline_ns;
+	unsigned int round; /* of asking the members; 0 while it waits for the reference */
 	bool awaited[SIM_NODES_MAX];
 };
 
 void sim_inquiry_begin(struct sim_inquiry *inquiry, const struct sim_node *asker);
 
-/* Call it after each step, until it returns the reply. `asker` is then NULL. */
+/* Call it after each step, until `asker` is NULL. It then returns the reply, unless that died. */
 json_t *sim_inquiry_poll(struct sim_inquiry *inquiry);
 
 /* The rest is for the simulator's own parts. */

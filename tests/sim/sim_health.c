@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Stands in for the services that connect the health monitor and the diagnosis to a daemon. */
+#include "base/phrase.h"
 #include "base/reply.h"
+#include "overview/live_diagnosis.h"
 #include "sim_cluster.h"
 
 #define TICK_NS (250 * NS_PER_MS)
+#define LINKS_PERIOD_NS (950 * NS_PER_MS)
+#define REFERENCE_TIMEOUT_NS (10 * NS_PER_S)
 #define ANSWER_TIMEOUT_NS (3 * NS_PER_S)
 
 static void
@@ -59,7 +63,7 @@ health_start(struct sim_node *node)
 						 node->boot->id};
 
 	node->meter = (struct core_meter){0};
-	node->health_tick_ns = sim_local_ns(node);
+	node->health_tick_ns = node->links_ns = sim_local_ns(node);
 	node->monitor = health_monitor_create(&settings, &actions, node, sim_local_ns(node));
 }
 
@@ -80,19 +84,92 @@ health_step(struct sim_node *node)
 	poller_review(node->poller, node_best_time_ns(node->node, now_ns) - now_ns, &core);
 	health_monitor_set_core(node->monitor, 0, &core);
 	health_monitor_tick(node->monitor, now_ns);
+	if (now_ns >= node->links_ns) {
+		node->links_ns = now_ns + LINKS_PERIOD_NS;
+		node_set_status(node->node, STATUS_LINKS, health_monitor_links(node->monitor),
+				false);
+	}
 	return true;
 }
 
 void
 sim_inquiry_begin(struct sim_inquiry *inquiry, const struct sim_node *asker)
 {
-	const struct sim_cluster *cluster = asker->cluster;
+	*inquiry = (struct sim_inquiry){
+		asker, {DIAGNOSIS_PARTS}, asker->cluster->true_ns + REFERENCE_TIMEOUT_NS};
+}
 
-	*inquiry = (struct sim_inquiry){asker,
-					{asker->name, asker->plan.id, cluster->settings.limits},
-					cluster->true_ns + ANSWER_TIMEOUT_NS};
-	for (unsigned int i = 0; i < cluster->count; i++)
-		inquiry->awaited[i] = true;
+static struct snapshot_source
+source_of(const struct sim_node *node)
+{
+	return (struct snapshot_source){node->node, &node->plan, NULL, sim_local_ns(node)};
+}
+
+static bool
+can_ask(const struct sim_node *asker, const struct sim_node *node)
+{
+	return sim_node_awake(node) && node->side == asker->side;
+}
+
+static void
+begin_round(struct sim_inquiry *inquiry)
+{
+	const struct sim_node *asker = inquiry->asker;
+
+	inquiry->round++;
+	inquiry->deadline_ns = asker->cluster->true_ns + ANSWER_TIMEOUT_NS;
+	for (uint32_t i = 0; inquiry->round == 1 && i < asker->plan.members.count; i++) {
+		const struct member *member = &asker->plan.members.list[i];
+
+		inquiry->awaited[sim_node_number(member->name)] = member_is_shown(member) &&
+								  member->state != MEMBER_LEFT &&
+								  member->state != MEMBER_ABSENT;
+	}
+	for (size_t i = 0; i < inquiry->snapshot.count; i++)
+		inquiry->awaited[sim_node_number(inquiry->snapshot.hosts[i].name)] =
+			inquiry->snapshot.hosts[i].standing == STANDING_HEARD;
+}
+
+/* Returns whether the reference has answered. If it never will, the first round begins. */
+static bool
+ask_reference(struct sim_inquiry *inquiry)
+{
+	const struct sim_node *asker = inquiry->asker, *reference;
+	uint32_t number = node_reference(asker->node);
+	struct snapshot_source source;
+
+	if (number == MEMBER_NONE || asker->cluster->true_ns >= inquiry->deadline_ns) {
+		begin_round(inquiry);
+		return false;
+	}
+	reference = &asker->cluster->nodes[sim_node_number(asker->plan.members.list[number].name)];
+	if (!can_ask(asker, reference))
+		return false;
+	if (node_reference(reference->node) != reference->plan.self) {
+		begin_round(inquiry);
+		return false;
+	}
+	source = source_of(reference);
+	snapshot_set_reference(&inquiry->snapshot, reference->name);
+	for (uint32_t i = 0; i < reference->plan.members.count; i++)
+		if (member_is_shown(&reference->plan.members.list[i]))
+			snapshot_add_held(&inquiry->snapshot, &source, i);
+	return true;
+}
+
+static json_t *
+answer_of(const struct sim_node *node)
+{
+	struct snapshot_source source = source_of(node);
+	struct snapshot own = {DIAGNOSIS_PARTS};
+	g_autoptr(GBytes) packed = NULL;
+	json_t *reply = reply_success();
+
+	snapshot_add_held(&own, &source, node->plan.self);
+	packed = snapshot_pack(&own, source.now_ns);
+	payload_set(reply, blob_of(packed));
+	snapshot_free(&own);
+	return reply;
 }
 
 /* Returns whether no node is awaited any more. */
@@ -101,49 +178,57 @@ take_replies(struct sim_inquiry *inquiry)
 {
 	const struct sim_node *asker = inquiry->asker;
 	const struct sim_cluster *cluster = asker->cluster;
+	struct snapshot_source source = source_of(asker);
 	bool complete = true;
 
 	for (unsigned int i = 0; i < cluster->count; i++) {
 		const struct sim_node *node = &cluster->nodes[i];
-		json_t *reply;
+		json_auto_t *reply = NULL;
 
 		if (!inquiry->awaited[i])
 			continue;
-		if (sim_node_awake(node)) {
-			reply = health_monitor_links(node->monitor);
-			json_object_set_new(reply, "plan_id", id_to_json(node->plan.id));
-		} else if (cluster->true_ns >= inquiry->deadline_ns) {
-			reply = reply_error("unreachable", "no answer");
-		} else {
+		if (!can_ask(asker, node) && cluster->true_ns < inquiry->deadline_ns) {
 			complete = false;
 			continue;
 		}
-		live_diagnosis_take(&inquiry->live, node->name, reply,
-				    asker->node != NULL &&
-					    node_peer_hung_up(asker->node, node->name));
+		reply = can_ask(asker, node) ? answer_of(node)
+					     : reply_error("unreachable", "no answer");
+		snapshot_add_reply(&inquiry->snapshot, &source,
+				   members_find(&asker->plan.members, node->name), reply,
+				   source.now_ns);
 		inquiry->awaited[i] = false;
-		json_decref(reply);
 	}
 	return complete;
+}
+
+/* Returns whether they have all answered, and again if the wait for a silent one has aged that. */
+static bool
+ask_members(struct sim_inquiry *inquiry)
+{
+	if (!take_replies(inquiry))
+		return false;
+	if (inquiry->round > 1 || inquiry->asker->cluster->true_ns < inquiry->deadline_ns)
+		return true;
+	begin_round(inquiry);
+	return take_replies(inquiry);
 }
 
 json_t *
 sim_inquiry_poll(struct sim_inquiry *inquiry)
 {
-	json_t *again, *name, *reply;
-	size_t i;
+	const struct sim_node *asker = inquiry->asker;
+	json_t *reply = NULL;
 
-	while (take_replies(inquiry)) {
-		if ((again = live_diagnosis_ask_again(&inquiry->live)) == NULL) {
-			reply = live_diagnosis_reply(&inquiry->live);
-			live_diagnosis_free(&inquiry->live);
-			inquiry->asker = NULL;
-			return reply;
-		}
-		json_array_foreach(again, i, name)
-			inquiry->awaited[sim_node_number(json_string_value(name))] = true;
-		json_decref(again);
-		inquiry->deadline_ns = inquiry->asker->cluster->true_ns + ANSWER_TIMEOUT_NS;
+	/* The question ends with the daemon that was asked. */
+	if (asker->node != NULL) {
+		bool answered = inquiry->round == 0 && ask_reference(inquiry);
+
+		if (!answered && (inquiry->round == 0 || !ask_members(inquiry)))
+			return NULL;
+		snapshot_settle(&inquiry->snapshot);
+		reply = live_diagnosis(&inquiry->snapshot, &asker->cluster->settings.limits);
 	}
-	return NULL;
+	snapshot_free(&inquiry->snapshot);
+	inquiry->asker = NULL;
+	return reply;
 }

@@ -2,7 +2,7 @@
 # A program for each of these libraries. The other folders here declare their own.
 foreach folder : [
   'base', 'channel', 'check', 'diagnose', 'estimate', 'fabric', 'fleet', 'host', 'journal',
-  'matrix', 'node', 'probe', 'record', 'recording', 'render', 'sched',
+  'matrix', 'node', 'overview', 'probe', 'record', 'recording', 'render', 'sched',
 ]
   subdir(folder)
   test(folder, executable('test_' + folder, sources, dependencies: [lib[folder], test_support]),

@@ -9,6 +9,9 @@
 #include "sonded/services/matrix/matrix_prober.h"
 #include "sonded/services/matrix/matrix_service.h"
 #include "sonded/services/metrics.h"
+#include "sonded/services/overview/fleet_feed.h"
+#include "sonded/services/overview/fleet_service.h"
+#include "sonded/services/overview/trouble_service.h"
 #include "sonded/services/query_socket.h"
 #include "sonded/services/reload.h"
 #include "sonded/services/route_service.h"
@@ -36,6 +39,9 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	struct dataplane *plane = &daemon->plane;
 	struct channel *channel = daemon->channel;
 	struct node *node = daemon->node;
+	struct subscriptions *subscriptions;
+	struct inquiries *inquiries;
+	struct overview *overview;
 	struct scheduler *scheduler;
 	struct telemetry *telemetry;
 	struct port_watch *watch;
@@ -48,13 +54,19 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	watch = port_watch_start(services, node, channel, plane, journal);
 	if ((rc = check_service_start(services, plane, watch, daemon->remote, err)) < 0)
 		return rc;
-	diagnose_service_start(services, node, watch, daemon->remote);
 	route_service_start(services, node, channel, plane, journal);
+	overview = overview_start(services, node, channel);
+	inquiries = inquiries_start(services, overview, daemon->remote);
+	diagnose_service_start(services, node, watch, overview, inquiries);
+	fleet_service_start(services, overview, inquiries);
+	trouble_service_start(services, overview);
+	subscriptions = subscriptions_start(services);
 	matrix_prober_start(services, node, channel, plane);
 	matrix_service_start(services, daemon->remote);
 	telemetry = telemetry_start(services, node, channel, plane, journal);
 	if ((rc = journal_service_start(services, journal, err)) < 0 ||
-	    (rc = scheduler_start(services, plane, watch, daemon->remote, daemon->publisher,
+	    (rc = fleet_feed_start(services, node, daemon->remote, subscriptions, err)) < 0 ||
+	    (rc = scheduler_start(services, node, plane, watch, subscriptions, daemon->publisher,
 				  &scheduler, err)) < 0 ||
 	    (rc = supervisor_start(services, node, err)) < 0)
 		return rc;

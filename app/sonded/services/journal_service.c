@@ -103,7 +103,8 @@ answer_journal(void *state, struct query *query)
 			   .types = request.has_types ? reading->request.types : NULL,
 			   .node = request.owner,
 			   .cursor = request.cursor,
-			   .limit_bytes = PAGE_BYTES},
+			   .limit_bytes = PAGE_BYTES,
+			   .lists_others = strcmp(request.owner, config->name) != 0},
 		.mark = journal_mark(service->io->journal),
 		.pending_ns = TIME_NEVER,
 	};

@@ -124,6 +124,8 @@ answer(struct query *query)
 	if (query->client->member && !query->type->fleet_wide)
 		return reply_error("forbidden", "%s is for a node's own clients",
 				   query->type->name);
+	if (!query->client->member && query->type->daemons_only)
+		return reply_error("forbidden", "%s is for daemons", query->type->name);
 	if (fields_read(query->request, addressee_fields, &to, &err) < 0)
 		return reply_bad_request(&err);
 	number = members_find(members, to.node);

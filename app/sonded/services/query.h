@@ -24,6 +24,7 @@ struct query_client {
 	uid_t uid;    /* QUERY_NO_UID unless it came by the Unix socket */
 	bool member;  /* it is another daemon, asking for one of its own clients */
 	bool lasting; /* a connection, whose end the services are told of */
+	bool can_stream;
 	bool streams; /* a service sends to it unasked, so it stays after it has stopped writing */
 	LIST_HEAD(, query) pending;
 };
@@ -50,6 +51,7 @@ struct query_type {
 	bool fleet_wide;
 	/* Returns the reply, or NULL and calls query_finish() later. */
 	json_t *(*answer)(void *state, struct query *query);
+	bool daemons_only; /* no client may ask it, here or through "node" */
 };
 
 struct queries {

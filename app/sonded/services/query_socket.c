@@ -48,6 +48,7 @@ struct connection {
 	int fd;
 	uint32_t events;
 	GString *in, *out;
+	size_t sent_bytes;   /* of `out` */
 	size_t buffer_bytes; /* as last counted */
 	bool skipping;       /* the rest of a line that was too long */
 	bool ended;          /* it will send no more */
@@ -106,23 +107,22 @@ count_buffers(struct connection *connection)
 static void
 flush(struct connection *connection)
 {
-	if (connection->out->len == 0)
+	const GString *out = connection->out;
+	ssize_t sent;
+
+	if (out->len == 0)
 		return;
-
-	ssize_t sent =
-		send(connection->fd, connection->out->str, connection->out->len, MSG_NOSIGNAL);
-
+	sent = send(connection->fd, out->str + connection->sent_bytes,
+		    out->len - connection->sent_bytes, MSG_NOSIGNAL);
 	if (sent > 0)
-		consume(&connection->out, sent);
+		connection->sent_bytes += sent;
 	else if (errno != EAGAIN)
 		connection->broken = true;
-}
-
-static int
-append(const char *text, size_t length, void *buffer)
-{
-	g_string_append_len(buffer, text, (gssize)length);
-	return 0;
+	/* Not after every send, which would move a long reply a hundred times. */
+	if (2 * connection->sent_bytes >= out->len) {
+		consume(&connection->out, connection->sent_bytes);
+		connection->sent_bytes = 0;
+	}
 }
 
 /* False if the object cannot be written as JSON. */
@@ -132,13 +132,13 @@ append_line(struct connection *connection, json_t *object)
 	struct server *server = connection->user->server;
 
 	if (!connection->client.streams) {
-		if (json_write(object, append, connection->out, RECORD_DUMP_FLAGS) < 0)
+		if (!reply_append(connection->out, object, RECORD_DUMP_FLAGS))
 			return false;
 	} else {
 		if (object != server->news) {
 			g_clear_pointer(&server->news, json_decref);
-			if (json_write(object, append, g_string_truncate(server->news_text, 0),
-				       RECORD_DUMP_FLAGS) < 0)
+			if (!reply_append(g_string_truncate(server->news_text, 0), object,
+					  RECORD_DUMP_FLAGS))
 				return false;
 			server->news = json_incref(object);
 		}
@@ -155,12 +155,14 @@ send_object(struct query_client *client, json_t *object)
 
 	if (!connection->broken) {
 		connection->broken =
-			connection->out->len > UNREAD_BYTES_MAX || !append_line(connection, object);
+			connection->out->len - connection->sent_bytes > UNREAD_BYTES_MAX ||
+			!append_line(connection, object);
 		count_buffers(connection);
 		if (connection->broken) {
 			/* This wakes the event loop even if the client never reads. */
 			shutdown(connection->fd, SHUT_RDWR);
 			consume(&connection->out, connection->out->len);
+			connection->sent_bytes = 0;
 			count_buffers(connection);
 		} else if (connection->serving) {
 			flush(connection);
@@ -323,13 +325,15 @@ admit(struct user *user, int fd)
 		g_free(connection);
 		return false;
 	}
-	*connection = (struct connection){
-		.client = {.send = send_object, .uid = user->uid, .lasting = true},
-		.user = user,
-		.fd = fd,
-		.events = event.events,
-		.in = g_string_new(NULL),
-		.out = g_string_new(NULL)};
+	*connection = (struct connection){.client = {.send = send_object,
+						     .uid = user->uid,
+						     .lasting = true,
+						     .can_stream = true},
+					  .user = user,
+					  .fd = fd,
+					  .events = event.events,
+					  .in = g_string_new(NULL),
+					  .out = g_string_new(NULL)};
 	LIST_INSERT_HEAD(&user->server->connections, connection, entry);
 	user->connection_count++;
 	user->server->connection_count++;

@@ -4,10 +4,11 @@
 #include <glib.h>
 #include <sodium.h>
 
+#include "base/pack.h"
 #include "base/phrase.h"
 
 #define FORWARD_TIMEOUT_NS (3 * NS_PER_S)
-#define ENVELOPE_BYTES 256
+#define ENVELOPE_BYTES 1024
 #define TIMER_ACCURACY_US 2500
 
 struct remote {
@@ -70,19 +71,31 @@ remote_ask(struct remote *remote, const char *node, const json_t *request, int64
 	return asked;
 }
 
+bool
+remote_is_crowded(const struct remote *remote)
+{
+	return questions_are_crowded(remote->questions);
+}
+
 json_t *
-remote_gather(struct remote *remote, const json_t *nodes, json_t *request, int64_t timeout_ns,
-	      replies_sink *sink, void *context)
+remote_refusal(int rc, const struct error *err)
+{
+	if (rc == -ENOENT || rc == -EBUSY)
+		return reply_error(rc == -EBUSY ? "busy" : "unknown_node", "%s", err->text);
+	return reply_bad_request(err);
+}
+
+json_t *
+remote_gather(struct remote *remote, const json_t *nodes, json_t *request,
+	      struct gathering_times times, replies_sink *sink, void *context)
 {
 	struct error err;
 	int rc = questions_gather(remote->questions, &remote->setup->plan.members, nodes, request,
-				  timeout_ns, sink, context, local_now(remote->setup), &err);
+				  times, sink, context, local_now(remote->setup), &err);
 
 	json_decref(request);
 	set_timer(remote);
-	if (rc == -ENOENT || rc == -EBUSY)
-		return reply_error(rc == -EBUSY ? "busy" : "unknown_node", "%s", err.text);
-	return rc < 0 ? reply_bad_request(&err) : NULL;
+	return rc < 0 ? remote_refusal(rc, &err) : NULL;
 }
 
 void
@@ -122,16 +135,26 @@ forward(void *context, struct query *query, const char *node)
 	return NULL;
 }
 
+/* Only a message's own payload travels outside the JSON, so the reply's moves up. */
 static bool
 send_message(void *context, const char *to, const struct question_message *message)
 {
 	struct remote *remote = context;
+	json_t *json = fields_to_json(question_message_fields, message);
+	json_t *payload = json_object_get(message->reply, "payload");
+	json_auto_t *rest =
+		payload != NULL ? json_copy(message->reply) : json_incref(message->reply);
 	struct question_message excuse = *message;
-	bool sent =
-		channel_send(remote->channel, to, fields_to_json(question_message_fields, message));
+	bool sent;
 
+	if (payload != NULL) {
+		json_object_del(rest, "payload");
+		json_object_set(json, "reply", rest);
+		json_object_set(json, "payload", payload);
+	}
+	sent = channel_send(remote->channel, to, json);
 	if (sent || message->type != QUESTION_ANSWER ||
-	    json_dumpb(message->reply, NULL, 0, JSON_COMPACT) <=
+	    json_dumpb(rest, NULL, 0, JSON_COMPACT) + json_string_length(payload) <=
 		    CONTROL_MESSAGE_BYTES_MAX - ENVELOPE_BYTES)
 		return sent;
 
@@ -175,6 +198,15 @@ explain_silence(void *context, const char *node)
 	return json_string_value(json_object_get(channel_complaints(remote->channel), node));
 }
 
+static bool
+is_heard(void *context, const char *node)
+{
+	const struct remote *remote = context;
+
+	return strcmp(node, remote->setup->config.name) == 0 ||
+	       channel_has_heard(remote->channel, node);
+}
+
 static enum message_outcome
 on_message(void *state, const json_t *json)
 {
@@ -184,8 +216,11 @@ on_message(void *state, const json_t *json)
 
 	if (!g_strv_contains(question_message_types, text_of(json, "type")))
 		return MESSAGE_UNKNOWN_TYPE;
-	if (fields_read(json, question_message_fields, &message, &err) < 0 ||
-	    !questions_receive(remote->questions, text_of(json, "from"), &message,
+	if (fields_read(json, question_message_fields, &message, &err) < 0)
+		return MESSAGE_MALFORMED;
+	if (json_object_get(json, "payload") != NULL)
+		json_object_set(message.reply, "payload", json_object_get(json, "payload"));
+	if (!questions_receive(remote->questions, text_of(json, "from"), &message,
 			       local_now(remote->setup)))
 		return MESSAGE_MALFORMED;
 	set_timer(remote);
@@ -206,7 +241,8 @@ int
 remote_start(struct services *services, struct channel *channel, struct remote **started,
 	     struct error *err)
 {
-	static const struct question_actions actions = {send_message, serve, explain_silence};
+	static const struct question_actions actions = {send_message, serve, explain_silence,
+							is_heard};
 	struct remote *remote = *started = g_new(struct remote, 1);
 	uint64_t boot; /* not setup's boot_id, which stays the same when only the daemon restarts */
 	int rc;

@@ -7,6 +7,7 @@
 
 /*
  * Fleet-wide queries: fleet/questions.h, joined to the control channel and the event loop.
+ * A reply may have a payload (base/pack.h).
  * Every sink is called at the latest when the daemon stops, before any service's `stop`.
  */
 struct remote;
@@ -20,7 +21,13 @@ bool remote_ask(struct remote *remote, const char *node, const json_t *request, 
 
 /* As questions_gather(), but it takes over the request, and returns NULL or an error reply. */
 json_t *remote_gather(struct remote *remote, const json_t *nodes, json_t *request,
-		      int64_t timeout_ns, replies_sink *sink, void *context);
+		      struct gathering_times times, replies_sink *sink, void *context);
+
+/* The reply for an error of members_choose() or questions_gather(). */
+json_t *remote_refusal(int rc, const struct error *err);
+
+/* Clients must then wait. */
+bool remote_is_crowded(const struct remote *remote);
 
 /* An error reply if any of the replies has this code, or else NULL. */
 json_t *remote_refuse_if(json_t *replies, const char *code);

@@ -43,12 +43,18 @@ static json_t *
 members(void *state, UNUSED struct query *query)
 {
 	const struct members *all = &((const struct telemetry *)state)->setup->plan.members;
-	json_t *reply = reply_success(), *names = json_array();
+	json_t *names = json_array(), *states = json_object();
+	uint32_t count;
+	g_autofree uint32_t *order = members_in_order(all, &count);
 
-	for (uint32_t i = 0; i < all->count; i++)
-		json_array_append_new(names, json_string(all->list[i].name));
-	json_object_set_new(reply, "members", names);
-	return reply;
+	for (uint32_t i = 0; i < count; i++) {
+		const struct member *member = &all->list[order[i]];
+
+		json_array_append_new(names, json_string(member->name));
+		json_object_set_new(states, member->name,
+				    json_string(member_state_names[member->state]));
+	}
+	return OBJECT({"status", json_string("success")}, {"members", names}, {"states", states});
 }
 
 json_t *

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <zmq.h>
 
+#include "base/json_writer.h"
+#include "base/phrase.h"
 #include "channel/curve_socket.h"
 #include "channel/gate.h"
 #include "fleet/member_list.h"
@@ -24,6 +26,9 @@
 /* While clients leave this much unread, they get only short replies. */
 #define UNREAD_BYTES_MAX (16 << 20)
 #define SHORT_REPLY_BYTES 1024
+/* ZeroMQ tells that a client has gone only when something is sent to it. */
+#define HEARTBEAT_NS (2 * NS_PER_S)
+#define SUBSCRIBER_STUCK_NS (60 * NS_PER_S)
 
 struct zmq_service {
 	const struct setup *setup;
@@ -35,13 +40,17 @@ struct zmq_service {
 	LIST_HEAD(, requester) requesters;
 };
 
-/* A client, for as long as one request takes. */
+/* A client, for as long as one request takes, or its subscription lasts. */
 struct requester {
 	struct query_client client;
 	struct zmq_service *service;
 	LIST_ENTRY(requester) link;
 	size_t frame_count;
 	zmq_msg_t envelope[ENVELOPE_FRAMES_MAX];
+	/* Of a subscriber: */
+	int64_t sent_ns;  /* 0 until its subscription has been answered */
+	uint64_t dropped; /* since it was last told of that */
+	bool gone;
 };
 
 static void
@@ -60,11 +69,22 @@ free_text(void *text, void *service)
 	g_free(text);
 }
 
+/* NULL if it cannot be written. */
+static char *
+text_of_json(const json_t *json)
+{
+	GString *text = g_string_new(NULL);
+	bool written = reply_append(text, json, RECORD_DUMP_FLAGS);
+
+	return g_string_free(text, !written);
+}
+
 static char *
 reply_to_text(const struct zmq_service *service, const json_t *reply)
 {
-	char *text = json_dumps(reply, RECORD_DUMP_FLAGS);
-	json_t *refusal, *id = json_object_get(reply, "id");
+	json_auto_t *refusal = NULL;
+	json_t *id = json_object_get(reply, "id");
+	char *text = text_of_json(reply);
 
 	if (text != NULL &&
 	    (service->unread_bytes < UNREAD_BYTES_MAX || strlen(text) <= SHORT_REPLY_BYTES))
@@ -78,30 +98,116 @@ reply_to_text(const struct zmq_service *service, const json_t *reply)
 	g_free(text);
 	if (json_dumpb(id, NULL, 0, JSON_ENCODE_ANY) <= SHORT_REPLY_BYTES)
 		json_object_set(refusal, "id", id);
-	text = json_dumps(refusal, RECORD_DUMP_FLAGS);
-	json_decref(refusal);
-	return text;
+	return text_of_json(refusal);
 }
 
-/* A ROUTER drops the reply to a client that has gone or does not read. */
-static void
-send_reply(struct query_client *client, json_t *reply)
+/* Takes over the text, which may be NULL. False if the client has gone or does not read. */
+static bool
+send_text(struct requester *requester, char *text)
 {
-	struct requester *requester = CONTAINER_OF(client, struct requester, client);
 	struct zmq_service *service = requester->service;
-	char *text = reply_to_text(service, reply);
+	bool sent = true;
 	zmq_msg_t frame;
 
+	if (text == NULL)
+		return false;
+	/* If the first frame goes, all do. */
+	for (size_t i = 0; sent && i < requester->frame_count; i++) {
+		zmq_msg_t *part = &requester->envelope[i];
+
+		sent = zmq_send(service->router, zmq_msg_data(part), zmq_msg_size(part),
+				ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0;
+	}
+	requester->gone |= !sent && errno == EHOSTUNREACH;
 	zmq_msg_init_data(&frame, text, strlen(text), free_text, service);
 	service->unread_bytes += zmq_msg_size(&frame);
-	for (size_t i = 0; i < requester->frame_count; i++)
-		zmq_msg_send(&requester->envelope[i], service->router, ZMQ_SNDMORE | ZMQ_DONTWAIT);
-	zmq_msg_send(&frame, service->router, ZMQ_DONTWAIT);
+	if (sent) {
+		zmq_msg_send(&frame, service->router, ZMQ_DONTWAIT);
+		requester->sent_ns = clock_ns(CLOCK_MONOTONIC);
+	}
 	zmq_msg_close(&frame);
-	json_decref(reply);
-	dismiss(requester);
 	/* ZeroMQ's descriptor signals only an edge, and any call on the socket may swallow it. */
 	sd_event_source_set_enabled(service->second_look, SD_EVENT_ONESHOT);
+	return sent;
+}
+
+/* A ROUTER cannot hang up on a subscriber that lags, so that is told how much it has missed. */
+static bool
+tell_of_drops(struct requester *subscriber)
+{
+	json_auto_t *notice = NULL;
+
+	if (subscriber->dropped == 0)
+		return true;
+	notice = OBJECT({"type", json_string("dropped")},
+			{"count", json_integer(subscriber->dropped)});
+	if (send_text(subscriber, text_of_json(notice)))
+		subscriber->dropped = 0;
+	return subscriber->dropped == 0;
+}
+
+/* As on the Unix socket, a client's new subscription replaces its last. */
+static void
+replace_subscription(const struct requester *fresh)
+{
+	zmq_msg_t *identity = (zmq_msg_t *)&fresh->envelope[0];
+	struct requester *other;
+
+	LIST_FOREACH(other, &fresh->service->requesters, link)
+		other->gone |= other != fresh && other->client.streams &&
+			       zmq_msg_size(&other->envelope[0]) == zmq_msg_size(identity) &&
+			       memcmp(zmq_msg_data(&other->envelope[0]), zmq_msg_data(identity),
+				      zmq_msg_size(identity)) == 0;
+}
+
+static void
+send_object(struct query_client *client, json_t *object)
+{
+	struct requester *requester = CONTAINER_OF(client, struct requester, client);
+	const struct zmq_service *service = requester->service;
+
+	if (!client->streams) {
+		send_text(requester, reply_to_text(service, object));
+		dismiss(requester);
+	} else if (requester->sent_ns == 0 && !requester->gone) {
+		replace_subscription(requester);
+		requester->gone = !send_text(requester, reply_to_text(service, object));
+	} else if (!requester->gone) {
+		requester->dropped += service->unread_bytes >= UNREAD_BYTES_MAX ||
+				      !tell_of_drops(requester) ||
+				      !send_text(requester, text_of_json(object));
+	}
+	json_decref(object);
+}
+
+static void
+tend_subscribers(void *state, UNUSED int64_t now_ns)
+{
+	struct zmq_service *service = state;
+
+	for (struct requester *next, *each = LIST_FIRST(&service->requesters); each != NULL;
+	     each = next) {
+		next = LIST_NEXT(each, link);
+		if (!each->client.streams)
+			continue;
+		if (!each->gone && tell_of_drops(each) &&
+		    clock_ns(CLOCK_MONOTONIC) - each->sent_ns >= HEARTBEAT_NS)
+			send_text(each, g_strdup("{\"type\":\"heartbeat\"}"));
+		if (each->gone ||
+		    clock_ns(CLOCK_MONOTONIC) - each->sent_ns >= SUBSCRIBER_STUCK_NS) {
+			query_client_close(service->queries, &each->client);
+			dismiss(each);
+		}
+	}
+}
+
+/* A REQ socket takes one reply only, and a client behind a proxy would never be seen to go. */
+static bool
+can_stream(struct requester *requester, const zmq_msg_t *query)
+{
+	return g_strcmp0(zmq_msg_gets(query, "Socket-Type"), "DEALER") == 0 &&
+	       (requester->frame_count == 1 ||
+		(requester->frame_count == 2 && zmq_msg_size(&requester->envelope[1]) == 0));
 }
 
 /* False if no request was waiting. The last frame is the query, and the rest its envelope. */
@@ -113,7 +219,7 @@ serve_request(struct zmq_service *service)
 	zmq_msg_t frame;
 	int length;
 
-	requester->client = (struct query_client){.send = send_reply, .uid = QUERY_NO_UID};
+	requester->client = (struct query_client){.send = send_object, .uid = QUERY_NO_UID};
 	requester->service = service;
 	LIST_INSERT_HEAD(&service->requesters, requester, link);
 	zmq_msg_init(&frame);
@@ -126,6 +232,7 @@ serve_request(struct zmq_service *service)
 			zmq_msg_move(&requester->envelope[requester->frame_count++], &frame);
 		}
 	}
+	requester->client.can_stream = length >= 0 && can_stream(requester, &frame);
 	if (length >= 0 && answerable)
 		query_submit_text(service->queries, &requester->client, zmq_msg_data(&frame),
 				  length);
@@ -249,7 +356,7 @@ zmq_service_start(struct services *services, struct error *err)
 	const struct scheduler_settings *settings = &services->setup->config.scheduler;
 	const int requests = REQUESTS_QUEUED_PER_CLIENT, replies = REPLIES_QUEUED_PER_CLIENT;
 	const int64_t most_bytes = MESSAGE_BYTES_MAX;
-	const int none = 0;
+	const int none = 0, yes = 1;
 	struct zmq_service *service;
 
 	if (settings->zmq_address == NULL)
@@ -257,12 +364,13 @@ zmq_service_start(struct services *services, struct error *err)
 	service = g_new(struct zmq_service, 1);
 	*service =
 		(struct zmq_service){services->setup, &services->queries, .context = zmq_ctx_new()};
-	services_add(services, &(struct service){service, stop});
+	services_add(services, &(struct service){service, stop, tend_subscribers});
 
 	if (service->context != NULL)
 		service->router = zmq_socket(service->context, ZMQ_ROUTER);
 	if (service->router == NULL ||
 	    zmq_setsockopt(service->router, ZMQ_LINGER, &none, sizeof(none)) < 0 ||
+	    zmq_setsockopt(service->router, ZMQ_ROUTER_MANDATORY, &yes, sizeof(yes)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_RCVHWM, &requests, sizeof(requests)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_SNDHWM, &replies, sizeof(replies)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes)) < 0 ||

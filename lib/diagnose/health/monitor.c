@@ -6,7 +6,9 @@
 #include "base/log.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "diagnose/health/port_verdict.h"
+#include "diagnose/link_status.h"
 
 /* Just short of two ticks and of four. */
 #define JUDGE_PERIOD_NS (450 * NS_PER_MS)
@@ -215,20 +217,32 @@ health_monitor_list_ports(const struct health_monitor *monitor)
 	return ports;
 }
 
-json_t *
+GBytes *
 health_monitor_links(const struct health_monitor *monitor)
 {
-	json_t *edges = json_array();
+	g_autoptr(GPtrArray) packed = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+	struct link_status status = {monitor->stalled_ratio};
+	GBytes *bytes;
 
-	FOR_EACH_EDGE(edge, &monitor->edges)
-		if (edge->last.probes && watched_edge_has_figures(edge, monitor->judged_ns))
-			json_array_append_new(
-				edges,
-				OBJECT({"src_port", text_or_null(edge->last.port)},
-				       {"dst", text_or_null(edge->last.peer)},
-				       {"dst_port", text_or_null(edge->last.peer_port)},
-				       {"figures", edge_figures_codec.write(&edge->figures)}));
-	return OBJECT({"status", json_string("success")},
-		      {"ports", health_monitor_list_ports(monitor)}, {"edges", edges},
-		      {"stalled_ratio", json_real(monitor->stalled_ratio)});
+	for (unsigned int i = 0; i < monitor->port_count; i++)
+		*APPEND(status.ports, status.port_count) = monitor->ports[i].facts;
+	FOR_EACH_EDGE(edge, &monitor->edges) {
+		const struct edge_sighting *ends = &edge->last;
+		unsigned int port = 0;
+
+		while (port < monitor->port_count &&
+		       strcmp(monitor->ports[port].facts.name, ends->port) != 0)
+			port++;
+		if (port == monitor->port_count || !ends->probes ||
+		    !watched_edge_has_figures(edge, monitor->judged_ns))
+			continue;
+		g_ptr_array_add(packed, bytes = edge_figures_pack(&edge->figures));
+		*APPEND(status.edges, status.edge_count) = (struct probed_edge){
+			port, ends->peer,
+			strcmp(ends->peer_port, ends->port) != 0 ? ends->peer_port : NULL,
+			blob_of(bytes)};
+	}
+	bytes = fields_pack(link_status_fields, &status);
+	fields_free(link_status_fields, &status);
+	return bytes;
 }

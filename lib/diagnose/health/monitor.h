@@ -64,5 +64,5 @@ void health_monitor_visit_edges(const struct health_monitor *monitor, int64_t no
 /* An array of port_facts_fields. */
 json_t *health_monitor_list_ports(const struct health_monitor *monitor);
 
-/* This node's evidence for a diagnosis: its ports, and the figures of the edges that it probes. */
-json_t *health_monitor_links(const struct health_monitor *monitor);
+/* This node's evidence for a diagnosis: a packed struct link_status. */
+GBytes *health_monitor_links(const struct health_monitor *monitor);

@@ -4,7 +4,7 @@
 #include "sched/alloc/allocator.h"
 #include "sched/throttle/throttle_settings.h"
 
-/* How fit and how busy a host is: the reply to `host`, and the order of hosts in `fleet`. */
+/* How fit and how busy a host is: the reply to `host`, and, packed, its STATUS_HOST. */
 
 /* An integer that is unknown is -1. */
 struct port_summary {
@@ -31,8 +31,5 @@ extern const struct field host_summary_fields[];
 /* Sets the health from that of the ports, and the GPUs and free channels from the allocator. */
 void host_summary_complete(struct host_summary *host, const struct allocator *allocator);
 
-/*
- * The reply to `fleet`, from each node's reply to `host` under its name: the hosts, best first.
- * Ages grow by `waited_ms`, the longest that a reply may have waited for the others.
- */
-json_t *rank_hosts(json_t *replies, int64_t waited_ms);
+/* It changes with whatever a scheduler should learn at once, and not with ages or loads. */
+uint64_t host_summary_digest(const struct host_summary *host);

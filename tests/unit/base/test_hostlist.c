@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
+#include <glib.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "base/hostlist_fold.h"
+#include "seeded.h"
 
 #define JOINED_SIZE 1024
 
@@ -99,4 +102,43 @@ Test(hostlist, membership_minds_padding)
 	cr_expect_eq(hostlist_contains("login,gpu[08-10]", "gpu09", &err), 1);
 	cr_expect_eq(hostlist_contains("login,gpu[08-10]", "gpu9", &err), 0);
 	cr_expect_eq(hostlist_contains("login,gpu[", "login", &err), -EINVAL);
+}
+
+Test(hostlist, folds_and_says_where_it_was_cut)
+{
+	const char *names[] = {"n10",   "login", "gpu09", "n9", "gpu10",
+			       "gpu12", "n1-ib", "n2-ib", "n"};
+	g_autofree char *whole = hostlist_fold(names, ARRAY_SIZE(names), 100);
+	g_autofree char *cut = hostlist_fold(names, ARRAY_SIZE(names), 6);
+
+	cr_expect_str_eq(whole, "gpu[09-10,12],login,n,n[9-10],n[1-2]-ib");
+	cr_expect_str_eq(cut, "gpu[09-10,...]");
+}
+
+static int
+strike(const char *name, void *names, UNUSED struct error *err)
+{
+	cr_assert(g_hash_table_remove(names, name), "%s is one too many", name);
+	return 0;
+}
+
+Test(hostlist, what_is_folded_expands_to_the_same_names)
+{
+	g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct seeded random = seeded_start("hostlist", 1);
+	g_autofree void **all = NULL;
+	g_autofree char *list = NULL;
+	struct error err;
+	guint count;
+
+	for (int i = 0; i < 1000; i++)
+		g_hash_table_add(names,
+				 g_strdup_printf("%s%0*d%s", seeded_below(&random, 2) ? "r1n" : "n",
+						 (int)seeded_below(&random, 4),
+						 (int)seeded_below(&random, 120),
+						 seeded_below(&random, 2) ? "" : ".org"));
+	all = g_hash_table_get_keys_as_array(names, &count);
+	list = hostlist_fold((const char *const *)all, count, SIZE_MAX);
+	cr_assert_eq(hostlist_expand(list, strike, names, &err), 0, "%s", err.text);
+	cr_assert_eq(g_hash_table_size(names), 0);
 }

@@ -147,3 +147,26 @@ Test(check, a_host_that_cannot_survey_its_nics_still_lists_its_ports)
 	cr_assert_str_eq(text_of(host, "state"), "unreachable");
 	cr_assert_eq(json_array_size(json_object_get(host, "ports")), 1);
 }
+
+static json_t *
+away(const char *kind, bool named)
+{
+	return json_pack("{ss ss ss ss sb}", "status", "error", "code", "unreachable", "error",
+			 "gone", "away", kind, "named", named);
+}
+
+Test(check, hosts_that_are_away_are_one_finding_and_fail_it_only_if_named)
+{
+	json_object_set_new(surveys, "e1", away("absent", false));
+	json_object_set_new(surveys, "e2", away("absent", false));
+	json_object_set_new(surveys, "f", away("left", false));
+	expect(true, "warning  absent; note  left; ");
+	json_object_set_new(surveys, "f", away("left", true));
+	expect(false, "error f unreachable; warning  absent; ");
+}
+
+Test(check, a_partial_one_fails_without_blaming_a_host)
+{
+	json_object_set_new(surveys, "c", reply_error("not_asked", "no time"));
+	expect(false, "error  not_asked; ");
+}

@@ -5,7 +5,6 @@
 #include "base/phrase.h"
 #include "base/reply.h"
 #include "diagnose/diagnosis.h"
-#include "diagnose/live_diagnosis.h"
 #include "seeded.h"
 
 static const struct health_limits limits = {.max_loss = MAX_LOSS_DEFAULT};
@@ -363,55 +362,4 @@ Test(diagnosis, a_reason_is_the_finding_without_remarks)
 	fault_reason(&evidence, &diagnosis.faults[0], reason, sizeof(reason));
 	cr_assert_str_eq(reason, "lossy: a 0 -> b 0: 150 of 3000 packets were lost (5.00%)");
 	evidence_free(&evidence);
-}
-
-/* The node probes each of `peers`, which are letters. */
-static void
-answer(struct live_diagnosis *live, const char *node, const char *peers, struct edge_record record)
-{
-	struct edge_figures figures = edge_figures_of(&record, DELAY_UNKNOWN);
-	json_t *edges = json_array(), *reply = reply_success();
-
-	for (; *peers != '\0'; peers++)
-		json_array_append_new(edges,
-				      OBJECT({"dst", json_stringn(peers, 1)},
-					     {"figures", edge_figures_codec.write(&figures)}));
-	json_object_set_new(reply, "edges", edges);
-	live_diagnosis_take(live, node, reply, false);
-	json_decref(reply);
-}
-
-Test(diagnosis, those_who_answered_are_asked_again_once_if_another_is_silent)
-{
-	struct live_diagnosis live = {"a", .limits = limits};
-	json_t *silence = reply_error("unreachable", "no answer"), *again;
-
-	answer(&live, "a", "c", sound);
-	answer(&live, "b", "c", sound);
-	live_diagnosis_take(&live, "c", silence, false);
-	expect_in(live_diagnosis_reply(&live), "unreachable: host c");
-	again = live_diagnosis_ask_again(&live);
-	cr_assert_eq(json_array_size(again), 2);
-	answer(&live, "a", "c", mute);
-	answer(&live, "b", "c", mute);
-	cr_assert_null(live_diagnosis_ask_again(&live));
-	expect_in(live_diagnosis_reply(&live), "stalled: host c");
-	json_decref(again);
-	json_decref(silence);
-	live_diagnosis_free(&live);
-}
-
-Test(diagnosis, nodes_that_were_not_asked_are_left_out_and_a_bad_answer_is_named)
-{
-	struct live_diagnosis live = {"a", .limits = limits};
-	json_t *garbled = json_pack("{ss s[{s[i]}]}", "status", "success", "edges", "figures", 1);
-
-	answer(&live, "a", "z", mute);
-	answer(&live, "b", "a", sound);
-	cr_assert_null(live_diagnosis_ask_again(&live));
-	expect_in(live_diagnosis_reply(&live), "");
-	live_diagnosis_take(&live, "b", garbled, false);
-	expect_in(live_diagnosis_reply(&live), "unreachable: host b");
-	json_decref(garbled);
-	live_diagnosis_free(&live);
 }

@@ -5,7 +5,6 @@
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/reply.h"
-#include "fleet/member_list.h"
 #include "fleet/questions.h"
 
 #define TIMEOUT_NS (3 * NS_PER_S)
@@ -19,7 +18,7 @@ static struct {
 	unsigned int to_lose[2], sent[2]; /* asks, then answers */
 	unsigned int unsent, served, reply_count;
 	size_t padding_bytes; /* of b's replies */
-	bool serves_late;
+	bool serves_late, hears_b;
 	struct visit *visit;
 	const char *cause;
 	json_t *reply;
@@ -76,7 +75,13 @@ explain_silence(UNUSED void *context, UNUSED const char *node)
 	return world.cause;
 }
 
-static const struct question_actions actions = {send_message, serve, explain_silence};
+static bool
+is_heard(UNUSED void *context, const char *node)
+{
+	return world.hears_b && strcmp(node, "b") == 0;
+}
+
+static const struct question_actions actions = {send_message, serve, explain_silence, is_heard};
 
 static void
 take_reply(UNUSED void *context, UNUSED const char *node, json_t *reply)
@@ -261,27 +266,95 @@ Test(questions, the_memory_of_past_questions_is_bounded)
 	json_decref(first);
 }
 
-Test(questions, a_gathering_from_thousands_of_absent_members_does_not_flood)
+/* From `others` members in one state, which are not there, and then b. Returns as the call does. */
+static int
+gather(unsigned int others, enum member_state state, enum member_state b_state, const char *list)
 {
-	json_t *request = json_object(), *stranger = json_string("b,c");
-	struct members members;
+	json_auto_t *request = json_object(), *nodes = list != NULL ? json_string(list) : NULL;
+	const struct gathering_times times = {TIMEOUT_NS, TIMEOUT_NS / 2, TIMEOUT_NS};
+	struct members members = {0};
 	struct error err;
+	int rc;
 
-	cr_assert_eq(members_parse("n[1-2000],b", CONTROL_PORT_DEFAULT, &members, &err), 0);
-	cr_assert_eq(questions_gather(world.a, &members, stranger, request, TIMEOUT_NS,
-				      take_replies, NULL, 0, &err),
-		     -ENOENT);
-	cr_assert_eq(questions_gather(world.a, &members, NULL, request, TIMEOUT_NS, take_replies,
-				      NULL, 0, &err),
-		     0);
-	pass(10 * TIMEOUT_NS);
-	cr_assert(world.reply_count == 1 && json_object_size(world.reply) == 2001);
-	cr_assert(text_is(json_object_get(world.reply, "n2000"), "code", "unreachable"));
-	cr_assert_not(reply_is_error(json_object_get(world.reply, "b")));
-	cr_assert_leq(world.unsent, 50 * 2000);
+	for (unsigned int i = 0; i <= others; i++) {
+		g_autofree char *name = i < others ? g_strdup_printf("n%u", i + 1) : g_strdup("b");
+		uint32_t number = members_add(&members, name);
+
+		members.list[number].position = i;
+		members.list[number].state = i < others ? state : b_state;
+		endpoint_set(&members.list[number].listed, name, CONTROL_PORT_DEFAULT);
+	}
+	rc = questions_gather(world.a, &members, nodes, request, times, take_replies, NULL,
+			      world.now_ns, &err);
 	members_free(&members);
-	json_decref(stranger);
-	json_decref(request);
+	pass(10 * TIMEOUT_NS);
+	return rc;
+}
+
+static const json_t *
+reply_of(const char *node)
+{
+	cr_assert_eq(world.reply_count, 1);
+	cr_assert_not_null(json_object_get(world.reply, node));
+	return json_object_get(world.reply, node);
+}
+
+Test(questions, a_gathering_refuses_a_name_that_is_no_members)
+{
+	cr_assert_eq(gather(1, MEMBER_ACTIVE, MEMBER_ACTIVE, "b,c"), -ENOENT);
+	cr_assert_eq(world.reply_count + world.served, 0);
+}
+
+Test(questions, ten_thousand_strangers_delay_nobody_and_those_not_asked_are_not_called_dead)
+{
+	world.hears_b = true;
+	gather(10000, MEMBER_UNKNOWN, MEMBER_UNKNOWN, NULL);
+	cr_assert_not(reply_is_error(reply_of("b")));
+	cr_assert(text_is(reply_of("n1"), "away", "absent"));
+	cr_assert(text_is(reply_of("n10000"), "code", "not_asked"));
+	cr_assert_eq(json_object_size(world.reply), 10001);
+	cr_assert_lt(world.replied_ns, NS_PER_S / 2);
+	cr_assert_leq(world.unsent, 20000);
+}
+
+Test(questions, a_few_strangers_get_the_whole_timeout_and_count_as_missing)
+{
+	gather(STRANGERS_FEW - 1, MEMBER_UNKNOWN, MEMBER_UNKNOWN, NULL);
+	cr_assert(text_is(reply_of("n1"), "code", "unreachable") &&
+		  text_is(reply_of("n1"), "away", ""));
+	cr_assert_eq(world.replied_ns, TIMEOUT_NS);
+}
+
+Test(questions, a_gathering_keeps_its_timeout_and_asks_the_active_first)
+{
+	gather(5000, MEMBER_SILENT, MEMBER_ACTIVE, NULL);
+	cr_assert_not(reply_is_error(reply_of("b")));
+	cr_assert(text_is(reply_of("n4000"), "code", "unreachable"));
+	cr_assert(text_is(reply_of("n5000"), "code", "not_asked"));
+	cr_assert_eq(world.replied_ns, TIMEOUT_NS);
+}
+
+Test(questions, nobody_waits_for_members_that_left)
+{
+	gather(2000, MEMBER_LEFT, MEMBER_ACTIVE, NULL);
+	cr_assert(text_is(reply_of("n2000"), "away", "left") && !reply_is_error(reply_of("b")));
+	cr_assert(world.replied_ns == 0 && world.unsent == 0);
+}
+
+Test(questions, absent_members_that_are_named_are_asked_briefly)
+{
+	gather(2, MEMBER_ABSENT, MEMBER_ABSENT, "n1,b,b");
+	cr_assert(text_is(reply_of("n1"), "away", "absent") && flag_of(reply_of("n1"), "named"));
+	cr_assert(!reply_is_error(reply_of("b")) && world.served == 1);
+	cr_assert_lt(world.replied_ns, NS_PER_S / 2);
+}
+
+Test(questions, a_member_that_cannot_join_is_not_merely_absent)
+{
+	world.cause = "it has another key";
+	gather(STRANGERS_FEW + 1, MEMBER_ABSENT, MEMBER_ACTIVE, NULL);
+	cr_assert(flag_of(reply_of("n1"), "cause_known") && text_is(reply_of("n1"), "away", ""));
+	cr_assert(text_is(reply_of("n9"), "away", "absent"));
 }
 
 Test(questions, abandoning_ends_every_question_and_refuses_more)

@@ -3,7 +3,9 @@
 #include <criterion/redirect.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "base/nanotime.h"
+#include "base/vector.h"
 #include "journal/journal_gather.h"
 
 #define NOW_NS (1000 * NS_PER_S)
@@ -33,6 +35,8 @@ ask_page(UNUSED void *context, const char *holder, const struct page_request *re
 				      .cursor = "next",
 				      .has_pending = strcmp(holder, "late") == 0,
 				      .pending_ns = NOW_NS};
+	if (strcmp(holder, "keeper") == 0 && strcmp(request->owner, "gone") == 0)
+		*APPEND(page->others, page->other_count) = g_strdup("dead");
 	return 0;
 }
 
@@ -142,4 +146,22 @@ Test(journal_gather, a_window_that_stays_pending_is_a_gap)
 	gather_from((const char *[]){"late", NULL});
 	cr_assert_str_eq(fleet.asked->str, "late:late late:late late:late ");
 	cr_assert(has_gap("edges", "pending", NOW_NS));
+}
+
+Test(journal_gather, nodes_that_left_are_not_asked_and_only_their_keepers_more_than_once)
+{
+	g_autoptr(GHashTable) away = name_map_create(NULL);
+	const char *nodes[] = {"gone", "dead", "other", NULL};
+	struct error err;
+
+	for (const char **node = nodes; *node != NULL; node++)
+		g_hash_table_add(away, g_strdup(*node));
+	gather.away = away;
+	cr_assert_eq(gather_records(&gather, nodes, (const char *[]){"a", "keeper", NULL}, &err),
+		     0);
+	cr_assert_str_eq(fleet.asked->str, "a:gone keeper:gone keeper:dead keeper:dead ");
+	cr_assert(g_str_has_prefix(fleet.written->str, COPY));
+	/* Only the one that was running in the span lacks anything. */
+	cr_assert(has_gap("edges", "no_answer", gather.request.since_ns));
+	cr_assert_eq(gather.gaps.count, 1);
 }

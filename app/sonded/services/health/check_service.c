@@ -3,12 +3,15 @@
 
 #include <glib.h>
 
+#include "base/json_writer.h"
 #include "check/check.h"
 #include "check/surveyor.h"
 #include "sonded/control/loop_worker.h"
 
 /* Each of a NIC's counters is a command to its firmware. */
 #define SURVEY_TIMEOUT_NS (6 * NS_PER_S)
+/* Besides the watch. `sonde check` waits a minute, and a large fleet's reply takes a while. */
+#define FLEET_SURVEY_NS (30 * NS_PER_S)
 #define SURVEYS_MAX 60
 
 /* A survey's two readings are made on the worker. The wait between them holds up nobody. */
@@ -29,7 +32,7 @@ struct check_service {
 	const struct dataplane *plane;
 	const struct port_watch *watch;
 	struct remote *remote;
-	struct loop_worker reader;
+	struct loop_worker reader, judge; /* the second starts when it is first needed */
 	unsigned int surveying_count;
 	LIST_HEAD(, surveying) surveyings;
 };
@@ -135,21 +138,61 @@ survey_fleet(struct remote *remote, const struct fleet_survey *survey, replies_s
 	     void *context)
 {
 	json_t *request = fields_write(json_pack("{ss}", "type", "survey"), watch_fields, survey);
+	int64_t watch_ns = survey->watch_ms * NS_PER_MS, each_ns = watch_ns + SURVEY_TIMEOUT_NS;
 
 	return remote_gather(remote, survey->nodes, request,
-			     survey->watch_ms * NS_PER_MS + SURVEY_TIMEOUT_NS, sink, context);
+			     (struct gathering_times){watch_ns + FLEET_SURVEY_NS, each_ns, each_ns},
+			     sink, context);
+}
+
+/* A large fleet's surveys take seconds to compare, to write and even to free. */
+struct judging {
+	struct query *query;
+	json_t *replies, *reply;
+};
+
+static void
+judge(void *context)
+{
+	struct judging *judging = context;
+	g_autoptr(GString) hosts = g_string_new("\"hosts\":");
+	struct check check = {0};
+
+	check_read(&check, judging->replies);
+	check_judge(&check);
+	judging->reply = check_reply(&check);
+	if (json_append(hosts, json_object_get(judging->reply, "hosts"), RECORD_DUMP_FLAGS)) {
+		json_object_del(judging->reply, "hosts");
+		reply_attach_members(judging->reply, hosts);
+	}
+	check_free(&check);
+	g_clear_pointer(&judging->replies, json_decref);
 }
 
 static void
-finish_check(void *query, json_t *replies)
+send_verdict(void *context)
 {
-	struct check check = {0};
+	g_autofree struct judging *judging = context;
 
-	check_read(&check, replies);
-	check_judge(&check);
-	query_finish(query, remote_refuse_if_partial(replies) ?: check_reply(&check));
-	check_free(&check);
-	json_decref(replies);
+	json_decref(judging->replies);
+	query_finish(judging->query,
+		     judging->reply ?: reply_error("busy", "too many checks are under way"));
+}
+
+static void
+finish_check(void *context, json_t *replies)
+{
+	struct query *query = context;
+	struct check_service *service = query->state;
+	struct judging *judging = g_new(struct judging, 1);
+	struct error err;
+
+	*judging = (struct judging){query, replies, remote_refuse_if_partial(replies)};
+	if (service->judge.worker == NULL)
+		loop_worker_start(&service->judge, service->setup->loop, "sonde-check", NULL, &err);
+	if (judging->reply != NULL || service->judge.worker == NULL ||
+	    !worker_submit(service->judge.worker, &(struct task){judge, send_verdict, judging}))
+		send_verdict(judging);
 }
 
 static json_t *
@@ -176,6 +219,7 @@ stop(void *state)
 	struct check_service *service = state;
 
 	loop_worker_stop(&service->reader);
+	loop_worker_stop(&service->judge);
 	for (struct surveying *next, *one = LIST_FIRST(&service->surveyings); one != NULL;
 	     one = next) {
 		next = LIST_NEXT(one, entry);

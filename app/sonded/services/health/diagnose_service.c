@@ -1,110 +1,102 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/health/diagnose_service.h"
 
-#include <glib.h>
+#include "overview/live_diagnosis.h"
+#include "overview/trouble_report.h"
 
-#include "base/phrase.h"
-#include "diagnose/live_diagnosis.h"
-
-#define ANSWER_TIMEOUT_NS (3 * NS_PER_S)
+#define TIMEOUT_PRESET_MS 20000
+#define TIMEOUT_MAX_MS 60000
+/* Just short of four ticks, and so after every other judgement of the ports. */
+#define STATUS_PERIOD_NS (950 * NS_PER_MS)
 
 struct diagnose_service {
 	const struct setup *setup;
-	const struct node *node;
+	struct node *node;
 	const struct port_watch *watch;
-	struct remote *remote;
+	struct inquiries *inquiries;
+	int64_t status_due_ns;
 };
 
-static json_t *
-answer_links(void *state, UNUSED struct query *query)
-{
-	const struct diagnose_service *service = state;
-
-	return port_watch_links(service->watch);
-}
-
-/* A `diagnose` query that waits for the members' links. */
-struct asking {
-	struct query *query;
-	struct live_diagnosis live;
-	const json_t *nodes;
+struct diagnose_request {
+	json_t *nodes;
+	int64_t timeout_ms;
+	struct health_limits limits;
 };
 
-static const struct field diagnose_fields[] = {
-	{FIELD_OF("nodes", JSON, struct asking, nodes)},
-	{TABLE_OF(health_limits_fields, struct asking, live.limits)},
+static const struct field request_fields[] = {
+	{FIELD_OF("nodes", JSON, struct diagnose_request, nodes)},
+	{FIELD_OF("timeout_ms", INTEGER, struct diagnose_request, timeout_ms), .least = 1,
+	 .most = TIMEOUT_MAX_MS},
+	{TABLE_OF(health_limits_fields, struct diagnose_request, limits)},
 	{0},
 };
 
-static void take_replies(void *context, json_t *replies);
-
-/* NULL, or an error reply. */
+/* These two run on the same worker. */
 static json_t *
-ask(const struct diagnose_service *service, const json_t *nodes, struct asking *asking)
+diagnose_fleet(UNUSED void *state, const struct snapshot *snapshot, const json_t *request)
 {
-	return remote_gather(service->remote, nodes, OBJECT({"type", json_string("links")}),
-			     ANSWER_TIMEOUT_NS, take_replies, asking);
+	struct health_limits limits = {.max_loss = MAX_LOSS_DEFAULT};
+	struct error err;
+
+	if (fields_read(request, health_limits_fields, &limits, &err) < 0)
+		return reply_bad_request(&err);
+	return live_diagnosis(snapshot, &limits);
 }
 
-static void
-take_replies(void *context, json_t *replies)
+static json_t *
+report_troubles(void *state, const struct snapshot *snapshot, const json_t *request)
 {
-	struct asking *asking = context;
-	const struct diagnose_service *service = asking->query->state;
-	json_t *busy = remote_refuse_if_partial(replies), *reply;
-	json_auto_t *again = NULL;
-	const char *node;
+	json_auto_t *diagnosis = diagnose_fleet(state, snapshot, request);
 
-	json_object_foreach(replies, node, reply)
-		live_diagnosis_take(&asking->live, node, reply,
-				    node_peer_hung_up(service->node, node));
-	json_decref(replies);
-
-	again = busy == NULL ? live_diagnosis_ask_again(&asking->live) : NULL;
-	if (again != NULL) {
-		/* If it is refused, the first answers will do. */
-		json_auto_t *refusal = ask(service, again, asking);
-
-		if (refusal == NULL)
-			return;
-	}
-	query_finish(asking->query, busy ?: live_diagnosis_reply(&asking->live));
-	live_diagnosis_free(&asking->live);
-	g_free(asking);
+	return reply_is_error(diagnosis) ? json_incref(diagnosis)
+					 : trouble_report(snapshot, diagnosis);
 }
 
+static const struct fleet_question diagnosis_question = {"diagnose", DIAGNOSIS_PARTS, true,
+							 diagnose_fleet};
+static const struct fleet_question troubles_question = {
+	"troubles", DIAGNOSIS_PARTS | PART(STATUS_HOST), true, report_troubles};
+
+/* The limits are this node's, whoever does the work. */
 static json_t *
 answer_diagnose(void *state, struct query *query)
 {
 	const struct diagnose_service *service = state;
-	const struct setup *setup = service->setup;
-	struct asking *asking = g_new(struct asking, 1);
+	struct diagnose_request asked = {NULL, TIMEOUT_PRESET_MS, service->setup->config.health};
 	struct error err;
-	json_t *refusal;
+	json_t *request;
 
-	*asking =
-		(struct asking){query, {setup->config.name, setup->plan.id, setup->config.health}};
-	if (fields_read(query->request, diagnose_fields, asking, &err) < 0)
-		refusal = reply_bad_request(&err);
-	else
-		refusal = ask(service, asking->nodes, asking);
-	if (refusal != NULL)
-		g_free(asking);
-	return refusal;
+	if (fields_read(query->request, request_fields, &asked, &err) < 0)
+		return reply_bad_request(&err);
+	request = fields_to_json(health_limits_fields, &asked.limits);
+	if (asked.nodes != NULL)
+		json_object_set(request, "nodes", asked.nodes);
+	return inquire(service->inquiries, query, &diagnosis_question, request,
+		       asked.timeout_ms * NS_PER_MS);
+}
+
+static void
+report_status(void *state, int64_t now_ns)
+{
+	struct diagnose_service *service = state;
+
+	if (now_ns < service->status_due_ns)
+		return;
+	service->status_due_ns = now_ns + STATUS_PERIOD_NS;
+	node_set_status(service->node, STATUS_LINKS, port_watch_links(service->watch), false);
 }
 
 void
-diagnose_service_start(struct services *services, const struct node *node,
-		       const struct port_watch *watch, struct remote *remote)
+diagnose_service_start(struct services *services, struct node *node, const struct port_watch *watch,
+		       struct overview *overview, struct inquiries *inquiries)
 {
 	static const struct query_type types[] = {
-		{"diagnose", diagnose_fields, false, answer_diagnose},
-		{"links", NULL, true, answer_links},
-		{0},
-	};
+		{"diagnose", request_fields, false, answer_diagnose}, {0}};
 	struct diagnose_service *service = g_new(struct diagnose_service, 1);
 
-	*service = (struct diagnose_service){services->setup, node, watch, remote};
-	services_add(services, &(struct service){service, g_free});
+	*service = (struct diagnose_service){services->setup, node, watch, inquiries, INT64_MIN};
+	services_add(services, &(struct service){service, g_free, report_status});
+	overview_register(overview, &diagnosis_question, NULL);
+	overview_register(overview, &troubles_question, NULL);
 	query_register(&services->queries, types, service, NULL);
 }

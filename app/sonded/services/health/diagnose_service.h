@@ -2,8 +2,9 @@
 #pragma once
 
 #include "sonded/services/health/port_watch.h"
-#include "sonded/services/remote.h"
+#include "sonded/services/overview/inquiry.h"
 
-/* The query `diagnose`, and `links`, which it puts to each member. */
-void diagnose_service_start(struct services *services, const struct node *node,
-			    const struct port_watch *watch, struct remote *remote);
+/* The query `diagnose`, this node's evidence for it, and the same diagnosis for subscribers. */
+void diagnose_service_start(struct services *services, struct node *node,
+			    const struct port_watch *watch, struct overview *overview,
+			    struct inquiries *inquiries);

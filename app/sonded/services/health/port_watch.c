@@ -70,15 +70,10 @@ port_watch_list_ports(const struct port_watch *watch)
 	return health_monitor_list_ports(watch->monitor);
 }
 
-json_t *
+GBytes *
 port_watch_links(const struct port_watch *watch)
 {
-	json_t *reply;
-
-	update_ports(watch);
-	reply = health_monitor_links(watch->monitor);
-	json_object_set_new(reply, "plan_id", id_to_json(watch->setup->plan.id));
-	return reply;
+	return health_monitor_links(watch->monitor);
 }
 
 static void

@@ -23,8 +23,8 @@ void port_watch_visit_edges(const struct port_watch *watch, edge_record_sink *vi
 /* [{port, rail, state, note, health}] */
 json_t *port_watch_list_ports(const struct port_watch *watch);
 
-/* The reply to `links`: the ports, and the figures of the edges that this node probes. */
-json_t *port_watch_links(const struct port_watch *watch);
+/* As health_monitor_links(). */
+GBytes *port_watch_links(const struct port_watch *watch);
 
 struct port_watch *port_watch_start(struct services *services, struct node *node,
 				    struct channel *channel, struct dataplane *plane,

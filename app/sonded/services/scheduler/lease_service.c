@@ -24,6 +24,8 @@ on_change(void *context, const struct lease *lease, enum lease_event event)
 	bool outlives_us = event == LEASE_DISCONNECTED &&
 			   sd_event_get_state(service->setup->loop) == SD_EVENT_FINISHED;
 
+	if (lease->kind == LEASE_ALLOCATION)
+		rail_watch_note_lease(service->rails);
 	if (subscriptions_want(service->subscriptions, "lease")) {
 		json_t *change = lease_describe(lease, clock_ns(CLOCK_MONOTONIC));
 

@@ -2,18 +2,27 @@
 #include "sonded/services/scheduler/rail_watch.h"
 
 #include "base/log.h"
+#include "base/pack.h"
 #include "base/phrase.h"
 #include "host/port_choice.h"
+#include "overview/held_status.h"
 #include "sched/alloc/host_summary.h"
 #include "sonded/control/loop_worker.h"
 
+/* Just short of four ticks. */
+#define STATUS_PERIOD_NS (950 * NS_PER_MS)
+
 struct rail_watch {
 	const struct setup *setup;
+	struct node *node;
 	const struct dataplane *plane;
 	const struct port_watch *ports;
 	const struct load_watch *load;
 	struct allocator *allocator;
 	struct probed_port probed[PORTS_MAX]; /* as of the last assessment */
+	uint64_t status_digest;
+	int64_t status_due_ns;
+	sd_event_source *status_source;
 
 	struct loop_worker loader; /* started when it is first needed */
 	bool must_reload, is_stopping;
@@ -45,14 +54,13 @@ rail_watch_assess(struct rail_watch *watch)
 	allocator_assess(watch->allocator, &plane->nics, watch->probed, plane->port_count);
 }
 
-static json_t *
-answer_host(void *state, UNUSED struct query *query)
+/* It borrows from `ports`, which has room for PORTS_MAX, and from the daemon's state. */
+static struct host_summary
+summarise(struct rail_watch *watch, struct port_summary *ports)
 {
-	struct rail_watch *watch = state;
 	const struct allocator *allocator = watch->allocator;
 	struct advice worst = load_watch_advice(watch->load, WORST_RESOURCE);
 	int64_t health_age_ns = local_now(watch->setup) - port_watch_judged_ns(watch->ports);
-	struct port_summary ports[PORTS_MAX];
 	struct host_summary host = {.action = worst.action,
 				    .utilization = utilization_rounded(worst.utilization),
 				    .ports = ports,
@@ -82,8 +90,48 @@ answer_host(void *state, UNUSED struct query *query)
 		};
 	}
 	host_summary_complete(&host, allocator);
+	return host;
+}
+
+static json_t *
+answer_host(void *watch, UNUSED struct query *query)
+{
+	struct port_summary ports[PORTS_MAX];
+	struct host_summary host = summarise(watch, ports);
+
 	return OBJECT({"status", json_string("success")},
 		      {"host", fields_to_json(host_summary_fields, &host)});
+}
+
+static void
+report_status(void *state, int64_t now_ns)
+{
+	struct rail_watch *watch = state;
+	struct port_summary ports[PORTS_MAX];
+	struct host_summary host = summarise(watch, ports);
+	uint64_t digest = host_summary_digest(&host);
+	bool changed = digest != watch->status_digest;
+
+	if (!changed && now_ns < watch->status_due_ns)
+		return;
+	watch->status_digest = digest;
+	watch->status_due_ns = now_ns + STATUS_PERIOD_NS;
+	node_set_status(watch->node, STATUS_HOST, fields_pack(host_summary_fields, &host), changed);
+}
+
+static int
+on_leases_changed(UNUSED sd_event_source *source, void *context)
+{
+	struct rail_watch *watch = context;
+
+	report_status(watch, local_now(watch->setup));
+	return 0;
+}
+
+void
+rail_watch_note_lease(struct rail_watch *watch)
+{
+	sd_event_source_set_enabled(watch->status_source, SD_EVENT_ONESHOT);
 }
 
 static void reload(void *state);
@@ -136,21 +184,25 @@ stop(void *state)
 	struct rail_watch *watch = state;
 
 	watch->is_stopping = true;
+	sd_event_source_disable_unref(watch->status_source);
 	loop_worker_stop(&watch->loader);
 	allocator_set_topology(watch->allocator, NULL);
 	g_free(watch);
 }
 
 int
-rail_watch_start(struct services *services, const struct dataplane *plane,
+rail_watch_start(struct services *services, struct node *node, const struct dataplane *plane,
 		 const struct port_watch *ports, const struct load_watch *load,
 		 struct allocator *allocator, struct rail_watch **started, struct error *err)
 {
 	static const struct query_type types[] = {{"host", NULL, true, answer_host}, {0}};
 	struct rail_watch *watch = *started = g_new(struct rail_watch, 1);
 
-	*watch = (struct rail_watch){services->setup, plane, ports, load, allocator};
-	services_add(services, &(struct service){watch, stop, .ports_changed = reload});
+	*watch = (struct rail_watch){services->setup, node, plane, ports, load, allocator};
+	services_add(services, &(struct service){watch, stop, report_status, reload});
+	if (sd_event_add_defer(watch->setup->loop, &watch->status_source, on_leases_changed,
+			       watch) < 0)
+		return error_no_memory(err);
 	query_register(&services->queries, types, watch, NULL);
 	return topology_load(&allocator->settings->topology, &allocator->topology, err);
 }

@@ -1,11 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/scheduler/scheduler.h"
 
-#include "sched/alloc/host_summary.h"
 #include "sonded/services/scheduler/lease_service.h"
-
-#define FLEET_TIMEOUT_PRESET_MS 1000
-#define FLEET_TIMEOUT_MAX_MS 60000
 
 const struct field scheduler_options[] = {
 	{TABLE_OF(allocator_options, struct scheduler_settings, allocator)},
@@ -18,54 +14,9 @@ const struct field scheduler_options[] = {
 };
 
 struct scheduler {
-	struct remote *remote;
 	struct allocator allocator;
 	struct load_watch *load;
 };
-
-struct fleet_query {
-	struct query *query;
-	int64_t start_ns, timeout_ms;
-	const json_t *nodes;
-};
-
-static const struct field fleet_fields[] = {
-	{FIELD_OF("timeout_ms", INTEGER, struct fleet_query, timeout_ms), .least = 1,
-	 .most = FLEET_TIMEOUT_MAX_MS},
-	{FIELD_OF("nodes", JSON, struct fleet_query, nodes)},
-	{0},
-};
-
-static void
-on_host_replies(void *context, json_t *replies)
-{
-	g_autofree struct fleet_query *fleet = context;
-
-	query_finish(fleet->query,
-		     remote_refuse_if(replies, "stopping")
-			     ?: rank_hosts(replies, (clock_ns(CLOCK_MONOTONIC) - fleet->start_ns) /
-							    NS_PER_MS));
-	json_decref(replies);
-}
-
-static json_t *
-answer_fleet(void *state, struct query *query)
-{
-	const struct scheduler *scheduler = state;
-	struct fleet_query asked = {query, clock_ns(CLOCK_MONOTONIC), FLEET_TIMEOUT_PRESET_MS};
-	struct fleet_query *fleet;
-	struct error err;
-	json_t *refusal;
-
-	if (fields_read(query->request, fleet_fields, &asked, &err) < 0)
-		return reply_bad_request(&err);
-	fleet = g_memdup2(&asked, sizeof(asked));
-	refusal = remote_gather(scheduler->remote, fleet->nodes, json_pack("{ss}", "type", "host"),
-				fleet->timeout_ms * NS_PER_MS, on_host_replies, fleet);
-	if (refusal != NULL)
-		g_free(fleet);
-	return refusal;
-}
 
 static void
 describe(void *state, json_t *telemetry)
@@ -88,24 +39,20 @@ scheduler_load(const struct scheduler *scheduler)
 }
 
 int
-scheduler_start(struct services *services, const struct dataplane *plane,
-		const struct port_watch *watch, struct remote *remote, struct publisher *publisher,
-		struct scheduler **started, struct error *err)
+scheduler_start(struct services *services, struct node *node, const struct dataplane *plane,
+		const struct port_watch *watch, struct subscriptions *subscriptions,
+		struct publisher *publisher, struct scheduler **started, struct error *err)
 {
-	static const struct query_type types[] = {{"fleet", fleet_fields, false, answer_fleet},
-						  {0}};
 	struct scheduler *scheduler = *started = g_new(struct scheduler, 1);
-	struct subscriptions *subscriptions = subscriptions_start(services);
 	struct allocator *allocator = &scheduler->allocator;
 	struct rail_watch *rails;
 	int rc;
 
-	*scheduler = (struct scheduler){remote, {&services->setup->config.scheduler.allocator}};
+	*scheduler = (struct scheduler){{&services->setup->config.scheduler.allocator}};
 	services_add(services, &(struct service){scheduler, g_free, .describe = describe});
-	query_register(&services->queries, types, scheduler, NULL);
 	if ((rc = load_watch_start(services, plane, watch, publisher, subscriptions,
 				   &scheduler->load, err)) < 0 ||
-	    (rc = rail_watch_start(services, plane, watch, scheduler->load, allocator, &rails,
+	    (rc = rail_watch_start(services, node, plane, watch, scheduler->load, allocator, &rails,
 				   err)) < 0)
 		return rc;
 	return lease_service_start(services, allocator, rails, subscriptions, err);

@@ -3,7 +3,7 @@
 
 #include "sonded/services/service.h"
 
-/* The `subscribe` query. The service that carries a stream hangs up on a client that lags. */
+/* The `subscribe` query. The server that carries a stream deals with a client that lags. */
 struct subscriptions;
 
 struct subscriptions *subscriptions_start(struct services *services);
@@ -11,3 +11,18 @@ bool subscriptions_want(const struct subscriptions *subscriptions, const char *t
 
 /* Announces a change that is not journalled. Takes over `fields`. */
 void subscriptions_announce(struct subscriptions *subscriptions, const char *type, json_t *fields);
+
+/* A subscription is to this node's records and changes, as above, or else to the fleet's changes.
+ */
+struct subscriber;
+
+/* Whoever follows the fleet wants the type "gap". */
+bool subscriptions_want_fleet(const struct subscriptions *subscriptions, const char *type);
+void subscriptions_announce_fleet(struct subscriptions *subscriptions, const char *type,
+				  json_t *fields);
+
+/* `greet` is called for each new subscriber to the fleet, which it may tell of changes alone. */
+void subscriptions_greet_with(struct subscriptions *subscriptions,
+			      void (*greet)(void *context, struct subscriber *subscriber),
+			      void *context);
+void subscriber_tell(void *subscriber, const char *type, json_t *fields);

@@ -14,6 +14,7 @@ from .errors import NoTime, NoToken, QueryError, SondeError, Unreachable
 from .values import Action, Advice, Allocation, Now, Reply
 
 _POLL_S = 0.05
+_CHECK_S = 50
 
 
 def _milliseconds(seconds: Optional[float]) -> Optional[int]:
@@ -58,6 +59,8 @@ class Client:
     def query(self, query_type: str, **fields: Any) -> Reply:
         """Any query. Raises QueryError if the daemon refuses it."""
         waits_s = (fields.get("wait_ms") or fields.get("timeout_ms") or 0) / 1000
+        if query_type == "check":
+            waits_s = (fields.get("watch_ms") or 0) / 1000 + _CHECK_S
         connection = self._take_connection()
         try:
             reply = connection.exchange(_request(query_type, **fields), self.timeout + waits_s)
@@ -112,6 +115,22 @@ class Client:
         """The hosts, best first. `nodes` is a hostlist or a list of names."""
         return list(self.query("fleet", nodes=nodes)["hosts"])
 
+    def members(self) -> dict[str, str]:
+        """Each member's state: "active", "silent", "left", "absent" or "unknown"."""
+        return dict(self.query("members")["states"])
+
+    def diagnose(self, nodes: Union[str, Sequence[str], None] = None, *,
+                 threshold: Optional[float] = None, max_loss: Optional[float] = None,
+                 timeout: float = 20) -> Reply:
+        """The reply, with `faults`, `notes` and `partial`."""
+        threshold_ns = None if threshold is None else round(threshold * 1e9)
+        return self.query("diagnose", nodes=nodes, threshold_ns=threshold_ns, max_loss=max_loss,
+                          timeout_ms=_milliseconds(timeout))
+
+    def check(self, nodes: Union[str, Sequence[str], None] = None, watch: float = 1) -> Reply:
+        """Compares the hosts' NICs. The reply has `healthy`, `hosts` and `findings`."""
+        return self.query("check", nodes=nodes, watch_ms=_milliseconds(watch))
+
     def allocate(self, channels: Optional[int] = None, *,
                  gpus: Optional[Sequence[Union[int, str]]] = None,
                  policy: Optional[Literal["nearest", "round-robin"]] = None,
@@ -137,9 +156,20 @@ class Client:
 
     def subscribe(self, *types: str) -> Iterator[Reply]:
         """Records and changes of these types, or of all, from this call on."""
+        return self._stream(_request("subscribe", types=types or None))
+
+    def subscribe_fleet(self, *types: Literal["health", "fault", "member", "timescale"]
+                        ) -> Iterator[Reply]:
+        """The whole fleet's changes of these types, or of all, and any of the type "gap".
+
+        The hosts that are not healthy and the open faults come first, marked `initial`.
+        """
+        return self._stream(_request("subscribe", fleet=True, types=types or None))
+
+    def _stream(self, request: Reply) -> Iterator[Reply]:
         def stream() -> Iterator[Reply]:
             with contextlib.closing(Connection(self.folder)) as connection:
-                yield connection.exchange(_request("subscribe", types=types or None), self.timeout)
+                yield connection.exchange(request, self.timeout)
                 while True:
                     yield connection.exchange(None, None)
 

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sonded_sources += files(
+  'fleet_feed.c',
+  'fleet_service.c',
+  'inquiry.c',
+  'overview.c',
+  'trouble_service.c',
+)

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "overview/live_diagnosis.h"
+
+#include "base/map.h"
+#include "base/reply.h"
+#include "diagnose/diagnosis.h"
+#include "diagnose/link_status.h"
+
+struct collection {
+	struct evidence evidence;
+	struct byte_map hosts; /* the snapshot's, by name */
+};
+
+/* Without a roster, a host that merely never answered may yet be one that has died. */
+static bool
+may_have_died(const struct snapshot *snapshot, const struct snapshot_host *host)
+{
+	return snapshot->reference == NULL && host->standing == STANDING_ABSENT &&
+	       host->state == MEMBER_UNKNOWN;
+}
+
+static void
+add_silence(struct evidence *evidence, const struct snapshot_host *host)
+{
+	enum host_presence presence = HOST_SILENT;
+
+	if (host->standing == STANDING_HUNG_UP)
+		presence = HOST_HUNG_UP;
+	else if (host->standing == STANDING_REFUSES)
+		presence = HOST_REFUSES;
+	evidence_add_silence(evidence, host->name, presence,
+			     host->standing != STANDING_ABSENT ? host->reason
+							       : "it does not answer");
+}
+
+/* False if its status is malformed. */
+static bool
+add_links(struct collection *collection, const struct snapshot *snapshot,
+	  const struct snapshot_host *host)
+{
+	struct evidence *evidence = &collection->evidence;
+	struct link_status status = {0};
+	uint32_t ports[PORTS_MAX];
+	bool valid = fields_unpack(blob_of(host->parts[STATUS_LINKS]), link_status_fields, &status);
+
+	if (valid)
+		evidence_add_answer(evidence, host->name, status.stalled_ratio);
+	for (size_t i = 0; valid && i < status.port_count; i++) {
+		evidence_add_port(evidence, host->name, &status.ports[i]);
+		ports[i] = evidence_port(evidence, host->name, status.ports[i].name);
+	}
+	for (size_t i = 0; valid && i < status.edge_count; i++) {
+		const struct probed_edge *probed = &status.edges[i];
+		const struct snapshot_host *peer =
+			byte_map_get(&collection->hosts, TEXT_KEY(probed->peer));
+		struct evidence_edge edge = {0};
+
+		valid = probed->port < status.port_count &&
+			edge_figures_unpack(probed->figures, &edge.figures);
+		if (!valid || peer == NULL)
+			continue;
+		if (may_have_died(snapshot, peer))
+			add_silence(evidence, peer);
+		else if (peer->standing != STANDING_HEARD && !standing_is_fault(peer->standing))
+			continue;
+		edge.senders[FORWARD] = ports[probed->port];
+		edge.senders[BACKWARD] = evidence_port(
+			evidence, peer->name, probed->peer_port ?: status.ports[probed->port].name);
+		evidence_add_edge(evidence, &edge);
+	}
+	fields_free(link_status_fields, &status);
+	return valid;
+}
+
+json_t *
+live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limits)
+{
+	const struct snapshot_host *hosts = snapshot->hosts;
+	struct collection collection = {0};
+	struct evidence *evidence = &collection.evidence;
+	size_t heard = 0;
+	json_t *reply;
+
+	for (size_t i = 0; i < snapshot->count; i++) {
+		byte_map_add(&collection.hosts, TEXT_KEY(hosts[i].name), (void *)&hosts[i]);
+		heard += hosts[i].standing == STANDING_HEARD;
+	}
+	for (const struct snapshot_host *host = hosts; host < hosts + snapshot->count; host++) {
+		/* A host that hears nobody at all should learn of that. */
+		if (standing_is_fault(host->standing) ||
+		    (heard == 1 && may_have_died(snapshot, host)))
+			add_silence(evidence, host);
+		else if (host->standing == STANDING_HEARD &&
+			 !add_links(&collection, snapshot, host))
+			evidence_add_silence(evidence, host->name, HOST_REFUSES,
+					     "its status cannot be read");
+	}
+	reply = diagnosis_reply(evidence, limits);
+	if (!reply_is_error(reply))
+		snapshot_describe(snapshot, reply);
+	evidence_free(evidence);
+	byte_map_clear(&collection.hosts, NULL);
+	return reply;
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "diagnose/symptom.h"
+#include "overview/snapshot.h"
+
+#define DIAGNOSIS_PARTS (PART(STATUS_LINKS) | PART(STATUS_ROUTES))
+
+/*
+ * The reply to `diagnose`, from a settled snapshot with those parts. Hosts that have left, have
+ * never joined or have given no news are left out, and so are the edges towards them.
+ */
+json_t *live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limits);
