@@ -279,15 +279,9 @@ int
 matrix_create(const struct matrix_settings *settings, const struct check *check, uint64_t run_id,
 	      struct matrix **created, struct error *err)
 {
-	struct matrix *matrix;
-	int rc;
+	struct matrix *matrix = g_new0(struct matrix, 1);
+	int rc = matrix_grid_init(&matrix->grid, settings, check, run_id, err);
 
-	if (settings->pattern == PATTERN_PAIRS && check->host_count % 2 != 0)
-		return error_set(err, EINVAL,
-				 "the pattern \"pairs\" needs an even number of nodes, not %zu",
-				 check->host_count);
-	matrix = g_new0(struct matrix, 1);
-	rc = matrix_grid_init(&matrix->grid, settings, check, run_id, err);
 	if (rc < 0) {
 		matrix_destroy(matrix);
 		return rc;

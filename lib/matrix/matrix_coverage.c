@@ -3,7 +3,7 @@
 
 struct coverage {
 	bool sampled;
-	size_t pairs_possible;
+	size_t pairs_possible, hosts_left_out;
 	size_t ports, ports_answered;
 	uint32_t peers_min, peers_max; /* of the ports that were not out from the start */
 	const char *summary;
@@ -12,10 +12,15 @@ struct coverage {
 #define FIELD(member, kind) FIELD_OF(#member, kind, struct coverage, member)
 
 static const struct field coverage_fields[] = {
-	{FIELD(sampled, FLAG)},      {FIELD(pairs_possible, INTEGER)},
-	{FIELD(ports, INTEGER)},     {FIELD(ports_answered, INTEGER)},
-	{FIELD(peers_min, INTEGER)}, {FIELD(peers_max, INTEGER)},
-	{FIELD(summary, TEXT)},      {0},
+	{FIELD(sampled, FLAG)},
+	{FIELD(pairs_possible, INTEGER)},
+	{FIELD(hosts_left_out, INTEGER)},
+	{FIELD(ports, INTEGER)},
+	{FIELD(ports_answered, INTEGER)},
+	{FIELD(peers_min, INTEGER)},
+	{FIELD(peers_max, INTEGER)},
+	{FIELD(summary, TEXT)},
+	{0},
 };
 
 json_t *
@@ -23,7 +28,7 @@ matrix_coverage(const struct matrix_grid *grid)
 {
 	const struct matrix_plan *plan = &grid->plan;
 	struct coverage coverage = {plan->count < plan->possible, plan->possible,
-				    .peers_min = UINT32_MAX};
+				    grid->hosts_left_out, .peers_min = UINT32_MAX};
 	g_autoptr(GString) summary = g_string_new(NULL);
 
 	for (size_t i = 0; i < grid->port_count; i++) {
@@ -47,8 +52,12 @@ matrix_coverage(const struct matrix_grid *grid)
 	if (coverage.peers_max > coverage.peers_min)
 		g_string_append_printf(summary, " to %u", coverage.peers_max);
 	g_string_append_printf(summary, " peer%s a port; %zu of %zu ports completed an exchange",
-			       coverage.peers_max == 1 ? "" : "s", coverage.ports_answered,
-			       coverage.ports);
+			       coverage.peers_min == 1 && coverage.peers_max == 1 ? "" : "s",
+			       coverage.ports_answered, coverage.ports);
+	if (grid->hosts_left_out > 0)
+		g_string_append_printf(summary, "; %zu of %zu members took no part",
+				       grid->hosts_left_out,
+				       grid->hosts_left_out + grid->host_count);
 	coverage.summary = summary->str;
 	return fields_to_json(coverage_fields, &coverage);
 }

@@ -130,6 +130,14 @@ matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *setting
 	grid->settings = *settings;
 	grid->settings.servers = NULL; /* it is the caller's */
 	grid->texts = g_string_chunk_new(4096);
+	for (enum unchecked_kind kind = 0; kind < UNCHECKED_KINDS; kind++)
+		grid->hosts_left_out += check->unchecked[kind].count;
+	/* An odd number that members' leaving has made is no mistake: the last host sits out. */
+	if (settings->pattern == PATTERN_PAIRS && check->host_count % 2 != 0 &&
+	    grid->hosts_left_out == 0)
+		return error_set(err, EINVAL,
+				 "the pattern \"pairs\" needs an even number of nodes, not %zu",
+				 check->host_count);
 
 	for (uint32_t host = 0; host < check->host_count && rc == 0; host++) {
 		const struct checked_host *checked = &check->hosts[host];
@@ -152,6 +160,9 @@ matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *setting
 		rc = matrix_plan_create(
 			&(struct matrix_choice){settings->pattern, settings->peers, seed},
 			grid->seats, grid->port_count, &grid->plan, err);
+	if (rc < 0 && grid->hosts_left_out > 0)
+		return error_set(err, -rc, "%s; %zu members are away, which sonde fleet lists",
+				 err->text, grid->hosts_left_out);
 	if (rc < 0)
 		return rc;
 

@@ -39,6 +39,7 @@ struct matrix_grid {
 	struct matrix_settings settings;
 	GStringChunk *texts; /* owns the names and reasons */
 	size_t host_count, port_count, rail_count;
+	size_t hosts_left_out;  /* members that the check did not reach, such as those that left */
 	struct host_row *hosts; /* without their `state` */
 	struct matrix_port *ports;
 	struct matrix_seat *seats; /* one for each port */

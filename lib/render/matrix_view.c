@@ -377,7 +377,7 @@ print_worst_ports(const struct view *view)
 	table_print(view->out, columns, rows);
 }
 
-/* Errors come first, so those that are cut off matter least. */
+/* Errors come first, so those that are cut off matter least. One about the whole fleet stays. */
 static void
 print_findings(const struct view *view, const json_t *findings)
 {
@@ -385,11 +385,13 @@ print_findings(const struct view *view, const json_t *findings)
 	size_t most = view->host_count > HEAT_MAP_HOSTS_MAX ? MIN(count, FINDINGS_MAX) : count;
 	json_auto_t *shown = json_array();
 
-	for (size_t i = 0; i < most; i++)
-		json_array_append(shown, json_array_get(findings, i));
+	for (size_t i = 0; i < count; i++)
+		if (i < most || text_is(json_array_get(findings, i), "node", ""))
+			json_array_append(shown, json_array_get(findings, i));
 	findings_print(view->out, shown);
-	if (count > most)
-		fprintf(view->out, "%zu more findings, which --json lists\n", count - most);
+	if (count > json_array_size(shown))
+		fprintf(view->out, "%zu more findings, which --json lists\n",
+			count - json_array_size(shown));
 }
 
 static int

@@ -86,6 +86,13 @@ surveys_of(const struct matrix_world *world)
 					    ? survey_of(world)
 					    : reply_error("unreachable", "it does not answer"));
 	}
+	for (uint32_t host = 0; host < world->absent_hosts; host++) {
+		g_autofree char *name = g_strdup_printf("new%04u", host);
+		json_t *reply = reply_error("unreachable", "it has never joined");
+
+		json_object_set_new(reply, "away", json_string("absent"));
+		json_object_set_new(surveys, name, reply);
+	}
 	return surveys;
 }
 

@@ -24,6 +24,7 @@ struct matrix_world {
 	double untried_chance; /* of a first attempt's learning nothing of its large probes */
 	unsigned int orders_until_loss; /* after this many, host 1 is silent; 0: never */
 	uint32_t silent_hosts;          /* the last so many give no survey */
+	uint32_t absent_hosts;          /* further members, which have never joined */
 	/* The rest is what the user asks for. */
 	enum matrix_pattern pattern;
 	const char *servers;

@@ -200,7 +200,8 @@ Test(matrix_rounds, the_thinnest_default_sample_of_any_pattern_finds_a_dead_port
 
 Test(matrix_rounds, a_sample_spends_no_peers_on_silent_hosts_but_lists_them_all)
 {
-	struct matrix_world world = {12000, 1, true, .silent_hosts = 10900, .peers = 2};
+	struct matrix_world world = {
+		12000, 1, true, .silent_hosts = 10900, .absent_hosts = 3000, .peers = 2};
 	int64_t elapsed_ns;
 	json_auto_t *result = result_of(run_matrix(&world, &elapsed_ns));
 	g_autofree char *shown = view_of(result);
@@ -208,7 +209,22 @@ Test(matrix_rounds, a_sample_spends_no_peers_on_silent_hosts_but_lists_them_all)
 	cr_assert_eq(reply_integer(result, "coverage.ports_answered"), 1100);
 	cr_assert_not_null(strstr(shown, "Not passed: 2200 of 2200 pairs ok"), "%s", shown);
 	cr_assert_not_null(strstr(shown, "A mark for every 6 hosts"));
+	cr_assert_not_null(strstr(shown, "(3000): new[0000-2999]\n10880 more findings"));
 	cr_assert_eq(json_array_size(json_object_get(result, "ports")), 12000);
+}
+
+Test(matrix_rounds, members_that_never_joined_fail_nothing_and_may_leave_an_odd_host)
+{
+	struct matrix_world world = {5, 1, .absent_hosts = 4001, .pattern = PATTERN_PAIRS};
+	int64_t elapsed_ns;
+	json_auto_t *result = result_of(run_matrix(&world, &elapsed_ns));
+
+	cr_assert(flag_of(result, "passed"));
+	cr_assert_eq(json_array_size(json_object_get(result, "findings")), 1);
+	cr_assert_str_eq(
+		reply_text(result, "coverage.summary"),
+		"all 4 pairs, with 0 to 1 peers a port; 4 of 5 ports completed an exchange; "
+		"4001 of 4006 members took no part");
 }
 
 Test(matrix_rounds, large_probes_that_are_lost_once_fail_no_pair)

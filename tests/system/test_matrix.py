@@ -106,7 +106,7 @@ def test_rounds_overlap_under_a_limit_on_pairs_and_a_sample_says_what_it_covered
     sample = matrix(daemons[0], *LENIENT, "--peers", "3")
     said = "a sample of 18 out of 30 pairs, with 3 peers a port; 6 of 6 ports completed an exchange"
     assert sample["coverage"] == {"sampled": True, "pairs_possible": 30, "ports": 6, "summary": said,
-                                  "ports_answered": 6, "peers_min": 3, "peers_max": 3}
+                                  "ports_answered": 6, "hosts_left_out": 0, "peers_min": 3, "peers_max": 3}
     assert len(pairs(sample)) == 18 and {pair[2:] + pair[:2] for pair in pairs(sample)} == pairs(sample)
     (saved := tmp_path / "matrix.json").write_text(json.dumps(sample))
     assert said in daemons[0].sonde("matrix", "--status").stdout
