@@ -27,6 +27,9 @@
 #define GRACE_GREETING_NS (250 * NS_PER_MS)
 #define GRACE_WELCOMED_NS (2 * NS_PER_S)
 #define PAUSE_NS (2 * NS_PER_MS)
+/* It is busy after a period with this many events. */
+#define BUSY_PERIOD_NS (250 * NS_PER_MS)
+#define BUSY_EVENTS 125
 #define WARNING_PERIOD_NS (60 * NS_PER_S)
 #define RELAY_BYTES 131072
 /* More than a Unix socket holds. */
@@ -71,6 +74,9 @@ struct gate {
 	unsigned int newcomer_count;
 	int64_t paused_until_ns; /* 0 while it listens */
 	int64_t warn_after_ns;
+	int64_t period_began_ns;
+	unsigned int period_events;
+	bool busy;
 	atomic_uint_fast64_t refused, turned_away;
 	uint8_t bytes[RELAY_BYTES];
 };
@@ -394,6 +400,27 @@ do_what_is_due(struct gate *gate)
 	return due_ns == TIME_NEVER ? -1 : (int)((due_ns - now_ns) / NS_PER_MS) + 1;
 }
 
+/* Each wake-up here wakes ZeroMQ's thread and the reader too, which costs more than a message. */
+static int
+wait_for_events(struct gate *gate, struct epoll_event *events, int room)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC), period_ns = now_ns - gate->period_began_ns;
+	int count = 0, due_ms = do_what_is_due(gate);
+
+	if (period_ns >= BUSY_PERIOD_NS) {
+		gate->busy = gate->period_events * BUSY_PERIOD_NS / period_ns >= BUSY_EVENTS;
+		gate->period_began_ns = now_ns;
+		gate->period_events = 0;
+	}
+	if (gate->busy && gate->settings.batch_us > 0 && gate->newcomer_count == 0 &&
+	    (count = epoll_wait(gate->epoll_fd, events, room, 0)) == 0)
+		g_usleep(gate->settings.batch_us);
+	if (count == 0)
+		count = epoll_wait(gate->epoll_fd, events, room, due_ms);
+	gate->period_events += MAX(count, 0);
+	return count;
+}
+
 static void *
 run(void *context)
 {
@@ -401,8 +428,7 @@ run(void *context)
 	struct epoll_event events[PLACES_MAX];
 
 	for (bool stopped = false; !stopped;) {
-		int count = epoll_wait(gate->epoll_fd, events, ARRAY_SIZE(events),
-				       do_what_is_due(gate));
+		int count = wait_for_events(gate, events, ARRAY_SIZE(events));
 		bool called = false;
 
 		for (int i = 0; i < count; i++)

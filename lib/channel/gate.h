@@ -22,6 +22,7 @@ struct gate_settings {
 	unsigned int callers_max;    /* each takes three descriptors */
 	uint64_t message_bytes_max;  /* of all its parts; CURVE hides which belong together */
 	unsigned int unacked_ms_max; /* TCP_USER_TIMEOUT, or 0 */
+	unsigned int batch_us;       /* how long traffic may gather while the gate is busy, or 0 */
 };
 
 /*

@@ -7,6 +7,8 @@
 
 #include "channel/curve_socket.h"
 
+#define BATCH_US 4000
+
 _Static_assert(GATE_DOORS >= 2 * KEYRING_KEYS_MAX, "new keys get doors before the old lose theirs");
 
 static bool
@@ -41,6 +43,7 @@ listener_open(struct listener *listener, const struct endpoint *own, const struc
 		.callers_max = UINT_MAX,
 		.message_bytes_max = UINT64_MAX,
 		.unacked_ms_max = CURVE_UNACKED_MS_MAX,
+		.batch_us = BATCH_US,
 	};
 	int rc;
 
@@ -57,7 +60,8 @@ listener_open(struct listener *listener, const struct endpoint *own, const struc
 	rc = gate_open(NULL, &settings, &listener->gate);
 	if (rc < 0)
 		return error_set(
-			err, EADDRNOTAVAIL, "cannot listen for control traffic at %s port %u: %s; %s",
+			err, EADDRNOTAVAIL,
+			"cannot listen for control traffic at %s port %u: %s; %s",
 			own->host ?: "this host's", own->port, strerror(-rc),
 			rc == -EADDRINUSE
 				? "stop the program that is there, or change the port in --nodes"
@@ -86,7 +90,8 @@ open_door(struct listener *listener, const struct cluster_key *key)
 	}
 	shut->key = *key;
 	shut->router.kind = SOURCE_ROUTER;
-	if (!socket_set_add(listener->sockets, &shut->router, curve_router(listener->context, key)) ||
+	if (!socket_set_add(listener->sockets, &shut->router,
+			    curve_router(listener->context, key)) ||
 	    gate_open_door(listener->gate, shut - listener->doors, shut->router.socket,
 			   key->listener.secret_key) < 0)
 		return false;
@@ -143,7 +148,8 @@ return_path_send(struct socket_set *sockets, struct return_path *path, struct bl
 		path->router = NULL;
 		return false;
 	}
-	sent = zmq_send(router->socket, path->id, path->id_bytes, ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0 &&
+	sent = zmq_send(router->socket, path->id, path->id_bytes, ZMQ_SNDMORE | ZMQ_DONTWAIT) >=
+		       0 &&
 	       zmq_send(router->socket, frame.start, frame.bytes, ZMQ_DONTWAIT) >= 0;
 	if (!sent && errno == EHOSTUNREACH)
 		path->router = NULL;
