@@ -15,7 +15,7 @@ ailing=$(sonde query '{"type": "get_telemetry"}' |
 		| {$node, ports: map(.port), for_s: (map(.unhealthy_for_ns / 1e9 | floor) | min)}')
 [[ -n $ailing ]] || exit 0
 
-# A diagnosis asks every node. One that led to nothing is repeated only when the newest fault is
+# A diagnosis is work for the reference. One that led to nothing is repeated only when the newest fault is
 # twice as old, or after an hour.
 began_s=$((EPOCHSECONDS - $(jq .for_s <<<"$ailing")))
 if [[ -e $folder/diagnosed ]]; then
@@ -28,7 +28,8 @@ fi
 [[ $(sinfo --noheader --nodes "$SLURMD_NODENAME" --format %T) == *drain* ]] && exit 0
 
 # What a quarter of the nodes have in common is the fault of a switch. A few of them show that.
-names=$(sonde query '{"type": "members"}' | jq -r '.members[]')
+names=$(sonde query '{"type": "members"}' |
+	jq -r '.states as $states | .members[] | select($states[.] | IN("left", "absent") | not)')
 members=$(wc -l <<<"$names")
 sample=$(grep -vxF "$(jq -r .node <<<"$ailing")" <<<"$names" | shuf -n 16 |
 	jq -Rnc '{type: "fleet", nodes: [inputs]}')

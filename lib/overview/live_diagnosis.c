@@ -15,7 +15,7 @@ struct collection {
 static bool
 may_have_died(const struct snapshot *snapshot, const struct snapshot_host *host)
 {
-	return snapshot->reference == NULL && host->standing == STANDING_ABSENT &&
+	return snapshot->reference == NULL && host->attendance == ATTENDANCE_ABSENT &&
 	       host->state == MEMBER_UNKNOWN;
 }
 
@@ -24,13 +24,13 @@ add_silence(struct evidence *evidence, const struct snapshot_host *host)
 {
 	enum host_presence presence = HOST_SILENT;
 
-	if (host->standing == STANDING_HUNG_UP)
+	if (host->attendance == ATTENDANCE_HUNG_UP)
 		presence = HOST_HUNG_UP;
-	else if (host->standing == STANDING_REFUSES)
+	else if (host->attendance == ATTENDANCE_REFUSES)
 		presence = HOST_REFUSES;
 	evidence_add_silence(evidence, host->name, presence,
-			     host->standing != STANDING_ABSENT ? host->reason
-							       : "it does not answer");
+			     host->attendance != ATTENDANCE_ABSENT ? host->reason
+								   : "it does not answer");
 }
 
 /* False if its status is malformed. */
@@ -61,7 +61,8 @@ add_links(struct collection *collection, const struct snapshot *snapshot,
 			continue;
 		if (may_have_died(snapshot, peer))
 			add_silence(evidence, peer);
-		else if (peer->standing != STANDING_HEARD && !standing_is_fault(peer->standing))
+		else if (peer->attendance != ATTENDANCE_HEARD &&
+			 !attendance_is_fault(peer->attendance))
 			continue;
 		edge.senders[FORWARD] = ports[probed->port];
 		edge.senders[BACKWARD] = evidence_port(
@@ -83,14 +84,14 @@ live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limi
 
 	for (size_t i = 0; i < snapshot->count; i++) {
 		byte_map_add(&collection.hosts, TEXT_KEY(hosts[i].name), (void *)&hosts[i]);
-		heard += hosts[i].standing == STANDING_HEARD;
+		heard += hosts[i].attendance == ATTENDANCE_HEARD;
 	}
 	for (const struct snapshot_host *host = hosts; host < hosts + snapshot->count; host++) {
 		/* A host that hears nobody at all should learn of that. */
-		if (standing_is_fault(host->standing) ||
+		if (attendance_is_fault(host->attendance) ||
 		    (heard == 1 && may_have_died(snapshot, host)))
 			add_silence(evidence, host);
-		else if (host->standing == STANDING_HEARD &&
+		else if (host->attendance == ATTENDANCE_HEARD &&
 			 !add_links(&collection, snapshot, host))
 			evidence_add_silence(evidence, host->name, HOST_REFUSES,
 					     "its status cannot be read");

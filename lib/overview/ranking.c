@@ -36,12 +36,12 @@ rank(struct ranked_host *ranked, const struct snapshot_host *host, size_t positi
 	const struct host_summary *summary = &ranked->summary;
 
 	*ranked = (struct ranked_host){host, .keys[4] = (double)position};
-	ranked->has_summary = host->standing == STANDING_HEARD &&
+	ranked->has_summary = host->attendance == ATTENDANCE_HEARD &&
 			      fields_unpack(blob_of(host->parts[STATUS_HOST]), host_summary_fields,
 					    &ranked->summary);
 	if (!ranked->has_summary) {
 		ranked->keys[0] =
-			host->standing <= STANDING_NO_NEWS ? PLACE_NO_NEWS : PLACE_UNREACHABLE;
+			host->attendance <= ATTENDANCE_NO_NEWS ? PLACE_NO_NEWS : PLACE_UNREACHABLE;
 		return;
 	}
 	ranked->keys[0] = places[summary->health];
@@ -66,14 +66,14 @@ by_rank(const void *left, const void *right)
 static enum member_state
 state_of(const struct snapshot_host *host)
 {
-	switch (host->standing) {
-	case STANDING_HEARD:
+	switch (host->attendance) {
+	case ATTENDANCE_HEARD:
 		return MEMBER_ACTIVE;
-	case STANDING_NO_NEWS:
+	case ATTENDANCE_NO_NEWS:
 		return host->state;
-	case STANDING_LEFT:
+	case ATTENDANCE_LEFT:
 		return MEMBER_LEFT;
-	case STANDING_ABSENT:
+	case ATTENDANCE_ABSENT:
 		return MEMBER_ABSENT;
 	default:
 		return host->state == MEMBER_ABSENT ? MEMBER_ABSENT : MEMBER_SILENT;

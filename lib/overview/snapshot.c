@@ -24,7 +24,7 @@ struct packed_host {
 	const char *name, *reason;
 	uint32_t position;
 	enum member_state state;
-	enum standing standing;
+	enum attendance attendance;
 	struct packed_part parts[STATUS_PARTS];
 	size_t part_count;
 };
@@ -47,7 +47,7 @@ static const struct field host_fields[] = {
 	{HOST(reason, TEXT)},
 	{HOST(position, INTEGER), .most = UINT32_MAX},
 	{HOST(state, CHOICE), .choices = member_state_names},
-	{HOST(standing, INTEGER), .most = STANDINGS - 1},
+	{HOST(attendance, INTEGER), .most = ATTENDANCES - 1},
 	{ARRAY_OF("parts", part_fields, struct packed_host, parts, part_count)},
 	{0},
 };
@@ -99,34 +99,34 @@ add_member(struct snapshot *snapshot, const struct member *member)
 }
 
 static void
-set_standing(struct snapshot_host *host, enum standing standing, const char *reason)
+set_attendance(struct snapshot_host *host, enum attendance attendance, const char *reason)
 {
-	static const char *const usual[STANDINGS] = {
-		[STANDING_NO_NEWS] = "it has yet to report",
-		[STANDING_SILENT... STANDING_REFUSES] = "it does not answer",
-		[STANDING_LEFT] = "it has left the fleet",
-		[STANDING_ABSENT] = "it has never joined",
+	static const char *const usual[ATTENDANCES] = {
+		[ATTENDANCE_NO_NEWS] = "it has yet to report",
+		[ATTENDANCE_SILENT... ATTENDANCE_REFUSES] = "it does not answer",
+		[ATTENDANCE_LEFT] = "it has left the fleet",
+		[ATTENDANCE_ABSENT] = "it has never joined",
 	};
 
-	host->standing = standing;
-	host->reason = reason ?: usual[standing];
+	host->attendance = attendance;
+	host->reason = reason ?: usual[attendance];
 }
 
 /* A daemon has no status in its first moment. It has no routes for much longer. */
 static void
 require_parts(const struct snapshot *snapshot, struct snapshot_host *host)
 {
-	for (int part = 0; part < STATUS_PARTS && host->standing == STANDING_HEARD; part++)
+	for (int part = 0; part < STATUS_PARTS && host->attendance == ATTENDANCE_HEARD; part++)
 		if (snapshot->parts & PART(part) && part != STATUS_ROUTES && !host->parts[part])
-			set_standing(host, STANDING_NO_NEWS, NULL);
+			set_attendance(host, ATTENDANCE_NO_NEWS, NULL);
 }
 
-static enum standing
-standing_of_silence(const struct snapshot_source *source, const char *name, bool cause_known)
+static enum attendance
+attendance_of_silence(const struct snapshot_source *source, const char *name, bool cause_known)
 {
 	if (cause_known)
-		return STANDING_REFUSES;
-	return node_peer_hung_up(source->node, name) ? STANDING_HUNG_UP : STANDING_SILENT;
+		return ATTENDANCE_REFUSES;
+	return node_peer_hung_up(source->node, name) ? ATTENDANCE_HUNG_UP : ATTENDANCE_SILENT;
 }
 
 void
@@ -150,20 +150,21 @@ snapshot_add_held(struct snapshot *snapshot, const struct snapshot_source *sourc
 
 	cause = json_string_value(json_object_get(source->complaints, member->name));
 	if (member->state == MEMBER_LEFT) {
-		set_standing(host, STANDING_LEFT, NULL);
+		set_attendance(host, ATTENDANCE_LEFT, NULL);
 	} else if (member->state == MEMBER_ACTIVE) {
-		set_standing(host, STANDING_NO_NEWS, held != NULL ? "its report is late" : NULL);
+		set_attendance(host, ATTENDANCE_NO_NEWS,
+			       held != NULL ? "its report is late" : NULL);
 	} else if (member->state == MEMBER_SILENT) {
 		g_autofree char *silence = g_strdup_printf("node %s does not answer", member->name);
 
-		set_standing(host, standing_of_silence(source, member->name, cause != NULL),
-			     keep(snapshot, cause ?: silence));
+		set_attendance(host, attendance_of_silence(source, member->name, cause != NULL),
+			       keep(snapshot, cause ?: silence));
 	} else {
 		/* A host that cannot join, as with another key, is not merely absent. */
 		bool is_fault = cause != NULL && snapshot->explained++ < STRANGERS_FEW;
 
-		set_standing(host, is_fault ? STANDING_REFUSES : STANDING_ABSENT,
-			     keep(snapshot, cause));
+		set_attendance(host, is_fault ? ATTENDANCE_REFUSES : ATTENDANCE_ABSENT,
+			       keep(snapshot, cause));
 	}
 }
 
@@ -171,7 +172,7 @@ static void
 take_packed(struct snapshot *snapshot, struct snapshot_host *host, const struct packed_host *packed,
 	    int64_t asked_ns)
 {
-	set_standing(host, packed->standing, keep(snapshot, packed->reason));
+	set_attendance(host, packed->attendance, keep(snapshot, packed->reason));
 	for (int part = 0; part < STATUS_PARTS; part++) {
 		const struct blob *bytes = &packed->parts[part].bytes;
 
@@ -192,18 +193,18 @@ snapshot_add_reply(struct snapshot *snapshot, const struct snapshot_source *sour
 	struct packed_snapshot own = {0};
 
 	if (text_is(reply, "away", "left"))
-		set_standing(host, STANDING_LEFT, NULL);
+		set_attendance(host, ATTENDANCE_LEFT, NULL);
 	else if (text_is(reply, "away", "absent"))
-		set_standing(host, STANDING_ABSENT, cause_known ? keep(snapshot, error) : NULL);
+		set_attendance(host, ATTENDANCE_ABSENT, cause_known ? keep(snapshot, error) : NULL);
 	else if (text_is(reply, "code", "unreachable"))
-		set_standing(host, standing_of_silence(source, host->name, cause_known),
-			     keep(snapshot, error));
+		set_attendance(host, attendance_of_silence(source, host->name, cause_known),
+			       keep(snapshot, error));
 	else if (reply_is_error(reply))
-		set_standing(host, STANDING_NO_NEWS, keep(snapshot, error));
+		set_attendance(host, ATTENDANCE_NO_NEWS, keep(snapshot, error));
 	else if (fields_unpack(payload_of(reply), snapshot_fields, &own) && own.count == 1)
 		take_packed(snapshot, host, own.hosts, asked_ns);
 	else
-		set_standing(host, STANDING_REFUSES, "its answer cannot be read");
+		set_attendance(host, ATTENDANCE_REFUSES, "its answer cannot be read");
 	fields_free(snapshot_fields, &own);
 }
 
@@ -226,7 +227,7 @@ snapshot_pack(const struct snapshot *snapshot, int64_t now_ns)
 		const struct snapshot_host *host = &snapshot->hosts[i];
 
 		hosts[i] = (struct packed_host){host->name, host->reason, host->position,
-						host->state, host->standing};
+						host->state, host->attendance};
 		for (int part = 0; part < STATUS_PARTS; part++) {
 			int64_t age_ms =
 				(now_ns - host->taken_ns[part] + NS_PER_MS - 1) / NS_PER_MS;
@@ -280,7 +281,7 @@ snapshot_settle(struct snapshot *snapshot)
 		if (earlier == NULL) {
 			snapshot->hosts[kept] = host;
 			byte_map_add(&seen, TEXT_KEY(host.name), &snapshot->hosts[kept++]);
-		} else if (host.standing == STANDING_HEARD) {
+		} else if (host.attendance == ATTENDANCE_HEARD) {
 			release_parts(earlier);
 			*earlier = host;
 		} else {
@@ -295,7 +296,7 @@ snapshot_settle(struct snapshot *snapshot)
 
 /* Returns how many there are. */
 static size_t
-note_hosts(const struct snapshot *snapshot, enum standing standing, const char *of_one,
+note_hosts(const struct snapshot *snapshot, enum attendance attendance, const char *of_one,
 	   const char *of_several, json_t *notes)
 {
 	g_autofree const char **names = NULL;
@@ -303,7 +304,7 @@ note_hosts(const struct snapshot *snapshot, enum standing standing, const char *
 	size_t count = 0;
 
 	for (size_t i = 0; i < snapshot->count; i++)
-		if (snapshot->hosts[i].standing == standing)
+		if (snapshot->hosts[i].attendance == attendance)
 			*APPEND(names, count) = snapshot->hosts[i].name;
 	list = hostlist_fold(names, count, HOSTLIST_BYTES);
 	if (count > 0)
@@ -317,12 +318,12 @@ snapshot_describe(const struct snapshot *snapshot, json_t *reply)
 {
 	json_t *notes = json_object_get(reply, "notes");
 	size_t unknown =
-		note_hosts(snapshot, STANDING_NO_NEWS,
+		note_hosts(snapshot, ATTENDANCE_NO_NEWS,
 			   "host has given no news in time, so this answer is partial",
 			   "hosts have given no news in time, so this answer is partial", notes);
 
-	note_hosts(snapshot, STANDING_LEFT, "host has left", "hosts have left", notes);
-	note_hosts(snapshot, STANDING_ABSENT, "expected host has never joined",
+	note_hosts(snapshot, ATTENDANCE_LEFT, "host has left", "hosts have left", notes);
+	note_hosts(snapshot, ATTENDANCE_ABSENT, "expected host has never joined",
 		   "expected hosts have never joined", notes);
 	json_object_set_new(reply, "reference", text_or_null(snapshot->reference));
 	json_object_set_new(reply, "partial", json_boolean(unknown > 0));

@@ -11,21 +11,21 @@
  * to, so that a worker can take it over.
  */
 
-enum standing {
-	STANDING_HEARD,
-	STANDING_NO_NEWS, /* its report is late, or it was not asked: it may be well, or not */
-	STANDING_SILENT,
-	STANDING_HUNG_UP, /* silent, since it closed its connection */
-	STANDING_REFUSES, /* silent, for a cause that is known */
-	STANDING_LEFT,
-	STANDING_ABSENT,
-	STANDINGS,
+enum attendance {
+	ATTENDANCE_HEARD,
+	ATTENDANCE_NO_NEWS, /* its report is late, or it was not asked: it may be well, or not */
+	ATTENDANCE_SILENT,
+	ATTENDANCE_HUNG_UP, /* silent, since it closed its connection */
+	ATTENDANCE_REFUSES, /* silent, for a cause that is known */
+	ATTENDANCE_LEFT,
+	ATTENDANCE_ABSENT,
+	ATTENDANCES,
 };
 
 static inline bool
-standing_is_fault(enum standing standing)
+attendance_is_fault(enum attendance attendance)
 {
-	return standing >= STANDING_SILENT && standing <= STANDING_REFUSES;
+	return attendance >= ATTENDANCE_SILENT && attendance <= ATTENDANCE_REFUSES;
 }
 
 /* A set of parts. */
@@ -35,7 +35,7 @@ struct snapshot_host {
 	const char *name;
 	uint32_t position;       /* in the member list */
 	enum member_state state; /* by the roster */
-	enum standing standing;
+	enum attendance attendance;
 	const char *reason; /* why it is not heard; else NULL */
 	/* A host that is heard has every part that was wanted, but perhaps for its routes. */
 	GBytes *parts[STATUS_PARTS];

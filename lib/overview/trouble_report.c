@@ -62,11 +62,11 @@ list_host(struct listed_host *listed, const struct snapshot_host *host, size_t *
 	struct host_summary summary = {0};
 
 	*listed = (struct listed_host){host->name, .health = HEALTH_NO_NEWS};
-	if (standing_is_fault(host->standing)) {
+	if (attendance_is_fault(host->attendance)) {
 		listed->health = HEALTH_UNREACHABLE;
 		listed->reason = has_room ? host->reason : NULL;
 		*detail_bytes += strlen(host->reason);
-	} else if (host->standing == STANDING_HEARD &&
+	} else if (host->attendance == ATTENDANCE_HEARD &&
 		   fields_unpack(blob_of(host->parts[STATUS_HOST]), host_summary_fields,
 				 &summary)) {
 		listed->health = summary.health;
@@ -101,7 +101,7 @@ trouble_report(const struct snapshot *snapshot, const json_t *diagnosis)
 	for (i = 0; i < snapshot->count; i++) {
 		struct listed_host *listed;
 
-		if (snapshot->hosts[i].standing >= STANDING_LEFT)
+		if (snapshot->hosts[i].attendance >= ATTENDANCE_LEFT)
 			continue;
 		listed = APPEND(list.hosts, list.count);
 		list_host(listed, &snapshot->hosts[i], &detail_bytes);

@@ -344,8 +344,10 @@ check_reply(struct query_client *client, json_t *reply)
 struct stage_client
 stage_client(uid_t uid)
 {
-	return (struct stage_client){
-		.client = {.send = check_reply, .uid = uid, .lasting = uid != QUERY_NO_UID}};
+	return (struct stage_client){.client = {.send = check_reply,
+						.uid = uid,
+						.lasting = uid != QUERY_NO_UID,
+						.can_stream = uid != QUERY_NO_UID}};
 }
 
 void

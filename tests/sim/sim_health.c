@@ -127,7 +127,7 @@ begin_round(struct sim_inquiry *inquiry)
 	}
 	for (size_t i = 0; i < inquiry->snapshot.count; i++)
 		inquiry->awaited[sim_node_number(inquiry->snapshot.hosts[i].name)] =
-			inquiry->snapshot.hosts[i].standing == STANDING_HEARD;
+			inquiry->snapshot.hosts[i].attendance == ATTENDANCE_HEARD;
 }
 
 /* Returns whether the reference has answered. If it never will, the first round begins. */

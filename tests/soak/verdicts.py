@@ -103,7 +103,8 @@ class Verdicts:
             for port in reply.get("host", {}).get("ports", ()):
                 self._check_health(node, from_ns, until_ns, port)
             self.findings.counts["diagnoses"] += "faults" in reply
-            self._check_faults("diagnose", reply.get("faults", ()), from_ns, until_ns, node)
+            self._check_faults("diagnose", reply.get("faults", ()), from_ns, until_ns,
+                               reply.get("reference") or node)
 
     def _check_loss(self, edge):
         src = self.cluster.fleet.daemons[edge["src"]]

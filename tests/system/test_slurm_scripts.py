@@ -103,7 +103,8 @@ def ail(node, peers_ailing, for_s):
 
     node.answer(get_telemetry={"telemetry": {"node": "n0", "ports": [
                     {"port": "rail0", "unhealthy_for_ns": for_s * 10**9}]}},
-                members={"members": [f"n{n}" for n in range(200)]},
+                members={"members": [f"n{n}" for n in range(200)],
+                         "states": {f"n{n}": "active" if n < 20 else "absent" for n in range(200)}},
                 fleet={"hosts": [host(n < peers_ailing) for n in range(16)]}, diagnose={"faults": []})
     node.run("health-check", SLURMD_NODENAME="n0")
     return len(node.calls("diagnose"))
@@ -112,7 +113,8 @@ def ail(node, peers_ailing, for_s):
 def test_a_rail_outage_is_seen_from_a_few_peers_without_a_diagnosis(node):
     assert ail(node, peers_ailing=15, for_s=300) == 0
     asked = json.loads(node.calls("fleet")[0].split(" ", 2)[2])["nodes"]
-    assert len(asked) == 16 and "n0" not in asked and node.calls("scontrol") == []
+    assert len(asked) == 16 and all(0 < int(name[1:]) < 20 for name in asked)
+    assert node.calls("scontrol") == []
 
 
 def test_a_diagnosis_that_drains_nobody_is_repeated_ever_more_seldom(node):

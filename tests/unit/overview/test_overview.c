@@ -32,19 +32,20 @@ tear_down(void)
 TestSuite(overview, .init = set_up, .fini = tear_down);
 
 static struct snapshot_host *
-add_host(const char *name, enum standing standing)
+add_host(const char *name, enum attendance attendance)
 {
 	struct snapshot_host *host = APPEND(snapshot.hosts, snapshot.count);
 
 	*host = (struct snapshot_host){g_intern_string(name), snapshot.count, MEMBER_ACTIVE,
-				       standing, standing != STANDING_HEARD ? "no answer" : NULL};
+				       attendance,
+				       attendance != ATTENDANCE_HEARD ? "no answer" : NULL};
 	return host;
 }
 
 static void
 add_summary(const char *name, struct host_summary summary)
 {
-	add_host(name, STANDING_HEARD)->parts[STATUS_HOST] =
+	add_host(name, ATTENDANCE_HEARD)->parts[STATUS_HOST] =
 		fields_pack(host_summary_fields, &summary);
 }
 
@@ -68,7 +69,7 @@ add_prober(const char *name, const char *peers)
 			0, g_intern_string((char[]){g_ascii_tolower(peers[i]), '\0'}), NULL,
 			blob_of(figures[i])};
 	}
-	add_host(name, STANDING_HEARD)->parts[STATUS_LINKS] =
+	add_host(name, ATTENDANCE_HEARD)->parts[STATUS_LINKS] =
 		fields_pack(link_status_fields, &status);
 	for (size_t i = 0; i < status.edge_count; i++)
 		g_bytes_unref(figures[i]);
@@ -123,9 +124,9 @@ Test(overview, hosts_rank_by_health_action_room_load_and_position)
 	json_t *host;
 	size_t i;
 
-	add_host("x", STANDING_SILENT);
-	add_host("y", STANDING_LEFT);
-	add_host("z", STANDING_NO_NEWS);
+	add_host("x", ATTENDANCE_SILENT);
+	add_host("y", ATTENDANCE_LEFT);
+	add_host("z", ATTENDANCE_NO_NEWS);
 	for (i = 0; i < ARRAY_SIZE(hosts); i++)
 		add_summary((char[]){'a' + i, '\0'}, hosts[i]);
 	fleet = as_sent(rank_hosts(&snapshot, false));
@@ -166,13 +167,13 @@ Test(overview, hosts_that_are_away_are_notes_and_do_not_bury_the_fault)
 
 	add_prober("a", "bCLZ");
 	add_prober("b", "CL");
-	add_host("l", STANDING_LEFT);
+	add_host("l", ATTENDANCE_LEFT);
 	for (int i = 1; i <= 2048; i++) {
 		g_autofree char *name = g_strdup_printf("gpu%04d", i);
 
-		add_host(name, STANDING_ABSENT);
+		add_host(name, ATTENDANCE_ABSENT);
 	}
-	add_host("c", STANDING_SILENT);
+	add_host("c", ATTENDANCE_SILENT);
 	reply = expect_faults("stalled c; ");
 	cr_assert_eq(number_of(reply, "edges"), 3);
 	cr_assert_str_eq(json_string_value(item(reply, "notes", 0)), "1 host has left: l");
@@ -187,7 +188,7 @@ Test(overview, a_host_without_news_is_not_blamed_and_the_answer_is_partial)
 
 	add_prober("a", "bC");
 	add_prober("b", "C");
-	add_host("c", STANDING_NO_NEWS);
+	add_host("c", ATTENDANCE_NO_NEWS);
 	reply = expect_faults("");
 	cr_assert(flag_of(reply, "partial") && number_of(reply, "edges") == 1);
 }
@@ -197,8 +198,8 @@ Test(overview, without_a_roster_a_host_that_was_probed_has_died_and_is_not_absen
 	snapshot.reference = NULL;
 	add_prober("a", "bC");
 	add_prober("b", "C");
-	add_host("c", STANDING_ABSENT)->state = MEMBER_UNKNOWN;
-	add_host("d", STANDING_ABSENT)->state = MEMBER_UNKNOWN;
+	add_host("c", ATTENDANCE_ABSENT)->state = MEMBER_UNKNOWN;
+	add_host("d", ATTENDANCE_ABSENT)->state = MEMBER_UNKNOWN;
 	json_decref(expect_faults("stalled c; "));
 }
 
@@ -206,13 +207,13 @@ Test(overview, a_second_answer_replaces_the_first_and_a_bad_one_is_named)
 {
 	add_prober("a", "bc");
 	add_prober("b", "c");
-	add_host("c", STANDING_SILENT);
+	add_host("c", ATTENDANCE_SILENT);
 	json_decref(expect_faults("unreachable c; "));
 	add_prober("a", "bC");
 	add_prober("b", "C");
-	add_host("b", STANDING_NO_NEWS);
+	add_host("b", ATTENDANCE_NO_NEWS);
 	json_decref(expect_faults("stalled c; "));
-	add_host("c", STANDING_HEARD)->parts[STATUS_LINKS] = g_bytes_new("junk", 4);
+	add_host("c", ATTENDANCE_HEARD)->parts[STATUS_LINKS] = g_bytes_new("junk", 4);
 	json_decref(expect_faults("unreachable c; "));
 }
 
@@ -252,9 +253,9 @@ report(struct trouble_mirror *mirror, struct report_mark mark, const char *hosts
 			add_summary(name, (struct host_summary){port.health, .ports = &port,
 								.port_count = 1});
 		else
-			add_host(name, *hosts == 'S'   ? STANDING_SILENT
-				       : *hosts == 'L' ? STANDING_LEFT
-						       : STANDING_NO_NEWS);
+			add_host(name, *hosts == 'S'   ? ATTENDANCE_SILENT
+				       : *hosts == 'L' ? ATTENDANCE_LEFT
+						       : ATTENDANCE_NO_NEWS);
 	}
 	if (lossy != NULL)
 		json_array_append_new(json_object_get(diagnosis, "faults"),
@@ -314,7 +315,7 @@ Test(overview, the_report_of_a_large_fleet_in_trouble_fits_a_message)
 	status = fields_pack(host_summary_fields,
 			     &(struct host_summary){PORT_DOWN, .ports = ports, .port_count = 8});
 	for (int i = 0; i < 16384; i++)
-		add_host("gpu00000.a-rather-long-domain.example.org", STANDING_HEARD)
+		add_host("gpu00000.a-rather-long-domain.example.org", ATTENDANCE_HEARD)
 			->parts[STATUS_HOST] = g_bytes_ref(status);
 	reply = trouble_report(&snapshot, diagnosis);
 	cr_assert_lt(payload_of(reply).bytes, 3 << 20);

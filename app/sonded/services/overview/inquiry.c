@@ -103,8 +103,8 @@ ask_again(struct inquiry *inquiry)
 	    local_now(inquiry->inquiries->setup) - inquiry->asked_ns < ANSWERS_STALE_NS)
 		return false;
 	for (size_t i = 0; i < snapshot->count; i++) {
-		any_silent |= standing_is_fault(snapshot->hosts[i].standing);
-		if (snapshot->hosts[i].standing == STANDING_HEARD)
+		any_silent |= attendance_is_fault(snapshot->hosts[i].attendance);
+		if (snapshot->hosts[i].attendance == ATTENDANCE_HEARD)
 			json_array_append_new(heard, json_string(snapshot->hosts[i].name));
 	}
 	inquiry->asked_again = true;

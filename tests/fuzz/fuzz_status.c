@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A packed snapshot, with its hosts' statuses, and all that is made of one. */
+#include "base/json_writer.h"
+#include "base/phrase.h"
+#include "base/reply.h"
+#include "fuzz.h"
+#include "overview/live_diagnosis.h"
+#include "overview/ranking.h"
+#include "overview/trouble_mirror.h"
+#include "overview/trouble_report.h"
+
+static void
+require_json(const json_t *reply)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	json_auto_t *read = NULL;
+
+	require(reply_append(text, reply, JSON_COMPACT));
+	require((read = json_loads(text->str, 0, NULL)) != NULL);
+}
+
+static void
+take_change(UNUSED void *context, UNUSED const char *type, json_t *fields)
+{
+	require_json(fields);
+	json_decref(fields);
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct snapshot snapshot = {DIAGNOSIS_PARTS | PART(STATUS_HOST)};
+	struct trouble_mirror *mirror = trouble_mirror_create(take_change, NULL, 0);
+	json_auto_t *ranking = NULL, *diagnosis = NULL, *report = NULL;
+
+	snapshot_add_packed(&snapshot, (struct blob){data, size}, 0);
+	snapshot_settle(&snapshot);
+	require_json(ranking = rank_hosts(&snapshot, size % 2));
+	diagnosis =
+		live_diagnosis(&snapshot, &(struct health_limits){.max_loss = MAX_LOSS_DEFAULT});
+	require_json(diagnosis);
+
+	report = trouble_report(&snapshot, diagnosis);
+	trouble_mirror_take(
+		mirror, fields_write(report, report_mark_fields, &(struct report_mark){1, 1}), 0);
+	require(trouble_mirror_mark(mirror).version == 1);
+	/* The same bytes, as the list of hosts in a report. */
+	payload_set(report, (struct blob){data, size});
+	trouble_mirror_take(
+		mirror, fields_write(report, report_mark_fields, &(struct report_mark){1, 2}), 0);
+	trouble_mirror_replay(mirror, take_change, NULL);
+	trouble_mirror_destroy(mirror);
+	snapshot_free(&snapshot);
+	return 0;
+}
