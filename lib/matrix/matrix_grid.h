@@ -73,7 +73,7 @@ void matrix_grid_fail(struct matrix_grid *grid, size_t cell, const char *reason)
 
 void matrix_grid_lose_host(struct matrix_grid *grid, uint32_t host, const char *reason);
 
-struct port_facts matrix_grid_port(const struct matrix_grid *grid, uint32_t port);
+struct port_facts matrix_grid_port(const struct matrix_grid *grid, uint32_t number);
 
 /* It borrows from the grid. */
 struct cell_row matrix_grid_row(const struct matrix_grid *grid, size_t number);
