@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "fabric/map_draft.h"
+#include "fabric/map.h"
+
+#include "fabric/port_key.h"
+#include "fabric/tally.h"
 
 struct fabric_map *
 map_ref(struct fabric_map *map)
@@ -32,18 +35,6 @@ map_unref(struct fabric_map *map)
 		g_atomic_rc_box_release_full(map, clear_map);
 }
 
-struct map_key
-port_key(char room[PORT_KEY_SIZE], const char *node, const char *port)
-{
-	size_t node_bytes = strnlen(node, NODE_NAME_SIZE - 1);
-	size_t port_bytes = strnlen(port, PORT_NAME_SIZE - 1);
-
-	memcpy(room, node, node_bytes);
-	room[node_bytes] = '\0';
-	memcpy(room + node_bytes + 1, port, port_bytes);
-	return (struct map_key){room, node_bytes + 1 + port_bytes};
-}
-
 uint32_t
 map_find_port(const struct fabric_map *map, const char *node, const char *port)
 {
@@ -72,15 +63,4 @@ map_role(unsigned int tier)
 	static const char *const roles[] = {"switch", "leaf", "spine", "core"};
 
 	return roles[MIN(tier, ARRAY_SIZE(roles) - 1)];
-}
-
-const char *
-map_text(struct fabric_map *map, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-	return g_string_chunk_insert(map->texts, text);
 }

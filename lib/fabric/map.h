@@ -126,6 +126,10 @@ void map_builder_add(struct map_builder *builder, const struct host_routes *rout
 struct fabric_map *map_build(struct map_builder *builder, const struct fabric_file *known,
 			     const struct fabric_file *expected);
 
+/* The same from a saved map or ibnetdiscover's output, and so without routes. */
+struct fabric_map *map_of_file(const struct fabric_file *file, const struct fabric_file *known,
+			       const struct fabric_file *expected);
+
 /* Both allow NULL. */
 struct fabric_map *map_ref(struct fabric_map *map);
 void map_unref(struct fabric_map *map);

@@ -1,6 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/vector.h"
 #include "fabric/map_draft.h"
+#include "fabric/port_key.h"
+
+const char *
+map_text(struct fabric_map *map, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	return g_string_chunk_insert(map->texts, text);
+}
 
 struct map_builder *
 map_builder_create(void)
@@ -13,8 +25,8 @@ map_builder_create(void)
 }
 
 /* An address is four words. A tally numbers pairs of words, and another pairs of those numbers. */
-static uint32_t
-number_address(struct map_builder *draft, const struct ip_address *address)
+uint32_t
+draft_number_address(struct map_builder *draft, const struct ip_address *address)
 {
 	struct fabric_map *map = draft->map;
 	uint32_t words[4];
@@ -27,8 +39,11 @@ number_address(struct map_builder *draft, const struct ip_address *address)
 	uint32_t number = tally_add(&draft->wholes, tally_add(&draft->halves, prefix, words[2], 0),
 				    words[3], 0);
 
-	if (number == map->address_count)
+	if (number == map->address_count) {
 		*APPEND(map->addresses, map->address_count) = *address;
+		*APPEND(draft->addresses, draft->address_count) =
+			(struct draft_address){.owner = MAP_NONE, .behind = MAP_NONE};
+	}
 	return number;
 }
 
@@ -63,8 +78,8 @@ draft_mate(const struct map_builder *draft, uint32_t address)
 	return (own % 4 == 1 || own % 4 == 2) && near[2] == MAP_NONE ? near[3] : MAP_NONE;
 }
 
-static uint32_t
-number_port(struct map_builder *draft, const char *node, const char *name)
+uint32_t
+draft_number_port(struct map_builder *draft, const char *node, const char *name)
 {
 	struct fabric_map *map = draft->map;
 	char room[PORT_KEY_SIZE];
@@ -86,8 +101,8 @@ number_port(struct map_builder *draft, const char *node, const char *name)
 		.host = host,
 		.leaf = MAP_NONE,
 	};
-	*APPEND(draft->ports, draft->port_count) =
-		(struct draft_port){.first_hop = MAP_NONE, .crossed_with = MAP_NONE};
+	*APPEND(draft->ports, draft->port_count) = (struct draft_port){
+		.first_hop = MAP_NONE, .crossed_with = MAP_NONE, .chassis = MAP_NONE};
 	return map->port_count - 1;
 }
 
@@ -101,7 +116,8 @@ static uint32_t
 number_hop(struct map_builder *draft, const struct host_numbers *host, uint16_t hop)
 {
 	if (hop != ADDRESS_NONE && host->numbers[hop] == MAP_NONE)
-		host->numbers[hop] = number_address(draft, host_routes_address(host->routes, hop));
+		host->numbers[hop] =
+			draft_number_address(draft, host_routes_address(host->routes, hop));
 	return host->numbers[hop];
 }
 
@@ -136,7 +152,8 @@ add_port(struct map_builder *draft, const struct host_numbers *host, size_t inde
 	const struct host_routes *routes = host->routes;
 	const struct route_port *told = &routes->ports[index];
 	struct fabric_map *map = draft->map;
-	uint32_t sender = number_port(draft, routes->node, told->name), first = map->pair_count;
+	uint32_t sender = draft_number_port(draft, routes->node, told->name),
+		 first = map->pair_count;
 
 	for (size_t i = 0; i < routes->peer_count; i++) {
 		const struct peer_routes *peer = &routes->peers[i];
@@ -146,7 +163,7 @@ add_port(struct map_builder *draft, const struct host_numbers *host, size_t inde
 
 		struct map_pair pair = {
 			.sender = sender,
-			.receiver = number_port(draft, peer->dst, peer->dst_port),
+			.receiver = draft_number_port(draft, peer->dst, peer->dst_port),
 			.first_route = map->route_count,
 			.path_count = peer->path_count,
 			.dst_udp_port = peer->dst_udp_port,
@@ -185,7 +202,7 @@ draft_add_switch(struct map_builder *draft)
 	uint32_t number = draft->switch_count;
 
 	*APPEND(draft->switches, draft->switch_count) =
-		(struct draft_switch){.merged_into = number, .in_file = MAP_NONE};
+		(struct draft_switch){.merged_into = number};
 	return number;
 }
 
@@ -221,6 +238,12 @@ draft_settle(struct map_builder *draft)
 	}
 	for (size_t i = 0; i < draft->port_count; i++)
 		draft->map->ports[i].leaf = draft_survivor(draft, draft->map->ports[i].leaf);
+	for (size_t i = 0; i < draft->map->link_count; i++) {
+		struct map_link *link = &draft->map->links[i];
+
+		link->from = draft_survivor(draft, link->from);
+		link->to = draft_survivor(draft, link->to);
+	}
 }
 
 /* A route to an address that the port no longer has says nothing of where the port is now. */
@@ -258,31 +281,62 @@ count_sightings(struct map_builder *draft)
 	}
 }
 
-struct fabric_map *
-map_build(struct map_builder *draft, const struct fabric_file *known,
-	  const struct fabric_file *expected)
+static bool
+any_placed_by_file(const struct fabric_map *map)
+{
+	for (size_t i = 0; i < map->port_count; i++)
+		if (map->ports[i].source == PLACED_BY_FILE)
+			return true;
+	return false;
+}
+
+static struct fabric_map *
+finish(struct map_builder *draft, const struct fabric_file *known,
+       const struct fabric_file *expected)
 {
 	struct fabric_map *map = draft->map;
 
-	draft->addresses = g_new(struct draft_address, map->address_count + 1);
-	for (size_t i = 0; i < map->address_count; i++)
-		draft->addresses[i] = (struct draft_address){.owner = MAP_NONE, .behind = MAP_NONE};
-	forget_old_destinations(draft);
-	count_sightings(draft);
-
-	draft_find_leaves(draft);
-	draft_find_upper_tiers(draft);
-	draft_find_links(draft);
+	if (known != NULL && map->link_count == 0 && any_placed_by_file(map))
+		draft_add_file_links(draft, known, false);
 	draft_list_switches(draft);
-	(void)known, (void)expected;
+	draft_check_wiring(draft, expected);
 
 	g_free(draft->addresses);
 	g_free(draft->ports);
 	g_free(draft->switches);
 	g_free(draft->destinations);
+	g_free(draft->of_file);
 	tally_free(&draft->halves);
 	tally_free(&draft->wholes);
 	byte_map_clear(&draft->host_numbers, NULL);
+	byte_map_clear(&draft->chassis_numbers, NULL);
 	g_free(draft);
 	return map;
+}
+
+struct fabric_map *
+map_build(struct map_builder *draft, const struct fabric_file *known,
+	  const struct fabric_file *expected)
+{
+	forget_old_destinations(draft);
+	count_sightings(draft);
+	draft_find_leaves(draft);
+	draft_apply_lldp(draft);
+	draft_find_upper_tiers(draft);
+	if (known != NULL)
+		draft_apply_file(draft, known);
+	draft_find_links(draft);
+	return finish(draft, known, expected);
+}
+
+struct fabric_map *
+map_of_file(const struct fabric_file *file, const struct fabric_file *known,
+	    const struct fabric_file *expected)
+{
+	struct map_builder *draft = map_builder_create();
+
+	draft_load_file(draft, file);
+	if (known != NULL)
+		draft_apply_file(draft, known);
+	return finish(draft, known, expected);
 }

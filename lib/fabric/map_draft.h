@@ -17,15 +17,16 @@ struct draft_address {
 
 struct draft_port {
 	uint32_t first_hop;
-	uint32_t crossed_with;             /* the port of this host whose gateway it hears */
-	const char *chassis, *system_name; /* from LLDP, or NULL */
+	uint32_t crossed_with;   /* the port of this host whose neighbours answer on this one */
+	uint32_t chassis;        /* numbers the switches that LLDP tells of */
+	const char *system_name; /* from LLDP, or NULL */
 };
 
 struct draft_switch {
 	uint32_t merged_into; /* itself, unless it has turned out to be part of another */
-	uint32_t in_file;     /* its index in the operator's file */
 	const char *name;
-	uint8_t tier; /* if the file says */
+	uint8_t tier;
+	bool tier_is_given; /* by the file, where 0 means that its links decide */
 	bool unjoined, silent;
 	bool one_address; /* it answers from the same one whichever way a packet came in */
 };
@@ -36,18 +37,18 @@ struct map_builder {
 	struct draft_port *ports;        /* likewise */
 	struct draft_switch *switches;
 	struct ip_address *destinations; /* beside the pairs */
-	size_t port_count, switch_count, destination_count;
+	size_t address_count, port_count, switch_count, destination_count, chassis_count;
 	struct tally halves, wholes; /* number the addresses */
-	struct byte_map host_numbers;
+	struct byte_map host_numbers, chassis_numbers;
+	uint32_t *of_file; /* the switch for each of the known file's, or MAP_NONE */
 };
-
-#define PORT_KEY_SIZE (NODE_NAME_SIZE + PORT_NAME_SIZE)
-
-struct map_key port_key(char room[PORT_KEY_SIZE], const char *node, const char *port);
 
 /* A text that lives as long as the map. */
 const char *map_text(struct fabric_map *map, const char *format, ...) PRINTF_LIKE(2);
 
+/* The first two add what is new. */
+uint32_t draft_number_address(struct map_builder *draft, const struct ip_address *address);
+uint32_t draft_number_port(struct map_builder *draft, const char *node, const char *name);
 uint32_t draft_find_address(const struct map_builder *draft, const struct ip_address *address);
 uint32_t draft_add_switch(struct map_builder *draft);
 
@@ -86,11 +87,18 @@ draft_is_at_depth(const struct map_builder *draft, uint32_t address, unsigned in
 	return true;
 }
 
+/* For each switch, the same one in the file, or MAP_NONE; g_free() them. */
+uint32_t *draft_match_switches(const struct map_builder *draft, const struct fabric_file *file);
+
+/* In place of the routes and of the steps that need them. */
+void draft_load_file(struct map_builder *draft, const struct fabric_file *file);
+
 void draft_find_leaves(struct map_builder *draft);
+void draft_apply_lldp(struct map_builder *draft);
 void draft_find_upper_tiers(struct map_builder *draft);
 void draft_apply_file(struct map_builder *draft, const struct fabric_file *file);
-void draft_apply_lldp(struct map_builder *draft);
 void draft_find_links(struct map_builder *draft);
-void draft_add_file_links(struct map_builder *draft, const struct fabric_file *file);
+void draft_add_file_links(struct map_builder *draft, const struct fabric_file *file,
+			  bool with_flows);
 void draft_list_switches(struct map_builder *draft);
 void draft_check_wiring(struct map_builder *draft, const struct fabric_file *expected);

@@ -9,6 +9,7 @@ struct entry {
 	struct map_switch listed;
 	uint32_t number; /* in the draft */
 	bool in_use;
+	bool is_given;                   /* its tier is the file's to say */
 	const struct ip_address *lowest; /* of those that face other switches */
 	const struct map_port *first_port;
 	uint32_t first_link; /* the one of its own to the lowest address */
@@ -94,7 +95,8 @@ note_ports_and_links(struct fabric_map *map, struct entry *entries)
 					      ?: strverscmp(port->name, first->name)) < 0)
 			leaf->first_port = port;
 		leaf->in_use = true;
-		leaf->listed.tier = MAX(leaf->listed.tier, 1);
+		if (!leaf->is_given)
+			leaf->listed.tier = 1;
 		leaf->listed.port_count++;
 		map->coverage.ports_placed++;
 	}
@@ -148,8 +150,19 @@ renumbered(const uint32_t *numbers, uint32_t old)
 }
 
 static void
-renumber(struct fabric_map *map, const uint32_t *numbers)
+renumber(struct map_builder *draft, const uint32_t *numbers)
 {
+	struct fabric_map *map = draft->map;
+	struct draft_switch *switches = g_new(struct draft_switch, map->switch_count + 1);
+
+	for (size_t i = 0; i < draft->switch_count; i++)
+		if (numbers[i] != MAP_NONE)
+			switches[numbers[i]] = draft->switches[i];
+	g_free(draft->switches);
+	draft->switches = switches;
+	draft->switch_count = map->switch_count;
+	for (size_t i = 0; i < map->address_count; i++)
+		draft->addresses[i].owner = renumbered(numbers, draft->addresses[i].owner);
 	for (size_t i = 0; i < map->port_count; i++)
 		map->ports[i].leaf = renumbered(numbers, map->ports[i].leaf);
 	for (size_t i = 0; i < map->hop_count; i++)
@@ -190,7 +203,8 @@ draft_list_switches(struct map_builder *draft)
 				   .unjoined = found->unjoined,
 				   .silent = found->silent},
 			.number = i,
-			.in_use = found->tier > 0,
+			.is_given = found->tier_is_given,
+			.in_use = found->tier > 0 && found->merged_into == i,
 			.first_link = MAP_NONE,
 		};
 	}
@@ -208,6 +222,6 @@ draft_list_switches(struct map_builder *draft)
 		map->switches[map->switch_count++] = entries[i].listed;
 		numbers[entries[i].number] = i;
 	}
-	renumber(map, numbers);
+	renumber(draft, numbers);
 	byte_map_clear(&names, g_free);
 }
