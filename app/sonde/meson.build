@@ -12,6 +12,7 @@ sonde_sources = files(
   'cmd_fleet.c',
   'cmd_journal.c',
   'cmd_keygen.c',
+  'cmd_map.c',
   'cmd_matrix.c',
   'cmd_now.c',
   'cmd_query.c',
@@ -29,7 +30,7 @@ sonde_sources = files(
   'verdict.c',
 )
 sonde_deps = [
-  lib['align'], lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['fleet'],
-  lib['host'], lib['journal'], lib['matrix'], lib['probe'], lib['record'], lib['recording'],
+  lib['align'], lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['fabric'],
+  lib['fleet'], lib['host'], lib['journal'], lib['matrix'], lib['probe'], lib['record'], lib['recording'],
   lib['render'], lib['report'], lib['sched'], zmq, app_headers,
 ]

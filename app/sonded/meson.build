@@ -38,6 +38,7 @@ sonded_sources = files(
   'services/zmq_service.c',
 )
 subdir('services/health')
+subdir('services/map')
 subdir('services/matrix')
 subdir('services/overview')
 subdir('services/scheduler')

@@ -181,11 +181,23 @@ find_port(const struct fabric_file *file, const char *node, const char *port, ui
 										      : UINT32_MAX;
 }
 
+/* An operator may write eth1 for udp:eth1, and mlx5_0 for verbs:mlx5_0:1. */
 uint32_t
 fabric_file_leaf(const struct fabric_file *file, const char *node, const char *port, uint64_t guid)
 {
 	uint32_t found = find_port(file, node, port, guid);
+	const char *colon = strchr(port, ':');
 
+	if (found == UINT32_MAX && colon != NULL && !file->from_infiniband) {
+		char device[PORT_NAME_SIZE];
+
+		g_strlcpy(device, colon + 1, sizeof(device));
+		found = find_port(file, node, device, 0);
+		if (found == UINT32_MAX && g_str_has_suffix(device, ":1")) {
+			device[strlen(device) - 2] = '\0';
+			found = find_port(file, node, device, 0);
+		}
+	}
 	return found != UINT32_MAX ? file->ports[found].leaf : UINT32_MAX;
 }
 

@@ -83,6 +83,7 @@ struct map_coverage {
 	size_t links_covered; /* by MAP_FLOWS_ENOUGH or more */
 	size_t routes, routes_known, routes_spoiled;
 	size_t ports_placed;
+	size_t ports_compared; /* with the expected file */
 };
 
 /* A port on the wrong leaf, or two that have each other's cables: one finding either way. */

@@ -147,6 +147,29 @@ add_route(struct map_builder *draft, const struct host_numbers *host,
 }
 
 static void
+add_cabling(struct map_builder *draft, uint32_t port, const struct port_cabling *cabling)
+{
+	if (cabling->crossed_with[0] != '\0') {
+		uint32_t other = draft_number_port(draft, draft->map->ports[port].node,
+						   cabling->crossed_with);
+
+		draft->ports[port].crossed_with = other;
+	}
+	if (cabling->chassis == 0)
+		return;
+
+	struct draft_port *heard = &draft->ports[port];
+
+	heard->chassis = index_get(&draft->chassis_numbers, VALUE_KEY(cabling->chassis));
+	if (heard->chassis == MAP_NONE)
+		index_add(&draft->chassis_numbers, VALUE_KEY(cabling->chassis),
+			  heard->chassis = draft->chassis_count++);
+	if (cabling->system_name[0] != '\0' && g_utf8_validate(cabling->system_name, -1, NULL))
+		heard->system_name =
+			g_string_chunk_insert_const(draft->map->texts, cabling->system_name);
+}
+
+static void
 add_port(struct map_builder *draft, const struct host_numbers *host, size_t index)
 {
 	const struct host_routes *routes = host->routes;
@@ -185,6 +208,7 @@ add_port(struct map_builder *draft, const struct host_numbers *host, size_t inde
 	port->first_pair = first;
 	port->pair_count = map->pair_count - first;
 	draft->ports[sender].first_hop = number_hop(draft, host, told->first_hop);
+	add_cabling(draft, sender, &told->cabling);
 }
 
 void

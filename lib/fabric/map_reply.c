@@ -6,6 +6,7 @@
 #include "base/phrase.h"
 #include "base/reply.h"
 #include "fabric/fabric_file.h"
+#include "fabric/host_groups.h"
 #include "fabric/map_entries.h"
 
 static void
@@ -137,6 +138,7 @@ describe_coverage(const struct fabric_map *map)
 
 	return OBJECT({"ports", json_integer(map->port_count)},
 		      {"ports_placed", json_integer(coverage->ports_placed)},
+		      {"ports_compared", json_integer(coverage->ports_compared)},
 		      {"routes", json_integer(coverage->routes)},
 		      {"routes_known", json_integer(coverage->routes_known)},
 		      {"routes_spoiled", json_integer(coverage->routes_spoiled)},
@@ -181,12 +183,13 @@ map_reply(const struct fabric_map *map)
 {
 	json_t *reply = reply_success();
 
-	json_object_update_new(reply, OBJECT({"version", json_integer(SAVED_MAP_VERSION)},
-					     {"switches", list_switches(map)},
-					     {"links", list_links(map)}, {"ports", list_ports(map)},
-					     {"coverage", describe_coverage(map)},
-					     {"miswired", list_miswirings(map)},
-					     {"gaps", list_gaps(map)}, {"notes", json_array()}));
+	json_object_update_new(reply,
+			       OBJECT({"version", json_integer(SAVED_MAP_VERSION)},
+				      {"switches", list_switches(map)}, {"links", list_links(map)},
+				      {"ports", list_ports(map)}, {"groups", host_groups(map)},
+				      {"coverage", describe_coverage(map)},
+				      {"miswired", list_miswirings(map)}, {"gaps", list_gaps(map)},
+				      {"notes", json_array()}));
 	return reply;
 }
 

@@ -79,8 +79,10 @@ compare_with_file(const struct map_builder *draft, const struct fabric_file *fil
 		wanted[i] = fabric_file_leaf(file, port->node, port->name, port->guid);
 		if (wanted[i] != MAP_NONE && file->switches[wanted[i]].unjoined)
 			wanted[i] = MAP_NONE;
-		if (wanted[i] != MAP_NONE)
+		if (wanted[i] != MAP_NONE) {
 			tally_add(&places, wanted[i], port->leaf, 1);
+			draft->map->coverage.ports_compared++;
+		}
 	}
 
 	g_autofree struct plurality *usual = tally_pluralities(&places, file->switch_count);

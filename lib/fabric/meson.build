@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
+  'cabling.c',
   'clusters.c',
   'file_entries.c',
   'file_ibnetdiscover.c',
   'file_list.c',
   'file_read.c',
   'file_saved_map.c',
+  'host_groups.c',
   'ip_address.c',
   'map.c',
   'map_build.c',
@@ -23,6 +25,7 @@ sources = files(
   'wiring_pattern.c',
 )
 headers = [
+  'cabling.h',
   'fabric_file.h',
   'ip_address.h',
   'map.h',

@@ -7,6 +7,7 @@
 #define ROUTE(key, kind, member) FIELD_OF(key, kind, struct traced_route, member)
 #define PEER(key, kind, member) FIELD_OF(key, kind, struct peer_routes, member)
 #define PORT(key, kind, member) FIELD_OF(key, kind, struct route_port, member)
+#define CABLING(key, kind, member) FIELD_OF(key, kind, struct port_cabling, member)
 
 const char *const port_tracing_names[] = {"on", "off", "not_routed", "unavailable", NULL};
 
@@ -35,6 +36,13 @@ static const struct field peer_fields[] = {
 	{0},
 };
 
+const struct field port_cabling_fields[] = {
+	{CABLING("lldp_chassis", ID, chassis)},
+	{CABLING("lldp_name", TEXT, system_name), .unset = UNSET_OMITTED},
+	{CABLING("crossed_with", TEXT, crossed_with), .unset = UNSET_OMITTED},
+	{0},
+};
+
 static const struct field port_fields[] = {
 	{PORT("port", TEXT, name)},
 	{PORT("rail", TEXT, rail)},
@@ -43,6 +51,7 @@ static const struct field port_fields[] = {
 	{PORT("guid", ID, guid)},
 	{PORT("traffic_class", INTEGER, traffic_class)},
 	{PORT("tracing", CHOICE, tracing), .choices = port_tracing_names},
+	{TABLE_OF(port_cabling_fields, struct route_port, cabling)},
 	{0},
 };
 

@@ -53,6 +53,17 @@ enum port_tracing {
 
 extern const char *const port_tracing_names[];
 
+#define SWITCH_NAME_HEARD_SIZE 64
+
+/* What a host knows of one port's cable, without tracing. All zeroes is nothing. */
+struct port_cabling {
+	uint64_t chassis; /* stands for the switch that sends LLDP on it */
+	char system_name[SWITCH_NAME_HEARD_SIZE];
+	char crossed_with[PORT_NAME_SIZE]; /* the host's port with which it has traded cables */
+};
+
+extern const struct field port_cabling_fields[];
+
 struct route_port {
 	char name[PORT_NAME_SIZE], rail[PORT_NAME_SIZE];
 	uint16_t address;
@@ -60,6 +71,7 @@ struct route_port {
 	uint64_t guid; /* of an InfiniBand port, or 0 */
 	uint8_t traffic_class;
 	uint8_t tracing; /* enum port_tracing */
+	struct port_cabling cabling;
 };
 
 /* All zeroes is an empty set. The three arrays, and each peer's paths, are vectors. */

@@ -52,6 +52,7 @@ static const struct field port_fields[] = {
 	{PORT("guid", ID, port.guid)},
 	{PORT("first_hop", CUSTOM, first_hop), .codec = &ip_address_codec},
 	{PORT("tracing", CHOICE, port.tracing), .choices = port_tracing_names},
+	{TABLE_OF(port_cabling_fields, struct written_port, port.cabling)},
 	{0},
 };
 
@@ -71,6 +72,7 @@ static const struct field peer_fields[] = {
 	{RECORD("dst_address", CUSTOM, dst_address), .codec = &ip_address_codec},
 	{RECORD("dst_udp_port", INTEGER, to.dst_udp_port)},
 	{RECORD("traffic_class", INTEGER, from.port.traffic_class), .unset = UNSET_OMITTED},
+	{TABLE_OF(port_cabling_fields, struct route_record, from.port.cabling)},
 	{ARRAY_OF("paths", path_fields, struct route_record, paths, to.path_count)},
 	{0},
 };

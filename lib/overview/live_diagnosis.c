@@ -74,7 +74,8 @@ add_links(struct collection *collection, const struct snapshot *snapshot,
 }
 
 json_t *
-live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limits)
+live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limits,
+	       UNUSED const struct fabric_map *map)
 {
 	const struct snapshot_host *hosts = snapshot->hosts;
 	struct collection collection = {0};

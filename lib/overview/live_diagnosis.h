@@ -2,12 +2,15 @@
 #pragma once
 
 #include "diagnose/symptom.h"
+#include "fabric/map.h"
 #include "overview/snapshot.h"
 
 #define DIAGNOSIS_PARTS (PART(STATUS_LINKS) | PART(STATUS_ROUTES))
 
 /*
  * The reply to `diagnose`, from a settled snapshot with those parts. Hosts that have left, have
- * never joined or have given no news are left out, and so are the edges towards them.
+ * never joined or have given no news are left out, and so are the edges towards them. The map may
+ * be NULL.
  */
-json_t *live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limits);
+json_t *live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limits,
+		       const struct fabric_map *map);

@@ -226,7 +226,7 @@ sim_inquiry_poll(struct sim_inquiry *inquiry)
 		if (!answered && (inquiry->round == 0 || !ask_members(inquiry)))
 			return NULL;
 		snapshot_settle(&inquiry->snapshot);
-		reply = live_diagnosis(&inquiry->snapshot, &asker->cluster->settings.limits);
+		reply = live_diagnosis(&inquiry->snapshot, &asker->cluster->settings.limits, NULL);
 	}
 	snapshot_free(&inquiry->snapshot);
 	inquiry->asker = NULL;

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/if_ether.h>
 #include <sodium.h>
 #include <string.h>
 #include <sys/file.h>
@@ -11,6 +12,7 @@
 
 #include "base/folders.h"
 #include "client/kernel_view.h"
+#include "fabric/fabric_file.h"
 #include "sonded/control/key_files.h"
 #include "sonded/control/privileges.h"
 
@@ -75,10 +77,15 @@ setup_read(json_t *flags, struct setup *setup, struct error *err)
 	setup->flags = flags;
 	setup->run_dir_fd = setup->state_dir_fd = -1;
 	setup->run_lock_fd = setup->state_lock_fd = -1;
+	setup->lldp_fd =
+		socket(AF_PACKET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, htons(ETH_P_LLDP));
 	if (rc == 0)
 		rc = read_keys(setup, err);
 	if (rc == 0)
 		rc = setup_read_plan(config, !setup->keys.keyless, &setup->plan, err);
+	if (rc == 0 && config->fabric_file != NULL &&
+	    (rc = fabric_file_read(config->fabric_file, &setup->fabric, err)) < 0)
+		rc = error_set(err, -rc, "--fabric: %s", err->text);
 	if (rc == 0)
 		rc = clock_identify(&config->clock, &setup->boot_id, err);
 	return rc;
@@ -164,6 +171,8 @@ setup_release(struct setup *setup)
 	close(setup->state_lock_fd);
 	close(setup->run_dir_fd);
 	close(setup->state_dir_fd);
+	close(setup->lldp_fd);
+	fabric_file_unref(setup->fabric);
 	plan_free(&setup->plan);
 	config_free(&setup->config);
 	sodium_memzero(&setup->keys, sizeof(setup->keys));

@@ -13,6 +13,8 @@ struct setup {
 	struct plan plan;
 	struct keyring keys;
 	struct cluster_key client_key; /* from --zmq-key-file */
+	struct fabric_file *fabric;    /* from --fabric, as it was at the start; or NULL */
+	int lldp_fd; /* opened while the daemon still may; -1 without CAP_NET_RAW */
 	uint64_t boot_id;
 	int run_dir_fd, state_dir_fd, run_lock_fd, state_lock_fd;
 	sd_event *loop; /* of the control core, which never blocks */

@@ -40,6 +40,8 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	struct channel *channel = daemon->channel;
 	struct node *node = daemon->node;
 	struct subscriptions *subscriptions;
+	struct cable_watch *cables;
+	struct map_service *maps;
 	struct inquiries *inquiries;
 	struct overview *overview;
 	struct scheduler *scheduler;
@@ -54,10 +56,14 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	watch = port_watch_start(services, node, channel, plane, journal);
 	if ((rc = check_service_start(services, plane, watch, daemon->remote, err)) < 0)
 		return rc;
-	route_service_start(services, node, channel, plane, journal);
+	if ((rc = cable_watch_start(services, plane, watch, &cables, err)) < 0)
+		return rc;
+	route_service_start(services, node, channel, plane, journal, cables);
 	overview = overview_start(services, node, channel);
 	inquiries = inquiries_start(services, overview, daemon->remote);
-	diagnose_service_start(services, node, watch, overview, inquiries);
+	if ((rc = map_service_start(services, overview, inquiries, &maps, err)) < 0)
+		return rc;
+	diagnose_service_start(services, node, watch, overview, inquiries, maps);
 	fleet_service_start(services, overview, inquiries);
 	trouble_service_start(services, overview);
 	subscriptions = subscriptions_start(services);

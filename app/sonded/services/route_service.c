@@ -3,6 +3,7 @@
 
 #include "base/phrase.h"
 #include "fabric/trace/arrivals.h"
+#include "overview/held_status.h"
 #include "port/port_trace.h"
 #include "sonded/dataplane/ports.h"
 #include "sonded/dataplane/sessions.h"
@@ -15,6 +16,7 @@ struct route_service {
 	struct channel *channel;
 	struct dataplane *plane;
 	struct journal_io *journal;
+	const struct cable_watch *cables;
 	struct tracer *tracer;
 };
 
@@ -44,9 +46,9 @@ write_record(void *context, json_t *record)
 }
 
 static void
-publish(UNUSED void *context, GBytes *packed_routes)
+publish(void *context, GBytes *packed_routes)
 {
-	g_bytes_unref(packed_routes);
+	node_set_status(((struct route_service *)context)->node, STATUS_ROUTES, packed_routes, false);
 }
 
 static void
@@ -69,6 +71,7 @@ update_port(struct route_service *service, unsigned int number)
 		memcpy(told.udp_ports, flows.udp_ports, sizeof(told.udp_ports));
 		memcpy(told.flow_labels, flows.flow_labels, sizeof(told.flow_labels));
 	}
+	told.cabling = cable_watch_port(service->cables, number);
 	tracer_set_port(service->tracer, number, &told);
 }
 
@@ -204,7 +207,8 @@ stop(void *state)
 
 void
 route_service_start(struct services *services, struct node *node, struct channel *channel,
-		    struct dataplane *plane, struct journal_io *journal)
+		    struct dataplane *plane, struct journal_io *journal,
+		    const struct cable_watch *cables)
 {
 	static const struct tracer_actions actions = {send_trace, write_record, publish};
 	static const struct query_type types[] = {{"routes", NULL, true, answer_routes}, {0}};
@@ -213,8 +217,13 @@ route_service_start(struct services *services, struct node *node, struct channel
 						 setup->config.trace_rate_per_s};
 	struct route_service *service = g_new(struct route_service, 1);
 
-	*service = (struct route_service){
-		setup, node, channel, plane, journal, tracer_create(&settings, &actions, service)};
+	*service = (struct route_service){setup,
+					  node,
+					  channel,
+					  plane,
+					  journal,
+					  cables,
+					  tracer_create(&settings, &actions, service)};
 	services_add(services, &(struct service){service, stop, tick, .on_message = on_message,
 						 .describe = describe});
 	query_register(&services->queries, types, service, NULL);

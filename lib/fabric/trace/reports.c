@@ -67,6 +67,7 @@ describe_port(const struct traced_port *port, struct host_routes *routes)
 	described->guid = port->told.guid;
 	described->traffic_class = port->told.traffic_class;
 	described->tracing = port->told.tracing;
+	described->cabling = port->told.cabling;
 }
 
 /* From the port that was described last. */

@@ -104,6 +104,7 @@ tracer_set_port(struct tracer *tracer, unsigned int number, const struct trace_p
 	if (told->tracing == TRACING_UNAVAILABLE && strcmp(told->name, port->told.name) == 0) {
 		fresh = port->told;
 		fresh.tracing = TRACING_UNAVAILABLE;
+		fresh.cabling = told->cabling;
 	}
 	if (fresh.tracing == TRACING_ON && tracer->settings.rate_per_s == 0)
 		fresh.tracing = TRACING_OFF;
@@ -113,7 +114,8 @@ tracer_set_port(struct tracer *tracer, unsigned int number, const struct trace_p
 	if (!same)
 		forget_routes(port);
 	tracer->has_news |= !same || fresh.tracing != port->told.tracing ||
-			    strcmp(fresh.rail, port->told.rail) != 0;
+			    strcmp(fresh.rail, port->told.rail) != 0 ||
+			    memcmp(&fresh.cabling, &port->told.cabling, sizeof(fresh.cabling)) != 0;
 	port->told = fresh;
 }
 

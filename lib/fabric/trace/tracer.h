@@ -29,6 +29,7 @@ struct trace_port {
 	unsigned int path_count;
 	uint16_t udp_ports[PATHS_MAX]; /* 0: unknown, so only the first hop can be traced */
 	uint32_t flow_labels[PATHS_MAX];
+	struct port_cabling cabling;
 };
 
 struct trace_target {

@@ -100,7 +100,8 @@ expect_faults(const char *wanted)
 	size_t i;
 
 	snapshot_settle(&snapshot);
-	reply = live_diagnosis(&snapshot, &(struct health_limits){.max_loss = MAX_LOSS_DEFAULT});
+	reply = live_diagnosis(&snapshot, &(struct health_limits){.max_loss = MAX_LOSS_DEFAULT},
+			       NULL);
 	g_string_truncate(told, 0);
 	json_array_foreach(json_object_get(reply, "faults"), i, fault)
 		g_string_append_printf(told, "%s %s; ", text_of(fault, "kind"),

@@ -33,14 +33,20 @@ static const struct field request_fields[] = {
 
 /* These two run on the same worker. */
 static json_t *
-diagnose_fleet(UNUSED void *state, const struct snapshot *snapshot, const json_t *request)
+diagnose_fleet(void *maps, const struct snapshot *snapshot, const json_t *request)
 {
 	struct health_limits limits = {.max_loss = MAX_LOSS_DEFAULT};
 	struct error err;
 
 	if (fields_read(request, health_limits_fields, &limits, &err) < 0)
 		return reply_bad_request(&err);
-	return live_diagnosis(snapshot, &limits);
+
+	struct fabric_map *map =
+		map_service_map(maps, snapshot, json_object_get(request, "nodes") == NULL);
+	json_t *reply = live_diagnosis(snapshot, &limits, map);
+
+	map_unref(map);
+	return reply;
 }
 
 static json_t *
@@ -88,7 +94,8 @@ report_status(void *state, int64_t now_ns)
 
 void
 diagnose_service_start(struct services *services, struct node *node, const struct port_watch *watch,
-		       struct overview *overview, struct inquiries *inquiries)
+		       struct overview *overview, struct inquiries *inquiries,
+		       struct map_service *maps)
 {
 	static const struct query_type types[] = {
 		{"diagnose", request_fields, false, answer_diagnose}, {0}};
@@ -96,7 +103,7 @@ diagnose_service_start(struct services *services, struct node *node, const struc
 
 	*service = (struct diagnose_service){services->setup, node, watch, inquiries, INT64_MIN};
 	services_add(services, &(struct service){service, g_free, report_status});
-	overview_register(overview, &diagnosis_question, NULL);
-	overview_register(overview, &troubles_question, NULL);
+	overview_register(overview, &diagnosis_question, maps);
+	overview_register(overview, &troubles_question, maps);
 	query_register(&services->queries, types, service, NULL);
 }
