@@ -19,7 +19,9 @@ run(UNUSED void *values, char **operands)
 		rc = cluster_key_load(operands[0], &key, &err);
 	if (rc < 0)
 		return log_failure(rc, &err);
-	log_info("wrote %s, with the fingerprint %s; copy it to every node and name it with --key-file", operands[0], key.fingerprint);
+	log_info("wrote %s, with the fingerprint %s; copy it to every node and name it with "
+		 "--key-file",
+		 operands[0], key.fingerprint);
 	return EXIT_FINE;
 }
 

@@ -196,12 +196,14 @@ refuse(struct gate *gate, struct caller *caller)
 static const struct gate_door *
 find_door(struct gate *gate, const uint8_t *opening)
 {
-	g_autoptr(GMutexLocker) held = g_mutex_locker_new(&gate->doors_lock);
+	const struct gate_door *found = NULL;
 
-	for (const struct gate_door *door = gate->doors; door < gate->doors + GATE_DOORS; door++)
-		if (door->open && curve_opening_is_for(opening, door->secret_key))
-			return door;
-	return NULL;
+	g_mutex_lock(&gate->doors_lock);
+	for (int i = 0; i < GATE_DOORS && found == NULL; i++)
+		if (gate->doors[i].open && curve_opening_is_for(opening, gate->doors[i].secret_key))
+			found = &gate->doors[i];
+	g_mutex_unlock(&gate->doors_lock);
+	return found;
 }
 
 /* Greets in the servers' place, reads up to the caller's HELLO, and passes all that to its door. */

@@ -29,7 +29,8 @@ envelope_read(const json_t *message, struct envelope *envelope)
 	struct error err;
 
 	*envelope = (struct envelope){0};
-	return fields_read(message, envelope_fields, envelope, &err) == 0 && is_node_name(envelope->from);
+	return fields_read(message, envelope_fields, envelope, &err) == 0 &&
+	       is_node_name(envelope->from);
 }
 
 json_t *

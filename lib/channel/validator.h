@@ -12,7 +12,7 @@
 struct envelope {
 	const char *type, *from, *to;
 	int64_t protocol;
-	uint64_t channel_id; /* in place of `to`: lets a sender that has called itself see that */
+	uint64_t channel_id;   /* in place of `to`: lets a sender that has called itself see that */
 	const char *meant_for; /* in a refusal: the `to` of the refused message */
 	bool has_serial;
 	json_t *serial; /* of a message that expects an answer; its refusal repeats it */
@@ -40,7 +40,8 @@ void validator_free(struct validator *validator);
 enum channel_counter validator_check(struct validator *validator, const struct envelope *envelope);
 
 /* Complains of the member that this refusal is about. False if it shows no cause. */
-bool validator_take_refusal(struct validator *validator, const struct member *member, const struct envelope *refusal);
+bool validator_take_refusal(struct validator *validator, const struct member *member,
+			    const struct envelope *refusal);
 
 /* Logs each complaint once. It stands until it is withdrawn or grows old. Takes over `words`. */
 void validator_complain(struct validator *validator, const char *name, json_t *words);

@@ -94,10 +94,11 @@ refuse_unreadable(const char *path, int code, struct error *err)
 {
 	/* Root reads the keys at the start, so this may first show when they are read again. */
 	if (code == EACCES)
-		return error_set(err, EINVAL,
-				 "cannot read key file %s as uid %u: %s; run chown root:%u and chmod "
-				 "640 on it, and let that group enter its folder",
-				 path, geteuid(), strerror(code), getegid());
+		return error_set(
+			err, EINVAL,
+			"cannot read key file %s as uid %u: %s; run chown root:%u and chmod "
+			"640 on it, and let that group enter its folder",
+			path, geteuid(), strerror(code), getegid());
 	return error_set(err, EINVAL,
 			 "cannot read key file %s: %s; `sonde keygen` makes one, and every node "
 			 "needs a copy",
@@ -161,8 +162,10 @@ cluster_key_load(const char *path, struct cluster_key *key, struct error *err)
 	if (rc == 0) {
 		derive_pair(secret, SUBKEY_LISTENER, &key->listener);
 		derive_pair(secret, SUBKEY_CALLER, &key->caller);
-		crypto_kdf_derive_from_key(print, sizeof(print), SUBKEY_FINGERPRINT, KDF_CONTEXT, secret);
-		sodium_bin2hex(key->fingerprint, sizeof(key->fingerprint), print, KEY_FINGERPRINT_DIGITS / 2);
+		crypto_kdf_derive_from_key(print, sizeof(print), SUBKEY_FINGERPRINT, KDF_CONTEXT,
+					   secret);
+		sodium_bin2hex(key->fingerprint, sizeof(key->fingerprint), print,
+			       KEY_FINGERPRINT_DIGITS / 2);
 	}
 	sodium_memzero(secret, sizeof(secret));
 	return rc;
@@ -212,6 +215,8 @@ keyring_text(const struct keyring *keys)
 {
 	struct keyring_text shown;
 
-	snprintf(shown.text, sizeof(shown.text), "%s%s%s", keys->keyless ? "none" : keys->list[0].fingerprint, keys->count > 1 ? ", " : "", keys->count > 1 ? keys->list[1].fingerprint : "");
+	snprintf(shown.text, sizeof(shown.text), "%s%s%s",
+		 keys->keyless ? "none" : keys->list[0].fingerprint, keys->count > 1 ? ", " : "",
+		 keys->count > 1 ? keys->list[1].fingerprint : "");
 	return shown;
 }

@@ -15,7 +15,7 @@ struct cluster_key {
 	struct curve_pair {
 		uint8_t public_key[CLUSTER_KEY_BYTES];
 		uint8_t secret_key[CLUSTER_KEY_BYTES];
-	} listener, caller; /* of control connections */
+	} listener, caller;                           /* of control connections */
 	char fingerprint[KEY_FINGERPRINT_DIGITS + 1]; /* names it, and gives nothing away */
 };
 

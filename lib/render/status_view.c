@@ -174,7 +174,8 @@ print_keys(FILE *out, const json_t *keys)
 	const char *second = json_string_value(json_object_get(keys, "second"));
 
 	if (first != NULL)
-		line_print(out, "key %s%s%s", first, second != NULL ? ", also accepts " : "", second ?: "");
+		line_print(out, "key %s%s%s", first, second != NULL ? ", also accepts " : "",
+			   second ?: "");
 }
 
 void

@@ -10,15 +10,17 @@ key_files_read(const json_t *paths, struct keyring *keys, struct error *err)
 	size_t count = json_array_size(paths);
 
 	if (paths != NULL && (count == 0 || count > KEYRING_KEYS_MAX))
-		return error_set(err, EINVAL,
-				 "--key-file: %zu files are named; give one, or two while the key is "
-				 "being changed",
-				 count);
+		return error_set(
+			err, EINVAL,
+			"--key-file: %zu files are named; give one, or two while the key is "
+			"being changed",
+			count);
 	for (size_t i = 0; i < count; i++)
 		if ((list[i] = json_string_value(json_array_get(paths, i))) == NULL)
-			return error_set(err, EINVAL,
-					 "\"key_file\" must be a file's name in quotes, or a list of "
-					 "two such");
+			return error_set(
+				err, EINVAL,
+				"\"key_file\" must be a file's name in quotes, or a list of "
+				"two such");
 	return keyring_load(list[0], list[1], keys, err);
 }
 

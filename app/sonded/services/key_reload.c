@@ -68,7 +68,8 @@ read_keys(void *context)
 		return;
 	reading->rc = read_steady_keys(config.key_files, &reading->keys, &reading->err);
 	json_array_foreach(config.key_files, i, path)
-		reading->from_credentials |= g_str_has_prefix(json_string_value(path) ?: "", folder);
+		reading->from_credentials |=
+			g_str_has_prefix(json_string_value(path) ?: "", folder);
 	config_free(&config);
 }
 
@@ -186,8 +187,9 @@ describe(void *state, json_t *telemetry)
 	g_autofree char *failure = g_utf8_make_valid(reload->failure.text, -1);
 
 	json_object_set_new(telemetry, "keys",
-			    json_pack("{ss? ss? ss?}", "first", keys->keyless ? NULL : keys->list[0].fingerprint,
-				      "second", keys->count > 1 ? keys->list[1].fingerprint : NULL, "error",
+			    json_pack("{ss? ss? ss?}", "first",
+				      keys->keyless ? NULL : keys->list[0].fingerprint, "second",
+				      keys->count > 1 ? keys->list[1].fingerprint : NULL, "error",
 				      failure[0] != '\0' ? failure : NULL));
 }
 

@@ -43,7 +43,9 @@ run_senders(const struct keyring *keys, uint16_t port, int count, size_t payload
 		sockets[i] = curve_caller(context, &keys->list[0]);
 		curve_connect(sockets[i], "127.0.0.1", port);
 	}
-	for (int64_t sent = 0; count > 0; sent++) {
+	if (count == 0)
+		_exit(EXIT_FINE);
+	for (int64_t sent = 0;; sent++) {
 		struct timespec due =
 			ns_timespec(start_ns + sent * NS_PER_S / MESSAGES_PER_S / count);
 		struct blob frame = blob_of(frames[sent % count]);
@@ -51,7 +53,6 @@ run_senders(const struct keyring *keys, uint16_t port, int count, size_t payload
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
 		zmq_send(sockets[sent % count], frame.start, frame.bytes, ZMQ_DONTWAIT);
 	}
-	_exit(EXIT_FINE);
 }
 
 static void

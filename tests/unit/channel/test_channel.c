@@ -90,7 +90,8 @@ Test(channel, bad_messages_are_counted_by_kind_and_the_next_gets_through)
 	say("{\"from\": \"no name\", \"protocol\": " OURS ", \"type\": \"x\"}", 0);
 	say("{\"from\": \"b\", \"to\": \"z\", \"protocol\": " OURS ", \"type\": \"x\"}", 0);
 	say("{\"from\": \"c\", \"protocol\": 99}", 0);
-	say("{\"from\": \"b\", \"protocol\": " OURS ", \"type\": \"good\", \"called_as\": \"x\"}", 0);
+	say("{\"from\": \"b\", \"protocol\": " OURS ", \"type\": \"good\", \"called_as\": \"x\"}",
+	    0);
 	while ((message = wait_and_receive()) == NULL)
 		;
 	cr_assert_str_eq(json_string_value(json_object_get(message, "type")), "good");
@@ -178,14 +179,17 @@ Test(greeting, a_session_takes_all_of_the_key_that_its_answer_carries)
 	static struct greeting sent = {.run_id = 1,
 				       .probe_bytes = PROBE_BYTES_MIN,
 				       .answer_count = 1,
-				       .answers = {{7, 0x1122334455, {0xf706050403020100, 0xff0e0d0c0b0a0908}}}},
+				       .answers = {{7,
+						    0x1122334455,
+						    {0xf706050403020100, 0xff0e0d0c0b0a0908}}}},
 			       read;
 	json_auto_t *message = greeting_to_json(&sent);
 	struct session_key session;
 
 	cr_assert(greeting_from_json(message, &read));
 	session = greeting_session_key(&read.answers[0]);
-	cr_assert_arr_eq(session.key, "\0\1\2\3\4\5\6\xf7\10\11\12\13\14\15\16\xff", WIRE_KEY_BYTES);
+	cr_assert_arr_eq(session.key, "\0\1\2\3\4\5\6\xf7\10\11\12\13\14\15\16\xff",
+			 WIRE_KEY_BYTES);
 	cr_assert_eq(session.id, 0x22334455);
 }
 
