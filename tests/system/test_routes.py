@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from lab.fabrics import LeafSpine
+from lab.icmp_noise import send_icmp_noise
 from lab.programs import wait_for
 
 NOBODY = 65534
@@ -140,7 +141,14 @@ def test_routes_are_those_of_the_probes_and_disturb_nothing(network, fleet, kind
         assert watched.labels() == {path["flow_label"] for daemon in daemons
                                     for path in wait_complete(daemon)["paths"]}
     assert watched.packets_of_another_class() == 0
-    edges = wait_for("edges", lambda: [edge for daemon in daemons for edge in daemon.records("edge")])
+    if kind != "udp6":
+        for host, daemon in enumerate(daemons):
+            route = wait_complete(daemon)
+            send_icmp_noise(watched.fabric.leaves[host], route, rounds=5)
+            wait_for("the noise", lambda: daemon.telemetry()["tracing"]["ignored"] >= 5 * 4)
+            assert hops_of(wait_complete(daemon)) == hops_of(route)
+    prober = wait_for("an edge", lambda: [daemon for daemon in daemons if daemon.records("edge")])[0]
+    edges = prober.wait_records("edge", len(prober.records("edge")) + 2)
     assert not any(edge["lost_forward"] or edge["lost_backward"] for edge in edges)
     for telemetry in (daemon.telemetry() for daemon in daemons):
         counters = telemetry["ports"][0]["counters"]

@@ -31,7 +31,7 @@ open_socket(const struct trace_sockets *sockets, const struct trace_flow *flow)
 
 	if (fd < 0)
 		return fd;
-	/* The probes' own errors come here too, and must not lower the host's path MTU. */
+	/* "Too big" about the probes comes here too. This socket leaves the path MTU alone. */
 	if (is_ipv4(sockets))
 		failed = set_option(fd, IPPROTO_IP, IP_TOS, traffic_class) ||
 			 set_option(fd, IPPROTO_IP, IP_RECVERR, 1) ||

@@ -224,6 +224,10 @@ deliver(struct pair *to, const struct ibv_sge *payload, int64_t arrived_ns)
 	uint32_t head_bytes = MIN(payload->length, parts[0].length - HEADER_BYTES);
 
 	assert(done.byte_len <= parts[0].length + parts[1].length);
+	/* An IPv4 header takes the last 20 bytes. */
+	memset((char *)parts[0].addr, 0, HEADER_BYTES);
+	((char *)parts[0].addr)[fake_verbs.last_way.grh.dgid.raw[10] == 0xff ? 28 : 7] =
+		(char)(fake_verbs.last_way.grh.hop_limit - fake_verbs.routers);
 	memcpy((char *)parts[0].addr + HEADER_BYTES, (char *)payload->addr, head_bytes);
 	memcpy((char *)parts[1].addr, (char *)payload->addr + head_bytes,
 	       payload->length - head_bytes);

@@ -26,6 +26,7 @@ extern struct fake_verbs {
 	int64_t completion_late_ns;
 	uint32_t inline_bytes_max;
 	bool no_interrupts;
+	uint8_t routers; /* that each packet crosses */
 	const char *sysfs_folder;
 	/* With these it is a ConnectX. */
 	bool is_mlx5, hides_clock, real_time;

@@ -121,6 +121,7 @@ pair_finish(struct port_pair *pair, int from, struct trip *trip)
 	cr_assert(count == 1 && packets[0].length == PAIR_PAYLOAD_BYTES &&
 		  memcmp(packets[0].payload, &trip->serial, sizeof(trip->serial)) == 0);
 	trip->rx = packets[0].stamp;
+	trip->hop_limit = packets[0].hop_limit;
 	trip->after_ns = now_ns(pair);
 }
 

@@ -17,6 +17,7 @@ struct trip {
 	uint64_t serial;
 	int64_t before_ns, after_ns;
 	struct stamp tx, rx;
+	uint8_t hop_limit;
 };
 
 struct port_settings pair_settings(enum transport transport, const char *device);

@@ -5,6 +5,7 @@
 
 #include "fake_kernel.h"
 #include "fake_verbs.h"
+#include "port/port_trace.h"
 #include "port/verbs/clock.h"
 #include "scratch.h"
 
@@ -608,4 +609,42 @@ Test(verbs, a_large_datagram_goes_from_a_buffer_of_its_own_up_to_the_mtu)
 
 	fake_verbs.link.active_mtu = IBV_MTU_512;
 	expect_check_to_fail("MTU");
+}
+
+Test(verbs, roce_tells_its_flows_and_their_hop_limits)
+{
+	struct port_flows flows;
+
+	fake_verbs.routers = 3;
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		strcpy(settings.spec.address, ipv6 ? "fd00::1" : "");
+		pair_open(&pair, &settings);
+		await_route(0);
+		cr_assert_eq(pair_trip(&pair, 0).hop_limit, PROBE_HOP_LIMIT - 3);
+		port_describe_flows(pair.ports[0], &flows);
+		cr_assert(flows.kind == FLOWS_ROCE && flows.udp_ports[1] == 0xc002);
+		cr_assert_eq(flows.flow_labels[1], ipv6 ? 2 : 0);
+		pair_close(&pair);
+	}
+}
+
+Test(verbs, another_vendors_source_port_is_not_guessed)
+{
+	struct port_flows flows;
+
+	fake_verbs.abilities.orig_attr.vendor_id = 0x14e4;
+	pair_open(&pair, &settings);
+	port_describe_flows(pair.ports[0], &flows);
+	cr_assert(flows.kind == FLOWS_ROCE && flows.udp_ports[0] == 0);
+}
+
+Test(verbs, infiniband_has_a_guid_and_no_routes)
+{
+	struct port_flows flows;
+
+	fake_verbs.link.link_layer = IBV_LINK_LAYER_INFINIBAND;
+	set_gid(0, IBV_GID_TYPE_IB, "fe80::2:c903:1:2a");
+	pair_open(&pair, &settings);
+	port_describe_flows(pair.ports[0], &flows);
+	cr_assert(flows.kind == FLOWS_NOT_ROUTED && flows.guid == 0x0002c9030001002a);
 }

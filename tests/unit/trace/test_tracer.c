@@ -183,7 +183,8 @@ Test(tracer, a_path_that_turns_bad_is_traced_at_once)
 	run_until_complete(&model, 35);
 	model_run(&model, 30);
 	model.drained_spines = UINT64_C(1) << model_spine(&model, 0, 1, path);
-	tracer_take_loss(model_peer(&model, 0, 1), path, model.now_ns);
+	arrivals_apply(&(struct arrivals){.lossy_paths = 1 << path}, model_peer(&model, 0, 1),
+		       model.now_ns);
 	model_run(&model, 2);
 
 	const struct traced_route *route = &model.status.peers[1].paths[path];

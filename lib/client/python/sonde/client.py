@@ -119,6 +119,10 @@ class Client:
         """Each member's state: "active", "silent", "left", "absent" or "unknown"."""
         return dict(self.query("members")["states"])
 
+    def routes(self, node: Optional[str] = None) -> Reply:
+        """The reply, with the `ports` and traced `routes` of this host or of another member."""
+        return self.query("routes", node=node)
+
     def diagnose(self, nodes: Union[str, Sequence[str], None] = None, *,
                  threshold: Optional[float] = None, max_loss: Optional[float] = None,
                  timeout: float = 20) -> Reply:
