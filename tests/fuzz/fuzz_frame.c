@@ -72,6 +72,8 @@ static void
 on_exchange(UNUSED void *context, const struct exchange *exchange)
 {
 	require(++world.exchanges <= world.sent[FORWARD]);
+	for (int way = 0; way < DIRECTIONS; way++)
+		require(exchange->large_lost[way] <= exchange->large_sent[way]);
 	for (int way = 0; way < DIRECTIONS && !world.key_was_used; way++) {
 		for (int part = 0; part < 2; part++) {
 			const struct passage *passage = &exchange->passages[way][part];
@@ -107,6 +109,8 @@ create_world(uint8_t choices)
 			.gap_ns = choices & 4 ? 2000 : 0,
 			.paths = 3,
 			.probe_bytes = PROBE_BYTES_MIN,
+			.large_bytes = choices & 64 ? PROBE_BYTES_MIN : 0,
+			.large_at_once = choices & 128,
 			.cadence_ns = way == FORWARD ? 10 * NS_PER_US : 0,
 			.limit = choices & 8 ? 5 : 0,
 			.first_seq = choices & 16 ? UINT32_MAX - 2 : 0,
@@ -372,7 +376,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (input.left > 0)
 		step(&input);
 	/* Only what was authentic and new is answered. */
-	require(world.sent[BACKWARD] <= PARTS * session_received(world.ends[BACKWARD].session));
+	require(world.sent[BACKWARD] <=
+		(PARTS + 2) * session_received(world.ends[BACKWARD].session));
 	if (!world.key_was_used && (choices & 8) == 0)
 		require_recovery();
 	destroy_world();

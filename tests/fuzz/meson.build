@@ -24,6 +24,7 @@ targets = {
   'config': [parts['sonded'], json_mutator],
   'control': staged_daemon,
   'csv': parts['sonde'],
+  'edge_figures': lib['diagnose'],
   'frame': [lib['port'], lib['probe'], lib['estimate']],
   'hostlist': lib['base'],
   'journal': parts['sonde'],

@@ -45,3 +45,24 @@ def test_a_device_that_is_removed_comes_back(fleet, soft_roce):
     run("rdma", "link", "add", ports[1].device, "type", "rxe", "netdev", ports[1].interface)
     wait_for("packets", lambda: port_of(far, name).get("counters", {}).get("rx_packets"), PATIENCE_S)
     true_edge(fleet, PATIENCE_S, since=len(near.records("edge", status="ok")))
+
+
+def test_large_probes_fill_the_rdma_mtu(fleet, soft_roce):
+    def counts(key):
+        return [sum(path.get(key, (0, 0))[way] for edge in near.records("edge") for path in edge["paths"])
+                for way in (0, 1)]
+
+    # The narrow link lies between two bridges: Soft-RoCE spins for ever on what its own link refuses.
+    ports = soft_roce(2)
+    run("ip", "-batch", "-", input="\n".join([
+        "link add annex up type bridge", "link add narrow0 up master fabric type veth peer name narrow1",
+        "link set narrow1 master annex up", f"link set {ports[1].interface.replace('roce', 'leaf')} master annex"]))
+    try:
+        near, _ = start(fleet, ports)
+        wait_for("large probes", lambda: all(counts("large_sent")), PATIENCE_S)
+        assert counts("large_lost") == [0, 0]
+        run("ip", "link", "set", "narrow0", "mtu", "1000")
+        wait_for("losses", lambda: min(counts("large_lost")) >= 2, PATIENCE_S)
+        assert not any(edge["lost_forward"] + edge["lost_backward"] for edge in near.records("edge"))
+    finally:
+        run("ip", "-batch", "-", input="link delete narrow0\nlink delete annex")

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "base/nanotime.h"
-#include "diagnose/health/flow_history.h"
+#include "diagnose/health/edge_watch.h"
 #include "seeded.h"
 
 #define PATHS 8
@@ -122,6 +122,29 @@ Test(edge_figures, counts_stay_exact_across_cadences_stalls_and_sessions)
 	expect_counts(&live, 0, FORWARD, SPAN_180S, 3 * (20 + 80 + 10 + 10), 20 + 20);
 	expect_counts(&live, 0, BACKWARD, SPAN_180S, 3 * (20 + 80 + 10 + 10), 0);
 	expect_counts(&live, 0, FORWARD, SPAN_4S, 3 * 8, 0);
+}
+
+Test(edge_figures, a_new_session_keeps_the_counts_unless_its_paths_may_have_other_routes)
+{
+	struct edge_sighting sighting = {"0", "b", "0", .probes = true, .cadence_ns = NS_PER_MS};
+	const struct edge_counts ten = {10, 10, 10, .paths = {{10, 10}}};
+	static const struct {
+		uint64_t session, far_run;
+		uint8_t far_address;
+		uint32_t packets;
+	} looks[] = {{1, 1, 1, 30}, {2, 1, 1, 60}, {2, 2, 1, 60},
+		     {3, 2, 1, 30}, {4, 2, 1, 60}, {5, 2, 2, 30}};
+	struct edge_watch watch = {0};
+
+	for (size_t i = 0; i < ARRAY_SIZE(looks); i++) {
+		sighting.session = looks[i].session;
+		sighting.far_run = looks[i].far_run;
+		sighting.far_address[0] = looks[i].far_address;
+		edge_watch_see(&watch, &sighting, &ten, &(struct edge_record){0},
+			       (int64_t)i * NS_PER_S);
+		expect_counts(&watch.edges[0].figures, 0, FORWARD, SPAN_180S, looks[i].packets, 0);
+	}
+	edge_watch_free(&watch);
 }
 
 static void
