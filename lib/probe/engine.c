@@ -28,9 +28,8 @@ struct engine {
 	/* The last burst, kept for engine_refused(). */
 	struct emitted {
 		struct session *session;
-		uint32_t number; /* or the path of a large probe */
+		uint32_t number; /* for a large probe: twice its path, plus its index */
 		enum probe_part part;
-		uint8_t large_index;
 	} burst[PACKET_BURST];
 	struct wire_seal seals[PACKET_BURST];
 	uint32_t session_ids[ENGINE_SESSIONS_MAX]; /* kept apart, for a quick search */
@@ -229,11 +228,12 @@ receive_authentic(struct engine *engine, struct session *session, const struct p
 		large_receive(session, &probe);
 		return session->settings.large_bytes != 0 ? DROP_NONE : DROP_BAD_FIELD;
 	}
-	atomic_store_explicit(&session->hop_limits[probe.path], packet->hop_limit,
-			      memory_order_relaxed);
 	wake(engine, session);
 	if (probe.part == PART_THIRD && wire_read_third(packet->payload, &probe) != DROP_NONE)
 		return DROP_BAD_FIELD;
+	if (probe.part == PART_THIRD)
+		atomic_store_explicit(&session->hop_limits[probe.path], packet->hop_limit,
+				      memory_order_relaxed);
 	/* Some ports learn what they have dropped only once they are empty. */
 	if (!probe.reply && engine->backlog)
 		probe.asked_back = 0;
@@ -281,23 +281,19 @@ engine_receive(struct engine *engine, const struct packet_in *packets, unsigned 
 }
 
 /* Puts a probe, which is still to be signed, in the burst. */
-static inline void
-post(struct engine *engine, struct outbox *outbox, struct emitted emitted,
-     const struct probe *probe, uint8_t *payload, uint64_t cookie)
+static inline __attribute__((always_inline)) void
+post(struct engine *engine, struct outbox *outbox, struct session *session, uint32_t number,
+     const struct probe *probe, struct packet_out packet)
 {
-	const struct session_settings *settings = &emitted.session->settings;
+	const struct session_settings *settings = &session->settings;
+	unsigned int at = outbox->count++;
 
-	wire_write(probe, &settings->key, payload);
-	engine->seals[outbox->count] = (struct wire_seal){payload, &settings->key};
-	engine->burst[outbox->count] = emitted;
-	outbox->packets[outbox->count++] = (struct packet_out){
-		.route = settings->route,
-		.payload = payload,
-		.cookie = cookie,
-		.length =
-			emitted.part == PART_LARGE ? settings->large_bytes : settings->probe_bytes,
-		.path = probe->path < settings->paths ? probe->path : probe->path % settings->paths,
-	};
+	packet.route = settings->route;
+	packet.path = probe->path < settings->paths ? probe->path : probe->path % settings->paths;
+	outbox->packets[at] = packet;
+	engine->seals[at] = (struct wire_seal){packet.payload, &settings->key};
+	engine->burst[at] = (struct emitted){session, number, probe->part};
+	wire_write(probe, &settings->key, (uint8_t *)packet.payload);
 }
 
 /* False if it must wait for the next burst. */
@@ -309,8 +305,9 @@ emit_large(struct engine *engine, struct session *session, struct outbox *outbox
 	if (outbox->large_count == LARGE_PER_BURST)
 		return false;
 	probe = large_next(session);
-	post(engine, outbox, (struct emitted){session, probe.path, PART_LARGE, probe.large_index},
-	     &probe, engine->large_payloads[outbox->large_count++], COOKIE_NONE);
+	post(engine, outbox, session, 2 * probe.path + probe.large_index, &probe,
+	     (struct packet_out){.payload = engine->large_payloads[outbox->large_count++],
+				 .length = session->settings.large_bytes});
 	return true;
 }
 
@@ -341,8 +338,9 @@ emit_part(struct engine *engine, struct session *session, enum probe_part part,
 		engine->stamp_free_ns = outbox->now_ns + engine->stamp_interval_ns;
 	}
 	triplet->probe.part = part;
-	post(engine, outbox, (struct emitted){session, number, part}, &triplet->probe, payload,
-	     cookie);
+	post(engine, outbox, session, number, &triplet->probe,
+	     (struct packet_out){
+		     .payload = payload, .cookie = cookie, .length = settings->probe_bytes});
 }
 
 /*
@@ -464,8 +462,8 @@ engine_refused(struct engine *engine, uint32_t mask)
 
 		/* It never reached the network, so the network did not lose it. */
 		if (emitted->part == PART_LARGE) {
-			session->large.trials[emitted->number].left &=
-				~(1U << emitted->large_index);
+			session->large.trials[emitted->number / 2].left &=
+				~(1U << emitted->number % 2);
 			continue;
 		}
 		triplet->refused |= 1U << emitted->part;

@@ -45,7 +45,9 @@ struct probe {
 	bool reply; /* Pr, not Pt */
 	uint8_t part;
 	uint8_t path;
-	uint8_t large_index; /* in a large probe: 0 or 1 */
+	uint8_t large_index;          /* in a large probe: 0 or 1 */
+	uint8_t large_follow;         /* in a third part: the large probes that follow it */
+	struct large_fate large_fate; /* in that of a reply */
 	uint64_t seq;
 	/* In third parts alone: */
 	/*
@@ -53,8 +55,6 @@ struct probe {
 	 * third part of a reply has arrived since the last request.
 	 */
 	uint8_t arrived;
-	uint8_t large_follow; /* the large probes that follow; only a request says so on the wire */
-	struct large_fate large_fate; /* in a reply */
 	uint16_t asked_back; /* if not 0, a question about the exchanges from seq - asked_back on */
 	uint8_t fates[FATES_PER_PROBE]; /* in a reply: its answer */
 	uint32_t overflowed;            /* in a reply: as in a receipt */
