@@ -447,11 +447,20 @@ run(void *context)
 	return NULL;
 }
 
+int
+gate_start(struct gate *gate)
+{
+	struct error err;
+	int rc = thread_start(&gate->thread, "sonde-gate", run, gate, &err);
+
+	gate->running = rc == 0;
+	return rc;
+}
+
 static int
-start(struct gate *gate, void *socket)
+open_sockets(struct gate *gate, void *socket)
 {
 	const struct gate_settings *settings = &gate->settings;
-	struct error err;
 	int rc;
 
 	gate->listener =
@@ -471,9 +480,7 @@ start(struct gate *gate, void *socket)
 	    epoll_ctl(gate->epoll_fd, EPOLL_CTL_ADD, gate->listener,
 		      &(struct epoll_event){.events = EPOLLIN, .data.ptr = gate}) < 0)
 		return error_code(errno);
-	rc = thread_start(&gate->thread, "sonde-gate", run, gate, &err);
-	gate->running = rc == 0;
-	return rc;
+	return 0;
 }
 
 int
@@ -492,7 +499,9 @@ gate_open(void *socket, const struct gate_settings *settings, struct gate **open
 	TAILQ_INIT(&gate->newcomers);
 	TAILQ_INIT(&gate->admitted);
 	TAILQ_INIT(&gate->gone);
-	rc = start(gate, socket);
+	rc = open_sockets(gate, socket);
+	if (rc == 0 && socket != NULL)
+		rc = gate_start(gate);
 	if (rc < 0)
 		gate_close(gate);
 	else

@@ -27,9 +27,10 @@ struct gate_settings {
 
 /*
  * Binds the socket, so set its options first. With NULL, the gate instead has doors, which are all
- * shut at first. Returns a negative errno on failure.
+ * shut at first, and callers wait until gate_start(). Returns a negative errno on failure.
  */
 int gate_open(void *socket, const struct gate_settings *settings, struct gate **opened);
+int gate_start(struct gate *gate);
 
 #define GATE_DOORS 4
 

@@ -66,7 +66,11 @@ listener_open(struct listener *listener, const struct endpoint *own, const struc
 			rc == -EADDRINUSE
 				? "stop the program that is there, or change the port in --nodes"
 				: "give this node one of the host's own addresses in --nodes");
-	return listener_set_keys(listener, keys, err);
+	rc = listener_set_keys(listener, keys, err);
+	/* Only now, or an early caller would be refused as if its key were wrong. */
+	if (rc == 0 && (rc = gate_start(listener->gate)) < 0)
+		return error_errno(err, -rc, "cannot start the thread sonde-gate");
+	return rc;
 }
 
 static void
