@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "fabric/trace/tracer.h"
 #include "fabric/trace/tracer_state.h"
 
 /* A path turns bad when it loses a packet after this long without. */

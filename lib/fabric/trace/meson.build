@@ -9,4 +9,5 @@ sources += files(
 headers += [
   'trace/arrivals.h',
   'trace/tracer.h',
+  'trace/tracer_types.h',
 ]

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/vector.h"
+#include "fabric/trace/tracer.h"
 #include "fabric/trace/tracer_state.h"
 
 /* A record waits this long for its routes' gaps to fill, and comes at most this often. */

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "fabric/trace/tracer.h"
+
 #include "base/map.h"
 #include "fabric/trace/tracer_state.h"
 

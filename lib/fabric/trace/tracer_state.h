@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "fabric/trace/tracer.h"
+#include "fabric/trace/tracer_types.h"
 
 /* The inside of a tracer. A "depth" counts hops from 0, so its hop limit is one more. */
 

@@ -6,8 +6,8 @@
 #include "port/trace/packet.h"
 
 /*
- * Ethernet, VLAN, IPv4, UDP and ARP, for a transport that has no kernel to speak them. Addresses,
- * UDP ports and sums are in network byte order throughout.
+ * Ethernet, VLAN, IPv4, UDP, ARP and ICMP, for a transport that has no kernel to speak them.
+ * Addresses, UDP ports and sums are in network byte order, except in struct time_exceeded.
  */
 
 #define FRAME_ETHERNET_BYTES 14
@@ -63,6 +63,11 @@ struct frame_arp {
 	bool asks_for_us;
 };
 
+struct time_exceeded {
+	struct trace_answer answer; /* but for its path */
+	uint16_t from_udp_port;
+};
+
 enum frame_kind {
 	FRAME_DATAGRAM,
 	FRAME_ARP,
@@ -100,6 +105,10 @@ void frame_set_hop_limit(uint8_t *frame, const struct frame_template *template, 
 /* Checks any bytes at all, and fills the member of `content` that the result names. */
 enum frame_kind frame_read(const uint8_t *frame, unsigned int length, const struct station *self,
 			   union frame_content *content);
+
+/* Whether an IPv4 packet is a sound "time exceeded" for `own`, about a trace packet from there. */
+bool time_exceeded_read(const uint8_t *packet, size_t bytes, in_addr_t own,
+			struct time_exceeded *read);
 
 /* The Internet checksum (RFC 1071) of some bytes: zero if they include their own. */
 uint16_t frame_checksum(const void *bytes, unsigned int length);

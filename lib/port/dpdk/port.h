@@ -3,7 +3,6 @@
 
 #include "port/dpdk/network.h"
 #include "port/dpdk/stamps.h"
-#include "port/dpdk/trace.h"
 #include "port/port_driver.h"
 
 /* The inside of a `dpdk` port: port.c has its control calls. */
@@ -16,6 +15,22 @@
 struct held_frame {
 	struct rte_mbuf *mbuf;
 	uint64_t cookie;
+};
+
+/*
+ * The control thread writes each trace frame, and the poll core sends it. Where the kernel has the
+ * port's address, ICMP stays the kernel's, and a raw socket gets a copy. Elsewhere it comes to the
+ * poll core.
+ */
+struct dpdk_traces {
+	struct ring *frames;  /* of struct trace_frame */
+	struct ring *answers; /* of struct time_exceeded */
+	int icmp_fd;          /* or -1 */
+};
+
+struct trace_frame {
+	uint16_t length;
+	uint8_t bytes[FRAME_HEADERS_MAX + TRACE_PAYLOAD_BYTES];
 };
 
 struct dpdk_port {
@@ -67,3 +82,11 @@ uint32_t dpdk_port_send(struct port *port, const struct packet_out *packets, uns
 unsigned int dpdk_port_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);
 unsigned int dpdk_port_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
 int64_t dpdk_port_prepare_wait(struct port *port);
+
+/* In trace.c. Close them even after a failure. */
+int dpdk_traces_open(struct dpdk_traces *traces, struct error *err);
+void dpdk_traces_close(struct dpdk_traces *traces);
+
+void dpdk_describe_flows(const struct port *port, struct port_flows *flows);
+bool dpdk_trace_send(struct port *port, const struct trace_packet *packet);
+unsigned int dpdk_trace_collect(struct port *port, struct trace_answer *answers, unsigned int room);
