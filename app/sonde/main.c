@@ -9,7 +9,7 @@
 /* clang-format off */
 #define COMMANDS(X) \
 	X(align) X(alloc) X(check) X(client_key) X(demo) X(diagnose) \
-	X(doctor) X(export) X(fleet) X(journal) X(keygen) X(map) X(matrix) X(now) \
+	X(doctor) X(export) X(fleet) X(force_quorum) X(journal) X(keygen) X(map) X(matrix) X(now) \
 	X(query) X(replay) X(report) X(status) X(throttle) X(top) \
 	X(topo) X(wait)
 /* clang-format on */
@@ -32,7 +32,7 @@ print_commands(FILE *out)
 {
 	fprintf(out, "Usage: sonde COMMAND [OPTION]...\n\n");
 	for (size_t i = 0; commands[i] != NULL; i++)
-		fprintf(out, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-14s%s\n", commands[i]->name, commands[i]->summary);
 	fprintf(out, "\n`sonde COMMAND --help` lists a command's options.\n");
 }
 

@@ -10,6 +10,7 @@ sonde_sources = files(
   'cmd_doctor.c',
   'cmd_export.c',
   'cmd_fleet.c',
+  'cmd_force_quorum.c',
   'cmd_journal.c',
   'cmd_keygen.c',
   'cmd_map.c',

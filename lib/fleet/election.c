@@ -1,58 +1,50 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "fleet/election.h"
 
-#include "base/nanotime.h"
+#include "fleet/election_state.h"
 
-#define SUPPORT_NS (3000 * NS_PER_MS)
-#define LOYALTY_NS (3500 * NS_PER_MS)
-#define ALIVE_NS (1500 * NS_PER_MS)
-/* A node without a leader doubles the number of candidates that it asks at this interval. */
-#define WIDENING_NS (500 * NS_PER_MS)
-/* Exactly half may elect only after this wait, in which the other half can report its timescale. */
-#define TIE_GRACE_NS NS_PER_S
-#define LONG_AGO INT64_MIN
-
-struct voter {
-	int64_t supports_until_ns;
-	int64_t alive_until_ns;
-	int64_t sent_ns; /* on its own clock */
-};
-
-struct election {
-	const struct plan *plan;
-	struct voter *voters; /* by member */
-	int64_t started_ns;
-	uint32_t leader;
-	int64_t loyal_until_ns;
-	uint32_t rumoured_leader;
-	uint32_t next_far_candidate;
-	uint32_t successor; /* named by a leader that resigned */
-	int64_t successor_until_ns;
-};
-
-static struct voter *
-create_voters(uint32_t count)
-{
-	struct voter *voters = g_new(struct voter, count);
-
-	for (uint32_t i = 0; i < count; i++)
-		voters[i] = (struct voter){LONG_AGO, LONG_AGO, ELECTION_NO_ECHO};
-	return voters;
-}
+/* Just after a start or a hand-over, while connections are opening. */
+#define HURRIED_ROUND_NS (50 * NS_PER_MS)
+#define RENEWAL_NS (500 * NS_PER_MS)
+/* An invited member deals with the leader itself for this long, in which it can get a seat. */
+#define INVITATION_NS (2 * NS_PER_S)
+#define LEAVE_PATIENCE_NS (2 * NS_PER_S)
+#define CONTACT_KEPT_NS (VOTE_KEPT_NS + 10 * NS_PER_S)
 
 struct election *
-election_create(const struct plan *plan, int64_t now_ns)
+election_create(struct roster *roster, uint64_t boot_id, ballot_sender *send, void *context,
+		int64_t now_ns)
 {
 	struct election *election = g_new(struct election, 1);
+	const struct hint none = {MEMBER_NONE, LONG_AGO};
 
 	*election = (struct election){
-		.plan = plan,
-		.voters = create_voters(plan->members.count),
+		roster,
+		roster->plan,
+		send,
+		context,
+		boot_id,
+		random_id(),
+		.now_ns = now_ns,
 		.started_ns = now_ns,
+		.round_ns = now_ns,
+		.hurry_until_ns = now_ns + HURRY_NS,
+		.contacts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.founders_changes = UINT64_MAX,
+		.fresh = true,
 		.leader = MEMBER_NONE,
-		.loyal_until_ns = now_ns,
-		.rumoured_leader = MEMBER_NONE,
-		.successor_until_ns = LONG_AGO,
+		.seeking_since_ns = now_ns,
+		.direct_until_ns = LONG_AGO,
+		.attended = MEMBER_NONE,
+		.attended_since_ns = now_ns,
+		.scout_turn = random_id() >> 40,
+		.scout_ns = now_ns + ROUND_NS,
+		.successor = none,
+		.rumour = none,
+		.rival = none,
+		.announced_leader = MEMBER_NONE,
+		.roster_news_ns = now_ns,
+		.supported_since_ns = now_ns,
 	};
 	return election;
 }
@@ -60,179 +52,305 @@ election_create(const struct plan *plan, int64_t now_ns)
 void
 election_destroy(struct election *election)
 {
-	g_free(election->voters);
+	g_hash_table_destroy(election->contacts);
+	electorate_free(&election->electorate);
+	voters_free(&election->founders);
+	voters_free(&election->wanted);
 	g_free(election);
 }
 
-void
-election_replan(struct election *election, const uint32_t *numbers_before)
+static void
+stop_following(struct election *election)
 {
-	struct voter *voters = create_voters(election->plan->members.count);
-	uint32_t leader = MEMBER_NONE;
+	election->standing = STANDING_SEEKS;
+	election->confirmed = false;
+	election->leader = MEMBER_NONE;
+	election->seeking_since_ns = election->round_ns = election->now_ns;
+}
 
-	for (uint32_t i = 0; i < election->plan->members.count; i++) {
-		if (numbers_before[i] == MEMBER_NONE)
-			continue;
-		voters[i] = election->voters[numbers_before[i]];
-		if (numbers_before[i] == election->leader)
-			leader = i;
+static void
+follow(struct election *election, uint32_t leader, bool confirmed, int64_t until_ns)
+{
+	if (election->standing != STANDING_FOLLOWS || election->leader != leader) {
+		if (is_direct(election))
+			election->direct_until_ns = election->now_ns + INVITATION_NS;
+		leadership_end(election, STANDING_FOLLOWS);
+		election->leader = leader;
+		election->loyal_until_ns = until_ns;
+		election->successor.until_ns = election->rumour.until_ns = LONG_AGO;
 	}
-	g_free(election->voters);
-	election->voters = voters;
-	election->leader = leader;
-	election->rumoured_leader = MEMBER_NONE;
-	election->successor_until_ns = LONG_AGO;
+	election->loyal_until_ns = MAX(election->loyal_until_ns, until_ns);
+	election->confirmed |= confirmed;
 }
 
-uint32_t
-election_leader(const struct election *election, int64_t now_ns)
+/* The contact has answered a recent ballot of ours. */
+static void
+heed(struct election *election, struct contact *contact, const struct ballot *ballot)
 {
-	return now_ns < election->loyal_until_ns ? election->leader : MEMBER_NONE;
-}
+	const struct stance *stance = &contact->stance;
+	bool in_office = stance->standing == STANDING_CLAIMS || stance->standing == STANDING_LEADS;
+	bool follows = election->standing == STANDING_FOLLOWS;
+	bool is_leader = follows && contact->member == election->leader;
+	int64_t until_ns = ballot->echo_ns + LOYALTY_NS;
 
-void
-election_hand_over(struct election *election, uint32_t successor, int64_t now_ns)
-{
-	election->loyal_until_ns = MIN(election->loyal_until_ns, now_ns);
-	election->successor = successor;
-	election->successor_until_ns = now_ns + LOYALTY_NS;
-}
+	if (election->standing == STANDING_LEADS) {
+		if (stance->standing == STANDING_LEADS)
+			leadership_meet_rival(election, contact, ballot);
+	} else if (is_leader && stance->standing >= STANDING_FOLLOWS) {
+		/* A reference that has no successor may only be restarting. */
+		if (contact->named == MEMBER_NONE || contact->named == election->leader)
+			return;
+		stop_following(election);
+		election->successor = (struct hint){contact->named, election->now_ns + LOYALTY_NS};
+		election->hurry_until_ns = election->now_ns + HURRY_NS;
+	} else if (in_office &&
+		   (is_leader || (!follows && (stance->standing == STANDING_LEADS ||
+					       contact->member == election->attended)))) {
+		follow(election, contact->member, stance->confirmed, until_ns);
+	} else if (contact->member == election->attended && !is_direct(election)) {
+		uint32_t leader = in_office ? contact->member : contact->named;
 
-uint32_t
-election_successor(const struct election *election, int64_t now_ns)
-{
-	return now_ns < election->successor_until_ns ? election->successor : MEMBER_NONE;
-}
-
-static unsigned int
-add_addressee(uint32_t *members, unsigned int count, uint32_t member)
-{
-	for (unsigned int i = 0; i < count; i++)
-		if (members[i] == member)
-			return count;
-	members[count] = member;
-	return count + 1;
-}
-
-unsigned int
-election_addressees(struct election *election, int64_t now_ns,
-		    uint32_t members[ELECTION_ADDRESSEES_MAX])
-{
-	const struct plan *plan = election->plan;
-	unsigned int count = 1;
-	uint32_t rank = 0;
-
-	members[0] = election_leader(election, now_ns);
-	if (members[0] != MEMBER_NONE)
-		return 1;
-
-	int64_t doublings = CLAMPED((now_ns - election->loyal_until_ns) / WIDENING_NS, 0, 16);
-	uint32_t reach = MIN(2U << doublings, plan->candidate_count);
-
-	/* The best candidate that is alive. */
-	while (rank < reach && plan->candidates[rank] != plan->self &&
-	       now_ns >= election->voters[plan->candidates[rank]].alive_until_ns)
-		rank++;
-	members[0] = election_successor(election, now_ns);
-	if (members[0] == MEMBER_NONE)
-		members[0] = plan->candidates[rank < reach ? rank : 0];
-	if (election->rumoured_leader != MEMBER_NONE)
-		count = add_addressee(members, count, election->rumoured_leader);
-	/* Those past the best may know of a leader, so ask a different one each second. */
-	if (doublings > 1 && reach > 1)
-		count = add_addressee(
-			members, count,
-			plan->candidates[(uint64_t)now_ns / NS_PER_S % plan->candidate_count]);
-	reach = MIN(rank + 2, reach);
-	for (uint32_t i = 0; i < reach && count < ELECTION_ADDRESSEES_MAX; i++) {
-		/* In a long list the far ones take turns. */
-		bool near = i < ELECTION_ADDRESSEES_MAX / 2 || reach < ELECTION_ADDRESSEES_MAX - 2;
-
-		count = add_addressee(
-			members, count,
-			plan->candidates[near ? i : election->next_far_candidate++ % reach]);
+		if (stance->confirmed && stance->direct && leader != MEMBER_NONE &&
+		    leader != election->plan->self)
+			follow(election, leader, true, until_ns);
+		else if (follows && !stance->confirmed)
+			stop_following(election);
 	}
-	return count;
 }
 
-/* An echo that lies in the future was stamped before this host rebooted, and counts for nothing. */
-static int64_t
-lease_end(int64_t echo_ns, int64_t now_ns, int64_t length_ns)
+static void
+note_other_leader(struct election *election, uint32_t leader)
 {
-	return echo_ns <= now_ns ? echo_ns + length_ns : LONG_AGO;
-}
+	struct hint hint = {leader, election->now_ns + ALIVE_NS};
 
-void
-election_answered(struct election *election, uint32_t member, uint32_t its_leader, int64_t echo_ns,
-		  int64_t now_ns)
-{
-	int64_t loyal_until_ns = lease_end(echo_ns, now_ns, LOYALTY_NS);
-	uint32_t leader = election_leader(election, now_ns);
-
-	election->voters[member].alive_until_ns = lease_end(echo_ns, now_ns, ALIVE_NS);
-	if (now_ns >= loyal_until_ns)
+	if (leader == MEMBER_NONE || leader == election->plan->self || leader == election->leader)
 		return;
-	if (its_leader != member) {
-		if (its_leader != MEMBER_NONE)
-			election->rumoured_leader = its_leader;
-	} else if (leader == MEMBER_NONE || leader == member || member == election->plan->self) {
-		election->leader = member;
-		election->loyal_until_ns = MAX(election->loyal_until_ns, loyal_until_ns);
-		election->rumoured_leader = MEMBER_NONE;
+	if (election->confirmed) {
+		election->rival = hint;
+	} else {
+		bool is_news = hinted(election, &election->rumour) != leader;
+
+		election->rumour = hint;
+		if (is_news && is_direct(election))
+			ballot_ask(election, leader);
+	}
+}
+
+static void
+take_news(struct election *election, const struct contact *contact, const struct ballot *ballot)
+{
+	const struct electorate_version *own = &election->electorate.version;
+	const struct electorate_version *offered = &ballot->electorate.version;
+	bool is_upstream =
+		election->standing == STANDING_FOLLOWS && contact->stance.confirmed &&
+		(contact->member == election->attended || contact->member == election->leader);
+
+	if (ballot->has_electorate && offered->id != own->id &&
+	    (is_upstream ? !version_is_later(own, offered)
+			 : !election->confirmed && version_is_later(offered, own)))
+		electorate_adopt(&election->electorate, &ballot->electorate, election->plan);
+	if (!is_upstream)
+		return;
+	/* Until it holds the reference's electorate, it has nothing else to go by. */
+	election->fresh &= own->id != contact->stance.version.id;
+	if (ballot->has_page && contact->member == election->attended) {
+		roster_take_page(election->roster, &ballot->page);
+		if (!ballot->page.is_last)
+			election->ask_ns = election->now_ns;
 	}
 }
 
 void
-election_addressed(struct election *election, uint32_t member, bool supports, int64_t echo_ns,
-		   int64_t now_ns)
+election_receive(struct election *election, const struct ballot *ballot, int64_t now_ns)
 {
-	/* Support for an earlier run comes without the timescale that this one must learn. */
-	supports &= echo_ns >= election->started_ns;
-	election->voters[member].supports_until_ns =
-		supports ? lease_end(echo_ns, now_ns, SUPPORT_NS) : LONG_AGO;
+	struct contact *contact;
+
+	election_leads(election, now_ns);
+	contact = ballot_note(election, ballot);
+	if (contact == NULL)
+		return;
+	if (now_ns < contact->alive_until_ns - ALIVE_NS + LOYALTY_NS)
+		heed(election, contact, ballot);
+	if (contact->stance.confirmed)
+		note_other_leader(election, contact->stance.standing == STANDING_LEADS
+						    ? contact->member
+						    : contact->named);
+	if (ballot->has_rival && election->confirmed)
+		note_other_leader(election, plan_hear(election->plan, &ballot->rival, false));
+	if (ballot->invites &&
+	    (election->standing == STANDING_SEEKS || contact->member == election->leader))
+		election->direct_until_ns = now_ns + INVITATION_NS;
+	take_news(election, contact, ballot);
+	if (contact->member == election->attended && contact_is_alive(election, contact) &&
+	    election->standing == STANDING_FOLLOWS && election->ask_ns > now_ns &&
+	    ballot->echo_ns == election->told.sent_ns)
+		election->ask_ns = ballot->echo_ns + RENEWAL_NS;
+	if (ballot->asks) {
+		struct ballot answer = ballot_for(election, contact->member);
+
+		ballot_send(election, contact->member, &answer);
+	}
 }
 
-static uint32_t
-count_supporters(const struct election *election, int64_t now_ns)
+static int64_t
+round_ns(const struct election *election)
 {
-	uint32_t supporters = 0;
-
-	for (uint32_t i = 0; i < election->plan->members.count; i++)
-		supporters += now_ns < election->voters[i].supports_until_ns;
-	return supporters;
+	return election->now_ns < election->hurry_until_ns ? HURRIED_ROUND_NS : ROUND_NS;
 }
 
-bool
-election_tied(const struct election *election, int64_t now_ns)
+/* At each renewal, and at once if there is something new to say. */
+static void
+ask_attended(struct election *election)
 {
-	return 2 * count_supporters(election, now_ns) == election->plan->members.count;
+	struct ballot ballot = ballot_for(election, election->attended), *told = &election->told;
+	const struct contact *contact = contact_find(election, election->attended);
+	bool is_news = ballot.heard_run != told->heard_run || ballot.supports != told->supports ||
+		       (ballot.loyal_for_ns > 0) != (told->loyal_for_ns > 0) ||
+		       ballot.stance.stored_id != told->stance.stored_id ||
+		       ballot.stance.leaving != told->stance.leaving ||
+		       ballot.echo_ns > told->echo_ns + ALIVE_NS / 2;
+
+	if (!is_news && election->now_ns < election->ask_ns)
+		return;
+	ballot.asks = true;
+	election->attended_is_gone = !ballot_send(election, election->attended, &ballot) &&
+				     contact != NULL &&
+				     contact->heard_ns > election->attended_since_ns;
+	election->ask_ns = election->now_ns + round_ns(election);
+	*told = ballot;
 }
 
-bool
-election_won(const struct election *election, int64_t now_ns)
+static gboolean
+is_forgotten(UNUSED void *member, void *contact, void *election)
 {
-	const struct plan *plan = election->plan;
-	uint32_t supporters = count_supporters(election, now_ns), rank = 0;
-
-	while (rank < plan->candidate_count && plan->candidates[rank] != plan->self)
-		rank++;
-	if (rank == plan->candidate_count ||
-	    (now_ns < election->successor_until_ns && election->successor != plan->self))
-		return false;
-	if (2 * supporters != plan->members.count)
-		return 2 * supporters > plan->members.count;
-	return now_ns < election->voters[plan->candidates[0]].supports_until_ns &&
-	       now_ns >= election->started_ns + TIE_GRACE_NS;
+	return ((struct election *)election)->now_ns >
+	       ((struct contact *)contact)->heard_ns + CONTACT_KEPT_NS;
 }
 
-void
-election_note_sent(struct election *election, uint32_t member, int64_t sent_ns)
+static bool
+attends_another(const struct election *election)
 {
-	election->voters[member].sent_ns = sent_ns;
+	return election->attended != MEMBER_NONE && election->attended != election->plan->self &&
+	       election->plan->address.host != NULL;
 }
 
 int64_t
-election_echo(const struct election *election, uint32_t member)
+election_tick(struct election *election, int64_t now_ns)
 {
-	return election->voters[member].sent_ns;
+	int64_t next_ns;
+
+	election->now_ns = now_ns;
+	if (election->standing == STANDING_FOLLOWS && now_ns >= election->loyal_until_ns)
+		stop_following(election);
+	if (election->standing == STANDING_RESIGNS && now_ns >= election->successor.until_ns)
+		election->standing = STANDING_SEEKS;
+	election->is_stale |= now_ns >= election->round_ns;
+	/* Twice at most: a leader that resigns then attends its successor. */
+	for (int pass = 0; pass < 2 && election->is_stale; pass++) {
+		election->is_stale = false;
+		search_choose(election);
+		leadership_review(election);
+	}
+	if (now_ns >= election->round_ns) {
+		election->round_ns = now_ns + round_ns(election);
+		g_hash_table_foreach_remove(election->contacts, is_forgotten, election);
+		if (election->standing == STANDING_LEADS) {
+			roster_review(election->roster, now_ns);
+			leadership_invite(election);
+		}
+		if (election->plan->address.host != NULL)
+			search_around(election);
+	}
+	next_ns = ballot_announce(election);
+	if (attends_another(election)) {
+		ask_attended(election);
+		next_ns = MIN(next_ns, election->ask_ns);
+	}
+	return MIN(next_ns, election->round_ns);
+}
+
+void
+election_look_again(struct election *election, int64_t now_ns)
+{
+	election->canvassing_since_ns = election->round_ns = now_ns;
+}
+
+uint32_t
+election_reference(const struct election *election)
+{
+	if (election->standing == STANDING_LEADS)
+		return election->plan->self;
+	return election->confirmed ? election->leader : MEMBER_NONE;
+}
+
+uint32_t
+election_upstream(const struct election *election)
+{
+	return election->confirmed ? election->attended : MEMBER_NONE;
+}
+
+bool
+election_relays(const struct election *election)
+{
+	return election->standing == STANDING_FOLLOWS && election->attended == election->leader;
+}
+
+const struct electorate *
+election_electorate(const struct election *election)
+{
+	return &election->electorate;
+}
+
+void
+election_restore(struct election *election, const struct named_electorate *stored)
+{
+	electorate_adopt(&election->electorate, stored, election->plan);
+	election->stored_id = election->electorate.version.id;
+}
+
+void
+election_stored(struct election *election, uint64_t id)
+{
+	election->stored_id = id;
+	election->is_stale = true;
+}
+
+void
+election_set_history(struct election *election, int64_t history_ns)
+{
+	election->history_ns = CLAMPED(history_ns, 0, FIELD_INTEGER_MAX);
+}
+
+void
+election_leave(struct election *election, int64_t now_ns)
+{
+	election->now_ns = now_ns;
+	election->leaving = election->is_stale = true;
+	election->hurry_until_ns = election->leave_by_ns = now_ns + LEAVE_PATIENCE_NS;
+	election->round_ns = now_ns;
+	if (is_direct(election))
+		election->direct_until_ns = election->leave_by_ns;
+}
+
+bool
+election_has_left(const struct election *election)
+{
+	const struct plan *plan = election->plan;
+	const struct contact *leader = contact_find(election, election->leader);
+	enum member_state state = plan->members.list[plan->self].state;
+
+	if (!election->leaving || is_in_office(election))
+		return election->leaving && election->now_ns >= election->leave_by_ns;
+	if (election->now_ns >= election->leave_by_ns ||
+	    (election->attended_is_gone && election->attended == election->leader))
+		return true;
+	/* Nobody can take note, unless a hand-over is under way. */
+	if (election->standing == STANDING_RESIGNS)
+		return election->successor.member == MEMBER_NONE;
+	if (election->standing == STANDING_SEEKS)
+		return election->fresh || election->now_ns >= election->seeking_since_ns + HURRY_NS;
+	if (leader != NULL && leader->stance.standing == STANDING_RESIGNS)
+		return true;
+	return !electorate_includes(&election->electorate, plan->self) && election->roster->whole &&
+	       state != MEMBER_ACTIVE && state != MEMBER_SILENT;
 }

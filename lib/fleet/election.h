@@ -1,53 +1,66 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "fleet/plan.h"
+#include "fleet/ballot.h"
 
 /*
- * Who is the reference. Each node supports one member at a time: its leader for as long as that
- * leads and answers, or else the first candidate that answers. A candidate leads while a majority
- * supports it. Exactly half will do if it includes the first candidate, so that two nodes can work.
+ * Who is the reference, and who has a say in that. docs/fleet.md gives the rules.
  *
- * Every message echoes the time at which the last one in the other direction was sent, and counts
- * from then. So one that sat in a queue through a partition has no weight, and a leader's support
- * lapses before its supporters turn to another. All times are on this node's local clock.
+ * A voter without a leader supports the most preferred candidate that answers. One that a quorum
+ * supports claims the lead, and they promise it their loyalty for some seconds at a time. It leads
+ * while a quorum's promises last, so no two lead at once. Every ballot echoes the time at which the
+ * last one in the other direction was sent, and counts from then: one that sat in a queue through a
+ * partition has no weight. A member without a vote attends one voter, its relay.
+ *
+ * It does no I/O and reads no clock. All times are on this node's local clock. After every event,
+ * call election_tick().
  */
 struct election;
 
-#define ELECTION_ADDRESSEES_MAX 65
-#define ELECTION_NO_ECHO INT64_MIN
+/* False if the ballot could not leave now. */
+typedef bool ballot_sender(void *context, uint32_t member, const struct ballot *ballot);
 
-/* The plan must outlive the election, and may change only with election_replan(). */
-struct election *election_create(const struct plan *plan, int64_t now_ns);
+/* The roster and its plan must outlive the election. */
+struct election *election_create(struct roster *roster, uint64_t boot_id, ballot_sender *send,
+				 void *context, int64_t now_ns);
 void election_destroy(struct election *election);
 
-/* The plan has been replaced. numbers_before[m] is member m's old number, or MEMBER_NONE. */
-void election_replan(struct election *election, const uint32_t *numbers_before);
+/* Does what is due, and returns when it must be called again. */
+int64_t election_tick(struct election *election, int64_t now_ns);
+void election_receive(struct election *election, const struct ballot *ballot, int64_t now_ns);
 
-/* Fills in whom to address now, and returns how many. The first is the one to support. */
-unsigned int election_addressees(struct election *election, int64_t now_ns,
-				 uint32_t members[ELECTION_ADDRESSEES_MAX]);
+/* The plan expects members that it did not, and they may have a reference. */
+void election_look_again(struct election *election, int64_t now_ns);
 
-/* A member answered our message of echo_ns, and named its leader (perhaps itself) or none. */
-void election_answered(struct election *election, uint32_t member, uint32_t its_leader,
-		       int64_t echo_ns, int64_t now_ns);
+/* The reference, which may be this node; or MEMBER_NONE. */
+uint32_t election_reference(const struct election *election);
 
-/* A member addressed us, having last heard from us what we sent at echo_ns. */
-void election_addressed(struct election *election, uint32_t member, bool supports, int64_t echo_ns,
-			int64_t now_ns);
+/* Whether this node leads at this very instant, even if a tick is overdue. */
+bool election_leads(struct election *election, int64_t now_ns);
 
-bool election_won(const struct election *election, int64_t now_ns);
+/* Where reports go: to the leader, which may be this node, or to a relay; or MEMBER_NONE. */
+uint32_t election_upstream(const struct election *election);
 
-/* Whether exactly half of the members support this node. */
-bool election_tied(const struct election *election, int64_t now_ns);
+/* Whether this node passes others' reports on to the leader. */
+bool election_relays(const struct election *election);
 
-/* The leader, which may be this node, has resigned. For a while its successor gets our support. */
-void election_hand_over(struct election *election, uint32_t successor, int64_t now_ns);
-uint32_t election_successor(const struct election *election, int64_t now_ns);
+const struct electorate *election_electorate(const struct election *election);
 
-/* The leader that this node follows, or MEMBER_NONE. */
-uint32_t election_leader(const struct election *election, int64_t now_ns);
+/* Takes the electorate that an earlier run stored. */
+void election_restore(struct election *election, const struct named_electorate *stored);
 
-/* Each member's clock as its last message gave it, to be echoed. */
-void election_note_sent(struct election *election, uint32_t member, int64_t sent_ns);
-int64_t election_echo(const struct election *election, uint32_t member);
+/* The electorate of this id is on the disk. Only then does this node agree to it. */
+void election_stored(struct election *election, uint64_t id);
+
+/* How long the leader's cluster time has run. Of two leaders that meet, the longer goes on. */
+void election_set_history(struct election *election, int64_t history_ns);
+
+/* The leader resigns. False if that member is not loyal to it yet; it is then invited to be. */
+bool election_hand_over(struct election *election, uint32_t successor);
+
+/* Makes this node the only voter, and so the leader. The others then join it. */
+int election_force(struct election *election, struct error *err);
+
+/* Gives up this node's vote, and its lead. It must run on until election_has_left(). */
+void election_leave(struct election *election, int64_t now_ns);
+bool election_has_left(const struct election *election);

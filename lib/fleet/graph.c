@@ -1,210 +1,198 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "fleet/graph.h"
 
-#include "base/util.h"
+#include <stdlib.h>
 
-/* Up to here all of a rail's rings share one order, in which distinct strides cannot coincide. */
-#define SMALL_FLEET 64
-#define SHUFFLE_ROUNDS 4
+#include "base/util.h"
+#include "base/vector.h"
+#include "fleet/mix.h"
+
+/* Up to here rings coincide often, and the ports that are left short get other edges. */
+#define SMALL_FLEET 128
 
 const char *const graph_shape_names[] = {"sparse", "mesh", "ring", "star", NULL};
 
-/* A keyed order of the members, in which either of member and place gives the other at once. */
-struct order {
-	uint64_t key;
-	uint32_t count;
-	unsigned half_bits;
+struct builder {
+	const struct graph *graph;
+	uint32_t wanted;    /* the member whose edges are asked for */
+	uint32_t room;      /* for each member's neighbours */
+	uint32_t *degrees;  /* by member */
+	uint32_t *adjacent; /* by member, `room` each */
+	struct graph_edge *edges;
+	size_t edge_count;
 };
 
-/* The finaliser of SplitMix64. */
+/* A member or a pair of them, in the order of a hash. */
+struct place {
+	uint64_t hash;
+	struct graph_edge pair;
+};
+
 static uint64_t
-mix(uint64_t x)
+id_of(const struct graph *graph, uint32_t member)
 {
-	x = (x ^ (x >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
-	x = (x ^ (x >> 27)) * UINT64_C(0x94d049bb133111eb);
-	return x ^ (x >> 31);
+	return graph->ids != NULL ? graph->ids[member] : mix(member + 1);
 }
 
-static struct order
-order_for(uint32_t count, uint64_t rail, uint32_t number)
+static uint64_t
+pair_hash(const struct graph *graph, uint32_t a, uint32_t b, uint64_t key)
 {
-	struct order order = {.key = mix(mix(rail + 1) + number), .count = count, .half_bits = 1};
-
-	while (UINT64_C(1) << 2 * order.half_bits < count)
-		order.half_bits++;
-	return order;
+	return mix(id_of(graph, a) + id_of(graph, b) + key);
 }
 
-/*
- * A Feistel network, repeated until it lands within the count. One more member moves only one
- * other, so most edges survive when the fleet grows.
- */
-static uint32_t
-shuffle(const struct order *order, uint32_t value, bool backwards)
+static void
+emit(struct builder *builder, uint32_t src, uint32_t dst)
 {
-	uint32_t mask = (1U << order->half_bits) - 1;
+	if (builder->wanted == GRAPH_ALL_MEMBERS || builder->wanted == src ||
+	    builder->wanted == dst)
+		*APPEND(builder->edges, builder->edge_count) = (struct graph_edge){src, dst};
+}
 
-	do {
-		uint32_t halves[2] = {value & mask, value >> order->half_bits};
+/* Where rings coincide, the first decides who probes. */
+static void
+join(struct builder *builder, uint32_t src, uint32_t dst)
+{
+	uint32_t *of_src = builder->adjacent + (size_t)src * builder->room;
+	uint32_t *of_dst = builder->adjacent + (size_t)dst * builder->room;
 
-		for (unsigned i = 0; i < SHUFFLE_ROUNDS; i++) {
-			uint64_t round = backwards ? SHUFFLE_ROUNDS - 1 - i : i;
+	for (uint32_t i = 0; i < builder->degrees[src]; i++)
+		if (of_src[i] == dst)
+			return;
+	of_src[builder->degrees[src]++] = dst;
+	of_dst[builder->degrees[dst]++] = src;
+	emit(builder, src, dst);
+}
 
-			halves[round & 1] ^=
-				mix(order->key + (round << 32) + halves[~round & 1]) & mask;
+/* Hashes are spread evenly, so a bucket sort takes linear time. */
+static struct place *
+sort_places(const struct place *places, uint32_t count)
+{
+	g_autofree uint32_t *starts = g_new0(uint32_t, count + 1);
+	struct place *sorted = g_new0(struct place, count + 1);
+
+	for (uint32_t i = 0; i < count; i++)
+		starts[((places[i].hash >> 32) * count >> 32) + 1]++;
+	for (uint32_t i = 1; i < count; i++)
+		starts[i] += starts[i - 1];
+	for (uint32_t i = 0; i < count; i++)
+		sorted[starts[(places[i].hash >> 32) * count >> 32]++] = places[i];
+	for (uint32_t i = 1; i < count; i++) {
+		struct place moved = sorted[i];
+		uint32_t to = i;
+
+		for (; to > 0 && sorted[to - 1].hash > moved.hash; to--)
+			sorted[to] = sorted[to - 1];
+		sorted[to] = moved;
+	}
+	return sorted;
+}
+
+/* An odd degree ends with a ring that has half of its edges, so it is met on average. */
+static void
+add_ring(struct builder *builder, uint64_t key, bool half)
+{
+	const struct graph *graph = builder->graph;
+	uint32_t count = graph->member_count;
+	g_autofree struct place *places = g_new(struct place, count);
+
+	for (uint32_t i = 0; i < count; i++)
+		places[i] = (struct place){mix(id_of(graph, i) ^ key), {i}};
+
+	g_autofree struct place *ring = sort_places(places, count);
+
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t src = ring[i].pair.src, dst = ring[(i + 1) % count].pair.src;
+
+		if (!half || pair_hash(graph, src, dst, key) % 2 == 0)
+			join(builder, src, dst);
+	}
+}
+
+static void
+top_up(struct builder *builder, uint64_t key, uint32_t degree)
+{
+	const struct graph *graph = builder->graph;
+	const uint32_t *degrees = builder->degrees;
+	g_autofree struct place *pairs = NULL;
+	size_t count = 0;
+
+	for (uint32_t a = 0; a < graph->member_count; a++) {
+		for (uint32_t b = 0; b < a && degrees[a] < degree; b++) {
+			uint64_t hash = pair_hash(graph, a, b, key);
+			bool a_probes = (id_of(graph, a) < id_of(graph, b)) == (hash % 2 == 0);
+
+			if (degrees[b] < degree)
+				*APPEND(pairs, count) =
+					(struct place){hash, {a_probes ? a : b, a_probes ? b : a}};
 		}
-		value = halves[1] << order->half_bits | halves[0];
-	} while (value >= order->count);
-	return value;
+	}
+
+	g_autofree struct place *sorted = sort_places(pairs, count);
+
+	for (const struct place *next = sorted; next < sorted + count; next++)
+		if (degrees[next->pair.src] < degree && degrees[next->pair.dst] < degree)
+			join(builder, next->pair.src, next->pair.dst);
 }
 
-static uint32_t
-common_divisor(uint32_t a, uint32_t b)
+static void
+add_sparse(struct builder *builder, uint64_t rail, uint32_t degree)
 {
-	return b == 0 ? a : common_divisor(b, a % b);
+	uint32_t count = builder->graph->member_count;
+
+	builder->room = degree + 1;
+	builder->degrees = g_new0(uint32_t, count);
+	builder->adjacent = g_new0(uint32_t, (size_t)count * builder->room);
+	for (uint32_t ring = 0; 2 * ring < degree; ring++)
+		add_ring(builder, mix(mix(rail + 1) + ring), 2 * ring + 1 == degree);
+	if (count <= SMALL_FLEET)
+		top_up(builder, mix(rail + 1), degree);
+	g_free(builder->degrees);
+	g_free(builder->adjacent);
 }
 
-/* Runs through every stride up to half the count: 1 first, then far apart, and the half last. */
-static uint32_t
-small_stride(uint32_t count, uint32_t number)
+/* Each member probes the half of the others that follow it. */
+static void
+add_mesh(struct builder *builder)
 {
-	uint32_t below_half = count / 2 - 1;
-	uint32_t step = 1, laps;
+	uint32_t count = builder->graph->member_count;
+	bool for_all = builder->wanted == GRAPH_ALL_MEMBERS;
 
-	if (number >= below_half)
-		return count / 2;
-	while ((step + 1) * (step + 1) < count)
-		step++;
-	/* Stepping would come back to where it began, so each lap starts one further on. */
-	laps = number * common_divisor(step, below_half) / below_half;
-	return 1 + (number * step + laps) % below_half;
+	for (uint32_t src = 0; src < count; src++) {
+		uint32_t reach = (count - (2 * src >= count)) / 2;
+
+		if (for_all || src == builder->wanted)
+			for (uint32_t ahead = 1; ahead <= reach; ahead++)
+				emit(builder, src, (src + ahead) % count);
+		else if ((builder->wanted + count - src) % count <= reach)
+			emit(builder, src, builder->wanted);
+	}
 }
 
-/* Where layers coincide the first decides who probes, and both ends meet them in the same order. */
-static size_t
-add_new(struct graph_neighbour *out, size_t count, uint32_t member, enum graph_role role)
+bool
+graph_needs_order(const struct graph *graph)
 {
-	for (size_t i = 0; i < count; i++)
-		if (out[i].member == member)
-			return count;
-	out[count] = (struct graph_neighbour){member, role};
-	return count + 1;
+	return graph->shape != GRAPH_SPARSE || graph->member_count <= GRAPH_MAX_DEGREE + 1;
 }
 
-static uint32_t
-sparse_degree(const struct graph *graph, uint32_t rail_count)
+struct graph_edge *
+graph_edges(const struct graph *graph, uint32_t member, uint64_t rail, uint32_t rail_count,
+	    size_t *count)
 {
 	uint32_t by_rails = rail_count <= 1 ? 10 : rail_count == 2 ? 6 : 4;
-	uint32_t wanted = graph->degree ? CLAMPED(graph->degree, 2, GRAPH_MAX_DEGREE) : by_rails;
-
-	return MIN(wanted, graph->member_count - 1);
-}
-
-/*
- * Each layer joins every place in an order to those a stride before and after it. An odd degree
- * ends with a half layer, which joins it to only one of them.
- *
- * In a large fleet two layers share an order. That makes a torus: four neighbours for certain, and
- * loops of four edges everywhere. Each further order cuts across it and shortens the paths.
- */
-static size_t
-sparse_neighbours(const struct graph *graph, uint32_t member, uint64_t rail, uint32_t rail_count,
-		  struct graph_neighbour *out)
-{
-	uint32_t degree = sparse_degree(graph, rail_count), members = graph->member_count;
-	size_t count = 0;
-
-	for (uint32_t layer = 0; 2 * layer < degree; layer++) {
-		bool half = 2 * layer + 1 == degree;
-		uint32_t stride = members / 2, place, after, before;
-		struct order order;
-
-		if (members <= SMALL_FLEET) {
-			order = order_for(members, rail, 0);
-			if (!half)
-				stride = small_stride(members, layer);
-		} else {
-			order = order_for(members, rail, half ? UINT32_MAX : layer / 2);
-			if (!half)
-				stride = layer % 2 ? (3U << order.half_bits) / 4 + 1 : 1;
-		}
-
-		place = shuffle(&order, member, false);
-		after = (place + stride) % members;
-		before = (place + members - stride) % members;
-		if (!half || place < stride)
-			count = add_new(out, count, shuffle(&order, after, true), GRAPH_PROBES);
-		if (!half || before < stride)
-			count = add_new(out, count, shuffle(&order, before, true), GRAPH_REFLECTS);
-	}
-	return count;
-}
-
-static enum graph_role
-probes_if(bool probes)
-{
-	return probes ? GRAPH_PROBES : GRAPH_REFLECTS;
-}
-
-enum graph_role
-graph_role(const struct graph *graph, uint32_t member, uint32_t peer, uint64_t rail,
-	   uint32_t rail_count)
-{
-	struct graph_neighbour neighbours[GRAPH_MAX_DEGREE];
+	uint32_t degree = graph->degree ? CLAMPED(graph->degree, 2, GRAPH_MAX_DEGREE) : by_rails;
 	uint32_t members = graph->member_count;
-	uint32_t ahead;
+	struct builder builder = {graph, member};
 
-	if (member == peer || member >= members || peer >= members)
-		return GRAPH_NO_EDGE;
-	if (members == 2)
-		return probes_if(member == 0);
-
-	ahead = peer > member ? peer - member : peer + members - member;
-	switch (graph->shape) {
-	case GRAPH_MESH:
-		return probes_if(2 * ahead == members ? member < peer : 2 * ahead < members);
-	case GRAPH_RING:
-		return ahead == 1 || ahead == members - 1 ? probes_if(ahead == 1) : GRAPH_NO_EDGE;
-	case GRAPH_STAR:
-		return member == graph->hub || peer == graph->hub ? probes_if(peer == graph->hub)
-								  : GRAPH_NO_EDGE;
-	case GRAPH_SPARSE:
-		for (size_t i = sparse_neighbours(graph, member, rail, rail_count, neighbours);
-		     i--;)
-			if (neighbours[i].member == peer)
-				return neighbours[i].role;
-	}
-	return GRAPH_NO_EDGE;
-}
-
-size_t
-graph_most_neighbours(const struct graph *graph)
-{
-	if (graph->shape == GRAPH_SPARSE)
-		return sparse_degree(graph, 1);
-	return graph->shape == GRAPH_RING ? 2 : graph->member_count - 1;
-}
-
-size_t
-graph_neighbours(const struct graph *graph, uint32_t member, uint64_t rail, uint32_t rail_count,
-		 struct graph_neighbour *out)
-{
-	uint32_t members = graph->member_count;
-	size_t count = 0;
-
-	if (members > 2 && graph->shape == GRAPH_SPARSE)
-		return sparse_neighbours(graph, member, rail, rail_count, out);
-
-	if (members > 2 && graph->shape == GRAPH_RING) {
-		out[count++].member = (member + 1) % members;
-		out[count++].member = (member + members - 1) % members;
-	} else if (graph->shape == GRAPH_STAR && member != graph->hub) {
-		out[count++].member = graph->hub;
-	} else {
-		for (uint32_t ahead = 1; ahead < members; ahead++)
-			out[count++].member = (member + ahead) % members;
-	}
-	for (size_t i = 0; i < count; i++)
-		out[i].role = graph_role(graph, member, out[i].member, rail, rail_count);
-	return count;
+	if (members <= 2 || graph->shape == GRAPH_MESH ||
+	    (graph->shape == GRAPH_SPARSE && members <= degree + 1))
+		add_mesh(&builder);
+	else if (graph->shape == GRAPH_SPARSE)
+		add_sparse(&builder, rail, degree);
+	else
+		for (uint32_t src = 0; src < members; src++)
+			if (graph->shape == GRAPH_RING || src != graph->hub)
+				emit(&builder, src,
+				     graph->shape == GRAPH_RING ? (src + 1) % members : graph->hub);
+	*count = builder.edge_count;
+	return builder.edges;
 }

@@ -6,20 +6,16 @@
 #include <stdint.h>
 
 /*
- * Who probes whom. Every node evaluates these pure functions for itself, and the two ends of an
- * edge get the same answer. Members are numbered from 0 in the order of the member list. Changing
- * any result here changes the fleet's protocol.
+ * Who probes whom. Every node evaluates this pure function for itself, and the two ends of an edge
+ * get the same answer. Changing any result here changes the fleet's protocol.
  *
- * The sparse graph is a union of rings through the members in shuffled orders, different for each
- * rail. Paths grow with the logarithm of the fleet, and each port probes half of its edges. A port
- * has ten edges on a host with one rail, six with two rails and four with more. In fleets of over
- * 64, rings now and then coincide, and a port that should have more than four has a few less.
+ * The sparse graph is a union of rings, different for each rail. A ring orders the members by a
+ * hash of their ids, and each probes the next. So when one leaves, only its own edges go, and one
+ * new edge closes each ring. Paths grow with the logarithm of the fleet. A port has ten edges on a
+ * host with one rail, six with two rails and four with more; a few less where rings coincide.
  *
- * Hosts need not have the same rails. The edges for a larger `rail_count` are a subset of those for
- * a smaller one, with the same end probing. So a node greets the neighbours that its own rail count
- * gives, and an edge exists if both ends have a port on the rail and graph_role() finds it for the
- * SMALLER of their two rail counts. A port that is left short, because its neighbours lack the
- * rail, may announce a rail count of 1 to get more.
+ * Hosts need not have the same rails. An edge exists if both ends have a port on the rail, and it
+ * is in the graph for the SMALLER of their two rail counts.
  */
 
 enum graph_shape {
@@ -33,36 +29,27 @@ enum graph_shape {
 extern const char *const graph_shape_names[];
 
 #define GRAPH_MAX_DEGREE 64
+#define GRAPH_ALL_MEMBERS UINT32_MAX
 
-/* With two members, member 0 probes whatever the shape. */
+/* Members are numbered from 0. With two, member 0 probes whatever the shape. */
 struct graph {
 	enum graph_shape shape;
 	uint32_t member_count;
-	uint32_t hub;    /* GRAPH_STAR only */
+	const uint64_t *ids; /* by member; NULL if their numbers serve as ids */
+	uint32_t hub;        /* GRAPH_STAR only */
 	uint32_t degree; /* GRAPH_SPARSE only: edges of a port, from 2; 0 goes by the rail count */
 };
 
-enum graph_role {
-	GRAPH_NO_EDGE,
-	GRAPH_PROBES,
-	GRAPH_REFLECTS,
+struct graph_edge {
+	uint32_t src, dst; /* the first probes */
 };
 
-struct graph_neighbour {
-	uint32_t member;
-	enum graph_role role; /* of the member whose neighbour this is */
-};
-
-/* No member has more neighbours on one rail than this. */
-size_t graph_most_neighbours(const struct graph *graph);
+/* Whether the members must be numbered in list order. If not, only their ids count. */
+bool graph_needs_order(const struct graph *graph);
 
 /*
- * Fills `out`, which has room for graph_most_neighbours(), and returns the count. `rail` is any
- * number that both ends give the rail: its position or a hash of its name.
+ * The edges of one member, or of GRAPH_ALL_MEMBERS, as a vector. `rail` is any number that both
+ * ends give the rail: its position or a hash of its name.
  */
-size_t graph_neighbours(const struct graph *graph, uint32_t member, uint64_t rail,
-			uint32_t rail_count, struct graph_neighbour *out);
-
-/* What `member` does on its edge with `peer`. */
-enum graph_role graph_role(const struct graph *graph, uint32_t member, uint32_t peer, uint64_t rail,
-			   uint32_t rail_count);
+struct graph_edge *graph_edges(const struct graph *graph, uint32_t member, uint64_t rail,
+			       uint32_t rail_count, size_t *count);

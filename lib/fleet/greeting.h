@@ -58,7 +58,7 @@ struct greeting {
 	uint64_t run_id;    /* random for each run of a program, and never 0 */
 	uint64_t serial;    /* rises within a run */
 	uint64_t boot_id;   /* of its local clock */
-	uint64_t plan_id;   /* a digest of its member list and graph; 0: it does not say */
+	uint64_t plan_id;   /* a digest of its graph's rules; 0: it does not say */
 	uint64_t heard_run; /* the receiver's run_id as last heard, or 0, which asks for a hello */
 	bool probes;        /* false at cadence 0 */
 	int64_t budget_cadence_ns; /* the fastest at which all edges of its sleeping ports fit */

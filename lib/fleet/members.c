@@ -182,6 +182,22 @@ compare_numbers(const void *a, const void *b, void *list)
 	return member_compare(&members[*(const uint32_t *)a], &members[*(const uint32_t *)b]);
 }
 
+void
+members_sort(const struct members *members, uint32_t *numbers, uint32_t count)
+{
+	qsort_r(numbers, count, sizeof(*numbers), compare_numbers, members->list);
+}
+
+uint32_t
+members_count_in(const struct members *members, enum member_state state)
+{
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < members->count; i++)
+		count += members->list[i].state == state;
+	return count;
+}
+
 uint32_t *
 members_in_order(const struct members *members, uint32_t *count)
 {
@@ -191,7 +207,7 @@ members_in_order(const struct members *members, uint32_t *count)
 	for (uint32_t i = 0; i < members->count; i++)
 		if (member_is_shown(&members->list[i]))
 			numbers[(*count)++] = i;
-	qsort_r(numbers, *count, sizeof(*numbers), compare_numbers, members->list);
+	members_sort(members, numbers, *count);
 	return numbers;
 }
 

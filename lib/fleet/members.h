@@ -43,7 +43,10 @@ struct member {
 	bool delisted;          /* the source expected it, and no longer does */
 
 	enum member_state state;
-	int64_t epoch; /* of the roster, when its entry last changed */
+	/* For roster.c: */
+	int64_t epoch;      /* when its row last changed */
+	uint64_t published; /* a hash of that row */
+	int64_t heard_ns;
 };
 
 /*
@@ -72,6 +75,10 @@ void members_rename(struct members *members, uint32_t number, const char *name);
  * of the member list. Free them with g_free().
  */
 uint32_t *members_in_order(const struct members *members, uint32_t *count);
+
+void members_sort(const struct members *members, uint32_t *numbers, uint32_t count);
+
+uint32_t members_count_in(const struct members *members, enum member_state state);
 
 /* By position, and then by name. */
 int member_compare(const struct member *a, const struct member *b);

@@ -100,11 +100,14 @@ describe_clock(const struct clock_record *record)
 static json_t *
 describe_member_clock(const struct node *node, uint32_t member)
 {
-	const struct reporter *reporter = node->reference.reporters[member];
+	const struct reporter *reporter = reporter_of(node, member);
 	struct clock_record record = {.timescale_id = node->reference.timescale.id};
 
-	if (!reporter_fresh(node, reporter))
-		return json_pack("{ss ss}", "node", member_name(node, member), "status", "silent");
+	if (!reporter_fresh(node, reporter) ||
+	    node->plan->members.list[member].state == MEMBER_LEFT)
+		return json_pack("{ss ss}", "node", member_name(node, member), "status",
+				 node->plan->members.list[member].state == MEMBER_LEFT ? "left"
+										       : "silent");
 	memccpy(record.node, member_name(node, member), '\0', sizeof(record.node));
 	memccpy(record.reference, own_name(node), '\0', sizeof(record.reference));
 	memccpy(record.status, node_outcome_names[reporter->solved.outcome], '\0',
@@ -117,12 +120,25 @@ describe_member_clock(const struct node *node, uint32_t member)
 	return describe_clock(&record);
 }
 
+static json_t *
+describe_quorum(const struct node *node)
+{
+	const struct voters *voters = &election_electorate(node->election)->voters;
+	uint32_t upstream = election_upstream(node->election);
+	bool has_relay = upstream != election_reference(node->election) && upstream != MEMBER_NONE;
+
+	return json_pack("{sI sI sb ss?}", "epoch", (json_int_t)node->roster.epoch, "voter_count",
+			 (json_int_t)voters->count, "votes", node_is_voter(node, node->plan->self),
+			 "relay", has_relay ? member_name(node, upstream) : NULL);
+}
+
 json_t *
 node_describe(const struct node *node, int64_t now_ns)
 {
 	json_t *edges = json_array(), *peers = json_array(), *clocks = json_array(), *description;
 	const struct reference *reference = &node->reference;
-	uint32_t leader = election_leader(node->election, now_ns);
+	uint32_t leader = election_reference(node->election), member_count;
+	g_autofree uint32_t *members = members_in_order(&node->plan->members, &member_count);
 	const struct peer *peer;
 	const struct edge *edge;
 
@@ -137,14 +153,16 @@ node_describe(const struct node *node, int64_t now_ns)
 		"{ss so sb so sI si ss? so so so so}", "node", own_name(node), "boot_id",
 		id_to_json(node->settings.boot_id), "simulated", node->settings.simulated,
 		"uptime_ns", json_integer(now_ns - node->started_ns), "window_ns",
-		(json_int_t)node->settings.fit.window_ns, "member_count", node->plan->members.count,
-		"leader", leader != MEMBER_NONE ? member_name(node, leader) : NULL, "time",
+		(json_int_t)node->settings.fit.window_ns, "member_count", member_count, "leader",
+		leader != MEMBER_NONE ? member_name(node, leader) : NULL, "time",
 		node_describe_time(node, now_ns), "peers", peers, "edges", edges, "clocks", clocks);
+
+	json_object_set_new(description, "quorum", describe_quorum(node));
 
 	/* Only the reference knows the other members' clocks. */
 	if (reference->leading) {
-		for (uint32_t i = 0; i < node->plan->members.count; i++)
-			json_array_append_new(clocks, describe_member_clock(node, i));
+		for (uint32_t i = 0; i < member_count; i++)
+			json_array_append_new(clocks, describe_member_clock(node, members[i]));
 		json_object_set(description, "suspect_edges", reference->suspect_edges);
 		json_object_set_new(description, "solve_ns", json_integer(reference->solve_ns));
 	} else {

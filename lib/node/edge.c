@@ -307,7 +307,7 @@ node_measure(struct node *node, const struct measurement *measurement, struct er
 	struct edge *edge;
 
 	if (member == MEMBER_NONE)
-		return error_set(err, EINVAL, "%.80s is not a member", measurement->peer);
+		return error_set(err, EINVAL, "%s is not a member", measurement->peer);
 	if (node->stopping || measurement->port >= node->port_count ||
 	    !node->ports[measurement->port].open)
 		return error_set(err, ENETDOWN, "the port is not open");

@@ -2,12 +2,15 @@
 sources = files(
   'describe.c',
   'edge.c',
+  'membership.c',
   'message.c',
   'node.c',
   'peer.c',
   'peering.c',
   'receipts.c',
   'reference.c',
+  'reporters.c',
+  'reports.c',
   'succession.c',
   'time_records.c',
   'timekeeper.c',
@@ -15,6 +18,7 @@ sources = files(
   'wall_watch.c',
 )
 headers = [
+  'message.h',
   'node.h',
   'node_types.h',
   'timescale.h',

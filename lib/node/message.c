@@ -48,46 +48,78 @@ static const struct field_codec edge_record_codec = {read_edge_record, write_edg
 static const struct field_codec fates_codec = {read_fates, write_fates};
 
 #define EDGE(kind, member) FIELD_OF(#member, kind, struct edge_report, member)
-#define REPORT(key, kind, member) FIELD_OF(key, kind, struct report_message, member)
-#define TIME(key, kind, member)                                                                    \
-	FIELD_OF(key, kind, struct time_message, member), .unset = UNSET_OMITTED
+#define REPORT(kind, member) FIELD_OF(#member, kind, struct report, member)
+#define SOLUTION(kind, member) FIELD_OF(#member, kind, struct solution, member)
+#define TIME(kind, member) FIELD_OF(#member, kind, struct time_message, member)
 #define RECEIPT(key, kind, member)                                                                 \
 	FIELD_OF(key, kind, struct receipt_message, member), .required = true
-#define PRESENT_IF(owner, flag) KNOWN_IF(owner, flag), .unset = UNSET_OMITTED
 
-static const struct field edge_columns[] = {
-	{EDGE(TEXT, dst)},
-	{EDGE(CUSTOM, dst_boot_id), .codec = &bits_codec},
-	{EDGE(TEXT, src_port)},
-	{EDGE(CUSTOM, offset), .codec = &offset_codec, KNOWN_IF(struct edge_report, has_offset)},
+static const struct field port_names[] = {
+	{ELEMENT_OF(TEXT, const char *), .required = true, .most = PORT_NAME_SIZE - 1}, {0}};
+
+static const struct field edge_fields[] = {
+	{EDGE(ID, dst_id)},
+	{EDGE(ID, dst_boot_id)},
+	{EDGE(INTEGER, port)},
+	{EDGE(OBJECT, offset), .table = compact_offset_fields,
+	 KNOWN_IF(struct edge_report, has_offset)},
 	{0},
 };
 
-DEFINE_ROWS(edge_rows, struct edge_report, edge_columns);
+static const struct field status_fields[] = {
+	{FIELD_OF("part", INTEGER, struct status_report, part), .most = STATUS_PARTS - 1},
+	{FIELD_OF("packed", BLOB, struct status_report, packed)},
+	{0},
+};
 
-static const struct field report_fields[] = {
-	{BITS_OF("boot", struct report_message, boot_id), .required = true},
-	{BITS_OF("sent", struct report_message, sent_ns), .required = true},
-	{BITS_OF("echo", struct report_message, echo_ns), .required = true},
-	{ARRAY_OF("edges", edge_rows, struct report_message, edges, edge_count),
-	 .most = REPORT_EDGES_MAX, PRESENT_IF(struct report_message, supports)},
-	{REPORT("timescale", CUSTOM, timescale), .codec = &timescale_codec,
-	 PRESENT_IF(struct report_message, has_timescale)},
-	{REPORT("anchor", CUSTOM, anchor), .codec = &offset_codec,
-	 PRESENT_IF(struct report_message, has_anchor)},
+const struct field report_fields[] = {
+	{REPORT(OBJECT, sender), .table = claim_fields},
+	{REPORT(ID, boot_id)},
+	{REPORT(ID, run_id), .required = true},
+	{REPORT(COUNT, serial)},
+	{REPORT(COUNT, uptime_ns)},
+	{REPORT(FLAG, leaving)},
+	{ARRAY_OF("ports", port_names, struct report, ports, port_count),
+	 .most = GREETING_PORTS_MAX},
+	{ARRAY_OF("edges", edge_fields, struct report, edges, edge_count),
+	 .most = REPORT_EDGES_MAX},
+	{REPORT(FLAG, tells_timescale)},
+	{REPORT(OBJECT, timescale), .table = timescale_definition_fields,
+	 KNOWN_IF(struct report, has_timescale)},
+	{REPORT(OBJECT, anchor), .table = compact_offset_fields,
+	 KNOWN_IF(struct report, has_anchor)},
+	{REPORT(COUNT, held_serial)},
+	{ARRAY_OF("statuses", status_fields, struct report, statuses, status_count),
+	 .most = STATUS_PARTS},
+	{0},
+};
+
+static const struct field unread_reports[] = {{ELEMENT_OF(BLOB, struct blob)}, {0}};
+
+static const struct field reports_fields[] = {
+	{FIELD_OF("urgent", FLAG, struct reports_message, urgent)},
+	{ARRAY_OF("reports", unread_reports, struct reports_message, reports, count),
+	 .most = MEMBERS_MAX},
+	{0},
+};
+
+static const struct field solution_fields[] = {
+	{SOLUTION(ID, member_id)},
+	{SOLUTION(ID, boot_id)},
+	{SOLUTION(CHOICE, outcome), .choices = node_outcome_names},
+	{SOLUTION(OBJECT, offset), .table = compact_offset_fields,
+	 KNOWN_IF(struct solution, has_offset)},
+	{SOLUTION(ID, run_id)},
+	{SOLUTION(COUNT, held_serial)},
 	{0},
 };
 
 static const struct field time_fields[] = {
-	{BITS_OF("sent", struct time_message, sent_ns), .required = true},
-	{BITS_OF("echo", struct time_message, echo_ns), .required = true},
-	{TIME("timescale", CUSTOM, timescale), .codec = &timescale_codec},
-	{TIME("leader", TEXT, leader)},
-	{TIME("successor", TEXT, successor)},
-	{TIME("boot", CUSTOM, boot_id), .codec = &bits_codec},
-	{TIME("status", CHOICE, outcome), .choices = node_outcome_names},
-	{TIME("offset", CUSTOM, offset), .codec = &offset_codec,
-	 KNOWN_IF(struct time_message, has_offset)},
+	{TIME(OBJECT, timescale), .table = timescale_definition_fields,
+	 KNOWN_IF(struct time_message, has_timescale)},
+	{TIME(INTEGER, period_ns), .least = HURRIED_REFRESH_NS, .most = REFRESH_MAX_NS},
+	{TIME(INTEGER, next_in_ns), .most = REFRESH_MAX_NS},
+	{ARRAY_OF("solutions", solution_fields, struct time_message, solutions, solution_count)},
 	{0},
 };
 
@@ -128,9 +160,11 @@ static const struct {
 	const char *name;
 	const struct field *fields;
 	size_t bytes; /* to clear before reading; rows clear themselves */
+	bool is_packed;
 } types[MESSAGE_TYPES] = {
-	[MESSAGE_REPORT] = {"report", report_fields, sizeof(struct report_message)},
-	[MESSAGE_TIME] = {"time", time_fields, sizeof(struct time_message)},
+	[MESSAGE_REPORTS] = {"reports", reports_fields, sizeof(struct reports_message), true},
+	[MESSAGE_TIME] = {"time", time_fields, sizeof(struct time_message), true},
+	[MESSAGE_BALLOT] = {"ballot", ballot_fields, sizeof(struct ballot), true},
 	[MESSAGE_HELLO] = {"hello", greeting_fields, offsetof(struct greeting, ports)},
 	[MESSAGE_WINDOW] = {"window", window_fields, sizeof(struct edge_record)},
 	[MESSAGE_KEEP] = {"keep", keep_fields, sizeof(struct keep_message)},
@@ -141,14 +175,22 @@ static const struct {
 
 static const struct field sender_fields[] = {
 	{FIELD_OF("from", TEXT, struct message, from), .required = true},
+	{FIELD_OF("called_as", TEXT, struct message, called_as)},
 	{0},
 };
 
 json_t *
 message_to_json(enum message_type type, const void *body)
 {
-	return fields_write(OBJECT({"type", json_string_nocheck(types[type].name)}),
-			    types[type].fields, body);
+	json_t *json = OBJECT({"type", json_string_nocheck(types[type].name)});
+
+	if (!types[type].is_packed)
+		return fields_write(json, types[type].fields, body);
+
+	g_autoptr(GBytes) packed = fields_pack(types[type].fields, body);
+
+	payload_set(json, blob_of(packed));
+	return json;
 }
 
 /* The rules that span several fields. */
@@ -156,8 +198,9 @@ static bool
 is_consistent(const struct message *message)
 {
 	switch (message->type) {
-	case MESSAGE_TIME:
-		return !message->time.has_offset || message->time.timescale.id != 0;
+	case MESSAGE_BALLOT:
+		return ballot_is_valid(&message->ballot) &&
+		       strcmp(message->ballot.sender.name, message->from) == 0;
 	case MESSAGE_HELLO:
 		return greeting_is_consistent(&message->hello);
 	case MESSAGE_KEEP:
@@ -175,28 +218,38 @@ message_from_json(const json_t *json, struct message *message)
 {
 	const char *name = text_of(json, "type");
 	enum message_type type = 0;
-	void *body = &message->report; /* or any other member of the union */
+	void *body = &message->reports; /* or any other member of the union */
 	struct error err;
 
 	while (strcmp(name, types[type].name) != 0)
 		if (++type == MESSAGE_TYPES)
 			return MESSAGE_UNKNOWN_TYPE;
 	message->type = type;
+	message->called_as = NULL;
 	memset(body, 0, types[type].bytes);
-	if (fields_read(json, sender_fields, message, &err) < 0 ||
-	    fields_read(json, types[type].fields, body, &err) < 0 || !is_consistent(message)) {
-		message_clear(message);
-		return MESSAGE_MALFORMED;
-	}
-	/* A table takes null for absent, but here it says that the sender has no timescale. */
-	if (type == MESSAGE_REPORT)
-		message->report.has_timescale = json_object_get(json, "timescale") != NULL;
-	return MESSAGE_TAKEN;
+	if (fields_read(json, sender_fields, message, &err) == 0 && is_node_name(message->from) &&
+	    (types[type].is_packed ? fields_unpack(payload_of(json), types[type].fields, body)
+				   : fields_read(json, types[type].fields, body, &err) == 0) &&
+	    is_consistent(message))
+		return MESSAGE_TAKEN;
+	message_clear(message);
+	return MESSAGE_MALFORMED;
 }
 
 void
 message_clear(struct message *message)
 {
-	if (message->type == MESSAGE_REPORT)
-		g_free(message->report.edges);
+	if (types[message->type].is_packed)
+		fields_free(types[message->type].fields, &message->reports);
+}
+
+bool
+report_unpack(struct blob packed, struct report *report)
+{
+	bool valid = fields_unpack(packed, report_fields, report) &&
+		     claim_is_valid(&report->sender) && report->sender.host != NULL;
+
+	for (size_t i = 0; i < report->edge_count; i++)
+		valid &= report->edges[i].port < report->port_count;
+	return valid;
 }

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "base/nanotime.h"
+#include "base/pack.h"
+#include "fleet/ballot.h"
 #include "fleet/greeting.h"
 #include "node/node_types.h"
 
@@ -10,10 +13,16 @@
 #define REPORT_EDGES_MAX 4096
 #define KEEP_RECORDS_MAX 512
 
+/* The period of reports and solves: as a rule; while edges are new; and in the largest fleet. */
+#define REFRESH_NS (250 * NS_PER_MS)
+#define HURRIED_REFRESH_NS (50 * NS_PER_MS)
+#define REFRESH_MAX_NS NS_PER_S
+
 enum message_type {
-	MESSAGE_REPORT,
+	MESSAGE_REPORTS,
 	MESSAGE_TIME,
-	MESSAGE_HELLO, /* see greeting.h */
+	MESSAGE_BALLOT, /* see ballot.h */
+	MESSAGE_HELLO,  /* see greeting.h */
 	MESSAGE_WINDOW,
 	MESSAGE_KEEP,
 	MESSAGE_KEPT,
@@ -23,35 +32,62 @@ enum message_type {
 };
 
 struct edge_report {
-	const char *dst;
-	uint64_t dst_boot_id;
-	char src_port[PORT_NAME_SIZE];
+	uint64_t dst_id, dst_boot_id;
+	uint8_t port;
 	bool has_offset; /* false if its stamps break the assumptions */
-	struct offset offset;
+	struct compact_offset offset;
 };
 
-/* From each node to its leader, or to the candidates while it has none. */
-struct report_message {
-	uint64_t boot_id;
-	int64_t sent_ns, echo_ns; /* see election.h */
-	bool supports;            /* if not, it only asks who leads, and the rest is absent */
+struct status_report {
+	enum status_part part;
+	struct blob packed;
+};
+
+/* From each node to the reference, once for each solve. The arrays are vectors. */
+struct report {
+	struct claim sender;
+	uint64_t boot_id, run_id;
+	int64_t serial, uptime_ns;
+	bool leaving;
+	const char **ports;
 	struct edge_report *edges;
-	size_t edge_count;
+	size_t port_count, edge_count;
 	/* What a new leader needs to continue the timescale. Absent once the leader has it. */
-	bool has_timescale, has_anchor;
-	struct timescale timescale; /* its id is 0 if the sender has none */
-	struct offset anchor;       /* that timescale minus the sender's clock */
+	bool tells_timescale, has_timescale, has_anchor;
+	struct timescale timescale;
+	struct compact_offset anchor; /* that timescale minus the sender's clock */
+	/* The parts of its status that have changed since the report of this serial. */
+	int64_t held_serial;
+	struct status_report *statuses;
+	size_t status_count;
 };
 
-/* The answer to a report. The reference also sends one after each solve, with the result. */
-struct time_message {
-	int64_t sent_ns, echo_ns;
-	const char *leader, *successor; /* NULL if there is none */
-	struct timescale timescale;     /* from the reference only */
-	uint64_t boot_id;               /* of the receiver's clock that was solved, or 0 */
+/* A node's own report, and those that it relays. Only the reference unpacks them. */
+struct reports_message {
+	bool urgent; /* a relay passes it on at once */
+	struct blob *reports;
+	size_t count;
+};
+
+struct solution {
+	uint64_t member_id;
+	uint64_t boot_id; /* of the clock that was solved, or 0 */
 	enum node_outcome outcome;
 	bool has_offset;
-	struct offset offset; /* the reference's clock minus the receiver's, dated by the latter */
+	struct compact_offset
+		offset; /* the reference's clock minus the member's, dated by the latter */
+	uint64_t run_id;
+	int64_t held_serial; /* the reference has that run's status as of this report */
+};
+
+/* From the reference after each solve, to a node and those for which it relays; and on to those. */
+struct time_message {
+	bool has_timescale; /* false while a new leader is still joining the last one */
+	struct timescale timescale;
+	int64_t period_ns,
+		next_in_ns; /* of the solves; until the receiver's next report is needed */
+	struct solution *solutions;
+	size_t solution_count;
 };
 
 /* Journal records for the next member to keep a copy of. It passes them on unread. */
@@ -74,9 +110,11 @@ struct receipt_message {
 struct message {
 	enum message_type type;
 	const char *from;
+	const char *called_as; /* the unnamed member that we called, if this came by that call */
 	union {
-		struct report_message report;
+		struct reports_message reports;
 		struct time_message time;
+		struct ballot ballot;
 		struct greeting hello;
 		struct edge_record window; /* from the end that probes to the end that reflects */
 		struct keep_message keep;
@@ -91,3 +129,8 @@ json_t *message_to_json(enum message_type type, const void *body);
 /* Decodes and checks a message. If it is taken, it borrows from the JSON until message_clear(). */
 enum message_outcome message_from_json(const json_t *json, struct message *message);
 void message_clear(struct message *message);
+
+extern const struct field report_fields[];
+
+/* As fields_unpack(), and checks what the table cannot. */
+bool report_unpack(struct blob packed, struct report *report);

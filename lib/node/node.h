@@ -15,8 +15,8 @@
  */
 struct node;
 
-/* The plan must outlive the node, and may change only with node_replan(). */
-struct node *node_create(const struct node_settings *settings, const struct plan *plan,
+/* The plan must outlive the node, which alone changes it from now on. */
+struct node *node_create(const struct node_settings *settings, struct plan *plan,
 			 const struct node_actions *actions, void *context, int64_t now_ns);
 
 /* Every edge must have stopped, and no solve may be running. */
@@ -25,8 +25,30 @@ void node_destroy(struct node *node);
 /* Stops all edges and starts no more. Journals the last clock record. */
 void node_stop(struct node *node, int64_t now_ns);
 
-/* The plan has been replaced; `before` is the old one. */
-void node_replan(struct node *node, const struct plan *before);
+/* Begins to leave the fleet in good order. That takes at most 2 s, and node_stop() comes after. */
+void node_leave(struct node *node, int64_t now_ns);
+bool node_has_left(const struct node *node);
+
+/* As plan_update(). */
+void node_replan(struct node *node, struct plan *fresh);
+
+/* Lets this node, and those who join it, go on without the majority. */
+int node_force_quorum(struct node *node, int64_t now_ns, struct error *err);
+
+void node_fleet_stored(struct node *node, uint64_t electorate_id);
+
+/* The member that is the reference now, perhaps this node; or MEMBER_NONE. */
+uint32_t node_reference(const struct node *node);
+bool node_is_voter(const struct node *node, uint32_t member);
+
+/*
+ * Takes over the bytes, up to 256 KiB. They go to the reference with the next report, or at once if
+ * they are urgent; and again only if they are lost, or to a new reference.
+ */
+void node_set_status(struct node *node, enum status_part part, GBytes *bytes, bool urgent);
+
+/* This node's own; or on the reference another member's, if that has reported. Else NULL. */
+const struct held_status *node_held_status(const struct node *node, uint32_t member);
 
 /* Does what is due, and returns when it must be called again. */
 int64_t node_tick(struct node *node, int64_t now_ns);
@@ -37,7 +59,7 @@ int64_t node_tick(struct node *node, int64_t now_ns);
  */
 void node_set_port(struct node *node, unsigned int number, const struct greeting_port *port);
 
-/* Any JSON may come, but its `from` must name a member. */
+/* Any JSON may come from a holder of the key. */
 enum message_outcome node_receive(struct node *node, const json_t *json, int64_t now_ns);
 
 void node_session_slice(struct node_session *session, const struct slice *slice);

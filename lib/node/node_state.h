@@ -1,24 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <sodium.h>
 #include <sys/queue.h>
 
 #include "base/nanotime.h"
 #include "estimate/edge_tracker.h"
 #include "fleet/election.h"
+#include "fleet/neighbours.h"
+#include "fleet/random_id.h"
 #include "node/message.h"
 #include "node/wall_watch.h"
 
 /* The inside of a node, shared by its parts. Each part calls only those declared before it. */
 
-#define REFRESH_NS (250 * NS_PER_MS)
 /* While edges are new, everything repeats faster, so that the first estimate comes soon. */
-#define HURRIED_REFRESH_NS (50 * NS_PER_MS)
 #define HURRY_NS (1500 * NS_PER_MS)
 /* Below a connection's timeout, so one that ends within it was closed by the peer. */
 #define HEARD_FOR_NS (2500 * NS_PER_MS)
-#define TROUBLE_SIZE 256
+#define TROUBLE_SIZE 512
 
 struct node_session {
 	struct node *node;
@@ -52,6 +51,7 @@ struct edge {
 struct peer {
 	char name[NODE_NAME_SIZE];
 	uint32_t member;
+	enum member_state state; /* when the graph was last laid */
 	bool neighbour;
 	bool reached; /* our last greeting could leave */
 	bool hung_up; /* its connection closed right after its last greeting */
@@ -74,10 +74,10 @@ struct peer {
 struct timekeeper {
 	struct node_time time;
 	bool has_model;
-	struct offset to_reference; /* the reference's clock minus ours */
-	bool leader_knows_timescale;
+	bool superseded; /* the reference keeps another timescale, which has yet to reach us */
+	struct offset to_reference;  /* the reference's clock minus ours */
 	enum node_outcome shortfall; /* why the leader's last answer gave no time */
-	int64_t report_ns, clock_record_ns, wall_record_ns;
+	int64_t tick_ns, clock_record_ns, wall_record_ns;
 	struct wall_watch wall;
 	struct keep_message unconfirmed; /* records that the next member has yet to confirm */
 	size_t batch_size;               /* how many of them were last sent, */
@@ -85,53 +85,80 @@ struct timekeeper {
 	bool copy_has_gap;               /* a wall record has been left out of them */
 };
 
+struct membership {
+	uint32_t next_member; /* who keeps copies of this node's records; or MEMBER_NONE */
+	int64_t graph_ns;     /* when the graph may next be laid anew */
+	/* As last given to store_fleet(), or passed over. */
+	uint64_t stored_id, stored_changes;
+	bool stored_as_voter;
+	int64_t store_ns;
+};
+
+struct reporting {
+	uint32_t upstream, reference; /* as at the last tick */
+	int64_t serial, report_ns;
+	bool urgent;
+	/* From the last answer. */
+	int64_t answered_ns, period_ns, held_serial;
+	bool leader_knows_timescale;
+	struct held_status status;
+	int64_t status_serials[STATUS_PARTS]; /* of the first report after each was set */
+	GBytes **waiting;                     /* a vector of reports that are to go upstream */
+	size_t waiting_count, waiting_bytes;
+};
+
 struct reported_edge {
 	uint32_t dst;
-	uint64_t dst_boot_id;
-	char src_port[PORT_NAME_SIZE];
+	uint8_t port;
 	bool broken; /* its stamps break the assumptions, so it has no offset */
+	uint64_t dst_boot_id;
 	struct offset offset;
 };
 
-/* What the reference, or a candidate for it, knows of one member. */
+/* What the reference knows of one member. */
 struct reporter {
 	uint64_t boot_id;
-	int64_t heard_ns, answered_ns;
-	struct timescale timescale;
-	bool has_anchor;
-	struct offset anchor; /* that timescale minus its clock */
-	size_t edge_count;
+	bool on_broken_edge;  /* when the running solve began; */
+	uint64_t job_boot_id; /* and its boot then */
+	uint32_t via;         /* its relay, or itself */
+	uint64_t run_id, former_run_id;
+	int64_t serial, held_serial, uptime_ns;
+	bool has_double; /* another daemon has its name, and that has been logged */
+	struct held_status status;
+	char **ports;
 	struct reported_edge *edges;
-	/* As they were when the running solve began. */
-	uint64_t job_boot_id;
-	bool on_broken_edge;
+	size_t port_count, edge_count;
 	/* The last solve's result, and the boot that it applies to. */
 	uint64_t solved_boot_id;
 	struct solver_node solved;
+	bool has_told_timescale, has_anchor;
+	struct offset anchor; /* that timescale minus its clock */
+	struct timescale timescale;
 };
 
 struct reference {
 	bool leading;
-	struct timescale timescale;   /* its id is 0 while the leader is still joining */
-	struct timescale predecessor; /* the newest that is known */
-	int64_t join_deadline_ns;
+	bool is_forced;             /* and it has yet to begin its own timescale */
+	struct timescale timescale; /* its id is 0 while the leader is still joining */
+	int64_t leading_since_ns;
 	int64_t reached_ns;          /* when it last had no reason to resign */
-	struct reporter **reporters; /* by member; NULL if it has never reported */
+	struct reporter **reporters; /* a vector by member; NULL if it has not reported */
+	size_t reporter_count;
 	bool solving, job_outdated;
 	bool starved; /* of memory for the last solve, and that has been logged */
 	struct solve_job job;
-	char (*job_ports)[PORT_NAME_SIZE];
-	int64_t solve_ns, next_solve_ns;
+	uint8_t *job_ports;
+	int64_t solve_ns, next_solve_ns, period_ns;
 	json_t *suspect_edges;
 };
 
 struct node {
 	struct node_settings settings;
-	const struct plan *plan;
+	struct plan *plan;
 	const struct node_actions *actions;
 	void *context;
 	int64_t now_ns, started_ns, hurry_until_ns;
-	bool stopping;
+	bool leaving, stopping;
 
 	uint64_t run_id, serial;
 	unsigned int port_count;
@@ -143,7 +170,11 @@ struct node {
 	LIST_HEAD(, peer) peers;
 	struct message scratch; /* being received, or a hello being sent: too large for a stack */
 
+	struct roster roster;
+	struct neighbours neighbours;
 	struct election *election;
+	struct membership membership;
+	struct reporting reporting;
 	struct timekeeper timekeeper;
 	struct reference reference;
 };
@@ -165,17 +196,6 @@ static inline bool
 node_send(struct node *node, const char *to, enum message_type type, const void *body)
 {
 	return node->actions->send(node->context, to, message_to_json(type, body));
-}
-
-/* Never 0. */
-static inline uint64_t
-random_id(void)
-{
-	uint64_t id = 0;
-
-	while (id == 0)
-		randombytes_buf(&id, sizeof(id));
-	return id;
 }
 
 /* A standing edge that this node probes, as opposed to a measurement. */
@@ -223,30 +243,47 @@ message_handler peering_take_hello;
 /* receipts.c: what became of probes that got no answer. */
 message_handler receipts_take_question, receipts_take_receipt;
 
+/* membership.c: the election, and what follows from the roster. */
+void membership_start(struct node *node);
+int64_t membership_tick(struct node *node);
+void membership_store(struct node *node);
+message_handler membership_take_ballot;
+
 /* time_records.c: clock, wall and timescale records, and their copies on the next member. */
 struct clock_record own_clock_record(const struct node *node, int64_t t_ns);
 void journal_clock(struct node *node, int64_t t_ns);
-void journal_timescale(struct node *node);
+void journal_timescale(struct node *node, uint64_t previous_id, int64_t step_ns);
 void records_send_copies(struct node *node);
 void records_free_copies(struct node *node);
 message_handler records_take_keep, records_take_kept;
 
+/* timekeeper.c: keeping the time that the reference gives. */
+int64_t timekeeper_tick(struct node *node);
+void timekeeper_take_solution(struct node *node, const struct timescale *timescale,
+			      const struct solution *solution);
+
+/* reporters.c: what the reference holds of each member. */
+struct reporter *reporter_of(const struct node *node, uint32_t member); /* or NULL */
+bool reporter_fresh(const struct node *node, const struct reporter *reporter);
+void reporters_take(struct node *node, uint32_t via, const struct report *report);
+void reporters_drop(struct node *node, uint32_t member);
+void reporters_free(struct node *node);
+void held_status_clear(struct held_status *status);
+
 /* succession.c: which timescale a new leader keeps, and when a leader gives way. */
-void succession_begin(struct node *node);
-void succession_try_join(struct node *node);
-void succession_outrank(struct node *node, const struct timescale *held);
+void succession_settle_timescale(struct node *node);
 void succession_review_reach(struct node *node);
-bool succession_resumes(const struct node *node);
 /* Whether the timescale is a function of this node's clock, in its present boot. */
 bool defined_here(const struct node *node, const struct timescale *timescale);
-bool reporter_fresh(const struct node *node, const struct reporter *reporter);
 
-/* timekeeper.c: reporting to the reference, and keeping the time that it gives. */
-int64_t timekeeper_tick(struct node *node);
-message_handler timekeeper_take_time;
+/* reports.c: reporting to the reference, and relaying for others. */
+int64_t reports_tick(struct node *node);
+void reports_take_own(struct node *node);
+void reports_take_solution(struct node *node, const struct time_message *time,
+			   const struct solution *solution);
+void reports_free(struct node *node);
+message_handler reports_take_bundle, reports_take_time;
 
 /* reference.c: leading. */
 int64_t reference_tick(struct node *node);
-void reference_replan(struct node *node, const uint32_t *numbers_before, uint32_t count_before);
 void reference_free(struct node *node);
-message_handler reference_take_report;

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <glib.h>
+
 #include "estimate/fit_settings.h"
 #include "estimate/solver.h"
 #include "node/timescale.h"
@@ -23,6 +25,8 @@ struct node_settings {
 	unsigned int probe_bytes;
 	struct fit_settings fit;
 	struct timescale stored; /* the last one that an earlier run held, if any */
+	GBytes *stored_fleet; /* what it last gave to store_fleet(), or NULL; read only at the start
+			       */
 };
 
 struct edge_order {
@@ -71,6 +75,24 @@ struct node_actions {
 	/* node_solved() must follow. There is one job at a time. */
 	void (*solve)(void *context, struct solve_job *job);
 	void (*publish)(void *context, const struct node_time *time);
+	/*
+	 * Takes over the bytes (fleet/stored_fleet.h), which replace any that are still waiting.
+	 * Once they are on the disk, node_fleet_stored() must follow with this id.
+	 */
+	void (*store_fleet)(void *context, GBytes *packed, uint64_t electorate_id);
+};
+
+/* What the reference holds for a member besides its time. Only the daemon's services read it. */
+enum status_part {
+	STATUS_HOST,
+	STATUS_LINKS,
+	STATUS_ROUTES,
+	STATUS_PARTS,
+};
+
+struct held_status {
+	GBytes *parts[STATUS_PARTS]; /* NULL if never sent */
+	int64_t taken_ns[STATUS_PARTS], heard_ns;
 };
 
 enum message_outcome {

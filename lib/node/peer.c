@@ -29,7 +29,9 @@ peer_find_or_add(struct node *node, uint32_t member)
 	if (peer != NULL)
 		return peer;
 	peer = g_new(struct peer, 1);
-	*peer = (struct peer){.member = member, .heard_ns = node->now_ns};
+	*peer = (struct peer){.member = member,
+			      .state = node->plan->members.list[member].state,
+			      .heard_ns = node->now_ns};
 	g_strlcpy(peer->name, member_name(node, member), sizeof(peer->name));
 	LIST_INSERT_HEAD(&node->peers, peer, entry);
 	peer_greet_soon(node, peer);

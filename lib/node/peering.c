@@ -42,9 +42,12 @@ peering_replan(struct node *node)
 	struct peer *peer;
 
 	FOREACH_SAFELY(peer, &node->peers) {
-		peer->member = members_find(&node->plan->members, peer->name);
-		if (peer->member == MEMBER_NONE)
-			remove_peer(node, peer, "the node has left the member list");
+		const struct member *member = &node->plan->members.list[peer->member];
+		bool has_left = member->state == MEMBER_LEFT && peer->state != MEMBER_LEFT;
+
+		peer->state = member->state;
+		if (has_left || strcmp(member->name, peer->name) != 0)
+			remove_peer(node, peer, "the node has left");
 	}
 	node->peers_outdated = true;
 }
@@ -69,6 +72,8 @@ node_set_port(struct node *node, unsigned int number, const struct greeting_port
 		FOREACH_SAFELY(edge, &peer->edges)
 			if (edge->port == number)
 				edge_remove(node, edge, "the port has closed");
+	LIST_FOREACH(peer, &node->peers, entry)
+		peer_greet_soon(node, peer);
 	node->peers_outdated = true;
 }
 
@@ -145,9 +150,11 @@ update_offers(struct node *node, struct peer *peer)
 	LIST_FOREACH(edge, &peer->edges, entry)
 		edge->wanted = !edge_standing(edge);
 	for (unsigned int own = 0; own < node->port_count && rail_count > 0; own++) {
-		enum graph_role role =
-			plan_role(node->plan, peer->member, node->ports[own].rail, rail_count);
-		bool probes = role == GRAPH_PROBES || (role == GRAPH_REFLECTS && !peer->probes);
+		GHashTable *roles =
+			neighbours_on_rail(&node->neighbours, node->ports[own].rail, rail_count);
+		enum edge_role role =
+			GPOINTER_TO_INT(g_hash_table_lookup(roles, GUINT_TO_POINTER(peer->member)));
+		bool probes = role == ROLE_PROBES || (role == ROLE_REFLECTS && !peer->probes);
 
 		if (!probes || !node->ports[own].open || node->settings.cadence_ns == 0)
 			continue;
@@ -163,23 +170,29 @@ update_offers(struct node *node, struct peer *peer)
 static void
 update_peers(struct node *node)
 {
-	const struct plan *plan = node->plan;
-	bool *neighbours = g_new0(bool, plan->members.count);
 	unsigned int rail_count = count_rails(node->ports, node->port_count);
 	struct peer *peer;
 
 	node->peers_outdated = false;
-	for (unsigned int i = 0; i < node->port_count; i++)
-		plan_mark_neighbours(plan, node->ports[i].rail, rail_count, neighbours);
-	for (uint32_t member = 0; member < plan->members.count; member++)
-		if (neighbours[member])
-			peer_find_or_add(node, member);
-	LIST_FOREACH(peer, &node->peers, entry) {
-		peer->neighbour = neighbours[peer->member];
-		update_offers(node, peer);
-		peer_greet_soon(node, peer);
+	LIST_FOREACH(peer, &node->peers, entry)
+		peer->neighbour = false;
+	for (unsigned int i = 0; i < node->port_count; i++) {
+		GHashTableIter neighbours;
+		void *member;
+
+		g_hash_table_iter_init(
+			&neighbours,
+			neighbours_on_rail(&node->neighbours, node->ports[i].rail, rail_count));
+		while (g_hash_table_iter_next(&neighbours, &member, NULL))
+			peer_find_or_add(node, GPOINTER_TO_UINT(member))->neighbour = true;
 	}
-	g_free(neighbours);
+	LIST_FOREACH(peer, &node->peers, entry) {
+		update_offers(node, peer);
+		if (peer->neighbour && peer->greet_ns == TIME_NEVER) {
+			peer->heard_ns = node->now_ns;
+			peer_greet_soon(node, peer);
+		}
+	}
 }
 
 static void
@@ -215,7 +228,7 @@ greet(struct node *node, struct peer *peer)
 	greeting->run_id = node->run_id;
 	greeting->serial = ++node->serial;
 	greeting->boot_id = node->settings.boot_id;
-	greeting->plan_id = node->plan->id;
+	greeting->plan_id = node->plan->rules.id;
 	greeting->heard_run = peer->run_id;
 	greeting->probes = node->settings.cadence_ns > 0;
 	greeting->budget_cadence_ns = budget_cadence_ns(node);
@@ -266,7 +279,7 @@ tend_peer(struct node *node, struct peer *peer)
 		const struct member *member = &node->plan->members.list[peer->member];
 
 		log_warning("node %s does not answer at %s port %u; still trying", peer->name,
-			    member->address.host, member->address.port);
+			    member->address.host ?: "an unknown address", member->address.port);
 		peer->silent = true;
 	}
 	if (node->now_ns >= peer->greet_ns)
@@ -348,7 +361,7 @@ peering_take_hello(struct node *node, uint32_t member, const struct message *mes
 {
 	const struct greeting *greeting = &message->hello;
 	struct peer *peer = peer_find_or_add(node, member);
-	bool plan_differs = greeting->plan_id != 0 && greeting->plan_id != node->plan->id;
+	bool plan_differs = greeting->plan_id != 0 && greeting->plan_id != node->plan->rules.id;
 
 	/* Two connections can deliver out of order. */
 	if (greeting->run_id == peer->run_id && greeting->serial <= peer->serial)
@@ -357,9 +370,10 @@ peering_take_hello(struct node *node, uint32_t member, const struct message *mes
 	    !peer->reached)
 		peer_greet_soon(node, peer);
 	if (plan_differs && !peer->plan_differs)
-		log_warning("node %s has another member list than ours: give every node the same "
-			    "--nodes, --reference, --graph, --degree and --edge",
-			    peer->name);
+		log_warning(
+			"node %s lays out its edges by other rules than ours: give every node the "
+			"same --graph, --degree and --edge",
+			peer->name);
 	if (peer->silent)
 		log_info("node %s answers", peer->name);
 

@@ -1,24 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <assert.h>
-#include <string.h>
-
 #include "base/log.h"
+#include "base/vector.h"
 #include "node/node.h"
 #include "node/node_state.h"
 
-/* Nodes that start together leave the first candidate this long to appear. */
-#define FIRST_CANDIDATE_GRACE_NS (3 * NS_PER_S)
-/* A solution also answers a report. When solves are slower than this, a bare answer goes out. */
-#define ANSWER_SPACING_NS (600 * NS_PER_MS)
+/* A solve and its reports take about 1 us for each edge, so a large fleet is solved less often. */
+#define PERIOD_NS_EACH_EDGE 2500
 #define SUSPECT_EDGES_MAX 256
-
-static void
-reporter_free(struct reporter *reporter)
-{
-	if (reporter != NULL)
-		g_free(reporter->edges);
-	g_free(reporter);
-}
 
 static void
 free_job(struct reference *reference)
@@ -35,107 +23,9 @@ reference_free(struct node *node)
 {
 	struct reference *reference = &node->reference;
 
-	for (uint32_t i = 0; i < node->plan->members.count; i++)
-		reporter_free(reference->reporters[i]);
-	g_free(reference->reporters);
+	reporters_free(node);
 	free_job(reference);
 	json_decref(reference->suspect_edges);
-}
-
-void
-reference_replan(struct node *node, const uint32_t *numbers_before, uint32_t count_before)
-{
-	struct reference *reference = &node->reference;
-	struct reporter **reporters = g_new0(struct reporter *, node->plan->members.count);
-
-	for (uint32_t i = 0; i < node->plan->members.count; i++) {
-		if (numbers_before[i] == MEMBER_NONE ||
-		    reference->reporters[numbers_before[i]] == NULL)
-			continue;
-		reporters[i] = reference->reporters[numbers_before[i]];
-		reference->reporters[numbers_before[i]] = NULL;
-		/* Its edges name members by their old numbers, so wait for its next report. */
-		reporters[i]->edge_count = 0;
-	}
-	for (uint32_t i = 0; i < count_before; i++)
-		reporter_free(reference->reporters[i]);
-	g_free(reference->reporters);
-	reference->reporters = reporters;
-	reference->job_outdated = true;
-	reference->next_solve_ns = node->now_ns + 2 * REFRESH_NS;
-}
-
-/* Adds who leads, and sends it. The caller has filled in the solution, if there is one. */
-static void
-send_time(struct node *node, uint32_t member, struct time_message *time)
-{
-	const struct reference *reference = &node->reference;
-	uint32_t leader = election_leader(node->election, node->now_ns);
-	uint32_t successor = election_successor(node->election, node->now_ns);
-
-	time->sent_ns = node->now_ns;
-	time->echo_ns = election_echo(node->election, member);
-	if (reference->leading) {
-		time->timescale = reference->timescale;
-		time->leader = own_name(node);
-	} else if (leader != MEMBER_NONE && leader != node->plan->self) {
-		time->leader = member_name(node, leader);
-	} else if (successor != MEMBER_NONE && successor != node->plan->self) {
-		time->successor = member_name(node, successor);
-	}
-	if (reference->reporters[member] != NULL)
-		reference->reporters[member]->answered_ns = node->now_ns;
-	node_send(node, member_name(node, member), MESSAGE_TIME, time);
-}
-
-static struct reporter *
-store_report(struct node *node, uint32_t member, const struct report_message *report)
-{
-	struct reporter *reporter = node->reference.reporters[member];
-
-	if (reporter == NULL) {
-		reporter = node->reference.reporters[member] = g_new0(struct reporter, 1);
-		reporter->answered_ns = node->now_ns - ANSWER_SPACING_NS;
-		reporter->solved.outcome = NODE_UNREACHABLE;
-	}
-	reporter->boot_id = report->boot_id;
-	reporter->heard_ns = node->now_ns;
-	reporter->has_anchor = report->has_anchor;
-	reporter->anchor = report->anchor;
-	if (report->has_timescale)
-		reporter->timescale = report->timescale;
-	reporter->edges = g_renew(struct reported_edge, reporter->edges, report->edge_count);
-	reporter->edge_count = 0;
-	for (size_t i = 0; i < report->edge_count; i++) {
-		const struct edge_report *reported = &report->edges[i];
-		struct reported_edge *edge = &reporter->edges[reporter->edge_count];
-
-		edge->dst = members_find(&node->plan->members, reported->dst);
-		edge->dst_boot_id = reported->dst_boot_id;
-		memcpy(edge->src_port, reported->src_port, sizeof(edge->src_port));
-		edge->broken = !reported->has_offset;
-		edge->offset = reported->offset;
-		reporter->edge_count += edge->dst != MEMBER_NONE;
-	}
-	return reporter;
-}
-
-void
-reference_take_report(struct node *node, uint32_t member, const struct message *message)
-{
-	const struct report_message *report = &message->report;
-	const struct reference *reference = &node->reference;
-	struct reporter *reporter = report->supports ? store_report(node, member, report) : NULL;
-	/* A sender that omits its timescale takes us for the leader. If we are not, we tell it. */
-	bool supports = report->supports && (reference->leading || report->has_timescale);
-
-	election_note_sent(node->election, member, report->sent_ns);
-	election_addressed(node->election, member, supports, report->echo_ns, node->now_ns);
-	if (reference->leading && reporter != NULL)
-		succession_outrank(node, &reporter->timescale);
-	if (!reference->leading || reporter == NULL ||
-	    node->now_ns >= reporter->answered_ns + ANSWER_SPACING_NS)
-		send_time(node, member, &(struct time_message){0});
 }
 
 static void
@@ -147,7 +37,7 @@ add_job_edges(struct node *node, uint32_t src)
 
 	for (size_t i = 0; i < reporter->edge_count; i++) {
 		const struct reported_edge *edge = &reporter->edges[i];
-		struct reporter *far = reference->reporters[edge->dst];
+		struct reporter *far = reporter_of(node, edge->dst);
 
 		/* After a reboot the same name stands for another clock. */
 		if (far == NULL || far->boot_id != edge->dst_boot_id)
@@ -156,7 +46,7 @@ add_job_edges(struct node *node, uint32_t src)
 			reporter->on_broken_edge = far->on_broken_edge = true;
 			continue;
 		}
-		memcpy(reference->job_ports[problem->edge_count], edge->src_port, PORT_NAME_SIZE);
+		reference->job_ports[problem->edge_count] = edge->port;
 		problem->edges[problem->edge_count++] =
 			(struct solver_edge){.src = src, .dst = edge->dst, .offset = edge->offset};
 	}
@@ -178,8 +68,11 @@ start_solve(struct node *node)
 	uint32_t count = node->plan->members.count;
 	size_t most_edges = 1;
 
-	assert(count > 0);
-	for (uint32_t i = 0; i < count; i++) {
+	reports_take_own(node);
+	for (uint32_t i = 0; i < reference->reporter_count; i++) {
+		if (node->plan->members.list[i].state == MEMBER_UNKNOWN)
+			reporters_drop(node, i);
+
 		struct reporter *reporter = reference->reporters[i];
 
 		if (reporter == NULL)
@@ -196,15 +89,18 @@ start_solve(struct node *node)
 			    .edges = g_try_new0(struct solver_edge, most_edges)},
 		.nodes = g_try_new0(struct solver_node, count),
 	};
-	reference->job_ports = g_try_malloc_n(most_edges, PORT_NAME_SIZE);
+	reference->job_ports = g_try_malloc(most_edges);
+	reference->period_ns =
+		CLAMPED((int64_t)most_edges * PERIOD_NS_EACH_EDGE,
+			reference->timescale.id != 0 ? refresh_ns(node) : HURRIED_REFRESH_NS,
+			REFRESH_MAX_NS);
 	if (!reference->job.problem.edges || !reference->job.nodes || !reference->job_ports) {
 		note_starvation(reference, true);
 		free_job(reference);
 		return;
 	}
 	for (uint32_t i = 0; i < count; i++)
-		if (reference->reporters[i] != NULL &&
-		    reporter_fresh(node, reference->reporters[i]))
+		if (reporter_fresh(node, reporter_of(node, i)))
 			add_job_edges(node, i);
 	reference->solving = true;
 	reference->job_outdated = false;
@@ -215,25 +111,29 @@ int64_t
 reference_tick(struct node *node)
 {
 	struct reference *reference = &node->reference;
+	const struct node_time *time = node_time(node);
 
+	if (reference->leading != (election_reference(node->election) == node->plan->self)) {
+		reference->leading = !reference->leading;
+		reference->is_forced &= reference->leading;
+		reference->timescale = (struct timescale){0};
+		reference->job_outdated = true;
+		reference->leading_since_ns = reference->next_solve_ns = node->now_ns;
+		reference->reached_ns = node->now_ns + 16 * usual_cadence_ns(node);
+		reporters_free(node);
+	}
+	if (!reference->leading)
+		return TIME_NEVER;
 	if (node->now_ns < reference->next_solve_ns)
 		return reference->next_solve_ns;
-
-	bool won = election_won(node->election, node->now_ns);
-
-	if (reference->leading && !won) {
-		log_warning("this node no longer hears a majority, and stops being the reference");
-		reference->leading = false;
-	} else if (!reference->leading && won &&
-		   (node->plan->candidates[0] == node->plan->self ||
-		    node->now_ns >= node->started_ns + FIRST_CANDIDATE_GRACE_NS ||
-		    succession_resumes(node))) {
-		reference->leading = true;
-		succession_begin(node);
-	}
-	if (reference->leading && !reference->solving)
+	election_set_history(
+		node->election,
+		node->timekeeper.has_model
+			? timescale_history_ns(&time->timescale, node->now_ns + time->cluster.ns)
+			: 0);
+	if (!reference->solving)
 		start_solve(node);
-	return reference->next_solve_ns = node->now_ns + refresh_ns(node);
+	return reference->next_solve_ns = node->now_ns + reference->period_ns;
 }
 
 static void
@@ -247,12 +147,17 @@ list_suspect_edges(struct node *node)
 	     i++) {
 		const struct solver_edge *edge = &problem->edges[i];
 
-		if (edge->verdict == EDGE_OUTVOTED || edge->verdict == EDGE_SET_ASIDE)
+		if (edge->verdict != EDGE_OUTVOTED && edge->verdict != EDGE_SET_ASIDE)
+			continue;
+
+		const struct reporter *src = reference->reporters[edge->src];
+
+		if (reference->job_ports[i] < src->port_count)
 			json_array_append_new(
 				suspects,
 				json_pack("{ss ss ss ss sI}", "src", member_name(node, edge->src),
 					  "dst", member_name(node, edge->dst), "src_port",
-					  reference->job_ports[i], "verdict",
+					  src->ports[reference->job_ports[i]], "verdict",
 					  edge_verdict_names[edge->verdict], "residual_ns",
 					  (json_int_t)edge->residual_ns));
 	}
@@ -260,25 +165,79 @@ list_suspect_edges(struct node *node)
 	reference->suspect_edges = suspects;
 }
 
+static struct solution
+solution_for(const struct node *node, uint32_t member)
+{
+	const struct reporter *reporter = node->reference.reporters[member];
+	struct offset offset = {.t_ns = reporter->solved.offset.t_ns};
+	struct solution solution = {node->plan->members.list[member].id,
+				    reporter->solved_boot_id,
+				    reporter->solved.outcome,
+				    reporter->solved.outcome == NODE_SOLVED,
+				    .run_id = reporter->run_id,
+				    .held_serial = reporter->held_serial};
+
+	/* The reference's own offset is exactly 0, with no allowance for wander. */
+	if (solution.has_offset && member != node->plan->self)
+		offset = offset_invert(&reporter->solved.offset,
+				       node->settings.fit.max_wander_ppb_per_s);
+	solution.has_offset &= offset_is_plausible(&offset);
+	if (solution.has_offset)
+		solution.offset = offset_compact(&offset);
+	return solution;
+}
+
+/* One message to each member that reports directly, for it and those for which it relays. */
+static void
+send_solutions(struct node *node)
+{
+	const struct reference *reference = &node->reference;
+	uint32_t count = node->plan->members.count;
+	g_autofree struct bundle {
+		struct solution *solutions;
+		size_t count;
+	} *bundles = g_new0(struct bundle, count);
+	struct time_message time = {
+		reference->timescale.id != 0, reference->timescale, reference->period_ns,
+		CLAMPED(reference->next_solve_ns - node->now_ns, 0, reference->period_ns)};
+
+	for (uint32_t i = 0; i < reference->reporter_count; i++) {
+		if (!reporter_fresh(node, reference->reporters[i]))
+			continue;
+
+		struct bundle *bundle = &bundles[reference->reporters[i]->via];
+
+		*APPEND(bundle->solutions, bundle->count) = solution_for(node, i);
+	}
+	for (uint32_t via = 0; via < count; via++) {
+		time.solutions = bundles[via].solutions;
+		time.solution_count = bundles[via].count;
+		if (time.solution_count > 0 && via == node->plan->self)
+			reports_take_solution(node, &time, time.solutions);
+		else if (time.solution_count > 0)
+			node_send(node, member_name(node, via), MESSAGE_TIME, &time);
+		g_free(time.solutions);
+	}
+}
+
 void
 node_solved(struct node *node, int64_t now_ns)
 {
 	struct reference *reference = &node->reference;
-	const struct reporter *own = reference->reporters[node->plan->self];
-	uint32_t count = node->plan->members.count;
+	const struct reporter *own = reporter_of(node, node->plan->self);
 
 	node->now_ns = now_ns;
 	reference->solving = false;
 	note_starvation(reference, reference->job.rc < 0);
-	if (!reference->leading || reference->job_outdated || reference->job.rc != 0 ||
-	    node->stopping) {
+	if (node->stopping || reference->job_outdated || reference->job.rc != 0 ||
+	    !election_leads(node->election, now_ns)) {
 		free_job(reference);
 		return;
 	}
 
 	reference->solve_ns = now_ns - reference->job.problem.t_ns;
-	for (uint32_t i = 0; i < count; i++) {
-		struct reporter *reporter = reference->reporters[i];
+	for (uint32_t i = 0; i < reference->job.problem.node_count; i++) {
+		struct reporter *reporter = reporter_of(node, i);
 
 		if (reporter == NULL)
 			continue;
@@ -293,26 +252,10 @@ node_solved(struct node *node, int64_t now_ns)
 			reporter->solved.outcome = NODE_CONTRADICTED;
 	}
 	list_suspect_edges(node);
-	if (reference->timescale.id == 0)
-		succession_try_join(node);
-
-	for (uint32_t i = 0; i < count && reference->timescale.id != 0; i++) {
-		const struct reporter *reporter = reference->reporters[i];
-
-		if (!reporter_fresh(node, reporter))
-			continue;
-
-		struct time_message time = {.boot_id = reporter->solved_boot_id,
-					    .outcome = reporter->solved.outcome,
-					    .has_offset = reporter->solved.outcome == NODE_SOLVED,
-					    .offset.t_ns = reporter->solved.offset.t_ns};
-
-		/* The reference's own offset is exactly 0, with no allowance for wander. */
-		if (time.has_offset && i != node->plan->self)
-			time.offset = offset_invert(&reporter->solved.offset,
-						    node->settings.fit.max_wander_ppb_per_s);
-		send_time(node, i, &time);
+	succession_settle_timescale(node);
+	if (election_leads(node->election, now_ns)) {
+		send_solutions(node);
+		succession_review_reach(node);
 	}
-	succession_review_reach(node);
 	free_job(reference);
 }

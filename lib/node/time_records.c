@@ -17,7 +17,7 @@ queue_copy(struct node *node, json_t *record, size_t room)
 {
 	struct keep_message *queue = &node->timekeeper.unconfirmed;
 
-	if (node->plan->members.count == 1 || queue->record_count >= room) {
+	if (node->membership.next_member == MEMBER_NONE || queue->record_count >= room) {
 		json_decref(record);
 		return false;
 	}
@@ -43,15 +43,15 @@ records_free_copies(struct node *node)
 void
 records_send_copies(struct node *node)
 {
-	const char *next = member_name(node, (node->plan->self + 1) % node->plan->members.count);
+	uint32_t next = node->membership.next_member;
 	struct timekeeper *keeper = &node->timekeeper;
 	struct keep_message *queue = &keeper->unconfirmed;
 	bool awaits_answer = keeper->batch_size > 0 && node->now_ns < keeper->batch_ns + RESEND_NS;
 
-	if (queue->record_count == 0 || (awaits_answer && !node->stopping))
+	if (next == MEMBER_NONE || queue->record_count == 0 || (awaits_answer && !node->stopping))
 		return;
 	queue->sent_ns = node->now_ns;
-	if (node_send(node, next, MESSAGE_KEEP, queue)) {
+	if (node_send(node, member_name(node, next), MESSAGE_KEEP, queue)) {
 		keeper->batch_size = queue->record_count;
 		keeper->batch_ns = node->now_ns;
 	}
@@ -92,7 +92,7 @@ own_clock_record(const struct node *node, int64_t t_ns)
 	struct clock_record record = {.boot_id = node->settings.boot_id,
 				      .simulated = node->settings.simulated,
 				      .offset.t_ns = t_ns};
-	uint32_t leader = election_leader(node->election, node->now_ns);
+	uint32_t leader = election_reference(node->election);
 	const char *status = keeper->time.state == TIME_IN_SYNC ? RECORD_STATUS_OK : "holdover";
 
 	memccpy(record.node, own_name(node), '\0', sizeof(record.node));
@@ -133,7 +133,7 @@ journal_clock(struct node *node, int64_t t_ns)
 }
 
 void
-journal_timescale(struct node *node)
+journal_timescale(struct node *node, uint64_t previous_id, int64_t step_ns)
 {
 	const struct timescale *timescale = &node->timekeeper.time.timescale;
 	struct timescale_record record = {
@@ -147,6 +147,8 @@ journal_timescale(struct node *node)
 		.rate_ppb = timescale->rate_ppb,
 		.parent_id = timescale->parent_id,
 		.join_doubt_ns = timescale->join_doubt_ns,
+		.previous_id = previous_id != timescale->id ? previous_id : 0,
+		.step_ns = step_ns,
 	};
 
 	memccpy(record.node, own_name(node), '\0', sizeof(record.node));

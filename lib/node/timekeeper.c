@@ -1,76 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <string.h>
-
 #include "base/log.h"
-#include "base/vector.h"
 #include "node/node.h"
 #include "node/node_state.h"
 
 /* A solution older than this is being held over. It allows for the solve of a large fleet. */
 #define IN_SYNC_NS (2500 * NS_PER_MS)
-/* Reports are timed to arrive just before the next solve, when they are worth most. */
-#define REPORT_LEAD_NS (20 * NS_PER_MS)
 /* A solution's error can date it in the future, but one far ahead would block all later ones. */
 #define SOLUTION_AHEAD_MAX_NS NS_PER_S
-
-/* An edge whose stamps break the assumptions is reported without an offset. */
-static void
-add_edges(const struct node *node, struct report_message *report)
-{
-	struct peer *peer;
-	struct edge *edge;
-
-	LIST_FOREACH(peer, &node->peers, entry) {
-		LIST_FOREACH(edge, &peer->edges, entry) {
-			if (!edge_standing(edge) || edge->session == NULL ||
-			    report->edge_count == REPORT_EDGES_MAX)
-				continue;
-
-			struct edge_report live = {peer->name, edge->session->peer_boot_id};
-			enum fit_status status = edge_live(node, edge, &live.offset);
-
-			memcpy(live.src_port, node->ports[edge->port].name, sizeof(live.src_port));
-			live.has_offset = status == FIT_OK;
-			if (status == FIT_OK || status == FIT_CLOCK_STEP ||
-			    status == FIT_CONTRADICTION)
-				*APPEND(report->edges, report->edge_count) = live;
-		}
-	}
-}
-
-static void
-send_reports(struct node *node)
-{
-	const struct timekeeper *keeper = &node->timekeeper;
-	uint32_t members[ELECTION_ADDRESSEES_MAX];
-	unsigned int count = election_addressees(node->election, node->now_ns, members);
-	bool following = election_leader(node->election, node->now_ns) != MEMBER_NONE;
-
-	for (unsigned int i = 0; i < count; i++) {
-		struct report_message report = {.boot_id = node->settings.boot_id,
-						.sent_ns = node->now_ns,
-						.echo_ns =
-							election_echo(node->election, members[i]),
-						.supports = i == 0};
-
-		if (report.supports)
-			add_edges(node, &report);
-		/* What a new leader needs to continue our timescale. */
-		if (report.supports && !(following && keeper->leader_knows_timescale)) {
-			bool defines_it = defined_here(node, &keeper->time.timescale);
-
-			report.has_timescale = true;
-			report.timescale = keeper->time.timescale;
-			report.has_anchor = defines_it || keeper->has_model;
-			report.anchor = keeper->time.cluster;
-			if (defines_it)
-				report.anchor = timescale_apply(
-					&report.timescale, &(struct offset){.t_ns = node->now_ns});
-		}
-		node_send(node, member_name(node, members[i]), MESSAGE_REPORT, &report);
-		g_free(report.edges);
-	}
-}
 
 static enum time_state
 current_state(const struct node *node)
@@ -79,7 +15,9 @@ current_state(const struct node *node)
 
 	if (!keeper->has_model || node->now_ns >= keeper->time.expires_ns)
 		return TIME_NONE;
-	return node->now_ns < keeper->to_reference.t_ns + IN_SYNC_NS ? TIME_IN_SYNC : TIME_HOLDOVER;
+	return node->now_ns < keeper->to_reference.t_ns + IN_SYNC_NS && !keeper->superseded
+		       ? TIME_IN_SYNC
+		       : TIME_HOLDOVER;
 }
 
 static void
@@ -116,12 +54,29 @@ timekeeper_tick(struct node *node)
 	/* In sync, the record is made from the next solution, which needs no carrying. */
 	if (keeper->time.state != TIME_IN_SYNC && node->now_ns >= keeper->clock_record_ns)
 		journal_clock(node, node->now_ns);
-	if (node->now_ns >= keeper->report_ns) {
-		send_reports(node);
+	if (node->now_ns >= keeper->tick_ns) {
 		records_send_copies(node);
-		keeper->report_ns = node->now_ns + refresh_ns(node);
+		keeper->tick_ns = node->now_ns + REFRESH_NS;
 	}
-	return keeper->report_ns;
+	/* The instant at which it is no longer in sync matters, since another may then lead. */
+	return keeper->time.state == TIME_IN_SYNC
+		       ? MIN(keeper->tick_ns, keeper->to_reference.t_ns + IN_SYNC_NS)
+		       : keeper->tick_ns;
+}
+
+/* 0 if the new time's interval meets that of the last, carried on. */
+static int64_t
+step_to(const struct node *node, const struct offset *cluster)
+{
+	struct offset before = offset_carry(&node->timekeeper.time.cluster, cluster->t_ns,
+					    node->settings.fit.max_wander_ppb_per_s);
+	int64_t step_ns;
+
+	if (cluster->lo_ns <= before.hi_ns && cluster->hi_ns >= before.lo_ns)
+		return 0;
+	if (__builtin_sub_overflow(cluster->ns, before.ns, &step_ns))
+		return FIELD_INTEGER_MAX;
+	return CLAMPED(step_ns, -FIELD_INTEGER_MAX, FIELD_INTEGER_MAX);
 }
 
 /* Takes a solution, unless it is outdated or implausible. */
@@ -140,50 +95,44 @@ adopt(struct node *node, const struct timescale *timescale, const struct offset 
 	if (!new_timescale && to_reference->t_ns <= keeper->to_reference.t_ns)
 		return;
 
+	struct offset cluster = timescale_apply(timescale, to_reference);
+	uint64_t previous_id = keeper->time.timescale.id;
+	int64_t step_ns = new_timescale && keeper->has_model ? step_to(node, &cluster) : 0;
+
+	if (step_ns != 0)
+		log_warning("cluster time steps by %.9f s, from the timescale of %s to that of %s",
+			    (double)step_ns / 1e9, keeper->time.timescale.reference,
+			    timescale->reference);
 	/* Close the old timescale where the new one takes over. */
 	if (new_timescale && keeper->time.state != TIME_NONE)
 		journal_clock(node, to_reference->t_ns - 1);
 	keeper->has_model = true;
+	keeper->superseded = false;
 	keeper->to_reference = *to_reference;
 	keeper->time.timescale = *timescale;
-	keeper->time.cluster = timescale_apply(timescale, to_reference);
+	keeper->time.cluster = cluster;
 	keeper->time.expires_ns = to_reference->t_ns + IN_SYNC_NS + node->settings.holdover_ns;
 	publish(node, new_timescale);
 	if (new_timescale)
-		journal_timescale(node);
+		journal_timescale(node, previous_id, step_ns);
 	if (news || node->now_ns + REFRESH_NS / 2 >= keeper->clock_record_ns)
 		journal_clock(node, to_reference->t_ns);
 }
 
 void
-timekeeper_take_time(struct node *node, uint32_t member, const struct message *message)
+timekeeper_take_solution(struct node *node, const struct timescale *timescale,
+			 const struct solution *solution)
 {
-	const struct time_message *time = &message->time;
 	struct timekeeper *keeper = &node->timekeeper;
-	uint32_t successor = members_find(&node->plan->members, time->successor);
+	struct offset to_reference = offset_expand(&solution->offset);
 
-	election_note_sent(node->election, member, time->sent_ns);
-	election_answered(node->election, member, members_find(&node->plan->members, time->leader),
-			  time->echo_ns, node->now_ns);
-	if (election_leader(node->election, node->now_ns) != member)
-		return;
-	if (successor != MEMBER_NONE) {
-		election_hand_over(node->election, successor, node->now_ns);
-		return;
-	}
-	/* A solution applies to one boot of this host, and is useless after another. */
-	if (time->boot_id == node->settings.boot_id) {
-		keeper->shortfall = time->outcome;
-		/* A clock may have stepped, and then the last solution is no longer true. */
-		if (time->outcome == NODE_CONTRADICTED)
-			keeper->has_model = false;
-		if (time->has_offset)
-			adopt(node, &time->timescale, &time->offset);
-		keeper->report_ns = MIN(node->now_ns + refresh_ns(node) - REPORT_LEAD_NS,
-					keeper->report_ns + REPORT_LEAD_NS);
-	}
-	keeper->leader_knows_timescale =
-		time->timescale.id != 0 && time->timescale.id == keeper->time.timescale.id;
+	keeper->shortfall = solution->outcome;
+	keeper->superseded = timescale->id != keeper->time.timescale.id;
+	/* A clock may have stepped, and then the last solution is no longer true. */
+	if (solution->outcome == NODE_CONTRADICTED)
+		keeper->has_model = false;
+	if (solution->has_offset)
+		adopt(node, timescale, &to_reference);
 }
 
 const struct node_time *

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#include "fleet/greeting.h"
-
 #define PPB 1e-9
 /* What a message may hold: beyond any clock, and safe to add and subtract. */
 #define TIME_LIMIT_NS (INT64_C(1) << 62)
@@ -95,9 +93,18 @@ timescale_reach(const struct offset *anchor, const struct offset *solved,
 	return true;
 }
 
+int64_t
+timescale_history_ns(const struct timescale *timescale, int64_t cluster_ns)
+{
+	double history_ns = (double)timescale->history_ns + (double)cluster_ns -
+			    (double)timescale->origin_cluster_ns;
+
+	return CLAMPED(history_ns, 0, ELAPSED_MAX_NS);
+}
+
 #define TIMESCALE(kind, member) FIELD_OF(#member, kind, struct timescale, member)
 
-static const struct field timescale_fields[] = {
+const struct field timescale_definition_fields[] = {
 	{TIMESCALE(ID, id), .required = true},
 	{TIMESCALE(INTEGER, term), .required = true, .most = TIMESCALE_TERM_MAX},
 	{TIMESCALE(TEXT, reference), .required = true},
@@ -108,96 +115,38 @@ static const struct field timescale_fields[] = {
 	 .most = DRIFT_LIMIT_PPB},
 	{TIMESCALE(ID, parent_id), .unset = UNSET_NULL},
 	{TIMESCALE(INTEGER, join_doubt_ns), .required = true},
+	{TIMESCALE(COUNT, history_ns)},
 	{0},
 };
 
-static int
-read_timescale(UNUSED const struct field *field, const json_t *json, void *timescale,
-	       struct error *err)
-{
-	return fields_read(json, timescale_fields, timescale, err);
-}
+#define DRIFT_UNITS_PER_PPB 1000.0
+#define DRIFT_UNITS_MAX (DRIFT_LIMIT_PPB * DRIFT_UNITS_PER_PPB / 2 - 1)
+#define COMPACT(kind, member) FIELD_OF(#member, kind, struct compact_offset, member)
 
-static json_t *
-write_timescale(const void *timescale)
-{
-	return timescale_to_json(timescale);
-}
-
-const struct field_codec timescale_codec = {read_timescale, write_timescale};
-
-json_t *
-timescale_to_json(const struct timescale *timescale)
-{
-	return timescale->id != 0 ? fields_to_json(timescale_fields, timescale) : json_null();
-}
+const struct field compact_offset_fields[] = {
+	{COMPACT(ROUNDED, t_ns)},
+	{COMPACT(ROUNDED, ns)},
+	{COMPACT(COUNT, below_ns)},
+	{COMPACT(COUNT, above_ns)},
+	{COMPACT(INTEGER, drift), .least = -DRIFT_UNITS_MAX, .most = DRIFT_UNITS_MAX},
+	{COMPACT(INTEGER, drift_below), .most = DRIFT_UNITS_MAX},
+	{COMPACT(INTEGER, drift_above), .most = DRIFT_UNITS_MAX},
+	{0},
+};
 
 bool
-timescale_from_json(const json_t *json, struct timescale *timescale)
+offset_is_plausible(const struct offset *offset)
 {
-	struct error err;
-
-	*timescale = (struct timescale){0};
-	return json == NULL || json_is_null(json) ||
-	       read_timescale(NULL, json, timescale, &err) == 0;
+	return is_sure_enough(offset) && fabs((double)offset->ns) < (double)TIME_LIMIT_NS &&
+	       offset->drift_hi_ppb - offset->drift_lo_ppb < DRIFT_MAX_PPB;
 }
 
-/*
- * An offset travels as a row of integers, which are short and quick to parse. Bounds are distances
- * from the estimate. Drifts are in thousandths of a ppb, with their bounds rounded outward.
- */
-struct packed_offset {
-	int64_t t_ns, ns, below_ns, above_ns;
-	int64_t drift, drift_below, drift_above;
-};
-
-#define DRIFT_UNITS_PER_PPB 1000.0
-#define PACKED(kind, member) FIELD_OF(#member, kind, struct packed_offset, member)
-
-static const struct field offset_columns[] = {
-	{PACKED(ROUNDED, t_ns)},      {PACKED(ROUNDED, ns)},
-	{PACKED(COUNT, below_ns)},    {PACKED(COUNT, above_ns)},
-	{PACKED(ROUNDED, drift)},     {PACKED(COUNT, drift_below)},
-	{PACKED(COUNT, drift_above)}, {0},
-};
-
-static int
-read_offset(UNUSED const struct field *field, const json_t *json, void *member, struct error *err)
-{
-	static const struct field row = {ELEMENT_OF(CUSTOM, struct packed_offset),
-					 .table = offset_columns};
-	struct offset *offset = member;
-	struct packed_offset packed;
-
-	if (row_read(&row, json, &packed, err) < 0)
-		return -EINVAL;
-	*offset = (struct offset){
-		.t_ns = packed.t_ns,
-		.ns = packed.ns,
-		.lo_ns = packed.ns - packed.below_ns,
-		.hi_ns = packed.ns + packed.above_ns,
-		.drift_ppb = packed.drift / DRIFT_UNITS_PER_PPB,
-		.drift_lo_ppb = (packed.drift - packed.drift_below) / DRIFT_UNITS_PER_PPB,
-		.drift_hi_ppb = (packed.drift + packed.drift_above) / DRIFT_UNITS_PER_PPB,
-	};
-	if (offset->drift_lo_ppb <= -DRIFT_LIMIT_PPB || offset->drift_hi_ppb >= DRIFT_LIMIT_PPB)
-		return error_set(err, EINVAL, "no clock drifts that fast");
-	return 0;
-}
-
-static json_t *
-write_offset(const void *offset)
-{
-	return offset_to_json(offset);
-}
-
-const struct field_codec offset_codec = {read_offset, write_offset};
-
-json_t *
-offset_to_json(const struct offset *offset)
+struct compact_offset
+offset_compact(const struct offset *offset)
 {
 	int64_t drift = llround(offset->drift_ppb * DRIFT_UNITS_PER_PPB);
-	struct packed_offset packed = {
+
+	return (struct compact_offset){
 		.t_ns = offset->t_ns,
 		.ns = offset->ns,
 		.below_ns = offset->ns - offset->lo_ns,
@@ -206,6 +155,38 @@ offset_to_json(const struct offset *offset)
 		.drift_below = drift - (int64_t)floor(offset->drift_lo_ppb * DRIFT_UNITS_PER_PPB),
 		.drift_above = (int64_t)ceil(offset->drift_hi_ppb * DRIFT_UNITS_PER_PPB) - drift,
 	};
-
-	return row_write(offset_columns, &packed);
 }
+
+struct offset
+offset_expand(const struct compact_offset *compact)
+{
+	return (struct offset){
+		.t_ns = compact->t_ns,
+		.ns = compact->ns,
+		.lo_ns = compact->ns - compact->below_ns,
+		.hi_ns = compact->ns + compact->above_ns,
+		.drift_ppb = compact->drift / DRIFT_UNITS_PER_PPB,
+		.drift_lo_ppb = (compact->drift - compact->drift_below) / DRIFT_UNITS_PER_PPB,
+		.drift_hi_ppb = (compact->drift + compact->drift_above) / DRIFT_UNITS_PER_PPB,
+	};
+}
+
+static int
+read_offset(UNUSED const struct field *field, const json_t *json, void *offset, struct error *err)
+{
+	struct compact_offset compact = {0};
+	int rc = fields_read(json, compact_offset_fields, &compact, err);
+
+	*(struct offset *)offset = offset_expand(&compact);
+	return rc;
+}
+
+static json_t *
+write_offset(const void *offset)
+{
+	struct compact_offset compact = offset_compact(offset);
+
+	return fields_to_json(compact_offset_fields, &compact);
+}
+
+const struct field_codec offset_codec = {read_offset, write_offset};

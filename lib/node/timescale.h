@@ -13,6 +13,7 @@ struct timescale {
 	double rate_ppb;
 	uint64_t parent_id;    /* the timescale that this one continues, or 0 */
 	int64_t join_doubt_ns; /* the uncertainty of that join, under its released name */
+	int64_t history_ns;    /* how long those that it continues had run, at its origin */
 };
 
 /* Terms stop rising here. Only a false message can bring one this far. */
@@ -32,10 +33,27 @@ struct offset timescale_apply(const struct timescale *timescale, const struct of
 bool timescale_reach(const struct offset *anchor, const struct offset *solved,
 		     double max_wander_ppb_per_s, struct offset *cluster);
 
-/* For control messages and the state folder. JSON null stands for no timescale. */
-json_t *timescale_to_json(const struct timescale *timescale);
-bool timescale_from_json(const json_t *json, struct timescale *timescale);
-json_t *offset_to_json(const struct offset *offset);
+/* How long it and those that it continues have run, at this cluster time. */
+int64_t timescale_history_ns(const struct timescale *timescale, int64_t cluster_ns);
 
-/* The same, for field tables. */
-extern const struct field_codec timescale_codec, offset_codec;
+/* For control messages and the state folder. */
+extern const struct field timescale_definition_fields[];
+
+/*
+ * An offset as it travels, in small integers. Bounds are distances from the estimate. Drifts are in
+ * thousandths of a ppb, with their bounds rounded outward.
+ */
+struct compact_offset {
+	int64_t t_ns, ns, below_ns, above_ns;
+	int64_t drift, drift_below, drift_above;
+};
+
+extern const struct field compact_offset_fields[];
+
+/* Whether a clock could have it. Only then can it be made compact. */
+bool offset_is_plausible(const struct offset *offset);
+struct compact_offset offset_compact(const struct offset *offset);
+struct offset offset_expand(const struct compact_offset *compact);
+
+/* A struct offset in a message of JSON. */
+extern const struct field_codec offset_codec;

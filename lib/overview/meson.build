@@ -8,7 +8,6 @@ sources = files(
   'trouble_report.c',
 )
 headers = [
-  'held_status.h',
   'live_diagnosis.h',
   'member_mirror.h',
   'ranking.h',

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/pack.h"
-#include "overview/held_status.h"
+#include "node/node.h"
 
 /*
  * What is known of the members at one moment: whether each is there, and its statuses, still

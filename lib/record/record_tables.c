@@ -119,6 +119,8 @@ const struct field timescale_fields[] = {
 	{TIMESCALE("rate_ppb", REAL, rate_ppb)},
 	{TIMESCALE("parent_id", ID, parent_id)},
 	{TIMESCALE("join_doubt_ns", COUNT, join_doubt_ns), .unset = UNSET_OMITTED},
+	{TIMESCALE("previous_id", ID, previous_id)},
+	{TIMESCALE("step_ns", ROUNDED, step_ns), .unset = UNSET_OMITTED},
 	{0},
 };
 

@@ -90,6 +90,8 @@ struct timescale_record {
 	double rate_ppb;
 	uint64_t parent_id;    /* the timescale that this one continues, or 0 */
 	int64_t join_doubt_ns; /* how far the two may differ at the origin */
+	uint64_t previous_id;  /* the other timescale that the node had before, or 0 */
+	int64_t step_ns; /* how far its time jumped, if that was beyond its intervals; else 0 */
 };
 
 /* An edge that the network solve did not follow. */

@@ -3,19 +3,17 @@
 
 The live interval is libsonde's on the node that is not the reference, read every 5 ms, beside
 chrony's bound on the same veth. The error of 16 nodes is that of their `clock` records in sync,
-all but the first of each, which comes from a fraction of a second of probes. The reference's load
-comes from one program that reports for all other members over real connections.
+all but the first of each, which comes from a fraction of a second of probes.
 """
 
 import statistics
-import subprocess
 import time
 
 from bench import Figure, peers
-from lab.daemon import Clock, Fleet, rms
+from lab.daemon import Fleet, rms
 from lab.libsonde import readings
 from lab.network import Network
-from lab.programs import BUILD, wait_for
+from lab.programs import wait_for
 
 NEEDS_ROOT = True
 
@@ -79,36 +77,7 @@ def sixty_four_nodes():
                      at_most=10)
 
 
-def reference_load(count):
-    """Returns the share of a core and the bytes a second, both ways together."""
-    with Network() as network, Fleet() as fleet:
-        host = network.host()
-        daemon = fleet.add("r0", "--nodes", f"r[0-{count - 1}]=127.0.0.1", "--control-port", 7000,
-                           host=host, clock=Clock()).start()
-
-        def totals():
-            control = daemon.telemetry()["control"]
-            return time.monotonic(), daemon.cpu_s(), control["sent_bytes"] + control["received_bytes"]
-
-        command = [*host.prefix, BUILD / "tests/bench/fleet/reporters", str(count), "7000", fleet.key,
-                   daemon.telemetry()["boot_id"], "9"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as reporters:
-            time.sleep(4)
-            before = totals()
-            time.sleep(4)
-            seconds, cpu_s, traffic = (now - then for now, then in zip(totals(), before))
-            assert int(reporters.stdout.read()) >= 3 * (count - 1), "not every reporter got its time"
-    return cpu_s / seconds, traffic / seconds
-
-
 def measure():
     yield from live_interval()
     yield from sixteen_nodes()
     yield from sixty_four_nodes()
-    loads = {count: reference_load(count) for count in (128, 1024)}
-    for count, (share, rate) in loads.items():
-        yield Figure(f"reference of {count}: CPU", 100 * share, "% core")
-        yield Figure(f"reference of {count}: control traffic", rate / 1e3, "kB/s")
-    for index, name in enumerate(("CPU", "traffic")):
-        yield Figure(f"{name} for each member, 1024 against 128", loads[1024][index] / loads[128][index] / 8,
-                     "x", at_most=1.25)

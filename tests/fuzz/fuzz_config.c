@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "fleet/neighbours.h"
 #include "fuzz.h"
 #include "probe/cluster_key.h"
 #include "sched/throttle/resource.h"
@@ -16,23 +17,25 @@
 static void
 walk_plan(const struct config *config)
 {
-	bool neighbours[MEMBERS_WALKED_MAX] = {0};
+	struct neighbours neighbours = {0};
 	struct error err = {""};
 	struct plan plan;
 
-	if (plan_create(&config->plan, config->name, &plan, &err) < 0) {
+	if (plan_create(&config->plan, config->name, NULL, &plan, &err) < 0) {
 		require(err.text[0] != '\0');
 		return;
 	}
-	require(plan.self < plan.members.count && plan.candidate_count > 0);
+	require(plan.self < plan.members.count);
 	if (plan.members.count <= MEMBERS_WALKED_MAX) {
-		plan_mark_neighbours(&plan, "0", 1, neighbours);
+		neighbours_update(&neighbours, &plan, true);
+		require(!g_hash_table_contains(neighbours_on_rail(&neighbours, "0", 1),
+					       GUINT_TO_POINTER(plan.self)));
 		for (uint32_t i = 0; i < plan.members.count; i++) {
 			require(members_find(&plan.members, plan.members.list[i].name) == i);
 			require(plan.members.list[i].address.port != 0);
-			require(neighbours[i] == (plan_role(&plan, i, "0", 1) != GRAPH_NO_EDGE));
 		}
 	}
+	neighbours_free(&neighbours);
 	plan_free(&plan);
 }
 

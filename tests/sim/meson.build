@@ -23,6 +23,7 @@ sources = files(
   'test_failover.c',
   'test_false_messages.c',
   'test_fault_naming.c',
+  'test_fleet_history.c',
   'test_fleet_intervals.c',
   'test_fleet_verdicts.c',
   'test_matrix_rounds.c',

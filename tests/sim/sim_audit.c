@@ -4,8 +4,6 @@
 
 #include "sim_cluster.h"
 
-/* Cluster time runs at an oscillator's rate, which in a plain cluster is this near true time's. */
-#define RATE_ERROR_MAX 50e-6
 #define PAST_STAMP_CHANCE 0.1
 #define PAST_STAMP_MEAN_AGE_NS 5e9
 
@@ -131,8 +129,10 @@ audit_clock(const struct sim_cluster *cluster, const json_t *json)
 void
 audit_record(void *context, json_t *record, bool own)
 {
-	struct sim_cluster *cluster = ((struct sim_node *)context)->cluster;
+	struct sim_node *node = context;
+	struct sim_cluster *cluster = node->cluster;
 
+	node->has_recorded_step |= own && json_object_get(record, "step_ns") != NULL;
 	if (own && record_is(record, "edge"))
 		cluster->audit.edge_records += audit_edge(cluster, record);
 	else if (own && record_is(record, "clock"))
@@ -210,28 +210,45 @@ audit_libsonde(struct sim_node *node, int64_t true_ns)
 	cluster->audit.libsonde_readings++;
 }
 
+/* The last reading is moved on with its own timescale, and may have widened a little since. */
+static void
+audit_step(struct sim_node *node, int64_t earliest_ns, int64_t latest_ns)
+{
+	struct sim_cluster *cluster = node->cluster;
+	int64_t old_ns = cluster_ns_at(timescale_of(cluster, node->timescale_id), cluster->true_ns);
+	int64_t leeway_ns = (node->latest_ns - node->earliest_ns) / 4;
+
+	if (earliest_ns <= old_ns + node->latest_ns + leeway_ns &&
+	    latest_ns >= old_ns + node->earliest_ns - leeway_ns)
+		return;
+	cluster->audit.steps++;
+	if (!node->has_recorded_step)
+		cr_assert_fail("SONDE_SEED=%lu, at %.2f s: the time of %s steps with no record",
+			       cluster->seed, cluster->true_ns / 1e9, node->name);
+}
+
 /* As a `now` query gives it. */
 static void
 audit_own_time(struct sim_node *node)
 {
 	struct sim_cluster *cluster = node->cluster;
 	const struct node_time *time = node_time(node->node);
-	int64_t now_ns = sim_local_ns(node), leeway_ns = SIM_STEP_NS * RATE_ERROR_MAX;
+	int64_t now_ns = sim_local_ns(node);
 	int64_t truth_ns =
 		cluster_ns_at(timescale_of(cluster, time->timescale.id), cluster->true_ns);
 	struct offset carried =
 		offset_carry(&time->cluster, now_ns, cluster->settings.fit.max_wander_ppb_per_s);
-	int64_t earliest_ns = now_ns + carried.lo_ns - cluster->true_ns;
-	int64_t latest_ns = now_ns + carried.hi_ns - cluster->true_ns;
 
 	hold(cluster, "a node's time", now_ns + carried.lo_ns - truth_ns,
 	     now_ns + carried.hi_ns - truth_ns);
 	cluster->audit.readings++;
 	cluster->audit.holdover_readings += time->state == TIME_HOLDOVER;
-	cluster->audit.steps += node->has_reading && (earliest_ns > node->latest_ns + leeway_ns ||
-						      latest_ns < node->earliest_ns - leeway_ns);
-	node->earliest_ns = earliest_ns;
-	node->latest_ns = latest_ns;
+	if (node->has_reading)
+		audit_step(node, now_ns + carried.lo_ns, now_ns + carried.hi_ns);
+	node->has_recorded_step = false;
+	node->timescale_id = time->timescale.id;
+	node->earliest_ns = now_ns + carried.lo_ns - truth_ns;
+	node->latest_ns = now_ns + carried.hi_ns - truth_ns;
 }
 
 /* Programs go on reading while the daemon is frozen or dead. */

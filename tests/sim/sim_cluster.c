@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "client/segment.h"
+#include "fleet/neighbours.h"
 #include "random_world.h"
 #include "scratch.h"
 
@@ -17,6 +18,7 @@
 #define CONNECTION_TIMEOUT_NS (4 * NS_PER_S)
 #define PROBE_GAP_NS (20 * NS_PER_US)
 #define PROBE_PATHS 8
+#define PASSES_PER_STEP 4
 
 /* Nodes draw their ids and nonces from libsodium, and a seed must repeat those too. */
 static struct seeded sodium_random;
@@ -70,6 +72,28 @@ publish(void *context, const struct node_time *time)
 	}
 }
 
+static void
+store_fleet(void *context, GBytes *packed, uint64_t electorate_id)
+{
+	struct sim_node *node = context;
+
+	g_bytes_unref(node->storing_fleet);
+	node->storing_fleet = packed;
+	node->storing_id = electorate_id;
+	node->stored_ns = node->cluster->true_ns + node->store_takes_ns;
+}
+
+static bool
+finish_storing(struct sim_node *node)
+{
+	if (node->storing_fleet == NULL)
+		return false;
+	g_bytes_unref(node->stored_fleet);
+	node->stored_fleet = g_steal_pointer(&node->storing_fleet);
+	node_fleet_stored(node->node, node->storing_id);
+	return true;
+}
+
 static const struct node_actions actions = {
 	.send = post_send,
 	.journal = audit_record,
@@ -77,6 +101,7 @@ static const struct node_actions actions = {
 	.stop_edge = session_stop,
 	.solve = solve,
 	.publish = publish,
+	.store_fleet = store_fleet,
 };
 
 static const struct node_actions whole_daemon_actions = {
@@ -90,6 +115,7 @@ static const struct node_actions whole_daemon_actions = {
 	.count_round_trips = poller_count_round_trips,
 	.solve = solve,
 	.publish = publish,
+	.store_fleet = store_fleet,
 };
 
 static void
@@ -127,30 +153,54 @@ sim_node_reboot(struct sim_node *node)
 	open_segment(node);
 }
 
+/* A list keeps the others' first addresses. A name server has those of today. */
 static void
-make_plan(struct sim_node *node, unsigned int first)
+make_plan(const struct sim_node *node, struct plan *plan)
 {
 	const struct sim_cluster *cluster = node->cluster;
-	char nodes[32];
-	struct plan_settings settings = {.nodes = nodes,
-					 .control_port = 1,
+	bool uses_dns = cluster->settings.uses_dns;
+	struct plan_settings settings = {.control_port = CONTROL_PORT_DEFAULT,
 					 .degree = cluster->settings.degree,
+					 .voters = cluster->settings.voters,
 					 .shape = cluster->settings.shape};
+	g_autoptr(GString) nodes = g_string_new(NULL);
+	struct members found = {0};
 	struct error err;
 
-	snprintf(nodes, sizeof(nodes), "n[%u-%u]", first, cluster->count - 1);
-	cr_assert_eq(plan_create(&settings, node->name, &node->plan, &err), 0, "%s", err.text);
+	for (size_t i = 0; i < (node->list_count ?: cluster->count); i++) {
+		const struct sim_node *listed =
+			&cluster->nodes[node->list_count ? node->list[i] : i];
+		char host[SIM_HOST_SIZE];
+
+		post_address(listed, uses_dns || listed == node ? listed->moves : 0, host);
+		g_string_append_printf(nodes, "%s=%s ", listed->name, host);
+		if (!uses_dns)
+			continue;
+
+		g_autofree char *text =
+			endpoint_text(&(struct endpoint){host, CONTROL_PORT_DEFAULT});
+
+		members_add(&found, listed == node ? node->name : text);
+		found.list[i].unnamed = listed != node;
+		endpoint_set(&found.list[i].address, host, CONTROL_PORT_DEFAULT);
+		endpoint_set(&found.list[i].listed, host, CONTROL_PORT_DEFAULT);
+	}
+	settings.nodes = uses_dns ? NULL : nodes->str;
+	cr_assert_eq(plan_create(&settings, node->name, uses_dns ? &found : NULL, plan, &err), 0,
+		     "%s", err.text);
+	members_free(&found);
 }
 
 void
-sim_node_replan(struct sim_node *node, unsigned int first)
+sim_node_replan(struct sim_node *node)
 {
-	struct plan before = node->plan;
+	struct plan fresh;
 
-	make_plan(node, first);
-	if (node->node != NULL)
-		node_replan(node->node, &before);
-	plan_free(&before);
+	if (node->node == NULL)
+		return;
+	make_plan(node, &fresh);
+	node_replan(node->node, &fresh);
+	plan_free(&fresh);
 	node->tick_ns = INT64_MIN;
 }
 
@@ -176,6 +226,8 @@ sim_cluster_create(struct sim_cluster_settings settings, struct seeded *random)
 	cluster->random = random;
 	cluster->status_chance = 0.004;
 	cluster->count = settings.count;
+	cluster->nodes = g_new0(struct sim_node, settings.count);
+	cluster->links = g_new(struct sim_link *, settings.count);
 	cr_assert_geq(sodium_init(), 0);
 	sodium_random.state = ~random->state;
 	randombytes_set_implementation(&seeded_sodium);
@@ -183,9 +235,10 @@ sim_cluster_create(struct sim_cluster_settings settings, struct seeded *random)
 		struct sim_node *node = &cluster->nodes[i];
 
 		*node = (struct sim_node){.cluster = cluster, .solver = solver_create()};
-		snprintf(node->name, sizeof(node->name), "n%u", (uint8_t)i);
+		snprintf(node->name, sizeof(node->name), "n%u", (uint16_t)i);
 		TAILQ_INIT(&node->inbox);
-		make_plan(node, 0);
+		node->heard_ns = g_new0(int64_t, settings.count);
+		cluster->links[i] = g_new(struct sim_link, settings.count);
 		sim_node_reboot(node);
 		for (unsigned int to = 0; to < settings.count; to++) {
 			cluster->links[i][to] = sim_link_quiet();
@@ -204,7 +257,10 @@ sim_cluster_destroy(struct sim_cluster *cluster)
 		sim_node_kill(&cluster->nodes[i]);
 	for (struct sim_node *node = cluster->nodes; node < cluster->nodes + cluster->count;
 	     node++) {
-		plan_free(&node->plan);
+		g_free(cluster->links[node - cluster->nodes]);
+		g_free(node->heard_ns);
+		g_free(node->list);
+		g_bytes_unref(node->stored_fleet);
 		solver_destroy(node->solver);
 		post_clear(node);
 		close_segment(node);
@@ -214,6 +270,8 @@ sim_cluster_destroy(struct sim_cluster *cluster)
 		free(first);
 	}
 	audit_clear(cluster);
+	g_free(cluster->nodes);
+	g_free(cluster->links);
 	free(cluster);
 }
 
@@ -227,10 +285,29 @@ sim_node_set_port(struct sim_node *node, unsigned int port, bool open)
 					  .large_bytes = whole ? SIM_LARGE_BYTES : 0};
 
 	described.address[0] = node - node->cluster->nodes;
+	described.address[1] = (node - node->cluster->nodes) >> 8;
 	snprintf(described.name, sizeof(described.name), "sim%u", port);
 	snprintf(described.rail, sizeof(described.rail), "%u", port);
 	node_set_port(node->node, port, &described);
 	node->tick_ns = INT64_MIN;
+}
+
+bool
+sim_nodes_have_edge(const struct sim_node *node, const struct sim_node *other, unsigned int rail)
+{
+	uint32_t member = members_find(&node->plan.members, other->name);
+	struct neighbours neighbours = {0};
+	char name[16];
+	bool has_edge;
+
+	snprintf(name, sizeof(name), "%u", rail);
+	neighbours_update(&neighbours, &node->plan,
+			  node->plan.members.list[node->plan.self].state == MEMBER_UNKNOWN);
+	has_edge = g_hash_table_contains(
+		neighbours_on_rail(&neighbours, name, node->cluster->settings.ports),
+		GUINT_TO_POINTER(member));
+	neighbours_free(&neighbours);
+	return has_edge;
 }
 
 void
@@ -242,11 +319,14 @@ sim_node_start(struct sim_node *node)
 					 .holdover_ns = cluster->settings.holdover_ns,
 					 .probe_bytes = PROBE_BYTES_MIN,
 					 .fit = cluster->settings.fit,
-					 .stored = node->stored};
+					 .stored = node->stored,
+					 .stored_fleet = node->stored_fleet};
 	/* The wall clocks disagree by far more than any interval, so a fresh start would show. */
 	int64_t wall_ns =
 		UNIX_EPOCH_NS + cluster->true_ns + (node - cluster->nodes + 1) * 10 * NS_PER_MS;
 
+	make_plan(node, &node->plan);
+	node->started_ns = cluster->true_ns + 1;
 	node->publish_ns = INT64_MIN;
 	if (cluster->settings.network != NULL) {
 		settings.gap_ns = PROBE_GAP_NS;
@@ -273,9 +353,20 @@ sim_node_kill(struct sim_node *node)
 	g_clear_pointer(&node->poller, poller_destroy);
 	g_clear_pointer(&node->monitor, health_monitor_destroy);
 	node_destroy(node->node);
+	plan_free(&node->plan);
+	g_clear_pointer(&node->storing_fleet, g_bytes_unref);
 	node->node = NULL;
 	node->job = NULL;
 	node->frozen_until_ns = node->core_frozen_until_ns = 0;
+}
+
+void
+sim_node_leave(struct sim_node *node)
+{
+	node->frozen_until_ns = 0;
+	node->tick_ns = INT64_MIN;
+	if (node->node != NULL)
+		node_leave(node->node, sim_local_ns(node));
 }
 
 void
@@ -285,25 +376,32 @@ sim_node_switch_off(struct sim_node *node)
 	node->connected_until_ns = node->cluster->true_ns + CONNECTION_TIMEOUT_NS;
 }
 
-static void
-step_node(struct sim_node *node)
+/* Returns whether anything happened, which may have given others something to do. */
+static bool
+step_node(struct sim_node *node, bool is_first_pass)
 {
 	int64_t now_ns = sim_local_ns(node);
 	bool solved = node->job != NULL && node->cluster->true_ns >= node->solved_ns;
-	bool judged = false;
+	bool is_due = node->cluster->true_ns >= node->stored_ns && finish_storing(node);
 
 	if (solved) {
 		node->job = NULL;
 		node_solved(node->node, now_ns);
 	}
-	if (node->poller != NULL) {
+	if (node->poller != NULL && is_first_pass) {
 		poller_collect(node->poller);
-		judged = health_step(node);
+		is_due |= health_step(node);
 	}
-	if (post_deliver(node) || solved || judged || now_ns >= node->tick_ns)
+	is_due |= post_deliver(node) || solved || (is_first_pass && now_ns >= node->tick_ns);
+	if (is_due)
 		node->tick_ns = node_tick(node->node, now_ns);
 	if (now_ns >= node->publish_ns)
 		publish(node, node_time(node->node));
+	if (node_has_left(node->node)) {
+		finish_storing(node);
+		sim_node_kill(node);
+	}
+	return is_due;
 }
 
 void
@@ -315,12 +413,16 @@ sim_cluster_run(struct sim_cluster *cluster, double seconds)
 		sessions_exchange(cluster);
 		pollers_run(cluster, cluster->true_ns + SIM_STEP_NS);
 		cluster->true_ns += SIM_STEP_NS;
-		for (struct sim_node *node = cluster->nodes; node < cluster->nodes + cluster->count;
-		     node++) {
-			if (sim_node_awake(node))
-				step_node(node);
-			audit_readings(node);
+		/* A control message takes much less than a step, so several can follow each other.
+		 */
+		for (int pass = 0, busy = true; pass < PASSES_PER_STEP && busy; pass++) {
+			busy = false;
+			for (unsigned int i = 0; i < cluster->count; i++)
+				if (sim_node_awake(&cluster->nodes[i]))
+					busy |= step_node(&cluster->nodes[i], pass == 0);
 		}
+		for (unsigned int i = 0; i < cluster->count; i++)
+			audit_readings(&cluster->nodes[i]);
 	}
 }
 

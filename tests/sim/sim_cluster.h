@@ -25,11 +25,12 @@
 
 struct sim_cluster_settings {
 	unsigned int count, ports;
-	int shape, degree;  /* as in struct plan_settings */
-	int64_t cadence_ns; /* a whole number of steps */
+	int shape, degree, voters; /* as in struct plan_settings */
+	int64_t cadence_ns;        /* a whole number of steps */
 	int64_t holdover_ns;
 	struct fit_settings fit;
 	bool random_hosts; /* from random_host(), or else with exact stamps and mild wander */
+	bool uses_dns;     /* nodes know the addresses of their lists, and not the names */
 	bool lies;         /* see struct sim_liar */
 	/* For whole daemons: */
 	struct sim_network *network; /* port i is on rail i */
@@ -61,7 +62,16 @@ struct sim_node {
 	int64_t frozen_until_ns;    /* as by SIGSTOP */
 	int64_t connected_until_ns; /* until then, its peers do not notice that it is down */
 	int64_t solve_takes_ns;
-	struct plan plan;
+	unsigned int moves; /* how often its address has changed */
+	unsigned int *list; /* a vector of the nodes that it expects; if empty, all in order */
+	size_t list_count;
+	int64_t started_ns;
+	int64_t *heard_ns; /* by node: when its last message came, on a connection that we can use
+			      too */
+	struct plan plan;  /* while it runs */
+	GBytes *stored_fleet, *storing_fleet;
+	uint64_t storing_id;
+	int64_t store_takes_ns, stored_ns;
 	struct node *node; /* NULL while it is down */
 	struct timescale stored;
 	struct solver *solver;
@@ -71,8 +81,10 @@ struct sim_node {
 	TAILQ_HEAD(, sim_letter) inbox;
 	struct publisher *publisher;
 	struct sonde *reader;
-	/* Its last reading, as cluster time minus true time. */
+	/* Its last reading, less the truth on its timescale. */
 	bool has_reading;
+	bool has_recorded_step; /* since then */
+	uint64_t timescale_id;
 	int64_t earliest_ns, latest_ns;
 	/* For whole daemons. The pointers are NULL while it is down. */
 	int64_t core_frozen_until_ns; /* its poll core alone does not run */
@@ -97,8 +109,8 @@ struct sim_cluster {
 	struct seeded *random;
 	int64_t true_ns;
 	unsigned int count;
-	struct sim_node nodes[SIM_NODES_MAX];
-	struct sim_link links[SIM_NODES_MAX][SIM_NODES_MAX]; /* from, to; a path for each port */
+	struct sim_node *nodes;
+	struct sim_link **links; /* from, to; a path for each port */
 	struct sim_post post;
 	SLIST_HEAD(, sim_boot) boots;
 	SLIST_HEAD(, sim_timescale) timescales;
@@ -138,10 +150,17 @@ void sim_node_switch_off(struct sim_node *node);
 /* Gives a node that is down a new clock. */
 void sim_node_reboot(struct sim_node *node);
 
-/* As by SIGHUP. The list is of all nodes from number `first` on, and must include this one. */
-void sim_node_replan(struct sim_node *node, unsigned int first);
+/* As by SIGTERM. It is down once it has left. */
+void sim_node_leave(struct sim_node *node);
+
+/* As by SIGHUP or a new answer from its source, after its `list` or an address has changed. */
+void sim_node_replan(struct sim_node *node);
 
 void sim_node_set_port(struct sim_node *node, unsigned int port, bool open);
+
+/* By the graph that the first, which must be running, goes by. */
+bool sim_nodes_have_edge(const struct sim_node *node, const struct sim_node *other,
+			 unsigned int rail);
 
 void sim_cluster_run(struct sim_cluster *cluster, double seconds);
 
@@ -184,6 +203,9 @@ sim_node_awake(const struct sim_node *node)
 }
 
 /* sim_post.c: control messages. */
+#define SIM_HOST_SIZE 16
+/* The node's address after this many moves. */
+void post_address(const struct sim_node *node, unsigned int moves, char host[SIM_HOST_SIZE]);
 bool post_send(void *context, const char *to, json_t *message);
 /* Hands the node what has come, and returns whether there was anything. */
 bool post_deliver(struct sim_node *node);

@@ -2,6 +2,7 @@
 #include "sim_fabric.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "fleet/graph.h"
 
@@ -9,20 +10,19 @@
 #define BACKGROUND_LOSS_RATIO 2e-5
 #define HOP_NS 700
 
-static size_t
-neighbours_of(const struct fabric *fabric, uint32_t host, uint32_t rail,
-	      struct graph_neighbour neighbours[GRAPH_MAX_DEGREE])
+static struct graph_edge *
+edges_of(const struct fabric *fabric, uint32_t host, uint32_t rail, size_t *count)
 {
 	const struct graph graph = {.shape = GRAPH_SPARSE, .member_count = fabric->hosts};
 
-	return graph_neighbours(&graph, host, rail, fabric->rails, neighbours);
+	return graph_edges(&graph, host, rail, fabric->rails, count);
 }
 
 void
 fabric_plant(struct fabric *fabric, struct seeded *random)
 {
 	struct planted *fault = &fabric->faults[fabric->fault_count++];
-	struct graph_neighbour neighbours[GRAPH_MAX_DEGREE];
+	struct graph_edge *edges, edge;
 	unsigned int ways = 1 + seeded_below(random, 3);
 	size_t count;
 
@@ -38,8 +38,10 @@ fabric_plant(struct fabric *fabric, struct seeded *random)
 	fault->out = (ways & 2) != 0;
 	fault->loss_ratio = exp(seeded_uniform(random, log(0.01), log(0.3)));
 	fault->delay_ns = exp(seeded_uniform(random, log(50e3), log(5e6)));
-	count = neighbours_of(fabric, fault->host, fault->rail, neighbours);
-	fault->peer = neighbours[seeded_below(random, count)].member;
+	edges = edges_of(fabric, fault->host, fault->rail, &count);
+	edge = edges[seeded_below(random, count)];
+	fault->peer = edge.src == fault->host ? edge.dst : edge.src;
+	free(edges);
 }
 
 static uint32_t
@@ -189,12 +191,12 @@ probe_edge(const struct fabric *fabric, struct seeded *random, uint32_t rail, ui
 void
 fabric_probe(const struct fabric *fabric, struct seeded *random, struct evidence *evidence)
 {
-	struct graph_neighbour neighbours[GRAPH_MAX_DEGREE];
+	for (uint32_t rail = 0; rail < fabric->rails; rail++) {
+		size_t count;
+		struct graph_edge *edges = edges_of(fabric, GRAPH_ALL_MEMBERS, rail, &count);
 
-	for (uint32_t host = 0; host < fabric->hosts; host++)
-		for (uint32_t rail = 0; rail < fabric->rails; rail++)
-			for (size_t i = neighbours_of(fabric, host, rail, neighbours); i-- > 0;)
-				if (neighbours[i].role == GRAPH_PROBES)
-					probe_edge(fabric, random, rail, host, neighbours[i].member,
-						   evidence);
+		for (size_t i = 0; i < count; i++)
+			probe_edge(fabric, random, rail, edges[i].src, edges[i].dst, evidence);
+		free(edges);
+	}
 }

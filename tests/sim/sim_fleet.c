@@ -2,6 +2,7 @@
 #include "sim_fleet.h"
 
 #include <criterion/criterion.h>
+#include <glib.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -152,7 +153,9 @@ run_edge(struct fleet *fleet, uint32_t src, uint32_t dst)
 static void
 run_rail(struct fleet *fleet, const struct graph *graph, uint32_t rail)
 {
-	struct graph_neighbour neighbours[GRAPH_MAX_DEGREE];
+	size_t count;
+	g_autofree struct graph_edge *edges =
+		graph_edges(graph, GRAPH_ALL_MEMBERS, rail, fleet->world->rail_count, &count);
 
 	for (uint32_t n = 0; n < graph->member_count; n++)
 		fleet->ports[n] = (struct port){
@@ -162,14 +165,8 @@ run_rail(struct fleet *fleet, const struct graph *graph, uint32_t rail)
 				(int64_t)seeded_uniform(fleet->random, -CROSS_STAMP_UNCERTAINTY_NS,
 							CROSS_STAMP_UNCERTAINTY_NS),
 		};
-	for (uint32_t n = 0; n < graph->member_count; n++) {
-		size_t count =
-			graph_neighbours(graph, n, rail, fleet->world->rail_count, neighbours);
-
-		for (size_t i = 0; i < count; i++)
-			if (neighbours[i].role == GRAPH_PROBES)
-				run_edge(fleet, n, neighbours[i].member);
-	}
+	for (size_t i = 0; i < count; i++)
+		run_edge(fleet, edges[i].src, edges[i].dst);
 }
 
 static void
@@ -275,7 +272,7 @@ void
 fleet_trial_run(struct fleet_trial *trial, const struct fleet_world *world, struct seeded *random)
 {
 	const struct graph graph = {.member_count = world->node_count, .degree = world->degree};
-	size_t most_edges = graph_most_neighbours(&graph) * world->node_count * world->rail_count;
+	size_t most_edges = (size_t)(world->degree ?: 10) * world->node_count * world->rail_count;
 	struct fleet fleet = {
 		.world = world,
 		.trial = trial,

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <arpa/inet.h>
 #include <criterion/criterion.h>
 
 #include "base/phrase.h"
 #include "sim_cluster.h"
+
+#define CONNECTION_IDLE_NS (30 * NS_PER_S)
 
 struct sim_letter {
 	const struct sim_node *from;
@@ -24,14 +27,58 @@ enqueue(const struct sim_node *from, struct sim_node *to, json_t *message)
 	TAILQ_INSERT_TAIL(&to->inbox, letter, entry);
 }
 
+void
+post_address(const struct sim_node *node, unsigned int moves, char host[SIM_HOST_SIZE])
+{
+	unsigned int number = node - node->cluster->nodes;
+
+	snprintf(host, SIM_HOST_SIZE, "10.%u.%u.%u", (uint8_t)moves, (uint8_t)(number >> 8),
+		 (uint8_t)number);
+}
+
+/* Whoever is at the address now, or NULL. */
+static struct sim_node *
+node_at(struct sim_cluster *cluster, const char *host)
+{
+	struct in_addr address;
+
+	if (host == NULL || inet_pton(AF_INET, host, &address) != 1)
+		return NULL;
+
+	struct sim_node *node = &cluster->nodes[ntohl(address.s_addr) & 0xffff];
+
+	return (uint8_t)node->moves == (uint8_t)(ntohl(address.s_addr) >> 16) ? node : NULL;
+}
+
+/* As the channel does: by either of its addresses, or on the connection by which it wrote. */
+static struct sim_node *
+find_receiver(const struct sim_node *from, const char *to)
+{
+	const struct members *members = &from->plan.members;
+	const struct member *member = &members->list[members_find(members, to)];
+	struct sim_cluster *cluster = from->cluster;
+	struct sim_node *receiver =
+		node_at(cluster, member->address.host) ?: node_at(cluster, member->listed.host);
+
+	if (receiver != NULL || member->unnamed)
+		return receiver;
+	receiver = &cluster->nodes[sim_node_number(to)];
+
+	int64_t heard_ns = from->heard_ns[receiver - cluster->nodes];
+
+	return heard_ns >= MAX(from->started_ns, receiver->started_ns) &&
+			       cluster->true_ns < heard_ns + CONNECTION_IDLE_NS
+		       ? receiver
+		       : NULL;
+}
+
 bool
 post_send(void *context, const char *to, json_t *message)
 {
-	struct sim_node *from = context;
+	struct sim_node *from = context, *receiver = find_receiver(from, to);
 	struct sim_cluster *cluster = from->cluster;
-	struct sim_node *receiver = &cluster->nodes[sim_node_number(to)];
-	bool leaves =
-		receiver->node != NULL && (receiver->side == from->side || cluster->post.queues);
+	bool leaves = receiver != NULL && receiver->node != NULL &&
+		      (receiver->side == from->side || cluster->post.queues);
 	int copies = leaves;
 
 	json_object_set_new(message, "from", json_string(from->name));
@@ -41,7 +88,7 @@ post_send(void *context, const char *to, json_t *message)
 	while (copies-- > 0)
 		enqueue(from, receiver, message);
 	json_decref(message);
-	return leaves || cluster->true_ns < receiver->connected_until_ns;
+	return leaves || (receiver != NULL && cluster->true_ns < receiver->connected_until_ns);
 }
 
 static void
@@ -55,15 +102,11 @@ discard(struct sim_node *node, struct sim_letter *letter)
 static void
 hand_over(struct sim_node *node, const json_t *message)
 {
-	const char *from = json_string_value(json_object_get(message, "from"));
-
-	if (members_find(&node->plan.members, from) == MEMBER_NONE)
-		return;
 	if (text_is(message, "type", HEALTH_MESSAGE_TYPE)
 		    ? !health_monitor_receive(node->monitor, message, sim_local_ns(node))
 		    : node_receive(node->node, message, sim_local_ns(node)) != MESSAGE_TAKEN)
 		cr_assert_fail("SONDE_SEED=%lu: refused %s", node->cluster->seed,
-			       json_dumps(message, 0));
+			       text_of(message, "type"));
 }
 
 /* A letter outlives the runs and even the boots of both its ends. */
@@ -77,6 +120,7 @@ post_deliver(struct sim_node *node)
 		next = TAILQ_NEXT(letter, entry);
 		if (letter->due_ns > node->cluster->true_ns || letter->from->side != node->side)
 			continue;
+		node->heard_ns[letter->from - node->cluster->nodes] = node->cluster->true_ns;
 		hand_over(node, letter->message);
 		discard(node, letter);
 		any = true;

@@ -33,7 +33,7 @@ session_start(void *context, struct node_session *run, const struct edge_order *
 
 	*session = (struct sim_session){
 		.owner = owner,
-		.peer = &cluster->nodes[order->peer_address[0]],
+		.peer = &cluster->nodes[order->peer_address[0] | order->peer_address[1] << 8],
 		.port = order->port,
 		.run = run,
 		.session_id = order->session.key.id,

@@ -157,7 +157,7 @@ Test(failover, holdover_and_the_join_hold_at_the_wander_limit)
 	cluster = sim_cluster_create(settings, &dice);
 	for (unsigned int i = 0; i < cluster->count; i++) {
 		cluster->nodes[i].boot->host.clock = (struct sim_clock){
-			.rate_ppb = 4e6 * i,
+			.rate_ppb = 4e6 * (2 - i),
 			.wander_ppb_per_s = (i == 0 ? 1 : -1) * settings.fit.max_wander_ppb_per_s,
 			.sweep_s = 1000};
 		for (unsigned int to = 0; to < cluster->count; to++)

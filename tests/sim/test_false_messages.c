@@ -2,6 +2,7 @@
 /* A member's message may be well formed and absurd. It must do no lasting harm. */
 #include <criterion/criterion.h>
 
+#include "node/message.h"
 #include "scratch.h"
 #include "sim_cluster.h"
 
@@ -31,33 +32,51 @@ end(void)
 TestSuite(false_messages, .init = start, .fini = end);
 
 static enum message_outcome
-tell(struct sim_node *node, json_t *message)
+tell(struct sim_node *node, const char *from, enum message_type type, const void *body)
 {
-	enum message_outcome outcome = node_receive(node->node, message, sim_local_ns(node));
+	json_auto_t *message = message_to_json(type, body);
 
-	json_decref(message);
-	return outcome;
+	json_object_set_new(message, "from", json_string(from));
+	return node_receive(node->node, message, sim_local_ns(node));
 }
 
 static void
 tell_solution(struct sim_node *node, const struct timescale *timescale, struct offset offset)
 {
-	tell(node, json_pack("{ss ss ss sI sI sI so so}", "type", "time", "from", "n0", "leader",
-			     "n0", "sent", (json_int_t)sim_local_ns(&cluster->nodes[0]), "echo",
-			     (json_int_t)sim_local_ns(node), "boot", (json_int_t)node->boot->id,
-			     "timescale", timescale_to_json(timescale), "offset",
-			     offset_to_json(&offset)));
+	struct solution solution = {member_id_of(node->name), node->boot->id, NODE_SOLVED, true,
+				    offset_compact(&offset)};
+
+	tell(node, "n0", MESSAGE_TIME,
+	     &(struct time_message){true, *timescale, REFRESH_NS, 0, &solution, 1});
 }
 
-static enum message_outcome
-tell_report(const struct timescale *timescale, json_t *edges)
+/* From a node that has just joined. */
+static void
+tell_report(const struct timescale *timescale, size_t edge_count)
 {
-	return tell(&cluster->nodes[0],
-		    json_pack("{ss ss sI sI sI so so}", "type", "report", "from", "n2", "sent",
-			      (json_int_t)sim_local_ns(&cluster->nodes[2]), "echo",
-			      (json_int_t)sim_local_ns(&cluster->nodes[0]), "boot",
-			      (json_int_t)cluster->nodes[2].boot->id, "timescale",
-			      timescale_to_json(timescale), "edges", edges));
+	g_autofree struct edge_report *edges = g_new0(struct edge_report, edge_count);
+	struct report report = {{"n2.late", "10.9.0.2", 1},
+				.run_id = 1,
+				.ports = (const char *[]){"sim0"},
+				.port_count = 1,
+				.edges = edges,
+				.edge_count = edge_count,
+				.tells_timescale = true,
+				.has_timescale = true,
+				.timescale = *timescale};
+	g_autoptr(GBytes) packed = fields_pack(report_fields, &report);
+	struct blob blob = blob_of(packed);
+
+	cr_assert_eq(tell(&cluster->nodes[0], "n2", MESSAGE_REPORTS,
+			  &(struct reports_message){false, &blob, 1}),
+		     MESSAGE_TAKEN);
+}
+
+static bool
+has_joined(void)
+{
+	return members_find_id(&cluster->nodes[0].plan.members, member_id_of("n2.late")) !=
+	       MEMBER_NONE;
 }
 
 /* The audit fails if one is adopted. */
@@ -68,7 +87,7 @@ Test(false_messages, a_solution_that_no_clock_could_have_is_ignored)
 
 	tell_solution(node, &node->stored, (struct offset){.t_ns = now_ns + 3600 * NS_PER_S});
 	tell_solution(node, &node->stored, (struct offset){now_ns, FAR_NS, FAR_NS, FAR_NS});
-	tell_solution(node, &node->stored, (struct offset){now_ns, 0, 0, 0, 9e8, 9e8, 9e8});
+	tell_solution(node, &node->stored, (struct offset){now_ns, 0, 0, 0, 4e8, 4e8, 4e8});
 	sim_cluster_run(cluster, 1);
 	cr_assert(sim_cluster_agrees(cluster, 0, "n0"));
 }
@@ -78,8 +97,9 @@ Test(false_messages, the_last_possible_term_stops_neither_time_nor_failover)
 	struct timescale held = cluster->nodes[2].stored;
 
 	held.term = TIMESCALE_TERM_MAX;
-	cr_assert_eq(tell_report(&held, json_array()), MESSAGE_TAKEN);
+	tell_report(&held, 0);
 	sim_cluster_run(cluster, 4);
+	cr_assert_eq(cluster->nodes[1].stored.term, TIMESCALE_TERM_MAX);
 	cr_assert(sim_cluster_agrees(cluster, 0, "n0"));
 	sim_node_kill(&cluster->nodes[0]);
 	sim_cluster_await(cluster, 0, "n1", 10);
@@ -87,13 +107,10 @@ Test(false_messages, the_last_possible_term_stops_neither_time_nor_failover)
 
 Test(false_messages, a_report_has_at_most_4096_edges)
 {
-	json_t *edges = json_array();
-
-	while (json_array_size(edges) < 4096)
-		json_array_append_new(edges, json_pack("[sisn]", "n1", 1, "sim0"));
-	cr_assert_eq(tell_report(&cluster->nodes[2].stored, json_incref(edges)), MESSAGE_TAKEN);
-	json_array_append(edges, json_array_get(edges, 0));
-	cr_assert_eq(tell_report(&cluster->nodes[2].stored, edges), MESSAGE_MALFORMED);
+	tell_report(&cluster->nodes[2].stored, 4097);
+	cr_assert_not(has_joined());
+	tell_report(&cluster->nodes[2].stored, 4096);
+	cr_assert(has_joined());
 }
 
 Test(false_messages, a_stored_timescale_with_an_absurd_origin_is_not_resumed)

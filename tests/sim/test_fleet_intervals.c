@@ -2,6 +2,7 @@
 /* Whatever befalls a fleet, no interval misses the truth, and it recovers once the faults end. */
 #include <criterion/criterion.h>
 
+#include "base/vector.h"
 #include "random_world.h"
 #include "scratch.h"
 #include "sim_cluster.h"
@@ -29,6 +30,7 @@ random_cluster(struct seeded *random)
 	settings.cadence_ns = SIM_STEP_NS * log_uniform(random, 1, 5);
 	settings.holdover_ns = log_uniform(random, 1e9, 6e10);
 	settings.fit = random_settings(random);
+	settings.voters = seeded_chance(random, 0.5) ? 3 : VOTERS_DEFAULT;
 	settings.random_hosts = true;
 	settings.lies = seeded_chance(random, 0.3);
 	cluster = sim_cluster_create(settings, random);
@@ -72,6 +74,15 @@ restart(struct sim_node *node, double reboot_chance)
 	sim_node_start(node);
 }
 
+/* Its list becomes that of the nodes from this number on, or of all if there are none. */
+static void
+list_from(struct sim_node *node, unsigned int first)
+{
+	for (node->list_count = 0; first < node->cluster->count; first++)
+		*APPEND(node->list, node->list_count) = first;
+	sim_node_replan(node);
+}
+
 static void
 strike_all(struct sim_cluster *cluster)
 {
@@ -84,7 +95,7 @@ strike_all(struct sim_cluster *cluster)
 		if (fault == 0)
 			restart(node, 0.3);
 		else if (fault == 1 && i > 0 && cluster->count > 2 && seeded_chance(random, 0.8))
-			sim_node_replan(node, 1);
+			list_from(node, 1);
 		else if (fault > 1)
 			node->side = seeded_chance(random, 0.3);
 	}
@@ -129,8 +140,8 @@ mend(struct sim_node *node)
 	node->side = 0;
 	node->unplugged = false;
 	node->frozen_until_ns = node->solve_takes_ns = 0;
-	if (node->plan.members.count != node->cluster->count)
-		sim_node_replan(node, 0);
+	if (node->list_count > 0)
+		list_from(node, node->cluster->count);
 	if (node->node == NULL)
 		restart(node, 0.3);
 	for (unsigned int port = 0; port < node->cluster->settings.ports; port++)
@@ -174,7 +185,7 @@ try_world(struct sim_audit *audit, struct seeded *random)
 
 	cluster->audit = *audit;
 	mend_some(cluster, 1);
-	sim_cluster_run(cluster, 0.2);
+	sim_cluster_run(cluster, 0.4);
 
 	unsigned int edges = count_edges(cluster, NULL);
 

@@ -141,12 +141,10 @@ static void PRINTF_LIKE(2) fail(struct world *world, const char *format, ...)
 static bool
 are_peers(const struct world *world, unsigned int host, unsigned int other, unsigned int rail)
 {
-	char name[16];
+	const struct sim_node *node = &world->cluster->nodes[host];
 
-	snprintf(name, sizeof(name), "%u", rail);
-	return host != other && !world->never_on[other] &&
-	       plan_role(&world->cluster->nodes[host].plan, other, name, world->rails) !=
-		       GRAPH_NO_EDGE;
+	return node->node != NULL && !world->never_on[other] &&
+	       sim_nodes_have_edge(node, &world->cluster->nodes[other], rail);
 }
 
 /* The peers that could show the port to be sound. */

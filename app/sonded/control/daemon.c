@@ -10,13 +10,19 @@
 #include "base/log_relay.h"
 #include "sonded/control/events.h"
 #include "sonded/control/privileges.h"
+#include "sonded/control/state_file.h"
 #include "sonded/control/stop_signals.h"
-#include "sonded/control/timescale_file.h"
 #include "sonded/control/wall_sampler.h"
 #include "sonded/control/wiring.h"
 #include "sonded/dataplane/cores.h"
 #include "sonded/dataplane/ports.h"
 #include "sonded/dataplane/sessions.h"
+
+static void
+note_fleet_stored(void *daemon, uint64_t electorate_id)
+{
+	node_fleet_stored(((struct daemon *)daemon)->node, electorate_id);
+}
 
 static int
 create_node(struct daemon *daemon, struct error *err)
@@ -34,13 +40,19 @@ create_node(struct daemon *daemon, struct error *err)
 		.probe_bytes = config->probe_bytes,
 		.fit = config->fit,
 	};
-	int rc = sd_event_new(&daemon->setup.loop) < 0
-			 ? error_no_memory(err)
-			 : timescale_file_open(&daemon->setup, &daemon->timescale_file,
-					       &settings.stored, err);
+	g_autoptr(GBytes) timescale = NULL;
+	g_autoptr(GBytes) fleet = NULL;
+	int rc = sd_event_new(&daemon->setup.loop) < 0 ? error_no_memory(err) : 0;
 
-	if (rc < 0)
+	if (rc < 0 ||
+	    (rc = state_file_open(&daemon->setup, &timescale_format, NULL, NULL,
+				  &daemon->timescale_file, &timescale, err)) < 0 ||
+	    (rc = state_file_open(&daemon->setup, &roster_format, note_fleet_stored, daemon,
+				  &daemon->roster_file, &fleet, err)) < 0)
 		return rc;
+	if (timescale != NULL)
+		fields_unpack(blob_of(timescale), timescale_definition_fields, &settings.stored);
+	settings.stored_fleet = fleet;
 	daemon->journal.node = daemon->plane.node = daemon->node = node_create(
 		&settings, &daemon->setup.plan, &daemon_actions, daemon, local_now(&daemon->setup));
 	daemon->solver = solver_create();
@@ -116,7 +128,8 @@ release(struct daemon *daemon)
 	services_stop(&daemon->services);
 	wall_sampler_free(daemon->wall_sampler);
 	publisher_close(daemon->publisher);
-	timescale_file_close(daemon->timescale_file);
+	state_file_close(daemon->timescale_file);
+	state_file_close(daemon->roster_file);
 	recorder_close(daemon->plane.recorder);
 	journal_close(daemon->journal.journal);
 	node_destroy(daemon->node);

@@ -16,7 +16,7 @@ struct daemon {
 	struct journal_io journal;
 	struct publisher *publisher;
 	struct wall_sampler *wall_sampler;
-	struct timescale_file *timescale_file;
+	struct state_file *timescale_file, *roster_file;
 	struct services services;
 	struct remote *remote;
 

@@ -6,7 +6,8 @@
 
 #include "base/log.h"
 #include "sonded/control/clock_io.h"
-#include "sonded/control/timescale_file.h"
+#include "sonded/control/state_file.h"
+#include "sonded/control/stop_signals.h"
 #include "sonded/control/wall_sampler.h"
 #include "sonded/dataplane/ports.h"
 #include "sonded/dataplane/sessions.h"
@@ -77,7 +78,14 @@ publish(void *context, const struct node_time *time)
 
 	clock_publish(daemon->publisher, &daemon->setup.config, time);
 	if (time->state != TIME_NONE)
-		timescale_file_store(daemon->timescale_file, &time->timescale);
+		state_file_write(daemon->timescale_file,
+				 fields_pack(timescale_definition_fields, &time->timescale), 0);
+}
+
+static void
+store_fleet(void *context, GBytes *packed, uint64_t electorate_id)
+{
+	state_file_write(((struct daemon *)context)->roster_file, packed, electorate_id);
 }
 
 const struct node_actions daemon_actions = {
@@ -91,6 +99,7 @@ const struct node_actions daemon_actions = {
 	.count_round_trips = session_count_round_trips,
 	.solve = solve,
 	.publish = publish,
+	.store_fleet = store_fleet,
 };
 
 static int
@@ -131,6 +140,8 @@ keep_up(struct daemon *daemon, int64_t now_ns)
 	if (now_ns >= daemon->tidy_ns) {
 		daemon->tidy_ns = now_ns + NS_PER_S;
 		channel_tidy(daemon->channel);
+		state_file_retry(daemon->timescale_file);
+		state_file_retry(daemon->roster_file);
 	}
 	/* Edges and connections leave holes in the heap, which would otherwise stay resident. */
 	if (now_ns >= daemon->trim_ns) {
@@ -161,10 +172,15 @@ do_what_is_due(sd_event_source *timer, void *context)
 	}
 	if (now_ns >= daemon->upkeep_ns)
 		keep_up(daemon, now_ns);
-	if (now_ns >= daemon->stop_ns)
-		sd_event_exit(daemon->setup.loop, EXIT_FINE);
+	if (now_ns >= daemon->stop_ns) {
+		daemon->stop_ns = TIME_NEVER;
+		stop_signals_note_stop();
+		node_leave(daemon->node, now_ns);
+	}
 	now_ns = local_now(&daemon->setup);
 	next_ns = node_tick(daemon->node, now_ns);
+	if (node_has_left(daemon->node))
+		sd_event_exit(daemon->setup.loop, EXIT_FINE);
 	next_ns = MIN(MIN(next_ns, daemon->plane.collect_ns),
 		      MIN(daemon->upkeep_ns, daemon->stop_ns));
 	if (next_ns >= daemon->timer_ns)
@@ -172,6 +188,16 @@ do_what_is_due(sd_event_source *timer, void *context)
 	daemon->timer_ns = next_ns;
 	return sd_event_source_set_time(
 		timer, (clock_ns(CLOCK_MONOTONIC) + MAX(next_ns - now_ns, 0)) / NS_PER_US + 1);
+}
+
+static int
+on_stop_signal(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *signal,
+	       void *context)
+{
+	struct daemon *daemon = context;
+
+	daemon->stop_ns = local_now(&daemon->setup);
+	return 0;
 }
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
@@ -184,9 +210,8 @@ events_add(struct daemon *daemon, struct error *err)
 	int rc = sd_event_add_io(loop, NULL, channel_fd(daemon->channel), EPOLLIN, on_message,
 				 daemon);
 
-	/* Without a handler, a signal ends the loop with 0. */
 	for (size_t i = 0; rc >= 0 && i < ARRAY_SIZE(stop_signals); i++)
-		rc = sd_event_add_signal(loop, NULL, stop_signals[i], NULL, NULL);
+		rc = sd_event_add_signal(loop, NULL, stop_signals[i], on_stop_signal, daemon);
 	if (rc >= 0)
 		rc = sd_event_add_time(loop, &daemon->timer, CLOCK_MONOTONIC, UINT64_MAX,
 				       TIMER_ACCURACY_US, on_timer, daemon);

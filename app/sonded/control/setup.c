@@ -21,7 +21,7 @@
 int
 setup_read_plan(const struct config *config, bool has_key, struct plan *plan, struct error *err)
 {
-	int rc = plan_create(&config->plan, config->name, plan, err);
+	int rc = plan_create(&config->plan, config->name, NULL, plan, err);
 
 	for (uint32_t i = 0; rc == 0 && !has_key && i < plan->members.count; i++)
 		if (!endpoint_on_loopback(&plan->members.list[i].address))

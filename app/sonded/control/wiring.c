@@ -13,6 +13,7 @@
 #include "sonded/services/overview/fleet_service.h"
 #include "sonded/services/overview/trouble_service.h"
 #include "sonded/services/query_socket.h"
+#include "sonded/services/quorum_service.h"
 #include "sonded/services/reload.h"
 #include "sonded/services/route_service.h"
 #include "sonded/services/scheduler/load_journal.h"
@@ -53,6 +54,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	    (rc = key_reload_start(services, &daemon->setup, channel, err)) < 0 ||
 	    (rc = reload_start(services, &daemon->setup, node, err)) < 0)
 		return rc;
+	quorum_service_start(services, node);
 	watch = port_watch_start(services, node, channel, plane, journal);
 	if ((rc = check_service_start(services, plane, watch, daemon->remote, err)) < 0)
 		return rc;

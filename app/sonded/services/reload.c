@@ -58,21 +58,14 @@ free_reading(void *context)
 	g_free(reading);
 }
 
-/* Swaps `plan` with the one in force, so the caller frees the old one. */
 static int
 adopt(struct reload *reload, struct plan *plan, struct error *err)
 {
-	const struct member *self = &reload->setup->plan.members.list[reload->setup->plan.self];
-	struct plan before = reload->setup->plan;
-
-	if (plan->members.list[plan->self].address.port != self->address.port ||
-	    strcmp(plan->members.list[plan->self].address.host, self->address.host) != 0)
+	if (!endpoints_equal(&plan->address, &reload->setup->plan.address))
 		return error_set(err, EINVAL,
 				 "this node's own address has changed, which needs a restart");
-	reload->setup->plan = *plan;
-	*plan = before;
 	node_replan(reload->node, plan);
-	log_info("reloaded the member list: %u nodes", reload->setup->plan.members.count);
+	log_info("reloaded the member list: %u nodes", plan->members.count);
 	return 0;
 }
 

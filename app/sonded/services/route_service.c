@@ -3,7 +3,6 @@
 
 #include "base/phrase.h"
 #include "fabric/trace/arrivals.h"
-#include "overview/held_status.h"
 #include "port/port_trace.h"
 #include "sonded/dataplane/ports.h"
 #include "sonded/dataplane/sessions.h"
@@ -48,7 +47,8 @@ write_record(void *context, json_t *record)
 static void
 publish(void *context, GBytes *packed_routes)
 {
-	node_set_status(((struct route_service *)context)->node, STATUS_ROUTES, packed_routes, false);
+	node_set_status(((struct route_service *)context)->node, STATUS_ROUTES, packed_routes,
+			false);
 }
 
 static void

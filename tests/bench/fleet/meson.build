@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: BSD-3-Clause
-executable('reporters', 'reporters.c', dependencies: [lib['channel'], lib['node'], all_headers])
+executable('crowd', 'crowd.c', dependencies: [lib['channel'], lib['node'], all_headers])

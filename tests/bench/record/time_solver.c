@@ -37,24 +37,21 @@ static void
 lay_out(struct bench *bench)
 {
 	const struct graph graph = {.member_count = bench->problem.node_count};
-	struct graph_neighbour neighbours[GRAPH_MAX_DEGREE];
+	size_t count;
+	struct graph_edge *edges = graph_edges(&graph, GRAPH_ALL_MEMBERS, 0, 1, &count);
 
 	for (uint32_t n = 0; n < graph.member_count; n++) {
-		size_t count = graph_neighbours(&graph, n, 0, 1, neighbours);
-
 		bench->clocks[n].origin_ns =
 			(int64_t)seeded_below(&bench->random, 86400 * NS_PER_S);
 		bench->clocks[n].rate_error = seeded_uniform(&bench->random, -30e-6, 30e-6);
-		for (size_t i = 0; i < count; i++) {
-			if (neighbours[i].role != GRAPH_PROBES)
-				continue;
-			bench->asymmetries_ns[bench->problem.edge_count] =
-				seeded_uniform(&bench->random, -100, 100) +
-				6000 * seeded_chance(&bench->random, 0.05);
-			bench->problem.edges[bench->problem.edge_count++] =
-				(struct solver_edge){.src = n, .dst = neighbours[i].member};
-		}
 	}
+	for (size_t i = 0; i < count; i++) {
+		bench->asymmetries_ns[i] = seeded_uniform(&bench->random, -100, 100) +
+					   6000 * seeded_chance(&bench->random, 0.05);
+		bench->problem.edges[i] = (struct solver_edge){edges[i].src, edges[i].dst};
+	}
+	bench->problem.edge_count = count;
+	free(edges);
 }
 
 static void

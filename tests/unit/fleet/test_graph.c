@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
-#include <stdlib.h>
+#include <glib.h>
 
 #include "base/util.h"
 #include "fleet/graph.h"
 #include "seeded.h"
-
-#define ROOM 256
 
 struct reach {
 	uint32_t members, most_hops;
@@ -16,73 +14,84 @@ struct reach {
 static struct reach
 explore(const struct graph *graph, uint32_t rails, uint32_t start, const bool *dead)
 {
-	uint32_t *queue = calloc(graph->member_count, sizeof(*queue));
-	uint32_t *depth = calloc(graph->member_count, sizeof(*depth));
+	g_autoptr(GArray) all = g_array_new(false, false, sizeof(struct graph_edge));
+	g_autofree uint32_t *depth = g_new0(uint32_t, graph->member_count);
 	struct reach reach = {.members = 1};
 
-	queue[0] = start;
+	for (uint32_t rail = 0; rail < rails; rail++) {
+		size_t count;
+		g_autofree struct graph_edge *edges =
+			graph_edges(graph, GRAPH_ALL_MEMBERS, rail, rails, &count);
+
+		g_array_append_vals(all, edges, count);
+	}
 	depth[start] = 1;
-	for (uint32_t i = 0; i < reach.members; i++) {
-		for (uint32_t rail = 0; rail < rails; rail++) {
-			struct graph_neighbour near[ROOM];
+	for (uint32_t hops = 1; hops == reach.most_hops + 1; hops++) {
+		for (size_t i = 0; i < 2 * all->len; i++) {
+			struct graph_edge edge = g_array_index(all, struct graph_edge, i / 2);
+			uint32_t near = i % 2 ? edge.src : edge.dst,
+				 far = i % 2 ? edge.dst : edge.src;
 
-			for (size_t k = graph_neighbours(graph, queue[i], rail, rails, near);
-			     k--;) {
-				uint32_t peer = near[k].member;
-
-				if (depth[peer] || (dead && dead[peer]))
-					continue;
-				reach.most_hops = depth[queue[i]];
-				depth[peer] = depth[queue[i]] + 1;
-				queue[reach.members++] = peer;
+			if (depth[near] == hops && depth[far] == 0 && !(dead && dead[far])) {
+				depth[far] = hops + 1;
+				reach = (struct reach){reach.members + 1, hops};
 			}
 		}
 	}
-	free(queue);
-	free(depth);
 	return reach;
 }
 
-/* Checks that each neighbour sees the same edge from its side, and returns how many there are. */
-static size_t
-agreed_degree(const struct graph *graph, uint32_t member, uint32_t rails, size_t *probed)
+/* An edge as its two ends' ids, which outlast a change of numbers. */
+static GHashTable *
+edge_set(const struct graph *graph, uint32_t member, uint64_t rail, uint32_t rails)
 {
-	struct graph_neighbour near[ROOM];
-	size_t count = graph_neighbours(graph, member, 7, rails, near);
-	bool agreed = count <= graph_most_neighbours(graph);
+	GHashTable *set = g_hash_table_new(NULL, NULL);
+	size_t count;
+	g_autofree struct graph_edge *edges = graph_edges(graph, member, rail, rails, &count);
 
-	*probed = 0;
-	for (size_t k = 0; k < count; k++) {
-		bool probes = near[k].role == GRAPH_PROBES;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t src = graph->ids ? graph->ids[edges[i].src] : edges[i].src;
+		uint64_t dst = graph->ids ? graph->ids[edges[i].dst] : edges[i].dst;
 
-		*probed += probes;
-		agreed &= graph_role(graph, member, near[k].member, 7, rails) == near[k].role;
-		agreed &= graph_role(graph, near[k].member, member, 7, rails) ==
-			  (probes ? GRAPH_REFLECTS : GRAPH_PROBES);
+		if (src == dst || g_hash_table_contains(set, GSIZE_TO_POINTER(dst * 65537 + src)) ||
+		    !g_hash_table_add(set, GSIZE_TO_POINTER(src * 65537 + dst)))
+			cr_assert_fail("a pair of %u members has two edges", graph->member_count);
 	}
-	if (!agreed)
-		cr_assert_fail("member %u of %u, shape %d", member, graph->member_count,
-			       graph->shape);
-	return count;
+	return set;
 }
 
-Test(graph, plain_shapes_have_their_edges)
+static size_t
+count_missing(GHashTable *wanted, GHashTable *from)
 {
-	for (uint32_t n = 1; n <= 12; n++) {
-		size_t edges[] = {[GRAPH_MESH] = n * (n - 1) / 2,
-				  [GRAPH_RING] = n > 2 ? n : n - 1,
-				  [GRAPH_STAR] = n - 1};
+	size_t missing = 0;
+	GHashTableIter edges;
+	void *edge;
 
-		for (enum graph_shape shape = GRAPH_MESH; shape <= GRAPH_STAR; shape++) {
-			struct graph graph = {.shape = shape, .member_count = n, .hub = n / 3};
-			size_t total = 0, probed;
+	for (g_hash_table_iter_init(&edges, wanted); g_hash_table_iter_next(&edges, &edge, NULL);)
+		missing += !g_hash_table_contains(from, edge);
+	return missing;
+}
+
+Test(graph, both_ends_find_the_edges_that_the_shape_has)
+{
+	for (uint32_t n = 1; n <= 14; n++) {
+		size_t counts[] = {[GRAPH_MESH] = n * (n - 1) / 2,
+				   [GRAPH_RING] = n > 2 ? n : n - 1,
+				   [GRAPH_STAR] = n - 1};
+
+		for (enum graph_shape shape = GRAPH_SPARSE; shape <= GRAPH_STAR; shape++) {
+			struct graph graph = {shape, n, .hub = n / 3};
+			g_autoptr(GHashTable) all = edge_set(&graph, GRAPH_ALL_MEMBERS, 7, 1);
+			size_t ends = 0;
 
 			for (uint32_t member = 0; member < n; member++) {
-				agreed_degree(&graph, member, 1, &probed);
-				cr_assert_leq(probed, MAX(n / 2, 1));
-				total += probed;
+				g_autoptr(GHashTable) own = edge_set(&graph, member, 7, 1);
+
+				cr_assert_eq(count_missing(own, all), 0);
+				ends += g_hash_table_size(own);
 			}
-			cr_assert_eq(total, edges[shape]);
+			cr_assert_eq(ends, 2 * g_hash_table_size(all));
+			cr_assert(shape == GRAPH_SPARSE || g_hash_table_size(all) == counts[shape]);
 		}
 	}
 }
@@ -90,52 +99,40 @@ Test(graph, plain_shapes_have_their_edges)
 Test(graph, first_of_two_members_probes)
 {
 	for (enum graph_shape shape = GRAPH_SPARSE; shape <= GRAPH_STAR; shape++) {
-		struct graph graph = {.shape = shape, .member_count = 2};
-		size_t probed;
+		size_t count;
+		g_autofree struct graph_edge *edges =
+			graph_edges(&(struct graph){shape, 2}, 1, 0, 1, &count);
 
-		cr_assert_eq(agreed_degree(&graph, 0, 1, &probed), 1);
-		cr_assert_eq(probed, 1);
+		cr_assert(count == 1 && edges[0].src == 0 && edges[0].dst == 1);
 	}
 }
 
 static void
 check_degree(const struct graph *graph, uint32_t rails, uint32_t wanted)
 {
-	uint32_t n = graph->member_count;
-	size_t degree = MIN(wanted, n - 1), total = 0, probed;
+	uint32_t n = graph->member_count, degree = MIN(wanted, n - 1);
+	g_autofree uint32_t *degrees = g_new0(uint32_t, n);
+	size_t count;
+	g_autofree struct graph_edge *edges =
+		graph_edges(graph, GRAPH_ALL_MEMBERS, 7, rails, &count);
 
-	for (uint32_t member = 0; member < n; member++) {
-		size_t count = agreed_degree(graph, member, rails, &probed);
-
-		if (count < MIN(degree, 4) || probed > (degree + 1) / 2)
-			cr_assert_fail("member %u of %u probes %zu of %zu", member, n, probed,
-				       count);
-		total += count;
+	for (size_t i = 0; i < count; i++) {
+		degrees[edges[i].src]++;
+		degrees[edges[i].dst]++;
 	}
-	cr_assert_geq(total + 1, n <= 64 ? n * degree : n * degree * 9 / 10, "%u members", n);
+	for (uint32_t member = 0; member < n; member++)
+		if (2 * degrees[member] < degree || degrees[member] > degree + wanted % 2)
+			cr_assert_fail("member %u of %u has %u edges", member, n, degrees[member]);
+	cr_assert_geq(2 * count + 2, n * degree * 9 / 10, "%u members", n);
 }
 
-Test(graph, sparse_degree_and_load_hold_at_any_size)
+Test(graph, sparse_degree_holds_at_any_size)
 {
-	for (uint32_t n = 1; n < 5000; n = n < 80 ? n + 1 : 2 * n + 1) {
+	for (uint32_t n = 1; n < 5000; n = n < 140 ? n + 1 : 2 * n + 1) {
 		check_degree(&(struct graph){.member_count = n}, 1, 10);
 		check_degree(&(struct graph){.member_count = n}, 2, 6);
 		check_degree(&(struct graph){.member_count = n}, 8, 4);
 		check_degree(&(struct graph){.member_count = n, .degree = 5}, 1, 5);
-	}
-}
-
-Test(graph, fewer_rails_only_add_edges)
-{
-	for (uint32_t n = 2; n < 200; n++) {
-		struct graph graph = {.member_count = n};
-		struct graph_neighbour near[ROOM];
-
-		for (uint32_t rails = 2; rails <= 3; rails++)
-			for (size_t k = graph_neighbours(&graph, n / 2, 1, rails, near); k--;)
-				cr_assert_eq(
-					graph_role(&graph, n / 2, near[k].member, 1, rails - 1),
-					near[k].role);
 	}
 }
 
@@ -159,29 +156,33 @@ Test(graph, paths_are_short)
 Test(graph, rails_use_different_neighbours)
 {
 	struct graph graph = {.member_count = 1024};
-	size_t shared = 0;
+	g_autoptr(GHashTable) first = edge_set(&graph, GRAPH_ALL_MEMBERS, 0, 8);
+	g_autoptr(GHashTable) second = edge_set(&graph, GRAPH_ALL_MEMBERS, 1, 8);
 
-	for (uint32_t member = 0; member < graph.member_count; member++) {
-		struct graph_neighbour near[ROOM];
-
-		for (size_t k = graph_neighbours(&graph, member, 0, 8, near); k--;)
-			shared += graph_role(&graph, member, near[k].member, 1, 8) != GRAPH_NO_EDGE;
-	}
-	cr_assert_lt(shared, 4 * graph.member_count / 50);
+	cr_assert_gt(count_missing(first, second), g_hash_table_size(first) * 49 / 50);
 }
 
-Test(graph, most_edges_survive_a_new_member)
+/* The last member takes the number of the one that leaves, so the order changes too. */
+Test(graph, a_member_that_leaves_changes_at_most_twice_its_own_edges)
 {
-	struct graph before = {.member_count = 500}, after = {.member_count = 501};
-	size_t lost = 0;
+	struct seeded random = seeded_start("graph", 1);
+	uint64_t ids[1024];
+	struct graph graph = {.member_count = ARRAY_SIZE(ids), .ids = ids};
 
-	for (uint32_t member = 0; member < before.member_count; member++) {
-		struct graph_neighbour near[ROOM];
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+		ids[i] = seeded_next(&random);
+	for (int trial = 0; trial < 100; trial++) {
+		uint32_t leaver = seeded_below(&random, graph.member_count);
+		g_autoptr(GHashTable) own = edge_set(&graph, leaver, 0, 1);
+		g_autoptr(GHashTable) before = edge_set(&graph, GRAPH_ALL_MEMBERS, 0, 1);
 
-		for (size_t k = graph_neighbours(&before, member, 0, 1, near); k--;)
-			lost += graph_role(&after, member, near[k].member, 0, 1) != near[k].role;
+		ids[leaver] = ids[--graph.member_count];
+
+		g_autoptr(GHashTable) after = edge_set(&graph, GRAPH_ALL_MEMBERS, 0, 1);
+
+		cr_assert_leq(count_missing(before, after) + count_missing(after, before),
+			      2 * g_hash_table_size(own));
 	}
-	cr_assert_lt(lost, 10 * before.member_count / 20);
 }
 
 Test(graph, stays_connected_when_a_tenth_dies)
@@ -192,7 +193,7 @@ Test(graph, stays_connected_when_a_tenth_dies)
 		uint32_t n = 10 + seeded_below(&random, trial % 3 ? 100 : 2000);
 		uint32_t rack = seeded_below(&random, n), alive = n, start = 0;
 		struct graph graph = {.member_count = n};
-		bool *dead = calloc(n, sizeof(*dead));
+		g_autofree bool *dead = g_new0(bool, n);
 
 		while (n - alive < n / 10) {
 			uint32_t victim = trial % 2 ? rack++ % n : seeded_below(&random, n);
@@ -203,6 +204,5 @@ Test(graph, stays_connected_when_a_tenth_dies)
 		while (dead[start])
 			start++;
 		cr_assert_eq(explore(&graph, 1 + trial % 5, start, dead).members, alive);
-		free(dead);
 	}
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "fleet/plan.h"
+#include "fleet/neighbours.h"
 
 static struct plan plan;
 static struct error err;
@@ -23,7 +23,7 @@ create(const char *self, const char *json)
 
 	release();
 	if (rc == 0)
-		rc = plan_create(&settings, self, &plan, &err);
+		rc = plan_create(&settings, self, NULL, &plan, &err);
 	json_decref(given);
 	return rc;
 }
@@ -72,24 +72,64 @@ Test(plan, mistakes_are_named)
 	}
 }
 
+static enum edge_role
+role_towards(const char *name)
+{
+	struct neighbours neighbours = {0};
+	void *member = GUINT_TO_POINTER(members_find(&plan.members, name)), *role;
+
+	neighbours_update(&neighbours, &plan, plan.members.list[plan.self].state == MEMBER_UNKNOWN);
+	role = g_hash_table_lookup(neighbours_on_rail(&neighbours, "0", 1), member);
+	neighbours_free(&neighbours);
+	return GPOINTER_TO_INT(role);
+}
+
 Test(plan, own_edges_replace_the_graph)
 {
 	cr_assert_eq(create("b", "{\"nodes\": \"a,b,c,d\", \"edge\": [\"a=b\", \"b=c\", \"c=b\"]}"),
 		     0);
-	cr_expect_eq(plan_role(&plan, 0, "0", 1), GRAPH_REFLECTS);
-	cr_expect_eq(plan_role(&plan, 2, "0", 1), GRAPH_PROBES);
-	cr_expect_eq(plan_role(&plan, 3, "0", 1), GRAPH_NO_EDGE);
+	cr_expect_eq(role_towards("a"), ROLE_REFLECTS);
+	cr_expect_eq(role_towards("c"), ROLE_PROBES);
+	cr_expect_eq(role_towards("d"), ROLE_NONE);
+}
+
+Test(plan, a_silent_member_keeps_its_edges_and_the_active_close_ranks)
+{
+	static const enum member_state states[] = {MEMBER_ACTIVE, MEMBER_SILENT, MEMBER_LEFT,
+						   MEMBER_ACTIVE, MEMBER_ACTIVE, MEMBER_ABSENT};
+
+	cr_assert_eq(create("a", "{\"nodes\": \"a,b,c,d,e,f\", \"graph\": \"ring\"}"), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(states); i++)
+		plan.members.list[i].state = states[i];
+	cr_expect(role_towards("b") == ROLE_PROBES && role_towards("d") == ROLE_PROBES);
+	cr_expect(role_towards("c") == ROLE_NONE && role_towards("f") == ROLE_NONE);
+	cr_expect_eq(role_towards("e"), ROLE_REFLECTS);
 }
 
 Test(plan, the_id_covers_what_must_agree_and_no_more)
 {
 	cr_assert_eq(create("a", "{\"nodes\": \"a,b,c\"}"), 0);
 
-	uint64_t id = plan.id;
+	uint64_t id = plan.rules.id;
 
-	cr_expect(create("b", "{\"nodes\": [\"a=10.0.0.1\", \"b\", \"c\"]}") == 0 && plan.id == id);
-	cr_expect(create("a", "{\"nodes\": \"a,c,b\"}") == 0 && plan.id != id);
-	cr_expect(create("a", "{\"nodes\": \"a,b,c\", \"graph\": \"ring\"}") == 0 && plan.id != id);
-	cr_expect(create("a", "{\"nodes\": \"a,b,c\", \"reference\": \"b\"}") == 0 &&
-		  plan.id != id);
+	cr_expect(create("b", "{\"nodes\": \"d,b,a=10.0.0.1\", \"reference\": \"b\"}") == 0 &&
+		  plan.rules.id == id);
+	cr_expect(create("a", "{\"nodes\": \"a,b,c\", \"graph\": \"ring\"}") == 0 &&
+		  plan.rules.id != id);
+	cr_expect(create("a", "{\"nodes\": \"a,b,c\", \"degree\": 2}") == 0 && plan.rules.id != id);
+}
+
+Test(plan, short_and_full_names_are_one_member)
+{
+	cr_assert_eq(
+		create("a", "{\"nodes\": \"a.x,b.x,c.x,c.y,10.0.0.1\", \"reference\": \"b,a\"}"), 0,
+		"%s", err.text);
+	cr_expect(plan.self == 0 && plan.rank == 1);
+	cr_expect_eq(members_find(&plan.members, "b"), 1);
+	cr_expect_eq(members_find(&plan.members, "b.y"), MEMBER_NONE);
+	cr_expect_eq(members_find(&plan.members, "c"), MEMBER_NONE);
+	cr_expect_eq(members_find(&plan.members, "10"), MEMBER_NONE);
+	cr_expect_eq(plan_meet(&plan, "b"), 1);
+	cr_expect_str_eq(plan.members.list[1].name, "b");
+	cr_expect_eq(members_find(&plan.members, "b.x"), 1);
 }

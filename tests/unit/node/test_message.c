@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
 
-#include "fleet/election.h"
 #include "node/message.h"
 
 static struct message message;
@@ -19,25 +18,59 @@ receive(json_t *json)
 	return message_from_json(json, &message);
 }
 
-Test(message, a_report_keeps_every_bit_and_tells_no_timescale_from_an_omitted_one)
+Test(message, a_report_keeps_every_bit_on_its_way_through_a_relay)
 {
-	struct edge_report edges[] = {{"a", UINT64_MAX, "udp:x", true, {5, 7, 6, 9, 1.5, 1, 2}},
-				      {"c", 1, "udp:y", false}};
-	struct report_message sent = {UINT64_MAX - 1, 3, ELECTION_NO_ECHO, true, edges, 2};
-	const struct report_message *read = &message.report;
+	const struct offset offset = {5, 7, 6, 9, 1.5, 1, 2};
+	struct edge_report edges[] = {{3, UINT64_MAX, 1, true, offset_compact(&offset)}, {4, 1, 0}};
+	struct report sent = {{"c", "10.0.0.3", 7770},
+			      UINT64_MAX - 1,
+			      1,
+			      .ports = (const char *[]){"udp:x", "udp:y"},
+			      .port_count = 2,
+			      .edges = edges,
+			      .edge_count = 2};
+	g_autoptr(GBytes) packed = fields_pack(report_fields, &sent);
+	struct blob blob = blob_of(packed);
+	struct report read = {0};
+	struct offset expanded;
 
-	for (int with_timescale = 0; with_timescale < 2; with_timescale++) {
-		sent.has_timescale = with_timescale;
-		cr_assert_eq(receive(message_to_json(MESSAGE_REPORT, &sent)), MESSAGE_TAKEN);
-		cr_expect_eq(read->has_timescale, sent.has_timescale);
-		cr_expect(read->supports && !read->has_anchor && read->timescale.id == 0);
-		cr_expect(read->boot_id == sent.boot_id && read->echo_ns == ELECTION_NO_ECHO);
-		cr_assert_eq(read->edge_count, 2);
-		cr_expect_str_eq(read->edges[1].dst, "c");
-		cr_expect(read->edges[0].has_offset && !read->edges[1].has_offset);
-		cr_expect_eq(read->edges[0].dst_boot_id, UINT64_MAX);
-		cr_expect_arr_eq(&read->edges[0].offset, &edges[0].offset, sizeof(struct offset));
-		message_clear(&message);
+	cr_assert_eq(receive(message_to_json(MESSAGE_REPORTS,
+					     &(struct reports_message){true, &blob, 1})),
+		     MESSAGE_TAKEN);
+	cr_assert(message.reports.count == 1 && report_unpack(message.reports.reports[0], &read));
+	cr_expect(read.boot_id == sent.boot_id && !read.has_timescale && !read.has_anchor);
+	cr_assert_eq(read.edge_count, 2);
+	cr_expect_str_eq(read.ports[read.edges[0].port], "udp:y");
+	cr_expect(read.edges[0].has_offset && !read.edges[1].has_offset);
+	cr_expect_eq(read.edges[0].dst_boot_id, UINT64_MAX);
+	expanded = offset_expand(&read.edges[0].offset);
+	cr_expect_arr_eq(&expanded, &offset, sizeof(offset));
+	fields_free(report_fields, &read);
+	message_clear(&message);
+}
+
+Test(message, wrong_reports_are_refused)
+{
+	struct edge_report edges[] = {{.port = 1},
+				      {.has_offset = true, .offset.below_ns = -1},
+				      {.has_offset = true, .offset.drift = 1e15}};
+	const struct report right = {
+		{"c", "h"}, .run_id = 1, .ports = (const char *[]){"p"}, .port_count = 1};
+	struct report reports[] = {right, right, right, right, right, right, right};
+
+	for (size_t i = 0; i < ARRAY_SIZE(edges); i++) {
+		reports[i + 1].edges = &edges[i];
+		reports[i + 1].edge_count = 1;
+	}
+	reports[4].sender.name = "c d";
+	reports[5].sender.host = NULL;
+	reports[6].has_timescale = true;
+	for (size_t i = 0; i < ARRAY_SIZE(reports); i++) {
+		g_autoptr(GBytes) packed = fields_pack(report_fields, &reports[i]);
+		struct report read = {0};
+
+		cr_expect_eq(report_unpack(blob_of(packed), &read), i == 0, "number %zu", i);
+		fields_free(report_fields, &read);
 	}
 }
 
@@ -53,14 +86,9 @@ Test(message, a_receipt_keeps_its_fates)
 Test(message, wrong_ones_are_malformed)
 {
 	static const char *const texts[] = {
-		"{'type':'report','boot':1,'sent':1}",
-		"{'type':'report','boot':1,'sent':1,'echo':1,'edges':[['a',1,'p']]}",
-		"{'type':'report','boot':1,'sent':1,'echo':1,'edges':[['a',null,'p',null]]}",
-		"{'type':'report','boot':1,'sent':1,'echo':1,'edges':[7]}",
-		"{'type':'report','boot':1,'sent':1,'echo':1,'anchor':[1,0,-1,0,0,0,0]}",
-		"{'type':'report','boot':1,'sent':1,'echo':1,'anchor':[1,0,0,0,0,0,1e12]}",
-		"{'type':'report','boot':1,'sent':1,'echo':1,'timescale':{'term':1}}",
-		"{'type':'time','sent':1,'echo':1,'offset':[1,0,0,0,0,0,0]}",
+		"{'type':'reports'}",
+		"{'type':'time','payload':'x'}",
+		"{'type':'ballot','payload':7}",
 		"{'type':'hello','run':0}",
 		"{'type':'window','record':{}}",
 		"{'type':'keep','sent':1,'records':[]}",

@@ -2,7 +2,6 @@
 #include "sonded/services/overview/fleet_feed.h"
 
 #include "base/phrase.h"
-#include "overview/held_status.h"
 #include "overview/trouble_mirror.h"
 
 /* Just short of two ticks. */

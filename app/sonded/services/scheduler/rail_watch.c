@@ -5,7 +5,6 @@
 #include "base/pack.h"
 #include "base/phrase.h"
 #include "host/port_choice.h"
-#include "overview/held_status.h"
 #include "sched/alloc/host_summary.h"
 #include "sonded/control/loop_worker.h"
 

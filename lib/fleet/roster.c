@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "fleet/roster.h"
+
+#include <stdlib.h>
+
+#include "base/nanotime.h"
+#include "base/vector.h"
+#include "fleet/mix.h"
+#include "fleet/random_id.h"
+
+#define SILENCE_NS (5 * NS_PER_S)
+/* For a member that the reference's source has never listed, so that nobody can take it off. */
+#define FORGET_NS (86400 * NS_PER_S)
+#define EPOCH_LEAP_MAX (1 << 20)
+/* A sum of leaps cannot overflow from here. */
+#define EPOCH_MAX (INT64_C(1) << 60)
+
+#define FOR_EACH_MEMBER(each, roster)                                                              \
+	for (struct member *each = (roster)->plan->members.list;                                   \
+	     (each) < (roster)->plan->members.list + (roster)->plan->members.count; (each)++)
+
+static const struct field row_fields[] = {
+	{TABLE_OF(claim_fields, struct roster_row, claim)},
+	{FIELD_OF("state", CHOICE, struct roster_row, state), .choices = member_state_names},
+	{FIELD_OF("epoch", INTEGER, struct roster_row, epoch), .least = 1, .most = EPOCH_MAX},
+	{0},
+};
+
+const struct field roster_page_fields[] = {
+	{FIELD_OF("since", INTEGER, struct roster_page, since), .most = EPOCH_MAX},
+	{FIELD_OF("until", INTEGER, struct roster_page, until), .most = EPOCH_MAX},
+	{FIELD_OF("is_last", FLAG, struct roster_page, is_last)},
+	{FIELD_OF("digest", ID, struct roster_page, digest)},
+	{ARRAY_OF("rows", row_fields, struct roster_page, rows, row_count),
+	 .most = ROSTER_PAGE_ROWS},
+	{0},
+};
+
+/* 0 for a member that is not in the roster. */
+static uint64_t
+row_hash(const struct member *member)
+{
+	if (member->state == MEMBER_UNKNOWN)
+		return 0;
+
+	uint64_t hash = mix(member->id + member_id_of(member->address.host ?: ""));
+
+	hash = mix(hash + ((uint64_t)member->position << 32 | member->rank));
+	return mix(hash + (member->address.port << 8 | member->state));
+}
+
+static void
+take_digest(struct roster *roster)
+{
+	roster->digest = 0;
+	roster->changes = roster->plan->members.changes;
+	FOR_EACH_MEMBER(member, roster)
+	if (member->state != MEMBER_UNKNOWN)
+		roster->digest += mix(member->id + member->epoch);
+}
+
+static void
+set_state(struct roster *roster, struct member *member, enum member_state state)
+{
+	roster->plan->members.changes += member->state != state;
+	member->state = state;
+}
+
+static int
+compare_epochs(const void *left, const void *right)
+{
+	const struct roster_row *a = left, *b = right;
+
+	return (a->epoch > b->epoch) - (a->epoch < b->epoch);
+}
+
+struct roster_page
+roster_page_after(const struct roster *roster, int64_t epoch)
+{
+	struct roster_page page = {MIN(epoch, roster->epoch), roster->epoch, true, roster->digest};
+
+	if (page.since == page.until)
+		return page;
+	FOR_EACH_MEMBER(member, roster)
+	if (member->epoch > page.since && (member->state != MEMBER_UNKNOWN || page.since > 0))
+		*APPEND(page.rows, page.row_count) =
+			(struct roster_row){member_claim(member), member->state, member->epoch};
+	if (page.row_count > ROSTER_PAGE_ROWS) {
+		qsort(page.rows, page.row_count, sizeof(*page.rows), compare_epochs);
+		page.row_count = ROSTER_PAGE_ROWS;
+		page.until = page.rows[ROSTER_PAGE_ROWS - 1].epoch;
+		page.is_last = false;
+	}
+	return page;
+}
+
+void
+roster_take_page(struct roster *roster, const struct roster_page *page)
+{
+	struct members *members = &roster->plan->members;
+	bool has_moved = page->until != roster->epoch || page->row_count > 0 || !roster->whole;
+
+	if (page->since > roster->epoch || (!page->is_last && page->until <= roster->epoch))
+		return;
+	for (const struct roster_row *row = page->rows; row < page->rows + page->row_count; row++) {
+		uint32_t number = plan_hear(roster->plan, &row->claim, true);
+
+		if (number == MEMBER_NONE)
+			continue;
+		set_state(roster, &members->list[number], row->state);
+		members->list[number].epoch = row->epoch;
+		members->list[number].published = row_hash(&members->list[number]);
+	}
+	roster->epoch = page->until;
+	roster->whole = page->is_last;
+	if (!page->is_last)
+		return;
+	if (has_moved || roster->changes != members->changes) {
+		/* What a new copy did not confirm is no longer there. */
+		FOR_EACH_MEMBER(member, roster)
+		if (member->epoch == 0)
+			set_state(roster, member, MEMBER_UNKNOWN);
+		take_digest(roster);
+	}
+	roster->whole = roster->digest == page->digest;
+	roster->was_whole |= roster->whole;
+	if (!roster->whole) {
+		roster->epoch = 0;
+		FOR_EACH_MEMBER(member, roster)
+		member->epoch = member->published = 0;
+	}
+}
+
+void
+roster_take_over(struct roster *roster, int64_t now_ns)
+{
+	FOR_EACH_MEMBER(member, roster)
+	{
+		member->heard_ns = now_ns;
+		roster->epoch = MAX(roster->epoch, member->epoch);
+	}
+	/* The last reference may have given the next epochs to changes that never came here. */
+	roster->epoch = MIN(roster->epoch, EPOCH_MAX / 2) + 1 + random_id() % EPOCH_LEAP_MAX;
+	roster->whole = roster->was_whole = true;
+	roster->plan->members.changes++;
+	roster_admit(roster, roster->plan->self, false, now_ns);
+	roster_review(roster, now_ns);
+	roster_publish(roster);
+}
+
+void
+roster_admit(struct roster *roster, uint32_t number, bool leaving, int64_t now_ns)
+{
+	struct member *member = &roster->plan->members.list[number];
+
+	member->heard_ns = now_ns;
+	set_state(roster, member, leaving ? MEMBER_LEFT : MEMBER_ACTIVE);
+}
+
+static enum member_state
+next_state(const struct member *member, int64_t unheard_ns)
+{
+	bool is_expected = member_is_expected(member) && !member->unnamed;
+
+	switch (member->state) {
+	case MEMBER_ACTIVE:
+		return unheard_ns < SILENCE_NS ? MEMBER_ACTIVE : MEMBER_SILENT;
+	case MEMBER_SILENT:
+	case MEMBER_LEFT:
+		return is_expected || (!member->delisted && unheard_ns < FORGET_NS)
+			       ? member->state
+			       : MEMBER_UNKNOWN;
+	default:
+		return is_expected ? MEMBER_ABSENT : MEMBER_UNKNOWN;
+	}
+}
+
+void
+roster_review(struct roster *roster, int64_t now_ns)
+{
+	FOR_EACH_MEMBER(member, roster)
+	set_state(roster, member, next_state(member, now_ns - member->heard_ns));
+}
+
+void
+roster_publish(struct roster *roster)
+{
+	if (roster->changes == roster->plan->members.changes)
+		return;
+	FOR_EACH_MEMBER(member, roster)
+	{
+		uint64_t hash = row_hash(member);
+
+		if (hash != member->published)
+			member->epoch = ++roster->epoch;
+		member->published = hash;
+	}
+	take_digest(roster);
+}
