@@ -73,10 +73,14 @@ def reading(daemon):
     readings += map(Reading.parse, path.read_text().split("\n")[:-1])
 
 
-def count_sessions(recording):
-    """Those of the edges that its daemon probed."""
-    lines = (line for line in recording.read_text().splitlines() if line[0] != "#")
-    return len({row["edge_session"] for row in csv.DictReader(lines)})
+def sessions(daemon):
+    """When each session that it probed sent its first and last probe, by the raw clock."""
+    lines = daemon.dir.with_suffix(".csv").read_text().splitlines()
+    sent = {}
+    for row in csv.DictReader(line for line in lines if line[0] != "#"):
+        if row["src"] == daemon.name and row["tx_ns"]:
+            sent.setdefault(row["edge_session"], []).append(int(row["tx_ns"]))
+    return [(daemon.clock.raw_ns(min(each)), daemon.clock.raw_ns(max(each))) for each in sent.values()]
 
 
 def test_a_rotation_costs_no_time_and_no_session_and_shuts_the_old_key_out(fleet):
@@ -90,6 +94,8 @@ def test_a_rotation_costs_no_time_and_no_session_and_shuts_the_old_key_out(fleet
     for daemon in daemons:
         daemon.wait_state()
     timescale = last.records("timescale")[-1]
+    wait_for("all edges", lambda: all([edge["status"] for edge in daemon.telemetry()["edges"]] == ["ok"] * 3
+                                      for daemon in daemons))
 
     def wait_new_solutions():
         for daemon, count in [(each, len(each.records("clock"))) for each in daemons]:
@@ -125,8 +131,11 @@ def test_a_rotation_costs_no_time_and_no_session_and_shuts_the_old_key_out(fleet
 
     for daemon in daemons:
         daemon.stop()
-    # One for each pair, from start to stop.
-    assert sum(count_sessions(daemon.dir.with_suffix(".csv")) for daemon in daemons) == 6
+    began_ns, ended_ns = readings[0].before_ns, readings[-1].after_ns
+    spans = [(start_ns, end_ns) for daemon in daemons for start_ns, end_ns in sessions(daemon)
+             if start_ns < ended_ns and end_ns > began_ns]
+    # One for each pair, and each outlasted the rotation.
+    assert len(spans) == 6 and all(start_ns < began_ns and end_ns > ended_ns for start_ns, end_ns in spans)
 
 
 def test_keys_that_cannot_be_read_leave_the_old_ones_with_a_remedy(fleet):
