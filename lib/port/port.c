@@ -155,8 +155,9 @@ port_describe_flows(const struct port *port, struct port_flows *flows)
 struct flow_end
 address_flow_end(const struct address *address)
 {
-	struct flow_end end = {
-		.udp_port = address->kind == ADDRESS_ROCE ? ROCE_UDP_PORT : ntohs(address->udp_port)};
+	struct flow_end end = {.udp_port = address->kind == ADDRESS_ROCE
+						   ? ROCE_UDP_PORT
+						   : ntohs(address->udp_port)};
 
 	if (address->kind == ADDRESS_UDP4)
 		end.address = mapped_ipv4(address->ip);

@@ -32,6 +32,7 @@ targets = {
   'port_spec': lib['host'],
   'protobuf': parts['sonde'],
   'query': staged_daemon,
+  'route': [lib['fabric'], lib['port']],
   'topology': lib['sched'],
   'trace': parts['sonde'],
 }

@@ -24,7 +24,8 @@ def messages(route):
     ends = socket.inet_aton(route["src_address"]) + socket.inet_aton(route["dst_address"])
     for path in route["paths"]:
         quoted = (struct.pack("!BBHIBBH", 0x45, 0, 1500, 0x4000, 1, socket.IPPROTO_UDP, 0) + ends
-                  + struct.pack("!4H", path["src_udp_port"], route["dst_udp_port"], 24, 0) + b"SONDETRCnotours!")
+                  + struct.pack("!4H", path["src_udp_port"], route["dst_udp_port"], 24, 0)
+                  + b"SONDETRCnotours!")
         for kind, code, rest in KINDS:
             for length in len(quoted), 25:
                 yield with_checksum(struct.pack("!BBHI", kind, code, 0, rest) + quoted[:length])

@@ -18,11 +18,9 @@ PATIENCE_S = 60
 class Watched:
     """Two leaves, two spines and a host on each leaf. Each spine notes the flows that it forwards."""
 
-    def __init__(self, network, version=4):
-        self.fabric = LeafSpine(network, leaves=2, spines=2, hosts_per_leaf=1)
-        self.version = version
-        ip = "ip" if version == 4 else "ip6"
-        limit = "ttl" if version == 4 else "hoplimit"
+    def __init__(self, network, ipv6=False):
+        self.fabric = LeafSpine(network, leaves=2, spines=2, hosts_per_leaf=1, ipv6=ipv6)
+        ip, limit = ("ip6", "hoplimit") if ipv6 else ("ip", "ttl")
         key = f"{ip} saddr . udp sport . {ip} daddr . udp dport"
         for spine in self.fabric.spines:
             spine.nft(f"""table {ip} watch {{
@@ -35,33 +33,13 @@ class Watched:
                 }}
             }}""")
         self.table = f"{ip} watch"
-        if version == 6:
-            self._add_ipv6()
-
-    def _add_ipv6(self):
-        fabric = self.fabric
-        for router in fabric.leaves + fabric.spines:
-            # These fields include the flow label.
-            router.run("sysctl", "-q", "net.ipv6.conf.all.forwarding=1",
-                       "net.ipv6.fib_multipath_hash_policy=3", "net.ipv6.fib_multipath_hash_fields=0x3f")
-        for spine in fabric.spines:
+        for leaf, spine in zip(self.fabric.leaves, self.fabric.spines) if ipv6 else ():
+            leaf.run("sysctl", "-q", "net.ipv6.fib_multipath_hash_fields=0x3f")  # with the flow label
             spine.nft("table ip6 watch { set labels { typeof ip6 flowlabel; flags dynamic; }; "
                       "chain in { meta l4proto udp add @labels { ip6 flowlabel }; }; }")
-        for number, (leaf, host) in enumerate(zip(fabric.leaves, fabric.hosts)):
-            leaf.ip(f"addr add fd78:{number}::1/64 dev h{number} nodad")
-            host.ip(f"addr add fd78:{number}::2/64 dev eth1 nodad",
-                    f"route add fd78::/16 via fd78:{number}::1")
-            for place, spine in enumerate(fabric.spines):
-                leaf.ip(f"addr add {self.link(number, place, 1)}/64 dev s{place} nodad")
-                spine.ip(f"addr add {self.link(number, place, 0)}/64 dev l{number} nodad",
-                         f"route add fd78:{number}::/64 via {self.link(number, place, 1)}")
-            leaf.ip("route add fd78::/16 " + " ".join(
-                f"nexthop via {self.link(number, place, 0)}" for place in range(2)))
 
     def link(self, leaf, spine, at_leaf):
-        if self.version == 4:
-            return f"10.79.{leaf}.{2 * spine + at_leaf}"
-        return f"fd79:{leaf + 1}:{spine + 1}::{1 + at_leaf}"
+        return self.fabric.link_addresses(leaf, spine)[not at_leaf]
 
     def _listed(self, spine, kind, name):
         listed = spine.run("nft", "-j", f"list {kind} {self.table} {name}").stdout
@@ -72,15 +50,15 @@ class Watched:
                 for flow in self._listed(spine, "set", "probes").get("elem", [])}
 
     def labels(self):
-        return {label for spine in self.fabric.spines for label in self._listed(spine, "set", "labels").get("elem", [])}
+        return {label for spine in self.fabric.spines
+                for label in self._listed(spine, "set", "labels").get("elem", [])}
 
     def packets_of_another_class(self):
         return sum(self._listed(spine, "counter", "other_class")["packets"]
                    for spine in self.fabric.spines)
 
     def true_hops(self, host, route):
-        spines, gateway = self.spines_by_flow(), f"10.78.{host}.1" if self.version == 4 else (
-            "fd78::1" if host == 0 else f"fd78:{host}::1")
+        spines, gateway = self.spines_by_flow(), self.fabric.address(host, last=1)
         flows = [(route["src_address"], path["src_udp_port"], route["dst_address"], route["dst_udp_port"])
                  for path in route["paths"]]
         return [[gateway, self.link(host, spines[flow], 0), self.link(1 - host, spines[flow], 1)]
@@ -118,7 +96,7 @@ def make_unprivileged(fleet, daemon):
 AF_PACKET = "dpdk:net_af_packet0,iface=eth1"
 PORTS = {
     "udp4": ["udp:eth1", "udp:eth1"],
-    "udp6": ["udp:eth1,address=fd78::2", "udp:eth1,address=fd78:1::2"],
+    "udp6": ["udp:eth1", "udp:eth1"],
     # ICMP comes to the first through the kernel, and to the second's poll core.
     "dpdk": [AF_PACKET, f"{AF_PACKET},address=10.78.1.9/24,gateway=10.78.1.1"],
 }
@@ -126,7 +104,7 @@ PORTS = {
 
 @pytest.mark.parametrize("kind", PORTS)
 def test_routes_are_those_of_the_probes_and_disturb_nothing(network, fleet, kind):
-    watched = Watched(network, 6 if kind == "udp6" else 4)
+    watched = Watched(network, ipv6=kind == "udp6")
     daemons = start(fleet, watched.fabric, PORTS[kind])
     for daemon in daemons:
         if kind != "dpdk":
@@ -136,7 +114,8 @@ def test_routes_are_those_of_the_probes_and_disturb_nothing(network, fleet, kind
         route = wait_complete(daemon)
         assert hops_of(route) == watched.true_hops(host, route) and len(route["paths"]) == 4
         wait_for("its record", lambda: hops_of(route) in map(hops_of, daemon.records("route")))
-        assert daemons[1 - host].query("routes", node=daemon.name)["ports"][0]["first_hop"] == hops_of(route)[0][0]
+        (port,) = daemons[1 - host].query("routes", node=daemon.name)["ports"]
+        assert port["first_hop"] == hops_of(route)[0][0]
     if kind == "udp6":
         assert watched.labels() == {path["flow_label"] for daemon in daemons
                                     for path in wait_complete(daemon)["paths"]}

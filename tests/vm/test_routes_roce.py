@@ -42,7 +42,8 @@ def build(network):
         for s, spine in enumerate(spines):
             network.cable(leaf, f"s{s}", spine, f"l{n}")
             leaf.ip(*up(f"s{s}", 90 + 2 * n + s, 2))
-            spine.ip(*up(f"l{n}", 90 + 2 * n + s, 1), f"route add {own} via {address(90 + 2 * n + s, 2)}")
+            spine.ip(*up(f"l{n}", 90 + 2 * n + s, 1),
+                     f"route add {own} via {address(90 + 2 * n + s, 2)}")
         leaf.ip(f"route add {far} " + " ".join(f"nexthop via {address(90 + 2 * n + s, 1)}" for s in (0, 1)))
         run("rdma", "link", "add", f"rxe_routed{n}", "type", "rxe", "netdev", f"routed{n}")
     return leaves

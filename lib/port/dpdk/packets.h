@@ -190,7 +190,8 @@ read_burst(struct dpdk_port *dpdk, struct packet_in *packets, const struct stamp
 			after_frame(context, i);
 		if (likely(kind == FRAME_DATAGRAM)) {
 			packets[count] = (struct packet_in){content.datagram.payload, *stamp,
-							    content.datagram.length, content.datagram.hop_limit};
+							    content.datagram.length,
+							    content.datagram.hop_limit};
 			dpdk->received[i] = dpdk->received[count];
 			dpdk->received[count++] = mbuf;
 		} else if (kind == FRAME_ARP) {

@@ -140,7 +140,8 @@ trace_sockets_collect(struct trace_sockets *sockets, struct trace_answer *answer
 	for (unsigned int path = 0; path < PATHS_MAX; path++) {
 		for (int i = 0; waits[path].revents != 0 && i < ERRORS_PER_VISIT && count < room;
 		     i++) {
-			int found = take_error(waits[path].fd, sockets->header_bytes, &answers[count]);
+			int found =
+				take_error(waits[path].fd, sockets->header_bytes, &answers[count]);
 
 			if (found < 0)
 				break;

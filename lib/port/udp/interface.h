@@ -41,7 +41,8 @@ bool udp_interface_drops_own_packets(const struct udp_interface *interface);
 int udp_interface_socket(const struct udp_interface *interface, uint16_t udp_port,
 			 struct error *err);
 
-/* The same, on a port that `holder_fd` has already, unless that is -1. Nobody else can join them. */
+/* The same, on a port that `holder_fd` has already, unless that is -1. Nobody else can join them.
+ */
 int udp_interface_twin(const struct udp_interface *interface, int holder_fd, uint16_t udp_port);
 
 static inline int

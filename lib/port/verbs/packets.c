@@ -246,7 +246,8 @@ hop_limit_of(const struct verbs_port *verbs, const uint8_t *slot)
 	if (verbs->device.kind != ADDRESS_ROCE)
 		return 0;
 	return verbs->interface.address.kind == ADDRESS_UDP4
-		       ? slot[VERBS_HEADER_BYTES - sizeof(struct iphdr) + offsetof(struct iphdr, ttl)]
+		       ? slot[VERBS_HEADER_BYTES - sizeof(struct iphdr) +
+			      offsetof(struct iphdr, ttl)]
 		       : slot[offsetof(struct ibv_grh, hop_limit)];
 }
 

@@ -99,4 +99,5 @@ void verbs_finish_wait(struct port *port, uint32_t ready);
 void verbs_trace_prepare(struct verbs_port *verbs);
 void verbs_describe_flows(const struct port *port, struct port_flows *flows);
 bool verbs_trace_send(struct port *port, const struct trace_packet *packet);
-unsigned int verbs_trace_collect(struct port *port, struct trace_answer *answers, unsigned int room);
+unsigned int verbs_trace_collect(struct port *port, struct trace_answer *answers,
+				 unsigned int room);

@@ -28,7 +28,8 @@ update_handles(void *context)
 	struct ibv_ah_attr way = route->way;
 
 	for (unsigned int path = 0; path < routes->paths && !route->closed; path++) {
-		way.grh.flow_label = routes->device->kind == ADDRESS_ROCE ? verbs_flow_label(path) : 0;
+		way.grh.flow_label =
+			routes->device->kind == ADDRESS_ROCE ? verbs_flow_label(path) : 0;
 		if (route->handles[path] == NULL)
 			route->handles[path] = ibv_create_ah(routes->domain, &way);
 		if (route->handles[path] == NULL)

@@ -62,8 +62,8 @@ verbs_trace_prepare(struct verbs_port *verbs)
 {
 	const struct ibv_gid_entry *gid = &verbs->device.gid;
 
-	verbs->interface =
-		(struct udp_interface){.index = gid->ndev_ifindex, .address = udp_address(&gid->gid)};
+	verbs->interface = (struct udp_interface){.index = gid->ndev_ifindex,
+						  .address = udp_address(&gid->gid)};
 	if (gid->ndev_ifindex != 0)
 		if_indextoname(gid->ndev_ifindex, verbs->interface.name);
 	verbs->traces = (struct trace_sockets){&verbs->interface, &verbs->port.settings.spec,

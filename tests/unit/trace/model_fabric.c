@@ -17,7 +17,8 @@ ip(uint8_t port, uint8_t net, uint8_t host)
 static uint64_t
 flow_hash(const struct model *model, unsigned int port, unsigned int peer, unsigned int path)
 {
-	struct seeded mixer = {model->salt + ((port * 256 + peer) * 256 + path) * UINT64_C(1000003)};
+	struct seeded mixer = {model->salt +
+			       ((port * 256 + peer) * 256 + path) * UINT64_C(1000003)};
 
 	return seeded_next(&mixer);
 }
@@ -64,9 +65,12 @@ has_token(struct bucket *bucket, double per_s, double burst, int64_t now_ns)
 struct trace_reply
 model_reply(const struct trace_question *question, struct ip_address router)
 {
-	return (struct trace_reply){
-		question->port, router,         ip(question->port, 0, GPOINTER_TO_UINT(question->handle)),
-		PEER_UDP_PORT,  question->path, question->token};
+	return (struct trace_reply){question->port,
+				    router,
+				    ip(question->port, 0, GPOINTER_TO_UINT(question->handle)),
+				    PEER_UDP_PORT,
+				    question->path,
+				    question->token};
 }
 
 static void
@@ -74,8 +78,9 @@ carry(void *context, const struct trace_question *question)
 {
 	struct model *model = context;
 	unsigned int peer = GPOINTER_TO_UINT(question->handle) - 1, depth = question->hop_limit - 1;
-	unsigned int spine = model->sprays ? seeded_below(&model->random, model->spines)
-					   : model_spine(model, question->port, peer, question->path);
+	unsigned int spine = model->sprays
+				     ? seeded_below(&model->random, model->spines)
+				     : model_spine(model, question->port, peer, question->path);
 	unsigned int numbers[] = {model->first_leaf, model->leaves + spine, peer % model->leaves};
 
 	model->last_question = *question;
@@ -154,8 +159,9 @@ model_peer(struct model *model, unsigned int port, unsigned int peer)
 	g_autofree char *name = g_strdup_printf("n%u", peer);
 
 	return tracer_keep_peer(model->tracer,
-				&(struct trace_target){port, name, "udp:eth1", ip(port, 0, peer + 1),
-						       PEER_UDP_PORT, GUINT_TO_POINTER(peer + 1)},
+				&(struct trace_target){port, name, "udp:eth1",
+						       ip(port, 0, peer + 1), PEER_UDP_PORT,
+						       GUINT_TO_POINTER(peer + 1)},
 				model->now_ns);
 }
 
@@ -192,8 +198,8 @@ model_run(struct model *model, double seconds)
 
 	if (model->tracer == NULL)
 		model->tracer = tracer_create(
-			&(struct tracer_settings){"self", model->salt | 1, model->rate_per_s}, &actions,
-			model);
+			&(struct tracer_settings){"self", model->salt | 1, model->rate_per_s},
+			&actions, model);
 	for (int ticks = (int)(seconds * NS_PER_S / TRACE_TICK_NS); ticks > 0; ticks--) {
 		model->now_ns += TRACE_TICK_NS;
 		for (unsigned int i = 0; i < model->replies->len; i++)

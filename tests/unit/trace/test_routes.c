@@ -16,9 +16,9 @@ Test(routes, a_journal_gives_the_routes_back)
 
 	host_routes_free(&model.status);
 	for (size_t i = 0; i < json_array_size(model.records); i++)
-		cr_assert_eq(
-			host_routes_take_record(&model.status, json_array_get(model.records, i), &err),
-			0, "%s", err.text);
+		cr_assert_eq(host_routes_take_record(&model.status,
+						     json_array_get(model.records, i), &err),
+			     0, "%s", err.text);
 
 	struct model_score saved = model_score(&model);
 
@@ -32,7 +32,8 @@ Test(routes, a_wrong_record_is_named_and_changes_nothing)
 {
 	const char *const cases[][2] = {
 		{"{\"src\":\"a\",\"t_ns\":1}", "dst"},
-		{"{\"src\":\"a\",\"dst\":\"b\",\"t_ns\":1,\"src_address\":\"10.0.0\"}", "src_address"},
+		{"{\"src\":\"a\",\"dst\":\"b\",\"t_ns\":1,\"src_address\":\"10.0.0\"}",
+		 "src_address"},
 		{"{\"src\":\"a\",\"dst\":\"b\",\"t_ns\":1,\"paths\":[{\"hops\":[7]}]}", "address"},
 		{"{\"src\":\"a\",\"dst\":\"b\",\"t_ns\":1,\"paths\":[{\"hops\":"
 		 "[null,null,null,null,null,null,null,null,null]}]}",
