@@ -1,19 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "diagnose/inquiry.h"
+#include "diagnose/finding.h"
 
-/* The rules of blame. Each files faults, and marks the symptoms that they explain. */
+/* The steps of a diagnosis. Each marks what it explains, which later steps then leave alone. */
 
-#define NO_SOUND_PEER "none of its peers is seen to work with another port"
-
+/* What hosts say of themselves, or their silence. These file their faults at once. */
 void blame_silent_and_busy_hosts(struct inquiry *inquiry);
 void blame_late_hosts(struct inquiry *inquiry);
 void discount_delay_at_full_queues(struct inquiry *inquiry);
 
-void blame_ports_that_are_down(struct inquiry *inquiry);
-void blame_network(struct inquiry *inquiry, enum symptom symptom);
-void blame_paths(struct inquiry *inquiry, enum symptom symptom);
+void blame_ports_that_are_down(struct findings *findings);
 
-/* Blames the one port that loses most, and returns whether there was one. */
-bool blame_faint_loss(struct inquiry *inquiry);
+/* Finds the likeliest causes of one measure's failures, over each span from the shortest up. */
+void blame_causes(struct findings *findings, enum measure measure);
+
+/* Makes one finding of many that look like one cause in a part of the fabric that is not mapped. */
+void blame_groups(struct findings *findings);
+
+void blame_wiring(struct inquiry *inquiry, const struct layout *layout);

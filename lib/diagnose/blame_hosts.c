@@ -62,7 +62,7 @@ explain_by_host(struct inquiry *inquiry, struct fault *fault)
 {
 	FOR_EACH_SIDE_OF_HOST(side, inquiry, fault->host) {
 		struct judged_edge *edge = side->edge;
-		bool follows = !edge->blamed && edge->symptoms.paths[SYMPTOM_SLOW] != 0;
+		bool follows = !edge->blamed && edge->symptoms.slow_paths != 0;
 
 		fault->edges_in_reach++;
 		for (enum direction way = 0; way < DIRECTIONS; way++)
@@ -75,8 +75,7 @@ explain_by_host(struct inquiry *inquiry, struct fault *fault)
 			fault_count_edge(fault, edge);
 		if (fault->kind != FAULT_OVERLOADED)
 			explain_wholly(edge);
-		else
-			edge->symptoms.paths[SYMPTOM_SLOW] = 0;
+		excuse_delay(edge);
 	}
 	fault_file(inquiry, fault);
 }
@@ -84,8 +83,10 @@ explain_by_host(struct inquiry *inquiry, struct fault *fault)
 static struct fault
 host_fault(enum fault_kind kind, uint32_t host)
 {
-	return (struct fault){kind,          SCOPE_HOST,    host,
-			      EVIDENCE_NONE, EVIDENCE_NONE, .rtt_ns = DELAY_UNKNOWN};
+	struct fault fault = fault_create(kind, SCOPE_HOST);
+
+	fault.host = host;
+	return fault;
 }
 
 /* One host that cannot be heard is likelier than that all the others have failed at once. */
@@ -257,7 +258,7 @@ discount_delay_at_full_queues(struct inquiry *inquiry)
 
 			for (enum direction way = 0; way < DIRECTIONS; way++)
 				edge->explained[way] |= edge->symptoms.ways[way] == SYMPTOM_SLOW;
-			edge->symptoms.paths[SYMPTOM_SLOW] = 0;
+			excuse_delay(edge);
 		}
 	}
 }

@@ -9,7 +9,23 @@ static bool
 are_alike(const struct fault *a, const struct fault *b)
 {
 	return a->scope == SCOPE_PORT && b->scope == SCOPE_PORT && a->host == b->host &&
-	       a->kind == b->kind;
+	       a->kind == b->kind && fault_is_of_network(a);
+}
+
+static void
+absorb(struct fault *whole, const struct fault *part)
+{
+	whole->directions |= part->directions;
+	whole->edges += part->edges;
+	whole->edges_in_reach += part->edges_in_reach;
+	whole->edges_out += part->edges_out;
+	whole->outage_ns = MAX(whole->outage_ns, part->outage_ns);
+	whole->packets += part->packets;
+	whole->lost += part->lost;
+	whole->exchanges += part->exchanges;
+	whole->failed += part->failed;
+	whole->rtt_ns = MAX(whole->rtt_ns, part->rtt_ns);
+	fault_details_release(part->details);
 }
 
 /* The same fault on every one of a host's several ports is the host's. */
@@ -22,6 +38,8 @@ gather_by_host(struct inquiry *inquiry)
 		struct fault *first = &diagnosis->faults[i];
 		size_t ports = 0, alike = 0, kept = i + 1;
 
+		if (first->scope != SCOPE_PORT)
+			continue;
 		FOR_EACH_PORT(port, inquiry, first->host)
 			ports++;
 		for (size_t j = i; j < diagnosis->fault_count; j++)
@@ -30,13 +48,28 @@ gather_by_host(struct inquiry *inquiry)
 			continue;
 		for (size_t j = i + 1; j < diagnosis->fault_count; j++)
 			if (are_alike(first, &diagnosis->faults[j]))
-				fault_absorb(first, &diagnosis->faults[j]);
+				absorb(first, &diagnosis->faults[j]);
 			else
 				diagnosis->faults[kept++] = diagnosis->faults[j];
 		diagnosis->fault_count = kept;
 		first->scope = SCOPE_HOST;
 		first->port = EVIDENCE_NONE;
 	}
+}
+
+/* At a low cadence one stray loss is over the limit, so a longer span must be over it as well. */
+static bool
+loses_too_much(const struct edge_figures *figures, enum direction way, double max_loss)
+{
+	double sent = 0, lost = 0;
+
+	if ((double)figures->lost[way] <= max_loss * PACKETS_PER_TRIPLET * (double)figures->sent)
+		return false;
+	for (unsigned int i = 0; i < figures->path_count; i++) {
+		sent += figures->paths[i].flows[way].spans[SPAN_45S].sent;
+		lost += figures->paths[i].flows[way].spans[SPAN_45S].lost;
+	}
+	return sent <= PACKETS_PER_TRIPLET * (double)figures->sent || lost > max_loss * sent;
 }
 
 static enum symptom
@@ -46,9 +79,7 @@ leftover_symptom(const struct judged_edge *edge, const struct health_limits *lim
 	int64_t slowest_ns = figures->rtt_ns;
 
 	for (enum direction way = 0; way < DIRECTIONS; way++)
-		if (!edge->explained[way] && !edge->paths_explained &&
-		    figures->lost[way] >
-			    limits->max_loss * PACKETS_PER_TRIPLET * (double)figures->sent)
+		if (!edge->explained[way] && loses_too_much(figures, way, limits->max_loss))
 			return SYMPTOM_LOSSY;
 	if (edge->blamed)
 		return SYMPTOM_NONE;
@@ -62,29 +93,44 @@ leftover_symptom(const struct judged_edge *edge, const struct health_limits *lim
 	return slowest_ns > edge->symptoms.plainly_slow_ns ? SYMPTOM_SLOW : SYMPTOM_NONE;
 }
 
+static void
+find_faults(struct inquiry *inquiry, struct flows *flows)
+{
+	struct layout layout;
+	struct findings findings = {flows, &layout};
+
+	layout_start(&layout, flows);
+	blame_ports_that_are_down(&findings);
+	blame_silent_and_busy_hosts(inquiry);
+	blame_causes(&findings, MEASURE_LOSS);
+	/* Delay is the fabric's only once every host that could have caused it is ruled out. */
+	blame_late_hosts(inquiry);
+	discount_delay_at_full_queues(inquiry);
+	blame_causes(&findings, MEASURE_DELAY);
+	/* A full queue drops large packets first. */
+	blame_causes(&findings, MEASURE_LARGE_LOSS);
+
+	findings_join_by_site(&findings);
+	blame_groups(&findings);
+	findings_join_by_site(&findings);
+	findings_file(&findings);
+	gather_by_host(inquiry);
+	blame_wiring(inquiry, &layout);
+	findings_free(&findings);
+	layout_free(&layout);
+}
+
 int
 diagnose_edges(const struct evidence *evidence, const struct health_limits *limits,
 	       struct diagnosis *diagnosis, bool *blamed)
 {
 	struct inquiry inquiry = {evidence, limits, diagnosis};
+	struct flows flows = {0};
+	int rc = inquiry_start(&inquiry) ?: flows_start(&flows, &inquiry);
 
-	if (inquiry_start(&inquiry) < 0) {
-		inquiry_free(&inquiry);
-		return -ENOMEM;
-	}
-	blame_ports_that_are_down(&inquiry);
-	blame_silent_and_busy_hosts(&inquiry);
-	blame_network(&inquiry, SYMPTOM_DEAD);
-	blame_network(&inquiry, SYMPTOM_LOSSY);
-	/* Delay is the fabric's only once every host that could have caused it is ruled out. */
-	blame_late_hosts(&inquiry);
-	discount_delay_at_full_queues(&inquiry);
-	blame_network(&inquiry, SYMPTOM_SLOW);
-	for (enum symptom symptom = SYMPTOM_DEAD; symptom >= SYMPTOM_SLOW; symptom--)
-		blame_paths(&inquiry, symptom);
-	gather_by_host(&inquiry);
-
-	for (size_t i = 0; i < evidence->edge_count; i++) {
+	if (rc == 0)
+		find_faults(&inquiry, &flows);
+	for (size_t i = 0; rc == 0 && i < evidence->edge_count; i++) {
 		enum symptom symptom = leftover_symptom(&inquiry.edges[i], limits);
 
 		if (blamed != NULL)
@@ -95,8 +141,9 @@ diagnose_edges(const struct evidence *evidence, const struct health_limits *limi
 		else if (symptom != SYMPTOM_NONE)
 			diagnosis->leftovers_left_out++;
 	}
+	flows_free(&flows);
 	inquiry_free(&inquiry);
-	return 0;
+	return rc;
 }
 
 int
@@ -109,8 +156,8 @@ diagnose(const struct evidence *evidence, const struct health_limits *limits,
 json_t *
 diagnosis_reply(const struct evidence *evidence, const struct health_limits *limits)
 {
-	struct diagnosis diagnosis;
-	json_t *faults, *notes;
+	struct diagnosis diagnosis = {0};
+	json_t *faults, *notes, *reply;
 
 	if (diagnose(evidence, limits, &diagnosis) < 0)
 		return reply_error("no_memory", "out of memory");
@@ -118,7 +165,8 @@ diagnosis_reply(const struct evidence *evidence, const struct health_limits *lim
 	for (size_t i = 0; i < diagnosis.fault_count; i++) {
 		struct fault_record record = fault_record_of(evidence, &diagnosis.faults[i]);
 
-		json_array_append_new(faults, fields_to_json(fault_record_fields, &record));
+		json_array_append_new(faults,
+				      fault_to_json(evidence, &diagnosis.faults[i], &record));
 	}
 	notes = json_array();
 	if (evidence->edge_count == 0)
@@ -129,5 +177,7 @@ diagnosis_reply(const struct evidence *evidence, const struct health_limits *lim
 	if (diagnosis.faults_left_out > 0)
 		json_array_append_new(notes, phrase("%zu further faults are not listed",
 						    diagnosis.faults_left_out));
-	return reply_of_faults(evidence, &diagnosis, faults, notes, evidence->edge_count);
+	reply = reply_of_faults(evidence, &diagnosis, faults, notes, evidence->edge_count);
+	diagnosis_clear(&diagnosis);
+	return reply;
 }

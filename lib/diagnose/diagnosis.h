@@ -5,11 +5,11 @@
 
 /*
  * Finds the fewest faults that explain the evidence. Hosts are looked at first, so that one which
- * has stalled is no network fault; then ports, each of which is to blame only if nearly all its
- * edges agree; and what is left belongs to a pair or to some of its paths.
+ * has stalled is no network fault. What they leave goes to one search by likelihood among ports,
+ * links, switches, groups and paths: see likelihood.h, lineup.h and cause.h, in that order.
  */
 
-/* 0 or -ENOMEM. */
+/* 0 or -ENOMEM. It replaces what the diagnosis held; diagnosis_clear() is due at the end. */
 int diagnose(const struct evidence *evidence, const struct health_limits *limits,
 	     struct diagnosis *diagnosis);
 

@@ -20,20 +20,30 @@ failed_on(const struct path_summary *path)
 	return (double)(path->sent - MIN(path->completed, path->sent));
 }
 
-/* Where losses are not placed on paths, each path's share is that of its failed exchanges. */
+/* The packets that a path is expected to lose, if so many of its triplets fail. */
+static double
+implied_loss(const struct path_summary *path)
+{
+	double sent = (double)MAX(path->sent, 1);
+
+	return PACKETS_PER_TRIPLET * sent * (1 - cbrt(1 - failed_on(path) / sent));
+}
+
+/* Where losses are not placed on paths, each path's share follows from its failed exchanges. */
 static double
 lost_on(const struct edge_record *record, const struct path_summary *path, enum direction way,
 	bool placed)
 {
-	double failed = 0;
+	double implied = 0;
 
 	if (placed)
 		return (double)path->lost[way];
 	for (unsigned int i = 0; i < record->path_count; i++)
-		failed += failed_on(&record->paths[i]);
-	return failed > 0 ? round(failed_on(path) *
-				  MIN((double)record->lost[way] / failed, PACKETS_PER_TRIPLET))
-			  : 0;
+		implied += implied_loss(&record->paths[i]);
+	if (implied == 0)
+		return round((double)record->lost[way] / record->path_count);
+	return MIN(round(implied_loss(path) * (double)record->lost[way] / implied),
+		   PACKETS_PER_TRIPLET * failed_on(path));
 }
 
 static struct flow_counts

@@ -4,8 +4,16 @@
 #include "base/vector.h"
 
 void
+evidence_clear_edges(struct evidence *evidence)
+{
+	for (; evidence->edge_count > 0; evidence->edge_count--)
+		g_free(evidence->edges[evidence->edge_count - 1].figures);
+}
+
+void
 evidence_free(struct evidence *evidence)
 {
+	evidence_clear_edges(evidence);
 	g_free(evidence->hosts);
 	g_free(evidence->ports);
 	g_free(evidence->edges);
@@ -43,20 +51,19 @@ void
 evidence_add_edge(struct evidence *evidence, const struct evidence_edge *edge)
 {
 	uint32_t src = edge->senders[FORWARD];
-	size_t count = evidence->edge_count;
-	struct evidence_edge *edges = evidence->edges;
+	size_t bytes = edge_figures_bytes(&edge->figures);
+	struct edge_figures *figures;
 
 	if (src == edge->senders[BACKWARD])
 		return;
-	/* It grows as APPEND() does, but may fail: the edges of a large matrix take 100 MB. */
-	if ((count & (count - 1)) == 0)
-		edges = g_try_renew(struct evidence_edge, edges, MAX(2 * count, 1));
-	if (edges == NULL) {
+	/* The edges of a large matrix take hundreds of megabytes. */
+	figures = g_try_malloc(bytes);
+	if (figures == NULL) {
 		evidence->out_of_memory = true;
 		return;
 	}
-	evidence->edges = edges;
-	edges[evidence->edge_count++] = *edge;
+	*APPEND(evidence->edges, evidence->edge_count) = (struct kept_edge){
+		{src, edge->senders[BACKWARD]}, memcpy(figures, &edge->figures, bytes)};
 	evidence->hosts[evidence->ports[src].host].reported = true;
 }
 
@@ -98,6 +105,7 @@ evidence_add_port(struct evidence *evidence, const char *node, const struct port
 	struct evidence_port *port = &evidence->ports[number];
 
 	evidence->hosts[port->host].reported = true;
+	g_strlcpy(port->rail, facts->rail, sizeof(port->rail));
 	if (facts->link == PORT_LINK_CLOSED)
 		g_snprintf(port->outage, sizeof(port->outage), OUTAGE_CLOSED "%s",
 			   facts->trouble.text);

@@ -32,7 +32,7 @@ struct evidence_host {
 
 struct evidence_port {
 	uint32_t host;
-	char name[PORT_NAME_SIZE];
+	char name[PORT_NAME_SIZE], rail[PORT_NAME_SIZE]; /* the rail is "" if it is not known */
 	char outage[EVIDENCE_REASON_SIZE]; /* why its own host holds it to be down; else empty */
 };
 
@@ -41,17 +41,27 @@ struct evidence_edge {
 	struct edge_figures figures;
 };
 
+/* The same as the evidence keeps it: its figures end after the last path that it has. */
+struct kept_edge {
+	uint32_t senders[DIRECTIONS];
+	struct edge_figures *figures;
+};
+
+struct fabric_map;
+
 /* Start from all zeroes. */
 struct evidence {
+	const struct fabric_map *map; /* borrowed, or NULL; its ports are found by their names */
 	struct evidence_host *hosts;
 	struct evidence_port *ports;
-	struct evidence_edge *edges;
+	struct kept_edge *edges;
 	size_t host_count, port_count, edge_count;
 	struct name_numbers host_numbers, port_numbers;
 	bool out_of_memory; /* an edge was left out, so there can be no diagnosis */
 };
 
 void evidence_free(struct evidence *evidence);
+void evidence_clear_edges(struct evidence *evidence);
 
 /* Each returns the place in its array, adding an entry if need be. */
 uint32_t evidence_host(struct evidence *evidence, const char *node);

@@ -5,9 +5,10 @@
 
 #include "base/phrase.h"
 
-static const char *const kind_names[] = {"unreachable", "overloaded", "slow",
-					 "lossy",       "dead",       "stalled"};
-static const char *const scope_names[] = {"host", "port", "pair", "path", "fabric"};
+static const char *const kind_names[] = {"unreachable", "overloaded", "miswired", "slow",
+					 "mtu",         "lossy",      "dead",     "stalled"};
+static const char *const scope_names[] = {"host",   "port", "pair",   "path",
+					  "fabric", "link", "switch", "group"};
 static const char *const direction_names[] = {"", "in", "out", "both"};
 
 #define FIELD(member, kind) FIELD_OF(#member, kind, struct fault_record, member)
@@ -16,12 +17,17 @@ static const char *const direction_names[] = {"", "in", "out", "both"};
 static const struct field path_number[] = {{ELEMENT_OF(INTEGER, uint8_t)}, {0}};
 
 const struct field fault_record_fields[] = {
+	{FIELD(id, ID)},
 	{FIELD(kind, TEXT)},
 	{FIELD(scope, TEXT)},
 	{FIELD(node, TEXT)},
 	{FIELD(port, TEXT)},
 	{FIELD(peer, TEXT)},
 	{FIELD(peer_port, TEXT)},
+	{FIELD_OF("switch", TEXT, struct fault_record, at)},
+	{FIELD(from, TEXT)},
+	{FIELD(to, TEXT)},
+	{FIELD(rail, TEXT)},
 	{FIELD(direction, TEXT)},
 	{ARRAY_OF("paths", path_number, struct fault_record, paths, path_count),
 	 .unset = UNSET_NULL},
@@ -39,6 +45,74 @@ const struct field fault_record_fields[] = {
 	{FIELD(when, TEXT), OF_SPAN},
 	{0},
 };
+
+struct fault_details *
+fault_details_create(void)
+{
+	return g_rc_box_new0(struct fault_details);
+}
+
+struct fault_details *
+fault_details_acquire(struct fault_details *details)
+{
+	return details != NULL ? g_rc_box_acquire(details) : NULL;
+}
+
+static void
+clear_details(void *block)
+{
+	struct fault_details *details = block;
+	void *const parts[] = {details->name,    details->evidence,  details->identity,
+			       details->at,      details->from,      details->to,
+			       details->rail,    details->addresses, details->alternatives,
+			       details->members, details->affected};
+
+	for (size_t i = 0; i < details->alternative_count; i++)
+		g_free(details->alternatives[i]);
+	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+		g_free(parts[i]);
+}
+
+void
+fault_details_release(struct fault_details *details)
+{
+	if (details != NULL)
+		g_rc_box_release_full(details, clear_details);
+}
+
+void
+diagnosis_clear(struct diagnosis *diagnosis)
+{
+	for (size_t i = 0; i < diagnosis->fault_count; i++)
+		fault_details_release(diagnosis->faults[i].details);
+	diagnosis->fault_count = diagnosis->faults_left_out = diagnosis->unjudged_edges = 0;
+	diagnosis->leftover_count = diagnosis->leftovers_left_out = 0;
+}
+
+static const struct fault_details *
+details_of(const struct fault *fault)
+{
+	static const struct fault_details none;
+
+	return fault->details ?: &none;
+}
+
+static int
+compare_ports(const void *a, const void *b)
+{
+	return (*(const uint32_t *)a > *(const uint32_t *)b) -
+	       (*(const uint32_t *)a < *(const uint32_t *)b);
+}
+
+bool
+fault_affects(const struct fault *fault, uint32_t port)
+{
+	const struct fault_details *details = details_of(fault);
+
+	return details->affected_count > 0 &&
+	       bsearch(&port, details->affected, details->affected_count, sizeof(port),
+		       compare_ports) != NULL;
+}
 
 static const char *
 node_name(const struct evidence *evidence, uint32_t port)
@@ -61,12 +135,52 @@ write_port(GString *out, const struct evidence *evidence, uint32_t port)
 			       name);
 }
 
+static uint64_t
+hash_text(uint64_t hash, const char *text)
+{
+	/* FNV-1a, with the NUL. An id must not depend on the process, as a keyed hash would. */
+	do
+		hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+	while (*text++ != '\0');
+	return hash;
+}
+
+uint64_t
+fault_id(const struct evidence *evidence, const struct fault *fault)
+{
+	bool by_place = fault_is_of_network(fault) && fault->scope != SCOPE_PATH;
+	uint64_t hash = hash_text(UINT64_C(0xcbf29ce484222325), scope_names[fault->scope]);
+
+	hash = hash_text(hash, by_place ? "" : kind_names[fault->kind]);
+	if (details_of(fault)->identity != NULL)
+		return hash_text(hash, fault->details->identity);
+	if (fault->scope == SCOPE_HOST)
+		return hash_text(hash, evidence->hosts[fault->host].name);
+	/* A sum, since a pair is the same from either end. */
+	return hash_text(hash_text(hash, node_name(evidence, fault->port)),
+			 port_name(evidence, fault->port)) +
+	       hash_text(hash_text(hash, node_name(evidence, fault->peer_port)),
+			 port_name(evidence, fault->peer_port));
+}
+
+const char *
+fault_arrow(unsigned int directions)
+{
+	static const char *const arrows[] = {" - ", " <- ", " -> ", " <-> "};
+
+	return arrows[directions];
+}
+
 static void
 write_summary(GString *out, const struct evidence *evidence, const struct fault *fault)
 {
-	static const char *const arrows[] = {" - ", " <- ", " -> ", " <-> "};
 	static const char *const ways[] = {"", ", inbound", ", outbound", ", both ways"};
 
+	if (details_of(fault)->name != NULL) {
+		g_string_append(out, fault->details->name);
+		g_string_append(out, fault->scope != SCOPE_LINK ? ways[fault->directions] : "");
+		return;
+	}
 	if (fault->scope == SCOPE_FABRIC)
 		g_string_append(out, "the whole rail of ");
 	if (fault->scope == SCOPE_HOST)
@@ -74,7 +188,7 @@ write_summary(GString *out, const struct evidence *evidence, const struct fault 
 	else
 		write_port(out, evidence, fault->port);
 	if (fault->peer_port != EVIDENCE_NONE) {
-		g_string_append(out, arrows[fault->directions]);
+		g_string_append(out, fault_arrow(fault->directions));
 		write_port(out, evidence, fault->peer_port);
 	} else {
 		g_string_append(out, ways[fault->directions]);
@@ -141,33 +255,60 @@ is_measured(const struct fault *fault)
 static void
 write_finding(GString *out, const struct fault *fault)
 {
-	if (fault->kind == FAULT_OVERLOADED)
+	bool by_flows = fault->scope >= SCOPE_LINK;
+
+	if (details_of(fault)->evidence != NULL)
+		g_string_append(out, fault->details->evidence);
+	else if (fault->kind == FAULT_OVERLOADED)
 		write_overload(out, fault);
 	else if (!fault_is_of_network(fault))
 		write_silence(out, fault);
 	else if (fault->report != NULL)
-		g_string_append_printf(out, "the host itself reports: %s", fault->report);
+		g_string_append_printf(out, "%s: %s",
+				       by_flows ? "the hosts themselves report"
+						: "the host itself reports",
+				       fault->report);
 	else if (fault->kind == FAULT_SLOW)
 		g_string_append_printf(
 			out, "the median round trip is up to %.1f us, against a limit of %.1f us",
 			fault->rtt_ns / 1e3, fault->slow_from_ns / 1e3);
-	else if (fault->kind == FAULT_LOSSY && fault->scope != SCOPE_PATH)
+	else if (fault->kind == FAULT_MTU)
+		g_string_append_printf(out, "%.0f of %.0f full-size probes were lost", fault->lost,
+				       fault->packets);
+	else if (fault->kind == FAULT_LOSSY || fault->scope == SCOPE_PATH || by_flows)
 		g_string_append_printf(out, "%.0f of %.0f packets were lost (%.2f%%)", fault->lost,
 				       fault->packets, 100 * fault->lost / fault->packets);
 	else
 		g_string_append_printf(out, "%.0f of %.0f exchanges failed", fault->failed,
 				       fault->exchanges);
-	if (is_measured(fault) && fault->peer_port == EVIDENCE_NONE)
+	if (is_measured(fault) && by_flows && fault->span_ns > 0)
+		g_string_append_printf(out, " in the last %.0f s", fault->span_ns / 1e9);
+	if (is_measured(fault) && by_flows && fault->flows > fault->bad_flows)
+		g_string_append_printf(out, ", on %zu of the %zu flows that cross it",
+				       fault->bad_flows, fault->flows);
+	else if (is_measured(fault) && by_flows)
+		g_string_append_printf(out, ", on %zu flows", fault->bad_flows);
+	else if (is_measured(fault) && fault->peer_port == EVIDENCE_NONE)
 		g_string_append_printf(out, ", on %zu of its %zu edges", fault->edges,
 				       fault->edges_in_reach);
+}
+
+static bool
+is_certain(const struct fault *fault)
+{
+	return fault->uncertainty == NULL && details_of(fault)->alternative_count == 0;
 }
 
 static void
 write_remarks(GString *out, const struct fault *fault)
 {
+	const struct fault_details *details = details_of(fault);
+
+	if (fault->kind == FAULT_MTU)
+		g_string_append(out, "; small ones pass, so an MTU on the way is too low");
 	if (fault->scope == SCOPE_PATH)
 		g_string_append(out, "; the other paths do better");
-	else if (fault->scope == SCOPE_PAIR && fault->uncertainty == NULL)
+	else if (fault->scope == SCOPE_PAIR && is_certain(fault))
 		g_string_append(out, "; both ports do better with other peers");
 	if (fault->kind == FAULT_LOSSY && fault->rtt_ns > fault->slow_from_ns)
 		g_string_append_printf(out,
@@ -176,13 +317,21 @@ write_remarks(GString *out, const struct fault *fault)
 	if (fault->scope == SCOPE_PAIR && fault->directions == FAULT_OUT &&
 	    fault->way_back_untested)
 		g_string_append(out, "; the way back could not be tried, and may be dead too");
-	if (is_measured(fault) && fault->directions == 0 && fault->scope != SCOPE_FABRIC)
+	if (is_measured(fault) && fault->directions == 0 && fault->scope != SCOPE_FABRIC &&
+	    fault->scope <= SCOPE_LINK)
 		g_string_append(out, "; the data do not tell the direction");
 	if (fault->kind == FAULT_DEAD && fault->outage_ns > 0)
 		g_string_append_printf(out, "; it was out for about %.1f s",
 				       fault->outage_ns / 1e9);
+	for (enum fault_kind kind = FAULT_SLOW; kind <= FAULT_LOSSY; kind++)
+		if (fault->lesser_kinds >> kind & 1)
+			g_string_append_printf(out, "; it also shows as %s", kind_names[kind]);
 	if (fault->uncertainty != NULL)
 		g_string_append_printf(out, "; %s", fault->uncertainty);
+	for (size_t i = 0; i < details->alternative_count; i++)
+		g_string_append_printf(out, "%s%s",
+				       i == 0 ? "; the data cannot tell it from " : ", or ",
+				       details->alternatives[i]);
 }
 
 void
@@ -202,7 +351,8 @@ fault_record_of(const struct evidence *evidence, const struct fault *fault)
 {
 	g_autoptr(GString) out = g_string_new(NULL);
 	struct fault_record record = {
-		.certain = fault->uncertainty == NULL,
+		.id = fault_id(evidence, fault),
+		.certain = is_certain(fault),
 		.loss_ratio = NAN,
 		.rtt_p50_ns = fault->rtt_ns,
 		.outage_ns = fault->kind == FAULT_DEAD ? fault->outage_ns : 0,
@@ -212,7 +362,11 @@ fault_record_of(const struct evidence *evidence, const struct fault *fault)
 	SET_TEXT(kind, kind_names[fault->kind]);
 	SET_TEXT(scope, scope_names[fault->scope]);
 	SET_TEXT(direction, direction_names[fault->directions]);
-	if (fault->scope != SCOPE_FABRIC) {
+	SET_TEXT(at, details_of(fault)->at ?: "");
+	SET_TEXT(from, details_of(fault)->from ?: "");
+	SET_TEXT(to, details_of(fault)->to ?: "");
+	SET_TEXT(rail, details_of(fault)->rail ?: "");
+	if (fault->scope < SCOPE_FABRIC) {
 		SET_TEXT(node, evidence->hosts[fault->host].name);
 		SET_TEXT(port, port_name(evidence, fault->port));
 	}
@@ -221,7 +375,7 @@ fault_record_of(const struct evidence *evidence, const struct fault *fault)
 	for (unsigned int i = 0; i < PATHS_MAX; i++)
 		if (fault->paths >> i & 1)
 			record.paths[record.path_count++] = i;
-	if (fault->kind == FAULT_LOSSY && fault->packets > 0)
+	if (fault->kind >= FAULT_MTU && fault->kind <= FAULT_DEAD && fault->packets > 0)
 		record.loss_ratio = MIN(fault->lost / fault->packets, 1);
 
 	write_summary(out, evidence, fault);
@@ -233,10 +387,57 @@ fault_record_of(const struct evidence *evidence, const struct fault *fault)
 }
 
 static json_t *
+five_tuple_to_json(const struct evidence *evidence, const struct five_tuple *tuple)
+{
+	return OBJECT({"src", text_or_null(node_name(evidence, tuple->sender))},
+		      {"src_port", text_or_null(port_name(evidence, tuple->sender))},
+		      {"dst", text_or_null(node_name(evidence, tuple->receiver))},
+		      {"dst_port", text_or_null(port_name(evidence, tuple->receiver))},
+		      {"path", json_integer(tuple->path)}, {"protocol", json_string("udp")},
+		      {"src_address", text_or_null(ip_text(&tuple->src).text)},
+		      {"src_udp_port", json_integer(tuple->src_udp_port)},
+		      {"dst_address", text_or_null(ip_text(&tuple->dst).text)},
+		      {"dst_udp_port", json_integer(tuple->dst_udp_port)},
+		      {"flow_label", integer_if(tuple->flow_label != 0, tuple->flow_label)});
+}
+
+static json_t *
+new_list(json_t *object, const char *key)
+{
+	json_t *list = json_array();
+
+	json_object_set_new(object, key, list);
+	return list;
+}
+
+json_t *
+fault_to_json(const struct evidence *evidence, const struct fault *fault,
+	      const struct fault_record *record)
+{
+	const struct fault_details *details = details_of(fault);
+	json_t *object = fields_to_json(fault_record_fields, record);
+	json_t *addresses = new_list(object, "addresses"), *members = new_list(object, "members");
+	json_t *alternatives = new_list(object, "alternatives"), *flows = new_list(object, "flows");
+
+	for (size_t i = 0; i < details->address_count; i++)
+		json_array_append_new(addresses, json_string(ip_text(&details->addresses[i]).text));
+	for (size_t i = 0; i < details->member_count; i++)
+		json_array_append_new(
+			members,
+			OBJECT({"node", text_or_null(node_name(evidence, details->members[i]))},
+			       {"port", text_or_null(port_name(evidence, details->members[i]))}));
+	for (size_t i = 0; i < details->alternative_count; i++)
+		json_array_append_new(alternatives, text_or_null(details->alternatives[i]));
+	for (size_t i = 0; i < details->tuple_count; i++)
+		json_array_append_new(flows, five_tuple_to_json(evidence, &details->tuples[i]));
+	return object;
+}
+
+static json_t *
 leftover_to_json(const struct evidence *evidence, const struct leftover *leftover)
 {
-	const struct evidence_edge *edge = &evidence->edges[leftover->edge];
-	const struct edge_figures *figures = &edge->figures;
+	const struct kept_edge *edge = &evidence->edges[leftover->edge];
+	const struct edge_figures *figures = edge->figures;
 	uint64_t exchanges = figures->sent + figures->unconfirmed;
 	int64_t slowest_ns = figures->rtt_ns;
 	const char *kind;

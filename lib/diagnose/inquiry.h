@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <string.h>
-
 #include "diagnose/fault.h"
 
 /* A diagnosis under way: each edge's symptoms, indexed by port, and what explains them so far. */
@@ -10,10 +8,10 @@
 struct judged_edge {
 	const struct edge_figures *figures;
 	const uint32_t *senders;
-	struct symptoms symptoms; /* paths are struck from it as they are explained */
+	struct symptoms symptoms;
 	bool explained[DIRECTIONS];
-	bool blamed;          /* some fault counts it */
-	bool paths_explained; /* a fault of some paths accounts for all its loss */
+	bool excused; /* a host's silence or a link that is down explains all that it shows */
+	bool blamed;  /* some fault counts it */
 };
 
 /* An edge as one of its ports sees it. */
@@ -48,12 +46,6 @@ host_of(const struct inquiry *inquiry, uint32_t port)
 	return inquiry->evidence->ports[port].host;
 }
 
-static inline enum direction
-way_of(const struct side *side, unsigned int direction)
-{
-	return direction == FAULT_IN ? side->in : side->out;
-}
-
 static inline bool
 unexplained(const struct judged_edge *edge, enum direction way, enum symptom symptom)
 {
@@ -61,39 +53,24 @@ unexplained(const struct judged_edge *edge, enum direction way, enum symptom sym
 }
 
 static inline void
+excuse_delay(struct judged_edge *edge)
+{
+	edge->symptoms.slow_paths = edge->symptoms.quick_paths = 0;
+}
+
+static inline void
 explain_wholly(struct judged_edge *edge)
 {
-	edge->explained[FORWARD] = edge->explained[BACKWARD] = true;
-	memset(edge->symptoms.paths, 0, sizeof(edge->symptoms.paths));
+	edge->explained[FORWARD] = edge->explained[BACKWARD] = edge->excused = true;
+	excuse_delay(edge);
 }
 
 /* Give it the first three members. 0 or -ENOMEM; inquiry_free() is due either way. */
 int inquiry_start(struct inquiry *inquiry);
 void inquiry_free(struct inquiry *inquiry);
 
-/* A fault of the fabric that has explained nothing yet. */
-struct fault fault_start(const struct inquiry *inquiry, enum symptom symptom,
-			 enum fault_scope scope, uint32_t port);
-
 /* Adds an edge's exchanges and delay to the fault's figures. */
 void fault_count_edge(struct fault *fault, struct judged_edge *edge);
 
-/* Takes an edge's symptom, in these directions, as the fault's. */
-void fault_explain(struct fault *fault, const struct side *side, enum symptom symptom,
-		   unsigned int directions);
-
-/* Adds the figures of `part` to those of `whole`. */
-void fault_absorb(struct fault *whole, const struct fault *part);
-
-/* Enters it in the diagnosis. */
+/* Enters it in the diagnosis, which takes over its details. */
 void fault_file(struct inquiry *inquiry, const struct fault *fault);
-
-/* An overloaded host's other edges say nothing, so a minority of them cannot accuse its port. */
-static inline bool
-are_too_few_to_accuse(const struct inquiry *inquiry, uint32_t port, size_t ill_edges)
-{
-	const struct evidence *evidence = inquiry->evidence;
-
-	return evidence->hosts[evidence->ports[port].host].stalled_ratio > 0 &&
-	       2 * ill_edges < inquiry->first_sides[port + 1] - inquiry->first_sides[port];
-}

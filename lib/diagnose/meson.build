@@ -1,20 +1,28 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
-  'blame_faint_loss.c',
+  'blame_causes.c',
+  'blame_groups.c',
   'blame_hosts.c',
-  'blame_network.c',
-  'blame_paths.c',
+  'blame_wiring.c',
+  'cause.c',
   'diagnosis.c',
   'edge_figures.c',
   'edge_figures_pack.c',
   'evidence.c',
   'fault.c',
+  'finding.c',
+  'finding_details.c',
+  'flows.c',
   'inquiry.c',
+  'layout.c',
+  'likelihood.c',
+  'lineup.c',
   'link_status.c',
   'name_numbers.c',
   'saved_episodes.c',
   'saved_history.c',
   'saved_journal.c',
+  'saved_routes.c',
   'symptom.c',
 )
 headers = [
@@ -28,4 +36,5 @@ headers = [
   'symptom.h',
 ]
 subdir('health')
-deps = [lib['base'], lib['estimate'], lib['host'], lib['journal'], lib['probe'], lib['record']]
+deps = [lib['base'], lib['estimate'], lib['fabric'], lib['host'], lib['journal'], lib['probe'],
+  lib['record']]

@@ -16,6 +16,8 @@
 void
 episodes_free(struct episodes *episodes)
 {
+	for (size_t i = 0; i < episodes->count; i++)
+		fault_details_release(episodes->all[i].fault.details);
 	g_free(episodes->all);
 	byte_map_clear(&episodes->latest, g_free);
 }
@@ -30,6 +32,9 @@ place_of(const struct fault *fault)
 {
 	bool paired = fault->peer_port != EVIDENCE_NONE;
 
+	if (fault->scope >= SCOPE_LINK)
+		return (struct place){fault->kind | fault->scope << 8,
+				      g_str_hash(fault->details->identity)};
 	return (struct place){
 		fault->kind | (fault->scope == SCOPE_FABRIC) << 8,
 		paired ? EVIDENCE_NONE : fault->host,
@@ -73,8 +78,11 @@ take_graver(struct episode *episode, const struct fault *fault)
 		graver = fault->directions != 0;
 	else
 		graver = fault->lost > kept->lost || fault->stalled_ratio > kept->stalled_ratio;
-	if (graver)
+	if (graver) {
+		fault_details_acquire(fault->details);
+		fault_details_release(kept->details);
 		*kept = *fault;
+	}
 	kept->outage_ns = outage_ns;
 }
 
@@ -84,6 +92,7 @@ episodes_add_span(struct episodes *episodes, const struct fault *fault, int64_t 
 {
 	*APPEND(episodes->all, episodes->count) =
 		(struct episode){*fault, first_ns, last_ns, .count = 1};
+	fault_details_acquire(fault->details);
 }
 
 void
@@ -114,9 +123,41 @@ has_port(const struct evidence *names, const struct fault *wide, uint32_t port)
 	return port == wide->port || port == wide->peer_port;
 }
 
+/* For a wide fault that is a link, a switch or a group. */
+static bool
+lies_behind(const struct fault *narrow, const struct fault *wide)
+{
+	const struct fault_details *inner = narrow->details, *outer = wide->details;
+
+	if (narrow->scope == SCOPE_HOST || narrow->scope == SCOPE_FABRIC)
+		return false;
+	if (narrow->scope == SCOPE_PORT) {
+		for (size_t i = 0; outer->member_count > 1 && i < outer->member_count; i++)
+			if (outer->members[i] == narrow->port)
+				return true;
+		return false;
+	}
+	if (narrow->scope < SCOPE_LINK)
+		return fault_affects(wide, narrow->port) &&
+		       (narrow->peer_port == EVIDENCE_NONE ||
+			fault_affects(wide, narrow->peer_port));
+	if (narrow->scope == wide->scope)
+		return strcmp(inner->identity, outer->identity) == 0;
+	if (narrow->scope == SCOPE_GROUP)
+		return fault_affects(wide, inner->members[0]);
+	return narrow->scope == SCOPE_LINK && wide->scope == SCOPE_SWITCH &&
+	       (strcmp(inner->from, outer->at) == 0 || strcmp(inner->to, outer->at) == 0);
+}
+
 static bool
 lies_within(const struct evidence *names, const struct fault *narrow, const struct fault *wide)
 {
+	if (wide->scope >= SCOPE_LINK)
+		return lies_behind(narrow, wide);
+	if (narrow->scope == SCOPE_GROUP)
+		return wide->peer_port == EVIDENCE_NONE &&
+		       (wide->scope == SCOPE_FABRIC || narrow->details->member_count == 1) &&
+		       has_port(names, wide, narrow->details->members[0]);
 	if (narrow->scope == SCOPE_FABRIC)
 		return wide->scope == SCOPE_FABRIC && narrow->port == wide->port;
 	if (narrow->scope == SCOPE_HOST)
@@ -149,7 +190,10 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	if (!fault_is_of_network(&wide->fault))
 		return wide->fault.kind == FAULT_STALLED && kind == FAULT_DEAD && brief &&
 		       narrow->fault.directions == 0;
-	if (kind == FAULT_SLOW || wide->fault.kind == FAULT_SLOW ||
+	/* A full queue delays, and drops large packets or any, by turns. */
+	if (wide->fault.scope == SCOPE_LINK && narrow->fault.scope == SCOPE_LINK)
+		return kind < wide->fault.kind;
+	if (kind < FAULT_LOSSY || wide->fault.kind < FAULT_LOSSY ||
 	    !fault_is_of_network(&narrow->fault))
 		return kind == wide->fault.kind;
 	/* A lossy fault is not the cause of one that fails over five times as often. */
@@ -215,6 +259,7 @@ join_recurrences(struct episodes *episodes)
 		    episode->first_ns - joined.all[*latest].last_ns > RECURS_WITHIN_NS) {
 			*latest = joined.count;
 			*APPEND(joined.all, joined.count) = *episode;
+			fault_details_acquire(episode->fault.details);
 			continue;
 		}
 		earlier = &joined.all[*latest];
@@ -248,7 +293,7 @@ episode_to_json(const struct episodes *episodes, const struct episode *episode)
 		snprintf(record.when, sizeof(record.when),
 			 "%sfrom %.0f s to %.0f s after the first record", times,
 			 MAX(episode->first_ns, 0) / 1e9, episode->last_ns / 1e9);
-	return fields_to_json(fault_record_fields, &record);
+	return fault_to_json(&history->names, &episode->fault, &record);
 }
 
 json_t *

@@ -6,16 +6,18 @@
 
 #include "base/folders.h"
 #include "base/nanotime.h"
+#include "base/phrase.h"
 #include "base/vector.h"
 #include "estimate/floors.h"
+#include "fabric/route.h"
 
 /* Limits that keep sums of times from overflowing, whatever a file says. */
 #define WINDOW_MAX_NS (86400 * NS_PER_S)
 #define TIME_MAX_NS (INT64_C(1) << 62)
 #define WALL_OFFSET_STEP_NS 200e6
 
-const char *const saved_history_types[] = {"edge", "paths", "health", "core",
-					   "wall", "gap",   "matrix", NULL};
+const char *const saved_history_types[] = {"edge", "paths",  "health", "core", "wall",
+					   "gap",  "matrix", "route",  NULL};
 
 void
 saved_history_free(struct saved_history *history)
@@ -26,6 +28,8 @@ saved_history_free(struct saved_history *history)
 		g_free(history->reports[i].outage);
 	name_numbers_free(&history->edge_numbers);
 	name_numbers_free(&history->origin_numbers);
+	name_numbers_free(&history->route_numbers);
+	g_free(history->routes);
 	gap_summary_clear(&history->gaps);
 	g_free(history->origins_ns);
 	g_free(history->wall_offsets);
@@ -88,6 +92,35 @@ add_window(struct saved_history *history, const struct journal_entry *entry, str
 		(struct saved_window){until_ns - length_ns, history->stored_bytes};
 	history->stored_bytes += (off_t)bytes;
 	return fwrite(&stored, bytes, 1, history->store) == 1 ? 0 : temporary_file_failure(err);
+}
+
+static int
+add_route(struct saved_history *history, const struct journal_entry *entry, struct error *err)
+{
+	const json_t *record = entry->json;
+	size_t known = history->route_numbers.count;
+	struct host_routes trial = {0};
+	g_autofree char *text = NULL;
+	struct saved_route *route;
+	int rc = host_routes_take_record(&trial, record, err);
+
+	/* It is read here only so that an error can name its line. */
+	host_routes_free(&trial);
+	if (rc < 0)
+		return rc;
+	if (history->store == NULL && (history->store = temporary_file_open(err)) == NULL)
+		return -EIO;
+	text = json_dumps(record, JSON_COMPACT);
+	route = APPEND(history->routes, history->route_count);
+	*route = (struct saved_route){date(history, entry->logged_ns, text_of(record, "src"),
+					   json_integer_value(json_object_get(record, "t_ns"))),
+				      history->stored_bytes, strlen(text)};
+	if (name_number(&history->route_numbers,
+			NAME_PARTS(text_of(record, "src"), text_of(record, "src_port"),
+				   text_of(record, "dst"), text_of(record, "dst_port"))) == known)
+		route->at_ns = INT64_MIN;
+	history->stored_bytes += (off_t)route->bytes;
+	return fwrite(text, route->bytes, 1, history->store) == 1 ? 0 : temporary_file_failure(err);
 }
 
 /* What a diagnosis needs of a `health` or a `core` record. */
@@ -163,6 +196,8 @@ saved_history_add(struct saved_history *history, const struct journal_entry *ent
 		add_wall_offset(history, &entry->wall, entry->logged_ns);
 	if (entry->kind != ENTRY_OTHER)
 		return 0;
+	if (record_is(entry->json, "route"))
+		return add_route(history, entry, err);
 	if (!record_is(entry->json, "gap"))
 		return add_report(history, entry, err);
 	rc = journal_gap_from_json(entry->json, &gap, err);
@@ -189,6 +224,15 @@ compare_reports(const void *left, const void *right)
 	return (a->at_ns > b->at_ns) - (a->at_ns < b->at_ns);
 }
 
+static int
+compare_routes(const void *left, const void *right)
+{
+	const struct saved_route *a = left, *b = right;
+
+	return compare_windows(&(struct saved_window){a->at_ns, a->place},
+			       &(struct saved_window){b->at_ns, b->place});
+}
+
 int
 saved_history_sort(struct saved_history *history, struct error *err)
 {
@@ -196,6 +240,9 @@ saved_history_sort(struct saved_history *history, struct error *err)
 	if (history->report_count > 0)
 		qsort(history->reports, history->report_count, sizeof(*history->reports),
 		      compare_reports);
+	if (history->route_count > 0)
+		qsort(history->routes, history->route_count, sizeof(*history->routes),
+		      compare_routes);
 	return fflush(history->store) == 0 ? 0 : temporary_file_failure(err);
 }
 
@@ -211,6 +258,21 @@ saved_history_load(const struct saved_history *history, const struct saved_windo
 	memset(figures->paths + figures->path_count, 0,
 	       (PATHS_MAX - figures->path_count) * sizeof(*figures->paths));
 	return 0;
+}
+
+json_t *
+saved_history_load_route(const struct saved_history *history, const struct saved_route *route,
+			 struct error *err)
+{
+	g_autofree char *text = g_malloc(route->bytes);
+	json_t *record = NULL;
+
+	if (pread(fileno(history->store), text, route->bytes, route->place) ==
+	    (ssize_t)route->bytes)
+		record = json_loadb(text, route->bytes, 0, NULL);
+	if (record == NULL)
+		temporary_file_failure(err);
+	return record;
 }
 
 int64_t

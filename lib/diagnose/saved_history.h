@@ -41,6 +41,13 @@ struct saved_report {
 	double stalled_ratio; /* of the core; 0 if it keeps up */
 };
 
+/* One `route` record. The first for two ports holds from the beginning. */
+struct saved_route {
+	int64_t at_ns;
+	off_t place;
+	size_t bytes;
+};
+
 /* Cluster time less the wall clock, by which people read times. */
 struct wall_offset {
 	int64_t at_ns, offset_ns;
@@ -51,7 +58,8 @@ struct saved_history {
 	struct saved_edge *edges;
 	struct saved_window *windows;
 	struct saved_report *reports;
-	size_t edge_count, window_count, report_count;
+	struct saved_route *routes;
+	size_t edge_count, window_count, report_count, route_count;
 	bool dated;
 	char wall_node[NODE_NAME_SIZE]; /* the first that has wall records */
 	struct wall_offset *wall_offsets;
@@ -61,7 +69,7 @@ struct saved_history {
 	off_t stored_bytes;
 	int64_t *origins_ns; /* each undated node's first time */
 	size_t origin_count;
-	struct name_numbers edge_numbers, origin_numbers;
+	struct name_numbers edge_numbers, origin_numbers, route_numbers;
 };
 
 /* Ends with NULL. */
@@ -75,6 +83,8 @@ int saved_history_add(struct saved_history *history, const struct journal_entry 
 int saved_history_sort(struct saved_history *history, struct error *err);
 int saved_history_load(const struct saved_history *history, const struct saved_window *window,
 		       struct window_figures *loaded, struct error *err);
+json_t *saved_history_load_route(const struct saved_history *history,
+				 const struct saved_route *route, struct error *err);
 
 /* By the wall clock, or as it is if the journal has no wall records. */
 int64_t saved_history_wall_ns(const struct saved_history *history, int64_t cluster_ns);

@@ -6,7 +6,7 @@
 #include "diagnose/health/core_meter.h"
 #include "diagnose/saved_diagnosis.h"
 #include "diagnose/saved_episodes.h"
-#include "diagnose/saved_history.h"
+#include "diagnose/saved_routes.h"
 #include "probe/engine.h"
 
 /* A real fleet has a few an hour. Each takes 2 KB, and a reply with more would help nobody. */
@@ -40,6 +40,10 @@ struct open_window {
 struct remainder {
 	uint64_t sent, completed, unconfirmed, lost[DIRECTIONS];
 	int64_t first_loss_ns, last_loss_ns;
+	unsigned int path_count; /* 0 unless all the windows have had as many */
+	struct {
+		uint32_t sent, lost;
+	} flows[PATHS_MAX][DIRECTIONS];
 };
 
 struct edge_walk {
@@ -61,6 +65,7 @@ struct walk {
 	struct saved_history *history;
 	const struct health_limits *limits;
 	struct episodes episodes;
+	struct saved_routes routes;
 	struct edge_walk *edges;
 	struct standing_report *hosts, *ports;
 	struct open_window *open;
@@ -146,11 +151,61 @@ add_remainder(struct remainder *sum, const struct remainder *later)
 		sum->first_loss_ns = has_loss(sum) ? sum->first_loss_ns : later->first_loss_ns;
 		sum->last_loss_ns = later->last_loss_ns;
 	}
+	if (later->sent > 0)
+		sum->path_count = sum->sent == 0 || sum->path_count == later->path_count
+					  ? later->path_count
+					  : 0;
+	for (unsigned int i = 0; later->sent > 0 && i < sum->path_count; i++)
+		for (int way = 0; way < DIRECTIONS; way++)
+			if (later->flows[i][way].sent <= UINT32_MAX - sum->flows[i][way].sent) {
+				sum->flows[i][way].sent += later->flows[i][way].sent;
+				sum->flows[i][way].lost += later->flows[i][way].lost;
+			}
 	sum->sent += later->sent;
 	sum->completed += later->completed;
 	sum->unconfirmed += later->unconfirmed;
 	for (int way = 0; way < DIRECTIONS; way++)
 		sum->lost[way] += later->lost[way];
+}
+
+static struct remainder
+remainder_of(const struct open_window *window)
+{
+	const struct edge_figures *figures = &window->loaded.figures;
+	struct remainder own = {
+		figures->sent,        figures->completed,
+		figures->unconfirmed, {figures->lost[FORWARD], figures->lost[BACKWARD]},
+		window->from_ns,      window->loaded.until_ns,
+		figures->path_count};
+
+	for (unsigned int i = 0; i < figures->path_count; i++)
+		for (int way = 0; way < DIRECTIONS; way++) {
+			own.flows[i][way].sent = figures->paths[i].flows[way].spans[0].sent;
+			own.flows[i][way].lost = figures->paths[i].flows[way].spans[0].lost;
+		}
+	return own;
+}
+
+static struct edge_figures
+figures_of_remainder(const struct remainder *sum)
+{
+	struct edge_figures figures = {sum->sent,
+				       sum->completed,
+				       sum->unconfirmed,
+				       {sum->lost[FORWARD], sum->lost[BACKWARD]},
+				       .rtt_ns = DELAY_UNKNOWN,
+				       .usual_rtt_ns = DELAY_UNKNOWN,
+				       .stamps = STAMP_NIC,
+				       .path_count = sum->path_count};
+
+	for (unsigned int i = 0; i < sum->path_count; i++) {
+		figures.paths[i].rtt_ns = DELAY_UNKNOWN;
+		for (int way = 0; way < DIRECTIONS; way++)
+			for (enum span span = 0; span < SPANS; span++)
+				figures.paths[i].flows[way].spans[span] = (struct flow_counts){
+					sum->flows[i][way].sent, sum->flows[i][way].lost};
+	}
+	return figures;
 }
 
 static void
@@ -160,16 +215,14 @@ close_windows(struct walk *walk, int64_t by_ns)
 
 	for (size_t i = 0; i < walk->open_count; i++) {
 		const struct open_window *window = &walk->open[i];
-		const struct edge_figures *figures = &window->loaded.figures;
-		struct remainder own = {
-			figures->sent,        figures->completed,
-			figures->unconfirmed, {figures->lost[FORWARD], figures->lost[BACKWARD]},
-			window->from_ns,      window->loaded.until_ns};
+		struct remainder own;
 
-		if (window->loaded.until_ns > by_ns)
+		if (window->loaded.until_ns > by_ns) {
 			walk->open[kept++] = *window;
-		else if (!window->blamed)
+		} else if (!window->blamed) {
+			own = remainder_of(window);
 			add_remainder(&walk->edges[window->loaded.edge].remainders[0], &own);
+		}
 	}
 	walk->open_count = kept;
 }
@@ -184,7 +237,7 @@ losses_of(const struct open_window *window)
 static void
 clear_evidence(struct evidence *evidence, enum host_presence presence)
 {
-	evidence->edge_count = 0;
+	evidence_clear_edges(evidence);
 	for (size_t i = 0; i < evidence->host_count; i++) {
 		evidence->hosts[i].reported = false;
 		evidence->hosts[i].presence = presence;
@@ -262,8 +315,12 @@ gather_step(struct walk *walk, int64_t from_ns)
 static int
 diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 {
-	const struct evidence *evidence = &walk->history->names;
+	struct evidence *evidence = &walk->history->names;
+	int rc = saved_routes_advance(&walk->routes, walk->history, from_ns, err);
 
+	if (rc < 0)
+		return rc;
+	evidence->map = walk->routes.map;
 	gather_step(walk, from_ns);
 	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
 		return error_no_memory(err);
@@ -279,7 +336,7 @@ diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 		struct fault fault = walk->diagnosis.faults[i];
 
 		/* The report points into the evidence, which the next step overwrites. */
-		if (fault.report != NULL)
+		if (fault.report != NULL && fault.scope <= SCOPE_PORT)
 			fault.report = fault.port != EVIDENCE_NONE ? walk->ports[fault.port].outage
 								   : "all its ports are down";
 		/* A long burst of loss is an outage. */
@@ -298,6 +355,8 @@ static bool
 shows_fault(const struct fault *fault, const struct evidence *names,
 	    const uint32_t ends[DIRECTIONS])
 {
+	if (fault->scope >= SCOPE_LINK)
+		return fault_affects(fault, ends[FORWARD]) && fault_affects(fault, ends[BACKWARD]);
 	for (int way = 0; way < DIRECTIONS; way++)
 		if (fault->scope == SCOPE_HOST || fault->scope == SCOPE_FABRIC
 			    ? names->ports[ends[way]].host == fault->host
@@ -315,16 +374,10 @@ diagnose_remainders(struct walk *walk, int level, struct error *err)
 
 	clear_evidence(evidence, HOST_ANSWERS);
 	for (size_t i = 0; i < walk->history->edge_count; i++) {
-		const struct remainder *sum = &walk->edges[i].remainders[level];
+		struct edge_figures figures =
+			figures_of_remainder(&walk->edges[i].remainders[level]);
 
-		add_edge(walk, i,
-			 &(struct edge_figures){sum->sent,
-						sum->completed,
-						sum->unconfirmed,
-						{sum->lost[FORWARD], sum->lost[BACKWARD]},
-						.rtt_ns = DELAY_UNKNOWN,
-						.usual_rtt_ns = DELAY_UNKNOWN,
-						.stamps = STAMP_NIC});
+		add_edge(walk, i, &figures);
 	}
 	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
 		return error_no_memory(err);
@@ -343,7 +396,7 @@ diagnose_remainders(struct walk *walk, int level, struct error *err)
 				last_ns = MAX(last_ns, sum->last_loss_ns);
 			}
 		}
-		if (first_ns < last_ns)
+		if (first_ns < last_ns && fault_is_of_network(fault))
 			episodes_add_span(&walk->episodes, fault, first_ns, last_ns);
 	}
 
@@ -443,6 +496,8 @@ diagnose_history(struct saved_history *history, const struct health_limits *limi
 					 history->window_count);
 	}
 
+	diagnosis_clear(&walk.diagnosis);
+	saved_routes_free(&walk.routes);
 	episodes_free(&walk.episodes);
 	g_free(walk.open);
 	g_free(walk.ports);

@@ -32,13 +32,11 @@ enum symptom {
 };
 
 struct symptoms {
-	enum symptom ways[DIRECTIONS]; /* apart from the bad paths */
-	bool undirected;               /* both ways bear a symptom that may be only one's */
-	bool unanswered;               /* many exchanges failed, and the far end never told why */
-	/* By symptom: masks of the paths that do worse than the rest. */
-	uint32_t paths[SYMPTOM_DEAD + 1];
-	/* This way loses packets, and may do so evenly: chance could have picked the bad paths. */
-	bool maybe_even[DIRECTIONS];
+	enum symptom ways[DIRECTIONS];
+	bool undirected; /* both ways bear a symptom that may be only one's */
+	bool unanswered; /* many exchanges failed, and the far end never told why */
+	/* Masks of paths. One near the limit is in neither: it neither accuses nor clears. */
+	uint32_t slow_paths, quick_paths;
 	int64_t slow_from_ns;    /* the limit */
 	int64_t plainly_slow_ns; /* a limit that was not given must be passed by a margin */
 };

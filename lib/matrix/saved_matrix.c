@@ -148,6 +148,8 @@ read_and_diagnose(const json_t *matrix, struct health_limits limits, size_t coun
 		if (!is_on_silent_host(&evidence, evidence.edges[i].senders[FORWARD]) &&
 		    !is_on_silent_host(&evidence, evidence.edges[i].senders[BACKWARD]))
 			evidence.edges[kept++] = evidence.edges[i];
+		else
+			g_free(evidence.edges[i].figures);
 	evidence.edge_count = kept;
 	*reply = diagnosis_reply(&evidence, &limits);
 

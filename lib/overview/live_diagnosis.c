@@ -75,10 +75,10 @@ add_links(struct collection *collection, const struct snapshot *snapshot,
 
 json_t *
 live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limits,
-	       UNUSED const struct fabric_map *map)
+	       const struct fabric_map *map)
 {
 	const struct snapshot_host *hosts = snapshot->hosts;
-	struct collection collection = {0};
+	struct collection collection = {.evidence.map = map};
 	struct evidence *evidence = &collection.evidence;
 	size_t heard = 0;
 	json_t *reply;

@@ -39,11 +39,11 @@ const struct field host_list_fields[] = {
 char *
 fault_identity(const json_t *fault)
 {
-	/* A link, a switch or a group has no node, and only the summary names it. */
+	/* A link, a switch or a group has no node, and its summary may change. */
 	bool has_node = text_of(fault, "node")[0] != '\0';
 
 	return g_strjoin("\n", text_of(fault, "kind"), text_of(fault, "scope"),
-			 text_of(fault, has_node ? "node" : "summary"), text_of(fault, "port"),
+			 text_of(fault, has_node ? "node" : "id"), text_of(fault, "port"),
 			 text_of(fault, "peer"), text_of(fault, "peer_port"), NULL);
 }
 

@@ -104,19 +104,22 @@ model_passage(const struct fabric *fabric, struct seeded *random, uint32_t rail,
 /* Returns how many packets of a triplet arrive. */
 static int
 send_triplet(const struct passage_model *model, struct seeded *random, enum direction way,
-	     struct edge_record *record)
+	     struct edge_record *record, struct path_summary *path)
 {
 	int arrived = 0;
 
 	for (int i = 0; i < 3; i++) {
 		double luck = seeded_uniform(random, 0, 1);
 
-		if (luck < model->loss_ratio)
+		if (luck < model->loss_ratio) {
 			record->lost[way]++;
-		else if (luck < model->loss_ratio + model->overflow_ratio)
+			path->lost[way]++;
+		} else if (luck < model->loss_ratio + model->overflow_ratio) {
 			record->dropped[way]++;
-		else
+			path->uncounted[way]++;
+		} else {
 			arrived++;
+		}
 	}
 	return arrived;
 }
@@ -128,10 +131,12 @@ probe_path(const struct passage_model models[DIRECTIONS], struct seeded *random,
 	for (; path->sent < EXCHANGES_PER_PATH; path->sent++) {
 		int there = models[FORWARD].stalled
 				    ? 0
-				    : send_triplet(&models[FORWARD], random, FORWARD, record);
-		int back =
-			there > 0 ? send_triplet(&models[BACKWARD], random, BACKWARD, record) : 0;
+				    : send_triplet(&models[FORWARD], random, FORWARD, record, path);
+		int back = there > 0
+				   ? send_triplet(&models[BACKWARD], random, BACKWARD, record, path)
+				   : 0;
 
+		path->uncounted[BACKWARD] += there > 0 ? 0 : 3;
 		path->completed += there + back == 6;
 	}
 	record->sent += path->sent;

@@ -55,9 +55,21 @@ paths_across(const struct trial *trial, const struct planted *planted, const str
 	return paths;
 }
 
+/* A group must be on the uplink's rail, and have a host of its leaf. */
+static bool
+holds_uplink(const struct trial *trial, const struct planted *planted, const struct fault *fault)
+{
+	for (size_t i = 0; i < fault->details->member_count; i++)
+		if (rail_at(trial, fault->details->members[i]) == planted->rail &&
+		    host_at(trial, fault->details->members[i]) / FABRIC_HOSTS_PER_LEAF ==
+			    planted->host / FABRIC_HOSTS_PER_LEAF)
+			return true;
+	return false;
+}
+
 /*
- * Sonde does not know the switches. It must list exactly the edge's paths that cross an uplink
- * with this effect, and none with a worse one.
+ * These fabrics have no routes. Where few paths are bad, it must list exactly the edge's paths that
+ * cross an uplink with this effect, and none with a worse one.
  */
 static bool
 names_uplink(const struct trial *trial, const struct planted *planted, const struct fault *fault)
@@ -83,10 +95,13 @@ names(const struct trial *trial, const struct planted *planted, const struct fau
 {
 	static const enum fault_kind kinds[] = {FAULT_DEAD, FAULT_LOSSY, FAULT_SLOW, FAULT_STALLED,
 						FAULT_OVERLOADED};
-	bool here = host_number(trial, fault->host) == planted->host;
+	bool here;
 
 	if (fault->kind != kinds[planted->effect])
 		return false;
+	if (fault->scope == SCOPE_GROUP)
+		return planted->place == AT_UPLINK && holds_uplink(trial, planted, fault);
+	here = host_number(trial, fault->host) == planted->host;
 	if (planted->place == AT_HOST)
 		return fault->scope == SCOPE_HOST && here;
 	if (fault->port == EVIDENCE_NONE || rail_at(trial, fault->port) != planted->rail)
@@ -106,7 +121,8 @@ names(const struct trial *trial, const struct planted *planted, const struct fau
 	       directions_agree(planted, (fault->directions << 1 | fault->directions >> 1) & 3);
 }
 
-/* Every finding must name a planted fault, and each of those but an uplink must have just one. */
+/* Every finding must name a planted fault, and each of those must have one; an uplink, three at
+ * most. */
 static bool
 is_named_rightly(const struct trial *trial)
 {
@@ -125,7 +141,7 @@ is_named_rightly(const struct trial *trial)
 	}
 	for (size_t j = 0; j < trial->fabric.fault_count; j++)
 		if (findings[j] == 0 ||
-		    (findings[j] > 1 && trial->fabric.faults[j].place != AT_UPLINK))
+		    findings[j] > (trial->fabric.faults[j].place == AT_UPLINK ? 3 : 1))
 			return false;
 	return true;
 }
@@ -138,6 +154,12 @@ explain_miss(const struct trial *trial)
 		printf("  planted: place %d effect %d host %u rail %u in %d out %d loss %.3f\n",
 		       fault->place, fault->effect, fault->host, fault->rail, fault->in, fault->out,
 		       fault->loss_ratio);
+	for (size_t i = 0; i < trial->diagnosis.fault_count; i++) {
+		struct fault_record record =
+			fault_record_of(&trial->evidence, &trial->diagnosis.faults[i]);
+
+		printf("  found: %s: %s: %s\n", record.kind, record.summary, record.evidence);
+	}
 }
 
 static int

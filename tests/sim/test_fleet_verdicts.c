@@ -269,6 +269,8 @@ is_founded(const struct world *world, const struct fault_record *fault)
 		return false;
 	if (strcmp(fault->scope, "fabric") == 0)
 		return memchr(truth->cut_off, true, sizeof(truth->cut_off)) != NULL;
+	if (strcmp(fault->scope, "group") == 0)
+		return memchr(truth->parted, true, sizeof(truth->parted)) != NULL;
 	host = sim_node_number(fault->node);
 	if (strcmp(fault->kind, "overloaded") == 0)
 		return truth->busy[host];

@@ -35,8 +35,7 @@ loses_packets(const struct watched_edge *edge, const struct health_limits *limit
 {
 	struct symptoms symptoms = symptoms_of(&edge->figures, limits, 0);
 
-	return MAX(symptoms.ways[FORWARD], symptoms.ways[BACKWARD]) >= SYMPTOM_LOSSY ||
-	       (symptoms.paths[SYMPTOM_LOSSY] | symptoms.paths[SYMPTOM_DEAD]) != 0;
+	return MAX(symptoms.ways[FORWARD], symptoms.ways[BACKWARD]) >= SYMPTOM_LOSSY;
 }
 
 static bool
@@ -46,13 +45,40 @@ counts_as_evidence(const struct watched_edge *edge, int64_t now_ns)
 	       (edge->last.presence == PEER_HEARD || watched_edge_works(edge, now_ns));
 }
 
+/*
+ * Whether, on the port's lossy edges, under half of the flows lose anything in either direction.
+ * That is one bad link or switch of several, and a job's flows can take the others.
+ */
+static bool
+loss_is_confined(const struct judged_host *host, const char *port,
+		 const struct health_limits *limits, int64_t now_ns)
+{
+	unsigned int flows[DIRECTIONS] = {0}, losing[DIRECTIONS] = {0};
+
+	FOR_EACH_EDGE(edge, host->watch) {
+		if (strcmp(edge->last.port, port) != 0 || !counts_as_evidence(edge, now_ns) ||
+		    edge->figures.completed == 0 || !loses_packets(edge, limits))
+			continue;
+		for (unsigned int i = 0; i < edge->figures.path_count; i++)
+			for (int way = 0; way < DIRECTIONS; way++) {
+				const struct flow_counts *counts =
+					&edge->figures.paths[i].flows[way].spans[SPAN_20S];
+				bool outbound = (way == FORWARD) == edge->last.probes;
+
+				flows[outbound] += counts->sent > 0;
+				losing[outbound] += counts->lost > 0;
+			}
+	}
+	return 2 * losing[0] < MAX(flows[0], 1) && 2 * losing[1] < MAX(flows[1], 1);
+}
+
 /* Without control messages, only the peer's other edges show that it should be answering. */
 static bool
 is_bad(const struct judged_host *host, const struct watched_edge *edge,
-       const struct health_limits *limits, int64_t now_ns)
+       const struct health_limits *limits, bool confined, int64_t now_ns)
 {
 	if (counts_as_evidence(edge, now_ns))
-		return loses_packets(edge, limits);
+		return loses_packets(edge, limits) && (!confined || edge->figures.completed == 0);
 	return now_ns > edge->excused_ns && watched_edge_peer_is_silent(edge) &&
 	       !watched_edge_works(edge, now_ns) && peer_lives_on(host->watch, edge, now_ns);
 }
@@ -61,6 +87,7 @@ static struct reach
 measure_reach(const struct judged_host *host, const char *port, const struct health_limits *limits,
 	      int64_t now_ns)
 {
+	bool confined = loss_is_confined(host, port, limits, now_ns);
 	struct reach reach = {0};
 
 	FOR_EACH_EDGE(edge, host->watch) {
@@ -70,7 +97,7 @@ measure_reach(const struct judged_host *host, const char *port, const struct hea
 			continue;
 		reach.edges++;
 		reach.working += works;
-		if (is_bad(host, edge, limits, now_ns)) {
+		if (is_bad(host, edge, limits, confined, now_ns)) {
 			reach.bad++;
 			if (now_ns <= edge->isolated_until_ns)
 				reach.isolated++;
@@ -123,10 +150,23 @@ hears_nobody(const struct judged_host *host)
 	return several;
 }
 
+/* One bad link further on is on many paths, and may be on all those of one number by chance. */
+static bool
+has_other_bad_paths(const struct diagnosis *diagnosis, const struct fault *fault, uint32_t port)
+{
+	for (const struct fault *other = diagnosis->faults;
+	     other < diagnosis->faults + diagnosis->fault_count; other++)
+		if (other != fault && other->scope == SCOPE_PATH &&
+		    (other->port == port || other->peer_port == port))
+			return true;
+	return false;
+}
+
 /* A fault of one pair may be the peer's or the path's: it counts only if it is the only edge. */
 static void
-take_fault(const struct evidence *evidence, const struct fault *fault, uint32_t port,
-	   const struct reach *reach, struct port_verdict *verdict)
+take_fault(const struct evidence *evidence, const struct diagnosis *diagnosis,
+	   const struct fault *fault, uint32_t port, const struct reach *reach,
+	   struct port_verdict *verdict)
 {
 	bool own = fault->port == port ||
 		   (fault->scope == SCOPE_HOST && fault->host == evidence->ports[port].host);
@@ -136,6 +176,8 @@ take_fault(const struct evidence *evidence, const struct fault *fault, uint32_t 
 
 	if (fault->peer_port != EVIDENCE_NONE)
 		own = (own || fault->peer_port == port) && reach->edges == 1;
+	else if (fault->scope == SCOPE_PATH)
+		own = own && !has_other_bad_paths(diagnosis, fault, port);
 	if (!own || !fault_is_of_network(fault) || state <= verdict->state)
 		return;
 	verdict->state = state;
@@ -207,7 +249,7 @@ gather_evidence(const struct judged_host *host, int64_t now_ns, struct evidence 
 int
 ports_judge(const struct judged_host *host, const struct health_limits *limits, int64_t now_ns)
 {
-	g_autofree struct diagnosis *diagnosis = g_new(struct diagnosis, 1);
+	g_autofree struct diagnosis *diagnosis = g_new0(struct diagnosis, 1);
 	struct evidence evidence = {0};
 	int rc;
 
@@ -223,11 +265,12 @@ ports_judge(const struct judged_host *host, const struct health_limits *limits, 
 		port->verdict = (struct port_verdict){.mute = reach.working == 0};
 		judge_by_link(port->facts, &port->verdict);
 		for (size_t f = 0; f < diagnosis->fault_count && !peers_may_explain(&reach); f++)
-			take_fault(&evidence, &diagnosis->faults[f], number, &reach,
+			take_fault(&evidence, diagnosis, &diagnosis->faults[f], number, &reach,
 				   &port->verdict);
 		if (port->verdict.state == PORT_UNKNOWN)
 			judge_by_reach(host, &reach, &port->verdict);
 	}
+	diagnosis_clear(diagnosis);
 	evidence_free(&evidence);
 	return rc;
 }

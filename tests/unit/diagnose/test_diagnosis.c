@@ -109,7 +109,7 @@ Test(diagnosis, a_port_that_answers_late_is_not_dead)
 	add("ab ac", mute);
 	add("ad ae af", late);
 	add("bc cd de ef fb", sound);
-	expect("dead: a 0 - c 0; dead: a 0 - b 0; overloaded?: host a");
+	expect("overloaded?: host a; dead: a 0 - b 0; dead: a 0 - c 0");
 }
 
 /* Eight paths of 25 exchanges, as in a short matrix. The first may be worse than the others. */
@@ -156,7 +156,7 @@ Test(diagnosis, a_much_worse_path_shows_behind_a_lossy_port)
 	add_with_chance("ba", FORWARD, 0.05, 1, &random);
 	add("ca da", lossy);
 	add("bc cd db", sound);
-	expect("lossy: a 0, inbound; dead: b 0 -> a 0, path 0");
+	expect("dead: b 0 -> a 0, path 0; lossy: a 0, inbound");
 }
 
 Test(diagnosis, a_few_failures_on_one_path_are_uncertain)
@@ -200,7 +200,7 @@ Test(diagnosis, a_clean_edge_clears_a_port_with_two_lossy_pairs)
 {
 	add("ab ac", lossy);
 	add("ad bc cd db", sound);
-	expect("lossy: a 0 -> c 0; lossy: a 0 -> b 0");
+	expect("lossy: a 0 -> b 0; lossy: a 0 -> c 0");
 }
 
 Test(diagnosis, faint_loss_everywhere_is_no_ports_fault)
@@ -251,7 +251,7 @@ Test(diagnosis, a_starved_hosts_port_is_not_blamed_for_a_few_of_its_edges)
 	add("ad ae af", (struct edge_record){.sent = 100, .unconfirmed = 100});
 	add("bc cd de ef", sound);
 	evidence_add_answer(&evidence, "a", 0.9);
-	expect("overloaded: host a; lossy?: a 0 -> c 0; lossy?: a 0 -> b 0");
+	expect("overloaded: host a; lossy?: a 0 -> b 0; lossy?: a 0 -> c 0");
 }
 
 /* Four paths, of which the first `slow_paths` take 300 ms. */
@@ -361,5 +361,6 @@ Test(diagnosis, a_reason_is_the_finding_without_remarks)
 	cr_assert_eq(diagnose(&evidence, &limits, &diagnosis), 0);
 	fault_reason(&evidence, &diagnosis.faults[0], reason, sizeof(reason));
 	cr_assert_str_eq(reason, "lossy: a 0 -> b 0: 150 of 3000 packets were lost (5.00%)");
+	diagnosis_clear(&diagnosis);
 	evidence_free(&evidence);
 }

@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Searches the shortest span first, where a gross fault is plain at once. Its flows are then spent,
+ * and the longer spans add up what the others show.
+ */
+#include "diagnose/blame.h"
+#include "diagnose/cause.h"
+
+/* Which flows a place lies on, or may. It also knows of those that are spent. */
+struct reach {
+	const struct layout *layout;
+	const struct place *place;
+	const uint32_t *cuts;
+	struct catchment catchment; /* for a link, or a switch above the leaves */
+};
+
+static struct reach
+reach_of(const struct cause *cause)
+{
+	const struct layout *layout = cause->layout;
+	const struct place *place = &cause->lineup->places[cause->number];
+	uint32_t flow = cause->lineup->suspects[cause->number].crossings[0].flow;
+	uint32_t island = layout->islands[flow_sender(layout->flows, flow)];
+	struct reach reach = {layout, place, cause->lineup->cuts};
+
+	if (place->kind == AT_LINK)
+		reach.catchment = catchment_create(layout, place->at, MAP_NONE, island);
+	else if (place->kind == AT_SWITCH && layout->map->switches[place->at].port_count == 0)
+		reach.catchment = catchment_create(layout, MAP_NONE, place->at, island);
+	return reach;
+}
+
+static bool
+reaches(const struct reach *reach, uint32_t flow)
+{
+	const struct layout *layout = reach->layout;
+	const struct place *place = reach->place;
+	uint32_t sender = flow_sender(layout->flows, flow);
+	uint32_t receiver = flow_receiver(layout->flows, flow);
+	uint32_t near = place->direction == FAULT_IN ? receiver : sender;
+	uint32_t far = place->direction == FAULT_IN ? sender : receiver;
+
+	if (reach->catchment.shares != NULL)
+		return catchment_has(&reach->catchment, flow) ||
+		       (!layout_is_traced(layout, flow) &&
+			catchment_chance(&reach->catchment, flow) > 0);
+	switch (place->kind) {
+	case AT_UPLINKS:
+		return layout->leaves[near] == place->at && layout->leaves[far] != place->at;
+	case AT_SWITCH:
+		return layout->leaves[near] == place->at || layout->leaves[far] == place->at;
+	case AT_CUT:
+		return reach->cuts[near] == place->at && reach->cuts[far] != place->at;
+	case AT_ISLAND:
+		return layout->islands[near] == place->at;
+	case AT_PORT:
+		return near == place->at;
+	case AT_PAIR:
+		return near == place->at && far == place->peer;
+	default:
+		return near == place->at && flow_path(layout->flows, flow) == place->path &&
+		       (place->kind == AT_PORT_PATH || far == place->peer);
+	}
+}
+
+/*
+ * Whether a longer span tells better what an earlier finding was: it decides between rivals, or
+ * shows the finding to be the part of a wider fault that happened to lose most. The last losses of
+ * a fault that has just been mended look like a bad path, too.
+ */
+static bool
+supersedes(const struct cause *cause, const struct reach *reach, const struct finding *earlier)
+{
+	bool faulty = cause->standing == CAUSE_FAULTY, narrow = earlier->place.kind >= AT_PAIR;
+	double expected = earlier->fault.packets * cause->lost / cause->sent;
+	size_t covered = 0;
+
+	if (earlier->absorbed || earlier->flows->len == 0)
+		return false;
+	if (earlier->measure != cause->measure) {
+		/* A full queue drops packets now and then. */
+		if (!faulty || !narrow || cause->kind != FAULT_SLOW ||
+		    earlier->fault.kind != FAULT_LOSSY || reach->place->kind >= AT_PAIR)
+			return false;
+	} else if (!faulty || earlier->rivals->len == 0) {
+		if (reach->place->kind >= AT_PAIR ||
+		    (!faulty && (!narrow || cause->span != SPAN_20S)) ||
+		    earlier->fault.lost > 3 * expected + 2 * LOST_PACKETS_TO_JUDGE)
+			return false;
+	}
+	for (guint i = 0; i < earlier->flows->len; i++)
+		covered += reaches(reach, g_array_index(earlier->flows, uint32_t, i));
+	return 3 * covered > 2 * (size_t)earlier->flows->len;
+}
+
+static void
+mark_flow(struct flows *flows, const struct cause *cause, uint32_t flow, bool spent)
+{
+	struct judged_edge *edge = flow_edge(flows, flow);
+	bool round_trip = flows->marks[flow] & FLOW_ROUND_TRIP;
+	unsigned int marks = spent ? FLOW_SPENT : 0;
+
+	if (cause->standing == CAUSE_FAULTY)
+		marks |= FLOW_AILING;
+	flows->marks[flow] |= marks;
+	if (round_trip)
+		flows->marks[flow_reverse(flow)] |= marks;
+	if (flows->samples[flow].lost == 0 || cause->measure == MEASURE_LARGE_LOSS ||
+	    (cause->measure == MEASURE_DELAY &&
+	     edge->symptoms.ways[flow_way(flow)] != SYMPTOM_SLOW))
+		return;
+	edge->explained[flow_way(flow)] = true;
+	edge->explained[!flow_way(flow)] |= round_trip;
+}
+
+static void
+mark_flows(struct flows *flows, const struct cause *cause, const struct reach *reach, bool spent)
+{
+	const struct suspect *suspect = &cause->lineup->suspects[cause->number];
+
+	for (size_t i = 0; i < suspect->crossing_count; i++)
+		mark_flow(flows, cause, suspect->crossings[i].flow, spent);
+	/* One that is not traced may cross it too, and must not come up later as a bad path. */
+	for (size_t i = 0; reach->catchment.shares != NULL && i < cause->layout->untraced_count;
+	     i++)
+		if (catchment_chance(&reach->catchment, cause->layout->untraced[i]) > 0)
+			mark_flow(flows, cause, cause->layout->untraced[i], spent);
+}
+
+static void
+add_rivals(struct search *search, const struct cause *cause, struct finding *finding)
+{
+	g_autoptr(GArray) numbers = g_array_new(false, false, sizeof(uint32_t));
+
+	search_find_rivals(search, cause->number, numbers);
+	for (guint i = 0; i < numbers->len; i++) {
+		uint32_t number = g_array_index(numbers, uint32_t, i);
+		struct place site = place_site(cause->layout, cause->lineup->places[number]);
+
+		if (number == cause->lineup->suspects[cause->number].twin)
+			finding->fault.directions = 0;
+		else if (site_compare(&site, &finding->place) != 0 &&
+			 (site.kind != AT_PORT_PATH || !cause->lineup->suspects[number].barred))
+			g_array_append_val(finding->rivals, site);
+	}
+}
+
+static struct finding *
+add_finding(struct findings *findings, struct search *search, const struct cause *cause)
+{
+	const struct suspect *suspect = &cause->lineup->suspects[cause->number];
+	const struct place *place = &cause->lineup->places[cause->number];
+	const struct flows *flows = findings->flows;
+	struct finding *finding = finding_add(findings, place_site(findings->layout, *place),
+					      cause->measure, cause->kind);
+
+	finding->fault.packets = cause->sent;
+	finding->fault.lost = cause->lost;
+	finding->fault.flows = cause->flow_count;
+	if (flows->has_history && cause->measure != MEASURE_DELAY)
+		finding->fault.span_ns = span_lengths_ns[cause->steady_span];
+	if (place->kind == AT_PATH || place->kind == AT_PORT_PATH)
+		finding->fault.paths = 1U << place->path;
+	for (size_t i = 0; i < suspect->crossing_count; i++) {
+		uint32_t flow = suspect->crossings[i].flow;
+
+		if (flows->samples[flow].lost > 0 ||
+		    flow_count(flows, flow, cause->measure, cause->steady_span).lost > 0)
+			g_array_append_val(finding->flows, flow);
+	}
+	for (uint32_t port = 0;
+	     place->kind == AT_CUT && port < flows->inquiry->evidence->port_count; port++)
+		if (cause->lineup->cuts[port] == place->at)
+			g_array_append_val(finding->members, port);
+	add_rivals(search, cause, finding);
+	return finding;
+}
+
+static void
+take_cause(struct findings *findings, struct search *search, const struct cause *cause,
+	   size_t earlier_count)
+{
+	struct reach reach = reach_of(cause);
+	bool spent = true;
+
+	for (size_t i = 0; i < earlier_count; i++)
+		findings->all[i].absorbed |= supersedes(cause, &reach, &findings->all[i]);
+	/* While a cause has rivals, its flows go on to the longer spans, which may decide. */
+	if (cause->standing == CAUSE_FAULTY)
+		spent = add_finding(findings, search, cause)->rivals->len == 0;
+	mark_flows(findings->flows, cause, &reach, spent);
+	catchment_free(&reach.catchment);
+}
+
+/* The other way of a place that is at fault, whether this span found that or a shorter one. */
+static bool
+has_faulty_twin(const struct findings *findings, const struct cause *cause)
+{
+	struct place site = place_site(findings->layout, cause->lineup->places[cause->number]);
+
+	if (site.kind >= AT_PAIR && findings->count > FAULTS_MAX)
+		return false;
+	FOR_EACH_FINDING(finding, findings)
+		if (finding->measure == cause->measure &&
+		    site_compare(&finding->place, &site) == 0 &&
+		    finding->fault.directions == (site.direction ^ FAULT_BOTH))
+			return true;
+	return false;
+}
+
+static void
+search_span(struct findings *findings, enum measure measure, enum span span)
+{
+	struct flows *flows = findings->flows;
+	double background_rate = flows_sample(flows, measure, span);
+	size_t earlier_count = findings->count;
+	g_autofree bool *taken = NULL;
+	struct search *search;
+	struct lineup lineup;
+
+	lineup_create(&lineup, findings->layout, measure, background_rate);
+	search = search_run(flows->samples, flows->count, background_rate, lineup.suspects,
+			    lineup.count);
+	taken = g_new0(bool, lineup.count);
+	for (int twins = 0; twins <= 1; twins++)
+		for (uint32_t number = 0; number < lineup.count; number++) {
+			struct cause cause = {findings->layout, search,  &lineup,
+					      number,           measure, span};
+
+			if (!lineup.suspects[number].is_cause || taken[number] ||
+			    (twins && !(cause.twin_is_faulty = has_faulty_twin(findings, &cause))))
+				continue;
+			cause_judge(&cause);
+			taken[number] = cause.standing != CAUSE_TOLERATED;
+			if (taken[number])
+				take_cause(findings, search, &cause, earlier_count);
+		}
+	search_destroy(search);
+	lineup_free(&lineup);
+}
+
+void
+blame_causes(struct findings *findings, enum measure measure)
+{
+	struct flows *flows = findings->flows;
+	enum span last = flows->has_history && measure != MEASURE_DELAY ? SPANS - 1 : SPAN_4S;
+
+	if (!flows_may_fail(flows, measure, last))
+		return;
+	for (enum span span = SPAN_4S; span <= last; span++)
+		search_span(findings, measure, span);
+	for (size_t flow = 0; flow < flows->count; flow++)
+		flows->marks[flow] &= FLOW_AILING;
+}
+
+void
+blame_ports_that_are_down(struct findings *findings)
+{
+	const struct inquiry *inquiry = findings->flows->inquiry;
+
+	for (uint32_t port = 0; port < inquiry->evidence->port_count; port++) {
+		struct finding *finding;
+
+		if (inquiry->evidence->ports[port].outage[0] == '\0')
+			continue;
+		finding = finding_add(findings,
+				      (struct place){AT_PORT, port, .direction = FAULT_BOTH},
+				      MEASURE_LOSS, FAULT_DEAD);
+		finding->fault.report = inquiry->evidence->ports[port].outage;
+		FOR_EACH_SIDE(side, inquiry, port) {
+			fault_count_edge(&finding->fault, side->edge);
+			explain_wholly(side->edge);
+		}
+	}
+}

@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Without routes, one bad link shows as many bad paths, and one bad leaf as many bad ports. */
+#include "diagnose/blame.h"
+
+/* So many findings on one rail are likelier to have one cause than each its own. */
+#define PORTS_OF_A_GROUP 8
+#define PATHS_OF_A_GROUP 4
+#define FINDINGS_OF_A_LEAF 3
+#define FLOWS_OF_A_WHOLE_PAIR 4
+
+/* Findings of one measure on one island, by their numbers. */
+struct batch {
+	struct findings *findings;
+	GArray *ports, *cuts, *pairs, *paths;
+};
+
+static struct finding *
+finding_at(const struct batch *batch, const GArray *numbers, guint i)
+{
+	return &batch->findings->all[g_array_index(numbers, guint, i)];
+}
+
+/* Joins them into a new finding of the kind that most of them have. Returns its number. */
+static guint
+join(struct findings *findings, const GArray *numbers, struct place site)
+{
+	size_t votes[FAULT_STALLED + 1] = {0}, reports = 0;
+	enum fault_kind kind = FAULT_DEAD;
+	struct finding *whole;
+
+	for (guint i = 0; i < numbers->len; i++) {
+		const struct fault *part = &findings->all[g_array_index(numbers, guint, i)].fault;
+
+		kind = ++votes[part->kind] > votes[kind] ? part->kind : kind;
+		reports += part->report != NULL;
+	}
+	whole = finding_add(findings, site, findings->all[g_array_index(numbers, guint, 0)].measure,
+			    kind);
+	for (guint i = 0; i < numbers->len; i++) {
+		struct finding *part = &findings->all[g_array_index(numbers, guint, i)];
+
+		if (part->place.kind == AT_PORT)
+			g_array_append_val(part->members, part->place.at);
+		else if (part->place.kind != AT_CUT)
+			part->fault.directions = 0;
+		finding_absorb(whole, part);
+	}
+	g_array_set_size(whole->rivals, 0);
+	whole->fault.paths = whole->fault.lesser_kinds = 0;
+	whole->fault.report = 2 * reports > numbers->len ? "their links are down" : NULL;
+	return whole - findings->all;
+}
+
+/* When a leaf loses power, each of its ports reports its own link down. */
+static void
+blame_leaves_of_dead_ports(struct findings *findings)
+{
+	const struct fabric_map *map = findings->layout->map;
+	g_autofree GArray **dead = g_new0(GArray *, map->switch_count);
+
+	for (guint i = 0; i < findings->count; i++) {
+		const struct finding *finding = &findings->all[i];
+		uint32_t leaf;
+
+		if (finding->absorbed || finding->place.kind != AT_PORT ||
+		    finding->fault.kind != FAULT_DEAD ||
+		    (leaf = findings->layout->leaves[finding->place.at]) == MAP_NONE)
+			continue;
+		dead[leaf] = dead[leaf] ?: g_array_new(false, false, sizeof(guint));
+		g_array_append_val(dead[leaf], i);
+	}
+	for (uint32_t leaf = 0; leaf < map->switch_count; leaf++) {
+		g_autoptr(GArray) ports = dead[leaf];
+
+		if (ports != NULL && ports->len >= FINDINGS_OF_A_LEAF &&
+		    4 * ports->len > 3 * map->switches[leaf].port_count)
+			join(findings, ports, (struct place){AT_SWITCH, leaf});
+	}
+}
+
+static const uint32_t *
+ends_of(const struct findings *findings, const struct finding *finding)
+{
+	return flow_edge(findings->flows, g_array_index(finding->flows, uint32_t, 0))->senders;
+}
+
+/* The leaf at which most of the bad paths end, if that is far more than its due; or MAP_NONE. */
+static uint32_t
+find_busiest_leaf(const struct batch *batch, uint32_t island)
+{
+	const struct layout *layout = batch->findings->layout;
+	g_autofree uint32_t *counts = g_new0(uint32_t, layout->map->switch_count);
+	g_autofree bool *seen = g_new0(bool, layout->map->switch_count);
+	uint32_t best = MAP_NONE;
+	double leaves = 0;
+
+	for (guint i = 0; i < batch->paths->len; i++) {
+		const uint32_t *ends = ends_of(batch->findings, finding_at(batch, batch->paths, i));
+
+		for (int end = 0; end < DIRECTIONS; end++) {
+			uint32_t leaf = layout->leaves[ends[end]];
+
+			if (leaf == MAP_NONE || leaf == layout->leaves[ends[!end]])
+				continue;
+			counts[leaf]++;
+			best = best == MAP_NONE || counts[leaf] > counts[best] ? leaf : best;
+		}
+	}
+	if (best == MAP_NONE || counts[best] < FINDINGS_OF_A_LEAF)
+		return MAP_NONE;
+	for (size_t port = 0; port < layout->flows->inquiry->evidence->port_count; port++)
+		if (layout->islands[port] == island && layout->leaves[port] != MAP_NONE) {
+			leaves += !seen[layout->leaves[port]];
+			seen[layout->leaves[port]] = true;
+		}
+	return leaves > 2 && counts[best] >= MIN(4 * 2 / leaves, 0.9) * batch->paths->len
+		       ? best
+		       : MAP_NONE;
+}
+
+static void
+blame_leaves_of_paths(struct batch *batch, uint32_t island)
+{
+	const uint32_t *leaves = batch->findings->layout->leaves;
+	uint32_t leaf;
+
+	while (batch->paths->len > 0 && (leaf = find_busiest_leaf(batch, island)) != MAP_NONE) {
+		g_autoptr(GArray) its = g_array_new(false, false, sizeof(guint));
+		guint whole;
+
+		for (guint i = batch->paths->len; i-- > 0;) {
+			const uint32_t *ends =
+				ends_of(batch->findings, finding_at(batch, batch->paths, i));
+
+			if (leaves[ends[FORWARD]] != leaf && leaves[ends[BACKWARD]] != leaf)
+				continue;
+			g_array_append_val(its, g_array_index(batch->paths, guint, i));
+			g_array_remove_index_fast(batch->paths, i);
+		}
+		whole = join(batch->findings, its, (struct place){AT_SWITCH, leaf});
+		batch->findings->all[whole].scattered = true;
+	}
+}
+
+/* Each bad flow gets an end among the members: the one that more of them have, if it has none. */
+static void
+choose_members(const struct flows *flows, struct finding *group)
+{
+	g_autofree uint32_t *counts = g_new0(uint32_t, flows->inquiry->evidence->port_count);
+	g_autofree bool *chosen = g_new0(bool, flows->inquiry->evidence->port_count);
+
+	for (guint i = 0; i < group->members->len; i++)
+		chosen[g_array_index(group->members, uint32_t, i)] = true;
+	for (guint i = 0; i < group->flows->len; i++)
+		for (int end = 0; end < DIRECTIONS; end++)
+			counts[flow_edge(flows, g_array_index(group->flows, uint32_t, i))
+				       ->senders[end]]++;
+	for (guint i = 0; i < group->flows->len; i++) {
+		const uint32_t *ends =
+			flow_edge(flows, g_array_index(group->flows, uint32_t, i))->senders;
+		uint32_t port = ends[counts[ends[BACKWARD]] > counts[ends[FORWARD]]];
+
+		if (!chosen[ends[FORWARD]] && !chosen[ends[BACKWARD]]) {
+			chosen[port] = true;
+			g_array_append_val(group->members, port);
+		}
+	}
+}
+
+static void
+blame_batch(struct batch *batch, uint32_t island)
+{
+	g_autoptr(GArray) parts = g_array_copy(batch->cuts);
+	bool scattered = parts->len == 0 && batch->ports->len < PORTS_OF_A_GROUP;
+	guint whole;
+
+	if (batch->pairs->len >= PATHS_OF_A_GROUP)
+		g_array_append_vals(batch->paths, batch->pairs->data, batch->pairs->len);
+	blame_leaves_of_paths(batch, island);
+	if (batch->ports->len >= PORTS_OF_A_GROUP)
+		g_array_append_vals(parts, batch->ports->data, batch->ports->len);
+	if (batch->paths->len >= PATHS_OF_A_GROUP)
+		g_array_append_vals(parts, batch->paths->data, batch->paths->len);
+	if (parts->len < 2)
+		return;
+	whole = join(batch->findings, parts, (struct place){AT_CUT, island});
+	batch->findings->all[whole].scattered = scattered;
+	choose_members(batch->findings->flows, &batch->findings->all[whole]);
+}
+
+/* A bad link hardly ever lies on all of a pair's paths. */
+static GArray *
+list_for(const struct batch *batch, const struct finding *finding)
+{
+	if (finding->place.kind == AT_PORT)
+		return batch->ports;
+	if (finding->place.kind == AT_CUT)
+		return batch->cuts;
+	return finding->place.kind == AT_PAIR && finding->flows->len >= MAX(finding->fault.flows,
+									    FLOWS_OF_A_WHOLE_PAIR)
+		       ? batch->pairs
+		       : batch->paths;
+}
+
+struct entry {
+	uint32_t island, measure;
+	guint number;
+};
+
+static int
+by_batch(gconstpointer left, gconstpointer right)
+{
+	const struct entry *a = left, *b = right;
+
+	if (a->island != b->island)
+		return a->island < b->island ? -1 : 1;
+	return (int)a->measure - (int)b->measure;
+}
+
+void
+blame_groups(struct findings *findings)
+{
+	const struct layout *layout = findings->layout;
+	g_autoptr(GArray) entries = g_array_new(false, false, sizeof(struct entry));
+	g_autoptr(GArray) ports = g_array_new(false, false, sizeof(guint));
+	g_autoptr(GArray) cuts = g_array_new(false, false, sizeof(guint));
+	g_autoptr(GArray) pairs = g_array_new(false, false, sizeof(guint));
+	g_autoptr(GArray) paths = g_array_new(false, false, sizeof(guint));
+	struct batch batch = {findings, ports, cuts, pairs, paths};
+
+	blame_leaves_of_dead_ports(findings);
+	for (guint i = 0; i < findings->count; i++) {
+		const struct finding *finding = &findings->all[i];
+		const struct place *place = &finding->place;
+
+		if (!finding->absorbed &&
+		    (place->kind >= AT_PAIR || place->kind == AT_CUT ||
+		     (place->kind == AT_PORT && layout->leaves[place->at] == MAP_NONE)))
+			g_array_append_vals(
+				entries,
+				&(struct entry){layout->islands[place->at], finding->measure, i},
+				1);
+	}
+	g_array_sort(entries, by_batch);
+	for (guint i = 0; i < entries->len; i++) {
+		const struct entry *entry = &g_array_index(entries, struct entry, i);
+
+		g_array_append_val(list_for(&batch, &findings->all[entry->number]), entry->number);
+		if (i + 1 < entries->len && by_batch(entry, entry + 1) == 0)
+			continue;
+		blame_batch(&batch, entry->island);
+		g_array_set_size(ports, 0);
+		g_array_set_size(cuts, 0);
+		g_array_set_size(pairs, 0);
+		g_array_set_size(paths, 0);
+	}
+}

@@ -1,0 +1,276 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "diagnose/cause.h"
+
+#include "diagnose/binomial.h"
+
+/* Chance gives one of 16,000 sound links this gain about once in a hundred hours. */
+#define GAIN_TO_PROVE 18.0
+#define GAIN_TO_PROVE_TWIN 9.0
+
+#define LINK_LOSS_MIN 0.0005
+#define LARGE_PROBES_TO_JUDGE 3
+#define DEAD_SHARE 0.9
+
+/* G statistics, which chance passes once in 70 and once in 370 times. */
+#define DIFFERS_G 6
+#define PLAINLY_DIFFERS_G 9
+#define MISSING_LOSSES_TO_MEND 6
+
+#define FOR_EACH_SURE_FLOW(each, cause)                                                            \
+	for (const struct crossing *(each) = suspect_of(cause)->crossings;                         \
+	     (each) < suspect_of(cause)->crossings + suspect_of(cause)->crossing_count &&          \
+	     (each)->chance == 1;                                                                  \
+	     (each)++)
+
+/* What a cause's flows have shown. */
+struct history {
+	bool own_only; /* flows that another cause lies on as well are left out */
+	struct outcomes spans[SPANS];
+	/* An edge's own counts end where its loss changed, so they are the first to show a repair.
+	 */
+	double latest_packets;
+	bool loses_now;
+	size_t flows, traced_flows, dead_flows;
+};
+
+static const struct suspect *
+suspect_of(const struct cause *cause)
+{
+	return &cause->lineup->suspects[cause->number];
+}
+
+static enum place_kind
+place_kind_of(const struct cause *cause)
+{
+	return cause->lineup->places[cause->number].kind;
+}
+
+static bool
+is_counted(const struct cause *cause, const struct history *history, uint32_t flow)
+{
+	return !history->own_only || !search_has_other_cause(cause->search, flow, cause->number);
+}
+
+static bool
+is_dead(const struct flows *flows, uint32_t flow, struct sample latest)
+{
+	const struct edge_figures *figures = flow_edge(flows, flow)->figures;
+	const struct path_figures *path = &figures->paths[flow_path(flows, flow)];
+
+	if (figures->completed == 0 && latest.lost > 0 &&
+	    edge_figures_show_outage(figures, flow_way(flow)))
+		return true;
+	/* A record of release 0.1.0 does not say which way each path lost its packets. */
+	if (!flows->has_history && figures->path_count > 1 && path->completed == 0 &&
+	    latest.lost >= 10 * PACKETS_PER_TRIPLET)
+		return true;
+	return latest.lost > 0 && latest.lost >= DEAD_SHARE * latest.sent &&
+	       (figures->path_count > 1 || figures->completed == 0);
+}
+
+static struct history
+read_history(const struct cause *cause, bool own_only)
+{
+	const struct flows *flows = cause->layout->flows;
+	struct history history = {own_only};
+
+	FOR_EACH_SURE_FLOW(crossing, cause) {
+		const struct judged_edge *edge = flow_edge(flows, crossing->flow);
+		enum direction way = flow_way(crossing->flow);
+		struct sample samples[SPANS];
+
+		if (!is_counted(cause, &history, crossing->flow))
+			continue;
+		for (enum span span = 0; span < SPANS; span++) {
+			samples[span] = flow_count(flows, crossing->flow, cause->measure, span);
+			history.spans[span].sent += samples[span].sent;
+			history.spans[span].failed += samples[span].lost;
+		}
+		history.flows += samples[SPAN_4S].sent > 0;
+		history.traced_flows += samples[SPAN_4S].sent > 0 &&
+					layout_is_traced(cause->layout, crossing->flow);
+		history.dead_flows += is_dead(flows, crossing->flow, samples[SPAN_4S]);
+		history.latest_packets += PACKETS_PER_TRIPLET * (double)edge->figures->sent /
+					  MAX(edge->figures->path_count, 1);
+		history.loses_now |=
+			samples[SPAN_20S].lost > 0 &&
+			(edge->figures->lost[way] > 0 || edge->symptoms.ways[way] == SYMPTOM_DEAD);
+	}
+	return history;
+}
+
+static struct outcomes
+stretch_between(const struct history *history, enum span shorter, enum span longer)
+{
+	struct outcomes stretch = {history->spans[longer].sent - history->spans[shorter].sent,
+				   history->spans[longer].failed - history->spans[shorter].failed};
+
+	return (struct outcomes){MAX(stretch.sent, 0),
+				 CLAMP(stretch.failed, 0, MAX(stretch.sent, 0))};
+}
+
+static double
+least_lost(const struct cause *cause)
+{
+	/* A matrix sends only two on each path. */
+	if (cause->measure == MEASURE_LARGE_LOSS && !cause->layout->flows->has_history)
+		return LARGE_PROBES_TO_JUDGE - 1;
+	if (cause->measure == MEASURE_LARGE_LOSS || cause->twin_is_faulty)
+		return LARGE_PROBES_TO_JUDGE;
+	return LOST_PACKETS_TO_JUDGE;
+}
+
+static enum span
+find_steady_span(const struct cause *cause, const struct history *history)
+{
+	enum span span = SPAN_4S;
+
+	while (span + 1 < SPANS && history->spans[span + 1].sent > history->spans[span].sent &&
+	       g_statistic(history->spans[span], stretch_between(history, span, span + 1)) <
+		       DIFFERS_G)
+		span++;
+	while (span < cause->span && history->spans[span].failed < least_lost(cause))
+		span++;
+	return span;
+}
+
+static bool
+is_mended(const struct cause *cause, const struct history *history)
+{
+	const struct outcomes *spans = history->spans;
+
+	for (enum span shorter = 0; shorter < cause->span; shorter++)
+		for (enum span longer = shorter + 1; longer <= cause->span; longer++) {
+			struct outcomes before = stretch_between(history, shorter, longer);
+
+			if (4 * failure_ratio(spans[shorter]) < failure_ratio(before) &&
+			    g_statistic(spans[shorter], before) > PLAINLY_DIFFERS_G)
+				return true;
+		}
+	if (cause->measure != MEASURE_LOSS)
+		return spans[SPAN_45S].failed == 0;
+	if (history->loses_now)
+		return false;
+	/* A pause is no repair only for a faint fault that has lasted. */
+	return spans[place_is_in_switches(place_kind_of(cause)) ? SPAN_45S : SPAN_20S].failed ==
+		       0 ||
+	       stretch_between(history, SPAN_45S, SPAN_180S).failed == 0 ||
+	       history->latest_packets * cause->lost / cause->sent >= MISSING_LOSSES_TO_MEND;
+}
+
+/*
+ * A port's own loss falls evenly on the paths of each edge, and that of a bad link further on does
+ * not. This is Pearson's test, allowing for packets that are lost three at a time. Where no routes
+ * give the links their say, a third of the port's flows must also have lost something.
+ */
+static bool
+is_even(const struct cause *cause, const struct history *history)
+{
+	const struct flows *flows = cause->layout->flows;
+	const struct suspect *suspect = suspect_of(cause);
+	double scatter = 0, freedom = 0, losing = 0, counted = 0;
+
+	for (size_t i = 0; i < suspect->crossing_count;) {
+		const struct judged_edge *edge = flow_edge(flows, suspect->crossings[i].flow);
+		const struct edge_figures *figures = edge->figures;
+		double burst = (double)(figures->lost[FORWARD] + figures->lost[BACKWARD]) /
+			       (double)MAX(figures->sent - figures->completed, 1);
+		struct sample samples[PATHS_MAX * DIRECTIONS];
+		struct outcomes total = {0};
+		size_t count = 0;
+
+		for (; i < suspect->crossing_count &&
+		       flow_edge(flows, suspect->crossings[i].flow) == edge;
+		     i++) {
+			samples[count] = flow_count(flows, suspect->crossings[i].flow, MEASURE_LOSS,
+						    cause->steady_span);
+			if (samples[count].sent == 0 ||
+			    !is_counted(cause, history, suspect->crossings[i].flow))
+				continue;
+			total.sent += samples[count].sent;
+			total.failed += samples[count].lost;
+			losing += samples[count++].lost > 0;
+		}
+		counted += (double)count;
+		freedom += total.failed > 0 ? (double)count - 1 : 0;
+		while (total.failed > 0 && count-- > 0) {
+			double mean = samples[count].sent * failure_ratio(total);
+
+			scatter +=
+				pow(samples[count].lost - mean, 2) /
+				(mean * (CLAMP(burst, 1, PACKETS_PER_TRIPLET) + mean / RATE_SHAPE));
+		}
+	}
+	if (flows->has_history && 2 * history->traced_flows < history->flows &&
+	    3 * losing < counted)
+		return false;
+	return scatter <= freedom + 4 * sqrt(2 * freedom) + 1;
+}
+
+/* Faint loss all over a rail has no place, and its edges are listed as unexplained. */
+static bool
+are_most_edges_lossy(const struct cause *cause)
+{
+	size_t flows = 0, on_lossy_edges = 0;
+
+	FOR_EACH_SURE_FLOW(crossing, cause) {
+		const enum symptom *ways =
+			flow_edge(cause->layout->flows, crossing->flow)->symptoms.ways;
+
+		flows++;
+		on_lossy_edges += MAX(ways[FORWARD], ways[BACKWARD]) >= SYMPTOM_LOSSY;
+	}
+	return 2 * on_lossy_edges > flows;
+}
+
+static bool
+is_over_limit(const struct cause *cause, const struct history *history)
+{
+	double max_loss = cause->layout->flows->inquiry->limits->max_loss;
+	struct outcomes before = stretch_between(history, SPAN_4S, SPAN_20S);
+	double allowed = LINK_LOSS_MIN * cause->sent;
+
+	if (cause->measure != MEASURE_LOSS)
+		return cause->lost >=
+		       least_rate_at(place_kind_of(cause), cause->measure) * cause->sent;
+	/* A link is named unless it is plainly under its limit, since it loses so few packets. */
+	if (place_is_in_switches(place_kind_of(cause)))
+		return cause->lost >= allowed - 1.5 * sqrt(allowed);
+	if (cause->lost <= max_loss * cause->sent && cause->kind != FAULT_DEAD)
+		return false;
+	/* Edges learn of a wider fault one by one, and the first look like bad pairs. */
+	if (place_kind_of(cause) >= AT_PAIR)
+		return before.sent == 0 || before.failed > 0;
+	if (place_kind_of(cause) == AT_ISLAND)
+		return are_most_edges_lossy(cause);
+	return place_kind_of(cause) != AT_PORT || cause->kind == FAULT_DEAD ||
+	       is_even(cause, history);
+}
+
+void
+cause_judge(struct cause *cause)
+{
+	struct history history;
+
+	cause->standing = CAUSE_TOLERATED;
+	if (suspect_of(cause)->gain < (cause->twin_is_faulty ? GAIN_TO_PROVE_TWIN : GAIN_TO_PROVE))
+		return;
+	history = read_history(cause, true);
+	if (history.spans[cause->span].failed < least_lost(cause))
+		history = read_history(cause, false);
+	cause->steady_span = find_steady_span(cause, &history);
+	cause->sent = history.spans[cause->steady_span].sent;
+	cause->lost = history.spans[cause->steady_span].failed;
+	cause->flow_count = history.flows;
+	if (cause->measure == MEASURE_LOSS)
+		cause->kind = 2 * history.dead_flows > history.flows ? FAULT_DEAD : FAULT_LOSSY;
+	else
+		cause->kind = cause->measure == MEASURE_DELAY ? FAULT_SLOW : FAULT_MTU;
+
+	if (cause->lost < least_lost(cause))
+		return;
+	if (is_mended(cause, &history))
+		cause->standing = CAUSE_MENDED;
+	else if (is_over_limit(cause, &history))
+		cause->standing = CAUSE_FAULTY;
+}

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "diagnose/inquiry.h"
+#include "diagnose/likelihood.h"
+
+/*
+ * The flows of an inquiry's edges, and what each has shown. Flows are numbered edge by edge and
+ * path by path, forward first. An edge whose paths are not told apart has one.
+ */
+
+/* What counts as a failure. Each is explained by a search of its own, in this order. */
+enum measure {
+	MEASURE_LOSS,
+	MEASURE_DELAY,
+	MEASURE_LARGE_LOSS,
+};
+
+struct flows {
+	struct inquiry *inquiry;
+	size_t count;
+	uint32_t *firsts; /* for each edge, and one past the last */
+	uint32_t *edges;  /* for each flow */
+	bool has_history; /* the spans differ, as they do not in a matrix or a record */
+
+	/* flows_sample() fills these. */
+	struct sample *samples;
+	uint8_t *marks;
+};
+
+/* A forward flow's sample is of the whole round trip, since the direction cannot be told. */
+#define FLOW_ROUND_TRIP 1U
+/* A cause that has been dealt with lies on it, so it has no more to say in this measure. */
+#define FLOW_SPENT 2U
+/* A fault lies on it, so it has nothing to say in later measures. */
+#define FLOW_AILING 4U
+
+/* 0 or -ENOMEM; flows_free() is due either way. */
+int flows_start(struct flows *flows, struct inquiry *inquiry);
+void flows_free(struct flows *flows);
+
+/* Whether a search is worth its while: some flow may have failed. */
+bool flows_may_fail(const struct flows *flows, enum measure measure, enum span span);
+
+/* Returns the background's rate. */
+double flows_sample(struct flows *flows, enum measure measure, enum span span);
+
+/* A flow's packets, large packets or exchanges as they were counted, and those that failed. */
+struct sample flow_count(const struct flows *flows, uint32_t flow, enum measure measure,
+			 enum span span);
+
+static inline struct judged_edge *
+flow_edge(const struct flows *flows, uint32_t flow)
+{
+	return &flows->inquiry->edges[flows->edges[flow]];
+}
+
+static inline enum direction
+flow_way(uint32_t flow)
+{
+	return flow % DIRECTIONS;
+}
+
+static inline uint32_t
+flow_reverse(uint32_t flow)
+{
+	return flow ^ 1;
+}
+
+static inline unsigned int
+flow_path(const struct flows *flows, uint32_t flow)
+{
+	return (flow - flows->firsts[flows->edges[flow]]) / DIRECTIONS;
+}
+
+static inline uint32_t
+flow_sender(const struct flows *flows, uint32_t flow)
+{
+	return flow_edge(flows, flow)->senders[flow_way(flow)];
+}
+
+static inline uint32_t
+flow_receiver(const struct flows *flows, uint32_t flow)
+{
+	return flow_sender(flows, flow_reverse(flow));
+}
+
+/* The flow whose sample tells of this one. */
+static inline uint32_t
+flow_witness(const struct flows *flows, uint32_t flow)
+{
+	return flows->marks[flow_reverse(flow)] & FLOW_ROUND_TRIP ? flow_reverse(flow) : flow;
+}

@@ -1,0 +1,381 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "diagnose/likelihood.h"
+
+#include <math.h>
+
+#include "base/vector.h"
+
+/* A cable that is bad one way is often bad the other way too. */
+#define TWIN_COST 3.0
+/* A suspect is a rival unless the cause is this much likelier: 150 times. */
+#define RIVAL_MARGIN 5.0
+#define ROUNDS 3
+#define FIT_STEPS 3
+/* Of the causes that a flow only may cross, so many are weighed. */
+#define UNSURE_CAUSES_MAX 4
+
+/* For each flow, a list of suspects. */
+struct flow_lists {
+	uint32_t *firsts; /* an index into the entries plus 1, or 0 */
+	struct list_entry {
+		uint32_t suspect, next;
+		float chance;
+	} * entries;
+	size_t entry_count;
+};
+
+#define FOR_EACH_ENTRY(each, lists, flow)                                                          \
+	for (const struct list_entry *(each) = entry_at(lists, (lists)->firsts[flow]);             \
+	     (each) != NULL; (each) = entry_at(lists, (each)->next))
+
+struct search {
+	const struct sample *samples;
+	double background_rate;
+	struct suspect *suspects;
+	size_t suspect_count;
+	struct flow_lists accused; /* all the suspects, for flows that lost packets */
+	struct flow_lists causes;  /* those that are or have been causes, for all flows */
+	bool *listed;              /* for each suspect: it is in `causes` */
+	uint32_t *visits, visit;   /* to collect each suspect once */
+};
+
+static const struct list_entry *
+entry_at(const struct flow_lists *lists, uint32_t number)
+{
+	return number != 0 ? &lists->entries[number - 1] : NULL;
+}
+
+static void
+list_add(struct flow_lists *lists, const struct crossing *crossing, uint32_t suspect)
+{
+	*APPEND(lists->entries, lists->entry_count) =
+		(struct list_entry){suspect, lists->firsts[crossing->flow], crossing->chance};
+	lists->firsts[crossing->flow] = lists->entry_count;
+}
+
+/* What the causes do to one flow. */
+struct exposure {
+	double passing; /* the share of packets that the causes which it surely crosses let pass */
+	unsigned int unsure_count;
+	struct {
+		double chance, rate;
+	} unsure[UNSURE_CAUSES_MAX + 1];
+};
+
+static void
+expose(struct exposure *exposure, double chance, double rate)
+{
+	if (chance >= 1) {
+		exposure->passing *= 1 - rate;
+	} else {
+		exposure->unsure[exposure->unsure_count].chance = chance;
+		exposure->unsure[exposure->unsure_count++].rate = rate;
+	}
+}
+
+static void
+find_exposure(const struct search *search, uint32_t flow, struct exposure *exposure)
+{
+	exposure->passing = 1 - search->background_rate;
+	exposure->unsure_count = 0;
+	FOR_EACH_ENTRY(entry, &search->causes, flow) {
+		const struct suspect *suspect = &search->suspects[entry->suspect];
+
+		if (suspect->is_cause &&
+		    (entry->chance >= 1 || exposure->unsure_count < UNSURE_CAUSES_MAX))
+			expose(exposure, entry->chance, suspect->rate);
+	}
+}
+
+/*
+ * A negative binomial, without the terms that the rate does not change. With few losses it is
+ * Poisson's. With many, it keeps flows that differ a little from counting as several causes.
+ */
+static double
+log_chance_of(struct sample sample, double rate)
+{
+	double mean = sample.sent * rate / RATE_SHAPE;
+
+	return (sample.lost > 0 ? sample.lost * log(mean) : 0) -
+	       (sample.lost + RATE_SHAPE) * log1p(mean);
+}
+
+static double
+log_sum(double a, double b)
+{
+	return MAX(a, b) + log1p(exp(-fabs(a - b)));
+}
+
+static double
+log_likelihood_of(struct sample sample, const struct exposure *exposure)
+{
+	double sum = log_chance_of(sample, 1 - exposure->passing);
+
+	for (unsigned int i = 0; i < exposure->unsure_count; i++) {
+		double chance = exposure->unsure[i].chance;
+		double rate = 1 - exposure->passing * (1 - exposure->unsure[i].rate);
+
+		sum = log_sum(log1p(-chance) + sum, log(chance) + log_chance_of(sample, rate));
+	}
+	return sum;
+}
+
+/* Weighted least squares on the loss that the causes leave, each flow weighted by its variance. */
+static double
+fit_rate(const struct search *search, const struct suspect *suspect)
+{
+	double rate = 0;
+
+	for (int step = 0; step < FIT_STEPS; step++) {
+		double excess = 0, packets = 0;
+
+		for (size_t i = 0; i < suspect->crossing_count; i++) {
+			struct sample sample = search->samples[suspect->crossings[i].flow];
+			struct exposure exposure;
+			double total_rate, weight;
+
+			if (suspect->crossings[i].chance < 1)
+				continue;
+			find_exposure(search, suspect->crossings[i].flow, &exposure);
+			total_rate = 1 - exposure.passing * (1 - rate);
+			weight = exposure.passing /
+				 (total_rate * (1 + sample.sent * total_rate / RATE_SHAPE));
+			excess += weight * (sample.lost - sample.sent * (1 - exposure.passing));
+			packets += weight * sample.sent * exposure.passing;
+		}
+		if (excess <= 0)
+			return 0;
+		rate = MIN(excess / packets, 1);
+	}
+	return rate;
+}
+
+/* Sets the rate and gain of one that is not a cause, and returns the gain less the cost. */
+static double
+weigh(const struct search *search, struct suspect *suspect)
+{
+	bool has_twin = suspect->twin != SUSPECT_NONE && search->suspects[suspect->twin].is_cause;
+
+	suspect->rate = fit_rate(search, suspect);
+	suspect->gain = 0;
+	if (suspect->rate < suspect->least_rate)
+		suspect->rate = 0;
+	for (size_t i = 0; suspect->rate > 0 && i < suspect->crossing_count; i++) {
+		const struct crossing *crossing = &suspect->crossings[i];
+		struct sample sample = search->samples[crossing->flow];
+		struct exposure exposure;
+
+		find_exposure(search, crossing->flow, &exposure);
+		suspect->gain -= log_likelihood_of(sample, &exposure);
+		expose(&exposure, crossing->chance, suspect->rate);
+		suspect->gain += log_likelihood_of(sample, &exposure);
+	}
+	return suspect->gain - (has_twin ? TWIN_COST : suspect->cost);
+}
+
+static void
+make_cause(struct search *search, uint32_t number)
+{
+	struct suspect *suspect = &search->suspects[number];
+
+	for (size_t i = 0; !search->listed[number] && i < suspect->crossing_count; i++)
+		list_add(&search->causes, &suspect->crossings[i], number);
+	suspect->is_cause = search->listed[number] = true;
+}
+
+struct bid {
+	double profit;
+	uint32_t suspect;
+};
+
+static int
+by_falling_profit(gconstpointer left, gconstpointer right, G_GNUC_UNUSED gpointer data)
+{
+	const struct bid *a = left, *b = right;
+
+	if (a->profit != b->profit)
+		return a->profit < b->profit ? 1 : -1;
+	return (a->suspect > b->suspect) - (a->suspect < b->suspect);
+}
+
+static void
+place_bid(GSequence *bids, uint32_t suspect, double profit)
+{
+	if (profit > 0)
+		g_sequence_insert_sorted(
+			bids, g_memdup2(&(struct bid){profit, suspect}, sizeof(struct bid)),
+			by_falling_profit, NULL);
+}
+
+/*
+ * Makes causes of the most profitable in the pool, one by one, and leaves only them in it. Returns
+ * their profit. A new cause can only lower the others' gains, so few need weighing again.
+ */
+static double
+grow(struct search *search, GArray *pool)
+{
+	g_autoptr(GSequence) bids = g_sequence_new(g_free);
+	double total = 0;
+
+	for (guint i = 0; i < pool->len; i++) {
+		uint32_t number = g_array_index(pool, uint32_t, i);
+
+		place_bid(bids, number, weigh(search, &search->suspects[number]));
+	}
+	g_array_set_size(pool, 0);
+	while (!g_sequence_is_empty(bids)) {
+		uint32_t number =
+			((struct bid *)g_sequence_get(g_sequence_get_begin_iter(bids)))->suspect;
+		struct suspect *suspect = &search->suspects[number];
+		GSequenceIter *next;
+		double profit;
+
+		g_sequence_remove(g_sequence_get_begin_iter(bids));
+		if (suspect->is_cause || (profit = weigh(search, suspect)) <= 0)
+			continue;
+		next = g_sequence_get_begin_iter(bids);
+		if (!g_sequence_iter_is_end(next) &&
+		    profit < ((struct bid *)g_sequence_get(next))->profit) {
+			place_bid(bids, number, profit);
+			continue;
+		}
+		make_cause(search, number);
+		g_array_append_val(pool, number);
+		total += profit;
+		if (suspect->twin != SUSPECT_NONE && !search->suspects[suspect->twin].barred &&
+		    !search->suspects[suspect->twin].is_cause)
+			place_bid(bids, suspect->twin,
+				  weigh(search, &search->suspects[suspect->twin]));
+	}
+	return total;
+}
+
+/*
+ * The other suspects, not causes, that share a bad flow with this one and have between `least` and
+ * `most` times its flows.
+ */
+static GArray *
+neighbours_of(struct search *search, uint32_t number, double least, double most, bool barred_too)
+{
+	const struct suspect *suspect = &search->suspects[number];
+	GArray *neighbours = g_array_new(false, false, sizeof(uint32_t));
+	double flows = (double)suspect->crossing_count;
+
+	search->visits[number] = ++search->visit;
+	for (size_t i = 0; i < suspect->crossing_count; i++)
+		FOR_EACH_ENTRY(entry, &search->accused, suspect->crossings[i].flow) {
+			const struct suspect *other = &search->suspects[entry->suspect];
+
+			if (search->visits[entry->suspect] != search->visit && !other->is_cause &&
+			    (barred_too || !other->barred) &&
+			    (double)other->crossing_count >= least * flows &&
+			    (double)other->crossing_count <= most * flows)
+				g_array_append_val(neighbours, entry->suspect);
+			search->visits[entry->suspect] = search->visit;
+		}
+	return neighbours;
+}
+
+/*
+ * Fits a cause afresh. Drops it if the others have made it needless, or replaces it if narrower
+ * ones do better: the first choice of a greedy search is a switch where two of its links are bad.
+ * Returns whether the causes have changed.
+ */
+static bool
+reconsider(struct search *search, uint32_t number)
+{
+	struct suspect *suspect = &search->suspects[number];
+	g_autoptr(GArray) others = NULL;
+	double profit;
+
+	suspect->is_cause = false;
+	profit = weigh(search, suspect);
+	if (profit <= 0)
+		return true;
+	/* Barred for now, or it would come back as its twin's twin. */
+	suspect->barred = true;
+	others = neighbours_of(search, number, 0, 1, false);
+	suspect->is_cause = grow(search, others) <= profit + 1e-6;
+	suspect->barred = false;
+	for (guint i = 0; suspect->is_cause && i < others->len; i++)
+		search->suspects[g_array_index(others, uint32_t, i)].is_cause = false;
+	return !suspect->is_cause;
+}
+
+struct search *
+search_run(const struct sample *samples, size_t flow_count, double background_rate,
+	   struct suspect *suspects, size_t suspect_count)
+{
+	struct search *search = g_new(struct search, 1);
+	g_autoptr(GArray) pool = g_array_new(false, false, sizeof(uint32_t));
+	bool changed = true;
+
+	*search = (struct search){
+		samples,
+		background_rate,
+		suspects,
+		suspect_count,
+		.accused.firsts = g_new0(uint32_t, flow_count),
+		.causes.firsts = g_new0(uint32_t, flow_count),
+		.listed = g_new0(bool, suspect_count),
+		.visits = g_new0(uint32_t, suspect_count),
+	};
+	for (uint32_t number = 0; number < suspect_count; number++)
+		for (size_t i = 0; i < suspects[number].crossing_count; i++)
+			if (samples[suspects[number].crossings[i].flow].lost > 0)
+				list_add(&search->accused, &suspects[number].crossings[i], number);
+
+	for (int round = 0; round < ROUNDS && changed; round++) {
+		g_array_set_size(pool, 0);
+		for (uint32_t number = 0; number < suspect_count; number++)
+			if (!suspects[number].is_cause && !suspects[number].barred)
+				g_array_append_val(pool, number);
+		grow(search, pool);
+		changed = false;
+		for (uint32_t number = 0; number < suspect_count; number++)
+			changed |= suspects[number].is_cause && reconsider(search, number);
+	}
+	return search;
+}
+
+void
+search_destroy(struct search *search)
+{
+	g_free(search->accused.firsts);
+	g_free(search->accused.entries);
+	g_free(search->causes.firsts);
+	g_free(search->causes.entries);
+	g_free(search->listed);
+	g_free(search->visits);
+	g_free(search);
+}
+
+void
+search_find_rivals(struct search *search, uint32_t cause, GArray *rivals)
+{
+	/* One that is far wider or narrower cannot fit as well, and wide ones are slow to weigh. */
+	g_autoptr(GArray) others = neighbours_of(search, cause, 1 / 64.0, 64, true);
+	struct suspect *suspect = &search->suspects[cause];
+	double profit;
+
+	suspect->is_cause = false;
+	weigh(search, suspect);
+	profit = suspect->gain - suspect->cost;
+	for (guint i = 0; i < others->len; i++) {
+		struct suspect *other = &search->suspects[g_array_index(others, uint32_t, i)];
+
+		weigh(search, other);
+		if (other->gain - other->cost > MAX(profit - RIVAL_MARGIN, 0))
+			g_array_append_val(rivals, g_array_index(others, uint32_t, i));
+	}
+	suspect->is_cause = true;
+}
+
+bool
+search_has_other_cause(const struct search *search, uint32_t flow, uint32_t cause)
+{
+	FOR_EACH_ENTRY(entry, &search->causes, flow)
+		if (entry->suspect != cause && search->suspects[entry->suspect].is_cause)
+			return true;
+	return false;
+}
