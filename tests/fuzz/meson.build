@@ -23,6 +23,7 @@ staged_daemon = [parts['sonded'], json_mutator, declare_dependency(sources: 'sta
 targets = {
   'config': [parts['sonded'], json_mutator],
   'control': staged_daemon,
+  'control_frame': lib['channel'],
   'csv': parts['sonde'],
   'edge_figures': lib['diagnose'],
   'frame': [lib['port'], lib['probe'], lib['estimate']],
