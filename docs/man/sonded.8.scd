@@ -30,11 +30,26 @@ Defaults stand in brackets. A duration D is written 800us, 1.5ms or 4s.
 
 @OPTIONS@
 
+# DISCOVERY
+
+With *--discover* the daemon follows a source of members, and needs no reload
+when hosts come or go. If the source fails, the last good list stays.
+
+*file:*_PATH_
+	What *--nodes* takes, on lines, with # for comments. MPI's hostfiles work too.
+
+*dns:*_NAME_
+	Every address of the name, at *--control-port*.
+
+*slurm*, *slurm:*_PARTITION_
+	The nodes that *sinfo*(1) lists, unless they are powered down.
+
 # SIGNALS
 
 *SIGHUP*
-	Read the member list, the graph and the key files anew. If a key cannot be
-	read, the old keys stay. Other settings need a restart.
+	Read the member list, the graph and the key files anew, and ask the source
+	of *--discover*. If a key cannot be read, the old keys stay. The log names
+	other settings that have changed, which need a restart.
 
 *SIGTERM*, *SIGINT*
 	Finish the journal and exit. A stop that hangs is cut short, with status 1.

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/node_name.h"
 #include "base/vector.h"
 #include "estimate/solver.h"
 #include "estimate/solver_instant.h"
@@ -352,6 +353,24 @@ solve_against(struct solver_history *history, uint32_t reference, double max_wan
 	return rc;
 }
 
+/* The stamps' own spelling of a name, if that fits just one node with or without its domain. */
+static const char *
+spell_name(const struct solver_history *history, const char *name)
+{
+	const char *found = NULL;
+
+	for (uint32_t n = 0; n < history->vertex_count; n++) {
+		const char *known = history->vertices[n].name;
+
+		if (!node_names_match(known, name))
+			continue;
+		if (found != NULL && strcmp(found, known) != 0)
+			return name;
+		found = known;
+	}
+	return found ?: name;
+}
+
 int
 solver_history_solve(struct solver_history *history, const char *reference,
 		     double max_wander_ppb_per_s, const struct history_sink *sink,
@@ -361,8 +380,7 @@ solver_history_solve(struct solver_history *history, const char *reference,
 
 	if (history->series_count == 0)
 		return 0;
-	if (reference == NULL)
-		reference = history->vertices[0].name;
+	reference = reference != NULL ? spell_name(history, reference) : history->vertices[0].name;
 	for (size_t i = 0; i < history->series_count; i++)
 		if (history->series[i].count > 0)
 			qsort(history->series[i].windows, history->series[i].count,

@@ -61,14 +61,15 @@ source_parse(const char *text, struct member_source *source, struct error *err)
 }
 
 /*
- * Turns sinfo's lines into those of a member file. A node that is down or drained stays, for
- * otherwise a crash would look like a removal, and a cluster that boots like a small one. A node
- * that Slurm has switched off, or only keeps a place for, is not expected to answer.
+ * A node that is down or drained stays, for otherwise a crash would look like a removal, and a
+ * cluster that boots like a small one. A node that Slurm has switched off, or only keeps a place
+ * for, is not expected to answer.
  */
-static int
-rewrite_sinfo(const char *answer, GString *lines, struct error *err)
+int
+source_answer_of_sinfo(const char *printed, char **answer, struct error *err)
 {
-	g_autofree char *copy = g_strdup(answer);
+	g_autoptr(GString) lines = g_string_new(NULL);
+	g_autofree char *copy = g_strdup(printed);
 
 	for (char *rest = copy, *line; (line = strsep(&rest, "\n")) != NULL;) {
 		g_auto(GStrv) words = g_strsplit(g_strstrip(line), " ", 4);
@@ -81,9 +82,9 @@ rewrite_sinfo(const char *answer, GString *lines, struct error *err)
 					 "state; check that it is Slurm's own",
 					 line);
 		if (strpbrk(words[2], "~%") == NULL && !g_str_has_prefix(words[2], "fut"))
-			g_string_append_printf(lines, "%s=%s", words[0], words[1]);
-		g_string_append_c(lines, '\n');
+			g_string_append_printf(lines, "%s=%s\n", words[0], words[1]);
 	}
+	*answer = g_string_free(g_steal_pointer(&lines), false);
 	return 0;
 }
 
@@ -92,16 +93,8 @@ source_members(const struct member_source *source, const char *answer, uint16_t 
 	       struct members *members, struct error *err)
 {
 	const char *place = source->kind == SOURCE_SLURM ? "sinfo's answer" : source->argument;
-	g_autoptr(GString) lines = g_string_new(NULL);
-	int rc;
+	int rc = members_parse_lines(answer, place, default_port, members, err);
 
-	*members = (struct members){0};
-	if (source->kind == SOURCE_SLURM) {
-		if ((rc = rewrite_sinfo(answer, lines, err)) < 0)
-			return rc;
-		answer = lines->str;
-	}
-	rc = members_parse_lines(answer, place, default_port, members, err);
 	if (rc < 0 || members->count > 0)
 		return rc;
 	if (source->kind == SOURCE_SLURM)

@@ -26,9 +26,14 @@ struct member_source {
 int source_parse(const char *text, struct member_source *source, struct error *err);
 
 /*
- * Reads an answer: a file's text, a name's addresses one on a line, or what sinfo printed. One that
- * lists nobody is an error. All members are expected and have position 0; a bare address is
- * unnamed.
+ * Turns what sinfo printed into an answer, without the states, which change with every job. Free it
+ * with g_free().
+ */
+int source_answer_of_sinfo(const char *printed, char **answer, struct error *err);
+
+/*
+ * An answer is the text of a member file, whatever the source. One that lists nobody is an error.
+ * All members are expected and have position 0; a bare address is unnamed.
  */
 int source_members(const struct member_source *source, const char *answer, uint16_t default_port,
 		   struct members *members, struct error *err);

@@ -22,7 +22,7 @@ own_entry_by_name(const struct members *members, const struct own_identity *own,
 		*number = members_find(members, own->host_name);
 	if (*number != MEMBER_NONE)
 		return 0;
-	return error_set(err, EINVAL,
+	return error_set(err, ENOTUNIQ,
 			 "this node's name, %s, fits both %s and %s: give the full one with --name",
 			 own->name, fitting[0], fitting[1]);
 }

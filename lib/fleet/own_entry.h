@@ -14,8 +14,8 @@ struct own_identity {
 };
 
 /*
- * Sets *number to the entry of this name, in full or short, or to MEMBER_NONE. Fails if a short
- * name fits several entries and the host's name does not tell which.
+ * Sets *number to the entry of this name, in full or short, or to MEMBER_NONE. Fails with -ENOTUNIQ
+ * if a short name fits several entries and the host's name does not tell which.
  */
 int own_entry_by_name(const struct members *members, const struct own_identity *own,
 		      uint32_t *number, struct error *err);

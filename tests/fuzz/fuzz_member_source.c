@@ -33,25 +33,32 @@ walk(const struct members *members)
 	members_free(&rest);
 }
 
+static void
+read_answer(const char *answer)
+{
+	const struct member_source source = {SOURCE_FILE, "file:members", "members"};
+	struct error err = {""};
+	struct members members;
+
+	if (source_members(&source, answer, CONTROL_PORT_DEFAULT, &members, &err) < 0)
+		require(err.text[0] != '\0' && members.count == 0);
+	else if (members.count <= MEMBERS_WALKED_MAX)
+		walk(&members);
+	members_free(&members);
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const char *const sources[] = {"file:members", "slurm"};
 	char *text = fuzz_text(data, size);
+	g_autofree char *answer = NULL;
 	struct member_source source;
-	struct members members;
 	struct error err;
 
 	source_parse(text, &source, &err);
-	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
-		err.text[0] = '\0';
-		require(source_parse(sources[i], &source, &err) == 0);
-		if (source_members(&source, text, CONTROL_PORT_DEFAULT, &members, &err) < 0)
-			require(err.text[0] != '\0' && members.count == 0);
-		else if (members.count <= MEMBERS_WALKED_MAX)
-			walk(&members);
-		members_free(&members);
-	}
+	read_answer(text);
+	if (source_answer_of_sinfo(text, &answer, &err) == 0)
+		read_answer(answer);
 	free(text);
 	return 0;
 }

@@ -85,9 +85,9 @@ class Cluster:
             node.start("exec slurmd -D 2>/dev/null")
         wait_for("idle nodes", lambda: self.sh("sinfo -h -o '%D %T' || true") == "4 idle", 60)
 
-    def start_sonded(self, name):
+    def start_sonded(self, name, members="--nodes gpu[1-4]"):
         self.nodes[name].sh("install -d -o sonde -g sonde -m 755 /run/sonde /var/lib/sonde")
-        self.nodes[name].start(f"echo $$ >/tmp/pid; exec sonded --nodes gpu[1-4] {PROBING} "
+        self.nodes[name].start(f"echo $$ >/tmp/pid; exec sonded {members} {PROBING} "
                                "--key-file /etc/sonde/key --topology /etc/sonde/topology.xml")
 
     def stop_sonded(self, name):
@@ -182,6 +182,50 @@ class TestWithoutStandingDaemons:
         cluster.sh(f"scancel {job}")
         cluster.finish(job)
         self.assert_nothing_left(cluster)
+
+
+def test_daemons_find_each_other_in_a_partition_and_outlast_its_controller(cluster):
+    def members(name):
+        return cluster.query(name, "members")["members"]
+
+    def discovery(name):
+        return cluster.query(name, "get_telemetry")["telemetry"]["discovery"]
+
+    def start(name):
+        started.append(name)
+        cluster.start_sonded(name, "--discover slurm:sonde")
+        wait_for("the daemon", cluster.nodes[name].path("/run/sonde/sonde.sock").exists)
+
+    def look_again(name):
+        cluster.nodes[name].sh("kill -HUP $(</tmp/pid)")
+
+    started = []
+    try:
+        start("gpu1")
+        assert "check the partition's name" in discovery("gpu1")["trouble"]
+        cluster.sh("scontrol create PartitionName=sonde Nodes=gpu[1-2] Hidden=YES")
+        start("gpu2")
+        cluster.nodes["gpu2"].sh("sonde wait")
+        assert members("gpu1") == members("gpu2") == NAMES[:2]
+
+        cluster.sh("scontrol update PartitionName=sonde Nodes=gpu[1-4]")
+        start("gpu3")
+        cluster.nodes["gpu3"].sh("sonde wait")
+        wait_for("the reference's next look", lambda: members("gpu1") == NAMES, 60, interval=0.3)
+
+        cluster.sh("""nft 'table ip faults { chain output { type filter hook output priority 0;
+                           meta skuid sonde tcp dport 6817 drop; }; }'""")
+        look_again("gpu1")
+        wait_for("a failure", lambda: "sinfo" in (discovery("gpu1")["trouble"] or ""), 60, interval=1)
+        assert members("gpu1") == NAMES and cluster.query("gpu3", "now")["state"] == "in_sync"
+        cluster.sh("nft flush ruleset")
+        cluster.sh("scontrol update PartitionName=sonde Nodes=gpu[1-3]")
+        look_again("gpu1")
+        wait_for("the shorter list", lambda: members("gpu1") == NAMES[:3])
+    finally:
+        cluster.sh("nft flush ruleset; scontrol delete PartitionName=sonde || true")
+        for name in started:
+            cluster.stop_sonded(name)
 
 
 class TestWithStandingDaemons:

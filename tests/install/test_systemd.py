@@ -7,9 +7,38 @@ import pytest
 
 from lab.programs import wait_for
 from lab.sandbox import Sandbox
+from lab.unpack import unpack
 
 CONFIG = {"name": "a", "nodes": "a=10.77.0.1,b=10.77.0.2", "key_file": "/etc/sonde/key",
           "window": "250ms", "poll": "sleep"}
+
+
+SLURM_CONF = """
+ClusterName=test
+SlurmctldHost=a(10.77.0.1)
+SlurmUser=root
+StateSaveLocation=/run/slurm
+NodeName=a NodeAddr=10.77.0.1
+NodeName=b NodeAddr=10.77.0.2
+PartitionName=one Nodes=a
+PartitionName=both Nodes=a,b Hidden=YES
+"""
+
+# Scripts that set up each source, with the hosts a and b.
+SOURCES = {
+    "file:/etc/sonde/members": "printf 'a=10.77.0.1\\nb=10.77.0.2\\n' >/etc/sonde/members",
+    "dns:sonde.test": """
+        dnsmasq --conf-file=/dev/null --no-resolv --no-hosts --local=/test/ \\
+            --host-record=sonde.test,10.77.0.1 --host-record=sonde.test,10.77.0.2""",
+    "slurm": f"""
+        mkdir -p /etc/slurm /run/munge /run/slurm
+        echo '{SLURM_CONF}' >/etc/slurm/slurm.conf
+        ldconfig
+        hostname a
+        mungekey --keyfile /run/munge/key
+        munged --force --key-file /run/munge/key --log-file /run/munge/log --seed-file /run/munge/seed
+        slurmctld-wlm""",
+}
 
 
 def cable(number, addressed=True):
@@ -124,3 +153,28 @@ def test_the_watchdog_replaces_a_daemon_that_hangs(start):
     machine.sh(f"kill -STOP {unit(machine, 'MainPID')}")
     wait_for("restart", lambda: unit(machine, "NRestarts") == "1")
     machine.sh("sonde wait")
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_the_unit_lets_it_ask_each_source(source):
+    def discovery():
+        reply = machine.sh("""sonde query '{"type": "get_telemetry"}'""")
+        return json.loads(reply)["telemetry"]["discovery"]
+
+    with Sandbox(unpack("slurm", ["slurmctld", "slurmd"]), systemd=True) as machine:
+        wait_for("systemd", lambda: machine.sh("systemctl is-system-running || true") == "running")
+        machine.install_debs()
+        configure(machine, nodes=None, discover=source, port="udp:eth0")
+        machine.sh(f"""sonde keygen /etc/sonde/key
+                       chgrp sonde /etc/sonde/key
+                       chmod 640 /etc/sonde/key
+                       ip netns add peer
+                       {cable(0)}
+                       rm -f /etc/resolv.conf
+                       echo nameserver 127.0.0.1 >/etc/resolv.conf
+                       systemctl start sonded""")
+        assert discovery()["listed"] is None
+        machine.sh(SOURCES[source] + "\nsystemctl reload sonded")
+        wait_for("the list", lambda: discovery()["listed"] == 2, 60)
+        machine.sh("systemctl restart sonded")
+        assert discovery()["listed"] == 2

@@ -13,6 +13,8 @@
 #include "base/folders.h"
 #include "base/hostlist.h"
 #include "base/input.h"
+#include "base/node_name.h"
+#include "fleet/member_list.h"
 #include "probe/engine.h"
 #include "sonded/control/key_files.h"
 
@@ -30,6 +32,8 @@ const struct field config_options[] = {
 	{FIELD("config", TEXT, file), "FILE", "JSON with these options as keys, _ for -"},
 	{FIELD("name", TEXT, name), "NAME", "this node [the short host name]"},
 	{TABLE_OF(plan_options, struct config, plan)},
+	{FIELD("discover", TEXT, discover), "SOURCE",
+	 "follow the nodes in dns:NAME, file:PATH or slurm[:PARTITION]"},
 	{FIELD("key-file", LIST, key_files), "FILE",
 	 "the cluster's secret, from `sonde keygen`; twice: use the first, accept both"},
 	{FIELD("port", LIST, ports), "SPEC",
@@ -161,42 +165,51 @@ merge_layer(json_t *merged, json_t *layer)
 }
 
 static void
-settle_name(json_t *merged, const json_t *flags)
+settle_name(struct config *config, const json_t *flags)
 {
-	char host[NODE_NAME_SIZE + 1] = "";
+	const char *name = getenv("SLURMD_NODENAME");
 
 	if (json_object_get(flags, "name") != NULL)
-		json_object_set(merged, "name", json_object_get(flags, "name"));
-	if (json_is_string(json_object_get(merged, "name")))
+		json_object_set(config->given, "name", json_object_get(flags, "name"));
+	if (json_is_string(json_object_get(config->given, "name")))
 		return;
-	gethostname(host, sizeof(host) - 1);
-	host[strcspn(host, ".")] = '\0';
-	json_object_set_new(merged, "name", json_string_nocheck(getenv("SLURMD_NODENAME") ?: host));
+	if (name == NULL)
+		gethostname(config->host_name, sizeof(config->host_name) - 1);
+	json_object_set_new(config->given, "name",
+			    name != NULL ? json_string_nocheck(name)
+					 : json_stringn_nocheck(config->host_name,
+								strcspn(config->host_name, ".")));
 }
 
+/* Whom an override may mean. */
+struct override_target {
+	const char *name, *host_name;
+	struct members listed; /* by --nodes */
+};
+
 static int
-merge_file(json_t *merged, const char *path, const json_t *flags, struct error *err)
+means_this_node(const char *entry, void *context, UNUSED struct error *err)
 {
-	json_auto_t *file = NULL, *overrides = NULL;
-	const char *name, *hosts;
+	const struct override_target *self = context;
+
+	if (strcmp(entry, self->name) == 0)
+		return true;
+	/* Neither another member of exactly that name, nor a namesake in another domain. */
+	return node_names_match(entry, self->name) &&
+	       members_find_id(&self->listed, member_id_of(entry)) == MEMBER_NONE &&
+	       (self->host_name == NULL || node_names_match(entry, self->host_name));
+}
+
+/* Every override is checked on every host, so that a slip shows wherever the file is tried. */
+static int
+merge_overrides(json_t *merged, json_t *overrides, const char *path, struct override_target *self,
+		struct error *err)
+{
+	const char *hosts;
 	json_t *layer;
-	int rc = read_file(path, &file, err);
 
-	overrides = json_incref(json_object_get(file, "overrides"));
-	json_object_del(file, "overrides");
-	if (rc < 0 || (rc = check_layer(file, path, err)) < 0)
-		return rc;
-	merge_layer(merged, file);
-	settle_name(merged, flags);
-	name = json_string_value(json_object_get(merged, "name"));
-
-	/* Every override is checked on every host, so that a slip shows wherever the file is tried.
-	 */
-	if (overrides != NULL && !json_is_object(overrides))
-		return error_set(err, EINVAL,
-				 "%s: \"overrides\" must be an object keyed by hostlist", path);
 	json_object_foreach(overrides, hosts, layer) {
-		int applies = hostlist_contains(hosts, name, err);
+		int applies = hostlist_expand(hosts, means_this_node, self, err);
 		char place[256];
 
 		snprintf(place, sizeof(place), "%.150s, overrides for %.60s", path, hosts);
@@ -211,6 +224,38 @@ merge_file(json_t *merged, const char *path, const json_t *flags, struct error *
 			merge_layer(merged, layer);
 	}
 	return 0;
+}
+
+static int
+merge_file(struct config *config, const char *path, const json_t *flags, struct error *err)
+{
+	json_auto_t *file = NULL, *overrides = NULL;
+	struct override_target self = {0};
+	const char *nodes;
+	int rc = read_file(path, &file, err);
+
+	overrides = json_incref(json_object_get(file, "overrides"));
+	json_object_del(file, "overrides");
+	if (rc < 0 || (rc = check_layer(file, path, err)) < 0)
+		return rc;
+	merge_layer(config->given, file);
+	settle_name(config, flags);
+	if (overrides == NULL)
+		return 0;
+	if (!json_is_object(overrides))
+		return error_set(err, EINVAL,
+				 "%s: \"overrides\" must be an object keyed by hostlist", path);
+
+	self.name = json_string_value(json_object_get(config->given, "name"));
+	self.host_name = config_host_name(config);
+	nodes = json_string_value(json_object_get(flags, "nodes")
+					  ?: json_object_get(file, "nodes"));
+	/* A wrong list is refused later, if no override replaces it. */
+	if (nodes != NULL)
+		members_parse(nodes, CONTROL_PORT_DEFAULT, &self.listed, err);
+	rc = merge_overrides(config->given, overrides, path, &self, err);
+	members_free(&self.listed);
+	return rc;
 }
 
 static int
@@ -280,13 +325,20 @@ complete(struct config *config, struct error *err)
 {
 	const char *mode = config->socket_mode;
 
-	if (config->plan.nodes == NULL)
+	if (source_parse(config->discover, &config->source, err) < 0)
+		return -EINVAL;
+	if (config->plan.nodes == NULL && config->discover == NULL)
 		config->plan.nodes = getenv("SLURM_STEP_NODELIST") ?: getenv("SLURM_JOB_NODELIST");
-	if (config->plan.nodes == NULL)
+	if (config->plan.nodes == NULL && config->discover == NULL)
 		return error_set(
 			err, EINVAL,
 			"no nodes are listed: give --nodes, as in a=10.0.0.1,b=10.0.0.2, or "
-			"run inside a Slurm job");
+			"--discover, or run inside a Slurm job");
+	if (config->discover != NULL && !is_node_name(config->name))
+		return error_set(err, EINVAL,
+				 "--name: \"%.80s\" is no node name: use up to %d letters, digits, "
+				 "dots, dashes and underscores",
+				 config->name, NODE_NAME_SIZE - 1);
 	if (json_array_size(config->ports) == 0)
 		return error_set(err, EINVAL,
 				 "\"port\" is an empty list: name one, or leave it out");
@@ -301,8 +353,7 @@ complete(struct config *config, struct error *err)
 					 : GAP_DEFAULT_NS;
 	config->run_dir = config->run_dir ?: folder_choose(config->dir, RUN_DIR_DEFAULT);
 	config->state_dir = config->state_dir ?: folder_choose(config->dir, STATE_DIR_DEFAULT);
-	if ((config->cores != NULL && parse_cpus(config, err) < 0) ||
-	    find_user_and_group(config, err) < 0)
+	if (config->cores != NULL && parse_cpus(config, err) < 0)
 		return -EINVAL;
 	if (config->simulated_clock == NULL)
 		return 0;
@@ -310,7 +361,7 @@ complete(struct config *config, struct error *err)
 }
 
 int
-config_load(json_t *flags, struct config *config, struct error *err)
+config_read(json_t *flags, struct config *config, struct error *err)
 {
 	const char *path = json_string_value(json_object_get(flags, "config"));
 	int rc = check_layer(flags, NULL, err);
@@ -318,10 +369,10 @@ config_load(json_t *flags, struct config *config, struct error *err)
 	config->given = json_object();
 	reset(config);
 	if (rc == 0 && path != NULL)
-		rc = merge_file(config->given, path, flags, err);
+		rc = merge_file(config, path, flags, err);
 	if (rc == 0) {
 		merge_layer(config->given, flags);
-		settle_name(config->given, flags);
+		settle_name(config, flags);
 		if (json_is_null(json_object_get(config->given, "port") ?: json_null()))
 			json_object_set_new(config->given, "port", json_string("auto"));
 		rc = options_apply(config_options, config->given, NULL, config, err);
@@ -329,6 +380,16 @@ config_load(json_t *flags, struct config *config, struct error *err)
 	if (rc == 0)
 		rc = complete(config, err);
 	if (rc < 0)
+		config_free(config);
+	return rc;
+}
+
+int
+config_load(json_t *flags, struct config *config, struct error *err)
+{
+	int rc = config_read(flags, config, err);
+
+	if (rc == 0 && (rc = find_user_and_group(config, err)) < 0)
 		config_free(config);
 	return rc;
 }

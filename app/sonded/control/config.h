@@ -4,6 +4,7 @@
 #include "base/local_clock.h"
 #include "diagnose/symptom.h"
 #include "estimate/fit_settings.h"
+#include "fleet/member_source.h"
 #include "fleet/plan.h"
 #include "host/port_spec.h"
 #include "journal/journal.h"
@@ -18,7 +19,10 @@ enum poll_mode {
 struct config {
 	json_t *given; /* owns the texts and lists below */
 	const char *file, *name;
+	char host_name[NODE_NAME_SIZE]; /* as the host has it, if `name` comes from that; else "" */
 	struct plan_settings plan;
+	const char *discover;
+	struct member_source source; /* from `discover` */
 	json_t *key_files; /* NULL if there is none */
 
 	json_t *ports;
@@ -58,7 +62,15 @@ extern const struct field config_options[];
 
 /* Flags win over this node's overrides, and those over the rest of the file that a flag names. */
 int config_load(json_t *flags, struct config *config, struct error *err);
+/* The same, but without looking up the user and the group, for which a server may be slow. */
+int config_read(json_t *flags, struct config *config, struct error *err);
 void config_free(struct config *config);
+
+static inline const char *
+config_host_name(const struct config *config)
+{
+	return config->host_name[0] != '\0' ? config->host_name : NULL;
+}
 
 /* The settings in force, as a config file. */
 json_t *config_to_json(const struct config *config);

@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "host/port_choice.h"
 #include "sched/throttle/resource.h"
 #include "sonded/control/setup.h"
@@ -47,12 +48,25 @@ check_scheduler(const struct scheduler_settings *settings, struct error *err)
 	return rc;
 }
 
+/* A file that is not there yet may come, and the daemon would wait for it. */
+static int
+check_member_file(const struct first_look *look, struct error *err)
+{
+	if (look->is_wrong)
+		return error_set(err, EINVAL, "--discover: %s", look->trouble.text);
+	if (look->trouble.text[0] != '\0')
+		log_warning("--discover: %s", look->trouble.text);
+	return 0;
+}
+
 int
 config_check(json_t *flags, struct error *err)
 {
 	struct setup setup = {0};
-	int rc = setup_read(flags, &setup, err);
+	int rc = setup_read_offline(flags, &setup, err);
 
+	if (rc == 0)
+		rc = check_member_file(&setup.first_look, err);
 	if (rc == 0)
 		rc = check_port_list(&setup.config, err);
 	if (rc == 0)

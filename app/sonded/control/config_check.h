@@ -7,6 +7,7 @@
 
 /*
  * Reads the settings and the files that they name, and prints those in force as a config file.
- * It opens no port and makes no file, so it may run beside a daemon, or for another host.
+ * It opens no port, asks no server and makes no file, so it may run beside a daemon, or for another
+ * host.
  */
 int config_check(json_t *flags, struct error *err);

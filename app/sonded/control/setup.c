@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/if_ether.h>
+#include <netdb.h>
 #include <sodium.h>
 #include <string.h>
 #include <sys/file.h>
@@ -14,24 +15,85 @@
 #include "client/kernel_view.h"
 #include "fabric/fabric_file.h"
 #include "sonded/control/key_files.h"
+#include "sonded/control/listing.h"
 #include "sonded/control/privileges.h"
+#include "sonded/control/source_io.h"
 
 #define LOCK_FILE "sonded.lock"
 
-int
-setup_read_plan(const struct config *config, bool has_key, struct plan *plan, struct error *err)
+static void
+take_first_look(const struct config *config, bool offline, struct first_look *look)
 {
-	int rc = plan_create(&config->plan, config->name, NULL, plan, err);
+	enum source_kind kind = config->source.kind;
+	struct members members;
 
-	for (uint32_t i = 0; rc == 0 && !has_key && i < plan->members.count; i++)
-		if (!endpoint_on_loopback(&plan->members.list[i].address))
-			rc = error_set(
-				err, EINVAL,
-				"node %s is not on loopback, so a key is needed: make one with "
-				"`sonde keygen FILE`, and give each node a copy with --key-file",
-				plan->members.list[i].name);
+	g_free(look->answer);
+	*look = (struct first_look){0};
+	if (kind == SOURCE_NONE || (offline && kind != SOURCE_FILE) ||
+	    source_ask_briefly(&config->source, &look->answer, &look->trouble) < 0)
+		return;
+	look->is_wrong = source_members(&config->source, look->answer, config->plan.control_port,
+					&members, &look->trouble) < 0;
+	look->count = members.count;
+	members_free(&members);
+	if (look->is_wrong)
+		g_clear_pointer(&look->answer, g_free);
+}
+
+/* As `hostname --fqdn` does. False if that tells nothing new. */
+static bool
+add_domain(struct config *config)
+{
+	struct addrinfo *found, hints = {.ai_flags = AI_CANONNAME};
+
+	if (config->host_name[0] == '\0' || strchr(config->host_name, '.') != NULL ||
+	    getaddrinfo(config->host_name, NULL, &hints, &found) != 0)
+		return false;
+	g_strlcpy(config->host_name, found->ai_canonname, sizeof(config->host_name));
+	freeaddrinfo(found);
+	return true;
+}
+
+/* The node takes the name that its list gives it, under which other overrides may apply. */
+static int
+read_config(struct setup *setup, bool offline, struct error *err)
+{
+	struct config *config = &setup->config;
+	g_autofree char *name = NULL, *source = NULL;
+	int rc = config_load(setup->flags, config, err);
+
 	if (rc < 0)
-		plan_free(plan);
+		return rc;
+	take_first_look(config, offline, &setup->first_look);
+	rc = listing_find_name(config, setup->first_look.answer, &name, err);
+	if (rc == -ENOTUNIQ && add_domain(config))
+		rc = listing_find_name(config, setup->first_look.answer, &name, err);
+	if (rc < 0)
+		return -EINVAL;
+	if (name == NULL || strcmp(name, config->name) == 0)
+		return 0;
+
+	source = g_strdup(config->discover);
+	json_object_set_new(setup->flags, "name", json_string(name));
+	config_free(config);
+	rc = config_load(setup->flags, config, err);
+	if (rc == 0 && g_strcmp0(source, config->discover) != 0)
+		take_first_look(config, offline, &setup->first_look);
+	return rc;
+}
+
+static int
+make_plan(struct setup *setup, struct error *err)
+{
+	struct listing_rules *rules =
+		listing_rules_create(&setup->config, !setup->keys.keyless, NULL);
+	struct listing listing;
+	int rc = listing_create(rules, setup->first_look.answer, &listing, err);
+
+	setup->plan = listing.plan;
+	setup->own_host = listing.own_host;
+	g_free(listing.remark);
+	listing_rules_unref(rules);
 	return rc;
 }
 
@@ -68,27 +130,39 @@ clock_identify(const struct local_clock *clock, uint64_t *boot_id, struct error 
 	return 0;
 }
 
-int
-setup_read(json_t *flags, struct setup *setup, struct error *err)
+static int
+read_all(json_t *flags, bool offline, struct setup *setup, struct error *err)
 {
-	struct config *config = &setup->config;
-	int rc = config_load(flags, config, err);
+	int rc;
 
 	setup->flags = flags;
 	setup->run_dir_fd = setup->state_dir_fd = -1;
 	setup->run_lock_fd = setup->state_lock_fd = -1;
 	setup->lldp_fd =
 		socket(AF_PACKET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, htons(ETH_P_LLDP));
+	rc = read_config(setup, offline, err);
 	if (rc == 0)
 		rc = read_keys(setup, err);
 	if (rc == 0)
-		rc = setup_read_plan(config, !setup->keys.keyless, &setup->plan, err);
-	if (rc == 0 && config->fabric_file != NULL &&
-	    (rc = fabric_file_read(config->fabric_file, &setup->fabric, err)) < 0)
+		rc = make_plan(setup, err);
+	if (rc == 0 && setup->config.fabric_file != NULL &&
+	    (rc = fabric_file_read(setup->config.fabric_file, &setup->fabric, err)) < 0)
 		rc = error_set(err, -rc, "--fabric: %s", err->text);
 	if (rc == 0)
-		rc = clock_identify(&config->clock, &setup->boot_id, err);
+		rc = clock_identify(&setup->config.clock, &setup->boot_id, err);
 	return rc;
+}
+
+int
+setup_read(json_t *flags, struct setup *setup, struct error *err)
+{
+	return read_all(flags, false, setup, err);
+}
+
+int
+setup_read_offline(json_t *flags, struct setup *setup, struct error *err)
+{
+	return read_all(flags, true, setup, err);
 }
 
 /* Whoever can write in a folder could plant links there, and so steer the daemon's writes. */
@@ -174,6 +248,8 @@ setup_release(struct setup *setup)
 	close(setup->lldp_fd);
 	fabric_file_unref(setup->fabric);
 	plan_free(&setup->plan);
+	g_free(setup->own_host);
+	g_free(setup->first_look.answer);
 	config_free(&setup->config);
 	sodium_memzero(&setup->keys, sizeof(setup->keys));
 	sodium_memzero(&setup->client_key, sizeof(setup->client_key));

@@ -2,6 +2,7 @@
 #include "sonded/control/wiring.h"
 
 #include "sonded/services/chrony_feed.h"
+#include "sonded/services/discovery.h"
 #include "sonded/services/health/check_service.h"
 #include "sonded/services/health/diagnose_service.h"
 #include "sonded/services/journal_service.h"
@@ -45,6 +46,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	struct map_service *maps;
 	struct inquiries *inquiries;
 	struct overview *overview;
+	struct discovery *discovery;
 	struct scheduler *scheduler;
 	struct telemetry *telemetry;
 	struct port_watch *watch;
@@ -52,7 +54,8 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 
 	if ((rc = remote_start(services, channel, &daemon->remote, err)) < 0 ||
 	    (rc = key_reload_start(services, &daemon->setup, channel, err)) < 0 ||
-	    (rc = reload_start(services, &daemon->setup, node, err)) < 0)
+	    (rc = discovery_start(services, &daemon->setup, node, plane, &discovery, err)) < 0 ||
+	    (rc = reload_start(services, discovery, err)) < 0)
 		return rc;
 	quorum_service_start(services, node);
 	watch = port_watch_start(services, node, channel, plane, journal);

@@ -51,20 +51,29 @@ expand(struct port_search *search, struct nic_list *nics, struct error *err)
 				search->control != NULL ? search->control->ai_addr : NULL, err);
 }
 
+/* A name would often resolve to loopback here, so it stands for the default route. */
+static void
+note_control_address(struct port_search *search)
+{
+	const char *host = search->plane->setup->own_host;
+
+	g_clear_pointer(&search->control, freeaddrinfo);
+	if (host != NULL &&
+	    getaddrinfo(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, NULL,
+			&(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &search->control) != 0)
+		search->control = NULL;
+}
+
 int
 port_search_create(struct dataplane *plane, struct port_search **created, struct error *err)
 {
-	const char *host = plane->setup->plan.members.list[plane->setup->plan.self].address.host;
 	struct port_search *search = *created = g_new0(struct port_search, 1);
 	int rc;
 
 	search->plane = plane;
 	/* jansson's values are not for two threads. */
 	search->written = json_deep_copy(plane->setup->config.ports);
-	/* A name would often resolve to loopback here, so it stands for the default route. */
-	if (getaddrinfo(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, NULL,
-			&(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &search->control) != 0)
-		search->control = NULL;
+	note_control_address(search);
 	/* First, so that no change falls between the two. */
 	rc = nic_watch_open(&search->watch, err);
 	if (rc == 0)
@@ -184,6 +193,7 @@ on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context)
 	struct port_search *search = context;
 
 	search->forced = search->wanted;
+	note_control_address(search);
 	if (worker_submit(search->worker, &(struct task){look, on_looked, search}))
 		search->wanted = false;
 	else

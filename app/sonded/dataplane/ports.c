@@ -489,6 +489,12 @@ ports_tend(struct dataplane *plane, int64_t now_ns, struct error *err)
 }
 
 void
+ports_search_again(struct dataplane *plane)
+{
+	port_search_soon(plane->port_keeper->search);
+}
+
+void
 ports_close(struct dataplane *plane)
 {
 	struct port_keeper *keeper = plane->port_keeper;

@@ -28,6 +28,9 @@ int ports_open(struct dataplane *plane, struct error *err);
  */
 int ports_tend(struct dataplane *plane, int64_t now_ns, struct error *err);
 
+/* For when this node's control address has changed, from which a port may follow. */
+void ports_search_again(struct dataplane *plane);
+
 /* Once the pollers have stopped and the sessions are gone. */
 void ports_close(struct dataplane *plane);
 

@@ -62,7 +62,7 @@ read_keys(void *context)
 	json_t *path;
 	size_t i;
 
-	reading->rc = config_load(reading->flags, &config, &reading->err);
+	reading->rc = config_read(reading->flags, &config, &reading->err);
 	reading->config_is_bad = reading->rc < 0;
 	if (reading->config_is_bad)
 		return;
@@ -145,9 +145,6 @@ start_reading(struct key_reload *reload)
 	reload->wanted = false;
 	reading = g_new(struct reading, 1);
 	*reading = (struct reading){reload, ++reload->serial, json_deep_copy(reload->setup->flags)};
-	/* Looking these up may wait for a directory server. */
-	json_object_set_new(reading->flags, "user", json_null());
-	json_object_set_new(reading->flags, "socket_group", json_null());
 	if (!worker_submit(reload->readings.worker, &(struct task){read_keys, on_read, reading})) {
 		reload->overdue_ns = TIME_NEVER;
 		note_failure(reload, "cannot start the thread sonde-keys");

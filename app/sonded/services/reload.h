@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sonded/services/service.h"
+#include "sonded/services/discovery.h"
 
-/* Takes a new member list on SIGHUP. A worker reads the config file, for that may hang. */
-int reload_start(struct services *services, struct setup *setup, struct node *node,
-		 struct error *err);
+/*
+ * On SIGHUP, takes the config file's members and graph, names the changes that need a restart, and
+ * has the source asked. A worker reads the file, for that may hang.
+ */
+int reload_start(struct services *services, struct discovery *discovery, struct error *err);

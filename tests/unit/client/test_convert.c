@@ -141,6 +141,24 @@ Test(convert, now_holds_still_rather_than_going_back)
 	cr_expect_eq(read_while_publishing(behind).cluster_ns, first.cluster_ns);
 }
 
+Test(convert, a_long_name_loses_its_domain_and_then_its_end)
+{
+	struct published_time time = exact_time(raw_now(), 0);
+	char name[SONDE_NAME_SIZE], full[NODE_NAME_SIZE] = "";
+	uint64_t id;
+
+	time.reference = memset(full, 'n', sizeof(full) - 1);
+	read_while_publishing(time);
+	cr_expect_eq(sonde_reference(reader, name, &id), 0);
+	cr_expect_eq(strlen(name), SONDE_NAME_SIZE - 1);
+
+	memcpy(full, "gpu02.", strlen("gpu02."));
+	time.timescale_id++;
+	read_while_publishing(time);
+	cr_expect_eq(sonde_reference(reader, name, &id), 0);
+	cr_expect_str_eq(name, "gpu02");
+}
+
 Test(convert, a_silent_daemon_is_stale)
 {
 	struct sonde_time time;

@@ -120,12 +120,21 @@ Test(member_source, a_wrong_file_is_refused_with_its_line)
 
 Test(member_source, slurm_gives_every_node_that_is_switched_on_once)
 {
-	cr_expect_str_eq(
-		spell(from("slurm", "a 10.0.0.1 idle\na 10.0.0.1 idle\nb b-mgmt down*\n"
-				    "c c drain\nd d idle~\ne e idle%\nf f futr\ng g mix#\n")),
-		"a=10.0.0.1:7770 b=b-mgmt:7770 c=c:7770 g=g:7770");
+	g_autofree char *answer = NULL, *later = NULL;
+
+	cr_assert_eq(source_answer_of_sinfo("a 10.0.0.1 idle\na 10.0.0.1 idle\nb b-mgmt down*\n"
+					    "c c drain\nd d idle~\ne e idle%\nf f futr\ng g mix#\n",
+					    &answer, &err),
+		     0);
+	cr_expect_str_eq(spell(from("slurm", answer)),
+			 "a=10.0.0.1:7770 b=b-mgmt:7770 c=c:7770 g=g:7770");
+	cr_assert_eq(source_answer_of_sinfo("a 10.0.0.1 mix\na 10.0.0.1 mix\nb b-mgmt idle\n"
+					    "c c alloc\ng g alloc\n",
+					    &later, &err),
+		     0);
+	cr_expect_str_eq(later, answer);
 	expect_refusal("slurm:gpus", "", "partition");
-	expect_refusal("slurm", "Welcome to the login node\n", "sinfo printed \"Welcome");
+	cr_expect_eq(source_answer_of_sinfo("Welcome to the login node\n", &answer, &err), -EINVAL);
 }
 
 static double
