@@ -7,6 +7,7 @@
 /* Changes of the roster alone are gathered, and for longer the more must be told. */
 #define ROSTER_NEWS_NS (20 * NS_PER_MS)
 #define ROSTER_NEWS_NS_EACH NS_PER_MS
+#define PAGE_PATIENCE_NS_EACH_ROW NS_PER_MS
 
 bool
 is_direct(const struct election *election)
@@ -84,11 +85,18 @@ add_news(const struct election *election, struct contact *contact, struct ballot
 			electorate_name(&election->electorate, &election->plan->members);
 		theirs->version = *own;
 	}
-	if (looks_to_us && election->roster->whole) {
-		ballot->has_page = true;
-		ballot->page = roster_page_after(election->roster, theirs->roster_epoch);
+	if (!looks_to_us || !election->roster->whole ||
+	    (theirs->roster_epoch == contact->page_since &&
+	     election->now_ns < contact->page_again_ns))
+		return;
+	ballot->has_page = true;
+	ballot->page = roster_page_after(election->roster, theirs->roster_epoch);
+	/* A long page may still be on its way when it is next asked for. */
+	contact->page_since = theirs->roster_epoch;
+	contact->page_again_ns =
+		election->now_ns + ballot->page.row_count * PAGE_PATIENCE_NS_EACH_ROW;
+	if (ballot->page.is_last)
 		theirs->roster_epoch = ballot->page.until;
-	}
 }
 
 bool

@@ -27,7 +27,8 @@ struct contact {
 	uint32_t named, rank;
 	int64_t heard_ns;
 	int64_t alive_until_ns, attends_until_ns, supports_until_ns, loyal_until_ns;
-	bool is_outranked; /* it leads too, and should give way to us */
+	int64_t page_since, page_again_ns; /* of the last page of the roster that it was sent */
+	bool is_outranked;                 /* it leads too, and should give way to us */
 };
 
 /* A member that we have been told of, for a while. */

@@ -185,7 +185,7 @@ stand_for_office(struct election *election)
 		take_office(election, true);
 }
 
-/* Voters keep their seats, and the leader always has one. */
+/* Seats go to the leader, to voters, to those who deal with it already, and then to the rest. */
 static void
 choose_wanted(struct election *election)
 {
@@ -201,7 +201,7 @@ choose_wanted(struct election *election)
 		int64_t loyal_ns =
 			MAX(contact != NULL ? contact->loyal_until_ns - LOYALTY_NS : LONG_AGO,
 			    election->leading_since_ns);
-		uint64_t lot = members->list[i].id / 2 + 1;
+		uint64_t lot = members->list[i].id / 4 + 1;
 
 		if (i == election->plan->self)
 			*APPEND(nominees, count) = (struct nominee){i, 0};
@@ -209,7 +209,9 @@ choose_wanted(struct election *election)
 			continue;
 		else if (is_voter[i] && election->now_ns < loyal_ns + VOTE_KEPT_NS)
 			*APPEND(nominees, count) = (struct nominee){i, lot};
-		else if (members->list[i].state == MEMBER_ACTIVE || is_loyal(election, i))
+		else if (is_loyal(election, i))
+			*APPEND(nominees, count) = (struct nominee){i, lot | UINT64_C(1) << 62};
+		else if (members->list[i].state == MEMBER_ACTIVE)
 			*APPEND(nominees, count) = (struct nominee){i, lot | UINT64_C(1) << 63};
 	}
 	voters_free(&election->wanted);

@@ -49,14 +49,37 @@ row_hash(const struct member *member)
 	return mix(hash + (member->address.port << 8 | member->state));
 }
 
+static int
+compare_epochs(const void *left, const void *right, void *list)
+{
+	const struct member *members = list;
+	int64_t a = members[*(const uint32_t *)left].epoch,
+		b = members[*(const uint32_t *)right].epoch;
+
+	return (a > b) - (a < b);
+}
+
 static void
 take_digest(struct roster *roster)
 {
-	roster->digest = 0;
-	roster->changes = roster->plan->members.changes;
+	struct members *members = &roster->plan->members;
+
+	roster->digest = roster->row_count = 0;
+	roster->changes = members->changes;
 	FOR_EACH_MEMBER(member, roster)
-	if (member->state != MEMBER_UNKNOWN)
-		roster->digest += mix(member->id + member->epoch);
+	{
+		if (member->state != MEMBER_UNKNOWN)
+			roster->digest += mix(member->id + member->epoch);
+		if (member->epoch > 0)
+			*APPEND(roster->by_epoch, roster->row_count) = member - members->list;
+	}
+	roster->is_sorted = false;
+}
+
+void
+roster_free(struct roster *roster)
+{
+	g_free(roster->by_epoch);
 }
 
 static void
@@ -66,30 +89,31 @@ set_state(struct roster *roster, struct member *member, enum member_state state)
 	member->state = state;
 }
 
-static int
-compare_epochs(const void *left, const void *right)
-{
-	const struct roster_row *a = left, *b = right;
-
-	return (a->epoch > b->epoch) - (a->epoch < b->epoch);
-}
-
 struct roster_page
-roster_page_after(const struct roster *roster, int64_t epoch)
+roster_page_after(struct roster *roster, int64_t epoch)
 {
 	struct roster_page page = {MIN(epoch, roster->epoch), roster->epoch, true, roster->digest};
+	struct member *list = roster->plan->members.list;
+	size_t first = roster->row_count;
 
 	if (page.since == page.until)
 		return page;
-	FOR_EACH_MEMBER(member, roster)
-	if (member->epoch > page.since && (member->state != MEMBER_UNKNOWN || page.since > 0))
-		*APPEND(page.rows, page.row_count) =
-			(struct roster_row){member_claim(member), member->state, member->epoch};
-	if (page.row_count > ROSTER_PAGE_ROWS) {
-		qsort(page.rows, page.row_count, sizeof(*page.rows), compare_epochs);
-		page.row_count = ROSTER_PAGE_ROWS;
-		page.until = page.rows[ROSTER_PAGE_ROWS - 1].epoch;
-		page.is_last = false;
+	if (!roster->is_sorted && roster->row_count > 0)
+		qsort_r(roster->by_epoch, roster->row_count, sizeof(*roster->by_epoch),
+			compare_epochs, list);
+	roster->is_sorted = true;
+	while (first > 0 && list[roster->by_epoch[first - 1]].epoch > page.since)
+		first--;
+	for (size_t i = first; i < roster->row_count && page.is_last; i++) {
+		const struct member *member = &list[roster->by_epoch[i]];
+
+		if (member->state != MEMBER_UNKNOWN || page.since > 0)
+			*APPEND(page.rows, page.row_count) = (struct roster_row){
+				member_claim(member), member->state, member->epoch};
+		if (page.row_count == ROSTER_PAGE_ROWS && i + 1 < roster->row_count) {
+			page.until = member->epoch;
+			page.is_last = false;
+		}
 	}
 	return page;
 }

@@ -14,7 +14,10 @@ struct roster {
 	bool whole;     /* it was the reference's at that epoch, so it can be passed on */
 	bool was_whole; /* at some time in this run */
 	uint64_t digest;
-	uint64_t changes; /* of the members, when the digest was taken */
+	uint64_t changes;   /* of the members, when the digest was taken */
+	uint32_t *by_epoch; /* a vector of the members that had rows then */
+	size_t row_count;
+	bool is_sorted;
 };
 
 #define ROSTER_PAGE_ROWS 2048
@@ -36,8 +39,10 @@ struct roster_page {
 
 extern const struct field roster_page_fields[];
 
+void roster_free(struct roster *roster);
+
 /* The roster must be whole. The page borrows from the members. */
-struct roster_page roster_page_after(const struct roster *roster, int64_t epoch);
+struct roster_page roster_page_after(struct roster *roster, int64_t epoch);
 void roster_take_page(struct roster *roster, const struct roster_page *page);
 
 /* For the reference. It goes on from its copy, and gives every member time to report. */

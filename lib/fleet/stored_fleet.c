@@ -30,6 +30,14 @@ static const struct field fleet_fields[] = {
 	{0},
 };
 
+/* Most members are active where the source lists them, and that tells as much. */
+static bool
+is_worth_storing(const struct member *member)
+{
+	return member->state == MEMBER_ACTIVE ? !endpoints_equal(&member->address, &member->listed)
+					      : member->state > MEMBER_ACTIVE;
+}
+
 GBytes *
 stored_fleet_pack(const struct electorate *electorate, const struct members *members)
 {
@@ -38,7 +46,7 @@ stored_fleet_pack(const struct electorate *electorate, const struct members *mem
 
 	for (const struct member *member = members->list; member < members->list + members->count;
 	     member++)
-		if (member->state > MEMBER_ABSENT ||
+		if (is_worth_storing(member) ||
 		    electorate_includes(electorate, member - members->list))
 			*APPEND(fleet.members, fleet.member_count) = (struct stored_member){
 				member_claim(member), member->state,

@@ -16,7 +16,7 @@
 /* The period of reports and solves: as a rule; while edges are new; and in the largest fleet. */
 #define REFRESH_NS (250 * NS_PER_MS)
 #define HURRIED_REFRESH_NS (50 * NS_PER_MS)
-#define REFRESH_MAX_NS NS_PER_S
+#define REFRESH_MAX_NS (800 * NS_PER_MS)
 
 enum message_type {
 	MESSAGE_REPORTS,

@@ -37,6 +37,7 @@ node_destroy(struct node *node)
 	reports_free(node);
 	neighbours_free(&node->neighbours);
 	election_destroy(node->election);
+	roster_free(&node->roster);
 	records_free_copies(node);
 	g_free(node);
 }

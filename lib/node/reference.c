@@ -5,7 +5,7 @@
 #include "node/node_state.h"
 
 /* A solve and its reports take about 1 us for each edge, so a large fleet is solved less often. */
-#define PERIOD_NS_EACH_EDGE 2500
+#define PERIOD_NS_EACH_EDGE 8000
 #define SUSPECT_EDGES_MAX 256
 
 static void
@@ -120,8 +120,13 @@ reference_tick(struct node *node)
 		reference->job_outdated = true;
 		reference->leading_since_ns = reference->next_solve_ns = node->now_ns;
 		reference->reached_ns = node->now_ns + 16 * usual_cadence_ns(node);
-		reporters_free(node);
+		for (size_t i = 0; i < reference->reporter_count; i++)
+			if (reference->reporters[i] != NULL)
+				reference->reporters[i]->has_told_timescale = false;
 	}
+	/* A leader that has lost its quorum for a moment need not be told everything again. */
+	if (!reference->leading && election_reference(node->election) != MEMBER_NONE)
+		reporters_free(node);
 	if (!reference->leading)
 		return TIME_NEVER;
 	if (node->now_ns < reference->next_solve_ns)

@@ -176,5 +176,5 @@ node_held_status(const struct node *node, uint32_t member)
 
 	if (member == node->plan->self)
 		return &node->reporting.status;
-	return reporter != NULL ? &reporter->status : NULL;
+	return reporter != NULL && node->reference.leading ? &reporter->status : NULL;
 }

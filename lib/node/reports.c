@@ -8,8 +8,8 @@
 #define LEAD_MIN_NS (20 * NS_PER_MS)
 #define LEADS_PER_PERIOD 12
 #define BUNDLE_BYTES_MAX (1 << 20)
-/* Reporting for this long in vain, a node offers its timescale again: the leader may be new. */
-#define UNANSWERED_NS (700 * NS_PER_MS)
+/* With an answer this much overdue, a node offers its timescale again: the leader may be new. */
+#define OVERDUE_NS (450 * NS_PER_MS)
 
 /* An edge whose stamps break the assumptions is reported without an offset. */
 static void
@@ -74,7 +74,7 @@ make_report(struct node *node)
 
 	add_edges(node, &report);
 	if (!reporting->leader_knows_timescale ||
-	    node->now_ns > reporting->answered_ns + UNANSWERED_NS)
+	    node->now_ns > reporting->answered_ns + reporting->period_ns + OVERDUE_NS)
 		add_timescale(node, &report);
 	return report;
 }

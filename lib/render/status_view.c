@@ -154,7 +154,7 @@ troubles_print(FILE *out, const json_t *telemetry)
 		if (!text_is(item, "state", "heard"))
 			line_print(out, "%s: does not answer", text_of(item, "node"));
 		if (json_is_false(json_object_get(item, "same_member_list")))
-			line_print(out, "%s: has another member list than ours",
+			line_print(out, "%s: has another --graph, --degree or --edge than ours",
 				   text_of(item, "node"));
 	}
 	json_object_foreach(json_object_get(telemetry, "complaints"), name, item)

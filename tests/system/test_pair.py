@@ -128,12 +128,13 @@ def test_another_key_is_said_in_plain_words(fleet):
     assert "not in sync" in b.sonde("wait", "--timeout", "100ms", status=1).stderr
 
 
-def test_another_member_list_is_said_in_plain_words(fleet):
-    a, b, _ = fleet.on_loopback(3, *QUICK, start=False)
-    a.arguments[a.arguments.index("--nodes") + 1] = a.arguments[3].rsplit(",", 1)[0]
+def test_another_graph_is_said_in_plain_words(fleet):
+    a, b = fleet.on_loopback(2, *QUICK, start=False)
+    a.arguments += ["--graph", "ring"]
     for daemon in (a, b):
         daemon.start()
-    wait_for("a complaint", lambda: "node n1 has another member list" in a.log())
+    wait_for("a complaint", lambda: "node n1 lays out its edges by other rules" in a.log())
+    assert "--graph" in a.sonde("status").stdout
 
 
 @pytest.mark.parametrize("peer_is_slow", [False, True])
