@@ -148,7 +148,7 @@ take_news(struct election *election, const struct contact *contact, const struct
 	if (ballot->has_electorate && offered->id != own->id &&
 	    (is_upstream ? !version_is_later(own, offered)
 			 : !election->confirmed && version_is_later(offered, own)))
-		electorate_adopt(&election->electorate, &ballot->electorate, election->plan);
+		electorate_adopt(&election->electorate, &ballot->electorate, is_upstream, election->plan);
 	if (!is_upstream)
 		return;
 	/* Until it holds the reference's electorate, it has nothing else to go by. */
@@ -304,7 +304,7 @@ election_electorate(const struct election *election)
 void
 election_restore(struct election *election, const struct named_electorate *stored)
 {
-	electorate_adopt(&election->electorate, stored, election->plan);
+	electorate_adopt(&election->electorate, stored, false, election->plan);
 	election->stored_id = election->electorate.version.id;
 }
 

@@ -59,6 +59,7 @@ struct election {
 	int64_t attended_since_ns, ask_ns;
 	bool attended_is_gone; /* it had answered, and now cannot be written to */
 	struct ballot told;    /* the flags and stance of the last ballot to it */
+	uint32_t failed_relays; /* in a row */
 	uint32_t relay_turn, scout_turn, canvass_turn;
 	int64_t scout_ns;
 	struct hint successor, rumour, rival;

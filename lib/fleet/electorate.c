@@ -160,10 +160,10 @@ named_electorate_is_valid(const struct named_electorate *named)
 
 /* False if the table of members has no room for one. */
 static bool
-number_voters(struct plan *plan, const struct claim *claims, size_t count, struct voters *voters)
+number_voters(struct plan *plan, const struct claim *claims, size_t count, bool current, struct voters *voters)
 {
 	for (size_t i = 0; i < count; i++) {
-		uint32_t member = plan_hear(plan, &claims[i], false);
+		uint32_t member = plan_hear(plan, &claims[i], current);
 
 		if (member == MEMBER_NONE)
 			return false;
@@ -174,11 +174,11 @@ number_voters(struct plan *plan, const struct claim *claims, size_t count, struc
 
 void
 electorate_adopt(struct electorate *electorate, const struct named_electorate *named,
-		 struct plan *plan)
+		 bool current, struct plan *plan)
 {
 	struct electorate adopted = {named->version}, dropped;
-	bool whole = number_voters(plan, named->voters, named->voter_count, &adopted.voters) &&
-		     number_voters(plan, named->former, named->former_count, &adopted.former);
+	bool whole = number_voters(plan, named->voters, named->voter_count, current, &adopted.voters) &&
+		     number_voters(plan, named->former, named->former_count, current, &adopted.former);
 
 	dropped = whole ? *electorate : adopted;
 	if (whole)

@@ -65,5 +65,7 @@ void electorate_free(struct electorate *electorate);
 struct named_electorate electorate_name(const struct electorate *electorate,
 					const struct members *members);
 bool named_electorate_is_valid(const struct named_electorate *named);
+
+/* `current` is as for plan_hear(). */
 void electorate_adopt(struct electorate *electorate, const struct named_electorate *named,
-		      struct plan *plan);
+		      bool current, struct plan *plan);

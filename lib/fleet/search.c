@@ -88,11 +88,20 @@ choose_relay(struct election *election)
 
 	if (election->standing == STANDING_FOLLOWS && relay != NULL && relay->stance.direct)
 		served_ns = MAX(served_ns, relay->alive_until_ns - ALIVE_NS);
-	if (election->now_ns >= served_ns + RELAY_PATIENCE_NS || election->attended_is_gone)
+	if (served_ns > election->attended_since_ns)
+		election->failed_relays = 0;
+	if (election->now_ns >= served_ns + RELAY_PATIENCE_NS || election->attended_is_gone) {
 		election->relay_turn++;
-	else if (election->attended != election->leader && election->attended != self &&
-		 voters_include(voters, election->attended))
+		/* The relays may all have moved, and only the reference can then say where to. */
+		if (++election->failed_relays % 2 == 0 && election->leader != MEMBER_NONE &&
+		    election->leader != election->attended)
+			return election->leader;
+	} else if (election->attended != election->leader
+			   ? election->attended != self && voters_include(voters, election->attended)
+			   : election->leader != MEMBER_NONE &&
+				     (election->failed_relays > 0 || !election->roster->whole)) {
 		return election->attended;
+	}
 	for (size_t i = 0; i < voters->count; i++) {
 		uint32_t voter = voters->members[i];
 		uint64_t score = mix(list[self].id + list[voter].id + election->relay_turn) | 4;

@@ -3,7 +3,6 @@ sources = files(
   'edge_trial.c',
   'random_world.c',
   'sim_audit.c',
-  'sim_session.c',
   'sim_clock.c',
   'sim_cluster.c',
   'sim_edge.c',
@@ -16,6 +15,9 @@ sources = files(
   'sim_network.c',
   'sim_poller.c',
   'sim_post.c',
+  'sim_session.c',
+)
+tests = files(
   'test_broken_assumptions.c',
   'test_edge_accuracy.c',
   'test_edge_events.c',
@@ -30,7 +32,10 @@ sources = files(
   'test_network_accuracy.c',
   'test_standing_queue.c',
 )
-test('sim', executable('test_sim', sources,
-  dependencies: [lib['client'], lib['matrix'], lib['node'], lib['overview'], lib['render'], lib['sched'],
-    test_support]),
-  suite: 'sim', timeout: 1200)
+deps = [lib['client'], lib['matrix'], lib['node'], lib['overview'], lib['render'], lib['sched'],
+  test_support]
+
+# Benchmarks use it too.
+simulator = declare_dependency(link_with: static_library('simulator', sources, dependencies: deps),
+  include_directories: '.', dependencies: deps)
+test('sim', executable('test_sim', tests, dependencies: simulator), suite: 'sim', timeout: 1200)

@@ -242,6 +242,8 @@ audit_own_time(struct sim_node *node)
 	hold(cluster, "a node's time", now_ns + carried.lo_ns - truth_ns,
 	     now_ns + carried.hi_ns - truth_ns);
 	cluster->audit.readings++;
+	cluster->audit.squared_errors += pow(now_ns + carried.ns - truth_ns, 2);
+	cluster->audit.half_widths_ns += (carried.hi_ns - carried.lo_ns) / 2.0;
 	cluster->audit.holdover_readings += time->state == TIME_HOLDOVER;
 	if (node->has_reading)
 		audit_step(node, now_ns + carried.lo_ns, now_ns + carried.hi_ns);

@@ -356,6 +356,7 @@ sim_node_kill(struct sim_node *node)
 	plan_free(&node->plan);
 	g_clear_pointer(&node->storing_fleet, g_bytes_unref);
 	node->node = NULL;
+	node->has_reading = false;
 	node->job = NULL;
 	node->frozen_until_ns = node->core_frozen_until_ns = 0;
 }

@@ -99,6 +99,7 @@ struct sim_audit {
 	uint64_t edge_records, clock_records, joins;
 	uint64_t live_edges, live_clocks; /* as `sonde status` shows them */
 	uint64_t readings, holdover_readings, libsonde_readings;
+	double squared_errors, half_widths_ns; /* of the readings, added up */
 	uint64_t steps;     /* readings whose interval lay apart from the same node's last one */
 	uint64_t overflows; /* packets that found a port's queue full */
 };
