@@ -121,6 +121,18 @@ number_hop(struct map_builder *draft, const struct host_numbers *host, uint16_t 
 	return host->numbers[hop];
 }
 
+/* No route crosses a router twice, so one of the two answers is false. */
+static bool
+has_repeated_hop(const struct traced_route *traced)
+{
+	for (unsigned int i = 1; i < traced->hop_count; i++)
+		for (unsigned int before = 0; before < i; before++)
+			if (traced->hops[i] == traced->hops[before] &&
+			    traced->hops[i] != ADDRESS_NONE)
+				return true;
+	return false;
+}
+
 static void
 add_route(struct map_builder *draft, const struct host_numbers *host,
 	  const struct traced_route *traced, uint16_t first_hop)
@@ -130,7 +142,7 @@ add_route(struct map_builder *draft, const struct host_numbers *host,
 	bool stale = traced->hop_count > 0 && traced->hops[0] != ADDRESS_NONE &&
 		     first_hop != ADDRESS_NONE && traced->hops[0] != first_hop;
 	unsigned int count = stale ? 0 : traced->hop_count;
-	bool whole = traced->whole && !stale;
+	bool whole = traced->whole && !stale, believed = !has_repeated_hop(traced);
 
 	*APPEND(map->routes, map->route_count) = (struct map_route){
 		.first_hop = map->hop_count,
@@ -142,8 +154,8 @@ add_route(struct map_builder *draft, const struct host_numbers *host,
 	/* With room for a leaf that the rest of the map may supply. */
 	for (unsigned int i = 0; i < count + (!whole || count == 0); i++)
 		*APPEND(map->hops, map->hop_count) = (struct map_hop){
-			i < count ? number_hop(draft, host, traced->hops[i]) : MAP_NONE, MAP_NONE,
-			MAP_NONE};
+			i < count && believed ? number_hop(draft, host, traced->hops[i]) : MAP_NONE,
+			MAP_NONE, MAP_NONE};
 }
 
 static void

@@ -9,6 +9,7 @@
 /* Tables with a row for each host and a column for each rail. */
 struct wiring {
 	size_t hosts, rails, switches;
+	size_t odd_ones; /* hosts whose leaves are no other host's */
 	uint32_t *ports;
 	uint32_t *leaves; /* as they are, but for swaps within a host, which are undone first */
 	uint32_t *homes;  /* as they would be with every stray port moved back */
@@ -138,6 +139,7 @@ send_home(struct wiring *wiring, size_t host, const struct group *groups, size_t
 			tied |= rails != fewest;
 		}
 	}
+	wiring->odd_ones += fewest != 0;
 	for (size_t rail = 0; home != NULL && !tied && rail < wiring->rails; rail++)
 		if (fewest >> rail & 1)
 			row(wiring, wiring->homes, host)[rail] = home[rail];
@@ -201,13 +203,19 @@ largest_leaf(const struct census *census, size_t rail)
 
 /*
  * Where a rail's leaves are of another size, hosts at their ends stray by design. So its strays
- * count only if moving them back would make the rail's leaves match another rail's: exactly, or
- * by fitting inside each other without any growing past the largest.
+ * count only if moving them back would make the rail's leaves match another rail's: exactly and
+ * with none left empty, or by fitting inside each other without any growing past the largest.
  */
 static bool
 strays_break_pattern(const struct wiring *wiring, size_t rail, const struct census *now,
 		     const struct census *mended)
 {
+	bool empties = false;
+
+	for (size_t i = 0; i < now->by_rail.count; i++)
+		empties |= now->by_rail.entries[i].b == rail &&
+			   mended->sizes[now->by_rail.entries[i].a] == 0;
+
 	bool fits = largest_leaf(mended, rail) <= largest_leaf(now, rail), breaks = false;
 
 	for (size_t other = 0; other < wiring->rails && !breaks; other++) {
@@ -234,7 +242,8 @@ strays_break_pattern(const struct wiring *wiring, size_t rail, const struct cens
 			nested += fills_own || fills_other ? cell->count : 0;
 			equal += fills_own && fills_other && one_rail ? cell->count : 0;
 		}
-		breaks = 16 * equal > 15 * hosts || (fits && 16 * nested > 15 * hosts);
+		breaks =
+			(!empties && 16 * equal > 15 * hosts) || (fits && 16 * nested > 15 * hosts);
 		tally_free(&cells);
 		tally_free(&sizes);
 	}
@@ -307,7 +316,7 @@ wiring_pattern_find(const struct fabric_map *map)
 		odd_hosts += odd;
 	}
 	/* With so many exceptions there is no pattern. */
-	if (odd_hosts > MAX(wiring.hosts / 4, 2))
+	if (odd_hosts > MAX(wiring.hosts / 4, 2) || wiring.odd_ones > MAX(wiring.hosts / 2, 2))
 		memset(expected, 0xff, map->port_count * sizeof(*expected));
 	g_free(wiring.ports);
 	g_free(wiring.leaves);

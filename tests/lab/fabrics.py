@@ -249,7 +249,7 @@ class LeafSpine:
         self.droppers[self.spines[spine]].drop("")
 
     def _on_time_exceeded(self, router, action):
-        router.nft(f"table {self.family} answers {{ chain output {{ type filter hook postrouting priority 0; "
+        router.nft(f"table {self.family} answers {{ chain output {{ type filter hook output priority 0; "
                    f"{'icmpv6' if self.ipv6 else 'icmp'} type time-exceeded {action}; }}; }}")
 
     def silence(self, router):

@@ -170,6 +170,22 @@ udp_interface_find(const struct port_settings *settings, struct udp_interface *i
 	return rc;
 }
 
+/* An address that has moved to another interface can still be bound to, but no longer works. */
+int
+udp_interface_check_address(const struct udp_interface *interface, struct error *err)
+{
+	struct udp_interface trial = *interface;
+	char text[INET6_ADDRSTRLEN];
+
+	inet_ntop(interface->address.kind == ADDRESS_UDP4 ? AF_INET : AF_INET6,
+		  interface->address.ip, text, sizeof(text));
+	if (choose_address(&trial, text, err) != -EADDRNOTAVAIL)
+		return 0;
+	return error_set(err, EADDRNOTAVAIL,
+			 "the address %s has moved from %s to another interface", text,
+			 interface->name);
+}
+
 int
 udp_interface_check(const struct udp_interface *interface, int fd, bool *link_up, struct error *err)
 {

@@ -27,6 +27,9 @@ int udp_interface_find(const struct port_settings *settings, struct udp_interfac
 int udp_interface_check(const struct udp_interface *interface, int fd, bool *link_up,
 			struct error *err);
 
+/* Lists all of the host's addresses, so call it only after one has changed. */
+int udp_interface_check_address(const struct udp_interface *interface, struct error *err);
+
 /* The longest payload that fits its MTU; 0 if that cannot be read. */
 unsigned int udp_interface_payload_bytes(const struct udp_interface *interface, int fd);
 

@@ -131,7 +131,8 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 	struct udp_port *udp = udp_port_of(port);
 	const char *lack = udp->nic.lack;
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-	bool changed = udp->events_fd < 0 || link_events_take(udp->events_fd);
+	bool has_event = udp->events_fd >= 0 && link_events_take(udp->events_fd);
+	bool changed = udp->events_fd < 0 || has_event;
 	uint64_t lost = counter_read(&port->counters[PORT_TX_STAMP_MISSING]) +
 			counter_read(&port->counters[PORT_RX_STAMP_MISSING]);
 	int rc = 0;
@@ -141,6 +142,8 @@ udp_check(struct port *port, struct port_status *status, struct error *err)
 	udp->stamps_lost = lost;
 	if (changed || now_ns >= udp->recheck_ns) {
 		rc = udp_interface_check(&udp->interface, udp->listener, &udp->link_up, err);
+		if (rc == 0 && has_event)
+			rc = udp_interface_check_address(&udp->interface, err);
 		if (rc == 0)
 			rc = udp_nic_check(&udp->nic, &udp->interface, udp->listener, err);
 		udp->drops_own_packets = udp_interface_drops_own_packets(&udp->interface);

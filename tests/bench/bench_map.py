@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""How soon real routers are mapped and a swap is found, and what a large map costs.
+
+The daemons have default settings, and the routers Linux's ICMP limit. Large fabrics are a model of
+hosts with 8 rails, four edges a port and eight paths; their figures are CPU time. A diagnosis does
+not wait for such a map: it takes the latest, and the next is built in the background.
+"""
+
+import json
+import time
+
+from bench import Figure
+from lab.daemon import Fleet
+from lab.fabrics import LeafSpine
+from lab.network import Network
+from lab.programs import BUILD, run, wait_for
+
+NEEDS_ROOT = True
+
+
+def seconds_until(daemon, condition):
+    started = time.monotonic()
+    wait_for("map", lambda: "coverage" in (found := daemon.query("map")) and condition(found), 120, 0.25)
+    return time.monotonic() - started
+
+
+def is_whole(switches, links):
+    return lambda found: (len(found["switches"]), found["coverage"]["links_covered"]) == (switches, links)
+
+
+def measure():
+    with Network() as network, Fleet() as fleet:
+        fabric = LeafSpine(network, leaves=4, spines=4, hosts_per_leaf=3)
+        daemon = fleet.on_hosts(fabric.hosts, *fabric.ports)[0]
+        whole_s = seconds_until(daemon, is_whole(8, 32))
+        yield Figure("12 hosts, 4 leaves, 4 spines: every switch and link", whole_s, "s", at_most=20)
+        yield Figure("  99% of the routes", whole_s + seconds_until(
+            daemon, lambda found: found["coverage"]["routes_known"] >= 0.99 * 960), "s")
+    for readdress in (False, True):
+        with Network() as network, Fleet() as fleet:
+            fabric = LeafSpine(network, leaves=4, spines=4, hosts_per_leaf=3, rails=2, shared_spines=True)
+            daemon = fleet.on_hosts(fabric.hosts, *fabric.ports)[0]
+            seconds_until(daemon, is_whole(16, 64))
+            fabric.swap_cables(4, readdress=readdress)
+            yield Figure(f"swapped cables, whose addresses {'follow' if readdress else 'stay'}: found",
+                         seconds_until(daemon, lambda found: len(found["miswired"]) == 1), "s", at_most=20)
+            fabric.mend()
+            yield Figure("  cleared", seconds_until(daemon, lambda found: not found["miswired"]), "s",
+                         at_most=60)
+    for hosts, tiers in ((512, 2), (4096, 2), (4096, 3), (16384, 3)):
+        figures = json.loads(run(BUILD / "tests/bench/map/time_map", hosts, tiers).stdout)
+        yield Figure(f"map of {hosts:,} modelled hosts in {tiers} tiers",
+                     figures["unpack_s"] + figures["build_s"], "s")
+        yield Figure("  routes known", 100 * figures["routes_known"] / figures["routes"], "%", at_least=99)
+        yield Figure("  peak memory", figures["peak_mib"], "MiB")
+        yield Figure("  its reply", figures["reply_s"], "s")
