@@ -40,7 +40,7 @@ def full_mesh(daemons, where, limit_s):
 
 def sample(hosts):
     figures = json.loads(run(BUILD / "tests/bench/matrix/time_matrix", hosts).stdout)
-    yield Figure(f"sampled mesh of {hosts:,} simulated hosts", figures["pairs"], "pairs")
+    yield Figure(f"sampled mesh of {hosts:,} simulated hosts", figures["pairs"] / 1000, "k pairs")
     yield Figure("  its rounds, in simulated time", figures["simulated_s"], "s")
     yield Figure("  the leader's CPU to plan; on a worker", figures["plan_s"], "s")
     yield Figure("  the leader's CPU for the rounds, with the model's", figures["rounds_s"], "s")

@@ -20,9 +20,14 @@ LENIENT = ("--threshold", "1s", "--cadence", "500us", "--exchanges", "20")
 ENDLESS = ("--cadence", "100ms", "--exchanges", "100")
 
 
+def states(daemon):
+    return [host["state"] for host in daemon.query("fleet")["hosts"]]
+
+
 def ready(daemons):
+    """A member that has yet to join would be left out."""
     for daemon in daemons:
-        daemon.query("health_check")
+        wait_for("the roster", lambda: states(daemon).count("active") == len(daemons))
     return daemons
 
 
@@ -68,7 +73,8 @@ def test_patterns_threshold_and_formats(daemons):
     (("--status", "--threshold", "1us"), "keeps the settings"),
 ])
 def test_bad_requests(fleet, words, message):
-    daemon, = ready(fleet.on_loopback(1))
+    daemon, = fleet.on_loopback(1)
+    daemon.query("health_check")
     assert message in daemon.sonde("matrix", *words, status=2).stderr
 
 
@@ -77,14 +83,27 @@ def test_a_dead_host_is_shown_and_the_rest_is_measured(daemons, tmp_path):
     with subprocess.Popen([BUILD / "sonde", "check", "--fleet", "--json", "--watch", "0", "--dir",
                            daemons[0].dir], stdout=subprocess.PIPE) as check:
         result = matrix(daemons[0], *LENIENT, status=1)
-        states = [host["state"] for host in json.load(check.stdout)["hosts"]]
-    assert check.returncode == 1 and states == ["healthy", "healthy", "unreachable", "healthy"]
+        checked = [host["state"] for host in json.load(check.stdout)["hosts"]]
+    assert check.returncode == 1 and checked == ["healthy", "healthy", "unreachable", "healthy"]
     assert [host["node"] for host in result["hosts"] if host["state"] == "ERROR"] == ["n2"]
     assert (len(pairs(result)), len(pairs(result, "dead"))) == (6, 6)
     saved = tmp_path / "matrix.json"
     saved.write_text(json.dumps(result, indent=2))
     fault, = json.loads(sonde("diagnose", "--json", saved, status=1).stdout)["faults"]
     assert (fault["kind"], fault["node"]) == ("stalled", "n2")
+
+
+def test_members_that_are_away_fail_it_only_if_named(fleet):
+    daemons = fleet.on_loopback(5, "--cadence", "50ms", start=False)
+    ready([daemon.start() for daemon in daemons[:4]])
+    daemons[3].stop()
+    wait_for("its leaving", lambda: states(daemons[0])[3:] == ["left", "absent"])
+    result = matrix(daemons[0], *LENIENT)
+    assert len(pairs(result)) == 6 and result["coverage"]["hosts_left_out"] == 2
+    table = daemons[0].sonde("matrix", "--status").stdout
+    assert "that have left (1): n3\n" in table and "never joined (1): n4\n" in table
+    named = matrix(daemons[0], *LENIENT, "--nodes", "n[1-3]", status=1)
+    assert [host["state"] for host in named["hosts"]] == ["COMPLETED", "COMPLETED", "ERROR"]
 
 
 def test_a_busy_host_is_not_taken_for_dead(daemons):
@@ -182,6 +201,7 @@ def test_a_link_that_swallows_only_large_packets_fails_its_pairs(fleet, network)
         lost = [cell.get(f"large_lost_{way}", 0) for way in ("forward", "backward")]
         assert lost == [8 * (cell[end] == "n2") for end in ("dst", "src")]
         assert (cell["state"], cell["loss_ratio"]) == ("mtu" if any(lost) else "ok", 0)
+    assert [(fault["kind"], fault["node"]) for fault in result["faults"]] == [("mtu", "n2")]
     assert "6 of 12 pairs ok against 1.00 s, 6 mtu" in daemons[0].sonde("matrix", "--status", status=1).stdout
 
 
