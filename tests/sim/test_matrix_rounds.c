@@ -243,6 +243,7 @@ Test(matrix_rounds, every_pair_of_a_port_that_swallows_large_packets_fails_thoug
 	json_auto_t *result = result_of(run_matrix(&world, &elapsed_ns));
 	g_autofree char *shown = view_of(result);
 
+	assert_one_fault(result, "mtu", "gpu03");
 	cr_assert_not_null(strstr(shown, "gpu03    4 MMMMMMMM | .M\n"), "%s", shown);
 	cr_assert_not_null(
 		strstr(shown, "Not passed: 210 of 240 pairs ok against 50.0 us, 30 mtu"));
