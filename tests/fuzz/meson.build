@@ -34,6 +34,7 @@ targets = {
   'protobuf': parts['sonde'],
   'query': staged_daemon,
   'route': [lib['fabric'], lib['port']],
+  'status': lib['overview'],
   'topology': lib['sched'],
   'trace': parts['sonde'],
 }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Queries over ZeroMQ, from REQ clients."""
+"""Queries over ZeroMQ, from REQ and DEALER clients."""
 
 import json
 
@@ -18,8 +18,8 @@ def service(fleet):
     address = f"tcp://127.0.0.1:{free_ports(1)[0]}"
     clients = []
 
-    def connect(**keys):
-        client = context.socket(zmq.REQ)
+    def connect(kind=zmq.REQ, **keys):
+        client = context.socket(kind)
         client.rcvtimeo = 30000
         for name, key in keys.items():
             setattr(client, name, key.encode())
@@ -63,6 +63,29 @@ def test_bad_messages_get_errors_and_local_leases_are_out_of_reach(service):
         assert client.recv_json()["code"] == code
     lease = daemon.query("acquire", operation="expert_ffn", detach=True)["lease"]
     assert ask(client, "release", lease=lease)["code"] == "forbidden"
+
+
+def test_a_dealer_subscribes_and_its_place_is_free_once_it_has_gone(service):
+    daemon, connect = service()
+    dealers = [connect(zmq.DEALER)[0] for _ in range(65)]
+    first, last = dealers[0], dealers[-1]
+    assert ask(first, "subscribe", types=["throttle"])["status"] == "success"
+    assert ask(first, "subscribe", types=["lease"], id=1)["id"] == 1
+    for dealer in dealers[1:-1]:
+        wait_for("a place", lambda: ask(dealer, "subscribe", fleet=True)["status"] == "success")
+    assert ask(last, "subscribe", fleet=True)["code"] == "busy"
+    dealers[1].close(linger=0)
+    wait_for("a free place", lambda: ask(last, "subscribe", fleet=True)["status"] == "success")
+    assert last.recv_json().items() >= {"type": "health", "node": "n0", "initial": True}.items()
+
+    while first.recv_json() != {"type": "heartbeat"}:
+        pass
+    daemon.query("acquire", operation="expert_ffn", detach=True)
+    assert next(news for news in iter(first.recv_json, None) if news["type"] != "heartbeat")[
+        "event"] == "granted"
+    last.send_multipart([b"proxy", b"", b'{"type": "subscribe"}'])
+    refusal = next(parts[-1] for parts in iter(last.recv_multipart, None) if len(parts) == 3)
+    assert "no proxy" in json.loads(refusal)["error"]
 
 
 def test_with_a_key_only_its_holders_get_in(service, fleet):

@@ -33,7 +33,21 @@ def test_another_key_is_the_cause_until_that_daemon_stops(fleet):
     assert "same key file" in cause(a, "n1")
     b.stop()
     wait_for("no cause", lambda: not a.telemetry()["complaints"])
-    assert "node n1 does not answer" in ranked(a, "n1")
+    assert "key" not in ranked(a, "n1")
+
+
+def test_a_host_that_another_key_keeps_out_is_a_fault_and_not_merely_absent(fleet):
+    daemons = fleet.on_loopback(3, start=False)
+    sonde("keygen", fleet.folder / "other")
+    daemons[2].arguments[daemons[2].arguments.index(fleet.key)] = fleet.folder / "other"
+    for daemon in daemons[:2]:
+        daemon.start()
+    daemons[1].wait_state()
+    daemons[2].start()
+    fault, = wait_for("the fault", lambda: [
+        fault for fault in daemons[1].query("diagnose")["faults"] if fault["node"] == "n2"], interval=0.2)
+    assert fault["kind"] == "unreachable" and "same key file" in fault["evidence"]
+    assert "same key file" in ranked(daemons[1], "n2")
 
 
 def test_a_holder_of_the_key_is_answered_by_a_node_that_does_not_list_it(fleet):
@@ -64,11 +78,11 @@ def test_a_daemon_with_another_name_does_not_answer_for_the_member(fleet):
 def test_a_daemon_that_stops_blames_nobody_for_the_answers_that_it_lacks(fleet):
     a, b = fleet.on_loopback(2)
     b.wait_state()
-    b.signal(signal.SIGSTOP)
-    with Line(a) as checking, Line(a) as ranking, Line(a) as other:
+    a.signal(signal.SIGSTOP)
+    with Line(b) as checking, Line(b) as ranking, Line(b) as other:
         checking.send("check", watch_ms=20000)
-        ranking.send("fleet", timeout_ms=5000)
+        ranking.send("fleet", timeout_ms=50000)
         other.ask("health_check")
-        a.stop()
+        b.stop()
         assert checking.read()["code"] == ranking.read()["code"] == "stopping"
-    b.signal(signal.SIGCONT)
+    a.signal(signal.SIGCONT)

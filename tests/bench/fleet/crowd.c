@@ -18,9 +18,10 @@
 #include "channel/curve_socket.h"
 #include "channel/protocol.h"
 #include "fleet/member_list.h"
+#include "made_status.h"
 #include "node/message.h"
 
-#define RAILS 8
+#define RAILS MADE_RAILS
 #define REAL_DAEMONS 2
 #define HALF_WIDTH_NS 2000
 #define BALLOT_PERIOD_NS (500 * NS_PER_MS)
@@ -33,6 +34,9 @@ struct player {
 	int64_t serial, held_serial, status_ns, solved_ns;
 	struct edge_report *edges;
 	size_t edge_count;
+	struct made_edge *neighbours; /* among the players */
+	size_t neighbour_count;
+	GBytes *statuses[STATUS_PARTS];
 };
 
 static struct members members;
@@ -51,14 +55,6 @@ static uint32_t
 voter_of(uint32_t member)
 {
 	return 1 + (member - 1) % (VOTERS_DEFAULT - 1);
-}
-
-static GBytes *
-made_up_status(UNUSED uint32_t member, enum status_part part)
-{
-	static const uint8_t zeroes[2400];
-
-	return g_bytes_new_static(zeroes, part == STATUS_LINKS ? sizeof(zeroes) : 400);
 }
 
 static void
@@ -80,8 +76,22 @@ lay_edges(void)
 			*APPEND(src->edges, src->edge_count) = (struct edge_report){
 				members.list[turns ? edges[i].src : edges[i].dst].id, boot_id, rail,
 				true};
+			for (int end = 0;
+			     end < 2 && MIN(edges[i].src, edges[i].dst) >= REAL_DAEMONS; end++) {
+				struct player *near =
+					&players[end == 0 ? edges[i].src : edges[i].dst];
+
+				*APPEND(near->neighbours, near->neighbour_count) =
+					(struct made_edge){end == 0 ? edges[i].dst : edges[i].src,
+							   rail, end == 0};
+			}
 		}
 	}
+	for (uint32_t member = REAL_DAEMONS; member < members.count; member++)
+		for (enum status_part part = 0; part < STATUS_PARTS; part++)
+			players[member].statuses[part] =
+				made_status(part, member, players[member].neighbours,
+					    players[member].neighbour_count);
 }
 
 static void
@@ -106,10 +116,12 @@ make_report(uint32_t member)
 	struct player *player = &players[member];
 	int64_t t_ns = now_ns();
 	bool has_status = t_ns >= player->status_ns || player->held_serial == 0;
-	g_autoptr(GBytes) host = has_status ? made_up_status(member, STATUS_HOST) : NULL;
-	g_autoptr(GBytes) links = has_status ? made_up_status(member, STATUS_LINKS) : NULL;
-	struct status_report statuses[] = {{STATUS_HOST, blob_of(host)},
-					   {STATUS_LINKS, blob_of(links)}};
+	/* Routes are sent again only when they change. */
+	size_t part_count = player->held_serial == 0 ? STATUS_PARTS : STATUS_ROUTES;
+	struct status_report statuses[] = {
+		{STATUS_HOST, blob_of(player->statuses[STATUS_HOST])},
+		{STATUS_LINKS, blob_of(player->statuses[STATUS_LINKS])},
+		{STATUS_ROUTES, blob_of(player->statuses[STATUS_ROUTES])}};
 	struct report report = {member_claim(&members.list[member]),
 				boot_id,
 				1,
@@ -122,7 +134,7 @@ make_report(uint32_t member)
 				.tells_timescale = player->solved_ns == 0,
 				.held_serial = player->held_serial,
 				.statuses = statuses,
-				.status_count = has_status ? ARRAY_SIZE(statuses) : 0};
+				.status_count = has_status ? part_count : 0};
 
 	if (has_status)
 		player->status_ns = MAX(player->status_ns, t_ns - period_ns) + NS_PER_S;
