@@ -35,6 +35,21 @@ def readings(run_dir, count=1, interval_us=0):
 
 
 @contextlib.contextmanager
+def reading(daemon):
+    """Yields a list that ends up with libsonde's readings, one every 2 ms."""
+    taken, path = [], daemon.dir.with_suffix(".readings")
+    with path.open("w") as out, subprocess.Popen([PRINT_READINGS, daemon.dir, "100000", "2000"],
+                                                 stdout=out) as reader:
+        try:
+            wait_for("a reading", lambda: path.stat().st_size)
+            yield taken
+            assert reader.poll() is None
+        finally:
+            reader.kill()
+    taken += map(Reading.parse, path.read_text().split("\n")[:-1])
+
+
+@contextlib.contextmanager
 def stand_in(run_dir, offset_ns=0, prefix=()):
     """Publishes its own raw clock plus the offset as cluster time."""
     command = [*prefix, PUBLISH_CLOCK, run_dir, str(offset_ns)]

@@ -6,13 +6,11 @@ import json
 import os
 import shutil
 import signal
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 
 from lab.daemon import free_ports
-from lab.libsonde import PRINT_READINGS, Reading
+from lab.libsonde import reading
 from lab.programs import BUILD, run, sonde, wait_for
 
 
@@ -56,21 +54,6 @@ def reload(daemon):
 
 def answers(daemon, node):
     return daemon.query("health_check", node=node)["status"] == "ok"
-
-
-@contextmanager
-def reading(daemon):
-    """Yields a list that ends up with libsonde's readings, one every 2 ms."""
-    readings, path = [], daemon.dir.with_suffix(".readings")
-    with path.open("w") as out, subprocess.Popen([PRINT_READINGS, daemon.dir, "100000", "2000"],
-                                                 stdout=out) as reader:
-        try:
-            wait_for("a reading", lambda: path.stat().st_size)
-            yield readings
-            assert reader.poll() is None
-        finally:
-            reader.kill()
-    readings += map(Reading.parse, path.read_text().split("\n")[:-1])
 
 
 def sessions(daemon):

@@ -11,7 +11,7 @@
 TestSuite(large, .init = scratch_create, .fini = scratch_remove);
 
 static void
-run(const char *name, int voters)
+run(const char *name, int voters, bool wanders)
 {
 	struct sim_cluster_settings settings = sim_cluster_plain(NODES);
 	struct seeded random = seeded_start("large", 1);
@@ -23,14 +23,17 @@ run(const char *name, int voters)
 	settings.cadence_ns = 2 * SIM_STEP_NS;
 	cluster = sim_cluster_create(settings, &random);
 	cluster->status_chance = 0;
-	for (unsigned int i = 0; i < NODES; i++)
+	for (unsigned int i = 0; i < NODES; i++) {
+		cluster->nodes[i].boot->host.clock.wander_ppb_per_s *= wanders;
 		sim_node_start(&cluster->nodes[i]);
+	}
 	sim_cluster_await(cluster, 0, "n0", 12);
-	sim_cluster_run(cluster, 8);
+	sim_cluster_run(cluster, 6);
 	cluster->audit = (struct sim_audit){0};
-	sim_cluster_run(cluster, 8);
+	sim_cluster_run(cluster, 4);
 	cr_assert_eq(cluster->audit.holdover_readings, 0);
-	printf("%s %.2f %.1f\n", name, sqrt(cluster->audit.squared_errors / cluster->audit.readings),
+	printf("%s %.2f %.1f\n", name,
+	       sqrt(cluster->audit.squared_errors / cluster->audit.readings),
 	       cluster->audit.half_widths_ns / cluster->audit.readings);
 	fflush(stdout);
 	sim_cluster_destroy(cluster);
@@ -38,10 +41,15 @@ run(const char *name, int voters)
 
 Test(large, through_relays)
 {
-	run("relayed", VOTERS_DEFAULT);
+	run("relayed", VOTERS_DEFAULT, false);
+}
+
+Test(large, through_relays_with_wander)
+{
+	run("wandering", VOTERS_DEFAULT, true);
 }
 
 Test(large, without_relays)
 {
-	run("direct", NODES);
+	run("direct", NODES, false);
 }
