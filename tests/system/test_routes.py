@@ -37,6 +37,9 @@ class Watched:
             leaf.run("sysctl", "-q", "net.ipv6.fib_multipath_hash_fields=0x3f")  # with the flow label
             spine.nft("table ip6 watch { set labels { typeof ip6 flowlabel; flags dynamic; }; "
                       "chain in { meta l4proto udp add @labels { ip6 flowlabel }; }; }")
+        # Until it has its link-local addresses, a router cannot look for its neighbours.
+        for router, links in self.fabric.addresses.items() if ipv6 else ():
+            wait_for("addresses", lambda: router.ip("addr show -tentative").count("fe80::") == len(links))
 
     def link(self, leaf, spine, at_leaf):
         return self.fabric.link_addresses(leaf, spine)[not at_leaf]

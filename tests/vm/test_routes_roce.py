@@ -36,7 +36,8 @@ def build(network):
 
     for n, leaf in enumerate(leaves):
         own, far = (address(80 + end, 0) + "/24" for end in (n, 1 - n))
-        ip(f"link add routed{n} type veth peer name host netns {leaf.namespace}", *up(f"routed{n}", 80 + n, 2),
+        ip(f"link add routed{n} type veth peer name host netns {leaf.namespace}",
+           *up(f"routed{n}", 80 + n, 2),
            f"route add {far} via {address(80 + n, 1)} dev routed{n} metric 2000")
         leaf.ip(*up("host", 80 + n, 1))
         for s, spine in enumerate(spines):
