@@ -13,8 +13,7 @@ sonde-pktgen - send probes, cross traffic or malformed frames through DPDK
 # DESCRIPTION
 
 *sonde-pktgen* loads a link or a *sonded*(8) at a set rate, and reports what it
-sent and what came back. To probe a daemon it must be in that daemon's member
-list, and have the cluster's key.
+sent and what came back. To probe a daemon it must have the cluster's key.
 
 # OPTIONS
 

@@ -114,7 +114,7 @@ static const struct field solution_fields[] = {
 	{0},
 };
 
-static const struct field time_fields[] = {
+const struct field time_fields[] = {
 	{TIME(OBJECT, timescale), .table = timescale_definition_fields,
 	 KNOWN_IF(struct time_message, has_timescale)},
 	{TIME(INTEGER, period_ns), .least = HURRIED_REFRESH_NS, .most = REFRESH_MAX_NS},

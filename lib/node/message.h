@@ -130,7 +130,7 @@ json_t *message_to_json(enum message_type type, const void *body);
 enum message_outcome message_from_json(const json_t *json, struct message *message);
 void message_clear(struct message *message);
 
-extern const struct field report_fields[];
+extern const struct field report_fields[], time_fields[];
 
 /* As fields_unpack(), and checks what the table cannot. */
 bool report_unpack(struct blob packed, struct report *report);

@@ -30,6 +30,7 @@ targets = {
   'hostlist': lib['base'],
   'journal': parts['sonde'],
   'member_source': lib['fleet'],
+  'packed': [lib['node'], lib['fleet']],
   'port_spec': lib['host'],
   'protobuf': parts['sonde'],
   'query': staged_daemon,

@@ -7,8 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "channel/control_frame.h"
 #include "channel/validator.h"
 #include "client/publisher.h"
+#include "fleet/stored_fleet.h"
 #include "fuzz.h"
 #include "sonded/control/loop_worker.h"
 #include "sonded/control/wiring.h"
@@ -43,6 +45,7 @@ static struct stage {
 	struct validator validator;
 	json_t *inbox, *ask_serials;
 	struct solve_job *job;
+	uint64_t stored_id;
 	struct staged_run {
 		struct node_session *run;
 		bool measures, stopped;
@@ -87,7 +90,10 @@ channel_send(UNUSED struct channel *channel, const char *to, json_t *message)
 		json_object_set_new(message, "from", json_string(to));
 		json_array_append_new(stage.inbox, message);
 	} else {
-		json_decref(through_text(message));
+		g_autoptr(GBytes) frame = control_frame_encode(message);
+
+		require(frame != NULL);
+		json_decref(message);
 	}
 	return true;
 }
@@ -249,6 +255,18 @@ publish(UNUSED void *context, const struct node_time *time)
 		(cluster->lo_ns <= cluster->ns && cluster->ns <= cluster->hi_ns));
 }
 
+/* What it stores must be readable at the next start. */
+static void
+store_fleet(UNUSED void *context, GBytes *packed, uint64_t electorate_id)
+{
+	json_auto_t *json = through_text(stored_fleet_to_json(blob_of(packed)));
+	g_autoptr(GBytes) again = stored_fleet_from_json(json);
+
+	require(again != NULL && g_bytes_equal(again, packed));
+	g_bytes_unref(packed);
+	stage.stored_id = electorate_id;
+}
+
 static void
 receive(json_t *message)
 {
@@ -263,6 +281,7 @@ finish_work(void)
 {
 	struct solve_job *job = stage.job;
 
+	node_fleet_stored(stage.daemon.node, stage.stored_id);
 	stage.job = NULL;
 	if (job != NULL) {
 		job->rc = solver_solve(stage.daemon.solver, &job->problem, job->nodes);
@@ -426,8 +445,8 @@ struct daemon *
 stage_open(bool mirrored)
 {
 	static const struct node_actions actions = {
-		send_message,  journal,      start_edge,        stop_edge, set_cadence,
-		pass_question, pass_receipt, count_round_trips, solve,     publish,
+		send_message, journal,           start_edge, stop_edge, set_cadence, pass_question,
+		pass_receipt, count_round_trips, solve,      publish,   store_fleet,
 	};
 	struct daemon *daemon = &stage.daemon;
 	struct node_settings settings = {.boot_id = 1};
@@ -435,7 +454,10 @@ stage_open(bool mirrored)
 
 	if (daemon->setup.flags == NULL)
 		prepare(daemon);
+	plan_free(&daemon->setup.plan);
+	require(plan_create(&daemon->setup.config.plan, "a", NULL, &daemon->setup.plan, &err) == 0);
 	stage.mirrored = mirrored;
+	stage.stored_id = 0;
 	validator_init(&stage.validator, &daemon->setup.plan.members, "a");
 	stage.inbox = json_array();
 	stage.ask_serials = json_array();

@@ -119,6 +119,10 @@ class Client:
         """Each member's state: "active", "silent", "left", "absent" or "unknown"."""
         return dict(self.query("members")["states"])
 
+    def force_quorum(self) -> None:
+        """Lets this node, and those who join it, go on without the majority. For root only."""
+        self.query("force_quorum")
+
     def routes(self, node: Optional[str] = None) -> Reply:
         """The reply, with the `ports` and traced `routes` of this host or of another member."""
         return self.query("routes", node=node)
