@@ -20,8 +20,11 @@ SlurmUser=root
 StateSaveLocation=/run/slurm
 NodeName=a NodeAddr=10.77.0.1
 NodeName=b NodeAddr=10.77.0.2
+NodeName=planned NodeAddr=10.77.0.3 State=FUTURE
+NodeName=off NodeAddr=10.77.0.4 State=CLOUD
+PrivateData=cloud
 PartitionName=one Nodes=a
-PartitionName=both Nodes=a,b Hidden=YES
+PartitionName=every Nodes=ALL Hidden=YES
 """
 
 # Scripts that set up each source, with the hosts a and b.
