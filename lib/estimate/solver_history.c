@@ -357,18 +357,18 @@ solve_against(struct solver_history *history, uint32_t reference, double max_wan
 static const char *
 spell_name(const struct solver_history *history, const char *name)
 {
-	const char *found = NULL;
+	const char *found = name;
 
 	for (uint32_t n = 0; n < history->vertex_count; n++) {
 		const char *known = history->vertices[n].name;
 
 		if (!node_names_match(known, name))
 			continue;
-		if (found != NULL && strcmp(found, known) != 0)
+		if (found != name && strcmp(found, known) != 0)
 			return name;
 		found = known;
 	}
-	return found ?: name;
+	return found;
 }
 
 int
@@ -380,7 +380,10 @@ solver_history_solve(struct solver_history *history, const char *reference,
 
 	if (history->series_count == 0)
 		return 0;
-	reference = reference != NULL ? spell_name(history, reference) : history->vertices[0].name;
+	if (reference == NULL)
+		reference = history->vertices[0].name;
+	else
+		reference = spell_name(history, reference);
 	for (size_t i = 0; i < history->series_count; i++)
 		if (history->series[i].count > 0)
 			qsort(history->series[i].windows, history->series[i].count,

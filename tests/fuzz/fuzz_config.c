@@ -21,7 +21,8 @@ walk_plan(const struct config *config)
 	struct error err = {""};
 	struct plan plan;
 
-	if (plan_create(&config->plan, config->name, NULL, &plan, &err) < 0) {
+	if (plan_create(&config->plan, config->name,
+			config->discover != NULL ? &(struct members){0} : NULL, &plan, &err) < 0) {
 		require(err.text[0] != '\0');
 		return;
 	}

@@ -23,7 +23,7 @@ struct config {
 	struct plan_settings plan;
 	const char *discover;
 	struct member_source source; /* from `discover` */
-	json_t *key_files; /* NULL if there is none */
+	json_t *key_files;           /* NULL if there is none */
 
 	json_t *ports;
 	struct port_options port;

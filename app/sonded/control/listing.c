@@ -131,11 +131,13 @@ route_to_a_member(const struct members *members, unsigned int lookups)
 {
 	char *host = NULL;
 
+	if (members->list == NULL)
+		return NULL;
 	for (uint32_t i = 0; host == NULL && i < members->count; i++)
 		if (g_hostname_is_ip_address(members->list[i].listed.host))
 			host = route_source(members->list[i].listed.host);
 	/* Not always the same ones, which may be the ones that do not resolve. */
-	for (; host == NULL && members->count > 0 && lookups > 0; lookups--)
+	for (; host == NULL && lookups > 0; lookups--)
 		host = route_source(
 			members->list[g_random_int_range(0, members->count)].listed.host);
 	return host;

@@ -20,7 +20,7 @@ struct listing_rules {
 struct listing_rules *listing_rules_create(const struct config *config, bool has_key,
 					   const struct endpoint *bound);
 /* With other settings for the plan. The rest would need a restart. */
-struct listing_rules *listing_rules_renew(const struct listing_rules *rules,
+struct listing_rules *listing_rules_renew(const struct listing_rules *model,
 					  const struct plan_settings *plan);
 struct listing_rules *listing_rules_ref(struct listing_rules *rules);
 void listing_rules_unref(struct listing_rules *rules);

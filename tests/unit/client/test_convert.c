@@ -152,11 +152,11 @@ Test(convert, a_long_name_loses_its_domain_and_then_its_end)
 	cr_expect_eq(sonde_reference(reader, name, &id), 0);
 	cr_expect_eq(strlen(name), SONDE_NAME_SIZE - 1);
 
-	memcpy(full, "gpu02.", strlen("gpu02."));
+	full[5] = '.';
 	time.timescale_id++;
 	read_while_publishing(time);
 	cr_expect_eq(sonde_reference(reader, name, &id), 0);
-	cr_expect_str_eq(name, "gpu02");
+	cr_expect_str_eq(name, "nnnnn");
 }
 
 Test(convert, a_silent_daemon_is_stale)
