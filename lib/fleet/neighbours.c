@@ -55,7 +55,7 @@ set_role(GHashTable *roles, uint32_t member, bool probes)
 {
 	if (!g_hash_table_contains(roles, GUINT_TO_POINTER(member)))
 		g_hash_table_insert(roles, GUINT_TO_POINTER(member),
-				    GINT_TO_POINTER(probes ? ROLE_PROBES : ROLE_REFLECTS));
+				    GINT_TO_POINTER(probes ? EDGE_PROBES : EDGE_REFLECTS));
 }
 
 /* A pair gets one edge: the first --edge wins, and within one the member that is listed first. */

@@ -17,9 +17,9 @@ struct neighbours {
 };
 
 enum edge_role {
-	ROLE_NONE,
-	ROLE_PROBES,
-	ROLE_REFLECTS,
+	EDGE_NONE,
+	EDGE_PROBES,
+	EDGE_REFLECTS,
 };
 
 /* Returns whether the answers below may have changed. */

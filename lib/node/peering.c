@@ -154,7 +154,7 @@ update_offers(struct node *node, struct peer *peer)
 			neighbours_on_rail(&node->neighbours, node->ports[own].rail, rail_count);
 		enum edge_role role =
 			GPOINTER_TO_INT(g_hash_table_lookup(roles, GUINT_TO_POINTER(peer->member)));
-		bool probes = role == ROLE_PROBES || (role == ROLE_REFLECTS && !peer->probes);
+		bool probes = role == EDGE_PROBES || (role == EDGE_REFLECTS && !peer->probes);
 
 		if (!probes || !node->ports[own].open || node->settings.cadence_ns == 0)
 			continue;

@@ -88,9 +88,9 @@ Test(plan, own_edges_replace_the_graph)
 {
 	cr_assert_eq(create("b", "{\"nodes\": \"a,b,c,d\", \"edge\": [\"a=b\", \"b=c\", \"c=b\"]}"),
 		     0);
-	cr_expect_eq(role_towards("a"), ROLE_REFLECTS);
-	cr_expect_eq(role_towards("c"), ROLE_PROBES);
-	cr_expect_eq(role_towards("d"), ROLE_NONE);
+	cr_expect_eq(role_towards("a"), EDGE_REFLECTS);
+	cr_expect_eq(role_towards("c"), EDGE_PROBES);
+	cr_expect_eq(role_towards("d"), EDGE_NONE);
 }
 
 Test(plan, a_silent_member_keeps_its_edges_and_the_active_close_ranks)
@@ -101,9 +101,9 @@ Test(plan, a_silent_member_keeps_its_edges_and_the_active_close_ranks)
 	cr_assert_eq(create("a", "{\"nodes\": \"a,b,c,d,e,f\", \"graph\": \"ring\"}"), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(states); i++)
 		plan.members.list[i].state = states[i];
-	cr_expect(role_towards("b") == ROLE_PROBES && role_towards("d") == ROLE_PROBES);
-	cr_expect(role_towards("c") == ROLE_NONE && role_towards("f") == ROLE_NONE);
-	cr_expect_eq(role_towards("e"), ROLE_REFLECTS);
+	cr_expect(role_towards("b") == EDGE_PROBES && role_towards("d") == EDGE_PROBES);
+	cr_expect(role_towards("c") == EDGE_NONE && role_towards("f") == EDGE_NONE);
+	cr_expect_eq(role_towards("e"), EDGE_REFLECTS);
 }
 
 Test(plan, the_id_covers_what_must_agree_and_no_more)
