@@ -17,7 +17,8 @@ def routed_pair(network, family, mtus):
     network.switch(hosts)
     router.run("sysctl", "-q", "net.ipv4.ip_forward=1", "net.ipv6.conf.all.forwarding=1")
     for number, (host, mtu) in enumerate(zip(hosts, mtus)):
-        gateway, own, far = (FAMILIES[family].format(*parts) for parts in ((number, 1), (number, 2), (1 - number, 0)))
+        address_of = FAMILIES[family].format
+        gateway, own, far = address_of(number, 1), address_of(number, 2), address_of(1 - number, 0)
         network.cable(router, f"h{number}", host, "eth1")
         for end, interface, address in ((router, f"h{number}", gateway), (host, "eth1", own)):
             end.run("sysctl", "-q", f"net.ipv6.conf.{interface}.accept_dad=0")
@@ -33,6 +34,11 @@ def edges(daemons):
 
 def total(daemons, key, way):
     return sum(path.get(key, (0, 0))[way] for edge in edges(daemons) for path in edge["paths"])
+
+
+def arrived(daemons, way):
+    return sum(path.get("large_sent", (0, 0))[way] - path.get("large_lost", (0, 0))[way]
+               for edge in edges(daemons) for path in edge["paths"])
 
 
 def way_to(daemons, name):
@@ -55,8 +61,7 @@ def test_a_black_hole_at_the_smaller_mtu_is_counted_in_its_direction(network, fl
     way = way_to(daemons, "n1")
     wait_for("two losses", lambda: total(daemons, "large_lost", way) >= 2, interval=0.2)
     dropper.mend()
-    wait_for("one that arrives", lambda: total(daemons, "large_sent", way) > total(daemons, "large_lost", way),
-             interval=0.2)
+    wait_for("one that arrives", lambda: arrived(daemons, way), interval=0.2)
     assert total(daemons, "large_lost", way) <= dropper.count()
     assert total(daemons, "large_sent", 1 - way) >= 3 and total(daemons, "large_lost", 1 - way) == 0
     expect_nothing_else_disturbed(fleet, daemons)
@@ -69,10 +74,9 @@ def test_a_router_that_answers_too_big_goes_on_losing_them_until_the_mtu_fits(ne
     daemons = fleet.on_hosts(hosts, "--port", "udp:eth1", *QUICK)
     way = way_to(daemons, "n1")
     wait_for("two losses", lambda: total(daemons, "large_lost", way) >= 2, interval=0.2)
-    assert total(daemons, "large_sent", way) == total(daemons, "large_lost", way)
+    assert arrived(daemons, way) == 0
     assert all(daemon.telemetry()["ports"][0]["counters"]["tx_refused"] == 0 for daemon in daemons)
     expect_nothing_else_disturbed(fleet, daemons)
 
     hosts[0].ip("link set eth1 mtu 1500")
-    wait_for("one that arrives", lambda: total(daemons, "large_sent", way) > total(daemons, "large_lost", way),
-             interval=0.2)
+    wait_for("one that arrives", lambda: arrived(daemons, way), interval=0.2)

@@ -56,7 +56,8 @@ def test_large_probes_fill_the_rdma_mtu(fleet, soft_roce):
     ports = soft_roce(2)
     run("ip", "-batch", "-", input="\n".join([
         "link add annex up type bridge", "link add narrow0 up master fabric type veth peer name narrow1",
-        "link set narrow1 master annex up", f"link set {ports[1].interface.replace('roce', 'leaf')} master annex"]))
+        "link set narrow1 master annex up",
+        f"link set {ports[1].interface.replace('roce', 'leaf')} master annex"]))
     try:
         near, _ = start(fleet, ports)
         wait_for("large probes", lambda: all(counts("large_sent")), PATIENCE_S)
