@@ -11,16 +11,17 @@ MANAGEMENT = 0
 
 
 class Dropper:
-    """Drops what a switch forwards, and counts it. A match is in the words of nft(8)."""
+    """Drops what a switch forwards, and counts all but large probes. A match is in the words of nft(8)."""
 
     def __init__(self, switch, family):
         self.switch, self.table = switch, f"{family} faults"
         switch.nft(f"table {self.table} {{ counter dropped {{}}; "
+                   "chain discard { meta length < 1000 counter name dropped; drop; }; "
                    "chain forward { type filter hook forward priority 0; }; }")
 
     def drop(self, *matches):
         """Returns the rules, for mend()."""
-        rules = "\n".join(f"add rule {self.table} forward {match} counter name dropped drop"
+        rules = "\n".join(f"add rule {self.table} forward {match} jump discard"
                           for match in matches)
         return re.findall(r"# handle (\d+)", self.switch.run("nft", "-eaf", "-", input=rules).stdout)
 

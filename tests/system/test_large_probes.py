@@ -62,7 +62,6 @@ def test_a_black_hole_at_the_smaller_mtu_is_counted_in_its_direction(network, fl
     wait_for("two losses", lambda: total(daemons, "large_lost", way) >= 2, interval=0.2)
     dropper.mend()
     wait_for("one that arrives", lambda: arrived(daemons, way), interval=0.2)
-    assert total(daemons, "large_lost", way) <= dropper.count()
     assert total(daemons, "large_sent", 1 - way) >= 3 and total(daemons, "large_lost", 1 - way) == 0
     expect_nothing_else_disturbed(fleet, daemons)
 

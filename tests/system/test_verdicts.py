@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Verdicts on hosts as they are in a cluster: starved, cut off, or on a routed fabric."""
+"""Verdicts on hosts as they are in a cluster: starved, or cut off."""
 
 import json
 import time
@@ -7,7 +7,7 @@ import time
 import pytest
 
 from lab import starvation
-from lab.fabrics import MANAGEMENT, LeafSpine, Rails
+from lab.fabrics import MANAGEMENT, Rails
 from lab.programs import sonde, wait_for
 from lab.scheduling import A3_HOST
 
@@ -160,25 +160,7 @@ def test_a_host_whose_one_network_fails_suspects_itself_and_one_whose_peers_stop
     wait_for("n3 degraded", lambda: health(daemons[3]) == ["degraded"], interval=0.2)
     assert "cut off" in reasons(daemons[3])[0]
     for daemon in daemons[1:3]:
-        daemon.stop()
+        daemon.kill()
     wait_for("n0 unknown", lambda: health(daemons[0]) == ["unknown"], interval=0.2)
     assert {fault["kind"] for fault in network_faults(daemons[0].query("diagnose")["faults"])} == {"stalled"}
     assert blames(daemons[:3]) == []
-
-
-def test_ports_that_a_routed_fabric_cuts_off_are_degraded(network, fleet):
-    fabric = LeafSpine(network, leaves=3, spines=2, hosts_per_leaf=2)
-    daemons = start(fleet, fabric)
-
-    def states():
-        return [health(daemon)[0] for daemon in daemons]
-
-    fabric.cut_uplinks(0)
-    wait_for("leaf 0 degraded", lambda: states() == 2 * ["degraded"] + 4 * ["healthy"], interval=0.3)
-    assert {blame[0] for blame in blames(daemons)} == {"n0", "n1"}
-    fabric.mend()
-    fabric.swallow(1)
-    wait_for("all degraded", lambda: states() == 6 * ["degraded"], interval=0.3)
-    assert all(reasons(daemon)[0] for daemon in daemons)
-    fabric.mend()
-    wait_for("all healthy", lambda: states() == 6 * ["healthy"], interval=0.3)

@@ -2,13 +2,27 @@
 #include "diagnose/health/port_verdict.h"
 
 #include <glib.h>
+#include <math.h>
 
 #include "base/nanotime.h"
+#include "base/vector.h"
+#include "diagnose/binomial.h"
 #include "diagnose/diagnosis.h"
 #include "host/sysfs.h"
 
 /* When a daemon ends, its edges are last seen to work within this of each other. */
 #define OUTLIVES_NS (2 * NS_PER_S)
+/* Loss is even if that is 150 times likelier than loss on this share of the flows. */
+#define CONFINED_SHARE 0.25
+#define EVEN_LOG_ODDS 5.0
+#define LOSSES_TO_PLACE 12
+
+/* How far a port's loss is known to reach. */
+enum spread {
+	ON_SOME_PATHS,
+	ON_SOME_EDGES, /* on all their paths */
+	ON_MOST_EDGES,
+};
 
 /* A port's peers. Those that are off, or whose own port is down, count for nothing. */
 struct reach {
@@ -16,6 +30,7 @@ struct reach {
 	unsigned int isolated; /* those of the bad ones that reach nobody else either */
 	double far_reach_sum;  /* of the bad ones, in percent */
 	const char *first_bad;
+	enum spread spread;
 };
 
 /* Whether another edge with the same peer went on working after this one had stopped. */
@@ -45,31 +60,86 @@ counts_as_evidence(const struct watched_edge *edge, int64_t now_ns)
 	       (edge->last.presence == PEER_HEARD || watched_edge_works(edge, now_ns));
 }
 
-/*
- * Whether, on the port's lossy edges, under half of the flows lose anything in either direction.
- * That is one bad link or switch of several, and a job's flows can take the others.
- */
-static bool
-loss_is_confined(const struct judged_host *host, const char *port,
-		 const struct health_limits *limits, int64_t now_ns)
+/* One direction of the edges of a port that lose anything in it. */
+struct lossy_flows {
+	struct flow_counts *counts;
+	size_t count, losing;
+	unsigned int edges, clean_edges; /* those that do, and the port's others */
+	struct outcomes total;
+};
+
+static struct lossy_flows
+gather_lossy_flows(const struct judged_host *host, const char *port, bool outbound, enum span span,
+		   int64_t now_ns)
 {
-	unsigned int flows[DIRECTIONS] = {0}, losing[DIRECTIONS] = {0};
+	struct lossy_flows flows = {0};
 
 	FOR_EACH_EDGE(edge, host->watch) {
-		if (strcmp(edge->last.port, port) != 0 || !counts_as_evidence(edge, now_ns) ||
-		    edge->figures.completed == 0 || !loses_packets(edge, limits))
-			continue;
-		for (unsigned int i = 0; i < edge->figures.path_count; i++)
-			for (int way = 0; way < DIRECTIONS; way++) {
-				const struct flow_counts *counts =
-					&edge->figures.paths[i].flows[way].spans[SPAN_20S];
-				bool outbound = (way == FORWARD) == edge->last.probes;
+		const struct edge_figures *figures = &edge->figures;
+		enum direction way = outbound == edge->last.probes ? FORWARD : BACKWARD;
+		size_t losing = 0;
 
-				flows[outbound] += counts->sent > 0;
-				losing[outbound] += counts->lost > 0;
-			}
+		if (strcmp(edge->last.port, port) != 0 || !counts_as_evidence(edge, now_ns) ||
+		    figures->completed == 0)
+			continue;
+		for (unsigned int i = 0; i < figures->path_count; i++)
+			losing += figures->paths[i].flows[way].spans[span].lost > 0;
+		flows.losing += losing;
+		flows.edges += losing > 0;
+		flows.clean_edges += losing == 0;
+		for (unsigned int i = 0; losing > 0 && i < figures->path_count; i++) {
+			const struct flow_counts *counts =
+				&figures->paths[i].flows[way].spans[span];
+
+			if (counts->sent > 0)
+				*APPEND(flows.counts, flows.count) = *counts;
+			flows.total.sent += counts->sent;
+			flows.total.failed += counts->lost;
+		}
 	}
-	return 2 * losing[0] < MAX(flows[0], 1) && 2 * losing[1] < MAX(flows[1], 1);
+	return flows;
+}
+
+/* Faint loss is on few flows even if all are at risk, but then it seldom hits one twice. */
+static bool
+loss_is_even(const struct lossy_flows *flows)
+{
+	double log_odds = 0;
+
+	for (size_t i = 0; i < flows->count; i++) {
+		double mean = flows->counts[i].sent * failure_ratio(flows->total);
+		double lost = flows->counts[i].lost, bad_mean = mean / CONFINED_SHARE;
+
+		/* Poisson's law at one rate, against a mixture of bad flows and clean ones. */
+		log_odds += lost > 0 ? bad_mean - mean + (lost - 1) * log(CONFINED_SHARE)
+				     : -mean - log1p(CONFINED_SHARE * expm1(-bad_mean));
+	}
+	return log_odds > EVEN_LOG_ODDS ||
+	       (flows->losing >= LOST_PACKETS_TO_JUDGE && 2 * flows->losing >= flows->count) ||
+	       (flows->count > 0 && flows->losing == flows->count);
+}
+
+/* One bad link or switch of several is on only some paths, and a job's flows can take the others.
+ */
+static enum spread
+spread_of_loss(const struct judged_host *host, const char *port, int64_t now_ns)
+{
+	enum spread spread = ON_SOME_PATHS;
+
+	for (int outbound = 0; outbound < 2; outbound++)
+		for (enum span span = SPAN_20S; span < SPANS; span++) {
+			struct lossy_flows flows =
+				gather_lossy_flows(host, port, outbound, span, now_ns);
+
+			if (loss_is_even(&flows))
+				spread = MAX(spread, flows.edges > flows.clean_edges
+							     ? ON_MOST_EDGES
+							     : ON_SOME_EDGES);
+			g_free(flows.counts);
+			if (flows.total.failed >= LOSSES_TO_PLACE)
+				break;
+		}
+	return spread;
 }
 
 /* Without control messages, only the peer's other edges show that it should be answering. */
@@ -87,8 +157,7 @@ static struct reach
 measure_reach(const struct judged_host *host, const char *port, const struct health_limits *limits,
 	      int64_t now_ns)
 {
-	bool confined = loss_is_confined(host, port, limits, now_ns);
-	struct reach reach = {0};
+	struct reach reach = {.spread = spread_of_loss(host, port, now_ns)};
 
 	FOR_EACH_EDGE(edge, host->watch) {
 		bool works = watched_edge_works(edge, now_ns);
@@ -97,7 +166,7 @@ measure_reach(const struct judged_host *host, const char *port, const struct hea
 			continue;
 		reach.edges++;
 		reach.working += works;
-		if (is_bad(host, edge, limits, confined, now_ns)) {
+		if (is_bad(host, edge, limits, reach.spread == ON_SOME_PATHS, now_ns)) {
 			reach.bad++;
 			if (now_ns <= edge->isolated_until_ns)
 				reach.isolated++;
@@ -178,6 +247,8 @@ take_fault(const struct evidence *evidence, const struct diagnosis *diagnosis,
 		own = (own || fault->peer_port == port) && reach->edges == 1;
 	else if (fault->scope == SCOPE_PATH)
 		own = own && !has_other_bad_paths(diagnosis, fault, port);
+	else if (fault->kind == FAULT_LOSSY)
+		own = own && reach->spread == ON_MOST_EDGES;
 	if (!own || !fault_is_of_network(fault) || state <= verdict->state)
 		return;
 	verdict->state = state;

@@ -3,6 +3,7 @@
 
 #include "base/nanotime.h"
 #include "diagnose/health/port_verdict.h"
+#include "seeded.h"
 
 #define TICK_NS (NS_PER_S / 2)
 #define CADENCE_NS (100 * NS_PER_MS)
@@ -16,6 +17,9 @@ static struct {
 	struct port_health health;
 	int far_reach_percent;
 	int64_t now_ns;
+	struct seeded random;
+	double loss_chance;
+	unsigned int lossy_paths; /* of 8; which ones differs from peer to peer */
 } host = {.far_reach_percent = 100, .now_ns = NS_PER_S};
 
 static void
@@ -30,7 +34,8 @@ TestSuite(port_health, .fini = forget);
 
 /*
  * A letter for each peer: . sound, x dead, l loses a packet in twenty, p has a dead path,
- * d has its own link down, s is silent on every network, h has hung up, w is slow.
+ * d has its own link down, s is silent on every network, h has hung up, w is slow,
+ * r loses at random on its lossy paths.
  */
 static void
 see_peer(unsigned int peer, char letter)
@@ -53,13 +58,17 @@ see_peer(unsigned int peer, char letter)
 					 .far_reach_percent = host.far_reach_percent};
 
 	for (int i = 0; i < EXCHANGES_PER_TICK; i++) {
-		struct exchange exchange = {.path = totals->begun % 4,
+		struct exchange exchange = {.path = totals->begun % (letter == 'r' ? 8 : 4),
 					    .unconfirmed = strchr("sh", letter) != NULL};
 
 		if (strchr("xd", letter) != NULL || (letter == 'p' && exchange.path < 2))
 			exchange.lost[FORWARD] = 3;
 		else
 			exchange.lost[FORWARD] = letter == 'l' && (totals->begun + peer) % 7 == 0;
+		if (letter == 'r' && (exchange.path + 3 * peer) % 8 < host.lossy_paths)
+			for (int part = 0; part < PACKETS_PER_TRIPLET; part++)
+				exchange.lost[FORWARD] +=
+					seeded_chance(&host.random, host.loss_chance);
 		exchange.completed = exchange.lost[FORWARD] == 0 && !exchange.unconfirmed;
 		edge_counts_take_outcome(totals, &exchange);
 		totals->begun++;
@@ -117,6 +126,41 @@ Test(port_health, one_bad_peer_does_not_count_against_a_port)
 	cr_assert_eq(state_after("xxx", 4), PORT_DOWN);
 	cr_assert_eq(state_after("lll", 6), PORT_DEGRADED);
 	cr_assert_eq(state_after("l", 10), PORT_DEGRADED);
+}
+
+/* In how many of 10 trials the port is ever degraded. */
+static int
+count_degraded(const char *peers, unsigned int lossy_paths, double loss_chance, int seconds)
+{
+	int count = 0;
+
+	host.lossy_paths = lossy_paths;
+	for (int trial = 0; trial < 10; trial++) {
+		forget();
+		host.loss_chance = 0;
+		run(peers, 5);
+		host.loss_chance = loss_chance;
+		count += strchr(run(peers, seconds), 'd') != NULL;
+	}
+	return count;
+}
+
+Test(port_health, loss_on_a_few_paths_of_each_edge_is_not_the_port_s)
+{
+	host.random = seeded_start("confined loss", 1);
+	cr_expect_eq(count_degraded("rrrr", 1, 0.3, 30), 0);
+	cr_expect_eq(count_degraded("rrrr", 2, 0.1, 30), 0);
+	cr_expect_leq(count_degraded("rrrr", 2, 0.02, 60), 1);
+	cr_expect_eq(count_degraded("rrrr", 8, 0.05, 10), 10);
+	cr_expect_eq(count_degraded("rrrr", 8, 0.005, 60), 10);
+}
+
+Test(port_health, loss_to_peers_behind_another_leaf_is_not_the_port_s)
+{
+	host.random = seeded_start("far leaf", 1);
+	host.far_reach_percent = 25;
+	cr_expect_eq(count_degraded("rr..", 8, 0.02, 30), 0);
+	cr_expect_eq(count_degraded("rrr.", 8, 0.02, 30), 10);
 }
 
 Test(port_health, peers_that_are_off_or_down_count_against_nobody)
