@@ -11,7 +11,7 @@ SUITE := trixie
 DPDK := auto
 
 .PHONY: all demo install deb test test-sanitized test-races test-vm test-install test-debian
-.PHONY: test-oldest test-aarch64 fuzz soak lint bench clean configure-tests
+.PHONY: test-fabric test-oldest test-aarch64 fuzz soak lint bench clean configure-tests
 
 all:
 	@$(NEED) build
@@ -73,6 +73,9 @@ fuzz:
 
 soak: configure-tests
 	SONDE_SOAK_S=$(SOAK_S) $(PYTEST) -s tests/soak
+
+test-fabric: configure-tests
+	$(PYTEST) -s tests/fabric
 
 test-vm: configure-tests
 	@$(NEED) vm

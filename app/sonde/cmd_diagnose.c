@@ -63,7 +63,7 @@ run(void *values, char **operands)
 
 const struct command cmd_diagnose = {
 	.name = "diagnose",
-	.summary = "Say which host, port, direction or path is dead, lossy or slow",
+	.summary = "Say which host, port, cable or switch is at fault",
 	.operands = "[SAVED_MATRIX | JOURNAL...]",
 	.options = options,
 	.values_bytes = sizeof(struct diagnose_settings),

@@ -15,7 +15,8 @@ void blame_ports_that_are_down(struct findings *findings);
 /* Finds the likeliest causes of one measure's failures, over each span from the shortest up. */
 void blame_causes(struct findings *findings, enum measure measure);
 
+/* Files the miswired ports that the map has found. */
+void blame_wiring(struct findings *findings);
+
 /* Makes one finding of many that look like one cause in a part of the fabric that is not mapped. */
 void blame_groups(struct findings *findings);
-
-void blame_wiring(struct inquiry *inquiry, const struct layout *layout);

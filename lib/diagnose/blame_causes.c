@@ -14,22 +14,6 @@ struct reach {
 	struct catchment catchment; /* for a link, or a switch above the leaves */
 };
 
-static struct reach
-reach_of(const struct cause *cause)
-{
-	const struct layout *layout = cause->layout;
-	const struct place *place = &cause->lineup->places[cause->number];
-	uint32_t flow = cause->lineup->suspects[cause->number].crossings[0].flow;
-	uint32_t island = layout->islands[flow_sender(layout->flows, flow)];
-	struct reach reach = {layout, place, cause->lineup->cuts};
-
-	if (place->kind == AT_LINK)
-		reach.catchment = catchment_create(layout, place->at, MAP_NONE, island);
-	else if (place->kind == AT_SWITCH && layout->map->switches[place->at].port_count == 0)
-		reach.catchment = catchment_create(layout, MAP_NONE, place->at, island);
-	return reach;
-}
-
 static bool
 reaches(const struct reach *reach, uint32_t flow)
 {
@@ -98,7 +82,7 @@ mark_flow(struct flows *flows, const struct cause *cause, uint32_t flow, bool sp
 {
 	struct judged_edge *edge = flow_edge(flows, flow);
 	bool round_trip = flows->marks[flow] & FLOW_ROUND_TRIP;
-	unsigned int marks = spent ? FLOW_SPENT : 0;
+	unsigned int marks = spent ? FLOW_SPENT : FLOW_WITH_RIVALS;
 
 	if (cause->standing == CAUSE_FAULTY)
 		marks |= FLOW_AILING;
@@ -120,6 +104,9 @@ mark_flows(struct flows *flows, const struct cause *cause, const struct reach *r
 
 	for (size_t i = 0; i < suspect->crossing_count; i++)
 		mark_flow(flows, cause, suspect->crossings[i].flow, spent);
+	for (size_t i = 0; reach->place->kind < AT_PAIR && i < flows->idle_count; i++)
+		if (reaches(reach, flows->idle[i]))
+			mark_flow(flows, cause, flows->idle[i], spent);
 	/* One that is not traced may cross it too, and must not come up later as a bad path. */
 	for (size_t i = 0; reach->catchment.shares != NULL && i < cause->layout->untraced_count;
 	     i++)
@@ -139,8 +126,7 @@ add_rivals(struct search *search, const struct cause *cause, struct finding *fin
 
 		if (number == cause->lineup->suspects[cause->number].twin)
 			finding->fault.directions = 0;
-		else if (site_compare(&site, &finding->place) != 0 &&
-			 (site.kind != AT_PORT_PATH || !cause->lineup->suspects[number].barred))
+		else if (site_compare(&site, &finding->place) != 0)
 			g_array_append_val(finding->rivals, site);
 	}
 }
@@ -176,17 +162,54 @@ add_finding(struct findings *findings, struct search *search, const struct cause
 	return finding;
 }
 
+/* Whether most of its loss is on the flows of a finding from a shorter span. */
+static bool
+repeats_a_finding(const struct cause *cause)
+{
+	const struct suspect *suspect = &cause->lineup->suspects[cause->number];
+	const struct flows *flows = cause->layout->flows;
+	double lost = 0, known = 0;
+
+	for (size_t i = 0; i < suspect->sure_count; i++) {
+		uint32_t flow = suspect->crossings[i].flow;
+
+		lost += flows->samples[flow].lost;
+		known += flows->marks[flow] & FLOW_DISPUTED ? flows->samples[flow].lost : 0;
+	}
+	return 3 * known > 2 * lost;
+}
+
+static bool
+is_a_rival(const struct findings *findings, const struct cause *cause, size_t earlier_count)
+{
+	struct place site = place_site(findings->layout, cause->lineup->places[cause->number]);
+
+	for (const struct finding *earlier = findings->all; earlier < findings->all + earlier_count;
+	     earlier++)
+		for (guint i = 0; i < earlier->rivals->len; i++)
+			if (site_compare(&site, &earlier->place) == 0 ||
+			    site_compare(&site, &g_array_index(earlier->rivals, struct place, i)) ==
+				    0)
+				return true;
+	return false;
+}
+
 static void
 take_cause(struct findings *findings, struct search *search, const struct cause *cause,
 	   size_t earlier_count)
 {
-	struct reach reach = reach_of(cause);
-	bool spent = true;
+	struct reach reach = {cause->layout, &cause->lineup->places[cause->number],
+			      cause->lineup->cuts, lineup_catchment(cause->lineup, cause->number)};
+	bool spent = true, is_new = cause->standing == CAUSE_FAULTY;
 
-	for (size_t i = 0; i < earlier_count; i++)
-		findings->all[i].absorbed |= supersedes(cause, &reach, &findings->all[i]);
+	/* A longer span also holds older faults, so it may only choose among a finding's rivals. */
+	if (is_new && repeats_a_finding(cause) && !is_a_rival(findings, cause, earlier_count))
+		is_new = false;
+	else
+		for (size_t i = 0; i < earlier_count; i++)
+			findings->all[i].absorbed |= supersedes(cause, &reach, &findings->all[i]);
 	/* While a cause has rivals, its flows go on to the longer spans, which may decide. */
-	if (cause->standing == CAUSE_FAULTY)
+	if (is_new)
 		spent = add_finding(findings, search, cause)->rivals->len == 0;
 	mark_flows(findings->flows, cause, &reach, spent);
 	catchment_free(&reach.catchment);
@@ -219,8 +242,12 @@ search_span(struct findings *findings, enum measure measure, enum span span)
 	struct lineup lineup;
 
 	lineup_create(&lineup, findings->layout, measure, background_rate);
+	if (lineup.count == 0) {
+		lineup_free(&lineup);
+		return;
+	}
 	search = search_run(flows->samples, flows->count, background_rate, lineup.suspects,
-			    lineup.count);
+			    lineup.count, (struct unsure_source){lineup_add_unsure, &lineup});
 	taken = g_new0(bool, lineup.count);
 	for (int twins = 0; twins <= 1; twins++)
 		for (uint32_t number = 0; number < lineup.count; number++) {

@@ -84,6 +84,54 @@ ends_of(const struct findings *findings, const struct finding *finding)
 	return flow_edge(findings->flows, g_array_index(finding->flows, uint32_t, 0))->senders;
 }
 
+/* One that the map knows by its addresses alone, and that has no hosts. */
+static bool
+is_nameless_spine(const struct findings *findings, const struct finding *finding)
+{
+	const struct map_switch *at;
+	const char *role;
+
+	if (finding->absorbed || finding->place.kind != AT_SWITCH || finding->flows->len == 0 ||
+	    (finding->rivals->len > 0 && !finding->shared))
+		return false;
+	at = &findings->layout->map->switches[finding->place.at];
+	role = map_role(at->tier);
+	return at->tier > 1 && g_str_has_prefix(at->name, role) && at->name[strlen(role)] == '-';
+}
+
+static bool
+meets_island(const struct findings *findings, const struct finding *finding, uint32_t island)
+{
+	for (guint i = 0; i < finding->flows->len; i++)
+		if (findings->layout->islands[flow_sender(
+			    findings->flows, g_array_index(finding->flows, uint32_t, i))] == island)
+			return true;
+	return false;
+}
+
+/* Spines of different rails that fail alike at one time are most likely one, which they share. */
+static void
+blame_shared_spines(struct findings *findings)
+{
+	const struct map_switch *switches = findings->layout->map->switches;
+
+	FOR_EACH_FINDING(whole, findings)
+		for (struct finding *part = whole + 1;
+		     part < findings->all + findings->count && is_nameless_spine(findings, whole);
+		     part++) {
+			if (!is_nameless_spine(findings, part) ||
+			    part->fault.kind != whole->fault.kind ||
+			    switches[part->place.at].tier != switches[whole->place.at].tier ||
+			    meets_island(
+				    findings, whole,
+				    findings->layout->islands[ends_of(findings, part)[FORWARD]]))
+				continue;
+			finding_absorb(whole, part);
+			g_array_append_val(whole->rivals, part->place);
+			whole->shared = true;
+		}
+}
+
 /* The leaf at which most of the bad paths end, if that is far more than its due; or MAP_NONE. */
 static uint32_t
 find_busiest_leaf(const struct batch *batch, uint32_t island)
@@ -95,9 +143,11 @@ find_busiest_leaf(const struct batch *batch, uint32_t island)
 	double leaves = 0;
 
 	for (guint i = 0; i < batch->paths->len; i++) {
-		const uint32_t *ends = ends_of(batch->findings, finding_at(batch, batch->paths, i));
+		const struct finding *path = finding_at(batch, batch->paths, i);
+		const uint32_t *ends = ends_of(batch->findings, path);
+		bool traced = layout_is_traced(layout, g_array_index(path->flows, uint32_t, 0));
 
-		for (int end = 0; end < DIRECTIONS; end++) {
+		for (int end = 0; !traced && end < DIRECTIONS; end++) {
 			uint32_t leaf = layout->leaves[ends[end]];
 
 			if (leaf == MAP_NONE || leaf == layout->leaves[ends[!end]])
@@ -229,6 +279,7 @@ blame_groups(struct findings *findings)
 	struct batch batch = {findings, ports, cuts, pairs, paths};
 
 	blame_leaves_of_dead_ports(findings);
+	blame_shared_spines(findings);
 	for (guint i = 0; i < findings->count; i++) {
 		const struct finding *finding = &findings->all[i];
 		const struct place *place = &finding->place;

@@ -12,10 +12,38 @@ find_port(const struct evidence *evidence, const struct fabric_map *map, uint32_
 	return port != NAME_UNKNOWN ? port : EVIDENCE_NONE;
 }
 
-/* The map finds them. Only those of the ports that were asked about count. */
-void
-blame_wiring(struct inquiry *inquiry, const struct layout *layout)
+static bool
+is_miswired(const struct fault *fault, uint32_t port)
 {
+	return port == fault->port || port == fault->peer_port;
+}
+
+/* A port that keeps its address on another leaf gets nothing through, for the same one cause. */
+static void
+absorb_dead_ports(struct findings *findings, struct fault *fault)
+{
+	FOR_EACH_FINDING(finding, findings) {
+		const struct place *place = &finding->place;
+		bool paired = place->kind == AT_PAIR || place->kind == AT_PATH;
+
+		if (finding->absorbed || finding->fault.kind != FAULT_DEAD ||
+		    finding->fault.report != NULL || (place->kind != AT_PORT && !paired) ||
+		    !(is_miswired(fault, place->at) || (paired && is_miswired(fault, place->peer))))
+			continue;
+		finding->absorbed = true;
+		fault->lesser_kinds |= 1U << FAULT_DEAD;
+		for (guint i = 0; i < finding->flows->len; i++)
+			flow_edge(findings->flows, g_array_index(finding->flows, uint32_t, i))
+				->blamed = true;
+	}
+}
+
+/* Only those of the ports that were asked about count. */
+void
+blame_wiring(struct findings *findings)
+{
+	struct inquiry *inquiry = findings->flows->inquiry;
+	const struct layout *layout = findings->layout;
 	const struct fabric_map *map = layout->map;
 
 	for (size_t i = 0; i < map->miswiring_count; i++) {
@@ -35,6 +63,7 @@ blame_wiring(struct inquiry *inquiry, const struct layout *layout)
 		if (layout->leaves[fault.port] != MAP_NONE)
 			fault.details->at =
 				g_strdup(map->switches[layout->leaves[fault.port]].name);
+		absorb_dead_ports(findings, &fault);
 		fault_file(inquiry, &fault);
 	}
 }

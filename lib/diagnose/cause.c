@@ -4,7 +4,7 @@
 #include "diagnose/binomial.h"
 
 /* Chance gives one of 16,000 sound links this gain about once in a hundred hours. */
-#define GAIN_TO_PROVE 18.0
+#define GAIN_TO_PROVE 16.0
 #define GAIN_TO_PROVE_TWIN 9.0
 
 #define LINK_LOSS_MIN 0.0005
@@ -18,9 +18,7 @@
 
 #define FOR_EACH_SURE_FLOW(each, cause)                                                            \
 	for (const struct crossing *(each) = suspect_of(cause)->crossings;                         \
-	     (each) < suspect_of(cause)->crossings + suspect_of(cause)->crossing_count &&          \
-	     (each)->chance == 1;                                                                  \
-	     (each)++)
+	     (each) < suspect_of(cause)->crossings + suspect_of(cause)->sure_count; (each)++)
 
 /* What a cause's flows have shown. */
 struct history {
@@ -31,6 +29,7 @@ struct history {
 	double latest_packets;
 	bool loses_now;
 	size_t flows, traced_flows, dead_flows;
+size_t losing_flows, triplet_flows; /* in the shortest span; the latter lost only whole triplets */
 };
 
 static const struct suspect *
@@ -68,6 +67,17 @@ is_dead(const struct flows *flows, uint32_t flow, struct sample latest)
 	       (figures->path_count > 1 || figures->completed == 0);
 }
 
+/* The edge's loss is not taken for this flow's if most of it must be another's. */
+static bool
+loses_now(const struct judged_edge *edge, enum direction way, const struct sample samples[SPANS])
+{
+	float edge_lost = (float)edge->figures->lost[way];
+
+	if (edge->symptoms.ways[way] == SYMPTOM_DEAD)
+		return samples[SPAN_20S].lost > 0;
+	return edge_lost > 0 && (samples[SPAN_4S].lost > 0 || (samples[SPAN_20S].lost > 0 && edge_lost <= samples[SPAN_20S].lost + 1));
+}
+
 static struct history
 read_history(const struct cause *cause, bool own_only)
 {
@@ -92,9 +102,9 @@ read_history(const struct cause *cause, bool own_only)
 		history.dead_flows += is_dead(flows, crossing->flow, samples[SPAN_4S]);
 		history.latest_packets += PACKETS_PER_TRIPLET * (double)edge->figures->sent /
 					  MAX(edge->figures->path_count, 1);
-		history.loses_now |=
-			samples[SPAN_20S].lost > 0 &&
-			(edge->figures->lost[way] > 0 || edge->symptoms.ways[way] == SYMPTOM_DEAD);
+		history.losing_flows += samples[SPAN_4S].lost > 0;
+		history.triplet_flows += samples[SPAN_4S].lost > 0 && fmodf(samples[SPAN_4S].lost, PACKETS_PER_TRIPLET) == 0;
+		history.loses_now |= loses_now(edge, way, samples);
 	}
 	return history;
 }
@@ -138,17 +148,21 @@ static bool
 is_mended(const struct cause *cause, const struct history *history)
 {
 	const struct outcomes *spans = history->spans;
+	/* One that loses packets now may follow a worse one, and is not mended for that. */
+	enum span longest = spans[SPAN_4S].failed > 1 ? cause->span : SPANS - 1;
 
-	for (enum span shorter = 0; shorter < cause->span; shorter++)
-		for (enum span longer = shorter + 1; longer <= cause->span; longer++) {
+	/* A path that loses large probes gets one every second or two. */
+	if (cause->measure != MEASURE_LOSS)
+		return spans[SPAN_4S].failed == 0;
+	for (enum span shorter = 0; shorter < longest; shorter++)
+		for (enum span longer = shorter + 1; longer <= longest; longer++) {
 			struct outcomes before = stretch_between(history, shorter, longer);
 
 			if (4 * failure_ratio(spans[shorter]) < failure_ratio(before) &&
 			    g_statistic(spans[shorter], before) > PLAINLY_DIFFERS_G)
 				return true;
 		}
-	if (cause->measure != MEASURE_LOSS)
-		return spans[SPAN_45S].failed == 0;
+
 	if (history->loses_now)
 		return false;
 	/* A pause is no repair only for a faint fault that has lasted. */
@@ -156,6 +170,22 @@ is_mended(const struct cause *cause, const struct history *history)
 		       0 ||
 	       stretch_between(history, SPAN_45S, SPAN_180S).failed == 0 ||
 	       history->latest_packets * cause->lost / cause->sent >= MISSING_LOSSES_TO_MEND;
+}
+
+/*
+ * Hosts report a second or so apart. While an outage begins or ends, those that are ahead stand out
+ * as faults of their own, and so they do behind any wider fault that is changing.
+ */
+static bool
+is_in_flux(const struct cause *cause, const struct history *history)
+{
+	struct outcomes before = stretch_between(history, SPAN_4S, SPAN_20S);
+
+	if (cause->measure != MEASURE_LOSS ||
+	    g_statistic(history->spans[SPAN_4S], before) < DIFFERS_G)
+		return false;
+	return !history->own_only ||
+	       (cause->kind != FAULT_DEAD && 5 * history->triplet_flows > 4 * history->losing_flows);
 }
 
 /*
@@ -269,8 +299,8 @@ cause_judge(struct cause *cause)
 
 	if (cause->lost < least_lost(cause))
 		return;
-	if (is_mended(cause, &history))
-		cause->standing = CAUSE_MENDED;
+	if (is_mended(cause, &history) || is_in_flux(cause, &history))
+		cause->standing = CAUSE_PASSING;
 	else if (is_over_limit(cause, &history))
 		cause->standing = CAUSE_FAULTY;
 }

@@ -10,7 +10,7 @@
 
 enum cause_standing {
 	CAUSE_TOLERATED,
-	CAUSE_MENDED,
+	CAUSE_PASSING, /* it has been mended, or is changing too fast to be placed */
 	CAUSE_FAULTY,
 };
 

@@ -111,11 +111,11 @@ find_faults(struct inquiry *inquiry, struct flows *flows)
 	blame_causes(&findings, MEASURE_LARGE_LOSS);
 
 	findings_join_by_site(&findings);
+	blame_wiring(&findings);
 	blame_groups(&findings);
 	findings_join_by_site(&findings);
 	findings_file(&findings);
 	gather_by_host(inquiry);
-	blame_wiring(inquiry, &layout);
 	findings_free(&findings);
 	layout_free(&layout);
 }

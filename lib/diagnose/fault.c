@@ -323,7 +323,7 @@ write_remarks(GString *out, const struct fault *fault)
 	if (fault->kind == FAULT_DEAD && fault->outage_ns > 0)
 		g_string_append_printf(out, "; it was out for about %.1f s",
 				       fault->outage_ns / 1e9);
-	for (enum fault_kind kind = FAULT_SLOW; kind <= FAULT_LOSSY; kind++)
+	for (enum fault_kind kind = FAULT_SLOW; kind <= FAULT_DEAD; kind++)
 		if (fault->lesser_kinds >> kind & 1)
 			g_string_append_printf(out, "; it also shows as %s", kind_names[kind]);
 	if (fault->uncertainty != NULL)

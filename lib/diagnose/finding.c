@@ -194,13 +194,29 @@ set_pair(const struct flows *flows, const struct finding *finding, struct fault 
 		fault->directions = FAULT_OUT;
 }
 
-static const char *
-doubt_of(const struct inquiry *inquiry, const struct finding *finding)
+static bool
+are_most_traced(const struct layout *layout, const struct finding *finding)
 {
+	guint traced = 0;
+
+	for (guint i = 0; i < finding->flows->len; i++)
+		traced += layout_is_traced(layout, g_array_index(finding->flows, uint32_t, i));
+	return 2 * traced > finding->flows->len;
+}
+
+static const char *
+doubt_of(const struct layout *layout, const struct finding *finding)
+{
+	const struct inquiry *inquiry = layout->flows->inquiry;
 	enum place_kind kind = finding->place.kind;
 
 	if (finding->scattered)
-		return "their routes are not known, so the link or switch at fault cannot be named";
+		return are_most_traced(layout, finding)
+			       ? "no link or switch of the map explains them"
+			       : "their routes are not known, so the link or switch at fault "
+				 "cannot be named";
+	if (finding->shared)
+		return "no probe goes from rail to rail, so the map has it once for each";
 	if (kind == AT_ISLAND)
 		return "with no sound edge to compare, no one port can be blamed";
 	if (kind == AT_CUT && finding->fault.report == NULL)
@@ -220,7 +236,7 @@ file(struct findings *findings, struct finding *finding)
 
 	numbers_sort_unique(finding->flows);
 	numbers_sort_unique(finding->members);
-	fault->uncertainty = doubt_of(inquiry, finding);
+	fault->uncertainty = doubt_of(findings->layout, finding);
 	count_flows(findings->flows, finding, fault);
 	if (kind == AT_PAIR || kind == AT_PATH) {
 		set_pair(findings->flows, finding, fault);

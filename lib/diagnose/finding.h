@@ -13,6 +13,7 @@ struct finding {
 	GArray *rivals;     /* other sites that would explain them as well */
 	GArray *members;    /* the ports of a group */
 	bool scattered;     /* it stands for paths whose routes are not known */
+	bool shared;        /* its rivals are what other rails see of the same switch */
 	bool absorbed;      /* by another */
 };
 

@@ -124,6 +124,13 @@ describe_link(const struct fabric_map *map, struct finding *finding, struct faul
 }
 
 static void
+add_switch_addresses(struct fault_details *details, const struct map_switch *at)
+{
+	for (uint32_t i = 0; i < at->address_count; i++)
+		*APPEND(details->addresses, details->address_count) = at->addresses[i];
+}
+
+static void
 describe_switch(const struct layout *layout, const struct finding *finding,
 		struct fault_details *details)
 {
@@ -132,8 +139,11 @@ describe_switch(const struct layout *layout, const struct finding *finding,
 	details->at = g_strdup(at->name);
 	details->identity = g_strdup(at->name);
 	details->name = site_text(layout, &finding->place);
-	details->addresses = g_memdup2(at->addresses, at->address_count * sizeof(*at->addresses));
-	details->address_count = at->address_count;
+	add_switch_addresses(details, at);
+	for (guint i = 0; finding->shared && i < finding->rivals->len; i++)
+		add_switch_addresses(
+			details,
+			&layout->map->switches[g_array_index(finding->rivals, struct place, i).at]);
 	for (uint32_t port = 0; port < evidence_of(layout)->port_count; port++)
 		if (layout->leaves[port] == finding->place.at)
 			*APPEND(details->members, details->member_count) = port;

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "base/vector.h"
+
 /*
  * The loss that sound links are allowed is measured, by the share of flows that lose anything: a
  * fault, however gross, touches few. Beyond these bounds it is for a cause to explain.
@@ -52,6 +54,7 @@ flows_free(struct flows *flows)
 	g_free(flows->edges);
 	g_free(flows->samples);
 	g_free(flows->marks);
+	g_free(flows->idle);
 }
 
 /*
@@ -59,13 +62,11 @@ flows_free(struct flows *flows)
  * sends little to a peer that ARP cannot find, and a journal may not say what became of them.
  */
 static bool
-is_deader_than_counted(const struct judged_edge *edge, enum direction way)
+is_deader_than_counted(const struct judged_edge *edge)
 {
 	const struct edge_figures *figures = edge->figures;
 	double sent = (double)figures->sent, passing = 1;
 
-	if (edge->symptoms.ways[way] != SYMPTOM_DEAD)
-		return false;
 	if (edge->symptoms.undirected)
 		return true;
 	for (int each = 0; each < DIRECTIONS; each++)
@@ -96,13 +97,14 @@ count_loss(const struct judged_edge *edge, unsigned int path, enum direction way
 	}
 	/* Replies from before or after the time when requests vanished do not clear the way back.
 	 */
-	if (way == BACKWARD && sample.lost == 0 && !edge->symptoms.undirected &&
+	if (way == BACKWARD && figures->lost[FORWARD] > 0 && sample.lost == 0 &&
+	    !edge->symptoms.undirected &&
 	    (edge_figures_show_outage(figures, FORWARD) ||
 	     edge->symptoms.ways[FORWARD] == SYMPTOM_DEAD) &&
 	    (figures->path_count == 0 ||
 	     figures->paths[path].flows[FORWARD].spans[SPAN_4S].lost > 0))
 		sample.sent = 0;
-	if (is_deader_than_counted(edge, way))
+	if (edge->symptoms.ways[way] == SYMPTOM_DEAD && is_deader_than_counted(edge))
 		sample.lost = sample.sent;
 	return sample;
 }
@@ -198,6 +200,8 @@ flows_sample(struct flows *flows, enum measure measure, enum span span)
 	float weight = measure == MEASURE_LARGE_LOSS ? LARGE_PROBE_WEIGHT : 1;
 	double packets = 1, losing = 0;
 
+	flows->idle_count = 0;
+
 	for (size_t i = 0; i < flows->inquiry->evidence->edge_count; i++) {
 		const struct judged_edge *edge = &flows->inquiry->edges[i];
 
@@ -211,10 +215,13 @@ flows_sample(struct flows *flows, enum measure measure, enum span span)
 			if (edge->excused || (marks & silencing) ||
 			    (round_trip && flow_way(flow) == BACKWARD))
 				sample = (struct sample){0};
+			else if (sample.sent == 0 && flows->has_history && measure == MEASURE_LOSS)
+				*APPEND(flows->idle, flows->idle_count) = flow;
 			flows->samples[flow] =
 				(struct sample){weight * sample.sent, weight * sample.lost};
 			flows->marks[flow] = (flows->marks[flow] & ~FLOW_ROUND_TRIP) |
-					     (round_trip && sample.sent > 0 ? FLOW_ROUND_TRIP : 0);
+					     (round_trip && sample.sent > 0 ? FLOW_ROUND_TRIP : 0) |
+					     (marks & FLOW_WITH_RIVALS ? FLOW_DISPUTED : 0);
 			packets += sample.sent;
 			losing += sample.lost > 0;
 		}

@@ -26,6 +26,8 @@ struct flows {
 	/* flows_sample() fills these. */
 	struct sample *samples;
 	uint8_t *marks;
+	uint32_t *idle; /* those without a sample that may yet have one in a longer span */
+	size_t idle_count;
 };
 
 /* A forward flow's sample is of the whole round trip, since the direction cannot be told. */
@@ -34,6 +36,9 @@ struct flows {
 #define FLOW_SPENT 2U
 /* A fault lies on it, so it has nothing to say in later measures. */
 #define FLOW_AILING 4U
+/* A cause that has rivals lies on it; and the same, once the next span has been sampled. */
+#define FLOW_WITH_RIVALS 8U
+#define FLOW_DISPUTED 16U
 
 /* 0 or -ENOMEM; flows_free() is due either way. */
 int flows_start(struct flows *flows, struct inquiry *inquiry);

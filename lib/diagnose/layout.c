@@ -77,8 +77,11 @@ find_children(struct layout *layout)
 
 	layout->uplink_counts = g_new0(uint32_t, map->switch_count);
 	layout->children = g_new(GArray *, map->switch_count);
-	for (size_t i = 0; i < map->switch_count; i++)
+	layout->has_ports = g_new(bool, map->switch_count);
+	for (size_t i = 0; i < map->switch_count; i++) {
 		layout->children[i] = g_array_new(false, false, sizeof(uint32_t));
+		layout->has_ports[i] = map->switches[i].port_count > 0;
+	}
 	for (const struct map_link *link = map->links; link < map->links + map->link_count;
 	     link++) {
 		bool up = climbs(map, link->from, link->to);
@@ -113,6 +116,7 @@ layout_free(struct layout *layout)
 		g_array_unref(layout->children[i]);
 	g_free(layout->children);
 	g_free(layout->uplink_counts);
+	g_free(layout->has_ports);
 	g_free(layout->untraced);
 	g_free(layout->pairs);
 	g_free(layout->map_ports);

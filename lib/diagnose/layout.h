@@ -15,8 +15,9 @@ struct layout {
 	const struct map_pair **pairs; /* for each edge and direction, or NULL */
 	uint32_t *untraced;            /* the flows that are not traced, if the map has links */
 	size_t untraced_count;
-	/* For each switch: its cables upwards, and the switches below it. */
+	/* For each switch: its cables upwards, whether it is a leaf, and the switches below it. */
 	uint32_t *uplink_counts;
+	bool *has_ports;
 	GArray **children;
 };
 

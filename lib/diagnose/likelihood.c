@@ -9,8 +9,12 @@
 #define TWIN_COST 3.0
 /* A suspect is a rival unless the cause is this much likelier: 150 times. */
 #define RIVAL_MARGIN 5.0
+#define GAIN_OF_MANY_FLOWS 1000.0
 #define ROUNDS 3
 #define FIT_STEPS 3
+#define LEAST_EXCESS 1e-7
+/* Narrower causes cost at least this much more than the one that they replace. */
+#define LEAST_COST_OF_SPLITTING 3.0
 /* Of the causes that a flow only may cross, so many are weighed. */
 #define UNSURE_CAUSES_MAX 4
 
@@ -35,8 +39,13 @@ struct search {
 	size_t suspect_count;
 	struct flow_lists accused; /* all the suspects, for flows that lost packets */
 	struct flow_lists causes;  /* those that are or have been causes, for all flows */
-	bool *listed;              /* for each suspect: it is in `causes` */
-	uint32_t *visits, visit;   /* to collect each suspect once */
+	struct unsure_source unsure;
+	enum listing {
+		NOT_LISTED,
+		SURE_LISTED,
+		ALL_LISTED,
+	} * listings;            /* for each suspect: which of its flows are in `causes` */
+	uint32_t *visits, visit; /* to collect each suspect once */
 };
 
 static const struct list_entry *
@@ -129,13 +138,11 @@ fit_rate(const struct search *search, const struct suspect *suspect)
 	for (int step = 0; step < FIT_STEPS; step++) {
 		double excess = 0, packets = 0;
 
-		for (size_t i = 0; i < suspect->crossing_count; i++) {
+		for (size_t i = 0; i < suspect->sure_count; i++) {
 			struct sample sample = search->samples[suspect->crossings[i].flow];
 			struct exposure exposure;
 			double total_rate, weight;
 
-			if (suspect->crossings[i].chance < 1)
-				continue;
 			find_exposure(search, suspect->crossings[i].flow, &exposure);
 			total_rate = 1 - exposure.passing * (1 - rate);
 			weight = exposure.passing /
@@ -143,11 +150,29 @@ fit_rate(const struct search *search, const struct suspect *suspect)
 			excess += weight * (sample.lost - sample.sent * (1 - exposure.passing));
 			packets += weight * sample.sent * exposure.passing;
 		}
-		if (excess <= 0)
+		if (excess <= LEAST_EXCESS * packets)
 			return 0;
 		rate = MIN(excess / packets, 1);
 	}
 	return rate;
+}
+
+static double
+gain_over(const struct search *search, const struct suspect *suspect, size_t first, size_t end)
+{
+	double gain = 0;
+
+	for (size_t i = first; suspect->rate > 0 && i < end; i++) {
+		const struct crossing *crossing = &suspect->crossings[i];
+		struct sample sample = search->samples[crossing->flow];
+		struct exposure exposure;
+
+		find_exposure(search, crossing->flow, &exposure);
+		gain -= log_likelihood_of(sample, &exposure);
+		expose(&exposure, crossing->chance, suspect->rate);
+		gain += log_likelihood_of(sample, &exposure);
+	}
+	return gain;
 }
 
 /* Sets the rate and gain of one that is not a cause, and returns the gain less the cost. */
@@ -157,30 +182,64 @@ weigh(const struct search *search, struct suspect *suspect)
 	bool has_twin = suspect->twin != SUSPECT_NONE && search->suspects[suspect->twin].is_cause;
 
 	suspect->rate = fit_rate(search, suspect);
-	suspect->gain = 0;
 	if (suspect->rate < suspect->least_rate)
 		suspect->rate = 0;
-	for (size_t i = 0; suspect->rate > 0 && i < suspect->crossing_count; i++) {
-		const struct crossing *crossing = &suspect->crossings[i];
-		struct sample sample = search->samples[crossing->flow];
-		struct exposure exposure;
-
-		find_exposure(search, crossing->flow, &exposure);
-		suspect->gain -= log_likelihood_of(sample, &exposure);
-		expose(&exposure, crossing->chance, suspect->rate);
-		suspect->gain += log_likelihood_of(sample, &exposure);
-	}
+	suspect->gain = gain_over(search, suspect, 0, suspect->sure_count);
 	return suspect->gain - (has_twin ? TWIN_COST : suspect->cost);
 }
 
+/* What would be gained if each of a cause's flows had a rate of its own. */
+static double
+misfit_of(const struct search *search, const struct suspect *suspect)
+{
+	double misfit = 0;
+
+	for (size_t i = 0; i < suspect->sure_count; i++) {
+		struct sample sample = search->samples[suspect->crossings[i].flow];
+		struct exposure exposure;
+
+		find_exposure(search, suspect->crossings[i].flow, &exposure);
+		misfit += log_chance_of(sample, sample.lost / sample.sent) -
+			  log_likelihood_of(sample, &exposure);
+	}
+	return misfit;
+}
+
+/* One that is only on trial does without its unsure flows. */
 static void
-make_cause(struct search *search, uint32_t number)
+make_cause(struct search *search, uint32_t number, bool on_trial)
 {
 	struct suspect *suspect = &search->suspects[number];
+	enum listing *listing = &search->listings[number];
+	size_t first = *listing == NOT_LISTED ? 0 : suspect->crossing_count;
 
-	for (size_t i = 0; !search->listed[number] && i < suspect->crossing_count; i++)
+	if (*listing != ALL_LISTED && !on_trial)
+		search->unsure.add(search->unsure.context, number);
+	for (size_t i = first; i < suspect->crossing_count; i++)
 		list_add(&search->causes, &suspect->crossings[i], number);
-	suspect->is_cause = search->listed[number] = true;
+	*listing = MAX(*listing, on_trial ? SURE_LISTED : ALL_LISTED);
+	suspect->is_cause = true;
+}
+
+double
+gain_over_background(double sent, double lost, double background_rate)
+{
+	double expected = MAX(sent, lost) * background_rate;
+
+	return lost > expected ? lost * log(lost / expected) - (lost - expected) : 0;
+}
+
+/* Far quicker than weighing it. */
+static double
+hope_of(const struct search *search, const struct suspect *suspect)
+{
+	double sent = 0, lost = 0;
+
+	for (size_t i = 0; i < suspect->sure_count; i++) {
+		sent += search->samples[suspect->crossings[i].flow].sent;
+		lost += search->samples[suspect->crossings[i].flow].lost;
+	}
+	return gain_over_background(sent, lost, search->background_rate) - TWIN_COST;
 }
 
 struct bid {
@@ -212,7 +271,7 @@ place_bid(GSequence *bids, uint32_t suspect, double profit)
  * their profit. A new cause can only lower the others' gains, so few need weighing again.
  */
 static double
-grow(struct search *search, GArray *pool)
+grow(struct search *search, GArray *pool, bool on_trial)
 {
 	g_autoptr(GSequence) bids = g_sequence_new(g_free);
 	double total = 0;
@@ -220,7 +279,7 @@ grow(struct search *search, GArray *pool)
 	for (guint i = 0; i < pool->len; i++) {
 		uint32_t number = g_array_index(pool, uint32_t, i);
 
-		place_bid(bids, number, weigh(search, &search->suspects[number]));
+		place_bid(bids, number, hope_of(search, &search->suspects[number]));
 	}
 	g_array_set_size(pool, 0);
 	while (!g_sequence_is_empty(bids)) {
@@ -239,7 +298,7 @@ grow(struct search *search, GArray *pool)
 			place_bid(bids, number, profit);
 			continue;
 		}
-		make_cause(search, number);
+		make_cause(search, number, on_trial);
 		g_array_append_val(pool, number);
 		total += profit;
 		if (suspect->twin != SUSPECT_NONE && !search->suspects[suspect->twin].barred &&
@@ -259,17 +318,17 @@ neighbours_of(struct search *search, uint32_t number, double least, double most,
 {
 	const struct suspect *suspect = &search->suspects[number];
 	GArray *neighbours = g_array_new(false, false, sizeof(uint32_t));
-	double flows = (double)suspect->crossing_count;
+	double flows = (double)suspect->sure_count;
 
 	search->visits[number] = ++search->visit;
-	for (size_t i = 0; i < suspect->crossing_count; i++)
+	for (size_t i = 0; i < suspect->sure_count; i++)
 		FOR_EACH_ENTRY(entry, &search->accused, suspect->crossings[i].flow) {
 			const struct suspect *other = &search->suspects[entry->suspect];
 
 			if (search->visits[entry->suspect] != search->visit && !other->is_cause &&
 			    (barred_too || !other->barred) &&
-			    (double)other->crossing_count >= least * flows &&
-			    (double)other->crossing_count <= most * flows)
+			    (double)other->sure_count >= least * flows &&
+			    (double)other->sure_count <= most * flows)
 				g_array_append_val(neighbours, entry->suspect);
 			search->visits[entry->suspect] = search->visit;
 		}
@@ -292,19 +351,26 @@ reconsider(struct search *search, uint32_t number)
 	profit = weigh(search, suspect);
 	if (profit <= 0)
 		return true;
+	suspect->is_cause = true;
+	if (misfit_of(search, suspect) < LEAST_COST_OF_SPLITTING)
+		return false;
+	suspect->is_cause = false;
 	/* Barred for now, or it would come back as its twin's twin. */
 	suspect->barred = true;
 	others = neighbours_of(search, number, 0, 1, false);
-	suspect->is_cause = grow(search, others) <= profit + 1e-6;
+	suspect->is_cause = grow(search, others, true) <= profit + 1e-6;
 	suspect->barred = false;
-	for (guint i = 0; suspect->is_cause && i < others->len; i++)
-		search->suspects[g_array_index(others, uint32_t, i)].is_cause = false;
+	for (guint i = 0; i < others->len; i++)
+		if (suspect->is_cause)
+			search->suspects[g_array_index(others, uint32_t, i)].is_cause = false;
+		else
+			make_cause(search, g_array_index(others, uint32_t, i), false);
 	return !suspect->is_cause;
 }
 
 struct search *
 search_run(const struct sample *samples, size_t flow_count, double background_rate,
-	   struct suspect *suspects, size_t suspect_count)
+	   struct suspect *suspects, size_t suspect_count, struct unsure_source unsure)
 {
 	struct search *search = g_new(struct search, 1);
 	g_autoptr(GArray) pool = g_array_new(false, false, sizeof(uint32_t));
@@ -317,11 +383,12 @@ search_run(const struct sample *samples, size_t flow_count, double background_ra
 		suspect_count,
 		.accused.firsts = g_new0(uint32_t, flow_count),
 		.causes.firsts = g_new0(uint32_t, flow_count),
-		.listed = g_new0(bool, suspect_count),
+		.unsure = unsure,
+		.listings = g_new0(enum listing, suspect_count),
 		.visits = g_new0(uint32_t, suspect_count),
 	};
 	for (uint32_t number = 0; number < suspect_count; number++)
-		for (size_t i = 0; i < suspects[number].crossing_count; i++)
+		for (size_t i = 0; i < suspects[number].sure_count; i++)
 			if (samples[suspects[number].crossings[i].flow].lost > 0)
 				list_add(&search->accused, &suspects[number].crossings[i], number);
 
@@ -330,11 +397,17 @@ search_run(const struct sample *samples, size_t flow_count, double background_ra
 		for (uint32_t number = 0; number < suspect_count; number++)
 			if (!suspects[number].is_cause && !suspects[number].barred)
 				g_array_append_val(pool, number);
-		grow(search, pool);
+		grow(search, pool, false);
 		changed = false;
 		for (uint32_t number = 0; number < suspect_count; number++)
 			changed |= suspects[number].is_cause && reconsider(search, number);
 	}
+	for (struct suspect *cause = suspects; cause < suspects + suspect_count; cause++)
+		if (cause->is_cause) {
+			cause->is_cause = false;
+			cause->gain = gain_over(search, cause, 0, cause->crossing_count);
+			cause->is_cause = true;
+		}
 	return search;
 }
 
@@ -345,7 +418,7 @@ search_destroy(struct search *search)
 	g_free(search->accused.entries);
 	g_free(search->causes.firsts);
 	g_free(search->causes.entries);
-	g_free(search->listed);
+	g_free(search->listings);
 	g_free(search->visits);
 	g_free(search);
 }
@@ -354,13 +427,13 @@ void
 search_find_rivals(struct search *search, uint32_t cause, GArray *rivals)
 {
 	/* One that is far wider or narrower cannot fit as well, and wide ones are slow to weigh. */
-	g_autoptr(GArray) others = neighbours_of(search, cause, 1 / 64.0, 64, true);
 	struct suspect *suspect = &search->suspects[cause];
+	double least = suspect->gain > GAIN_OF_MANY_FLOWS ? 1 / 4.0 : 1 / 64.0;
+	g_autoptr(GArray) others = neighbours_of(search, cause, least, 1 / least, true);
 	double profit;
 
 	suspect->is_cause = false;
-	weigh(search, suspect);
-	profit = suspect->gain - suspect->cost;
+	profit = gain_over(search, suspect, 0, suspect->sure_count) - suspect->cost;
 	for (guint i = 0; i < others->len; i++) {
 		struct suspect *other = &search->suspects[g_array_index(others, uint32_t, i)];
 
@@ -375,7 +448,8 @@ bool
 search_has_other_cause(const struct search *search, uint32_t flow, uint32_t cause)
 {
 	FOR_EACH_ENTRY(entry, &search->causes, flow)
-		if (entry->suspect != cause && search->suspects[entry->suspect].is_cause)
+		if (entry->suspect != cause && search->suspects[entry->suspect].is_cause &&
+		    10 * search->suspects[entry->suspect].rate > search->suspects[cause].rate)
 			return true;
 	return false;
 }

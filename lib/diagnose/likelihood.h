@@ -29,8 +29,8 @@ struct crossing {
 };
 
 struct suspect {
-	struct crossing *crossings; /* a vector */
-	size_t crossing_count;
+	struct crossing *crossings; /* a vector, with the sure ones first */
+	size_t crossing_count, sure_count;
 	double cost;
 	double least_rate; /* below which it explains nothing */
 	uint32_t twin;     /* the same place the other way, which costs less once this is a cause */
@@ -42,15 +42,28 @@ struct suspect {
 	double gain; /* what the likelihood would lose without it */
 };
 
+/* About the most that one cause can gain on flows with these totals. */
+double gain_over_background(double sent, double lost, double background_rate);
+
 struct search;
+
+/*
+ * Appends the flows that only may cross a suspect. They choose no cause, but one that is chosen can
+ * explain them. Since they are many, this is called for causes alone, and once for each.
+ */
+struct unsure_source {
+	void (*add)(void *context, uint32_t suspect);
+	void *context;
+};
 
 /* The samples and suspects must outlive the search. */
 struct search *search_run(const struct sample *samples, size_t flow_count, double background_rate,
-			  struct suspect *suspects, size_t suspect_count);
+			  struct suspect *suspects, size_t suspect_count,
+			  struct unsure_source unsure);
 void search_destroy(struct search *search);
 
 /* Appends the numbers of the suspects that could take this cause's place nearly as well. */
 void search_find_rivals(struct search *search, uint32_t cause, GArray *rivals);
 
-/* Whether another cause than this one lies on the flow. */
+/* Whether another cause, with at least a tenth of the rate of this one, lies on the flow. */
 bool search_has_other_cause(const struct search *search, uint32_t flow, uint32_t cause);

@@ -11,7 +11,9 @@
 
 /* A place is listed if it loses so many packets, and gains so much over the background alone. */
 #define LOST_TO_SUSPECT 2
-#define GAIN_TO_SUSPECT 4.0
+#define GAIN_TO_SUSPECT 5.0
+/* Unless one gains this much, none can be proven, and nobody is listed. */
+#define GAIN_TO_SEARCH 13.0
 
 /*
  * A cause costs the log of the number of places of its kind, which pays for saying which it is,
@@ -41,9 +43,11 @@ struct listing {
 	uint32_t *slot_suspects;
 	uint32_t *cut_sizes;
 	GHashTable *sparse; /* from the other places to their suspects' numbers plus 1 */
-	bool *has_sparse;   /* for each port */
-	uint32_t *untraced; /* flows that have lost packets */
-	size_t untraced_count;
+	struct port_listing {
+		uint32_t paths_tried[DIRECTIONS]; /* a bit for each, by direction less 1 */
+		bool has_pairs, has_paths;
+	} * ports;
+	double best_gain;
 };
 
 static bool
@@ -99,7 +103,7 @@ route_slots(const struct listing *listing, uint32_t flow, uint32_t *slots)
 	for (unsigned int i = 1; i < MIN(route->hop_count, ROUTE_HOPS_MAX); i++) {
 		if (hops[i].link != MAP_NONE)
 			slots[count++] = listing->first_slots[AT_LINK] + hops[i].link;
-		if (hops[i].at != MAP_NONE && map->switches[hops[i].at].port_count == 0)
+		if (hops[i].at != MAP_NONE && !listing->layout->has_ports[hops[i].at])
 			slots[count++] = listing->first_slots[AT_SWITCH] + hops[i].at;
 	}
 	return count;
@@ -182,12 +186,16 @@ add_suspect(struct listing *listing, struct place place, size_t places_of_kind)
 }
 
 static bool
-stands_out(const struct listing *listing, struct total total)
+stands_out(struct listing *listing, struct total total)
 {
-	double expected = total.sent * listing->background_rate;
+	double gain;
 
-	return total.lost >= LOST_TO_SUSPECT && total.lost > expected &&
-	       total.lost * log(total.lost / expected) - (total.lost - expected) > GAIN_TO_SUSPECT;
+	if (total.lost < LOST_TO_SUSPECT)
+		return false;
+	gain = gain_over_background(total.sent, total.lost, listing->background_rate);
+	if (total.lost > LOST_TO_SUSPECT)
+		listing->best_gain = MAX(listing->best_gain, gain);
+	return gain > GAIN_TO_SUSPECT;
 }
 
 static guint
@@ -214,36 +222,93 @@ find_sparse(const struct listing *listing, const struct place *place)
 	return GPOINTER_TO_UINT(g_hash_table_lookup(listing->sparse, place)) - 1;
 }
 
-/* Returns how many there are: an edge with one path has only its pair. */
-static size_t
-sparse_places(const struct flows *flows, uint32_t flow, struct place places[4])
+static uint32_t
+list_sparse(struct listing *listing, struct place place, size_t places_of_kind)
 {
-	uint32_t sender = flow_sender(flows, flow), receiver = flow_receiver(flows, flow);
-	uint8_t path = flow_path(flows, flow);
+	uint32_t number = find_sparse(listing, &place);
 
-	places[0] = (struct place){AT_PAIR, sender, receiver, 0, FAULT_OUT};
-	places[1] = (struct place){AT_PATH, sender, receiver, path, FAULT_OUT};
-	places[2] = (struct place){AT_PORT_PATH, sender, 0, path, FAULT_OUT};
-	places[3] = (struct place){AT_PORT_PATH, receiver, 0, path, FAULT_IN};
-	return flow_edge(flows, flow)->figures->path_count > 1 ? 4 : 1;
+	if (number == SUSPECT_NONE) {
+		number = add_suspect(listing, place, places_of_kind);
+		g_hash_table_insert(listing->sparse, g_memdup2(&place, sizeof(place)),
+				    GUINT_TO_POINTER(number + 1));
+	}
+	return number;
+}
+
+static struct place
+pair_of(const struct flows *flows, uint32_t flow)
+{
+	return (struct place){AT_PAIR, flow_sender(flows, flow), flow_receiver(flows, flow), 0,
+			      FAULT_OUT};
+}
+
+static struct place
+port_path_of(const struct flows *flows, uint32_t flow, unsigned int direction)
+{
+	return (struct place){
+		AT_PORT_PATH,
+		flow_sender(flows, direction == FAULT_OUT ? flow : flow_reverse(flow)), 0,
+		flow_path(flows, flow), direction};
+}
+
+/*
+ * One path of a port is a suspect if it is bad on four in five of the port's edges. A matrix does
+ * not list the paths of a pair on which they are alike.
+ */
+static void
+list_port_path(struct listing *listing, struct place place)
+{
+	const struct flows *flows = listing->flows;
+	uint32_t *tried = &listing->ports[place.at].paths_tried[place.direction - 1];
+	size_t bad = 0, good = 0;
+
+	if (*tried >> place.path & 1)
+		return;
+	*tried |= 1U << place.path;
+	FOR_EACH_SIDE(side, flows->inquiry, place.at) {
+		const struct edge_figures *figures = side->edge->figures;
+		struct sample sample = {figures->completed > 0};
+
+		if (figures->path_count > MAX(place.path, 1))
+			sample = sample_for(
+				flows,
+				flows->firsts[side->edge - flows->inquiry->edges] +
+					DIRECTIONS * place.path +
+					(place.direction == FAULT_OUT ? side->out : side->in));
+		bad += sample.lost > 0;
+		good += sample.lost == 0 && sample.sent > 0;
+	}
+	if (bad < 2 || 4 * good > bad)
+		return;
+	list_sparse(listing, place, 2 * flows->inquiry->evidence->port_count);
+	listing->ports[place.at].has_paths = true;
+}
+
+/* A round trip's two flows come one after the other, and count once. */
+static void
+add_crossing(struct suspect *suspect, uint32_t flow, float chance)
+{
+	if (suspect->crossing_count == 0 ||
+	    suspect->crossings[suspect->crossing_count - 1].flow != flow)
+		*APPEND(suspect->crossings, suspect->crossing_count) =
+			(struct crossing){flow, chance};
 }
 
 static void
-list_sparse(struct listing *listing, uint32_t flow, bool paths_too)
+list_path(struct listing *listing, uint32_t flow)
 {
-	const struct evidence *evidence = listing->flows->inquiry->evidence;
-	struct place places[4];
-	size_t count = sparse_places(listing->flows, flow, places);
+	const struct flows *flows = listing->flows;
+	struct place place = pair_of(flows, flow);
+	uint32_t number;
 
-	for (size_t i = 0; i < (paths_too ? count : 1); i++) {
-		size_t of_kind = i < 2 ? 2 * evidence->edge_count : 2 * evidence->port_count;
-
-		if (find_sparse(listing, &places[i]) != SUSPECT_NONE)
-			continue;
-		g_hash_table_insert(listing->sparse, g_memdup2(&places[i], sizeof(*places)),
-				    GUINT_TO_POINTER(add_suspect(listing, places[i], of_kind) + 1));
-		listing->has_sparse[places[i].at] = true;
-	}
+	if (flow_edge(flows, flow)->figures->path_count <= 1)
+		return;
+	place.kind = AT_PATH;
+	place.path = flow_path(flows, flow);
+	number = list_sparse(listing, place, 2 * flows->inquiry->evidence->edge_count);
+	add_crossing(&listing->lineup->suspects[number], flow_witness(flows, flow), 1);
+	list_port_path(listing, port_path_of(flows, flow, FAULT_OUT));
+	list_port_path(listing, port_path_of(flows, flow, FAULT_IN));
 }
 
 static void
@@ -255,12 +320,33 @@ add_to_slots(struct listing *listing, const uint32_t *slots, size_t count, doubl
 	}
 }
 
+/*
+ * Following every route takes most of a diagnosis, and the totals only decide who is listed. The
+ * harmonic mean of the flows' packets errs towards listing too many.
+ */
+static void
+estimate_link_packets(struct listing *listing, double flows, double packets_per_flow)
+{
+	const struct fabric_map *map = listing->layout->map;
+
+	for (uint32_t i = 0; i < map->link_count; i++) {
+		const struct map_link *link = &map->links[i];
+		double packets = MAX(link->flows, 1) * packets_per_flow *
+				 MIN(flows / (double)map->route_count, 1);
+
+		listing->totals[slot_of(listing, AT_LINK, i, 0)].sent = packets;
+		if (map->switches[link->to].port_count == 0)
+			listing->totals[slot_of(listing, AT_SWITCH, link->to, 0)].sent += packets;
+	}
+}
+
 /* Also lists the pairs and paths that stand out, and the bad flows that are not traced. */
 static void
 add_up(struct listing *listing)
 {
 	const struct flows *flows = listing->flows;
 	uint32_t slots[MAX(EDGE_SLOTS_MAX, ROUTE_SLOTS_MAX)];
+	double counted = 0, slowness = 0;
 
 	for (size_t i = 0; i < DIRECTIONS * flows->inquiry->evidence->edge_count; i++) {
 		uint32_t first = flows->firsts[i / DIRECTIONS] + flow_way(i);
@@ -272,20 +358,28 @@ add_up(struct listing *listing)
 
 			total.sent += sample.sent;
 			total.lost += sample.lost;
-			add_to_slots(listing, slots, route_slots(listing, flow, slots), sample.sent,
-				     sample.lost);
+			counted += sample.sent > 0;
+			slowness += sample.sent > 0 ? 1 / sample.sent : 0;
 			if (sample.lost == 0)
 				continue;
+			add_to_slots(listing, slots, route_slots(listing, flow, slots), 0,
+				     sample.lost);
 			if (!layout_is_traced(listing->layout, flow))
-				*APPEND(listing->untraced, listing->untraced_count) = flow;
+				*APPEND(listing->lineup->untraced,
+					listing->lineup->untraced_count) = flow;
 			if (stands_out(listing, (struct total){sample.sent, sample.lost}))
-				list_sparse(listing, flow, true);
+				list_path(listing, flow);
 		}
 		add_to_slots(listing, slots, edge_slots(listing, first, slots), total.sent,
 			     total.lost);
-		if (stands_out(listing, total))
-			list_sparse(listing, first, false);
+		if (stands_out(listing, total)) {
+			list_sparse(listing, pair_of(flows, first),
+				    2 * flows->inquiry->evidence->edge_count);
+			listing->ports[flow_sender(flows, first)].has_pairs = true;
+		}
 	}
+	if (counted > 0)
+		estimate_link_packets(listing, counted, counted / slowness);
 }
 
 static void
@@ -310,16 +404,6 @@ list_dense(struct listing *listing)
 	}
 }
 
-/* A round trip's two flows come one after the other, and count once. */
-static void
-add_crossing(struct suspect *suspect, uint32_t flow, float chance)
-{
-	if (suspect->crossing_count == 0 ||
-	    suspect->crossings[suspect->crossing_count - 1].flow != flow)
-		*APPEND(suspect->crossings, suspect->crossing_count) =
-			(struct crossing){flow, chance};
-}
-
 /* Turns slots into the numbers of their suspects, and returns how many have one. */
 static size_t
 keep_suspects(const struct listing *listing, uint32_t *slots, size_t count)
@@ -337,53 +421,72 @@ collect_edge(struct listing *listing, size_t edge)
 {
 	const struct flows *flows = listing->flows;
 	const uint32_t *ends = flows->inquiry->edges[edge].senders;
-	bool has_sparse = listing->has_sparse[ends[FORWARD]] || listing->has_sparse[ends[BACKWARD]];
-	uint32_t numbers[DIRECTIONS][EDGE_SLOTS_MAX + ROUTE_SLOTS_MAX + 4];
+	bool has_paths = flows->inquiry->edges[edge].figures->path_count > 1 &&
+			 (listing->ports[ends[FORWARD]].has_paths ||
+			  listing->ports[ends[BACKWARD]].has_paths);
+	uint32_t numbers[DIRECTIONS][EDGE_SLOTS_MAX + ROUTE_SLOTS_MAX + 3];
 	size_t edge_counts[DIRECTIONS];
 
-	for (int way = 0; way < DIRECTIONS; way++)
-		edge_counts[way] =
-			keep_suspects(listing, numbers[way],
-				      edge_slots(listing, flows->firsts[edge] + way, numbers[way]));
+	for (int way = 0; way < DIRECTIONS; way++) {
+		struct place pair = pair_of(flows, flows->firsts[edge] + way);
+		size_t count = edge_slots(listing, flows->firsts[edge] + way, numbers[way]);
+
+		count = keep_suspects(listing, numbers[way], count);
+		if (listing->ports[pair.at].has_pairs &&
+		    (numbers[way][count] = find_sparse(listing, &pair)) != SUSPECT_NONE)
+			count++;
+		edge_counts[way] = count;
+	}
 	for (uint32_t flow = flows->firsts[edge]; flow < flows->firsts[edge + 1]; flow++) {
 		uint32_t *own = numbers[flow_way(flow)];
 		size_t count = edge_counts[flow_way(flow)];
-		struct place places[4];
 
 		if (sample_for(flows, flow).sent == 0)
 			continue;
 		count += keep_suspects(listing, own + count,
 				       route_slots(listing, flow, own + count));
-		for (size_t i = has_sparse ? sparse_places(flows, flow, places) : 0; i-- > 0;)
-			if (listing->has_sparse[places[i].at] &&
-			    (own[count] = find_sparse(listing, &places[i])) != SUSPECT_NONE)
-				count++;
+		for (unsigned int direction = FAULT_IN; has_paths && direction <= FAULT_OUT;
+		     direction++) {
+			struct place place = port_path_of(flows, flow, direction);
+
+			own[count] = find_sparse(listing, &place);
+			count += own[count] != SUSPECT_NONE;
+		}
 		while (count-- > 0)
 			add_crossing(&listing->lineup->suspects[own[count]],
 				     flow_witness(flows, flow), 1);
 	}
 }
 
-/* A clean flow that is not traced says too little to be worth adding. */
-static void
-collect_untraced(struct listing *listing, const struct place *place, struct suspect *suspect)
+struct catchment
+lineup_catchment(const struct lineup *lineup, uint32_t suspect)
 {
-	const struct layout *layout = listing->layout;
-	struct catchment catchment;
+	const struct layout *layout = lineup->layout;
+	const struct place *place = &lineup->places[suspect];
+	uint32_t flow = lineup->suspects[suspect].crossings[0].flow;
+	uint32_t island = layout->islands[flow_sender(layout->flows, flow)];
 
-	if (listing->untraced_count == 0 || suspect->crossing_count == 0 ||
-	    (place->kind != AT_LINK &&
-	     (place->kind != AT_SWITCH || layout->map->switches[place->at].port_count > 0)))
-		return;
-	catchment = catchment_create(
-		layout, place->kind == AT_LINK ? place->at : MAP_NONE,
-		place->kind == AT_LINK ? MAP_NONE : place->at,
-		layout->islands[flow_sender(listing->flows, suspect->crossings[0].flow)]);
-	for (size_t i = 0; i < listing->untraced_count; i++) {
-		float chance = catchment_chance(&catchment, listing->untraced[i]);
+	if (place->kind == AT_LINK)
+		return catchment_create(layout, place->at, MAP_NONE, island);
+	if (place->kind == AT_SWITCH && layout->map->switches[place->at].port_count == 0)
+		return catchment_create(layout, MAP_NONE, place->at, island);
+	return (struct catchment){0};
+}
+
+/* A clean flow that is not traced says too little to be worth adding. */
+void
+lineup_add_unsure(void *context, uint32_t number)
+{
+	struct lineup *lineup = context;
+	const struct layout *layout = lineup->layout;
+	struct suspect *suspect = &lineup->suspects[number];
+	struct catchment catchment = lineup_catchment(lineup, number);
+
+	for (size_t i = 0; catchment.shares != NULL && i < lineup->untraced_count; i++) {
+		float chance = catchment_chance(&catchment, lineup->untraced[i]);
 
 		if (chance > 0)
-			add_crossing(suspect, flow_witness(listing->flows, listing->untraced[i]),
+			add_crossing(suspect, flow_witness(layout->flows, lineup->untraced[i]),
 				     chance);
 	}
 	catchment_free(&catchment);
@@ -427,7 +530,7 @@ has_witnesses(const struct flows *flows, const struct place *place, const struct
 	uint32_t common[DIRECTIONS] = {0};
 	size_t edges = 0, bad_edges = 0, in_common = 0;
 
-	for (size_t i = 0; i < suspect->crossing_count && suspect->crossings[i].chance == 1; i++) {
+	for (size_t i = 0; i < suspect->crossing_count; i++) {
 		const struct judged_edge *edge = flow_edge(flows, suspect->crossings[i].flow);
 
 		edges += edge != last;
@@ -451,13 +554,8 @@ has_witnesses(const struct flows *flows, const struct place *place, const struct
 	case AT_PATH:
 		return true;
 	case AT_LINK:
-		return in_common < 2;
 	case AT_PORT_PATH:
-		/* A matrix does not list the paths of a pair on which they are alike. */
-		FOR_EACH_SIDE(side, flows->inquiry, place->at)
-			edges += side->edge->figures->path_count <= 1 &&
-				 side->edge->figures->completed > 0;
-		return in_common < 2 && 5 * bad_edges >= 4 * edges;
+		return in_common < 2;
 	case AT_PORT:
 		FOR_EACH_SIDE(side, flows->inquiry, place->at)
 			edges += !side->edge->excused && side->edge->symptoms.unanswered &&
@@ -483,9 +581,9 @@ lineup_create(struct lineup *lineup, const struct layout *layout, enum measure m
 		lineup,
 		background_rate,
 		.sparse = g_hash_table_new_full(hash_place, is_same_place, g_free, NULL),
-		.has_sparse = g_new0(bool, evidence->port_count)};
+		.ports = g_new0(struct port_listing, evidence->port_count)};
 
-	*lineup = (struct lineup){0};
+	*lineup = (struct lineup){layout};
 	for (enum place_kind kind = 0; kind < DENSE_KINDS; kind++)
 		listing.first_slots[kind + 1] = listing.first_slots[kind] + counts[kind];
 	listing.totals = g_new0(struct total, listing.first_slots[DENSE_KINDS]);
@@ -494,6 +592,8 @@ lineup_create(struct lineup *lineup, const struct layout *layout, enum measure m
 	find_cuts(&listing);
 	add_up(&listing);
 	list_dense(&listing);
+	while (listing.best_gain < GAIN_TO_SEARCH && lineup->count > 0)
+		g_free(lineup->suspects[--lineup->count].crossings);
 	for (size_t i = 0; lineup->count > 0 && i < evidence->edge_count; i++)
 		collect_edge(&listing, i);
 	for (size_t i = 0; i < lineup->count; i++) {
@@ -502,12 +602,12 @@ lineup_create(struct lineup *lineup, const struct layout *layout, enum measure m
 		suspect->least_rate = least_rate_at(lineup->places[i].kind, measure);
 		suspect->twin = twin_of(&listing, lineup->places[i]);
 		suspect->barred = !has_witnesses(layout->flows, &lineup->places[i], suspect);
-		collect_untraced(&listing, &lineup->places[i], suspect);
+		suspect->sure_count = suspect->crossing_count;
 	}
 
 	g_hash_table_unref(listing.sparse);
-	g_free(listing.has_sparse);
-	g_free(listing.untraced);
+	g_free(listing.ports);
+
 	g_free(listing.cut_sizes);
 	g_free(listing.slot_suspects);
 	g_free(listing.totals);
@@ -521,4 +621,5 @@ lineup_free(struct lineup *lineup)
 	g_free(lineup->suspects);
 	g_free(lineup->places);
 	g_free(lineup->cuts);
+	g_free(lineup->untraced);
 }

@@ -28,10 +28,13 @@ struct place {
 };
 
 struct lineup {
+	const struct layout *layout;
 	struct suspect *suspects;
 	struct place *places; /* one for each suspect */
 	size_t count;
-	uint32_t *cuts; /* for each port, the one that stands for its cut, or EVIDENCE_NONE */
+	uint32_t *cuts;     /* for each port, the one that stands for its cut, or EVIDENCE_NONE */
+	uint32_t *untraced; /* flows that have lost packets */
+	size_t untraced_count;
 };
 
 static inline bool
@@ -42,15 +45,23 @@ place_is_in_switches(enum place_kind kind)
 
 /*
  * Delay and a low MTU hit every packet, so they are laid on a place only if most of its flows have
- * them. One bad spine of two is on half of a port's.
+ * them; one bad spine of two is on half of a port's. A link may be a bundle with one bad cable.
  */
 static inline double
 least_rate_at(enum place_kind kind, enum measure measure)
 {
-	return measure == MEASURE_LOSS ? 0 : place_is_in_switches(kind) ? 0.5 : 0.75;
+	if (measure == MEASURE_LOSS)
+		return 0;
+	return kind == AT_LINK ? 0.2 : place_is_in_switches(kind) ? 0.6 : 0.75;
 }
 
 /* Only places that do plainly worse than the background are listed. */
 void lineup_create(struct lineup *lineup, const struct layout *layout, enum measure measure,
 		   double background_rate);
 void lineup_free(struct lineup *lineup);
+
+/* For a link, or a switch above the leaves. That of any other suspect has no shares. */
+struct catchment lineup_catchment(const struct lineup *lineup, uint32_t suspect);
+
+/* For struct unsure_source. */
+void lineup_add_unsure(void *lineup, uint32_t suspect);

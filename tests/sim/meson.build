@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
+  '../unit/fabric/model_fabric.c',
   'edge_trial.c',
+  'link_trial.c',
   'random_world.c',
   'sim_audit.c',
   'sim_clock.c',
+  'sim_clos.c',
   'sim_cluster.c',
   'sim_edge.c',
   'sim_fabric.c',
@@ -28,6 +31,7 @@ tests = files(
   'test_fleet_history.c',
   'test_fleet_intervals.c',
   'test_fleet_verdicts.c',
+  'test_link_faults.c',
   'test_matrix_rounds.c',
   'test_network_accuracy.c',
   'test_standing_queue.c',

@@ -182,6 +182,7 @@ struct sim_inquiry {
 	int64_t deadline_ns;
 	unsigned int round; /* of asking the members; 0 while it waits for the reference */
 	bool awaited[SIM_NODES_MAX];
+	const struct fabric_map *map; /* the caller may set it before any poll */
 };
 
 void sim_inquiry_begin(struct sim_inquiry *inquiry, const struct sim_node *asker);

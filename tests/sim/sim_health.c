@@ -226,7 +226,8 @@ sim_inquiry_poll(struct sim_inquiry *inquiry)
 		if (!answered && (inquiry->round == 0 || !ask_members(inquiry)))
 			return NULL;
 		snapshot_settle(&inquiry->snapshot);
-		reply = live_diagnosis(&inquiry->snapshot, &asker->cluster->settings.limits, NULL);
+		reply = live_diagnosis(&inquiry->snapshot, &asker->cluster->settings.limits,
+				       inquiry->map);
 	}
 	snapshot_free(&inquiry->snapshot);
 	inquiry->asker = NULL;

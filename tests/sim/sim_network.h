@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "fabric/map.h"
 #include "seeded.h"
 
 /*
@@ -45,6 +46,17 @@ sim_network_leaf(const struct sim_network *network, unsigned int host)
 
 /* The chance that a packet is lost on the uplinks; 1 if there is no route. */
 double sim_network_uplink_loss(const struct sim_network *network, const struct sim_flow *flow);
+
+/* Of a leaf's interface towards a spine, or of the spine's towards the leaf. */
+struct ip_address sim_network_address(unsigned int rail, unsigned int leaf, unsigned int spine,
+				      enum sim_way towards);
+
+/*
+ * The map that hosts nN with ports simR would have traced by now. A flow that has no route keeps
+ * the one that it had while nothing was unplugged. `absent` hosts trace nothing.
+ */
+struct fabric_map *sim_network_map(const struct sim_network *network, unsigned int hosts,
+				   unsigned int rails, unsigned int paths, const bool *absent);
 
 /* How long the packet takes, or -1 if it is lost. */
 int64_t sim_network_carry(const struct sim_network *network, const struct sim_flow *flow,

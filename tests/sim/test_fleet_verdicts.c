@@ -25,8 +25,6 @@
 #define RECOVERY_S 16
 /* A core that would have slept through most of a shorter pause is hardly kept from running. */
 #define PLAIN_STARVATION_NS (300 * NS_PER_MS)
-/* Above this, some of a port's edges look dead and others lossy, and only its pairs are named. */
-#define GROSS_LOSS 0.3
 #define PATHS 8
 
 TestSuite(fleet_verdicts, .init = scratch_create, .fini = scratch_remove);
@@ -99,6 +97,8 @@ struct world {
 	struct truth truth;
 	struct sim_inquiry inquiry;
 	struct findings findings; /* of the latest diagnosis */
+	json_t *reply;            /* the same, with each fault's lists */
+	struct fabric_map *map;   /* NULL in a world whose routers do not answer */
 	struct topology *topology;
 	struct grant grant;
 };
@@ -115,9 +115,9 @@ static void PRINTF_LIKE(2) fail(struct world *world, const char *format, ...)
 	va_start(arguments, format);
 	g_string_append_vprintf(text, format, arguments);
 	va_end(arguments);
-	g_string_append_printf(text, "\n  %u hosts, %u to a leaf, %u rails, %u spines",
+	g_string_append_printf(text, "\n  %u hosts, %u to a leaf, %u rails, %u spines, %s",
 			       world->hosts, world->network.hosts_per_leaf, world->rails,
-			       world->network.spines);
+			       world->network.spines, world->map != NULL ? "mapped" : "no routes");
 	for (unsigned int host = 0; host < world->hosts; host++)
 		if (world->never_on[host])
 			g_string_append_printf(text, "; n%u is off", host);
@@ -259,18 +259,57 @@ is_of_network(const struct fault_record *fault)
 	return g_strv_contains((const char *const[]){"dead", "lossy", "slow", NULL}, fault->kind);
 }
 
+static const json_t *
+list_of(const struct world *world, const struct fault_record *fault, const char *key)
+{
+	const json_t *faults = json_object_get(world->reply, "faults");
+
+	return json_object_get(json_array_get(faults, fault - world->findings.faults), key);
+}
+
+static bool
+is_troubled(const struct world *world, unsigned int rail, unsigned int host, unsigned int peer)
+{
+	const struct truth *truth = &world->truth;
+
+	return truth->parted[rail][host][peer] || truth->faulty[rail][host] ||
+	       truth->faulty[rail][peer];
+}
+
+/* A link or a switch must list flows that lose packets, and a group only ports that have some. */
+static bool
+is_place_founded(const struct world *world, const struct fault_record *fault)
+{
+	bool is_group = strcmp(fault->scope, "group") == 0;
+	const json_t *items = list_of(world, fault, is_group ? "members" : "flows"), *item;
+	size_t i;
+
+	json_array_foreach(items, i, item) {
+		unsigned int host = sim_node_number(text_of(item, is_group ? "node" : "src"));
+		unsigned int rail = sim_port_number(text_of(item, is_group ? "port" : "src_port"));
+		bool troubled = false;
+
+		for (unsigned int peer = 0; peer < world->hosts; peer++)
+			troubled |= (is_group || peer == sim_node_number(text_of(item, "dst"))) &&
+				    is_troubled(world, rail, host, peer);
+		if (!troubled)
+			return false;
+	}
+	return json_array_size(items) > 0 || strstr(fault->evidence, "links are down") != NULL;
+}
+
 static bool
 is_founded(const struct world *world, const struct fault_record *fault)
 {
 	const struct truth *truth = &world->truth;
-	unsigned int host, rail = 0, peer;
+	unsigned int host, rail = 0;
 
-	if (strcmp(fault->kind, "slow") == 0)
+	if (g_strv_contains((const char *const[]){"slow", "mtu", "miswired", NULL}, fault->kind))
 		return false;
 	if (strcmp(fault->scope, "fabric") == 0)
 		return memchr(truth->cut_off, true, sizeof(truth->cut_off)) != NULL;
-	if (strcmp(fault->scope, "group") == 0)
-		return memchr(truth->parted, true, sizeof(truth->parted)) != NULL;
+	if (fault->node[0] == '\0')
+		return is_place_founded(world, fault);
 	host = sim_node_number(fault->node);
 	if (strcmp(fault->kind, "overloaded") == 0)
 		return truth->busy[host];
@@ -284,17 +323,19 @@ is_founded(const struct world *world, const struct fault_record *fault)
 	rail = sim_port_number(fault->port);
 	if (strcmp(fault->scope, "port") == 0)
 		return may_blame(world, host, rail);
-	peer = sim_node_number(fault->peer);
-	return truth->parted[rail][host][peer] || truth->faulty[rail][host] ||
-	       truth->faulty[rail][peer];
+	return fault->peer[0] != '\0' ? is_troubled(world, rail, host, sim_node_number(fault->peer))
+				      : may_blame(world, host, rail);
 }
 
 /* Returns whether a diagnosis has come in. */
 static bool
 check_diagnosis(struct world *world)
 {
-	json_t *reply = world->inquiry.asker != NULL ? sim_inquiry_poll(&world->inquiry) : NULL;
+	json_t *reply;
 	struct error err;
+
+	world->inquiry.map = world->map;
+	reply = world->inquiry.asker != NULL ? sim_inquiry_poll(&world->inquiry) : NULL;
 
 	if (reply == NULL)
 		return false;
@@ -302,7 +343,8 @@ check_diagnosis(struct world *world)
 	world->findings = (struct findings){0};
 	cr_assert_eq(fields_read(reply, findings_fields, &world->findings, &err), 0, "%s",
 		     err.text);
-	json_decref(reply);
+	json_decref(world->reply);
+	world->reply = reply;
 	world->tally->diagnoses++;
 	world->tally->findings += world->findings.count;
 	for (size_t i = 0; i < world->findings.count; i++)
@@ -363,12 +405,59 @@ await_diagnosis(struct world *world)
 }
 
 static bool
+lists_member(const struct world *world, const struct fault_record *fault, unsigned int host,
+	     unsigned int rail)
+{
+	const json_t *item;
+	size_t i;
+
+	json_array_foreach(list_of(world, fault, "members"), i, item)
+		if (sim_node_number(text_of(item, "node")) == host &&
+		    sim_port_number(text_of(item, "port")) == rail)
+			return true;
+	return false;
+}
+
+static bool
+lists_address(const struct world *world, const struct fault_record *fault,
+	      struct ip_address address)
+{
+	const json_t *item;
+	size_t i;
+
+	json_array_foreach(list_of(world, fault, "addresses"), i, item)
+		if (strcmp(json_string_value(item), ip_text(&address).text) == 0)
+			return true;
+	return false;
+}
+
+/* A finding that is certain must be of the very place. A leaf's only host stands for the leaf. */
+static bool
+names_uplinks(const struct world *world, const struct fault_record *fault,
+	      const struct injection *injection)
+{
+	unsigned int leaf = sim_network_leaf(&world->network, injection->host);
+
+	if (!fault->certain)
+		return true;
+	if (strcmp(fault->scope, "port") == 0)
+		return sim_network_leaf(&world->network, sim_node_number(fault->node)) == leaf &&
+		       count_witnesses(world, sim_node_number(fault->node), injection->rail) == 0;
+	if (injection->kind == LEAF_CUT_OFF)
+		return lists_member(world, fault, injection->host, injection->rail) ||
+		       (world->map == NULL && fault->peer[0] != '\0');
+	return world->map == NULL || fault->peer[0] != '\0' ||
+	       (strcmp(fault->scope, "link") == 0 &&
+		lists_address(
+			world, fault,
+			sim_network_address(injection->rail, leaf, injection->spine, SIM_UP)));
+}
+
+static bool
 names(const struct world *world, const struct fault_record *fault,
       const struct injection *injection)
 {
-	const char *name = world->cluster->nodes[injection->host].name;
-	double loss_chance = MAX(injection->loss_chance[SIM_UP], injection->loss_chance[SIM_DOWN]);
-	bool here = strcmp(fault->node, name) == 0;
+	bool here = strcmp(fault->node, world->cluster->nodes[injection->host].name) == 0;
 
 	if (injection->kind >= CORE_STALLS)
 		return here && !is_of_network(fault);
@@ -376,11 +465,11 @@ names(const struct world *world, const struct fault_record *fault,
 	    (fault->port[0] != '\0' && sim_port_number(fault->port) != injection->rail))
 		return false;
 	if (injection->kind >= UPLINK_UNPLUGGED)
-		return true;
-	if (fault->peer[0] == '\0')
-		return here;
-	return injection->kind == PORT_LOSES && loss_chance > GROSS_LOSS &&
-	       (here || strcmp(fault->peer, name) == 0);
+		return names_uplinks(world, fault, injection);
+	/* Where all of a leaf's ports have failed, the leaf is likelier. */
+	return (here && fault->peer[0] == '\0') ||
+	       (world->injection_count > 1 &&
+		lists_member(world, fault, injection->host, injection->rail));
 }
 
 static bool
@@ -414,7 +503,16 @@ must_be_found(const struct world *world, const struct injection *injection)
 static void
 check_found(struct world *world)
 {
+	size_t of_network = 0;
+
 	await_diagnosis(world);
+	/* One cause is one finding. Without routes, a few bad paths are too few to make a group. */
+	for (size_t i = 0; i < world->findings.count; i++)
+		of_network += is_of_network(&world->findings.faults[i]);
+
+	if (of_network > 1 && world->injection_count == 1 &&
+	    (world->map != NULL || world->injections[0].kind != UPLINK_SWALLOWS))
+		fail(world, "one cause is %zu findings", of_network);
 	FOR_EACH_INJECTION(each, world)
 	{
 		const struct sim_node *node = &world->cluster->nodes[each->host];
@@ -491,6 +589,16 @@ random_injection(const struct world *world)
 }
 
 static void
+trace_routes(struct world *world)
+{
+	map_unref(world->map);
+	world->map = world->network.hash_seed % 2 == 0
+			     ? sim_network_map(&world->network, world->hosts, world->rails, PATHS,
+					       world->never_on)
+			     : NULL;
+}
+
+static void
 inject(struct world *world)
 {
 	const struct injection injection = random_injection(world);
@@ -538,6 +646,7 @@ inject(struct world *world)
 	truth->away[host] = injection.kind == DAEMON_STALLS || injection.kind >= DAEMON_ENDS;
 	for (unsigned int rail = 0; rail < world->rails; rail++)
 		note_routes(world, rail);
+	trace_routes(world);
 }
 
 static void
@@ -556,6 +665,7 @@ mend(struct world *world)
 			sim_node_start(node);
 	}
 	world->mended = true;
+	trace_routes(world);
 }
 
 static void
@@ -640,6 +750,7 @@ try_world(struct tally *tally, struct seeded *random)
 	for (unsigned int host = 0; host < world->hosts; host++)
 		if (!world->never_on[host])
 			sim_node_start(&world->cluster->nodes[host]);
+	trace_routes(world);
 	run(world, START_S);
 	check_all_healthy(world);
 	for (int episode = 0; episode < EPISODES; episode++)
@@ -648,6 +759,8 @@ try_world(struct tally *tally, struct seeded *random)
 
 	tally->overflows += world->cluster->audit.overflows;
 	fields_free(findings_fields, &world->findings);
+	json_decref(world->reply);
+	map_unref(world->map);
 	topology_destroy(world->topology);
 	sim_cluster_destroy(world->cluster);
 }

@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Faults of a routed fabric, each with the finding that must name it, and a fleet to try them on."""
+
+import time
+from dataclasses import dataclass
+from typing import Callable
+
+from lab.programs import wait_for
+
+NAMED_WITHIN_S, CLEARED_WITHIN_S = 20, 60
+
+
+@dataclass
+class Case:
+    inject: Callable  # of the fabric
+    kind: str
+    is_place: Callable  # of the fabric and a fault
+
+
+def uplink(leaf, spine, direction):
+    def is_place(fabric, fault):
+        ends = list(fabric.link_addresses(leaf, spine))
+        return (fault["scope"], fault["addresses"], fault["direction"]) == (
+            "link", ends[::-1] if direction == "down" else ends, "both" if direction == "both" else "out")
+
+    return is_place
+
+
+def router(tier, number):
+    return lambda fabric, fault: fault["scope"] == "switch" and set() < set(fault["addresses"]) <= set(
+        fabric.addresses[getattr(fabric, tier)[number]])
+
+
+def lossy_uplink(leaf, spine, direction, ratio=0.02):
+    return Case(lambda fabric: fabric.lose(leaf, spine, ratio, direction), "lossy",
+                uplink(leaf, spine, direction))
+
+
+def congested_uplink(leaf, spine):
+    return Case(lambda fabric: fabric.congest(leaf, spine), "slow", uplink(leaf, spine, "up"))
+
+
+def black_hole(leaf, spine):
+    return Case(lambda fabric: fabric.swallow_large(leaf, spine), "mtu", uplink(leaf, spine, "both"))
+
+
+def dead_spine(spine):
+    return Case(lambda fabric: fabric.swallow(spine), "dead", router("spines", spine))
+
+
+def cut_leaf(leaf):
+    return Case(lambda fabric: fabric.cut_uplinks(leaf), "dead", router("leaves", leaf))
+
+
+def swapped_cables(host, readdress):
+    return Case(lambda fabric: fabric.swap_cables(host, readdress=readdress), "miswired",
+                lambda _, fault: {(fault["node"], fault["port"]), (fault["peer"], fault["peer_port"])} == {
+                    (f"n{host}", "udp:eth1"), (f"n{host}", "udp:eth2")})
+
+
+class MappedFleet:
+    """Daemons with default settings, once they know every link of the fabric."""
+
+    def __init__(self, fabric, fleet):
+        self.fabric = fabric
+        self.daemons = fleet.on_hosts(fabric.hosts, *fabric.ports)
+        self.asked = self.daemons[1]
+
+        def is_mapped():
+            found = self.asked.query("map")
+            return (found["status"] == "success" and len(found["links"]) == len(fabric.ends)
+                    and not found["gaps"])
+
+        wait_for("the map", is_mapped, 60, interval=0.5)
+
+    def faults(self):
+        """A busy test machine overloads any daemon, which is then a true finding."""
+        return [fault for fault in self.asked.query("diagnose")["faults"] if fault["kind"] != "overloaded"]
+
+    def names(self, faults, cases):
+        return len(faults) == len(cases) and all(
+            any(fault["kind"] == case.kind and fault["certain"] and case.is_place(self.fabric, fault)
+                for fault in faults) for case in cases)
+
+    def watch(self, what, condition, timeout):
+        """Returns the seconds that it took, and the faults then. Prints each new diagnosis."""
+        started, seen, last = time.monotonic(), [None], []
+
+        def reached():
+            last[:] = self.faults()
+            told = [f"{fault['kind']}{'?' * (not fault['certain'])}: {fault['summary']}" for fault in last]
+            if told != seen[-1]:
+                seen.append(told)
+                print(f"    {time.monotonic() - started:4.1f} s: {'; '.join(told) or 'no fault'}")
+            return condition(last)
+
+        wait_for(what, reached, timeout, interval=0.5)
+        return time.monotonic() - started, last
+
+    def name(self, *cases, timeout=NAMED_WITHIN_S):
+        for case in cases:
+            case.inject(self.fabric)
+        return self.watch("one finding for each fault", lambda faults: self.names(faults, cases), timeout)
+
+    def clear(self):
+        self.fabric.mend()
+        return self.watch("a clean diagnosis", lambda faults: not faults, CLEARED_WITHIN_S)[0]
