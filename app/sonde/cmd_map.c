@@ -166,6 +166,17 @@ map_live(const char *dir, const struct files *files, json_t **reply, struct erro
 	return map_reply_revise(reply, files->known, files->expected, err);
 }
 
+/* Texts, or findings. An export has no room for them. */
+static void
+warn_of(const json_t *remarks)
+{
+	json_t *remark;
+	size_t i;
+
+	json_array_foreach(remarks, i, remark)
+		log_warning("%s", json_string_value(remark) ?: text_of(remark, "summary"));
+}
+
 static enum exit_status
 show(const struct map_settings *settings, json_t *reply)
 {
@@ -180,12 +191,11 @@ show(const struct map_settings *settings, json_t *reply)
 		json_decref(reply);
 		return EXIT_FAILED;
 	}
-	for (size_t i = 0; is_export && i < json_array_size(miswired); i++)
-		log_warning("%s", text_of(json_array_get(miswired, i), "summary"));
-	for (size_t i = 0; is_export && i < json_array_size(json_object_get(reply, "notes")); i++)
-		log_warning("%s",
-			    json_string_value(json_array_get(json_object_get(reply, "notes"), i))
-				    ?: "");
+	if (is_export) {
+		warn_of(miswired);
+		warn_of(json_object_get(reply, "gaps"));
+		warn_of(json_object_get(reply, "notes"));
+	}
 	if (settings->expect != NULL && !reply_is_error(reply) &&
 	    number_of(json_object_get(reply, "coverage"), "ports_compared") == 0) {
 		log_error("%s has none of the ports that are placed now, so nothing was compared",

@@ -2,6 +2,9 @@
 #include "fabric/clusters.h"
 
 #define NONE UINT32_MAX
+#define DENSE_WEIGHT 3  /* for each vertex */
+#define BRIDGE_SHARE 20 /* a leaf with one host is sparse for good, and must outweigh a forgery */
+#define JOIN_ROUNDS_MAX 8
 
 struct arc {
 	uint32_t to, weight;
@@ -145,6 +148,54 @@ move_strays(struct graph *graph, size_t vertex_count)
 	}
 }
 
+/*
+ * While few routes are known a switch is hardly more than a tree, and all of it is bridges. Such
+ * a part joins the neighbour that it has most to do with. Returns whether one did.
+ */
+static bool
+join_sparse(struct clusters *clusters, const struct tally *edges, size_t vertex_count)
+{
+	g_autofree uint32_t *inside = g_new0(uint32_t, clusters->count + 1);
+	g_autofree uint32_t *sizes = g_new0(uint32_t, clusters->count + 1);
+	g_autofree uint32_t *joins = indexes_create(clusters->count);
+	g_autofree bool *stays = g_new0(bool, clusters->count + 1);
+	struct tally bridges = {0};
+	bool any = false;
+
+	for (size_t v = 0; v < vertex_count; v++)
+		if (clusters->of[v] != NONE)
+			sizes[clusters->of[v]]++;
+	for (const struct tally_entry *edge = edges->entries; edge < edges->entries + edges->count;
+	     edge++) {
+		uint32_t a = clusters->of[edge->a], b = clusters->of[edge->b];
+
+		if (a == b) {
+			inside[a] += edge->count;
+		} else {
+			tally_add(&bridges, a, b, edge->count);
+			tally_add(&bridges, b, a, edge->count);
+		}
+	}
+
+	g_autofree struct plurality *nearest = tally_pluralities(&bridges, clusters->count);
+
+	for (size_t i = 0; i < clusters->count; i++) {
+		uint32_t other = nearest[i].choice;
+
+		if (other == NONE || stays[i] || joins[other] != NONE ||
+		    inside[i] >= DENSE_WEIGHT * sizes[i] ||
+		    inside[i] > BRIDGE_SHARE * nearest[i].votes)
+			continue;
+		joins[i] = other;
+		any = stays[other] = true;
+	}
+	for (size_t v = 0; v < vertex_count; v++)
+		if (clusters->of[v] != NONE && joins[clusters->of[v]] != NONE)
+			clusters->of[v] = joins[clusters->of[v]];
+	tally_free(&bridges);
+	return any;
+}
+
 struct clusters
 clusters_find(const struct tally *edges, size_t vertex_count)
 {
@@ -161,6 +212,9 @@ clusters_find(const struct tally *edges, size_t vertex_count)
 			grow_from(&graph, v);
 	for (int round = 0; round < 2; round++)
 		move_strays(&graph, vertex_count);
+	for (int round = 0; round < JOIN_ROUNDS_MAX; round++)
+		if (!join_sparse(&graph.clusters, edges, vertex_count))
+			break;
 	g_free(graph.vertices);
 	g_free(graph.arcs);
 	g_free(graph.heap);

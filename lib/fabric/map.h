@@ -21,7 +21,7 @@ struct map_switch {
 	/* The operator's or LLDP's, or else its role and lowest address: "spine-10.0.0.4". */
 	const char *name;
 	uint8_t tier;  /* 1 for a leaf, 2 for a spine...; 0 if no link leads to it */
-	bool unjoined; /* one interface only: other entries may be the same switch */
+	bool unjoined; /* too little is known of it: other entries may be the same switch */
 	bool silent;   /* routes cross it, but it answers none */
 	const struct ip_address *addresses; /* in rising order */
 	uint32_t address_count, port_count;

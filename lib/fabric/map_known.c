@@ -18,10 +18,10 @@ draft_apply_lldp(struct map_builder *draft)
 		if (chassis == MAP_NONE)
 			continue;
 		tally_add(&hosts, chassis, ports[i].host, 1);
-		if (leaf != MAP_NONE && !draft->switches[leaf].unjoined) {
-			tally_add(&by_chassis, chassis, leaf, 1);
+		if (leaf != MAP_NONE)
 			tally_add(&by_leaf, leaf, chassis, 1);
-		}
+		if (leaf != MAP_NONE && !draft->switches[leaf].unjoined)
+			tally_add(&by_chassis, chassis, leaf, 1);
 	}
 
 	g_autofree struct plurality *leaf_of = tally_pluralities(&by_chassis, draft->chassis_count);
@@ -45,7 +45,8 @@ draft_apply_lldp(struct map_builder *draft)
 		if (leaf == MAP_NONE)
 			continue;
 		draft->switches[leaf].name = heard->system_name;
-		if (ports[i].leaf != MAP_NONE && draft->switches[ports[i].leaf].unjoined)
+		if (ports[i].leaf != MAP_NONE && draft->switches[ports[i].leaf].unjoined &&
+		    chassis_of[ports[i].leaf].votes == chassis_of[ports[i].leaf].total)
 			draft_merge(draft, leaf, ports[i].leaf);
 		else if (ports[i].leaf != leaf)
 			ports[i].source = PLACED_BY_LLDP;

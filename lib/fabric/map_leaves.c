@@ -10,12 +10,19 @@
  * behind it.
  */
 
+/* The routes towards a port from other leaves, and those whose last two hops have answered. */
+struct arrivals {
+	uint32_t routes, last_hops, spine_hops;
+	bool sends_far;       /* it has such routes of its own */
+	bool has_second_hops; /* they place it, for want of last hops */
+};
+
 struct search {
 	struct map_builder *draft;
 	struct tally edges;
-	uint32_t *arrivals; /* by port: routes towards it whose last hop has answered */
-	uint32_t *users;    /* by address: ports whose first hop it is */
-	bool *is_last_hop;  /* by address */
+	struct arrivals *ports;
+	uint32_t *users;   /* by address: ports whose first hop it is */
+	bool *is_last_hop; /* by address */
 };
 
 static uint32_t
@@ -40,7 +47,13 @@ add_last_hops(struct search *search)
 			continue;
 
 		uint32_t last = draft_hops(map, route)[route->hop_count - 1].address;
+		struct arrivals *arrivals = &search->ports[pair->receiver];
 
+		search->ports[pair->sender].sends_far |= route->hop_count > 1;
+		arrivals->routes += route->hop_count > 1;
+		arrivals->spine_hops +=
+			route->hop_count > 2 &&
+			draft_hops(map, route)[route->hop_count - 2].address != MAP_NONE;
 		if (route->hop_count == 1) {
 			/* Once for all paths, or two such ports would pass for a leaf of their own.
 			 */
@@ -48,7 +61,7 @@ add_last_hops(struct search *search)
 				tally_add(&search->edges, pair->sender, pair->receiver, 1);
 		} else if (draft_is_at_depth(search->draft, last, 0)) {
 			tally_add(&search->edges, pair->receiver, address_vertex(map, last), 1);
-			search->arrivals[pair->receiver]++;
+			arrivals->last_hops++;
 			search->is_last_hop[last] = true;
 		}
 	}
@@ -58,6 +71,13 @@ static uint32_t
 second_hop(const struct fabric_map *map, const struct map_route *route)
 {
 	return route->hop_count >= 3 ? draft_hops(map, route)[1].address : MAP_NONE;
+}
+
+/* Without most of the spines' answers on the way back, a loopback would pass for an interface. */
+static bool
+needs_second_hops(const struct arrivals *arrivals)
+{
+	return arrivals->last_hops == 0 && 2 * arrivals->spine_hops > arrivals->routes;
 }
 
 /*
@@ -74,7 +94,8 @@ add_second_hops(struct search *search)
 	bool any = false;
 
 	FOR_EACH_ROUTE(map, pair, route)
-		if (search->arrivals[pair->sender] == 0 && second_hop(map, route) != MAP_NONE)
+		if (needs_second_hops(&search->ports[pair->sender]) &&
+		    second_hop(map, route) != MAP_NONE)
 			any = wanted[second_hop(map, route)] = true;
 	if (!any)
 		return;
@@ -98,8 +119,10 @@ add_second_hops(struct search *search)
 	for (size_t i = 0; i < ups.count; i++) {
 		const struct tally_entry *up = &ups.entries[i];
 
-		if (one_way[up->b] > 0)
+		if (one_way[up->b] > 0) {
 			tally_add(&search->edges, up->a, behind_vertex(map, up->b), up->count);
+			search->ports[up->a].has_second_hops = true;
+		}
 	}
 	tally_free(&ups);
 }
@@ -131,7 +154,7 @@ find_anycast(struct search *search)
 		uint32_t gateway = search->draft->ports[i].first_hop;
 
 		if (gateway != MAP_NONE && users[gateway] > 1 && !search->is_last_hop[gateway] &&
-		    search->arrivals[i] > 0) {
+		    search->ports[i].last_hops > 0) {
 			tally_add(&votes, gateway, clusters.of[i], 1);
 			sizes[clusters.of[i]]++;
 		}
@@ -171,8 +194,34 @@ add_first_hops(struct search *search)
 		bool names_leaf = search->users[gateway] > 1 || search->is_last_hop[gateway];
 
 		tally_add(&search->edges, i, address_vertex(draft->map, gateway),
-			  names_leaf ? 4 * search->arrivals[i] + 1 : 1);
+			  names_leaf ? 4 * search->ports[i].last_hops + 1 : 1);
 	}
+}
+
+/* With under a third of the last hops a leaf may be in pieces, and with none it is just a gateway.
+ */
+static void
+mark_unsettled(const struct search *search)
+{
+	struct map_builder *draft = search->draft;
+	g_autofree struct arrivals *leaves = g_new0(struct arrivals, draft->switch_count + 1);
+	g_autofree uint32_t *sizes = g_new0(uint32_t, draft->switch_count + 1);
+
+	for (size_t i = 0; i < draft->port_count; i++) {
+		const struct arrivals *port = &search->ports[i];
+		uint32_t leaf = draft->map->ports[i].leaf;
+
+		if (leaf == MAP_NONE)
+			continue;
+		leaves[leaf].routes += port->routes;
+		leaves[leaf].last_hops += port->has_second_hops ? port->routes : port->last_hops;
+		leaves[leaf].sends_far |= port->sends_far;
+		sizes[leaf]++;
+	}
+	for (size_t i = 0; i < draft->switch_count; i++)
+		draft->switches[i].unjoined = leaves[i].routes > 0
+						      ? 3 * leaves[i].last_hops < leaves[i].routes
+						      : sizes[i] == 1 || leaves[i].sends_far;
 }
 
 void
@@ -181,7 +230,7 @@ draft_find_leaves(struct map_builder *draft)
 	struct fabric_map *map = draft->map;
 	struct search search = {
 		.draft = draft,
-		.arrivals = g_new0(uint32_t, map->port_count + 1),
+		.ports = g_new0(struct arrivals, map->port_count + 1),
 		.users = g_new0(uint32_t, map->address_count + 1),
 		.is_last_hop = g_new0(bool, map->address_count + 1),
 	};
@@ -203,10 +252,6 @@ draft_find_leaves(struct map_builder *draft)
 		if (*leaf == MAP_NONE) {
 			*leaf = draft_add_switch(draft);
 			draft->switches[*leaf].silent = true;
-			/* All that is known of it so far may be this port's own gateway. */
-			draft->switches[*leaf].unjoined = search.arrivals[i] == 0;
-		} else {
-			draft->switches[*leaf].unjoined = false;
 		}
 		map->ports[i].leaf = *leaf;
 		map->ports[i].source = PLACED_BY_ROUTES;
@@ -219,8 +264,9 @@ draft_find_leaves(struct map_builder *draft)
 			draft->switches[leaves[cluster]].silent = false;
 		}
 	}
+	mark_unsettled(&search);
 	g_free(clusters.of);
-	g_free(search.arrivals);
+	g_free(search.ports);
 	g_free(search.users);
 	g_free(search.is_last_hop);
 	tally_free(&search.edges);

@@ -114,34 +114,78 @@ cross_interfaces(struct linker *linker, const struct map_route *route)
 	}
 }
 
+/* Parts of one switch would make several links of one cable. */
+static bool
+are_whole(const struct linker *linker, uint32_t from, uint32_t to)
+{
+	const struct draft_switch *switches = linker->draft->switches;
+
+	return from != MAP_NONE && to != MAP_NONE && !switches[from].unjoined &&
+	       !switches[to].unjoined;
+}
+
+/* The steps that end at a loopback or a silent switch, which have one link for all cables. */
+static void
+cross_loopbacks(struct linker *linker, const struct map_route *route)
+{
+	struct map_hop *hops = draft_hops(linker->draft->map, route);
+
+	for (unsigned int i = 1; i < route->hop_count; i++) {
+		uint32_t from = hops[i - 1].at, to = hops[i].at;
+
+		if (hops[i].link != MAP_NONE || !are_whole(linker, from, to) ||
+		    (hops[i].address == MAP_NONE && !linker->draft->switches[to].silent))
+			continue;
+
+		uint32_t ends = tally_find(&linker->ends, from, to);
+
+		if (ends == MAP_NONE || linker->links.entries[linker->any_link[ends]].b == MAP_NONE)
+			hops[i].link = cross(linker, from, to, MAP_NONE);
+	}
+}
+
+/* By switch: whether it has parallel links, so that one more may be there though not yet seen. */
+static bool *
+find_bundles(const struct linker *linker)
+{
+	size_t count = linker->draft->switch_count;
+	g_autofree int64_t *balance = g_new0(int64_t, count + 1);
+	bool *bundled = g_new0(bool, count + 1);
+
+	for (size_t i = 0; i < linker->ends.count; i++) {
+		const struct tally_entry *ends = &linker->ends.entries[i];
+
+		balance[ends->a] += ends->count > 1 ? 3 : -1;
+		balance[ends->b] += ends->count > 1 ? 3 : -1;
+	}
+	for (size_t i = 0; i < count; i++)
+		bundled[i] = balance[i] > 0;
+	return bundled;
+}
+
 /* The link from one switch to the next, if there is no choice. */
 static uint32_t
-cross_only_link(struct linker *linker, uint32_t from, uint32_t to)
+cross_only_link(struct linker *linker, const bool *bundled, uint32_t from, uint32_t to)
 {
-	if (from == MAP_NONE || to == MAP_NONE)
-		return MAP_NONE;
+	uint32_t ends =
+		are_whole(linker, from, to) ? tally_find(&linker->ends, from, to) : MAP_NONE;
 
-	const struct draft_switch *switches = linker->draft->switches;
-	uint32_t ends = tally_find(&linker->ends, from, to);
-
-	/* Parts of one switch would make several links of one cable. */
-	if (switches[from].unjoined || switches[to].unjoined)
+	if (ends == MAP_NONE || linker->ends.entries[ends].count > 1)
 		return MAP_NONE;
-	if (ends == MAP_NONE)
-		return cross(linker, from, to, MAP_NONE);
 
 	struct tally_entry *link = &linker->links.entries[linker->any_link[ends]];
 
-	if (linker->ends.entries[ends].count > 1 ||
-	    (link->b != MAP_NONE && tally_get(&linker->ends, to, from) > 1))
+	if (link->b != MAP_NONE &&
+	    (bundled[from] || bundled[to] || tally_get(&linker->ends, to, from) > 1))
 		return MAP_NONE;
 	link->count++;
 	return linker->any_link[ends];
 }
 
-/* The steps that end at a gap or a loopback, and the last step of a route that stops short. */
+/* The steps that end at a gap, and the last step of a route that stops short. */
 static void
-cross_the_rest(struct linker *linker, const struct map_pair *pair, struct map_route *route)
+cross_gaps(struct linker *linker, const bool *bundled, const struct map_pair *pair,
+	   struct map_route *route)
 {
 	const struct fabric_map *map = linker->draft->map;
 	struct map_hop *hops = draft_hops(map, route);
@@ -158,7 +202,7 @@ cross_the_rest(struct linker *linker, const struct map_pair *pair, struct map_ro
 	}
 	for (unsigned int i = 1; i < route->hop_count; i++)
 		if (hops[i].link == MAP_NONE)
-			hops[i].link = cross_only_link(linker, hops[i - 1].at, hops[i].at);
+			hops[i].link = cross_only_link(linker, bundled, hops[i - 1].at, hops[i].at);
 }
 
 struct load {
@@ -217,9 +261,15 @@ link_routes(struct linker *linker)
 	linker->link_of = indexes_create(map->address_count);
 	for (size_t i = 0; i < map->route_count; i++)
 		cross_interfaces(linker, &map->routes[i]);
+	for (size_t i = 0; i < map->route_count; i++)
+		if (!map->routes[i].spoiled)
+			cross_loopbacks(linker, &map->routes[i]);
+
+	g_autofree bool *bundled = find_bundles(linker);
+
 	FOR_EACH_ROUTE(map, pair, route)
 		if (!route->spoiled)
-			cross_the_rest(linker, pair, route);
+			cross_gaps(linker, bundled, pair, route);
 }
 
 static void
@@ -282,6 +332,32 @@ list_links(const struct linker *linker)
 	}
 }
 
+/* A cable runs both ways, so a spine with many links that lack their reverse is only a piece. */
+static void
+mark_pieces(const struct linker *linker)
+{
+	struct map_builder *draft = linker->draft;
+	g_autofree int64_t *balance = g_new0(int64_t, draft->switch_count + 1);
+
+	for (size_t i = 0; i < linker->ends.count; i++) {
+		const struct tally_entry *ends = &linker->ends.entries[i];
+		int vote = tally_get(&linker->ends, ends->b, ends->a) == 0 ? 3 : -1;
+
+		balance[ends->a] += vote;
+		balance[ends->b] += vote;
+	}
+	for (size_t i = 0; i < draft->port_count; i++)
+		if (draft->map->ports[i].leaf != MAP_NONE)
+			balance[draft->map->ports[i].leaf] = 0;
+	for (size_t i = 0; i < draft->map->link_count; i++) {
+		const struct map_link *link = &draft->map->links[i];
+		struct draft_switch *to = &draft->switches[link->to];
+
+		to->unjoined |=
+			balance[link->to] > 0 && ip_is_set(&link->to_address) && to->name == NULL;
+	}
+}
+
 static void
 count_routes(struct map_builder *draft)
 {
@@ -321,6 +397,7 @@ draft_find_links(struct map_builder *draft)
 		link_routes(&linker);
 	}
 	list_links(&linker);
+	mark_pieces(&linker);
 	count_routes(draft);
 	linker_free(&linker);
 }

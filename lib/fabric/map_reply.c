@@ -173,8 +173,8 @@ list_gaps(const struct fabric_map *map)
 	     "of InfiniBand or EFA without a place (give --fabric the output of ibnetdiscover)");
 	note(gaps, unplaced[TRACING_UNAVAILABLE], "ports",
 	     "without a place, since they are closed or cannot trace");
-	note(gaps, unjoined, "interfaces",
-	     "that could not be joined into switches (--fabric can say which belong together)");
+	note(gaps, unjoined, "switches",
+	     "that may be pieces of others (more routes, or --fabric, can join them)");
 	return gaps;
 }
 

@@ -55,11 +55,26 @@ def summaries(found):
     return [one["summary"] for one in found["miswired"]]
 
 
+def wait_faults(daemon, wanted):
+    """A busy test machine overloads any daemon, which is then a true finding."""
+    faults = []
+
+    def named():
+        faults[:] = [fault for fault in daemon.query("diagnose")["faults"] if fault["kind"] != "overloaded"]
+        return [(fault["kind"], fault["node"]) for fault in faults] == wanted
+
+    try:
+        wait_for(f"faults {wanted}", named, 40, interval=0.3)
+    finally:
+        print([fault["summary"] for fault in faults])
+
+
 def test_a_dozen_hosts_map_their_fabric_under_the_icmp_limit(network, fleet):
     fabric = LeafSpine(network, leaves=4, spines=4, hosts_per_leaf=3)
     daemons = fleet.on_hosts(fabric.hosts, *fabric.ports)
     wait_true_map(daemons[5], fabric)
-    found = wait_map(daemons[0], "coverage", lambda found: found["coverage"]["links_covered"] == 32)
+    found = wait_map(daemons[0], "coverage", lambda found: found["coverage"]["links_covered"] == 32
+                     and sum(len(one["addresses"]) for one in found["switches"]) == 44)
     assert [group.get("nodes") for group in found["groups"]] == [
         [f"n{host}" for host in fabric.under(leaf)] for leaf in range(4)] + [None]
 
@@ -102,11 +117,10 @@ def test_a_silent_spine_and_one_that_answers_from_its_loopback(network, fleet):
 def test_swapped_cables_are_one_finding_until_mended(network, fleet, ipv6, readdress):
     fabric = LeafSpine(network, leaves=2, spines=1, hosts_per_leaf=3, rails=2, shared_spines=True, ipv6=ipv6)
     daemons = fleet.on_hosts(fabric.hosts, *fabric.ports)
-    wait_map(daemons[0], "leaves", lambda found: sorted(
-        one["ports"] for one in found["switches"] if one["tier"] == 1) == [3] * 4)
+    wait_map(daemons[0], "leaves", lambda found: sizes(found) == (6, 8, 12) and not found["gaps"])
     fabric.swap_cables(4, readdress=readdress)
-    wait_map(daemons[0], "the swap", lambda found: summaries(found) == [
-        "the cables of n4 udp:eth1 and udp:eth2 are swapped"])
+    wait_faults(daemons[0], [("miswired", "n4")])
+    assert summaries(daemons[1].query("map")) == ["the cables of n4 udp:eth1 and udp:eth2 are swapped"]
     fabric.mend()
     wait_map(daemons[0], "mending", lambda found: summaries(found) == [], 60)
 
@@ -136,3 +150,4 @@ def test_switches_that_do_not_route_are_known_by_lldp_and_held_to_a_file(network
     found = wait_map(daemons[0], "finding", summaries)
     assert [(one["node"], one["switch"], one["expected_switch"]) for one in found["miswired"]] == [
         ("n1", "a", "b")]
+    wait_faults(daemons[0], [("miswired", "n1")])

@@ -57,6 +57,12 @@ def test_names_stay_text_in_every_format(saved):
     path = saved(json.loads(text.replace('"n0"', '"n0 Switches=x"')))
 
     assert "\x1b" not in sonde("map", path).stdout
+    moved = json.loads(path.read_text())
+    moved["ports"][4].update(port="\x1b[2J")
+    listed = path.with_name("listed")
+    listed.write_text("a n4:\x1b[2J n[14-15]:eth1\n")
+    warned = sonde("map", saved(moved, "moved"), "--expect", listed, "--format", "dot", status=1)
+    assert "wrong leaf" in warned.stderr and "\x1b" not in warned.stdout + warned.stderr
     lines = sonde("map", path, "--format", "slurm").stdout.splitlines()[1:]
     assert len({line.split()[0] for line in lines}) == 9
     assert all(re.fullmatch(r"SwitchName=[-\w.]+ (Nodes|Switches)=[-\w.,\[\]]+", line) for line in lines)

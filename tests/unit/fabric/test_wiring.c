@@ -157,6 +157,35 @@ Test(wiring, rails_with_leaves_of_other_sizes_are_in_order)
 	}
 }
 
+/* As in a large fleet's first minute, under an ICMP limit and with hosts yet to report. */
+Test(wiring, a_fabric_that_is_hardly_traced_is_in_order)
+{
+	struct seeded random = seeded_start("hardly traced", 1);
+
+	for (int round = 0; round < 24; round++) {
+		struct model model = {.hosts = 100,
+				      .rails = 4,
+				      .hosts_per_leaf = 16,
+				      .spines = 8,
+				      .gateways = round % 4,
+				      .answering = {round % 4 > 0, round % 4 > 1},
+				      .gap_ratio = seeded_uniform(&random, 0.75, 0.98),
+				      .seed = seeded_next(&random)};
+		struct map_builder *builder = map_builder_create();
+
+		model_start(&model);
+		for (unsigned int host = 0; host < model.hosts; host++) {
+			struct host_routes routes = model_host(&model, host);
+
+			if (round < 12 || seeded_chance(&random, 0.85))
+				map_builder_add(builder, &routes);
+			host_routes_free(&routes);
+		}
+		expect_findings(builder, NULL, "");
+		model_free(&model);
+	}
+}
+
 Test(wiring, a_fabric_without_a_pattern_is_in_order)
 {
 	struct seeded random = seeded_start("no pattern", 1);
