@@ -16,7 +16,7 @@ fabric_format_of(const struct input *input)
 						 "Switch\t", "Ca\t"};
 	const char *head = input_head(input), *start = first_content(head);
 
-	if (*start == '{' || *start == '[')
+	if (*start == '{' || *start == '[' || *start == '/')
 		return FABRIC_JSON;
 	for (size_t i = 0; i < ARRAY_SIZE(infiniband); i++)
 		if (g_str_has_prefix(start, infiniband[i]))
