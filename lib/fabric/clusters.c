@@ -165,8 +165,8 @@ join_sparse(struct clusters *clusters, const struct tally *edges, size_t vertex_
 	for (size_t v = 0; v < vertex_count; v++)
 		if (clusters->of[v] != NONE)
 			sizes[clusters->of[v]]++;
-	for (const struct tally_entry *edge = edges->entries; edge < edges->entries + edges->count;
-	     edge++) {
+	for (size_t i = 0; i < edges->count; i++) {
+		const struct tally_entry *edge = &edges->entries[i];
 		uint32_t a = clusters->of[edge->a], b = clusters->of[edge->b];
 
 		if (a == b) {

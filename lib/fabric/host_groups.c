@@ -255,8 +255,9 @@ host_groups(const struct fabric_map *map)
 	for (unsigned int tier = 2; tier <= top; tier++)
 		add_tier(&tree, tier);
 
-	for (const struct group *group = tree.groups; group < tree.groups + tree.group_count;
-	     group++)
+	for (size_t i = 0; i < tree.group_count; i++) {
+		const struct group *group = &tree.groups[i];
+
 		json_array_append_new(
 			all,
 			OBJECT({"group", json_string(group->name)},
@@ -266,6 +267,7 @@ host_groups(const struct fabric_map *map)
 							       ? tree.groups[group->parent].name
 							       : NULL)},
 			       {"nodes", group->nodes}));
+	}
 	for (size_t i = 0; i < tree.group_count; i++)
 		g_free(tree.groups[i].name);
 	for (size_t i = 0; i < map->host_count; i++)

@@ -21,6 +21,9 @@ map_builder_create(void)
 
 	draft->map = g_atomic_rc_box_new0(struct fabric_map);
 	draft->map->texts = g_string_chunk_new(4096);
+	/* Never NULL, so that loops may point into them even when they are empty. */
+	draft->map->pairs = g_new(struct map_pair, 1);
+	draft->map->routes = g_new(struct map_route, 1);
 	return draft;
 }
 

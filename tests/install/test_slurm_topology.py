@@ -15,7 +15,6 @@ SlurmctldHost=head(127.0.0.1)
 SlurmUser=root
 StateSaveLocation=/run/slurm
 SlurmctldLogFile=/run/slurm/log
-CommunicationParameters=NoInAddrAny
 TopologyPlugin=topology/tree
 SelectType=select/cons_tres
 NodeName=n[0-{last}] NodeAddr=127.0.0.1 Port=[7000-{last_port}]
@@ -33,6 +32,7 @@ def as_slurm_reads(topology, hosts):
                           --seed-file /run/munge/seed""")
         sandbox.path("/etc/slurm/slurm.conf").write_text(
             SLURM_CONF.format(last=hosts - 1, last_port=6999 + hosts))
+        sandbox.path("/etc/hosts").write_text("127.0.0.1 localhost head\n")
         sandbox.path("/etc/slurm/topology.conf").write_text(topology)
         sandbox.start("exec slurmctld-wlm -D 2>/dev/null")
         try:
