@@ -60,11 +60,12 @@ counts_as_evidence(const struct watched_edge *edge, int64_t now_ns)
 	       (edge->last.presence == PEER_HEARD || watched_edge_works(edge, now_ns));
 }
 
-/* One direction of the edges of a port that lose anything in it. */
+/* One direction of the edges of a port that lose anything, in either. */
 struct lossy_flows {
 	struct flow_counts *counts;
 	size_t count, losing;
-	unsigned int edges, clean_edges; /* those that do, and the port's others */
+	unsigned int edges,
+		clean_edges; /* of the port: those that lose in this one, and the rest */
 	struct outcomes total;
 };
 
@@ -77,17 +78,19 @@ gather_lossy_flows(const struct judged_host *host, const char *port, bool outbou
 	FOR_EACH_EDGE(edge, host->watch) {
 		const struct edge_figures *figures = &edge->figures;
 		enum direction way = outbound == edge->last.probes ? FORWARD : BACKWARD;
-		size_t losing = 0;
+		size_t losing = 0, losing_back = 0;
 
 		if (strcmp(edge->last.port, port) != 0 || !counts_as_evidence(edge, now_ns) ||
 		    figures->completed == 0)
 			continue;
-		for (unsigned int i = 0; i < figures->path_count; i++)
+		for (unsigned int i = 0; i < figures->path_count; i++) {
 			losing += figures->paths[i].flows[way].spans[span].lost > 0;
+			losing_back += figures->paths[i].flows[!way].spans[span].lost > 0;
+		}
 		flows.losing += losing;
 		flows.edges += losing > 0;
 		flows.clean_edges += losing == 0;
-		for (unsigned int i = 0; losing > 0 && i < figures->path_count; i++) {
+		for (unsigned int i = 0; losing + losing_back > 0 && i < figures->path_count; i++) {
 			const struct flow_counts *counts =
 				&figures->paths[i].flows[way].spans[span];
 

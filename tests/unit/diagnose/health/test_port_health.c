@@ -35,7 +35,7 @@ TestSuite(port_health, .fini = forget);
 /*
  * A letter for each peer: . sound, x dead, l loses a packet in twenty, p has a dead path,
  * d has its own link down, s is silent on every network, h has hung up, w is slow,
- * r loses at random on its lossy paths.
+ * r loses at random on its lossy paths, f forward on five paths of eight, b backward on one.
  */
 static void
 see_peer(unsigned int peer, char letter)
@@ -58,7 +58,8 @@ see_peer(unsigned int peer, char letter)
 					 .far_reach_percent = host.far_reach_percent};
 
 	for (int i = 0; i < EXCHANGES_PER_TICK; i++) {
-		struct exchange exchange = {.path = totals->begun % (letter == 'r' ? 8 : 4),
+		struct exchange exchange = {.path = totals->begun %
+						    (strchr("rfb", letter) != NULL ? 8 : 4),
 					    .unconfirmed = strchr("sh", letter) != NULL};
 
 		if (strchr("xd", letter) != NULL || (letter == 'p' && exchange.path < 2))
@@ -69,7 +70,10 @@ see_peer(unsigned int peer, char letter)
 			for (int part = 0; part < PACKETS_PER_TRIPLET; part++)
 				exchange.lost[FORWARD] +=
 					seeded_chance(&host.random, host.loss_chance);
-		exchange.completed = exchange.lost[FORWARD] == 0 && !exchange.unconfirmed;
+		exchange.lost[FORWARD] += letter == 'f' && exchange.path < 5;
+		exchange.lost[BACKWARD] = letter == 'b' && exchange.path == 0;
+		exchange.completed = exchange.lost[FORWARD] + exchange.lost[BACKWARD] == 0 &&
+				     !exchange.unconfirmed;
 		edge_counts_take_outcome(totals, &exchange);
 		totals->begun++;
 	}
@@ -153,6 +157,11 @@ Test(port_health, loss_on_a_few_paths_of_each_edge_is_not_the_port_s)
 	cr_expect_leq(count_degraded("rrrr", 2, 0.02, 60), 1);
 	cr_expect_eq(count_degraded("rrrr", 8, 0.05, 10), 10);
 	cr_expect_eq(count_degraded("rrrr", 8, 0.005, 60), 10);
+}
+
+Test(port_health, one_edge_whose_paths_favour_a_bad_link_does_not_make_loss_even)
+{
+	cr_assert_eq(state_after("fb..", 20), PORT_HEALTHY);
 }
 
 Test(port_health, loss_to_peers_behind_another_leaf_is_not_the_port_s)
