@@ -87,7 +87,9 @@ live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limi
 		byte_map_add(&collection.hosts, TEXT_KEY(hosts[i].name), (void *)&hosts[i]);
 		heard += hosts[i].attendance == ATTENDANCE_HEARD;
 	}
-	for (const struct snapshot_host *host = hosts; host < hosts + snapshot->count; host++) {
+	for (size_t i = 0; i < snapshot->count; i++) {
+		const struct snapshot_host *host = &hosts[i];
+
 		/* A host that hears nobody at all should learn of that. */
 		if (attendance_is_fault(host->attendance) ||
 		    (heard == 1 && may_have_died(snapshot, host)))

@@ -107,6 +107,25 @@ def test_the_reference_answers_for_a_host_with_its_age_and_then_admits_that_it_h
     assert reply["partial"] != (("stalled", "n2") in faults(reply)), reply
 
 
+def test_while_the_reference_is_replaced_no_other_host_is_called_dead(fleet):
+    daemons = fleet.on_loopback(3, *QUIET)
+    wait_healthy(daemons[2], None)
+    frozen = fleet.daemons[daemons[2].query("now")["reference"]]
+    other, asker = (daemon for daemon in daemons if daemon is not frozen)
+    frozen.signal(signal.SIGSTOP)
+    reply = asker.query("fleet", timeout_ms=2000)
+    assert reply["reference"] != frozen.name
+    assert [host["gpus"] is not None for host in reply["hosts"]] == [True, True, False]
+
+    def replaced():
+        assert states(other)[asker.name][0] == "active"
+        diagnosis = asker.query("diagnose")
+        assert faults(diagnosis) in ([], [("stalled", frozen.name)]), diagnosis
+        return diagnosis["reference"] and faults(diagnosis)
+
+    wait_for("the new reference's verdict", replaced)
+
+
 def test_without_a_reference_ten_thousand_absent_members_delay_no_answer(fleet):
     *own, closed = free_ports(4)
     nodes = ",".join([f"m[0-39]-[1-250]=127.1.[0-39].[1-250]:{closed}",
