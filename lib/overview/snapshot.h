@@ -66,11 +66,11 @@ void snapshot_set_reference(struct snapshot *snapshot, const char *name);
 
 /* Adds what the node holds of a member. Only the reference holds anything of others. */
 void snapshot_add_held(struct snapshot *snapshot, const struct snapshot_source *source,
-		       uint32_t member);
+		       uint32_t number);
 
 /* Adds a member from its own packed snapshot, or from an error of questions_gather(). */
 void snapshot_add_reply(struct snapshot *snapshot, const struct snapshot_source *source,
-			uint32_t member, const json_t *reply, int64_t asked_ns);
+			uint32_t number, const json_t *reply, int64_t asked_ns);
 
 /* Roughly what a host takes when packed. */
 size_t snapshot_host_bytes(const struct snapshot_host *host);

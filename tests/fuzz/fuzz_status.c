@@ -35,7 +35,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	snapshot_add_packed(&snapshot, (struct blob){data, size}, 0);
 	snapshot_settle(&snapshot);
-	require_json(ranking = rank_hosts(&snapshot, size % 2));
+	ranking = rank_hosts(&snapshot, size % 2);
+	require_json(ranking);
 	diagnosis = live_diagnosis(&snapshot, &(struct health_limits){.max_loss = MAX_LOSS_DEFAULT},
 				   NULL);
 	require_json(diagnosis);

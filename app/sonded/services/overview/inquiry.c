@@ -108,7 +108,10 @@ ask_again(struct inquiry *inquiry)
 			json_array_append_new(heard, json_string(snapshot->hosts[i].name));
 	}
 	inquiry->asked_again = true;
-	return any_silent && (refusal = ask_members(inquiry, heard)) == NULL;
+	if (!any_silent)
+		return false;
+	refusal = ask_members(inquiry, heard);
+	return refusal == NULL;
 }
 
 static void

@@ -25,4 +25,6 @@ void subscriptions_announce_fleet(struct subscriptions *subscriptions, const cha
 void subscriptions_greet_with(struct subscriptions *subscriptions,
 			      void (*greet)(void *context, struct subscriber *subscriber),
 			      void *context);
-void subscriber_tell(void *subscriber, const char *type, json_t *fields);
+
+/* The context is the subscriber. */
+void subscriber_tell(void *context, const char *type, json_t *fields);
