@@ -217,7 +217,7 @@ channel_send(struct channel *channel, const char *to, json_t *message)
 
 	json_object_set_new(message, "from", json_string(self));
 	json_object_set_new(message, "protocol", json_integer(CONTROL_PROTOCOL));
-	if (node_names_match(to, self)) {
+	if (validator_is_self(&channel->dialer.validator, to)) {
 		socket_set_wake(&channel->dialer.sockets);
 		g_queue_push_tail(&channel->to_self, message);
 		return true;

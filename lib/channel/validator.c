@@ -104,6 +104,30 @@ same_name(const char *name)
 	return json_sprintf("another node also calls itself %s: check --name and --nodes", name);
 }
 
+static bool
+is_listed_as(const struct members *members, const char *name)
+{
+	uint32_t number = members_find_id(members, member_id_of(name));
+
+	return number != MEMBER_NONE && member_is_expected(&members->list[number]);
+}
+
+/* A short name and a full one are one node's, unless the list has both. */
+static bool
+is_same_node(const struct validator *validator, const char *a, const char *b)
+{
+	if (!node_names_match(a, b))
+		return false;
+	return strcmp(a, b) == 0 || !is_listed_as(validator->members, a) ||
+	       !is_listed_as(validator->members, b);
+}
+
+bool
+validator_is_self(const struct validator *validator, const char *name)
+{
+	return is_same_node(validator, name, validator->self);
+}
+
 bool
 validator_take_refusal(struct validator *validator, const struct member *member,
 		       const struct envelope *refusal)
@@ -113,9 +137,9 @@ validator_take_refusal(struct validator *validator, const struct member *member,
 	if (refusal->protocol != CONTROL_PROTOCOL)
 		validator_complain(validator, member->name,
 				   other_protocol(member->name, refusal->protocol));
-	else if (member->unnamed && node_names_match(refusal->from, validator->self))
+	else if (member->unnamed && validator_is_self(validator, refusal->from))
 		validator_complain(validator, validator->self, same_name(validator->self));
-	else if (!member->unnamed && !node_names_match(refusal->from, member->name))
+	else if (!member->unnamed && !is_same_node(validator, refusal->from, member->name))
 		validator_complain(
 			validator, member->name,
 			json_sprintf("node %s is not at %s port %u, where the daemon calls itself "
@@ -138,9 +162,9 @@ validator_check(struct validator *validator, const struct envelope *envelope)
 		validator_complain(validator, from, other_protocol(from, envelope->protocol));
 		return CHANNEL_OTHER_PROTOCOL;
 	}
-	if (envelope->to != NULL && !node_names_match(envelope->to, validator->self))
+	if (envelope->to != NULL && !validator_is_self(validator, envelope->to))
 		return CHANNEL_STRANGER;
-	if (node_names_match(envelope->from, validator->self)) {
+	if (validator_is_self(validator, envelope->from)) {
 		validator_complain(validator, validator->self, same_name(validator->self));
 		return CHANNEL_STRANGER;
 	}

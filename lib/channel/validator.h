@@ -36,6 +36,8 @@ struct validator {
 void validator_init(struct validator *validator, const struct members *members, const char *self);
 void validator_free(struct validator *validator);
 
+bool validator_is_self(const struct validator *validator, const char *name);
+
 /* Returns the counter under which the message falls. */
 enum channel_counter validator_check(struct validator *validator, const struct envelope *envelope);
 
