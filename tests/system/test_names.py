@@ -31,6 +31,8 @@ def test_long_names_stay_whole_and_their_short_forms_find_them(fleet):
     wait_for("metrics", lambda: f'peer="{names[1]}"' in (folder / "0.prom").read_text())
 
     b.wait_records("clock", 2, node=names[1], reference=names[0], status="ok")
+    for daemon, of in ((a, "gpu0"), (b, "gpu1")):
+        wait_for(f"the records of {of}", lambda: daemon.query("journal", of=of, types=["clock"])["lines"])
     a.sonde("journal", "--nodes", "gpu[0-1]", "--output", folder / "all.jsonl")
     records = [json.loads(line) for line in (folder / "all.jsonl").read_text().splitlines()]
     assert {record["node"] for record in records if record["type"] == "clock"} == set(names)
@@ -86,3 +88,14 @@ def test_a_node_takes_the_spelling_of_its_list(check_on_host, fleet):
 def test_overrides_take_either_form(check_on_host, host_name, members, key, applies):
     settings = check_on_host(host_name, {**members, "paths": 2, "overrides": {key: {"paths": 3}}})
     assert settings["paths"] == (3 if applies else 2)
+
+
+def test_a_list_may_have_a_name_both_alone_and_with_more_after_a_dot(fleet):
+    names = ["gpu1", "gpu1.b"]
+    nodes = ",".join(f"{name}=127.0.0.1:{port}" for name, port in zip(names, free_ports(2)))
+    a, b = (fleet.add(name, "--nodes", nodes, "--reference", "gpu1", "--window", "250ms").start()
+            for name in names)
+    b.wait_state(reference="gpu1")
+    assert a.query("members")["states"] == dict.fromkeys(names, "active")
+    assert a.query("health_check", node="gpu1.b")["node"] == "gpu1.b"
+    assert b.query("health_check", node="gpu1")["node"] == "gpu1"

@@ -16,6 +16,7 @@ struct journal_service {
 struct reading {
 	struct query *query;
 	struct page_request request;
+	char owner[NODE_NAME_SIZE]; /* a copy, for the member may be renamed meanwhile */
 	struct journal_query wanted;
 	struct journal_page page;
 	struct journal *journal; /* if the page is to tell what has not reached its files */
@@ -84,15 +85,22 @@ answer_journal(void *state, struct query *query)
 {
 	struct journal_service *service = state;
 	const struct config *config = &service->io->setup->config;
+	const struct members *members = &service->io->setup->plan.members;
 	struct page_request request = {INT64_MIN, INT64_MAX, .owner = config->name};
 	struct reading *reading;
 	struct error err;
+	uint32_t owner;
 	int rc = fields_read(query->request, page_request_fields, &request, &err);
 
 	for (size_t i = 0; rc == 0 && i < request.type_count; i++)
 		rc = record_type_check(request.types[i], NULL, &err);
 	if (rc < 0)
 		return reply_bad_request(&err);
+	/* Records carry the member's own spelling. A name that is no member's may be a former
+	 * one's. */
+	owner = members_find(members, request.owner);
+	if (owner != MEMBER_NONE)
+		request.owner = members->list[owner].name;
 	reading = g_new(struct reading, 1);
 	*reading = (struct reading){
 		.query = query,
@@ -101,13 +109,14 @@ answer_journal(void *state, struct query *query)
 			   .since_ns = request.since_ns,
 			   .until_ns = request.until_ns,
 			   .types = request.has_types ? reading->request.types : NULL,
-			   .node = request.owner,
+			   .node = reading->owner,
 			   .cursor = request.cursor,
 			   .limit_bytes = PAGE_BYTES,
 			   .lists_others = strcmp(request.owner, config->name) != 0},
 		.mark = journal_mark(service->io->journal),
 		.pending_ns = TIME_NEVER,
 	};
+	g_strlcpy(reading->owner, request.owner, sizeof(reading->owner));
 	if (request.cursor == NULL && strcmp(request.owner, config->name) == 0) {
 		int64_t end_ns = node_pending_window_ns(service->io->node);
 		int64_t now_ns = local_now(service->io->setup);
