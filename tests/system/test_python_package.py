@@ -93,6 +93,34 @@ def test_an_allocation_tells_its_health_and_can_keep_degraded_nics(sonde, daemon
     assert allocation.health == {"eth1": "unknown"} and "eth1 is unknown" in allocation.warnings[0]
 
 
+def test_a_matrix_is_started_awaited_and_cancelled(sonde, daemon):
+    with sonde.Client(daemon.dir) as client:
+        run = client.matrix_start(["n0", "n1"], pattern="rail", exchanges=20, cadence=0.001,
+                                  threshold=0.5, watch=0.01)["run"]
+        result = client.matrix_result(run)
+        assert (result["state"], result["cadence_ns"], result["exchanges"]) == ("completed", 10**6, 20)
+        assert sorted(port["node"] for port in result["ports"]) == ["n0", "n1"]
+        assert len(result["cells"]) == result["pairs"] == 2 and "cursor" not in result
+        client.matrix_start(exchanges=90, cadence=0.1, watch=0.01, detach=True)
+    with sonde.Client(daemon.dir) as client:
+        assert client.matrix_status()["state"] == "running"
+        assert client.matrix_cancel()["state"] == "cancelled"
+        with pytest.raises(sonde.QueryError) as refusal:
+            client.matrix_result(run)
+        assert refusal.value.code == "no_matrix"
+
+
+def test_the_pages_of_a_matrix_are_joined(sonde, monkeypatch):
+    status = {"run": "r", "state": "completed"}
+    replies = {None: status,
+               0: {**status, "ports": [1], "findings": [], "cells": [1], "cursor": 1},
+               1: {"ports": [2], "findings": [1], "cells": [2], "cursor": 2},
+               2: {"cells": [3], "cursor": None}}
+    client = sonde.Client()
+    monkeypatch.setattr(client, "query", lambda _, run, cursor=None: replies[cursor])
+    assert client.matrix_result() == {**status, "ports": [1, 2], "findings": [1], "cells": [1, 2, 3]}
+
+
 def test_a_client_outlives_errors_and_a_restart(sonde, daemon):
     with sonde.Client(daemon.dir) as client:
         news = client.subscribe("lease")

@@ -14,11 +14,16 @@ from .errors import NoTime, NoToken, QueryError, SondeError, Unreachable
 from .values import Action, Advice, Allocation, Now, Reply
 
 _POLL_S = 0.05
+_POLL_S_PER_HOST = 0.0002
 _CHECK_S = 50
 
 
 def _milliseconds(seconds: Optional[float]) -> Optional[int]:
     return None if seconds is None else math.ceil(seconds * 1000)
+
+
+def _nanoseconds(seconds: Optional[float]) -> Optional[int]:
+    return None if seconds is None else round(seconds * 1e9)
 
 
 def _request(query_type: str, **fields: Any) -> Reply:
@@ -59,7 +64,7 @@ class Client:
     def query(self, query_type: str, **fields: Any) -> Reply:
         """Any query. Raises QueryError if the daemon refuses it."""
         waits_s = (fields.get("wait_ms") or fields.get("timeout_ms") or 0) / 1000
-        if query_type == "check":
+        if query_type in ("check", "matrix_start"):
             waits_s = (fields.get("watch_ms") or 0) / 1000 + _CHECK_S
         connection = self._take_connection()
         try:
@@ -131,9 +136,8 @@ class Client:
                  threshold: Optional[float] = None, max_loss: Optional[float] = None,
                  timeout: float = 20) -> Reply:
         """The reply, with `faults`, `notes` and `partial`."""
-        threshold_ns = None if threshold is None else round(threshold * 1e9)
-        return self.query("diagnose", nodes=nodes, threshold_ns=threshold_ns, max_loss=max_loss,
-                          timeout_ms=_milliseconds(timeout))
+        return self.query("diagnose", nodes=nodes, threshold_ns=_nanoseconds(threshold),
+                          max_loss=max_loss, timeout_ms=_milliseconds(timeout))
 
     def map(self, *, timeout: float = 20) -> Reply:
         """The fabric. The reply has `switches`, `links`, `ports`, `groups`, `coverage` and `miswired`."""
@@ -142,6 +146,46 @@ class Client:
     def check(self, nodes: Union[str, Sequence[str], None] = None, watch: float = 1) -> Reply:
         """Compares the hosts' NICs. The reply has `healthy`, `hosts` and `findings`."""
         return self.query("check", nodes=nodes, watch_ms=_milliseconds(watch))
+
+    def matrix_start(self, nodes: Union[str, Sequence[str], None] = None, *,
+                     pattern: Optional[Literal["mesh", "rail", "incast", "pairs"]] = None,
+                     servers: Optional[str] = None, peers: Optional[int] = None,
+                     exchanges: Optional[int] = None, cadence: Optional[float] = None,
+                     parallel: Optional[int] = None, threshold: Optional[float] = None,
+                     max_loss: Optional[float] = None, timeout: Optional[float] = None,
+                     watch: Optional[float] = None, detach: bool = False) -> Reply:
+        """Begins to measure pairs of ports, and returns the progress, with the id in `run`.
+
+        Closing the client cancels the run, unless it is detached.
+        """
+        return self.query("matrix_start", nodes=nodes, pattern=pattern, servers=servers,
+                          peers=peers, exchanges=exchanges, cadence_ns=_nanoseconds(cadence),
+                          parallel=parallel, threshold_ns=_nanoseconds(threshold),
+                          max_loss=max_loss, timeout_ms=_milliseconds(timeout),
+                          watch_ms=_milliseconds(watch), detach=detach)
+
+    def matrix_status(self, run: Optional[str] = None) -> Reply:
+        """The progress of this run, or of the latest: `state`, `pairs_done` and `coverage`."""
+        return self.query("matrix_status", run=run)
+
+    def matrix_result(self, run: Optional[str] = None) -> Reply:
+        """Waits for the run to end. Returns its progress with all `ports`, `findings` and `cells`."""
+        status = self.matrix_status(run)
+        while status["state"] == "running":
+            # Each reply lists every host.
+            time.sleep(max(_POLL_S, len(status["hosts"]) * _POLL_S_PER_HOST))
+            status = self.matrix_status(status["run"])
+        page = result = self.query("matrix_status", run=status["run"], cursor=0)
+        while page["cursor"] is not None:
+            page = self.query("matrix_status", run=status["run"], cursor=page["cursor"])
+            for key in ("ports", "findings", "cells"):
+                result[key] += page.get(key, [])
+        del result["cursor"]
+        return result
+
+    def matrix_cancel(self, run: Optional[str] = None) -> Reply:
+        """For the user who started the run, and root. What it has measured stays."""
+        return self.query("matrix_cancel", run=run)
 
     def allocate(self, channels: Optional[int] = None, *,
                  gpus: Optional[Sequence[Union[int, str]]] = None,
