@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "base/field.h"
+#include "base/field_types.h"
 #include "base/util.h"
 
 /* How the JSON form and the packed form get at a struct's members. */

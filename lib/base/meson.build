@@ -33,6 +33,7 @@ headers = [
   'errors.h',
   'exchange.h',
   'field.h',
+  'field_types.h',
   'folders.h',
   'histogram.h',
   'hostlist.h',

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/vector.h"
-#include "diagnose/finding_details.h"
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -45,6 +45,9 @@ void finding_absorb(struct finding *whole, struct finding *part);
 /* One cause is one finding: a cable that is bad both ways, or one that is both slow and lossy. */
 void findings_join_by_site(struct findings *findings);
 
+/* Gives its fault the names, addresses and 5-tuples that it needs in order to outlive the map. */
+void finding_add_details(const struct layout *layout, struct finding *finding);
+
 /* Makes faults of them, the gravest first, and files those. */
 void findings_file(struct findings *findings);
 void findings_free(struct findings *findings);

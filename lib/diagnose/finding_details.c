@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "diagnose/finding_details.h"
-
 #include "base/hostlist_fold.h"
 #include "base/vector.h"
+#include "diagnose/finding.h"
 
 #define ALTERNATIVES_MAX 8
 #define HOSTLIST_BYTES 160

@@ -59,3 +59,6 @@ extern const struct field ballot_fields[];
 
 /* What the table cannot check. */
 bool ballot_is_valid(const struct ballot *ballot);
+
+/* False if the ballot could not leave now. */
+typedef bool ballot_sender(void *context, uint32_t member, const struct ballot *ballot);

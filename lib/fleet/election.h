@@ -17,9 +17,6 @@
  */
 struct election;
 
-/* False if the ballot could not leave now. */
-typedef bool ballot_sender(void *context, uint32_t member, const struct ballot *ballot);
-
 /* The roster and its plan must outlive the election. */
 struct election *election_create(struct roster *roster, uint64_t boot_id, ballot_sender *send,
 				 void *context, int64_t now_ns);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/nanotime.h"
-#include "fleet/election.h"
+#include "fleet/ballot.h"
 #include "fleet/random_id.h"
 
 /* The inside of an election, shared by its parts. Each part calls only those declared before it. */
@@ -57,8 +57,8 @@ struct election {
 	int64_t loyal_until_ns, seeking_since_ns, direct_until_ns;
 	uint32_t attended; /* its leader, its candidate or its relay; perhaps itself, or none */
 	int64_t attended_since_ns, ask_ns;
-	bool attended_is_gone; /* it had answered, and now cannot be written to */
-	struct ballot told;    /* the flags and stance of the last ballot to it */
+	bool attended_is_gone;  /* it had answered, and now cannot be written to */
+	struct ballot told;     /* the flags and stance of the last ballot to it */
 	uint32_t failed_relays; /* in a row */
 	uint32_t relay_turn, scout_turn, canvass_turn;
 	int64_t scout_ns;

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/vector.h"
+#include "fleet/election.h"
 #include "fleet/election_state.h"
 
 /* How long a candidate that has just started asks around for a reference, unless all answer. */

@@ -5,8 +5,6 @@
 
 #include "matrix/matrix_sample.h"
 
-const char *const matrix_pattern_names[] = {"mesh", "rail", "incast", "pairs", NULL};
-
 #define TEAM_NONE UINT32_MAX
 
 /* Every pattern divides the ports into teams, and has each team probe all of one team. */

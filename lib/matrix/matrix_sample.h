@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "matrix/matrix_plan.h"
+#include "base/errors.h"
+#include "matrix/matrix_pairs.h"
 
 /*
  * Fills in the pairs and rounds of a plan that has only some of its pattern's pairs.

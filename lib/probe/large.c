@@ -1,4 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Large probes, which find links that carry only small packets.
+ *
+ * In a trial, both ends follow the third part of one exchange with a large probe on the same path.
+ * A path keeps its packets in order, so a later exchange on it shows what became of them. A trial
+ * counts only if both exchanges complete, and a missing probe only if no host may have dropped it.
+ */
+
 #include "probe/session.h"
 
 #define TRIAL_PERIOD_NS (8 * NS_PER_S)

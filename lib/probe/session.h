@@ -2,10 +2,11 @@
 #pragma once
 
 #include "base/counter.h"
+#include "base/exchange.h"
 #include "base/nanotime.h"
-#include "probe/large.h"
 #include "probe/ledger.h"
 #include "probe/session_settings.h"
+#include "probe/wire.h"
 
 /*
  * The inside of a session, shared by the engine and the two roles. Its times are steady: they are
@@ -68,6 +69,31 @@ struct reflector {
 	uint8_t fates[FATES_REMEMBERED];
 };
 
+/* See large.c. */
+struct large_trial {
+	uint64_t seq;
+	uint8_t left, arrived; /* at this end: a bit for each probe */
+	/* At the end that reflects, which may get a probe before the request that announces it. */
+	uint64_t arrived_seq;
+	/* At the end that probes. */
+	enum {
+		TRIAL_IDLE,
+		TRIAL_BEGUN,
+		TRIAL_COMPLETED
+	} stage;
+	bool path_fails; /* its last exchange did */
+	int64_t began_ns, due_ns;
+	uint32_t overflowed[DIRECTIONS];
+};
+
+struct large_probes {
+	/* What this end must send before any other part. */
+	uint8_t owed, owed_path;
+	/* A bit for each path whose trial is newer than the port's last count of its drops. */
+	uint16_t uncertain;
+	struct large_trial trials[PATHS_MAX];
+};
+
 struct session {
 	struct session_settings settings;
 	struct counter received, round_trips;
@@ -127,3 +153,17 @@ enum probe_drop reflector_receive(struct session *session, const struct probe *p
 /* The whole reply has been handed to the port, which took these parts. */
 void reflector_note_reply(struct session *session, uint64_t seq, unsigned int parts_left);
 void reflector_tell(struct session *session, const struct question *question, uint8_t *fates);
+
+/* At the end that probes. Returns a bit for each large probe that is to follow this exchange. */
+uint8_t large_begin(struct session *session, const struct attempt *attempt, uint64_t seq);
+
+/* Once an exchange has completed, or is overdue. May give it the verdict of an earlier trial. */
+void large_judge(struct session *session, struct attempt *attempt);
+
+/* As a third part leaves either end. A reply is given the fate of its path's last trial. */
+void large_follow_third(struct session *session, struct probe *third);
+
+/* Takes the next probe that is owed. */
+struct probe large_next(struct session *session);
+
+void large_receive(struct session *session, const struct probe *probe);
