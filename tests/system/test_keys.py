@@ -117,7 +117,8 @@ def test_a_rotation_costs_no_time_and_no_session_and_shuts_the_old_key_out(fleet
     began_ns, ended_ns = readings[0].before_ns, readings[-1].after_ns
     spans = [(start_ns, end_ns) for daemon in daemons for start_ns, end_ns in sessions(daemon)
              if start_ns < ended_ns and end_ns > began_ns]
-    # One for each pair, and each outlasted the rotation.
+    # One for each pair, and each outlasted the rotation. There are more before and after it, since
+    # an edge of a mesh may turn round when a member joins or leaves.
     assert len(spans) == 6 and all(start_ns < began_ns and end_ns > ended_ns for start_ns, end_ns in spans)
 
 
