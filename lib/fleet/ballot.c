@@ -15,6 +15,7 @@ static const struct field stance_fields[] = {
 	{STANCE(FLAG, fresh)},
 	{STANCE(FLAG, provisional)},
 	{STANCE(FLAG, leaving)},
+	{STANCE(FLAG, stuck)},
 	{STANCE(OBJECT, version), .table = electorate_version_fields},
 	{STANCE(ID, stored_id)},
 	{STANCE(COUNT, roster_epoch)},

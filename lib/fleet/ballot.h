@@ -22,6 +22,7 @@ struct stance {
 	bool fresh;       /* it has had no reference since it started */
 	bool provisional; /* it has only just started, and may have forgotten a promise */
 	bool leaving;
+	bool stuck; /* it has stood as a candidate, and hears no quorum */
 	struct electorate_version version;
 	uint64_t stored_id; /* of the electorate that is on its disk */
 	int64_t roster_epoch;

@@ -32,6 +32,7 @@ own_stance(const struct election *election)
 		.provisional =
 			election->fresh && election->now_ns < election->started_ns + PROVISIONAL_NS,
 		.leaving = election->leaving,
+		.stuck = election->stuck,
 		.version = election->electorate.version,
 		.stored_id = election->stored_id,
 		.roster_epoch = election->roster->epoch,
@@ -162,10 +163,29 @@ contact_find_or_add(struct election *election, uint32_t member)
 
 	if (contact == NULL) {
 		contact = g_new(struct contact, 1);
-		*contact = (struct contact){member, .loyal_until_ns = LONG_AGO};
+		*contact = (struct contact){member, .alive_until_ns = LONG_AGO,
+					    .loyal_until_ns = LONG_AGO, .page_again_ns = LONG_AGO};
 		g_hash_table_insert(election->contacts, GUINT_TO_POINTER(member), contact);
 	}
 	return contact;
+}
+
+/* A node that has moved is heard once its old self has fallen silent. */
+static bool
+is_from_double(const struct election *election, struct contact *contact,
+	       const struct ballot *ballot)
+{
+	const struct member *known = &election->plan->members.list[contact->member];
+	const struct endpoint claimed = {(char *)ballot->sender.host, ballot->sender.port};
+
+	if (ballot->run_id == contact->run_id || !contact_is_alive(election, contact) ||
+	    endpoints_equal(&claimed, &known->address))
+		return false;
+	if (!ballot->stance.provisional && !contact->has_double) {
+		member_warn_of_double(known, &claimed);
+		contact->has_double = true;
+	}
+	return true;
 }
 
 struct contact *
@@ -187,6 +207,8 @@ ballot_note(struct election *election, const struct ballot *ballot)
 		    ? ballot->serial <= contact->serial
 		    : ballot->boot_id == contact->boot_id && ballot->sent_ns < contact->sent_ns)
 		return NULL;
+	if (is_from_double(election, contact, ballot))
+		return NULL;
 	if (now_ns < echo_ns + ALIVE_NS || plan->members.list[member].state != MEMBER_ACTIVE)
 		plan_hear(plan, &ballot->sender, true);
 
@@ -204,6 +226,7 @@ ballot_note(struct election *election, const struct ballot *ballot)
 	contact->serial = ballot->serial;
 	contact->sent_ns = ballot->sent_ns;
 	contact->stance = ballot->stance;
+	contact->is_outranked &= ballot->stance.standing == STANDING_LEADS;
 	contact->rank = ballot->sender.rank;
 	contact->heard_ns = now_ns;
 	contact->alive_until_ns = echo_ns + ALIVE_NS;
@@ -245,8 +268,7 @@ ballot_announce(struct election *election)
 	*announced = own_stance(election);
 	election->announced_leader = leader;
 	election->roster_news_ns = election->now_ns + ROSTER_NEWS_NS;
-	FOR_EACH_CONTACT(contact, election)
-	{
+	FOR_EACH_CONTACT(contact, election) {
 		if (election->now_ns >= contact->attends_until_ns)
 			continue;
 

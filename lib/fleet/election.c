@@ -9,6 +9,8 @@
 /* An invited member deals with the leader itself for this long, in which it can get a seat. */
 #define INVITATION_NS (2 * NS_PER_S)
 #define LEAVE_PATIENCE_NS (2 * NS_PER_S)
+/* For a voter whose reference answers. Disks are slow when many hosts shut down together. */
+#define VOTER_LEAVE_PATIENCE_NS (5 * NS_PER_S)
 #define CONTACT_KEPT_NS (VOTE_KEPT_NS + 10 * NS_PER_S)
 
 struct election *
@@ -148,10 +150,11 @@ take_news(struct election *election, const struct contact *contact, const struct
 	if (ballot->has_electorate && offered->id != own->id &&
 	    (is_upstream ? !version_is_later(own, offered)
 			 : !election->confirmed && version_is_later(offered, own)))
-		electorate_adopt(&election->electorate, &ballot->electorate, is_upstream, election->plan);
+		electorate_adopt(&election->electorate, &ballot->electorate, is_upstream,
+				 election->plan);
 	if (!is_upstream)
 		return;
-	/* Until it holds the reference's electorate, it has nothing else to go by. */
+	/* From now on it votes only by the reference's electorate, and never as a founder. */
 	election->fresh &= own->id != contact->stance.version.id;
 	if (ballot->has_page && contact->member == election->attended) {
 		roster_take_page(election->roster, &ballot->page);
@@ -326,10 +329,11 @@ election_leave(struct election *election, int64_t now_ns)
 {
 	election->now_ns = now_ns;
 	election->leaving = election->is_stale = true;
-	election->hurry_until_ns = election->leave_by_ns = now_ns + LEAVE_PATIENCE_NS;
+	election->leaving_since_ns = now_ns;
+	election->hurry_until_ns = now_ns + LEAVE_PATIENCE_NS;
 	election->round_ns = now_ns;
 	if (is_direct(election))
-		election->direct_until_ns = election->leave_by_ns;
+		election->direct_until_ns = now_ns + VOTER_LEAVE_PATIENCE_NS;
 }
 
 bool
@@ -338,19 +342,24 @@ election_has_left(const struct election *election)
 	const struct plan *plan = election->plan;
 	const struct contact *leader = contact_find(election, election->leader);
 	enum member_state state = plan->members.list[plan->self].state;
+	bool is_voter = electorate_includes(&election->electorate, plan->self);
+	int64_t patience_ns = is_voter && contact_is_alive(election, leader)
+				      ? VOTER_LEAVE_PATIENCE_NS
+				      : LEAVE_PATIENCE_NS;
 
-	if (!election->leaving || is_in_office(election))
-		return election->leaving && election->now_ns >= election->leave_by_ns;
-	if (election->now_ns >= election->leave_by_ns ||
+	if (election->now_ns >= election->leaving_since_ns + patience_ns ||
 	    (election->attended_is_gone && election->attended == election->leader))
 		return true;
+	if (is_in_office(election))
+		return false;
 	/* Nobody can take note, unless a hand-over is under way. */
 	if (election->standing == STANDING_RESIGNS)
 		return election->successor.member == MEMBER_NONE;
 	if (election->standing == STANDING_SEEKS)
 		return election->fresh || election->now_ns >= election->seeking_since_ns + HURRY_NS;
-	if (leader != NULL && leader->stance.standing == STANDING_RESIGNS)
+	if (leader != NULL && leader->stance.standing == STANDING_RESIGNS &&
+	    leader->named == MEMBER_NONE)
 		return true;
-	return !electorate_includes(&election->electorate, plan->self) && election->roster->whole &&
-	       state != MEMBER_ACTIVE && state != MEMBER_SILENT;
+	return !is_voter && election->roster->whole && state != MEMBER_ACTIVE &&
+	       state != MEMBER_SILENT;
 }

@@ -13,7 +13,7 @@
 #define LOYALTY_NS (3500 * NS_PER_MS)
 #define ALIVE_NS (1500 * NS_PER_MS)
 /* A promise that a daemon made before it restarted has run out by then. */
-#define PROVISIONAL_NS (3 * NS_PER_S)
+#define PROVISIONAL_NS LOYALTY_NS
 #define VOTE_KEPT_NS (60 * NS_PER_S)
 #define HURRY_NS (1500 * NS_PER_MS)
 #define LONG_AGO (INT64_MIN / 2)
@@ -28,7 +28,8 @@ struct contact {
 	int64_t heard_ns;
 	int64_t alive_until_ns, attends_until_ns, supports_until_ns, loyal_until_ns;
 	int64_t page_since, page_again_ns; /* of the last page of the roster that it was sent */
-	bool is_outranked;                 /* it leads too, and should give way to us */
+	bool has_double;   /* another daemon has its name, and that has been logged */
+	bool is_outranked; /* it leads too, and should give way to us */
 };
 
 /* A member that we have been told of, for a while. */
@@ -52,7 +53,7 @@ struct election {
 	uint64_t founders_changes;
 
 	enum standing standing;
-	bool fresh, confirmed;
+	bool fresh, confirmed, stuck;
 	uint32_t leader; /* while it follows */
 	int64_t loyal_until_ns, seeking_since_ns, direct_until_ns;
 	uint32_t attended; /* its leader, its candidate or its relay; perhaps itself, or none */
@@ -64,7 +65,7 @@ struct election {
 	int64_t scout_ns;
 	struct hint successor, rumour, rival;
 	bool leaving;
-	int64_t leave_by_ns;
+	int64_t leaving_since_ns;
 
 	/* What those who attend this node were last told. */
 	struct stance announced;
@@ -95,13 +96,15 @@ contact_walk_start(const struct election *election)
 	return walk;
 }
 
-/* By the rank that each has given, and then by name. */
+/* By the rank that each has given, and then by name. Those that are stuck come last. */
 static inline bool
-candidate_precedes(uint32_t rank, const struct member *candidate, uint32_t other_rank,
-		   const struct member *other)
+candidate_precedes(const struct member *list, const struct contact *a, const struct contact *b)
 {
-	return rank != other_rank ? rank < other_rank
-				  : strverscmp(candidate->name, other->name) < 0;
+	if (a->stance.stuck != b->stance.stuck)
+		return b->stance.stuck;
+	if (a->rank != b->rank)
+		return a->rank < b->rank;
+	return strverscmp(list[a->member].name, list[b->member].name) < 0;
 }
 
 /* NULL if there has been no ballot from it of late. */

@@ -5,7 +5,10 @@
 
 #include "base/vector.h"
 
-/* Only a voter can be elected, so this many of the most preferred candidates always get a seat. */
+/*
+ * Only a voter can be elected, so this many of the most preferred candidates always get a seat.
+ * Where --reference names only a few, they all do.
+ */
 #define CANDIDATE_SEATS 8
 
 #define VERSION(kind, member) FIELD_OF(#member, kind, struct electorate_version, member)
@@ -45,9 +48,15 @@ is_preferred(const struct members *members, const struct nominee *a, const struc
 struct voters
 voters_pick(const struct members *members, struct nominee *nominees, size_t count, size_t seats)
 {
-	size_t reserved = MIN(MIN(CANDIDATE_SEATS, seats / 2 + 1), count);
+	size_t candidates = 0, reserved;
 	struct voters voters = {0};
 
+	for (size_t i = 0; i < count; i++)
+		candidates += members->list[nominees[i].member].rank != RANK_NONE;
+	reserved = MIN(candidates <= seats / 2 && candidates < count
+			       ? candidates
+			       : MIN(CANDIDATE_SEATS, candidates),
+		       seats / 2 + 1);
 	for (size_t seat = 0; seat < reserved; seat++) {
 		for (size_t i = seat + 1; i < count; i++) {
 			struct nominee better = nominees[i];
@@ -160,7 +169,8 @@ named_electorate_is_valid(const struct named_electorate *named)
 
 /* False if the table of members has no room for one. */
 static bool
-number_voters(struct plan *plan, const struct claim *claims, size_t count, bool current, struct voters *voters)
+number_voters(struct plan *plan, const struct claim *claims, size_t count, bool current,
+	      struct voters *voters)
 {
 	for (size_t i = 0; i < count; i++) {
 		uint32_t member = plan_hear(plan, &claims[i], current);
@@ -173,12 +183,13 @@ number_voters(struct plan *plan, const struct claim *claims, size_t count, bool 
 }
 
 void
-electorate_adopt(struct electorate *electorate, const struct named_electorate *named,
-		 bool current, struct plan *plan)
+electorate_adopt(struct electorate *electorate, const struct named_electorate *named, bool current,
+		 struct plan *plan)
 {
 	struct electorate adopted = {named->version}, dropped;
-	bool whole = number_voters(plan, named->voters, named->voter_count, current, &adopted.voters) &&
-		     number_voters(plan, named->former, named->former_count, current, &adopted.former);
+	bool whole =
+		number_voters(plan, named->voters, named->voter_count, current, &adopted.voters) &&
+		number_voters(plan, named->former, named->former_count, current, &adopted.former);
 
 	dropped = whole ? *electorate : adopted;
 	if (whole)

@@ -39,7 +39,8 @@ votes_for_us(const void *context, uint32_t member)
 	const struct election *election = count->election;
 	const struct contact *contact = contact_find(election, member);
 
-	/* Whoever has a loyal follower was the leader, and so made no promise to another. */
+	/* A node that still has loyal followers was their leader before it restarted, so it owes no
+ promise to another candidate. */
 	if (member == election->plan->self)
 		return (election->fresh || !count->needs_fresh) &&
 		       (!election->fresh || count->takes_provisional || count->has_loyal_follower ||
@@ -116,11 +117,9 @@ leadership_end(struct election *election, enum standing standing)
 		return;
 	/* Its followers take this as the end of their promises. */
 	election->supported_since_ns = election->now_ns + 1;
-	FOR_EACH_CONTACT(contact, election)
-	{
+	FOR_EACH_CONTACT(contact, election) {
 		contact->supports_until_ns = LONG_AGO;
 		contact->loyal_until_ns = MIN(contact->loyal_until_ns, election->now_ns);
-		contact->is_outranked = false;
 	}
 }
 
@@ -136,6 +135,10 @@ resign(struct election *election, uint32_t successor)
 static void
 take_office(struct election *election, bool founds)
 {
+	struct contact *contact;
+
+	FOR_EACH_CONTACT(contact, election)
+		contact->is_outranked = false;
 	if (founds) {
 		electorate_free(&election->electorate);
 		election->electorate.voters =
@@ -158,8 +161,7 @@ stand_for_office(struct election *election)
 	bool is_live = false, may_begin;
 	const struct contact *contact;
 
-	FOR_EACH_CONTACT(contact, election)
-	{
+	FOR_EACH_CONTACT(contact, election) {
 		voters.has_loyal_follower |=
 			election->now_ns < contact->loyal_until_ns && contact->stance.confirmed;
 		is_live |= election->now_ns < contact->heard_ns + ALIVE_NS &&
@@ -265,11 +267,10 @@ choose_successor(const struct election *election)
 	const struct contact *contact, *best = NULL;
 
 	FOR_EACH_CONTACT(contact, election)
-	if (contact->rank != RANK_NONE && !contact->stance.leaving &&
-	    contact_is_alive(election, contact) && is_loyal(election, contact->member) &&
-	    (best == NULL || candidate_precedes(contact->rank, &list[contact->member], best->rank,
-						&list[best->member])))
-		best = contact;
+		if (contact->rank != RANK_NONE && !contact->stance.leaving &&
+		    contact_is_alive(election, contact) && is_loyal(election, contact->member) &&
+		    (best == NULL || candidate_precedes(list, contact, best)))
+			best = contact;
 	return best != NULL ? best->member : MEMBER_NONE;
 }
 
@@ -329,10 +330,10 @@ leadership_review(struct election *election)
 	}
 	/* A member that comes from another fleet takes only a later electorate than its own. */
 	FOR_EACH_CONTACT(contact, election)
-	if (election->now_ns < contact->attends_until_ns &&
-	    contact->stance.version.term < ELECTORATE_TERM_MAX &&
-	    version_is_later(&contact->stance.version, &election->electorate.version))
-		begin_term(election, contact->stance.version.term);
+		if (election->now_ns < contact->attends_until_ns &&
+		    contact->stance.version.term < ELECTORATE_TERM_MAX &&
+		    version_is_later(&contact->stance.version, &election->electorate.version))
+			begin_term(election, contact->stance.version.term);
 	tend_electorate(election);
 }
 
@@ -363,7 +364,8 @@ election_hand_over(struct election *election, uint32_t successor)
 	return is_ready;
 }
 
-/* Their figures differ by the time that a ballot takes, so only the lower name decides. */
+/* Each sees the other's history a little late, and they might disagree. So the lower name decides.
+ */
 void
 leadership_meet_rival(struct election *election, struct contact *rival, const struct ballot *ballot)
 {
@@ -372,7 +374,7 @@ leadership_meet_rival(struct election *election, struct contact *rival, const st
 	int64_t older_by_ns = ballot->history_ns - election->history_ns;
 	bool yields = ballot->outranks;
 
-	/* It says how many follow it only once it knows that we lead too. */
+	/* The rival fills in its figures only once it knows that we lead too. */
 	if (ballot->active_count == 0)
 		return;
 	if (strcmp(members->list[election->plan->self].name, name) < 0) {

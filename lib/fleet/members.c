@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/node_name.h"
 #include "base/vector.h"
 
@@ -209,6 +210,16 @@ members_in_order(const struct members *members, uint32_t *count)
 			numbers[(*count)++] = i;
 	members_sort(members, numbers, *count);
 	return numbers;
+}
+
+void
+member_warn_of_double(const struct member *member, const struct endpoint *second)
+{
+	log_warning("two daemons call themselves %s, at %s port %u and at %s port %u, and the "
+		    "second is "
+		    "kept out: give each its own --name",
+		    member->name, member->address.host ?: "?", member->address.port,
+		    second->host ?: "?", second->port);
 }
 
 static bool

@@ -95,6 +95,9 @@ member_is_shown(const struct member *member)
 	return member->state != MEMBER_UNKNOWN || member_is_expected(member);
 }
 
+/* Logs that a second daemon at this address has the member's name. */
+void member_warn_of_double(const struct member *member, const struct endpoint *second);
+
 uint64_t member_id_of(const char *name);
 bool is_node_name(const char *text);
 bool is_host_name(const char *text);

@@ -66,8 +66,7 @@ take_digest(struct roster *roster)
 
 	roster->digest = roster->row_count = 0;
 	roster->changes = members->changes;
-	FOR_EACH_MEMBER(member, roster)
-	{
+	FOR_EACH_MEMBER(member, roster) {
 		if (member->state != MEMBER_UNKNOWN)
 			roster->digest += mix(member->id + member->epoch);
 		if (member->epoch > 0)
@@ -118,6 +117,20 @@ roster_page_after(struct roster *roster, int64_t epoch)
 	return page;
 }
 
+/* The roster may have both a short name and a full one, and then they are two members. */
+static uint32_t
+member_of_row(struct roster *roster, const struct roster_row *row)
+{
+	struct members *members = &roster->plan->members;
+	uint32_t like = members_find(members, row->claim.name);
+
+	if (like != MEMBER_NONE && members->list[like].epoch > 0 &&
+	    strcmp(members->list[like].name, row->claim.name) != 0 &&
+	    members_add(members, row->claim.name) == MEMBER_NONE)
+		return MEMBER_NONE;
+	return plan_hear(roster->plan, &row->claim, true);
+}
+
 void
 roster_take_page(struct roster *roster, const struct roster_page *page)
 {
@@ -127,7 +140,7 @@ roster_take_page(struct roster *roster, const struct roster_page *page)
 	if (page->since > roster->epoch || (!page->is_last && page->until <= roster->epoch))
 		return;
 	for (const struct roster_row *row = page->rows; row < page->rows + page->row_count; row++) {
-		uint32_t number = plan_hear(roster->plan, &row->claim, true);
+		uint32_t number = member_of_row(roster, row);
 
 		if (number == MEMBER_NONE)
 			continue;
@@ -142,8 +155,8 @@ roster_take_page(struct roster *roster, const struct roster_page *page)
 	if (has_moved || roster->changes != members->changes) {
 		/* What a new copy did not confirm is no longer there. */
 		FOR_EACH_MEMBER(member, roster)
-		if (member->epoch == 0)
-			set_state(roster, member, MEMBER_UNKNOWN);
+			if (member->epoch == 0)
+				set_state(roster, member, MEMBER_UNKNOWN);
 		take_digest(roster);
 	}
 	roster->whole = roster->digest == page->digest;
@@ -151,15 +164,14 @@ roster_take_page(struct roster *roster, const struct roster_page *page)
 	if (!roster->whole) {
 		roster->epoch = 0;
 		FOR_EACH_MEMBER(member, roster)
-		member->epoch = member->published = 0;
+			member->epoch = member->published = 0;
 	}
 }
 
 void
 roster_take_over(struct roster *roster, int64_t now_ns)
 {
-	FOR_EACH_MEMBER(member, roster)
-	{
+	FOR_EACH_MEMBER(member, roster) {
 		member->heard_ns = now_ns;
 		roster->epoch = MAX(roster->epoch, member->epoch);
 	}
@@ -203,7 +215,7 @@ void
 roster_review(struct roster *roster, int64_t now_ns)
 {
 	FOR_EACH_MEMBER(member, roster)
-	set_state(roster, member, next_state(member, now_ns - member->heard_ns));
+		set_state(roster, member, next_state(member, now_ns - member->heard_ns));
 }
 
 void
@@ -211,8 +223,7 @@ roster_publish(struct roster *roster)
 {
 	if (roster->changes == roster->plan->members.changes)
 		return;
-	FOR_EACH_MEMBER(member, roster)
-	{
+	FOR_EACH_MEMBER(member, roster) {
 		uint64_t hash = row_hash(member);
 
 		if (hash != member->published)

@@ -144,5 +144,5 @@ node_leave(struct node *node, int64_t now_ns)
 bool
 node_has_left(const struct node *node)
 {
-	return election_has_left(node->election);
+	return node->leaving && election_has_left(node->election);
 }

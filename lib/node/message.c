@@ -69,6 +69,7 @@ static const struct field edge_fields[] = {
 static const struct field status_fields[] = {
 	{FIELD_OF("part", INTEGER, struct status_report, part), .most = STATUS_PARTS - 1},
 	{FIELD_OF("packed", BLOB, struct status_report, packed)},
+	{FIELD_OF("age_ms", INTEGER, struct status_report, age_ms)},
 	{0},
 };
 

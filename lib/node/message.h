@@ -41,6 +41,7 @@ struct edge_report {
 struct status_report {
 	enum status_part part;
 	struct blob packed;
+	uint32_t age_ms;
 };
 
 /* From each node to the reference, once for each solve. The arrays are vectors. */

@@ -25,7 +25,7 @@ void node_destroy(struct node *node);
 /* Stops all edges and starts no more. Journals the last clock record. */
 void node_stop(struct node *node, int64_t now_ns);
 
-/* Begins to leave the fleet in good order. That takes at most 2 s, and node_stop() comes after. */
+/* Begins to leave the fleet in good order. That takes at most 5 s, and node_stop() comes after. */
 void node_leave(struct node *node, int64_t now_ns);
 bool node_has_left(const struct node *node);
 

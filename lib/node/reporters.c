@@ -2,7 +2,6 @@
 /* What the reference holds of each member that reports to it. */
 #include <string.h>
 
-#include "base/log.h"
 #include "base/vector.h"
 #include "node/node.h"
 #include "node/node_state.h"
@@ -83,10 +82,7 @@ is_unwelcome(struct node *node, uint32_t member, const struct report *report)
 		return report->run_id == reporter->former_run_id;
 	/* One that has come back elsewhere is heard once its old self has fallen silent. */
 	if (report->uptime_ns > 2 * REPORT_FRESH_NS && !reporter->has_double) {
-		log_warning(
-			"two daemons call themselves %s, at %s and at %s, and the second is kept "
-			"out: give each its own --name",
-			known->name, known->address.host, claimed.host);
+		member_warn_of_double(known, &claimed);
 		reporter->has_double = true;
 	}
 	return true;
@@ -128,7 +124,7 @@ take_statuses(const struct node *node, struct reporter *reporter, const struct r
 		g_bytes_unref(reporter->status.parts[status->part]);
 		reporter->status.parts[status->part] =
 			g_bytes_new(status->packed.start, status->packed.bytes);
-		reporter->status.taken_ns[status->part] = node->now_ns;
+		reporter->status.taken_ns[status->part] = node->now_ns - status->age_ms * NS_PER_MS;
 	}
 	/* If it left out what we lack, our answer makes it send that next. */
 	if (report->held_serial <= reporter->held_serial)

@@ -146,7 +146,10 @@ reports_tick(struct node *node)
 	for (int part = 0; part < STATUS_PARTS; part++)
 		if (reporting->status_serials[part] > reporting->held_serial)
 			*APPEND(report.statuses, report.status_count) = (struct status_report){
-				part, blob_of(reporting->status.parts[part])};
+				part, blob_of(reporting->status.parts[part]),
+				CLAMPED((node->now_ns - reporting->status.taken_ns[part]) /
+						NS_PER_MS,
+					0, UINT32_MAX)};
 	add_to_bundle(node, fields_pack(report_fields, &report));
 	fields_free(report_fields, &report);
 	send_bundle(node, reporting->urgent);

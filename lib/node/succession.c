@@ -10,6 +10,7 @@
 #define REPORT_PATIENCE_NS NS_PER_S
 /* A reference that stops may only be restarting, so its timescale is kept for it this long. */
 #define RETURN_PATIENCE_NS (3500 * NS_PER_MS)
+#define HOLDOVER_SPARED_NS NS_PER_S
 #define JUST_STARTED_NS (2 * NS_PER_S)
 /* A join less sure than this is no better than starting again from the wall clock. */
 #define JOIN_UNCERTAINTY_MAX_NS NS_PER_S
@@ -157,7 +158,8 @@ awaits_return(struct node *node, const struct timescale *newest, uint32_t define
 
 	if (definer == MEMBER_NONE || definer == node->plan->self || !keeper->has_model ||
 	    keeper->time.timescale.id != newest->id ||
-	    node->now_ns >= keeper->to_reference.t_ns + RETURN_PATIENCE_NS)
+	    node->now_ns >= MIN(keeper->to_reference.t_ns + RETURN_PATIENCE_NS,
+				keeper->time.expires_ns - HOLDOVER_SPARED_NS))
 		return false;
 	if (reporter == NULL || node->plan->members.list[definer].state != MEMBER_ACTIVE)
 		return true;

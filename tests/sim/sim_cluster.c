@@ -445,7 +445,7 @@ sim_cluster_agrees(const struct sim_cluster *cluster, int side, const char *refe
 			return false;
 		timescale_id = time->timescale.id;
 	}
-	return true;
+	return timescale_id != 0;
 }
 
 void

@@ -57,8 +57,9 @@ struct sim_node {
 	struct sim_cluster *cluster;
 	char name[8];
 	struct sim_boot *boot;
-	int side;                   /* nodes on different sides hear nothing of each other */
-	bool unplugged;             /* its probes fail, and its control traffic works */
+	int side;          /* nodes on different sides hear nothing of each other */
+	uint64_t cut_from; /* a bit for each node with which it can exchange no control message */
+	bool unplugged;    /* its probes fail, and its control traffic works */
 	int64_t frozen_until_ns;    /* as by SIGSTOP */
 	int64_t connected_until_ns; /* until then, its peers do not notice that it is down */
 	int64_t solve_takes_ns;

@@ -72,12 +72,20 @@ find_receiver(const struct sim_node *from, const char *to)
 		       : NULL;
 }
 
+static bool
+are_cut(const struct sim_node *a, const struct sim_node *b)
+{
+	const struct sim_node *first = a->cluster->nodes;
+
+	return (a->cut_from >> (b - first) % 64 | b->cut_from >> (a - first) % 64) & 1;
+}
+
 bool
 post_send(void *context, const char *to, json_t *message)
 {
 	struct sim_node *from = context, *receiver = find_receiver(from, to);
 	struct sim_cluster *cluster = from->cluster;
-	bool leaves = receiver != NULL && receiver->node != NULL &&
+	bool leaves = receiver != NULL && receiver->node != NULL && !are_cut(from, receiver) &&
 		      (receiver->side == from->side || cluster->post.queues);
 	int copies = leaves;
 

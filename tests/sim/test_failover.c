@@ -273,3 +273,53 @@ Test(failover, neither_a_lost_nor_a_foreign_state_file_changes_the_timescale)
 	sim_cluster_run(cluster, 3);
 	cr_assert(sim_cluster_agrees(cluster, 0, "n0") && time_of(4)->timescale.id == id);
 }
+
+Test(failover, a_first_candidate_that_reaches_only_the_second_holds_nobody_up)
+{
+	start_cluster(7);
+	cluster->nodes[0].cut_from = ~UINT64_C(3);
+	sim_node_kill(&cluster->nodes[5]);
+	sim_node_kill(&cluster->nodes[6]);
+	sim_cluster_run(cluster, 12);
+	for (unsigned int i = 1; i <= 4; i++)
+		cr_assert_eq(time_of(i)->state, TIME_IN_SYNC);
+}
+
+Test(failover, a_reference_that_leaves_costs_no_time_even_without_a_holdover)
+{
+	struct sim_cluster_settings settings = sim_cluster_plain(3);
+
+	dice = seeded_start("no holdover", 1);
+	settings.holdover_ns = 0;
+	cluster = sim_cluster_create(settings, &dice);
+	for (unsigned int i = 0; i < cluster->count; i++)
+		sim_node_start(&cluster->nodes[i]);
+	sim_cluster_run(cluster, 3);
+	sim_node_leave(&cluster->nodes[0]);
+	for (int tenths = 0; tenths < 60; tenths++) {
+		sim_cluster_run(cluster, 0.1);
+		cr_assert_eq(time_of(2)->state, TIME_IN_SYNC);
+	}
+}
+
+/* The second time, it was the first that had been forced. */
+Test(failover, a_forced_timescale_gives_way_whoever_won_the_last_meeting)
+{
+	struct error err;
+
+	start_cluster(5);
+	for (unsigned int forced = 2; forced-- > 0;) {
+		uint64_t id;
+
+		cluster->nodes[forced].side = 1;
+		sim_cluster_run(cluster, 8);
+		id = time_of(4)->timescale.id;
+		cr_assert_eq(node_force_quorum(cluster->nodes[forced].node,
+					       sim_local_ns(&cluster->nodes[forced]), &err),
+			     0);
+		sim_cluster_await(cluster, 1, cluster->nodes[forced].name, 2);
+		cluster->nodes[forced].side = 0;
+		sim_cluster_await(cluster, 0, NULL, 5);
+		cr_assert_eq(time_of(forced)->timescale.id, id);
+	}
+}

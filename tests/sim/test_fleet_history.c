@@ -11,7 +11,7 @@
 #include "scratch.h"
 #include "sim_cluster.h"
 
-#define QUICK_WORLDS 30
+#define QUICK_WORLDS 24
 #define HOSTS_MAX 10
 #define EVENTS 12
 #define OVERLAP_MAX_NS (2500 * NS_PER_MS)
@@ -37,6 +37,7 @@ struct world {
 	 */
 	bool may_be_split;
 	bool must_keep_time[HOSTS_MAX], was_reference[HOSTS_MAX];
+	int64_t one_leader_ns;
 	int64_t first_led_ns[HOSTS_MAX]; /* when it first had a reference in this run */
 	struct {
 		unsigned int references[2];
@@ -82,15 +83,54 @@ was_restarted_apart(const struct world *world, const struct sim_node *leader)
 	       seats = MIN(leader->list_count ?: cluster->count, leader->plan.voters_max);
 	bool is_apart = cluster->post.loss_chance > 0;
 
-	FOR_EACH_NODE(node, cluster)
-	{
+	FOR_EACH_NODE(node, cluster) {
 		bool is_near = sim_node_awake(node) && node->side == leader->side;
 
 		starters += is_near &&
 			    world->first_led_ns[number_of(node)] >= cluster->true_ns - NS_PER_S;
+		is_apart |= node->cut_from != 0;
 		is_apart |= !is_near && (node->node != NULL || node->stored_fleet != NULL);
 	}
 	return is_apart && 2 * starters >= seats;
+}
+
+/* One whose promises have run out notices that at its next round, and sends no time meanwhile. */
+static void
+check_one_leader(struct world *world)
+{
+	unsigned int leaders = 0;
+
+	FOR_EACH_NODE(node, world->cluster)
+		leaders += sim_node_awake(node) && leads(node);
+	if (leaders <= 1 || world->may_be_split)
+		world->one_leader_ns = world->cluster->true_ns;
+	require(world, world->cluster->true_ns - world->one_leader_ns <= OVERLAP_MAX_NS,
+		"%u nodes lead", leaders);
+}
+
+/* Every running node has those that run as active, and the others in this state. */
+static void
+check_roster(const struct world *world, enum member_state of_others)
+{
+	FOR_EACH_NODE(node, world->cluster) {
+		FOR_EACH_NODE(other, world->cluster) {
+			if (node->node == NULL)
+				break;
+
+			const struct members *members = &node->plan.members;
+			uint32_t number = members_find(members, other->name);
+			enum member_state state = number != MEMBER_NONE
+							  ? members->list[number].state
+							  : MEMBER_UNKNOWN;
+
+			/* One that a list has dropped is forgotten once it has left. */
+			require(world,
+				other->node != NULL ? state == MEMBER_ACTIVE
+						    : state == of_others || state == MEMBER_UNKNOWN,
+				"%s takes %s for %s", node->name, other->name,
+				member_state_names[state]);
+		}
+	}
 }
 
 static void
@@ -99,8 +139,7 @@ check_one_reference(struct world *world)
 	const struct sim_cluster *cluster = world->cluster;
 	unsigned int references[HOSTS_MAX];
 
-	FOR_EACH_NODE(node, cluster)
-	{
+	FOR_EACH_NODE(node, cluster) {
 		bool in_sync = sim_node_awake(node) && node_time(node->node)->state == TIME_IN_SYNC;
 
 		references[number_of(node)] =
@@ -133,8 +172,7 @@ run(struct world *world, double seconds)
 	for (int64_t end_ns = cluster->true_ns + (int64_t)(seconds * 1e9);
 	     cluster->true_ns < end_ns;) {
 		sim_cluster_run(cluster, SIM_STEP_NS / 1e9);
-		FOR_EACH_NODE(node, cluster)
-		{
+		FOR_EACH_NODE(node, cluster) {
 			unsigned int i = number_of(node);
 
 			if (node->node != NULL && node_reference(node->node) != MEMBER_NONE)
@@ -148,6 +186,7 @@ run(struct world *world, double seconds)
 					node_time(node->node)->state != TIME_NONE,
 				"%s has lost its time, though all was in good order", node->name);
 		}
+		check_one_leader(world);
 		check_one_reference(world);
 		world->tally->steps++;
 		world->tally->excused_steps += world->may_be_split;
@@ -189,16 +228,19 @@ start(struct world *world, struct sim_node *node)
 
 	if (node->node != NULL)
 		return;
-	if (seeded_chance(world->random, 0.3))
+	if (seeded_chance(world->random, 0.3)) {
 		sim_node_reboot(node);
+		/* --simulate-clock can make a clock read below 0. */
+		node->boot->host.clock.origin_ns *= seeded_chance(world->random, 0.3) ? -1 : 1;
+	}
 	if (seeded_chance(world->random, 0.3))
 		draw_list(world, node);
 	if ((number_of(node) >= FIXED_HOSTS || cluster->settings.uses_dns) &&
 	    seeded_chance(world->random, 0.25)) {
 		node->moves++;
 		FOR_EACH_NODE(other, cluster)
-		if (cluster->settings.uses_dns)
-			sim_node_replan(other);
+			if (cluster->settings.uses_dns)
+				sim_node_replan(other);
 	}
 	tell(world, "start", node);
 	world->first_led_ns[number_of(node)] = TIME_NEVER;
@@ -221,8 +263,8 @@ static struct sim_node *
 pick_node(const struct world *world)
 {
 	FOR_EACH_NODE(node, world->cluster)
-	if (leads(node) && seeded_chance(world->random, 0.5))
-		return node;
+		if (leads(node) && seeded_chance(world->random, 0.5))
+			return node;
 	return &world->cluster->nodes[seeded_below(world->random, world->cluster->count)];
 }
 
@@ -233,19 +275,19 @@ mend_all(struct world *world)
 
 	tell(world, "mend all", NULL);
 	cluster->post = (struct sim_post){0};
-	FOR_EACH_NODE(node, cluster)
-	{
+	FOR_EACH_NODE(node, cluster) {
 		node->side = 0;
-		node->frozen_until_ns = 0;
+		node->frozen_until_ns = node->cut_from = 0;
 		post_clear(node);
-		/* One that is leaving gets no further. */
 		node->store_takes_ns = seeded_below(world->random, 3) * SIM_STEP_NS;
 	}
-	run(world, 2.1);
+	/* Those that are leaving finish that first. */
+	run(world, 5.1);
 	FOR_EACH_NODE(node, cluster)
-	start(world, node);
+		start(world, node);
 	run(world, RECOVERY_S);
 	require(world, sim_cluster_agrees(cluster, 0, NULL), "no recovery after all was mended");
+	check_roster(world, MEMBER_ACTIVE);
 	world->may_be_split = false;
 	world->tally->recoveries++;
 }
@@ -260,7 +302,7 @@ drain_and_grow(struct world *world)
 	const struct sim_node *stayer = &cluster->nodes[seeded_below(world->random, FIXED_HOSTS)];
 
 	FOR_EACH_NODE(node, cluster)
-	world->must_keep_time[number_of(node)] = true;
+		world->must_keep_time[number_of(node)] = true;
 	for (unsigned int i = 1 + seeded_below(world->random, 2 * cluster->count); i > 0; i--) {
 		struct sim_node *node = pick_node(world);
 
@@ -271,8 +313,8 @@ drain_and_grow(struct world *world)
 		}
 	}
 	run(world, seeded_uniform(world->random, 2.1, 15));
-	FOR_EACH_NODE(node, cluster)
-	{
+	check_roster(world, MEMBER_LEFT);
+	FOR_EACH_NODE(node, cluster) {
 		start(world, node);
 		run(world, spacing_s);
 	}
@@ -281,22 +323,21 @@ drain_and_grow(struct world *world)
 	memset(world->must_keep_time, 0, sizeof(world->must_keep_time));
 }
 
-/* Returns whether most of the voters are still on side 0. */
-static bool
+/* Returns by how many the voters on side 0 outnumber the others. */
+static int
 lose_some(struct world *world)
 {
 	const struct sim_node *reference = NULL;
-	unsigned int voters = 0, staying = 0;
+	int voters = 0, staying = 0;
 	bool votes[HOSTS_MAX] = {0};
 
 	FOR_EACH_NODE(node, world->cluster)
-	reference = leads(node) && node->side == 0 ? node : reference;
+		reference = leads(node) && node->side == 0 ? node : reference;
 	require(world, reference != NULL, "there is no reference");
 	FOR_EACH_NODE(node, world->cluster)
-	votes[number_of(node)] =
-		node_is_voter(reference->node, members_find(&reference->plan.members, node->name));
-	FOR_EACH_NODE(node, world->cluster)
-	{
+		votes[number_of(node)] = node_is_voter(
+			reference->node, members_find(&reference->plan.members, node->name));
+	FOR_EACH_NODE(node, world->cluster) {
 		bool is_lost =
 			node->node == NULL || node->side != 0 || seeded_chance(world->random, 0.3);
 
@@ -308,7 +349,7 @@ lose_some(struct world *world)
 		voters += votes[number_of(node)];
 		staying += votes[number_of(node)] && !is_lost;
 	}
-	return 2 * staying > voters;
+	return 2 * staying - voters;
 }
 
 /* Step by step the fleet shrinks for as long as a majority is left. After that, root steps in. */
@@ -316,8 +357,9 @@ static void
 shrink(struct world *world)
 {
 	struct error err;
+	int margin;
 
-	for (int step = 0; lose_some(world); step++) {
+	for (int step = 0; (margin = lose_some(world)) > 0; step++) {
 		run(world, 4);
 		for (int tenths = 40;
 		     tenths < 10 * RECOVERY_S && !sim_cluster_agrees(world->cluster, 0, NULL);
@@ -333,7 +375,9 @@ shrink(struct world *world)
 	run(world, seeded_uniform(world->random, 8, 20));
 	world->tally->minorities++;
 	FOR_EACH_NODE(node, world->cluster)
-	{
+		require(world, margin == 0 || node->side != 0 || !leads(node),
+			"a minority has a leader");
+	FOR_EACH_NODE(node, world->cluster) {
 		if (node->node == NULL || node->side != 0 ||
 		    node_force_quorum(node->node, sim_local_ns(node), &err) < 0)
 			continue;
@@ -351,7 +395,7 @@ strike(struct world *world)
 {
 	struct seeded *random = world->random;
 	struct sim_node *victim = pick_node(world);
-	uint64_t fault = seeded_below(random, 9);
+	uint64_t fault = seeded_below(random, 10);
 
 	if (fault < 2) {
 		stop(world, victim, fault == 0);
@@ -361,13 +405,15 @@ strike(struct world *world)
 	} else if (fault == 3) {
 		tell(world, "freeze", victim);
 		victim->frozen_until_ns = world->cluster->true_ns + log_uniform(random, 1e8, 1e10);
+	} else if (fault == 9) {
+		tell(world, "cut from some:", victim);
+		victim->cut_from = seeded_next(random) & ~(UINT64_C(1) << number_of(victim));
 	} else if (fault == 4) {
 		victim->store_takes_ns = log_uniform(random, 1e7, 1e10);
 		draw_list(world, victim);
 		sim_node_replan(victim);
 	}
-	FOR_EACH_NODE(node, world->cluster)
-	{
+	FOR_EACH_NODE(node, world->cluster) {
 		if (fault == 5 || fault == 6) {
 			node->side = seeded_chance(random, 0.4);
 			tell(world, node->side ? "side 1:" : "side 0:", node);
@@ -401,6 +447,7 @@ try_world(struct tally *tally, struct seeded *random)
 	uint64_t seed = random->state;
 	struct sim_cluster_settings settings =
 		sim_cluster_plain(3 + seeded_below(random, HOSTS_MAX - 2));
+	bool begins_apart = seeded_chance(random, 0.4);
 	struct world world = {.random = random, .tally = tally};
 
 	settings.cadence_ns = 5 * SIM_STEP_NS;
@@ -408,11 +455,19 @@ try_world(struct tally *tally, struct seeded *random)
 	settings.uses_dns = seeded_chance(random, 0.25);
 	world.cluster = sim_cluster_create(settings, random);
 	world.cluster->seed = seed;
-	FOR_EACH_NODE(node, world.cluster)
-	draw_list(&world, node);
+	FOR_EACH_NODE(node, world.cluster) {
+		draw_list(&world, node);
+		/* With short lists, the first two can found a timescale of their own. */
+		node->side = begins_apart && number_of(node) < 2;
+	}
 	for (unsigned int i = 0; i < settings.count; i++) {
 		start(&world, pick_node(&world));
 		run(&world, log_uniform(random, 20, 5000) / 1e3);
+	}
+	if (begins_apart) {
+		FOR_EACH_NODE(node, world.cluster)
+			start(&world, node);
+		run(&world, seeded_uniform(random, 4, 8));
 	}
 	mend_all(&world);
 	drain_and_grow(&world);

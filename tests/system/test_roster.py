@@ -182,8 +182,8 @@ def test_a_host_comes_back_under_another_address_and_a_double_is_kept_out(fleet)
     double = fleet.add("double", "--name", "n2", "--nodes", f"n0={places['n0']},n2={places['n4']}",
                        "--reference", "n0").start()
     wait_for("a complaint", lambda: "two daemons call themselves n2" in daemons[0].log())
-    double.kill()
     assert wait_agreement(daemons)["timescale_id"] == first["timescale_id"]
+    assert double.query("now")["state"] == "no_time"
 
 
 def test_a_relay_that_dies_costs_its_nodes_no_time(fleet):

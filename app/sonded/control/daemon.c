@@ -152,7 +152,7 @@ daemon_run(json_t *flags)
 	int rc;
 
 	stop_signals_obey();
-	/* A reference has a connection to every member, and schedulers bring many clients. */
+	/* A question to all members calls each of them, and schedulers bring many clients. */
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 	rc = log_relay_open(&err);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/control/state_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include <errno.h>
+#include <string.h>
 
 #include "base/draft_file.h"
 #include "base/log.h"
@@ -70,17 +70,21 @@ const struct state_format roster_format = {"roster.json", "sonde-roster",
 static GBytes *
 read_file(const struct state_file *file)
 {
-	int fd = open(file->path, O_RDONLY | O_CLOEXEC);
-	FILE *stream = fd >= 0 ? fdopen(fd, "r") : NULL;
+	FILE *stream = fopen(file->path, "re");
 
+	if (stream == NULL && errno != ENOENT)
+		log_warning("cannot read %s: %s; going by the other nodes", file->path,
+			    strerror(errno));
 	if (stream == NULL)
 		return NULL;
 
 	json_auto_t *json = json_loadf(stream, 0, NULL);
-	GBytes *packed = file->format->from_json(json);
+	bool is_known = json_integer_value(json_object_get(json, "v")) == FILE_VERSION;
+	GBytes *packed = is_known ? file->format->from_json(json) : NULL;
 
 	if (packed == NULL)
-		log_warning("%s is damaged; going by the other nodes", file->path);
+		log_warning("%s is damaged, or of a later release; going by the other nodes",
+			    file->path);
 	fclose(stream);
 	return packed;
 }

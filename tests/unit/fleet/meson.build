@@ -4,4 +4,5 @@ sources = files(
   'test_member_source.c',
   'test_plan.c',
   'test_questions.c',
+  'test_roster.c',
 )
