@@ -237,7 +237,8 @@ add_tier(struct tree *tree, unsigned int tier)
 json_t *
 host_groups(const struct fabric_map *map)
 {
-	struct tree tree = {map, .joined = g_new(uint32_t, map->switch_count + 1)};
+	struct tree tree = {map, .groups = g_new0(struct group, 1),
+			    .joined = g_new(uint32_t, map->switch_count + 1)};
 	json_t *all = json_array();
 	unsigned int top = 0;
 

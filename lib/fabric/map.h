@@ -118,13 +118,13 @@ struct fabric_map {
 struct map_builder;
 
 struct map_builder *map_builder_create(void);
-void map_builder_add(struct map_builder *builder, const struct host_routes *routes);
+void map_builder_add(struct map_builder *draft, const struct host_routes *routes);
 
 /*
  * Frees the builder. `known` gives names, and the places of ports that routes do not give.
  * A port that is not where `expected` has it is miswired. Either may be NULL, or both the same.
  */
-struct fabric_map *map_build(struct map_builder *builder, const struct fabric_file *known,
+struct fabric_map *map_build(struct map_builder *draft, const struct fabric_file *known,
 			     const struct fabric_file *expected);
 
 /* The same from a saved map or ibnetdiscover's output, and so without routes. */

@@ -60,11 +60,13 @@ void draft_settle(struct map_builder *draft);
 /* The address at the other end of a /31 or /30, or of their IPv6 likes, if it has been seen. */
 uint32_t draft_mate(const struct map_builder *draft, uint32_t address);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared here */
 #define FOR_EACH_ROUTE(map, pair, route)                                                           \
 	for (const struct map_pair *pair = (map)->pairs; pair < (map)->pairs + (map)->pair_count;  \
 	     pair++)                                                                               \
 		for (struct map_route *route = &(map)->routes[pair->first_route];                  \
 		     route < &(map)->routes[pair->first_route + pair->path_count]; route++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct map_hop *
 draft_hops(const struct fabric_map *map, const struct map_route *route)

@@ -258,6 +258,7 @@ link_routes(struct linker *linker)
 {
 	struct fabric_map *map = linker->draft->map;
 
+	linker->any_link = indexes_create(0);
 	linker->link_of = indexes_create(map->address_count);
 	for (size_t i = 0; i < map->route_count; i++)
 		cross_interfaces(linker, &map->routes[i]);

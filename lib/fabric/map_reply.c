@@ -59,8 +59,9 @@ list_links(const struct fabric_map *map)
 	g_autofree struct map_link *links = g_memdup2(map->links, map->link_count * sizeof(*links));
 	json_t *all = json_array();
 
-	if (links != NULL)
-		qsort(links, map->link_count, sizeof(*links), compare_links);
+	if (links == NULL)
+		return all;
+	qsort(links, map->link_count, sizeof(*links), compare_links);
 	for (size_t i = 0; i < map->link_count; i++) {
 		const struct map_link *link = &links[i];
 		json_auto_t *addresses = json_array();
@@ -92,8 +93,9 @@ list_ports(const struct fabric_map *map)
 	g_autofree struct map_port *ports = g_memdup2(map->ports, map->port_count * sizeof(*ports));
 	json_t *all = json_array();
 
-	if (ports != NULL)
-		qsort(ports, map->port_count, sizeof(*ports), compare_ports);
+	if (ports == NULL)
+		return all;
+	qsort(ports, map->port_count, sizeof(*ports), compare_ports);
 	for (size_t i = 0; i < map->port_count; i++) {
 		const struct map_port *port = &ports[i];
 		struct port_entry entry = {

@@ -11,6 +11,7 @@ sources = files(
   'ip_address.c',
   'map.c',
   'map_build.c',
+  'map_cache.c',
   'map_entries.c',
   'map_known.c',
   'map_leaves.c',
@@ -29,6 +30,7 @@ headers = [
   'fabric_file.h',
   'ip_address.h',
   'map.h',
+  'map_cache.h',
   'map_reply.h',
   'route.h',
 ]

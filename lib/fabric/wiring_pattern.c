@@ -149,7 +149,8 @@ static void
 find_homes(struct wiring *wiring)
 {
 	size_t row_bytes = wiring->rails * sizeof(uint32_t), count = 0, large_count = 0;
-	g_autofree struct group *groups = NULL, *large = NULL;
+	g_autofree struct group *groups = g_new0(struct group, wiring->hosts + 1);
+	g_autofree struct group *large = NULL;
 	struct byte_map numbers = {0};
 
 	wiring->homes = g_memdup2(wiring->leaves, wiring->hosts * row_bytes);
@@ -158,8 +159,8 @@ find_homes(struct wiring *wiring)
 		uint32_t number = index_get(&numbers, key);
 
 		if (number == MAP_NONE) {
-			index_add(&numbers, key, number = count);
-			APPEND(groups, count)->first_host = host;
+			index_add(&numbers, key, number = count++);
+			groups[number].first_host = host;
 		}
 		if (++groups[number].size == 2)
 			*APPEND(large, large_count) = groups[number];

@@ -2,8 +2,8 @@
 """How soon real routers are mapped and a swap is found, and what a large map costs.
 
 The daemons have default settings, and the routers Linux's ICMP limit. Large fabrics are a model of
-hosts with 8 rails, four edges a port and eight paths; their figures are CPU time. A diagnosis does
-not wait for such a map: it takes the latest, and the next is built in the background.
+hosts with 8 rails, four edges a port and eight paths; their figures are CPU time. While diagnoses
+keep coming, such a map is renewed in the background; the first after a pause waits for it.
 """
 
 import json

@@ -4,5 +4,6 @@ sources = files(
   'test_cabling.c',
   'test_fabric_file.c',
   'test_map.c',
+  'test_map_cache.c',
   'test_wiring.c',
 )

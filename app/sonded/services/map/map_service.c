@@ -3,25 +3,13 @@
 
 #include "base/log.h"
 #include "fabric/fabric_file.h"
+#include "fabric/map_cache.h"
 #include "fabric/map_reply.h"
 #include "sonded/control/loop_worker.h"
 
 #define TIMEOUT_PRESET_MS 20000
 #define TIMEOUT_MAX_MS 60000
 #define READINGS_MAX 4
-
-/* A map that takes longer to build is renewed in the background, with a tenth of a core at most. */
-#define QUICK_BUILD_NS (20 * NS_PER_MS)
-#define BUILD_SHARE 10
-#define MAP_AGE_MAX_NS (30 * NS_PER_S)
-
-/* A map, and all that it is built from. */
-struct build {
-	GPtrArray *routes; /* of GBytes */
-	struct fabric_file *file;
-	int64_t taken_ns, took_ns;
-	struct fabric_map *map;
-};
 
 struct map_service {
 	const struct setup *setup;
@@ -32,143 +20,45 @@ struct map_service {
 	GMutex lock; /* held only to take or replace `file` */
 	struct fabric_file *file;
 
-	/* Of the thread that diagnoses. */
-	struct worker *builder;
-	struct build latest, next;
+	struct map_cache *cache; /* of the thread that diagnoses */
 };
 
-static void
-build_free(struct build *build)
-{
-	g_clear_pointer(&build->routes, g_ptr_array_unref);
-	fabric_file_unref(build->file);
-	map_unref(build->map);
-	*build = (struct build){0};
-}
-
 /* A silent host's routes stay, since they show where it is. */
-static struct build
-build_prepare(struct map_service *service, const struct snapshot *snapshot)
+static struct map_sources
+sources_of(struct map_service *service, const struct snapshot *snapshot)
 {
-	struct build build = {g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
-			      .taken_ns = snapshot->now_ns};
+	struct map_sources sources = {
+		g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref)};
 
-	for (const struct snapshot_host *host = snapshot->hosts;
-	     host < snapshot->hosts + snapshot->count; host++)
+	for (size_t i = 0; i < snapshot->count; i++) {
+		const struct snapshot_host *host = &snapshot->hosts[i];
+
 		if (host->parts[STATUS_ROUTES] != NULL && host->attendance != ATTENDANCE_LEFT)
-			g_ptr_array_add(build.routes, g_bytes_ref(host->parts[STATUS_ROUTES]));
+			g_ptr_array_add(sources.routes, g_bytes_ref(host->parts[STATUS_ROUTES]));
+	}
 	g_mutex_lock(&service->lock);
-	build.file = fabric_file_ref(service->file);
+	sources.file = fabric_file_ref(service->file);
 	g_mutex_unlock(&service->lock);
-	return build;
-}
-
-static void
-build_run(struct build *build)
-{
-	int64_t start_us = g_get_monotonic_time();
-	struct map_builder *builder = map_builder_create();
-
-	for (unsigned int i = 0; i < build->routes->len; i++) {
-		struct host_routes routes = {0};
-
-		if (host_routes_unpack(blob_of(build->routes->pdata[i]), &routes))
-			map_builder_add(builder, &routes);
-		host_routes_free(&routes);
-	}
-	build->map = map_build(builder, build->file, build->file);
-	build->took_ns = (g_get_monotonic_time() - start_us) * NS_PER_US;
-}
-
-/* Routes that have not changed are still the same GBytes. */
-static bool
-has_same_sources(const struct build *a, const struct build *b)
-{
-	if (a->file != b->file || a->routes->len != b->routes->len)
-		return false;
-	for (unsigned int i = 0; i < a->routes->len; i++)
-		if (a->routes->pdata[i] != b->routes->pdata[i])
-			return false;
-	return true;
-}
-
-static void
-build_next(void *context)
-{
-	build_run(&((struct map_service *)context)->next);
-}
-
-static void
-adopt_next(void *context)
-{
-	struct map_service *service = context;
-
-	if (service->next.taken_ns >= service->latest.taken_ns) {
-		build_free(&service->latest);
-		service->latest = service->next;
-		service->next = (struct build){0};
-	}
-	build_free(&service->next);
-}
-
-/* Takes over `fresh`, if it has begun. */
-static void
-renew_in_background(struct map_service *service, struct build *fresh)
-{
-	static const struct worker_settings settings = {"sonde-map", 1};
-	struct error err;
-
-	if (service->builder == NULL && worker_start(&settings, &service->builder, &err) < 0)
-		return;
-	if (worker_pending(service->builder) > 0)
-		return;
-	service->next = *fresh;
-	*fresh = (struct build){0};
-	if (!worker_submit(service->builder, &(struct task){build_next, adopt_next, service}))
-		build_free(&service->next);
+	return sources;
 }
 
 struct fabric_map *
 map_service_map(struct map_service *service, const struct snapshot *snapshot, bool is_whole_fleet)
 {
-	struct build fresh = build_prepare(service, snapshot), *latest = &service->latest;
-	struct fabric_map *map;
-
-	if (service->builder != NULL)
-		worker_collect(service->builder);
-
-	int64_t age_ns = fresh.taken_ns - latest->taken_ns;
-	bool is_recent = latest->map != NULL && latest->file == fresh.file &&
-			 age_ns < MAX(MAP_AGE_MAX_NS, 2 * BUILD_SHARE * latest->took_ns);
-
-	if (latest->map != NULL && has_same_sources(latest, &fresh)) {
-		latest->taken_ns = fresh.taken_ns;
-	} else if (!is_recent || latest->took_ns < QUICK_BUILD_NS) {
-		build_run(&fresh);
-		if (is_whole_fleet) {
-			build_free(latest);
-			*latest = fresh;
-			fresh = (struct build){0};
-		}
-	} else if (is_whole_fleet && age_ns >= BUILD_SHARE * latest->took_ns) {
-		renew_in_background(service, &fresh);
-	}
-	map = map_ref(fresh.map ?: latest->map);
-	build_free(&fresh);
-	return map;
+	return map_cache_get(service->cache, sources_of(service, snapshot), is_whole_fleet,
+			     snapshot->now_ns);
 }
 
 static json_t *
 map_fleet(void *state, const struct snapshot *snapshot, UNUSED const json_t *request)
 {
-	struct build build = build_prepare(state, snapshot);
-
-	build_run(&build);
-
-	json_t *reply = map_reply(build.map);
+	struct map_sources sources = sources_of(state, snapshot);
+	struct fabric_map *map = map_of_sources(&sources);
+	json_t *reply = map_reply(map);
 
 	snapshot_describe(snapshot, reply);
-	build_free(&build);
+	map_unref(map);
+	map_sources_free(&sources);
 	return reply;
 }
 
@@ -177,8 +67,7 @@ free_service(void *state)
 {
 	struct map_service *service = state;
 
-	worker_stop(service->builder);
-	build_free(&service->latest);
+	map_cache_destroy(service->cache);
 	fabric_file_unref(service->file);
 	g_mutex_clear(&service->lock);
 	g_free(service);
@@ -293,7 +182,8 @@ map_service_start(struct services *services, struct overview *overview, struct i
 	const struct setup *setup = services->setup;
 	struct map_service *service = *started = g_new(struct map_service, 1);
 
-	*service = (struct map_service){setup, inquiries, .file = fabric_file_ref(setup->fabric)};
+	*service = (struct map_service){setup, inquiries, .file = fabric_file_ref(setup->fabric),
+					.cache = map_cache_create(MAP_QUICK_BUILD_NS)};
 	g_mutex_init(&service->lock);
 	services_add(services, &(struct service){service, stop, .on_hang_up = on_hang_up});
 	overview_register(overview, &map_question, service);
