@@ -108,7 +108,7 @@ cross_interfaces(struct linker *linker, const struct map_route *route)
 
 		if (*link == MAP_NONE)
 			*link = cross(linker, hops[i - 1].at, hops[i].at, hops[i].address);
-		else
+		else /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): cross() added it */
 			linker->links.entries[*link].count++;
 		hops[i].link = *link;
 	}

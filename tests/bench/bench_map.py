@@ -18,10 +18,15 @@ from lab.programs import BUILD, run, wait_for
 NEEDS_ROOT = True
 
 
-def seconds_until(daemon, condition):
+def seconds_until(daemon, condition, query="map"):
     started = time.monotonic()
-    wait_for("map", lambda: "coverage" in (found := daemon.query("map")) and condition(found), 120, 0.25)
+    wait_for(query, lambda: (reply := daemon.query(query))["status"] == "success" and condition(reply), 120,
+             0.25)
     return time.monotonic() - started
+
+
+def has_faults(*kinds):
+    return lambda reply: tuple(one["kind"] for one in reply["faults"] if one["kind"] != "overloaded") == kinds
 
 
 def is_whole(switches, links):
@@ -36,17 +41,18 @@ def measure():
         yield Figure("12 hosts, 4 leaves, 4 spines: every switch and link", whole_s, "s", at_most=20)
         yield Figure("  99% of the routes", whole_s + seconds_until(
             daemon, lambda found: found["coverage"]["routes_known"] >= 0.99 * 960), "s")
-    for readdress in (False, True):
+    for case, readdress, ipv6 in (("stay", False, False), ("stay, on IPv6", False, True),
+                                  ("follow", True, False)):
         with Network() as network, Fleet() as fleet:
-            fabric = LeafSpine(network, leaves=4, spines=4, hosts_per_leaf=3, rails=2, shared_spines=True)
+            fabric = LeafSpine(network, leaves=4, spines=4, hosts_per_leaf=3, rails=2, shared_spines=True,
+                               ipv6=ipv6)
             daemon = fleet.on_hosts(fabric.hosts, *fabric.ports)[0]
             seconds_until(daemon, is_whole(16, 64))
             fabric.swap_cables(4, readdress=readdress)
-            yield Figure(f"swapped cables, whose addresses {'follow' if readdress else 'stay'}: found",
-                         seconds_until(daemon, lambda found: len(found["miswired"]) == 1), "s", at_most=20)
+            yield Figure(f"swapped cables whose addresses {case}: the only fault",
+                         seconds_until(daemon, has_faults("miswired"), "diagnose"), "s", at_most=20)
             fabric.mend()
-            yield Figure("  cleared", seconds_until(daemon, lambda found: not found["miswired"]), "s",
-                         at_most=60)
+            yield Figure("  no fault again", seconds_until(daemon, has_faults(), "diagnose"), "s", at_most=60)
     for hosts, tiers in ((512, 2), (4096, 2), (4096, 3), (16384, 3)):
         figures = json.loads(run(BUILD / "tests/bench/map/time_map", hosts, tiers).stdout)
         yield Figure(f"map of {hosts:,} modelled hosts in {tiers} tiers",

@@ -112,10 +112,9 @@ def test_a_silent_spine_and_one_that_answers_from_its_loopback(network, fleet):
     assert [loopback] in [one["addresses"] for one in found["switches"]]
 
 
-@pytest.mark.parametrize("ipv6, readdress", [(False, False), (True, False), (False, True)],
-                         ids=["addresses stay", "ipv6 addresses stay", "addresses follow"])
-def test_swapped_cables_are_one_finding_until_mended(network, fleet, ipv6, readdress):
-    fabric = LeafSpine(network, leaves=2, spines=1, hosts_per_leaf=3, rails=2, shared_spines=True, ipv6=ipv6)
+@pytest.mark.parametrize("readdress", [False, True], ids=["addresses stay", "addresses follow"])
+def test_swapped_cables_are_one_finding_until_mended(network, fleet, readdress):
+    fabric = LeafSpine(network, leaves=2, spines=1, hosts_per_leaf=3, rails=2, shared_spines=True)
     daemons = fleet.on_hosts(fabric.hosts, *fabric.ports)
     wait_map(daemons[0], "leaves", lambda found: sizes(found) == (6, 8, 12) and not found["gaps"])
     fabric.swap_cables(4, readdress=readdress)
