@@ -50,7 +50,7 @@ reaches(const struct reach *reach, uint32_t flow)
 /*
  * Whether a longer span tells better what an earlier finding was: it decides between rivals, or
  * shows the finding to be the part of a wider fault that happened to lose most. The last losses of
- * a fault that has just been mended look like a bad path, too.
+ * a fault that has just been mended are also too few to place.
  */
 static bool
 supersedes(const struct cause *cause, const struct reach *reach, const struct finding *earlier)
@@ -68,7 +68,8 @@ supersedes(const struct cause *cause, const struct reach *reach, const struct fi
 			return false;
 	} else if (!faulty || earlier->rivals->len == 0) {
 		if (reach->place->kind >= AT_PAIR ||
-		    (!faulty && (!narrow || cause->span != SPAN_20S)) ||
+		    (!faulty &&
+		     ((!narrow && earlier->rivals->len == 0) || cause->span != SPAN_20S)) ||
 		    earlier->fault.lost > 3 * expected + 2 * LOST_PACKETS_TO_JUDGE)
 			return false;
 	}

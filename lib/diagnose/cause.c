@@ -3,7 +3,7 @@
 
 #include "diagnose/binomial.h"
 
-/* Chance gives one of 16,000 sound links this gain about once in a hundred hours. */
+/* Chance gives one of 16,000 sound links this gain about once in fifty hours. */
 #define GAIN_TO_PROVE 16.0
 #define GAIN_TO_PROVE_TWIN 9.0
 
@@ -29,7 +29,8 @@ struct history {
 	double latest_packets;
 	bool loses_now;
 	size_t flows, traced_flows, dead_flows;
-size_t losing_flows, triplet_flows; /* in the shortest span; the latter lost only whole triplets */
+	size_t losing_flows,
+		triplet_flows; /* in the shortest span; the latter lost only whole triplets */
 };
 
 static const struct suspect *
@@ -75,7 +76,9 @@ loses_now(const struct judged_edge *edge, enum direction way, const struct sampl
 
 	if (edge->symptoms.ways[way] == SYMPTOM_DEAD)
 		return samples[SPAN_20S].lost > 0;
-	return edge_lost > 0 && (samples[SPAN_4S].lost > 0 || (samples[SPAN_20S].lost > 0 && edge_lost <= samples[SPAN_20S].lost + 1));
+	return edge_lost > 0 &&
+	       (samples[SPAN_4S].lost > 0 ||
+		(samples[SPAN_20S].lost > 0 && edge_lost <= samples[SPAN_20S].lost + 1));
 }
 
 static struct history
@@ -103,7 +106,8 @@ read_history(const struct cause *cause, bool own_only)
 		history.latest_packets += PACKETS_PER_TRIPLET * (double)edge->figures->sent /
 					  MAX(edge->figures->path_count, 1);
 		history.losing_flows += samples[SPAN_4S].lost > 0;
-		history.triplet_flows += samples[SPAN_4S].lost > 0 && fmodf(samples[SPAN_4S].lost, PACKETS_PER_TRIPLET) == 0;
+		history.triplet_flows += samples[SPAN_4S].lost > 0 &&
+					 fmodf(samples[SPAN_4S].lost, PACKETS_PER_TRIPLET) == 0;
 		history.loses_now |= loses_now(edge, way, samples);
 	}
 	return history;
@@ -184,8 +188,8 @@ is_in_flux(const struct cause *cause, const struct history *history)
 	if (cause->measure != MEASURE_LOSS ||
 	    g_statistic(history->spans[SPAN_4S], before) < DIFFERS_G)
 		return false;
-	return !history->own_only ||
-	       (cause->kind != FAULT_DEAD && 5 * history->triplet_flows > 4 * history->losing_flows);
+	return !history->own_only || (cause->kind != FAULT_DEAD &&
+				      5 * history->triplet_flows > 4 * history->losing_flows);
 }
 
 /*

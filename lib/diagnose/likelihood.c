@@ -9,8 +9,8 @@
 #define TWIN_COST 3.0
 /* A suspect is a rival unless the cause is this much likelier: 150 times. */
 #define RIVAL_MARGIN 5.0
-#define GAIN_OF_MANY_FLOWS 1000.0
-#define ROUNDS 3
+#define MANY_FLOWS 500
+#define ROUNDS 4
 #define FIT_STEPS 3
 #define LEAST_EXCESS 1e-7
 /* Narrower causes cost at least this much more than the one that they replace. */
@@ -45,6 +45,7 @@ struct search {
 		SURE_LISTED,
 		ALL_LISTED,
 	} * listings;            /* for each suspect: which of its flows are in `causes` */
+	uint32_t on_trial;       /* the cause that is being reconsidered, or SUSPECT_NONE */
 	uint32_t *visits, visit; /* to collect each suspect once */
 };
 
@@ -175,17 +176,30 @@ gain_over(const struct search *search, const struct suspect *suspect, size_t fir
 	return gain;
 }
 
+static bool
+has_twin(const struct search *search, const struct suspect *suspect)
+{
+	return suspect->twin != SUSPECT_NONE && search->suspects[suspect->twin].is_cause;
+}
+
+static double
+cost_of(const struct search *search, const struct suspect *suspect)
+{
+	return has_twin(search, suspect) ? TWIN_COST : suspect->cost;
+}
+
 /* Sets the rate and gain of one that is not a cause, and returns the gain less the cost. */
 static double
 weigh(const struct search *search, struct suspect *suspect)
 {
-	bool has_twin = suspect->twin != SUSPECT_NONE && search->suspects[suspect->twin].is_cause;
 
 	suspect->rate = fit_rate(search, suspect);
 	if (suspect->rate < suspect->least_rate)
 		suspect->rate = 0;
 	suspect->gain = gain_over(search, suspect, 0, suspect->sure_count);
-	return suspect->gain - (has_twin ? TWIN_COST : suspect->cost);
+	if (suspect->barred && !has_twin(search, suspect))
+		return 0;
+	return suspect->gain - cost_of(search, suspect);
 }
 
 /* What would be gained if each of a cause's flows had a rate of its own. */
@@ -205,10 +219,11 @@ misfit_of(const struct search *search, const struct suspect *suspect)
 	return misfit;
 }
 
-/* One that is only on trial does without its unsure flows. */
+/* One that may only replace another does without its unsure flows. */
 static void
-make_cause(struct search *search, uint32_t number, bool on_trial)
+make_cause(struct search *search, uint32_t number)
 {
+	bool on_trial = search->on_trial != SUSPECT_NONE;
 	struct suspect *suspect = &search->suspects[number];
 	enum listing *listing = &search->listings[number];
 	size_t first = *listing == NOT_LISTED ? 0 : suspect->crossing_count;
@@ -242,6 +257,7 @@ hope_of(const struct search *search, const struct suspect *suspect)
 	return gain_over_background(sent, lost, search->background_rate) - TWIN_COST;
 }
 
+/* Of equal bids the first suspect wins, so that a fault keeps its name from call to call. */
 struct bid {
 	double profit;
 	uint32_t suspect;
@@ -271,7 +287,7 @@ place_bid(GSequence *bids, uint32_t suspect, double profit)
  * their profit. A new cause can only lower the others' gains, so few need weighing again.
  */
 static double
-grow(struct search *search, GArray *pool, bool on_trial)
+grow(struct search *search, GArray *pool)
 {
 	g_autoptr(GSequence) bids = g_sequence_new(g_free);
 	double total = 0;
@@ -294,14 +310,15 @@ grow(struct search *search, GArray *pool, bool on_trial)
 			continue;
 		next = g_sequence_get_begin_iter(bids);
 		if (!g_sequence_iter_is_end(next) &&
-		    profit < ((struct bid *)g_sequence_get(next))->profit) {
+		    by_falling_profit(&(struct bid){profit, number}, g_sequence_get(next), NULL) >
+			    0) {
 			place_bid(bids, number, profit);
 			continue;
 		}
-		make_cause(search, number, on_trial);
+		make_cause(search, number);
 		g_array_append_val(pool, number);
 		total += profit;
-		if (suspect->twin != SUSPECT_NONE && !search->suspects[suspect->twin].barred &&
+		if (suspect->twin != SUSPECT_NONE && suspect->twin != search->on_trial &&
 		    !search->suspects[suspect->twin].is_cause)
 			place_bid(bids, suspect->twin,
 				  weigh(search, &search->suspects[suspect->twin]));
@@ -326,7 +343,7 @@ neighbours_of(struct search *search, uint32_t number, double least, double most,
 			const struct suspect *other = &search->suspects[entry->suspect];
 
 			if (search->visits[entry->suspect] != search->visit && !other->is_cause &&
-			    (barred_too || !other->barred) &&
+			    (barred_too || !other->barred || has_twin(search, other)) &&
 			    (double)other->sure_count >= least * flows &&
 			    (double)other->sure_count <= most * flows)
 				g_array_append_val(neighbours, entry->suspect);
@@ -352,20 +369,101 @@ reconsider(struct search *search, uint32_t number)
 	if (profit <= 0)
 		return true;
 	suspect->is_cause = true;
-	if (misfit_of(search, suspect) < LEAST_COST_OF_SPLITTING)
+	if (suspect->sure_count > MANY_FLOWS &&
+	    misfit_of(search, suspect) < LEAST_COST_OF_SPLITTING)
 		return false;
 	suspect->is_cause = false;
-	/* Barred for now, or it would come back as its twin's twin. */
-	suspect->barred = true;
+	search->on_trial = number;
 	others = neighbours_of(search, number, 0, 1, false);
-	suspect->is_cause = grow(search, others, true) <= profit + 1e-6;
-	suspect->barred = false;
+	suspect->is_cause = grow(search, others) <= profit + 1e-6;
+	search->on_trial = SUSPECT_NONE;
 	for (guint i = 0; i < others->len; i++)
 		if (suspect->is_cause)
 			search->suspects[g_array_index(others, uint32_t, i)].is_cause = false;
 		else
-			make_cause(search, g_array_index(others, uint32_t, i), false);
+			make_cause(search, g_array_index(others, uint32_t, i));
 	return !suspect->is_cause;
+}
+
+/* Adds a cause to the list of each wider suspect that has most of its bad flows. */
+static void
+list_as_part(struct search *search, uint32_t cause, GArray **parts, uint32_t *hits)
+{
+	const struct suspect *suspect = &search->suspects[cause];
+	uint32_t bad = 0;
+
+	search->visit++;
+	for (size_t i = 0; i < suspect->sure_count; i++)
+		bad += search->samples[suspect->crossings[i].flow].lost > 0;
+	for (size_t i = 0; i < suspect->sure_count; i++)
+		FOR_EACH_ENTRY(entry, &search->accused, suspect->crossings[i].flow) {
+			uint32_t wide = entry->suspect;
+
+			hits[wide] = search->visits[wide] == search->visit ? hits[wide] + 1 : 1;
+			search->visits[wide] = search->visit;
+			if (hits[wide] != 2 * bad / 3 + 1 ||
+			    search->suspects[wide].sure_count <= suspect->sure_count)
+				continue;
+			parts[wide] = parts[wide] ?: g_array_new(false, false, sizeof(uint32_t));
+			g_array_append_val(parts[wide], cause);
+		}
+}
+
+/* Puts a suspect in the place of the causes within it, if it does better than they all do. */
+static bool
+try_merging(struct search *search, uint32_t number, GArray *parts)
+{
+	struct suspect *wide = &search->suspects[number];
+	double profit, hopes = 0, rate = wide->rate;
+
+	for (guint i = parts->len; i-- > 0;)
+		if (search->suspects[g_array_index(parts, uint32_t, i)].is_cause)
+			hopes += hope_of(search,
+					 &search->suspects[g_array_index(parts, uint32_t, i)]);
+		else
+			g_array_remove_index_fast(parts, i);
+	if (parts->len == 0 || hope_of(search, wide) < hopes / 2)
+		return false;
+	if (wide->is_cause)
+		g_array_append_val(parts, number);
+	for (guint i = 0; i < parts->len; i++)
+		search->suspects[g_array_index(parts, uint32_t, i)].is_cause = false;
+	profit = weigh(search, wide);
+
+	wide->rate = rate;
+	for (guint i = 0; i < parts->len; i++) {
+		struct suspect *part = &search->suspects[g_array_index(parts, uint32_t, i)];
+
+		profit -= gain_over(search, part, 0, part->sure_count) - cost_of(search, part);
+		part->is_cause = true;
+	}
+	if (profit <= 1e-6)
+		return false;
+	for (guint i = 0; i < parts->len; i++)
+		search->suspects[g_array_index(parts, uint32_t, i)].is_cause = false;
+	if (weigh(search, wide) > 0)
+		make_cause(search, number);
+	return true;
+}
+
+/* Causes that were fitted beneath a wider one, since dropped, can share a port's loss among them.
+ */
+static bool
+merge(struct search *search)
+{
+	g_autofree GArray **parts = g_new0(GArray *, search->suspect_count);
+	g_autofree uint32_t *hits = g_new(uint32_t, search->suspect_count);
+	bool changed = false;
+
+	for (uint32_t number = 0; number < search->suspect_count; number++)
+		if (search->suspects[number].is_cause)
+			list_as_part(search, number, parts, hits);
+	for (uint32_t number = 0; number < search->suspect_count; number++) {
+		g_autoptr(GArray) within = parts[number];
+
+		changed |= within != NULL && try_merging(search, number, within);
+	}
+	return changed;
 }
 
 struct search *
@@ -384,6 +482,7 @@ search_run(const struct sample *samples, size_t flow_count, double background_ra
 		.accused.firsts = g_new0(uint32_t, flow_count),
 		.causes.firsts = g_new0(uint32_t, flow_count),
 		.unsure = unsure,
+		.on_trial = SUSPECT_NONE,
 		.listings = g_new0(enum listing, suspect_count),
 		.visits = g_new0(uint32_t, suspect_count),
 	};
@@ -397,10 +496,11 @@ search_run(const struct sample *samples, size_t flow_count, double background_ra
 		for (uint32_t number = 0; number < suspect_count; number++)
 			if (!suspects[number].is_cause && !suspects[number].barred)
 				g_array_append_val(pool, number);
-		grow(search, pool, false);
+		grow(search, pool);
 		changed = false;
 		for (uint32_t number = 0; number < suspect_count; number++)
 			changed |= suspects[number].is_cause && reconsider(search, number);
+		changed |= merge(search);
 	}
 	for (struct suspect *cause = suspects; cause < suspects + suspect_count; cause++)
 		if (cause->is_cause) {
@@ -428,17 +528,17 @@ search_find_rivals(struct search *search, uint32_t cause, GArray *rivals)
 {
 	/* One that is far wider or narrower cannot fit as well, and wide ones are slow to weigh. */
 	struct suspect *suspect = &search->suspects[cause];
-	double least = suspect->gain > GAIN_OF_MANY_FLOWS ? 1 / 4.0 : 1 / 64.0;
+	double least = suspect->sure_count > MANY_FLOWS ? 1 / 4.0 : 1 / 64.0;
 	g_autoptr(GArray) others = neighbours_of(search, cause, least, 1 / least, true);
 	double profit;
 
 	suspect->is_cause = false;
-	profit = gain_over(search, suspect, 0, suspect->sure_count) - suspect->cost;
+	profit = gain_over(search, suspect, 0, suspect->sure_count) - cost_of(search, suspect);
 	for (guint i = 0; i < others->len; i++) {
 		struct suspect *other = &search->suspects[g_array_index(others, uint32_t, i)];
 
 		weigh(search, other);
-		if (other->gain - other->cost > MAX(profit - RIVAL_MARGIN, 0))
+		if (other->gain - cost_of(search, other) > MAX(profit - RIVAL_MARGIN, 0))
 			g_array_append_val(rivals, g_array_index(others, uint32_t, i));
 	}
 	suspect->is_cause = true;

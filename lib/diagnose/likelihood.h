@@ -34,7 +34,7 @@ struct suspect {
 	double cost;
 	double least_rate; /* below which it explains nothing */
 	uint32_t twin;     /* the same place the other way, which costs less once this is a cause */
-	bool barred;       /* it cannot be a cause, but may be a cause's rival */
+	bool barred;       /* it is a cause only beside its twin, but may be a cause's rival */
 
 	/* The results. */
 	bool is_cause;

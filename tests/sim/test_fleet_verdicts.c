@@ -181,8 +181,8 @@ note_routes(struct world *world, unsigned int rail)
 			parted += truth->parted[rail][host][peer];
 			faulty += truth->faulty[rail][peer];
 		}
-		truth->cut_off[rail][host] = (parted > 0 && parted + faulty >= witnesses) ||
-					     (faulty > 0 && witnesses == 0);
+		truth->cut_off[rail][host] |= (parted > 0 && parted + faulty >= witnesses) ||
+					      (faulty > 0 && witnesses == 0);
 	}
 }
 
@@ -232,6 +232,9 @@ check_health(struct world *world, unsigned int host, unsigned int rail)
 		health_monitor_port(world->cluster->nodes[host].monitor, rail);
 
 	world->tally->health_checks++;
+	/* A port's peers change when members leave the roster. */
+	if (health->state > PORT_HEALTHY && !world->mended && !may_blame(world, host, rail))
+		note_routes(world, rail);
 	if (health->state > PORT_HEALTHY && !may_blame(world, host, rail))
 		fail(world, "the sound port %u of n%u, with %u witnesses, is %s: %s", rail, host,
 		     count_witnesses(world, host, rail), port_state_names[health->state],
@@ -505,7 +508,12 @@ check_found(struct world *world)
 {
 	size_t of_network = 0;
 
+	/* A starved daemon's report may be late, and the answer then says that it is partial. */
 	await_diagnosis(world);
+	for (int i = 0; i < 20 && flag_of(world->reply, "partial"); i++) {
+		run(world, 0.1);
+		await_diagnosis(world);
+	}
 	/* One cause is one finding. Without routes, a few bad paths are too few to make a group. */
 	for (size_t i = 0; i < world->findings.count; i++)
 		of_network += is_of_network(&world->findings.faults[i]);
