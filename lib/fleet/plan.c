@@ -118,7 +118,7 @@ add_discovered(struct plan *plan, const struct members *discovered)
 	plan->position = members->count;
 	for (const struct member *found = discovered->list;
 	     found < discovered->list + discovered->count; found++) {
-		bool is_new = members_find(members, found->name) == MEMBER_NONE;
+		bool is_new = members_find_id(members, found->id) == MEMBER_NONE;
 		uint32_t number = is_new ? members_add(members, found->name) : MEMBER_NONE;
 
 		if (number == MEMBER_NONE)

@@ -37,6 +37,7 @@ membership_start(struct node *node)
 	membership->stored_as_voter = electorate_includes(electorate, node->plan->self);
 	membership->stored_changes = node->plan->members.changes;
 	membership->store_ns = membership->graph_ns = node->now_ns;
+	membership->list_trusted_until_ns = node->now_ns + LIST_TRUSTED_NS;
 	neighbours_update(&node->neighbours, node->plan, true);
 	membership->next_member = neighbours_next_member(&node->neighbours);
 }
@@ -76,13 +77,14 @@ membership_tick(struct node *node)
 {
 	struct membership *membership = &node->membership;
 	int64_t next_ns = election_tick(node->election, node->now_ns);
-	bool trusts_list =
-		!node->roster.was_whole || node->now_ns < node->started_ns + LIST_TRUSTED_NS;
 
+	if (!node->roster.was_whole)
+		membership->list_trusted_until_ns = node->now_ns + LIST_TRUSTED_NS;
 	membership_store(node);
 	if (node->now_ns >= membership->graph_ns &&
 	    (node->roster.whole || !node->roster.was_whole) &&
-	    neighbours_update(&node->neighbours, node->plan, trusts_list)) {
+	    neighbours_update(&node->neighbours, node->plan,
+			      node->now_ns < membership->list_trusted_until_ns)) {
 		membership->graph_ns =
 			node->now_ns + node->plan->members.count * GRAPH_SPACING_NS_EACH;
 		membership->next_member = neighbours_next_member(&node->neighbours);

@@ -88,6 +88,7 @@ struct timekeeper {
 struct membership {
 	uint32_t next_member; /* who keeps copies of this node's records; or MEMBER_NONE */
 	int64_t graph_ns;     /* when the graph may next be laid anew */
+	int64_t list_trusted_until_ns;
 	/* As last given to store_fleet(), or passed over. */
 	uint64_t stored_id, stored_changes;
 	bool stored_as_voter;

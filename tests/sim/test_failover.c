@@ -323,3 +323,15 @@ Test(failover, a_forced_timescale_gives_way_whoever_won_the_last_meeting)
 		cr_assert_eq(time_of(forced)->timescale.id, id);
 	}
 }
+
+/* Two of five cannot agree that the other three, who are a majority, have no more votes. */
+Test(failover, a_change_of_the_voters_needs_the_old_majority_too)
+{
+	start_cluster(5);
+	split(3, 4, 1);
+	sim_cluster_run(cluster, 58.5);
+	split(2, 2, 1);
+	sim_cluster_await(cluster, 1, "n2", 10);
+	sim_cluster_run(cluster, 3);
+	cr_assert_neq(time_of(0)->state, TIME_IN_SYNC);
+}

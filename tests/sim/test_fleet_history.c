@@ -352,6 +352,18 @@ lose_some(struct world *world)
 	return 2 * staying - voters;
 }
 
+static void
+check_votes_lost(const struct world *world)
+{
+	FOR_EACH_NODE(node, world->cluster)
+		FOR_EACH_NODE(lost, world->cluster)
+			require(world,
+				node->side != 0 || lost->side == 0 ||
+					!node_is_voter(node->node, members_find(&node->plan.members,
+										lost->name)),
+				"%s still has its vote", lost->name);
+}
+
 /* Step by step the fleet shrinks for as long as a majority is left. After that, root steps in. */
 static void
 shrink(struct world *world)
@@ -371,6 +383,7 @@ shrink(struct world *world)
 		if (step == 1 || seeded_chance(world->random, 0.5))
 			return;
 		run(world, VOTE_KEPT_S + 3);
+		check_votes_lost(world);
 	}
 	run(world, seeded_uniform(world->random, 8, 20));
 	world->tally->minorities++;
