@@ -20,7 +20,7 @@ NEEDS_ROOT = True
 
 def seconds_until(daemon, condition, query="map"):
     started = time.monotonic()
-    wait_for(query, lambda: (reply := daemon.query(query))["status"] == "success" and condition(reply), 120,
+    wait_for(query, lambda: (reply := daemon.query(query))["status"] == "success" and condition(reply), 90,
              0.25)
     return time.monotonic() - started
 
@@ -33,14 +33,17 @@ def is_whole(switches, links):
     return lambda found: (len(found["switches"]), found["coverage"]["links_covered"]) == (switches, links)
 
 
+def knows_most_routes(found):
+    return found["coverage"]["routes_known"] >= 0.99 * found["coverage"]["routes"]
+
+
 def measure():
     with Network() as network, Fleet() as fleet:
         fabric = LeafSpine(network, leaves=4, spines=4, hosts_per_leaf=3)
         daemon = fleet.on_hosts(fabric.hosts, *fabric.ports)[0]
         whole_s = seconds_until(daemon, is_whole(8, 32))
         yield Figure("12 hosts, 4 leaves, 4 spines: every switch and link", whole_s, "s", at_most=20)
-        yield Figure("  99% of the routes", whole_s + seconds_until(
-            daemon, lambda found: found["coverage"]["routes_known"] >= 0.99 * 960), "s")
+        yield Figure("  99% of the routes", whole_s + seconds_until(daemon, knows_most_routes), "s")
     for case, readdress, ipv6 in (("stay", False, False), ("stay, on IPv6", False, True),
                                   ("follow", True, False)):
         with Network() as network, Fleet() as fleet:
