@@ -110,7 +110,8 @@ add_graph(const struct neighbours *neighbours, const struct rail_roles *rail, bo
 	g_autofree struct graph_edge *edges =
 		graph_edges(&graph, own_place, rail->rail, rail->rail_count, &count);
 
-	for (const struct graph_edge *edge = edges; edge < edges + count; edge++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct graph_edge *edge = &edges[i];
 		uint32_t peer = numbers[edge->src == own_place ? edge->dst : edge->src];
 
 		if (!for_silent || is_silent(neighbours, peer))

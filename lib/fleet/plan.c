@@ -116,8 +116,8 @@ add_discovered(struct plan *plan, const struct members *discovered)
 	struct members *members = &plan->members;
 
 	plan->position = members->count;
-	for (const struct member *found = discovered->list;
-	     found < discovered->list + discovered->count; found++) {
+	for (uint32_t i = 0; i < discovered->count; i++) {
+		const struct member *found = &discovered->list[i];
 		bool is_new = members_find_id(members, found->id) == MEMBER_NONE;
 		uint32_t number = is_new ? members_add(members, found->name) : MEMBER_NONE;
 

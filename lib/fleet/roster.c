@@ -11,6 +11,7 @@
 #define SILENCE_NS (5 * NS_PER_S)
 /* For a member that the reference's source has never listed, so that nobody can take it off. */
 #define FORGET_NS (86400 * NS_PER_S)
+#define STATE_BITS 3
 #define EPOCH_LEAP_MAX (1 << 20)
 /* A sum of leaps cannot overflow from here. */
 #define EPOCH_MAX (INT64_C(1) << 60)
@@ -36,7 +37,7 @@ const struct field roster_page_fields[] = {
 	{0},
 };
 
-/* 0 for a member that is not in the roster. */
+/* It ends in the state. 0 for a member that is not in the roster. */
 static uint64_t
 row_hash(const struct member *member)
 {
@@ -46,7 +47,14 @@ row_hash(const struct member *member)
 	uint64_t hash = mix(member->id + member_id_of(member->address.host ?: ""));
 
 	hash = mix(hash + ((uint64_t)member->position << 32 | member->rank));
-	return mix(hash + (member->address.port << 8 | member->state));
+	return mix(hash + member->address.port) << STATE_BITS | member->state;
+}
+
+/* The reference's may have changed since, and may change back before it is published. */
+static enum member_state
+published_state(const struct member *member)
+{
+	return member->published & ((1 << STATE_BITS) - 1);
 }
 
 static int
@@ -67,8 +75,9 @@ take_digest(struct roster *roster)
 	roster->digest = roster->row_count = 0;
 	roster->changes = members->changes;
 	FOR_EACH_MEMBER(member, roster) {
-		if (member->state != MEMBER_UNKNOWN)
-			roster->digest += mix(member->id + member->epoch);
+		if (published_state(member) != MEMBER_UNKNOWN)
+			roster->digest += mix(member->id + ((uint64_t)member->epoch << STATE_BITS |
+							    published_state(member)));
 		if (member->epoch > 0)
 			*APPEND(roster->by_epoch, roster->row_count) = member - members->list;
 	}
@@ -106,9 +115,9 @@ roster_page_after(struct roster *roster, int64_t epoch)
 	for (size_t i = first; i < roster->row_count && page.is_last; i++) {
 		const struct member *member = &list[roster->by_epoch[i]];
 
-		if (member->state != MEMBER_UNKNOWN || page.since > 0)
+		if (published_state(member) != MEMBER_UNKNOWN || page.since > 0)
 			*APPEND(page.rows, page.row_count) = (struct roster_row){
-				member_claim(member), member->state, member->epoch};
+				member_claim(member), published_state(member), member->epoch};
 		if (page.row_count == ROSTER_PAGE_ROWS && i + 1 < roster->row_count) {
 			page.until = member->epoch;
 			page.is_last = false;
@@ -139,7 +148,8 @@ roster_take_page(struct roster *roster, const struct roster_page *page)
 
 	if (page->since > roster->epoch || (!page->is_last && page->until <= roster->epoch))
 		return;
-	for (const struct roster_row *row = page->rows; row < page->rows + page->row_count; row++) {
+	for (size_t i = 0; i < page->row_count; i++) {
+		const struct roster_row *row = &page->rows[i];
 		uint32_t number = member_of_row(roster, row);
 
 		if (number == MEMBER_NONE)
@@ -153,10 +163,10 @@ roster_take_page(struct roster *roster, const struct roster_page *page)
 	if (!page->is_last)
 		return;
 	if (has_moved || roster->changes != members->changes) {
-		/* What a new copy did not confirm is no longer there. */
+		/* This drops those whom a new copy lacks, and what this node changed as the
+		 * reference. */
 		FOR_EACH_MEMBER(member, roster)
-			if (member->epoch == 0)
-				set_state(roster, member, MEMBER_UNKNOWN);
+			set_state(roster, member, published_state(member));
 		take_digest(roster);
 	}
 	roster->whole = roster->digest == page->digest;
