@@ -5,12 +5,16 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/nanotime.h"
 #include "base/phrase.h"
+#include "base/reply.h"
 #include "render/status_view.h"
 #include "render/table.h"
 #include "render/top_screen.h"
 
 #define FAULTS_SHOWN_MAX 6
+#define NOTES_SHOWN_MAX 4
+#define AGE_SHOWN_FROM_NS (5 * NS_PER_S)
 #define BAR_WIDTH 10
 
 #define SET(row, cell, ...) snprintf((row)->cells[cell], sizeof((row)->cells[0]), __VA_ARGS__)
@@ -227,6 +231,71 @@ show_faults(const json_t *telemetry)
 		screen_line(TONE_BAD, "! and %d more; see sonde status and sonde diagnose",
 			    count - FAULTS_SHOWN_MAX);
 	free(text);
+}
+
+static void
+show_fleet_fault(const json_t *fault)
+{
+	char figure[48] = "";
+
+	if (text_is(fault, "kind", "lossy") && number_of(fault, "loss_ratio") > 0)
+		snprintf(figure, sizeof(figure), " %.3g%%", 100 * number_of(fault, "loss_ratio"));
+	else if (text_is(fault, "kind", "slow") && number_of(fault, "rtt_p50_ns") > 0)
+		snprintf(figure, sizeof(figure), " %s",
+			 cell_duration(number_of(fault, "rtt_p50_ns")).text);
+	screen_line(TONE_BAD, "  %s%s%s: %s: %s", text_of(fault, "kind"), figure,
+		    flag_of(fault, "certain") ? "" : " (uncertain)", text_of(fault, "summary"),
+		    text_of(fault, "evidence"));
+}
+
+static void
+show_headline(const json_t *diagnosis, const char *age)
+{
+	size_t faults = json_array_size(json_object_get(diagnosis, "faults"));
+	size_t unexplained = json_array_size(json_object_get(diagnosis, "unexplained"));
+	double edges = number_of(diagnosis, "edges");
+	bool partial = flag_of(diagnosis, "partial");
+	char finding[48] = "no fault", rest[48] = "";
+
+	if (faults > 0)
+		snprintf(finding, sizeof(finding), "%zu fault%s", faults, faults > 1 ? "s" : "");
+	else if (edges == 0)
+		strcpy(finding, "no verdict");
+	if (unexplained > 0)
+		snprintf(rest, sizeof(rest), ", %zu in trouble unexplained", unexplained);
+	screen_line(faults > 0                                 ? TONE_BAD
+		    : unexplained > 0 || partial || edges == 0 ? TONE_WARNING
+							       : TONE_GOOD,
+		    "fleet: %s%s; %.0f edge%s examined%s%s%s", finding, partial ? " (partial)" : "",
+		    edges, edges == 1 ? "" : "s", rest,
+		    json_is_null(json_object_get(diagnosis, "reference")) ? ", without a reference"
+									  : "",
+		    age);
+}
+
+void
+top_show_verdict(const json_t *diagnosis, int64_t age_ns)
+{
+	const json_t *faults = json_object_get(diagnosis, "faults");
+	const json_t *notes = json_object_get(diagnosis, "notes");
+	char age[48] = "";
+
+	if (age_ns >= AGE_SHOWN_FROM_NS)
+		snprintf(age, sizeof(age), " (%.0f s ago)", age_ns / 1e9);
+	if (diagnosis == NULL)
+		screen_line(TONE_PLAIN, "fleet: waiting for the verdict");
+	else if (reply_is_error(diagnosis))
+		screen_line(TONE_WARNING, "fleet: no verdict: %s", text_of(diagnosis, "error"));
+	else
+		show_headline(diagnosis, age);
+	for (size_t i = 0; i < MIN(json_array_size(faults), FAULTS_SHOWN_MAX); i++)
+		show_fleet_fault(json_array_get(faults, i));
+	if (json_array_size(faults) > FAULTS_SHOWN_MAX)
+		screen_line(TONE_BAD, "  and %zu more; see sonde diagnose",
+			    json_array_size(faults) - FAULTS_SHOWN_MAX);
+	for (size_t i = 0; i < MIN(json_array_size(notes), NOTES_SHOWN_MAX); i++)
+		screen_line(TONE_PLAIN, "  %s", json_string_value(json_array_get(notes, i)) ?: "");
+	screen_line(TONE_PLAIN, "%s", "");
 }
 
 void

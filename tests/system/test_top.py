@@ -66,16 +66,16 @@ def test_it_follows_load_sizes_faults_and_a_restart(fleet, terminal):
         terminal.expect(r"^disk +\d+% +\[\|{10}\] +[\d.]+ +FALLBACK_CPU$")
         terminal.expect(r"^node n0 of 2 .* throttle FALLBACK_CPU")
 
-    terminal.resize(36, 7)
+    terminal.resize(36, 10)
     terminal.expect(r"^PEER +OFFSET ns +\+/- +RTT\nn1 +\d{10} +[\d.]+ .s +[\d.]+ .s$")
     terminal.tmux("send-keys", *["NPage"] * 30)
     terminal.expect(r"^udp:lo +up.*\nq quit .*\(0 more\)")
     terminal.resize(2, 2)
     terminal.resize(140, 40)
-    terminal.expect(r"\Anode n0(.|\n)*RTT TREND")
+    terminal.expect(r"\Afleet: (.|\n)*^node n0(.|\n)*RTT TREND")
 
     a.kill()
-    assert "in_sync" not in terminal.expect("no daemon is running")
+    assert not re.search("in_sync|examined", terminal.expect("^waiting for the daemon\nno daemon is running"))
     a.start()
     terminal.expect(r"^n1 +udp:lo +ok")
     b.kill()
@@ -84,6 +84,19 @@ def test_it_follows_load_sizes_faults_and_a_restart(fleet, terminal):
     terminal.expect("did not answer within")
     terminal.tmux("send-keys", "q")
     terminal.expect("^left 0")
+
+
+def test_the_verdict_tells_a_death_from_a_departure(fleet, terminal):
+    a, b, c, d, e, _ = fleet.on_loopback(6, *QUICKLY, start=False)
+    for daemon in a, b, c, d, e:
+        daemon.start()
+    terminal.top(b)
+    terminal.expect(r"\Afleet: no fault; 10 edges examined\n  1 expected host has never joined: n5$")
+    e.stop()
+    seen = terminal.expect(r"\Afleet: no fault; 6 edges examined\n  1 host has left: n4$")
+    assert "does not answer" not in seen
+    d.kill()
+    terminal.expect(r"\Afleet: 1 fault.*\n  stalled.*: host n3: ")
 
 
 def test_the_reflecting_end_in_ascii(fleet, terminal):
