@@ -223,7 +223,11 @@ def test_a_replay_gives_the_journals_figures(fleet):
         daemon.stop()
 
     def figures(records):
-        return sorted(json.dumps({**record, "logged_ns": None}, sort_keys=True) for record in records)
+        """But for those that a recording does not hold."""
+        unrecorded = dict.fromkeys(("uncounted", "large_sent", "large_lost"))
+        return sorted(json.dumps({**record, "logged_ns": None,
+                                  "paths": [{**path, **unrecorded} for path in record["paths"]]},
+                                 sort_keys=True) for record in records)
 
     records = replay(*recordings)
     assert figures(of_type(records, "edge")) == figures(
