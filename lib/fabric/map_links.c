@@ -170,6 +170,7 @@ cross_only_link(struct linker *linker, const bool *bundled, uint32_t from, uint3
 	uint32_t ends =
 		are_whole(linker, from, to) ? tally_find(&linker->ends, from, to) : MAP_NONE;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): these ends have a link */
 	if (ends == MAP_NONE || linker->ends.entries[ends].count > 1)
 		return MAP_NONE;
 

@@ -3,11 +3,15 @@
 
 import json
 import signal
+import sys
 
 import pytest
 
 from lab.fabrics import LeafSpine, Rails, announce
-from lab.programs import sonde, wait_for
+from lab.programs import ROOT, sonde, wait_for
+
+sys.path.insert(0, str(ROOT / "lib/client/python"))
+from sonde import Client  # noqa: E402
 
 
 def wait_map(daemon, what, condition, timeout=40):
@@ -77,6 +81,9 @@ def test_a_dozen_hosts_map_their_fabric_under_the_icmp_limit(network, fleet):
                      and sum(len(one["addresses"]) for one in found["switches"]) == 44)
     assert [group.get("nodes") for group in found["groups"]] == [
         [f"n{host}" for host in fabric.under(leaf)] for leaf in range(4)] + [None]
+
+    with Client(daemons[2].dir) as client:
+        assert client.map()["groups"] == found["groups"]
 
     names = fleet.folder / "names"
     names.write_text("".join(f"s{number} {fabric.addresses[spine][-1]}\n"
