@@ -33,6 +33,7 @@ headers = [
   'link_status.h',
   'name_numbers.h',
   'saved_diagnosis.h',
+  'saved_history.h',
   'symptom.h',
 ]
 subdir('health')

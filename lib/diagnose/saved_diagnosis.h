@@ -2,6 +2,8 @@
 #pragma once
 
 #include "diagnose/diagnosis.h"
+#include "diagnose/saved_history.h"
+#include "fabric/map.h"
 
 typedef int matrix_diagnoser(const json_t *matrix, struct health_limits limits, json_t **reply,
 			     struct error *err);
@@ -14,3 +16,11 @@ typedef int matrix_diagnoser(const json_t *matrix, struct health_limits limits, 
  */
 int diagnose_files(const char *const *paths, struct health_limits limits,
 		   matrix_diagnoser *diagnose_matrix, json_t **reply, struct error *err);
+
+/*
+ * The same for a history that has a window or more. `known` may be NULL. Unless `last_map` is NULL,
+ * it gets a reference to the map as the journal ends, or NULL if there are no routes.
+ */
+int diagnose_history(struct saved_history *history, const struct health_limits *limits,
+		     const struct fabric_file *known, json_t **reply, struct fabric_map **last_map,
+		     struct error *err);

@@ -458,13 +458,15 @@ walk_through(struct walk *walk, struct error *err)
 	return rc;
 }
 
-static int
-diagnose_history(struct saved_history *history, const struct health_limits *limits, json_t **reply,
+int
+diagnose_history(struct saved_history *history, const struct health_limits *limits,
+		 const struct fabric_file *known, json_t **reply, struct fabric_map **last_map,
 		 struct error *err)
 {
 	struct walk walk = {
 		.history = history,
 		.limits = limits,
+		.routes.known = known,
 		.edges = g_new0(struct edge_walk, history->edge_count),
 		.blamed = g_new0(bool, history->edge_count),
 		.hosts = g_new0(struct standing_report, history->names.host_count),
@@ -480,6 +482,10 @@ diagnose_history(struct saved_history *history, const struct health_limits *limi
 	walk.episodes = (struct episodes){
 		history, longest_ns, MAX(shortest_ns / 2, longest_ns / STEPS_PER_WINDOW_MAX + 1)};
 	rc = saved_history_sort(history, err) ?: walk_through(&walk, err);
+	if (rc == 0 && last_map != NULL) {
+		rc = saved_routes_advance(&walk.routes, history, INT64_MAX, err);
+		*last_map = map_ref(walk.routes.map);
+	}
 	if (rc == 0) {
 		json_t *notes = json_array();
 
@@ -519,7 +525,7 @@ diagnose_files(const char *const *paths, struct health_limits limits,
 	if (rc == 0 && reading.matrix_reply != NULL)
 		*reply = json_incref(reading.matrix_reply);
 	else if (rc == 0 && reading.history.window_count > 0)
-		rc = diagnose_history(&reading.history, &limits, reply, err);
+		rc = diagnose_history(&reading.history, &limits, NULL, reply, NULL, err);
 	else if (rc == 0)
 		rc = error_set(err, EINVAL,
 			       "%s holds no edge records; give what sonde journal or sonde matrix "

@@ -44,7 +44,7 @@ saved_routes_advance(struct saved_routes *routes, const struct saved_history *hi
 	for (size_t i = 0; i < routes->host_count; i++)
 		map_builder_add(builder, &routes->hosts[i]);
 	map_unref(routes->map);
-	routes->map = map_build(builder, NULL, NULL);
+	routes->map = map_build(builder, routes->known, routes->known);
 	routes->built_ns = until_ns;
 	return 0;
 }

@@ -6,7 +6,8 @@
 
 /* The map of a journal's fabric as it was at each time. Start from all zeroes. */
 struct saved_routes {
-	struct fabric_map *map; /* NULL while there are no routes */
+	const struct fabric_file *known; /* the operator's, or NULL */
+	struct fabric_map *map;          /* NULL while there are no routes */
 	struct host_routes *hosts;
 	size_t host_count, next_record;
 	struct name_numbers host_numbers;
