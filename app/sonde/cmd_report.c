@@ -6,12 +6,14 @@
 #include "base/draft_file.h"
 #include "base/folders.h"
 #include "base/log.h"
+#include "base/nanotime.h"
 #include "report/report.h"
 #include "sonde/command.h"
 #include "sonde/replay.h"
 
 struct report_settings {
-	const char *output, *title;
+	const char *output, *title, *fabric;
+	struct health_limits limits;
 	struct replay_settings replay;
 };
 
@@ -20,6 +22,12 @@ static const struct field options[] = {
 	 "the page, or - for standard output", "report.html", .letter = 'o'},
 	{FIELD_OF("title", TEXT, struct report_settings, title), "TEXT",
 	 "its heading [the first file's name]"},
+	{FIELD_OF("fabric", TEXT, struct report_settings, fabric), "FILE",
+	 "switches' names and addresses, a saved map, or ibnetdiscover's output"},
+	{FIELD_OF("threshold", DURATION, struct report_settings, limits.threshold_ns), "D",
+	 "median round trip above which an edge is slow", .least = 1, .most = NS_PER_S},
+	{FIELD_OF("max-loss", REAL, struct report_settings, limits.max_loss), "RATIO",
+	 "share of packets above which an edge is lossy", .most = 1},
 	{TABLE_OF(replay_options, struct report_settings, replay)},
 	{0},
 };
@@ -66,9 +74,28 @@ refuse_if_output(const char *path, bool named UNUSED, void *output, struct error
 }
 
 static int
+prepare_verdict(struct report *report, const struct report_settings *settings, struct error *err)
+{
+	struct health_limits limits = settings->limits;
+	struct fabric_file *known = NULL;
+	int rc = 0;
+
+	/* A negative limit stands for the default, or the saved matrix's own. */
+	if (json_object_get(command_given(), "max_loss") == NULL)
+		limits.max_loss = -1;
+	if (settings->fabric != NULL)
+		rc = refuse_if_output(settings->fabric, true, (char *)settings->output, err)
+			     ?: fabric_file_read(settings->fabric, &known, err);
+	report_judge_by(report, limits, known);
+	fabric_file_unref(known);
+	return rc;
+}
+
+static int
 read_inputs(struct report *report, const struct report_settings *settings, char **paths,
 	    struct error *err)
 {
+	static const char *const of_verdict[] = {"fabric", "threshold", "max_loss", NULL};
 	const struct replay_sink sink = {report, take_window, take_clock,   take_verdict,
 					 NULL,   watch_edge,  take_exchange};
 	size_t count = g_strv_length(paths), journal_count = 0, recording_count = 0;
@@ -109,12 +136,15 @@ read_inputs(struct report *report, const struct report_settings *settings, char 
 				 "%s is read as a recording and %s as a journal, and the two have "
 				 "no time in common: make a page of each",
 				 recordings[0], dated);
-	json_object_foreach((json_t *)command_given(), flag, value)
-		if (recording_count == 0 && strcmp(flag, "output") != 0 &&
-		    strcmp(flag, "title") != 0)
+	json_object_foreach((json_t *)command_given(), flag, value) {
+		bool judges = g_strv_contains(of_verdict, flag);
+
+		if (strcmp(flag, "output") != 0 && strcmp(flag, "title") != 0 &&
+		    (judges ? journal_count : recording_count) == 0)
 			return error_set(err, EINVAL,
-					 "the setting \"%s\" is for recordings, and no file is one",
-					 flag);
+					 "the setting \"%s\" is for %s, and no file is one", flag,
+					 judges ? "journals and matrices" : "recordings");
+	}
 
 	if (recording_count > 0)
 		rc = replay_files(recordings, &settings->replay, &sink, err);
@@ -141,7 +171,7 @@ run(void *values, char **operands)
 		name = "journal";
 
 	report = report_create();
-	rc = read_inputs(report, settings, operands, &err)
+	rc = prepare_verdict(report, settings, &err) ?: read_inputs(report, settings, operands, &err)
 		     ?: draft_file_open(settings->output, &page, &err);
 	if (rc == 0) {
 		rc = report_write(report, settings->title ?: name, page.stream, &err);
@@ -160,7 +190,7 @@ run(void *values, char **operands)
 
 const struct command cmd_report = {
 	.name = "report",
-	.summary = "Plot a journal, a recording or a matrix as one HTML page",
+	.summary = "Show the verdict, the fabric and plots of saved files as one HTML page",
 	.operands = "FILE...",
 	.options = options,
 	.values_bytes = sizeof(struct report_settings),

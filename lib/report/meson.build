@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
+  'fabric_drawing.c',
   'report.c',
   'report_clocks.c',
   'report_edges.c',
@@ -7,9 +8,10 @@ sources = files(
   'report_loads.c',
   'report_matrix.c',
   'report_state.c',
+  'report_verdict.c',
   'trend.c',
 )
-foreach name : ['page.html', 'charts.js', 'sections.js']
+foreach name : ['page.html', 'charts.js', 'verdict.js', 'sections.js']
   sources += custom_target(name + '.inc', input: name, output: name + '.inc', capture: true,
     command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'])
 endforeach
@@ -17,4 +19,4 @@ headers = [
   'report.h',
 ]
 c_args = ['-I' + meson.current_build_dir()] # for the .inc files
-deps = [lib['base'], lib['diagnose'], lib['journal']]
+deps = [lib['base'], lib['diagnose'], lib['fabric'], lib['journal'], lib['matrix']]

@@ -10,6 +10,9 @@ static const unsigned char page_html[] = {
 static const unsigned char charts_js[] = {
 #include "charts.js.inc"
 	0};
+static const unsigned char verdict_js[] = {
+#include "verdict.js.inc"
+	0};
 static const unsigned char sections_js[] = {
 #include "sections.js.inc"
 	0};
@@ -17,7 +20,17 @@ static const unsigned char sections_js[] = {
 struct report *
 report_create(void)
 {
-	return g_new0(struct report, 1);
+	struct report *report = g_new0(struct report, 1);
+
+	report->limits.max_loss = -1;
+	return report;
+}
+
+void
+report_judge_by(struct report *report, struct health_limits limits, struct fabric_file *known)
+{
+	report->limits = limits;
+	report->known = fabric_file_ref(known);
 }
 
 static void
@@ -45,6 +58,9 @@ report_destroy(struct report *report)
 	gap_summary_clear(&report->gaps);
 	trend_destroy(report->wall_offsets);
 	json_decref(report->matrix);
+	json_decref(report->matrix_diagnosis);
+	saved_history_free(&report->history);
+	fabric_file_unref(report->known);
 	g_free(report);
 }
 
@@ -99,12 +115,13 @@ report_write(struct report *report, const char *title, FILE *out, struct error *
 		      {"clocks", clocks_to_json(report)}, {"edges", edges_to_json(report)},
 		      {"loads", loads_to_json(report)}, {"events", events},
 		      {"events_left_out", json_integer(report->events_left_out)}, {"gaps", gaps},
-		      {"wall", wall}, {"matrix", json_incref(report->matrix)});
+		      {"wall", wall}, {"matrix", json_incref(report->matrix)},
+		      {"verdict", verdict_to_json(report)});
 
 	fprintf(out, "%s<script type=\"application/json\" id=\"data\">", page_html);
 	json_dump_callback(data, write_data, out,
 			   JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
-	fprintf(out, "</script>\n<script>\n%s%s</script>\n", charts_js, sections_js);
+	fprintf(out, "</script>\n<script>\n%s%s%s</script>\n", charts_js, verdict_js, sections_js);
 	json_decref(data);
 	return 0;
 }

@@ -3,17 +3,23 @@
 
 #include <stdio.h>
 
+#include "diagnose/symptom.h"
+#include "fabric/fabric_file.h"
 #include "journal/journal_reader.h"
 
 /*
  * Boils records down to one HTML page that needs no other file. Each clock record costs 48 bytes
- * until the end; an edge costs at most 200 KB however many records it has.
+ * until the end; an edge costs at most 200 KB however many records it has. The verdict costs
+ * what diagnose_files() does.
  */
 struct report;
 struct report_edge;
 
 struct report *report_create(void);
 void report_destroy(struct report *report);
+
+/* At most once, before any reading. Limits are as for diagnose_files(); `known` may be NULL. */
+void report_judge_by(struct report *report, struct health_limits limits, struct fabric_file *known);
 
 /* Journals and at most one saved matrix. `paths` are as for journal_read(). */
 int report_read_journal(struct report *report, const char *const *paths, struct error *err);

@@ -100,8 +100,9 @@ take_entry(const struct journal_entry *entry, void *context, struct error *err)
 			gap_summary_add(&report->gaps, &gap);
 	} else if (record_is(entry->json, "load"))
 		rc = report_add_load(report, entry->json, entry->logged_ns, err);
-	else
+	else if (!record_is(entry->json, "route") && !record_is(entry->json, "core"))
 		rc = add_event(report, entry->json, entry->logged_ns, err);
+	rc = rc ?: report_keep_evidence(report, entry, err);
 	if (report->rc < 0)
 		*err = report->failure;
 	return report->rc ?: rc;
@@ -111,7 +112,8 @@ int
 report_read_journal(struct report *report, const char *const *paths, struct error *err)
 {
 	static const char *const types[] = {"edge",      "clock",  "wall",   "load", "verdict",
-					    "timescale", "health", "matrix", "gap",  NULL};
+					    "timescale", "health", "matrix", "gap",  "paths",
+					    "core",      "route",  NULL};
 
 	return journal_read_entries(paths, types, take_entry, report, err);
 }

@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "base/phrase.h"
-#include "diagnose/fault.h"
 #include "report/report_parts.h"
 
 /* What the page shows of a saved matrix. */
@@ -118,14 +117,6 @@ report_add_matrix(struct report *report, const json_t *json, struct error *err)
 		return error_set(err, EINVAL,
 				 "\"faults\" and \"findings\" must be arrays of objects");
 
-	json_array_foreach(matrix.faults, i, item) {
-		struct fault_record fault = {0};
-
-		if (fields_read(item, fault_record_fields, &fault, err) < 0)
-			return error_set(err, EINVAL, "fault %zu: %s", i + 1, err->text);
-		report_event(report, (struct event){RECORD_UNDATED, NULL, "error", fault.summary},
-			     "%s: %s", fault.kind, fault.evidence);
-	}
 	json_array_foreach(matrix.findings, i, item) {
 		struct shown_finding finding = {"", "", ""};
 

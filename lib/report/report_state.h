@@ -2,6 +2,9 @@
 #pragma once
 
 #include "diagnose/name_numbers.h"
+#include "diagnose/saved_history.h"
+#include "diagnose/symptom.h"
+#include "fabric/fabric_file.h"
 #include "journal/journal_reader.h"
 #include "report/trend.h"
 
@@ -41,6 +44,14 @@ struct report {
 	bool simulated;
 	int rc; /* the first failure */
 	struct error failure;
+
+	/* For the verdict. If a diagnosis fails, the page says why and shows the rest. */
+	struct health_limits limits;
+	struct fabric_file *known; /* or NULL */
+	struct saved_history history;
+	json_t *matrix_diagnosis;
+	bool matrix_failed; /* by its own `passed` */
+	struct error history_failure, matrix_failure;
 };
 
 /* Finds it, or makes one of zeroes. NULL after a failure. */

@@ -301,7 +301,9 @@ function showSummary() {
     add(rest, 'summary', '', `and ${plain(data.gaps.length - GAPS_SHOWN)} more gaps`);
     for (const gap of data.gaps.slice(GAPS_SHOWN)) add(rest, 'p', 'error', gap);
   }
-  const tiles = add(header, 'div', 'tiles');
+  showVerdict(header);
+  if (data.verdict.sources.length) showFabric();
+  const tiles = add(main, 'div', 'tiles');
   for (const [name, text] of [
     ['Nodes', plain(nodes.size || null)], ['Edges', plain(data.edges.length || null)],
     ['Pairs', plain(cells.length || null)],
