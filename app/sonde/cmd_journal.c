@@ -262,6 +262,7 @@ run(void *values, UNUSED char **operands)
 	g_autoptr(GHashTable) away = name_map_create(NULL);
 	struct fetch fetch = {
 		.gather.away = away,
+		.gather.takes_former_members = flags->nodes == NULL,
 		.gather.io = {&fetch, ask_page, ask_time, wait_for_windows, write_lines},
 		.members = members,
 		.nodes = nodes,

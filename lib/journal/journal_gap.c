@@ -21,6 +21,7 @@ static const char *const cause_names[] = {[GAP_REMOVED] = "removed",
 					  [GAP_NOT_WRITTEN] = "not_written",
 					  [GAP_NO_ANSWER] = "no_answer",
 					  [GAP_PENDING] = "pending",
+[GAP_LEFT] = "left",
 					  NULL};
 
 static const char *const cause_phrases[] = {
@@ -28,6 +29,7 @@ static const char *const cause_phrases[] = {
 	[GAP_NOT_WRITTEN] = "its disk was full, failing or too slow",
 	[GAP_NO_ANSWER] = "it did not answer",
 	[GAP_PENDING] = "it had yet to finish some windows; gather them again",
+	[GAP_LEFT] = "it has left the fleet, and they are only in its own state folder",
 };
 
 struct gap_row {

@@ -21,6 +21,7 @@ enum gap_cause {
 	GAP_NOT_WRITTEN, /* the disk was full, failing or too slow */
 	GAP_NO_ANSWER,
 	GAP_PENDING, /* the node had yet to finish them */
+	GAP_LEFT,    /* it was not asked, since it has left the fleet */
 };
 
 struct journal_gap {

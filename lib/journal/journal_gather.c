@@ -18,6 +18,8 @@
 /* Within this long, cluster time and the wall clock part by far less than a message shows. */
 #define OFFSET_HOLDS_NS (600 * NS_PER_S)
 #define HOSTLIST_BYTES 200
+/* An owner that has no records, so that a page only lists the others. */
+#define NOBODY "-"
 
 static int
 want_type(const char *name, void *context, struct error *err)
@@ -138,12 +140,36 @@ struct search {
 	GHashTable *silent;    /* the reason, by name */
 	bool has_asked_all;    /* for one node's copies, which showed whose others each one has */
 	struct groups keepers; /* by the name of the owner */
+	GHashTable *probed;    /* a set of the nodes that edge records name */
+	GHashTable *seen;      /* of those, and of the nodes whose clock records others keep */
 };
+
+static void
+note_edge_ends(struct search *search, const char *lines)
+{
+	static const char *const keys[] = {"\"src\":\"", "\"dst\":\""};
+	char name[NODE_NAME_SIZE];
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		for (const char *at = lines; (at = strstr(at, keys[i])) != NULL;) {
+			const char *line = memrchr(lines, '\n', at - lines);
+
+			line = line != NULL ? line + 1 : lines;
+			at += strlen(keys[i]);
+			if (!g_str_has_prefix(line, "{\"type\":\"edge\""))
+				continue;
+			snprintf(name, sizeof(name), "%.*s", (int)strcspn(at, "\"\\\n"), at);
+			if (name[0] != '\0' && !g_hash_table_contains(search->probed, name)) {
+				g_hash_table_add(search->probed, g_strdup(name));
+				g_hash_table_add(search->seen, g_strdup(name));
+			}
+		}
+}
 
 static void
 note_keeper(struct search *search, const char *holder, const struct journal_page *page)
 {
-	for (size_t i = 0; search != NULL && !search->has_asked_all && i < page->other_count; i++) {
+	for (size_t i = 0; !search->has_asked_all && i < page->other_count; i++) {
 		struct map_key owner = TEXT_KEY(page->others[i] ?: "");
 		const GPtrArray *known = groups_get(&search->keepers, owner);
 
@@ -178,7 +204,10 @@ copy_records(struct gather *gather, const char *holder, const char *owner, struc
 			write_gap_of(gather, owner, LACKS_EDGES, GAP_PENDING, page.pending_ns,
 				     gather->last_window_ns);
 		io->write_lines(io->context, page.lines);
-		note_keeper(search, holder, &page);
+		if (strcmp(holder, owner) == 0)
+			note_edge_ends(search, page.lines);
+		else
+			note_keeper(search, holder, &page);
 		if (last.logged)
 			*newest_ns = MAX(*newest_ns, last.logged_ns);
 		for (size_t i = 0; i < page.gap_count; i++)
@@ -216,18 +245,72 @@ copy_from_keepers(struct gather *gather, const char *node, struct search *search
 	return 0;
 }
 
+/* Notes the nodes whose clock records of the span the members keep. */
+static int
+ask_whose_copies(struct gather *gather, struct search *search, struct error *err)
+{
+	for (const char *const *holder = search->members; *holder != NULL; holder++) {
+		struct page_request request = {gather->request.since_ns, gather->request.until_ns,
+					       true, {"clock"}, 1, NOBODY};
+		struct journal_page page = {.done = g_hash_table_contains(search->silent, *holder)};
+		char cursor[JOURNAL_CURSOR_SIZE];
+		int rc = 0;
+
+		while (!page.done && (rc = gather->io.ask_page(gather->io.context, *holder, &request,
+							       &page, err)) == 0) {
+			for (size_t i = 0; i < page.other_count; i++)
+				g_hash_table_add(search->seen, g_strdup(page.others[i]));
+			journal_page_clear(&page);
+			request.cursor = memcpy(cursor, page.cursor, sizeof(cursor));
+		}
+		if (rc == -EHOSTUNREACH)
+			g_hash_table_insert(search->silent, g_strdup(*holder), g_strdup(err->text));
+		else if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
 static bool
 is_away(const struct gather *gather, const char *node)
 {
 	return gather->away != NULL && g_hash_table_contains(gather->away, node);
 }
 
-/* Makes up for a node that gave no records. */
+static const char *const *
+wanted_types(const struct gather *gather)
+{
+	return gather->request.has_types ? gather->request.types : NULL;
+}
+
+/* Makes up for a node that is away. It lacks nothing unless others' records show that it ran. */
 static int
-stand_in_for(struct gather *gather, const char *node, struct search *search, struct error *err)
+stand_in_for_away(struct gather *gather, const char *node, struct search *search, struct error *err)
 {
 	const struct page_request *request = &gather->request;
-	const char *const *types = request->has_types ? request->types : NULL;
+	bool wants_clocks = types_select_clocks(wanted_types(gather));
+	bool wants_edges = types_select_edges(wanted_types(gather));
+	int64_t newest_ns = INT64_MIN;
+	int rc = wants_clocks ? copy_from_keepers(gather, node, search, &newest_ns, err) : 0;
+
+	if (rc < 0 || !wants_edges)
+		return rc;
+	if (newest_ns > request->since_ns)
+		write_gap_of(gather, node, LACKS_EDGES, GAP_LEFT, INT64_MIN,
+			     MIN(newest_ns, request->until_ns));
+	else if (newest_ns == INT64_MIN && g_hash_table_contains(search->probed, node))
+		write_gap_of(gather, node, wants_clocks ? LACKS_ALL : LACKS_EDGES, GAP_LEFT,
+			     INT64_MIN, request->until_ns);
+	return 0;
+}
+
+/* Makes up for a node that did not answer. */
+static int
+stand_in_for_silent(struct gather *gather, const char *node, struct search *search,
+		    struct error *err)
+{
+	const struct page_request *request = &gather->request;
+	const char *const *types = wanted_types(gather);
 	const char *reason = g_hash_table_lookup(search->silent, node);
 	int64_t newest_ns = INT64_MIN;
 	int rc = types_select_clocks(types)
@@ -236,12 +319,6 @@ stand_in_for(struct gather *gather, const char *node, struct search *search, str
 
 	if (rc < 0)
 		return rc;
-	if (is_away(gather, node)) {
-		if (newest_ns > request->since_ns && types_select_edges(types))
-			write_gap_of(gather, node, LACKS_EDGES, GAP_NO_ANSWER, INT64_MIN,
-				     MIN(newest_ns, request->until_ns));
-		return 0;
-	}
 	if (newest_ns == INT64_MIN) {
 		log_warning("%s, and no other node has its records for that span", reason);
 		write_gap_of(gather, node, LACKS_ALL, GAP_NO_ANSWER, INT64_MIN, request->until_ns);
@@ -257,32 +334,57 @@ stand_in_for(struct gather *gather, const char *node, struct search *search, str
 	return 0;
 }
 
+static int
+compare_names(const void *a, const void *b)
+{
+	return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Adds the nodes that ran in the span, and that no list has any more. */
+static int
+add_former_members(struct gather *gather, struct search *search, GHashTable *asked, GPtrArray *away,
+		   struct error *err)
+{
+	int rc = ask_whose_copies(gather, search, err);
+	GHashTableIter seen;
+	void *name;
+
+	for (g_hash_table_iter_init(&seen, search->seen); g_hash_table_iter_next(&seen, &name, NULL);)
+		if (!g_hash_table_contains(asked, name))
+			g_ptr_array_add(away, name);
+	g_ptr_array_sort(away, compare_names);
+	return rc;
+}
+
 int
 gather_records(struct gather *gather, const char *const *nodes, const char *const *members,
 	       struct error *err)
 {
 	g_autoptr(GHashTable) asked = name_map_create(NULL), silent = name_map_create(g_free);
+	g_autoptr(GHashTable) seen = name_map_create(NULL), probed = name_map_create(NULL);
 	g_autoptr(GPtrArray) missing = g_ptr_array_new(), away = g_ptr_array_new();
-	struct search search = {members, silent};
+	struct search search = {members, silent, .seen = seen, .probed = probed};
 	int rc = 0;
 
 	for (; *nodes != NULL && rc == 0; nodes++) {
 		if (!g_hash_table_add(asked, g_strdup(*nodes)))
 			continue;
-		if (is_away(gather, *nodes)) {
+		if (is_away(gather, *nodes))
 			g_ptr_array_add(away, (char *)*nodes);
-			rc = error_set(err, EHOSTUNREACH, "it is away");
-		} else {
-			rc = copy_records(gather, *nodes, *nodes, NULL, &(int64_t){0}, err);
-		}
+		else
+			rc = copy_records(gather, *nodes, *nodes, &search, &(int64_t){0}, err);
 		if (rc == -EHOSTUNREACH) {
 			g_hash_table_insert(silent, g_strdup(*nodes), g_strdup(err->text));
 			g_ptr_array_add(missing, (char *)*nodes);
 			rc = 0;
 		}
 	}
+	if (rc == 0 && gather->takes_former_members)
+		rc = add_former_members(gather, &search, asked, away, err);
 	for (guint i = 0; i < missing->len && rc == 0; i++)
-		rc = stand_in_for(gather, missing->pdata[i], &search, err);
+		rc = stand_in_for_silent(gather, missing->pdata[i], &search, err);
+	for (guint i = 0; i < away->len && rc == 0; i++)
+		rc = stand_in_for_away(gather, away->pdata[i], &search, err);
 	groups_clear(&search.keepers);
 	if (away->len > 0) {
 		g_autofree char *list =

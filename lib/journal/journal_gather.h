@@ -22,14 +22,15 @@ struct gather_io {
 	void (*write_lines)(void *context, const char *lines);
 };
 
-/* Start from all zeroes but `io` and `away`. */
+/* Start from all zeroes but the first three. */
 struct gather {
 	struct gather_io io;
 	/*
 	 * A set of the nodes that have left or never joined, or NULL. They are not asked. One of
-	 * which no node keeps copies for the span was not running then, and leaves no gap.
+	 * which the others' records show nothing was not running in the span, and leaves no gap.
 	 */
 	GHashTable *away;
+	bool takes_former_members; /* any node that those records show counts as chosen, and away */
 	struct page_request request;
 	int64_t last_window_ns;   /* no window that the user asked for ends later */
 	struct time_reply latest; /* the last that was asked for */

@@ -12,6 +12,7 @@
 #define WINDOW_NS (4 * NS_PER_S)
 #define COPIED_NS (990 * NS_PER_S)
 #define COPY "{\"type\":\"clock\",\"node\":\"dead\",\"logged_ns\":990000000000,\"kept\":true}\n"
+#define EDGE "{\"type\":\"edge\",\"src\":\"prober\",\"dst\":\"unkept\"}\n"
 
 /* Of its nodes, "dead" is silent, "keeper" has its clock record, and "late" holds a window back. */
 static struct {
@@ -26,6 +27,8 @@ ask_page(UNUSED void *context, const char *holder, const struct page_request *re
 	bool copies = strcmp(holder, "keeper") == 0 && strcmp(request->owner, "dead") == 0;
 	const char *lines = copies && request->cursor != NULL ? COPY : "";
 
+	if (strcmp(holder, "prober") == 0 && strcmp(request->owner, holder) == 0)
+		lines = EDGE;
 	g_string_append_printf(fleet.asked, "%s:%s ", holder, request->owner);
 	if (strcmp(holder, "dead") == 0)
 		return error_set(err, EHOSTUNREACH, "dead does not answer");
@@ -35,7 +38,7 @@ ask_page(UNUSED void *context, const char *holder, const struct page_request *re
 				      .cursor = "next",
 				      .has_pending = strcmp(holder, "late") == 0,
 				      .pending_ns = NOW_NS};
-	if (strcmp(holder, "keeper") == 0 && strcmp(request->owner, "gone") == 0)
+	if (strcmp(holder, "keeper") == 0 && !copies)
 		*APPEND(page->others, page->other_count) = g_strdup("dead");
 	return 0;
 }
@@ -162,6 +165,20 @@ Test(journal_gather, nodes_that_left_are_not_asked_and_only_their_keepers_more_t
 	cr_assert_str_eq(fleet.asked->str, "a:gone keeper:gone keeper:dead keeper:dead ");
 	cr_assert(g_str_has_prefix(fleet.written->str, COPY));
 	/* Only the one that was running in the span lacks anything. */
-	cr_assert(has_gap("edges", "no_answer", gather.request.since_ns));
+	cr_assert(has_gap("edges", "left", gather.request.since_ns));
 	cr_assert_eq(gather.gaps.count, 1);
+}
+
+Test(journal_gather, former_members_are_found_by_their_copies_and_by_edges)
+{
+	const char *members[] = {"prober", "keeper", NULL};
+	struct error err;
+
+	gather.takes_former_members = true;
+	cr_assert_eq(gather_records(&gather, members, members, &err), 0);
+	cr_assert_not_null(strstr(fleet.written->str, COPY));
+	cr_assert_null(strstr(fleet.asked->str, "dead:"));
+	cr_assert_eq(gather.gaps.count, 2);
+	cr_assert(g_str_has_prefix(gap_summary_sentence(&gather.gaps, 0).text, "dead lacks its edge"));
+	cr_assert(g_str_has_prefix(gap_summary_sentence(&gather.gaps, 1).text, "unkept lacks all"));
 }
