@@ -19,5 +19,6 @@ headers = [
   'curve_socket.h',
   'gate.h',
   'protocol.h',
+  'resolver.h',
 ]
 deps = [lib['base'], lib['fleet'], lib['probe'], sodium, zmq]

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "channel/resolver.h"
 #include "host/nic_watch.h"
 #include "host/port_places.h"
 #include "host/rails.h"
@@ -15,11 +16,15 @@
 /* A search asks each NIC's firmware, and containers change links all day. */
 #define REST_PER_SEARCH 50
 #define REST_MAX_NS (10 * NS_PER_S)
+#define RESOLVE_AGAIN_US 250000
 
 struct port_search {
 	struct dataplane *plane;
 	json_t *written;
-	struct addrinfo *control;
+	struct addrinfo *control; /* this node's address; NULL while that is not known */
+	bool is_by_name;          /* it is what a name resolves to */
+	struct resolver *resolver;
+	sd_event_source *resolving;
 	bool shuns_efa;
 	struct worker *worker;
 	void (*on_found)(struct dataplane *plane);
@@ -41,22 +46,55 @@ struct port_search {
 static int
 expand(struct port_search *search, struct nic_list *nics, struct error *err)
 {
+	const struct sockaddr *control = search->control != NULL ? search->control->ai_addr : NULL;
+	const struct port_options *model = &search->plane->setup->config.port;
+	int rc;
+
 	if (search->shuns_efa) {
 		for (size_t i = 0; i < nics->count; i++)
 			nics->nics[i].lacks_verbs_file |= nic_is_efa(&nics->nics[i]);
 		rails_judge(nics);
 	}
-	return port_list_expand(&search->found, nics, search->written,
-				&search->plane->setup->config.port,
-				search->control != NULL ? search->control->ai_addr : NULL, err);
+	rc = port_list_expand(&search->found, nics, search->written, model,
+			      search->is_by_name ? NULL : control, err);
+	/* A name stands for the default route, if there is one. */
+	if (rc == -ENODEV && search->is_by_name && control != NULL)
+		rc = port_list_expand(&search->found, nics, search->written, model, control, err);
+	return rc;
 }
 
-/* A name would often resolve to loopback here, so it stands for the default route. */
+/* This node's host if that is a name, or else NULL. */
+static const char *
+own_host_name(const struct port_search *search)
+{
+	const char *host = search->plane->setup->own_host;
+
+	if (host == NULL || strchr(host, ':') != NULL || g_hostname_is_ip_address(host) ||
+	    strcmp(host, "localhost") == 0)
+		return NULL;
+	return host;
+}
+
+/* NULL until it is known. A host's own name often resolves to loopback, which says nothing. */
+static const char *
+resolve_own_name(struct port_search *search)
+{
+	const char *name = own_host_name(search);
+	const char *address = search->resolver != NULL && name != NULL
+				      ? resolver_address(search->resolver, name)
+				      : NULL;
+
+	return endpoint_on_loopback(&(struct endpoint){(char *)address}) ? NULL : address;
+}
+
 static void
 note_control_address(struct port_search *search)
 {
 	const char *host = search->plane->setup->own_host;
 
+	search->is_by_name = own_host_name(search) != NULL;
+	if (search->is_by_name)
+		host = resolve_own_name(search);
 	g_clear_pointer(&search->control, freeaddrinfo);
 	if (host != NULL &&
 	    getaddrinfo(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, NULL,
@@ -93,6 +131,8 @@ port_search_destroy(struct port_search *search)
 		return;
 	sd_event_source_disable_unref(search->changes);
 	sd_event_source_disable_unref(search->timer);
+	sd_event_source_disable_unref(search->resolving);
+	g_clear_pointer(&search->resolver, resolver_close);
 	nic_watch_close(search->watch);
 	if (search->control != NULL)
 		freeaddrinfo(search->control);
@@ -216,6 +256,24 @@ port_search_soon(struct port_search *search)
 		set_timer(search);
 }
 
+/* A host without a port looks its own name up, which must not hold up the start. */
+static int
+on_resolving(sd_event_source *source, UNUSED uint64_t usec, void *context)
+{
+	struct port_search *search = context;
+	bool needs_name = search->plane->port_count == 0 && own_host_name(search) != NULL;
+
+	if (needs_name) {
+		search->resolver = search->resolver ?: resolver_open();
+		if (search->resolver != NULL && resolver_collect(search->resolver))
+			port_search_soon(search);
+		resolve_own_name(search);
+	}
+	sd_event_source_set_time_relative(source, RESOLVE_AGAIN_US);
+	return sd_event_source_set_enabled(source, search->plane->port_count == 0 ? SD_EVENT_ONESHOT
+										  : SD_EVENT_OFF);
+}
+
 int
 port_search_start(struct port_search *search, struct worker *worker,
 		  void (*on_found)(struct dataplane *plane), struct error *err)
@@ -228,6 +286,9 @@ port_search_start(struct port_search *search, struct worker *worker,
 	if (rc >= 0)
 		rc = sd_event_add_time(loop, &search->timer, CLOCK_MONOTONIC, UINT64_MAX,
 				       SETTLE_NS / NS_PER_US / 4, on_timer, search);
+	if (rc >= 0)
+		rc = sd_event_add_time_relative(loop, &search->resolving, CLOCK_MONOTONIC, 0,
+						RESOLVE_AGAIN_US / 4, on_resolving, search);
 	if (rc < 0)
 		return error_errno(err, -rc, "cannot watch the NICs");
 	search->worker = worker;
