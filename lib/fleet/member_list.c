@@ -147,7 +147,7 @@ struct file_parser {
 	size_t visits;
 	/* Of the present line. */
 	unsigned int items;
-	bool has_bare_address, has_bare_name;
+	bool has_bare_address, has_bare_name, has_commas;
 };
 
 /* Spells an address as the kernel's are spelt, so that they can be compared. False for a name. */
@@ -228,6 +228,24 @@ is_hostfile_setting(const char *item)
 	return item[strspn(item, "0123456789")] == '\0';
 }
 
+/* In "n7 rack=3" or an Ansible inventory, NAME=VALUE is no node with its address. */
+static bool
+is_foreign_setting(const struct file_parser *parser, const char *item)
+{
+	return g_str_has_prefix(item, "ansible_") ||
+	       ((parser->has_bare_name || parser->has_bare_address) && !parser->has_commas);
+}
+
+static bool
+has_comma_between_items(const char *line)
+{
+	bool in_brackets = false;
+
+	for (; *line != '\0' && (*line != ',' || in_brackets); line++)
+		in_brackets = *line == '[' || (in_brackets && *line != ']');
+	return *line == ',';
+}
+
 static int
 add_file_item(const char *item, void *context, struct error *err)
 {
@@ -239,6 +257,11 @@ add_file_item(const char *item, void *context, struct error *err)
 		return 0;
 	if (strchr(item, '=') == NULL)
 		return hostlist_expand(item, add_bare_host, parser, err);
+	if (is_foreign_setting(parser, item))
+		return error_set(err, EINVAL,
+				 "\"%.80s\" looks like a host's setting: write NAME=ADDRESS for an "
+				 "address, and give any other node its own line",
+				 item);
 	rc = add_item(item, &(struct parser){&named}, err);
 	for (uint32_t i = 0; rc == 0 && i < named.count; i++) {
 		normalise_address(&named.list[i].listed);
@@ -259,6 +282,7 @@ add_line(struct file_parser *parser, const char *start, size_t bytes, struct err
 		return 0;
 	parser->items = 0;
 	parser->has_bare_address = parser->has_bare_name = false;
+	parser->has_commas = has_comma_between_items(line);
 	rc = hostlist_split(line, add_file_item, parser, err);
 	/* As in /etc/hosts or a table, where the two are one host. */
 	if (rc == 0 && parser->has_bare_address && parser->has_bare_name)

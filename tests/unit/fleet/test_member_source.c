@@ -87,6 +87,7 @@ Test(member_source, files_as_people_and_schedulers_write_them_agree)
 		"gpu1\rgpu2\r",
 		"gpu1 slots=8 max_slots=8\ngpu2 slots = 8\n",
 		"gpu1:8 ifhn=gpu1-ib\ngpu2:128\n",
+		"gpu1, gpu2=gpu2\n",
 		"gpu1 8\ngpu2 8\n",
 		"gpu1\ngpu1\ngpu2\ngpu1\n",
 		"gpu1 = gpu1\ngpu2=gpu2:7770\n",
@@ -112,6 +113,9 @@ Test(member_source, a_wrong_file_is_refused_with_its_line)
 	expect_refusal("file:m", "10.0.0.1 gpu1\n", "m, line 1: a name stands beside an address");
 	expect_refusal("file:m", "gpu1,10.0.0.1\n", "NAME=ADDRESS");
 	expect_refusal("file:m", "gpu1:7000\n", "NAME=HOST:PORT");
+	expect_refusal("file:m", "n7 ansible_host=10.17.0.7\n", "looks like a host's setting");
+	expect_refusal("file:m", "n7=10.17.0.7 ansible_user=root\n", "\"ansible_user=root\"");
+	expect_refusal("file:m", "n[1,3] rack=r3\n", "line 1: \"rack=r3\" looks like");
 	expect_refusal("file:m", "a;b\n", "no node name");
 	expect_refusal("file:m", "a=x:7\nb=x:7\n", "both at x:7");
 	expect_refusal("file:m", "# nobody\n\n", "m lists no node");
