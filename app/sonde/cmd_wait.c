@@ -35,8 +35,9 @@ good_enough(const json_t *reply, const struct wait_settings *settings, struct er
 	if (reply_is_error(reply))
 		error_set(err, EAGAIN, "%s", reply_text(reply, "error"));
 	else if (strcmp(reply_text(reply, "state"), "in_sync") != 0)
-		error_set(err, EAGAIN, "the state is %s; `sonde status` says more",
-			  reply_text(reply, "state"));
+		error_set(err, EAGAIN, "the state is %s; %s", reply_text(reply, "state"),
+			  json_string_value(reply_field(reply, "explanation"))
+				  ?: "`sonde status` says more");
 	else if (settings->within_ns > 0 && half_ns > settings->within_ns)
 		error_set(err, EAGAIN, "the interval's half-width is %s", cell_bound(half_ns).text);
 	else

@@ -11,6 +11,7 @@ sonde_sources = files(
   'cmd_export.c',
   'cmd_fleet.c',
   'cmd_force_quorum.c',
+  'cmd_forget.c',
   'cmd_journal.c',
   'cmd_keygen.c',
   'cmd_map.c',

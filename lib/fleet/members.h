@@ -32,7 +32,8 @@ extern const char *const member_state_names[];
 
 struct member {
 	char *name;
-	uint64_t id;  /* a hash of the name, the same on every node */
+	uint64_t id; /* a hash of the name, the same on every node */
+	bool is_self;
 	bool unnamed; /* only its address is known, which stands in for the name */
 	/* As the member itself gives them; until then, as this node's source does. */
 	struct endpoint address;
@@ -71,8 +72,8 @@ uint32_t members_add(struct members *members, const char *name);
 void members_rename(struct members *members, uint32_t number, const char *name);
 
 /*
- * The numbers of those that users see as members, who are in the roster or expected, in the order
- * of the member list. Free them with g_free().
+ * The numbers of those that users see as members, who are in the roster, expected, or this node,
+ * in the order of the member list. Free them with g_free().
  */
 uint32_t *members_in_order(const struct members *members, uint32_t *count);
 
@@ -92,7 +93,7 @@ member_is_expected(const struct member *member)
 static inline bool
 member_is_shown(const struct member *member)
 {
-	return member->state != MEMBER_UNKNOWN || member_is_expected(member);
+	return member->state != MEMBER_UNKNOWN || member_is_expected(member) || member->is_self;
 }
 
 /* Logs that a second daemon at this address has the member's name. */

@@ -18,6 +18,7 @@ sources = files(
   'roster.c',
   'search.c',
   'stored_fleet.c',
+  'tally.c',
 )
 headers = [
   'ballot.h',
@@ -36,5 +37,6 @@ headers = [
   'random_id.h',
   'roster.h',
   'stored_fleet.h',
+  'tally.h',
 ]
 deps = [lib['base'], lib['probe'], sodium]

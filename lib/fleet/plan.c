@@ -153,7 +153,7 @@ fill_plan(const struct plan_settings *settings, const char *self, const struct m
 		return error_set(
 			err, EINVAL,
 			"this node's name, %.80s, is not in --nodes (%.200s): add it there, "
-			"or give --name",
+			"or give --name; upper and lower case differ",
 			self, settings->nodes);
 	if (plan->self == MEMBER_NONE) {
 		plan->self = members_add(members, self);
@@ -165,6 +165,7 @@ fill_plan(const struct plan_settings *settings, const char *self, const struct m
 	members_rename(members, plan->self, self);
 	rc = rank_candidates(settings->reference, listed, members, err);
 	own = &members->list[plan->self];
+	own->is_self = true;
 	endpoint_set(&plan->address, own->address.host, own->address.port);
 	plan->position = own->position;
 	plan->rank = own->rank;

@@ -203,6 +203,12 @@ roster_admit(struct roster *roster, uint32_t number, bool leaving, int64_t now_n
 	set_state(roster, member, leaving ? MEMBER_LEFT : MEMBER_ACTIVE);
 }
 
+void
+roster_forget(struct roster *roster, uint32_t number)
+{
+	set_state(roster, &roster->plan->members.list[number], MEMBER_UNKNOWN);
+}
+
 static enum member_state
 next_state(const struct member *member, int64_t unheard_ns)
 {

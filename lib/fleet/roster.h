@@ -49,6 +49,9 @@ void roster_take_page(struct roster *roster, const struct roster_page *page);
 void roster_take_over(struct roster *roster, int64_t now_ns);
 void roster_admit(struct roster *roster, uint32_t member, bool leaving, int64_t now_ns);
 
+/* Drops a member that is not running, as if the source had ceased to list it. It may join anew. */
+void roster_forget(struct roster *roster, uint32_t member);
+
 /* Marks those that are absent or silent, and drops those that are gone for good. */
 void roster_review(struct roster *roster, int64_t now_ns);
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <string.h>
 
+#include "base/phrase.h"
+#include "node/explain.h"
 #include "node/node.h"
 #include "node/node_state.h"
 
@@ -13,8 +15,8 @@ static const char *const time_state_names[] = {
 	[TIME_HOLDOVER] = "holdover",
 };
 
-json_t *
-node_describe_time(const struct node *node, int64_t now_ns)
+static json_t *
+describe_time(const struct node *node, int64_t now_ns)
 {
 	const struct node_time *time = node_time(node);
 
@@ -34,6 +36,17 @@ node_describe_time(const struct node *node, int64_t now_ns)
 			 unix_time_text(now_ns + cluster.ns).text, "reference",
 			 time->timescale.reference, "timescale_id", id_to_json(time->timescale.id),
 			 "local_ns", (json_int_t)now_ns);
+}
+
+json_t *
+node_describe_time(const struct node *node, int64_t now_ns)
+{
+	json_t *time = describe_time(node, now_ns);
+	g_autofree char *explanation = node_explain(node);
+
+	if (explanation != NULL)
+		json_object_set_new(time, "explanation", text_or_null(explanation));
+	return time;
 }
 
 /* The live figures of an edge that we probe, or else its last record if that is recent. */
@@ -102,12 +115,12 @@ describe_member_clock(const struct node *node, uint32_t member)
 {
 	const struct reporter *reporter = reporter_of(node, member);
 	struct clock_record record = {.timescale_id = node->reference.timescale.id};
+	enum member_state state = node->plan->members.list[member].state;
 
-	if (!reporter_fresh(node, reporter) ||
-	    node->plan->members.list[member].state == MEMBER_LEFT)
-		return json_pack("{ss ss}", "node", member_name(node, member), "status",
-				 node->plan->members.list[member].state == MEMBER_LEFT ? "left"
-										       : "silent");
+	if (state == MEMBER_LEFT || !reporter_fresh(node, reporter))
+		return json_pack(
+			"{ss ss}", "node", member_name(node, member), "status",
+			member_state_names[state == MEMBER_ACTIVE ? MEMBER_SILENT : state]);
 	memccpy(record.node, member_name(node, member), '\0', sizeof(record.node));
 	memccpy(record.reference, own_name(node), '\0', sizeof(record.reference));
 	memccpy(record.status, node_outcome_names[reporter->solved.outcome], '\0',

@@ -81,6 +81,7 @@ membership_tick(struct node *node)
 	if (!node->roster.was_whole)
 		membership->list_trusted_until_ns = node->now_ns + LIST_TRUSTED_NS;
 	membership_store(node);
+	explain_tick(node);
 	if (node->now_ns >= membership->graph_ns &&
 	    (node->roster.whole || !node->roster.was_whole) &&
 	    neighbours_update(&node->neighbours, node->plan,
@@ -97,6 +98,7 @@ void
 membership_take_ballot(struct node *node, UNUSED uint32_t member, const struct message *message)
 {
 	election_receive(node->election, &message->ballot, node->now_ns);
+	explain_to_namesake(node, &message->ballot);
 }
 
 void
@@ -131,6 +133,29 @@ node_force_quorum(struct node *node, int64_t now_ns, struct error *err)
 		"the quorum is forced: this node leads without a majority, under a timescale of "
 		"its own");
 	node->reference.is_forced = true;
+	return 0;
+}
+
+int
+node_forget(struct node *node, const uint32_t *members, size_t count, struct error *err)
+{
+	if (node_reference(node) != node->plan->self)
+		return error_set(err, EAGAIN, "the reference has just changed: try again");
+	for (size_t i = 0; i < count; i++) {
+		const struct member *member = &node->plan->members.list[members[i]];
+
+		if (member->state == MEMBER_ACTIVE)
+			return error_set(err, EBUSY, "%s is active: stop its daemon first",
+					 member->name);
+		if (member_is_expected(member))
+			return error_set(
+				err, EEXIST,
+				"the reference's source still lists %s: take it out of "
+				"--nodes or of what --discover reads on %s, which drops it",
+				member->name, own_name(node));
+	}
+	for (size_t i = 0; i < count; i++)
+		roster_forget(&node->roster, members[i]);
 	return 0;
 }
 

@@ -2,6 +2,7 @@
 sources = files(
   'describe.c',
   'edge.c',
+  'explain.c',
   'membership.c',
   'message.c',
   'node.c',
@@ -18,6 +19,7 @@ sources = files(
   'wall_watch.c',
 )
 headers = [
+  'explain.h',
   'message.h',
   'node.h',
   'node_types.h',

@@ -156,6 +156,12 @@ static const struct field receipt_fields[] = {
 	{0},
 };
 
+static const struct field namesake_fields[] = {
+	{FIELD_OF("first", OBJECT, struct namesake_message, first), .table = claim_fields},
+	{FIELD_OF("second", OBJECT, struct namesake_message, second), .table = claim_fields},
+	{0},
+};
+
 /* The most frequent come first. */
 static const struct {
 	const char *name;
@@ -172,6 +178,7 @@ static const struct {
 	[MESSAGE_KEPT] = {"kept", kept_fields, sizeof(struct kept_message)},
 	[MESSAGE_QUESTION] = {"question", question_fields, sizeof(struct receipt_message)},
 	[MESSAGE_RECEIPT] = {"receipt", receipt_fields, sizeof(struct receipt_message)},
+	[MESSAGE_NAMESAKE] = {"namesake", namesake_fields, sizeof(struct namesake_message), true},
 };
 
 static const struct field sender_fields[] = {
@@ -202,6 +209,9 @@ is_consistent(const struct message *message)
 	case MESSAGE_BALLOT:
 		return ballot_is_valid(&message->ballot) &&
 		       strcmp(message->ballot.sender.name, message->from) == 0;
+	case MESSAGE_NAMESAKE:
+		return claim_is_valid(&message->namesake.first) &&
+		       claim_is_valid(&message->namesake.second);
 	case MESSAGE_HELLO:
 		return greeting_is_consistent(&message->hello);
 	case MESSAGE_KEEP:

@@ -28,6 +28,7 @@ enum message_type {
 	MESSAGE_KEPT,
 	MESSAGE_QUESTION,
 	MESSAGE_RECEIPT,
+	MESSAGE_NAMESAKE,
 	MESSAGE_TYPES,
 };
 
@@ -108,6 +109,11 @@ struct receipt_message {
 	struct receipt receipt;
 };
 
+/* To the second of two daemons with one name, which is kept out. It may reach the first. */
+struct namesake_message {
+	struct claim first, second;
+};
+
 struct message {
 	enum message_type type;
 	const char *from;
@@ -121,6 +127,7 @@ struct message {
 		struct keep_message keep;
 		struct kept_message kept;
 		struct receipt_message question, receipt;
+		struct namesake_message namesake;
 	};
 };
 

@@ -23,6 +23,7 @@ node_create(const struct node_settings *settings, struct plan *plan,
 		.wall_record_ns = now_ns,
 	};
 	node->reporting.upstream = node->reporting.reference = MEMBER_NONE;
+	node->explanation.well_ns = now_ns;
 	membership_start(node);
 	return node;
 }
@@ -39,6 +40,7 @@ node_destroy(struct node *node)
 	election_destroy(node->election);
 	roster_free(&node->roster);
 	records_free_copies(node);
+	explain_free(node);
 	g_free(node);
 }
 
@@ -76,7 +78,7 @@ static message_handler *const handlers[MESSAGE_TYPES] = {
 	[MESSAGE_BALLOT] = membership_take_ballot, [MESSAGE_HELLO] = peering_take_hello,
 	[MESSAGE_WINDOW] = edge_take_window,       [MESSAGE_KEEP] = records_take_keep,
 	[MESSAGE_KEPT] = records_take_kept,        [MESSAGE_QUESTION] = receipts_take_question,
-	[MESSAGE_RECEIPT] = receipts_take_receipt,
+	[MESSAGE_RECEIPT] = receipts_take_receipt, [MESSAGE_NAMESAKE] = explain_take_namesake,
 };
 
 enum message_outcome

@@ -35,6 +35,12 @@ void node_replan(struct node *node, struct plan *fresh);
 /* Lets this node, and those who join it, go on without the majority. */
 int node_force_quorum(struct node *node, int64_t now_ns, struct error *err);
 
+/*
+ * On the reference, drops all of these members from the roster, or none: -EBUSY if one is active,
+ * and -EEXIST if the source lists one.
+ */
+int node_forget(struct node *node, const uint32_t *members, size_t count, struct error *err);
+
 void node_fleet_stored(struct node *node, uint64_t electorate_id);
 
 /* The member that is the reference now, perhaps this node; or MEMBER_NONE. */

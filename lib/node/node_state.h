@@ -95,6 +95,18 @@ struct membership {
 	int64_t store_ns;
 };
 
+struct explanation {
+	char *source_trouble;
+	struct endpoint namesake; /* of the daemon that had this node's name first */
+	int64_t namesake_until_ns;
+	int64_t well_ns; /* when there was last nothing to explain */
+	enum told {
+		TOLD_NOTHING,
+		TOLD_NO_REFERENCE,
+		TOLD_NAMESAKE
+	} told; /* in the log, since then */
+};
+
 struct reporting {
 	uint32_t upstream, reference; /* as at the last tick */
 	int64_t serial, report_ns;
@@ -175,6 +187,7 @@ struct node {
 	struct neighbours neighbours;
 	struct election *election;
 	struct membership membership;
+	struct explanation explanation;
 	struct reporting reporting;
 	struct timekeeper timekeeper;
 	struct reference reference;
@@ -243,6 +256,12 @@ message_handler peering_take_hello;
 
 /* receipts.c: what became of probes that got no answer. */
 message_handler receipts_take_question, receipts_take_receipt;
+
+/* explain.c: why this node has no reference, or is kept out. */
+void explain_tick(struct node *node);
+void explain_to_namesake(struct node *node, const struct ballot *ballot);
+void explain_free(struct node *node);
+message_handler explain_take_namesake;
 
 /* membership.c: the election, and what follows from the roster. */
 void membership_start(struct node *node);

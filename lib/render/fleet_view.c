@@ -139,5 +139,7 @@ fleet_print(FILE *out, const json_t *reply, bool fold)
 				   ?: "");
 	if (text_of(reply, "reference")[0] == '\0')
 		fputs("note: no reference answers, so the hosts themselves were asked\n", out);
+	if (text_of(reply, "explanation")[0] != '\0')
+		line_print(out, "note: %s", text_of(reply, "explanation"));
 	print_counts(out, hosts);
 }

@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "render/status_view.h"
 
+#include <glib.h>
 #include <math.h>
 #include <stdint.h>
 
+#include "base/hostlist_fold.h"
 #include "base/phrase.h"
 #include "render/table.h"
 
 /* Of a larger fleet, only the nodes without time are listed. */
 #define CLOCKS_LISTED_MAX 64
+#define HOSTLIST_BYTES 200
 
 /* The difference of two times, which as doubles would be rounded to 256 ns. */
 static json_int_t
@@ -45,6 +48,8 @@ time_print(FILE *out, const json_t *time)
 			   cell_bound(span_ns(time, "cluster_ns", "latest_ns")).text,
 			   text_of(time, "state"), text_of(time, "reference"),
 			   text_of(time, "timescale_id"), from_wall);
+	if (text_of(time, "explanation")[0] != '\0')
+		line_print(out, "%s", text_of(time, "explanation"));
 }
 
 static json_t *
@@ -76,6 +81,35 @@ print_section(FILE *out, const struct column *columns, json_t *rows)
 }
 
 static void
+print_hosts_away(FILE *out, const json_t *clocks, const char *status)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+	g_autofree char *list = NULL;
+	json_t *clock;
+	size_t i;
+
+	json_array_foreach(clocks, i, clock)
+		if (text_is(clock, "status", status))
+			g_ptr_array_add(names, (char *)text_of(clock, "node"));
+	if (names->len == 0)
+		return;
+	list = hostlist_fold((const char *const *)names->pdata, names->len, HOSTLIST_BYTES);
+	line_print(out, "%u %s: %s", names->len, status, list);
+}
+
+static json_t *
+without_hosts_away(const json_t *clocks)
+{
+	json_t *rest = json_array(), *clock;
+	size_t i;
+
+	json_array_foreach(clocks, i, clock)
+		if (!text_is(clock, "status", "left") && !text_is(clock, "status", "absent"))
+			json_array_append(rest, clock);
+	return rest;
+}
+
+static void
 print_fleet(FILE *out, const json_t *fleet)
 {
 	static const struct column clock_columns[] = {
@@ -91,7 +125,8 @@ print_fleet(FILE *out, const json_t *fleet)
 		{"OFF BY", "residual_ns", CELL_DURATION},
 		{0},
 	};
-	const json_t *clocks = json_object_get(fleet, "clocks");
+	const json_t *all = json_object_get(fleet, "clocks");
+	json_auto_t *clocks = without_hosts_away(all);
 	bool large = json_array_size(clocks) > CLOCKS_LISTED_MAX;
 	json_t *listed = with_uncertainties(clocks, large);
 
@@ -99,6 +134,8 @@ print_fleet(FILE *out, const json_t *fleet)
 		fprintf(out, "\n%zu of %zu nodes have cluster time; --json lists them.\n",
 			json_array_size(clocks) - json_array_size(listed), json_array_size(clocks));
 	print_section(out, clock_columns, listed);
+	print_hosts_away(out, all, "left");
+	print_hosts_away(out, all, "absent");
 	print_section(out, suspect_columns, json_incref(json_object_get(fleet, "suspect_edges")));
 }
 
@@ -138,8 +175,8 @@ print_core_troubles(FILE *out, const json_t *core)
 void
 troubles_print(FILE *out, const json_t *telemetry)
 {
+	json_t *complaints = json_object_get(telemetry, "complaints"), *item;
 	const char *name;
-	json_t *item;
 	size_t i;
 
 	json_array_foreach(json_object_get(telemetry, "ports"), i, item)
@@ -150,15 +187,21 @@ troubles_print(FILE *out, const json_t *telemetry)
 		if (json_object_get(item, "trouble") != NULL)
 			line_print(out, "edge to %s %s: %s", text_of(item, "dst"),
 				   text_of(item, "dst_port"), text_of(item, "trouble"));
+	json_object_foreach(complaints, name, item)
+		line_print(out, "%s: %s", name, json_string_value(item) ?: "");
 	json_array_foreach(json_object_get(telemetry, "peers"), i, item) {
-		if (!text_is(item, "state", "heard"))
+		if (!text_is(item, "state", "heard") &&
+		    json_object_get(complaints, text_of(item, "node")) == NULL)
 			line_print(out, "%s: does not answer", text_of(item, "node"));
 		if (json_is_false(json_object_get(item, "same_member_list")))
 			line_print(out, "%s: has another --graph, --degree or --edge than ours",
 				   text_of(item, "node"));
 	}
-	json_object_foreach(json_object_get(telemetry, "complaints"), name, item)
-		line_print(out, "%s: %s", name, json_string_value(item) ?: "");
+	/* Without a reference, the time's explanation has it. */
+	if (json_is_string(reply_field(telemetry, "discovery.trouble")) &&
+	    reply_field(telemetry, "time.explanation") == NULL)
+		line_print(out, "--discover: %s",
+			   json_string_value(reply_field(telemetry, "discovery.trouble")));
 	if (json_is_string(reply_field(telemetry, "keys.error")))
 		line_print(out, "the last SIGHUP left the keys as they were: %s",
 			   json_string_value(reply_field(telemetry, "keys.error")));

@@ -57,7 +57,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	    (rc = discovery_start(services, &daemon->setup, node, plane, &discovery, err)) < 0 ||
 	    (rc = reload_start(services, discovery, err)) < 0)
 		return rc;
-	quorum_service_start(services, node);
+	quorum_service_start(services, node, daemon->remote);
 	watch = port_watch_start(services, node, channel, plane, journal);
 	if ((rc = check_service_start(services, plane, watch, daemon->remote, err)) < 0)
 		return rc;

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/phrase.h"
+#include "node/explain.h"
 #include "sonded/control/loop_worker.h"
 #include "sonded/control/source_io.h"
 #include "sonded/dataplane/ports.h"
@@ -102,6 +103,7 @@ set_trouble(struct discovery *discovery, const char *trouble)
 {
 	const char *source = discovery->rules->discover;
 
+	node_set_source_trouble(discovery->node, discovery->answer == NULL ? trouble : NULL);
 	if (g_strcmp0(trouble, discovery->trouble) == 0)
 		return;
 	if (trouble == NULL)

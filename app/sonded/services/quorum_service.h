@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sonded/services/service.h"
+#include "sonded/services/remote.h"
 
-/* The query `force_quorum`. */
-void quorum_service_start(struct services *services, struct node *node);
+/* The queries `force_quorum` and `forget`. */
+void quorum_service_start(struct services *services, struct node *node, struct remote *remote);

@@ -57,6 +57,7 @@ Test(plan, mistakes_are_named)
 	static const char *const cases[][2] = {
 		{"{\"nodes\": \"a,b,a\"}", "a is listed twice"},
 		{"{\"nodes\": \"b,c\"}", "is not in --nodes"},
+		{"{\"nodes\": \"A,b\"}", "upper and lower case differ"},
 		{"{\"nodes\": \"a:7000\"}", "NAME=HOST:PORT"},
 		{"{\"nodes\": \"a=h:70000\"}", "port from 1 to 65535"},
 		{"{\"nodes\": \"a=h:1,b=h:1\"}", "both at h:1"},

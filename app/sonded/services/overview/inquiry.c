@@ -2,6 +2,7 @@
 #include "sonded/services/overview/inquiry.h"
 
 #include "base/phrase.h"
+#include "node/explain.h"
 
 /* Enough that a daemon which is merely busy does not pass for dead. */
 #define DIAGNOSIS_ROUND_NS (3 * NS_PER_S)
@@ -42,7 +43,11 @@ static void
 finish(void *context, json_t *reply)
 {
 	struct inquiry *inquiry = context;
+	g_autofree char *explanation =
+		node_explain(overview_source(inquiry->inquiries->overview).node);
 
+	if (explanation != NULL && !reply_is_error(reply))
+		json_object_set_new(reply, "explanation", text_or_null(explanation));
 	query_finish(inquiry->query, reply);
 	LIST_REMOVE(inquiry, entry);
 	inquiry->inquiries->weight -= inquiry->weight;

@@ -34,6 +34,8 @@ def _request(query_type: str, **fields: Any) -> Reply:
 class Client:
     """Threads may share a client, and it survives fork() and restarts of the daemon.
 
+    A subscription does not: it raises Unreachable when the daemon stops. Subscribe again then.
+
     `folder` is the daemon's run folder: by default $SONDE_DIR, or else /run/sonde. Durations are in
     seconds.
     """
@@ -83,7 +85,8 @@ class Client:
         """Cluster time when the daemon answered. Clock.now() is far quicker."""
         reply = self.query("now")
         if reply["cluster_ns"] is None:
-            raise NoTime(f"{reply['node']} has no cluster time: {reply.get('reason')}")
+            reason = "; ".join(reply[key] for key in ("reason", "explanation") if key in reply)
+            raise NoTime(f"{reply['node']} has no cluster time: {reason}")
         now = Now(*(reply[field] for field in Now._fields))
         now.wall_offset_ns = reply["wall_offset_ns"]
         return now
@@ -127,6 +130,10 @@ class Client:
     def force_quorum(self) -> None:
         """Lets this node, and those who join it, go on without the majority. For root only."""
         self.query("force_quorum")
+
+    def forget(self, nodes: Union[str, Sequence[str]]) -> list[str]:
+        """Drops hosts that are gone for good from the roster, and gives their names. For root only."""
+        return list(self.query("forget", nodes=nodes)["forgotten"])
 
     def routes(self, node: Optional[str] = None) -> Reply:
         """The reply, with the `ports` and traced `routes` of this host or of another member."""
