@@ -23,8 +23,9 @@ run(void *values, char **operands)
 		log_error("name the hosts to forget, as in: sonde forget 'gpu[17-18]'");
 		return EXIT_BAD_INPUT;
 	}
-	return ask_and_show(
-		values, OBJECT({"type", json_string("forget")}, {"nodes", text_or_null(nodes)}), show);
+	return ask_and_show(values,
+			    OBJECT({"type", json_string("forget")}, {"nodes", text_or_null(nodes)}),
+			    show);
 }
 
 const struct command cmd_forget = {

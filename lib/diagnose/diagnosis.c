@@ -172,11 +172,14 @@ diagnosis_reply(const struct evidence *evidence, const struct health_limits *lim
 	if (evidence->edge_count == 0)
 		json_array_append_new(notes, phrase("there are no probes to go by"));
 	if (diagnosis.unjudged_edges > 0)
-		json_array_append_new(notes, phrase("%zu %s had too few exchanges to judge",
-						    diagnosis.unjudged_edges, diagnosis.unjudged_edges == 1 ? "edge" : "edges"));
+		json_array_append_new(notes,
+				      phrase("%zu %s had too few exchanges to judge",
+					     diagnosis.unjudged_edges,
+					     diagnosis.unjudged_edges == 1 ? "edge" : "edges"));
 	if (diagnosis.faults_left_out > 0)
-		json_array_append_new(notes, phrase("%zu further %s not listed",
-						    diagnosis.faults_left_out, diagnosis.faults_left_out == 1 ? "fault is" : "faults are"));
+		json_array_append_new(
+			notes, phrase("%zu further %s not listed", diagnosis.faults_left_out,
+				      diagnosis.faults_left_out == 1 ? "fault is" : "faults are"));
 	reply = reply_of_faults(evidence, &diagnosis, faults, notes, evidence->edge_count);
 	diagnosis_clear(&diagnosis);
 	return reply;

@@ -240,10 +240,11 @@ port_list_add_auto(struct port_list *ports, const struct nic_list *nics,
 		return rc;
 	fallback = find_control_nic(nics, control);
 	if (fallback == NULL && is_wildcard(control))
-		return error_set(err, ENODEV,
-				 "--port auto found no rail and no default route, so it waits until "
-				 "this node's address is known; or name a port, as sonde doctor "
-				 "suggests");
+		return error_set(
+			err, ENODEV,
+			"--port auto found no rail and no default route, so it waits until "
+			"this node's address is known; or name a port, as sonde doctor "
+			"suggests");
 	if (fallback == NULL)
 		return error_set(err, ENODEV,
 				 "--port auto found no rail, and no interface that holds this "

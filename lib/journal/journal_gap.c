@@ -17,12 +17,10 @@ static const char *const lack_phrases[] = {
 	[LACKS_ALL] = "all its records",
 };
 
-static const char *const cause_names[] = {[GAP_REMOVED] = "removed",
-					  [GAP_NOT_WRITTEN] = "not_written",
-					  [GAP_NO_ANSWER] = "no_answer",
-					  [GAP_PENDING] = "pending",
-[GAP_LEFT] = "left",
-					  NULL};
+static const char *const cause_names[] = {
+	[GAP_REMOVED] = "removed",     [GAP_NOT_WRITTEN] = "not_written",
+	[GAP_NO_ANSWER] = "no_answer", [GAP_PENDING] = "pending",
+	[GAP_LEFT] = "left",           NULL};
 
 static const char *const cause_phrases[] = {
 	[GAP_REMOVED] = "their files were removed; --journal-size says how much a daemon keeps",

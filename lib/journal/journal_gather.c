@@ -250,14 +250,18 @@ static int
 ask_whose_copies(struct gather *gather, struct search *search, struct error *err)
 {
 	for (const char *const *holder = search->members; *holder != NULL; holder++) {
-		struct page_request request = {gather->request.since_ns, gather->request.until_ns,
-					       true, {"clock"}, 1, NOBODY};
+		struct page_request request = {gather->request.since_ns,
+					       gather->request.until_ns,
+					       true,
+					       {"clock"},
+					       1,
+					       NOBODY};
 		struct journal_page page = {.done = g_hash_table_contains(search->silent, *holder)};
 		char cursor[JOURNAL_CURSOR_SIZE];
 		int rc = 0;
 
-		while (!page.done && (rc = gather->io.ask_page(gather->io.context, *holder, &request,
-							       &page, err)) == 0) {
+		while (!page.done && (rc = gather->io.ask_page(gather->io.context, *holder,
+							       &request, &page, err)) == 0) {
 			for (size_t i = 0; i < page.other_count; i++)
 				g_hash_table_add(search->seen, g_strdup(page.others[i]));
 			journal_page_clear(&page);
@@ -349,7 +353,8 @@ add_former_members(struct gather *gather, struct search *search, GHashTable *ask
 	GHashTableIter seen;
 	void *name;
 
-	for (g_hash_table_iter_init(&seen, search->seen); g_hash_table_iter_next(&seen, &name, NULL);)
+	for (g_hash_table_iter_init(&seen, search->seen);
+	     g_hash_table_iter_next(&seen, &name, NULL);)
 		if (!g_hash_table_contains(asked, name))
 			g_ptr_array_add(away, name);
 	g_ptr_array_sort(away, compare_names);

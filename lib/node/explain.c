@@ -57,10 +57,11 @@ explain_election(const struct node *node)
 		g_string_append(text, ", which is a quorum; if this lasts, start a node that "
 				      "--reference names");
 	else
-		g_string_append_printf(text,
-				       ", and a quorum takes most of them. Start more%s; or, if the "
-				       "rest are down, run `sonde force-quorum` on one host",
-				       tally.of_founders ? ", or list fewer" : "");
+		g_string_append_printf(
+			text,
+			", and a quorum takes most of them. Start more%s; or, if the "
+			"rest are down, run `sonde force-quorum` on one host",
+			tally.of_founders ? ", or list fewer" : "");
 	return g_string_free(text, FALSE);
 }
 
@@ -115,7 +116,8 @@ explain_tick(struct node *node)
 void
 explain_to_namesake(struct node *node, const struct ballot *ballot)
 {
-	uint32_t member = ballot->asks ? election_find_namesake(node->election, ballot) : MEMBER_NONE;
+	uint32_t member =
+		ballot->asks ? election_find_namesake(node->election, ballot) : MEMBER_NONE;
 
 	if (member != MEMBER_NONE)
 		node_send(node, member_name(node, member), MESSAGE_NAMESAKE,

@@ -179,6 +179,7 @@ Test(journal_gather, former_members_are_found_by_their_copies_and_by_edges)
 	cr_assert_not_null(strstr(fleet.written->str, COPY));
 	cr_assert_null(strstr(fleet.asked->str, "dead:"));
 	cr_assert_eq(gather.gaps.count, 2);
-	cr_assert(g_str_has_prefix(gap_summary_sentence(&gather.gaps, 0).text, "dead lacks its edge"));
+	cr_assert(g_str_has_prefix(gap_summary_sentence(&gather.gaps, 0).text,
+				   "dead lacks its edge"));
 	cr_assert(g_str_has_prefix(gap_summary_sentence(&gather.gaps, 1).text, "unkept lacks all"));
 }
