@@ -47,10 +47,10 @@ void roster_take_page(struct roster *roster, const struct roster_page *page);
 
 /* For the reference. It goes on from its copy, and gives every member time to report. */
 void roster_take_over(struct roster *roster, int64_t now_ns);
-void roster_admit(struct roster *roster, uint32_t member, bool leaving, int64_t now_ns);
+void roster_admit(struct roster *roster, uint32_t number, bool leaving, int64_t now_ns);
 
 /* Drops a member that is not running, as if the source had ceased to list it. It may join anew. */
-void roster_forget(struct roster *roster, uint32_t member);
+void roster_forget(struct roster *roster, uint32_t number);
 
 /* Marks those that are absent or silent, and drops those that are gone for good. */
 void roster_review(struct roster *roster, int64_t now_ns);
