@@ -185,8 +185,7 @@ is_a_rival(const struct findings *findings, const struct cause *cause, size_t ea
 {
 	struct place site = place_site(findings->layout, cause->lineup->places[cause->number]);
 
-	for (const struct finding *earlier = findings->all; earlier < findings->all + earlier_count;
-	     earlier++)
+	for (const struct finding *earlier = findings->all; earlier_count-- > 0; earlier++)
 		for (guint i = 0; i < earlier->rivals->len; i++)
 			if (site_compare(&site, &earlier->place) == 0 ||
 			    site_compare(&site, &g_array_index(earlier->rivals, struct place, i)) ==

@@ -61,8 +61,8 @@ is_dead(const struct flows *flows, uint32_t flow, struct sample latest)
 	    edge_figures_show_outage(figures, flow_way(flow)))
 		return true;
 	/* A record of release 0.1.0 does not say which way each path lost its packets. */
-	if (!flows->has_history && figures->path_count > 1 && path->completed == 0 &&
-	    latest.lost >= 10 * PACKETS_PER_TRIPLET)
+	if (!flows->has_history && figures->path_count > 1 && path->sent > 0 &&
+	    path->completed == 0 && latest.lost >= 10 * PACKETS_PER_TRIPLET)
 		return true;
 	return latest.lost > 0 && latest.lost >= DEAD_SHARE * latest.sent &&
 	       (figures->path_count > 1 || figures->completed == 0);
@@ -131,7 +131,9 @@ least_lost(const struct cause *cause)
 		return LARGE_PROBES_TO_JUDGE - 1;
 	if (cause->measure == MEASURE_LARGE_LOSS || cause->twin_is_faulty)
 		return LARGE_PROBES_TO_JUDGE;
-	return LOST_PACKETS_TO_JUDGE;
+	/* A link has several witnesses, so no one burst can be all of its loss. */
+	return LOST_PACKETS_TO_JUDGE -
+	       (place_kind_of(cause) == AT_LINK && cause->measure == MEASURE_LOSS);
 }
 
 static enum span

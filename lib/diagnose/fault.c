@@ -310,7 +310,7 @@ write_remarks(GString *out, const struct fault *fault)
 		g_string_append(out, "; the other paths do better");
 	else if (fault->scope == SCOPE_PAIR && is_certain(fault))
 		g_string_append(out, "; both ports do better with other peers");
-	if (fault->kind == FAULT_LOSSY && fault->rtt_ns > fault->slow_from_ns)
+	if (fault->kind == FAULT_LOSSY && fault->queued)
 		g_string_append_printf(out,
 				       "; a median round trip of %.1f us points to a full queue",
 				       fault->rtt_ns / 1e3);

@@ -77,6 +77,7 @@ struct fault {
 	const char *uncertainty; /* why it is uncertain, or NULL */
 	const char *report;      /* what the host said, or NULL; it points into the evidence */
 	bool way_back_untested;  /* no request arrived, so no reply was sent */
+	bool queued;             /* most of its bad flows are slow as well */
 	bool cause_known;        /* the report says why the host does not answer */
 	size_t unheard_hosts;    /* if this is the only host that can be asked */
 	double stalled_ratio;

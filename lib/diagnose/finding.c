@@ -135,6 +135,7 @@ count_flows(const struct flows *flows, const struct finding *finding, struct fau
 {
 	const struct judged_edge *last = NULL;
 	double path_exchanges = 0, path_failures = 0;
+	guint slow = 0;
 
 	for (guint i = 0; i < finding->flows->len; i++) {
 		uint32_t flow = g_array_index(finding->flows, uint32_t, i);
@@ -149,6 +150,7 @@ count_flows(const struct flows *flows, const struct finding *finding, struct fau
 			path_exchanges += figures->paths[path].sent;
 			path_failures += figures->paths[path].sent - figures->paths[path].completed;
 		}
+		slow += edge->symptoms.slow_paths >> path & 1;
 		fault->way_back_untested |= flow_way(flow) == FORWARD && figures->completed == 0;
 		if (figures->path_count > 0 && (edge->symptoms.slow_paths >> path & 1) &&
 		    figures->paths[path].rtt_ns > fault->rtt_ns) {
@@ -163,6 +165,7 @@ count_flows(const struct flows *flows, const struct finding *finding, struct fau
 		fault->exchanges = path_exchanges;
 		fault->failed = path_failures;
 	}
+	fault->queued = 2 * slow > finding->flows->len;
 	fault->bad_flows = finding->flows->len;
 	fault->flows = MAX(fault->flows, fault->bad_flows);
 }

@@ -26,7 +26,7 @@ struct findings {
 
 #define FOR_EACH_FINDING(each, findings)                                                           \
 	for (struct finding * (each) = (findings)->all;                                            \
-	     (each) < (findings)->all + (findings)->count; (each)++)
+	     (each) != NULL && (each) < (findings)->all + (findings)->count; (each)++)
 
 /*
  * The same for every way and part of one thing that can be at fault: a port, a cable, a switch. Its

@@ -82,8 +82,8 @@ find_children(struct layout *layout)
 		layout->children[i] = g_array_new(false, false, sizeof(uint32_t));
 		layout->has_ports[i] = map->switches[i].port_count > 0;
 	}
-	for (const struct map_link *link = map->links; link < map->links + map->link_count;
-	     link++) {
+	for (size_t i = 0; i < map->link_count; i++) {
+		const struct map_link *link = &map->links[i];
 		bool up = climbs(map, link->from, link->to);
 		uint32_t lower = up ? link->from : link->to, upper = up ? link->to : link->from;
 

@@ -466,6 +466,27 @@ merge(struct search *search)
 	return changed;
 }
 
+/* Of the flows that may cross it, it keeps those whose loss is likelier to be its doing than not.
+ */
+static void
+settle(const struct search *search, struct suspect *cause)
+{
+	size_t kept = cause->sure_count;
+
+	cause->is_cause = false;
+	cause->gain = gain_over(search, cause, 0, cause->sure_count);
+	for (size_t i = cause->sure_count; i < cause->crossing_count; i++) {
+		double gain = gain_over(search, cause, i, i + 1);
+
+		if (gain > M_LN2) {
+			cause->gain += gain;
+			cause->crossings[kept++] = cause->crossings[i];
+		}
+	}
+	cause->crossing_count = kept;
+	cause->is_cause = true;
+}
+
 struct search *
 search_run(const struct sample *samples, size_t flow_count, double background_rate,
 	   struct suspect *suspects, size_t suspect_count, struct unsure_source unsure)
@@ -503,11 +524,8 @@ search_run(const struct sample *samples, size_t flow_count, double background_ra
 		changed |= merge(search);
 	}
 	for (struct suspect *cause = suspects; cause < suspects + suspect_count; cause++)
-		if (cause->is_cause) {
-			cause->is_cause = false;
-			cause->gain = gain_over(search, cause, 0, cause->crossing_count);
-			cause->is_cause = true;
-		}
+		if (cause->is_cause)
+			settle(search, cause);
 	return search;
 }
 

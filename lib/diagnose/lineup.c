@@ -22,7 +22,7 @@
 #define PLACES_MIN 50
 #define COST_FOR_EACH_CUT_PORT 1.0
 static const double rarity[] = {
-	[AT_PORT] = 2, [AT_UPLINKS] = 3, [AT_CUT] = 3,    [AT_SWITCH] = 3,    [AT_ISLAND] = 3,
+	[AT_PORT] = 2, [AT_UPLINKS] = 3, [AT_CUT] = 3,    [AT_SWITCH] = 5,    [AT_ISLAND] = 3,
 	[AT_LINK] = 2, [AT_PAIR] = 4.5,  [AT_PATH] = 7.5, [AT_PORT_PATH] = 5,
 };
 

@@ -168,6 +168,22 @@ lies_within(const struct evidence *names, const struct fault *narrow, const stru
 	return has_port(names, wide, narrow->port) || has_port(names, wide, narrow->peer_port);
 }
 
+/* A few flows may fit another link or switch as well as they fit the one that fails on them all. */
+static bool
+is_fringe_of(const struct episode *narrow, const struct episode *wide)
+{
+	const struct fault_details *details = narrow->fault.details;
+
+	if (narrow->fault.scope < SCOPE_LINK || wide->fault.scope < SCOPE_LINK ||
+	    details->alternative_count == 0 || narrow->fault.kind > wide->fault.kind ||
+	    narrow->fault.bad_flows >= wide->fault.bad_flows)
+		return false;
+	for (size_t i = 0; i < details->affected_count; i++)
+		if (!fault_affects(&wide->fault, details->affected[i]))
+			return false;
+	return true;
+}
+
 /*
  * Edges' windows are not aligned, so a port's fault begins and ends as a fault of some of its
  * pairs, and an outage as loss.
@@ -183,8 +199,11 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 
 	if (compare_places(&wide->fault, &narrow->fault) == 0 || wide->absorbed ||
 	    narrow->first_ns < wide->first_ns - reach_ns ||
-	    narrow->last_ns > wide->last_ns + reach_ns ||
-	    !lies_within(&episodes->history->names, &narrow->fault, &wide->fault))
+	    narrow->last_ns > wide->last_ns + reach_ns)
+		return false;
+	if (brief && is_fringe_of(narrow, wide))
+		return true;
+	if (!lies_within(&episodes->history->names, &narrow->fault, &wide->fault))
 		return false;
 	/* A stalled host absorbs a brief outage, but none with proven loss in some direction. */
 	if (!fault_is_of_network(&wide->fault))

@@ -344,7 +344,8 @@ diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 		    2 * fault.edges_out > fault.edges && fault.outage_ns >= OUTAGE_MIN_NS &&
 		    fault.failed > 0.05 * fault.exchanges)
 			fault.kind = FAULT_DEAD;
-		if (fault.scope == SCOPE_PATH)
+		/* An edge's outage is not that of some of its paths. */
+		if (fault.scope == SCOPE_PATH || fault.scope >= SCOPE_LINK)
 			fault.outage_ns = 0;
 		episodes_add(&walk->episodes, &fault, walk->step, from_ns);
 	}

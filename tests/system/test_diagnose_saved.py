@@ -172,3 +172,68 @@ def test_every_lossy_cell_of_a_matrix_is_explained_or_listed(chance, tmp_path):
     assert places(reply) == [("lossy", "port", "n1", None), ("lossy", "port", "n5", None)]
     assert [(edge["src"], edge["dst"]) for edge in reply["unexplained"]] == [("n11", "n10")]
     assert "unexplained, lossy: n11" in sonde("diagnose", path, status=1).stdout
+
+
+def routed_journal(length_s, loss, chance, spine_of):
+    """Hosts a and b are on leaf 0, c and d on leaf 1, and e and f on leaf 2. Each edge has eight paths.
+
+    `loss(leaf, spine, time_s)` is that of a leaf's uplink, and `spine_of(sender, receiver, path, time_s)`
+    chooses the route.
+    """
+    leaf = {node: number // 2 for number, node in enumerate(NODES)}.get
+
+    def on_path(path):
+        return lambda sender, receiver, time_s: leaf(sender) != leaf(receiver) and loss(
+            leaf(sender), spine_of(sender, receiver, path, time_s), time_s)
+
+    for record in journal(length_s, lambda *_: 0, chance):
+        start_s = (record["start_ns"] - START_NS) / SECOND_NS
+        paths = [exchanges([start_s] * 25, record["src"], record["dst"], on_path(path), chance)
+                 for path in range(8)]
+        yield {**record, "paths": paths, **{key: sum(path[key] for path in paths) for key in paths[0]}}
+    for time_s, (src, dst) in itertools.product(range(0, length_s, 100), itertools.permutations(NODES, 2)):
+        spines = [spine_of(src, dst, path, time_s) for path in range(8)]
+        hops = [[f"10.0.{leaf(src)}.1", f"10.1.{leaf(src)}.{2 * spine}", f"10.1.{leaf(dst)}.{2 * spine + 1}"]
+                for spine in spines]
+        yield {"type": "route", "v": 1, "src": src, "dst": dst, "src_port": PORT, "dst_port": PORT, "t_ns": 0,
+               "logged_ns": START_NS + time_s * SECOND_NS, "dst_udp_port": 7000,
+               "src_address": f"10.2.0.{ord(src)}", "dst_address": f"10.2.0.{ord(dst)}",
+               "paths": [{"src_udp_port": 4000 + path, "hops": route[:1] if leaf(src) == leaf(dst) else route}
+                         for path, route in enumerate(hops)]}
+
+
+@pytest.mark.parametrize("ratio", [0.001, 0.05, 1])
+def test_a_link_is_named_by_the_routes_of_its_time(chance, ratio):
+    spines = {flow: chance.randrange(3) for flow in itertools.product(NODES, NODES, range(8), (False, True))}
+
+    def spine_of(sender, receiver, path, time_s):
+        return spines[sender, receiver, path, time_s < 100]
+
+    def loss(leaf, spine, time_s):
+        return ratio * ((leaf, spine) == (1, 2) and 130 < time_s < 260)
+
+    records = list(routed_journal(280, loss, chance, spine_of))
+    fault, = diagnose(*records)["faults"]
+    assert (fault["kind"], fault["scope"], fault["direction"], fault["addresses"]) == (
+        "dead" if ratio == 1 else "lossy", "link", "out", ["10.1.1.5", "10.1.1.4"])
+    assert seconds(fault) == pytest.approx((130, 260), abs=40 if ratio < 0.01 else 8)
+    assert {flow["src"] for flow in fault["flows"]} <= set("cd") and fault["flows"]
+
+    if ratio > 0.01:
+        fault, = diagnose(*(record for record in records if record["type"] == "edge"))["faults"]
+        assert (fault["scope"], fault["certain"]) == ("group", False)
+        assert {member["node"] for member in fault["members"]} >= set("cd")
+
+
+def test_loss_under_a_raised_limit_is_no_fault_however_much_adds_up(chance):
+    records = list(routed_journal(40, lambda leaf, *_: 0.08 * (leaf == 0), chance, lambda *_: 0))
+    text = "".join(json.dumps(record) + "\n" for record in records if record["type"] == "edge")
+    assert "dead" not in sonde("diagnose", "-", input=text, status=1).stdout
+    sonde("diagnose", "--max-loss", "0.2", "-", input=text, status=0)
+
+
+def test_a_bad_route_record_is_refused_with_its_line(chance):
+    records = list(routed_journal(4, lambda *_: 0, chance, lambda *_: 0))
+    records[-1]["paths"][0]["hops"] = ["nowhere"]
+    text = "".join(json.dumps(record) + "\n" for record in records)
+    assert f":{len(records)}: " in sonde("diagnose", "-", input=text, status=2).stderr

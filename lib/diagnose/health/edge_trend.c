@@ -114,6 +114,15 @@ choose_counts(const struct edge_trend *trend, int64_t cadence_ns)
 	return counts;
 }
 
+bool
+edge_trend_leads_to(const struct edge_trend *trend, const struct edge_counts *totals)
+{
+	const struct edge_counts *last = &sample_of_age(trend, 0)->totals;
+
+	return (int32_t)(totals->begun - last->begun) >= 0 &&
+	       (int32_t)(totals->sent - last->sent) >= 0;
+}
+
 double
 edge_trend_pace_per_s(const struct edge_trend *trend)
 {

@@ -32,5 +32,8 @@ struct edge_figures edge_trend_add(struct edge_trend *trend, const struct edge_c
 				   const struct edge_record *recent, int64_t cadence_ns,
 				   int64_t now_ns);
 
+/* False if the totals have fallen, so that a difference from earlier ones would wrap. */
+bool edge_trend_leads_to(const struct edge_trend *trend, const struct edge_counts *totals);
+
 /* Exchanges begun a second, lately. 0 if the cadence has changed, or answers have stayed away. */
 double edge_trend_pace_per_s(const struct edge_trend *trend);

@@ -113,6 +113,10 @@ edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
 	edge->seen_ns = now_ns;
 	if (recent == NULL)
 		return;
+	if (edge->trend != NULL && !edge_trend_leads_to(edge->trend, totals)) {
+		g_clear_pointer(&edge->trend, g_free);
+		g_clear_pointer(&edge->history, g_free);
+	}
 	edge->trend = edge->trend ?: g_new0(struct edge_trend, 1);
 	edge->figures = edge_trend_add(edge->trend, totals, recent, sighting->cadence_ns, now_ns);
 	edge->history = edge->history ?: g_new0(struct flow_history, 1);

@@ -229,6 +229,15 @@ Test(port_health, a_moments_outage_is_soon_forgotten)
 	cr_assert_eq(host.health.state, PORT_HEALTHY);
 }
 
+Test(port_health, counts_that_start_again_within_a_session_do_not_wrap)
+{
+	run("...", 12);
+	memset(host.totals, 0, sizeof(host.totals));
+	cr_assert_str_eq(run("...", 1), "");
+	cr_assert_leq(host.watch.edges[0].figures.sent + host.watch.edges[0].figures.unconfirmed,
+		      10);
+}
+
 Test(port_health, a_delay_must_last)
 {
 	run("...", 12);
