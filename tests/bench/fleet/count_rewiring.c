@@ -14,7 +14,8 @@ static long
 toggle(const struct graph *graph, uint32_t rail, uint32_t rails, uint32_t leaver, bool *marks)
 {
 	size_t count;
-	g_autofree struct graph_edge *edges = graph_edges(graph, GRAPH_ALL_MEMBERS, rail, rails, &count);
+	g_autofree struct graph_edge *edges =
+		graph_edges(graph, GRAPH_ALL_MEMBERS, rail, rails, &count);
 	long change = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -31,12 +32,13 @@ static double
 rewired(uint32_t leaver, uint32_t rails)
 {
 	g_autofree uint64_t *rest = g_memdup2(ids, sizeof(ids));
-	const struct graph before = {GRAPH_SPARSE, MEMBERS, ids}, after = {GRAPH_SPARSE, MEMBERS - 1, rest};
+	const struct graph before = {GRAPH_SPARSE, MEMBERS, ids},
+			   after = {GRAPH_SPARSE, MEMBERS - 1, rest};
 	size_t changed = 0, own = 0;
 
 	rest[leaver] = ids[MEMBERS - 1];
 	for (uint32_t rail = 0; rail < rails; rail++) {
-		g_autofree bool *marks = g_new0(bool, MEMBERS * MEMBERS);
+		g_autofree bool *marks = g_new0(bool, MEMBERS *MEMBERS);
 		size_t count;
 
 		g_free(graph_edges(&before, leaver, rail, rails, &count));
@@ -64,8 +66,8 @@ main(void)
 			sum += ratio;
 			worst = MAX(worst, ratio);
 		}
-		printf("%s\"%u\": {\"mean\": %.3f, \"worst\": %.3f}", rails == 1 ? "{" : ", ", rails,
-		       sum / MEMBERS, worst);
+		printf("%s\"%u\": {\"mean\": %.3f, \"worst\": %.3f}", rails == 1 ? "{" : ", ",
+		       rails, sum / MEMBERS, worst);
 	}
 	puts("}");
 	return 0;
