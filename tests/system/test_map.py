@@ -77,7 +77,9 @@ def test_a_dozen_hosts_map_their_fabric_under_the_icmp_limit(network, fleet):
     fabric = LeafSpine(network, leaves=4, spines=4, hosts_per_leaf=3)
     daemons = fleet.on_hosts(fabric.hosts, *fabric.ports)
     wait_true_map(daemons[5], fabric)
+    # Routes come faster than their hops at first, so a leaf can turn `unjoined` again for a while.
     found = wait_map(daemons[0], "coverage", lambda found: found["coverage"]["links_covered"] == 32
+                     and sizes(found) == (8, 32, 12) and not found["gaps"]
                      and sum(len(one["addresses"]) for one in found["switches"]) == 44)
     assert [group.get("nodes") for group in found["groups"]] == [
         [f"n{host}" for host in fabric.under(leaf)] for leaf in range(4)] + [None]
