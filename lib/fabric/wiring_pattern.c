@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "fabric/wiring_pattern.h"
 
+#include <stdlib.h>
+
 #include "base/vector.h"
 #include "fabric/tally.h"
 
@@ -8,6 +10,7 @@
 
 /* Tables with a row for each host and a column for each rail. */
 struct wiring {
+	const struct fabric_map *map;
 	size_t hosts, rails, switches;
 	size_t odd_ones; /* hosts whose leaves are no other host's */
 	uint32_t *ports;
@@ -21,28 +24,55 @@ row(const struct wiring *wiring, uint32_t *table, size_t host)
 	return &table[host * wiring->rails];
 }
 
-static void
-load(struct wiring *wiring, const struct fabric_map *map)
+static int
+compare_port_names(const void *left, const void *right)
 {
-	g_autofree uint32_t *columns = indexes_create(map->port_count);
+	return strcmp((*(const struct map_port *const *)left)->name,
+		      (*(const struct map_port *const *)right)->name);
+}
+
+/*
+ * A host's second port on a rail has a column of its own. Which is the second goes by their names,
+ * since the map numbers them in the order in which it happens to hear of them.
+ */
+static size_t
+assign_columns(const struct fabric_map *map, uint32_t *columns)
+{
+	g_autofree const struct map_port **ports =
+		g_new(const struct map_port *, map->port_count + 1);
 	struct tally on_rail = {0}, numbers = {0};
 	struct byte_map names = {0};
-	uint32_t name_count = 0;
+	size_t name_count = 0, count;
 
+	for (size_t i = 0; i < map->port_count; i++)
+		ports[i] = &map->ports[i];
+	qsort(ports, map->port_count, sizeof(const struct map_port *), compare_port_names);
 	for (size_t i = 0; i < map->port_count; i++) {
-		const struct map_port *port = &map->ports[i];
+		const struct map_port *port = ports[i];
 		uint32_t rail = index_get(&names, TEXT_KEY(port->rail));
 
 		if (port->rail[0] == '\0')
 			continue;
 		if (rail == MAP_NONE)
 			index_add(&names, TEXT_KEY(port->rail), rail = name_count++);
-		/* A host's second port on a rail has a column of its own. */
-		columns[i] = tally_add(&numbers, rail, tally_get(&on_rail, port->host, rail), 0);
+		columns[port - map->ports] =
+			tally_add(&numbers, rail, tally_get(&on_rail, port->host, rail), 0);
 		tally_add(&on_rail, port->host, rail, 1);
 	}
-	*wiring =
-		(struct wiring){map->host_count, MIN(numbers.count, RAILS_MAX), map->switch_count};
+	count = numbers.count;
+	tally_free(&on_rail);
+	tally_free(&numbers);
+	byte_map_clear(&names, NULL);
+	return count;
+}
+
+static void
+load(struct wiring *wiring, const struct fabric_map *map)
+{
+	g_autofree uint32_t *columns = indexes_create(map->port_count);
+	size_t rails = assign_columns(map, columns);
+
+	*wiring = (struct wiring){map, map->host_count, MIN(rails, RAILS_MAX), map->switch_count};
 	wiring->ports = indexes_create(wiring->hosts * wiring->rails);
 	wiring->leaves = indexes_create(wiring->hosts * wiring->rails);
 	for (size_t i = 0; i < map->port_count; i++) {
@@ -54,9 +84,6 @@ load(struct wiring *wiring, const struct fabric_map *map)
 		row(wiring, wiring->ports, port->host)[columns[i]] = i;
 		row(wiring, wiring->leaves, port->host)[columns[i]] = port->leaf;
 	}
-	tally_free(&on_rail);
-	tally_free(&numbers);
-	byte_map_clear(&names, NULL);
 }
 
 static uint32_t
@@ -202,6 +229,75 @@ largest_leaf(const struct census *census, size_t rail)
 	return largest;
 }
 
+/* The hosts on one leaf of a rail, and the lowest and highest of their names. */
+struct name_range {
+	const char *first, *last;
+	size_t hosts;
+};
+
+static int
+compare_ranges(const void *left, const void *right)
+{
+	return strverscmp(((const struct name_range *)left)->first,
+			  ((const struct name_range *)right)->first);
+}
+
+/* How a rail's hosts are spread over its leaves. */
+struct spread {
+	size_t leaves;
+	bool in_order; /* by their names, one leaf after the other */
+	bool even;     /* all leaves but the last have as many as the first, and that has no more */
+};
+
+static struct spread
+spread_of(const struct wiring *wiring, uint32_t *table, size_t rail)
+{
+	g_autofree struct name_range *ranges = g_new(struct name_range, wiring->hosts + 1);
+	g_autofree uint32_t *range_of = indexes_create(wiring->switches);
+	struct spread spread = {0, true, true};
+
+	for (size_t host = 0; host < wiring->hosts; host++) {
+		uint32_t leaf = row(wiring, table, host)[rail];
+
+		if (leaf == MAP_NONE)
+			continue;
+
+		const char *node = wiring->map->ports[row(wiring, wiring->ports, host)[rail]].node;
+
+		if (range_of[leaf] == MAP_NONE)
+			ranges[range_of[leaf] = spread.leaves++] = (struct name_range){node, node};
+
+		struct name_range *range = &ranges[range_of[leaf]];
+
+		range->hosts++;
+		if (strverscmp(node, range->first) < 0)
+			range->first = node;
+		if (strverscmp(node, range->last) > 0)
+			range->last = node;
+	}
+	qsort(ranges, spread.leaves, sizeof(*ranges), compare_ranges);
+	for (size_t i = 1; i < spread.leaves; i++) {
+		spread.in_order &= strverscmp(ranges[i - 1].last, ranges[i].first) < 0;
+		spread.even &= ranges[i - 1].hosts == ranges[0].hosts &&
+			       ranges[i].hosts <= ranges[0].hosts;
+	}
+	return spread;
+}
+
+/*
+ * Leaves that were filled one after the other are as they were meant to be. Two leaves may share a
+ * rail in any ratio, so there a port is astray only if it breaks an order that all others keep.
+ */
+static bool
+looks_planned(const struct wiring *wiring, size_t rail)
+{
+	struct spread now = spread_of(wiring, wiring->leaves, rail);
+
+	if (now.leaves == 2)
+		return now.in_order || !spread_of(wiring, wiring->homes, rail).in_order;
+	return now.in_order && now.even;
+}
+
 /*
  * Where a rail's leaves are of another size, hosts at their ends stray by design. So its strays
  * count only if moving them back would make the rail's leaves match another rail's: exactly and
@@ -267,7 +363,8 @@ keep_strays_by_design(struct wiring *wiring)
 		}
 	}
 	for (size_t rail = 0; rail < wiring->rails; rail++)
-		if (with_strays >> rail & 1 && strays_break_pattern(wiring, rail, &now, &mended))
+		if (with_strays >> rail & 1 && !looks_planned(wiring, rail) &&
+		    strays_break_pattern(wiring, rail, &now, &mended))
 			broken |= UINT64_C(1) << rail;
 	for (size_t i = 0; i < cells; i++) {
 		uint32_t leaf = wiring->leaves[i], rail = i % wiring->rails;

@@ -128,14 +128,29 @@ Test(wiring, a_stray_port_is_found_on_a_rail_with_leaves_of_half_or_twice_the_si
 	}
 }
 
-/* With only two leaves on a rail, one more port on the first is just what a stray port looks like.
- */
+Test(wiring, on_a_rail_of_two_leaves_only_a_port_out_of_order_is_astray)
+{
+	for (unsigned int host = 0; host < 8; host++) {
+		struct model model = {.hosts = 8, .hosts_per_leaf = 4, .spines = 2, .rails = 3};
+		char expected[80] = "";
+
+		model_start(&model);
+		*leaf_of(&model, host, 2) = *leaf_of(&model, 7 - host, 2);
+		/* Those two make leaves of five hosts in a row and three. */
+		if (host != 3 && host != 4)
+			snprintf(expected, sizeof(expected), "n%u eth2 is cabled to the wrong leaf",
+				 host);
+		expect_findings(model_builder(&model), NULL, expected);
+		model_free(&model);
+	}
+}
+
 Test(wiring, rails_with_leaves_of_other_sizes_are_in_order)
 {
 	for (unsigned int usual = 2; usual <= 8; usual++) {
 		for (unsigned int other = 2; other <= 9; other++) {
-			for (unsigned int hosts = 2 * MAX(usual, other) + 1; hosts <= 30;
-			     hosts += 3) {
+			for (unsigned int hosts = usual + 1; hosts <= 30;
+			     hosts += hosts > 2 * MAX(usual, other) ? 7 : 1) {
 				struct model model = {.hosts = hosts,
 						      .hosts_per_leaf = usual,
 						      .spines = 1,
@@ -154,6 +169,29 @@ Test(wiring, rails_with_leaves_of_other_sizes_are_in_order)
 				model_free(&model);
 			}
 		}
+	}
+}
+
+/* The map meets a host's ports in any order, since its peers may report before it. */
+Test(wiring, two_ports_on_one_rail_are_told_apart_by_name)
+{
+	for (int swapped = 0; swapped < 2; swapped++) {
+		struct model model = {.hosts = 48, .hosts_per_leaf = 8, .spines = 2, .rails = 2};
+		struct map_builder *builder = map_builder_create();
+
+		model_start(&model);
+		if (swapped)
+			trade(leaf_of(&model, 4, 0), leaf_of(&model, 4, 1));
+		for (unsigned int host = 0; host < model.hosts; host++) {
+			struct host_routes routes = model_host(&model, host);
+
+			strcpy(routes.ports[1].rail, routes.ports[0].rail);
+			map_builder_add(builder, &routes);
+			host_routes_free(&routes);
+		}
+		expect_findings(builder, NULL,
+				swapped ? "the cables of n4 eth0 and eth1 are swapped" : "");
+		model_free(&model);
 	}
 }
 
