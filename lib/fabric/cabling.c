@@ -69,7 +69,9 @@ cabling_missed(const struct neighbour *all, size_t count, unsigned int port)
 {
 	const struct neighbour *missed = NULL;
 
-	for (const struct neighbour *one = all; one < all + count; one++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct neighbour *one = &all[i];
+
 		if (one->port != port || one->home != port)
 			continue;
 		if (one->answers)
@@ -85,7 +87,9 @@ heard_home(const struct neighbour *all, size_t count, unsigned int port)
 {
 	unsigned int home = UINT_MAX;
 
-	for (const struct neighbour *one = all; one < all + count; one++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct neighbour *one = &all[i];
+
 		if (one->port != port || !one->answers || one->home == UINT_MAX)
 			continue;
 		if (home != UINT_MAX && home != one->home)

@@ -23,7 +23,7 @@ struct map_service {
 	struct map_cache *cache; /* of the thread that diagnoses */
 };
 
-/* A silent host's routes stay, since they show where it is. */
+/* A host that is not heard has no routes here. Its peers' routes still show where it is. */
 static struct map_sources
 sources_of(struct map_service *service, const struct snapshot *snapshot)
 {
@@ -33,7 +33,7 @@ sources_of(struct map_service *service, const struct snapshot *snapshot)
 	for (size_t i = 0; i < snapshot->count; i++) {
 		const struct snapshot_host *host = &snapshot->hosts[i];
 
-		if (host->parts[STATUS_ROUTES] != NULL && host->attendance != ATTENDANCE_LEFT)
+		if (host->parts[STATUS_ROUTES] != NULL)
 			g_ptr_array_add(sources.routes, g_bytes_ref(host->parts[STATUS_ROUTES]));
 	}
 	g_mutex_lock(&service->lock);
