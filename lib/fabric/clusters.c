@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "fabric/clusters.h"
 
+#include "fabric/tally.h"
+
 #define NONE UINT32_MAX
 #define DENSE_WEIGHT 3  /* for each vertex */
 #define BRIDGE_SHARE 20 /* a leaf with one host is sparse for good, and must outweigh a forgery */
@@ -19,17 +21,19 @@ struct vertex {
 	uint32_t first_arc, arc_count;
 	uint32_t weight;
 	uint32_t inward, inward_to; /* its weight into that cluster */
+	uint32_t heap_index;        /* while it is a candidate for that cluster */
 };
 
 struct graph {
 	struct vertex *vertices;
 	struct arc *arcs;
-	struct candidate *heap; /* a vertex is pushed again whenever its share rises */
+	struct candidate *heap;
 	size_t heap_count;
+	bool has_bridges; /* some edge joins two clusters */
 	struct clusters clusters;
 };
 
-static void
+static inline void
 add_arc(struct graph *graph, uint32_t from, uint32_t to, uint32_t weight)
 {
 	struct vertex *vertex = &graph->vertices[from];
@@ -39,13 +43,13 @@ add_arc(struct graph *graph, uint32_t from, uint32_t to, uint32_t weight)
 }
 
 static void
-load(struct graph *graph, const struct tally *edges, size_t vertex_count)
+load(struct graph *graph, const struct weighted_edges *edges, size_t vertex_count)
 {
 	uint32_t arcs = 0;
 
 	for (size_t i = 0; i < edges->count; i++) {
-		graph->vertices[edges->entries[i].a].arc_count++;
-		graph->vertices[edges->entries[i].b].arc_count++;
+		graph->vertices[edges->all[i].a].arc_count++;
+		graph->vertices[edges->all[i].b].arc_count++;
 	}
 	for (size_t i = 0; i < vertex_count; i++) {
 		uint32_t count = graph->vertices[i].arc_count;
@@ -54,21 +58,27 @@ load(struct graph *graph, const struct tally *edges, size_t vertex_count)
 		arcs += count;
 	}
 	for (size_t i = 0; i < edges->count; i++) {
-		const struct tally_entry *edge = &edges->entries[i];
+		const struct weighted_edge *edge = &edges->all[i];
 
-		add_arc(graph, edge->a, edge->b, edge->count);
-		add_arc(graph, edge->b, edge->a, edge->count);
+		add_arc(graph, edge->a, edge->b, edge->weight);
+		add_arc(graph, edge->b, edge->a, edge->weight);
 	}
 }
 
-static void
-push(struct graph *graph, struct candidate candidate)
+static inline void
+put(struct graph *graph, size_t at, struct candidate candidate)
 {
-	size_t at = graph->heap_count++;
-
-	for (; at > 0 && graph->heap[(at - 1) / 2].share < candidate.share; at = (at - 1) / 2)
-		graph->heap[at] = graph->heap[(at - 1) / 2];
 	graph->heap[at] = candidate;
+	graph->vertices[candidate.vertex].heap_index = at;
+}
+
+/* `at` is the candidate's old index, or a new one at the heap's end. */
+static inline void
+sift_up(struct graph *graph, size_t at, struct candidate candidate)
+{
+	for (; at > 0 && graph->heap[(at - 1) / 2].share < candidate.share; at = (at - 1) / 2)
+		put(graph, at, graph->heap[(at - 1) / 2]);
+	put(graph, at, candidate);
 }
 
 static struct candidate
@@ -81,9 +91,9 @@ pop(struct graph *graph)
 		child += child + 1 < graph->heap_count && heap[child + 1].share > heap[child].share;
 		if (heap[child].share <= last.share)
 			break;
-		heap[at] = heap[child];
+		put(graph, at, heap[child]);
 	}
-	heap[at] = last;
+	put(graph, at, last);
 	return best;
 }
 
@@ -97,14 +107,12 @@ grow_from(struct graph *graph, uint32_t seed)
 	uint32_t cluster = graph->clusters.count++, *of = graph->clusters.of;
 	uint64_t inside = 0, leaving = 0;
 
-	graph->heap_count = 0;
-	push(graph, (struct candidate){1, seed});
+	graph->heap_count = 1;
+	put(graph, 0, (struct candidate){1, seed});
 	do {
 		struct candidate next = pop(graph);
 		const struct vertex *vertex = &graph->vertices[next.vertex];
 
-		if (of[next.vertex] != NONE)
-			continue;
 		if (next.share <= 0.5F && 4 * leaving <= inside)
 			return;
 		of[next.vertex] = cluster;
@@ -116,13 +124,20 @@ grow_from(struct graph *graph, uint32_t seed)
 			struct arc arc = graph->arcs[vertex->first_arc + i];
 			struct vertex *far = &graph->vertices[arc.to];
 
-			if (of[arc.to] != NONE)
+			if (of[arc.to] != NONE) {
+				graph->has_bridges |= of[arc.to] != cluster;
 				continue;
-			far->inward = (far->inward_to == cluster ? far->inward : 0) + arc.weight;
-			far->inward_to = cluster;
+			}
+			if (far->inward_to != cluster) {
+				far->inward_to = cluster;
+				far->inward = 0;
+				far->heap_index = graph->heap_count++;
+			}
+			far->inward += arc.weight;
 			leaving += arc.weight;
-			push(graph,
-			     (struct candidate){(float)far->inward / (float)far->weight, arc.to});
+			sift_up(graph, far->heap_index,
+				(struct candidate){(float)far->inward / (float)far->weight,
+						   arc.to});
 		}
 	} while (leaving > 0);
 }
@@ -153,7 +168,7 @@ move_strays(struct graph *graph, size_t vertex_count)
  * a part joins the neighbour that it has most to do with. Returns whether one did.
  */
 static bool
-join_sparse(struct clusters *clusters, const struct tally *edges, size_t vertex_count)
+join_sparse(struct clusters *clusters, const struct weighted_edges *edges, size_t vertex_count)
 {
 	g_autofree uint32_t *inside = g_new0(uint32_t, clusters->count + 1);
 	g_autofree uint32_t *sizes = g_new0(uint32_t, clusters->count + 1);
@@ -166,14 +181,14 @@ join_sparse(struct clusters *clusters, const struct tally *edges, size_t vertex_
 		if (clusters->of[v] != NONE)
 			sizes[clusters->of[v]]++;
 	for (size_t i = 0; i < edges->count; i++) {
-		const struct tally_entry *edge = &edges->entries[i];
+		const struct weighted_edge *edge = &edges->all[i];
 		uint32_t a = clusters->of[edge->a], b = clusters->of[edge->b];
 
 		if (a == b) {
-			inside[a] += edge->count;
+			inside[a] += edge->weight;
 		} else {
-			tally_add(&bridges, a, b, edge->count);
-			tally_add(&bridges, b, a, edge->count);
+			tally_add(&bridges, a, b, edge->weight);
+			tally_add(&bridges, b, a, edge->weight);
 		}
 	}
 
@@ -197,12 +212,12 @@ join_sparse(struct clusters *clusters, const struct tally *edges, size_t vertex_
 }
 
 struct clusters
-clusters_find(const struct tally *edges, size_t vertex_count)
+clusters_find(const struct weighted_edges *edges, size_t vertex_count)
 {
 	struct graph graph = {
 		.vertices = g_new0(struct vertex, vertex_count + 1),
 		.arcs = g_new(struct arc, 2 * edges->count + 1),
-		.heap = g_new(struct candidate, edges->count + 1),
+		.heap = g_new(struct candidate, vertex_count + 1),
 		.clusters.of = indexes_create(vertex_count),
 	};
 
@@ -210,9 +225,9 @@ clusters_find(const struct tally *edges, size_t vertex_count)
 	for (size_t v = 0; v < vertex_count; v++)
 		if (graph.clusters.of[v] == NONE && graph.vertices[v].arc_count > 0)
 			grow_from(&graph, v);
-	for (int round = 0; round < 2; round++)
+	for (int round = 0; graph.has_bridges && round < 2; round++)
 		move_strays(&graph, vertex_count);
-	for (int round = 0; round < JOIN_ROUNDS_MAX; round++)
+	for (int round = 0; graph.has_bridges && round < JOIN_ROUNDS_MAX; round++)
 		if (!join_sparse(&graph.clusters, edges, vertex_count))
 			break;
 	g_free(graph.vertices);

@@ -25,7 +25,10 @@ ip_equal(const struct ip_address *a, const struct ip_address *b)
 static inline bool
 ip_is_set(const struct ip_address *address)
 {
-	return !ip_equal(address, &(struct ip_address){0});
+	uint64_t halves[2];
+
+	memcpy(halves, address, sizeof(halves));
+	return (halves[0] | halves[1]) != 0;
 }
 
 static inline bool

@@ -27,58 +27,64 @@ map_builder_create(void)
 	return draft;
 }
 
-/* An address is four words. A tally numbers pairs of words, and another pairs of those numbers. */
+/*
+ * Addresses come in runs, so they are looked up by blocks, which keeps the tables in the CPU's
+ * cache. A block is a prefix of three words, and a last one. Tallies number pairs, so the prefix
+ * takes two steps, but it is nearly always that of the address before.
+ */
+static uint32_t *
+slot_of(struct address_index *index, const struct ip_address *address)
+{
+	uint32_t words[4], *last = index->last_words;
+
+	memcpy(words, address, sizeof(words));
+	if (index->block_count == 0 || words[0] != last[0] || words[1] != last[1] ||
+	    words[2] != last[2]) {
+		memcpy(last, words, sizeof(index->last_words));
+		index->last_prefix =
+			tally_add(&index->prefixes,
+				  tally_add(&index->prefixes, words[0], words[1], 0), words[2], 0);
+	}
+
+	uint32_t low = ntohl(words[3]);
+	uint32_t block =
+		tally_add(&index->block_numbers, index->last_prefix, low / BLOCK_ADDRESSES, 0);
+
+	if (block == index->block_count)
+		memset(APPEND(index->blocks, index->block_count), 0xff, sizeof(*index->blocks));
+	return &index->blocks[block][low % BLOCK_ADDRESSES];
+}
+
 uint32_t
 draft_number_address(struct map_builder *draft, const struct ip_address *address)
 {
 	struct fabric_map *map = draft->map;
-	uint32_t words[4];
 
 	if (!ip_is_set(address))
 		return MAP_NONE;
-	memcpy(words, address, sizeof(words));
 
-	uint32_t prefix = tally_add(&draft->halves, words[0], words[1], 0);
-	uint32_t number = tally_add(&draft->wholes, tally_add(&draft->halves, prefix, words[2], 0),
-				    words[3], 0);
+	uint32_t *number = slot_of(&draft->index, address);
 
-	if (number == map->address_count) {
+	if (*number == MAP_NONE) {
+		*number = map->address_count;
 		*APPEND(map->addresses, map->address_count) = *address;
 		*APPEND(draft->addresses, draft->address_count) =
 			(struct draft_address){.owner = MAP_NONE, .behind = MAP_NONE};
 	}
-	return number;
+	return *number;
 }
 
 uint32_t
-draft_find_address(const struct map_builder *draft, const struct ip_address *address)
+draft_mate(struct map_builder *draft, uint32_t address)
 {
-	uint32_t words[4];
+	const struct ip_address *known = &draft->map->addresses[address];
+	unsigned int own = known->bytes[sizeof(*known) - 1] % 4;
+	const uint32_t *four = slot_of(&draft->index, known) - own;
 
-	memcpy(words, address, sizeof(words));
-
-	uint32_t prefix = tally_find(&draft->halves, words[0], words[1]);
-
-	if (prefix == MAP_NONE)
-		return MAP_NONE;
-	return tally_find(&draft->wholes, tally_find(&draft->halves, prefix, words[2]), words[3]);
-}
-
-uint32_t
-draft_mate(const struct map_builder *draft, uint32_t address)
-{
-	struct ip_address other = draft->map->addresses[address];
-	uint8_t *last = &other.bytes[sizeof(other) - 1], own = *last;
-	uint32_t near[4];
-
-	for (unsigned int flipped = 1; flipped < 4; flipped++) {
-		*last = own ^ flipped;
-		near[flipped] = draft_find_address(draft, &other);
-	}
-	if (near[1] != MAP_NONE)
-		return near[1];
+	if (four[own ^ 1] != MAP_NONE)
+		return four[own ^ 1];
 	/* A /30 uses only its two middle addresses. */
-	return (own % 4 == 1 || own % 4 == 2) && near[2] == MAP_NONE ? near[3] : MAP_NONE;
+	return (own == 1 || own == 2) && four[own ^ 2] == MAP_NONE ? four[own ^ 3] : MAP_NONE;
 }
 
 uint32_t
@@ -115,7 +121,7 @@ struct host_numbers {
 	uint32_t *numbers;
 };
 
-static uint32_t
+static inline uint32_t
 number_hop(struct map_builder *draft, const struct host_numbers *host, uint16_t hop)
 {
 	if (hop != ADDRESS_NONE && host->numbers[hop] == MAP_NONE)
@@ -345,8 +351,9 @@ finish(struct map_builder *draft, const struct fabric_file *known,
 	g_free(draft->switches);
 	g_free(draft->destinations);
 	g_free(draft->of_file);
-	tally_free(&draft->halves);
-	tally_free(&draft->wholes);
+	tally_free(&draft->index.prefixes);
+	tally_free(&draft->index.block_numbers);
+	g_free(draft->index.blocks);
 	byte_map_clear(&draft->host_numbers, NULL);
 	byte_map_clear(&draft->chassis_numbers, NULL);
 	g_free(draft);

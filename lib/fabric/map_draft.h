@@ -31,6 +31,16 @@ struct draft_switch {
 	bool one_address; /* it answers from the same one whichever way a packet came in */
 };
 
+#define BLOCK_ADDRESSES 16
+
+/* The number of each address, or MAP_NONE. */
+struct address_index {
+	struct tally prefixes, block_numbers;
+	uint32_t (*blocks)[BLOCK_ADDRESSES]; /* a vector */
+	size_t block_count;
+	uint32_t last_words[3], last_prefix;
+};
+
 struct map_builder {
 	struct fabric_map *map;
 	struct draft_address *addresses; /* beside the map's */
@@ -38,7 +48,7 @@ struct map_builder {
 	struct draft_switch *switches;
 	struct ip_address *destinations; /* beside the pairs */
 	size_t address_count, port_count, switch_count, destination_count, chassis_count;
-	struct tally halves, wholes; /* number the addresses */
+	struct address_index index;
 	struct byte_map host_numbers, chassis_numbers;
 	uint32_t *of_file; /* the switch for each of the known file's, or MAP_NONE */
 };
@@ -49,7 +59,6 @@ const char *map_text(struct fabric_map *map, const char *format, ...) PRINTF_LIK
 /* The first two add what is new. */
 uint32_t draft_number_address(struct map_builder *draft, const struct ip_address *address);
 uint32_t draft_number_port(struct map_builder *draft, const char *node, const char *name);
-uint32_t draft_find_address(const struct map_builder *draft, const struct ip_address *address);
 uint32_t draft_add_switch(struct map_builder *draft);
 
 /* After merges, and before the next step, draft_settle() points everything at the survivors. */
@@ -58,7 +67,7 @@ void draft_merge(struct map_builder *draft, uint32_t a, uint32_t b);
 void draft_settle(struct map_builder *draft);
 
 /* The address at the other end of a /31 or /30, or of their IPv6 likes, if it has been seen. */
-uint32_t draft_mate(const struct map_builder *draft, uint32_t address);
+uint32_t draft_mate(struct map_builder *draft, uint32_t address);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared here */
 #define FOR_EACH_ROUTE(map, pair, route)                                                           \

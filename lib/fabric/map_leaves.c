@@ -19,7 +19,7 @@ struct arrivals {
 
 struct search {
 	struct map_builder *draft;
-	struct tally edges;
+	struct weighted_edges edges;
 	struct arrivals *ports;
 	uint32_t *users;   /* by address: ports whose first hop it is */
 	bool *is_last_hop; /* by address */
@@ -41,6 +41,7 @@ static void
 add_last_hops(struct search *search)
 {
 	const struct fabric_map *map = search->draft->map;
+	const struct map_pair *joined = NULL;
 
 	FOR_EACH_ROUTE(map, pair, route) {
 		if (!route->whole || route->hop_count == 0 || pair->sender == pair->receiver)
@@ -55,12 +56,13 @@ add_last_hops(struct search *search)
 			route->hop_count > 2 &&
 			draft_hops(map, route)[route->hop_count - 2].address != MAP_NONE;
 		if (route->hop_count == 1) {
-			/* Once for all paths, or two such ports would pass for a leaf of their own.
-			 */
-			if (tally_get(&search->edges, pair->sender, pair->receiver) == 0)
-				tally_add(&search->edges, pair->sender, pair->receiver, 1);
+			/* Once for all paths, or two ports would pass for a leaf of their own. */
+			if (pair != joined)
+				weighted_edges_add(&search->edges, pair->sender, pair->receiver, 1);
+			joined = pair;
 		} else if (draft_is_at_depth(search->draft, last, 0)) {
-			tally_add(&search->edges, pair->receiver, address_vertex(map, last), 1);
+			weighted_edges_add(&search->edges, pair->receiver,
+					   address_vertex(map, last), 1);
 			arrivals->last_hops++;
 			search->is_last_hop[last] = true;
 		}
@@ -93,10 +95,18 @@ add_second_hops(struct search *search)
 	struct tally ups = {0};
 	bool any = false;
 
-	FOR_EACH_ROUTE(map, pair, route)
-		if (needs_second_hops(&search->ports[pair->sender]) &&
-		    second_hop(map, route) != MAP_NONE)
-			any = wanted[second_hop(map, route)] = true;
+	for (size_t i = 0; i < map->pair_count; i++) {
+		const struct map_pair *pair = &map->pairs[i];
+
+		if (!needs_second_hops(&search->ports[pair->sender]))
+			continue;
+		for (unsigned int path = 0; path < pair->path_count; path++) {
+			uint32_t up = second_hop(map, map_route_of(map, pair, path));
+
+			if (up != MAP_NONE)
+				any = wanted[up] = true;
+		}
+	}
 	if (!any)
 		return;
 	FOR_EACH_ROUTE(map, pair, route) {
@@ -120,15 +130,15 @@ add_second_hops(struct search *search)
 		const struct tally_entry *up = &ups.entries[i];
 
 		if (one_way[up->b] > 0) {
-			tally_add(&search->edges, up->a, behind_vertex(map, up->b), up->count);
+			weighted_edges_add(&search->edges, up->a, behind_vertex(map, up->b),
+					   up->count);
 			search->ports[up->a].has_second_hops = true;
 		}
 	}
 	tally_free(&ups);
 }
 
-/* One gateway address on many leaves, as with EVPN, is no sign of any. Returns one flag for each.
- */
+/* By address: whether it is the gateway on many leaves, as with EVPN, and so names none. */
 static bool *
 find_anycast(struct search *search)
 {
@@ -193,13 +203,12 @@ add_first_hops(struct search *search)
 		 */
 		bool names_leaf = search->users[gateway] > 1 || search->is_last_hop[gateway];
 
-		tally_add(&search->edges, i, address_vertex(draft->map, gateway),
-			  names_leaf ? 4 * search->ports[i].last_hops + 1 : 1);
+		weighted_edges_add(&search->edges, i, address_vertex(draft->map, gateway),
+				   names_leaf ? 4 * search->ports[i].last_hops + 1 : 1);
 	}
 }
 
-/* With under a third of the last hops a leaf may be in pieces, and with none it is just a gateway.
- */
+/* With under a third of the last hops a leaf may be in pieces; with none it is a mere gateway. */
 static void
 mark_unsettled(const struct search *search)
 {
@@ -269,5 +278,5 @@ draft_find_leaves(struct map_builder *draft)
 	g_free(search.ports);
 	g_free(search.users);
 	g_free(search.is_last_hop);
-	tally_free(&search.edges);
+	g_free(search.edges.all);
 }

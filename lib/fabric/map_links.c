@@ -94,15 +94,18 @@ cross(struct linker *linker, uint32_t from, uint32_t to, uint32_t interface)
 	return link;
 }
 
-/* The steps that end at a known interface. */
-static void
+/* The steps that end at a known interface. Returns whether the route has no others. */
+static bool
 cross_interfaces(struct linker *linker, const struct map_route *route)
 {
 	struct map_hop *hops = draft_hops(linker->draft->map, route);
+	bool complete = route->whole;
 
 	for (unsigned int i = 1; i < route->hop_count; i++) {
-		if (behind(linker->draft, &hops[i]) == MAP_NONE || hops[i].at == MAP_NONE)
+		if (behind(linker->draft, &hops[i]) == MAP_NONE || hops[i].at == MAP_NONE) {
+			complete = false;
 			continue;
+		}
 
 		uint32_t *link = &linker->link_of[hops[i].address];
 
@@ -112,6 +115,7 @@ cross_interfaces(struct linker *linker, const struct map_route *route)
 			linker->links.entries[*link].count++;
 		hops[i].link = *link;
 	}
+	return complete;
 }
 
 /* Parts of one switch would make several links of one cable. */
@@ -258,20 +262,24 @@ static void
 link_routes(struct linker *linker)
 {
 	struct fabric_map *map = linker->draft->map;
+	g_autofree struct unfinished {
+		const struct map_pair *pair;
+		struct map_route *route;
+	} *rest = NULL;
+	size_t count = 0;
 
 	linker->any_link = indexes_create(0);
 	linker->link_of = indexes_create(map->address_count);
-	for (size_t i = 0; i < map->route_count; i++)
-		cross_interfaces(linker, &map->routes[i]);
-	for (size_t i = 0; i < map->route_count; i++)
-		if (!map->routes[i].spoiled)
-			cross_loopbacks(linker, &map->routes[i]);
+	FOR_EACH_ROUTE(map, pair, route)
+		if (!route->spoiled && !cross_interfaces(linker, route))
+			*APPEND(rest, count) = (struct unfinished){pair, route};
+	for (size_t i = 0; i < count; i++)
+		cross_loopbacks(linker, rest[i].route);
 
 	g_autofree bool *bundled = find_bundles(linker);
 
-	FOR_EACH_ROUTE(map, pair, route)
-		if (!route->spoiled)
-			cross_gaps(linker, bundled, pair, route);
+	for (size_t i = 0; i < count; i++)
+		cross_gaps(linker, bundled, rest[i].pair, rest[i].route);
 }
 
 static void
@@ -323,14 +331,13 @@ list_links(const struct linker *linker)
 	map->coverage.links = map->link_count;
 	for (size_t i = 0; i < linker->ends.count; i++) {
 		const struct tally_entry *ends = &linker->ends.entries[i];
-		uint32_t back = tally_get(&linker->ends, ends->b, ends->a);
+		uint32_t back = tally_find(&linker->ends, ends->b, ends->a);
+		uint32_t seen = back != MAP_NONE ? linker->ends.entries[back].count : 0;
 
 		/* A link without an address stands for all the cables that lie there. */
-		if (back == 0 || (back < ends->count &&
-				  ip_is_set(&map->links[linker->any_link[tally_find(
-								&linker->ends, ends->b, ends->a)]]
-						     .to_address)))
-			map->coverage.links += ends->count - back;
+		if (seen == 0 || (seen < ends->count &&
+				  ip_is_set(&map->links[linker->any_link[back]].to_address)))
+			map->coverage.links += ends->count - seen;
 	}
 }
 

@@ -10,7 +10,7 @@
 #define SILENT_AFTER_ROUTES 4
 
 /* The hop so many before the last, on the way down from the route's middle; else NULL. */
-static const struct map_hop *
+static inline const struct map_hop *
 hop_at_depth(const struct fabric_map *map, const struct map_route *route, unsigned int depth)
 {
 	if (!route->whole || route->hop_count < 2 * depth + 3)
@@ -111,7 +111,7 @@ join_tier(struct map_builder *draft, unsigned int depth, const bool *is_interfac
 {
 	const struct fabric_map *map = draft->map;
 	size_t count = map->address_count;
-	struct tally edges = {0};
+	struct weighted_edges edges = {0};
 
 	for (size_t i = 0; i < map->route_count; i++) {
 		const struct map_hop *hop = hop_at_depth(map, &map->routes[i], depth);
@@ -119,7 +119,7 @@ join_tier(struct map_builder *draft, unsigned int depth, const bool *is_interfac
 		if (hop != NULL && hop->address != MAP_NONE && is_interface[hop->address] &&
 		    draft_is_at_depth(draft, hop[-1].address, depth + 1) &&
 		    draft->addresses[hop[-1].address].owner == MAP_NONE)
-			tally_add(&edges, hop[-1].address, count + hop->address, 1);
+			weighted_edges_add(&edges, hop[-1].address, count + hop->address, 1);
 	}
 
 	struct clusters clusters = clusters_find(&edges, 2 * count);
@@ -136,7 +136,7 @@ join_tier(struct map_builder *draft, unsigned int depth, const bool *is_interfac
 		if (clusters.of[count + i] != MAP_NONE)
 			draft->addresses[i].behind = switches[clusters.of[count + i]];
 	g_free(clusters.of);
-	tally_free(&edges);
+	g_free(edges.all);
 }
 
 static uint32_t
@@ -153,6 +153,8 @@ static struct plurality *
 find_sources(const struct map_builder *draft)
 {
 	const struct fabric_map *map = draft->map;
+	/* Most addresses have one source, so the entry of the last vote spares a search. */
+	g_autofree uint32_t *latest = indexes_create(map->address_count);
 	struct tally votes = {0};
 
 	FOR_EACH_ROUTE(map, pair, route) {
@@ -161,9 +163,16 @@ find_sources(const struct map_builder *draft)
 		for (unsigned int i = 1; i < route->hop_count; i++) {
 			uint32_t before = switch_of_hop(draft, pair, hops, i - 1);
 
-			if (hops[i].address != MAP_NONE && before != MAP_NONE &&
-			    (i == 1 || !draft->switches[before].unjoined))
-				tally_add(&votes, hops[i].address, before, 1);
+			if (hops[i].address == MAP_NONE || before == MAP_NONE ||
+			    (i > 1 && draft->switches[before].unjoined))
+				continue;
+
+			uint32_t *entry = &latest[hops[i].address];
+
+			if (*entry < votes.count && votes.entries[*entry].b == before)
+				votes.entries[*entry].count++;
+			else
+				*entry = tally_add(&votes, hops[i].address, before, 1);
 		}
 	}
 
@@ -191,6 +200,15 @@ note_sources(struct map_builder *draft, const struct plurality *sources)
 		    (address->owner == MAP_NONE || !draft->switches[address->owner].one_address))
 			address->behind = sources[i].choice;
 	}
+}
+
+static bool
+has_unplaced_address(const struct map_builder *draft)
+{
+	for (size_t i = 0; i < draft->address_count; i++)
+		if (draft->addresses[i].owner == MAP_NONE)
+			return true;
+	return false;
 }
 
 /*
@@ -280,6 +298,15 @@ join_mates(struct map_builder *draft)
 	draft_settle(draft);
 }
 
+static bool
+has_unexplained_interface(const struct map_builder *draft, const bool *is_interface)
+{
+	for (size_t i = 0; i < draft->address_count; i++)
+		if (is_interface[i] && draft->addresses[i].behind == MAP_NONE)
+			return true;
+	return false;
+}
+
 /*
  * A silent switch lies behind each interface before which no hop ever answers. A leaf with only one
  * such interface has only one silent neighbour, so its own silent routes go through that.
@@ -345,9 +372,11 @@ draft_find_upper_tiers(struct map_builder *draft)
 		g_autofree struct plurality *sources = find_sources(draft);
 
 		note_sources(draft, sources);
-		if (!place_remaining_addresses(draft, sources, depth))
+		if (!has_unplaced_address(draft) ||
+		    !place_remaining_addresses(draft, sources, depth))
 			break;
 	}
 	join_mates(draft);
-	add_silent_switches(draft, on_leaves);
+	if (has_unexplained_interface(draft, on_leaves))
+		add_silent_switches(draft, on_leaves);
 }

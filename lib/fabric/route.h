@@ -15,6 +15,7 @@
  */
 
 #define ROUTE_HOPS_MAX 8
+#define FLOW_LABEL_MAX 0xfffff
 #define ADDRESS_NONE 0
 #define ROUTE_ADDRESSES_MAX UINT16_MAX
 
@@ -99,8 +100,7 @@ host_routes_address(const struct host_routes *routes, uint16_t number)
 	return number != ADDRESS_NONE ? &routes->addresses[number - 1] : &none;
 }
 
-/* The bytes of STATUS_ROUTES. Unpacking checks every index; host_routes_free() is due either way.
- */
+/* The bytes of STATUS_ROUTES. Unpacking checks every index; free the routes even if it fails. */
 GBytes *host_routes_pack(const struct host_routes *routes);
 bool host_routes_unpack(struct blob packed, struct host_routes *routes);
 

@@ -37,7 +37,8 @@ static const struct field hop_fields[] = {
 
 static const struct field path_fields[] = {
 	{PATH("src_udp_port", INTEGER, route.src_udp_port)},
-	{PATH("flow_label", INTEGER, route.flow_label), .most = 0xfffff, .unset = UNSET_OMITTED},
+	{PATH("flow_label", INTEGER, route.flow_label), .most = FLOW_LABEL_MAX,
+	 .unset = UNSET_OMITTED},
 	{ARRAY_OF("hops", hop_fields, struct written_path, hops, route.hop_count)},
 	{PATH("partial", FLAG, partial), .unset = UNSET_OMITTED},
 	{PATH("age_s", INTEGER, route.age_s)},

@@ -69,3 +69,32 @@ Test(routes, a_status_with_an_index_past_its_lists_is_refused)
 		model_free(&model);
 	}
 }
+
+Test(routes, a_status_keeps_the_largest_values_and_refuses_larger)
+{
+	for (int flaw = 0; flaw < 2; flaw++) {
+		struct traced_route path = {UINT16_MAX,
+					    FLOW_LABEL_MAX + flaw,
+					    ROUTE_HOPS_MAX,
+					    {[ROUTE_HOPS_MAX - 1] = 1},
+					    true,
+					    UINT32_MAX,
+					    128};
+		struct peer_routes peer = {.dst = "b", .paths = &path, .path_count = 1};
+		struct host_routes routes = {"a", &(struct ip_address){{1}},
+					     1,   &(struct route_port){"p"},
+					     1,   &peer,
+					     1},
+				   read;
+		g_autoptr(GBytes) packed = host_routes_pack(&routes);
+
+		cr_assert_eq(host_routes_unpack(blob_of(packed), &read), !flaw);
+		if (!flaw) {
+			json_auto_t *sent = host_routes_to_json(&routes);
+			json_auto_t *taken = host_routes_to_json(&read);
+
+			cr_assert(json_equal(sent, taken));
+		}
+		host_routes_free(&read);
+	}
+}
