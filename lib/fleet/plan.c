@@ -274,15 +274,14 @@ plan_hear(struct plan *plan, const struct claim *claim, bool current)
 {
 	struct members *members = &plan->members;
 	uint32_t number = members_find_id(members, member_id_of(claim->name));
-	const struct endpoint *known =
-		number != MEMBER_NONE ? &members->list[number].address : NULL;
 	const struct endpoint claimed = {(char *)claim->host, claim->port};
+	bool is_known = number != MEMBER_NONE && members->list[number].address.host != NULL;
 
-	if (known != NULL && known->host != NULL && !current)
+	if (is_known && !current)
 		return number;
 	if (claim->host == NULL)
 		return plan_meet(plan, claim->name);
-	if (known == NULL || !endpoints_equal(known, &claimed)) {
+	if (!is_known || !endpoints_equal(&members->list[number].address, &claimed)) {
 		g_autofree char *text = endpoint_text(&claimed);
 
 		number = plan_identify(plan, text, claim->name);

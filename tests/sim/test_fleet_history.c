@@ -21,7 +21,7 @@
 #define FIXED_HOSTS 2
 
 #define FOR_EACH_NODE(each, cluster)                                                               \
-	for (struct sim_node *each = (cluster)->nodes;                                             \
+	for (struct sim_node * (each) = (cluster)->nodes;                                          \
 	     (each) < (cluster)->nodes + (cluster)->count; (each)++)
 
 struct tally {
@@ -137,7 +137,7 @@ static void
 check_one_reference(struct world *world)
 {
 	const struct sim_cluster *cluster = world->cluster;
-	unsigned int references[HOSTS_MAX];
+	unsigned int references[HOSTS_MAX] = {0};
 
 	FOR_EACH_NODE(node, cluster) {
 		bool in_sync = sim_node_awake(node) && node_time(node->node)->state == TIME_IN_SYNC;

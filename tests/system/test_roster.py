@@ -193,13 +193,17 @@ def test_a_relay_that_dies_costs_its_nodes_no_time(fleet):
     def relay_of(daemon):
         return daemon.telemetry()["quorum"]["relay"]
 
-    relay = fleet.daemons[wait_for("a relay", lambda: relay_of(daemons[-1]))]
-    with reading(daemons[-1]) as readings:
-        relay.kill()
-        wait_states(daemons[-1], **{relay.name: "silent"})
-        wait_agreement([daemon for daemon in daemons if daemon is not relay])
-    assert relay_of(daemons[-1]) != relay.name
-    assert daemons[0].query("members")["states"][daemons[-1].name] == "active"
+    def relayed():
+        others = (None, first["reference"])
+        return next(((each, name) for each in daemons if (name := relay_of(each)) not in others), None)
+
+    wait_voters(daemons, 3)
+    node, relay = wait_for("a relay", relayed)
+    with reading(node) as readings:
+        fleet.daemons[relay].kill()
+        wait_states(node, **{relay: "silent"})
+        wait_agreement([daemon for daemon in daemons if daemon.name != relay])
+    assert relay_of(node) != relay and node.query("members")["states"][node.name] == "active"
     check_never_lost(fleet, first, readings)
 
 
