@@ -18,6 +18,10 @@ struct shown_finding {
 	const char *severity, *node, *text;
 };
 
+struct shown_fault {
+	const char *kind, *summary, *evidence;
+};
+
 struct shown_matrix {
 	const char *state;
 	const json_t *coverage;
@@ -45,6 +49,10 @@ static const struct field finding_fields[] = {{FIELD(shown_finding, severity, TE
 					      {FIELD(shown_finding, node, TEXT)},
 					      {FIELD(shown_finding, text, TEXT)},
 					      {0}};
+static const struct field fault_fields[] = {{FIELD(shown_fault, kind, TEXT)},
+					    {FIELD(shown_fault, summary, TEXT)},
+					    {FIELD(shown_fault, evidence, TEXT)},
+					    {0}};
 static const struct field matrix_fields[] = {
 	{FIELD(shown_matrix, state, TEXT)},    {FIELD(shown_matrix, coverage, JSON)},
 	{FIELD(shown_matrix, cells, JSON)},    {FIELD(shown_matrix, faults, JSON)},
@@ -117,6 +125,15 @@ report_add_matrix(struct report *report, const json_t *json, struct error *err)
 		return error_set(err, EINVAL,
 				 "\"faults\" and \"findings\" must be arrays of objects");
 
+	/* The verdict is made anew from the cells, but what was said at the time is kept too. */
+	json_array_foreach(matrix.faults, i, item) {
+		struct shown_fault fault = {"", "", ""};
+
+		if (fields_read(item, fault_fields, &fault, err) < 0)
+			return error_set(err, EINVAL, "fault %zu: %s", i + 1, err->text);
+		report_event(report, (struct event){RECORD_UNDATED, NULL, "error", fault.summary},
+			     "%s: %s", fault.kind, fault.evidence);
+	}
 	json_array_foreach(matrix.findings, i, item) {
 		struct shown_finding finding = {"", "", ""};
 
