@@ -221,15 +221,18 @@ static void
 blame_batch(struct batch *batch, uint32_t island)
 {
 	g_autoptr(GArray) parts = g_array_copy(batch->cuts);
-	bool scattered = parts->len == 0 && batch->ports->len < PORTS_OF_A_GROUP;
+	bool scattered = batch->ports->len < PORTS_OF_A_GROUP;
 	guint whole;
+
+	for (guint i = 0; i < parts->len; i++)
+		scattered &= finding_at(batch, parts, i)->scattered;
 
 	if (batch->pairs->len >= PATHS_OF_A_GROUP)
 		g_array_append_vals(batch->paths, batch->pairs->data, batch->pairs->len);
 	blame_leaves_of_paths(batch, island);
 	if (batch->ports->len >= PORTS_OF_A_GROUP)
 		g_array_append_vals(parts, batch->ports->data, batch->ports->len);
-	if (batch->paths->len >= PATHS_OF_A_GROUP)
+	if (batch->paths->len >= PATHS_OF_A_GROUP || (scattered && parts->len > 0))
 		g_array_append_vals(parts, batch->paths->data, batch->paths->len);
 	if (parts->len < 2)
 		return;

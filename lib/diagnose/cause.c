@@ -3,8 +3,8 @@
 
 #include "diagnose/binomial.h"
 
-/* Chance gives one of 16,000 sound links this gain about once in fifty hours. */
-#define GAIN_TO_PROVE 16.0
+/* By estimate, chance gives one of 16,000 links that lose 0.002% this gain once in thirty hours. */
+#define GAIN_TO_PROVE 15.0
 #define GAIN_TO_PROVE_TWIN 9.0
 
 #define LINK_LOSS_MIN 0.0005
@@ -19,6 +19,12 @@
 #define FOR_EACH_SURE_FLOW(each, cause)                                                            \
 	for (const struct crossing *(each) = suspect_of(cause)->crossings;                         \
 	     (each) < suspect_of(cause)->crossings + suspect_of(cause)->sure_count; (each)++)
+
+enum spread {
+	SPREAD_UNKNOWN,
+	SPREAD_EVEN,
+	SPREAD_UNEVEN,
+};
 
 /* What a cause's flows have shown. */
 struct history {
@@ -113,6 +119,12 @@ read_history(const struct cause *cause, bool own_only)
 	return history;
 }
 
+static bool
+is_traced(const struct history *history)
+{
+	return 2 * history->traced_flows >= history->flows;
+}
+
 static struct outcomes
 stretch_between(const struct history *history, enum span shorter, enum span longer)
 {
@@ -199,8 +211,8 @@ is_in_flux(const struct cause *cause, const struct history *history)
  * not. This is Pearson's test, allowing for packets that are lost three at a time. Where no routes
  * give the links their say, a third of the port's flows must also have lost something.
  */
-static bool
-is_even(const struct cause *cause, const struct history *history)
+static enum spread
+spread_of(const struct cause *cause, const struct history *history)
 {
 	const struct flows *flows = cause->layout->flows;
 	const struct suspect *suspect = suspect_of(cause);
@@ -237,10 +249,10 @@ is_even(const struct cause *cause, const struct history *history)
 				(mean * (CLAMP(burst, 1, PACKETS_PER_TRIPLET) + mean / RATE_SHAPE));
 		}
 	}
-	if (flows->has_history && 2 * history->traced_flows < history->flows &&
-	    3 * losing < counted)
-		return false;
-	return scatter <= freedom + 4 * sqrt(2 * freedom) + 1;
+	if (scatter > freedom + 4 * sqrt(2 * freedom) + 1)
+		return SPREAD_UNEVEN;
+	return flows->has_history && !is_traced(history) && 3 * losing < counted ? SPREAD_UNKNOWN
+										 : SPREAD_EVEN;
 }
 
 /* Faint loss all over a rail has no place, and its edges are listed as unexplained. */
@@ -279,8 +291,27 @@ is_over_limit(const struct cause *cause, const struct history *history)
 		return before.sent == 0 || before.failed > 0;
 	if (place_kind_of(cause) == AT_ISLAND)
 		return are_most_edges_lossy(cause);
-	return place_kind_of(cause) != AT_PORT || cause->kind == FAULT_DEAD ||
-	       is_even(cause, history);
+	return true;
+}
+
+/* Older faults can make a wide place fit a loss that a shorter span had enough of to place. */
+static bool
+was_passed_over(const struct cause *cause)
+{
+	enum place_kind kind = place_kind_of(cause);
+
+	return kind != AT_PORT && kind < AT_LINK && cause->measure == MEASURE_LOSS &&
+	       cause->steady_span < cause->span && cause->lost >= 6 * LOST_PACKETS_TO_JUDGE;
+}
+
+static void
+judge_spread(struct cause *cause, const struct history *history)
+{
+	enum spread spread = spread_of(cause, history);
+
+	cause->scattered = spread == SPREAD_UNEVEN && !is_traced(history);
+	if (spread != SPREAD_EVEN && !cause->scattered)
+		cause->standing = CAUSE_TOLERATED;
 }
 
 void
@@ -307,6 +338,9 @@ cause_judge(struct cause *cause)
 		return;
 	if (is_mended(cause, &history) || is_in_flux(cause, &history))
 		cause->standing = CAUSE_PASSING;
-	else if (is_over_limit(cause, &history))
+	else if (is_over_limit(cause, &history) && !was_passed_over(cause))
 		cause->standing = CAUSE_FAULTY;
+	if (cause->standing == CAUSE_FAULTY && cause->kind == FAULT_LOSSY &&
+	    place_kind_of(cause) == AT_PORT)
+		judge_spread(cause, &history);
 }

@@ -30,6 +30,7 @@ struct cause {
 	enum span steady_span; /* the longest over which it has been as it is now */
 	double sent, lost;     /* over that span */
 	size_t flow_count;
+	bool scattered; /* it is no fault of the port, but of something on some of its paths */
 };
 
 void cause_judge(struct cause *cause);

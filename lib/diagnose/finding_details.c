@@ -192,12 +192,12 @@ static void
 add_five_tuples(const struct layout *layout, const struct finding *finding,
 		struct fault_details *details)
 {
-	float scores[FIVE_TUPLES_MAX];
+	float scores[FIVE_TUPLES_MAX] = {0};
 
 	for (guint i = 0; i < finding->flows->len; i++) {
 		uint32_t flow = g_array_index(finding->flows, uint32_t, i);
 		const struct map_route *route = layout_route(layout, flow);
-		size_t at = details->tuple_count;
+		size_t at = MIN(details->tuple_count, FIVE_TUPLES_MAX);
 		struct sample sample;
 		float score;
 

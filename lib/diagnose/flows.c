@@ -78,7 +78,7 @@ static struct sample
 count_loss(const struct judged_edge *edge, unsigned int path, enum direction way, enum span span)
 {
 	const struct edge_figures *figures = edge->figures;
-	struct sample sample;
+	struct sample sample = {0};
 
 	if (edge->symptoms.undirected && edge->symptoms.ways[way] == SYMPTOM_DEAD) {
 		sample.sent = PACKETS_PER_TRIPLET * (float)(figures->sent + figures->unconfirmed) /

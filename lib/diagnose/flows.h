@@ -63,7 +63,7 @@ flow_edge(const struct flows *flows, uint32_t flow)
 static inline enum direction
 flow_way(uint32_t flow)
 {
-	return flow % DIRECTIONS;
+	return flow & 1 ? BACKWARD : FORWARD;
 }
 
 static inline uint32_t

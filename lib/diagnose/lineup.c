@@ -382,6 +382,18 @@ add_up(struct listing *listing)
 		estimate_link_packets(listing, counted, counted / slowness);
 }
 
+/* A leaf that loses nothing between its own ports is left to the suspects for its uplinks. */
+static bool
+is_only_uplinks(const struct listing *listing, const struct place *place)
+{
+	const struct total *totals = listing->totals;
+
+	return place->kind == AT_SWITCH && listing->layout->has_ports[place->at] &&
+	       totals[slot_of(listing, AT_SWITCH, place->at, 0)].lost <=
+		       totals[slot_of(listing, AT_UPLINKS, place->at, FAULT_IN)].lost +
+			       totals[slot_of(listing, AT_UPLINKS, place->at, FAULT_OUT)].lost;
+}
+
 static void
 list_dense(struct listing *listing)
 {
@@ -397,7 +409,8 @@ list_dense(struct listing *listing)
 				place = (struct place){kind, i / 2,
 						       .direction = i % 2 ? FAULT_OUT : FAULT_IN};
 			listing->slot_suspects[first + i] =
-				stands_out(listing, listing->totals[first + i])
+				!is_only_uplinks(listing, &place) &&
+						stands_out(listing, listing->totals[first + i])
 					? add_suspect(listing, place, kind == AT_ISLAND ? 1 : count)
 					: SUSPECT_NONE;
 		}
@@ -518,6 +531,20 @@ twin_of(const struct listing *listing, struct place place)
 	}
 }
 
+/* With another peer than the one in this pair of ports. */
+static bool
+fails_the_other_way(const struct flows *flows, const struct place *place, const uint32_t *pair)
+{
+	FOR_EACH_SIDE(side, flows->inquiry, place->at)
+		if (side->peer != pair[FORWARD] && side->peer != pair[BACKWARD] &&
+		    side->edge->symptoms
+				    .ways[place->direction == FAULT_IN ? side->out : side->in] ==
+			    SYMPTOM_DEAD &&
+		    !side->edge->excused)
+			return true;
+	return false;
+}
+
 /*
  * A place is a cause only on the word of witnesses that have nothing else in common: two pairs of
  * ports, which for a switch or more share no port. A port's own fault shows on all its edges, so
@@ -560,7 +587,8 @@ has_witnesses(const struct flows *flows, const struct place *place, const struct
 		FOR_EACH_SIDE(side, flows->inquiry, place->at)
 			edges += !side->edge->excused && side->edge->symptoms.unanswered &&
 				 side->edge->figures->sent == 0;
-		return in_common < 2 && 2 * bad_edges >= edges;
+		return 2 * bad_edges >= edges &&
+		       (in_common < 2 || fails_the_other_way(flows, place, common));
 	default:
 		return in_common == 0;
 	}

@@ -64,4 +64,4 @@ void lineup_free(struct lineup *lineup);
 struct catchment lineup_catchment(const struct lineup *lineup, uint32_t suspect);
 
 /* For struct unsure_source. */
-void lineup_add_unsure(void *lineup, uint32_t suspect);
+void lineup_add_unsure(void *context, uint32_t number);

@@ -5,7 +5,7 @@ Hosts have eight rails and the default budget. A tenth of the routes is unknown,
 starved, and every flow loses 0.002% by chance. A case has one to three links, anywhere between
 switches, that begin to lose packets one way. It is diagnosed every 5 s, or every 30 s for the faint
 loss. A fault is named if a call gives that link, that way, with no alternative. Every finding of
-every call is scored. Seeds under 1,000 are for tuning, and these begin at 1,000,000.
+every call is scored. Seeds under 2,000,000 are for tuning, and these begin there.
 
 In voting each flow that lost a packet gives its links equal shares. It is given the right span, and
 the threshold that serves it best on these very cases.
@@ -19,7 +19,7 @@ from bench import Figure
 from lab.programs import BUILD, run
 
 PROGRAM = BUILD / "tests/bench/blame/score_blame"
-FIRST_SEED = 1_000_000
+FIRST_SEED = 2_000_000
 CASES = int(os.environ.get("SONDE_CASES", 300))
 Score = namedtuple("Score", "planted named named_at_end findings right")
 
@@ -46,7 +46,8 @@ def measure():
             coverages.append(coverage)
             yield Figure(f"{name}: of {blame.planted} faults, named", shares(blame)[0], "%",
                          at_least=least_named)
-            yield Figure(f"{name}: named by the last call alone", 100 * blame.named_at_end / blame.planted, "%")
+            yield Figure(f"{name}: named by the last call alone",
+                         100 * blame.named_at_end / blame.planted, "%")
             yield Figure(f"{name}: findings right", shares(blame)[1], "%", at_least=98)
             yield Figure(f"{name}: voting, named", shares(voting[best])[0], "%")
             yield Figure(f"{name}: voting, findings right", shares(voting[best])[1], "%")

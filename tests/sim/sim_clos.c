@@ -80,11 +80,12 @@ add_fleet(struct clos *clos, struct seeded *random)
 	for (unsigned int rail = 0; rail < model->rails; rail++)
 		add_edges(clos, rail);
 	for (size_t i = 0; i < DIRECTIONS * evidence->edge_count; i++)
-		degrees[evidence->edges[i / DIRECTIONS].senders[i % DIRECTIONS] / model->rails]++;
+		degrees[evidence->ports[evidence->edges[i / DIRECTIONS].senders[i % DIRECTIONS]]
+				.host]++;
 	clos->edges = g_new0(struct clos_edge, evidence->edge_count);
 	for (size_t i = 0; i < evidence->edge_count; i++) {
-		uint32_t a = evidence->edges[i].senders[FORWARD] / model->rails;
-		uint32_t b = evidence->edges[i].senders[BACKWARD] / model->rails;
+		uint32_t a = evidence->ports[evidence->edges[i].senders[FORWARD]].host;
+		uint32_t b = evidence->ports[evidence->edges[i].senders[BACKWARD]].host;
 		struct clos_edge *edge = &clos->edges[i];
 
 		edge->busy_share =
