@@ -166,7 +166,7 @@ def test_of_two_fleets_that_meet_the_younger_steps_and_says_so(fleet):
         raw_ns = daemon.clock.raw_ns(record["t_ns"])
         assert abs(fleet.cluster_ns(first, raw_ns) - fleet.cluster_ns(second, raw_ns)
                    - record["step_ns"]) < 10**6 < abs(record["step_ns"])
-        assert "cluster time steps by" in daemon.log()
+        wait_for("the log line", lambda: "cluster time steps by" in daemon.log())
 
 
 def test_a_host_comes_back_under_another_address_and_a_double_is_kept_out(fleet):
