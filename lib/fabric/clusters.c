@@ -133,11 +133,17 @@ grow_from(struct graph *graph, uint32_t seed)
 				far->inward = 0;
 				far->heap_index = graph->heap_count++;
 			}
+
+			/* Those that are mostly inside are all taken, so their order is of no
+			 * account. */
+			bool is_sure = far->inward > far->weight / 2;
+
 			far->inward += arc.weight;
 			leaving += arc.weight;
-			sift_up(graph, far->heap_index,
-				(struct candidate){(float)far->inward / (float)far->weight,
-						   arc.to});
+			if (!is_sure)
+				sift_up(graph, far->heap_index,
+					(struct candidate){(float)far->inward / (float)far->weight,
+							   arc.to});
 		}
 	} while (leaving > 0);
 }

@@ -3,6 +3,8 @@
 #include "fabric/map_draft.h"
 #include "fabric/port_key.h"
 
+#define DEPTHS (ROUTE_HOPS_MAX / 2)
+
 const char *
 map_text(struct fabric_map *map, const char *format, ...)
 {
@@ -312,17 +314,31 @@ forget_old_destinations(struct map_builder *draft)
 	}
 }
 
+/* An address does not belong at a depth if it is seen over twice as often at another. */
 static void
-count_sightings(struct map_builder *draft)
+find_wrong_depths(struct map_builder *draft)
 {
-	for (size_t r = 0; r < draft->map->route_count; r++) {
-		const struct map_route *route = &draft->map->routes[r];
-		const struct map_hop *hops = draft_hops(draft->map, route);
+	const struct fabric_map *map = draft->map;
+	g_autofree struct sightings {
+		uint32_t by_depth[DEPTHS];
+	} *seen = g_new0(struct sightings, map->address_count + 1);
+
+	for (size_t r = 0; r < map->route_count; r++) {
+		const struct map_route *route = &map->routes[r];
+		const struct map_hop *hops = draft_hops(map, route);
 
 		for (unsigned int i = 1; route->whole && i < route->hop_count; i++)
 			if (hops[i].address != MAP_NONE)
-				draft->addresses[hops[i].address]
-					.sightings[MIN(i, route->hop_count - 1 - i)]++;
+				seen[hops[i].address].by_depth[MIN(i, route->hop_count - 1 - i)]++;
+	}
+	for (size_t i = 0; i < map->address_count; i++) {
+		uint32_t most = 0;
+
+		for (int depth = 0; depth < DEPTHS; depth++)
+			most = MAX(most, seen[i].by_depth[depth]);
+		for (int depth = 0; depth < DEPTHS; depth++)
+			draft->addresses[i].wrong_depths |= (most > 2 * seen[i].by_depth[depth])
+							    << depth;
 	}
 }
 
@@ -365,7 +381,7 @@ map_build(struct map_builder *draft, const struct fabric_file *known,
 	  const struct fabric_file *expected)
 {
 	forget_old_destinations(draft);
-	count_sightings(draft);
+	find_wrong_depths(draft);
 	draft_find_leaves(draft);
 	draft_apply_lldp(draft);
 	draft_find_upper_tiers(draft);

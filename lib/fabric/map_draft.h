@@ -10,7 +10,7 @@ struct draft_address {
 	uint32_t owner; /* the switch that answers from it */
 	/* Set only for a point-to-point interface: the switch at its cable's other end. */
 	uint32_t behind;
-	uint32_t sightings[ROUTE_HOPS_MAX / 2]; /* by the hops to the route's nearer end */
+	uint8_t wrong_depths; /* a bit for each distance from a route's nearer end */
 	bool is_first_hop;
 	bool in_use; /* by a port or a route that is believed */
 };
@@ -87,15 +87,7 @@ draft_hops(const struct fabric_map *map, const struct map_route *route)
 static inline bool
 draft_is_at_depth(const struct map_builder *draft, uint32_t address, unsigned int depth)
 {
-	if (address == MAP_NONE)
-		return false;
-
-	const uint32_t *sightings = draft->addresses[address].sightings;
-
-	for (unsigned int other = 0; other < ROUTE_HOPS_MAX / 2; other++)
-		if (sightings[other] > 2 * sightings[depth])
-			return false;
-	return true;
+	return address != MAP_NONE && !(draft->addresses[address].wrong_depths >> depth & 1);
 }
 
 /* For each switch, the same one in the file, or MAP_NONE; g_free() them. */

@@ -16,7 +16,7 @@ struct linker {
 	uint32_t *link_of; /* by interface, to spare most hops both tallies */
 };
 
-static uint32_t
+static inline uint32_t
 behind(const struct map_builder *draft, const struct map_hop *hop)
 {
 	return hop->address != MAP_NONE ? draft->addresses[hop->address].behind : MAP_NONE;
@@ -258,8 +258,9 @@ spoil_lone_routes(struct linker *linker)
 	return true;
 }
 
+/* Each pass over the routes is costly, so the first call also places their hops. */
 static void
-link_routes(struct linker *linker)
+link_routes(struct linker *linker, bool are_placed)
 {
 	struct fabric_map *map = linker->draft->map;
 	g_autofree struct unfinished {
@@ -270,9 +271,12 @@ link_routes(struct linker *linker)
 
 	linker->any_link = indexes_create(0);
 	linker->link_of = indexes_create(map->address_count);
-	FOR_EACH_ROUTE(map, pair, route)
+	FOR_EACH_ROUTE(map, pair, route) {
+		if (!are_placed && !place_hops(linker->draft, pair, route))
+			spoil(map, pair, route);
 		if (!route->spoiled && !cross_interfaces(linker, route))
 			*APPEND(rest, count) = (struct unfinished){pair, route};
+	}
 	for (size_t i = 0; i < count; i++)
 		cross_loopbacks(linker, rest[i].route);
 
@@ -395,15 +399,12 @@ draft_find_links(struct map_builder *draft)
 	struct fabric_map *map = draft->map;
 	struct linker linker = {.draft = draft};
 
-	FOR_EACH_ROUTE(map, pair, route)
-		if (!place_hops(draft, pair, route))
-			spoil(map, pair, route);
-	link_routes(&linker);
+	link_routes(&linker, false);
 	if (spoil_lone_routes(&linker)) {
 		linker_free(&linker);
 		for (size_t i = 0; i < map->hop_count; i++)
 			map->hops[i].link = MAP_NONE;
-		link_routes(&linker);
+		link_routes(&linker, true);
 	}
 	list_links(&linker);
 	mark_pieces(&linker);

@@ -26,9 +26,10 @@ struct answering {
 	uint32_t entries;      /* addresses that it answers from */
 };
 
+/* Also marks the addresses at this depth that may be interfaces. */
 static void
 compare_paths(const struct map_builder *draft, const struct map_pair *pair, unsigned int depth,
-	      struct answering *switches)
+	      struct answering *switches, bool *is_interface)
 {
 	struct {
 		uint32_t before, address, owner;
@@ -39,12 +40,19 @@ compare_paths(const struct map_builder *draft, const struct map_pair *pair, unsi
 		const struct map_hop *hop =
 			hop_at_depth(draft->map, map_route_of(draft->map, pair, path), depth);
 
-		if (hop == NULL || hop->address == MAP_NONE || hop[-1].address == MAP_NONE)
+		if (hop == NULL || hop->address == MAP_NONE)
 			continue;
 
-		uint32_t owner = draft->addresses[hop->address].owner;
+		const struct draft_address *address = &draft->addresses[hop->address];
+		uint32_t owner = address->owner;
 
 		if (owner == MAP_NONE)
+			continue;
+		if (!address->is_first_hop && !is_interface[hop->address]) {
+			is_interface[hop->address] = true;
+			switches[owner].entries++;
+		}
+		if (hop[-1].address == MAP_NONE)
 			continue;
 		/* The latest through that switch is sample enough. */
 		for (unsigned int i = count; i-- > 0;) {
@@ -77,20 +85,7 @@ find_interfaces(struct map_builder *draft, unsigned int depth)
 	bool *is_interface = g_new0(bool, map->address_count + 1);
 
 	for (size_t i = 0; i < map->pair_count; i++)
-		compare_paths(draft, &map->pairs[i], depth, switches);
-	for (size_t i = 0; i < map->route_count; i++) {
-		const struct map_hop *hop = hop_at_depth(map, &map->routes[i], depth);
-
-		if (hop == NULL || hop->address == MAP_NONE || is_interface[hop->address])
-			continue;
-
-		const struct draft_address *address = &draft->addresses[hop->address];
-
-		if (address->owner != MAP_NONE && !address->is_first_hop) {
-			is_interface[hop->address] = true;
-			switches[address->owner].entries++;
-		}
-	}
+		compare_paths(draft, &map->pairs[i], depth, switches, is_interface);
 	for (size_t i = 0; i < map->address_count; i++) {
 		if (!is_interface[i])
 			continue;
@@ -139,7 +134,7 @@ join_tier(struct map_builder *draft, unsigned int depth, const bool *is_interfac
 	g_free(edges.all);
 }
 
-static uint32_t
+static inline uint32_t
 switch_of_hop(const struct map_builder *draft, const struct map_pair *pair,
 	      const struct map_hop *hops, unsigned int i)
 {
