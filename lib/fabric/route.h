@@ -112,7 +112,7 @@ json_t *route_record_create(const struct host_routes *routes, const struct peer_
  * Takes a `route` record into the routes of its `src`, in place of an earlier one for the same two
  * ports. Fails with -EINVAL, naming a wrong or missing field, and then changes nothing.
  */
-int host_routes_take_record(struct host_routes *routes, const json_t *record, struct error *err);
+int host_routes_take_record(struct host_routes *routes, const json_t *json, struct error *err);
 
 /* {"node", "ports", "routes"}: one host's part of the `routes` reply. */
 json_t *host_routes_to_json(const struct host_routes *routes);

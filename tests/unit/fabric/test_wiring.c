@@ -185,7 +185,7 @@ Test(wiring, two_ports_on_one_rail_are_told_apart_by_name)
 		for (unsigned int host = 0; host < model.hosts; host++) {
 			struct host_routes routes = model_host(&model, host);
 
-			strcpy(routes.ports[1].rail, routes.ports[0].rail);
+			memcpy(routes.ports[1].rail, routes.ports[0].rail, PORT_NAME_SIZE);
 			map_builder_add(builder, &routes);
 			host_routes_free(&routes);
 		}
