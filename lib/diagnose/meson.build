@@ -23,6 +23,7 @@ sources = files(
   'saved_history.c',
   'saved_journal.c',
   'saved_routes.c',
+  'saved_windows.c',
   'symptom.c',
 )
 headers = [
@@ -34,6 +35,7 @@ headers = [
   'name_numbers.h',
   'saved_diagnosis.h',
   'saved_history.h',
+  'saved_windows.h',
   'symptom.h',
 ]
 subdir('health')

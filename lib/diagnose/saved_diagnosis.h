@@ -11,8 +11,7 @@ typedef int matrix_diagnoser(const json_t *matrix, struct health_limits limits, 
 /*
  * Gives a reply to `diagnose` from the edge records in journals, or passes on a saved matrix.
  * `paths` is as for journal_read(). Each window is diagnosed apart, and a fault that lasts is
- * listed once, with `first_ns` and `last_ns`. The records wait in a temporary file, and take 16
- * bytes each in memory.
+ * listed once, with `first_ns` and `last_ns`. The records wait in a temporary file.
  */
 int diagnose_files(const char *const *paths, struct health_limits limits,
 		   matrix_diagnoser *diagnose_matrix, json_t **reply, struct error *err);

@@ -34,7 +34,7 @@ saved_history_free(struct saved_history *history)
 	g_free(history->origins_ns);
 	g_free(history->wall_offsets);
 	g_free(history->reports);
-	g_free(history->windows);
+	saved_windows_free(&history->windows);
 	g_free(history->edges);
 	evidence_free(&history->names);
 }
@@ -61,12 +61,11 @@ add_window(struct saved_history *history, const struct journal_entry *entry, str
 	const struct edge_record *record = &entry->edge;
 	int64_t length_ns = CLAMPED(ns_minus(record->end_ns, record->start_ns), 1, WINDOW_MAX_NS);
 	int64_t until_ns = date(history, entry->logged_ns, record->src, record->end_ns);
-	struct window_figures stored = {0, until_ns, edge_figures_of(record, DELAY_UNKNOWN)};
-	size_t bytes = (char *)&stored.figures.paths[record->path_count] - (char *)&stored;
+	struct saved_window stored = {0, until_ns - length_ns, until_ns,
+				      edge_figures_of(record, DELAY_UNKNOWN)};
+	int64_t *least_ns = &history->least_rtt_ns[stored.figures.stamps];
 	struct saved_edge *edge;
 
-	if (history->store == NULL && (history->store = temporary_file_open(err)) == NULL)
-		return -EIO;
 	stored.edge =
 		name_number(&history->edge_numbers, NAME_PARTS(record->src, record->src_port,
 							       record->dst, record->dst_port));
@@ -88,10 +87,12 @@ add_window(struct saved_history *history, const struct journal_entry *entry, str
 	if (record->sent > 1)
 		edge->cadence_ns = MIN(edge->cadence_ns, (int64_t)(length_ns / (record->sent - 1)));
 
-	*APPEND(history->windows, history->window_count) =
-		(struct saved_window){until_ns - length_ns, history->stored_bytes};
-	history->stored_bytes += (off_t)bytes;
-	return fwrite(&stored, bytes, 1, history->store) == 1 ? 0 : temporary_file_failure(err);
+	if (stored.figures.rtt_ns != DELAY_UNKNOWN)
+		*least_ns = MIN(*least_ns ?: INT64_MAX,
+				MIN(stored.figures.rtt_ns, stored.figures.least_rtt_ns) + 1);
+	if (history->windows.count == 0 || stored.from_ns > history->last_window_ns)
+		history->last_window_ns = stored.from_ns;
+	return saved_windows_add(&history->windows, &stored, err);
 }
 
 static int
@@ -207,16 +208,6 @@ saved_history_add(struct saved_history *history, const struct journal_entry *ent
 }
 
 static int
-compare_windows(const void *left, const void *right)
-{
-	const struct saved_window *a = left, *b = right;
-
-	if (a->from_ns != b->from_ns)
-		return a->from_ns < b->from_ns ? -1 : 1;
-	return (a->place > b->place) - (a->place < b->place);
-}
-
-static int
 compare_reports(const void *left, const void *right)
 {
 	const struct saved_report *a = left, *b = right;
@@ -229,35 +220,23 @@ compare_routes(const void *left, const void *right)
 {
 	const struct saved_route *a = left, *b = right;
 
-	return compare_windows(&(struct saved_window){a->at_ns, a->place},
-			       &(struct saved_window){b->at_ns, b->place});
+	if (a->at_ns != b->at_ns)
+		return a->at_ns < b->at_ns ? -1 : 1;
+	return (a->place > b->place) - (a->place < b->place);
 }
 
 int
 saved_history_sort(struct saved_history *history, struct error *err)
 {
-	qsort(history->windows, history->window_count, sizeof(*history->windows), compare_windows);
 	if (history->report_count > 0)
 		qsort(history->reports, history->report_count, sizeof(*history->reports),
 		      compare_reports);
 	if (history->route_count > 0)
 		qsort(history->routes, history->route_count, sizeof(*history->routes),
 		      compare_routes);
-	return fflush(history->store) == 0 ? 0 : temporary_file_failure(err);
-}
-
-int
-saved_history_load(const struct saved_history *history, const struct saved_window *window,
-		   struct window_figures *loaded, struct error *err)
-{
-	struct edge_figures *figures = &loaded->figures;
-
-	if (pread(fileno(history->store), loaded, sizeof(*loaded), window->place) <= 0)
+	if (history->store != NULL && fflush(history->store) != 0)
 		return temporary_file_failure(err);
-	figures->usual_rtt_ns = history->edges[loaded->edge].usual_rtt_ns;
-	memset(figures->paths + figures->path_count, 0,
-	       (PATHS_MAX - figures->path_count) * sizeof(*figures->paths));
-	return 0;
+	return saved_windows_sort(&history->windows, err);
 }
 
 json_t *

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "diagnose/evidence.h"
+#include "diagnose/saved_windows.h"
 #include "journal/journal_gap.h"
 #include "journal/journal_reader.h"
 
@@ -19,18 +20,6 @@ struct saved_edge {
 	uint32_t senders[DIRECTIONS];
 	int64_t usual_rtt_ns;          /* its best in the whole journal */
 	int64_t window_ns, cadence_ns; /* its longest and its quickest */
-};
-
-/* One edge record. */
-struct saved_window {
-	int64_t from_ns;
-	off_t place;
-};
-
-struct window_figures {
-	size_t edge;
-	int64_t until_ns;
-	struct edge_figures figures; /* the paths that it lacks are not stored */
 };
 
 /* What a host said of itself in a `health` or `core` record. It holds from at_ns on. */
@@ -56,16 +45,18 @@ struct wall_offset {
 struct saved_history {
 	struct evidence names; /* hosts and ports only */
 	struct saved_edge *edges;
-	struct saved_window *windows;
+	struct saved_windows windows;
 	struct saved_report *reports;
 	struct saved_route *routes;
-	size_t edge_count, window_count, report_count, route_count;
+	size_t edge_count, report_count, route_count;
+	int64_t last_window_ns;              /* when the last one begins */
+	int64_t least_rtt_ns[STAMP_NIC + 1]; /* of all with such stamps, plus 1; or 0 */
 	bool dated;
 	char wall_node[NODE_NAME_SIZE]; /* the first that has wall records */
 	struct wall_offset *wall_offsets;
 	size_t wall_offset_count;
 	struct gap_summary gaps;
-	FILE *store;
+	FILE *store; /* of the routes */
 	off_t stored_bytes;
 	int64_t *origins_ns; /* each undated node's first time */
 	size_t origin_count;
@@ -81,8 +72,6 @@ int saved_history_add(struct saved_history *history, const struct journal_entry 
 
 /* After the last entry. */
 int saved_history_sort(struct saved_history *history, struct error *err);
-int saved_history_load(const struct saved_history *history, const struct saved_window *window,
-		       struct window_figures *loaded, struct error *err);
 json_t *saved_history_load_route(const struct saved_history *history,
 				 const struct saved_route *route, struct error *err);
 

@@ -31,9 +31,9 @@ struct reading {
 
 /* A window that overlaps the step. */
 struct open_window {
-	int64_t from_ns;
-	struct window_figures loaded;
+	bool calm; /* it cannot show a fault, whatever the other edges do */
 	bool blamed;
+	struct saved_window loaded;
 };
 
 /* The sum of an edge's windows that have shown no fault, and the span of their losses. */
@@ -68,8 +68,8 @@ struct walk {
 	struct saved_routes routes;
 	struct edge_walk *edges;
 	struct standing_report *hosts, *ports;
-	struct open_window *open;
-	size_t open_count, next_window, next_report;
+	struct open_window **open;
+	size_t open_count, open_room, next_report;
 	bool *blamed;
 	uint64_t step;
 	size_t crowded_steps;
@@ -82,7 +82,7 @@ take_entry(const struct journal_entry *entry, void *context, struct error *err)
 	struct reading *reading = context;
 
 	if (reading->matrix_reply != NULL ||
-	    (entry->kind == ENTRY_MATRIX && reading->history.window_count > 0))
+	    (entry->kind == ENTRY_MATRIX && reading->history.windows.count > 0))
 		return error_set(err, EINVAL,
 				 "a saved matrix is diagnosed alone; name only one file");
 	if (entry->kind == ENTRY_MATRIX)
@@ -96,7 +96,7 @@ static int64_t
 outage_within(const struct open_window *window, int64_t cadence_ns)
 {
 	const struct edge_figures *figures = &window->loaded.figures;
-	double length_ns = (double)(window->loaded.until_ns - window->from_ns);
+	double length_ns = (double)(window->loaded.until_ns - window->loaded.from_ns);
 
 	if (figures->completed == 0)
 		return figures->sent > 0 ? (int64_t)length_ns : 0;
@@ -108,27 +108,57 @@ outage_within(const struct open_window *window, int64_t cadence_ns)
 					MAX(cadence_ns, SILENT_CADENCE_NS));
 }
 
+static bool
+is_calm(const struct walk *walk, const struct edge_figures *figures)
+{
+	/* The limit rises with the fabric's common round trip, which is never below its least. */
+	int64_t least_ns = MAX(walk->history->least_rtt_ns[figures->stamps] - 1, 0);
+	int64_t slowest_ns = figures->rtt_ns;
+	uint64_t flaws = (figures->sent - figures->completed) | figures->unconfirmed;
+
+	for (int way = 0; way < DIRECTIONS; way++)
+		flaws |= figures->lost[way] | figures->dropped[way];
+	for (unsigned int i = 0; i < figures->path_count; i++) {
+		const struct path_figures *path = &figures->paths[i];
+
+		slowest_ns = MAX(slowest_ns, path->rtt_ns);
+		for (int way = 0; way < DIRECTIONS; way++)
+			flaws |= path->flows[way].spans[0].lost |
+				 path->flows[way].spans[0].large_lost;
+	}
+	return flaws == 0 &&
+	       slowest_ns <= symptoms_of(figures, walk->limits, least_ns).plainly_slow_ns;
+}
+
+/* Closed windows lie behind the open ones, to be used again. */
+static struct open_window *
+add_open_window(struct walk *walk)
+{
+	if (walk->open_count == walk->open_room)
+		*APPEND(walk->open, walk->open_room) = g_new0(struct open_window, 1);
+	return walk->open[walk->open_count++];
+}
+
 static int
 open_windows(struct walk *walk, int64_t before_ns, struct error *err)
 {
-	const struct saved_history *history = walk->history;
+	struct saved_history *history = walk->history;
 
-	for (; walk->next_window < history->window_count &&
-	       history->windows[walk->next_window].from_ns < before_ns;
-	     walk->next_window++) {
-		struct open_window *window = APPEND(walk->open, walk->open_count);
-		const struct saved_window *saved = &history->windows[walk->next_window];
+	while (saved_windows_next_ns(&history->windows) < before_ns) {
+		struct open_window *window = add_open_window(walk);
 		struct edge_figures *figures = &window->loaded.figures;
-		int rc = saved_history_load(history, saved, &window->loaded, err);
+		int rc = saved_windows_take(&history->windows, &window->loaded, err);
 		struct edge_walk *edge = &walk->edges[window->loaded.edge];
 		int64_t outage_ns;
 
 		if (rc < 0)
 			return rc;
-		window->from_ns = saved->from_ns;
+		figures->usual_rtt_ns = history->edges[window->loaded.edge].usual_rtt_ns;
+		window->calm = is_calm(walk, figures);
+		window->blamed = false;
 		if (figures->completed > 1 &&
 		    figures->completed == figures->sent + figures->unconfirmed)
-			edge->cadence_ns = (window->loaded.until_ns - window->from_ns) /
+			edge->cadence_ns = (window->loaded.until_ns - window->loaded.from_ns) /
 					   (int64_t)figures->completed;
 		outage_ns = outage_within(
 			window, edge->cadence_ns ?: history->edges[window->loaded.edge].cadence_ns);
@@ -173,9 +203,9 @@ remainder_of(const struct open_window *window)
 {
 	const struct edge_figures *figures = &window->loaded.figures;
 	struct remainder own = {
-		figures->sent,        figures->completed,
-		figures->unconfirmed, {figures->lost[FORWARD], figures->lost[BACKWARD]},
-		window->from_ns,      window->loaded.until_ns,
+		figures->sent,          figures->completed,
+		figures->unconfirmed,   {figures->lost[FORWARD], figures->lost[BACKWARD]},
+		window->loaded.from_ns, window->loaded.until_ns,
 		figures->path_count};
 
 	for (unsigned int i = 0; i < figures->path_count; i++)
@@ -214,11 +244,12 @@ close_windows(struct walk *walk, int64_t by_ns)
 	size_t kept = 0;
 
 	for (size_t i = 0; i < walk->open_count; i++) {
-		const struct open_window *window = &walk->open[i];
+		struct open_window *window = walk->open[i];
 		struct remainder own;
 
 		if (window->loaded.until_ns > by_ns) {
-			walk->open[kept++] = *window;
+			walk->open[i] = walk->open[kept];
+			walk->open[kept++] = window;
 		} else if (!window->blamed) {
 			own = remainder_of(window);
 			add_remainder(&walk->edges[window->loaded.edge].remainders[0], &own);
@@ -257,39 +288,14 @@ add_edge(struct walk *walk, size_t edge, const struct edge_figures *figures)
 			  &(struct evidence_edge){{senders[FORWARD], senders[BACKWARD]}, *figures});
 }
 
-/* Makes the history's evidence that of the step which begins at from_ns. */
+/* An overloaded core repeats its record, so each expires. A port's holds until the next. */
 static void
-gather_step(struct walk *walk, int64_t from_ns)
+take_reports(struct walk *walk, int64_t before_ns)
 {
 	const struct saved_history *history = walk->history;
-	struct evidence *evidence = &walk->history->names;
-	int64_t step_ns = walk->episodes.step_ns, middle_ns = from_ns + step_ns / 2;
 
-	/*
-	 * A window with loss stands for its edge in every step that it touches, so that even a
-	 * short outage shows on all its edges in one step. Others count only if they cover the
-	 * step's middle.
-	 */
-	for (size_t i = 0; i < walk->open_count; i++)
-		walk->edges[walk->open[i].loaded.edge].chosen = 0;
-	for (size_t i = 0; i < walk->open_count; i++) {
-		const struct open_window *window = &walk->open[i];
-		size_t *chosen = &walk->edges[window->loaded.edge].chosen;
-		bool covers_middle =
-			window->from_ns <= middle_ns && middle_ns < window->loaded.until_ns;
-
-		if (*chosen == 0 ? losses_of(window) > 0 || covers_middle
-				 : losses_of(window) > losses_of(&walk->open[*chosen - 1]))
-			*chosen = i + 1;
-	}
-	clear_evidence(evidence, HOST_NOT_ASKED);
-	for (size_t i = 0; i < walk->open_count; i++)
-		if (walk->edges[walk->open[i].loaded.edge].chosen == i + 1)
-			add_edge(walk, walk->open[i].loaded.edge, &walk->open[i].loaded.figures);
-
-	/* An overloaded core repeats its record, so each expires. A port's holds until the next. */
 	while (walk->next_report < history->report_count &&
-	       history->reports[walk->next_report].at_ns < from_ns + step_ns) {
+	       history->reports[walk->next_report].at_ns < before_ns) {
 		const struct saved_report *report = &history->reports[walk->next_report++];
 
 		if (report->port == EVIDENCE_NONE && report->stalled_ratio > 0)
@@ -303,6 +309,55 @@ gather_step(struct walk *walk, int64_t from_ns)
 			walk->ports[report->port].until_ns =
 				MIN(walk->ports[report->port].until_ns, report->at_ns);
 	}
+}
+
+/* Most steps of most journals have nothing to explain, and need no diagnosis. */
+static bool
+step_is_calm(const struct walk *walk, int64_t from_ns)
+{
+	const struct evidence *names = &walk->history->names;
+
+	for (size_t i = 0; i < walk->open_count; i++)
+		if (!walk->open[i]->calm)
+			return false;
+	for (size_t i = 0; i < names->host_count; i++)
+		if (walk->hosts[i].stalled_ratio > 0 && walk->hosts[i].until_ns > from_ns)
+			return false;
+	for (size_t i = 0; i < names->port_count; i++)
+		if (walk->ports[i].outage != NULL && walk->ports[i].until_ns > from_ns)
+			return false;
+	return names->map == NULL || names->map->miswiring_count == 0;
+}
+
+/* Makes the history's evidence that of the step which begins at from_ns. */
+static void
+gather_step(struct walk *walk, int64_t from_ns)
+{
+	struct evidence *evidence = &walk->history->names;
+	int64_t middle_ns = from_ns + walk->episodes.step_ns / 2;
+
+	/*
+	 * A window with loss stands for its edge in every step that it touches, so that even a
+	 * short outage shows on all its edges in one step. Others count only if they cover the
+	 * step's middle.
+	 */
+	for (size_t i = 0; i < walk->open_count; i++)
+		walk->edges[walk->open[i]->loaded.edge].chosen = 0;
+	for (size_t i = 0; i < walk->open_count; i++) {
+		const struct open_window *window = walk->open[i];
+		size_t *chosen = &walk->edges[window->loaded.edge].chosen;
+		bool covers_middle =
+			window->loaded.from_ns <= middle_ns && middle_ns < window->loaded.until_ns;
+
+		if (*chosen == 0 ? losses_of(window) > 0 || covers_middle
+				 : losses_of(window) > losses_of(walk->open[*chosen - 1]))
+			*chosen = i + 1;
+	}
+	clear_evidence(evidence, HOST_NOT_ASKED);
+	for (size_t i = 0; i < walk->open_count; i++)
+		if (walk->edges[walk->open[i]->loaded.edge].chosen == i + 1)
+			add_edge(walk, walk->open[i]->loaded.edge, &walk->open[i]->loaded.figures);
+
 	for (size_t i = 0; i < evidence->host_count; i++)
 		if (walk->hosts[i].until_ns > from_ns)
 			evidence->hosts[i].stalled_ratio = walk->hosts[i].stalled_ratio;
@@ -321,15 +376,18 @@ diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 	if (rc < 0)
 		return rc;
 	evidence->map = walk->routes.map;
+	take_reports(walk, from_ns + walk->episodes.step_ns);
+	if (step_is_calm(walk, from_ns))
+		return 0;
 	gather_step(walk, from_ns);
 	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
 		return error_no_memory(err);
 	walk->crowded_steps += walk->diagnosis.faults_left_out > 0;
 	for (size_t i = 0; i < walk->open_count; i++) {
-		const struct edge_walk *edge = &walk->edges[walk->open[i].loaded.edge];
+		const struct edge_walk *edge = &walk->edges[walk->open[i]->loaded.edge];
 
-		walk->open[i].blamed |= edge->chosen != 0 && edge->place < evidence->edge_count &&
-					walk->blamed[edge->place];
+		walk->open[i]->blamed |= edge->chosen != 0 && edge->place < evidence->edge_count &&
+					 walk->blamed[edge->place];
 	}
 
 	for (size_t i = 0; i < walk->diagnosis.fault_count; i++) {
@@ -411,6 +469,29 @@ diagnose_remainders(struct walk *walk, int level, struct error *err)
 	return 0;
 }
 
+/* Sums without a failure go on to the next level as they are. */
+static int
+pool_remainders(struct walk *walk, int level, struct error *err)
+{
+	for (size_t i = 0; i < walk->history->edge_count; i++) {
+		const struct remainder *sum = &walk->edges[i].remainders[level];
+		bool failed = has_loss(sum) || sum->completed != sum->sent || sum->unconfirmed > 0;
+
+		for (unsigned int path = 0; path < sum->path_count; path++)
+			failed |= sum->flows[path][FORWARD].lost > 0 ||
+				  sum->flows[path][BACKWARD].lost > 0;
+		if (failed)
+			return diagnose_remainders(walk, level, err);
+	}
+	for (size_t i = 0; i < walk->history->edge_count; i++) {
+		struct remainder *sums = walk->edges[i].remainders;
+
+		add_remainder(&sums[level + 1], &sums[level]);
+		sums[level] = (struct remainder){0};
+	}
+	return 0;
+}
+
 static int
 check_work(const struct walk *walk, struct error *err)
 {
@@ -423,7 +504,7 @@ check_work(const struct walk *walk, struct error *err)
 				 EPISODES_MAX);
 	if (walk->step *
 		    (history->names.port_count + history->names.host_count + history->edge_count) >
-	    PORT_LOOKS_FREE + PORT_LOOKS_PER_WINDOW * (uint64_t)history->window_count)
+	    PORT_LOOKS_FREE + PORT_LOOKS_PER_WINDOW * history->windows.count)
 		return error_set(err, EINVAL,
 				 "most of the journal's %zu ports have records for only a "
 				 "moment of its span; take a shorter span, or one fleet at a time",
@@ -438,11 +519,12 @@ walk_through(struct walk *walk, struct error *err)
 	int64_t step_ns = walk->episodes.step_ns, from_ns = INT64_MIN;
 	int rc = 0;
 
-	while (rc == 0 && (walk->open_count > 0 || walk->next_window < history->window_count)) {
+	while (rc == 0 &&
+	       (walk->open_count > 0 || saved_windows_next_ns(&history->windows) < INT64_MAX)) {
 		uint64_t pooled_steps = POOL_FACTOR * MAX(walk->episodes.window_ns / step_ns, 1);
 
 		if (walk->open_count == 0)
-			from_ns = MAX(from_ns, history->windows[walk->next_window].from_ns);
+			from_ns = MAX(from_ns, saved_windows_next_ns(&history->windows));
 		rc = open_windows(walk, from_ns + step_ns, err);
 		if (rc == 0)
 			rc = diagnose_step(walk, from_ns, err) ?: check_work(walk, err);
@@ -452,7 +534,7 @@ walk_through(struct walk *walk, struct error *err)
 		for (int level = 0;
 		     rc == 0 && level + 1 < POOL_LEVELS && walk->step % pooled_steps == 0;
 		     level++, pooled_steps *= POOL_FACTOR)
-			rc = diagnose_remainders(walk, level, err);
+			rc = pool_remainders(walk, level, err);
 	}
 	for (int level = 0; rc == 0 && level < POOL_LEVELS; level++)
 		rc = diagnose_remainders(walk, level, err);
@@ -500,12 +582,14 @@ diagnose_history(struct saved_history *history, const struct health_limits *limi
 					      FAULTS_MAX));
 		*reply = reply_of_faults(&history->names, &walk.diagnosis,
 					 episodes_list(&walk.episodes), notes,
-					 history->window_count);
+					 history->windows.count);
 	}
 
 	diagnosis_clear(&walk.diagnosis);
 	saved_routes_free(&walk.routes);
 	episodes_free(&walk.episodes);
+	for (size_t i = 0; i < walk.open_room; i++)
+		g_free(walk.open[i]);
 	g_free(walk.open);
 	g_free(walk.ports);
 	g_free(walk.hosts);
@@ -525,7 +609,7 @@ diagnose_files(const char *const *paths, struct health_limits limits,
 		limits.max_loss = MAX_LOSS_DEFAULT;
 	if (rc == 0 && reading.matrix_reply != NULL)
 		*reply = json_incref(reading.matrix_reply);
-	else if (rc == 0 && reading.history.window_count > 0)
+	else if (rc == 0 && reading.history.windows.count > 0)
 		rc = diagnose_history(&reading.history, &limits, NULL, reply, NULL, err);
 	else if (rc == 0)
 		rc = error_set(err, EINVAL,

@@ -153,8 +153,7 @@ judge_journal(struct report *report, struct verdict *verdict, struct fabric_map 
 		return NULL;
 	json_object_set_new(source, "windows", field_of(reply, "edges"));
 	json_object_set_new(source, "edges", json_integer(history->edge_count));
-	add_faults(verdict, "journal", reply,
-		   (double)history->windows[history->window_count - 1].from_ns);
+	add_faults(verdict, "journal", reply, (double)history->last_window_ns);
 	return reply;
 }
 
@@ -209,7 +208,7 @@ verdict_to_json(struct report *report)
 	json_t *shown = json_array(), *result;
 	struct fabric_map *map = NULL;
 
-	if (report->history.window_count > 0 || report->history_failure.text[0] != '\0')
+	if (report->history.windows.count > 0 || report->history_failure.text[0] != '\0')
 		journal_diagnosis = judge_journal(report, &verdict, &map);
 	if (report->matrix != NULL) {
 		json_object_set_new(add_source(&verdict, "matrix", report->matrix_diagnosis,

@@ -121,3 +121,65 @@ Test(saved_files, a_link_that_goes_down_twice_is_two_faults)
 		cr_assert_str_eq(text_of(json_array_get(faults, i), "summary"), "a p, both ways");
 	json_decref(reply);
 }
+
+/* The same one for the same number. Each edge's time goes back twice, and many begin together. */
+static struct saved_window
+made_window(unsigned int number)
+{
+	g_autoptr(GRand) chance = g_rand_new_with_seed(number);
+	struct saved_window window = {number % 7, ((int64_t)number % 1000 / 20 - 9) * 4000000000};
+	struct edge_figures *figures = &window.figures;
+
+	window.until_ns = window.from_ns + 1 + number;
+	*figures = (struct edge_figures){UINT64_MAX - number,
+					 number,
+					 1,
+					 {2, 3},
+					 {4, 5},
+					 g_rand_int(chance),
+					 6,
+					 {DELAY_UNKNOWN, 7},
+					 DELAY_UNKNOWN,
+					 .stamps = STAMP_KERNEL,
+					 .path_count = number % (PATHS_MAX + 1)};
+	for (unsigned int i = 0; i < figures->path_count; i++) {
+		figures->paths[i] = (struct path_figures){UINT32_MAX, i / 2, g_rand_int(chance)};
+		for (int way = 0; way < DIRECTIONS; way++) {
+			struct flow_counts counts = {g_rand_int(chance), i / 3, UINT16_MAX, way};
+
+			figures->paths[i].flows[way] = (struct flow_figures){
+				{counts, counts, counts, counts}, (int32_t)g_rand_int(chance)};
+		}
+	}
+	return window;
+}
+
+Test(saved_files, windows_come_back_exactly_and_in_order)
+{
+	struct saved_windows windows = {0};
+	int64_t last_ns = INT64_MIN, last_number = -1;
+	struct error err;
+
+	for (unsigned int number = 0; number < 3000; number++) {
+		struct saved_window window = made_window(number);
+
+		cr_assert_eq(saved_windows_add(&windows, &window, &err), 0, "%s", err.text);
+	}
+	cr_assert_eq(saved_windows_sort(&windows, &err), 0, "%s", err.text);
+	for (unsigned int i = 0; i < 3000; i++) {
+		int64_t next_ns = saved_windows_next_ns(&windows), number;
+		struct saved_window taken = {0}, made;
+
+		cr_assert_eq(saved_windows_take(&windows, &taken, &err), 0, "%s", err.text);
+		number = taken.until_ns - taken.from_ns - 1;
+		made = made_window(number);
+		cr_assert(taken.edge == made.edge && taken.from_ns == made.from_ns &&
+			  next_ns == made.from_ns);
+		cr_assert_arr_eq(&taken.figures, &made.figures, edge_figures_bytes(&made.figures));
+		cr_assert(next_ns > last_ns || (next_ns == last_ns && number > last_number));
+		last_ns = next_ns;
+		last_number = number;
+	}
+	cr_assert_eq(saved_windows_next_ns(&windows), INT64_MAX);
+	saved_windows_free(&windows);
+}
