@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/phrase.h"
 #include "diagnose/saved_diagnosis.h"
+#include "fabric/fabric_file.h"
 #include "matrix/saved_matrix.h"
 #include "render/diagnosis_view.h"
 #include "sonde/ask.h"
@@ -11,7 +12,7 @@
 
 struct diagnose_settings {
 	struct ask_settings ask;
-	const char *nodes;
+	const char *nodes, *fabric;
 	struct health_limits limits;
 };
 
@@ -19,6 +20,8 @@ struct diagnose_settings {
 
 static const struct field options[] = {
 	{FIELD("nodes", NAMES, nodes), "LIST", "only the standing edges among these nodes"},
+	{FIELD("fabric", TEXT, fabric), "FILE",
+	 "for a journal: switches' names, a saved map, or ibnetdiscover's output"},
 	{FIELD("threshold", DURATION, limits.threshold_ns), "D",
 	 "median round trip above which an edge is slow", .least = 1, .most = NS_PER_S},
 	{FIELD("max-loss", REAL, limits.max_loss), "RATIO",
@@ -43,9 +46,19 @@ run(void *values, char **operands)
 		log_error("--nodes is for the standing probes, not for files");
 		return EXIT_BAD_INPUT;
 	}
+	if (operands[0] == NULL && settings->fabric != NULL) {
+		log_error("--fabric is for journals; for the standing probes, give it to sonded");
+		return EXIT_BAD_INPUT;
+	}
 	if (operands[0] != NULL) {
-		rc = diagnose_files((const char *const *)operands, limits, diagnose_matrix, &reply,
-				    &err);
+		struct fabric_file *known = NULL;
+
+		rc = settings->fabric != NULL ? fabric_file_read(settings->fabric, &known, &err)
+					      : 0;
+		rc = rc
+			     ?: diagnose_files((const char *const *)operands, limits, known,
+					       diagnose_matrix, &reply, &err);
+		fabric_file_unref(known);
 	} else {
 		json_t *request = OBJECT(
 			{"type", json_string("diagnose")}, {"nodes", text_or_null(settings->nodes)},

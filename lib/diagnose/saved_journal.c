@@ -24,6 +24,7 @@
 
 struct reading {
 	struct health_limits limits;
+	const struct fabric_file *known;
 	matrix_diagnoser *diagnose_matrix;
 	struct saved_history history;
 	json_t *matrix_reply;
@@ -85,6 +86,9 @@ take_entry(const struct journal_entry *entry, void *context, struct error *err)
 	    (entry->kind == ENTRY_MATRIX && reading->history.windows.count > 0))
 		return error_set(err, EINVAL,
 				 "a saved matrix is diagnosed alone; name only one file");
+	if (entry->kind == ENTRY_MATRIX && reading->known != NULL)
+		return error_set(err, EINVAL,
+				 "a saved matrix has no routes to name; leave out --fabric");
 	if (entry->kind == ENTRY_MATRIX)
 		return reading->diagnose_matrix(entry->json, reading->limits,
 						&reading->matrix_reply, err);
@@ -600,9 +604,10 @@ diagnose_history(struct saved_history *history, const struct health_limits *limi
 
 int
 diagnose_files(const char *const *paths, struct health_limits limits,
-	       matrix_diagnoser *diagnose_matrix, json_t **reply, struct error *err)
+	       const struct fabric_file *known, matrix_diagnoser *diagnose_matrix, json_t **reply,
+	       struct error *err)
 {
-	struct reading reading = {limits, diagnose_matrix};
+	struct reading reading = {limits, known, diagnose_matrix};
 	int rc = journal_read_entries(paths, saved_history_types, take_entry, &reading, err);
 
 	if (limits.max_loss < 0)
@@ -610,7 +615,7 @@ diagnose_files(const char *const *paths, struct health_limits limits,
 	if (rc == 0 && reading.matrix_reply != NULL)
 		*reply = json_incref(reading.matrix_reply);
 	else if (rc == 0 && reading.history.windows.count > 0)
-		rc = diagnose_history(&reading.history, &limits, NULL, reply, NULL, err);
+		rc = diagnose_history(&reading.history, &limits, known, reply, NULL, err);
 	else if (rc == 0)
 		rc = error_set(err, EINVAL,
 			       "%s holds no edge records; give what sonde journal or sonde matrix "

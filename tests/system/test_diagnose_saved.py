@@ -8,7 +8,8 @@ import random
 
 import pytest
 
-from lab.programs import sonde
+from lab.made_fabric import MadeFabric
+from lab.programs import ROOT, sonde
 
 SECOND_NS = 10**9
 START_NS = 1_800_000_000 * SECOND_NS
@@ -237,3 +238,17 @@ def test_a_bad_route_record_is_refused_with_its_line(chance):
     records[-1]["paths"][0]["hops"] = ["nowhere"]
     text = "".join(json.dumps(record) + "\n" for record in records)
     assert f":{len(records)}: " in sonde("diagnose", "-", input=text, status=2).stderr
+
+
+def test_a_fabric_file_names_a_journals_switches(tmp_path):
+    fabric, names = MadeFabric(leaves=4, spines=4, hosts_per_leaf=3, peers=8), tmp_path / "names"
+    bad = {(("spine", 0, 2), ("leaf", 0, 1)): 0.03}
+    journal = fabric.journal({}, bad, bad, {}).decode()
+    names.write_text(fabric.names())
+    told = sonde("diagnose", "--json", "--fabric", names, "-", input=journal, status=1).stdout
+    assert [(fault["from"], fault["to"]) for fault in json.loads(told)["faults"]] == [("spine0-2", "leaf0-1")]
+
+    for words, complaint in (([names], "give it to sonded"),
+                             ([names, ROOT / "tests/compat/0.1.0/matrix.json"], "leave out --fabric"),
+                             ([tmp_path / "absent", "-"], "absent")):
+        assert complaint in sonde("diagnose", "--fabric", *words, input=journal, status=2).stderr
