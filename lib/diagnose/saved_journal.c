@@ -14,6 +14,8 @@
 #define STEPS_PER_WINDOW_MAX 8
 /* Whole triplets lost for less than this are a burst of loss. */
 #define OUTAGE_MIN_NS (400 * NS_PER_MS)
+/* How long its peers may go on probing a daemon that has stopped in good order. */
+#define LEAVING_NS (2 * NS_PER_S)
 
 /* Loss too faint for one window is summed over 8 windows, then 64 and 512, and then all. */
 #define POOL_LEVELS 4
@@ -48,10 +50,13 @@ struct remainder {
 };
 
 struct edge_walk {
-	size_t chosen;      /* the open window that stands for it in this step, plus 1; or 0 */
-	size_t place;       /* in this step's evidence */
-	int64_t cadence_ns; /* in its last window without a failure; or 0 */
-	int64_t outage_ns;  /* over its last windows in a row that had one */
+	size_t chosen;         /* the open window that stands for it in this step, plus 1; or 0 */
+	size_t place;          /* in this step's evidence */
+	int64_t cadence_ns;    /* in its last window without a failure; or 0 */
+	int64_t outage_ns;     /* over its last windows in a row that had one */
+	int64_t lengths_ns[2]; /* of its last windows, or 0 */
+	int64_t until_ns;      /* the end of the last */
+	int64_t cut_ns; /* the end of the last that its prober cut short while all was well; or 0 */
 	struct remainder remainders[POOL_LEVELS];
 };
 
@@ -134,6 +139,41 @@ is_calm(const struct walk *walk, const struct edge_figures *figures)
 	       slowest_ns <= symptoms_of(figures, walk->limits, least_ns).plainly_slow_ns;
 }
 
+static void
+note_length(struct edge_walk *edge, const struct saved_window *window)
+{
+	int64_t length_ns = window->until_ns - window->from_ns;
+	int64_t usual_ns = MIN(edge->lengths_ns[0], edge->lengths_ns[1] ?: INT64_MAX);
+
+	if (length_ns < usual_ns - usual_ns / 100 &&
+	    window->figures.unconfirmed < EXCHANGES_TO_JUDGE)
+		edge->cut_ns = window->until_ns;
+	edge->until_ns = window->until_ns;
+	edge->lengths_ns[1] = edge->lengths_ns[0];
+	edge->lengths_ns[0] = length_ns;
+}
+
+/* A daemon that stops in good order writes out every unfinished window. One that dies cannot. */
+static bool
+has_just_left(const struct walk *walk, uint32_t host, int64_t from_ns)
+{
+	const struct saved_history *history = walk->history;
+	int64_t since_ns = from_ns - walk->episodes.window_ns - LEAVING_NS;
+	bool left = false;
+
+	for (size_t i = 0; i < history->edge_count; i++) {
+		const struct edge_walk *edge = &walk->edges[i];
+
+		if (edge->lengths_ns[0] == 0 || edge->until_ns < since_ns ||
+		    history->names.ports[history->edges[i].senders[FORWARD]].host != host)
+			continue;
+		if (edge->cut_ns == 0 || edge->cut_ns < since_ns)
+			return false;
+		left = true;
+	}
+	return left;
+}
+
 /* Closed windows lie behind the open ones, to be used again. */
 static struct open_window *
 add_open_window(struct walk *walk)
@@ -160,6 +200,7 @@ open_windows(struct walk *walk, int64_t before_ns, struct error *err)
 		figures->usual_rtt_ns = history->edges[window->loaded.edge].usual_rtt_ns;
 		window->calm = is_calm(walk, figures);
 		window->blamed = false;
+		note_length(edge, &window->loaded);
 		if (figures->completed > 1 &&
 		    figures->completed == figures->sent + figures->unconfirmed)
 			edge->cadence_ns = (window->loaded.until_ns - window->loaded.from_ns) /
@@ -397,14 +438,17 @@ diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 	for (size_t i = 0; i < walk->diagnosis.fault_count; i++) {
 		struct fault fault = walk->diagnosis.faults[i];
 
+		if (fault.kind == FAULT_STALLED && fault.scope == SCOPE_HOST &&
+		    has_just_left(walk, fault.host, from_ns))
+			continue;
 		/* The report points into the evidence, which the next step overwrites. */
 		if (fault.report != NULL && fault.scope <= SCOPE_PORT)
 			fault.report = fault.port != EVIDENCE_NONE ? walk->ports[fault.port].outage
 								   : "all its ports are down";
-		/* A long burst of loss is an outage. */
+		/* A long burst of loss is an outage, unless its edges owe that to another fault. */
 		if (fault.kind == FAULT_LOSSY && fault.scope != SCOPE_PATH &&
 		    2 * fault.edges_out > fault.edges && fault.outage_ns >= OUTAGE_MIN_NS &&
-		    fault.failed > 0.05 * fault.exchanges)
+		    fault.failed > 0.05 * fault.exchanges && fault.lost >= fault.failed)
 			fault.kind = FAULT_DEAD;
 		/* An edge's outage is not that of some of its paths. */
 		if (fault.scope == SCOPE_PATH || fault.scope >= SCOPE_LINK)

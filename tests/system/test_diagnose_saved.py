@@ -8,6 +8,7 @@ import random
 
 import pytest
 
+from lab import made_journal
 from lab.made_fabric import MadeFabric
 from lab.programs import ROOT, sonde
 
@@ -252,3 +253,43 @@ def test_a_fabric_file_names_a_journals_switches(tmp_path):
                              ([names, ROOT / "tests/compat/0.1.0/matrix.json"], "leave out --fabric"),
                              ([tmp_path / "absent", "-"], "absent")):
         assert complaint in sonde("diagnose", "--fabric", *words, input=journal, status=2).stderr
+
+
+def kinds_of(journal, status=1):
+    told = sonde("diagnose", "--json", "-", input=journal.decode(), status=status).stdout
+    return sorted((fault["kind"], fault["summary"]) for fault in json.loads(told)["faults"])
+
+
+def edge_line(src, dst, begin_s, end_s, **counts):
+    begin_ns, end_ns = (START_NS + round(s * SECOND_NS) for s in (begin_s, end_s))
+    return made_journal.line("edge", end_ns, src=src, dst=dst, src_port=PORT, dst_port=PORT,
+                             start_ns=begin_ns, end_ns=end_ns, t_ns=begin_ns, **counts)
+
+
+@pytest.mark.parametrize("in_good_order", [True, False])
+def test_a_host_that_stops_is_a_fault_only_if_it_dies(in_good_order):
+    """Host a stops after 13 s, and the others probe it for two seconds more."""
+    lines = []
+    for src, dst in itertools.permutations("abcd", 2):
+        lines += [edge_line(src, dst, s, s + 4, sent=120, completed=120) for s in (0, 4, 8)]
+        if dst == "a":
+            lines.append(edge_line(src, dst, 12, 15, sent=90, completed=30, unconfirmed=60))
+        elif src != "a":
+            lines.append(edge_line(src, dst, 12, 16, sent=120, completed=120))
+        elif in_good_order:
+            lines.append(edge_line(src, dst, 12, 13, sent=30, completed=30))
+    assert kinds_of(b"".join(lines), int(not in_good_order)) == [("stalled", "host a")] * (not in_good_order)
+
+
+def test_a_lossy_link_is_not_called_dead_for_another_links_outage():
+    fabric = MadeFabric(leaves=2, spines=3, hosts_per_leaf=5, peers=8)
+    lossy, dead = (("spine", 0, 0), ("leaf", 0, 0)), (("leaf", 0, 1), ("spine", 0, 2))
+    lines = []
+    for text in fabric.journal({}, *[{lossy: 0.01, dead: 1}] * 3, {}).splitlines():
+        record = json.loads(text)
+        if record["type"] == "edge":
+            for path in record["paths"]:
+                path["completed"] = max(path["completed"], 0)
+            record["completed"] = sum(path["completed"] for path in record["paths"])
+        lines.append(json.dumps(record).encode() + b"\n")
+    assert [kind for kind, _ in kinds_of(b"".join(lines))] == ["dead", "lossy"]
