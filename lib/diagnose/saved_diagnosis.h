@@ -3,7 +3,8 @@
 
 #include "diagnose/diagnosis.h"
 #include "diagnose/saved_history.h"
-#include "fabric/map.h"
+
+struct fabric_file;
 
 typedef int matrix_diagnoser(const json_t *matrix, struct health_limits limits, json_t **reply,
 			     struct error *err);

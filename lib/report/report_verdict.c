@@ -204,8 +204,8 @@ json_t *
 verdict_to_json(struct report *report)
 {
 	struct verdict verdict = {.sources = json_array()};
-	json_auto_t *journal_diagnosis = NULL, *faults = json_array();
-	json_t *shown = json_array(), *result;
+	json_auto_t *faults = json_array();
+	json_t *journal_diagnosis = NULL, *shown = json_array(), *result;
 	struct fabric_map *map = NULL;
 
 	if (report->history.windows.count > 0 || report->history_failure.text[0] != '\0')
@@ -229,6 +229,7 @@ verdict_to_json(struct report *report)
 	result = OBJECT({"faults", shown}, {"fault_count", json_integer(verdict.place_count)},
 			{"sources", verdict.sources},
 			{"fabric", fabric_to_json(report, map, faults)});
+	json_decref(journal_diagnosis);
 	map_unref(map);
 	name_numbers_free(&verdict.numbers);
 	g_free(verdict.places);
