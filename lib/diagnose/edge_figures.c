@@ -55,7 +55,8 @@ count_flow(const struct edge_record *record, const struct path_summary *path, en
 	uint16_t large_sent = MIN(path->large_sent[way], UINT16_MAX);
 
 	/* If the record does not say what to leave out, take the least that its counts imply. */
-	if (path->uncounted[FORWARD] == 0 && path->uncounted[BACKWARD] == 0) {
+	if (path->uncounted[FORWARD] == 0 && path->uncounted[BACKWARD] == 0 &&
+	    (path->completed < path->sent || !placed || path->lost[FORWARD] > 0)) {
 		double forward = lost_on(record, path, FORWARD, placed);
 		double lossless = failed - forward - lost_on(record, path, BACKWARD, placed);
 		double unanswered =
@@ -120,7 +121,9 @@ edge_figures_of(const struct edge_record *record, int64_t usual_rtt_ns)
 
 		if (unplaced == 0)
 			sent = done + MIN(sent - done, lost);
-		figures.paths[i] = (struct path_figures){sent, done, median(&path->rtt)};
+		figures.paths[i].sent = sent;
+		figures.paths[i].completed = done;
+		figures.paths[i].rtt_ns = median(&path->rtt);
 		for (int way = 0; way < DIRECTIONS; way++)
 			figures.paths[i].flows[way] =
 				flow_figures_of(record, path, way, unplaced == 0);

@@ -55,6 +55,33 @@ date(struct saved_history *history, int64_t logged_ns, const char *node, int64_t
 	return CLAMPED(logged_ns, -TIME_MAX_NS / 2, TIME_MAX_NS);
 }
 
+static bool
+is_port(const struct evidence *names, uint32_t port, const char *node, const char *name)
+{
+	return strcmp(names->hosts[names->ports[port].host].name, node) == 0 &&
+	       strcmp(names->ports[port].name, name) == 0;
+}
+
+/* Edges take turns, so the one that came next last time is tried before the names are hashed. */
+static size_t
+edge_number(struct saved_history *history, const struct edge_record *record)
+{
+	struct saved_edge *last =
+		history->edge_count > 0 ? &history->edges[history->last_edge] : NULL;
+	const uint32_t *senders = last != NULL ? history->edges[last->successor].senders : NULL;
+
+	if (last != NULL &&
+	    is_port(&history->names, senders[FORWARD], record->src, record->src_port) &&
+	    is_port(&history->names, senders[BACKWARD], record->dst, record->dst_port))
+		return history->last_edge = last->successor;
+	history->last_edge =
+		name_number(&history->edge_numbers, NAME_PARTS(record->src, record->src_port,
+							       record->dst, record->dst_port));
+	if (last != NULL)
+		last->successor = history->last_edge;
+	return history->last_edge;
+}
+
 static int
 add_window(struct saved_history *history, const struct journal_entry *entry, struct error *err)
 {
@@ -66,9 +93,7 @@ add_window(struct saved_history *history, const struct journal_entry *entry, str
 	int64_t *least_ns = &history->least_rtt_ns[stored.figures.stamps];
 	struct saved_edge *edge;
 
-	stored.edge =
-		name_number(&history->edge_numbers, NAME_PARTS(record->src, record->src_port,
-							       record->dst, record->dst_port));
+	stored.edge = edge_number(history, record);
 	if (stored.edge == history->edge_count) {
 		edge = APPEND(history->edges, history->edge_count);
 		edge->senders[FORWARD] =

@@ -20,6 +20,7 @@ struct saved_edge {
 	uint32_t senders[DIRECTIONS];
 	int64_t usual_rtt_ns;          /* its best in the whole journal */
 	int64_t window_ns, cadence_ns; /* its longest and its quickest */
+	size_t successor;              /* the edge of the record after its last one */
 };
 
 /* What a host said of itself in a `health` or `core` record. It holds from at_ns on. */
@@ -59,7 +60,7 @@ struct saved_history {
 	FILE *store; /* of the routes */
 	off_t stored_bytes;
 	int64_t *origins_ns; /* each undated node's first time */
-	size_t origin_count;
+	size_t origin_count, last_edge;
 	struct name_numbers edge_numbers, origin_numbers, route_numbers;
 };
 
