@@ -138,6 +138,16 @@ follow(struct asker *asker, json_t *status, bool own)
 	return status;
 }
 
+static void
+add_map(struct asker *asker, json_t *result)
+{
+	json_t *request = matrix_map_request(result);
+	json_auto_t *reply = request != NULL ? ask(asker, request) : NULL;
+
+	if (reply != NULL)
+		matrix_add_map(result, reply);
+}
+
 static json_t *
 fetch_result(struct asker *asker, json_t *status)
 {
@@ -155,8 +165,10 @@ fetch_result(struct asker *asker, json_t *status)
 		matrix_join_page(result, page);
 	}
 	json_object_del(result, "cursor");
-	if (!reply_is_error(result))
-		matrix_add_verdict(result);
+	if (reply_is_error(result))
+		return result;
+	add_map(asker, result);
+	matrix_add_verdict(result);
 	return result;
 }
 

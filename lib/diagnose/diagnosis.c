@@ -154,33 +154,40 @@ diagnose(const struct evidence *evidence, const struct health_limits *limits,
 }
 
 json_t *
-diagnosis_reply(const struct evidence *evidence, const struct health_limits *limits)
+diagnosis_to_reply(const struct evidence *evidence, const struct diagnosis *diagnosis)
 {
-	struct diagnosis diagnosis = {0};
-	json_t *faults, *notes, *reply;
+	json_t *faults = json_array(), *notes;
 
-	if (diagnose(evidence, limits, &diagnosis) < 0)
-		return reply_error("no_memory", "out of memory");
-	faults = json_array();
-	for (size_t i = 0; i < diagnosis.fault_count; i++) {
-		struct fault_record record = fault_record_of(evidence, &diagnosis.faults[i]);
+	for (size_t i = 0; i < diagnosis->fault_count; i++) {
+		struct fault_record record = fault_record_of(evidence, &diagnosis->faults[i]);
 
 		json_array_append_new(faults,
-				      fault_to_json(evidence, &diagnosis.faults[i], &record));
+				      fault_to_json(evidence, &diagnosis->faults[i], &record));
 	}
 	notes = json_array();
 	if (evidence->edge_count == 0)
 		json_array_append_new(notes, phrase("there are no probes to go by"));
-	if (diagnosis.unjudged_edges > 0)
+	if (diagnosis->unjudged_edges > 0)
 		json_array_append_new(notes,
 				      phrase("%zu %s had too few exchanges to judge",
-					     diagnosis.unjudged_edges,
-					     diagnosis.unjudged_edges == 1 ? "edge" : "edges"));
-	if (diagnosis.faults_left_out > 0)
+					     diagnosis->unjudged_edges,
+					     diagnosis->unjudged_edges == 1 ? "edge" : "edges"));
+	if (diagnosis->faults_left_out > 0)
 		json_array_append_new(
-			notes, phrase("%zu further %s not listed", diagnosis.faults_left_out,
-				      diagnosis.faults_left_out == 1 ? "fault is" : "faults are"));
-	reply = reply_of_faults(evidence, &diagnosis, faults, notes, evidence->edge_count);
+			notes, phrase("%zu further %s not listed", diagnosis->faults_left_out,
+				      diagnosis->faults_left_out == 1 ? "fault is" : "faults are"));
+	return reply_of_faults(evidence, diagnosis, faults, notes, evidence->edge_count);
+}
+
+json_t *
+diagnosis_reply(const struct evidence *evidence, const struct health_limits *limits)
+{
+	struct diagnosis diagnosis = {0};
+	json_t *reply;
+
+	if (diagnose(evidence, limits, &diagnosis) < 0)
+		return reply_error("no_memory", "out of memory");
+	reply = diagnosis_to_reply(evidence, &diagnosis);
 	diagnosis_clear(&diagnosis);
 	return reply;
 }

@@ -19,3 +19,6 @@ int diagnose_edges(const struct evidence *evidence, const struct health_limits *
 
 /* The reply to `diagnose`. */
 json_t *diagnosis_reply(const struct evidence *evidence, const struct health_limits *limits);
+
+/* The same for a diagnosis that has been made. */
+json_t *diagnosis_to_reply(const struct evidence *evidence, const struct diagnosis *diagnosis);

@@ -17,6 +17,7 @@ sources = files(
   'map_leaves.c',
   'map_links.c',
   'map_reply.c',
+  'map_routes.c',
   'map_switches.c',
   'map_tiers.c',
   'map_wiring.c',
@@ -32,6 +33,7 @@ headers = [
   'map.h',
   'map_cache.h',
   'map_reply.h',
+  'map_routes.h',
   'route.h',
 ]
 subdir('trace')

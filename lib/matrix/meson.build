@@ -4,9 +4,11 @@ sources = files(
   'matrix.c',
   'matrix_cell.c',
   'matrix_coverage.c',
+  'matrix_doubt.c',
   'matrix_grid.c',
   'matrix_pairs.c',
   'matrix_plan.c',
+  'matrix_routes.c',
   'matrix_rows.c',
   'matrix_sample.c',
   'matrix_settings.c',
@@ -23,4 +25,5 @@ headers = [
   'order_log.h',
   'saved_matrix.h',
 ]
-deps = [lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['fleet'], lib['journal']]
+deps = [lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['fabric'], lib['fleet'],
+  lib['journal']]

@@ -2,11 +2,18 @@
 #include "matrix/saved_matrix.h"
 
 #include "base/phrase.h"
+#include "base/reply.h"
 #include "base/vector.h"
 #include "estimate/floors.h"
+#include "fabric/map_routes.h"
 #include "host/sysfs.h"
 #include "journal/journal_reader.h"
+#include "matrix/matrix_doubt.h"
+#include "matrix/matrix_routes.h"
 #include "matrix/matrix_rows.h"
+
+/* A larger matrix is a sample, and few of its pairs are those whose routes are traced. */
+#define ROUTED_HOSTS_MAX 512
 
 static struct delay_summary
 summary_of(int64_t p50_ns)
@@ -22,16 +29,59 @@ path_summary_of(const struct matrix_path *path)
 	for (int way = 0; way < DIRECTIONS; way++) {
 		summary.lost[way] = path->lost[way];
 		summary.uncounted[way] = path->uncounted[way];
+		/* A low MTU takes every large probe and no small packet. Other loss says nothing.
+		 */
+		if (path->large_lost[way] > 0 &&
+		    (path->lost[way] > 0 || path->large_lost[way] < path->large_sent[way]))
+			continue;
 		summary.large_sent[way] = path->large_sent[way];
 		summary.large_lost[way] = path->large_lost[way];
 	}
 	return summary;
 }
 
+/* How many paths the map has routes for, in either direction. */
+static unsigned int
+count_routes(const struct fabric_map *map, const struct cell_row *row)
+{
+	const struct map_pair *pair;
+	uint32_t src, dst;
+
+	if (map == NULL || map->pair_count == 0)
+		return 0;
+	src = map_find_port(map, row->src, row->src_port);
+	dst = map_find_port(map, row->dst, row->dst_port);
+	pair = map_find_pair(map, src, dst) ?: map_find_pair(map, dst, src);
+	return pair != NULL ? pair->path_count : 0;
+}
+
+static int64_t
+share_of(int64_t total, unsigned int path, unsigned int paths)
+{
+	return (total + paths - 1 - path) / paths;
+}
+
+/* Paths that are alike are not listed. They took turns, so each gets its share of the counts. */
+static void
+add_alike_paths(struct edge_record *record, const struct matrix_cell *cell, unsigned int paths)
+{
+	for (unsigned int i = 0; i < paths; i++) {
+		struct matrix_path path = {share_of(cell->sent, i, paths),
+					   share_of(cell->completed, i, paths), cell->rtt_p50_ns};
+
+		for (int way = 0; way < DIRECTIONS; way++) {
+			path.lost[way] = share_of(cell->lost[way], i, paths);
+			path.large_sent[way] = share_of(cell->large_sent[way], i, paths);
+		}
+		record->paths[record->path_count++] = path_summary_of(&path);
+	}
+}
+
 static void
 add_edge(struct evidence *evidence, const struct cell_row *row)
 {
 	const struct matrix_cell *cell = &row->cell;
+	unsigned int routes = count_routes(evidence->map, row);
 	struct edge_record record = {
 		.sent = cell->sent,
 		.completed = cell->completed,
@@ -53,12 +103,12 @@ add_edge(struct evidence *evidence, const struct cell_row *row)
 	record.one_way[BACKWARD].p50_ns = ns_minus(cell->rtt_p50_ns, cell->one_way_ns);
 	for (unsigned int i = 0; i < record.path_count; i++)
 		record.paths[i] = path_summary_of(&cell->paths[i]);
-	/* Paths that are alike are not listed, but their large probes speak for both ports. */
-	if (record.path_count == 0 && cell->large_sent[FORWARD] + cell->large_sent[BACKWARD] > 0)
-		record.paths[record.path_count++] = path_summary_of(&(struct matrix_path){
-			cell->sent, cell->completed, cell->rtt_p50_ns,
-			.lost = {cell->lost[FORWARD], cell->lost[BACKWARD]},
-			.large_sent = {cell->large_sent[FORWARD], cell->large_sent[BACKWARD]}});
+	/* Clean paths clear the links on their routes, and their large probes both ports. */
+	if (record.path_count == 0 && routes > 0 && cell->completed > 0)
+		add_alike_paths(&record, cell, routes);
+	else if (record.path_count == 0 && routes <= 1 &&
+		 cell->large_sent[FORWARD] + cell->large_sent[BACKWARD] > 0)
+		add_alike_paths(&record, cell, 1);
 	evidence_add_record(evidence, &record, DELAY_UNKNOWN);
 }
 
@@ -103,16 +153,36 @@ is_out(struct evidence *evidence, const char *node, const char *name)
 	return evidence->ports[port].outage[0] != '\0' || is_on_silent_host(evidence, port);
 }
 
-/* Also counts the cells in each state. */
+static json_t *
+judge(struct evidence *evidence, const struct health_limits *limits)
+{
+	struct diagnosis diagnosis = {0};
+	size_t left_out = matrix_leave_out_untraced(evidence, limits);
+	json_t *reply;
+
+	if (diagnose(evidence, limits, &diagnosis) < 0)
+		return reply_error("no_memory", "out of memory");
+	matrix_doubt_faults(evidence, &diagnosis);
+	reply = diagnosis_to_reply(evidence, &diagnosis);
+	if (left_out > 0)
+		json_array_append_new(
+			json_object_get(reply, "notes"),
+			phrase("pairs left out, since they have no traced routes and may cross a "
+			       "faulty link or switch: %zu",
+			       left_out));
+	diagnosis_clear(&diagnosis);
+	return reply;
+}
+
 static int
-read_and_diagnose(const json_t *matrix, struct health_limits limits, size_t counts[PAIR_STATES],
-		  json_t **reply, struct error *err)
+diagnose_cells(const json_t *matrix, const struct fabric_map *map, struct health_limits limits,
+	       size_t counts[PAIR_STATES], json_t **reply, struct error *err)
 {
 	const json_t *cells = json_object_get(matrix, "cells");
 	struct health_limits own = {.max_loss = MAX_LOSS_DEFAULT};
 	g_autofree struct cell_row *unstarted = NULL; /* dead pairs that have no figures */
 	size_t unstarted_count = 0, kept = 0;
-	struct evidence evidence = {0};
+	struct evidence evidence = {map};
 
 	if (!json_is_array(cells))
 		return error_set(err, EINVAL,
@@ -151,7 +221,7 @@ read_and_diagnose(const json_t *matrix, struct health_limits limits, size_t coun
 		else
 			g_free(evidence.edges[i].figures);
 	evidence.edge_count = kept;
-	*reply = diagnosis_reply(&evidence, &limits);
+	*reply = judge(&evidence, &limits);
 
 	/* Pairs without figures have no part in the diagnosis, so the reply must tell of them. */
 	for (size_t i = 0; i < unstarted_count; i++) {
@@ -182,6 +252,22 @@ read_and_diagnose(const json_t *matrix, struct health_limits limits, size_t coun
 	return 0;
 }
 
+/* Also counts the cells in each state. */
+static int
+read_and_diagnose(const json_t *matrix, struct health_limits limits, size_t counts[PAIR_STATES],
+		  json_t **reply, struct error *err)
+{
+	const json_t *saved = json_object_get(matrix, "map");
+	struct fabric_map *map = NULL;
+	int rc;
+
+	if (saved != NULL && map_restore(saved, &map, err) < 0)
+		return error_set(err, EINVAL, "its \"map\": %s", err->text);
+	rc = diagnose_cells(matrix, map, limits, counts, reply, err);
+	map_unref(map);
+	return rc;
+}
+
 int
 diagnose_matrix(const json_t *matrix, struct health_limits limits, json_t **reply,
 		struct error *err)
@@ -199,6 +285,45 @@ matrix_join_page(json_t *matrix, json_t *page)
 				  json_object_get(page, paged[i]));
 	json_object_set_new(matrix, "cursor", field_of(page, "cursor"));
 	json_decref(page);
+}
+
+json_t *
+matrix_map_request(const json_t *matrix)
+{
+	const json_t *hosts = json_object_get(matrix, "hosts"), *item;
+	bool flawed = false;
+	json_t *nodes;
+	size_t i;
+
+	json_array_foreach(json_object_get(matrix, "cells"), i, item)
+		flawed |= !text_is(item, "state", "ok") && !text_is(item, "state", "unrouted") &&
+			  !text_is(item, "state", "unmeasured");
+	if (!flawed)
+		return NULL;
+	nodes = json_array();
+	if (json_array_size(hosts) <= ROUTED_HOSTS_MAX)
+		json_array_foreach(hosts, i, item)
+			json_array_append_new(nodes, field_of(item, "node"));
+	return OBJECT({"type", json_string("map")}, {"routes_among", nodes});
+}
+
+void
+matrix_add_map(json_t *matrix, const json_t *reply)
+{
+	static const char *const kept[] = {"version", "switches", "links", "ports", "routes"};
+	struct fabric_map *map;
+	struct error err;
+	json_t *saved;
+
+	/* A map that cannot be read back must not cost the matrix its verdict. */
+	if (json_array_size(json_object_get(reply, "switches")) == 0 ||
+	    map_restore(reply, &map, &err) < 0)
+		return;
+	map_unref(map);
+	saved = json_object();
+	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+		json_object_set_new(saved, kept[i], field_of(reply, kept[i]));
+	json_object_set_new(matrix, "map", saved);
 }
 
 void

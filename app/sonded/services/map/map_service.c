@@ -2,9 +2,11 @@
 #include "sonded/services/map/map_service.h"
 
 #include "base/log.h"
+#include "base/phrase.h"
 #include "fabric/fabric_file.h"
 #include "fabric/map_cache.h"
 #include "fabric/map_reply.h"
+#include "fabric/map_routes.h"
 #include "sonded/control/loop_worker.h"
 
 #define TIMEOUT_PRESET_MS 20000
@@ -50,12 +52,15 @@ map_service_map(struct map_service *service, const struct snapshot *snapshot, bo
 }
 
 static json_t *
-map_fleet(void *state, const struct snapshot *snapshot, UNUSED const json_t *request)
+map_fleet(void *state, const struct snapshot *snapshot, const json_t *request)
 {
 	struct map_sources sources = sources_of(state, snapshot);
 	struct fabric_map *map = map_of_sources(&sources);
+	const json_t *nodes = json_object_get(request, "routes_among");
 	json_t *reply = map_reply(map);
 
+	if (json_is_array(nodes))
+		json_object_set_new(reply, "routes", map_list_routes(map, nodes));
 	snapshot_describe(snapshot, reply);
 	map_unref(map);
 	map_sources_free(&sources);
@@ -79,11 +84,13 @@ static const struct fleet_question map_question = {"map", PART(STATUS_ROUTES), f
 
 struct map_request {
 	int64_t timeout_ms;
+	json_t *routes_among;
 };
 
 static const struct field request_fields[] = {
 	{FIELD_OF("timeout_ms", INTEGER, struct map_request, timeout_ms), .least = 1,
 	 .most = TIMEOUT_MAX_MS},
+	{FIELD_OF("routes_among", JSON, struct map_request, routes_among)},
 	{0},
 };
 
@@ -96,7 +103,11 @@ answer_map(void *state, struct query *query)
 
 	if (fields_read(query->request, request_fields, &asked, &err) < 0)
 		return reply_bad_request(&err);
-	return inquire(service->inquiries, query, &map_question, json_object(),
+	if (asked.routes_among != NULL && !json_is_array(asked.routes_among))
+		return reply_error("bad_request",
+				   "\"routes_among\" must be an array of nodes' names");
+	return inquire(service->inquiries, query, &map_question,
+		       OBJECT({"routes_among", json_deep_copy(asked.routes_among)}),
 		       asked.timeout_ms * NS_PER_MS);
 }
 

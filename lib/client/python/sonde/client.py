@@ -146,9 +146,9 @@ class Client:
         return self.query("diagnose", nodes=nodes, threshold_ns=_nanoseconds(threshold),
                           max_loss=max_loss, timeout_ms=_milliseconds(timeout))
 
-    def map(self, *, timeout: float = 20) -> Reply:
+    def map(self, *, routes_among: Optional[Sequence[str]] = None, timeout: float = 20) -> Reply:
         """The fabric. The reply has `switches`, `links`, `ports`, `groups`, `coverage` and `miswired`."""
-        return self.query("map", timeout_ms=_milliseconds(timeout))
+        return self.query("map", routes_among=routes_among, timeout_ms=_milliseconds(timeout))
 
     def check(self, nodes: Union[str, Sequence[str], None] = None, watch: float = 1) -> Reply:
         """Compares the hosts' NICs. The reply has `healthy`, `hosts` and `findings`."""
