@@ -27,11 +27,11 @@ static int
 map_trace(const struct alignment *alignment, struct trace *trace, struct error *err)
 {
 	const struct node_history *node = clock_history_node(&alignment->history, trace->node);
-	const struct map_coverage *coverage = &trace->coverage;
+	const struct time_coverage *coverage = &trace->coverage;
 	const char *remedy = "get its whole span with `sonde journal`";
 
 	trace->coverage =
-		(struct map_coverage){.outside = true, .uncertainty_ns = UNCERTAINTY_UNKNOWN};
+		(struct time_coverage){.outside = true, .uncertainty_ns = UNCERTAINTY_UNKNOWN};
 	if (!node) {
 		struct node_names known = clock_history_names(&alignment->history);
 

@@ -151,7 +151,7 @@ map_by_line(const struct boot_span *boot, const struct line *line, int64_t line_
 	size_t end = MIN(breakpoint_search(boot->breakpoints, boot->count, AXIS_LOCAL, to_ns) + 2,
 			 boot->count);
 	struct node_history straight = {0};
-	struct map_coverage coverage;
+	struct time_coverage coverage;
 
 	first -= MIN(first, 2);
 	if (end <= first)

@@ -95,7 +95,7 @@ add_run(struct time_map *map, const struct run *run, int64_t first_ns, int64_t l
 }
 
 static void
-note_gap(struct map_coverage *coverage, int64_t from_ns, int64_t to_ns)
+note_gap(struct time_coverage *coverage, int64_t from_ns, int64_t to_ns)
 {
 	if (coverage->across_gap)
 		return;
@@ -104,13 +104,13 @@ note_gap(struct map_coverage *coverage, int64_t from_ns, int64_t to_ns)
 	coverage->gap_to_ns = to_ns;
 }
 
-static struct map_coverage
+static struct time_coverage
 coverage_of(const struct node_history *node, const struct time_map *map, int64_t first_ns,
 	    int64_t last_ns)
 {
 	const struct breakpoint *breakpoints = map->breakpoints;
 	const struct breakpoint *end = node->breakpoints + node->breakpoint_count;
-	struct map_coverage coverage = {
+	struct time_coverage coverage = {
 		.outside = first_ns < wall_of(breakpoints) ||
 			   last_ns > wall_of(&breakpoints[map->count - 1]),
 		.uncertainty_ns = map->count == 1 ? breakpoints->uncertainty_ns : 0,
@@ -154,7 +154,7 @@ coverage_of(const struct node_history *node, const struct time_map *map, int64_t
 
 void
 time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t last_wall_ns,
-	       struct time_map *map, struct map_coverage *coverage)
+	       struct time_map *map, struct time_coverage *coverage)
 {
 	const struct breakpoint *nearest = node->breakpoints;
 	int64_t highest_ns = INT64_MIN;

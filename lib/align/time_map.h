@@ -18,7 +18,7 @@ struct time_map {
 };
 
 /* How well a map serves its span. */
-struct map_coverage {
+struct time_coverage {
 	bool outside, across_gap;
 	int64_t gap_from_ns, gap_to_ns; /* of the first gap, on the wall clock */
 	int64_t uncertainty_ns;         /* the worst, leaving out steps */
@@ -26,7 +26,7 @@ struct map_coverage {
 
 /* The node must have breakpoints. */
 void time_map_build(const struct node_history *node, int64_t first_wall_ns, int64_t last_wall_ns,
-		    struct time_map *map, struct map_coverage *coverage);
+		    struct time_map *map, struct time_coverage *coverage);
 void time_map_clear(struct time_map *map);
 
 /* Returns cluster time. Sets *way to that of the reading's segment, if that is a worse one. */

@@ -38,7 +38,7 @@ struct trace {
 	char node[HOST_NAME_SIZE]; /* empty if unknown */
 	const char *node_source;
 	struct time_map map;
-	struct map_coverage coverage;
+	struct time_coverage coverage;
 	bool by_line;                    /* the map follows PyTorch's line, not the wall clock */
 	int64_t stamping_uncertainty_ns; /* included in that of `coverage` */
 

@@ -100,7 +100,7 @@ require_rising_map(const struct node_history *node, int64_t a_ns, int64_t b_ns)
 	int64_t first_ns = time_kept_in_range(MIN(a_ns, b_ns));
 	int64_t last_ns = time_kept_in_range(MAX(a_ns, b_ns));
 	int64_t before_ns = INT64_MIN;
-	struct map_coverage coverage;
+	struct time_coverage coverage;
 	struct time_map map;
 
 	time_map_build(node, first_ns, last_ns, &map, &coverage);

@@ -22,7 +22,7 @@ def wait_new_window(daemon):
 def test_a_late_killed_or_stalled_peer_is_picked_up(fleet):
     a, b = fleet.on_loopback(2, *QUICK, start=False)
     a.start().wait_state()
-    b.start()
+    b.start().wait_state()
     first = wait_new_window(a)
     b.kill()
     a.wait_records("edge", status="no_samples")
