@@ -30,12 +30,13 @@ struct map_settings {
 #define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct map_settings, field)
 
 static const struct field options[] = {
-	{FIELD("format", CHOICE, format), "table|slurm|dot|labels",
+	{FIELD("format", CHOICE, format), NULL,
 	 "for people, Slurm's topology.conf, Graphviz or Kubernetes", "table",
 	 .choices = format_names},
 	{FIELD("fabric", TEXT, fabric), "FILE",
 	 "switches' names and addresses, a saved map, or ibnetdiscover's output"},
-	{FIELD("expect", TEXT, expect), "FILE", "fail if a port is not where this file has it"},
+	{FIELD("expect", TEXT, expect), "FILE",
+	 "fail if a port has moved, or anything in this file is missing"},
 	{TABLE_OF(ask_options, struct map_settings, ask)},
 	{0},
 };
@@ -183,8 +184,9 @@ show(const struct map_settings *settings, json_t *reply)
 	static void (*const views[])(FILE *, const json_t *) = {map_print, map_print_slurm,
 								map_print_dot, map_print_labels};
 	const json_t *miswired = json_object_get(reply, "miswired");
+	const json_t *missing = json_object_get(reply, "missing");
 	bool is_export = settings->format != FORMAT_TABLE && !reply_is_error(reply);
-	bool as_expected = json_array_size(miswired) == 0;
+	bool as_expected = json_array_size(miswired) + json_array_size(missing) == 0;
 
 	if (is_export && json_array_size(json_object_get(reply, "groups")) == 0) {
 		log_error("no port has a place yet; sonde map without --format says why");
@@ -193,6 +195,7 @@ show(const struct map_settings *settings, json_t *reply)
 	}
 	if (is_export) {
 		warn_of(miswired);
+		warn_of(missing);
 		warn_of(json_object_get(reply, "gaps"));
 		warn_of(json_object_get(reply, "notes"));
 	}

@@ -49,6 +49,7 @@ struct fabric_file {
 	struct file_port *ports;
 	size_t switch_count, address_count, link_count, port_count;
 	bool from_infiniband; /* ports are matched by GUID alone: descriptions are often wrong */
+	bool is_list;
 
 	/* The file's own. */
 	struct byte_map by_name, by_prefix, by_port, by_short_port, by_guid;
@@ -80,4 +81,8 @@ void fabric_file_unref(struct fabric_file *file);
 uint32_t fabric_file_owner(const struct fabric_file *file, const struct ip_address *address);
 uint32_t fabric_file_named(const struct fabric_file *file, const char *name);
 uint32_t fabric_file_leaf(const struct fabric_file *file, const char *node, const char *port,
+			  uint64_t guid);
+
+/* The index of the port's entry, or UINT32_MAX. */
+uint32_t fabric_file_port(const struct fabric_file *file, const char *node, const char *port,
 			  uint64_t guid);

@@ -183,7 +183,7 @@ find_port(const struct fabric_file *file, const char *node, const char *port, ui
 
 /* An operator may write eth1 for udp:eth1, and mlx5_0 for verbs:mlx5_0:1. */
 uint32_t
-fabric_file_leaf(const struct fabric_file *file, const char *node, const char *port, uint64_t guid)
+fabric_file_port(const struct fabric_file *file, const char *node, const char *port, uint64_t guid)
 {
 	uint32_t found = find_port(file, node, port, guid);
 	const char *colon = strchr(port, ':');
@@ -198,6 +198,14 @@ fabric_file_leaf(const struct fabric_file *file, const char *node, const char *p
 			found = find_port(file, node, device, 0);
 		}
 	}
+	return found;
+}
+
+uint32_t
+fabric_file_leaf(const struct fabric_file *file, const char *node, const char *port, uint64_t guid)
+{
+	uint32_t found = fabric_file_port(file, node, port, guid);
+
 	return found != UINT32_MAX ? file->ports[found].leaf : UINT32_MAX;
 }
 

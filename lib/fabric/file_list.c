@@ -105,5 +105,6 @@ read_line(char *line, void *context, struct error *err)
 int
 file_read_list(struct fabric_file *file, struct input *input, struct error *err)
 {
+	file->is_list = true;
 	return file_read_lines(input, read_line, file, err);
 }

@@ -23,6 +23,8 @@ clear_map(void *context)
 	g_free(map->hops);
 	g_free(map->addresses);
 	g_free(map->miswirings);
+	g_free(map->mistakes.all);
+	g_free(map->missing.all);
 	g_free(map->switch_addresses);
 	byte_map_clear(&map->port_numbers, NULL);
 	g_string_chunk_free(map->texts);

@@ -95,6 +95,12 @@ struct miswiring {
 	const char *evidence;
 };
 
+/* Sentences for the operator. */
+struct map_remarks {
+	const char **all;
+	size_t count;
+};
+
 struct fabric_map {
 	struct map_switch *switches; /* by tier, then by name */
 	struct map_link *links;
@@ -107,6 +113,8 @@ struct fabric_map {
 	size_t switch_count, link_count, port_count, pair_count, route_count, hop_count;
 	size_t address_count, miswiring_count, host_count;
 	struct map_coverage coverage;
+	struct map_remarks mistakes; /* in the known file */
+	struct map_remarks missing;  /* of the expected file, unless that is the known one */
 
 	/* The map's own. */
 	struct ip_address *switch_addresses;

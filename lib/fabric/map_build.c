@@ -361,12 +361,17 @@ finish(struct map_builder *draft, const struct fabric_file *known,
 		draft_add_file_links(draft, known, false);
 	draft_list_switches(draft);
 	draft_check_wiring(draft, expected);
+	if (known != NULL)
+		draft_find_mistakes(draft, known);
+	if (expected != NULL && expected != known)
+		draft_find_missing(draft, expected);
 
 	g_free(draft->addresses);
 	g_free(draft->ports);
 	g_free(draft->switches);
 	g_free(draft->destinations);
 	g_free(draft->of_file);
+	g_free(draft->refused);
 	tally_free(&draft->index.prefixes);
 	tally_free(&draft->index.block_numbers);
 	g_free(draft->index.blocks);

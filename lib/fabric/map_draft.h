@@ -50,7 +50,9 @@ struct map_builder {
 	size_t address_count, port_count, switch_count, destination_count, chassis_count;
 	struct address_index index;
 	struct byte_map host_numbers, chassis_numbers;
-	uint32_t *of_file; /* the switch for each of the known file's, or MAP_NONE */
+	uint32_t *of_file;    /* the switch for each of the known file's, or MAP_NONE */
+	bool *refused;        /* likewise: its name would join switches that are apart */
+	bool from_infiniband; /* loaded from ibnetdiscover's output */
 };
 
 /* A text that lives as long as the map. */
@@ -93,6 +95,10 @@ draft_is_at_depth(const struct map_builder *draft, uint32_t address, unsigned in
 /* For each switch, the same one in the file, or MAP_NONE; g_free() them. */
 uint32_t *draft_match_switches(const struct map_builder *draft, const struct fabric_file *file);
 
+/* For each of the file's switches, whether its `matches` cannot be one switch; g_free() them. */
+bool *draft_refuse_names(struct map_builder *draft, const struct fabric_file *file,
+			 const uint32_t *matches);
+
 /* In place of the routes and of the steps that need them. */
 void draft_load_file(struct map_builder *draft, const struct fabric_file *file);
 
@@ -105,3 +111,5 @@ void draft_add_file_links(struct map_builder *draft, const struct fabric_file *f
 			  bool with_flows);
 void draft_list_switches(struct map_builder *draft);
 void draft_check_wiring(struct map_builder *draft, const struct fabric_file *expected);
+void draft_find_mistakes(struct map_builder *draft, const struct fabric_file *known);
+void draft_find_missing(struct map_builder *draft, const struct fabric_file *expected);

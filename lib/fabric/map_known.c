@@ -145,8 +145,10 @@ draft_apply_file(struct map_builder *draft, const struct fabric_file *file)
 	g_autofree uint32_t *matches = draft_match_switches(draft, file);
 
 	draft->of_file = indexes_create(file->switch_count);
+	draft->refused = draft_refuse_names(draft, file, matches);
 	for (size_t i = 0; i < draft->switch_count; i++) {
-		if (matches[i] == MAP_NONE || draft->switches[i].merged_into != i)
+		if (matches[i] == MAP_NONE || draft->refused[matches[i]] ||
+		    draft->switches[i].merged_into != i)
 			continue;
 
 		const struct file_switch *listed = &file->switches[matches[i]];
@@ -228,6 +230,7 @@ draft_load_file(struct map_builder *draft, const struct fabric_file *file)
 {
 	struct fabric_map *map = draft->map;
 
+	draft->from_infiniband = file->from_infiniband;
 	draft->of_file = indexes_create(file->switch_count);
 	for (size_t i = 0; i < file->switch_count; i++) {
 		switch_from_file(draft, file, i);

@@ -159,10 +159,20 @@ note(json_t *notes, size_t count, const char *things, const char *text)
 }
 
 static json_t *
+list_remarks(const struct map_remarks *remarks)
+{
+	json_t *all = json_array();
+
+	for (size_t i = 0; i < remarks->count; i++)
+		json_array_append_new(all, text_or_null(remarks->all[i]));
+	return all;
+}
+
+static json_t *
 list_gaps(const struct fabric_map *map)
 {
 	size_t unplaced[TRACING_UNAVAILABLE + 1] = {0}, unjoined = 0;
-	json_t *gaps = json_array();
+	json_t *gaps = list_remarks(&map->mistakes);
 
 	for (size_t i = 0; i < map->port_count; i++)
 		unplaced[map->ports[i].tracing] += map->ports[i].leaf == MAP_NONE;
@@ -185,13 +195,13 @@ map_reply(const struct fabric_map *map)
 {
 	json_t *reply = reply_success();
 
-	json_object_update_new(reply,
-			       OBJECT({"version", json_integer(SAVED_MAP_VERSION)},
-				      {"switches", list_switches(map)}, {"links", list_links(map)},
-				      {"ports", list_ports(map)}, {"groups", host_groups(map)},
-				      {"coverage", describe_coverage(map)},
-				      {"miswired", list_miswirings(map)}, {"gaps", list_gaps(map)},
-				      {"notes", json_array()}));
+	json_object_update_new(
+		reply, OBJECT({"version", json_integer(SAVED_MAP_VERSION)},
+			      {"switches", list_switches(map)}, {"links", list_links(map)},
+			      {"ports", list_ports(map)}, {"groups", host_groups(map)},
+			      {"coverage", describe_coverage(map)},
+			      {"miswired", list_miswirings(map)}, {"gaps", list_gaps(map)},
+			      {"missing", list_remarks(&map->missing)}, {"notes", json_array()}));
 	return reply;
 }
 

@@ -112,7 +112,7 @@ report_swap(struct fabric_map *map, struct suspect *first, struct suspect *secon
 	const char *evidence = map_text(
 		map, "%s %s is on %s and %s %s on %s; %s the other way round", a->node, a->name,
 		map->switches[a->leaf].name, b->node, b->name, map->switches[b->leaf].name,
-		first->expected_name != NULL ? "the saved map has them"
+		first->expected_name != NULL ? "the file has them"
 					     : "the other hosts' wiring puts them");
 
 	*APPEND(map->miswirings, map->miswiring_count) = (struct miswiring){
@@ -127,7 +127,7 @@ report_stray(struct fabric_map *map, const struct suspect *suspect)
 	const char *evidence =
 		map_text(map, "it is on %s, but %s %s", map->switches[port->leaf].name,
 			 suspect->expected_name != NULL
-				 ? "the saved map has it on"
+				 ? "the file has it on"
 				 : "the hosts that share its other leaves have that rail on",
 			 suspect->expected_name ?: map->switches[suspect->expected].name);
 

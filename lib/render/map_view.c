@@ -133,6 +133,8 @@ map_print(FILE *out, const json_t *reply)
 	json_array_foreach(json_object_get(reply, "miswired"), i, item)
 		line_print(out, "Miswired: %s: %s.", text_of(item, "summary"),
 			   text_of(item, "evidence"));
+	json_array_foreach(json_object_get(reply, "missing"), i, item)
+		line_print(out, "Missing: %s", json_string_value(item) ?: "");
 	json_array_foreach(json_object_get(reply, "gaps"), i, item)
 		line_print(out, "Note: %s", json_string_value(item) ?: "");
 	json_array_foreach(json_object_get(reply, "notes"), i, item)

@@ -90,6 +90,61 @@ def test_expect_compares_two_saved_maps(saved):
     assert "nothing was compared" in sonde("map", before, "--expect", FIXTURE, status=1).stderr
 
 
+def told(*words, status=0):
+    lines = sonde("map", *words, status=status).stdout.splitlines()
+    return [line for line in lines if line.startswith(("Missing:", "Miswired:", "Note:"))]
+
+
+def test_expect_names_entries_that_match_no_port(saved, tmp_path):
+    fabric, listed = made_map(hosts=9, rails=1, hosts_per_leaf=3), tmp_path / "list"
+    listed.write_text("a n[0-2]:eth1\nb n[3-5]:eht1\nc n[06-08]:eth1\n")
+    assert told(saved(fabric), "--expect", listed, status=1) == [
+        "Missing: ports of the file that match no port on the map: n[3-5]:eht1; n[06-08]:eth1"]
+    listed.write_text("a n[0-3]:eth1\nb n[4-5]:eth1\n")
+    assert "but the file has it on a." in told(saved(fabric), "--expect", listed, status=1)[0]
+    listed.write_text("a n[0-2]:eth1\n")
+    assert told(saved(fabric), "--expect", listed) == []
+    port_of(fabric, "n1", "udp:eth1")["switch"] = None
+    assert told(saved(fabric), "--expect", listed, status=1)[0].endswith("not known now: n1:eth1")
+    assert sonde("map", "--help").stdout.count("table|slurm|dot|labels") == 1
+
+
+def test_expect_names_vanished_switches_and_links(saved):
+    fabric = made_map(hosts=4, rails=1, hosts_per_leaf=2)
+    fewer = saved(fabric, "fewer.json")
+    fabric["switches"].append({"switch": "gone"})
+    fabric["links"] += [{"from": "leaf1-0", "to": "gone"}, {"from": "leaf1-1", "to": "spine1-0"}]
+    assert told(fewer, "--expect", saved(fabric), status=1) == [
+        "Missing: switches of the file that are not on the map: gone",
+        "Missing: directed links of the file that are not on the map (2 of 6): "
+        "leaf1-1 to spine1-0 (1 of 2); leaf1-0 to gone"]
+    assert "gone" in sonde("map", fewer, "--expect", saved(fabric), "--format", "dot", status=1).stderr
+    assert told(saved(fabric), "--expect", fewer) == []
+    assert told(FIXTURE, "--expect", FIXTURE) == []
+
+
+@pytest.mark.parametrize("text, note", [
+    ("x 10.1.0.0/16", "x for leaf1-0; x for leaf1-1; x for spine1-0"),
+    ("x 10.1.0.1 10.1.1.1", "x for leaf1-0; x for leaf1-1"),
+    ("x 10.1.0.1 10.2.2.1", "x for leaf1-0; x for spine2-0"),
+    ("x 10.1.2.1\ny 10.1.2.2", "x (10.1.2.1) and y (10.1.2.2)"),
+    ("x 10.9.0.1 gpu1:eth1", "matches no address and no port"),
+    ("x 10.1.2.1 10.2.2.1", None)])
+def test_mistakes_in_a_list_are_told_and_change_nothing(saved, tmp_path, text, note):
+    fabric, listed = made_map(hosts=4, rails=2, hosts_per_leaf=2), tmp_path / "list"
+    for one in fabric["switches"]:
+        name = one["switch"]
+        one["addresses"] = [f"10.{name[-3]}.{2 if 'spine' in name else name[-1]}.{end}" for end in (1, 2)]
+    listed.write_text(text)
+    plain, named = (json.loads(sonde("map", saved(fabric), "--json", *words).stdout)
+                    for words in ([], ["--fabric", listed]))
+    if note is None:
+        assert named["gaps"] == [] and len(named["switches"]) == 5, "a spine may serve two rails"
+    else:
+        assert note in named["gaps"][0]
+        assert (named["switches"], named["links"]) == (plain["switches"], plain["links"])
+
+
 def test_a_later_ibnetdiscover_shows_swapped_cables(tmp_path):
     later = tmp_path / "later"
     later.write_text(re.sub(r'"H-0+100[01]"\[1\].*', lambda line: {

@@ -119,6 +119,26 @@ Test(fabric_file, addresses_join_what_the_routes_cannot)
 	model_free(&model);
 }
 
+Test(fabric_file, a_list_does_not_join_what_the_routes_show_apart)
+{
+	static const char *const lists[] = {"s 10.64.0.0/16\n", "s 10.64.0.0 10.64.0.2\n"};
+	struct model model = {.hosts = 6, .hosts_per_leaf = 3, .spines = 2};
+
+	model_start(&model);
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		struct fabric_file *file = read_path(scratch_write("list", lists[i]).text);
+		struct fabric_map *map = map_build(model_builder(&model), file, file);
+
+		cr_expect(map->switch_count == 4 && map->link_count == 8);
+		cr_expect_eq(map->coverage.routes_known, map->coverage.routes);
+		cr_assert_eq(map->mistakes.count, 1);
+		cr_expect(strstr(map->mistakes.all[0], "s for spine-10.64.0.2") != NULL);
+		map_unref(map);
+		fabric_file_unref(file);
+	}
+	model_free(&model);
+}
+
 Test(fabric_file, infiniband_ports_are_joined_by_guid_whatever_their_description)
 {
 	struct model model = {
