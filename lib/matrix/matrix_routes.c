@@ -33,6 +33,30 @@ is_traced(const struct evidence *evidence, const struct kept_edge *edge)
 		       NULL;
 }
 
+/* Clears the counts of the edge's flows whose routes have gaps. Returns whether it has any. */
+static bool
+forget_gaps(const struct evidence *evidence, const struct kept_edge *edge)
+{
+	bool any = false;
+
+	for (int way = 0; way < DIRECTIONS; way++) {
+		const struct map_pair *pair =
+			map_find_pair(evidence->map, find_port(evidence, edge->senders[way]),
+				      find_port(evidence, edge->senders[!way]));
+
+		for (unsigned int i = 0; i < edge->figures->path_count; i++) {
+			const struct map_route *route = map_route_of(evidence->map, pair, i);
+			struct flow_figures *flow = &edge->figures->paths[i].flows[way];
+
+			if (route == NULL || route->known || route->hop_count < 2)
+				continue;
+			memset(flow->spans, 0, sizeof(flow->spans));
+			any = true;
+		}
+	}
+	return any;
+}
+
 /* The ports of the leaf at one end of a link. Returns whether it has any. */
 static bool
 mark_leaf(const struct evidence *evidence, const struct fault_details *link, bool *below)
@@ -83,6 +107,7 @@ matrix_leave_out_untraced(struct evidence *evidence, const struct health_limits 
 {
 	size_t count = evidence->edge_count;
 	struct evidence traced = *evidence;
+	bool has_gaps = false;
 
 	if (evidence->map == NULL || evidence->map->pair_count == 0)
 		return 0;
@@ -91,22 +116,33 @@ matrix_leave_out_untraced(struct evidence *evidence, const struct health_limits 
 
 	traced.edges = NULL;
 	traced.edge_count = 0;
-	for (size_t i = 0; i < count; i++)
-		if (is_traced(evidence, &evidence->edges[i]))
-			*APPEND(traced.edges, traced.edge_count) = evidence->edges[i];
-	if (traced.edge_count < count)
+	for (size_t i = 0; i < count; i++) {
+		struct kept_edge edge = evidence->edges[i];
+
+		if (!is_traced(evidence, &edge))
+			continue;
+		edge.figures = g_memdup2(edge.figures, edge_figures_bytes(edge.figures));
+		has_gaps |= forget_gaps(evidence, &edge);
+		*APPEND(traced.edges, traced.edge_count) = edge;
+	}
+	if (traced.edge_count < count || has_gaps)
 		mark_below_faults(&traced, limits, below);
+	for (size_t i = 0; i < traced.edge_count; i++)
+		g_free(traced.edges[i].figures);
 	g_free(traced.edges);
 
 	evidence->edge_count = 0;
 	for (size_t i = 0; i < count; i++) {
 		struct kept_edge edge = evidence->edges[i];
+		bool may_cross = below[edge.senders[FORWARD]] || below[edge.senders[BACKWARD]];
 
-		if ((below[edge.senders[FORWARD]] || below[edge.senders[BACKWARD]]) &&
-		    !is_traced(evidence, &edge))
+		if (may_cross && !is_traced(evidence, &edge)) {
 			g_free(edge.figures);
-		else
-			evidence->edges[evidence->edge_count++] = edge;
+			continue;
+		}
+		if (may_cross)
+			forget_gaps(evidence, &edge);
+		evidence->edges[evidence->edge_count++] = edge;
 	}
 	return count - evidence->edge_count;
 }

@@ -25,7 +25,7 @@ struct world {
 	unsigned int hosts, hosts_per_leaf, spines;
 	bool mapped;
 	enum site site;
-	double loss_ratio;
+	double loss_ratio, gap_ratio;
 
 	struct model model;
 	struct model_route bad; /* from host 0, whose port, leaf, uplink or spine is at fault */
@@ -122,7 +122,11 @@ faults_of(struct world *world, struct seeded *random)
 		OBJECT({"cells", json_array()}, {"threshold_ns", json_integer(50000)});
 	json_auto_t *nodes = json_array();
 
-	world->model = (struct model){world->hosts, 1, world->hosts_per_leaf, world->spines,
+	world->model = (struct model){world->hosts,
+				      1,
+				      world->hosts_per_leaf,
+				      world->spines,
+				      .gap_ratio = world->gap_ratio,
 				      .seed = (uint64_t)seeded_uniform(random, 1, 1e9)};
 	model_start(&world->model);
 	world->bad = model_route(&world->model, 0, world->hosts - 1, 0);
@@ -186,6 +190,12 @@ Test(matrix_blame, a_dead_spine_is_named)
 {
 	cr_expect_geq(count_named((struct world){9, 3, 3, true, SPINE, 1}, "switch"), 16);
 	cr_expect_geq(count_named((struct world){24, 6, 4, true, SPINE, 1}, "switch"), 16);
+}
+
+Test(matrix_blame, routes_with_gaps_do_not_blur_a_fault)
+{
+	cr_expect_geq(count_named((struct world){9, 3, 3, true, SPINE, 1, 0.15}, "switch"), 16);
+	cr_expect_geq(count_named((struct world){9, 3, 3, true, UPLINK, 0.05, 0.15}, "link"), 16);
 }
 
 Test(matrix_blame, no_port_is_blamed_for_the_fabric)
