@@ -27,10 +27,10 @@ bool neighbours_update(struct neighbours *neighbours, const struct plan *plan, b
 void neighbours_free(struct neighbours *neighbours);
 
 /*
- * This node's enum edge_role on a rail, by member number, both as pointers. It lasts until the next
- * update. For an edge, rail_count is the smaller of the two nodes'.
+ * This node's enum edge_role on the rail of this name, by member number, both as pointers. It lasts
+ * until the next update. For an edge, rail_count is the smaller of the two nodes'.
  */
-GHashTable *neighbours_on_rail(struct neighbours *neighbours, const char *rail,
+GHashTable *neighbours_on_rail(struct neighbours *neighbours, const char *name,
 			       uint32_t rail_count);
 
 /* The active member after this one in list order, going round; or MEMBER_NONE. */

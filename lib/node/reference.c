@@ -29,11 +29,10 @@ reference_free(struct node *node)
 }
 
 static void
-add_job_edges(struct node *node, uint32_t src)
+add_job_edges(struct node *node, uint32_t src, struct reporter *reporter)
 {
 	struct reference *reference = &node->reference;
 	struct solver_problem *problem = &reference->job.problem;
-	struct reporter *reporter = reference->reporters[src];
 
 	for (size_t i = 0; i < reporter->edge_count; i++) {
 		const struct reported_edge *edge = &reporter->edges[i];
@@ -99,9 +98,12 @@ start_solve(struct node *node)
 		free_job(reference);
 		return;
 	}
-	for (uint32_t i = 0; i < count; i++)
-		if (reporter_fresh(node, reporter_of(node, i)))
-			add_job_edges(node, i);
+	for (uint32_t i = 0; i < count; i++) {
+		struct reporter *reporter = reporter_of(node, i);
+
+		if (reporter != NULL && reporter_fresh(node, reporter))
+			add_job_edges(node, i, reporter);
+	}
 	reference->solving = true;
 	reference->job_outdated = false;
 	node->actions->solve(node->context, &reference->job);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "report/fabric_drawing.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/hostlist_fold.h"
@@ -396,6 +397,7 @@ draw_plane(struct drawing *drawing, uint32_t root)
 	json_t *rails, *drawn;
 
 	fill_boxes(drawing, &plane);
+	assert(plane.boxes != NULL);
 	rails = add_hosts(drawing, &plane);
 	drawn = OBJECT({"rails", rails}, {"boxes", list_boxes(drawing, &plane)},
 		       {"cables", list_cables(drawing, &plane)},
@@ -421,6 +423,7 @@ fabric_drawing(const struct fabric_map *map, const json_t *faults)
 					    GSIZE_TO_POINTER(i + 1));
 	for (size_t i = 0; i < map->switch_count; i++)
 		add_spot(&drawing, map->switches[i].name, map->switches[i].tier);
+	assert(drawing.spots != NULL);
 	/* Groups come last, since one may lie under any number of leaves. */
 	for (int groups = 0; groups <= 1; groups++)
 		for (size_t i = 0; i < json_array_size(faults); i++)

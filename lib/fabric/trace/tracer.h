@@ -22,7 +22,7 @@ struct tracer *tracer_create(const struct tracer_settings *settings,
 void tracer_destroy(struct tracer *tracer);
 
 /* Numbers count up from 0. A port whose 5-tuples have changed loses its routes. */
-void tracer_set_port(struct tracer *tracer, unsigned int number, const struct trace_port *port);
+void tracer_set_port(struct tracer *tracer, unsigned int number, const struct trace_port *told);
 
 /*
  * Returns the peer, to be used at once, or NULL if the port does not trace. One that is no longer

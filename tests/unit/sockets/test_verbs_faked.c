@@ -617,7 +617,8 @@ Test(verbs, roce_tells_its_flows_and_their_hop_limits)
 
 	fake_verbs.routers = 3;
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-		strcpy(settings.spec.address, ipv6 ? "fd00::1" : "");
+		snprintf(settings.spec.address, sizeof(settings.spec.address), "%s",
+			 ipv6 ? "fd00::1" : "");
 		pair_open(&pair, &settings);
 		await_route(0);
 		cr_assert_eq(pair_trip(&pair, 0).hop_limit, PROBE_HOP_LIMIT - 3);

@@ -27,7 +27,7 @@ flow_hash(const struct model *model, unsigned int port, unsigned int peer, unsig
 unsigned int
 model_spine(const struct model *model, unsigned int port, unsigned int peer, unsigned int path)
 {
-	unsigned int live[MODEL_ROUTERS_MAX], count = 0;
+	unsigned int live[MODEL_ROUTERS_MAX] = {0}, count = 0;
 
 	for (unsigned int spine = 0; spine < model->spines; spine++)
 		if (!(model->drained_spines >> spine & 1))

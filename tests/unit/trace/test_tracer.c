@@ -14,7 +14,7 @@ sent(const struct model *model)
 static double
 run_until_complete(struct model *model, double most_s)
 {
-	for (double passed_s = 1; passed_s <= most_s; passed_s++) {
+	for (int passed_s = 1; passed_s <= most_s; passed_s++) {
 		model_run(model, 1);
 
 		struct model_score score = model_score(model);
