@@ -21,7 +21,9 @@ ENDLESS = ("--cadence", "100ms", "--exchanges", "100")
 
 
 def states(daemon):
-    return [host["state"] for host in daemon.query("fleet")["hosts"]]
+    """From the roster, which a matrix goes by. `fleet` shows a newcomer a moment sooner."""
+    roster = daemon.query("members")
+    return [roster["states"][name] for name in roster["members"]]
 
 
 def ready(daemons):
