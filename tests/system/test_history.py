@@ -70,7 +70,10 @@ def test_a_full_disk_is_a_gap_at_once_and_after_a_crash(fleet, small_disk):
     daemon.start().wait_state()
     since_ns = daemon.query("now")["cluster_ns"]
     assert {gap["cause"] for gap in daemon.query("journal")["gaps"]} == {"not_written"}
-    assert daemon.query("journal", since_ns=since_ns)["gaps"] == []
+    # The gap's end is dated before the node has time, so it can be some milliseconds ahead.
+    whole_ns = since_ns + S // 4
+    wait_for("a later span", lambda: daemon.query("now")["cluster_ns"] > whole_ns)
+    assert daemon.query("journal", since_ns=whole_ns)["gaps"] == []
 
 
 @pytest.mark.parametrize("ahead_s", [100, -100])
