@@ -11,7 +11,7 @@ SUITE := trixie
 DPDK := auto
 
 .PHONY: all demo install deb test test-sanitized test-races test-vm test-install test-debian
-.PHONY: test-fabric test-oldest test-aarch64 fuzz soak lint bench clean configure-tests
+.PHONY: test-scenarios test-fabric test-oldest test-aarch64 fuzz soak lint bench clean configure-tests
 
 all:
 	@$(NEED) build
@@ -73,6 +73,10 @@ fuzz:
 
 soak: configure-tests
 	SONDE_SOAK_S=$(SOAK_S) $(PYTEST) -s tests/soak
+
+test-scenarios: configure-tests
+	@$(NEED) scenario
+	$(PYTEST) -n 4 tests/scenario
 
 test-fabric: configure-tests
 	$(PYTEST) -s tests/fabric

@@ -45,6 +45,7 @@ sodium = dependency('libsodium')
 systemd = dependency('libsystemd', version: '>= 247')
 threads = dependency('threads')
 zmq = dependency('libzmq', include_type: 'system')
+zstd = dependency('libzstd', version: '>= 1.4')
 
 xdp_option = get_option('xdp').require(dpdk.found(), error_message: 'af_xdp ports need DPDK')
 bpf = dependency('libbpf', version: '>= 0.8', required: xdp_option)

@@ -8,10 +8,14 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #define HEAD_BYTES (16 << 10)
 #define PACKED_BYTES (64 << 10)
 #define GZIP_MAGIC "\x1f\x8b"
+#define ZSTD_MAGIC "\x28\xb5\x2f\xfd"
+/* pzstd starts with a frame that decoders skip. */
+#define ZSTD_SKIPPED_MAGIC "\x50\x2a\x4d\x18"
 
 struct input {
 	const char *path;
@@ -20,7 +24,9 @@ struct input {
 	size_t head_bytes;
 	char head[HEAD_BYTES + 1];
 	size_t mark_bytes;
-	struct gzip *gzip; /* NULL for a plain file */
+	ssize_t (*read)(struct input *input, char *buffer, size_t bytes, struct error *err);
+	struct gzip *gzip;
+	struct zstd *zstd;
 };
 
 struct gzip {
@@ -28,13 +34,20 @@ struct gzip {
 	uint8_t packed[PACKED_BYTES];
 };
 
+struct zstd {
+	ZSTD_DCtx *context;
+	ZSTD_inBuffer in;
+	bool within_frame;
+	char packed[PACKED_BYTES];
+};
+
 static ssize_t
-read_stored(struct input *input, void *buffer, size_t bytes, struct error *err)
+read_stored(struct input *input, char *buffer, size_t bytes, struct error *err)
 {
 	size_t filled = 0;
 
 	while (filled < bytes) {
-		ssize_t got = read(input->fd, (char *)buffer + filled, bytes - filled);
+		ssize_t got = read(input->fd, buffer + filled, bytes - filled);
 
 		if (got < 0)
 			return error_set(err, errno == EISDIR ? EINVAL : errno,
@@ -48,14 +61,14 @@ read_stored(struct input *input, void *buffer, size_t bytes, struct error *err)
 }
 
 static int
-bad_gzip(const struct input *input, const char *flaw, struct error *err)
+bad_data(const struct input *input, const char *flaw, struct error *err)
 {
-	return error_set(err, EINVAL, "%s: the gzip data is %s; copy the file again", input->path,
-			 flaw);
+	return error_set(err, EINVAL, "%s: the %s data is %s; copy the file again", input->path,
+			 input->gzip != NULL ? "gzip" : "zstd", flaw);
 }
 
 static ssize_t
-read_unpacked(struct input *input, char *buffer, size_t bytes, struct error *err)
+read_gzip(struct input *input, char *buffer, size_t bytes, struct error *err)
 {
 	struct inflate_state *state = &input->gzip->state;
 
@@ -71,7 +84,7 @@ read_unpacked(struct input *input, char *buffer, size_t bytes, struct error *err
 
 			state->next_in =
 				memmove(input->gzip->packed, state->next_in, state->avail_in);
-			got = read_stored(input, state->next_in + state->avail_in,
+			got = read_stored(input, (char *)state->next_in + state->avail_in,
 					  PACKED_BYTES - state->avail_in, err);
 			if (got < 0)
 				return got;
@@ -85,12 +98,65 @@ read_unpacked(struct input *input, char *buffer, size_t bytes, struct error *err
 		if (state->block_state == ISAL_BLOCK_FINISH)
 			isal_inflate_reset(state);
 		if (isal_inflate(state) != ISAL_DECOMP_OK)
-			return bad_gzip(input, "damaged", err);
+			return bad_data(input, "damaged", err);
 		if (state->avail_in == packed && state->avail_out == room &&
 		    state->block_state != ISAL_BLOCK_FINISH)
-			return bad_gzip(input, "cut short", err);
+			return bad_data(input, "cut short", err);
 	}
 	return (ssize_t)(bytes - state->avail_out);
+}
+
+static ssize_t
+read_zstd(struct input *input, char *buffer, size_t bytes, struct error *err)
+{
+	struct zstd *zstd = input->zstd;
+	ZSTD_outBuffer out = {buffer, bytes};
+
+	while (out.pos < bytes) {
+		size_t before = out.pos, rc;
+
+		if (zstd->in.pos == zstd->in.size) {
+			ssize_t got = read_stored(input, zstd->packed, PACKED_BYTES, err);
+
+			if (got < 0)
+				return got;
+			zstd->in = (ZSTD_inBuffer){zstd->packed, got};
+		}
+		if (zstd->in.size == 0 && !zstd->within_frame)
+			break;
+		rc = ZSTD_decompressStream(zstd->context, &out, &zstd->in);
+		if (ZSTD_isError(rc))
+			return error_set(err, EINVAL, "%s: cannot unpack the zstd data: %s",
+					 input->path, ZSTD_getErrorName(rc));
+		zstd->within_frame = rc != 0;
+		if (zstd->in.size == 0 && out.pos == before && zstd->within_frame)
+			return bad_data(input, "cut short", err);
+	}
+	return (ssize_t)out.pos;
+}
+
+/* If the head is compressed, replaces it by the start of the text. Returns its length. */
+static ssize_t
+unpack_head(struct input *input, ssize_t bytes, struct error *err)
+{
+	if (g_str_has_prefix(input->head, GZIP_MAGIC)) {
+		input->gzip = g_new(struct gzip, 1);
+		isal_inflate_init(&input->gzip->state);
+		input->gzip->state.crc_flag = ISAL_GZIP;
+		input->gzip->state.next_in = memcpy(input->gzip->packed, input->head, bytes);
+		input->gzip->state.avail_in = bytes;
+		input->read = read_gzip;
+	} else if (g_str_has_prefix(input->head, ZSTD_MAGIC) ||
+		   g_str_has_prefix(input->head, ZSTD_SKIPPED_MAGIC)) {
+		input->zstd = g_new0(struct zstd, 1);
+		input->zstd->context = ZSTD_createDCtx();
+		input->zstd->in =
+			(ZSTD_inBuffer){memcpy(input->zstd->packed, input->head, bytes), bytes};
+		input->read = read_zstd;
+	} else {
+		return bytes;
+	}
+	return input->read(input, input->head, HEAD_BYTES, err);
 }
 
 int
@@ -105,21 +171,15 @@ input_open(const char *path, struct input **opened, struct error *err)
 	input = g_new0(struct input, 1);
 	input->path = path;
 	input->fd = fd;
+	input->read = read_stored;
 
-	/* The head of a gzipped file is replaced by the start of its text. */
 	got = read_stored(input, input->head, HEAD_BYTES, err);
-	if (got >= 2 && memcmp(input->head, GZIP_MAGIC, 2) == 0) {
-		input->gzip = g_new(struct gzip, 1);
-		isal_inflate_init(&input->gzip->state);
-		input->gzip->state.crc_flag = ISAL_GZIP;
-		input->gzip->state.next_in = memcpy(input->gzip->packed, input->head, got);
-		input->gzip->state.avail_in = got;
-		got = read_unpacked(input, input->head, HEAD_BYTES, err);
-	}
+	if (got > 0)
+		got = unpack_head(input, got, err);
 	if (got >= 0 && memchr(input->head, '\0', MIN(got, 16)) != NULL)
-		got = error_set(err, EINVAL,
-				"%s is binary or UTF-16; save it as UTF-8 text, plain or gzipped",
-				path);
+		got = error_set(
+			err, EINVAL,
+			"%s is binary or UTF-16; save it as UTF-8 text, plain, gzip or zstd", path);
 	if (got < 0) {
 		input_close(input);
 		return (int)got;
@@ -139,6 +199,9 @@ input_close(struct input *input)
 	if (input == NULL)
 		return;
 	close(input->fd);
+	if (input->zstd != NULL)
+		ZSTD_freeDCtx(input->zstd->context);
+	g_free(input->zstd);
 	g_free(input->gzip);
 	g_free(input);
 }
@@ -166,9 +229,7 @@ input_read(struct input *input, char *buffer, size_t bytes, struct error *err)
 		memcpy(buffer, input->head + input->offset, known);
 	}
 	if (input->head_bytes == HEAD_BYTES)
-		got = (input->gzip != NULL
-			       ? read_unpacked(input, buffer + known, bytes - known, err)
-			       : read_stored(input, buffer + known, bytes - known, err));
+		got = input->read(input, buffer + known, bytes - known, err);
 	if (got < 0)
 		return got;
 	input->offset += known + got;

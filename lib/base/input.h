@@ -7,7 +7,7 @@
 
 #include "base/errors.h"
 
-/* The text of a file or a pipe, gzipped or not, without a leading byte-order mark. */
+/* The text of a file or a pipe (plain, gzip or zstd), without a leading byte-order mark. */
 struct input;
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

@@ -63,4 +63,4 @@ headers = [
   'wide_vectors.h',
   'worker.h',
 ]
-deps = [glib, isal, jansson, libm, sodium, threads]
+deps = [glib, isal, jansson, libm, sodium, threads, zstd]

@@ -6,7 +6,7 @@
 #include "journal/journal_gap.h"
 
 /* The files that a folder stands for, as an extended pattern. A state folder also holds leases. */
-#define JOURNAL_NAMES "!(leases).jsonl?(.gz)"
+#define JOURNAL_NAMES "!(leases).jsonl?(.gz|.zst)"
 
 #define SAVED_MATRIX_VERSION 1
 
@@ -16,7 +16,7 @@ typedef int journal_visitor(const json_t *record, void *context, struct error *e
 
 /*
  * Calls `visit` for each record of the given types in `paths`. Both lists end with NULL. A path is
- * a file or a pipe, gzipped or not, or a folder, which stands for the JOURNAL_NAMES in and below
+ * a file or a pipe, compressed or not, or a folder, which stands for the JOURNAL_NAMES in and below
  * it. A saved matrix is refused unless "matrix" is among the types, and an edge may lack its
  * paths unless "paths" is.
  *

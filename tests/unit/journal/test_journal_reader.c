@@ -3,6 +3,7 @@
 #include <criterion/redirect.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "journal/journal_reader.h"
@@ -44,14 +45,15 @@ expect_refusal(struct path path, const char *words)
 
 /* Adds a member to the file. */
 static void
-write_gzipped(const char *name, const char *text)
+write_packed(const char *packer, const char *name, const char *text)
 {
-	FILE *gzip;
+	FILE *pipe;
 
+	setenv("PACKER", packer, 1);
 	setenv("PACKED", scratch_path(name).text, 1);
-	gzip = popen("gzip >>\"$PACKED\"", "w"); /* NOLINT(cert-env33-c) */
-	fputs(text, gzip);
-	cr_assert_eq(pclose(gzip), 0);
+	pipe = popen("$PACKER >>\"$PACKED\"", "w"); /* NOLINT(cert-env33-c) */
+	fputs(text, pipe);
+	cr_assert_eq(pclose(pipe), 0);
 }
 
 Test(journal_reader, it_reads_a_file_as_people_save_it)
@@ -66,7 +68,7 @@ Test(journal_reader, a_folder_gives_each_record_once)
 	scratch_write("a/journal.jsonl", WALL(1) ",\"logged_ns\":1}\n");
 	scratch_write("b/clocks.jsonl", WALL(1) ",\"logged_ns\":2,\"kept\":true}\n");
 	scratch_write("b/leases.json", "[");
-	write_gzipped("b/old.jsonl.gz", WALL(2) "}\n");
+	write_packed("gzip", "b/old.jsonl.gz", WALL(2) "}\n");
 	expect_walls("", 2);
 }
 
@@ -84,7 +86,7 @@ Test(journal_reader, what_is_wrong_is_named)
 	expect_refusal(scratch_write("j", WALL(null) "}\n"), "/j:1: \"t_ns\" is missing");
 	expect_refusal(scratch_path("absent"), "cannot open");
 	expect_refusal(scratch_path(""), "holds no *.jsonl");
-	write_gzipped("j.gz", WALL(1) "}\n" WALL(2) "}\n");
+	write_packed("gzip", "j.gz", WALL(1) "}\n" WALL(2) "}\n");
 	cr_assert_eq(truncate(scratch_path("j.gz").text, 40), 0);
 	expect_refusal(scratch_path("j.gz"), "gzip data is cut short");
 }
@@ -93,13 +95,27 @@ Test(journal_reader, gzip_members_join_and_other_endings_are_refused)
 {
 	FILE *file;
 
-	write_gzipped("j", WALL(1) "}\n");
-	write_gzipped("j", "\xef\xbb\xbf" WALL(2) "}\n");
+	write_packed("gzip", "j", WALL(1) "}\n");
+	write_packed("gzip", "j", "\xef\xbb\xbf" WALL(2) "}\n");
 	expect_walls("j", 2);
 	file = fopen(scratch_path("j").text, "a");
 	fputs(WALL(3) "}\n", file);
 	fclose(file);
 	expect_refusal(scratch_path("j"), "gzip data is damaged");
+}
+
+Test(journal_reader, zstd_frames_join_and_a_cut_one_is_refused)
+{
+	struct stat status;
+
+	write_packed("pzstd -q", "j.jsonl.zst", WALL(1) "}\n");
+	write_packed("zstd", "j.jsonl.zst", WALL(2) "}\n");
+	expect_walls("", 2);
+	cr_assert_eq(stat(scratch_path("j.jsonl.zst").text, &status), 0);
+	cr_assert_eq(truncate(scratch_path("j.jsonl.zst").text, status.st_size - 1), 0);
+	expect_refusal(scratch_path(""), "zstd data is cut short");
+	write_packed("gzip", "j.jsonl.zst", WALL(3) "}\n");
+	expect_refusal(scratch_path(""), "cannot unpack the zstd data");
 }
 
 /* Returns whether it was skimmed, and then in agreement with the full parser. */
