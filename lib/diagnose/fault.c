@@ -5,8 +5,8 @@
 
 #include "base/phrase.h"
 
-static const char *const kind_names[] = {"unreachable", "overloaded", "miswired", "slow",
-					 "mtu",         "lossy",      "dead",     "stalled"};
+static const char *const kind_names[] = {"unreachable", "overloaded", "miswired", "slow",   "mtu",
+					 "lossy",       "flapping",   "dead",     "stalled"};
 static const char *const scope_names[] = {"host",   "port", "pair",   "path",
 					  "fabric", "link", "switch", "group"};
 static const char *const direction_names[] = {"", "in", "out", "both"};
@@ -248,7 +248,7 @@ write_overload(GString *out, const struct fault *fault)
 static bool
 is_measured(const struct fault *fault)
 {
-	return fault_is_of_network(fault) && fault->report == NULL;
+	return fault_is_of_network(fault) && fault->report == NULL && fault->kind != FAULT_FLAPPING;
 }
 
 /* The main point of the evidence: what was seen. */

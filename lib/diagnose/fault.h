@@ -17,6 +17,7 @@ enum fault_kind {
 	FAULT_SLOW,
 	FAULT_MTU, /* only large packets are lost */
 	FAULT_LOSSY,
+	FAULT_FLAPPING, /* it may work now, but keeps failing; see health/flap_history.h */
 	FAULT_DEAD,
 	FAULT_STALLED,
 };

@@ -65,6 +65,7 @@ const struct field config_options[] = {
 	 "switches' names and addresses, a saved map, or ibnetdiscover's output"},
 	{TABLE_OF(fit_options, struct config, fit)},
 	{TABLE_OF(health_options, struct config, health)},
+	{TABLE_OF(flap_options, struct config, flaps)},
 	{FIELD("holdover", DURATION, holdover_ns), "D", "how long time outlasts its reference",
 	 "30s", 0, 3600 * NS_PER_S},
 	{FIELD("user", TEXT, user), "USER",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/local_clock.h"
+#include "diagnose/health/flap_history.h"
 #include "diagnose/symptom.h"
 #include "estimate/fit_settings.h"
 #include "fleet/member_source.h"
@@ -41,6 +42,7 @@ struct config {
 	struct fit_settings fit;
 	int64_t holdover_ns;
 	struct health_limits health;
+	struct flap_limits flaps;
 
 	const char *user;
 	uid_t uid; /* from `user`, or else the present ones */

@@ -2,5 +2,6 @@
 sources += files(
   'test_edge_figures.c',
   'test_edge_trend.c',
+  'test_flap_history.c',
   'test_port_health.c',
 )
