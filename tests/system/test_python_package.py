@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The Python package, as pip installs it, against real daemons."""
 
+import asyncio
 import concurrent.futures
 import importlib
 import json
@@ -12,7 +13,7 @@ import time
 import pytest
 
 from lab.daemon import Clock
-from lab.programs import BUILD, ROOT, run
+from lab.programs import BUILD, ROOT, run, wait_for
 from lab.scheduling import A3_HOST
 
 SOURCE = ROOT / "lib/client/python"
@@ -154,3 +155,111 @@ def test_a_profiled_run_can_be_aligned_from_its_own_folder(sonde, fleet, tmp_pat
     step, = (event for event in merged["traceEvents"] if event["name"] == "step")
     cluster_ns = merged["baseTimeNanoseconds"] + round(1000 * step["ts"])
     assert before.earliest_ns <= cluster_ns <= after.latest_ns
+
+
+def test_wait_for_sync_waits_for_a_narrow_interval(sonde, fleet):
+    _, follower = fleet.on_loopback(2, "--window", "250ms")
+    with sonde.Client(follower.dir) as client:
+        now = client.wait_for_sync(within=0.01)
+        assert 2 < now.latest_ns - now.earliest_ns <= 2e7
+        with pytest.raises(sonde.NoTime, match="half-width is .* not 1e-09 s"):
+            client.wait_for_sync(0.1, within=1e-9)
+        with pytest.raises(ValueError, match="positive"):
+            client.wait_for_sync(within=0)
+
+
+def test_a_token_neither_ends_a_matrix_nor_stays_after_a_restart(sonde, daemon):
+    with sonde.Client(daemon.dir) as client:
+        client.wait_for_sync()
+        client.matrix_start(exchanges=90, cadence=0.1, watch=0.01)
+        with client.heavy("expert_ffn"):
+            pass
+        with client.heavy("expert_ffn"):
+            assert client.matrix_status()["state"] == "running"
+            daemon.stop()
+            daemon.start().connect().close()
+            assert len(client.leases()) == 1
+        assert client.leases() == []
+
+
+def test_many_tasks_share_an_async_client(sonde, daemon):
+    inside = []
+
+    async def work(client, number):
+        async with client.heavy("expert_ffn"):
+            inside.append(number)
+            await asyncio.sleep(0.002)
+            assert inside == [number]
+            inside.clear()
+
+    async def main(client):
+        before = len(os.listdir("/proc/self/fd"))
+        async with client:
+            await client.wait_for_sync()
+            await asyncio.gather(*(work(client, number) for number in range(24)))
+            packets = await asyncio.gather(*(client.work_packet("x", packet_id=n) for n in range(500)))
+            assert [packet["packet_id"] for packet in packets] == list(range(500))
+            assert len(os.listdir("/proc/self/fd")) <= before + 64
+            with pytest.raises(sonde.QueryError):
+                await client.query("now", padding="x" * 1_000_000)
+            with pytest.raises(sonde.NoToken):
+                async with client.heavy("expert_ffn"), client.heavy("expert_ffn", wait=0.01):
+                    pass
+            assert await client.leases() == []
+        assert len(os.listdir("/proc/self/fd")) == before
+
+    client = sonde.AsyncClient(daemon.dir)
+    asyncio.run(main(client))
+    asyncio.run(main(client))
+
+
+def test_a_task_that_is_cancelled_at_any_step_holds_no_token(sonde, daemon):
+    async def use(client):
+        async with client.heavy("expert_ffn"):
+            await asyncio.sleep(0)
+
+    async def is_cancelled_after(client, steps):
+        async with client.heavy("expert_ffn", wait=10):
+            task = asyncio.create_task(use(client))
+            if steps == 0:
+                await asyncio.sleep(0.01)
+                task.cancel()
+        for _ in range(steps):
+            daemon.query("leases")  # so that the task's reply has come by its next step
+            await asyncio.sleep(0)
+        cancelled = steps == 0 or task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled() == cancelled
+        wait_for("no token", lambda: daemon.query("leases")["leases"] == [])
+        return cancelled
+
+    async def main():
+        async with sonde.AsyncClient(daemon.dir) as client:
+            steps = 0
+            while await is_cancelled_after(client, steps):
+                steps += 1
+            assert steps > 2
+
+    asyncio.run(main())
+
+
+def test_an_async_subscription_outlives_a_timeout_and_ends_when_closed(sonde, daemon):
+    async def collect(news):
+        return [item async for item in news]
+
+    async def main():
+        async with sonde.AsyncClient(daemon.dir) as client:
+            async with await client.subscribe("lease") as news:
+                with pytest.raises(asyncio.TimeoutError):
+                    await asyncio.wait_for(news.__anext__(), 0.01)
+                allocation = await client.allocate(1)
+                assert (await news.__anext__())["lease"] == allocation.lease
+                reader = asyncio.create_task(collect(news))
+                await asyncio.sleep(0)
+            assert await asyncio.wait_for(reader, 10) == []
+            news = await client.subscribe_fleet("member")
+            daemon.stop()
+            with pytest.raises(sonde.Unreachable):
+                await collect(news)
+
+    asyncio.run(main())
