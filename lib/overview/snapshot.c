@@ -70,6 +70,7 @@ snapshot_free(struct snapshot *snapshot)
 	for (size_t i = 0; i < snapshot->count; i++)
 		release_parts(&snapshot->hosts[i]);
 	g_free(snapshot->hosts);
+	json_decref(snapshot->open_faults);
 	g_clear_pointer(&snapshot->texts, g_string_chunk_free);
 	*snapshot = (struct snapshot){snapshot->parts};
 }

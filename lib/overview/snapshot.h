@@ -50,6 +50,7 @@ struct snapshot {
 	struct snapshot_host *hosts; /* a vector */
 	size_t count;
 	size_t explained; /* hosts that never joined, for a cause that is known */
+	json_t *open_faults; /* of the standing diagnosis, if this is the reference; or NULL */
 	GStringChunk *texts;
 };
 

@@ -12,6 +12,7 @@
 #include "sonded/services/metrics.h"
 #include "sonded/services/overview/fleet_feed.h"
 #include "sonded/services/overview/fleet_service.h"
+#include "sonded/services/overview/standing.h"
 #include "sonded/services/overview/trouble_service.h"
 #include "sonded/services/query_socket.h"
 #include "sonded/services/quorum_service.h"
@@ -68,7 +69,8 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	inquiries = inquiries_start(services, overview, daemon->remote);
 	if ((rc = map_service_start(services, overview, inquiries, &maps, err)) < 0)
 		return rc;
-	diagnose_service_start(services, node, watch, overview, inquiries, maps);
+	standing_start(services, overview, daemon->remote, maps);
+	diagnose_service_start(services, node, watch, inquiries);
 	fleet_service_start(services, overview, inquiries);
 	trouble_service_start(services, overview);
 	subscriptions = subscriptions_start(services);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/health/diagnose_service.h"
 
-#include "overview/live_diagnosis.h"
-#include "overview/trouble_report.h"
+#include "diagnose/symptom.h"
+#include "sonded/services/overview/standing.h"
 
 #define TIMEOUT_PRESET_MS 20000
 #define TIMEOUT_MAX_MS 60000
@@ -30,38 +30,6 @@ static const struct field request_fields[] = {
 	{TABLE_OF(health_limits_fields, struct diagnose_request, limits)},
 	{0},
 };
-
-/* These two run on the same worker. */
-static json_t *
-diagnose_fleet(void *maps, const struct snapshot *snapshot, const json_t *request)
-{
-	struct health_limits limits = {.max_loss = MAX_LOSS_DEFAULT};
-	struct error err;
-
-	if (fields_read(request, health_limits_fields, &limits, &err) < 0)
-		return reply_bad_request(&err);
-
-	struct fabric_map *map =
-		map_service_map(maps, snapshot, json_object_get(request, "nodes") == NULL);
-	json_t *reply = live_diagnosis(snapshot, &limits, map);
-
-	map_unref(map);
-	return reply;
-}
-
-static json_t *
-report_troubles(void *state, const struct snapshot *snapshot, const json_t *request)
-{
-	json_auto_t *diagnosis = diagnose_fleet(state, snapshot, request);
-
-	return reply_is_error(diagnosis) ? json_incref(diagnosis)
-					 : trouble_report(snapshot, diagnosis);
-}
-
-static const struct fleet_question diagnosis_question = {"diagnose", DIAGNOSIS_PARTS, true,
-							 diagnose_fleet};
-static const struct fleet_question troubles_question = {
-	"troubles", DIAGNOSIS_PARTS | PART(STATUS_HOST), true, report_troubles};
 
 /* The limits are this node's, whoever does the work. */
 static json_t *
@@ -94,8 +62,7 @@ report_status(void *state, int64_t now_ns)
 
 void
 diagnose_service_start(struct services *services, struct node *node, const struct port_watch *watch,
-		       struct overview *overview, struct inquiries *inquiries,
-		       struct map_service *maps)
+		       struct inquiries *inquiries)
 {
 	static const struct query_type types[] = {
 		{"diagnose", request_fields, false, answer_diagnose}, {0}};
@@ -103,7 +70,5 @@ diagnose_service_start(struct services *services, struct node *node, const struc
 
 	*service = (struct diagnose_service){services->setup, node, watch, inquiries, INT64_MIN};
 	services_add(services, &(struct service){service, g_free, report_status});
-	overview_register(overview, &diagnosis_question, maps);
-	overview_register(overview, &troubles_question, maps);
 	query_register(&services->queries, types, service, NULL);
 }

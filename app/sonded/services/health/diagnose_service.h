@@ -2,9 +2,8 @@
 #pragma once
 
 #include "sonded/services/health/port_watch.h"
-#include "sonded/services/map/map_service.h"
+#include "sonded/services/overview/inquiry.h"
 
-/* The query `diagnose`, this node's evidence for it, and the same diagnosis for subscribers. */
+/* The query `diagnose`, and this node's evidence for it. */
 void diagnose_service_start(struct services *services, struct node *node,
-			    const struct port_watch *watch, struct overview *overview,
-			    struct inquiries *inquiries, struct map_service *maps);
+			    const struct port_watch *watch, struct inquiries *inquiries);

@@ -4,5 +4,6 @@ sonded_sources += files(
   'fleet_service.c',
   'inquiry.c',
   'overview.c',
+  'standing.c',
   'trouble_service.c',
 )

@@ -42,6 +42,7 @@ struct overview {
 	size_t registration_count;
 	struct lane lanes[2]; /* by `at_reference` */
 	bool is_draining;
+	json_t *open_faults;
 };
 
 #define FIELD(member, kind)                                                                        \
@@ -90,6 +91,19 @@ bool
 overview_is_reference(const struct overview *overview)
 {
 	return node_reference(overview->node) == overview->setup->plan.self;
+}
+
+json_t *
+overview_open_faults(const struct overview *overview)
+{
+	return overview_is_reference(overview) ? overview->open_faults : NULL;
+}
+
+void
+overview_set_open_faults(struct overview *overview, json_t *faults)
+{
+	json_decref(overview->open_faults);
+	overview->open_faults = faults;
 }
 
 /*
@@ -189,6 +203,7 @@ start(struct job *job)
 	if (!job->has_snapshot)
 		add_held(overview, &job->snapshot, json_object_get(job->request, "nodes"), 0,
 			 SIZE_MAX);
+	job->snapshot.open_faults = json_incref(overview_open_faults(overview));
 	job->snapshot.now_ns = local_now(overview->setup);
 	lane->is_working = worker_submit(lane->worker.worker, &(struct task){work, on_worked, job});
 	return lane->is_working ? NULL : reply_error("busy", "the worker takes no task");
@@ -330,6 +345,7 @@ stop(void *state)
 		if (overview->registrations[i].question->free_state != NULL)
 			overview->registrations[i].question->free_state(
 				overview->registrations[i].state);
+	json_decref(overview->open_faults);
 	g_free(overview->registrations);
 	g_free(overview);
 }

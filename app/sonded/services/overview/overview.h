@@ -36,6 +36,15 @@ const struct fleet_question *overview_find(const struct overview *overview, cons
 struct snapshot_source overview_source(const struct overview *overview);
 bool overview_is_reference(const struct overview *overview);
 
+/*
+ * The faults of the latest standing diagnosis, as in the reply to `diagnose`. Borrowed, and never
+ * to be changed. NULL unless this node is the reference and has made one.
+ */
+json_t *overview_open_faults(const struct overview *overview);
+
+/* For standing.c. Takes over the array. */
+void overview_set_open_faults(struct overview *overview, json_t *faults);
+
 /* Takes over the reply. */
 typedef void answer_sink(void *context, json_t *reply);
 
