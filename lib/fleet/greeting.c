@@ -135,6 +135,8 @@ const struct field greeting_fields[] = {
 	{HELLO("stalled", INTEGER, stalled_percent)},
 	{HELLO("probe_bytes", INTEGER, probe_bytes), .least = PROBE_BYTES_MIN,
 	 .most = PROBE_BYTES_MAX},
+	{FIELD_OF("load", INTEGER, struct greeting, load_left_ns), .most = LOAD_NOTICE_MAX_NS,
+	 .unset = UNSET_OMITTED},
 	{ARRAY_OF("ports", port_rows, struct greeting, ports, port_count), .required = true},
 	{ARRAY_OF("offers", offer_rows, struct greeting, offers, offer_count), .required = true},
 	{ARRAY_OF("answers", answer_rows, struct greeting, answers, answer_count),

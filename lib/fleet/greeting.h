@@ -18,6 +18,7 @@
 
 #define GREETING_PERIOD_NS INT64_C(1000000000)
 #define BUDGET_CADENCE_MAX_NS INT64_C(10000000000)
+#define LOAD_NOTICE_MAX_NS INT64_C(20000000000)
 #define GREETING_PORTS_MAX 64
 #define GREETING_EDGES_MAX 1024
 #define GREETING_ADDRESS_BYTES 64
@@ -64,6 +65,7 @@ struct greeting {
 	int64_t budget_cadence_ns; /* the fastest at which all edges of its sleeping ports fit */
 	int stalled_percent;       /* of its poll cores' time; 0 unless it is overloaded */
 	unsigned int probe_bytes;  /* the largest that it takes */
+	int64_t load_left_ns;      /* for which a bandwidth test may disturb the fleet's probes */
 	unsigned int port_count, offer_count, answer_count;
 	struct greeting_port ports[GREETING_PORTS_MAX];
 	struct greeting_offer offers[GREETING_EDGES_MAX];

@@ -171,6 +171,7 @@ node_describe(const struct node *node, int64_t now_ns)
 		node_describe_time(node, now_ns), "peers", peers, "edges", edges, "clocks", clocks);
 
 	json_object_set_new(description, "quorum", describe_quorum(node));
+	json_object_set_new(description, "bandwidth_test", json_boolean(node_is_under_load(node)));
 
 	/* Only the reference knows the other members' clocks. */
 	if (reference->leading) {

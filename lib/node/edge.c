@@ -192,12 +192,27 @@ edge_update_cadence(struct node *node, struct edge *edge, const struct greeting_
 	edge->session->cadence_ns = due_ns;
 }
 
+unsigned int
+edge_probe_bytes(const struct node *node, const struct edge *edge)
+{
+	return edge->measurement.probe_bytes
+		       ?: MIN(node->settings.probe_bytes, edge->peer->probe_bytes);
+}
+
+/* A port sends longer probes than the daemon's own in the way that it sends large ones. */
 static unsigned int
-large_bytes(const struct node *node, const struct edge *edge, const struct greeting_port *far)
+probe_bytes_max(const struct node *node, unsigned int port)
+{
+	return MAX(node->settings.probe_bytes, node->ports[port].large_bytes);
+}
+
+static unsigned int
+large_bytes(const struct node *node, const struct edge *edge, const struct greeting_port *far,
+	    unsigned int probe_bytes)
 {
 	unsigned int bytes = MIN(node->ports[edge->port].large_bytes, far->large_bytes);
 
-	return bytes > MIN(node->settings.probe_bytes, edge->peer->probe_bytes) ? bytes : 0;
+	return bytes > probe_bytes ? bytes : 0;
 }
 
 void
@@ -213,9 +228,10 @@ edge_start_probing(struct node *node, struct edge *edge, const struct greeting_p
 		.session = {.key = greeting_session_key(answer),
 			    .gap_ns = node->settings.gap_ns,
 			    .paths = MAX(own->paths, 1),
-			    .probe_bytes = MIN(node->settings.probe_bytes, edge->peer->probe_bytes),
+			    .probe_bytes = edge_probe_bytes(node, edge),
 			    .large_bytes = edge_standing(edge) || edge->measurement.large_probes
-						   ? large_bytes(node, edge, far)
+						   ? large_bytes(node, edge, far,
+								 edge_probe_bytes(node, edge))
 						   : 0,
 			    .large_at_once = edge->measurement.large_probes,
 			    .cadence_ns = cadence_ns(node, edge, far),
@@ -252,8 +268,9 @@ edge_start_reflecting(struct node *node, struct edge *edge, const struct greetin
 		.peer_address = far->address,
 		.session = {.gap_ns = offer->gap_ns,
 			    .paths = MAX(node->ports[edge->port].paths, 1),
-			    .probe_bytes = MIN(offer->probe_bytes, node->settings.probe_bytes),
-			    .large_bytes = large_bytes(node, edge, far)},
+			    .probe_bytes =
+				    MIN(offer->probe_bytes, probe_bytes_max(node, edge->port)),
+			    .large_bytes = large_bytes(node, edge, far, offer->probe_bytes)},
 	};
 
 	edge->peer_nonce = offer->nonce;
@@ -268,7 +285,11 @@ edge_start_reflecting(struct node *node, struct edge *edge, const struct greetin
 void
 node_session_slice(struct node_session *session, const struct slice *slice)
 {
-	edge_tracker_add(session->tracker, slice);
+	g_autofree struct slice *excused = NULL;
+
+	if (node_is_under_load(session->node))
+		load_notice_excuse(excused = g_memdup2(slice, sizeof(*slice)));
+	edge_tracker_add(session->tracker, excused ?: slice);
 }
 
 bool
@@ -314,6 +335,9 @@ node_measure(struct node *node, const struct measurement *measurement, struct er
 	if (member == node->plan->self &&
 	    strcmp(measurement->peer_port, node->ports[measurement->port].name) == 0)
 		return error_set(err, EINVAL, "a port cannot probe itself");
+	if (measurement->probe_bytes > probe_bytes_max(node, measurement->port))
+		return error_set(err, EMSGSIZE, "the port sends probes of at most %u bytes",
+				 probe_bytes_max(node, measurement->port));
 	peer = peer_find_or_add(node, member);
 	edge = edge_add(node, peer, true, measurement->port, measurement->peer_port);
 	/* The connection may have closed while idle. This resets the greetings' backoff. */

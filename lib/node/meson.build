@@ -3,6 +3,7 @@ sources = files(
   'describe.c',
   'edge.c',
   'explain.c',
+  'load_notice.c',
   'membership.c',
   'message.c',
   'node.c',

@@ -108,6 +108,13 @@ void node_show_edges(const struct node *node, struct edge_watch *watch, int64_t 
 void node_set_condition(struct node *node, unsigned int port, struct port_condition condition);
 void node_set_stalled(struct node *node, double stalled_ratio);
 
+/*
+ * A bandwidth test is about to fill a link for this long. Until a little after that, the standing
+ * edges of the whole fleet count only the exchanges that complete, and give no delays.
+ */
+void node_announce_load(struct node *node, int64_t lasts_ns);
+bool node_is_under_load(const struct node *node);
+
 bool node_peer_hung_up(const struct node *node, const char *member);
 
 int node_measure(struct node *node, const struct measurement *measurement, struct error *err);

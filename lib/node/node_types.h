@@ -107,8 +107,9 @@ struct measurement {
 	const char *peer, *peer_port;
 	int64_t cadence_ns;
 	uint64_t exchanges;
-	bool hasty;        /* as in struct session_settings */
-	bool large_probes; /* as large_at_once there; it takes two exchanges for each path */
+	unsigned int probe_bytes; /* 0: as on a standing edge */
+	bool hasty;               /* as in struct session_settings */
+	bool large_probes;        /* as large_at_once there; it takes two exchanges for each path */
 	int64_t deadline_ns;
 	/* Gets every exchange, on the poll core. */
 	void (*on_exchange)(void *context, const struct exchange *exchange);

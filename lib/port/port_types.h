@@ -20,7 +20,7 @@ struct port_settings {
 	struct local_clock clock;
 	double max_wander_ppb_per_s;
 	unsigned int paths;         /* ECMP paths wanted, 1 to PATHS_MAX */
-	unsigned int payload_bytes; /* of the largest stamped datagram that it will send */
+	unsigned int payload_bytes; /* of its usual datagrams */
 	/* Others may be this long, if the link allows. On arrival they may be cut to payload_bytes.
 	 */
 	unsigned int large_bytes;

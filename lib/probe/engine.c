@@ -311,6 +311,13 @@ emit_large(struct engine *engine, struct session *session, struct outbox *outbox
 	return true;
 }
 
+/* Such a session's probes take the room of large ones. */
+static bool
+is_oversize(const struct engine *engine, const struct session *session)
+{
+	return __builtin_expect(session->settings.probe_bytes > engine->probe_bytes, false);
+}
+
 static void
 emit_part(struct engine *engine, struct session *session, enum probe_part part,
 	  struct outbox *outbox)
@@ -321,6 +328,8 @@ emit_part(struct engine *engine, struct session *session, enum probe_part part,
 	uint8_t *payload = engine->payloads + (size_t)outbox->count * engine->probe_bytes;
 	uint64_t cookie = COOKIE_NONE;
 
+	if (is_oversize(engine, session))
+		payload = engine->large_payloads[outbox->large_count++];
 	if (part == PART_THIRD) {
 		triplet->probe.overflowed = overflowed_in_session(engine, session);
 		triplet->awaited = 0;
@@ -400,6 +409,8 @@ serve_session(struct engine *engine, struct session *session, struct outbox *out
 		int64_t third_ns = third_due_ns(session),
 			second_ns = second_due_ns(engine, session);
 
+		if (is_oversize(engine, session) && outbox->large_count == LARGE_PER_BURST)
+			break;
 		if (session->large.owed != 0) {
 			if (!emit_large(engine, session, outbox))
 				break;

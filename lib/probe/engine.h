@@ -35,7 +35,7 @@ uint8_t session_hop_limit(const struct session *session, unsigned int path);
 /* From any thread: what the end that probes wants asked over the control channel, if anything. */
 bool session_take_question(struct session *session, struct question *question);
 
-/* No session's probes may be larger than probe_bytes. */
+/* A session's probes may be larger than probe_bytes, but a burst then holds only two of them. */
 struct engine *engine_create(unsigned int probe_bytes);
 void engine_destroy(struct engine *engine);
 

@@ -61,6 +61,8 @@ const struct field config_options[] = {
 	 PATHS_MAX},
 	{FIELD("trace-rate", INTEGER, trace_rate_per_s), "N",
 	 "the most trace packets a second; 0: trace no routes", "100", 0, 2000},
+	{FIELD("allow-bandwidth", FLAG, allow_bandwidth), NULL,
+	 "take part in bandwidth tests, which fill this host's links"},
 	{FIELD("fabric", TEXT, fabric_file), "FILE",
 	 "switches' names and addresses, a saved map, or ibnetdiscover's output"},
 	{TABLE_OF(fit_options, struct config, fit)},

@@ -38,6 +38,7 @@ struct config {
 	int64_t cadence_ns; /* or OPTION_AUTO */
 	int64_t probe_budget_per_s, gap_ns, probe_bytes, large_probe_bytes, paths;
 	int64_t trace_rate_per_s;
+	bool allow_bandwidth;
 	const char *fabric_file;
 	struct fit_settings fit;
 	int64_t holdover_ns;

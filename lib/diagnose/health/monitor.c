@@ -20,6 +20,7 @@ struct health_monitor {
 	void *context;
 	int64_t judged_ns, shared_ns;
 	double stalled_ratio; /* of the worst poll core that is overloaded; else 0 */
+	bool under_load;
 	struct edge_watch edges;
 	unsigned int port_count, core_count;
 	struct watched_port {
@@ -71,6 +72,12 @@ health_monitor_set_core(struct health_monitor *monitor, unsigned int number,
 	monitor->core_count = MAX(monitor->core_count, number + 1);
 }
 
+void
+health_monitor_set_under_load(struct health_monitor *monitor, bool under_load)
+{
+	monitor->under_load = under_load;
+}
+
 /* Takes over `fields`. */
 static void
 journal(struct health_monitor *monitor, const char *type, json_t *fields)
@@ -92,6 +99,10 @@ judge_core(struct health_monitor *monitor, unsigned int number, int64_t now_ns)
 	bool was_overloaded = meter->overloaded, kept_up = core_meter_keeps_up(meter);
 	struct pace pace = {0};
 
+	if (monitor->under_load) {
+		meter->count = 0;
+		return;
+	}
 	for (unsigned int i = 0; i < monitor->port_count; i++)
 		if (monitor->ports[i].core == number)
 			edge_watch_add_pace(&monitor->edges, monitor->ports[i].facts.name, now_ns,
@@ -150,7 +161,8 @@ judge_ports(struct health_monitor *monitor, int64_t now_ns)
 	for (unsigned int i = 0; i < monitor->port_count; i++) {
 		monitor->actions->set_condition(monitor->context, i, judged[i].verdict.first_hand,
 						judged[i].reach_percent);
-		take_verdict(monitor, &monitor->ports[i], &judged[i].verdict, now_ns);
+		if (!monitor->under_load || judged[i].verdict.first_hand)
+			take_verdict(monitor, &monitor->ports[i], &judged[i].verdict, now_ns);
 	}
 }
 

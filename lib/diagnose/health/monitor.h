@@ -47,6 +47,9 @@ void health_monitor_set_port(struct health_monitor *monitor, unsigned int number
 void health_monitor_set_core(struct health_monitor *monitor, unsigned int number,
 			     const struct watched_core *core);
 
+/* During a bandwidth test, cores and ports keep their state, unless a link goes down. */
+void health_monitor_set_under_load(struct health_monitor *monitor, bool under_load);
+
 /* Four times a second, after the ports and cores have been updated. */
 void health_monitor_tick(struct health_monitor *monitor, int64_t now_ns);
 

@@ -18,6 +18,7 @@ struct port_facts {
 	bool kernel_has_address, drops_own_packets; /* as in struct port_status */
 	struct error trouble;                       /* why it is closed */
 	enum port_state health;
+	unsigned int probe_bytes_max; /* that a matrix may ask of it; 0 if unknown */
 };
 
 extern const struct field port_facts_fields[];

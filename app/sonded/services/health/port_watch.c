@@ -39,6 +39,7 @@ port_watch_facts(const struct port_watch *watch, unsigned int number)
 
 	TEXT_COPY(facts.name, port->spec.name);
 	TEXT_COPY(facts.rail, port->spec.rail);
+	facts.probe_bytes_max = MAX(watch->setup->config.probe_bytes, port->status.large_bytes);
 	if (daemon_port_is_open(port))
 		facts.link = port->status.link_up ? PORT_LINK_UP : PORT_LINK_DOWN;
 	else
@@ -120,6 +121,7 @@ tick(void *state, int64_t now_ns)
 
 	update_ports(watch);
 	cores_review(watch->plane, watch->monitor, now_ns);
+	health_monitor_set_under_load(watch->monitor, node_is_under_load(watch->node));
 	health_monitor_tick(watch->monitor, now_ns);
 }
 

@@ -38,6 +38,12 @@ scheduler_load(const struct scheduler *scheduler)
 	return scheduler->load;
 }
 
+const struct leases *
+scheduler_leases(const struct scheduler *scheduler)
+{
+	return scheduler->allocator.leases;
+}
+
 int
 scheduler_start(struct services *services, struct node *node, const struct dataplane *plane,
 		const struct port_watch *watch, struct subscriptions *subscriptions,

@@ -22,7 +22,8 @@ int
 af_packet_stamps_open(struct dpdk_device *device, struct error *err)
 {
 	struct af_packet *state = device->driver_state;
-	size_t bytes = HEADERS_MAX + device->settings->payload_bytes;
+	size_t bytes =
+		HEADERS_MAX + MAX(device->settings->payload_bytes, device->settings->large_bytes);
 	void *ring = mmap(NULL, mapped_bytes(state), PROT_READ, MAP_SHARED, device->socket_fd, 0);
 	int rc;
 
