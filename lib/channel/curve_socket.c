@@ -158,12 +158,9 @@ curve_admit(void *gatekeeper)
 }
 
 void *
-curve_watch(void *context, void *socket)
+socket_watch(void *context, void *socket, int events)
 {
 	static atomic_uint_fast64_t serial;
-	const int events = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
-			   ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
-			   ZMQ_EVENT_CLOSED;
 	void *watcher = open_socket(context, ZMQ_PAIR);
 	char endpoint[ENDPOINT_SIZE];
 
@@ -171,7 +168,7 @@ curve_watch(void *context, void *socket)
 		return NULL;
 	/* ZeroMQ's I/O thread would block on a full queue of events. */
 	set_number(watcher, ZMQ_RCVHWM, 0);
-	snprintf(endpoint, sizeof(endpoint), "inproc://handshakes-%" PRIuFAST64, serial++);
+	snprintf(endpoint, sizeof(endpoint), "inproc://events-%" PRIuFAST64, serial++);
 	if (zmq_socket_monitor(socket, endpoint, events) == 0 &&
 	    zmq_connect(watcher, endpoint) == 0)
 		return watcher;
@@ -180,17 +177,31 @@ curve_watch(void *context, void *socket)
 	return NULL;
 }
 
+bool
+socket_next_event(void *watcher, struct socket_event *news)
+{
+	if (zmq_recv(watcher, news, sizeof(*news), ZMQ_DONTWAIT) < 0)
+		return false;
+	zmq_recv(watcher, NULL, 0, ZMQ_DONTWAIT); /* the endpoint */
+	return true;
+}
+
+void *
+curve_watch(void *context, void *socket)
+{
+	return socket_watch(context, socket,
+			    ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
+				    ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
+				    ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_CLOSED);
+}
+
 enum handshake
 curve_next_handshake(void *watcher)
 {
-	struct __attribute__((packed)) {
-		uint16_t event;
-		uint32_t value;
-	} news;
+	struct socket_event news;
 
-	if (zmq_recv(watcher, &news, sizeof(news), ZMQ_DONTWAIT) < 0)
+	if (!socket_next_event(watcher, &news))
 		return HANDSHAKE_NONE;
-	zmq_recv(watcher, NULL, 0, ZMQ_DONTWAIT); /* the endpoint */
 	switch (news.event) {
 	case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
 		return HANDSHAKE_PASSED;

@@ -29,6 +29,16 @@ bool curve_admit(void *gatekeeper);
 /* Gives the socket, which may be NULL, a moment after it is closed to send what it has queued. */
 void curve_linger(void *socket);
 
+/* As zmq_socket_monitor(3) lays it out. */
+struct __attribute__((packed)) socket_event {
+	uint16_t event;
+	uint32_t value;
+};
+
+/* A socket that reports these ZMQ_EVENTs of another, or NULL. */
+void *socket_watch(void *context, void *socket, int events);
+bool socket_next_event(void *watcher, struct socket_event *news);
+
 /* A socket that reports the handshakes of another. */
 void *curve_watch(void *context, void *socket);
 

@@ -182,6 +182,21 @@ def test_a_token_neither_ends_a_matrix_nor_stays_after_a_restart(sonde, daemon):
         assert client.leases() == []
 
 
+def test_work_is_delayed_while_somebody_else_holds_the_token(sonde, daemon):
+    def advice(operation, device="auto"):
+        result = daemon.query("work_packet", data={"operation": operation, "device_target": device})["result"]
+        return result["action"], result["delay_ms"], result["waits_for_token"]
+
+    with sonde.Client(daemon.dir) as client:
+        with client.heavy("expert_ffn"), client.heavy("layer_norm"):
+            assert advice("large_matmul") == ("DELAY_LAUNCH", 10, True)
+            assert advice("layer_norm") == advice("large_matmul", "cpu") == ("NONE", 0, False)
+            assert client.work_packet("expert_ffn")["delay_ms"] == 0
+        assert advice("large_matmul") == ("NONE", 0, False)
+        client.query("acquire", operation="expert_ffn")
+        assert advice("large_matmul")[2] and not client.work_packet("expert_ffn")["waits_for_token"]
+
+
 def test_many_tasks_share_an_async_client(sonde, daemon):
     inside = []
 

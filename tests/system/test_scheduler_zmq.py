@@ -113,3 +113,36 @@ def test_beyond_loopback_it_needs_a_key_that_is_not_the_clusters(fleet, network)
             ("c", ["--zmq", "127.0.0.1"], "ADDRESS:PORT")]:
         daemon = fleet.add(name, "--nodes", f"{name}=127.0.0.1", *words, host=host).start()
         assert daemon.process.wait(30) == 2 and complaint in daemon.log()
+
+
+def tokens(daemon):
+    return daemon.query("get_bandwidth_stats")["bandwidth_stats"]["tokens"]
+
+
+@pytest.mark.parametrize("kind", [zmq.REQ, zmq.DEALER])
+def test_waiters_that_have_gone_get_no_token(service, kind):
+    daemon, connect = service()
+    holder, patient = connect()[0], connect()[0]
+    lease = ask(holder, "acquire", operation="expert_ffn")["lease"]
+    # They go before, while and after the daemon reads their requests, and reuse each other's descriptors.
+    for number in range(30):
+        waiter = connect(kind)[0]
+        waiter.send_json({"type": "acquire", "operation": "expert_ffn", "wait_ms": 60000})
+        waiter.poll(number)
+        waiter.close(linger=1000)
+    patient.send_json({"type": "acquire", "operation": "expert_ffn", "wait_ms": 5000})
+    assert not patient.poll(100)
+    ask(holder, "release", lease=lease)
+    assert patient.recv_json()["granted"]
+    assert tokens(daemon) == {"total": 1, "held": 1, "waiting": 0}
+
+
+def test_a_waiter_leaves_the_queue_when_its_connection_closes(service):
+    daemon, connect = service()
+    daemon.query("acquire", operation="expert_ffn", detach=True)
+    waiters = [connect(zmq.DEALER)[0] for _ in range(2)]
+    for waiter in 2 * waiters:
+        waiter.send_json({"type": "acquire", "operation": "expert_ffn", "wait_ms": 60000})
+    wait_for("four waiters", lambda: tokens(daemon)["waiting"] == 4)
+    waiters[0].close()
+    wait_for("two waiters", lambda: tokens(daemon)["waiting"] == 2)

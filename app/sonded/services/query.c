@@ -228,14 +228,20 @@ query_submit_text(struct queries *queries, struct query_client *client, const ch
 }
 
 void
-query_client_close(struct queries *queries, struct query_client *client)
+query_client_gone(struct queries *queries, struct query_client *client)
 {
-	struct query *query;
-
 	for (const struct query_table *table = queries->tables;
 	     table < queries->tables + queries->table_count; table++)
 		if (table->on_close != NULL)
 			table->on_close(table->state, client);
+}
+
+void
+query_client_close(struct queries *queries, struct query_client *client)
+{
+	struct query *query;
+
+	query_client_gone(queries, client);
 	LIST_FOREACH(query, &client->pending, entry)
 		query->client = NULL;
 	LIST_INIT(&client->pending);

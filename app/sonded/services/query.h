@@ -23,7 +23,7 @@ struct query_client {
 	void (*send)(struct query_client *client, json_t *object);
 	uid_t uid;    /* QUERY_NO_UID unless it came by the Unix socket */
 	bool member;  /* it is another daemon, asking for one of its own clients */
-	bool lasting; /* a connection, whose end the services are told of */
+	bool lasting; /* a connection, with which its tokens and its matrix end */
 	bool can_stream;
 	bool streams; /* a service sends to it unasked, so it stays after it has stopped writing */
 	LIST_HEAD(, query) pending;
@@ -77,6 +77,9 @@ void query_finish(struct query *query, json_t *reply);
 void query_submit_text(struct queries *queries, struct query_client *client, const char *text,
 		       size_t bytes);
 void query_submit(struct queries *queries, struct query_client *client, json_t *request);
+
+/* Tells the services that it has gone. Its pending queries are still answered through it. */
+void query_client_gone(struct queries *queries, struct query_client *client);
 
 /* Tells the services, and disowns the pending queries. */
 void query_client_close(struct queries *queries, struct query_client *client);

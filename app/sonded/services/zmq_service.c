@@ -26,7 +26,6 @@
 /* While clients leave this much unread, they get only short replies. */
 #define UNREAD_BYTES_MAX (16 << 20)
 #define SHORT_REPLY_BYTES 1024
-/* ZeroMQ tells that a client has gone only when something is sent to it. */
 #define HEARTBEAT_NS (2 * NS_PER_S)
 #define SUBSCRIBER_STUCK_NS (60 * NS_PER_S)
 
@@ -34,10 +33,11 @@ struct zmq_service {
 	const struct setup *setup;
 	struct queries *queries;
 	atomic_size_t unread_bytes; /* ZeroMQ's own thread subtracts */
-	void *context, *router, *gatekeeper;
+	void *context, *router, *gatekeeper, *watcher;
 	struct gate *gate;
-	sd_event_source *router_source, *gatekeeper_source, *second_look;
-	LIST_HEAD(, requester) requesters;
+	sd_event_source *router_source, *gatekeeper_source, *watcher_source, *second_look;
+	GHashTable *connected; /* the set of ZeroMQ's descriptors for its clients */
+	LIST_HEAD(, requester) requesters, unreached; /* the latter's replies could not be sent */
 };
 
 /* A client, for as long as one request takes, or its subscription lasts. */
@@ -47,10 +47,12 @@ struct requester {
 	LIST_ENTRY(requester) link;
 	size_t frame_count;
 	zmq_msg_t envelope[ENVELOPE_FRAMES_MAX];
+	int fd; /* of its connection */
+	bool gone;
+	json_t *token; /* the lease that a reply would have granted, had it reached the client */
 	/* Of a subscriber: */
 	int64_t sent_ns;  /* 0 until its subscription has been answered */
 	uint64_t dropped; /* since it was last told of that */
-	bool gone;
 };
 
 static void
@@ -59,6 +61,7 @@ dismiss(struct requester *requester)
 	for (size_t i = 0; i < requester->frame_count; i++)
 		zmq_msg_close(&requester->envelope[i]);
 	LIST_REMOVE(requester, link);
+	json_decref(requester->token);
 	g_free(requester);
 }
 
@@ -161,14 +164,74 @@ replace_subscription(const struct requester *fresh)
 }
 
 static void
+answer(struct requester *requester, const json_t *reply)
+{
+	struct zmq_service *service = requester->service;
+
+	if (!requester->gone && send_text(requester, reply_to_text(service, reply))) {
+		dismiss(requester);
+		return;
+	}
+	/* The service that is replying must not be called back, so the rest is done later. */
+	requester->gone = true;
+	if (json_is_true(json_object_get(reply, "granted")))
+		requester->token = json_incref(json_object_get(reply, "lease"));
+	LIST_REMOVE(requester, link);
+	LIST_INSERT_HEAD(&service->unreached, requester, link);
+	sd_event_source_set_enabled(service->second_look, SD_EVENT_ONESHOT);
+}
+
+/* A client may go just as it is granted a token, which nobody would then release. */
+static void
+settle_unreached(struct zmq_service *service)
+{
+	struct requester *requester;
+
+	while ((requester = LIST_FIRST(&service->unreached)) != NULL) {
+		json_auto_t *release = NULL;
+
+		if (requester->token == NULL) {
+			dismiss(requester);
+			continue;
+		}
+		release = OBJECT({"type", json_string("release")},
+				 {"lease", g_steal_pointer(&requester->token)});
+		LIST_REMOVE(requester, link);
+		LIST_INSERT_HEAD(&service->requesters, requester, link);
+		query_submit(service->queries, &requester->client, release);
+	}
+}
+
+static void
+follow_connections(struct zmq_service *service)
+{
+	struct socket_event news;
+
+	while (socket_next_event(service->watcher, &news)) {
+		if (news.event == ZMQ_EVENT_ACCEPTED) {
+			g_hash_table_add(service->connected, GINT_TO_POINTER(news.value));
+			continue;
+		}
+		g_hash_table_remove(service->connected, GINT_TO_POINTER(news.value));
+		for (struct requester *next, *each = LIST_FIRST(&service->requesters); each != NULL;
+		     each = next) {
+			next = LIST_NEXT(each, link);
+			if (each->fd == (int)news.value && !each->gone) {
+				each->gone = true;
+				query_client_gone(service->queries, &each->client);
+			}
+		}
+	}
+}
+
+static void
 send_object(struct query_client *client, json_t *object)
 {
 	struct requester *requester = CONTAINER_OF(client, struct requester, client);
 	const struct zmq_service *service = requester->service;
 
 	if (!client->streams) {
-		send_text(requester, reply_to_text(service, object));
-		dismiss(requester);
+		answer(requester, object);
 	} else if (requester->sent_ns == 0 && !requester->gone) {
 		replace_subscription(requester);
 		requester->gone = !send_text(requester, reply_to_text(service, object));
@@ -210,6 +273,25 @@ can_stream(struct requester *requester, const zmq_msg_t *query)
 		(requester->frame_count == 2 && zmq_msg_size(&requester->envelope[1]) == 0));
 }
 
+static void
+submit(struct requester *requester, zmq_msg_t *query)
+{
+	struct zmq_service *service = requester->service;
+	bool gone;
+
+	/* First, or the end of the descriptor's last connection would be taken for this one's. */
+	follow_connections(service);
+	requester->fd = zmq_msg_get(query, ZMQ_SRCFD);
+	requester->gone = gone =
+		requester->fd >= 0 &&
+		!g_hash_table_contains(service->connected, GINT_TO_POINTER(requester->fd));
+	requester->client.can_stream = can_stream(requester, query);
+	query_submit_text(service->queries, &requester->client, zmq_msg_data(query),
+			  zmq_msg_size(query));
+	if (gone)
+		query_client_gone(service->queries, &requester->client);
+}
+
 /* False if no request was waiting. The last frame is the query, and the rest its envelope. */
 static bool
 serve_request(struct zmq_service *service)
@@ -221,6 +303,7 @@ serve_request(struct zmq_service *service)
 
 	requester->client = (struct query_client){.send = send_object, .uid = QUERY_NO_UID};
 	requester->service = service;
+	requester->fd = -1;
 	LIST_INSERT_HEAD(&service->requesters, requester, link);
 	zmq_msg_init(&frame);
 	while ((length = zmq_msg_recv(&frame, service->router, ZMQ_DONTWAIT)) >= 0 &&
@@ -232,10 +315,8 @@ serve_request(struct zmq_service *service)
 			zmq_msg_move(&requester->envelope[requester->frame_count++], &frame);
 		}
 	}
-	requester->client.can_stream = length >= 0 && can_stream(requester, &frame);
 	if (length >= 0 && answerable)
-		query_submit_text(service->queries, &requester->client, zmq_msg_data(&frame),
-				  length);
+		submit(requester, &frame);
 	else
 		dismiss(requester);
 	zmq_msg_close(&frame);
@@ -253,6 +334,8 @@ serve(UNUSED sd_event_source *source, void *context)
 		;
 	while ((more = serve_request(service)) && clock_ns(CLOCK_MONOTONIC) < end_ns)
 		;
+	follow_connections(service);
+	settle_unreached(service);
 	return sd_event_source_set_enabled(service->second_look,
 					   more ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
 }
@@ -333,16 +416,22 @@ static void
 stop(void *state)
 {
 	struct zmq_service *service = state;
+	struct requester *requester;
 
-	for (struct requester *requester = LIST_FIRST(&service->requesters), *next; requester;
-	     requester = next) {
-		next = LIST_NEXT(requester, link);
+	/* Closing a waiter answers it, and that moves it to the other list. */
+	while ((requester = LIST_FIRST(&service->requesters) ?: LIST_FIRST(&service->unreached)) !=
+	       NULL) {
+		requester->gone = true;
 		query_client_close(service->queries, &requester->client);
 		dismiss(requester);
 	}
+	g_hash_table_unref(service->connected);
+	sd_event_source_disable_unref(service->watcher_source);
 	sd_event_source_disable_unref(service->second_look);
 	sd_event_source_disable_unref(service->router_source);
 	sd_event_source_disable_unref(service->gatekeeper_source);
+	zmq_socket_monitor(service->router, NULL, 0);
+	zmq_close(service->watcher);
 	zmq_close(service->router);
 	zmq_close(service->gatekeeper);
 	zmq_ctx_term(service->context);
@@ -363,7 +452,8 @@ zmq_service_start(struct services *services, struct error *err)
 		return 0;
 	service = g_new(struct zmq_service, 1);
 	*service =
-		(struct zmq_service){services->setup, &services->queries, .context = zmq_ctx_new()};
+		(struct zmq_service){services->setup, &services->queries, .context = zmq_ctx_new(),
+				     .connected = g_hash_table_new(NULL, NULL)};
 	services_add(services, &(struct service){service, stop, tend_subscribers});
 
 	if (service->context != NULL)
@@ -375,6 +465,10 @@ zmq_service_start(struct services *services, struct error *err)
 	    zmq_setsockopt(service->router, ZMQ_SNDHWM, &replies, sizeof(replies)) < 0 ||
 	    zmq_setsockopt(service->router, ZMQ_MAXMSGSIZE, &most_bytes, sizeof(most_bytes)) < 0 ||
 	    watch(service, service->router, &service->router_source) < 0 ||
+	    (service->watcher = socket_watch(service->context, service->router,
+					     ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED)) ==
+		    NULL ||
+	    watch(service, service->watcher, &service->watcher_source) < 0 ||
 	    sd_event_add_defer(service->setup->loop, &service->second_look, serve, service) < 0)
 		return error_errno(err, errno, "--zmq: cannot open a socket");
 	if (settings->zmq_key_file != NULL &&

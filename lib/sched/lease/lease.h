@@ -26,6 +26,7 @@ struct leases;
 struct caller {
 	uid_t uid;
 	uint64_t connection; /* 0 if its end cannot be seen */
+	bool detached;       /* that end stops its waiting, but leaves it what it holds */
 };
 
 enum lease_kind {

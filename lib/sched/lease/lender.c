@@ -106,6 +106,12 @@ lender_answer(struct lender *lender, enum lender_query query, const json_t *requ
 	return NULL;
 }
 
+const struct tokens *
+lender_tokens(const struct lender *lender)
+{
+	return lender->tokens;
+}
+
 bool
 lender_disconnect(struct lender *lender, uint64_t connection)
 {

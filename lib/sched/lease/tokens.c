@@ -3,6 +3,7 @@
 
 #include <glib.h>
 
+#include "base/phrase.h"
 #include "base/reply.h"
 
 #define WAIT_MAX_MS (86400 * 1000)
@@ -102,7 +103,7 @@ tokens_acquire(struct tokens *tokens, const json_t *request, struct caller calle
 				 false);
 	asker.deadline_ns = now_ns + asker.wait_ms * NS_PER_MS;
 	asker.lease.ttl_ns = asker.ttl_ms * NS_PER_MS ?: tokens->settings->token_ttl_ns;
-	if (asker.detach)
+	if (asker.detach || caller.detached)
 		asker.lease.holder.connection = 0;
 	if (tokens->waiters.length == 0 && one_is_free(tokens))
 		return grant(tokens, &asker.lease, now_ns);
@@ -147,4 +148,27 @@ tokens_disconnect(struct tokens *tokens, uint64_t connection)
 		if (connection != 0 && waiter->connection == connection)
 			dismiss(tokens, link, NULL, false);
 	}
+}
+
+bool
+tokens_let_run(const struct tokens *tokens, const char *lease_id, uint64_t connection)
+{
+	const struct lease *lease;
+
+	if (tokens->waiters.length == 0 && one_is_free(tokens))
+		return true;
+	for (size_t i = 0; (lease = leases_at(tokens->leases, i)) != NULL; i++)
+		if (lease->kind == LEASE_TOKEN &&
+		    (g_strcmp0(lease->id, lease_id) == 0 ||
+		     (connection != 0 && lease->holder.connection == connection)))
+			return true;
+	return false;
+}
+
+json_t *
+tokens_describe(const struct tokens *tokens)
+{
+	return OBJECT({"total", json_integer(tokens->settings->tokens)},
+		      {"held", json_integer(leases_count(tokens->leases, LEASE_TOKEN))},
+		      {"waiting", json_integer(tokens->waiters.length)});
 }

@@ -34,3 +34,9 @@ json_t *tokens_acquire(struct tokens *tokens, const json_t *request, struct call
 int64_t tokens_serve(struct tokens *tokens, int64_t now_ns);
 
 void tokens_disconnect(struct tokens *tokens, uint64_t connection);
+
+/* Whether a token is free, or is held under this id (which may be NULL) or by this connection. */
+bool tokens_let_run(const struct tokens *tokens, const char *lease_id, uint64_t connection);
+
+/* The `tokens` of get_bandwidth_stats. */
+json_t *tokens_describe(const struct tokens *tokens);

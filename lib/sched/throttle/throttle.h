@@ -8,6 +8,7 @@
 
 /* Whether jobs should back off: samples, probe statistics and the time in, advice out. */
 struct throttle;
+struct tokens;
 
 struct advice {
 	enum throttle_action action;
@@ -45,8 +46,9 @@ json_t *throttle_add_advice(json_t *object, const struct throttle *throttle, int
 /* The queries `throttle`, `get_bandwidth_stats` and `work_packet`, and their tables. */
 extern const struct field throttle_query_fields[], work_packet_fields[];
 json_t *throttle_answer(const struct throttle *throttle, const json_t *request);
-json_t *throttle_answer_stats(const struct throttle *throttle);
-json_t *throttle_answer_work(const struct throttle *throttle, const json_t *request);
+json_t *throttle_answer_stats(const struct throttle *throttle, const struct tokens *tokens);
+json_t *throttle_answer_work(const struct throttle *throttle, const struct tokens *tokens,
+			     const json_t *request, uint64_t connection);
 
 /* To a thousandth, as users see it. */
 static inline double

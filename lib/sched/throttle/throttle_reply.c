@@ -4,7 +4,7 @@
 
 #include "base/nanotime.h"
 #include "base/reply.h"
-#include "sched/lease/lease.h"
+#include "sched/lease/tokens.h"
 #include "sched/throttle/throttle.h"
 #include "sched/throttle/throttle_state.h"
 
@@ -129,7 +129,7 @@ gbps_to_json(double bytes_per_s)
 }
 
 json_t *
-throttle_answer_stats(const struct throttle *throttle)
+throttle_answer_stats(const struct throttle *throttle, const struct tokens *tokens)
 {
 	json_t *resources = json_array();
 	double highest = NAN;
@@ -163,17 +163,18 @@ throttle_answer_stats(const struct throttle *throttle)
 		json_object_set_new(entry, "tx_gbps", gbps_to_json(load->bytes_per_s[FLOW_TX]));
 		json_object_set_new(entry, "congestion_per_s", congestion);
 	}
-	return json_pack("{ss s{so ss so}}", "status", "success", "bandwidth_stats", "utilization",
-			 rounded(highest, 1e3), "action",
+	return json_pack("{ss s{so ss so so}}", "status", "success", "bandwidth_stats",
+			 "utilization", rounded(highest, 1e3), "action",
 			 throttle_action_names[throttle_advice(throttle, WORST_RESOURCE).action],
-			 "resources", resources);
+			 "resources", resources, "tokens", tokens_describe(tokens));
 }
 
 json_t *
-throttle_answer_work(const struct throttle *throttle, const json_t *request)
+throttle_answer_work(const struct throttle *throttle, const struct tokens *tokens,
+		     const json_t *request, uint64_t connection)
 {
 	struct work {
-		const char *operation, *device;
+		const char *operation, *device, *lease;
 		json_t *packet_id;
 	} work = {.device = "auto"};
 	static const struct field fields[] = {
@@ -181,6 +182,7 @@ throttle_answer_work(const struct throttle *throttle, const json_t *request)
 		 .most = OPERATION_SIZE - 1},
 		{FIELD_OF("device_target", TEXT, struct work, device), .least = 1,
 		 .most = DEVICE_SIZE - 1},
+		{FIELD_OF("lease", TEXT, struct work, lease)},
 		{FIELD_OF("packet_id", JSON, struct work, packet_id)},
 		{0},
 	};
@@ -198,11 +200,17 @@ throttle_answer_work(const struct throttle *throttle, const json_t *request)
 		work.device = action == ACTION_FALLBACK_CPU ? "cpu" : "accelerator";
 
 	bool is_heavy = operation_is_heavy(throttle->settings, work.operation);
-	bool waits =
-		is_heavy && action >= ACTION_DELAY_LAUNCH && strcasecmp(work.device, "cpu") != 0;
+	bool competes = is_heavy && strcasecmp(work.device, "cpu") != 0;
+	bool lacks_token = competes && !tokens_let_run(tokens, work.lease, connection);
 
-	return json_pack("{ss s{sO? ss sb ss sI}}", "status", "success", "result", "packet_id",
+	if (lacks_token)
+		action = MAX(action, ACTION_DELAY_LAUNCH);
+
+	int64_t delay_ns =
+		competes && action >= ACTION_DELAY_LAUNCH ? throttle->settings->launch_delay_ns : 0;
+
+	return json_pack("{ss s{sO? ss sb ss sI sb}}", "status", "success", "result", "packet_id",
 			 work.packet_id, "device_used", work.device, "heavy", is_heavy, "action",
 			 throttle_action_names[action], "delay_ms",
-			 (json_int_t)(waits ? throttle->settings->launch_delay_ns / NS_PER_MS : 0));
+			 (json_int_t)(delay_ns / NS_PER_MS), "waits_for_token", lacks_token);
 }

@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <poll.h>
 
+#include "sched/lease/tokens.h"
 #include "sched/throttle/load_sampler.h"
 #include "sched/throttle/throttle.h"
 #include "scratch.h"
@@ -236,6 +237,15 @@ Test(throttle, a_sampler_that_stalls_in_mid_read_makes_no_load)
 	}
 }
 
+static const struct tokens *
+idle_tokens(void)
+{
+	static const struct throttle_settings one = {.tokens = 1};
+	static const struct tokens *tokens;
+
+	return tokens = tokens ?: tokens_create(&one, leases_create(1, NULL, NULL), NULL, NULL);
+}
+
 Test(throttle, unknown_load_is_not_zero_and_advises_nothing)
 {
 	json_t *request = json_pack("{ss}", "resource", "ib0");
@@ -245,7 +255,7 @@ Test(throttle, unknown_load_is_not_zero_and_advises_nothing)
 		throttle_answer(throttle, request), NULL,
 		json_pack("{ss sn ss}", "action", "NONE", "utilization", "resource", "mlx5_0"));
 	throttle_judge(throttle, now_ns + 3 * NS_PER_S);
-	assert_reply(throttle_answer_stats(throttle), "bandwidth_stats",
+	assert_reply(throttle_answer_stats(throttle, idle_tokens()), "bandwidth_stats",
 		     json_pack("{ss sn}", "action", "NONE", "utilization"));
 	json_decref(request);
 }
@@ -256,7 +266,7 @@ assert_work(const char *operation, const char *target, const char *device, int d
 	json_t *request = json_pack("{s{si ss ss}}", "data", "packet_id", 7, "operation", operation,
 				    "device_target", target);
 
-	assert_reply(throttle_answer_work(throttle, request), "result",
+	assert_reply(throttle_answer_work(throttle, idle_tokens(), request, 0), "result",
 		     json_pack("{si ss si}", "packet_id", 7, "device_used", device, "delay_ms",
 			       delay_ms));
 	json_decref(request);

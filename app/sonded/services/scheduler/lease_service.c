@@ -76,12 +76,6 @@ on_stored(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
 	return 0;
 }
 
-static uint64_t
-connection_of(const struct query_client *client)
-{
-	return client->lasting ? (uintptr_t)client : 0;
-}
-
 static json_t *answer(void *state, struct query *query);
 
 static const struct query_type types[] = {
@@ -97,7 +91,8 @@ static json_t *
 answer(void *state, struct query *query)
 {
 	struct lease_service *service = state;
-	struct caller caller = {query->client->uid, connection_of(query->client)};
+	struct caller caller = {query->client->uid, (uintptr_t)query->client,
+				!query->client->lasting};
 	enum lender_query kind = query->type - types;
 	json_t *reply;
 
@@ -116,7 +111,7 @@ on_close(void *state, struct query_client *client)
 	struct lease_service *service = state;
 
 	/* Not at once: a daemon that is stopping must not pass on tokens that are still in use. */
-	if (lender_disconnect(service->lender, connection_of(client)))
+	if (lender_disconnect(service->lender, (uintptr_t)client))
 		tick_by(service, 0);
 }
 
@@ -137,7 +132,7 @@ stop(void *state)
 int
 lease_service_start(struct services *services, struct allocator *allocator,
 		    struct rail_watch *rails, struct subscriptions *subscriptions,
-		    struct error *err)
+		    struct load_watch *load, struct error *err)
 {
 	static const struct lender_actions actions = {on_change, on_reply};
 	const struct setup *setup = services->setup;
@@ -150,6 +145,7 @@ lease_service_start(struct services *services, struct allocator *allocator,
 
 	*service = (struct lease_service){setup, rails, subscriptions};
 	service->lender = lender_create(&settings, allocator, &actions, service);
+	load_watch_set_tokens(load, lender_tokens(service->lender));
 	services_add(services, &(struct service){service, stop});
 	rc = lease_store_open(settings.state_dir, allocator->leases, now, &service->store, err);
 	if (rc < 0)

@@ -6,4 +6,4 @@
 /* The I/O round the lender: its queries, its timer and the lease store. */
 int lease_service_start(struct services *services, struct allocator *allocator,
 			struct rail_watch *rails, struct subscriptions *subscriptions,
-			struct error *err);
+			struct load_watch *load, struct error *err);

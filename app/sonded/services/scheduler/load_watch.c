@@ -31,6 +31,7 @@ struct load_watch {
 	char *port_names; /* and those of their NICs, when they were last looked at */
 	struct sampling *sampling;
 	enum throttle_action announced_action;
+	const struct tokens *tokens;
 	int64_t advice_wanted_until_ns;
 };
 
@@ -123,15 +124,26 @@ answer_throttle(void *watch, struct query *query)
 }
 
 static json_t *
-answer_stats(void *watch, UNUSED struct query *query)
+answer_stats(void *state, UNUSED struct query *query)
 {
-	return throttle_answer_stats(throttle_for(watch));
+	struct load_watch *watch = state;
+
+	return throttle_answer_stats(throttle_for(watch), watch->tokens);
 }
 
 static json_t *
-answer_work(void *watch, struct query *query)
+answer_work(void *state, struct query *query)
 {
-	return throttle_answer_work(throttle_for(watch), query->request);
+	struct load_watch *watch = state;
+
+	return throttle_answer_work(throttle_for(watch), watch->tokens, query->request,
+				    (uintptr_t)query->client);
+}
+
+void
+load_watch_set_tokens(struct load_watch *watch, const struct tokens *tokens)
+{
+	watch->tokens = tokens;
 }
 
 static void

@@ -14,6 +14,9 @@ int load_watch_start(struct services *services, const struct dataplane *plane,
 		     struct subscriptions *subscriptions, struct load_watch **started,
 		     struct error *err);
 
+/* Call it before the first query. The leases start later, since they need the load. */
+void load_watch_set_tokens(struct load_watch *watch, const struct tokens *tokens);
+
 /* Its times are on CLOCK_MONOTONIC. Unlike a query, these do not quicken the sampling. */
 struct advice load_watch_advice(const struct load_watch *watch, int resource);
 struct advice load_watch_port_advice(const struct load_watch *watch, const char *port);

@@ -61,5 +61,5 @@ scheduler_start(struct services *services, struct node *node, const struct datap
 	    (rc = rail_watch_start(services, node, plane, watch, scheduler->load, allocator, &rails,
 				   err)) < 0)
 		return rc;
-	return lease_service_start(services, allocator, rails, subscriptions, err);
+	return lease_service_start(services, allocator, rails, subscriptions, scheduler->load, err);
 }

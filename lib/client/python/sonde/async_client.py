@@ -94,7 +94,8 @@ class AsyncClient(BaseClient):
         with contextlib.closing(self._connect()) as connection:
             lease = await self._acquire(connection, operation, wait, ttl)
             try:
-                yield lease
+                with self._holding(lease):
+                    yield lease
             finally:
                 await self._give_back(connection, operation, lease)
 

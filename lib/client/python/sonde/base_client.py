@@ -4,11 +4,12 @@
 import abc
 import contextlib
 import warnings
+from collections.abc import Iterator
 from typing import Optional
 
 from .connection import Connection, Folder, run_folder
 from .errors import NoToken, SondeError
-from .queries import Queries, _milliseconds
+from .queries import Queries, _milliseconds, _token
 from .values import Reply
 
 _CHECK_S = 50
@@ -80,6 +81,16 @@ class BaseClient(Queries):
         if not reply["granted"]:
             raise NoToken(f"{operation}: {reply['reason']}")
         return reply.get("lease")
+
+    @staticmethod
+    @contextlib.contextmanager
+    def _holding(lease: Optional[str]) -> Iterator[None]:
+        outer = _token.get()
+        _token.set(lease or outer)
+        try:
+            yield
+        finally:
+            _token.set(outer)
 
     async def _give_back(self, connection: Connection, operation: str, lease: Optional[str]) -> None:
         """Closing is not enough: a forked child may share the connection, and a token outlives a restart."""

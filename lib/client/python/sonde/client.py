@@ -79,7 +79,8 @@ class Client(BaseClient):
         with contextlib.closing(self._connect()) as connection:
             lease = _run(self._acquire(connection, operation, wait, ttl))
             try:
-                yield lease
+                with self._holding(lease):
+                    yield lease
             finally:
                 _run(self._give_back(connection, operation, lease))
 

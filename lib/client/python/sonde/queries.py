@@ -2,6 +2,7 @@
 """The methods that Client and AsyncClient share, each written once, as a coroutine."""
 
 import abc
+import contextvars
 import dataclasses
 import math
 import time
@@ -16,6 +17,8 @@ FleetChange = Literal["health", "fault", "member", "timescale"]
 
 _POLL_S = 0.05
 _POLL_S_PER_HOST = 0.0002
+
+_token = contextvars.ContextVar[Optional[str]]("sonde_token", default=None)
 
 
 def _milliseconds(seconds: Optional[float]) -> Optional[int]:
@@ -86,7 +89,10 @@ class Queries(abc.ABC):
     @method
     async def work_packet(self, operation: str, device_target: str = "auto",
                           packet_id: object = None) -> Reply:
+        """Inside a heavy() block, the answer allows for that block's token."""
         data = {"packet_id": packet_id, "operation": operation, "device_target": device_target}
+        if (lease := _token.get()) is not None:
+            data["lease"] = lease
         return dict((await self._ask("work_packet", data=data))["result"])
 
     @method
