@@ -3,6 +3,7 @@ paths = {'bindir': get_option('prefix') / get_option('bindir')}
 shared = get_option('datadir') / 'sonde'
 
 install_subdir('examples', install_dir: shared)
+install_subdir('monitoring', install_dir: shared)
 
 configure_file(input: 'systemd/sonded.service.in', output: '@BASENAME@', configuration: paths,
   install_dir: 'lib/systemd/system')

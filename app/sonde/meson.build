@@ -4,6 +4,7 @@ sonde_sources = files(
   'cmd_align.c',
   'cmd_alloc.c',
   'cmd_check.c',
+  'cmd_clear.c',
   'cmd_client_key.c',
   'cmd_demo.c',
   'cmd_diagnose.c',

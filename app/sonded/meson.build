@@ -29,6 +29,7 @@ sonded_sources = files(
   'services/journal_service.c',
   'services/key_reload.c',
   'services/metrics.c',
+  'services/metrics_summary.c',
   'services/metrics_text.c',
   'services/query.c',
   'services/quorum_service.c',

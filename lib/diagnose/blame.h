@@ -11,6 +11,7 @@ void blame_late_hosts(struct inquiry *inquiry);
 void discount_delay_at_full_queues(struct inquiry *inquiry);
 
 void blame_ports_that_are_down(struct findings *findings);
+void blame_flapping_ports(struct findings *findings);
 
 /* Finds the likeliest causes of one measure's failures, over each span from the shortest up. */
 void blame_causes(struct findings *findings, enum measure measure);

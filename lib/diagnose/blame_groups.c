@@ -47,13 +47,16 @@ join(struct findings *findings, const GArray *numbers, struct place site)
 	}
 	g_array_set_size(whole->rivals, 0);
 	whole->fault.paths = whole->fault.lesser_kinds = 0;
-	whole->fault.report = 2 * reports > numbers->len ? "their links are down" : NULL;
+	if (kind == FAULT_FLAPPING)
+		whole->fault.report = "their ports keep dropping";
+	else
+		whole->fault.report = 2 * reports > numbers->len ? "their links are down" : NULL;
 	return whole - findings->all;
 }
 
-/* When a leaf loses power, each of its ports reports its own link down. */
+/* When a leaf loses power, each of its ports reports its own link down. So with flaps. */
 static void
-blame_leaves_of_dead_ports(struct findings *findings)
+blame_leaves_of_ports(struct findings *findings, enum fault_kind kind)
 {
 	const struct fabric_map *map = findings->layout->map;
 	g_autofree GArray **dead = g_new0(GArray *, map->switch_count);
@@ -63,7 +66,7 @@ blame_leaves_of_dead_ports(struct findings *findings)
 		uint32_t leaf;
 
 		if (finding->absorbed || finding->place.kind != AT_PORT ||
-		    finding->fault.kind != FAULT_DEAD ||
+		    finding->fault.kind != kind ||
 		    (leaf = findings->layout->leaves[finding->place.at]) == MAP_NONE)
 			continue;
 		dead[leaf] = dead[leaf] ?: g_array_new(false, false, sizeof(guint));
@@ -281,7 +284,8 @@ blame_groups(struct findings *findings)
 	g_autoptr(GArray) paths = g_array_new(false, false, sizeof(guint));
 	struct batch batch = {findings, ports, cuts, pairs, paths};
 
-	blame_leaves_of_dead_ports(findings);
+	blame_leaves_of_ports(findings, FAULT_DEAD);
+	blame_leaves_of_ports(findings, FAULT_FLAPPING);
 	blame_shared_spines(findings);
 	for (guint i = 0; i < findings->count; i++) {
 		const struct finding *finding = &findings->all[i];

@@ -101,6 +101,7 @@ find_faults(struct inquiry *inquiry, struct flows *flows)
 
 	layout_start(&layout, flows);
 	blame_ports_that_are_down(&findings);
+	blame_flapping_ports(&findings);
 	blame_silent_and_busy_hosts(inquiry);
 	blame_causes(&findings, MEASURE_LOSS);
 	/* Delay is the fabric's only once every host that could have caused it is ruled out. */

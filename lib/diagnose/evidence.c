@@ -106,6 +106,11 @@ evidence_add_port(struct evidence *evidence, const char *node, const struct port
 
 	evidence->hosts[port->host].reported = true;
 	g_strlcpy(port->rail, facts->rail, sizeof(port->rail));
+	g_strlcpy(port->flapping, facts->flapping, sizeof(port->flapping));
+	port->flaps_by_probes = facts->flaps_by_probes;
+	/* One more drop of a flapping port is no new fault. */
+	if (port->flapping[0] != '\0')
+		return;
 	if (facts->link == PORT_LINK_CLOSED)
 		g_snprintf(port->outage, sizeof(port->outage), OUTAGE_CLOSED "%s",
 			   facts->trouble.text);

@@ -34,6 +34,8 @@ struct evidence_port {
 	uint32_t host;
 	char name[PORT_NAME_SIZE], rail[PORT_NAME_SIZE]; /* the rail is "" if it is not known */
 	char outage[EVIDENCE_REASON_SIZE]; /* why its own host holds it to be down; else empty */
+	char flapping[FLAPPING_TEXT_SIZE]; /* these two as in struct port_facts */
+	bool flaps_by_probes;
 };
 
 struct evidence_edge {

@@ -207,11 +207,28 @@ are_most_traced(const struct layout *layout, const struct finding *finding)
 }
 
 static const char *
+doubt_of_flapping_port(const struct layout *layout, uint32_t port)
+{
+	const struct evidence *evidence = layout->flows->inquiry->evidence;
+
+	if (!evidence->ports[port].flaps_by_probes)
+		return NULL;
+	for (uint32_t other = 0; other < evidence->port_count; other++)
+		if (other != port && evidence->ports[other].flaps_by_probes &&
+		    layout->islands[other] == layout->islands[port] &&
+		    layout->leaves[other] == layout->leaves[port])
+			return "other ports that may be on its switch do the same";
+	return NULL;
+}
+
+static const char *
 doubt_of(const struct layout *layout, const struct finding *finding)
 {
 	const struct inquiry *inquiry = layout->flows->inquiry;
 	enum place_kind kind = finding->place.kind;
 
+	if (kind == AT_PORT && finding->fault.kind == FAULT_FLAPPING)
+		return doubt_of_flapping_port(layout, finding->place.at);
 	if (finding->scattered)
 		return are_most_traced(layout, finding)
 			       ? "no link or switch of the map explains them"

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
   'blame_causes.c',
+  'blame_flapping.c',
   'blame_groups.c',
   'blame_hosts.c',
   'blame_wiring.c',

@@ -54,7 +54,8 @@ def start_pair(fleet):
     pair = fleet.on_loopback(2, "--window", "250ms", "--cadence", "5ms", "--topology", A3_HOST,
                              start=False)
     for daemon in pair:
-        daemon.arguments += ["--metrics-file", daemon.dir / "sonde.prom", "--metrics-interval", "250ms"]
+        daemon.arguments += ["--metrics-file", daemon.dir / "sonde.prom", "--metrics-interval", "250ms",
+                             "--metrics-set", "full"]
         daemon.start()
     for daemon in pair:
         daemon.wait_state()

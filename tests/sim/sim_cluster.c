@@ -333,11 +333,12 @@ sim_node_start(struct sim_node *node)
 		settings.probe_budget_per_s = cluster->settings.probe_budget_per_s;
 		settings.keeps_to_budgets = settings.probe_budget_per_s > 0;
 		node->poller = poller_create(node);
-		health_start(node);
 	}
 	node->node = node_create(&settings, &node->plan,
 				 node->poller != NULL ? &whole_daemon_actions : &actions, node,
 				 sim_local_ns(node));
+	if (node->poller != NULL)
+		health_start(node);
 	node_wall_reading(node->node, &(struct wall_reading){sim_local_ns(node), wall_ns, 0});
 	for (unsigned int port = 0; port < cluster->settings.ports; port++)
 		sim_node_set_port(node, port, true);

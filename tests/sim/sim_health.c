@@ -2,6 +2,7 @@
 /* Stands in for the services that connect the health monitor and the diagnosis to a daemon. */
 #include "base/phrase.h"
 #include "base/reply.h"
+#include "node/node_health.h"
 #include "overview/live_diagnosis.h"
 #include "sim_cluster.h"
 
@@ -22,31 +23,13 @@ write_record(void *context, json_t *record)
 	audit_record(context, record, true);
 }
 
-static void
-show_edges(void *context, struct edge_watch *edges, int64_t now_ns)
-{
-	node_show_edges(((struct sim_node *)context)->node, edges, now_ns);
-}
-
-static void
-set_condition(void *context, unsigned int port, bool link_down, int reach_percent)
-{
-	node_set_condition(((struct sim_node *)context)->node, port,
-			   (struct port_condition){link_down, reach_percent});
-}
-
-static void
-set_stalled(void *context, double stalled_ratio)
-{
-	node_set_stalled(((struct sim_node *)context)->node, stalled_ratio);
-}
-
 struct port_facts
 sim_node_port_facts(const struct sim_node *node, unsigned int port)
 {
 	const struct sim_cluster *cluster = node->cluster;
 	bool unplugged = cluster->settings.network->access[port][node - cluster->nodes].unplugged;
 	struct port_facts facts = {.link = unplugged ? PORT_LINK_DOWN : PORT_LINK_UP,
+				   .lost_link = unplugged,
 				   .health = health_monitor_port(node->monitor, port)->state};
 
 	snprintf(facts.name, sizeof(facts.name), "sim%u", port);
@@ -57,10 +40,15 @@ sim_node_port_facts(const struct sim_node *node, unsigned int port)
 void
 health_start(struct sim_node *node)
 {
-	static const struct health_actions actions = {send_message, write_record, show_edges,
-						      set_condition, set_stalled};
-	const struct health_settings settings = {node->name, &node->cluster->settings.limits,
-						 node->boot->id};
+	static const struct health_actions actions = {send_message, write_record};
+	static const struct flap_limits flaps = {3, 600 * NS_PER_S, 5, 60 * NS_PER_S};
+	const struct health_settings settings = {.name = node->name,
+						 .limits = &node->cluster->settings.limits,
+						 .flap_limits = &flaps,
+						 .boot_id = node->boot->id,
+						 .booted_ns = sim_local_ns(node),
+						 .node_actions = &node_health_actions,
+						 .node = node->node};
 
 	node->meter = (struct core_meter){0};
 	node->health_tick_ns = node->links_ns = sim_local_ns(node);

@@ -16,7 +16,9 @@ RAILS = (1, 2)
 CONTROL_PORT, PROBE_PORT = 7000, 7001
 # Journals rotate about once a minute, and the longer faults outlast the holdover.
 SETTINGS = ("--udp-port", PROBE_PORT, "--control-port", CONTROL_PORT, "--holdover", "5s",
-            "--journal-size", "1M", "--topology", A3_HOST, "--max-per-nic", 1)
+            "--journal-size", "1M", "--topology", A3_HOST, "--max-per-nic", 1,
+            # Every port fails again and again, and must be healthy before the next fault.
+            "--flap-drops", 0, "--flap-daily-drops", 0)
 
 
 def raw_ns():

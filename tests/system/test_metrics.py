@@ -58,7 +58,7 @@ def test_node_exporter_serves_the_metrics(fleet, exporter, tmp_path):
     counter.write_text("0\n")
     a, b = fleet.on_loopback(2, *QUICKLY, "--resource", f"{AWKWARD}={counter},1", start=False)
     for daemon in (a, b):
-        daemon.arguments += ["--metrics-file", tmp_path / f"{daemon.name}.prom"]
+        daemon.arguments += ["--metrics-file", tmp_path / f"{daemon.name}.prom", "--metrics-set", "full"]
         daemon.start()
 
     def complete():

@@ -17,6 +17,11 @@ enum poll_mode {
 	POLL_SLEEP,
 };
 
+enum metrics_set {
+	METRICS_BRIEF,
+	METRICS_FULL,
+};
+
 struct config {
 	json_t *given; /* owns the texts and lists below */
 	const char *file, *name;
@@ -56,6 +61,7 @@ struct config {
 	const char *record_file;
 	const char *metrics_file, *chrony_socket;
 	int64_t metrics_interval_ns;
+	enum metrics_set metrics_set;
 	int64_t duration_ns;
 	const char *simulated_clock;
 	struct local_clock clock; /* from simulated_clock */

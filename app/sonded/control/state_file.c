@@ -59,13 +59,19 @@ timescale_from_json(const json_t *json)
 }
 
 const struct state_format timescale_format = {
-	"timescale.json", "sonde-timescale",
-	"a restart of the whole fleet would start cluster time anew", timescale_to_json,
-	timescale_from_json};
+	"timescale.json",
+	"sonde-timescale",
+	"a restart of the whole fleet would start cluster time anew",
+	timescale_to_json,
+	timescale_from_json,
+	"going by the other nodes"};
 
-const struct state_format roster_format = {"roster.json", "sonde-roster",
+const struct state_format roster_format = {"roster.json",
+					   "sonde-roster",
 					   "this node cannot agree to any change of the voters",
-					   stored_fleet_to_json, stored_fleet_from_json};
+					   stored_fleet_to_json,
+					   stored_fleet_from_json,
+					   "going by the other nodes"};
 
 static GBytes *
 read_file(const struct state_file *file)
@@ -73,8 +79,8 @@ read_file(const struct state_file *file)
 	FILE *stream = fopen(file->path, "re");
 
 	if (stream == NULL && errno != ENOENT)
-		log_warning("cannot read %s: %s; going by the other nodes", file->path,
-			    strerror(errno));
+		log_warning("cannot read %s: %s; %s", file->path, strerror(errno),
+			    file->format->if_unread);
 	if (stream == NULL)
 		return NULL;
 
@@ -83,8 +89,8 @@ read_file(const struct state_file *file)
 	GBytes *packed = is_known ? file->format->from_json(json) : NULL;
 
 	if (packed == NULL)
-		log_warning("%s is damaged, or of a later release; going by the other nodes",
-			    file->path);
+		log_warning("%s is damaged, or of a later release; %s", file->path,
+			    file->format->if_unread);
 	fclose(stream);
 	return packed;
 }

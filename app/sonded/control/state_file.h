@@ -12,6 +12,7 @@ struct state_format {
 	const char *if_unstored; /* what the operator must reckon with while it cannot be written */
 	json_t *(*to_json)(struct blob packed);   /* on the worker */
 	GBytes *(*from_json)(const json_t *json); /* NULL if it is damaged */
+	const char *if_unread;                    /* what the daemon then does */
 };
 
 /* timescale.json, by which cluster time outlasts a restart of every daemon; and roster.json. */

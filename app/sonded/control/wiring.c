@@ -5,6 +5,7 @@
 #include "sonded/services/discovery.h"
 #include "sonded/services/health/check_service.h"
 #include "sonded/services/health/diagnose_service.h"
+#include "sonded/services/health/flap_service.h"
 #include "sonded/services/journal_service.h"
 #include "sonded/services/key_reload.h"
 #include "sonded/services/matrix/matrix_prober.h"
@@ -60,7 +61,8 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 		return rc;
 	quorum_service_start(services, node, daemon->remote);
 	watch = port_watch_start(services, node, channel, plane, journal);
-	if ((rc = check_service_start(services, plane, watch, daemon->remote, err)) < 0)
+	if ((rc = flap_service_start(services, plane, port_watch_monitor(watch), err)) < 0 ||
+	    (rc = check_service_start(services, plane, watch, daemon->remote, err)) < 0)
 		return rc;
 	if ((rc = cable_watch_start(services, plane, watch, &cables, err)) < 0)
 		return rc;
@@ -84,7 +86,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	    (rc = supervisor_start(services, node, err)) < 0)
 		return rc;
 	load_journal_start(services, scheduler, journal);
-	if ((rc = metrics_start(services, telemetry, scheduler, err)) < 0 ||
+	if ((rc = metrics_start(services, telemetry, scheduler, overview, err)) < 0 ||
 	    (rc = chrony_feed_start(services, node, daemon->remote, err)) < 0)
 		return rc;
 	/*

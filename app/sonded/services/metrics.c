@@ -11,12 +11,14 @@
 #include "base/vector.h"
 #include "port/dpdk/telemetry.h"
 #include "sonded/control/loop_worker.h"
+#include "sonded/services/metrics_summary.h"
 #include "sonded/services/metrics_text.h"
 
 struct metrics {
 	const struct setup *setup;
 	const struct telemetry *telemetry;
 	const struct load_watch *load;
+	const struct overview *overview;
 	GTree *edge_totals; /* by the edge's name */
 	int64_t due_ns;
 	char *path;
@@ -86,6 +88,7 @@ write_file(void *context)
 	metrics->rc = draft_file_open_literal(metrics->path, &draft, &metrics->err);
 	if (metrics->rc < 0)
 		return;
+	metrics_sum_up_ports(metrics->figures.telemetry);
 	metrics_print(draft.stream, &metrics->figures);
 	metrics->rc = draft_file_commit(&draft, &metrics->err);
 }
@@ -123,7 +126,9 @@ tick(void *state, int64_t now_ns)
 	if (!writes)
 		return;
 
-	*figures = (struct figures){metrics->setup->config.name, json_deep_copy(telemetry)};
+	*figures = (struct figures){metrics->setup->config.name, json_deep_copy(telemetry),
+				    metrics->setup->config.metrics_set == METRICS_FULL};
+	metrics_add_faults(figures->telemetry, overview_open_faults(metrics->overview));
 	for (GTreeNode *at = g_tree_node_first(metrics->edge_totals); at; at = g_tree_node_next(at))
 		*APPEND(figures->edges, figures->edge_count) =
 			*(struct edge_total *)g_tree_node_value(at);
@@ -161,13 +166,16 @@ by_name(const void *a, const void *b, UNUSED void *context)
 
 int
 metrics_start(struct services *services, const struct telemetry *telemetry,
-	      const struct scheduler *scheduler, struct error *err)
+	      const struct scheduler *scheduler, const struct overview *overview, struct error *err)
 {
 	struct metrics *metrics = g_new(struct metrics, 1);
 	const char *path = services->setup->config.metrics_file;
 	struct draft_file trial;
 
-	*metrics = (struct metrics){services->setup, telemetry, scheduler_load(scheduler),
+	*metrics = (struct metrics){services->setup,
+				    telemetry,
+				    scheduler_load(scheduler),
+				    overview,
 				    g_tree_new_full(by_name, NULL, g_free, g_free),
 				    local_now(services->setup)};
 	services_add(services, &(struct service){metrics, stop, tick, .on_record = count_window});

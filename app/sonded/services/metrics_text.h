@@ -24,7 +24,8 @@ struct resource_load {
 /* They share nothing with the daemon, so that another thread may print them. */
 struct figures {
 	const char *node;
-	json_t *telemetry;
+	json_t *telemetry; /* with what metrics_summary.h adds */
+	bool full;
 	struct edge_total *edges;
 	struct resource_load *loads;
 	size_t edge_count, load_count;

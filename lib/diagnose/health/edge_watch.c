@@ -100,6 +100,7 @@ edge_watch_see(struct edge_watch *watch, const struct edge_sighting *sighting,
 		edge->figures_ns = INT64_MIN;
 		edge->seen_ns = now_ns;
 	}
+	edge->new_round_trips = sighting->round_trips - edge->last.round_trips;
 	/* This host may have stalled, so the round trips are dated at the previous look. */
 	if (sighting->round_trips != edge->last.round_trips)
 		edge->worked_ns = edge->seen_ns;

@@ -40,6 +40,7 @@ struct edge_sighting {
 struct watched_edge {
 	struct edge_sighting last;
 	int64_t seen_ns;
+	uint64_t new_round_trips; /* since the look before */
 	int64_t worked_ns;  /* a packet has gone each way since then; INT64_MIN if none ever */
 	int64_t excused_ns; /* until then, it may show only that the far port was down */
 	int64_t isolated_until_ns; /* or that the far port reached none of its peers */

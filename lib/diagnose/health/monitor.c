@@ -7,12 +7,16 @@
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/vector.h"
+#include "diagnose/health/outage_watch.h"
 #include "diagnose/health/port_verdict.h"
 #include "diagnose/link_status.h"
+#include "host/sysfs.h"
 
 /* Just short of two ticks and of four. */
 #define JUDGE_PERIOD_NS (450 * NS_PER_MS)
 #define SHARE_PERIOD_NS (950 * NS_PER_MS)
+/* A flapping port that stays out for longer is diagnosed as dead. */
+#define DROP_LASTS_NS (10 * NS_PER_S)
 
 struct health_monitor {
 	struct health_settings settings;
@@ -22,11 +26,18 @@ struct health_monitor {
 	double stalled_ratio; /* of the worst poll core that is overloaded; else 0 */
 	bool under_load;
 	struct edge_watch edges;
+	struct port_flaps flaps;
 	unsigned int port_count, core_count;
 	struct watched_port {
 		struct port_facts facts;
 		unsigned int core;
-		struct port_health health;
+		struct port_health judged; /* by the last seconds alone */
+		struct port_health health; /* that, or degraded while it is flapping */
+		bool flapping;
+		struct outage_watch outages;
+		struct drop_watch drops;
+		uint64_t drop_count;
+		int64_t worked_ns; /* when it was last not out */
 	} ports[PORTS_MAX];
 	struct watched_core cores[PORTS_MAX];
 };
@@ -47,6 +58,7 @@ void
 health_monitor_destroy(struct health_monitor *monitor)
 {
 	edge_watch_free(&monitor->edges);
+	port_flaps_free(&monitor->flaps);
 	g_free(monitor);
 }
 
@@ -57,9 +69,9 @@ health_monitor_set_port(struct health_monitor *monitor, unsigned int number,
 	struct watched_port *port = &monitor->ports[number];
 
 	if (strcmp(port->facts.name, facts->name) != 0)
-		port->health = (struct port_health){0};
+		*port = (struct watched_port){.worked_ns = monitor->judged_ns};
 	port->facts = *facts;
-	port->facts.health = port->health.state;
+	drop_watch_see_link(&port->drops, facts->link == PORT_LINK_UP, facts->lost_link);
 	port->core = core;
 	monitor->port_count = MAX(monitor->port_count, number + 1);
 }
@@ -83,7 +95,7 @@ static void
 journal(struct health_monitor *monitor, const char *type, json_t *fields)
 {
 	json_t *record = OBJECT({"type", json_string(type)}, {"v", json_integer(RECORD_VERSION)},
-				{"node", json_string(monitor->settings.node)},
+				{"node", json_string(monitor->settings.name)},
 				{"boot_id", id_to_json(monitor->settings.boot_id)},
 				{"t_ns", json_integer(monitor->judged_ns)});
 
@@ -122,36 +134,93 @@ judge_core(struct health_monitor *monitor, unsigned int number, int64_t now_ns)
 	journal(monitor, "core", core_meter_describe(meter, core->cpu, core->is_stalled));
 }
 
-static void
-take_verdict(struct health_monitor *monitor, struct watched_port *port,
-	     const struct port_verdict *verdict, int64_t now_ns)
+static int64_t
+hold_left_ns(const struct port_record *record, int64_t now_ns)
 {
-	struct port_health *health = &port->health;
-	const char *name = port->facts.name, *previous = port_state_names[health->state];
-	bool was_judged = health->since_ns != 0;
+	return record != NULL ? flap_history_hold_left_ns(&record->history, now_ns) : 0;
+}
 
-	if (!port_health_update(health, verdict, now_ns))
-		return;
-	port->facts.health = health->state;
+static void
+announce_health(struct health_monitor *monitor, const struct watched_port *port,
+		const struct port_health *before)
+{
+	const struct port_health *health = &port->health;
+	const char *name = port->facts.name;
+
 	if (health->state == PORT_UNKNOWN)
 		log_info("the health of port %s is unknown: %s", name, health->reason);
 	else if (health->state != PORT_HEALTHY)
 		log_warning("port %s is %s: %s", name, port_state_names[health->state],
 			    health->reason);
-	else if (was_judged)
+	else if (before->since_ns != 0)
 		log_info("port %s is healthy again", name);
 	journal(monitor, "health",
 		OBJECT({"port", text_or_null(name)},
 		       {"state", json_string(port_state_names[health->state])},
-		       {"previous", json_string(previous)},
+		       {"previous", json_string(port_state_names[before->state])},
 		       {"reason", text_or_null(health->reason)}));
+}
+
+static void
+update_health(struct health_monitor *monitor, struct watched_port *port, int64_t now_ns)
+{
+	const struct port_record *record = port_flaps_find(&monitor->flaps, port->facts.name);
+	const struct port_health before = port->health;
+	struct port_health *health = &port->health;
+	bool was_flapping = port->flapping;
+	char text[FLAPPING_TEXT_SIZE];
+
+	port->flapping = hold_left_ns(record, now_ns) > 0;
+	health->state = port->judged.state;
+	TEXT_COPY(health->reason, port->judged.reason);
+	if (port->flapping && health->state != PORT_DOWN) {
+		health->state = PORT_DEGRADED;
+		port_record_describe(record, text);
+		snprintf(health->reason, sizeof(health->reason), "flapping: %s", text);
+	}
+	if (health->state == before.state &&
+	    (health->state != PORT_DEGRADED || port->flapping == was_flapping))
+		return;
+	health->since_ns = now_ns;
+	if (before.state <= PORT_HEALTHY)
+		health->unhealthy_since_ns = now_ns;
+	announce_health(monitor, port, &before);
+}
+
+void
+health_monitor_review_flaps(struct health_monitor *monitor, int64_t now_ns)
+{
+	for (unsigned int i = 0; i < monitor->port_count; i++)
+		update_health(monitor, &monitor->ports[i], now_ns);
+}
+
+static void
+count_drops(struct health_monitor *monitor, struct watched_port *port, int64_t now_ns)
+{
+	bool is_out = port->facts.link != PORT_LINK_UP || outage_watch_is_out(&port->outages);
+	struct port_record *record = port_flaps_find(&monitor->flaps, port->facts.name);
+	enum drop_sign sign = SIGN_PROBES;
+	unsigned int drops = drop_watch_tick(&port->drops, is_out, &sign);
+
+	if (!is_out)
+		port->worked_ns = now_ns;
+	else if (record != NULL)
+		flap_history_still_out(&record->history, now_ns);
+	if (drops == 0 || now_ns < monitor->settings.booted_ns)
+		return;
+	record = port_flaps_add(&monitor->flaps, port->facts.name);
+	record->sign = sign;
+	monitor->flaps.changed = true;
+	for (port->drop_count += drops; drops > 0; drops--)
+		flap_history_add_drop(&record->history, monitor->settings.flap_limits, now_ns);
 }
 
 static void
 judge_ports(struct health_monitor *monitor, int64_t now_ns)
 {
+	const struct health_settings *settings = &monitor->settings;
 	struct judged_port judged[PORTS_MAX];
-	const struct judged_host host = {monitor->settings.node, monitor->stalled_ratio,
+	const struct judged_host host = {monitor->settings.name, monitor->stalled_ratio,
 					 &monitor->edges, judged, monitor->port_count};
 
 	for (unsigned int i = 0; i < monitor->port_count; i++)
@@ -159,20 +228,44 @@ judge_ports(struct health_monitor *monitor, int64_t now_ns)
 	if (ports_judge(&host, monitor->settings.limits, now_ns) < 0)
 		return;
 	for (unsigned int i = 0; i < monitor->port_count; i++) {
-		monitor->actions->set_condition(monitor->context, i, judged[i].verdict.first_hand,
-						judged[i].reach_percent);
-		if (!monitor->under_load || judged[i].verdict.first_hand)
-			take_verdict(monitor, &monitor->ports[i], &judged[i].verdict, now_ns);
+		struct watched_port *port = &monitor->ports[i];
+		const struct port_verdict *verdict = &judged[i].verdict;
+
+		settings->node_actions->set_condition(settings->node, i, verdict->first_hand,
+						      judged[i].reach_percent);
+		if (!monitor->under_load || verdict->first_hand)
+			port_health_update(&port->judged, verdict, now_ns);
+		if (!monitor->under_load &&
+		    outage_watch_look(&port->outages, &monitor->edges, port->facts.name, now_ns))
+			drop_watch_see_outage(&port->drops);
+		update_health(monitor, port, now_ns);
 	}
+}
+
+void
+health_monitor_take_counters(struct health_monitor *monitor, unsigned int number,
+			     const struct nic_sample *sample, int64_t now_ns)
+{
+	drop_watch_see_counters(&monitor->ports[number].drops, sample, now_ns);
+}
+
+struct port_flaps *
+health_monitor_flaps(struct health_monitor *monitor)
+{
+	return &monitor->flaps;
 }
 
 void
 health_monitor_tick(struct health_monitor *monitor, int64_t now_ns)
 {
+	const struct health_settings *settings = &monitor->settings;
+
+	for (unsigned int i = 0; i < monitor->port_count; i++)
+		count_drops(monitor, &monitor->ports[i], now_ns);
 	if (now_ns - monitor->judged_ns < JUDGE_PERIOD_NS)
 		return;
 	monitor->judged_ns = now_ns;
-	monitor->actions->show_edges(monitor->context, &monitor->edges, now_ns);
+	settings->node_actions->show_edges(settings->node, &monitor->edges, now_ns);
 
 	monitor->stalled_ratio = 0;
 	for (unsigned int i = 0; i < monitor->core_count; i++) {
@@ -182,7 +275,7 @@ health_monitor_tick(struct health_monitor *monitor, int64_t now_ns)
 		if (meter->overloaded)
 			monitor->stalled_ratio = MAX(monitor->stalled_ratio, meter->stalled_ratio);
 	}
-	monitor->actions->set_stalled(monitor->context, monitor->stalled_ratio);
+	settings->node_actions->set_stalled(settings->node, monitor->stalled_ratio);
 	judge_ports(monitor, now_ns);
 
 	if (now_ns - monitor->shared_ns >= SHARE_PERIOD_NS) {
@@ -203,6 +296,23 @@ health_monitor_port(const struct health_monitor *monitor, unsigned int number)
 	return &monitor->ports[number].health;
 }
 
+json_t *
+health_monitor_describe_port(const struct health_monitor *monitor, unsigned int number,
+			     int64_t now_ns)
+{
+	const struct watched_port *port = &monitor->ports[number];
+	const struct port_health *health = &port->health;
+	int64_t left_ns = hold_left_ns(port_flaps_find(&monitor->flaps, port->facts.name), now_ns);
+
+	return OBJECT({"health", json_string(port_state_names[health->state])},
+		      {"health_reason", text_or_null(health->reason)},
+		      {"unhealthy_for_ns", integer_if(health->state > PORT_HEALTHY,
+						      now_ns - health->unhealthy_since_ns)},
+		      {"flaps", json_integer(port->drop_count)},
+		      {"flapping", json_boolean(port->flapping)},
+		      {"hold_left_ns", integer_if(port->flapping, left_ns)});
+}
+
 int64_t
 health_monitor_judged_ns(const struct health_monitor *monitor)
 {
@@ -218,14 +328,32 @@ health_monitor_visit_edges(const struct health_monitor *monitor, int64_t now_ns,
 			visit(context, &edge->recent);
 }
 
+/* With what the monitor has found. */
+static struct port_facts
+facts_of(const struct health_monitor *monitor, const struct watched_port *port)
+{
+	const struct port_record *record = port_flaps_find(&monitor->flaps, port->facts.name);
+	struct port_facts facts = port->facts;
+
+	facts.health = port->health.state;
+	if (port->flapping && record != NULL &&
+	    monitor->judged_ns - port->worked_ns < DROP_LASTS_NS) {
+		port_record_describe(record, facts.flapping);
+		facts.flaps_by_probes = record->sign == SIGN_PROBES;
+	}
+	return facts;
+}
+
 json_t *
 health_monitor_list_ports(const struct health_monitor *monitor)
 {
 	json_t *ports = json_array();
 
-	for (unsigned int i = 0; i < monitor->port_count; i++)
-		json_array_append_new(ports,
-				      fields_to_json(port_facts_fields, &monitor->ports[i].facts));
+	for (unsigned int i = 0; i < monitor->port_count; i++) {
+		struct port_facts facts = facts_of(monitor, &monitor->ports[i]);
+
+		json_array_append_new(ports, fields_to_json(port_facts_fields, &facts));
+	}
 	return ports;
 }
 
@@ -237,7 +365,7 @@ health_monitor_links(const struct health_monitor *monitor)
 	GBytes *bytes;
 
 	for (unsigned int i = 0; i < monitor->port_count; i++)
-		*APPEND(status.ports, status.port_count) = monitor->ports[i].facts;
+		*APPEND(status.ports, status.port_count) = facts_of(monitor, &monitor->ports[i]);
 	FOR_EACH_EDGE(edge, &monitor->edges) {
 		const struct edge_sighting *ends = &edge->last;
 		unsigned int port = 0;

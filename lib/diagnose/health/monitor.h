@@ -2,7 +2,7 @@
 #pragma once
 
 #include "diagnose/health/edge_watch.h"
-#include "diagnose/health/port_facts.h"
+#include "diagnose/health/port_flaps.h"
 #include "diagnose/symptom.h"
 #include "estimate/edge_tracker.h"
 
@@ -13,20 +13,28 @@
  */
 struct health_monitor;
 
-struct health_settings {
-	const char *node; /* both pointers must outlive the monitor */
-	const struct health_limits *limits;
-	uint64_t boot_id;
+/* As node_show_edges(), node_set_condition() and node_set_stalled(); see node/node_health.h. */
+struct health_node_actions {
+	void (*show_edges)(void *node, struct edge_watch *watch, int64_t now_ns);
+	void (*set_condition)(void *node, unsigned int port, bool link_down, int reach_percent);
+	void (*set_stalled)(void *node, double stalled_ratio);
 };
 
+/* The pointers must outlive the monitor. */
+struct health_settings {
+	const char *name;
+	const struct health_limits *limits;
+	const struct flap_limits *flap_limits;
+	uint64_t boot_id;
+	int64_t booted_ns; /* no drop counts before this, while the host sets up its links */
+	const struct health_node_actions *node_actions;
+	void *node;
+};
+
+/* Both take over the reference. */
 struct health_actions {
-	/* These two take over the reference. */
 	void (*send)(void *context, const char *to, json_t *message);
 	void (*journal)(void *context, json_t *record);
-	/* As node_show_edges(), node_set_condition() and node_set_stalled(). */
-	void (*show_edges)(void *context, struct edge_watch *watch, int64_t now_ns);
-	void (*set_condition)(void *context, unsigned int port, bool link_down, int reach_percent);
-	void (*set_stalled)(void *context, double stalled_ratio);
 };
 
 struct watched_core {
@@ -50,6 +58,14 @@ void health_monitor_set_core(struct health_monitor *monitor, unsigned int number
 /* During a bandwidth test, cores and ports keep their state, unless a link goes down. */
 void health_monitor_set_under_load(struct health_monitor *monitor, bool under_load);
 
+/* A sample of DROP_WATCH_COUNTERS, at least every DROP_WATCH_SAMPLE_NS. */
+void health_monitor_take_counters(struct health_monitor *monitor, unsigned int number,
+				  const struct nic_sample *sample, int64_t now_ns);
+
+/* For the caller to store, load and clear. A change shows once the second has been called. */
+struct port_flaps *health_monitor_flaps(struct health_monitor *monitor);
+void health_monitor_review_flaps(struct health_monitor *monitor, int64_t now_ns);
+
 /* Four times a second, after the ports and cores have been updated. */
 void health_monitor_tick(struct health_monitor *monitor, int64_t now_ns);
 
@@ -58,6 +74,9 @@ bool health_monitor_receive(struct health_monitor *monitor, const json_t *messag
 
 const struct port_health *health_monitor_port(const struct health_monitor *monitor,
 					      unsigned int number);
+/* What the telemetry tells of a port's health. */
+json_t *health_monitor_describe_port(const struct health_monitor *monitor, unsigned int number,
+				     int64_t now_ns);
 int64_t health_monitor_judged_ns(const struct health_monitor *monitor);
 
 /* Visits the edges that peers probe, with the main figures of their last second or two. */

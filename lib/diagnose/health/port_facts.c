@@ -12,6 +12,8 @@ const struct field port_facts_fields[] = {
 	{FIELD("drops_own_packets", FLAG, drops_own_packets), .unset = UNSET_OMITTED},
 	{FIELD("note", TEXT, trouble.text), .unset = UNSET_OMITTED},
 	{FIELD("health", CHOICE, health), .choices = port_state_names},
+	{FIELD("flapping", TEXT, flapping), .unset = UNSET_OMITTED},
+	{FIELD("flaps_by_probes", FLAG, flaps_by_probes), .unset = UNSET_OMITTED},
 	{FIELD("probe_bytes_max", INTEGER, probe_bytes_max), .unset = UNSET_OMITTED},
 	{0},
 };

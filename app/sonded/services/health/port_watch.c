@@ -5,8 +5,12 @@
 
 #include "base/phrase.h"
 #include "host/sysfs.h"
+#include "node/node_health.h"
 #include "sonded/dataplane/core_watch.h"
 #include "sonded/dataplane/ports.h"
+
+/* A host that boots sets MTUs and queues, each of which resets a link. */
+#define BOOTING_NS (120 * NS_PER_S)
 
 struct port_watch {
 	const struct setup *setup;
@@ -21,6 +25,12 @@ const struct port_health *
 port_watch_health(const struct port_watch *watch, unsigned int number)
 {
 	return health_monitor_port(watch->monitor, number);
+}
+
+struct health_monitor *
+port_watch_monitor(const struct port_watch *watch)
+{
+	return watch->monitor;
 }
 
 int64_t
@@ -44,6 +54,9 @@ port_watch_facts(const struct port_watch *watch, unsigned int number)
 		facts.link = port->status.link_up ? PORT_LINK_UP : PORT_LINK_DOWN;
 	else
 		facts.trouble = port->trouble;
+	facts.lost_link = facts.link == PORT_LINK_DOWN ||
+			  (facts.link == PORT_LINK_CLOSED &&
+			   (port->failure == -ENETDOWN || port->failure == -ENODEV));
 	return facts;
 }
 
@@ -90,25 +103,6 @@ write_record(void *context, json_t *record)
 }
 
 static void
-show_edges(void *context, struct edge_watch *edges, int64_t now_ns)
-{
-	node_show_edges(((struct port_watch *)context)->node, edges, now_ns);
-}
-
-static void
-set_condition(void *context, unsigned int port, bool link_down, int reach_percent)
-{
-	node_set_condition(((struct port_watch *)context)->node, port,
-			   (struct port_condition){link_down, reach_percent});
-}
-
-static void
-set_stalled(void *context, double stalled_ratio)
-{
-	node_set_stalled(((struct port_watch *)context)->node, stalled_ratio);
-}
-
-static void
 ports_changed(void *state)
 {
 	update_ports(state);
@@ -142,17 +136,10 @@ describe(void *state, json_t *telemetry)
 {
 	const struct port_watch *watch = state;
 
-	for (unsigned int i = 0; i < watch->plane->port_count; i++) {
-		const struct port_health *health = port_watch_health(watch, i);
-
+	for (unsigned int i = 0; i < watch->plane->port_count; i++)
 		json_object_update_new(
 			json_array_get(json_object_get(telemetry, "ports"), i),
-			OBJECT({"health", json_string(port_state_names[health->state])},
-			       {"health_reason", text_or_null(health->reason)},
-			       {"unhealthy_for_ns",
-				integer_if(health->state > PORT_HEALTHY,
-					   local_now(watch->setup) - health->unhealthy_since_ns)}));
-	}
+			health_monitor_describe_port(watch->monitor, i, local_now(watch->setup)));
 }
 
 static void
@@ -168,11 +155,17 @@ struct port_watch *
 port_watch_start(struct services *services, struct node *node, struct channel *channel,
 		 struct dataplane *plane, struct journal_io *journal)
 {
-	static const struct health_actions actions = {send_message, write_record, show_edges,
-						      set_condition, set_stalled};
+	static const struct health_actions actions = {send_message, write_record};
 	const struct setup *setup = services->setup;
-	const struct health_settings settings = {setup->config.name, &setup->config.health,
-						 setup->boot_id};
+	const struct health_settings settings = {
+		.name = setup->config.name,
+		.limits = &setup->config.health,
+		.flap_limits = &setup->config.flaps,
+		.boot_id = setup->boot_id,
+		.booted_ns = local_now(setup) - clock_ns(CLOCK_BOOTTIME) + BOOTING_NS,
+		.node_actions = &node_health_actions,
+		.node = node,
+	};
 	struct port_watch *watch = g_new(struct port_watch, 1);
 
 	*watch = (struct port_watch){setup, node, channel, plane, journal};

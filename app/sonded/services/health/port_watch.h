@@ -2,13 +2,15 @@
 #pragma once
 
 #include "channel/channel.h"
-#include "diagnose/health/port_facts.h"
+#include "diagnose/health/monitor.h"
 #include "sonded/control/journal_io.h"
 #include "sonded/dataplane/dataplane.h"
 #include "sonded/services/service.h"
 
 /* Connects the health monitor to the daemon's node, ports, channel and journal. */
 struct port_watch;
+
+struct health_monitor *port_watch_monitor(const struct port_watch *watch);
 
 /* By the port's number. */
 const struct port_health *port_watch_health(const struct port_watch *watch, unsigned int number);
