@@ -13,6 +13,7 @@ sonde_sources = files(
   'cmd_fleet.c',
   'cmd_force_quorum.c',
   'cmd_forget.c',
+  'cmd_health.c',
   'cmd_journal.c',
   'cmd_keygen.c',
   'cmd_map.c',

@@ -26,6 +26,7 @@ sonded_sources = files(
   'main.c',
   'services/chrony_feed.c',
   'services/discovery.c',
+  'services/feature_file.c',
   'services/journal_service.c',
   'services/key_reload.c',
   'services/metrics.c',

@@ -32,6 +32,7 @@ headers = [
   'cabling.h',
   'fabric_file.h',
   'ip_address.h',
+  'host_groups.h',
   'map.h',
   'map_cache.h',
   'map_reply.h',

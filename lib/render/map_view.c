@@ -363,18 +363,18 @@ map_print_slurm(FILE *out, const json_t *reply)
 	groups_clear(&children);
 }
 
-void
-map_print_labels(FILE *out, const json_t *reply)
+json_t *
+map_labels_by_node(const json_t *reply)
 {
+	json_t *by_node = json_object(), *group;
 	struct groups by_name = {0};
-	json_t *group;
 	size_t i;
 
-	g_ptr_array_unref(unplaced_nodes(reply, "which get no labels"));
 	group_by(&by_name, reply, "groups", "group");
 	json_array_foreach(json_object_get(reply, "groups"), i, group) {
 		g_autoptr(GPtrArray) nodes = plain_nodes(group);
 		g_autoptr(GString) labels = g_string_new("");
+		json_auto_t *text = NULL;
 		double tier = 0;
 
 		for (const json_t *above = group; number_of(above, "tier") > tier;) {
@@ -383,15 +383,28 @@ map_print_labels(FILE *out, const json_t *reply)
 
 			tier = number_of(above, "tier");
 			if (tier <= 3)
-				g_string_append_printf(labels,
-						       " sonde/%s=", text_of(above, "role"));
+				g_string_append_printf(labels, "sonde/%s=", text_of(above, "role"));
 			else
-				g_string_append_printf(labels, " sonde/tier%.0f=", tier);
-			g_string_append(labels, text_of(above, "group"));
+				g_string_append_printf(labels, "sonde/tier%.0f=", tier);
+			g_string_append_printf(labels, "%s ", text_of(above, "group"));
 			above = parent->len > 0 ? parent->pdata[0] : NULL;
 		}
+		text = json_string(g_strchomp(labels->str));
 		for (unsigned int k = 0; k < nodes->len; k++)
-			fprintf(out, "%s%s\n", (const char *)nodes->pdata[k], labels->str);
+			json_object_set(by_node, nodes->pdata[k], text);
 	}
 	groups_clear(&by_name);
+	return by_node;
+}
+
+void
+map_print_labels(FILE *out, const json_t *reply)
+{
+	json_auto_t *by_node = map_labels_by_node(reply);
+	const char *node;
+	json_t *labels;
+
+	g_ptr_array_unref(unplaced_nodes(reply, "which get no labels"));
+	json_object_foreach(by_node, node, labels)
+		fprintf(out, "%s %s\n", node, json_string_value(labels));
 }

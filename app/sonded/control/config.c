@@ -81,6 +81,8 @@ const struct field config_options[] = {
 	{TABLE_OF(journal_options, struct config, journal)},
 	{TABLE_OF(scheduler_options, struct config, scheduler)},
 	{FIELD("record", TEXT, record_file), "FILE", "also write every stamp, as CSV"},
+	{FIELD("feature-file", TEXT, feature_file), "FILE",
+	 "write node labels for Node Feature Discovery here"},
 	{FIELD("metrics-file", TEXT, metrics_file), "FILE", "write metrics for node_exporter here"},
 	{FIELD("metrics-set", CHOICE, metrics_set), NULL,
 	 "full adds series for each edge, peer and counter", "brief",

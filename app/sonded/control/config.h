@@ -59,7 +59,7 @@ struct config {
 	struct journal_settings journal;
 	struct scheduler_settings scheduler;
 	const char *record_file;
-	const char *metrics_file, *chrony_socket;
+	const char *metrics_file, *feature_file, *chrony_socket;
 	int64_t metrics_interval_ns;
 	enum metrics_set metrics_set;
 	int64_t duration_ns;

@@ -3,11 +3,13 @@
 
 #include "sonded/services/chrony_feed.h"
 #include "sonded/services/discovery.h"
+#include "sonded/services/feature_file.h"
 #include "sonded/services/health/check_service.h"
 #include "sonded/services/health/diagnose_service.h"
 #include "sonded/services/health/flap_service.h"
 #include "sonded/services/journal_service.h"
 #include "sonded/services/key_reload.h"
+#include "sonded/services/map/tier_service.h"
 #include "sonded/services/matrix/matrix_prober.h"
 #include "sonded/services/matrix/matrix_service.h"
 #include "sonded/services/metrics.h"
@@ -73,6 +75,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 		return rc;
 	standing_start(services, overview, daemon->remote, maps);
 	diagnose_service_start(services, node, watch, inquiries);
+	tier_service_start(services, overview, maps);
 	fleet_service_start(services, overview, inquiries);
 	trouble_service_start(services, overview);
 	subscriptions = subscriptions_start(services);
@@ -87,6 +90,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 		return rc;
 	load_journal_start(services, scheduler, journal);
 	if ((rc = metrics_start(services, telemetry, scheduler, overview, err)) < 0 ||
+	    (rc = feature_file_start(services, node, daemon->remote, err)) < 0 ||
 	    (rc = chrony_feed_start(services, node, daemon->remote, err)) < 0)
 		return rc;
 	/*

@@ -3,4 +3,5 @@ sonded_sources += files(
   'cable_watch.c',
   'map_service.c',
   'neighbour_table.c',
+  'tier_service.c',
 )

@@ -101,6 +101,11 @@ class Queries(abc.ABC):
         return list((await self._ask("fleet", nodes=nodes))["hosts"])
 
     @method
+    async def telemetry(self, node: Optional[str] = None) -> Reply:
+        """Of this host or another member. Its `ports` have the `health` that `sonde health` judges."""
+        return dict((await self._ask("get_telemetry", node=node))["telemetry"])
+
+    @method
     async def members(self) -> dict[str, str]:
         """Each member's state: "active", "silent", "left", "absent" or "unknown"."""
         return dict((await self._ask("members"))["states"])
