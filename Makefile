@@ -11,6 +11,7 @@ SUITE := trixie
 DPDK := auto
 
 .PHONY: all demo install deb test test-sanitized test-races test-vm test-install test-debian
+.PHONY: test-kubernetes
 .PHONY: test-scenarios test-fabric test-oldest test-aarch64 fuzz soak lint bench clean configure-tests
 
 all:
@@ -84,6 +85,11 @@ test-fabric: configure-tests
 test-vm: configure-tests
 	@$(NEED) vm
 	$(PYTEST) tests/vm
+
+test-kubernetes: configure-tests
+	@$(NEED) kubernetes
+	.ci/kubernetes
+	$(PYTEST) tests/kubernetes
 
 test-install: deb
 	@$(NEED) test install
