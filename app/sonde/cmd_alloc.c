@@ -18,8 +18,8 @@ struct alloc_values {
 	struct topology_settings topology;
 	bool local;
 	/* What is unset stays out of the request. */
-	int64_t channels, max_per_nic, ttl_ns;
-	const char *policy, *reach, *gpus, *owner, *lease;
+	int64_t channels, max_per_nic, ttl_ns, timeout_ns;
+	const char *policy, *reach, *gpus, *owner, *lease, *nodes, *job;
 	bool keep_degraded, dry_run, env, list, renew, release, verify;
 	const char *for_gpu;
 	struct traffic_settings traffic;
@@ -34,8 +34,11 @@ static const struct field options[] = {
 	{VALUE("reach", TEXT, reach), "nearest|numa|any", "how far a channel may go [any]"},
 	{VALUE("max-per-nic", INTEGER, max_per_nic), "N",
 	 "the most channels on one NIC, counting other leases'", NULL, 1, CHANNELS_PER_NIC_MAX},
-	{VALUE("keep-degraded", FLAG, keep_degraded), NULL,
-	 "avoid only NICs that are down, so that a job's hosts keep the same rails"},
+	{VALUE("keep-degraded", FLAG, keep_degraded), NULL, "avoid only NICs that are down"},
+	{VALUE("nodes", NAMES, nodes), "LIST", "the job's hosts, which all get the same rails"},
+	{VALUE("job", TEXT, job), "TEXT", "the name under which they do [--owner]"},
+	{VALUE("timeout", DURATION, timeout_ns), "D", "how long they wait for the reference [8s]",
+	 NULL, NS_PER_MS, 60 * NS_PER_S},
 	{VALUE("gpus", NAMES, gpus), "LIST",
 	 "indexes in PCI order, as 0,2-3, or PCI addresses [all]"},
 	{VALUE("owner", TEXT, owner), "TEXT", "names the lease; asking again gives the same one"},
@@ -82,6 +85,10 @@ find_conflict(const struct alloc_values *values)
 		return "--dry-run is for new allocations; --list shows what a lease holds";
 	if (is_offline(values) && (lease_modes > 0 || values->lease != NULL))
 		return "leases are the daemon's: leave out --topology and --local";
+	if (is_offline(values) && values->nodes != NULL)
+		return "--nodes needs the daemon: leave out --topology and --local";
+	if (values->nodes == NULL && values->job != NULL)
+		return "--job goes with --nodes";
 	if (!is_offline(values) &&
 	    (roles->gpu_devices || roles->fabric_nics || roles->management_nics))
 		return "the daemon judges its own devices: give that option to sonded, or add "
@@ -122,7 +129,10 @@ ask_daemon(const struct alloc_values *values, json_t *request)
 
 	if (json_object_get(request, "error") != NULL)
 		return request;
-	reply = ask_once(values->ask.dir, request, ASK_TIMEOUT_NS, &err);
+	reply = ask_once(values->ask.dir, request,
+			 ASK_TIMEOUT_NS +
+				 (values->nodes != NULL ? values->timeout_ns ?: ASK_TIMEOUT_NS : 0),
+			 &err);
 	if (reply == NULL)
 		return reply_error("no_daemon", "%s (--topology and --local need no daemon)",
 				   err.text);
@@ -173,13 +183,13 @@ allocate_offline(const struct alloc_values *values, const json_t *request)
 static json_t *
 get_allocation(const struct alloc_values *values)
 {
-	const char *const texts[][2] = {{"policy", values->policy},
-					{"reach", values->reach},
-					{"gpus", values->gpus},
-					{"owner", values->owner}};
+	const char *const texts[][2] = {{"policy", values->policy}, {"reach", values->reach},
+					{"gpus", values->gpus},     {"nodes", values->nodes},
+					{"job", values->job},       {"owner", values->owner}};
 	json_auto_t *request =
-		with_texts(json_pack("{ss so* so* so* so* sb}", "type", "allocate", "channels",
-				     number_if_set(values->channels), "max_per_nic",
+		with_texts(json_pack("{ss so* so* so* so* so* sb}", "type", "allocate",
+				     "timeout_ms", number_if_set(values->timeout_ns / NS_PER_MS),
+				     "channels", number_if_set(values->channels), "max_per_nic",
 				     number_if_set(values->max_per_nic), "ttl_ms",
 				     number_if_set(values->ttl_ns / NS_PER_MS), "keep_degraded",
 				     values->keep_degraded ? json_true() : NULL, "dry_run",
@@ -207,7 +217,8 @@ add_to_plan(struct plan *plan, const json_t *holder)
 
 	fields_read(holder, fields, &more, &err);
 	for (size_t i = 0; i < more.count; i++)
-		*APPEND(plan->nics, plan->count) = more.nics[i];
+		if (more.nics[i].channels > 0)
+			*APPEND(plan->nics, plan->count) = more.nics[i];
 	g_free(more.nics);
 }
 
@@ -241,7 +252,7 @@ verify(const struct alloc_values *values)
 /* What --env and --for-gpu read of an allocation. */
 struct settings {
 	const char *lease, *not_steered;
-	json_t *env;
+	json_t *env, *left_out;
 	struct gpu_settings {
 		int index;
 		char pci[TOPOLOGY_PCI_SIZE];
@@ -261,6 +272,7 @@ static const struct field settings_fields[] = {
 	{FIELD_OF("lease", TEXT, struct settings, lease)},
 	{FIELD_OF("not_steered", TEXT, struct settings, not_steered)},
 	{FIELD_OF("env", JSON, struct settings, env), .required = true},
+	{FIELD_OF("left_out", JSON, struct settings, left_out)},
 	{ARRAY_OF("gpus", gpu_fields, struct settings, gpus, gpu_count)},
 	{0},
 };
@@ -292,9 +304,10 @@ print_env(const char *for_gpu, const json_t *reply)
 				 job.lease);
 		return EXIT_BAD_INPUT;
 	}
-	if (job.not_steered != NULL)
+	/* For a job without rails it is among the warnings. */
+	if (job.not_steered != NULL && !json_is_null(json_object_get(reply, "rails")))
 		log_warning("%s", job.not_steered);
-	job_exports_print(env, job.lease);
+	job_exports_print(env, job.lease, job.left_out);
 	return EXIT_FINE;
 }
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/util.h"
+#include "base/phrase.h"
 #include "host/nccl_config.h"
 
 static const char *const steering_names[] = {"NCCL_IB_HCA", "NCCL_SOCKET_IFNAME",
@@ -64,8 +64,28 @@ is_free(const char *name)
 	return false;
 }
 
+static void
+print_left_out(const json_t *left_out)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(left_out, i, entry) {
+		bool has_nic = text_of(entry, "nic")[0] != '\0';
+
+		g_string_append_printf(
+			text, "%s%s%s: %s", i > 0 ? "; " : "", has_nic ? "" : "rail ",
+			text_of(entry, has_nic ? "nic" : "rail"), text_of(entry, "reason"));
+	}
+	if (text->len > 0)
+		print_export("SONDE_LEFT_OUT", text->str);
+	else if (getenv("SONDE_LEFT_OUT") != NULL)
+		puts("unset SONDE_LEFT_OUT");
+}
+
 void
-job_exports_print(json_t *env, const char *lease)
+job_exports_print(json_t *env, const char *lease, const json_t *left_out)
 {
 	bool opts_out = strcmp(getenv("SONDE_STEER") ?: "", "0") == 0;
 	g_autoptr(GString) ours = g_string_new(";");
@@ -84,5 +104,6 @@ job_exports_print(json_t *env, const char *lease)
 	if (ours->len > 1)
 		print_export("SONDE_SET", ours->str);
 	print_export("SONDE_CPUS", json_string_value(json_object_get(env, "SONDE_CPUS")));
+	print_left_out(left_out);
 	print_export("SONDE_LEASE", lease);
 }

@@ -19,6 +19,7 @@ sonde_sources = files(
   'cmd_map.c',
   'cmd_matrix.c',
   'cmd_now.c',
+  'cmd_place.c',
   'cmd_query.c',
   'cmd_replay.c',
   'cmd_report.c',

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "render/alloc_view.h"
 
+#include <glib.h>
 #include <string.h>
 
+#include "base/hostlist_fold.h"
 #include "base/log.h"
 #include "base/nanotime.h"
 #include "render/table.h"
@@ -77,6 +79,26 @@ allocation_print(const json_t *reply)
 		       duration_text(reply_integer(reply, "expires_in_ms") * NS_PER_MS).text);
 	json_array_foreach(json_object_get(reply, "reasons"), i, item)
 		print_text("- ", json_string_value(item));
+}
+
+void
+placement_print(const json_t *reply)
+{
+	const json_t *nodes = json_object_get(reply, "nodes"), *item;
+	g_autofree const char **names = g_new(const char *, json_array_size(nodes) + 1);
+	g_autofree char *list = NULL;
+	size_t i;
+
+	json_array_foreach(nodes, i, item)
+		names[i] = json_string_value(item) ?: "";
+	list = hostlist_fold(names, i, SIZE_MAX);
+	log_defuse(list);
+	puts(list);
+	fflush(stdout);
+	json_array_foreach(json_object_get(reply, "reasons"), i, item)
+		log_info("%s", json_string_value(item));
+	json_array_foreach(json_object_get(reply, "warnings"), i, item)
+		log_warning("%s", json_string_value(item));
 }
 
 void

@@ -10,11 +10,17 @@
 #define HOSTLIST_BYTES 40
 
 static const struct column columns[] = {
-	{"NODES", "node", CELL_PLAIN},         {"COUNT", "count", CELL_PLAIN},
-	{"STATE", "state", CELL_PLAIN},        {"HEALTH", "health", CELL_PLAIN},
-	{"ACTION", "action", CELL_PLAIN},      {"LOAD", "utilization", CELL_PERCENT},
-	{"FREE", "free_channels", CELL_PLAIN}, {"AGE", "age_ns", CELL_DURATION},
-	{"NOTE", "note", CELL_PLAIN},          {0},
+	{"NODES", "node", CELL_PLAIN},
+	{"COUNT", "count", CELL_PLAIN},
+	{"STATE", "state", CELL_PLAIN},
+	{"HEALTH", "health", CELL_PLAIN},
+	{"ACTION", "action", CELL_PLAIN},
+	{"LOAD", "utilization", CELL_PERCENT},
+	{"FREE", "free_channels", CELL_PLAIN},
+	{"LEASED", "leased", CELL_PLAIN},
+	{"AGE", "age_ns", CELL_DURATION},
+	{"NOTE", "note", CELL_PLAIN},
+	{0},
 };
 
 /* Appends the ports that are not healthy, and returns the reason of the first. */
@@ -36,6 +42,24 @@ list_ailing_ports(GString *out, const json_t *host)
 	return reason;
 }
 
+/* As "0-3,6". g_free() it. */
+static char *
+gpu_list(const json_t *gpus)
+{
+	GString *out = g_string_new(NULL);
+
+	for (size_t first = 0, last = 0; first < json_array_size(gpus); first = ++last) {
+		json_int_t from = json_integer_value(json_array_get(gpus, first)), to = from;
+
+		for (; json_integer_value(json_array_get(gpus, last + 1)) == to + 1; last++)
+			to++;
+		g_string_append_printf(out, "%s%lld", first > 0 ? "," : "", from);
+		if (to > from)
+			g_string_append_printf(out, "-%lld", to);
+	}
+	return g_string_free(out, false);
+}
+
 /* A line for the host, and in `likeness` what it has in common with all that may share it. */
 static json_t *
 row_of(const json_t *host, GString *likeness)
@@ -43,15 +67,22 @@ row_of(const json_t *host, GString *likeness)
 	json_t *row = json_copy((json_t *)host);
 	const char *reason = list_ailing_ports(g_string_truncate(likeness, 0), host);
 	const json_t *age = json_object_get(host, "age_ms");
+	g_autofree char *leased = gpu_list(json_object_get(host, "leased_gpus"));
+	g_autofree char *twice = gpu_list(json_object_get(host, "gpus_leased_twice"));
 
 	if (likeness->len > 0)
 		json_object_set_new(row, "note", phrase("%s: %s", likeness->str, reason));
 	else
 		json_object_set(row, "note", json_object_get(host, "reason"));
+	if (twice[0] != '\0')
+		json_object_set_new(row, "note",
+				    phrase("leased twice: GPU %s%s%s", twice,
+					   likeness->len > 0 ? "; " : "", text_of(row, "note")));
+	json_object_set_new(row, "leased", text_or_null(leased));
 	json_object_set_new(row, "age_ns",
 			    real_if(json_is_number(age), 1e6 * json_number_value(age)));
 	json_object_set_new(row, "names", json_array());
-	g_string_append_printf(likeness, "\n%s %s %s", text_of(host, "state"),
+	g_string_append_printf(likeness, "\n%s %s %s %s %s", leased, twice, text_of(host, "state"),
 			       text_of(host, "health"), text_of(host, "action"));
 	return row;
 }

@@ -62,7 +62,7 @@ static void
 ask(const char *line)
 {
 	json_t *request = json_loads(line, 0, NULL) ?: json_object();
-	json_t *reply = allocator_answer(&host.allocator, request, 0, now.now_ns);
+	json_t *reply = allocator_answer(&host.allocator, request, NULL, 0, now.now_ns);
 
 	require(json_is_string(json_object_get(reply, "status")));
 	/* A retry repeats what the lease file holds, which may be anything. */

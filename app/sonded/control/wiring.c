@@ -22,6 +22,7 @@
 #include "sonded/services/reload.h"
 #include "sonded/services/route_service.h"
 #include "sonded/services/scheduler/load_journal.h"
+#include "sonded/services/scheduler/place_service.h"
 #include "sonded/services/supervisor.h"
 #include "sonded/services/zmq_service.h"
 
@@ -76,6 +77,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	standing_start(services, overview, daemon->remote, maps);
 	diagnose_service_start(services, node, watch, inquiries);
 	tier_service_start(services, overview, maps);
+	place_service_start(services, overview, inquiries, maps);
 	fleet_service_start(services, overview, inquiries);
 	trouble_service_start(services, overview);
 	subscriptions = subscriptions_start(services);
@@ -85,7 +87,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	if ((rc = journal_service_start(services, journal, err)) < 0 ||
 	    (rc = fleet_feed_start(services, node, daemon->remote, subscriptions, err)) < 0 ||
 	    (rc = scheduler_start(services, node, plane, watch, subscriptions, daemon->publisher,
-				  &scheduler, err)) < 0 ||
+				  daemon->remote, &scheduler, err)) < 0 ||
 	    (rc = supervisor_start(services, node, err)) < 0)
 		return rc;
 	load_journal_start(services, scheduler, journal);

@@ -59,6 +59,8 @@ reach_of(const struct grant *grant, size_t gpu)
 int
 nic_penalty(const struct demand *demand, const struct nic_state *state)
 {
+	if (state->fitness == NIC_DOWN)
+		return 3;
 	if (demand->keep_degraded)
 		return 0;
 	return state->fitness == NIC_DEGRADED ? 2 : state->fitness == NIC_UNKNOWN;
@@ -110,7 +112,7 @@ price_pairs(const struct grant *grant, size_t gpu, const struct weights *weights
 		enum distance distance = topology_distance(from, nic);
 
 		row[n] = (struct assignment_pair){
-			.allowed = distance <= reach && grant->states[n].fitness != NIC_DOWN,
+			.allowed = distance <= reach && nic_is_usable(&grant->states[n]),
 			.cost = weights->distance * distance +
 				weights->hop * topology_switch_hops(from, nic),
 		};
@@ -144,7 +146,7 @@ measure_shortage(const struct grant *grant, const struct assignment *problem, co
 							topology->nics[n]) <= reach;
 	}
 	for (size_t n = 0; n < topology->nic_count; n++) {
-		if (reached[n] && grant->states[n].fitness == NIC_DOWN) {
+		if (reached[n] && !nic_is_usable(&grant->states[n])) {
 			shortage.nics_down++;
 		} else if (reached[n]) {
 			shortage.nics++;

@@ -38,8 +38,15 @@ int allocate_on_ports(const struct topology *topology, const struct demand *dema
 		      const struct port_facts *ports, size_t port_count, struct grant *grant,
 		      struct error *err);
 
+/* Whether the job's settings name the NIC. Each of a job's rails is named, with channels or not. */
+static inline bool
+grant_has_nic(const struct grant *grant, size_t nic)
+{
+	return grant->nics[nic].channels > 0 || grant->states[nic].use == USE_ALWAYS;
+}
+
 /* The least distance from a GPU to any fabric NIC, fit or not. */
 enum distance nearest_distance(const struct topology *topology, size_t gpu);
 
-/* How much a NIC that works is to be avoided: 0 not at all. */
+/* How much a usable NIC is to be avoided: 0 not at all. */
 int nic_penalty(const struct demand *demand, const struct nic_state *state);

@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sched/alloc/allocator.h"
 
+#include <glib.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "base/phrase.h"
 #include "base/reply.h"
-#include "base/vector.h"
 #include "sched/alloc/grant_reply.h"
+
+#define JOB_TIMEOUT_PRESET_MS 8000
+#define JOB_TIMEOUT_MAX_MS 60000
 
 const struct field allocator_options[] = {
 	{TABLE_OF(topology_options, struct allocator_settings, topology)},
@@ -19,20 +23,50 @@ const struct field allocator_options[] = {
 	{0},
 };
 
+static const struct field job_fields[] = {
+	{FIELD_OF("nodes", JSON, struct job_request, nodes)},
+	{FIELD_OF("job", TEXT, struct job_request, name), .least = 1, .most = LEASE_OWNER_SIZE - 1},
+	{FIELD_OF("timeout_ms", INTEGER, struct job_request, timeout_ms), .least = 1,
+	 .most = JOB_TIMEOUT_MAX_MS},
+	{0},
+};
+
 struct allocate_request {
-	struct demand_request job;
+	struct demand_request demand;
+	struct job_request job;
 	struct lease lease;
 	int64_t ttl_ms;
 	bool dry_run;
 };
 
 const struct field allocate_fields[] = {
-	{TABLE_OF(demand_request_fields, struct allocate_request, job)},
+	{TABLE_OF(demand_request_fields, struct allocate_request, demand)},
+	{TABLE_OF(job_fields, struct allocate_request, job)},
 	{FIELD_OF("owner", TEXT, struct allocate_request, lease.owner), .least = 1},
 	{TTL_FIELD(struct allocate_request, LEASE_TTL_MAX_NS)},
 	{FIELD_OF("dry_run", FLAG, struct allocate_request, dry_run)},
 	{0},
 };
+
+int
+job_request_read(const json_t *request, struct job_request *job, struct error *err)
+{
+	*job = (struct job_request){.name = json_string_value(json_object_get(request, "owner")),
+				    JOB_TIMEOUT_PRESET_MS,
+				    flag_of(request, "keep_degraded"),
+				    flag_of(request, "dry_run")};
+	return fields_read(request, job_fields, job, err);
+}
+
+/* -1 if the topology has changed, and lacks it. */
+static int
+find_gpu(const struct topology *topology, const char *pci)
+{
+	for (size_t gpu = 0; gpu < topology->gpu_count; gpu++)
+		if (strcmp(topology->gpus[gpu]->pci, pci) == 0)
+			return (int)gpu;
+	return -1;
+}
 
 /* A lease may date from before a change of topology, or of the NIC's name. */
 static struct nic_state *
@@ -58,6 +92,12 @@ allocator_note_lease(struct allocator *allocator, const struct lease *lease, enu
 			state->leased_channels +=
 				(event == LEASE_GRANTED ? 1 : -1) * lease->nics[i].channels;
 	}
+	for (size_t i = 0; event != LEASE_RENEWED && i < lease->gpu_count; i++) {
+		int gpu = find_gpu(allocator->topology, lease->gpus[i]);
+
+		if (gpu >= 0)
+			allocator->gpu_leases[gpu] += event == LEASE_GRANTED ? 1 : -1;
+	}
 }
 
 /* After the topology's fabric NICs have changed. It forgets their health. */
@@ -67,6 +107,7 @@ recount(struct allocator *allocator)
 	const struct lease *lease;
 
 	memset(allocator->states, 0, sizeof(allocator->states));
+	memset(allocator->gpu_leases, 0, sizeof(allocator->gpu_leases));
 	for (size_t i = 0; (lease = leases_at(allocator->leases, i)) != NULL; i++)
 		allocator_note_lease(allocator, lease, LEASE_GRANTED);
 }
@@ -115,16 +156,65 @@ allocator_free_channels(const struct allocator *allocator, size_t nic)
 	return MAX((cap > 0 ? cap : CHANNELS_PER_NIC_ADVISED) - state->leased_channels, 0);
 }
 
+static uint64_t
+gpus_of(const struct topology *topology, const struct lease *lease)
+{
+	uint64_t gpus = 0;
+
+	for (size_t i = 0; i < lease->gpu_count; i++) {
+		int gpu = find_gpu(topology, lease->gpus[i]);
+
+		gpus |= gpu >= 0 ? UINT64_C(1) << gpu : 0;
+	}
+	return gpus;
+}
+
+/* Two jobs may mean to share a GPU, so this is no refusal. */
+static void
+warn_of_shared_gpus(const struct allocator *allocator, const struct lease *lease, json_t *warnings)
+{
+	uint64_t untold = gpus_of(allocator->topology, lease);
+	const struct lease *other;
+
+	for (size_t gpu = 0; gpu < allocator->topology->gpu_count; gpu++)
+		if (allocator->gpu_leases[gpu] <= (lease->id[0] != '\0'))
+			untold &= ~(UINT64_C(1) << gpu);
+	for (size_t i = 0; untold != 0 && (other = leases_at(allocator->leases, i)) != NULL; i++) {
+		uint64_t shared = other != lease ? untold & gpus_of(allocator->topology, other) : 0;
+		bool is_one = (shared & (shared - 1)) == 0, has_owner = other->owner[0] != '\0';
+
+		if (shared == 0)
+			continue;
+
+		g_autoptr(GString) list = g_string_new(NULL);
+
+		for (untold &= ~shared; shared != 0; shared &= shared - 1)
+			g_string_append_printf(list, ",%d", __builtin_ctzll(shared));
+		json_array_append_new(warnings, phrase("GPU%s %s %s also in lease %s%s%s%s",
+						       is_one ? "" : "s", list->str + 1,
+						       is_one ? "is" : "are", other->id,
+						       has_owner ? ", of \"" : "", other->owner,
+						       has_owner ? "\"" : ""));
+	}
+}
+
+/* A dry run's lease has no id. */
 static json_t *
 reply_with_lease(const struct allocator *allocator, const struct lease *lease, int64_t now_ns)
 {
-	json_t *reply = json_copy(lease->reply);
+	json_t *reply = json_copy(lease->reply), *warnings;
 
-	json_object_update_new(reply,
-			       json_pack("{ss sI}", "lease", lease->id, "expires_in_ms",
+	if (lease->id[0] != '\0')
+		json_object_update_new(
+			reply, json_pack("{ss sI}", "lease", lease->id, "expires_in_ms",
 					 (json_int_t)((lease->expires_ns - now_ns) / NS_PER_MS)));
-	return grant_add_health(reply, lease->nics, lease->nic_count, allocator->topology,
-				allocator->states);
+	grant_add_health(reply, lease->nics, lease->nic_count, allocator->topology,
+			 allocator->states);
+	warnings = json_object_get(reply, "warnings");
+	if (json_is_null(json_object_get(reply, "rails")))
+		json_array_append(warnings, json_object_get(reply, "not_steered"));
+	warn_of_shared_gpus(allocator, lease, warnings);
+	return reply;
 }
 
 /* A retry may leave out what the first request settled, but not contradict it. */
@@ -140,6 +230,8 @@ first_difference(const json_t *request, bool names_gpus, const struct lease *wan
 		if (wanted->gpu_count != earlier->gpu_count ||
 		    strcmp(wanted->gpus[i], earlier->gpus[i]) != 0)
 			return "gpus";
+	if (wanted->nodes_id != 0 && wanted->nodes_id != earlier->nodes_id)
+		return "nodes";
 	fields_read(request, demand_fields, &again, &err);
 	if (again.channels != first->channels)
 		return "channels";
@@ -150,36 +242,58 @@ first_difference(const json_t *request, bool names_gpus, const struct lease *wan
 	return again.max_per_nic != first->max_per_nic ? "max_per_nic" : NULL;
 }
 
+/* Gives the lease its NICs and its reply. Returns NULL, or the error. */
 static json_t *
-answer_afresh(struct allocator *allocator, struct lease *lease, bool dry_run, int64_t now_ns)
+grant_lease(const struct allocator *allocator, struct lease *lease, const struct job_share *job)
 {
 	const struct topology *topology = allocator->topology;
 	int64_t cap = allocator->settings->max_per_nic;
-	int64_t channels_left =
-		LEASED_CHANNELS_MAX - (lease->holder.uid == 0 ? 0 : LEASED_CHANNELS_FOR_ROOT);
+	struct nic_state states[TOPOLOGY_NICS_MAX];
 	struct demand demand = lease->demand;
-	const struct lease *kept;
 	struct grant grant;
 	struct error err;
 
 	if (cap > 0 && (demand.max_per_nic == 0 || demand.max_per_nic > cap))
 		demand.max_per_nic = cap;
-	if (dry_run)
-		return allocate_dry_run(topology, &demand, allocator->states);
+	memcpy(states, allocator->states, topology->nic_count * sizeof(*states));
+	if (job != NULL && !job_share_mark(job, topology, states))
+		return reply_error("no_common_rail",
+				   "this host has no NIC on any of the job's rails; "
+				   "compare sonde topo with its other hosts'");
+	if (allocate(topology, &demand, states, &grant, &err) < 0)
+		return reply_error("no_capacity", "%s", err.text);
+	lease->nic_count = grant_list_nics(&grant, &lease->nics);
+	lease->reply = grant_to_json(&grant);
+	if (job != NULL) {
+		job_share_describe(job, topology, lease->reply);
+		lease->pledge = job_pledge_of(job->id, &job->rails);
+	}
+	return NULL;
+}
 
-	for (size_t n = 0; n < topology->nic_count; n++)
+static json_t *
+answer_afresh(struct allocator *allocator, struct lease *lease, const struct job_share *job,
+	      bool dry_run, int64_t now_ns)
+{
+	int64_t channels_left =
+		LEASED_CHANNELS_MAX - (lease->holder.uid == 0 ? 0 : LEASED_CHANNELS_FOR_ROOT);
+	const struct lease *kept;
+	json_t *reply;
+
+	for (size_t n = 0; n < allocator->topology->nic_count; n++)
 		channels_left -= allocator->states[n].leased_channels;
-	if ((int64_t)lease->gpu_count * demand.channels > channels_left)
+	if (!dry_run && (int64_t)lease->gpu_count * lease->demand.channels > channels_left)
 		return reply_error("too_many_leases",
 				   "this host's leases may have %d channels in all; release some",
 				   LEASED_CHANNELS_MAX);
-	if (allocate(topology, &demand, allocator->states, &grant, &err) < 0)
-		return reply_error("no_capacity", "%s", err.text);
-
-	for (size_t n = 0; n < topology->nic_count; n++)
-		if (grant.nics[n].channels > 0)
-			*APPEND(lease->nics, lease->nic_count) = grant.nics[n];
-	lease->reply = grant_to_json(&grant);
+	if ((reply = grant_lease(allocator, lease, job)) != NULL)
+		return reply;
+	if (dry_run) {
+		reply = reply_with_lease(allocator, lease, now_ns);
+		g_free(lease->nics);
+		json_decref(lease->reply);
+		return reply;
+	}
 	lease->expires_ns = now_ns + lease->ttl_ns;
 	kept = leases_add(allocator->leases, lease);
 	if (kept == NULL)
@@ -188,8 +302,29 @@ answer_afresh(struct allocator *allocator, struct lease *lease, bool dry_run, in
 	return reply_with_lease(allocator, kept, now_ns);
 }
 
+/* A job's own user sees the lease that root's prolog took for it, but cannot renew it. */
+static const struct lease *
+find_earlier(const struct allocator *allocator, uid_t uid, const char *owner)
+{
+	return leases_find(allocator->leases, LEASE_ALLOCATION, uid, owner)
+		       ?: leases_find(allocator->leases, LEASE_ALLOCATION, 0, owner);
+}
+
+bool
+allocator_needs_rails(const struct allocator *allocator, const json_t *request, uid_t uid)
+{
+	struct allocate_request asked = {0};
+	struct error err;
+
+	return fields_read(request, allocate_fields, &asked, &err) == 0 &&
+	       asked.job.nodes != NULL &&
+	       demand_read(request, allocator->topology, &asked.lease.demand, &err) == 0 &&
+	       find_earlier(allocator, uid, asked.lease.owner) == NULL;
+}
+
 json_t *
-allocator_answer(struct allocator *allocator, const json_t *request, uid_t uid, int64_t now_ns)
+allocator_answer(struct allocator *allocator, const json_t *request, const struct job_share *job,
+		 uid_t uid, int64_t now_ns)
 {
 	struct allocate_request asked = {.lease = {.kind = LEASE_ALLOCATION, .holder.uid = uid}};
 	const struct topology *topology = allocator->topology;
@@ -209,12 +344,11 @@ allocator_answer(struct allocator *allocator, const json_t *request, uid_t uid, 
 			memcpy(wanted->gpus[wanted->gpu_count++], topology->gpus[gpu]->pci,
 			       TOPOLOGY_PCI_SIZE);
 
-	/* A job's own user sees the lease that root's prolog took for it, but cannot renew it. */
-	earlier = leases_find(allocator->leases, LEASE_ALLOCATION, uid, wanted->owner)
-			  ?: leases_find(allocator->leases, LEASE_ALLOCATION, 0, wanted->owner);
+	wanted->nodes_id = job != NULL ? job->nodes_id : 0;
+	earlier = find_earlier(allocator, uid, wanted->owner);
 	if (earlier == NULL)
-		return answer_afresh(allocator, wanted, asked.dry_run, now_ns);
-	difference = first_difference(request, asked.job.gpus != NULL, wanted, earlier);
+		return answer_afresh(allocator, wanted, job, asked.dry_run, now_ns);
+	difference = first_difference(request, asked.demand.gpus != NULL, wanted, earlier);
 	if (difference != NULL)
 		return reply_error(
 			"owner_in_use",

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "sched/alloc/job_share.h"
 #include "sched/lease/lease.h"
 
 /* A daemon's allocations: each is a lease, and counts against those that follow. */
@@ -24,12 +25,26 @@ struct allocator {
 	struct leases *leases;
 	struct nic_state states[TOPOLOGY_NICS_MAX]; /* for each fabric NIC */
 	struct nic_list followed; /* a copy of the host's NICs, as the topology last saw them */
+	uint32_t gpu_leases[TOPOLOGY_GPUS_MAX]; /* how many leases have each GPU */
 };
 
-/* The query `allocate`, and the table that reads it. */
+/* What an `allocate` says of a job of several hosts. The daemon makes a job_share of it. */
+struct job_request {
+	const json_t *nodes; /* NULL if there is none */
+	const char *name;    /* `job`, or else the owner; may be NULL */
+	int64_t timeout_ms;
+	bool keep_degraded, dry_run;
+};
+
+int job_request_read(const json_t *request, struct job_request *job, struct error *err);
+
+/* False if the request will be refused or gets an earlier lease, whatever the job's rails are. */
+bool allocator_needs_rails(const struct allocator *allocator, const json_t *request, uid_t uid);
+
+/* The query `allocate`, and the table that reads it. `job` is NULL for one of a single host. */
 extern const struct field allocate_fields[];
-json_t *allocator_answer(struct allocator *allocator, const json_t *request, uid_t uid,
-			 int64_t now_ns);
+json_t *allocator_answer(struct allocator *allocator, const json_t *request,
+			 const struct job_share *job, uid_t uid, int64_t now_ns);
 
 /* The listener of the leases must pass every event on to this. */
 void allocator_note_lease(struct allocator *allocator, const struct lease *lease,

@@ -19,13 +19,15 @@ explain_nic(const struct grant *grant, size_t n, json_t *reasons)
 	int channels = grant->nics[n].channels;
 	int64_t total = channels + state->leased_channels;
 
+	if (state->use == USE_NEVER)
+		return;
 	if (state->fitness != NIC_HEALTHY && state->fitness != NIC_UNPROBED)
 		SAY(reasons, "%s is %s (%s), %s", name,
 		    state->fitness == NIC_UNKNOWN ? "of unknown health"
 						  : nic_fitness_names[state->fitness],
 		    state->evidence,
-		    channels == 0 ? "so it is avoided"
-		    : grant->demand.keep_degraded
+		    !grant_has_nic(grant, n) ? "so it is avoided"
+		    : grant->demand.keep_degraded || state->use == USE_ALWAYS
 			    ? "and is kept, so that the job's hosts have the same rails"
 			    : "but no fit NIC in reach has room");
 	if (state->utilization >= UTILIZATION_NOTED)
@@ -78,7 +80,7 @@ grant_reasons(const struct grant *grant)
 		for (size_t n = 0; n < topology->nic_count; n++) {
 			if (topology_distance(topology->gpus[gpu], topology->nics[n]) > nearest)
 				further += grant->channels[gpu][n];
-			else if (grant->states[n].fitness != NIC_DOWN &&
+			else if (nic_is_usable(&grant->states[n]) &&
 				 nic_penalty(&grant->demand, &grant->states[n]) == 0)
 				nearest_is_fit = true;
 		}
@@ -88,6 +90,54 @@ grant_reasons(const struct grant *grant)
 			    nearest_is_fit ? "at the cap" : "unfit");
 	}
 	return reasons;
+}
+
+json_t *
+grant_left_out(const struct grant *grant)
+{
+	const struct topology *topology = grant->topology;
+	json_t *all = json_array();
+
+	for (size_t n = 0; n < topology->nic_count; n++) {
+		const struct nic_state *state = &grant->states[n];
+		bool is_missed = false;
+
+		if (grant_has_nic(grant, n) ||
+		    (nic_is_usable(state) && !nic_penalty(&grant->demand, state)))
+			continue;
+		for (size_t gpu = 0; gpu < topology->gpu_count; gpu++)
+			is_missed |= demand_has_gpu(&grant->demand, gpu) &&
+				     topology_distance(topology->gpus[gpu], topology->nics[n]) ==
+					     nearest_distance(topology, gpu);
+		if (is_missed)
+			json_array_append_new(
+				all,
+				OBJECT({"nic", text_or_null(grant->nics[n].name)},
+				       {"rail", json_null()},
+				       {"reason", phrase("its health is %s (%s)",
+							 nic_fitness_names[state->fitness],
+							 state->evidence ?: "nothing is known")}));
+	}
+	return all;
+}
+
+static void
+warn_of_left_out(const json_t *reply, json_t *sentences)
+{
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(json_object_get(reply, "left_out"), i, entry) {
+		const char *nic = text_of(entry, "nic"), *rail = text_of(entry, "rail");
+		const char *reason = text_of(entry, "reason");
+
+		if (nic[0] == '\0')
+			SAY(sentences, "rail %s is left out: %s", rail, reason);
+		else if (rail[0] == '\0' || strcmp(rail, nic) == 0)
+			SAY(sentences, "%s is left out: %s", nic, reason);
+		else
+			SAY(sentences, "%s (rail %s) is left out: %s", nic, rail, reason);
+	}
 }
 
 static struct nic_state
@@ -114,9 +164,6 @@ grant_add_health(json_t *reply, const struct granted_nic *nics, size_t count,
 	bool are_absent = false;
 
 	for (const struct granted_nic *nic = nics; nic < nics + count; nic++) {
-		if (nic->channels == 0)
-			continue;
-
 		struct nic_state state = state_of(nic->name, topology, states);
 		const char *health = nic_fitness_names[state.fitness];
 		const char *evidence = state.evidence ?: "nothing is known";
@@ -139,20 +186,14 @@ grant_add_health(json_t *reply, const struct granted_nic *nics, size_t count,
 		    warning->health, warning->evidence);
 		g_string_free(warning->names, true);
 	}
+	warn_of_left_out(reply, sentences);
 	json_object_set_new(reply, "health", healths);
 	json_object_set_new(reply, "warnings", sentences);
 	json_object_set_new(reply, "nics_absent", json_boolean(are_absent));
 
 	/* Variables that name only missing NICs would stop the job at its start. */
-	if (are_absent && topology->is_this_host) {
-		json_t *gpus = json_deep_copy(json_object_get(reply, "gpus")), *gpu;
-		size_t i;
-
-		json_array_foreach(gpus, i, gpu)
-			json_object_set_new(gpu, "env", json_object());
-		json_object_update_new(
-			reply, json_pack("{so* s{} ss}", "gpus", gpus, "env", "not_steered",
-					 "no variable is set: this host has none of these NICs"));
-	}
+	if (are_absent && topology->is_this_host)
+		grant_drop_settings(
+			reply, json_string("no variable is set: this host has none of these NICs"));
 	return reply;
 }

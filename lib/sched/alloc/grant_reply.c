@@ -3,6 +3,7 @@
 
 #include "base/phrase.h"
 #include "base/reply.h"
+#include "base/vector.h"
 #include "sched/alloc/job_environment.h"
 
 const struct field granted_nic_fields[] = {
@@ -43,10 +44,13 @@ describe_pair(const struct topology_device *nic, enum distance distance)
 	return pair;
 }
 
-/* A channel's entry depends on its NIC and distance alone, so all GPUs share those in `pairs`. */
+/*
+ * A channel's entry depends on its NIC and distance alone, so all GPUs share those in `pairs`.
+ * Without `common_env`, the settings name the GPU's own NICs.
+ */
 static json_t *
 describe_share(const struct grant *grant, size_t index, json_t *pairs[][DISTANCE_SYS + 1],
-	       bool steers)
+	       json_t *common_env)
 {
 	const struct topology *topology = grant->topology;
 	const struct topology_device *gpu = topology->gpus[index], *nics[TOPOLOGY_NICS_MAX];
@@ -73,7 +77,7 @@ describe_share(const struct grant *grant, size_t index, json_t *pairs[][DISTANCE
 		for (size_t i = 0; i < count; i++)
 			if (turn < counts[i])
 				json_array_append(channels, json_array_get(channels, i));
-	env = steers ? job_environment(nics, count) : json_object();
+	env = json_copy(common_env) ?: job_environment(nics, count);
 	if (gpu->cpus[0] != '\0')
 		json_object_set_new(env, "SONDE_CPUS", json_string(gpu->cpus));
 	json_object_set_new(entry, "channels", channels);
@@ -87,41 +91,68 @@ grant_to_json(const struct grant *grant)
 	const struct topology *topology = grant->topology;
 	const struct topology_device *used[TOPOLOGY_NICS_MAX];
 	json_t *gpus = json_array(), *nics = json_array(), *reasons = grant_reasons(grant);
-	json_t *pairs[TOPOLOGY_NICS_MAX][DISTANCE_SYS + 1] = {0}, *obstacle;
+	json_t *pairs[TOPOLOGY_NICS_MAX][DISTANCE_SYS + 1] = {0}, *obstacle, *env, *common_env;
 	size_t count = 0;
 
 	for (size_t n = 0; n < topology->nic_count; n++) {
-		if (grant->nics[n].channels > 0) {
+		if (grant_has_nic(grant, n)) {
 			json_array_append_new(nics,
 					      fields_to_json(granted_nic_fields, &grant->nics[n]));
 			used[count++] = topology->nics[n];
 		}
 	}
 	obstacle = job_environment_obstacle(used, count);
+	env = obstacle == NULL ? job_environment(used, count) : json_object();
+	/* A job's ranks on other hosts may have other GPUs, and must still meet on some rail. */
+	common_env = obstacle != NULL || grant->states[0].use != USE_IF_FIT ? env : NULL;
 	for (size_t gpu = 0; gpu < topology->gpu_count; gpu++)
 		if (demand_has_gpu(&grant->demand, gpu))
-			json_array_append_new(gpus,
-					      describe_share(grant, gpu, pairs, obstacle == NULL));
+			json_array_append_new(gpus, describe_share(grant, gpu, pairs, common_env));
 	if (obstacle != NULL)
 		json_array_append(reasons, obstacle);
 	else
 		job_environment_explain(used, count, reasons);
-	return json_pack("{ss sn so so* so so so}", "status", "success", "lease", "env",
-			 obstacle == NULL ? job_environment(used, count) : json_object(),
-			 "not_steered", obstacle, "gpus", gpus, "nics", nics, "reasons", reasons);
+	return json_pack("{ss sn so so* so so so so}", "status", "success", "lease", "env", env,
+			 "not_steered", obstacle, "gpus", gpus, "nics", nics, "reasons", reasons,
+			 "left_out", grant_left_out(grant));
+}
+
+void
+grant_drop_settings(json_t *reply, json_t *why)
+{
+	json_t *gpus = json_deep_copy(json_object_get(reply, "gpus")), *gpu;
+	size_t i;
+
+	json_array_foreach(gpus, i, gpu)
+		json_object_set_new(gpu, "env", json_object());
+	json_object_update_new(reply,
+			       json_pack("{so* s{} so}", "gpus", gpus, "env", "not_steered", why));
+}
+
+size_t
+grant_list_nics(const struct grant *grant, struct granted_nic **nics)
+{
+	size_t count = 0;
+
+	for (size_t n = 0; n < grant->topology->nic_count; n++)
+		if (grant_has_nic(grant, n))
+			*APPEND(*nics, count) = grant->nics[n];
+	return count;
 }
 
 json_t *
 allocate_dry_run(const struct topology *topology, const struct demand *demand,
 		 const struct nic_state *states)
 {
+	g_autofree struct granted_nic *nics = NULL;
 	struct grant grant;
 	struct error err;
+	size_t count;
 
 	if (allocate(topology, demand, states, &grant, &err) < 0)
 		return reply_error("no_capacity", "%s", err.text);
-	return grant_add_health(grant_to_json(&grant), grant.nics, topology->nic_count, topology,
-				states);
+	count = grant_list_nics(&grant, &nics);
+	return grant_add_health(grant_to_json(&grant), nics, count, topology, states);
 }
 
 json_t *

@@ -14,7 +14,15 @@ struct port_summary {
 	bool has_load;
 	double utilization;
 	int64_t health_age_ms, load_age_ms, free_channels;
+	const char *rail;
 };
+
+/* A fabric NIC of which no port can tell. */
+struct unprobed_nic {
+	const char *name, *why_down;
+};
+
+#define PLEDGES_MAX 64
 
 struct host_summary {
 	enum port_state health;
@@ -24,11 +32,20 @@ struct host_summary {
 	int64_t free_channels; /* -1 if it has no fabric NIC */
 	struct port_summary *ports;
 	size_t port_count;
+	int64_t leases; /* allocations and tokens */
+	uint8_t leased_gpus[TOPOLOGY_GPUS_MAX], shared_gpus[TOPOLOGY_GPUS_MAX];
+	uint8_t leased_count, shared_count;
+	struct unprobed_nic *unprobed;
+	struct job_pledge *pledges; /* of the latest leases */
+	size_t unprobed_count, pledge_count;
 };
 
 extern const struct field host_summary_fields[];
 
-/* Sets the health from that of the ports, and the GPUs and free channels from the allocator. */
+/*
+ * Sets the health from that of the ports, and what follows from the allocator. `unprobed` and
+ * `pledges` become vectors.
+ */
 void host_summary_complete(struct host_summary *host, const struct allocator *allocator);
 
 /* It changes with whatever a scheduler should learn at once, and not with ages or loads. */

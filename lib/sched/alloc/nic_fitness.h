@@ -20,6 +20,13 @@ enum nic_fitness {
 /* As a port's health is called. The first two are both "unknown". */
 extern const char *const nic_fitness_names[];
 
+/* A job of several hosts has its rails fixed, whatever has become of their health since. */
+enum nic_use {
+	USE_IF_FIT,
+	USE_ALWAYS,
+	USE_NEVER,
+};
+
 /* All zeroes is a NIC that is free, and of which nothing else is known. */
 struct nic_state {
 	enum nic_fitness fitness;
@@ -27,7 +34,14 @@ struct nic_state {
 	bool is_absent;       /* the topology is evidently another host's */
 	int64_t leased_channels;
 	double utilization;
+	enum nic_use use;
 };
+
+static inline bool
+nic_is_usable(const struct nic_state *state)
+{
+	return state->use == USE_IF_FIT ? state->fitness != NIC_DOWN : state->use == USE_ALWAYS;
+}
 
 /* One of a daemon's ports. */
 struct probed_port {
@@ -38,6 +52,7 @@ struct probed_port {
 	int failure;        /* the negative errno that keeps it closed, or 0 */
 	double utilization;
 	int fabric_nic; /* the result: the one under it, or NO_NIC */
+	const char *rail;
 };
 
 /*

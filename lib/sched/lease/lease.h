@@ -5,6 +5,7 @@
 
 #include "base/nanotime.h"
 #include "sched/alloc/allocate.h"
+#include "sched/alloc/job_rails.h"
 
 /*
  * What a daemon has lent to its clients, for a time: NIC channels and tokens. Times are on any one
@@ -50,7 +51,9 @@ struct lease {
 	char gpus[TOPOLOGY_GPUS_MAX][TOPOLOGY_PCI_SIZE];
 	struct granted_nic *nics; /* a vector */
 	size_t gpu_count, nic_count;
-	json_t *reply; /* from grant_to_json(), which a retry gets again */
+	json_t *reply;     /* from grant_to_json(), which a retry gets again */
+	uint64_t nodes_id; /* of a job of several hosts; else this and the pledge are zeroes */
+	struct job_pledge pledge;
 };
 
 /* What a lease holds, for listings; and one element of its `gpus`. */

@@ -57,6 +57,8 @@ static const struct field request_fields[] = {
 static const struct field terms_fields[] = {
 	{PART("request", request_fields)},
 	{LEASE("grant", JSON, reply)},
+	{LEASE("nodes_id", ID, nodes_id)},
+	{TABLE_OF(job_pledge_fields, struct lease, pledge)},
 	{0},
 };
 

@@ -83,6 +83,19 @@ lender_create(const struct lender_settings *settings, struct allocator *allocato
 }
 
 json_t *
+lender_allocate(struct lender *lender, const json_t *request, const struct job_share *job,
+		uid_t uid, void *ticket, int64_t now_ns)
+{
+	uint64_t serial = lender->latest.serial;
+	json_t *reply = allocator_answer(lender->allocator, request, job, uid, now_ns);
+
+	if (lender->latest.serial == serial)
+		return reply;
+	hold(lender, ticket, reply, true, now_ns);
+	return NULL;
+}
+
+json_t *
 lender_answer(struct lender *lender, enum lender_query query, const json_t *request,
 	      struct caller caller, void *ticket, int64_t now_ns)
 {
@@ -91,8 +104,8 @@ lender_answer(struct lender *lender, enum lender_query query, const json_t *requ
 	json_t *reply;
 
 	if (query == LENDER_ALLOCATE)
-		reply = allocator_answer(lender->allocator, request, caller.uid, now_ns);
-	else if (query == LENDER_ACQUIRE)
+		return lender_allocate(lender, request, NULL, caller.uid, ticket, now_ns);
+	if (query == LENDER_ACQUIRE)
 		reply = tokens_acquire(lender->tokens, request, caller, ticket, now_ns);
 	else if (query == LENDER_RENEW)
 		reply = leases_answer_renew(leases, request, caller.uid, now_ns);
@@ -102,7 +115,7 @@ lender_answer(struct lender *lender, enum lender_query query, const json_t *requ
 		reply = leases_answer_list(leases, request, now_ns);
 	if (lender->latest.serial == serial)
 		return reply;
-	hold(lender, ticket, reply, query == LENDER_ALLOCATE, now_ns);
+	hold(lender, ticket, reply, false, now_ns);
 	return NULL;
 }
 

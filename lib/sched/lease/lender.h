@@ -45,6 +45,10 @@ void lender_destroy(struct lender *lender, struct store_progress progress);
 json_t *lender_answer(struct lender *lender, enum lender_query query, const json_t *request,
 		      struct caller caller, void *ticket, int64_t now_ns);
 
+/* The same for LENDER_ALLOCATE, with a job as for allocator_answer(). */
+json_t *lender_allocate(struct lender *lender, const json_t *request, const struct job_share *job,
+			uid_t uid, void *ticket, int64_t now_ns);
+
 const struct tokens *lender_tokens(const struct lender *lender);
 
 /* Ends a connection's waits and tokens. Returns false if it held none, and needs no tick. */

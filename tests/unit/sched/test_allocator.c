@@ -89,7 +89,7 @@ ask(uid_t uid, const char *type, const char *text)
 	request = json_loads(copy, 0, NULL);
 	cr_assert_not_null(request, "%s", copy);
 	if (strcmp(type, "allocate") == 0)
-		reply = allocator_answer(&allocator, request, uid, time_now.now_ns);
+		reply = allocator_answer(&allocator, request, NULL, uid, time_now.now_ns);
 	else if (strcmp(type, "renew") == 0)
 		reply = leases_answer_renew(allocator.leases, request, uid, time_now.now_ns);
 	else
@@ -394,4 +394,30 @@ Test(allocator, every_field_that_release_0_1_0_stored_is_read_and_written_again)
 
 		cr_assert(json_equal(read, written), "%s", after[i]);
 	}
+}
+
+Test(allocator, a_jobs_rails_are_all_named_and_its_lease_keeps_them_over_a_restart)
+{
+	struct job_rail rails[] = {
+		{"0", "mlx5_0", "it is down on n1"}, {"1", "mlx5_1"}, {"2", "mlx5_2"}};
+	struct job_share job = {job_id("job", 5), 5, {rails, ARRAY_SIZE(rails)}};
+	struct job_pledge pledge = job_pledge_of(job.id, &job.rails);
+	json_auto_t *request = json_pack("{ss}", "owner", "job");
+	json_t *reply;
+
+	allocator.states[1].fitness = NIC_DOWN;
+	json_array_append_new(replies,
+			      allocator_answer(&allocator, request, &job, 0, time_now.now_ns));
+	restart(0);
+	reply = ask(0, "allocate", "{'owner':'job'}");
+	cr_assert_str_eq(text_of(json_object_get(reply, "env"), "NCCL_IB_HCA"),
+			 "=mlx5_1:1,mlx5_2:1");
+	cr_assert_eq(channels_on(reply, "mlx5_2"), 8);
+	cr_assert_str_eq(json_string_value(json_array_get(json_object_get(reply, "warnings"), 1)),
+			 "mlx5_0 (rail 0) is left out: it is down on n1");
+	cr_assert_eq(leases_at(allocator.leases, 0)->nodes_id, 5);
+	cr_assert_eq(leases_at(allocator.leases, 0)->pledge.job, job.id);
+	cr_assert_arr_eq(leases_at(allocator.leases, 0)->pledge.rails, pledge.rails,
+			 sizeof(pledge.rails));
+	cr_assert_eq(allocator.gpu_leases[0], 1);
 }

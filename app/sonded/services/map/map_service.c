@@ -19,8 +19,9 @@ struct map_service {
 	struct loop_worker readings;
 	unsigned int serial; /* of the latest reading, which alone counts */
 
-	GMutex lock; /* held only to take or replace `file` */
+	GMutex lock; /* held only to take or replace these two */
 	struct fabric_file *file;
+	struct fabric_map *latest; /* of the whole fleet, from the cache */
 
 	struct map_cache *cache; /* of the thread that diagnoses */
 };
@@ -47,8 +48,35 @@ sources_of(struct map_service *service, const struct snapshot *snapshot)
 struct fabric_map *
 map_service_map(struct map_service *service, const struct snapshot *snapshot, bool is_whole_fleet)
 {
-	return map_cache_get(service->cache, sources_of(service, snapshot), is_whole_fleet,
-			     snapshot->now_ns);
+	struct fabric_map *map = map_cache_get(service->cache, sources_of(service, snapshot),
+					       is_whole_fleet, snapshot->now_ns);
+
+	if (is_whole_fleet) {
+		struct fabric_map *old = service->latest;
+
+		g_mutex_lock(&service->lock);
+		service->latest = map_ref(map);
+		g_mutex_unlock(&service->lock);
+		map_unref(old);
+	}
+	return map;
+}
+
+struct fabric_map *
+map_service_at_hand(struct map_service *service, const struct snapshot *snapshot)
+{
+	struct fabric_map *map;
+
+	g_mutex_lock(&service->lock);
+	map = snapshot->open_faults != NULL ? map_ref(service->latest) : NULL;
+	g_mutex_unlock(&service->lock);
+	if (map == NULL) {
+		struct map_sources sources = sources_of(service, snapshot);
+
+		map = map_of_sources(&sources);
+		map_sources_free(&sources);
+	}
+	return map;
 }
 
 static json_t *
@@ -72,6 +100,7 @@ free_service(void *state)
 {
 	struct map_service *service = state;
 
+	map_unref(service->latest);
 	map_cache_destroy(service->cache);
 	fabric_file_unref(service->file);
 	g_mutex_clear(&service->lock);

@@ -16,3 +16,7 @@ int map_service_start(struct services *services, struct overview *overview,
  */
 struct fabric_map *map_service_map(struct map_service *service, const struct snapshot *snapshot,
 				   bool is_whole_fleet);
+
+/* The same for any thread: the standing diagnosis's map or, without one, a new one. */
+struct fabric_map *map_service_at_hand(struct map_service *service,
+				       const struct snapshot *snapshot);

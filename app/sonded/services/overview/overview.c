@@ -40,7 +40,7 @@ struct overview {
 	const struct channel *channel;
 	struct registration *registrations; /* a vector */
 	size_t registration_count;
-	struct lane lanes[2]; /* by `at_reference` */
+	struct lane lanes[3]; /* by lane_of() */
 	bool is_draining;
 	json_t *open_faults;
 };
@@ -56,6 +56,12 @@ const struct field status_request_fields[] = {
 	{FIELD(request, JSON)},
 	{0},
 };
+
+static size_t
+lane_of(const struct fleet_question *question)
+{
+	return question->is_urgent ? 2 : question->at_reference;
+}
 
 void
 overview_register(struct overview *overview, const struct fleet_question *question, void *state)
@@ -189,8 +195,8 @@ start(struct job *job)
 {
 	struct lane *lane = job->lane;
 	const struct overview *overview = lane->overview;
-	const char *thread =
-		job->registration.question->at_reference ? "sonde-diagnose" : "sonde-fleet";
+	static const char *const threads[] = {"sonde-fleet", "sonde-diagnose", "sonde-place"};
+	const char *thread = threads[lane_of(job->registration.question)];
 	struct error err;
 
 	if (overview->is_draining)
@@ -238,7 +244,7 @@ void
 overview_answer(struct overview *overview, const struct fleet_question *question,
 		const json_t *request, struct snapshot *snapshot, answer_sink *sink, void *context)
 {
-	struct lane *lane = &overview->lanes[question->at_reference];
+	struct lane *lane = &overview->lanes[lane_of(question)];
 	struct job *job = snapshot == NULL ? equal_job(lane, question, request) : NULL;
 
 	if (job == NULL && snapshot == NULL && lane->waiting.length >= JOBS_WAITING_MAX) {
@@ -365,7 +371,7 @@ overview_start(struct services *services, const struct node *node, const struct 
 	struct overview *overview = g_new(struct overview, 1);
 
 	*overview = (struct overview){services->setup, node, channel,
-				      .lanes = {{overview}, {overview}}};
+				      .lanes = {{overview}, {overview}, {overview}}};
 	services_add(services, &(struct service){overview, stop});
 	query_register(&services->queries, types, overview, NULL);
 	return overview;

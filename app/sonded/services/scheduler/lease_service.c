@@ -11,6 +11,8 @@ struct lease_service {
 	const struct setup *setup;
 	struct rail_watch *rails;
 	struct subscriptions *subscriptions;
+	const struct allocator *allocator;
+	struct rail_inquiries *inquiries;
 	struct lender *lender;
 	struct lease_store *store; /* NULL while it restores its own leases */
 	sd_event_source *store_source, *timer;
@@ -76,10 +78,36 @@ on_stored(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
 	return 0;
 }
 
+static json_t *
+allocate_job(struct query *query, struct job_share *job)
+{
+	struct lease_service *service = query->state;
+	json_t *reply;
+
+	rail_watch_assess(service->rails);
+	if (job != NULL)
+		rail_watch_lend_ports(service->rails, job);
+	reply = lender_allocate(service->lender, query->request, job, query->uid, query,
+				clock_ns(CLOCK_MONOTONIC));
+	if (reply == NULL)
+		tick(service);
+	return reply;
+}
+
+static json_t *
+answer_allocate(void *state, struct query *query)
+{
+	const struct lease_service *service = state;
+
+	return rail_inquire(service->inquiries, query,
+			    allocator_needs_rails(service->allocator, query->request, query->uid),
+			    allocate_job);
+}
+
 static json_t *answer(void *state, struct query *query);
 
 static const struct query_type types[] = {
-	[LENDER_ALLOCATE] = {"allocate", allocate_fields, false, answer},
+	[LENDER_ALLOCATE] = {"allocate", allocate_fields, false, answer_allocate},
 	[LENDER_ACQUIRE] = {"acquire", acquire_fields, false, answer},
 	[LENDER_RENEW] = {"renew", lease_renewal_fields, false, answer},
 	[LENDER_RELEASE] = {"release", lease_selection_fields, false, answer},
@@ -96,8 +124,6 @@ answer(void *state, struct query *query)
 	enum lender_query kind = query->type - types;
 	json_t *reply;
 
-	if (kind == LENDER_ALLOCATE)
-		rail_watch_assess(service->rails);
 	reply = lender_answer(service->lender, kind, query->request, caller, query,
 			      clock_ns(CLOCK_MONOTONIC));
 	if (reply == NULL)
@@ -131,8 +157,8 @@ stop(void *state)
 
 int
 lease_service_start(struct services *services, struct allocator *allocator,
-		    struct rail_watch *rails, struct subscriptions *subscriptions,
-		    struct load_watch *load, struct error *err)
+		    struct rail_watch *rails, struct rail_inquiries *inquiries,
+		    struct subscriptions *subscriptions, struct load_watch *load, struct error *err)
 {
 	static const struct lender_actions actions = {on_change, on_reply};
 	const struct setup *setup = services->setup;
@@ -143,7 +169,7 @@ lease_service_start(struct services *services, struct allocator *allocator,
 	struct lease_service *service = g_new(struct lease_service, 1);
 	int rc;
 
-	*service = (struct lease_service){setup, rails, subscriptions};
+	*service = (struct lease_service){setup, rails, subscriptions, allocator, inquiries};
 	service->lender = lender_create(&settings, allocator, &actions, service);
 	load_watch_set_tokens(load, lender_tokens(service->lender));
 	services_add(services, &(struct service){service, stop});

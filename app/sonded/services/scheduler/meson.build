@@ -3,6 +3,8 @@ sonded_sources += files(
   'lease_service.c',
   'load_journal.c',
   'load_watch.c',
+  'place_service.c',
+  'rail_inquiry.c',
   'rail_watch.c',
   'scheduler.c',
   'subscriptions.c',

@@ -48,9 +48,24 @@ rail_watch_assess(struct rail_watch *watch)
 			.failure = port->failure,
 			.utilization =
 				load_watch_port_advice(watch->load, port->spec.name).utilization,
+			.rail = port->spec.rail,
 		};
 	}
 	allocator_assess(watch->allocator, &plane->nics, watch->probed, plane->port_count);
+}
+
+void
+rail_watch_lend_ports(const struct rail_watch *watch, struct job_share *job)
+{
+	job->ports = watch->probed;
+	job->port_count = watch->plane->port_count;
+}
+
+static void
+free_summary(struct host_summary *host)
+{
+	g_free(host->unprobed);
+	g_free(host->pledges);
 }
 
 /* It borrows from `ports`, which has room for PORTS_MAX, and from the daemon's state. */
@@ -86,6 +101,7 @@ summarise(struct rail_watch *watch, struct port_summary *ports)
 			.load_age_ms = !isnan(advice.utilization) ? load_age_ns / NS_PER_MS : -1,
 			.free_channels =
 				nic != NO_NIC ? allocator_free_channels(allocator, nic) : -1,
+			.rail = port->rail,
 		};
 	}
 	host_summary_complete(&host, allocator);
@@ -97,9 +113,10 @@ answer_host(void *watch, UNUSED struct query *query)
 {
 	struct port_summary ports[PORTS_MAX];
 	struct host_summary host = summarise(watch, ports);
+	json_t *json = fields_to_json(host_summary_fields, &host);
 
-	return OBJECT({"status", json_string("success")},
-		      {"host", fields_to_json(host_summary_fields, &host)});
+	free_summary(&host);
+	return OBJECT({"status", json_string("success")}, {"host", json});
 }
 
 static void
@@ -111,11 +128,13 @@ report_status(void *state, int64_t now_ns)
 	uint64_t digest = host_summary_digest(&host);
 	bool changed = digest != watch->status_digest;
 
-	if (!changed && now_ns < watch->status_due_ns)
-		return;
-	watch->status_digest = digest;
-	watch->status_due_ns = now_ns + STATUS_PERIOD_NS;
-	node_set_status(watch->node, STATUS_HOST, fields_pack(host_summary_fields, &host), changed);
+	if (changed || now_ns >= watch->status_due_ns) {
+		watch->status_digest = digest;
+		watch->status_due_ns = now_ns + STATUS_PERIOD_NS;
+		node_set_status(watch->node, STATUS_HOST, fields_pack(host_summary_fields, &host),
+				changed);
+	}
+	free_summary(&host);
 }
 
 static int

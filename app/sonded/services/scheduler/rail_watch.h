@@ -16,5 +16,8 @@ int rail_watch_start(struct services *services, struct node *node, const struct 
 /* Brings the allocator's view of each NIC's health and load up to date. */
 void rail_watch_assess(struct rail_watch *watch);
 
+/* Gives a job the ports of that assessment. */
+void rail_watch_lend_ports(const struct rail_watch *watch, struct job_share *job);
+
 /* Tells the reference of the free channels, once the present change of leases is complete. */
 void rail_watch_note_lease(struct rail_watch *watch);

@@ -47,7 +47,8 @@ scheduler_leases(const struct scheduler *scheduler)
 int
 scheduler_start(struct services *services, struct node *node, const struct dataplane *plane,
 		const struct port_watch *watch, struct subscriptions *subscriptions,
-		struct publisher *publisher, struct scheduler **started, struct error *err)
+		struct publisher *publisher, struct remote *remote, struct scheduler **started,
+		struct error *err)
 {
 	struct scheduler *scheduler = *started = g_new(struct scheduler, 1);
 	struct allocator *allocator = &scheduler->allocator;
@@ -61,5 +62,7 @@ scheduler_start(struct services *services, struct node *node, const struct datap
 	    (rc = rail_watch_start(services, node, plane, watch, scheduler->load, allocator, &rails,
 				   err)) < 0)
 		return rc;
-	return lease_service_start(services, allocator, rails, subscriptions, scheduler->load, err);
+	return lease_service_start(services, allocator, rails,
+				   rail_inquiries_start(services, node, remote), subscriptions,
+				   scheduler->load, err);
 }

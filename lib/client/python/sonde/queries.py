@@ -194,12 +194,23 @@ class Queries(abc.ABC):
                        reach: Optional[Literal["nearest", "numa", "any"]] = None,
                        max_per_nic: Optional[int] = None, owner: Optional[str] = None,
                        ttl: Optional[float] = None, dry_run: bool = False,
-                       keep_degraded: bool = False) -> Allocation:
+                       keep_degraded: bool = False, nodes: Union[str, Sequence[str], None] = None,
+                       job: Optional[str] = None, timeout: float = 8) -> Allocation:
+        """With `nodes`, all those hosts get the same rails for one `job`, or else one `owner`."""
         reply = await self._ask("allocate", channels=channels, policy=policy, reach=reach,
                                 gpus=list(gpus) if isinstance(gpus, range) else gpus,
                                 max_per_nic=max_per_nic, owner=owner, ttl_ms=_milliseconds(ttl),
-                                dry_run=dry_run, keep_degraded=keep_degraded or None)
-        return Allocation(*(reply[field.name] for field in dataclasses.fields(Allocation)))
+                                dry_run=dry_run, keep_degraded=keep_degraded or None, nodes=nodes, job=job,
+                                timeout_ms=None if nodes is None else _milliseconds(timeout))
+        return Allocation(**{field.name: reply[field.name] for field in dataclasses.fields(Allocation)
+                             if field.name in reply})
+
+    @method
+    async def place(self, hosts: int, nodes: Union[str, Sequence[str], None] = None, *,
+                    allow_degraded: bool = False, timeout: float = 5) -> Reply:
+        """The best hosts for one job. The reply has `nodes`, `rails`, `reasons` and `warnings`."""
+        return await self._ask("place", hosts=hosts, nodes=nodes, allow_degraded=allow_degraded,
+                               timeout_ms=_milliseconds(timeout))
 
     @method
     async def renew(self, lease: Optional[str] = None, *, owner: Optional[str] = None,

@@ -2,7 +2,7 @@
 """The answers that programs use most. Other replies are plain dictionaries."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Optional
 
 Reply = dict[str, Any]
@@ -47,7 +47,9 @@ class Allocation:
     nics: list[Reply]
     reasons: list[str]
     health: dict[str, str]  # by NIC, when the daemon answered
-    warnings: list[str]  # of the NICs that are not healthy
+    warnings: list[str]  # of NICs that are not healthy or left out, and GPUs that are leased twice
+    rails: Optional[list[str]] = None  # those of a job of several hosts, if they could be fixed
+    left_out: list[Reply] = field(default_factory=list)  # each has `nic`, `rail` and `reason`
 
     def env_for(self, gpu: int) -> dict[str, str]:
         """The settings for the process that drives the GPU with this index."""
