@@ -70,10 +70,7 @@ def test_a_full_disk_is_a_gap_at_once_and_after_a_crash(fleet, small_disk):
     daemon.start().wait_state()
     since_ns = daemon.query("now")["cluster_ns"]
     assert {gap["cause"] for gap in daemon.query("journal")["gaps"]} == {"not_written"}
-    # The gap's end is dated before the node has time, so it can be some milliseconds ahead.
-    whole_ns = since_ns + S // 4
-    wait_for("a later span", lambda: daemon.query("now")["cluster_ns"] > whole_ns)
-    assert daemon.query("journal", since_ns=whole_ns)["gaps"] == []
+    assert daemon.query("journal", since_ns=since_ns)["gaps"] == []
 
 
 @pytest.mark.parametrize("ahead_s", [100, -100])
@@ -94,6 +91,10 @@ def test_times_are_by_the_wall_clock(fleet, ahead_s):
     a.wait_records("edge", len(a.records("edge")) + 5)
     since_ns = time.time_ns()
     a.wait_records("edge", len(a.records("edge")) + 5)
+    # A reading waits for the control core, and its record is dated as if it had not.
+    walls = b.wait_records("wall", len(b.records("wall")) + 3)[-3:]
+    assert max(wall["logged_ns"] - wall["wall_ns"] for wall in walls) == pytest.approx(
+        b.query("now")["wall_offset_ns"], abs=S // 2000)
     asker = a if ahead_s > 0 else b
     first = of_type(asker.sonde("journal", "--since", since_ns / 1e9).stdout, "edge")[0]
     before = a.records("edge")[a.records("edge").index(first) - 1]

@@ -62,15 +62,28 @@ journal_clock_describe(struct journal_io *io, json_t *time)
 				       journal_clock_offset(io).offset_ns));
 }
 
+/*
+ * A window may have waited for the outcomes of its exchanges, and a reading of the wall clock for
+ * the control core. Readers take the latter's date less its reading for the clocks' offset.
+ */
+static const json_t *
+local_date_of(const json_t *record)
+{
+	if (record_is(record, "edge"))
+		return json_object_get(record, "end_ns");
+	return record_is(record, "wall") ? json_object_get(record, "t_ns") : NULL;
+}
+
 void
 journal_io_write(struct journal_io *io, json_t *record)
 {
-	int64_t waited_ns = 0;
+	const json_t *date = local_date_of(record);
+	int64_t now_ns;
 
 	io->on_record(io->context, record);
-	/* It may have waited for the outcomes of its exchanges. */
-	if (record_is(record, "edge"))
-		waited_ns = local_now(io->setup) -
-			    json_integer_value(json_object_get(record, "end_ns"));
-	journal_write(io->journal, record, journal_clock_now(io) - MAX(waited_ns, 0));
+	now_ns = journal_clock_now(io);
+	/* In this order, being held up between the two reads can only make the date early. */
+	if (date != NULL)
+		now_ns -= MAX(local_now(io->setup) - json_integer_value(date), 0);
+	journal_write(io->journal, record, now_ns);
 }
