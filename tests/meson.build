@@ -5,6 +5,7 @@ test_support = declare_dependency(
   include_directories: 'support',
   dependencies: [all_headers, criterion, libm])
 
+shared_module('fake_adjtimex', 'support/fake_adjtimex.c', override_options: 'b_sanitize=none')
 shared_module('stall_fsync', 'support/stall_fsync.c', override_options: 'b_sanitize=none')
 
 subdir('unit')

@@ -50,8 +50,9 @@ static const char *const edge_columns[] = {
 	/* clang-format on */
 };
 
-static const char *const clock_columns[] = {"node", "reference",  "boot_id",     "timescale_id",
-					    "t_ns", "cluster_ns", OFFSET_FIELDS, NULL};
+static const char *const clock_columns[] = {
+	"node",        "reference", "boot_id",         "timescale_id",  "t_ns", "cluster_ns",
+	OFFSET_FIELDS, "utc_ns",    "utc_earliest_ns", "utc_latest_ns", NULL};
 
 static const char *const wall_columns[] = {"node",     "boot_id", "t_ns", "wall_ns",
 					   "doubt_ns", "stepped", NULL};

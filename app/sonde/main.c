@@ -8,7 +8,7 @@
 
 /* clang-format off */
 #define COMMANDS(X) \
-	X(align) X(alloc) X(check) X(clear) X(client_key) X(demo) X(diagnose) \
+	X(align) X(alloc) X(at) X(check) X(clear) X(client_key) X(demo) X(diagnose) \
 	X(doctor) X(export) X(fleet) X(force_quorum) X(forget) X(health) X(journal) \
 	X(keygen) X(map) X(matrix) X(now) X(place) X(query) X(replay) X(report) \
 	X(status) X(throttle) X(top) X(topo) X(wait)

@@ -3,6 +3,7 @@ sonde_sources = files(
   'ask.c',
   'cmd_align.c',
   'cmd_alloc.c',
+  'cmd_at.c',
   'cmd_check.c',
   'cmd_clear.c',
   'cmd_client_key.c',
@@ -35,7 +36,7 @@ sonde_sources = files(
   'verdict.c',
 )
 sonde_deps = [
-  lib['align'], lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['fabric'],
+  lib['align'], lib['base'], lib['check'], lib['client'], lib['diagnose'], lib['estimate'], lib['fabric'],
   lib['fleet'], lib['host'], lib['journal'], lib['matrix'], lib['probe'], lib['record'], lib['recording'],
   lib['render'], lib['report'], lib['sched'], zmq, app_headers,
 ]

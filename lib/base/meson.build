@@ -58,6 +58,7 @@ headers = [
   'stamp.h',
   'thread.h',
   'torn_line.h',
+  'utc.h',
   'util.h',
   'vector.h',
   'wide_vectors.h',

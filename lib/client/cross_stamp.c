@@ -12,6 +12,8 @@
 #define LONGEST_SPAN_NS NS_PER_S
 #define GOOD_UNCERTAINTY_NS 100
 #define READ_ATTEMPTS 4
+/* A rate for the future is taken over up to this many cross-timestamps. */
+#define RATE_SPAN_STAMPS 100
 
 /* A ring, and the reader's own reading as its newest: the clock may have stepped meanwhile. */
 struct history {
@@ -128,21 +130,33 @@ avoid(struct stretch *stretch, int64_t stamp, int64_t lowest, int64_t highest)
 	return stamp < lowest || stamp > highest;
 }
 
+static bool
+history_open(const struct segment *segment, enum ring_name ring, int64_t namespace_offset_ns,
+	     struct history *history)
+{
+	uint64_t appended = segment_appended(segment, ring);
+	struct cross_stamp latest;
+
+	*history =
+		(struct history){segment, ring, segment_oldest(ring, appended), .newest = appended};
+	if (appended == 0 || !segment_read(segment, ring, appended - 1, &latest) ||
+	    !cross_stamp_take(ring, namespace_offset_ns, &history->own))
+		return false;
+	cross_stamp_follow(&history->own, appended, &latest);
+	return true;
+}
+
 bool
 cross_stamp_find(const struct segment *segment, enum ring_name ring, int64_t namespace_offset_ns,
 		 int64_t stamp, struct stretch *stretch)
 {
-	uint64_t appended = segment_appended(segment, ring);
-	struct history history = {segment, ring, segment_oldest(ring, appended),
-				  .newest = appended};
-	struct cross_stamp latest, start, end, before = {0};
+	struct cross_stamp start, end, before = {0};
+	struct history history;
 	int64_t unseen_after = 0;
 	bool found = false;
 
-	if (appended == 0 || !segment_read(segment, ring, appended - 1, &latest) ||
-	    !cross_stamp_take(ring, namespace_offset_ns, &history.own))
+	if (!history_open(segment, ring, namespace_offset_ns, &history))
 		return false;
-	cross_stamp_follow(&history.own, appended, &latest);
 	*stretch = (struct stretch){.first = INT64_MIN, .last = INT64_MAX};
 
 	/* Go back through the runs. One must hold the stamp, and no other may have shown it. */
@@ -170,4 +184,79 @@ cross_stamp_find(const struct segment *segment, enum ring_name ring, int64_t nam
 		last = first - 1;
 		unseen_after = unseen_before;
 	}
+}
+
+static bool
+stretch_of_past(const struct history *history, int64_t raw_ns, struct stretch *stretch)
+{
+	uint64_t first = history->oldest, last = history->newest;
+	struct cross_stamp from, to;
+
+	while (last - first > 1) {
+		uint64_t middle = first + (last - first) / 2;
+
+		if (!cross_stamp_at(history, middle, &from))
+			return false;
+		*(from.raw_ns <= raw_ns ? &first : &last) = middle;
+	}
+	return cross_stamp_at(history, first, &from) && cross_stamp_at(history, last, &to) &&
+	       from.raw_ns <= raw_ns && to.run_start == from.run_start &&
+	       interpolate(history, first, last, from.ticks, stretch);
+}
+
+/* Before then, a slew may end, and the rate may change by the kernel's tolerance. */
+static bool
+stretch_of_future(const struct history *history, int64_t raw_ns, struct stretch *stretch)
+{
+	const struct cross_stamp *own = &history->own;
+	uint64_t first = MAX(own->run_start, history->oldest);
+	struct cross_stamp from;
+	double span_ns, rate_error;
+
+	if (first >= history->newest ||
+	    !cross_stamp_at(history,
+			    history->newest - MIN(history->newest - first, RATE_SPAN_STAMPS),
+			    &from))
+		return false;
+	span_ns = own->raw_ns - from.raw_ns;
+	*stretch = (struct stretch){.ticks = own->ticks,
+				    .raw_ns = own->raw_ns,
+				    .ns_per_tick = span_ns / (own->ticks - from.ticks)};
+	rate_error = 1.0 / UTC_NS_PER_NS_OF_ERROR +
+		     (own->uncertainty_ns + from.uncertainty_ns) / span_ns;
+	if (history->ring == RING_WALL)
+		rate_error += __builtin_fabs(stretch->ns_per_tick - 1);
+	stretch->uncertainty_ns =
+		own->uncertainty_ns + (int64_t)(rate_error * (raw_ns - own->raw_ns));
+	return true;
+}
+
+static int64_t
+ticks_at(const struct stretch *stretch, int64_t raw_ns)
+{
+	return stretch->ticks +
+	       (int64_t)((double)(raw_ns - stretch->raw_ns) / stretch->ns_per_tick);
+}
+
+bool
+cross_stamp_reading_at(const struct segment *segment, enum ring_name ring,
+		       int64_t namespace_offset_ns, struct sonde_stamp *stamp)
+{
+	int64_t *const times[] = {&stamp->earliest, &stamp->stamp, &stamp->latest};
+	struct history history;
+
+	if (!history_open(segment, ring, namespace_offset_ns, &history))
+		return false;
+	for (int side = -1; side <= 1; side++) {
+		int64_t raw_ns = *times[side + 1];
+		struct stretch stretch = {0};
+
+		if (!(raw_ns < history.own.raw_ns
+			      ? stretch_of_past(&history, raw_ns, &stretch)
+			      : stretch_of_future(&history, raw_ns, &stretch)) ||
+		    !(stretch.ns_per_tick > 0))
+			return false;
+		*times[side + 1] = ticks_at(&stretch, raw_ns + side * (stretch.uncertainty_ns + 2));
+	}
+	return stamp->earliest <= stamp->stamp && stamp->stamp <= stamp->latest;
 }

@@ -23,3 +23,10 @@ void cross_stamp_follow(struct cross_stamp *reading, uint64_t number,
 /* Fails for a stamp that the history does not hold exactly once. */
 bool cross_stamp_find(const struct segment *segment, enum ring_name ring,
 		      int64_t namespace_offset_ns, int64_t stamp, struct stretch *stretch);
+
+/*
+ * Turns a raw time and its interval into the clock's reading then, which may be in the future.
+ * Fails if the clock was not followed then, or stepped.
+ */
+bool cross_stamp_reading_at(const struct segment *segment, enum ring_name ring,
+			    int64_t namespace_offset_ns, struct sonde_stamp *stamp);

@@ -13,6 +13,8 @@
 
 #include "base/folders.h"
 #include "base/nanotime.h"
+#include "client/cross_stamp.h"
+#include "client/instant.h"
 #include "client/kernel_view.h"
 #include "client/piece.h"
 #include "client/sonde.h"
@@ -278,14 +280,84 @@ sonde_now(struct sonde *sonde, struct sonde_time *time)
 	return 0;
 }
 
+static enum sonde_state
+live_model(struct sonde *sonde, struct model *model)
+{
+	enum sonde_state state = model_now(sonde, model);
+
+	return state == SONDE_STALE && attach_successor(sonde) ? model_now(sonde, model) : state;
+}
+
+static enum sonde_state
+find_raw(struct sonde *sonde, int64_t cluster_ns, struct sonde_stamp *raw)
+{
+	struct model model;
+	enum sonde_state state = live_model(sonde, &model);
+
+	return state_has_time(state) ? instant_to_raw(sonde->segment, &model, cluster_ns, raw)
+				     : state;
+}
+
+int
+sonde_convert_back(struct sonde *sonde, enum sonde_clock clock, int64_t cluster_ns,
+		   struct sonde_stamp *stamp)
+{
+	bool known = clock < CLOCK_KINDS;
+	enum sonde_state state = known ? find_raw(sonde, cluster_ns, stamp) : SONDE_NOT_PLACED;
+	int64_t shift_ns = namespace_offset_ns;
+
+	if (state_has_time(state) && clock == SONDE_CLOCK_LOCAL) {
+		stamp->stamp += shift_ns;
+		stamp->earliest += shift_ns;
+		stamp->latest += shift_ns;
+	} else if (state_has_time(state) &&
+		   !cross_stamp_reading_at(sonde->segment, (enum ring_name)clock, shift_ns,
+					   stamp)) {
+		state = SONDE_NOT_PLACED;
+	}
+	if (!state_has_time(state))
+		*stamp = (struct sonde_stamp){.state = state};
+	return known ? result_of(state) : -EINVAL;
+}
+
+static int
+find_utc(const struct sonde *sonde, enum sonde_state state, const struct sonde_stamp *raw,
+	 struct sonde_utc *utc)
+{
+	*utc = (struct sonde_utc){0};
+	if (!state_has_time(state))
+		return result_of(state);
+	return instant_to_utc(sonde->segment, raw, utc) ? 0 : -ENOMSG;
+}
+
+int
+sonde_utc_now(struct sonde *sonde, struct sonde_utc *utc)
+{
+	struct model model;
+	enum sonde_state state = live_model(sonde, &model);
+	int64_t raw_ns = clock_ns(CLOCK_MONOTONIC_RAW) - namespace_offset_ns;
+
+	return find_utc(sonde, state, &(struct sonde_stamp){raw_ns, raw_ns, raw_ns}, utc);
+}
+
+int
+sonde_utc_at(struct sonde *sonde, int64_t cluster_ns, struct sonde_utc *utc)
+{
+	struct sonde_stamp raw = {0};
+	enum sonde_state state = find_raw(sonde, cluster_ns, &raw);
+	int rc = find_utc(sonde, state, &raw, utc);
+
+	return rc == -ENOMSG && raw.stamp > clock_ns(CLOCK_MONOTONIC_RAW) - namespace_offset_ns
+		       ? -ERANGE
+		       : rc;
+}
+
 int
 sonde_reference(struct sonde *sonde, char name[SONDE_NAME_SIZE], uint64_t *timescale_id)
 {
 	struct model model;
-	enum sonde_state state = model_now(sonde, &model);
+	enum sonde_state state = live_model(sonde, &model);
 
-	if (state == SONDE_STALE && attach_successor(sonde))
-		state = model_now(sonde, &model);
 	if (!state_has_time(state))
 		model = (struct model){0};
 	snprintf(name, SONDE_NAME_SIZE, "%.*s", SONDE_NAME_SIZE - 1, model.reference);
@@ -334,8 +406,12 @@ sonde_strerror(int result)
 	case ENODATA:
 		return "sonded has no cluster time; see `sonde status`, or wait with `sonde wait`";
 	case ERANGE:
-		return "the stamp is not in the last minutes, or its clock stepped or is not "
-		       "followed; use CLOCK_MONOTONIC_RAW and convert sooner";
+		return "the stamp is not in the last minutes or is too far ahead, or its clock "
+		       "stepped or is not followed; use CLOCK_MONOTONIC_RAW and convert sooner";
+	case ENOMSG:
+		return "UTC is unknown: no host's wall clock is synchronised, or no majority "
+		       "agrees; "
+		       "see `sonde now`";
 	case EBADMSG:
 		return SEGMENT_FILE " is damaged or cut short; restart sonded to replace it";
 	case EPROTONOSUPPORT:

@@ -51,30 +51,17 @@ stamp_at(const struct stretch *stretch, int64_t raw_ns)
 	       (int64_t)((double)(raw_ns - stretch->raw_ns) / stretch->ns_per_tick);
 }
 
-/* How far cluster time moves from the model's instant: at the least, likely or most, by `side`. */
-static int64_t
-advance_ns(const struct model *model, int64_t raw_ns, int side)
-{
-	int64_t age_ns = raw_ns - model->t_ns;
-	double age_s = age_ns * 1e-9;
-	double drift_ppb = side == 0           ? model->drift_ppb
-			   : side * age_ns > 0 ? model->drift_hi_ppb
-					       : model->drift_lo_ppb;
-
-	return age_ns + (int64_t)(age_s * (drift_ppb + side * model->wander_ppb_per_s * age_s / 2));
-}
-
 static inline __attribute__((always_inline)) struct sonde_time
 time_at(const struct model *model, const struct stretch *stretch, int64_t stamp)
 {
 	int64_t raw_ns = raw_at(stretch, stamp), uncertainty_ns = stretch->uncertainty_ns;
 
 	return (struct sonde_time){
-		.cluster_ns = model->cluster_ns + advance_ns(model, raw_ns, 0),
-		.earliest_ns = model->earliest_ns + advance_ns(model, raw_ns - uncertainty_ns, -1) -
-			       ROUNDING_NS,
-		.latest_ns = model->latest_ns + advance_ns(model, raw_ns + uncertainty_ns, 1) +
-			     ROUNDING_NS,
+		.cluster_ns = model->cluster_ns + model_advance_ns(model, raw_ns, 0),
+		.earliest_ns = model->earliest_ns +
+			       model_advance_ns(model, raw_ns - uncertainty_ns, -1) - ROUNDING_NS,
+		.latest_ns = model->latest_ns +
+			     model_advance_ns(model, raw_ns + uncertainty_ns, 1) + ROUNDING_NS,
 		.timescale_id = model->timescale_id,
 		.state = model->state,
 	};

@@ -16,6 +16,19 @@ enum sonde_state model_find(const struct segment *segment, int64_t raw_ns, struc
 size_t piece_convert_many(const struct sonde_piece *piece, const int64_t *stamps, size_t count,
 			  struct sonde_time *times);
 
+/* How far cluster time moves from the model's instant: at the least, likely or most, by `side`. */
+static inline int64_t
+model_advance_ns(const struct model *model, int64_t raw_ns, int side)
+{
+	int64_t age_ns = raw_ns - model->t_ns;
+	double age_s = age_ns * 1e-9;
+	double drift_ppb = side == 0           ? model->drift_ppb
+			   : side * age_ns > 0 ? model->drift_hi_ppb
+					       : model->drift_lo_ppb;
+
+	return age_ns + (int64_t)(age_s * (drift_ppb + side * model->wander_ppb_per_s * age_s / 2));
+}
+
 static inline bool
 state_has_time(enum sonde_state state)
 {

@@ -63,13 +63,17 @@ continue_segment(struct publisher *publisher, const char *path, const char *boot
 	}
 	if (!read_latest(segment, RING_MODELS, &publisher->model) ||
 	    !read_latest(segment, RING_WALL, &publisher->cross_stamps[RING_WALL]) ||
-	    !read_latest(segment, RING_TSC, &publisher->cross_stamps[RING_TSC])) {
+	    !read_latest(segment, RING_TSC, &publisher->cross_stamps[RING_TSC]) ||
+	    posix_fallocate(fd, 0, sizeof(*segment)) != 0) {
 		*publisher =
 			(struct publisher){.namespace_offset_ns = publisher->namespace_offset_ns};
 		segment_unmap(segment);
 		close(fd);
 		return false;
 	}
+	/* That of release 0.1.0 has just grown by the ring for UTC. */
+	if (segment->size_bytes < sizeof(*segment))
+		segment->size_bytes = sizeof(*segment);
 	publisher->segment = segment;
 	publisher->fd = fd;
 	return true;
@@ -206,6 +210,14 @@ publisher_time(struct publisher *publisher, int64_t now_raw_ns, const struct pub
 		if (strlen(time->reference) >= sizeof(model.reference))
 			model.reference[strcspn(model.reference, ".")] = '\0';
 	}
+
+	struct utc_entry utc = {from_ns, from_ns};
+
+	if (state_has_time(model.state) && time->utc != NULL) {
+		utc = (struct utc_entry){from_ns, model.until_ns, *time->utc};
+		utc.reading.t_ns -= shift_ns;
+	}
+	segment_append(publisher->segment, RING_UTC, &utc);
 	segment_append(publisher->segment, RING_MODELS, &model);
 	publisher->model = model;
 }

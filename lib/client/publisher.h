@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/offset.h"
+#include "base/utc.h"
 #include "client/sonde.h"
 
 /*
@@ -23,8 +24,9 @@ struct published_time {
 	uint64_t timescale_id;
 	const char *reference;
 	struct offset model; /* cluster time minus the raw clock, with t_ns on the raw clock */
-	double max_wander_ppb_per_s; /* as for offset_carry() */
-	int64_t expires_raw_ns;      /* TIME_NEVER leaves it to the lease */
+	double max_wander_ppb_per_s;   /* as for offset_carry() */
+	int64_t expires_raw_ns;        /* TIME_NEVER leaves it to the lease */
+	const struct utc_reading *utc; /* against the raw clock; NULL if unknown */
 };
 
 /* Continues the segment that an earlier run left, history and readers included, or makes one. */

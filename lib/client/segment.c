@@ -13,7 +13,8 @@
 
 static_assert(offsetof(struct segment, generation) == 64 &&
 		      offsetof(struct segment, throttle) == 128 &&
-		      offsetof(struct segment, models) == 256 && sizeof(struct segment) == 2113792,
+		      offsetof(struct segment, models) == 256 &&
+		      offsetof(struct segment, utc) == 2113792 && sizeof(struct segment) == 2261248,
 	      "the layout of a version is fixed");
 static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "processes share these words");
 
@@ -23,6 +24,7 @@ static const struct {
 	[RING_MODELS] = {offsetof(struct segment, models), MODEL_SLOTS, ENTRY_WORDS(struct model)},
 	[RING_WALL] = {offsetof(struct segment, wall), WALL_SLOTS, ENTRY_WORDS(struct cross_stamp)},
 	[RING_TSC] = {offsetof(struct segment, tsc), TSC_SLOTS, ENTRY_WORDS(struct cross_stamp)},
+	[RING_UTC] = {offsetof(struct segment, utc), MODEL_SLOTS, ENTRY_WORDS(struct utc_entry)},
 };
 
 int
@@ -42,7 +44,7 @@ segment_map(int fd, int protection, const char *boot_id, struct segment **segmen
 		return -EBADMSG;
 	if (head.version != SEGMENT_VERSION)
 		return -EPROTONOSUPPORT;
-	if (head.size_bytes < sizeof(struct segment) || status.st_size < head.size_bytes)
+	if (head.size_bytes < offsetof(struct segment, utc) || status.st_size < head.size_bytes)
 		return -EBADMSG;
 	if (strncmp(head.boot_id, boot_id, BOOT_ID_SIZE) != 0)
 		return -ESTALE;
@@ -125,9 +127,11 @@ segment_read(const struct segment *segment, enum ring_name ring, uint64_t number
 {
 	const _Atomic uint64_t *slot = slot_of(segment, ring, number);
 
-	return ring == RING_MODELS
-		       ? read_words(slot, ENTRY_WORDS(struct model), number, entry)
-		       : read_words(slot, ENTRY_WORDS(struct cross_stamp), number, entry);
+	if (ring == RING_MODELS)
+		return read_words(slot, ENTRY_WORDS(struct model), number, entry);
+	if (ring == RING_UTC)
+		return read_words(slot, ENTRY_WORDS(struct utc_entry), number, entry);
+	return read_words(slot, ENTRY_WORDS(struct cross_stamp), number, entry);
 }
 
 uint64_t

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/utc.h"
 #include "client/sonde.h"
 
 /*
@@ -26,6 +27,7 @@ enum ring_name {
 	RING_MODELS,
 	RING_WALL = SONDE_CLOCK_WALL,
 	RING_TSC = SONDE_CLOCK_TSC,
+	RING_UTC,
 	RING_COUNT,
 };
 
@@ -49,6 +51,12 @@ struct cross_stamp {
 	uint64_t run_start; /* the number of its run's first cross-timestamp */
 };
 
+/* UTC for raw times from from_ns until before until_ns or the next entry's from_ns. */
+struct utc_entry {
+	int64_t from_ns, until_ns;
+	struct utc_reading reading;
+};
+
 #define ENTRY_WORDS(type) (sizeof(type) / sizeof(uint64_t) + 1)
 #define MODEL_SLOTS 2048
 #define WALL_SLOTS 32768
@@ -69,7 +77,7 @@ struct segment {
 	/* Starts at random and rises after each append: reads under one value may be kept. */
 	_Atomic uint64_t generation;
 	_Atomic uint64_t appended[RING_COUNT];
-	uint64_t spare[4];
+	uint64_t spare[3];
 
 	_Atomic uint64_t throttle;
 	uint64_t more_spare[15];
@@ -77,6 +85,9 @@ struct segment {
 	_Atomic uint64_t models[MODEL_SLOTS * ENTRY_WORDS(struct model)];
 	_Atomic uint64_t wall[WALL_SLOTS * ENTRY_WORDS(struct cross_stamp)];
 	_Atomic uint64_t tsc[TSC_SLOTS * ENTRY_WORDS(struct cross_stamp)];
+
+	/* The file may end here, unless size_bytes covers the rest. */
+	_Atomic uint64_t utc[MODEL_SLOTS * ENTRY_WORDS(struct utc_entry)];
 };
 
 /*
@@ -86,7 +97,7 @@ struct segment {
 int segment_map(int fd, int protection, const char *boot_id, struct segment **segment);
 void segment_unmap(const struct segment *segment);
 
-/* Entries are numbered from 0. `entry` is a struct model or a struct cross_stamp, by the ring. */
+/* Entries are numbered from 0. `entry` is a model, a cross_stamp or a utc_entry, by the ring. */
 void segment_append(struct segment *segment, enum ring_name ring, const void *entry);
 uint64_t segment_appended(const struct segment *segment, enum ring_name ring);
 bool segment_read(const struct segment *segment, enum ring_name ring, uint64_t number, void *entry);

@@ -39,6 +39,23 @@ enum sonde_clock {
 	SONDE_CLOCK_TSC    /* RDTSC; never placed unless the kernel itself keeps time by it */
 };
 
+/* A reading of one of those clocks. The truth lies from `earliest` to `latest`. */
+struct sonde_stamp {
+	int64_t stamp, earliest, latest;
+	uint64_t timescale_id;
+	enum sonde_state state;
+};
+
+/* Unix time, by the wall clocks of most hosts. The truth lies from earliest_ns to latest_ns. */
+struct sonde_utc {
+	int64_t utc_ns, earliest_ns, latest_ns;
+};
+
+struct sonde_wake {
+	int64_t late_ns; /* time.cluster_ns less the instant that was waited for */
+	struct sonde_time time;
+};
+
 enum sonde_action {
 	SONDE_ACTION_NONE,
 	SONDE_ACTION_REDUCE_BATCH,
@@ -76,6 +93,24 @@ SONDE_DIRECT int sonde_convert(struct sonde *sonde, enum sonde_clock clock, int6
 /* Fills every one of `times`, and returns how many hold a time. Stamps in order are fastest. */
 size_t sonde_convert_batch(struct sonde *sonde, enum sonde_clock clock, const int64_t *stamps,
 			   size_t count, struct sonde_time *times);
+
+/*
+ * What a clock read, or will read, at a cluster time from five minutes ago to a day ahead. The wall
+ * clock is assumed not to be set before then.
+ */
+int sonde_convert_back(struct sonde *sonde, enum sonde_clock clock, int64_t cluster_ns,
+		       struct sonde_stamp *stamp);
+
+/*
+ * Sleeps, and spins for the last millisecond, until sonde_now() reaches cluster_ns. Fails if there
+ * is no time when it is called or at that instant, and with -EINTR if a signal handler ends a
+ * sleep.
+ */
+int sonde_wait_until(struct sonde *sonde, int64_t cluster_ns, struct sonde_wake *wake);
+
+/* UTC now, and at a cluster time of the last five minutes. -ENOMSG if the fleet does not know. */
+int sonde_utc_now(struct sonde *sonde, struct sonde_utc *utc);
+int sonde_utc_at(struct sonde *sonde, int64_t cluster_ns, struct sonde_utc *utc);
 
 /*
  * The node that holds cluster time now, and the id of its timescale. A name that does not fit

@@ -44,6 +44,7 @@ node_describe_time(const struct node *node, int64_t now_ns)
 	json_t *time = describe_time(node, now_ns);
 	g_autofree char *explanation = node_explain(node);
 
+	utc_describe(node, now_ns, time);
 	if (explanation != NULL)
 		json_object_set_new(time, "explanation", text_or_null(explanation));
 	return time;
@@ -130,7 +131,18 @@ describe_member_clock(const struct node *node, uint32_t member)
 	if (record.has_offset)
 		record.offset = solver_node_on_own_clock(&reporter->solved.offset,
 							 node->settings.fit.max_wander_ppb_per_s);
-	return describe_clock(&record);
+
+	json_t *clock = describe_clock(&record);
+	int64_t error_ns = 0;
+	enum wall_standing standing = utc_judge_wall(node, member, &error_ns);
+
+	if (reporter->wall.is_synchronised)
+		json_object_set_new(clock, "wall_bound_ns", json_integer(reporter->wall.bound_ns));
+	if (standing != WALL_UNJUDGED)
+		json_object_set_new(clock, "wall_error_ns", json_integer(error_ns));
+	if (standing == WALL_OUTSIDE)
+		json_object_set_new(clock, "wall_outside", json_true());
+	return clock;
 }
 
 static json_t *

@@ -18,6 +18,8 @@ sources = files(
   'time_records.c',
   'timekeeper.c',
   'timescale.c',
+  'utc.c',
+  'utc_vote.c',
   'wall_watch.c',
 )
 headers = [
@@ -27,6 +29,7 @@ headers = [
   'node_health.h',
   'node_types.h',
   'timescale.h',
+  'utc_vote.h',
   'wall_watch.h',
 ]
 deps = [lib['base'], lib['diagnose'], lib['estimate'], lib['fleet'], lib['probe'], lib['record']]

@@ -92,6 +92,7 @@ const struct field report_fields[] = {
 	{REPORT(COUNT, held_serial)},
 	{ARRAY_OF("statuses", status_fields, struct report, statuses, status_count),
 	 .most = STATUS_PARTS},
+	{REPORT(OBJECT, wall), .table = wall_claim_fields},
 	{0},
 };
 
@@ -121,6 +122,7 @@ const struct field time_fields[] = {
 	{TIME(INTEGER, period_ns), .least = HURRIED_REFRESH_NS, .most = REFRESH_MAX_NS},
 	{TIME(INTEGER, next_in_ns), .most = REFRESH_MAX_NS},
 	{ARRAY_OF("solutions", solution_fields, struct time_message, solutions, solution_count)},
+	{TIME(OBJECT, utc), .table = fleet_utc_fields},
 	{0},
 };
 
@@ -212,6 +214,11 @@ is_consistent(const struct message *message)
 	case MESSAGE_NAMESAKE:
 		return claim_is_valid(&message->namesake.first) &&
 		       claim_is_valid(&message->namesake.second);
+	case MESSAGE_TIME:
+		for (size_t i = 0; i < message->time.utc.named_count; i++)
+			if (!is_node_name(message->time.utc.outside[i].node))
+				return false;
+		return true;
 	case MESSAGE_HELLO:
 		return greeting_is_consistent(&message->hello);
 	case MESSAGE_KEEP:

@@ -62,6 +62,7 @@ struct report {
 	int64_t held_serial;
 	struct status_report *statuses;
 	size_t status_count;
+	struct wall_claim wall;
 };
 
 /* A node's own report, and those that it relays. Only the reference unpacks them. */
@@ -90,6 +91,7 @@ struct time_message {
 		next_in_ns; /* of the solves; until the receiver's next report is needed */
 	struct solution *solutions;
 	size_t solution_count;
+	struct fleet_utc utc;
 };
 
 /* Journal records for the next member to keep a copy of. It passes them on unread. */

@@ -79,6 +79,8 @@ struct timekeeper {
 	enum node_outcome shortfall; /* why the leader's last answer gave no time */
 	int64_t tick_ns, clock_record_ns, wall_record_ns;
 	struct wall_watch wall;
+	struct fleet_utc fleet_utc;      /* as the reference last told it */
+	int64_t follows_wall_ns;         /* when it last had reason to feed chrony; or 0 */
 	struct keep_message unconfirmed; /* records that the next member has yet to confirm */
 	size_t batch_size;               /* how many of them were last sent, */
 	int64_t batch_ns;                /* and when */
@@ -147,6 +149,9 @@ struct reporter {
 	bool has_told_timescale, has_anchor;
 	struct offset anchor; /* that timescale minus its clock */
 	struct timescale timescale;
+	/* As last reported; when the running solve began; and moved to the reference's clock. */
+	struct wall_claim wall, job_wall, placed_wall;
+	bool has_placed_wall;
 };
 
 struct reference {
@@ -163,6 +168,7 @@ struct reference {
 	uint8_t *job_ports;
 	int64_t solve_ns, next_solve_ns, period_ns;
 	json_t *suspect_edges;
+	struct fleet_utc utc;
 };
 
 struct node {
@@ -271,6 +277,30 @@ int64_t membership_tick(struct node *node);
 void membership_store(struct node *node);
 message_handler membership_take_ballot;
 
+/* reporters.c: what the reference holds of each member. */
+struct reporter *reporter_of(const struct node *node, uint32_t member); /* or NULL */
+bool reporter_fresh(const struct node *node, const struct reporter *reporter);
+void reporters_take(struct node *node, uint32_t via, const struct report *report);
+void reporters_drop(struct node *node, uint32_t member);
+void reporters_free(struct node *node);
+void held_status_clear(struct held_status *status);
+
+/* utc.c: UTC from the hosts' wall clocks. */
+enum wall_standing {
+	WALL_UNJUDGED,
+	WALL_INSIDE,
+	WALL_OUTSIDE,
+};
+
+struct wall_claim utc_own_claim(struct node *node);
+/* On the reference: after each solve; and how a member's wall clock stood then. */
+void utc_settle(struct node *node);
+enum wall_standing utc_judge_wall(const struct node *node, uint32_t member, int64_t *error_ns);
+void utc_take(struct node *node, const struct fleet_utc *utc, const struct offset *to_reference);
+/* They add fields to a `now` reply, and to a clock record. */
+void utc_describe(const struct node *node, int64_t now_ns, json_t *time);
+void utc_add_to_record(const struct node *node, int64_t t_ns, json_t *clock);
+
 /* time_records.c: clock, wall and timescale records, and their copies on the next member. */
 struct clock_record own_clock_record(const struct node *node, int64_t t_ns);
 void journal_clock(struct node *node, int64_t t_ns);
@@ -281,16 +311,8 @@ message_handler records_take_keep, records_take_kept;
 
 /* timekeeper.c: keeping the time that the reference gives. */
 int64_t timekeeper_tick(struct node *node);
-void timekeeper_take_solution(struct node *node, const struct timescale *timescale,
+void timekeeper_take_solution(struct node *node, const struct time_message *time,
 			      const struct solution *solution);
-
-/* reporters.c: what the reference holds of each member. */
-struct reporter *reporter_of(const struct node *node, uint32_t member); /* or NULL */
-bool reporter_fresh(const struct node *node, const struct reporter *reporter);
-void reporters_take(struct node *node, uint32_t via, const struct report *report);
-void reporters_drop(struct node *node, uint32_t member);
-void reporters_free(struct node *node);
-void held_status_clear(struct held_status *status);
 
 /* succession.c: which timescale a new leader keeps, and when a leader gives way. */
 void succession_settle_timescale(struct node *node);

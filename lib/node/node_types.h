@@ -6,6 +6,7 @@
 #include "estimate/fit_settings.h"
 #include "estimate/solver.h"
 #include "node/timescale.h"
+#include "node/utc_vote.h"
 #include "probe/engine.h"
 
 /* What passes between a node (node.h) and the daemon or simulator that runs it. */
@@ -18,6 +19,7 @@ struct node_session;
 struct node_settings {
 	uint64_t boot_id;
 	bool simulated;
+	bool feeds_chrony; /* so its wall clock follows that of the reference */
 	int64_t cadence_ns, gap_ns;
 	bool keeps_to_budgets;      /* it slows an edge down to what both ends' budgets allow */
 	int64_t probe_budget_per_s; /* for all edges of the ports that sleep; 0: none */
@@ -56,6 +58,8 @@ struct node_time {
 	struct timescale timescale;
 	struct offset cluster; /* cluster time minus the local clock; carry it to the time wanted */
 	int64_t expires_ns;    /* when the holdover will end, unless news comes */
+	bool has_utc;
+	struct utc_reading utc; /* against the local clock; carry it likewise */
 };
 
 struct node_actions {
@@ -80,6 +84,7 @@ struct node_actions {
 	 * Once they are on the disk, node_fleet_stored() must follow with this id.
 	 */
 	void (*store_fleet)(void *context, GBytes *packed, uint64_t electorate_id);
+	struct wall_claim (*read_wall)(void *context);
 };
 
 /* What the reference holds for a member besides its time. Only the daemon's services read it. */

@@ -77,6 +77,7 @@ start_solve(struct node *node)
 		if (reporter == NULL)
 			continue;
 		reporter->job_boot_id = reporter->boot_id;
+		reporter->job_wall = reporter->wall;
 		reporter->on_broken_edge = false;
 		most_edges += reporter->edge_count;
 	}
@@ -206,7 +207,8 @@ send_solutions(struct node *node)
 	} *bundles = g_new0(struct bundle, count);
 	struct time_message time = {
 		reference->timescale.id != 0, reference->timescale, reference->period_ns,
-		CLAMPED(reference->next_solve_ns - node->now_ns, 0, reference->period_ns)};
+		CLAMPED(reference->next_solve_ns - node->now_ns, 0, reference->period_ns),
+		.utc = reference->utc};
 
 	for (uint32_t i = 0; i < reference->reporter_count; i++) {
 		if (!reporter_fresh(node, reference->reporters[i]))
@@ -259,6 +261,7 @@ node_solved(struct node *node, int64_t now_ns)
 			reporter->solved.outcome = NODE_CONTRADICTED;
 	}
 	list_suspect_edges(node);
+	utc_settle(node);
 	succession_settle_timescale(node);
 	if (election_leads(node->election, now_ns)) {
 		send_solutions(node);

@@ -154,6 +154,7 @@ reporters_take(struct node *node, uint32_t via, const struct report *report)
 	reporter->serial = report->serial;
 	reporter->uptime_ns = report->uptime_ns;
 	reporter->status.heard_ns = node->now_ns;
+	reporter->wall = report->wall;
 	reporter->has_anchor = report->has_anchor;
 	reporter->anchor = offset_expand(&report->anchor);
 	if (report->tells_timescale) {

@@ -70,7 +70,8 @@ make_report(struct node *node)
 				.serial = ++reporting->serial,
 				.uptime_ns = MAX(node->now_ns - node->started_ns, 0),
 				.leaving = node->leaving,
-				.held_serial = reporting->held_serial};
+				.held_serial = reporting->held_serial,
+				.wall = utc_own_claim(node)};
 
 	add_edges(node, &report);
 	if (!reporting->leader_knows_timescale ||
@@ -187,7 +188,7 @@ reports_take_solution(struct node *node, const struct time_message *time,
 
 	/* A solution applies to one boot of this host, and is useless after another. */
 	if (solution->boot_id == node->settings.boot_id && time->has_timescale)
-		timekeeper_take_solution(node, &time->timescale, solution);
+		timekeeper_take_solution(node, time, solution);
 	reporting->leader_knows_timescale =
 		time->has_timescale && time->timescale.id == node->timekeeper.time.timescale.id;
 	reporting->answered_ns = node->now_ns;

@@ -127,9 +127,11 @@ void
 journal_clock(struct node *node, int64_t t_ns)
 {
 	struct clock_record record = own_clock_record(node, t_ns);
+	json_t *json = clock_record_to_json(&record);
 
+	utc_add_to_record(node, t_ns, json);
 	node->timekeeper.clock_record_ns = node->now_ns + node->settings.fit.window_ns;
-	journal_and_copy(node, clock_record_to_json(&record), PERIODIC_COPIES_MAX);
+	journal_and_copy(node, json, PERIODIC_COPIES_MAX);
 }
 
 void

@@ -81,8 +81,9 @@ step_to(const struct node *node, const struct offset *cluster)
 
 /* Takes a solution, unless it is outdated or implausible. */
 static void
-adopt(struct node *node, const struct timescale *timescale, const struct offset *to_reference)
+adopt(struct node *node, const struct time_message *time, const struct offset *to_reference)
 {
+	const struct timescale *timescale = &time->timescale;
 	struct timekeeper *keeper = &node->timekeeper;
 	bool new_timescale = !keeper->has_model || timescale->id != keeper->time.timescale.id;
 	bool news = new_timescale || keeper->time.state != TIME_IN_SYNC;
@@ -106,6 +107,7 @@ adopt(struct node *node, const struct timescale *timescale, const struct offset 
 	/* Close the old timescale where the new one takes over. */
 	if (new_timescale && keeper->time.state != TIME_NONE)
 		journal_clock(node, to_reference->t_ns - 1);
+	utc_take(node, &time->utc, to_reference);
 	keeper->has_model = true;
 	keeper->superseded = false;
 	keeper->to_reference = *to_reference;
@@ -120,19 +122,19 @@ adopt(struct node *node, const struct timescale *timescale, const struct offset 
 }
 
 void
-timekeeper_take_solution(struct node *node, const struct timescale *timescale,
+timekeeper_take_solution(struct node *node, const struct time_message *time,
 			 const struct solution *solution)
 {
 	struct timekeeper *keeper = &node->timekeeper;
 	struct offset to_reference = offset_expand(&solution->offset);
 
 	keeper->shortfall = solution->outcome;
-	keeper->superseded = timescale->id != keeper->time.timescale.id;
+	keeper->superseded = time->timescale.id != keeper->time.timescale.id;
 	/* A clock may have stepped, and then the last solution is no longer true. */
 	if (solution->outcome == NODE_CONTRADICTED)
 		keeper->has_model = false;
 	if (solution->has_offset)
-		adopt(node, timescale, &to_reference);
+		adopt(node, time, &to_reference);
 }
 
 const struct node_time *

@@ -2,10 +2,12 @@
 #include "render/status_view.h"
 
 #include <glib.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdint.h>
 
 #include "base/hostlist_fold.h"
+#include "base/nanotime.h"
 #include "base/phrase.h"
 #include "render/table.h"
 
@@ -28,9 +30,11 @@ offset_uncertainty_ns(const json_t *record)
 		   span_ns(record, "offset_ns", "offset_hi_ns"));
 }
 
-void
-time_print(FILE *out, const json_t *time)
+/* As a number, which nobody takes for UTC, and which `sonde at` reads. */
+static void
+print_cluster_time(FILE *out, const json_t *time)
 {
+	int64_t cluster_ns = reply_integer(time, "cluster_ns");
 	const json_t *offset = json_object_get(time, "wall_offset_ns");
 	double offset_ns = json_number_value(offset);
 	char from_wall[80] = "";
@@ -39,15 +43,64 @@ time_print(FILE *out, const json_t *time)
 		snprintf(from_wall, sizeof(from_wall), ", %s %s the wall clock",
 			 cell_duration(fabs(offset_ns)).text,
 			 offset_ns < 0 ? "behind" : "ahead of");
-	if (!json_is_integer(json_object_get(time, "cluster_ns")))
+	line_print(
+		out,
+		"cluster time %" PRId64 ".%09" PRId64 "  -%s +%s  %s, reference %s, timescale %s%s",
+		cluster_ns / NS_PER_S, imaxabs(cluster_ns % NS_PER_S),
+		cell_bound(span_ns(time, "earliest_ns", "cluster_ns")).text,
+		cell_bound(span_ns(time, "cluster_ns", "latest_ns")).text, text_of(time, "state"),
+		text_of(time, "reference"), text_of(time, "timescale_id"), from_wall);
+}
+
+static const char *
+why_no_utc(const json_t *time)
+{
+	if (text_is(time, "utc_reason", "unsynchronised"))
+		return "no host's kernel says that its wall clock is synchronised; run chrony with "
+		       "rtcsync, or ntpd, on some";
+	if (text_is(time, "utc_reason", "disagreement"))
+		return "no majority of the synchronised hosts' wall clocks agree; check their time "
+		       "servers";
+	return "the reference has yet to hear enough hosts";
+}
+
+static void
+print_utc(FILE *out, const json_t *time)
+{
+	const json_t *outside = json_object_get(time, "utc_outside"), *host;
+	int64_t host_count = reply_integer(time, "utc_host_count");
+	int64_t unnamed = reply_integer(time, "utc_outside_count") - json_array_size(outside);
+	json_int_t ahead_ns = span_ns(time, "utc_ns", "cluster_ns");
+	size_t i;
+
+	if (!json_is_integer(json_object_get(time, "utc_ns"))) {
+		line_print(out, "UTC unknown: %s", why_no_utc(time));
+		return;
+	}
+	line_print(out, "UTC %.26sZ  -%s +%s  by %" PRId64 " host%s; cluster time is %s %s",
+		   unix_time_text(reply_integer(time, "utc_ns")).text,
+		   cell_bound(span_ns(time, "utc_earliest_ns", "utc_ns")).text,
+		   cell_bound(span_ns(time, "utc_ns", "utc_latest_ns") + NS_PER_US).text,
+		   host_count, host_count == 1 ? "" : "s",
+		   cell_duration(fabs((double)ahead_ns)).text, ahead_ns < 0 ? "behind" : "ahead");
+	json_array_foreach(outside, i, host)
+		line_print(out, "the wall clock of %s is outside that, %s %s",
+			   text_of(host, "node"),
+			   cell_duration(fabs(number_of(host, "wall_error_ns"))).text,
+			   number_of(host, "wall_error_ns") < 0 ? "behind" : "ahead");
+	if (unnamed > 0)
+		line_print(out, "so are %" PRId64 " more; `sonde status --json` has all", unnamed);
+}
+
+void
+time_print(FILE *out, const json_t *time)
+{
+	if (json_is_integer(json_object_get(time, "cluster_ns"))) {
+		print_cluster_time(out, time);
+		print_utc(out, time);
+	} else {
 		line_print(out, "no cluster time (%s)", text_of(time, "reason"));
-	else
-		line_print(out, "%s  -%s +%s  %s, reference %s, timescale %s%s",
-			   text_of(time, "time"),
-			   cell_bound(span_ns(time, "earliest_ns", "cluster_ns")).text,
-			   cell_bound(span_ns(time, "cluster_ns", "latest_ns")).text,
-			   text_of(time, "state"), text_of(time, "reference"),
-			   text_of(time, "timescale_id"), from_wall);
+	}
 	if (text_of(time, "explanation")[0] != '\0')
 		line_print(out, "%s", text_of(time, "explanation"));
 }
@@ -113,9 +166,14 @@ static void
 print_fleet(FILE *out, const json_t *fleet)
 {
 	static const struct column clock_columns[] = {
-		{"NODE", "node"},           {"STATUS", "status"},
-		{"OFFSET ns", "offset_ns"}, {"+/-", "uncertainty_ns", CELL_BOUND},
-		{"DRIFT ppb", "drift_ppb"}, {0},
+		{"NODE", "node"},
+		{"STATUS", "status"},
+		{"OFFSET ns", "offset_ns"},
+		{"+/-", "uncertainty_ns", CELL_BOUND},
+		{"DRIFT ppb", "drift_ppb"},
+		{"WALL - UTC", "wall_error_ns", CELL_DURATION},
+		{"ITS BOUND", "wall_bound_ns", CELL_BOUND},
+		{0},
 	};
 	static const struct column suspect_columns[] = {
 		{"SUSPECT EDGE", "src"},

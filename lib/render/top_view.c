@@ -314,11 +314,14 @@ top_show(const json_t *telemetry, const json_t *bandwidth)
 		screen_line(TONE_BAD, "no_time (%s)", text_of(time, "reason"));
 	else
 		screen_line(text_is(time, "state", "in_sync") ? TONE_GOOD : TONE_WARNING,
-			    "%s +/- %s  reference %s  %.19sZ", text_of(time, "state"),
+			    "%s +/- %s  reference %s  UTC %.19s", text_of(time, "state"),
 			    cell_bound(MAX(reply_integer(time, "latest_ns") - cluster_ns,
 					   cluster_ns - reply_integer(time, "earliest_ns")))
 				    .text,
-			    text_of(time, "reference"), text_of(time, "time"));
+			    text_of(time, "reference"),
+			    json_is_integer(json_object_get(time, "utc_ns"))
+				    ? unix_time_text(reply_integer(time, "utc_ns")).text
+				    : "unknown");
 	show_faults(telemetry);
 	show_table(peer_columns, json_object_get(telemetry, "edges"), fill_peer);
 	show_table(resource_columns, json_object_get(bandwidth, "resources"), fill_resource);

@@ -441,12 +441,20 @@ prepare(struct daemon *daemon)
 	daemon->setup.config.clock.rate_error = -1;
 }
 
+static struct wall_claim
+read_wall(void *context)
+{
+	int64_t now_ns = local_now(&((struct daemon *)context)->setup);
+
+	return (struct wall_claim){{now_ns, 1790000000 * NS_PER_S + now_ns}, true, NS_PER_MS};
+}
+
 struct daemon *
 stage_open(bool mirrored)
 {
 	static const struct node_actions actions = {
 		send_message, journal,           start_edge, stop_edge, set_cadence, pass_question,
-		pass_receipt, count_round_trips, solve,      publish,   store_fleet,
+		pass_receipt, count_round_trips, solve,      publish,   store_fleet, read_wall,
 	};
 	struct daemon *daemon = &stage.daemon;
 	struct node_settings settings = {.boot_id = 1};

@@ -126,6 +126,21 @@ audit_clock(const struct sim_cluster *cluster, const json_t *json)
 	return true;
 }
 
+static bool
+audit_utc(const struct sim_node *node, const json_t *clock)
+{
+	json_int_t t_ns, earliest_ns, latest_ns;
+	int64_t truth_ns;
+
+	if (json_unpack((json_t *)clock, "{sI sI sI}", "t_ns", &t_ns, "utc_earliest_ns",
+			&earliest_ns, "utc_latest_ns", &latest_ns) < 0)
+		return false;
+	truth_ns = sim_unix_ns(&node->cluster->calendar,
+			       sim_clock_when(&node->boot->host.clock, t_ns));
+	hold(node->cluster, "a clock record's UTC", earliest_ns - truth_ns, latest_ns - truth_ns);
+	return true;
+}
+
 void
 audit_record(void *context, json_t *record, bool own)
 {
@@ -137,6 +152,8 @@ audit_record(void *context, json_t *record, bool own)
 		cluster->audit.edge_records += audit_edge(cluster, record);
 	else if (own && record_is(record, "clock"))
 		cluster->audit.clock_records += audit_clock(cluster, record);
+	if (own)
+		cluster->audit.utc_records += audit_utc(node, record);
 	json_decref(record);
 }
 

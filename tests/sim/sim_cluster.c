@@ -62,6 +62,7 @@ publish(void *context, const struct node_time *time)
 		.model = time->cluster,
 		.max_wander_ppb_per_s = node->cluster->settings.fit.max_wander_ppb_per_s,
 		.expires_raw_ns = time->expires_ns,
+		.utc = time->has_utc ? &time->utc : NULL,
 	};
 
 	publisher_time(node->publisher, sim_local_ns(node), &published);
@@ -70,6 +71,17 @@ publish(void *context, const struct node_time *time)
 		node->stored = time->timescale;
 		audit_timescale(node->cluster, &time->timescale);
 	}
+}
+
+static struct wall_claim
+read_wall(void *context)
+{
+	const struct sim_node *node = context;
+	struct timex kernel;
+	int state = sim_adjtimex(&node->wall, &node->cluster->calendar, node->cluster->true_ns,
+				 &kernel);
+
+	return wall_claim_of(&kernel, state, sim_local_ns(node) - 1, sim_local_ns(node) + 1);
 }
 
 static void
@@ -102,6 +114,7 @@ static const struct node_actions actions = {
 	.solve = solve,
 	.publish = publish,
 	.store_fleet = store_fleet,
+	.read_wall = read_wall,
 };
 
 static const struct node_actions whole_daemon_actions = {
@@ -116,6 +129,7 @@ static const struct node_actions whole_daemon_actions = {
 	.solve = solve,
 	.publish = publish,
 	.store_fleet = store_fleet,
+	.read_wall = read_wall,
 };
 
 static void
@@ -134,6 +148,8 @@ open_segment(struct sim_node *node)
 
 	cr_assert_eq(publisher_open(run_dir.text, &node->publisher, &err), 0, "%s", err.text);
 	cr_assert_eq(sonde_open(run_dir.text, &node->reader), 0);
+	node->segment = CONTAINER_OF(((struct sonde_head *)node->reader)->generation,
+				     struct segment, generation);
 	cr_assert_eq(unlink(scratch_path(SEGMENT_FILE).text), 0);
 }
 
@@ -225,6 +241,7 @@ sim_cluster_create(struct sim_cluster_settings settings, struct seeded *random)
 	cluster->seed = random->state;
 	cluster->random = random;
 	cluster->status_chance = 0.004;
+	cluster->calendar.start_ns = UNIX_EPOCH_NS;
 	cluster->count = settings.count;
 	cluster->nodes = g_new0(struct sim_node, settings.count);
 	cluster->links = g_new(struct sim_link *, settings.count);

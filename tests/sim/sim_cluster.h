@@ -57,6 +57,7 @@ struct sim_node {
 	struct sim_cluster *cluster;
 	char name[8];
 	struct sim_boot *boot;
+	struct sim_wall wall;
 	int side;          /* nodes on different sides hear nothing of each other */
 	uint64_t cut_from; /* a bit for each node with which it can exchange no control message */
 	bool unplugged;    /* its probes fail, and its control traffic works */
@@ -82,6 +83,8 @@ struct sim_node {
 	TAILQ_HEAD(, sim_letter) inbox;
 	struct publisher *publisher;
 	struct sonde *reader;
+	const struct segment
+		*segment; /* for the parts of libsonde that would read the real clock */
 	/* Its last reading, less the truth on its timescale. */
 	bool has_reading;
 	bool has_recorded_step; /* since then */
@@ -97,7 +100,7 @@ struct sim_node {
 
 /* How many intervals of each kind have been held against the truth. */
 struct sim_audit {
-	uint64_t edge_records, clock_records, joins;
+	uint64_t edge_records, clock_records, utc_records, joins;
 	uint64_t live_edges, live_clocks; /* as `sonde status` shows them */
 	uint64_t readings, holdover_readings, libsonde_readings;
 	double squared_errors, half_widths_ns; /* of the readings, added up */
@@ -114,6 +117,7 @@ struct sim_cluster {
 	struct sim_node *nodes;
 	struct sim_link **links; /* from, to; a path for each port */
 	struct sim_post post;
+	struct sim_calendar calendar;
 	SLIST_HEAD(, sim_boot) boots;
 	SLIST_HEAD(, sim_timescale) timescales;
 	struct sim_session *sessions;

@@ -71,3 +71,45 @@ sim_liar_touch(struct sim_liar *liar, struct exchange *exchange, struct seeded *
 				seeded_chance(random, 0.5));
 	}
 }
+
+/* An inserted second repeats 23:59:59, and a deleted one skips it. */
+static int64_t
+since_leap_ns(const struct sim_calendar *calendar, int64_t true_ns)
+{
+	return calendar->start_ns + true_ns - calendar->midnight_ns +
+	       (calendar->leap_s > 0 ? NS_PER_S : 0);
+}
+
+int64_t
+sim_unix_ns(const struct sim_calendar *calendar, int64_t true_ns)
+{
+	return calendar->start_ns + true_ns +
+	       (since_leap_ns(calendar, true_ns) >= 0 ? calendar->leap_s * NS_PER_S : 0);
+}
+
+int
+sim_adjtimex(const struct sim_wall *wall, const struct sim_calendar *calendar, int64_t true_ns,
+	     struct timex *kernel)
+{
+	const struct sim_calendar own = {calendar->start_ns + wall->error_ns, calendar->midnight_ns,
+					 calendar->leap_s + wall->wrong_leap_s};
+	int64_t wall_ns = sim_unix_ns(&own, true_ns), since_ns = since_leap_ns(&own, true_ns);
+	bool announces = own.leap_s != 0 && since_ns < NS_PER_S + wall->announces_for_ns;
+
+	*kernel = (struct timex){
+		.time = {wall_ns / NS_PER_S, wall_ns % NS_PER_S / NS_PER_US},
+		.maxerror = wall->bound_us + 500 * (wall_ns / NS_PER_S % MAX(wall->poll_s, 1)),
+	};
+	if (announces)
+		kernel->status = own.leap_s < 0 ? STA_INS : STA_DEL;
+	if (wall->bound_us == 0) {
+		kernel->status |= STA_UNSYNC;
+		kernel->maxerror = 16000000;
+		return TIME_ERROR;
+	}
+	if (!announces)
+		return TIME_OK;
+	if (since_ns < 0)
+		return own.leap_s < 0 ? TIME_INS : TIME_DEL;
+	return own.leap_s < 0 && since_ns < NS_PER_S ? TIME_OOP : TIME_WAIT;
+}

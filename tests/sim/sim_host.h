@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include <sys/timex.h>
+
 #include "base/exchange.h"
 #include "sim_clock.h"
 
@@ -34,3 +36,24 @@ struct sim_liar {
 };
 
 void sim_liar_touch(struct sim_liar *liar, struct exchange *exchange, struct seeded *random);
+
+/* True UTC, and what a host's kernel makes of it. */
+
+struct sim_calendar {
+	int64_t start_ns;    /* Unix time at true time 0 */
+	int64_t midnight_ns; /* that ends the day of the leap second */
+	int leap_s;          /* by which Unix time jumps: -1, 1, or 0 for no leap */
+};
+
+/* All zeroes is a clock that is right, but that no time daemon looks after. */
+struct sim_wall {
+	int64_t error_ns;
+	int64_t bound_us;         /* as its time daemon sets it at each poll; 0: not synchronised */
+	int64_t poll_s;           /* 0: every second */
+	int wrong_leap_s;         /* added to the true leap, to give the one that it makes */
+	int64_t announces_for_ns; /* after the leap, until its time daemon clears the flag */
+};
+
+int64_t sim_unix_ns(const struct sim_calendar *calendar, int64_t true_ns);
+int sim_adjtimex(const struct sim_wall *wall, const struct sim_calendar *calendar, int64_t true_ns,
+		 struct timex *kernel);

@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/control/clock_io.h"
 
+#include <string.h>
+#include <sys/time.h>
+
+#include "base/log.h"
+
 /* Falsifying a time rounds it, and so does undoing that. */
 #define ROUNDING_NS 2
 
@@ -35,6 +40,7 @@ clock_publish(struct publisher *publisher, const struct config *config,
 						  [TIME_HOLDOVER] = SONDE_HOLDOVER};
 	const struct local_clock *clock = &config->clock;
 	double scale = 1 + clock->rate_error;
+	struct utc_reading utc = time->utc;
 	struct published_time published = {
 		.state = states[time->state],
 		.timescale_id = time->timescale.id,
@@ -42,7 +48,32 @@ clock_publish(struct publisher *publisher, const struct config *config,
 		.model = on_raw_clock(clock, &time->cluster),
 		.max_wander_ppb_per_s = config->fit.max_wander_ppb_per_s * scale * scale,
 		.expires_raw_ns = local_clock_to_raw(clock, time->expires_ns),
+		.utc = time->has_utc ? &utc : NULL,
 	};
 
+	utc.t_ns = local_clock_to_raw(clock, utc.t_ns);
 	publisher_time(publisher, clock_ns(CLOCK_MONOTONIC_RAW), &published);
+}
+
+struct wall_claim
+clock_read_wall(const struct local_clock *clock)
+{
+	static bool warned;
+	struct timex kernel = {0};
+	int64_t before_ns = clock_ns(CLOCK_MONOTONIC_RAW), falsified_ns;
+	int state = adjtimex(&kernel), failure = errno;
+	struct wall_claim claim;
+
+	if (state < 0)
+		gettimeofday(&kernel.time, NULL);
+	claim = wall_claim_of(&kernel, state, before_ns, clock_ns(CLOCK_MONOTONIC_RAW));
+	if (state < 0 && !warned)
+		log_warning("cannot read the wall clock's error bound, so this host has no say in "
+			    "UTC: %s; allow sonded the system call clock_adjtime",
+			    strerror(failure));
+	warned |= state < 0;
+	falsified_ns = local_clock_from_raw(clock, claim.wall.t_ns) - claim.wall.t_ns;
+	claim.wall.t_ns += falsified_ns;
+	claim.wall.utc_ns += falsified_ns;
+	return claim;
 }

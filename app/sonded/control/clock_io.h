@@ -8,3 +8,6 @@
 /* Hands the node's time to libsonde's readers. */
 void clock_publish(struct publisher *publisher, const struct config *config,
 		   const struct node_time *time);
+
+/* Asks the kernel what the wall clock reads, and how wrong it may be. It changes nothing. */
+struct wall_claim clock_read_wall(const struct local_clock *clock);

@@ -39,6 +39,7 @@ create_node(struct daemon *daemon, struct error *err)
 		.holdover_ns = config->holdover_ns,
 		.probe_bytes = config->probe_bytes,
 		.fit = config->fit,
+		.feeds_chrony = config->chrony_socket != NULL,
 	};
 	g_autoptr(GBytes) timescale = NULL;
 	g_autoptr(GBytes) fleet = NULL;

@@ -82,6 +82,12 @@ publish(void *context, const struct node_time *time)
 				 fields_pack(timescale_definition_fields, &time->timescale), 0);
 }
 
+static struct wall_claim
+read_wall(void *context)
+{
+	return clock_read_wall(&((struct daemon *)context)->setup.config.clock);
+}
+
 static void
 store_fleet(void *context, GBytes *packed, uint64_t electorate_id)
 {
@@ -100,6 +106,7 @@ const struct node_actions daemon_actions = {
 	.solve = solve,
 	.publish = publish,
 	.store_fleet = store_fleet,
+	.read_wall = read_wall,
 };
 
 static int

@@ -122,19 +122,23 @@ make_report(uint32_t member)
 		{STATUS_HOST, blob_of(player->statuses[STATUS_HOST])},
 		{STATUS_LINKS, blob_of(player->statuses[STATUS_LINKS])},
 		{STATUS_ROUTES, blob_of(player->statuses[STATUS_ROUTES])}};
-	struct report report = {member_claim(&members.list[member]),
-				boot_id,
-				1,
-				++player->serial,
-				t_ns - started_ns,
-				.ports = ports,
-				.port_count = RAILS,
-				.edges = player->edges,
-				.edge_count = player->edge_count,
-				.tells_timescale = player->solved_ns == 0,
-				.held_serial = player->held_serial,
-				.statuses = statuses,
-				.status_count = has_status ? part_count : 0};
+	struct report report = {
+		member_claim(&members.list[member]),
+		boot_id,
+		1,
+		++player->serial,
+		t_ns - started_ns,
+		.ports = ports,
+		.port_count = RAILS,
+		.edges = player->edges,
+		.edge_count = player->edge_count,
+		.tells_timescale = player->solved_ns == 0,
+		.held_serial = player->held_serial,
+		.statuses = statuses,
+		.status_count = has_status ? part_count : 0,
+		.wall = {{t_ns, clock_ns(CLOCK_REALTIME) + random() % NS_PER_MS, 1000, 1000},
+			 true,
+			 NS_PER_MS + random() % (30 * NS_PER_MS)}};
 
 	if (has_status)
 		player->status_ns = MAX(player->status_ns, t_ns - period_ns) + NS_PER_S;

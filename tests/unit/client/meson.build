@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 test('client',
   executable('test_client',
-    'fixture.c', 'test_attach.c', 'test_convert.c', 'test_stamps.c',
+    'fixture.c', 'test_attach.c', 'test_convert.c', 'test_instant.c', 'test_stamps.c',
     dependencies: [lib['client'], test_support]),
   suite: 'unit', timeout: 300)
 

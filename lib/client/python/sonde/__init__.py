@@ -6,7 +6,7 @@ from .client import Client
 from .clock import Clock
 from .errors import NoTime, NoToken, QueryError, SondeError, Unreachable
 from .profile import profiled
-from .values import Action, Advice, Allocation, Now, Time
+from .values import Action, Advice, Allocation, Now, Stamp, Time, Utc
 
 __all__ = ["Action", "Advice", "Allocation", "AsyncClient", "Client", "Clock", "NoTime", "NoToken", "Now",
-           "QueryError", "SondeError", "Subscription", "Time", "Unreachable", "profiled"]
+           "QueryError", "SondeError", "Stamp", "Subscription", "Time", "Unreachable", "Utc", "profiled"]

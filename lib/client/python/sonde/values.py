@@ -18,10 +18,30 @@ class Time(NamedTuple):
     state: str  # "in_sync" or "holdover"
 
 
+class Stamp(NamedTuple):
+    """What one of this host's clocks reads at some cluster time, and the bounds of that."""
+
+    stamp_ns: int
+    earliest_ns: int
+    latest_ns: int
+    timescale_id: str
+    state: str
+
+
+class Utc(NamedTuple):
+    """Unix time by most hosts' wall clocks. The truth lies from earliest_ns to latest_ns."""
+
+    utc_ns: int
+    earliest_ns: int
+    latest_ns: int
+
+
 class Now(Time):
     """A Time that also tells how far it is from the wall clock. It unpacks as a Time does."""
 
     wall_offset_ns: int  # cluster time less this host's wall clock
+    utc: Optional[Utc]  # None if it is unknown
+    utc_outside: dict[str, int]  # hosts whose wall clocks lie outside it, and their errors in ns
 
 
 class Action(enum.IntEnum):
