@@ -4,7 +4,7 @@
 #include "base/nanotime.h"
 
 /* A port that is merely very lossy falls silent now and then too, but is never calm. */
-#define CALM_LOOKS 4
+#define CALM_LOOKS 0xfU /* four in a row */
 #define CALM_SHARE (2.0 / 3)
 #define MISSED_EXCHANGES_MIN 8
 /* Looks are half a second apart, unless this host has stalled. */
@@ -70,7 +70,8 @@ outage_watch_look(struct outage_watch *watch, const struct edge_watch *edges, co
 		done += (double)edge->new_round_trips;
 	}
 
-	if (done == 0 && working > 0 && watch->calm_looks >= CALM_LOOKS)
+	/* The last look may have had the beginning of the outage. */
+	if (done == 0 && working > 0 && !watch->silent && (watch->calm_looks >> 1 & CALM_LOOKS) == CALM_LOOKS)
 		*watch = (struct outage_watch){now_ns, .silent = true, .edges = working};
 	watch->silent &= done == 0;
 	if (watch->silent) {
@@ -78,8 +79,7 @@ outage_watch_look(struct outage_watch *watch, const struct edge_watch *edges, co
 		watch->provable_until_ns = now_ns + PROOF_NS;
 	}
 	/* Each edge's last exchange may have just missed this look. */
-	watch->calm_looks =
-		done > 0 && done >= CALM_SHARE * (due - working) ? watch->calm_looks + 1 : 0;
+	watch->calm_looks = watch->calm_looks << 1 | (done > 0 && done >= CALM_SHARE * (due - working));
 
 	if (watch->proven || watch->missed_exchanges < MISSED_EXCHANGES_MIN ||
 	    now_ns > watch->provable_until_ns)

@@ -10,7 +10,7 @@
  */
 struct outage_watch {
 	int64_t looked_ns;
-	unsigned int calm_looks;
+	unsigned int calm_looks; /* a bit for each, the latest lowest */
 	/* Of the last silence that came out of a calm: */
 	bool silent, proven;
 	unsigned int edges;
