@@ -7,6 +7,7 @@
 #include "base/reply.h"
 #include "matrix/matrix_settings.h"
 #include "matrix/saved_matrix.h"
+#include "probe/wire.h"
 #include "render/matrix_view.h"
 #include "sonde/ask.h"
 #include "sonde/command.h"
@@ -23,7 +24,9 @@ struct matrix_options {
 	int pattern;
 	int64_t peers, exchanges, cadence_ns, timeout_ns, parallel;
 	struct health_limits limits;
-	bool csv, all, detach, attach, status, cancel;
+	int64_t probe_bytes, duration_ns;
+	double min_link_ratio, min_peer_ratio;
+	bool bandwidth, include_leased, csv, all, detach, attach, status, cancel;
 };
 
 #define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct matrix_options, field)
@@ -40,6 +43,9 @@ static const struct field options[] = {
 	 .least = EXCHANGES_TO_JUDGE, .most = MATRIX_EXCHANGES_MAX},
 	{FIELD("cadence", DURATION, cadence_ns), "D", "time between a pair's exchanges",
 	 .preset = "100us", .least = MATRIX_CADENCE_MIN_NS, .most = NS_PER_S},
+	{FIELD("probe-size", INTEGER, probe_bytes), "N",
+	 "bytes of payload, if not the daemons' own", .least = PROBE_BYTES_MIN,
+	 .most = PROBE_BYTES_MAX},
 	{FIELD("parallel", INTEGER, parallel), "N", "the most pairs at once, if not a whole round",
 	 .least = 1, .most = MATRIX_PAIRS_MAX},
 	{FIELD("threshold", DURATION, limits.threshold_ns), "D",
@@ -47,6 +53,16 @@ static const struct field options[] = {
 	 .most = NS_PER_S},
 	{FIELD("max-loss", REAL, limits.max_loss), "RATIO",
 	 "share of packets above which a pair is lossy", .preset = "0.002", .most = 1},
+	{FIELD("bandwidth", FLAG, bandwidth), NULL,
+	 "then fill the links, and measure throughput too; for root"},
+	{FIELD("duration", DURATION, duration_ns), "D", "of each pair's load", .preset = "1s",
+	 .least = BANDWIDTH_DURATION_MIN_NS, .most = BANDWIDTH_DURATION_MAX_NS},
+	{FIELD("min-link-ratio", REAL, min_link_ratio), "RATIO",
+	 "share of its link's rate that a pair must carry", .preset = "0.5", .most = 1},
+	{FIELD("min-peer-ratio", REAL, min_peer_ratio), "RATIO",
+	 "share of the median port's rate that a pair must carry", .preset = "0.7", .most = 1},
+	{FIELD("include-leased", FLAG, include_leased), NULL,
+	 "also load NICs that jobs have leased"},
 	{FIELD("timeout", DURATION, timeout_ns), "D", "give the partial result after this long",
 	 .preset = "5m", .least = NS_PER_MS, .most = 86400 * NS_PER_S},
 	{FIELD("detach", FLAG, detach), NULL, "start it and leave"},
@@ -59,18 +75,29 @@ static const struct field options[] = {
 	{0},
 };
 
+static bool
+is_given(const char *key)
+{
+	return json_object_get(command_given(), key) != NULL;
+}
+
 static json_t *
 start_request(const struct matrix_options *settings)
 {
-	bool has_pattern = json_object_get(command_given(), "pattern") != NULL;
-	const char *pattern = has_pattern ? matrix_pattern_names[settings->pattern] : NULL;
+	const char *pattern = is_given("pattern") ? matrix_pattern_names[settings->pattern] : NULL;
 
 	return OBJECT(
 		{"type", json_string("matrix_start")}, {"nodes", text_or_null(settings->nodes)},
 		{"servers", text_or_null(settings->servers)}, {"pattern", text_or_null(pattern)},
 		{"peers", integer_if(settings->peers > 0, settings->peers)},
 		{"exchanges", json_integer(settings->exchanges)},
-		{"cadence_ns", json_integer(settings->cadence_ns)},
+		{"cadence_ns", integer_if(is_given("cadence"), settings->cadence_ns)},
+		{"probe_bytes", integer_if(settings->probe_bytes > 0, settings->probe_bytes)},
+		{"bandwidth", json_boolean(settings->bandwidth)},
+		{"duration_ms", json_integer(settings->duration_ns / NS_PER_MS)},
+		{"min_link_ratio", json_real(settings->min_link_ratio)},
+		{"min_peer_ratio", json_real(settings->min_peer_ratio)},
+		{"include_leased", json_boolean(settings->include_leased)},
 		{"parallel", json_integer(settings->parallel)},
 		{"threshold_ns", json_integer(settings->limits.threshold_ns)},
 		{"max_loss", json_real(settings->limits.max_loss)},
@@ -194,9 +221,11 @@ print_started(FILE *out, const json_t *status)
 static const char *
 find_clash(const struct matrix_options *settings)
 {
-	static const char *const starting[] = {"pattern",  "nodes",     "servers",  "exchanges",
-					       "cadence",  "threshold", "max_loss", "timeout",
-					       "parallel", "peers"};
+	static const char *const starting[] = {"pattern",  "nodes",     "servers",    "exchanges",
+					       "cadence",  "threshold", "max_loss",   "timeout",
+					       "parallel", "peers",     "probe_size", "bandwidth"};
+	static const char *const loading[] = {"duration", "min_link_ratio", "min_peer_ratio",
+					      "include_leased"};
 	int later = settings->attach + settings->status + settings->cancel;
 
 	if (later + settings->detach > 1)
@@ -204,9 +233,13 @@ find_clash(const struct matrix_options *settings)
 	if (settings->csv && (settings->ask.json || settings->detach))
 		return "--csv does not go with --json or --detach";
 	for (size_t i = 0; later > 0 && i < ARRAY_SIZE(starting); i++)
-		if (json_object_get(command_given(), starting[i]) != NULL)
+		if (is_given(starting[i]))
 			return "a matrix keeps the settings with which it was started; give them "
 			       "with --detach";
+	for (size_t i = 0; !settings->bandwidth && i < ARRAY_SIZE(loading); i++)
+		if (is_given(loading[i]))
+			return "--duration, --min-link-ratio, --min-peer-ratio and "
+			       "--include-leased need --bandwidth";
 	return NULL;
 }
 
@@ -250,7 +283,7 @@ run(void *values, UNUSED char **operands)
 
 const struct command cmd_matrix = {
 	.name = "matrix",
-	.summary = "Measure latency and loss between pairs of ports",
+	.summary = "Measure latency, loss and bandwidth between pairs of ports",
 	.options = options,
 	.values_bytes = sizeof(struct matrix_options),
 	.run = run,

@@ -53,6 +53,7 @@ headers = [
   'pack.h',
   'packet.h',
   'phrase.h',
+  'rate_text.h',
   'reply.h',
   'ring.h',
   'stamp.h',

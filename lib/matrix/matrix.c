@@ -8,6 +8,7 @@
 #include "base/phrase.h"
 #include "base/reply.h"
 #include "base/vector.h"
+#include "matrix/bandwidth_rounds.h"
 #include "matrix/matrix_coverage.h"
 #include "matrix/matrix_grid.h"
 
@@ -52,6 +53,8 @@ struct matrix {
 	size_t awaited, next_count; /* the next tasks are the grid's, and wait for their hosts */
 	struct batch *batches;      /* as many as the grid's rounds_at_once */
 	struct share *shares;       /* by host */
+	struct bandwidth_grid *bandwidth; /* NULL unless that is tested */
+	struct bandwidth_rounds *loading; /* while it is */
 };
 
 void
@@ -156,6 +159,7 @@ end_run(struct matrix *matrix, enum run_state state, int64_t now_ns)
 		return;
 	matrix->state = state;
 	matrix->ended_ns = now_ns;
+	g_clear_pointer(&matrix->loading, bandwidth_rounds_stop);
 	for (uint32_t host = 0; host < matrix->grid.host_count; host++)
 		if (matrix->shares[host].awaited)
 			give_order(matrix, host, 0);
@@ -219,6 +223,23 @@ next_hosts_are_free(const struct matrix *matrix)
 	return true;
 }
 
+static void
+end_if_loaded(struct matrix *matrix, int64_t now_ns)
+{
+	if (matrix->loading == NULL || bandwidth_rounds_are_done(matrix->loading))
+		end_run(matrix, RUN_COMPLETED, now_ns);
+}
+
+static void
+end_probing(struct matrix *matrix, int64_t now_ns)
+{
+	if (matrix->bandwidth != NULL)
+		matrix->loading =
+			bandwidth_rounds_start(&matrix->grid, matrix->bandwidth, &matrix->leader,
+					       matrix->run_id, matrix->orders_given);
+	end_if_loaded(matrix, now_ns);
+}
+
 /* Starts a round in each batch that is not under way, for as long as one can start. */
 static void
 advance(struct matrix *matrix, int64_t now_ns)
@@ -230,10 +251,10 @@ advance(struct matrix *matrix, int64_t now_ns)
 			matrix->next_count =
 				matrix_grid_next_round(&matrix->grid, matrix->awaited > 0);
 		if (matrix->next_count == 0 && matrix->awaited == 0)
-			end_run(matrix, RUN_COMPLETED, now_ns);
-		else if (matrix->next_count == 0 || !next_hosts_are_free(matrix))
+			end_probing(matrix, now_ns);
+		if (matrix->next_count == 0 || !next_hosts_are_free(matrix))
 			return;
-		else if (now_ns >= matrix->deadline_ns)
+		if (now_ns >= matrix->deadline_ns)
 			end_run(matrix, RUN_TIMED_OUT, now_ns);
 		else
 			start_batch(matrix, &matrix->batches[i], now_ns);
@@ -246,6 +267,10 @@ matrix_take_report(struct matrix *matrix, uint32_t host, struct matrix_report *r
 {
 	struct share *share = &matrix->shares[host];
 
+	if (matrix->loading != NULL) {
+		bandwidth_rounds_take_probes(matrix->loading, host, report);
+		end_if_loaded(matrix, now_ns);
+	}
 	if (!share->awaited) {
 		matrix_report_free(report);
 		return;
@@ -260,6 +285,16 @@ matrix_take_report(struct matrix *matrix, uint32_t host, struct matrix_report *r
 		return;
 	close_batch(matrix, share->batch);
 	advance(matrix, now_ns);
+}
+
+void
+matrix_take_transfers(struct matrix *matrix, uint32_t host, const struct bandwidth_report *report,
+		      int64_t now_ns)
+{
+	if (matrix->loading == NULL)
+		return;
+	bandwidth_rounds_take_transfers(matrix->loading, host, report);
+	end_if_loaded(matrix, now_ns);
 }
 
 void
@@ -282,6 +317,9 @@ matrix_create(const struct matrix_settings *settings, const struct check *check,
 	struct matrix *matrix = g_new0(struct matrix, 1);
 	int rc = matrix_grid_init(&matrix->grid, settings, check, run_id, err);
 
+	if (rc == 0 && settings->tests_bandwidth &&
+	    (matrix->bandwidth = bandwidth_grid_create(&matrix->grid)) == NULL)
+		rc = error_no_memory(err);
 	if (rc < 0) {
 		matrix_destroy(matrix);
 		return rc;
@@ -308,6 +346,7 @@ matrix_destroy(struct matrix *matrix)
 {
 	if (matrix == NULL)
 		return;
+	bandwidth_grid_destroy(matrix->bandwidth);
 	matrix_grid_free(&matrix->grid);
 	json_decref(matrix->findings);
 	g_free(matrix->batches);
@@ -341,7 +380,8 @@ matrix_progress(const struct matrix *matrix, int64_t now_ns)
 
 		if (host.error != NULL)
 			host.state = HOST_ERROR;
-		else if (host.pairs_done == host.pairs)
+		else if (host.pairs_done == host.pairs &&
+			 (matrix->bandwidth == NULL || matrix->state == RUN_COMPLETED))
 			host.state = HOST_COMPLETED;
 		else
 			host.state = running ? HOST_RUNNING : HOST_STOPPED;
@@ -349,10 +389,17 @@ matrix_progress(const struct matrix *matrix, int64_t now_ns)
 	}
 	return OBJECT({"status", json_string("success")}, {"run", json_string(matrix->id)},
 		      {"state", json_string(run_state_names[matrix->state])},
+		      {"started_wall_ns",
+		       integer_if(matrix->leader.asked_wall_ns != 0, matrix->leader.asked_wall_ns)},
 		      {"elapsed_ns", json_integer(elapsed_ns)},
 		      {"pattern", json_string(matrix_pattern_names[settings->pattern])},
 		      {"exchanges", json_integer(settings->pace.exchanges)},
 		      {"cadence_ns", json_integer(settings->pace.cadence_ns)},
+		      {"probe_bytes",
+		       integer_if(settings->pace.probe_bytes > 0, settings->pace.probe_bytes)},
+		      {"bandwidth", matrix->bandwidth != NULL
+					    ? bandwidth_grid_describe(matrix->bandwidth)
+					    : NULL},
 		      {"threshold_ns", json_integer(settings->limits.threshold_ns)},
 		      {"max_loss", json_real(settings->limits.max_loss)},
 		      {"rounds", json_integer(grid->plan.rounds)},
@@ -373,8 +420,12 @@ add_ports_and_findings(json_t *page, const struct matrix *matrix, size_t first, 
 
 		if (grid->ports[i].name[0] != '\0') {
 			struct port_facts facts = matrix_grid_port(grid, i);
+			struct port_row row = {grid->ports[i].nic};
 
+			if (matrix->bandwidth != NULL)
+				bandwidth_grid_fill_port(matrix->bandwidth, i, &row);
 			fields_write(port, port_facts_fields, &facts);
+			fields_write(port, port_row_fields, &row);
 		}
 		json_array_append_new(ports, port);
 	}
@@ -404,6 +455,9 @@ matrix_page(const struct matrix *matrix, size_t cursor, size_t most, int64_t now
 		if (cursor < grid->plan.count) {
 			struct cell_row row = matrix_grid_row(grid, grid->listing[cursor]);
 
+			if (matrix->bandwidth != NULL)
+				bandwidth_grid_fill_cell(matrix->bandwidth, grid->listing[cursor],
+							 &row);
 			json_array_append_new(cells, fields_to_json(cell_row_fields, &row));
 		}
 	json_object_set_new(reply, "cells", cells);

@@ -6,9 +6,10 @@
 #include "matrix/matrix_settings.h"
 
 /*
- * One run of the latency matrix, at the node that leads it: it orders each round from the hosts
- * and files their reports. It does no I/O and reads no clock. Events come in with the local time,
- * and orders go out through a callback, which must not call back in.
+ * One run of the matrix, at the node that leads it: it orders each round from the hosts and files
+ * their reports. A bandwidth test follows the probes' rounds. It does no I/O and reads no clock.
+ * Events come in with the local time, and orders go out through a callback, which must not call
+ * back in.
  */
 struct matrix;
 
@@ -58,6 +59,10 @@ struct matrix_leader {
 	void *context;
 	int64_t asked_ns; /* the timeout counts from then */
 	double max_wander_ppb_per_s;
+	int64_t asked_wall_ns;
+	/* As `order`, for matrix_take_transfers(). Only a bandwidth test needs it. */
+	bool (*order_transfers)(void *context, uint32_t host, const char *node,
+				const struct bandwidth_order *order, int64_t timeout_ns);
 };
 
 /*
@@ -75,6 +80,9 @@ void matrix_destroy(struct matrix *matrix);
 /* Takes over the report's contents. */
 void matrix_take_report(struct matrix *matrix, uint32_t host, struct matrix_report *report,
 			int64_t now_ns);
+
+void matrix_take_transfers(struct matrix *matrix, uint32_t host,
+			   const struct bandwidth_report *report, int64_t now_ns);
 
 /* Ends a run that is past its timeout. */
 void matrix_tick(struct matrix *matrix, int64_t now_ns);

@@ -23,9 +23,26 @@ keep_text(struct matrix_grid *grid, const char *text)
 	return text != NULL ? g_string_chunk_insert_const(grid->texts, text) : NULL;
 }
 
+static struct port_nic
+nic_under(struct matrix_grid *grid, const struct survey *survey, const char *port)
+{
+	for (size_t i = 0; i < survey->nic_count; i++) {
+		const struct nic_facts *facts = &survey->nics[i];
+
+		if (port[0] != '\0' && strcmp(facts->port, port) == 0)
+			return (struct port_nic){keep_text(grid, facts->name),
+						 keep_text(grid, facts->model),
+						 keep_text(grid, facts->nic.board),
+						 keep_text(grid, facts->nic.driver),
+						 keep_text(grid, facts->firmware),
+						 facts->nic.rate_gbps};
+	}
+	return (struct port_nic){0};
+}
+
 static int
-seat_port(struct matrix_grid *grid, uint32_t host, const struct port_facts *facts,
-	  struct error *err)
+seat_port(struct matrix_grid *grid, uint32_t host, const struct survey *survey,
+	  const struct port_facts *facts, struct error *err)
 {
 	size_t seat_count = grid->port_count;
 	uint32_t rail = 0;
@@ -33,6 +50,12 @@ seat_port(struct matrix_grid *grid, uint32_t host, const struct port_facts *fact
 	while (facts->name[0] != '\0' && rail < grid->rail_count &&
 	       strcmp(grid->rails[rail], facts->rail) != 0)
 		rail++;
+	if (facts->link == PORT_LINK_UP && facts->probe_bytes_max > 0 &&
+	    grid->settings.pace.probe_bytes > facts->probe_bytes_max)
+		return error_set(err, EINVAL,
+				 "port %s of %s takes probes of at most %u bytes, by its MTU and "
+				 "the daemon's --large-probe-size: ask for smaller ones",
+				 facts->name, grid->hosts[host].node, facts->probe_bytes_max);
 	if (rail == MATRIX_RAILS_MAX)
 		return error_set(err, EINVAL, "the nodes have more than %d rails: name fewer nodes",
 				 MATRIX_RAILS_MAX);
@@ -45,7 +68,8 @@ seat_port(struct matrix_grid *grid, uint32_t host, const struct port_facts *fact
 				     facts->link,
 				     facts->health,
 				     facts->kernel_has_address,
-				     facts->drops_own_packets};
+				     facts->drops_own_packets,
+				     nic_under(grid, survey, facts->name)};
 	return 0;
 }
 
@@ -143,14 +167,16 @@ matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *setting
 		const struct checked_host *checked = &check->hosts[host];
 
 		*APPEND(grid->hosts, grid->host_count) = (struct host_row){
-			keep_text(grid, checked->name), .cause_known = checked->cause_known};
+			keep_text(grid, checked->name), .cause_known = checked->cause_known,
+			.serial = keep_text(grid, checked->survey.serial.text)};
 		if (checked->survey.port_count == 0) {
 			matrix_grid_lose_host(grid, host,
 					      checked->first_error ?: "it has no ports");
-			rc = seat_port(grid, host, &(struct port_facts){0}, err);
+			rc = seat_port(grid, host, &checked->survey, &(struct port_facts){0}, err);
 		}
 		for (size_t i = 0; i < checked->survey.port_count && rc == 0; i++)
-			rc = seat_port(grid, host, &checked->survey.ports[i], err);
+			rc = seat_port(grid, host, &checked->survey, &checked->survey.ports[i],
+				       err);
 	}
 	for (uint32_t port = 0; port < grid->port_count; port++)
 		grid->seats[port].out = obstacle(grid, port) != NULL;

@@ -19,6 +19,7 @@ struct matrix_port {
 	enum port_link link;
 	enum port_state health;
 	bool kernel_has_address, drops_own_packets;
+	struct port_nic nic;
 
 	bool sends_large;                      /* in some pair, as far as is known */
 	uint32_t probes, answers;              /* the pairs in which it does so */

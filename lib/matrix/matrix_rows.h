@@ -4,7 +4,8 @@
 #include "base/field.h"
 #include "matrix/matrix_cell.h"
 
-/* The `hosts` and `cells` of a matrix's result, as the daemon writes and others read them. */
+/* The `hosts`, `ports` and `cells` of a matrix's result, as the daemon writes and others read them.
+ */
 
 enum host_state {
 	HOST_RUNNING,
@@ -19,6 +20,41 @@ struct host_row {
 	size_t pairs, pairs_done; /* of those that it is part of */
 	const char *error;        /* why it is out of the run, or NULL */
 	bool cause_known;
+	const char *serial;
+};
+
+enum role {
+	SENDER,
+	RECEIVER,
+	ROLES,
+};
+
+/* Under a port, as the check found it. What is unknown is NULL or 0. */
+struct port_nic {
+	const char *name, *model, *board, *driver, *firmware;
+	double link_gbps;
+};
+
+/* What a port's row has besides its node and its port_facts. */
+struct port_row {
+	struct port_nic nic;
+	bool has_best[ROLES], has_incast;
+	double best_gbps[ROLES];
+	double incast_gbps, incast_min_gbps; /* from all its senders at once */
+	const char *untested;                /* why a bandwidth test passed it over, or NULL */
+};
+
+enum bandwidth_state {
+	BANDWIDTH_OK,
+	BANDWIDTH_LOW,
+	BANDWIDTH_UNTESTED,
+};
+
+/* Of the probes that went beside a transfer. */
+struct loaded_delay {
+	bool timed, probed;
+	int64_t p50_ns, p99_ns;
+	double loss_ratio;
 };
 
 enum pair_state {
@@ -29,6 +65,9 @@ enum pair_state {
 	PAIR_DEAD,
 	PAIR_UNROUTED,
 	PAIR_UNMEASURED,
+	/* The probes found nothing, but the bandwidth test did not pass it. */
+	PAIR_LOW_BANDWIDTH,
+	PAIR_UNTESTED,
 	PAIR_STATES,
 };
 
@@ -40,6 +79,13 @@ struct cell_row {
 	bool timed, probed; /* it has delays; it has a loss ratio */
 	double loss_ratio;
 	int64_t one_way_uncertainty_ns;
+
+	/* From a bandwidth test. In an incast `gbps` is its share, and it is judged by
+	 * `alone_gbps`. */
+	bool has_bandwidth, has_gbps, has_alone_gbps, has_min_gbps, cpu_bound;
+	enum bandwidth_state bandwidth;
+	double gbps, alone_gbps, min_gbps;
+	struct loaded_delay loaded;
 };
 
-extern const struct field host_row_fields[], cell_row_fields[];
+extern const struct field host_row_fields[], port_row_fields[], cell_row_fields[];

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
+  'bandwidth_blame.c',
+  'bandwidth_grid.c',
+  'bandwidth_rounds.c',
   'burst.c',
   'matrix.c',
   'matrix_cell.c',
@@ -16,6 +19,7 @@ sources = files(
   'saved_matrix.c',
 )
 headers = [
+  'bandwidth_order.h',
   'burst.h',
   'matrix.h',
   'matrix_cell.h',
@@ -26,4 +30,4 @@ headers = [
   'saved_matrix.h',
 ]
 deps = [lib['base'], lib['check'], lib['diagnose'], lib['estimate'], lib['fabric'], lib['fleet'],
-  lib['journal']]
+  lib['journal'], lib['probe']]

@@ -8,6 +8,7 @@
 #include "fabric/map_routes.h"
 #include "host/sysfs.h"
 #include "journal/journal_reader.h"
+#include "matrix/bandwidth_blame.h"
 #include "matrix/matrix_doubt.h"
 #include "matrix/matrix_routes.h"
 #include "matrix/matrix_rows.h"
@@ -174,6 +175,28 @@ judge(struct evidence *evidence, const struct health_limits *limits)
 	return reply;
 }
 
+static size_t
+count_untested_ports(const json_t *matrix)
+{
+	const json_t *port;
+	size_t i, count = 0;
+
+	json_array_foreach(json_object_get(matrix, "ports"), i, port)
+		count += !text_is(port, "untested", "");
+	return count;
+}
+
+static void
+note_untested(const json_t *matrix, size_t pairs, json_t *notes)
+{
+	size_t ports = count_untested_ports(matrix);
+
+	if (pairs + ports > 0)
+		json_array_append_new(notes, phrase("the bandwidth of %zu pairs and %zu ports is "
+						    "untested, and may hide faults",
+						    pairs, ports));
+}
+
 static int
 diagnose_cells(const json_t *matrix, const struct fabric_map *map, struct health_limits limits,
 	       size_t counts[PAIR_STATES], json_t **reply, struct error *err)
@@ -183,6 +206,7 @@ diagnose_cells(const json_t *matrix, const struct fabric_map *map, struct health
 	g_autofree struct cell_row *unstarted = NULL; /* dead pairs that have no figures */
 	size_t unstarted_count = 0, kept = 0;
 	struct evidence evidence = {map};
+	struct bandwidth_blame blame = {0};
 
 	if (!json_is_array(cells))
 		return error_set(err, EINVAL,
@@ -202,10 +226,12 @@ diagnose_cells(const json_t *matrix, const struct fabric_map *map, struct health
 
 		if (fields_read(json_array_get(cells, i), cell_row_fields, &row, err) < 0) {
 			g_free(row.cell.paths);
+			bandwidth_blame_free(&blame);
 			evidence_free(&evidence);
 			return error_set(err, EINVAL, "cell %zu: %s", i + 1, err->text);
 		}
 		counts[row.state]++;
+		bandwidth_blame_add(&blame, &evidence, &row);
 		if (row.cell.sent > 0 && row.state != PAIR_UNROUTED && row.state != PAIR_UNMEASURED)
 			add_edge(&evidence, &row);
 		g_clear_pointer(&row.cell.paths, g_free);
@@ -222,6 +248,9 @@ diagnose_cells(const json_t *matrix, const struct fabric_map *map, struct health
 			g_free(evidence.edges[i].figures);
 	evidence.edge_count = kept;
 	*reply = judge(&evidence, &limits);
+	bandwidth_blame_lay(&blame, &evidence, json_object_get(matrix, "ports"), *reply);
+	bandwidth_blame_free(&blame);
+	note_untested(matrix, counts[PAIR_UNTESTED], json_object_get(*reply, "notes"));
 
 	/* Pairs without figures have no part in the diagnosis, so the reply must tell of them. */
 	for (size_t i = 0; i < unstarted_count; i++) {
@@ -297,7 +326,9 @@ matrix_map_request(const json_t *matrix)
 
 	json_array_foreach(json_object_get(matrix, "cells"), i, item)
 		flawed |= !text_is(item, "state", "ok") && !text_is(item, "state", "unrouted") &&
-			  !text_is(item, "state", "unmeasured");
+			  !text_is(item, "state", "unmeasured") &&
+			  !text_is(item, "state", "untested") &&
+			  !text_is(item, "state", "low_bandwidth");
 	if (!flawed)
 		return NULL;
 	nodes = json_array();
@@ -344,6 +375,10 @@ matrix_add_verdict(json_t *matrix)
 		passed &= !text_is(item, "state", "ERROR");
 	json_array_foreach(json_object_get(matrix, "findings"), i, item)
 		passed &= !text_is(item, "severity", "error");
+	/* Nor need they show a port without a peer, or one that fails only in an incast. */
+	passed &= count_untested_ports(matrix) == 0;
+	json_array_foreach(json_object_get(diagnosis, "faults"), i, item)
+		passed &= !text_is(item, "kind", "low_bandwidth");
 	json_object_set_new(matrix, "v", json_integer(SAVED_MATRIX_VERSION));
 	json_object_set_new(matrix, "faults", field_of(diagnosis, "faults"));
 	json_object_set_new(matrix, "unexplained", field_of(diagnosis, "unexplained"));

@@ -7,6 +7,9 @@ sources = files(
   'stamp_trial.c',
   'trace/packet.c',
   'trace/sockets.c',
+  'transfer/rdma.c',
+  'transfer/tcp.c',
+  'transfer/transfer.c',
   'udp/interface.c',
   'udp/nic.c',
   'udp/packets.c',
@@ -30,8 +33,9 @@ headers = [
   'port_trace.h',
   'port_types.h',
   'trace/packet.h',
+  'transfer/transfer.h',
 ]
-deps = [lib['base'], lib['host'], ibverbs, dependency('libmlx5', include_type: 'system')]
+deps = [lib['base'], lib['host'], ibverbs, sodium, dependency('libmlx5', include_type: 'system')]
 
 if dpdk.found()
   sources += files(

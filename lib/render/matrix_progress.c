@@ -24,9 +24,14 @@ count_hosts(const json_t *status, const char *state)
 static void
 print_summary(FILE *out, const json_t *status)
 {
-	fprintf(out,
-		"%.0f of %.0f pairs in %.1f s; hosts: %zu running, %zu completed, %zu in error\n",
-		number_of(status, "pairs_done"), number_of(status, "pairs"),
+	const json_t *load = json_object_get(status, "bandwidth");
+
+	fprintf(out, "%.0f of %.0f pairs", number_of(status, "pairs_done"),
+		number_of(status, "pairs"));
+	if (load != NULL && !text_is(load, "stage", "waiting"))
+		fprintf(out, " and %.0f of %.0f transfers", number_of(load, "transfers_done"),
+			number_of(load, "transfers_done") + number_of(load, "transfers_left"));
+	fprintf(out, " in %.1f s; hosts: %zu running, %zu completed, %zu in error\n",
 		number_of(status, "elapsed_ns") / 1e9, count_hosts(status, "RUNNING"),
 		count_hosts(status, "COMPLETED"), count_hosts(status, "ERROR"));
 }

@@ -10,6 +10,7 @@
 #include "render/csv_writer.h"
 #include "render/diagnosis_view.h"
 #include "render/health_view.h"
+#include "render/matrix_bandwidth_view.h"
 #include "render/table.h"
 
 #define GRID_PORTS_MAX 12
@@ -26,8 +27,10 @@ enum shade {
 	SHADE_UNROUTED,
 	SHADE_OK,
 	SHADE_NEAR, /* ok, but over half the threshold */
+	SHADE_UNTESTED,
 	SHADE_UNMEASURED,
 	SHADE_SLOW,
+	SHADE_LOW_BANDWIDTH,
 	SHADE_MTU,
 	SHADE_LOSSY,
 	SHADE_DEAD,
@@ -42,8 +45,10 @@ static const struct look {
 	[SHADE_UNROUTED] = {"unrouted", "\033[2m", '-'},
 	[SHADE_OK] = {"ok", "\033[32m", '.'},
 	[SHADE_NEAR] = {"ok", "\033[33m", ':'},
+	[SHADE_UNTESTED] = {"untested", "\033[2m", '?'},
 	[SHADE_UNMEASURED] = {"unmeasured", "\033[2m", '?'},
 	[SHADE_SLOW] = {"slow", "\033[31m", 'S'},
+	[SHADE_LOW_BANDWIDTH] = {"low_bandwidth", "\033[31m", 'B'},
 	[SHADE_MTU] = {"mtu", "\033[35m", 'M'},
 	[SHADE_LOSSY] = {"lossy", "\033[35m", 'L'},
 	[SHADE_DEAD] = {"dead", "\033[1;31m", 'X'},
@@ -73,7 +78,7 @@ struct cell_facts {
 
 struct view {
 	FILE *out;
-	bool coloured;
+	bool coloured, has_bandwidth;
 	double threshold_ns;
 	struct shown_port *ports;
 	struct ranked *cells;
@@ -224,8 +229,9 @@ print_grid(const struct view *view)
 			paint(view, cell->shade, 8, text);
 		}
 	}
-	fputs("\nS slow, M loses large packets, L lossy, - not routed, ? not measured\n",
-	      view->out);
+	fprintf(view->out,
+		"\nS slow, %sM loses large packets, L lossy, - not routed, ? not measured\n",
+		view->has_bandwidth ? "B low bandwidth, " : "");
 }
 
 static void
@@ -258,9 +264,10 @@ typical_shade(const struct shown_port *port)
 static void
 print_legend(const struct view *view)
 {
-	fputs("\n. ok, : over half the threshold, S slow, M loses large packets, L lossy, X dead, "
-	      "- not routed, ? not measured\n",
-	      view->out);
+	fprintf(view->out,
+		"\n. ok, : over half the threshold, S slow, %sM loses large packets, L lossy, X "
+		"dead, - not routed, ? not measured\n",
+		view->has_bandwidth ? "B low bandwidth, " : "");
 }
 
 static void
@@ -438,7 +445,7 @@ print_pairs(const struct view *view, bool every_pair)
 void
 matrix_print(FILE *out, const json_t *matrix, bool every_pair)
 {
-	struct view view = {out, colour_allowed(out)};
+	struct view view = {out, colour_allowed(out), json_object_get(matrix, "bandwidth") != NULL};
 
 	read_view(&view, matrix);
 	if (view.port_count <= GRID_PORTS_MAX) {
@@ -450,6 +457,8 @@ matrix_print(FILE *out, const json_t *matrix, bool every_pair)
 		print_worst_ports(&view);
 	}
 	print_pairs(&view, every_pair);
+	if (view.has_bandwidth)
+		matrix_print_bandwidth(out, matrix, every_pair);
 
 	fputc('\n', out);
 	print_findings(&view, json_object_get(matrix, "findings"));
@@ -463,6 +472,10 @@ matrix_print(FILE *out, const json_t *matrix, bool every_pair)
 		flag_of(matrix, "passed") ? "Passed" : "Not passed",
 		view.counts[SHADE_OK] + view.counts[SHADE_NEAR], view.cell_count,
 		cell_duration(view.threshold_ns).text);
+	if (view.has_bandwidth)
+		fprintf(out, ", %.3g%% of the link's rate and %.3g%% of the peers'",
+			100 * json_number_value(reply_field(matrix, "bandwidth.min_link_ratio")),
+			100 * json_number_value(reply_field(matrix, "bandwidth.min_peer_ratio")));
 	for (enum shade shade = SHADE_DEAD; shade > SHADE_ABSENT; shade--)
 		if (view.counts[shade] > 0 && shade != SHADE_OK && shade != SHADE_NEAR)
 			fprintf(out, ", %zu %s", view.counts[shade], looks[shade].state);
@@ -476,14 +489,38 @@ matrix_print(FILE *out, const json_t *matrix, bool every_pair)
 void
 matrix_print_csv(FILE *out, const json_t *matrix)
 {
-	static const char *const fields[] = {
-		"src",        "src_port",   "dst",        "dst_port",         "state",
-		"sent",       "completed",  "loss_ratio", "rtt_ns.min",       "rtt_ns.p50",
-		"rtt_ns.p99", "rtt_ns.max", "one_way_ns", "one_way_doubt_ns", "stamps",
-		"reason",     NULL};
+	const char *fields[] = {"src",
+				"src_port",
+				"dst",
+				"dst_port",
+				"state",
+				"sent",
+				"completed",
+				"loss_ratio",
+				"rtt_ns.min",
+				"rtt_ns.p50",
+				"rtt_ns.p99",
+				"rtt_ns.max",
+				"one_way_ns",
+				"one_way_doubt_ns",
+				"stamps",
+				"reason",
+				"bandwidth",
+				"gbps",
+				"alone_gbps",
+				"min_gbps",
+				"loaded_rtt_ns.p50",
+				"loaded_rtt_ns.p99",
+				"loaded_loss_ratio",
+				NULL};
 	const json_t *cell;
 	size_t i;
 
+	/* Without a bandwidth test, the row ends before its columns. */
+	for (i = 0; fields[i] != NULL; i++)
+		if (strcmp(fields[i], "bandwidth") == 0 &&
+		    json_object_get(matrix, fields[i]) == NULL)
+			fields[i] = NULL;
 	csv_print_header(out, fields);
 	json_array_foreach(json_object_get(matrix, "cells"), i, cell)
 		csv_print_row(out, fields, cell);

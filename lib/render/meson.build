@@ -6,6 +6,7 @@ sources = files(
   'fleet_view.c',
   'health_view.c',
   'map_view.c',
+  'matrix_bandwidth_view.c',
   'matrix_progress.c',
   'matrix_view.c',
   'replay_summary.c',

@@ -12,6 +12,7 @@
 #include "sonded/services/map/tier_service.h"
 #include "sonded/services/matrix/matrix_prober.h"
 #include "sonded/services/matrix/matrix_service.h"
+#include "sonded/services/matrix/transfer_service.h"
 #include "sonded/services/metrics.h"
 #include "sonded/services/overview/fleet_feed.h"
 #include "sonded/services/overview/fleet_service.h"
@@ -91,6 +92,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	    (rc = supervisor_start(services, node, err)) < 0)
 		return rc;
 	load_journal_start(services, scheduler, journal);
+	transfer_service_start(services, node, plane, scheduler);
 	if ((rc = metrics_start(services, telemetry, scheduler, overview, err)) < 0 ||
 	    (rc = feature_file_start(services, node, daemon->remote, err)) < 0 ||
 	    (rc = chrony_feed_start(services, node, daemon->remote, err)) < 0)

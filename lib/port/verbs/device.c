@@ -218,6 +218,25 @@ verbs_device_check(const struct verbs_device *device, struct address *address, b
 	return 0;
 }
 
+struct ibv_ah_attr
+verbs_device_way_to(const struct verbs_device *device, const struct port_spec *spec,
+		    const struct address *peer)
+{
+	struct ibv_ah_attr way = {
+		.grh.sgid_index = device->gid.gid_index,
+		.grh.hop_limit = PROBE_HOP_LIMIT,
+		.grh.traffic_class = spec->traffic_class,
+		.dlid = ntohs(peer->lid),
+		.sl = spec->service_level,
+		.is_global = device->kind != ADDRESS_INFINIBAND ||
+			     (device->link.flags & IBV_QPF_GRH_REQUIRED),
+		.port_num = device->number,
+	};
+
+	memcpy(way.grh.dgid.raw, peer->ip, sizeof(peer->ip));
+	return way;
+}
+
 unsigned int
 verbs_device_bond_members(const struct verbs_device *device)
 {

@@ -30,6 +30,10 @@ void verbs_device_close(struct verbs_device *device);
 int verbs_device_check(const struct verbs_device *device, struct address *address, bool *link_up,
 		       struct error *err);
 
+/* The address vector that leads to a peer, with no flow label. */
+struct ibv_ah_attr verbs_device_way_to(const struct verbs_device *device,
+				       const struct port_spec *spec, const struct address *peer);
+
 /*
  * How many ports the card can join in a bond. The kernel assigns them to queue pairs in turn, so
  * this many pairs cover them all. Without a bond the extra pairs do no harm.

@@ -145,17 +145,7 @@ verbs_route_open(struct verbs_routes *routes, const struct address *peer, struct
 	made->routes = routes;
 	made->queue_pair = ntohl(peer->queue_pair);
 	made->queue_key = ntohl(peer->queue_key);
-	made->way = (struct ibv_ah_attr){
-		.grh.sgid_index = device->gid.gid_index,
-		.grh.hop_limit = PROBE_HOP_LIMIT,
-		.grh.traffic_class = routes->spec->traffic_class,
-		.dlid = ntohs(peer->lid),
-		.sl = routes->spec->service_level,
-		.is_global = device->kind != ADDRESS_INFINIBAND ||
-			     (device->link.flags & IBV_QPF_GRH_REQUIRED),
-		.port_num = device->number,
-	};
-	memcpy(made->way.grh.dgid.raw, peer->ip, sizeof(peer->ip));
+	made->way = verbs_device_way_to(device, routes->spec, peer);
 	schedule(made);
 	*opened = (struct route *)made;
 	return 0;

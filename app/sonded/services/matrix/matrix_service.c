@@ -20,7 +20,7 @@ struct start {
 	struct matrix_settings settings;
 	struct fleet_survey survey;
 	bool detach;
-	int64_t asked_ns;
+	int64_t asked_ns, asked_wall_ns;
 	uint64_t run_id;
 	/* The planner turns the surveys into a matrix, or else a refusal. */
 	json_t *surveys, *refusal;
@@ -80,20 +80,57 @@ take_report(void *context, UNUSED const char *node, json_t *reply)
 	json_decref(reply);
 }
 
+static void
+take_transfers(void *context, UNUSED const char *node, json_t *reply)
+{
+	g_autofree struct order_under_way *sent = context;
+	struct matrix_service *service = sent->service;
+	struct bandwidth_report report = {0};
+	struct error err;
+
+	if (fields_read(reply, bandwidth_report_fields, &report, &err) < 0)
+		report.error = err.text;
+	if (sent->run_id == service->run_id)
+		matrix_take_transfers(service->matrix, sent->host, &report,
+				      local_now(service->setup));
+	fields_free(bandwidth_report_fields, &report);
+	json_decref(reply);
+}
+
+/* Takes over the request. */
 static bool
-send_order(void *context, uint32_t host, const char *node, const struct matrix_order *order,
+ask_host(struct matrix_service *service, uint32_t host, const char *node, json_t *request,
+	 int64_t timeout_ns, reply_sink *sink)
+{
+	struct order_under_way *sent = g_new(struct order_under_way, 1);
+	bool asked;
+
+	*sent = (struct order_under_way){service, service->run_id, host};
+	asked = remote_ask(service->remote, node, request, timeout_ns, sink, sent);
+	if (!asked)
+		g_free(sent);
+	json_decref(request);
+	return asked;
+}
+
+static bool
+send_order(void *service, uint32_t host, const char *node, const struct matrix_order *order,
 	   int64_t timeout_ns)
 {
-	struct matrix_service *service = context;
-	struct order_under_way *sent = g_new(struct order_under_way, 1);
-	json_auto_t *request =
+	json_t *request =
 		fields_write(json_pack("{ss}", "type", "measure"), matrix_order_fields, order);
 
-	*sent = (struct order_under_way){service, order->run_id, host};
-	if (remote_ask(service->remote, node, request, timeout_ns, take_report, sent))
-		return true;
-	g_free(sent);
-	return false;
+	return ask_host(service, host, node, request, timeout_ns, take_report);
+}
+
+static bool
+send_transfers(void *service, uint32_t host, const char *node, const struct bandwidth_order *order,
+	       int64_t timeout_ns)
+{
+	json_t *request =
+		fields_write(json_pack("{ss}", "type", "transfer"), bandwidth_order_fields, order);
+
+	return ask_host(service, host, node, request, timeout_ns, take_transfers);
 }
 
 /* On the planner's thread: for a large fleet this takes seconds. */
@@ -123,7 +160,9 @@ start_run(void *state)
 	struct query *query = g_steal_pointer(&start->query);
 	struct matrix_leader leader = {
 		.order = send_order,
+		.order_transfers = send_transfers,
 		.context = service,
+		.asked_wall_ns = start->asked_wall_ns,
 		.asked_ns = start->asked_ns,
 		.max_wander_ppb_per_s = setup->config.fit.max_wander_ppb_per_s,
 	};
@@ -159,6 +198,22 @@ take_surveys(void *state, json_t *replies)
 	start_run(service);
 }
 
+/* Only a client of the Unix socket has a uid. */
+static int
+check_rights(const struct query *query, struct matrix_settings *settings, struct error *err)
+{
+	if (settings->tests_bandwidth &&
+	    (query->uid != 0 || json_is_string(json_object_get(query->request, "node"))))
+		return error_set(err, EPERM,
+				 "a bandwidth test fills links, so only root may start one, on the "
+				 "daemon's own socket and without \"node\"");
+	if (query->uid == 0)
+		return 0;
+	return matrix_pace_ration(&settings->pace,
+				  json_is_number(json_object_get(query->request, "cadence_ns")),
+				  err);
+}
+
 static json_t *
 answer_start(void *state, struct query *query)
 {
@@ -169,8 +224,11 @@ answer_start(void *state, struct query *query)
 	struct error err;
 	json_t *refusal;
 
-	if (fields_read(query->request, start_fields, &start, &err) < 0 ||
-	    matrix_settings_check(&start.settings, &err) < 0)
+	if (fields_read(query->request, start_fields, &start, &err) < 0)
+		return reply_bad_request(&err);
+	if (check_rights(query, &start.settings, &err) < 0)
+		return reply_error("forbidden", "%s", err.text);
+	if (matrix_settings_check(&start.settings, &err) < 0)
 		return reply_bad_request(&err);
 	if (service->start.query != NULL ||
 	    (service->matrix != NULL && matrix_is_running(service->matrix)))
@@ -185,7 +243,8 @@ answer_start(void *state, struct query *query)
 	refusal = survey_fleet(service->remote, &start.survey, take_surveys, service);
 	start.query = refusal == NULL ? query : NULL;
 	start.asked_ns = local_now(setup);
-	start.run_id = setup->boot_id ^ clock_ns(CLOCK_REALTIME);
+	start.asked_wall_ns = clock_ns(CLOCK_REALTIME);
+	start.run_id = setup->boot_id ^ start.asked_wall_ns;
 	service->start = start;
 	return refusal;
 }

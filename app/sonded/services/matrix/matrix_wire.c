@@ -97,3 +97,45 @@ matrix_report_read(const json_t *reply)
 		report.has_clock = false;
 	return report;
 }
+
+#define END(member, kind) FIELD_OF(#member, kind, struct end_order, member)
+#define ORDER(key, kind, member)                                                                   \
+	FIELD_OF(key, kind, struct bandwidth_order, member), .required = true
+#define OUTCOME(member, kind)                                                                      \
+	FIELD_OF(#member, kind, struct end_outcome, member), .unset = UNSET_OMITTED
+
+static const struct field end_fields[] = {
+	{END(port, TEXT), .required = true},
+	{END(sends, FLAG)},
+	{END(streams, INTEGER), .required = true, .least = 1, .most = BANDWIDTH_STREAMS_MAX},
+	{END(contact, TEXT)},
+	{0},
+};
+
+const struct field bandwidth_order_fields[] = {
+	{ORDER("run", ID, run_id)},
+	{ORDER("number", INTEGER, number)},
+	{ORDER("step", CHOICE, step),
+	 .choices = (const char *const[]){"open", "connect", "run", "close", NULL}},
+	{ORDER("duration_ns", INTEGER, duration_ns), .least = BANDWIDTH_DURATION_MIN_NS,
+	 .most = BANDWIDTH_DURATION_MAX_NS},
+	{ORDER("include_leased", FLAG, include_leased)},
+	{ARRAY_OF("ends", end_fields, struct bandwidth_order, ends, end_count),
+	 .most = BANDWIDTH_ENDS_MAX},
+	{0},
+};
+
+static const struct field end_outcome_fields[] = {
+	{OUTCOME(contact, TEXT)},
+	{OUTCOME(failure, TEXT)},
+	{OUTCOME(port_unfit, FLAG)},
+	{OUTCOME(gbps, REAL), .most = 1e6},
+	{OUTCOME(cpu_ratio, REAL), .most = 1e6},
+	{0},
+};
+
+const struct field bandwidth_report_fields[] = {
+	{FIELD_OF("error", TEXT, struct bandwidth_report, error), .unset = UNSET_OMITTED},
+	{ARRAY_OF("ends", end_outcome_fields, struct bandwidth_report, outcomes, outcome_count)},
+	{0},
+};

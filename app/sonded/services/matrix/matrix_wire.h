@@ -3,9 +3,10 @@
 
 #include "matrix/matrix.h"
 
-/* The query `measure` and its reply, as they pass between daemons. */
+/* The queries `measure` and `transfer` and their replies, as they pass between daemons. */
 
 extern const struct field matrix_order_fields[], matrix_report_fields[];
+extern const struct field bandwidth_order_fields[], bandwidth_report_fields[];
 
 /* What is malformed is left out, so its pairs get another attempt. */
 struct matrix_report matrix_report_read(const json_t *reply);

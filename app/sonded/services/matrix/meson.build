@@ -3,4 +3,5 @@ sonded_sources += files(
   'matrix_prober.c',
   'matrix_service.c',
   'matrix_wire.c',
+  'transfer_service.c',
 )

@@ -150,16 +150,22 @@ class Queries(abc.ABC):
                            exchanges: Optional[int] = None, cadence: Optional[float] = None,
                            parallel: Optional[int] = None, threshold: Optional[float] = None,
                            max_loss: Optional[float] = None, timeout: Optional[float] = None,
-                           watch: Optional[float] = None, detach: bool = False) -> Reply:
+                           watch: Optional[float] = None, detach: bool = False,
+                           probe_bytes: Optional[int] = None, bandwidth: bool = False,
+                           duration: Optional[float] = None, min_link_ratio: Optional[float] = None,
+                           min_peer_ratio: Optional[float] = None, include_leased: bool = False) -> Reply:
         """Begins to measure pairs of ports, and returns the progress, with the id in `run`.
 
-        Closing the client cancels the run, unless it is detached.
+        Closing the client cancels the run, unless it is detached. `bandwidth` is for root.
         """
         return await self._ask("matrix_start", nodes=nodes, pattern=pattern, servers=servers,
                                peers=peers, exchanges=exchanges, cadence_ns=_nanoseconds(cadence),
                                parallel=parallel, threshold_ns=_nanoseconds(threshold),
                                max_loss=max_loss, timeout_ms=_milliseconds(timeout),
-                               watch_ms=_milliseconds(watch), detach=detach)
+                               watch_ms=_milliseconds(watch), detach=detach, probe_bytes=probe_bytes,
+                               bandwidth=bandwidth, duration_ms=_milliseconds(duration),
+                               min_link_ratio=min_link_ratio, min_peer_ratio=min_peer_ratio,
+                               include_leased=include_leased)
 
     @method
     async def matrix_status(self, run: Optional[str] = None) -> Reply:

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The bandwidth test on shaped links, with iperf3 beside it."""
+
+import json
+import subprocess
+
+import pytest
+
+from lab.acceptance import TCP_PAYLOAD_SHARE, Rack, cells_by_pair, faults_of
+from lab.programs import sonde, wait_for
+
+
+def iperf3_gbps(rack, src, dst):
+    address = f"10.77.1.{dst + 1}"
+    with subprocess.Popen([*rack.hosts[dst].prefix, "iperf3", "-s", "-1", "-B", address],
+                          stdout=subprocess.DEVNULL) as server:
+        try:
+            wait_for("its socket", lambda: ":5201 " in rack.hosts[dst].run("ss", "-Htln").stdout)
+            report = json.loads(rack.hosts[src].run("iperf3", "-J", "-c", address, "-t", "3", "-P", "4").stdout)
+        finally:
+            server.kill()
+    return report["end"]["sum_received"]["bits_per_second"] / 1e9
+
+
+def test_a_10_gbps_port_shaped_to_20_mbps_fails_by_default(fleet, network):
+    rack = Rack(fleet, network, 3)
+    rack.shape_sending(1, 20)
+    rack.shape_receiving(1, 20)
+    done = rack.daemons[0].sonde("matrix", "--bandwidth", "--json", status=1)
+    print(rack.daemons[0].sonde("matrix", "--status", status=1).stdout)
+    assert faults_of(json.loads(done.stdout)) == [("low_bandwidth", "port", "n1", "both", True)]
+
+
+def test_it_agrees_with_iperf3(fleet, network):
+    """One direction queues in the sender, and the other in the switch."""
+    rack = Rack(fleet, network, 2)
+    rack.shape_sending(0, 20)
+    rack.shape_receiving(0, 300)
+    cells = cells_by_pair(rack.test("--min-link-ratio", "0", "--min-peer-ratio", "0"))
+    for src, dst in ((0, 1), (1, 0)):
+        own, peer = cells[f"n{src}n{dst}"]["gbps"], iperf3_gbps(rack, src, dst)
+        print(f"n{src} to n{dst}: sonde {1e3 * own:.1f} Mb/s, iperf3 {1e3 * peer:.1f} Mb/s")
+        assert own == pytest.approx(peer, rel=0.05)
+
+
+def test_an_incast_is_a_real_load_and_no_fault(fleet, network):
+    """The last host takes no part, but its probes to the server share the overflowing queue."""
+    rack = Rack(fleet, network, 5, "--window", "1s")
+    rack.shape_receiving(0, 40, queue="5ms")
+    result = rack.test("--servers", "n0", "--nodes", "n[0-3]", "--min-link-ratio", "0", "--duration", "2s")
+    print(rack.daemons[0].sonde("matrix", "--status").stdout)
+    full = 0.04 * TCP_PAYLOAD_SHARE
+    assert result["ports"][0]["incast_gbps"] == pytest.approx(full, rel=0.1)
+    assert sum(cell["gbps"] for cell in result["cells"]) == pytest.approx(full, rel=0.1)
+    for cell in result["cells"]:
+        assert cell["alone_gbps"] == pytest.approx(full, rel=0.1)
+        assert cell["loaded_rtt_ns"]["p50"] > 2e6 > cell["rtt_ns"]["p50"]
+
+    assert rack.daemons[4].telemetry()["bandwidth_test"]
+    assert rack.daemons[0].query("diagnose")["faults"] == []
+    wait_for("the notice's end", lambda: not any(d.telemetry()["bandwidth_test"] for d in rack.daemons), 10)
+    for daemon in rack.daemons:
+        daemon.wait_state()
+        assert {record["state"] for record in daemon.records("health")} == {"healthy"}
+        assert daemon.records("incident") == []
+    journals = [daemon.dir / "journal.jsonl" for daemon in rack.daemons]
+    assert json.loads(sonde("diagnose", "--json", *journals).stdout)["faults"] == []
