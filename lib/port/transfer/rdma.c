@@ -18,7 +18,8 @@
 #define DEPTH 128 /* with four streams, that is 0.7 ms of a 400 Gb/s link */
 #define NAP_NS (20 * NS_PER_US)
 #define PSN_END (1U << 24)
-#define ACK_TIMEOUT 16 /* 4.096 us times 2 to this power: 268 ms */
+/* 4.096 us times 2 to this power: 1.07 s. With less, a deep queue makes it send everything twice. */
+#define ACK_TIMEOUT 18
 #define RETRIES 7
 
 struct rdma_transfer {

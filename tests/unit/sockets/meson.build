@@ -2,7 +2,8 @@
 sockets_deps = [lib['port'], test_support]
 
 test('sockets', executable('test_sockets', 'test_correlator.c', 'test_udp_loopback.c',
-  'test_udp_veth.c', 'port_pair.c', '../dpdk/rig.c', include_directories: '../dpdk',
+  'test_transfer.c', 'test_udp_veth.c', 'port_pair.c', '../dpdk/rig.c',
+  include_directories: '../dpdk',
   dependencies: sockets_deps), suite: 'unit', timeout: 300)
 
 wrapped = []

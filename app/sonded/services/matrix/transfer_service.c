@@ -36,6 +36,7 @@ struct transfer_service {
 	struct loop_worker worker; /* started by the first order */
 	struct order_log orders;
 	uint64_t run_id; /* that has this host, or 0 */
+	uint64_t logged_run_id;
 	int64_t abandoned_ns;
 	struct job *newest; /* NULL once it is done */
 	/* The worker's alone. One that has failed is NULL. */
@@ -246,8 +247,9 @@ take_order(struct job *job)
 	    loop_worker_start(&service->worker, service->setup->loop, "sonde-transfer", NULL,
 			      &err) < 0)
 		return reply_error("failed", "%s", err.text);
-	if (service->run_id == 0 && order->step == STEP_OPEN)
+	if (service->logged_run_id != order->run_id)
 		log_info("a bandwidth test begins on this host");
+	service->logged_run_id = order->run_id;
 
 	job->settings = g_new(struct transfer_settings, order->end_count);
 	job->outcomes = g_new0(struct end_outcome, order->end_count);
