@@ -25,6 +25,7 @@ headers = [
   'matrix_cell.h',
   'matrix_pairs.h',
   'matrix_plan.h',
+  'matrix_rows.h',
   'matrix_settings.h',
   'order_log.h',
   'saved_matrix.h',

@@ -150,7 +150,7 @@ function unbrokenRuns(points) {
 
 const HEAT = [[253, 244, 196], [150, 213, 176], [56, 165, 192], [34, 88, 165], [16, 28, 88]];
 const HEAT_STATES = {dead: '#d1242f', lossy: '#f0883e', mtu: '#8a5a2b', slow: '#b04ec9',
-                     unmeasured: '#9aa4b1', unrouted: '#cfd5dd'};
+                     low_bandwidth: '#c2185b', untested: '#9aa4b1', unmeasured: '#9aa4b1', unrouted: '#cfd5dd'};
 
 function heatColour(share) {
   const at = Math.min(Math.max(share || 0, 0), 1) * (HEAT.length - 1);

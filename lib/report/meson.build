@@ -11,7 +11,7 @@ sources = files(
   'report_verdict.c',
   'trend.c',
 )
-foreach name : ['page.html', 'charts.js', 'verdict.js', 'sections.js']
+foreach name : ['page.html', 'charts.js', 'verdict.js', 'matrix.js', 'sections.js']
   sources += custom_target(name + '.inc', input: name, output: name + '.inc', capture: true,
     command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'])
 endforeach

@@ -13,6 +13,9 @@ static const unsigned char charts_js[] = {
 static const unsigned char verdict_js[] = {
 #include "verdict.js.inc"
 	0};
+static const unsigned char matrix_js[] = {
+#include "matrix.js.inc"
+	0};
 static const unsigned char sections_js[] = {
 #include "sections.js.inc"
 	0};
@@ -121,7 +124,8 @@ report_write(struct report *report, const char *title, FILE *out, struct error *
 	fprintf(out, "%s<script type=\"application/json\" id=\"data\">", page_html);
 	json_dump_callback(data, write_data, out,
 			   JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
-	fprintf(out, "</script>\n<script>\n%s%s%s</script>\n", charts_js, verdict_js, sections_js);
+	fprintf(out, "</script>\n<script>\n%s%s%s%s</script>\n", charts_js, verdict_js, matrix_js,
+		sections_js);
 	json_decref(data);
 	return 0;
 }

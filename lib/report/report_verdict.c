@@ -55,8 +55,9 @@ report_keep_evidence(struct report *report, const struct journal_entry *entry, s
 static int
 gravity_of(const json_t *fault)
 {
-	static const char *const kinds[] = {"overloaded", "unreachable", "slow",    "miswired",
-					    "mtu",        "lossy",       "stalled", "dead"};
+	static const char *const kinds[] = {"overloaded", "unreachable",   "slow",
+					    "miswired",   "low_bandwidth", "mtu",
+					    "lossy",      "stalled",       "dead"};
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		if (text_is(fault, "kind", kinds[i]))

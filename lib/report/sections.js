@@ -215,45 +215,6 @@ function showEdges() {
   ], [...data.edges].sort((a, b) => lossOf(b) - lossOf(a) || b.rtt - a.rtt), pick);
 }
 
-const HEAT_PORTS_MAX = 256, HEAT_RUNS = 64;
-
-// Too many ports for a square each: a square then has the worst pair between two runs of ports.
-function foldHeat(names, worstFirst) {
-  const run = names.length > HEAT_PORTS_MAX ? Math.ceil(names.length / HEAT_RUNS) : 1;
-  const squares = new Map();
-  for (const cell of worstFirst) {
-    const row = Math.floor(cell.row / run), column = Math.floor(cell.column / run);
-    const place = row * names.length + column;
-    if (!squares.has(place)) squares.set(place, {...cell, row, column, pair: cell});
-  }
-  return {run, names: names.filter((_, i) => i % run === 0), squares: [...squares.values()]};
-}
-
-function showMatrix() {
-  const {element} = section('matrix', 'Latency matrix', {});
-  if (data.matrix.coverage) add(element, 'p', '', `Coverage: ${data.matrix.coverage}.`);
-  const grid = add(element, 'div', 'grid');
-  const ports = data.matrix.ports.map(([node, name]) => port(node, name));
-  const names = [...ports].sort(byName), places = new Map(names.map((name, i) => [name, i]));
-  const cells = data.matrix.cells.map(([src, dst, state, value, p99, loss]) =>
-    ({row: places.get(ports[src]), column: places.get(ports[dst]), state, value, p99, loss}));
-  const pair = cell => `${names[cell.row]} → ${names[cell.column]}`;
-  const rank = cell => ['unmeasured', 'slow', 'mtu', 'lossy', 'dead'].indexOf(cell.state);
-  cells.sort((a, b) => rank(b) - rank(a) || b.value - a.value);
-  const folded = foldHeat(names, cells);
-  const heat = card(grid, 'Median round trip', 'Each row probes the columns' +
-    (folded.run > 1 ? `; a square has the worst pair from ${folded.run} ports to ${folded.run}` : ''));
-  const list = card(grid, 'Pairs', 'The worst hundred');
-  heatMap(heat, folded.names, folded.squares, {
-    side: 520, describe: cell => `${pair(cell.pair)}: ${cell.state}, ${duration(cell.value)}`});
-  table(list, [
-    ['Pair', pair], ['State', cell => cell.state, cell => rank(cell) >= 0 && 'error'],
-    ['Median', cell => duration(cell.value), 'number'], ['p99', cell => duration(cell.p99), 'number'],
-    ['Loss', cell => percent(cell.loss), 'number'],
-  ], cells.slice(0, 100));
-  list.querySelector('.scroll').style.maxHeight = `${Math.max(heat.querySelector('canvas').clientHeight, 250)}px`;
-}
-
 function showLoads() {
   const loadsOf = node => data.loads.filter(load => load.node === node);
   section('loads', 'Utilisation', {
@@ -301,6 +262,7 @@ function showSummary() {
     add(rest, 'summary', '', `and ${plain(data.gaps.length - GAPS_SHOWN)} more gaps`);
     for (const gap of data.gaps.slice(GAPS_SHOWN)) add(rest, 'p', 'error', gap);
   }
+  if (data.matrix) showResult(header);
   showVerdict(header);
   if (data.verdict.sources.length) showFabric();
   const tiles = add(main, 'div', 'tiles');
@@ -308,7 +270,7 @@ function showSummary() {
     ['Nodes', plain(nodes.size || null)], ['Edges', plain(data.edges.length || null)],
     ['Pairs', plain(cells.length || null)],
     ['Pairs in trouble', plain(cells.length ? cells.filter(
-      cell => ['dead', 'lossy', 'slow', 'mtu'].includes(cell[2])).length : null)],
+      cell => ['dead', 'lossy', 'slow', 'mtu', 'low_bandwidth'].includes(cell[2])).length : null)],
     ['Median half-width', duration(quantile(data.clocks.map(clock => clock.half_width), 0.5))],
     ['Median round trip', duration(quantile(
       [...data.edges.map(edge => edge.rtt), ...cells.map(cell => cell[3])], 0.5))],
@@ -339,3 +301,4 @@ data.edges.sort((a, b) => byName(edgeName(a), edgeName(b)));
 show();
 document.body.dataset.drawnMs = Math.round(performance.now());
 addEventListener('resize', show);
+addEventListener('beforeprint', () => document.querySelectorAll('header details').forEach(part => part.open = true));

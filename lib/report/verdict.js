@@ -19,6 +19,7 @@ function faultWords(fault) {
   return {
     lossy: `lost ${upTo}${lossText(fault)} of packets`, mtu: 'lost large packets', dead: 'was dead',
     slow: 'was slow' + (known(fault.rtt_p50_ns) ? `, with round trips up to ${duration(fault.rtt_p50_ns, 2)}` : ''),
+    low_bandwidth: 'carried too little',
     stalled: 'did not answer', unreachable: 'could not be asked', overloaded: 'was overloaded',
   }[fault.kind] ?? fault.kind;
 }
@@ -26,7 +27,7 @@ function faultWords(fault) {
 function faultTag(fault) {
   if (fault.kind === 'lossy') return `${lossText(fault)} lost`;
   if (fault.kind === 'slow' && known(fault.rtt_p50_ns)) return `slow, ${duration(fault.rtt_p50_ns, 2)}`;
-  return fault.kind === 'mtu' ? 'MTU' : fault.kind;
+  return fault.kind === 'mtu' ? 'MTU' : fault.kind.replace('_', ' ');
 }
 
 function faultPlace(fault) {
@@ -66,6 +67,7 @@ function showFault(parent, fault, number) {
     : 'During the matrix.');
   add(body, 'p', '', `${times.length ? 'At its worst' : 'Evidence'}: ${fault.evidence}.` +
     (fault.addresses.length ? ` Addresses: ${fault.addresses.join(', ')}${more ? ` and ${more} more` : ''}.` : ''));
+  if (data.matrix && hardwareText(fault)) add(body, 'p', '', hardwareText(fault));
   if (!fault.flows.length) return;
   const flows = fold(body, `flows ${number}`, 'UDP flows that show it');
   const end = (address, udpPort) => `${address?.includes(':') ? `[${address}]` : address}:${udpPort}`;
@@ -267,6 +269,7 @@ function whyNoDrawing({fabric, sources}) {
 
 function showFabric() {
   const {fabric, faults} = data.verdict, {element} = section('fabric', 'Fabric', {});
+  element.classList.toggle('unprinted', !fabric.planes.length);
   if (!fabric.planes.length) return add(element, 'p', '', `There is no drawing: ${whyNoDrawing(data.verdict)}`);
   const drawn = new Set(fabric.planes.flatMap(plane => plane.marks.map(mark => mark.fault)));
   const undrawn = faults.map((_, number) => number).filter(number => !drawn.has(number));
