@@ -13,6 +13,9 @@
 /* Drift spoils a short round trip beyond this turnaround: before its slope is known, and after. */
 #define BRIEF_TURNAROUND_NS NS_PER_MS
 #define LONG_TURNAROUND_NS (50 * NS_PER_MS)
+/* A slope that was learnt over a longer time holds for longer, until wander spoils it. */
+#define TURNAROUNDS_IN_BASELINE 8
+#define LONGEST_TURNAROUND_NS (2 * NS_PER_S)
 
 struct reducer {
 	int64_t window_ns, slices_per_window;
@@ -199,6 +202,20 @@ count_rtt(struct reducer *reducer, const struct crossing *crossing, struct slice
 	path->rtts_ns[path->rtt_count++ % PATH_RTT_SAMPLES] = held_ns;
 }
 
+static bool
+drift_is_known_over(const struct min_filter *filter, uint64_t turnaround_ns)
+{
+	int64_t baseline_ns;
+
+	if (turnaround_ns < (filter->has_slope ? LONG_TURNAROUND_NS : BRIEF_TURNAROUND_NS))
+		return true;
+	if (filter->midpoint_count < 2 || turnaround_ns > LONGEST_TURNAROUND_NS)
+		return false;
+	baseline_ns = ns_minus(filter->midpoints[filter->midpoint_count - 1].t_ns,
+			       filter->midpoints[0].t_ns);
+	return (int64_t)turnaround_ns < baseline_ns / TURNAROUNDS_IN_BASELINE;
+}
+
 /* Counts the round trip. False if it is negative beyond its uncertainty: a stamp is wrong. */
 static inline bool
 check_rtt(struct reducer *reducer, const struct crossing *crossing, struct slice_path *path)
@@ -212,7 +229,7 @@ check_rtt(struct reducer *reducer, const struct crossing *crossing, struct slice
 
 	if (rtt_ns < -uncertainty_ns)
 		return false;
-	if (turnaround_ns < (reducer->host.has_slope ? LONG_TURNAROUND_NS : BRIEF_TURNAROUND_NS) ||
+	if (drift_is_known_over(&reducer->host, turnaround_ns) ||
 	    rtt_ns > (int64_t)(turnaround_ns / 16))
 		count_rtt(reducer, crossing, path, rtt_ns);
 	return true;

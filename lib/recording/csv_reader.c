@@ -20,14 +20,16 @@ struct header {
 	char separator;
 	size_t count;
 	uint32_t found;
-	int repeated;                 /* a name that two columns have, or UNKNOWN */
+	int repeated; /* a name that two columns have, or UNKNOWN */
+	int32_t units_ns[CSV_NAMES_MAX];
 	uint8_t columns[COLUMNS_MAX]; /* each one's index among the names, or UNKNOWN */
 };
 
 struct csv_reader {
 	struct input *input;
 	struct line_reader *lines;
-	uint32_t required;
+	struct csv_layouts layouts;
+	uint32_t required; /* of the layout that fits best */
 	struct header header;
 	struct csv_row row;
 };
@@ -90,16 +92,40 @@ cell_is_name(const struct csv_cell *cell, const char *name)
 	for (size_t i = 0; i < cell->bytes; i++) {
 		char c = cell->text[i];
 
-		if ((c == ' ' || c == '-' ? '_' : tolower((unsigned char)c)) != name[i])
+		if ((c == ' ' || c == '-' ? '_' : g_ascii_tolower(c)) != name[i])
 			return false;
 	}
 	return true;
 }
 
+/* 0 unless the cell is the name and then a unit. */
+static int32_t
+unit_after_name(const struct csv_cell *cell, const char *name)
+{
+	static const struct {
+		const char *text;
+		int32_t ns;
+	} units[] = {
+		{"ns", 1}, {"us", 1000}, {"\u00b5s", 1000}, {"ms", 1000000}, {"s", 1000000000}};
+	const char *at = cell->text + MIN(strlen(name), cell->bytes),
+		   *end = cell->text + cell->bytes;
+
+	if (!cell_is_name(&(struct csv_cell){cell->text, at - cell->text}, name))
+		return 0;
+	while (at < end && strchr("_- ([/", *at) != NULL)
+		at++;
+	end -= at < end && strchr(")]", end[-1]) != NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
+		if (cell_is_name(&(struct csv_cell){at, end - at}, units[i].text))
+			return units[i].ns;
+	return 0;
+}
+
 static void
-split_header(const struct text_line *line, const char *const *names, char separator,
+split_header(const struct text_line *line, const struct csv_layouts *layouts, char separator,
 	     struct header *header)
 {
+	const char *const *names = layouts->names;
 	const char *at = line->text, *end = at + line->bytes;
 
 	*header = (struct header){.separator = separator, .repeated = UNKNOWN};
@@ -111,14 +137,32 @@ split_header(const struct text_line *line, const char *const *names, char separa
 		at = take_cell(at, end, separator, &cell);
 		if (at == NULL)
 			return;
-		while (names[name] != NULL && !cell_is_name(&cell, names[name]))
-			name++;
+		for (; names[name] != NULL && !cell_is_name(&cell, names[name]); name++) {
+			int32_t unit_ns = layouts->times & 1U << name
+						  ? unit_after_name(&cell, names[name])
+						  : 0;
+
+			if (unit_ns != 0) {
+				header->units_ns[name] = unit_ns;
+				break;
+			}
+		}
 		header->columns[header->count++] = names[name] != NULL ? name : UNKNOWN;
 		if (names[name] != NULL && header->found & 1U << name)
 			header->repeated = name;
 		if (names[name] != NULL)
 			header->found |= 1U << name;
 	}
+}
+
+/* The required columns of the layout of which the header has most. */
+static uint32_t
+nearest_layout(const struct csv_reader *reader, const struct header *header)
+{
+	const uint32_t *required = reader->layouts.required;
+
+	return required[__builtin_popcount(header->found & required[1]) >
+			__builtin_popcount(header->found & required[0])];
 }
 
 /* Keeps in `best` whichever reading of the line has the most required columns. */
@@ -128,12 +172,12 @@ improve_header(const struct csv_reader *reader, const struct text_line *line, st
 	for (const char *separator = SEPARATORS; *separator != '\0'; separator++) {
 		struct header header;
 
-		split_header(line, reader->row.names, *separator, &header);
-		if (__builtin_popcount(header.found & reader->required) >
-		    __builtin_popcount(best->found & reader->required))
+		split_header(line, &reader->layouts, *separator, &header);
+		if (__builtin_popcount(header.found & nearest_layout(reader, &header)) >
+		    __builtin_popcount(best->found & nearest_layout(reader, best)))
 			*best = header;
 	}
-	return (best->found & reader->required) == reader->required;
+	return (nearest_layout(reader, best) & ~best->found) == 0;
 }
 
 static int
@@ -148,6 +192,7 @@ find_header(struct csv_reader *reader, struct error *err)
 		reader->row.line = line.number;
 		if (!improve_header(reader, &line, &reader->header))
 			continue;
+		reader->required = nearest_layout(reader, &reader->header);
 		if (reader->header.repeated != UNKNOWN)
 			return csv_error(&reader->row, err, "two columns are named %s; remove one",
 					 reader->row.names[reader->header.repeated]);
@@ -159,7 +204,7 @@ find_header(struct csv_reader *reader, struct error *err)
 		return error_set(err, EINVAL, "%s is empty", reader->row.path);
 
 	for (int name = 0; reader->row.names[name] != NULL; name++)
-		if (reader->required & ~reader->header.found & 1U << name)
+		if (nearest_layout(reader, &reader->header) & ~reader->header.found & 1U << name)
 			g_string_append_printf(missing, "%s%s", missing->len > 0 ? ", " : "",
 					       reader->row.names[name]);
 	return error_set(
@@ -173,12 +218,19 @@ int
 csv_open(const char *path, const char *const *names, uint32_t required, struct csv_reader **opened,
 	 struct error *err)
 {
+	return csv_open_either(path, &(struct csv_layouts){names, {required}}, opened, err);
+}
+
+int
+csv_open_either(const char *path, const struct csv_layouts *layouts, struct csv_reader **opened,
+		struct error *err)
+{
 	struct csv_reader *reader = g_new0(struct csv_reader, 1);
 	int rc;
 
-	reader->required = required;
+	reader->layouts = *layouts;
 	reader->row.path = path;
-	reader->row.names = names;
+	reader->row.names = layouts->names;
 	rc = input_open(path, &reader->input, err);
 	if (rc == 0) {
 		reader->lines = line_reader_create(reader->input);
@@ -203,6 +255,12 @@ bool
 csv_has_column(const struct csv_reader *reader, int column)
 {
 	return reader->header.found & 1U << column;
+}
+
+int64_t
+csv_unit_ns(const struct csv_reader *reader, int column)
+{
+	return reader->header.units_ns[column];
 }
 
 /*
@@ -284,6 +342,7 @@ repeats_header(struct csv_reader *reader, const struct text_line *line)
 		return false;
 	header.found = 0;
 	return improve_header(reader, line, &header) && header.count == reader->header.count &&
+	       memcmp(header.units_ns, reader->header.units_ns, sizeof(header.units_ns)) == 0 &&
 	       memcmp(header.columns, reader->header.columns, header.count) == 0;
 }
 

@@ -36,9 +36,22 @@ struct csv_row {
  */
 int csv_open(const char *path, const char *const *names, uint32_t required,
 	     struct csv_reader **opened, struct error *err);
+
+/* A table that comes in two layouts. */
+struct csv_layouts {
+	const char *const *names;
+	uint32_t required[2]; /* the header must have all of one of these */
+	uint32_t times;       /* names that may have a unit after them: "t1_us" or "T1 (s)" */
+};
+
+int csv_open_either(const char *path, const struct csv_layouts *layouts, struct csv_reader **opened,
+		    struct error *err);
 void csv_close(struct csv_reader *reader);
 
 bool csv_has_column(const struct csv_reader *reader, int column);
+
+/* Of a time: how many nanoseconds its unit has, or 0 if the header gives none. */
+int64_t csv_unit_ns(const struct csv_reader *reader, int column);
 
 /* Returns 1 with a row that lasts until the next call, 0 at the end, or a negative errno. */
 int csv_next(struct csv_reader *reader, const struct csv_row **row, struct error *err);

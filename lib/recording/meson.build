@@ -7,6 +7,7 @@ sources = files(
   'recording.c',
   'recording_foreign.c',
   'recording_format.c',
+  'recording_four_stamps.c',
   'recording_own.c',
   'recording_packet.c',
   'recording_rows.c',

@@ -6,8 +6,12 @@
 
 /* 20 MB for one edge, which is 65 ms at the shortest cadence. */
 #define HELD_MAX 65536
-/* Packets with the same `seq` that are further apart belong to separate numberings. */
-#define ANSWER_WITHIN_NS INT64_C(50000000)
+/* Packets with the same `seq` that are further apart belong to separate numberings... */
+#define TOGETHER_NS INT64_C(50000000)
+/* ...but for an answer: a PTP client sends its Delay_Req up to seconds after the Sync. */
+#define ANSWER_WITHIN_NS INT64_C(16000000000)
+/* Exchanges that wait so long cost memory, so only a slow cadence may have them. */
+#define SLOW_HELD_MAX 256
 
 #define SLOT(direction, part) (1U << (2 * (direction) + (part)))
 #define SLOTS_OF(direction) (SLOT(direction, 0) | SLOT(direction, 1))
@@ -73,11 +77,13 @@ static bool
 fits(const struct held_exchange *held, const struct packet_row *packet, enum direction direction)
 {
 	const struct stamp *at_src = packet_stamp_at_src(packet, direction);
+	int64_t after_ns = at_src->ns - held->exchange.sent_ns;
 
 	return held->has_seq == packet->has_seq && held->seq == packet->seq &&
 	       free_part(held, packet, direction) != NO_PART &&
 	       (!held->timed || !stamp_taken(at_src) ||
-		llabs(at_src->ns - held->exchange.sent_ns) <= ANSWER_WITHIN_NS);
+		(after_ns >= -TOGETHER_NS &&
+		 after_ns <= (direction == BACKWARD ? ANSWER_WITHIN_NS : TOGETHER_NS)));
 }
 
 /* An answer belongs to the last packet that left before it came, and a lost one to the next. */
@@ -142,6 +148,17 @@ packet_joiner_add(struct packet_joiner *joiner, const struct packet_row *packet,
 	return 0;
 }
 
+static bool
+may_wait(const struct packet_joiner *joiner, const struct held_exchange *held)
+{
+	int64_t age_ns = joiner->newest_ns - held->exchange.sent_ns;
+	uint64_t count = joiner->end - joiner->first;
+
+	return (count < HELD_MAX && age_ns < JOIN_WAIT_NS) ||
+	       (count < SLOW_HELD_MAX && age_ns < ANSWER_WITHIN_NS &&
+		!(held->filled & SLOTS_OF(BACKWARD)));
+}
+
 const struct exchange *
 packet_joiner_take(struct packet_joiner *joiner, bool all)
 {
@@ -153,8 +170,7 @@ packet_joiner_take(struct packet_joiner *joiner, bool all)
 	held = held_at(joiner, joiner->first);
 	whole = held->has_seq ? SLOTS_OF(FORWARD) | SLOTS_OF(BACKWARD)
 			      : SLOT(FORWARD, 0) | SLOT(BACKWARD, 0);
-	if (!all && held->filled != whole && joiner->end - joiner->first < HELD_MAX &&
-	    joiner->newest_ns - held->exchange.sent_ns < JOIN_WAIT_NS)
+	if (!all && held->filled != whole && may_wait(joiner, held))
 		return NULL;
 	/* Rows that merely stand out of order must not pass for a clock that stepped back. */
 	if (joiner->first > 0 && joiner->taken_ns - held->exchange.sent_ns < JOIN_WAIT_NS)

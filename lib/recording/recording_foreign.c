@@ -46,6 +46,7 @@ find_pair(struct foreign_reader *reader, const struct csv_row *row, struct error
 	struct pair_key key;
 	void *known;
 
+	reader->places = reader->places ?: name_map_create(NULL);
 	if (src->bytes > 0 && src->bytes < NODE_NAME_SIZE && dst->bytes > 0 &&
 	    dst->bytes < NODE_NAME_SIZE) {
 		if (strcmp(make_key(src, dst, &key), reader->last_key.text) == 0)
@@ -135,37 +136,41 @@ add_packet(struct foreign_reader *reader, struct pair *pair, const struct csv_ro
 }
 
 int
+foreign_reader_add(struct foreign_reader *reader, const struct csv_row *row,
+		   const struct packet_row *packet, bool from_dst, struct error *err)
+{
+	int place;
+
+	/* Packets may leave on a round schedule, but they do not arrive on one. */
+	if (packet->passage.rx.ns >= UNIX_TIME_LEAST_NS) {
+		bool is_round = packet->passage.rx.ns % SPREADSHEET_STEP_NS == 0;
+
+		reader->round_stamps_in_a_row = is_round ? reader->round_stamps_in_a_row + 1 : 0;
+	}
+	if (reader->round_stamps_in_a_row == ROUND_STAMPS_MAX)
+		return csv_error(
+			row, err,
+			"every time of arrival ends in 0000 ns, so a spreadsheet has rounded "
+			"the stamps to 15 digits; use the original file, or import the "
+			"column as text");
+
+	if ((place = find_pair(reader, row, err)) < 0)
+		return place;
+	return add_packet(reader, &reader->pairs[place / 2], row, packet, (place % 2) ^ from_dst,
+			  err);
+}
+
+int
 foreign_recording_read(struct foreign_reader *reader, struct csv_reader *csv, struct error *err)
 {
 	const struct csv_row *row;
 	int rc;
 
-	reader->places = reader->places ?: name_map_create(NULL);
 	while ((rc = csv_next(csv, &row, err)) > 0) {
 		struct packet_row packet;
-		int place;
 
-		if ((rc = packet_row_read(row, &packet, err)) < 0)
-			return rc;
-
-		/* Packets may leave on a round schedule, but they do not arrive on one. */
-		if (packet.passage.rx.ns >= UNIX_TIME_LEAST_NS) {
-			bool is_round = packet.passage.rx.ns % SPREADSHEET_STEP_NS == 0;
-
-			reader->round_stamps_in_a_row =
-				is_round ? reader->round_stamps_in_a_row + 1 : 0;
-		}
-		if (reader->round_stamps_in_a_row == ROUND_STAMPS_MAX)
-			return csv_error(
-				row, err,
-				"every rx_ns ends in 0000, so a spreadsheet has rounded the stamps "
-				"to 15 digits; use the original file, or import the column as "
-				"text");
-
-		if ((place = find_pair(reader, row, err)) < 0)
-			return place;
-		rc = add_packet(reader, &reader->pairs[place / 2], row, &packet, place % 2, err);
-		if (rc < 0)
+		if ((rc = packet_row_read(row, &packet, err)) < 0 ||
+		    (rc = foreign_reader_add(reader, row, &packet, false, err)) < 0)
 			return rc;
 	}
 	return rc;

@@ -17,7 +17,7 @@ const struct field session_info_fields[] = {
 	{0},
 };
 
-const char *const recording_column_names[COLUMN_COUNT + 1] = {
+const char *const recording_column_names[COLUMN_NAMES + 1] = {
 	[COLUMN_SRC] = "src",
 	[COLUMN_DST] = "dst",
 	[COLUMN_SEQ] = "seq",
@@ -45,4 +45,8 @@ const char *const recording_column_names[COLUMN_COUNT + 1] = {
 	[COLUMN_DROPPED_BACKWARD] = "dropped_backward",
 	[COLUMN_UNRECORDED] = "unrecorded",
 	[COLUMN_SESSION_INFO] = "session_info",
+	[COLUMN_T1] = "t1",
+	[COLUMN_T2] = "t2",
+	[COLUMN_T3] = "t3",
+	[COLUMN_T4] = "t4",
 };

@@ -40,6 +40,12 @@ enum recording_column {
 	/* Of a session, in its first row */
 	COLUMN_SESSION_INFO,
 	COLUMN_COUNT,
+	/* In place of a packet's columns, PTP and NTP data have an exchange's stamps in one row. */
+	COLUMN_T1 = COLUMN_COUNT,
+	COLUMN_T2,
+	COLUMN_T3,
+	COLUMN_T4,
+	COLUMN_NAMES,
 };
 
 /* A stamp's further columns, counted from COLUMN_TX_SOURCE or COLUMN_RX_SOURCE. */
@@ -52,7 +58,7 @@ enum stamp_column {
 };
 
 /* Ends with NULL. */
-extern const char *const recording_column_names[COLUMN_COUNT + 1];
+extern const char *const recording_column_names[COLUMN_NAMES + 1];
 
 /* The JSON in COLUMN_SESSION_INFO has "v", and then these of a struct recorded_session. */
 extern const struct field session_info_fields[];

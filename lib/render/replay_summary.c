@@ -6,7 +6,10 @@
 
 #include "base/log.h"
 #include "base/map.h"
+#include "base/nanotime.h"
 #include "render/table.h"
+
+#define SPARSE_NS (250 * NS_PER_MS)
 
 struct last_offset {
 	bool known;
@@ -22,6 +25,9 @@ struct edge_row {
 	bool has_rtt;
 	int64_t min_rtt_ns;
 	struct last_offset offset;
+	int64_t first_ns;
+	double spacing_ns; /* of its exchanges */
+	bool wander_rules;
 	char last_problem[RECORD_STATUS_SIZE];
 };
 
@@ -58,6 +64,8 @@ static const struct field edge_row_fields[] = {
 	{EDGE(REAL, incomplete_ratio)},
 	{EDGE(INTEGER, min_rtt_ns), .unset = UNSET_OMITTED, KNOWN_IF(struct edge_row, has_rtt)},
 	{TABLE_OF(last_offset_fields, struct edge_row, offset)},
+	{FIELD_OF("max_wander_rules_bound", FLAG, struct edge_row, wander_rules),
+	 .unset = UNSET_OMITTED},
 	{EDGE(TEXT, last_problem), .unset = UNSET_OMITTED},
 	{0},
 };
@@ -148,6 +156,7 @@ replay_summary_add_edge(struct replay_summary *summary, const struct edge_record
 		g_strlcpy(row->dst, record->dst, sizeof(row->dst));
 		g_strlcpy(row->src_port, record->src_port, sizeof(row->src_port));
 		g_strlcpy(row->dst_port, record->dst_port, sizeof(row->dst_port));
+		row->first_ns = record->start_ns;
 		g_hash_table_insert(summary->edge_by_key, g_strdup(key.text), row);
 		g_ptr_array_add(summary->edges, row);
 		node_row(summary, record->src);
@@ -165,6 +174,12 @@ replay_summary_add_edge(struct replay_summary *summary, const struct edge_record
 		row->offset = last_offset_of(&record->offset);
 	else
 		g_strlcpy(row->last_problem, record->status, sizeof(row->last_problem));
+
+	/* Stamps bound an offset to half a round trip. The rest is for what came between them. */
+	row->spacing_ns =
+		((double)record->end_ns - (double)row->first_ns) / (double)MAX(row->completed, 2);
+	row->wander_rules = row->offset.known && row->has_rtt && row->spacing_ns >= SPARSE_NS &&
+			    row->offset.error_bound_ns / 2 > row->min_rtt_ns;
 }
 
 void
@@ -209,6 +224,19 @@ replay_summary_warn(const struct replay_summary *summary)
 			"takes a chain of edges whose status is \"ok\" at one time, and so "
 			"stamps in both directions",
 			count, summary->nodes->len, first);
+	for (guint i = 0; i < summary->edges->len; i++) {
+		const struct edge_row *row = summary->edges->pdata[i];
+
+		if (!row->wander_rules)
+			continue;
+		log_warning(
+			"--max-wander rules the bound from %s to %s, which is %s on a round trip "
+			"of %s: its exchanges are %s apart, and the clocks may wander in between; "
+			"lower it if the oscillators are better, or probe more often",
+			row->src, row->dst, cell_bound(row->offset.error_bound_ns).text,
+			cell_duration(row->min_rtt_ns).text, cell_duration(row->spacing_ns).text);
+		break;
+	}
 }
 
 static json_t *

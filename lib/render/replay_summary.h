@@ -20,7 +20,7 @@ void replay_summary_add_clock(struct replay_summary *summary, const struct clock
 void replay_summary_add_verdict(struct replay_summary *summary,
 				const struct verdict_record *record);
 
-/* Warns of nodes that got no offset at all. */
+/* Warns of nodes that got no offset at all, and of a bound that sparse stamps leave wide. */
 void replay_summary_warn(const struct replay_summary *summary);
 
 void replay_summary_print(const struct replay_summary *summary, bool as_json, FILE *out);
