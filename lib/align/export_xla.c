@@ -13,6 +13,8 @@
 
 /* XLA reads an edge whose alpha and beta are both 0 as missing. */
 #define NEARLY_ZERO_NS 1e-3
+/* Its solver drops an edge with fewer pairs than this, or with over half as many packets lost. */
+#define XLA_MIN_PAIRS 12
 /* Half a year at the usual length. */
 #define ROUNDS_MAX 4000000
 
@@ -28,11 +30,12 @@ struct node_clocks {
 	double wall_drift, local_drift;
 };
 
-/* An edge record at the start of its round, or the sum of several. */
+/* An edge record at the start of its round, or the mean of several. */
 struct edge_part {
 	size_t src, round, dst;
 	double alpha, beta_ns;
 	json_int_t pairs, lost;
+	bool solved; /* not probed, but taken from the two nodes' clock records */
 };
 
 struct xla_node {
@@ -277,6 +280,27 @@ round_of(struct xla *xla, size_t src, const struct edge_record *edge)
 		       : xla->round_count;
 }
 
+static struct edge_part
+reversed(struct edge_part part)
+{
+	return (struct edge_part){.src = part.dst,
+				  .round = part.round,
+				  .dst = part.src,
+				  .alpha = -part.alpha / (1 + part.alpha),
+				  .beta_ns = -part.beta_ns / (1 + part.alpha),
+				  .pairs = part.pairs,
+				  .lost = part.lost,
+				  .solved = part.solved};
+}
+
+/* XLA multiplies alpha by this at the round's middle. */
+static double
+since_window_start_ns(const struct xla *xla, size_t round, const struct node_clocks *src)
+{
+	return (double)(src->ns[AXIS_WALL] - xla->rounds[round].wall_ns) +
+	       (double)xla->settings->window_ns / 2;
+}
+
 static int
 add_edge(const struct journal_entry *entry, void *context, struct error *err UNUSED)
 {
@@ -307,13 +331,14 @@ add_edge(const struct journal_entry *entry, void *context, struct error *err UNU
 			     (1 + src.local_drift) / (1 + src.wall_drift) -
 		     1;
 	part.beta_ns = (int64_t)middle_ns + drift * (src.ns[AXIS_LOCAL] - edge->offset.t_ns) -
-		       part.alpha * xla->settings->window_ns / 2;
-	*APPEND(xla->parts, xla->part_count) = part;
+		       part.alpha * since_window_start_ns(xla, part.round, &src);
+	if (part.src != part.dst && fabs(part.alpha) < 1)
+		*APPEND(xla->parts, xla->part_count) = part.src < part.dst ? part : reversed(part);
 	return 0;
 }
 
 static int
-by_place(const void *left, const void *right)
+by_source(const void *left, const void *right)
 {
 	const struct edge_part *a = left, *b = right;
 
@@ -324,25 +349,103 @@ by_place(const void *left, const void *right)
 	return (a->dst > b->dst) - (a->dst < b->dst);
 }
 
-/* XLA has one edge between two nodes, so those of several rails and windows are averaged. */
-static json_t *
-take_edge(const struct xla *xla, size_t *next)
+static int
+by_round(const void *left, const void *right)
 {
-	struct edge_part sum = xla->parts[(*next)++];
+	const struct edge_part *a = left, *b = right;
+
+	return a->round != b->round ? (a->round > b->round) - (a->round < b->round) : by_source(a, b);
+}
+
+/* XLA has one edge between two nodes, so those of several rails and windows are averaged. */
+static struct edge_part
+take_mean(const struct edge_part *parts, size_t part_count, size_t *next)
+{
+	struct edge_part mean = parts[(*next)++];
 	size_t count = 1;
 
-	for (; *next < xla->part_count && by_place(&sum, &xla->parts[*next]) == 0;
-	     ++*next, count++) {
-		const struct edge_part *part = &xla->parts[*next];
-
-		sum.alpha += part->alpha;
-		sum.beta_ns += part->beta_ns;
-		sum.pairs += part->pairs;
-		sum.lost += part->lost;
+	for (; *next < part_count && by_source(&mean, &parts[*next]) == 0; ++*next, count++) {
+		mean.alpha += parts[*next].alpha;
+		mean.beta_ns += parts[*next].beta_ns;
+		mean.pairs += parts[*next].pairs;
+		mean.lost += parts[*next].lost;
 	}
-	return json_pack("{sI sf sf sI sI}", "dst", (json_int_t)sum.dst, "alpha", sum.alpha / count,
-			 "beta", sum.beta_ns != 0 ? sum.beta_ns / count : NEARLY_ZERO_NS, "pairs",
-			 sum.pairs, "lost", sum.lost);
+	mean.alpha /= (double)count;
+	mean.beta_ns /= (double)count;
+	return mean;
+}
+
+/* `leaders` is a forest, in which nodes that edges connect have one root. */
+static size_t
+root_of(size_t *leaders, size_t node)
+{
+	while (leaders[node] != node)
+		node = leaders[node] = leaders[leaders[node]];
+	return node;
+}
+
+static void
+add_both_ways(struct xla *xla, size_t *leaders, struct edge_part edge)
+{
+	*APPEND(xla->parts, xla->part_count) = edge;
+	*APPEND(xla->parts, xla->part_count) = reversed(edge);
+	leaders[root_of(leaders, edge.dst)] = root_of(leaders, edge.src);
+}
+
+/* Joins node 0 to every node that it cannot reach yet. Their edges may lie outside the job. */
+static void
+fill_gaps(struct xla *xla, size_t *leaders, size_t round)
+{
+	struct node_clocks zero, own;
+
+	if (!clocks_in_round(xla, 0, &xla->rounds[round], &zero))
+		return;
+	for (size_t node = 1; node < xla->node_count; node++) {
+		struct edge_part edge = {0, round, node, .pairs = XLA_MIN_PAIRS, .solved = true};
+
+		if (root_of(leaders, node) == root_of(leaders, 0) ||
+		    !clocks_in_round(xla, node, &xla->rounds[round], &own))
+			continue;
+		edge.alpha = (own.wall_drift - zero.wall_drift) / (1 + zero.wall_drift);
+		edge.beta_ns = (double)(own.ns[AXIS_WALL] - zero.ns[AXIS_WALL]) -
+			       edge.alpha * since_window_start_ns(xla, round, &zero);
+		if (fabs(edge.alpha) < 1)
+			add_both_ways(xla, leaders, edge);
+	}
+}
+
+/* Turns the records' parts into the edges to be written, in the order of writing. */
+static void
+make_edges(struct xla *xla)
+{
+	g_autofree struct edge_part *parts = g_steal_pointer(&xla->parts);
+	g_autofree size_t *leaders = g_new(size_t, xla->node_count);
+	size_t count = xla->part_count, next = 0;
+
+	xla->part_count = 0;
+	if (count > 0)
+		qsort(parts, count, sizeof(*parts), by_round);
+	for (size_t round = 0; round < xla->round_count; round++) {
+		for (size_t node = 0; node < xla->node_count; node++)
+			leaders[node] = node;
+		while (next < count && parts[next].round == round) {
+			struct edge_part edge = take_mean(parts, count, &next);
+
+			if (edge.pairs >= XLA_MIN_PAIRS && edge.lost <= edge.pairs / 2)
+				add_both_ways(xla, leaders, edge);
+		}
+		fill_gaps(xla, leaders, round);
+	}
+	if (xla->part_count > 0)
+		qsort(xla->parts, xla->part_count, sizeof(*xla->parts), by_source);
+}
+
+static json_t *
+edge_to_json(const struct edge_part *edge)
+{
+	return json_pack("{sI sf sf sI sI so*}", "dst", (json_int_t)edge->dst, "alpha", edge->alpha,
+			 "beta", edge->beta_ns != 0 ? edge->beta_ns : NEARLY_ZERO_NS, "pairs",
+			 edge->pairs, "lost", edge->lost, "solved", edge->solved ? json_true() : NULL);
 }
 
 static int
@@ -357,7 +460,7 @@ write_windows(struct xla *xla, size_t node, size_t *next, struct error *err)
 
 		while (*next < xla->part_count && xla->parts[*next].src == node &&
 		       xla->parts[*next].round == round)
-			json_array_append_new(edges, take_edge(xla, next));
+			json_array_append_new(edges, edge_to_json(&xla->parts[(*next)++]));
 		json_object_set_new(line, "edges", edges);
 		write_line(xla->out, line);
 	}
@@ -379,8 +482,8 @@ export_xla(const struct xla_settings *settings, const char *const *journals, con
 	if (rc == 0)
 		rc = journal_read_entries(journals, (const char *[]){"edge", NULL}, add_edge, &xla,
 					  err);
-	if (xla.part_count > 0)
-		qsort(xla.parts, xla.part_count, sizeof(*xla.parts), by_place);
+	if (rc == 0)
+		make_edges(&xla);
 
 	if (settings->meta)
 		output_protect(out, settings->meta);

@@ -31,6 +31,10 @@ def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def probed(path):
+    return [line for line in lines(path) if any("solved" not in found for found in line["edges"])]
+
+
 def test_xla(tmp_path):
     edges = [edge(A, B, EPOCH_NS + 3300 * MS, error_ns) for error_ns in (20, 60)]
     journal = write_lines(tmp_path / "j.jsonl", A.records(0, 20) + B.records(0, 9) + edges)
@@ -50,12 +54,48 @@ def test_xla(tmp_path):
         assert line["offset_ns"] == pytest.approx(true_offset_ns(middle_ns), abs=2)
         assert line["drift_ppm"] == pytest.approx(-35, abs=0.01)
 
-    (window,) = [line for line in lines(tmp_path / "xla/probe_windows_node0.jsonl") if line["edges"]]
+    (window,) = probed(tmp_path / "xla/probe_windows_node0.jsonl")
     assert window["round_id"] == 1
     assert window["edges"] == [{"dst": 1, "pairs": 200, "lost": 6,
                                 "alpha": pytest.approx(-35e-6, abs=1e-8),
                                 "beta": pytest.approx(true_offset_ns(window["window_start_ns"]) + 40, abs=5)}]
-    assert not any(line["edges"] for line in lines(tmp_path / "xla/probe_windows_node1.jsonl"))
+    (back,) = probed(tmp_path / "xla/probe_windows_node1.jsonl")
+    assert (back["round_id"], back["edges"][0]["dst"], back["edges"][0]["pairs"]) == (1, 0, 200)
+
+
+def solve_as_xla(windows):
+    """Each node's offset from node 0 at the middle of one round, by every usable edge."""
+    middle_ns = (windows[0]["window_end_ns"] - windows[0]["window_start_ns"]) / 2
+    readings_ns, waiting = {0: middle_ns}, [0]
+    for src in waiting:
+        for found in windows[src]["edges"]:
+            assert found["pairs"] >= 12 and found["lost"] <= found["pairs"] / 2
+            assert src in [back["dst"] for back in windows[found["dst"]]["edges"]]
+            reading_ns = readings_ns[src] * (1 + found["alpha"]) + found["beta"]
+            if found["dst"] not in readings_ns:
+                waiting.append(found["dst"])
+            assert readings_ns.setdefault(found["dst"], reading_ns) == pytest.approx(reading_ns, abs=5)
+    return {node: reading_ns - middle_ns for node, reading_ns in readings_ns.items()}
+
+
+def test_xla_reaches_every_node_of_a_job_on_part_of_the_fleet(tmp_path):
+    c, d, e, other = Host("c", 90 * MS, 40, 3), Host("d", -70 * MS, -30), Host("e", MS), Host("other")
+    job = [A, B, c, d, e]
+    edges = [edge(src, dst, EPOCH_NS + second * S, **fields) for second in (1, 3, 5)
+             for src, dst, fields in [(A, other, {}), (other, B, {}), (d, c, {}), (c, d, {}),
+                                      (A, e, {"completed": 5})]]
+    journal = write_lines(tmp_path / "j.jsonl",
+                          [record for host in [*job, other] for record in host.records(0, 6)] + edges)
+    sonde("export", "--journal", journal, "--format", "xla", "--nodes", "a,b,c,d,e", "--window", "2s",
+          "-o", tmp_path)
+
+    rounds = list(zip(*(lines(tmp_path / f"probe_windows_node{node}.jsonl") for node in range(5))))
+    assert len(rounds) == 3
+    for windows in rounds:
+        ns = EPOCH_NS + (windows[0]["window_start_ns"] + S - A.wall(EPOCH_NS)) * 10**6 // (10**6 + A.wall_ppm)
+        assert solve_as_xla(windows) == pytest.approx(
+            {node: host.wall(ns) - A.wall(ns) for node, host in enumerate(job)}, abs=5)
+        assert [found.get("solved") for found in windows[3]["edges"]] == [None]
 
 
 def test_xla_places_each_edge_by_its_own_boot(tmp_path):
@@ -67,7 +107,7 @@ def test_xla_places_each_edge_by_its_own_boot(tmp_path):
                           + later.records(0, 8, boot_id=later_id) + edges)
     sonde("export", "--journal", journal, "--format", "xla", "--nodes", "b,a", "--window", "2s",
           "-o", tmp_path)
-    rounds = [line["round_id"] for line in lines(tmp_path / "probe_windows_node1.jsonl") if line["edges"]]
+    rounds = [line["round_id"] for line in probed(tmp_path / "probe_windows_node1.jsonl")]
     assert rounds == [1, 2, 6]
 
 
