@@ -12,7 +12,7 @@ DPDK := auto
 
 .PHONY: all demo install deb test test-sanitized test-races test-vm test-install test-debian
 .PHONY: test-kubernetes
-.PHONY: test-scenarios test-fabric test-oldest test-aarch64 fuzz soak lint bench clean configure-tests
+.PHONY: test-scenarios test-fabric test-pytorch test-oldest test-aarch64 fuzz soak lint bench clean configure-tests
 
 all:
 	@$(NEED) build
@@ -81,6 +81,13 @@ test-scenarios: configure-tests
 
 test-fabric: configure-tests
 	$(PYTEST) -s tests/fabric
+
+test-pytorch: configure-tests
+	@test -x build-pytorch/bin/torchrun || { \
+		command -v micromamba >/dev/null || { echo "This needs micromamba, to fetch PyTorch." >&2; exit 1; }; \
+		echo "Installing conda-forge's pytorch-cpu (1.7 GB) in build-pytorch."; \
+		micromamba create --quiet --yes --prefix $(CURDIR)/build-pytorch --channel conda-forge pytorch-cpu; }
+	$(PYTEST) -s tests/pytorch
 
 test-vm: configure-tests
 	@$(NEED) vm

@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <inttypes.h>
-#include <signal.h>
-#include <unistd.h>
 
 #include "align/align.h"
 #include "base/log.h"
-#include "base/nanotime.h"
 #include "render/table.h"
 #include "sonde/command.h"
-
-#define PROGRESS_PERIOD_NS (500 * NS_PER_MS)
+#include "sonde/trace_inputs.h"
 
 struct align_flags {
 	struct align_settings settings;
@@ -19,24 +15,13 @@ struct align_flags {
 #define SETTING(flag, kind, field) FIELD_OF(flag, kind, struct align_flags, settings.field)
 
 static const struct field options[] = {
-	{SETTING("journal", LIST, journals), "PATH",
-	 "a journal file or folder; repeat it for more"},
+	{TABLE_OF(trace_input_options, struct align_flags, settings)},
 	{SETTING("output", TEXT, output), "OUT", "the merged trace; gzipped if it ends in .gz",
 	 .letter = 'o'},
 	{SETTING("per-rank", FLAG, per_rank), NULL,
 	 "make OUT a folder with one corrected file for each trace"},
 	{SETTING("check", FLAG, check), NULL,
 	 "count collectives that end on one rank before they begin on another"},
-	{SETTING("host", LIST, hosts), "TRACE=NODE",
-	 "the node of a trace, or of a folder of them; repeat it for more"},
-	{SETTING("rank-hosts", NAMES, rank_hosts), "LIST",
-	 "the job's nodes in order of rank, as a hostlist"},
-	{SETTING("ranks-per-host", INTEGER, ranks_per_host), "N",
-	 "ranks on each node of --rank-hosts", "1", 1, 65536},
-	{SETTING("allow-outside", FLAG, allow_outside), NULL,
-	 "take times that the journal does not cover, with no bound"},
-	{SETTING("allow-unknown-host", FLAG, allow_unknown_host), NULL,
-	 "take traces of unknown nodes, uncorrected"},
 	{FIELD_OF("json", FLAG, struct align_flags, json), NULL, "print the summary as JSON"},
 	{0},
 };
@@ -50,36 +35,6 @@ static const struct column host_columns[] = {
 	{"WORST-CASE ERROR", "error_bound_ns", CELL_BOUND},
 	{0},
 };
-
-struct meter {
-	struct progress progress;
-	int64_t due_ns; /* TIME_NEVER unless on a terminal */
-	bool shown;
-};
-
-/* A signal only sets this, and the work stops at its next report and removes its drafts. */
-static volatile sig_atomic_t ending_signal;
-
-static void
-note_signal(int number)
-{
-	ending_signal = number;
-}
-
-static int
-show_progress(struct progress *progress, struct error *err)
-{
-	struct meter *meter = CONTAINER_OF(progress, struct meter, progress);
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-
-	if (now_ns >= meter->due_ns) {
-		fprintf(stderr, "aligning: %3.0f%%\r",
-			100.0 * progress->done_bytes / MAX(progress->total_bytes, 1));
-		meter->due_ns = now_ns + PROGRESS_PERIOD_NS;
-		meter->shown = true;
-	}
-	return ending_signal ? error_set(err, EINTR, "interrupted; nothing was written") : 0;
-}
 
 static void
 print_summary(const struct align_summary *summary, bool with_check)
@@ -105,24 +60,26 @@ print_summary(const struct align_summary *summary, bool with_check)
 		return;
 
 	if (check->compared == 0)
-		printf("\nNothing was checked: no two traces share a numbered collective.\n");
+		printf("\nNothing was checked: no two traces share a collective that can be "
+		       "matched.\n");
 	else
 		printf("\nOf %" PRId64 " collectives, those that end on one rank before they begin "
 		       "on another: %" PRId64 " before, %" PRId64 " after.\n",
 		       check->compared, check->before.count, check->after.count);
 	if (check->after.count > 0)
 		printf("The worst misses by %s.\n", cell_duration(check->after.worst_ns).text);
-	if (check->unnumbered_events > 0)
-		printf("%" PRId64 " events of collectives have no Seq to match them by; a later "
-		       "PyTorch writes it.\n",
-		       check->unnumbered_events);
+	if (check->matched_by_order > 0)
+		printf("Matched by their order, having no Seq: %" PRId64 ".\n",
+		       check->matched_by_order);
+	for (size_t i = 0; i < json_array_size(check->unmatched); i++)
+		line_print(stdout, "note: %s", json_string_value(json_array_get(check->unmatched, i)));
 }
 
 static enum exit_status
 run(void *values, char **operands)
 {
 	const struct align_flags *flags = values;
-	struct meter meter = {.progress.report = show_progress, .due_ns = TIME_NEVER};
+	struct meter meter;
 	struct align_summary summary;
 	struct error err;
 	int rc = 0;
@@ -136,14 +93,9 @@ run(void *values, char **operands)
 	if (rc < 0)
 		return log_failure(rc, &err);
 
-	if (isatty(STDERR_FILENO))
-		meter.due_ns = clock_ns(CLOCK_MONOTONIC) + PROGRESS_PERIOD_NS;
-	signal(SIGINT, note_signal);
-	signal(SIGTERM, note_signal);
-	signal(SIGXFSZ, SIG_IGN);
+	meter_start(&meter);
 	rc = align_traces(&flags->settings, operands, &meter.progress, &summary, &err);
-	if (meter.shown)
-		fputs("\033[K", stderr);
+	meter_end(&meter);
 	if (rc < 0)
 		return log_failure(rc, &err);
 

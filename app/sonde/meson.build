@@ -25,6 +25,7 @@ sonde_sources = files(
   'cmd_replay.c',
   'cmd_report.c',
   'cmd_status.c',
+  'cmd_stragglers.c',
   'cmd_throttle.c',
   'cmd_top.c',
   'cmd_topo.c',
@@ -33,6 +34,7 @@ sonde_sources = files(
   'job_exports.c',
   'main.c',
   'replay.c',
+  'trace_inputs.c',
   'verdict.c',
 )
 sonde_deps = [

@@ -34,8 +34,9 @@ take_event(void *context, const struct trace_event *event, struct error *err)
 
 	if (event->has_start)
 		placed = trace_place(pass->trace, event);
-	if (alignment->settings->check)
-		collectives_add(&alignment->collectives, pass->trace, event, &placed);
+	if (alignment->settings->check &&
+	    (rc = collectives_add(&alignment->collectives, pass->trace, event, &placed, err)) < 0)
+		return rc;
 	if (!pass->writer.out || (pass->members && event_is_empty(event)))
 		return 0;
 	separate(pass->writer.out, &pass->wrote_event);
@@ -46,8 +47,13 @@ take_event(void *context, const struct trace_event *event, struct error *err)
 static int
 read_again(struct pass *pass, const struct trace_visitor *visitor, struct error *err)
 {
+	int rc;
+
 	pass->wrote_member = false;
-	return trace_read(pass->trace->path, visitor, pass, pass->alignment->progress, err);
+	rc = trace_read(pass->trace->path, visitor, pass, pass->alignment->progress, err);
+	if (rc == 0)
+		collectives_end_trace(&pass->alignment->collectives, pass->trace);
+	return rc;
 }
 
 /* Adds the base and the summary to the outer object, and leaves it open. */

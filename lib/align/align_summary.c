@@ -39,11 +39,13 @@ static const struct field trace_fields[] = {
 
 static const struct field check_fields[] = {
 	{COUNT("collectives", compared)},
+	{COUNT("matched_by_order", matched_by_order)},
 	{COUNT("impossible_before", before.count)},
 	{COUNT("impossible_after", after.count)},
 	{COUNT("worst_before_ns", before.worst_ns)},
 	{COUNT("worst_after_ns", after.worst_ns)},
 	{COUNT("unnumbered_events", unnumbered_events)},
+	{FIELD_OF("unmatched", JSON, struct collective_counts, unmatched)},
 	{0},
 };
 
@@ -126,6 +128,7 @@ align_summary_reply(const struct align_summary *summary, bool with_check)
 	json_t *reply = reply_success();
 
 	json_object_update(reply, summary->json);
+	json_object_set_new(reply, "missing_ranks", json_integer(summary->missing_ranks));
 	if (with_check)
 		json_object_set_new(reply, "check", fields_to_json(check_fields, &summary->check));
 	return reply;
@@ -138,4 +141,5 @@ align_summary_clear(struct align_summary *summary)
 		g_free(summary->hosts[i].node);
 	g_free(summary->hosts);
 	json_decref(summary->json);
+	json_decref(summary->check.unmatched);
 }

@@ -20,7 +20,9 @@ struct host_summary {
 
 /* A collective is impossible if it ends on one rank before it begins on another. */
 struct collective_counts {
-	int64_t compared, unnumbered_events;
+	int64_t compared, matched_by_order;
+	int64_t unnumbered_events; /* that have no Seq, and could not be matched by order */
+	json_t *unmatched;         /* a sentence for each of the first groups that could not */
 	struct impossible_collectives {
 		int64_t count, worst_ns;
 	} before, after;
@@ -32,6 +34,7 @@ struct align_summary {
 	size_t host_count;
 	int64_t join_uncertainty_ns; /* -1 if there is no bound */
 	json_t *json;                /* all of the above, and each trace */
+	int64_t missing_ranks;
 	struct collective_counts check;
 };
 

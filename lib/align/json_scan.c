@@ -222,6 +222,23 @@ token_member(struct token object, const char *key)
 	return (struct token){0};
 }
 
+struct token
+token_next_element(struct token array, struct token previous)
+{
+	struct scan scan = {0};
+	const char *at, *end;
+
+	if (!array.start || *array.start != '[')
+		return (struct token){0};
+	at = previous.start ? scan_space(previous.start + previous.bytes) : array.start;
+	if (*at == ']')
+		return (struct token){0};
+	scan.end = array.start + array.bytes;
+	at = scan_space(at + 1);
+	end = scan_value(&scan, at);
+	return end ? (struct token){at, end - at} : (struct token){0};
+}
+
 /* The digits of a number, in order and without its point, and zeroes once they run out. */
 struct digits {
 	const char *at, *end;

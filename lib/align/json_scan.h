@@ -53,6 +53,9 @@ const char *scan_event(struct scan *scan, const char *at, struct token fields[EV
 /* A member of a value that has been scanned; absent unless that is an object which has it. */
 struct token token_member(struct token object, const char *key);
 
+/* The element of a scanned array that follows `previous`, or the first if that is absent. */
+struct token token_next_element(struct token array, struct token previous);
+
 /*
  * A number, in quotes or not, times 10^scale and rounded. Fails for anything else, or past 2^62.
  * `rest`, if not NULL, gets what rounding took away, in thousandths.
@@ -75,6 +78,19 @@ token_is(struct token token, const char *text)
 }
 
 static inline bool
+token_starts_with(struct token token, const char *text)
+{
+	return token.start && token.bytes >= strlen(text) &&
+	       memcmp(token.start, text, strlen(text)) == 0;
+}
+
+static inline bool
+token_contains(struct token token, const char *text)
+{
+	return token.start && memmem(token.start, token.bytes, text, strlen(text));
+}
+
+static inline bool
 token_is_string(struct token token)
 {
 	return token.start && *token.start == '"';
@@ -84,6 +100,18 @@ static inline bool
 token_is_nested(struct token token)
 {
 	return token.start && (*token.start == '{' || *token.start == '[');
+}
+
+/* A whole number from 0 to 2^31 - 1, or else `otherwise`. */
+static inline int64_t
+token_count(struct token token, int64_t otherwise)
+{
+	int64_t value;
+
+	return token.start && token_to_fixed(token, 0, &value, NULL) && value >= 0 &&
+			       value <= INT32_MAX
+		       ? value
+		       : otherwise;
 }
 
 static inline struct token

@@ -5,8 +5,10 @@ sources = files(
   'align_plan.c',
   'align_summary.c',
   'breakpoint.c',
+  'captures.c',
   'clock_history.c',
   'clock_breakpoints.c',
+  'collective_event.c',
   'collectives.c',
   'event_writer.c',
   'export_xla.c',
@@ -14,6 +16,9 @@ sources = files(
   'output_set.c',
   'side_note.c',
   'stamping.c',
+  'straggler_faults.c',
+  'straggler_verdict.c',
+  'stragglers.c',
   'time_map.c',
   'timescale_tree.c',
   'trace_list.c',
@@ -29,6 +34,7 @@ headers = [
   'export_xla.h',
   'json_scan.h',
   'output_set.h',
+  'stragglers.h',
   'trace_reader.h',
 ]
-deps = [lib['base'], lib['journal'], lib['record'], sodium]
+deps = [lib['base'], lib['diagnose'], lib['fabric'], lib['journal'], lib['record'], sodium]

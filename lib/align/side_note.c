@@ -13,7 +13,7 @@
 
 #define NOTE_SUFFIX ".sonde.json"
 #define NOTE_MAX_MIB 1
-#define FOLDER_NOTE_NAMES "@(*.sonde-note|!(*.json|*.gz)" NOTE_SUFFIX ")"
+#define FOLDER_NOTE_NAMES "@(*.sonde-note|!(*.json|*.gz|*.zst|*.zstd)" NOTE_SUFFIX ")"
 /* JAX puts its trace in plugins/profile/DATE under the folder that it is given. */
 #define FOLDERS_SEARCHED 4
 #define UNSTATED INT64_MIN

@@ -19,6 +19,12 @@ struct writer_marks {
 	int64_t start_ns, end_ns; /* of the last such, from the trace's base */
 };
 
+enum backend {
+	BACKEND_NCCL,
+	BACKEND_GLOO,
+	BACKENDS,
+};
+
 /* One input. */
 struct trace {
 	char *path;
@@ -28,6 +34,7 @@ struct trace {
 	/* From the first pass: */
 	int64_t base_ns;
 	int64_t rank, world_size;
+	bool has_subgroups[BACKENDS]; /* process groups of fewer than all ranks */
 	char host_name[HOST_NAME_SIZE];
 	uint64_t events;
 	bool has_span;             /* false if it holds only metadata */
@@ -41,6 +48,7 @@ struct trace {
 	struct time_coverage coverage;
 	bool by_line;                    /* the map follows PyTorch's line, not the wall clock */
 	int64_t stamping_uncertainty_ns; /* included in that of `coverage` */
+	size_t capture;                  /* see captures.h */
 
 	uint64_t events_by_way[WAYS]; /* counted by the second pass */
 };
@@ -49,6 +57,7 @@ struct trace {
 struct placed_event {
 	int64_t wall_start_ns, wall_end_ns;
 	int64_t start_ns, end_ns;
+	bool in_step; /* of the wall clock, which puts it outside the trace's bound */
 };
 
 static inline struct placed_event
@@ -61,6 +70,7 @@ trace_place(struct trace *trace, const struct trace_event *event)
 	placed.start_ns = placed.end_ns = time_map_apply(&trace->map, placed.wall_start_ns, &way);
 	if (event->has_end)
 		placed.end_ns = time_map_apply(&trace->map, placed.wall_end_ns, &way);
+	placed.in_step = way == WAY_STEP_FORWARD || way == WAY_STEP_BACK;
 	trace->events_by_way[way] += !event->is_metadata;
 	return placed;
 }

@@ -2,6 +2,7 @@
 #include "align/trace_list.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,7 +12,9 @@
 #include "base/vector.h"
 
 /* JAX writes perfetto_trace.json.gz as a second copy of its trace. */
-#define TRACE_NAMES "!(*.sonde|perfetto_trace).json?(.gz)"
+#define TRACE_NAMES "!(*.sonde|perfetto_trace).json?(.gz|.zst|.zstd|" OTHER_PACKINGS ")"
+#define OTHER_PACKINGS ".xz|.bz2|.lz4|.zip"
+#define HOROVOD_ORIGIN "start_time_since_epoch_in_micros"
 #define JAX_SUFFIX ".trace.json"
 #define LARGEST_RANK INT32_MAX
 #define SKIPPED 1
@@ -25,18 +28,33 @@ struct search {
 struct first_pass {
 	struct trace *trace;
 	bool has_events, has_base, is_aligned;
+	bool has_phase_or_time; /* in some event, unlike any other array of objects */
 	int64_t earliest_ns, latest_ns; /* with metadata; all times here are from the base */
 };
 
-static int64_t
-small_number(struct token token, int64_t otherwise)
+static void
+see_distributed_info(struct trace *trace, struct token info)
 {
-	int64_t value;
+	struct token groups = token_member(info, "pg_config"), group = {0};
 
-	return token.start && token_to_fixed(token, 0, &value, NULL) && value >= 0 &&
-			       value <= LARGEST_RANK
-		       ? value
-		       : otherwise;
+	trace->rank = token_count(token_member(info, "rank"), RANK_UNKNOWN);
+	trace->world_size = token_count(token_member(info, "world_size"), 0);
+	while ((group = token_next_element(groups, group)).start) {
+		struct token backends = token_member(group, "backend_config");
+
+		if (token_count(token_member(group, "pg_size"), INT64_MAX) >= trace->world_size)
+			continue;
+		trace->has_subgroups[BACKEND_NCCL] |= token_contains(backends, "nccl");
+		trace->has_subgroups[BACKEND_GLOO] |= token_contains(backends, "gloo");
+	}
+}
+
+/* VizTracer and Horovod keep the base in places of their own. Kineto's place goes before those. */
+static void
+see_other_base(struct first_pass *pass, struct token base, int scale)
+{
+	if (base.start && !pass->has_base)
+		pass->has_base = token_to_fixed(base, scale, &pass->trace->base_ns, NULL);
 }
 
 static int
@@ -53,8 +71,9 @@ see_member(void *context, struct token text UNUSED, struct token key, struct tok
 					 "%s: baseTimeNanoseconds is not a time; mend it",
 					 trace->path);
 	} else if (token_is(key, "distributedInfo")) {
-		trace->rank = small_number(token_member(value, "rank"), RANK_UNKNOWN);
-		trace->world_size = small_number(token_member(value, "world_size"), 0);
+		see_distributed_info(trace, value);
+	} else if (token_is(key, "viztracer_metadata")) {
+		see_other_base(pass, token_member(value, "baseTimeNanoseconds"), 0);
 	} else if (token_is(key, "host_name") && token_is_string(value)) {
 		snprintf(trace->host_name, sizeof(trace->host_name), "%.*s", (int)value.bytes - 2,
 			 value.start + 1);
@@ -71,6 +90,9 @@ see_event(void *context, const struct trace_event *event, struct error *err UNUS
 	struct trace *trace = pass->trace;
 
 	trace->events += !event_is_empty(event);
+	pass->has_phase_or_time |= event->has_start || event->fields[EVENT_PH].start;
+	if (event->is_metadata)
+		see_other_base(pass, token_member(event->fields[EVENT_ARGS], HOROVOD_ORIGIN), 3);
 	if (!event->has_start)
 		return 0;
 	pass->earliest_ns = MIN(pass->earliest_ns, event->start_ns);
@@ -132,6 +154,40 @@ rank_in_name(const char *name)
 	return RANK_UNKNOWN;
 }
 
+/* Ascend's profiler writes FOLDER/ASCEND_PROFILER_OUTPUT/NAME and FOLDER/profiler_info_RANK.json. */
+static int64_t
+rank_of_ascend(const char *folder)
+{
+	g_autofree char *parent = g_path_get_dirname(folder);
+	g_autoptr(GDir) entries = NULL;
+	int64_t rank = RANK_UNKNOWN;
+
+	if (strcmp(basename(folder), "ASCEND_PROFILER_OUTPUT") == 0)
+		entries = g_dir_open(parent, 0, NULL);
+	for (const char *name; entries && (name = g_dir_read_name(entries));) {
+		if (fnmatch("profiler_info_+([0-9]).json", name, FNM_EXTMATCH) != 0)
+			continue;
+		if (rank != RANK_UNKNOWN)
+			return RANK_UNKNOWN;
+		rank = MIN(strtoll(name + strlen("profiler_info_"), NULL, 10), LARGEST_RANK);
+	}
+	return rank;
+}
+
+static int64_t
+rank_by_path(const char *path)
+{
+	g_autofree char *whole = g_canonicalize_filename(path, NULL);
+	g_autofree char *folder = g_path_get_dirname(whole);
+	int64_t rank = rank_in_name(basename(path));
+
+	if (rank == RANK_UNKNOWN)
+		rank = rank_of_ascend(folder);
+	if (rank == RANK_UNKNOWN && fnmatch("rank?([-_])+([0-9])", basename(folder), FNM_EXTMATCH) == 0)
+		rank = rank_in_name(basename(folder));
+	return rank;
+}
+
 static bool
 fits(int64_t base_ns, int64_t ns)
 {
@@ -146,12 +202,14 @@ read_trace(struct trace *trace, const struct search *search, struct error *err)
 		.member = see_member, .event = see_event, .events_end = see_end};
 	struct first_pass pass = {.trace = trace};
 	int rc = trace_read(trace->path, &visitor, &pass, search->progress, err);
-	const char *flaw = pass.is_aligned   ? "is aligned already"
-			   : pass.has_events ? NULL
-					     : "has no traceEvents";
+	const char *flaw = NULL;
 
-	if (rc < 0)
+	if (rc < 0 && rc != -ENOMSG)
 		return rc;
+	if (pass.is_aligned)
+		flaw = "is aligned already";
+	else if (rc < 0 || !pass.has_events || (trace->events > 0 && !pass.has_phase_or_time))
+		flaw = "has no traceEvents, and so is no Chrome trace";
 	if (flaw && trace->named)
 		return error_set(err, EINVAL, "%s %s; name the profiler's own traces", trace->path,
 				 flaw);
@@ -173,7 +231,7 @@ read_trace(struct trace *trace, const struct search *search, struct error *err)
 	trace->first_ns += trace->base_ns;
 	trace->last_ns += trace->base_ns;
 	if (trace->rank == RANK_UNKNOWN)
-		trace->rank = rank_in_name(basename(trace->path));
+		trace->rank = rank_by_path(trace->path);
 	return 0;
 }
 
@@ -185,6 +243,11 @@ add_trace(const char *path, bool named, void *context, struct error *err)
 	struct trace trace = {.named = named, .number = list->count, .rank = RANK_UNKNOWN};
 	struct stat status;
 
+	if (!named && fnmatch("*@(" OTHER_PACKINGS ")", path, FNM_EXTMATCH) == 0) {
+		log_warning("skipping %s; unpack it if it is a trace, or use gzip or zstd", path);
+		output_protect(search->outputs, path);
+		return 0;
+	}
 	if (stat(path, &status) < 0)
 		return error_set(err, EINVAL, "cannot read %s: %s", path, strerror(errno));
 	if (!S_ISREG(status.st_mode))
@@ -220,7 +283,7 @@ trace_list_read(char *const *paths, struct output_set *outputs, struct progress 
 		rc = folder_walk(paths[i], TRACE_NAMES, add_trace, &search, err);
 		if (rc == 0 && list->count == before)
 			rc = error_set(err, EINVAL,
-				       "%s holds no *.json or *.json.gz file; name the traces",
+				       "%s holds no *.json, *.json.gz or *.json.zst file; name the traces",
 				       paths[i]);
 	}
 	/* Leaves out files that are no traces, and those that were named before. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/trace_node.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -119,6 +120,42 @@ node_by_file_name(const struct clock_history *history, const char *name)
 	return found;
 }
 
+/*
+ * Ascend's profiler names its folder as others name their files. Any other folder must have just a
+ * node's name. One that holds all of several traces may be only where they were gathered.
+ */
+static const char *
+node_by_folder_name(const struct clock_history *history, const char *path, size_t shared_bytes)
+{
+	g_autofree char *folder = g_canonicalize_filename(path, NULL);
+	const char *node = "";
+
+	for (char *slash; !*node && (slash = strrchr(folder, '/'));) {
+		*slash = '\0';
+		if (fnmatch("*_ascend_@(pt|ms)", folder, FNM_EXTMATCH) == 0)
+			return node_by_file_name(history, basename(folder));
+		if ((size_t)(slash - folder) >= shared_bytes && *folder)
+			node = node_by_host_name(history, basename(folder));
+	}
+	return node;
+}
+
+/* How much of their absolute paths all traces have in common. */
+static size_t
+shared_path_bytes(const struct trace_list *list)
+{
+	g_autofree char *first = g_canonicalize_filename(list->all[0].path, NULL);
+	size_t bytes = strlen(first);
+
+	for (size_t i = 1; i < list->count; i++) {
+		g_autofree char *path = g_canonicalize_filename(list->all[i].path, NULL);
+
+		while (strncmp(first, path, bytes) != 0)
+			bytes--;
+	}
+	return bytes;
+}
+
 int
 traces_find_nodes(struct trace_list *list, const struct align_settings *settings,
 		  const struct clock_history *history, struct output_set *outputs,
@@ -126,6 +163,7 @@ traces_find_nodes(struct trace_list *list, const struct align_settings *settings
 {
 	struct groups by_place = {0};
 	struct side_notes notes = {outputs};
+	size_t shared_bytes = shared_path_bytes(list);
 	int rc = 0;
 
 	/* --host may name a trace by its file name, its real path or any folder above that. */
@@ -160,6 +198,9 @@ traces_find_nodes(struct trace_list *list, const struct align_settings *settings
 		settle(trace, node_by_file_name(history, basename(trace->path)), "file name");
 		settle(trace, noted.only, "side note");
 		settle(trace, trace->host_name, "host name");
+		if (!trace->node_source)
+			settle(trace, node_by_folder_name(history, trace->path, shared_bytes),
+			       "folder name");
 		node = clock_history_node(history, trace->node);
 		if (node)
 			g_strlcpy(trace->node, node->name, sizeof(trace->node));

@@ -11,7 +11,10 @@
 #define MICROSECONDS_TO_NS 3
 #define LONGEST_DURATION_NS (INT64_C(1) << 61)
 /* A step's result when its text did not scan. It then has changed nothing. */
-#define FAULT 1
+#define FAULT 2
+/* Room before the buffer, into which an item grows when its missing values are filled in. */
+#define HEADROOM_BYTES 256
+#define EVENTS_KEY "\"traceEvents\""
 
 enum place {
 	AT_START,
@@ -30,19 +33,27 @@ struct reader {
 	struct input *input;
 	uint64_t reported_bytes;
 	bool exhausted;
-	char *buffer;
+	char *block, *buffer;
 	size_t capacity;
+	size_t grown_bytes; /* of the item at `at` */
 	uint64_t buffer_offset; /* in the file */
 	const char *at;
 	struct scan scan;
 	enum place place;
-	bool is_bare, in_events, had_events;
+	bool is_bare, in_events, had_events, had_event;
+	bool too_long;
 };
 
 static uint64_t
 offset_of(const struct reader *reader, const char *at)
 {
 	return reader->buffer_offset + (at - reader->buffer);
+}
+
+static size_t
+block_bytes(size_t capacity)
+{
+	return HEADROOM_BYTES + capacity + HEADROOM_BYTES + SCAN_PADDING;
 }
 
 /* Moves what is unread to the front of the buffer, and fills the rest. */
@@ -52,20 +63,23 @@ refill(struct reader *reader, struct error *err)
 	size_t kept = reader->scan.end - reader->at;
 	ssize_t got;
 
-	reader->buffer_offset = offset_of(reader, reader->at);
-	memmove(reader->buffer, reader->at, kept);
-	if (kept >= TRACE_ITEM_MAX_BYTES)
+	reader->too_long = kept >= TRACE_ITEM_MAX_BYTES;
+	if (reader->too_long)
 		return error_set(err, EINVAL,
 				 "%s: byte %" PRIu64 ": an event or member is longer than %d MiB; "
 				 "look for a missing quote or bracket there",
-				 reader->path, reader->buffer_offset, TRACE_ITEM_MAX_BYTES >> 20);
-	if (kept == reader->capacity) {
-		char *larger = g_try_realloc(reader->buffer, 2 * kept + SCAN_PADDING);
+				 reader->path, offset_of(reader, reader->at),
+				 TRACE_ITEM_MAX_BYTES >> 20);
+	reader->buffer_offset = offset_of(reader, reader->at);
+	memmove(reader->buffer, reader->at, kept);
+	if (kept >= reader->capacity) {
+		char *larger = g_try_realloc(reader->block, block_bytes(2 * reader->capacity));
 
 		if (!larger)
 			return error_no_memory(err);
-		reader->buffer = larger;
-		reader->capacity = 2 * kept;
+		reader->block = larger;
+		reader->buffer = larger + HEADROOM_BYTES;
+		reader->capacity *= 2;
 	}
 
 	got = input_read(reader->input, reader->buffer + kept, reader->capacity - kept, err);
@@ -93,6 +107,7 @@ static int
 move_on(struct reader *reader, const char *to, enum place place)
 {
 	reader->at = to;
+	reader->grown_bytes = 0;
 	reader->place = place;
 	return 0;
 }
@@ -205,6 +220,7 @@ read_event(struct reader *reader, struct error *err)
 	event.text = (struct token){reader->at, end - reader->at};
 	event.is_metadata = token_is(event.fields[EVENT_PH], "\"M\"");
 
+	reader->had_event = true;
 	move_on(reader, end, AFTER_ITEM);
 	return reader->visitor->event ? reader->visitor->event(reader->context, &event, err) : 0;
 }
@@ -244,6 +260,47 @@ step(struct reader *reader, struct error *err)
 		return fault(reader, reader->at, "the end of the file");
 	}
 }
+
+/* Some PyTorch releases write `"name": ,`. If that is the fault, this puts null there. */
+static bool
+fill_in_value(struct reader *reader)
+{
+	const char *gap = reader->scan.fault_at, *before = gap;
+	char *start = reader->buffer + (reader->at - reader->buffer);
+	const size_t bytes = strlen("null");
+
+	while (before > start && g_ascii_isspace(before[-1]))
+		before--;
+	if ((*gap != ',' && *gap != '}') || before == start || before[-1] != ':' ||
+	    reader->grown_bytes + bytes > HEADROOM_BYTES)
+		return false;
+	memmove(start - bytes, start, gap - start);
+	memcpy(start + (gap - start) - bytes, "null", bytes);
+	reader->at -= bytes;
+	reader->grown_bytes += bytes;
+	return true;
+}
+
+/* After a fault: whether the text is some other JSON, rather than a damaged trace. */
+static bool
+is_no_trace(struct reader *reader)
+{
+	const size_t key_bytes = strlen(EVENTS_KEY);
+	struct error ignored;
+
+	if (reader->is_bare)
+		return !reader->had_event && *scan_space(reader->at) != '{';
+	if (reader->had_events || reader->place == AT_START)
+		return false;
+	while (!memmem(reader->at, reader->scan.end - reader->at, EVENTS_KEY, key_bytes)) {
+		if (reader->exhausted)
+			return true;
+		reader->at = MAX(reader->at, reader->scan.end - key_bytes);
+		if (refill(reader, &ignored) < 0)
+			break;
+	}
+	return false;
+}
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 int
@@ -258,13 +315,16 @@ trace_read(const char *path, const struct trace_visitor *visitor, void *context,
 		return rc;
 	reader.buffer_offset = input_offset(reader.input);
 	reader.capacity = FIRST_BUFFER_BYTES;
-	reader.at = reader.scan.end = reader.buffer = g_malloc0(reader.capacity + SCAN_PADDING);
+	reader.block = g_malloc0(block_bytes(reader.capacity));
+	reader.at = reader.scan.end = reader.buffer = reader.block + HEADROOM_BYTES;
 
 	while (rc == 0 && reader.place != FINISHED) {
 		rc = step(&reader, err);
 		/* A fault near the end of the buffer may be only a token that was cut in two. */
 		if (rc == FAULT && !reader.exhausted && scan->end - scan->fault_at < SCAN_PADDING)
 			rc = refill(&reader, err);
+		else if (rc == FAULT && fill_in_value(&reader))
+			rc = 0;
 	}
 	if (rc == FAULT && scan->fault_at >= scan->end)
 		rc = error_set(err, EINVAL,
@@ -272,10 +332,12 @@ trace_read(const char *path, const struct trace_visitor *visitor, void *context,
 			       "finish, or copy it again",
 			       path, offset_of(&reader, scan->end));
 	else if (rc == FAULT)
-		rc = error_set(err, EINVAL,
-			       "%s: byte %" PRIu64 ": expected %s; mend or leave out this trace",
-			       path, offset_of(&reader, scan->fault_at), scan->expected);
-	g_free(reader.buffer);
+		error_set(err, EINVAL,
+			  "%s: byte %" PRIu64 ": expected %s; mend or leave out this trace", path,
+			  offset_of(&reader, scan->fault_at), scan->expected);
+	if (rc == FAULT || reader.too_long)
+		rc = is_no_trace(&reader) ? -ENOMSG : -EINVAL;
+	g_free(reader.block);
 	input_close(reader.input);
 	return rc;
 }

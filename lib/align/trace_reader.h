@@ -5,8 +5,8 @@
 #include "base/errors.h"
 
 /*
- * Streams a Chrome trace, gzipped or not: an object with `traceEvents`, or a bare array of events.
- * Faults are named by their byte offset, which in a gzipped file counts unpacked bytes.
+ * Streams a Chrome trace, compressed or not: an object with `traceEvents`, or a bare array of events.
+ * A member without a value reads as null. Faults are named by their offset in unpacked bytes.
  */
 
 /* Of one event, or one other member of the outer object. */
@@ -45,6 +45,6 @@ struct progress {
 	uint64_t done_bytes, total_bytes;
 };
 
-/* `progress` may be NULL. */
+/* `progress` may be NULL. -ENOMSG: it cannot be read, and shows no sign of being a trace. */
 int trace_read(const char *path, const struct trace_visitor *visitor, void *context,
 	       struct progress *progress, struct error *err);

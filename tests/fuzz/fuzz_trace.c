@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A JSON trace through align: merged with a copy of itself, and corrected alone. */
+/* A JSON trace through align: merged with a copy of itself, corrected alone, and judged. */
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "align/align.h"
+#include "align/stragglers.h"
 #include "base/nanotime.h"
 #include "fuzz.h"
 #include "number_mutator.h"
@@ -113,6 +114,27 @@ align(const char *output, bool per_rank)
 	return rc == 0;
 }
 
+static void
+find_stragglers(void)
+{
+	struct path a = path_of("a.json"), b = path_of("b.json");
+	struct straggler_settings settings = {{json_pack("[s]", path_of("journal.jsonl").text),
+					       .allow_outside = true, .allow_unknown_host = true}};
+	struct stragglers *found;
+	struct error err;
+	json_t *collective;
+
+	require(stragglers_find(&settings, (char *[]){a.text, b.text, NULL},
+				&(struct progress){carry_on}, &found, &err) == 0);
+	for (size_t i = 0; (collective = stragglers_collective(found, i)) != NULL; i++) {
+		require(json_integer_value(json_object_get(collective, "inherited_ns")) <=
+			json_integer_value(json_object_get(collective, "delay_ns")));
+		json_decref(collective);
+	}
+	stragglers_free(found);
+	json_decref(settings.traces.journals);
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -135,6 +157,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		require(!read_starts("merged.json", &after) ||
 			after.count == MIN(2 * before.count, EVENTS_MAX));
 		require(!is_strict_json("a.json") || is_strict_json("merged.json"));
+		find_stragglers();
 	}
 	return 0;
 }

@@ -230,7 +230,8 @@ def test_check_counts_collectives(tmp_path):
 
     records = [record for host in hosts for record in host.records()]
     assert json.loads(align(tmp_path, records, "--check", tmp_path / "traces").stdout)["check"] == {
-        "collectives": 6, "impossible_before": 6, "impossible_after": 1, "unnumbered_events": 3,
+        "collectives": 7, "matched_by_order": 1, "impossible_before": 7, "impossible_after": 1,
+        "unnumbered_events": 0, "unmatched": [],
         "worst_before_ns": 1980 * US, "worst_after_ns": 1970 * US}
 
 

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#pragma once
+
+#include "align/align_settings.h"
+#include "align/trace_reader.h"
+#include "diagnose/symptom.h"
+
+struct fabric_file;
+
+/* Who kept a job's ranks waiting in their collectives: a rank, the network, or it cannot be told. */
+struct stragglers;
+
+struct straggler_settings {
+	struct align_settings traces; /* without an output */
+	struct health_limits limits;
+	const struct fabric_file *fabric; /* or NULL */
+};
+
+/* `paths` is as for align_traces(). */
+int stragglers_find(const struct straggler_settings *settings, char *const *paths,
+		    struct progress *progress, struct stragglers **found, struct error *err);
+void stragglers_free(struct stragglers *stragglers);
+
+/* The reply, in which `collectives` is missing. It lives as long as `stragglers`. */
+const json_t *stragglers_summary(const struct stragglers *stragglers);
+
+/* Those are too many to hold as JSON. A new reference to each in order of time, and then NULL. */
+json_t *stragglers_collective(const struct stragglers *stragglers, size_t index);
