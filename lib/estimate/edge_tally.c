@@ -110,3 +110,29 @@ edge_tally_report(const struct edge_tally *tally, struct edge_record *record)
 	}
 	edge_counts_add_to_record(&tally->counts, record);
 }
+
+static int64_t
+up_to_two_digits(int64_t ns)
+{
+	int64_t step = 1;
+
+	while (ns > 100 * step)
+		step *= 10;
+	return (ns + step - 1) / step * step;
+}
+
+void
+edge_record_abridge(struct edge_record *record)
+{
+	for (unsigned i = 0; i < record->path_count; i++) {
+		struct delay_summary *rtt = &record->paths[i].rtt;
+		uint32_t *one_way_ns = record->paths[i].one_way_ns;
+		bool lopsided = MAX(one_way_ns[FORWARD], one_way_ns[BACKWARD]) / 2 >=
+				MIN(one_way_ns[FORWARD], one_way_ns[BACKWARD]);
+
+		rtt->p99_ns = MIN(up_to_two_digits(rtt->p99_ns), record->rtt.max_ns);
+		rtt->max_ns = MIN(up_to_two_digits(rtt->max_ns), record->rtt.max_ns);
+		for (int way = 0; way < DIRECTIONS; way++)
+			one_way_ns[way] = lopsided ? MIN(up_to_two_digits(one_way_ns[way]), UINT32_MAX) : 0;
+	}
+}

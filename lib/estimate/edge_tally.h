@@ -35,3 +35,9 @@ void edge_tally_add(struct edge_tally *tally, const struct slice *slice);
 
 /* Sets a new record's counts, delays, stamp sources and paths. */
 void edge_tally_report(const struct edge_tally *tally, struct edge_record *record);
+
+/*
+ * For a record that is stored. The paths' last digits would be a third of a packed journal, and say
+ * nothing: their tails keep two, and their one-way delays stay only if they show a direction.
+ */
+void edge_record_abridge(struct edge_record *record);

@@ -107,6 +107,7 @@ release_windows(struct edge_tracker *tracker, int64_t until_ns)
 
 	while ((held = STAILQ_FIRST(&tracker->held)) != NULL && held->record.end_ns <= until_ns) {
 		STAILQ_REMOVE_HEAD(&tracker->held, entry);
+		edge_record_abridge(&held->record);
 		if (held->record.sent > 0)
 			tracker->sink(tracker->context, &held->record);
 		g_free(held);

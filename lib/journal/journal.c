@@ -149,6 +149,7 @@ start_files(void *context)
 	for (int i = 0; i < SERIES_COUNT; i++)
 		note_outcome(journal,
 			     series_append(&journal->writers[i], NULL, journal->opened_ns, false));
+	journal_packer_wake(journal->writers[SERIES_ALL].packer);
 	publish_progress(journal, journal->opened_ns);
 	journal->handled++;
 }
@@ -183,6 +184,7 @@ store(void *context)
 static void
 release(struct journal *journal)
 {
+	journal_packer_stop(journal->writers[SERIES_ALL].packer);
 	for (int i = 0; i < SERIES_COUNT; i++)
 		series_close(&journal->writers[i]);
 	if (journal->folder_fd >= 0)
@@ -218,7 +220,8 @@ open_files(struct journal *journal, struct error *err)
 				journal->folder, journal_file_name(i, FILE_NUMBER_CURRENT).text,
 				strerror(-rc));
 	}
-	return 0;
+	/* The clocks files stay plain: they are small, and each look-up reads several. */
+	return journal_packer_start(journal->folder_fd, &journal->writers[SERIES_ALL].packer, err);
 }
 
 int

@@ -10,8 +10,8 @@
 
 /*
  * Writes records to a folder from a thread of its own, so that a slow or full disk delays nobody.
- * `journal.jsonl` gets all of a node's records and rotates by size. `clocks.jsonl` gets the clock,
- * wall and timescale records once more, and rotates by age too. Use a journal from one thread.
+ * `journal.jsonl` gets all of a node's records and rotates by size, and its older files are packed.
+ * `clocks.jsonl` gets the clock, wall and timescale records once more, and rotates by age too. Use a journal from one thread.
  */
 struct journal;
 

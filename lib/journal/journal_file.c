@@ -34,6 +34,15 @@ journal_file_name(enum journal_series series, uint32_t number)
 	return name;
 }
 
+struct file_name
+journal_packed_name(enum journal_series series, uint32_t number)
+{
+	struct file_name name = journal_file_name(series, number);
+
+	g_strlcat(name.text, JOURNAL_PACKED_SUFFIX, sizeof(name.text));
+	return name;
+}
+
 int
 journal_file_numbers(int folder_fd, enum journal_series series, struct file_numbers *numbers)
 {
@@ -48,7 +57,8 @@ journal_file_numbers(int folder_fd, enum journal_series series, struct file_numb
 		unsigned long number = dash != NULL ? strtoul(dash + 1, NULL, 10) : 0;
 
 		if (number > 0 && number <= FILE_NUMBER_MAX &&
-		    strcmp(name, journal_file_name(series, number).text) == 0) {
+		    (strcmp(name, journal_packed_name(series, number).text) == 0 ||
+ strcmp(name, journal_file_name(series, number).text) == 0)) {
 			numbers->oldest = MIN(numbers->oldest, number);
 			numbers->current = MAX(numbers->current, number + 1);
 		}
@@ -60,28 +70,37 @@ journal_file_numbers(int folder_fd, enum journal_series series, struct file_numb
 }
 
 static int
-open_named(int folder_fd, enum journal_series series, uint32_t number)
+open_named(int folder_fd, struct file_name name)
 {
-	int fd = openat(folder_fd, journal_file_name(series, number).text, O_RDONLY | O_CLOEXEC);
+	int fd = openat(folder_fd, name.text, O_RDONLY | O_CLOEXEC);
 
 	return fd >= 0 ? fd : error_code(errno);
+}
+
+/* The packed file is there before the plain one goes, so this order cannot miss both. */
+int
+journal_older_file_open(int folder_fd, enum journal_series series, uint32_t number)
+{
+	int fd = open_named(folder_fd, journal_file_name(series, number));
+
+	return fd != -ENOENT ? fd : open_named(folder_fd, journal_packed_name(series, number));
 }
 
 int
 journal_file_open(int folder_fd, enum journal_series series, uint32_t number)
 {
 	struct file_numbers numbers = {0};
-	int fd = open_named(folder_fd, series, number);
+	int fd = journal_older_file_open(folder_fd, series, number);
 
 	if (fd != -ENOENT)
 		return fd;
-	fd = open_named(folder_fd, series, FILE_NUMBER_CURRENT);
+	fd = open_named(folder_fd, journal_file_name(series, FILE_NUMBER_CURRENT));
 	/* Counted after opening: if the file is still to get this number, it is the one we hold. */
 	if (journal_file_numbers(folder_fd, series, &numbers) == 0 && numbers.current == number)
 		return fd;
 	if (fd >= 0)
 		close(fd);
-	return open_named(folder_fd, series, number);
+	return journal_older_file_open(folder_fd, series, number);
 }
 
 struct logged_span

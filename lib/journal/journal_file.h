@@ -15,10 +15,12 @@
  * with its type and ends with `logged_ns`. Clocks step, so lines are in no sure order of time;
  * instead files are small, and each older one ends with a `span` record that says what it covers.
  * A file that follows another has a `continued` line after its `run` record, so that the loss of
- * all the older ones shows.
+ * all the older ones shows. An older file may be packed (journal_packer.h).
  */
 
 #define JOURNAL_LINE_MAX (1 << 20)
+#define JOURNAL_FILES_MAX 16384
+#define JOURNAL_PACKED_SUFFIX ".zst"
 /* An `edge` record waits for the outcomes of its exchanges, and keeps the date of its window. */
 #define JOURNAL_LATE_MAX_NS INT64_C(12000000000)
 #define CONTINUED_RECORD "{\"type\":\"continued\",\"v\":1"
@@ -40,6 +42,7 @@ struct file_name {
 };
 
 struct file_name journal_file_name(enum journal_series series, uint32_t number);
+struct file_name journal_packed_name(enum journal_series series, uint32_t number);
 
 /* The older files' numbers run from `oldest` to `current` - 1, perhaps with holes. */
 struct file_numbers {
@@ -48,7 +51,10 @@ struct file_numbers {
 
 int journal_file_numbers(int folder_fd, enum journal_series series, struct file_numbers *numbers);
 
-/* For reading, under whichever name the file has now. Returns a descriptor or a negative errno. */
+/* An older file, plain or packed. Returns a descriptor or a negative errno. */
+int journal_older_file_open(int folder_fd, enum journal_series series, uint32_t number);
+
+/* The same, but it may also be the current file. */
 int journal_file_open(int folder_fd, enum journal_series series, uint32_t number);
 
 /* The least and greatest `logged_ns` of some lines. */

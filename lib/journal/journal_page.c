@@ -10,6 +10,7 @@
 #include "base/phrase.h"
 #include "base/vector.h"
 #include "journal/journal_file.h"
+#include "journal/journal_packer.h"
 #include "journal/journal_types.h"
 
 /*
@@ -265,31 +266,41 @@ read_head(const struct pager *pager, int fd, struct file_head *head)
 	return journal_file_scan(fd, &(int64_t){0}, note_head, head);
 }
 
+/* When the first run began, if the other series still has its first file; else INT64_MIN. */
+static int64_t
+first_run_ns(const struct pager *pager)
+{
+	enum journal_series other = pager->cursor.series == SERIES_ALL ? SERIES_CLOCKS : SERIES_ALL;
+	int stored_fd = journal_file_open(pager->folder_fd, other, 1), fd;
+	struct logged_span span = SPAN_EMPTY;
+	struct file_head head;
+
+	if (stored_fd < 0)
+		return INT64_MIN;
+	fd = journal_file_text(stored_fd);
+	close(stored_fd);
+	if (fd < 0)
+		return INT64_MIN;
+	if (read_head(pager, fd, &head) == 0 && !head.continued &&
+	    (span = journal_file_span(fd)).least_ns == INT64_MIN)
+		journal_file_measure(fd, &span);
+	close(fd);
+	return span_is_empty(span) ? INT64_MIN : span.least_ns;
+}
+
 /* Adds a gap for files that are gone: from the last line that was passed to `until_ns`. */
 static void
 note_removed(struct pager *pager, int64_t until_ns)
 {
 	const struct journal_query *query = pager->query;
-	enum journal_series other = pager->cursor.series == SERIES_ALL ? SERIES_CLOCKS : SERIES_ALL;
 	int64_t since_ns = pager->cursor.passed_ns;
-	int fd;
 
 	if (since_ns == INT64_MIN && (until_ns < query->since_ns || (query->since_ns == INT64_MIN &&
 								     until_ns <= query->until_ns)))
 		return;
 
-	/* With no line passed, the gap starts with the first run. The other series may show when.
-	 */
-	if (since_ns == INT64_MIN && (fd = journal_file_open(pager->folder_fd, other, 1)) >= 0) {
-		struct logged_span span = SPAN_EMPTY;
-		struct file_head head;
-
-		if (read_head(pager, fd, &head) == 0 && !head.continued &&
-		    (span = journal_file_span(fd)).least_ns == INT64_MIN)
-			journal_file_measure(fd, &span);
-		close(fd);
-		since_ns = span_is_empty(span) ? INT64_MIN : span.least_ns;
-	}
+	if (since_ns == INT64_MIN)
+		since_ns = first_run_ns(pager);
 	add_gap(pager, (struct journal_gap){.cause = GAP_REMOVED,
 					    .since_ns = MIN(since_ns, until_ns),
 					    .until_ns = until_ns});
@@ -297,30 +308,38 @@ note_removed(struct pager *pager, int64_t until_ns)
 
 /* *follows_hole: the files just before this one are gone. It is cleared once that is noted. */
 static int
-copy_file(struct pager *pager, int fd, bool *follows_hole)
+copy_file(struct pager *pager, int stored_fd, bool *follows_hole)
 {
-	struct logged_span held = journal_file_span(fd), wanted = wanted_span(pager);
+	struct logged_span held = journal_file_span(stored_fd), wanted = wanted_span(pager);
 	bool outside = held.most_ns < wanted.least_ns || held.least_ns > wanted.most_ns;
 	bool oldest = pager->cursor.passed_ns == INT64_MIN;
 	struct file_head head;
-	int rc;
+	int fd, rc;
 
-	if (!outside || oldest || *follows_hole) {
-		if ((rc = read_head(pager, fd, &head)) < 0 || head.lines == 0)
-			return rc;
+	if (outside && !oldest && !*follows_hole) {
+		pager->cursor.passed_ns = held.most_ns;
+		return 0;
+	}
+	/* A damaged file is as good as gone, and must not hide the others. */
+	if ((fd = journal_file_text(stored_fd)) < 0) {
+		*follows_hole = true;
+		return fd == -EBADMSG ? 0 : fd;
+	}
+
+	rc = read_head(pager, fd, &head);
+	if (rc == 0 && head.lines > 0) {
 		pager->ours = head.ours;
 		if (*follows_hole || (oldest && head.continued))
 			note_removed(pager, head.logged_ns);
 		*follows_hole = false;
+		/* The page may fill before the first line, and the hole must not be noted again. */
+		if (outside || oldest)
+			pager->cursor.passed_ns = outside ? held.most_ns : head.logged_ns;
+		if (!outside)
+			rc = journal_file_scan(fd, &pager->cursor.at, copy_line, pager);
 	}
-	if (outside) {
-		pager->cursor.passed_ns = held.most_ns;
-		return 0;
-	}
-	/* The page may fill before this file's first line, and the hole must not be noted again. */
-	if (oldest)
-		pager->cursor.passed_ns = head.logged_ns;
-	return journal_file_scan(fd, &pager->cursor.at, copy_line, pager);
+	close(fd);
+	return rc;
 }
 
 static int

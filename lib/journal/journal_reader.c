@@ -218,16 +218,25 @@ read_matrix(struct reading *reading, struct input *input, struct error *err)
 	return rc < 0 ? error_set(err, -rc, "%s: %s", input_path(input), err->text) : 0;
 }
 
+static bool
+is_gone(const char *path)
+{
+	return access(path, F_OK) < 0 && errno == ENOENT;
+}
+
 static int
 read_file(const char *path, bool named, void *context, struct error *err)
 {
 	struct reading *reading = context;
 	struct input *input = NULL;
+	g_autofree char *packed = g_strconcat(path, JOURNAL_PACKED_SUFFIX, NULL);
 	int rc = input_open(path, &input, err);
 
-	/* A running daemon may have removed its oldest file since the folder was listed. */
+	/* A running daemon may have packed or removed the file since the folder was listed. */
+	if (rc < 0 && !named && is_gone(path))
+		rc = input_open(path = packed, &input, err);
 	if (rc < 0)
-		return !named && access(path, F_OK) < 0 && errno == ENOENT ? 0 : rc;
+		return !named && is_gone(path) ? 0 : rc;
 	reading->files++;
 	if (input_kind_of(input) == INPUT_MATRIX) {
 		rc = read_matrix(reading, input, err);

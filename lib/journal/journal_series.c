@@ -15,8 +15,7 @@
 /* A limit is spread over this many files, so that removing one loses only a small part. */
 #define FILES_PER_LIMIT 8
 /* A look-up reads all of each file that it needs. */
-#define FILE_MAX_BYTES (16 << 20)
-#define FILES_MAX 4096
+#define FILE_MAX_BYTES (4 << 20)
 #define GAP_RECORDS_BYTES (2 * (NODE_NAME_SIZE + 2 * sizeof(struct line_part)))
 
 static void
@@ -136,9 +135,8 @@ remove_oldest(struct series_writer *writer, uint32_t oldest, uint32_t newest)
 
 	for (uint32_t number = newest; number >= oldest; number--) {
 		bool too_old = writer->keep_ns > 0 && span_ns >= (double)writer->keep_ns;
-		bool too_many = newest - number >= FILES_MAX, too_big;
-		struct file_name name = journal_file_name(writer->series, number);
-		int fd = too_many ? -1 : openat(writer->folder_fd, name.text, O_RDONLY | O_CLOEXEC);
+		bool too_many = newest - number >= JOURNAL_FILES_MAX, too_big;
+		int fd = too_many ? -1 : journal_older_file_open(writer->folder_fd, writer->series, number);
 
 		if (fd >= 0) {
 			struct logged_span span = journal_file_span(fd);
@@ -151,7 +149,8 @@ remove_oldest(struct series_writer *writer, uint32_t oldest, uint32_t newest)
 		too_big = writer->limit_bytes > 0 && bytes > writer->limit_bytes;
 		if (number == newest || !(too_old || too_many || too_big))
 			continue;
-		unlinkat(writer->folder_fd, name.text, 0);
+		unlinkat(writer->folder_fd, journal_file_name(writer->series, number).text, 0);
+		unlinkat(writer->folder_fd, journal_packed_name(writer->series, number).text, 0);
 		if (writer->keep_ns > 0 && !too_old && !writer->warned) {
 			log_warning("clock records are being removed before --keep-clocks is up; "
 				    "raise --clocks-size to keep them");
@@ -179,6 +178,8 @@ rotate(struct series_writer *writer)
 	series_close(writer);
 	writer->continues = true;
 	remove_oldest(writer, numbers.oldest, numbers.current);
+	if (writer->packer != NULL)
+		journal_packer_wake(writer->packer);
 	return series_open(writer);
 }
 

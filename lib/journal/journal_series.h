@@ -2,6 +2,7 @@
 #pragma once
 
 #include "journal/journal_file.h"
+#include "journal/journal_packer.h"
 
 /* Appends to one series of files, rotates it and removes what is too old. Private to journal.c. */
 struct series_writer {
@@ -12,6 +13,7 @@ struct series_writer {
 	int64_t keep_ns;     /* 0: no limit on age */
 	const char *node, *run;
 	const char *timescale; /* repeated after `run` in each new file, unless NULL */
+	struct journal_packer *packer; /* NULL leaves older files plain */
 
 	int fd;         /* -1 until opened */
 	bool started;   /* the file has this run's `run` record */

@@ -6,6 +6,7 @@ sources = files(
   'journal_gap.c',
   'journal_gather.c',
   'journal_messages.c',
+  'journal_packer.c',
   'journal_page.c',
   'journal_reader.c',
   'journal_series.c',

@@ -5,6 +5,7 @@ sources = files(
   'packet_joiner.c',
   'recorder.c',
   'recording.c',
+  'recording_file.c',
   'recording_foreign.c',
   'recording_format.c',
   'recording_four_stamps.c',

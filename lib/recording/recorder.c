@@ -1,29 +1,35 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "recording/recorder.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/counter.h"
 #include "base/log.h"
 #include "base/nanotime.h"
 #include "base/ring.h"
 #include "base/thread.h"
-#include "base/torn_line.h"
 #include "base/vector.h"
+#include "recording/recording_file.h"
 #include "recording/recording_rows.h"
 
 /* 10 MB a lane, which bridges a stall of 30 ms at a million exchanges a second. */
 #define LANE_EXCHANGES 32768
 #define BATCH_EXCHANGES 256
-#define BUFFER_BYTES (256 << 10)
 /* Waking the worker would cost a poll core a system call, so the worker looks by itself. */
 #define IDLE_PAUSE_NS (4 * NS_PER_MS)
+/* Small frames pack badly, so rows wait this long for more. */
+#define PACKED_WAIT_NS NS_PER_S
+
+const struct field recorder_options[] = {
+	{FIELD_OF("record", TEXT, struct recorder_settings, path), "FILE",
+	 "also write every stamp, as CSV; compressed if it ends in .zst"},
+	{FIELD_OF("record-size", BYTES, struct recorder_settings, size_bytes), "BYTES",
+	 "the size at which that recording ends; 0: none", "8G", .most = 0x1p50},
+	{0},
+};
 
 struct recorder_lane {
 	alignas(64) struct ring *ring;
@@ -32,7 +38,6 @@ struct recorder_lane {
 };
 
 struct recorder {
-	char *path;
 	json_t *settings;
 	struct recorder_lane *lanes;
 	unsigned lane_count;
@@ -44,37 +49,20 @@ struct recorder {
 	size_t session_count;
 
 	/* The worker's */
-	int fd;
-	bool broken;
+	struct recording_file file;
+	int64_t written_ns;
 	struct counter written, refused;
 	uint64_t buffered_exchanges;
 	size_t buffered_bytes;
-	char buffer[BUFFER_BYTES];
+	char buffer[RECORDING_BLOCK_BYTES];
 };
 
-/* A recording with a hole in it would mislead, so the first failure ends it. */
 static void
 write_buffer(struct recorder *recorder)
 {
-	off_t whole_bytes = lseek(recorder->fd, 0, SEEK_END);
-
-	for (size_t done = 0; done < recorder->buffered_bytes && !recorder->broken;) {
-		ssize_t written = write(recorder->fd, recorder->buffer + done,
-					recorder->buffered_bytes - done);
-
-		if (written < 0) {
-			int code = errno;
-			bool whole = ftruncate(recorder->fd, whole_bytes) == 0;
-
-			recorder->broken = true;
-			log_warning("cannot write %s: %s; the recording ends here%s, and probing "
-				    "goes on",
-				    recorder->path, strerror(code),
-				    whole ? "" : ", perhaps within a row");
-		}
-		done += MAX(written, 0);
-	}
-	counter_add(recorder->broken ? &recorder->refused : &recorder->written,
+	recording_file_append(&recorder->file, recorder->buffer, recorder->buffered_bytes);
+	recorder->written_ns = clock_ns(CLOCK_MONOTONIC);
+	counter_add(recorder->file.ended ? &recorder->refused : &recorder->written,
 		    recorder->buffered_exchanges);
 	recorder->buffered_bytes = recorder->buffered_exchanges = 0;
 }
@@ -89,12 +77,12 @@ buffer_rows(struct recorder *recorder, const struct recorded_exchange *item)
 	if (item->session >= 1 && item->session <= recorder->session_count)
 		cells = recorder->sessions[item->session - 1];
 	pthread_mutex_unlock(&recorder->sessions_lock);
-	if (cells == NULL || recorder->broken) {
+	if (cells == NULL || recorder->file.ended) {
 		counter_add(&recorder->refused, 1);
 		return;
 	}
 	most_bytes = ROWS_MAX_BYTES + (cells->info != NULL ? strlen(cells->info) : 0);
-	if (recorder->buffered_bytes + most_bytes > BUFFER_BYTES)
+	if (recorder->buffered_bytes + most_bytes > RECORDING_BLOCK_BYTES)
 		write_buffer(recorder);
 	recorder->buffered_bytes =
 		recording_put_rows(recorder->buffer + recorder->buffered_bytes, item, cells) -
@@ -122,48 +110,14 @@ work(void *argument)
 		}
 		if (more)
 			continue;
-		if (recorder->buffered_bytes > 0)
+		if (recorder->buffered_bytes > 0 &&
+		    (stopping || recorder->file.packer == NULL ||
+		     clock_ns(CLOCK_MONOTONIC) - recorder->written_ns >= PACKED_WAIT_NS))
 			write_buffer(recorder);
 		if (stopping)
 			return NULL;
 		nanosleep(&pause, NULL);
 	}
-}
-
-static int
-open_file(struct recorder *recorder, struct error *err)
-{
-	char start[ROWS_MAX_BYTES];
-	struct stat status;
-	off_t left;
-	bool ours;
-	int fd;
-
-	recorder->fd = open(recorder->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
-	if (recorder->fd < 0 || fstat(recorder->fd, &status) < 0)
-		return error_set(err, EINVAL,
-				 "--record: cannot open %s: %s; name a file in a writable folder",
-				 recorder->path, strerror(errno));
-	recorder->buffered_bytes = recording_put_header(recorder->buffer) - recorder->buffer;
-	if (!S_ISREG(status.st_mode) || status.st_size == 0)
-		return 0;
-
-	/* Continue a file that starts with that header, and cut off a row that a crash tore. */
-	fd = open(recorder->path, O_RDWR | O_CLOEXEC);
-	ours = read(fd, start, sizeof(start)) >= (ssize_t)recorder->buffered_bytes &&
-	       memcmp(start, recorder->buffer, recorder->buffered_bytes) == 0;
-	left = ours ? torn_line_cut(fd) : 0;
-	if (fd >= 0)
-		close(fd);
-	if (!ours)
-		return error_set(err, EINVAL,
-				 "--record: %s exists and is not a recording of this version; "
-				 "remove it or choose another name",
-				 recorder->path);
-	if (left < 0)
-		return error_errno(err, (int)-left, "--record: cannot continue %s", recorder->path);
-	recorder->buffered_bytes = 0;
-	return 0;
 }
 
 static bool
@@ -184,8 +138,7 @@ create_lanes(struct recorder *recorder, unsigned count)
 static void
 release(struct recorder *recorder)
 {
-	if (recorder->fd >= 0)
-		close(recorder->fd);
+	recording_file_close(&recorder->file);
 	for (size_t i = 0; i < recorder->session_count; i++)
 		session_cells_destroy(recorder->sessions[i]);
 	for (unsigned i = 0; i < recorder->lane_count; i++)
@@ -194,22 +147,24 @@ release(struct recorder *recorder)
 	json_decref(recorder->settings);
 	free(recorder->lanes);
 	g_free(recorder->sessions);
-	g_free(recorder->path);
 	g_free(recorder);
 }
 
 int
-recorder_open(const char *path, unsigned lane_count, const json_t *fit_settings,
-	      struct recorder **opened, struct error *err)
+recorder_open(const struct recorder_settings *settings, unsigned lane_count,
+	      const json_t *fit_settings, struct recorder **opened, struct error *err)
 {
 	struct recorder *recorder = g_new0(struct recorder, 1);
 	int rc;
 
-	recorder->fd = -1;
-	recorder->path = g_strdup(path);
 	recorder->settings = json_deep_copy(fit_settings);
 	pthread_mutex_init(&recorder->sessions_lock, NULL);
-	rc = create_lanes(recorder, lane_count) ? open_file(recorder, err) : error_no_memory(err);
+	rc = recording_file_open(&recorder->file, settings->path, settings->size_bytes, err);
+	if (rc == 0 && recorder->file.bytes == 0)
+		recorder->buffered_bytes =
+			recording_put_header(recorder->buffer) - recorder->buffer;
+	if (rc == 0 && !create_lanes(recorder, lane_count))
+		rc = error_no_memory(err);
 	if (rc == 0)
 		rc = thread_start(&recorder->thread, "sonde-recorder", work, recorder, err);
 	if (rc < 0)
@@ -231,8 +186,9 @@ recorder_close(struct recorder *recorder)
 	counts = recorder_counts(recorder);
 	if (counts.dropped > 0)
 		log_warning("the recording %s dropped %" PRIu64 " of %" PRIu64 " exchanges; use a "
-			    "longer --cadence, or a disk that is faster or has more room",
-			    recorder->path, counts.dropped, counts.dropped + counts.written);
+			    "longer --cadence, or %s",
+			    recorder->file.path, counts.dropped, counts.dropped + counts.written,
+			    recorder->file.ended ? "give it more room" : "a faster disk");
 	release(recorder);
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "base/option.h"
 #include "recording/edge_session.h"
 
 /* Writes exchanges as CSV from a thread of its own. Poll cores hand them over and never wait. */
@@ -8,6 +9,14 @@ struct recorder;
 
 /* One poll core's way in. It belongs to the recorder. */
 struct recorder_lane;
+
+struct recorder_settings {
+	const char *path;
+	int64_t size_bytes; /* 0: no limit */
+};
+
+/* --record and --record-size */
+extern const struct field recorder_options[];
 
 struct recorder_counts {
 	uint64_t written; /* exchanges */
@@ -18,8 +27,8 @@ struct recorder_counts {
  * Creates the file, or adds to an earlier recording; any other content is left alone and fails the
  * call. `fit_settings` is from options_to_json(), and is stored so that a replay can use the same.
  */
-int recorder_open(const char *path, unsigned lane_count, const json_t *fit_settings,
-		  struct recorder **opened, struct error *err);
+int recorder_open(const struct recorder_settings *settings, unsigned lane_count,
+		  const json_t *fit_settings, struct recorder **opened, struct error *err);
 
 /* Once the poll cores have stopped. Writes what is queued and logs any drops. NULL is allowed. */
 void recorder_close(struct recorder *recorder);

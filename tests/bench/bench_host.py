@@ -5,7 +5,8 @@ Each host has 32 edges. CPU is the time that all threads of the busiest daemon s
 includes the kernel's work on the packets that it sent; nobody asks the daemons anything meanwhile.
 The error is that of the same span's `clock` records. Then one port after another loses 5% of what
 is sent to it, until `diagnose` names it and nothing else. Last, two processes spin on each CPU for
-ten minutes, or $SONDE_BUSY_S seconds, and every `health` record in that time counts.
+ten minutes, or $SONDE_BUSY_S seconds, and every `health` record in that time counts. The journal
+that all this leaves, which is noisier than most, shows how long the default size lasts.
 """
 
 import json
@@ -19,7 +20,7 @@ from lab import starvation
 from lab.daemon import Fleet, rms
 from lab.fabrics import Rails
 from lab.network import Network
-from lab.programs import wait_for
+from lab.programs import run, wait_for
 
 NEEDS_ROOT = True
 HOSTS, RAILS = 5, 8
@@ -69,8 +70,7 @@ def time_to_name(rails, daemons, host, rail):
 
 def verdicts_while_busy(daemons):
     def changes():
-        return [line for daemon in daemons for path in daemon.dir.glob("journal*.jsonl")
-                for line in path.read_text().splitlines() if json.loads(line)["type"] == "health"]
+        return [record for daemon in daemons for record in daemon.records("health")]
 
     wait_for("health", lambda: all_healthy(daemons), 60, 0.5)
     before = len(changes())
@@ -79,6 +79,17 @@ def verdicts_while_busy(daemons):
         assert all_healthy(daemons)
     yield Figure(f"ports called anything but healthy in {BUSY_S} s of busy CPUs", len(changes()) - before,
                  at_most=0)
+
+
+def journal_days(daemon):
+    """By its first packed file. The limit keeps room for two plain ones."""
+    for packed in sorted(daemon.dir.glob("journal-*.zst"))[:1]:
+        text = run("zstd", "-dc", packed).stdout
+        span = json.loads(text.splitlines()[-1])
+        files = ((256 << 20) - 2 * len(text)) / packed.stat().st_size
+        yield Figure("a journal file shrinks", len(text) / packed.stat().st_size, "x")
+        yield Figure("the default journal holds", files * (span["most_ns"] - span["least_ns"]) / 86400e9,
+                     "days", at_least=5)
 
 
 def measure():
@@ -93,3 +104,4 @@ def measure():
         yield Figure(f"slowest of {LOSS_TRIALS}", max(times_s), "s", at_most=10)
         time.sleep(SETTLE_S)
         yield from verdicts_while_busy(daemons)
+        yield from journal_days(max(daemons, key=lambda daemon: len(daemon.records("edge"))))

@@ -14,6 +14,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
+from lab.journal_files import journal_text
 from lab.programs import BUILD, skip_if_not_built, sonde, wait_for
 
 
@@ -125,9 +126,8 @@ class Daemon:
         return wait_for(f"state {state} {fields} on {self.name}", reached, timeout)
 
     def records(self, record_type, **fields):
-        """Those in journal.jsonl that have this type and these fields."""
-        path = self.dir / "journal.jsonl"
-        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        """Those in the journal's files that have this type and these fields."""
+        lines = journal_text(self.dir).splitlines()
         return [record for record in map(json.loads, lines) if record["type"] == record_type
                 and all(record.get(key) == value for key, value in fields.items())]
 

@@ -4,17 +4,15 @@
 import contextlib
 import json
 
+from lab.journal_files import journal_text, older_files, stored_bytes
+
 TAIL_BYTES = 49152
 
 
 def latest_good_ns(daemon):
     """The times of its newest `ok` records: the clock's under its own name, edges' under port and dst."""
-    tail, latest = b"", {}
-    # A rotation may come in between.
-    with contextlib.suppress(FileNotFoundError):
-        for path in (*sorted(daemon.dir.glob("journal-*.jsonl"))[-1:], daemon.dir / "journal.jsonl"):
-            tail += path.read_bytes()
-    for line in tail[-TAIL_BYTES:].splitlines():
+    latest = {}
+    for line in journal_text(daemon.dir, newest=1)[-TAIL_BYTES:].splitlines():
         with contextlib.suppress(ValueError, KeyError, TypeError):
             if (record := json.loads(line))["status"] == "ok":
                 latest[record.get("node") or (record["src_port"], record["dst"])] = record["t_ns"]
@@ -28,7 +26,7 @@ class Journals:
         self._lines = set()
 
     def _read_file(self, path):
-        text, require = path.read_bytes(), self.findings.require
+        text, require = stored_bytes(path), self.findings.require
         require("journals", text.endswith(b"\n"), path, "ends in", text[-80:])
         for number, line in enumerate(text.splitlines(), 1):
             try:
@@ -47,7 +45,7 @@ class Journals:
     def read_rotated(self):
         """Yields the records of files that have been renamed since the last call."""
         for daemon in self.cluster.daemons:
-            for path in sorted(set(daemon.dir.glob("*-*.jsonl")) - self._read):
+            for path in sorted({*older_files(daemon.dir), *older_files(daemon.dir, "clocks")} - self._read):
                 self._read.add(path)
                 self.findings.counts["journal rotations"] += 1
                 yield from self._read_file(path)

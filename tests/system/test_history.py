@@ -11,6 +11,7 @@ import pytest
 
 from lab.daemon import Clock
 from lab.made_journal import line
+from lab.journal_files import older_files
 from lab.programs import ROOT, run, sonde, wait_for
 from lab.scheduling import CounterFile, wait_action
 from lab.traces import S
@@ -32,7 +33,7 @@ def test_rotation_and_a_dead_host_are_named_by_every_reader(fleet, tmp_path):
     a.arguments += ["--journal-size", "64K"]
     b.start()
     a.start()
-    wait_for("ten rotations", (a.dir / "journal-000010.jsonl").exists)
+    wait_for("files to be removed", lambda: older_files(a.dir)[:1] > [a.dir / "journal-000003.jsonl"])
     saved = tmp_path / "saved.jsonl"
     said = b.sonde("journal", "--since", "10m", "-o", saved, status=1).stderr
     assert "n0 lacks its edge, health and load records from" in said and "n1 lacks" not in said

@@ -40,10 +40,27 @@ def test_files_are_whole_after_each_kill(fleet):
 def test_the_journal_stays_under_its_cap_and_keeps_its_clocks(fleet):
     prober, _ = fleet.on_loopback(2, *QUICK, "--journal-size", "64K")
     first = wait_for("a wall record", lambda: prober.records("wall"))[0]
-    wait_for("ten rotations", (prober.dir / "journal-000010.jsonl").exists)
+    wait_for("a file to be removed", lambda: first not in prober.records("wall"))
     prober.stop()
     assert sum(path.stat().st_size for path in prober.dir.glob("journal*")) <= 64 << 10
+    assert len(run("zstd", "-dc", *prober.dir.glob("journal-*.zst")).stdout) > 128 << 10
     assert first in all_records(prober.dir, "clocks*.jsonl")
+
+
+def test_a_packed_recording_survives_a_kill_and_ends_at_its_size(fleet):
+    prober, reflector = fleet.on_loopback(2, *QUICK, start=False)
+    stamps = fleet.folder / "stamps.csv.zst"
+    prober.arguments += ["--record", stamps, "--record-size", "200K"]
+    reflector.start()
+    prober.start()
+    wait_for("some stamps", lambda: stamps.exists() and stamps.stat().st_size > 1000)
+    prober.kill()
+    prober.start()
+    wait_for("the end", lambda: "reached --record-size" in prober.log())
+    prober.stop()
+    assert 100 << 10 < stamps.stat().st_size <= 200 << 10
+    unpacked = run("zstd", "-dc", stamps).stdout
+    assert sonde("replay", stamps).stdout == sonde("replay", "-", input=unpacked).stdout
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")

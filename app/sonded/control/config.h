@@ -9,6 +9,7 @@
 #include "fleet/plan.h"
 #include "host/port_spec.h"
 #include "journal/journal.h"
+#include "recording/recorder.h"
 #include "sonded/services/scheduler/scheduler_settings.h"
 
 enum poll_mode {
@@ -58,8 +59,8 @@ struct config {
 	gid_t socket_gid; /* from socket_group, or -1 */
 	struct journal_settings journal;
 	struct scheduler_settings scheduler;
-	const char *record_file;
 	const char *metrics_file, *feature_file, *chrony_socket;
+	struct recorder_settings record;
 	int64_t metrics_interval_ns;
 	enum metrics_set metrics_set;
 	int64_t duration_ns;

@@ -77,8 +77,8 @@ open_files(struct daemon *daemon, struct error *err)
 	/* It decides which clock a profiler reads. */
 	if (uname(&system) == 0)
 		json_object_set_new(run, "machine", json_string(system.machine));
-	if (rc == 0 && config->record_file != NULL)
-		rc = recorder_open(config->record_file, daemon->plane.core_count, fit,
+	if (rc == 0 && config->record.path != NULL)
+		rc = recorder_open(&config->record, daemon->plane.core_count, fit,
 				   &daemon->plane.recorder, err);
 	if (rc == 0)
 		rc = journal_open(config->state_dir, &config->journal, run,

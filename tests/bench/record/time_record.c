@@ -59,7 +59,7 @@ time_recording(const char *path, uint32_t count)
 	struct error err;
 	uint32_t session, done = 0;
 
-	must(recorder_open(path, 1, NULL, &recorder, &err), &err);
+	must(recorder_open(&(struct recorder_settings){path}, 1, NULL, &recorder, &err), &err);
 	session = recorder_begin(recorder, &(struct edge_session){.src = "n0", .dst = "n1"});
 	for (; done < count; done += BURST_EXCHANGES) {
 		int64_t began_ns, began_cpu_ns;

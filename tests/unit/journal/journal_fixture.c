@@ -2,6 +2,7 @@
 #include "journal_fixture.h"
 
 #include <criterion/criterion.h>
+#include <glob.h>
 #include <unistd.h>
 
 #include "journal/journal_reader.h"
@@ -35,14 +36,25 @@ write_window(struct journal *journal, int64_t t_ns)
 	journal_write(journal, record_at("wall", "me", t_ns), t_ns);
 }
 
+static bool
+is_settled(const struct journal *journal)
+{
+	bool idle = journal_idle(journal);
+	glob_t plain;
+
+	idle &= glob(scratch_path("journal-*.jsonl").text, 0, NULL, &plain) == GLOB_NOMATCH;
+	globfree(&plain);
+	return idle;
+}
+
 void
 wait_until_idle(const struct journal *journal)
 {
 	int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + 60 * NS_PER_S;
 
-	while (!journal_idle(journal) && clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+	while (!is_settled(journal) && clock_ns(CLOCK_MONOTONIC) < deadline_ns)
 		usleep(200);
-	cr_assert(journal_idle(journal));
+	cr_assert(is_settled(journal));
 }
 
 static int

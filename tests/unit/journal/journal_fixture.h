@@ -18,6 +18,7 @@ json_t *record_at(const char *type, const char *node, int64_t t_ns);
 /* An edge, a clock and a wall record of "me", logged at their t_ns. */
 void write_window(struct journal *journal, int64_t t_ns);
 
+/* Until all is written, and the older files are packed. */
 void wait_until_idle(const struct journal *journal);
 
 /* The records of one type in a file or folder, as an array. */

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/input.h"
 #include "journal_fixture.h"
 
 #define SMALL_BYTES (64 << 10)
@@ -33,14 +34,16 @@ total_bytes(const char *pattern, size_t *file_count)
 
 	cr_assert_eq(glob(scratch_path(pattern).text, 0, NULL, &found), 0);
 	for (size_t i = 0; i < found.gl_pathc; i++) {
-		FILE *file = fopen(found.gl_pathv[i], "r");
-		json_t *first = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL);
+		struct input *input;
+		struct stat status;
+		struct error err;
 
-		cr_assert(record_is(first, "run"), "%s", found.gl_pathv[i]);
-		fseek(file, 0, SEEK_END);
-		total += ftell(file);
-		json_decref(first);
-		fclose(file);
+		cr_assert_eq(input_open(found.gl_pathv[i], &input, &err), 0, "%s", err.text);
+		cr_assert(g_str_has_prefix(input_head(input), "{\"type\":\"run\""), "%s",
+			  found.gl_pathv[i]);
+		input_close(input);
+		cr_assert_eq(stat(found.gl_pathv[i], &status), 0);
+		total += status.st_size;
 	}
 	*file_count = found.gl_pathc;
 	globfree(&found);
@@ -49,24 +52,44 @@ total_bytes(const char *pattern, size_t *file_count)
 
 Test(journal, clocks_outlive_edges_and_are_read_once)
 {
+	const int64_t windows = 1500;
 	struct journal *journal = open_journal(SMALL_BYTES, 0);
 	json_t *edges;
 	size_t files;
 	off_t bytes;
 
-	for (int64_t i = 0; i < 200; i++)
+	for (int64_t i = 0; i < windows; i++) {
 		write_window(journal, i * NS_PER_S);
+		if (i % 4 == 0)
+			wait_until_idle(journal);
+	}
 	journal_close(journal);
 	bytes = total_bytes("journal*", &files);
 	cr_assert(bytes <= SMALL_BYTES && bytes > SMALL_BYTES * 2 / 3, "%ld bytes", (long)bytes);
-	cr_assert_eq(count_records("", "clock"), 200);
-	cr_assert_eq(count_records("", "wall"), 200);
+	cr_assert_eq(count_records("", "clock"), windows);
+	cr_assert_eq(count_records("", "wall"), windows);
 	edges = read_records(scratch_path("").text, "edge");
-	cr_assert_lt(json_array_size(edges), 100);
+	/* Plain files would hold under 100. */
+	cr_assert(json_array_size(edges) > 500 && json_array_size(edges) < windows - 100, "%zu",
+		  json_array_size(edges));
 	for (size_t i = 0; i < json_array_size(edges); i++)
 		cr_assert_eq(field_of(edges, i, "t_ns") / NS_PER_S,
-			     (int64_t)(200 - json_array_size(edges) + i));
+			     (int64_t)(windows - json_array_size(edges) + i));
 	json_decref(edges);
+}
+
+Test(journal, a_start_packs_the_plain_files_that_it_finds)
+{
+	struct journal *journal;
+
+	scratch_write("journal-000007.jsonl", "{\"type\":\"old\",\"logged_ns\":1}\n");
+	scratch_write("journal-000007.jsonl.zst", "a crash came before the plain file went");
+	scratch_write(".journal-draft", "or before this one was whole");
+	journal = open_journal(LARGE_BYTES, 0);
+	wait_until_idle(journal);
+	journal_close(journal);
+	cr_assert_eq(count_records("journal-000007.jsonl.zst", "old"), 1);
+	cr_assert_eq(access(scratch_path(".journal-draft").text, F_OK), -1);
 }
 
 Test(journal, clocks_are_kept_for_a_week_with_their_timescale)

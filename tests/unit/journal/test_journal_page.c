@@ -205,12 +205,12 @@ edge_hour(const char *file, bool last)
 static void
 remove_first_file(void)
 {
-	cr_assert_eq(unlink(scratch_path("journal-000001.jsonl").text), 0);
+	cr_assert_eq(unlink(scratch_path("journal-000001.jsonl.zst").text), 0);
 }
 
 Test(journal_page, a_file_removed_between_pages_is_a_gap)
 {
-	int64_t last_lost = edge_hour("journal-000001.jsonl", true);
+	int64_t last_lost = edge_hour("journal-000001.jsonl.zst", true);
 	struct journal_gap gap;
 
 	cr_assert_not(find_gap(-50, NULL, &gap));
@@ -222,13 +222,25 @@ Test(journal_page, a_file_removed_between_pages_is_a_gap)
 
 Test(journal_page, a_hole_among_the_files_is_a_gap)
 {
-	int64_t first = edge_hour("journal-000002.jsonl", false);
-	int64_t last = edge_hour("journal-000002.jsonl", true);
+	int64_t first = edge_hour("journal-000002.jsonl.zst", false);
+	int64_t last = edge_hour("journal-000002.jsonl.zst", true);
 	struct journal_gap gap;
 
-	cr_assert_eq(unlink(scratch_path("journal-000002.jsonl").text), 0);
+	cr_assert_eq(unlink(scratch_path("journal-000002.jsonl.zst").text), 0);
 	cr_assert(find_gap(0, NULL, &gap));
 	cr_assert(gap.since_ns >= (first - 1) * HOUR_NS && gap.since_ns <= first * HOUR_NS);
+	cr_assert(gap.until_ns >= last * HOUR_NS && gap.until_ns <= (last + 1) * HOUR_NS);
+}
+
+Test(journal_page, a_damaged_file_is_a_gap_and_hides_no_other)
+{
+	int64_t last = edge_hour("journal-000002.jsonl.zst", true);
+	int fd = open(scratch_path("journal-000002.jsonl.zst").text, O_WRONLY);
+	struct journal_gap gap;
+
+	cr_assert_eq(pwrite(fd, "damage", 6, 200), 6);
+	close(fd);
+	cr_assert(find_gap(0, NULL, &gap));
 	cr_assert(gap.until_ns >= last * HOUR_NS && gap.until_ns <= (last + 1) * HOUR_NS);
 }
 
@@ -237,7 +249,7 @@ Test(journal_page, the_loss_of_every_older_file_is_a_gap)
 	struct journal_gap gap;
 
 	for (uint32_t number = 1; number < 20; number++)
-		unlink(scratch_path(journal_file_name(SERIES_ALL, number).text).text);
+		unlink(scratch_path(journal_packed_name(SERIES_ALL, number).text).text);
 	cr_assert(find_gap(-50, NULL, &gap));
 	cr_assert_eq(gap.since_ns, 0);
 }
@@ -269,7 +281,7 @@ Test(journal_page, a_gap_covers_what_came_before_a_late_record)
 		cr_assert_eq(journal_file_numbers(folder_fd, SERIES_ALL, &after), 0);
 	} while (after.current == before.current);
 	for (uint32_t number = 1; number < after.current; number++)
-		unlinkat(folder_fd, journal_file_name(SERIES_ALL, number).text, 0);
+		unlinkat(folder_fd, journal_packed_name(SERIES_ALL, number).text, 0);
 	close(folder_fd);
 	cr_assert(find_gap(HOURS, NULL, &gap));
 }

@@ -123,13 +123,20 @@ same_exchange(const struct exchange *a, const struct exchange *b)
 }
 
 static struct recorder *
-open_recorder(unsigned lanes)
+open_named(const char *name, int64_t size_bytes, unsigned lanes)
 {
+	struct path path = scratch_path(name);
+	const struct recorder_settings settings = {path.text, size_bytes};
 	struct recorder *recorder;
 
-	cr_assert_eq(recorder_open(scratch_path("s.csv").text, lanes, NULL, &recorder, &err), 0,
-		     "%s", err.text);
+	cr_assert_eq(recorder_open(&settings, lanes, NULL, &recorder, &err), 0, "%s", err.text);
 	return recorder;
+}
+
+static struct recorder *
+open_recorder(unsigned lanes)
+{
+	return open_named("s.csv", 0, lanes);
 }
 
 Test(recording, every_exchange_comes_back_as_it_was)
@@ -180,13 +187,55 @@ Test(recording, a_restart_continues_a_torn_file_with_a_new_session)
 	cr_assert_eq(heard[1].recorded.edge.boot_id, 2);
 }
 
+static off_t
+record_run(const char *name, int64_t size_bytes, uint64_t boot_id, int exchanges)
+{
+	struct recorder *recorder = open_named(name, size_bytes, 1);
+	uint32_t session =
+		recorder_begin(recorder, &(struct edge_session){"a", "b", "p", "q", boot_id});
+	struct stat status;
+
+	for (int i = 0; i < exchanges; i++)
+		recorder_push(recorder_lane(recorder, 0), session, &(struct exchange){.seq = i});
+	recorder_close(recorder);
+	cr_assert_eq(stat(scratch_path(name).text, &status), 0);
+	return status.st_size;
+}
+
+Test(recording, a_packed_file_is_continued_less_its_torn_frame)
+{
+	off_t bytes = record_run("s.csv.zst", 0, 1, 100);
+
+	cr_assert_lt(bytes, record_run("s.csv", 0, 1, 100) / 3);
+	bytes = record_run("s.csv.zst", 0, 2, 1);
+	cr_assert_eq(truncate(scratch_path("s.csv.zst").text, bytes - 5), 0);
+	record_run("s.csv.zst", 0, 3, 7);
+	cr_assert_eq(read_path(scratch_path("s.csv.zst")), 0, "%s", err.text);
+	cr_assert(heard_count == 2 && heard[0].count == 100 && heard[1].count == 7);
+	cr_assert_eq(heard[1].recorded.edge.boot_id, 3);
+}
+
+Test(recording, it_ends_whole_at_its_size, .init = cr_redirect_stderr)
+{
+	off_t bytes = record_run("s.csv", 3000, 1, 10);
+
+	cr_assert_eq(record_run("s.csv", bytes + 50, 2, 100), bytes);
+	cr_assert_eq(read_path(scratch_path("s.csv")), 0, "%s", err.text);
+	cr_assert(heard_count == 1 && heard[0].count == 10);
+	fclose(stderr);
+	cr_assert_gt(fread(err.text, 1, sizeof(err.text) - 1, cr_get_redirected_stderr()), 0);
+	cr_assert_not_null(strstr(err.text, "reached --record-size"), "%s", err.text);
+}
+
 Test(recording, another_file_is_left_alone)
 {
 	struct path path = scratch_write("s.csv", "precious\n");
 	struct recorder *recorder;
 	struct stat status;
 
-	cr_assert_eq(recorder_open(path.text, 1, NULL, &recorder, &err), -EINVAL);
+	cr_assert_eq(
+		recorder_open(&(struct recorder_settings){path.text}, 1, NULL, &recorder, &err),
+		-EINVAL);
 	cr_assert(stat(path.text, &status) == 0 && status.st_size == 9);
 }
 
