@@ -4,7 +4,7 @@ folders = [
   'base',
   'client', 'host', 'probe', 'record',
   'port', 'estimate', 'fleet', 'journal', 'recording',
-  'channel', 'fabric', 'diagnose', 'check', 'matrix', 'sched', 'align',
+  'channel', 'fabric', 'diagnose', 'check', 'matrix', 'sched', 'align', 'stability',
   'node', 'overview', 'render', 'report',
 ]
 

@@ -11,7 +11,7 @@
 	X(align) X(alloc) X(at) X(check) X(clear) X(client_key) X(demo) X(diagnose) \
 	X(doctor) X(export) X(fleet) X(force_quorum) X(forget) X(health) X(journal) \
 	X(keygen) X(map) X(matrix) X(now) X(place) X(query) X(replay) X(report) \
-	X(status) X(stragglers) X(throttle) X(top) X(topo) X(wait)
+	X(stability) X(status) X(stragglers) X(throttle) X(top) X(topo) X(wait)
 /* clang-format on */
 
 #define DECLARE(name) extern const struct command cmd_##name;

@@ -24,6 +24,7 @@ sonde_sources = files(
   'cmd_query.c',
   'cmd_replay.c',
   'cmd_report.c',
+  'cmd_stability.c',
   'cmd_status.c',
   'cmd_stragglers.c',
   'cmd_throttle.c',
@@ -40,5 +41,5 @@ sonde_sources = files(
 sonde_deps = [
   lib['align'], lib['base'], lib['check'], lib['client'], lib['diagnose'], lib['estimate'], lib['fabric'],
   lib['fleet'], lib['host'], lib['journal'], lib['matrix'], lib['probe'], lib['record'], lib['recording'],
-  lib['render'], lib['report'], lib['sched'], zmq, app_headers,
+  lib['render'], lib['report'], lib['sched'], lib['stability'], zmq, app_headers,
 ]

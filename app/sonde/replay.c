@@ -4,15 +4,20 @@
 #include <glib.h>
 #include <string.h>
 
+#include "base/log.h"
+#include "base/nanotime.h"
 #include "estimate/edge_tracker.h"
 #include "estimate/reducer.h"
 #include "estimate/solver_history.h"
 #include "recording/recording.h"
+#include "recording/thinning.h"
 #include "sonde/command.h"
 
 const struct field replay_options[] = {
 	{FIELD_OF("reference", TEXT, struct replay_settings, reference), .argument = "NODE",
 	 .help = "Whose clock the others are measured against [the first node seen]"},
+	{FIELD_OF("cadence", DURATION, struct replay_settings, cadence_ns), .argument = "D",
+	 .help = "keep one exchange of each edge in this long [all]", .least = 1, .most = 3600 * NS_PER_S},
 	{TABLE_OF(fit_options, struct replay_settings, fit)},
 	{0},
 };
@@ -23,6 +28,7 @@ struct replay {
 	struct solver_history *history;
 	json_t *last_settings;
 	double max_wander_ppb_per_s;
+	uint64_t thinned_out;
 	bool has_windows, short_of_memory;
 };
 
@@ -33,6 +39,7 @@ struct replayed_edge {
 	/* Large, and so made for the first exchange: a file of junk is refused without them. */
 	struct reducer *reducer;
 	struct edge_tracker *tracker;
+	struct thinning *thinning; /* or NULL */
 	void *handle; /* the sink's */
 	int index;    /* in the history */
 	bool sources_known;
@@ -54,7 +61,7 @@ take_window(void *context, const struct edge_record *record)
 }
 
 static void
-add_exchange(void *session, const struct exchange *exchange)
+fit_exchange(void *session, const struct exchange *exchange)
 {
 	struct replayed_edge *edge = session;
 	const struct replay_sink *sink = edge->replay->sink;
@@ -74,10 +81,23 @@ add_exchange(void *session, const struct exchange *exchange)
 }
 
 static void
+add_exchange(void *session, const struct exchange *exchange)
+{
+	struct replayed_edge *edge = session;
+
+	if (edge->thinning != NULL)
+		thinning_add(edge->thinning, exchange);
+	else
+		fit_exchange(edge, exchange);
+}
+
+static void
 end_edge(void *session, bool whole)
 {
 	struct replayed_edge *edge = session;
 
+	if (whole && edge->thinning != NULL)
+		edge->replay->thinned_out += thinning_finish(edge->thinning);
 	if (whole && edge->tracker != NULL) {
 		const struct slice *slice = reducer_flush(edge->reducer);
 
@@ -85,6 +105,7 @@ end_edge(void *session, bool whole)
 			edge_tracker_add(edge->tracker, slice);
 		edge_tracker_flush(edge->tracker);
 	}
+	thinning_destroy(edge->thinning);
 	reducer_destroy(edge->reducer);
 	edge_tracker_destroy(edge->tracker);
 	g_free(edge);
@@ -134,6 +155,8 @@ begin_edge(void *context, const struct recorded_session *recorded, void **sessio
 		end_edge(edge, false);
 		return error_no_memory(err);
 	}
+	if (replay->settings->cadence_ns > 0)
+		edge->thinning = thinning_create(replay->settings->cadence_ns, fit_exchange, edge);
 	if (replay->sink->watch != NULL)
 		edge->handle = replay->sink->watch(replay->sink->context, &identity);
 	*session = edge;
@@ -154,6 +177,8 @@ replay_files(const char *const *paths, const struct replay_settings *settings,
 	if (rc == 0 && !replay.has_windows)
 		rc = error_set(err, EINVAL, "%s%s has a header but no stamps", paths[0],
 			       paths[1] != NULL ? ", like the other files," : "");
+	if (rc == 0 && settings->cadence_ns > 0 && replay.thinned_out == 0)
+		log_warning("--cadence left out no exchange, since the recording is no faster");
 	if (rc == 0)
 		rc = solver_history_solve(replay.history, settings->reference,
 					  replay.max_wander_ppb_per_s, &clocks, err);

@@ -22,6 +22,7 @@ struct reading {
 	entry_visitor *visit_entry; /* one of these two is set */
 	journal_visitor *visit_json;
 	void *context;
+	struct input *opened; /* read before any path; or NULL */
 	GHashTable *seen; /* a set of records' digests */
 	struct window_set windows;
 	struct gap_summary gaps;
@@ -218,6 +219,23 @@ read_matrix(struct reading *reading, struct input *input, struct error *err)
 	return rc < 0 ? error_set(err, -rc, "%s: %s", input_path(input), err->text) : 0;
 }
 
+static int
+read_input(struct reading *reading, struct input *input, struct error *err)
+{
+	g_autofree struct line_reader *reader = NULL;
+	const char *path = input_path(input);
+	struct text_line line;
+	int rc;
+
+	if (input_kind_of(input) == INPUT_MATRIX)
+		return read_matrix(reading, input, err);
+	reader = line_reader_create(input);
+	while ((rc = line_reader_next(reader, &line, err)) > 0)
+		if ((rc = read_line(reading, path, &line, err)) < 0)
+			return error_set(err, -rc, "%s:%" PRIu64 ": %s", path, line.number, err->text);
+	return rc;
+}
+
 static bool
 is_gone(const char *path)
 {
@@ -227,9 +245,9 @@ is_gone(const char *path)
 static int
 read_file(const char *path, bool named, void *context, struct error *err)
 {
+	g_autofree char *packed = g_strconcat(path, JOURNAL_PACKED_SUFFIX, NULL);
 	struct reading *reading = context;
 	struct input *input = NULL;
-	g_autofree char *packed = g_strconcat(path, JOURNAL_PACKED_SUFFIX, NULL);
 	int rc = input_open(path, &input, err);
 
 	/* A running daemon may have packed or removed the file since the folder was listed. */
@@ -238,17 +256,7 @@ read_file(const char *path, bool named, void *context, struct error *err)
 	if (rc < 0)
 		return !named && is_gone(path) ? 0 : rc;
 	reading->files++;
-	if (input_kind_of(input) == INPUT_MATRIX) {
-		rc = read_matrix(reading, input, err);
-	} else {
-		g_autofree struct line_reader *reader = line_reader_create(input);
-		struct text_line line;
-
-		while (rc == 0 && (rc = line_reader_next(reader, &line, err)) > 0)
-			if ((rc = read_line(reading, path, &line, err)) < 0)
-				rc = error_set(err, -rc, "%s:%" PRIu64 ": %s", path, line.number,
-					       err->text);
-	}
+	rc = read_input(reading, input, err);
 	input_close(input);
 	return rc;
 }
@@ -261,6 +269,8 @@ read_paths(struct reading *reading, const char *const *paths, struct error *err)
 
 	reading->seen = g_hash_table_new(NULL, NULL);
 	reading->with_paths = type_wanted(reading, "paths");
+	if (reading->opened != NULL)
+		rc = read_input(reading, reading->opened, err);
 	for (; *paths != NULL && rc == 0; paths++) {
 		reading->files = 0;
 		rc = folder_walk(*paths, JOURNAL_NAMES, read_file, reading, err);
@@ -290,6 +300,14 @@ journal_read_entries(const char *const *paths, const char *const *types, entry_v
 		     void *context, struct error *err)
 {
 	return read_paths(&(struct reading){types, visit, NULL, context}, paths, err);
+}
+
+int
+journal_read_input(struct input *input, const char *const *types, entry_visitor *visit,
+		   void *context, struct error *err)
+{
+	return read_paths(&(struct reading){types, visit, NULL, context, input},
+			  (const char *const[]){NULL}, err);
 }
 
 int

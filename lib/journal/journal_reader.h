@@ -31,7 +31,11 @@ typedef int journal_visitor(const json_t *record, void *context, struct error *e
 int journal_read_entries(const char *const *paths, const char *const *types, entry_visitor *visit,
 			 void *context, struct error *err);
 
-/* The same with each record as it was written, which is much slower. NULL means all types. */
+/* The same for an input that the caller has opened, to see what kind it is. */
+int journal_read_input(struct input *input, const char *const *types, entry_visitor *visit,
+		       void *context, struct error *err);
+
+/* As the first, with each record as it was written, which is much slower. NULL means all types. */
 int journal_read(const char *const *paths, const char *const *types, journal_visitor *visit,
 		 void *context, struct error *err);
 

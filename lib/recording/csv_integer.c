@@ -53,17 +53,14 @@ int
 csv_integer_of_any_form(const struct csv_row *row, int column, int64_t least, int64_t most,
 			int64_t *value, struct error *err)
 {
-	static const char *const blanks[] = {"-",   "NA",   "N/A",  "#N/A",
-					     "NaN", "null", "None", "<NA>"};
 	const struct csv_cell *cell = &row->cells[column];
 	char text[NUMBER_SIZE], digits[NUMBER_SIZE];
 	const char *start = text, *rest;
 	bool negative, decimal;
 
+	if (csv_cell_is_blank(*cell))
+		return 0;
 	snprintf(text, sizeof(text), "%.*s", (int)cell->bytes, cell->text);
-	for (size_t i = 0; i < ARRAY_SIZE(blanks); i++)
-		if (strcasecmp(text, blanks[i]) == 0)
-			return 0;
 
 	start += *start == '\''; /* how a spreadsheet is told to keep all digits */
 	negative = *start == '-';

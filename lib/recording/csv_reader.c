@@ -13,7 +13,6 @@
 #define ROW_LINES_MAX 100
 #define SEPARATORS ",;\t|"
 #define UNKNOWN CSV_NAMES_MAX
-#define NO_BREAK_SPACE "\xc2\xa0"
 #define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
 struct header {
@@ -40,49 +39,6 @@ enum split {
 	SPLIT_OPEN_QUOTE,
 	SPLIT_TOO_WIDE,
 };
-
-static bool
-starts_with(const char *text, const char *end, const char *prefix)
-{
-	return (size_t)(end - text) >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static struct csv_cell
-trimmed(const char *text, const char *end)
-{
-	while (text < end &&
-	       (*text == ' ' || *text == '\t' || starts_with(text, end, NO_BREAK_SPACE)))
-		text += *text == NO_BREAK_SPACE[0] ? 2 : 1;
-	while (text < end && (end[-1] == ' ' || end[-1] == '\t' ||
-			      starts_with(MAX(text, end - 2), end, NO_BREAK_SPACE)))
-		end -= end[-1] == NO_BREAK_SPACE[1] ? 2 : 1;
-	return (struct csv_cell){text, end - text};
-}
-
-/* Returns where the cell ends, at a separator or at `end`; NULL if its quotes stay open. */
-static const char *
-take_cell(const char *at, const char *end, char separator, struct csv_cell *cell)
-{
-	const char *stop, *closing = NULL;
-
-	while (at < end && *at != separator && (*at == ' ' || *at == '\t'))
-		at++;
-	at += starts_with(at, end, "=\""); /* how a spreadsheet is told to keep all digits */
-	if (at < end && *at == '"') {
-		closing = ++at;
-		while ((closing = memchr(closing, '"', end - closing)) != NULL && closing[1] == '"')
-			closing += 2;
-		if (closing == NULL)
-			return NULL;
-	}
-	stop = closing != NULL ? closing : at;
-	while (stop < end && *stop != separator)
-		stop++;
-	/* Text after a closing quote stays in the cell, so that it cannot pass for a clean one. */
-	*cell = trimmed(at,
-			closing != NULL && trimmed(closing + 1, stop).bytes == 0 ? closing : stop);
-	return stop;
-}
 
 static bool
 cell_is_name(const struct csv_cell *cell, const char *name)
@@ -134,7 +90,7 @@ split_header(const struct text_line *line, const struct csv_layouts *layouts, ch
 		struct csv_cell cell;
 		int name = 0;
 
-		at = take_cell(at, end, separator, &cell);
+		at = csv_take_cell(at, end, separator, &cell);
 		if (at == NULL)
 			return;
 		for (; names[name] != NULL && !cell_is_name(&cell, names[name]); name++) {
@@ -265,7 +221,7 @@ csv_unit_ns(const struct csv_reader *reader, int column)
 
 /*
  * Splits eight bytes at a time, which is most of a replay's work. Returns false unless the row has
- * all its cells, and no quote, padding or other byte that take_cell() would have to think about.
+ * all its cells, and no quote, padding or other byte that csv_take_cell() would have to think about.
  */
 static bool
 split_plain_row(struct csv_reader *reader, const struct text_line *line)
@@ -314,7 +270,7 @@ split_row(struct csv_reader *reader, const struct text_line *line)
 	for (; at <= end; at++, column++) {
 		struct csv_cell cell;
 
-		at = take_cell(at, end, header->separator, &cell);
+		at = csv_take_cell(at, end, header->separator, &cell);
 		if (at == NULL)
 			return SPLIT_OPEN_QUOTE;
 		if (column >= header->count && cell.bytes > 0)
@@ -380,17 +336,4 @@ csv_next(struct csv_reader *reader, const struct csv_row **row, struct error *er
 			return 1;
 	}
 	return rc;
-}
-
-size_t
-csv_unquote(const struct csv_cell *cell, char *out)
-{
-	size_t used = 0;
-
-	for (size_t i = 0; i < cell->bytes; i++) {
-		out[used++] = cell->text[i];
-		i += cell->text[i] == '"' && i + 1 < cell->bytes && cell->text[i + 1] == '"';
-	}
-	out[used] = '\0';
-	return used;
 }

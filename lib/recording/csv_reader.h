@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/errors.h"
+#include "recording/csv_split.h"
 
 /*
  * Streams a table as people save it: separated by commas, semicolons, tabs or bars, with columns in
@@ -14,12 +14,6 @@
 struct csv_reader;
 
 #define CSV_NAMES_MAX 32
-
-/* Without its quotes and padding. It does not end with a NUL. */
-struct csv_cell {
-	const char *text;
-	size_t bytes;
-};
 
 struct csv_row {
 	const char *path;
@@ -55,9 +49,6 @@ int64_t csv_unit_ns(const struct csv_reader *reader, int column);
 
 /* Returns 1 with a row that lasts until the next call, 0 at the end, or a negative errno. */
 int csv_next(struct csv_reader *reader, const struct csv_row **row, struct error *err);
-
-/* Copies a cell's text, with doubled quotes undone, and returns its length. `out`: bytes + 1. */
-size_t csv_unquote(const struct csv_cell *cell, char *out);
 
 /* Fails with -EINVAL, and puts the file and line before the message. */
 #define csv_error(row, err, format, ...)                                                           \

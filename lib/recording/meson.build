@@ -2,6 +2,7 @@
 sources = files(
   'csv_integer.c',
   'csv_reader.c',
+  'csv_split.c',
   'packet_joiner.c',
   'recorder.c',
   'recording.c',
@@ -12,10 +13,15 @@ sources = files(
   'recording_own.c',
   'recording_packet.c',
   'recording_rows.c',
+  'thinning.c',
+  'truth.c',
 )
 headers = [
+  'csv_split.h',
   'edge_session.h',
   'recorder.h',
   'recording.h',
+  'thinning.h',
+  'truth.h',
 ]
 deps = [lib['base'], lib['record']]

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/nanotime.h"
+#include "base/phrase.h"
 #include "render/table.h"
 
 #define SPARSE_NS (250 * NS_PER_MS)
@@ -29,12 +30,14 @@ struct edge_row {
 	double spacing_ns; /* of its exchanges */
 	bool wander_rules;
 	char last_problem[RECORD_STATUS_SIZE];
+	struct replay_score score;
 };
 
 struct node_row {
 	char node[NODE_NAME_SIZE], reference[NODE_NAME_SIZE];
 	uint64_t solved;
 	struct last_offset offset;
+	struct replay_score score;
 };
 
 #define OFFSET(key, kind, member)                                                                  \
@@ -106,6 +109,15 @@ static const struct column node_columns[] = {
 	{0},
 };
 
+static const struct column score_columns[] = {
+	{"OF", "of", CELL_PLAIN},
+	{"SCORED", "scored", CELL_PLAIN},
+	{"RMS ERROR ns", "rms_error_ns", CELL_PLAIN},
+	{"WORST ns", "max_error_ns", CELL_PLAIN},
+	{"MISSED", "missed", CELL_PLAIN},
+	{0},
+};
+
 void
 replay_summary_init(struct replay_summary *summary)
 {
@@ -143,8 +155,24 @@ last_offset_of(const struct offset *offset)
 				    round(offset->drift_ppb * 1e3) / 1e3};
 }
 
+static void
+add_score(struct replay_score *score, const struct offset *offset, const int64_t *true_ns)
+{
+	double error_ns;
+
+	if (true_ns == NULL) {
+		score->unscored++;
+		return;
+	}
+	error_ns = (double)fabsl((long double)offset->ns - *true_ns);
+	score->scored++;
+	score->missed += *true_ns < offset->lo_ns || *true_ns > offset->hi_ns;
+	score->squares_ns2 += error_ns * error_ns;
+	score->max_error_ns = MAX(score->max_error_ns, error_ns);
+}
+
 void
-replay_summary_add_edge(struct replay_summary *summary, const struct edge_record *record)
+replay_summary_add_edge(struct replay_summary *summary, const struct edge_record *record, const int64_t *true_ns)
 {
 	struct edge_key key =
 		edge_key(record->src, record->src_port, record->dst, record->dst_port);
@@ -170,10 +198,13 @@ replay_summary_add_edge(struct replay_summary *summary, const struct edge_record
 	if (record->rtt.known && (!row->has_rtt || record->rtt.min_ns < row->min_rtt_ns))
 		row->min_rtt_ns = record->rtt.min_ns;
 	row->has_rtt |= record->rtt.known;
-	if (record->has_offset)
+	if (record->has_offset) {
 		row->offset = last_offset_of(&record->offset);
-	else
+		add_score(&row->score, &record->offset, true_ns);
+		add_score(&summary->score, &record->offset, true_ns);
+	} else {
 		g_strlcpy(row->last_problem, record->status, sizeof(row->last_problem));
+	}
 
 	/* Stamps bound an offset to half a round trip. The rest is for what came between them. */
 	row->spacing_ns =
@@ -183,7 +214,7 @@ replay_summary_add_edge(struct replay_summary *summary, const struct edge_record
 }
 
 void
-replay_summary_add_clock(struct replay_summary *summary, const struct clock_record *record)
+replay_summary_add_clock(struct replay_summary *summary, const struct clock_record *record, const int64_t *true_ns)
 {
 	struct node_row *row = node_row(summary, record->node);
 
@@ -191,6 +222,10 @@ replay_summary_add_clock(struct replay_summary *summary, const struct clock_reco
 	row->solved += record->has_offset;
 	if (record->has_offset)
 		row->offset = last_offset_of(&record->offset);
+	if (record->has_offset && strcmp(record->node, record->reference) != 0) {
+		add_score(&row->score, &record->offset, true_ns);
+		add_score(&summary->score, &record->offset, true_ns);
+	}
 }
 
 void
@@ -239,28 +274,51 @@ replay_summary_warn(const struct replay_summary *summary)
 	}
 }
 
+/* Adds a row's score to it, and to the list of scores for people. It takes over `name`. */
 static json_t *
-rows_to_json(const GPtrArray *rows, const struct field *table)
+with_score(json_t *row, const struct replay_score *score, json_t *name, json_t *scores)
 {
-	json_t *array = json_array();
+	double rms_ns = sqrt(score->squares_ns2 / (double)MAX(score->scored, 1));
+	json_auto_t *figures = OBJECT({"scored", json_integer(score->scored)},
+				 {"rms_error_ns", json_real(round(rms_ns * 10) / 10)},
+				 {"max_error_ns", json_real(score->max_error_ns)},
+				 {"missed", json_integer(score->missed)});
 
-	for (guint i = 0; i < rows->len; i++)
-		json_array_append_new(array, fields_to_json(table, rows->pdata[i]));
-	return array;
+	if (score->scored > 0) {
+		json_object_update(row, figures);
+		json_array_append(scores, figures);
+	}
+	json_object_set_new(figures, "of", name);
+	return row;
 }
 
 void
 replay_summary_print(const struct replay_summary *summary, bool as_json, FILE *out)
 {
-	json_t *edges = rows_to_json(summary->edges, edge_row_fields);
-	json_t *nodes = rows_to_json(summary->nodes, node_row_fields);
-	json_auto_t *reply = json_pack("{s:o, s:o}", "edges", edges, "nodes", nodes);
+	json_t *edges = json_array(), *nodes = json_array();
+	json_auto_t *reply = OBJECT({"edges", edges}, {"nodes", nodes}), *scores = json_array();
+
+	for (guint i = 0; i < summary->edges->len; i++) {
+		const struct edge_row *row = summary->edges->pdata[i];
+		json_t *name = phrase("edge %s to %s %s", row->src, row->dst, row->src_port);
+
+		json_array_append_new(edges, with_score(fields_to_json(edge_row_fields, row), &row->score, name, scores));
+	}
+	for (guint i = 0; i < summary->nodes->len; i++) {
+		const struct node_row *row = summary->nodes->pdata[i];
+
+		json_array_append_new(nodes, with_score(fields_to_json(node_row_fields, row), &row->score, phrase("node %s", row->node), scores));
+	}
 
 	if (as_json) {
 		reply_print_json(out, reply);
-	} else {
-		table_print(out, edge_columns, edges);
+		return;
+	}
+	table_print(out, edge_columns, edges);
+	fputc('\n', out);
+	table_print(out, node_columns, nodes);
+	if (json_array_size(scores) > 0) {
 		fputc('\n', out);
-		table_print(out, node_columns, nodes);
+		table_print(out, score_columns, scores);
 	}
 }

@@ -40,8 +40,9 @@ const plain = (value, digits = 10) =>
   known(value) ? value.toLocaleString('en', {maximumSignificantDigits: digits}) : '–';
 const percent = ratio => known(ratio) ? `${plain(100 * ratio, 3)}%` : '–';
 
-function card(parent, title, caption) {
+function card(parent, title, caption, subject = '') {
   const element = add(parent, 'div', 'card');
+  element.dataset.subject = subject;
   add(element, 'h3', '', title);
   add(element, 'p', '', caption);
   return element;
@@ -98,7 +99,34 @@ function logAxis(values, label) {
           ticks: count => multiples(Math.ceil((high - low) / count), low, high).map(n => 10 ** n)};
 }
 
-// `lines` are {points: [[x, y]]}, `bands` {points: [[x, lo, hi]]}, and `dots` like lines.
+// Linear as far as the floors scatter and logarithmic beyond, so that it shows them and the whole tail.
+function floorAxis(values, floors) {
+  const floor = quantile(floors, 0.5), scatter = quantile(floors.map(ns => Math.abs(ns - floor)), 0.5);
+  const distances = values.filter(known).map(value => value - floor), reach = Math.max(most(distances), 100);
+  const unit = 10 ** Math.round(Math.log10(Math.max(3 * scatter, reach / 1e4, 10)));
+  const from = floor + 1.3 * Math.min(least(distances), -unit / 2), to = floor + 1.3 * reach;
+  const steps = Array.from({length: 6}, (_, n) => unit * 10 ** n);
+  return {
+    from, to, scale: value => Math.asinh((value - floor) / unit),
+    ticks: () => [...steps.map(step => floor - step), floor, ...steps.map(step => floor + step)]
+      .filter(tick => tick >= from && tick <= to),
+    label: tick => tick === floor ? duration(floor, 5) : `${tick > floor ? '+' : ''}${duration(tick - floor)}`,
+  };
+}
+
+// The plot's data. An axis names its `column`, and may `convert` its values for that.
+function plotRows(x, y, {bands, dots, lines}) {
+  const rows = (points, name, column) => points.filter(point => known(point[column]))
+    .map(point => [name, x.convert?.(point[0]) ?? point[0], point[column]]);
+  return [
+    ['series', x.column, y.column],
+    ...[...lines, ...dots].filter(series => !series.repeats)
+      .flatMap(series => rows(series.points, series.name ?? series.key ?? '', 1)),
+    ...bands.flatMap(({points}) => [...rows(points, 'lower bound', 1), ...rows(points, 'upper bound', 2)])];
+}
+
+// `lines` are {points: [[x, y]]}, `bands` {points: [[x, lo, hi]]}, and `dots` like lines. A series
+// with a `name` is in the legend; a `key` names it in the saved data alone.
 function plot(parent, x, y, {bands = [], dots = [], lines = []}) {
   const svg = shape(parent, 'svg', {role: 'img', 'aria-label': parent.firstChild.textContent});
   const yTicks = y.ticks(5), {width, height} = svg.getBoundingClientRect();
@@ -135,6 +163,8 @@ function plot(parent, x, y, {bands = [], dots = [], lines = []}) {
       ...pen, class: 'line', stroke: colour, 'stroke-width': faint ? 1 : 1.8,
       opacity: faint ? 0.3 : 1, d: runs(points).map(run => `M${trace(run, 1)}h0`).join('')});
   legend(parent, [...lines, ...bands, ...dots].filter(series => series.name));
+  offerFiles(parent, {csv: () => csvFile(plotRows(x, y, {bands, dots, lines})),
+                      svg: title => svgFile(parent, title)});
 }
 
 // A line stops where a value is missing, or the time jumps.
@@ -170,6 +200,8 @@ function heatMap(parent, names, cells, {side, describe, pick}) {
   Object.assign(canvas.style, {width: `${width}px`, height: `${height}px`});
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.font = '11px system-ui, sans-serif';
+  pen.fillStyle = getComputedStyle(parent).backgroundColor;
+  pen.fillRect(0, 0, width, height);
   pen.fillStyle = '#8882';
   pen.fillRect(left, 0, width - left - gap, height - 18 - gap);
 
@@ -204,6 +236,11 @@ function heatMap(parent, names, cells, {side, describe, pick}) {
     ...(values.length ? [0, 0.5, 1] : []).map(
       at => ({name: duration(low * (high / low) ** at), colour: heatColour(at)})),
     ...[...states].map(state => ({name: state, colour: HEAT_STATES[state]}))]);
+
+  offerFiles(parent, {
+    csv: () => csvFile([['from', 'to', 'state', 'rtt_ns'],
+                        ...cells.map(cell => [names[cell.row], names[cell.column], cell.state, cell.value])]),
+    png: () => new Promise(done => canvas.toBlob(done))});
 
   const byPlace = new Map(drawOrder.map(cell => [cell.row * names.length + cell.column, cell]));
   const under = ({offsetX, offsetY}) => offsetX >= left && byPlace.get(

@@ -11,7 +11,7 @@ sources = files(
   'report_verdict.c',
   'trend.c',
 )
-foreach name : ['page.html', 'charts.js', 'verdict.js', 'matrix.js', 'sections.js']
+foreach name : ['page.html', 'charts.js', 'save.js', 'verdict.js', 'matrix.js', 'sections.js']
   sources += custom_target(name + '.inc', input: name, output: name + '.inc', capture: true,
     command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'])
 endforeach
@@ -19,4 +19,4 @@ headers = [
   'report.h',
 ]
 c_args = ['-I' + meson.current_build_dir()] # for the .inc files
-deps = [lib['base'], lib['diagnose'], lib['fabric'], lib['journal'], lib['matrix']]
+deps = [lib['base'], lib['diagnose'], lib['fabric'], lib['journal'], lib['matrix'], lib['stability']]

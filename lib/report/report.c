@@ -10,6 +10,9 @@ static const unsigned char page_html[] = {
 static const unsigned char charts_js[] = {
 #include "charts.js.inc"
 	0};
+static const unsigned char save_js[] = {
+#include "save.js.inc"
+	0};
 static const unsigned char verdict_js[] = {
 #include "verdict.js.inc"
 	0};
@@ -124,8 +127,8 @@ report_write(struct report *report, const char *title, FILE *out, struct error *
 	fprintf(out, "%s<script type=\"application/json\" id=\"data\">", page_html);
 	json_dump_callback(data, write_data, out,
 			   JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
-	fprintf(out, "</script>\n<script>\n%s%s%s%s</script>\n", charts_js, verdict_js, matrix_js,
-		sections_js);
+	fprintf(out, "</script>\n<script>\n%s%s%s%s%s</script>\n", charts_js, save_js, verdict_js,
+		matrix_js, sections_js);
 	json_decref(data);
 	return 0;
 }

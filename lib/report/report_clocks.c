@@ -5,16 +5,17 @@
 #include "base/phrase.h"
 #include "report/report.h"
 #include "report/report_parts.h"
+#include "stability/statistics.h"
 
-/* How far a span may be from tau and still count for it. */
-#define TAU_TOLERANCE 0.25
+/* Fewer say nothing. */
 #define ALLAN_TERMS_MIN 4
 
 struct clock_sample {
-	int64_t page_ns, t_ns, offset_ns;
+	struct offset_sample at; /* first, for offset_sample_compare() */
+	int64_t page_ns;
 	float below_ns, above_ns; /* the interval's reach from the estimate */
 	double drift_ppb;
-	uint64_t stretch; /* offsets are comparable only within one: same clock, same reference */
+	bool measured;
 };
 
 struct clock_series {
@@ -27,8 +28,6 @@ struct clock_series {
 static const struct trend_column clock_columns[] = {{"offset", TREND_MEAN, 1},
 						    {"lo", TREND_LEAST},
 						    {"hi", TREND_MOST},
-						    {"below", TREND_MOST},
-						    {"above", TREND_MOST},
 						    {"drift", TREND_MEAN, 2},
 						    {0}};
 
@@ -47,18 +46,6 @@ clock_shift_ns(const struct report *report, const char *node)
 	return number != NAME_UNKNOWN
 		       ? ((struct clock_series *)report->clocks.items[number])->shift_ns
 		       : 0;
-}
-
-/* A digest of the boot, the timescale and the reference. */
-static uint64_t
-stretch_of(const struct clock_record *record)
-{
-	const uint64_t prime = 0x100000001b3;
-	uint64_t digest = record->boot_id * prime + record->timescale_id;
-
-	for (const char *letter = record->reference; *letter != '\0'; letter++)
-		digest = digest * prime + (unsigned char)*letter;
-	return digest;
 }
 
 void
@@ -112,23 +99,10 @@ report_add_clock(struct report *report, const struct clock_record *record, int64
 		series->capacity = capacity;
 	}
 	series->samples[series->count++] =
-		(struct clock_sample){page_ns,
-				      offset->t_ns,
-				      offset->ns,
+		(struct clock_sample){offset_sample_of(record), page_ns,
 				      bounded ? (float)(offset->ns - offset->lo_ns) : NAN,
 				      bounded ? (float)(offset->hi_ns - offset->ns) : NAN,
-				      offset->drift_ppb,
-				      stretch_of(record)};
-}
-
-static int
-by_stretch_and_time(const void *a, const void *b)
-{
-	const struct clock_sample *left = a, *right = b;
-
-	if (left->stretch != right->stretch)
-		return left->stretch < right->stretch ? -1 : 1;
-	return (left->t_ns > right->t_ns) - (left->t_ns < right->t_ns);
+				      offset->drift_ppb, clock_record_is_measured(record)};
 }
 
 /* Drift alone would fill the plot, so a stretch is shown against its least-squares line. */
@@ -138,62 +112,56 @@ add_stretch(struct trend *trend, const struct clock_sample *first, size_t count)
 	double mean_t = 0, mean_offset = 0, spread = 0, covariance = 0, slope;
 
 	for (size_t i = 0; i < count; i++) {
-		mean_t += (double)(first[i].t_ns - first->t_ns) / count;
-		mean_offset += (double)(first[i].offset_ns - first->offset_ns) / count;
+		mean_t += (double)(first[i].at.t_ns - first->at.t_ns) / count;
+		mean_offset += (double)(first[i].at.offset_ns - first->at.offset_ns) / count;
 	}
 	for (size_t i = 0; i < count; i++) {
-		double t = (first[i].t_ns - first->t_ns) - mean_t;
+		double t = (first[i].at.t_ns - first->at.t_ns) - mean_t;
 
 		spread += t * t;
-		covariance += t * ((first[i].offset_ns - first->offset_ns) - mean_offset);
+		covariance += t * ((first[i].at.offset_ns - first->at.offset_ns) - mean_offset);
 	}
 	slope = spread > 0 ? covariance / spread : 0;
 	for (const struct clock_sample *sample = first; sample < first + count; sample++) {
-		double rest = (sample->offset_ns - first->offset_ns) - mean_offset -
-			      slope * ((sample->t_ns - first->t_ns) - mean_t);
+		double rest = (sample->at.offset_ns - first->at.offset_ns) - mean_offset -
+			      slope * ((sample->at.t_ns - first->at.t_ns) - mean_t);
 
 		trend_add(trend, sample->page_ns,
 			  (double[]){rest, rest - sample->below_ns, rest + sample->above_ns,
-				     sample->below_ns, sample->above_ns, sample->drift_ppb},
+				     sample->drift_ppb},
 			  1);
 	}
 }
 
-/* The mean frequency from one sample to another, or NAN unless they lie about tau apart. */
-static double
-frequency(const struct clock_sample *from, const struct clock_sample *to, double tau_ns)
+static json_t *
+four_digits(double value)
 {
-	double span_ns = to->t_ns - from->t_ns;
-
-	if (from->stretch != to->stretch || fabs(span_ns - tau_ns) > TAU_TOLERANCE * tau_ns)
-		return NAN;
-	return (to->offset_ns - from->offset_ns) / span_ns;
+	return value > 0 ? rounded_number(value, 3 - (int)floor(log10(value))) : rounded_number(value, 0);
 }
 
-/* Overlapping, as [tau in seconds, deviation in ppb]. Gaps are left out, not bridged. */
+/* As [tau in seconds, Allan deviation in ppb, TDEV, MTIE without the mean frequency]. */
 static json_t *
-allan_deviations(const struct clock_series *series, double spacing_ns)
+stability_to_json(const struct clock_series *series)
 {
-	const struct clock_sample *samples = series->samples;
-	json_t *points = json_array();
+	g_autofree struct offset_sample *measured = g_new(struct offset_sample, series->count);
+	g_autofree struct stability_point *points = NULL;
+	json_t *rows = json_array();
+	struct phase phase;
+	size_t count = 0;
 
-	for (size_t step = 1; 2 * step < series->count && spacing_ns > 0; step *= 2) {
-		double tau_ns = step * spacing_ns, sum = 0;
-		size_t terms = 0;
-
-		for (size_t i = step; i + step < series->count; i++) {
-			double change = frequency(&samples[i], &samples[i + step], tau_ns) -
-					frequency(&samples[i - step], &samples[i], tau_ns);
-
-			terms += !isnan(change);
-			sum += isnan(change) ? 0 : change * change;
-		}
-		if (terms >= ALLAN_TERMS_MIN)
-			json_array_append_new(
-				points, json_pack("[oo]", rounded_number(tau_ns / 1e9, 4),
-						  rounded_number(1e9 * sqrt(sum / 2 / terms), 6)));
-	}
-	return points;
+	for (size_t i = 0; i < series->count; i++)
+		if (series->samples[i].measured)
+			measured[count++] = series->samples[i].at;
+	phase = phase_of_offsets(measured, count);
+	phase_detrend(&phase);
+	points = stability_by_octave(&phase, &count);
+	phase_clear(&phase);
+	for (size_t i = 0; i < count; i++)
+		if (points[i].terms >= ALLAN_TERMS_MIN)
+			json_array_append_new(rows, json_pack("[oooo]", rounded_number(points[i].tau_s, 4),
+							      four_digits(1e9 * points[i].adev), four_digits(points[i].tdev_ns),
+							      four_digits(points[i].mtie_ns)));
+	return rows;
 }
 
 json_t *
@@ -209,24 +177,20 @@ clocks_to_json(struct report *report)
 				       {"reference", text_or_null(series->reference)});
 		size_t begin = 0, bounded = 0;
 		struct trend *trend;
-		double spacing_ns;
 
 		json_array_append_new(clocks, clock);
 		if (series->count == 0)
 			continue;
 
 		trend = trend_create(clock_columns);
-		qsort(series->samples, series->count, sizeof(*samples), by_stretch_and_time);
+		qsort(series->samples, series->count, sizeof(*samples), offset_sample_compare);
 		for (size_t end = 1; end <= series->count; end++) {
-			if (end < series->count && samples[end].stretch == samples[begin].stretch)
+			if (end < series->count && samples[end].at.stretch == samples[begin].at.stretch)
 				continue;
 			add_stretch(trend, &samples[begin], end - begin);
 			begin = end;
 		}
 
-		for (size_t i = 1; i < series->count; i++)
-			scratch[i - 1] = samples[i].t_ns - samples[i - 1].t_ns;
-		spacing_ns = median_of(scratch, series->count - 1);
 		for (size_t i = 0; i < series->count; i++) {
 			if (!isnan(samples[i].below_ns))
 				scratch[bounded++] =
@@ -237,10 +201,10 @@ clocks_to_json(struct report *report)
 		json_object_update_new(
 			clock,
 			OBJECT({"windows", json_integer(series->count)},
-			       {"offset", phrase("%lld", (long long)newest->offset_ns)},
+			       {"offset", phrase("%lld", (long long)newest->at.offset_ns)},
 			       {"drift", rounded_number(newest->drift_ppb, 2)},
 			       {"half_width", rounded_number(median_of(scratch, bounded), 0)},
-			       {"allan", allan_deviations(series, spacing_ns)},
+			       {"stability", stability_to_json(series)},
 			       {"trend", trend_to_json(trend, series_points(&report->clocks), 0)}));
 		trend_destroy(trend);
 	}

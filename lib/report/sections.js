@@ -23,7 +23,6 @@ const sum = values => values.reduce((a, b) => a + b, 0);
 const worst = (items, measure) => items.reduce((a, b) => measure(b) > measure(a) ? b : a);
 const columns = (trend, ...names) =>
   trend.t.map((t, i) => [trend.t0 + t, ...names.map(name => trend[name][i])]);
-const negated = points => points.map(([t, value]) => [t, known(value) ? -value : null]);
 
 // Cluster time parts from the wall clock by about a second a day, and people go by the latter.
 function moveToWallClock({t0, t, offset_ms: offsets}) {
@@ -52,7 +51,8 @@ function timeAxis() {
   const steps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200];
   let step;
   return {
-    from: begin, to: end,
+    from: begin, to: end, column: !isCalendar ? 'time_s' : data.wall ? 'unix_s' : 'cluster_s',
+    convert: ms => +((isCalendar ? ms : ms - begin) / 1000).toFixed(4),
     ticks(count) {
       const rough = (end - begin) / count;
       step = isCalendar ? 1000 * (steps.find(s => 1000 * s >= rough) ?? 86400 * Math.ceil(rough / 864e5))
@@ -72,20 +72,22 @@ function withoutStrays(values) {
   return values.filter(value => !slack || value >= low - slack && value <= high + slack);
 }
 
-// `range` has values that the axis must cover besides those of the lines and bands.
-function timePlot(element, label, series, range = []) {
+// `unit` has the axis's `label` and `column`. `range` has values that the axis must cover besides
+// those of the lines and bands.
+function timePlot(element, {label, column}, series, range = []) {
   const values = [...series.lines ?? [], ...series.bands ?? []]
     .flatMap(({points}) => points.flatMap(point => point.slice(1))).filter(known);
   const shown = series.trimmed ? withoutStrays(values) : values;
-  const logarithmic = series.logarithmic && least(values) > 0;
+  const axis = series.axis ?? (series.logarithmic && least(values) > 0 ? logAxis : linearAxis);
   if (!values.length) return add(element, 'p', '', 'The records do not say.');
-  plot(element, timeAxis(), (logarithmic ? logAxis : linearAxis)([...shown, ...range], label), series);
+  plot(element, timeAxis(), {...axis([...shown, ...range], label), column}, series);
   if (shown.length < values.length)
-    add(element.lastChild, 'span', 'warning',
+    add(element.querySelector('.legend'), 'span', 'warning',
         `cut off: it spans ${label(least(values), 3)} to ${label(most(values), 3)}`);
 }
 
-const durationTick = (ns, digits = 6) => duration(ns, digits);
+const NANOSECONDS = {label: (ns, digits = 6) => duration(ns, digits), column: 'ns'};
+const RATIO = {label: percent, column: 'ratio'};
 
 // A section that shows one of `items` at a time. Returns what chooses one.
 function section(id, title, {items, name, first, draw}) {
@@ -108,53 +110,54 @@ function section(id, title, {items, name, first, draw}) {
   return {element, pick};
 }
 
-function drawClock(grid, {trend}) {
-  const offset = card(grid, 'Offset', 'From the reference, less its straight line');
-  const interval = card(grid, 'Interval', 'How far the truth can be from the estimate');
-  const drift = card(grid, 'Drift', 'Rate against the reference, in ppb');
-  timePlot(offset, durationTick, {
-    lines: [{points: columns(trend, 'offset'), colour: BLUE, name: 'estimate'}],
-    bands: [{points: columns(trend, 'lo', 'hi'), colour: BLUE}], trimmed: true});
-  timePlot(interval, durationTick, {
-    bands: [{points: columns(trend, 'below', 'above').map(
-      ([t, below, above]) => [t, known(below) ? -below : null, above]), colour: BLUE}],
-    lines: [{points: columns(trend, 'above'), colour: BLUE, name: 'widest bounds'},
-            {points: negated(columns(trend, 'below')), colour: BLUE}], trimmed: true});
-  timePlot(drift, ppb => plain(ppb),
-           {lines: [{points: columns(trend, 'drift'), colour: GREEN}], trimmed: true});
+function drawClock(grid, {node, trend}) {
+  const offset = card(grid, 'Offset', 'The estimate alone, less its straight line', node);
+  const interval = card(grid, 'Interval', 'The same, within the bounds that hold the truth', node);
+  const drift = card(grid, 'Drift', 'Rate against the reference, in ppb', node);
+  const lines = [{points: columns(trend, 'offset'), colour: BLUE, name: 'estimate'}];
+  timePlot(offset, NANOSECONDS, {lines, trimmed: true});
+  timePlot(interval, NANOSECONDS, {
+    lines, bands: [{points: columns(trend, 'lo', 'hi'), colour: BLUE}], trimmed: true});
+  timePlot(drift, {label: ppb => plain(ppb), column: 'ppb'},
+           {lines: [{points: columns(trend, 'drift'), colour: GREEN, key: 'drift'}], trimmed: true});
 }
 
-function drawAllan(element, picked) {
-  element.querySelectorAll('svg, .legend').forEach(old => old.remove());
-  const curve = clock => (clock.allan ?? []).filter(([tau, ppb]) => tau > 0 && ppb > 0)
-    .map(([tau, ppb]) => [tau, ppb / 1e9]);
-  const lines = [
-    ...data.clocks.filter(clock => clock !== picked)
-      .map(clock => ({points: curve(clock), colour: GREY, faint: true})),
-    {points: curve(picked), colour: VIOLET, name: picked.node},
-  ].filter(line => line.points.length);
-  const points = lines.flatMap(line => line.points);
-  if (!points.length) return add(element, 'p', 'legend', 'It needs six windows or more.');
-  plot(element, logAxis(points.map(point => point[0]), tau => `${plain(tau)} s`),
-       logAxis(points.map(point => point[1]), value => value.toExponential(0)),
-       {lines, dots: [{points: curve(picked), colour: VIOLET, size: 6}]});
+// In the order of a row of a clock's `stability`, after its tau.
+const STATISTICS = [
+  {title: 'Allan deviation', caption: 'Overlapping, against averaging time', divisor: 1e9,
+   column: 'adev', label: value => value.toExponential(0)},
+  {title: 'TDEV', caption: 'Time deviation, against averaging time', column: 'tdev_ns'},
+  {title: 'MTIE', caption: 'Widest swing within that time, less the mean drift', column: 'mtie_ns'},
+];
+
+function drawStability(grid, picked) {
+  const cards = STATISTICS.map(({title, caption}) => card(grid, title, `${caption}; others in grey`, picked.node));
+  STATISTICS.forEach(({column, divisor = 1, label = ns => duration(ns)}, i) => {
+    const element = cards[i];
+    const curve = clock => (clock.stability ?? []).map(row => [row[0], row[1 + i] / divisor])
+      .filter(([tau, value]) => tau > 0 && value > 0);
+    const lines = [
+      ...data.clocks.filter(clock => clock !== picked)
+        .map(clock => ({points: curve(clock), colour: GREY, faint: true, key: clock.node})),
+      {points: curve(picked), colour: VIOLET, name: picked.node},
+    ].filter(line => line.points.length);
+    const points = lines.flatMap(line => line.points);
+    if (!points.length) return add(element, 'p', 'legend', 'It needs six windows or more.');
+    plot(element, {...logAxis(points.map(point => point[0]), tau => `${plain(tau)} s`), column: 'tau_s'},
+         {...logAxis(points.map(point => point[1]), label), column},
+         {lines, dots: [{points: curve(picked), colour: VIOLET, size: 6, repeats: true}]});
+  });
 }
 
 function showClocks() {
-  const second = document.createElement('div');
-  second.className = 'grid';
-  const allan = card(second, 'Allan deviation', 'Against averaging time; other nodes in grey');
-  const list = card(second, 'Nodes', 'The newest offset and drift, and the median half-width');
   const {element, pick} = section('clocks', 'Clocks', {
     items: data.clocks.filter(clock => clock.trend), name: clock => clock.node,
     first: clocks => worst(clocks, clock => clock.half_width),
     draw(grid, clock) {
-      grid.after(second);
       drawClock(grid, clock);
-      drawAllan(allan, clock);
+      drawStability(grid, clock);
     }});
-  if (!pick) allan.remove();
-  element.append(second);
+  const list = card(add(element, 'div', 'grid'), 'Nodes', 'The newest offset and drift, and the median half-width');
   table(list, [
     ['Node', clock => clock.node], ['Reference', clock => clock.reference ?? '–'],
     ['Offset ns', clock => clock.offset ? BigInt(clock.offset).toLocaleString('en') : '–', 'number'],
@@ -165,31 +168,30 @@ function showClocks() {
 
 function drawScatter(element, {trend, dots}) {
   const packets = list => list.flatMap((t, i) => i % 2 ? [] : [[dots.t0 + t, list[i + 1]]]);
-  const forward = dots ? packets(dots.forward) : columns(trend, 'forward_p50');
-  const backward = negated(dots ? packets(dots.backward) : columns(trend, 'backward_p50'));
-  const reach = 1.15 * quantile([...forward, ...backward].filter(([, ns]) => known(ns))
-    .map(([, ns]) => Math.abs(ns)), dots ? 0.97 : 1);
-  const size = dots ? 2 : 3.5;
-  timePlot(element, durationTick, {
-    dots: [{points: forward, colour: BLUE, name: 'forward', size},
-           {points: backward, colour: ORANGE, name: 'backward, mirrored', size}],
-    lines: [{points: columns(trend, 'forward_floor'), colour: 'var(--ink)', name: 'floors'},
-            {points: negated(columns(trend, 'backward_floor')), colour: 'var(--ink)'}],
-  }, [-reach, reach]);
+  const ways = [['forward', BLUE], ['backward', ORANGE]];
+  const floors = ways.map(([way, colour]) =>
+    ({points: columns(trend, `${way}_floor`), colour, key: `${way} floor`}));
+  const scatter = ways.map(([way, colour]) =>
+    ({points: dots ? packets(dots[way]) : columns(trend, `${way}_p50`), colour, name: way, size: dots ? 2 : 3.5}));
+  const delays = series => series.flatMap(({points}) => points.map(([, ns]) => ns));
+  timePlot(element, NANOSECONDS, {
+    dots: scatter, lines: floors, axis: values => floorAxis(values, delays(floors).filter(known)),
+  }, delays(scatter));
 }
 
+// A plot measures its card, so all the cards come first.
 function drawEdge(grid, edge) {
-  const scatter = card(grid, 'One-way delays', edge.dots
-    ? 'A sample of packets, by the fitted offset; the slowest are cut'
-    : 'Medians of windows; a recording shows packets');
-  const rtt = card(grid, 'Round trip', "Without the reflector's turnaround");
-  const loss = card(grid, 'Loss', 'Share of packets lost in the network');
+  const name = edgeName(edge);
+  const scatter = card(grid, 'One-way delays', `Lines are each window's floor, and dots ${
+    edge.dots ? 'a sample of packets' : 'its median'}`, name);
+  const rtt = card(grid, 'Round trip', "Without the reflector's turnaround", name);
+  const loss = card(grid, 'Loss', 'Share of packets lost in the network', name);
   drawScatter(scatter, edge);
-  timePlot(rtt, durationTick, {
+  timePlot(rtt, NANOSECONDS, {
     lines: [['rtt_min', GREEN, 'least'], ['rtt_p50', BLUE, 'median'], ['rtt_p99', ORANGE, 'worst p99']]
       .map(([column, colour, name]) => ({points: columns(edge.trend, column), colour, name})),
     logarithmic: true});
-  timePlot(loss, percent, {lines: [{points: columns(edge.trend, 'loss'), colour: RED}]}, [0, 0.001]);
+  timePlot(loss, RATIO, {lines: [{points: columns(edge.trend, 'loss'), colour: RED, key: 'loss'}]}, [0, 0.001]);
 }
 
 function showEdges() {
@@ -221,10 +223,10 @@ function showLoads() {
     items: [...new Set(data.loads.map(load => load.node))].sort(byName), name: node => node,
     first: () => worst(data.loads, load => sum(load.trend.mean) / load.trend.mean.length).node,
     draw(grid, node) {
-      const cards = [['mean', card(grid, 'Mean', 'Share of capacity, in the busier direction')],
-                     ['peak', card(grid, 'Peak', 'The busiest of four readings a second')]];
+      const cards = [['mean', card(grid, 'Mean', 'Share of capacity, in the busier direction', node)],
+                     ['peak', card(grid, 'Peak', 'The busiest of four readings a second', node)]];
       for (const [column, element] of cards)
-        timePlot(element, percent, {lines: loadsOf(node).map((load, i) => ({
+        timePlot(element, RATIO, {lines: loadsOf(node).map((load, i) => ({
           points: columns(load.trend, column), colour: COLOURS[i % COLOURS.length],
           name: load.resource}))}, [0, 1]);
     }});

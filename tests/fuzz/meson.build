@@ -33,6 +33,7 @@ targets = {
   'map': lib['fabric'],
   'member_source': lib['fleet'],
   'packed': [lib['node'], lib['fleet']],
+  'phase': [lib['stability'], lib['recording']],
   'port_spec': lib['host'],
   'protobuf': parts['sonde'],
   'query': staged_daemon,

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """`sonde report`: the figures that a page holds, and what headless Chromium makes of it."""
 
+import csv
 import gzip
 import json
 import math
 import re
+from xml.etree import ElementTree
 
 import pytest
 
@@ -56,13 +58,13 @@ def test_figures_match_what_went_in(tmp_path):
     trend = clock["trend"]
     assert 100 < len(trend["t"]) <= 256 and set(trend["drift"]) == {2000}
     assert max(map(abs, trend["offset"])) < 60
-    assert set(trend["below"]) == {1000} and set(trend["above"]) == {1400}
-    assert all(lo <= offset - 999 and offset + 1399 <= hi
+    assert all(offset - 1120 < lo <= offset - 999 and offset + 1399 <= hi < offset + 1520
                for lo, offset, hi in zip(trend["lo"], trend["offset"], trend["hi"]))
     # White phase noise has an Allan deviation of sqrt(3) * sigma / tau.
-    assert [tau for tau, _ in clock["allan"]] == [4 * 2**n for n in range(10)]
-    for tau, deviation_ppb in clock["allan"][:8]:
+    assert [row[0] for row in clock["stability"]] == [4 * 2**n for n in range(10)]
+    for tau, deviation_ppb, tdev_ns, mtie_ns in clock["stability"][:4]:
         assert deviation_ppb == pytest.approx(math.sqrt(3) * 20 / tau, rel=0.1)
+        assert tdev_ns == pytest.approx(20 / math.sqrt(tau / 4), rel=0.15) and 80 < mtie_ns < 160
     assert [edge["lost"] for edge in data["edges"]] == [0, 0, 200 * 300]
     assert max(data["edges"][2]["trend"]["loss"]) == 0.01
     (event,) = data["events"]
@@ -95,9 +97,53 @@ def test_names_stay_text_and_every_plot_is_drawn(tmp_path):
     assert all(name in cards[title]["text"] for name in MARKUP for title in ("Nodes", "Edges"))
     assert f"port {MARKUP[1]} became down: {MARKUP[0]}" in cards["Events"]["text"]
     assert "größe" in cards["Allan deviation"]["text"] and "3,000" in cards["Drift"]["text"]
-    assert_plotted(cards, "Offset", "Interval", "Drift", "Allan deviation", "One-way delays",
+    assert_plotted(cards, "Offset", "Interval", "Drift", "Allan deviation", "TDEV", "MTIE", "One-way delays",
                    "Round trip", "Loss", "Mean", "Peak")
     assert cards["Latency"]["colours"] > 3
+
+
+SAVE_ALL = """
+    const files = {}, blobs = [];
+    URL.createObjectURL = blob => `#${blobs.push(blob) - 1}`;
+    Blob = class { constructor(parts) { this.text = parts.join(''); } };
+    HTMLCanvasElement.prototype.toBlob = function (done) { done({text: this.toDataURL()}); };
+    HTMLAnchorElement.prototype.click = function () {
+        files[this.download] = blobs[this.hash.slice(1)].text;
+        document.body.dataset.result = JSON.stringify(files);
+    };
+    for (const button of document.querySelectorAll('.save button')) button.click();
+    return {};
+"""
+
+
+def test_each_plots_data_and_picture_can_be_saved(tmp_path):
+    page, data = report(tmp_path, write_journal(tmp_path, ["a", "=b", MARKUP[1] + "z"]))
+    files = evaluate(page, SAVE_ALL)
+    tables = {name: list(csv.DictReader(text.splitlines())) for name, text in files.items() if ".csv" in name}
+    assert len(tables) == 12 and len(files) == 24 and all(tables.values())
+    assert files["latency.png"].startswith("data:image/png")
+    for name, text in files.items():
+        if name.endswith(".svg"):
+            assert ElementTree.fromstring(text).findall(".//{*}path[@class]") and "var(" not in text, name
+
+    def saved(start):
+        return next(rows for name, rows in tables.items() if name.startswith(start))
+
+    assert {row["series"] for row in saved("tdev")} == {"'=b", MARKUP[1] + "z"}
+    assert [float(row["tdev_ns"]) for row in saved("tdev") if row["series"] == "'=b"] == [
+        row[2] for row in data["clocks"][1]["stability"]]
+    assert {row["series"] for row in saved("interval")} == {"estimate", "lower bound", "upper bound"}
+    assert {row["series"] for row in saved("offset")} == {"estimate"}
+    assert 0 < float(saved("offset")[0]["unix_s"]) - made_journal.START_NS / 1e9 < 10
+
+
+def test_the_estimate_and_the_floors_fill_enough_of_their_plots_to_be_read(tmp_path):
+    """Noise of 20 ns in a band of 2.4 us, and floors that scatter by 40 ns under their medians."""
+    page, _ = report(tmp_path, write_journal(tmp_path))
+    offset, floor = evaluate(page, """return ['Offset', 'One-way delays'].map(title =>
+        [...document.querySelectorAll('.card')].find(card => card.firstChild.textContent === title)
+            .querySelector('.line').getBBox().height);""")
+    assert offset > 100 and floor > 30
 
 
 def test_a_real_journal_recording_and_matrix(fleet, tmp_path):
