@@ -37,13 +37,35 @@ take_header(struct truth *truth, const struct csv_cell *cells, size_t width)
 		csv_unquote(&cells[i], truth->names[i] = g_malloc(cells[i].bytes + 1));
 }
 
+static bool
+is_number(struct csv_cell cell)
+{
+	for (size_t i = 0; i < cell.bytes; i++)
+		if (g_ascii_isalpha(cell.text[i]) && g_ascii_tolower(cell.text[i]) != 'e')
+			return false;
+	return !csv_cell_is_blank(cell) && !g_ascii_isalpha(cell.text[0]);
+}
+
+static size_t
+count_numbers(const struct csv_cell *cells, size_t count)
+{
+	size_t numbers = 0;
+
+	for (size_t i = 0; i < count; i++)
+		numbers += is_number(cells[i]);
+	return numbers;
+}
+
 static int
-take_row(struct truth *truth, const struct csv_cell *cells, size_t width, struct csv_row *row,
+take_row(struct truth *truth, const struct csv_cell *cells, size_t filled, struct csv_row *row,
 	 struct error *err)
 {
-	if (width != truth->width)
-		return csv_error(row, err, "%zu readings, where the header names %zu nodes", width,
-				 truth->width);
+	const size_t width = truth->width;
+	const bool may_have_notes = truth->count == 0 && count_numbers(cells, filled) >= 2;
+
+	if (filled > width)
+		return csv_error(row, err, "%zu readings, where the header names %zu nodes", filled,
+				 width);
 	if (truth->count + width > TRUTH_READINGS_MAX)
 		return csv_error(row, err, "past the limit of %d readings", TRUTH_READINGS_MAX);
 
@@ -51,12 +73,17 @@ take_row(struct truth *truth, const struct csv_cell *cells, size_t width, struct
 		int64_t *ns = APPEND(truth->readings_ns, truth->count);
 		int rc;
 
+		row->cells[0] = i < filled ? cells[i] : (struct csv_cell){""};
+		if (may_have_notes && !is_number(row->cells[0]))
+			truth->names[i][0] = '\0';
 		if (truth->names[i][0] == '\0')
 			continue;
-		if (truth->count <= width && !g_hash_table_insert(truth->columns, g_strdup(truth->names[i]), GSIZE_TO_POINTER(i + 1)))
-			return error_set(err, EINVAL, "%s: two columns are named %s; remove one", row->path, truth->names[i]);
+		if (truth->count <= width &&
+		    !g_hash_table_insert(truth->columns, g_strdup(truth->names[i]),
+					 GSIZE_TO_POINTER(i + 1)))
+			return error_set(err, EINVAL, "%s: two columns are named %s; remove one",
+					 row->path, truth->names[i]);
 		row->names = (const char *const *)&truth->names[i];
-		row->cells[0] = cells[i];
 		if ((rc = csv_integer(row, 0, -STAMP_MAX_NS, STAMP_MAX_NS, ns, err)) < 0)
 			return rc;
 		if (rc == 0)
@@ -69,15 +96,6 @@ take_row(struct truth *truth, const struct csv_cell *cells, size_t width, struct
 					 truth->names[i]);
 	}
 	return 0;
-}
-
-static bool
-is_number(struct csv_cell cell)
-{
-	for (size_t i = 0; i < cell.bytes; i++)
-		if (g_ascii_isalpha(cell.text[i]) && g_ascii_tolower(cell.text[i]) != 'e')
-			return false;
-	return cell.bytes > 0 && !g_ascii_isalpha(cell.text[0]);
 }
 
 /* The header is the last line before the numbers. It may be a comment, as numpy writes it. */
@@ -104,7 +122,8 @@ read_lines(struct truth *truth, struct input *input, struct error *err)
 		rc = 0;
 		if ((width = csv_split(&line, separator, &cells)) == 0)
 			continue;
-		if (truth->count > 0 || (truth->width > 0 && !in_comment && is_number(cells.cells[width - 1]))) {
+		if (truth->count > 0 || (truth->width > 0 && !in_comment &&
+					 count_numbers(cells.cells, width) > (separator == ' '))) {
 			rc = take_row(truth, cells.cells, width, &row, err);
 		} else {
 			take_header(truth, cells.cells, width);

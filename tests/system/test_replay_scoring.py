@@ -48,6 +48,7 @@ def test_a_missed_interval_fails(stamps, tmp_path):
 
 @pytest.mark.parametrize("save", [
     lambda rows: "\ufeffthe truth of the run\r\n\r\n" + table(rows, "abc", ";", "\r\n"),
+    lambda rows: table([[*row, "seen" * (row[0] % 2)] for row in rows], [*"abc", "note"]),
     lambda rows: "# from the lab\n# " + table(rows, "abc", " "),
     lambda rows: table([[i, *row[::-1]] for i, row in enumerate(rows)], ["", *"cba"], ending="\n# ok\n",
                        cell=lambda text: f'"{text}"'),
