@@ -3,7 +3,7 @@
 # Slurm's Prolog: leases NICs for the job's GPUs, and leaves the settings for task-prolog.sh.
 # It always succeeds: a failure would drain the node, and the job can run without Sonde.
 set -o pipefail
-PATH=@bindir@:/usr/bin:/bin
+export PATH=@bindir@:/usr/bin:/bin
 # shellcheck source=/dev/null
 [[ -r /etc/sonde/slurm.env ]] && set -a && . /etc/sonde/slurm.env
 folder=${SONDE_SLURM_DIR:-/run/sonde-slurm}
@@ -23,13 +23,23 @@ fi
 umask 022
 mkdir -p "$folder"
 read -ra options <<<"$SONDE_ALLOC_OPTIONS"
-# Each node decides alone, and rings would cross rails if one dropped a rail that still works.
-lease=$(sonde alloc --owner "job$SLURM_JOB_ID" --gpus "$SLURM_JOB_GPUS" --ttl 7d --keep-degraded \
-	--json "${options[@]}") || go_without "$(jq -r .error <<<"$lease")"
+# The components of a heterogeneous job are one job to NCCL, and each knows only its own nodes.
+nodes=${SLURM_JOB_NODELIST:-$SLURM_NODELIST}
+if [[ -n $SLURM_HET_JOB_ID ]]; then
+	nodes=$(timeout 10 squeue -h -j "$SLURM_HET_JOB_ID" -o %N | paste -sd,) ||
+		go_without "squeue does not give the nodes of its other components"
+fi
+# A requeued job has its rails chosen afresh, since one of them may be why it failed.
+job=job${SLURM_HET_JOB_ID:-$SLURM_JOB_ID}.${SLURM_JOB_RESTART_COUNT:-0}
+lease=$(sonde alloc --owner "job$SLURM_JOB_ID" --gpus "$SLURM_JOB_GPUS" --ttl 7d \
+	${nodes:+--nodes "$nodes" --job "$job"} --json "${options[@]}") ||
+	go_without "$(jq -r .error <<<"$lease")"
 jq -r --arg job "$SLURM_JOB_ID" '.warnings[]? | "job \($job): \(.)"' <<<"$lease" | logger -t sonde
 
 # Slurm reads these lines itself, and would take quotes for part of a value.
-jq -r '(if .nics_absent then {} else .env end) + {SONDE_LEASE: .lease} | to_entries[]
-	| select(.value | strings) | "export \(.key)=\(.value)"' <<<"$lease" >"$folder/$SLURM_JOB_ID"
+jq -r '([.left_out[]? | "\(.nic // "rail \(.rail)"): \(.reason)"] | join("; ")) as $left_out
+	| (if .nics_absent then {} else .env end) + {SONDE_LEASE: .lease, SONDE_LEFT_OUT: $left_out}
+	| to_entries[] | select(.value | strings | . != "")
+	| "export \(.key)=\(.value | gsub("[[:cntrl:]]"; " ") | .[:3000])"' <<<"$lease" >"$folder/$SLURM_JOB_ID"
 [[ -n $SLURM_HET_JOB_ID ]] && ln -sf "$SLURM_JOB_ID" "$folder/$SLURM_HET_JOB_ID+$SLURM_JOB_ID"
 exit 0

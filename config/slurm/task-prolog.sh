@@ -31,13 +31,9 @@ is_free() {
 for name in NCCL_IB_HCA NCCL_SOCKET_IFNAME NCCL_GPUDIRECTTCPX_SOCKET_IFNAME UCX_NET_DEVICES; do
 	eval "is_ours $name \"\$$name\"" && echo "unset $name"
 done
-[ -n "$SONDE_SET" ] && printf 'unset %s\n' SONDE_SET SONDE_LEASE
+[ -n "$SONDE_SET" ] && printf 'unset %s\n' SONDE_SET SONDE_LEASE SONDE_LEFT_OUT
 
 [ "$SONDE_STEER" = 0 ] && exit 0
-# A launcher such as mpirun would take the batch step's settings along to the other nodes.
-if [ -z "$SLURM_STEP_ID" ] && [ $((${SLURM_JOB_NUM_NODES:-1} * ${SLURM_HET_SIZE:-1})) -gt 1 ]; then
-	exit 0
-fi
 
 # Tasks of a heterogeneous job know only the leader's id. Two components on one node cannot be told
 # apart, and get nothing.
@@ -45,9 +41,21 @@ set -- "$folder/$SLURM_JOB_ID+"*
 [ -e "$1" ] || set -- "$folder/$SLURM_JOB_ID"
 [ $# = 1 ] && [ -f "$1" ] && [ -r "$1" ] || exit 0
 
+# Slurm can print only to standard output. A step's may be data, but the batch script's is the log.
+if [ -z "$SLURM_STEP_ID" ]; then
+	while read -r _ setting; do
+		[ "${setting%%=*}" = SONDE_LEFT_OUT ] &&
+			printf 'print sonde: this job runs without %s\n' "${setting#*=}"
+	done <"$1"
+	# A launcher such as mpirun would take the batch step's settings along to the other nodes.
+	[ $((${SLURM_JOB_NUM_NODES:-1} * ${SLURM_HET_SIZE:-1})) -gt 1 ] && exit 0
+fi
+
 ours=";"
 while read -r _ setting; do
-	if [ "${setting%%=*}" = SONDE_LEASE ] || is_free "${setting%%=*}"; then
+	if [ "${setting%%=*}" = SONDE_LEFT_OUT ]; then
+		printf 'export %s\n' "$setting"
+	elif [ "${setting%%=*}" = SONDE_LEASE ] || is_free "${setting%%=*}"; then
 		printf 'export %s\n' "$setting"
 		ours="$ours$setting;"
 	fi

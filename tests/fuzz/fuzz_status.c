@@ -8,6 +8,8 @@
 #include "overview/ranking.h"
 #include "overview/trouble_mirror.h"
 #include "overview/trouble_report.h"
+#include "sched/place/place.h"
+#include "sched/place/rail_choice.h"
 
 static void
 require_json(const json_t *reply)
@@ -26,6 +28,19 @@ take_change(UNUSED void *context, UNUSED const char *type, json_t *fields)
 	json_decref(fields);
 }
 
+static void
+place_a_job(const struct snapshot *snapshot, const json_t *faults, size_t size)
+{
+	g_autofree struct host_news *hosts = g_new0(struct host_news, snapshot->count + 1);
+	struct fleet_facts facts = {hosts, snapshot->count, faults};
+
+	for (size_t i = 0; i < snapshot->count; i++)
+		hosts[i] = (struct host_news){snapshot->hosts[i].name,
+					      blob_of(snapshot->hosts[i].parts[STATUS_HOST])};
+	take_change(NULL, NULL, place_job(&facts, &(struct place_request){1 + size % 3, size % 2}));
+	take_change(NULL, NULL, choose_rails(&facts, 1, size % 2));
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -40,6 +55,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	diagnosis = live_diagnosis(&snapshot, &(struct health_limits){.max_loss = MAX_LOSS_DEFAULT},
 				   NULL);
 	require_json(diagnosis);
+	place_a_job(&snapshot, json_object_get(diagnosis, "faults"), size);
 
 	report = trouble_report(&snapshot, diagnosis);
 	trouble_mirror_take(

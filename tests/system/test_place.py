@@ -4,6 +4,7 @@
 import json
 import re
 
+import sonde
 from lab.fabrics import Rails
 from lab.programs import wait_for
 from lab.scheduling import A3_HOST
@@ -43,7 +44,7 @@ def nics(reply):
 
 def test_two_hosts_that_cannot_reach_each_other_are_not_placed_together(fleet, network):
     fabric, daemons = start(fleet, network, hosts=5, rails=1)
-    assert daemons[2].query("place", hosts=4)["nodes"] == ["n0", "n1", "n2", "n3"]
+    assert sonde.Client(daemons[2].dir).place(4)["nodes"] == ["n0", "n1", "n2", "n3"]
     fabric.droppers[1].drop('iifname "p0" oifname "p1"', 'iifname "p1" oifname "p0"')
     wait_for("the fault", lambda: [(fault["kind"], fault["scope"]) for fault in
                                    daemons[2].query("diagnose")["faults"]].count(("dead", "pair")))
@@ -92,12 +93,15 @@ def test_a_jobs_hosts_get_the_same_rails_whatever_happens_between_their_calls(fl
     # The next reference learns of the choice from the leases.
     fabric.switches[1].ip("link set p1 up")
     fabric.switches[2].ip("link set p2 up")
+    wait_ailing(n0, set())
+    wait_for("no fault", lambda: n0.query("faults")["faults"] == n0.query("diagnose")["faults"] == [], 60, 0.2)
+    assert nics(alloc(n3, "job", "n[1-3]", "--dry-run")) == ["eth3"]
     assert n3.query("fleet")["reference"] == "n0"
-    n0.stop()
-    wait_for("health", lambda: [host["health"] for host in n3.query("fleet")["hosts"]].count("healthy") == 3
-             and n3.query("fleet")["reference"] == "n1", 60, 0.1)
-    assert nics(alloc(n3, "job", "n3,n[1-2]")) == ["eth3"]
-    assert nics(alloc(n3, "next", "n[1-3]")) == ["eth1", "eth2", "eth3"]
+    n0.kill()
+    client = sonde.Client(n3.dir)
+    job = client.allocate(owner="job", nodes=["n3", "n1", "n2"], timeout=30)
+    assert job.rails == ["2"] and [entry["nic"] for entry in job.left_out] == ["eth1", "eth2", "eth4"]
+    assert client.allocate(owner="next", nodes="n[1-3]", timeout=30).rails == ["0", "1", "2"]
 
 
 def test_without_the_reference_no_nic_is_named(fleet):

@@ -23,6 +23,7 @@ class Node:
     def __init__(self, folder):
         self.folder = folder
         for name, text in {"sonde": SONDE, "sinfo": "#!/bin/sh\necho idle", "logger": "#!/bin/sh\n",
+                           "squeue": "#!/bin/sh\necho n1; echo 'n[2-3]'",
                            "scontrol": '#!/bin/sh\necho "scontrol $*" >>"${0%/*}/calls"'}.items():
             (folder / name).write_text(text)
             (folder / name).chmod(0o755)
@@ -51,11 +52,22 @@ def node(tmp_path):
     return node
 
 
-def test_the_prolog_keeps_degraded_rails_and_a_batch_step_of_several_nodes_is_not_steered(node):
-    node.run("prolog", SLURM_JOB_ID="5", SLURM_JOB_GPUS="0")
-    assert "--keep-degraded" in node.calls("alloc")[0]
+def test_the_prolog_names_the_jobs_nodes_and_a_batch_step_of_several_is_not_steered(node):
+    node.run("prolog", SLURM_JOB_ID="5", SLURM_JOB_GPUS="0", SLURM_NODELIST="n[1-2]")
+    assert "--nodes n[1-2] --job job5.0" in node.calls("alloc")[0]
     assert "NCCL_IB_HCA" in node.run("task-prolog", SLURM_JOB_ID="5", SLURM_JOB_NUM_NODES="1")
     assert node.run("task-prolog", SLURM_JOB_ID="5", SLURM_JOB_NUM_NODES="2") == ""
+
+
+def test_why_a_rail_is_left_out_reaches_the_job_as_one_line_of_text(node):
+    node.answer(alloc={"lease": "ab", "env": {}, "left_out": [
+        {"nic": "eth1", "rail": "0", "reason": "$(x)\nexport A=b"}, {"nic": None, "rail": "1", "reason": "c"}]})
+    node.run("prolog", SLURM_JOB_ID="5", SLURM_JOB_GPUS="0")
+    text = "eth1: $(x) export A=b; rail 1: c"
+    assert node.run("task-prolog", SLURM_JOB_ID="5", SLURM_JOB_NUM_NODES="2").splitlines() == [
+        f"print sonde: this job runs without {text}"]
+    assert node.run("task-prolog", SLURM_JOB_ID="5", SLURM_STEP_ID="0").splitlines() == [
+        "export SONDE_LEASE=ab", f"export SONDE_LEFT_OUT={text}", "export SONDE_SET=;SONDE_LEASE=ab;"]
 
 
 def test_another_hosts_topology_steers_no_job(node):
@@ -72,6 +84,7 @@ def test_mig_numbers_are_not_taken_for_gpus(node):
 
 def test_a_components_tasks_find_its_lease_by_the_leaders_id(node):
     node.run("prolog", SLURM_JOB_ID="6", SLURM_HET_JOB_ID="5", SLURM_JOB_GPUS="0")
+    assert "--nodes n1,n[2-3] --job job5.0" in node.calls("alloc")[0]
     assert "SONDE_LEASE=ab" in node.run("task-prolog", SLURM_JOB_ID="5", SLURM_STEP_ID="0")
     node.run("epilog", SLURM_JOB_ID="6")
     assert list((node.folder / "run").iterdir()) == []

@@ -19,6 +19,8 @@ static const char *const port_names[MADE_RAILS] = {
 static const char *const nic_names[MADE_RAILS] = {"mlx5_0", "mlx5_1", "mlx5_2", "mlx5_3",
 						  "mlx5_4", "mlx5_5", "mlx5_6", "mlx5_7"};
 
+static const char *const rail_names[MADE_RAILS] = {"0", "1", "2", "3", "4", "5", "6", "7"};
+
 static bool
 is_lossy(uint32_t host, uint32_t rail)
 {
@@ -41,11 +43,12 @@ summary_of(uint32_t host)
 					      (host * 37 + rail * 11) % 600 / 1000.0,
 					      250,
 					      120,
-					      8};
+					      8,
+					      rail_names[rail]};
 	return fields_pack(host_summary_fields,
 			   &(struct host_summary){host == LOSSY_HOST ? PORT_DEGRADED : PORT_HEALTHY,
 						  ACTION_NONE, host * 37 % 600 / 1000.0, MADE_RAILS,
-						  64, ports, MADE_RAILS});
+						  64, ports, MADE_RAILS, .leases = host % 5 == 4});
 }
 
 static GBytes *

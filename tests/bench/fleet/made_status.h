@@ -5,7 +5,8 @@
 
 /*
  * What the hosts r0, r1 and so on would tell the reference. Each rail is a leaf-spine of its own,
- * and all is well but that port LOSSY_RAIL of host LOSSY_HOST loses 5% of what comes in.
+ * and all is well but that port LOSSY_RAIL of host LOSSY_HOST loses 5% of what comes in. Every
+ * fifth host holds a lease.
  */
 
 #define MADE_RAILS 8
