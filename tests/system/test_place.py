@@ -4,7 +4,6 @@
 import json
 import re
 
-import sonde
 from lab.fabrics import Rails
 from lab.programs import wait_for
 from lab.scheduling import A3_HOST
@@ -44,7 +43,7 @@ def nics(reply):
 
 def test_two_hosts_that_cannot_reach_each_other_are_not_placed_together(fleet, network):
     fabric, daemons = start(fleet, network, hosts=5, rails=1)
-    assert sonde.Client(daemons[2].dir).place(4)["nodes"] == ["n0", "n1", "n2", "n3"]
+    assert daemons[2].query("place", hosts=4)["nodes"] == ["n0", "n1", "n2", "n3"]
     fabric.droppers[1].drop('iifname "p0" oifname "p1"', 'iifname "p1" oifname "p0"')
     wait_for("the fault", lambda: [(fault["kind"], fault["scope"]) for fault in
                                    daemons[2].query("diagnose")["faults"]].count(("dead", "pair")))
@@ -78,6 +77,7 @@ def test_a_jobs_hosts_get_the_same_rails_whatever_happens_between_their_calls(fl
     wait_ailing(n0, {("n1", "eth1"), ("n2", "eth2")}, "down")
     assert "is degraded: n2" in n0.query("place", hosts=3)["error"]
     assert n0.query("place", hosts=3, allow_degraded=True)["rails"] == ["0", "2"]
+    assert "SONDE_LEFT_OUT='eth2: its health is down" in n2.sonde("alloc", "--dry-run", "--env").stdout
     late = alloc(n2, "early", "n3,n2,n1,n2", "--gpus", 7)
     assert nics(late) == ["eth1", "eth2", "eth3"] and "eth2 is down" in " ".join(late["warnings"])
 
@@ -98,10 +98,8 @@ def test_a_jobs_hosts_get_the_same_rails_whatever_happens_between_their_calls(fl
     assert nics(alloc(n3, "job", "n[1-3]", "--dry-run")) == ["eth3"]
     assert n3.query("fleet")["reference"] == "n0"
     n0.kill()
-    client = sonde.Client(n3.dir)
-    job = client.allocate(owner="job", nodes=["n3", "n1", "n2"], timeout=30)
-    assert job.rails == ["2"] and [entry["nic"] for entry in job.left_out] == ["eth1", "eth2", "eth4"]
-    assert client.allocate(owner="next", nodes="n[1-3]", timeout=30).rails == ["0", "1", "2"]
+    assert nics(alloc(n3, "job", "n3,n[1-2]", "--timeout", "30s")) == ["eth3"]
+    assert nics(alloc(n3, "next", "n[1-3]", "--timeout", "30s")) == ["eth1", "eth2", "eth3"]
 
 
 def test_without_the_reference_no_nic_is_named(fleet):

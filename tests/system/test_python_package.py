@@ -278,3 +278,13 @@ def test_an_async_subscription_outlives_a_timeout_and_ends_when_closed(sonde, da
                 await collect(news)
 
     asyncio.run(main())
+
+
+def test_a_job_is_placed_and_given_its_rails(sonde, daemon):
+    client = sonde.Client(daemon.dir)
+    wait_for("health", lambda: [host["health"] for host in client.fleet()] == ["healthy"] * 2)
+    assert client.place(1, ["n1"])["nodes"] == ["n1"]
+    job = client.allocate(owner="job", nodes=client.place(2)["nodes"])
+    assert job.rails == ["eth1", "eth2", "eth3", "eth4"] and job.left_out == []
+    with pytest.raises(sonde.QueryError, match="holds a lease: n0"):
+        client.place(2)

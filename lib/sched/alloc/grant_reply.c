@@ -114,7 +114,7 @@ grant_to_json(const struct grant *grant)
 		job_environment_explain(used, count, reasons);
 	return json_pack("{ss sn so so* so so so so}", "status", "success", "lease", "env", env,
 			 "not_steered", obstacle, "gpus", gpus, "nics", nics, "reasons", reasons,
-			 "left_out", grant_left_out(grant));
+			 "left_out", obstacle == NULL ? grant_left_out(grant) : json_array());
 }
 
 void
@@ -125,8 +125,8 @@ grant_drop_settings(json_t *reply, json_t *why)
 
 	json_array_foreach(gpus, i, gpu)
 		json_object_set_new(gpu, "env", json_object());
-	json_object_update_new(reply,
-			       json_pack("{so* s{} so}", "gpus", gpus, "env", "not_steered", why));
+	json_object_update_new(reply, json_pack("{so* s{} s[] so}", "gpus", gpus, "env", "left_out",
+						"not_steered", why));
 }
 
 size_t

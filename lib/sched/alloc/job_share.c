@@ -71,7 +71,7 @@ job_share_describe(const struct job_share *job, const struct topology *topology,
 				nic = topology->nics[n]->name;
 		if (rail->left_out == NULL)
 			json_array_append_new(rails, json_string(rail->name));
-		else
+		else if (json_object_get(reply, "not_steered") == NULL)
 			json_array_append_new(left_out,
 					      OBJECT({"nic", text_or_null(nic)},
 						     {"rail", json_string(rail->name)},
