@@ -20,7 +20,8 @@ struct judged_pair {
 struct side {
 	unsigned int pairs, low_pairs;
 	unsigned int lone_partners; /* of its low pairs that are unexplained: those with no other */
-	double best_gbps, min_gbps;
+	double best_gbps, min_gbps; /* of its fastest pair */
+	double best_low_gbps;
 	double partners_gbps; /* the most that a partner of a low pair carries with anybody */
 	bool blamed;
 };
@@ -87,6 +88,13 @@ add_rate(struct finding *finding, const char *words, double gbps, double min_gbp
 			       rate_text(min_gbps).text);
 }
 
+/* A pair that was CPU-bound does not clear it, unless that was clearly faster than the low ones. */
+static bool
+is_never_fast(const struct side *side)
+{
+	return side->low_pairs == side->pairs || (side->best_gbps < side->min_gbps && side->best_gbps < CLEARLY_FASTER * side->best_low_gbps);
+}
+
 static void
 weigh_sides(struct inquest *inquest)
 {
@@ -96,6 +104,7 @@ weigh_sides(struct inquest *inquest)
 
 			side->pairs++;
 			side->low_pairs += pair->low;
+			side->best_low_gbps = MAX(side->best_low_gbps, pair->low * pair->gbps);
 			if (pair->gbps >= side->best_gbps) {
 				side->best_gbps = pair->gbps;
 				side->min_gbps = pair->min_gbps;
@@ -107,7 +116,7 @@ weigh_sides(struct inquest *inquest)
 			double partner_gbps = side_of(inquest, pair, !role)->best_gbps;
 
 			side->partners_gbps = MAX(side->partners_gbps, partner_gbps);
-			side->blamed |= side->low_pairs == side->pairs &&
+			side->blamed |= is_never_fast(side) &&
 					partner_gbps > side->best_gbps &&
 					partner_gbps >= MIN(pair->min_gbps,
 							    CLEARLY_FASTER * side->best_gbps);
@@ -134,7 +143,7 @@ blame_common_ends(struct inquest *inquest)
 		for (enum role role = 0; role < ROLES; role++) {
 			struct side *side = &inquest->sides[port][role];
 
-			side->blamed |= side->lone_partners >= 2 && side->low_pairs == side->pairs;
+			side->blamed |= side->lone_partners >= 2 && is_never_fast(side);
 		}
 }
 
@@ -175,12 +184,6 @@ find_port(struct inquest *inquest, uint32_t port, const struct port_row *row)
 	if (partners_gbps > 0)
 		g_string_append_printf(finding->text, "; its partners reach %s with others",
 				       rate_text(partners_gbps).text);
-}
-
-static bool
-is_never_fast(const struct side *side)
-{
-	return side->low_pairs == side->pairs;
 }
 
 /* Low pairs whose ports are no better with anybody else. */

@@ -47,8 +47,8 @@ function hardwareText(fault) {
 
 function showResult(parent) {
   const {run, cells} = data.matrix, element = add(parent, 'div', 'card');
-  const [colour, text] = run.passed === true ? [GREEN, 'Passed'] : run.passed === false ? [RED, 'Failed']
-    : [GREY, 'No result was saved'];
+  const [colour, text] = run.passed === true ? [GREEN, 'Passed'] : run.passed !== false ? [GREY, 'No result was saved']
+    : data.verdict.fault_count ? [RED, 'Failed'] : [ORANGE, 'Not passed'];
   const counts = ['ok', ...[...PAIR_STATES].reverse(), 'unrouted']
     .map(state => [cells.filter(cell => cell[2] === state).length, state]).filter(([count]) => count);
   element.id = 'result';
@@ -109,7 +109,8 @@ function showBandwidth(cells) {
   const list = card(element, 'Throughput, and the probes under that load', PAIRS_CAPTION);
   list.classList.add('pairs');
   table(list, [
-    ['Pair', cell => cell.name], ['State', ({load}) => load.bandwidth, cell => rank(cell) > 0 && 'error'],
+    ['Pair', cell => cell.name],
+    ['State', ({load}) => load.bandwidth + (load.cpu_bound ? ', CPU-bound' : ''), cell => rank(cell) > 0 && 'error'],
     [incast ? 'In the incast' : 'Rate', ({load}) => rate(load.gbps), 'number'],
     ...incast ? [['Alone', ({load}) => rate(load.alone_gbps), 'number']] : [],
     ['Limit', ({load}) => rate(load.min_gbps), 'number'],

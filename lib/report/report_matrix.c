@@ -19,6 +19,7 @@ struct shown_cell {
 /* A cell's part in a bandwidth test. */
 struct shown_load {
 	const char *bandwidth, *reason;
+	bool cpu_bound;
 	double gbps, alone_gbps, min_gbps, loaded_loss_ratio;
 	struct shown_rtt loaded_rtt_ns;
 };
@@ -71,6 +72,7 @@ static const struct field figure_fields[] = {
 static const struct field load_fields[] = {
 	{FIELD(shown_load, bandwidth, TEXT)},
 	{FIELD(shown_load, reason, TEXT), .unset = UNSET_OMITTED},
+	{FIELD(shown_load, cpu_bound, FLAG), .unset = UNSET_OMITTED},
 	{FIELD(shown_load, gbps, REAL)},
 	{FIELD(shown_load, alone_gbps, REAL)},
 	{FIELD(shown_load, min_gbps, REAL)},
@@ -132,7 +134,7 @@ add_cell(const json_t *json, struct name_numbers *numbers, json_t *ports, json_t
 	 struct error *err)
 {
 	struct shown_cell cell = {"", "", "", "", "", {NAN, NAN}, NAN};
-	struct shown_load load = {NULL, NULL, NAN, NAN, NAN, NAN, {NAN, NAN}};
+	struct shown_load load = {.gbps = NAN, NAN, NAN, NAN, {NAN, NAN}};
 	size_t number = json_array_size(cells) + 1;
 	json_int_t src, dst;
 
