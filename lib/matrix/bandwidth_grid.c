@@ -11,8 +11,7 @@
 #define PAIRS_TO_CONFIRM 2
 /* Repeats are few at a time, so that they do not compete for uplinks or CPUs again. */
 #define PORTS_PER_REPEAT 16
-/* Unless the network holds it up, a stream always has one of its two threads at work. */
-#define CPU_BOUND_RATIO 0.8
+#define CPU_BOUND_RATIO 0.8 /* of the two ends together */
 
 enum stage {
 	STAGE_WAITING,

@@ -130,3 +130,19 @@ def test_larger_probes_give_a_user_no_more_bytes_a_second(fleet):
     assert 8192 / json.loads(as_nobody(daemon, *large, status=0).stdout)["cadence_ns"] <= 144 / 10000
     assert "only root" in as_nobody(daemon, *large, "--cadence", "500us", status=1).stdout
     assert json.loads(daemon.sonde("matrix", *large).stdout)["cadence_ns"] == 100000
+
+
+@needs_root
+def test_it_has_the_serial_numbers_of_hosts_whose_daemons_are_not_root(fleet):
+    by_root, by_unit = fleet.on_loopback(2, "--user", "nobody", start=False)
+    for daemon, then in ((by_root, "echo SN-0 > product_serial && chmod 400 product_serial"), (by_unit, "true")):
+        daemon.prefix = ["unshare", "-m", "sh", "-c",
+                         "cp -a /sys/class/net $0 && mount -t tmpfs tmpfs /sys/class && cp -a $0 /sys/class/net && "
+                         f"mkdir -p /sys/class/dmi/id && cd /sys/class/dmi/id && {then} && exec \"$@\"",
+                         fleet.folder / f"{daemon.name}.net"]
+    by_unit.dir.mkdir()
+    os.chown(by_unit.dir, NOBODY, NOBODY)
+    (by_unit.dir / "serial").write_text("SN-1\n")
+    wait_healthy([by_root.start(), by_unit.start()])
+    result = json.loads(by_root.sonde("matrix", "--json", *LENIENT).stdout)
+    assert [host["serial"] for host in result["hosts"]] == ["SN-0", "SN-1"]

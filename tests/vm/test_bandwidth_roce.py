@@ -32,7 +32,7 @@ def reliable_pairs():
 def test_rdma_writes_find_the_slow_port_and_agree_with_ib_write_bw(soft_roce, fleet):
     ports = soft_roce(3)
     daemons = fleet.on_loopback(3, "--cadence", "500ms", "--allow-bandwidth", start=False)
-    for daemon, port, mbps in zip(daemons, ports, (24, 10, 24)):
+    for daemon, port, mbps in zip(daemons, ports, (16, 8, 16)):
         # Slow enough for an emulated CPU, and with room for all that is in flight.
         run("tc", "qdisc", "add", "dev", port.interface, "root", "netem", "rate", f"{mbps}mbit", "limit", "10000")
         daemon.arguments += ["--port", f"verbs:{port.device}:1"]

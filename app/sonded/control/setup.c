@@ -141,6 +141,10 @@ read_all(json_t *flags, bool offline, struct setup *setup, struct error *err)
 	setup->lldp_fd =
 		socket(AF_PACKET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, htons(ETH_P_LLDP));
 	rc = read_config(setup, offline, err);
+	setup->serial = sysfs_line("/sys/class/dmi/id", "product_serial");
+	/* The systemd unit never runs the daemon as root, and leaves it a copy. */
+	if (rc == 0 && setup->serial.text[0] == '\0')
+		setup->serial = sysfs_line(setup->config.run_dir, "serial");
 	if (rc == 0)
 		rc = read_keys(setup, err);
 	if (rc == 0)

@@ -3,6 +3,7 @@
 
 #include <systemd/sd-event.h>
 
+#include "host/sysfs.h"
 #include "probe/cluster_key.h"
 #include "sonded/control/config.h"
 
@@ -24,7 +25,8 @@ struct setup {
 	struct keyring keys;
 	struct cluster_key client_key; /* from --zmq-key-file */
 	struct fabric_file *fabric;    /* from --fabric, as it was at the start; or NULL */
-	int lldp_fd; /* opened while the daemon still may; -1 without CAP_NET_RAW */
+	int lldp_fd;              /* opened while the daemon still may; -1 without CAP_NET_RAW */
+	struct sysfs_text serial; /* the host's, which only root may read */
 	uint64_t boot_id;
 	int run_dir_fd, state_dir_fd, run_lock_fd, state_lock_fd;
 	sd_event *loop; /* of the control core, which never blocks */

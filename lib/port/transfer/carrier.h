@@ -37,7 +37,8 @@ struct carrier {
 	/* Moves some data, or waits a little. Returns 1 if there will be no more. */
 	int (*pump)(struct stream *stream);
 	uint64_t (*count_delivered_bytes)(const struct stream *stream);
-	void (*hang_up)(struct stream *stream); /* may be NULL */
+	int64_t (*count_cpu_ns)(const struct stream *stream); /* for cpu_ratio */
+	void (*hang_up)(struct stream *stream);               /* may be NULL */
 };
 
 struct transfer {

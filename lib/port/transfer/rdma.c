@@ -10,15 +10,17 @@
 #include <sys/mman.h>
 
 #include "base/nanotime.h"
-#include "base/packet.h"
 #include "port/transfer/carrier.h"
 #include "port/verbs/device.h"
 
 #define WRITE_BYTES 65536
 #define DEPTH 128 /* with four streams, that is 0.7 ms of a 400 Gb/s link */
-#define NAP_NS (20 * NS_PER_US)
+#define NAP_MIN_NS (20 * NS_PER_US)
+#define NAP_MAX_NS (2 * NS_PER_MS)
+#define STARVED_WEIGHT 4 /* a NIC that lacks work for a fifth of the time is held back */
 #define PSN_END (1U << 24)
-/* 4.096 us times 2 to this power: 1.07 s. With less, a deep queue makes it send everything twice. */
+/* 4.096 us times 2 to this power: 1.07 s. With less, a deep queue makes it send everything twice.
+ */
 #define ACK_TIMEOUT 18
 #define RETRIES 7
 
@@ -32,6 +34,8 @@ struct rdma_transfer {
 		struct ibv_cq *queue;
 		struct ibv_qp *pair;
 		uint64_t posted, completed;
+		int64_t nap_ns,
+			starved_ns; /* the second: in naps that outlasted all posted writes */
 	} streams[TRANSFER_STREAMS_MAX];
 };
 
@@ -152,6 +156,7 @@ rdma_pump(struct stream *stream)
 			 .num_sge = 1,
 			 .opcode = IBV_WR_RDMA_WRITE,
 			 .wr.rdma = {be64toh(peer->region_address), be32toh(peer->region_key)}};
+	int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
 	struct ibv_wc done[DEPTH];
 	int count;
 
@@ -163,8 +168,12 @@ rdma_pump(struct stream *stream)
 		if (code != 0)
 			return error_errno(&stream->err, code, "cannot post an RDMA write");
 	}
-	nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+	nanosleep(&(struct timespec){.tv_nsec = own->nap_ns}, NULL);
 	count = ibv_poll_cq(own->queue, DEPTH, done);
+	own->nap_ns = CLAMPED(count < DEPTH / 16 ? 2 * own->nap_ns : own->nap_ns / 2, NAP_MIN_NS,
+			      NAP_MAX_NS);
+	if (count == DEPTH)
+		own->starved_ns += clock_ns(CLOCK_MONOTONIC) - began_ns;
 	for (int i = 0; i < count; i++, own->completed++)
 		if (done[i].status != IBV_WC_SUCCESS)
 			return error_set(&stream->err, EIO, "an RDMA write failed: %s",
@@ -176,6 +185,12 @@ static uint64_t
 rdma_count_delivered_bytes(const struct stream *stream)
 {
 	return rdma_of(stream->transfer)->streams[stream->number].completed * WRITE_BYTES;
+}
+
+static int64_t
+rdma_count_cpu_ns(const struct stream *stream)
+{
+	return STARVED_WEIGHT * rdma_of(stream->transfer)->streams[stream->number].starved_ns;
 }
 
 /* On a slow link, the writes that are still posted would go on for seconds. */
@@ -210,5 +225,6 @@ const struct carrier rdma_carrier = {
 	.connect = rdma_connect,
 	.pump = rdma_pump,
 	.count_delivered_bytes = rdma_count_delivered_bytes,
+	.count_cpu_ns = rdma_count_cpu_ns,
 	.hang_up = rdma_hang_up,
 };

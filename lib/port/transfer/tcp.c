@@ -7,6 +7,7 @@
 #include <sodium.h>
 #include <unistd.h>
 
+#include "base/nanotime.h"
 #include "port/transfer/carrier.h"
 #include "port/udp/interface.h"
 
@@ -219,6 +220,20 @@ tcp_count_delivered_bytes(const struct stream *stream)
 	return info.tcpi_bytes_acked + (uint64_t)info.tcpi_sacked * info.tcpi_snd_mss;
 }
 
+/* Run and waited to run. Unless the network holds it up, one end of a stream is always doing so. */
+static int64_t
+tcp_count_cpu_ns(UNUSED const struct stream *stream)
+{
+	g_autofree char *text = NULL;
+	int64_t ran_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	char *rest;
+
+	if (!g_file_get_contents("/proc/thread-self/schedstat", &text, NULL, NULL))
+		return ran_ns;
+	g_ascii_strtoll(text, &rest, 10);
+	return ran_ns + g_ascii_strtoll(rest, NULL, 10);
+}
+
 static void
 tcp_hang_up(struct stream *stream)
 {
@@ -247,5 +262,6 @@ const struct carrier tcp_carrier = {
 	.connect = tcp_connect,
 	.pump = tcp_pump,
 	.count_delivered_bytes = tcp_count_delivered_bytes,
+	.count_cpu_ns = tcp_count_cpu_ns,
 	.hang_up = tcp_hang_up,
 };

@@ -92,19 +92,6 @@ transfer_connect(struct transfer *transfer, const char *contact, int64_t timeout
 		first->rc = error_set(&first->err, EPROTO, "the two ports differ in transport");
 }
 
-/* How long this thread has run, and waited to run. */
-static int64_t
-cpu_demand_ns(void)
-{
-	g_autofree char *text = NULL;
-	char *rest;
-
-	if (!g_file_get_contents("/proc/thread-self/schedstat", &text, NULL, NULL))
-		return clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	g_ascii_strtoll(text, &rest, 10);
-	return clock_ns(CLOCK_THREAD_CPUTIME_ID) + g_ascii_strtoll(rest, NULL, 10);
-}
-
 /* Returns as the carrier's `pump` does. */
 static int
 pump_until(struct stream *stream, int64_t until_ns)
@@ -138,14 +125,15 @@ run_stream(void *context)
 {
 	struct stream *stream = context;
 	const struct transfer *transfer = stream->transfer;
-	int64_t began_ns = clock_ns(CLOCK_MONOTONIC), demand_ns = cpu_demand_ns();
+	int64_t began_ns = clock_ns(CLOCK_MONOTONIC),
+		cpu_ns = transfer->carrier->count_cpu_ns(stream);
 	int rc;
 
 	setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + STREAM_NICENESS);
 	rc = transfer->settings.sends ? measure(stream) : 0;
 	rc = rc ?: pump_until(stream, transfer->ends_ns);
 	stream->rc = MIN(rc, 0);
-	stream->result.cpu_ratio = (double)(cpu_demand_ns() - demand_ns) /
+	stream->result.cpu_ratio = (double)(transfer->carrier->count_cpu_ns(stream) - cpu_ns) /
 				   MAX(clock_ns(CLOCK_MONOTONIC) - began_ns, 100 * NS_PER_MS);
 	if (transfer->carrier->hang_up != NULL)
 		transfer->carrier->hang_up(stream);

@@ -29,7 +29,7 @@ struct transfer_span {
 
 struct transfer_result {
 	double gbps;      /* of payload that the peer acknowledged; 0 at the end that receives */
-	double cpu_ratio; /* of the time, in which its average thread ran or waited for a CPU */
+	double cpu_ratio; /* the two ends' add up to about 1 if their CPUs set the rate */
 };
 
 /* -EOPNOTSUPP if the port can carry no such test. */

@@ -70,6 +70,7 @@ read_second(void *context)
 	struct surveying *surveying = context;
 	struct survey survey = surveyor_report(surveying->surveyor);
 
+	survey.serial = surveying->service->setup->serial;
 	surveying->reply = fields_write(reply_success(), survey_fields, &survey);
 	fields_free(survey_fields, &survey);
 }
