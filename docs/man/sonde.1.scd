@@ -27,6 +27,9 @@ Defaults stand in brackets. A duration D is written 800us, 1.5ms or 4s.
 *SONDE_DIR*
 	The daemon's run folder, if not _/run/sonde_.
 
+*SONDE_LATE_NS*
+	Set by *at* for its command: how late the wait ended.
+
 *SONDE_STEER*
 	If 0, *alloc --env* prints no NIC settings.
 
@@ -39,7 +42,7 @@ Defaults stand in brackets. A duration D is written 800us, 1.5ms or 4s.
 # EXIT STATUS
 
 0 if all is well, 1 if the answer is "no" or the work failed, 2 for wrong usage
-or bad input.
+or bad input. Once *at* has started its command, the status is the command's.
 
 # SEE ALSO
 

@@ -37,6 +37,7 @@ tests = files(
   'test_matrix_rounds.c',
   'test_network_accuracy.c',
   'test_standing_queue.c',
+  'test_utc.c',
 )
 deps = [lib['client'], lib['matrix'], lib['node'], lib['overview'], lib['render'], lib['sched'],
   test_support]

@@ -8,6 +8,8 @@
 
 /* Falsifying a time rounds it, and so does undoing that. */
 #define ROUNDING_NS 2
+#define READ_TRIES 4
+#define READ_QUICK_NS (50 * NS_PER_US)
 
 /* libsonde's readers have the true clock, whatever this node pretends. */
 static struct offset
@@ -55,23 +57,33 @@ clock_publish(struct publisher *publisher, const struct config *config,
 	publisher_time(publisher, clock_ns(CLOCK_MONOTONIC_RAW), &published);
 }
 
-struct wall_claim
-clock_read_wall(const struct local_clock *clock)
+static struct wall_claim
+ask_kernel(void)
 {
 	static bool warned;
 	struct timex kernel = {0};
-	int64_t before_ns = clock_ns(CLOCK_MONOTONIC_RAW), falsified_ns;
-	int state = adjtimex(&kernel), failure = errno;
-	struct wall_claim claim;
+	int64_t before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	int state = adjtimex(&kernel);
 
-	if (state < 0)
+	if (state < 0) {
+		if (!warned)
+			log_warning("cannot read the wall clock's error bound, so this host has no say "
+				    "in UTC: %s; allow sonded the system call clock_adjtime",
+				    strerror(errno));
+		warned = true;
 		gettimeofday(&kernel.time, NULL);
-	claim = wall_claim_of(&kernel, state, before_ns, clock_ns(CLOCK_MONOTONIC_RAW));
-	if (state < 0 && !warned)
-		log_warning("cannot read the wall clock's error bound, so this host has no say in "
-			    "UTC: %s; allow sonded the system call clock_adjtime",
-			    strerror(failure));
-	warned |= state < 0;
+	}
+	return wall_claim_of(&kernel, state, before_ns, clock_ns(CLOCK_MONOTONIC_RAW));
+}
+
+struct wall_claim
+clock_read_wall(const struct local_clock *clock)
+{
+	struct wall_claim claim = ask_kernel();
+	int64_t falsified_ns;
+
+	for (int tries = 1; tries < READ_TRIES && claim.wall.below_ns > READ_QUICK_NS; tries++)
+		claim = ask_kernel();
 	falsified_ns = local_clock_from_raw(clock, claim.wall.t_ns) - claim.wall.t_ns;
 	claim.wall.t_ns += falsified_ns;
 	claim.wall.utc_ns += falsified_ns;

@@ -11,7 +11,7 @@ from typing import Any, Literal, Optional, Union
 
 from .errors import NoTime, Unreachable
 from .method import method
-from .values import Action, Advice, Allocation, Now, Reply
+from .values import Action, Advice, Allocation, Now, Reply, Utc
 
 FleetChange = Literal["health", "fault", "member", "timescale"]
 
@@ -49,6 +49,9 @@ class Queries(abc.ABC):
             raise NoTime(f"{reply['node']} has no cluster time: {reason}")
         now = Now(*(reply[field] for field in Now._fields))
         now.wall_offset_ns = reply["wall_offset_ns"]
+        now.utc = (None if reply["utc_ns"] is None
+                   else Utc(reply["utc_ns"], reply["utc_earliest_ns"], reply["utc_latest_ns"]))
+        now.utc_outside = {host["node"]: host["wall_error_ns"] for host in reply["utc_outside"]}
         return now
 
     @method
