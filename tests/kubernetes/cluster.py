@@ -35,6 +35,7 @@ class Cluster(contextlib.ExitStack):
         self.containers = {}  # by node and container name
         self.lives = []  # of containers that were stopped: node, name, raw_ns when told to, exit status
         self.label_history = {name: [{}] for name in self.hosts}
+        self.pull_s = 0  # how long a new pod takes to get its image
         self._pods, self._published = {}, None
         self._ending = threading.Event()
         self._threads = self.enter_context(concurrent.futures.ThreadPoolExecutor(64))
@@ -91,7 +92,7 @@ class Cluster(contextlib.ExitStack):
     def _run_pod(self, pod):
         node, meta = pod["spec"]["nodeName"], pod["metadata"]
         path = f"/api/v1/namespaces/{meta['namespace']}/pods/{meta['name']}"
-        scratch = self.folder / "pods" / f"{node}-{meta['name']}"
+        scratch = self.folder / "pods" / f"{node}-{meta['uid']}"
         scratch.mkdir(parents=True)
         volumes = {volume["name"]: make_volume(self.api, pod, volume, self.disk(node), scratch)
                    for volume in pod["spec"].get("volumes", [])}
@@ -105,6 +106,7 @@ class Cluster(contextlib.ExitStack):
                 "phase": "Running", "podIP": self.hosts[node].address,
                 "conditions": [{"type": "Ready", "status": str(ready), "lastTransitionTime": since}]}})
 
+        self._ending.wait(self.pull_s)
         report(False)
         for spec in pod["spec"].get("initContainers", []):
             container = start(spec)

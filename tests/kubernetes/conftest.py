@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 import os
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,8 @@ def cluster(fabric):
 
 @pytest.fixture(autouse=True)
 def logs(cluster):
+    began = time.time()
     yield
     for log in sorted(cluster.folder.glob("pods/*/sonded.log"), key=os.path.getmtime):
-        print(f"--- {log.parent.name}\n{log.read_text()}")
+        if log.stat().st_mtime >= began:
+            print(f"--- {log.parent.name}\n{log.read_text()}")

@@ -33,7 +33,7 @@ class ControlPlane(contextlib.ExitStack):
         (self.folder / "tokens").write_text(f"{token},admin,1,system:masters\n")
         (self.folder / "kubeconfig").write_text(json.dumps({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
-            "clusters": [{"name": "test", "cluster": {"server": "https://127.0.0.1:6443",
+            "clusters": [{"name": "test", "cluster": {"server": f"https://{self.host.address}:6443",
                                                       "certificate-authority": "certs/apiserver.crt"}}],
             "users": [{"name": "test", "user": {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}]}))
@@ -48,7 +48,7 @@ class ControlPlane(contextlib.ExitStack):
                      "--service-account-signing-key-file=accounts.key",
                      "--disable-admission-plugins=TaintNodesByCondition")
         wait_for("API server", lambda: self.kubectl("get", "--raw=/readyz", status=None).returncode == 0,
-                 timeout=180, interval=1)
+                 timeout=90, interval=1)
         common = self.kubeconfig, "--secure-port=0", "--leader-elect=false"
         self._launch("kube-scheduler", *common)
         self._launch("kube-controller-manager", *common,

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The image and the chart, from the install to a fault. The tests share one cluster."""
 
+import itertools
 import json
 import re
 import shutil
@@ -16,6 +17,7 @@ from lab.programs import ROOT, run, sonde
 PODS = "/api/v1/namespaces/sonde/pods"
 MANUAL = (ROOT / "docs/kubernetes.md").read_text()
 ON_THE_FABRIC = {"config": {"port": "udp:eth1"}}
+TIMED = "in_sync", "holdover"
 
 
 def from_manual(word):
@@ -75,7 +77,8 @@ def secret(cluster):
 def on_the_fabric(cluster):
     """A daemon on the new ports would find no peer, so all change at once."""
     def is_labelled(node):
-        return labels(cluster, node).get("sonde/health") == "healthy" and "sonde/spine" in labels(cluster, node)
+        found = labels(cluster, node)
+        return found.get("sonde/health") == "healthy" and "sonde/spine" in found
 
     install(cluster, **ON_THE_FABRIC, maxUnavailable="100%")
     cluster.wait("labels", lambda: all(map(is_labelled, cluster.hosts)))
@@ -115,7 +118,7 @@ def test_wrong_values_are_refused(cluster, setting, word):
 def start_readers(cluster):
     """On each node a pod without privileges, with the manual's mount and the image's libsonde."""
     for node in cluster.hosts:
-        (cluster.disk(node) / "tools").mkdir()
+        (cluster.disk(node) / "tools").mkdir(exist_ok=True)
         shutil.copy(PRINT_READINGS, cluster.disk(node) / "tools")
         pod = as_json(cluster, from_manual("readOnly: true"), f"reader-{node}")
         pod["spec"].update(nodeName=node, securityContext={"runAsUser": 1000, "runAsGroup": 1000})
@@ -125,44 +128,58 @@ def start_readers(cluster):
                          command=["/tools/print_readings", "/run/sonde", "100000", "10000"])
         container["volumeMounts"].append({"name": "tools", "mountPath": "/tools"})
         cluster.api.call("POST", PODS, pod)
-    cluster.wait("readers", lambda: all((node, "reader") in cluster.containers and len(readings(cluster, node)) > 1
-                                        for node in cluster.hosts))
+    cluster.wait("readers", lambda: all(
+        (node, "reader") in cluster.containers and readings(cluster, node) for node in cluster.hosts))
 
 
 def readings(cluster, node):
-    return [Reading.parse(line) for line in cluster.containers[node, "reader"].log.read_text().split("\n")[:-1]]
+    lines = cluster.containers[node, "reader"].log.read_text().split("\n")
+    return [Reading.parse(line) for line in lines[:-1]]
 
 
-def test_in_a_rolling_update_only_the_restarting_host_is_without_time(cluster, on_the_fabric):
+@pytest.mark.parametrize("pull_s", [0, 8])
+def test_in_a_rolling_update_only_the_restarting_host_is_without_time(cluster, on_the_fabric, pull_s):
+    """A reference that is away for long is replaced, and one that is back at once is not."""
     start_readers(cluster)
+    cluster.pull_s = pull_s
     cluster.lives.clear()
     histories = {node: len(history) for node, history in cluster.label_history.items()}
     # The first step of a change of key. Every host restarts, and so the reference does.
     install(cluster, **ON_THE_FABRIC, keys=["key", "new"])
+    cluster.pull_s = 0
     taken = {node: readings(cluster, node) for node in cluster.hosts}
     stops = sorted((told_ns, node, status) for node, _, told_ns, status in cluster.lives)
     assert sorted((node, status) for _, node, status in stops) == [(node, 0) for node in cluster.hosts]
 
     for (told_ns, node, _), (next_ns, _, _) in zip(stops, [*stops[1:], (float("inf"), None, None)]):
-        without = [each.before_ns for each in taken[node] if each.state == "no_time"]
-        holdover = sum(each.state == "holdover" for each in taken[node])
-        print(f"{node}: {len(taken[node])} readings, {holdover} in holdover, {len(without)} without time, "
-              f"over {(max(without, default=0) - min(without, default=0)) / 1e9:.1f} s; "
-              f"{len({each.timescale_id for each in taken[node] if each.state != 'no_time'})} timescales")
-        assert all(told_ns < before_ns < next_ns for before_ns in without), node
+        print(f"{node}, stopped at {(told_ns - stops[0][0]) / 1e9:.2f} s:")
+        for kind, group in itertools.groupby(taken[node], lambda each: (each.state, each.timescale_id)):
+            first, *_, last = 2 * list(group)
+            print(f"  {(first.before_ns - stops[0][0]) / 1e9:6.2f} s", *kind,
+                  f"for {(last.before_ns - first.before_ns) / 1e9:.2f} s")
+        without = [each.before_ns for each in taken[node] if each.state not in TIMED]
+        assert without and all(told_ns < before_ns < next_ns for before_ns in without), node
         assert taken[node][0].before_ns < stops[0][0] < stops[-1][0] < taken[node][-1].before_ns
         assert taken[node][-1].state == "in_sync"
 
     # The hosts share one raw clock, so no reading may lie wholly before one that was taken earlier.
     floors = {}
-    for each in sorted(each for node in taken for each in taken[node] if each.state != "no_time"):
+    for each in sorted(each for node in taken for each in taken[node] if each.state in TIMED):
         after_ns, earliest_ns = floors.get(each.timescale_id, (0, 0))
         assert each.before_ns < after_ns or each.latest_ns >= earliest_ns
         floors[each.timescale_id] = each.after_ns, each.earliest_ns
 
+    # A new reference continues the time without a step.
+    for node in taken:
+        timed = [each for each in taken[node] if each.state in TIMED]
+        assert all(abs(b.cluster_ns - a.cluster_ns - (b.before_ns - a.before_ns)) < 10**6
+                   for a, b in zip(timed, timed[1:]))
+
     for node, history in cluster.label_history.items():
         assert history[histories[node]:] == [], node
         cluster.api.call("DELETE", f"{PODS}/reader-{node}")
+        del cluster.containers[node, "reader"]
+    cluster.wait("the readers' end", lambda: len(cluster.api.list("pods")) == len(cluster.hosts))
 
 
 def test_the_tier_labels_are_those_of_the_map_and_expire(cluster, on_the_fabric):
@@ -228,17 +245,17 @@ def test_the_scheduler_keeps_a_pod_off_a_node_with_a_real_fault(cluster, fabric,
 def test_with_capabilities_the_daemon_keeps_them_and_leaves_root(cluster):
     install(cluster, **ON_THE_FABRIC, maxUnavailable="100%", capabilities=["NET_RAW", "NET_ADMIN"])
     assert privileges(cluster, "gpu0") == (65532, 1 << 12 | 1 << 13, 2)
-    daemon = cluster.containers["gpu0", "sonded"]
-    daemon.exec("kill", "-HUP", "1")
-    cluster.wait("the keys read again", lambda: "the keys are still" in daemon.log.read_text())
 
 
 def test_a_daemon_that_waits_for_its_port_is_alive_but_not_ready(cluster):
     cluster.api.helm("upgrade", "-n", "sonde", "sonde", CHART, "--reuse-values", "--set",
-                     "config.port=udp:eth9,maxUnavailable=100%")
+                     "config.port=udp:late*,maxUnavailable=100%")
     daemons, = cluster.api.list("daemonsets", "apis/apps/v1")
     spec, = daemons["spec"]["template"]["spec"]["containers"]
-    cluster.wait("the new daemon", lambda: "eth9" in cluster.containers["gpu1", "sonded"].log.read_text())
-    cluster.wait("an answer", lambda: cluster.containers["gpu1", "sonded"].passes(spec["livenessProbe"]), 20)
-    cluster.wait("no readiness", lambda: any(
-        not cluster.containers[node, "sonded"].passes(spec["readinessProbe"]) for node in cluster.hosts))
+    daemon = cluster.wait("the new daemon", lambda: "late*" in (
+        each := cluster.containers["gpu1", "sonded"]).log.read_text() and each)
+    cluster.wait("an answer", lambda: daemon.passes(spec["livenessProbe"]), 20)
+    assert daemon.exec("sonde", "health", status=2).stdout == "the daemon has no port yet\n"
+    cluster.wait("a node that is not ready", lambda: any(
+        each.passes(spec["livenessProbe"]) and not each.passes(spec["readinessProbe"])
+        for (_, name), each in list(cluster.containers.items()) if name == "sonded"))

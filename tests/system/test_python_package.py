@@ -53,6 +53,7 @@ def test_the_example_orchestrator_runs_and_leaves_nothing_held(installed, daemon
 def test_time_from_shared_memory_lies_between_two_queries(sonde, daemon):
     with sonde.Client(daemon.dir) as client:
         assert client.routes()["node"] == client.routes(daemon.name)["node"] == daemon.name
+        assert client.telemetry()["ports"][0]["port"] == "udp:lo"
         before, clock = client.wait_for_sync(), sonde.Clock(daemon.dir)
         read, after = clock.now(), client.now()
         assert before.earliest_ns <= read.latest_ns and read.earliest_ns <= after.latest_ns

@@ -107,7 +107,7 @@ def test_advice_follows_a_counter_file_by_every_route(fleet):
         work = {"packet_id": "p", "operation": "expert_ffn", "device_target": "auto"}
         wait_for("work on the CPU", lambda: daemon.query("work_packet", data=work)["result"] == {
             "packet_id": "p", "device_used": "cpu", "heavy": True, "action": "FALLBACK_CPU",
-            "delay_ms": 0})
+            "delay_ms": 0, "waits_for_token": False})
         wait_for("the level in shared memory", lambda: readings(daemon.dir)[0].action == 3)
         wait_for("a table", lambda: "FALLBACK_CPU" in daemon.sonde("throttle", "--all").stdout)
     disk.path.unlink()
