@@ -2,7 +2,7 @@
 #pragma once
 
 #include "matrix/bandwidth_grid.h"
-#include "matrix/matrix.h"
+#include "matrix/matrix_order.h"
 
 /* Takes the hosts through the steps of each round of a bandwidth test. It does no I/O. */
 struct bandwidth_rounds;

@@ -23,6 +23,7 @@ headers = [
   'burst.h',
   'matrix.h',
   'matrix_cell.h',
+  'matrix_order.h',
   'matrix_pairs.h',
   'matrix_plan.h',
   'matrix_rows.h',

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "matrix/matrix.h"
+#include "matrix/matrix_order.h"
 
 #define ORDER_LOG_RUNS 64
 

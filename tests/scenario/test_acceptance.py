@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from lab.acceptance import TCP_PAYLOAD_SHARE, Rack, cells_by_pair, faults_of
+from lab.acceptance import TCP_PAYLOAD_SHARE, Rack, cells_by_pair, faults_of, shape, wait_healthy
 from lab.programs import sonde, wait_for
 
 
@@ -65,3 +65,38 @@ def test_an_incast_is_a_real_load_and_no_fault(fleet, network):
         assert daemon.records("incident") == []
     journals = [daemon.dir / "journal.jsonl" for daemon in rack.daemons]
     assert json.loads(sonde("diagnose", "--json", *journals).stdout)["faults"] == []
+
+
+def test_a_cancelled_test_stops_its_load_at_once(fleet, network):
+    rack = Rack(fleet, network, 2)
+    rack.shape_sending(0, 10)
+    rack.daemons[0].sonde("matrix", "--bandwidth", "--duration", "10s", "--detach")
+    wait_for("the load", lambda: sum("ESTAB" in line for line in rack.tcp_sockets()) == 8)
+    assert rack.daemons[1].telemetry()["bandwidth_test"]
+    result = json.loads(rack.daemons[0].sonde("matrix", "--cancel", "--json", status=1).stdout)
+    assert {cell["bandwidth"] for cell in result["cells"]} == {"untested"}
+    wait_for("no socket of the test", lambda: rack.tcp_sockets() == [], 5)
+
+
+def test_the_load_ends_by_itself_when_the_leader_dies(fleet, network):
+    rack = Rack(fleet, network, 3)
+    rack.shape_sending(1, 10)
+    rack.daemons[0].sonde("matrix", "--bandwidth", "--nodes", "n[1-2]", "--duration", "2s", "--detach")
+    wait_for("the load", lambda: sum("ESTAB" in line for line in rack.tcp_sockets()) == 8)
+    rack.daemons[0].kill()
+    wait_for("no socket of the test", lambda: rack.tcp_sockets() == [], 15)
+    wait_for("the notice's end", lambda: not any(d.telemetry()["bandwidth_test"] for d in rack.daemons[1:]), 10)
+
+
+def test_a_firewall_leaves_a_port_untested_and_dpdk_ports_use_the_kernels_interface(fleet, network):
+    hosts = network.pair()
+    daemons = fleet.on_hosts(hosts, "--port", "dpdk:net_af_packet0,iface=eth0", "--poll", "sleep", "--allow-bandwidth")
+    for host in hosts:
+        shape(host, "eth0", 20)
+    hosts[1].nft("table ip wall { chain in { type filter hook input priority 0; "
+                 "tcp flags == syn tcp dport != 7770 drop; }; }")
+    result = json.loads(wait_healthy(daemons)[0].sonde("matrix", "--bandwidth", "--json", "--threshold", "1s",
+                                                       "--min-link-ratio", "0", status=1).stdout)
+    walled, open_ = result["cells"]
+    assert walled["state"] == "untested" and "firewall" in walled["reason"] and result["faults"] == []
+    assert open_["gbps"] == pytest.approx(0.02 * TCP_PAYLOAD_SHARE, rel=0.2)

@@ -99,17 +99,6 @@ def test_only_root_on_the_socket_may_start_it(fleet):
     assert "need --bandwidth" in daemon.sonde("matrix", "--include-leased", status=2).stderr
 
 
-def test_a_cancelled_test_stops_its_load_at_once(fleet, network):
-    rack = Rack(fleet, network, 2)
-    rack.shape_sending(0, 10)
-    rack.daemons[0].sonde("matrix", "--bandwidth", "--duration", "10s", "--detach")
-    wait_for("the load", lambda: sum("ESTAB" in line for line in rack.tcp_sockets()) == 8)
-    assert rack.daemons[1].telemetry()["bandwidth_test"]
-    result = json.loads(rack.daemons[0].sonde("matrix", "--cancel", "--json", status=1).stdout)
-    assert {cell["bandwidth"] for cell in result["cells"]} == {"untested"}
-    wait_for("no socket of the test", lambda: rack.tcp_sockets() == [], 5)
-
-
 @pytest.mark.parametrize("port", ["udp:eth0", "dpdk:net_af_packet0,iface=eth0"])
 def test_probes_of_another_size_need_no_restart(fleet, network, port):
     hosts = network.pair()
