@@ -13,7 +13,7 @@ struct settings {
 
 static const struct field options[] = {
 	{FIELD_OF("fault", TEXT, struct settings, fault), "ID",
-	 "a flapping link or switch of the fabric, by its id in `sonde diagnose --json`"},
+	 "a flapping link of the fabric, by its id in `sonde diagnose --json`"},
 	{TABLE_OF(ask_options, struct settings, ask)},
 	{0},
 };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "base/log.h"
+#include "base/nanotime.h"
 #include "base/phrase.h"
 #include "diagnose/saved_diagnosis.h"
 #include "fabric/fabric_file.h"
@@ -12,14 +13,18 @@
 
 struct diagnose_settings {
 	struct ask_settings ask;
-	const char *nodes, *fabric;
+	const char *nodes, *fabric, *since, *until;
 	struct health_limits limits;
 };
 
 #define FIELD(flag, kind, field) FIELD_OF(flag, kind, struct diagnose_settings, field)
 
 static const struct field options[] = {
-	{FIELD("nodes", NAMES, nodes), "LIST", "only the standing edges among these nodes"},
+	{FIELD("nodes", NAMES, nodes), "LIST",
+	 "only the standing edges among these nodes; for a journal, only their faults"},
+	{FIELD("since", TEXT, since), "T",
+	 "for a journal: a time ago (12h), Unix time or RFC 3339"},
+	{FIELD("until", TEXT, until), "T", "likewise"},
 	{FIELD("fabric", TEXT, fabric), "FILE",
 	 "for a journal: switches' names, a saved map, or ibnetdiscover's output"},
 	{FIELD("threshold", DURATION, limits.threshold_ns), "D",
@@ -29,6 +34,25 @@ static const struct field options[] = {
 	{TABLE_OF(ask_options, struct diagnose_settings, ask)},
 	{0},
 };
+
+static int
+read_selection(const struct diagnose_settings *settings, struct saved_selection *selection,
+	       struct error *err)
+{
+	int64_t now_ns = clock_ns(CLOCK_REALTIME);
+
+	*selection = (struct saved_selection){INT64_MIN, INT64_MAX, true, settings->nodes};
+	if (settings->since != NULL &&
+	    unix_time_parse(settings->since, now_ns, &selection->since_ns, err) < 0)
+		return error_set(err, EINVAL, "--since: %s", err->text);
+	if (settings->until != NULL &&
+	    unix_time_parse(settings->until, now_ns, &selection->until_ns, err) < 0)
+		return error_set(err, EINVAL, "--until: %s", err->text);
+	if (selection->since_ns > selection->until_ns)
+		return error_set(err, EINVAL, "--since, %s, is later than --until, %s",
+				 settings->since, settings->until);
+	return 0;
+}
 
 static enum exit_status
 run(void *values, char **operands)
@@ -42,8 +66,9 @@ run(void *values, char **operands)
 	/* A negative limit stands for the daemon's, or the saved matrix's own. */
 	if (json_object_get(command_given(), "max_loss") == NULL)
 		limits.max_loss = -1;
-	if (operands[0] != NULL && settings->nodes != NULL) {
-		log_error("--nodes is for the standing probes, not for files");
+	if (operands[0] == NULL && (settings->since != NULL || settings->until != NULL)) {
+		log_error("--since and --until are for journals; `sonde incidents` gives a running "
+			  "fleet's past faults");
 		return EXIT_BAD_INPUT;
 	}
 	if (operands[0] == NULL && settings->fabric != NULL) {
@@ -51,13 +76,15 @@ run(void *values, char **operands)
 		return EXIT_BAD_INPUT;
 	}
 	if (operands[0] != NULL) {
+		struct saved_selection selection;
 		struct fabric_file *known = NULL;
 
-		rc = settings->fabric != NULL ? fabric_file_read(settings->fabric, &known, &err)
-					      : 0;
-		rc = rc
-			     ?: diagnose_files((const char *const *)operands, limits, known,
-					       diagnose_matrix, &reply, &err);
+		rc = read_selection(settings, &selection, &err);
+		if (rc == 0 && settings->fabric != NULL)
+			rc = fabric_file_read(settings->fabric, &known, &err);
+		if (rc == 0)
+			rc = diagnose_files((const char *const *)operands, limits, selection, known,
+					    diagnose_matrix, &reply, &err);
 		fabric_file_unref(known);
 	} else {
 		json_t *request = OBJECT(

@@ -9,7 +9,7 @@
 /* clang-format off */
 #define COMMANDS(X) \
 	X(align) X(alloc) X(at) X(check) X(clear) X(client_key) X(demo) X(diagnose) \
-	X(doctor) X(export) X(fleet) X(force_quorum) X(forget) X(health) X(journal) \
+	X(doctor) X(export) X(fleet) X(force_quorum) X(forget) X(health) X(incidents) X(journal) \
 	X(keygen) X(map) X(matrix) X(now) X(place) X(query) X(replay) X(report) \
 	X(stability) X(status) X(stragglers) X(throttle) X(top) X(topo) X(wait)
 /* clang-format on */

@@ -15,6 +15,7 @@ sonde_sources = files(
   'cmd_force_quorum.c',
   'cmd_forget.c',
   'cmd_health.c',
+  'cmd_incidents.c',
   'cmd_journal.c',
   'cmd_keygen.c',
   'cmd_map.c',

@@ -75,8 +75,8 @@ job_faults_read(const struct alignment *alignment, const struct health_limits *l
 	rc = journal_read_entries(alignment->journals, saved_history_types, take_entry, &reading,
 				  err);
 	if (rc == 0 && reading.history.windows.count > 0)
-		rc = diagnose_history(&reading.history, limits, fabric, &faults->diagnosis,
-				      &faults->map, err);
+		rc = diagnose_history(&reading.history, limits, SELECT_ALL, fabric,
+				      &faults->diagnosis, &faults->map, err);
 	saved_history_free(&reading.history);
 
 	faults->has_probes = reading.has_probes;

@@ -2,7 +2,9 @@
 #include "diagnose/saved_episodes.h"
 
 #include "base/nanotime.h"
+#include "base/phrase.h"
 #include "base/vector.h"
+#include "diagnose/fault_span.h"
 
 /* A fault that is not an outage comes and goes with the load, and with chance near its limit. */
 #define RECURS_WITHIN_NS (300 * NS_PER_S)
@@ -11,6 +13,9 @@
 #define DELAY_LASTS_NS (3 * NS_PER_S)
 /* With fewer completed in a window, one moment's delay can be the median. */
 #define EXCHANGES_FOR_ONE_WINDOW 8
+/* A place is listed once if it has so many episodes, or three within this time. */
+#define EPISODES_TO_FOLD 10
+#define THREE_WITHIN_NS (90 * NS_PER_S)
 #define NO_EPISODE SIZE_MAX
 
 void
@@ -290,36 +295,112 @@ join_recurrences(struct episodes *episodes)
 	*episodes = joined;
 }
 
+/* Leaves out those that were not chosen, and cuts the others to the span. */
+static void
+choose(struct episodes *episodes, const struct saved_choice *choice)
+{
+	for (size_t i = 0; i < episodes->count; i++) {
+		struct episode *episode = &episodes->all[i];
+
+		episode->first_ns = MAX(episode->first_ns, choice->since_ns);
+		episode->last_ns = MIN(episode->last_ns, choice->until_ns);
+		episode->absorbed |=
+			episode->first_ns >= episode->last_ns ||
+			!choice_has_fault(choice, &episodes->history->names, &episode->fault);
+	}
+}
+
+/* The hosts at the ends of a link's, a switch's or a group's bad flows. */
 static json_t *
-episode_to_json(const struct episodes *episodes, const struct episode *episode)
+affected_nodes(const struct evidence *names, const struct fault_details *details)
+{
+	json_auto_t *set = json_object();
+	json_t *nodes = json_array(), *node;
+	const char *name;
+
+	for (size_t i = 0; details != NULL && i < details->affected_count; i++) {
+		name = names->hosts[names->ports[details->affected[i]].host].name;
+		json_object_set_new(set, name, text_or_null(name));
+	}
+	json_object_foreach(set, name, node)
+		json_array_append(nodes, node);
+	return nodes;
+}
+
+/* Makes one fault of episodes at one place, and marks them all as absorbed. */
+static json_t *
+fold(const struct episodes *episodes, struct episode *const *all, size_t count)
 {
 	const struct saved_history *history = episodes->history;
-	struct fault_record record = fault_record_of(&history->names, &episode->fault);
-	char times[48] = "";
+	struct fault_span span = {0};
+	struct fault_record record;
+	int64_t windows = 0;
+	json_t *fault, *when;
 
-	record.has_span = true;
-	record.first_ns = episode->first_ns;
-	record.last_ns = episode->last_ns;
-	record.windows = (episode->last_ns - episode->first_ns - 1) / episodes->window_ns + 1;
-	record.count = episode->count;
-	if (episode->count > 1)
-		snprintf(times, sizeof(times), "%zu times ", episode->count);
+	for (size_t i = 0; i < count; i++) {
+		take_graver(all[0], &all[i]->fault);
+		fault_span_add(&span, all[i]->first_ns, all[i]->last_ns, all[i]->count);
+		windows += (all[i]->last_ns - all[i]->first_ns - 1) / episodes->window_ns + 1;
+		all[i]->absorbed = true;
+	}
 	if (history->dated)
-		snprintf(record.when, sizeof(record.when), "%sfrom %.19sZ to %.19sZ", times,
-			 unix_time_text(saved_history_wall_ns(history, episode->first_ns)).text,
-			 unix_time_text(saved_history_wall_ns(history, episode->last_ns)).text);
+		when = fault_span_words(&span, saved_history_wall_ns(history, span.first_ns),
+					saved_history_wall_ns(history, span.last_ns));
 	else
-		snprintf(record.when, sizeof(record.when),
-			 "%sfrom %.0f s to %.0f s after the first record", times,
-			 MAX(episode->first_ns, 0) / 1e9, episode->last_ns / 1e9);
-	return fault_to_json(&history->names, &episode->fault, &record);
+		when = fault_span_words_undated(&span);
+	record = fault_record_of(&history->names, &all[0]->fault);
+	fault = fault_to_json(&history->names, &all[0]->fault, &record);
+	fault_span_write(&span, fault);
+	json_object_update_new(
+		fault,
+		OBJECT({"windows", json_integer(windows)}, {"when", when},
+		       {"affected_nodes", affected_nodes(&history->names, all[0]->fault.details)}));
+	return fault;
+}
+
+static bool
+keeps_failing(const GPtrArray *alike)
+{
+	const struct episode *const *all = (const struct episode *const *)alike->pdata;
+	bool does = alike->len >= EPISODES_TO_FOLD;
+
+	for (guint i = 2; !does && i < alike->len; i++)
+		does = all[i]->first_ns - all[i - 2]->first_ns <= THREE_WITHIN_NS;
+	return does;
+}
+
+static json_t *
+list_folded(struct episodes *episodes)
+{
+	struct groups by_place = {0};
+	json_t *faults = json_array();
+
+	for (size_t i = 0; i < episodes->count; i++) {
+		struct place place = place_of(&episodes->all[i].fault);
+
+		if (!episodes->all[i].absorbed)
+			groups_add(&by_place, VALUE_KEY(place), &episodes->all[i]);
+	}
+	for (size_t i = 0; i < episodes->count; i++) {
+		struct episode *episode = &episodes->all[i];
+		struct place place = place_of(&episode->fault);
+		const GPtrArray *alike = groups_get(&by_place, VALUE_KEY(place));
+
+		if (episode->absorbed)
+			continue;
+		json_array_append_new(
+			faults,
+			keeps_failing(alike)
+				? fold(episodes, (struct episode **)alike->pdata, alike->len)
+				: fold(episodes, &episode, 1));
+	}
+	groups_clear(&by_place);
+	return faults;
 }
 
 json_t *
-episodes_list(struct episodes *episodes)
+episodes_list(struct episodes *episodes, const struct saved_choice *choice)
 {
-	json_t *faults = json_array();
-
 	/* Delay that does not last is no fault. */
 	for (size_t i = 0; i < episodes->count; i++) {
 		struct episode *episode = &episodes->all[i];
@@ -334,10 +415,8 @@ episodes_list(struct episodes *episodes)
 	if (episodes->count > 0)
 		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
 	mark_absorbed(episodes);
+	choose(episodes, choice);
 	join_recurrences(episodes);
 	mark_absorbed(episodes);
-	for (size_t i = 0; i < episodes->count; i++)
-		if (!episodes->all[i].absorbed)
-			json_array_append_new(faults, episode_to_json(episodes, &episodes->all[i]));
-	return faults;
+	return list_folded(episodes);
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "diagnose/fault.h"
-#include "diagnose/saved_history.h"
+#include "diagnose/saved_selection.h"
 
 /* Joins the faults of successive steps in time into those that last. Start from all zeroes. */
 
@@ -34,4 +33,4 @@ void episodes_add_span(struct episodes *episodes, const struct fault *fault, int
 		       int64_t last_ns);
 
 /* Once, at the end: a reply's `faults`. */
-json_t *episodes_list(struct episodes *episodes);
+json_t *episodes_list(struct episodes *episodes, const struct saved_choice *choice);

@@ -117,6 +117,10 @@ add_window(struct saved_history *history, const struct journal_entry *entry, str
 				MIN(stored.figures.rtt_ns, stored.figures.least_rtt_ns) + 1);
 	if (history->windows.count == 0 || stored.from_ns > history->last_window_ns)
 		history->last_window_ns = stored.from_ns;
+	if (history->windows.count == 0 || stored.from_ns < history->since_ns)
+		history->since_ns = stored.from_ns;
+	if (history->windows.count == 0 || until_ns > history->until_ns)
+		history->until_ns = until_ns;
 	return saved_windows_add(&history->windows, &stored, err);
 }
 
@@ -294,4 +298,31 @@ saved_history_wall_ns(const struct saved_history *history, int64_t cluster_ns)
 			chosen = other;
 	}
 	return chosen != NULL ? ns_minus(cluster_ns, chosen->offset_ns) : cluster_ns;
+}
+
+void
+saved_history_clear_evidence(struct saved_history *history, enum host_presence presence)
+{
+	struct evidence *evidence = &history->names;
+
+	evidence_clear_edges(evidence);
+	for (size_t i = 0; i < evidence->host_count; i++) {
+		evidence->hosts[i].reported = false;
+		evidence->hosts[i].presence = presence;
+		evidence->hosts[i].stalled_ratio = 0;
+	}
+	for (size_t i = 0; i < evidence->port_count; i++)
+		evidence->ports[i].outage[0] = '\0';
+}
+
+size_t
+saved_history_add_evidence(struct saved_history *history, size_t edge,
+			   const struct edge_figures *figures)
+{
+	const uint32_t *senders = history->edges[edge].senders;
+	size_t place = history->names.edge_count;
+
+	evidence_add_edge(&history->names,
+			  &(struct evidence_edge){{senders[FORWARD], senders[BACKWARD]}, *figures});
+	return place;
 }

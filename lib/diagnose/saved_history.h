@@ -50,6 +50,7 @@ struct saved_history {
 	struct saved_report *reports;
 	struct saved_route *routes;
 	size_t edge_count, report_count, route_count;
+	int64_t since_ns, until_ns;          /* that the windows cover */
 	int64_t last_window_ns;              /* when the last one begins */
 	int64_t least_rtt_ns[STAMP_NIC + 1]; /* of all with such stamps, plus 1; or 0 */
 	bool dated;
@@ -78,3 +79,10 @@ json_t *saved_history_load_route(const struct saved_history *history,
 
 /* By the wall clock, or as it is if the journal has no wall records. */
 int64_t saved_history_wall_ns(const struct saved_history *history, int64_t cluster_ns);
+
+/* `names` also serves as the evidence of one diagnosis after another. */
+void saved_history_clear_evidence(struct saved_history *history, enum host_presence presence);
+
+/* Returns the edge's place in it. */
+size_t saved_history_add_evidence(struct saved_history *history, size_t edge,
+				  const struct edge_figures *figures);

@@ -5,48 +5,29 @@
 #include "base/vector.h"
 #include "diagnose/health/core_meter.h"
 #include "diagnose/saved_diagnosis.h"
-#include "diagnose/saved_episodes.h"
+#include "diagnose/saved_pools.h"
 #include "diagnose/saved_routes.h"
 #include "probe/engine.h"
 
 /* A real fleet has a few an hour. Each takes 2 KB, and a reply with more would help nobody. */
 #define EPISODES_MAX 100000
 #define STEPS_PER_WINDOW_MAX 8
+/* Steps this near a chosen span are diagnosed too, lest a fault at its edge be seen in part. */
+#define MARGIN_WINDOWS 3
 /* Whole triplets lost for less than this are a burst of loss. */
 #define OUTAGE_MIN_NS (400 * NS_PER_MS)
 /* How long its peers may go on probing a daemon that has stopped in good order. */
 #define LEAVING_NS (2 * NS_PER_S)
 
-/* Loss too faint for one window is summed over 8 windows, then 64 and 512, and then all. */
-#define POOL_LEVELS 4
-#define POOL_FACTOR 8
 /* Each step visits every port. These bound that work for a journal whose ports come and go. */
 #define PORT_LOOKS_FREE 100000000
 #define PORT_LOOKS_PER_WINDOW 1000
-
-struct reading {
-	struct health_limits limits;
-	const struct fabric_file *known;
-	matrix_diagnoser *diagnose_matrix;
-	struct saved_history history;
-	json_t *matrix_reply;
-};
 
 /* A window that overlaps the step. */
 struct open_window {
 	bool calm; /* it cannot show a fault, whatever the other edges do */
 	bool blamed;
 	struct saved_window loaded;
-};
-
-/* The sum of an edge's windows that have shown no fault, and the span of their losses. */
-struct remainder {
-	uint64_t sent, completed, unconfirmed, lost[DIRECTIONS];
-	int64_t first_loss_ns, last_loss_ns;
-	unsigned int path_count; /* 0 unless all the windows have had as many */
-	struct {
-		uint32_t sent, lost;
-	} flows[PATHS_MAX][DIRECTIONS];
 };
 
 struct edge_walk {
@@ -57,7 +38,6 @@ struct edge_walk {
 	int64_t lengths_ns[2]; /* of its last windows, or 0 */
 	int64_t until_ns;      /* the end of the last */
 	int64_t cut_ns; /* the end of the last that its prober cut short while all was well; or 0 */
-	struct remainder remainders[POOL_LEVELS];
 };
 
 /* What a host last said of itself, or of a port. */
@@ -70,7 +50,9 @@ struct standing_report {
 struct walk {
 	struct saved_history *history;
 	const struct health_limits *limits;
+	struct saved_choice choice;
 	struct episodes episodes;
+	struct pools pools;
 	struct saved_routes routes;
 	struct edge_walk *edges;
 	struct standing_report *hosts, *ports;
@@ -78,27 +60,9 @@ struct walk {
 	size_t open_count, open_room, next_report;
 	bool *blamed;
 	uint64_t step;
-	size_t crowded_steps;
+	size_t crowded_steps, chosen_windows;
 	struct diagnosis diagnosis;
 };
-
-static int
-take_entry(const struct journal_entry *entry, void *context, struct error *err)
-{
-	struct reading *reading = context;
-
-	if (reading->matrix_reply != NULL ||
-	    (entry->kind == ENTRY_MATRIX && reading->history.windows.count > 0))
-		return error_set(err, EINVAL,
-				 "a saved matrix is diagnosed alone; name only one file");
-	if (entry->kind == ENTRY_MATRIX && reading->known != NULL)
-		return error_set(err, EINVAL,
-				 "a saved matrix has no routes to name; leave out --fabric");
-	if (entry->kind == ENTRY_MATRIX)
-		return reading->diagnose_matrix(entry->json, reading->limits,
-						&reading->matrix_reply, err);
-	return saved_history_add(&reading->history, entry, err);
-}
 
 /* A prober slows down while it gets no answers, so the exchanges that it missed tell the time. */
 static int64_t
@@ -174,6 +138,13 @@ has_just_left(const struct walk *walk, uint32_t host, int64_t from_ns)
 	return left;
 }
 
+static bool
+is_chosen(const struct walk *walk, const struct saved_window *window)
+{
+	return window->until_ns >= walk->choice.since_ns &&
+	       window->from_ns <= walk->choice.until_ns;
+}
+
 /* Closed windows lie behind the open ones, to be used again. */
 static struct open_window *
 add_open_window(struct walk *walk)
@@ -200,6 +171,7 @@ open_windows(struct walk *walk, int64_t before_ns, struct error *err)
 		figures->usual_rtt_ns = history->edges[window->loaded.edge].usual_rtt_ns;
 		window->calm = is_calm(walk, figures);
 		window->blamed = false;
+		walk->chosen_windows += is_chosen(walk, &window->loaded);
 		note_length(edge, &window->loaded);
 		if (figures->completed > 1 &&
 		    figures->completed == figures->sent + figures->unconfirmed)
@@ -213,76 +185,6 @@ open_windows(struct walk *walk, int64_t before_ns, struct error *err)
 	return 0;
 }
 
-static bool
-has_loss(const struct remainder *remainder)
-{
-	return remainder->lost[FORWARD] + remainder->lost[BACKWARD] > 0;
-}
-
-static void
-add_remainder(struct remainder *sum, const struct remainder *later)
-{
-	if (has_loss(later)) {
-		sum->first_loss_ns = has_loss(sum) ? sum->first_loss_ns : later->first_loss_ns;
-		sum->last_loss_ns = later->last_loss_ns;
-	}
-	if (later->sent > 0)
-		sum->path_count = sum->sent == 0 || sum->path_count == later->path_count
-					  ? later->path_count
-					  : 0;
-	for (unsigned int i = 0; later->sent > 0 && i < sum->path_count; i++)
-		for (int way = 0; way < DIRECTIONS; way++)
-			if (later->flows[i][way].sent <= UINT32_MAX - sum->flows[i][way].sent) {
-				sum->flows[i][way].sent += later->flows[i][way].sent;
-				sum->flows[i][way].lost += later->flows[i][way].lost;
-			}
-	sum->sent += later->sent;
-	sum->completed += later->completed;
-	sum->unconfirmed += later->unconfirmed;
-	for (int way = 0; way < DIRECTIONS; way++)
-		sum->lost[way] += later->lost[way];
-}
-
-static struct remainder
-remainder_of(const struct open_window *window)
-{
-	const struct edge_figures *figures = &window->loaded.figures;
-	struct remainder own = {
-		figures->sent,          figures->completed,
-		figures->unconfirmed,   {figures->lost[FORWARD], figures->lost[BACKWARD]},
-		window->loaded.from_ns, window->loaded.until_ns,
-		figures->path_count};
-
-	for (unsigned int i = 0; i < figures->path_count; i++)
-		for (int way = 0; way < DIRECTIONS; way++) {
-			own.flows[i][way].sent = figures->paths[i].flows[way].spans[0].sent;
-			own.flows[i][way].lost = figures->paths[i].flows[way].spans[0].lost;
-		}
-	return own;
-}
-
-static struct edge_figures
-figures_of_remainder(const struct remainder *sum)
-{
-	struct edge_figures figures = {sum->sent,
-				       sum->completed,
-				       sum->unconfirmed,
-				       {sum->lost[FORWARD], sum->lost[BACKWARD]},
-				       .rtt_ns = DELAY_UNKNOWN,
-				       .usual_rtt_ns = DELAY_UNKNOWN,
-				       .stamps = STAMP_NIC,
-				       .path_count = sum->path_count};
-
-	for (unsigned int i = 0; i < sum->path_count; i++) {
-		figures.paths[i].rtt_ns = DELAY_UNKNOWN;
-		for (int way = 0; way < DIRECTIONS; way++)
-			for (enum span span = 0; span < SPANS; span++)
-				figures.paths[i].flows[way].spans[span] = (struct flow_counts){
-					sum->flows[i][way].sent, sum->flows[i][way].lost};
-	}
-	return figures;
-}
-
 static void
 close_windows(struct walk *walk, int64_t by_ns)
 {
@@ -290,14 +192,12 @@ close_windows(struct walk *walk, int64_t by_ns)
 
 	for (size_t i = 0; i < walk->open_count; i++) {
 		struct open_window *window = walk->open[i];
-		struct remainder own;
 
 		if (window->loaded.until_ns > by_ns) {
 			walk->open[i] = walk->open[kept];
 			walk->open[kept++] = window;
-		} else if (!window->blamed) {
-			own = remainder_of(window);
-			add_remainder(&walk->edges[window->loaded.edge].remainders[0], &own);
+		} else if (!window->blamed && is_chosen(walk, &window->loaded)) {
+			pools_add(&walk->pools, &window->loaded);
 		}
 	}
 	walk->open_count = kept;
@@ -308,29 +208,6 @@ losses_of(const struct open_window *window)
 {
 	return (int64_t)(window->loaded.figures.lost[FORWARD] +
 			 window->loaded.figures.lost[BACKWARD]);
-}
-
-static void
-clear_evidence(struct evidence *evidence, enum host_presence presence)
-{
-	evidence_clear_edges(evidence);
-	for (size_t i = 0; i < evidence->host_count; i++) {
-		evidence->hosts[i].reported = false;
-		evidence->hosts[i].presence = presence;
-		evidence->hosts[i].stalled_ratio = 0;
-	}
-	for (size_t i = 0; i < evidence->port_count; i++)
-		evidence->ports[i].outage[0] = '\0';
-}
-
-static void
-add_edge(struct walk *walk, size_t edge, const struct edge_figures *figures)
-{
-	const uint32_t *senders = walk->history->edges[edge].senders;
-
-	walk->edges[edge].place = walk->history->names.edge_count;
-	evidence_add_edge(&walk->history->names,
-			  &(struct evidence_edge){{senders[FORWARD], senders[BACKWARD]}, *figures});
 }
 
 /* An overloaded core repeats its record, so each expires. A port's holds until the next. */
@@ -398,10 +275,12 @@ gather_step(struct walk *walk, int64_t from_ns)
 				 : losses_of(window) > losses_of(walk->open[*chosen - 1]))
 			*chosen = i + 1;
 	}
-	clear_evidence(evidence, HOST_NOT_ASKED);
+	saved_history_clear_evidence(walk->history, HOST_NOT_ASKED);
 	for (size_t i = 0; i < walk->open_count; i++)
 		if (walk->edges[walk->open[i]->loaded.edge].chosen == i + 1)
-			add_edge(walk, walk->open[i]->loaded.edge, &walk->open[i]->loaded.figures);
+			walk->edges[walk->open[i]->loaded.edge].place = saved_history_add_evidence(
+				walk->history, walk->open[i]->loaded.edge,
+				&walk->open[i]->loaded.figures);
 
 	for (size_t i = 0; i < evidence->host_count; i++)
 		if (walk->hosts[i].until_ns > from_ns)
@@ -422,7 +301,8 @@ diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 		return rc;
 	evidence->map = walk->routes.map;
 	take_reports(walk, from_ns + walk->episodes.step_ns);
-	if (step_is_calm(walk, from_ns))
+	if (from_ns + MARGIN_WINDOWS * walk->episodes.window_ns < walk->choice.since_ns ||
+	    step_is_calm(walk, from_ns))
 		return 0;
 	gather_step(walk, from_ns);
 	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
@@ -458,88 +338,6 @@ diagnose_step(struct walk *walk, int64_t from_ns, struct error *err)
 	return 0;
 }
 
-static bool
-shows_fault(const struct fault *fault, const struct evidence *names,
-	    const uint32_t ends[DIRECTIONS])
-{
-	if (fault->scope >= SCOPE_LINK)
-		return fault_affects(fault, ends[FORWARD]) && fault_affects(fault, ends[BACKWARD]);
-	for (int way = 0; way < DIRECTIONS; way++)
-		if (fault->scope == SCOPE_HOST || fault->scope == SCOPE_FABRIC
-			    ? names->ports[ends[way]].host == fault->host
-			    : ends[way] == fault->port && (fault->peer_port == EVIDENCE_NONE ||
-							   ends[!way] == fault->peer_port))
-			return true;
-	return false;
-}
-
-/* Loss that no fault explains goes on to the next level; the last one leaves it as leftovers. */
-static int
-diagnose_remainders(struct walk *walk, int level, struct error *err)
-{
-	struct evidence *evidence = &walk->history->names;
-
-	clear_evidence(evidence, HOST_ANSWERS);
-	for (size_t i = 0; i < walk->history->edge_count; i++) {
-		struct edge_figures figures =
-			figures_of_remainder(&walk->edges[i].remainders[level]);
-
-		add_edge(walk, i, &figures);
-	}
-	if (diagnose_edges(evidence, walk->limits, &walk->diagnosis, walk->blamed) < 0)
-		return error_no_memory(err);
-
-	/* Each fault lasts from the first to the last loss on its edges. */
-	for (size_t f = 0; f < walk->diagnosis.fault_count; f++) {
-		const struct fault *fault = &walk->diagnosis.faults[f];
-		int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
-
-		for (size_t i = 0; i < walk->history->edge_count; i++) {
-			const struct remainder *sum = &walk->edges[i].remainders[level];
-
-			if (has_loss(sum) &&
-			    shows_fault(fault, evidence, walk->history->edges[i].senders)) {
-				first_ns = MIN(first_ns, sum->first_loss_ns);
-				last_ns = MAX(last_ns, sum->last_loss_ns);
-			}
-		}
-		if (first_ns < last_ns && fault_is_of_network(fault))
-			episodes_add_span(&walk->episodes, fault, first_ns, last_ns);
-	}
-
-	for (size_t i = 0; level + 1 < POOL_LEVELS && i < walk->history->edge_count; i++) {
-		struct edge_walk *edge = &walk->edges[i];
-
-		if (edge->place >= evidence->edge_count || !walk->blamed[edge->place])
-			add_remainder(&edge->remainders[level + 1], &edge->remainders[level]);
-		edge->remainders[level] = (struct remainder){0};
-	}
-	return 0;
-}
-
-/* Sums without a failure go on to the next level as they are. */
-static int
-pool_remainders(struct walk *walk, int level, struct error *err)
-{
-	for (size_t i = 0; i < walk->history->edge_count; i++) {
-		const struct remainder *sum = &walk->edges[i].remainders[level];
-		bool failed = has_loss(sum) || sum->completed != sum->sent || sum->unconfirmed > 0;
-
-		for (unsigned int path = 0; path < sum->path_count; path++)
-			failed |= sum->flows[path][FORWARD].lost > 0 ||
-				  sum->flows[path][BACKWARD].lost > 0;
-		if (failed)
-			return diagnose_remainders(walk, level, err);
-	}
-	for (size_t i = 0; i < walk->history->edge_count; i++) {
-		struct remainder *sums = walk->edges[i].remainders;
-
-		add_remainder(&sums[level + 1], &sums[level]);
-		sums[level] = (struct remainder){0};
-	}
-	return 0;
-}
-
 static int
 check_work(const struct walk *walk, struct error *err)
 {
@@ -569,30 +367,42 @@ walk_through(struct walk *walk, struct error *err)
 
 	while (rc == 0 &&
 	       (walk->open_count > 0 || saved_windows_next_ns(&history->windows) < INT64_MAX)) {
-		uint64_t pooled_steps = POOL_FACTOR * MAX(walk->episodes.window_ns / step_ns, 1);
-
 		if (walk->open_count == 0)
 			from_ns = MAX(from_ns, saved_windows_next_ns(&history->windows));
+		if (from_ns - MARGIN_WINDOWS * walk->episodes.window_ns > walk->choice.until_ns)
+			break;
 		rc = open_windows(walk, from_ns + step_ns, err);
 		if (rc == 0)
 			rc = diagnose_step(walk, from_ns, err) ?: check_work(walk, err);
 		from_ns += step_ns;
 		close_windows(walk, from_ns);
 		walk->step++;
-		for (int level = 0;
-		     rc == 0 && level + 1 < POOL_LEVELS && walk->step % pooled_steps == 0;
-		     level++, pooled_steps *= POOL_FACTOR)
-			rc = pool_remainders(walk, level, err);
+		rc = rc ?: pools_step(&walk->pools, walk->step, err);
 	}
-	for (int level = 0; rc == 0 && level < POOL_LEVELS; level++)
-		rc = diagnose_remainders(walk, level, err);
-	return rc;
+	return rc ?: pools_finish(&walk->pools, err);
+}
+
+static void
+choose_leftovers(struct walk *walk)
+{
+	const struct evidence *names = &walk->history->names;
+	struct diagnosis *diagnosis = &walk->diagnosis;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < diagnosis->leftover_count; i++) {
+		const uint32_t *ends = names->edges[diagnosis->leftovers[i].edge].senders;
+
+		if (choice_has_port(&walk->choice, names, ends[FORWARD]) ||
+		    choice_has_port(&walk->choice, names, ends[BACKWARD]))
+			diagnosis->leftovers[kept++] = diagnosis->leftovers[i];
+	}
+	diagnosis->leftover_count = kept;
 }
 
 int
 diagnose_history(struct saved_history *history, const struct health_limits *limits,
-		 const struct fabric_file *known, json_t **reply, struct fabric_map **last_map,
-		 struct error *err)
+		 struct saved_selection selection, const struct fabric_file *known, json_t **reply,
+		 struct fabric_map **last_map, struct error *err)
 {
 	struct walk walk = {
 		.history = history,
@@ -612,7 +422,9 @@ diagnose_history(struct saved_history *history, const struct health_limits *limi
 	}
 	walk.episodes = (struct episodes){
 		history, longest_ns, MAX(shortest_ns / 2, longest_ns / STEPS_PER_WINDOW_MAX + 1)};
-	rc = saved_history_sort(history, err) ?: walk_through(&walk, err);
+	walk.pools = (struct pools){history, limits, &walk.episodes, &walk.diagnosis};
+	pools_start(&walk.pools);
+	rc = saved_choice_of(&selection, history, &walk.choice, err) ?: saved_history_sort(history, err) ?: walk_through(&walk, err);
 	if (rc == 0 && last_map != NULL) {
 		rc = saved_routes_advance(&walk.routes, history, INT64_MAX, err);
 		*last_map = map_ref(walk.routes.map);
@@ -628,14 +440,17 @@ diagnose_history(struct saved_history *history, const struct health_limits *limi
 				notes, phrase("at times there were over %d faults at once, and the "
 					      "further ones are not listed",
 					      FAULTS_MAX));
+		choose_leftovers(&walk);
 		*reply = reply_of_faults(&history->names, &walk.diagnosis,
-					 episodes_list(&walk.episodes), notes,
-					 history->windows.count);
+					 episodes_list(&walk.episodes, &walk.choice), notes,
+					 walk.chosen_windows);
 	}
 
 	diagnosis_clear(&walk.diagnosis);
 	saved_routes_free(&walk.routes);
+	pools_free(&walk.pools);
 	episodes_free(&walk.episodes);
+	g_free(walk.choice.hosts);
 	for (size_t i = 0; i < walk.open_room; i++)
 		g_free(walk.open[i]);
 	g_free(walk.open);
@@ -643,29 +458,5 @@ diagnose_history(struct saved_history *history, const struct health_limits *limi
 	g_free(walk.hosts);
 	g_free(walk.blamed);
 	g_free(walk.edges);
-	return rc;
-}
-
-int
-diagnose_files(const char *const *paths, struct health_limits limits,
-	       const struct fabric_file *known, matrix_diagnoser *diagnose_matrix, json_t **reply,
-	       struct error *err)
-{
-	struct reading reading = {limits, known, diagnose_matrix};
-	int rc = journal_read_entries(paths, saved_history_types, take_entry, &reading, err);
-
-	if (limits.max_loss < 0)
-		limits.max_loss = MAX_LOSS_DEFAULT;
-	if (rc == 0 && reading.matrix_reply != NULL)
-		*reply = json_incref(reading.matrix_reply);
-	else if (rc == 0 && reading.history.windows.count > 0)
-		rc = diagnose_history(&reading.history, &limits, known, reply, NULL, err);
-	else if (rc == 0)
-		rc = error_set(err, EINVAL,
-			       "%s holds no edge records; give what sonde journal or sonde matrix "
-			       "--json wrote",
-			       paths[0]);
-	json_decref(reading.matrix_reply);
-	saved_history_free(&reading.history);
 	return rc;
 }

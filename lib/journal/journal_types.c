@@ -5,8 +5,8 @@
 #include <string.h>
 
 static const char *const clock_types[] = {"clock", "wall", "timescale", "run", NULL};
-static const char *const edge_types[] = {"edge",  "health",  "core", "load",
-					 "route", "verdict", NULL};
+static const char *const edge_types[] = {"edge",  "health",  "core",     "load",
+					 "route", "verdict", "incident", NULL};
 static const char *const file_types[] = {"gap", "span", NULL};
 
 int

@@ -1,10 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "overview/live_diagnosis.h"
 
+#include "base/hostlist_fold.h"
 #include "base/map.h"
+#include "base/phrase.h"
 #include "base/reply.h"
 #include "diagnose/diagnosis.h"
 #include "diagnose/link_status.h"
+#include "overview/link_outages.h"
+
+#define HOSTLIST_BYTES 4096
 
 struct collection {
 	struct evidence evidence;
@@ -73,9 +78,50 @@ add_links(struct collection *collection, const struct snapshot *snapshot,
 	return valid;
 }
 
+static void
+add_hosts_under(const struct fabric_map *map, const char *name, GHashTable *names)
+{
+	for (uint32_t at = 0; map != NULL && at < map->switch_count; at++) {
+		if (map->switches[at].port_count == 0 || strcmp(map->switches[at].name, name) != 0)
+			continue;
+		for (size_t i = 0; i < map->port_count; i++)
+			if (map->ports[i].leaf == at)
+				g_hash_table_add(names, (void *)map->ports[i].node);
+	}
+}
+
+static void
+add_hosts(json_t *faults, const struct fabric_map *map)
+{
+	json_t *fault, *member;
+	size_t i, j;
+
+	json_array_foreach(faults, i, fault) {
+		g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+		g_autofree void **array = NULL;
+		g_autofree char *list = NULL;
+		guint count;
+
+		g_hash_table_add(names, (void *)text_of(fault, "node"));
+		g_hash_table_add(names, (void *)text_of(fault, "peer"));
+		g_hash_table_remove(names, "");
+		json_array_foreach(json_object_get(fault, "members"), j, member)
+			g_hash_table_add(names, (void *)text_of(member, "node"));
+		if (text_is(fault, "scope", "link")) {
+			add_hosts_under(map, text_of(fault, "from"), names);
+			add_hosts_under(map, text_of(fault, "to"), names);
+		}
+		array = g_hash_table_get_keys_as_array(names, &count);
+		list = hostlist_fold((const char *const *)array, count, HOSTLIST_BYTES);
+		json_object_set_new(fault, "hosts",
+				    text_or_null(g_str_has_suffix(list, "...") ? NULL : list));
+	}
+}
+
+/* With the span SPANS, it looks for no outages. */
 json_t *
-live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limits,
-	       const struct fabric_map *map)
+live_round(const struct snapshot *snapshot, const struct health_limits *limits,
+	   const struct fabric_map *map, enum span span)
 {
 	const struct snapshot_host *hosts = snapshot->hosts;
 	struct collection collection = {.evidence.map = map};
@@ -102,7 +148,18 @@ live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limi
 	reply = diagnosis_reply(evidence, limits);
 	if (!reply_is_error(reply))
 		snapshot_describe(snapshot, reply);
+	if (!reply_is_error(reply) && span < SPANS)
+		json_object_set_new(reply, "outages", link_outages(evidence, limits, span));
+	add_hosts(json_object_get(reply, "faults"), map);
+	add_hosts(json_object_get(reply, "outages"), map);
 	evidence_free(evidence);
 	byte_map_clear(&collection.hosts, NULL);
 	return reply;
+}
+
+json_t *
+live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limits,
+	       const struct fabric_map *map)
+{
+	return live_round(snapshot, limits, map, SPANS);
 }

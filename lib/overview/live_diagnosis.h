@@ -10,7 +10,11 @@
 /*
  * The reply to `diagnose`, from a settled snapshot with those parts. Hosts that have left, have
  * never joined or have given no news are left out, and so are the edges towards them. The map may
- * be NULL.
+ * be NULL. Each fault also has its `hosts`, as struct incident does.
  */
 json_t *live_diagnosis(const struct snapshot *snapshot, const struct health_limits *limits,
 		       const struct fabric_map *map);
+
+/* The same with `outages`, as link_outages() finds them in that span. */
+json_t *live_round(const struct snapshot *snapshot, const struct health_limits *limits,
+		   const struct fabric_map *map, enum span span);

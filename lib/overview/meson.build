@@ -1,5 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
+  'incident.c',
+  'incident_ledger.c',
+  'incident_list.c',
+  'incident_store.c',
+  'link_flaps.c',
+  'link_outages.c',
   'live_diagnosis.c',
   'member_mirror.c',
   'ranking.c',
@@ -8,6 +14,11 @@ sources = files(
   'trouble_report.c',
 )
 headers = [
+  'incident.h',
+  'incident_ledger.h',
+  'incident_list.h',
+  'incident_store.h',
+  'link_flaps.h',
   'live_diagnosis.h',
   'member_mirror.h',
   'ranking.h',
@@ -15,4 +26,5 @@ headers = [
   'trouble_mirror.h',
   'trouble_report.h',
 ]
-deps = [lib['base'], lib['diagnose'], lib['fabric'], lib['fleet'], lib['node'], lib['sched']]
+deps = [lib['base'], lib['diagnose'], lib['fabric'], lib['fleet'], lib['node'],
+  lib['probe'], lib['record'], lib['sched']]

@@ -59,6 +59,10 @@ faults_print(FILE *out, const json_t *reply)
 		if (json_object_get(fault, "when") != NULL)
 			line_print(out, "  %s", text_of(fault, "when"));
 		print_details(out, fault);
+		if (text_is(fault, "kind", "flapping") && text_is(fault, "scope", "link") &&
+		    !json_is_false(json_object_get(fault, "open")))
+			line_print(out, "  once it is mended: sonde clear --fault %s",
+				   text_of(fault, "id"));
 	}
 
 	for (i = 0; i < MIN(count, UNEXPLAINED_SHOWN); i++) {
@@ -86,4 +90,22 @@ diagnosis_print(FILE *out, const json_t *reply)
 		line_print(out, "note: %s", text_of(reply, "explanation"));
 	fprintf(out, "Faults: %zu. Edges examined: %.0f, between %.0f ports.\n",
 		json_array_size(faults), number_of(reply, "edges"), number_of(reply, "ports"));
+}
+
+void
+incidents_print(FILE *out, const json_t *reply)
+{
+	const json_t *faults = json_object_get(reply, "faults"), *item;
+	size_t open = 0, i;
+	double episodes = 0;
+
+	faults_print(out, reply);
+	json_array_foreach(json_object_get(reply, "notes"), i, item)
+		line_print(out, "note: %s", json_string_value(item) ?: "");
+	json_array_foreach(faults, i, item) {
+		episodes += number_of(item, "count");
+		open += flag_of(item, "open");
+	}
+	fprintf(out, "Faults: %zu, in %.0f %s. Open now: %zu.\n", json_array_size(faults), episodes,
+		episodes == 1 ? "episode" : "episodes", open);
 }

@@ -147,7 +147,7 @@ judge_journal(struct report *report, struct verdict *verdict, struct fabric_map 
 	if (limits.max_loss < 0)
 		limits.max_loss = MAX_LOSS_DEFAULT;
 	if (report->history_failure.text[0] == '\0')
-		diagnose_history(history, &limits, report->known, &reply, map,
+		diagnose_history(history, &limits, SELECT_ALL, report->known, &reply, map,
 				 &report->history_failure);
 	source = add_source(verdict, "journal", reply, &report->history_failure);
 	if (reply == NULL)

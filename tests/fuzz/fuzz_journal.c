@@ -86,8 +86,8 @@ draw_and_diagnose(const char *const *paths)
 
 	if (fine_or_refused(report_read_journal(report, paths, &err)))
 		fine_or_refused(report_write(report, "", page, &err));
-	if (fine_or_refused(diagnose_files(paths, (struct health_limits){.max_loss = -1}, NULL,
-					   diagnose_matrix, &reply, &err)))
+	if (fine_or_refused(diagnose_files(paths, (struct health_limits){.max_loss = -1},
+					   SELECT_ALL, NULL, diagnose_matrix, &reply, &err)))
 		require(json_is_array(json_object_get(reply, "faults")));
 	json_decref(reply);
 	report_destroy(report);

@@ -29,6 +29,7 @@ targets = {
   'edge_figures': lib['diagnose'],
   'frame': [lib['port'], lib['probe'], lib['estimate']],
   'hostlist': lib['base'],
+  'incidents': lib['overview'],
   'journal': parts['sonde'],
   'map': lib['fabric'],
   'member_source': lib['fleet'],

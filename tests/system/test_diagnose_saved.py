@@ -89,6 +89,44 @@ def test_each_short_outage_of_a_port_is_one_fault(chance):
     assert reply["unexplained"] == []
 
 
+def test_a_port_that_keeps_dropping_is_one_fault_with_a_count(chance):
+    reply = diagnose(*journal(200, lambda *ends_and_time: "b" in ends_and_time and 10 <= ends_and_time[2] % 30 < 11,
+                              chance))
+    assert places(reply) == [("dead", "port", "b", None)]
+    fault = reply["faults"][0]
+    assert fault["count"] == len(fault["episodes"]) == 7 and fault["when"].startswith("7 times from")
+    for number, episode in enumerate(fault["episodes"]):
+        assert seconds(episode)[0] <= 30 * number + 11 and 30 * number + 10 <= seconds(episode)[1]
+
+
+def test_a_span_and_nodes_choose_among_a_journals_faults(chance, tmp_path):
+    """The wall clock is 1,000 s behind cluster time."""
+    def loss(sender, receiver, time_s):
+        return any(node in (sender, receiver) and from_s <= time_s < from_s + 20
+                   for node, from_s in (("a", 30), ("d", 130)))
+
+    wall = {"type": "wall", "v": 1, "node": "a", "t_ns": 0, "wall_ns": START_NS - 1000 * SECOND_NS,
+            "logged_ns": START_NS}
+    path = tmp_path / "journal.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in [wall, *journal(200, loss, chance)]))
+    wall_s = wall["wall_ns"] // SECOND_NS
+
+    def chosen(*words):
+        return json.loads(sonde("diagnose", "--json", path, *words, status=None).stdout)
+
+    first, second = [("dead", "port", "a", None)], [("dead", "port", "d", None)]
+    assert places(chosen()) == first + second
+    assert places(chosen("--until", wall_s + 100)) == places(chosen("--nodes", "a,b")) == first
+    assert places(chosen("--since", wall_s + 100)) == places(chosen("--nodes", "d")) == second
+    assert places(chosen("--since", wall_s + 70, "--until", wall_s + 110)) == places(chosen("--nodes", "b")) == []
+    within = chosen("--since", wall_s + 35, "--until", wall_s + 45)
+    assert places(within) == first and seconds(within["faults"][0]) == (35, 45)
+    for words, complaint in ((["--since", wall_s + 300], "no probes in that span"), (["--nodes", "z"], "no node z"),
+                             (["--since", "soon"], "--since"), (["--since", "1h", "--until", "2h"], "later than")):
+        assert complaint in sonde("diagnose", path, *words, status=2).stderr
+    assert "sonde incidents" in sonde("diagnose", "--since", "1h", status=2).stderr
+
+
 def test_the_journals_own_word_that_a_link_was_down(chance):
     def health(at_s, state, reason):
         return {"type": "health", "v": 1, "node": "c", "port": PORT, "t_ns": 0, "state": state,

@@ -180,21 +180,9 @@ def test_a_subscriber_hears_each_change_once_across_a_failover(fleet):
         assert not feed.found(type="member", node=leaving.name)
 
 
-def test_the_reference_diagnoses_nothing_until_somebody_subscribes_to_faults(fleet):
+def test_wrong_subscriptions_to_the_fleet_are_refused(fleet):
     daemons = fleet.on_loopback(2, *QUIET)
     wait_healthy(daemons[1], None)
-
-    def diagnoses():
-        try:
-            return daemons[0].thread("sonde-diagnose")
-        except (StopIteration, FileNotFoundError):
-            return None
-
     assert '"fleet": true' in daemons[1].query("subscribe", types=["fault"])["error"]
     assert daemons[1].query("subscribe", fleet=True, types=["edge"])["code"] == "bad_request"
     assert daemons[1].query("troubles", node="n0")["code"] == "forbidden"
-    with Feed(daemons[1], types=["member"]):
-        wait_healthy(daemons[1], None)
-        assert not diagnoses()
-    with Feed(daemons[1], types=["fault"]):
-        wait_for("a diagnosis", diagnoses)

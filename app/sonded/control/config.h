@@ -58,6 +58,7 @@ struct config {
 	const char *socket_mode, *socket_group;
 	gid_t socket_gid; /* from socket_group, or -1 */
 	struct journal_settings journal;
+	int64_t incidents_size_bytes;
 	struct scheduler_settings scheduler;
 	const char *metrics_file, *feature_file, *chrony_socket;
 	struct recorder_settings record;

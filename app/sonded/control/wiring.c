@@ -16,6 +16,7 @@
 #include "sonded/services/metrics.h"
 #include "sonded/services/overview/fleet_feed.h"
 #include "sonded/services/overview/fleet_service.h"
+#include "sonded/services/overview/incident_service.h"
 #include "sonded/services/overview/standing.h"
 #include "sonded/services/overview/trouble_service.h"
 #include "sonded/services/query_socket.h"
@@ -50,6 +51,7 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	struct subscriptions *subscriptions;
 	struct cable_watch *cables;
 	struct map_service *maps;
+	struct incident_keeper *keeper;
 	struct inquiries *inquiries;
 	struct overview *overview;
 	struct discovery *discovery;
@@ -75,7 +77,10 @@ daemon_start_services(struct daemon *daemon, struct error *err)
 	inquiries = inquiries_start(services, overview, daemon->remote);
 	if ((rc = map_service_start(services, overview, inquiries, &maps, err)) < 0)
 		return rc;
-	standing_start(services, overview, daemon->remote, maps);
+	keeper = incident_keeper_start(services, daemon->remote, journal);
+	incident_service_start(services, keeper, daemon->remote, journal);
+	standing_start(services, overview, daemon->remote,
+		       diagnoser_start(services->setup, overview, maps), keeper, journal);
 	diagnose_service_start(services, node, watch, inquiries);
 	tier_service_start(services, overview, maps);
 	place_service_start(services, overview, inquiries, maps);

@@ -113,7 +113,8 @@ Test(saved_files, a_link_that_goes_down_twice_is_two_faults)
 					       down ? "'its link is down'" : "null");
 	}
 	save(text->str);
-	cr_assert_eq(diagnose_files(paths, (struct health_limits){0, -1}, NULL, NULL, &reply, &err),
+	cr_assert_eq(diagnose_files(paths, (struct health_limits){0, -1}, SELECT_ALL, NULL, NULL,
+				    &reply, &err),
 		     0, "%s", err.text);
 	faults = json_object_get(reply, "faults");
 	cr_assert_eq(json_array_size(faults), 2);

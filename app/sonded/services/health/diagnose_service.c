@@ -2,7 +2,7 @@
 #include "sonded/services/health/diagnose_service.h"
 
 #include "diagnose/symptom.h"
-#include "sonded/services/overview/standing.h"
+#include "sonded/services/overview/diagnoser.h"
 
 #define TIMEOUT_PRESET_MS 20000
 #define TIMEOUT_MAX_MS 60000

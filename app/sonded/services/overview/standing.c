@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/overview/standing.h"
 
+#include "base/log.h"
 #include "base/phrase.h"
-#include "overview/live_diagnosis.h"
-#include "overview/trouble_report.h"
+#include "overview/incident_ledger.h"
 
 /* Just short of four ticks. */
 #define ROUND_PERIOD_NS (950 * NS_PER_MS)
@@ -15,58 +15,107 @@ struct standing {
 	const struct setup *setup;
 	struct overview *overview;
 	struct remote *remote;
-	struct map_service *maps;
+	struct diagnoser *diagnoser;
+	struct incident_keeper *keeper;
+	struct journal_io *journal;
+	struct incident_ledger *ledger; /* NULL unless this node is the reference */
+	json_t *found; /* by the last round, without the links that are held; or NULL */
 	bool is_working, is_partial;
-	int64_t round_ns, next_round_ns, taken_ns;
+	enum span span;
+	int64_t round_ns, period_ns, taken_ns;
+	int64_t round_time_ns; /* round_ns in cluster time */
 };
 
-/* The three questions run on the same worker. */
-static json_t *
-diagnose_fleet(void *state, const struct snapshot *snapshot, const json_t *request)
+static void
+write_incident(void *standing, const struct incident *incident, bool is_news)
 {
-	struct standing *standing = state;
-	struct health_limits limits = {.max_loss = MAX_LOSS_DEFAULT};
-	struct error err;
-
-	if (fields_read(request, health_limits_fields, &limits, &err) < 0)
-		return reply_bad_request(&err);
-
-	struct fabric_map *map = map_service_map(standing->maps, snapshot,
-						 json_object_get(request, "nodes") == NULL);
-	json_t *reply = live_diagnosis(snapshot, &limits, map);
-
-	map_unref(map);
-	return reply;
+	keeper_write(((struct standing *)standing)->keeper, incident, is_news);
 }
 
-static json_t *
-report_troubles(void *state, const struct snapshot *snapshot, const json_t *request)
+static enum attendance
+attendance_of(void *standing, const char *node)
 {
-	json_auto_t *diagnosis = diagnose_fleet(state, snapshot, request);
+	struct snapshot_source source = overview_source(((struct standing *)standing)->overview);
+	uint32_t member = members_find(&source.plan->members, node);
+	struct snapshot snapshot = {PART(STATUS_LINKS)};
+	enum attendance attendance;
 
-	return reply_is_error(diagnosis) ? json_incref(diagnosis)
-					 : trouble_report(snapshot, diagnosis);
+	if (member == MEMBER_NONE)
+		return ATTENDANCE_ABSENT;
+	snapshot_add_held(&snapshot, &source, member);
+	attendance = snapshot.hosts[0].attendance;
+	snapshot_free(&snapshot);
+	return attendance;
 }
-
-const struct fleet_question diagnosis_question = {"diagnose", DIAGNOSIS_PARTS, true, diagnose_fleet,
-						  g_free};
-static const struct fleet_question troubles_question = {
-	"troubles", DIAGNOSIS_PARTS | PART(STATUS_HOST), true, report_troubles};
 
 static void
-take_round(void *state, json_t *round)
+publish(struct standing *standing)
+{
+	json_t *held =
+		standing->ledger != NULL
+			? ledger_held_links(standing->ledger, journal_clock_now(standing->journal))
+			: NULL;
+
+	overview_set_open_faults(
+		standing->overview,
+		standing->found != NULL ? faults_with_held_links(standing->found, held) : NULL);
+	diagnoser_hold_links(standing->diagnoser, held);
+}
+
+/* Returns whether this node is the reference. */
+static bool
+follow_role(struct standing *standing)
+{
+	static const struct ledger_actions actions = {write_incident, attendance_of};
+	bool is_reference = overview_is_reference(standing->overview);
+
+	if (is_reference && standing->ledger == NULL) {
+		standing->ledger = ledger_create(&standing->setup->config.flaps, &actions, standing,
+						 journal_clock_now(standing->journal));
+	} else if (!is_reference && standing->ledger != NULL) {
+		g_clear_pointer(&standing->ledger, ledger_destroy);
+		g_clear_pointer(&standing->found, json_decref);
+		publish(standing);
+	}
+	return is_reference;
+}
+
+static void
+recall(void *state, const struct incident *stored)
 {
 	struct standing *standing = state;
-	int64_t took_ns = local_now(standing->setup) - standing->round_ns;
+
+	if (!follow_role(standing))
+		return;
+	if (stored != NULL)
+		ledger_recall(standing->ledger, stored, journal_clock_now(standing->journal));
+	else
+		publish(standing);
+}
+
+static void
+take_round(void *state, json_t *reply)
+{
+	struct standing *standing = state;
+	json_auto_t *round = reply;
 
 	standing->is_working = false;
-	standing->next_round_ns = standing->round_ns + MAX(ROUND_PERIOD_NS, ROUND_SHARE * took_ns);
-	if (!reply_is_error(round)) {
-		standing->taken_ns = standing->round_ns;
-		standing->is_partial = flag_of(round, "partial");
-		overview_set_open_faults(standing->overview, field_of(round, "faults"));
-	}
-	json_decref(round);
+	if (reply_is_error(round) || !follow_role(standing))
+		return;
+	standing->period_ns =
+		MAX(ROUND_PERIOD_NS, ROUND_SHARE * (int64_t)number_of(round, "cost_ns"));
+	standing->taken_ns = standing->round_ns;
+	standing->is_partial = flag_of(round, "partial");
+	json_decref(standing->found);
+	standing->found = field_of(round, "faults");
+	ledger_take_round(standing->ledger,
+			  &(struct ledger_round){standing->found, json_object_get(round, "outages"),
+						 standing->is_partial,
+						 keeper_has_recalled_all(standing->keeper),
+						 span_lengths_ns[standing->span],
+						 standing->period_ns, standing->round_time_ns});
+	keeper_flush(standing->keeper);
+	publish(standing);
 }
 
 static void
@@ -75,17 +124,18 @@ tick(void *state, int64_t now_ns)
 	struct standing *standing = state;
 	json_auto_t *request = NULL;
 
-	if (!overview_is_reference(standing->overview)) {
-		overview_set_open_faults(standing->overview, NULL);
+	if (!follow_role(standing) || standing->is_working ||
+	    now_ns - standing->round_ns < standing->period_ns)
 		return;
-	}
-	if (standing->is_working || now_ns < standing->next_round_ns)
-		return;
+	/* No outage may fall between the spans of two rounds. */
+	for (standing->span = SPAN_4S; standing->span + 1 < SPANS; standing->span++)
+		if (span_lengths_ns[standing->span] > standing->period_ns + 2 * NS_PER_S)
+			break;
 	standing->is_working = true;
 	standing->round_ns = now_ns;
-	request = fields_to_json(health_limits_fields, &standing->setup->config.health);
-	overview_answer(standing->overview, &diagnosis_question, request, NULL, take_round,
-			standing);
+	standing->round_time_ns = journal_clock_now(standing->journal);
+	request = OBJECT({"span", json_integer(standing->span)});
+	overview_answer(standing->overview, &round_question, request, NULL, take_round, standing);
 }
 
 static json_t *
@@ -93,14 +143,43 @@ answer_held_faults(void *state, UNUSED struct query *query)
 {
 	const struct standing *standing = state;
 	json_t *faults = overview_open_faults(standing->overview);
+	int64_t age_ns = local_now(standing->setup) - standing->taken_ns;
 
 	if (faults == NULL)
-		return reply_error("busy", "the reference has yet to diagnose the fleet; try again");
+		return reply_error("busy",
+				   "the reference has yet to diagnose the fleet; try again");
 	return OBJECT({"status", json_string("success")}, {"faults", json_incref(faults)},
-		      {"age_ms", json_integer((local_now(standing->setup) - standing->taken_ns) /
-					      NS_PER_MS)},
+		      {"age_ms", json_integer(age_ns / NS_PER_MS)},
 		      {"partial", json_boolean(standing->is_partial)},
 		      {"reference", json_string(standing->setup->config.name)});
+}
+
+struct clear_request {
+	uint64_t fault;
+};
+
+static const struct field clear_fields[] = {
+	{FIELD_OF("fault", ID, struct clear_request, fault), .required = true}, {0}};
+
+static json_t *
+answer_release(void *state, struct query *query)
+{
+	struct standing *standing = state;
+	const char *id = text_of(query->request, "fault");
+
+	if (!follow_role(standing) || !keeper_has_recalled_all(standing->keeper))
+		return reply_error("busy", "the reference is changing; try again");
+	if (!ledger_clear_link(standing->ledger, id_from_text(id),
+			       journal_clock_now(standing->journal)))
+		return reply_error(
+			"not_found",
+			"no flapping link has the id %.16s; `sonde diagnose --json` gives "
+			"the ids, and a port is cleared by name on its own host",
+			id);
+	log_info("the flapping link %.16s has been cleared", id);
+	keeper_flush(standing->keeper);
+	publish(standing);
+	return reply_success();
 }
 
 static void
@@ -109,17 +188,15 @@ pass_on(void *query, UNUSED const char *node, json_t *reply)
 	query_finish(query, reply);
 }
 
+/* Takes over the request, and returns as a query's `answer` does. */
 static json_t *
-answer_faults(void *state, struct query *query)
+ask_reference(const struct standing *standing, struct query *query, json_t *asked)
 {
-	const struct standing *standing = state;
-	uint32_t reference = node_reference(overview_source(standing->overview).node);
-	json_auto_t *request = OBJECT({"type", json_string("held_faults")});
+	uint32_t reference = node_reference(standing->journal->node);
+	json_auto_t *request = asked;
 
-	if (overview_is_reference(standing->overview))
-		return answer_held_faults(state, query);
 	if (reference == MEMBER_NONE)
-		return reply_error("unreachable", "there is no reference; `diagnose` needs none");
+		return reply_error("unreachable", "there is no reference; see `sonde status`");
 	if (remote_is_crowded(standing->remote) ||
 	    !remote_ask(standing->remote, standing->setup->plan.members.list[reference].name,
 			request, ASK_TIMEOUT_NS, pass_on, query))
@@ -127,29 +204,65 @@ answer_faults(void *state, struct query *query)
 	return NULL;
 }
 
-/* The overview frees the state, once its workers have stopped. */
+static json_t *
+answer_faults(void *state, struct query *query)
+{
+	const struct standing *standing = state;
+
+	if (overview_is_reference(standing->overview))
+		return answer_held_faults(state, query);
+	return ask_reference(standing, query, OBJECT({"type", json_string("held_faults")}));
+}
+
+static json_t *
+answer_clear(void *standing, struct query *query)
+{
+	struct clear_request asked = {0};
+	struct error err;
+
+	if (!query_trusts(query->uid))
+		return reply_error("forbidden", "only root and the daemon's own user may clear a "
+						"link, on a member itself");
+	if (fields_read(query->request, clear_fields, &asked, &err) < 0)
+		return reply_bad_request(&err);
+	return ask_reference(
+		standing, query,
+		fields_write(OBJECT({"type", json_string("release_link")}), clear_fields, &asked));
+}
+
 static void
 stop(void *state)
 {
-	overview_drain(((struct standing *)state)->overview);
+	struct standing *standing = state;
+
+	overview_drain(standing->overview);
+	g_clear_pointer(&standing->ledger, ledger_destroy);
+	json_decref(standing->found);
+	g_free(standing);
 }
 
-struct standing *
+void
 standing_start(struct services *services, struct overview *overview, struct remote *remote,
-	       struct map_service *maps)
+	       struct diagnoser *diagnoser, struct incident_keeper *keeper,
+	       struct journal_io *journal)
 {
 	static const struct query_type types[] = {
 		{"faults", NULL, false, answer_faults},
+		{"clear_fault", clear_fields, false, answer_clear},
 		{"held_faults", NULL, true, answer_held_faults, .daemons_only = true},
+		{"release_link", clear_fields, true, answer_release, .daemons_only = true},
 		{0},
 	};
 	struct standing *standing = g_new(struct standing, 1);
 
-	*standing = (struct standing){services->setup, overview, remote, maps,
-				      .next_round_ns = INT64_MIN};
+	*standing = (struct standing){services->setup,
+				      overview,
+				      remote,
+				      diagnoser,
+				      keeper,
+				      journal,
+				      .round_ns = local_now(services->setup)};
 	services_add(services, &(struct service){standing, stop, tick});
-	overview_register(overview, &diagnosis_question, standing);
-	overview_register(overview, &troubles_question, standing);
+	keeper_recall_to(keeper, recall, standing);
 	query_register(&services->queries, types, standing, NULL);
-	return standing;
 }

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "sonded/services/map/map_service.h"
+#include "sonded/services/overview/diagnoser.h"
+#include "sonded/services/overview/incident_keeper.h"
 
 /*
- * The diagnosis of the fleet: on demand, and all the time at the reference. Its result there is
- * overview_open_faults(), which the query `faults` gives on any node.
+ * The reference diagnoses the fleet all the time, and makes incidents of what it finds. The result
+ * is overview_open_faults(), which the query `faults` gives on any node. `clear_fault` releases a
+ * flapping link.
  */
-struct standing;
-
-/* Its request has health_limits_fields, and may have `nodes`. */
-extern const struct fleet_question diagnosis_question;
-
-struct standing *standing_start(struct services *services, struct overview *overview,
-				struct remote *remote, struct map_service *maps);
+void standing_start(struct services *services, struct overview *overview, struct remote *remote,
+		    struct diagnoser *diagnoser, struct incident_keeper *keeper,
+		    struct journal_io *journal);

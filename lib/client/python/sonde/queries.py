@@ -137,6 +137,22 @@ class Queries(abc.ABC):
                                max_loss=max_loss, timeout_ms=_milliseconds(timeout))
 
     @method
+    async def faults(self) -> Reply:
+        """The open `faults`, as the reference's standing diagnosis last found them `age_ms` ago."""
+        return await self._ask("faults")
+
+    @method
+    async def incidents(self, since_ns: Optional[int] = None, until_ns: Optional[int] = None,
+                        nodes: Union[str, Sequence[str], None] = None) -> Reply:
+        """The `faults` of a span of cluster time, which journal_time() gives for the wall clock's."""
+        return await self._ask("incidents", since_ns=since_ns, until_ns=until_ns, nodes=nodes)
+
+    @method
+    async def clear_fault(self, fault: str) -> None:
+        """Releases the flapping link with this `id`. Only for root."""
+        await self._ask("clear_fault", fault=fault)
+
+    @method
     async def map(self, *, routes_among: Optional[Sequence[str]] = None, timeout: float = 20) -> Reply:
         """The fabric. The reply has `switches`, `links`, `ports`, `groups`, `coverage` and `miswired`."""
         return await self._ask("map", routes_among=routes_among, timeout_ms=_milliseconds(timeout))

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "diagnose/fault_span.h"
+
+#include <glib.h>
+
+#include "base/nanotime.h"
+#include "base/phrase.h"
+
+void
+fault_span_add(struct fault_span *span, int64_t first_ns, int64_t last_ns, size_t times)
+{
+	bool touches = span->count > 0 && first_ns <= span->last_ns;
+
+	if (span->count == 0)
+		span->first_ns = span->last_ns = first_ns;
+	if (!touches)
+		span->latest[span->stretch_count++ % SPAN_EPISODES_KEPT].first_ns = first_ns;
+	span->count += times - touches;
+	span->last_ns = MAX(span->last_ns, last_ns);
+	span->latest[(span->stretch_count - 1) % SPAN_EPISODES_KEPT].last_ns = span->last_ns;
+}
+
+void
+fault_span_write(const struct fault_span *span, json_t *fault)
+{
+	size_t i = span->stretch_count - MIN(span->stretch_count, SPAN_EPISODES_KEPT);
+	json_t *episodes = json_array();
+
+	for (; i < span->stretch_count; i++) {
+		const struct stretch *stretch = &span->latest[i % SPAN_EPISODES_KEPT];
+
+		json_array_append_new(episodes,
+				      OBJECT({"first_ns", json_integer(stretch->first_ns)},
+					     {"last_ns", json_integer(stretch->last_ns)}));
+	}
+	json_object_update_new(fault, OBJECT({"first_ns", json_integer(span->first_ns)},
+					     {"last_ns", json_integer(span->last_ns)},
+					     {"count", json_integer(span->count)},
+					     {"episodes", episodes}));
+}
+
+static struct time_text
+times_of(const struct fault_span *span)
+{
+	struct time_text times = {""};
+
+	if (span->count > 1)
+		g_snprintf(times.text, sizeof(times.text), "%zu times ", span->count);
+	return times;
+}
+
+json_t *
+fault_span_words(const struct fault_span *span, int64_t first_wall_ns, int64_t last_wall_ns)
+{
+	if (last_wall_ns == TIME_NEVER)
+		return phrase("%ssince %.19sZ, and still open", times_of(span).text,
+			      unix_time_text(first_wall_ns).text);
+	return phrase("%sfrom %.19sZ to %.19sZ", times_of(span).text,
+		      unix_time_text(first_wall_ns).text, unix_time_text(last_wall_ns).text);
+}
+
+json_t *
+fault_span_words_undated(const struct fault_span *span)
+{
+	return phrase("%sfrom %.0f s to %.0f s after the first record", times_of(span).text,
+		      MAX(span->first_ns, 0) / 1e9, span->last_ns / 1e9);
+}
