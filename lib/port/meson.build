@@ -34,6 +34,7 @@ headers = [
   'port_types.h',
   'trace/packet.h',
   'transfer/transfer.h',
+  'transfer/transfer_types.h',
 ]
 deps = [lib['base'], lib['host'], ibverbs, sodium, dependency('libmlx5', include_type: 'system')]
 

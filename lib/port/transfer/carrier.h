@@ -2,9 +2,11 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
+#include "base/nanotime.h"
 #include "port/port_address.h"
-#include "port/transfer/transfer.h"
+#include "port/transfer/transfer_types.h"
 
 /* The inside of a transfer, and what TCP and RDMA each implement. */
 
@@ -52,4 +54,8 @@ struct transfer {
 
 extern const struct carrier tcp_carrier, rdma_carrier;
 
-bool transfer_step_is_over(const struct transfer *transfer);
+static inline bool
+transfer_step_is_over(const struct transfer *transfer)
+{
+	return *transfer->cancelled || clock_ns(CLOCK_MONOTONIC) >= transfer->ends_ns;
+}

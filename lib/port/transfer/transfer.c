@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "port/transfer/transfer.h"
+
 #include <glib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -41,12 +43,6 @@ char *
 transfer_contact(const struct transfer *transfer)
 {
 	return g_base64_encode((const guchar *)&transfer->own, sizeof(transfer->own));
-}
-
-bool
-transfer_step_is_over(const struct transfer *transfer)
-{
-	return *transfer->cancelled || clock_ns(CLOCK_MONOTONIC) >= transfer->ends_ns;
 }
 
 static void

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "port/port_types.h"
+#include "port/transfer/transfer_types.h"
 
 /*
  * One end of a bandwidth test between two ports: RDMA writes for a `verbs` port, and TCP for the
@@ -13,24 +13,6 @@
  * block. The two that start threads return at once, so that several ends can work together.
  */
 struct transfer;
-
-#define TRANSFER_STREAMS_MAX 16
-
-struct transfer_settings {
-	struct port_spec spec;
-	struct port_address address;
-	bool sends;
-	unsigned int streams;
-};
-
-struct transfer_span {
-	int64_t warm_up_ns, measured_ns, whole_ns; /* an end that receives goes by the last alone */
-};
-
-struct transfer_result {
-	double gbps;      /* of payload that the peer acknowledged; 0 at the end that receives */
-	double cpu_ratio; /* the two ends' add up to about 1 if their CPUs set the rate */
-};
 
 /* -EOPNOTSUPP if the port can carry no such test. */
 int transfer_open(const struct transfer_settings *settings, struct transfer **opened,

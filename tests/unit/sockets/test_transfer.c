@@ -7,6 +7,7 @@
 
 #include "base/nanotime.h"
 #include "port/transfer/carrier.h"
+#include "port/transfer/transfer.h"
 
 static const atomic_bool never;
 
