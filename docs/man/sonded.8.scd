@@ -97,6 +97,9 @@ _/run/sonde/sonde.sock_, _/run/sonde/clock.shm_
 _/var/lib/sonde/journal.jsonl_
 	The node's records.
 
+_/var/lib/sonde/flaps.json_
+	The ports' recent drops, which *sonde clear* forgets.
+
 # EXIT STATUS
 
 0 after a signal or *--duration*, 1 if the work failed, 2 for wrong settings.
