@@ -307,6 +307,8 @@ judge_port(struct judgement *judgement, const struct port_facts *port)
 	else if (port->link == PORT_LINK_DOWN)
 		find(judgement, SEVERITY_ERROR, "link_down", port->name,
 		     "its link is not up; check the cable");
+	else if (port->flapping[0] != '\0')
+		find(judgement, SEVERITY_ERROR, "flapping", port->name, "%s", port->flapping);
 }
 
 /* With `--port auto`, a host cannot know of a card that it has lost. The other hosts can. */

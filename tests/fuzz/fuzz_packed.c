@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The bytes are tried as each packed message of the fleet, and as the text of roster.json. */
+/* The bytes are tried as each packed message of the fleet, and as roster.json and flaps.json. */
+#include "base/nanotime.h"
+#include "diagnose/health/port_flaps.h"
 #include "fleet/stored_fleet.h"
 #include "fuzz.h"
 #include "node/message.h"
@@ -41,6 +43,27 @@ try_stored(struct blob input)
 	plan_free(&plan);
 }
 
+static void
+try_flaps(struct blob input)
+{
+	static const struct flap_limits limits = {3, 600 * NS_PER_S, 5, 60 * NS_PER_S};
+	json_auto_t *json = json_loadb((const char *)input.start, input.bytes, 0, NULL);
+	g_autoptr(GBytes) stored = port_flaps_from_json(json);
+	struct port_flaps flaps = {0};
+	char text[FLAPPING_TEXT_SIZE];
+
+	if (stored == NULL)
+		return;
+	port_flaps_unpack(&flaps, blob_of(stored), 0, 1800000000 * NS_PER_S);
+	for (size_t i = 0; i < flaps.count; i++) {
+		port_record_describe(&flaps.records[i], text);
+		require(flap_history_hold_left_ns(&flaps.records[i].history, 0) <=
+			86400 * NS_PER_S);
+		flap_history_add_drop(&flaps.records[i].history, &limits, 0);
+	}
+	port_flaps_free(&flaps);
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -50,5 +73,6 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	try_table(input, report_fields, sizeof(struct report));
 	try_table(input, time_fields, sizeof(struct time_message));
 	try_stored(input);
+	try_flaps(input);
 	return 0;
 }

@@ -33,7 +33,7 @@ targets = {
   'journal': parts['sonde'],
   'map': lib['fabric'],
   'member_source': lib['fleet'],
-  'packed': [lib['node'], lib['fleet']],
+  'packed': [lib['node'], lib['fleet'], lib['diagnose']],
   'phase': [lib['stability'], lib['recording']],
   'port_spec': lib['host'],
   'protobuf': parts['sonde'],

@@ -92,4 +92,5 @@ def test_the_unit_and_the_slurm_scripts_name_the_installed_programs(machine):
     machine.sh(f"""systemd-analyze verify sonded.service
                    cd {machine.prefix_dir}/share/sonde
                    test -x slurm/job.sh -a -e examples/64-hosts-8-rails.json
+                   test -s monitoring/alerts.yml -a -s monitoring/dashboard.json
                    grep -q '^PATH={machine.prefix_dir}/bin:' slurm/prolog.sh""")

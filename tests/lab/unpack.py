@@ -5,6 +5,7 @@ Installing a kernel would change how this machine boots, and installing chrony w
 time service. apt runs here on lists of its own, so the machine's sources stay as they are too.
 """
 
+import fcntl
 import os
 import re
 import shutil
@@ -42,6 +43,14 @@ def unpack(name, packages, backports=False, only=""):
     With `backports` they come from there if the mirror has it. `only` is a pattern that the names
     of the packages to unpack must start with.
     """
+    CACHE.mkdir(parents=True, exist_ok=True)
+    # Tests run side by side, and share apt's lists.
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _unpack(name, packages, backports, only)
+
+
+def _unpack(name, packages, backports, only):
     root = CACHE / name
     if root.exists():
         return root
@@ -52,7 +61,7 @@ def unpack(name, packages, backports=False, only=""):
     except AssertionError:
         if not backports:
             raise
-        return unpack(name, packages, only=only)
+        return _unpack(name, packages, False, only)
 
     partial = CACHE / f"{name}.partial"
     shutil.rmtree(partial, ignore_errors=True)

@@ -142,6 +142,20 @@ Test(flapping_ports, one_that_stays_out_is_dead_and_is_still_held_when_it_return
 	cr_assert_gt(figure(4, "hold_left_ns"), 60e9);
 }
 
+Test(flapping_ports, the_late_answers_of_a_starved_peer_hide_no_outage)
+{
+	struct sim_node *peer = &cluster->nodes[5];
+
+	while (!sim_nodes_have_edge(&cluster->nodes[4], peer, 0))
+		peer = &cluster->nodes[(peer - cluster->nodes + 1) % HOSTS];
+	for (int i = 1; i <= 32; i++) {
+		network.access[0][4].loss_chance[SIM_UP] = i % 7 == 0;
+		peer->frozen_until_ns = cluster->true_ns + 600 * NS_PER_MS;
+		sim_cluster_run(cluster, 1.2);
+	}
+	cr_assert(figure(4, "flaps") == 4 && all_flaps() == 4);
+}
+
 Test(flapping_ports, a_leaf_whose_ports_all_drop_is_one_fault)
 {
 	for (int i = 0; i < 3; i++)

@@ -2,12 +2,13 @@
 """Ports that keep dropping, on real daemons with the default limits. tests/scenario has the slow case."""
 
 import json
+import sys
 import time
 
 import pytest
 
 from lab.fabrics import Rails
-from lab.programs import run, wait_for
+from lab.programs import ROOT, run, wait_for
 
 PORT = "udp:eth1"
 
@@ -64,6 +65,8 @@ def test_drops_add_up_across_restarts_until_root_clears_them(rails, fleet):
     assert (port_of(flapper)["health"], port_of(flapper)["flapping"]) == ("degraded", True)
     wait_for("the fault", lambda: faults(first) == [("flapping", "n2", PORT)], interval=0.3)
     assert "flapping" in first.sonde("fleet", status=None).stdout
+    findings = json.loads(first.sonde("check", "--fleet", "--json", status=1).stdout)["findings"]
+    assert ("flapping", "n2") in [(finding["code"], finding["node"]) for finding in findings]
     assert [port_of(daemon)["flaps"] for daemon in (first, second)] == [0, 0]
 
     nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "/usr/bin/python3", "-c",
@@ -97,5 +100,9 @@ def test_the_stored_record(fleet, change, flapping):
     (daemon.dir / "flaps.json").write_text(json.dumps({"v": 1, "ports": [record]}))
     port = port_of(daemon.start())
     assert port["flapping"] == bool(flapping) and (port["hold_left_ns"] or 0) <= 600 * 10**9
+    if flapping:
+        script = f"import sonde; print(sonde.Client({str(daemon.dir)!r}).clear('lo'))"
+        said = run(sys.executable, "-Bc", script, env={"PYTHONPATH": str(ROOT / "lib/client/python")})
+        assert said.stdout == "['udp:lo']\n" and not port_of(daemon)["flapping"]
     if flapping is None:
         wait_for("a warning", lambda: "flaps.json is damaged" in daemon.log())

@@ -65,13 +65,17 @@ outage_watch_look(struct outage_watch *watch, const struct edge_watch *edges, co
 		if (strcmp(edge->last.port, port) != 0 || edge->last.cadence_ns <= 0 ||
 		    !watched_edge_works(edge, now_ns))
 			continue;
+		/* A starved peer answers late, maybe in the middle of an outage. */
+		if (edge->last.far_stalled_ratio > 0 || edge->last.presence == PEER_HUNG_UP)
+			continue;
 		working++;
 		due += (double)span_ns / (double)edge->last.cadence_ns;
 		done += (double)edge->new_round_trips;
 	}
 
 	/* The last look may have had the beginning of the outage. */
-	if (done == 0 && working > 0 && !watch->silent && (watch->calm_looks >> 1 & CALM_LOOKS) == CALM_LOOKS)
+	if (done == 0 && working > 0 && !watch->silent &&
+	    (watch->calm_looks >> 1 & CALM_LOOKS) == CALM_LOOKS)
 		*watch = (struct outage_watch){now_ns, .silent = true, .edges = working};
 	watch->silent &= done == 0;
 	if (watch->silent) {
@@ -79,7 +83,8 @@ outage_watch_look(struct outage_watch *watch, const struct edge_watch *edges, co
 		watch->provable_until_ns = now_ns + PROOF_NS;
 	}
 	/* Each edge's last exchange may have just missed this look. */
-	watch->calm_looks = watch->calm_looks << 1 | (done > 0 && done >= CALM_SHARE * (due - working));
+	watch->calm_looks =
+		watch->calm_looks << 1 | (done > 0 && done >= CALM_SHARE * (due - working));
 
 	if (watch->proven || watch->missed_exchanges < MISSED_EXCHANGES_MIN ||
 	    now_ns > watch->provable_until_ns)

@@ -119,6 +119,11 @@ class Queries(abc.ABC):
         await self._ask("force_quorum")
 
     @method
+    async def clear(self, *ports: str) -> list[str]:
+        """Forgets the drops of these ports, or of all, and gives those that had any. For root only."""
+        return list((await self._ask("clear", ports=list(ports)))["cleared"])
+
+    @method
     async def forget(self, nodes: Union[str, Sequence[str]]) -> list[str]:
         """Drops hosts that are gone for good from the roster, and gives their names. For root only."""
         return list((await self._ask("forget", nodes=nodes))["forgotten"])
