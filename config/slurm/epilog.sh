@@ -3,7 +3,7 @@
 # Slurm's Epilog: gives back what prolog.sh leased.
 PATH=@bindir@:/usr/bin:/bin
 # shellcheck source=/dev/null
-[[ -r /etc/sonde/slurm.env ]] && set -a && . <(sed '1s/^\xEF\xBB\xBF//; s/\r$//' /etc/sonde/slurm.env)
+[[ -r /etc/sonde/slurm.env ]] && set -a && . <(sed '1s/^\xEF\xBB\xBF//; s/\r$//; s/\r/\n/g' /etc/sonde/slurm.env)
 folder=${SONDE_SLURM_DIR:-/run/sonde-slurm}
 [[ -e $folder/$SLURM_JOB_ID ]] || exit 0
 

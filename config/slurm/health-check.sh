@@ -4,7 +4,7 @@
 # When in doubt, or without a daemon, it does nothing. It never resumes a node that it has left drained.
 PATH=@bindir@:/usr/bin:/bin
 # shellcheck source=/dev/null
-[[ -r /etc/sonde/slurm.env ]] && set -a && . <(sed '1s/^\xEF\xBB\xBF//; s/\r$//' /etc/sonde/slurm.env)
+[[ -r /etc/sonde/slurm.env ]] && set -a && . <(sed '1s/^\xEF\xBB\xBF//; s/\r$//; s/\r/\n/g' /etc/sonde/slurm.env)
 folder=${SONDE_SLURM_DIR:-/run/sonde-slurm}
 lasting_s=${SONDE_LASTING_S:-120}
 mode=${SONDE_HEALTH_MODE:-drain}

@@ -5,7 +5,7 @@
 set -o pipefail
 export PATH=@bindir@:/usr/bin:/bin
 # shellcheck source=/dev/null
-[[ -r /etc/sonde/slurm.env ]] && set -a && . <(sed '1s/^\xEF\xBB\xBF//; s/\r$//' /etc/sonde/slurm.env)
+[[ -r /etc/sonde/slurm.env ]] && set -a && . <(sed '1s/^\xEF\xBB\xBF//; s/\r$//; s/\r/\n/g' /etc/sonde/slurm.env)
 folder=${SONDE_SLURM_DIR:-/run/sonde-slurm}
 [[ -n $SLURM_JOB_GPUS ]] || exit 0
 

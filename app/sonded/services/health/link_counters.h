@@ -12,6 +12,6 @@ int link_counters_start(const struct dataplane *plane, struct health_monitor *mo
 			struct link_counters **started, struct error *err);
 
 /* NULL is allowed. */
-void link_counters_stop(struct link_counters *counters);
+void link_counters_stop(struct link_counters *all);
 
-void link_counters_tick(struct link_counters *counters, int64_t now_ns);
+void link_counters_tick(struct link_counters *all, int64_t now_ns);
