@@ -85,7 +85,8 @@ captures_find(struct trace_list *list)
 		order[i] = (struct timed_trace){
 			trace, time_map_apply(&trace->map, trace->first_ns, &(enum way){0}),
 			time_map_apply(&trace->map, trace->last_ns, &(enum way){0})};
-		ranks_repeat |= i > 0 && trace->rank != RANK_UNKNOWN && trace->rank == trace[-1].rank;
+		ranks_repeat |=
+			i > 0 && trace->rank != RANK_UNKNOWN && trace->rank == trace[-1].rank;
 	}
 	qsort(order, list->count, sizeof(*order), by_start);
 

@@ -33,8 +33,7 @@ struct group_key {
 	uint16_t by_order, is_unknown;
 };
 
-static void PRINTF_LIKE(2)
-refuse(struct collective_group *group, const char *format, ...)
+static void PRINTF_LIKE(2) refuse(struct collective_group *group, const char *format, ...)
 {
 	va_list arguments;
 
@@ -92,7 +91,9 @@ group_of(struct collectives *table, const struct trace *trace, const struct coll
 		.backend = event->backend,
 		.by_order = key.by_order,
 		.capture = trace->capture,
-		.size = event->group_size ?: event->group.start ? 0 : trace->world_size,
+		.size = event->group_size
+				?: event->group.start ? 0
+						      : trace->world_size,
 	};
 	byte_map_add(&table->by_key, VALUE_KEY(key), group);
 	if (is_unknown)
@@ -154,7 +155,8 @@ by_start(const void *left, const void *right)
 {
 	const struct rank_event *a = left, *b = right;
 
-	return (a->placed.start_ns > b->placed.start_ns) - (a->placed.start_ns < b->placed.start_ns);
+	return (a->placed.start_ns > b->placed.start_ns) -
+	       (a->placed.start_ns < b->placed.start_ns);
 }
 
 static int
@@ -170,9 +172,8 @@ by_number(const void *left, const void *right)
 static bool
 agrees(const struct collective *collective, const struct rank_event *event)
 {
-	return collective->name == event->name &&
-	       (collective->size_digest == event->size_digest || !collective->size_digest ||
-		!event->size_digest);
+	return collective->name == event->name && (collective->size_digest == event->size_digest ||
+						   !collective->size_digest || !event->size_digest);
 }
 
 /* Numbers the trace's events by their order, if that is the same as in the traces before. */
@@ -183,8 +184,8 @@ number_by_order(struct collective_group *group, const struct trace *trace)
 	const char *other = group->traces[0]->path;
 
 	if (group->trace_count > 1 && group->count != group->pending_count)
-		refuse(group, "%s has %zu of them, but %s has %zu", other, group->count, trace->path,
-		       group->pending_count);
+		refuse(group, "%s has %zu of them, but %s has %zu", other, group->count,
+		       trace->path, group->pending_count);
 	for (size_t i = 0; i < group->pending_count && !group->refusal; i++) {
 		if (i < group->count && !agrees(&group->all[i], events[i])) {
 			struct rank_event *event = events[i];
@@ -305,8 +306,9 @@ end_group(struct collective_group *group, const struct trace *trace, int64_t fir
 	for (size_t i = 0; i < group->pending_count; i++) {
 		struct rank_event *event = group->pending[i];
 
-		event->ready_ns = time_kept_in_range(event->placed.start_ns - event->free_ns +
-				  (i > 0 ? group->pending[i - 1]->free_ns : -first_ns));
+		event->ready_ns =
+			time_kept_in_range(event->placed.start_ns - event->free_ns +
+					   (i > 0 ? group->pending[i - 1]->free_ns : -first_ns));
 	}
 	if (group->by_order)
 		number_by_order(group, trace);

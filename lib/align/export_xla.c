@@ -354,7 +354,8 @@ by_round(const void *left, const void *right)
 {
 	const struct edge_part *a = left, *b = right;
 
-	return a->round != b->round ? (a->round > b->round) - (a->round < b->round) : by_source(a, b);
+	return a->round != b->round ? (a->round > b->round) - (a->round < b->round)
+				    : by_source(a, b);
 }
 
 /* XLA has one edge between two nodes, so those of several rails and windows are averaged. */
@@ -445,7 +446,8 @@ edge_to_json(const struct edge_part *edge)
 {
 	return json_pack("{sI sf sf sI sI so*}", "dst", (json_int_t)edge->dst, "alpha", edge->alpha,
 			 "beta", edge->beta_ns != 0 ? edge->beta_ns : NEARLY_ZERO_NS, "pairs",
-			 edge->pairs, "lost", edge->lost, "solved", edge->solved ? json_true() : NULL);
+			 edge->pairs, "lost", edge->lost, "solved",
+			 edge->solved ? json_true() : NULL);
 }
 
 static int

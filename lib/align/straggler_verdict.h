@@ -34,4 +34,4 @@ struct judged_collective {
 
 /* Appends the group's matched collectives to a vector. `faults` is from job_faults_of(). */
 void judge_collectives(const struct alignment *alignment, const struct collective_group *group,
-		       const GPtrArray *faults, struct judged_collective **judged, size_t *count);
+		       const GPtrArray *faults, struct judged_collective **all, size_t *all_count);

@@ -7,7 +7,7 @@
 
 struct fabric_file;
 
-/* Who kept a job's ranks waiting in their collectives: a rank, the network, or it cannot be told. */
+/* What kept a job waiting in its collectives: a rank, the network, or it cannot be told. */
 struct stragglers;
 
 struct straggler_settings {
@@ -18,11 +18,11 @@ struct straggler_settings {
 
 /* `paths` is as for align_traces(). */
 int stragglers_find(const struct straggler_settings *settings, char *const *paths,
-		    struct progress *progress, struct stragglers **found, struct error *err);
-void stragglers_free(struct stragglers *stragglers);
+		    struct progress *progress, struct stragglers **result, struct error *err);
+void stragglers_free(struct stragglers *found);
 
-/* The reply, in which `collectives` is missing. It lives as long as `stragglers`. */
-const json_t *stragglers_summary(const struct stragglers *stragglers);
+/* The reply, in which `collectives` is missing. It lives as long as `found`. */
+const json_t *stragglers_summary(const struct stragglers *found);
 
 /* Those are too many to hold as JSON. A new reference to each in order of time, and then NULL. */
-json_t *stragglers_collective(const struct stragglers *stragglers, size_t index);
+json_t *stragglers_collective(const struct stragglers *found, size_t index);

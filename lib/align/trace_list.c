@@ -28,7 +28,7 @@ struct search {
 struct first_pass {
 	struct trace *trace;
 	bool has_events, has_base, is_aligned;
-	bool has_phase_or_time; /* in some event, unlike any other array of objects */
+	bool has_phase_or_time;         /* in some event, unlike any other array of objects */
 	int64_t earliest_ns, latest_ns; /* with metadata; all times here are from the base */
 };
 
@@ -154,7 +154,7 @@ rank_in_name(const char *name)
 	return RANK_UNKNOWN;
 }
 
-/* Ascend's profiler writes FOLDER/ASCEND_PROFILER_OUTPUT/NAME and FOLDER/profiler_info_RANK.json. */
+/* Ascend writes FOLDER/ASCEND_PROFILER_OUTPUT/NAME and FOLDER/profiler_info_RANK.json. */
 static int64_t
 rank_of_ascend(const char *folder)
 {
@@ -183,7 +183,8 @@ rank_by_path(const char *path)
 
 	if (rank == RANK_UNKNOWN)
 		rank = rank_of_ascend(folder);
-	if (rank == RANK_UNKNOWN && fnmatch("rank?([-_])+([0-9])", basename(folder), FNM_EXTMATCH) == 0)
+	if (rank == RANK_UNKNOWN &&
+	    fnmatch("rank?([-_])+([0-9])", basename(folder), FNM_EXTMATCH) == 0)
 		rank = rank_in_name(basename(folder));
 	return rank;
 }
@@ -282,9 +283,10 @@ trace_list_read(char *const *paths, struct output_set *outputs, struct progress 
 
 		rc = folder_walk(paths[i], TRACE_NAMES, add_trace, &search, err);
 		if (rc == 0 && list->count == before)
-			rc = error_set(err, EINVAL,
-				       "%s holds no *.json, *.json.gz or *.json.zst file; name the traces",
-				       paths[i]);
+			rc = error_set(
+				err, EINVAL,
+				"%s holds no *.json, *.json.gz or *.json.zst file; name the traces",
+				paths[i]);
 	}
 	/* Leaves out files that are no traces, and those that were named before. */
 	for (size_t i = 0; i < list->count; i++) {

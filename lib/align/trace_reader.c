@@ -35,7 +35,7 @@ struct reader {
 	bool exhausted;
 	char *block, *buffer;
 	size_t capacity;
-	size_t grown_bytes; /* of the item at `at` */
+	size_t grown_bytes;     /* of the item at `at` */
 	uint64_t buffer_offset; /* in the file */
 	const char *at;
 	struct scan scan;
@@ -267,7 +267,8 @@ fill_in_value(struct reader *reader)
 {
 	const char *gap = reader->scan.fault_at, *before = gap;
 	char *start = reader->buffer + (reader->at - reader->buffer);
-	const size_t bytes = strlen("null");
+	static const char null[] = {'n', 'u', 'l', 'l'};
+	const size_t bytes = sizeof(null);
 
 	while (before > start && g_ascii_isspace(before[-1]))
 		before--;
@@ -275,7 +276,7 @@ fill_in_value(struct reader *reader)
 	    reader->grown_bytes + bytes > HEADROOM_BYTES)
 		return false;
 	memmove(start - bytes, start, gap - start);
-	memcpy(start + (gap - start) - bytes, "null", bytes);
+	memcpy(start + (gap - start) - bytes, null, bytes);
 	reader->at -= bytes;
 	reader->grown_bytes += bytes;
 	return true;

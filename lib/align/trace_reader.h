@@ -5,7 +5,7 @@
 #include "base/errors.h"
 
 /*
- * Streams a Chrome trace, compressed or not: an object with `traceEvents`, or a bare array of events.
+ * Streams a Chrome trace, packed or not: an object with `traceEvents`, or a bare array of events.
  * A member without a value reads as null. Faults are named by their offset in unpacked bytes.
  */
 

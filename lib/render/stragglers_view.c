@@ -20,16 +20,11 @@ static const struct column rank_columns[] = {
 };
 
 static const struct column collective_columns[] = {
-	{"COSTLIEST", "name", CELL_PLAIN},
-	{"GROUP", "group", CELL_PLAIN},
-	{"NUMBER", "number", CELL_PLAIN},
-	{"LAST RANK", "last_rank", CELL_PLAIN},
-	{"DELAY", "delay_ns", CELL_DURATION},
-	{"+/-", "error_bound_ns", CELL_BOUND},
-	{"TRANSFER", "transfer_ns", CELL_DURATION},
-	{"USUALLY", "usual_transfer_ns", CELL_DURATION},
-	{"VERDICT", "verdict", CELL_PLAIN},
-	{0},
+	{"COSTLIEST", "name", CELL_PLAIN},          {"GROUP", "group", CELL_PLAIN},
+	{"NUMBER", "number", CELL_PLAIN},           {"LAST RANK", "last_rank", CELL_PLAIN},
+	{"DELAY", "delay_ns", CELL_DURATION},       {"+/-", "error_bound_ns", CELL_BOUND},
+	{"TRANSFER", "transfer_ns", CELL_DURATION}, {"USUALLY", "usual_transfer_ns", CELL_DURATION},
+	{"VERDICT", "verdict", CELL_PLAIN},         {0},
 };
 
 void

@@ -48,7 +48,7 @@ def measure():
 
         seconds, megabytes = cost(BUILD / "sonde", *words, *paths)
         yield Figure(f"sonde stragglers on {RANKS * size_mb / 1e3:.1f} GB", RANKS * size_mb / seconds, "MB/s")
-        yield Figure("Python's json, loading only", 4 * size_mb / cost(sys.executable, "-c", LOAD, *paths[:4])[0],
-                     "MB/s")
+        python_seconds, _ = cost(sys.executable, "-c", LOAD, *paths[:4])
+        yield Figure("Python's json, loading only", 4 * size_mb / python_seconds, "MB/s")
         yield Figure(f"memory for {RANKS} ranks", megabytes, "MB", at_most=64)
         yield Figure("memory for 4 ranks", cost(BUILD / "sonde", *words, *paths[:4])[1], "MB")

@@ -93,7 +93,8 @@ def check_of(folder, traces):
     for rank, trace in enumerate(traces):
         trace["distributedInfo"]["rank"] = rank
         dump(folder / f"in/a.{rank}.json", trace)
-    return json.loads(sonde("align", "--journal", journal, "--check", "--json", folder / "in").stdout)["check"]
+    done = sonde("align", "--journal", journal, "--check", "--json", folder / "in")
+    return json.loads(done.stdout)["check"]
 
 
 @pytest.mark.parametrize("name, count", [("nccl_data.json.gz", 15), ("rank-34.pt.trace.json.gz", 10)])

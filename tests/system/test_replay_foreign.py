@@ -26,7 +26,8 @@ def four_columns(rows, header="t1,t2,t3,t4", cell=str, separator=","):
 
 
 def packets(rows, seq=True, in_time_order=False):
-    lines = [(ns, f"{src},{dst},{tx},{rx}" + f",{number}" * seq) for number, (t1, t2, t3, t4) in enumerate(rows)
+    lines = [(ns, f"{src},{dst},{tx},{rx}" + f",{number}" * seq)
+             for number, (t1, t2, t3, t4) in enumerate(rows)
              for ns, src, dst, tx, rx in [(t1, "m", "s", t1, t2), (t4, "s", "m", t3, t4)]]
     return "src,dst,tx_ns,rx_ns" + ",seq" * seq + "\n" + "".join(
         line + "\n" for _, line in (sorted(lines) if in_time_order else lines))
