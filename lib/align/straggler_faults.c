@@ -7,8 +7,8 @@
 #include "diagnose/saved_diagnosis.h"
 #include "fabric/map.h"
 
-/* Records this near the traces are diagnosed with them, since a fault may take a while to show. */
-#define CONTEXT_NS (60 * NS_PER_S)
+/* A fault shows for a window at least, and this is the usual one. */
+#define SHOWING_NS (4 * NS_PER_S)
 
 struct reading {
 	const struct clock_history *clocks;
@@ -44,10 +44,11 @@ take_entry(const struct journal_entry *entry, void *context, struct error *err)
 	dated = *entry;
 	if (dated.logged_ns == RECORD_UNDATED)
 		dated.logged_ns = date_of(reading, &entry->edge);
-	if (dated.logged_ns == RECORD_UNDATED || dated.logged_ns < reading->first_ns - CONTEXT_NS ||
-	    dated.logged_ns > reading->last_ns + CONTEXT_NS)
+	if (dated.logged_ns == RECORD_UNDATED)
 		return 0;
-	reading->has_probes |= dated.logged_ns >= reading->first_ns;
+	reading->has_probes |= dated.logged_ns > reading->first_ns &&
+			       (double)dated.logged_ns - (double)reading->last_ns <
+				       (double)entry->edge.end_ns - (double)entry->edge.start_ns;
 	return saved_history_add(&reading->history, &dated, err);
 }
 
@@ -57,6 +58,41 @@ is_of_network(const json_t *fault)
 	static const char *const kinds[] = {"slow", "mtu", "lossy", "flapping", "dead", NULL};
 
 	return g_strv_contains(kinds, text_of(fault, "kind"));
+}
+
+/* One that came and went more often than it has episodes is known only at their ends. */
+static struct job_fault
+job_fault_of(json_t *json)
+{
+	const json_t *episodes = json_object_get(json, "episodes"), *episode;
+	struct job_fault fault = {json,
+				  .can_delay = flag_of(json, "certain") && is_of_network(json)};
+	bool has_gaps = number_of(json, "count") > (double)json_array_size(episodes);
+	size_t i;
+
+	json_array_foreach(episodes, i, episode) {
+		int64_t first_ns = json_integer_value(json_object_get(episode, "first_ns"));
+		int64_t last_ns = json_integer_value(json_object_get(episode, "last_ns"));
+
+		if (has_gaps && last_ns - first_ns > 2 * SHOWING_NS) {
+			*APPEND(fault.times, fault.time_count) =
+				(struct fault_time){first_ns, first_ns + SHOWING_NS};
+			first_ns = last_ns - SHOWING_NS;
+		}
+		*APPEND(fault.times, fault.time_count) = (struct fault_time){first_ns, last_ns};
+	}
+	return fault;
+}
+
+bool
+job_fault_overlaps(const struct job_fault *fault, const struct collective *collective,
+		   int64_t within_ns)
+{
+	for (size_t i = 0; i < fault->time_count; i++)
+		if (fault->times[i].first_ns - within_ns <= collective->last_end_ns &&
+		    fault->times[i].last_ns + within_ns >= collective->last.start_ns)
+			return true;
+	return false;
 }
 
 int
@@ -74,17 +110,17 @@ job_faults_read(const struct alignment *alignment, const struct health_limits *l
 	}
 	rc = journal_read_entries(alignment->journals, saved_history_types, take_entry, &reading,
 				  err);
-	if (rc == 0 && reading.history.windows.count > 0)
-		rc = diagnose_history(&reading.history, limits, SELECT_ALL, fabric,
-				      &faults->diagnosis, &faults->map, err);
+	reading.has_probes &= reading.history.since_ns <= reading.last_ns &&
+			      reading.history.until_ns >= reading.first_ns;
+	if (rc == 0 && reading.has_probes)
+		rc = diagnose_history(&reading.history, limits,
+				      (struct saved_selection){reading.first_ns, reading.last_ns},
+				      fabric, &faults->diagnosis, &faults->map, err);
 	saved_history_free(&reading.history);
 
 	faults->has_probes = reading.has_probes;
 	json_array_foreach(json_object_get(faults->diagnosis, "faults"), i, fault)
-		*APPEND(faults->all, faults->count) = (struct job_fault){
-			fault, json_integer_value(json_object_get(fault, "first_ns")),
-			json_integer_value(json_object_get(fault, "last_ns")),
-			flag_of(fault, "certain") && is_of_network(fault)};
+		*APPEND(faults->all, faults->count) = job_fault_of(fault);
 	for (i = 0; faults->map && i < faults->map->port_count; i++)
 		groups_add(&faults->ports_by_node, TEXT_KEY(faults->map->ports[i].node),
 			   &faults->map->ports[i]);
@@ -97,6 +133,8 @@ job_faults_clear(struct job_faults *faults)
 	groups_clear(&faults->ports_by_node);
 	map_unref(faults->map);
 	json_decref(faults->diagnosis);
+	for (size_t i = 0; i < faults->count; i++)
+		g_free(faults->all[i].times);
 	g_free(faults->all);
 }
 

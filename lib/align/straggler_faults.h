@@ -9,10 +9,13 @@ struct fabric_file;
 /* The faults that the journal shows while a job's traces were taken. */
 
 struct job_fault {
-	json_t *json;              /* as `diagnose` gives it */
-	int64_t first_ns, last_ns; /* in cluster time */
-	bool can_delay;            /* it is certain, and of the network rather than of a daemon */
-	bool on_paths;             /* of any group, as job_faults_of() has found */
+	json_t *json; /* as `diagnose` gives it */
+	struct fault_time {
+		int64_t first_ns, last_ns; /* in cluster time */
+	} * times;                         /* when it is known to have shown */
+	size_t time_count;
+	bool can_delay; /* it is certain, and of the network rather than of a daemon */
+	bool on_paths;  /* of any group, as job_faults_of() has found */
 };
 
 /* Start from all zeroes. */
@@ -33,10 +36,5 @@ void job_faults_clear(struct job_faults *faults);
  */
 GPtrArray *job_faults_of(struct job_faults *faults, const struct collective_group *group);
 
-static inline bool
-job_fault_overlaps(const struct job_fault *fault, const struct collective *collective,
-		   int64_t within_ns)
-{
-	return fault->first_ns - within_ns <= collective->last_end_ns &&
-	       fault->last_ns + within_ns >= collective->last.start_ns;
-}
+bool job_fault_overlaps(const struct job_fault *fault, const struct collective *collective,
+			int64_t within_ns);

@@ -135,6 +135,16 @@ def test_slow_transfers_without_such_a_fault(tmp_path, options):
     assert answer(reply) == ("unknown", "no_fault") and reply["lost_to_network_ns"] == 0
 
 
+def test_slow_transfers_between_two_showings_of_a_fault(tmp_path):
+    job = slowed_job(tmp_path, "n2", during_s=(0, 8))
+    early, job.records = job.records, []
+    job.probe("n2", (32, 40))
+    job.records = [max(pair, key=lambda record: -record["completed"]) for pair in zip(early, job.records)]
+    reply = job.write().stragglers()
+    assert [fault["count"] for fault in reply["faults"]] == [2]
+    assert answer(reply) == ("unknown", "no_fault")
+
+
 UPLINK, SPINE, LEAF = (("spine", 0, 2), ("leaf", 0, 1)), ("spine", 0, 2), ("leaf", 0, 1)
 
 
