@@ -57,7 +57,7 @@ class SlurmController:
         return self
 
     def __exit__(self, *_):
-        self.process.terminate()
+        self.process.kill()
         self.process.wait()
 
     def run(self, *command):
