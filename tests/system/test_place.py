@@ -6,7 +6,7 @@ import re
 
 from lab.fabrics import Rails
 from lab.programs import wait_for
-from lab.scheduling import A3_HOST
+from lab.scheduling import A3_HOST, Line
 
 
 def start(fleet, network, hosts, rails):
@@ -111,3 +111,23 @@ def test_without_the_reference_no_nic_is_named(fleet):
     reply = daemon.query("allocate", owner="job")
     assert reply["env"] == {} and all(set(gpu["env"]) <= {"SONDE_CPUS"} for gpu in reply["gpus"])
     assert daemon.query("allocate", owner="alone", nodes="n0")["env"] != {}
+
+    # Neither a client that has gone nor one that still waits holds up the exit.
+    with Line(daemon) as gone:
+        gone.send("allocate", owner="gone", nodes="n[0-1]", timeout_ms=100)
+    daemon.query("allocate", nodes="n[0-1]", timeout_ms=500, dry_run=True)
+    with Line(daemon) as waiting:
+        waiting.send("allocate", owner="waiting", nodes="n[0-1]", timeout_ms=60000)
+        assert "waiting" not in [lease["owner"] for lease in daemon.query("leases")["leases"]]
+        daemon.stop()
+
+
+def test_in_a_large_fleet_only_the_jobs_hosts_are_looked_at(fleet, network):
+    host = network.host()
+    daemons = [fleet.add(f"n{index}", "--nodes", "n[0-99]=127.0.0.1", "--control-port", 7000, "--topology",
+                         A3_HOST, host=host).start() for index in range(3)]
+    daemons[0].query("force_quorum")
+    wait_for("a set", lambda: daemons[1].query("place", hosts=2, nodes="n[1-3]").get("nodes") == ["n1", "n2"])
+    assert "97 hosts are not heard: n[3-99]" in daemons[1].query("place", hosts=9)["error"]
+    assert len(nics(alloc(daemons[1], "job", "n[1-2]"))) == 4
+    assert "n3 are not known (it has never joined)" in alloc(daemons[1], "other", "n[1-3]")["not_steered"]

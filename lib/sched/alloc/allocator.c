@@ -316,8 +316,8 @@ allocator_needs_rails(const struct allocator *allocator, const json_t *request, 
 	struct allocate_request asked = {0};
 	struct error err;
 
-	return fields_read(request, allocate_fields, &asked, &err) == 0 &&
-	       asked.job.nodes != NULL &&
+	return json_object_get(request, "nodes") != NULL &&
+	       fields_read(request, allocate_fields, &asked, &err) == 0 &&
 	       demand_read(request, allocator->topology, &asked.lease.demand, &err) == 0 &&
 	       find_earlier(allocator, uid, asked.lease.owner) == NULL;
 }
