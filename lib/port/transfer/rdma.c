@@ -34,6 +34,8 @@ struct rdma_transfer {
 		struct ibv_cq *queue;
 		struct ibv_qp *pair;
 		uint64_t posted, completed;
+		int64_t completed_ns,
+			write_ns; /* when the last completed, and how long each took */
 		int64_t nap_ns,
 			starved_ns; /* the second: in naps that outlasted all posted writes */
 	} streams[TRANSFER_STREAMS_MAX];
@@ -156,7 +158,7 @@ rdma_pump(struct stream *stream)
 			 .num_sge = 1,
 			 .opcode = IBV_WR_RDMA_WRITE,
 			 .wr.rdma = {be64toh(peer->region_address), be32toh(peer->region_key)}};
-	int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+	int64_t began_ns = clock_ns(CLOCK_MONOTONIC), now_ns;
 	struct ibv_wc done[DEPTH];
 	int count;
 
@@ -172,8 +174,14 @@ rdma_pump(struct stream *stream)
 	count = ibv_poll_cq(own->queue, DEPTH, done);
 	own->nap_ns = CLAMPED(count < DEPTH / 16 ? 2 * own->nap_ns : own->nap_ns / 2, NAP_MIN_NS,
 			      NAP_MAX_NS);
+	now_ns = clock_ns(CLOCK_MONOTONIC);
 	if (count == DEPTH)
-		own->starved_ns += clock_ns(CLOCK_MONOTONIC) - began_ns;
+		own->starved_ns += now_ns - began_ns;
+	own->completed_ns = own->completed_ns ?: began_ns;
+	if (count > 0) {
+		own->write_ns = (now_ns - own->completed_ns) / count;
+		own->completed_ns = now_ns;
+	}
 	for (int i = 0; i < count; i++, own->completed++)
 		if (done[i].status != IBV_WC_SUCCESS)
 			return error_set(&stream->err, EIO, "an RDMA write failed: %s",
@@ -181,10 +189,14 @@ rdma_pump(struct stream *stream)
 	return count >= 0 ? 0 : error_set(&stream->err, EIO, "the completion queue failed");
 }
 
+/* With a share of the write that is under way, which on a slow link is much of the whole. */
 static uint64_t
 rdma_count_delivered_bytes(const struct stream *stream)
 {
-	return rdma_of(stream->transfer)->streams[stream->number].completed * WRITE_BYTES;
+	const struct rdma_stream *own = &rdma_of(stream->transfer)->streams[stream->number];
+	int64_t since_ns = MIN(clock_ns(CLOCK_MONOTONIC) - own->completed_ns, own->write_ns);
+
+	return own->completed * WRITE_BYTES + since_ns * WRITE_BYTES / MAX(own->write_ns, 1);
 }
 
 static int64_t
