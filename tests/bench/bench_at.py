@@ -51,7 +51,8 @@ def measure():
             now = daemons[0].query("now")
             due_ns = now["cluster_ns"] + 150 * MS
             walls_ns = list(map(int, outputs(daemons, lambda daemon: [
-                BUILD / "sonde", "at", "--dir", daemon.dir, "--max-late=10s", due_ns, "--", "date", "+%s%N"])))
+                BUILD / "sonde", "at", "--dir", daemon.dir, "--max-late=10s", due_ns, "--",
+                "date", "+%s%N"])))
             apart_ns["sonde at"].append(abs(walls_ns[0] - walls_ns[1]))
             late_ns["sonde at"] += [wall_ns + now["wall_offset_ns"] - due_ns for wall_ns in walls_ns]
 

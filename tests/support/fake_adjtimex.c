@@ -11,7 +11,7 @@
 #include <time.h>
 
 int
-adjtimex(struct timex *kernel)
+adjtimex(struct timex *ntx)
 {
 	FILE *file = fopen(getenv("SONDE_FAKE_NTP") ?: "", "re");
 	char line[100] = "", *rest = line;
@@ -19,7 +19,7 @@ adjtimex(struct timex *kernel)
 	long long wall_ns;
 
 	/* Sonde never steers a clock. */
-	if (kernel->modes != 0)
+	if (ntx->modes != 0)
 		abort();
 	if (file == NULL) {
 		errno = EPERM;
@@ -28,11 +28,11 @@ adjtimex(struct timex *kernel)
 	if (fgets(line, sizeof(line), file) == NULL)
 		abort();
 	fclose(file);
-	*kernel = (struct timex){0};
-	kernel->status = (int)strtol(rest, &rest, 10);
-	kernel->maxerror = strtol(rest, &rest, 10);
+	*ntx = (struct timex){0};
+	ntx->status = (int)strtol(rest, &rest, 10);
+	ntx->maxerror = strtol(rest, &rest, 10);
 	clock_gettime(CLOCK_REALTIME, &now);
 	wall_ns = now.tv_sec * 1000000000LL + now.tv_nsec + strtoll(rest, NULL, 10);
-	kernel->time = (struct timeval){wall_ns / 1000000000, wall_ns % 1000000000 / 1000};
-	return kernel->status & STA_UNSYNC ? TIME_ERROR : TIME_OK;
+	ntx->time = (struct timeval){wall_ns / 1000000000, wall_ns % 1000000000 / 1000};
+	return ntx->status & STA_UNSYNC ? TIME_ERROR : TIME_OK;
 }

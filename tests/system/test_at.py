@@ -14,7 +14,8 @@ from lab.programs import BUILD, ROOT, run, sonde
 
 S = 10**9
 OFFSET_NS = 1_700_000_000 * S
-REPORT = "import os, time; print(time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW), os.environ['SONDE_LATE_NS'])"
+REPORT = ("import os, time\n"
+          "print(time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW), os.environ['SONDE_LATE_NS'])")
 
 
 def cluster_ns():
@@ -79,13 +80,15 @@ then = clock.from_raw(before_ns)
 assert abs(then.cluster_ns - before_ns - {OFFSET_NS}) <= 2 and then.state == "in_sync"
 back = clock.to_raw(then.cluster_ns)
 assert back.earliest_ns <= before_ns - 100 and before_ns + 100 <= back.latest_ns
-assert clock.to_wall(then.cluster_ns).earliest_ns <= wall_ns <= clock.to_wall(after_ns + {OFFSET_NS}).latest_ns
+assert clock.to_wall(then.cluster_ns).earliest_ns <= wall_ns
+assert wall_ns <= clock.to_wall(after_ns + {OFFSET_NS}).latest_ns
 assert ahead.earliest_ns <= clock.to_wall(due_ns).stamp_ns + 10**9 <= ahead.latest_ns
 
 assert clock.from_raw_batch(iter([before_ns, 5, after_ns])) == [then, None, clock.from_raw(after_ns)]
 assert clock.from_wall_batch([wall_ns])[0].cluster_ns == clock.from_wall(wall_ns).cluster_ns
 assert clock.from_raw_batch([]) == []
-for call, value, error in ((clock.to_raw, 5, sonde.NoTime), (clock.from_raw, 2**64 + before_ns, OverflowError),
+for call, value, error in ((clock.to_raw, 5, sonde.NoTime),
+                           (clock.from_raw, 2**64 + before_ns, OverflowError),
                            (clock.wait_until, 1.8e18, TypeError)):
     try:
         call(value)
@@ -98,7 +101,8 @@ for call, value, error in ((clock.to_raw, 5, sonde.NoTime), (clock.from_raw, 2**
 def test_ctrl_c_ends_pythons_wait(folder):
     script = ("import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
               "print(flush=True); clock.wait_until(clock.now().cluster_ns + 10**12)")
-    with subprocess.Popen(python_command(folder, script), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as waiter:
+    with subprocess.Popen(python_command(folder, script), stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE) as waiter:
         waiter.stdout.readline()
         waiter.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in waiter.communicate(timeout=30)[1]

@@ -67,9 +67,10 @@ ask_kernel(void)
 
 	if (state < 0) {
 		if (!warned)
-			log_warning("cannot read the wall clock's error bound, so this host has no say "
-				    "in UTC: %s; allow sonded the system call clock_adjtime",
-				    strerror(errno));
+			log_warning(
+				"cannot read the wall clock's error bound, so this host has no say "
+				"in UTC: %s; allow sonded the system call clock_adjtime",
+				strerror(errno));
 		warned = true;
 		gettimeofday(&kernel.time, NULL);
 	}
