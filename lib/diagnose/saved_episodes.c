@@ -348,6 +348,11 @@ fold(const struct episodes *episodes, struct episode *const *all, size_t count)
 					saved_history_wall_ns(history, span.last_ns));
 	else
 		when = fault_span_words_undated(&span);
+	if (history->dated && history->wall_offset_count == 0) {
+		json_auto_t *dates = when;
+
+		when = phrase("%s of cluster time", json_string_value(dates));
+	}
 	record = fault_record_of(&history->names, &all[0]->fault);
 	fault = fault_to_json(&history->names, &all[0]->fault, &record);
 	fault_span_write(&span, fault);

@@ -217,10 +217,10 @@ reply_of(const struct incident_store *store, const struct incident_request *requ
 			notes,
 			phrase("%zu of the records in " INCIDENTS_FILE " cannot be read", unread));
 	if (request->since_ns < facts.dropped_before_ns)
-		json_array_append_new(
-			notes, phrase("incidents that ended before %.19sZ are no longer kept; see "
-				      "--incidents-size",
-				      unix_time_text(facts.dropped_before_ns).text));
+		json_array_append_new(notes, phrase("incidents that ended before %.19sZ of cluster "
+						    "time are no longer kept; see "
+						    "--incidents-size",
+						    unix_time_text(facts.dropped_before_ns).text));
 	return OBJECT({"status", json_string("success")}, {"faults", faults},
 		      {"left_out", json_integer(count - chosen)},
 		      {"partial", json_boolean(json_array_size(notes) > 0)}, {"notes", notes});

@@ -58,7 +58,7 @@ function showFault(parent, fault, number) {
   add(heading, 'span', '', place);
   if (fault.kind !== 'miswired') heading.append(` ${faultWords(fault)}`);
   heading.append(way ?? '', fault.certain ? '' : ' (uncertain)');
-  const times = fault.times.map(when => when.replace(/(\d)T(\d)/g, '$1 $2').replace('Z to', ' to')
+  const times = fault.times.map(when => when.replace(/(\d)T(\d)/g, '$1 $2').replace(/Z (to|of)/g, ' $1')
     .replace(/Z$/, ' UTC').replace(/(\d{4}-\d\d-\d\d)( \S+ to) \1/, '$1$2'));
   if (fault.time_count > times.length) times.push(`and ${counted(fault.time_count - times.length, 'more time')}`);
   const more = fault.address_count - fault.addresses.length;

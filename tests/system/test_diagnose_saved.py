@@ -95,6 +95,7 @@ def test_a_port_that_keeps_dropping_is_one_fault_with_a_count(chance):
     assert places(reply) == [("dead", "port", "b", None)]
     fault = reply["faults"][0]
     assert fault["count"] == len(fault["episodes"]) == 7 and fault["when"].startswith("7 times from")
+    assert fault["when"].endswith(" of cluster time")  # the journal has no wall record
     for number, episode in enumerate(fault["episodes"]):
         assert seconds(episode)[0] <= 30 * number + 11 and 30 * number + 10 <= seconds(episode)[1]
 

@@ -74,7 +74,7 @@ def test_a_small_fabric_is_drawn_whole_and_names_stay_text(tmp_path):
     assert seen["order"][:2] == ["2 faults", "Fabric"]
     assert seen["faults"] == ["<i/id=x> udp:eth0 lost up to 10% of packets, outbound",
                               "link </script>spine2 → </script>leaf1 lost up to 3% of packets"]
-    assert "From 2027-01-15 08:00:04 to 08:00:12 UTC.At" in seen["verdict"]
+    assert "From 2027-01-15 08:00:04 to 08:00:12 of cluster time.At" in seen["verdict"]
     assert seen["boxes"] == [f"</script>{role}{number}" for role in ("spine", "leaf") for number in range(4)]
     assert (seen["lines"], seen["tips"]) == ([["</script>spine2", "</script>leaf1"]], ["</script>leaf1"])
     assert seen["labels"] == ["2 · 3% lost"]
