@@ -53,18 +53,29 @@ check_plan(enum matrix_pattern pattern, const struct matrix_seat *seats, uint32_
 	g_free(plan.pairs);
 }
 
+/* Of hosts with one to four rails. Each host's first is never out. Returns their number. */
+static uint32_t
+draw_seats(struct seeded *random, double out_ratio, struct matrix_seat seats[SEATS_MAX])
+{
+	uint32_t hosts = 2 + 2 * seeded_below(random, 5), count = 0;
+	uint32_t servers = 1 + seeded_below(random, hosts - 1);
+
+	for (uint32_t host = 0; host < hosts; host++)
+		for (uint32_t rail = 1 + seeded_below(random, 4); rail-- > 0;) {
+			seats[count] = (struct matrix_seat){host, rail, host < servers};
+			seats[count++].out = rail > 0 && seeded_chance(random, out_ratio);
+		}
+	return count;
+}
+
 Test(matrix_plan, has_each_pair_once_in_the_fewest_rounds_on_uneven_hosts)
 {
 	struct seeded random = seeded_start("matrix plan", 1);
 
 	for (int trial = 0; trial < 50; trial++) {
-		uint32_t hosts = 2 + 2 * seeded_below(&random, 5), count = 0;
-		uint32_t servers = 1 + seeded_below(&random, hosts - 1);
 		struct matrix_seat seats[SEATS_MAX];
+		uint32_t count = draw_seats(&random, 0, seats);
 
-		for (uint32_t host = 0; host < hosts; host++)
-			for (uint32_t rail = 1 + seeded_below(&random, 4); rail-- > 0;)
-				seats[count++] = (struct matrix_seat){host, rail, host < servers};
 		for (enum matrix_pattern pattern = 0; pattern <= PATTERN_PAIRS; pattern++)
 			check_plan(pattern, seats, count);
 	}
@@ -126,16 +137,9 @@ Test(matrix_plan, a_sample_is_connected_and_gives_each_port_its_peers_both_ways)
 	struct seeded random = seeded_start("matrix sample", 1);
 
 	for (uint64_t trial = 0; trial < 300; trial++) {
-		uint32_t hosts = 2 + 2 * seeded_below(&random, 5), count = 0;
-		uint32_t servers = 1 + seeded_below(&random, hosts - 1);
 		struct matrix_seat seats[SEATS_MAX];
+		uint32_t count = draw_seats(&random, 0.1, seats);
 
-		for (uint32_t host = 0; host < hosts; host++)
-			for (uint32_t rail = 1 + seeded_below(&random, 4); rail-- > 0;)
-				seats[count++] =
-					(struct matrix_seat){host, rail,
-							     host<servers, .out = rail> 0 &&
-								     seeded_chance(&random, 0.1)};
 		for (enum matrix_pattern pattern = 0; pattern <= PATTERN_PAIRS; pattern++)
 			check_sample(&(struct matrix_choice){pattern, 2 + trial % 4, trial}, seats,
 				     count);
