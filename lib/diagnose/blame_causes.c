@@ -25,9 +25,7 @@ reaches(const struct reach *reach, uint32_t flow)
 	uint32_t far = place->direction == FAULT_IN ? sender : receiver;
 
 	if (reach->catchment.shares != NULL)
-		return catchment_has(&reach->catchment, flow) ||
-		       (!layout_is_traced(layout, flow) &&
-			catchment_chance(&reach->catchment, flow) > 0);
+		return catchment_reaches(&reach->catchment, flow);
 	switch (place->kind) {
 	case AT_UPLINKS:
 		return layout->leaves[near] == place->at && layout->leaves[far] != place->at;
@@ -50,13 +48,17 @@ reaches(const struct reach *reach, uint32_t flow)
 /*
  * Whether a longer span tells better what an earlier finding was: it decides between rivals, or
  * shows the finding to be the part of a wider fault that happened to lose most. The last losses of
- * a fault that has just been mended are also too few to place.
+ * a fault that has just been mended are also too few to place, and while one begins or ends, the
+ * hosts that report first or last stand out as faults of their own.
  */
 static bool
 supersedes(const struct cause *cause, const struct reach *reach, const struct finding *earlier)
 {
+	bool unsettles = cause->is_changing && cause->span == SPAN_20S;
+	uint8_t *marks = cause->layout->flows->marks;
 	bool faulty = cause->standing == CAUSE_FAULTY, narrow = earlier->place.kind >= AT_PAIR;
-	double expected = earlier->fault.packets * cause->lost / cause->sent;
+	double rate = faulty ? 0 : cause->lineup->suspects[cause->number].rate;
+	double expected = earlier->fault.packets * MAX(cause->lost / cause->sent, rate);
 	size_t covered = 0;
 
 	if (earlier->absorbed || earlier->flows->len == 0)
@@ -66,6 +68,9 @@ supersedes(const struct cause *cause, const struct reach *reach, const struct fi
 		if (!faulty || !narrow || cause->kind != FAULT_SLOW ||
 		    earlier->fault.kind != FAULT_LOSSY || reach->place->kind >= AT_PAIR)
 			return false;
+	} else if (unsettles) {
+		if (reach->place->kind >= AT_PAIR)
+			return false;
 	} else if (!faulty || earlier->rivals->len == 0) {
 		if (reach->place->kind >= AT_PAIR ||
 		    (!faulty &&
@@ -73,20 +78,32 @@ supersedes(const struct cause *cause, const struct reach *reach, const struct fi
 		    earlier->fault.lost > 3 * expected + 2 * LOST_PACKETS_TO_JUDGE)
 			return false;
 	}
-	for (guint i = 0; i < earlier->flows->len; i++)
-		covered += reaches(reach, g_array_index(earlier->flows, uint32_t, i));
-	return 3 * covered > 2 * (size_t)earlier->flows->len;
+	for (guint i = 0; i < earlier->flows->len; i++) {
+		uint32_t flow = g_array_index(earlier->flows, uint32_t, i);
+		bool reached = reaches(reach, flow) || (!faulty && marks[flow] & FLOW_UNSETTLED);
+
+		marks[flow] |= !faulty && reached ? FLOW_UNSETTLED : 0;
+		covered += reached;
+	}
+	return !faulty ? 2 * covered > earlier->flows->len
+		       : 3 * covered > 2 * (size_t)earlier->flows->len;
 }
 
 static void
 mark_flow(struct flows *flows, const struct cause *cause, uint32_t flow, bool spent)
 {
 	struct judged_edge *edge = flow_edge(flows, flow);
-	bool round_trip = flows->marks[flow] & FLOW_ROUND_TRIP;
 	unsigned int marks = spent ? FLOW_SPENT : FLOW_WITH_RIVALS;
+	bool round_trip;
 
+	flows_sample_edge(flows, flows->edges[flow]);
+	flows->surveys[flows->edges[flow]].marked = true;
+	round_trip = flows->marks[flow] & FLOW_ROUND_TRIP;
+	/* The shortest span may have only pieces of what is ending. The next must see it whole. */
 	if (cause->standing == CAUSE_FAULTY)
 		marks |= FLOW_AILING;
+	else if (cause->span == SPAN_4S && !cause->is_new)
+		marks = 0;
 	flows->marks[flow] |= marks;
 	if (round_trip)
 		flows->marks[flow_reverse(flow)] |= marks;
@@ -277,9 +294,11 @@ void
 blame_causes(struct findings *findings, enum measure measure)
 {
 	struct flows *flows = findings->flows;
-	enum span last = flows->has_history && measure != MEASURE_DELAY ? SPANS - 1 : SPAN_4S;
+	enum span last = !flows->has_history        ? SPAN_4S
+			 : measure == MEASURE_DELAY ? SPAN_20S
+						    : SPANS - 1;
 
-	if (!flows_may_fail(flows, measure, last))
+	if (!flows_may_fail(flows, measure, measure == MEASURE_LOSS ? last : SPAN_4S))
 		return;
 	for (enum span span = SPAN_4S; span <= last; span++)
 		search_span(findings, measure, span);

@@ -31,7 +31,8 @@ join(struct findings *findings, const GArray *numbers, struct place site)
 	for (guint i = 0; i < numbers->len; i++) {
 		const struct fault *part = &findings->all[g_array_index(numbers, guint, i)].fault;
 
-		kind = ++votes[part->kind] > votes[kind] ? part->kind : kind;
+		votes[part->kind]++;
+		kind = votes[part->kind] > votes[kind] ? part->kind : kind;
 		reports += part->report != NULL;
 	}
 	whole = finding_add(findings, site, findings->all[g_array_index(numbers, guint, 0)].measure,
@@ -54,6 +55,14 @@ join(struct findings *findings, const GArray *numbers, struct place site)
 	return whole - findings->all;
 }
 
+/* A port that its host cannot open says nothing of the fabric. */
+static bool
+is_closed(const struct finding *finding)
+{
+	return finding->fault.report != NULL &&
+	       g_str_has_prefix(finding->fault.report, OUTAGE_CLOSED);
+}
+
 /* When a leaf loses power, each of its ports reports its own link down. So with flaps. */
 static void
 blame_leaves_of_ports(struct findings *findings, enum fault_kind kind)
@@ -66,7 +75,7 @@ blame_leaves_of_ports(struct findings *findings, enum fault_kind kind)
 		uint32_t leaf;
 
 		if (finding->absorbed || finding->place.kind != AT_PORT ||
-		    finding->fault.kind != kind ||
+		    finding->fault.kind != kind || is_closed(finding) ||
 		    (leaf = findings->layout->leaves[finding->place.at]) == MAP_NONE)
 			continue;
 		dead[leaf] = dead[leaf] ?: g_array_new(false, false, sizeof(guint));
@@ -221,7 +230,7 @@ choose_members(const struct flows *flows, struct finding *group)
 }
 
 static void
-blame_batch(struct batch *batch, uint32_t island)
+blame_batch(struct batch *batch, uint32_t island, uint32_t reported)
 {
 	g_autoptr(GArray) parts = g_array_copy(batch->cuts);
 	bool scattered = batch->ports->len < PORTS_OF_A_GROUP;
@@ -237,9 +246,12 @@ blame_batch(struct batch *batch, uint32_t island)
 		g_array_append_vals(parts, batch->ports->data, batch->ports->len);
 	if (batch->paths->len >= PATHS_OF_A_GROUP || (scattered && parts->len > 0))
 		g_array_append_vals(parts, batch->paths->data, batch->paths->len);
+	/* A rail has one group of each sort, whatever measures show it. */
+	if (parts->len == 1)
+		finding_at(batch, parts, 0)->place.at = island;
 	if (parts->len < 2)
 		return;
-	whole = join(batch->findings, parts, (struct place){AT_CUT, island});
+	whole = join(batch->findings, parts, (struct place){AT_CUT, island, reported});
 	batch->findings->all[whole].scattered = scattered;
 	choose_members(batch->findings->flows, &batch->findings->all[whole]);
 }
@@ -260,6 +272,7 @@ list_for(const struct batch *batch, const struct finding *finding)
 
 struct entry {
 	uint32_t island, measure;
+	uint32_t reported; /* the kind that its host reports, or 0 if probes found it */
 	guint number;
 };
 
@@ -270,7 +283,7 @@ by_batch(gconstpointer left, gconstpointer right)
 
 	if (a->island != b->island)
 		return a->island < b->island ? -1 : 1;
-	return (int)a->measure - (int)b->measure;
+	return (int)a->measure - (int)b->measure ?: (int)a->reported - (int)b->reported;
 }
 
 void
@@ -291,12 +304,14 @@ blame_groups(struct findings *findings)
 		const struct finding *finding = &findings->all[i];
 		const struct place *place = &finding->place;
 
-		if (!finding->absorbed &&
+		if (!finding->absorbed && !is_closed(finding) &&
 		    (place->kind >= AT_PAIR || place->kind == AT_CUT ||
 		     (place->kind == AT_PORT && layout->leaves[place->at] == MAP_NONE)))
 			g_array_append_vals(
 				entries,
-				&(struct entry){layout->islands[place->at], finding->measure, i},
+				&(struct entry){
+					layout->islands[place->at], finding->measure,
+					finding->fault.report != NULL ? finding->fault.kind : 0, i},
 				1);
 	}
 	g_array_sort(entries, by_batch);
@@ -306,7 +321,7 @@ blame_groups(struct findings *findings)
 		g_array_append_val(list_for(&batch, &findings->all[entry->number]), entry->number);
 		if (i + 1 < entries->len && by_batch(entry, entry + 1) == 0)
 			continue;
-		blame_batch(&batch, entry->island);
+		blame_batch(&batch, entry->island, entry->reported);
 		g_array_set_size(ports, 0);
 		g_array_set_size(cuts, 0);
 		g_array_set_size(pairs, 0);

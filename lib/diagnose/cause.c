@@ -2,12 +2,14 @@
 #include "diagnose/cause.h"
 
 #include "diagnose/binomial.h"
+#include "diagnose/loss_ages.h"
 
 /* By estimate, chance gives one of 16,000 links that lose 0.002% this gain once in thirty hours. */
 #define GAIN_TO_PROVE 15.0
 #define GAIN_TO_PROVE_TWIN 9.0
 
 #define LINK_LOSS_MIN 0.0005
+#define STRAY_RATE 4e-5
 #define LARGE_PROBES_TO_JUDGE 3
 #define DEAD_SHARE 0.9
 
@@ -15,6 +17,8 @@
 #define DIFFERS_G 6
 #define PLAINLY_DIFFERS_G 9
 #define MISSING_LOSSES_TO_MEND 6
+/* The shortest span, and the time by which hosts' reports differ. */
+#define CHANGING_DS 65
 
 #define FOR_EACH_SURE_FLOW(each, cause)                                                            \
 	for (const struct crossing *(each) = suspect_of(cause)->crossings;                         \
@@ -35,8 +39,12 @@ struct history {
 	double latest_packets;
 	bool loses_now;
 	size_t flows, traced_flows, dead_flows;
-	size_t losing_flows,
-		triplet_flows; /* in the shortest span; the latter lost only whole triplets */
+	size_t losing_flows[SPANS];
+	/* Of those that lose in the shortest span: */
+	size_t triplet_flows;  /* they lose only whole triplets, but not all */
+	size_t fresh_flows;    /* they lost nothing in the 16 s before */
+	double singles[SPANS]; /* lost before the shortest span, and not as whole triplets */
+	struct loss_ages own_ages, ages;
 };
 
 static const struct suspect *
@@ -97,22 +105,35 @@ read_history(const struct cause *cause, bool own_only)
 		const struct judged_edge *edge = flow_edge(flows, crossing->flow);
 		enum direction way = flow_way(crossing->flow);
 		struct sample samples[SPANS];
+		bool counted = is_counted(cause, &history, crossing->flow), dead;
 
-		if (!is_counted(cause, &history, crossing->flow))
+		for (enum span span = 0; span < SPANS; span++)
+			samples[span] = flow_count(flows, crossing->flow, cause->measure, span);
+		if (cause->measure == MEASURE_LOSS && samples[SPANS - 1].lost > 0) {
+			loss_ages_add(&history.ages, flow_loss_age_ds(flows, crossing->flow));
+			if (counted)
+				loss_ages_add(&history.own_ages,
+					      flow_loss_age_ds(flows, crossing->flow));
+		}
+		if (!counted)
 			continue;
 		for (enum span span = 0; span < SPANS; span++) {
-			samples[span] = flow_count(flows, crossing->flow, cause->measure, span);
 			history.spans[span].sent += samples[span].sent;
 			history.spans[span].failed += samples[span].lost;
+			history.losing_flows[span] += samples[span].lost > 0;
+			history.singles[span] += fmodf(samples[span].lost - samples[SPAN_4S].lost,
+						       PACKETS_PER_TRIPLET);
 		}
+		dead = is_dead(flows, crossing->flow, samples[SPAN_4S]);
 		history.flows += samples[SPAN_4S].sent > 0;
 		history.traced_flows += samples[SPAN_4S].sent > 0 &&
 					layout_is_traced(cause->layout, crossing->flow);
-		history.dead_flows += is_dead(flows, crossing->flow, samples[SPAN_4S]);
+		history.dead_flows += dead;
 		history.latest_packets += PACKETS_PER_TRIPLET * (double)edge->figures->sent /
 					  MAX(edge->figures->path_count, 1);
-		history.losing_flows += samples[SPAN_4S].lost > 0;
-		history.triplet_flows += samples[SPAN_4S].lost > 0 &&
+		history.fresh_flows += samples[SPAN_4S].lost > 0 &&
+				       samples[SPAN_4S].lost == samples[SPAN_20S].lost;
+		history.triplet_flows += samples[SPAN_4S].lost > 0 && !dead &&
 					 fmodf(samples[SPAN_4S].lost, PACKETS_PER_TRIPLET) == 0;
 		history.loses_now |= loses_now(edge, way, samples);
 	}
@@ -171,7 +192,14 @@ is_mended(const struct cause *cause, const struct history *history)
 
 	/* A path that loses large probes gets one every second or two. */
 	if (cause->measure != MEASURE_LOSS)
-		return spans[SPAN_4S].failed == 0;
+		return spans[SPAN_4S].failed == 0 ||
+		       2 * failure_ratio(spans[SPAN_4S]) <
+			       failure_ratio(stretch_between(history, SPAN_4S, SPAN_20S));
+	if (cause->layout->flows->has_history &&
+	    (loss_ages_show_an_end(&history->own_ages, history->losing_flows[cause->span] / 4) ||
+	     (spans[SPAN_4S].failed <= 1 &&
+	      loss_ages_show_an_end(&history->ages, history->ages.count / 4))))
+		return true;
 	for (enum span shorter = 0; shorter < longest; shorter++)
 		for (enum span longer = shorter + 1; longer <= longest; longer++) {
 			struct outcomes before = stretch_between(history, shorter, longer);
@@ -181,6 +209,16 @@ is_mended(const struct cause *cause, const struct history *history)
 				return true;
 		}
 
+	/* On so few flows, a few whole triplets are what is left of an outage. */
+	if (place_kind_of(cause) >= AT_PAIR && spans[SPAN_4S].failed == 0 &&
+	    history->singles[cause->span] == 0)
+		return true;
+	/* One stray loss does not bring back what is long over. */
+	if (spans[SPAN_45S].failed <= 1 &&
+	    (place_kind_of(cause) >= AT_PAIR ||
+	     spans[SPAN_180S].failed > 2 * MISSING_LOSSES_TO_MEND) &&
+	    cause->layout->flows->has_history)
+		return true;
 	if (history->loses_now)
 		return false;
 	/* A pause is no repair only for a faint fault that has lasted. */
@@ -188,6 +226,21 @@ is_mended(const struct cause *cause, const struct history *history)
 		       0 ||
 	       stretch_between(history, SPAN_45S, SPAN_180S).failed == 0 ||
 	       history->latest_packets * cause->lost / cause->sent >= MISSING_LOSSES_TO_MEND;
+}
+
+/* An outage that begins or ends fills a part of one stretch. Bursts do so in all. */
+static bool
+comes_in_bursts(const struct history *history)
+{
+	double now = failure_ratio(history->spans[SPAN_4S]);
+
+	for (enum span span = SPAN_4S; span < SPAN_45S; span++) {
+		double ratio = failure_ratio(stretch_between(history, span, span + 1));
+
+		if (ratio < now / 2 || ratio > MIN(2 * now, 0.6))
+			return false;
+	}
+	return true;
 }
 
 /*
@@ -198,12 +251,44 @@ static bool
 is_in_flux(const struct cause *cause, const struct history *history)
 {
 	struct outcomes before = stretch_between(history, SPAN_4S, SPAN_20S);
+	bool differs = g_statistic(history->spans[SPAN_4S], before) >= DIFFERS_G;
+	size_t losing = history->losing_flows[SPAN_4S];
 
-	if (cause->measure != MEASURE_LOSS ||
-	    g_statistic(history->spans[SPAN_4S], before) < DIFFERS_G)
+	if (cause->measure != MEASURE_LOSS || before.sent == 0)
 		return false;
-	return !history->own_only || (cause->kind != FAULT_DEAD &&
-				      5 * history->triplet_flows > 4 * history->losing_flows);
+	if (!history->own_only && differs)
+		return true;
+	/* As a short outage ends, its share of the shortest span passes through that of the next.
+	 */
+	return cause->kind != FAULT_DEAD && 5 * history->triplet_flows > 4 * losing &&
+	       (differs || 2 * losing > history->flows) && !comes_in_bursts(history);
+}
+
+/*
+ * The hosts that report first have only some of a fault's flows, and those may fit another place.
+ * So it must be older than the shortest span, by when all have reported. What its flows lost before
+ * may be another fault's doing: an outage's, if it loses little; or on only some, if it loses much.
+ */
+static bool
+is_too_new(const struct cause *cause, const struct history *history)
+{
+	enum span span = MAX(cause->steady_span, SPAN_20S);
+	struct outcomes before = stretch_between(history, SPAN_4S, span);
+	double lost = history->spans[SPAN_4S].failed,
+	       losing = (double)history->losing_flows[SPAN_4S];
+	/* Were it steady, the 16 s before would have spared only so many of those. */
+	double spared = place_kind_of(cause) >= AT_PAIR
+				? 0
+				: losing * pow(1 - losing / (double)MAX(history->flows, 1), 4);
+
+	if (!cause->layout->flows->has_history || cause->layout->map->link_count == 0 || lost == 0)
+		return false;
+	if (cause->measure == MEASURE_LOSS && lost <= 2.5 * losing)
+		before.failed = history->singles[span];
+	else if (cause->measure == MEASURE_LOSS &&
+		 (double)history->fresh_flows > losing / 4 + spared + 2 * sqrt(spared))
+		return true;
+	return before.failed < MAX(lost / 8, 2) + STRAY_RATE * before.sent;
 }
 
 /*
@@ -279,8 +364,8 @@ is_over_limit(const struct cause *cause, const struct history *history)
 	double allowed = LINK_LOSS_MIN * cause->sent;
 
 	if (cause->measure != MEASURE_LOSS)
-		return cause->lost >=
-		       least_rate_at(place_kind_of(cause), cause->measure) * cause->sent;
+		return MIN(cause->lost / cause->sent, failure_ratio(history->spans[SPAN_4S])) >=
+		       least_rate_at(place_kind_of(cause), cause->measure);
 	/* A link is named unless it is plainly under its limit, since it loses so few packets. */
 	if (place_is_in_switches(place_kind_of(cause)))
 		return cause->lost >= allowed - 1.5 * sqrt(allowed);
@@ -304,6 +389,17 @@ was_passed_over(const struct cause *cause)
 	       cause->steady_span < cause->span && cause->lost >= 6 * LOST_PACKETS_TO_JUDGE;
 }
 
+/* A few losses on one link, and a stray or two, fit its whole switch. A longer span will tell. */
+static bool
+is_too_wide_yet(const struct cause *cause)
+{
+	enum place_kind kind = place_kind_of(cause);
+
+	return (kind == AT_UPLINKS || kind == AT_SWITCH) && cause->measure == MEASURE_LOSS &&
+	       cause->layout->flows->has_history && cause->span < SPANS - 1 &&
+	       cause->layout->map->link_count > 0 && suspect_of(cause)->gain < 4 * GAIN_TO_PROVE;
+}
+
 static void
 judge_spread(struct cause *cause, const struct history *history)
 {
@@ -318,6 +414,7 @@ void
 cause_judge(struct cause *cause)
 {
 	struct history history;
+	bool mended;
 
 	cause->standing = CAUSE_TOLERATED;
 	if (suspect_of(cause)->gain < (cause->twin_is_faulty ? GAIN_TO_PROVE_TWIN : GAIN_TO_PROVE))
@@ -325,6 +422,10 @@ cause_judge(struct cause *cause)
 	history = read_history(cause, true);
 	if (history.spans[cause->span].failed < least_lost(cause))
 		history = read_history(cause, false);
+	/* Much of what its flows lose is another cause's doing, and the rest may be as well. */
+	if (!history.own_only &&
+	    3 * suspect_of(cause)->rate < 2 * failure_ratio(history.spans[cause->span]))
+		return;
 	cause->steady_span = find_steady_span(cause, &history);
 	cause->sent = history.spans[cause->steady_span].sent;
 	cause->lost = history.spans[cause->steady_span].failed;
@@ -334,12 +435,17 @@ cause_judge(struct cause *cause)
 	else
 		cause->kind = cause->measure == MEASURE_DELAY ? FAULT_SLOW : FAULT_MTU;
 
-	if (cause->lost < least_lost(cause))
+	if (cause->lost < least_lost(cause) || is_too_wide_yet(cause))
 		return;
-	if (is_mended(cause, &history) || is_in_flux(cause, &history))
+	mended = is_mended(cause, &history);
+	cause->is_new = !mended && is_too_new(cause, &history);
+	if (mended || cause->is_new || is_in_flux(cause, &history)) {
 		cause->standing = CAUSE_PASSING;
-	else if (is_over_limit(cause, &history) && !was_passed_over(cause))
+		cause->is_changing = cause->measure != MEASURE_LOSS ||
+				     loss_ages_latest_ds(&history.own_ages) < CHANGING_DS;
+	} else if (is_over_limit(cause, &history) && !was_passed_over(cause)) {
 		cause->standing = CAUSE_FAULTY;
+	}
 	if (cause->standing == CAUSE_FAULTY && cause->kind == FAULT_LOSSY &&
 	    place_kind_of(cause) == AT_PORT)
 		judge_spread(cause, &history);

@@ -30,7 +30,9 @@ struct cause {
 	enum span steady_span; /* the longest over which it has been as it is now */
 	double sent, lost;     /* over that span */
 	size_t flow_count;
-	bool scattered; /* it is no fault of the port, but of something on some of its paths */
+	bool is_changing; /* it is passing, and began or ended only seconds ago */
+	bool is_new;      /* it began */
+	bool scattered;   /* it is no fault of the port, but of something on some of its paths */
 };
 
 void cause_judge(struct cause *cause);

@@ -35,6 +35,7 @@ struct flow_figures {
 	 * direction, unless it has stood on every path since the edge began.
 	 */
 	int32_t delay_ns;
+	uint16_t loss_age_ds; /* tenths of a second since it lost a packet; 0 if no span has any */
 };
 
 /*
@@ -53,6 +54,8 @@ struct edge_figures {
 	struct path_figures {
 		uint32_t sent, completed; /* but for failures that are known not to be losses */
 		int64_t rtt_ns;
+		int64_t earlier_rtt_ns; /* as the shortest span began; not above 0 if much the same
+					 */
 		struct flow_figures flows[DIRECTIONS];
 	} paths[PATHS_MAX]; /* last, so that the unused ones need not be stored */
 };

@@ -13,8 +13,8 @@
 #define WIDTH_BITS 6
 #define MANTISSA_BITS 6
 #define NUMBER_BYTES_MAX 5
-/* The edge's own numbers, and three columns of paths, one of delays and four for each span. */
-#define PACKED_BYTES_MAX ((16 + (4 + 4 * SPANS) * (2 + FLOWS_MAX)) * NUMBER_BYTES_MAX)
+/* The edge's own numbers, and four columns of paths, two of flows and four for each span. */
+#define PACKED_BYTES_MAX ((16 + (6 + 4 * SPANS) * (2 + FLOWS_MAX)) * NUMBER_BYTES_MAX)
 
 /* One walk over the figures serves to pack and to unpack them. */
 struct stream {
@@ -113,20 +113,23 @@ delay_of_code(uint32_t code)
 static void
 pass_paths(struct stream *stream, struct path_figures *paths, unsigned int count)
 {
-	uint32_t sent[PATHS_MAX], failed[PATHS_MAX], rtts[PATHS_MAX];
+	uint32_t sent[PATHS_MAX], failed[PATHS_MAX], rtts[PATHS_MAX], earlier[PATHS_MAX];
 
 	for (unsigned int i = 0; i < count; i++) {
 		sent[i] = paths[i].sent;
 		failed[i] = paths[i].sent - paths[i].completed;
 		rtts[i] = delay_code(paths[i].rtt_ns);
+		earlier[i] = delay_code(paths[i].earlier_rtt_ns);
 	}
 	pass_column(stream, sent, count);
 	pass_column(stream, failed, count);
 	pass_column(stream, rtts, count);
+	pass_column(stream, earlier, count);
 	for (unsigned int i = 0; i < count; i++) {
 		paths[i].sent = sent[i];
 		paths[i].completed = sent[i] - MIN(failed[i], sent[i]);
 		paths[i].rtt_ns = delay_of_code(rtts[i]);
+		paths[i].earlier_rtt_ns = delay_of_code(earlier[i]);
 	}
 }
 
@@ -160,15 +163,19 @@ pass_flows(struct stream *stream, struct path_figures *paths, unsigned int path_
 {
 	unsigned int count = path_count * DIRECTIONS;
 	struct flow_figures *flows[FLOWS_MAX];
-	uint32_t delays[FLOWS_MAX];
+	uint32_t delays[FLOWS_MAX], ages[FLOWS_MAX];
 
 	for (unsigned int i = 0; i < count; i++) {
 		flows[i] = &paths[i / DIRECTIONS].flows[i % DIRECTIONS];
 		delays[i] = delay_code(flows[i]->delay_ns);
+		ages[i] = flows[i]->loss_age_ds;
 	}
 	pass_column(stream, delays, count);
-	for (unsigned int i = 0; i < count; i++)
+	pass_column(stream, ages, count);
+	for (unsigned int i = 0; i < count; i++) {
 		flows[i]->delay_ns = MIN(delay_of_code(delays[i]), INT32_MAX);
+		flows[i]->loss_age_ds = MIN(ages[i], UINT16_MAX);
+	}
 	for (enum span span = 0; span < SPANS; span++)
 		pass_span(stream, flows, count, span);
 }

@@ -238,7 +238,7 @@ doubt_of(const struct layout *layout, const struct finding *finding)
 		return "no probe goes from rail to rail, so the map has it once for each";
 	if (kind == AT_ISLAND)
 		return "with no sound edge to compare, no one port can be blamed";
-	if (kind == AT_CUT && finding->fault.report == NULL)
+	if (kind == AT_CUT)
 		return "they fail together, as ports on one leaf would, but no map has them";
 	if (kind == AT_PORT && finding->fault.report == NULL &&
 	    !has_sound_peer(inquiry, finding->place.at))

@@ -164,7 +164,7 @@ describe_group(const struct layout *layout, const struct finding *finding,
 	list = hostlist_fold(hosts, details->member_count, HOSTLIST_BYTES);
 	details->rail = g_strdup(rail_of(layout, details->members[0]));
 	/* Its members may come and go with the evidence, and it is the same fault. */
-	details->identity = g_strdup_printf("%s\n%d", details->rail, finding->measure);
+	details->identity = g_strdup_printf("%s\n%u", details->rail, finding->place.peer);
 	details->name = g_strdup_printf(
 		"%s%s %zu host%s on rail %s (%s)", finding->scattered ? "some paths of " : "",
 		details->member_count > 1 ? "these" : "this", details->member_count,

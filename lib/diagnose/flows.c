@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/nanotime.h"
 #include "base/vector.h"
 
 /*
@@ -19,17 +20,53 @@
 
 /* An edge's medians weigh as so many packets, all of them lost if it is slow. */
 #define DELAY_WEIGHT 96.0F
+/* Of the medians from before the shortest span, against those of now. */
+#define EARLIER_DELAY_WEIGHT 4
+
+/* A report may be this much older than the route that it is laid on. */
+#define REPORT_LAG_NS (2 * NS_PER_S)
+
+static struct edge_survey
+survey_edge(const struct judged_edge *edge)
+{
+	const struct edge_figures *figures = edge->figures;
+	bool loses =
+		figures->path_count == 0 || figures->completed == 0 || figures->lost[FORWARD] > 0;
+	bool loses_large = false, slow = edge->symptoms.slow_paths != 0;
+	struct edge_survey survey = {0};
+
+	for (unsigned int i = 0; i < figures->path_count; i++) {
+		slow |= figures->paths[i].earlier_rtt_ns > edge->symptoms.plainly_slow_ns;
+		for (int way = 0; way < DIRECTIONS; way++)
+			for (enum span span = 0; span < SPANS; span++) {
+				const struct flow_counts *counts =
+					&figures->paths[i].flows[way].spans[span];
+
+				survey.sent[span][way] += (float)counts->sent;
+				survey.large_sent[span][way] += (float)counts->large_sent;
+				loses |= counts->lost > 0;
+				loses_large |= counts->large_lost > 0;
+			}
+	}
+	survey.failing =
+		loses << MEASURE_LOSS | slow << MEASURE_DELAY | loses_large << MEASURE_LARGE_LOSS;
+	return survey;
+}
 
 int
 flows_start(struct flows *flows, struct inquiry *inquiry)
 {
 	size_t edge_count = inquiry->evidence->edge_count;
 
-	*flows = (struct flows){inquiry, .firsts = g_new(uint32_t, edge_count + 1)};
+	*flows = (struct flows){inquiry, .firsts = g_new(uint32_t, edge_count + 1),
+				.surveys = g_try_new(struct edge_survey, edge_count + 1)};
+	if (flows->surveys == NULL)
+		return -ENOMEM;
 	for (size_t i = 0; i < edge_count; i++) {
 		const struct edge_figures *figures = inquiry->edges[i].figures;
 		const struct flow_counts *spans = figures->paths[0].flows[FORWARD].spans;
 
+		flows->surveys[i] = survey_edge(&inquiry->edges[i]);
 		flows->firsts[i] = flows->count;
 		flows->count += (size_t)DIRECTIONS * MAX(figures->path_count, 1);
 		flows->has_history |=
@@ -39,7 +76,9 @@ flows_start(struct flows *flows, struct inquiry *inquiry)
 	flows->edges = g_try_new(uint32_t, flows->count + 1);
 	flows->samples = g_try_new(struct sample, flows->count + 1);
 	flows->marks = g_try_new0(uint8_t, flows->count + 1);
-	if (flows->edges == NULL || flows->samples == NULL || flows->marks == NULL)
+	flows->void_spans = g_try_new0(uint8_t, flows->count + 1);
+	if (flows->edges == NULL || flows->samples == NULL || flows->marks == NULL ||
+	    flows->void_spans == NULL)
 		return -ENOMEM;
 	for (size_t i = 0; i < edge_count; i++)
 		for (uint32_t flow = flows->firsts[i]; flow < flows->firsts[i + 1]; flow++)
@@ -52,9 +91,20 @@ flows_free(struct flows *flows)
 {
 	g_free(flows->firsts);
 	g_free(flows->edges);
+	g_free(flows->surveys);
+	g_free(flows->void_spans);
 	g_free(flows->samples);
 	g_free(flows->marks);
 	g_free(flows->idle);
+}
+
+void
+flow_note_rerouting(struct flows *flows, uint32_t flow, int64_t steady_ns)
+{
+	flows->surveys[flows->edges[flow]].marked = true;
+	for (enum span span = 0; flows->has_history && span < SPANS; span++)
+		flows->void_spans[flow] +=
+			span_lengths_ns[span] * 9 / 8 + REPORT_LAG_NS > steady_ns;
 }
 
 /*
@@ -145,13 +195,40 @@ count_delay(const struct judged_edge *edge, unsigned int path, enum direction wa
 	return (struct sample){delays_ns[way] <= edge->symptoms.slow_from_ns / 2 ? weight : 0};
 }
 
+/* A longer span adds what the path was like before the shortest. Its slow way is known only of now.
+ */
 static struct sample
-count(const struct judged_edge *edge, unsigned int path, enum direction way, enum measure measure,
-      enum span span, bool *round_trip)
+count_delay_since(const struct judged_edge *edge, unsigned int path, enum direction way,
+		  bool *round_trip)
 {
-	const struct flow_counts *counts = &edge->figures->paths[path].flows[way].spans[span];
+	struct sample now = count_delay(edge, path, way, round_trip);
+	int64_t earlier_ns =
+		edge->figures->path_count > 0 ? edge->figures->paths[path].earlier_rtt_ns : 0;
+	float earlier = EARLIER_DELAY_WEIGHT * now.sent, slow = EARLIER_DELAY_WEIGHT * now.lost;
+
+	if (earlier_ns > edge->symptoms.plainly_slow_ns &&
+	    (edge->symptoms.quick_paths >> path & 1)) {
+		*round_trip = true;
+		slow = earlier;
+	} else if (earlier_ns > 0 && earlier_ns <= edge->symptoms.slow_from_ns) {
+		slow = 0;
+	}
+	return (struct sample){now.sent + earlier, now.lost + slow};
+}
+
+static struct sample
+count(const struct flows *flows, uint32_t flow, enum measure measure, enum span span,
+      bool *round_trip)
+{
+	const struct judged_edge *edge = flow_edge(flows, flow);
+	unsigned int path = flow_path(flows, flow), spans = SPANS - flows->void_spans[flow];
+	enum direction way = flow_way(flow);
+	const struct flow_counts *counts;
 
 	*round_trip = false;
+	if (spans == 0)
+		return (struct sample){0};
+	span = flows->has_history ? MIN(span, spans - 1) : SPAN_4S;
 	switch (measure) {
 	case MEASURE_LOSS:
 		*round_trip = edge->symptoms.undirected && edge->symptoms.ways[way] == SYMPTOM_DEAD;
@@ -159,10 +236,12 @@ count(const struct judged_edge *edge, unsigned int path, enum direction way, enu
 	case MEASURE_LARGE_LOSS:
 		if (edge->figures->path_count == 0)
 			return (struct sample){0};
+		counts = &edge->figures->paths[path].flows[way].spans[span];
 		return (struct sample){counts->large_sent,
 				       MIN(counts->large_lost, counts->large_sent)};
 	default:
-		return count_delay(edge, path, way, round_trip);
+		return span == SPAN_4S ? count_delay(edge, path, way, round_trip)
+				       : count_delay_since(edge, path, way, round_trip);
 	}
 }
 
@@ -171,59 +250,133 @@ flow_count(const struct flows *flows, uint32_t flow, enum measure measure, enum 
 {
 	bool round_trip;
 
-	return count(flow_edge(flows, flow), flow_path(flows, flow), flow_way(flow), measure, span,
-		     &round_trip);
+	return count(flows, flow, measure, span, &round_trip);
+}
+
+unsigned int
+flow_loss_age_ds(const struct flows *flows, uint32_t flow)
+{
+	const struct judged_edge *edge = flow_edge(flows, flow);
+
+	/* While nothing gets through, hardly anything may be sent that could count as lost. */
+	if (edge->figures->path_count == 0 || edge->symptoms.ways[flow_way(flow)] == SYMPTOM_DEAD)
+		return 0;
+	return edge->figures->paths[flow_path(flows, flow)].flows[flow_way(flow)].loss_age_ds;
+}
+
+/*
+ * While requests vanish whole no reply is sent, so the replies from before and after do not clear
+ * the way back. They would split a cable or a switch that was out into its forward flows.
+ */
+static bool
+missed_an_outage(struct sample requests, struct sample replies)
+{
+	return requests.lost >= PACKETS_PER_TRIPLET &&
+	       requests.sent - replies.sent > 0.8F * requests.lost &&
+	       2 * replies.lost * requests.sent < requests.lost * replies.sent;
 }
 
 bool
 flows_may_fail(const struct flows *flows, enum measure measure, enum span span)
 {
 	for (size_t i = 0; i < flows->inquiry->evidence->edge_count; i++) {
-		const struct judged_edge *edge = &flows->inquiry->edges[i];
-		bool round_trip;
-
-		if (edge->excused || (measure == MEASURE_DELAY && edge->symptoms.slow_paths == 0))
+		if (!(flows->surveys[i].failing >> measure & 1) || flows->inquiry->edges[i].excused)
 			continue;
-		for (uint32_t flow = 0; flow < flows->firsts[i + 1] - flows->firsts[i]; flow++)
-			if (count(edge, flow / DIRECTIONS, flow_way(flow), measure, span,
-				  &round_trip)
-				    .lost > 0)
+		for (uint32_t flow = flows->firsts[i]; flow < flows->firsts[i + 1]; flow++)
+			if (flow_count(flows, flow, measure, span).lost > 0)
 				return true;
 	}
 	return false;
 }
 
+static float
+weight_of(enum measure measure)
+{
+	return measure == MEASURE_LARGE_LOSS ? LARGE_PROBE_WEIGHT : 1;
+}
+
+void
+flows_sample_edge(struct flows *flows, size_t edge)
+{
+	enum measure measure = flows->measure;
+	unsigned int silencing = FLOW_SPENT | (measure != MEASURE_LOSS ? FLOW_AILING : 0);
+	bool of_spans = flows->has_history && measure == MEASURE_LOSS;
+	struct sample requests = {0};
+
+	if (flows->surveys[edge].sampled)
+		return;
+	flows->surveys[edge].sampled = true;
+	for (uint32_t flow = flows->firsts[edge]; flow < flows->firsts[edge + 1]; flow++) {
+		bool round_trip;
+		struct sample sample = count(flows, flow, measure, flows->span, &round_trip);
+		unsigned int marks =
+			flows->marks[flow] | (round_trip ? flows->marks[flow_reverse(flow)] : 0);
+
+		if (flow_way(flow) == FORWARD)
+			requests = sample;
+		else if (of_spans && missed_an_outage(requests, sample))
+			sample = (struct sample){0};
+		if (flows->inquiry->edges[edge].excused || (marks & silencing) ||
+		    (round_trip && flow_way(flow) == BACKWARD))
+			sample = (struct sample){0};
+		else if (sample.sent == 0 && of_spans)
+			*APPEND(flows->idle, flows->idle_count) = flow;
+		flows->samples[flow] = (struct sample){weight_of(measure) * sample.sent,
+						       weight_of(measure) * sample.lost};
+		flows->marks[flow] = (flows->marks[flow] & ~FLOW_ROUND_TRIP) |
+				     (round_trip && sample.sent > 0 ? FLOW_ROUND_TRIP : 0) |
+				     (marks & FLOW_WITH_RIVALS ? FLOW_DISPUTED : 0);
+	}
+}
+
+struct sample
+flows_edge_total(const struct flows *flows, size_t edge, enum direction way)
+{
+	const struct edge_survey *survey = &flows->surveys[edge];
+	const struct judged_edge *judged = &flows->inquiry->edges[edge];
+	struct sample total = {0};
+
+	if (survey->sampled) {
+		for (uint32_t flow = flows->firsts[edge] + way; flow < flows->firsts[edge + 1];
+		     flow += DIRECTIONS) {
+			total.sent += flow_sample(flows, flow).sent;
+			total.lost += flow_sample(flows, flow).lost;
+		}
+	} else if (flows->measure == MEASURE_LOSS) {
+		total.sent = survey->sent[flows->span][way];
+	} else if (flows->measure == MEASURE_LARGE_LOSS) {
+		total.sent = LARGE_PROBE_WEIGHT * survey->large_sent[flows->span][way];
+	} else {
+		total.sent = DELAY_WEIGHT *
+			     (flows->span == SPAN_4S ? 1 : 1 + EARLIER_DELAY_WEIGHT) *
+			     (float)__builtin_popcount(judged->symptoms.quick_paths) * DIRECTIONS /
+			     (float)(flows->firsts[edge + 1] - flows->firsts[edge]);
+	}
+	return total;
+}
+
 double
 flows_sample(struct flows *flows, enum measure measure, enum span span)
 {
-	unsigned int silencing = FLOW_SPENT | (measure != MEASURE_LOSS ? FLOW_AILING : 0);
-	float weight = measure == MEASURE_LARGE_LOSS ? LARGE_PROBE_WEIGHT : 1;
 	double packets = 1, losing = 0;
 
+	flows->measure = measure;
+	flows->span = span;
 	flows->idle_count = 0;
-
 	for (size_t i = 0; i < flows->inquiry->evidence->edge_count; i++) {
-		const struct judged_edge *edge = &flows->inquiry->edges[i];
+		struct edge_survey *survey = &flows->surveys[i];
 
+		survey->sampled = false;
+		if (!(survey->failing >> measure & 1) && !survey->marked &&
+		    !flows->inquiry->edges[i].excused) {
+			packets += flows_edge_total(flows, i, FORWARD).sent +
+				   flows_edge_total(flows, i, BACKWARD).sent;
+			continue;
+		}
+		flows_sample_edge(flows, i);
 		for (uint32_t flow = flows->firsts[i]; flow < flows->firsts[i + 1]; flow++) {
-			bool round_trip;
-			struct sample sample = count(edge, (flow - flows->firsts[i]) / DIRECTIONS,
-						     flow_way(flow), measure, span, &round_trip);
-			unsigned int marks = flows->marks[flow] |
-					     (round_trip ? flows->marks[flow_reverse(flow)] : 0);
-
-			if (edge->excused || (marks & silencing) ||
-			    (round_trip && flow_way(flow) == BACKWARD))
-				sample = (struct sample){0};
-			else if (sample.sent == 0 && flows->has_history && measure == MEASURE_LOSS)
-				*APPEND(flows->idle, flows->idle_count) = flow;
-			flows->samples[flow] =
-				(struct sample){weight * sample.sent, weight * sample.lost};
-			flows->marks[flow] = (flows->marks[flow] & ~FLOW_ROUND_TRIP) |
-					     (round_trip && sample.sent > 0 ? FLOW_ROUND_TRIP : 0) |
-					     (marks & FLOW_WITH_RIVALS ? FLOW_DISPUTED : 0);
-			packets += sample.sent;
-			losing += sample.lost > 0;
+			packets += flows->samples[flow].sent;
+			losing += flows->samples[flow].lost > 0;
 		}
 	}
 	if (measure == MEASURE_LARGE_LOSS)

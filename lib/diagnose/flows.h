@@ -16,15 +16,27 @@ enum measure {
 	MEASURE_LARGE_LOSS,
 };
 
+/* Nearly all edges lose nothing. They are read once, and their flows sampled only if needed. */
+struct edge_survey {
+	float sent[SPANS][DIRECTIONS], large_sent[SPANS][DIRECTIONS];
+	uint8_t failing; /* a bit for each measure in which a flow may have failed */
+	bool marked;     /* a flow has a mark or a new route */
+	bool sampled;
+};
+
 struct flows {
 	struct inquiry *inquiry;
 	size_t count;
 	uint32_t *firsts; /* for each edge, and one past the last */
 	uint32_t *edges;  /* for each flow */
 	bool has_history; /* the spans differ, as they do not in a matrix or a record */
+	struct edge_survey *surveys;
+	uint8_t *void_spans; /* for each flow: so many of the longest reach back to an old route */
 
 	/* flows_sample() fills these. */
-	struct sample *samples;
+	enum measure measure;
+	enum span span;
+	struct sample *samples; /* of the edges that are `sampled` */
 	uint8_t *marks;
 	uint32_t *idle; /* those without a sample that may yet have one in a longer span */
 	size_t idle_count;
@@ -39,20 +51,34 @@ struct flows {
 /* A cause that has rivals lies on it; and the same, once the next span has been sampled. */
 #define FLOW_WITH_RIVALS 8U
 #define FLOW_DISPUTED 16U
+/* It belongs to a finding, and a passing cause that could be mistaken for that lies on it. */
+#define FLOW_UNSETTLED 32U
 
 /* 0 or -ENOMEM; flows_free() is due either way. */
 int flows_start(struct flows *flows, struct inquiry *inquiry);
 void flows_free(struct flows *flows);
 
+/* Leaves out what the flow lost before it took its present route, so long ago. */
+void flow_note_rerouting(struct flows *flows, uint32_t flow, int64_t steady_ns);
+
 /* Whether a search is worth its while: some flow may have failed. */
 bool flows_may_fail(const struct flows *flows, enum measure measure, enum span span);
 
-/* Returns the background's rate. */
+/* Samples every edge that may have failed, and returns the background's rate. */
 double flows_sample(struct flows *flows, enum measure measure, enum span span);
+
+/* Any other edge must be given to this before its samples are read. */
+void flows_sample_edge(struct flows *flows, size_t edge);
+
+/* The sum of the samples that tell of an edge's flows in one direction, for any edge. */
+struct sample flows_edge_total(const struct flows *flows, size_t edge, enum direction way);
 
 /* A flow's packets, large packets or exchanges as they were counted, and those that failed. */
 struct sample flow_count(const struct flows *flows, uint32_t flow, enum measure measure,
 			 enum span span);
+
+/* Tenths of a second since it last lost a packet, if it has lost any. */
+unsigned int flow_loss_age_ds(const struct flows *flows, uint32_t flow);
 
 static inline struct judged_edge *
 flow_edge(const struct flows *flows, uint32_t flow)
@@ -95,4 +121,10 @@ static inline uint32_t
 flow_witness(const struct flows *flows, uint32_t flow)
 {
 	return flows->marks[flow_reverse(flow)] & FLOW_ROUND_TRIP ? flow_reverse(flow) : flow;
+}
+
+static inline struct sample
+flow_sample(const struct flows *flows, uint32_t flow)
+{
+	return flows->samples[flow_witness(flows, flow)];
 }

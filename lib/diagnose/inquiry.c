@@ -1,33 +1,31 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/inquiry.h"
 
-#include <stdlib.h>
-
-static int
-compare_delays(const void *a, const void *b)
-{
-	return (*(const int64_t *)a > *(const int64_t *)b) -
-	       (*(const int64_t *)a < *(const int64_t *)b);
-}
+#include "base/vector.h"
+#include "estimate/select_rank.h"
 
 /* The lower quartile, which holds while most edges are slow. A lone edge has only its own best. */
-static int64_t
-common_rtt_ns(const struct evidence *evidence, enum stamp_source stamps)
+static void
+find_common_rtts(const struct evidence *evidence, int64_t common_ns[STAMP_NIC + 1])
 {
-	g_autofree int64_t *rtts_ns = g_new(int64_t, evidence->edge_count + 1);
-	int64_t least_ns = 0;
-	size_t count = 0;
+	double *rtts_ns[STAMP_NIC + 1] = {0};
+	size_t counts[STAMP_NIC + 1] = {0};
 
 	for (size_t i = 0; i < evidence->edge_count; i++) {
 		const struct edge_figures *figures = evidence->edges[i].figures;
 
-		if (figures->rtt_ns != DELAY_UNKNOWN && figures->stamps == stamps) {
-			rtts_ns[count++] = figures->rtt_ns;
-			least_ns = figures->least_rtt_ns;
-		}
+		if (figures->rtt_ns == DELAY_UNKNOWN || figures->stamps < STAMP_USER)
+			continue;
+		*APPEND(rtts_ns[figures->stamps], counts[figures->stamps]) =
+			(double)figures->rtt_ns;
+		common_ns[figures->stamps] = figures->least_rtt_ns;
 	}
-	qsort(rtts_ns, count, sizeof(*rtts_ns), compare_delays);
-	return count > 1 ? rtts_ns[(count - 1) / 4] : least_ns;
+	for (enum stamp_source stamps = STAMP_USER; stamps <= STAMP_NIC; stamps++) {
+		if (counts[stamps] > 1)
+			common_ns[stamps] = (int64_t)select_rank(rtts_ns[stamps], counts[stamps],
+								 (counts[stamps] - 1) / 4);
+		g_free(rtts_ns[stamps]);
+	}
 }
 
 /* Sorts the sides by port, by counting, and chains each host's ports. */
@@ -73,8 +71,7 @@ inquiry_start(struct inquiry *inquiry)
 	inquiry->sides = g_try_new(struct side, 2 * evidence->edge_count + 1);
 	if (evidence->out_of_memory || inquiry->edges == NULL || inquiry->sides == NULL)
 		return -ENOMEM;
-	for (enum stamp_source stamps = STAMP_USER; stamps <= STAMP_NIC; stamps++)
-		common_ns[stamps] = common_rtt_ns(evidence, stamps);
+	find_common_rtts(evidence, common_ns);
 	for (size_t i = 0; i < evidence->edge_count; i++) {
 		const struct edge_figures *figures = evidence->edges[i].figures;
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/layout.h"
 
+#include "base/nanotime.h"
 #include "base/vector.h"
 
 /* For a flow whose leaf is not known either. */
@@ -95,7 +96,7 @@ find_children(struct layout *layout)
 }
 
 void
-layout_start(struct layout *layout, const struct flows *flows)
+layout_start(struct layout *layout, struct flows *flows)
 {
 	static const struct fabric_map no_map;
 	const struct evidence *evidence = flows->inquiry->evidence;
@@ -104,9 +105,20 @@ layout_start(struct layout *layout, const struct flows *flows)
 	find_islands(layout, evidence);
 	find_in_map(layout, evidence);
 	find_children(layout);
-	for (uint32_t flow = 0; layout->map->link_count > 0 && flow < flows->count; flow++)
-		if (!layout_is_traced(layout, flow))
-			*APPEND(layout->untraced, layout->untraced_count) = flow;
+	for (size_t i = 0; layout->map->link_count > 0 && i < evidence->edge_count; i++) {
+		bool failing = flows->surveys[i].failing != 0;
+
+		for (uint32_t flow = flows->firsts[i];
+		     (failing || layout->map->has_new_routes) && flow < flows->firsts[i + 1];
+		     flow++) {
+			const struct map_route *route = layout_route(layout, flow);
+
+			if (failing && !layout_is_traced(layout, flow))
+				*APPEND(layout->untraced, layout->untraced_count) = flow;
+			if (route != NULL && route->rerouted)
+				flow_note_rerouting(flows, flow, route->steady_s * NS_PER_S);
+		}
+	}
 }
 
 void
@@ -197,4 +209,11 @@ catchment_chance(const struct catchment *catchment, uint32_t flow)
 	chance = MAX(catchment->by_sender ? share_of(catchment, from) : 0,
 		     catchment->by_receiver ? share_of(catchment, to) : 0);
 	return chance > 0 && !catchment_has(catchment, flow) ? MIN(chance, CHANCE_MAX) : 0;
+}
+
+bool
+catchment_reaches(const struct catchment *catchment, uint32_t flow)
+{
+	return catchment_has(catchment, flow) || (!layout_is_traced(catchment->layout, flow) &&
+						  catchment_chance(catchment, flow) > 0);
 }

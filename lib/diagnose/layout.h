@@ -7,13 +7,13 @@
 /* Where an inquiry's ports and flows lie in the fabric, as far as that is known. */
 
 struct layout {
-	const struct flows *flows;
+	struct flows *flows;
 	const struct fabric_map *map; /* an empty one if the evidence has none */
 	/* For each port. An island is a set that edges join, such as a rail; one port stands for
 	 * it. */
 	uint32_t *islands, *leaves, *map_ports;
 	const struct map_pair **pairs; /* for each edge and direction, or NULL */
-	uint32_t *untraced;            /* the flows that are not traced, if the map has links */
+	uint32_t *untraced;            /* such flows of edges that may fail, if the map has links */
 	size_t untraced_count;
 	/* For each switch: its cables upwards, whether it is a leaf, and the switches below it. */
 	uint32_t *uplink_counts;
@@ -21,7 +21,8 @@ struct layout {
 	GArray **children;
 };
 
-void layout_start(struct layout *layout, const struct flows *flows);
+/* It tells the flows which of them have changed their routes. */
+void layout_start(struct layout *layout, struct flows *flows);
 void layout_free(struct layout *layout);
 
 static inline const struct map_pair *
@@ -69,6 +70,9 @@ bool catchment_has(const struct catchment *catchment, uint32_t flow);
 
 /* Below 1; and 0 if it is known to cross. */
 float catchment_chance(const struct catchment *catchment, uint32_t flow);
+
+/* Whether it crosses the place, or is not traced and may. */
+bool catchment_reaches(const struct catchment *catchment, uint32_t flow);
 
 /* Sets of ports: each starts as its own, with sets[i] = i. */
 uint32_t port_set_find(uint32_t *sets, uint32_t port);

@@ -10,7 +10,7 @@
 /* A suspect is a rival unless the cause is this much likelier: 150 times. */
 #define RIVAL_MARGIN 5.0
 #define MANY_FLOWS 500
-#define ROUNDS 4
+#define ROUNDS 6
 #define FIT_STEPS 3
 #define LEAST_EXCESS 1e-7
 /* Narrower causes cost at least this much more than the one that they replace. */
@@ -46,6 +46,8 @@ struct search {
 		ALL_LISTED,
 	} * listings;            /* for each suspect: which of its flows are in `causes` */
 	uint32_t on_trial;       /* the cause that is being reconsidered, or SUSPECT_NONE */
+	double *hopes;           /* for each suspect: about the most that it can gain */
+	double *passings;        /* room for those of any suspect's flows */
 	uint32_t *visits, visit; /* to collect each suspect once */
 };
 
@@ -110,6 +112,16 @@ log_chance_of(struct sample sample, double rate)
 	       (sample.lost + RATE_SHAPE) * log1p(mean);
 }
 
+/* The same at one rate, less that at another, for half the logs. */
+static double
+log_chance_ratio(struct sample sample, double rate, double other_rate)
+{
+	double scale = sample.sent / RATE_SHAPE;
+
+	return (sample.lost > 0 ? sample.lost * log(rate / other_rate) : 0) -
+	       (sample.lost + RATE_SHAPE) * log((1 + scale * rate) / (1 + scale * other_rate));
+}
+
 static double
 log_sum(double a, double b)
 {
@@ -134,22 +146,25 @@ log_likelihood_of(struct sample sample, const struct exposure *exposure)
 static double
 fit_rate(const struct search *search, const struct suspect *suspect)
 {
-	double rate = 0;
+	double rate = 0, *passings = search->passings;
 
+	for (size_t i = 0; i < suspect->sure_count; i++) {
+		struct exposure exposure;
+
+		find_exposure(search, suspect->crossings[i].flow, &exposure);
+		passings[i] = exposure.passing;
+	}
 	for (int step = 0; step < FIT_STEPS; step++) {
 		double excess = 0, packets = 0;
 
 		for (size_t i = 0; i < suspect->sure_count; i++) {
 			struct sample sample = search->samples[suspect->crossings[i].flow];
-			struct exposure exposure;
-			double total_rate, weight;
+			double total_rate = 1 - passings[i] * (1 - rate);
+			double weight = passings[i] /
+					(total_rate * (1 + sample.sent * total_rate / RATE_SHAPE));
 
-			find_exposure(search, suspect->crossings[i].flow, &exposure);
-			total_rate = 1 - exposure.passing * (1 - rate);
-			weight = exposure.passing /
-				 (total_rate * (1 + sample.sent * total_rate / RATE_SHAPE));
-			excess += weight * (sample.lost - sample.sent * (1 - exposure.passing));
-			packets += weight * sample.sent * exposure.passing;
+			excess += weight * (sample.lost - sample.sent * (1 - passings[i]));
+			packets += weight * sample.sent * passings[i];
 		}
 		if (excess <= LEAST_EXCESS * packets)
 			return 0;
@@ -169,6 +184,11 @@ gain_over(const struct search *search, const struct suspect *suspect, size_t fir
 		struct exposure exposure;
 
 		find_exposure(search, crossing->flow, &exposure);
+		if (exposure.unsure_count == 0 && crossing->chance >= 1) {
+			gain += log_chance_ratio(sample, 1 - exposure.passing * (1 - suspect->rate),
+						 1 - exposure.passing);
+			continue;
+		}
 		gain -= log_likelihood_of(sample, &exposure);
 		expose(&exposure, crossing->chance, suspect->rate);
 		gain += log_likelihood_of(sample, &exposure);
@@ -246,7 +266,7 @@ gain_over_background(double sent, double lost, double background_rate)
 
 /* Far quicker than weighing it. */
 static double
-hope_of(const struct search *search, const struct suspect *suspect)
+find_hope(const struct search *search, const struct suspect *suspect)
 {
 	double sent = 0, lost = 0;
 
@@ -255,6 +275,12 @@ hope_of(const struct search *search, const struct suspect *suspect)
 		lost += search->samples[suspect->crossings[i].flow].lost;
 	}
 	return gain_over_background(sent, lost, search->background_rate) - TWIN_COST;
+}
+
+static double
+hope_of(const struct search *search, const struct suspect *suspect)
+{
+	return search->hopes[suspect - search->suspects];
 }
 
 /* Of equal bids the first suspect wins, so that a fault keeps its name from call to call. */
@@ -285,9 +311,10 @@ place_bid(GSequence *bids, uint32_t suspect, double profit)
 /*
  * Makes causes of the most profitable in the pool, one by one, and leaves only them in it. Returns
  * their profit. A new cause can only lower the others' gains, so few need weighing again.
+ * It gives up once their costs alone are over the budget.
  */
 static double
-grow(struct search *search, GArray *pool)
+grow(struct search *search, GArray *pool, double budget)
 {
 	g_autoptr(GSequence) bids = g_sequence_new(g_free);
 	double total = 0;
@@ -315,6 +342,8 @@ grow(struct search *search, GArray *pool)
 			place_bid(bids, number, profit);
 			continue;
 		}
+		if ((budget -= cost_of(search, suspect)) < 0)
+			return 0;
 		make_cause(search, number);
 		g_array_append_val(pool, number);
 		total += profit;
@@ -362,20 +391,21 @@ reconsider(struct search *search, uint32_t number)
 {
 	struct suspect *suspect = &search->suspects[number];
 	g_autoptr(GArray) others = NULL;
-	double profit;
+	double profit, misfit;
 
 	suspect->is_cause = false;
 	profit = weigh(search, suspect);
 	if (profit <= 0)
 		return true;
 	suspect->is_cause = true;
-	if (suspect->sure_count > MANY_FLOWS &&
-	    misfit_of(search, suspect) < LEAST_COST_OF_SPLITTING)
+	misfit = misfit_of(search, suspect);
+	if (suspect->sure_count > MANY_FLOWS && misfit < LEAST_COST_OF_SPLITTING)
 		return false;
 	suspect->is_cause = false;
 	search->on_trial = number;
 	others = neighbours_of(search, number, 0, 1, false);
-	suspect->is_cause = grow(search, others) <= profit + 1e-6;
+	suspect->is_cause = grow(search, others,
+				 cost_of(search, suspect) + misfit + RIVAL_MARGIN) <= profit + 1e-6;
 	search->on_trial = SUSPECT_NONE;
 	for (guint i = 0; i < others->len; i++)
 		if (suspect->is_cause)
@@ -409,6 +439,18 @@ list_as_part(struct search *search, uint32_t cause, GArray **parts, uint32_t *hi
 		}
 }
 
+/* What a cause gains on the flows that only may cross it, and surely cross a wider suspect. */
+static double
+unsure_gain_within(const struct search *search, const struct suspect *part, uint32_t wide)
+{
+	double gain = 0;
+
+	for (size_t i = part->sure_count; i < part->crossing_count; i++)
+		FOR_EACH_ENTRY(entry, &search->accused, part->crossings[i].flow)
+			gain += entry->suspect == wide ? gain_over(search, part, i, i + 1) : 0;
+	return gain;
+}
+
 /* Puts a suspect in the place of the causes within it, if it does better than they all do. */
 static bool
 try_merging(struct search *search, uint32_t number, GArray *parts)
@@ -434,7 +476,8 @@ try_merging(struct search *search, uint32_t number, GArray *parts)
 	for (guint i = 0; i < parts->len; i++) {
 		struct suspect *part = &search->suspects[g_array_index(parts, uint32_t, i)];
 
-		profit -= gain_over(search, part, 0, part->sure_count) - cost_of(search, part);
+		profit -= gain_over(search, part, 0, part->sure_count) +
+			  unsure_gain_within(search, part, number) - cost_of(search, part);
 		part->is_cause = true;
 	}
 	if (profit <= 1e-6)
@@ -505,23 +548,29 @@ search_run(const struct sample *samples, size_t flow_count, double background_ra
 		.unsure = unsure,
 		.on_trial = SUSPECT_NONE,
 		.listings = g_new0(enum listing, suspect_count),
+		.hopes = g_new(double, suspect_count),
+		.passings = g_new(double, flow_count),
 		.visits = g_new0(uint32_t, suspect_count),
 	};
-	for (uint32_t number = 0; number < suspect_count; number++)
+	for (uint32_t number = 0; number < suspect_count; number++) {
+		search->hopes[number] = find_hope(search, &suspects[number]);
 		for (size_t i = 0; i < suspects[number].sure_count; i++)
 			if (samples[suspects[number].crossings[i].flow].lost > 0)
 				list_add(&search->accused, &suspects[number].crossings[i], number);
+	}
 
 	for (int round = 0; round < ROUNDS && changed; round++) {
 		g_array_set_size(pool, 0);
 		for (uint32_t number = 0; number < suspect_count; number++)
 			if (!suspects[number].is_cause && !suspects[number].barred)
 				g_array_append_val(pool, number);
-		grow(search, pool);
+		grow(search, pool, INFINITY);
 		changed = false;
 		for (uint32_t number = 0; number < suspect_count; number++)
 			changed |= suspects[number].is_cause && reconsider(search, number);
-		changed |= merge(search);
+		/* What a dropped cause leaves must first find its own, or that one would come back.
+		 */
+		changed = changed || merge(search);
 	}
 	for (struct suspect *cause = suspects; cause < suspects + suspect_count; cause++)
 		if (cause->is_cause)
@@ -537,6 +586,8 @@ search_destroy(struct search *search)
 	g_free(search->causes.firsts);
 	g_free(search->causes.entries);
 	g_free(search->listings);
+	g_free(search->hopes);
+	g_free(search->passings);
 	g_free(search->visits);
 	g_free(search);
 }
@@ -555,6 +606,8 @@ search_find_rivals(struct search *search, uint32_t cause, GArray *rivals)
 	for (guint i = 0; i < others->len; i++) {
 		struct suspect *other = &search->suspects[g_array_index(others, uint32_t, i)];
 
+		if (hope_of(search, other) < profit / 2 - RIVAL_MARGIN)
+			continue;
 		weigh(search, other);
 		if (other->gain - cost_of(search, other) > MAX(profit - RIVAL_MARGIN, 0))
 			g_array_append_val(rivals, g_array_index(others, uint32_t, i));

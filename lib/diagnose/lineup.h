@@ -22,7 +22,7 @@ enum place_kind {
 struct place {
 	enum place_kind kind;
 	uint32_t at;   /* a switch or a link of the map; otherwise a port */
-	uint32_t peer; /* the receiving port of a pair or a path */
+	uint32_t peer; /* the receiving port of a pair or a path; what a group's hosts report */
 	uint8_t path;
 	uint8_t direction; /* FAULT_IN or FAULT_OUT, as `at` sees it; 0 for a switch or an island */
 };

@@ -19,6 +19,8 @@ sources = files(
   'layout.c',
   'likelihood.c',
   'lineup.c',
+  'lineup_flows.c',
+  'loss_ages.c',
   'link_status.c',
   'name_numbers.c',
   'saved_episodes.c',
@@ -30,6 +32,7 @@ sources = files(
   'saved_selection.c',
   'saved_windows.c',
   'symptom.c',
+  'witnesses.c',
 )
 headers = [
   'diagnosis.h',

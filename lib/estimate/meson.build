@@ -30,6 +30,7 @@ headers = [
   'floors.h',
   'edge_counts.h',
   'reducer.h',
+  'select_rank.h',
   'slice.h',
   'solver.h',
   'solver_history.h',

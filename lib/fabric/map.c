@@ -21,6 +21,8 @@ clear_map(void *context)
 	g_free(map->pairs);
 	g_free(map->routes);
 	g_free(map->hops);
+	g_free(map->crossings);
+	g_free(map->first_crossings);
 	g_free(map->addresses);
 	g_free(map->miswirings);
 	g_free(map->mistakes.all);
@@ -65,4 +67,44 @@ map_role(unsigned int tier)
 	static const char *const roles[] = {"switch", "leaf", "spine", "core"};
 
 	return roles[MIN(tier, ARRAY_SIZE(roles) - 1)];
+}
+
+/* MAP_NONE for a hop of which nothing is known. */
+static uint32_t
+entry_of(const struct fabric_map *map, const struct map_hop *hop)
+{
+	return hop->link == MAP_NONE && hop->at != MAP_NONE ? map->link_count + hop->at : hop->link;
+}
+
+/* A counting sort. Its first pass counts, and its second fills each list from the end. */
+void
+map_index_crossings(struct fabric_map *map)
+{
+	size_t entries = map->link_count + map->switch_count;
+	uint32_t *firsts = g_new0(uint32_t, entries + 1), *crossings = NULL;
+
+	for (int pass = 0; pass < 2; pass++) {
+		for (size_t pair = 0; pair < map->pair_count; pair++)
+			for (unsigned int path = 0; path < map->pairs[pair].path_count; path++) {
+				const struct map_route *route =
+					map_route_of(map, &map->pairs[pair], path);
+
+				for (unsigned int i = 1; i < route->hop_count; i++) {
+					uint32_t entry = entry_of(map, &map_hops_of(map, route)[i]);
+
+					if (entry != MAP_NONE && pass == 0)
+						firsts[entry]++;
+					else if (entry != MAP_NONE)
+						crossings[--firsts[entry]] =
+							pair * PATHS_MAX + path;
+				}
+			}
+		for (size_t i = 0; pass == 0 && i < entries; i++)
+			firsts[i + 1] += firsts[i];
+		crossings = crossings ?: g_new(uint32_t, firsts[entries] + 1);
+	}
+	g_free(map->crossings);
+	g_free(map->first_crossings);
+	map->crossings = crossings;
+	map->first_crossings = firsts;
 }

@@ -69,6 +69,8 @@ struct map_route {
 	bool whole : 1; /* its last hop is the receiver's leaf; otherwise more may follow */
 	bool known : 1; /* whole, with every switch and link */
 	bool spoiled : 1;
+	bool rerouted : 1; /* within the last ROUTE_NEW_S, */
+	uint8_t steady_s;  /* and at least so long ago */
 };
 
 /* One direction of an edge. Path i is routes[first_route + i]. */
@@ -116,6 +118,13 @@ struct fabric_map {
 	struct map_remarks mistakes; /* in the known file */
 	struct map_remarks missing;  /* of the expected file, unless that is the known one */
 
+	/*
+	 * The routes that enter by each link, and then those that enter each switch by no known
+	 * link. Each is its pair's index times PATHS_MAX, plus its path.
+	 */
+	uint32_t *crossings, *first_crossings; /* the latter has one past the last */
+	bool has_new_routes;                   /* some are `rerouted` */
+
 	/* The map's own. */
 	struct ip_address *switch_addresses;
 	struct byte_map port_numbers;
@@ -138,6 +147,9 @@ struct fabric_map *map_build(struct map_builder *draft, const struct fabric_file
 /* The same from a saved map or ibnetdiscover's output, and so without routes. */
 struct fabric_map *map_of_file(const struct fabric_file *file, const struct fabric_file *known,
 			       const struct fabric_file *expected);
+
+/* For whoever gives a map its routes: fills in `crossings`. */
+void map_index_crossings(struct fabric_map *map);
 
 /* Both allow NULL. */
 struct fabric_map *map_ref(struct fabric_map *map);

@@ -161,7 +161,10 @@ add_route(struct map_builder *draft, const struct host_numbers *host,
 		.src_udp_port = traced->src_udp_port,
 		.hop_count = count,
 		.whole = whole,
+		.rerouted = traced->rerouted && traced->steady_s < ROUTE_NEW_S,
+		.steady_s = MIN(traced->steady_s, ROUTE_NEW_S),
 	};
+	map->has_new_routes |= map->routes[map->route_count - 1].rerouted;
 	/* With room for a leaf that the rest of the map may supply. */
 	for (unsigned int i = 0; i < count + (!whole || count == 0); i++)
 		*APPEND(map->hops, map->hop_count) = (struct map_hop){
@@ -360,6 +363,7 @@ finish(struct map_builder *draft, const struct fabric_file *known,
 	if (known != NULL && map->link_count == 0 && any_placed_by_file(map))
 		draft_add_file_links(draft, known, false);
 	draft_list_switches(draft);
+	map_index_crossings(map);
 	draft_check_wiring(draft, expected);
 	if (known != NULL)
 		draft_find_mistakes(draft, known);

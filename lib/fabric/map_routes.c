@@ -203,5 +203,7 @@ map_restore(const json_t *reply, struct fabric_map **map, struct error *err)
 	rc = restore_routes(*map, json_object_get(reply, "routes"), err);
 	if (rc < 0)
 		g_clear_pointer(map, map_unref);
+	else
+		map_index_crossings(*map);
 	return rc;
 }

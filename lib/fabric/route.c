@@ -120,7 +120,7 @@ enum path_number {
 	PATH_FLOW_LABEL,
 	PATH_AGE,
 	PATH_STEADY,
-	PATH_SHAPE, /* twice its hops, plus one if it is whole */
+	PATH_SHAPE, /* four times its hops, plus two if it is rerouted and one if it is whole */
 	PATH_NUMBERS,
 };
 
@@ -135,9 +135,9 @@ put_number(GByteArray *out, uint32_t number)
 static void
 put_path(GByteArray *out, const struct traced_route *route)
 {
-	const uint32_t numbers[PATH_NUMBERS] = {route->src_udp_port, route->flow_label,
-						route->age_s, route->steady_s,
-						2 * route->hop_count + route->whole};
+	const uint32_t numbers[PATH_NUMBERS] = {
+		route->src_udp_port, route->flow_label, route->age_s, route->steady_s,
+		4 * route->hop_count + 2 * route->rerouted + route->whole};
 
 	for (int i = 0; i < PATH_NUMBERS; i++)
 		put_number(out, numbers[i]);
@@ -165,7 +165,7 @@ static inline bool
 take_path(struct blob in, size_t *at, size_t address_count, struct traced_route *route)
 {
 	static const uint32_t most[PATH_NUMBERS] = {UINT16_MAX, FLOW_LABEL_MAX, UINT32_MAX,
-						    UINT32_MAX, 2 * ROUTE_HOPS_MAX + 1};
+						    UINT32_MAX, 4 * ROUTE_HOPS_MAX + 3};
 	uint64_t numbers[PATH_NUMBERS];
 
 	for (int i = 0; i < PATH_NUMBERS; i++)
@@ -174,7 +174,8 @@ take_path(struct blob in, size_t *at, size_t address_count, struct traced_route 
 	*route = (struct traced_route){
 		.src_udp_port = numbers[PATH_UDP_PORT],
 		.flow_label = numbers[PATH_FLOW_LABEL],
-		.hop_count = numbers[PATH_SHAPE] / 2,
+		.hop_count = numbers[PATH_SHAPE] / 4,
+		.rerouted = numbers[PATH_SHAPE] & 2,
 		.whole = numbers[PATH_SHAPE] % 2,
 		.age_s = numbers[PATH_AGE],
 		.steady_s = numbers[PATH_STEADY],

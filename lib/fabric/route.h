@@ -16,6 +16,9 @@
 
 #define ROUTE_HOPS_MAX 8
 #define FLOW_LABEL_MAX 0xfffff
+/* For so long after a route has changed, losses on the old one may still be among a flow's counts.
+ */
+#define ROUTE_NEW_S 210
 #define ADDRESS_NONE 0
 #define ROUTE_ADDRESSES_MAX UINT16_MAX
 
@@ -31,6 +34,7 @@ struct traced_route {
 	uint8_t hop_count;
 	uint16_t hops[ROUTE_HOPS_MAX];
 	bool whole;        /* the peer follows the last hop; with no hops, it is on this segment */
+	bool rerouted;     /* it has changed since it was first traced */
 	uint32_t age_s;    /* since one of its routers last answered, when this was written */
 	uint32_t steady_s; /* since it was first traced, or last changed */
 };

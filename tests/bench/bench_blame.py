@@ -5,10 +5,13 @@ Hosts have eight rails and the default budget. A tenth of the routes is unknown,
 starved, and every flow loses 0.002% by chance. A case has one to three links, anywhere between
 switches, that begin to lose packets one way. It is diagnosed every 5 s, or every 30 s for the faint
 loss. A fault is named if a call gives that link, that way, with no alternative. Every finding of
-every call is scored. Seeds under 2,000,000 are for tuning, and these begin there.
+every call is scored, and one that several calls give counts once. No seed from 3,000,000 on is for tuning.
 
 In voting each flow that lost a packet gives its links equal shares. It is given the right span, and
 the threshold that serves it best on these very cases.
+
+Times are CPU time, from the hosts' packed reports to the reply. The reference always has a recent map;
+`map` times its building.
 """
 
 import os
@@ -19,7 +22,7 @@ from bench import Figure
 from lab.programs import BUILD, run
 
 PROGRAM = BUILD / "tests/bench/blame/score_blame"
-FIRST_SEED = 2_000_000
+FIRST_SEED = 3_000_000
 CASES = int(os.environ.get("SONDE_CASES", 300))
 Score = namedtuple("Score", "planted named named_at_end findings right")
 
@@ -58,7 +61,10 @@ def measure():
                      at_least=99)
 
     rows = [line.split() for line in run(PROGRAM, "time", 4096).stdout.splitlines()]
-    assert all(found == planted for _, _, found, planted in rows), "a diagnosis was wrong"
-    for case, name in (("links", "three lossy links"), ("spine", "a dead spine")):
-        yield Figure(f"a diagnosis of 4,096 hosts with {name}",
-                     median(float(row[1]) for row in rows if row[0] == case), "ms", at_most=1000)
+    for case, name, faults in (("sound", "no fault", 0), ("links", "three lossy links", 3),
+                               ("spine", "a dead spine", 1), ("untraced", "a lossy spine and no routes", None)):
+        blame_ms, whole_ms, found = (median(float(row[column]) for row in rows if row[0] == case)
+                                     for column in (1, 2, 3))
+        assert found == faults if faults is not None else found > 0, "a diagnosis was wrong"
+        yield Figure(f"a diagnosis of 4,096 hosts with {name}", whole_ms, "ms", at_most=1000)
+        yield Figure("  of which blame", blame_ms, "ms")

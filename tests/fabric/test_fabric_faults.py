@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Each fault of a fabric of real routers is one finding within 20 s, and clears within a minute.
 
-The cases follow one another on one fleet, so each also has the last ones in its history.
+The cases follow one another on one fleet, so each also has the last ones in its history. Every call is
+scored, from a fault's start until after its mending: none may name a sound part.
 """
 
 import contextlib
@@ -79,7 +80,7 @@ class TestOneRail:
         until = time.monotonic() + 60
         while time.monotonic() < until:
             assert mapped.faults() == []
-            time.sleep(1)
+            time.sleep(0.5)
 
 
 class TestThreeRails:

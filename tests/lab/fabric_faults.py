@@ -15,15 +15,19 @@ class Case:
     inject: Callable  # of the fabric
     kind: str
     is_place: Callable  # of the fabric and a fault
+    is_way: Callable = lambda fabric, fault: True
 
 
-def uplink(leaf, spine, direction):
+def on_uplink(inject, kind, leaf, spine, direction):
     def is_place(fabric, fault):
-        ends = list(fabric.link_addresses(leaf, spine))
-        return (fault["scope"], fault["addresses"], fault["direction"]) == (
-            "link", ends[::-1] if direction == "down" else ends, "both" if direction == "both" else "out")
+        return fault["scope"] == "link" and set(fault["addresses"]) == set(fabric.link_addresses(leaf, spine))
 
-    return is_place
+    def is_way(fabric, fault):
+        ends = list(fabric.link_addresses(leaf, spine))
+        return (fault["addresses"], fault["direction"]) == (
+            ends[::-1] if direction == "down" else ends, "both" if direction == "both" else "out")
+
+    return Case(inject, kind, is_place, is_way)
 
 
 def router(tier, number):
@@ -32,16 +36,15 @@ def router(tier, number):
 
 
 def lossy_uplink(leaf, spine, direction, ratio=0.02):
-    return Case(lambda fabric: fabric.lose(leaf, spine, ratio, direction), "lossy",
-                uplink(leaf, spine, direction))
+    return on_uplink(lambda fabric: fabric.lose(leaf, spine, ratio, direction), "lossy", leaf, spine, direction)
 
 
 def congested_uplink(leaf, spine):
-    return Case(lambda fabric: fabric.congest(leaf, spine), "slow", uplink(leaf, spine, "up"))
+    return on_uplink(lambda fabric: fabric.congest(leaf, spine), "slow", leaf, spine, "up")
 
 
 def black_hole(leaf, spine):
-    return Case(lambda fabric: fabric.swallow_large(leaf, spine), "mtu", uplink(leaf, spine, "both"))
+    return on_uplink(lambda fabric: fabric.swallow_large(leaf, spine), "mtu", leaf, spine, "both")
 
 
 def dead_spine(spine):
@@ -59,12 +62,17 @@ def swapped_cables(host, readdress):
 
 
 class MappedFleet:
-    """Daemons with default settings, once they know every link of the fabric."""
+    """Daemons with default settings, once they know every link of the fabric.
+
+    Every diagnosis is scored. A finding goes into `wrong` unless its place is at fault, or has been
+    mended and is not yet cleared.
+    """
 
     def __init__(self, fabric, fleet):
         self.fabric = fabric
         self.daemons = fleet.on_hosts(fabric.hosts, *fabric.ports)
         self.asked = self.daemons[1]
+        self.injected, self.wrong = [], []
 
         def is_mapped():
             found = self.asked.query("map")
@@ -75,12 +83,19 @@ class MappedFleet:
 
     def faults(self):
         """A busy test machine overloads any daemon, which is then a true finding."""
-        return [fault for fault in self.asked.query("diagnose")["faults"] if fault["kind"] != "overloaded"]
+        faults = [fault for fault in self.asked.query("diagnose")["faults"] if fault["kind"] != "overloaded"]
+        self.wrong += [f"{fault['kind']}: {fault['summary']}: {fault['evidence']}" for fault in faults
+                       if not any(case.is_place(self.fabric, fault) for case in self.injected)]
+        return faults
+
+    def check_every_call(self):
+        wrong, self.wrong = self.wrong, []
+        assert not wrong, "sound parts were named:\n" + "\n".join(wrong)
 
     def names(self, faults, cases):
         return len(faults) == len(cases) and all(
             any(fault["kind"] == case.kind and fault["certain"] and case.is_place(self.fabric, fault)
-                for fault in faults) for case in cases)
+                and case.is_way(self.fabric, fault) for fault in faults) for case in cases)
 
     def watch(self, what, condition, timeout):
         """Returns the seconds that it took, and the faults then. Prints each new diagnosis."""
@@ -98,10 +113,14 @@ class MappedFleet:
         return time.monotonic() - started, last
 
     def name(self, *cases, timeout=NAMED_WITHIN_S):
+        self.injected += cases
         for case in cases:
             case.inject(self.fabric)
         return self.watch("one finding for each fault", lambda faults: self.names(faults, cases), timeout)
 
     def clear(self):
         self.fabric.mend()
-        return self.watch("a clean diagnosis", lambda faults: not faults, CLEARED_WITHIN_S)[0]
+        cleared_s, _ = self.watch("a clean diagnosis", lambda faults: not faults, CLEARED_WITHIN_S)
+        self.injected = []
+        self.check_every_call()
+        return cleared_s

@@ -74,7 +74,7 @@ clos_coverage(const struct clos *clos)
 static void
 plant(const struct link_trial *trial, struct clos *clos, struct seeded *random)
 {
-	size_t wanted = trial->loss_ratio > 0 ? 1 + seeded_below(random, CLOS_FAULTS_MAX) : 0;
+	size_t wanted = trial->loss_ratio > 0 ? 1 + seeded_below(random, LINKS_PLANTED_MAX) : 0;
 
 	for (clos->fault_count = 0; clos->fault_count < wanted;) {
 		uint32_t link = clos->links[seeded_below(random, clos->link_count)];
@@ -91,7 +91,7 @@ plant(const struct link_trial *trial, struct clos *clos, struct seeded *random)
 
 /* Each of these two returns a bit for each planted fault that it names exactly. */
 static unsigned int
-score_blame(const struct clos *clos, struct score *score)
+score_blame(const struct clos *clos, GHashTable *ids, struct score *score)
 {
 	static struct diagnosis diagnosis;
 	unsigned int named = 0;
@@ -111,6 +111,10 @@ score_blame(const struct clos *clos, struct score *score)
 				right = true;
 				named |= (fault->details->alternative_count == 0) << j;
 			}
+		if (!g_hash_table_add(
+			    ids, g_memdup2(&(uint64_t){fault_id(&clos->evidence, fault) + right},
+					   sizeof(uint64_t))))
+			continue;
 		score->findings++;
 		score->right += right;
 		if (!right) {
@@ -125,16 +129,19 @@ score_blame(const struct clos *clos, struct score *score)
 }
 
 static unsigned int
-score_voting(const struct clos *clos, const float *votes, float threshold, struct score *score)
+score_voting(const struct clos *clos, const float *votes, float threshold)
 {
 	unsigned int named = 0;
 
-	for (size_t i = 0; i < clos->link_count; i++)
-		score->findings += votes[clos->links[i] - clos->links[0]] >= threshold;
 	for (size_t j = 0; j < clos->fault_count; j++)
 		named |= (votes[clos->faults[j].at - clos->links[0]] >= threshold) << j;
-	score->right += __builtin_popcount(named);
 	return named;
+}
+
+static float
+threshold_of(int number)
+{
+	return (float)(1 + number) / 8 - 1e-3F;
 }
 
 static void
@@ -152,6 +159,9 @@ void
 link_trial_run(const struct link_trial *trial, struct clos *clos, struct seeded *random,
 	       struct scores *scores)
 {
+	g_autoptr(GHashTable) ids =
+		g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	g_autofree float *most_votes = g_new0(float, clos->link_count);
 	unsigned int by_blame = 0, by_voting[VOTE_THRESHOLDS] = {0};
 
 	plant(trial, clos, random);
@@ -161,13 +171,19 @@ link_trial_run(const struct link_trial *trial, struct clos *clos, struct seeded 
 		bool last = call == trial->calls;
 
 		clos_observe(clos, trial->length_s * call / trial->calls, random);
-		take_call(&scores->blame, &by_blame, score_blame(clos, &scores->blame), last,
+		take_call(&scores->blame, &by_blame, score_blame(clos, ids, &scores->blame), last,
 			  clos->fault_count);
 		votes = count_votes(clos, &trial->vote_span);
+		for (size_t i = 0; i < clos->link_count; i++)
+			most_votes[i] = MAX(most_votes[i], votes[clos->links[i] - clos->links[0]]);
 		for (int i = 0; i < VOTE_THRESHOLDS; i++)
 			take_call(&scores->voting[i], &by_voting[i],
-				  score_voting(clos, votes, (float)(1 + i) / 8 - 1e-3F,
-					       &scores->voting[i]),
-				  last, clos->fault_count);
+				  score_voting(clos, votes, threshold_of(i)), last,
+				  clos->fault_count);
+	}
+	for (int i = 0; i < VOTE_THRESHOLDS; i++) {
+		scores->voting[i].right += __builtin_popcount(by_voting[i]);
+		for (size_t link = 0; link < clos->link_count; link++)
+			scores->voting[i].findings += most_votes[link] >= threshold_of(i);
 	}
 }

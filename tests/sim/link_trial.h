@@ -14,7 +14,7 @@ struct score {
 	size_t planted;
 	size_t named;           /* exactly, by some call: that link, that way, and no alternative */
 	size_t named_at_end;    /* by the last call */
-	size_t findings, right; /* over all calls */
+	size_t findings, right; /* of any call; one that several calls give counts once */
 };
 
 /* Voting names each link with at least (1 + i) / 8 votes. */
@@ -23,6 +23,8 @@ struct score {
 struct scores {
 	struct score blame, voting[VOTE_THRESHOLDS];
 };
+
+#define LINKS_PLANTED_MAX 3
 
 struct link_trial {
 	double loss_ratio; /* 0 for a sound fabric; otherwise one to three links lose, from 0 s on

@@ -28,6 +28,7 @@ tests = files(
   'test_failover.c',
   'test_false_messages.c',
   'test_fault_naming.c',
+  'test_fault_succession.c',
   'test_flapping_ports.c',
   'test_fleet_history.c',
   'test_fleet_intervals.c',

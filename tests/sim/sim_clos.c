@@ -12,13 +12,16 @@
 #define FLOWS_PER_EDGE ((size_t)MODEL_PATHS * DIRECTIONS)
 #define HISTORY_S 210.0
 #define LATEST_S 10.0
-/* A loss takes this long to be settled and reported. */
-#define LAG_S 1.5
 #define LARGE_PERIOD_S 8.0
 #define LOST_LARGE_PERIOD_S 1.5
 #define HOP_NS 700
 #define HOSTS_NS 8000
 #define FIRST_PORT_ADDRESS 0x100000
+
+struct clos_host {
+	double report_phase;
+	double lag_s; /* a loss takes this long to be settled, and a report to arrive */
+};
 
 struct clos_edge {
 	double period_s; /* between two exchanges on one path */
@@ -63,10 +66,13 @@ add_fleet(struct clos *clos, struct seeded *random)
 	struct evidence *evidence = &clos->evidence;
 	g_autofree unsigned int *degrees = g_new0(unsigned int, model->hosts);
 
+	clos->hosts = g_new(struct clos_host, model->hosts);
 	for (unsigned int host = 0; host < model->hosts; host++) {
 		bool busy = seeded_chance(random, clos->settings.busy_ratio);
 		char name[16];
 
+		clos->hosts[host].report_phase = seeded_uniform(random, 0, 1);
+		clos->hosts[host].lag_s = seeded_uniform(random, 0.5, 1.5) + busy;
 		snprintf(name, sizeof(name), "n%u", host);
 		evidence_add_answer(evidence, name, busy ? seeded_uniform(random, 0.5, 0.95) : 0);
 		for (unsigned int rail = 0; rail < model->rails; rail++) {
@@ -117,6 +123,7 @@ add_flows(struct clos *clos, struct seeded *random)
 
 		flow->route = model_route(&clos->settings.model, ends[i % DIRECTIONS],
 					  ends[!(i % DIRECTIONS)], i / DIRECTIONS % MODEL_PATHS);
+		flow->rerouted_s = -INFINITY;
 		flow->traced = clos->settings.routes == ROUTES_TRACED &&
 			       !seeded_chance(random, clos->settings.unknown_ratio);
 		for (unsigned int hop = 1; hop < flow->route.count; hop++)
@@ -136,7 +143,7 @@ number_of(const struct clos *clos, struct host_routes *routes, uint32_t address_
 
 /* The routes of one direction of an edge. One that is not known has only its first hop. */
 static void
-add_peer(const struct clos *clos, struct host_routes *routes, size_t first_flow)
+add_peer(const struct clos *clos, struct host_routes *routes, size_t first_flow, double now_s)
 {
 	const uint32_t *ends = ends_of(clos, first_flow);
 	uint32_t sender = ends[first_flow % DIRECTIONS],
@@ -153,18 +160,21 @@ add_peer(const struct clos *clos, struct host_routes *routes, size_t first_flow)
 		const struct clos_flow *flow = &clos->flows[first_flow + DIRECTIONS * path];
 		struct traced_route *traced = APPEND(peer->paths, peer->path_count);
 
-		*traced = (struct traced_route){.src_udp_port = 40000 + path,
-						.hop_count = flow->traced ? flow->route.count : 1,
-						.hops[0] = routes->ports[peer->port].first_hop,
-						.whole = flow->traced};
+		*traced =
+			(struct traced_route){.src_udp_port = 40000 + path,
+					      .hop_count = flow->traced ? flow->route.count : 1,
+					      .hops[0] = routes->ports[peer->port].first_hop,
+					      .whole = flow->traced,
+					      .rerouted = isfinite(flow->rerouted_s),
+					      .steady_s = MIN(now_s - flow->rerouted_s, HISTORY_S)};
 		for (unsigned int hop = 1; hop < traced->hop_count; hop++)
 			traced->hops[hop] = number_of(clos, routes, flow->route.links[hop]);
 	}
 }
 
 /* Each port has a gateway address of its own, so the builder has to work out the leaves. */
-static void
-build_map(struct clos *clos)
+void
+clos_remap(struct clos *clos, double now_s)
 {
 	const struct model *model = &clos->settings.model;
 	g_autofree struct host_routes *hosts = g_new0(struct host_routes, model->hosts);
@@ -188,11 +198,12 @@ build_map(struct clos *clos)
 		for (int way = 0; way < DIRECTIONS; way++)
 			add_peer(clos,
 				 &hosts[clos->evidence.edges[edge].senders[way] / model->rails],
-				 edge * FLOWS_PER_EDGE + way);
+				 edge * FLOWS_PER_EDGE + way, now_s);
 	for (unsigned int host = 0; host < model->hosts; host++) {
 		map_builder_add(builder, &hosts[host]);
 		host_routes_free(&hosts[host]);
 	}
+	map_unref(clos->map);
 	clos->evidence.map = clos->map = map_build(builder, NULL, NULL);
 }
 
@@ -207,7 +218,7 @@ clos_create(const struct clos_settings *settings, struct seeded *random)
 	add_fleet(clos, random);
 	add_flows(clos, random);
 	if (settings->routes != ROUTES_NONE)
-		build_map(clos);
+		clos_remap(clos, 0);
 	return clos;
 }
 
@@ -219,13 +230,14 @@ clos_destroy(struct clos *clos)
 	map_unref(clos->map);
 	g_free(clos->flows);
 	g_free(clos->links);
+	g_free(clos->hosts);
 	g_free(clos->edges);
 	g_free(clos->losses);
 	g_free(clos);
 }
 
-static bool
-crosses(const struct clos *clos, const struct clos_fault *fault, size_t flow)
+bool
+clos_crosses(const struct clos *clos, const struct clos_fault *fault, size_t flow)
 {
 	const struct model_route *route = &clos->flows[flow].route;
 
@@ -241,6 +253,23 @@ crosses(const struct clos *clos, const struct clos_fault *fault, size_t flow)
 	return false;
 }
 
+void
+clos_withdraw(struct clos *clos, uint32_t link, double now_s)
+{
+	for (size_t i = 0; i < clos->flow_count; i++) {
+		const uint32_t *ends = ends_of(clos, i);
+
+		for (unsigned int path = MODEL_PATHS + i;
+		     clos_crosses(clos, &(struct clos_fault){ON_LINK, link}, i); path++) {
+			clos->flows[i].route =
+				model_route(&clos->settings.model, ends[i % DIRECTIONS],
+					    ends[!(i % DIRECTIONS)], path);
+			clos->flows[i].rerouted_s = now_s;
+		}
+	}
+	clos_remap(clos, now_s);
+}
+
 #define FOR_EACH_CLOS_FAULT(each, clos)                                                            \
 	for (const struct clos_fault *(each) = (clos)->faults;                                     \
 	     (each) < (clos)->faults + (clos)->fault_count; (each)++)
@@ -251,7 +280,10 @@ loss_ratio_at(const struct clos *clos, size_t flow, double at_s)
 	double passing = 1 - clos->settings.background_loss;
 
 	FOR_EACH_CLOS_FAULT(fault, clos)
-		if (at_s >= fault->from_s && at_s < fault->until_s && crosses(clos, fault, flow))
+		if (at_s >= fault->from_s && at_s < fault->until_s &&
+		    (fault->period_s == 0 ||
+		     fmod(at_s - fault->from_s, fault->period_s) < fault->on_s) &&
+		    clos_crosses(clos, fault, flow))
 			passing *= 1 - fault->loss_ratio;
 	return 1 - passing;
 }
@@ -307,8 +339,8 @@ clos_run(struct clos *clos, double until_s, struct seeded *random)
 		bool faulty = false;
 
 		FOR_EACH_CLOS_FAULT(fault, clos)
-			faulty |= fault->loss_ratio > 0 &&
-				  (crosses(clos, fault, flow) || crosses(clos, fault, flow + 1));
+			faulty |= fault->loss_ratio > 0 && (clos_crosses(clos, fault, flow) ||
+							    clos_crosses(clos, fault, flow + 1));
 		if (faulty) {
 			draw_path(clos, flow, until_s, random);
 			continue;
@@ -343,10 +375,16 @@ exchanges_within(const struct clos_edge *edge, unsigned int path, double now_s, 
 			  floor(turns_at(edge, path, now_s - length_s)));
 }
 
+static double
+lasting_delay_ns(const struct clos_fault *fault, double now_s)
+{
+	return now_s > fault->from_s + 2 && now_s < fault->until_s ? fault->delay_ns : 0;
+}
+
 /* Jobs leave queues of a microsecond or two. A starved host adds milliseconds. */
 static void
 observe_flow(const struct clos *clos, size_t number, double now_s, struct flow_figures *flow,
-	     struct seeded *random)
+	     double *rise_ns, struct seeded *random)
 {
 	const struct clos_edge *edge = &clos->edges[number / FLOWS_PER_EDGE];
 	double delay_ns = HOSTS_NS + HOP_NS * clos->flows[number].route.count +
@@ -362,10 +400,11 @@ observe_flow(const struct clos *clos, size_t number, double now_s, struct flow_f
 			.large_sent = (uint16_t)(length_s / LARGE_PERIOD_S + edge->phase)};
 	}
 	FOR_EACH_CLOS_FAULT(fault, clos) {
-		if (fault->loss_ratio > 0 || !crosses(clos, fault, number))
+		if (fault->loss_ratio > 0 || !clos_crosses(clos, fault, number))
 			continue;
-		delay_ns +=
-			now_s > fault->from_s + 2 && now_s < fault->until_s ? fault->delay_ns : 0;
+		delay_ns += lasting_delay_ns(fault, now_s);
+		*rise_ns += lasting_delay_ns(fault, now_s) -
+			    lasting_delay_ns(fault, now_s - span_length_s(edge, SPAN_4S));
 		for (enum span span = 0; fault->swallows_large && span < SPANS; span++) {
 			double noticed_s = fault->from_s + edge->phase * LARGE_PERIOD_S;
 			double length_s = span_length_s(edge, span);
@@ -382,6 +421,7 @@ observe_flow(const struct clos *clos, size_t number, double now_s, struct flow_f
 		}
 	}
 	flow->delay_ns = (int32_t)delay_ns;
+	flow->loss_age_ds = 0;
 }
 
 static void
@@ -393,13 +433,15 @@ observe_edge(const struct clos *clos, size_t number, double now_s, struct seeded
 	memset(figures, 0, offsetof(struct edge_figures, path_count));
 	for (unsigned int i = 0; i < MODEL_PATHS; i++) {
 		struct path_figures *path = &figures->paths[i];
+		double rise_ns = 0;
 
 		for (int way = 0; way < DIRECTIONS; way++)
 			observe_flow(clos, number * FLOWS_PER_EDGE + (size_t)DIRECTIONS * i + way,
-				     now_s, &path->flows[way], random);
+				     now_s, &path->flows[way], &rise_ns, random);
 		path->completed = exchanges_within(edge, i, now_s, LATEST_S);
 		path->rtt_ns =
 			(int64_t)path->flows[FORWARD].delay_ns + path->flows[BACKWARD].delay_ns;
+		path->earlier_rtt_ns = path->rtt_ns - (int64_t)rise_ns;
 		figures->sent += path->completed;
 	}
 	/* The median is that of a path with as many quicker ones as slower. */
@@ -425,6 +467,14 @@ observe_loss(const struct clos *clos, const struct clos_loss *loss, double now_s
 	struct path_figures *path = &figures->paths[loss->path];
 	double age_s = now_s - loss->at_s;
 
+	for (int way = 0; way < DIRECTIONS && age_s >= 0; way++) {
+		struct flow_figures *flow = &path->flows[way];
+
+		if (loss->lost[way] > 0 &&
+		    age_s < span_length_s(&clos->edges[loss->edge], SPANS - 1) &&
+		    (flow->spans[SPANS - 1].lost == 0 || 10 * age_s < flow->loss_age_ds))
+			flow->loss_age_ds = (uint16_t)(10 * age_s);
+	}
 	for (enum span span = 0; span < SPANS && age_s >= 0; span++) {
 		struct flow_counts *back = &path->flows[BACKWARD].spans[span];
 
@@ -443,11 +493,22 @@ observe_loss(const struct clos *clos, const struct clos_loss *loss, double now_s
 	}
 }
 
+/* The end that probes reports an edge. */
+static double
+reported_until_s(const struct clos *clos, size_t edge, double now_s)
+{
+	const struct clos_host *host = &clos->hosts[clos->evidence.edges[edge].senders[FORWARD] /
+						    clos->settings.model.rails];
+
+	return floor(now_s - host->report_phase) + host->report_phase - host->lag_s;
+}
+
 void
 clos_observe(struct clos *clos, double now_s, struct seeded *random)
 {
 	for (size_t edge = 0; edge < clos->evidence.edge_count; edge++)
-		observe_edge(clos, edge, now_s - LAG_S, random);
+		observe_edge(clos, edge, reported_until_s(clos, edge, now_s), random);
 	for (size_t i = 0; i < clos->loss_count; i++)
-		observe_loss(clos, &clos->losses[i], now_s - LAG_S);
+		observe_loss(clos, &clos->losses[i],
+			     reported_until_s(clos, clos->losses[i].edge, now_s));
 }

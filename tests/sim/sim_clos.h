@@ -8,10 +8,11 @@
 /*
  * A whole fleet on a routed fabric, at the default budget: the standing graph, the routes that its
  * hosts trace, the map that is built from those, and each flow's counts as time goes by. Every
- * lost packet is drawn; the others are only counted. The fleet has been running for ever.
+ * lost packet is drawn; the others are only counted. The fleet has been running for ever. Each host
+ * reports once a second, at a time and with a delay of its own.
  */
 
-#define CLOS_FAULTS_MAX 3
+#define CLOS_FAULTS_MAX 24
 
 enum clos_routes {
 	ROUTES_TRACED,
@@ -38,11 +39,13 @@ struct clos_fault {
 	double loss_ratio, delay_ns;
 	bool swallows_large;
 	double from_s, until_s;
+	double period_s, on_s; /* if set, it loses packets only in the first part of each period */
 };
 
 struct clos_flow {
 	struct model_route route;
 	bool traced;
+	double rerouted_s; /* when it last changed its route, if ever */
 };
 
 struct clos {
@@ -56,6 +59,7 @@ struct clos {
 	struct clos_fault faults[CLOS_FAULTS_MAX];
 	size_t fault_count;
 
+	struct clos_host *hosts;
 	struct clos_edge *edges;
 	struct clos_loss *losses;
 	size_t loss_count;
@@ -64,8 +68,16 @@ struct clos {
 struct clos *clos_create(const struct clos_settings *settings, struct seeded *random);
 void clos_destroy(struct clos *clos);
 
+bool clos_crosses(const struct clos *clos, const struct clos_fault *fault, size_t flow);
+
 /* Draws what the faults and the background lose, from before any span can reach until this time. */
 void clos_run(struct clos *clos, double until_s, struct seeded *random);
+
+/* Routing gives up a link, and the map shows it. Earlier losses stay as they were drawn. */
+void clos_withdraw(struct clos *clos, uint32_t link, double now_s);
+
+/* The map as the hosts' routes give it at this time. */
+void clos_remap(struct clos *clos, double now_s);
 
 /* Makes the evidence what the reference holds at this time, from 0 on. */
 void clos_observe(struct clos *clos, double now_s, struct seeded *random);

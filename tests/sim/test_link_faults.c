@@ -140,7 +140,7 @@ Test(link_faults, a_cable_is_one_finding_whatever_ails_it)
 	PLANT({ON_LINK, uplink(2, 5, false), 1}, {ON_LINK, uplink(2, 5, true), 1});
 	cr_assert_eq(expect_one(FAULT_DEAD, SCOPE_LINK, 7)->directions, FAULT_BOTH);
 	PLANT({ON_LINK, uplink(3, 1, false), .delay_ns = 2e6});
-	cr_assert(fault_is_link(clos, expect_one(FAULT_SLOW, SCOPE_LINK, 5), uplink(3, 1, false)));
+	cr_assert(fault_is_link(clos, expect_one(FAULT_SLOW, SCOPE_LINK, 10), uplink(3, 1, false)));
 	PLANT({ON_LINK, uplink(3, 1, false), .swallows_large = true});
 	cr_assert(fault_is_link(clos, expect_one(FAULT_MTU, SCOPE_LINK, 12), uplink(3, 1, false)));
 	PLANT({ON_LINK, uplink(3, 1, false), .delay_ns = 2e6},
@@ -179,6 +179,54 @@ Test(link_faults, a_new_fault_shows_where_a_wider_one_has_just_been_mended)
 	      {ON_LINK, uplink(1, 4, false), 0.05, .from_s = 35});
 	expect_count(55, 1);
 	cr_assert(fault_is_link(clos, found[0], uplink(1, 4, false)));
+}
+
+Test(link_faults, losses_on_an_old_route_are_not_laid_on_the_new_one)
+{
+	static const double ratios[] = {0.002, 0.005, 0.03, 1};
+
+	for (size_t i = 0; i < ARRAY_SIZE(ratios); i++) {
+		start("rerouting", ROUTES_TRACED, 1);
+		PLANT({ON_LINK, uplink(2, 5, false), ratios[i], .from_s = -100});
+		expect_count(99, 1);
+		clos_withdraw(clos, clos->faults[0].at, 102);
+		for (int second = 102; second < 300; second += second < 120 ? 2 : 12) {
+			clos_remap(clos, second);
+			expect_count(second, 0);
+		}
+	}
+}
+
+Test(link_faults, bursts_that_recur_are_named_and_nothing_else_is)
+{
+	size_t named = 0;
+
+	start("bursts", ROUTES_TRACED, 1);
+	PLANT({ON_LINK, uplink(2, 5, false), 0.1, .period_s = 20, .on_s = 2});
+	for (int second = 60; second < 80; second++)
+		for (size_t i = look_at(second); i > 0; i--, named++)
+			cr_assert(fault_is_link(clos, found[i - 1], uplink(2, 5, false)));
+	cr_assert_geq(named, 3);
+
+	PLANT({ON_LINK, uplink(2, 5, false), 1, .period_s = 1, .on_s = 0.2});
+	for (int second = 50; second < 60; second++) {
+		expect_count(second, 1);
+		cr_assert(fault_is_link(clos, found[0], uplink(2, 5, false)));
+	}
+}
+
+Test(link_faults, a_leaf_is_named_for_links_that_are_down_and_not_for_closed_ports)
+{
+	static const char *const outages[] = {OUTAGE_LINK_DOWN, OUTAGE_CLOSED "no driver"};
+
+	start("rack", ROUTES_TRACED, 1);
+	for (int closed = 0; closed <= 1; closed++) {
+		for (size_t port = 0; port < clos->evidence.port_count; port++)
+			if (clos->settings.model.leaf_of[port] == 9)
+				g_strlcpy(clos->evidence.ports[port].outage, outages[closed],
+					  EVIDENCE_REASON_SIZE);
+		expect_count(10, closed ? 16 : 1);
+	}
 }
 
 Test(link_faults, loss_far_under_the_limit_is_not_named)

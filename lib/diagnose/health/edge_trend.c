@@ -154,15 +154,16 @@ completed_on(const struct trend_sample *sample, unsigned int path)
 	return path == ALL_PATHS ? sample->totals.completed : sample->totals.paths[path].completed;
 }
 
-/* The least median of the last seconds, and further back until it rests on a few exchanges. */
+/* The least median of the seconds up to a sample, and further back until it has a few exchanges. */
 static int64_t
-lasting_delay_ns(const struct edge_trend *trend, unsigned int path, unsigned int way)
+lasting_delay_ns(const struct edge_trend *trend, unsigned int from_age, unsigned int path,
+		 unsigned int way)
 {
-	const struct trend_sample *newest = sample_of_age(trend, 0);
+	const struct trend_sample *newest = sample_of_age(trend, from_age);
 	int64_t least_ns = DELAY_UNKNOWN;
 	bool lasted = false;
 
-	for (unsigned int age = 0; age <= oldest_age(trend); age++) {
+	for (unsigned int age = from_age; age <= oldest_age(trend); age++) {
 		const struct trend_sample *sample = sample_of_age(trend, age);
 		uint32_t exchanges = completed_on(newest, path) - completed_on(sample, path);
 
@@ -174,6 +175,17 @@ lasting_delay_ns(const struct edge_trend *trend, unsigned int path, unsigned int
 			break;
 	}
 	return lasted ? least_ns : DELAY_UNKNOWN;
+}
+
+/* One that is much the same is left out, and so takes no room in a report. */
+static int64_t
+earlier_rtt_ns(const struct edge_trend *trend, unsigned int path, int64_t rtt_ns)
+{
+	int64_t earlier_ns = lasting_delay_ns(trend, age_spanning(trend, span_lengths_ns[SPAN_4S]),
+					      path, ROUND_TRIP);
+
+	return 3 * earlier_ns > 4 * rtt_ns || 4 * earlier_ns < 3 * rtt_ns ? earlier_ns
+									  : DELAY_UNKNOWN;
 }
 
 struct edge_figures
@@ -211,11 +223,12 @@ edge_trend_add(struct edge_trend *trend, const struct edge_counts *totals,
 		span.rx_source[way] = recent->rx_source[way];
 	}
 	figures = edge_figures_of(&span, trend->usual_rtt_ns ?: DELAY_UNKNOWN);
-	figures.rtt_ns = lasting_delay_ns(trend, ALL_PATHS, ROUND_TRIP);
+	figures.rtt_ns = lasting_delay_ns(trend, 0, ALL_PATHS, ROUND_TRIP);
 	for (unsigned int i = 0; i < figures.path_count; i++) {
-		figures.paths[i].rtt_ns = lasting_delay_ns(trend, i, ROUND_TRIP);
+		figures.paths[i].rtt_ns = lasting_delay_ns(trend, 0, i, ROUND_TRIP);
+		figures.paths[i].earlier_rtt_ns = earlier_rtt_ns(trend, i, figures.paths[i].rtt_ns);
 		for (int way = 0; way < DIRECTIONS; way++)
-			figures.paths[i].flows[way].delay_ns = lasting_delay_ns(trend, i, way);
+			figures.paths[i].flows[way].delay_ns = lasting_delay_ns(trend, 0, i, way);
 	}
 	return figures;
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/health/flow_history.h"
 
+#include "base/nanotime.h"
+
 void
 flow_history_new_session(struct flow_history *history)
 {
@@ -53,6 +55,8 @@ take_totals(struct flow_history *history, const struct edge_counts *totals)
 		for (int way = 0; way < DIRECTIONS; way++) {
 			const struct flow_counts *base = &history->session_start.sums[i][way];
 
+			if (base->lost + path->lost[way] != history->newest.sums[i][way].lost)
+				history->lost_ns[i][way] = history->newest.at_ns;
 			history->newest.sums[i][way] =
 				(struct flow_counts){base->sent + PACKETS_PER_TRIPLET * path->sent -
 							     path->uncounted[way],
@@ -93,4 +97,12 @@ flow_history_add(struct flow_history *history, const struct edge_counts *totals,
 				figures->paths[i].flows[way].spans[span] = counts_between(
 					&start->sums[i][way], &history->newest.sums[i][way]);
 	}
+	for (unsigned int i = 0; i < figures->path_count; i++)
+		for (int way = 0; way < DIRECTIONS; way++) {
+			struct flow_figures *flow = &figures->paths[i].flows[way];
+			int64_t age_ds = (now_ns - history->lost_ns[i][way]) / (NS_PER_S / 10);
+
+			flow->loss_age_ds =
+				flow->spans[SPANS - 1].lost > 0 ? MIN(age_ds, UINT16_MAX) : 0;
+		}
 }

@@ -17,6 +17,7 @@ struct flow_history {
 		int64_t at_ns;
 		struct flow_counts sums[PATHS_MAX][DIRECTIONS]; /* they may wrap */
 	} newest, session_start;
+	int64_t lost_ns[PATHS_MAX][DIRECTIONS]; /* when each flow last lost a packet */
 	struct span_marks {
 		uint64_t count;
 		struct flow_mark marks[MARKS_PER_SPAN + 1];

@@ -55,6 +55,8 @@ change_route(struct flow *flow, const struct hop *kept, int64_t now_ns)
 		if (hop != kept)
 			hop_forget(hop);
 	flow->changed_ns = now_ns;
+	flow->rerouted = true;
+	flow->peer->port->tracer->changed_ns = now_ns;
 	flow->peer->changed_paths |= UINT32_C(1) << flow_path(flow);
 	flow->peer->port->tracer->counts.changes++;
 	peer_note_news(flow->peer, now_ns);

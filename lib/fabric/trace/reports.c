@@ -12,6 +12,8 @@
 
 #define PUBLISH_GAP_NS NS_PER_S
 #define PUBLISH_BYTES_PER_S 2000
+/* A diagnosis uses only as much of a flow's history as its route is known to have lasted. */
+#define NEW_ROUTES_GAP_NS (7 * NS_PER_S)
 
 void
 peer_note_news(struct trace_peer *peer, int64_t now_ns)
@@ -36,6 +38,7 @@ describe_flow(struct flow *flow, int64_t now_ns, struct host_routes *routes)
 		.src_udp_port = port->told.udp_ports[flow_path(flow)],
 		.flow_label = port->told.flow_labels[flow_path(flow)],
 		.whole = flow->length != LENGTH_UNKNOWN && flow->length <= ROUTE_HOPS_MAX,
+		.rerouted = flow->rerouted,
 		.steady_s = seconds_since(flow->changed_ns, now_ns),
 	};
 
@@ -165,6 +168,7 @@ publish(struct tracer *tracer, int64_t now_ns)
 	}
 	host_routes_free(&routes);
 	tracer->has_news = false;
+	tracer->published_ns = now_ns;
 	tracer->publish_ns = now_ns + MAX(PUBLISH_GAP_NS, (int64_t)g_bytes_get_size(packed) *
 								  NS_PER_S / PUBLISH_BYTES_PER_S);
 	tracer->actions->publish(tracer->context, packed);
@@ -185,6 +189,11 @@ reports_send(struct tracer *tracer, int64_t now_ns)
 			records++;
 		}
 	}
+	if (tracer->counts.changes > 0 &&
+	    tracer->published_ns - tracer->changed_ns < ROUTE_NEW_S * NS_PER_S)
+		tracer->has_news |=
+			now_ns - tracer->published_ns >=
+			NEW_ROUTES_GAP_NS + (tracer->published_ns - tracer->changed_ns) / 4;
 	if (tracer->has_news && now_ns >= tracer->publish_ns)
 		publish(tracer, now_ns);
 }

@@ -39,7 +39,7 @@ struct flow {
 	int64_t asked_ns;
 	bool awaited;
 	int64_t changed_ns, lossy_ns;
-	bool awaits_recovery;
+	bool rerouted, awaits_recovery;
 };
 
 struct trace_peer {
@@ -89,7 +89,8 @@ struct tracer {
 	GRand *lots;
 	int64_t ticked_ns;
 	bool has_news; /* to publish */
-	int64_t publish_ns;
+	int64_t publish_ns, published_ns;
+	int64_t changed_ns; /* of the latest route to change */
 };
 
 static inline bool

@@ -74,6 +74,35 @@ Test(diagnosis, a_dead_rail_is_one_finding)
 	expect("dead?: the whole rail of a 0");
 }
 
+static void
+report_ports(const char *hosts, enum port_link link)
+{
+	for (; *hosts != '\0'; hosts++)
+		evidence_add_port(&evidence, (char[]){*hosts, '\0'},
+				  &(struct port_facts){.name = "0", .rail = "0", .link = link});
+}
+
+Test(diagnosis, ports_that_are_down_take_no_lossy_one_into_their_group)
+{
+	add("ax bx cx dx ex fx gx hx", mute);
+	report_ports("abcdefgh", PORT_LINK_DOWN);
+	add("ix iy iz", lossy);
+	add("xy yz zx", sound);
+	expect("dead?: these 8 hosts on rail 0 (a,b,c,d,e,f,g,h), both ways; lossy: i 0, outbound");
+}
+
+Test(diagnosis, ports_that_will_not_open_are_each_their_hosts_fault)
+{
+	struct diagnosis diagnosis = {0};
+
+	add("ax bx cx dx ex fx gx hx", mute);
+	report_ports("abcdefgh", PORT_LINK_CLOSED);
+	cr_assert_eq(diagnose(&evidence, &limits, &diagnosis), 0);
+	cr_assert_eq(diagnosis.fault_count, 8);
+	diagnosis_clear(&diagnosis);
+	evidence_free(&evidence);
+}
+
 Test(diagnosis, a_silent_daemon_is_no_network_fault)
 {
 	add("ba ca", mute);

@@ -192,6 +192,15 @@ Test(tracer, a_path_that_turns_bad_is_traced_at_once)
 	cr_assert_lt(route->steady_s, 3);
 	cr_assert_eq(host_routes_address(&model.status, route->hops[1])->bytes[15],
 		     2 * model_spine(&model, 0, 1, path));
+
+	/* A diagnosis must learn how long the new route has lasted, until that no longer matters.
+	 */
+	for (unsigned int passed_s = 30; passed_s <= 330; passed_s += 30) {
+		model_run(&model, 30);
+		route = &model.status.peers[1].paths[path];
+		cr_assert(route->rerouted && route->steady_s >= MIN(passed_s / 2, ROUTE_NEW_S));
+	}
+	cr_assert(route->steady_s >= ROUTE_NEW_S && route->steady_s < 320);
 	model_free(&model);
 }
 

@@ -103,6 +103,8 @@ Test(edge_figures, a_loss_leaves_each_span_in_its_time)
 
 		probe_for(length_s - 1 - since_s, PATHS, 0);
 		cr_assert_eq(live.paths[0].flows[FORWARD].spans[span].lost, 2);
+		cr_assert_eq(live.paths[0].flows[FORWARD].loss_age_ds, 10 * (length_s - 1));
+		cr_assert_eq(live.paths[1].flows[FORWARD].loss_age_ds, 0);
 		probe_for(slack_s, PATHS, 0);
 		cr_assert_eq(live.paths[0].flows[FORWARD].spans[span].lost, 0);
 		cr_assert_geq(live.paths[0].flows[FORWARD].spans[span].sent, 6U * length_s);
@@ -170,10 +172,12 @@ expect_to_survive_packing(const struct edge_figures *figures)
 
 		cr_assert(got->sent == wanted->sent && got->completed == wanted->completed);
 		expect_near(got->rtt_ns, wanted->rtt_ns);
+		expect_near(got->earlier_rtt_ns, wanted->earlier_rtt_ns);
 		for (int way = 0; way < DIRECTIONS; way++) {
 			cr_assert_arr_eq(got->flows[way].spans, wanted->flows[way].spans,
 					 sizeof(got->flows[way].spans));
 			expect_near(got->flows[way].delay_ns, wanted->flows[way].delay_ns);
+			cr_assert_eq(got->flows[way].loss_age_ds, wanted->flows[way].loss_age_ds);
 		}
 	}
 	return packed.bytes;
@@ -217,6 +221,9 @@ Test(edge_figures, any_figures_survive_packing)
 			struct flow_figures *flow = &live.paths[i / 2].flows[i % 2];
 
 			live.paths[i / 2].rtt_ns = (int64_t)draw_size(&random, UINT32_MAX) - 1;
+			live.paths[i / 2].earlier_rtt_ns =
+				(int64_t)draw_size(&random, UINT32_MAX) - 1;
+			flow->loss_age_ds = draw_size(&random, UINT16_MAX);
 			flow->delay_ns = (int32_t)draw_size(&random, INT32_MAX) - 1;
 			for (struct flow_counts *c = flow->spans; c < flow->spans + SPANS; c++) {
 				c->sent = draw_size(&random, UINT32_MAX);

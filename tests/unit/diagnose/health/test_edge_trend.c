@@ -46,3 +46,10 @@ Test(edge_trend, a_delay_counts_once_it_has_lasted_two_seconds)
 	cr_assert_eq(run_ticks(4, 1, SLOW_NS).paths[0].rtt_ns, QUICK_NS);
 	cr_assert_eq(run_ticks(1, 1, SLOW_NS).paths[0].rtt_ns, SLOW_NS);
 }
+
+Test(edge_trend, a_delay_that_has_changed_is_remembered_for_four_seconds)
+{
+	cr_assert_eq(run_ticks(30, 5, SLOW_NS).paths[0].earlier_rtt_ns, DELAY_UNKNOWN);
+	cr_assert_eq(run_ticks(8, 5, QUICK_NS).paths[0].earlier_rtt_ns, SLOW_NS);
+	cr_assert_eq(run_ticks(1, 5, QUICK_NS).paths[0].earlier_rtt_ns, DELAY_UNKNOWN);
+}
