@@ -24,6 +24,7 @@ struct incident_keeper {
 	struct remote *remote;
 	struct journal_io *journal;
 	struct loop_worker worker; /* started when it is first needed */
+	unsigned int jobs;
 	bool is_stopping, has_stored;
 	GString *unsent; /* lines for the next job */
 	int64_t serial;
@@ -99,6 +100,7 @@ end_job(void *context)
 	if (job->rc < 0 && job->rc != job->keeper->failure)
 		log_error("incidents are not being stored on this host: %s", job->err.text);
 	job->keeper->failure = job->rc;
+	job->keeper->jobs--;
 	json_decref(job->request);
 	g_free(job->lines);
 	if (job->sink != NULL)
@@ -110,6 +112,7 @@ end_job(void *context)
 static struct job *
 job_create(struct incident_keeper *keeper)
 {
+	keeper->jobs++;
 	return g_memdup2(&(struct job){keeper, .lines = g_strdup(keeper->unsent->str)},
 			 sizeof(struct job));
 }
@@ -138,7 +141,7 @@ keeper_submit(struct incident_keeper *keeper, store_work *work, json_t *request,
 unsigned int
 keeper_jobs(const struct incident_keeper *keeper)
 {
-	return keeper->worker.worker != NULL ? worker_pending(keeper->worker.worker) : 0;
+	return keeper->jobs;
 }
 
 void
