@@ -12,7 +12,6 @@ static const char *const scope_names[] = {"host",   "port", "pair",   "path",
 static const char *const direction_names[] = {"", "in", "out", "both"};
 
 #define FIELD(member, kind) FIELD_OF(#member, kind, struct fault_record, member)
-#define OF_SPAN KNOWN_IF(struct fault_record, has_span), .unset = UNSET_OMITTED
 
 static const struct field path_number[] = {{ELEMENT_OF(INTEGER, uint8_t)}, {0}};
 
@@ -38,11 +37,6 @@ const struct field fault_record_fields[] = {
 	{FIELD(edges, INTEGER)},
 	{FIELD(summary, TEXT)},
 	{FIELD(evidence, TEXT)},
-	{FIELD(first_ns, INTEGER), OF_SPAN},
-	{FIELD(last_ns, INTEGER), OF_SPAN},
-	{FIELD(windows, INTEGER), OF_SPAN},
-	{FIELD(count, INTEGER), OF_SPAN},
-	{FIELD(when, TEXT), OF_SPAN},
 	{0},
 };
 

@@ -150,10 +150,6 @@ struct fault_record {
 	double loss_ratio;
 	int64_t rtt_p50_ns, outage_ns;
 	char summary[FAULT_TEXT_SIZE], evidence[FAULT_TEXT_SIZE];
-	/* Only a fault from a journal has the rest. */
-	bool has_span;
-	int64_t first_ns, last_ns, windows, count;
-	char when[128];
 };
 
 extern const struct field fault_record_fields[];

@@ -7,26 +7,38 @@
 #include "base/phrase.h"
 
 void
-fault_span_add(struct fault_span *span, int64_t first_ns, int64_t last_ns, size_t times)
+fault_span_add(struct fault_span *span, int64_t first_ns, int64_t last_ns)
 {
-	bool touches = span->count > 0 && first_ns <= span->last_ns;
-
 	if (span->count == 0)
 		span->first_ns = span->last_ns = first_ns;
-	if (!touches)
-		span->latest[span->stretch_count++ % SPAN_EPISODES_KEPT].first_ns = first_ns;
-	span->count += times - touches;
+	if (span->count == 0 || first_ns > span->last_ns)
+		span->latest[span->count++ % SPAN_EPISODES_KEPT].first_ns = first_ns;
 	span->last_ns = MAX(span->last_ns, last_ns);
-	span->latest[(span->stretch_count - 1) % SPAN_EPISODES_KEPT].last_ns = span->last_ns;
+	span->latest[(span->count - 1) % SPAN_EPISODES_KEPT].last_ns = span->last_ns;
+}
+
+/* Those that `later` no longer keeps fill the ring as points, which its kept ones then replace. */
+void
+fault_span_join(struct fault_span *span, const struct fault_span *later)
+{
+	for (size_t i = 0; i < later->count; i++) {
+		const struct stretch *kept = &later->latest[i % SPAN_EPISODES_KEPT];
+		int64_t point_ns = later->first_ns + (int64_t)i;
+
+		if (i + SPAN_EPISODES_KEPT < later->count)
+			fault_span_add(span, point_ns, point_ns);
+		else
+			fault_span_add(span, kept->first_ns, kept->last_ns);
+	}
 }
 
 void
 fault_span_write(const struct fault_span *span, json_t *fault)
 {
-	size_t i = span->stretch_count - MIN(span->stretch_count, SPAN_EPISODES_KEPT);
+	size_t i = span->count - MIN(span->count, SPAN_EPISODES_KEPT);
 	json_t *episodes = json_array();
 
-	for (; i < span->stretch_count; i++) {
+	for (; i < span->count; i++) {
 		const struct stretch *stretch = &span->latest[i % SPAN_EPISODES_KEPT];
 
 		json_array_append_new(episodes,

@@ -9,14 +9,15 @@
 /* When a fault showed, where one stands for several episodes. Start from all zeroes. */
 struct fault_span {
 	int64_t first_ns, last_ns;
-	size_t count, stretch_count;
+	size_t count;
 	struct stretch {
 		int64_t first_ns, last_ns;
 	} latest[SPAN_EPISODES_KEPT]; /* a ring */
 };
 
-/* In order of beginning: a stretch in which it showed so many times. Two that touch are one. */
-void fault_span_add(struct fault_span *span, int64_t first_ns, int64_t last_ns, size_t times);
+/* Both take episodes in order of beginning. Two that touch are one. */
+void fault_span_add(struct fault_span *span, int64_t first_ns, int64_t last_ns);
+void fault_span_join(struct fault_span *span, const struct fault_span *later);
 
 /* Sets the fault's `first_ns`, `last_ns`, `count` and `episodes`. */
 void fault_span_write(const struct fault_span *span, json_t *fault);

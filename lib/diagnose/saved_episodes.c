@@ -4,7 +4,6 @@
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/vector.h"
-#include "diagnose/fault_span.h"
 
 /* A fault that is not an outage comes and goes with the load, and with chance near its limit. */
 #define RECURS_WITHIN_NS (300 * NS_PER_S)
@@ -95,8 +94,7 @@ void
 episodes_add_span(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
 		  int64_t last_ns)
 {
-	*APPEND(episodes->all, episodes->count) =
-		(struct episode){*fault, first_ns, last_ns, .count = 1};
+	*APPEND(episodes->all, episodes->count) = (struct episode){*fault, first_ns, last_ns};
 	fault_details_acquire(fault->details);
 }
 
@@ -226,7 +224,7 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 		    5 * wide->fault.failed * narrow->fault.exchanges)
 		return false;
 	return kind <= wide->fault.kind ||
-	       (brief && narrow->fault.peer_port != EVIDENCE_NONE && wide->count == 1);
+	       (brief && narrow->fault.peer_port != EVIDENCE_NONE && wide->times.count <= 1);
 }
 
 static int
@@ -275,6 +273,7 @@ join_recurrences(struct episodes *episodes)
 			episode->fault.kind >= FAULT_DEAD && episode->fault.scope != SCOPE_PATH;
 		struct episode *earlier;
 		size_t *latest;
+		bool is_apart;
 
 		if (episode->absorbed)
 			continue;
@@ -283,11 +282,15 @@ join_recurrences(struct episodes *episodes)
 		    episode->first_ns - joined.all[*latest].last_ns > RECURS_WITHIN_NS) {
 			*latest = joined.count;
 			*APPEND(joined.all, joined.count) = *episode;
+			fault_span_add(&joined.all[*latest].times, episode->first_ns,
+				       episode->last_ns);
 			fault_details_acquire(episode->fault.details);
 			continue;
 		}
 		earlier = &joined.all[*latest];
-		earlier->count += episode->first_ns - earlier->last_ns > 2 * episodes->window_ns;
+		is_apart = episode->first_ns - earlier->last_ns > 2 * episodes->window_ns;
+		fault_span_add(&earlier->times, is_apart ? episode->first_ns : earlier->last_ns,
+			       episode->last_ns);
 		earlier->last_ns = MAX(earlier->last_ns, episode->last_ns);
 		take_graver(earlier, &episode->fault);
 	}
@@ -339,7 +342,7 @@ fold(const struct episodes *episodes, struct episode *const *all, size_t count)
 
 	for (size_t i = 0; i < count; i++) {
 		take_graver(all[0], &all[i]->fault);
-		fault_span_add(&span, all[i]->first_ns, all[i]->last_ns, all[i]->count);
+		fault_span_join(&span, &all[i]->times);
 		windows += (all[i]->last_ns - all[i]->first_ns - 1) / episodes->window_ns + 1;
 		all[i]->absorbed = true;
 	}

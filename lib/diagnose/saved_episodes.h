@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "diagnose/fault_span.h"
 #include "diagnose/saved_selection.h"
 
 /* Joins the faults of successive steps in time into those that last. Start from all zeroes. */
@@ -10,8 +11,8 @@ struct episode {
 	struct fault fault; /* at its gravest */
 	int64_t first_ns, last_ns;
 	uint64_t last_step;
-	size_t count;  /* of the times that it has shown */
-	bool absorbed; /* by a fault that explains it */
+	struct fault_span times; /* that it has shown, once recurrences are joined */
+	bool absorbed;           /* by a fault that explains it */
 };
 
 struct episodes {

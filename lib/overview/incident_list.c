@@ -149,7 +149,7 @@ fold_to_json(const struct incident_store *store, const struct fold *fold)
 	if (fault == NULL)
 		return NULL;
 	for (size_t i = 0; i < fold->count; i++)
-		fault_span_add(&span, fold->episodes[i].first_ns, fold->episodes[i].last_ns, 1);
+		fault_span_add(&span, fold->episodes[i].first_ns, fold->episodes[i].last_ns);
 	fault_span_write(&span, fault);
 	json_object_set_new(fault, "open", json_boolean(fold->telling->head.open));
 	json_object_set_new(

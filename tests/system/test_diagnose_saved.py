@@ -100,6 +100,16 @@ def test_a_port_that_keeps_dropping_is_one_fault_with_a_count(chance):
         assert seconds(episode)[0] <= 30 * number + 11 and 30 * number + 10 <= seconds(episode)[1]
 
 
+def test_loss_that_comes_back_has_each_of_its_episodes(chance):
+    reply = diagnose(*journal(900, lambda _, receiver, time_s: 0.1 * (receiver == "e" and 20 <= time_s % 45 < 32),
+                              chance))
+    assert places(reply) == [("lossy", "port", "e", None)]
+    fault = reply["faults"][0]
+    assert fault["count"] == 20 and seconds(fault) == pytest.approx((20, 887), abs=8)
+    assert [seconds(episode) for episode in fault["episodes"]] == [
+        pytest.approx((45 * number + 20, 45 * number + 32), abs=8) for number in range(4, 20)]
+
+
 def test_a_span_and_nodes_choose_among_a_journals_faults(chance, tmp_path):
     """The wall clock is 1,000 s behind cluster time."""
     def loss(sender, receiver, time_s):

@@ -317,6 +317,22 @@ Test(incidents, a_long_outage_is_one_drop_whoever_watches_it)
 	cr_assert(is_held());
 }
 
+Test(incidents, rare_rounds_count_one_drop_once_and_still_hold_a_link)
+{
+	json_auto_t *seen_out = array_of(SHORT_DROP);
+
+	for (int round = 0; round < 21; round++, now_ns += 15 * NS_PER_S) {
+		bool shows = round < 2 || round >= 12;
+
+		if (round == 12)
+			expect_listed("dead 1 0-1");
+		ledger_take_round(ledger,
+				  &(struct ledger_round){NULL, shows ? seen_out : NULL, false, true,
+							 20 * NS_PER_S, 15 * NS_PER_S, now_ns});
+	}
+	cr_assert(is_held());
+}
+
 Test(incidents, a_switch_that_reboots_drops_no_link)
 {
 	for (int i = 0; i < 5; i++) {

@@ -39,13 +39,27 @@ struct inquiries {
 	LIST_HEAD(, inquiry) all;
 };
 
+/* The notes may be shared with other replies. */
+static void
+note_load(json_t *reply)
+{
+	json_t *notes = json_copy(json_object_get(reply, "notes"));
+
+	json_array_append_new(
+		notes, phrase("a bandwidth test is running, so loss and delay are not judged"));
+	json_object_set_new(reply, "notes", notes);
+}
+
 static void
 finish(void *context, json_t *reply)
 {
 	struct inquiry *inquiry = context;
-	g_autofree char *explanation =
-		node_explain(overview_source(inquiry->inquiries->overview).node);
+	const struct node *node = overview_source(inquiry->inquiries->overview).node;
+	g_autofree char *explanation = node_explain(node);
 
+	if (inquiry->question->parts & PART(STATUS_LINKS) && node_is_under_load(node) &&
+	    !reply_is_error(reply))
+		note_load(reply);
 	if (explanation != NULL && !reply_is_error(reply))
 		json_object_set_new(reply, "explanation", text_or_null(explanation));
 	query_finish(inquiry->query, reply);

@@ -7,8 +7,8 @@
 
 /* Just short of four ticks. */
 #define ROUND_PERIOD_NS (950 * NS_PER_MS)
-/* Rounds take at most this part of a core. */
-#define ROUND_SHARE 10
+/* Rounds take at most this part of a core. Renewing the map may take another tenth. */
+#define ROUND_SHARE 12
 #define ASK_TIMEOUT_NS (3 * NS_PER_S)
 
 struct standing {
