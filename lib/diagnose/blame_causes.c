@@ -204,34 +204,85 @@ repeats_a_finding(const struct cause *cause)
 	return 3 * known > 2 * lost;
 }
 
+/* The findings of shorter spans and other measures. Without routes they can be many thousands. */
+struct earlier {
+	GArray *all;
+	GArray **by_port; /* those with a flow that ends there; NULL for none */
+	size_t port_count;
+};
+
+static struct earlier
+earlier_create(const struct findings *findings)
+{
+	size_t port_count = findings->flows->inquiry->evidence->port_count;
+	struct earlier earlier = {g_array_new(false, false, sizeof(guint)),
+				  g_new0(GArray *, port_count), port_count};
+
+	for (guint number = 0; number < findings->count; number++) {
+		const struct finding *finding = &findings->all[number];
+
+		g_array_append_val(earlier.all, number);
+		for (guint i = 0; i < DIRECTIONS * finding->flows->len; i++) {
+			uint32_t flow = g_array_index(finding->flows, uint32_t, i / DIRECTIONS);
+			GArray **list = &earlier.by_port[flow_edge(findings->flows, flow)
+								 ->senders[i % DIRECTIONS]];
+
+			*list = *list ?: g_array_new(false, false, sizeof(guint));
+			if ((*list)->len == 0 ||
+			    g_array_index(*list, guint, (*list)->len - 1) != number)
+				g_array_append_val(*list, number);
+		}
+	}
+	return earlier;
+}
+
+static void
+earlier_free(struct earlier *earlier)
+{
+	for (size_t port = 0; port < earlier->port_count; port++)
+		g_clear_pointer(&earlier->by_port[port], g_array_unref);
+	g_free(earlier->by_port);
+	g_array_unref(earlier->all);
+}
+
 static bool
-is_a_rival(const struct findings *findings, const struct cause *cause, size_t earlier_count)
+is_a_rival(const struct findings *findings, const struct cause *cause, const GArray *numbers)
 {
 	struct place site = place_site(findings->layout, cause->lineup->places[cause->number]);
 
-	for (const struct finding *earlier = findings->all; earlier_count-- > 0; earlier++)
+	for (guint n = 0; numbers != NULL && n < numbers->len; n++) {
+		const struct finding *earlier = &findings->all[g_array_index(numbers, guint, n)];
+
 		for (guint i = 0; i < earlier->rivals->len; i++)
 			if (site_compare(&site, &earlier->place) == 0 ||
 			    site_compare(&site, &g_array_index(earlier->rivals, struct place, i)) ==
 				    0)
 				return true;
+	}
 	return false;
 }
 
 static void
 take_cause(struct findings *findings, struct search *search, const struct cause *cause,
-	   size_t earlier_count)
+	   const struct earlier *earlier)
 {
-	struct reach reach = {cause->layout, &cause->lineup->places[cause->number],
-			      cause->lineup->cuts, lineup_catchment(cause->lineup, cause->number)};
+	const struct place *place = &cause->lineup->places[cause->number];
+	struct reach reach = {cause->layout, place, cause->lineup->cuts,
+			      lineup_catchment(cause->lineup, cause->number)};
+	const GArray *numbers = place->kind == AT_PORT || place->kind >= AT_PAIR
+					? earlier->by_port[place->at]
+					: earlier->all;
 	bool spent = true, is_new = cause->standing == CAUSE_FAULTY;
 
 	/* A longer span also holds older faults, so it may only choose among a finding's rivals. */
-	if (is_new && repeats_a_finding(cause) && !is_a_rival(findings, cause, earlier_count))
+	if (is_new && repeats_a_finding(cause) && !is_a_rival(findings, cause, numbers))
 		is_new = false;
 	else
-		for (size_t i = 0; i < earlier_count; i++)
-			findings->all[i].absorbed |= supersedes(cause, &reach, &findings->all[i]);
+		for (guint i = 0; numbers != NULL && i < numbers->len; i++) {
+			struct finding *finding = &findings->all[g_array_index(numbers, guint, i)];
+
+			finding->absorbed |= supersedes(cause, &reach, finding);
+		}
 	/* While a cause has rivals, its flows go on to the longer spans, which may decide. */
 	if (is_new)
 		spent = add_finding(findings, search, cause)->rivals->len == 0;
@@ -260,7 +311,7 @@ search_span(struct findings *findings, enum measure measure, enum span span)
 {
 	struct flows *flows = findings->flows;
 	double background_rate = flows_sample(flows, measure, span);
-	size_t earlier_count = findings->count;
+	struct earlier earlier;
 	g_autofree bool *taken = NULL;
 	struct search *search;
 	struct lineup lineup;
@@ -273,6 +324,7 @@ search_span(struct findings *findings, enum measure measure, enum span span)
 	search = search_run(flows->samples, flows->count, background_rate, lineup.suspects,
 			    lineup.count, (struct unsure_source){lineup_add_unsure, &lineup});
 	taken = g_new0(bool, lineup.count);
+	earlier = earlier_create(findings);
 	for (int twins = 0; twins <= 1; twins++)
 		for (uint32_t number = 0; number < lineup.count; number++) {
 			struct cause cause = {findings->layout, search,  &lineup,
@@ -284,8 +336,9 @@ search_span(struct findings *findings, enum measure measure, enum span span)
 			cause_judge(&cause);
 			taken[number] = cause.standing != CAUSE_TOLERATED;
 			if (taken[number])
-				take_cause(findings, search, &cause, earlier_count);
+				take_cause(findings, search, &cause, &earlier);
 		}
+	earlier_free(&earlier);
 	search_destroy(search);
 	lineup_free(&lineup);
 }

@@ -196,7 +196,9 @@ is_mended(const struct cause *cause, const struct history *history)
 		       2 * failure_ratio(spans[SPAN_4S]) <
 			       failure_ratio(stretch_between(history, SPAN_4S, SPAN_20S));
 	if (cause->layout->flows->has_history &&
-	    (loss_ages_show_an_end(&history->own_ages, history->losing_flows[cause->span] / 4) ||
+	    (loss_ages_are_one_burst(&history->own_ages,
+				     history->losing_flows[MAX(cause->span, SPAN_20S)]) ||
+	     loss_ages_show_an_end(&history->own_ages, history->losing_flows[cause->span] / 4) ||
 	     (spans[SPAN_4S].failed <= 1 &&
 	      loss_ages_show_an_end(&history->ages, history->ages.count / 4))))
 		return true;
@@ -216,7 +218,7 @@ is_mended(const struct cause *cause, const struct history *history)
 	/* One stray loss does not bring back what is long over. */
 	if (spans[SPAN_45S].failed <= 1 &&
 	    (place_kind_of(cause) >= AT_PAIR ||
-	     spans[SPAN_180S].failed > 2 * MISSING_LOSSES_TO_MEND) &&
+	     spans[SPAN_180S].failed > 3 * MISSING_LOSSES_TO_MEND) &&
 	    cause->layout->flows->has_history)
 		return true;
 	if (history->loses_now)

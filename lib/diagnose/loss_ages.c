@@ -6,6 +6,7 @@
 
 /* A starved host counts its losses in batches, so a pause this long says nothing. */
 #define PAUSE_STEPS 3
+#define BURST_STEPS 5 /* by which hosts' reports differ */
 #define STRAYS_MAX 8
 #define CHANCE_OF_A_FALSE_END 1e-3
 
@@ -66,4 +67,14 @@ loss_ages_show_an_end(const struct loss_ages *ages, size_t strays)
 		}
 	}
 	return false;
+}
+
+bool
+loss_ages_are_one_burst(const struct loss_ages *ages, size_t flows)
+{
+	size_t strays = flows / 8;
+	unsigned int quiet = step_of(ages, strays);
+
+	return flows >= 3 && quiet > PAUSE_STEPS &&
+	       step_of(ages, flows - 1 - strays) - quiet <= BURST_STEPS;
 }

@@ -16,6 +16,7 @@ class Case:
     kind: str
     is_place: Callable  # of the fabric and a fault
     is_way: Callable = lambda fabric, fault: True
+    is_effect: Callable = lambda fabric, fault: False  # what else is truly at fault for a moment
 
 
 def on_uplink(inject, kind, leaf, spine, direction):
@@ -36,7 +37,8 @@ def router(tier, number):
 
 
 def lossy_uplink(leaf, spine, direction, ratio=0.02):
-    return on_uplink(lambda fabric: fabric.lose(leaf, spine, ratio, direction), "lossy", leaf, spine, direction)
+    return on_uplink(lambda fabric: fabric.lose(leaf, spine, ratio, direction), "lossy",
+                     leaf, spine, direction)
 
 
 def congested_uplink(leaf, spine):
@@ -56,9 +58,14 @@ def cut_leaf(leaf):
 
 
 def swapped_cables(host, readdress):
+    """The two ports also lose packets while their cables are moved."""
+    ports = {(f"n{host}", "udp:eth1"), (f"n{host}", "udp:eth2")}
+
+    def ends(fault):
+        return {(fault["node"], fault["port"]), (fault["peer"], fault["peer_port"])}
+
     return Case(lambda fabric: fabric.swap_cables(host, readdress=readdress), "miswired",
-                lambda _, fault: {(fault["node"], fault["port"]), (fault["peer"], fault["peer_port"])} == {
-                    (f"n{host}", "udp:eth1"), (f"n{host}", "udp:eth2")})
+                lambda _, fault: ends(fault) == ports, is_effect=lambda _, fault: ends(fault) & ports)
 
 
 class MappedFleet:
@@ -85,7 +92,8 @@ class MappedFleet:
         """A busy test machine overloads any daemon, which is then a true finding."""
         faults = [fault for fault in self.asked.query("diagnose")["faults"] if fault["kind"] != "overloaded"]
         self.wrong += [f"{fault['kind']}: {fault['summary']}: {fault['evidence']}" for fault in faults
-                       if not any(case.is_place(self.fabric, fault) for case in self.injected)]
+                       if not any(case.is_place(self.fabric, fault) or case.is_effect(self.fabric, fault)
+                                  for case in self.injected)]
         return faults
 
     def check_every_call(self):

@@ -197,6 +197,14 @@ Test(link_faults, losses_on_an_old_route_are_not_laid_on_the_new_one)
 	}
 }
 
+Test(link_faults, a_queue_that_is_dropped_once_is_no_fault)
+{
+	start("one burst", ROUTES_TRACED, 1);
+	PLANT({ON_LINK, uplink(2, 5, false), 1, .until_s = 0.15});
+	for (int second = 1; second < 20; second++)
+		expect_count(second, 0);
+}
+
 Test(link_faults, bursts_that_recur_are_named_and_nothing_else_is)
 {
 	size_t named = 0;

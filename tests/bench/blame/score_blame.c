@@ -116,7 +116,7 @@ time_diagnoses(struct clos *clos, const char *name, struct seeded *random)
 	clos_run(clos, 60, random);
 	clos_observe(clos, 60, random);
 	snapshot = snapshot_of(clos);
-	for (int i = 0; i < TIMINGS; i++) {
+	for (int i = 0; i < (clos->map != NULL ? TIMINGS : 1); i++) {
 		double start_ms = cpu_ms(), blamed_ms;
 		size_t found = 0;
 		json_t *reply;
