@@ -20,14 +20,17 @@
 
 #define EXPIRY "# +expiry-time="
 /* Neither another node nor an old file may put any other label on this one. */
-#define TIERS_PATTERN "# \\+expiry-time=[0-9TZ:-]{20}\n(sonde/(leaf|spine|core|tier[0-9]+)=[\\w.-]{1,63}\n){1,16}\\z"
+#define TIERS_PATTERN                                                                              \
+	"# "                                                                                       \
+	"\\+expiry-time=[0-9TZ:-]{20}\n(sonde/"                                                    \
+	"(leaf|spine|core|tier[0-9]+)=[\\w.-]{1,63}\n){1,16}\\z"
 
 struct feature_file {
 	const struct setup *setup;
 	const struct node *node;
 	struct remote *remote;
 	char *path;
-	char *health; /* NULL until it is known */
+	char *health;         /* NULL until it is known */
 	char *labels, *tiers; /* as the reference gave them, and their block; or NULL */
 	int64_t started_ns, health_due_ns, tiers_due_ns, write_due_ns;
 	struct loop_worker writer;
@@ -55,7 +58,8 @@ adopt_tiers(struct feature_file *file, const char *text)
 {
 	const char *block = g_strrstr(text, EXPIRY);
 
-	if (block != NULL && g_regex_match_simple(TIERS_PATTERN, block, G_REGEX_ANCHORED | G_REGEX_RAW, 0)) {
+	if (block != NULL &&
+	    g_regex_match_simple(TIERS_PATTERN, block, G_REGEX_ANCHORED | G_REGEX_RAW, 0)) {
 		g_free(file->tiers);
 		file->tiers = g_strdup(block);
 	}
@@ -90,7 +94,9 @@ static void
 take_health(void *context, UNUSED const char *node, json_t *reply)
 {
 	struct feature_file *file = context;
-	const char *health = json_string_value(json_object_get(json_object_get(reply, "host"), "health")) ?: "unknown";
+	const char *health =
+		json_string_value(json_object_get(json_object_get(reply, "host"), "health"))
+			?: "unknown";
 
 	if (file->health != NULL || strcmp(health, "unknown") != 0 ||
 	    local_now(file->setup) - file->started_ns >= START_NS)
@@ -117,7 +123,8 @@ finish_file(void *context)
 	struct feature_file *file = context;
 
 	if (file->rc < 0 && !file->was_failing)
-		log_warning("%s; the node's labels will expire unless that is mended", file->err.text);
+		log_warning("%s; the node's labels will expire unless that is mended",
+			    file->err.text);
 	else if (file->rc == 0 && file->was_failing)
 		log_info("%s is being written again", file->path);
 	file->was_failing = file->rc < 0;
@@ -145,7 +152,8 @@ tick(void *state, int64_t now_ns)
 	}
 	if (now_ns >= file->tiers_due_ns && reference != MEMBER_NONE) {
 		/* At random, or a fleet that started together would ask together. */
-		file->tiers_due_ns = now_ns + (int64_t)((double)tiers_period_ns(plan) * g_random_double_range(0.5, 1.5));
+		file->tiers_due_ns = now_ns + (int64_t)((double)tiers_period_ns(plan) *
+							g_random_double_range(0.5, 1.5));
 		ask(file, plan->members.list[reference].name,
 		    OBJECT({"type", json_string("tiers")}, {"of", json_string(self)}), take_tiers);
 	}
@@ -186,14 +194,18 @@ feature_file_start(struct services *services, const struct node *node, struct re
 	if (path == NULL)
 		return 0;
 	if (draft_file_open_literal(path, &trial, err) < 0)
-		return error_set(err, EINVAL, "--feature-file: %s; name a file in Node Feature Discovery's features.d, and let the daemon's user write there", err->text);
+		return error_set(err, EINVAL,
+				 "--feature-file: %s; name a file in Node Feature Discovery's "
+				 "features.d, and let the daemon's user write there",
+				 err->text);
 	draft_file_discard(&trial);
 
 	file = g_new(struct feature_file, 1);
-	*file = (struct feature_file){services->setup, node, remote, g_strdup(path),
+	*file = (struct feature_file){services->setup,      node,   remote, g_strdup(path),
 				      .started_ns = now_ns, now_ns, now_ns, now_ns};
 	services_add(services, &(struct service){file, stop, tick});
-	if (!g_file_test(path, G_FILE_TEST_IS_SYMLINK) && g_file_get_contents(path, &old, NULL, NULL))
+	if (!g_file_test(path, G_FILE_TEST_IS_SYMLINK) &&
+	    g_file_get_contents(path, &old, NULL, NULL))
 		adopt_tiers(file, old);
 	return loop_worker_start(&file->writer, services->setup->loop, "sonde-labels", NULL, err);
 }

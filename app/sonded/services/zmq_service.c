@@ -185,11 +185,11 @@ answer(struct requester *requester, const json_t *reply)
 static void
 settle_unreached(struct zmq_service *service)
 {
-	struct requester *requester;
-
-	while ((requester = LIST_FIRST(&service->unreached)) != NULL) {
+	for (struct requester *next, *requester = LIST_FIRST(&service->unreached);
+	     requester != NULL; requester = next) {
 		json_auto_t *release = NULL;
 
+		next = LIST_NEXT(requester, link);
 		if (requester->token == NULL) {
 			dismiss(requester);
 			continue;
@@ -332,10 +332,12 @@ serve(UNUSED sd_event_source *source, void *context)
 
 	while (service->gatekeeper != NULL && curve_admit(service->gatekeeper))
 		;
-	while ((more = serve_request(service)) && clock_ns(CLOCK_MONOTONIC) < end_ns)
-		;
+	/* These may send, which can swallow the signal of a request, so requests come last. */
 	follow_connections(service);
 	settle_unreached(service);
+	while ((more = serve_request(service)) && clock_ns(CLOCK_MONOTONIC) < end_ns)
+		;
+	more |= !LIST_EMPTY(&service->unreached);
 	return sd_event_source_set_enabled(service->second_look,
 					   more ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
 }
@@ -413,18 +415,24 @@ listen_at(struct zmq_service *service, const char *address, bool has_key, struct
 }
 
 static void
+dismiss_from(struct requester *first)
+{
+	for (struct requester *next, *each = first; each != NULL; each = next) {
+		next = LIST_NEXT(each, link);
+		/* Closing a waiter answers it, which must not free it. */
+		each->gone = true;
+		query_client_close(each->service->queries, &each->client);
+		dismiss(each);
+	}
+}
+
+static void
 stop(void *state)
 {
 	struct zmq_service *service = state;
-	struct requester *requester;
 
-	/* Closing a waiter answers it, and that moves it to the other list. */
-	while ((requester = LIST_FIRST(&service->requesters) ?: LIST_FIRST(&service->unreached)) !=
-	       NULL) {
-		requester->gone = true;
-		query_client_close(service->queries, &requester->client);
-		dismiss(requester);
-	}
+	dismiss_from(LIST_FIRST(&service->requesters));
+	dismiss_from(LIST_FIRST(&service->unreached));
 	g_hash_table_unref(service->connected);
 	sd_event_source_disable_unref(service->watcher_source);
 	sd_event_source_disable_unref(service->second_look);
