@@ -92,7 +92,9 @@ add_rate(struct finding *finding, const char *words, double gbps, double min_gbp
 static bool
 is_never_fast(const struct side *side)
 {
-	return side->low_pairs == side->pairs || (side->best_gbps < side->min_gbps && side->best_gbps < CLEARLY_FASTER * side->best_low_gbps);
+	return side->low_pairs == side->pairs ||
+	       (side->best_gbps < side->min_gbps &&
+		side->best_gbps < CLEARLY_FASTER * side->best_low_gbps);
 }
 
 static void
@@ -116,8 +118,7 @@ weigh_sides(struct inquest *inquest)
 			double partner_gbps = side_of(inquest, pair, !role)->best_gbps;
 
 			side->partners_gbps = MAX(side->partners_gbps, partner_gbps);
-			side->blamed |= is_never_fast(side) &&
-					partner_gbps > side->best_gbps &&
+			side->blamed |= is_never_fast(side) && partner_gbps > side->best_gbps &&
 					partner_gbps >= MIN(pair->min_gbps,
 							    CLEARLY_FASTER * side->best_gbps);
 		}
@@ -130,8 +131,7 @@ is_open(const struct inquest *inquest, const struct judged_pair *pair)
 	       !side_of(inquest, pair, RECEIVER)->blamed;
 }
 
-/* As the server of an incast: its partners meet nobody else, and one cause is likelier than many.
- */
+/* As an incast's server: its partners meet nobody else, and one cause is likelier than many. */
 static void
 blame_common_ends(struct inquest *inquest)
 {

@@ -289,8 +289,7 @@ is_wanted(const struct bandwidth_grid *bandwidth, size_t cell)
 			return false;
 		known &= port->measured[role] >= PAIRS_TO_CONFIRM;
 	}
-	/* An incast has loaded each pair already, so it takes only enough alone to judge the ports.
-	 */
+	/* An incast has loaded every pair, so few are needed alone to judge the ports. */
 	if (bandwidth->stage == STAGE_ALONE)
 		return !known || !bandwidth->pairs[cell].in_incast.known;
 	if (bandwidth->stage == STAGE_REPEATS)

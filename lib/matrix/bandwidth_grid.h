@@ -39,7 +39,7 @@ void bandwidth_grid_exclude(struct bandwidth_grid *bandwidth, uint32_t port, con
 /* These add to what the matrix's own grid gives. */
 void bandwidth_grid_fill_cell(const struct bandwidth_grid *bandwidth, size_t cell,
 			      struct cell_row *row);
-void bandwidth_grid_fill_port(const struct bandwidth_grid *bandwidth, uint32_t port,
+void bandwidth_grid_fill_port(const struct bandwidth_grid *bandwidth, uint32_t number,
 			      struct port_row *row);
 
 /* The settings, and how far it has got. */

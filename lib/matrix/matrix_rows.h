@@ -4,8 +4,7 @@
 #include "base/field.h"
 #include "matrix/matrix_cell.h"
 
-/* The `hosts`, `ports` and `cells` of a matrix's result, as the daemon writes and others read them.
- */
+/* A matrix's `hosts`, `ports` and `cells`, as the daemon writes and others read them. */
 
 enum host_state {
 	HOST_RUNNING,

@@ -8,9 +8,8 @@
 #define TIMEOUT_MAX_MS 86400000
 #define SPAN_MAX_NS (10 * NS_PER_S) /* exchanges times cadence */
 #define GRACE_NS (3 * NS_PER_S)
-#define BANDWIDTH_PEERS                                                                            \
-	16 /* each takes two rounds, so a test of any rack ends in a minute or so                  \
-	    */
+/* Each takes two rounds, so a test of any rack ends in about a minute. */
+#define BANDWIDTH_PEERS 16
 
 const struct field matrix_pace_fields[] = {
 	{FIELD_OF("exchanges", INTEGER, struct matrix_pace, exchanges), .least = EXCHANGES_TO_JUDGE,

@@ -59,7 +59,8 @@ slowest_rows(const json_t *list, const char *const *rates, size_t most)
 					row, *rate,
 					json_string(rate_text(number_of(row, *rate)).text));
 		if (flag_of(row, "cpu_bound"))
-			json_object_set_new(row, "bandwidth", phrase("%s, CPU-bound", text_of(row, "bandwidth")));
+			json_object_set_new(row, "bandwidth",
+					    phrase("%s, CPU-bound", text_of(row, "bandwidth")));
 		json_array_append_new(rows, row);
 	}
 	return rows;

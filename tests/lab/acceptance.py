@@ -39,7 +39,8 @@ class Rack:
 
     def test(self, *words, status=0):
         """No round trip on a busy machine counts as slow."""
-        done = self.daemons[0].sonde("matrix", "--bandwidth", "--json", "--threshold", "1s", *words, status=None)
+        done = self.daemons[0].sonde("matrix", "--bandwidth", "--json", "--threshold", "1s", *words,
+                                     status=None)
         assert done.returncode == status, done.stdout + done.stderr
         return json.loads(done.stdout)
 

@@ -16,10 +16,10 @@ def iperf3_gbps(rack, src, dst):
                           stdout=subprocess.DEVNULL) as server:
         try:
             wait_for("its socket", lambda: ":5201 " in rack.hosts[dst].run("ss", "-Htln").stdout)
-            report = json.loads(rack.hosts[src].run("iperf3", "-J", "-c", address, "-t", "3", "-P", "4").stdout)
+            report = rack.hosts[src].run("iperf3", "-J", "-c", address, "-t", "3", "-P", "4").stdout
         finally:
             server.kill()
-    return report["end"]["sum_received"]["bits_per_second"] / 1e9
+    return json.loads(report)["end"]["sum_received"]["bits_per_second"] / 1e9
 
 
 def test_a_10_gbps_port_shaped_to_20_mbps_fails_by_default(fleet, network):
@@ -85,12 +85,13 @@ def test_the_load_ends_by_itself_when_the_leader_dies(fleet, network):
     wait_for("the load", lambda: sum("ESTAB" in line for line in rack.tcp_sockets()) == 8)
     rack.daemons[0].kill()
     wait_for("no socket of the test", lambda: rack.tcp_sockets() == [], 15)
-    wait_for("the notice's end", lambda: not any(d.telemetry()["bandwidth_test"] for d in rack.daemons[1:]), 10)
+    wait_for("the notice's end", lambda: not any(d.telemetry()["bandwidth_test"] for d in rack.daemons[1:]))
 
 
 def test_a_firewall_leaves_a_port_untested_and_dpdk_ports_use_the_kernels_interface(fleet, network):
     hosts = network.pair()
-    daemons = fleet.on_hosts(hosts, "--port", "dpdk:net_af_packet0,iface=eth0", "--poll", "sleep", "--allow-bandwidth")
+    daemons = fleet.on_hosts(hosts, "--port", "dpdk:net_af_packet0,iface=eth0", "--poll", "sleep",
+                             "--allow-bandwidth")
     for host in hosts:
         shape(host, "eth0", 20)
     hosts[1].nft("table ip wall { chain in { type filter hook input priority 0; "

@@ -103,9 +103,10 @@ def test_only_root_on_the_socket_may_start_it(fleet):
 def test_probes_of_another_size_need_no_restart(fleet, network, port):
     hosts = network.pair()
     daemon, _ = wait_healthy(fleet.on_hosts(hosts, "--port", port, "--poll", "sleep", "--cadence", "50ms"))
-    hosts[1].nft("table netdev sizes { counter sized {}; chain in { type filter hook ingress device eth0 priority 0; "
-                 "udp length 1208 counter name sized; }; }")
-    result = json.loads(daemon.sonde("matrix", "--json", *LENIENT, "--probe-size", "1200", "--cadence", "2ms").stdout)
+    hosts[1].nft("table netdev sizes { counter sized {}; chain in { "
+                 "type filter hook ingress device eth0 priority 0; udp length 1208 counter name sized; }; }")
+    result = json.loads(daemon.sonde("matrix", "--json", *LENIENT, "--probe-size", "1200",
+                                     "--cadence", "2ms").stdout)
     assert result["probe_bytes"] == 1200 and [cell["completed"] for cell in result["cells"]] == [20, 20]
     counter = json.loads(hosts[1].run("nft", "-j", "list counter netdev sizes sized").stdout)["nftables"][-1]
     assert counter["counter"]["packets"] >= 2 * 20 * 3  # its requests and its replies
@@ -124,9 +125,11 @@ def test_larger_probes_give_a_user_no_more_bytes_a_second(fleet):
 @needs_root
 def test_it_has_the_serial_numbers_of_hosts_whose_daemons_are_not_root(fleet):
     by_root, by_unit = fleet.on_loopback(2, "--user", "nobody", start=False)
-    for daemon, then in ((by_root, "echo SN-0 > product_serial && chmod 400 product_serial"), (by_unit, "true")):
+    for daemon, then in ((by_root, "echo SN-0 > product_serial && chmod 400 product_serial"),
+                         (by_unit, "true")):
         daemon.prefix = ["unshare", "-m", "sh", "-c",
-                         "cp -a /sys/class/net $0 && mount -t tmpfs tmpfs /sys/class && cp -a $0 /sys/class/net && "
+                         "cp -a /sys/class/net $0 && mount -t tmpfs tmpfs /sys/class && "
+                         "cp -a $0 /sys/class/net && "
                          f"mkdir -p /sys/class/dmi/id && cd /sys/class/dmi/id && {then} && exec \"$@\"",
                          fleet.folder / f"{daemon.name}.net"]
     by_unit.dir.mkdir()

@@ -25,12 +25,15 @@ def made_rack(hosts=16):
     cell = saved["cells"][0] | {"src_port": port, "dst_port": port, "min_gbps": 270, "loaded_loss_ratio": 0,
                                 "loaded_rtt_ns": {"p50": 21000, "p99": 48000}}
     return saved | {
-        "passed": False, "started_wall_ns": 1790000000 * 10**9, "elapsed_ns": 41 * 10**9, "threshold_ns": 50000,
+        "passed": False, "started_wall_ns": 1790000000 * 10**9, "elapsed_ns": 41 * 10**9,
+        "threshold_ns": 50000,
         "bandwidth": {"duration_ms": 1000, "min_link_ratio": 0.5, "min_peer_ratio": 0.7},
-        "hosts": [{"node": f"gpu{n:02}", "state": "COMPLETED", "serial": f"SN-{n}<i id=x>"} for n in range(hosts)],
+        "hosts": [{"node": f"gpu{n:02}", "state": "COMPLETED", "serial": f"SN-{n}<i id=x>"}
+                  for n in range(hosts)],
         "ports": [{"node": f"gpu{n:02}", "port": port, "rail": "0", "state": "up", "nic": "mlx5_0",
-                   "driver": "mlx5_core", "board": "MT_0000000838", "firmware": f"28.39.{1000 + n}", "link_gbps": 400,
-                   "sent_gbps": SLOW_GBPS.get(n, 386), "received_gbps": 386} for n in range(hosts)],
+                   "driver": "mlx5_core", "board": "MT_0000000838", "firmware": f"28.39.{1000 + n}",
+                   "link_gbps": 400, "sent_gbps": SLOW_GBPS.get(n, 386), "received_gbps": 386}
+                  for n in range(hosts)],
         "cells": [cell | {"src": f"gpu{a:02}", "dst": f"gpu{b:02}", "gbps": SLOW_GBPS.get(a, 386),
                           "state": "low_bandwidth" if a in SLOW_GBPS else "ok",
                           "bandwidth": "low" if a in SLOW_GBPS else "ok"}
@@ -53,7 +56,8 @@ def test_it_has_the_result_the_limits_and_the_hardware_with_the_worst_fault_firs
     worst_first = sorted(SLOW_GBPS, key=SLOW_GBPS.get)
     assert len(seen["faults"]) == len(worst_first) and len(seen["hardware"]) == 16
     for host, fault, row in zip(worst_first, seen["faults"], seen["hardware"]):
-        assert all(fact in fault and fact in row for fact in (f"gpu{host:02}", f"SN-{host}<", f"28.39.{1000 + host}"))
+        for fact in (f"gpu{host:02}", f"SN-{host}<", f"28.39.{1000 + host}"):
+            assert fact in fault and fact in row
 
     chromium(page, "--no-pdf-header-footer", f"--print-to-pdf={tmp_path}/page.pdf")
     assert 2 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "page.pdf").read_bytes())) <= 5

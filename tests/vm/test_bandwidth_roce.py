@@ -26,7 +26,8 @@ def ib_write_bw_gbps(src, dst):
 
 
 def reliable_pairs():
-    return [pair for pair in json.loads(run("rdma", "-j", "resource", "show", "qp").stdout) if pair["type"] == "RC"]
+    pairs = json.loads(run("rdma", "-j", "resource", "show", "qp").stdout)
+    return [pair for pair in pairs if pair["type"] == "RC"]
 
 
 def test_rdma_writes_find_the_slow_port_and_agree_with_ib_write_bw(soft_roce, fleet):
@@ -34,14 +35,16 @@ def test_rdma_writes_find_the_slow_port_and_agree_with_ib_write_bw(soft_roce, fl
     daemons = fleet.on_loopback(3, "--cadence", "500ms", "--allow-bandwidth", start=False)
     for daemon, port, mbps in zip(daemons, ports, (16, 8, 16)):
         # Slow enough for an emulated CPU, and with room for all that is in flight.
-        run("tc", "qdisc", "add", "dev", port.interface, "root", "netem", "rate", f"{mbps}mbit", "limit", "10000")
+        run("tc", "qdisc", "add", "dev", port.interface, "root", "netem", "rate", f"{mbps}mbit",
+            "limit", "10000")
         daemon.arguments += ["--port", f"verbs:{port.device}:1"]
         daemon.start()
     for daemon in daemons:
         daemon.wait_state(timeout=120)
 
-    result = json.loads(daemons[0].sonde("matrix", *PACE, "--bandwidth", "--duration", "4s", "--min-link-ratio", "0",
-                                         "--probe-size", "1000", status=None, timeout=300).stdout)
+    result = json.loads(daemons[0].sonde("matrix", *PACE, "--bandwidth", "--duration", "4s",
+                                         "--min-link-ratio", "0", "--probe-size", "1000", status=None,
+                                         timeout=300).stdout)
     print(daemons[0].sonde("matrix", "--status", status=None).stdout)
     assert faults_of(result) == [("low_bandwidth", "port", "n1", "out", True)]
     wait_for("no queue pair of the test", lambda: reliable_pairs() == [])

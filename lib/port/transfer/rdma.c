@@ -19,8 +19,7 @@
 #define NAP_MAX_NS (2 * NS_PER_MS)
 #define STARVED_WEIGHT 4 /* a NIC that lacks work for a fifth of the time is held back */
 #define PSN_END (1U << 24)
-/* 4.096 us times 2 to this power: 1.07 s. With less, a deep queue makes it send everything twice.
- */
+/* 4.096 us times 2 to this power: 1.07 s. With less, a deep queue has all writes sent twice. */
 #define ACK_TIMEOUT 18
 #define RETRIES 7
 

@@ -26,7 +26,7 @@ struct rack {
 	double incast_ratio;         /* of its rate, that a port keeps in an incast */
 	bool first_attempts_collide;
 	bool host_0_is_busy; /* so that what it receives looks CPU-bound */
-	int refusing_host; /* plus one */
+	int refusing_host;   /* plus one */
 
 	GQueue replies;
 	size_t runs; /* orders to run, for host 0 */
@@ -89,7 +89,8 @@ carry(struct rack *rack, int src, int dst, int rail)
 	rack->tried[src][dst][rail] = true;
 	if (rack->cpu_gbps > 0 && gbps > rack->cpu_gbps)
 		return (struct end_outcome){.gbps = rack->cpu_gbps, .cpu_ratio = 1};
-	return (struct end_outcome){.gbps = gbps, .cpu_ratio = rack->host_0_is_busy && dst == 0 ? 1 : 0.1};
+	return (struct end_outcome){.gbps = gbps,
+				    .cpu_ratio = rack->host_0_is_busy && dst == 0 ? 1 : 0.1};
 }
 
 static bool
@@ -239,7 +240,8 @@ Test(bandwidth, slow_cpus_accuse_no_port_and_pass_none)
 {
 	expect(&(struct rack){4, 1, .cpu_gbps = 100}, false, "");
 	expect(&(struct rack){4, 1, .cpu_gbps = 100, .gbps[2][0] = {10}}, false, "2 0, outbound");
-	expect(&(struct rack){4, 1, .host_0_is_busy = true, .gbps[2][0] = {10}}, false, "2 0, outbound");
+	expect(&(struct rack){4, 1, .host_0_is_busy = true, .gbps[2][0] = {10}}, false,
+	       "2 0, outbound");
 	expect(&(struct rack){4, 1, .cpu_gbps = 250}, true, "");
 }
 
