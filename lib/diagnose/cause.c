@@ -428,6 +428,9 @@ cause_judge(struct cause *cause)
 	if (!history.own_only &&
 	    3 * suspect_of(cause)->rate < 2 * failure_ratio(history.spans[cause->span]))
 		return;
+	/* Delay and a low MTU hit every packet, so a pair's worse share is only a later report. */
+	if (!history.own_only && cause->measure != MEASURE_LOSS && place_kind_of(cause) >= AT_PAIR)
+		return;
 	cause->steady_span = find_steady_span(cause, &history);
 	cause->sent = history.spans[cause->steady_span].sent;
 	cause->lost = history.spans[cause->steady_span].failed;
