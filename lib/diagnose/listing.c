@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include <math.h>
-
+/* Which places are listed as suspects. */
 #include "diagnose/listing.h"
+
+#include <math.h>
 
 /* A place is listed if it loses so many packets, and gains so much over the background alone. */
 #define LOST_TO_SUSPECT 2
