@@ -136,6 +136,12 @@ inherited_ns(const struct arrival *last, const struct arrival *other)
 	return CLAMPED(last->ready_ns - other->ready_ns, 0, last->start_ns - other->start_ns);
 }
 
+static int64_t
+own_lateness_ns(const struct arrival *late, const struct arrival *other)
+{
+	return late->start_ns - other->start_ns - inherited_ns(late, other);
+}
+
 static void
 set_cause(struct judged_collective *judged, enum delay_cause cause, int64_t cost_ns)
 {
@@ -148,7 +154,7 @@ judge(struct judged_collective *judged, int64_t margin_ns, bool is_impossible, b
 {
 	const struct collective *collective = judged->collective;
 	const struct arrival *last = &collective->last, *first = &collective->first;
-	int64_t spread_ns = last->start_ns - first->start_ns - inherited_ns(last, first);
+	int64_t spread_ns = own_lateness_ns(last, first);
 	int64_t excess_ns = excess_of(judged);
 	int64_t least_ns = judged->transfer_ns / LATE_DIVISOR, own_ns;
 	int64_t last_bound_ns = uncertainty_sum(last->bound_ns, margin_ns);
@@ -157,6 +163,8 @@ judge(struct judged_collective *judged, int64_t margin_ns, bool is_impossible, b
 
 	judged->delay_ns = last->start_ns - collective->runner_up.start_ns;
 	judged->inherited_ns = inherited_ns(last, &collective->runner_up);
+	judged->last_late_ns = spread_ns;
+	judged->runner_up_late_ns = own_lateness_ns(&collective->runner_up, first);
 	judged->uncertainty_ns = doubt_ns;
 	judged->has_last =
 		!is_impossible && collective->ranks == judged->group->trace_count &&

@@ -26,6 +26,8 @@ struct judged_collective {
 	int64_t delay_ns;     /* from the last but one's entry to the last's */
 	int64_t inherited_ns; /* the part of that which the last had lost in earlier communication
 			       */
+	/* How much later than the first these two came, less what they inherited. */
+	int64_t last_late_ns, runner_up_late_ns;
 	int64_t uncertainty_ns;
 	int64_t transfer_ns; /* from the last entry to the last exit */
 	int64_t usual_ns;    /* of that, for its like; -1 if unknown */

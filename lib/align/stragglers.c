@@ -10,8 +10,9 @@
 
 /* A cause is the job's only if it has cost this part of the time that collectives took. */
 #define MATTERS_DIVISOR 10
-/* A rank must have cost this many times the mean of the others. */
+/* A rank must have cost this many times as much as any other. */
 #define STANDS_OUT_FACTOR 3
+#define LATE_RANKS_NAMED 4
 
 struct rank_row {
 	int64_t rank;
@@ -19,6 +20,8 @@ struct rank_row {
 	size_t number; /* of its first trace */
 	int64_t times_last, delay_caused_ns, delay_inherited_ns;
 	int64_t blamed_ns; /* over the collectives whose verdict it is */
+	int64_t late_ns; /* behind the first, where late ranks held it up and it was of the last two
+			  */
 };
 
 struct stragglers {
@@ -99,6 +102,14 @@ worst_first(const void *left, const void *right)
 	return a->number < b->number ? -1 : 1;
 }
 
+static void
+add_lateness(struct rank_row *row, const struct judged_collective *judged, int64_t late_ns)
+{
+	if ((judged->cause == CAUSE_RANK || judged->cause == CAUSE_SEVERAL_LATE) &&
+	    late_ns > judged->uncertainty_ns)
+		add_to(&row->late_ns, late_ns);
+}
+
 /* One row for each rank and node, over all captures. */
 static void
 add_up(struct stragglers *found)
@@ -131,6 +142,9 @@ add_up(struct stragglers *found)
 		add_to(&found->costs_ns[judged->cause], judged->cost_ns);
 		add_to(&found->collective_time_ns,
 		       collective->last_end_ns - collective->first.start_ns);
+		add_lateness(row, judged, judged->last_late_ns);
+		add_lateness(&found->ranks[rows[collective->runner_up.trace->number]], judged,
+			     judged->runner_up_late_ns);
 		if (!judged->has_last)
 			continue;
 		row->times_last++;
@@ -145,13 +159,14 @@ add_up(struct stragglers *found)
 static enum delay_cause
 cause_of_job(const struct stragglers *found)
 {
-	int64_t costs_ns[CAUSES], worst_ns = found->ranks->blamed_ns;
-	int64_t others_ns = found->costs_ns[CAUSE_RANK] - worst_ns;
+	int64_t costs_ns[CAUSES], worst_ns = found->ranks->blamed_ns, next_ns = 0;
 	enum delay_cause cause = CAUSE_NONE;
 
+	for (size_t i = 1; i < found->rank_count; i++)
+		next_ns = MAX(next_ns, found->ranks[i].blamed_ns);
 	memcpy(costs_ns, found->costs_ns, sizeof(costs_ns));
 	costs_ns[CAUSE_NONE] = found->collective_time_ns / MATTERS_DIVISOR;
-	if (worst_ns / STANDS_OUT_FACTOR > others_ns / (int64_t)MAX(found->rank_count - 1, 1)) {
+	if (worst_ns / STANDS_OUT_FACTOR > next_ns) {
 		costs_ns[CAUSE_RANK] = worst_ns;
 	} else {
 		add_to(&costs_ns[CAUSE_SEVERAL_LATE], costs_ns[CAUSE_RANK]);
@@ -167,19 +182,52 @@ cause_of_job(const struct stragglers *found)
 	return cause;
 }
 
+static char *
+name_of(const struct stragglers *found, const struct rank_row *row)
+{
+	if (row->rank == RANK_UNKNOWN)
+		return g_strdup_printf("%s on %s", found->alignment.traces.all[row->number].path,
+				       row->node);
+	return g_strdup_printf("rank %" PRId64 " on %s", row->rank, row->node);
+}
+
+/* Names those that were about as late as the latest, unless that is all of them. */
+static json_t *
+several_late(const struct stragglers *found)
+{
+	const struct rank_row *end = found->ranks + found->rank_count;
+	g_autoptr(GString) names = g_string_new(NULL);
+	int64_t most_ns = 0;
+	size_t count = 0;
+
+	for (const struct rank_row *row = found->ranks; row < end; row++)
+		most_ns = MAX(most_ns, row->late_ns);
+	for (const struct rank_row *row = found->ranks; row < end; row++) {
+		if (row->late_ns > most_ns / STANDS_OUT_FACTOR && ++count <= LATE_RANKS_NAMED) {
+			g_autofree char *name = name_of(found, row);
+
+			g_string_append_printf(names, "%s%s", count == 1 ? ", above all " : ", ",
+					       name);
+		}
+	}
+	if (count > LATE_RANKS_NAMED)
+		g_string_append_printf(names, " and %zu more", count - LATE_RANKS_NAMED);
+	return phrase("%s%s", causes[CAUSE_SEVERAL_LATE].explanation,
+		      count < found->rank_count ? names->str : "");
+}
+
 static json_t *
 explanation_of(const struct stragglers *found, enum delay_cause cause)
 {
-	const struct rank_row *worst = found->ranks;
-
 	if (found->judged_count == 0)
 		return phrase("no two traces share a collective that can be matched");
-	if (cause == CAUSE_RANK && worst->rank == RANK_UNKNOWN)
-		return phrase("%s on %s kept the others waiting",
-			      found->alignment.traces.all[worst->number].path, worst->node);
-	if (cause == CAUSE_RANK)
-		return phrase("rank %" PRId64 " on %s kept the others waiting", worst->rank,
-			      worst->node);
+	if (cause == CAUSE_RANK) {
+		g_autofree char *name = name_of(found, found->ranks);
+
+		return phrase("%s kept the others waiting", name);
+	}
+	if (cause == CAUSE_SEVERAL_LATE)
+		return several_late(found);
 	if (cause == CAUSE_NETWORK)
 		return phrase("%zu of %zu collectives were slow with every rank on time, during a "
 			      "fault on their hosts' paths",

@@ -64,7 +64,8 @@ def test_ranks_that_take_turns_are_no_cause(tmp_path):
     for _ in range(200):
         job.work(50 * MS, {rank: chance.randrange(2 * MS) for rank in job.ranks})
         job.all_reduce(2 * MS + chance.randrange(MS))
-    assert answer(job.write().stragglers()) == ("unknown", "several_late")
+    reply = job.write().stragglers()
+    assert answer(reply) == ("unknown", "several_late") and reply["explanation"].endswith("by turns")
 
 
 def test_a_job_that_nothing_holds_up(tmp_path):
@@ -75,6 +76,17 @@ def test_a_job_that_nothing_holds_up(tmp_path):
 def test_two_ranks_that_are_late_together(tmp_path):
     reply = late_job(tmp_path, {1: 8 * MS, 2: 8 * MS + 50 * US}).write().stragglers()
     assert answer(reply) == ("unknown", "several_late")
+    assert reply["explanation"].endswith("by turns, above all rank 2 on n2, rank 1 on n1")
+
+
+def test_neither_of_two_late_ranks_among_many_is_blamed_alone(tmp_path):
+    job = Job(tmp_path, ranks=8)
+    for step in range(10):
+        job.work(50 * MS, {3 + step % 2: (8 + step % 2) * MS})
+        job.all_reduce(2 * MS)
+    reply = job.write().stragglers()
+    assert answer(reply) == ("unknown", "several_late")
+    assert reply["explanation"].endswith("by turns, above all rank 4 on n4, rank 3 on n3")
 
 
 def test_lateness_passes_through_a_broadcast(tmp_path):
