@@ -8,6 +8,8 @@
 
 /* A longer gap starts another run, which bounds the memory that a sample can take. */
 #define GAP_STEPS_MAX 32
+/* An estimate is rough if its interval is this many times as wide as the next one. */
+#define ROUGH_FACTOR 2
 
 void
 phase_clear(struct phase *phase)
@@ -38,7 +40,9 @@ offset_sample_of(const struct clock_record *record)
 
 	for (const char *letter = record->reference; *letter != '\0'; letter++)
 		digest = digest * prime + (unsigned char)*letter;
-	return (struct offset_sample){record->offset.t_ns, record->offset.ns, digest};
+	return (struct offset_sample){
+		record->offset.t_ns, record->offset.ns, digest,
+		(float)((double)record->offset.hi_ns - (double)record->offset.lo_ns)};
 }
 
 bool
@@ -94,8 +98,9 @@ usual_spacing_ns(const struct offset_sample *samples, size_t count)
 static double
 steps_between(const struct offset_sample *from, const struct offset_sample *to, int64_t tau0_ns)
 {
-	return from->stretch != to->stretch ? INFINITY
-					    : round((double)(to->t_ns - from->t_ns) / (double)tau0_ns);
+	return from->stretch != to->stretch
+		       ? INFINITY
+		       : round((double)(to->t_ns - from->t_ns) / (double)tau0_ns);
 }
 
 /*
@@ -127,6 +132,17 @@ add_run(struct phase *phase, const struct offset_sample *first, const struct off
 	}
 }
 
+/* A daemon writes its first record as soon as it has any estimate, and so from a few probes. */
+static const struct offset_sample *
+first_settled(const struct offset_sample *first, const struct offset_sample *last)
+{
+	const struct offset_sample *second = first;
+
+	while (second < last && second->t_ns == first->t_ns)
+		second++;
+	return first->width_ns > ROUGH_FACTOR * second->width_ns ? second : first;
+}
+
 struct phase
 phase_of_offsets(const struct offset_sample *samples, size_t count)
 {
@@ -137,7 +153,8 @@ phase_of_offsets(const struct offset_sample *samples, size_t count)
 		if (end < count &&
 		    steps_between(&samples[end - 1], &samples[end], phase.tau0_ns) <= GAP_STEPS_MAX)
 			continue;
-		add_run(&phase, &samples[begin], &samples[end - 1]);
+		add_run(&phase, first_settled(&samples[begin], &samples[end - 1]),
+			&samples[end - 1]);
 		begin = end;
 	}
 	return phase;

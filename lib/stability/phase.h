@@ -28,6 +28,7 @@ void phase_detrend(struct phase *phase);
 struct offset_sample {
 	int64_t t_ns, offset_ns;
 	uint64_t stretch; /* offsets are comparable only within one: same clock, same reference */
+	float width_ns;   /* of its interval */
 };
 
 struct offset_sample offset_sample_of(const struct clock_record *record);

@@ -10,7 +10,7 @@
 #include "recording/csv_split.h"
 
 #define TITLE_LINES_MAX 100
-#define PHASE_MAX_S 1e12
+#define PHASE_MAX_NS 1e21
 
 enum reading {
 	READING_NUMBER,
@@ -21,7 +21,7 @@ enum reading {
 
 /* A long double keeps the nanoseconds of a reading that is as large as a Unix time. */
 static enum reading
-read_cell(struct csv_cell cell, long double *seconds)
+read_cell(struct csv_cell cell, double unit_ns, long double *value)
 {
 	char text[128], *end;
 
@@ -33,9 +33,9 @@ read_cell(struct csv_cell cell, long double *seconds)
 	/* Within one cell, a comma can only be the decimal one. */
 	if ((end = strchr(text, ',')) != NULL)
 		*end = '.';
-	*seconds = strtold(text, &end);
-	return end == text + cell.bytes && fabsl(*seconds) < PHASE_MAX_S ? READING_NUMBER
-									 : READING_TEXT;
+	*value = strtold(text, &end);
+	return end == text + cell.bytes && fabsl(*value) * unit_ns < PHASE_MAX_NS ? READING_NUMBER
+										  : READING_TEXT;
 }
 
 static bool
@@ -48,10 +48,64 @@ starts_like_a_number(struct csv_cell cell)
 	return at < cell.bytes && g_ascii_isdigit(cell.text[at]);
 }
 
+/* The unit that ends a heading, as in offset_ns or "Phase (us)", in nanoseconds; or 0. */
+static double
+unit_ending(const char *at, const char *end, bool is_comment)
+{
+	static const struct {
+		const char *text;
+		double ns;
+	} units[] = {{"ps", 1e-3},     {"ns", 1},   {"us", 1e3}, {"\u00b5s", 1e3},
+		     {"\u03bcs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
+	const char *word;
+
+	end -= at < end && strchr(")]", end[-1]) != NULL;
+	for (word = end; word > at && strchr("_ ([/", word[-1]) == NULL;)
+		word--;
+	/* A title may end in "100 ms", and a comment in any words, such as "by us". */
+	if (word - at >= 2 && word[-1] == ' ' &&
+	    (is_comment ? word - at < 4 || memcmp(word - 4, " in ", 4) != 0
+			: g_ascii_isdigit(word[-2])))
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
+		if (strlen(units[i].text) == (size_t)(end - word) &&
+		    g_ascii_strncasecmp(word, units[i].text, end - word) == 0)
+			return units[i].ns;
+	return 0;
+}
+
+/* The same for a line above the readings. numpy writes the headings as a comment. */
+static double
+unit_in_title(struct text_line title, size_t column, struct csv_cells *cells)
+{
+	size_t marks = strspn(title.text, "#% "), filled, heading = 0;
+	const char *at = NULL, *end = NULL;
+	bool is_comment = strcspn(title.text, "#%") < marks;
+	char separator;
+
+	title.text += marks;
+	title.bytes -= marks;
+	separator = csv_separator_of(&title);
+	filled = csv_split(&title, separator, cells);
+	for (size_t i = 0; i < filled; i++) {
+		struct csv_cell cell = cells->cells[i];
+
+		if (starts_like_a_number(cell))
+			return 0;
+		/* Blanks also part a heading from its unit in brackets. */
+		heading += separator != ' ' || strchr("([", cell.text[0]) == NULL;
+		if (column == 0 || heading == column) {
+			at = at ?: cell.text;
+			end = cell.text + cell.bytes;
+		}
+	}
+	return at != NULL ? unit_ending(at, end, is_comment) : 0;
+}
+
 /* Returns an enum reading, or -EINVAL. */
 static int
 read_line(const struct text_line *line, size_t column, bool begun, struct csv_cells *cells,
-	  long double *seconds, struct error *err)
+	  double unit_ns, long double *value, struct error *err)
 {
 	char separator = csv_separator_of(line);
 	size_t filled = csv_split(line, separator, cells);
@@ -63,7 +117,7 @@ read_line(const struct text_line *line, size_t column, bool begun, struct csv_ce
 		return line->text[0] == '"' ? READING_GAP : READING_NONE;
 	if (MAX(column, 1) <= filled)
 		cell = cells->cells[MAX(column, 1) - 1];
-	reading = read_cell(cell, seconds);
+	reading = read_cell(cell, unit_ns, value);
 	if (!begun && reading == READING_TEXT && !starts_like_a_number(cell))
 		return reading;
 
@@ -75,7 +129,8 @@ read_line(const struct text_line *line, size_t column, bool begun, struct csv_ce
 		return error_set(err, EINVAL, "%zu columns; name the readings' --column", filled);
 	if (reading == READING_TEXT)
 		return error_set(err, EINVAL,
-				 "\"%.*s\" is not a number of seconds; mend it, or write NaN for a "
+				 "\"%.*s\" is not a number that can be a reading; mend it, or "
+				 "write NaN for a "
 				 "missing reading",
 				 (int)MIN(cell.bytes, 40), cell.text);
 	return reading;
@@ -87,14 +142,19 @@ phase_read_column(struct input *input, size_t column, struct phase *phase, struc
 	g_autofree struct line_reader *lines = line_reader_create(input);
 	struct phase_run *run = APPEND(phase->runs, phase->run_count);
 	struct csv_cells cells = {0};
-	long double seconds = 0, first_s = 0;
+	long double value = 0, first = 0;
+	double unit_ns = NS_PER_S;
 	struct text_line line;
 	int rc;
 
 	while ((rc = line_reader_next(lines, &line, err)) > 0) {
-		rc = read_line(&line, column, run->count > 0, &cells, &seconds, err);
+		rc = read_line(&line, column, run->count > 0, &cells, unit_ns, &value, err);
+		if (run->count == 0 && (rc == READING_TEXT || rc == READING_NONE))
+			unit_ns = unit_in_title(line, column, &cells) ?: unit_ns;
 		if (rc == READING_TEXT && line.number > TITLE_LINES_MAX)
-			rc = error_set(err, EINVAL, "still no number; name a column of readings");
+			rc = error_set(err, EINVAL,
+				       "still no number; name the readings' --column, or pass a "
+				       "recording through `sonde replay` first");
 		if (run->count == PHASE_READINGS_MAX)
 			rc = error_set(err, EINVAL, "past the limit of %d readings",
 				       PHASE_READINGS_MAX);
@@ -104,9 +164,9 @@ phase_read_column(struct input *input, size_t column, struct phase *phase, struc
 			break;
 		}
 		if (rc == READING_NUMBER && run->count == 0)
-			first_s = seconds;
+			first = value;
 		if (rc == READING_NUMBER)
-			*APPEND(run->ns, run->count) = (double)((seconds - first_s) * NS_PER_S);
+			*APPEND(run->ns, run->count) = (double)((value - first) * unit_ns);
 		else if (rc == READING_GAP && run->count > 0)
 			*APPEND(run->ns, run->count) = NAN;
 	}

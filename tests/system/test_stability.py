@@ -3,6 +3,7 @@
 
 import csv
 import gzip
+import itertools
 import json
 import math
 import random
@@ -24,8 +25,8 @@ def figures(found):
 
 
 def walk_ns(count, seed=1):
-    dice, at = random.Random(seed), 0
-    return [at := at + dice.randrange(-50, 60) for _ in range(count)]
+    dice = random.Random(seed)
+    return list(itertools.accumulate(dice.randrange(-50, 60) for _ in range(count)))
 
 
 def by_definition(x, m, tau0_s):
@@ -78,6 +79,15 @@ SAVED_FORMS = {
     "after a date": (lambda x: "mjd  phase\n" + "".join(f"6000{i}.5   {v}\n" for i, v in enumerate(x)),
                      ("--column", 2)),
     "from pandas": (lambda x: ",phase\n" + "".join(f"{i},{v}\n" for i, v in enumerate(x)), ("--column", 2)),
+    "nanoseconds": (lambda x: "node,offset_ns\n" + "".join(f"n1,{v[2:]}\n" for v in x), ("--column", 2)),
+    "a heading in words": (lambda x: "Time Offset Ns\n" + "\n".join(v[2:] for v in x), ()),
+    "picoseconds": (lambda x: "Offset (ps)\n-----\n" + "".join(f"{v[2:]}000\n" for v in x), ()),
+    "microseconds from numpy": (lambda x: "# t [ms] offset [µs] t [s]\n" + "".join(
+        f"1 {v[2:-3]}.{v[-3:]} 2\n" for v in x), ("--column", 2)),
+    "another's unit": (lambda x: "t_ms,bus\n" + "".join(f"1,{v}\n" for v in x), ("--column", 2)),
+    "units in remarks": (lambda x: "# tau0=1000 ms\n# gate_ms 10\n" + "\n".join(x), ("--column", 1)),
+    "a spacing in a remark": (lambda x: "tau0=1000 ms\n# made by us\n" + "\n".join(x), ()),
+    "a unit in a remark": (lambda x: "# phase in ns\n" + "\n".join(v[2:] for v in x), ()),
     "gzip": (lambda x: gzip.compress("\n".join(x).encode()), ()),
 }
 
@@ -136,6 +146,14 @@ def test_neither_late_records_nor_a_reboot_pass_for_instability():
     assert plain[0]["terms"] == 2 * 298 and all(point["tdev_ns"] < 1 for point in plain)
     assert all(point["mtie_ns"] == pytest.approx(20000 * point["tau_s"], abs=2) for point in plain)
     assert all(point["mtie_ns"] < 2 for point in detrended)
+
+
+def test_a_daemons_rough_first_estimate_does_not_pass_for_instability():
+    lines = [made_journal.line("clock", 0, node="b", reference="a", t_ns=i * 4 * 10**9, status="ok",
+                               offset_ns=0 if i else 300, drift_ppb=0, offset_lo_ns=-2000 if i else -9000,
+                               offset_hi_ns=2000 if i else 9000).decode() for i in (0, *range(20))]
+    found = points("-", input="".join(lines))
+    assert found[0]["terms"] == 17 and {point["mtie_ns"] for point in found} == {0}
 
 
 def test_nodes_of_a_state_folder(tmp_path):
