@@ -49,7 +49,7 @@ struct snapshot {
 	int64_t now_ns;
 	struct snapshot_host *hosts; /* a vector */
 	size_t count;
-	size_t explained; /* hosts that never joined, for a cause that is known */
+	size_t explained;    /* hosts that never joined, for a cause that is known */
 	json_t *open_faults; /* of the standing diagnosis, if this is the reference; or NULL */
 	GStringChunk *texts;
 };

@@ -35,7 +35,8 @@ def write_store(path, now_ns):
             first_ns = now_ns - DAYS * DAY_NS + (number - 1) * DAY_NS // PER_DAY
             fault = {"id": place, "kind": kind, "scope": "port", "node": node, "port": port, **UNSET,
                      "direction": "both", "certain": True, "loss_ratio": 0.02, "edges": 4,
-                     "summary": f"{node} {port}, both ways", "addresses": [], "members": [], "alternatives": [],
+                     "summary": f"{node} {port}, both ways",
+                     "addresses": [], "members": [], "alternatives": [],
                      "evidence": "25 of 1284 packets were lost (1.95%), on 4 of its 4 edges",
                      "flows": [FLOW] * 4 * (kind == "lossy"), "hosts": node}
             out.write(json.dumps(

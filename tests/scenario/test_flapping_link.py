@@ -37,8 +37,8 @@ def test_three_short_drops_hold_a_link_through_a_failover_until_root_clears_it(f
         time.sleep(1)
         fabric.mend()
         if number < 3:
-            wait_for(f"drop {number}", lambda: shows("incidents", "dead") and found("incidents")[0]["count"] == number,
-                     interval=0.25)
+            wait_for(f"drop {number}", lambda: shows("incidents", "dead")
+                     and found("incidents")[0]["count"] == number, interval=0.25)
             assert all(fault["kind"] != "flapping" for fault in found("diagnose"))
             time.sleep(max(0, began + PERIOD_S - time.monotonic()))
     [fault] = wait_shown("diagnose", "flapping")

@@ -90,8 +90,10 @@ def test_each_short_outage_of_a_port_is_one_fault(chance):
 
 
 def test_a_port_that_keeps_dropping_is_one_fault_with_a_count(chance):
-    reply = diagnose(*journal(200, lambda *ends_and_time: "b" in ends_and_time and 10 <= ends_and_time[2] % 30 < 11,
-                              chance))
+    def loss(sender, receiver, time_s):
+        return "b" in (sender, receiver) and 10 <= time_s % 30 < 11
+
+    reply = diagnose(*journal(200, loss, chance))
     assert places(reply) == [("dead", "port", "b", None)]
     fault = reply["faults"][0]
     assert fault["count"] == len(fault["episodes"]) == 7 and fault["when"].startswith("7 times from")
@@ -101,8 +103,10 @@ def test_a_port_that_keeps_dropping_is_one_fault_with_a_count(chance):
 
 
 def test_loss_that_comes_back_has_each_of_its_episodes(chance):
-    reply = diagnose(*journal(900, lambda _, receiver, time_s: 0.1 * (receiver == "e" and 20 <= time_s % 45 < 32),
-                              chance))
+    def loss(_, receiver, time_s):
+        return 0.1 * (receiver == "e" and 20 <= time_s % 45 < 32)
+
+    reply = diagnose(*journal(900, loss, chance))
     assert places(reply) == [("lossy", "port", "e", None)]
     fault = reply["faults"][0]
     assert fault["count"] == 20 and seconds(fault) == pytest.approx((20, 887), abs=8)
@@ -129,11 +133,13 @@ def test_a_span_and_nodes_choose_among_a_journals_faults(chance, tmp_path):
     assert places(chosen()) == first + second
     assert places(chosen("--until", wall_s + 100)) == places(chosen("--nodes", "a,b")) == first
     assert places(chosen("--since", wall_s + 100)) == places(chosen("--nodes", "d")) == second
-    assert places(chosen("--since", wall_s + 70, "--until", wall_s + 110)) == places(chosen("--nodes", "b")) == []
+    assert places(chosen("--since", wall_s + 70, "--until", wall_s + 110)) == []
+    assert places(chosen("--nodes", "b")) == []
     within = chosen("--since", wall_s + 35, "--until", wall_s + 45)
     assert places(within) == first and seconds(within["faults"][0]) == (35, 45)
-    for words, complaint in ((["--since", wall_s + 300], "no probes in that span"), (["--nodes", "z"], "no node z"),
-                             (["--since", "soon"], "--since"), (["--since", "1h", "--until", "2h"], "later than")):
+    for words, complaint in ((["--since", wall_s + 300], "no probes in that span"),
+                             (["--nodes", "z"], "no node z"), (["--since", "soon"], "--since"),
+                             (["--since", "1h", "--until", "2h"], "later than")):
         assert complaint in sonde("diagnose", path, *words, status=2).stderr
     assert "sonde incidents" in sonde("diagnose", "--since", "1h", status=2).stderr
 

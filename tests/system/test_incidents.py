@@ -2,10 +2,16 @@
 """Faults are remembered as incidents, whatever becomes of the host that saw them."""
 
 import json
+import sys
 import time
 
+import pytest
+
 from lab.fabrics import Rails
-from lab.programs import wait_for
+from lab.programs import ROOT, run, wait_for
+
+sys.path.insert(0, str(ROOT / "lib/client/python"))
+import sonde as client_package  # noqa: E402
 
 
 def of_the_fabric(reply):
@@ -19,7 +25,8 @@ def wait_listed(daemon, *expected, reference=None):
 
     def listed():
         last.update(daemon.query("incidents"))
-        found = [(fault["kind"], fault["node"], fault["count"], fault["open"]) for fault in of_the_fabric(last)]
+        found = [(fault["kind"], fault["node"], fault["count"], fault["open"])
+                 for fault in of_the_fabric(last)]
         return (sorted(found) == sorted(expected) and last.get("partial") is False
                 and reference in (None, last["keeper"]))
 
@@ -60,7 +67,8 @@ def test_an_incident_outlasts_its_reference_and_every_daemon(fleet, network):
     rails.hosts[3].run("ip", "link", "set", "eth1", "up")
     daemons[0].start()
     ended = wait_listed(asked, ("dead", "n3", 1, False), ("stalled", "n0", 1, False))
-    assert ended["dead"]["first_ns"] == opened["first_ns"] < ended["stalled"]["first_ns"] <= ended["dead"]["last_ns"]
+    assert ended["dead"]["first_ns"] == opened["first_ns"] < ended["stalled"]["first_ns"]
+    assert ended["stalled"]["first_ns"] <= ended["dead"]["last_ns"]
     wait_for("the returned host to catch up", lambda: {"dead", "stalled"} <= {
         record["kind"] for record in stored(daemons[0]) if not record["open"]})
     assert len({record["incident"] for record in stored(daemons[0]) if record["kind"] == "dead"}) == 1
@@ -72,7 +80,8 @@ def test_an_incident_outlasts_its_reference_and_every_daemon(fleet, network):
     assert wait_listed(asked, ("dead", "n3", 1, False), ("stalled", "n0", 1, False)) == ended
 
     def kinds(*words):
-        return [fault["kind"] for fault in of_the_fabric(json.loads(asked.sonde("incidents", "--json", *words).stdout))]
+        reply = json.loads(asked.sonde("incidents", "--json", *words).stdout)
+        return [fault["kind"] for fault in of_the_fabric(reply)]
 
     assert kinds("--since", "12h") == ["dead", "stalled"] and kinds("--nodes", "n[0-1]") == ["stalled"]
     assert kinds("--since", "now") == kinds("--until", "1h") == []
@@ -82,5 +91,13 @@ def test_an_incident_outlasts_its_reference_and_every_daemon(fleet, network):
                   ["--since", round(time.time()) + 100]):
         asked.sonde("incidents", *words, status=2)
     assert asked.query("incidents", nodes=[1])["code"] == "bad_request"
-    assert asked.query("clear_fault", fault=opened["id"])["code"] == "not_found"
+    with client_package.Client(asked.dir) as client:
+        assert of_the_fabric(client.incidents(since_ns=before_ns, nodes=["n3"])) == [ended["dead"]]
+        assert of_the_fabric(client.faults()) == []
+        with pytest.raises(client_package.QueryError, match="no flapping link"):
+            client.clear_fault(opened["id"])
+    as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "/usr/bin/python3", "-c",
+                 "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); "
+                 "s.send(b'{\"type\": \"clear_fault\"}\\n'); print(s.makefile().readline())"]
+    assert json.loads(run(*as_nobody, asked.dir / "sonde.sock").stdout)["code"] == "forbidden"
     assert asked.query("trade_incidents", node="n0")["code"] == "forbidden"
