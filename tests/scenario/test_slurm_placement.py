@@ -78,8 +78,9 @@ class Cluster:
         self.sh = nodes[0].sh
         for node in nodes:
             node.start("chmod 755 /run/sonde* /var/lib/sonde; "
-                       f"exec sonded --nodes gpu[1-6] {' '.join(self.fabric.ports)} --key-file /etc/sonde/key "
-                       "--topology /etc/sonde/topology.xml 2>/var/log/sonded-$(hostname).log")
+                       f"exec sonded --nodes gpu[1-6] {' '.join(self.fabric.ports)} "
+                       "--key-file /etc/sonde/key --topology /etc/sonde/topology.xml "
+                       "2>/var/log/sonded-$(hostname).log")
         wait_for("the map", lambda: self.sh("sonde map --json | jq '.links | length' || true") == "24",
                  60, 0.5)
         self.sh("sonde map --format slurm >/etc/slurm/topology.conf")

@@ -94,7 +94,8 @@ def test_a_jobs_hosts_get_the_same_rails_whatever_happens_between_their_calls(fl
     fabric.switches[1].ip("link set p1 up")
     fabric.switches[2].ip("link set p2 up")
     wait_ailing(n0, set())
-    wait_for("no fault", lambda: n0.query("faults")["faults"] == n0.query("diagnose")["faults"] == [], 60, 0.2)
+    wait_for("no fault", lambda: n0.query("faults")["faults"] == n0.query("diagnose")["faults"] == [],
+             60, 0.2)
     assert nics(alloc(n3, "job", "n[1-3]", "--dry-run")) == ["eth3"]
     assert n3.query("fleet")["reference"] == "n0"
     n0.kill()

@@ -61,7 +61,8 @@ def test_the_prolog_names_the_jobs_nodes_and_a_batch_step_of_several_is_not_stee
 
 def test_why_a_rail_is_left_out_reaches_the_job_as_one_line_of_text(node):
     node.answer(alloc={"lease": "ab", "env": {}, "left_out": [
-        {"nic": "eth1", "rail": "0", "reason": "$(x)\nexport A=b"}, {"nic": None, "rail": "1", "reason": "c"}]})
+        {"nic": "eth1", "rail": "0", "reason": "$(x)\nexport A=b"},
+        {"nic": None, "rail": "1", "reason": "c"}]})
     node.run("prolog", SLURM_JOB_ID="5", SLURM_JOB_GPUS="0")
     text = "eth1: $(x) export A=b; rail 1: c"
     assert node.run("task-prolog", SLURM_JOB_ID="5", SLURM_JOB_NUM_NODES="2").splitlines() == [

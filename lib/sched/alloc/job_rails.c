@@ -12,8 +12,7 @@ static const struct field rail_fields[] = {
 };
 
 const struct field job_rails_fields[] = {
-	{ARRAY_OF("rails", rail_fields, struct job_rails, rails, count),
-	 .most = ARRAY_SIZE(MEMBER(struct job_pledge, rails))},
+	{ARRAY_OF("rails", rail_fields, struct job_rails, rails, count), .most = RAILS_MAX},
 	{FIELD_OF("obstacle", TEXT, struct job_rails, obstacle)},
 	{0},
 };

@@ -5,6 +5,8 @@
 
 /* The rails that all hosts of one job use, as the reference fixes them. */
 
+#define RAILS_MAX 64
+
 struct job_rail {
 	const char *name;
 	const char *nic;      /* on some host: it identifies the rail where a NIC is not probed */
@@ -23,7 +25,7 @@ extern const struct field job_rails_fields[];
 struct job_pledge {
 	uint64_t job; /* from job_id() */
 	/* A hash of each used rail's name. There are none if the job is not steered. */
-	uint32_t rails[64];
+	uint32_t rails[RAILS_MAX];
 	uint8_t rail_count;
 };
 

@@ -79,12 +79,14 @@ find_leaves(struct placing *placing)
 	const json_t *group, *node;
 	size_t i, n;
 
+	problem->leaves = g_new0(struct search_leaf,
+				 json_array_size(placing->groups) + problem->host_count + 1);
 	json_array_foreach(placing->groups, i, group)
 		byte_map_add(&numbers, TEXT_KEY(text_of(group, "group")), GUINT_TO_POINTER(i + 1));
 	json_array_foreach(placing->groups, i, group) {
 		const void *parent = byte_map_get(&numbers, TEXT_KEY(text_of(group, "parent")));
 
-		APPEND(problem->leaves, problem->leaf_count)->pod =
+		problem->leaves[problem->leaf_count++].pod =
 			parent != NULL ? GPOINTER_TO_UINT(parent) - 1 : POD_NONE;
 		json_array_foreach(json_object_get(group, "nodes"), n, node) {
 			const struct table_host *host =
@@ -98,7 +100,7 @@ find_leaves(struct placing *placing)
 	for (i = 0; i < problem->host_count; i++) {
 		if (problem->hosts[i].leaf == MAP_NONE) {
 			problem->hosts[i].leaf = problem->leaf_count;
-			APPEND(problem->leaves, problem->leaf_count)->pod = POD_NONE;
+			problem->leaves[problem->leaf_count++].pod = POD_NONE;
 		}
 	}
 }

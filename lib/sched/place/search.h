@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "sched/alloc/job_rails.h"
 
 /*
  * Chooses hosts for one job. A set's rails are those that all its hosts have, and on which no cut
@@ -17,7 +15,6 @@
  * Of equals it prefers one pod, and then leaves the larger leaves whole. Sets of rails are masks.
  */
 
-#define RAILS_MAX 64
 #define RAIL(number) (UINT64_C(1) << (number))
 #define POD_NONE UINT32_MAX
 

@@ -64,9 +64,9 @@ plant(struct seeded *random, bool allow_degraded)
 	}
 	for (uint64_t left = seeded_below(random, 9); left > 0; left--) {
 		unsigned int a = seeded_below(random, hosts), rail = seeded_below(random, rails);
-		unsigned int b = (a + 1 + seeded_below(random, hosts - 1)) % hosts;
-		unsigned int leaf = fleet.hosts[a].leaf;
+		unsigned int b = seeded_below(random, hosts - 1), leaf = fleet.hosts[a].leaf;
 
+		b += b >= a;
 		if (seeded_chance(random, 0.6)) {
 			model_part(&fleet, a, b, rail);
 			truth.parted[a][b] |= 1U << rail;

@@ -164,7 +164,7 @@ stop(void *state)
 	struct rail_inquiries *inquiries = state;
 
 	while (inquiries->all.length > 0)
-		finish(inquiries->all.head->data,
+		finish(g_queue_pop_head(&inquiries->all),
 		       reply_error("stopping", "the daemon is stopping"));
 	g_free(inquiries);
 }
