@@ -8,24 +8,43 @@
 #define HEARING_NS (5 * NS_PER_S)
 /* A host that falls silent keeps its vote so long, with an interval that widens. */
 #define CLAIM_KEPT_NS (60 * NS_PER_S)
+/* chrony may take so long to use up the samples that it was fed. */
+#define FEED_LASTS_NS (60 * NS_PER_S)
+
+/*
+ * The bound of a host that feeds chrony is on the distance to the reference's wall clock, not to
+ * UTC, and chrony stays synchronised for hours after the feed ends. The kernel widens a bound
+ * steadily, so a narrow one shows that a time server has renewed it since.
+ */
+static bool
+is_bound_from_feed(struct node *node, int64_t bound_ns)
+{
+	struct timekeeper *keeper = &node->timekeeper;
+	bool has_run_before = node->settings.stored.id != 0;
+
+	if (!node->reference.leading) {
+		if (keeper->time.state != TIME_NONE)
+			keeper->follows_wall_ns = node->now_ns;
+		return true;
+	}
+	if (keeper->follows_wall_ns == 0 && !has_run_before)
+		return false;
+
+	int64_t fed_until_ns = (keeper->follows_wall_ns ?: node->started_ns) + FEED_LASTS_NS;
+
+	return bound_ns >= (node->now_ns - fed_until_ns) / (UTC_NS_PER_NS_OF_ERROR + 1);
+}
 
 struct wall_claim
 utc_own_claim(struct node *node)
 {
 	struct wall_claim claim = node->actions->read_wall(node->context);
-	struct timekeeper *keeper = &node->timekeeper;
 
 	/* A wall clock that is set to anything at all must not spoil the report. */
 	if (claim.wall.utc_ns < 0 || claim.wall.utc_ns > (int64_t)UTC_MAX_NS - 86400 * NS_PER_S)
 		return (struct wall_claim){.wall.t_ns = claim.wall.t_ns};
-	if (!node->settings.feeds_chrony)
-		return claim;
-	/* Its kernel's bound is then on the distance to the reference's wall clock, not to UTC. */
-	if (!node->reference.leading && keeper->time.state != TIME_NONE)
-		keeper->follows_wall_ns = node->now_ns;
-	claim.is_synchronised &=
-		node->reference.leading && (keeper->follows_wall_ns == 0 ||
-					    node->now_ns > keeper->follows_wall_ns + CLAIM_KEPT_NS);
+	if (node->settings.feeds_chrony && is_bound_from_feed(node, claim.bound_ns))
+		claim.is_synchronised = false;
 	return claim;
 }
 

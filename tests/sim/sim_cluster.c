@@ -336,6 +336,7 @@ sim_node_start(struct sim_node *node)
 					 .holdover_ns = cluster->settings.holdover_ns,
 					 .probe_bytes = PROBE_BYTES_MIN,
 					 .fit = cluster->settings.fit,
+					 .feeds_chrony = cluster->settings.feeds_chrony,
 					 .stored = node->stored,
 					 .stored_fleet = node->stored_fleet};
 	/* The wall clocks disagree by far more than any interval, so a fresh start would show. */

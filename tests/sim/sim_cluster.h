@@ -32,6 +32,7 @@ struct sim_cluster_settings {
 	bool random_hosts; /* from random_host(), or else with exact stamps and mild wander */
 	bool uses_dns;     /* nodes know the addresses of their lists, and not the names */
 	bool lies;         /* see struct sim_liar */
+	bool feeds_chrony;
 	/* For whole daemons: */
 	struct sim_network *network; /* port i is on rail i */
 	unsigned int queue_packets;  /* that a port can hold unread; a power of two */

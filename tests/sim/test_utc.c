@@ -293,3 +293,29 @@ Test(utc, widens_by_the_kernels_tolerance_in_holdover_and_ends_with_it)
 	cr_expect(width_ns(&cluster->nodes[0]) > 0 && width_ns(&cluster->nodes[0]) < 3 * NS_PER_MS);
 	sim_cluster_destroy(cluster);
 }
+
+Test(utc, a_new_reference_does_not_take_the_old_ones_wall_clock_for_it)
+{
+	struct seeded random = seeded_start("utc chrony", 1);
+	struct sim_cluster_settings settings = sim_cluster_plain(3);
+	struct sim_cluster *cluster;
+	struct tally tally = {0};
+
+	settings.feeds_chrony = true;
+	cluster = sim_cluster_create(settings, &random);
+	cluster->calendar.start_ns = MIDNIGHT_NS;
+	/* They follow a clock that is 5 s out, and nothing renews their bounds once that is gone.
+	 */
+	for (unsigned int i = 0; i < cluster->count; i++)
+		cluster->nodes[i].wall = (struct sim_wall){5 * NS_PER_S, i > 0, .poll_s = 86400};
+	start_all(cluster);
+	sim_cluster_await(cluster, 0, "n0", 5);
+	sim_node_kill(&cluster->nodes[0]);
+	run_checked(cluster, 70, &tally);
+
+	for (unsigned int i = 1; i < cluster->count; i++)
+		cluster->nodes[i].wall = (struct sim_wall){.bound_us = 1000};
+	run_checked(cluster, 2, &tally);
+	cr_expect_gt(tally.readings, 0);
+	sim_cluster_destroy(cluster);
+}
