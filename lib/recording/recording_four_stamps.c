@@ -46,9 +46,13 @@ unit_shown_by(const struct csv_row *row)
 	return unit_ns;
 }
 
-/* Whole and fraction are read apart, since a double holds Unix seconds only to 240 ns. */
+/*
+ * Whole and fraction are read apart, since a double holds Unix seconds only to 240 ns. A stamp may
+ * be off by its last digit. Writers drop trailing zeroes, so *digit_ns is the column's finest yet.
+ */
 static int
-read_stamp(struct csv_row *row, int column, int64_t unit_ns, struct stamp *stamp, struct error *err)
+read_stamp(struct csv_row *row, int column, int64_t unit_ns, int64_t *digit_ns, struct stamp *stamp,
+	   struct error *err)
 {
 	struct csv_cell *cell = &row->cells[column];
 	const char *mark = unit_ns > 1 && cell->bytes > 0 ? decimal_mark(cell) : NULL;
@@ -68,6 +72,8 @@ read_stamp(struct csv_row *row, int column, int64_t unit_ns, struct stamp *stamp
 	if (rc == 0 && mark == NULL)
 		return 0;
 	stamp->ns = stamp->ns * unit_ns + (*cell->text == '-' ? -fraction_ns : fraction_ns);
+	*digit_ns = CLAMPED(place_ns, 1, *digit_ns);
+	stamp->slack_ns = *digit_ns - 1;
 	stamp->source = STAMP_USER;
 	return 0;
 }
@@ -91,7 +97,7 @@ int
 four_stamps_read(struct foreign_reader *reader, struct csv_reader *csv, struct error *err)
 {
 	const struct csv_row *next;
-	int64_t unit_ns = 0;
+	int64_t unit_ns = 0, digits_ns[STAMPS] = {NS_PER_S, NS_PER_S, NS_PER_S, NS_PER_S};
 	int rc;
 
 	while ((rc = csv_next(csv, &next, err)) > 0) {
@@ -111,7 +117,7 @@ four_stamps_read(struct foreign_reader *reader, struct csv_reader *csv, struct e
 		name_if_unnamed(&row, csv, COLUMN_DST, "dst");
 		for (int i = 0; i < STAMPS && rc >= 0; i++)
 			rc = read_stamp(&row, COLUMN_T1 + i,
-					csv_unit_ns(csv, COLUMN_T1 + i) ?: unit_ns ?: 1, stamps[i], err);
+					csv_unit_ns(csv, COLUMN_T1 + i) ?: unit_ns ?: 1, &digits_ns[i], stamps[i], err);
 		if (rc >= 0)
 			rc = foreign_reader_add(reader, &row, &packets[FORWARD], false, err);
 		/* A request that was lost has no answer to lose. */

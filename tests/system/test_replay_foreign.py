@@ -54,6 +54,16 @@ def test_four_stamps_to_a_row(form):
     assert (edge["sent"], edge["completed"]) == (40, 40)
 
 
+@pytest.mark.parametrize("unit, unit_ns", [("ms", MS), ("us", US)])
+def test_stamps_that_are_coarser_than_the_delay(unit, unit_ns):
+    offset_ns, delay_ns = 57 * unit_ns // 10, unit_ns // 10
+    rows = [(ns, ns + delay_ns + offset_ns, ns + 4 * delay_ns + offset_ns, ns + 5 * delay_ns)
+            for ns in range(S, 9 * S, 10 * MS + 37_037)]
+    text = four_columns(rows, ",".join(f"t{i}_{unit}" for i in range(1, 5)), lambda ns: str(ns // unit_ns))
+    edge, _ = summary(text)
+    assert abs(edge["offset_ns"] - offset_ns) <= edge["error_bound_ns"] < 4 * unit_ns
+
+
 def test_four_stamps_with_names_and_losses():
     rows = [["gm", "host", *row] for row in exchanges()]
     rows[5][3:] = ["", "", ""]
