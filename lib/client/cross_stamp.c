@@ -204,16 +204,26 @@ stretch_of_past(const struct history *history, int64_t raw_ns, struct stretch *s
 	       interpolate(history, first, last, from.ticks, stretch);
 }
 
-/* Before then, a slew may end, and the rate may change by the kernel's tolerance. */
+/* By what share a stretch's raw times are off if the clock runs at another rate. */
+static double
+rate_change(const struct stretch *stretch, double ns_per_tick)
+{
+	return __builtin_fabs(stretch->ns_per_tick / ns_per_tick - 1);
+}
+
+/*
+ * Before then, a slew may end, one that the mean rate hardly shows yet may go on, and the rate may
+ * change by the kernel's tolerance.
+ */
 static bool
 stretch_of_future(const struct history *history, int64_t raw_ns, struct stretch *stretch)
 {
 	const struct cross_stamp *own = &history->own;
 	uint64_t first = MAX(own->run_start, history->oldest);
-	struct cross_stamp from;
+	struct cross_stamp from, latest;
 	double span_ns, rate_error;
 
-	if (first >= history->newest ||
+	if (first >= history->newest || !cross_stamp_at(history, history->newest - 1, &latest) ||
 	    !cross_stamp_at(history,
 			    history->newest - MIN(history->newest - first, RATE_SPAN_STAMPS),
 			    &from))
@@ -225,7 +235,9 @@ stretch_of_future(const struct history *history, int64_t raw_ns, struct stretch 
 	rate_error = 1.0 / UTC_NS_PER_NS_OF_ERROR +
 		     (own->uncertainty_ns + from.uncertainty_ns) / span_ns;
 	if (history->ring == RING_WALL)
-		rate_error += __builtin_fabs(stretch->ns_per_tick - 1);
+		rate_error += MAX(
+			rate_change(stretch, 1),
+			first < history->newest - 1 ? rate_change(stretch, latest.ns_per_tick) : 0);
 	stretch->uncertainty_ns =
 		own->uncertainty_ns + (int64_t)(rate_error * (raw_ns - own->raw_ns));
 	return true;

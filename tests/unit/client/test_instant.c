@@ -130,6 +130,22 @@ Test(instant, the_wall_clock_is_given_before_and_after_a_step_and_ahead)
 	cr_expect(wall.earliest <= real.ticks && wall.latest >= real.ticks);
 }
 
+Test(instant, the_wall_clock_ahead_allows_for_a_slew_that_has_just_begun)
+{
+	const int64_t beat_ns = 10 * NS_PER_MS, slew_ns = beat_ns / 200;
+	struct cross_stamp now;
+	struct sonde_stamp wall;
+
+	cross_stamp_take(RING_WALL, 0, &now);
+	for (int64_t ago = 100; ago >= 0; ago--)
+		publisher_wall(publisher, now.raw_ns - ago * beat_ns,
+			       now.ticks - ago * beat_ns - MIN(ago, 3) * slew_ns, 50);
+	publish_exact(raw_now(), CLUSTER_OFFSET_NS);
+	cr_assert_eq(wall_at(now.raw_ns + 1000 * beat_ns, &wall), 0);
+	cr_expect_leq(wall.earliest, now.ticks + 1000 * beat_ns);
+	cr_expect_geq(wall.latest, now.ticks + 1000 * (beat_ns + slew_ns));
+}
+
 Test(instant, a_wait_never_ends_early_and_tells_its_lateness)
 {
 	struct sonde_wake wake;
