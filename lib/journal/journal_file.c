@@ -58,7 +58,7 @@ journal_file_numbers(int folder_fd, enum journal_series series, struct file_numb
 
 		if (number > 0 && number <= FILE_NUMBER_MAX &&
 		    (strcmp(name, journal_packed_name(series, number).text) == 0 ||
- strcmp(name, journal_file_name(series, number).text) == 0)) {
+		     strcmp(name, journal_file_name(series, number).text) == 0)) {
 			numbers->oldest = MIN(numbers->oldest, number);
 			numbers->current = MAX(numbers->current, number + 1);
 		}
@@ -66,6 +66,10 @@ journal_file_numbers(int folder_fd, enum journal_series series, struct file_numb
 	}
 	free(entries);
 	numbers->oldest = MIN(numbers->oldest, numbers->current);
+	/* A listing can miss both names of a file that is packed meanwhile. */
+	if (numbers->current <= FILE_NUMBER_MAX &&
+	    faccessat(folder_fd, journal_packed_name(series, numbers->current).text, F_OK, 0) == 0)
+		numbers->current++;
 	return 0;
 }
 
