@@ -137,6 +137,8 @@ const struct field greeting_fields[] = {
 	 .most = PROBE_BYTES_MAX},
 	{FIELD_OF("load", INTEGER, struct greeting, load_left_ns), .most = LOAD_NOTICE_MAX_NS,
 	 .unset = UNSET_OMITTED},
+	{FIELD_OF("load_serial", INTEGER, struct greeting, load_serial), .most = INT64_C(1) << 50,
+	 .unset = UNSET_OMITTED},
 	{ARRAY_OF("ports", port_rows, struct greeting, ports, port_count), .required = true},
 	{ARRAY_OF("offers", offer_rows, struct greeting, offers, offer_count), .required = true},
 	{ARRAY_OF("answers", answer_rows, struct greeting, answers, answer_count),

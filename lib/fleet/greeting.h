@@ -66,6 +66,7 @@ struct greeting {
 	int stalled_percent;       /* of its poll cores' time; 0 unless it is overloaded */
 	unsigned int probe_bytes;  /* the largest that it takes */
 	int64_t load_left_ns;      /* for which a bandwidth test may disturb the fleet's probes */
+	int64_t load_serial;       /* of the latest such notice, even one that is over; else 0 */
 	unsigned int port_count, offer_count, answer_count;
 	struct greeting_port ports[GREETING_PORTS_MAX];
 	struct greeting_offer offers[GREETING_EDGES_MAX];

@@ -8,18 +8,20 @@
 
 /* It takes this long to settle what became of the last exchanges. */
 #define AFTERMATH_NS (3 * NS_PER_S)
-/* A notice that adds less is an echo, which has gained the time that it took to come back. */
-#define ECHO_NS (500 * NS_PER_MS)
+/* So that one notice serves the orders of a step, which do not reach all hosts at once. */
+#define SPARE_NS NS_PER_S
 
+/* An echo has gained the time that it took to come back, so it would never end. Its serial tells.
+ */
 void
-load_notice_take(struct node *node, int64_t left_ns)
+load_notice_take(struct node *node, int64_t serial, int64_t left_ns)
 {
 	struct peer *peer;
 
-	if (left_ns <= load_notice_left_ns(node) + ECHO_NS)
+	if (serial <= node->load_serial)
 		return;
-	node->load_until_ns = node->now_ns + left_ns;
-	node->has_had_load = true;
+	node->load_until_ns = node->now_ns + MAX(left_ns, load_notice_left_ns(node));
+	node->load_serial = serial;
 	LIST_FOREACH(peer, &node->peers, entry)
 		if (peer->neighbour)
 			peer_greet_soon(node, peer);
@@ -28,7 +30,7 @@ load_notice_take(struct node *node, int64_t left_ns)
 int64_t
 load_notice_left_ns(const struct node *node)
 {
-	return node->has_had_load
+	return node->load_serial > 0
 		       ? CLAMPED(node->load_until_ns - node->now_ns, 0, LOAD_NOTICE_MAX_NS)
 		       : 0;
 }
@@ -36,8 +38,11 @@ load_notice_left_ns(const struct node *node)
 void
 node_announce_load(struct node *node, int64_t lasts_ns)
 {
+	int64_t left_ns = lasts_ns + AFTERMATH_NS + SPARE_NS;
+
+	/* The serial rises by the length, so that of two given at once the longer holds. */
 	if (lasts_ns + AFTERMATH_NS > load_notice_left_ns(node))
-		load_notice_take(node, lasts_ns + AFTERMATH_NS + 2 * ECHO_NS);
+		load_notice_take(node, node->load_serial + left_ns / NS_PER_MS, left_ns);
 }
 
 bool

@@ -184,8 +184,7 @@ struct node {
 	struct greeting_port ports[GREETING_PORTS_MAX];
 	unsigned int port_edges[GREETING_PORTS_MAX];
 	int stalled_percent;
-	bool has_had_load;
-	int64_t load_until_ns;
+	int64_t load_serial, load_until_ns; /* of the latest notice of a bandwidth test */
 	bool peers_outdated;
 	int64_t peering_ns; /* when a peer next needs attention */
 	LIST_HEAD(, peer) peers;
@@ -336,6 +335,6 @@ void reference_free(struct node *node);
 unsigned int edge_probe_bytes(const struct node *node, const struct edge *edge);
 
 /* load_notice.c. The last leaves in a slice only what is of use to the clock. */
-void load_notice_take(struct node *node, int64_t left_ns);
+void load_notice_take(struct node *node, int64_t serial, int64_t left_ns);
 int64_t load_notice_left_ns(const struct node *node);
 void load_notice_excuse(struct slice *slice);

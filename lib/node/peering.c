@@ -234,6 +234,7 @@ greet(struct node *node, struct peer *peer)
 	greeting->budget_cadence_ns = budget_cadence_ns(node);
 	greeting->stalled_percent = node->stalled_percent;
 	greeting->probe_bytes = node->settings.probe_bytes;
+	greeting->load_serial = node->load_serial;
 	greeting->load_left_ns = load_notice_left_ns(node);
 	greeting->port_count = node->port_count;
 	greeting->offer_count = greeting->answer_count = 0;
@@ -392,7 +393,7 @@ peering_take_hello(struct node *node, uint32_t member, const struct message *mes
 	g_free(peer->ports);
 	peer->ports = g_memdup2(greeting->ports, greeting->port_count * sizeof(*peer->ports));
 
-	load_notice_take(node, greeting->load_left_ns);
+	load_notice_take(node, greeting->load_serial, greeting->load_left_ns);
 	update_offers(node, peer);
 	take_answers(node, peer, greeting);
 	/* Offers made before this daemon restarted may number its ports differently. */

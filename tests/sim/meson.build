@@ -34,6 +34,7 @@ tests = files(
   'test_fleet_intervals.c',
   'test_fleet_verdicts.c',
   'test_link_faults.c',
+  'test_load_notice.c',
   'test_matrix_blame.c',
   'test_matrix_rounds.c',
   'test_network_accuracy.c',
