@@ -71,6 +71,7 @@ health_step(struct sim_node *node)
 	}
 	poller_review(node->poller, node_best_time_ns(node->node, now_ns) - now_ns, &core);
 	health_monitor_set_core(node->monitor, 0, &core);
+	health_monitor_set_under_load(node->monitor, node_is_under_load(node->node));
 	health_monitor_tick(node->monitor, now_ns);
 	if (now_ns >= node->links_ns) {
 		node->links_ns = now_ns + LINKS_PERIOD_NS;

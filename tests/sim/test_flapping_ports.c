@@ -14,17 +14,17 @@ static struct sim_network network = {.hosts_per_leaf = 3, .spines = 2};
 static struct sim_cluster *cluster;
 static struct seeded random_source;
 
+/* What one port of so many gets by default. */
 static void
-start(void)
+start_as_one_of(unsigned int rails)
 {
 	struct sim_cluster_settings settings = sim_cluster_plain(HOSTS);
 
 	scratch_create();
 	random_source = seeded_start("flapping ports", 1);
 	network.hash_seed = seeded_next(&random_source);
-	/* What one port of eight gets by default. */
 	settings.degree = 4;
-	settings.probe_budget_per_s = 30;
+	settings.probe_budget_per_s = 240 / rails;
 	settings.cadence_ns = AUTO_CADENCE_MIN_NS;
 	settings.limits.max_loss = MAX_LOSS_DEFAULT;
 	settings.network = &network;
@@ -33,6 +33,18 @@ start(void)
 	for (unsigned int host = 0; host < HOSTS; host++)
 		sim_node_start(&cluster->nodes[host]);
 	sim_cluster_run(cluster, 8);
+}
+
+static void
+start(void)
+{
+	start_as_one_of(8);
+}
+
+static void
+start_slowly(void)
+{
+	start_as_one_of(16);
 }
 
 static void
@@ -178,4 +190,26 @@ Test(flapping_ports, stalls_restarts_steady_loss_and_one_bad_uplink_count_agains
 	}
 	cr_assert_leq(figure(1, "flaps"), 1, "only the beginning of its loss looks like a drop");
 	cr_assert_eq(all_flaps(), figure(1, "flaps"));
+}
+
+Test(sixteen_rails, outages_are_found_at_their_cadence, .init = start_slowly, .fini = finish)
+{
+	for (int i = 0; i < 6; i++)
+		drop(&network.access[0][4], 1, i % 2);
+	cr_assert_eq(figure(4, "flaps"), 6, "%g", figure(4, "flaps"));
+	cr_assert_eq(all_flaps(), 6);
+}
+
+Test(flapping_ports, a_link_that_drops_once_in_a_bandwidth_test_is_healthy_before_that_ends)
+{
+	const struct sim_node *node = &cluster->nodes[4];
+
+	node_announce_load(node->node, 10 * NS_PER_S);
+	network.access[0][4].unplugged = true;
+	sim_cluster_run(cluster, 1);
+	cr_assert_eq(health_monitor_port(node->monitor, 0)->state, PORT_DOWN);
+	network.access[0][4].unplugged = false;
+	sim_cluster_run(cluster, 11);
+	cr_assert(node_is_under_load(node->node));
+	cr_assert_eq(health_monitor_port(node->monitor, 0)->state, PORT_HEALTHY);
 }

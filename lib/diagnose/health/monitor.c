@@ -34,6 +34,7 @@ struct health_monitor {
 		struct port_health judged; /* by the last seconds alone */
 		struct port_health health; /* that, or degraded while it is flapping */
 		bool flapping;
+		bool link_failed; /* and it has not been healthy since */
 		struct outage_watch outages;
 		struct drop_watch drops;
 		uint64_t drop_count;
@@ -233,7 +234,10 @@ judge_ports(struct health_monitor *monitor, int64_t now_ns)
 
 		settings->node_actions->set_condition(settings->node, i, verdict->first_hand,
 						      judged[i].reach_percent);
-		if (!monitor->under_load || verdict->first_hand)
+		/* Under load only the link counts, but so does its return. */
+		port->link_failed = verdict->first_hand ||
+				    (port->link_failed && port->judged.state != PORT_HEALTHY);
+		if (!monitor->under_load || port->link_failed)
 			port_health_update(&port->judged, verdict, now_ns);
 		if (!monitor->under_load &&
 		    outage_watch_look(&port->outages, &monitor->edges, port->facts.name, now_ns))

@@ -6,7 +6,8 @@
 /* A port that is merely very lossy falls silent now and then too, but is never calm. */
 #define CALM_LOOKS 0xfU /* four in a row */
 #define CALM_SHARE (2.0 / 3)
-#define MISSED_EXCHANGES_MIN 8
+/* One look at four edges misses 7.5, at the default cadence of sixteen rails. */
+#define MISSED_EXCHANGES_MIN 6
 /* Looks are half a second apart, unless this host has stalled. */
 #define LOOK_MAX_NS (1500 * NS_PER_MS)
 /* For the losses to be settled, and shared by the end that probes. */
