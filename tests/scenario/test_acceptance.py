@@ -67,6 +67,33 @@ def test_an_incast_is_a_real_load_and_no_fault(fleet, network):
     assert json.loads(sonde("diagnose", "--json", *journals).stdout)["faults"] == []
 
 
+def test_a_fault_that_was_open_stays_so_while_another_rack_is_tested(fleet, network):
+    rack = Rack(fleet, network, 4)
+    reference = rack.daemons[0]
+    rack.shape_sending(0, 10)
+    rack.shape_sending(1, 10)
+    rack.hosts[3].nft("table ip wall { chain in { type filter hook input priority 0; "
+                      'iifname "eth1" meta l4proto udp drop; }; }')
+
+    def at_n3(query):
+        return [fault for fault in reference.query(query).get("faults", [])
+                if (fault["node"], fault["kind"]) == ("n3", "dead")]
+
+    wait_for("the incident", lambda: at_n3("incidents"))
+    reference.sonde("matrix", "--bandwidth", "--nodes", "n[0-1]", "--duration", "8s", "--threshold", "1s",
+                    "--min-link-ratio", "0", "--min-peer-ratio", "0", "--detach")
+    wait_for("the notice", lambda: reference.telemetry()["bandwidth_test"])
+
+    def has_ended():
+        assert at_n3("faults") and at_n3("diagnose") and at_n3("incidents")[0]["open"]
+        return not reference.telemetry()["bandwidth_test"]
+
+    wait_for("the notice's end", has_ended, 60, interval=0.5)
+    rack.hosts[3].nft("delete table ip wall")
+    wait_for("the incident's end", lambda: not at_n3("incidents")[0]["open"], 60, interval=0.5)
+    assert at_n3("incidents")[0]["count"] == 1
+
+
 def test_a_cancelled_test_stops_its_load_at_once(fleet, network):
     rack = Rack(fleet, network, 2)
     rack.shape_sending(0, 10)

@@ -10,6 +10,8 @@
 /* Rounds take at most this part of a core. Renewing the map may take another tenth. */
 #define ROUND_SHARE 12
 #define ASK_TIMEOUT_NS (3 * NS_PER_S)
+/* After a bandwidth test, the probes need this long to show a fault again. */
+#define PROOF_NS (10 * NS_PER_S)
 
 struct standing {
 	const struct setup *setup;
@@ -19,7 +21,9 @@ struct standing {
 	struct incident_keeper *keeper;
 	struct journal_io *journal;
 	struct incident_ledger *ledger; /* NULL unless this node is the reference */
-	json_t *found; /* by the last round, without the links that are held; or NULL */
+	json_t *found;     /* by the last round, without the links that are held; or NULL */
+	json_t *unjudged;  /* what was found before the bandwidth test that now hides it; or NULL */
+	int64_t loaded_ns; /* of the last round in such a test */
 	bool is_working, is_partial;
 	enum span span;
 	int64_t round_ns, period_ns, taken_ns;
@@ -59,6 +63,7 @@ publish(struct standing *standing)
 	overview_set_open_faults(
 		standing->overview,
 		standing->found != NULL ? faults_with_held_links(standing->found, held) : NULL);
+	json_array_extend(held, standing->unjudged);
 	diagnoser_hold_links(standing->diagnoser, held);
 }
 
@@ -75,6 +80,7 @@ follow_role(struct standing *standing)
 	} else if (!is_reference && standing->ledger != NULL) {
 		g_clear_pointer(&standing->ledger, ledger_destroy);
 		g_clear_pointer(&standing->found, json_decref);
+		g_clear_pointer(&standing->unjudged, json_decref);
 		publish(standing);
 	}
 	return is_reference;
@@ -93,6 +99,28 @@ recall(void *state, const struct incident *stored)
 		publish(standing);
 }
 
+/* A bandwidth test hides loss and delay in the whole fleet, which mends nothing. */
+static void
+follow_load(struct standing *standing)
+{
+	static const char *const kinds[] = {"slow", "mtu", "lossy", "dead", NULL};
+	json_t *fault;
+	size_t i;
+
+	if (!node_is_under_load(standing->journal->node)) {
+		if (standing->round_ns - standing->loaded_ns > PROOF_NS)
+			g_clear_pointer(&standing->unjudged, json_decref);
+		return;
+	}
+	standing->loaded_ns = standing->round_ns;
+	if (standing->unjudged != NULL)
+		return;
+	standing->unjudged = json_array();
+	json_array_foreach(standing->found, i, fault)
+		if (g_strv_contains(kinds, text_of(fault, "kind")))
+			json_array_append(standing->unjudged, fault);
+}
+
 static void
 take_round(void *state, json_t *reply)
 {
@@ -106,8 +134,10 @@ take_round(void *state, json_t *reply)
 		MAX(ROUND_PERIOD_NS, ROUND_SHARE * (int64_t)number_of(round, "cost_ns"));
 	standing->taken_ns = standing->round_ns;
 	standing->is_partial = flag_of(round, "partial");
+	follow_load(standing);
 	json_decref(standing->found);
-	standing->found = field_of(round, "faults");
+	standing->found =
+		faults_with_held_links(json_object_get(round, "faults"), standing->unjudged);
 	ledger_take_round(standing->ledger,
 			  &(struct ledger_round){standing->found, json_object_get(round, "outages"),
 						 standing->is_partial,
@@ -238,6 +268,7 @@ stop(void *state)
 	overview_drain(standing->overview);
 	g_clear_pointer(&standing->ledger, ledger_destroy);
 	json_decref(standing->found);
+	json_decref(standing->unjudged);
 	g_free(standing);
 }
 
