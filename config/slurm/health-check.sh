@@ -22,6 +22,7 @@ refuse() {
 }
 
 [[ $mode =~ ^(drain|report)$ ]] || refuse "SONDE_HEALTH_MODE must be drain or report"
+[[ $lasting_s =~ ^[0-9]+(\.[0-9]+)?$ ]] || refuse "SONDE_LASTING_S must be a number of seconds"
 [[ $limit =~ ^[0-9]{1,6}%?$ ]] || refuse "SONDE_DRAIN_LIMIT must be a count of nodes or a share, such as 8 or 10%"
 [[ $window_s =~ ^[1-9][0-9]{1,8}$ ]] || refuse "SONDE_DRAIN_WINDOW_S must be a whole number of seconds, at least 10"
 
@@ -82,14 +83,14 @@ sonde query "$sample" | jq -e --argjson self "$ailing" '[.hosts[]?] as $hosts | 
 	| length > 0 and 4 * (length + 1) > ($hosts | length))' >/dev/null && exit 0
 
 install -d "$folder" && echo "$EPOCHSECONDS" >"$folder/diagnosed"
-reason=$(sonde diagnose --json | jq -r --argjson self "$ailing" --argjson members "$members" '
-	[.faults[] | select(.certain and .node and .peer == null
-		and (.kind | IN("dead", "flapping", "lossy", "slow")))] as $faults
+faults=$(sonde diagnose --json | jq -c '[.faults[] | select(.certain and .node and .peer == null
+	and (.kind | IN("dead", "flapping", "lossy", "slow")))]')
+reason=$(jq -r --argjson self "$ailing" --argjson members "$members" '. as $faults
 	| first($faults[] | . as $fault
 		| select(.node == $self.node and (.scope == "host" or (.port | IN($self.ports[]))))
 		| select([$faults[] | select(.port == $fault.port).node] | unique | length
 			| . == 1 or . < $members / 4)
-		| "sonde: \(.kind): \(.summary): \(.evidence)")')
+		| "sonde: \(.kind): \(.summary): \(.evidence)")' <<<"$faults")
 [[ -n $reason ]] || exit 0
 
 if [[ $mode == report ]]; then
@@ -98,14 +99,16 @@ if [[ $mode == report ]]; then
 fi
 
 # All nodes run this at once, so they all see room under the limit, and Slurm has no lock to take.
-# But it dates each drain to the second. Once that second is over, nobody can get ahead of this
-# node, so all see the same order. Those who are beyond the limit take their drain back.
-# Each first waits a little, and looks again, so that few have to.
-sleep "$((RANDOM % 3)).$((RANDOM % 10))"
+# They have the same diagnosis, so the first by name go ahead, and the others look again later.
+ahead=$(jq --argjson self "$ailing" 'map(.node | select(. < $self.node)) | unique | length' <<<"$faults")
+((${#gone[@]} + ahead < most)) || sleep "$((10 + RANDOM % 10)).$((RANDOM % 10))"
+
+# Some may still race. Slurm dates each drain to the second. Once that second is over, nobody can get
+# ahead of this node, so all see the same order. Those who are not within the limit take their drain back.
 if look_at_slurm && ((${#gone[@]} < most)) && ! is_drained; then
 	scontrol update "NodeName=$SLURMD_NODENAME" State=DRAIN "Reason=$reason" || exit
 	sleep 1.5
-	if ! look_at_slurm || [[ " ${gone[*]:0:most} " == *" $SLURMD_NODENAME "* ]]; then
+	if look_at_slurm && [[ " ${gone[*]:0:most} " == *" $SLURMD_NODENAME "* ]]; then
 		say "drained $SLURMD_NODENAME: $reason"
 		exit 0
 	fi

@@ -13,7 +13,7 @@ case $* in
 *members*) echo '{"members": ["NODE", "other"], "states": {}}' ;;
 *fleet*) echo '{"hosts": []}' ;;
 *) echo '{"faults": [{"certain": true, "node": "NODE", "port": "p", "kind": "dead", "summary": "NODE p",
-    "evidence": "$(false) is text"}]}' ;;
+    "evidence": "$(false) is text"}'"$OTHER_FAULTS"']}' ;;
 esac | sed "s/NODE/$SLURMD_NODENAME/g"
 """
 
@@ -49,6 +49,24 @@ def test_nodes_that_all_fail_at_once_stop_at_the_limit(slurm):
     assert slurm.drained().keys() == {*drained, "n20"}
 
 
+def test_nodes_with_one_diagnosis_take_turns_so_that_none_is_drained_for_a_moment(slurm):
+    nodes = NODES[:6]
+    real = (slurm.bin / "scontrol").resolve()
+    (slurm.bin / "scontrol").unlink()
+    # A drain is slow, so that those who do not wait their turn see room. Waiting is for the first three.
+    for name, script in (
+            ("scontrol", f'/bin/sleep 3; {real} "$@" && echo "$2 $3" >>{slurm.folder}/updates'),
+            ("sleep", f'((${{1%.*}} < 10)) && exec /bin/sleep "$1"\n'
+                      f'until (($(wc -l <{slurm.folder}/updates) >= 3 || SECONDS > 40)); do /bin/sleep .2; done')):
+        (slurm.bin / name).write_text(f"#!/bin/bash\n{script}\n")
+        (slurm.bin / name).chmod(0o755)
+    (slurm.folder / "updates").touch()
+    slurm.check(nodes, OTHER_FAULTS="".join(
+        f', {{"certain": true, "node": "{node}", "port": "of {node}", "kind": "dead"}}' for node in nodes))
+    assert sorted((slurm.folder / "updates").read_text().splitlines()) == [
+        f"NodeName={node} State=DRAIN" for node in nodes[:3]]
+
+
 def test_nodes_that_others_drained_count_until_they_leave_the_window(slurm):
     slurm.run("scontrol", "update", "NodeName=n[0-2]", "State=DRAIN", "Reason=repair")
     assert "not draining" in slurm.check(["n5"])[0] and len(slurm.drained()) == 3
@@ -59,6 +77,7 @@ def test_nodes_that_others_drained_count_until_they_leave_the_window(slurm):
 @pytest.mark.parametrize("settings, words", [
     (b"\xef\xbb\xbfSONDE_HEALTH_MODE=report\r\n# a trial\r\n", "would drain n1: sonde: dead: n1 p"),
     (b"SONDE_HEALTH_MODE=Report", "must be drain or report"),
+    (b"SONDE_LASTING_S=2m", "must be a number of seconds"),
     (b"SONDE_DRAIN_LIMIT=ten", "must be a count of nodes"),
 ])
 def test_reporting_and_wrong_settings_drain_nobody(slurm, settings, words):
