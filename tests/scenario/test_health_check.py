@@ -57,7 +57,8 @@ def test_nodes_with_one_diagnosis_take_turns_so_that_none_is_drained_for_a_momen
     for name, script in (
             ("scontrol", f'/bin/sleep 3; {real} "$@" && echo "$2 $3" >>{slurm.folder}/updates'),
             ("sleep", f'((${{1%.*}} < 10)) && exec /bin/sleep "$1"\n'
-                      f'until (($(wc -l <{slurm.folder}/updates) >= 3 || SECONDS > 40)); do /bin/sleep .2; done')):
+                      f'until (($(wc -l <{slurm.folder}/updates) >= 3 || SECONDS > 40))\n'
+                      'do /bin/sleep .2; done')):
         (slurm.bin / name).write_text(f"#!/bin/bash\n{script}\n")
         (slurm.bin / name).chmod(0o755)
     (slurm.folder / "updates").touch()
