@@ -11,8 +11,8 @@ SUITE := trixie
 DPDK := auto
 
 .PHONY: all demo install deb test test-sanitized test-races test-vm test-install test-debian
-.PHONY: test-kubernetes
-.PHONY: test-scenarios test-fabric test-pytorch test-oldest test-aarch64 fuzz soak lint bench clean configure-tests
+.PHONY: test-scenarios test-fabric test-kubernetes test-pytorch test-oldest test-aarch64
+.PHONY: fuzz soak lint bench clean configure-tests
 
 all:
 	@$(NEED) build

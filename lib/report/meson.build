@@ -18,5 +18,6 @@ endforeach
 headers = [
   'report.h',
 ]
-c_args = ['-I' + meson.current_build_dir()] # for the .inc files
+# For the .inc files. Under an absolute path, ninja would not know them for its own outputs.
+c_args = ['-Ilib/report']
 deps = [lib['base'], lib['diagnose'], lib['fabric'], lib['journal'], lib['matrix'], lib['stability']]
