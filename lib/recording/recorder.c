@@ -185,10 +185,10 @@ recorder_close(struct recorder *recorder)
 	pthread_join(recorder->thread, NULL);
 	counts = recorder_counts(recorder);
 	if (counts.dropped > 0)
-		log_warning("the recording %s dropped %" PRIu64 " of %" PRIu64 " exchanges; use a "
-			    "longer --cadence, or %s",
+		log_warning("the recording %s dropped %" PRIu64 " of %" PRIu64 " exchanges; %s",
 			    recorder->file.path, counts.dropped, counts.dropped + counts.written,
-			    recorder->file.ended ? "give it more room" : "a faster disk");
+			    recorder->file.ended ? "it had ended early"
+						 : "use a longer --cadence, or a faster disk");
 	release(recorder);
 }
 
