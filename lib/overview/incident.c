@@ -8,7 +8,7 @@
 
 static const struct field incident_fields[] = {
 	{FIELD(node, TEXT)},
-	{FIELD(boot_id, ID), .required = true},
+	{FIELD(run_id, ID), .required = true},
 	{FIELD(serial, INTEGER), .required = true, .least = 1, .most = 1e15},
 	{FIELD_OF("incident", ID, struct incident, id), .required = true},
 	{FIELD(revision, INTEGER), .most = 1e15},
@@ -42,7 +42,7 @@ incident_is_newer(const struct incident *a, const struct incident *b)
 {
 	if (a->last_ns != b->last_ns)
 		return a->last_ns > b->last_ns;
-	return a->revision != b->revision ? a->revision > b->revision : a->boot_id > b->boot_id;
+	return a->revision != b->revision ? a->revision > b->revision : a->run_id > b->run_id;
 }
 
 static int

@@ -11,7 +11,7 @@
  */
 struct incident {
 	const char *node; /* the reference that wrote this record, */
-	uint64_t boot_id; /* its run, */
+	uint64_t run_id;  /* its run, */
 	int64_t serial;   /* and the record's number in that run, from 1 */
 	uint64_t id;
 	int64_t revision;

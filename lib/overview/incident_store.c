@@ -18,7 +18,7 @@
 
 /* One run of a reference. */
 struct writer {
-	uint64_t boot_id;
+	uint64_t run_id;
 	int64_t last_serial;
 	int64_t complete_serial; /* the same, unless damage has left holes */
 	GPtrArray *entries;      /* by serial */
@@ -43,15 +43,15 @@ free_writer(void *writer)
 }
 
 static struct writer *
-writer_of(struct incident_store *store, uint64_t boot_id)
+writer_of(struct incident_store *store, uint64_t run_id)
 {
-	struct writer *writer = g_hash_table_lookup(store->writers, &boot_id);
+	struct writer *writer = g_hash_table_lookup(store->writers, &run_id);
 
 	if (writer == NULL) {
 		writer = g_new(struct writer, 1);
 		*writer =
-			(struct writer){boot_id, .entries = g_ptr_array_new_with_free_func(g_free)};
-		g_hash_table_insert(store->writers, &writer->boot_id, writer);
+			(struct writer){run_id, .entries = g_ptr_array_new_with_free_func(g_free)};
+		g_hash_table_insert(store->writers, &writer->run_id, writer);
 	}
 	return writer;
 }
@@ -105,7 +105,7 @@ index_line(struct incident_store *store, const char *line, size_t bytes, int64_t
 
 	if (json == NULL)
 		return -1;
-	writer = writer_of(store, head.boot_id);
+	writer = writer_of(store, head.run_id);
 	writer->last_serial = MAX(writer->last_serial, head.serial);
 	writer->complete_serial = MAX(writer->complete_serial, head.serial);
 	old = g_hash_table_lookup(store->incidents, &head.id);
@@ -420,7 +420,7 @@ incident_store_flush(struct incident_store *store, struct error *err)
 static void
 set_mark(json_t *marks, const struct writer *writer, int64_t serial)
 {
-	json_auto_t *id = id_to_json(writer->boot_id);
+	json_auto_t *id = id_to_json(writer->run_id);
 
 	json_object_set_new(marks, json_string_value(id), json_integer(serial));
 }
@@ -448,7 +448,7 @@ incident_store_give(const struct incident_store *store, const json_t *marks)
 
 	g_hash_table_iter_init(&each, store->writers);
 	while (g_hash_table_iter_next(&each, NULL, (void **)&writer)) {
-		json_auto_t *id = id_to_json(writer->boot_id);
+		json_auto_t *id = id_to_json(writer->run_id);
 		int64_t had = json_integer_value(json_object_get(marks, json_string_value(id)));
 
 		for (guint i = place_after(writer, had); i < writer->entries->len; i++) {

@@ -26,7 +26,7 @@ size_t incident_store_add(struct incident_store *store, const char *lines);
 /* What it cannot write is still read and traded, and is tried again by the next flush. */
 int incident_store_flush(struct incident_store *store, struct error *err);
 
-/* Which records it has: from each writer's boot_id to the serial up to which none is missing. */
+/* Which records it has: from each writer's run_id to the serial up to which none is missing. */
 json_t *incident_store_marks(const struct incident_store *store);
 
 /*

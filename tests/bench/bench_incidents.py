@@ -40,7 +40,7 @@ def write_store(path, now_ns):
                      "evidence": "25 of 1284 packets were lost (1.95%), on 4 of its 4 edges",
                      "flows": [FLOW] * 4 * (kind == "lossy"), "hosts": node}
             out.write(json.dumps(
-                {"type": "incident", "v": 1, "node": "n0", "boot_id": f"{number // PER_DAY + 1:016x}",
+                {"type": "incident", "v": 1, "node": "n0", "run_id": f"{number // PER_DAY + 1:016x}",
                  "serial": number, "incident": f"{number:016x}", "revision": 2, "open": False,
                  "first_ns": first_ns, "last_ns": first_ns + 10**10, "wall_offset_ns": 0, "fault_id": place,
                  "kind": kind, "hosts": node, "fault": fault}, separators=(",", ":")) + "\n")

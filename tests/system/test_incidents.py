@@ -101,3 +101,9 @@ def test_an_incident_outlasts_its_reference_and_every_daemon(fleet, network):
                  "s.send(b'{\"type\": \"clear_fault\"}\\n'); print(s.makefile().readline())"]
     assert json.loads(run(*as_nobody, asked.dir / "sonde.sock").stdout)["code"] == "forbidden"
     assert asked.query("trade_incidents", node="n0")["code"] == "forbidden"
+
+    # The reference's daemon has restarted, but its host has not.
+    rails.hosts[2].run("ip", "link", "set", "eth1", "down")
+    wait_for("the keepers' copies of a later run", lambda: sum(
+        any(record["hosts"] == "n2" and record["kind"] == "dead" for record in stored(daemon))
+        for daemon in daemons) >= 3, 15)

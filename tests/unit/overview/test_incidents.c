@@ -19,7 +19,7 @@ static struct host {
 } hosts[2], *reference = hosts;
 
 static struct incident_ledger *ledger;
-static uint64_t boot_id;
+static uint64_t run_id;
 static int64_t serial, now_ns = START_NS;
 static enum attendance attendance;
 static struct error err;
@@ -32,7 +32,7 @@ write_to(struct host *host, const struct incident *incident)
 	struct incident own = *incident;
 	json_auto_t *record = NULL;
 
-	own.boot_id = boot_id;
+	own.run_id = run_id;
 	own.serial = ++serial;
 	record = incident_to_json(&own);
 	json_append(line, record, RECORD_DUMP_FLAGS);
@@ -73,7 +73,7 @@ take_over(struct host *host)
 
 	g_clear_pointer(&ledger, ledger_destroy);
 	reference = host;
-	boot_id++;
+	run_id++;
 	serial = 0;
 	ledger = ledger_create(&limits, &actions, NULL, now_ns);
 	recall();

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/phrase.h"
+#include "fleet/random_id.h"
 #include "record/record.h"
 #include "sonded/control/loop_worker.h"
 
@@ -27,6 +28,7 @@ struct incident_keeper {
 	unsigned int jobs;
 	bool is_stopping, has_stored;
 	GString *unsent; /* lines for the next job */
+	uint64_t run_id; /* not the boot id: serials start again with the daemon */
 	int64_t serial;
 	int failure; /* of the last job's writing, or 0 */
 
@@ -35,7 +37,7 @@ struct incident_keeper {
 	uint64_t members_changes;
 
 	/* While another node is the reference: */
-	json_t *its_marks; /* with its `boot_id`; NULL until it has answered */
+	json_t *its_marks; /* with its `run_id`; NULL until it has answered */
 	bool is_trading, has_given_all, is_called;
 	int64_t trade_due_ns;
 
@@ -151,7 +153,7 @@ keeper_write(struct incident_keeper *keeper, const struct incident *incident, bo
 	json_t *record;
 
 	own.node = keeper->setup->config.name;
-	own.boot_id = keeper->setup->boot_id;
+	own.run_id = keeper->run_id;
 	own.serial = ++keeper->serial;
 	own.wall_offset_ns = journal_clock_offset(keeper->journal).offset_ns;
 	record = incident_to_json(&own);
@@ -282,7 +284,7 @@ take_trade(void *state, const char *node, json_t *reply)
 
 		json_decref(keeper->its_marks);
 		keeper->its_marks = OBJECT({"marks", field_of(reply, "marks")},
-					   {"boot_id", field_of(reply, "boot_id")});
+					   {"run_id", field_of(reply, "run_id")});
 		keeper->has_given_all = flag_of(reply, "has_all");
 		keeper->has_stored |= page != NULL;
 		if (page != NULL)
@@ -304,7 +306,7 @@ send_trade(void *state, json_t *offer)
 		json_object_del(offer, "marks");
 	json_object_update_new(offer, OBJECT({"type", json_string("trade_incidents")},
 					     {"keeper", json_string(keeper->setup->config.name)},
-					     {"boot_id", field_of(keeper->its_marks, "boot_id")}));
+					     {"run_id", field_of(keeper->its_marks, "run_id")}));
 	if (reply_is_error(offer) || keeper->is_stopping || keeper->reference == MEMBER_NONE ||
 	    !remote_ask(keeper->remote, name_of(keeper, keeper->reference), offer, TRADE_TIMEOUT_NS,
 			take_trade, keeper)) {
@@ -392,7 +394,7 @@ lead(struct incident_keeper *keeper)
 static json_t *
 page_for_this_run(const struct incident_keeper *keeper, const json_t *request)
 {
-	return id_from_json(json_object_get(request, "boot_id")) == keeper->setup->boot_id
+	return id_from_json(json_object_get(request, "run_id")) == keeper->run_id
 		       ? json_object_get(request, "page")
 		       : NULL;
 }
@@ -411,7 +413,7 @@ reply_to_trade(void *context, json_t *reply)
 	}
 	if (has_all && g_hash_table_add(keeper->heard, g_strdup(text_of(query->request, "keeper"))))
 		keeper->needs_recall = true;
-	json_object_update_new(reply, OBJECT({"boot_id", id_to_json(keeper->setup->boot_id)},
+	json_object_update_new(reply, OBJECT({"run_id", id_to_json(keeper->run_id)},
 					     {"has_all", json_boolean(has_all)},
 					     {"is_failing", json_boolean(keeper->failure != 0)}));
 	query_finish(query, reply);
@@ -515,6 +517,7 @@ incident_keeper_start(struct services *services, struct remote *remote, struct j
 		.has_stored =
 			faccessat(services->setup->state_dir_fd, INCIDENTS_FILE, F_OK, 0) == 0,
 		.unsent = g_string_new(NULL),
+		.run_id = random_id(),
 		.reference = MEMBER_NONE,
 		.heard = name_map_create(NULL),
 	};
