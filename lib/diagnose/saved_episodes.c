@@ -218,10 +218,12 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	if (kind < FAULT_LOSSY || wide->fault.kind < FAULT_LOSSY ||
 	    !fault_is_of_network(&narrow->fault))
 		return kind == wide->fault.kind;
-	/* A lossy fault is not the cause of one that fails over five times as often. */
+	/*
+	 * A lossy fault is not the cause of one that loses over five times as much. Its exchanges
+	 * would not tell, since they are those of whole edges, the narrow one's among them.
+	 */
 	if (wide->fault.kind == FAULT_LOSSY && narrow->fault.failed >= 3 * LOST_PACKETS_TO_JUDGE &&
-	    narrow->fault.failed * wide->fault.exchanges >
-		    5 * wide->fault.failed * narrow->fault.exchanges)
+	    narrow->fault.lost * wide->fault.packets > 5 * wide->fault.lost * narrow->fault.packets)
 		return false;
 	return kind <= wide->fault.kind ||
 	       (brief && narrow->fault.peer_port != EVIDENCE_NONE && wide->times.count <= 1);
