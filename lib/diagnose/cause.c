@@ -132,7 +132,8 @@ read_history(const struct cause *cause, bool own_only)
 		history.latest_packets += PACKETS_PER_TRIPLET * (double)edge->figures->sent /
 					  MAX(edge->figures->path_count, 1);
 		history.fresh_flows += samples[SPAN_4S].lost > 0 &&
-				       samples[SPAN_4S].lost == samples[SPAN_20S].lost;
+				       samples[SPAN_4S].lost == samples[SPAN_20S].lost &&
+				       samples[SPAN_4S].sent < samples[SPAN_20S].sent;
 		history.triplet_flows += samples[SPAN_4S].lost > 0 && !dead &&
 					 fmodf(samples[SPAN_4S].lost, PACKETS_PER_TRIPLET) == 0;
 		history.loses_now |= loses_now(edge, way, samples);
@@ -230,7 +231,10 @@ is_mended(const struct cause *cause, const struct history *history)
 	       history->latest_packets * cause->lost / cause->sent >= MISSING_LOSSES_TO_MEND;
 }
 
-/* An outage that begins or ends fills a part of one stretch. Bursts do so in all. */
+/*
+ * An outage that begins or ends fills a part of one stretch. Bursts do so in all: what they lose
+ * and what they let pass both stay within a factor of two.
+ */
 static bool
 comes_in_bursts(const struct history *history)
 {
@@ -239,7 +243,7 @@ comes_in_bursts(const struct history *history)
 	for (enum span span = SPAN_4S; span < SPAN_45S; span++) {
 		double ratio = failure_ratio(stretch_between(history, span, span + 1));
 
-		if (ratio < now / 2 || ratio > MIN(2 * now, 0.6))
+		if (ratio < now / 2 || ratio > MIN(2 * now, (1 + now) / 2))
 			return false;
 	}
 	return true;
@@ -283,7 +287,8 @@ is_too_new(const struct cause *cause, const struct history *history)
 				? 0
 				: losing * pow(1 - losing / (double)MAX(history->flows, 1), 4);
 
-	if (!cause->layout->flows->has_history || cause->layout->map->link_count == 0 || lost == 0)
+	/* Flows on a new route have no past, and nor have those whose port refuses to send. */
+	if (before.sent == 0 || cause->layout->map->link_count == 0 || lost == 0)
 		return false;
 	if (cause->measure == MEASURE_LOSS && lost <= 2.5 * losing)
 		before.failed = history->singles[span];

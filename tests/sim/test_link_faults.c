@@ -69,11 +69,10 @@ plant(const struct clos_fault *faults, size_t count)
 
 /* Returns the number of faults of the fabric. */
 static size_t
-look_at(double now_s)
+find_faults(void)
 {
 	size_t count = 0;
 
-	clos_observe(clos, now_s, &chance);
 	cr_assert_eq(
 		diagnose(&clos->evidence, &(struct health_limits){0, MAX_LOSS_DEFAULT}, &diagnosis),
 		0);
@@ -81,6 +80,13 @@ look_at(double now_s)
 		if (diagnosis.faults[i].kind != FAULT_OVERLOADED)
 			found[count++] = &diagnosis.faults[i];
 	return count;
+}
+
+static size_t
+look_at(double now_s)
+{
+	clos_observe(clos, now_s, &chance);
+	return find_faults();
 }
 
 static void
@@ -216,11 +222,40 @@ Test(link_faults, bursts_that_recur_are_named_and_nothing_else_is)
 			cr_assert(fault_is_link(clos, found[i - 1], uplink(2, 5, false)));
 	cr_assert_geq(named, 3);
 
-	PLANT({ON_LINK, uplink(2, 5, false), 1, .period_s = 1, .on_s = 0.2});
-	for (int second = 50; second < 60; second++) {
-		expect_count(second, 1);
-		cr_assert(fault_is_link(clos, found[0], uplink(2, 5, false)));
+	for (int tenths = 2; tenths <= 7; tenths += 5) {
+		PLANT({ON_LINK, uplink(2, 5, false), 1, .period_s = 1, .on_s = tenths / 10.0});
+		for (int second = 50; second < 60; second++) {
+			expect_count(second, 1);
+			cr_assert(fault_is_link(clos, found[0], uplink(2, 5, false)));
+		}
 	}
+}
+
+/* A host without a route sends nothing, so its exchanges fail and no packet counts as lost. */
+Test(link_faults, a_port_that_refuses_to_send_is_named)
+{
+	start("refusal", ROUTES_TRACED, 1);
+	expect_count(50, 0);
+	for (size_t i = 0; i < clos->evidence.edge_count; i++) {
+		const struct kept_edge *edge = &clos->evidence.edges[i];
+
+		if (edge->senders[FORWARD] == 100 || edge->senders[BACKWARD] == 100)
+			edge->figures->completed = 0;
+	}
+	cr_assert_eq(find_faults(), 1);
+	cr_assert(found[0]->kind == FAULT_DEAD && found[0]->port == 100);
+}
+
+Test(link_faults, a_link_is_named_though_its_routes_keep_changing)
+{
+	start("unsteady routes", ROUTES_TRACED, 1);
+	PLANT({ON_LINK, uplink(2, 5, false), 0.1});
+	for (size_t i = 0; i < clos->flow_count; i++)
+		if (clos_crosses(clos, &clos->faults[0], i))
+			clos->flows[i].rerouted_s = 70;
+	clos_remap(clos, 80);
+	expect_count(80, 1);
+	cr_assert(fault_is_link(clos, found[0], uplink(2, 5, false)));
 }
 
 Test(link_faults, a_leaf_is_named_for_links_that_are_down_and_not_for_closed_ports)
