@@ -110,7 +110,9 @@ def test_the_api_server_accepts_other_values(cluster, values):
 
 
 @pytest.mark.parametrize("setting, word", [("confg.port=x", "confg"), ("config.name=a", "sets this itself"),
-                                           ("stateDir=/var/lib", "stateDir")])
+                                           ("stateDir=/var/lib", "stateDir"),
+                                           ("featuresDir=/etc/kubernetes", "featuresDir"),
+                                           ("maxUnavailable=0", "maxUnavailable")])
 def test_wrong_values_are_refused(cluster, setting, word):
     assert word in cluster.api.helm("template", CHART, "--set", setting, status=1).stderr
 
