@@ -81,7 +81,7 @@ run(void *values, UNUSED char **operands)
 	struct error err;
 	json_auto_t *reply = ask_once(settings->ask.dir, json_pack("{ss}", "type", "get_telemetry"),
 				      TIMEOUT_NS, &err);
-	const char *end;
+	const char *end, *mark;
 
 	if (reply == NULL || reply_is_error(reply))
 		g_string_assign(line, reply == NULL ? err.text : text_of(reply, "error"));
@@ -89,8 +89,10 @@ run(void *values, UNUSED char **operands)
 		status = judge(json_object_get(json_object_get(reply, "telemetry"), "ports"),
 			       settings->lasting_ns, line);
 	log_defuse(line->str);
-	g_utf8_validate(line->str, (gssize)MIN(strlen(line->str), LINE_BYTES), &end);
-	printf("%.*s\n", (int)(end - line->str), line->str);
+	/* A figure that was cut short would pass for another. */
+	mark = strlen(line->str) > LINE_BYTES ? "..." : "";
+	g_utf8_validate(line->str, (gssize)MIN(strlen(line->str), LINE_BYTES - strlen(mark)), &end);
+	printf("%.*s%s\n", (int)(end - line->str), line->str, mark);
 	return status;
 }
 

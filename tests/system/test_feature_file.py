@@ -28,7 +28,8 @@ def test_health_expires_and_tiers_outlast_a_restart(fleet, old, kept):
     assert a.sonde("health").stdout == "1 of 1 ports healthy\n"
     a.stop()
     assert "healthy" in path.read_text()
-    assert 0 < len(a.sonde("health", status=2).stdout.encode()) <= 81
+    said = a.sonde("health", status=2).stdout
+    assert len(said.encode()) == 81 and said.endswith("...\n")
 
 
 def test_a_link_that_goes_down_shows_in_the_label_and_the_status(fleet, network):
