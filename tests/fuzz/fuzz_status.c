@@ -35,8 +35,9 @@ place_a_job(const struct snapshot *snapshot, const json_t *faults, size_t size)
 	struct fleet_facts facts = {hosts, snapshot->count, faults};
 
 	for (size_t i = 0; i < snapshot->count; i++)
-		hosts[i] = (struct host_news){snapshot->hosts[i].name,
-					      blob_of(snapshot->hosts[i].parts[STATUS_HOST])};
+		hosts[i] = (struct host_news){
+			snapshot->hosts[i].name, blob_of(snapshot->hosts[i].parts[STATUS_HOST]),
+			.links = blob_of(snapshot->hosts[i].parts[STATUS_LINKS])};
 	take_change(NULL, NULL, place_job(&facts, &(struct place_request){1 + size % 3, size % 2}));
 	take_change(NULL, NULL, choose_rails(&facts, 1, size % 2));
 }

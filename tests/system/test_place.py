@@ -3,6 +3,7 @@
 
 import json
 import re
+from collections import defaultdict
 
 from lab.fabrics import Rails
 from lab.programs import wait_for
@@ -67,6 +68,26 @@ def test_two_hosts_that_cannot_reach_each_other_are_not_placed_together(fleet, n
     assert " 0-2,5 " in row and "leased twice: GPU 2" in row
     assert "holds a lease: n4" in daemons[0].sonde("place", "--hosts", 4, status=1).stderr
     daemons[0].sonde("place", "--hosts", 2, "--nodes", "n[3-9]", status=2)
+
+
+def test_a_rail_on_which_two_hosts_are_not_probed_does_not_vouch_for_them(fleet, network):
+    fabric, daemons = start(fleet, network, hosts=6, rails=3)
+    rails = defaultdict(set)
+    for number, daemon in enumerate(daemons):
+        for edge in daemon.telemetry()["edges"]:
+            rails[frozenset({number, int(edge["dst"][1:])})].add(int(edge["src_port"][-1]))
+    a, b = pair = next(pair for pair in rails if len(rails[pair]) == 2)
+    probed = rails[pair]
+
+    def part(rail, faults):
+        fabric.droppers[rail].drop(f'iifname "p{a}" oifname "p{b}"', f'iifname "p{b}" oifname "p{a}"')
+        wait_for("the fault", lambda: [(fault["kind"], fault["scope"]) for fault in
+                                       daemons[0].query("diagnose")["faults"]] == [("dead", "pair")] * faults)
+        return daemons[0].query("place", hosts=2, nodes=f"n{a},n{b}")
+
+    # While they talk on one rail, the fault is that of the other alone.
+    assert len(part(probed.pop(), 1)["rails"]) == 2
+    assert "on no rail on which they are probed" in part(probed.pop(), 2)["error"]
 
 
 def test_a_jobs_hosts_get_the_same_rails_whatever_happens_between_their_calls(fleet, network):

@@ -11,6 +11,7 @@ struct host_news {
 	struct blob summary; /* a packed struct host_summary; empty if the host is not heard */
 	const char *silence; /* why it is not */
 	bool is_late;        /* it may well be heard in a moment */
+	struct blob links;   /* a packed struct link_status; may be empty */
 };
 
 struct fleet_facts {

@@ -218,6 +218,30 @@ tell_cuts(const struct placing *placing, json_t *sentences)
 			   placing->table.cut_remarks[i].text);
 }
 
+/* Names those of the chosen hosts, or else of the candidates, that cannot use a rail. */
+static void
+tell_lacking_rails(const struct placing *placing, json_t *sentences)
+{
+	const struct rail_table *table = &placing->table;
+	g_autofree bool *lacks = g_new(bool, table->host_count + 1);
+
+	for (unsigned int rail = 0; rail < table->rail_count; rail++) {
+		bool any = false;
+
+		for (size_t i = 0; i < table->host_count; i++)
+			any |= lacks[i] =
+				(placing->result.rails != 0 ? placing->chosen[i]
+							    : placing->standings[i] == CANDIDATE) &&
+				!(placing->problem.hosts[i].rails & RAIL(rail));
+		if (!any)
+			continue;
+
+		g_autofree char *list = rail_table_list(table, lacks);
+
+		SAY(sentences, "rail %s has no healthy port on %s", table->rails[rail], list);
+	}
+}
+
 static json_t *
 refuse(const struct placing *placing, const struct place_request *request)
 {
@@ -226,7 +250,10 @@ refuse(const struct placing *placing, const struct place_request *request)
 	json_t *reasons = json_array(), *reason, *reply;
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	if (candidates < wanted) {
+	if (candidates < wanted && candidates == placing->table.host_count) {
+		g_string_printf(text, "%zu hosts are wanted, but the choice is among only %zu",
+				wanted, candidates);
+	} else if (candidates < wanted) {
 		g_string_printf(text, "%zu host%s wanted, but only %zu of %zu %s %s and free",
 				wanted, wanted == 1 ? " is" : "s are", candidates,
 				placing->table.host_count, candidates == 1 ? "is" : "are", fit);
@@ -236,6 +263,7 @@ refuse(const struct placing *placing, const struct place_request *request)
 			candidates, fit,
 			placing->result.is_proven ? "no" : "a bounded search found no", wanted,
 			placing->result.is_proven ? "can all talk" : "that can all talk");
+		tell_lacking_rails(placing, reasons);
 		tell_cuts(placing, reasons);
 	}
 	tell_standings(placing, reasons);
@@ -307,6 +335,7 @@ describe(const struct placing *placing)
 	SAY(reasons, "%zu of %zu candidate%s, with %zu of %u rail%s in common",
 	    json_array_size(nodes), placing->counts[CANDIDATE], plural(placing->counts[CANDIDATE]),
 	    json_array_size(rails), table->rail_count, plural(table->rail_count));
+	tell_lacking_rails(placing, reasons);
 	leaves = tell_leaves(placing, reasons);
 	tell_exposures(placing, reasons, warnings);
 	tell_cuts(placing, reasons);
@@ -328,6 +357,7 @@ place_job(const struct fleet_facts *facts, const struct place_request *request)
 	json_t *reply;
 
 	rail_table_make(&placing.table, facts, RAILS_OF_PORTS);
+	rail_table_widen_cuts(&placing.table);
 	pose_problem(&placing, facts->map, request);
 	placing.result = search_hosts(&placing.problem, chosen);
 	reply = placing.result.rails != 0 ? describe(&placing) : refuse(&placing, request);

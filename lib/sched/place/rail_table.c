@@ -3,6 +3,8 @@
 
 #include "base/hostlist_fold.h"
 #include "base/vector.h"
+#include "diagnose/edge_figures.h"
+#include "diagnose/link_status.h"
 
 #define HOSTLIST_BYTES 120
 
@@ -259,6 +261,67 @@ rail_table_make(struct rail_table *table, const struct fleet_facts *facts, enum 
 		if (fields_read(json_array_get(facts->faults, i), fault_fields, &fault, &err) == 0)
 			add_fault(table, &fault);
 		fields_free(fault_fields, &fault);
+	}
+}
+
+struct contact {
+	bool is_probed, succeeds;
+};
+
+static void
+add_contact(struct contact *contact, const struct table_host *host, const struct table_host *peer)
+{
+	struct link_status status = {0};
+	bool valid = host->news->links.bytes > 0 &&
+		     fields_unpack(host->news->links, link_status_fields, &status);
+
+	for (size_t i = 0; valid && i < status.edge_count; i++) {
+		const struct probed_edge *edge = &status.edges[i];
+		struct edge_figures figures;
+
+		if (!is(edge->peer, peer->news->name) ||
+		    !edge_figures_unpack(edge->figures, &figures))
+			continue;
+		contact->is_probed = true;
+		contact->succeeds |= figures.completed > 0;
+	}
+	fields_free(link_status_fields, &status);
+}
+
+void
+rail_table_widen_cuts(struct rail_table *table)
+{
+	for (size_t i = 0, count = table->cut_count; i < count; i++) {
+		const struct cut known = table->cuts[i];
+		struct contact contact = {0};
+
+		if (table->cut_remarks[i].state != PORT_DOWN || known.sides[0].count != 1 ||
+		    known.sides[1].count != 1)
+			continue;
+
+		const uint32_t ends[] = {known.sides[0].hosts[0], known.sides[1].hosts[0]};
+		const struct table_host *a = &table->hosts[ends[0]], *b = &table->hosts[ends[1]];
+
+		add_contact(&contact, a, b);
+		add_contact(&contact, b, a);
+		if (!contact.is_probed || contact.succeeds)
+			continue;
+
+		g_autofree char *sentence = g_strdup_printf(
+			"%s and %s reach each other on no rail on which they are probed",
+			table->hosts[MIN(ends[0], ends[1])].news->name,
+			table->hosts[MAX(ends[0], ends[1])].news->name);
+		const char *text = g_string_chunk_insert_const(table->texts, sentence);
+
+		for (uint64_t rails = a->rails & b->rails & ~RAIL(known.rail); rails != 0;
+		     rails &= rails - 1) {
+			struct cut *cut =
+				add_cut(table, __builtin_ctzll(rails), PORT_DEGRADED, text);
+
+			for (int side = 0; side < 2; side++)
+				*APPEND(cut->sides[side].hosts, cut->sides[side].count) =
+					ends[side];
+		}
 	}
 }
 

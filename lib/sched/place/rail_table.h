@@ -54,6 +54,12 @@ enum rails_of {
 void rail_table_make(struct rail_table *table, const struct fleet_facts *facts, enum rails_of kind);
 void rail_table_free(struct rail_table *table);
 
+/*
+ * A pair is probed on only some rails. If it is dead on all of those, this parts it on the others
+ * too, since the cause may be the same there, and nothing would show it.
+ */
+void rail_table_widen_cuts(struct rail_table *table);
+
 /* NULL if there is none. */
 struct table_host *rail_table_host(const struct rail_table *table, const char *name);
 

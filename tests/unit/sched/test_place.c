@@ -187,7 +187,13 @@ Test(place, it_says_what_is_lacking)
 			 "1 host is not heard: n2; "
 			 "--allow-degraded also takes hosts that have lost some of their rails");
 	cr_assert_eq(json_array_size(json_object_get(place(4, true), "rails")), 1);
-	assert_says(place(5, true), "error", "no 5 of them can all talk on one rail");
+	assert_says(reply, "reasons", "has no healthy port on n");
+	assert_says(place(5, true), "error",
+		    "no 5 of them can all talk on one rail; "
+		    "rail 0 has no healthy port on n3; rail 1 has no healthy port on n4");
+
+	model_start(&fleet, 2, 2, 4);
+	assert_says(place(3, false), "error", "3 hosts are wanted, but the choice is among only 2");
 }
 
 Test(place, a_starved_daemon_costs_its_host_nothing)

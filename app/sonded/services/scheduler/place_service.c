@@ -76,7 +76,8 @@ gather(struct place_service *service, const struct snapshot *snapshot, const jso
 		if (among == NULL || hostlist_contains(among, host->name, &err) == 1)
 			*APPEND(all.hosts, count) = (struct host_news){
 				host->name, blob_of(is_heard ? host->parts[STATUS_HOST] : NULL),
-				host->reason, host->attendance == ATTENDANCE_NO_NEWS};
+				host->reason, host->attendance == ATTENDANCE_NO_NEWS,
+				blob_of(host->parts[STATUS_LINKS])};
 	}
 	all.facts = (struct fleet_facts){all.hosts, count, all.faults, all.map};
 	return all;
