@@ -17,6 +17,7 @@ sources = files(
   'lease/lease_store.c',
   'lease/lender.c',
   'lease/tokens.c',
+  'place/dead_links.c',
   'place/job_memory.c',
   'place/place.c',
   'place/rail_choice.c',

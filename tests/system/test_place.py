@@ -109,6 +109,8 @@ def test_a_jobs_hosts_get_the_same_rails_whatever_happens_between_their_calls(fl
     assert "eth1 (rail 0) is left out: it is down on n1" in said.stderr
     assert "eth2 (rail 1) is left out: it is down on n2" in said.stderr
     assert n2.query("allocate", owner="job", nodes="n[1-2]")["code"] == "owner_in_use"
+    assert n2.query("allocate", owner="job", nodes="n[1-3]", job="afresh")["code"] == "owner_in_use"
+    assert nics(alloc(n2, "job", "n[1-3]", "--job", "job")) == ["eth3"]
     assert "not among" in n0.query("allocate", owner="job", nodes="n[1-3]")["error"]
 
     # The next reference learns of the choice from the leases.

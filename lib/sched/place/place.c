@@ -7,7 +7,7 @@
 #include "base/vector.h"
 #include "fabric/host_groups.h"
 #include "sched/alloc/plural.h"
-#include "sched/place/rail_table.h"
+#include "sched/place/dead_links.h"
 
 #define FAULTS_NAMED_MAX 4
 #define SAY(sentences, ...) json_array_append_new(sentences, phrase(__VA_ARGS__))
@@ -358,6 +358,7 @@ place_job(const struct fleet_facts *facts, const struct place_request *request)
 
 	rail_table_make(&placing.table, facts, RAILS_OF_PORTS);
 	rail_table_widen_cuts(&placing.table);
+	cut_at_dead_links(&placing.table, facts->map, false);
 	pose_problem(&placing, facts->map, request);
 	placing.result = search_hosts(&placing.problem, chosen);
 	reply = placing.result.rails != 0 ? describe(&placing) : refuse(&placing, request);

@@ -2,7 +2,7 @@
 #include "sched/place/rail_choice.h"
 
 #include "base/reply.h"
-#include "sched/place/rail_table.h"
+#include "sched/place/dead_links.h"
 
 struct verdict {
 	enum port_state state; /* the worst over the job */
@@ -176,6 +176,7 @@ choose_rails(const struct fleet_facts *facts, uint64_t job, bool keep_degraded)
 	json_t *reply;
 
 	rail_table_make(&table, facts, RAILS_OF_NICS);
+	cut_at_dead_links(&table, facts->map, true);
 	pledge = find_pledge(&table, job);
 	if (pledge != NULL)
 		reply = follow_pledge(&table, pledge);

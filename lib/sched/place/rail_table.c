@@ -169,26 +169,16 @@ part_pair(struct rail_table *table, const struct known_fault *fault, enum port_s
 		*APPEND(cut->sides[side].hosts, cut->sides[side].count) = ends[side] - table->hosts;
 }
 
-/* The members reach each other, but the others only badly or, if `is_cut`, not at all. */
-static void
-set_apart(struct rail_table *table, const struct known_fault *fault, bool is_cut, const char *text)
+void
+rail_table_cut_off(struct rail_table *table, const uint64_t *inside, enum port_state state,
+		   const char *text)
 {
-	g_autofree uint64_t *inside = g_new0(uint64_t, table->host_count + 1);
 	uint64_t rails = 0;
 
-	for (size_t i = 0; i < fault->member_count; i++) {
-		const struct table_host *host = rail_table_host(table, fault->members[i].node);
-		int rail = rail_table_rail(table, host, fault->members[i].port);
-
-		if (rail < 0)
-			continue;
-		rails |= inside[host - table->hosts] |= RAIL(rail);
-		if (!is_cut)
-			*APPEND(table->exposures, table->exposure_count) =
-				(struct rail_remark){host - table->hosts, rail, .text = text};
-	}
-	for (; is_cut && rails != 0; rails &= rails - 1) {
-		struct cut *cut = add_cut(table, __builtin_ctzll(rails), PORT_DEGRADED, text);
+	for (size_t host = 0; host < table->host_count; host++)
+		rails |= inside[host];
+	for (; rails != 0; rails &= rails - 1) {
+		struct cut *cut = add_cut(table, __builtin_ctzll(rails), state, text);
 
 		for (uint32_t host = 0; host < table->host_count; host++) {
 			struct cut_side *side = &cut->sides[!(inside[host] & RAIL(cut->rail))];
@@ -196,6 +186,27 @@ set_apart(struct rail_table *table, const struct known_fault *fault, bool is_cut
 			*APPEND(side->hosts, side->count) = host;
 		}
 	}
+}
+
+/* The members reach each other, but the others only badly or, if `is_cut`, not at all. */
+static void
+set_apart(struct rail_table *table, const struct known_fault *fault, bool is_cut, const char *text)
+{
+	g_autofree uint64_t *inside = g_new0(uint64_t, table->host_count + 1);
+
+	for (size_t i = 0; i < fault->member_count; i++) {
+		const struct table_host *host = rail_table_host(table, fault->members[i].node);
+		int rail = rail_table_rail(table, host, fault->members[i].port);
+
+		if (rail >= 0 && is_cut)
+			inside[host - table->hosts] |= RAIL(rail);
+		else if (rail >= 0)
+			*APPEND(table->exposures, table->exposure_count) =
+				(struct rail_remark){host - table->hosts, rail, .text = text};
+	}
+	/* Of a group, only some paths may be dead. */
+	rail_table_cut_off(table, inside, is(fault->scope, "group") ? PORT_DEGRADED : PORT_DOWN,
+			   text);
 }
 
 static void
@@ -224,7 +235,7 @@ add_fault(struct rail_table *table, const struct known_fault *fault)
 		blame(table, fault->near, state, text);
 	} else if (fault->member_count == 0) {
 		*APPEND(table->upper_faults, table->upper_fault_count) = (struct upper_fault){
-			{fault->from ?: fault->at, fault->to ?: fault->at}, text};
+			{fault->from ?: fault->at, fault->to ?: fault->at}, text, is_dead};
 	} else if (is(fault->scope, "switch") && fault->direction == NULL) {
 		for (size_t i = 0; i < fault->member_count; i++)
 			blame(table, fault->members[i], state, text);

@@ -27,6 +27,7 @@ struct rail_remark {
 /* A fault between switches, or in one that is no leaf. */
 struct upper_fault {
 	const char *ends[2], *text;
+	bool is_dead;
 };
 
 struct rail_table {
@@ -59,6 +60,10 @@ void rail_table_free(struct rail_table *table);
  * too, since the cause may be the same there, and nothing would show it.
  */
 void rail_table_widen_cuts(struct rail_table *table);
+
+/* Parts some ports from the rest of their rails. `inside` has a set of rails for each host. */
+void rail_table_cut_off(struct rail_table *table, const uint64_t *inside, enum port_state state,
+			const char *text);
 
 /* NULL if there is none. */
 struct table_host *rail_table_host(const struct rail_table *table, const char *name);

@@ -26,13 +26,14 @@ struct model_fleet {
 		struct unprobed_nic unprobed;
 	} hosts[MODEL_HOSTS];
 	unsigned int pod_of[MODEL_LEAVES];
+	bool has_twin_uplinks;
 	json_t *faults;
 
 	/* Made by model_facts(). */
 	GPtrArray *packed;
 	struct host_news news[MODEL_HOSTS];
 	struct map_switch switches[MODEL_RAILS * (MODEL_LEAVES + MODEL_PODS)];
-	struct map_link links[2 * MODEL_RAILS * MODEL_LEAVES];
+	struct map_link links[4 * MODEL_RAILS * MODEL_LEAVES];
 	struct map_port ports[MODEL_RAILS * MODEL_HOSTS];
 	struct fabric_map map;
 };
@@ -102,12 +103,18 @@ model_part(struct model_fleet *fleet, unsigned int a, unsigned int b, unsigned i
 		OBJECT({"peer", phrase("n%u", b)}, {"peer_port", phrase("p%u", rail)}));
 }
 
-static inline void
+static inline json_t *
 model_spoil_uplink(struct model_fleet *fleet, unsigned int leaf, unsigned int rail)
 {
-	model_fault(fleet, "lossy", "link",
-		    OBJECT({"from", phrase("s%u", model_spine(fleet, leaf, rail))},
-			   {"to", phrase("s%u", model_leaf(leaf, rail))}));
+	return model_fault(fleet, "lossy", "link",
+			   OBJECT({"from", phrase("s%u", model_spine(fleet, leaf, rail))},
+				  {"to", phrase("s%u", model_leaf(leaf, rail))}));
+}
+
+static inline void
+model_kill_uplink(struct model_fleet *fleet, unsigned int leaf, unsigned int rail)
+{
+	json_object_set_new(model_spoil_uplink(fleet, leaf, rail), "kind", json_string("dead"));
 }
 
 static inline void
@@ -165,8 +172,10 @@ model_facts(struct model_fleet *fleet)
 	for (unsigned int i = 0; i < MODEL_RAILS * MODEL_LEAVES; i++) {
 		uint32_t spine = model_spine(fleet, i / MODEL_RAILS, i % MODEL_RAILS);
 
-		map->links[map->link_count++] = (struct map_link){i, spine};
-		map->links[map->link_count++] = (struct map_link){spine, i};
+		for (int cable = 0; cable <= fleet->has_twin_uplinks; cable++) {
+			map->links[map->link_count++] = (struct map_link){i, spine};
+			map->links[map->link_count++] = (struct map_link){spine, i};
+		}
 	}
 	for (unsigned int i = 0; i < fleet->host_count; i++)
 		model_report(fleet, i);

@@ -71,6 +71,37 @@ Test(job_rails, degraded_rails_are_left_out_unless_they_are_most)
 	cr_assert_str_eq(choose(false), "0123");
 }
 
+Test(job_rails, a_rail_on_which_a_leaf_is_cut_off_is_never_kept)
+{
+	model_start(&fleet, 4, 2, 2);
+	model_cut_off(&fleet, 0, 0);
+	cr_assert_str_eq(choose(true), "1");
+	model_cut_off(&fleet, 1, 1);
+	cr_assert_str_eq(choose(false), "no_common_rail");
+}
+
+Test(job_rails, a_dead_link_or_spine_counts_only_between_the_jobs_leaves)
+{
+	model_start(&fleet, 4, 3, 2);
+	model_kill_uplink(&fleet, 1, 0);
+	model_kill_uplink(&fleet, 2, 1);
+	cr_assert_str_eq(choose(true), "12");
+	model_fault(&fleet, "dead", "switch",
+		    OBJECT({"switch", phrase("s%u", model_spine(&fleet, 0, 2))}));
+	cr_assert_str_eq(choose(true), "1");
+	fleet.host_count = 2;
+	cr_assert_str_eq(choose(false), "012");
+}
+
+Test(job_rails, one_dead_uplink_of_two_degrades_the_rail)
+{
+	model_start(&fleet, 4, 2, 2);
+	fleet.has_twin_uplinks = true;
+	model_kill_uplink(&fleet, 1, 0);
+	cr_assert_str_eq(choose(false), "1");
+	cr_assert_str_eq(choose(true), "01");
+}
+
 Test(job_rails, a_nic_that_one_host_does_not_probe_is_known_by_its_name)
 {
 	model_start(&fleet, 2, 2, 4);

@@ -74,7 +74,12 @@ plant(struct seeded *random, bool allow_degraded)
 			model_spoil_uplink(&fleet, leaf, rail);
 			truth.exposed[leaf] |= 1U << rail;
 		} else {
-			model_cut_off(&fleet, leaf, rail);
+			if (seeded_chance(random, 0.5)) {
+				model_cut_off(&fleet, leaf, rail);
+			} else {
+				model_kill_uplink(&fleet, leaf, rail);
+				truth.exposed[leaf] |= 1U << rail;
+			}
 			for (a = 0; a < hosts; a++)
 				for (b = 0; b < hosts; b++)
 					if (fleet.hosts[a].leaf == leaf &&
@@ -174,6 +179,16 @@ Test(place, it_keeps_away_from_a_faulty_link_or_says_that_it_cannot)
 	model_fault(&fleet, "lossy", "switch",
 		    OBJECT({"switch", phrase("s%u", model_spine(&fleet, 0, 1))}));
 	assert_says(place(8, false), "leaves", "['s8','s12']");
+}
+
+Test(place, a_leaf_is_cut_off_only_once_all_its_uplinks_are_dead)
+{
+	model_start(&fleet, 8, 1, 4);
+	fleet.has_twin_uplinks = true;
+	model_kill_uplink(&fleet, 0, 0);
+	assert_says(place(8, false), "warnings", "may cross this fault: dead: fault 0");
+	model_kill_uplink(&fleet, 0, 0);
+	assert_says(place(8, false), "error", "no 8 of them can all talk");
 }
 
 Test(place, it_says_what_is_lacking)

@@ -112,6 +112,9 @@ rail_inquire(struct rail_inquiries *inquiries, struct query *query, bool needs_r
 			"bad_request",
 			"this host, %s, is not among the job's \"nodes\"; ask on each of those",
 			inquiries->setup->config.name);
+	/* A dry run without a name belongs to no job, and shows the rails as they are now. */
+	job.id = job_id(asked.name ?: "",
+			job.nodes_id + (asked.name == NULL && asked.dry_run ? now_ns : 0));
 	if (count == 1 || !needs_rails)
 		return lend(query, count > 1 ? &job : NULL);
 	if (inquiries->all.length >= (query_trusts(query->uid) ? 2 : 1) * INQUIRIES_MAX)
@@ -120,9 +123,6 @@ rail_inquire(struct rail_inquiries *inquiries, struct query *query, bool needs_r
 	g_autofree char *nodes = members_as_hostlist(&plan->members, chosen, count);
 	struct inquiry *inquiry = g_new(struct inquiry, 1);
 
-	/* A dry run without a name belongs to no job, and shows the rails as they are now. */
-	job.id = job_id(asked.name ?: "",
-			job.nodes_id + (asked.name == NULL && asked.dry_run ? now_ns : 0));
 	*inquiry = (struct inquiry){
 		inquiries,
 		query,
