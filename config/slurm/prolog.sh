@@ -31,15 +31,22 @@ if [[ -n $SLURM_HET_JOB_ID ]]; then
 fi
 # A requeued job has its rails chosen afresh, since one of them may be why it failed.
 job=job${SLURM_HET_JOB_ID:-$SLURM_JOB_ID}.${SLURM_JOB_RESTART_COUNT:-0}
+((SLURM_JOB_RESTART_COUNT > 0)) && sonde alloc --release --owner "job$SLURM_JOB_ID" >/dev/null
 lease=$(sonde alloc --owner "job$SLURM_JOB_ID" --gpus "$SLURM_JOB_GPUS" --ttl 7d \
-	${nodes:+--nodes "$nodes" --job "$job"} --json "${options[@]}") ||
-	go_without "$(jq -r .error <<<"$lease")"
+	${nodes:+--nodes "$nodes" --job "$job"} --json "${options[@]}") || {
+	why=$(jq -r .error <<<"$lease")
+	[[ $(jq -r .code <<<"$lease") == no_common_rail ]] || go_without "$why"
+	logger -t sonde "job $SLURM_JOB_ID runs without a lease: $why"
+}
 jq -r --arg job "$SLURM_JOB_ID" '.warnings[]? | "job \($job): \(.)"' <<<"$lease" | logger -t sonde
 
 # Slurm reads these lines itself, and would take quotes for part of a value.
-jq -r '([.left_out[]? | "\(.nic // "rail \(.rail)"): \(.reason)"] | join("; ")) as $left_out
-	| (if .nics_absent then {} else .env end) + {SONDE_LEASE: .lease, SONDE_LEFT_OUT: $left_out}
-	| to_entries[] | select(.value | strings | . != "")
-	| "export \(.key)=\(.value | gsub("[[:cntrl:]]"; " ") | .[:3000])"' <<<"$lease" >"$folder/$SLURM_JOB_ID"
+jq -r 'def line: gsub("[[:cntrl:]]"; " ") | .[:3000];
+	([.left_out[]? | "\(.nic // "rail \(.rail)"): \(.reason)"] | join("; ")) as $left_out
+	| ((if .nics_absent then {} else .env end) + {SONDE_LEASE: .lease, SONDE_LEFT_OUT: $left_out}
+		| to_entries[] | select(.value | strings | . != "") | "export \(.key)=\(.value | line)"),
+	($left_out | select(. != "") | "print sonde: this job runs without \(line)"),
+	(.error // (select(has("rails") and .rails == null) | .not_steered) | "print sonde: \(line)")
+	' <<<"$lease" >"$folder/$SLURM_JOB_ID"
 [[ -n $SLURM_HET_JOB_ID ]] && ln -sf "$SLURM_JOB_ID" "$folder/$SLURM_HET_JOB_ID+$SLURM_JOB_ID"
 exit 0

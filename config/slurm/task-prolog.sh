@@ -43,16 +43,16 @@ set -- "$folder/$SLURM_JOB_ID+"*
 
 # Slurm can print only to standard output. A step's may be data, but the batch script's is the log.
 if [ -z "$SLURM_STEP_ID" ]; then
-	while read -r _ setting; do
-		[ "${setting%%=*}" = SONDE_LEFT_OUT ] &&
-			printf 'print sonde: this job runs without %s\n' "${setting#*=}"
+	while read -r verb text; do
+		[ "$verb" = print ] && printf 'print %s\n' "$text"
 	done <"$1"
 	# A launcher such as mpirun would take the batch step's settings along to the other nodes.
 	[ $((${SLURM_JOB_NUM_NODES:-1} * ${SLURM_HET_SIZE:-1})) -gt 1 ] && exit 0
 fi
 
 ours=";"
-while read -r _ setting; do
+while read -r verb setting; do
+	[ "$verb" = export ] || continue
 	if [ "${setting%%=*}" = SONDE_LEFT_OUT ]; then
 		printf 'export %s\n' "$setting"
 	elif [ "${setting%%=*}" = SONDE_LEASE ] || is_free "${setting%%=*}"; then

@@ -15,6 +15,7 @@ SONDE = """#!/bin/bash
 name=$1; [[ $1 == query ]] && name=$(jq -r .type <<<"$2")
 echo "$name $*" >>"${0%/*}/calls"
 cat "${0%/*}/$name.json"
+! grep -q '"error"' "${0%/*}/$name.json"
 """
 pytestmark = pytest.mark.skipif(not shutil.which("jq"), reason="the scripts need jq")
 
@@ -69,6 +70,22 @@ def test_why_a_rail_is_left_out_reaches_the_job_as_one_line_of_text(node):
         f"print sonde: this job runs without {text}"]
     assert node.run("task-prolog", SLURM_JOB_ID="5", SLURM_STEP_ID="0").splitlines() == [
         "export SONDE_LEASE=ab", f"export SONDE_LEFT_OUT={text}", "export SONDE_SET=;SONDE_LEASE=ab;"]
+
+
+@pytest.mark.parametrize("reply", [{"code": "no_common_rail", "error": "why\nnot"},
+                                   {"lease": "ab", "env": {}, "rails": None, "not_steered": "why\nnot"}])
+def test_a_batch_job_is_told_why_it_has_no_rails(node, reply):
+    node.answer(alloc=reply)
+    node.run("prolog", SLURM_JOB_ID="5", SLURM_JOB_GPUS="0")
+    assert node.run("task-prolog", SLURM_JOB_ID="5", SLURM_JOB_NUM_NODES="2") == "print sonde: why not\n"
+    assert "why" not in node.run("task-prolog", SLURM_JOB_ID="5", SLURM_STEP_ID="0")
+
+
+def test_a_requeued_job_does_not_inherit_a_lease_that_the_epilog_left(node):
+    node.run("prolog", SLURM_JOB_ID="5", SLURM_JOB_GPUS="0", SLURM_NODELIST="n[1-2]",
+             SLURM_JOB_RESTART_COUNT="1")
+    release, take = node.calls("alloc")
+    assert "--release --owner job5" in release and "--job job5.1" in take
 
 
 def test_another_hosts_topology_steers_no_job(node):
