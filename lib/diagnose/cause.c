@@ -231,6 +231,12 @@ is_mended(const struct cause *cause, const struct history *history)
 	       history->latest_packets * cause->lost / cause->sent >= MISSING_LOSSES_TO_MEND;
 }
 
+static bool
+loses_whole_triplets(const struct history *history)
+{
+	return 5 * history->triplet_flows > 4 * history->losing_flows[SPAN_4S];
+}
+
 /*
  * An outage that begins or ends fills a part of one stretch. Bursts do so in all: what they lose
  * and what they let pass both stay within a factor of two.
@@ -266,7 +272,7 @@ is_in_flux(const struct cause *cause, const struct history *history)
 		return true;
 	/* As a short outage ends, its share of the shortest span passes through that of the next.
 	 */
-	return cause->kind != FAULT_DEAD && 5 * history->triplet_flows > 4 * losing &&
+	return cause->kind != FAULT_DEAD && loses_whole_triplets(history) &&
 	       (differs || 2 * losing > history->flows) && !comes_in_bursts(history);
 }
 
@@ -407,6 +413,15 @@ is_too_wide_yet(const struct cause *cause)
 	       cause->layout->map->link_count > 0 && suspect_of(cause)->gain < 4 * GAIN_TO_PROVE;
 }
 
+/* Triplets lost on a few flows may be a wider outage's first moment. A longer span will tell. */
+static bool
+is_too_narrow_yet(const struct cause *cause, const struct history *history)
+{
+	return cause->measure == MEASURE_LOSS && cause->span == SPAN_4S &&
+	       cause->layout->flows->has_history && loses_whole_triplets(history) &&
+	       2 * history->losing_flows[SPAN_4S] <= history->flows;
+}
+
 static void
 judge_spread(struct cause *cause, const struct history *history)
 {
@@ -453,7 +468,8 @@ cause_judge(struct cause *cause)
 		cause->standing = CAUSE_PASSING;
 		cause->is_changing = cause->measure != MEASURE_LOSS ||
 				     loss_ages_latest_ds(&history.own_ages) < CHANGING_DS;
-	} else if (is_over_limit(cause, &history) && !was_passed_over(cause)) {
+	} else if (is_over_limit(cause, &history) && !was_passed_over(cause) &&
+		   !is_too_narrow_yet(cause, &history)) {
 		cause->standing = CAUSE_FAULTY;
 	}
 	if (cause->standing == CAUSE_FAULTY && cause->kind == FAULT_LOSSY &&

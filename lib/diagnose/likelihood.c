@@ -212,7 +212,6 @@ cost_of(const struct search *search, const struct suspect *suspect)
 static double
 weigh(const struct search *search, struct suspect *suspect)
 {
-
 	suspect->rate = fit_rate(search, suspect);
 	if (suspect->rate < suspect->least_rate)
 		suspect->rate = 0;

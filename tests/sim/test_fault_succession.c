@@ -278,6 +278,7 @@ Test(fault_succession, hard_worlds)
 		UINT64_C(6503096071811124073),  /* two links of a leaf that swallow large packets */
 		UINT64_C(16089342441220200838), /* the last losses of two links fit a third */
 		UINT64_C(5761516453020885429), /* strays, as an old fault leaves the longest span */
+		UINT64_C(16975051566360199726), /* an outage begins on a mended link's flows */
 	};
 	struct tally tally = {0};
 
