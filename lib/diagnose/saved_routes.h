@@ -9,9 +9,10 @@ struct saved_routes {
 	const struct fabric_file *known; /* the operator's, or NULL */
 	struct fabric_map *map;          /* NULL while there are no routes */
 	struct host_routes *hosts;
-	size_t host_count, next_record;
+	size_t host_count, next_record, built_records;
 	struct name_numbers host_numbers;
 	int64_t built_ns;
+	bool has_new_flows; /* which the map lacks */
 };
 
 /* Takes the `route` records from before this time, which must not fall from call to call. */

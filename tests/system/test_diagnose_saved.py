@@ -282,6 +282,19 @@ def test_a_link_is_named_by_the_routes_of_its_time(chance, ratio):
         assert {member["node"] for member in fault["members"]} >= set("cd")
 
 
+def test_the_routes_of_restarted_daemons_count_at_once(chance):
+    spines = {flow: chance.randrange(3) for flow in itertools.product(NODES, NODES, range(8), (False, True))}
+    records = list(routed_journal(
+        120, lambda leaf, spine, time_s: 0.3 * ((leaf, spine) == (1, 2) and 100 <= time_s < 108), chance,
+        lambda sender, receiver, path, time_s: spines[sender, receiver, path, time_s < 100]))
+    routes = [record for record in records if record["type"] == "route"]
+    repeated = [{**record, "logged_ns": START_NS + 97 * SECOND_NS} for record in routes[:len(routes) // 2]]
+    for record in routes[len(routes) // 2:]:
+        record.update(dst_udp_port=7001, logged_ns=START_NS + 99 * SECOND_NS)
+    assert [(fault["scope"], fault["addresses"]) for fault in diagnose(*records, *repeated)["faults"]] == [
+        ("link", ["10.1.1.5", "10.1.1.4"])]
+
+
 def test_loss_under_a_raised_limit_is_no_fault_however_much_adds_up(chance):
     records = list(routed_journal(40, lambda leaf, *_: 0.08 * (leaf == 0), chance, lambda *_: 0))
     text = "".join(json.dumps(record) + "\n" for record in records if record["type"] == "edge")
