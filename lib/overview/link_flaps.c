@@ -176,14 +176,43 @@ was_its_switch(const struct link_flaps *flaps, const struct link *link, const ch
 	       outage->loss_ratio > 0.6 * link->loss_ratio;
 }
 
+static bool
+has_end(const struct link *link, const char *name)
+{
+	return text_is(link->fault, "from", name) || text_is(link->fault, "to", name);
+}
+
+/*
+ * Until all hosts have reported a drop, it may be laid on the next link of its paths. A true one
+ * shows for a whole span.
+ */
+static bool
+was_its_neighbour(const struct link_flaps *flaps, const struct link *link, int64_t span_ns)
+{
+	const struct link *other;
+	GHashTableIter each;
+
+	if (link->seen_ns - link->began_ns > span_ns / 2)
+		return false;
+	g_hash_table_iter_init(&each, flaps->links);
+	while (g_hash_table_iter_next(&each, NULL, (void **)&other))
+		if (other->seen_ns - other->began_ns > link->seen_ns - link->began_ns &&
+		    other->seen_ns >= link->began_ns - SKEW_NS &&
+		    (has_end(other, text_of(link->fault, "from")) ||
+		     has_end(other, text_of(link->fault, "to"))))
+			return true;
+	return false;
+}
+
 /* Returns whether that makes a drop. */
 static bool
-end_outage(struct link_flaps *flaps, struct link *link, int64_t now_ns)
+end_outage(struct link_flaps *flaps, struct link *link, int64_t span_ns, int64_t now_ns)
 {
 	if (!link->is_out || (now_ns - link->seen_ns < OVER_AFTER_NS && now_ns < link->covered_ns))
 		return false;
 	link->is_out = false;
-	if (was_its_switch(flaps, link, "from") || was_its_switch(flaps, link, "to"))
+	if (was_its_switch(flaps, link, "from") || was_its_switch(flaps, link, "to") ||
+	    was_its_neighbour(flaps, link, span_ns))
 		return false;
 	flap_history_add_drop(&link->history, &flaps->limits, now_ns);
 	return true;
@@ -221,7 +250,7 @@ link_flaps_round(struct link_flaps *flaps, const json_t *outages, int64_t span_n
 
 	g_hash_table_iter_init(&each, flaps->links);
 	while (g_hash_table_iter_next(&each, NULL, (void **)&link))
-		if (end_outage(flaps, link, now_ns) || is_held(link, now_ns))
+		if (end_outage(flaps, link, span_ns, now_ns) || is_held(link, now_ns))
 			tell(link, span_ns, now_ns, sink, context);
 		else if (now_ns >= link->covered_ns &&
 			 flap_history_is_spent(&link->history, now_ns) &&

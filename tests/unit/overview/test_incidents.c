@@ -344,6 +344,25 @@ Test(incidents, a_switch_that_reboots_drops_no_link)
 	expect_listed("");
 }
 
+#define NEXT_LINK_DROP                                                                             \
+	"{'id':'00000000000000b3','kind':'dead','scope':'link','from':'s','to':'m','certain':"     \
+	"true,"                                                                                    \
+	"'loss_ratio':0.07,'outage_ns':300000000}"
+
+Test(incidents, a_drop_that_is_first_laid_on_the_next_link_counts_once)
+{
+	rounds(1, "", NEXT_LINK_DROP);
+	drop(30);
+	expect_listed("dead 1 1-2");
+}
+
+Test(incidents, two_links_of_a_switch_can_drop_together)
+{
+	rounds(5, "", NEXT_LINK_DROP "," SHORT_DROP);
+	rounds(30, "", "");
+	cr_assert_eq(json_array_size(list(reference, INT64_MIN)), 2);
+}
+
 /* Each lasts a second, at a place of its own. */
 static void
 fill(struct host *host, uint64_t count)
