@@ -29,6 +29,8 @@ if [[ -n $SLURM_HET_JOB_ID ]]; then
 	nodes=$(timeout 10 squeue -h -j "$SLURM_HET_JOB_ID" -o %N | paste -sd,) ||
 		go_without "squeue does not give the nodes of its other components"
 fi
+# One node need agree with nobody, so Slurm may call it what it likes.
+[[ $nodes == *[,[]* ]] || nodes=
 # A requeued job has its rails chosen afresh, since one of them may be why it failed.
 job=job${SLURM_HET_JOB_ID:-$SLURM_JOB_ID}.${SLURM_JOB_RESTART_COUNT:-0}
 ((SLURM_JOB_RESTART_COUNT > 0)) && sonde alloc --release --owner "job$SLURM_JOB_ID" >/dev/null

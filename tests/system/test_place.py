@@ -2,7 +2,10 @@
 """Whole jobs: the hosts that `place` picks, and the rails that `alloc --nodes` gives them."""
 
 import json
+import os
 import re
+
+import pytest
 from collections import defaultdict
 
 from lab.fabrics import Rails
@@ -144,6 +147,19 @@ def test_without_the_reference_no_nic_is_named(fleet):
         waiting.send("allocate", owner="waiting", nodes="n[0-1]", timeout_ms=60000)
         assert "waiting" not in [lease["owner"] for lease in daemon.query("leases")["leases"]]
         daemon.stop()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="posing as another user needs root")
+def test_a_user_cannot_fix_the_rails_of_roots_job(fleet):
+    first, second = fleet.on_loopback(2, "--topology", A3_HOST, start=False)
+    first.start().connect().close()
+    os.seteuid(65534)
+    try:
+        assert first.query("allocate", owner="job", nodes="n[0-1]", timeout_ms=1)["rails"] is None
+    finally:
+        os.seteuid(0)
+    second.start().connect().close()
+    assert nics(alloc(second, "job", "n[0-1]", "--timeout", "30s"))
 
 
 def test_in_a_large_fleet_only_the_jobs_hosts_are_looked_at(fleet, network):

@@ -60,6 +60,11 @@ def test_the_prolog_names_the_jobs_nodes_and_a_batch_step_of_several_is_not_stee
     assert node.run("task-prolog", SLURM_JOB_ID="5", SLURM_JOB_NUM_NODES="2") == ""
 
 
+def test_a_job_of_one_node_has_its_lease_whatever_slurm_calls_the_node(node):
+    node.run("prolog", SLURM_JOB_ID="5", SLURM_JOB_GPUS="0", SLURM_NODELIST="alias")
+    assert "--nodes" not in node.calls("alloc")[0]
+
+
 def test_why_a_rail_is_left_out_reaches_the_job_as_one_line_of_text(node):
     node.answer(alloc={"lease": "ab", "env": {}, "left_out": [
         {"nic": "eth1", "rail": "0", "reason": "$(x)\nexport A=b"},

@@ -350,7 +350,8 @@ allocator_answer(struct allocator *allocator, const json_t *request, const struc
 		return answer_afresh(allocator, wanted, job, asked.dry_run, now_ns);
 	difference = first_difference(request, asked.demand.gpus != NULL, wanted, earlier);
 	/* The other hosts may have been given other rails under the new name. */
-	if (job != NULL && asked.job.name != NULL && job->id != earlier->pledge.job)
+	if (job != NULL && asked.job.name != NULL && earlier->holder.uid == uid &&
+	    job->id != earlier->pledge.job)
 		difference = difference ?: "job";
 	if (difference != NULL)
 		return reply_error(

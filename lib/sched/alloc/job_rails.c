@@ -37,9 +37,9 @@ digest_of(const char *text)
 }
 
 uint64_t
-job_id(const char *name, uint64_t nodes_id)
+job_id(const char *name, uint64_t nodes_id, bool is_roots)
 {
-	g_autofree char *text = g_strdup_printf("%016" PRIx64 "%s", nodes_id, name);
+	g_autofree char *text = g_strdup_printf("%d%016" PRIx64 "%s", is_roots, nodes_id, name);
 
 	return digest_of(text);
 }

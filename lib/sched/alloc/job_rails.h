@@ -31,8 +31,11 @@ struct job_pledge {
 
 extern const struct field job_pledge_fields[];
 
-/* The same on every host. `nodes_id` is the sum of the members' ids, which ignores their order. */
-uint64_t job_id(const char *name, uint64_t nodes_id);
+/*
+ * The same on every host. `nodes_id` is the sum of the members' ids, which ignores their order.
+ * Root's jobs are kept apart, or any user could fix their rails by asking first.
+ */
+uint64_t job_id(const char *name, uint64_t nodes_id, bool is_roots);
 
 struct job_pledge job_pledge_of(uint64_t job, const struct job_rails *rails);
 bool job_pledge_has(const struct job_pledge *pledge, const char *rail);

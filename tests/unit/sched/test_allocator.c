@@ -400,7 +400,7 @@ Test(allocator, a_jobs_rails_are_all_named_and_its_lease_keeps_them_over_a_resta
 {
 	struct job_rail rails[] = {
 		{"0", "mlx5_0", "it is down on n1"}, {"1", "mlx5_1"}, {"2", "mlx5_2"}};
-	struct job_share job = {job_id("job", 5), 5, {rails, ARRAY_SIZE(rails)}};
+	struct job_share job = {job_id("job", 5, true), 5, {rails, ARRAY_SIZE(rails)}};
 	struct job_pledge pledge = job_pledge_of(job.id, &job.rails);
 	json_auto_t *request = json_pack("{ss}", "owner", "job");
 	json_t *reply;

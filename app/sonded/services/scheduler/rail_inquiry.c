@@ -114,7 +114,8 @@ rail_inquire(struct rail_inquiries *inquiries, struct query *query, bool needs_r
 			inquiries->setup->config.name);
 	/* A dry run without a name belongs to no job, and shows the rails as they are now. */
 	job.id = job_id(asked.name ?: "",
-			job.nodes_id + (asked.name == NULL && asked.dry_run ? now_ns : 0));
+			job.nodes_id + (asked.name == NULL && asked.dry_run ? now_ns : 0),
+			query->uid == 0);
 	if (count == 1 || !needs_rails)
 		return lend(query, count > 1 ? &job : NULL);
 	if (inquiries->all.length >= (query_trusts(query->uid) ? 2 : 1) * INQUIRIES_MAX)
