@@ -4,9 +4,15 @@
 groups:
   - name: sonde
     rules:
+      # A daemon that crashes leaves its file behind, and node_exporter goes on serving that.
+      - record: sonde:stale_seconds
+        expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?sonde[^/]*\\.prom"} > 300
+      - record: sonde:open_fault
+        expr: sonde_fault unless on (job, instance) sonde:stale_seconds
+
       # Only the reference lists faults. `max by` drops its name, so an alert is the same under the next.
       - alert: SondeFabricFault
-        expr: max by (job, id, kind, scope, place) (sonde_fault{kind=~"dead|lossy|mtu|slow|miswired"})
+        expr: max by (job, id, kind, scope, place) (sonde:open_fault{kind=~"dead|lossy|mtu|slow|miswired"})
         for: 1m
         labels:
           severity: critical
@@ -16,7 +22,7 @@ groups:
 
       # Sonde has already waited for several drops.
       - alert: SondeFlapping
-        expr: max by (job, id, scope, place) (sonde_fault{kind="flapping"})
+        expr: max by (job, id, scope, place) (sonde:open_fault{kind="flapping"})
         labels:
           severity: critical
         annotations:
@@ -24,7 +30,7 @@ groups:
           description: "`sonde diagnose` counts its drops. After the repair, run `sonde clear`."
 
       - alert: SondeHostFault
-        expr: max by (job, kind, host) (sonde_fault{kind=~"stalled|unreachable|overloaded"})
+        expr: max by (job, kind, host) (sonde:open_fault{kind=~"stalled|unreachable|overloaded"})
         for: 5m
         labels:
           severity: warning
@@ -36,7 +42,7 @@ groups:
       - alert: SondePortUnhealthy
         expr: |
           max by (job, node, port) (sonde_port_health{health=~"degraded|down"})
-            unless on (job) sonde_fault{kind!~"stalled|unreachable|overloaded"}
+            unless on (job) sonde:open_fault{kind!~"stalled|unreachable|overloaded"}
         for: 5m
         labels:
           severity: warning
@@ -56,7 +62,9 @@ groups:
           description: "A queue keeps forming on one of its paths. `sonde top` shows each edge."
 
       - alert: SondeNoDiagnosis
-        expr: count by (job) (sonde_uptime_seconds) unless on (job) sonde_faults
+        expr: |
+          count by (job) (sonde_uptime_seconds)
+            unless on (job) (sonde_faults unless on (job, instance) sonde:stale_seconds)
         for: 5m
         labels:
           severity: critical
@@ -81,9 +89,8 @@ groups:
           summary: "{{ $labels.node }} cannot store its records"
           description: "Its disk is full, slow or failing."
 
-      # A daemon that crashes leaves its file behind, and node_exporter goes on serving that.
       - alert: SondeMetricsStale
-        expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?sonde[^/]*\\.prom"} > 300
+        expr: sonde:stale_seconds
         labels:
           severity: warning
         annotations:

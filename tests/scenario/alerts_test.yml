@@ -62,6 +62,23 @@ tests:
               summary: c p is not healthy, and no fault explains it
               description: "`sonde fleet` gives the reason."
 
+  - name: the faults in the file of a reference that has crashed end when it is stale
+    interval: 1m
+    input_series:
+      - {series: 'node_textfile_mtime_seconds{job="gpu", instance="a", file="sonde.prom"}', values: 0x20}
+      - {series: 'sonde_uptime_seconds{job="gpu", instance="a"}', values: 5x20}
+      - {series: 'sonde_faults{job="gpu", instance="a"}', values: 1x20}
+      - {series: 'sonde_fault{job="gpu", instance="a", kind="dead"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: SondeFabricFault}
+      - eval_time: 12m
+        alertname: SondeNoDiagnosis
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gpu}
+            exp_annotations:
+              summary: no host lists the fleet's faults
+              description: There is no reference, or it is not scraped. `sonde status` names it.
+
   - name: a long tail must last, and be long in itself
     interval: 1m
     input_series:
