@@ -40,6 +40,18 @@ show_folded(const json_t *reply)
 		    json_array_size(json_object_get(reply, "hosts")) > UNFOLDED_HOSTS_MAX);
 }
 
+/* A bad link or spine leaves every host healthy, so the table alone would mislead. */
+static void
+count_open_faults(const char *dir, json_t *reply)
+{
+	struct error ignored;
+	json_auto_t *open =
+		ask_once(dir, OBJECT({"type", json_string("faults")}), NS_PER_S, &ignored);
+
+	json_object_set_new(reply, "open_faults",
+			    json_integer(json_array_size(json_object_get(open, "faults"))));
+}
+
 static enum exit_status
 run(void *values, UNUSED char **operands)
 {
@@ -54,6 +66,8 @@ run(void *values, UNUSED char **operands)
 
 	if (reply == NULL)
 		return log_failure(-EIO, &err);
+	if (!settings->ask.json && text_of(reply, "reference")[0] != '\0')
+		count_open_faults(settings->ask.dir, reply);
 	return reply_show(&settings->ask, reply, settings->all ? show_each : show_folded);
 }
 

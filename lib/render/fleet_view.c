@@ -172,5 +172,8 @@ fleet_print(FILE *out, const json_t *reply, bool fold)
 		fputs("note: no reference answers, so the hosts themselves were asked\n", out);
 	if (text_of(reply, "explanation")[0] != '\0')
 		line_print(out, "note: %s", text_of(reply, "explanation"));
+	if (number_of(reply, "open_faults") > 0)
+		fprintf(out, "note: open faults: %.0f; see `sonde diagnose`\n",
+			number_of(reply, "open_faults"));
 	print_counts(out, hosts);
 }

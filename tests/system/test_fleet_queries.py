@@ -84,7 +84,9 @@ def test_hosts_that_left_or_never_joined_do_not_bury_the_one_that_died(fleet):
                   "n5": "absent", "n6": "absent"}
         wait_for("the roster", lambda: client.members() == wanted)
         assert {host["node"]: host["state"] for host in client.fleet()} == wanted
+    wait_for("the open fault", lambda: asker.query("faults").get("faults"))
     table = asker.sonde("fleet").stdout
+    assert "note: open faults: 1;" in table
     assert [line.split()[:4] for line in table.splitlines()[4:6]] == [
         ["n3", "1", "silent", "unreachable"], ["n4", "1", "left", "unreachable"]]
     assert table.endswith("1 silent, 1 left, 2 absent.\n")
