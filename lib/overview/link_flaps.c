@@ -265,6 +265,10 @@ link_flaps_restore(struct link_flaps *flaps, const struct incident *incident, in
 	struct error ignored;
 	struct link *link;
 
+	/* A new reference may see only the end of a switch's outage, and that on some links. */
+	if (text_is(incident->fault, "scope", "switch") &&
+	    text_is(incident->fault, "kind", "dead") && incident->open)
+		see_switch(flaps, incident->fault, SKEW_NS, now_ns);
 	if (incident->drops == NULL ||
 	    fields_read(incident->drops, flap_history_fields, &stored, &ignored) < 0)
 		return;

@@ -25,7 +25,7 @@ typedef void link_news_sink(void *context, const struct link_news *news);
 void link_flaps_round(struct link_flaps *flaps, const json_t *outages, int64_t span_ns,
 		      int64_t now_ns, link_news_sink *sink, void *context);
 
-/* Takes up the incident's `drops`, unless later ones are known. */
+/* Takes up the incident's `drops`, unless later ones are known, or a switch's open outage. */
 void link_flaps_restore(struct link_flaps *flaps, const struct incident *incident, int64_t now_ns);
 
 /* Wipes a link's record, and gives the `drops` to store. NULL if the link is not held. */

@@ -344,6 +344,19 @@ Test(incidents, a_switch_that_reboots_drops_no_link)
 	expect_listed("");
 }
 
+#define DEAD_SPINE                                                                                 \
+	"{'id':'00000000000000c3','kind':'dead','scope':'switch','switch':'s','certain':true,"     \
+	"'loss_ratio':1.0}"
+
+Test(incidents, a_new_reference_takes_the_end_of_a_switchs_outage_for_no_drop)
+{
+	rounds(30, DEAD_SPINE, SPINE_OUT);
+	take_over(hosts);
+	rounds(2, "", SHORT_DROP);
+	rounds(30, "", "");
+	cr_assert_eq(json_array_size(list(reference, INT64_MIN)), 1);
+}
+
 #define NEXT_LINK_DROP                                                                             \
 	"{'id':'00000000000000b3','kind':'dead','scope':'link','from':'s','to':'m','certain':"     \
 	"true,"                                                                                    \
