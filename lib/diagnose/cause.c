@@ -19,6 +19,8 @@
 #define MISSING_LOSSES_TO_MEND 6
 /* The shortest span, and the time by which hosts' reports differ. */
 #define CHANGING_DS 65
+/* Under Linux's ICMP limit, a port's routes take about this long to be traced again. */
+#define RETRACING_S 60
 
 #define FOR_EACH_SURE_FLOW(each, cause)                                                            \
 	for (const struct crossing *(each) = suspect_of(cause)->crossings;                         \
@@ -422,6 +424,65 @@ is_too_narrow_yet(const struct cause *cause, const struct history *history)
 	       2 * history->losing_flows[SPAN_4S] <= history->flows;
 }
 
+static bool
+is_beside(const struct cause *cause, uint32_t other)
+{
+	const struct map_link *links = cause->layout->map->links;
+	const struct map_link *link = &links[cause->lineup->places[cause->number].at];
+
+	return other != MAP_NONE &&
+	       (links[other].from == link->from || links[other].to == link->to);
+}
+
+static bool
+have_routes_moved_beside(const struct cause *cause)
+{
+	const struct fabric_map *map = cause->layout->map;
+
+	for (size_t number = 0; number < map->route_count; number++) {
+		const struct map_route *route = &map->routes[number];
+
+		if (!route->rerouted || route->steady_s >= RETRACING_S)
+			continue;
+		for (unsigned int i = 0; i < route->hop_count; i++)
+			if (is_beside(cause, map_hops_of(map, route)[i].link))
+				return true;
+	}
+	return false;
+}
+
+static bool
+has_worse_link_beside(const struct cause *cause)
+{
+	const struct lineup *lineup = cause->lineup;
+
+	for (size_t i = 0; i < lineup->count; i++)
+		if (lineup->suspects[i].is_cause && lineup->places[i].kind == AT_LINK &&
+		    lineup->suspects[i].rate > 1.5 * suspect_of(cause)->rate &&
+		    is_beside(cause, lineup->places[i].at))
+			return true;
+	return false;
+}
+
+/*
+ * A switch that gains or loses a way moves flows among all its others. Until they are traced again,
+ * a sound link has the losses of those that left it for a bad one. They then fall on fewer of its
+ * flows than chance would have it, or the bad link shows beside it.
+ */
+static bool
+has_stale_routes(const struct cause *cause, const struct history *history)
+{
+	double flows = (double)history->flows;
+	double losing = (double)history->losing_flows[cause->steady_span];
+
+	if (place_kind_of(cause) != AT_LINK || cause->measure != MEASURE_LOSS ||
+	    !cause->layout->map->has_new_routes || 2 * losing > flows)
+		return false;
+	return (losing < 0.75 * flows * -expm1(-cause->lost / flows) ||
+		has_worse_link_beside(cause)) &&
+	       have_routes_moved_beside(cause);
+}
+
 static void
 judge_spread(struct cause *cause, const struct history *history)
 {
@@ -468,6 +529,8 @@ cause_judge(struct cause *cause)
 		cause->standing = CAUSE_PASSING;
 		cause->is_changing = cause->measure != MEASURE_LOSS ||
 				     loss_ages_latest_ds(&history.own_ages) < CHANGING_DS;
+	} else if (has_stale_routes(cause, &history)) {
+		cause->standing = CAUSE_PASSING;
 	} else if (is_over_limit(cause, &history) && !was_passed_over(cause) &&
 		   !is_too_narrow_yet(cause, &history)) {
 		cause->standing = CAUSE_FAULTY;

@@ -129,6 +129,38 @@ add_switch_addresses(struct fault_details *details, const struct map_switch *at)
 		*APPEND(details->addresses, details->address_count) = at->addresses[i];
 }
 
+/*
+ * An uplink that was dead from the start has never been traced. It shows as a spine that the leaves
+ * beside this one have, and it lacks.
+ */
+static void
+add_absent_uplinks(const struct fabric_map *map, uint32_t leaf, struct fault_details *details)
+{
+	enum {
+		FAR,
+		LEAF,
+		ITS_SPINE,
+		NEXT_LEAF,
+		OTHER_SPINE
+	};
+	g_autofree uint8_t *roles = g_new0(uint8_t, map->switch_count);
+
+	roles[leaf] = LEAF;
+	for (int role = ITS_SPINE; role <= OTHER_SPINE; role++)
+		for (size_t i = 0; i < map->link_count; i++) {
+			const struct map_link *link = &map->links[i];
+			const struct map_switch *to = &map->switches[link->to];
+
+			if (roles[link->from] != role - 1 || roles[link->to] != FAR ||
+			    to->tier != (role == NEXT_LEAF ? 1 : 2) || to->unjoined)
+				continue;
+			roles[link->to] = role;
+			if (role == OTHER_SPINE && details->alternative_count < ALTERNATIVES_MAX)
+				*APPEND(details->alternatives, details->alternative_count) =
+					link_text(map, leaf, link->to, 0);
+		}
+}
+
 static void
 describe_switch(const struct layout *layout, const struct finding *finding,
 		struct fault_details *details)
@@ -137,7 +169,10 @@ describe_switch(const struct layout *layout, const struct finding *finding,
 
 	details->at = g_strdup(at->name);
 	details->identity = g_strdup(at->name);
-	details->name = site_text(layout, &finding->place);
+	details->name = g_strdup_printf("%sswitch %s",
+					finding->scattered ? "some paths through " : "", at->name);
+	if (finding->scattered && finding->fault.kind == FAULT_DEAD)
+		add_absent_uplinks(layout->map, finding->place.at, details);
 	add_switch_addresses(details, at);
 	for (guint i = 0; finding->shared && i < finding->rivals->len; i++)
 		add_switch_addresses(

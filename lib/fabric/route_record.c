@@ -186,5 +186,12 @@ host_routes_take_record(struct host_routes *routes, const json_t *json, struct e
 		if (route->hops[0] != ADDRESS_NONE)
 			port->first_hop = route->hops[0];
 	}
+
+	const json_t *changed;
+	size_t i;
+
+	json_array_foreach(json_object_get(json, "changed_paths"), i, changed)
+		if ((size_t)json_integer_value(changed) < peer->path_count)
+			peer->paths[json_integer_value(changed)].rerouted = true;
 	return 0;
 }

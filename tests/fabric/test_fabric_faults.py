@@ -93,3 +93,23 @@ class TestThreeRails:
     def test_swapped_cables(self, mapped, host, readdress):
         try_cases(mapped, f"swapped cables, {'with new' if readdress else 'keeping their'} addresses",
                   [swapped_cables(host, readdress)])
+
+
+def test_routes_that_are_stale_after_a_withdrawal_accuse_no_sound_link():
+    with dozen_hosts() as mapped:
+        mapped.fabric.route_over(2, [0, 1, 2])
+        try_cases(mapped, "a lossy uplink beside a withdrawn one", [lossy_uplink(2, 0, "up", 0.03)])
+
+
+def test_an_uplink_that_was_never_traced_is_the_alternative_to_its_leaf():
+    if os.geteuid() != 0:
+        pytest.skip("network namespaces need root")
+    with Network() as network, Fleet() as fleet:
+        fabric = LeafSpine(network, leaves=4, spines=4, hosts_per_leaf=3)
+        fabric.lose(1, 2, 1, "both")
+        asked = fleet.on_hosts(fabric.hosts, *fabric.ports)[1]
+        wait_for("the uplink", lambda: [
+            (fault["summary"], fault["alternatives"]) for fault in asked.query("diagnose")["faults"]
+            if fault["kind"] != "overloaded"
+        ] == [("some paths through switch leaf-10.79.1.1", ["link leaf-10.79.1.1 - spine-10.79.0.4"])],
+            interval=0.5)

@@ -243,6 +243,11 @@ class LeafSpine:
                                      stdin=subprocess.PIPE)
             self._floods.append((flood, near, interface))
 
+    def route_over(self, leaf, spines):
+        """The leaf sends over only these of its uplinks, which moves flows among them all."""
+        hops = (f"nexthop via {self.link_addresses(leaf, spine)[1]}" for spine in spines)
+        self.leaves[leaf].ip(f"route replace {self._everywhere()} {' '.join(hops)}")
+
     def cut_uplinks(self, leaf):
         self.droppers[self.leaves[leaf]].drop('iifname "s*"', 'oifname "s*"')
 

@@ -361,3 +361,26 @@ def test_a_lossy_link_is_not_called_dead_for_another_links_outage():
             record["completed"] = sum(path["completed"] for path in record["paths"])
         lines.append(json.dumps(record).encode() + b"\n")
     assert [kind for kind, _ in kinds_of(b"".join(lines))] == ["dead", "lossy"]
+
+
+def test_a_lossy_link_is_not_hidden_by_its_spines_later_fault():
+    fabric, spine = MadeFabric(leaves=4, spines=4, hosts_per_leaf=3, peers=8), ("spine", 0, 0)
+    journal = fabric.journal({}, *[{(("leaf", 0, 2), spine): 0.03}] * 7, {spine: 0.1}, {})
+    assert [summary.split()[0] for _, summary in kinds_of(journal)] == ["link", "switch"]
+
+
+def test_flows_that_left_a_link_for_a_lossy_one_do_not_accuse_it():
+    fabric = MadeFabric(leaves=4, spines=4, hosts_per_leaf=3, peers=8)
+    leaf, lossy, sound = ("leaf", 0, 2), ("spine", 0, 0), ("spine", 0, 1)
+    records = [json.loads(text) for text in fabric.route_lines()]
+    for record in records:
+        record["changed_paths"] = [0]
+    moving = [route for routes in fabric.routes.values() for route in routes if route[:2] == [leaf, sound]]
+    for route in moving[::3]:
+        route[1] = lossy
+    journal = b"".join([*(json.dumps(record).encode() + b"\n" for record in records),
+                        *(text for window in range(3)
+                          for text in fabric.window_lines(window, {(leaf, lossy): 0.03}))])
+    told = sonde("diagnose", "--json", "-", input=journal.decode(), status=1).stdout
+    fault, = json.loads(told)["faults"]
+    assert (fault["scope"], round(fault["loss_ratio"], 2)) == ("link", 0.03)
