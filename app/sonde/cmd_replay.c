@@ -46,7 +46,9 @@ static const int64_t *
 look_up_truth(const struct replay *replay, const char *near, const char *far, int64_t near_ns,
 	      int64_t *true_ns)
 {
-	return replay->truth != NULL && truth_offset(replay->truth, near, far, near_ns, true_ns) ? true_ns : NULL;
+	return replay->truth != NULL && truth_offset(replay->truth, near, far, near_ns, true_ns)
+		       ? true_ns
+		       : NULL;
 }
 
 static void
@@ -62,7 +64,8 @@ take_window(void *context, const struct edge_record *record)
 {
 	struct replay *replay = context;
 	int64_t ns;
-	const int64_t *true_ns = look_up_truth(replay, record->src, record->dst, record->offset.t_ns, &ns);
+	const int64_t *true_ns =
+		look_up_truth(replay, record->src, record->dst, record->offset.t_ns, &ns);
 
 	replay_summary_add_edge(&replay->summary, record, true_ns);
 	if (!replay->options->summary)
@@ -74,7 +77,8 @@ take_clock(void *context, const struct clock_record *record)
 {
 	struct replay *replay = context;
 	int64_t ns = 0;
-	const int64_t *true_ns = look_up_truth(replay, record->node, record->reference, record->offset.t_ns, &ns);
+	const int64_t *true_ns =
+		look_up_truth(replay, record->node, record->reference, record->offset.t_ns, &ns);
 
 	ns = -ns; /* the record has the node's clock less the reference's */
 	replay_summary_add_clock(&replay->summary, record, true_ns);
@@ -105,13 +109,19 @@ static int
 judge_score(const struct replay_score *score, const char *path, struct error *err)
 {
 	if (score->scored == 0)
-		return error_set(err, EINVAL, "%s covers no offset of this replay; name its columns as the nodes, and give "
-				 "what their clocks read before and after the stamps, in nanoseconds", path);
+		return error_set(
+			err, EINVAL,
+			"%s covers no offset of this replay; name its columns as the nodes, and "
+			"give "
+			"what their clocks read before and after the stamps, in nanoseconds",
+			path);
 	if (score->unscored > 0)
-		log_warning("%" PRIu64 " of %" PRIu64 " offsets were not scored: %s lacks their nodes or times",
+		log_warning("%" PRIu64 " of %" PRIu64
+			    " offsets were not scored: %s lacks their nodes or times",
 			    score->unscored, score->unscored + score->scored, path);
 	if (score->missed > 0)
-		return error_set(err, ERANGE, "%" PRIu64 " of %" PRIu64 " intervals do not hold the truth of %s",
+		return error_set(err, ERANGE,
+				 "%" PRIu64 " of %" PRIu64 " intervals do not hold the truth of %s",
 				 score->missed, score->scored, path);
 	return 0;
 }
@@ -130,7 +140,8 @@ run(void *values, char **operands)
 			  "standard input");
 		return EXIT_BAD_INPUT;
 	}
-	if (replay.options->truth != NULL && (rc = truth_read(replay.options->truth, &replay.truth, &err)) < 0)
+	if (replay.options->truth != NULL &&
+	    (rc = truth_read(replay.options->truth, &replay.truth, &err)) < 0)
 		return log_failure(rc, &err);
 
 	replay_summary_init(&replay.summary);

@@ -60,7 +60,8 @@ parse_taus(const char *list, GArray *taus_ns, struct error *err)
 		if (*end != '\0')
 			tau_ns = (double)ns;
 		if (!(tau_ns >= 1 && tau_ns < 0x1p62))
-			return error_set(err, EINVAL, "--taus: \"%s\" is not a time above 0", *word);
+			return error_set(err, EINVAL, "--taus: \"%s\" is not a time above 0",
+					 *word);
 		g_array_append_val(taus_ns, tau_ns);
 	}
 	g_array_sort(taus_ns, by_length);
@@ -77,11 +78,12 @@ measure_at(const struct named_phase *series, const GArray *taus_ns, struct stabi
 		double tau_ns = g_array_index(taus_ns, double, i), factor = round(tau_ns / tau0_ns);
 
 		if (fabs(factor * tau0_ns / tau_ns - 1) > PHASE_SPACING_TOLERANCE)
-			return error_set(err, EINVAL,
-					 "--taus: %g s is not a multiple of %s, the time between the "
-					 "readings of %s",
-					 tau_ns / NS_PER_S, duration_text(series->phase.tau0_ns).text,
-					 series->name);
+			return error_set(
+				err, EINVAL,
+				"--taus: %g s is not a multiple of %s, the time between the "
+				"readings of %s",
+				tau_ns / NS_PER_S, duration_text(series->phase.tau0_ns).text,
+				series->name);
 		if (*count == 0 || (*points)[*count - 1].factor < (size_t)factor)
 			APPEND(*points, *count)->factor = (size_t)factor;
 	}
@@ -126,8 +128,13 @@ print_table(const char *name_field, const json_t *rows)
 	static const char *const figures[] = {"adev", "tdev_ns", "mtie_ns"};
 	g_autofree char *title = g_ascii_strup(name_field, -1);
 	const struct column columns[] = {
-		{title, name_field},    {"TAU s", "tau_s"}, {"ADEV", "adev"}, {"TDEV ns", "tdev_ns"},
-		{"MTIE ns", "mtie_ns"}, {"TERMS", "terms"}, {0},
+		{title, name_field},
+		{"TAU s", "tau_s"},
+		{"ADEV", "adev"},
+		{"TDEV ns", "tdev_ns"},
+		{"MTIE ns", "mtie_ns"},
+		{"TERMS", "terms"},
+		{0},
 	};
 	json_t *row;
 	size_t i;
@@ -137,7 +144,8 @@ print_table(const char *name_field, const json_t *rows)
 		for (size_t k = 0; k < ARRAY_SIZE(figures); k++)
 			if (json_is_real(json_object_get(row, figures[k])))
 				json_object_set_new(row, figures[k],
-						    phrase(k == 0 ? "%.4e" : "%.5g", number_of(row, figures[k])));
+						    phrase(k == 0 ? "%.4e" : "%.5g",
+							   number_of(row, figures[k])));
 	}
 	table_print(stdout, columns, rows);
 }
@@ -145,7 +153,8 @@ print_table(const char *name_field, const json_t *rows)
 static void
 print_rows(const struct stability_settings *settings, const char *name_field, json_t *rows)
 {
-	const char *const fields[] = {name_field, "tau_s", "adev", "tdev_ns", "mtie_ns", "terms", NULL};
+	const char *const fields[] = {name_field, "tau_s", "adev", "tdev_ns",
+				      "mtie_ns",  "terms", NULL};
 	json_auto_t *reply = OBJECT({"points", json_incref(rows)});
 
 	if (settings->json) {

@@ -17,7 +17,8 @@ const struct field replay_options[] = {
 	{FIELD_OF("reference", TEXT, struct replay_settings, reference), .argument = "NODE",
 	 .help = "Whose clock the others are measured against [the first node seen]"},
 	{FIELD_OF("cadence", DURATION, struct replay_settings, cadence_ns), .argument = "D",
-	 .help = "keep one exchange of each edge in this long [all]", .least = 1, .most = 3600 * NS_PER_S},
+	 .help = "keep one exchange of each edge in this long [all]", .least = 1,
+	 .most = 3600 * NS_PER_S},
 	{TABLE_OF(fit_options, struct replay_settings, fit)},
 	{0},
 };
@@ -40,8 +41,8 @@ struct replayed_edge {
 	struct reducer *reducer;
 	struct edge_tracker *tracker;
 	struct thinning *thinning; /* or NULL */
-	void *handle; /* the sink's */
-	int index;    /* in the history */
+	void *handle;              /* the sink's */
+	int index;                 /* in the history */
 	bool sources_known;
 };
 

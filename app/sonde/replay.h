@@ -8,7 +8,7 @@
 
 struct replay_settings {
 	const char *reference;
-	int64_t cadence_ns; /* 0: as recorded */
+	int64_t cadence_ns;      /* 0: as recorded */
 	struct fit_settings fit; /* only flags that the user gave override a file's */
 };
 

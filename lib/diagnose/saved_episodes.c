@@ -199,9 +199,11 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	enum fault_kind kind = narrow->fault.kind;
 	bool both_lossy = kind == FAULT_LOSSY && wide->fault.kind == FAULT_LOSSY;
 	/* A switch that is named for a step, as its own fault begins, hides no link's long one. */
-	bool outlasts = narrow->fault.scope == SCOPE_LINK &&
-			narrow->last_ns - narrow->first_ns > wide->last_ns - wide->first_ns + slack_ns;
-	int64_t reach_ns = both_lossy && !outlasts ? LOSS_REACH_WINDOWS * episodes->window_ns : slack_ns;
+	bool outlasts =
+		narrow->fault.scope == SCOPE_LINK &&
+		narrow->last_ns - narrow->first_ns > wide->last_ns - wide->first_ns + slack_ns;
+	int64_t reach_ns =
+		both_lossy && !outlasts ? LOSS_REACH_WINDOWS * episodes->window_ns : slack_ns;
 
 	if (compare_places(&wide->fault, &narrow->fault) == 0 || wide->absorbed ||
 	    narrow->first_ns < wide->first_ns - reach_ns ||

@@ -133,6 +133,7 @@ edge_record_abridge(struct edge_record *record)
 		rtt->p99_ns = MIN(up_to_two_digits(rtt->p99_ns), record->rtt.max_ns);
 		rtt->max_ns = MIN(up_to_two_digits(rtt->max_ns), record->rtt.max_ns);
 		for (int way = 0; way < DIRECTIONS; way++)
-			one_way_ns[way] = lopsided ? MIN(up_to_two_digits(one_way_ns[way]), UINT32_MAX) : 0;
+			one_way_ns[way] =
+				lopsided ? MIN(up_to_two_digits(one_way_ns[way]), UINT32_MAX) : 0;
 	}
 }

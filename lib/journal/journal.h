@@ -11,7 +11,8 @@
 /*
  * Writes records to a folder from a thread of its own, so that a slow or full disk delays nobody.
  * `journal.jsonl` gets all of a node's records and rotates by size, and its older files are packed.
- * `clocks.jsonl` gets the clock, wall and timescale records once more, and rotates by age too. Use a journal from one thread.
+ * `clocks.jsonl` gets the clock, wall and timescale records once more, and rotates by age too. Use
+ * a journal from one thread.
  */
 struct journal;
 

@@ -23,7 +23,7 @@ struct reading {
 	journal_visitor *visit_json;
 	void *context;
 	struct input *opened; /* read before any path; or NULL */
-	GHashTable *seen; /* a set of records' digests */
+	GHashTable *seen;     /* a set of records' digests */
 	struct window_set windows;
 	struct gap_summary gaps;
 	size_t files;
@@ -232,7 +232,8 @@ read_input(struct reading *reading, struct input *input, struct error *err)
 	reader = line_reader_create(input);
 	while ((rc = line_reader_next(reader, &line, err)) > 0)
 		if ((rc = read_line(reading, path, &line, err)) < 0)
-			return error_set(err, -rc, "%s:%" PRIu64 ": %s", path, line.number, err->text);
+			return error_set(err, -rc, "%s:%" PRIu64 ": %s", path, line.number,
+					 err->text);
 	return rc;
 }
 

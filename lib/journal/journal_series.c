@@ -136,7 +136,9 @@ remove_oldest(struct series_writer *writer, uint32_t oldest, uint32_t newest)
 	for (uint32_t number = newest; number >= oldest; number--) {
 		bool too_old = writer->keep_ns > 0 && span_ns >= (double)writer->keep_ns;
 		bool too_many = newest - number >= JOURNAL_FILES_MAX, too_big;
-		int fd = too_many ? -1 : journal_older_file_open(writer->folder_fd, writer->series, number);
+		int fd = too_many ? -1
+				  : journal_older_file_open(writer->folder_fd, writer->series,
+							    number);
 
 		if (fd >= 0) {
 			struct logged_span span = journal_file_span(fd);

@@ -12,7 +12,7 @@ struct series_writer {
 	int64_t limit_bytes; /* of all files together; 0: none */
 	int64_t keep_ns;     /* 0: no limit on age */
 	const char *node, *run;
-	const char *timescale; /* repeated after `run` in each new file, unless NULL */
+	const char *timescale;         /* repeated after `run` in each new file, unless NULL */
 	struct journal_packer *packer; /* NULL leaves older files plain */
 
 	int fd;         /* -1 until opened */

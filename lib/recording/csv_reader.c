@@ -221,7 +221,7 @@ csv_unit_ns(const struct csv_reader *reader, int column)
 
 /*
  * Splits eight bytes at a time, which is most of a replay's work. Returns false unless the row has
- * all its cells, and no quote, padding or other byte that csv_take_cell() would have to think about.
+ * all its cells, and no quote, padding or other byte that needs csv_take_cell().
  */
 static bool
 split_plain_row(struct csv_reader *reader, const struct text_line *line)

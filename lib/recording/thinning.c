@@ -16,7 +16,7 @@ struct thinning {
 	void *context;
 	unsigned path_count;
 	GQueue candidates;   /* by rising step */
-	GHashTable *overdue; /* the seq of each kept exchange whose second report is still to come */
+	GHashTable *overdue; /* the seq of each kept exchange that awaits its second report */
 	uint64_t left_out;
 };
 
@@ -87,8 +87,7 @@ thinning_add(struct thinning *thinning, const struct exchange *exchange)
 		thinning->origin_ns = exchange->sent_ns;
 	thinning->path_count = MAX(thinning->path_count, exchange->path + 1U);
 	step = step_at(thinning, exchange->sent_ns);
-	while (step >= thinning->next_step && link != NULL &&
-	       (candidate = link->data)->step > step)
+	while (step >= thinning->next_step && link != NULL && (candidate = link->data)->step > step)
 		link = link->prev;
 	if (link == NULL || (candidate != NULL && candidate->step != step))
 		candidate = NULL;

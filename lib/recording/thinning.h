@@ -4,8 +4,8 @@
 #include "base/exchange.h"
 
 /*
- * Keeps one exchange of an edge for each step of a slower cadence. The choice depends on when it was
- * sent and on its path, never on its fate, and the paths take turns as they would at that cadence.
+ * Keeps one exchange of an edge for each step of a slower cadence. The choice goes by its time and
+ * path, never by its fate, and the paths take turns as they would at that cadence.
  */
 struct thinning;
 

@@ -172,7 +172,8 @@ add_score(struct replay_score *score, const struct offset *offset, const int64_t
 }
 
 void
-replay_summary_add_edge(struct replay_summary *summary, const struct edge_record *record, const int64_t *true_ns)
+replay_summary_add_edge(struct replay_summary *summary, const struct edge_record *record,
+			const int64_t *true_ns)
 {
 	struct edge_key key =
 		edge_key(record->src, record->src_port, record->dst, record->dst_port);
@@ -214,7 +215,8 @@ replay_summary_add_edge(struct replay_summary *summary, const struct edge_record
 }
 
 void
-replay_summary_add_clock(struct replay_summary *summary, const struct clock_record *record, const int64_t *true_ns)
+replay_summary_add_clock(struct replay_summary *summary, const struct clock_record *record,
+			 const int64_t *true_ns)
 {
 	struct node_row *row = node_row(summary, record->node);
 
@@ -280,9 +282,9 @@ with_score(json_t *row, const struct replay_score *score, json_t *name, json_t *
 {
 	double rms_ns = sqrt(score->squares_ns2 / (double)MAX(score->scored, 1));
 	json_auto_t *figures = OBJECT({"scored", json_integer(score->scored)},
-				 {"rms_error_ns", json_real(round(rms_ns * 10) / 10)},
-				 {"max_error_ns", json_real(score->max_error_ns)},
-				 {"missed", json_integer(score->missed)});
+				      {"rms_error_ns", json_real(round(rms_ns * 10) / 10)},
+				      {"max_error_ns", json_real(score->max_error_ns)},
+				      {"missed", json_integer(score->missed)});
 
 	if (score->scored > 0) {
 		json_object_update(row, figures);
@@ -302,12 +304,15 @@ replay_summary_print(const struct replay_summary *summary, bool as_json, FILE *o
 		const struct edge_row *row = summary->edges->pdata[i];
 		json_t *name = phrase("edge %s to %s %s", row->src, row->dst, row->src_port);
 
-		json_array_append_new(edges, with_score(fields_to_json(edge_row_fields, row), &row->score, name, scores));
+		json_array_append_new(edges, with_score(fields_to_json(edge_row_fields, row),
+							&row->score, name, scores));
 	}
 	for (guint i = 0; i < summary->nodes->len; i++) {
 		const struct node_row *row = summary->nodes->pdata[i];
 
-		json_array_append_new(nodes, with_score(fields_to_json(node_row_fields, row), &row->score, phrase("node %s", row->node), scores));
+		json_array_append_new(nodes,
+				      with_score(fields_to_json(node_row_fields, row), &row->score,
+						 phrase("node %s", row->node), scores));
 	}
 
 	if (as_json) {

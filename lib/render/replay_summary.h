@@ -24,8 +24,10 @@ void replay_summary_init(struct replay_summary *summary);
 void replay_summary_clear(struct replay_summary *summary);
 
 /* `true_ns` is the record's true offset, or NULL. */
-void replay_summary_add_edge(struct replay_summary *summary, const struct edge_record *record, const int64_t *true_ns);
-void replay_summary_add_clock(struct replay_summary *summary, const struct clock_record *record, const int64_t *true_ns);
+void replay_summary_add_edge(struct replay_summary *summary, const struct edge_record *record,
+			     const int64_t *true_ns);
+void replay_summary_add_clock(struct replay_summary *summary, const struct clock_record *record,
+			      const int64_t *true_ns);
 void replay_summary_add_verdict(struct replay_summary *summary,
 				const struct verdict_record *record);
 

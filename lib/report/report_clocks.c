@@ -99,10 +99,12 @@ report_add_clock(struct report *report, const struct clock_record *record, int64
 		series->capacity = capacity;
 	}
 	series->samples[series->count++] =
-		(struct clock_sample){offset_sample_of(record), page_ns,
+		(struct clock_sample){offset_sample_of(record),
+				      page_ns,
 				      bounded ? (float)(offset->ns - offset->lo_ns) : NAN,
 				      bounded ? (float)(offset->hi_ns - offset->ns) : NAN,
-				      offset->drift_ppb, clock_record_is_measured(record)};
+				      offset->drift_ppb,
+				      clock_record_is_measured(record)};
 }
 
 /* Drift alone would fill the plot, so a stretch is shown against its least-squares line. */
@@ -136,7 +138,8 @@ add_stretch(struct trend *trend, const struct clock_sample *first, size_t count)
 static json_t *
 four_digits(double value)
 {
-	return value > 0 ? rounded_number(value, 3 - (int)floor(log10(value))) : rounded_number(value, 0);
+	return value > 0 ? rounded_number(value, 3 - (int)floor(log10(value)))
+			 : rounded_number(value, 0);
 }
 
 /* As [tau in seconds, Allan deviation in ppb, TDEV, MTIE without the mean frequency]. */
@@ -158,8 +161,10 @@ stability_to_json(const struct clock_series *series)
 	phase_clear(&phase);
 	for (size_t i = 0; i < count; i++)
 		if (points[i].terms >= ALLAN_TERMS_MIN)
-			json_array_append_new(rows, json_pack("[oooo]", rounded_number(points[i].tau_s, 4),
-							      four_digits(1e9 * points[i].adev), four_digits(points[i].tdev_ns),
+			json_array_append_new(rows, json_pack("[oooo]",
+							      rounded_number(points[i].tau_s, 4),
+							      four_digits(1e9 * points[i].adev),
+							      four_digits(points[i].tdev_ns),
 							      four_digits(points[i].mtie_ns)));
 	return rows;
 }
@@ -185,7 +190,8 @@ clocks_to_json(struct report *report)
 		trend = trend_create(clock_columns);
 		qsort(series->samples, series->count, sizeof(*samples), offset_sample_compare);
 		for (size_t end = 1; end <= series->count; end++) {
-			if (end < series->count && samples[end].at.stretch == samples[begin].at.stretch)
+			if (end < series->count &&
+			    samples[end].at.stretch == samples[begin].at.stretch)
 				continue;
 			add_stretch(trend, &samples[begin], end - begin);
 			begin = end;

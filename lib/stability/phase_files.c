@@ -53,7 +53,8 @@ read_path(const char *path, const struct phase_settings *settings, struct phase_
 
 	if (g_file_test(path, G_FILE_TEST_IS_DIR))
 		return journal_read_entries((const char *const[]){path, NULL}, types, take_clock,
-					    by_node, err) ?: 1;
+					    by_node, err)
+			       ?: 1;
 	if ((rc = input_open(path, &input, err)) < 0)
 		return rc;
 	if (input_kind_of(input) != INPUT_TABLE) {
@@ -151,7 +152,8 @@ phase_files_read(const char *const *paths, const struct phase_settings *settings
 	set->of_nodes = journal != NULL;
 	if (set->of_nodes ? settings->column > 0 : settings->nodes != NULL)
 		return error_set(err, EINVAL, "%s, and no file is one",
-				 set->of_nodes ? "--column is for tables" : "--nodes is for journals");
+				 set->of_nodes ? "--column is for tables"
+					       : "--nodes is for journals");
 	return set->of_nodes ? add_nodes(by_node, settings, set, err) : 0;
 }
 

@@ -5,6 +5,7 @@ The time is that of the whole command, at its 19 default averaging times: the me
 The peer is `awk` adding up the same file, which only reads the numbers.
 """
 
+import itertools
 import random
 import statistics
 import tempfile
@@ -25,9 +26,10 @@ def seconds(*command):
 
 
 def measure():
-    dice, phase_s = random.Random(1), 0
+    dice = random.Random(1)
+    walk_s = itertools.accumulate(dice.gauss(0, 1e-9) for _ in range(READINGS))
     with tempfile.NamedTemporaryFile("w") as column:
-        column.writelines(f"{(phase_s := phase_s + dice.gauss(0, 1e-9)):.15e}\n" for _ in range(READINGS))
+        column.writelines(f"{phase_s:.15e}\n" for phase_s in walk_s)
         column.flush()
         yield Figure("a million readings", seconds(BUILD / "sonde", "stability", column.name), "s", at_most=1)
         yield Figure("awk adds them up", seconds("awk", "{ sum += $1 } END { print sum }", column.name), "s")
