@@ -46,7 +46,7 @@ configure-tests:
 
 test: configure-tests
 	meson test -C build --verbose
-	$(PYTEST) -n 4 tests/system tests/compat
+	$(PYTEST) -n 6 tests/system tests/compat
 
 test-sanitized:
 	@$(NEED) build dpdk test

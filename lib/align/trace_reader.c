@@ -14,6 +14,8 @@
 #define FAULT 2
 /* Room before the buffer, into which an item grows when its missing values are filled in. */
 #define HEADROOM_BYTES 256
+/* Past a fault, the events are sought no further than this. */
+#define EVENTS_WITHIN_BYTES (4 * (uint64_t)TRACE_ITEM_MAX_BYTES)
 #define EVENTS_KEY "\"traceEvents\""
 
 enum place {
@@ -294,7 +296,7 @@ is_no_trace(struct reader *reader)
 	if (reader->had_events || reader->place == AT_START)
 		return false;
 	while (!memmem(reader->at, reader->scan.end - reader->at, EVENTS_KEY, key_bytes)) {
-		if (reader->exhausted)
+		if (reader->exhausted || offset_of(reader, reader->at) > EVENTS_WITHIN_BYTES)
 			return true;
 		reader->at = MAX(reader->at, reader->scan.end - key_bytes);
 		if (refill(reader, &ignored) < 0)

@@ -67,6 +67,7 @@ FILES = {
     "late.csv": STAMPS + f"a,b,1,{2**62}\n",
     "named.csv": STAMPS + f"{'n' * 254},b,1,2\n",
     "bomb.gz": endless(b'{"nodes": "'),
+    "event-bomb.gz": endless(b'{"traceEvents": [{"name": "'),
     "a.jsonl": lines(*Host("a").records()),
     "late.jsonl": lines(Host("a").wall_record(EPOCH_NS, wall_ns=2**62)),
     "2080.jsonl": lines(Host("a").wall_record(EPOCH_NS, wall_ns=3_480_000_000 * S)),
@@ -149,7 +150,8 @@ def folder(tmp_path_factory):
     (f"{ALIGN} threads.json", "100000 processes and threads"),
     (f"{ALIGN} thread.json", "1022 bytes"),
     (f"{ALIGN} noted.json", "1 MiB"),
-    (f"{ALIGN} bomb.gz", "16 MiB"),
+    (f"{ALIGN} bomb.gz", "no traceEvents"),
+    (f"{ALIGN} event-bomb.gz", "16 MiB"),
 ], ids=lambda text: text[-40:])
 def test_a_command_refuses(folder, command, complaint):
     program, *words = shlex.split(command)

@@ -19,6 +19,7 @@ def test_long_names_stay_whole_and_their_short_forms_find_them(fleet):
     folder = fleet.folder
     a, b = (fleet.add(f"gpu{index}", "--nodes", nodes, "--reference", "gpu0", "--window", "250ms",
                       "--record", folder / f"{index}.csv", "--metrics-interval", "100ms",
+                      "--metrics-set", "full",
                       "--metrics-file", folder / f"{index}.prom").start() for index in range(2))
     b.wait_state(reference=names[0])
     assert a.query("members")["members"] == names

@@ -29,11 +29,12 @@ struct diagnoser {
 void
 diagnoser_hold_links(struct diagnoser *diagnoser, json_t *held)
 {
-	json_auto_t *old = diagnoser->held;
+	json_t *old = diagnoser->held;
 
 	g_mutex_lock(&diagnoser->lock);
 	diagnoser->held = held;
 	g_mutex_unlock(&diagnoser->lock);
+	json_decref(old);
 }
 
 /* Those that concern the snapshot's hosts. */
