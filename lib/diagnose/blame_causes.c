@@ -176,10 +176,10 @@ add_finding(struct findings *findings, struct search *search, const struct cause
 	     place->kind == AT_CUT && port < flows->inquiry->evidence->port_count; port++)
 		if (cause->lineup->cuts[port] == place->at)
 			g_array_append_val(finding->members, port);
-	if (cause->scattered) {
+	finding->scattered = cause->scattered;
+	if (cause->scattered && place->kind == AT_PORT) {
 		finding->place.kind = AT_CUT;
 		finding->fault.scope = SCOPE_GROUP;
-		finding->scattered = true;
 		g_array_append_val(finding->members, place->at);
 	} else {
 		add_rivals(search, cause, finding);

@@ -483,6 +483,27 @@ has_stale_routes(const struct cause *cause, const struct history *history)
 	       have_routes_moved_beside(cause);
 }
 
+/* A route that is known only as far as a place may go on over a dead one, which no trace has seen.
+ */
+static bool
+is_cleared_by_traced_flows(const struct cause *cause)
+{
+	struct outcomes traced = {0};
+
+	if (!place_is_in_switches(place_kind_of(cause)) || cause->measure != MEASURE_LOSS)
+		return false;
+	FOR_EACH_SURE_FLOW(crossing, cause) {
+		struct sample sample = flow_count(cause->layout->flows, crossing->flow,
+						  MEASURE_LOSS, cause->steady_span);
+
+		if (!layout_is_traced(cause->layout, crossing->flow))
+			continue;
+		traced.sent += sample.sent;
+		traced.failed += sample.lost;
+	}
+	return 20 * (traced.failed + 1) < traced.sent * cause->lost / cause->sent;
+}
+
 static void
 judge_spread(struct cause *cause, const struct history *history)
 {
@@ -522,6 +543,9 @@ cause_judge(struct cause *cause)
 		cause->kind = cause->measure == MEASURE_DELAY ? FAULT_SLOW : FAULT_MTU;
 
 	if (cause->lost < least_lost(cause) || is_too_wide_yet(cause))
+		return;
+	cause->scattered = is_cleared_by_traced_flows(cause);
+	if (cause->scattered && place_kind_of(cause) == AT_LINK)
 		return;
 	mended = is_mended(cause, &history);
 	cause->is_new = !mended && is_too_new(cause, &history);

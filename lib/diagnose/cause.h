@@ -32,7 +32,7 @@ struct cause {
 	size_t flow_count;
 	bool is_changing; /* it is passing, and began or ended only seconds ago */
 	bool is_new;      /* it began */
-	bool scattered;   /* it is no fault of the port, but of something on some of its paths */
+	bool scattered;   /* it is no fault of the place, but of something on some of its paths */
 };
 
 void cause_judge(struct cause *cause);

@@ -113,3 +113,8 @@ def test_an_uplink_that_was_never_traced_is_the_alternative_to_its_leaf():
             if fault["kind"] != "overloaded"
         ] == [("some paths through switch leaf-10.79.1.1", ["link leaf-10.79.1.1 - spine-10.79.0.4"])],
             interval=0.5)
+        until = time.monotonic() + 20
+        while time.monotonic() < until:
+            assert "link" not in [fault["scope"] for fault in asked.query("diagnose")["faults"]]
+            time.sleep(0.5)
+        assert " down" not in asked.sonde("place", "--hosts", "12", status=None).stderr

@@ -97,6 +97,7 @@ struct known_fault {
 	const char *kind, *scope, *summary, *direction, *at, *from, *to, *rail;
 	struct named_port near, far, *members;
 	size_t member_count;
+	bool certain;
 };
 
 #define FAULT(key, member) FIELD_OF(key, TEXT, struct known_fault, member)
@@ -116,6 +117,7 @@ static const struct field fault_fields[] = {
 	{FAULT("from", from)},
 	{FAULT("to", to)},
 	{FAULT("rail", rail)},
+	{FIELD_OF("certain", FLAG, struct known_fault, certain)},
 	{TABLE_OF(member_fields, struct known_fault, near)},
 	{FAULT("peer", far.node)},
 	{FAULT("peer_port", far.port)},
@@ -236,6 +238,9 @@ add_fault(struct rail_table *table, const struct known_fault *fault)
 	} else if (fault->member_count == 0) {
 		*APPEND(table->upper_faults, table->upper_fault_count) = (struct upper_fault){
 			{fault->from ?: fault->at, fault->to ?: fault->at}, text, is_dead};
+	} else if (is(fault->scope, "switch") && fault->direction == NULL && !fault->certain) {
+		/* It may be one uplink that was never traced. Ports that are cut off say so. */
+		set_apart(table, fault, false, text);
 	} else if (is(fault->scope, "switch") && fault->direction == NULL) {
 		for (size_t i = 0; i < fault->member_count; i++)
 			blame(table, fault->members[i], state, text);
