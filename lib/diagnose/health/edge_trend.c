@@ -177,13 +177,18 @@ lasting_delay_ns(const struct edge_trend *trend, unsigned int from_age, unsigned
 	return lasted ? least_ns : DELAY_UNKNOWN;
 }
 
-/* One that is much the same is left out, and so takes no room in a report. */
+/*
+ * One that is much the same is left out, and so takes no room in a report. A path that had none, as
+ * when it was dead, is taken to have been as usual: it must not vouch for a delay that is new.
+ */
 static int64_t
 earlier_rtt_ns(const struct edge_trend *trend, unsigned int path, int64_t rtt_ns)
 {
 	int64_t earlier_ns = lasting_delay_ns(trend, age_spanning(trend, span_lengths_ns[SPAN_4S]),
 					      path, ROUND_TRIP);
 
+	if (earlier_ns == DELAY_UNKNOWN && trend->usual_rtt_ns > 0)
+		earlier_ns = MIN(trend->usual_rtt_ns, rtt_ns);
 	return 3 * earlier_ns > 4 * rtt_ns || 4 * earlier_ns < 3 * rtt_ns ? earlier_ns
 									  : DELAY_UNKNOWN;
 }

@@ -17,7 +17,10 @@ static struct edge_figures
 run_ticks(int ticks, uint32_t exchanges_per_tick, int64_t rtt_ns)
 {
 	struct delay_summary rtt = {rtt_ns != DELAY_UNKNOWN, rtt_ns, rtt_ns, rtt_ns, rtt_ns};
-	struct edge_record recent = {.rtt = rtt, .path_count = 1, .paths = {{.rtt = rtt}}};
+	struct edge_record recent = {.completed = 4 * exchanges_per_tick,
+				     .rtt = rtt,
+				     .path_count = 1,
+				     .paths = {{.rtt = rtt}}};
 	struct edge_figures figures = {0};
 
 	for (int i = 0; i < ticks; i++) {
@@ -52,4 +55,12 @@ Test(edge_trend, a_delay_that_has_changed_is_remembered_for_four_seconds)
 	cr_assert_eq(run_ticks(30, 5, SLOW_NS).paths[0].earlier_rtt_ns, DELAY_UNKNOWN);
 	cr_assert_eq(run_ticks(8, 5, QUICK_NS).paths[0].earlier_rtt_ns, SLOW_NS);
 	cr_assert_eq(run_ticks(1, 5, QUICK_NS).paths[0].earlier_rtt_ns, DELAY_UNKNOWN);
+}
+
+Test(edge_trend, a_delay_is_new_on_a_path_that_was_dead)
+{
+	run_ticks(10, 5, QUICK_NS);
+	run_ticks(30, 0, DELAY_UNKNOWN);
+	cr_assert_eq(run_ticks(8, 5, SLOW_NS).paths[0].earlier_rtt_ns, QUICK_NS);
+	cr_assert_eq(run_ticks(1, 5, SLOW_NS).paths[0].earlier_rtt_ns, DELAY_UNKNOWN);
 }
