@@ -15,6 +15,7 @@
 /* Loss is even if that is 150 times likelier than loss on this share of the flows. */
 #define CONFINED_SHARE 0.25
 #define EVEN_LOG_ODDS 5.0
+#define CHANCE_SIGMAS 3.5
 #define LOSSES_TO_PLACE 12
 
 /* How far a port's loss is known to reach. */
@@ -107,7 +108,9 @@ gather_lossy_flows(const struct judged_host *host, const char *port, bool outbou
 static bool
 loss_is_even(const struct lossy_flows *flows)
 {
-	double log_odds = 0;
+	double log_odds = 0, confined = CONFINED_SHARE * (double)flows->count;
+	/* Of few flows, one bad link may lie on half by chance. */
+	double most_confined = confined + CHANCE_SIGMAS * sqrt(confined * (1 - CONFINED_SHARE));
 
 	for (size_t i = 0; i < flows->count; i++) {
 		double mean = flows->counts[i].sent * failure_ratio(flows->total);
@@ -118,7 +121,8 @@ loss_is_even(const struct lossy_flows *flows)
 				     : -mean - log1p(CONFINED_SHARE * expm1(-bad_mean));
 	}
 	return log_odds > EVEN_LOG_ODDS ||
-	       (flows->losing >= LOST_PACKETS_TO_JUDGE && 2 * flows->losing >= flows->count) ||
+	       (flows->losing >= LOST_PACKETS_TO_JUDGE && 2 * flows->losing >= flows->count &&
+		(double)flows->losing > most_confined) ||
 	       (flows->count > 0 && flows->losing == flows->count);
 }
 

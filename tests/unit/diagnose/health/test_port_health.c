@@ -33,9 +33,10 @@ forget(void)
 TestSuite(port_health, .fini = forget);
 
 /*
- * A letter for each peer: . sound, x dead, l loses a packet in twenty, p has a dead path,
+ * A letter for each peer: . sound, x dead, l loses a packet in twenty, p has 3 dead paths of 4,
  * d has its own link down, s is silent on every network, h has hung up, w is slow,
- * r loses at random on its lossy paths, f forward on five paths of eight, b backward on one.
+ * r loses at random on its lossy paths, f forward on five paths of eight, b backward on one,
+ * u has 4 dead paths of 8.
  */
 static void
 see_peer(unsigned int peer, char letter)
@@ -56,13 +57,16 @@ see_peer(unsigned int peer, char letter)
 								     : PEER_HEARD,
 					 .far_port_down = letter == 'd',
 					 .far_reach_percent = host.far_reach_percent};
+	unsigned int path_count = strchr("rfbu", letter) != NULL ? 8 : 4;
 
 	for (int i = 0; i < EXCHANGES_PER_TICK; i++) {
-		struct exchange exchange = {.path = totals->begun %
-						    (strchr("rfb", letter) != NULL ? 8 : 4),
+		/* Each peer has its dead paths under other numbers. */
+		unsigned int place = (totals->begun + 3 * peer) % 8;
+		struct exchange exchange = {.path = totals->begun % path_count,
 					    .unconfirmed = strchr("sh", letter) != NULL};
 
-		if (strchr("xd", letter) != NULL || (letter == 'p' && exchange.path < 2))
+		if (strchr("xd", letter) != NULL || (letter == 'p' && exchange.path < 3) ||
+		    (letter == 'u' && place < 4))
 			exchange.lost[FORWARD] = 3;
 		else
 			exchange.lost[FORWARD] = letter == 'l' && (totals->begun + peer) % 7 == 0;
@@ -157,6 +161,13 @@ Test(port_health, loss_on_a_few_paths_of_each_edge_is_not_the_port_s)
 	cr_expect_leq(count_degraded("rrrr", 2, 0.02, 60), 1);
 	cr_expect_eq(count_degraded("rrrr", 8, 0.05, 10), 10);
 	cr_expect_eq(count_degraded("rrrr", 8, 0.005, 60), 10);
+}
+
+/* With one dead uplink of four, about one port in 140 that has three far peers fares so badly. */
+Test(port_health, a_dead_uplink_on_half_of_a_few_flows_is_not_the_port_s)
+{
+	run(".uuu", 60);
+	cr_assert_eq(host.health.state, PORT_HEALTHY, "%s", host.health.reason);
 }
 
 Test(port_health, one_edge_whose_paths_favour_a_bad_link_does_not_make_loss_even)
