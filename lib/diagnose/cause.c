@@ -233,10 +233,12 @@ is_mended(const struct cause *cause, const struct history *history)
 	       history->latest_packets * cause->lost / cause->sent >= MISSING_LOSSES_TO_MEND;
 }
 
+/* Flows that lose everything tell neither way. */
 static bool
 loses_whole_triplets(const struct history *history)
 {
-	return 5 * history->triplet_flows > 4 * history->losing_flows[SPAN_4S];
+	return 5 * history->triplet_flows >
+	       4 * (history->losing_flows[SPAN_4S] - history->dead_flows);
 }
 
 /*
@@ -295,9 +297,11 @@ is_too_new(const struct cause *cause, const struct history *history)
 				? 0
 				: losing * pow(1 - losing / (double)MAX(history->flows, 1), 4);
 
-	/* Flows on a new route have no past, and nor have those whose port refuses to send. */
-	if (before.sent == 0 || cause->layout->map->link_count == 0 || lost == 0)
+	if (cause->layout->map->link_count == 0 || lost == 0)
 		return false;
+	/* Flows on a new route have no past, and nor have those whose port refuses to send. */
+	if (before.sent == 0)
+		return cause->layout->flows->inquiry->evidence->is_young;
 	if (cause->measure == MEASURE_LOSS && lost <= 2.5 * losing)
 		before.failed = history->singles[span];
 	else if (cause->measure == MEASURE_LOSS &&

@@ -59,6 +59,7 @@ struct evidence {
 	struct kept_edge *edges;
 	size_t host_count, port_count, edge_count;
 	struct name_numbers host_numbers, port_numbers;
+	bool is_young;      /* it is of a running fleet, whose probes began only seconds ago */
 	bool out_of_memory; /* an edge was left out, so there can be no diagnosis */
 };
 

@@ -78,6 +78,26 @@ add_links(struct collection *collection, const struct snapshot *snapshot,
 	return valid;
 }
 
+/* Whether all that has been sent lies in the shortest span. */
+static bool
+is_young(const struct evidence *evidence)
+{
+	bool has_sent = false;
+
+	for (size_t i = 0; i < evidence->edge_count; i++) {
+		const struct edge_figures *figures = evidence->edges[i].figures;
+
+		for (unsigned int path = 0; path < figures->path_count; path++) {
+			const struct flow_counts *spans = figures->paths[path].flows[FORWARD].spans;
+
+			if (spans[SPANS - 1].sent > spans[SPAN_4S].sent)
+				return false;
+			has_sent |= spans[SPAN_4S].sent > 0;
+		}
+	}
+	return has_sent;
+}
+
 static void
 add_hosts_under(const struct fabric_map *map, const char *name, GHashTable *names)
 {
@@ -145,6 +165,7 @@ live_round(const struct snapshot *snapshot, const struct health_limits *limits,
 			evidence_add_silence(evidence, host->name, HOST_REFUSES,
 					     "its status cannot be read");
 	}
+	evidence->is_young = is_young(evidence);
 	reply = diagnosis_reply(evidence, limits);
 	if (!reply_is_error(reply))
 		snapshot_describe(snapshot, reply);

@@ -168,7 +168,18 @@ tell(const struct world *world, double now_s, const char *what)
 	}
 }
 
-/* Even a finding that is uncertain, or of mere paths, counts as wrong. */
+/* A place that is out again and again may count as lossy. */
+static bool
+follows_an_outage(const struct clos *clos, const struct clos_fault *fault)
+{
+	for (const struct clos_fault *other = clos->faults; other->from_s < fault->from_s; other++)
+		if (other->loss_ratio == 1 && other->until_s > fault->from_s - 45 &&
+		    !are_apart(clos, other, fault))
+			return true;
+	return false;
+}
+
+/* Even a finding that is uncertain, or of mere paths, counts as wrong. So does lossy for dead. */
 static void
 score_call(struct world *world, double now_s, struct tally *tally)
 {
@@ -187,7 +198,8 @@ score_call(struct world *world, double now_s, struct tally *tally)
 			    now_s > planted->until_s + CLEARED_WITHIN_S ||
 			    !is_at(clos, fault, planted))
 				continue;
-			right = true;
+			right |= fault->kind != FAULT_LOSSY || planted->loss_ratio < 1 ||
+				 follows_an_outage(clos, planted);
 			named[j] = true;
 		}
 		if (!right) {

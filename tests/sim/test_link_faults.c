@@ -203,6 +203,26 @@ Test(link_faults, losses_on_an_old_route_are_not_laid_on_the_new_one)
 	}
 }
 
+Test(link_faults, a_fault_must_last_in_a_fleet_that_has_just_started_too)
+{
+	start("young fleet", ROUTES_TRACED, 1);
+	PLANT({ON_LINK, uplink(2, 5, false), 1, .from_s = -100});
+	clos_observe(clos, 0, &chance);
+	for (size_t i = 0; i < clos->flow_count; i++) {
+		struct flow_counts *spans = clos->evidence.edges[i / DIRECTIONS / MODEL_PATHS]
+						    .figures->paths[i / DIRECTIONS % MODEL_PATHS]
+						    .flows[i % DIRECTIONS]
+						    .spans;
+
+		for (enum span span = SPAN_20S; span < SPANS; span++)
+			spans[span] = spans[SPAN_4S];
+	}
+	/* A matrix has the same figures, and no later ones to wait for. */
+	cr_assert_eq(find_faults(), 1);
+	clos->evidence.is_young = true;
+	cr_assert_eq(find_faults(), 0);
+}
+
 Test(link_faults, a_queue_that_is_dropped_once_is_no_fault)
 {
 	start("one burst", ROUTES_TRACED, 1);
