@@ -311,9 +311,10 @@ is_too_new(const struct cause *cause, const struct history *history)
 }
 
 /*
- * A port's own loss falls evenly on the paths of each edge, and that of a bad link further on does
- * not. This is Pearson's test, allowing for packets that are lost three at a time. Where no routes
- * give the links their say, a third of the port's flows must also have lost something.
+ * A port's or a pair's own loss falls evenly on the paths of each edge, and that of a bad link
+ * further on does not. This is Pearson's test, allowing for packets that are lost three at a time.
+ * Where no routes give the links their say, a third of the port's flows must also have lost
+ * something.
  */
 static enum spread
 spread_of(const struct cause *cause, const struct history *history)
@@ -564,6 +565,7 @@ cause_judge(struct cause *cause)
 		cause->standing = CAUSE_FAULTY;
 	}
 	if (cause->standing == CAUSE_FAULTY && cause->kind == FAULT_LOSSY &&
-	    place_kind_of(cause) == AT_PORT)
+	    (place_kind_of(cause) == AT_PORT ||
+	     (place_kind_of(cause) == AT_PAIR && is_traced(&history))))
 		judge_spread(cause, &history);
 }

@@ -291,6 +291,7 @@ Test(fault_succession, hard_worlds)
 		UINT64_C(16089342441220200838), /* the last losses of two links fit a third */
 		UINT64_C(5761516453020885429), /* strays, as an old fault leaves the longest span */
 		UINT64_C(16975051566360199726), /* an outage begins on a mended link's flows */
+		UINT64_C(2625955845210950038),  /* old faults on a few paths of one pair */
 	};
 	struct tally tally = {0};
 
