@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Files of clocks' readings: columns and journals for `stability`, and the truth of `replay`. */
+#include <glib.h>
 #include <math.h>
 
 #include "fuzz.h"
