@@ -57,12 +57,13 @@ test-sanitized:
 	SONDE_BUILD=$(CURDIR)/build-asan SONDE_SANITIZED=1 HWLOC_COMPONENTS=-pci \
 		$(PYTEST) -n 2 $(patsubst %,tests/system/test_%.py,queries guard scheduler scheduler_zmq)
 
+# GLib before 2.76 hands memory between threads under locks that the sanitizer cannot see.
 test-races:
 	@$(NEED) build dpdk test
 	@test -e build-tsan/build.ninja || meson setup build-tsan -Dtests=enabled -Db_sanitize=thread
 	ninja -C build-tsan sonde sonded tests/unit/client/print_readings
 	meson test -C build-tsan --verbose race_ring race_segment
-	SONDE_BUILD=$(CURDIR)/build-tsan \
+	SONDE_BUILD=$(CURDIR)/build-tsan G_SLICE=always-malloc \
 		TSAN_OPTIONS='halt_on_error=1 suppressions=$(CURDIR)/tests/race/libzmq.supp' \
 		$(PYTEST) -n 2 tests/system/test_pair.py
 

@@ -75,7 +75,7 @@ usual_spacing_ns(const struct offset_sample *samples, size_t count)
 {
 	g_autofree int64_t *spacings_ns = g_new(int64_t, count);
 	double median_ns, sum_ns = 0, usual = 0, unit_ns;
-	size_t known = 0;
+	size_t known = 0, middle;
 
 	for (size_t i = 1; i < count; i++)
 		if (samples[i].stretch == samples[i - 1].stretch &&
@@ -84,7 +84,8 @@ usual_spacing_ns(const struct offset_sample *samples, size_t count)
 	if (known == 0)
 		return 0;
 	qsort(spacings_ns, known, sizeof(*spacings_ns), by_length);
-	median_ns = (double)spacings_ns[(known - 1) / 2];
+	middle = (known - 1) / 2;
+	median_ns = (double)spacings_ns[middle];
 	for (size_t i = 0; i < known; i++) {
 		if (round((double)spacings_ns[i] / median_ns) == 1) {
 			sum_ns += (double)spacings_ns[i];

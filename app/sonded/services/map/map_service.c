@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/map/map_service.h"
 
+#include <pthread.h>
+
 #include "base/log.h"
 #include "base/phrase.h"
 #include "fabric/fabric_file.h"
@@ -19,7 +21,7 @@ struct map_service {
 	struct loop_worker readings;
 	unsigned int serial; /* of the latest reading, which alone counts */
 
-	GMutex lock; /* held only to take or replace these two */
+	pthread_mutex_t lock; /* held only to take or replace these two */
 	struct fabric_file *file;
 	struct fabric_map *latest; /* of the whole fleet, from the cache */
 
@@ -39,9 +41,9 @@ sources_of(struct map_service *service, const struct snapshot *snapshot)
 		if (host->parts[STATUS_ROUTES] != NULL)
 			g_ptr_array_add(sources.routes, g_bytes_ref(host->parts[STATUS_ROUTES]));
 	}
-	g_mutex_lock(&service->lock);
+	pthread_mutex_lock(&service->lock);
 	sources.file = fabric_file_ref(service->file);
-	g_mutex_unlock(&service->lock);
+	pthread_mutex_unlock(&service->lock);
 	return sources;
 }
 
@@ -54,9 +56,9 @@ map_service_map(struct map_service *service, const struct snapshot *snapshot, bo
 	if (is_whole_fleet) {
 		struct fabric_map *old = service->latest;
 
-		g_mutex_lock(&service->lock);
+		pthread_mutex_lock(&service->lock);
 		service->latest = map_ref(map);
-		g_mutex_unlock(&service->lock);
+		pthread_mutex_unlock(&service->lock);
 		map_unref(old);
 	}
 	return map;
@@ -67,9 +69,9 @@ map_service_at_hand(struct map_service *service, const struct snapshot *snapshot
 {
 	struct fabric_map *map;
 
-	g_mutex_lock(&service->lock);
+	pthread_mutex_lock(&service->lock);
 	map = snapshot->open_faults != NULL ? map_ref(service->latest) : NULL;
-	g_mutex_unlock(&service->lock);
+	pthread_mutex_unlock(&service->lock);
 	if (map == NULL) {
 		struct map_sources sources = sources_of(service, snapshot);
 
@@ -103,7 +105,7 @@ free_service(void *state)
 	map_unref(service->latest);
 	map_cache_destroy(service->cache);
 	fabric_file_unref(service->file);
-	g_mutex_clear(&service->lock);
+	pthread_mutex_destroy(&service->lock);
 	g_free(service);
 }
 
@@ -178,9 +180,9 @@ on_read(void *context)
 		struct fabric_file *old = service->file;
 
 		log_info("%s now names %zu switches", reading->path, reading->file->switch_count);
-		g_mutex_lock(&service->lock);
+		pthread_mutex_lock(&service->lock);
 		service->file = reading->file;
-		g_mutex_unlock(&service->lock);
+		pthread_mutex_unlock(&service->lock);
 		reading->file = old;
 	}
 	free_reading(reading);
@@ -224,7 +226,7 @@ map_service_start(struct services *services, struct overview *overview, struct i
 
 	*service = (struct map_service){setup, inquiries, .file = fabric_file_ref(setup->fabric),
 					.cache = map_cache_create(MAP_QUICK_BUILD_NS)};
-	g_mutex_init(&service->lock);
+	pthread_mutex_init(&service->lock, NULL);
 	services_add(services, &(struct service){service, stop, .on_hang_up = on_hang_up});
 	overview_register(overview, &map_question, service);
 	query_register(&services->queries, types, service, NULL);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/overview/diagnoser.h"
 
+#include <pthread.h>
+
 #include "base/map.h"
 #include "base/phrase.h"
 #include "overview/link_flaps.h"
@@ -18,7 +20,7 @@ struct diagnoser {
 	struct health_limits limits;
 	struct map_service *maps;
 
-	GMutex lock; /* held only to take or replace `held` */
+	pthread_mutex_t lock; /* held only to take or replace `held` */
 	json_t *held;
 
 	/* The worker's own: the last diagnosis of the whole fleet by `limits`. */
@@ -31,9 +33,9 @@ diagnoser_hold_links(struct diagnoser *diagnoser, json_t *held)
 {
 	json_t *old = diagnoser->held;
 
-	g_mutex_lock(&diagnoser->lock);
+	pthread_mutex_lock(&diagnoser->lock);
 	diagnoser->held = held;
-	g_mutex_unlock(&diagnoser->lock);
+	pthread_mutex_unlock(&diagnoser->lock);
 	json_decref(old);
 }
 
@@ -46,9 +48,9 @@ held_links(struct diagnoser *diagnoser, const struct snapshot *snapshot)
 	json_auto_t *held = NULL;
 	size_t i;
 
-	g_mutex_lock(&diagnoser->lock);
+	pthread_mutex_lock(&diagnoser->lock);
 	held = json_incref(diagnoser->held);
-	g_mutex_unlock(&diagnoser->lock);
+	pthread_mutex_unlock(&diagnoser->lock);
 	for (i = 0; json_array_size(held) > 0 && i < snapshot->count; i++)
 		g_hash_table_add(names, g_strdup(snapshot->hosts[i].name));
 	json_array_foreach(held, i, link)
@@ -139,7 +141,7 @@ free_diagnoser(void *state)
 
 	json_decref(diagnoser->held);
 	json_decref(diagnoser->latest);
-	g_mutex_clear(&diagnoser->lock);
+	pthread_mutex_destroy(&diagnoser->lock);
 	g_free(diagnoser);
 }
 
@@ -155,7 +157,7 @@ diagnoser_start(const struct setup *setup, struct overview *overview, struct map
 	struct diagnoser *diagnoser = g_new(struct diagnoser, 1);
 
 	*diagnoser = (struct diagnoser){setup->config.health, maps};
-	g_mutex_init(&diagnoser->lock);
+	pthread_mutex_init(&diagnoser->lock, NULL);
 	overview_register(overview, &diagnosis_question, diagnoser);
 	overview_register(overview, &round_question, diagnoser);
 	overview_register(overview, &troubles_question, diagnoser);
