@@ -64,7 +64,7 @@ test-races:
 	ninja -C build-tsan sonde sonded tests/unit/client/print_readings
 	meson test -C build-tsan --verbose race_ring race_segment
 	SONDE_BUILD=$(CURDIR)/build-tsan G_SLICE=always-malloc \
-		TSAN_OPTIONS='halt_on_error=1 suppressions=$(CURDIR)/tests/race/libzmq.supp' \
+		TSAN_OPTIONS='halt_on_error=1 suppressions=$(CURDIR)/tests/race/libraries.supp' \
 		$(PYTEST) -n 2 tests/system/test_pair.py
 
 fuzz:

@@ -6,6 +6,10 @@
 
 #define JOBS_WAITING_MAX 4096
 /* It may be passed by one host's statuses, and still fits a message. */
+#ifndef JANSSON_THREAD_SAFE_REFCOUNT
+#error "workers share lists of faults with the control core, and nobody changes those"
+#endif
+
 #define PAGE_BYTES (2 << 20)
 
 struct registration {
