@@ -78,6 +78,19 @@ figures_of(uint32_t host, const struct made_edge *edge)
 		record.completed += path->completed;
 	}
 	figures = edge_figures_of(&record, 8000);
+
+	/* It has been so for as long as a host remembers. */
+	for (unsigned int i = 0; i < PATHS * DIRECTIONS; i++) {
+		struct flow_figures *flow = &figures.paths[i / DIRECTIONS].flows[i % DIRECTIONS];
+
+		flow->loss_age_ds = loses[i % DIRECTIONS];
+		for (enum span span = SPAN_20S; span < SPANS; span++) {
+			uint32_t times = span_lengths_ns[span] / span_lengths_ns[SPAN_4S];
+
+			flow->spans[span].sent *= times;
+			flow->spans[span].lost *= times;
+		}
+	}
 	return edge_figures_pack(&figures);
 }
 
