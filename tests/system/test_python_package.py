@@ -3,6 +3,7 @@
 
 import asyncio
 import concurrent.futures
+import gc
 import importlib
 import json
 import os
@@ -209,6 +210,7 @@ def test_many_tasks_share_an_async_client(sonde, daemon):
             inside.clear()
 
     async def main(client):
+        gc.collect()
         before = len(os.listdir("/proc/self/fd"))
         async with client:
             await client.wait_for_sync()
