@@ -172,9 +172,12 @@ routes_of(uint32_t host, const struct made_edge *edges, size_t count)
 				SPINES;
 			struct traced_route *path = APPEND(peer.paths, peer.path_count);
 
-			*path = (struct traced_route){
-				49152 + i, 0,  1,  {routes.ports[edge->rail].first_hop},
-				true,      10, 600};
+			*path = (struct traced_route){.src_udp_port = 49152 + i,
+						      .hop_count = 1,
+						      .hops = {routes.ports[edge->rail].first_hop},
+						      .whole = true,
+						      .age_s = 10,
+						      .steady_s = 600};
 			if (host / HOSTS_PER_LEAF == edge->peer / HOSTS_PER_LEAF)
 				continue;
 			path->hops[path->hop_count++] =
