@@ -11,7 +11,7 @@ In voting each flow that lost a packet gives its links equal shares. It is given
 the threshold that serves it best on these very cases.
 
 Times are CPU time, from the hosts' packed reports to the reply. The reference always has a recent map;
-`map` times its building. The limit is for a fabric with routes; the last row shows the cost without.
+`map` times its building. The last row is for a fabric that answers no trace.
 """
 
 import os
@@ -67,6 +67,5 @@ def measure():
         blame_ms, whole_ms, found = (median(float(row[column]) for row in rows if row[0] == case)
                                      for column in (1, 2, 3))
         assert found == faults if faults is not None else found > 0, "a diagnosis was wrong"
-        yield Figure(f"a diagnosis of 4,096 hosts with {name}", whole_ms, "ms",
-                     at_most=None if case == "untraced" else 1000)
+        yield Figure(f"a diagnosis of 4,096 hosts with {name}", whole_ms, "ms", at_most=1000)
         yield Figure("  of which blame", blame_ms, "ms")
