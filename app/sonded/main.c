@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <malloc.h>
+
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/option.h"
 #include "sonded/control/config.h"
 #include "sonded/control/config_check.h"
 #include "sonded/control/daemon.h"
+
+#define LARGE_BLOCK_BYTES (1 << 20)
 
 /* Only for reading flags and printing help: config_load() fills the fields. */
 static const struct field options[] = {
@@ -45,6 +49,12 @@ int
 main(int argc, char **argv)
 {
 	memory_init();
+	/*
+	 * Left alone, glibc raises these to the largest block yet freed. Each worker would then
+	 * keep its peak for good, such as the packer's 14 MB.
+	 */
+	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
+	mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK_BYTES);
 
 	json_auto_t *flags = json_object();
 
