@@ -101,9 +101,9 @@ align_summary_of(struct trace *traces, size_t count, int64_t join_uncertainty_ns
 	json_t *host_list = json_array(), *trace_list = json_array();
 	struct groups by_node = {0};
 
-	for (struct trace *trace = traces; trace < traces + count; trace++)
+	FOR_EACH(trace, traces, count)
 		groups_add(&by_node, TEXT_KEY(trace->node), trace);
-	for (struct trace *trace = traces; trace < traces + count; trace++) {
+	FOR_EACH(trace, traces, count) {
 		const GPtrArray *group = groups_get(&by_node, TEXT_KEY(trace->node));
 
 		json_array_append_new(trace_list, fields_to_json(trace_fields, trace));

@@ -90,7 +90,7 @@ captures_find(struct trace_list *list)
 	}
 	qsort(order, list->count, sizeof(*order), by_start);
 
-	for (const struct timed_trace *timed = order; timed < order + list->count; timed++) {
+	FOR_EACH(timed, order, list->count) {
 		struct trace *trace = timed->trace;
 		struct capture *capture;
 		struct seat seat;

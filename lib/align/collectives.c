@@ -330,13 +330,13 @@ collectives_end_trace(struct collectives *table, const struct trace *trace)
 		return;
 	qsort(events, count, sizeof(*events), by_start);
 	busy_until_ns = events->placed.start_ns;
-	for (struct rank_event *event = events; event < events + count; event++) {
+	FOR_EACH(event, events, count) {
 		event->free_ns = free_ns += MAX(event->placed.start_ns - busy_until_ns, 0);
 		busy_until_ns = MAX(busy_until_ns, event->placed.end_ns);
 		if (event->group)
 			*APPEND(event->group->pending, event->group->pending_count) = event;
 	}
-	for (struct rank_event *event = events; event < events + count; event++) {
+	FOR_EACH(event, events, count) {
 		if (!event->group || event->group->pending_count == 0)
 			continue;
 		table->total -= event->group->count;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/event_writer.h"
+#include "base/vector.h"
 
 #include <inttypes.h>
 #include <sodium.h>
@@ -188,7 +189,7 @@ event_write(const struct event_writer *writer, const struct trace_event *event,
 	if (writer->tracks && (rc = edit_ids(writer, event, &edits, err)) < 0)
 		return rc;
 
-	for (const struct edit *edit = edits.list; edit < edits.list + edits.count; edit++) {
+	FOR_EACH(edit, edits.list, edits.count) {
 		output_bytes(writer->out, at, edit->old.start - at);
 		output_bytes(writer->out, edit->new.start, edit->new.bytes);
 		at = edit->old.start + edit->old.bytes;

@@ -118,8 +118,7 @@ add_up(struct stragglers *found)
 	g_autofree size_t *rows = g_new(size_t, traces->count);
 	struct byte_map by_name = {0};
 
-	for (const struct trace *trace = traces->all; trace < traces->all + traces->count;
-	     trace++) {
+	FOR_EACH(trace, traces->all, traces->count) {
 		g_autofree char *name =
 			g_strdup_printf("%" PRId64 " %s", trace->rank,
 					trace->rank == RANK_UNKNOWN ? trace->path : trace->node);

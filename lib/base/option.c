@@ -10,6 +10,7 @@
 #include <strings.h>
 
 #include "base/nanotime.h"
+#include "base/vector.h"
 
 #define OPTIONS_MAX 128
 #define KEY_SIZE 40
@@ -323,7 +324,7 @@ options_apply(const struct field *table, json_t *given, const char *place, void 
 		if (i == flat.count)
 			return refuse_unknown(&flat, key, place, err);
 	}
-	for (const struct entry *entry = flat.entries; entry < flat.entries + flat.count; entry++) {
+	FOR_EACH(entry, flat.entries, flat.count) {
 		const struct field *def = entry->def;
 		void *field = (char *)values + entry->offset;
 
@@ -355,7 +356,7 @@ options_to_json(const struct field *table, const void *values)
 	json_t *object = json_object();
 
 	flatten(table, 0, &flat);
-	for (const struct entry *entry = flat.entries; entry < flat.entries + flat.count; entry++) {
+	FOR_EACH(entry, flat.entries, flat.count) {
 		const struct field *def = entry->def;
 		const void *field = (const char *)values + entry->offset;
 		json_t *value;

@@ -12,6 +12,10 @@
 #define APPEND(items, count)                                                                       \
 	((__typeof__(items))vector_append(&(items), &(count), sizeof(*(items))))
 
+/* Points `item` at each element in turn. C forbids adding even 0 to an empty vector's NULL. */
+#define FOR_EACH(item, items, count)                                                               \
+	for (__typeof__(&*(items)) item = (items); (count) > 0 && item < (items) + (count); item++)
+
 static inline void *
 vector_append(void *items_at, size_t *count, size_t item_bytes)
 {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/cause.h"
 
+#include "base/vector.h"
 #include "diagnose/binomial.h"
 #include "diagnose/loss_ages.h"
 
@@ -23,8 +24,7 @@
 #define RETRACING_S 60
 
 #define FOR_EACH_SURE_FLOW(each, cause)                                                            \
-	for (const struct crossing *(each) = suspect_of(cause)->crossings;                         \
-	     (each) < suspect_of(cause)->crossings + suspect_of(cause)->sure_count; (each)++)
+	FOR_EACH(each, suspect_of(cause)->crossings, suspect_of(cause)->sure_count)
 
 enum spread {
 	SPREAD_UNKNOWN,

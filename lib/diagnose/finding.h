@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "base/vector.h"
 #include "diagnose/lineup.h"
 
 /* A fault of the fabric while a diagnosis may still join it with others, or find a better one. */
@@ -24,9 +25,7 @@ struct findings {
 	size_t count;
 };
 
-#define FOR_EACH_FINDING(each, findings)                                                           \
-	for (struct finding * (each) = (findings)->all;                                            \
-	     (each) != NULL && (each) < (findings)->all + (findings)->count; (each)++)
+#define FOR_EACH_FINDING(each, findings) FOR_EACH(each, (findings)->all, (findings)->count)
 
 /*
  * The same for every way and part of one thing that can be at fault: a port, a cable, a switch. Its

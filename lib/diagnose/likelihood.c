@@ -571,7 +571,7 @@ search_run(const struct sample *samples, size_t flow_count, double background_ra
 		 */
 		changed = changed || merge(search);
 	}
-	for (struct suspect *cause = suspects; cause < suspects + suspect_count; cause++)
+	FOR_EACH(cause, suspects, suspect_count)
 		if (cause->is_cause)
 			settle(search, cause);
 	return search;

@@ -178,7 +178,7 @@ group_hosts(struct tree *tree)
 {
 	struct groups by_leaf = {0};
 
-	for (struct host *host = tree->hosts; host < tree->hosts + tree->map->host_count; host++) {
+	FOR_EACH(host, tree->hosts, tree->map->host_count) {
 		if (host->leaf_count == 0)
 			continue;
 		if ((host->group = find_group(&by_leaf, host)) == MAP_NONE) {

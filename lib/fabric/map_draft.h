@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "base/vector.h"
 #include "fabric/map.h"
 #include "fabric/tally.h"
 
@@ -73,8 +74,7 @@ uint32_t draft_mate(struct map_builder *draft, uint32_t address);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared here */
 #define FOR_EACH_ROUTE(map, pair, route)                                                           \
-	for (const struct map_pair *pair = (map)->pairs; pair < (map)->pairs + (map)->pair_count;  \
-	     pair++)                                                                               \
+	FOR_EACH(pair, (map)->pairs, (map)->pair_count)                                            \
 		for (struct map_route *route = &(map)->routes[pair->first_route];                  \
 		     route < &(map)->routes[pair->first_route + pair->path_count]; route++)
 /* NOLINTEND(bugprone-macro-parentheses) */

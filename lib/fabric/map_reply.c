@@ -5,6 +5,7 @@
 
 #include "base/phrase.h"
 #include "base/reply.h"
+#include "base/vector.h"
 #include "fabric/fabric_file.h"
 #include "fabric/host_groups.h"
 #include "fabric/map_entries.h"
@@ -27,8 +28,7 @@ list_switches(const struct fabric_map *map)
 {
 	json_t *all = json_array();
 
-	for (const struct map_switch *one = map->switches; one < map->switches + map->switch_count;
-	     one++) {
+	FOR_EACH(one, map->switches, map->switch_count) {
 		json_auto_t *addresses = json_array();
 		struct switch_entry entry = {one->name,       map_role(one->tier), one->tier,
 					     one->port_count, one->unjoined,       one->silent,

@@ -129,7 +129,7 @@ top_up(struct builder *builder, uint64_t key, uint32_t degree)
 
 	g_autofree struct place *sorted = sort_places(pairs, count);
 
-	for (const struct place *next = sorted; next < sorted + count; next++)
+	FOR_EACH(next, sorted, count)
 		if (degrees[next->pair.src] < degree && degrees[next->pair.dst] < degree)
 			join(builder, next->pair.src, next->pair.dst);
 }

@@ -100,8 +100,7 @@ rank_candidates(const char *reference, const struct members *listed, struct memb
 	struct members candidates = {0};
 	int rc = reference != NULL ? select_names(listed, reference, &candidates, err) : 0;
 
-	for (struct member *member = members->list; member < members->list + members->count;
-	     member++)
+	FOR_EACH(member, members->list, members->count)
 		member->rank = reference == NULL
 				       ? member->position
 				       : MIN(members_find(&candidates, member->name), RANK_NONE);
@@ -315,11 +314,9 @@ expect_listed(struct plan *plan, const struct members *listed)
 	g_autoptr(GHashTable) at_address = index_addresses(members);
 	bool has_grown = false;
 
-	for (struct member *member = members->list; member < members->list + members->count;
-	     member++)
+	FOR_EACH(member, members->list, members->count)
 		member->delisted |= member_is_expected(member);
-	for (const struct member *entry = listed->list; entry < listed->list + listed->count;
-	     entry++) {
+	FOR_EACH(entry, listed->list, listed->count) {
 		uint32_t number =
 			GPOINTER_TO_UINT(g_hash_table_lookup(at_address, entry->name)) - 1;
 		struct claim claim = member_claim(entry);
@@ -342,8 +339,7 @@ expect_listed(struct plan *plan, const struct members *listed)
 		if (!has_joined(member) && member->unnamed == entry->unnamed)
 			note_claim(members, member, &claim);
 	}
-	for (struct member *member = members->list; member < members->list + members->count;
-	     member++)
+	FOR_EACH(member, members->list, members->count)
 		if (member->delisted)
 			endpoint_set(&member->listed, NULL, 0);
 	return has_grown;

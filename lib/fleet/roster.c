@@ -17,8 +17,7 @@
 #define EPOCH_MAX (INT64_C(1) << 60)
 
 #define FOR_EACH_MEMBER(each, roster)                                                              \
-	for (struct member * (each) = (roster)->plan->members.list;                                \
-	     (each) < (roster)->plan->members.list + (roster)->plan->members.count; (each)++)
+	FOR_EACH(each, (roster)->plan->members.list, (roster)->plan->members.count)
 
 static const struct field row_fields[] = {
 	{TABLE_OF(claim_fields, struct roster_row, claim)},

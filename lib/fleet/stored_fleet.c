@@ -44,8 +44,7 @@ stored_fleet_pack(const struct electorate *electorate, const struct members *mem
 	struct stored_fleet fleet = {electorate_name(electorate, members)};
 	GBytes *packed;
 
-	for (const struct member *member = members->list; member < members->list + members->count;
-	     member++)
+	FOR_EACH(member, members->list, members->count)
 		if (is_worth_storing(member) ||
 		    electorate_includes(electorate, member - members->list))
 			*APPEND(fleet.members, fleet.member_count) = (struct stored_member){

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "base/vector.h"
 #include "host/nic_stamps.h"
 
 /* Slower Ethernet without RDMA is for management and storage. */
@@ -118,7 +119,7 @@ socket_of(const struct nic *nic)
 static bool
 has_twin_in_use(const struct nic_list *list, const struct nic *nic)
 {
-	for (struct nic *other = list->nics; other < list->nics + list->count; other++) {
+	FOR_EACH(other, list->nics, list->count) {
 		bool same_bond = nic->upper[0] != '\0' && strcmp(nic->upper, other->upper) == 0;
 		bool same_port =
 			nic->rdma_port == other->rdma_port || is_bare(nic) || is_bare(other);
@@ -164,7 +165,7 @@ judge_sharing(const struct nic_list *list, const struct nic *nic, UNUSED const s
 	const char *port = nic->virtual_function ? nic->physical_pci : nic->pci;
 
 	/* A physical function and its virtual ones share one link, which is one rail. */
-	for (struct nic *other = list->nics; other < list->nics + list->count; other++) {
+	FOR_EACH(other, list->nics, list->count) {
 		if (other == nic || !other->fabric || is_bare(other) || port[0] == '\0' ||
 		    !(nic->virtual_function || other->virtual_function) ||
 		    strcmp(port, other->virtual_function ? other->physical_pci : other->pci) != 0)
@@ -177,7 +178,7 @@ judge_sharing(const struct nic_list *list, const struct nic *nic, UNUSED const s
 	/* The members of a bond share its address. One of them may carry the bond's RDMA device. */
 	if (nic->upper[0] == '\0' || nic_best_transport(nic) == TRANSPORT_VERBS)
 		return RAIL_YES;
-	for (struct nic *other = list->nics; other < list->nics + list->count; other++) {
+	FOR_EACH(other, list->nics, list->count) {
 		const char *bond = other->upper[0] != '\0' ? other->upper : other->netdev;
 
 		if (other != nic && other->fabric && strcmp(nic->upper, bond) == 0 &&
@@ -192,7 +193,7 @@ kind_of(const struct nic_list *list, const struct nic *model)
 {
 	struct kind kind = {model};
 
-	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++) {
+	FOR_EACH(nic, list->nics, list->count) {
 		if (!same_kind(model, nic))
 			continue;
 		kind.default_route |= nic->default_route && nic->link_layer == LINK_ETHERNET;
@@ -326,10 +327,10 @@ static void
 sift(struct nic_list *list, const struct kind *fabric,
      enum rail_verdict (*judge)(const struct nic_list *, const struct nic *, const struct kind *))
 {
-	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++)
+	FOR_EACH(nic, list->nics, list->count)
 		if (nic->fabric)
 			nic->verdict = judge(list, nic, fabric);
-	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++)
+	FOR_EACH(nic, list->nics, list->count)
 		nic->fabric = nic->verdict == RAIL_YES;
 }
 
@@ -340,7 +341,7 @@ rails_judge(struct nic_list *list)
 
 	if (list->count == 0)
 		return;
-	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++) {
+	FOR_EACH(nic, list->nics, list->count) {
 		nic->verdict = judge_alone(nic);
 		nic->fabric = nic->verdict == RAIL_YES;
 	}
@@ -348,7 +349,7 @@ rails_judge(struct nic_list *list)
 	sift(list, NULL, judge_route);
 	sift(list, NULL, judge_own_kind);
 
-	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++) {
+	FOR_EACH(nic, list->nics, list->count) {
 		struct kind kind = kind_of(list, nic);
 
 		/* A card without a driver matches every board with its chip, so it is no model. */
@@ -359,7 +360,7 @@ rails_judge(struct nic_list *list)
 	}
 	sift(list, &fabric, judge_against);
 
-	for (struct nic *nic = list->nics; nic < list->nics + list->count; nic++) {
+	FOR_EACH(nic, list->nics, list->count) {
 		bool unused = carries_no_traffic(nic) || (nic->virtual_function && !is_in_use(nic));
 
 		nic->expected = nic->fabric || (!unused && (nic->link_up || is_in_use(nic)));

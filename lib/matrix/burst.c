@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "matrix/burst.h"
+#include "base/vector.h"
 
 #include <glib.h>
 #include <math.h>
@@ -138,8 +139,7 @@ fit_drift(const struct burst *burst)
 		const struct trip *lowest[DIRECTIONS] = {burst->trips, burst->trips};
 		double drift = (low + high) / 2;
 
-		for (const struct trip *trip = burst->trips; trip < burst->trips + burst->count;
-		     trip++)
+		FOR_EACH(trip, burst->trips, burst->count)
 			for (enum direction way = 0; way < DIRECTIONS; way++)
 				if (level(trip, way, drift) < level(lowest[way], way, drift))
 					lowest[way] = trip;

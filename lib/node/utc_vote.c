@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "node/utc_vote.h"
+#include "base/vector.h"
 
 #include <glib.h>
 #include <math.h>
@@ -160,7 +161,7 @@ utc_vote(const struct wall_claim *claims, size_t count, size_t unheard_count)
 	int64_t *ends_ns = starts_ns + utc.host_count, *walls_ns = ends_ns + utc.host_count;
 	int64_t first_ns = 0, last_ns = 0, median_ns;
 
-	for (const struct wall_claim *claim = claims; claim < claims + count; claim++) {
+	FOR_EACH(claim, claims, count) {
 		if (!claim->is_synchronised)
 			continue;
 		walls_ns[voters] = recounted_ns(&claim->wall, &leap);

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "render/csv_writer.h"
 #include "render/diagnosis_view.h"
 #include "render/health_view.h"
@@ -277,8 +278,7 @@ print_heat_map(const struct view *view)
 	size_t host_count = view->host_count;
 	g_autofree uint8_t *worst = g_malloc0_n(host_count, host_count);
 
-	for (const struct ranked *cell = view->cells; cell < view->cells + view->cell_count;
-	     cell++) {
+	FOR_EACH(cell, view->cells, view->cell_count) {
 		uint8_t *square =
 			&worst[ports[cell->src].host * host_count + ports[cell->dst].host];
 
@@ -434,7 +434,7 @@ print_pairs(const struct view *view, bool every_pair)
 
 	if (!every_pair)
 		qsort(view->cells, view->cell_count, sizeof(*view->cells), compare_badness);
-	for (const struct ranked *cell = view->cells; cell < view->cells + view->cell_count; cell++)
+	FOR_EACH(cell, view->cells, view->cell_count)
 		if (every_pair || (json_array_size(rows) < WORST_PAIRS && cell->shade >= SHADE_OK &&
 				   cell->shade != SHADE_UNMEASURED))
 			json_array_append(rows, cell->cell);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "report/report.h"
 #include "report/report_parts.h"
 #include "stability/statistics.h"
@@ -124,7 +125,7 @@ add_stretch(struct trend *trend, const struct clock_sample *first, size_t count)
 		covariance += t * ((first[i].at.offset_ns - first->at.offset_ns) - mean_offset);
 	}
 	slope = spread > 0 ? covariance / spread : 0;
-	for (const struct clock_sample *sample = first; sample < first + count; sample++) {
+	FOR_EACH(sample, first, count) {
 		double rest = (sample->at.offset_ns - first->at.offset_ns) - mean_offset -
 			      slope * ((sample->at.t_ns - first->at.t_ns) - mean_t);
 

@@ -7,6 +7,7 @@
 #include <sodium.h>
 #include <unistd.h>
 
+#include "base/vector.h"
 #include "client/segment.h"
 #include "fleet/neighbours.h"
 #include "random_world.h"
@@ -272,8 +273,7 @@ sim_cluster_destroy(struct sim_cluster *cluster)
 {
 	for (unsigned int i = 0; i < cluster->count; i++)
 		sim_node_kill(&cluster->nodes[i]);
-	for (struct sim_node *node = cluster->nodes; node < cluster->nodes + cluster->count;
-	     node++) {
+	FOR_EACH(node, cluster->nodes, cluster->count) {
 		g_free(cluster->links[node - cluster->nodes]);
 		g_free(node->heard_ns);
 		g_free(node->list);
@@ -451,8 +451,7 @@ sim_cluster_agrees(const struct sim_cluster *cluster, int side, const char *refe
 {
 	uint64_t timescale_id = 0;
 
-	for (const struct sim_node *node = cluster->nodes; node < cluster->nodes + cluster->count;
-	     node++) {
+	FOR_EACH(node, cluster->nodes, cluster->count) {
 		if (node->node == NULL || node->side != side)
 			continue;
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/vector.h"
 #include "fleet/graph.h"
 
 #define EXCHANGES_PER_PATH 400 /* 1.3 s at the default cadence */
@@ -85,8 +86,7 @@ model_passage(const struct fabric *fabric, struct seeded *random, uint32_t rail,
 				      .delay_ns = HOP_NS * (leaf_of(from) == leaf_of(to) ? 2 : 4) +
 						  seeded_exponential(random, 800)};
 
-	for (const struct planted *fault = fabric->faults;
-	     fault < fabric->faults + fabric->fault_count; fault++) {
+	FOR_EACH(fault, fabric->faults, fabric->fault_count) {
 		if (!fabric_crosses(fabric, fault, rail, from, to, path))
 			continue;
 		if (fault->effect == KILLS || fault->effect == LOSES)

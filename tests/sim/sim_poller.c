@@ -6,6 +6,7 @@
 #include <criterion/criterion.h>
 #include <glib.h>
 
+#include "base/vector.h"
 #include "estimate/reducer.h"
 #include "sim_cluster.h"
 
@@ -401,8 +402,7 @@ pollers_run(struct sim_cluster *cluster, int64_t until_ns)
 		struct sim_poller *next = NULL;
 		int64_t next_ns = until_ns;
 
-		for (const struct sim_node *node = cluster->nodes;
-		     node < cluster->nodes + cluster->count; node++) {
+		FOR_EACH(node, cluster->nodes, cluster->count) {
 			if (node->poller == NULL || node->poller->wakes_ns >= next_ns ||
 			    MAX(node->frozen_until_ns, node->core_frozen_until_ns) >
 				    cluster->true_ns)

@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
+#include "base/vector.h"
 #include "diagnose/diagnosis.h"
 #include "sim_fabric.h"
 
@@ -79,8 +80,7 @@ names_uplink(const struct trial *trial, const struct planted *planted, const str
 
 	if (fault->peer_port == EVIDENCE_NONE || paths_across(trial, planted, fault) == 0)
 		return false;
-	for (const struct planted *any = fabric->faults; any < fabric->faults + fabric->fault_count;
-	     any++) {
+	FOR_EACH(any, fabric->faults, fabric->fault_count) {
 		uint32_t paths = any->place == AT_UPLINK ? paths_across(trial, any, fault) : 0;
 
 		alike |= any->effect == planted->effect ? paths : 0;
@@ -149,8 +149,7 @@ is_named_rightly(const struct trial *trial)
 static void
 explain_miss(const struct trial *trial)
 {
-	for (const struct planted *fault = trial->fabric.faults;
-	     fault < trial->fabric.faults + trial->fabric.fault_count; fault++)
+	FOR_EACH(fault, trial->fabric.faults, trial->fabric.fault_count)
 		printf("  planted: place %d effect %d host %u rail %u in %d out %d loss %.3f\n",
 		       fault->place, fault->effect, fault->host, fault->rail, fault->in, fault->out,
 		       fault->loss_ratio);

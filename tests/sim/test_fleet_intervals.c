@@ -162,8 +162,7 @@ count_edges(const struct sim_cluster *cluster, const char *wanted)
 {
 	unsigned int count = 0;
 
-	for (const struct sim_node *node = cluster->nodes; node < cluster->nodes + cluster->count;
-	     node++) {
+	FOR_EACH(node, cluster->nodes, cluster->count) {
 		json_t *description = node_describe(node->node, sim_local_ns(node)), *edge;
 		const char *role, *status;
 		size_t i;

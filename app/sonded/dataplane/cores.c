@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/vector.h"
 #include "host/poll_core.h"
 #include "sonded/dataplane/core_watch.h"
 
@@ -160,8 +161,7 @@ cores_describe(const struct dataplane *plane)
 {
 	json_t *cores = json_array();
 
-	for (const struct daemon_core *core = plane->cores; core < plane->cores + plane->core_count;
-	     core++) {
+	FOR_EACH(core, plane->cores, plane->core_count) {
 		json_t *described = core_describe_pace(core, local_now(plane->setup));
 
 		json_object_set_new(described, "poll",

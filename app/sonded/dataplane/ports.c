@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/vector.h"
 #include "sonded/control/loop_worker.h"
 #include "sonded/dataplane/cores.h"
 #include "sonded/dataplane/port_search.h"
@@ -473,8 +474,7 @@ ports_tend(struct dataplane *plane, int64_t now_ns, struct error *err)
 	unsigned int hopeless = 0;
 
 	reopen_due_ports(plane, now_ns);
-	for (struct daemon_port *port = plane->ports; port < plane->ports + plane->port_count;
-	     port++) {
+	FOR_EACH(port, plane->ports, plane->port_count) {
 		if (daemon_port_is_open(port))
 			check_port(plane, port);
 		else if (port->closing && atomic_load(&port->polled.released) &&

@@ -230,8 +230,7 @@ query_submit_text(struct queries *queries, struct query_client *client, const ch
 void
 query_client_gone(struct queries *queries, struct query_client *client)
 {
-	for (const struct query_table *table = queries->tables;
-	     table < queries->tables + queries->table_count; table++)
+	FOR_EACH(table, queries->tables, queries->table_count)
 		if (table->on_close != NULL)
 			table->on_close(table->state, client);
 }

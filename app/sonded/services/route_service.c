@@ -2,6 +2,7 @@
 #include "sonded/services/route_service.h"
 
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "fabric/trace/arrivals.h"
 #include "port/port_trace.h"
 #include "sonded/dataplane/ports.h"
@@ -82,7 +83,7 @@ collect_answers(struct route_service *service, unsigned int number, int64_t now_
 	unsigned int count = port_trace_collect(service->plane->ports[number].polled.port, answers,
 						ARRAY_SIZE(answers));
 
-	for (const struct trace_answer *answer = answers; answer < answers + count; answer++)
+	FOR_EACH(answer, answers, count)
 		tracer_take_reply(service->tracer,
 				  &(struct trace_reply){number, ip_of(&answer->router),
 							ip_of(&answer->to.address),

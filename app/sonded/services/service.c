@@ -3,9 +3,7 @@
 
 #include "base/vector.h"
 
-#define FOR_EACH_SERVICE(each, services)                                                           \
-	for (const struct service *(each) = (services)->all;                                       \
-	     (each) != NULL && (each) < (services)->all + (services)->count; (each)++)
+#define FOR_EACH_SERVICE(each, services) FOR_EACH(each, (services)->all, (services)->count)
 
 void
 services_add(struct services *services, const struct service *service)

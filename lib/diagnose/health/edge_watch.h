@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
+#include "base/vector.h"
 #include "diagnose/health/core_meter.h"
 #include "diagnose/health/edge_trend.h"
 #include "diagnose/health/flow_history.h"
@@ -60,9 +61,7 @@ struct edge_watch {
 	size_t count;
 };
 
-#define FOR_EACH_EDGE(each, watch)                                                                 \
-	for (struct watched_edge * (each) = (watch)->edges;                                        \
-	     (each) != NULL && (each) < (watch)->edges + (watch)->count; (each)++)
+#define FOR_EACH_EDGE(each, watch) FOR_EACH(each, (watch)->edges, (watch)->count)
 
 void edge_watch_free(struct edge_watch *watch);
 

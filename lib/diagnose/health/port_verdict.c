@@ -230,8 +230,7 @@ hears_nobody(const struct judged_host *host)
 static bool
 has_other_bad_paths(const struct diagnosis *diagnosis, const struct fault *fault, uint32_t port)
 {
-	for (const struct fault *other = diagnosis->faults;
-	     other < diagnosis->faults + diagnosis->fault_count; other++)
+	FOR_EACH(other, diagnosis->faults, diagnosis->fault_count)
 		if (other != fault && other->scope == SCOPE_PATH &&
 		    (other->port == port || other->peer_port == port))
 			return true;

@@ -162,7 +162,7 @@ lacks_samples(struct trace_peer *peer)
 {
 	unsigned int samples = 0;
 
-	for (struct flow *flow = peer->flows; flow < peer->flows + peer->flow_count; flow++) {
+	FOR_EACH(flow, peer->flows, peer->flow_count) {
 		int depth = 1;
 
 		while (depth < MIN(flow->length, ROUTE_HOPS_MAX) &&
@@ -183,8 +183,7 @@ survey_port(struct traced_port *port, struct wishes *wishes, int64_t now_ns)
 
 		peer->unsettled = false;
 		survey.lacks_samples = lacks_samples(peer);
-		for (struct flow *flow = peer->flows; flow < peer->flows + peer->flow_count;
-		     flow++) {
+		FOR_EACH(flow, peer->flows, peer->flow_count) {
 			if (flow->awaited && now_ns - flow->asked_ns >= ANSWER_TIMEOUT_NS)
 				note_miss(flow, now_ns);
 			/* Loss often ends because the routers have found another way. */

@@ -2,6 +2,7 @@
 #include "fabric/trace/tracer.h"
 
 #include "base/map.h"
+#include "base/vector.h"
 #include "fabric/trace/tracer_state.h"
 
 /* An edge that starts afresh keeps its routes, which a dead path could not show again. */
@@ -154,7 +155,7 @@ add_peer(struct traced_port *port, const struct trace_target *target, int64_t no
 		.recorded_ns = now_ns,
 		.flow_count = count,
 	};
-	for (struct flow *flow = peer->flows; flow < peer->flows + count; flow++) {
+	FOR_EACH(flow, peer->flows, count) {
 		*flow = (struct flow){peer, LENGTH_UNKNOWN, .changed_ns = now_ns,
 				      .lossy_ns = LONG_AGO};
 		for (unsigned int depth = 0; depth < ROUTE_HOPS_MAX; depth++)

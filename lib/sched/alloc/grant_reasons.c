@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "sched/alloc/grant_reply.h"
 #include "sched/alloc/plural.h"
 
@@ -163,7 +164,7 @@ grant_add_health(json_t *reply, const struct granted_nic *nics, size_t count,
 	json_t *healths = json_object(), *sentences = json_array();
 	bool are_absent = false;
 
-	for (const struct granted_nic *nic = nics; nic < nics + count; nic++) {
+	FOR_EACH(nic, nics, count) {
 		struct nic_state state = state_of(nic->name, topology, states);
 		const char *health = nic_fitness_names[state.fitness];
 		const char *evidence = state.evidence ?: "nothing is known";

@@ -54,11 +54,11 @@ judge(const struct watched_nic *nics, size_t count, const struct traffic_setting
 	json_t *entries = json_array();
 	bool as_planned = true;
 
-	for (const struct watched_nic *each = nics; each < nics + count; each++) {
+	FOR_EACH(each, nics, count) {
 		all_gbps += fmax(0, each->rx_gbps + each->tx_gbps);
 		all_channels += (double)each->channels;
 	}
-	for (const struct watched_nic *each = nics; each < nics + count; each++) {
+	FOR_EACH(each, nics, count) {
 		double link_gbps = each->nic != NULL ? each->nic->rate_gbps : 0;
 		double idle_gbps = settings->idle_gbps > 0
 					   ? settings->idle_gbps
@@ -102,7 +102,7 @@ traffic_check(const char *root, const struct granted_nic *plan, size_t plan_coun
 		return reply_error("failed", "%s", err.text);
 
 	/* Watch each planned NIC once, and then the others that could carry traffic. */
-	for (const struct granted_nic *planned = plan; planned < plan + plan_count; planned++) {
+	FOR_EACH(planned, plan, plan_count) {
 		size_t i = 0;
 
 		while (i < count && strcmp(nics[i].name, planned->name) != 0)
@@ -112,7 +112,7 @@ traffic_check(const char *root, const struct granted_nic *plan, size_t plan_coun
 				(struct watched_nic){planned->name, nic_find(&host, planned->name)};
 		nics[i].channels += planned->channels;
 	}
-	for (const struct nic *nic = host.nics; nic < host.nics + host.count; nic++) {
+	FOR_EACH(nic, host.nics, host.count) {
 		bool is_planned = false;
 
 		for (size_t i = 0; i < count; i++)
@@ -123,7 +123,7 @@ traffic_check(const char *root, const struct granted_nic *plan, size_t plan_coun
 			*APPEND(nics, count) = (struct watched_nic){nic->name, nic};
 	}
 
-	for (struct watched_nic *each = nics; each < nics + count; each++) {
+	FOR_EACH(each, nics, count) {
 		if (each->nic != NULL)
 			each->counters = nic_counters_open(root, each->nic, NIC_LOAD_COUNTERS);
 		if (each->counters != NULL)
@@ -131,7 +131,7 @@ traffic_check(const char *root, const struct granted_nic *plan, size_t plan_coun
 		each->first_ns = clock_ns(CLOCK_MONOTONIC);
 	}
 	nanosleep(&duration, NULL);
-	for (struct watched_nic *each = nics; each < nics + count; each++) {
+	FOR_EACH(each, nics, count) {
 		struct nic_sample last = {0};
 
 		if (each->counters != NULL)

@@ -127,8 +127,7 @@ expose_ports(struct rail_table *table, const struct fabric_map *map)
 		}
 	}
 	for (unsigned int tier = top; tier > 1; tier--)
-		for (const struct map_link *link = map->links; link < map->links + map->link_count;
-		     link++)
+		FOR_EACH(link, map->links, map->link_count)
 			if (map->switches[link->from].tier == tier &&
 			    map->switches[link->to].tier < tier && above[link->to] == NULL)
 				above[link->to] = above[link->from];

@@ -109,7 +109,7 @@ links_of(uint32_t host, const struct made_edge *edges, size_t count)
 			.rail = {(char)('0' + rail)}, PORT_LINK_UP, .health = PORT_HEALTHY};
 		g_strlcpy(port->name, port_names[rail], sizeof(port->name));
 	}
-	for (const struct made_edge *edge = edges; edge < edges + count; edge++) {
+	FOR_EACH(edge, edges, count) {
 		g_autofree char *peer = g_strdup_printf("r%u", edge->peer);
 
 		if (!edge->probes)
@@ -158,7 +158,7 @@ routes_of(uint32_t host, const struct made_edge *edges, size_t count)
 		g_strlcpy(port.name, port_names[rail], sizeof(port.name));
 		*APPEND(routes.ports, routes.port_count) = port;
 	}
-	for (const struct made_edge *edge = edges; edge < edges + count; edge++) {
+	FOR_EACH(edge, edges, count) {
 		struct peer_routes peer = {
 			edge->rail,
 			.dst_address = end_of_cable(&routes, edge->rail, edge->peer, true),

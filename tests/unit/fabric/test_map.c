@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
+#include "base/vector.h"
 #include "fabric/tally.h"
 #include "model_fabric.h"
 #include "seeded.h"
@@ -39,8 +40,7 @@ checked(const struct model *model, struct map_builder *builder)
 		if (map->ports[i].leaf != MAP_NONE)
 			tally_add(&merged, map->ports[i].leaf,
 				  model->leaf_of[true_port(model, &map->ports[i])], 1);
-	for (const struct map_pair *pair = map->pairs; pair < map->pairs + map->pair_count;
-	     pair++) {
+	FOR_EACH(pair, map->pairs, map->pair_count) {
 		for (unsigned int path = 0; path < pair->path_count; path++) {
 			const struct map_route *route = map_route_of(map, pair, path);
 			const struct map_hop *hops = map_hops_of(map, route);

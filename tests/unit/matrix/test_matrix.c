@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <glib.h>
 
+#include "base/vector.h"
 #include "matrix/burst.h"
 #include "matrix/matrix_plan.h"
 #include "matrix/saved_matrix.h"
@@ -31,7 +32,7 @@ check_plan(enum matrix_pattern pattern, const struct matrix_seat *seats, uint32_
 	cr_assert_eq(
 		matrix_plan_create(&(struct matrix_choice){pattern}, seats, count, &plan, &err), 0,
 		"%s", err.text);
-	for (const struct matrix_pair *pair = plan.pairs; pair < plan.pairs + plan.count; pair++) {
+	FOR_EACH(pair, plan.pairs, plan.count) {
 		if (probes[pair->src] > pair->round || answers[pair->dst] > pair->round)
 			cr_assert_fail("a port has two parts in round %u", pair->round);
 		probes[pair->src] = answers[pair->dst] = pair->round + 1;
@@ -101,7 +102,7 @@ check_sample(const struct matrix_choice *choice, const struct matrix_seat *seats
 	cr_assert_eq(matrix_plan_create(choice, seats, count, &plan, &err), 0, "%s", err.text);
 	for (uint32_t port = 0; port < count; port++)
 		parents[port] = port;
-	for (const struct matrix_pair *pair = plan.pairs; pair < plan.pairs + plan.count; pair++) {
+	FOR_EACH(pair, plan.pairs, plan.count) {
 		if (probes[pair->src] > pair->round || answers[pair->dst] > pair->round ||
 		    has[pair->src][pair->dst] || pair->round >= plan.rounds ||
 		    !is_wanted(pattern, &seats[pair->src], &seats[pair->dst]))

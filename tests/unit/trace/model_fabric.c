@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "model_fabric.h"
 
+#include "base/vector.h"
 #include <criterion/criterion.h>
 
 #define OWN_BURST 6 /* XRLIM_BURST_FACTOR, at one a second */
@@ -223,8 +224,7 @@ model_score(const struct model *model)
 	const struct host_routes *routes = &model->status;
 	struct model_score score = {0};
 
-	for (const struct peer_routes *to = routes->peers; to < routes->peers + routes->peer_count;
-	     to++) {
+	FOR_EACH(to, routes->peers, routes->peer_count) {
 		unsigned int peer = strtoul(to->dst + 1, NULL, 10), length = length_of(model, peer);
 
 		for (unsigned int path = 0; path < to->path_count; path++) {

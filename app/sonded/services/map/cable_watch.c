@@ -6,6 +6,7 @@
 #include <linux/if_packet.h>
 #include <net/if.h>
 
+#include "base/vector.h"
 #include "fabric/cabling.h"
 #include "host/port_choice.h"
 #include "sonded/control/loop_worker.h"
@@ -92,7 +93,7 @@ take_look(void *context)
 {
 	struct look *look = &((struct cable_watch *)context)->look;
 
-	for (struct look_port *port = look->ports; port < look->ports + look->port_count; port++) {
+	FOR_EACH(port, look->ports, look->port_count) {
 		unsigned int interface = if_nametoindex(port->netdev);
 
 		if (interface != port->interface)
