@@ -16,6 +16,7 @@ run(void *values, char **operands)
 	struct asker asker;
 	struct error err;
 	json_auto_t *request = NULL;
+	json_auto_t *reply = NULL;
 	bool streams;
 	int rc;
 
@@ -33,14 +34,20 @@ run(void *values, char **operands)
 	if (rc < 0)
 		return log_failure(rc, &err);
 	streams = strcmp(reply_text(request, "type"), "subscribe") == 0;
-	do {
-		/* No timeout: a query may rightly wait long, as for a token. */
-		json_auto_t *reply = asker_ask(&asker, g_steal_pointer(&request), 0, &err);
+	/* No timeout: a query may rightly wait long, as for a token. */
+	reply = asker_ask(&asker, g_steal_pointer(&request), 0, &err);
+	status = reply != NULL ? reply_exit_status(reply) : log_failure(-EIO, &err);
+	if (reply != NULL)
+		reply_print_json(stdout, reply);
+	/* Events are no replies: a record's `status`, or its lack of one, tells of no failure. */
+	while (streams && status == EXIT_FINE && fflush(stdout) == 0) {
+		json_auto_t *event = asker_ask(&asker, NULL, 0, &err);
 
-		status = reply != NULL ? reply_exit_status(reply) : log_failure(-EIO, &err);
-		if (reply != NULL)
-			reply_print_json(stdout, reply);
-	} while (streams && status == EXIT_FINE && fflush(stdout) == 0);
+		if (event != NULL)
+			reply_print_json(stdout, event);
+		else
+			status = log_failure(-EIO, &err);
+	}
 	asker_close(&asker);
 	return status;
 }

@@ -103,3 +103,24 @@ def test_a_command_that_is_stopped_and_continued_still_gets_its_reply(tmp_path):
 def test_a_complaint_cannot_drive_the_terminal(tmp_path):
     complaint = sonde("status", "--dir", tmp_path / "é\x1b[2J\x9b2J", status=1).stderr
     assert "é?[2J??2J" in complaint
+
+
+def test_the_command_follows_a_subscription_until_the_daemon_stops(daemon):
+    subscribe = json.dumps({"type": "subscribe", "types": ["lease"]})
+    with subprocess.Popen(["timeout", "30", BUILD / "sonde", "query", "--dir", daemon.dir, subscribe],
+                          stdout=subprocess.PIPE) as command:
+        assert json.loads(command.stdout.readline()) == {"status": "success"}
+        daemon.query("acquire", operation="expert_ffn", detach=True, owner="job")
+        assert json.loads(command.stdout.readline())["event"] == "granted"
+        daemon.query("release", owner="job")
+        assert json.loads(command.stdout.readline())["event"] == "released"
+        daemon.stop()
+        assert command.wait() == 1
+    daemon.start().wait_state()
+    daemon.sonde("query", '{"type": "subscribe", "types": ["nonsense"]}', status=2)
+
+
+def test_the_known_types_leave_out_those_that_only_daemons_may_ask(daemon):
+    assert daemon.query("transfer")["code"] == "forbidden"
+    types = daemon.query("nonsense")["types"]
+    assert "now" in types and "transfer" not in types

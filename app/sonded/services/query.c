@@ -173,7 +173,8 @@ dispatch(struct query *query)
 
 	for (const struct query_table *table = tables; table < end; table++)
 		for (const struct query_type *type = table->types; type->name != NULL; type++)
-			json_array_append_new(names, json_string(type->name));
+			if (!type->daemons_only)
+				json_array_append_new(names, json_string(type->name));
 	json_object_set_new(refusal, "types", names);
 	return refusal;
 }
