@@ -12,7 +12,7 @@ DPDK := auto
 
 .PHONY: all demo install deb test test-sanitized test-races test-vm test-install test-debian
 .PHONY: test-scenarios test-fabric test-kubernetes test-pytorch test-oldest test-aarch64
-.PHONY: fuzz soak lint bench clean configure-tests
+.PHONY: docs fuzz soak lint bench clean configure-tests
 
 all:
 	@$(NEED) build
@@ -21,6 +21,9 @@ all:
 
 demo: all
 	build/sonde demo
+
+docs: all
+	$(PYTHON) -B docs/man/make_reference.py build >docs/commands.md
 
 install: all
 	meson install -C build

@@ -6,33 +6,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-# The text begins in this column, or in it on the next line if the flag reaches too far.
-OPTION = re.compile(r"^  (?=-)(?:(.{25}) (?=\S)|(.+)\n {28})(.+)$", re.MULTILINE)
-
-
-def read_help(*command: str) -> str:
-    return subprocess.check_output([*command, "--help"], text=True)
+from program_help import Help, read_commands, read_help
 
 
 def escape(text: str) -> str:
     return re.sub(r"([\\*_]|^[-.#\[|:;])", r"\\\1", text.strip())
 
 
-def list_options(help_text: str) -> str:
-    entries = []
-    for short, long, text in OPTION.findall(help_text):
-        flag, argument = re.split(r"(?<!,) |$", (short or long).strip() + " ", maxsplit=1)
-        entries.append(f"*{flag}* {escape(argument)}\n\t{escape(text)}\n")
-    return "\n".join(entries)
+def list_options(command: Help) -> str:
+    return "\n".join(f"*{flag}* {escape(argument)}\n\t{escape(text)}\n"
+                     for flag, argument, text in command.options)
 
 
 def list_commands(program: str) -> str:
-    sections = []
-    for name in re.findall(r"^  ([a-z][a-z-]*) ", read_help(program), re.MULTILINE):
-        help_text = read_help(program, name)
-        usage, summary = help_text.removeprefix("Usage: ").splitlines()[:2]
-        sections.append(f"## {escape(usage)}\n\n{escape(summary)}\n\n{list_options(help_text)}")
-    return "\n".join(sections)
+    return "\n".join(f"## {escape(command.usage)}\n\n{escape(command.summary)}\n\n{list_options(command)}"
+                     for command in read_commands(program).values())
 
 
 def main(scdoc: str, template: str, program: str) -> None:
