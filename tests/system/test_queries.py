@@ -121,6 +121,6 @@ def test_the_command_follows_a_subscription_until_the_daemon_stops(daemon):
 
 
 def test_the_known_types_leave_out_those_that_only_daemons_may_ask(daemon):
-    assert daemon.query("transfer")["code"] == "forbidden"
+    assert daemon.query("transfer")["code"] == daemon.query("measure")["code"] == "forbidden"
     types = daemon.query("nonsense")["types"]
-    assert "now" in types and "transfer" not in types
+    assert "now" in types and not {"transfer", "measure"} & set(types)

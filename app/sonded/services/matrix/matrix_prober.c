@@ -108,8 +108,6 @@ answer_measure(void *state, struct query *query)
 	size_t count;
 	int rc;
 
-	if (!query->client->member || json_object_get(query->request, "node") != NULL)
-		return reply_error("forbidden", "measure is for daemons; use matrix_start");
 	rc = fields_read(query->request, matrix_order_fields, &order, &err);
 	probes = order.probes;
 	count = order.probe_count;
@@ -143,7 +141,7 @@ answer_measure(void *state, struct query *query)
 }
 
 static const struct query_type types[] = {
-	{"measure", matrix_order_fields, true, answer_measure},
+	{"measure", matrix_order_fields, true, answer_measure, .daemons_only = true},
 	{0},
 };
 
