@@ -54,7 +54,7 @@ doctor_print(FILE *out, const json_t *reply)
 		{"PCI", "pci", CELL_PLAIN},
 		{"DRIVER", "driver", CELL_PLAIN},
 		{"UP", "link_up", CELL_PLAIN},
-		{"GB/S", "rate_gbps", CELL_PLAIN},
+		{"Gb/s", "rate_gbps", CELL_PLAIN},
 		{"VERBS TX,RX", "transports.verbs.stamps", CELL_PLAIN},
 		{"UDP TX,RX", "transports.udp.stamps", CELL_PLAIN},
 		{"DPDK TX,RX", "transports.dpdk.stamps", CELL_PLAIN},
@@ -104,7 +104,7 @@ check_print(FILE *out, const json_t *reply)
 		{"EXPECTED", "expected", CELL_PLAIN},
 		{"STATE", "state", CELL_PLAIN},
 		{"PHYSICAL", "physical_state", CELL_PLAIN},
-		{"GB/S", "rate_gbps", CELL_PLAIN},
+		{"Gb/s", "rate_gbps", CELL_PLAIN},
 		{"MTU", "mtu_bytes", CELL_PLAIN},
 		{"RDMA MTU", "rdma_mtu_bytes", CELL_PLAIN},
 		{"FIRMWARE", "firmware", CELL_PLAIN},
@@ -135,6 +135,8 @@ check_print(FILE *out, const json_t *reply)
 	table_print(out, columns, rows);
 	fputc('\n', out);
 	findings_print(out, json_object_get(reply, "findings"));
+	if (healthy > 0 && json_array_size(rows) == 0)
+		fputs("note: no physical or RDMA port was found; name others with --port\n", out);
 	fprintf(out, "Healthy hosts: %zu of %zu. NICs: %zu.\n", healthy, json_array_size(hosts),
 		json_array_size(rows));
 	json_decref(rows);

@@ -130,6 +130,15 @@ def test_a_spare_port_is_no_finding_unless_it_is_named(host):
     assert findings(named) == {("error", "link_down", "mlx5_3"), ("error", "missing", "udp:gone0")}
 
 
+def test_a_check_of_no_nic_says_so(host, tmp_path):
+    def printed(checked):
+        return sonde("check", "--watch", "0", "--sysroot", checked.root).stdout
+
+    (tmp_path / "bare").mkdir()
+    assert "no physical or RDMA port" in printed(FakeHost(tmp_path / "bare"))
+    assert "no physical or RDMA port" not in printed(host) and " Gb/s " in printed(host)
+
+
 def test_check_finds_the_odd_card(host):
     host.connectx("mlx5_4", "0000:b4:00.0", width=8)
     host.connectx("mlx5_5", "0000:b5:00.0", width=8, slot_width=8)
