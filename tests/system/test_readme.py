@@ -55,6 +55,14 @@ def test_two_hosts_start_and_answer(network, tmp_path):
     assert (tmp_path / "b/merged.json.gz").stat().st_size > 0
 
 
+def test_the_worked_example_prints_what_the_method_says(tmp_path):
+    example = re.search(r"```\n(\$ awk.*?)```", (ROOT / "docs/method.md").read_text(), re.S)[1]
+    *commands, printed = example.splitlines()
+    script = "\n".join(line.removeprefix("$ ") for line in commands)
+    environment = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"}
+    assert run("bash", "-c", script, cwd=tmp_path, env=environment).stdout == printed + "\n"
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
