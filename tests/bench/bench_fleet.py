@@ -3,7 +3,8 @@
 
 The live interval is libsonde's on the node that is not the reference, read every 5 ms, beside
 chrony's bound on the same veth. The error of 16 nodes is that of their `clock` records in sync,
-all but the first of each, which comes from a fraction of a second of probes.
+all but the first of each, which comes from a fraction of a second of probes. Their `edge` records show
+whether the order of a host's sends favours some packets, which the solver would partly average away.
 """
 
 import statistics
@@ -50,7 +51,9 @@ def sixteen_nodes():
         errors = [fleet.error_ns(record) for daemon in daemons
                   for record in daemon.records("clock", status="ok")[1:]
                   if record["node"] != record["reference"]]
-    yield Figure(f"16 nodes at 20 ms: RMS error of {len(errors)} records", rms(errors), "ns", at_most=200)
+        edges = [fleet.error_ns(record) for daemon in daemons for record in daemon.records("edge", status="ok")]
+    yield Figure(f"16 nodes at 20 ms: RMS error of {len(errors)} records", rms(errors), "ns", at_most=30)
+    yield Figure(f"the same of {len(edges)} records of single edges", rms(edges), "ns", at_most=20)
 
 
 def sixty_four_nodes():

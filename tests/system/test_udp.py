@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The udp transport under real daemons, between network namespaces."""
 
+import csv
 import json
 import shutil
 
@@ -71,6 +72,23 @@ def test_rails_in_one_subnet_keep_to_their_own_interfaces(network, fleet):
     sent = port_of(near, "udp:eth1")["counters"]["tx_packets"]
     link = json.loads(hosts[0].run("ip", "-json", "-stats", "link", "show", "eth1").stdout)[0]
     assert link["stats64"]["tx"]["packets"] >= sent > 0
+
+
+def test_no_other_packet_comes_between_those_of_a_pair(fleet):
+    hub, *others = fleet.on_loopback(4, "--port", "udp:lo", "--edge", "n0=n[1-3]", "--cadence", "5ms", *QUICK,
+                                     start=False)
+    hub.arguments += ["--record", fleet.folder / "stamps.csv"]
+    for daemon in (hub, *others):
+        daemon.start()
+    for daemon in others:
+        hub.wait_records("edge", dst=daemon.name, status="ok")
+    hub.stop()
+    lines = (fleet.folder / "stamps.csv").read_text().splitlines()
+    sent = sorted((int(row["tx_ns"]), row["dst"], row["seq"])
+                  for row in csv.DictReader(line for line in lines if not line.startswith("#"))
+                  if row["src"] == "n0" and row["tx_ns"])
+    together = sum(first[1:] == second[1:] for first, second in zip(sent, sent[1:]))
+    assert together > 0.9 * len(sent) / 2 > 50
 
 
 def test_a_demand_for_nic_stamps_fails_clearly(fleet):

@@ -9,6 +9,7 @@
 /* A measurement that is late is looked at after half its lateness, within these limits. */
 #define LOOK_MIN_NS NS_PER_MS
 #define LOOK_MAX_NS (10 * NS_PER_MS)
+#define UDP_SEND_NS (2 * NS_PER_US) /* about what the kernel takes to send a packet */
 
 static void
 free_session(struct polled_session *session)
@@ -52,6 +53,14 @@ set_up(struct dataplane *plane, struct polled_session *session, const struct edg
 	if (rc < 0)
 		return rc;
 	settings.route = session->route;
+	/*
+	 * The first packet of a system call finds the CPU cold, and takes longer from its stamp to
+	 * the wire. With no gap a pair shares one call, so that every edge has a warm packet each
+	 * way.
+	 */
+	if (session_port(session)->spec.transport == TRANSPORT_UDP &&
+	    settings.gap_ns <= UDP_SEND_NS)
+		settings.gap_ns = 0;
 	session->on_exchange = settings.on_exchange;
 	session->context = settings.context;
 	settings.on_exchange = order->standing ? session_on_exchange : session_on_measured_exchange;

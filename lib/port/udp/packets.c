@@ -239,75 +239,128 @@ renumber(struct udp_port *udp, struct udp_sender *sender)
 		setsockopt(sender->fd, SOL_SOCKET, SO_TIMESTAMPING, &flags[i], sizeof(flags[i]));
 }
 
+/*
+ * Packets for a neighbour that does not answer ARP wait in the kernel, unstamped, and would fill
+ * the sockets that other peers share. So such a route gets only a packet now and then.
+ */
 static bool
-send_one(struct udp_port *udp, const struct packet_out *packet)
+holds_back(struct udp_port *udp, const struct packet_out *packet)
 {
-	struct udp_sender *sender = &udp->senders[packet->path % udp->port.settings.paths];
-	struct udp_route *route = (struct udp_route *)packet->route;
-	struct iovec payload = {(void *)packet->payload, packet->length};
-	union socket_address to = route->to;
-	struct msghdr message = {&to, sizeof(to), &payload, .msg_iovlen = 1};
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(uint32_t))];
-	bool stamped = packet->cookie != COOKIE_NONE;
-	bool by_nic = udp->nic.tx && udp->slots_held < udp->nic.slots;
+	const struct udp_route *route = (const struct udp_route *)packet->route;
+
+	return route->unanswered >= UNANSWERED_MAX && udp->tx.chosen != STAMP_USER &&
+	       (packet->cookie == COOKIE_NONE ||
+		port_now_ns(&udp->port) - route->tried_ns < RETRY_NS);
+}
+
+static bool
+nic_has_slot(const struct udp_port *udp)
+{
+	return udp->nic.tx && udp->slots_held < udp->nic.slots;
+}
+
+static void
+add_to_batch(struct udp_port *udp, const struct udp_sender *sender, const struct packet_out *packet)
+{
+	struct udp_batch *batch = &udp->batch;
+	unsigned int at = batch->count++;
+	struct msghdr *message = &batch->messages[at].msg_hdr;
+
+	batch->packets[at] = packet;
+	batch->buffers[at] = (struct iovec){(void *)packet->payload, packet->length};
+	batch->peers[at] = ((const struct udp_route *)packet->route)->to;
+	if (sender->flow_label != 0)
+		batch->peers[at].v6.sin6_flowinfo = htonl(sender->flow_label);
+	*message = (struct msghdr){&batch->peers[at], sizeof(batch->peers[at]), &batch->buffers[at],
+				   .msg_iovlen = 1};
+	if (packet->cookie == COOKIE_NONE)
+		return;
 
 	/*
-	 * Packets for a neighbour that does not answer ARP wait in the kernel, unstamped, and would
-	 * fill the sockets that other peers share. So such a route gets only a packet now and then.
+	 * The kernel's stamp is always requested. It shows that the packet left, and before Linux
+	 * 5.17 no other stamp had a number.
 	 */
-	if (route->unanswered >= UNANSWERED_MAX && udp->tx.chosen != STAMP_USER &&
-	    (!stamped || port_now_ns(&udp->port) - route->tried_ns < RETRY_NS)) {
-		port_tally(&udp->port, PORT_TX_NO_NEIGHBOUR, 1);
-		return false;
-	}
-	if (sender->flow_label != 0)
-		to.v6.sin6_flowinfo = htonl(sender->flow_label);
-	if (stamped) {
-		/*
-		 * The kernel's stamp is always requested. It shows that the packet left, and before
-		 * Linux 5.17 no other stamp had a number.
-		 */
-		uint32_t flags =
-			SOF_TIMESTAMPING_TX_SOFTWARE | (by_nic ? SOF_TIMESTAMPING_TX_HARDWARE : 0);
-		struct cmsghdr *item = message.msg_control = control;
+	uint32_t flags = SOF_TIMESTAMPING_TX_SOFTWARE |
+			 (nic_has_slot(udp) ? SOF_TIMESTAMPING_TX_HARDWARE : 0);
+	struct cmsghdr *item = message->msg_control = batch->control[at];
 
-		message.msg_controllen = CMSG_LEN(sizeof(flags));
-		*item = (struct cmsghdr){message.msg_controllen, SOL_SOCKET, SO_TIMESTAMPING};
-		memcpy(CMSG_DATA(item), &flags, sizeof(flags));
-	}
+	message->msg_controllen = CMSG_LEN(sizeof(flags));
+	*item = (struct cmsghdr){message->msg_controllen, SOL_SOCKET, SO_TIMESTAMPING};
+	memcpy(CMSG_DATA(item), &flags, sizeof(flags));
+}
 
-	int64_t before_ns = port_now_ns(&udp->port);
+static void
+await_stamp(struct udp_port *udp, struct udp_sender *sender, const struct packet_out *packet,
+	    int64_t before_ns)
+{
+	struct udp_route *route = (struct udp_route *)packet->route;
+	/* Packets that wait for ARP have not reached the NIC. */
+	bool holds_slot = nic_has_slot(udp) && route->unanswered < UNANSWERED_USUAL;
 
-	if (sendmsg(sender->fd, &message, MSG_DONTWAIT) < 0) {
+	if (sender->next - sender->first == UDP_PENDING_MAX)
+		give_up(udp, sender);
+	*pending_at(sender, sender->next++) =
+		(struct udp_pending){packet->cookie, before_ns, route, holds_slot};
+	udp->slots_held += holds_slot;
+	atomic_store_explicit(&route->unanswered, route->unanswered + 1, memory_order_relaxed);
+	route->tried_ns = udp->last_stamped_send_ns = before_ns;
+}
+
+/* Returns the bits of those that were refused, by their places in `packets`. */
+static uint32_t
+send_batch(struct udp_port *udp, struct udp_sender *sender, const struct packet_out *packets)
+{
+	struct udp_batch *batch = &udp->batch;
+	uint32_t refused = 0;
+
+	for (unsigned int at = 0; at < batch->count; at++) {
+		int64_t before_ns = port_now_ns(&udp->port);
+		int sent =
+			sendmmsg(sender->fd, &batch->messages[at], batch->count - at, MSG_DONTWAIT);
+
+		port_tally(&udp->port, PORT_TX_PACKETS, MAX(sent, 0));
+		for (; sent > 0; sent--, at++)
+			if (batch->packets[at]->cookie != COOKIE_NONE)
+				await_stamp(udp, sender, batch->packets[at], before_ns);
+		if (at == batch->count)
+			break;
+		/* The call stops at the first packet that fails. */
 		port_tally(&udp->port, PORT_TX_REFUSED, 1);
-		if (stamped)
+		refused |= UINT32_C(1) << (batch->packets[at] - packets);
+		if (batch->packets[at]->cookie != COOKIE_NONE)
 			renumber(udp, sender);
-		return false;
 	}
-	if (stamped) {
-		/* Packets that wait for ARP have not reached the NIC. */
-		bool holds_slot = by_nic && route->unanswered < UNANSWERED_USUAL;
-
-		if (sender->next - sender->first == UDP_PENDING_MAX)
-			give_up(udp, sender);
-		*pending_at(sender, sender->next++) =
-			(struct udp_pending){packet->cookie, before_ns, route, holds_slot};
-		udp->slots_held += holds_slot;
-		atomic_store_explicit(&route->unanswered, route->unanswered + 1,
-				      memory_order_relaxed);
-		route->tried_ns = udp->last_stamped_send_ns = before_ns;
-	}
-	port_tally(&udp->port, PORT_TX_PACKETS, 1);
-	return true;
+	batch->count = 0;
+	return refused;
 }
 
 uint32_t
 udp_send(struct port *port, const struct packet_out *packets, unsigned int count)
 {
-	uint32_t refused = 0;
+	struct udp_port *udp = udp_port_of(port);
+	/* Other stamps than the kernel's need a slot, or the time just before their own send. */
+	bool singly = udp->nic.tx || udp->tx.chosen != STAMP_KERNEL;
+	uint32_t on_path[PATHS_MAX] = {0}, refused = 0;
 
 	for (unsigned int i = 0; i < count; i++)
-		refused |= (uint32_t)!send_one(udp_port_of(port), &packets[i]) << i;
+		on_path[packets[i].path % port->settings.paths] |= UINT32_C(1) << i;
+	for (unsigned int path = 0; path < port->settings.paths; path++) {
+		struct udp_sender *sender = &udp->senders[path];
+
+		for (uint32_t left = on_path[path]; left != 0; left &= left - 1) {
+			const struct packet_out *packet = &packets[__builtin_ctz(left)];
+
+			if (holds_back(udp, packet)) {
+				port_tally(port, PORT_TX_NO_NEIGHBOUR, 1);
+				refused |= left & -left;
+				continue;
+			}
+			add_to_batch(udp, sender, packet);
+			if (singly && packet->cookie != COOKIE_NONE)
+				refused |= send_batch(udp, sender, packets);
+		}
+		refused |= send_batch(udp, sender, packets);
+	}
 	return refused;
 }
 

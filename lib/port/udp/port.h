@@ -50,6 +50,16 @@ struct udp_burst {
 	_Alignas(struct cmsghdr) char control[PACKET_BURST][192];
 };
 
+/* The packets of one sendmmsg(2). */
+struct udp_batch {
+	unsigned int count;
+	const struct packet_out *packets[PACKET_BURST];
+	struct mmsghdr messages[PACKET_BURST];
+	struct iovec buffers[PACKET_BURST];
+	union socket_address peers[PACKET_BURST];
+	_Alignas(struct cmsghdr) char control[PACKET_BURST][CMSG_SPACE(sizeof(uint32_t))];
+};
+
 struct udp_port {
 	struct port port;
 	struct udp_interface interface;
@@ -66,6 +76,7 @@ struct udp_port {
 	uint8_t payloads[PACKET_BURST][UDP_PAYLOAD_MAX];
 
 	struct udp_sender senders[PATHS_MAX];
+	struct udp_batch batch;
 	struct udp_burst reports;
 	unsigned int turn; /* the sender whose stamps are collected first */
 	int64_t last_stamped_send_ns;

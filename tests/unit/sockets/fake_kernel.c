@@ -180,14 +180,14 @@ depart(const struct msghdr *message, int64_t left_ns)
 	return times;
 }
 
-WRAP(ssize_t, sendmsg, int fd, const struct msghdr *message, int flags)
+static ssize_t
+send_message(int fd, const struct msghdr *message, int flags)
 {
 	uint64_t serial = *(const uint64_t *)message->msg_iov->iov_base;
 	struct truth *truth = fake_truth(serial);
 	struct msghdr copy = *message;
 	struct sockaddr_in self;
 
-	fake_kernel.calls++;
 	truth->left_ns = fake_spend(200);
 	truth->arrived_ns = fake_spend(500);
 	truth->nic_left_ns = fake_clock_at(&fake_kernel.phc, truth->left_ns);
@@ -202,7 +202,7 @@ WRAP(ssize_t, sendmsg, int fd, const struct msghdr *message, int flags)
 	*departure = depart(message, truth->left_ns);
 	fake_spend(fake_kernel.tx_late_ns);
 	if (fake_kernel.sends_to_fail == 0)
-		return __real_sendmsg(fd, message, flags);
+		return sendmsg(fd, message, flags);
 
 	/* The sender's own filter drops it. */
 	fake_kernel.sends_to_fail--;
@@ -210,8 +210,18 @@ WRAP(ssize_t, sendmsg, int fd, const struct msghdr *message, int flags)
 	getsockname(fd, (struct sockaddr *)&self, &(socklen_t){sizeof(self)});
 	copy.msg_name = &self;
 	copy.msg_namelen = sizeof(self);
-	__real_sendmsg(fd, &copy, flags);
+	sendmsg(fd, &copy, flags);
 	return fail(EPERM);
+}
+
+WRAP(int, sendmmsg, int fd, struct mmsghdr *messages, unsigned int count, int flags)
+{
+	unsigned int sent = 0;
+
+	fake_kernel.calls++;
+	while (sent < count && send_message(fd, &messages[sent].msg_hdr, flags) >= 0)
+		sent++;
+	return sent > 0 ? (int)sent : -1;
 }
 
 static void *

@@ -7,7 +7,7 @@ test('sockets', executable('test_sockets', 'test_correlator.c', 'test_udp_loopba
   dependencies: sockets_deps), suite: 'unit', timeout: 300)
 
 wrapped = []
-foreach call : ['clock_gettime', 'ioctl', 'open64', 'recvmmsg', 'sendmsg', 'setsockopt']
+foreach call : ['clock_gettime', 'ioctl', 'open64', 'recvmmsg', 'sendmmsg', 'setsockopt']
   wrapped += '-Wl,--wrap=' + call
 endforeach
 test('udp_faked', executable('test_udp_faked',

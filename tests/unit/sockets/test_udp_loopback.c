@@ -99,6 +99,54 @@ Test(udp_loopback, each_path_has_its_source_port_and_the_traffic_class)
 	close(witness);
 }
 
+Test(udp_loopback, a_refusal_within_a_burst_costs_no_other_packet_and_shifts_no_stamp)
+{
+	enum {
+		COUNT = 12,
+		TOO_LONG = 5
+	};
+	static uint8_t payloads[UINT16_MAX + COUNT];
+	struct port_settings settings = pair_settings(TRANSPORT_UDP, "lo");
+	int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + 30 * NS_PER_S;
+	struct packet_out burst[COUNT];
+	struct packet_in received[PACKET_BURST];
+	struct packet_sent sent[PACKET_BURST];
+	struct stamp arrivals[COUNT] = {0};
+	unsigned int count;
+
+	pair_open(&pair, &settings);
+	pair_settle(&pair, STAMP_KERNEL, STAMP_KERNEL);
+	for (int i = 0; i < COUNT; i++) {
+		payloads[i] = i;
+		burst[i] = (struct packet_out){
+			.route = pair.routes[0],
+			.payload = &payloads[i],
+			.cookie = 1 + i,
+			.length = i == TOO_LONG ? UINT16_MAX : PAIR_PAYLOAD_BYTES,
+			.path = i % 2,
+		};
+	}
+	cr_assert_eq(port_send(pair.ports[0], burst, COUNT), 1U << TOO_LONG);
+	for (unsigned int heard = 0; heard < COUNT - 1; heard += count) {
+		cr_assert_lt(clock_ns(CLOCK_MONOTONIC), deadline_ns);
+		count = port_receive(pair.ports[1], received);
+		for (unsigned int i = 0; i < count; i++)
+			arrivals[*(const uint8_t *)received[i].payload] = received[i].stamp;
+	}
+
+	/* Its own path may lose stamps. On loopback, a packet arrives before the next one leaves.
+	 */
+	count = port_collect_stamps(pair.ports[0], sent);
+	cr_expect_geq(count, COUNT / 2);
+	for (unsigned int i = 0; i < count; i++) {
+		const struct stamp *own = &arrivals[sent[i].cookie - 1], *left = &sent[i].stamp;
+
+		cr_expect_lt(left->ns - left->slack_ns, own->ns + own->slack_ns);
+		if (sent[i].cookie > 2)
+			cr_expect_gt(left->ns + left->slack_ns, own[-2].ns - own[-2].slack_ns);
+	}
+}
+
 Test(udp_loopback, what_a_full_socket_drops_is_counted)
 {
 	struct port_settings settings = pair_settings(TRANSPORT_UDP, "lo");
