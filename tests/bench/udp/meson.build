@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-3-Clause
+executable('bare_exchanges', 'bare_exchanges.c', dependencies: all_headers)
