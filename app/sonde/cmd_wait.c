@@ -39,7 +39,8 @@ good_enough(const json_t *reply, const struct wait_settings *settings, struct er
 			  json_string_value(reply_field(reply, "explanation"))
 				  ?: "`sonde status` says more");
 	else if (settings->within_ns > 0 && half_ns > settings->within_ns)
-		error_set(err, EAGAIN, "the interval's half-width is %s", cell_bound(half_ns).text);
+		error_set(err, EAGAIN, "the interval's half-width is %s, which is over --within",
+			  cell_bound(half_ns).text);
 	else
 		return true;
 	return false;
@@ -50,6 +51,7 @@ run(void *values, UNUSED char **operands)
 {
 	const struct wait_settings *settings = values;
 	int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + settings->timeout_ns;
+	const char *lack;
 	struct error err;
 
 	/* The daemon may not have started yet, so each try connects anew. */
@@ -58,6 +60,8 @@ run(void *values, UNUSED char **operands)
 					 NS_PER_S, &err);
 		bool done = reply != NULL && good_enough(reply, settings, &err);
 
+		lack = strcmp(reply_text(reply, "state"), "in_sync") == 0 ? "not close enough"
+									  : "not in sync";
 		if (done && settings->ask.json)
 			reply_print_json(stdout, reply);
 		else if (done)
@@ -67,7 +71,7 @@ run(void *values, UNUSED char **operands)
 			return EXIT_FINE;
 		usleep(POLL_US);
 	} while (settings->timeout_ns == 0 || clock_ns(CLOCK_MONOTONIC) < end_ns);
-	log_error("not in sync after %s: %s", duration_text(settings->timeout_ns).text, err.text);
+	log_error("%s after %s: %s", lack, duration_text(settings->timeout_ns).text, err.text);
 	return EXIT_FAILED;
 }
 

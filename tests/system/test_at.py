@@ -10,7 +10,7 @@ import time
 import pytest
 
 from lab.libsonde import stand_in
-from lab.programs import BUILD, ROOT, run, sonde
+from lab.programs import BUILD, ROOT, run, sonde, wait_for
 
 S = 10**9
 OFFSET_NS = 1_700_000_000 * S
@@ -106,3 +106,11 @@ def test_ctrl_c_ends_pythons_wait(folder):
         waiter.stdout.readline()
         waiter.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in waiter.communicate(timeout=30)[1]
+
+
+def test_wait_tells_a_wide_interval_from_no_sync(fleet):
+    _, follower = fleet.on_loopback(2, "--reference", "n0")
+    assert "in_sync" in follower.sonde("wait", "--within", "1s").stdout
+    wait_for("a complaint about the width", lambda: re.search(
+        "not close enough after 10ms: the interval's half-width is .*, which is over --within",
+        follower.sonde("wait", "--within", "1ns", "--timeout", "10ms", status=1).stderr))
