@@ -127,7 +127,7 @@ const STATISTICS = [
   {title: 'Allan deviation', caption: 'Overlapping, against averaging time', divisor: 1e9,
    column: 'adev', label: value => value.toExponential(0)},
   {title: 'TDEV', caption: 'Time deviation, against averaging time', column: 'tdev_ns'},
-  {title: 'MTIE', caption: 'Widest swing within that time, less the mean drift', column: 'mtie_ns'},
+  {title: 'MTIE', caption: 'Widest swing in that time, less drift', column: 'mtie_ns'},
 ];
 
 function drawStability(grid, picked) {
