@@ -51,7 +51,8 @@ def sixteen_nodes():
         errors = [fleet.error_ns(record) for daemon in daemons
                   for record in daemon.records("clock", status="ok")[1:]
                   if record["node"] != record["reference"]]
-        edges = [fleet.error_ns(record) for daemon in daemons for record in daemon.records("edge", status="ok")]
+        edges = [fleet.error_ns(record) for daemon in daemons
+                 for record in daemon.records("edge", status="ok")]
     yield Figure(f"16 nodes at 20 ms: RMS error of {len(errors)} records", rms(errors), "ns", at_most=30)
     yield Figure(f"the same of {len(edges)} records of single edges", rms(edges), "ns", at_most=20)
 

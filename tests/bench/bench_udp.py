@@ -28,6 +28,7 @@ from lab.network import Network
 from lab.programs import BUILD, wait_for
 
 NEEDS_ROOT = True
+BARE_LOOP = BUILD / "tests/bench/udp/bare_exchanges"
 EDGES = 32
 PROBED = EDGES // 2
 ROUNDS = 5
@@ -67,8 +68,8 @@ def pinned(hosts):
 def run_bare(hosts, cadence_ns, seconds):
     hub, *others = (host.address for host in hosts)
     roles = [[EDGES, *others[:PROBED]]] + [[1]] * PROBED + [[1, hub]] * (EDGES - PROBED)
-    loops = [subprocess.Popen([*prefix, BUILD / "tests/bench/udp/bare_exchanges", str(cadence_ns), *map(str, role)],
-                              stdout=subprocess.PIPE) for prefix, role in zip(pinned(hosts), roles)]
+    loops = [subprocess.Popen([*prefix, BARE_LOOP, str(cadence_ns), *map(str, role)], stdout=subprocess.PIPE)
+             for prefix, role in zip(pinned(hosts), roles)]
     try:
         time.sleep(0.5)
         cost, = costs(seconds, cadence_ns, [loops[0].pid])
@@ -88,7 +89,7 @@ def run_sonde(hosts, cadence_ns, seconds, *settings):
         for daemon, prefix in zip(daemons, pinned(hosts)):
             daemon.prefix = prefix
             daemon.start()
-        wait_for("sync", lambda: all(daemon.query("now")["state"] == "in_sync" for daemon in daemons), 30, 0.2)
+        wait_for("sync", lambda: all(each.query("now")["state"] == "in_sync" for each in daemons), 30, 0.2)
         hub = daemons[0]
         time.sleep(0.5)
         before = hub.telemetry()["ports"][0]["counters"]
@@ -104,8 +105,8 @@ def figures(name, rounds, limit=None):
         yield Figure(f"{name}: {who}", statistics.median(each[index].cpu_us for each in rounds), "us")
     for index, who in enumerate(("the bare loop", "the daemon")):
         yield Figure(f"wake-ups of {who}", statistics.median(each[index].wake_ups for each in rounds))
-    yield Figure("the daemon against the bare loop",
-                 statistics.median(daemon.cpu_us / bare.cpu_us for bare, daemon, _ in rounds), "x", at_most=limit)
+    ratios = [daemon.cpu_us / bare.cpu_us for bare, daemon, _ in rounds]
+    yield Figure("the daemon against the bare loop", statistics.median(ratios), "x", at_most=limit)
 
 
 def measure():
