@@ -8,9 +8,9 @@
 
 /* clang-format off */
 #define COMMANDS(X) \
-	X(align) X(alloc) X(at) X(check) X(clear) X(client_key) X(demo) X(diagnose) \
-	X(doctor) X(export) X(fleet) X(force_quorum) X(forget) X(health) X(incidents) X(journal) \
-	X(keygen) X(map) X(matrix) X(now) X(place) X(query) X(replay) X(report) \
+	X(align) X(alloc) X(at) X(check) X(check_card) X(clear) X(client_key) X(demo) \
+	X(diagnose) X(doctor) X(export) X(fleet) X(force_quorum) X(forget) X(health) X(incidents) \
+	X(journal) X(keygen) X(map) X(matrix) X(now) X(place) X(query) X(replay) X(report) \
 	X(stability) X(status) X(stragglers) X(throttle) X(top) X(topo) X(wait)
 /* clang-format on */
 

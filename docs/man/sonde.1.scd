@@ -14,7 +14,8 @@ sonde - ask Sonde's daemons, and work with what they record
 
 Commands that report print a table, or JSON with *--json*. Those that ask a
 daemon reach this host's *sonded*(8), and through it the others. To see Sonde
-work on one machine, run *sonde demo*.
+work on one machine, run *sonde demo* or *sonde demo --fabric*. To check a real
+NIC, cable two ports of one host together and run *sonde check-card*.
 
 # COMMANDS
 
@@ -35,6 +36,9 @@ Defaults stand in brackets. A duration D is written 800us, 1.5ms or 4s.
 
 *NCCL_CONF_FILE*
 	Read for NCCL_TOPO_FILE, and for the variables that *alloc --env* leaves alone.
+
+*TMPDIR*
+	Where *demo* and *check-card* keep their daemons' files while they run.
 
 *NO_COLOR*
 	Turns colour off.

@@ -40,6 +40,14 @@ def test_the_demo_runs(machine):
     assert "n1" in machine.sh("sonde demo --duration 4s")
 
 
+def test_the_fabric_demo_names_its_link(machine, tmp_path):
+    """Its routers cannot be set up under the sandbox's read-only /proc/sys, so copies run outside."""
+    assert "a container must be privileged" in machine.sh("sonde demo --fabric 2>&1", status=1)
+    run("cp", *(machine.path(f"{machine.prefix_dir}/bin/{name}") for name in ("sonde", "sonded")), tmp_path)
+    reply = json.loads(run(tmp_path / "sonde", "demo", "--fabric", "--json").stdout)
+    assert all(reply["fault"][end] == reply["broken"][end] for end in ("from", "to"))
+
+
 def test_the_manuals_program_builds_through_pkg_config(machine):
     program = re.search(r"```c\n(.*?)```", (ROOT / "docs/libsonde.md").read_text(), re.DOTALL)[1]
     machine.path("/tmp/now.c").write_text(program)

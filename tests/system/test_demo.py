@@ -29,3 +29,9 @@ def test_eight_nodes_over_udp_keep_their_folders(tmp_path):
 
 def test_a_daemon_that_fails_is_quoted():
     assert "--window" in sonde("demo", "--window", "1ns", "--transport", "udp", status=1).stderr
+
+
+def test_the_fabric_refuses_what_it_would_ignore_or_be_misled_by(tmp_path):
+    assert "--nodes does not go" in sonde("demo", "--fabric", "--nodes", 8, status=2).stderr
+    (tmp_path / "n0").mkdir()
+    assert "earlier run" in sonde("demo", "--fabric", "--dir", tmp_path, status=2).stderr
