@@ -298,6 +298,15 @@ election_relays(const struct election *election)
 	return election->standing == STANDING_FOLLOWS && election->attended == election->leader;
 }
 
+bool
+election_upstream_lags(const struct election *election)
+{
+	const struct contact *contact = contact_find(election, election->attended);
+
+	return contact != NULL &&
+	       election->now_ns > contact->alive_until_ns - ALIVE_NS + RENEWAL_NS + ROUND_NS;
+}
+
 const struct electorate *
 election_electorate(const struct election *election)
 {

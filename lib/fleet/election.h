@@ -41,6 +41,9 @@ uint32_t election_upstream(const struct election *election);
 /* Whether this node passes others' reports on to the leader. */
 bool election_relays(const struct election *election);
 
+/* Whether the answer to its last renewal is overdue: messages are then queueing on that way. */
+bool election_upstream_lags(const struct election *election);
+
 const struct electorate *election_electorate(const struct election *election);
 
 /* Takes the electorate that an earlier run stored. */

@@ -173,6 +173,9 @@ reports_take_bundle(struct node *node, uint32_t member, const struct message *me
 	}
 	if (!election_relays(node->election) || member == node->reporting.upstream)
 		return;
+	/* Our ballots would wait behind these, and cost the reference its majority. */
+	if (election_upstream_lags(node->election))
+		return;
 	for (size_t i = 0; i < bundle->count; i++)
 		add_to_bundle(node,
 			      g_bytes_new(bundle->reports[i].start, bundle->reports[i].bytes));

@@ -65,7 +65,8 @@ struct sim_node {
 	int64_t frozen_until_ns;    /* as by SIGSTOP */
 	int64_t connected_until_ns; /* until then, its peers do not notice that it is down */
 	int64_t solve_takes_ns;
-	unsigned int moves; /* how often its address has changed */
+	int64_t report_takes_ns, busy_until_ns; /* it reads nothing else meanwhile */
+	unsigned int moves;                     /* how often its address has changed */
 	unsigned int *list; /* a vector of the nodes that it expects; if empty, all in order */
 	size_t list_count;
 	int64_t started_ns;

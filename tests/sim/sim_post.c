@@ -3,6 +3,7 @@
 #include <criterion/criterion.h>
 
 #include "base/phrase.h"
+#include "node/message.h"
 #include "sim_cluster.h"
 
 #define CONNECTION_IDLE_NS (30 * NS_PER_S)
@@ -117,6 +118,19 @@ hand_over(struct sim_node *node, const json_t *message)
 			       text_of(message, "type"));
 }
 
+static int64_t
+count_reports(const json_t *json)
+{
+	static struct message message;
+	int64_t count;
+
+	if (message_from_json(json, &message) != MESSAGE_TAKEN)
+		return 0;
+	count = message.type == MESSAGE_REPORTS ? (int64_t)message.reports.count : 0;
+	message_clear(&message);
+	return count;
+}
+
 /* A letter outlives the runs and even the boots of both its ends. */
 bool
 post_deliver(struct sim_node *node)
@@ -124,11 +138,16 @@ post_deliver(struct sim_node *node)
 	struct sim_letter *next = TAILQ_FIRST(&node->inbox), *letter;
 	bool any = false;
 
-	while ((letter = next) != NULL) {
+	node->busy_until_ns = MAX(node->busy_until_ns, node->cluster->true_ns);
+	while ((letter = next) != NULL &&
+	       node->busy_until_ns < node->cluster->true_ns + SIM_STEP_NS) {
 		next = TAILQ_NEXT(letter, entry);
 		if (letter->due_ns > node->cluster->true_ns || letter->from->side != node->side)
 			continue;
 		node->heard_ns[letter->from - node->cluster->nodes] = node->cluster->true_ns;
+		if (node->report_takes_ns > 0)
+			node->busy_until_ns +=
+				node->report_takes_ns * count_reports(letter->message);
 		hand_over(node, letter->message);
 		discard(node, letter);
 		any = true;

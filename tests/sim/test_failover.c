@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "base/nanotime.h"
+#include "node/message.h"
 #include "scratch.h"
 #include "sim_cluster.h"
 
@@ -334,4 +335,56 @@ Test(failover, a_change_of_the_voters_needs_the_old_majority_too)
 	sim_cluster_await(cluster, 1, "n2", 10);
 	sim_cluster_run(cluster, 3);
 	cr_assert_neq(time_of(0)->state, TIME_IN_SYNC);
+}
+
+/* Its voters' ballots wait behind the reports, of which it can read only half. */
+Test(failover, a_reference_that_is_swamped_by_reports_keeps_its_majority)
+{
+	struct sim_cluster_settings settings = sim_cluster_plain(24);
+	struct sim_node *reference;
+
+	dice = seeded_start("swamped", 1);
+	settings.voters = 3;
+	cluster = sim_cluster_create(settings, &dice);
+	reference = &cluster->nodes[0];
+	for (unsigned int i = 0; i < cluster->count; i++)
+		sim_node_start(&cluster->nodes[i]);
+	sim_cluster_await(cluster, 0, "n0", 5);
+	sim_cluster_run(cluster, 3);
+	reference->report_takes_ns = 2 * REFRESH_NS / cluster->count;
+	for (int tenths = 0; tenths < 100; tenths++) {
+		sim_cluster_run(cluster, 0.1);
+		cr_assert_eq(node_reference(reference->node), reference->plan.self, "after %d ds",
+			     tenths);
+	}
+	reference->report_takes_ns = 0;
+	sim_cluster_await(cluster, 0, "n0", 2);
+}
+
+/*
+ * As by `systemctl restart` on all hosts: each comes back while others are still leaving. One of
+ * those may then lead, under a timescale that continues the last.
+ */
+Test(failover, an_orderly_restart_of_all_never_starts_from_the_wall_clock)
+{
+	start_cluster(5);
+	for (int round = 0; round < 6; round++) {
+		uint64_t id = time_of(0)->timescale.id;
+		double stop_s[5], down_s[5];
+
+		for (unsigned int i = 0; i < cluster->count; i++) {
+			stop_s[i] = seeded_uniform(&dice, 0, round % 2 == 0 ? 1 : 0.01);
+			down_s[i] = seeded_uniform(&dice, 0.05, 0.5);
+		}
+		for (int step = 0; step < 400; step++) {
+			for (unsigned int i = 0; i < cluster->count; i++)
+				if (stop_s[i] >= 0 && (stop_s[i] -= 0.02) < 0)
+					sim_node_leave(&cluster->nodes[i]);
+				else if (cluster->nodes[i].node == NULL && (down_s[i] -= 0.02) < 0)
+					sim_node_start(&cluster->nodes[i]);
+			sim_cluster_run(cluster, 0.02);
+		}
+		sim_cluster_await(cluster, 0, NULL, 5);
+		cr_assert(time_of(0)->timescale.id == id || time_of(0)->timescale.parent_id == id);
+	}
 }

@@ -25,13 +25,16 @@
 #define REAL_DAEMONS 2
 #define HALF_WIDTH_NS 2000
 #define BALLOT_PERIOD_NS (500 * NS_PER_MS)
+/* As in a daemon: an answer is overdue after these. */
+#define BALLOT_OVERDUE_NS (750 * NS_PER_MS)
+#define TIME_OVERDUE_NS (450 * NS_PER_MS)
 /* The voters get their seats before the others come. */
 #define SEATING_NS (2 * NS_PER_S)
 
 struct player {
 	void *socket; /* NULL if a played voter relays for it */
 	struct ballot ballot;
-	int64_t serial, held_serial, status_ns, solved_ns;
+	int64_t serial, held_serial, status_ns, solved_ns, answered_ballot_ns;
 	struct edge_report *edges;
 	size_t edge_count;
 	struct made_edge *neighbours; /* among the players */
@@ -132,7 +135,7 @@ make_report(uint32_t member)
 		.port_count = RAILS,
 		.edges = player->edges,
 		.edge_count = player->edge_count,
-		.tells_timescale = player->solved_ns == 0,
+		.tells_timescale = t_ns > player->solved_ns + period_ns + TIME_OVERDUE_NS,
 		.held_serial = player->held_serial,
 		.statuses = statuses,
 		.status_count = has_status ? part_count : 0,
@@ -158,7 +161,8 @@ static void
 report(uint32_t member)
 {
 	g_autoptr(GPtrArray) packed = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
-	bool relays = member < VOTERS_DEFAULT && now_ns() > started_ns + SEATING_NS;
+	bool relays = member < VOTERS_DEFAULT && now_ns() > started_ns + SEATING_NS &&
+		      now_ns() < players[member].answered_ballot_ns + BALLOT_OVERDUE_NS;
 	struct reports_message bundle = {0};
 
 	for (uint32_t each = member; each < members.count && (relays || each == member);
@@ -188,6 +192,7 @@ take_ballot(uint32_t member, const struct ballot *theirs)
 		       ours->stance.stored_id != theirs->stance.version.id ||
 		       (theirs->has_page && !theirs->page.is_last);
 
+	players[member].answered_ballot_ns = theirs->echo_ns;
 	ours->heard_run = theirs->run_id;
 	ours->echo_ns = theirs->sent_ns;
 	ours->stance.version = theirs->stance.version;
