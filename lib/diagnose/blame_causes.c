@@ -249,10 +249,16 @@ static bool
 is_a_rival(const struct findings *findings, const struct cause *cause, const GArray *numbers)
 {
 	struct place site = place_site(findings->layout, cause->lineup->places[cause->number]);
+	uint32_t twin = cause->lineup->suspects[cause->number].twin;
+	bool both_ways = twin != SUSPECT_NONE && cause->lineup->suspects[twin].is_cause;
 
 	for (guint n = 0; numbers != NULL && n < numbers->len; n++) {
 		const struct finding *earlier = &findings->all[g_array_index(numbers, guint, n)];
 
+		/* A switch and a whole cable are rivals by their flows, which no span can decide.
+		 */
+		if (both_ways && earlier->place.direction == 0)
+			continue;
 		for (guint i = 0; i < earlier->rivals->len; i++)
 			if (site_compare(&site, &earlier->place) == 0 ||
 			    site_compare(&site, &g_array_index(earlier->rivals, struct place, i)) ==

@@ -259,9 +259,18 @@ comes_in_bursts(const struct history *history)
 	return true;
 }
 
+static bool
+has_far_worse_twin(const struct cause *cause)
+{
+	const struct suspect *own = suspect_of(cause), *all = cause->lineup->suspects;
+
+	return own->twin != SUSPECT_NONE && all[own->twin].is_cause &&
+	       all[own->twin].rate > 2 * own->rate;
+}
+
 /*
  * Hosts report a second or so apart. While an outage begins or ends, those that are ahead stand out
- * as faults of their own, and so they do behind any wider fault that is changing.
+ * as faults of their own. So they do behind any wider fault that is changing, and on the way back.
  */
 static bool
 is_in_flux(const struct cause *cause, const struct history *history)
@@ -272,7 +281,7 @@ is_in_flux(const struct cause *cause, const struct history *history)
 
 	if (cause->measure != MEASURE_LOSS || before.sent == 0)
 		return false;
-	if (!history->own_only && differs)
+	if (differs && (!history->own_only || has_far_worse_twin(cause)))
 		return true;
 	/* As a short outage ends, its share of the shortest span passes through that of the next.
 	 */

@@ -10,7 +10,7 @@
  * The loss that sound links are allowed is measured, by the share of flows that lose anything: a
  * fault, however gross, touches few. Beyond these bounds it is for a cause to explain.
  */
-#define BACKGROUND_RATE_MIN 1e-5
+#define BACKGROUND_RATE_MIN 2e-5
 #define BACKGROUND_RATE_MAX 1e-4
 #define FLOWS_OF_A_SMALL_FAULT 4
 
@@ -37,16 +37,19 @@ survey_edge(const struct judged_edge *edge)
 
 	for (unsigned int i = 0; i < figures->path_count; i++) {
 		slow |= figures->paths[i].earlier_rtt_ns > edge->symptoms.plainly_slow_ns;
-		for (int way = 0; way < DIRECTIONS; way++)
-			for (enum span span = 0; span < SPANS; span++) {
-				const struct flow_counts *counts =
-					&figures->paths[i].flows[way].spans[span];
+		for (int way = 0; way < DIRECTIONS; way++) {
+			const struct flow_counts *spans = figures->paths[i].flows[way].spans;
+			uint64_t lost = spans[SPANS - 1].lost;
 
-				survey.sent[span][way] += (float)counts->sent;
-				survey.large_sent[span][way] += (float)counts->large_sent;
-				loses |= counts->lost > 0;
-				loses_large |= counts->large_lost > 0;
+			for (enum span span = 0; span < SPANS; span++) {
+				survey.sent[span][way] += (float)spans[span].sent;
+				survey.large_sent[span][way] += (float)spans[span].large_sent;
+				loses |= spans[span].lost > 0;
+				loses_large |= spans[span].large_lost > 0;
 			}
+			survey.losing_flows[way] += lost > 0;
+			survey.repeating_flows[way] += lost > 1 && lost != PACKETS_PER_TRIPLET;
+		}
 	}
 	survey.failing =
 		loses << MEASURE_LOSS | slow << MEASURE_DELAY | loses_large << MEASURE_LARGE_LOSS;
@@ -355,6 +358,30 @@ flows_edge_total(const struct flows *flows, size_t edge, enum direction way)
 	return total;
 }
 
+static double
+background_of(double losing_flows, double packets)
+{
+	return CLAMP((losing_flows - FLOWS_OF_A_SMALL_FAULT) / packets, BACKGROUND_RATE_MIN,
+		     BACKGROUND_RATE_MAX);
+}
+
+/* A short span of a small fabric has too few strays to show their rate, and the longest more. */
+static double
+find_lasting_background(const struct flows *flows)
+{
+	double packets = 1, losing = 0;
+
+	for (size_t i = 0; i < flows->inquiry->evidence->edge_count; i++) {
+		const struct edge_survey *survey = &flows->surveys[i];
+
+		if (survey->marked || flows->inquiry->edges[i].excused)
+			continue;
+		packets += survey->sent[SPANS - 1][FORWARD] + survey->sent[SPANS - 1][BACKWARD];
+		losing += survey->losing_flows[FORWARD] + survey->losing_flows[BACKWARD];
+	}
+	return background_of(losing, packets);
+}
+
 double
 flows_sample(struct flows *flows, enum measure measure, enum span span)
 {
@@ -381,6 +408,7 @@ flows_sample(struct flows *flows, enum measure measure, enum span span)
 	}
 	if (measure == MEASURE_LARGE_LOSS)
 		return LARGE_BACKGROUND_RATE;
-	return CLAMP((losing - FLOWS_OF_A_SMALL_FAULT) / packets, BACKGROUND_RATE_MIN,
-		     BACKGROUND_RATE_MAX);
+	if (measure == MEASURE_LOSS && flows->has_history)
+		return MAX(background_of(losing, packets), find_lasting_background(flows));
+	return background_of(losing, packets);
 }

@@ -19,6 +19,8 @@ enum measure {
 /* Nearly all edges lose nothing. They are read once, and their flows sampled only if needed. */
 struct edge_survey {
 	float sent[SPANS][DIRECTIONS], large_sent[SPANS][DIRECTIONS];
+	/* In the longest span: flows that lost anything, and more than one packet or triplet. */
+	uint8_t losing_flows[DIRECTIONS], repeating_flows[DIRECTIONS];
 	uint8_t failing; /* a bit for each measure in which a flow may have failed */
 	bool marked;     /* a flow has a mark or a new route */
 	bool sampled;

@@ -380,6 +380,19 @@ neighbours_of(struct search *search, uint32_t number, double least, double most,
 	return neighbours;
 }
 
+/* Fits a cause afresh, and returns its profit. One that the others have made needless is dropped.
+ */
+static double
+refit(const struct search *search, struct suspect *cause)
+{
+	double profit;
+
+	cause->is_cause = false;
+	profit = weigh(search, cause);
+	cause->is_cause = profit > 0;
+	return profit;
+}
+
 /*
  * Fits a cause afresh. Drops it if the others have made it needless, or replaces it if narrower
  * ones do better: the first choice of a greedy search is a switch where two of its links are bad.
@@ -390,13 +403,10 @@ reconsider(struct search *search, uint32_t number)
 {
 	struct suspect *suspect = &search->suspects[number];
 	g_autoptr(GArray) others = NULL;
-	double profit, misfit;
+	double profit = refit(search, suspect), misfit;
 
-	suspect->is_cause = false;
-	profit = weigh(search, suspect);
-	if (profit <= 0)
+	if (!suspect->is_cause)
 		return true;
-	suspect->is_cause = true;
 	misfit = misfit_of(search, suspect);
 	if (suspect->sure_count > MANY_FLOWS && misfit < LEAST_COST_OF_SPLITTING)
 		return false;
@@ -559,6 +569,10 @@ search_run(const struct sample *samples, size_t flow_count, double background_ra
 	}
 
 	for (int round = 0; round < ROUNDS && changed; round++) {
+		/* Or newcomers would take up what a dropped cause has left of another's loss. */
+		FOR_EACH(cause, suspects, suspect_count)
+			if (cause->is_cause)
+				refit(search, cause);
 		g_array_set_size(pool, 0);
 		for (uint32_t number = 0; number < suspect_count; number++)
 			if (!suspects[number].is_cause && !suspects[number].barred)
@@ -591,6 +605,18 @@ search_destroy(struct search *search)
 	g_free(search);
 }
 
+/* What a suspect adds to the profit of its twin, which has been weighed but is no cause. */
+static double
+profit_beside(struct search *search, struct suspect *suspect)
+{
+	double profit;
+
+	make_cause(search, suspect->twin);
+	profit = weigh(search, suspect);
+	search->suspects[suspect->twin].is_cause = false;
+	return MAX(profit, 0);
+}
+
 void
 search_find_rivals(struct search *search, uint32_t cause, GArray *rivals)
 {
@@ -601,16 +627,29 @@ search_find_rivals(struct search *search, uint32_t cause, GArray *rivals)
 	double profit;
 
 	suspect->is_cause = false;
+	search->on_trial = cause;
 	profit = gain_over(search, suspect, 0, suspect->sure_count) - cost_of(search, suspect);
 	for (guint i = 0; i < others->len; i++) {
 		struct suspect *other = &search->suspects[g_array_index(others, uint32_t, i)];
+		/* The two ways of a cable may together carry all that crosses a switch. */
+		struct suspect *twin =
+			other->twin != SUSPECT_NONE && other->twin != cause &&
+					search->visits[other->twin] == search->visit &&
+					!has_twin(search, other)
+				? &search->suspects[other->twin]
+				: NULL;
+		double theirs = hope_of(search, other) + (twin != NULL ? hope_of(search, twin) : 0);
 
-		if (hope_of(search, other) < profit / 2 - RIVAL_MARGIN)
+		if (theirs < profit / 2 - RIVAL_MARGIN)
 			continue;
 		weigh(search, other);
-		if (other->gain - cost_of(search, other) > MAX(profit - RIVAL_MARGIN, 0))
+		theirs = other->gain - cost_of(search, other);
+		if (twin != NULL && other->rate > 0)
+			theirs += profit_beside(search, twin);
+		if (theirs > MAX(profit - RIVAL_MARGIN, 0))
 			g_array_append_val(rivals, g_array_index(others, uint32_t, i));
 	}
+	search->on_trial = SUSPECT_NONE;
 	suspect->is_cause = true;
 }
 

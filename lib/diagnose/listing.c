@@ -274,6 +274,60 @@ is_in_wide_outage(const struct listing *listing, uint32_t flow)
 	return false;
 }
 
+/* A port, or any other place that holds whole edges, would have spared fewer of the paths. */
+static bool
+spares_paths(const struct flows *flows, size_t edge, enum direction way)
+{
+	return 4 * flows->surveys[edge].losing_flows[way] <
+	       3 * flows->inquiry->edges[edge].figures->path_count;
+}
+
+/*
+ * Without routes, a bad spine would make suspects of every port and pair beneath it, only for them
+ * to end in one group. It shows in that the same few paths lose again and again: even loss would
+ * strike a flow twice about half as often as the square of how often it strikes once.
+ */
+static void
+find_scattered_loss(struct listing *listing)
+{
+	const struct flows *flows = listing->flows;
+	const struct evidence *evidence = flows->inquiry->evidence;
+	g_autofree struct island_flows {
+		double all, losing, repeating;
+	} *islands = g_new0(struct island_flows, evidence->port_count);
+
+	for (size_t i = 0; flows->measure == MEASURE_LOSS && i < evidence->edge_count; i++) {
+		const struct edge_survey *survey = &flows->surveys[i];
+		struct island_flows *island =
+			&islands[listing->layout->islands[evidence->edges[i].senders[FORWARD]]];
+
+		island->all += flows->firsts[i + 1] - flows->firsts[i];
+		for (int way = 0; way < DIRECTIONS; way++) {
+			if (survey->losing_flows[way] == 0 || !spares_paths(flows, i, way) ||
+			    layout_is_traced(listing->layout, flows->firsts[i] + way))
+				continue;
+			island->losing += survey->losing_flows[way];
+			island->repeating += survey->repeating_flows[way];
+		}
+	}
+	listing->scattered = g_new(bool, evidence->port_count);
+	for (size_t i = 0; i < evidence->port_count; i++)
+		listing->scattered[i] = islands[i].losing > FLOWS_OF_A_WIDE_OUTAGE &&
+					islands[i].repeating * islands[i].all >
+						2 * islands[i].losing * islands[i].losing;
+}
+
+/* Such a flow accuses only its own path. It still counts against any place that others accuse. */
+static bool
+is_scattered(const struct listing *listing, uint32_t flow)
+{
+	const struct flows *flows = listing->flows;
+
+	return listing->scattered[listing->layout->islands[flow_sender(flows, flow)]] &&
+	       spares_paths(flows, flows->edges[flow], flow_way(flow)) &&
+	       !layout_is_traced(listing->layout, flow);
+}
+
 /* The flows of one direction of an edge that has failed. Lists those that stand out. */
 static struct total
 add_up_paths(struct listing *listing, size_t edge, enum direction way)
@@ -290,7 +344,7 @@ add_up_paths(struct listing *listing, size_t edge, enum direction way)
 			continue;
 		}
 		total.sent += sample.sent;
-		total.lost += sample.lost;
+		total.lost += sample.lost > 0 && is_scattered(listing, flow) ? 0 : sample.lost;
 		if (stands_out(listing, (struct total){sample.sent, sample.lost}))
 			list_path(listing, flow);
 	}
@@ -307,6 +361,7 @@ add_up(struct listing *listing)
 
 	add_up_routes(listing);
 	find_wide_outages(listing);
+	find_scattered_loss(listing);
 	for (size_t i = 0; i < DIRECTIONS * flows->inquiry->evidence->edge_count; i++) {
 		size_t edge = i / DIRECTIONS;
 		uint32_t first = flows->firsts[edge] + flow_way(i);
@@ -330,14 +385,17 @@ add_up(struct listing *listing)
 		estimate_link_packets(listing, counted, counted / slowness);
 }
 
-/* A leaf that loses nothing between its own ports is left to the suspects for its uplinks. */
+/*
+ * A leaf that loses nothing between its own ports is left to the suspects for its uplinks, and an
+ * island with scattered loss to those for its paths.
+ */
 static bool
 is_acquitted(const struct listing *listing, const struct place *place)
 {
 	const struct total *totals = listing->totals, *own;
 
 	if (place->kind != AT_SWITCH)
-		return false;
+		return place->kind == AT_ISLAND && listing->scattered[place->at];
 	own = &totals[slot_of(listing, AT_SWITCH, place->at, 0)];
 	if (!listing->layout->has_ports[place->at])
 		return own->lost < SPINE_LOSS_MIN * own->sent;
@@ -438,6 +496,7 @@ lineup_create(struct lineup *lineup, const struct layout *layout, enum measure m
 	while (listing.outage_count > 0)
 		catchment_free(&listing.outages[--listing.outage_count]);
 	g_free(listing.outages);
+	g_free(listing.scattered);
 	g_free(listing.cut_sizes);
 	g_free(listing.slot_suspects);
 	g_free(listing.totals);

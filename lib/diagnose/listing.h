@@ -34,6 +34,7 @@ struct listing {
 	} * ports;
 	struct catchment *outages; /* of the spines that most of very many flows fail at */
 	size_t outage_count;
+	bool *scattered; /* for each island: very many single paths of it lose packets */
 	double best_gain;
 };
 

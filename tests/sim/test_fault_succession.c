@@ -223,12 +223,11 @@ score_call(struct world *world, double now_s, struct tally *tally)
 	}
 }
 
-static void
-try_world(struct seeded *random, struct tally *tally)
+static struct world *
+world_create(struct seeded *random)
 {
-	g_autofree struct world *world = g_new0(struct world, 1);
+	struct world *world = g_new0(struct world, 1);
 	struct clos_settings settings = {{12, 1, .hosts_per_leaf = 3, .spines = 4}};
-	struct clos *clos;
 
 	world->seed = random->state;
 	world->random = random;
@@ -237,15 +236,41 @@ try_world(struct seeded *random, struct tally *tally)
 						  .unknown_ratio = 0.1,
 						  .busy_ratio = 0.02};
 	settings.background_loss = seeded_chance(random, 0.5) ? 2e-5 : 0;
-	clos = world->clos = clos_create(&settings, random);
+	world->clos = clos_create(&settings, random);
 	plant(world);
-	for (int second = 1; second < world->end_s; second += second < world->end_s - 150 ? 1 : 5) {
-		clos_observe(clos, second, random);
-		cr_assert_eq(diagnose(&clos->evidence, &(struct health_limits){0, MAX_LOSS_DEFAULT},
+	return world;
+}
+
+static void
+world_destroy(struct world *world)
+{
+	diagnosis_clear(&world->diagnosis);
+	clos_destroy(world->clos);
+	g_free(world);
+}
+
+static void
+call_between(struct world *world, double from_s, double until_s, struct tally *tally)
+{
+	for (int second = 1; second < until_s; second += second < world->end_s - 150 ? 1 : 5) {
+		clos_observe(world->clos, second, world->random);
+		if (second < from_s)
+			continue;
+		cr_assert_eq(diagnose(&world->clos->evidence,
+				      &(struct health_limits){0, MAX_LOSS_DEFAULT},
 				      &world->diagnosis),
 			     0);
 		score_call(world, second, tally);
 	}
+}
+
+static void
+try_world(struct seeded *random, struct tally *tally)
+{
+	struct world *world = world_create(random);
+	const struct clos *clos = world->clos;
+
+	call_between(world, 0, world->end_s, tally);
 	for (size_t i = 0; i < clos->fault_count; i++) {
 		const struct planted *planted = &world->planted[i];
 		const struct clos_fault *fault = &clos->faults[i];
@@ -261,8 +286,7 @@ try_world(struct seeded *random, struct tally *tally)
 		tally->naming_s += planted->named_s - fault->from_s;
 		tally->clearing_s += planted->cleared_s - fault->until_s;
 	}
-	diagnosis_clear(&world->diagnosis);
-	clos_destroy(clos);
+	world_destroy(world);
 }
 
 Test(fault_succession, no_call_names_a_sound_part)
@@ -298,4 +322,28 @@ Test(fault_succession, hard_worlds)
 	for (size_t i = 0; i < ARRAY_SIZE(seeds); i++)
 		try_world(&(struct seeded){seeds[i]}, &tally);
 	cr_assert_eq(tally.wrong, 0);
+}
+
+static void
+try_moment(uint64_t seed, double from_s, double until_s)
+{
+	struct seeded random = {seed};
+	struct world *world = world_create(&random);
+	struct tally tally = {0};
+
+	call_between(world, from_s, until_s, &tally);
+	world_destroy(world);
+	cr_assert(tally.calls > 0 && tally.wrong == 0);
+}
+
+/* Five of them meet on one link, while the last 20 s have hardly any others. */
+Test(fault_succession, strays_are_held_against_the_lasting_background)
+{
+	try_moment(UINT64_C(11454030003811244500), 0, 10);
+}
+
+/* The search first lays both on the whole rail, which takes a part of the spine's loss. */
+Test(fault_succession, a_lossy_spine_beside_a_dead_link_stays_whole)
+{
+	try_moment(UINT64_C(9148157740993839354), 92, 103);
 }

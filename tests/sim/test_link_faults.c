@@ -320,6 +320,20 @@ Test(link_faults, without_routes_a_leaf_or_a_group_is_named)
 	cr_assert_not_null(expect_one(FAULT_DEAD, SCOPE_GROUP, 8)->uncertainty);
 }
 
+/* The spine's paths accuse no port, so the one that is at fault stands out. */
+Test(link_faults, without_routes_a_lossy_spine_does_not_hide_a_lossy_port)
+{
+	struct clos_settings settings = {{256, 1, .hosts_per_leaf = 16, .spines = 8}, ROUTES_NONE};
+
+	chance = seeded_start("spine and port", 1);
+	clos = clos_create(&settings, &chance);
+	PLANT({ON_SWITCH, clos->settings.model.leaves, 0.05, .until_s = 40},
+	      {ON_PORT, 100, 0.05, .until_s = 40});
+	expect_count(30, 2);
+	cr_assert_eq(found[0]->scope, SCOPE_GROUP);
+	cr_assert(found[1]->scope == SCOPE_PORT && found[1]->port == 100);
+}
+
 Test(link_faults, links_that_carry_the_same_flows_are_named_together)
 {
 	struct clos_settings settings = {{8, 1, .hosts_per_leaf = 4, .spines = 2}};
@@ -329,6 +343,31 @@ Test(link_faults, links_that_carry_the_same_flows_are_named_together)
 	PLANT({ON_LINK, uplink(0, 1, false), 0.02});
 	cr_assert_eq(expect_one(FAULT_LOSSY, SCOPE_LINK, 10)->details->alternative_count, 1);
 	cr_assert_not(fault_record_of(&clos->evidence, found[0]).certain);
+}
+
+/* With two leaves, all that crosses a spine crosses both of its cables, one way or the other. */
+Test(link_faults, a_cable_that_fails_both_ways_is_not_surely_its_spine)
+{
+	struct clos_settings settings = {{8, 1, .hosts_per_leaf = 4, .spines = 3}};
+	const struct clos_fault faults[] = {{.loss_ratio = 0.02},
+					    {.loss_ratio = 1},
+					    {.delay_ns = 1e7},
+					    {.swallows_large = true}};
+
+	chance = seeded_start("both ways", 1);
+	clos = clos_create(&settings, &chance);
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
+		struct clos_fault up = faults[i], down = faults[i];
+
+		up.at = uplink(0, 1, false);
+		down.at = uplink(0, 1, true);
+		PLANT(up, down);
+		for (int now_s = 15; now_s < 60; now_s += 5) {
+			expect_count(now_s, 1);
+			cr_assert_not(fault_record_of(&clos->evidence, found[0]).certain,
+				      "fault %zu", i);
+		}
+	}
 }
 
 static struct score
