@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sched/place/dead_links.h"
 
+#include "base/vector.h"
+
 struct uplinks {
 	unsigned int count, dead;
-	const char *fault; /* of one that is dead */
+	const char *fault; /* of one of them; a dead one's if there is any */
 };
 
 static uint32_t
@@ -22,7 +24,8 @@ leads_up(const struct fabric_map *map, const struct map_link *link)
 }
 
 static void
-mark_links(const struct fabric_map *map, const struct upper_fault *fault, const char **faults)
+mark_links(const struct fabric_map *map, const struct upper_fault *fault,
+	   const struct upper_fault **faults)
 {
 	uint32_t a = find_switch(map, fault->ends[0]), b = find_switch(map, fault->ends[1]);
 
@@ -33,7 +36,7 @@ mark_links(const struct fabric_map *map, const struct upper_fault *fault, const 
 		if (faults[i] != NULL || link->to != MAX(a, b) ||
 		    (a != b && link->from != MIN(a, b)))
 			continue;
-		faults[i] = fault->text;
+		faults[i] = fault;
 		if (a != b)
 			return; /* a parallel cable may be sound */
 	}
@@ -72,25 +75,29 @@ cut_at_dead_links(struct rail_table *table, const struct fabric_map *map, bool e
 	if (map == NULL || table->upper_fault_count == 0)
 		return;
 
-	g_autofree const char **faults = g_new0(const char *, map->link_count + 1);
+	g_autofree const struct upper_fault **faults =
+		g_new0(const struct upper_fault *, map->link_count + 1);
 	g_autofree struct uplinks *uplinks = g_new0(struct uplinks, map->switch_count + 1);
 
-	for (size_t i = 0; i < table->upper_fault_count; i++)
-		if (table->upper_faults[i].is_dead)
-			mark_links(map, &table->upper_faults[i], faults);
+	/* A link keeps its first fault, so the dead come first. */
+	for (int dead = 1; dead >= 0; dead--)
+		FOR_EACH(fault, table->upper_faults, table->upper_fault_count)
+			if (fault->is_dead == dead)
+				mark_links(map, fault, faults);
 	for (size_t i = 0; i < map->link_count; i++) {
 		struct uplinks *own = &uplinks[map->links[i].from];
 
-		if (leads_up(map, &map->links[i])) {
-			own->count++;
-			own->dead += faults[i] != NULL;
-			own->fault = own->fault ?: faults[i];
-		}
+		if (!leads_up(map, &map->links[i]))
+			continue;
+		own->count++;
+		if (faults[i] != NULL && own->dead == 0)
+			own->fault = faults[i]->text;
+		own->dead += faults[i] != NULL && faults[i]->is_dead;
 	}
 	for (uint32_t i = 0; i < map->switch_count; i++) {
 		bool is_cut_off = map->switches[i].tier == 1 && uplinks[i].dead == uplinks[i].count;
 
-		if (uplinks[i].dead > 0 && (is_cut_off || even_partly))
+		if (uplinks[i].fault != NULL && (is_cut_off || even_partly))
 			cut_below(table, map, i, is_cut_off ? PORT_DOWN : PORT_DEGRADED,
 				  uplinks[i].fault);
 	}

@@ -168,6 +168,20 @@ choose_afresh(struct rail_table *table, bool keep_degraded)
 	return reply_of(&(struct job_rails){rails, table->rail_count});
 }
 
+/* Ports that reach the others only badly, as behind a leaf's lossy uplinks. */
+static void
+cut_around_exposures(struct rail_table *table)
+{
+	for (size_t i = 0; i < table->exposure_count;) {
+		g_autofree uint64_t *inside = g_new0(uint64_t, table->host_count);
+		const char *text = table->exposures[i].text;
+
+		for (; i < table->exposure_count && table->exposures[i].text == text; i++)
+			inside[table->exposures[i].host] |= RAIL(table->exposures[i].rail);
+		rail_table_cut_off(table, inside, PORT_DEGRADED, text);
+	}
+}
+
 json_t *
 choose_rails(const struct fleet_facts *facts, uint64_t job, bool keep_degraded)
 {
@@ -177,6 +191,7 @@ choose_rails(const struct fleet_facts *facts, uint64_t job, bool keep_degraded)
 
 	rail_table_make(&table, facts, RAILS_OF_NICS);
 	cut_at_dead_links(&table, facts->map, true);
+	cut_around_exposures(&table);
 	pledge = find_pledge(&table, job);
 	if (pledge != NULL)
 		reply = follow_pledge(&table, pledge);

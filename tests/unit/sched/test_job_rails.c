@@ -102,6 +102,20 @@ Test(job_rails, one_dead_uplink_of_two_degrades_the_rail)
 	cr_assert_str_eq(choose(true), "01");
 }
 
+Test(job_rails, a_lossy_uplink_degrades_the_rail_between_the_jobs_leaves)
+{
+	model_start(&fleet, 4, 4, 2);
+	model_spoil_uplink(&fleet, 1, 0);
+	cr_assert_str_eq(choose(false), "123");
+	model_fault(&fleet, "slow", "switch",
+		    OBJECT({"direction", json_string("out")},
+			   {"members", json_pack("[oo]", model_port(0, 2), model_port(1, 2))}));
+	cr_assert_str_eq(choose(false), "13");
+	cr_assert_str_eq(choose(true), "0123");
+	fleet.host_count = 2;
+	cr_assert_str_eq(choose(false), "0123");
+}
+
 Test(job_rails, a_nic_that_one_host_does_not_probe_is_known_by_its_name)
 {
 	model_start(&fleet, 2, 2, 4);
