@@ -11,6 +11,15 @@
 
 #define TITLE_LINES_MAX 100
 #define PHASE_MAX_NS 1e21
+/* So many show how far one reading may lie from the last. */
+#define READINGS_TO_JUDGE 8
+
+/* What the rows with readings have been like. */
+struct habits {
+	bool starts_with_numbers, has_totals; /* as the first row does */
+	size_t last_bytes;
+	double last_ns, largest_step_ns;
+};
 
 enum reading {
 	READING_NUMBER,
@@ -112,6 +121,7 @@ read_line(const struct text_line *line, size_t column, bool begun, struct csv_ce
 	struct csv_cell cell = {""};
 	enum reading reading;
 
+	cells->count = filled;
 	/* pandas writes a missing value that is alone on its line as "". */
 	if (filled == 0)
 		return line->text[0] == '"' ? READING_GAP : READING_NONE;
@@ -136,12 +146,61 @@ read_line(const struct text_line *line, size_t column, bool begun, struct csv_ce
 	return reading;
 }
 
+static bool
+is_word(struct csv_cell cell)
+{
+	for (size_t i = 0; i < cell.bytes; i++)
+		if (g_ascii_isdigit(cell.text[i]))
+			return false;
+	return !csv_cell_is_blank(cell);
+}
+
+/* What would mark a spreadsheet's row of sums: "total" in any cell, or a word in the first. */
+static const struct csv_cell *
+find_label(const struct csv_cells *cells, const struct habits *habits)
+{
+	FOR_EACH(cell, cells->cells, cells->count)
+		if (!habits->has_totals && cell->bytes == strlen("total") &&
+		    g_ascii_strncasecmp(cell->text, "total", cell->bytes) == 0)
+			return cell;
+	return habits->starts_with_numbers && is_word(cells->cells[0]) ? cells->cells : NULL;
+}
+
+/* Refuses a number that is no reading. A last line that only lacks its newline is one. */
+static int
+check_row(const struct text_line *line, const struct csv_cells *cells, size_t column,
+	  const struct phase_run *run, struct habits *habits, struct error *err)
+{
+	struct csv_cell cell = cells->cells[MAX(column, 1) - 1];
+	double ns = run->ns[run->count - 1], step_ns = fabs(ns - habits->last_ns);
+	const struct csv_cell *label = find_label(cells, habits);
+
+	if (run->count == 1)
+		*habits = (struct habits){starts_like_a_number(cells->cells[0]), label != NULL};
+	else if (label != NULL)
+		return error_set(err, EINVAL,
+				 "the row \"%.*s\" is unlike the readings above it; remove it, or "
+				 "start it with #",
+				 (int)MIN(label->bytes, 40), label->text);
+	if (!line->ended && run->count > READINGS_TO_JUDGE && cell.bytes < habits->last_bytes &&
+	    step_ns > 3 * habits->largest_step_ns)
+		return error_set(err, EINVAL,
+				 "\"%.*s\" looks cut short; remove the line, or end it with a "
+				 "newline if it is whole",
+				 (int)cell.bytes, cell.text);
+	habits->last_bytes = cell.bytes;
+	habits->last_ns = ns;
+	habits->largest_step_ns = MAX(habits->largest_step_ns, step_ns);
+	return 0;
+}
+
 int
 phase_read_column(struct input *input, size_t column, struct phase *phase, struct error *err)
 {
 	g_autofree struct line_reader *lines = line_reader_create(input);
 	struct phase_run *run = APPEND(phase->runs, phase->run_count);
 	struct csv_cells cells = {0};
+	struct habits habits = {0};
 	long double value = 0, first = 0;
 	double unit_ns = NS_PER_S;
 	struct text_line line;
@@ -158,17 +217,19 @@ phase_read_column(struct input *input, size_t column, struct phase *phase, struc
 		if (run->count == PHASE_READINGS_MAX)
 			rc = error_set(err, EINVAL, "past the limit of %d readings",
 				       PHASE_READINGS_MAX);
+		if (rc == READING_NUMBER && run->count == 0)
+			first = value;
+		if (rc == READING_NUMBER) {
+			*APPEND(run->ns, run->count) = (double)((value - first) * unit_ns);
+			rc = check_row(&line, &cells, column, run, &habits, err);
+		} else if (rc == READING_GAP && run->count > 0) {
+			*APPEND(run->ns, run->count) = NAN;
+		}
 		if (rc < 0) {
 			rc = error_set(err, -rc, "%s:%" PRIu64 ": %s", input_path(input),
 				       line.number, err->text);
 			break;
 		}
-		if (rc == READING_NUMBER && run->count == 0)
-			first = value;
-		if (rc == READING_NUMBER)
-			*APPEND(run->ns, run->count) = (double)((value - first) * unit_ns);
-		else if (rc == READING_GAP && run->count > 0)
-			*APPEND(run->ns, run->count) = NAN;
 	}
 	g_free(cells.cells);
 

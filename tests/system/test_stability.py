@@ -88,6 +88,8 @@ SAVED_FORMS = {
     "units in remarks": (lambda x: "# tau0=1000 ms\n# gate_ms 10\n" + "\n".join(x), ("--column", 1)),
     "a spacing in a remark": (lambda x: "tau0=1000 ms\n# made by us\n" + "\n".join(x), ()),
     "a unit in a remark": (lambda x: "# phase in ns\n" + "\n".join(v[2:] for v in x), ()),
+    "labels": (lambda x: "".join(f"{'1a' if i < 9 else 'f0'},total,{v}\n" for i, v in enumerate(x)),
+               ("--column", 3)),
     "gzip": (lambda x: gzip.compress("\n".join(x).encode()), ()),
 }
 
@@ -107,6 +109,10 @@ def test_a_column_as_people_save_it(tmp_path, form):
     ("1 0.5\n2 s\n", ("--column", 2), '-:2: "s" is not'),
     ("0.5x\n0.6\n", (), '-:1: "0.5x" is not a number'),
     ("0.5\ninf\n", (), '-:2: "inf" is not a number'),
+    ("1,5\n2,6\n3,8\nMittel,6\n", ("--column", 2), '-:4: the row "Mittel" is unlike'),
+    ("5 a\n6 a\n8 a\n19 TOTAL\n", ("--column", 1), '-:4: the row "TOTAL" is unlike'),
+    ("1.25e-09\n1.31e-09\n" * 5 + "1.27e-0", (), '-:11: "1.27e-0" looks cut short'),
+    ("1,10250\n2,10310\n" * 5 + "3,102", ("--column", 2), '-:11: "102" looks cut short'),
     ("0.5\n0.6\n", (), "too few readings"),
     ("", (), "no readings"),
     ("1\n2\n4\n", ("--column", 3), "no readings in that --column"),
