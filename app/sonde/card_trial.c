@@ -197,8 +197,11 @@ conclude_end(struct trial *trial, unsigned int end)
 		found = phrase("the daemon on %s never answered", name);
 	else if ((ok = text_is(port, "state", "up")))
 		found = phrase("%s is up", name);
+	else if (text_is(port, "state", "no_link"))
+		found = phrase("%s has no link", name);
 	else
-		found = phrase("%s is %s: %s", name, text_of(port, "state"), text_of(port, "note"));
+		found = phrase("%s",
+			       text_of(port, "note")[0] != '\0' ? text_of(port, "note") : name);
 	card_add_check(trial->checks, "port", ok, found);
 	trial->ends[end].counters_first =
 		reply_field(port_of(trial->first_telemetry[end]), "counters");

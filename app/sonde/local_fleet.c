@@ -78,9 +78,9 @@ local_fleet_create(unsigned int count, const char *dir, struct local_fleet *flee
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	if (dir == NULL &&
 	    (dir = fleet->temporary_dir = g_dir_make_tmp("sonde-XXXXXX", NULL)) == NULL)
-		return error_errno(err, errno,
-				   "cannot make a folder in %s; name another with TMPDIR",
-				   g_get_tmp_dir());
+		return error_set(err, EIO,
+				 "cannot make a folder in %s: %s; name another with TMPDIR",
+				 g_get_tmp_dir(), strerror(errno));
 	for (; rc == 0 && fleet->count < count; fleet->count++)
 		rc = create_node(dir, fleet->count, &fleet->nodes[fleet->count], err);
 	if (rc < 0)

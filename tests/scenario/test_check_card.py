@@ -77,7 +77,7 @@ def test_an_interrupted_check_is_reported_with_no_key(host, tmp_path):
                           start_new_session=True) as running:
         try:
             wait_for("a window", lambda: any('"type":"edge"' in journal.read_text()
-                                                for journal in tmp_path.glob("*/n0/journal.jsonl")))
+                                             for journal in tmp_path.glob("*/n0/journal.jsonl")))
             secrets = [bytes.fromhex(path.read_text().split()[-1]) for path in tmp_path.rglob("*key")]
         finally:
             os.killpg(running.pid, signal.SIGINT)
