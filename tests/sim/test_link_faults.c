@@ -320,8 +320,8 @@ Test(link_faults, without_routes_a_leaf_or_a_group_is_named)
 	cr_assert_not_null(expect_one(FAULT_DEAD, SCOPE_GROUP, 8)->uncertainty);
 }
 
-/* The spine's paths accuse no port, so the one that is at fault stands out. */
-Test(link_faults, without_routes_a_lossy_spine_does_not_hide_a_lossy_port)
+/* Its paths accuse only themselves, and a port that is at fault still stands out. */
+Test(link_faults, without_routes_a_lossy_spine_is_not_the_whole_rail)
 {
 	struct clos_settings settings = {{256, 1, .hosts_per_leaf = 16, .spines = 8}, ROUTES_NONE};
 
