@@ -96,11 +96,14 @@ sign_batch(struct run *run, struct batch *batch)
 	for (unsigned int i = 0; i < PACKET_BURST; i++, batch->end++) {
 		uint8_t *payload = batch->payloads + i * run->settings->size_bytes;
 
-		probe.seq = batch->end / PARTS;
+		const struct session_key *session =
+			&run->sessions[batch->end / PARTS % run->settings->peers];
+
+		probe.seq = batch->end / PARTS / run->settings->peers;
 		probe.part = batch->end % PARTS;
 		probe.path = probe.seq % (unsigned int)run->settings->paths;
-		wire_write(&probe, &run->session, payload);
-		seals[i] = (struct wire_seal){payload, &run->session};
+		wire_write(&probe, session, payload);
+		seals[i] = (struct wire_seal){payload, session};
 		batch->packets[i] = packet_of(run, payload, probe.path);
 	}
 	wire_sign(seals, PACKET_BURST);
@@ -171,7 +174,7 @@ spoil_frame(struct run *run, uint64_t number, void *context)
 {
 	const struct spoiler *spoiler = context;
 
-	return malformed_frame(run->port, packet_of(run, NULL, 0), &run->session,
+	return malformed_frame(run->port, packet_of(run, NULL, 0), run->sessions,
 			       spoiler->order[number % spoiler->count]);
 }
 
@@ -187,7 +190,7 @@ send_malformed(struct run *run, unsigned int defects)
 	if (spoiler.count == 0)
 		return;
 	run_begin(run);
-	while (!malformed_prime(run->port, packet_of(run, NULL, 0), &run->session, defects))
+	while (!malformed_prime(run->port, packet_of(run, NULL, 0), run->sessions, defects))
 		if (!run_continues(run, clock_ns(CLOCK_MONOTONIC_RAW)))
 			return;
 	pump_frames(run, spoil_frame, &spoiler);

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "pktgen/pktgen.h"
+#include "probe/engine.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)
 
@@ -37,6 +38,8 @@ static const struct field options[] = {
 	 .least = 1, .most = PROBE_BYTES_MAX},
 	{FIELD("paths", INTEGER, paths), "N", "source ports to rotate through", "1", .least = 1,
 	 .most = PATHS_MAX},
+	{FIELD("peers", INTEGER, peers), "N", "edges to take turns on, as if from that many nodes",
+	 "1", .least = 1, .most = ENGINE_SESSIONS_MAX},
 	{FIELD("kinds", NAMES, kinds), "LIST", "the malformed frames to send, if not all"},
 	{FIELD("timeout", DURATION, timeout_ns), "D", "how long to wait for the target", "10s",
 	 .least = 1, .most = 1e17},
@@ -68,6 +71,8 @@ check(const struct settings *settings, struct error *err)
 	    (settings->mode != MODE_CROSS || settings->target != NULL))
 		return error_set(err, EINVAL, "a probe has at least %d bytes: raise --size",
 				 PROBE_BYTES_MIN);
+	if (settings->peers > 1 && settings->mode != MODE_PROBES && settings->mode != MODE_FLOOD)
+		return error_set(err, EINVAL, "--peers is for --mode probes or flood");
 	if (settings->kinds != NULL && settings->mode != MODE_MALFORMED)
 		return error_set(err, EINVAL, "--kinds is for --mode malformed");
 	return 0;

@@ -25,7 +25,7 @@ struct settings {
 	int64_t rate_pps; /* 0: as fast as the queue takes them */
 	int64_t count;    /* 0: no limit */
 	int64_t duration_ns, timeout_ns;
-	int64_t size_bytes, paths, core;
+	int64_t size_bytes, paths, peers, core;
 	const char *kinds;
 	bool json;
 };
@@ -46,7 +46,7 @@ struct run {
 	struct port *port;
 	struct target *target;
 	struct route *route;
-	struct session_key session; /* if the target is a node */
+	const struct session_key *sessions; /* one for each peer that it plays */
 	char port_name[PORT_NAME_SIZE];
 	int64_t start_ns, upkeep_ns;
 	int64_t progress_ns; /* when tally.sent was first seen at sent_at_progress */

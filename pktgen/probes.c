@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The mode that probes as a node does, and matches each answer to its question. */
 
+#include "base/vector.h"
 #include "pktgen/pktgen.h"
 #include "probe/engine.h"
 
@@ -41,42 +42,55 @@ turn(struct run *run, struct engine *engine, int64_t now_ns)
 	engine_stamped(engine, stamps, port_collect_stamps(run->port, stamps));
 }
 
-void
-send_probes(struct run *run)
+/* The peers take turns, and share out the count. Returns NULL if this one has no share. */
+static struct session *
+create_session(struct run *run, int64_t peer, uint64_t triplets)
 {
 	const struct settings *settings = run->settings;
+	int64_t apart_ns = settings->rate_pps == 0 ? 1 : PARTS * NS_PER_S / settings->rate_pps;
 	struct session_settings wanted = {
-		.key = run->session,
+		.key = run->sessions[peer],
 		.route = run->route,
 		.paths = settings->paths,
 		.probe_bytes = settings->size_bytes,
-		.cadence_ns = settings->rate_pps == 0 ? 1 : PARTS * NS_PER_S / settings->rate_pps,
-		.limit = (settings->count + PARTS - 1) / PARTS,
+		.cadence_ns = apart_ns * settings->peers,
+		.start_ns = run->start_ns + apart_ns * peer,
+		.limit = (triplets + settings->peers - 1 - peer) / settings->peers,
 		.hasty = true,
 		.on_exchange = tally_exchange,
 		.context = &run->tally,
 	};
-	struct engine *engine = engine_create(wanted.probe_bytes);
-	struct session *session;
-	int64_t now_ns;
+
+	return triplets > 0 && wanted.limit == 0 ? NULL : session_create(&wanted);
+}
+
+void
+send_probes(struct run *run)
+{
+	uint64_t triplets = (run->settings->count + PARTS - 1) / PARTS;
+	struct engine *engine = engine_create(run->settings->size_bytes);
+	struct session *sessions[ENGINE_SESSIONS_MAX];
+	int64_t count = 0, now_ns;
 
 	run_begin(run);
-	wanted.start_ns = run->start_ns;
-	session = session_create(&wanted);
-	engine_attach(engine, session);
+	while (count < run->settings->peers &&
+	       (sessions[count] = create_session(run, count, triplets)) != NULL)
+		engine_attach(engine, sessions[count++]);
 	while (run_continues(run, now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) &&
-	       (wanted.limit == 0 || run->tally.exchanges < wanted.limit))
+	       (triplets == 0 || run->tally.exchanges < triplets))
 		turn(run, engine, now_ns);
 	run->tally.returned_in_time = run->tally.returned;
 
-	/* Waits for open exchanges. The triplet that is scheduled may start, but no other. */
-	if (wanted.limit == 0 || run->tally.exchanges != wanted.limit) {
+	/* Waits for open exchanges. The triplets that are scheduled may start, but no others. */
+	if (triplets == 0 || run->tally.exchanges != triplets) {
 		int64_t end_ns = now_ns + HASTY_TIMEOUT_NS;
 
-		engine_set_cadence(engine, session, INT64_MAX / 2);
+		FOR_EACH(session, sessions, count)
+			engine_set_cadence(engine, *session, INT64_MAX / 2);
 		while ((now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) <= end_ns)
 			turn(run, engine, now_ns);
 	}
 	engine_destroy(engine);
-	session_destroy(session);
+	FOR_EACH(session, sessions, count)
+		session_destroy(*session);
 }

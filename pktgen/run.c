@@ -23,7 +23,7 @@ approach(struct run *run, struct port_status *status)
 	contact = target_tend(run->target, run->port_name, status);
 	if (contact->awaited != NULL)
 		return contact->awaited;
-	run->session = contact->session;
+	run->sessions = contact->sessions;
 	if (run->route == NULL)
 		run->rc = port_route_open(run->port, &contact->address, &run->route, &run->err);
 	if (run->rc < 0)

@@ -7,6 +7,7 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "base/vector.h"
 #include "channel/channel.h"
 #include "fleet/greeting.h"
 #include "fleet/member_list.h"
@@ -22,6 +23,7 @@ struct target {
 	struct keyring keys;
 	struct channel *channel;
 	int64_t greet_ns;
+	uint64_t first_nonce; /* the offers have consecutive ones */
 	struct greeting ours, theirs;
 };
 
@@ -96,8 +98,7 @@ target_open(const struct settings *settings, struct target **opened, struct erro
 	target->ours.run_id = draw_id();
 	target->ours.probes = true;
 	target->ours.probe_bytes = settings->size_bytes;
-	target->ours.offers[0] =
-		(struct greeting_offer){.nonce = draw_id(), .probe_bytes = settings->size_bytes};
+	target->first_nonce = draw_id() >> 1 | 1;
 	return channel_open(&target->members, settings->name, &target->keys, -1, &target->channel,
 			    err);
 }
@@ -130,8 +131,8 @@ take_hello(struct target *target)
 	const struct greeting *theirs = &target->theirs;
 	const struct settings *settings = target->settings;
 	struct greeting *ours = &target->ours;
-	struct greeting_offer *offer = &ours->offers[0];
 	const struct greeting_port *far = NULL;
+	unsigned int answered = 0;
 	bool offered = ours->offer_count > 0 && ours->heard_run == theirs->run_id;
 
 	ours->heard_run = theirs->run_id;
@@ -140,10 +141,8 @@ take_hello(struct target *target)
 		const struct greeting_port *port = &theirs->ports[i];
 
 		if (port->open && (settings->target_port == NULL ||
-				   strcmp(port->name, settings->target_port) == 0)) {
-			offer->answer_port = i;
+				   strcmp(port->name, settings->target_port) == 0))
 			far = port;
-		}
 	}
 	if (far == NULL) {
 		target->contact.awaited =
@@ -155,20 +154,28 @@ take_hello(struct target *target)
 			"the node takes no probes this large: raise its --probe-size";
 		return;
 	}
-	target->contact.awaited = "the node does not take up the edge: see its log";
-	ours->offer_count = 1;
+	while (ours->offer_count < settings->peers) {
+		ours->offers[ours->offer_count] =
+			(struct greeting_offer){.nonce = target->first_nonce + ours->offer_count,
+						.answer_port = far - theirs->ports,
+						.probe_bytes = settings->size_bytes};
+		ours->offer_count++;
+	}
 	if (!offered)
 		target->greet_ns = 0;
 
-	for (unsigned int i = 0; i < theirs->answer_count; i++) {
-		const struct greeting_answer *answer = &theirs->answers[i];
+	FOR_EACH(answer, theirs->answers, theirs->answer_count) {
+		uint64_t peer = answer->offer_nonce - target->first_nonce;
 
-		if (answer->offer_nonce != offer->nonce)
-			continue;
-		target->contact.session = greeting_session_key(answer);
-		memcpy(&target->contact.address, far->address, sizeof(target->contact.address));
-		target->contact.awaited = NULL;
+		if (peer < ours->offer_count) {
+			target->contact.sessions[peer] = greeting_session_key(answer);
+			answered++;
+		}
 	}
+	memcpy(&target->contact.address, far->address, sizeof(target->contact.address));
+	target->contact.awaited = answered < ours->offer_count
+					  ? "the node does not take up every edge: see its log"
+					  : NULL;
 }
 
 struct envelope {

@@ -28,6 +28,17 @@ def test_probes_are_answered_and_floods_are_valid(fleet):
     assert not any(counts(daemon)[drop] for drop in ("bad_mac", "duplicate", "unknown_session"))
 
 
+def test_each_peer_that_it_plays_has_an_edge_and_a_share(fleet):
+    daemon, aim = memif_reflector(fleet, "--poll", "sleep")
+    assert report(*aim, "--peers", 40, "--count", 3 * 90)["exchanges"] == 90
+    assert report(*aim, "--peers", 40, "--count", 3 * 7)["exchanges"] == 7
+    before = counts(daemon)
+    flooded = report(*aim, "--mode", "flood", "--peers", 1024, "--count", 3 * 2048, "--rate", 30000)
+    wait_for("the flood", lambda: counts(daemon)["packets"] == before["packets"] + 3 * 2048)
+    assert flooded["returned_packets"] > 0
+    assert not any(counts(daemon)[drop] for drop in ("bad_mac", "duplicate", "unknown_session"))
+
+
 def test_each_malformed_frame_is_counted_under_its_reason(fleet):
     daemon, aim = memif_reflector(fleet, "--poll", "sleep")
     sent = {row["kind"]: row["sent_packets"]
