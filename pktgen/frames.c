@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The modes that send frames at a rate, whatever comes back. */
 
-#include <glib.h>
-
 #include "base/exchange.h"
 #include "pktgen/pktgen.h"
 #include "port/dpdk/raw.h"
@@ -80,53 +78,71 @@ packet_of(const struct run *run, const void *payload, unsigned int path)
 				   path};
 }
 
-/* Probes that are signed together, from one whose number is a multiple of PACKET_BURST. */
-struct batch {
-	uint64_t end;
-	struct packet_out packets[PACKET_BURST];
-	uint8_t payloads[];
+/* The peers take turns, with a triplet each. Frames are made a burst at a time. */
+struct flood {
+	struct flood_place {
+		uint64_t seq;
+		unsigned int peer, part, path;
+	} next;
+	unsigned int made, taken;
+	struct rte_mbuf *frames[PACKET_BURST];
 };
 
 static void
-sign_batch(struct run *run, struct batch *batch)
+make_probes(struct run *run, struct flood *flood)
 {
-	struct wire_seal seals[PACKET_BURST];
-	struct probe probe = {0};
+	static struct probe probes[PACKET_BURST];
+	struct packet_out packets[PACKET_BURST];
+	struct wire_draft drafts[PACKET_BURST];
+	uint8_t *payloads[PACKET_BURST];
+	struct flood_place next = flood->next;
+	uint16_t bytes = run->settings->size_bytes;
 
-	for (unsigned int i = 0; i < PACKET_BURST; i++, batch->end++) {
-		uint8_t *payload = batch->payloads + i * run->settings->size_bytes;
-
-		const struct session_key *session =
-			&run->sessions[batch->end / PARTS % run->settings->peers];
-
-		probe.seq = batch->end / PARTS / run->settings->peers;
-		probe.part = batch->end % PARTS;
-		probe.path = probe.seq % (unsigned int)run->settings->paths;
-		wire_write(&probe, session, payload);
-		seals[i] = (struct wire_seal){payload, session};
-		batch->packets[i] = packet_of(run, payload, probe.path);
+	dpdk_raw_buffers(run->port, payloads);
+	for (unsigned int i = 0; i < PACKET_BURST; i++) {
+		probes[i].seq = next.seq;
+		probes[i].path = next.path;
+		drafts[i] = (struct wire_draft){&probes[i], &run->sessions[next.peer], payloads[i],
+						next.part};
+		packets[i] = (struct packet_out){run->route,  payloads[i],
+						 COOKIE_NONE, bytes,
+						 next.path,   bytes - sizeof(struct wire_head)};
+		if (bytes > PROBE_BYTES_MIN)
+			memset(payloads[i], 0, bytes);
+		if (++next.part < PARTS)
+			continue;
+		next.part = 0;
+		if (++next.peer < run->settings->peers)
+			continue;
+		next.peer = 0;
+		next.seq++;
+		next.path = next.path + 1 < run->settings->paths ? next.path + 1 : 0;
 	}
-	wire_sign(seals, PACKET_BURST);
+	wire_write(drafts, PACKET_BURST);
+	flood->taken = 0;
+	flood->made = dpdk_raw_burst(run->port, packets, flood->frames);
+	if (flood->made > 0)
+		flood->next = next;
 }
 
 static struct rte_mbuf *
-frame_probe(struct run *run, uint64_t number, void *context)
+frame_probe(struct run *run, UNUSED uint64_t number, void *context)
 {
-	struct batch *batch = context;
+	struct flood *flood = context;
 
-	if (number == batch->end)
-		sign_batch(run, batch);
-	return dpdk_raw_frame(run->port, &batch->packets[number % PACKET_BURST]);
+	if (flood->taken == flood->made)
+		make_probes(run, flood);
+	return flood->taken < flood->made ? flood->frames[flood->taken++] : NULL;
 }
 
 /* A reflector answers no probe twice, so these cannot be prepared as cross traffic is. */
 void
 send_flood(struct run *run)
 {
-	g_autofree struct batch *batch =
-		g_malloc0(sizeof(*batch) + PACKET_BURST * run->settings->size_bytes);
+	struct flood flood = {0};
 
-	pump_frames(run, frame_probe, batch);
+	pump_frames(run, frame_probe, &flood);
+	rte_pktmbuf_free_bulk(flood.frames + flood.taken, flood.made - flood.taken);
 }
 
 struct prepared {

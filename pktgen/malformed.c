@@ -67,8 +67,7 @@ malformed_frame(struct port *port, struct packet_out shape, const struct session
 	/* Defects of the probe. */
 	signer.id += defect == DEFECT_UNKNOWN_SESSION;
 	signer.key[0] += defect == DEFECT_BAD_MAC;
-	wire_write(&probe, &signer, payload);
-	wire_sign(&(struct wire_seal){payload, &signer}, 1);
+	wire_write(&(struct wire_draft){&probe, &signer, payload, probe.part}, 1);
 	payload[0] += defect == DEFECT_NOT_A_PROBE;
 	payload[VERSION_OFFSET] += defect == DEFECT_OTHER_VERSION;
 	shape.payload = payload;

@@ -68,7 +68,8 @@ void
 send_probes(struct run *run)
 {
 	uint64_t triplets = (run->settings->count + PARTS - 1) / PARTS;
-	struct engine *engine = engine_create(run->settings->size_bytes);
+	struct engine *engine =
+		engine_create(run->settings->size_bytes, port_send_buffers(run->port));
 	struct session *sessions[ENGINE_SESSIONS_MAX];
 	int64_t count = 0, now_ns;
 

@@ -24,6 +24,7 @@ sources = files(
   'stamp.c',
   'thread.c',
   'torn_line.c',
+  'wide_vectors.c',
   'worker.c',
 )
 headers = [

@@ -17,6 +17,8 @@ struct packet_out {
 	uint64_t cookie; /* names the transmit stamp; COOKIE_NONE asks for none */
 	uint16_t length;
 	uint16_t path;
+	uint16_t padding_bytes; /* at least so many at its end are zeroes, which spares summing them
+				 */
 };
 
 struct packet_in {

@@ -40,6 +40,7 @@ deps = [lib['base'], lib['host'], ibverbs, sodium, dependency('libmlx5', include
 
 if dpdk.found()
   sources += files(
+    'dpdk/bursts.c',
     'dpdk/clocks.c',
     'dpdk/device.c',
     'dpdk/eal.c',
@@ -52,7 +53,7 @@ if dpdk.found()
     'dpdk/pmd/ice.c',
     'dpdk/pmd/memif.c',
     'dpdk/pmd/memif_packets.c',
-    'dpdk/pmd/memif_view.c',
+    'dpdk/pmd/memif_rings.c',
     'dpdk/pmd/own_mappings.c',
     'dpdk/pmd/poll_gate.c',
     'dpdk/pmd/unix_link.c',

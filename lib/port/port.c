@@ -102,6 +102,12 @@ port_wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX])
 	return port->wait_fd >= 0;
 }
 
+uint8_t *const *
+port_send_buffers(const struct port *port)
+{
+	return port->send_buffers;
+}
+
 uint64_t
 port_count(const struct port *port, enum port_counter counter)
 {

@@ -49,12 +49,20 @@ void port_route_close(struct port *port, struct route *route);
 /* The descriptors that turn readable when there is work. With none, its waits are short naps. */
 unsigned int port_wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX]);
 
+/*
+ * NULL, or an array that lasts as long as the port. If packet i of the next port_send() has its
+ * payload in buffer i, it is not copied. Each has room for payload_bytes, and may hold anything.
+ * Sending changes the entries.
+ */
+uint8_t *const *port_send_buffers(const struct port *port);
+
 /* From any thread. */
 uint64_t port_count(const struct port *port, enum port_counter counter);
 
 /* --- The packet path. A burst is at most PACKET_BURST long. --- */
 
-/* Sends in order. Returns a mask with bit i set if packets[i] was refused and counted. */
+/* Keeps the order of each path. Bit i of the result is set if packets[i] was refused and counted.
+ */
 uint32_t port_send(struct port *port, const struct packet_out *packets, unsigned int count);
 
 /* Transmit stamps that are ready. Each comes once, at once or later, or never. */

@@ -31,8 +31,9 @@ struct port {
 	const struct port_ops *ops;
 	struct port_settings settings;
 	struct counter counters[PORT_COUNTERS];
-	bool has_backlog; /* its receive operation keeps this up to date */
-	int wait_fd;      /* readable when packets wait, or -1; the transport owns it */
+	uint8_t *const *send_buffers; /* the transport's, or NULL */
+	bool has_backlog;             /* its receive operation keeps this up to date */
+	int wait_fd;                  /* readable when packets wait, or -1; the transport owns it */
 };
 
 /* Unless the kernel reports a change, port_check() queries the device only this often. */

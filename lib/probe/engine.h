@@ -35,8 +35,12 @@ uint8_t session_hop_limit(const struct session *session, unsigned int path);
 /* From any thread: what the end that probes wants asked over the control channel, if anything. */
 bool session_take_question(struct session *session, struct question *question);
 
-/* A session's probes may be larger than probe_bytes, but a burst then holds only two of them. */
-struct engine *engine_create(unsigned int probe_bytes);
+/*
+ * Packet i of a burst is written in buffers[i], which has room for probe_bytes, and which the port
+ * may change between bursts. With NULL, the engine has buffers of its own. A session's probes may
+ * be larger than probe_bytes, but a burst then holds only two of them.
+ */
+struct engine *engine_create(unsigned int probe_bytes, uint8_t *const buffers[PACKET_BURST]);
 void engine_destroy(struct engine *engine);
 
 /* False if the engine is full. Detaching settles overdue exchanges, and forgets newer ones. */
@@ -71,7 +75,7 @@ void engine_take_receipt(struct engine *engine, struct session *session,
 void engine_receive(struct engine *engine, const struct packet_in *packets, unsigned int count,
 		    int64_t now_ns);
 
-/* The packets that are due. Their payloads stay valid until the next call. */
+/* The packets that are due. Their payloads last until the port sends them, or the next call. */
 unsigned int engine_emit(struct engine *engine, int64_t now_ns,
 			 struct packet_out packets[PACKET_BURST]);
 
@@ -84,7 +88,7 @@ void engine_stamped(struct engine *engine, const struct packet_sent *sent, unsig
 bool engine_expects_packets(const struct engine *engine);
 
 /* engine_emit() has nothing to do before this time, unless other calls come first. */
-int64_t engine_deadline(const struct engine *engine);
+int64_t engine_deadline(struct engine *engine);
 
 /* From any thread. */
 uint64_t engine_drops(const struct engine *engine, enum probe_drop reason);

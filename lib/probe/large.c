@@ -75,8 +75,7 @@ large_judge(struct session *session, struct attempt *attempt)
 	     !has_waited(session, trial, attempt, since)))
 		return;
 	for (int way = 0; way < DIRECTIONS; way++) {
-		if (missing[way] != 0 &&
-		    session->prober.ledger.overflowed[way] != trial->overflowed[way])
+		if (missing[way] != 0 && session->ledger.overflowed[way] != trial->overflowed[way])
 			continue;
 		exchange->large_sent[way] = __builtin_popcount(left[way]);
 		exchange->large_lost[way] = __builtin_popcount(missing[way]);
@@ -107,8 +106,8 @@ large_follow_third(struct session *session, struct probe *third)
 	trial->left = 0;
 }
 
-struct probe
-large_next(struct session *session)
+void
+large_next(struct session *session, struct probe *probe)
 {
 	struct large_probes *large = &session->large;
 	struct large_trial *trial = &large->trials[large->owed_path];
@@ -117,11 +116,17 @@ large_next(struct session *session)
 	large->owed &= ~(1U << index);
 	large->uncertain |= 1U << large->owed_path;
 	trial->left |= 1U << index;
-	return (struct probe){.reply = !session_probes(session),
-			      .part = PART_LARGE,
-			      .path = large->owed_path,
-			      .seq = trial->seq,
-			      .large_index = index};
+	*probe = (struct probe){.reply = !session_probes(session),
+				.part = PART_LARGE,
+				.path = large->owed_path,
+				.seq = trial->seq,
+				.large_index = index};
+}
+
+void
+large_refused(struct session *session, const struct probe *probe)
+{
+	session->large.trials[probe->path].left &= ~(1U << probe->large_index);
 }
 
 void

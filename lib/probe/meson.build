@@ -1,11 +1,16 @@
 # SPDX-License-Identifier: BSD-3-Clause
 sources = files(
+  'agenda.c',
   'cluster_key.c',
+  'emit.c',
   'engine.c',
   'large.c',
   'ledger.c',
   'prober.c',
+  'receive.c',
   'reflector.c',
+  'session.c',
+  'session_index.c',
   'siphash_burst.c',
   'wire.c',
 )
@@ -14,6 +19,7 @@ headers = [
   'engine.h',
   'receipt.h',
   'session_settings.h',
+  'siphash_burst.h',
   'wire.h',
 ]
 deps = [lib['base'], sodium]

@@ -10,13 +10,13 @@
 static struct attempt *
 attempt_of(struct session *session, uint32_t number)
 {
-	return &session->prober.attempts[number % SESSION_SLOTS];
+	return &session->slots[number % SESSION_SLOTS].attempt;
 }
 
-static int64_t
-timeout_ns(const struct session *session)
+static bool
+is_answered(const struct attempt *attempt)
 {
-	return session->settings.hasty ? HASTY_TIMEOUT_NS : EXCHANGE_TIMEOUT_NS;
+	return (attempt->arrived & attempt->peer_arrived) == ALL_PARTS;
 }
 
 static void
@@ -27,6 +27,7 @@ report(struct session *session, uint32_t number)
 
 	for (int part = 0; part < 2; part++)
 		attempt->exchange.passages[FORWARD][part].tx = triplet->probe.tx[part];
+	attempt->exchange.completed = is_answered(attempt);
 	attempt->open = false;
 	if (session->settings.large_bytes != 0)
 		large_judge(session, attempt);
@@ -38,17 +39,16 @@ settle_oldest(struct session *session, bool forced)
 {
 	struct exchange outcome;
 
-	if (!ledger_settle(&session->prober.ledger, session->queued, forced, &outcome))
+	if (!ledger_settle(&session->ledger, session->queued, forced, &outcome))
 		return false;
 	session->settings.on_exchange(session->settings.context, &outcome);
 	return true;
 }
 
-/* Reports the stamps that the oldest attempt has, and leaves its outcome to the ledger. */
+/* Reports the stamps that an attempt has, and leaves its outcome to the ledger. */
 static void
-retire_oldest(struct session *session)
+report_overdue(struct session *session, uint32_t number)
 {
-	uint32_t number = session->prober.oldest++;
 	struct attempt *attempt = attempt_of(session, number);
 	struct overdue entry = {
 		.sent_ns = attempt->exchange.sent_ns,
@@ -71,9 +71,20 @@ retire_oldest(struct session *session)
 		entry.rx_source[way] = passage->rx.source;
 		entry.timed &= stamp_taken(&passage->rx);
 	}
-	if (ledger_count(&session->prober.ledger) == LEDGER_ENTRIES)
+	if (ledger_count(&session->ledger) == LEDGER_ENTRIES)
 		settle_oldest(session, true);
-	ledger_enter(&session->prober.ledger, &entry);
+	ledger_enter(&session->ledger, &entry);
+}
+
+static void
+retire_oldest(struct session *session)
+{
+	uint32_t number = session->prober.oldest++;
+
+	if (is_answered(attempt_of(session, number)))
+		report(session, number);
+	else
+		report_overdue(session, number);
 }
 
 static const struct attempt *
@@ -103,9 +114,13 @@ retire_timed_out(struct session *session, int64_t now_ns)
 		bool in_the_way =
 			session->queued - prober->oldest == SESSION_SLOTS &&
 			precedes(prober->oldest + SESSION_SLOTS / 2, prober->answered_before);
+		/* One that has been answered lacks only its own transmit stamps. */
+		int64_t due_ns = is_answered(attempt)
+					 ? session_stamps_due_ns(session, prober->oldest)
+					 : attempt->began_ns + prober_timeout_ns(session);
 
-		if (now_ns < attempt->began_ns + timeout_ns(session) && !in_the_way)
-			return attempt->began_ns + timeout_ns(session);
+		if (now_ns < due_ns && !in_the_way)
+			return due_ns;
 		/* This host has stalled in the middle of the request. */
 		if (!oldest_has_left(session))
 			return now_ns + STAMP_WAIT_NS;
@@ -119,10 +134,10 @@ prober_expire(struct session *session, bool backlog, int64_t now_ns)
 {
 	struct prober *prober = &session->prober;
 	int64_t next_ns = retire_timed_out(session, now_ns);
-	int64_t period_ns = timeout_ns(session) / TICKS_PER_TIMEOUT;
+	int64_t period_ns = prober_timeout_ns(session) / TICKS_PER_TIMEOUT;
 	bool unheard = session->settings.hasty && counter_read(&session->received) == 0;
 
-	if (ledger_count(&prober->ledger) == 0) {
+	if (ledger_count(&session->ledger) == 0) {
 		prober->ticking = false;
 		return next_ns;
 	}
@@ -130,7 +145,7 @@ prober_expire(struct session *session, bool backlog, int64_t now_ns)
 		prober->tick_ns = now_ns + BACKLOG_WAIT_NS;
 	} else if (now_ns >= prober->tick_ns) {
 		if (prober->ticking)
-			prober->ledger.tick += now_ns < prober->tick_ns + period_ns ? 1 : 2;
+			session->ledger.tick += now_ns < prober->tick_ns + period_ns ? 1 : 2;
 		prober->tick_ns = now_ns + period_ns;
 		prober->ticking = true;
 
@@ -138,12 +153,12 @@ prober_expire(struct session *session, bool backlog, int64_t now_ns)
 		uint32_t number;
 		uint64_t count;
 
-		if ((uint16_t)(prober->ledger.tick - prober->asked_tick) >= TICKS_PER_QUESTION &&
-		    (count = ledger_ask_in_message(&prober->ledger, &number)) > 0) {
+		if ((uint16_t)(session->ledger.tick - prober->asked_tick) >= TICKS_PER_QUESTION &&
+		    (count = ledger_ask_in_message(&session->ledger, &number)) > 0) {
 			uint64_t seq = session->settings.first_seq + prober->started -
 				       (session->queued - number);
 
-			prober->asked_tick = prober->ledger.tick;
+			prober->asked_tick = session->ledger.tick;
 			atomic_store(&session->question, count * PROBE_SEQ_END + seq);
 		}
 	}
@@ -168,30 +183,31 @@ on_grid(int64_t ns, int64_t cadence_ns)
 	return ns - past_ns + (2 * past_ns > cadence_ns ? cadence_ns : 0);
 }
 
-bool
-prober_start(struct session *session, int64_t now_ns, int64_t local_ns, int64_t grid_offset_ns,
-	     int64_t *again_ns)
+int64_t
+prober_due_ns(struct session *session)
 {
-	const struct session_settings *settings = &session->settings;
-	struct prober *prober = &session->prober;
-	struct ledger *ledger = &prober->ledger;
+	const struct prober *prober = &session->prober;
 	uint32_t number = session->queued;
-	int64_t due_ns = prober->next_ns;
 
 	/* Whatever frees a slot also brings the session's deadline forward. */
 	if (number - prober->oldest == SESSION_SLOTS || session_queue_full(session) ||
-	    prober->started == settings->limit) {
-		*again_ns = TIME_NEVER;
-		return false;
-	}
+	    prober->started == session->settings.limit)
+		return TIME_NEVER;
 	/* A peer that has stopped answering may have stopped reading, so spare its queue. */
-	if ((int32_t)(number - prober->answered_before) >= SESSION_SLOTS && !settings->hasty)
-		due_ns = MAX(due_ns, attempt_of(session, number - 1)->began_ns + SILENT_CADENCE_NS);
-	if (now_ns < due_ns) {
-		*again_ns = due_ns;
-		return false;
-	}
+	if ((int32_t)(number - prober->answered_before) >= SESSION_SLOTS &&
+	    !session->settings.hasty)
+		return MAX(prober->next_ns,
+			   attempt_of(session, number - 1)->began_ns + SILENT_CADENCE_NS);
+	return prober->next_ns;
+}
 
+void
+prober_start(struct session *session, int64_t now_ns, int64_t local_ns, int64_t grid_offset_ns)
+{
+	const struct session_settings *settings = &session->settings;
+	struct prober *prober = &session->prober;
+	struct ledger *ledger = &session->ledger;
+	uint32_t number = session->queued;
 	uint16_t path = number % settings->paths;
 
 	*attempt_of(session, number) = (struct attempt){
@@ -217,6 +233,30 @@ prober_start(struct session *session, int64_t now_ns, int64_t local_ns, int64_t 
 				  grid_offset_ns;
 	prober->started++;
 	session->queued++;
+}
+
+static void
+complete(struct session *session, const struct attempt *attempt)
+{
+	const struct attempt *older;
+
+	/* Those that it has overtaken by far go first, so that stamps come nearly in order. */
+	while ((older = oldest_open(session)) != NULL && oldest_has_left(session) &&
+	       older->began_ns < attempt->began_ns - EXCHANGE_REORDER_NS)
+		retire_oldest(session);
+	report(session, attempt->exchange.seq);
+}
+
+/* A NIC can take longer over a transmit stamp than the peer over its answer. */
+bool
+prober_stamped(struct session *session, const struct triplet *triplet)
+{
+	const struct attempt *attempt =
+		attempt_of(session, triplet->probe.seq - session->settings.first_seq);
+
+	if (!attempt->open || !is_answered(attempt))
+		return false;
+	complete(session, attempt);
 	return true;
 }
 
@@ -225,7 +265,6 @@ take_reply(struct session *session, uint32_t number, const struct probe *probe,
 	   const struct stamp *stamp)
 {
 	struct attempt *attempt = attempt_of(session, number);
-	const struct attempt *older;
 
 	attempt->arrived |= 1U << probe->part;
 	if (probe->part != PART_THIRD) {
@@ -238,14 +277,8 @@ take_reply(struct session *session, uint32_t number, const struct probe *probe,
 		attempt->peer_arrived = probe->arrived;
 		attempt->large_fate = probe->large_fate;
 	}
-	if (attempt->arrived != ALL_PARTS || attempt->peer_arrived != ALL_PARTS)
-		return;
-	/* Those that it has overtaken by far go first, so that stamps come nearly in order. */
-	while ((older = oldest_open(session)) != NULL && oldest_has_left(session) &&
-	       older->began_ns < attempt->began_ns - EXCHANGE_REORDER_NS)
-		retire_oldest(session);
-	attempt->exchange.completed = true;
-	report(session, number);
+	if (is_answered(attempt) && session_triplet(session, number)->awaited == 0)
+		complete(session, attempt);
 }
 
 enum probe_drop
@@ -262,11 +295,11 @@ prober_receive(struct session *session, const struct probe *probe, const struct 
 	if (has_slot && (attempt->arrived & 1U << probe->part))
 		return DROP_DUPLICATE;
 	if (probe->part == PART_THIRD)
-		ledger_note_overflow(&prober->ledger, FORWARD, probe->overflowed);
+		ledger_note_overflow(&session->ledger, FORWARD, probe->overflowed);
 	if (has_slot && attempt->open)
 		take_reply(session, number, probe, stamp);
 	else if (prober->started - index > INT32_MAX ||
-		 !ledger_take_reply(&prober->ledger, number, probe, stamp))
+		 !ledger_take_reply(&session->ledger, number, probe, stamp))
 		return DROP_LATE;
 	counter_add(&session->received, 1);
 	if (precedes(prober->answered_before, number + 1))
@@ -276,7 +309,7 @@ prober_receive(struct session *session, const struct probe *probe, const struct 
 	prober->heard_third = true;
 	counter_add(&session->round_trips, 1);
 	if (probe->asked_back != 0)
-		ledger_take_fates(&prober->ledger, number - probe->asked_back, probe->fates,
+		ledger_take_fates(&session->ledger, number - probe->asked_back, probe->fates,
 				  MIN(probe->asked_back, FATES_PER_PROBE));
 	return DROP_NONE;
 }
@@ -284,7 +317,7 @@ prober_receive(struct session *session, const struct probe *probe, const struct 
 void
 prober_take_receipt(struct session *session, const struct receipt *receipt)
 {
-	struct ledger *ledger = &session->prober.ledger;
+	struct ledger *ledger = &session->ledger;
 
 	ledger_note_overflow(ledger, FORWARD, receipt->overflowed);
 	ledger_take_fates(ledger, receipt->about.first_seq - session->settings.first_seq,

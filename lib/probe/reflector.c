@@ -10,55 +10,46 @@
  */
 #define TRIPLET_WAIT_NS (30 * NS_PER_MS)
 
-static bool
-remembers(const struct reflector *reflector, uint64_t seq)
+static uint8_t *
+fate_of(struct session *session, uint64_t seq)
 {
-	return seq + FATES_REMEMBERED >= reflector->end_seq;
+	return &session->fates[seq % FATES_REMEMBERED];
 }
 
-static uint8_t *
-fate_of(struct reflector *reflector, uint64_t seq)
+/* The slot may hold another request, or an old one. */
+static struct request *
+request_of(struct session *session, uint64_t seq)
 {
-	return &reflector->fates[seq % FATES_REMEMBERED];
+	return &session->slots[(seq - session->reflector.base_seq) % SESSION_SLOTS].request;
 }
 
 void
 reflector_tell(struct session *session, const struct question *question, uint8_t *fates)
 {
-	struct reflector *reflector = &session->reflector;
-
 	for (uint64_t seq = question->first_seq; seq < question->first_seq + question->count; seq++)
-		*fates++ = seq >= reflector->end_seq   ? 0
-			   : remembers(reflector, seq) ? *fate_of(reflector, seq)
-						       : FATE_UNKNOWN;
-}
-
-void
-reflector_note_reply(struct session *session, uint64_t seq, unsigned int parts_left)
-{
-	uint8_t *fate = fate_of(&session->reflector, seq);
-
-	if (remembers(&session->reflector, seq))
-		*fate = (*fate & FATE_ARRIVED) | parts_left << FATE_REPLIED_SHIFT;
-}
-
-static bool
-unanswered(const struct request *request)
-{
-	return request->arrived != 0 && !request->answered;
+		*fates++ = seq >= session->reflector.end_seq   ? 0
+			   : reflector_remembers(session, seq) ? *fate_of(session, seq)
+							       : FATE_UNKNOWN;
 }
 
 static enum probe_drop
 answer(struct session *session, struct request *request)
 {
-	struct triplet *triplet = session_triplet(session, session->queued);
+	struct triplet *triplet;
 
-	request->answered = true;
-	if (session_queue_full(session)) {
-		reflector_note_reply(session, request->seq, 0);
+	__builtin_prefetch(session->settings.route);
+	request->waits = false;
+	session->reflector.waiting--;
+	if (session->queued == session->next[PART_THIRD]) {
+		session->queued = roundup(session->queued, SESSION_SLOTS);
+		for (int part = 0; part < PARTS; part++)
+			session->next[part] = session->queued;
+	} else if (UNLIKELY(session_queue_full(session))) {
+		reflector_note_reply(session, &(struct triplet){.refused = ALL_PARTS,
+								.probe.seq = request->seq});
 		return DROP_BACKLOG;
 	}
-	session->queued++;
+	triplet = session_triplet(session, session->queued++);
 	*triplet = (struct triplet){.probe = {.reply = true,
 					      .path = request->path,
 					      .arrived = request->arrived,
@@ -66,7 +57,7 @@ answer(struct session *session, struct request *request)
 					      .asked_back = request->asked_back,
 					      .seq = request->seq,
 					      .rx = {request->rx[0], request->rx[1]}}};
-	if (request->asked_back != 0)
+	if (UNLIKELY(request->asked_back != 0))
 		reflector_tell(
 			session,
 			&(struct question){request->seq - request->asked_back, FATES_PER_PROBE},
@@ -80,22 +71,22 @@ reflector_expire(struct session *session, int64_t now_ns)
 	struct reflector *reflector = &session->reflector;
 	int64_t next_ns = TIME_NEVER;
 
-	if (unanswered(&reflector->straggler)) {
-		if (now_ns < reflector->straggler.first_ns + TRIPLET_WAIT_NS)
-			next_ns = reflector->straggler.first_ns + TRIPLET_WAIT_NS;
-		else
-			answer(session, &reflector->straggler);
-	}
 	for (; reflector->oldest_seq < reflector->end_seq; reflector->oldest_seq++) {
-		struct request *request =
-			&reflector->requests[reflector->oldest_seq % SESSION_SLOTS];
+		struct request *request = request_of(session, reflector->oldest_seq);
 
-		if (request->seq != reflector->oldest_seq || !unanswered(request))
+		if (request->seq != reflector->oldest_seq || !request->waits)
 			continue;
-		if (now_ns < request->first_ns + TRIPLET_WAIT_NS)
-			return MIN(next_ns, request->first_ns + TRIPLET_WAIT_NS);
+		if (now_ns < request->first_ns + TRIPLET_WAIT_NS) {
+			next_ns = request->first_ns + TRIPLET_WAIT_NS;
+			break;
+		}
 		answer(session, request);
 	}
+	if (!session->straggler.waits)
+		return next_ns;
+	if (now_ns < session->straggler.first_ns + TRIPLET_WAIT_NS)
+		return MIN(next_ns, session->straggler.first_ns + TRIPLET_WAIT_NS);
+	answer(session, &session->straggler);
 	return next_ns;
 }
 
@@ -108,55 +99,41 @@ slide(struct session *session, uint64_t seq)
 	/* A request that is not whole when its slot is needed waits no longer. */
 	for (uint64_t old = reflector->oldest_seq;
 	     old < reflector->end_seq && old + SESSION_SLOTS <= seq; old++)
-		if (reflector->requests[old % SESSION_SLOTS].seq == old &&
-		    unanswered(&reflector->requests[old % SESSION_SLOTS]))
-			answer(session, &reflector->requests[old % SESSION_SLOTS]);
+		if (request_of(session, old)->seq == old && request_of(session, old)->waits)
+			answer(session, request_of(session, old));
 	if (seq - reflector->end_seq >= FATES_REMEMBERED)
-		memset(reflector->fates, 0, sizeof(reflector->fates));
+		memset(session->fates, 0, sizeof(session->fates));
 	else
 		while (reflector->end_seq <= seq)
-			*fate_of(reflector, reflector->end_seq++) = 0;
+			*fate_of(session, reflector->end_seq++) = 0;
 	reflector->end_seq = seq + 1;
 	if (reflector->oldest_seq + SESSION_SLOTS < reflector->end_seq)
 		reflector->oldest_seq = reflector->end_seq - SESSION_SLOTS;
 }
 
-enum probe_drop
-reflector_receive(struct session *session, const struct probe *probe, const struct stamp *stamp,
-		  int64_t now_ns)
+/* For the first of a request's parts to come. */
+static inline void
+open_request(struct session *session, struct request *request, const struct probe *probe,
+	     int64_t now_ns)
 {
-	struct reflector *reflector = &session->reflector;
-	struct request *request = &reflector->requests[probe->seq % SESSION_SLOTS];
-	uint8_t *fate = fate_of(reflector, probe->seq), part = 1U << probe->part;
+	*request = (struct request){
+		.seq = probe->seq, .path = probe->path, .first_ns = now_ns, .waits = true};
+	*fate_of(session, probe->seq) = FATE_UNKNOWN;
+	session->reflector.waiting++;
+}
 
-	if (!remembers(reflector, probe->seq))
-		return DROP_LATE;
-	if (probe->seq >= reflector->end_seq)
-		slide(session, probe->seq);
-	if (*fate & part)
-		return probe->seq + SESSION_SLOTS < reflector->end_seq ? DROP_LATE : DROP_DUPLICATE;
-	if (*fate == 0) {
-		/* The first of its parts to come. If its slot has moved on, it takes the spare. */
-		if (probe->seq + SESSION_SLOTS >= reflector->end_seq) {
-			reflector->oldest_seq = MIN(reflector->oldest_seq, probe->seq);
-		} else {
-			request = &reflector->straggler;
-			if (unanswered(request))
-				answer(session, request);
-		}
-		*request = (struct request){
-			.seq = probe->seq, .path = probe->path, .first_ns = now_ns};
-		*fate = FATE_UNKNOWN;
-	} else if (reflector->straggler.seq == probe->seq && unanswered(&reflector->straggler)) {
-		request = &reflector->straggler;
-	}
-	*fate |= part;
+/* `request` is NULL if it has been answered already. */
+static inline enum probe_drop
+take_part(struct session *session, struct request *request, const struct probe *probe,
+	  const struct stamp *stamp)
+{
+	*fate_of(session, probe->seq) |= 1U << probe->part;
 	counter_add(&session->received, 1);
 	if (probe->part == PART_THIRD && probe->arrived != 0)
 		counter_add(&session->round_trips, 1);
-	if (request->seq != probe->seq || request->answered)
+	if (request == NULL)
 		return DROP_LATE;
-	request->arrived |= part;
+	request->arrived |= 1U << probe->part;
 	if (probe->part != PART_THIRD) {
 		request->rx[probe->part] = *stamp;
 	} else {
@@ -164,4 +141,54 @@ reflector_receive(struct session *session, const struct probe *probe, const stru
 		request->large_follow = probe->large_follow;
 	}
 	return request->arrived == ALL_PARTS ? answer(session, request) : DROP_NONE;
+}
+
+/* After loss, reordering or duplication. */
+static __attribute__((noinline)) enum probe_drop
+receive_any(struct session *session, const struct probe *probe, const struct stamp *stamp,
+	    int64_t now_ns)
+{
+	struct reflector *reflector = &session->reflector;
+	struct request *request = request_of(session, probe->seq);
+	bool has_slot;
+
+	if (!reflector_remembers(session, probe->seq))
+		return DROP_LATE;
+	if (probe->seq >= reflector->end_seq)
+		slide(session, probe->seq);
+	has_slot = probe->seq + SESSION_SLOTS >= reflector->end_seq;
+	if (*fate_of(session, probe->seq) & 1U << probe->part)
+		return has_slot ? DROP_DUPLICATE : DROP_LATE;
+	if (*fate_of(session, probe->seq) == 0) {
+		if (has_slot) {
+			reflector->oldest_seq = MIN(reflector->oldest_seq, probe->seq);
+		} else {
+			request = &session->straggler;
+			if (request->waits)
+				answer(session, request);
+		}
+		open_request(session, request, probe, now_ns);
+	} else if (session->straggler.seq == probe->seq && session->straggler.waits) {
+		request = &session->straggler;
+	}
+	return take_part(session, request->seq == probe->seq && request->waits ? request : NULL,
+			 probe, stamp);
+}
+
+enum probe_drop
+reflector_receive(struct session *session, const struct probe *probe, const struct stamp *stamp,
+		  int64_t now_ns)
+{
+	struct reflector *reflector = &session->reflector;
+	struct request *first = &session->slots[0].request;
+
+	/* Usually a part begins the next request while no other waits, or adds to such a one. */
+	if (reflector->waiting == 0 && probe->seq == reflector->end_seq) {
+		reflector->base_seq = reflector->oldest_seq = reflector->end_seq++;
+		open_request(session, first, probe, now_ns);
+	} else if (!first->waits || first->seq != probe->seq ||
+		   first->arrived & 1U << probe->part) {
+		return receive_any(session, probe, stamp, now_ns);
+	}
+	return take_part(session, first, probe, stamp);
 }

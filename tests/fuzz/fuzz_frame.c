@@ -4,6 +4,7 @@
  * back and repeats their frames, and adds its own: raw, with sound headers, or signed as by a peer
  * that has gone wrong. It can also play a memif peer.
  */
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,8 +12,8 @@
 
 #include "estimate/reducer.h"
 #include "fuzz.h"
-#include "port/dpdk/frame.h"
-#include "port/dpdk/pmd/memif_view.h"
+#include "port/dpdk/frame_usual.h"
+#include "port/dpdk/pmd/memif_rings.h"
 #include "probe/engine.h"
 
 #define FRAME_BYTES_MAX 512
@@ -103,7 +104,7 @@ create_world(uint8_t choices)
 					     .vlan = choices & 1 ? 5 : 0,
 					     .unfinished_checksums = choices & 2};
 		frame_prepare(&end->template, &end->self, htonl(0x0a000002 - way), htons(7000));
-		end->engine = engine_create(PROBE_BYTES_MIN);
+		end->engine = engine_create(PROBE_BYTES_MIN, NULL);
 		end->session = session_create(&(struct session_settings){
 			.key = session,
 			.gap_ns = choices & 4 ? 2000 : 0,
@@ -152,6 +153,21 @@ answer_arp(const struct station *self, const struct frame_arp *request)
 	require(heard.arp.sender_ip == self->ip && !heard.arp.asks_for_us);
 }
 
+static bool
+is_usual(const uint8_t *frame, size_t length, const struct station *self)
+{
+	size_t header_bytes = frame_header_bytes(self);
+	struct frame_filter filter;
+	frame_vector odd = {0};
+
+	if (length < header_bytes + FRAME_USUAL_PAYLOAD_BYTES)
+		return false;
+	frame_prepare_filter(&filter, self);
+	frame_match_usual(frame, header_bytes, &filter, &odd);
+	return (odd[0] | odd[1] | odd[2] | odd[3]) == 0 &&
+	       frame_usual_sums_hold(frame, header_bytes);
+}
+
 /* From memory of just the frame's size, so that any read beyond it is seen. */
 static enum frame_kind
 deliver(enum direction way, const uint8_t *bytes, size_t length)
@@ -161,6 +177,9 @@ deliver(enum direction way, const uint8_t *bytes, size_t length)
 	union frame_content content;
 	enum frame_kind kind = frame_read(frame, length, &to->self, &content);
 
+	if (is_usual(frame, length, &to->self))
+		require(kind == FRAME_DATAGRAM &&
+			content.datagram.length == FRAME_USUAL_PAYLOAD_BYTES);
 	if (kind == FRAME_DATAGRAM) {
 		struct packet_in packet = {content.datagram.payload, stamp_now(),
 					   content.datagram.length};
@@ -256,44 +275,57 @@ inject_signed(struct input *input, enum direction way)
 	const size_t header_bytes = 16;
 	uint8_t payload[PROBE_BYTES_MIN] = {0}, frame[FRAME_BYTES_MAX];
 	size_t given = take(input) % (sizeof(payload) - header_bytes);
+	struct siphash_job seal = wire_seal(payload, &session);
 
-	wire_write(&(struct probe){0}, &session, payload);
+	wire_write(&(struct wire_draft){&(struct probe){0}, &session, payload}, 1);
 	take_bytes(input, payload + header_bytes, given);
-	wire_sign(&(struct wire_seal){payload, &session}, 1);
+	crypto_shorthash(payload + offsetof(struct wire_head, mac), seal.message,
+			 wire_signed_bytes(&seal), seal.key);
 	world.key_was_used = true;
 	deliver(way, frame, wrap(way, payload, sizeof(payload), frame));
+}
+
+/* Whatever its slots say, nothing but the shared memory and the mbuf is touched. */
+static void
+use_rings(struct memif_rings *rings, uint16_t length)
+{
+	uint8_t *buffer = calloc(1, FRAME_BYTES_MAX);
+	struct rte_mbuf mbuf = {.buf_addr = buffer};
+	const char *ahead[PACKET_BURST];
+
+	memif_rings_poll(rings);
+	memif_rings_rx_ahead(rings, PACKET_BURST, ahead);
+	memif_rings_tx_ahead(rings, PACKET_BURST, ahead);
+	for (int i = 0; i < 4; i++) {
+		memif_rings_read(rings, (struct rte_mbuf *[]){&mbuf}, 1, FRAME_BYTES_MAX);
+		require(mbuf.data_len <= FRAME_BYTES_MAX);
+		mbuf.data_len = length;
+		memif_rings_write(rings, (struct rte_mbuf *[]){&mbuf}, 1);
+	}
+	free(buffer);
 }
 
 static void
 play_memif_peer(struct input *input, bool serves)
 {
 	static int fd = -1;
-	uint8_t rings[2 * sizeof(struct memif_ring)];
-	struct memif_view view = {0};
+	uint8_t shared[3 * sizeof(struct memif_ring)];
+	struct memif_rings rings = {0};
 
 	if (fd < 0)
 		fd = memfd_create("region", 0);
-	require(ftruncate(fd, REGION_BYTES) == 0);
+	require(ftruncate(fd, 0) == 0 && ftruncate(fd, REGION_BYTES) == 0);
 	for (unsigned int count = take(input) % 8; count > 0; count--) {
 		struct memif_message message = {0};
 
 		take_bytes(input, &message, 14);
-		memif_view_learn(&view, serves, &message, take(input) != 0 ? -1 : fd);
+		memif_rings_learn(&rings, serves, &message, take(input) != 0 ? -1 : fd);
 	}
-	take_bytes(input, rings, sizeof(rings));
-	require(pwrite(fd, rings, sizeof(rings), 0) == sizeof(rings));
-	if (view.whole) {
-		memif_view_note_rx(&view, 0);
-		memif_view_note_tx(&view, 0);
-		memif_view_fetch_tx(&view, PACKET_BURST);
-		view.rx_filled = memif_view_filled(&view);
-		memif_view_fetch_rx(&view);
-		for (unsigned int i = 0; i < PACKET_BURST; i++) {
-			memif_view_fetch_next_rx(&view);
-			memif_view_fetch_next_tx(&view, i);
-		}
-	}
-	memif_view_forget(&view);
+	take_bytes(input, shared, sizeof(shared));
+	require(pwrite(fd, shared, sizeof(shared), 0) == sizeof(shared));
+	if (memif_rings_start(&rings))
+		use_rings(&rings, FRAME_BYTES_MIN + take(input));
+	memif_rings_forget(&rings);
 }
 
 /* The reflector's own answer to any question, which the fuzzer may then alter. */

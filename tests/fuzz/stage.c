@@ -428,7 +428,7 @@ prepare(struct daemon *daemon)
 		ports_find(&daemon->plane, &err) == 0);
 	settings.spec = port->spec;
 	require(port_open(&settings, &port->polled.port, &err) == 0);
-	port->polled.engine = engine_create(PROBE_BYTES_MIN);
+	port->polled.engine = engine_create(PROBE_BYTES_MIN, NULL);
 	port->status.link_up = true;
 	daemon->setup.boot_id = 1;
 	daemon->setup.run_dir_fd = daemon->setup.state_dir_fd =

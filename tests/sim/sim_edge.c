@@ -87,7 +87,7 @@ sim_edge_create(const struct sim_world *world, struct seeded *random, sim_exchan
 		};
 
 		end->host = &world->hosts[i];
-		end->engine = engine_create(PROBE_BYTES_MIN);
+		end->engine = engine_create(PROBE_BYTES_MIN, NULL);
 		end->link = session_create(&settings);
 		cr_assert(end->engine && end->link && engine_attach(end->engine, end->link));
 	}

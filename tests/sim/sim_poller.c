@@ -84,7 +84,7 @@ poller_create(struct sim_node *node)
 	poller->node = node;
 	poller->due_ns = poller->wakes_ns = node->cluster->true_ns;
 	for (unsigned int i = 0; i < port_count(poller); i++) {
-		poller->ports[i].engine = engine_create(PROBE_BYTES_MIN);
+		poller->ports[i].engine = engine_create(PROBE_BYTES_MIN, NULL);
 		poller->ports[i].queue =
 			g_new(struct queued_packet, node->cluster->settings.queue_packets);
 	}

@@ -28,6 +28,12 @@ def test_probes_are_answered_and_floods_are_valid(fleet):
     assert not any(counts(daemon)[drop] for drop in ("bad_mac", "duplicate", "unknown_session"))
 
 
+def test_dpdks_own_memif_driver_understands_the_daemons_rings(fleet):
+    _, aim = memif_reflector(fleet, "--poll", "sleep", client=",zero-copy=yes")
+    probed = report(*aim, "--count", 3 * 1000, "--rate", 30000, "--eal-args=--single-file-segments")
+    assert probed["exchanges"] == 1000 and probed["completed"] > 0
+
+
 def test_each_peer_that_it_plays_has_an_edge_and_a_share(fleet):
     daemon, aim = memif_reflector(fleet, "--poll", "sleep")
     assert report(*aim, "--peers", 40, "--count", 3 * 90)["exchanges"] == 90

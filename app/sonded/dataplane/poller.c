@@ -162,9 +162,10 @@ serve(struct poller *poller, struct polled_port *polled)
 	struct packet_in received[PACKET_BURST];
 	struct packet_out due[PACKET_BURST];
 	struct packet_sent sent[PACKET_BURST];
-	unsigned int count = port_receive(polled->port, received);
+	/* Reading the clock waits for every prefetch, so it comes before those of the port. */
 	int64_t now_ns = local_clock_now(&poller->settings.clock);
 	bool stalled = note_time(poller, now_ns);
+	unsigned int count = port_receive(polled->port, received);
 	bool backlog = port_has_backlog(polled->port) || stalled;
 
 	engine_set_queue(polled->engine, port_count(polled->port, PORT_RX_OVERFLOW), backlog);

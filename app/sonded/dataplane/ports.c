@@ -211,7 +211,8 @@ on_opened(void *context)
 	if (job->rc == 0) {
 		polled->port = job->port;
 		polled->fd_count = port_wait_fds(polled->port, polled->fds);
-		polled->engine = engine_create(plane->setup->config.probe_bytes);
+		polled->engine = engine_create(plane->setup->config.probe_bytes,
+					       port_send_buffers(polled->port));
 		if (!poller_order(plane->cores[port->core].poller,
 				  &(struct order){ORDER_ADD_PORT, .port = polled}))
 			job->rc = error_no_memory(&job->err);

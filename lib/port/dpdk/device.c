@@ -236,12 +236,18 @@ dpdk_device_configure(struct dpdk_device *device, struct error *err)
 		/* This selects the full transmit function; the others ignore a request to stamp. */
 		if (device->physical && device->kernel_role == KERNEL_ABSENT)
 			conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+		/* A virtual device would only sum in software, and more slowly than Sonde. */
+		if (device->physical) {
+			conf.rxmode.offloads |= info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM;
+			conf.txmode.offloads |= info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+		}
 		rc = rte_eth_dev_configure(device->id, 1, 1, &conf);
 	}
 	if (rc != 0)
 		return error_set(err, EIO, "cannot configure it with an MTU of %u: %s",
 				 conf.rxmode.mtu, dpdk_complaint(rc).text);
-	device->stamps_rx = conf.rxmode.offloads != 0;
+	device->stamps_rx = (conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0;
+	device->sums_tx = (conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
 
 	rte_eth_dev_adjust_nb_rx_tx_desc(device->id, &rx, &tx);
 	device->rx_capacity = rx / 2; /* drivers hand descriptors back in batches */

@@ -25,6 +25,7 @@ struct dpdk_device {
 	bool plugged;
 	bool physical;
 	bool stamps_rx;            /* the timestamp offload is on, which proves nothing */
+	bool sums_tx;              /* the NIC finishes UDP checksums */
 	bool unfinished_checksums; /* as in struct station */
 	struct mac mac;
 	enum kernel_role kernel_role;

@@ -8,19 +8,17 @@
 #include <netinet/udp.h>
 #include <string.h>
 
-#include "base/wide_vectors.h"
+#include "port/dpdk/frame_usual.h"
 
-#define USUAL_PAYLOAD_BYTES 144 /* the default probe */
 #define VLAN_ID_MASK 0x0fff
 #define VLAN_PRIORITY_SHIFT 13
 
-#define INLINE static inline __attribute__((always_inline))
 #define IP_FIELD(name) offsetof(struct iphdr, name)
 #define UDP_FIELD(name) offsetof(struct udphdr, name)
 
 static const struct mac broadcast = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
 
-static inline uint16_t
+static uint16_t
 load16(const uint8_t *at)
 {
 	uint16_t value;
@@ -29,7 +27,7 @@ load16(const uint8_t *at)
 	return value;
 }
 
-static inline uint32_t
+static uint32_t
 load32(const uint8_t *at)
 {
 	uint32_t value;
@@ -38,88 +36,55 @@ load32(const uint8_t *at)
 	return value;
 }
 
-static inline void
+static void
 store16(uint8_t *at, uint16_t value)
 {
 	memcpy(at, &value, sizeof(value));
 }
 
-/* A one's complement sum comes out the same in any word size and byte order (RFC 1071, 2). */
-INLINE uint64_t
-sum_bytes(const uint8_t *at, unsigned int length)
+static uint64_t
+sum_bytes(const uint8_t *at, size_t length)
 {
-	uint64_t sum = 0;
+	size_t done = length - length % sizeof(frame_half);
+	uint64_t sum = frame_sum_vectors(at, done);
 
-#pragma GCC unroll 5
-	for (; length >= 4; length -= 4, at += 4)
-		sum += load32(at);
-	for (; length >= 2; length -= 2, at += 2)
-		sum += load16(at);
-	if (length > 0)
-		sum += htons(*at << 8);
-	return sum;
+	for (; done + 2 <= length; done += 2)
+		sum += load16(at + done);
+	return done < length ? sum + htons(at[done] << 8) : sum;
 }
 
-/* The same for many bytes, which are also copied unless `copy` is NULL. */
-INLINE uint64_t
-sum_vectors(const uint8_t *at, size_t length, uint8_t *copy)
+/* `length` is the datagram's, in network byte order. */
+static uint64_t
+sum_pseudo_header(const uint8_t *ip, uint16_t length)
 {
-	typedef uint64_t wide __attribute__((vector_size(32), aligned(1), may_alias));
-	typedef uint64_t narrow __attribute__((vector_size(16), aligned(1), may_alias));
-	wide wholes = {0}, highs = {0}, halves;
-	narrow pair;
-	size_t done = 0;
-
-#pragma GCC unroll 2
-	for (; done + 2 * sizeof(wide) <= length; done += 2 * sizeof(wide)) {
-		wide a = ((const wide *)(at + done))[0], b = ((const wide *)(at + done))[1];
-
-		if (copy != NULL) {
-			((wide *)(copy + done))[0] = a;
-			((wide *)(copy + done))[1] = b;
-		}
-		wholes += a + b;
-		highs += (a >> 32) + (b >> 32);
-	}
-	/* The whole words' sum wraps, but that of their low halves can be had from it. */
-	halves = wholes - (highs << 32) + highs;
-	pair = (__typeof__(pair)){halves[0], halves[1]} + (__typeof__(pair)){halves[2], halves[3]};
-	for (; done + sizeof(narrow) <= length; done += sizeof(narrow)) {
-		narrow c = *(const narrow *)(at + done);
-
-		if (copy != NULL)
-			*(narrow *)(copy + done) = c;
-		pair += (c >> 32) + (c & UINT32_MAX);
-	}
-	if (__builtin_expect(done == length, true))
-		return pair[0] + pair[1];
-	for (size_t i = done; copy != NULL && i < length; i++)
-		copy[i] = at[i];
-	return pair[0] + pair[1] + sum_bytes(at + done, length - done);
+	return (uint64_t)load32(ip + IP_FIELD(saddr)) + load32(ip + IP_FIELD(daddr)) +
+	       htons(IPPROTO_UDP) + length;
 }
 
-/* Told the usual length, the compiler lays that case out with no loop. */
-INLINE uint64_t
-sum_payload(const uint8_t *at, size_t length, uint8_t *copy)
+static void
+seal_ip_header(uint8_t *ip)
 {
-	return __builtin_expect(length == USUAL_PAYLOAD_BYTES, true)
-		       ? sum_vectors(at, USUAL_PAYLOAD_BYTES, copy)
-		       : sum_vectors(at, length, copy);
+	store16(ip + IP_FIELD(check), 0);
+	store16(ip + IP_FIELD(check), frame_checksum(ip, FRAME_IP_BYTES));
 }
 
-/* Adding a word to its own rotation leaves the end-around sum of its halves in the upper one. */
-static inline uint16_t
-fold(uint64_t sum)
+/* Leaves the pseudo-header's sum in the UDP checksum. */
+static void
+set_payload_length(uint8_t *ip, uint16_t payload_bytes)
 {
-	uint32_t half = (sum + (sum << 32 | sum >> 32)) >> 32;
+	uint8_t *udp = ip + FRAME_IP_BYTES;
+	uint16_t udp_length = htons(FRAME_UDP_BYTES + payload_bytes);
 
-	return (half + (half << 16 | half >> 16)) >> 16;
+	store16(ip + IP_FIELD(tot_len), htons(FRAME_IP_BYTES + FRAME_UDP_BYTES + payload_bytes));
+	seal_ip_header(ip);
+	store16(udp + UDP_FIELD(len), udp_length);
+	store16(udp + UDP_FIELD(check), frame_fold(sum_pseudo_header(ip, udp_length)));
 }
 
 uint16_t
 frame_checksum(const void *bytes, unsigned int length)
 {
-	return ~fold(sum_bytes(bytes, length));
+	return ~frame_fold(sum_bytes(bytes, length));
 }
 
 static uint16_t
@@ -136,7 +101,7 @@ write_ethernet(uint8_t *frame, const struct station *self, const struct mac *to,
 	return at + 2 - frame;
 }
 
-static inline uint16_t
+static uint16_t
 pad(uint8_t *frame, uint16_t length)
 {
 	if (length >= FRAME_BYTES_MIN)
@@ -161,57 +126,66 @@ frame_prepare(struct frame_template *template, const struct station *self, in_ad
 		.daddr = peer_ip,
 	};
 	const struct udphdr udp = {.dest = peer_port};
+	uint8_t *at;
 
-	*template = (struct frame_template){
-		.ip_sum = fold(sum_bytes((const uint8_t *)&ip, sizeof(ip))),
-		.udp_sum = fold((uint64_t)self->ip + peer_ip + htons(IPPROTO_UDP) + peer_port),
-	};
+	*template = (struct frame_template){0};
 	template->ip_offset = write_ethernet(template->headers, self, &broadcast, ETHERTYPE_IP);
-	memcpy(mempcpy(template->headers + template->ip_offset, &ip, sizeof(ip)), &udp,
-	       sizeof(udp));
+	at = template->headers + template->ip_offset;
+	memcpy(mempcpy(at, &ip, sizeof(ip)), &udp, sizeof(udp));
+	set_payload_length(at, FRAME_USUAL_PAYLOAD_BYTES);
+	template->udp_sum = frame_fold(sum_bytes(at + sizeof(ip), sizeof(udp)));
 }
 
-static FOR_WIDE_VECTORS uint16_t
-write_datagram(uint8_t *frame, const struct frame_template *template, const struct mac *next_hop,
-	       const struct frame_datagram *datagram)
+void
+frame_prepare_filter(struct frame_filter *filter, const struct station *self)
 {
-	uint8_t *ip = frame + template->ip_offset;
-	uint8_t *udp = ip + FRAME_IP_BYTES;
-	uint16_t udp_length = htons(FRAME_UDP_BYTES + datagram->length);
-	uint16_t ip_length = htons(FRAME_IP_BYTES + FRAME_UDP_BYTES + datagram->length);
-	uint16_t length = template->ip_offset + FRAME_IP_BYTES + FRAME_UDP_BYTES + datagram->length;
-	uint16_t ip_checksum = ~fold(template->ip_sum + ip_length), udp_checksum;
-	in_port_t source_port = datagram->source_port;
-	/* The length counts twice: once in the pseudo-header. */
-	uint64_t sum = template->udp_sum + source_port + 2 * udp_length;
+	const struct iphdr ip = {.version = 0xf,
+				 .ihl = 0xf,
+				 .tot_len = UINT16_MAX,
+				 .frag_off = htons(IP_MF | IP_OFFMASK),
+				 .protocol = UINT8_MAX,
+				 .daddr = UINT32_MAX};
+	const struct udphdr udp = {.dest = UINT16_MAX, .len = UINT16_MAX};
+	const size_t starts[] = {0, frame_second_vector_at(frame_header_bytes(self))};
+	uint8_t mask[FRAME_HEADERS_MAX] = {0};
+	struct frame_template own;
 
-	memcpy(frame, template->headers, sizeof(template->headers));
-	memcpy(frame, next_hop, sizeof(*next_hop));
-	udp_checksum = ~fold(
-		sum + sum_payload(datagram->payload, datagram->length, udp + FRAME_UDP_BYTES));
-	store16(ip + IP_FIELD(tot_len), ip_length);
-	store16(ip + IP_FIELD(check), ip_checksum);
-	store16(udp + UDP_FIELD(source), source_port);
-	store16(udp + UDP_FIELD(len), udp_length);
-	store16(udp + UDP_FIELD(check), udp_checksum != 0 ? udp_checksum : UINT16_MAX);
-	return length;
+	frame_prepare(&own, self, self->ip, self->udp_port);
+	memcpy(own.headers, &self->mac, ETH_ALEN);
+	/* All before the IP header counts, but for the sender's address and a tag's priority. */
+	memset(mask, 0xff, own.ip_offset);
+	memset(mask + ETH_ALEN, 0, ETH_ALEN);
+	if (self->vlan != 0)
+		store16(mask + FRAME_ETHERNET_BYTES, htons(VLAN_ID_MASK));
+	memcpy(mempcpy(mask + own.ip_offset, &ip, sizeof(ip)), &udp, sizeof(udp));
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		memcpy(filter->wanted[i], own.headers + starts[i], FRAME_VECTOR_BYTES);
+		memcpy(filter->mask[i], mask + starts[i], FRAME_VECTOR_BYTES);
+	}
 }
 
 uint16_t
 frame_write(uint8_t *frame, const struct frame_template *template, const struct mac *next_hop,
 	    const struct frame_datagram *datagram)
 {
-	return pad(frame, write_datagram(frame, template, next_hop, datagram));
+	uint8_t *ip = frame + template->ip_offset, *udp = ip + FRAME_IP_BYTES;
+	uint8_t *payload = udp + FRAME_UDP_BYTES;
+
+	memcpy(frame, template->headers, payload - frame);
+	memcpy(frame, next_hop, sizeof(*next_hop));
+	memmove(payload, datagram->payload, datagram->length);
+	set_payload_length(ip, datagram->length);
+	store16(udp + UDP_FIELD(source), datagram->source_port);
+	store16(udp + UDP_FIELD(check),
+		frame_checksum(udp, FRAME_UDP_BYTES + datagram->length) ?: UINT16_MAX);
+	return pad(frame, payload + datagram->length - frame);
 }
 
 void
 frame_set_hop_limit(uint8_t *frame, const struct frame_template *template, uint8_t hop_limit)
 {
-	uint8_t *ip = frame + template->ip_offset;
-
-	ip[IP_FIELD(ttl)] = hop_limit;
-	store16(ip + IP_FIELD(check), 0);
-	store16(ip + IP_FIELD(check), frame_checksum(ip, FRAME_IP_BYTES));
+	frame[template->ip_offset + IP_FIELD(ttl)] = hop_limit;
+	seal_ip_header(frame + template->ip_offset);
 }
 
 static struct ether_arp
@@ -258,14 +232,14 @@ frame_write_arp_reply(uint8_t *frame, const struct station *self, const struct f
 	return write_arp(frame, self, &request->sender_mac, &arp);
 }
 
-static inline enum frame_kind
+static enum frame_kind
 drop(union frame_content *content, enum port_counter reason)
 {
 	content->drop = reason;
 	return FRAME_DROPPED;
 }
 
-static __attribute__((cold, noinline)) enum frame_kind
+static enum frame_kind
 read_arp(const uint8_t *at, unsigned int length, const struct station *self,
 	 union frame_content *content)
 {
@@ -286,24 +260,21 @@ read_arp(const uint8_t *at, unsigned int length, const struct station *self,
 	return FRAME_ARP;
 }
 
-INLINE bool
+static bool
 udp_checksum_holds(const uint8_t *ip, const uint8_t *udp, const struct station *self)
 {
 	uint16_t length = load16(udp + UDP_FIELD(len));
 	uint16_t checksum = load16(udp + UDP_FIELD(check));
-	uint64_t pseudo_header =
-		(uint64_t)load32(ip + IP_FIELD(saddr)) + self->ip + htons(IPPROTO_UDP) + length;
+	uint64_t pseudo_header = sum_pseudo_header(ip, length);
 
 	if (checksum == 0) /* the sender made none */
 		return true;
-	if (fold(pseudo_header + load32(udp) + load32(udp + 4) +
-		 sum_payload(udp + FRAME_UDP_BYTES, ntohs(length) - FRAME_UDP_BYTES, NULL)) ==
-	    UINT16_MAX)
+	if (frame_fold(pseudo_header + sum_bytes(udp, ntohs(length))) == UINT16_MAX)
 		return true;
-	return self->unfinished_checksums && checksum == fold(pseudo_header);
+	return self->unfinished_checksums && checksum == frame_fold(pseudo_header);
 }
 
-INLINE enum frame_kind
+static enum frame_kind
 read_udp(const uint8_t *ip, const uint8_t *udp, unsigned int room, const struct station *self,
 	 union frame_content *content)
 {
@@ -374,7 +345,7 @@ time_exceeded_read(const uint8_t *packet, size_t bytes, in_addr_t own, struct ti
 	return trace_payload_read(packet + at, bytes - at, &read->answer.token);
 }
 
-static __attribute__((cold, noinline)) enum frame_kind
+static enum frame_kind
 read_other(const uint8_t *ip, unsigned int room, const struct station *self,
 	   union frame_content *content)
 {
@@ -383,7 +354,7 @@ read_other(const uint8_t *ip, unsigned int room, const struct station *self,
 		       : drop(content, PORT_RX_NOT_OURS);
 }
 
-INLINE enum frame_kind
+static enum frame_kind
 read_ip(const uint8_t *ip, unsigned int room, const struct station *self,
 	union frame_content *content)
 {
@@ -399,18 +370,16 @@ read_ip(const uint8_t *ip, unsigned int room, const struct station *self,
 		return drop(content, PORT_RX_BAD_HEADER);
 	if (length > room)
 		return drop(content, PORT_RX_TRUNCATED);
-	if (__builtin_expect(header_bytes == FRAME_IP_BYTES, true)
-		    ? fold(sum_bytes(ip, FRAME_IP_BYTES)) != UINT16_MAX
-		    : frame_checksum(ip, header_bytes) != 0)
+	if (frame_checksum(ip, header_bytes) != 0)
 		return drop(content, PORT_RX_BAD_CHECKSUM);
 	if ((load16(ip + IP_FIELD(frag_off)) & htons(IP_MF | IP_OFFMASK)) != 0)
 		return drop(content, PORT_RX_FRAGMENT);
 	return read_udp(ip, ip + header_bytes, length - header_bytes, self, content);
 }
 
-static FOR_WIDE_VECTORS enum frame_kind
-read_ethernet(const uint8_t *frame, unsigned int length, const struct station *self,
-	      union frame_content *content)
+enum frame_kind
+frame_read(const uint8_t *frame, unsigned int length, const struct station *self,
+	   union frame_content *content)
 {
 	unsigned int offset = FRAME_ETHERNET_BYTES;
 	uint16_t vlan = 0, type;
@@ -430,11 +399,4 @@ read_ethernet(const uint8_t *frame, unsigned int length, const struct station *s
 	if (type == htons(ETHERTYPE_ARP))
 		return read_arp(frame + offset, length - offset, self, content);
 	return drop(content, PORT_RX_NOT_OURS);
-}
-
-enum frame_kind
-frame_read(const uint8_t *frame, unsigned int length, const struct station *self,
-	   union frame_content *content)
-{
-	return read_ethernet(frame, length, self, content);
 }

@@ -17,6 +17,8 @@
 #define FRAME_HEADERS_MAX                                                                          \
 	(FRAME_ETHERNET_BYTES + FRAME_TAG_BYTES + FRAME_IP_BYTES + FRAME_UDP_BYTES)
 #define FRAME_BYTES_MIN 60
+#define FRAME_USUAL_PAYLOAD_BYTES 144 /* the default probe; see frame_usual.h */
+#define FRAME_VECTOR_BYTES 32
 
 /* The cache lines of the smallest probe. The CPU follows a longer copy by itself. */
 #define FRAME_PREFETCH(buffer, to_write)                                                           \
@@ -42,12 +44,17 @@ struct station {
 	bool unfinished_checksums;
 };
 
-/* What all datagrams to one peer share. */
+/* The headers of a usual frame to one peer, but for the next hop and the source port. */
 struct frame_template {
-	uint8_t headers[FRAME_HEADERS_MAX + 2]; /* rounded up to whole vector moves */
+	uint8_t headers[FRAME_HEADERS_MAX]; /* the UDP checksum is the pseudo-header's sum */
 	uint16_t ip_offset;
-	uint32_t ip_sum; /* both without lengths and source port */
-	uint32_t udp_sum;
+	uint32_t udp_sum; /* of the pseudo-header and the UDP header */
+};
+
+/* The bits that every usual frame to one station has, in the first and last bytes of its headers.
+ */
+struct frame_filter {
+	uint8_t wanted[2][FRAME_VECTOR_BYTES], mask[2][FRAME_VECTOR_BYTES];
 };
 
 struct frame_datagram {
@@ -89,10 +96,20 @@ mac_is_set(const struct mac *mac)
 		mac->bytes[5]) != 0;
 }
 
+static inline size_t
+frame_header_bytes(const struct station *self)
+{
+	return FRAME_HEADERS_MAX - (self->vlan != 0 ? 0 : FRAME_TAG_BYTES);
+}
+
+void frame_prepare_filter(struct frame_filter *filter, const struct station *self);
 void frame_prepare(struct frame_template *template, const struct station *self, in_addr_t peer_ip,
 		   in_port_t peer_port);
 
-/* The writers return the frame's length, which is at least FRAME_BYTES_MIN. */
+/*
+ * The writers return the frame's length, which is at least FRAME_BYTES_MIN. A datagram's payload
+ * may be in its place already.
+ */
 uint16_t frame_write(uint8_t *frame, const struct frame_template *template,
 		     const struct mac *next_hop, const struct frame_datagram *datagram);
 uint16_t frame_write_arp_request(uint8_t *frame, const struct station *self, in_addr_t wanted_ip);

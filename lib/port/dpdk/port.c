@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "port/dpdk/port.h"
+#include "port/dpdk/bursts.h"
 
 static int
 open_port(struct port *port, struct error *err)
@@ -17,6 +17,9 @@ open_port(struct port *port, struct error *err)
 	if (rc == 0)
 		rc = dpdk_device_start(device, &network->self,
 				       network->resolution == RESOLVE_BY_ARP, err);
+	if (rc == 0)
+		rc = dpdk_lend_first_buffers(dpdk, err);
+	frame_prepare_filter(&dpdk->filter, &network->self);
 	port->wait_fd = device->socket_fd;
 	return rc < 0 ? rc : dpdk_stamps_open(&dpdk->stamps, port, device, err);
 }
@@ -27,6 +30,8 @@ close_port(struct port *port)
 	struct dpdk_port *dpdk = dpdk_port_of(port);
 
 	rte_pktmbuf_free_bulk(dpdk->received, dpdk->received_count);
+	if (port->send_buffers != NULL)
+		rte_pktmbuf_free_bulk(dpdk->lent, PACKET_BURST);
 	for (; dpdk->held_first != dpdk->held_end; dpdk->held_first++)
 		rte_pktmbuf_free(dpdk->held[dpdk->held_first % DPDK_FRAMES_HELD].mbuf);
 	dpdk_clocks_close(&dpdk->stamps.clocks);

@@ -7,9 +7,8 @@
 
 /* The inside of a `dpdk` port: port.c has its control calls. */
 
-/* Both are powers of two. */
 #define DPDK_STAMPS_READY 256
-#define DPDK_FRAMES_HELD 64
+#define DPDK_FRAMES_HELD 64 /* a power of two */
 
 /* A frame that waits its turn at the NIC's transmit latch, or waits behind one that does. */
 struct held_frame {
@@ -46,20 +45,22 @@ struct dpdk_port {
 	struct counter tx_failures;
 	_Atomic uint64_t countings; /* of drops: odd while one is under way */
 
-	/* The poll core's own. Its queues' positions run on, and wrap. */
+	/* The poll core's own. */
+	struct frame_filter filter;
 	uint64_t tx_failures_counted;
 	unsigned int since_counted; /* frames taken since the queue was empty, or drops were due */
 	uint64_t countings_wanted; /* drops may be missing from the count until there are so many */
 	bool backlog;              /* the last burst was full */
 	unsigned int received_count;
 	struct rte_mbuf *received[PACKET_BURST];
-	unsigned int ready_first, ready_end;
+	struct rte_mbuf *lent[PACKET_BURST]; /* for the next burst, which is written in them */
+	uint8_t *lent_payloads[PACKET_BURST];
+	unsigned int ready_count;
 	struct packet_sent ready[DPDK_STAMPS_READY];
-	unsigned int held_first, held_end;
+	unsigned int held_first, held_end; /* these run on, and wrap */
 	struct held_frame held[DPDK_FRAMES_HELD];
 	/* A generator's next buffers, on their way to the cache. They go with their pool. */
-	unsigned int raw_next;
-	void *raw_ahead[PACKET_BURST];
+	struct rte_mbuf *raw_ahead[PACKET_BURST];
 };
 
 static inline struct dpdk_port *

@@ -15,6 +15,14 @@ int dpdk_raw_prepare(struct port *port, struct error *err);
 /* The frame that port_send() would send; NULL if the next hop is unknown or buffers are short. */
 struct rte_mbuf *dpdk_raw_frame(struct port *port, const struct packet_out *packet);
 
+/*
+ * The same for a whole burst, in place: write the payloads where the first call says, and the
+ * second makes their frames. It returns how many it could make.
+ */
+void dpdk_raw_buffers(struct port *port, uint8_t *payloads[PACKET_BURST]);
+unsigned int dpdk_raw_burst(struct port *port, const struct packet_out packets[PACKET_BURST],
+			    struct rte_mbuf *frames[PACKET_BURST]);
+
 /* Takes over the first frames, as many as the queue has room for, and returns their number. */
 unsigned int dpdk_raw_send(struct port *port, struct rte_mbuf **frames, unsigned int count);
 

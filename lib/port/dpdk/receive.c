@@ -105,7 +105,7 @@ receive_with_user_stamps(struct dpdk_port *dpdk, struct packet_in *packets)
 	} else if (fetch_burst(dpdk)) {
 		struct stamp stamp = {.ns = port_now_ns(&dpdk->port), .source = STAMP_USER};
 
-		count = read_burst(dpdk, packets, &stamp, NULL, NULL);
+		count = dpdk_read_burst(dpdk, packets, &stamp, NULL);
 	}
 	if (count > 0 && !dpdk_stamps_allow_user(&dpdk->stamps, &dpdk->stamps.rx.trial))
 		for (unsigned int i = 0; i < count; i++)
@@ -118,7 +118,7 @@ receive_with_device_stamps(struct dpdk_port *dpdk, struct packet_in *packets)
 {
 	int64_t polled_ns = port_now_ns(&dpdk->port);
 	unsigned int count =
-		fetch_burst(dpdk) ? read_burst(dpdk, packets, &(struct stamp){0}, NULL, NULL) : 0;
+		fetch_burst(dpdk) ? dpdk_read_burst(dpdk, packets, &(struct stamp){0}, NULL) : 0;
 
 	if (count > 0)
 		dpdk_rx_field_read(&dpdk->stamps, dpdk->received, packets, count);
@@ -178,7 +178,7 @@ dpdk_port_prepare_wait(struct port *port)
 {
 	struct dpdk_port *dpdk = dpdk_port_of(port);
 
-	if (dpdk->ready_first != dpdk->ready_end || latch_has_work(dpdk))
+	if (dpdk->ready_count > 0 || latch_has_work(dpdk))
 		return 0;
 	if (dpdk->device.socket_fd < 0)
 		return dpdk->backlog ? 0 : NAP_NS;

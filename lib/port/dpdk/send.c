@@ -65,12 +65,12 @@ dpdk_port_send(struct port *port, const struct packet_out *packets, unsigned int
 	} else {
 		struct stamp stamp;
 
-		write_burst(dpdk, packets, count, &burst, NULL, NULL);
+		dpdk_write_burst(dpdk, packets, count, &burst, NULL);
 		if (stamps_from_device(&dpdk->stamps.tx.trial)) {
 			sent = send_through_latch(dpdk, packets, &burst);
 		} else {
 			sent = stamp_and_transmit(dpdk, &burst, &stamp);
-			report_burst(dpdk, packets, &burst, sent, &stamp);
+			report_burst(dpdk, packets, &burst, sent, stamp);
 		}
 	}
 	if (likely(sent == count))
@@ -90,12 +90,12 @@ dpdk_port_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST
 
 	if (latch_has_work(dpdk))
 		serve_latch(dpdk);
-	count = MIN(dpdk->ready_end - dpdk->ready_first, PACKET_BURST);
-	for (unsigned int i = 0; i < count; i++)
-		sent[i] = dpdk->ready[(dpdk->ready_first + i) % DPDK_STAMPS_READY];
-	dpdk->ready_first += count;
-	/* Starting over keeps the queue in a few cache lines. */
-	if (dpdk->ready_first == dpdk->ready_end)
-		dpdk->ready_first = dpdk->ready_end = 0;
+	count = MIN(dpdk->ready_count, PACKET_BURST);
+	if (count == 0)
+		return 0;
+	memcpy(sent, dpdk->ready, count * sizeof(*sent));
+	dpdk->ready_count -= count;
+	if (unlikely(dpdk->ready_count > 0))
+		memmove(dpdk->ready, dpdk->ready + count, dpdk->ready_count * sizeof(*sent));
 	return count;
 }

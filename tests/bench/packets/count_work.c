@@ -52,7 +52,7 @@ int
 main(int argc, char **argv)
 {
 	struct fit_settings fit = fit_settings_default();
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW), spent_ns[DIRECTIONS] = {0};
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 
 	if (argc != 3)
 		return EXIT_BAD_INPUT;
@@ -61,7 +61,7 @@ main(int argc, char **argv)
 
 	link_open(ports);
 	for (int way = 0; way < DIRECTIONS; way++) {
-		engines[way] = engine_create(PROBE_BYTES_MIN);
+		engines[way] = engine_create(PROBE_BYTES_MIN, port_send_buffers(ports[way]));
 		for (int edge = 0; edge < edges; edge++) {
 			struct session_settings settings = link_edge(ports, way, edge);
 
@@ -75,17 +75,10 @@ main(int argc, char **argv)
 		}
 	}
 	for (int64_t begun = 0; begun < exchanges; begun += EXCHANGES_PER_TURN) {
-		int64_t start_ns = clock_ns(CLOCK_MONOTONIC_RAW), middle_ns;
-
 		now_ns += (int64_t)EXCHANGES_PER_TURN * APART_NS;
 		probing_turn(now_ns);
-		middle_ns = clock_ns(CLOCK_MONOTONIC_RAW);
 		reflecting_turn(now_ns);
-		spent_ns[FORWARD] += middle_ns - start_ns;
-		spent_ns[BACKWARD] += clock_ns(CLOCK_MONOTONIC_RAW) - middle_ns;
 	}
-	printf("{\"completed\": %" PRIu64 ", \"probing_ns\": %" PRId64
-	       ", \"reflecting_ns\": %" PRId64 "}\n",
-	       completed, spent_ns[FORWARD], spent_ns[BACKWARD]);
+	printf("{\"completed\": %" PRIu64 "}\n", completed);
 	return EXIT_FINE;
 }

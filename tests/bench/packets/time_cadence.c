@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/histogram.h"
+#include "base/vector.h"
 #include "link.h"
 #include "sonded/dataplane/poller.h"
 
@@ -87,7 +88,8 @@ run_pollers(void)
 	link_open(ports);
 	run.start_ns = clock_ns(CLOCK_MONOTONIC_RAW) + LEAD_NS;
 	for (int way = 0; way < DIRECTIONS; way++) {
-		polled[way] = (struct polled_port){ports[way], engine_create(PROBE_BYTES_MIN)};
+		polled[way] = (struct polled_port){
+			ports[way], engine_create(PROBE_BYTES_MIN, port_send_buffers(ports[way]))};
 		require_success(poller_start(&(struct poller_settings){.cpu = run.cpus[way]},
 					     &pollers[way], &err),
 				&err);
@@ -139,6 +141,8 @@ run_bare_loops(void)
 int
 main(int argc, char **argv)
 {
+	static const int percents[] = {50, 98, 99};
+
 	if (argc != 5)
 		return EXIT_BAD_INPUT;
 	run.edges = strtol(argv[1], NULL, 10);
@@ -151,9 +155,10 @@ main(int argc, char **argv)
 		run_bare_loops();
 	if (run.completed == 0)
 		return EXIT_FAILED;
-	printf("{\"completed_ratio\": %f, \"late_p50_ns\": %" PRId64 ", \"late_p99_ns\": %" PRId64
-	       "}\n",
-	       (double)run.completed * (double)run.apart_ns / RUN_NS,
-	       histogram_quantile(&run.late_ns, 0.5), histogram_quantile(&run.late_ns, 0.99));
+	printf("{\"completed_ratio\": %f", (double)run.completed * (double)run.apart_ns / RUN_NS);
+	FOR_EACH(percent, percents, ARRAY_SIZE(percents))
+		printf(", \"late_p%d_ns\": %" PRId64, *percent,
+		       histogram_quantile(&run.late_ns, *percent / 100.0));
+	puts("}");
 	return EXIT_FINE;
 }

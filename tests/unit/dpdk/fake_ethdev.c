@@ -113,6 +113,21 @@ stamp_arrival(struct rte_mbuf *mbuf, uint64_t ticks)
 	mbuf->ol_flags = ethdev.field_flag;
 }
 
+/* As a NIC does it: whatever is in the field is summed with the datagram. */
+static void
+finish_checksum(struct rte_mbuf *mbuf)
+{
+	size_t offset = mbuf->l2_len + mbuf->l3_len;
+	struct rte_udp_hdr *udp = rte_pktmbuf_mtod_offset(mbuf, void *, offset);
+
+	if ((mbuf->ol_flags & RTE_MBUF_F_TX_L4_MASK) != RTE_MBUF_F_TX_UDP_CKSUM)
+		return;
+	cr_assert(ethdev.conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM &&
+		  mbuf->ol_flags & RTE_MBUF_F_TX_IPV4);
+	udp->dgram_cksum = (uint16_t)~rte_raw_cksum(udp, mbuf->data_len - offset) ?: UINT16_MAX;
+	fake_nic.checksums++;
+}
+
 static uint16_t
 transmit(UNUSED void *queue, struct rte_mbuf **mbufs, uint16_t count)
 {
@@ -124,6 +139,7 @@ transmit(UNUSED void *queue, struct rte_mbuf **mbufs, uint16_t count)
 		truth->arrived_ns = fake_spend(CABLE_NS);
 		truth->nic_left_ns = fake_nic_ticks_at(truth->left_ns);
 		truth->nic_arrived_ns = fake_nic_ticks_at(truth->arrived_ns);
+		finish_checksum(mbufs[i]);
 		latch_stamp(mbufs[i], truth->left_ns);
 		stamp_arrival(mbufs[i], truth->nic_arrived_ns);
 		if (reaches_queue(mbufs[i]))
@@ -204,7 +220,7 @@ rte_eth_dev_info_get(UNUSED uint16_t port_id, struct rte_eth_dev_info *dev_info)
 		.driver_name = fake_nic.model == FAKE_ICE ? "net_ice" : "fake",
 		.if_index = fake_nic.model == FAKE_MLX5 ? if_nametoindex(FAKE_INTERFACE) : 0,
 		.rx_offload_capa = fake_nic.model == FAKE_IGB ? 0 : RTE_ETH_RX_OFFLOAD_TIMESTAMP,
-		.tx_offload_capa = RTE_ETH_TX_OFFLOAD_MULTI_SEGS,
+		.tx_offload_capa = RTE_ETH_TX_OFFLOAD_MULTI_SEGS | RTE_ETH_TX_OFFLOAD_UDP_CKSUM,
 	};
 	return 0;
 }

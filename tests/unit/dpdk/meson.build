@@ -10,7 +10,8 @@ endif
 
 dpdk_test = {'c_args': '-DALLOW_EXPERIMENTAL_API', 'dependencies': [lib['port'], test_support]}
 
-test('dpdk', executable('test_dpdk', 'rig.c', 'test_frame.c', 'test_memif.c', 'test_veth.c',
+test('dpdk', executable('test_dpdk', 'rig.c', 'test_bursts.c', 'test_frame.c', 'test_memif.c',
+  'test_memif_rings.c', 'test_veth.c',
   export_dynamic: true, kwargs: dpdk_test), suite: 'unit', timeout: 300)
 
 test('dpdk_faked', executable('test_dpdk_faked',

@@ -89,8 +89,8 @@ rig_route(struct port *from, struct port *to)
 	return route;
 }
 
-static void
-fill(uint8_t *payload, uint64_t cookie)
+void
+rig_fill(uint8_t *payload, uint64_t cookie)
 {
 	for (size_t at = 0; at < RIG_PAYLOAD_BYTES; at += sizeof(cookie))
 		memcpy(payload + at, &cookie, sizeof(cookie));
@@ -102,7 +102,7 @@ rig_send(struct port *port, struct route *route, uint64_t cookie)
 	uint8_t payload[RIG_PAYLOAD_BYTES];
 	const struct packet_out packet = {route, payload, cookie, sizeof(payload), cookie % 4};
 
-	fill(payload, cookie);
+	rig_fill(payload, cookie);
 	return port_send(port, &packet, 1) == 0;
 }
 
@@ -128,7 +128,7 @@ rig_receive(struct port *port, uint64_t cookie)
 	uint8_t payload[RIG_PAYLOAD_BYTES];
 	struct stamp stamp;
 
-	fill(payload, cookie);
+	rig_fill(payload, cookie);
 	RIG_AWAIT(arrived(port, payload, &stamp));
 	return stamp;
 }

@@ -19,6 +19,9 @@ struct port_status rig_status(struct port *port);
 void rig_await_link(struct port *port, bool up);
 struct route *rig_route(struct port *from, struct port *to);
 
+/* The payload that stands for this cookie. */
+void rig_fill(uint8_t *payload, uint64_t cookie);
+
 /* Fails the test once `since_ns`, on CLOCK_MONOTONIC, is too long ago. */
 void rig_keep_waiting(int64_t since_ns, const char *what);
 

@@ -241,6 +241,25 @@ Test(nic, ice_gives_half_of_a_stamp_that_comes_during_the_read)
 	expect_sources(STAMP_NIC, STAMP_NIC);
 }
 
+Test(nic, the_nic_finishes_the_checksum_of_a_probe_in_a_lent_buffer)
+{
+	open_owned(FAKE_ICE, ",vlan=7");
+	expect_sources(STAMP_NIC, STAMP_NIC);
+	for (int i = 0; i < 3; i++) {
+		uint8_t *payload = port_send_buffers(port)[0];
+
+		rig_fill(payload, ++serial);
+		cr_assert_eq(
+			port_send(port,
+				  &(struct packet_out){route, payload, serial, RIG_PAYLOAD_BYTES},
+				  1),
+			0);
+		cr_assert_eq(rig_receive(port, serial).source, STAMP_NIC);
+		cr_assert_eq(collect(&(struct stamp){0}), 1);
+	}
+	cr_assert_eq(fake_nic.checksums, 3);
+}
+
 Test(nic, igb_never_stamps_and_falls_back)
 {
 	open_owned(FAKE_IGB, "");

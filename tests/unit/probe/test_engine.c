@@ -108,7 +108,7 @@ connect_cable(int64_t cadence_ns, uint64_t limit)
 	cable.least_stamp_spacing_ns = TIME_NEVER;
 	for (int way = 0; way < DIRECTIONS; way++) {
 		settings.cadence_ns = way == FORWARD ? cadence_ns : 0;
-		cable.engines[way] = engine_create(PROBE_BYTES_MIN);
+		cable.engines[way] = engine_create(PROBE_BYTES_MIN, NULL);
 		cable.sessions[way] = session_create(&settings);
 		cable.last_stamped_ns[way] = -NS_PER_S;
 		engine_attach(cable.engines[way], cable.sessions[way]);
@@ -499,8 +499,7 @@ launch_probe(const struct probe *probe)
 {
 	uint8_t payload[PROBE_BYTES_MIN] = {0};
 
-	wire_write(probe, &session, payload);
-	wire_sign(&(struct wire_seal){payload, &session}, 1);
+	wire_write(&(struct wire_draft){probe, &session, payload, probe->part}, 1);
 	launch(probe->reply ? BACKWARD : FORWARD, payload, 0);
 }
 

@@ -3,15 +3,17 @@
 #include <sodium.h>
 
 #include "base/packet.h"
+#include "base/wide_vectors.h"
 #include "probe/siphash_burst.h"
 #include "seeded.h"
 
 #define LENGTH_MAX 136
 
-Test(siphash_burst, agrees_with_libsodium_on_any_keys_length_and_count)
+static void
+expect_libsodiums_hashes(void)
 {
 	struct seeded random = seeded_start("siphash", 1);
-	uint64_t keys[PACKET_BURST][2], messages[PACKET_BURST][LENGTH_MAX / 8 + 1];
+	uint64_t keys[PACKET_BURST][2], messages[PACKET_BURST][LENGTH_MAX / 8 + 2];
 	struct siphash_job jobs[PACKET_BURST];
 	uint64_t hashes[PACKET_BURST];
 
@@ -27,10 +29,9 @@ Test(siphash_burst, agrees_with_libsodium_on_any_keys_length_and_count)
 			jobs[i] = (struct siphash_job){
 				.key = (const uint8_t *)keys[i],
 				.message = (const uint8_t *)messages[i],
-				.hash = &hashes[i],
 			};
 		}
-		siphash_burst(jobs, count, length);
+		siphash_burst(jobs, count, length, hashes);
 		for (unsigned int i = 0; i < count; i++) {
 			uint64_t expected;
 
@@ -40,4 +41,17 @@ Test(siphash_burst, agrees_with_libsodium_on_any_keys_length_and_count)
 				cr_assert_fail("job %u of %u, of %u bytes", i, count, length);
 		}
 	}
+}
+
+Test(siphash_burst, the_wide_code_agrees_with_libsodium_on_any_keys_length_and_count)
+{
+	if (!wide_vectors)
+		cr_skip_test("this CPU has no wide vectors");
+	expect_libsodiums_hashes();
+}
+
+Test(siphash_burst, so_does_the_portable_code)
+{
+	wide_vectors = false;
+	expect_libsodiums_hashes();
 }

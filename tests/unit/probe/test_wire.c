@@ -2,6 +2,8 @@
 #include <criterion/criterion.h>
 
 #include "base/packet.h"
+#include "base/util.h"
+#include "base/wide_vectors.h"
 #include "probe/wire.h"
 
 static const struct session_key session = {{1, 2, 3}, 0x01020304};
@@ -23,13 +25,13 @@ static const struct probe full_reply = {
 static void
 encode(const struct probe *probe, uint8_t *payload)
 {
-	wire_write(probe, &session, payload);
-	wire_sign(&(struct wire_seal){payload, &session}, 1);
+	wire_write(&(struct wire_draft){probe, &session, payload, probe->part}, 1);
 }
 
 static enum probe_drop
 read_back(const uint8_t *payload, struct probe *probe)
 {
+	struct siphash_job seal = wire_seal(payload, &session);
 	uint32_t session_id;
 	enum probe_drop drop = wire_peek(payload, PROBE_BYTES_MIN, &session_id);
 
@@ -37,10 +39,10 @@ read_back(const uint8_t *payload, struct probe *probe)
 		return drop;
 	if (session_id != session.id)
 		return DROP_UNKNOWN_SESSION;
-	if (wire_find_forged(&(struct wire_seal){payload, &session}, 1) != 0)
+	if (wire_find_forged(&seal, 1) != 0)
 		return DROP_BAD_MAC;
 	wire_read_head(payload, probe);
-	return wire_read_third(payload, probe);
+	return wire_read_third(payload, probe) ? DROP_NONE : DROP_BAD_FIELD;
 }
 
 Test(wire, a_reply_arrives_as_it_was_sent)
@@ -63,18 +65,33 @@ Test(wire, a_reply_arrives_as_it_was_sent)
 	cr_assert(!stamp_taken(&probe.rx[0]) && probe.rx[1].ns == full_reply.rx[1].ns);
 }
 
-Test(wire, no_bit_that_has_a_meaning_can_be_changed)
+static void
+expect_every_bit_signed(const struct probe *sent, int meaningful_bytes)
 {
-	const int meaningful_bytes = 140;
-	uint8_t payload[PROBE_BYTES_MIN] = {0};
+	uint8_t payload[PROBE_BYTES_MIN];
 	struct probe probe;
 
-	encode(&full_reply, payload);
+	memset(payload, 0xff, sizeof(payload));
+	encode(sent, payload);
+	cr_assert_eq(read_back(payload, &probe), DROP_NONE);
 	for (int bit = 0; bit < 8 * meaningful_bytes; bit++) {
 		payload[bit / 8] ^= 1 << bit % 8;
 		cr_assert_neq(read_back(payload, &probe), DROP_NONE, "bit %d", bit);
 		payload[bit / 8] ^= 1 << bit % 8;
 	}
+	for (int at = meaningful_bytes; at < PROBE_BYTES_MIN; at++)
+		cr_assert_eq(payload[at], 0, "byte %d of the padding", at);
+}
+
+Test(wire, no_bit_that_has_a_meaning_can_be_changed_and_the_rest_is_cleared)
+{
+	struct probe probe = full_reply;
+
+	expect_every_bit_signed(&probe, 142);
+	probe.tx[0].source = STAMP_KERNEL;
+	expect_every_bit_signed(&probe, 94);
+	probe.reply = false;
+	expect_every_bit_signed(&probe, 26);
 }
 
 Test(wire, an_authentic_stamp_must_still_be_in_range)
@@ -89,25 +106,29 @@ Test(wire, an_authentic_stamp_must_still_be_in_range)
 	cr_assert_eq(wire_peek(payload, PROBE_BYTES_MIN - 1, &session_id), DROP_TOO_SHORT);
 }
 
-Test(wire, a_burst_of_every_length_is_signed_as_each_packet_alone)
+Test(wire, a_mixed_burst_is_written_as_the_portable_code_writes_each_packet_alone)
 {
-	uint8_t payloads[PACKET_BURST][PROBE_BYTES_MIN] = {0}, alone[PROBE_BYTES_MIN];
-	struct wire_seal seals[PACKET_BURST];
+	uint8_t payloads[PACKET_BURST][PROBE_BYTES_MIN], alone[PROBE_BYTES_MIN];
+	struct wire_draft drafts[PACKET_BURST];
+	struct siphash_job seals[PACKET_BURST];
+	struct probe probes[PACKET_BURST];
 
 	for (int i = 0; i < PACKET_BURST; i++) {
-		struct probe probe = {.reply = i & 1, .part = i % 5 < 2 ? i % 5 : 2, .seq = i};
-
-		probe.tx[1].source = i & 2 ? STAMP_NIC : STAMP_USER;
-		wire_write(&probe, &session, payloads[i]);
-		seals[i] = (struct wire_seal){payloads[i], &session};
+		probes[i] =
+			(struct probe){.reply = i & 1, .part = MIN(i % 5, PART_THIRD), .seq = i};
+		probes[i].tx[1].source = i & 2 ? STAMP_NIC : STAMP_USER;
+		drafts[i] = (struct wire_draft){&probes[i], &session, payloads[i], probes[i].part};
+		seals[i] = wire_seal(payloads[i], &session);
 	}
-	wire_sign(seals, PACKET_BURST);
+	wire_write(drafts, PACKET_BURST);
 	for (int i = 0; i < PACKET_BURST; i++) {
-		memcpy(alone, payloads[i], sizeof(alone));
-		wire_sign(&(struct wire_seal){alone, &session}, 1);
-		cr_assert_arr_eq(alone, payloads[i], sizeof(alone), "packet %d", i);
 		payloads[i][22] ^= 1;
 		cr_assert_eq(wire_find_forged(seals, PACKET_BURST), UINT32_C(1) << i);
 		payloads[i][22] ^= 1;
+	}
+	wide_vectors = false;
+	for (int i = 0; i < PACKET_BURST; i++) {
+		encode(&probes[i], alone);
+		cr_assert_arr_eq(alone, payloads[i], sizeof(alone), "packet %d", i);
 	}
 }

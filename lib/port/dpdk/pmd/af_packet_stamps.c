@@ -143,7 +143,7 @@ af_packet_send(struct dpdk_port *dpdk, const struct packet_out *packets, unsigne
 	struct stamp user, stamp;
 	unsigned int sent;
 
-	write_burst(dpdk, packets, count, burst, NULL, NULL);
+	dpdk_write_burst(dpdk, packets, count, burst, NULL);
 	sent = stamp_and_transmit(dpdk, burst, &user);
 	af_packet_fetch_reports(dpdk);
 	if (!stamp_taken(&user))
@@ -159,6 +159,8 @@ af_packet_send(struct dpdk_port *dpdk, const struct packet_out *packets, unsigne
 		if (packet->cookie == COOKIE_NONE)
 			continue;
 
+		/* The driver has freed the payload's mbuf, but only this thread takes from the
+		 * pool. */
 		int rc = find_stamp(state, packet, &stamp);
 
 		if (rc < 0)

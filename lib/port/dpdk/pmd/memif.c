@@ -8,7 +8,7 @@
  *
  * So the driver is given a private socket, and a thread here relays the handshake between that and
  * the socket which the user named. The thread is the first to hear of a disconnection, and shuts
- * the poll core out before the driver is told. Packets still go through shared memory.
+ * the poll core out before the driver is told. It also learns where the rings are.
  */
 
 #include <glib.h>
@@ -33,7 +33,6 @@ struct relay {
 	struct memif_link link;
 	struct dpdk_device *device;
 	bool serves;
-	bool connects_once;
 	struct unix_name outer; /* where the peer is met */
 	struct unix_name inner; /* where the driver is met */
 	int listener;           /* the server's outer socket, or the client's inner one */
@@ -111,7 +110,7 @@ shake_hands(struct relay *relay, int peer, int driver)
 			return false;
 		rc = unix_send(from == peer ? driver : peer, &message);
 		memcpy(&content, message.bytes, sizeof(content));
-		memif_view_learn(&relay->link.view, relay->serves, &content, message.fd);
+		memif_rings_learn(&relay->link.rings, relay->serves, &content, message.fd);
 		if (message.fd >= 0)
 			close(message.fd);
 		if (content.type == MEMIF_DISCONNECT)
@@ -123,6 +122,10 @@ shake_hands(struct relay *relay, int peer, int driver)
 	while (rte_eth_link_get_nowait(relay->device->id, &link) != 0 || !link.link_status)
 		if (await(relay, peer, driver, 1) != -ETIMEDOUT)
 			return false;
+	if (!relay->link.zero_copy && !memif_rings_start(&relay->link.rings)) {
+		note_refusal(relay, "its rings do not lie in the memory that it shares");
+		return false;
+	}
 	note_refusal(relay, "");
 	return true;
 }
@@ -140,7 +143,7 @@ run_connection(struct relay *relay, int peer)
 			continue;
 		poll_gate_shut(&relay->link.gate);
 	}
-	memif_view_forget(&relay->link.view);
+	memif_rings_forget(&relay->link.rings);
 	if (driver >= 0) {
 		/* The driver closes its end last of all, so then the interrupt thread is done. */
 		shutdown(driver, SHUT_WR);
@@ -170,7 +173,8 @@ run_relay(void *argument)
 		if (!run_connection(relay, peer) && !relay->serves)
 			pause_ms = RETRY_REFUSED_MS;
 		close(peer);
-		if (relay->connects_once) {
+		/* Such a client closes the descriptor of EAL's memory when its link ends. */
+		if (relay->link.zero_copy) {
 			note_refusal(relay, "a zero-copy client has only one try, so restart");
 			break;
 		}
@@ -211,13 +215,10 @@ rewrite_devargs(struct dpdk_device *device, const struct rte_kvargs *given)
 	unsigned int frame_bytes = dpdk_device_frame_bytes(device);
 	/*
 	 * A client's bsize is the size of the slots. No frame should need two, since until DPDK
-	 * 26.03 the driver leaves such a slot marked as chained. A server's only selects a fast
-	 * path, from 23.03 on: to receive if it is under an mbuf's room, and to send if it is over.
+	 * 26.03 the driver of a peer leaves such a slot marked as chained.
 	 */
 	unsigned int bsize = RTE_CACHE_LINE_ROUNDUP(MAX(frame_bytes, SLOT_BYTES_LEAST));
 
-	if (relay->serves && frame_bytes <= SLOT_BYTES_LEAST)
-		bsize = UINT16_MAX;
 	/* No switch lies between the ends, and the peer's slots may be short. */
 	device->large_bytes = 0;
 	device->devargs[strcspn(device->devargs, ",")] = '\0';
@@ -253,8 +254,7 @@ prepare(struct dpdk_device *device, const struct rte_kvargs *given, struct error
 	};
 	device->driver_state = relay;
 	device->unfinished_checksums = false; /* no kernel handles its frames */
-	/* Such a client closes the descriptor of EAL's memory when its link ends (26.07 too). */
-	relay->connects_once =
+	relay->link.zero_copy =
 		!relay->serves && strcmp(rte_kvargs_get(given, "zero-copy") ?: "no", "no") != 0;
 	if (relay->stop_fd < 0)
 		return error_errno(err, errno, "cannot make an eventfd");
@@ -300,7 +300,6 @@ check(struct dpdk_device *device, struct port_status *status)
 {
 	struct relay *relay = device->driver_state;
 
-	relay->link.poll_again = true;
 	status->link_up = poll_gate_is_open(&relay->link.gate);
 	if (status->link_up)
 		return;

@@ -3,26 +3,59 @@
 
 #include "port/dpdk/packets.h"
 
-static inline unsigned int
-fetch_burst(struct dpdk_port *dpdk, struct memif_view *view)
+/*
+ * A frame has arrived once the peer has put it in the ring, so copying it is left out of its delay.
+ * While three bursts are known to wait, the peer's line is not read at all.
+ */
+static inline void
+poll_ring(struct dpdk_port *dpdk, struct memif_link *link)
 {
-	dpdk->received_count =
-		rte_eth_rx_burst(dpdk->device.id, DPDK_QUEUE, dpdk->received, PACKET_BURST);
-	if (view->whole)
-		memif_view_note_rx(view, dpdk->received_count);
-	return dpdk->received_count;
+	if (memif_queue_left(&link->rings.rx) < 3 * PACKET_BURST && memif_rings_poll(&link->rings))
+		link->arrived_ns = port_now_ns(&dpdk->port);
+}
+
+/* The port's mbufs never have more than one segment, or any flag, so they need no reset. */
+static inline unsigned int
+read_ring(struct dpdk_port *dpdk, struct memif_rings *rings)
+{
+	struct rte_mempool *pool = dpdk->device.pool;
+	size_t most = MIN(memif_queue_left(&rings->rx), PACKET_BURST), count;
+
+	if (most == 0 || rte_mempool_get_bulk(pool, (void **)dpdk->received, most) != 0)
+		return 0;
+	count = memif_rings_read(rings, dpdk->received, most,
+				 rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM);
+	if (unlikely(count < most))
+		rte_mempool_put_bulk(pool, (void **)dpdk->received + count, most - count);
+	return count;
+}
+
+static inline unsigned int
+fetch_burst(struct dpdk_port *dpdk, struct memif_link *link)
+{
+	unsigned int count;
+
+	if (link->zero_copy) {
+		count = rte_eth_rx_burst(dpdk->device.id, DPDK_QUEUE, dpdk->received, PACKET_BURST);
+		if (count > 0)
+			link->arrived_ns = port_now_ns(&dpdk->port);
+		return count;
+	}
+	poll_ring(dpdk, link);
+	return read_ring(dpdk, &link->rings);
 }
 
 unsigned int
 memif_rx_burst(struct dpdk_port *dpdk)
 {
 	struct memif_link *link = dpdk->device.driver_state;
+	unsigned int count;
 
 	if (!poll_gate_enter(&link->gate))
 		return 0;
-	fetch_burst(dpdk, &link->view);
+	count = fetch_burst(dpdk, link);
 	poll_gate_leave(&link->gate);
-	return dpdk->received_count;
+	return count;
 }
 
 unsigned int
@@ -32,55 +65,14 @@ memif_tx_burst(struct dpdk_port *dpdk, struct rte_mbuf **mbufs, unsigned int cou
 
 	if (!poll_gate_enter(&link->gate))
 		return 0;
-	count = rte_eth_tx_burst(dpdk->device.id, DPDK_QUEUE, mbufs, count);
-	poll_gate_leave(&link->gate);
-	return count;
-}
-
-static inline void
-prefetch_rx(void *view, UNUSED unsigned int frame)
-{
-	memif_view_fetch_next_rx(view);
-}
-
-static inline unsigned int
-receive_then_stamp(struct dpdk_port *dpdk, struct memif_view *view, struct packet_in *packets)
-{
-	if (view->whole)
-		memif_view_fetch_rx(view);
-	if (fetch_burst(dpdk, view) == 0)
-		return 0;
-	return read_burst(dpdk, packets,
-			  &(struct stamp){.ns = port_now_ns(&dpdk->port), .source = STAMP_USER},
-			  prefetch_rx, view);
-}
-
-/*
- * A frame has arrived once the peer has put it in the ring, so the driver's copy is left out of its
- * delay. An idle driver is not called: each call of a client's takes a cache line from the peer.
- */
-static inline unsigned int
-stamp_then_receive(struct dpdk_port *dpdk, struct memif_view *view, struct packet_in *packets)
-{
-	struct stamp stamp = {.source = STAMP_USER};
-	uint16_t filled = memif_view_filled(view), since;
-	unsigned int count;
-
-	if (filled == view->rx_filled && view->rx_drained)
-		return 0;
-	stamp.ns = port_now_ns(&dpdk->port);
-	view->rx_filled = filled;
-	memif_view_fetch_rx(view);
-	view->rx_drained = fetch_burst(dpdk, view) < PACKET_BURST;
-	since = memif_view_filled(view) - filled;
-	count = read_burst(dpdk, packets, &stamp, prefetch_rx, view);
-	/* That many frames at the end may have come after the stamp. */
-	if (since > 0) {
-		int64_t later_ns = port_now_ns(&dpdk->port);
-
-		for (unsigned int i = count - MIN(since, count); i < count; i++)
-			packets[i].stamp.ns = later_ns;
+	if (link->zero_copy) {
+		count = rte_eth_tx_burst(dpdk->device.id, DPDK_QUEUE, mbufs, count);
+	} else {
+		count = memif_rings_write(&link->rings, mbufs, count);
+		memif_rings_publish(&link->rings);
+		rte_pktmbuf_free_bulk(mbufs, count);
 	}
+	poll_gate_leave(&link->gate);
 	return count;
 }
 
@@ -88,30 +80,38 @@ unsigned int
 memif_receive(struct dpdk_port *dpdk, struct packet_in *packets)
 {
 	struct memif_link *link = dpdk->device.driver_state;
-	struct memif_view *view = &link->view;
-	unsigned int count;
+	struct dpdk_ahead ahead;
 
 	if (unlikely(!poll_gate_enter(&link->gate)))
 		return 0;
-	if (unlikely(atomic_load_explicit(&link->poll_again, memory_order_relaxed))) {
-		link->poll_again = false;
-		view->rx_drained = false;
-	}
-	if (view->whole && !memif_view_backlogged(view))
-		count = stamp_then_receive(dpdk, view, packets);
-	else
-		count = receive_then_stamp(dpdk, view, packets);
+	dpdk->received_count = fetch_burst(dpdk, link);
+	ahead.count = 0;
+	if (dpdk->received_count == PACKET_BURST && !link->zero_copy)
+		ahead.count = memif_rings_rx_ahead(&link->rings, PACKET_BURST, ahead.buffers);
 	poll_gate_leave(&link->gate);
-	return count;
+	if (dpdk->received_count == 0)
+		return 0;
+	return dpdk_read_burst(dpdk, packets,
+			       &(struct stamp){.ns = link->arrived_ns, .source = STAMP_USER},
+			       &ahead);
 }
 
-static inline void
-prefetch_tx(void *context, unsigned int frame)
+/* The stamp follows the copy, since the peer sees no frame before they are published. */
+static inline unsigned int
+send_to_ring(struct dpdk_port *dpdk, struct memif_rings *rings, const struct packet_out *packets,
+	     unsigned int count, struct dpdk_burst *burst, struct stamp *stamp)
 {
-	const struct memif_view *view = context;
+	struct dpdk_ahead ahead;
+	unsigned int sent;
 
-	if (view->whole)
-		memif_view_fetch_next_tx(view, frame);
+	ahead.count = memif_rings_tx_ahead(rings, count, ahead.buffers);
+	dpdk_write_burst(dpdk, packets, count, burst, &ahead);
+	sent = memif_rings_write(rings, burst->mbufs, burst->count);
+	*stamp = stamp_burst(dpdk, burst);
+	memif_rings_publish(rings);
+	rte_mempool_put_bulk(dpdk->device.pool, (void **)burst->mbufs, sent);
+	port_tally(&dpdk->port, PORT_TX_PACKETS, sent);
+	return sent;
 }
 
 unsigned int
@@ -119,7 +119,6 @@ memif_send(struct dpdk_port *dpdk, const struct packet_out *packets, unsigned in
 	   struct dpdk_burst *burst)
 {
 	struct memif_link *link = dpdk->device.driver_state;
-	struct memif_view *view = &link->view;
 	struct stamp stamp;
 	unsigned int sent;
 
@@ -127,13 +126,13 @@ memif_send(struct dpdk_port *dpdk, const struct packet_out *packets, unsigned in
 		port_tally(&dpdk->port, PORT_TX_REFUSED, count);
 		return 0;
 	}
-	if (view->whole)
-		memif_view_fetch_tx(view, count);
-	write_burst(dpdk, packets, count, burst, prefetch_tx, view);
-	sent = stamp_and_transmit(dpdk, burst, &stamp);
-	if (view->whole)
-		memif_view_note_tx(view, sent);
+	if (link->zero_copy) {
+		dpdk_write_burst(dpdk, packets, count, burst, NULL);
+		sent = stamp_and_transmit(dpdk, burst, &stamp);
+	} else {
+		sent = send_to_ring(dpdk, &link->rings, packets, count, burst, &stamp);
+	}
 	poll_gate_leave(&link->gate);
-	report_burst(dpdk, packets, burst, sent, &stamp);
+	report_burst(dpdk, packets, burst, sent, stamp);
 	return sent;
 }

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "port/dpdk/driver.h"
-#include "port/dpdk/pmd/memif_view.h"
+#include "port/dpdk/pmd/memif_rings.h"
 #include "port/dpdk/pmd/poll_gate.h"
 
 /* What the poll core sees of a memif link. The device's `driver_state` begins with it. */
 struct memif_link {
-	struct poll_gate gate;  /* open while the driver's queues and the view may be used */
-	atomic_bool poll_again; /* even if nothing new has come: the driver may have lacked mbufs */
-	struct memif_view view;
+	struct poll_gate gate; /* open while the driver's queues and the rings may be used */
+	bool zero_copy; /* such a client's buffers are its mbufs, so the driver moves its frames */
+	int64_t arrived_ns; /* by when the frames that are being read had come */
+	struct memif_rings rings;
 };
 
 /* The operations of these names in struct dpdk_driver. */

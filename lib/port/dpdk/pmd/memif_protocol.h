@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* What Sonde reads of the memif protocol, version 2.0. All of it is in the host's byte order. */
+/* What Sonde uses of the memif protocol, version 2.0. All of it is in the host's byte order. */
 
 enum memif_message_type {
 	MEMIF_ADD_REGION = 4,
@@ -16,7 +16,9 @@ enum memif_message_type {
 };
 
 #define MEMIF_REASON_BYTES 96
-#define MEMIF_RING_TO_SERVER 1
+#define MEMIF_RING_TO_SERVER 1 /* in a message's flags */
+#define MEMIF_RING_POLLED 1    /* in a ring's: its reader wants no interrupts */
+#define MEMIF_SLOT_CHAINED 1   /* the frame goes on in the next slot */
 
 struct __attribute__((packed)) memif_message {
 	uint16_t type;
