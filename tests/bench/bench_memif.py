@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Two daemons over memif, each spinning on a core of its own, with falsified clocks.
 
-Speed: at a cadence of 1 us, the exchanges that the journal counts as completed, out of the span of
+Speed: at each cadence, the exchanges that the journal counts as completed, out of the span of
 its windows over the cadence. Accuracy: at the default cadence, each 1 s window's offset against the
 truth, which must also lie within the window's interval. The first window of a run is left out, as
 it begins before the link is up. Runs differ with the placement of the CPUs, so speed is the median
@@ -15,7 +15,7 @@ from bench import Figure
 from lab.daemon import Fleet, rms
 from lab.programs import wait_for
 
-RUNS = 3
+SPEED_RUNS, ACCURACY_RUNS = 5, 3
 
 
 def windows(count, *arguments):
@@ -38,10 +38,11 @@ def completed_share(cadence_ns):
 
 
 def measure():
-    shares = [completed_share(1000) for _ in range(RUNS)]
-    yield Figure("memif: exchanges completed at a 1 us cadence", 100 * statistics.median(shares), "%",
-                 at_least=85)
-    scored = [window for _ in range(RUNS) for window in windows(6)]
+    for cadence_ns, limit in ((700, 95), (500, None)):
+        shares = [completed_share(cadence_ns) for _ in range(SPEED_RUNS)]
+        yield Figure(f"memif: exchanges completed at a {cadence_ns} ns cadence",
+                     100 * statistics.median(shares), "%", at_least=limit)
+    scored = [window for _ in range(ACCURACY_RUNS) for window in windows(6)]
     yield Figure("memif: RMS offset error", rms([error for _, error in scored]), "ns", at_most=75)
     yield Figure("memif: median half-width of the interval", statistics.median(
         (record["offset_hi_ns"] - record["offset_lo_ns"]) / 2 for record, _ in scored), "ns")

@@ -6,11 +6,12 @@ as fast as the ring takes them. The generator is a zero-copy client, so it has l
 It is shown to saturate them in two ways: most of its bursts find the ring full, and nearly all that it
 sends comes back, so it does not hold them up by reading slowly either.
 
-The two cannot both have prepared frames, since sonded answers no probe twice. The limit is held
-against testpmd on one prepared frame, which it reads again and again from its own cache, while sonded
-fetches fresh probes from the other core. testpmd is also given those same probes, for a figure with
-no limit: the generator has more to do then, and does not always saturate it. Figures are medians of
-the rounds.
+testpmd is measured twice. First it gets one prepared frame, which it reads again and again from its
+own cache. sonded cannot be given that, since it answers no probe twice. Then it gets the same fresh
+probes as sonded. With many sessions, these take turns with one triplet each.
+
+A host can put two virtual CPUs so far apart that the generator is the slower side. Such a round measures
+only the generator, so it is counted and run again. Figures are the medians of five rounds.
 """
 
 import contextlib
@@ -22,7 +23,8 @@ from bench import Figure
 from lab.daemon import Fleet
 from lab.pktgen import memif_reflector, report
 
-ROUNDS = 5
+ROUNDS, ROUNDS_MAX = 5, 12
+SATURATED_RATIO = 0.5
 ZERO_COPY = ",zero-copy=yes"
 GENERATOR_CPU, REFLECTOR_CPU = sorted(os.sched_getaffinity(0))[:2]
 FLAT_OUT = ["--rate", 0, "--duration", "1s", "--core", GENERATOR_CPU,
@@ -54,29 +56,50 @@ def flood_testpmd(mode):
         return report(*aim, *FLAT_OUT)
 
 
-def flood_sonded():
+def flood_sonded(sessions):
     with Fleet() as fleet:
         daemon, aim = memif_reflector(fleet, "--cores", REFLECTOR_CPU, client=ZERO_COPY)
         daemon.query("health_check")
-        return report("--mode", "flood", *aim, *FLAT_OUT)
+        return report("--mode", "flood", "--peers", sessions, *aim, *FLAT_OUT)
 
 
-def ratio(ours, theirs):
-    return statistics.median(a["returned_pps"] / b["returned_pps"] for a, b in zip(ours, theirs))
+def run_round():
+    return {"testpmd macswap": flood_testpmd("cross"), "testpmd on probes": flood_testpmd("flood"),
+            "sonded": flood_sonded(1), "sonded, 32 sessions": flood_sonded(32),
+            "sonded, 1,024 sessions": flood_sonded(1024)}
+
+
+def least_saturation(reports):
+    return min(each["queue_full_ratio"] for each in reports.values())
 
 
 def measure():
-    prepared, same, ours = zip(*((flood_testpmd("cross"), flood_testpmd("flood"), flood_sonded())
-                                 for _ in range(ROUNDS)))
-    for name, reports in (("testpmd macswap", prepared), ("sonded", ours), ("testpmd on probes", same)):
-        def median(value):
-            return statistics.median(map(value, reports))
+    rounds = []
+    while (sum(least_saturation(each) >= SATURATED_RATIO for each in rounds) < ROUNDS
+           and len(rounds) < ROUNDS_MAX):
+        rounds.append(run_round())
+    yield Figure("rounds that the generator limited",
+                 sum(least_saturation(each) < SATURATED_RATIO for each in rounds))
+    rounds = sorted(rounds, key=least_saturation)[-ROUNDS:]
 
-        yield Figure(f"{name}: reflected", median(lambda r: r["returned_pps"]) / 1e6, "Mpps")
+    def median(name, value):
+        return statistics.median(value(each[name]) for each in rounds)
+
+    def ratio(ours, theirs):
+        return statistics.median(each[ours]["returned_pps"] / each[theirs]["returned_pps"]
+                                 for each in rounds)
+
+    for name in rounds[0]:
+        yield Figure(f"{name}: reflected", median(name, lambda r: r["returned_pps"]) / 1e6, "Mpps")
         yield Figure(f"{name}: bursts that found its ring full",
-                     100 * median(lambda r: r["queue_full_ratio"]), "%",
-                     at_least=None if reports is same else 50)
+                     100 * median(name, lambda r: r["queue_full_ratio"]), "%",
+                     at_least=100 * SATURATED_RATIO)
         yield Figure(f"{name}: frames that came back",
-                     100 * median(lambda r: r["returned_packets"] / r["sent_packets"]), "%", at_least=99)
-    yield Figure("sonded against testpmd", ratio(ours, prepared), "x", at_least=0.5)
-    yield Figure("sonded against testpmd on the same probes", ratio(ours, same), "x")
+                     100 * median(name, lambda r: r["returned_packets"] / r["sent_packets"]), "%",
+                     at_least=99)
+    yield Figure("sonded against testpmd", ratio("sonded", "testpmd macswap"), "x", at_least=0.5)
+    yield Figure("sonded against testpmd on the same probes", ratio("sonded", "testpmd on probes"), "x",
+                 at_least=0.75)
+    yield Figure("32 sessions against one", ratio("sonded, 32 sessions", "sonded"), "x", at_least=0.9)
+    yield Figure("1,024 sessions against one", ratio("sonded, 1,024 sessions", "sonded"), "x",
+                 at_least=0.7)
