@@ -22,8 +22,11 @@ struct dpdk_ahead {
 	const char *buffers[PACKET_BURST];
 };
 
-/* Gives the port the mbufs whose payloads port_send_buffers() lends. */
-int dpdk_lend_first_buffers(struct dpdk_port *dpdk, struct error *err);
+static inline void
+set_length(struct rte_mbuf *mbuf, uint16_t length)
+{
+	mbuf->pkt_len = mbuf->data_len = length;
+}
 
 /* Fills `burst` with the frames that can be sent, and counts the others. `ahead` may be NULL. */
 void dpdk_write_burst(struct dpdk_port *dpdk, const struct packet_out *packets, unsigned int count,

@@ -18,14 +18,6 @@ join_eal(void)
 	}
 }
 
-/* --- Sending --- */
-
-static inline void
-set_length(struct rte_mbuf *mbuf, uint16_t length)
-{
-	mbuf->pkt_len = mbuf->data_len = length;
-}
-
 static inline unsigned int
 transmit(struct dpdk_port *dpdk, struct rte_mbuf **mbufs, unsigned int count)
 {
@@ -91,7 +83,3 @@ latch_has_work(const struct dpdk_port *dpdk)
 {
 	return dpdk->stamps.tx.busy || dpdk->held_first != dpdk->held_end;
 }
-
-/* --- Receiving --- */
-
-void dpdk_hear_arp(struct dpdk_port *dpdk, const struct frame_arp *arp);

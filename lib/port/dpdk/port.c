@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "port/dpdk/bursts.h"
+#include "port/dpdk/port.h"
 
 static int
 open_port(struct port *port, struct error *err)

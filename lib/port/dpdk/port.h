@@ -84,6 +84,12 @@ unsigned int dpdk_port_collect_stamps(struct port *port, struct packet_sent sent
 unsigned int dpdk_port_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
 int64_t dpdk_port_prepare_wait(struct port *port);
 
+/* In receive.c. */
+void dpdk_hear_arp(struct dpdk_port *dpdk, const struct frame_arp *arp);
+
+/* In bursts.c. Gives the port the mbufs whose payloads port_send_buffers() lends. */
+int dpdk_lend_first_buffers(struct dpdk_port *dpdk, struct error *err);
+
 /* In trace.c. Close them even after a failure. */
 int dpdk_traces_open(struct dpdk_traces *traces, struct error *err);
 void dpdk_traces_close(struct dpdk_traces *traces);
