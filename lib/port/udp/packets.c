@@ -356,7 +356,7 @@ udp_send(struct port *port, const struct packet_out *packets, unsigned int count
 				continue;
 			}
 			add_to_batch(udp, sender, packet);
-			if (singly && packet->cookie != COOKIE_NONE)
+			if (singly)
 				refused |= send_batch(udp, sender, packets);
 		}
 		refused |= send_batch(udp, sender, packets);

@@ -197,6 +197,9 @@ send_message(int fd, const struct msghdr *message, int flags)
 	if (fake_kernel.config.rx_filter == HWTSTAMP_FILTER_ALL && !fake_kernel.no_hardware_rx)
 		arrivals[serial % IDS].nic_ns = truth->nic_arrived_ns;
 
+	if (message->msg_controllen == 0) /* it wants no stamp, and so takes no number */
+		return sendmsg(fd, message, flags);
+
 	struct times *departure = &senders[fd % FDS].departures[senders[fd % FDS].next_id++ % IDS];
 
 	*departure = depart(message, truth->left_ns);

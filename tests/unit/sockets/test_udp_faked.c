@@ -272,6 +272,23 @@ Test(udp_faked, with_no_transmit_stamps_at_all_it_takes_its_own)
 	cr_expect_eq(fake_kernel.config.tx_type, HWTSTAMP_TX_OFF);
 }
 
+Test(udp_faked, its_own_stamp_leaves_out_the_sending_of_the_packet_before)
+{
+	struct packet_sent sent[PACKET_BURST];
+
+	fake_kernel.phc_forbidden = fake_kernel.no_software_tx = true;
+	start(STAMP_USER, STAMP_KERNEL);
+
+	const uint64_t plain = ++pair.serial, stamped = ++pair.serial;
+	const struct packet_out packets[] = {{pair.routes[0], &plain, COOKIE_NONE, sizeof(plain)},
+					     {pair.routes[0], &stamped, stamped, sizeof(stamped)}};
+
+	cr_assert_eq(port_send(pair.ports[0], packets, 2), 0);
+	cr_assert_eq(port_collect_stamps(pair.ports[0], sent), 1);
+	cr_assert_gt(sent->stamp.ns,
+		     local_clock_from_raw(&settings.clock, fake_truth(plain)->left_ns));
+}
+
 Test(udp_faked, stamps_that_stop_are_replaced_openly_and_taken_up_again)
 {
 	start(STAMP_NIC, STAMP_NIC);
