@@ -112,6 +112,16 @@ Test(memif_rings, a_frame_may_span_slots_and_leaves_only_when_all_of_it_fits)
 	cr_assert_arr_eq(frame, shared + BUFFERS_AT + 512, FRAME_BYTES);
 }
 
+Test(memif_rings, a_long_frame_finds_slots_that_were_freed_since_the_last_write)
+{
+	mbuf.data_len = FRAME_BYTES;
+	for (int i = 0; i < 3; i++)
+		offer(to_client, (struct memif_slot){.length = 128, .offset = BUFFERS_AT});
+	cr_assert_eq(memif_rings_write(&rings, mbufs, 1), 1);
+	offer(to_client, (struct memif_slot){.length = 128, .offset = BUFFERS_AT});
+	cr_assert_eq(memif_rings_write(&rings, mbufs, 1), 1);
+}
+
 Test(memif_rings, a_peer_is_interrupted_unless_it_polls)
 {
 	eventfd_t count;

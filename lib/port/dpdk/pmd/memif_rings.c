@@ -264,11 +264,11 @@ memif_rings_write(struct memif_rings *rings, struct rte_mbuf *const *mbufs, size
 
 	find_room(rings, count);
 	written = write_usual(rings, mbufs, count);
-	while (unlikely(written < count) && write_any(rings, mbufs[written]))
-		written++;
-	/* A frame that needs several slots may find more of them next time. */
-	if (unlikely(written < count))
-		rings->tx.end = rings->tx.next;
+	for (; unlikely(written < count); written++) {
+		find_room(rings, SIZE_MAX); /* a frame may need any number of slots */
+		if (!write_any(rings, mbufs[written]))
+			break;
+	}
 	return written;
 }
 
