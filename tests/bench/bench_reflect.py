@@ -8,7 +8,8 @@ sends comes back, so it does not hold them up by reading slowly either.
 
 testpmd is measured twice. First it gets one prepared frame, which it reads again and again from its
 own cache. sonded cannot be given that, since it answers no probe twice. Then it gets the same fresh
-probes as sonded. With many sessions, these take turns with one triplet each.
+probes as sonded. With many sessions, these take turns with one triplet each. testpmd moves frames
+with DPDK's memif driver, and sonded with its own code for the rings, so the ratios hold for memif only.
 
 A host can put two virtual CPUs so far apart that the generator is the slower side. Such a round measures
 only the generator, so it is counted and run again. Figures are the medians of five rounds.

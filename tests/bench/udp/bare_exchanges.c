@@ -89,37 +89,50 @@ fetch(int fd, int flags)
 	return count;
 }
 
+/* Gives each peer in turn these parts, so that it has them all when it wakes. */
 static void
-send_to_each(struct sockaddr_in *peers, int count, enum kind kind)
+send_to_each(struct sockaddr_in *peers, int count, const enum kind *parts, int part_count)
 {
 	static uint8_t payloads[KINDS][PAYLOAD_BYTES] = {{STAMPED}, {REQUEST_THIRD}, {REPLY_THIRD}};
+	static struct iovec buffers[KINDS] = {{payloads[STAMPED], PAYLOAD_BYTES},
+					      {payloads[REQUEST_THIRD], PAYLOAD_BYTES},
+					      {payloads[REPLY_THIRD], PAYLOAD_BYTES}};
 	const uint32_t flags = SOF_TIMESTAMPING_TX_SOFTWARE;
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(flags))];
 	struct cmsghdr *item = (struct cmsghdr *)control;
-	struct iovec payload = {payloads[kind], PAYLOAD_BYTES};
 	struct mmsghdr messages[2 * BATCH];
-	int total = kind == STAMPED ? 2 * count : count;
+	int total = count * part_count;
 
 	*item = (struct cmsghdr){CMSG_LEN(sizeof(flags)), SOL_SOCKET, SO_TIMESTAMPING};
 	memcpy(CMSG_DATA(item), &flags, sizeof(flags));
-	for (int i = 0; i < total; i++)
-		messages[i].msg_hdr =
-			(struct msghdr){&peers[i % count], sizeof(*peers),
-					&payload,          1,
-					control,           kind == STAMPED ? item->cmsg_len : 0};
+	for (int i = 0; i < total; i++) {
+		enum kind kind = parts[i % part_count];
+
+		messages[i].msg_hdr = (struct msghdr){
+			.msg_name = &peers[i / part_count],
+			.msg_namelen = sizeof(*peers),
+			.msg_iov = &buffers[kind],
+			.msg_iovlen = 1,
+			.msg_control = control,
+			.msg_controllen = kind == STAMPED ? item->cmsg_len : 0,
+		};
+	}
 	require(sendmmsg(sender, messages, total, 0) == total, "sendmmsg");
 }
 
-/* A third part follows the transmit stamps of the first two, which a real one carries. */
+/* A reply's third part follows the transmit stamps of the first two, which a real one carries. */
 static void
 send_triplets(struct sockaddr_in *peers, int count, enum kind third)
 {
+	const enum kind parts[] = {STAMPED, STAMPED, third};
+
 	if (count == 0)
 		return;
-	send_to_each(peers, count, STAMPED);
+	send_to_each(peers, count, parts, third == REQUEST_THIRD ? 3 : 2);
 	while (fetch(sender, MSG_ERRQUEUE) == BATCH)
 		continue;
-	send_to_each(peers, count, third);
+	if (third == REPLY_THIRD)
+		send_to_each(peers, count, &third, 1);
 	triplets_sent += count;
 }
 
