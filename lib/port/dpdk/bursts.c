@@ -83,13 +83,30 @@ dpdk_write_frame(struct dpdk_port *dpdk, const struct packet_out *packet, struct
 	return true;
 }
 
+/* bnxt ignores a request to stamp a frame whose checksum it must make (as of DPDK 26.07). */
+static inline bool
+may_use_latch(const struct dpdk_port *dpdk, const struct packet_out *packet)
+{
+	return packet->cookie != COOKIE_NONE && stamps_from_device(&dpdk->stamps.tx.trial);
+}
+
+/* With the template's checksum field, this is what the drivers' rte_eth_tx_prepare() would do. */
+static inline void
+ask_for_checksum(struct rte_mbuf *mbuf, size_t header_bytes)
+{
+	mbuf->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_UDP_CKSUM;
+	mbuf->tx_offload = rte_mbuf_tx_offload(header_bytes - FRAME_UDP_BYTES - FRAME_IP_BYTES,
+					       FRAME_IP_BYTES, FRAME_UDP_BYTES, 0, 0, 0, 0);
+	mbuf->packet_type = RTE_PTYPE_L4_NONFRAG; /* ena learns of the DF flag from this */
+}
+
 static __rte_always_inline void
 wrap_frames(struct dpdk_port *dpdk, const struct packet_out *packets, size_t count,
 	    struct dpdk_burst *burst, const struct dpdk_ahead *ahead)
 {
 	const size_t header_bytes = frame_header_bytes(&dpdk->network.self);
 	const size_t ahead_count = ahead->count;
-	const bool nic_sums = dpdk->device.sums_tx;
+	const bool can_sum = dpdk->device.sums_tx;
 	uint64_t cookies = COOKIE_NONE;
 	size_t written = 0;
 
@@ -104,17 +121,15 @@ wrap_frames(struct dpdk_port *dpdk, const struct packet_out *packets, size_t cou
 			FRAME_PREFETCH(ahead->buffers[i], 1);
 		if (likely(packet->payload == frame + header_bytes &&
 			   packet->length == FRAME_USUAL_PAYLOAD_BYTES && mac != 0)) {
+			bool nic_sums = can_sum && !may_use_latch(dpdk, packet);
+
 			frame_wrap_usual(frame, header_bytes, &route->template,
 					 (const struct mac *)&mac,
 					 dpdk->network.source_ports[packet->path % PATHS_MAX],
 					 packet->padding_bytes, nic_sums);
 			set_length(mbuf, header_bytes + FRAME_USUAL_PAYLOAD_BYTES);
-			if (nic_sums) {
-				mbuf->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_UDP_CKSUM;
-				mbuf->tx_offload = rte_mbuf_tx_offload(
-					header_bytes - FRAME_UDP_BYTES - FRAME_IP_BYTES,
-					FRAME_IP_BYTES, FRAME_UDP_BYTES, 0, 0, 0, 0);
-			}
+			if (nic_sums)
+				ask_for_checksum(mbuf, header_bytes);
 		} else if (!dpdk_write_frame(dpdk, packet, mbuf)) {
 			rte_pktmbuf_free(mbuf);
 			continue;
@@ -199,14 +214,19 @@ read_usual_wide(struct dpdk_port *dpdk, struct packet_in *packets, const struct 
 static unsigned int
 read_any(struct dpdk_port *dpdk, struct packet_in *packets, const struct stamp *stamp)
 {
+	struct station self = dpdk->network.self;
 	unsigned int count = 0;
 
 	for (unsigned int i = 0; i < dpdk->received_count; i++) {
 		struct rte_mbuf *mbuf = dpdk->received[i];
 		union frame_content content;
-		enum frame_kind kind = frame_read(rte_pktmbuf_mtod(mbuf, const uint8_t *),
-						  mbuf->data_len, &dpdk->network.self, &content);
+		enum frame_kind kind;
 
+		/* A guest's NIC vouches for another's unfinished frame. CKSUM_NONE has this bit. */
+		self.unfinished_checksums = dpdk->network.self.unfinished_checksums ||
+					    mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+		kind = frame_read(rte_pktmbuf_mtod(mbuf, const uint8_t *), mbuf->data_len, &self,
+				  &content);
 		if (kind == FRAME_DATAGRAM) {
 			packets[count] = (struct packet_in){content.datagram.payload, *stamp,
 							    content.datagram.length,

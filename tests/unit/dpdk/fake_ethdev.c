@@ -77,6 +77,9 @@ latch_stamp(const struct rte_mbuf *mbuf, int64_t left_ns)
 	if (!ethdev.timesync || (mbuf->ol_flags & RTE_MBUF_F_TX_IEEE1588_TMST) == 0 ||
 	    (ethdev.conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) == 0)
 		return;
+	/* bnxt looks at it only if no checksum is asked for. */
+	if (mbuf->ol_flags & RTE_MBUF_F_TX_L4_MASK)
+		return;
 	if (fake_nic.tx_stamps_to_lose > 0) {
 		fake_nic.tx_stamps_to_lose--;
 		return;

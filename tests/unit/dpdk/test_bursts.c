@@ -142,3 +142,23 @@ Test(bursts, a_nic_is_believed_only_when_it_calls_both_checksums_good)
 	cr_assert_not(is_read(&packet));
 	cr_assert_eq(port_count(&dpdk.port, PORT_RX_BAD_CHECKSUM), 2);
 }
+
+/* Between two guests of one host, nobody ever finishes it. */
+Test(bursts, an_unfinished_checksum_is_taken_if_the_nic_vouches_for_the_datagram)
+{
+	struct seeded random = seeded_start("unfinished", 4);
+	struct packet_in packet;
+
+	set_up(0, true);
+	dpdk.device.sums_tx = true;
+	dpdk.stamps.tx.trial.claimed = STAMP_USER;
+	wrap_random_probe(&random);
+	mbuf.ol_flags = RTE_MBUF_F_RX_L4_CKSUM_NONE;
+	cr_assert(is_read(&packet));
+	mbuf.ol_flags = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+	cr_assert(is_read(&packet));
+	mbuf.ol_flags = RTE_MBUF_F_RX_L4_CKSUM_BAD;
+	cr_assert_not(is_read(&packet));
+	mbuf.ol_flags = RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN;
+	cr_assert_not(is_read(&packet));
+}

@@ -241,21 +241,20 @@ Test(nic, ice_gives_half_of_a_stamp_that_comes_during_the_read)
 	expect_sources(STAMP_NIC, STAMP_NIC);
 }
 
-Test(nic, the_nic_finishes_the_checksum_of_a_probe_in_a_lent_buffer)
+Test(nic, the_nic_finishes_the_checksum_of_a_probe_unless_it_is_to_stamp_it)
 {
 	open_owned(FAKE_ICE, ",vlan=7");
 	expect_sources(STAMP_NIC, STAMP_NIC);
-	for (int i = 0; i < 3; i++) {
+	for (unsigned int i = 0; i < 6; i++) {
 		uint8_t *payload = port_send_buffers(port)[0];
+		bool stamped = i % 2;
+		struct packet_out packet = {route, payload, stamped ? serial + 1 : COOKIE_NONE,
+					    RIG_PAYLOAD_BYTES};
 
 		rig_fill(payload, ++serial);
-		cr_assert_eq(
-			port_send(port,
-				  &(struct packet_out){route, payload, serial, RIG_PAYLOAD_BYTES},
-				  1),
-			0);
+		cr_assert_eq(port_send(port, &packet, 1), 0);
 		cr_assert_eq(rig_receive(port, serial).source, STAMP_NIC);
-		cr_assert_eq(collect(&(struct stamp){0}), 1);
+		cr_assert_eq(collect(&(struct stamp){0}), stamped);
 	}
 	cr_assert_eq(fake_nic.checksums, 3);
 }
