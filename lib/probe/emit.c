@@ -4,8 +4,7 @@
 
 #include "probe/engine_state.h"
 
-/* A cookie holds the session's handle, the triplet's number, a bit that keeps it from 0, the part.
- */
+/* A cookie is the session's handle, the triplet's number, a bit that is always 1, and the part. */
 #define COOKIE_NUMBER_SHIFT 2
 #define COOKIE_NUMBER_MASK 0x3fffffffU
 #define COOKIE_MARK 2U

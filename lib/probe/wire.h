@@ -24,7 +24,7 @@ enum probe_part {
 	PART_SECOND,
 	PART_THIRD, /* in a reply, it carries the stamps */
 	PARTS,
-	PART_LARGE = PARTS, /* now and then follows the third; see large.h */
+	PART_LARGE = PARTS, /* now and then follows the third; see large.c */
 };
 
 #define ALL_PARTS ((1U << PARTS) - 1)

@@ -51,8 +51,7 @@ struct frame_template {
 	uint32_t udp_sum; /* of the pseudo-header and the UDP header */
 };
 
-/* The bits that every usual frame to one station has, in the first and last bytes of its headers.
- */
+/* What every usual frame to one station has in the first and last bytes of its headers. */
 struct frame_filter {
 	uint8_t wanted[2][FRAME_VECTOR_BYTES], mask[2][FRAME_VECTOR_BYTES];
 };

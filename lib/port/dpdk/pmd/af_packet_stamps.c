@@ -159,8 +159,7 @@ af_packet_send(struct dpdk_port *dpdk, const struct packet_out *packets, unsigne
 		if (packet->cookie == COOKIE_NONE)
 			continue;
 
-		/* The driver has freed the payload's mbuf, but only this thread takes from the
-		 * pool. */
+		/* The payload's mbuf is free, but only this thread takes from the pool. */
 		int rc = find_stamp(state, packet, &stamp);
 
 		if (rc < 0)
