@@ -2,18 +2,19 @@
 #include "base/phrase.h"
 
 #include <ctype.h>
+#include <glib.h>
 #include <stdarg.h>
 #include <string.h>
 
 json_t *
 phrase(const char *format, ...)
 {
-	char text[1024];
+	g_autofree char *text = NULL;
 	va_list arguments;
 	json_t *string;
 
 	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
+	text = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
 	if (text[0] == '\0')
 		return json_null();

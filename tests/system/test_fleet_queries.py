@@ -151,6 +151,22 @@ def test_without_a_reference_ten_thousand_absent_members_delay_no_answer(fleet):
         "not_asked", "absent"]
 
 
+def test_a_list_of_many_single_names_arrives_whole_or_is_refused(fleet):
+    own, closed = free_ports(2)
+    daemon = fleet.add("n0", "--nodes", f"n0=127.0.0.1:{own},gpu[000-199]=127.1.0.[1-200]:{closed}").start()
+    assert daemon.query("force_quorum")["status"] == "success"
+    names = [f"gpu{number:03}" for number in range(200)]
+    listed = ",".join(names)
+
+    hosts = json.loads(daemon.sonde("fleet", "--json", "--nodes", listed).stdout)["hosts"]
+    assert sorted(host["node"] for host in hosts) == names
+    for *command, option in (["incidents", "--nodes"], ["diagnose", "--nodes"], ["check", "--nodes"],
+                             ["matrix", "--nodes"], ["forget", "--"]):
+        done = daemon.sonde(*command, option, listed + ",stranger", status=None)
+        assert "stranger" in done.stdout + done.stderr, command
+    assert "as ranges" in daemon.sonde("fleet", "--nodes", ",".join(names * 50), status=2).stderr
+
+
 def test_a_subscriber_hears_each_change_once_across_a_failover(fleet):
     daemons = fleet.on_loopback(5, *QUIET)
     wait_healthy(daemons[4], None)

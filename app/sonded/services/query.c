@@ -212,7 +212,9 @@ query_submit_text(struct queries *queries, struct query_client *client, const ch
 	json_t *request;
 
 	if (bytes > QUERY_BYTES_MAX) {
-		client->send(client, reply_error("too_large", "a query has at most %d bytes",
+		client->send(client, reply_error("too_large",
+						 "a query has at most %d bytes: write a long list "
+						 "of hosts as ranges, such as gpu[001-512]",
 						 QUERY_BYTES_MAX));
 		return;
 	}
