@@ -58,7 +58,7 @@ test-sanitized:
 	meson test -C build-asan --verbose
 	ninja -C build-asan
 	SONDE_BUILD=$(CURDIR)/build-asan SONDE_SANITIZED=1 HWLOC_COMPONENTS=-pci \
-		$(PYTEST) -n 2 $(patsubst %,tests/system/test_%.py,queries guard scheduler scheduler_zmq)
+		$(PYTEST) -n 2 $(patsubst %,tests/system/test_%.py,fleet queries guard scheduler scheduler_zmq)
 
 # GLib before 2.76 hands memory between threads under locks that the sanitizer cannot see.
 test-races:

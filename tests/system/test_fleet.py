@@ -6,6 +6,7 @@ of sound joins. That there is no needless one is tested in tests/sim/test_failov
 """
 
 import json
+import os
 import signal
 
 from lab.libsonde import readings
@@ -13,10 +14,12 @@ from lab.programs import wait_for
 from lab.timescales import check_continues, find_timescale, wait_agreement
 
 SETTINGS = ("--port", "udp:eth0", "--cadence", "20ms", "--window", "1s", "--holdover", "3s")
+# Sixteen sanitized daemons take most of a core, and on a busy machine they starve out of sync.
+HOSTS = 6 if "SONDE_SANITIZED" in os.environ else 16
 
 
 def start_in_reverse(network, fleet):
-    hosts = [network.host() for _ in range(16)]
+    hosts = [network.host() for _ in range(HOSTS)]
     switch = network.switch(hosts)
     daemons = fleet.on_hosts(hosts, *SETTINGS, start=False)
     for daemon in reversed(daemons):
@@ -78,7 +81,7 @@ def test_failover_restart_and_the_fleets_journal(network, fleet):
 def test_partition_and_heal(network, fleet):
     switch, daemons = start_in_reverse(network, fleet)
     first = wait_agreement(daemons)
-    minority = {fleet.daemons[first["reference"]], *daemons[-3:]}
+    minority = {fleet.daemons[first["reference"]], *daemons[-(HOSTS // 5):]}
     majority = [daemon for daemon in daemons if daemon not in minority]
     cables = [f"p{daemons.index(daemon)}" for daemon in minority]
 
