@@ -101,4 +101,11 @@ def test_the_unit_and_the_slurm_scripts_name_the_installed_programs(machine):
                    cd {machine.prefix_dir}/share/sonde
                    test -x slurm/job.sh -a -e examples/64-hosts-8-rails.json
                    test -s monitoring/alerts.yml -a -s monitoring/dashboard.json
-                   grep -q '^PATH={machine.prefix_dir}/bin:' slurm/prolog.sh""")
+                   grep -q '^export PATH={machine.prefix_dir}/bin:' slurm/prolog.sh""")
+
+
+@pytest.mark.parametrize("machine", ["deb"], indirect=True)
+def test_the_packages_manual_is_whole(machine):
+    links = re.findall(r"\]\(([^#)]+)", machine.sh("cat /usr/share/doc/sonde/README.md"))
+    assert "docs/changelog.md" in links
+    machine.sh(f"cd /usr/share/doc/sonde; ls -L {' '.join(links)}")
