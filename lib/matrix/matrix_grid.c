@@ -187,8 +187,9 @@ matrix_grid_init(struct matrix_grid *grid, const struct matrix_settings *setting
 			&(struct matrix_choice){settings->pattern, settings->peers, seed},
 			grid->seats, grid->port_count, &grid->plan, err);
 	if (rc < 0 && grid->hosts_left_out > 0)
-		return error_set(err, -rc, "%s; %zu members are away, which sonde fleet lists",
-				 err->text, grid->hosts_left_out);
+		return error_set(err, -rc, "%s; %zu %s away, which sonde fleet lists", err->text,
+				 grid->hosts_left_out,
+				 grid->hosts_left_out == 1 ? "member is" : "members are");
 	if (rc < 0)
 		return rc;
 

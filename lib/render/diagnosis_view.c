@@ -88,8 +88,9 @@ diagnosis_print(FILE *out, const json_t *reply)
 		line_print(out, "note: %s", json_string_value(note) ?: "");
 	if (text_of(reply, "explanation")[0] != '\0')
 		line_print(out, "note: %s", text_of(reply, "explanation"));
-	fprintf(out, "Faults: %zu. Edges examined: %.0f, between %.0f ports.\n",
-		json_array_size(faults), number_of(reply, "edges"), number_of(reply, "ports"));
+	fprintf(out, "Faults: %zu. Edges examined: %.0f, between %.0f port%s.\n",
+		json_array_size(faults), number_of(reply, "edges"), number_of(reply, "ports"),
+		number_of(reply, "ports") == 1 ? "" : "s");
 }
 
 void

@@ -344,7 +344,7 @@ complete(struct config *config, struct error *err)
 		return error_set(
 			err, EINVAL,
 			"no nodes are listed: give --nodes, as in a=10.0.0.1,b=10.0.0.2, or "
-			"--discover, or run inside a Slurm job");
+			"--discover, or a --config file, or run inside a Slurm job");
 	if (config->discover != NULL && !is_node_name(config->name))
 		return error_set(err, EINVAL,
 				 "--name: \"%.80s\" is no node name: use up to %d letters, digits, "
