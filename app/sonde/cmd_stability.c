@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/log.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
@@ -35,13 +36,6 @@ static const struct field options[] = {
 	{0},
 };
 
-static int
-by_length(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
-}
-
 /* In rising order. Tables of stability give seconds, so a bare number is read as those. */
 static int
 parse_taus(const char *list, GArray *taus_ns, struct error *err)
@@ -64,7 +58,7 @@ parse_taus(const char *list, GArray *taus_ns, struct error *err)
 					 *word);
 		g_array_append_val(taus_ns, tau_ns);
 	}
-	g_array_sort(taus_ns, by_length);
+	g_array_sort(taus_ns, compare_doubles);
 	return 0;
 }
 

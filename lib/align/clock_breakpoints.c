@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "align/clock_history.h"
+#include "base/compare.h"
 #include "base/nanotime.h"
 #include "base/vector.h"
 
@@ -15,8 +16,6 @@
 #define SPACING_MAX_NS (1800 * NS_PER_S)
 /* Covers the rounding of two samples, a breakpoint and a result. */
 #define ROUNDING_NS 2
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* The samples of one boot. */
 struct boot {
@@ -42,12 +41,6 @@ by_boot_and_time(const void *left, const void *right)
 }
 
 static int
-by_value(const void *a, const void *b)
-{
-	return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
-static int
 by_first_cluster_time(const void *a, const void *b)
 {
 	return COMPARE(((const struct boot *)a)->clock.all->ns,
@@ -64,7 +57,7 @@ gap_limit_ns(const struct samples *samples, size_t leg)
 	for (size_t i = leg - MIN(leg, SPACINGS_EACH_SIDE);
 	     i + 1 < samples->count && count < ARRAY_SIZE(spacings_ns); i++)
 		spacings_ns[count++] = samples->all[i + 1].t_ns - samples->all[i].t_ns;
-	qsort(spacings_ns, count, sizeof(*spacings_ns), by_value);
+	qsort(spacings_ns, count, sizeof(*spacings_ns), compare_int64s);
 	return GAP_SPACINGS * MIN(spacings_ns[(count - 1) / 2], SPACING_MAX_NS) + GAP_MARGIN_NS;
 }
 

@@ -4,6 +4,8 @@
 #include <math.h>
 
 #include "align/clock_history.h"
+#include "base/compare.h"
+#include "base/disjoint_sets.h"
 #include "base/hostlist.h"
 #include "base/line_reader.h"
 #include "base/log.h"
@@ -346,7 +348,7 @@ by_source(const void *left, const void *right)
 		return a->src < b->src ? -1 : 1;
 	if (a->round != b->round)
 		return a->round < b->round ? -1 : 1;
-	return (a->dst > b->dst) - (a->dst < b->dst);
+	return COMPARE(a->dst, b->dst);
 }
 
 static int
@@ -354,8 +356,7 @@ by_round(const void *left, const void *right)
 {
 	const struct edge_part *a = left, *b = right;
 
-	return a->round != b->round ? (a->round > b->round) - (a->round < b->round)
-				    : by_source(a, b);
+	return a->round != b->round ? COMPARE(a->round, b->round) : by_source(a, b);
 }
 
 /* XLA has one edge between two nodes, so those of several rails and windows are averaged. */
@@ -376,26 +377,17 @@ take_mean(const struct edge_part *parts, size_t part_count, size_t *next)
 	return mean;
 }
 
-/* `leaders` is a forest, in which nodes that edges connect have one root. */
-static size_t
-root_of(size_t *leaders, size_t node)
-{
-	while (leaders[node] != node)
-		node = leaders[node] = leaders[leaders[node]];
-	return node;
-}
-
 static void
-add_both_ways(struct xla *xla, size_t *leaders, struct edge_part edge)
+add_both_ways(struct xla *xla, uint32_t *leaders, struct edge_part edge)
 {
 	*APPEND(xla->parts, xla->part_count) = edge;
 	*APPEND(xla->parts, xla->part_count) = reversed(edge);
-	leaders[root_of(leaders, edge.dst)] = root_of(leaders, edge.src);
+	leaders[set_root(leaders, edge.dst)] = set_root(leaders, edge.src);
 }
 
 /* Joins node 0 to every node that it cannot reach yet. Their edges may lie outside the job. */
 static void
-fill_gaps(struct xla *xla, size_t *leaders, size_t round)
+fill_gaps(struct xla *xla, uint32_t *leaders, size_t round)
 {
 	struct node_clocks zero, own;
 
@@ -404,7 +396,7 @@ fill_gaps(struct xla *xla, size_t *leaders, size_t round)
 	for (size_t node = 1; node < xla->node_count; node++) {
 		struct edge_part edge = {0, round, node, .pairs = XLA_MIN_PAIRS, .solved = true};
 
-		if (root_of(leaders, node) == root_of(leaders, 0) ||
+		if (set_root(leaders, node) == set_root(leaders, 0) ||
 		    !clocks_in_round(xla, node, &xla->rounds[round], &own))
 			continue;
 		edge.alpha = (own.wall_drift - zero.wall_drift) / (1 + zero.wall_drift);
@@ -420,7 +412,7 @@ static void
 make_edges(struct xla *xla)
 {
 	g_autofree struct edge_part *parts = g_steal_pointer(&xla->parts);
-	g_autofree size_t *leaders = g_new(size_t, xla->node_count);
+	g_autofree uint32_t *leaders = g_new(uint32_t, xla->node_count);
 	size_t count = xla->part_count, next = 0;
 
 	xla->part_count = 0;

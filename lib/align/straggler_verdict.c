@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/straggler_verdict.h"
 
+#include "base/compare.h"
 #include "base/nanotime.h"
 #include "base/vector.h"
 
@@ -46,8 +47,7 @@ margin_of(const struct judged_collective *judged, size_t count, int64_t join_ns)
 static int
 by_kind(const struct collective *a, const struct collective *b)
 {
-	return strcmp(a->name, b->name)
-		       ?: (a->size_digest > b->size_digest) - (a->size_digest < b->size_digest);
+	return strcmp(a->name, b->name) ?: COMPARE(a->size_digest, b->size_digest);
 }
 
 static int
@@ -56,7 +56,7 @@ by_kind_and_transfer(const void *left, const void *right)
 	const struct judged_collective *a = left, *b = right;
 
 	return by_kind(a->collective, b->collective) ?: a->meets_fault - b->meets_fault
-		       ?: (a->transfer_ns > b->transfer_ns) - (a->transfer_ns < b->transfer_ns);
+		       ?: COMPARE(a->transfer_ns, b->transfer_ns);
 }
 
 /*

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "align/straggler_verdict.h"
+#include "base/compare.h"
 #include "base/phrase.h"
 #include "base/reply.h"
 #include "base/vector.h"
@@ -85,7 +86,7 @@ by_time(const void *left, const void *right)
 
 	if (a->first.start_ns != b->first.start_ns)
 		return a->first.start_ns < b->first.start_ns ? -1 : 1;
-	return (a->number > b->number) - (a->number < b->number);
+	return COMPARE(a->number, b->number);
 }
 
 static int

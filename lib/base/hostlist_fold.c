@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/compare.h"
+
 #define DIGITS_MAX 18
 
 /* A name, cut round its last number. Without one, all of it is the prefix. */
@@ -49,7 +51,7 @@ compare_names(const void *left, const void *right)
 
 	return compare_patterns(a, b)
 		       ?: a->digit_count - b->digit_count
-		       ?: (a->number > b->number) - (a->number < b->number);
+		       ?: COMPARE(a->number, b->number);
 }
 
 /* A range pads each number to the width of its first. */

@@ -28,8 +28,10 @@ sources = files(
   'worker.c',
 )
 headers = [
+  'compare.h',
   'counter.h',
   'descriptors.h',
+  'disjoint_sets.h',
   'draft_file.h',
   'errors.h',
   'exchange.h',

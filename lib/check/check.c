@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/compare.h"
 #include "base/hostlist_fold.h"
 #include "base/map.h"
 #include "base/phrase.h"
@@ -122,8 +123,7 @@ compare_values(const void *left, const void *right)
 {
 	const struct value *a = left, *b = right;
 
-	return (a->number > b->number) - (a->number < b->number)
-		       ?: strverscmp(a->version, b->version);
+	return COMPARE(a->number, b->number) ?: strverscmp(a->version, b->version);
 }
 
 static char *

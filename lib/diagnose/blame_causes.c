@@ -3,6 +3,7 @@
  * Searches the shortest span first, where a gross fault is plain at once. Its flows are then spent,
  * and the longer spans add up what the others show.
  */
+#include "base/vector.h"
 #include "diagnose/blame.h"
 #include "diagnose/cause.h"
 
@@ -255,8 +256,7 @@ is_a_rival(const struct findings *findings, const struct cause *cause, const GAr
 	for (guint n = 0; numbers != NULL && n < numbers->len; n++) {
 		const struct finding *earlier = &findings->all[g_array_index(numbers, guint, n)];
 
-		/* A switch and a whole cable are rivals by their flows, which no span can decide.
-		 */
+		/* A switch and a whole cable are rivals by their flows, whatever the span. */
 		if (both_ways && earlier->place.direction == 0)
 			continue;
 		for (guint i = 0; i < earlier->rivals->len; i++)
@@ -304,7 +304,7 @@ has_faulty_twin(const struct findings *findings, const struct cause *cause)
 
 	if (site.kind >= AT_PAIR && findings->count > FAULTS_MAX)
 		return false;
-	FOR_EACH_FINDING(finding, findings)
+	FOR_EACH(finding, findings->all, findings->count)
 		if (finding->measure == cause->measure &&
 		    site_compare(&finding->place, &site) == 0 &&
 		    finding->fault.directions == (site.direction ^ FAULT_BOTH))

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Without routes, one bad link shows as many bad paths, and one bad leaf as many bad ports. */
+#include "base/vector.h"
 #include "diagnose/blame.h"
 
 /* So many findings on one rail are likelier to have one cause than each its own. */
@@ -127,7 +128,7 @@ blame_shared_spines(struct findings *findings)
 {
 	const struct map_switch *switches = findings->layout->map->switches;
 
-	FOR_EACH_FINDING(whole, findings)
+	FOR_EACH(whole, findings->all, findings->count)
 		for (struct finding *part = whole + 1;
 		     part < findings->all + findings->count && is_nameless_spine(findings, whole);
 		     part++) {

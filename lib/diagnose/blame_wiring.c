@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "base/vector.h"
 #include "diagnose/blame.h"
 
 static uint32_t
@@ -22,7 +23,7 @@ is_miswired(const struct fault *fault, uint32_t port)
 static void
 absorb_dead_ports(struct findings *findings, struct fault *fault)
 {
-	FOR_EACH_FINDING(finding, findings) {
+	FOR_EACH(finding, findings->all, findings->count) {
 		const struct place *place = &finding->place;
 		bool paired = place->kind == AT_PAIR || place->kind == AT_PATH;
 

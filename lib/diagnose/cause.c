@@ -23,9 +23,6 @@
 /* Under Linux's ICMP limit, a port's routes take about this long to be traced again. */
 #define RETRACING_S 60
 
-#define FOR_EACH_SURE_FLOW(each, cause)                                                            \
-	FOR_EACH(each, suspect_of(cause)->crossings, suspect_of(cause)->sure_count)
-
 enum spread {
 	SPREAD_UNKNOWN,
 	SPREAD_EVEN,
@@ -103,7 +100,7 @@ read_history(const struct cause *cause, bool own_only)
 	const struct flows *flows = cause->layout->flows;
 	struct history history = {own_only};
 
-	FOR_EACH_SURE_FLOW(crossing, cause) {
+	FOR_EACH(crossing, suspect_of(cause)->crossings, suspect_of(cause)->sure_count) {
 		const struct judged_edge *edge = flow_edge(flows, crossing->flow);
 		enum direction way = flow_way(crossing->flow);
 		struct sample samples[SPANS];
@@ -375,7 +372,7 @@ are_most_edges_lossy(const struct cause *cause)
 {
 	size_t flows = 0, on_lossy_edges = 0;
 
-	FOR_EACH_SURE_FLOW(crossing, cause) {
+	FOR_EACH(crossing, suspect_of(cause)->crossings, suspect_of(cause)->sure_count) {
 		const enum symptom *ways =
 			flow_edge(cause->layout->flows, crossing->flow)->symptoms.ways;
 
@@ -506,7 +503,7 @@ is_cleared_by_traced_flows(const struct cause *cause)
 
 	if (!place_is_in_switches(place_kind_of(cause)) || cause->measure != MEASURE_LOSS)
 		return false;
-	FOR_EACH_SURE_FLOW(crossing, cause) {
+	FOR_EACH(crossing, suspect_of(cause)->crossings, suspect_of(cause)->sure_count) {
 		struct sample sample = flow_count(cause->layout->flows, crossing->flow,
 						  MEASURE_LOSS, cause->steady_span);
 

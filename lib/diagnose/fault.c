@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/compare.h"
 #include "base/phrase.h"
 
 static const char *const kind_names[] = {"unreachable", "overloaded", "miswired", "slow",   "mtu",
@@ -91,13 +92,6 @@ details_of(const struct fault *fault)
 	return fault->details ?: &none;
 }
 
-static int
-compare_ports(const void *a, const void *b)
-{
-	return (*(const uint32_t *)a > *(const uint32_t *)b) -
-	       (*(const uint32_t *)a < *(const uint32_t *)b);
-}
-
 bool
 fault_affects(const struct fault *fault, uint32_t port)
 {
@@ -105,7 +99,7 @@ fault_affects(const struct fault *fault, uint32_t port)
 
 	return details->affected_count > 0 &&
 	       bsearch(&port, details->affected, details->affected_count, sizeof(port),
-		       compare_ports) != NULL;
+		       compare_uint32s) != NULL;
 }
 
 static const char *

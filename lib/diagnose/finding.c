@@ -3,9 +3,8 @@
 
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/vector.h"
-
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 struct place
 place_site(const struct layout *layout, struct place place)
@@ -29,7 +28,7 @@ place_site(const struct layout *layout, struct place place)
 int
 site_compare(const struct place *a, const struct place *b)
 {
-	return ORDER(a->kind, b->kind) ?: ORDER(a->at, b->at) ?: ORDER(a->peer, b->peer);
+	return COMPARE(a->kind, b->kind) ?: COMPARE(a->at, b->at) ?: COMPARE(a->peer, b->peer);
 }
 
 static enum fault_scope
@@ -88,8 +87,8 @@ by_site(const void *left, const void *right)
 	const struct finding *a = left, *b = right;
 
 	return site_compare(&a->place, &b->place)
-		       ?: ORDER(b->fault.kind, a->fault.kind)
-		       ?: ORDER(b->fault.lost, a->fault.lost);
+		       ?: COMPARE(b->fault.kind, a->fault.kind)
+		       ?: COMPARE(b->fault.lost, a->fault.lost);
 }
 
 void
@@ -99,7 +98,7 @@ findings_join_by_site(struct findings *findings)
 
 	if (findings->count > 0)
 		qsort(findings->all, findings->count, sizeof(*findings->all), by_site);
-	FOR_EACH_FINDING(finding, findings) {
+	FOR_EACH(finding, findings->all, findings->count) {
 		if (finding->absorbed)
 			continue;
 		/* Paths of one pair take different routes, so each kind has a cause of its own. */
@@ -111,19 +110,13 @@ findings_join_by_site(struct findings *findings)
 	}
 }
 
-static int
-by_number(gconstpointer left, gconstpointer right)
-{
-	return ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 void
 numbers_sort_unique(GArray *numbers)
 {
 	uint32_t *values = (uint32_t *)numbers->data;
 	guint kept = 0;
 
-	g_array_sort(numbers, by_number);
+	g_array_sort(numbers, compare_uint32s);
 	for (guint i = 0; i < numbers->len; i++)
 		if (kept == 0 || values[i] != values[kept - 1])
 			values[kept++] = values[i];
@@ -278,8 +271,8 @@ by_gravity(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
 
-	return ORDER(b->fault.kind, a->fault.kind)
-		       ?: ORDER(b->fault.lost, a->fault.lost)
+	return COMPARE(b->fault.kind, a->fault.kind)
+		       ?: COMPARE(b->fault.lost, a->fault.lost)
 		       ?: site_compare(&a->place, &b->place);
 }
 
@@ -288,7 +281,7 @@ findings_file(struct findings *findings)
 {
 	if (findings->count > 0)
 		qsort(findings->all, findings->count, sizeof(*findings->all), by_gravity);
-	FOR_EACH_FINDING(finding, findings)
+	FOR_EACH(finding, findings->all, findings->count)
 		if (!finding->absorbed)
 			file(findings, finding);
 }
@@ -296,7 +289,7 @@ findings_file(struct findings *findings)
 void
 findings_free(struct findings *findings)
 {
-	FOR_EACH_FINDING(finding, findings) {
+	FOR_EACH(finding, findings->all, findings->count) {
 		g_array_unref(finding->flows);
 		g_array_unref(finding->rivals);
 		g_array_unref(finding->members);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "base/vector.h"
 #include "diagnose/lineup.h"
 
 /* A fault of the fabric while a diagnosis may still join it with others, or find a better one. */
@@ -24,8 +23,6 @@ struct findings {
 	struct finding *all;
 	size_t count;
 };
-
-#define FOR_EACH_FINDING(each, findings) FOR_EACH(each, (findings)->all, (findings)->count)
 
 /*
  * The same for every way and part of one thing that can be at fault: a port, a cable, a switch. Its

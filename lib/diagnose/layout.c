@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "diagnose/layout.h"
 
+#include "base/disjoint_sets.h"
 #include "base/nanotime.h"
 #include "base/vector.h"
 
@@ -8,19 +9,11 @@
 #define CHANCE_FROM_ANYWHERE 0.01F
 #define CHANCE_MAX 0.9F
 
-uint32_t
-port_set_find(uint32_t *sets, uint32_t port)
-{
-	while (sets[port] != port)
-		port = sets[port] = sets[sets[port]];
-	return port;
-}
-
 void
 port_sets_join(uint32_t *sets, uint32_t a, uint32_t b)
 {
-	a = port_set_find(sets, a);
-	b = port_set_find(sets, b);
+	a = set_root(sets, a);
+	b = set_root(sets, b);
 	sets[MAX(a, b)] = MIN(a, b);
 }
 
@@ -34,7 +27,7 @@ find_islands(struct layout *layout, const struct evidence *evidence)
 		port_sets_join(layout->islands, evidence->edges[i].senders[FORWARD],
 			       evidence->edges[i].senders[BACKWARD]);
 	for (uint32_t port = 0; port < evidence->port_count; port++)
-		layout->islands[port] = port_set_find(layout->islands, port);
+		layout->islands[port] = set_root(layout->islands, port);
 }
 
 static void

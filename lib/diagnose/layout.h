@@ -75,5 +75,4 @@ float catchment_chance(const struct catchment *catchment, uint32_t flow);
 bool catchment_reaches(const struct catchment *catchment, uint32_t flow);
 
 /* Sets of ports: each starts as its own, with sets[i] = i. */
-uint32_t port_set_find(uint32_t *sets, uint32_t port);
 void port_sets_join(uint32_t *sets, uint32_t a, uint32_t b);

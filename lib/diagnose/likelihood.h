@@ -62,8 +62,10 @@ struct search *search_run(const struct sample *samples, size_t flow_count, doubl
 			  struct unsure_source unsure);
 void search_destroy(struct search *search);
 
-/* Appends the numbers of the suspects that, alone or with their twins, could take this cause's
- * place nearly as well. */
+/*
+ * Appends the numbers of the suspects that, alone or with their twins, could take this cause's
+ * place nearly as well.
+ */
 void search_find_rivals(struct search *search, uint32_t cause, GArray *rivals);
 
 /* Whether another cause, with at least a tenth of the rate of this one, lies on the flow. */

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "base/disjoint_sets.h"
+
 /* A place is listed if it loses so many packets, and gains so much over the background alone. */
 #define LOST_TO_SUSPECT 2
 #define GAIN_TO_SUSPECT 5.0
@@ -53,7 +55,7 @@ find_cuts(struct listing *listing)
 				       evidence->edges[i].senders[BACKWARD]);
 	}
 	for (uint32_t port = 0; port < port_count; port++) {
-		uint32_t cut = cuts[port] = port_set_find(cuts, port);
+		uint32_t cut = cuts[port] = set_root(cuts, port);
 		uint32_t *best = &largest[layout->islands[port]];
 
 		unplaced[cut] |= layout->leaves[port] == MAP_NONE;

@@ -17,7 +17,6 @@ sources = files(
   'flows.c',
   'inquiry.c',
   'layout.c',
-  'likelihood.c',
   'lineup_flows.c',
   'listing.c',
   'loss_ages.c',
@@ -31,7 +30,9 @@ sources = files(
   'saved_routes.c',
   'saved_selection.c',
   'saved_windows.c',
+  'search.c',
   'symptom.c',
+  'weighing.c',
   'witnesses.c',
 )
 headers = [

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "base/compare.h"
 #include "base/folders.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
@@ -241,7 +242,7 @@ compare_reports(const void *left, const void *right)
 {
 	const struct saved_report *a = left, *b = right;
 
-	return (a->at_ns > b->at_ns) - (a->at_ns < b->at_ns);
+	return COMPARE(a->at_ns, b->at_ns);
 }
 
 static int
@@ -251,7 +252,7 @@ compare_routes(const void *left, const void *right)
 
 	if (a->at_ns != b->at_ns)
 		return a->at_ns < b->at_ns ? -1 : 1;
-	return (a->place > b->place) - (a->place < b->place);
+	return COMPARE(a->place, b->place);
 }
 
 int

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/compare.h"
 #include "base/node_name.h"
 #include "base/vector.h"
 #include "estimate/solver.h"
@@ -76,7 +77,7 @@ compare_vertices(const void *first, const void *second, UNUSED void *context)
 {
 	const struct vertex *a = first, *b = second;
 
-	return (a->boot_id > b->boot_id) - (a->boot_id < b->boot_id) ?: strcmp(a->name, b->name);
+	return COMPARE(a->boot_id, b->boot_id) ?: strcmp(a->name, b->name);
 }
 
 struct solver_history *
@@ -283,7 +284,7 @@ by_start(const void *a, const void *b)
 {
 	int64_t a_ns = *(const int64_t *)a, b_ns = *(const int64_t *)b;
 
-	return (a_ns > b_ns) - (a_ns < b_ns);
+	return COMPARE(a_ns, b_ns);
 }
 
 static int

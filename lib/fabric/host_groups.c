@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/phrase.h"
 #include "base/vector.h"
 #include "fabric/tally.h"
@@ -87,7 +88,7 @@ compare_leaves(const struct host *a, const struct host *b)
 	for (size_t i = 0; i < MIN(a->leaf_count, b->leaf_count); i++)
 		if (a->leaves[i] != b->leaves[i])
 			return a->leaves[i] < b->leaves[i] ? -1 : 1;
-	return (a->leaf_count > b->leaf_count) - (a->leaf_count < b->leaf_count);
+	return COMPARE(a->leaf_count, b->leaf_count);
 }
 
 /* Those first that should found groups: whose leaves are most fully known, and most usual. */

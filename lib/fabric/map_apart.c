@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "base/disjoint_sets.h"
 #include "fabric/fabric_file.h"
 #include "fabric/map_draft.h"
 
@@ -14,16 +15,6 @@ struct survey {
 	bool *refused;
 };
 
-static uint32_t
-part_of(const struct survey *survey, uint32_t number)
-{
-	uint32_t *parents = survey->parents;
-
-	while (parents[number] != number)
-		number = parents[number] = parents[parents[number]];
-	return number;
-}
-
 static void
 note_neighbours(const struct survey *survey, uint32_t a, uint32_t b)
 {
@@ -32,9 +23,9 @@ note_neighbours(const struct survey *survey, uint32_t a, uint32_t b)
 	if (survey->matches[a] != MAP_NONE && survey->matches[a] == survey->matches[b])
 		survey->refused[survey->matches[a]] = true;
 
-	uint32_t part = part_of(survey, a);
+	uint32_t part = set_root(survey->parents, a);
 
-	survey->parents[part_of(survey, b)] = part;
+	survey->parents[set_root(survey->parents, b)] = part;
 }
 
 static void
@@ -68,9 +59,10 @@ refuse_whole_switches(const struct map_builder *draft, const struct survey *surv
 		if (listed == MAP_NONE || draft->switches[i].unjoined ||
 		    draft->switches[i].merged_into != i)
 			continue;
-		survey->refused[listed] |= tally_get(&parts, listed, part_of(survey, i)) > 0 ||
-					   tally_get(&roles, listed, !is_leaf[i]) > 0;
-		tally_add(&parts, listed, part_of(survey, i), 1);
+		survey->refused[listed] |=
+			tally_get(&parts, listed, set_root(survey->parents, i)) > 0 ||
+			tally_get(&roles, listed, !is_leaf[i]) > 0;
+		tally_add(&parts, listed, set_root(survey->parents, i), 1);
 		tally_add(&roles, listed, is_leaf[i], 1);
 	}
 	tally_free(&parts);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "fabric/map_draft.h"
 
 /* Gives the switches that are left their tiers, addresses and names, and puts them in order. */
@@ -140,7 +141,7 @@ compare_entries(const void *left, const void *right)
 		return b->in_use - a->in_use;
 	return (uint8_t)(a->listed.tier - 1) - (uint8_t)(b->listed.tier - 1)
 		       ?: strverscmp(a->listed.name, b->listed.name)
-		       ?: (a->number > b->number) - (a->number < b->number);
+		       ?: COMPARE(a->number, b->number);
 }
 
 static uint32_t

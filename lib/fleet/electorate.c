@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/vector.h"
 
 /*
@@ -34,7 +35,7 @@ by_lot(const void *left, const void *right)
 {
 	const struct nominee *a = left, *b = right;
 
-	return (a->lot > b->lot) - (a->lot < b->lot);
+	return COMPARE(a->lot, b->lot);
 }
 
 static bool

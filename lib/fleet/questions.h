@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/field.h"
-#include "fleet/members.h"
+#include "fleet/member_choice.h"
 
 /*
  * Queries between members, over a channel that may lose any message. The asker repeats a question
@@ -68,14 +68,6 @@ bool questions_ask(struct questions *questions, const char *node, const json_t *
 
 /* Clients must then wait, to leave room for what the daemon asks on its own account. */
 bool questions_are_crowded(const struct questions *questions);
-
-/*
- * The numbers of the members in `nodes`, without repeats: a hostlist, an array of names, or NULL or
- * null for all in the order of the member list. -EINVAL is for a malformed list. A name that is no
- * member's gives -ENOENT, and the others are still chosen. Free `*chosen` in every case.
- */
-int members_choose(const struct members *members, const json_t *nodes, uint32_t **chosen,
-		   size_t *count, struct error *err);
 
 /* Up to this many members that nobody has heard from count as missing, and more as absent. */
 #define STRANGERS_FEW 8

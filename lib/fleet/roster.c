@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/nanotime.h"
 #include "base/vector.h"
 #include "fleet/mix.h"
@@ -15,9 +16,6 @@
 #define EPOCH_LEAP_MAX (1 << 20)
 /* A sum of leaps cannot overflow from here. */
 #define EPOCH_MAX (INT64_C(1) << 60)
-
-#define FOR_EACH_MEMBER(each, roster)                                                              \
-	FOR_EACH(each, (roster)->plan->members.list, (roster)->plan->members.count)
 
 static const struct field row_fields[] = {
 	{TABLE_OF(claim_fields, struct roster_row, claim)},
@@ -63,7 +61,7 @@ compare_epochs(const void *left, const void *right, void *list)
 	int64_t a = members[*(const uint32_t *)left].epoch,
 		b = members[*(const uint32_t *)right].epoch;
 
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 static void
@@ -73,7 +71,7 @@ take_digest(struct roster *roster)
 
 	roster->digest = roster->row_count = 0;
 	roster->changes = members->changes;
-	FOR_EACH_MEMBER(member, roster) {
+	FOR_EACH(member, roster->plan->members.list, roster->plan->members.count) {
 		if (published_state(member) != MEMBER_UNKNOWN)
 			roster->digest += mix(member->id + ((uint64_t)member->epoch << STATE_BITS |
 							    published_state(member)));
@@ -164,7 +162,7 @@ roster_take_page(struct roster *roster, const struct roster_page *page)
 	if (has_moved || roster->changes != members->changes) {
 		/* This drops those whom a new copy lacks, and what this node changed as the
 		 * reference. */
-		FOR_EACH_MEMBER(member, roster)
+		FOR_EACH(member, roster->plan->members.list, roster->plan->members.count)
 			set_state(roster, member, published_state(member));
 		take_digest(roster);
 	}
@@ -172,7 +170,7 @@ roster_take_page(struct roster *roster, const struct roster_page *page)
 	roster->was_whole |= roster->whole;
 	if (!roster->whole) {
 		roster->epoch = 0;
-		FOR_EACH_MEMBER(member, roster)
+		FOR_EACH(member, roster->plan->members.list, roster->plan->members.count)
 			member->epoch = member->published = 0;
 	}
 }
@@ -180,7 +178,7 @@ roster_take_page(struct roster *roster, const struct roster_page *page)
 void
 roster_take_over(struct roster *roster, int64_t now_ns)
 {
-	FOR_EACH_MEMBER(member, roster) {
+	FOR_EACH(member, roster->plan->members.list, roster->plan->members.count) {
 		member->heard_ns = now_ns;
 		roster->epoch = MAX(roster->epoch, member->epoch);
 	}
@@ -229,7 +227,7 @@ next_state(const struct member *member, int64_t unheard_ns)
 void
 roster_review(struct roster *roster, int64_t now_ns)
 {
-	FOR_EACH_MEMBER(member, roster)
+	FOR_EACH(member, roster->plan->members.list, roster->plan->members.count)
 		set_state(roster, member, next_state(member, now_ns - member->heard_ns));
 }
 
@@ -238,7 +236,7 @@ roster_publish(struct roster *roster)
 {
 	if (roster->changes == roster->plan->members.changes)
 		return;
-	FOR_EACH_MEMBER(member, roster) {
+	FOR_EACH(member, roster->plan->members.list, roster->plan->members.count) {
 		uint64_t hash = row_hash(member);
 
 		if (hash != member->published)

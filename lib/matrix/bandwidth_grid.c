@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/compare.h"
 #include "base/phrase.h"
 
 #define STREAMS_MIN 4 /* so that one unlucky ECMP hash does not halve a pair */
@@ -151,14 +152,6 @@ capped_best_gbps(const struct bandwidth_grid *bandwidth, uint32_t port, enum rol
 	return MIN(best_gbps, slower_of(best_gbps, bandwidth->grid->ports[port].nic.link_gbps));
 }
 
-static int
-by_value(const void *left, const void *right)
-{
-	double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
-}
-
 /* For each rail, the median of its ports' best rates. */
 static void
 update_usual(struct bandwidth_grid *bandwidth)
@@ -174,7 +167,7 @@ update_usual(struct bandwidth_grid *bandwidth)
 				if (grid->seats[port].rail == rail &&
 				    bandwidth->ports[port].measured[role] > 0)
 					rates[count++] = capped_best_gbps(bandwidth, port, role);
-		qsort(rates, count, sizeof(*rates), by_value);
+		qsort(rates, count, sizeof(*rates), compare_doubles);
 		bandwidth->usual_gbps[rail] = count > 0 ? rates[count / 2] : 0;
 	}
 }

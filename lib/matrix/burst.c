@@ -6,6 +6,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/compare.h"
+
 #define DRIFT_MAX (1.0 / 1024)
 #define DRIFT_SEARCH_STEPS 24
 #define TURNAROUND_MAX_NS 50e6
@@ -157,7 +159,7 @@ by_rtt(const void *a, const void *b)
 {
 	double difference = ((const struct trip *)a)->rtt_ns - ((const struct trip *)b)->rtt_ns;
 
-	return (difference > 0) - (difference < 0);
+	return COMPARE(difference, 0);
 }
 
 static int
@@ -166,7 +168,7 @@ by_forward_delay(const void *a, const void *b)
 	double difference =
 		((const struct trip *)a)->forward_ns - ((const struct trip *)b)->forward_ns;
 
-	return (difference > 0) - (difference < 0);
+	return COMPARE(difference, 0);
 }
 
 static int64_t

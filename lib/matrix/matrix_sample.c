@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/util.h"
 
 /* By default, as many peers as keep the sample to about this many pairs. */
@@ -125,7 +126,7 @@ compare_entrants(const void *left, const void *right)
 
 	if (a->group != b->group)
 		return a->group < b->group ? -1 : 1;
-	return a->second_side - b->second_side ?: (a->lot > b->lot) - (a->lot < b->lot);
+	return a->second_side - b->second_side ?: COMPARE(a->lot, b->lot);
 }
 
 static void

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <string.h>
 
+#include "base/disjoint_sets.h"
 #include "base/log.h"
 #include "node/node_state.h"
 
@@ -196,15 +197,6 @@ succession_settle_timescale(struct node *node)
 	}
 }
 
-/* Union-find, with path halving. */
-static uint32_t
-island_of(uint32_t *parents, uint32_t member)
-{
-	while (parents[member] != member)
-		member = parents[member] = parents[parents[member]];
-	return member;
-}
-
 /* A leader whose own ports have failed still answers, so nobody else would replace it. */
 void
 succession_review_reach(struct node *node)
@@ -221,16 +213,16 @@ succession_review_reach(struct node *node)
 	for (uint32_t i = 0; i < count; i++)
 		parents[i] = i;
 	for (size_t i = 0; i < problem->edge_count; i++) {
-		uint32_t island = island_of(parents, problem->edges[i].dst);
+		uint32_t island = set_root(parents, problem->edges[i].dst);
 
-		parents[island_of(parents, problem->edges[i].src)] = island;
+		parents[set_root(parents, problem->edges[i].src)] = island;
 	}
 	for (uint32_t i = 0; i < count; i++)
-		sizes[island_of(parents, i)] += list[i].state == MEMBER_ACTIVE;
+		sizes[set_root(parents, i)] += list[i].state == MEMBER_ACTIVE;
 
 	/* This node, or else the first candidate, whose edges join it to a majority. */
 	for (uint32_t i = 0; i < count && best != plan->self; i++)
-		if (2 * sizes[island_of(parents, i)] > active_count && list[i].rank != RANK_NONE &&
+		if (2 * sizes[set_root(parents, i)] > active_count && list[i].rank != RANK_NONE &&
 		    list[i].state == MEMBER_ACTIVE && reporter_fresh(node, reporter_of(node, i)) &&
 		    (i == plan->self || best == MEMBER_NONE || list[i].rank < list[best].rank))
 			best = i;

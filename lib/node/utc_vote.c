@@ -6,6 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/compare.h"
+
 #define DAY_NS (86400 * NS_PER_S)
 /* The kernel adds this to maxerror each second. */
 #define MAXERROR_GROWTH_US 500
@@ -117,7 +119,7 @@ compare_times(const void *one, const void *other)
 {
 	int64_t one_ns = *(const int64_t *)one, other_ns = *(const int64_t *)other;
 
-	return (one_ns > other_ns) - (one_ns < other_ns);
+	return COMPARE(one_ns, other_ns);
 }
 
 /* The first and last instants in `needed` intervals, whose starts and ends are each sorted. */

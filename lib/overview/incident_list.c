@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "overview/incident_list.h"
 
+#include "base/compare.h"
 #include "base/hostlist.h"
 #include "base/map.h"
 #include "base/nanotime.h"
@@ -75,8 +76,6 @@ concerns(const char *hosts, GHashTable *names, GHashTable *verdicts)
 	}
 	return verdict != NULL;
 }
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int
 by_place_and_time(const void *left, const void *right)

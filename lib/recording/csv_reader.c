@@ -171,15 +171,8 @@ find_header(struct csv_reader *reader, struct error *err)
 }
 
 int
-csv_open(const char *path, const char *const *names, uint32_t required, struct csv_reader **opened,
+csv_open(const char *path, const struct csv_layouts *layouts, struct csv_reader **opened,
 	 struct error *err)
-{
-	return csv_open_either(path, &(struct csv_layouts){names, {required}}, opened, err);
-}
-
-int
-csv_open_either(const char *path, const struct csv_layouts *layouts, struct csv_reader **opened,
-		struct error *err)
 {
 	struct csv_reader *reader = g_new0(struct csv_reader, 1);
 	int rc;

@@ -24,22 +24,16 @@ struct csv_row {
 	struct csv_cell cells[CSV_NAMES_MAX + 1]; /* the last takes the unknown columns */
 };
 
-/*
- * `names` ends with NULL, and `required` has a bit for each that the header must have. The path and
- * the names must outlive the reader.
- */
-int csv_open(const char *path, const char *const *names, uint32_t required,
-	     struct csv_reader **opened, struct error *err);
-
 /* A table that comes in two layouts. */
 struct csv_layouts {
-	const char *const *names;
-	uint32_t required[2]; /* the header must have all of one of these */
+	const char *const *names; /* they end with NULL */
+	uint32_t required[2]; /* a bit for each name: the header must have all of one of these */
 	uint32_t times;       /* names that may have a unit after them: "t1_us" or "T1 (s)" */
 };
 
-int csv_open_either(const char *path, const struct csv_layouts *layouts, struct csv_reader **opened,
-		    struct error *err);
+/* The path and the names must outlive the reader. */
+int csv_open(const char *path, const struct csv_layouts *layouts, struct csv_reader **opened,
+	     struct error *err);
 void csv_close(struct csv_reader *reader);
 
 bool csv_has_column(const struct csv_reader *reader, int column);

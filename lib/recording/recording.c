@@ -26,7 +26,7 @@ recording_read(const char *const *paths, const struct recording_sink *sink, stru
 	for (; *paths != NULL && rc == 0; paths++) {
 		struct csv_reader *csv;
 
-		if ((rc = csv_open_either(*paths, &layouts, &csv, err)) < 0)
+		if ((rc = csv_open(*paths, &layouts, &csv, err)) < 0)
 			break;
 		if (!csv_has_column(csv, COLUMN_TX_NS) || !csv_has_column(csv, COLUMN_RX_NS) ||
 		    !csv_has_column(csv, COLUMN_SRC) || !csv_has_column(csv, COLUMN_DST))

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdint.h>
 
+#include "base/compare.h"
 #include "base/phrase.h"
 #include "base/rate_text.h"
 #include "render/table.h"
@@ -35,7 +36,7 @@ by_rate(const void *left, const void *right, void *rates)
 	double a = least_rate(*(json_t *const *)left, rates);
 	double b = least_rate(*(json_t *const *)right, rates);
 
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 /* Copies of the slowest rows, with their rates in words. */

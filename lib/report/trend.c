@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/util.h"
 #include "base/vector.h"
 
@@ -95,17 +96,10 @@ coarsen(struct trend *trend)
 	trend->width_bits++;
 }
 
-static int
-by_size(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
-}
-
 double
 median_of(double *values, size_t count)
 {
-	qsort(values, count, sizeof(*values), by_size);
+	qsort(values, count, sizeof(*values), compare_doubles);
 	return count > 0 ? values[count / 2] : NAN;
 }
 
@@ -195,7 +189,7 @@ by_time(const void *a, const void *b)
 {
 	const struct sample *left = a, *right = b;
 
-	return (left->t_ns > right->t_ns) - (left->t_ns < right->t_ns);
+	return COMPARE(left->t_ns, right->t_ns);
 }
 
 json_t *

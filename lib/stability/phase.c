@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/vector.h"
 
 /* A longer gap starts another run, which bounds the memory that a sample can take. */
@@ -59,14 +60,7 @@ offset_sample_compare(const void *a, const void *b)
 
 	if (left->stretch != right->stretch)
 		return left->stretch < right->stretch ? -1 : 1;
-	return (left->t_ns > right->t_ns) - (left->t_ns < right->t_ns);
-}
-
-static int
-by_length(const void *a, const void *b)
-{
-	return (*(const int64_t *)a > *(const int64_t *)b) -
-	       (*(const int64_t *)a < *(const int64_t *)b);
+	return COMPARE(left->t_ns, right->t_ns);
 }
 
 /* The mean of the spacings that are near the median, to four digits; 0 if there are none. */
@@ -83,7 +77,7 @@ usual_spacing_ns(const struct offset_sample *samples, size_t count)
 			spacings_ns[known++] = samples[i].t_ns - samples[i - 1].t_ns;
 	if (known == 0)
 		return 0;
-	qsort(spacings_ns, known, sizeof(*spacings_ns), by_length);
+	qsort(spacings_ns, known, sizeof(*spacings_ns), compare_int64s);
 	middle = (known - 1) / 2;
 	median_ns = (double)spacings_ns[middle];
 	for (size_t i = 0; i < known; i++) {

@@ -270,16 +270,12 @@ clos_withdraw(struct clos *clos, uint32_t link, double now_s)
 	clos_remap(clos, now_s);
 }
 
-#define FOR_EACH_CLOS_FAULT(each, clos)                                                            \
-	for (const struct clos_fault *(each) = (clos)->faults;                                     \
-	     (each) < (clos)->faults + (clos)->fault_count; (each)++)
-
 static double
 loss_ratio_at(const struct clos *clos, size_t flow, double at_s)
 {
 	double passing = 1 - clos->settings.background_loss;
 
-	FOR_EACH_CLOS_FAULT(fault, clos)
+	FOR_EACH(fault, clos->faults, clos->fault_count)
 		if (at_s >= fault->from_s && at_s < fault->until_s &&
 		    (fault->period_s == 0 ||
 		     fmod(at_s - fault->from_s, fault->period_s) < fault->on_s) &&
@@ -338,7 +334,7 @@ clos_run(struct clos *clos, double until_s, struct seeded *random)
 		const struct clos_edge *edge = &clos->edges[flow / FLOWS_PER_EDGE];
 		bool faulty = false;
 
-		FOR_EACH_CLOS_FAULT(fault, clos)
+		FOR_EACH(fault, clos->faults, clos->fault_count)
 			faulty |= fault->loss_ratio > 0 && (clos_crosses(clos, fault, flow) ||
 							    clos_crosses(clos, fault, flow + 1));
 		if (faulty) {
@@ -399,7 +395,7 @@ observe_flow(const struct clos *clos, size_t number, double now_s, struct flow_f
 							       now_s, length_s),
 			.large_sent = (uint16_t)(length_s / LARGE_PERIOD_S + edge->phase)};
 	}
-	FOR_EACH_CLOS_FAULT(fault, clos) {
+	FOR_EACH(fault, clos->faults, clos->fault_count) {
 		if (fault->loss_ratio > 0 || !clos_crosses(clos, fault, number))
 			continue;
 		delay_ns += lasting_delay_ns(fault, now_s);

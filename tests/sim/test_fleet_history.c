@@ -20,10 +20,6 @@
 /* With lists, these hosts never move, so that one that has can be found. */
 #define FIXED_HOSTS 2
 
-#define FOR_EACH_NODE(each, cluster)                                                               \
-	for (struct sim_node * (each) = (cluster)->nodes;                                          \
-	     (each) < (cluster)->nodes + (cluster)->count; (each)++)
-
 struct tally {
 	uint64_t steps, excused_steps; /* of the simulation */
 	uint64_t orderly_changes, recoveries, minorities, forces, time_steps;
@@ -83,7 +79,7 @@ was_restarted_apart(const struct world *world, const struct sim_node *leader)
 	       seats = MIN(leader->list_count ?: cluster->count, leader->plan.voters_max);
 	bool is_apart = cluster->post.loss_chance > 0;
 
-	FOR_EACH_NODE(node, cluster) {
+	FOR_EACH(node, cluster->nodes, cluster->count) {
 		bool is_near = sim_node_awake(node) && node->side == leader->side;
 
 		starters += is_near &&
@@ -100,7 +96,7 @@ check_one_leader(struct world *world)
 {
 	unsigned int leaders = 0;
 
-	FOR_EACH_NODE(node, world->cluster)
+	FOR_EACH(node, world->cluster->nodes, world->cluster->count)
 		leaders += sim_node_awake(node) && leads(node);
 	if (leaders <= 1 || world->may_be_split)
 		world->one_leader_ns = world->cluster->true_ns;
@@ -112,8 +108,8 @@ check_one_leader(struct world *world)
 static void
 check_roster(const struct world *world, enum member_state of_others)
 {
-	FOR_EACH_NODE(node, world->cluster) {
-		FOR_EACH_NODE(other, world->cluster) {
+	FOR_EACH(node, world->cluster->nodes, world->cluster->count) {
+		FOR_EACH(other, world->cluster->nodes, world->cluster->count) {
 			if (node->node == NULL)
 				break;
 
@@ -139,7 +135,7 @@ check_one_reference(struct world *world)
 	const struct sim_cluster *cluster = world->cluster;
 	unsigned int references[HOSTS_MAX] = {0};
 
-	FOR_EACH_NODE(node, cluster) {
+	FOR_EACH(node, cluster->nodes, cluster->count) {
 		bool in_sync = sim_node_awake(node) && node_time(node->node)->state == TIME_IN_SYNC;
 
 		references[number_of(node)] =
@@ -172,7 +168,7 @@ run(struct world *world, double seconds)
 	for (int64_t end_ns = cluster->true_ns + (int64_t)(seconds * 1e9);
 	     cluster->true_ns < end_ns;) {
 		sim_cluster_run(cluster, SIM_STEP_NS / 1e9);
-		FOR_EACH_NODE(node, cluster) {
+		FOR_EACH(node, cluster->nodes, cluster->count) {
 			unsigned int i = number_of(node);
 
 			if (node->node != NULL && node_reference(node->node) != MEMBER_NONE)
@@ -238,7 +234,7 @@ start(struct world *world, struct sim_node *node)
 	if ((number_of(node) >= FIXED_HOSTS || cluster->settings.uses_dns) &&
 	    seeded_chance(world->random, 0.25)) {
 		node->moves++;
-		FOR_EACH_NODE(other, cluster)
+		FOR_EACH(other, cluster->nodes, cluster->count)
 			if (cluster->settings.uses_dns)
 				sim_node_replan(other);
 	}
@@ -262,7 +258,7 @@ stop(struct world *world, struct sim_node *node, bool in_order)
 static struct sim_node *
 pick_node(const struct world *world)
 {
-	FOR_EACH_NODE(node, world->cluster)
+	FOR_EACH(node, world->cluster->nodes, world->cluster->count)
 		if (leads(node) && seeded_chance(world->random, 0.5))
 			return node;
 	return &world->cluster->nodes[seeded_below(world->random, world->cluster->count)];
@@ -275,7 +271,7 @@ mend_all(struct world *world)
 
 	tell(world, "mend all", NULL);
 	cluster->post = (struct sim_post){0};
-	FOR_EACH_NODE(node, cluster) {
+	FOR_EACH(node, cluster->nodes, cluster->count) {
 		node->side = 0;
 		node->frozen_until_ns = node->cut_from = 0;
 		post_clear(node);
@@ -283,7 +279,7 @@ mend_all(struct world *world)
 	}
 	/* Those that are leaving finish that first. */
 	run(world, 5.1);
-	FOR_EACH_NODE(node, cluster)
+	FOR_EACH(node, cluster->nodes, cluster->count)
 		start(world, node);
 	run(world, RECOVERY_S);
 	require(world, sim_cluster_agrees(cluster, 0, NULL), "no recovery after all was mended");
@@ -301,7 +297,7 @@ drain_and_grow(struct world *world)
 		seeded_chance(world->random, 0.4) ? 0 : log_uniform(world->random, 20, 3000) / 1e3;
 	const struct sim_node *stayer = &cluster->nodes[seeded_below(world->random, FIXED_HOSTS)];
 
-	FOR_EACH_NODE(node, cluster)
+	FOR_EACH(node, cluster->nodes, cluster->count)
 		world->must_keep_time[number_of(node)] = true;
 	for (unsigned int i = 1 + seeded_below(world->random, 2 * cluster->count); i > 0; i--) {
 		struct sim_node *node = pick_node(world);
@@ -314,7 +310,7 @@ drain_and_grow(struct world *world)
 	}
 	run(world, seeded_uniform(world->random, 2.1, 15));
 	check_roster(world, MEMBER_LEFT);
-	FOR_EACH_NODE(node, cluster) {
+	FOR_EACH(node, cluster->nodes, cluster->count) {
 		start(world, node);
 		run(world, spacing_s);
 	}
@@ -331,13 +327,13 @@ lose_some(struct world *world)
 	int voters = 0, staying = 0;
 	bool votes[HOSTS_MAX] = {0};
 
-	FOR_EACH_NODE(node, world->cluster)
+	FOR_EACH(node, world->cluster->nodes, world->cluster->count)
 		reference = leads(node) && node->side == 0 ? node : reference;
 	require(world, reference != NULL, "there is no reference");
-	FOR_EACH_NODE(node, world->cluster)
+	FOR_EACH(node, world->cluster->nodes, world->cluster->count)
 		votes[number_of(node)] = node_is_voter(
 			reference->node, members_find(&reference->plan.members, node->name));
-	FOR_EACH_NODE(node, world->cluster) {
+	FOR_EACH(node, world->cluster->nodes, world->cluster->count) {
 		bool is_lost =
 			node->node == NULL || node->side != 0 || seeded_chance(world->random, 0.3);
 
@@ -355,8 +351,8 @@ lose_some(struct world *world)
 static void
 check_votes_lost(const struct world *world)
 {
-	FOR_EACH_NODE(node, world->cluster)
-		FOR_EACH_NODE(lost, world->cluster)
+	FOR_EACH(node, world->cluster->nodes, world->cluster->count)
+		FOR_EACH(lost, world->cluster->nodes, world->cluster->count)
 			require(world,
 				node->side != 0 || lost->side == 0 ||
 					!node_is_voter(node->node, members_find(&node->plan.members,
@@ -387,10 +383,10 @@ shrink(struct world *world)
 	}
 	run(world, seeded_uniform(world->random, 8, 20));
 	world->tally->minorities++;
-	FOR_EACH_NODE(node, world->cluster)
+	FOR_EACH(node, world->cluster->nodes, world->cluster->count)
 		require(world, margin == 0 || node->side != 0 || !leads(node),
 			"a minority has a leader");
-	FOR_EACH_NODE(node, world->cluster) {
+	FOR_EACH(node, world->cluster->nodes, world->cluster->count) {
 		if (node->node == NULL || node->side != 0 ||
 		    node_force_quorum(node->node, sim_local_ns(node), &err) < 0)
 			continue;
@@ -426,7 +422,7 @@ strike(struct world *world)
 		draw_list(world, victim);
 		sim_node_replan(victim);
 	}
-	FOR_EACH_NODE(node, world->cluster) {
+	FOR_EACH(node, world->cluster->nodes, world->cluster->count) {
 		if (fault == 5 || fault == 6) {
 			node->side = seeded_chance(random, 0.4);
 			tell(world, node->side ? "side 1:" : "side 0:", node);
@@ -468,7 +464,7 @@ try_world(struct tally *tally, struct seeded *random)
 	settings.uses_dns = seeded_chance(random, 0.25);
 	world.cluster = sim_cluster_create(settings, random);
 	world.cluster->seed = seed;
-	FOR_EACH_NODE(node, world.cluster) {
+	FOR_EACH(node, world.cluster->nodes, world.cluster->count) {
 		draw_list(&world, node);
 		/* With short lists, the first two can found a timescale of their own. */
 		node->side = begins_apart && number_of(node) < 2;
@@ -478,7 +474,7 @@ try_world(struct tally *tally, struct seeded *random)
 		run(&world, log_uniform(random, 20, 5000) / 1e3);
 	}
 	if (begins_apart) {
-		FOR_EACH_NODE(node, world.cluster)
+		FOR_EACH(node, world.cluster->nodes, world.cluster->count)
 			start(&world, node);
 		run(&world, seeded_uniform(random, 4, 8));
 	}

@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "base/phrase.h"
+#include "base/vector.h"
 #include "diagnose/fault.h"
 #include "random_world.h"
 #include "sched/alloc/allocate.h"
@@ -103,10 +104,6 @@ struct world {
 	struct grant grant;
 };
 
-#define FOR_EACH_INJECTION(each, world)                                                            \
-	for (struct injection * (each) = (world)->injections;                                      \
-	     (each) < (world)->injections + (world)->injection_count; (each)++)
-
 static void PRINTF_LIKE(2) fail(struct world *world, const char *format, ...)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
@@ -121,11 +118,12 @@ static void PRINTF_LIKE(2) fail(struct world *world, const char *format, ...)
 	for (unsigned int host = 0; host < world->hosts; host++)
 		if (world->never_on[host])
 			g_string_append_printf(text, "; n%u is off", host);
-	FOR_EACH_INJECTION(each, world)
-	g_string_append_printf(text, "\n  at %.2f s, n%u, rail %u: %s (up %.2f, down %.2f)%s",
-			       each->since_ns / 1e9, each->host, each->rail,
-			       injection_names[each->kind], each->loss_chance[SIM_UP],
-			       each->loss_chance[SIM_DOWN], world->mended ? ", mended" : "");
+	FOR_EACH(each, world->injections, world->injection_count)
+		g_string_append_printf(
+			text, "\n  at %.2f s, n%u, rail %u: %s (up %.2f, down %.2f)%s",
+			each->since_ns / 1e9, each->host, each->rail, injection_names[each->kind],
+			each->loss_chance[SIM_UP], each->loss_chance[SIM_DOWN],
+			world->mended ? ", mended" : "");
 	for (size_t i = 0; i < world->findings.count; i++) {
 		const struct fault_record *fault = &world->findings.faults[i];
 
@@ -199,15 +197,25 @@ static unsigned int
 allocate_rails(struct world *world, unsigned int host)
 {
 	const struct demand demand = demand_preset(world->topology);
+	struct nic_state states[TOPOLOGY_NICS_MAX] = {0};
+	struct probed_port probed[SIM_RAILS_MAX];
 	struct port_facts ports[SIM_RAILS_MAX];
 	unsigned int rails = 0;
 	struct error err;
 
 	world->tally->allocations++;
-	for (unsigned int rail = 0; rail < world->rails; rail++)
+	for (unsigned int rail = 0; rail < world->rails; rail++) {
+		const char *colon;
+
 		ports[rail] = sim_node_port_facts(&world->cluster->nodes[host], rail);
-	if (allocate_on_ports(world->topology, &demand, ports, world->rails, &world->grant, &err) <
-	    0)
+		colon = strchr(ports[rail].name, ':');
+		probed[rail] =
+			(struct probed_port){.device = colon != NULL ? colon + 1 : ports[rail].name,
+					     .health = ports[rail].health,
+					     .reason = "by its port's probes"};
+	}
+	nic_states_assess(world->topology, NULL, probed, world->rails, states);
+	if (allocate(world->topology, &demand, states, &world->grant, &err) < 0)
 		return 0;
 	for (unsigned int nic = 0; nic < world->rails; nic++)
 		if (world->grant.nics[nic].channels > 0)
@@ -239,8 +247,7 @@ check_health(struct world *world, unsigned int host, unsigned int rail)
 		fail(world, "the sound port %u of n%u, with %u witnesses, is %s: %s", rail, host,
 		     count_witnesses(world, host, rail), port_state_names[health->state],
 		     health->reason);
-	FOR_EACH_INJECTION(each, world)
-	{
+	FOR_EACH(each, world->injections, world->injection_count) {
 		if (world->mended || each->kind > PORT_SWALLOWS || each->host != host ||
 		    each->rail != rail ||
 		    world->cluster->true_ns - each->since_ns < DEAD_AND_HEALTHY_MAX_NS)
@@ -372,8 +379,7 @@ step(struct world *world)
 {
 	struct sim_cluster *cluster = world->cluster;
 
-	FOR_EACH_INJECTION(each, world)
-	{
+	FOR_EACH(each, world->injections, world->injection_count) {
 		struct sim_node *node = &cluster->nodes[each->host];
 		int64_t *until_ns = each->kind == CORE_STARVES ? &node->core_frozen_until_ns
 							       : &node->frozen_until_ns;
@@ -521,8 +527,7 @@ check_found(struct world *world)
 	if (of_network > 1 && world->injection_count == 1 &&
 	    (world->map != NULL || world->injections[0].kind != UPLINK_SWALLOWS))
 		fail(world, "one cause is %zu findings", of_network);
-	FOR_EACH_INJECTION(each, world)
-	{
+	FOR_EACH(each, world->injections, world->injection_count) {
 		const struct sim_node *node = &world->cluster->nodes[each->host];
 
 		if (!must_be_found(world, each))
@@ -662,8 +667,7 @@ mend(struct world *world)
 {
 	memset(world->network.access, 0, sizeof(world->network.access));
 	memset(world->network.uplinks, 0, sizeof(world->network.uplinks));
-	FOR_EACH_INJECTION(each, world)
-	{
+	FOR_EACH(each, world->injections, world->injection_count) {
 		struct sim_node *node = &world->cluster->nodes[each->host];
 
 		node->frozen_until_ns = node->core_frozen_until_ns = 0;

@@ -3,17 +3,10 @@
 
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/exchange.h"
 #include "base/phrase.h"
 #include "base/vector.h"
-
-static int
-by_size(const void *left, const void *right)
-{
-	double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
-}
 
 static void
 sum_up_port(json_t *port, const json_t *edges)
@@ -42,7 +35,7 @@ sum_up_port(json_t *port, const json_t *edges)
 				    json_real(MAX(lost_in, lost_out) / packets));
 	if (count == 0)
 		return;
-	qsort(medians_ns, count, sizeof(*medians_ns), by_size);
+	qsort(medians_ns, count, sizeof(*medians_ns), compare_doubles);
 	json_object_set_new(port, "rtt_p50_ns", json_real(medians_ns[(count - 1) / 2]));
 	json_object_set_new(port, "rtt_p99_ns", json_real(tail_ns));
 }

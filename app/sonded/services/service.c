@@ -3,8 +3,6 @@
 
 #include "base/vector.h"
 
-#define FOR_EACH_SERVICE(each, services) FOR_EACH(each, (services)->all, (services)->count)
-
 void
 services_add(struct services *services, const struct service *service)
 {
@@ -26,7 +24,7 @@ services_stop(struct services *services)
 void
 services_tick(struct services *services, int64_t now_ns)
 {
-	FOR_EACH_SERVICE(service, services)
+	FOR_EACH(service, services->all, services->count)
 		if (service->tick != NULL)
 			service->tick(service->state, now_ns);
 }
@@ -36,7 +34,7 @@ services_ports_changed(void *context)
 {
 	const struct services *services = context;
 
-	FOR_EACH_SERVICE(service, services)
+	FOR_EACH(service, services->all, services->count)
 		if (service->ports_changed != NULL)
 			service->ports_changed(service->state);
 }
@@ -46,7 +44,7 @@ services_on_record(void *context, json_t *record)
 {
 	const struct services *services = context;
 
-	FOR_EACH_SERVICE(service, services)
+	FOR_EACH(service, services->all, services->count)
 		if (service->on_record != NULL)
 			service->on_record(service->state, record);
 }
@@ -56,7 +54,7 @@ services_on_message(struct services *services, const json_t *message)
 {
 	enum message_outcome outcome = MESSAGE_UNKNOWN_TYPE;
 
-	FOR_EACH_SERVICE(service, services)
+	FOR_EACH(service, services->all, services->count)
 		if (service->on_message != NULL && outcome == MESSAGE_UNKNOWN_TYPE)
 			outcome = service->on_message(service->state, message);
 	return outcome;
@@ -65,7 +63,7 @@ services_on_message(struct services *services, const json_t *message)
 void
 services_on_hang_up(const struct services *services)
 {
-	FOR_EACH_SERVICE(service, services)
+	FOR_EACH(service, services->all, services->count)
 		if (service->on_hang_up != NULL)
 			service->on_hang_up(service->state);
 }
@@ -73,7 +71,7 @@ services_on_hang_up(const struct services *services)
 void
 services_describe(const struct services *services, json_t *telemetry)
 {
-	FOR_EACH_SERVICE(service, services)
+	FOR_EACH(service, services->all, services->count)
 		if (service->describe != NULL)
 			service->describe(service->state, telemetry);
 }

@@ -56,7 +56,7 @@ free_edge(struct watched_edge *edge)
 void
 edge_watch_free(struct edge_watch *watch)
 {
-	FOR_EACH_EDGE(edge, watch)
+	FOR_EACH(edge, watch->edges, watch->count)
 		free_edge(edge);
 	g_free(watch->edges);
 	*watch = (struct edge_watch){0};
@@ -66,7 +66,7 @@ static struct watched_edge *
 find_edge(const struct edge_watch *watch, bool probes, const char *port, const char *peer,
 	  const char *peer_port)
 {
-	FOR_EACH_EDGE(edge, watch)
+	FOR_EACH(edge, watch->edges, watch->count)
 		if (edge->last.probes == probes && strcmp(edge->last.peer, peer) == 0 &&
 		    strcmp(edge->last.port, port) == 0 &&
 		    strcmp(edge->last.peer_port, peer_port) == 0)
@@ -147,7 +147,7 @@ edge_watch_share(const struct edge_watch *watch, int64_t now_ns,
 		g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
 	struct shared_edges *shared;
 
-	FOR_EACH_EDGE(edge, watch) {
+	FOR_EACH(edge, watch->edges, watch->count) {
 		if (!edge->last.probes || !watched_edge_has_figures(edge, now_ns))
 			continue;
 		shared = g_hash_table_lookup(by_peer, edge->last.peer);
@@ -163,7 +163,7 @@ edge_watch_share(const struct edge_watch *watch, int64_t now_ns,
 					      edge->recent.end_ns};
 		added->recent.path_count = 0;
 	}
-	FOR_EACH_EDGE(edge, watch) {
+	FOR_EACH(edge, watch->edges, watch->count) {
 		if ((shared = g_hash_table_lookup(by_peer, edge->last.peer)) == NULL)
 			continue;
 		send(context, edge->last.peer,
@@ -216,7 +216,7 @@ void
 edge_watch_add_pace(const struct edge_watch *watch, const char *port, int64_t now_ns,
 		    struct pace *pace)
 {
-	FOR_EACH_EDGE(edge, watch) {
+	FOR_EACH(edge, watch->edges, watch->count) {
 		double per_s;
 
 		if (edge->trend == NULL || strcmp(edge->last.port, port) != 0 ||

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "base/vector.h"
 #include "diagnose/health/core_meter.h"
 #include "diagnose/health/edge_trend.h"
 #include "diagnose/health/flow_history.h"
@@ -60,8 +59,6 @@ struct edge_watch {
 	struct watched_edge *edges;
 	size_t count;
 };
-
-#define FOR_EACH_EDGE(each, watch) FOR_EACH(each, (watch)->edges, (watch)->count)
 
 void edge_watch_free(struct edge_watch *watch);
 

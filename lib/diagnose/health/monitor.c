@@ -327,7 +327,7 @@ void
 health_monitor_visit_edges(const struct health_monitor *monitor, int64_t now_ns,
 			   edge_record_sink *visit, void *context)
 {
-	FOR_EACH_EDGE(edge, &monitor->edges)
+	FOR_EACH(edge, monitor->edges.edges, monitor->edges.count)
 		if (!edge->last.probes && watched_edge_has_figures(edge, now_ns))
 			visit(context, &edge->recent);
 }
@@ -370,7 +370,7 @@ health_monitor_links(const struct health_monitor *monitor)
 
 	for (unsigned int i = 0; i < monitor->port_count; i++)
 		*APPEND(status.ports, status.port_count) = facts_of(monitor, &monitor->ports[i]);
-	FOR_EACH_EDGE(edge, &monitor->edges) {
+	FOR_EACH(edge, monitor->edges.edges, monitor->edges.count) {
 		const struct edge_sighting *ends = &edge->last;
 		unsigned int port = 0;
 

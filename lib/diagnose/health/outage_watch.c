@@ -2,6 +2,7 @@
 #include "diagnose/health/outage_watch.h"
 
 #include "base/nanotime.h"
+#include "base/vector.h"
 
 /* A port that is merely very lossy falls silent now and then too, but is never calm. */
 #define CALM_LOOKS 0xfU /* four in a row */
@@ -38,7 +39,7 @@ is_proven(const struct outage_watch *watch, const struct edge_watch *edges, cons
 	unsigned int showing = 0;
 	bool several_peers = false;
 
-	FOR_EACH_EDGE(edge, edges) {
+	FOR_EACH(edge, edges->edges, edges->count) {
 		if (strcmp(edge->last.port, port) != 0 ||
 		    !shows_outage(edge, watch->missed_exchanges / watch->edges, now_ns))
 			continue;
@@ -62,7 +63,7 @@ outage_watch_look(struct outage_watch *watch, const struct edge_watch *edges, co
 		watch->calm_looks = 0;
 		return false;
 	}
-	FOR_EACH_EDGE(edge, edges) {
+	FOR_EACH(edge, edges->edges, edges->count) {
 		if (strcmp(edge->last.port, port) != 0 || edge->last.cadence_ns <= 0 ||
 		    !watched_edge_works(edge, now_ns))
 			continue;

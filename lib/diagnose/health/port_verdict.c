@@ -38,7 +38,7 @@ struct reach {
 static bool
 peer_lives_on(const struct edge_watch *watch, const struct watched_edge *mute, int64_t now_ns)
 {
-	FOR_EACH_EDGE(edge, watch)
+	FOR_EACH(edge, watch->edges, watch->count)
 		if (watched_edge_works(edge, now_ns) &&
 		    edge->worked_ns - OUTLIVES_NS > mute->worked_ns &&
 		    strcmp(edge->last.peer, mute->last.peer) == 0)
@@ -76,7 +76,7 @@ gather_lossy_flows(const struct judged_host *host, const char *port, bool outbou
 {
 	struct lossy_flows flows = {0};
 
-	FOR_EACH_EDGE(edge, host->watch) {
+	FOR_EACH(edge, host->watch->edges, host->watch->count) {
 		const struct edge_figures *figures = &edge->figures;
 		enum direction way = outbound == edge->last.probes ? FORWARD : BACKWARD;
 		size_t losing = 0, losing_back = 0;
@@ -166,7 +166,7 @@ measure_reach(const struct judged_host *host, const char *port, const struct hea
 {
 	struct reach reach = {.spread = spread_of_loss(host, port, now_ns)};
 
-	FOR_EACH_EDGE(edge, host->watch) {
+	FOR_EACH(edge, host->watch->edges, host->watch->count) {
 		bool works = watched_edge_works(edge, now_ns);
 
 		if (strcmp(edge->last.port, port) != 0)
@@ -213,7 +213,7 @@ hears_nobody(const struct judged_host *host)
 	const char *silent_peer = NULL;
 	bool several = false;
 
-	FOR_EACH_EDGE(edge, host->watch) {
+	FOR_EACH(edge, host->watch->edges, host->watch->count) {
 		const struct edge_sighting *last = &edge->last;
 
 		if (last->presence == PEER_HUNG_UP)
@@ -310,7 +310,7 @@ gather_evidence(const struct judged_host *host, int64_t now_ns, struct evidence 
 	for (size_t i = 0; i < host->port_count; i++)
 		evidence_port(evidence, host->name, host->ports[i].facts->name);
 	evidence_add_answer(evidence, host->name, host->stalled_ratio);
-	FOR_EACH_EDGE(watched, host->watch) {
+	FOR_EACH(watched, host->watch->edges, host->watch->count) {
 		const struct edge_sighting *last = &watched->last;
 		struct evidence_edge edge = {.figures = watched->figures};
 

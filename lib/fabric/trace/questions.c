@@ -8,6 +8,7 @@
 
 #include <math.h>
 
+#include "base/compare.h"
 #include "base/map.h"
 #include "base/vector.h"
 #include "fabric/trace/tracer_state.h"
@@ -211,7 +212,7 @@ compare_wishes(const void *left, const void *right)
 {
 	const struct wish *a = left, *b = right;
 
-	return (int)a->urgency - (int)b->urgency ?: (a->lot > b->lot) - (a->lot < b->lot);
+	return (int)a->urgency - (int)b->urgency ?: COMPARE(a->lot, b->lot);
 }
 
 static void

@@ -232,23 +232,3 @@ allocate(const struct topology *topology, const struct demand *demand,
 	}
 	return 0;
 }
-
-int
-allocate_on_ports(const struct topology *topology, const struct demand *demand,
-		  const struct port_facts *ports, size_t port_count, struct grant *grant,
-		  struct error *err)
-{
-	g_autofree struct probed_port *probed = g_new(struct probed_port, port_count + 1);
-	struct nic_state states[TOPOLOGY_NICS_MAX] = {0};
-
-	for (size_t i = 0; i < port_count; i++) {
-		const char *colon = strchr(ports[i].name, ':');
-
-		probed[i] =
-			(struct probed_port){.device = colon != NULL ? colon + 1 : ports[i].name,
-					     .health = ports[i].health,
-					     .reason = "by its port's probes"};
-	}
-	nic_states_assess(topology, NULL, probed, port_count, states);
-	return allocate(topology, demand, states, grant, err);
-}

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "diagnose/health/port_facts.h"
 #include "sched/alloc/demand.h"
 #include "sched/alloc/nic_fitness.h"
 
@@ -29,14 +28,6 @@ struct grant {
 /* `states` has an entry for each fabric NIC. -ENOSPC, with the arithmetic, if there is no room. */
 int allocate(const struct topology *topology, const struct demand *demand,
 	     const struct nic_state *states, struct grant *grant, struct error *err);
-
-/*
- * The same for an idle host with these ports and no leases. A port lies on the NIC that its name
- * gives, as in "udp:eth1" or "verbs:mlx5_0:1".
- */
-int allocate_on_ports(const struct topology *topology, const struct demand *demand,
-		      const struct port_facts *ports, size_t port_count, struct grant *grant,
-		      struct error *err);
 
 /* Whether the job's settings name the NIC. Each of a job's rails is named, with channels or not. */
 static inline bool

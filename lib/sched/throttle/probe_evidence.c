@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/compare.h"
 #include "base/nanotime.h"
 
 /* A second of the slowest default cadence gives about ten. */
@@ -63,7 +64,7 @@ by_value_unknown_first(const void *left, const void *right)
 {
 	double a = fmax(*(const double *)left, -1), b = fmax(*(const double *)right, -1);
 
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 /* Of an even count, the lower middle value: trouble on only half the edges is the peers' own. */

@@ -134,18 +134,21 @@ Test(nic_fitness, a_port_that_the_daemon_may_not_open_says_nothing_of_its_nic)
 	cr_assert_eq(channels_on(reply, "mlx5_1"), 2);
 }
 
-Test(nic_fitness, port_facts_alone_are_enough_to_allocate)
+Test(nic_fitness, probed_ports_alone_are_enough_to_allocate)
 {
-	struct port_facts ports[] = {{"verbs:mlx5_1:1", .health = PORT_DOWN},
-				     {"mlx5_0", .health = PORT_DOWN}};
+	struct probed_port ports[] = {{.device = "mlx5_1:1", .health = PORT_DOWN, .reason = "why"},
+				      {.device = "mlx5_0", .health = PORT_DOWN, .reason = "why"}};
+	struct nic_state one_down[TOPOLOGY_NICS_MAX] = {0}, both_down[TOPOLOGY_NICS_MAX] = {0};
 	struct demand demand = demand_preset(&model.topology);
 	struct grant grant;
 	struct error err;
 
-	cr_assert_eq(allocate_on_ports(&model.topology, &demand, ports, 1, &grant, &err), 0);
+	nic_states_assess(&model.topology, NULL, ports, 1, one_down);
+	cr_assert_eq(allocate(&model.topology, &demand, one_down, &grant, &err), 0);
 	cr_assert(grant.nics[0].channels == 8 && grant.nics[1].channels == 0);
 	cr_assert(grant.channels[1][0] == 4 && grant.channels[1][1] == 0);
-	cr_assert_eq(allocate_on_ports(&model.topology, &demand, ports, 2, &grant, &err), -ENOSPC);
+	nic_states_assess(&model.topology, NULL, ports, 2, both_down);
+	cr_assert_eq(allocate(&model.topology, &demand, both_down, &grant, &err), -ENOSPC);
 }
 
 Test(nic_fitness, withholding_the_settings_leaves_the_stored_reply_alone)

@@ -11,7 +11,6 @@
 
 #define MODEL_PATHS 8
 #define MODEL_PORTS_MAX 8
-#define MODEL_PEERS_MAX 32
 #define MODEL_ROUTERS_MAX 64
 
 struct bucket {

@@ -1,61 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "diagnose/likelihood.h"
-
 #include <math.h>
 
+#include "base/compare.h"
 #include "base/vector.h"
+#include "diagnose/weighing.h"
 
-/* A cable that is bad one way is often bad the other way too. */
-#define TWIN_COST 3.0
 /* A suspect is a rival unless the cause is this much likelier: 150 times. */
 #define RIVAL_MARGIN 5.0
 #define MANY_FLOWS 500
 #define ROUNDS 6
-#define FIT_STEPS 3
-#define LEAST_EXCESS 1e-7
 /* Narrower causes cost at least this much more than the one that they replace. */
 #define LEAST_COST_OF_SPLITTING 3.0
-/* Of the causes that a flow only may cross, so many are weighed. */
-#define UNSURE_CAUSES_MAX 4
-
-/* For each flow, a list of suspects. */
-struct flow_lists {
-	uint32_t *firsts; /* an index into the entries plus 1, or 0 */
-	struct list_entry {
-		uint32_t suspect, next;
-		float chance;
-	} * entries;
-	size_t entry_count;
-};
-
-#define FOR_EACH_ENTRY(each, lists, flow)                                                          \
-	for (const struct list_entry *(each) = entry_at(lists, (lists)->firsts[flow]);             \
-	     (each) != NULL; (each) = entry_at(lists, (each)->next))
-
-struct search {
-	const struct sample *samples;
-	double background_rate;
-	struct suspect *suspects;
-	size_t suspect_count;
-	struct flow_lists accused; /* all the suspects, for flows that lost packets */
-	struct flow_lists causes;  /* those that are or have been causes, for all flows */
-	struct unsure_source unsure;
-	enum listing {
-		NOT_LISTED,
-		SURE_LISTED,
-		ALL_LISTED,
-	} * listings;            /* for each suspect: which of its flows are in `causes` */
-	uint32_t on_trial;       /* the cause that is being reconsidered, or SUSPECT_NONE */
-	double *hopes;           /* for each suspect: about the most that it can gain */
-	double *passings;        /* room for those of any suspect's flows */
-	uint32_t *visits, visit; /* to collect each suspect once */
-};
-
-static const struct list_entry *
-entry_at(const struct flow_lists *lists, uint32_t number)
-{
-	return number != 0 ? &lists->entries[number - 1] : NULL;
-}
 
 static void
 list_add(struct flow_lists *lists, const struct crossing *crossing, uint32_t suspect)
@@ -63,179 +18,6 @@ list_add(struct flow_lists *lists, const struct crossing *crossing, uint32_t sus
 	*APPEND(lists->entries, lists->entry_count) =
 		(struct list_entry){suspect, lists->firsts[crossing->flow], crossing->chance};
 	lists->firsts[crossing->flow] = lists->entry_count;
-}
-
-/* What the causes do to one flow. */
-struct exposure {
-	double passing; /* the share of packets that the causes which it surely crosses let pass */
-	unsigned int unsure_count;
-	struct {
-		double chance, rate;
-	} unsure[UNSURE_CAUSES_MAX + 1];
-};
-
-static void
-expose(struct exposure *exposure, double chance, double rate)
-{
-	if (chance >= 1) {
-		exposure->passing *= 1 - rate;
-	} else {
-		exposure->unsure[exposure->unsure_count].chance = chance;
-		exposure->unsure[exposure->unsure_count++].rate = rate;
-	}
-}
-
-static void
-find_exposure(const struct search *search, uint32_t flow, struct exposure *exposure)
-{
-	exposure->passing = 1 - search->background_rate;
-	exposure->unsure_count = 0;
-	FOR_EACH_ENTRY(entry, &search->causes, flow) {
-		const struct suspect *suspect = &search->suspects[entry->suspect];
-
-		if (suspect->is_cause &&
-		    (entry->chance >= 1 || exposure->unsure_count < UNSURE_CAUSES_MAX))
-			expose(exposure, entry->chance, suspect->rate);
-	}
-}
-
-/*
- * A negative binomial, without the terms that the rate does not change. With few losses it is
- * Poisson's. With many, it keeps flows that differ a little from counting as several causes.
- */
-static double
-log_chance_of(struct sample sample, double rate)
-{
-	double mean = sample.sent * rate / RATE_SHAPE;
-
-	return (sample.lost > 0 ? sample.lost * log(mean) : 0) -
-	       (sample.lost + RATE_SHAPE) * log1p(mean);
-}
-
-/* The same at one rate, less that at another, for half the logs. */
-static double
-log_chance_ratio(struct sample sample, double rate, double other_rate)
-{
-	double scale = sample.sent / RATE_SHAPE;
-
-	return (sample.lost > 0 ? sample.lost * log(rate / other_rate) : 0) -
-	       (sample.lost + RATE_SHAPE) * log((1 + scale * rate) / (1 + scale * other_rate));
-}
-
-static double
-log_sum(double a, double b)
-{
-	return MAX(a, b) + log1p(exp(-fabs(a - b)));
-}
-
-static double
-log_likelihood_of(struct sample sample, const struct exposure *exposure)
-{
-	double sum = log_chance_of(sample, 1 - exposure->passing);
-
-	for (unsigned int i = 0; i < exposure->unsure_count; i++) {
-		double chance = exposure->unsure[i].chance;
-		double rate = 1 - exposure->passing * (1 - exposure->unsure[i].rate);
-
-		sum = log_sum(log1p(-chance) + sum, log(chance) + log_chance_of(sample, rate));
-	}
-	return sum;
-}
-
-/* Weighted least squares on the loss that the causes leave, each flow weighted by its variance. */
-static double
-fit_rate(const struct search *search, const struct suspect *suspect)
-{
-	double rate = 0, *passings = search->passings;
-
-	for (size_t i = 0; i < suspect->sure_count; i++) {
-		struct exposure exposure;
-
-		find_exposure(search, suspect->crossings[i].flow, &exposure);
-		passings[i] = exposure.passing;
-	}
-	for (int step = 0; step < FIT_STEPS; step++) {
-		double excess = 0, packets = 0;
-
-		for (size_t i = 0; i < suspect->sure_count; i++) {
-			struct sample sample = search->samples[suspect->crossings[i].flow];
-			double total_rate = 1 - passings[i] * (1 - rate);
-			double weight = passings[i] /
-					(total_rate * (1 + sample.sent * total_rate / RATE_SHAPE));
-
-			excess += weight * (sample.lost - sample.sent * (1 - passings[i]));
-			packets += weight * sample.sent * passings[i];
-		}
-		if (excess <= LEAST_EXCESS * packets)
-			return 0;
-		rate = MIN(excess / packets, 1);
-	}
-	return rate;
-}
-
-static double
-gain_over(const struct search *search, const struct suspect *suspect, size_t first, size_t end)
-{
-	double gain = 0;
-
-	for (size_t i = first; suspect->rate > 0 && i < end; i++) {
-		const struct crossing *crossing = &suspect->crossings[i];
-		struct sample sample = search->samples[crossing->flow];
-		struct exposure exposure;
-
-		find_exposure(search, crossing->flow, &exposure);
-		if (exposure.unsure_count == 0 && crossing->chance >= 1) {
-			gain += log_chance_ratio(sample, 1 - exposure.passing * (1 - suspect->rate),
-						 1 - exposure.passing);
-			continue;
-		}
-		gain -= log_likelihood_of(sample, &exposure);
-		expose(&exposure, crossing->chance, suspect->rate);
-		gain += log_likelihood_of(sample, &exposure);
-	}
-	return gain;
-}
-
-static bool
-has_twin(const struct search *search, const struct suspect *suspect)
-{
-	return suspect->twin != SUSPECT_NONE && search->suspects[suspect->twin].is_cause;
-}
-
-static double
-cost_of(const struct search *search, const struct suspect *suspect)
-{
-	return has_twin(search, suspect) ? TWIN_COST : suspect->cost;
-}
-
-/* Sets the rate and gain of one that is not a cause, and returns the gain less the cost. */
-static double
-weigh(const struct search *search, struct suspect *suspect)
-{
-	suspect->rate = fit_rate(search, suspect);
-	if (suspect->rate < suspect->least_rate)
-		suspect->rate = 0;
-	suspect->gain = gain_over(search, suspect, 0, suspect->sure_count);
-	if (suspect->barred && !has_twin(search, suspect))
-		return 0;
-	return suspect->gain - cost_of(search, suspect);
-}
-
-/* What would be gained if each of a cause's flows had a rate of its own. */
-static double
-misfit_of(const struct search *search, const struct suspect *suspect)
-{
-	double misfit = 0;
-
-	for (size_t i = 0; i < suspect->sure_count; i++) {
-		struct sample sample = search->samples[suspect->crossings[i].flow];
-		struct exposure exposure;
-
-		find_exposure(search, suspect->crossings[i].flow, &exposure);
-		misfit += log_chance_of(sample, sample.lost / sample.sent) -
-			  log_likelihood_of(sample, &exposure);
-	}
-	return misfit;
 }
 
 /* One that may only replace another does without its unsure flows. */
@@ -253,14 +35,6 @@ make_cause(struct search *search, uint32_t number)
 		list_add(&search->causes, &suspect->crossings[i], number);
 	*listing = MAX(*listing, on_trial ? SURE_LISTED : ALL_LISTED);
 	suspect->is_cause = true;
-}
-
-double
-gain_over_background(double sent, double lost, double background_rate)
-{
-	double expected = MAX(sent, lost) * background_rate;
-
-	return lost > expected ? lost * log(lost / expected) - (lost - expected) : 0;
 }
 
 /* Far quicker than weighing it. */
@@ -295,7 +69,7 @@ by_falling_profit(gconstpointer left, gconstpointer right, G_GNUC_UNUSED gpointe
 
 	if (a->profit != b->profit)
 		return a->profit < b->profit ? 1 : -1;
-	return (a->suspect > b->suspect) - (a->suspect < b->suspect);
+	return COMPARE(a->suspect, b->suspect);
 }
 
 static void
@@ -332,7 +106,7 @@ grow(struct search *search, GArray *pool, double budget)
 		double profit;
 
 		g_sequence_remove(g_sequence_get_begin_iter(bids));
-		if (suspect->is_cause || (profit = weigh(search, suspect)) <= 0)
+		if (suspect->is_cause || (profit = suspect_weigh(search, suspect)) <= 0)
 			continue;
 		next = g_sequence_get_begin_iter(bids);
 		if (!g_sequence_iter_is_end(next) &&
@@ -349,7 +123,7 @@ grow(struct search *search, GArray *pool, double budget)
 		if (suspect->twin != SUSPECT_NONE && suspect->twin != search->on_trial &&
 		    !search->suspects[suspect->twin].is_cause)
 			place_bid(bids, suspect->twin,
-				  weigh(search, &search->suspects[suspect->twin]));
+				  suspect_weigh(search, &search->suspects[suspect->twin]));
 	}
 	return total;
 }
@@ -380,15 +154,14 @@ neighbours_of(struct search *search, uint32_t number, double least, double most,
 	return neighbours;
 }
 
-/* Fits a cause afresh, and returns its profit. One that the others have made needless is dropped.
- */
+/* Fits a cause afresh, and returns its profit. It is dropped if the others make it needless. */
 static double
 refit(const struct search *search, struct suspect *cause)
 {
 	double profit;
 
 	cause->is_cause = false;
-	profit = weigh(search, cause);
+	profit = suspect_weigh(search, cause);
 	cause->is_cause = profit > 0;
 	return profit;
 }
@@ -407,7 +180,7 @@ reconsider(struct search *search, uint32_t number)
 
 	if (!suspect->is_cause)
 		return true;
-	misfit = misfit_of(search, suspect);
+	misfit = suspect_misfit(search, suspect);
 	if (suspect->sure_count > MANY_FLOWS && misfit < LEAST_COST_OF_SPLITTING)
 		return false;
 	suspect->is_cause = false;
@@ -456,7 +229,7 @@ unsure_gain_within(const struct search *search, const struct suspect *part, uint
 
 	for (size_t i = part->sure_count; i < part->crossing_count; i++)
 		FOR_EACH_ENTRY(entry, &search->accused, part->crossings[i].flow)
-			gain += entry->suspect == wide ? gain_over(search, part, i, i + 1) : 0;
+			gain += entry->suspect == wide ? suspect_gain(search, part, i, i + 1) : 0;
 	return gain;
 }
 
@@ -479,13 +252,13 @@ try_merging(struct search *search, uint32_t number, GArray *parts)
 		g_array_append_val(parts, number);
 	for (guint i = 0; i < parts->len; i++)
 		search->suspects[g_array_index(parts, uint32_t, i)].is_cause = false;
-	profit = weigh(search, wide);
+	profit = suspect_weigh(search, wide);
 
 	wide->rate = rate;
 	for (guint i = 0; i < parts->len; i++) {
 		struct suspect *part = &search->suspects[g_array_index(parts, uint32_t, i)];
 
-		profit -= gain_over(search, part, 0, part->sure_count) +
+		profit -= suspect_gain(search, part, 0, part->sure_count) +
 			  unsure_gain_within(search, part, number) - cost_of(search, part);
 		part->is_cause = true;
 	}
@@ -493,7 +266,7 @@ try_merging(struct search *search, uint32_t number, GArray *parts)
 		return false;
 	for (guint i = 0; i < parts->len; i++)
 		search->suspects[g_array_index(parts, uint32_t, i)].is_cause = false;
-	if (weigh(search, wide) > 0)
+	if (suspect_weigh(search, wide) > 0)
 		make_cause(search, number);
 	return true;
 }
@@ -526,9 +299,9 @@ settle(const struct search *search, struct suspect *cause)
 	size_t kept = cause->sure_count;
 
 	cause->is_cause = false;
-	cause->gain = gain_over(search, cause, 0, cause->sure_count);
+	cause->gain = suspect_gain(search, cause, 0, cause->sure_count);
 	for (size_t i = cause->sure_count; i < cause->crossing_count; i++) {
-		double gain = gain_over(search, cause, i, i + 1);
+		double gain = suspect_gain(search, cause, i, i + 1);
 
 		if (gain > M_LN2) {
 			cause->gain += gain;
@@ -612,7 +385,7 @@ profit_beside(struct search *search, struct suspect *suspect)
 	double profit;
 
 	make_cause(search, suspect->twin);
-	profit = weigh(search, suspect);
+	profit = suspect_weigh(search, suspect);
 	search->suspects[suspect->twin].is_cause = false;
 	return MAX(profit, 0);
 }
@@ -628,7 +401,7 @@ search_find_rivals(struct search *search, uint32_t cause, GArray *rivals)
 
 	suspect->is_cause = false;
 	search->on_trial = cause;
-	profit = gain_over(search, suspect, 0, suspect->sure_count) - cost_of(search, suspect);
+	profit = suspect_gain(search, suspect, 0, suspect->sure_count) - cost_of(search, suspect);
 	for (guint i = 0; i < others->len; i++) {
 		struct suspect *other = &search->suspects[g_array_index(others, uint32_t, i)];
 		/* The two ways of a cable may together carry all that crosses a switch. */
@@ -642,7 +415,7 @@ search_find_rivals(struct search *search, uint32_t cause, GArray *rivals)
 
 		if (theirs < profit / 2 - RIVAL_MARGIN)
 			continue;
-		weigh(search, other);
+		suspect_weigh(search, other);
 		theirs = other->gain - cost_of(search, other);
 		if (twin != NULL && other->rate > 0)
 			theirs += profit_beside(search, twin);
