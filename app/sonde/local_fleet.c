@@ -34,9 +34,13 @@ open_in(const char *dir, const char *name, int flags)
 static sigset_t
 interruptions(void)
 {
+	struct sigaction hang_up;
 	sigset_t signals;
 
 	sigemptyset(&signals);
+	/* A blocked signal comes even if it is ignored, as under nohup. */
+	if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+		sigaddset(&signals, SIGHUP);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGPIPE);

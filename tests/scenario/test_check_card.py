@@ -69,7 +69,8 @@ def test_memif_fails_only_for_want_of_nic_stamps(network, tmp_path):
     assert len(edges(report)) >= 3
 
 
-def test_an_interrupted_check_is_reported_with_no_key(host, tmp_path):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP], ids=["ctrl-c", "closed terminal"])
+def test_an_interrupted_check_is_reported_with_no_key(host, tmp_path, ending):
     """Neither the key of the run, nor one that the user gives to the daemons."""
     sonde("keygen", tmp_path / "key")
     with subprocess.Popen([*host.prefix, BUILD / "sonde", "check-card", *PORTS, "-o", "report", "--",
@@ -80,7 +81,7 @@ def test_an_interrupted_check_is_reported_with_no_key(host, tmp_path):
                                              for journal in tmp_path.glob("*/n0/journal.jsonl")))
             secrets = [bytes.fromhex(path.read_text().split()[-1]) for path in tmp_path.rglob("*key")]
         finally:
-            os.killpg(running.pid, signal.SIGINT)
+            os.killpg(running.pid, ending)
     assert running.returncode == 1 and sorted(os.listdir(tmp_path)) == ["key", "report"]
     written = (tmp_path / "report").read_bytes()
     report = json.loads(written)
