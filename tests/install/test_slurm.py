@@ -6,14 +6,13 @@ eth0 carries Slurm's and Sonde's control traffic, and eth1 is the fabric.
 
 import contextlib
 import json
-import shutil
 
 import pytest
 
 from lab.network import Network
 from lab.programs import wait_for
 from lab.sandbox import Sandbox
-from lab.scheduling import A3_HOST
+from lab.slurm_cluster import set_up_slurm
 from lab.unpack import unpack
 
 NAMES = ["gpu1", "gpu2", "gpu3", "gpu4"]
@@ -23,34 +22,15 @@ PROBING = "--port udp:eth1 --window 500ms --cadence 4ms"
 LASTING_S = 6
 
 SLURM_CONF = f"""
-ClusterName=test
 SlurmctldHost=gpu1(10.77.0.1)
-SlurmUser=root
-StateSaveLocation=/run/slurm
-SlurmdSpoolDir=/run/slurm
-SlurmdPidFile=/run/slurm/slurmd.pid
 SlurmctldLogFile={SHARED}/slurmctld.log
 SlurmdLogFile={SHARED}/%n.log
-SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1
-ProctrackType=proctrack/linuxproc
-MpiDefault=none
-SelectType=select/cons_tres
-GresTypes=gpu
-AuthInfo=cred_expire=5
-Prolog={SCRIPTS}/prolog.sh
-TaskProlog={SCRIPTS}/task-prolog.sh
-Epilog={SCRIPTS}/epilog.sh
 HealthCheckProgram=/usr/local/bin/counted-health-check
 HealthCheckInterval=2
 NodeName=gpu[1-4] NodeAddr=10.77.0.[1-4] CPUs=2 Gres=gpu:4
-PartitionName=all Nodes=ALL Default=YES
 """
 
 FILES = {
-    "/etc/slurm/slurm.conf": SLURM_CONF,
-    "/etc/slurm/gres.conf": "Name=gpu File=/dev/gpu[0-3]\n",
-    "/etc/slurm/cgroup.conf": "CgroupPlugin=cgroup/v1\n",
     "/etc/hosts": "127.0.0.1 localhost\n" + "".join(f"10.77.0.{n[-1]} {n}\n" for n in NAMES),
     "/etc/sonde/slurm.env": f"SONDE_LASTING_S={LASTING_S}\nSONDE_ALLOC_OPTIONS='--channels 2'\n",
     "/usr/local/bin/counted-health-check":
@@ -65,20 +45,10 @@ class Cluster:
         network.switch(hosts, rail=0)
         self.fabric = network.switch(hosts, rail=1)
         sandbox.install_debs()
-        sandbox.sh(f"mkdir -p /etc/slurm /run/munge; mkdir -m 777 {SHARED}")
         for path, text in FILES.items():
             sandbox.path(path).write_text(text)
-        shutil.copy(A3_HOST, sandbox.path("/etc/sonde/topology.xml"))
-        sandbox.sh("""ldconfig
-                      chmod +x /usr/local/bin/counted-health-check
-                      for name in ctld d stepd; do ln -s slurm$name-wlm /usr/sbin/slurm$name; done
-                      for gpu in 0 1 2 3; do mknod /dev/gpu$gpu c 1 3; done
-                      sonde keygen /etc/sonde/key
-                      mungekey --keyfile /run/munge/key
-                      munged --force --key-file /run/munge/key --log-file /run/munge/log \
-                          --seed-file /run/munge/seed""")
-        private = ["/tmp", "/run/slurm", "/run/sonde", "/run/sonde-slurm", "/var/lib/sonde"]
-        self.nodes = {name: sandbox.node(name, host, private) for name, host in zip(NAMES, hosts)}
+        sandbox.sh(f"mkdir -m 777 {SHARED}; chmod +x /usr/local/bin/counted-health-check")
+        self.nodes = set_up_slurm(sandbox, dict(zip(NAMES, hosts)), SCRIPTS, SLURM_CONF)
         self.sh = self.nodes["gpu1"].sh
         self.nodes["gpu1"].start("exec slurmctld -D 2>/dev/null")
         for node in self.nodes.values():

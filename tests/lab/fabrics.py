@@ -292,11 +292,6 @@ class LeafSpine:
             for rail, interface in zip(rails if undone else rails[::-1], interfaces):
                 self.hosts[host].ip(*self._host_side(host, rail, interface))
 
-    def announce_leaves(self):
-        """Each leaf sends LLDP once, as leaf0, leaf1 and so on."""
-        for number, leaf in enumerate(self.leaves):
-            announce(leaf, 1 + number, f"leaf{number}", [f"h{host}" for host in self.under(number)])
-
     def mend(self):
         for dropper in self.droppers.values():
             dropper.mend()

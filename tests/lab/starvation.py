@@ -5,32 +5,23 @@ import contextlib
 import os
 import signal
 import subprocess
-import threading
 from pathlib import Path
+
+from lab.background import repeating
 
 CGROUPS = Path("/sys/fs/cgroup")
 PERIOD_US = 100_000
 
 
-@contextlib.contextmanager
 def mostly_stopped(daemon, running_s=0.1):
     """Stopped for the rest of each second."""
-    over = threading.Event()
+    def stop_and_go(wait):
+        daemon.signal(signal.SIGSTOP)
+        wait(1 - running_s)
+        daemon.signal(signal.SIGCONT)
+        wait(running_s)
 
-    def stop_and_go():
-        while not over.is_set():
-            daemon.signal(signal.SIGSTOP)
-            over.wait(1 - running_s)
-            daemon.signal(signal.SIGCONT)
-            over.wait(running_s)
-
-    thread = threading.Thread(target=stop_and_go, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
+    return repeating(stop_and_go)
 
 
 def can_set_quota():
@@ -69,7 +60,3 @@ def busy_processes(cpus, each):
             spinner.terminate()
         for spinner in spinners:
             spinner.wait()
-
-
-def crowded_poll_cpu(daemon, threads=32):
-    return busy_processes([core["cpu"] for core in daemon.telemetry()["cores"]], threads)

@@ -5,10 +5,10 @@ import contextlib
 import json
 import re
 import subprocess
-import threading
 import time
 from pathlib import Path
 
+from lab.background import repeating
 from lab.fabrics import Rails
 from lab.programs import ROOT, run, wait_for
 from lab.scheduling import A3_HOST, channels_by_nic
@@ -65,27 +65,17 @@ def prometheus(host, folder):
         yield ask
 
 
-@contextlib.contextmanager
 def out_for_a_second_in_twenty(rails):
     """n1 loses the link of eth1. The switch drops all of n2's eth2, whose link stays up."""
-    over = threading.Event()
+    def flap(wait):
+        rails.switches[1].ip("link set p1 down")
+        rails.blackhole(2, 2)
+        time.sleep(1)
+        rails.switches[1].ip("link set p1 up")
+        rails.droppers[2].mend()
+        wait(19)
 
-    def flap():
-        while not over.is_set():
-            rails.switches[1].ip("link set p1 down")
-            rails.blackhole(2, 2)
-            time.sleep(1)
-            rails.switches[1].ip("link set p1 up")
-            rails.droppers[2].mend()
-            over.wait(19)
-
-    thread = threading.Thread(target=flap)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
+    return repeating(flap)
 
 
 def dashboard_queries():

@@ -11,7 +11,7 @@ from lab.fabrics import LeafSpine
 from lab.network import Network
 from lab.programs import BUILD, ROOT, wait_for
 from lab.sandbox import Sandbox
-from lab.scheduling import A3_HOST
+from lab.slurm_cluster import set_up_slurm
 from lab.unpack import unpack
 
 # In the order of the cabling, which the names do not give away: each leaf has two of them.
@@ -19,29 +19,12 @@ NAMES = ["gpu1", "gpu4", "gpu2", "gpu5", "gpu3", "gpu6"]
 LEAVES = [set(NAMES[first:first + 2]) for first in range(0, len(NAMES), 2)]
 SCRIPTS = "/usr/local/lib/sonde"
 
-SLURM_CONF = f"""
-ClusterName=test
+SLURM_CONF = """
 SlurmctldHost=gpu1
-SlurmUser=root
-StateSaveLocation=/run/slurm
-SlurmdSpoolDir=/run/slurm
-SlurmdPidFile=/run/slurm/slurmd.pid
-SlurmctldPidFile=/run/slurm/slurmctld.pid
 SlurmctldLogFile=/var/log/slurmctld.log
 SlurmdLogFile=/var/log/slurmd-%n.log
-SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1
-ProctrackType=proctrack/linuxproc
-MpiDefault=none
-SelectType=select/cons_tres
 TopologyPlugin=topology/tree
-GresTypes=gpu
-AuthInfo=cred_expire=5
-Prolog={SCRIPTS}/prolog.sh
-TaskProlog={SCRIPTS}/task-prolog.sh
-Epilog={SCRIPTS}/epilog.sh
 NodeName=gpu[1-6] CPUs=2 Gres=gpu:4
-PartitionName=all Nodes=ALL Default=YES
 """
 
 pytestmark = [pytest.mark.skipif(os.geteuid() != 0, reason="namespaces need root"),
@@ -51,30 +34,17 @@ pytestmark = [pytest.mark.skipif(os.geteuid() != 0, reason="namespaces need root
 class Cluster:
     def __init__(self, sandbox, network):
         self.fabric = LeafSpine(network, leaves=3, spines=2, hosts_per_leaf=2, rails=2)
-        sandbox.sh(f"mkdir -p /etc/slurm /etc/sonde /run/munge {SCRIPTS}; mkdir -m 777 /var/jobs")
-        for path, text in {
-            "/etc/slurm/slurm.conf": SLURM_CONF,
-            "/etc/slurm/gres.conf": "Name=gpu File=/dev/gpu[0-3]\n",
-            "/etc/slurm/cgroup.conf": "CgroupPlugin=cgroup/v1\n",
-            "/etc/sonde/topology.xml": A3_HOST.read_text(),
-            "/etc/hosts": "127.0.0.1 localhost\n" + "".join(
-                f"{host.address} {name}\n" for name, host in zip(NAMES, self.fabric.hosts)),
-            **{f"{SCRIPTS}/{script.name}": script.read_text().replace("@bindir@", "/usr/local/bin")
-               for script in (ROOT / "config/slurm").glob("*log.sh")},
-        }.items():
-            sandbox.path(path).write_text(text)
+        hosts = dict(zip(NAMES, self.fabric.hosts))
+        sandbox.sh(f"mkdir -p {SCRIPTS}; mkdir -m 777 /var/jobs")
+        sandbox.path("/etc/hosts").write_text(
+            "127.0.0.1 localhost\n" + "".join(f"{host.address} {name}\n" for name, host in hosts.items()))
+        for script in (ROOT / "config/slurm").glob("*log.sh"):
+            sandbox.path(f"{SCRIPTS}/{script.name}").write_text(
+                script.read_text().replace("@bindir@", "/usr/local/bin"))
+        sandbox.sh(f"chmod +x {SCRIPTS}/*")
         for program in ("sonde", "sonded"):
             shutil.copy(BUILD / program, sandbox.path("/usr/local/bin"))
-        sandbox.sh(f"""ldconfig
-                       chmod +x {SCRIPTS}/*
-                       for name in ctld d stepd; do ln -sf slurm$name-wlm /usr/sbin/slurm$name; done
-                       for gpu in 0 1 2 3; do mknod /dev/gpu$gpu c 1 3; done
-                       sonde keygen /etc/sonde/key
-                       mungekey --keyfile /run/munge/key
-                       munged --force --key-file /run/munge/key --log-file /run/munge/log \
-                           --seed-file /run/munge/seed""")
-        private = ["/tmp", "/run/slurm", "/run/sonde", "/run/sonde-slurm", "/var/lib/sonde"]
-        nodes = [sandbox.node(name, host, private) for name, host in zip(NAMES, self.fabric.hosts)]
+        nodes = list(set_up_slurm(sandbox, hosts, SCRIPTS, SLURM_CONF).values())
         self.sh = nodes[0].sh
         for node in nodes:
             node.start("chmod 755 /run/sonde* /var/lib/sonde; "
