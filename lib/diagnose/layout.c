@@ -166,7 +166,8 @@ catchment_free(struct catchment *catchment)
 	g_free(catchment->shares);
 }
 
-bool
+/* Whether the part of its route that is known crosses the place. */
+static bool
 catchment_has(const struct catchment *catchment, uint32_t flow)
 {
 	const struct map_route *route = layout_route(catchment->layout, flow);

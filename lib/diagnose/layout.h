@@ -65,10 +65,7 @@ struct catchment catchment_create(const struct layout *layout, uint32_t link, ui
 				  uint32_t island);
 void catchment_free(struct catchment *catchment);
 
-/* Whether the part of its route that is known crosses the place. */
-bool catchment_has(const struct catchment *catchment, uint32_t flow);
-
-/* Below 1; and 0 if it is known to cross. */
+/* The chance that the flow crosses the place: below 1, and 0 if it is known to. */
 float catchment_chance(const struct catchment *catchment, uint32_t flow);
 
 /* Whether it crosses the place, or is not traced and may. */

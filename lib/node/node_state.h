@@ -230,7 +230,6 @@ edge_standing(const struct edge *edge)
 typedef void message_handler(struct node *node, uint32_t member, const struct message *message);
 
 /* peer.c: the members that this node greets. */
-struct peer *peer_find(const struct node *node, uint32_t member);
 struct peer *peer_find_or_add(struct node *node, uint32_t member);
 void peer_greet_soon(struct node *node, struct peer *peer);
 const struct greeting_port *far_port(const struct edge *edge);

@@ -4,7 +4,7 @@
 #include "node/node.h"
 #include "node/node_state.h"
 
-struct peer *
+static struct peer *
 peer_find(const struct node *node, uint32_t member)
 {
 	struct peer *peer;

@@ -39,7 +39,7 @@ port_watch_judged_ns(const struct port_watch *watch)
 	return health_monitor_judged_ns(watch->monitor);
 }
 
-struct port_facts
+static struct port_facts
 port_watch_facts(const struct port_watch *watch, unsigned int number)
 {
 	const struct daemon_port *port = &watch->plane->ports[number];

@@ -14,7 +14,6 @@ struct health_monitor *port_watch_monitor(const struct port_watch *watch);
 
 /* By the port's number. */
 const struct port_health *port_watch_health(const struct port_watch *watch, unsigned int number);
-struct port_facts port_watch_facts(const struct port_watch *watch, unsigned int number);
 
 /* When the ports' health was last judged, on the local clock. */
 int64_t port_watch_judged_ns(const struct port_watch *watch);
