@@ -227,6 +227,14 @@ describe_system(void)
 		{"root", json_boolean(geteuid() == 0)});
 }
 
+const char *
+card_trial_port_name(const struct card_trial_settings *settings, int end)
+{
+	bool alike = strcmp(settings->specs[0].name, settings->specs[1].name) == 0;
+
+	return alike ? settings->ports[end] : settings->specs[end].name;
+}
+
 json_t *
 card_trial_run(const struct card_trial_settings *settings)
 {
@@ -238,7 +246,7 @@ card_trial_run(const struct card_trial_settings *settings)
 	int rc = surveyor_start(NULL, settings->specs, CARD_ENDS, &trial.surveyor, &err);
 
 	for (int end = 0; end < CARD_ENDS; end++) {
-		trial.ends[end].port = settings->specs[end].name;
+		trial.ends[end].port = card_trial_port_name(settings, end);
 		trial.records[end] = json_array();
 	}
 	survey_nics(&trial, BEFORE);

@@ -14,5 +14,8 @@ struct card_trial_settings {
 	enum stamp_source least;
 };
 
+/* Two virtual devices may have one name. They are then called as they were written. */
+const char *card_trial_port_name(const struct card_trial_settings *settings, int end);
+
 /* Returns the report, as docs/hardware.md describes it. Whatever goes wrong is a failed check. */
 json_t *card_trial_run(const struct card_trial_settings *settings);

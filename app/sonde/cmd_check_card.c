@@ -118,8 +118,8 @@ run(void *values, char **operands)
 
 	if (rc < 0 || (rc = draft_file_open(path, &draft, &err)) < 0)
 		return log_failure(rc, &err);
-	log_info("probing between %s and %s for %s", settings.specs[0].name, settings.specs[1].name,
-		 duration_text(settings.duration_ns).text);
+	log_info("probing between %s and %s for %s", card_trial_port_name(&settings, 0),
+		 card_trial_port_name(&settings, 1), duration_text(settings.duration_ns).text);
 	report = card_trial_run(&settings);
 	passed = flag_of(report, "passed");
 	json_dumpf(report, draft.stream, JSON_INDENT(1) | JSON_REAL_PRECISION(15));

@@ -65,7 +65,7 @@ def test_memif_fails_only_for_want_of_nic_stamps(network, tmp_path):
     ports = [f"dpdk:net_memif0,role={role},socket=card" for role in ("server", "client")]
     _, report = check(network.host(), tmp_path, *ports, status=1)
     assert failures(report) == {
-        "stamps": "dpdk:net_memif0 has user stamps on transmit and user on receive, but --stamps is nic"}
+        "stamps": f"{ports[1]} has user stamps on transmit and user on receive, but --stamps is nic"}
     assert len(edges(report)) >= 3
 
 
