@@ -127,9 +127,10 @@ judge_core(struct health_monitor *monitor, unsigned int number, int64_t now_ns)
 			    "give the daemon more CPU, or other --cores",
 			    core->cpu, 100 * meter->stalled_ratio);
 	else if (meter->misses_cadence && kept_up)
-		log_warning("the poll core on CPU %d probes every %s, and not every %s as asked",
-			    core->cpu, duration_text(meter->achieved_cadence_ns).text,
-			    duration_text(meter->cadence_ns).text);
+		log_warning("the poll core on CPU %d probes every %.2f us, and not every %.2f us: "
+			    "raise --cadence, or add --cores",
+			    core->cpu, (double)meter->achieved_cadence_ns / NS_PER_US,
+			    (double)meter->cadence_ns / NS_PER_US);
 	else if (core_meter_keeps_up(meter))
 		log_info("the poll core on CPU %d keeps up again", core->cpu);
 	journal(monitor, "core", core_meter_describe(meter, core->cpu, core->is_stalled));
