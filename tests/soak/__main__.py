@@ -13,8 +13,9 @@ from pathlib import Path
 
 from lab.daemon import Fleet
 from lab.network import Network
+from lab.programs import wait_for
 from soak import faults
-from soak.cluster import NODES, WINDOW_S, Cluster, mount_tmpfs, raw_ns
+from soak.cluster import WINDOW_S, Cluster, mount_tmpfs, raw_ns
 from soak.findings import Findings
 from soak.footprint import Footprints
 from soak.intervals import Intervals, Readers
@@ -30,6 +31,8 @@ PORT_RECOVERY_MAX_S = 15
 PATIENCE_S = 60
 # Under the 3.5 s that start a failover, over them, and over the holdover.
 LENGTHS_S = ((0, 3), (3, 7), (7, 12))
+# Long enough that a fault must be named.
+LASTING_S = (15, 18)
 # How a daemon's telemetry shows that a fault has reached it.
 MARKS = {
     "journal records lost to a full disk": lambda seen: seen["journal"]["failed"],
@@ -43,22 +46,27 @@ MUST_HAVE_SEEN = (*MARKS, "failovers", "edge records with an interval", "clock r
                   "libsonde readings: in_sync", "libsonde readings: holdover", "allocations granted",
                   "allocations refused: no_capacity", "tokens granted", "footprints compared",
                   "ports seen after 5 s dead", "drops that had to be counted exactly",
-                  "findings of diagnose: overloaded", "findings of the journal: dead")
-# Even the shortest run has these: every kind of fault, and a failover.
-OPENING = ([faults.full_disk, faults.junk, faults.replay], [faults.full_disk, faults.kill],
-           [faults.link_flap, faults.partition, faults.sigstop], [faults.starve, faults.silent_resolver],
-           [faults.loss, faults.blackhole, faults.short_outages])
+                  "findings of diagnose: overloaded", "findings of the journal: dead",
+                  "findings of incidents: dead")
+# Even the shortest run has these: a failover, a whole change of key, and faults of every part.
+OPENING = (([faults.full_disk, faults.junk, faults.replay, faults.change_key], 3),
+           ([faults.full_disk, faults.kill, faults.change_key], 6),
+           ([faults.link_flap, faults.partition, faults.sigstop], 6),
+           ([faults.forget, faults.starve, faults.change_key, faults.silent_resolver], 6),
+           ([faults.dead_link, faults.loss, faults.blackhole, faults.short_outages], 7))
+DECK = (*faults.FAULTS, faults.dead_link, faults.change_key)
 
 
 def episodes(random):
     """Yields faults that come together, their seconds, and each one's chance to hit the reference."""
-    yield from ((hand, 6, 1) for hand in OPENING)
+    yield from ((hand, length_s, 1) for hand, length_s in OPENING)
     while True:
-        deck = random.sample(faults.FAULTS, len(faults.FAULTS))
+        deck = random.sample(DECK, len(DECK))
         while deck:
-            hand = [deck.pop() for _ in range(min(random.choice((1, 1, 2, 3)), len(deck)))]
-            yield (sorted(hand, key=faults.FAULTS.index), random.uniform(*random.choice(LENGTHS_S)),
-                   random.choice((0, 0.8)))
+            hand = {deck.pop() for _ in range(min(random.choice((1, 1, 2, 3, 4)), len(deck)))}
+            lasts = hand & {*faults.OF_THE_FABRIC, faults.flapping_port, faults.blackhole, faults.kill}
+            lengths_s = LASTING_S if lasts and random.random() < 0.6 else random.choice(LENGTHS_S)
+            yield sorted(hand, key=faults.FAULTS.index), random.uniform(*lengths_s), random.choice((0, 0.8))
 
 
 class Soak:
@@ -67,33 +75,29 @@ class Soak:
         self.readers, self.lessees = Readers(cluster), Lessees(cluster, findings)
         self.journals, self.intervals = Journals(cluster, findings), Intervals(cluster.fleet, findings)
         self.footprints = Footprints(cluster, findings)
-        self.recovery = Recovery(cluster, self.readers, self.lessees)
         self.truth = Truth()
         self.verdicts = Verdicts(cluster, self.truth, findings)
+        self.recovery = Recovery(cluster, self.readers, self.lessees, self.verdicts)
         self.marks = {}
         self.started = time.monotonic()
-
-    def _victim(self, fault, reference, aimed):
-        nodes = faults.MORTAL_NODES if fault is faults.kill else NODES
-        return reference if aimed and reference < nodes else self.random.randrange(nodes)
-
-    def _count_drops(self):
-        return sum(dropper.count() for dropper in self.cluster.droppers)
 
     def _inflict(self, hand, length_s, reference_chance):
         """The faults begin one by one and end together. Returns what they were."""
         reference, told = self.cluster.daemons.index(self.recovery.reference()), []
-        episode, dropped_before = Episode(self.recovery.peers_by_port()), self._count_drops()
+        episode = Episode(self.recovery.peers_by_port())
         self.truth.episodes.append(episode)
         with contextlib.ExitStack() as stack:
             for fault in hand:
-                node = self._victim(fault, reference, self.random.random() < reference_chance)
+                nodes, is_aimed = faults.victims(fault, episode), self.random.random() < reference_chance
+                node = reference if is_aimed and reference in nodes else self.random.choice(nodes)
                 words = stack.enter_context(fault(self.cluster, episode, node, self.random))
                 told.append(f"{fault.__name__} {words}")
                 self.findings.counts[f"faults: {fault.__name__}"] += 1
                 self.findings.counts["faults at the reference"] += node == reference
                 time.sleep(length_s if fault is hand[-1] else self.random.uniform(0, 1))
-        episode.end_ns, episode.dropped = raw_ns(), self._count_drops() - dropped_before
+        episode.end_ns = raw_ns()
+        episode.dropped = sum(dropper.count() - before for dropper, before in episode.counts_before.items())
+        self.findings.counts["hosts forgotten"] += episode.forgotten
         return f"{', '.join(told)} for {length_s:.1f} s under n{reference}"
 
     def _recover(self, what, limits_s):
@@ -106,6 +110,7 @@ class Soak:
         print(f"{at_s:6.0f} s  {what}: recovered in {taken_s[0]:.1f} s, with its ports in {took_s:.1f} s")
         for episode in self.truth.episodes[-1:]:
             episode.recovered_ns = raw_ns()
+        self.verdicts.clear_links()
         self.verdicts.check_answers()
         self.footprints.take()
         self.intervals.check_records(self.verdicts.pass_on(self.journals.read_rotated()))
@@ -115,6 +120,7 @@ class Soak:
         return taken_s
 
     def run(self, length_s):
+        wait_for("the map", self.cluster.is_mapped, PATIENCE_S, interval=0.5)
         self._recover("the start", (PATIENCE_S, PATIENCE_S))
         for count, (hand, *rest) in enumerate(episodes(self.random), 1):
             service_s, took_s = self._recover(self._inflict(hand, *rest),

@@ -12,7 +12,9 @@ from random import Random
 
 from lab import starvation
 from soak import flood
-from soak.cluster import CONTROL, CONTROL_PORT, NODES, PROBE_PORT, RAILS, raw_ns
+from soak.cluster import CONTROL, CONTROL_PORT, GUESTS, NODES, PROBE_PORT, RAILS, SPINES, raw_ns
+from soak.lessees import Connection
+from soak.truth import Damage
 
 # The last nodes are never killed, so that a slow leak has the whole run to show.
 MORTAL_NODES = 12
@@ -57,12 +59,61 @@ def repeating(action, random):
 
 
 @contextlib.contextmanager
-def kill(cluster, episode, node, _):
+def lasting(episode, kind, place):
+    """A fault that must be named if it lasts, and if nothing hides it."""
+    began_ns = raw_ns()
+    yield
+    episode.due.append((kind, place, began_ns, raw_ns()))
+
+
+@contextlib.contextmanager
+def crashed(cluster, episode, node, _):
     daemon = cluster.daemons[node]
     keep_away(episode, daemon, busy=False)
+    episode.ended.add(daemon.name)
     cluster.kill(daemon)
     yield daemon.name
     daemon.start()
+
+
+@contextlib.contextmanager
+def kill(cluster, episode, node, random):
+    with crashed(cluster, episode, node, random) as name, lasting(episode, "stalled", name):
+        yield name
+
+
+@contextlib.contextmanager
+def leave(cluster, episode, node, _):
+    """In good order, which is no fault."""
+    daemon = cluster.daemons[node]
+    episode.ended.add(daemon.name)
+    episode.drops_knowable = False
+    cluster.stop(daemon)
+    yield daemon.name
+    daemon.start()
+
+
+@contextlib.contextmanager
+def forget(cluster, episode, node, random):
+    """The host stops or crashes, is dropped from the roster, and then joins as a new member."""
+    daemon, crashes, operator = cluster.daemons[node], random.random() < 0.5, Connection(cluster.daemons[-1])
+
+    def ask(wait, _):
+        if not episode.forgotten:
+            episode.forgotten = len((operator.ask("forget", nodes=daemon.name) or {}).get("forgotten", ()))
+        wait(0.5)
+
+    with (crashed if crashes else leave)(cluster, episode, node, random), repeating(ask, random):
+        yield f"{daemon.name} (after a {'crash' if crashes else 'stop'})"
+
+
+@contextlib.contextmanager
+def change_key(cluster, _episode, _node, random):
+    """One of the manual's three steps, host by host. Recovery waits until all have taken it."""
+    cluster.keys.step()
+    for daemon in random.sample(cluster.daemons, NODES):
+        daemon.signal(signal.SIGHUP)
+    yield f"to {cluster.keys.held['first']} and {cluster.keys.held['second']}"
 
 
 @contextlib.contextmanager
@@ -86,7 +137,7 @@ def starve(cluster, episode, node, random):
 @contextlib.contextmanager
 def link_flap(cluster, episode, node, random):
     networks, at_switch = some_networks(random), random.random() < 0.5
-    ends = [(cluster.switches[network], f"p{node}") if at_switch else (cluster.hosts[node], f"eth{network}")
+    ends = [cluster.socket_of(node, network) if at_switch else (cluster.hosts[node], f"eth{network}")
             for network in networks]
     episode.impaired |= {(f"n{node}", network) for network in networks}
     episode.drops_counted = False
@@ -100,6 +151,10 @@ def link_flap(cluster, episode, node, random):
         with dead(episode, node, networks):
             wait(pace.expovariate(0.5))
         set_links("up")
+        # A host loses its routes with the interface.
+        for rail in set(networks) - {CONTROL}:
+            gateway = cluster.fabric.address(node, rail, 1)
+            cluster.hosts[node].ip(f"route replace 10.64.0.0/10 via {gateway} dev eth{rail} metric {rail}")
         wait(pace.expovariate(2))
 
     with repeating(flap, random):
@@ -107,28 +162,56 @@ def link_flap(cluster, episode, node, random):
 
 
 @contextlib.contextmanager
-def partition(cluster, episode, node, random):
-    networks = some_networks(random)
-    side = sorted({node, *random.sample(range(NODES), random.randrange(NODES // 2 + 1))})
-    episode.cuts += [(network, {f"n{each}" for each in side}) for network in networks]
+def flapping_port(cluster, episode, node, random):
+    """So regularly that the port must be held."""
+    rail = random.choice(RAILS)
+    leaf, interface = cluster.socket_of(node, rail)
+    episode.impaired.add((f"n{node}", rail))
     episode.drops_counted = False
 
+    def flap(wait, _):
+        leaf.ip(f"link set {interface} down")
+        with dead(episode, node, [rail]):
+            wait(1)
+        leaf.ip(f"link set {interface} up")
+        wait(2.5)
+
+    with repeating(flap, random), lasting(episode, "flapping", (f"n{node}", rail)):
+        yield f"n{node} (rail {rail})"
+
+
+@contextlib.contextmanager
+def partition(cluster, episode, node, random):
+    side = sorted({node, *random.sample(range(NODES), random.randrange(NODES // 2 + 1))})
+    episode.cuts.append((CONTROL, {f"n{each}" for each in side}))
+
     def plug_into(bridge):
-        for network in networks:
-            cluster.switches[network].ip(*(f"link set p{each} master {bridge}" for each in side))
+        cluster.management.ip(*(f"link set p{each} master {bridge}" for each in side))
 
     plug_into("br1")
-    yield f"n[{','.join(map(str, side))}] ({named(networks)})"
+    yield f"n[{','.join(map(str, side))}] (control)"
     plug_into("br0")
 
 
 @contextlib.contextmanager
-def dropping(cluster, episode, node, rail, ways, chance=""):
-    """Probes alone, with the link up. The switch counts them."""
-    episode.impaired.add((f"n{node}", rail))
-    rules = cluster.droppers[rail].drop(*(f'{way} "p{node}" meta l4proto udp {chance}' for way in ways))
+def discarding(cluster, episode, router, *matches):
+    """With the links up. The router counts the small probes among it; traces have lower hop limits."""
+    dropper = cluster.fabric.droppers[router]
+    if dropper not in episode.counts_before:
+        chain = f"{dropper.table} discard"
+        router.nft(f"flush chain {chain}; add rule {chain} meta l4proto udp ip ttl > 32 meta length < 1000 "
+                   f"counter name dropped; add rule {chain} drop")
+        episode.counts_before[dropper] = dropper.count()
+    rules = dropper.drop(*matches)
     yield
-    cluster.droppers[rail].mend(rules)
+    dropper.mend(rules)
+
+
+def dropping(cluster, episode, node, rail, ways, chance=""):
+    episode.impaired.add((f"n{node}", rail))
+    leaf, interface = cluster.socket_of(node, rail)
+    return discarding(cluster, episode, leaf,
+                      *(f'{way} "{interface}" meta l4proto udp {chance}' for way in ways))
 
 
 def some_ways(random):
@@ -146,7 +229,8 @@ def loss(cluster, episode, node, random):
 def blackhole(cluster, episode, node, random):
     rail, ways = random.choice(RAILS), some_ways(random)
     with dropping(cluster, episode, node, rail, ways), dead(episode, node, [rail]):
-        yield f"n{node} (rail {rail}, by {' and '.join(ways)})"
+        with lasting(episode, "dead", (f"n{node}", rail)):
+            yield f"n{node} (rail {rail}, by {' and '.join(ways)})"
 
 
 @contextlib.contextmanager
@@ -158,6 +242,75 @@ def short_outages(cluster, episode, node, random):
 
     with repeating(outage, random):
         yield f"n{node}"
+
+
+@contextlib.contextmanager
+def damaged(cluster, episode, kind, rail, leaf=None, spine=None):
+    """A link, or with only one of its ends a switch. They are numbered across the rails."""
+    fabric = cluster.fabric
+    place = frozenset(tier[number] for tier, number in ((fabric.leaves, leaf), (fabric.spines, spine))
+                      if number is not None)
+    episode.damage.append(Damage(kind, place, rail, leaf))
+    with lasting(episode, kind, place):
+        yield " - ".join(f"{tier} {fabric.addresses[routers[number]][-1]}" for tier, routers, number in (
+            ("leaf", fabric.leaves, leaf), ("spine", fabric.spines, spine)) if number is not None)
+
+
+def some_uplink(cluster, node, random):
+    rail = random.choice(RAILS)
+    return rail, cluster.fabric.leaf_of(node, rail), (rail - 1) * SPINES + random.randrange(SPINES)
+
+
+@contextlib.contextmanager
+def bad_uplink(cluster, episode, kind, uplink, ways, match=""):
+    rail, leaf, spine = uplink
+    matches = (f'{way} "s{spine % SPINES}" {match}' for way in ways)
+    with discarding(cluster, episode, cluster.fabric.leaves[leaf], *matches):
+        with damaged(cluster, episode, kind, *uplink) as words:
+            yield f"{words} (by {' and '.join(ways)}) {match}".strip()
+
+
+def dead_link(cluster, episode, node, random):
+    """Mostly the same cable, so that it comes to be held as flapping."""
+    uplink = (1, 1, 2) if random.random() < 0.7 else some_uplink(cluster, node, random)
+    return bad_uplink(cluster, episode, "dead", uplink, some_ways(random))
+
+
+def lossy_link(cluster, episode, node, random):
+    return bad_uplink(cluster, episode, "lossy", some_uplink(cluster, node, random), some_ways(random),
+                      f"numgen random mod 100 < {random.choice((5, 20))}")
+
+
+def low_mtu(cluster, episode, node, random):
+    return bad_uplink(cluster, episode, "mtu", some_uplink(cluster, node, random), ["iifname", "oifname"],
+                      "meta length > 1000")
+
+
+@contextlib.contextmanager
+def slow_link(cluster, episode, node, random):
+    rail, leaf, spine = some_uplink(cluster, node, random)
+    episode.drops_counted = False  # the queue goes with what is in it
+    with damaged(cluster, episode, "slow", rail, leaf, spine) as words:
+        cluster.fabric.congest(leaf, spine)
+        yield words
+    cluster.fabric.mend()
+
+
+@contextlib.contextmanager
+def dead_spine(cluster, episode, node, random):
+    rail, _, spine = some_uplink(cluster, node, random)
+    with discarding(cluster, episode, cluster.fabric.spines[spine], ""):
+        with damaged(cluster, episode, "dead", rail, spine=spine) as words:
+            yield words
+
+
+@contextlib.contextmanager
+def cut_leaf(cluster, episode, node, random):
+    rail, leaf, _ = some_uplink(cluster, node, random)
+    episode.cuts.append((rail, {f"n{each}" for each in cluster.fabric.under(leaf)}))
+    with discarding(cluster, episode, cluster.fabric.leaves[leaf], 'iifname "s*"', 'oifname "s*"'):
+        with damaged(cluster, episode, "dead", rail, leaf) as words:
+            yield words
 
 
 @contextlib.contextmanager
@@ -194,8 +347,9 @@ def flooding(switch, random, *words):
 def junk(cluster, episode, node, random):
     episode.busy.add(f"n{node}")
     episode.drops_knowable = False
-    with flooding(cluster.switches[RAILS[0]], random, "junk_probes", f"p{node}", PROBE_PORT), \
-            flooding(cluster.switches[CONTROL], random, "junk_streams", cluster.hosts[node].address,
+    leaf, interface = cluster.socket_of(node, RAILS[0])
+    with flooding(leaf, random, "junk_probes", interface, PROBE_PORT), \
+            flooding(cluster.management, random, "junk_streams", cluster.hosts[node].address,
                      CONTROL_PORT, cluster.daemons[node].dir / "sonde.sock"):
         yield f"n{node}"
 
@@ -203,11 +357,18 @@ def junk(cluster, episode, node, random):
 @contextlib.contextmanager
 def replay(cluster, episode, node, random):
     episode.drops_knowable = False
-    with flooding(cluster.switches[RAILS[0]], random, "replayed_probes", f"p{node}", PROBE_PORT):
+    leaf, interface = cluster.socket_of(node, RAILS[0])
+    with flooding(leaf, random, "replayed_probes", interface, PROBE_PORT):
         yield f"n{node}"
 
 
+def victims(fault, episode):
+    nodes = GUESTS if fault is forget else range(MORTAL_NODES if fault in (kill, leave) else NODES)
+    return [node for node in nodes if f"n{node}" not in episode.ended]
+
+
+OF_THE_FABRIC = (slow_link, low_mtu, lossy_link, dead_link, dead_spine, cut_leaf)
 # In the order in which they begin when they come together, so that a daemon can meet a full disk
-# before it is killed.
-FAULTS = (full_disk, junk, replay, loss, blackhole, short_outages, link_flap, partition, starve, sigstop,
-          kill, silent_resolver)
+# before it is killed. slow_link ends last, since it mends the whole fabric.
+FAULTS = (*OF_THE_FABRIC, full_disk, junk, replay, loss, blackhole, short_outages, flapping_port, link_flap,
+          partition, forget, leave, starve, sigstop, kill, change_key, silent_resolver)

@@ -3,8 +3,9 @@
 
 import collections
 
-CHECKS = ("intervals", "verdicts", "losses", "journals", "leases", "memory", "descriptors", "recovery",
-          "exits", "coverage")
+CHECKS = ("intervals", "verdicts", "incidents", "holds", "losses", "journals", "leases", "memory",
+          "descriptors", "recovery", "exits", "coverage")
+TOLD_AT_ONCE = 50  # of each check, so that nobody waits for the end of a run that has failed
 
 
 class Findings:
@@ -16,6 +17,8 @@ class Findings:
     def require(self, check, holds, *evidence):
         if not holds:
             self.failures[check].append(" ".join(map(str, evidence)))
+            if len(self.failures[check]) <= TOLD_AT_ONCE:
+                print(f"failure of {check}: {self.failures[check][-1]}")
 
     def note_worst(self, name, value):
         self.worst[name] = max(self.worst.get(name, value), value)

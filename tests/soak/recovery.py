@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """When the fleet has fully recovered. In one pass over the daemons, each of them must:
 
-- answer, and hear all its neighbours;
+- answer, hold the right keys, and hear all its neighbours;
 - be in sync, on the same timescale as the others, with an interval as narrow as a sound fleet's;
 - have a live offset on every edge of the graph, from probes sent after the fault;
 - have journaled, after the fault, a good clock record and a good window of each of those edges;
 - have given a libsonde reader that time, and stored a lease, after the fault;
 - have its ports up and healthy. That has a limit of its own, since verdicts remember a fault on purpose.
+  A port that is held as flapping is cleared, as an operator would after the repair.
 """
 
 import collections
@@ -14,7 +15,7 @@ import time
 
 from soak.cluster import WINDOW_S, raw_ns
 from soak.journals import latest_good_ns
-from soak.verdicts import rail_of
+from soak.blame import rail_of
 
 WIDTH_MAX_NS = 100_000
 
@@ -24,8 +25,8 @@ def probed_edges(telemetry):
 
 
 class Recovery:
-    def __init__(self, cluster, readers, lessees):
-        self.cluster, self.readers, self.lessees = cluster, readers, lessees
+    def __init__(self, cluster, readers, lessees, verdicts):
+        self.cluster, self.readers, self.lessees, self.verdicts = cluster, readers, lessees, verdicts
         self.telemetry = {}
         self.graph = {}  # whom each node probes, once the fleet has first been sound
 
@@ -33,6 +34,7 @@ class Recovery:
         telemetry = self.telemetry[daemon.name]
         local_ns, now = daemon.clock.local_ns(since_ns), telemetry["time"]
         assert telemetry["window_ns"] == WINDOW_S * 10**9
+        yield "the keys", telemetry["keys"] == self.cluster.keys.held
         yield "its peers", telemetry["peers"] and all(peer["state"] == "heard" for peer in telemetry["peers"])
         yield "sync", now["state"] == "in_sync" and telemetry["leader"] == now["reference"]
         yield "the common timescale", now["timescale_id"] == timescale_id
@@ -50,6 +52,9 @@ class Recovery:
         for subject in (daemon.name, *edges):
             yield f"a record of {subject}", subject in journaled and journaled[subject] > local_ns
         if with_ports:
+            for port in telemetry["ports"]:
+                if port["flapping"]:
+                    self.verdicts.clear_port(daemon, port)
             yield "healthy ports", {(port["state"], port["health"]) for port in telemetry["ports"]} == {
                 ("up", "healthy")}
 

@@ -3,11 +3,35 @@
 
 import collections
 import math
+from typing import NamedTuple
 
-from soak.cluster import CONTROL, raw_ns
+from soak.cluster import CONTROL, HOSTS_PER_LEAF, LEAVES, raw_ns
 
 # Evidence outlasts its cause: ten seconds of counts, and the time that they take to settle.
 MEMORY_NS = 12 * 10**9
+# The defaults of --flap-drops, --flap-window and --flap-daily-drops.
+FLAP_DROPS, FLAP_WINDOW_NS, FLAP_DAILY_DROPS = 3, 600 * 10**9, 5
+
+
+def leaf_of(node, rail):
+    return (rail - 1) * LEAVES + int(node[1:]) // HOSTS_PER_LEAF
+
+
+class Damage(NamedTuple):
+    """A fault of a link or a switch."""
+
+    kind: str
+    place: frozenset  # of two routers, or one
+    rail: int
+    leaf: int  # None for a spine
+
+    def lies_between(self, node, peer, rail):
+        leaves = {leaf_of(node, rail), leaf_of(peer, rail)}
+        return rail == self.rail and len(leaves) == 2 and self.leaf in (None, *leaves)
+
+    def covers(self, place):
+        """A leaf is cut off by the death of all its uplinks, so each of them is at fault too."""
+        return place == self.place or (self.leaf is not None and self.place < place)
 
 
 class Episode:
@@ -17,6 +41,11 @@ class Episode:
         self.graph = graph  # each port's peers
         self.start_ns, self.end_ns, self.recovered_ns = raw_ns(), math.inf, math.inf
         self.away = set()  # nodes that were killed, stopped or starved
+        self.ended = set()  # those whose daemon was killed, or left in good order
+        self.forgotten = 0
+        self.damage = []
+        self.due = []  # what should be named: a kind, a place, and from and until when
+        self.counts_before = {}  # of the routers that drop
         self.busy = set()  # those that may be called overloaded
         self.impaired = set()  # ports that lost packets
         self.cuts = []  # a network, and the nodes on one side of a partition
@@ -31,16 +60,29 @@ class Episode:
                 or any(cut == network and (node in side) != (peer in side) for cut, side in self.cuts))
 
     def may_lose(self, node, peer, network):
-        """A partition moves its nodes one by one, which parts even those that end up together."""
         return self.parted(node, peer, network) or any(
-            cut == network and {node, peer} <= side for cut, side in self.cuts)
+            each.lies_between(node, peer, network) for each in self.damage if each.kind != "mtu")
 
     def may_blame(self, node, rail):
         """A sound port is one that has no fault, and reaches most of the peers that it can hear."""
         peers = self.graph[node, rail]
         missed = sum(bool(self.parted(node, peer, rail)) for peer in peers)
-        reached = sum(peer not in self.away and not self.parted(node, peer, rail) for peer in peers)
-        return (node, rail) in self.impaired or (missed > 0 and missed >= reached)
+        reached = sum(not self.parted(node, peer, rail) for peer in peers - self.away - self.ended)
+        # Health puts up with one bad uplink in four, and no more.
+        is_beset = sum(each.rail == rail for each in self.damage) > 1
+        return (node, rail) in self.impaired or (missed > 0 and missed >= reached) or is_beset
+
+    def most_drops(self, place):
+        """Of a port or a link. Probes cannot tell a port's outage from that of its leaf."""
+        if isinstance(place, frozenset):
+            return sum(each.kind == "dead" and each.place == place for each in self.damage)
+        node, rail = place
+        return len(self.outages[place]) + any(cut == rail and node in side for cut, side in self.cuts)
+
+    def hides(self, place):
+        """Whether something else may keep the fault at this place from being named."""
+        others = {each.place for each in self.damage} | self.impaired | self.away
+        return self.control_failed() or bool(others - {place})
 
     def may_miss(self, asker, node):
         return bool({asker, node} & self.away or self.parted(asker, node, CONTROL))
@@ -53,6 +95,15 @@ class Episode:
 class Truth:
     def __init__(self):
         self.episodes = []
+        self.cleared_ns = collections.defaultdict(list)  # by port or link: when its hold was cleared
+
+    def may_hold(self, place, from_ns, until_ns):
+        """Whether it had dropped often enough since it was last cleared. A drop may be counted late."""
+        since_ns = max((at_ns for at_ns in self.cleared_ns[place] if at_ns + MEMORY_NS < from_ns), default=0)
+        drops = [each for each in self.during(since_ns, until_ns) for _ in range(each.most_drops(place))]
+        return len(drops) >= FLAP_DAILY_DROPS or any(
+            last.start_ns - first.end_ns <= FLAP_WINDOW_NS + MEMORY_NS
+            for first, last in zip(drops, drops[FLAP_DROPS - 1:]))
 
     def during(self, from_ns, until_ns, memory_ns=MEMORY_NS):
         return [episode for episode in self.episodes

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Holds every port's health, every diagnosis and every count of loss against what was injected."""
+"""Holds every port's health, diagnosis, incident and count of loss against what was injected."""
 
 import collections
 import json
@@ -7,7 +7,8 @@ import threading
 from random import Random
 
 from lab.programs import sonde
-from soak.cluster import RAILS, WINDOW_S, raw_ns
+from soak.blame import Blame, rail_of
+from soak.cluster import WINDOW_S, raw_ns
 from soak.crowding import Crowding
 from soak.lessees import Connection
 
@@ -16,32 +17,8 @@ DIAGNOSIS_INTERVAL_S = 1
 DEAD_AND_HEALTHY_MAX_NS = 5 * 10**9
 # An exchange may count in the next window, and a reply may leave after a fault has begun.
 SLIP_NS = 3 * 10**8
-NETWORK_KINDS = ("dead", "lossy", "slow")
-
-
-def rail_of(port):
-    return int(port.removeprefix("udp:eth"))
-
-
-def is_founded(fault, episode, asker=None):
-    node, peer = fault["node"], fault["peer"]
-    if fault["kind"] == "overloaded":
-        return node in episode.busy
-    if episode.resolver_silent and "the resolver does not answer" in fault["evidence"]:
-        return True
-    if fault["kind"] not in NETWORK_KINDS:
-        if asker in (None, node):
-            return node in episode.away or episode.control_failed()
-        return episode.may_miss(asker, node)
-    if fault["kind"] == "slow":
-        return False
-    if fault["scope"] == "fabric":
-        return bool(episode.cuts)
-    if fault["scope"] == "host":
-        return all(episode.may_blame(node, rail) for rail in RAILS)
-    if peer is None:
-        return episode.may_blame(node, rail_of(fault["port"]))
-    return bool(episode.parted(node, peer, rail_of(fault["port"])))
+# The manual's 8 s for a gross fault, the 5 s that make it an incident, and a round.
+NAMED_WITHIN_NS = 14 * 10**9
 
 
 class Verdicts:
@@ -49,9 +26,12 @@ class Verdicts:
         self.cluster, self.truth, self.findings = cluster, truth, findings
         self.over, self.answers = threading.Event(), collections.deque()
         self.crowding = Crowding(cluster.daemons)
+        self.blame = Blame(cluster.fabric, truth)
+        self.named = collections.defaultdict(list)  # by source, kind and place: from and until when
         self.lost = collections.Counter()  # by episode
         self.journal_path = cluster.fleet.folder / "whole.journal"
         self.journal = self.journal_path.open("w")
+        self.incidents = {}  # the reply at the end, after all changes of reference
         self.dates = {}  # raw time less logged_ns, by the second of the latter
         self.threads = [threading.Thread(target=self._ask, args=arguments, daemon=True) for arguments in [
             ("diagnose", cluster.daemons, DIAGNOSIS_INTERVAL_S, cluster.fleet.random.random()),
@@ -76,25 +56,83 @@ class Verdicts:
             self.findings.note_worst("s, longest dead and still healthy", dead_ns / 1e9)
             self.findings.require("verdicts", dead_ns < DEAD_AND_HEALTHY_MAX_NS, node, port,
                                   f"after {dead_ns / 1e9:.1f} s dead")
+        elif state != "unknown" and port["reason"].startswith("flapping:"):
+            self._check_hold(node, from_ns, until_ns, port)
         elif state != "unknown":
             self.findings.require(
                 "verdicts", any(episode.may_blame(node, rail) and from_ns <= episode.recovered_ns
                                 for episode in self.truth.during(from_ns, until_ns, 10**12)),
                 self._when(from_ns), "a sound port is blamed:", node, port)
 
+    def _check_hold(self, node, from_ns, until_ns, port):
+        self.findings.counts["ports seen held"] += 1
+        self.findings.require("holds", self.truth.may_hold((node, rail_of(port["port"])), from_ns, until_ns),
+                              self._when(from_ns), "it has not dropped so often:", node, port)
+
+    def clear_port(self, daemon, port):
+        self._check_hold(daemon.name, raw_ns(), raw_ns(), port)
+        reply = daemon.query("clear", ports=[port["port"]])
+        self.findings.require("holds", reply.get("cleared"), daemon.name, reply)
+        self.findings.counts["holds of ports cleared"] += 1
+        self.truth.cleared_ns[daemon.name, rail_of(port["port"])].append(raw_ns())
+
+    def clear_links(self):
+        daemon = self.cluster.daemons[-1]
+        for fault in daemon.query("faults").get("faults", ()):
+            if (fault["kind"], fault["scope"]) == ("flapping", "link"):
+                self._check_faults("diagnose", [fault], raw_ns(), raw_ns())
+                if daemon.query("clear_fault", fault=fault["id"])["status"] == "success":
+                    self.findings.counts["holds of links cleared"] += 1
+                    self.truth.cleared_ns[self.blame.place(fault)].append(raw_ns())
+
     def _when(self, at_ns):
         return f"at {(at_ns - self.cluster.started_ns) / 1e9:.1f} s"
 
+    def _require_founded(self, source, fault, from_ns, until_ns, asker=None):
+        if self.blame.is_founded(fault, from_ns, until_ns, asker):
+            return
+        crowded = fault["kind"] == "overloaded" and self.crowding.starved(fault["node"], from_ns, until_ns)
+        self.findings.counts["findings of an overload that the test machine caused"] += crowded
+        check = "incidents" if source == "incidents" else "verdicts"
+        self.findings.require(
+            "holds" if fault["kind"] == "flapping" else check, crowded, self._when(from_ns), source,
+            asker or "", *(fault[field] for field in ("kind", "summary", "evidence", "alternatives")))
+
+    def _note(self, source, fault, from_ns, until_ns):
+        self.findings.counts[f"findings of {source}: {fault['kind']}"] += 1
+        self.findings.counts[f"findings of {source} at a {fault['scope']}"] += 1
+        self.named[source, fault["kind"], self.blame.place(fault)].append((from_ns, until_ns))
+
     def _check_faults(self, source, faults, from_ns, until_ns, asker=None):
         for fault in faults:
-            self.findings.counts[f"findings of {source}: {fault['kind']}"] += 1
-            if any(is_founded(fault, episode, asker) for episode in self.truth.during(from_ns, until_ns)):
+            self._note(source, fault, from_ns, until_ns)
+            self._require_founded(source, fault, from_ns, until_ns, asker)
+
+    def _check_incidents(self):
+        """Both ends of each, so that one which is never closed fails too."""
+        self.findings.require("incidents", self.incidents.get("partial") is False,
+                              "the list is not whole:", self.incidents.get("notes", self.incidents))
+        for fault in self.incidents.get("faults", ()):
+            for episode in fault["episodes"]:
+                ends_ns = self._raw_ns(episode["first_ns"]), self._raw_ns(episode["last_ns"])
+                self._note("incidents", fault, *ends_ns)
+                for at_ns in ends_ns:
+                    self._require_founded("incidents", fault, at_ns - SLIP_NS, at_ns + SLIP_NS)
+
+    def _check_misses(self, episode, source, check):
+        for kind, place, began_ns, ended_ns in episode.due:
+            # Large probes are too rare for a deadline.
+            if kind == "mtu" or ended_ns - began_ns < NAMED_WITHIN_NS:
                 continue
-            crowded = (fault["kind"] == "overloaded"
-                       and self.crowding.starved(fault["node"], from_ns, until_ns))
-            self.findings.counts["findings of an overload that the test machine caused"] += crowded
-            self.findings.require("verdicts", crowded, self._when(from_ns), source, asker or "",
-                                  *(fault[field] for field in ("kind", "summary", "evidence")))
+            delays_ns = [from_ns - began_ns for from_ns, until_ns in self.named[source, kind, place]
+                         if began_ns <= until_ns and from_ns <= episode.recovered_ns]
+            tally = "with others" if episode.hides(place) else "alone"
+            self.findings.counts[f"lasting faults {tally}, {'in' if delays_ns else 'not in'} {source}"] += 1
+            self.findings.require(check, delays_ns or episode.hides(place), self._when(began_ns), source,
+                                  "missed a fault:", kind)
+            if delays_ns:
+                self.findings.note_worst(f"s, slowest naming of a fault {tally} in {source}",
+                                         float(min(delays_ns)) / 1e9)
 
     def check_answers(self):
         """Call it between episodes, when all that they injected is known."""
@@ -127,7 +165,7 @@ class Verdicts:
         for record in records:
             if record["type"] == "edge":
                 self._check_loss(record)
-            if record["type"] in ("edge", "health", "core"):
+            if record["type"] in ("edge", "health", "core", "route"):
                 self.journal.write(json.dumps(record) + "\n")
             yield record
 
@@ -136,6 +174,7 @@ class Verdicts:
         self.crowding.over.set()
         for thread in self.threads:
             thread.join(30)
+        self.incidents = self.cluster.daemons[-1].query("incidents")
         self.check_answers()
 
     def _raw_ns(self, logged_ns):
@@ -143,7 +182,10 @@ class Verdicts:
 
     def check_history(self, until_ns):
         """After all records. The daemons began to stop at until_ns."""
+        self._check_incidents()
         for episode in self.truth.episodes:
+            self._check_misses(episode, "diagnose", "verdicts")
+            self._check_misses(episode, "incidents", "incidents")
             exact = episode.drops_counted and episode.drops_knowable
             self.findings.counts["drops that had to be counted exactly"] += episode.dropped * exact
             self.findings.require(
