@@ -23,6 +23,11 @@ def states(daemon):
     return daemon.query("members")["states"]
 
 
+def voters(daemon):
+    electorate = json.loads((daemon.dir / "roster.json").read_text())["electorate"]
+    return {voter["name"] for voter in electorate["voters"]}
+
+
 def test_a_crashed_host_is_forgotten_and_its_records_are_still_gathered(fleet):
     places = dict(zip("abcde", free_ports(5)))
     a, b, c, d = (fleet.add(name, "--nodes", listing(places, "abcde" if name == "d" else "abce"),
@@ -50,6 +55,7 @@ def test_a_crashed_host_is_forgotten_and_its_records_are_still_gathered(fleet):
     with client_package.Client(b.dir) as client:
         assert client.forget(["d"]) == ["d"]
     wait_for("the roster", lambda: "d" not in states(a) and "d" not in states(b))
+    wait_for("the end of its vote", lambda: voters(a) == {"a", "b"}, 20)
 
     gathered = b.sonde("journal", "--since", "1m", status=1)
     records = [json.loads(line) for line in gathered.stdout.splitlines()]
