@@ -90,6 +90,15 @@ supersedes(const struct cause *cause, const struct reach *reach, const struct fi
 		       : 3 * covered > 2 * (size_t)earlier->flows->len;
 }
 
+/* An edge's own count of losses reaches further back than the shortest span. */
+static bool
+has_suffered(const struct flows *flows, const struct cause *cause, uint32_t flow)
+{
+	return flows->samples[flow].lost > 0 ||
+	       (cause->measure == MEASURE_LOSS && flows->has_history &&
+		flow_count(flows, flow, MEASURE_LOSS, SPAN_20S).lost > 0);
+}
+
 static void
 mark_flow(struct flows *flows, const struct cause *cause, uint32_t flow, bool spent)
 {
@@ -108,7 +117,7 @@ mark_flow(struct flows *flows, const struct cause *cause, uint32_t flow, bool sp
 	flows->marks[flow] |= marks;
 	if (round_trip)
 		flows->marks[flow_reverse(flow)] |= marks;
-	if (flows->samples[flow].lost == 0 || cause->measure == MEASURE_LARGE_LOSS ||
+	if (!has_suffered(flows, cause, flow) || cause->measure == MEASURE_LARGE_LOSS ||
 	    (cause->measure == MEASURE_DELAY &&
 	     edge->symptoms.ways[flow_way(flow)] != SYMPTOM_SLOW))
 		return;

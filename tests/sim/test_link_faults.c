@@ -397,3 +397,21 @@ Test(link_faults, lossy_links_are_named_in_a_fleet_of_512)
 	cr_assert(4 * score.named >= 3 * score.planted && score.right + 1 >= score.findings);
 	cr_assert_eq(score_of((struct link_trial){0, 3600, 20}, 1).findings, 0);
 }
+
+/* An edge's counts cover ten seconds, and the link is named by the last four. */
+Test(link_faults, a_named_link_explains_the_earlier_loss_of_its_flows)
+{
+	start("explained", ROUTES_TRACED, 1);
+	PLANT({ON_LINK, uplink(2, 5, true), 0.2});
+	for (int now_s = 20; now_s < 100; now_s += 10) {
+		expect_count(now_s, 1);
+		for (size_t i = 0; i < diagnosis.leftover_count; i++) {
+			size_t first = diagnosis.leftovers[i].edge * DIRECTIONS * MODEL_PATHS;
+
+			for (size_t flow = first; flow < first + DIRECTIONS * MODEL_PATHS; flow++)
+				cr_assert(diagnosis.leftovers[i].symptom != SYMPTOM_LOSSY ||
+						  !clos_crosses(clos, &clos->faults[0], flow),
+					  "at %d s, flow %zu is unexplained", now_s, flow);
+		}
+	}
+}
