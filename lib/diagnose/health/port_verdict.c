@@ -126,6 +126,15 @@ loss_is_even(const struct lossy_flows *flows)
 	       (flows->count > 0 && flows->losing == flows->count);
 }
 
+/* Whether the recent packets would have lost far more at the longer span's rate. */
+static bool
+loss_is_over(struct outcomes longer, struct outcomes recent)
+{
+	double expected = recent.sent * failure_ratio(longer);
+
+	return recent.failed < expected - CHANCE_SIGMAS * sqrt(expected);
+}
+
 /* One bad link or switch of several is on only some paths, and a job's flows can take the others.
  */
 static enum spread
@@ -133,12 +142,17 @@ spread_of_loss(const struct judged_host *host, const char *port, int64_t now_ns)
 {
 	enum spread spread = ON_SOME_PATHS;
 
-	for (int outbound = 0; outbound < 2; outbound++)
+	for (int outbound = 0; outbound < 2; outbound++) {
+		struct outcomes recent = {0};
+
 		for (enum span span = SPAN_20S; span < SPANS; span++) {
 			struct lossy_flows flows =
 				gather_lossy_flows(host, port, outbound, span, now_ns);
 
-			if (loss_is_even(&flows))
+			if (span == SPAN_20S)
+				recent = flows.total;
+			/* An old outage says nothing of how today's loss is spread. */
+			if (!loss_is_over(flows.total, recent) && loss_is_even(&flows))
 				spread = MAX(spread, flows.edges > flows.clean_edges
 							     ? ON_MOST_EDGES
 							     : ON_SOME_EDGES);
@@ -146,6 +160,7 @@ spread_of_loss(const struct judged_host *host, const char *port, int64_t now_ns)
 			if (flows.total.failed >= LOSSES_TO_PLACE)
 				break;
 		}
+	}
 	return spread;
 }
 

@@ -36,7 +36,7 @@ TestSuite(port_health, .fini = forget);
  * A letter for each peer: . sound, x dead, l loses a packet in twenty, p has 3 dead paths of 4,
  * d has its own link down, s is silent on every network, h has hung up, w is slow,
  * r loses at random on its lossy paths, f forward on five paths of eight, b backward on one,
- * u has 4 dead paths of 8.
+ * u has 4 dead paths of 8, i loses backward on two that differ from peer to peer.
  */
 static void
 see_peer(unsigned int peer, char letter)
@@ -57,7 +57,7 @@ see_peer(unsigned int peer, char letter)
 								     : PEER_HEARD,
 					 .far_port_down = letter == 'd',
 					 .far_reach_percent = host.far_reach_percent};
-	unsigned int path_count = strchr("rfbu", letter) != NULL ? 8 : 4;
+	unsigned int path_count = strchr("rfbui", letter) != NULL ? 8 : 4;
 
 	for (int i = 0; i < EXCHANGES_PER_TICK; i++) {
 		/* Each peer has its dead paths under other numbers. */
@@ -75,7 +75,8 @@ see_peer(unsigned int peer, char letter)
 				exchange.lost[FORWARD] +=
 					seeded_chance(&host.random, host.loss_chance);
 		exchange.lost[FORWARD] += letter == 'f' && exchange.path < 5;
-		exchange.lost[BACKWARD] = letter == 'b' && exchange.path == 0;
+		exchange.lost[BACKWARD] =
+			(letter == 'b' && exchange.path == 0) || (letter == 'i' && place < 2);
 		exchange.completed = exchange.lost[FORWARD] + exchange.lost[BACKWARD] == 0 &&
 				     !exchange.unconfirmed;
 		edge_counts_take_outcome(totals, &exchange);
@@ -173,6 +174,19 @@ Test(port_health, a_dead_uplink_on_half_of_a_few_flows_is_not_the_port_s)
 Test(port_health, one_edge_whose_paths_favour_a_bad_link_does_not_make_loss_even)
 {
 	cr_assert_eq(state_after("fb..", 20), PORT_HEALTHY);
+}
+
+Test(port_health, an_earlier_outage_does_not_make_the_loss_of_one_link_even)
+{
+	host.random = seeded_start("earlier outage", 1);
+	run("rrrr", 12);
+	host.lossy_paths = 8;
+	host.loss_chance = 1;
+	run("rrrr", 3);
+	host.loss_chance = 0;
+	run("rrrr", 60);
+	cr_assert_eq(host.health.state, PORT_HEALTHY);
+	cr_assert_str_eq(run("iiii", 15), "", "%s", host.health.reason);
 }
 
 Test(port_health, loss_to_peers_behind_another_leaf_is_not_the_port_s)
