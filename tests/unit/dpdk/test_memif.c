@@ -36,7 +36,7 @@ expect_passage(struct port *from, struct port *to, uint64_t cookie)
 	rig_await_link(from, true);
 	rig_await_link(to, true);
 	route = rig_route(from, to);
-	/* A client offers its buffers when it first polls. */
+	/* A zero-copy client offers its buffers when it first polls. */
 	port_receive(to, (struct packet_in[PACKET_BURST]){0});
 
 	int64_t before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
@@ -67,6 +67,24 @@ Test(memif, a_client_opens_before_its_server)
 	port_close(server);
 	cr_assert_neq(access(scratch_path("link").text, F_OK), 0);
 	cr_assert_neq(access(scratch_path("link.pmd").text, F_OK), 0);
+}
+
+Test(memif, a_frame_that_joins_others_in_the_ring_does_not_get_their_stamp)
+{
+	struct port *server = rig_open(end("server", "")), *client = rig_open(end("client", ""));
+	struct route *route = rig_route(client, server);
+	int64_t before_ns;
+
+	expect_passage(client, server, 1);
+	for (int i = 0; i <= PACKET_BURST; i++)
+		cr_assert(rig_send(client, route, COOKIE_NONE));
+	cr_assert_eq(port_receive(server, (struct packet_in[PACKET_BURST]){0}), PACKET_BURST);
+	before_ns = clock_ns(CLOCK_MONOTONIC_RAW);
+	cr_assert(rig_send(client, route, 2));
+	cr_assert_geq(rig_receive(server, 2).ns, before_ns);
+	port_route_close(client, route);
+	port_close(client);
+	port_close(server);
 }
 
 Test(memif, a_frame_longer_than_the_servers_buffers_is_dropped)

@@ -122,6 +122,19 @@ Test(memif_rings, a_long_frame_finds_slots_that_were_freed_since_the_last_write)
 	cr_assert_eq(memif_rings_write(&rings, mbufs, 1), 1);
 }
 
+Test(memif_rings, a_client_offers_a_slot_again_at_its_full_length)
+{
+	struct memif_ring *ring = rings.rx.ring;
+
+	rings.serves = false;
+	ring->slots[0] = (struct memif_slot){.length = 1024, .offset = BUFFERS_AT};
+	cr_assert(memif_rings_start(&rings) && ring->head == 8);
+	ring->slots[0].length = FRAME_BYTES;
+	ring->tail++;
+	cr_assert_eq(read_length(), FRAME_BYTES);
+	cr_assert(ring->head == 9 && ring->slots[0].length == 1024);
+}
+
 Test(memif_rings, a_peer_is_interrupted_unless_it_polls)
 {
 	eventfd_t count;

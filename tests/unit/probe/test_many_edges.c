@@ -18,8 +18,8 @@ static struct edge {
 static uint8_t lent[DIRECTIONS][PACKET_BURST][PROBE_BYTES], *buffers[DIRECTIONS][PACKET_BURST];
 static int64_t now_ns;
 static bool has_latch;
-/* While it is set, the probing end's transmit stamps wait here. */
-static bool holds_stamps;
+/* While it is set, that end's transmit stamps wait here. */
+static bool holds_stamps[DIRECTIONS];
 static struct packet_sent held[PACKET_BURST];
 static unsigned int held_count;
 
@@ -108,7 +108,7 @@ carry_burst(enum direction way)
 		if (probe.part == PART_FIRST && i + 1 == count && !has_latch)
 			cr_assert_fail("a pair with no gap is split");
 		received[i] = (struct packet_in){sent[i].payload, stamp, sent[i].length};
-		if (sent[i].cookie != COOKIE_NONE && holds_stamps && way == FORWARD)
+		if (sent[i].cookie != COOKIE_NONE && holds_stamps[way])
 			held[held_count++] = (struct packet_sent){sent[i].cookie, stamp};
 		else if (sent[i].cookie != COOKIE_NONE)
 			engine_stamped(engines[way], &(struct packet_sent){sent[i].cookie, stamp},
@@ -173,7 +173,7 @@ Test(many_edges, they_share_a_slow_stamp_latch_evenly)
 Test(many_edges, an_exchange_awaits_transmit_stamps_that_come_after_its_answer)
 {
 	connect_edge(0, 1, NS_PER_S);
-	holds_stamps = true;
+	holds_stamps[FORWARD] = true;
 	run_for(NS_PER_MS);
 	cr_assert(session_round_trips(edges[0].ends[FORWARD]) == 1 && edges[0].completed == 0);
 	engine_stamped(engines[FORWARD], held, held_count);
@@ -188,7 +188,7 @@ Test(many_edges, a_stamp_for_a_session_that_has_ended_is_not_its_successors)
 	unsigned int old_count;
 
 	connect_edge(0, 1, NS_PER_S);
-	holds_stamps = true;
+	holds_stamps[FORWARD] = true;
 	run_for(NS_PER_MS);
 	old_count = held_count;
 	disconnect_edge(0);
@@ -198,4 +198,33 @@ Test(many_edges, a_stamp_for_a_session_that_has_ended_is_not_its_successors)
 	cr_assert_eq(edges[0].completed, 0);
 	engine_stamped(engines[FORWARD], held + old_count, held_count - old_count);
 	cr_assert_eq(edges[0].samples, 4);
+}
+
+/* A reflector that keeps up gives each reply the same slot. */
+Test(many_edges, a_stamp_that_comes_too_late_for_a_reply_is_not_the_next_ones)
+{
+	connect_edge(0, 1, NS_PER_S);
+	holds_stamps[BACKWARD] = true;
+	run_for(NS_PER_S + NS_PER_MS);
+	cr_assert(held_count == 4 && edges[0].completed == 1 && edges[0].samples == 2);
+	engine_stamped(engines[BACKWARD], held, held_count);
+	run_for(NS_PER_MS);
+	cr_assert(edges[0].completed == 2 && edges[0].samples == 6);
+}
+
+Test(many_edges, both_ends_of_a_broken_request_expect_packets_until_they_are_detached)
+{
+	struct packet_out sent[PACKET_BURST];
+
+	connect_edge(0, 1, NS_PER_S);
+	cr_assert_eq(engine_emit(engines[FORWARD], now_ns, sent), PARTS);
+	cr_assert_eq(engine_deadline(engines[FORWARD]), now_ns + EXCHANGE_TIMEOUT_NS);
+	engine_receive(engines[BACKWARD],
+		       &(struct packet_in){sent->payload, .length = sent->length}, 1, now_ns);
+	cr_assert_eq(engine_emit(engines[BACKWARD], now_ns, sent), 0);
+	cr_assert(engine_expects_packets(engines[FORWARD]) &&
+		  engine_expects_packets(engines[BACKWARD]));
+	disconnect_edge(0);
+	cr_assert_not(engine_expects_packets(engines[FORWARD]) ||
+		      engine_expects_packets(engines[BACKWARD]));
 }
