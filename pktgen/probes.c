@@ -20,6 +20,7 @@ tally_exchange(void *context, const struct exchange *exchange)
 			      (back->rx.ns - there->tx.ns) - (back->tx.ns - there->rx.ns));
 }
 
+/* The engine's time counts from the start of the run, which is after its sessions are made. */
 static void
 turn(struct run *run, struct engine *engine, int64_t now_ns)
 {
@@ -28,6 +29,7 @@ turn(struct run *run, struct engine *engine, int64_t now_ns)
 	struct packet_sent stamps[PACKET_BURST];
 	unsigned int count = port_receive(run->port, received);
 
+	now_ns -= run->start_ns;
 	run->tally.returned += count;
 	engine_receive(engine, received, count, now_ns);
 	count = engine_emit(engine, now_ns, due);
@@ -54,7 +56,7 @@ create_session(struct run *run, int64_t peer, uint64_t triplets)
 		.paths = settings->paths,
 		.probe_bytes = settings->size_bytes,
 		.cadence_ns = apart_ns * settings->peers,
-		.start_ns = run->start_ns + apart_ns * peer,
+		.start_ns = apart_ns * peer,
 		.limit = (triplets + settings->peers - 1 - peer) / settings->peers,
 		.hasty = true,
 		.on_exchange = tally_exchange,
@@ -73,10 +75,10 @@ send_probes(struct run *run)
 	struct session *sessions[ENGINE_SESSIONS_MAX];
 	int64_t count = 0, now_ns;
 
-	run_begin(run);
 	while (count < run->settings->peers &&
 	       (sessions[count] = create_session(run, count, triplets)) != NULL)
 		engine_attach(engine, sessions[count++]);
+	run_begin(run);
 	while (run_continues(run, now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) &&
 	       (triplets == 0 || run->tally.exchanges < triplets))
 		turn(run, engine, now_ns);
