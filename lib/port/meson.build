@@ -24,6 +24,7 @@ sources = files(
 )
 headers = [
   'dpdk/api.h',
+  'dpdk/checksum.h',
   'dpdk/eal.h',
   'dpdk/frame.h',
   'dpdk/raw.h',

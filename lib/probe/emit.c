@@ -2,6 +2,7 @@
 /* Packets out of the engine, and what the port then says of them. */
 #include <string.h>
 
+#include "probe/engine.h"
 #include "probe/engine_state.h"
 
 /* A cookie is the session's handle, the triplet's number, a bit that is always 1, and the part. */

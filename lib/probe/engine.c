@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <glib.h>
 
+#include "probe/engine.h"
 #include "probe/engine_state.h"
 
 static_assert(ENGINE_SESSIONS_MAX <= AGENDA_TASKS_MAX &&

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #pragma once
 
-#include "probe/engine.h"
 #include "probe/session.h"
 #include "probe/session_index.h"
 
@@ -24,7 +23,7 @@ struct engine {
 	uint8_t *const *buffers;                /* for each packet of a burst */
 	struct wire_draft drafts[PACKET_BURST]; /* the last burst, kept for engine_refused() */
 	struct agenda agenda;
-	struct session *sessions[ENGINE_SESSIONS_MAX]; /* by the remainders of their handles */
+	struct session *sessions[AGENDA_TASKS_MAX]; /* by the remainders of their handles */
 	struct session_index index;
 	struct probe large_probes[LARGE_PER_BURST];
 	uint8_t large_payloads[LARGE_PER_BURST][LARGE_BYTES_MAX]; /* zeroes, after the fields */

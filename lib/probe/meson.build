@@ -9,7 +9,7 @@ sources = files(
   'prober.c',
   'receive.c',
   'reflector.c',
-  'session.c',
+  'session_calls.c',
   'session_index.c',
   'siphash_burst.c',
   'wire.c',

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Packets into the engine. Each step takes the whole burst: find sessions, check MACs, act. */
+#include "probe/engine.h"
 #include "probe/engine_state.h"
 
 /* With many sessions, little of any is in the cache. It arrives while the MACs are checked. */

@@ -15,6 +15,7 @@
 #define SHUFFLE(type, a, b, ...) (vector) __builtin_shufflevector((type)(a), (type)(b), __VA_ARGS__)
 #define JOIN(low, high) __builtin_shufflevector(low, high, 0, 1, 2, 3)
 #else
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized" /* a false alarm of gcc 11 */
 #define SHUFFLE(type, a, b, ...)                                                                   \
 	(vector) __builtin_shuffle((type)(a), (type)(b), (type){__VA_ARGS__})
 #define JOIN(low, high) ((vector){(low)[0], (low)[1], (high)[0], (high)[1]})

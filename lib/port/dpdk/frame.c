@@ -8,8 +8,6 @@
 #include <netinet/udp.h>
 #include <string.h>
 
-#include "port/dpdk/frame_usual.h"
-
 #define VLAN_ID_MASK 0x0fff
 #define VLAN_PRIORITY_SHIFT 13
 

@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 
+#include "port/dpdk/checksum.h"
 #include "port/trace/packet.h"
 
 /*
@@ -18,7 +19,6 @@
 	(FRAME_ETHERNET_BYTES + FRAME_TAG_BYTES + FRAME_IP_BYTES + FRAME_UDP_BYTES)
 #define FRAME_BYTES_MIN 60
 #define FRAME_USUAL_PAYLOAD_BYTES 144 /* the default probe; see frame_usual.h */
-#define FRAME_VECTOR_BYTES 32
 
 /* The cache lines of the smallest probe. The CPU follows a longer copy by itself. */
 #define FRAME_PREFETCH(buffer, to_write)                                                           \
@@ -99,6 +99,13 @@ static inline size_t
 frame_header_bytes(const struct station *self)
 {
 	return FRAME_HEADERS_MAX - (self->vlan != 0 ? 0 : FRAME_TAG_BYTES);
+}
+
+/* Two vectors cover the headers, from either end. */
+static inline size_t
+frame_second_vector_at(size_t header_bytes)
+{
+	return header_bytes - FRAME_VECTOR_BYTES;
 }
 
 void frame_prepare_filter(struct frame_filter *filter, const struct station *self);

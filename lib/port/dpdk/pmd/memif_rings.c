@@ -8,8 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/packet.h"
 #include "base/util.h"
-#include "port/dpdk/frame_usual.h"
+#include "port/dpdk/checksum.h"
 
 #define LINE_BYTES 64
 #define SLOTS_PER_LINE (LINE_BYTES / sizeof(struct memif_slot))

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The calls on a session that any thread may make. */
-#include "probe/session.h"
-
 #include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "probe/engine.h"
+#include "probe/session.h"
 
 struct session *
 session_create(const struct session_settings *settings)
