@@ -29,6 +29,7 @@ RECOVERY_MAX_S = 3 * WINDOW_S
 # The manual's 14 s after slight loss, and a second for a pass over the daemons.
 PORT_RECOVERY_MAX_S = 15
 PATIENCE_S = 60
+EPISODE_S = 15  # as a rule, with its recovery
 # Under the 3.5 s that start a failover, over them, and over the holdover.
 LENGTHS_S = ((0, 3), (3, 7), (7, 12))
 # Long enough that a fault must be named.
@@ -47,19 +48,19 @@ MUST_HAVE_SEEN = (*MARKS, "failovers", "edge records with an interval", "clock r
                   "allocations refused: no_capacity", "tokens granted", "footprints compared",
                   "ports seen after 5 s dead", "drops that had to be counted exactly",
                   "findings of diagnose: overloaded", "findings of the journal: dead",
-                  "findings of incidents: dead")
+                  "findings of incidents at a port")
 # Even the shortest run has these: a failover, a whole change of key, and faults of every part.
-OPENING = (([faults.full_disk, faults.junk, faults.replay, faults.change_key], 3),
-           ([faults.full_disk, faults.kill, faults.change_key], 6),
-           ([faults.link_flap, faults.partition, faults.sigstop], 6),
-           ([faults.forget, faults.starve, faults.change_key, faults.silent_resolver], 6),
-           ([faults.dead_link, faults.loss, faults.blackhole, faults.short_outages], 7))
+OPENING = ([faults.full_disk, faults.junk, faults.replay, faults.forget, faults.starve, faults.change_key,
+            faults.silent_resolver],
+           [faults.full_disk, faults.kill, faults.change_key],
+           [faults.link_flap, faults.partition, faults.sigstop, faults.change_key],
+           [faults.dead_link, faults.loss, faults.blackhole, faults.short_outages])
 DECK = (*faults.FAULTS, faults.dead_link, faults.change_key)
 
 
 def episodes(random):
     """Yields faults that come together, their seconds, and each one's chance to hit the reference."""
-    yield from ((hand, length_s, 1) for hand, length_s in OPENING)
+    yield from ((hand, 6, 1) for hand in OPENING)
     while True:
         deck = random.sample(DECK, len(DECK))
         while deck:
@@ -128,7 +129,7 @@ class Soak:
             self.findings.note_worst("s, slowest recovery of a port's health", took_s)
             for fault in hand:
                 self.findings.note_worst(f"s, slowest recovery: {fault.__name__}", service_s)
-            is_over = count >= len(OPENING) and time.monotonic() > self.started + length_s
+            is_over = count >= len(OPENING) and time.monotonic() + EPISODE_S > self.started + length_s
             if is_over or took_s >= PATIENCE_S:
                 return
 
