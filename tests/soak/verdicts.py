@@ -113,11 +113,21 @@ class Verdicts:
         self.findings.require("incidents", self.incidents.get("partial") is False,
                               "the list is not whole:", self.incidents.get("notes", self.incidents))
         for fault in self.incidents.get("faults", ()):
-            for episode in fault["episodes"]:
-                ends_ns = self._raw_ns(episode["first_ns"]), self._raw_ns(episode["last_ns"])
-                self._note("incidents", fault, *ends_ns)
-                for at_ns in ends_ns:
-                    self._require_founded("incidents", fault, at_ns - SLIP_NS, at_ns + SLIP_NS)
+            spans_ns = [(self._raw_ns(each["first_ns"]), self._raw_ns(each["last_ns"]))
+                        for each in fault["episodes"]]
+            was_held = fault["kind"] == "flapping" and any(
+                self.blame.is_founded(fault, *span_ns) for span_ns in spans_ns)
+            for span_ns in spans_ns:
+                self._note("incidents", fault, *span_ns)
+                # What has been held is listed with its drops, the first ones too.
+                is_drop = was_held and fault["scope"] in ("link", "port") and any(
+                    episode.most_drops(self.blame.place(fault)) for episode in self.truth.during(*span_ns, 0))
+                if is_drop:
+                    self.named["incidents", "dead", self.blame.place(fault)].append(span_ns)
+                for at_ns in span_ns:
+                    around_ns = at_ns - SLIP_NS, at_ns + SLIP_NS
+                    if not (is_drop and self.blame.is_founded({**fault, "kind": "dead"}, *around_ns)):
+                        self._require_founded("incidents", fault, *around_ns)
 
     def _check_misses(self, episode, source, check):
         for kind, place, began_ns, ended_ns in episode.due:
