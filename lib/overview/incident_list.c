@@ -103,8 +103,7 @@ join_drops_to_flapping(struct episode *episodes, size_t count)
 		if (strcmp(each->listed_as, "flapping") == 0)
 			flapping = each;
 		else if (flapping != NULL && flapping->first_ns - each->last_ns < DAY_NS &&
-			 (strcmp(each->listed_as, "dead") == 0 ||
-			  strcmp(each->listed_as, "lossy") == 0))
+			 strcmp(each->listed_as, "dead") == 0)
 			each->listed_as = flapping->listed_as;
 }
 

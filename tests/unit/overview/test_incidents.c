@@ -285,6 +285,20 @@ Test(incidents, the_third_drop_holds_a_link_for_a_minute_and_the_next_time_for_t
 	cr_assert_not(is_held());
 }
 
+#define PORT_THAT_IS(kind)                                                                         \
+	"{'id':'00000000000000a1','kind':'" kind "','scope':'port','certain':true}"
+
+Test(incidents, a_ports_earlier_loss_is_not_one_of_its_drops)
+{
+	rounds(10, PORT_THAT_IS("dead"), "");
+	rounds(30, "", "");
+	rounds(20, PORT_THAT_IS("lossy"), "");
+	rounds(40, "", "");
+	rounds(10, PORT_THAT_IS("flapping"), "");
+	rounds(10, "", "");
+	expect_listed("flapping 2 0-109, lossy 1 40-59");
+}
+
 Test(incidents, five_drops_in_a_day_hold_a_link_until_it_is_cleared)
 {
 	for (int i = 0; i < 5; i++) {
