@@ -112,6 +112,7 @@ episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t step
 	take_graver(&episodes->all[*latest], fault);
 	episodes->all[*latest].last_step = step;
 	episodes->all[*latest].last_ns = from_ns + episodes->step_ns;
+	fault_span_add(&episodes->all[*latest].sightings, from_ns, from_ns + episodes->step_ns);
 }
 
 static bool
@@ -234,6 +235,29 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	       (brief && narrow->fault.peer_port != EVIDENCE_NONE && wide->times.count <= 1);
 }
 
+/* The end of one outage and the beginning of the next can be so close as to make one episode. */
+static bool
+lies_between_outages(const struct episodes *episodes, const struct episode *episode,
+		     const size_t *near, size_t near_count)
+{
+	const struct fault_span *sightings = &episode->sightings;
+
+	if (episode->times.count > 0 || sightings->count < 2 ||
+	    sightings->count > SPAN_EPISODES_KEPT)
+		return false;
+	FOR_EACH(seen, sightings->latest, sightings->count) {
+		const struct episode part = {episode->fault, seen->first_ns, seen->last_ns};
+		bool absorbed = false;
+
+		for (size_t i = 0; i < near_count && !absorbed; i++)
+			absorbed = episodes->all[near[i]].fault.kind == FAULT_DEAD &&
+				   absorbs(episodes, &episodes->all[near[i]], &part);
+		if (!absorbed)
+			return false;
+	}
+	return true;
+}
+
 static int
 by_beginning(const void *left, const void *right)
 {
@@ -265,6 +289,8 @@ mark_absorbed(struct episodes *episodes)
 				episode->absorbed =
 					absorbs(episodes, &episodes->all[near[j++]], episode);
 		}
+		episode->absorbed = episode->absorbed ||
+				    lies_between_outages(episodes, episode, near, near_count);
 	}
 }
 

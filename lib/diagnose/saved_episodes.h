@@ -11,8 +11,9 @@ struct episode {
 	struct fault fault; /* at its gravest */
 	int64_t first_ns, last_ns;
 	uint64_t last_step;
-	struct fault_span times; /* that it has shown, once recurrences are joined */
-	bool absorbed;           /* by a fault that explains it */
+	struct fault_span sightings; /* its runs of steps, until recurrences are joined */
+	struct fault_span times;     /* that it has shown, once recurrences are joined */
+	bool absorbed;               /* by a fault that explains it */
 };
 
 struct episodes {

@@ -282,6 +282,17 @@ def test_a_link_is_named_by_the_routes_of_its_time(chance, ratio):
         assert {member["node"] for member in fault["members"]} >= set("cd")
 
 
+@pytest.mark.parametrize("lull_s", [10, 11, 12])
+def test_the_end_of_a_links_outage_and_the_start_of_its_next_are_no_fault(chance, lull_s):
+    spines = {flow: chance.randrange(3) for flow in itertools.product(NODES, NODES, range(8))}
+
+    def loss(leaf, spine, time_s):
+        return (leaf, spine) == (1, 2) and (20 < time_s < 40 or 40 + lull_s < time_s < 70)
+
+    reply = diagnose(*routed_journal(90, loss, chance, lambda *flow: spines[flow[:3]]))
+    assert {(fault["kind"], fault["scope"]) for fault in reply["faults"]} == {("dead", "link")}
+
+
 def test_the_routes_of_restarted_daemons_count_at_once(chance):
     spines = {flow: chance.randrange(3) for flow in itertools.product(NODES, NODES, range(8), (False, True))}
     records = list(routed_journal(
