@@ -7,6 +7,8 @@ import subprocess
 import sys
 from ipaddress import ip_address
 
+from lab.programs import wait_for
+
 MANAGEMENT = 0
 
 
@@ -298,6 +300,9 @@ class LeafSpine:
         for flood, router, interface in self._floods:
             flood.stdin.close()
             flood.wait(30)
+            # What is still in the queue would go with it.
+            wait_for("empty queue", lambda: json.loads(router.run(
+                "tc", "-s", "-j", "qdisc", "show", "dev", interface).stdout)[0]["qlen"] == 0, interval=0.01)
             router.run("tc", "qdisc", "del", "dev", interface, "root")
         self._floods.clear()
         for (host, rails), readdress in list(self._plugged.items()):

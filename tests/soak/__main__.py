@@ -113,7 +113,7 @@ class Soak:
             episode.recovered_ns = raw_ns()
         self.verdicts.clear_links()
         self.verdicts.check_answers()
-        self.footprints.take()
+        self.footprints.take(self.recovery.reference())
         self.intervals.check_records(self.verdicts.pass_on(self.journals.read_rotated()))
         for daemon in self.cluster.daemons:
             for name, read in MARKS.items():

@@ -53,6 +53,9 @@ class Blame:
         if any(each.covers(place) for each in damage for place in self.places(fault)
                if isinstance(place, frozenset)):
             return True
+        # Hosts that are cut off from the others lack their routes, and can name only the link's end.
+        if scope == "switch" and fault["summary"].startswith("some paths through") and not fault["certain"]:
+            return episode.control_failed() and any(self.place(fault) < each.place for each in damage)
         if scope == "host":
             return all((node, rail) in impaired for rail in RAILS)
         if scope not in ("port", "pair", "path"):

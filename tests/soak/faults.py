@@ -289,7 +289,7 @@ def low_mtu(cluster, episode, node, random):
 @contextlib.contextmanager
 def slow_link(cluster, episode, node, random):
     rail, leaf, spine = some_uplink(cluster, node, random)
-    episode.drops_counted = False  # the queue goes with what is in it
+    episode.drops_counted = False  # a packet may be in the queue as it goes
     with damaged(cluster, episode, "slow", rail, leaf, spine) as words:
         cluster.fabric.congest(leaf, spine)
         yield words

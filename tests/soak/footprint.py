@@ -3,6 +3,7 @@
 
 import collections
 import contextlib
+import itertools
 import os
 import re
 from pathlib import Path
@@ -16,6 +17,8 @@ MEMORY = "KiB"
 # for each member a TCP socket each way, the gate's pair of Unix sockets, and three eventfds.
 LEEWAY = {MEMORY: 4096, "TCP": 2 * NODES, "TCPv6": 2 * NODES, "UNIX-STREAM": 2 * NODES, "eventfd": 3 * NODES}
 PASSING_DESCRIPTORS = 4
+# Taking over as the reference adds the members' reports, the map and a worker, once.
+REFERENCE_KIB = 2048
 
 
 def memory_kib(pid):
@@ -39,8 +42,9 @@ class Footprints:
         self.cluster, self.findings = cluster, findings
         self.seen_ns = {}
         self.lives = collections.defaultdict(list)  # warm samples, by name and process id
+        self.promoted = {}  # by a reference's process id: whether it took over after its first warm sample
 
-    def take(self):
+    def take(self, reference):
         for daemon in self.cluster.daemons:
             pid = daemon.process.pid
             sample = descriptors(pid)
@@ -48,17 +52,24 @@ class Footprints:
             sample[MEMORY] = memory_kib(pid)
             self.findings.note_worst("MiB, most memory", sample[MEMORY] / 1024)
             if raw_ns() >= self.seen_ns.setdefault(pid, raw_ns()) + WARM_NS:
-                self.lives[daemon.name, pid].append(sample)
+                life = self.lives[daemon.name, pid]
+                life.append(sample)
+                if daemon is reference:
+                    self.promoted.setdefault(pid, len(life) > 1)
 
-    def _check_series(self, name, kind, series):
+    def _check_series(self, name, kind, series, promoted):
         check, unit = ("memory", "KiB, ") if kind == MEMORY else ("descriptors", "")
-        growth, late_growth = max(series) - series[0], series[-1] - series[len(series) // 2]
+        leeway = LEEWAY.get(kind, PASSING_DESCRIPTORS) + REFERENCE_KIB * (promoted and kind == MEMORY)
+        # Packing a journal file takes 3 MiB for a moment. A leak is still there at the next sample.
+        lasting = [series[0], *map(min, itertools.pairwise(series))] if kind == MEMORY else series
+        growth, late_growth = max(lasting) - lasting[0], lasting[-1] - lasting[len(lasting) // 2]
         self.findings.note_worst(f"{unit}most growth of {check}", growth)
         self.findings.note_worst(f"{unit}most growth of {check} in a life's second half", late_growth)
-        self.findings.require(check, growth <= LEEWAY.get(kind, PASSING_DESCRIPTORS), name, kind, series)
+        self.findings.require(check, growth <= leeway, name, kind, series)
 
     def check(self):
-        for (name, _), samples in self.lives.items():
+        for (name, pid), samples in self.lives.items():
             self.findings.counts["footprints compared"] += len(samples) - 1
             for kind in set().union(*samples):
-                self._check_series(name, kind, [sample[kind] for sample in samples])
+                series = [sample[kind] for sample in samples]
+                self._check_series(name, kind, series, self.promoted.get(pid, False))

@@ -9,6 +9,8 @@ from soak.cluster import CONTROL, HOSTS_PER_LEAF, LEAVES, raw_ns
 
 # Evidence outlasts its cause: ten seconds of counts, and the time that they take to settle.
 MEMORY_NS = 12 * 10**9
+# Two probes of three and the whole reply. If all three are dropped, there is no reply.
+EXCHANGE_DROPS_MAX = 5
 # The defaults of --flap-drops, --flap-window and --flap-daily-drops.
 FLAP_DROPS, FLAP_WINDOW_NS, FLAP_DAILY_DROPS = 3, 600 * 10**9, 5
 
@@ -78,6 +80,13 @@ class Episode:
             return sum(each.kind == "dead" and each.place == place for each in self.damage)
         node, rail = place
         return len(self.outages[place]) + any(cut == rail and node in side for cut, side in self.cuts)
+
+    def fits_losses(self, lost, unconfirmed):
+        """A control fault changes the graph, and an edge that ends leaves its last exchanges unconfirmed."""
+        if not self.drops_counted:
+            return True
+        unknown = EXCHANGE_DROPS_MAX * unconfirmed * self.control_failed()
+        return lost <= self.dropped and (lost >= self.dropped - unknown or not self.drops_knowable)
 
     def hides(self, place):
         """Whether something else may keep the fault at this place from being named."""

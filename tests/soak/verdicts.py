@@ -28,7 +28,7 @@ class Verdicts:
         self.crowding = Crowding(cluster.daemons)
         self.blame = Blame(cluster.fabric, truth)
         self.named = collections.defaultdict(list)  # by source, kind and place: from and until when
-        self.lost = collections.Counter()  # by episode
+        self.lost, self.unconfirmed = collections.Counter(), collections.Counter()  # by episode
         self.journal_path = cluster.fleet.folder / "whole.journal"
         self.journal = self.journal_path.open("w")
         self.incidents = {}  # the reply at the end, after all changes of reference
@@ -163,13 +163,15 @@ class Verdicts:
         self.findings.counts["packets counted lost"] += lost
         self.findings.require("losses", max(edge["lost_forward"], edge["lost_backward"])
                               <= 3 * (edge["sent"] - edge["completed"]), "more lost than failed:", edge)
-        if lost == 0:
+        if lost == 0 and "unconfirmed" not in edge:
             return
         causes = [episode for episode in self.truth.during(from_ns, until_ns + SLIP_NS, SLIP_NS)
                   if episode.may_lose(edge["src"], edge["dst"], rail)]
-        self.findings.require("losses", causes, self._when(from_ns), "nothing was dropped there:", edge)
+        self.findings.require("losses", causes or lost == 0, self._when(from_ns),
+                              "nothing was dropped there:", edge)
         if causes:
             self.lost[causes[-1]] += lost
+            self.unconfirmed[causes[-1]] += edge.get("unconfirmed", 0)
 
     def pass_on(self, records):
         for record in records:
@@ -196,11 +198,10 @@ class Verdicts:
         for episode in self.truth.episodes:
             self._check_misses(episode, "diagnose", "verdicts")
             self._check_misses(episode, "incidents", "incidents")
-            exact = episode.drops_counted and episode.drops_knowable
+            exact = episode.drops_counted and episode.drops_knowable and not self.unconfirmed[episode]
             self.findings.counts["drops that had to be counted exactly"] += episode.dropped * exact
             self.findings.require(
-                "losses", self.lost[episode] == episode.dropped if exact
-                else self.lost[episode] <= episode.dropped or not episode.drops_counted,
+                "losses", episode.fits_losses(self.lost[episode], self.unconfirmed[episode]),
                 self._when(episode.start_ns), self.lost[episode], "were counted of", episode.dropped)
         self.journal.close()
         for fault in json.loads(sonde("diagnose", "--json", self.journal_path, status=None).stdout)["faults"]:
