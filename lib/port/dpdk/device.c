@@ -61,7 +61,8 @@ dpdk_device_use_link(struct dpdk_device *device, const char *name, enum kernel_r
 		return error_set(err, ENETDOWN, "%s is down: `ip link set %s up`", name, name);
 	if (device->link.mtu < mtu_needed(device))
 		return error_set(err, EMSGSIZE,
-				 "probes need an MTU of %u and %s has %u: make the probes smaller",
+				 "probes need an MTU of %u and %s has %u: lower --probe-size (or "
+				 "sonde-pktgen's --size)",
 				 mtu_needed(device), name, device->link.mtu);
 	device->kernel_role = role;
 	return 0;
