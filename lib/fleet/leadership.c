@@ -208,10 +208,9 @@ choose_wanted(struct election *election)
 
 		if (i == election->plan->self)
 			*APPEND(nominees, count) = (struct nominee){i, 0};
-		else if (contact != NULL && contact->stance.leaving)
-			continue;
 		/* A member that the roster has dropped is not waited for. */
-		else if (members->list[i].state == MEMBER_UNKNOWN && !is_loyal(election, i))
+		else if ((contact != NULL && contact->stance.leaving) ||
+			 (members->list[i].state == MEMBER_UNKNOWN && !is_loyal(election, i)))
 			continue;
 		else if (is_voter[i] && election->now_ns < loyal_ns + VOTE_KEPT_NS)
 			*APPEND(nominees, count) = (struct nominee){i, lot};

@@ -147,15 +147,16 @@ hash_all(const struct siphash_job *jobs, size_t count, size_t length, uint64_t *
 	struct siphash_job last[SETS_MAX * SIPHASH_WIDTH];
 
 	for (size_t at = 0; at < count; at += ARRAY_SIZE(last)) {
+		size_t lanes = count - at > SIPHASH_WIDTH ? ARRAY_SIZE(last) : SIPHASH_WIDTH;
 		const struct siphash_job *next = jobs + at;
 
 		/* Spare lanes repeat a job. */
-		if (count - at < ARRAY_SIZE(last)) {
-			for (size_t i = 0; i < roundup(count - at, SIPHASH_WIDTH); i++)
+		if (count - at < lanes) {
+			for (size_t i = 0; i < lanes; i++)
 				last[i] = jobs[MIN(at + i, count - 1)];
 			next = last;
 		}
-		if (count - at > SIPHASH_WIDTH)
+		if (lanes > SIPHASH_WIDTH)
 			hash_sets(next, SETS_MAX, length, hashes + at);
 		else
 			hash_sets(next, 1, length, hashes + at);

@@ -370,7 +370,7 @@ Test(failover, an_orderly_restart_of_all_never_starts_from_the_wall_clock)
 	start_cluster(5);
 	for (int round = 0; round < 6; round++) {
 		uint64_t id = time_of(0)->timescale.id;
-		double stop_s[5], down_s[5];
+		double stop_s[5] = {0}, down_s[5] = {0};
 
 		for (unsigned int i = 0; i < cluster->count; i++) {
 			stop_s[i] = seeded_uniform(&dice, 0, round % 2 == 0 ? 1 : 0.01);
