@@ -11,8 +11,9 @@ own cache. sonded cannot be given that, since it answers no probe twice. Then it
 probes as sonded. With many sessions, these take turns with one triplet each. testpmd moves frames
 with DPDK's memif driver, and sonded with its own code for the rings, so the ratios hold for memif only.
 
-A host can put two virtual CPUs so far apart that the generator is the slower side. Such a round measures
-only the generator, so it is counted and run again. Figures are the medians of five rounds.
+A host can move two virtual CPUs so far apart that the generator is the slower side. Such a run measures
+only the generator, so its round is counted and begun again, up to 60 times. The prepared frame comes
+between two runs that would show that. Figures are the medians of five rounds.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ from bench import Figure
 from lab.daemon import Fleet
 from lab.pktgen import memif_reflector, report
 
-ROUNDS, ROUNDS_MAX = 5, 12
+ROUNDS, RETRIES_MAX = 5, 60
 SATURATED_RATIO = 0.5
 ZERO_COPY = ",zero-copy=yes"
 GENERATOR_CPU, REFLECTOR_CPU = sorted(os.sched_getaffinity(0))[:2]
@@ -64,24 +65,30 @@ def flood_sonded(sessions):
         return report("--mode", "flood", "--peers", sessions, *aim, *FLAT_OUT)
 
 
-def run_round():
-    return {"testpmd macswap": flood_testpmd("cross"), "testpmd on probes": flood_testpmd("flood"),
-            "sonded": flood_sonded(1), "sonded, 32 sessions": flood_sonded(32),
-            "sonded, 1,024 sessions": flood_sonded(1024)}
+RUNS = {"testpmd on probes": lambda: flood_testpmd("flood"),
+        "testpmd macswap": lambda: flood_testpmd("cross"),
+        "sonded": lambda: flood_sonded(1),
+        "sonded, 32 sessions": lambda: flood_sonded(32),
+        "sonded, 1,024 sessions": lambda: flood_sonded(1024)}
 
 
-def least_saturation(reports):
-    return min(each["queue_full_ratio"] for each in reports.values())
+def run_round(may_give_up):
+    reports = {}
+    for name, flood in RUNS.items():
+        reports[name] = flood()
+        if may_give_up and reports[name]["queue_full_ratio"] < SATURATED_RATIO:
+            return None
+    return reports
 
 
 def measure():
-    rounds = []
-    while (sum(least_saturation(each) >= SATURATED_RATIO for each in rounds) < ROUNDS
-           and len(rounds) < ROUNDS_MAX):
-        rounds.append(run_round())
-    yield Figure("rounds that the generator limited",
-                 sum(least_saturation(each) < SATURATED_RATIO for each in rounds))
-    rounds = sorted(rounds, key=least_saturation)[-ROUNDS:]
+    rounds, retries = [], 0
+    while len(rounds) < ROUNDS:
+        if reports := run_round(may_give_up=retries < RETRIES_MAX):
+            rounds.append(reports)
+        else:
+            retries += 1
+    yield Figure("rounds that the generator limited", retries)
 
     def median(name, value):
         return statistics.median(value(each[name]) for each in rounds)
