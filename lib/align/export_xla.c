@@ -344,11 +344,7 @@ by_source(const void *left, const void *right)
 {
 	const struct edge_part *a = left, *b = right;
 
-	if (a->src != b->src)
-		return a->src < b->src ? -1 : 1;
-	if (a->round != b->round)
-		return a->round < b->round ? -1 : 1;
-	return COMPARE(a->dst, b->dst);
+	return COMPARE(a->src, b->src) ?: COMPARE(a->round, b->round) ?: COMPARE(a->dst, b->dst);
 }
 
 static int

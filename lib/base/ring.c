@@ -7,8 +7,6 @@
 
 #include "base/util.h"
 
-#define CACHE_LINE_BYTES 64
-
 struct ring {
 	size_t capacity;
 	size_t item_bytes;

@@ -10,6 +10,8 @@
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
+#define CACHE_LINE_BYTES 64
+
 /* Sizes include the terminator. */
 #define NODE_NAME_SIZE 254 /* the longest name in DNS */
 #define PORT_NAME_SIZE 64

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "base/compare.h"
 #include "base/reply.h"
 #include "fleet/questions_state.h"
 
@@ -25,11 +26,7 @@ compare_visits(const void *left, const void *right, UNUSED void *context)
 {
 	const struct visit *a = left, *b = right;
 
-	if (a->serial != b->serial)
-		return a->serial < b->serial ? -1 : 1;
-	if (a->boot != b->boot)
-		return a->boot < b->boot ? -1 : 1;
-	return strcmp(a->node, b->node);
+	return COMPARE(a->serial, b->serial) ?: COMPARE(a->boot, b->boot) ?: strcmp(a->node, b->node);
 }
 
 static void

@@ -4,6 +4,7 @@
 #include "base/counter.h"
 #include "base/exchange.h"
 #include "base/nanotime.h"
+#include "base/util.h"
 #include "base/vector.h"
 #include "probe/agenda.h"
 #include "probe/ledger.h"
@@ -19,7 +20,6 @@
 #define SESSION_SLOTS 128
 /* How long the transmit stamps of a triplet are awaited. */
 #define STAMP_WAIT_NS (5 * NS_PER_MS)
-#define CACHE_LINE_BYTES 64
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* A triplet on its way out, in either role. */

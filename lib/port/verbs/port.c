@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "host/nic_watch.h"
 
 #define QUEUE_KEY 0x534f4e44 /* "SOND". With the top bit set it would need privilege. */
-#define CACHE_LINE_BYTES 64
 
 static int
 explain(const struct verbs_port *verbs, int code, const char *thing, struct error *err)

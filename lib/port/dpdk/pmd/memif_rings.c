@@ -12,8 +12,7 @@
 #include "base/util.h"
 #include "port/dpdk/checksum.h"
 
-#define LINE_BYTES 64
-#define SLOTS_PER_LINE (LINE_BYTES / sizeof(struct memif_slot))
+#define SLOTS_PER_LINE (CACHE_LINE_BYTES / sizeof(struct memif_slot))
 #define LOG2_SLOTS_MAX 15
 #define POPULATED_BYTES_MAX (32 << 20)
 #define USUAL_BYTES_MAX 192 /* a usual frame, tagged or not, in whole vectors */
