@@ -179,6 +179,8 @@ close_connection(struct connection *connection)
 	struct user *user = connection->user;
 
 	query_client_close(user->server->queries, &connection->client);
+	/* Closing is not enough while a child that is being started has a copy of the socket. */
+	epoll_ctl(user->epoll_fd, EPOLL_CTL_DEL, connection->fd, NULL);
 	close(connection->fd);
 	LIST_REMOVE(connection, entry);
 	user->connection_count--;
