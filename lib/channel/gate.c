@@ -113,13 +113,21 @@ leave_place(struct gate *gate, struct caller *caller)
 		pause_until(gate, 0);
 }
 
+/* Closing alone leaves it watched while a child that is being started has a copy of the socket. */
+static void
+close_end(struct gate *gate, const struct end *end)
+{
+	epoll_ctl(gate->epoll_fd, EPOLL_CTL_DEL, end->fd, NULL);
+	close(end->fd);
+}
+
 /* It is freed later, for events of this turn may still point to it. */
 static void
 hang_up(struct gate *gate, struct caller *caller)
 {
-	close(caller->outside.fd);
+	close_end(gate, &caller->outside);
 	if (caller->inside.fd >= 0)
-		close(caller->inside.fd);
+		close_end(gate, &caller->inside);
 	if (caller->admitted) {
 		TAILQ_REMOVE(&gate->admitted, caller, entry);
 		gate->admitted_count--;
