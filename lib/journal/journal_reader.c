@@ -30,6 +30,14 @@ struct reading {
 	bool with_paths;
 };
 
+/* If its keys were sorted, its coverage comes early and its switches last. */
+static bool
+is_saved_map(const char *head)
+{
+	return strstr(head, "\"type\"") == NULL &&
+	       (strstr(head, "\"switches\"") != NULL || strstr(head, "\"ports_placed\"") != NULL);
+}
+
 enum input_kind
 input_kind_of(const struct input *input)
 {
@@ -44,7 +52,7 @@ input_kind_of(const struct input *input)
 		return *at == '\0' || *at == ']' ? INPUT_JOURNAL : INPUT_TABLE;
 	/* One of these comes early in a matrix, also if its keys were sorted. */
 	if (strstr(at, "\"pairs_done\"") == NULL && strstr(at, "\"cells\"") == NULL)
-		return INPUT_JOURNAL;
+		return is_saved_map(at) ? INPUT_MAP : INPUT_JOURNAL;
 	first = json_loads(at, JSON_DISABLE_EOF_CHECK, NULL);
 	return json_object_get(first, "type") != NULL ? INPUT_JOURNAL : INPUT_MATRIX;
 }
@@ -224,10 +232,17 @@ read_input(struct reading *reading, struct input *input, struct error *err)
 {
 	g_autofree struct line_reader *reader = NULL;
 	const char *path = input_path(input);
+	enum input_kind kind = input_kind_of(input);
 	struct text_line line;
 	int rc;
 
-	if (input_kind_of(input) == INPUT_MATRIX)
+	if (kind == INPUT_MAP)
+		return error_set(
+			err, EINVAL,
+			"%s is a saved map, not a journal; name the file alone to sonde map, "
+			"or give it to report or diagnose as --fabric, beside a journal",
+			path);
+	if (kind == INPUT_MATRIX)
 		return read_matrix(reading, input, err);
 	reader = line_reader_create(input);
 	while ((rc = line_reader_next(reader, &line, err)) > 0)

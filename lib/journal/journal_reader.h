@@ -42,6 +42,7 @@ int journal_read(const char *const *paths, const char *const *types, journal_vis
 enum input_kind {
 	INPUT_JOURNAL, /* or other JSON, or nothing at all: the journal's reader names the flaw */
 	INPUT_MATRIX,
+	INPUT_MAP,
 	INPUT_TABLE,
 };
 

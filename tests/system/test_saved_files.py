@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from lab.made_journal import windows
+from lab.made_map import made_map
 from lab.programs import BUILD, ROOT, sonde, wait_for
 
 MATRIX = (ROOT / "tests/fuzz/seeds/journal/matrix.json").read_text()
@@ -69,6 +70,18 @@ def test_every_form_gives_the_same(tmp_path, command, text, other_form):
 def test_the_cause_is_named(tmp_path, command, data, cause):
     (tmp_path / "saved").write_bytes(data)
     assert cause in sonde(*command, tmp_path / "saved", status=2, preexec_fn=memory_cap(128)).stderr
+
+
+def test_a_saved_map_is_called_that(tmp_path):
+    path = tmp_path / "map.json"
+    path.write_text(json.dumps(made_map(hosts=2048, rails=8, hosts_per_leaf=32)))
+    large = sonde("map", "--json", path).stdout
+    assert len(large) > 1 << 20
+    for text in json.dumps(made_map(8, 1, 4)), large, each_value(large, indent=1, sort_keys=True):
+        path.write_text(text)
+        for command in COMMANDS:
+            complaint = sonde(*command, path, status=2).stderr
+            assert "map.json is a saved map" in complaint and "--fabric" in complaint
 
 
 def test_a_quote_that_stays_open_is_refused_at_once(tmp_path):
