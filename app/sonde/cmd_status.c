@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/log.h"
+#include "base/phrase.h"
 #include "base/reply.h"
 #include "render/status_view.h"
 #include "render/table.h"
@@ -21,7 +22,8 @@ static const struct field options[] = {
 static json_t *
 telemetry_of(const char *dir, const char *node)
 {
-	return ask_or_complain(dir, json_pack("{ss ss*}", "type", "get_telemetry", "node", node));
+	return ask_or_complain(
+		dir, OBJECT({"type", json_string("get_telemetry")}, {"node", text_or_null(node)}));
 }
 
 static void

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "base/log.h"
+#include "base/phrase.h"
 #include "render/table.h"
 #include "sonde/ask.h"
 #include "sonde/command.h"
@@ -62,10 +63,10 @@ run(void *context, UNUSED char **operands)
 	if (values->all)
 		return ask_and_show(&values->ask, json_pack("{ss}", "type", "get_bandwidth_stats"),
 				    show_resources);
-
-	json_t *request = json_pack("{ss ss*}", "type", "throttle", "resource", values->resource);
-
-	return ask_and_show(&values->ask, request, show_advice);
+	return ask_and_show(&values->ask,
+			    OBJECT({"type", json_string("throttle")},
+				   {"resource", text_or_null(values->resource)}),
+			    show_advice);
 }
 
 const struct command cmd_throttle = {

@@ -126,9 +126,9 @@ static json_t *
 fetch(struct top *top, const char *type, const char *field)
 {
 	const char *node = top->settings->node;
-	json_t *reply =
-		ask_once(top->settings->ask.dir, json_pack("{ss ss*}", "type", type, "node", node),
-			 node != NULL ? MEMBER_TIMEOUT_NS : OWN_TIMEOUT_NS, &top->trouble);
+	json_t *reply = ask_once(top->settings->ask.dir,
+				 OBJECT({"type", json_string(type)}, {"node", text_or_null(node)}),
+				 node != NULL ? MEMBER_TIMEOUT_NS : OWN_TIMEOUT_NS, &top->trouble);
 	json_t *answer = json_incref(json_object_get(reply, field));
 
 	top->status = reply != NULL ? reply_exit_status(reply) : EXIT_FAILED;

@@ -79,6 +79,9 @@ def test_names_in_replies(fleet):
                   ["diagnose", "--nodes", NAME], ["matrix", "--nodes", NAME]):
         for form in [], ["--json"]:
             output_of(*words, "--dir", daemon.dir, *form)
+    # JSON cannot hold a name that is not UTF-8, but the daemon must still be asked.
+    for words in ["status", "--node"], ["throttle", "--resource"]:
+        assert "a?b" in output_of(*words, "a\udcffb", "--dir", daemon.dir)
 
 
 def test_names_in_exports_reach_the_shell_whole(tmp_path):
