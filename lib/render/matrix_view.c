@@ -3,6 +3,7 @@
 
 #include <glib.h>
 
+#include "base/compare.h"
 #include "base/field.h"
 #include "base/log.h"
 #include "base/map.h"
@@ -347,18 +348,23 @@ by_bad_pairs(const void *left, const void *right)
 	size_t a = count_pairs(*(const struct shown_port *const *)left, SHADE_SLOW);
 	size_t b = count_pairs(*(const struct shown_port *const *)right, SHADE_SLOW);
 
-	return (a < b) - (a > b);
+	return COMPARE(b, a);
 }
 
 /* A bad port stands out here from its peers, each of which has it as its one bad peer. */
 static void
 print_worst_ports(const struct view *view)
 {
-	static const struct column columns[] = {
-		{"NODE", "node", CELL_PLAIN},          {"PORT", "port", CELL_PLAIN},
-		{"ROUTED PAIRS", "pairs", CELL_PLAIN}, {"DEAD", "dead", CELL_PLAIN},
-		{"LOSSY", "lossy", CELL_PLAIN},        {"MTU", "mtu", CELL_PLAIN},
-		{"SLOW", "slow", CELL_PLAIN},          {0},
+	const struct column columns[] = {
+		{"NODE", "node", CELL_PLAIN},
+		{"PORT", "port", CELL_PLAIN},
+		{"ROUTED PAIRS", "pairs", CELL_PLAIN},
+		{"DEAD", "dead", CELL_PLAIN},
+		{"LOSSY", "lossy", CELL_PLAIN},
+		{"MTU", "mtu", CELL_PLAIN},
+		{"SLOW", "slow", CELL_PLAIN},
+		{view->has_bandwidth ? "LOW BANDWIDTH" : NULL, "low_bandwidth", CELL_PLAIN},
+		{0},
 	};
 	g_autoptr(GPtrArray) ports = g_ptr_array_new();
 	json_auto_t *rows = json_array();
@@ -408,9 +414,7 @@ compare_badness(const void *left, const void *right)
 
 	if (a->shade != b->shade)
 		return (int)b->shade - (int)a->shade;
-	if (a->loss_ratio != b->loss_ratio)
-		return a->loss_ratio < b->loss_ratio ? 1 : -1;
-	return (a->rtt_ns < b->rtt_ns) - (a->rtt_ns > b->rtt_ns);
+	return COMPARE(b->loss_ratio, a->loss_ratio) ?: COMPARE(b->rtt_ns, a->rtt_ns);
 }
 
 static void

@@ -65,6 +65,17 @@ Test(views, a_one_way_delay_is_as_exact_as_its_uncertainty)
 	EXPECT_IN(text, "5004321  2.01 us");
 }
 
+Test(views, a_large_matrix_counts_its_ports_pairs_of_low_bandwidth)
+{
+	char json[4096], *end = stpcpy(json, "{\"bandwidth\": {}, \"ports\": [");
+
+	for (int host = 0; host < 100; host++)
+		end += sprintf(end, "%s{\"node\": \"n%d\"}", host > 0 ? "," : "", host);
+	strcpy(end,
+	       "], \"cells\": [{\"src\": \"n1\", \"dst\": \"n2\", \"state\": \"low_bandwidth\"}]}");
+	EXPECT_IN(shown(print_every_pair, json), "   0              1\nn2 ");
+}
+
 Test(views, another_nodes_text_stays_text)
 {
 	const char *text = shown(
