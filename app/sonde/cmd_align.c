@@ -71,9 +71,7 @@ print_summary(const struct align_summary *summary, bool with_check)
 	if (check->matched_by_order > 0)
 		printf("Matched by their order, having no Seq: %" PRId64 ".\n",
 		       check->matched_by_order);
-	for (size_t i = 0; i < json_array_size(check->unmatched); i++)
-		line_print(stdout, "note: %s",
-			   json_string_value(json_array_get(check->unmatched, i)));
+	lines_print(stdout, "note: ", check->unmatched);
 }
 
 static enum exit_status

@@ -72,13 +72,11 @@ name_by_time(void)
 static void
 print_causes(const json_t *node)
 {
-	const json_t *port = json_array_get(reply_field(node, "telemetry.ports"), 0), *line;
-	size_t i;
+	const json_t *port = json_array_get(reply_field(node, "telemetry.ports"), 0);
 
 	if (port == NULL || text_of(node, "failure")[0] != '\0') {
 		line_print(stdout, "The log of %s:", text_of(node, "port"));
-		json_array_foreach(json_object_get(node, "log"), i, line)
-			line_print(stdout, "  %s", json_string_value(line) ?: "");
+		lines_print(stdout, "  ", json_object_get(node, "log"));
 		putchar('\n');
 	} else if (text_is(port, "state", "up") && text_of(port, "note")[0] != '\0') {
 		line_print(stdout, "%s: %s", text_of(port, "port"), text_of(port, "note"));

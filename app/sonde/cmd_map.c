@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <sys/stat.h>
 
+#include "base/compare.h"
 #include "base/log.h"
 #include "base/phrase.h"
 #include "base/reply.h"
@@ -85,8 +86,7 @@ compare_records(const void *left, const void *right)
 {
 	const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
 
-	return strcmp(text_of(a, "src"), text_of(b, "src"))
-		       ?: (time_of(a) > time_of(b)) - (time_of(a) < time_of(b));
+	return strcmp(text_of(a, "src"), text_of(b, "src")) ?: COMPARE(time_of(a), time_of(b));
 }
 
 static int

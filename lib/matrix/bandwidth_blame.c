@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "matrix/bandwidth_blame.h"
 
+#include "base/compare.h"
 #include "base/phrase.h"
 #include "base/rate_text.h"
 #include "base/vector.h"
@@ -280,9 +281,7 @@ by_shortfall(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
 
-	if (a->shortfall != b->shortfall)
-		return a->shortfall < b->shortfall ? -1 : 1;
-	return a->order < b->order ? -1 : 1;
+	return COMPARE(a->shortfall, b->shortfall) ?: COMPARE(a->order, b->order);
 }
 
 static json_t *

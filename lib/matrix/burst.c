@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "matrix/burst.h"
-#include "base/vector.h"
 
 #include <glib.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/compare.h"
+#include "base/vector.h"
 
 #define DRIFT_MAX (1.0 / 1024)
 #define DRIFT_SEARCH_STEPS 24
@@ -157,18 +157,13 @@ fit_drift(const struct burst *burst)
 static int
 by_rtt(const void *a, const void *b)
 {
-	double difference = ((const struct trip *)a)->rtt_ns - ((const struct trip *)b)->rtt_ns;
-
-	return COMPARE(difference, 0);
+	return COMPARE(((const struct trip *)a)->rtt_ns, ((const struct trip *)b)->rtt_ns);
 }
 
 static int
 by_forward_delay(const void *a, const void *b)
 {
-	double difference =
-		((const struct trip *)a)->forward_ns - ((const struct trip *)b)->forward_ns;
-
-	return COMPARE(difference, 0);
+	return COMPARE(((const struct trip *)a)->forward_ns, ((const struct trip *)b)->forward_ns);
 }
 
 static int64_t

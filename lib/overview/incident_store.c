@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/compare.h"
 #include "base/draft_file.h"
 #include "base/map.h"
 #include "base/nanotime.h"
@@ -295,10 +296,7 @@ by_worth(const void *left, const void *right)
 {
 	const struct stored_incident *const *a = left, *const *b = right;
 
-	if ((*a)->head.open != (*b)->head.open)
-		return (*b)->head.open - (*a)->head.open;
-	return ((*a)->head.last_ns < (*b)->head.last_ns) -
-	       ((*a)->head.last_ns > (*b)->head.last_ns);
+	return (*b)->head.open - (*a)->head.open ?: COMPARE((*b)->head.last_ns, (*a)->head.last_ns);
 }
 
 /* Marks all but the newest that fill three quarters of the room. */

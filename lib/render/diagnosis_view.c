@@ -80,12 +80,10 @@ faults_print(FILE *out, const json_t *reply)
 void
 diagnosis_print(FILE *out, const json_t *reply)
 {
-	const json_t *faults = json_object_get(reply, "faults"), *note;
-	size_t i;
+	const json_t *faults = json_object_get(reply, "faults");
 
 	faults_print(out, reply);
-	json_array_foreach(json_object_get(reply, "notes"), i, note)
-		line_print(out, "note: %s", json_string_value(note) ?: "");
+	lines_print(out, "note: ", json_object_get(reply, "notes"));
 	if (text_of(reply, "explanation")[0] != '\0')
 		line_print(out, "note: %s", text_of(reply, "explanation"));
 	fprintf(out, "Faults: %zu. Edges examined: %.0f, between %.0f port%s.\n",
@@ -101,8 +99,7 @@ incidents_print(FILE *out, const json_t *reply)
 	double episodes = 0;
 
 	faults_print(out, reply);
-	json_array_foreach(json_object_get(reply, "notes"), i, item)
-		line_print(out, "note: %s", json_string_value(item) ?: "");
+	lines_print(out, "note: ", json_object_get(reply, "notes"));
 	json_array_foreach(faults, i, item) {
 		episodes += number_of(item, "count");
 		open += flag_of(item, "open");

@@ -133,12 +133,9 @@ map_print(FILE *out, const json_t *reply)
 	json_array_foreach(json_object_get(reply, "miswired"), i, item)
 		line_print(out, "Miswired: %s: %s.", text_of(item, "summary"),
 			   text_of(item, "evidence"));
-	json_array_foreach(json_object_get(reply, "missing"), i, item)
-		line_print(out, "Missing: %s", json_string_value(item) ?: "");
-	json_array_foreach(json_object_get(reply, "gaps"), i, item)
-		line_print(out, "Note: %s", json_string_value(item) ?: "");
-	json_array_foreach(json_object_get(reply, "notes"), i, item)
-		line_print(out, "Note: %s", json_string_value(item) ?: "");
+	lines_print(out, "Missing: ", json_object_get(reply, "missing"));
+	lines_print(out, "Note: ", json_object_get(reply, "gaps"));
+	lines_print(out, "Note: ", json_object_get(reply, "notes"));
 	groups_clear(&ports);
 }
 

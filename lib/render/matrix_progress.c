@@ -7,8 +7,8 @@
 #include "render/table.h"
 
 #define LINE_PERIOD_NS 2e9
-#define HOST_LINES_MAX                                                                             \
-	64 /* in a larger fleet, only hosts in error get one, and only so many at once */
+/* In a larger fleet, only hosts in error get a line, and only so many at once. */
+#define HOST_LINES_MAX 64
 
 static size_t
 count_hosts(const json_t *status, const char *state)

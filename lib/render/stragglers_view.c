@@ -59,8 +59,6 @@ void
 stragglers_print(FILE *out, const json_t *summary, const json_t *costliest)
 {
 	bool has_any = number_of(summary, "matched") > 0;
-	const json_t *note;
-	size_t i;
 
 	if (has_any)
 		print_ranks(out, json_object_get(summary, "ranks"));
@@ -73,8 +71,7 @@ stragglers_print(FILE *out, const json_t *summary, const json_t *costliest)
 		faults_print(out, summary);
 		fputc('\n', out);
 	}
-	json_array_foreach(json_object_get(summary, "notes"), i, note)
-		line_print(out, "note: %s", json_string_value(note) ?: "");
+	lines_print(out, "note: ", json_object_get(summary, "notes"));
 	if (has_any)
 		fprintf(out,
 			"Collectives: %.0f, taking %s. Lost to late ranks: %s; to the network: %s; "

@@ -121,6 +121,13 @@ line_print(FILE *out, const char *format, ...)
 	fprintf(out, "%s\n", line);
 }
 
+void
+lines_print(FILE *out, const char *prefix, const json_t *texts)
+{
+	for (size_t i = 0; i < json_array_size(texts); i++)
+		line_print(out, "%s%s", prefix, json_string_value(json_array_get(texts, i)) ?: "");
+}
+
 static int
 print_json_bytes(const char *text, size_t bytes, void *out)
 {

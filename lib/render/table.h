@@ -36,6 +36,9 @@ int64_t reply_integer(const json_t *reply, const char *field);
 /* One line, on which text from other hosts can neither start another nor drive the terminal. */
 void line_print(FILE *out, const char *format, ...) PRINTF_LIKE(2);
 
+/* Such a line for each text in the array, after the prefix. */
+void lines_print(FILE *out, const char *prefix, const json_t *texts);
+
 /* Prints text that is JSON already, escaping DEL and the C1 controls, which JSON leaves bare. */
 void json_text_print(FILE *out, const char *text);
 

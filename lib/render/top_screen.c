@@ -3,7 +3,6 @@
 
 #include <curses.h>
 #include <langinfo.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +24,6 @@ static struct {
 bool
 screen_open(void)
 {
-	setlocale(LC_CTYPE, "");
 	if (newterm(NULL, stdout, stdin) == NULL)
 		return false;
 	cbreak();
