@@ -52,6 +52,11 @@ def test_check_config_prints_what_is_in_force_and_makes_nothing(check, tmp_path)
     ({"port": []}, "empty list"),
     ({"port": ["udp:e[0-3]", "udp:e2"]}, "udp:e2 is named twice"),
     ({"zmq": "*:5555", "zmq_key_file": "key"}, "the cluster's secret"),
+    ({"zmq": "127.0.0.1"}, "ADDRESS:PORT"),
+    ({"zmq": "*:5555"}, "beyond loopback"),
+    ({"metrics_file": "sonde.txt"}, ".prom"),
+    ({"chrony_socket": "x" * 108}, "--chrony-socket"),
+    ({"cores": "0-"}, "not a list of CPUs"),
     ({"check_config": True}, "unknown key"),
 ])
 def test_check_config_refuses_what_a_start_would(check, wrong, complaint):

@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/folders.h"
@@ -21,6 +22,7 @@
 #define FILE_BYTES_MAX (4 << 20)
 #define GAP_DEFAULT_NS (2 * NS_PER_US)
 #define USER_DEFAULT "sonde"
+#define SOCKET_PATH_BYTES_MAX (sizeof((struct sockaddr_un){0}.sun_path) - 1)
 /* Well inside the drift that the fit tells from a step. */
 #define SIMULATED_PPM_MAX 500
 
@@ -295,7 +297,7 @@ parse_cpus(struct config *config, struct error *err)
 		long first = strtol(at, &end, 10), last = first;
 		bool numbered = end != at;
 
-		if (*end == '-')
+		if (*end == '-' && g_ascii_isdigit(end[1]))
 			last = strtol(end + 1, &end, 10);
 		if (!numbered || first < 0 || last < first || last >= CPU_SETSIZE)
 			return error_set(err, EINVAL,
@@ -305,6 +307,48 @@ parse_cpus(struct config *config, struct error *err)
 			config->cpus[config->cpu_count++] = cpu;
 		at = end;
 	}
+	return 0;
+}
+
+/* The address is written as a node's is, or as ZeroMQ's own programs write it. */
+static int
+parse_zmq_address(struct config *config, struct error *err)
+{
+	const char *address = config->scheduler.zmq_address;
+	const char *rest =
+		g_str_has_prefix(address, "tcp://") ? address + strlen("tcp://") : address;
+	bool is_anywhere = rest[0] == '*';
+	g_autofree char *entry =
+		g_strconcat("zmq=", is_anywhere ? "0.0.0.0" : "", rest + is_anywhere, NULL);
+	struct members parsed = {0};
+
+	if (members_parse(entry, 0, &parsed, err) == 0 && parsed.count == 1)
+		endpoint_set(&config->zmq, parsed.list[0].address.host,
+			     parsed.list[0].address.port);
+	members_free(&parsed);
+	if (config->zmq.port == 0)
+		return error_set(err, EINVAL,
+				 "--zmq \"%.80s\": write ADDRESS:PORT, as in 127.0.0.1:5555",
+				 address);
+	if (config->scheduler.zmq_key_file == NULL && !endpoint_on_loopback(&config->zmq))
+		return error_set(
+			err, EINVAL,
+			"--zmq: %s is beyond loopback, so clients must have a key: make one with "
+			"sonde keygen and give it as --zmq-key-file",
+			config->zmq.host);
+	return 0;
+}
+
+static int
+check_paths(const struct config *config, struct error *err)
+{
+	if (config->metrics_file != NULL && !g_str_has_suffix(config->metrics_file, ".prom"))
+		return error_set(err, EINVAL,
+				 "--metrics-file: node_exporter reads only names that end with "
+				 ".prom, such as sonde.prom in its textfile folder");
+	if (config->chrony_socket != NULL && strlen(config->chrony_socket) > SOCKET_PATH_BYTES_MAX)
+		return error_set(err, EINVAL, "--chrony-socket: give a path of 1 to %zu bytes",
+				 SOCKET_PATH_BYTES_MAX);
 	return 0;
 }
 
@@ -364,7 +408,9 @@ complete(struct config *config, struct error *err)
 					 : GAP_DEFAULT_NS;
 	config->run_dir = config->run_dir ?: folder_choose(config->dir, RUN_DIR_DEFAULT);
 	config->state_dir = config->state_dir ?: folder_choose(config->dir, STATE_DIR_DEFAULT);
-	if (config->cores != NULL && parse_cpus(config, err) < 0)
+	if ((config->cores != NULL && parse_cpus(config, err) < 0) ||
+	    (config->scheduler.zmq_address != NULL && parse_zmq_address(config, err) < 0) ||
+	    check_paths(config, err) < 0)
 		return -EINVAL;
 	if (config->simulated_clock == NULL)
 		return 0;
@@ -410,6 +456,7 @@ config_free(struct config *config)
 {
 	json_decref(config->given);
 	config->given = NULL;
+	g_clear_pointer(&config->zmq.host, g_free);
 }
 
 json_t *

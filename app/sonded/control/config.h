@@ -60,6 +60,7 @@ struct config {
 	struct journal_settings journal;
 	int64_t incidents_size_bytes;
 	struct scheduler_settings scheduler;
+	struct endpoint zmq; /* from scheduler.zmq_address; its host is NULL without that */
 	const char *metrics_file, *feature_file, *chrony_socket;
 	struct recorder_settings record;
 	int64_t metrics_interval_ns;

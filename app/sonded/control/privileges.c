@@ -71,11 +71,9 @@ needs_of_late_ports(const struct config *config, const struct port_list *found,
 static uint64_t
 needs_of_options(const struct config *config, const struct plan *plan)
 {
-	const char *zmq_port = strrchr(config->scheduler.zmq_address ?: "", ':');
-
 	return (config->fifo_priority > 0 ? MAY(SYS_NICE) : 0) |
 	       needs_of_listener(plan->members.list[plan->self].address.port) |
-	       needs_of_listener(zmq_port != NULL ? strtol(zmq_port + 1, NULL, 10) : 0);
+	       needs_of_listener(config->zmq.port);
 }
 
 static int

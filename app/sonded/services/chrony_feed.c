@@ -203,10 +203,7 @@ chrony_feed_start(struct services *services, const struct node *node, struct rem
 	if (path == NULL)
 		return 0;
 	feed->address.sun_family = AF_UNIX;
-	if (path[0] == '\0' ||
-	    memccpy(feed->address.sun_path, path, '\0', sizeof(feed->address.sun_path)) == NULL)
-		return error_set(err, EINVAL, "--chrony-socket: give a path of 1 to %zu bytes",
-				 sizeof(feed->address.sun_path) - 1);
+	g_strlcpy(feed->address.sun_path, path, sizeof(feed->address.sun_path));
 	feed->fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	return feed->fd < 0 ? error_errno(err, errno, "cannot make a socket for chrony") : 0;
 }

@@ -2,7 +2,6 @@
 /* Passes the telemetry on: to a file for node_exporter, and to DPDK's own telemetry. */
 #include "sonded/services/metrics.h"
 
-#include <fnmatch.h>
 #include <unistd.h>
 
 #include "base/draft_file.h"
@@ -182,10 +181,6 @@ metrics_start(struct services *services, const struct telemetry *telemetry,
 	if (path == NULL)
 		return 0;
 
-	if (fnmatch("*.prom", path, 0) != 0)
-		return error_set(err, EINVAL,
-				 "--metrics-file: node_exporter reads only names that end with "
-				 ".prom, such as sonde.prom in its textfile folder");
 	if (draft_file_open_literal(path, &trial, err) < 0)
 		return error_set(err, EINVAL, "--metrics-file: %s", err->text);
 	draft_file_discard(&trial);

@@ -11,7 +11,6 @@
 #include "base/phrase.h"
 #include "channel/curve_socket.h"
 #include "channel/gate.h"
-#include "fleet/member_list.h"
 
 /* The client's identity, those that proxies add, a request id and the empty delimiter. */
 #define ENVELOPE_FRAMES_MAX 8
@@ -374,15 +373,8 @@ bind_router(struct zmq_service *service, const struct endpoint *place, bool has_
 			MIN(has_key ? CLIENTS_MAX : KEYLESS_CLIENTS_MAX, descriptors_limit() / 16),
 		.message_bytes_max = ALL_PARTS_BYTES_MAX,
 	};
-	int rc;
+	int rc = gate_open(service->router, &settings, &service->gate);
 
-	if (!has_key && !endpoint_on_loopback(place))
-		return error_set(
-			err, EINVAL,
-			"--zmq: %s is beyond loopback, so clients must have a key: make one with "
-			"sonde keygen and give it as --zmq-key-file",
-			host);
-	rc = gate_open(service->router, &settings, &service->gate);
 	if (rc < 0)
 		return error_set(
 			err, -rc,
@@ -390,28 +382,6 @@ bind_router(struct zmq_service *service, const struct endpoint *place, bool has_
 			"host's addresses",
 			host, place->port, strerror(-rc));
 	return 0;
-}
-
-static int
-listen_at(struct zmq_service *service, const char *address, bool has_key, struct error *err)
-{
-	const char *rest = strncmp(address, "tcp://", 6) == 0 ? address + 6 : address;
-	bool is_anywhere = rest[0] == '*';
-	struct members parsed = {0};
-	char text[320];
-	int rc;
-
-	/* An address here is written as a node's is. */
-	snprintf(text, sizeof(text), "zmq=%s%s", is_anywhere ? "0.0.0.0" : "", rest + is_anywhere);
-	if (members_parse(text, 0, &parsed, err) < 0 || parsed.count != 1 ||
-	    parsed.list[0].address.port == 0)
-		rc = error_set(err, EINVAL,
-			       "--zmq \"%.80s\": write ADDRESS:PORT, as in 127.0.0.1:5555",
-			       address);
-	else
-		rc = bind_router(service, &parsed.list[0].address, has_key, err);
-	members_free(&parsed);
-	return rc;
 }
 
 static void
@@ -484,5 +454,5 @@ zmq_service_start(struct services *services, struct error *err)
 	     !curve_serve(service->router, &service->setup->client_key) ||
 	     watch(service, service->gatekeeper, &service->gatekeeper_source) < 0))
 		return error_errno(err, errno, "--zmq-key-file: cannot set up CURVE");
-	return listen_at(service, settings->zmq_address, service->gatekeeper != NULL, err);
+	return bind_router(service, &services->setup->config.zmq, service->gatekeeper != NULL, err);
 }
