@@ -65,7 +65,9 @@ def test_a_pattern_waits_and_takes_nics_in_any_order(fleet, network):
 
 def test_ports_with_nothing_to_go_by_move_to_where_the_peers_have_them(fleet, network):
     hosts = network.pair()
-    early, late = daemons = fleet.on_hosts(hosts, "--port", "udp:ens*", "--window", "200ms", start=False)
+    # Their local clocks read less than zero, which must not put off the opening of a port.
+    early, late = daemons = fleet.on_hosts(hosts, "--port", "udp:ens*", "--window", "200ms",
+                                           "--simulate-clock=-1000d,0", start=False)
     wire(network, hosts, "ens7", 7)
     wait_ports(early.start(), ens7=0)
     wire(network, hosts, "ens3", 3)

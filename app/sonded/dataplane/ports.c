@@ -369,8 +369,10 @@ follow_nics(struct dataplane *plane)
 			move_to_rail(plane, port, spec);
 		}
 		changed |= has_new_nic(plane, i);
-		if (port->failure != -ENOTSUP)
-			port->retry_ns = keeper->retry_after_ns[i] = 0;
+		if (port->failure != -ENOTSUP) {
+			port->retry_ns = INT64_MIN;
+			keeper->retry_after_ns[i] = 0;
+		}
 		tell_node(plane, port);
 	}
 	if (changed)
