@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "channel/channel.h"
 
-#include <sodium.h>
 #include <string.h>
 #include <zmq.h>
 
@@ -11,6 +10,7 @@
 #include "channel/contact.h"
 #include "channel/control_frame.h"
 #include "channel/curve_socket.h"
+#include "fleet/random_id.h"
 
 #define HEARD_FOR_NS (30 * NS_PER_S)
 #define FAREWELL_NS (200 * NS_PER_MS)
@@ -112,8 +112,7 @@ channel_open(const struct members *members, const char *self, const struct keyri
 	channel->members = members;
 	channel->contacts_by_name = name_map_create(NULL);
 	channel->lookups.kind = SOURCE_RESOLVER;
-	randombytes_buf(&channel->id, sizeof(channel->id));
-	channel->id |= 1;
+	channel->id = random_id();
 	*dialer = (struct dialer){zmq_ctx_new(), *keys, resolver_open()};
 	channel->listener = (struct listener){dialer->context, &dialer->sockets};
 	validator_init(&dialer->validator, members, self);

@@ -32,8 +32,8 @@ struct poller {
 	struct poller_settings settings;
 	pthread_t thread;
 	struct ring *orders, *slices;
-	struct ring
-		*attachments; /* sessions: a peer's first probes may be read before the order is */
+	/* Of sessions: a peer's first probes may be read before the order is. */
+	struct ring *attachments;
 	int wake_fd;
 	/* The control core's. */
 	uint64_t orders_given, orders_reserved;
@@ -353,11 +353,9 @@ start_thread(struct poller *poller, struct error *err)
 int
 poller_start(const struct poller_settings *settings, struct poller **started, struct error *err)
 {
-	struct poller *poller = calloc(1, sizeof(*poller));
+	struct poller *poller = g_new0(struct poller, 1);
 	int rc;
 
-	if (poller == NULL)
-		return error_no_memory(err);
 	poller->settings = *settings;
 	poller->orders = ring_create(ORDERS_MAX, sizeof(struct order));
 	poller->attachments = ring_create(ORDERS_MAX, sizeof(struct polled_session *));
@@ -391,7 +389,7 @@ poller_destroy(struct poller *poller)
 	ring_destroy(poller->orders);
 	ring_destroy(poller->attachments);
 	ring_destroy(poller->slices);
-	free(poller);
+	g_free(poller);
 }
 
 bool

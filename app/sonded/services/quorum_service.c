@@ -3,8 +3,6 @@
 
 #include "base/phrase.h"
 
-#define FORGET_TIMEOUT_NS (3 * NS_PER_S)
-
 struct quorum_service {
 	struct node *node;
 	struct remote *remote;
@@ -71,12 +69,6 @@ forget_members(void *state, struct query *query)
 	return OBJECT({"status", json_string("success")}, {"forgotten", names});
 }
 
-static void
-pass_reply_on(void *query, UNUSED const char *node, json_t *reply)
-{
-	query_finish(query, reply);
-}
-
 static json_t *
 forget(void *state, struct query *query)
 {
@@ -93,11 +85,7 @@ forget(void *state, struct query *query)
 	if (reference == MEMBER_NONE)
 		return reply_error("no_reference", "the reference keeps the roster, and there is "
 						   "none: `sonde status` says why");
-	if (remote_is_crowded(service->remote) ||
-	    !remote_ask(service->remote, members->list[reference].name, request, FORGET_TIMEOUT_NS,
-			pass_reply_on, query))
-		return reply_error("busy", "too many queries to other nodes are under way");
-	return NULL;
+	return remote_pass_on(service->remote, query, members->list[reference].name, request);
 }
 
 void

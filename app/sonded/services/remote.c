@@ -2,10 +2,10 @@
 #include "sonded/services/remote.h"
 
 #include <glib.h>
-#include <sodium.h>
 
 #include "base/pack.h"
 #include "base/phrase.h"
+#include "fleet/random_id.h"
 
 #define FORWARD_TIMEOUT_NS (3 * NS_PER_S)
 #define ENVELOPE_BYTES 1024
@@ -71,10 +71,14 @@ remote_ask(struct remote *remote, const char *node, const json_t *request, int64
 	return asked;
 }
 
-bool
-remote_is_crowded(const struct remote *remote)
+json_t *
+remote_ask_for_client(struct remote *remote, const char *node, const json_t *request,
+		      int64_t timeout_ns, reply_sink *sink, void *context)
 {
-	return questions_are_crowded(remote->questions);
+	if (questions_are_crowded(remote->questions) ||
+	    !remote_ask(remote, node, request, timeout_ns, sink, context))
+		return reply_error("busy", "too many queries to other nodes are under way");
+	return NULL;
 }
 
 json_t *
@@ -124,15 +128,16 @@ relay(void *query, UNUSED const char *node, json_t *reply)
 	query_finish(query, reply);
 }
 
-static json_t *
-forward(void *context, struct query *query, const char *node)
+json_t *
+remote_pass_on(struct remote *remote, struct query *query, const char *node, const json_t *request)
 {
-	struct remote *remote = context;
+	return remote_ask_for_client(remote, node, request, FORWARD_TIMEOUT_NS, relay, query);
+}
 
-	if (questions_are_crowded(remote->questions) ||
-	    !remote_ask(remote, node, query->request, FORWARD_TIMEOUT_NS, relay, query))
-		return reply_error("busy", "too many queries to other nodes are under way");
-	return NULL;
+static json_t *
+forward(void *remote, struct query *query, const char *node)
+{
+	return remote_pass_on(remote, query, node, query->request);
 }
 
 /* Only a message's own payload travels outside the JSON, so the reply's moves up. */
@@ -244,12 +249,11 @@ remote_start(struct services *services, struct channel *channel, struct remote *
 	static const struct question_actions actions = {send_message, serve, explain_silence,
 							is_heard};
 	struct remote *remote = *started = g_new(struct remote, 1);
-	uint64_t boot; /* not setup's boot_id, which stays the same when only the daemon restarts */
 	int rc;
 
-	randombytes_buf(&boot, sizeof(boot));
+	/* Not setup's boot_id, which stays the same when only the daemon restarts. */
 	*remote = (struct remote){services->setup, &services->queries, channel,
-				  questions_create(boot | 1, &actions, remote),
+				  questions_create(random_id(), &actions, remote),
 				  .wake_ns = TIME_NEVER};
 	services_add(services, &(struct service){remote, stop, tick, .on_message = on_message});
 	services->queries.forward = forward;

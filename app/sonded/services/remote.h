@@ -19,15 +19,20 @@ int remote_start(struct services *services, struct channel *channel, struct remo
 bool remote_ask(struct remote *remote, const char *node, const json_t *request, int64_t timeout_ns,
 		reply_sink *sink, void *context);
 
+/* The same, but it leaves room for the daemon's own questions. Returns NULL or an error reply. */
+json_t *remote_ask_for_client(struct remote *remote, const char *node, const json_t *request,
+			      int64_t timeout_ns, reply_sink *sink, void *context);
+
+/* Finishes the query with the node's reply to the request. Returns as a query's `answer` does. */
+json_t *remote_pass_on(struct remote *remote, struct query *query, const char *node,
+		       const json_t *request);
+
 /* As questions_gather(), but it takes over the request, and returns NULL or an error reply. */
 json_t *remote_gather(struct remote *remote, const json_t *nodes, json_t *request,
 		      struct gathering_times times, replies_sink *sink, void *context);
 
 /* The reply for an error of members_choose() or questions_gather(). */
 json_t *remote_refusal(int rc, const struct error *err);
-
-/* Clients must then wait. */
-bool remote_is_crowded(const struct remote *remote);
 
 /* An error reply if any of the replies has this code, or else NULL. */
 json_t *remote_refuse_if(json_t *replies, const char *code);

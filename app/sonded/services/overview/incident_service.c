@@ -122,12 +122,12 @@ ask_next(struct search *search)
 {
 	const struct incident_service *service = search->service;
 	uint32_t holder = search->holders[search->asked_count++];
+	json_t *refusal = remote_ask_for_client(
+		service->remote, service->setup->plan.members.list[holder].name, search->request,
+		ASK_TIMEOUT_NS, take_reply, search);
 
-	if (remote_is_crowded(service->remote) ||
-	    !remote_ask(service->remote, service->setup->plan.members.list[holder].name,
-			search->request, ASK_TIMEOUT_NS, take_reply, search))
-		finish(search,
-		       reply_error("busy", "too many queries to other nodes are under way"));
+	if (refusal != NULL)
+		finish(search, refusal);
 }
 
 /* Records carry the members' own spelling. A name that is no member's may be a former one's. */

@@ -250,15 +250,16 @@ ask_reference(struct inquiry *inquiry, uint32_t reference, uint32_t cursor)
 			: request_of("held_statuses",
 				     &(struct status_request){question->parts, inquiry->nodes,
 							      cursor});
+	json_t *refusal = remote_ask_for_client(
+		inquiries->remote, inquiries->setup->plan.members.list[reference].name, request,
+		begin_asking(inquiry) / 2, take_from_reference, call);
 
-	if (!remote_is_crowded(inquiries->remote) &&
-	    remote_ask(inquiries->remote, inquiries->setup->plan.members.list[reference].name,
-		       request, begin_asking(inquiry) / 2, take_from_reference, call)) {
+	if (refusal == NULL) {
 		inquiry->call = call;
 		return;
 	}
 	g_free(call);
-	finish(inquiry, reply_error("busy", "too many queries to other nodes are under way"));
+	finish(inquiry, refusal);
 }
 
 static void

@@ -5,12 +5,11 @@
 #include "sonded/control/loop_worker.h"
 
 #define JOBS_WAITING_MAX 4096
-/* It may be passed by one host's statuses, and still fits a message. */
+/* A page may exceed this by one host's statuses, and still fits a message. */
+#define PAGE_BYTES (2 << 20)
 #ifndef JANSSON_THREAD_SAFE_REFCOUNT
 #error "workers share lists of faults with the control core, and nobody changes those"
 #endif
-
-#define PAGE_BYTES (2 << 20)
 
 struct registration {
 	const struct fleet_question *question;

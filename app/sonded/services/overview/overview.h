@@ -22,8 +22,8 @@ struct fleet_question {
 	/* On the worker. The snapshot is settled, and has the members in the request's `nodes`. */
 	json_t *(*answer)(void *state, const struct snapshot *snapshot, const json_t *request);
 	void (*free_state)(void *state); /* once the workers have stopped; may be NULL */
-	bool is_urgent; /* a job waits for it, so it has a third thread, and never waits for a
-			   diagnosis */
+	/* A job waits for it, so it has a third thread, and never waits for a diagnosis. */
+	bool is_urgent;
 };
 
 struct overview *overview_start(struct services *services, const struct node *node,

@@ -9,7 +9,6 @@
 #define ROUND_PERIOD_NS (950 * NS_PER_MS)
 /* Rounds take at most this part of a core. Renewing the map may take another tenth. */
 #define ROUND_SHARE 12
-#define ASK_TIMEOUT_NS (3 * NS_PER_S)
 /* After a bandwidth test, the probes need this long to show a fault again. */
 #define PROOF_NS (10 * NS_PER_S)
 
@@ -212,12 +211,6 @@ answer_release(void *state, struct query *query)
 	return reply_success();
 }
 
-static void
-pass_on(void *query, UNUSED const char *node, json_t *reply)
-{
-	query_finish(query, reply);
-}
-
 /* Takes over the request, and returns as a query's `answer` does. */
 static json_t *
 ask_reference(const struct standing *standing, struct query *query, json_t *asked)
@@ -227,11 +220,8 @@ ask_reference(const struct standing *standing, struct query *query, json_t *aske
 
 	if (reference == MEMBER_NONE)
 		return reply_error("unreachable", "there is no reference; see `sonde status`");
-	if (remote_is_crowded(standing->remote) ||
-	    !remote_ask(standing->remote, standing->setup->plan.members.list[reference].name,
-			request, ASK_TIMEOUT_NS, pass_on, query))
-		return reply_error("busy", "too many queries to other nodes are under way");
-	return NULL;
+	return remote_pass_on(standing->remote, query,
+			      standing->setup->plan.members.list[reference].name, request);
 }
 
 static json_t *

@@ -2,6 +2,7 @@
 #include "sonded/services/overview/trouble_service.h"
 
 #include "base/phrase.h"
+#include "fleet/random_id.h"
 #include "overview/trouble_mirror.h"
 
 /* Just short of four ticks. Nodes ask twice as often, so that they see every version. */
@@ -44,8 +45,7 @@ take_report(void *state, json_t *report)
 		json_decref(report);
 		report = NULL;
 	} else if (service->report == NULL) {
-		service->mark = (struct report_mark){
-			(uint64_t)g_random_int() << 32 | g_random_int() | 1, 1};
+		service->mark = (struct report_mark){random_id(), 1};
 	} else {
 		service->mark.version +=
 			!text_is(report, "digest", text_of(service->report, "digest"));

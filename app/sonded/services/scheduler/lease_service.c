@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "sonded/services/scheduler/lease_service.h"
 
+#include "fleet/random_id.h"
 #include "sched/lease/lease_store.h"
 #include "sched/lease/lender.h"
 
@@ -163,8 +164,7 @@ lease_service_start(struct services *services, struct allocator *allocator,
 	static const struct lender_actions actions = {on_change, on_reply};
 	const struct setup *setup = services->setup;
 	struct lender_settings settings = {&setup->config.scheduler.throttle,
-					   setup->config.state_dir,
-					   (uint64_t)g_random_int() << 32 | g_random_int()};
+					   setup->config.state_dir, random_id()};
 	struct store_time now = {clock_ns(CLOCK_MONOTONIC), setup->boot_id};
 	struct lease_service *service = g_new(struct lease_service, 1);
 	int rc;
