@@ -56,8 +56,8 @@ read_port(struct fabric_file *file, const json_t *object, struct error *err)
 {
 	struct port_entry entry = {0};
 	int rc = fields_read(object, port_entry_fields, &entry, err);
-	struct file_port port = {entry.node, entry.name, entry.rail ?: "", entry.address,
-				 entry.guid, UINT32_MAX, entry.placed_by};
+	struct file_port port = {entry.node, entry.name ?: "", entry.rail ?: "", entry.address,
+				 entry.guid, UINT32_MAX,       entry.placed_by};
 
 	if (rc < 0 ||
 	    (entry.leaf != NULL && (rc = find_switch(file, entry.leaf, &port.leaf, err)) < 0))

@@ -32,7 +32,7 @@ const struct field link_entry_fields[] = {
 
 const struct field port_entry_fields[] = {
 	{PORT("node", TEXT, node), .required = true},
-	{PORT("port", TEXT, name), .required = true},
+	{PORT("port", TEXT, name)}, /* null if its route records name none */
 	{PORT("rail", TEXT, rail)},
 	{PORT("switch", TEXT, leaf)},
 	{PORT("placed_by", CHOICE, placed_by), .choices = source_names, .unset = UNSET_NULL},

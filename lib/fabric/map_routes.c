@@ -45,9 +45,9 @@ static const struct field path_fields[] = {
 
 static const struct field pair_fields[] = {
 	{PAIR(src, TEXT), .required = true},
-	{PAIR(src_port, TEXT), .required = true},
+	{PAIR(src_port, TEXT)},
 	{PAIR(dst, TEXT), .required = true},
-	{PAIR(dst_port, TEXT), .required = true},
+	{PAIR(dst_port, TEXT)},
 	{PAIR(dst_udp_port, INTEGER)},
 	{ARRAY_OF("paths", path_fields, struct pair_entry, paths, path_count), .most = PATHS_MAX},
 	{0},

@@ -47,7 +47,7 @@ struct packed_routes {
 };
 
 static const struct field packed_fields[] = {
-	{FIELD_OF("node", TEXT, struct packed_routes, routes.node)},
+	{FIELD_OF("node", TEXT, struct packed_routes, routes.node), .required = true},
 	{FIELD_OF("addresses", BLOB, struct packed_routes, addresses)},
 	{FIELD_OF("paths", BLOB, struct packed_routes, paths)},
 	{ARRAY_OF("ports", port_fields, struct packed_routes, routes.ports, routes.port_count),

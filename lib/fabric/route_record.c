@@ -58,14 +58,14 @@ static const struct field port_fields[] = {
 };
 
 static const struct field origin_fields[] = {
-	{RECORD("src", TEXT, src), .required = true},
+	{RECORD("src", TEXT, src), .required = true, .least = 1},
 	{RECORD("boot_id", ID, boot_id)},
 	{RECORD("t_ns", ROUNDED, t_ns), .required = true},
 	{0},
 };
 
 static const struct field peer_fields[] = {
-	{RECORD("dst", TEXT, to.dst), .required = true},
+	{RECORD("dst", TEXT, to.dst), .required = true, .least = 1},
 	{RECORD("src_port", TEXT, from.port.name)},
 	{RECORD("dst_port", TEXT, to.dst_port)},
 	{RECORD("rail", TEXT, from.port.rail)},
@@ -191,7 +191,8 @@ host_routes_take_record(struct host_routes *routes, const json_t *json, struct e
 	size_t i;
 
 	json_array_foreach(json_object_get(json, "changed_paths"), i, changed)
-		if ((size_t)json_integer_value(changed) < peer->path_count)
+		if (json_is_integer(changed) &&
+		    (size_t)json_integer_value(changed) < peer->path_count)
 			peer->paths[json_integer_value(changed)].rerouted = true;
 	return 0;
 }

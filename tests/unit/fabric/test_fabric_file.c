@@ -4,6 +4,7 @@
 #include "base/phrase.h"
 #include "fabric/fabric_file.h"
 #include "fabric/map_reply.h"
+#include "fabric/map_routes.h"
 #include "model_fabric.h"
 #include "scratch.h"
 
@@ -199,4 +200,26 @@ Test(fabric_file, a_saved_map_reads_back_as_it_was)
 	cr_expect(again != first && json_equal(first, again));
 	map_unref(map);
 	model_free(&model);
+}
+
+Test(fabric_file, the_map_of_a_record_with_the_fewest_fields_reads_back)
+{
+	json_auto_t *record = json_pack("{ss ss si}", "src", "a", "dst", "b", "t_ns", 1);
+	json_auto_t *nodes = json_pack("[ss]", "a", "b");
+	struct map_builder *builder = map_builder_create();
+	struct host_routes routes = {0};
+	struct error err;
+
+	cr_assert_eq(host_routes_take_record(&routes, record, &err), 0, "%s", err.text);
+	map_builder_add(builder, &routes);
+	host_routes_free(&routes);
+
+	struct fabric_map *map = map_build(builder, NULL, NULL), *restored;
+	json_auto_t *reply = map_reply(map);
+
+	json_object_set_new(reply, "routes", map_list_routes(map, nodes));
+	cr_assert_eq(map_restore(reply, &restored, &err), 0, "%s", err.text);
+	cr_expect(restored->port_count == 2 && restored->pair_count == 1);
+	map_unref(restored);
+	map_unref(map);
 }

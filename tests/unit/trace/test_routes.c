@@ -32,6 +32,8 @@ Test(routes, a_wrong_record_is_named_and_changes_nothing)
 {
 	const char *const cases[][2] = {
 		{"{\"src\":\"a\",\"t_ns\":1}", "dst"},
+		{"{\"src\":\"a\",\"dst\":\"\",\"t_ns\":1}", "dst"},
+		{"{\"src\":\"\",\"dst\":\"b\",\"t_ns\":1}", "src"},
 		{"{\"src\":\"a\",\"dst\":\"b\",\"t_ns\":1,\"src_address\":\"10.0.0\"}",
 		 "src_address"},
 		{"{\"src\":\"a\",\"dst\":\"b\",\"t_ns\":1,\"paths\":[{\"hops\":[7]}]}", "address"},
@@ -51,9 +53,21 @@ Test(routes, a_wrong_record_is_named_and_changes_nothing)
 	}
 }
 
-Test(routes, a_status_with_an_index_past_its_lists_is_refused)
+Test(routes, only_a_number_names_a_changed_path)
 {
-	for (int flaw = 0; flaw < 3; flaw++) {
+	json_auto_t *record = json_pack("{ss ss si s[{}{}] s[ni]}", "src", "a", "dst", "b", "t_ns",
+					1, "paths", "changed_paths", 1);
+	struct host_routes routes = {0};
+	struct error err;
+
+	cr_assert_eq(host_routes_take_record(&routes, record, &err), 0, "%s", err.text);
+	cr_expect(!routes.peers[0].paths[0].rerouted && routes.peers[0].paths[1].rerouted);
+	host_routes_free(&routes);
+}
+
+Test(routes, a_status_with_no_name_or_an_index_past_its_lists_is_refused)
+{
+	for (int flaw = 0; flaw < 4; flaw++) {
 		struct model model = model_dozen("status", 1);
 		struct host_routes read;
 
@@ -61,6 +75,8 @@ Test(routes, a_status_with_an_index_past_its_lists_is_refused)
 		model.status.peers[0].port += flaw == 1;
 		if (flaw == 2)
 			model.status.peers[0].paths[0].hops[0] = model.status.address_count + 1;
+		if (flaw == 3)
+			model.status.node[0] = '\0';
 
 		g_autoptr(GBytes) packed = host_routes_pack(&model.status);
 
