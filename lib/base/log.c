@@ -29,7 +29,7 @@ log_defuse(char *text)
 void
 log_line(const char *level, const char *format, ...)
 {
-	char line[1024];
+	char line[2 * sizeof(struct error)]; /* an error, and what its caller adds */
 	va_list args;
 
 	va_start(args, format);
