@@ -7,8 +7,7 @@
 #define ATTACHED_KEY "attached_members"
 
 struct writer {
-	json_dump_callback_t sink;
-	void *context;
+	GString *out;
 	size_t flags;
 	bool failed;
 	size_t used;
@@ -18,7 +17,7 @@ struct writer {
 static void
 flush(struct writer *writer)
 {
-	writer->failed |= writer->sink(writer->block, writer->used, writer->context) < 0;
+	g_string_append_len(writer->out, writer->block, (gssize)writer->used);
 	writer->used = 0;
 }
 
@@ -124,27 +123,14 @@ put_value(struct writer *writer, const json_t *json)
 	}
 }
 
-int
-json_write(const json_t *json, json_dump_callback_t sink, void *context, size_t flags)
-{
-	struct writer writer = {.sink = sink, .context = context, .flags = flags};
-
-	put_value(&writer, json);
-	flush(&writer);
-	return writer.failed ? -1 : 0;
-}
-
-static int
-append(const char *text, size_t bytes, void *out)
-{
-	g_string_append_len(out, text, (gssize)bytes);
-	return 0;
-}
-
 bool
 json_append(GString *out, const json_t *json, size_t flags)
 {
-	return json_write(json, append, out, flags) == 0;
+	struct writer writer = {.out = out, .flags = flags};
+
+	put_value(&writer, json);
+	flush(&writer);
+	return !writer.failed;
 }
 
 void
@@ -166,7 +152,7 @@ reply_append(GString *out, const json_t *reply, size_t flags)
 	if (!json_append(out, rest, flags))
 		return false;
 	out->str[out->len - 1] = ',';
-	append(json_string_value(attached), json_string_length(attached), out);
+	g_string_append_len(out, json_string_value(attached), (gssize)json_string_length(attached));
 	g_string_append_c(out, '}');
 	return true;
 }

@@ -6,12 +6,9 @@
 #include <stdbool.h>
 
 /*
- * Gives the same bytes as json_dump_callback() with JSON_COMPACT among its flags, several times as
+ * Appends the bytes that json_dumps() gives with JSON_COMPACT among its flags, several times as
  * fast: containers and plain ASCII are written here, and only the rest is left to jansson.
  */
-int json_write(const json_t *json, json_dump_callback_t sink, void *context, size_t flags);
-
-/* The same, onto the end of a text. */
 bool json_append(GString *out, const json_t *json, size_t flags);
 
 /*

@@ -1,16 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
-#include <stdio.h>
 
 #include "base/json_writer.h"
 
 #define FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(15))
-
-static int
-to_stream(const char *bytes, size_t length, void *stream)
-{
-	return fwrite(bytes, 1, length, stream) == length ? 0 : -1;
-}
 
 Test(json_writer, gives_the_bytes_that_jansson_gives)
 {
@@ -19,9 +12,7 @@ Test(json_writer, gives_the_bytes_that_jansson_gives)
 				   "\"\": [\"\", \"a/b\\u007f\", \"a\\\\\", \"a\\n\\u0000\"]}",
 				   JSON_ALLOW_NUL, NULL);
 	json_t *all = json_array();
-	char *written;
-	size_t length;
-	FILE *stream = open_memstream(&written, &length);
+	g_autoptr(GString) written = g_string_new(NULL);
 
 	cr_assert_not_null(mixed);
 	/* Texts that end before, at and after the end of a block. */
@@ -32,13 +23,10 @@ Test(json_writer, gives_the_bytes_that_jansson_gives)
 
 	char *expected = json_dumps(all, FLAGS);
 
-	cr_expect_eq(json_write(all, to_stream, stream, FLAGS), 0);
-	fflush(stream);
-	cr_expect(strcmp(written, expected) == 0);
+	cr_expect(json_append(written, all, FLAGS));
+	cr_expect(strcmp(written->str, expected) == 0);
 	json_array_append_new(all, json_string_nocheck("\xff"));
-	cr_expect_eq(json_write(all, to_stream, stream, FLAGS), -1);
-	fclose(stream);
-	free(written);
+	cr_expect_not(json_append(written, all, FLAGS));
 	free(expected);
 	json_decref(all);
 	json_decref(mixed);
