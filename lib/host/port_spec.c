@@ -87,6 +87,14 @@ split_settings(char *words, bool keep_foreign, char *device, json_t *settings)
 }
 
 static int
+refuse_several(const char *device, struct error *err)
+{
+	if (strchr(device, ',') != NULL)
+		return error_set(err, EINVAL, "it names several devices: give a port for each");
+	return 0;
+}
+
+static int
 read_device(const char *text, struct port_spec *spec, json_t *settings, struct error *err)
 {
 	char words[WRITTEN_SIZE], device[WRITTEN_SIZE];
@@ -97,7 +105,7 @@ read_device(const char *text, struct port_spec *spec, json_t *settings, struct e
 	if (text[length] != ':' && length == strlen("auto") && strncmp(text, "auto", length) == 0) {
 		split_settings(words, false, device, settings);
 		*spec = (struct port_spec){.device = "auto", .name = "auto"};
-		return 0;
+		return refuse_several(device, err);
 	}
 	for (enum transport transport = 0; transport_names[transport] != NULL; transport++) {
 		if (text[length] != ':' || strlen(transport_names[transport]) != length ||
@@ -110,9 +118,8 @@ read_device(const char *text, struct port_spec *spec, json_t *settings, struct e
 		if (strlen(device) >= sizeof(spec->device))
 			return error_set(err, EINVAL, "its device is longer than %d bytes",
 					 PORT_DEVICE_SIZE - 1);
-		if (transport != TRANSPORT_DPDK && strchr(device, ',') != NULL)
-			return error_set(err, EINVAL,
-					 "it names several devices: give a port for each");
+		if (transport != TRANSPORT_DPDK && refuse_several(device, err) < 0)
+			return -EINVAL;
 		if (length + 1 + strcspn(device, ",") >= sizeof(spec->name))
 			return error_set(err, EINVAL, "its name is longer than %d bytes",
 					 PORT_NAME_SIZE - 1);

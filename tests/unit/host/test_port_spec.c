@@ -56,6 +56,7 @@ Test(port_spec, mistakes_are_named)
 		{"\"eth0\"", "names no transport"},
 		{"\"udp:\"", "names no device"},
 		{"\"udp:eth0,eth1\"", "several devices"},
+		{"\"auto,udp:eth0\"", "several devices"},
 		{"\"udp:012345678901234567890123456789012345678901234567890123456789\"", "longer"},
 		{"\"verbs:mlx5_[0-11]\"", "match a single digit"},
 		{"\"udp:eth0,vlna=5\"", "did you mean vlan?"},
