@@ -42,6 +42,14 @@ nic_find_netdev(const struct nic_list *list, const char *netdev)
 	return NULL;
 }
 
+struct nic *
+nic_find_label(const struct nic_list *list, const char *label)
+{
+	g_autofree char *netdev = g_strndup(label, strcspn(label, ":"));
+
+	return nic_find_netdev(list, netdev);
+}
+
 int
 device_pattern_check(const char *pattern, struct error *err)
 {

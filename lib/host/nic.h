@@ -95,6 +95,9 @@ const struct nic *nic_find(const struct nic_list *list, const char *name);
 
 struct nic *nic_find_netdev(const struct nic_list *list, const char *netdev);
 
+/* By an address's label, which is "eth0", or "eth0:1" for an alias. */
+struct nic *nic_find_label(const struct nic_list *list, const char *label);
+
 /* Refuses a glob written like a hostlist: mlx5_[0-11] would match only mlx5_0 and mlx5_1. */
 int device_pattern_check(const char *pattern, struct error *err);
 

@@ -100,7 +100,7 @@ nic_addresses_read(const char *root, struct nic_list *list, struct error *err)
 	if (getifaddrs(&all) < 0)
 		return error_errno(err, errno, "cannot list this host's addresses");
 	for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
-		struct nic *nic = nic_find_netdev(list, one->ifa_name);
+		struct nic *nic = nic_find_label(list, one->ifa_name);
 		const struct sockaddr_in *ipv4 = (const void *)one->ifa_addr;
 		const struct sockaddr_in6 *ipv6 = (const void *)one->ifa_addr;
 

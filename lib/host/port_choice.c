@@ -199,13 +199,8 @@ find_control_nic(const struct nic_list *nics, const struct sockaddr *control)
 	if (getifaddrs(&all) < 0)
 		return NULL;
 	for (const struct ifaddrs *held = all; held != NULL && nic == NULL; held = held->ifa_next)
-		if (holds_address(held, control)) {
-			char netdev[NIC_NAME_SIZE]; /* an alias is labelled "eth0:1" */
-
-			snprintf(netdev, sizeof(netdev), "%.*s", (int)strcspn(held->ifa_name, ":"),
-				 held->ifa_name);
-			nic = nic_find(nics, netdev);
-		}
+		if (holds_address(held, control))
+			nic = nic_find_label(nics, held->ifa_name);
 	freeifaddrs(all);
 	return nic;
 }
