@@ -171,21 +171,14 @@ contact_find_or_add(struct election *election, uint32_t member)
 }
 
 /* A node that has moved is heard once its old self has fallen silent. */
-static bool
-is_from_double(const struct election *election, struct contact *contact,
-	       const struct ballot *ballot)
+bool
+ballot_is_from_double(const struct election *election, const struct contact *contact,
+		      const struct ballot *ballot)
 {
-	const struct member *known = &election->plan->members.list[contact->member];
-	const struct endpoint claimed = {(char *)ballot->sender.host, ballot->sender.port};
+	const struct endpoint claimed = claim_endpoint(&ballot->sender);
 
-	if (ballot->run_id == contact->run_id || !contact_is_alive(election, contact) ||
-	    endpoints_equal(&claimed, &known->address))
-		return false;
-	if (!ballot->stance.provisional && !contact->has_double) {
-		member_warn_of_double(known, &claimed);
-		contact->has_double = true;
-	}
-	return true;
+	return contact_is_alive(election, contact) && ballot->run_id != contact->run_id &&
+	       !endpoints_equal(&claimed, &election->plan->members.list[contact->member].address);
 }
 
 struct contact *
@@ -207,8 +200,14 @@ ballot_note(struct election *election, const struct ballot *ballot)
 		    ? ballot->serial <= contact->serial
 		    : ballot->boot_id == contact->boot_id && ballot->sent_ns < contact->sent_ns)
 		return NULL;
-	if (is_from_double(election, contact, ballot))
+	if (ballot_is_from_double(election, contact, ballot)) {
+		const struct endpoint claimed = claim_endpoint(&ballot->sender);
+
+		if (!ballot->stance.provisional && !contact->has_double)
+			member_warn_of_double(&plan->members.list[member], &claimed);
+		contact->has_double |= !ballot->stance.provisional;
 		return NULL;
+	}
 	if (now_ns < echo_ns + ALIVE_NS || plan->members.list[member].state != MEMBER_ACTIVE)
 		plan_hear(plan, &ballot->sender, true);
 

@@ -15,5 +15,12 @@ extern const struct field claim_fields[];
 
 struct claim member_claim(const struct member *member);
 
+/* It borrows the host. */
+static inline struct endpoint
+claim_endpoint(const struct claim *claim)
+{
+	return (struct endpoint){(char *)claim->host, claim->port};
+}
+
 /* What the table cannot check. */
 bool claim_is_valid(const struct claim *claim);

@@ -138,6 +138,9 @@ struct ballot ballot_for(const struct election *election, uint32_t member);
 bool ballot_send(struct election *election, uint32_t member, struct ballot *ballot);
 void ballot_ask(struct election *election, uint32_t member);
 void ballot_invite(struct election *election, uint32_t member);
+/* Whether another daemon than the contact, which may be NULL, has sent it under that name. */
+bool ballot_is_from_double(const struct election *election, const struct contact *contact,
+			   const struct ballot *ballot);
 /* NULL if the ballot is outdated, or from nobody that can be a member. */
 struct contact *ballot_note(struct election *election, const struct ballot *ballot);
 /* Tells those who attend this node what has changed, and returns when to call again. */

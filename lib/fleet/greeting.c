@@ -27,7 +27,11 @@ write_bits(const void *member)
 
 const struct field_codec bits_codec = {read_bits, write_bits};
 
-int
+/*
+ * A row is a struct written as an array, in the order of its table and without the keys. Only a
+ * text may be null.
+ */
+static int
 row_read(const struct field *field, const json_t *json, void *row, struct error *err)
 {
 	const struct field *columns = field->table;
@@ -37,28 +41,32 @@ row_read(const struct field *field, const json_t *json, void *row, struct error 
 	for (size_t i = 0; rc == 0 && !field_ends_table(&columns[i]); i++) {
 		const json_t *cell = json_array_get(json, i);
 
-		if (json_is_null(cell) && (columns[i].has_known || columns[i].type == FIELD_TEXT))
-			continue;
-		rc = field_read(&columns[i], cell, (char *)row + columns[i].offset, err);
-		if (columns[i].has_known)
-			*((bool *)row + columns[i].known_offset) = true;
+		if (!json_is_null(cell) || columns[i].type != FIELD_TEXT)
+			rc = field_read(&columns[i], cell, (char *)row + columns[i].offset, err);
 	}
 	return rc;
 }
 
-json_t *
+static json_t *
 row_write(const struct field *columns, const void *row)
 {
 	json_t *cells = json_array();
 
-	for (const struct field *column = columns; !field_ends_table(column); column++) {
-		bool known = !column->has_known || *((const bool *)row + column->known_offset);
-		const void *member = (const char *)row + column->offset;
-
-		json_array_append_new(cells, known ? field_write(column, member) : json_null());
-	}
+	for (const struct field *column = columns; !field_ends_table(column); column++)
+		json_array_append_new(cells,
+				      field_write(column, (const char *)row + column->offset));
 	return cells;
 }
+
+/* Makes the `elements` of an ARRAY_OF() rows. */
+#define DEFINE_ROWS(rows, type, columns)                                                           \
+	static json_t *write_##rows(const void *row)                                               \
+	{                                                                                          \
+		return row_write(columns, row);                                                    \
+	}                                                                                          \
+	static const struct field_codec rows##_codec = {row_read, write_##rows};                   \
+	static const struct field rows[] = {                                                       \
+		{ELEMENT_OF(CUSTOM, type), .table = (columns), .codec = &rows##_codec}, {0}}
 
 /* An address is written in hex, without its trailing zeroes. */
 static int

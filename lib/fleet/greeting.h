@@ -87,27 +87,9 @@ json_t *greeting_to_json(const struct greeting *greeting);
 bool greeting_from_json(const json_t *message, struct greeting *greeting);
 
 /*
- * Two compact forms that all control messages use.
- *
- * BITS_OF() carries all 64 bits of an id or a time as a signed integer, which jansson keeps exact.
- * With `.least = 1` it refuses 0.
+ * A field that carries all 64 bits of an id or a time as a signed integer, which jansson keeps
+ * exact. With `.least = 1` it refuses 0.
  */
 #define BITS_OF(key, owner, member) FIELD_OF(key, CUSTOM, owner, member), .codec = &bits_codec
 
 extern const struct field_codec bits_codec;
-
-/*
- * A row is a struct written as an array, in the order of its table and without the keys. Only a
- * text or a KNOWN_IF() column may be null. DEFINE_ROWS() makes the `elements` of an ARRAY_OF().
- */
-int row_read(const struct field *field, const json_t *json, void *row, struct error *err);
-json_t *row_write(const struct field *columns, const void *row);
-
-#define DEFINE_ROWS(rows, type, columns)                                                           \
-	static json_t *write_##rows(const void *row)                                               \
-	{                                                                                          \
-		return row_write(columns, row);                                                    \
-	}                                                                                          \
-	static const struct field_codec rows##_codec = {row_read, write_##rows};                   \
-	static const struct field rows[] = {                                                       \
-		{ELEMENT_OF(CUSTOM, type), .table = (columns), .codec = &rows##_codec}, {0}}

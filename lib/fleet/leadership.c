@@ -39,8 +39,10 @@ votes_for_us(const void *context, uint32_t member)
 	const struct election *election = count->election;
 	const struct contact *contact = contact_find(election, member);
 
-	/* A node that still has loyal followers was their leader before it restarted, so it owes no
- promise to another candidate. */
+	/*
+	 * A node that still has loyal followers was their leader before it restarted, so it owes no
+	 * promise to another candidate.
+	 */
 	if (member == election->plan->self)
 		return (election->fresh || !count->needs_fresh) &&
 		       (!election->fresh || count->takes_provisional || count->has_loyal_follower ||

@@ -216,8 +216,7 @@ void
 member_warn_of_double(const struct member *member, const struct endpoint *second)
 {
 	log_warning("two daemons call themselves %s, at %s port %u and at %s port %u, and the "
-		    "second is "
-		    "kept out: give each its own --name",
+		    "second is kept out: give each its own --name",
 		    member->name, member->address.host ?: "?", member->address.port,
 		    second->host ?: "?", second->port);
 }

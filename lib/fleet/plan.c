@@ -19,7 +19,7 @@ const struct field plan_options[] = {
 	 "the most members that vote, and relay for the rest", G_STRINGIFY(VOTERS_DEFAULT), 3,
 	 VOTERS_MAX},
 	{FIELD("control-port", INTEGER, control_port), "N", "TCP port of nodes that name none",
-	 "7770", 1, UINT16_MAX},
+	 G_STRINGIFY(CONTROL_PORT_DEFAULT), 1, UINT16_MAX},
 	{FIELD("graph", CHOICE, shape), NULL, "who probes whom [sparse]",
 	 .choices = graph_shape_names},
 	{FIELD("degree", INTEGER, degree), "N", "edges of a port in the sparse graph; 0: by rails",
@@ -208,7 +208,7 @@ plan_own_claim(const struct plan *plan)
 static void
 note_claim(struct members *members, struct member *member, const struct claim *claim)
 {
-	const struct endpoint address = {(char *)claim->host, claim->port};
+	const struct endpoint address = claim_endpoint(claim);
 
 	if (endpoints_equal(&member->address, &address) && member->position == claim->position &&
 	    member->rank == claim->rank)
@@ -273,7 +273,7 @@ plan_hear(struct plan *plan, const struct claim *claim, bool current)
 {
 	struct members *members = &plan->members;
 	uint32_t number = members_find_id(members, member_id_of(claim->name));
-	const struct endpoint claimed = {(char *)claim->host, claim->port};
+	const struct endpoint claimed = claim_endpoint(claim);
 	bool is_known = number != MEMBER_NONE && members->list[number].address.host != NULL;
 
 	if (is_known && !current)

@@ -40,14 +40,12 @@ election_tally(const struct election *election)
 uint32_t
 election_find_namesake(const struct election *election, const struct ballot *ballot)
 {
-	const struct members *members = &election->plan->members;
-	uint32_t member = members_find_id(members, member_id_of(ballot->sender.name));
-	const struct contact *contact = contact_find(election, member);
-	const struct endpoint claimed = {(char *)ballot->sender.host, ballot->sender.port};
+	uint32_t member =
+		members_find_id(&election->plan->members, member_id_of(ballot->sender.name));
 
 	/* One that has just started may be the same host, moved. */
-	if (!contact_is_alive(election, contact) || contact->run_id == ballot->run_id ||
-	    ballot->stance.provisional || endpoints_equal(&claimed, &members->list[member].address))
+	if (ballot->stance.provisional ||
+	    !ballot_is_from_double(election, contact_find(election, member), ballot))
 		return MEMBER_NONE;
 	return member;
 }

@@ -128,11 +128,10 @@ explain_to_namesake(struct node *node, const struct ballot *ballot)
 void
 explain_take_namesake(struct node *node, UNUSED uint32_t member, const struct message *message)
 {
-	const struct claim *first = &message->namesake.first, *second = &message->namesake.second;
+	const struct claim *first = &message->namesake.first;
+	const struct endpoint second = claim_endpoint(&message->namesake.second);
 
-	if (first->host == NULL ||
-	    !endpoints_equal(&(struct endpoint){(char *)second->host, second->port},
-			     &node->plan->address))
+	if (first->host == NULL || !endpoints_equal(&second, &node->plan->address))
 		return;
 	endpoint_set(&node->explanation.namesake, first->host, first->port);
 	node->explanation.namesake_until_ns = node->now_ns + NAMESAKE_KEPT_NS;

@@ -236,6 +236,11 @@ const struct greeting_port *far_port(const struct edge *edge);
 /* The first of the edges that this node has with the member, or NULL. */
 struct edge *first_edge_with(const struct node *node, uint32_t member);
 
+/* load_notice.c. The last leaves in a slice only what is of use to the clock. */
+void load_notice_take(struct node *node, int64_t serial, int64_t left_ns);
+int64_t load_notice_left_ns(const struct node *node);
+void load_notice_excuse(struct slice *slice);
+
 /* edge.c: one edge's sessions, cadence and records. */
 struct edge *edge_add(struct node *node, struct peer *peer, bool probes, unsigned int port,
 		      const char *peer_port);
@@ -246,6 +251,8 @@ void edge_start_reflecting(struct node *node, struct edge *edge, const struct gr
 			   const struct greeting_offer *offer);
 void edge_update_cadence(struct node *node, struct edge *edge, const struct greeting_port *far);
 enum fit_status edge_live(const struct node *node, const struct edge *edge, struct offset *offset);
+/* The size of the probes that this end offers. */
+unsigned int edge_probe_bytes(const struct node *node, const struct edge *edge);
 int64_t budget_cadence_ns(const struct node *node);
 int64_t port_least_cadence_ns(const struct node *node, unsigned int port);
 /* Of the edges that this node probes, if their other ends allow it. */
@@ -329,11 +336,3 @@ message_handler reports_take_bundle, reports_take_time;
 /* reference.c: leading. */
 int64_t reference_tick(struct node *node);
 void reference_free(struct node *node);
-
-/* edge.c: the size of the probes that this end offers. */
-unsigned int edge_probe_bytes(const struct node *node, const struct edge *edge);
-
-/* load_notice.c. The last leaves in a slice only what is of use to the clock. */
-void load_notice_take(struct node *node, int64_t serial, int64_t left_ns);
-int64_t load_notice_left_ns(const struct node *node);
-void load_notice_excuse(struct slice *slice);

@@ -70,7 +70,7 @@ is_unwelcome(struct node *node, uint32_t member, const struct report *report)
 {
 	struct reporter *reporter = reporter_of(node, member);
 	const struct member *known = &node->plan->members.list[member];
-	const struct endpoint claimed = {(char *)report->sender.host, report->sender.port};
+	const struct endpoint claimed = claim_endpoint(&report->sender);
 
 	if (reporter == NULL)
 		return false;

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "node/utc_vote.h"
-#include "base/vector.h"
 
 #include <glib.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/compare.h"
+#include "base/vector.h"
 
 #define DAY_NS (86400 * NS_PER_S)
 /* The kernel adds this to maxerror each second. */
@@ -114,14 +114,6 @@ leading_leap(const struct wall_claim *claims, size_t count, struct utc_reading *
 	return votes;
 }
 
-static int
-compare_times(const void *one, const void *other)
-{
-	int64_t one_ns = *(const int64_t *)one, other_ns = *(const int64_t *)other;
-
-	return COMPARE(one_ns, other_ns);
-}
-
 /* The first and last instants in `needed` intervals, whose starts and ends are each sorted. */
 static bool
 span_overlap(const int64_t *starts_ns, const int64_t *ends_ns, size_t count, size_t needed,
@@ -172,7 +164,7 @@ utc_vote(const struct wall_claim *claims, size_t count, size_t unheard_count)
 		voters++;
 	}
 	for (size_t list = 0; list < 3; list++)
-		qsort(starts_ns + list * voters, voters, sizeof(int64_t), compare_times);
+		qsort(starts_ns + list * voters, voters, sizeof(int64_t), compare_int64s);
 	if (!span_overlap(starts_ns, ends_ns, voters, majority - unheard_count, &first_ns,
 			  &last_ns)) {
 		utc.outcome = UTC_DISAGREEMENT;
