@@ -38,6 +38,7 @@ tests = files(
   'test_matrix_blame.c',
   'test_matrix_rounds.c',
   'test_network_accuracy.c',
+  'test_port_verdicts.c',
   'test_standing_queue.c',
   'test_utc.c',
 )

@@ -247,3 +247,10 @@ watched_edge_works(const struct watched_edge *edge, int64_t now_ns)
 	return edge->worked_ns >=
 	       now_ns - MAX(WORKS_FOR_NS, WORKS_FOR_CADENCES * edge->last.cadence_ns);
 }
+
+bool
+watched_edge_is_evidence(const struct watched_edge *edge, int64_t now_ns)
+{
+	return now_ns > edge->excused_ns && watched_edge_has_figures(edge, now_ns) &&
+	       (edge->last.presence == PEER_HEARD || watched_edge_works(edge, now_ns));
+}

@@ -86,3 +86,5 @@ void edge_watch_add_pace(const struct edge_watch *watch, const char *port, int64
 bool watched_edge_has_figures(const struct watched_edge *edge, int64_t now_ns);
 bool watched_edge_peer_is_silent(const struct watched_edge *edge);
 bool watched_edge_works(const struct watched_edge *edge, int64_t now_ns);
+/* Whether its figures tell of the network, and not of a far port or daemon that is down. */
+bool watched_edge_is_evidence(const struct watched_edge *edge, int64_t now_ns);

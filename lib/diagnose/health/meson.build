@@ -6,6 +6,7 @@ sources += files(
   'edge_watch.c',
   'flap_history.c',
   'flow_history.c',
+  'loss_spread.c',
   'monitor.c',
   'outage_watch.c',
   'port_facts.c',

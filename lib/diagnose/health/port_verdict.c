@@ -2,28 +2,15 @@
 #include "diagnose/health/port_verdict.h"
 
 #include <glib.h>
-#include <math.h>
 
 #include "base/nanotime.h"
 #include "base/vector.h"
-#include "diagnose/binomial.h"
 #include "diagnose/diagnosis.h"
+#include "diagnose/health/loss_spread.h"
 #include "host/sysfs.h"
 
 /* When a daemon ends, its edges are last seen to work within this of each other. */
 #define OUTLIVES_NS (2 * NS_PER_S)
-/* Loss is even if that is 150 times likelier than loss on this share of the flows. */
-#define CONFINED_SHARE 0.25
-#define EVEN_LOG_ODDS 5.0
-#define CHANCE_SIGMAS 3.5
-#define LOSSES_TO_PLACE 12
-
-/* How far a port's loss is known to reach. */
-enum spread {
-	ON_SOME_PATHS,
-	ON_SOME_EDGES, /* on all their paths */
-	ON_MOST_EDGES,
-};
 
 /* A port's peers. Those that are off, or whose own port is down, count for nothing. */
 struct reach {
@@ -31,7 +18,7 @@ struct reach {
 	unsigned int isolated; /* those of the bad ones that reach nobody else either */
 	double far_reach_sum;  /* of the bad ones, in percent */
 	const char *first_bad;
-	enum spread spread;
+	enum loss_spread spread;
 };
 
 /* Whether another edge with the same peer went on working after this one had stopped. */
@@ -54,122 +41,12 @@ loses_packets(const struct watched_edge *edge, const struct health_limits *limit
 	return MAX(symptoms.ways[FORWARD], symptoms.ways[BACKWARD]) >= SYMPTOM_LOSSY;
 }
 
-static bool
-counts_as_evidence(const struct watched_edge *edge, int64_t now_ns)
-{
-	return now_ns > edge->excused_ns && watched_edge_has_figures(edge, now_ns) &&
-	       (edge->last.presence == PEER_HEARD || watched_edge_works(edge, now_ns));
-}
-
-/* One direction of the edges of a port that lose anything, in either. */
-struct lossy_flows {
-	struct flow_counts *counts;
-	size_t count, losing;
-	unsigned int edges,
-		clean_edges; /* of the port: those that lose in this one, and the rest */
-	struct outcomes total;
-};
-
-static struct lossy_flows
-gather_lossy_flows(const struct judged_host *host, const char *port, bool outbound, enum span span,
-		   int64_t now_ns)
-{
-	struct lossy_flows flows = {0};
-
-	FOR_EACH(edge, host->watch->edges, host->watch->count) {
-		const struct edge_figures *figures = &edge->figures;
-		enum direction way = outbound == edge->last.probes ? FORWARD : BACKWARD;
-		size_t losing = 0, losing_back = 0;
-
-		if (strcmp(edge->last.port, port) != 0 || !counts_as_evidence(edge, now_ns) ||
-		    figures->completed == 0)
-			continue;
-		for (unsigned int i = 0; i < figures->path_count; i++) {
-			losing += figures->paths[i].flows[way].spans[span].lost > 0;
-			losing_back += figures->paths[i].flows[!way].spans[span].lost > 0;
-		}
-		flows.losing += losing;
-		flows.edges += losing > 0;
-		flows.clean_edges += losing == 0;
-		for (unsigned int i = 0; losing + losing_back > 0 && i < figures->path_count; i++) {
-			const struct flow_counts *counts =
-				&figures->paths[i].flows[way].spans[span];
-
-			if (counts->sent > 0)
-				*APPEND(flows.counts, flows.count) = *counts;
-			flows.total.sent += counts->sent;
-			flows.total.failed += counts->lost;
-		}
-	}
-	return flows;
-}
-
-/* Faint loss is on few flows even if all are at risk, but then it seldom hits one twice. */
-static bool
-loss_is_even(const struct lossy_flows *flows)
-{
-	double log_odds = 0, confined = CONFINED_SHARE * (double)flows->count;
-	/* Of few flows, one bad link may lie on half by chance. */
-	double most_confined = confined + CHANCE_SIGMAS * sqrt(confined * (1 - CONFINED_SHARE));
-
-	for (size_t i = 0; i < flows->count; i++) {
-		double mean = flows->counts[i].sent * failure_ratio(flows->total);
-		double lost = flows->counts[i].lost, bad_mean = mean / CONFINED_SHARE;
-
-		/* Poisson's law at one rate, against a mixture of bad flows and clean ones. */
-		log_odds += lost > 0 ? bad_mean - mean + (lost - 1) * log(CONFINED_SHARE)
-				     : -mean - log1p(CONFINED_SHARE * expm1(-bad_mean));
-	}
-	return log_odds > EVEN_LOG_ODDS ||
-	       (flows->losing >= LOST_PACKETS_TO_JUDGE && 2 * flows->losing >= flows->count &&
-		(double)flows->losing > most_confined) ||
-	       (flows->count > 0 && flows->losing == flows->count);
-}
-
-/* Whether the recent packets would have lost far more at the longer span's rate. */
-static bool
-loss_is_over(struct outcomes longer, struct outcomes recent)
-{
-	double expected = recent.sent * failure_ratio(longer);
-
-	return recent.failed < expected - CHANCE_SIGMAS * sqrt(expected);
-}
-
-/* One bad link or switch of several is on only some paths, and a job's flows can take the others.
- */
-static enum spread
-spread_of_loss(const struct judged_host *host, const char *port, int64_t now_ns)
-{
-	enum spread spread = ON_SOME_PATHS;
-
-	for (int outbound = 0; outbound < 2; outbound++) {
-		struct outcomes recent = {0};
-
-		for (enum span span = SPAN_20S; span < SPANS; span++) {
-			struct lossy_flows flows =
-				gather_lossy_flows(host, port, outbound, span, now_ns);
-
-			if (span == SPAN_20S)
-				recent = flows.total;
-			/* An old outage says nothing of how today's loss is spread. */
-			if (!loss_is_over(flows.total, recent) && loss_is_even(&flows))
-				spread = MAX(spread, flows.edges > flows.clean_edges
-							     ? ON_MOST_EDGES
-							     : ON_SOME_EDGES);
-			g_free(flows.counts);
-			if (flows.total.failed >= LOSSES_TO_PLACE)
-				break;
-		}
-	}
-	return spread;
-}
-
 /* Without control messages, only the peer's other edges show that it should be answering. */
 static bool
 is_bad(const struct judged_host *host, const struct watched_edge *edge,
        const struct health_limits *limits, bool confined, int64_t now_ns)
 {
-	if (counts_as_evidence(edge, now_ns))
+	if (watched_edge_is_evidence(edge, now_ns))
 		return loses_packets(edge, limits) && (!confined || edge->figures.completed == 0);
 	return now_ns > edge->excused_ns && watched_edge_peer_is_silent(edge) &&
 	       !watched_edge_works(edge, now_ns) && peer_lives_on(host->watch, edge, now_ns);
@@ -179,7 +56,7 @@ static struct reach
 measure_reach(const struct judged_host *host, const char *port, const struct health_limits *limits,
 	      int64_t now_ns)
 {
-	struct reach reach = {.spread = spread_of_loss(host, port, now_ns)};
+	struct reach reach = {.spread = loss_spread_of(host->watch, port, now_ns)};
 
 	FOR_EACH(edge, host->watch->edges, host->watch->count) {
 		bool works = watched_edge_works(edge, now_ns);
@@ -329,7 +206,7 @@ gather_evidence(const struct judged_host *host, int64_t now_ns, struct evidence 
 		const struct edge_sighting *last = &watched->last;
 		struct evidence_edge edge = {.figures = watched->figures};
 
-		if (!counts_as_evidence(watched, now_ns))
+		if (!watched_edge_is_evidence(watched, now_ns))
 			continue;
 		edge.senders[!last->probes] = evidence_port(evidence, host->name, last->port);
 		edge.senders[last->probes] = evidence_port(evidence, last->peer, last->peer_port);
@@ -356,9 +233,13 @@ ports_judge(const struct judged_host *host, const struct health_limits *limits, 
 		port->reach_percent = peers > 0 ? (int)(100 * reach.good / peers) : REACH_UNKNOWN;
 		port->verdict = (struct port_verdict){.mute = reach.working == 0};
 		judge_by_link(port->facts, &port->verdict);
-		for (size_t f = 0; f < diagnosis->fault_count && !peers_may_explain(&reach); f++)
-			take_fault(&evidence, diagnosis, &diagnosis->faults[f], number, &reach,
-				   &port->verdict);
+		FOR_EACH(fault, diagnosis->faults, diagnosis->fault_count)
+			if (!peers_may_explain(&reach) &&
+			    (fault->scope != SCOPE_PATH || fault->peer_port != EVIDENCE_NONE ||
+			     !loss_lies_beside(host->watch, port->facts->name, fault->paths,
+					       now_ns)))
+				take_fault(&evidence, diagnosis, fault, number, &reach,
+					   &port->verdict);
 		if (port->verdict.state == PORT_UNKNOWN)
 			judge_by_reach(host, &reach, &port->verdict);
 	}
