@@ -149,6 +149,20 @@ skip_value(struct cursor *cursor, int depth)
 	return take(cursor, closer);
 }
 
+static bool
+skim_both_ways(struct cursor *cursor, uint32_t *values)
+{
+	for (int way = 0; way < DIRECTIONS; way++) {
+		int64_t value;
+
+		if (!take(cursor, way == 0 ? '[' : ',') || !skim_integer(cursor, &value) ||
+		    value < 0 || value > UINT32_MAX)
+			return false;
+		values[way] = value;
+	}
+	return take(cursor, ']');
+}
+
 static inline bool
 skim_field(struct cursor *cursor, const struct field *field, void *value)
 {
@@ -172,8 +186,10 @@ skim_field(struct cursor *cursor, const struct field *field, void *value)
 	case FIELD_OBJECT: /* only delays are */
 		((struct delay_summary *)value)->known = true;
 		return skim_object(cursor, (struct part[]){{delay_fields, value}, {0}});
-	case FIELD_CUSTOM: /* only the sources of stamps are */
-		if (!skim_text(cursor, text, sizeof(text)))
+	case FIELD_CUSTOM:
+		if (field->codec == &both_ways_codec)
+			return skim_both_ways(cursor, value);
+		if (field->codec != &stamp_source_codec || !skim_text(cursor, text, sizeof(text)))
 			return false;
 		*(uint8_t *)value = stamp_source_from_text(text);
 		return true;
@@ -284,6 +300,18 @@ settle_offset(const struct part *part, struct offset *offset, bool *known)
 			   read->ns <= read->hi_ns && !(read->drift_lo_ppb > read->drift_hi_ppb));
 }
 
+/* From inside an array to its closing bracket, or else to the line's end. */
+static const char *
+array_end(const char *at)
+{
+	for (int depth = 1;; at++) {
+		at += strcspn(at, "[]");
+		depth += *at == '[' ? 1 : -1;
+		if (depth == 0 || *at == '\0')
+			return at;
+	}
+}
+
 static bool
 skim_nested(struct cursor *cursor, const struct field *field, void *values)
 {
@@ -301,7 +329,7 @@ skim_nested(struct cursor *cursor, const struct field *field, void *values)
 	if (!take(cursor, '['))
 		return false;
 	if (!cursor->with_paths)
-		cursor->at = strchrnul(cursor->at, ']');
+		cursor->at = array_end(cursor->at);
 	if (take(cursor, ']'))
 		return true;
 	do {

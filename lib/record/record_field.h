@@ -8,10 +8,10 @@
 
 /* For a uint8_t that holds an enum stamp_source. One that only a later version knows is none. */
 extern const struct field_codec stamp_source_codec;
+uint8_t stamp_source_from_text(const char *text);
 
 /* A uint32_t for each direction, as [forward, backward]. Two zeroes are left out. */
 extern const struct field_codec both_ways_codec;
-uint8_t stamp_source_from_text(const char *text);
 
 /* An offset as it is written: without t_ns, and with any of its fields perhaps null. */
 struct written_offset {

@@ -141,27 +141,28 @@ Test(journal_reader, what_a_daemon_writes_is_skimmed_in_any_order)
 {
 	const struct offset offset = {5, -7, -9, 3, -0.125, -1234.567, 0.001};
 	const struct delay_summary delays = {true, 1, 2, 3, 4};
-	const struct edge_record edge = {"a",
-					 "b",
-					 "p",
-					 "q",
-					 0xa1,
-					 0xb2,
-					 true,
-					 1,
-					 9,
-					 "ok",
-					 true,
-					 true,
-					 offset,
-					 offset,
-					 9,
-					 8,
-					 7,
-					 .rtt = delays,
-					 .tx_source = {STAMP_NIC},
-					 .path_count = 2,
-					 .paths = {{3, 2, delays}}};
+	const struct edge_record edge = {
+		"a",
+		"b",
+		"p",
+		"q",
+		0xa1,
+		0xb2,
+		true,
+		1,
+		9,
+		"ok",
+		true,
+		true,
+		offset,
+		offset,
+		9,
+		8,
+		7,
+		.rtt = delays,
+		.tx_source = {STAMP_NIC},
+		.path_count = 2,
+		.paths = {{3, 2, delays, {1, 0}, {0, 3}, {2, 2}, {0, 1}, {40, UINT32_MAX}}}};
 	json_t *records[] = {
 		edge_record_to_json(&edge),
 		edge_record_to_json(&(struct edge_record){"a", "b"}),
@@ -178,6 +179,9 @@ Test(journal_reader, what_a_daemon_writes_is_skimmed_in_any_order)
 						       : RECORD_DUMP_FLAGS);
 
 			cr_assert(skims(line), "%s", line);
+			cr_assert(
+				record_skim(line, strlen(line), false, &(struct journal_entry){0}),
+				"%s", line);
 			free(line);
 		}
 		json_decref(records[i]);
@@ -186,4 +190,21 @@ Test(journal_reader, what_a_daemon_writes_is_skimmed_in_any_order)
 	cr_assert_not(skims(WALL(01) "}"));
 	cr_assert_not(skims(WALL(1) ",\"v\":2}"));
 	cr_assert_not(skims(WALL(1) "} x"));
+}
+
+#define EDGE_WITH_PATH(members)                                                                    \
+	"{\"type\":\"edge\",\"src\":\"a\",\"dst\":\"b\",\"start_ns\":1,\"end_ns\":3,\"t_ns\":2,"   \
+	"\"paths\":[{" members
+
+Test(journal_reader, a_bad_pair_is_left_to_the_full_parser)
+{
+	const char *torn = EDGE_WITH_PATH("\"uncounted\":[1,2]}");
+
+	cr_assert_not(skims(EDGE_WITH_PATH("\"uncounted\":\"user\"}]}")));
+	cr_assert_not(skims(EDGE_WITH_PATH("\"uncounted\":[1]}]}")));
+	cr_assert_not(skims(EDGE_WITH_PATH("\"uncounted\":[1,2,3]}]}")));
+	cr_assert_not(skims(EDGE_WITH_PATH("\"uncounted\":[-1,2]}]}")));
+	cr_assert_not(skims(EDGE_WITH_PATH("\"uncounted\":[1,4294967296]}]}")));
+	cr_assert_not(record_skim(torn, strlen(torn), false, &(struct journal_entry){0}));
+	cr_assert(skims(EDGE_WITH_PATH("\"uncounted\":[1, 2]}]}")));
 }
