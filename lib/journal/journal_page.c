@@ -186,7 +186,7 @@ note_other(struct journal_page *page, const struct journal_line *line)
 	end = memchr(name, '"', line->text + line->bytes - name);
 	bytes = end != NULL ? (size_t)(end - name) : 0;
 	for (size_t i = 0; i < page->other_count; i++)
-		if (strncmp(page->others[i], name, bytes) == 0 && page->others[i][bytes] == '\0')
+		if (strlen(page->others[i]) == bytes && memcmp(page->others[i], name, bytes) == 0)
 			return;
 	if (bytes > 0 && bytes < NODE_NAME_SIZE && g_utf8_validate_len(name, bytes, NULL))
 		*APPEND(page->others, page->other_count) = g_strndup(name, bytes);
