@@ -152,10 +152,6 @@ begin_edge(void *context, const struct recorded_session *recorded, void **sessio
 		.index = solver_history_add_edge(replay->history, &identity),
 		.sources_known = recorded->sources_known,
 	};
-	if (edge->index < 0) {
-		end_edge(edge, false);
-		return error_no_memory(err);
-	}
 	if (replay->settings->cadence_ns > 0)
 		edge->thinning = thinning_create(replay->settings->cadence_ns, fit_exchange, edge);
 	if (replay->sink->watch != NULL)

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/compare.h"
 #include "base/log.h"
 #include "base/vector.h"
 
@@ -31,9 +32,7 @@ by_start(const void *left, const void *right)
 {
 	const struct timed_trace *a = left, *b = right;
 
-	if (a->first_ns != b->first_ns)
-		return a->first_ns < b->first_ns ? -1 : 1;
-	return a->trace < b->trace ? -1 : 1;
+	return COMPARE(a->first_ns, b->first_ns) ?: COMPARE(a->trace, b->trace);
 }
 
 /* The latest that the trace can belong to, or `count`. Time decides only where ranks repeat. */

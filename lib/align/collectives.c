@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "align/collective_event.h"
+#include "base/compare.h"
 #include "base/phrase.h"
 #include "base/vector.h"
 
@@ -155,8 +156,7 @@ by_start(const void *left, const void *right)
 {
 	const struct rank_event *a = left, *b = right;
 
-	return (a->placed.start_ns > b->placed.start_ns) -
-	       (a->placed.start_ns < b->placed.start_ns);
+	return COMPARE(a->placed.start_ns, b->placed.start_ns);
 }
 
 static int
@@ -164,9 +164,7 @@ by_number(const void *left, const void *right)
 {
 	const struct rank_event *const *a = left, *const *b = right;
 
-	if ((*a)->number != (*b)->number)
-		return (*a)->number < (*b)->number ? -1 : 1;
-	return *a < *b ? -1 : 1;
+	return COMPARE((*a)->number, (*b)->number) ?: COMPARE(*a, *b);
 }
 
 static bool

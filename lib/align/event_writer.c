@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "align/event_writer.h"
-#include "base/vector.h"
 
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
+
+#include "base/vector.h"
 
 /* ts, dur, pid, tid, three kinds of id, and four additions to a process's name. */
 #define EDITS_MAX 11

@@ -42,8 +42,7 @@ writer_marks_see_event(struct writer_marks *marks, const struct trace_event *eve
 	if (!token_is(category, "\"Trace\"")) {
 		marks->has_device_events =
 			marks->has_device_events || !is_of_pytorch_itself(category);
-	} else if (name.start && name.bytes > strlen(PROFILE_NAME) &&
-		   memcmp(name.start, PROFILE_NAME, strlen(PROFILE_NAME)) == 0) {
+	} else if (token_starts_with(name, PROFILE_NAME)) {
 		marks->is_kineto = true;
 		marks->profiles++;
 		marks->start_ns = event->start_ns;

@@ -32,8 +32,7 @@ int job_faults_read(const struct alignment *alignment, const struct health_limit
 		    const struct fabric_file *fabric, struct job_faults *faults, struct error *err);
 void job_faults_clear(struct job_faults *faults);
 
-/* A new array of those that traffic between the group's hosts may meet, while it has collectives.
- */
+/* A new array of those that the group's traffic may meet, while it has collectives. */
 GPtrArray *job_faults_of(struct job_faults *faults, const struct collective_group *group);
 
 bool job_fault_overlaps(const struct job_fault *fault, const struct collective *collective,

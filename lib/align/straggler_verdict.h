@@ -24,8 +24,7 @@ struct judged_collective {
 	int64_t cost_ns;
 	bool has_last;        /* the clocks' bounds leave no doubt who it was */
 	int64_t delay_ns;     /* from the last but one's entry to the last's */
-	int64_t inherited_ns; /* the part of that which the last had lost in earlier communication
-			       */
+	int64_t inherited_ns; /* the part of that lost in earlier communication */
 	/* How much later than the first these two came, less what they inherited. */
 	int64_t last_late_ns, runner_up_late_ns;
 	int64_t uncertainty_ns;

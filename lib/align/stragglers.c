@@ -21,8 +21,8 @@ struct rank_row {
 	size_t number; /* of its first trace */
 	int64_t times_last, delay_caused_ns, delay_inherited_ns;
 	int64_t blamed_ns; /* over the collectives whose verdict it is */
-	int64_t late_ns; /* behind the first, where late ranks held it up and it was of the last two
-			  */
+	/* Behind the first, where late ranks held it up and it was one of the last two. */
+	int64_t late_ns;
 };
 
 struct stragglers {
@@ -84,9 +84,7 @@ by_time(const void *left, const void *right)
 	const struct collective *a = ((const struct judged_collective *)left)->collective;
 	const struct collective *b = ((const struct judged_collective *)right)->collective;
 
-	if (a->first.start_ns != b->first.start_ns)
-		return a->first.start_ns < b->first.start_ns ? -1 : 1;
-	return COMPARE(a->number, b->number);
+	return COMPARE(a->first.start_ns, b->first.start_ns) ?: COMPARE(a->number, b->number);
 }
 
 static int

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "align/stamping.h"
+#include "base/compare.h"
 #include "base/folders.h"
 #include "base/log.h"
 #include "base/vector.h"
@@ -265,9 +266,7 @@ by_rank(const void *left, const void *right)
 {
 	const struct trace *a = left, *b = right;
 
-	if (a->rank != b->rank)
-		return (uint64_t)a->rank < (uint64_t)b->rank ? -1 : 1;
-	return a->number < b->number ? -1 : 1;
+	return COMPARE((uint64_t)a->rank, (uint64_t)b->rank) ?: COMPARE(a->number, b->number);
 }
 
 int

@@ -243,13 +243,6 @@ stretch_of_future(const struct history *history, int64_t raw_ns, struct stretch 
 	return true;
 }
 
-static int64_t
-ticks_at(const struct stretch *stretch, int64_t raw_ns)
-{
-	return stretch->ticks +
-	       (int64_t)((double)(raw_ns - stretch->raw_ns) / stretch->ns_per_tick);
-}
-
 bool
 cross_stamp_reading_at(const struct segment *segment, enum ring_name ring,
 		       int64_t namespace_offset_ns, struct sonde_stamp *stamp)

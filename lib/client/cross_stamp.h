@@ -12,6 +12,13 @@ struct stretch {
 	double ns_per_tick;
 };
 
+static inline int64_t
+ticks_at(const struct stretch *stretch, int64_t raw_ns)
+{
+	return stretch->ticks +
+	       (int64_t)((double)(raw_ns - stretch->raw_ns) / stretch->ns_per_tick);
+}
+
 /* Reads the clock now. Fails if this processor has no such clock. */
 bool cross_stamp_take(enum ring_name ring, int64_t namespace_offset_ns,
 		      struct cross_stamp *reading);

@@ -44,13 +44,6 @@ raw_at(const struct stretch *stretch, int64_t stamp)
 	return stretch->raw_ns + (int64_t)((double)(stamp - stretch->ticks) * stretch->ns_per_tick);
 }
 
-static int64_t
-stamp_at(const struct stretch *stretch, int64_t raw_ns)
-{
-	return stretch->ticks +
-	       (int64_t)((double)(raw_ns - stretch->raw_ns) / stretch->ns_per_tick);
-}
-
 static inline __attribute__((always_inline)) struct sonde_time
 time_at(const struct model *model, const struct stretch *stretch, int64_t stamp)
 {
@@ -122,8 +115,8 @@ piece_find(const struct segment *segment, enum sonde_clock clock, int64_t namesp
 	if (!state_has_time(state))
 		return state;
 
-	stretch.first = MAX(stretch.first, CLAMPED(stamp_at(&stretch, model.from_ns), cell, stamp));
-	stretch.last = MIN(stretch.last, CLAMPED(stamp_at(&stretch, model.until_ns) - 1, stamp,
+	stretch.first = MAX(stretch.first, CLAMPED(ticks_at(&stretch, model.from_ns), cell, stamp));
+	stretch.last = MIN(stretch.last, CLAMPED(ticks_at(&stretch, model.until_ns) - 1, stamp,
 						 cell + LONGEST_PIECE - 1));
 	if (!draw_lines(&model, &stretch, piece))
 		return SONDE_NOT_PLACED;

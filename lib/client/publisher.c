@@ -236,8 +236,7 @@ publisher_wall(struct publisher *publisher, int64_t raw_ns, int64_t wall_ns, int
 	if (now_ns < publisher->tsc_due_ns)
 		return;
 	publisher->tsc_due_ns = now_ns + LEAST_TSC_SPAN_NS;
-	/* The kernel is asked again and again, since it drops a TSC that turns out to be unsound.
-	 */
+	/* The kernel drops a TSC that turns out to be unsound, so keep asking. */
 	if (now_ns >= publisher->trust_due_ns) {
 		publisher->tsc_trusted = kernel_trusts_tsc();
 		publisher->trust_due_ns = now_ns + TSC_WATCHDOG_NS;

@@ -19,13 +19,3 @@ const struct field fit_options[] = {
 	 .most = NS_PER_S},
 	{0},
 };
-
-struct fit_settings
-fit_settings_default(void)
-{
-	struct fit_settings settings = {0};
-	struct error err;
-
-	options_apply(fit_options, NULL, NULL, &settings, &err);
-	return settings;
-}

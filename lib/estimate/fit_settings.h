@@ -15,5 +15,3 @@ struct fit_settings {
 
 /* --window, --max-wander, --max-nic-wander and --min-delay, for a struct fit_settings. */
 extern const struct field fit_options[];
-
-struct fit_settings fit_settings_default(void);

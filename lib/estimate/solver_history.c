@@ -7,6 +7,7 @@
 #include "base/compare.h"
 #include "base/node_name.h"
 #include "base/vector.h"
+#include "estimate/floors.h"
 #include "estimate/solver.h"
 #include "estimate/solver_instant.h"
 
@@ -19,7 +20,7 @@ enum end {
 };
 
 struct window {
-	int64_t start_ns, end_ns;
+	int64_t start_ns, end_ns; /* sorted by the first */
 	struct offset offset;
 };
 
@@ -149,7 +150,7 @@ solver_history_add_window(struct solver_history *history, int edge,
 static int64_t
 on_clock_of(const struct window *window, enum end end, int64_t src_ns)
 {
-	return (int64_t)((uint64_t)src_ns + (end == DST ? (uint64_t)window->offset.ns : 0));
+	return ns_plus(src_ns, end == DST ? window->offset.ns : 0);
 }
 
 static const struct window *
@@ -186,8 +187,7 @@ take_series(struct timeline *timeline, const struct series *series)
 	if (window == NULL)
 		return false;
 	if (!src->dated)
-		src->reading_ns =
-			(int64_t)((uint64_t)dst->reading_ns - (uint64_t)window->offset.ns);
+		src->reading_ns = ns_minus(dst->reading_ns, window->offset.ns);
 	if (!dst->dated)
 		dst->reading_ns = on_clock_of(window, DST, src->reading_ns);
 	src->dated = dst->dated = true;
@@ -275,17 +275,8 @@ solve_at(struct timeline *timeline, int64_t t_ns)
 
 /* A window of one of the reference's edges, on the reference's clock. */
 struct span {
-	int64_t start_ns, middle_ns, end_ns;
+	int64_t start_ns, middle_ns, end_ns; /* sorted by the first */
 };
-
-/* For spans and windows alike: both begin with start_ns. */
-static int
-by_start(const void *a, const void *b)
-{
-	int64_t a_ns = *(const int64_t *)a, b_ns = *(const int64_t *)b;
-
-	return COMPARE(a_ns, b_ns);
-}
 
 static int
 list_spans(const struct timeline *timeline, struct span **spans, size_t *count)
@@ -309,7 +300,7 @@ list_spans(const struct timeline *timeline, struct span **spans, size_t *count)
 		}
 	}
 	if (*count > 0)
-		qsort(*spans, *count, sizeof(**spans), by_start);
+		qsort(*spans, *count, sizeof(**spans), compare_int64s);
 	return 0;
 }
 
@@ -388,7 +379,7 @@ solver_history_solve(struct solver_history *history, const char *reference,
 	for (size_t i = 0; i < history->series_count; i++)
 		if (history->series[i].count > 0)
 			qsort(history->series[i].windows, history->series[i].count,
-			      sizeof(struct window), by_start);
+			      sizeof(struct window), compare_int64s);
 	for (uint32_t n = 0; n < history->vertex_count; n++) {
 		if (strcmp(history->vertices[n].name, reference) != 0)
 			continue;

@@ -168,8 +168,7 @@ read_line(struct reading *reading, const char *path, const struct text_line *lin
 
 	if (start == line->text + line->bytes || *start == '#')
 		return 0;
-	/* A line in a daemon's own form starts with its type, so an unwanted one needs no parsing.
-	 */
+	/* A daemon's line starts with its type, so an unwanted one needs no parsing. */
 	for (enum entry_kind kind = 0; kind < ENTRY_OTHER && own.logged; kind++)
 		if (journal_line_is(&own, entry_types[kind]) &&
 		    !type_wanted(reading, entry_types[kind]))

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "../support/fit_defaults.h"
 #include "estimate/reducer.h"
 #include "fuzz.h"
 #include "port/dpdk/frame_usual.h"

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "fit_defaults.h"
+
 /* Jitter has no slack, so every delay must leave room for it. */
 #define JITTER_MAX_NS 1
 #define JITTER_ROOM_NS 10

@@ -9,6 +9,7 @@
 
 #include "base/vector.h"
 #include "client/segment.h"
+#include "fit_defaults.h"
 #include "fleet/neighbours.h"
 #include "random_world.h"
 #include "scratch.h"

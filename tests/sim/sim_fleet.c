@@ -9,6 +9,7 @@
 #include "estimate/reducer.h"
 #include "estimate/solver.h"
 #include "estimate/solver_history.h"
+#include "fit_defaults.h"
 #include "fleet/graph.h"
 
 #define CADENCE_NS (8 * NS_PER_MS)

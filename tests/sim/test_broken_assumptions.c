@@ -6,6 +6,7 @@
 #include <criterion/criterion.h>
 
 #include "edge_trial.h"
+#include "fit_defaults.h"
 
 #define PATH_NS 2000
 

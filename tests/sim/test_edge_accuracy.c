@@ -3,6 +3,7 @@
 #include <criterion/criterion.h>
 
 #include "edge_trial.h"
+#include "fit_defaults.h"
 
 #define WORLDS 6
 #define WINDOWS 5

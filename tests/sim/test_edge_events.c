@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "edge_trial.h"
+#include "fit_defaults.h"
 
 static struct seeded dice;
 static struct sim_world world;

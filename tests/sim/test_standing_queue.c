@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "edge_trial.h"
+#include "fit_defaults.h"
 
 #define WORLDS 4
 #define AFTERWARDS_NS (6 * NS_PER_S)

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "../../support/fit_defaults.h"
 #include "estimate/reducer.h"
 #include "link.h"
 

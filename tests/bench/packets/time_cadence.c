@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "../../support/fit_defaults.h"
 #include "base/histogram.h"
 #include "base/vector.h"
 #include "link.h"

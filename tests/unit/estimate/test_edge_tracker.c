@@ -6,6 +6,7 @@
 #include "base/nanotime.h"
 #include "estimate/edge_tracker.h"
 #include "estimate/reducer.h"
+#include "fit_defaults.h"
 #include "seeded.h"
 
 #define RECORDS_MAX 16
