@@ -3,6 +3,7 @@
 
 #include "base/nanotime.h"
 #include "base/phrase.h"
+#include "fleet/random_id.h"
 
 /* A fault may be missing for so long while an outage begins or ends. */
 #define LINGER_NS (5 * NS_PER_S)
@@ -236,7 +237,7 @@ consider_opening(struct entry *entry, const struct ledger_round *round)
 	if (lasted_ns < time_to_open_ns(incident))
 		return round->now_ns - entry->seen_ns < LINGER_NS;
 	if (round->has_recalled_all) {
-		incident->id = (uint64_t)g_random_int() << 32 | g_random_int() | 1;
+		incident->id = random_id();
 		incident->open = entry->is_news = true;
 	}
 	return true;

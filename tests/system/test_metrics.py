@@ -89,6 +89,17 @@ def test_node_exporter_serves_the_metrics(fleet, exporter, tmp_path):
     assert exporter() == [] and list(tmp_path.iterdir()) == [counter]
 
 
+def test_an_edge_that_has_ended_leaves_the_metrics(fleet, tmp_path):
+    path = tmp_path / "sonde.prom"
+    prober, reflector = fleet.on_loopback(2, "--window", "250ms", "--cadence", "10ms", start=False)
+    prober.arguments += ["--metrics-file", path, "--metrics-set", "full", "--metrics-interval", "250ms"]
+    prober.start()
+    reflector.start()
+    wait_for("its counts", lambda: path.exists() and "sonde_edge_events_total{" in path.read_text())
+    reflector.stop()
+    wait_for("their end", lambda: "sonde_edge_events_total{" not in path.read_text())
+
+
 def test_a_folder_that_goes_away_is_named_once(fleet, tmp_path):
     folder = tmp_path / "metrics"
     folder.mkdir()

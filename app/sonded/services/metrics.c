@@ -13,6 +13,9 @@
 #include "sonded/services/metrics_summary.h"
 #include "sonded/services/metrics_text.h"
 
+/* In a fleet that changes, the counts of edges that have ended would pile up for ever. */
+#define EDGE_KEPT_WINDOWS 16
+
 struct metrics {
 	const struct setup *setup;
 	const struct telemetry *telemetry;
@@ -49,11 +52,24 @@ count_window(void *state, json_t *record)
 	g_autofree char *name = g_strjoin(" ", window.port, window.peer, window.peer_port, NULL);
 
 	total = g_tree_lookup(metrics->edge_totals, name);
-	if (total == NULL)
-		g_tree_insert(metrics->edge_totals, g_steal_pointer(&name),
-			      g_memdup2(&window, sizeof(window)));
 	for (int i = 0; total != NULL && i < EDGE_COUNTERS; i++)
-		total->counts[i] += window.counts[i];
+		window.counts[i] += total->counts[i];
+	window.counted_ns = local_now(metrics->setup);
+	g_tree_insert(metrics->edge_totals, g_steal_pointer(&name),
+		      g_memdup2(&window, sizeof(window)));
+}
+
+static void
+forget_ended_edges(struct metrics *metrics, int64_t now_ns)
+{
+	int64_t oldest_ns = now_ns - EDGE_KEPT_WINDOWS * metrics->setup->config.fit.window_ns;
+	g_autoptr(GPtrArray) ended = g_ptr_array_new();
+
+	for (GTreeNode *at = g_tree_node_first(metrics->edge_totals); at; at = g_tree_node_next(at))
+		if (((struct edge_total *)g_tree_node_value(at))->counted_ns < oldest_ns)
+			g_ptr_array_add(ended, g_tree_node_key(at));
+	for (unsigned int i = 0; i < ended->len; i++)
+		g_tree_remove(metrics->edge_totals, ended->pdata[i]);
 }
 
 static void
@@ -116,6 +132,7 @@ tick(void *state, int64_t now_ns)
 	struct figures *figures = &metrics->figures;
 	struct advice advice;
 
+	forget_ended_edges(metrics, now_ns);
 	if (now_ns < metrics->due_ns || !(writes || dpdk_telemetry_is_on()))
 		return;
 	metrics->due_ns = now_ns + metrics->setup->config.metrics_interval_ns;

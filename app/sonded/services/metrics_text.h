@@ -8,10 +8,11 @@
 
 #define EDGE_COUNTERS 6
 
-/* An edge's counts since the daemon started, as edge_counter_fields names them. */
+/* An edge's counts since it began, as edge_counter_fields names them. */
 struct edge_total {
 	char port[PORT_NAME_SIZE], peer[NODE_NAME_SIZE], peer_port[PORT_NAME_SIZE];
 	int64_t counts[EDGE_COUNTERS];
+	int64_t counted_ns; /* when its last window closed */
 };
 
 extern const struct field edge_counter_fields[];
