@@ -36,6 +36,7 @@ struct tally {
 	uint64_t returned_in_time;   /* within elapsed_ns */
 	uint64_t bursts, bursts_cut; /* those cut found the queue full */
 	uint64_t exchanges, completed;
+	uint64_t refused; /* triplets that the port did not take whole, which are no exchanges */
 	struct histogram rtt_ns;
 	uint64_t sent_of_kind[DEFECTS];
 };

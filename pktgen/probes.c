@@ -12,7 +12,10 @@ tally_exchange(void *context, const struct exchange *exchange)
 	const struct passage *back = &exchange->passages[BACKWARD][PART_FIRST];
 	struct tally *tally = context;
 
-	tally->exchanges += exchange->stage != EXCHANGE_SETTLED;
+	if (exchange->stage == EXCHANGE_OVERDUE && exchange->uncounted[FORWARD] > 0)
+		tally->refused++;
+	else
+		tally->exchanges += exchange->stage != EXCHANGE_SETTLED;
 	tally->completed += exchange->completed;
 	if (stamp_taken(&there->tx) && stamp_taken(&there->rx) && stamp_taken(&back->tx) &&
 	    stamp_taken(&back->rx))
@@ -80,12 +83,12 @@ send_probes(struct run *run)
 		engine_attach(engine, sessions[count++]);
 	run_begin(run);
 	while (run_continues(run, now_ns = clock_ns(CLOCK_MONOTONIC_RAW)) &&
-	       (triplets == 0 || run->tally.exchanges < triplets))
+	       (triplets == 0 || run->tally.exchanges + run->tally.refused < triplets))
 		turn(run, engine, now_ns);
 	run->tally.returned_in_time = run->tally.returned;
 
 	/* Waits for open exchanges. The triplets that are scheduled may start, but no others. */
-	if (triplets == 0 || run->tally.exchanges != triplets) {
+	if (triplets == 0 || run->tally.exchanges + run->tally.refused != triplets) {
 		int64_t end_ns = now_ns + HASTY_TIMEOUT_NS;
 
 		FOR_EACH(session, sessions, count)

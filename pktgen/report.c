@@ -60,6 +60,7 @@ report_print(const struct run *run)
 					(json_int_t)rtt_ns->max);
 		json_object_set_new(report, "exchanges", json_integer(tally->exchanges));
 		json_object_set_new(report, "completed", json_integer(tally->completed));
+		json_object_set_new(report, "refused_triplets", json_integer(tally->refused));
 		json_object_set_new(report, "rtt_ns", rtt);
 	}
 	for (enum defect defect = 0; defect < DEFECTS; defect++)

@@ -61,6 +61,8 @@ report_overdue(struct session *session, uint32_t number)
 	};
 
 	attempt->exchange.stage = EXCHANGE_OVERDUE;
+	/* Only here are the packets that the port refused told apart. They are no outcome yet. */
+	attempt->exchange.uncounted[FORWARD] = PARTS - __builtin_popcount(entry.left[FORWARD]);
 	report(session, number);
 	for (int way = 0; way < DIRECTIONS; way++) {
 		const struct passage *passage = &attempt->exchange.passages[way][PART_SECOND];

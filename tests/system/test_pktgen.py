@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """sonde-pktgen against a real daemon."""
 
+import json
+
 import pytest
 
 from lab.pktgen import memif_reflector, pktgen, report
@@ -31,7 +33,16 @@ def test_probes_are_answered_and_floods_are_valid(fleet):
 def test_dpdks_own_memif_driver_understands_the_daemons_rings(fleet):
     _, aim = memif_reflector(fleet, "--poll", "sleep", client=",zero-copy=yes")
     probed = report(*aim, "--count", 3 * 1000, "--rate", 30000, "--eal-args=--single-file-segments")
-    assert probed["exchanges"] == 1000 and probed["completed"] > 0
+    assert probed["exchanges"] + probed["refused_triplets"] == 1000 and probed["completed"] > 0
+
+
+def test_a_triplet_that_the_queue_refused_is_no_exchange(fleet):
+    _, aim = memif_reflector(fleet, "--poll", "sleep", client=",rsize=4")
+    # With 16 slots for 40 peers, it may be that none is completed.
+    probed = json.loads(pktgen(*aim, "--peers", 40, "--count", 3 * 80, "--rate", 0, "--json",
+                               status=None).stdout)
+    assert probed["completed"] <= probed["exchanges"] <= probed["sent_packets"] // 3 < 80
+    assert probed["exchanges"] + probed["refused_triplets"] == 80
 
 
 def test_each_peer_that_it_plays_has_an_edge_and_a_share(fleet):
