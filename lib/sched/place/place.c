@@ -8,6 +8,7 @@
 #include "fabric/host_groups.h"
 #include "sched/alloc/plural.h"
 #include "sched/place/dead_links.h"
+#include "sched/place/rail_choice.h"
 
 #define FAULTS_NAMED_MAX 4
 #define SAY(sentences, ...) json_array_append_new(sentences, phrase(__VA_ARGS__))
@@ -318,22 +319,61 @@ tell_exposures(const struct placing *placing, json_t *reasons, json_t *warnings)
 		tell_fault(reasons, told, "they keep away from this fault", all[i].text);
 }
 
+/* A set may use a rail with a faulty link between its leaves, but its job is seldom given that. */
+static uint64_t
+rails_given(const struct placing *placing, const struct fleet_facts *facts, json_t *reasons)
+{
+	const struct rail_table *table = &placing->table;
+	uint64_t rails = placing->result.rails;
+
+	if (placing->result.leaves < 2 || table->exposure_count == 0)
+		return rails;
+
+	g_autofree struct host_news *hosts = NULL;
+	struct fleet_facts job = {.faults = facts->faults, .map = facts->map};
+
+	for (size_t i = 0; i < table->host_count; i++)
+		if (placing->chosen[i])
+			*APPEND(hosts, job.host_count) = facts->hosts[i];
+	job.hosts = hosts;
+
+	json_auto_t *choice = choose_rails(&job, 0, false);
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(json_object_get(choice, "rails"), i, entry) {
+		const char *why = text_of(entry, "left_out");
+
+		for (unsigned int rail = 0; why[0] != '\0' && rail < table->rail_count; rail++) {
+			if (!(rails & RAIL(rail)) || !text_is(entry, "rail", table->rails[rail]))
+				continue;
+			rails &= ~RAIL(rail);
+			SAY(reasons, "sonde alloc --nodes leaves out rail %s: %s",
+			    table->rails[rail], why);
+		}
+	}
+	return rails;
+}
+
 static json_t *
-describe(const struct placing *placing)
+describe(const struct placing *placing, const struct fleet_facts *facts)
 {
 	const struct rail_table *table = &placing->table;
 	json_t *nodes = json_array(), *rails = json_array(), *reasons = json_array();
 	json_t *warnings = json_array(), *leaves;
+	uint64_t given = rails_given(placing, facts, reasons);
 
 	for (size_t i = 0; i < table->host_count; i++)
 		if (placing->chosen[i])
 			json_array_append_new(nodes, json_string(table->hosts[i].news->name));
 	for (unsigned int rail = 0; rail < table->rail_count; rail++)
-		if (placing->result.rails & RAIL(rail))
+		if (given & RAIL(rail))
 			json_array_append_new(rails, json_string(table->rails[rail]));
-	SAY(reasons, "%zu of %zu candidate%s, with %zu of %u rail%s in common",
-	    json_array_size(nodes), placing->counts[CANDIDATE], plural(placing->counts[CANDIDATE]),
-	    json_array_size(rails), table->rail_count, plural(table->rail_count));
+	json_array_insert_new(reasons, 0,
+			      phrase("%zu of %zu candidate%s, with %zu of %u rail%s in common",
+				     json_array_size(nodes), placing->counts[CANDIDATE],
+				     plural(placing->counts[CANDIDATE]), json_array_size(rails),
+				     table->rail_count, plural(table->rail_count)));
 	tell_lacking_rails(placing, reasons);
 	leaves = tell_leaves(placing, reasons);
 	tell_exposures(placing, reasons, warnings);
@@ -360,7 +400,7 @@ place_job(const struct fleet_facts *facts, const struct place_request *request)
 	cut_at_dead_links(&placing.table, facts->map, false);
 	pose_problem(&placing, facts->map, request);
 	placing.result = search_hosts(&placing.problem, chosen);
-	reply = placing.result.rails != 0 ? describe(&placing) : refuse(&placing, request);
+	reply = placing.result.rails != 0 ? describe(&placing, facts) : refuse(&placing, request);
 	json_decref(placing.groups);
 	g_free(placing.problem.hosts);
 	g_free(placing.problem.leaves);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "model_fleet.h"
 #include "sched/place/place.h"
+#include "sched/place/rail_choice.h"
 #include "seeded.h"
 
 static struct model_fleet fleet;
@@ -124,6 +125,29 @@ mask_of(const char *key, size_t prefix_bytes)
 	return mask;
 }
 
+/* Of the rails that a set can use, those that `alloc --nodes` gives to its job. */
+static unsigned int
+rails_allocated(unsigned int set, unsigned int usable)
+{
+	struct fleet_facts facts = model_facts(&fleet);
+	struct host_news hosts[SMALL];
+	size_t count = 0, i;
+	const json_t *entry;
+
+	for (i = 0; i < facts.host_count; i++)
+		if (set >> i & 1)
+			hosts[count++] = facts.hosts[i];
+	facts.hosts = hosts;
+	facts.host_count = count;
+
+	json_auto_t *choice = choose_rails(&facts, 1, false);
+
+	json_array_foreach(json_object_get(choice, "rails"), i, entry)
+		if (text_of(entry, "left_out")[0] != '\0')
+			usable &= ~(1U << strtoul(text_of(entry, "rail"), NULL, 10));
+	return usable;
+}
+
 Test(place, no_set_is_better_than_the_one_it_gives_and_it_refuses_only_if_there_is_none)
 {
 	struct seeded random = seeded_start("place", 20);
@@ -144,8 +168,9 @@ Test(place, no_set_is_better_than_the_one_it_gives_and_it_refuses_only_if_there_
 			continue;
 		}
 		if (score(&truth, mask_of("nodes", 1), &rails) != best ||
-		    rails != mask_of("rails", 0) ||
-		    __builtin_popcount(mask_of("nodes", 1)) != wanted || !flag_of(reply, "optimal"))
+		    rails_allocated(mask_of("nodes", 1), rails) != mask_of("rails", 0) ||
+		    mask_of("rails", 0) == 0 || __builtin_popcount(mask_of("nodes", 1)) != wanted ||
+		    !flag_of(reply, "optimal"))
 			cr_assert_fail("trial %d: %d is possible; %s", trial, best,
 				       json_dumps(reply, 0));
 		placed++;
@@ -173,6 +198,8 @@ Test(place, it_keeps_away_from_a_faulty_link_or_says_that_it_cannot)
 	assert_says(place(8, false), "leaves", "['s4','s8']");
 	assert_says(reply, "reasons", "they keep away from this fault: lossy: fault 0");
 	assert_says(place(9, false), "warnings", "may cross this fault: lossy: fault 0");
+	assert_says(reply, "rails", "['0']");
+	assert_says(reply, "reasons", "sonde alloc --nodes leaves out rail 1: a fault parts");
 
 	model_start(&fleet, 16, 2, 4);
 	fleet.pod_of[2] = fleet.pod_of[3] = 1;
