@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/compare.h"
+#include "base/disjoint_sets.h"
 #include "base/phrase.h"
 #include "base/vector.h"
 #include "fabric/tally.h"
@@ -193,18 +194,12 @@ group_hosts(struct tree *tree)
 	groups_clear(&by_leaf);
 }
 
-static uint32_t
-set_of(struct tree *tree, uint32_t number)
-{
-	while (tree->joined[number] != number)
-		number = tree->joined[number] = tree->joined[tree->joined[number]];
-	return number;
-}
-
 static void
 join(struct tree *tree, uint32_t a, uint32_t b)
 {
-	tree->joined[set_of(tree, a)] = set_of(tree, b);
+	uint32_t root = set_root(tree->joined, b);
+
+	tree->joined[set_root(tree->joined, a)] = root;
 }
 
 /* Gives the groups that have no parent yet one of this tier, where they reach such a switch. */
@@ -221,10 +216,10 @@ add_tier(struct tree *tree, unsigned int tier)
 			join(tree, map->links[i].from, map->links[i].to);
 	for (size_t i = map->switch_count; i-- > 0;)
 		if (map->switches[i].tier == tier && !map->switches[i].unjoined)
-			namesakes[set_of(tree, i)] = i;
+			namesakes[set_root(tree->joined, i)] = i;
 	for (size_t i = 0, count = tree->group_count; i < count; i++) {
 		const struct host *model = tree->groups[i].model;
-		uint32_t set = set_of(tree, model->leaves[0]);
+		uint32_t set = set_root(tree->joined, model->leaves[0]);
 
 		if (tree->groups[i].parent != MAP_NONE || namesakes[set] == MAP_NONE)
 			continue;
