@@ -55,7 +55,6 @@ if dpdk.found()
     'dpdk/pmd/memif.c',
     'dpdk/pmd/memif_packets.c',
     'dpdk/pmd/memif_rings.c',
-    'dpdk/pmd/own_mappings.c',
     'dpdk/pmd/poll_gate.c',
     'dpdk/pmd/unix_link.c',
     'dpdk/port.c',
@@ -75,7 +74,7 @@ else
 endif
 
 if bpf.found() and xdp.found()
-  sources += files('dpdk/pmd/af_xdp.c')
+  sources += files('dpdk/pmd/af_xdp.c', 'dpdk/pmd/own_mappings.c')
   deps += [bpf, xdp]
 elif dpdk.found()
   sources += files('dpdk/pmd/af_xdp_absent.c')

@@ -95,11 +95,10 @@ port_route_close(struct port *port, struct route *route)
 	port->ops->route_close(port, route);
 }
 
-unsigned int
-port_wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX])
+int
+port_wait_fd(const struct port *port)
 {
-	fds[0] = port->wait_fd;
-	return port->wait_fd >= 0;
+	return port->wait_fd;
 }
 
 uint8_t *const *
@@ -145,7 +144,7 @@ port_prepare_wait(struct port *port)
 }
 
 void
-port_finish_wait(struct port *port, uint32_t ready)
+port_finish_wait(struct port *port, bool ready)
 {
 	if (port->ops->finish_wait != NULL)
 		port->ops->finish_wait(port, ready);

@@ -12,9 +12,6 @@
  */
 struct port;
 
-#define PORT_WAIT_FDS_MAX 20
-#define PORT_ALL_READY UINT32_MAX
-
 /* --- Control calls --- */
 
 /*
@@ -46,8 +43,8 @@ int port_route_open(struct port *port, const struct port_address *peer, struct r
 /* The poll core must have stopped sending on the route. */
 void port_route_close(struct port *port, struct route *route);
 
-/* The descriptors that turn readable when there is work. With none, its waits are short naps. */
-unsigned int port_wait_fds(const struct port *port, int fds[PORT_WAIT_FDS_MAX]);
+/* The descriptor that turns readable when there is work. With -1, its waits are short naps. */
+int port_wait_fd(const struct port *port);
 
 /*
  * NULL, or an array that lasts as long as the port. If packet i of the next port_send() has its
@@ -78,13 +75,13 @@ unsigned int port_receive(struct port *port, struct packet_in packets[PACKET_BUR
 bool port_has_backlog(const struct port *port);
 
 /*
- * Call before waiting on the port's descriptors.
- * Returns how long the wait may last: 0 if work is pending, TIME_NEVER if they will tell.
+ * Call before waiting on the port's descriptor.
+ * Returns how long the wait may last: 0 if work is pending, TIME_NEVER if it will tell.
  */
 int64_t port_prepare_wait(struct port *port);
 
 /*
- * Call after the wait, with bit i set if descriptor i is ready. One that was not is taken to be
- * empty for the next 0.5 ms. PORT_ALL_READY, at any time, makes the next port_receive() look.
+ * Call after the wait, with whether the descriptor is ready. If not, it is taken to be empty for
+ * the next 0.5 ms. True, at any time, makes the next port_receive() look.
  */
-void port_finish_wait(struct port *port, uint32_t ready);
+void port_finish_wait(struct port *port, bool ready);

@@ -20,7 +20,7 @@ struct port_ops {
 	unsigned int (*collect_stamps)(struct port *port, struct packet_sent sent[PACKET_BURST]);
 	unsigned int (*receive)(struct port *port, struct packet_in packets[PACKET_BURST]);
 	int64_t (*prepare_wait)(struct port *port);
-	void (*finish_wait)(struct port *port, uint32_t ready); /* may be NULL */
+	void (*finish_wait)(struct port *port, bool ready); /* may be NULL */
 	void (*describe_flows)(const struct port *port, struct port_flows *flows);
 	bool (*trace_send)(struct port *port, const struct trace_packet *packet);
 	unsigned int (*trace_collect)(struct port *port, struct trace_answer *answers,

@@ -46,7 +46,7 @@ struct poller {
 	unsigned int port_count;
 	struct polled_port *ports[PORTS_MAX];
 	struct slice_note outgoing;
-	struct pollfd waits[1 + PORTS_MAX * PORT_WAIT_FDS_MAX];
+	struct pollfd waits[1 + PORTS_MAX];
 };
 
 void
@@ -142,7 +142,7 @@ note_time(struct poller *poller, int64_t now_ns)
 		return false;
 	counter_add(&poller->stalled_ns, late_ns);
 	for (unsigned int i = 0; i < poller->port_count; i++)
-		port_finish_wait(poller->ports[i]->port, PORT_ALL_READY);
+		port_finish_wait(poller->ports[i]->port, true);
 	return true;
 }
 
@@ -194,7 +194,7 @@ serve(struct poller *poller, struct polled_port *polled)
 static void
 write_receipt(struct poller *poller, struct polled_session *session)
 {
-	port_finish_wait(session->port->port, PORT_ALL_READY);
+	port_finish_wait(session->port->port, true);
 	for (int turn = 0; turn < DRAIN_TURNS_MAX && serve(poller, session->port); turn++)
 		continue;
 	atomic_store(&session->receipt_state,
@@ -260,7 +260,7 @@ static void
 wait_for_work(struct poller *poller)
 {
 	int64_t now_ns = local_clock_now(&poller->settings.clock), wait_ns = SLEEP_MAX_NS;
-	struct pollfd *waits = poller->waits, *next = waits;
+	struct pollfd *waits = poller->waits;
 	struct timespec timeout;
 	eventfd_t ignored;
 
@@ -270,29 +270,22 @@ wait_for_work(struct poller *poller)
 			wait_ns = MAX(engine_deadline(poller->ports[i]->engine), now_ns) - now_ns;
 	if (wait_ns < SPIN_BELOW_NS && poller->port_count == 1)
 		return;
-	*next++ = (struct pollfd){.fd = poller->wake_fd, .events = POLLIN};
+	waits[0] = (struct pollfd){.fd = poller->wake_fd, .events = POLLIN};
 	for (unsigned int i = 0; i < poller->port_count; i++) {
 		const struct polled_port *polled = poller->ports[i];
 		int64_t allowed_ns = port_prepare_wait(polled->port);
 
 		wait_ns = MIN(wait_ns, allowed_ns);
-		for (unsigned int fd = 0; fd < polled->fd_count; fd++)
-			*next++ = (struct pollfd){.fd = polled->fds[fd], .events = POLLIN};
+		waits[1 + i] = (struct pollfd){.fd = port_wait_fd(polled->port), .events = POLLIN};
 	}
 	counter_set(&poller->due_ns, now_ns + wait_ns);
 	wait_ns -= nap(poller, wait_ns);
 	timeout = ns_timespec(wait_ns < SPIN_BELOW_NS ? 0 : wait_ns);
-	ppoll(waits, next - waits, &timeout, NULL);
+	ppoll(waits, 1 + poller->port_count, &timeout, NULL);
 	if (waits[0].revents != 0)
 		eventfd_read(poller->wake_fd, &ignored);
-	next = waits + 1;
-	for (unsigned int i = 0; i < poller->port_count; i++) {
-		uint32_t ready = 0;
-
-		for (unsigned int fd = 0; fd < poller->ports[i]->fd_count; fd++)
-			ready |= (uint32_t)(next++->revents != 0) << fd;
-		port_finish_wait(poller->ports[i]->port, ready);
-	}
+	for (unsigned int i = 0; i < poller->port_count; i++)
+		port_finish_wait(poller->ports[i]->port, waits[1 + i].revents != 0);
 }
 
 static void *

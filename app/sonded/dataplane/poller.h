@@ -19,8 +19,6 @@ struct poller;
 struct polled_port {
 	struct port *port;
 	struct engine *engine;
-	unsigned int fd_count;
-	int fds[PORT_WAIT_FDS_MAX];
 	/* The poll core's: when packets last came, and how long the next may wait. */
 	int64_t heard_ns, nap_ns;
 	int64_t apart_ns;       /* between packets, on average */

@@ -210,7 +210,6 @@ on_opened(void *context)
 	}
 	if (job->rc == 0) {
 		polled->port = job->port;
-		polled->fd_count = port_wait_fds(polled->port, polled->fds);
 		polled->engine = engine_create(plane->setup->config.probe_bytes,
 					       port_send_buffers(polled->port));
 		if (!poller_order(plane->cores[port->core].poller,

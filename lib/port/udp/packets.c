@@ -463,10 +463,10 @@ udp_prepare_wait(struct port *port)
 }
 
 void
-udp_finish_wait(struct port *port, uint32_t ready)
+udp_finish_wait(struct port *port, bool ready)
 {
 	struct udp_port *udp = udp_port_of(port);
 
-	port->has_backlog &= ready != 0;
-	note_quiet(udp, ready == 0, port_now_ns(&udp->port));
+	port->has_backlog &= ready;
+	note_quiet(udp, !ready, port_now_ns(&udp->port));
 }

@@ -107,7 +107,7 @@ uint32_t udp_send(struct port *port, const struct packet_out *packets, unsigned 
 unsigned int udp_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);
 unsigned int udp_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
 int64_t udp_prepare_wait(struct port *port);
-void udp_finish_wait(struct port *port, uint32_t ready);
+void udp_finish_wait(struct port *port, bool ready);
 
 /* In trace.c. */
 void udp_describe_flows(const struct port *port, struct port_flows *flows);

@@ -322,13 +322,13 @@ verbs_prepare_wait(struct port *port)
 
 /* The next event is asked for before the queue is polled, so that no arrival falls in between. */
 void
-verbs_finish_wait(struct port *port, uint32_t ready)
+verbs_finish_wait(struct port *port, bool ready)
 {
 	struct verbs_port *verbs = verbs_port_of(port);
 	struct ibv_cq *queue;
 	void *context;
 
-	if (ready == 0 || verbs->channel == NULL ||
+	if (!ready || verbs->channel == NULL ||
 	    ibv_get_cq_event(verbs->channel, &queue, &context) != 0)
 		return;
 	verbs->events++;

@@ -93,7 +93,7 @@ uint32_t verbs_send(struct port *port, const struct packet_out *packets, unsigne
 unsigned int verbs_collect_stamps(struct port *port, struct packet_sent sent[PACKET_BURST]);
 unsigned int verbs_receive(struct port *port, struct packet_in packets[PACKET_BURST]);
 int64_t verbs_prepare_wait(struct port *port);
-void verbs_finish_wait(struct port *port, uint32_t ready);
+void verbs_finish_wait(struct port *port, bool ready);
 
 /* In trace.c. */
 void verbs_trace_prepare(struct verbs_port *verbs);

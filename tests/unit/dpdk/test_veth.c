@@ -112,7 +112,6 @@ expect_all_accounted_for(struct port *port, uint64_t sent)
 Test(veth, a_sleeper_is_woken_and_its_overflow_counted)
 {
 	struct packet_in packets[PACKET_BURST];
-	int fds[PORT_WAIT_FDS_MAX];
 	struct port *near, *far;
 	struct route *route;
 
@@ -120,14 +119,14 @@ Test(veth, a_sleeper_is_woken_and_its_overflow_counted)
 	near = open_up(NEAR);
 	far = open_up(FAR);
 	route = rig_route(far, near);
-	cr_assert_eq(port_wait_fds(near, fds), 1);
+	cr_assert_geq(port_wait_fd(near), 0);
 	cr_assert_geq(port_prepare_wait(near), NS_PER_MS);
 	cr_assert(rig_send(far, route, COOKIE_NONE));
-	cr_assert_eq(poll(&(struct pollfd){fds[0], POLLIN, 0}, 1, 30000), 1);
+	cr_assert_eq(poll(&(struct pollfd){port_wait_fd(near), POLLIN, 0}, 1, 30000), 1);
 	rig_receive(near, COOKIE_NONE);
 	while (port_receive(near, packets) > 0)
 		continue;
-	cr_assert_eq(poll(&(struct pollfd){fds[0], POLLIN, 0}, 1, 0), 0);
+	cr_assert_eq(poll(&(struct pollfd){port_wait_fd(near), POLLIN, 0}, 1, 0), 0);
 	for (int i = 0; i < RING_FRAMES + 100; i++)
 		cr_assert(rig_send(far, route, COOKIE_NONE));
 	expect_all_accounted_for(near, 1 + RING_FRAMES + 100);

@@ -74,19 +74,12 @@ pair_send(struct port_pair *pair, int from, uint16_t path, struct trip *trip)
 static void
 sleep_on(struct port *port)
 {
-	int fds[PORT_WAIT_FDS_MAX];
-	struct pollfd waits[PORT_WAIT_FDS_MAX];
-	unsigned int count = port_wait_fds(port, fds);
+	struct pollfd wait = {.fd = port_wait_fd(port), .events = POLLIN};
 	int64_t wait_ns = port_prepare_wait(port);
 	struct timespec timeout = ns_timespec(MIN(wait_ns, PATIENCE_NS));
-	uint32_t ready = 0;
 
-	for (unsigned int i = 0; i < count; i++)
-		waits[i] = (struct pollfd){.fd = fds[i], .events = POLLIN};
-	ppoll(waits, count, &timeout, NULL);
-	for (unsigned int i = 0; i < count; i++)
-		ready |= (uint32_t)(waits[i].revents != 0) << i;
-	port_finish_wait(port, ready);
+	ppoll(&wait, 1, &timeout, NULL);
+	port_finish_wait(port, wait.revents != 0);
 }
 
 static uint64_t

@@ -211,7 +211,7 @@ Test(udp_faked, an_idle_port_leaves_the_kernel_alone)
 
 		cr_assert_eq(port_check(pair.ports[0], &status, &err), 0);
 		port_prepare_wait(pair.ports[0]);
-		port_finish_wait(pair.ports[0], 0);
+		port_finish_wait(pair.ports[0], false);
 		port_receive(pair.ports[0], packets);
 		port_collect_stamps(pair.ports[0], sent);
 		costly_turns += fake_kernel.calls > calls;

@@ -10,7 +10,7 @@ struct own_mapping {
 };
 
 /*
- * For memif and af_xdp, which do not say what they have mapped. Finds where the process has that
+ * For af_xdp, which does not say what it has mapped. Finds where the process has that
  * file or socket mapped shared and writable, and returns in how many places, up to `most`.
  */
 unsigned int own_mappings_find(const struct stat *file, struct own_mapping *found,
