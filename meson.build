@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 project('sonde', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 0.61',
   default_options: ['c_std=c17', 'warning_level=2', 'buildtype=debugoptimized'])

@@ -11,15 +11,10 @@ import pytest
 import zmq
 
 from lab.daemon import Clock, free_ports
-from lab.programs import BUILD, run, sonde, wait_for
+from lab.programs import BUILD, ROOT, run, sonde, wait_for
 from lab.release import (command_line_names, control_socket, convert_local_stamp,
                          daemon_names, documented_names, output_names, read_lines, start_pair)
 from lab.scheduling import A3_HOST
-
-
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
-def release(request):
-    return request.param
 
 
 @pytest.fixture
@@ -86,7 +81,7 @@ def test_a_daemon_continues_the_journal(release, fleet):
 def test_the_recording_replays_within_its_intervals(release, truth, fleet):
     for name, clock in truth["clocks"].items():
         fleet.add(name, clock=Clock(*clock))
-    records = read_lines(sonde("replay", release / "recording.csv.gz").stdout)
+    records = read_lines(sonde("replay", *release.glob("recording.csv.*")).stdout)
     edges = [record for record in records if record["type"] == "edge"]
     journalled = stored_records(release, "edge")
     assert sum(edge["completed"] for edge in edges) == sum(edge["completed"] for edge in journalled)
@@ -153,15 +148,21 @@ def test_the_first_releases_probes_are_counted_as_another_version(fleet):
 
 
 def test_the_key_opens_the_control_channel_and_another_protocol_is_named(release, truth, fleet):
+    """The messages are for n0, so a daemon of their protocol refuses them, and calls no old address."""
     fleet.key.write_text((release / "test.key").read_text())
     assert json.loads(sonde("client-key", fleet.key).stdout) == truth["client_key"]
     ports = free_ports(3)
-    nodes = ",".join(f"n{index}=127.0.0.1:{port}" for index, port in enumerate(ports))
-    daemon = fleet.add("n0", "--nodes", nodes).start()
-    messages = (release / "control.jsonl").read_bytes().splitlines()
+    nodes = ",".join(f"{name}=127.0.0.1:{port}" for name, port in zip(("other", "n1", "n2"), ports))
+    daemon = fleet.add("other", "--nodes", nodes).start()
+    path, = release.glob("control.*")
+    messages = [bytes.fromhex(line) if path.suffix == ".hex" else line.encode()
+                for line in path.read_text().splitlines()]
+    protocol = json.loads(messages[0].partition(b"\0")[0])["protocol"]
+    is_todays = f"#define CONTROL_PROTOCOL {protocol}\n" in (ROOT / "lib/channel/protocol.h").read_text()
     with control_socket(zmq.DEALER, fleet.key) as caller:
         caller.connect(f"tcp://127.0.0.1:{ports[0]}")
         for message in messages:
             caller.send(message)
-        wait_for("messages", lambda: daemon.telemetry()["control"]["other_protocol"] == len(messages))
-    assert "protocol" in daemon.log()
+        wait_for("messages", lambda: daemon.telemetry()["control"][
+            "stranger" if is_todays else "other_protocol"] == len(messages))
+    assert ("protocol" in daemon.log()) != is_todays

@@ -6,6 +6,9 @@ import ctypes
 import hashlib
 import json
 import re
+import tempfile
+from decimal import Decimal
+from pathlib import Path
 
 import zmq
 from zmq.utils import z85
@@ -19,11 +22,16 @@ REQUESTS = {
     "allocate": {"owner": "job", "channels": 2, "ttl_ms": 60000},
     "acquire": {"operation": "expert_ffn", "detach": True, "owner": "step"},
     "renew": {"owner": "job"}, "leases": {}, "release": {"owner": "step"}, "throttle": {},
-    "get_bandwidth_stats": {}, "host": {}, "fleet": {}, "diagnose": {}, "check": {},
+    "get_bandwidth_stats": {}, "host": {}, "fleet": {}, "diagnose": {}, "check": {"watch_ms": 10},
     "work_packet": {"data": {"packet_id": "p", "operation": "expert_ffn"}},
+    "journal_time": {}, "faults": {}, "incidents": {}, "routes": {}, "map": {"routes_among": ["n0", "n1"]},
+    "place": {"hosts": 1}, "clear": {},
 }
+# Until the reference has heard from every host and has run a round of diagnosis.
+NOT_YET = {"busy", "no_placement"}
 # These pass only between daemons, so no release promises them.
-DAEMONS_QUERIES = {"held_answer", "held_statuses", "measure", "own_status", "survey", "troubles"}
+DAEMONS_QUERIES = {"held_answer", "held_statuses", "job_rails", "measure", "own_status", "survey",
+                   "transfer", "troubles"}
 DEVELOPERS_PAGES = {"architecture.md", "building.md", "changelog.md", "performance.md", "wire.md"}
 
 
@@ -68,6 +76,8 @@ def daemon_names(daemon):
              if name not in DAEMONS_QUERIES}
     for name, fields in REQUESTS.items():
         reply = daemon.query(name, **fields)
+        if reply.get("code") in NOT_YET:
+            continue
         assert "ignored_fields" not in reply and reply["status"] != "error", reply
         if name == "check":  # these depend on the machine's NICs
             del reply["findings"], reply["hosts"]
@@ -87,6 +97,9 @@ def output_names(daemon):
     names = field_paths(status["fleet"], "output status.fleet")
     names |= field_paths(json.loads(daemon.sonde("matrix", "--json", status=None).stdout), "output matrix")
     names |= field_paths(json.loads(sonde("topo", "--json", "--topology", A3_HOST).stdout), "output topo")
+    for command in (["now"], ["fleet"], ["diagnose"], ["incidents"], ["map"], ["place", "--hosts", "1"]):
+        printed = daemon.sonde(*command, "--json", status=None).stdout
+        names |= field_paths(json.loads(printed or "null"), f"output {command[0]}")
     for kind in ("edges", "clocks", "wall"):
         heading = sonde("export", "--format", kind, "--journal", daemon.dir).stdout.split()[0]
         names |= {f"column {kind} {column}" for column in heading.split(",")}
@@ -141,3 +154,34 @@ def control_socket(kind, key_file):
 
 def read_lines(text):
     return [json.loads(line) for line in text.splitlines()]
+
+
+def stored_text(*paths):
+    """Of files that may be compressed."""
+    return run("zstd", "-dcf", *paths).stdout
+
+
+def sonde_json(*words):
+    """What a command prints with --json, whatever its verdict."""
+    done = sonde(*words, "--json", status=None)
+    assert done.returncode in (0, 1) and done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+def fabric_answers(folder):
+    """What the commands make of the files in a release's folder `fabric`."""
+    journal, saved_map = folder / "gathered.jsonl.zst", folder / "map.json"
+    return {"diagnose": sonde_json("diagnose", journal),
+            "diagnose_named": sonde_json("diagnose", "--fabric", folder / "switches.txt", journal),
+            "map": sonde_json("map", journal),
+            "topology_conf": sonde("map", "--format", "slurm", saved_map).stdout}
+
+
+def aligned_ns(traces):
+    """Where `align` puts the one event in a release's folder `traces`."""
+    with tempfile.TemporaryDirectory() as folder:
+        merged = Path(folder, "merged.json")
+        sonde("align", "--journal", traces, "-o", merged, traces / "trace.json")
+        trace = json.loads(merged.read_text(), parse_float=Decimal)
+    event, = (event for event in trace["traceEvents"] if event["name"] == "step")
+    return trace.get("baseTimeNanoseconds", 0) + int(event["ts"] * 1000)

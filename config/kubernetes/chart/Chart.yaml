@@ -2,5 +2,5 @@
 apiVersion: v2
 name: sonde
 description: Fabric probes, cluster time and health labels on every node
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
