@@ -223,6 +223,9 @@ is_mended(const struct cause *cause, const struct history *history)
 		return true;
 	if (history->loses_now)
 		return false;
+	/* A short fault seems to have lasted while it passes from one span into the next. */
+	if (spans[SPAN_20S].failed == 0 && loss_ages_are_one_spell(&history->own_ages))
+		return true;
 	/* A pause is no repair only for a faint fault that has lasted. */
 	return spans[place_is_in_switches(place_kind_of(cause)) ? SPAN_45S : SPAN_20S].failed ==
 		       0 ||

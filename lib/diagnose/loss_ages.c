@@ -70,6 +70,13 @@ loss_ages_show_an_end(const struct loss_ages *ages, size_t strays)
 }
 
 bool
+loss_ages_are_one_spell(const struct loss_ages *ages)
+{
+	return ages->count > 0 &&
+	       step_of(ages, ages->count - 1 - ages->count / 4) < 2 * step_of(ages, 0);
+}
+
+bool
 loss_ages_are_one_burst(const struct loss_ages *ages, size_t flows)
 {
 	size_t strays = flows / 8;

@@ -26,5 +26,8 @@ unsigned int loss_ages_latest_ds(const struct loss_ages *ages);
 /* Whether the losses, but for a few strays, lie too close together to have gone on until now. */
 bool loss_ages_show_an_end(const struct loss_ages *ages, size_t strays);
 
+/* Whether the quiet since the last loss is longer than the spell in which most flows had theirs. */
+bool loss_ages_are_one_spell(const struct loss_ages *ages);
+
 /* Whether the last losses of so many flows came at one moment, some seconds ago. */
 bool loss_ages_are_one_burst(const struct loss_ages *ages, size_t flows);

@@ -187,6 +187,21 @@ Test(link_faults, a_new_fault_shows_where_a_wider_one_has_just_been_mended)
 	cr_assert(fault_is_link(clos, found[0], uplink(1, 4, false)));
 }
 
+/* Its few losses are then on both sides of the start of the 45 s span, as a lasting fault's are. */
+Test(link_faults, a_short_fault_does_not_come_back_as_it_grows_old)
+{
+	struct clos_settings settings = {{16, 1, .hosts_per_leaf = 4, .spines = 32}};
+
+	chance = seeded_start("short faults", 1);
+	clos = clos_create(&settings, &chance);
+	for (int trial = 0; trial < 20; trial++) {
+		PLANT({ON_LINK, clos->links[seeded_below(&chance, clos->link_count)], 0.01,
+		       .until_s = 15});
+		for (int second = 42; second < 64; second += 2)
+			expect_count(second, 0);
+	}
+}
+
 Test(link_faults, losses_on_an_old_route_are_not_laid_on_the_new_one)
 {
 	static const double ratios[] = {0.002, 0.005, 0.03, 1};
