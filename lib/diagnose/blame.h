@@ -21,3 +21,6 @@ void blame_wiring(struct findings *findings);
 
 /* Makes one finding of many that look like one cause in a part of the fabric that is not mapped. */
 void blame_groups(struct findings *findings);
+
+/* Before findings are joined by site: a port that loses packets with each of its peers. */
+void blame_ports_of_pairs(struct findings *findings);

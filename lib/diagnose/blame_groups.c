@@ -97,6 +97,79 @@ ends_of(const struct findings *findings, const struct finding *finding)
 	return flow_edge(findings->flows, g_array_index(finding->flows, uint32_t, 0))->senders;
 }
 
+static bool
+is_lossy_pair(const struct finding *finding)
+{
+	return !finding->absorbed && finding->place.kind == AT_PAIR &&
+	       finding->fault.kind == FAULT_LOSSY && finding->fault.directions != 0 &&
+	       2 * finding->flows->len > finding->fault.flows;
+}
+
+static void
+lay_pairs_on_port(struct findings *findings, const GArray *numbers, struct place port)
+{
+	struct finding *least = NULL;
+
+	for (guint i = 0; i < numbers->len; i++) {
+		struct finding *pair = &findings->all[g_array_index(numbers, guint, i)];
+
+		if (!is_lossy_pair(pair))
+			return;
+		if (least == NULL || pair->fault.lost * least->fault.packets <
+					     least->fault.lost * pair->fault.packets)
+			least = pair;
+	}
+	least->place = port;
+	least->fault.scope = SCOPE_PORT;
+	least->fault.directions = port.direction;
+	g_array_set_size(least->rivals, 0);
+	for (guint i = 0; i < numbers->len; i++) {
+		const struct finding *pair = &findings->all[g_array_index(numbers, guint, i)];
+
+		if (pair != least)
+			g_array_append_vals(least->flows, pair->flows->data, pair->flows->len);
+	}
+}
+
+/*
+ * A short fault fills more of one edge's window than of another's, so with few edges each can pass
+ * for a bad pair. The loss that they all have is the port's.
+ */
+void
+blame_ports_of_pairs(struct findings *findings)
+{
+	const struct inquiry *inquiry = findings->flows->inquiry;
+	size_t port_count = inquiry->evidence->port_count;
+	g_autofree GArray **pairs = NULL; /* by port: those that it sends in, and receives in */
+
+	if (findings->flows->has_history || findings->count < 2)
+		return;
+	pairs = g_new0(GArray *, 2 * port_count);
+	for (guint i = 0; i < findings->count; i++) {
+		const struct place *place = &findings->all[i].place;
+
+		for (int receives = 0; receives <= 1 && is_lossy_pair(&findings->all[i]);
+		     receives++) {
+			uint32_t port = (place->direction == FAULT_IN) == receives ? place->at
+										   : place->peer;
+			GArray **list = &pairs[2 * port + receives];
+
+			*list = *list ?: g_array_new(false, false, sizeof(guint));
+			g_array_append_val(*list, i);
+		}
+	}
+	for (size_t i = 0; i < 2 * port_count; i++) {
+		g_autoptr(GArray) list = pairs[i];
+
+		if (list != NULL && list->len > 1 &&
+		    list->len == inquiry->first_sides[i / 2 + 1] - inquiry->first_sides[i / 2])
+			lay_pairs_on_port(
+				findings, list,
+				(struct place){AT_PORT, i / 2,
+					       .direction = i % 2 ? FAULT_IN : FAULT_OUT});
+	}
+}
+
 /* One that the map knows by its addresses alone, and that has no hosts. */
 static bool
 is_nameless_spine(const struct findings *findings, const struct finding *finding)

@@ -104,6 +104,7 @@ find_faults(struct inquiry *inquiry, struct flows *flows)
 	blame_flapping_ports(&findings);
 	blame_silent_and_busy_hosts(inquiry);
 	blame_causes(&findings, MEASURE_LOSS);
+	blame_ports_of_pairs(&findings);
 	/* Delay is the fabric's only once every host that could have caused it is ruled out. */
 	blame_late_hosts(inquiry);
 	discount_delay_at_full_queues(inquiry);

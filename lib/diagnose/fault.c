@@ -60,10 +60,12 @@ clear_details(void *block)
 	void *const parts[] = {details->name,    details->evidence,  details->identity,
 			       details->at,      details->from,      details->to,
 			       details->rail,    details->addresses, details->alternatives,
-			       details->members, details->affected};
+			       details->members, details->affected,  details->crossed};
 
 	for (size_t i = 0; i < details->alternative_count; i++)
 		g_free(details->alternatives[i]);
+	for (size_t i = 0; i < details->crossed_count; i++)
+		g_free(details->crossed[i]);
 	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
 		g_free(parts[i]);
 }

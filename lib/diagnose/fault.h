@@ -57,10 +57,13 @@ struct fault_details {
 	char *rail;
 	struct ip_address *addresses;
 	char **alternatives;
+	char **crossed;     /* the other switches that all of a link's bad flows cross */
 	uint32_t *members;  /* the ports of a group or a leaf */
 	uint32_t *affected; /* in rising order: the ports at the ends of the bad flows */
 	struct five_tuple tuples[FIVE_TUPLES_MAX];
-	size_t address_count, alternative_count, member_count, affected_count, tuple_count;
+	size_t address_count, alternative_count, crossed_count;
+	size_t member_count, affected_count, tuple_count;
+	bool scattered; /* it is of some paths of a group or a switch, for want of a better place */
 };
 
 struct fault_details *fault_details_create(void);

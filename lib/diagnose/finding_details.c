@@ -123,6 +123,31 @@ describe_link(const struct fabric_map *map, struct finding *finding, struct faul
 }
 
 static void
+add_crossed_switches(const struct layout *layout, const struct finding *finding,
+		     struct fault_details *details)
+{
+	const struct fabric_map *map = layout->map;
+	const struct map_link *link = &map->links[finding->place.at];
+	g_autofree uint32_t *counts = g_new0(uint32_t, map->switch_count);
+	uint32_t traced = 0;
+
+	for (guint i = 0; i < finding->flows->len; i++) {
+		uint32_t flow = g_array_index(finding->flows, uint32_t, i);
+		const struct map_route *route = layout_route(layout, flow);
+
+		if (!layout_is_traced(layout, flow))
+			continue;
+		traced++;
+		FOR_EACH(hop, map_hops_of(map, route), route->hop_count)
+			counts[hop->at]++;
+	}
+	for (uint32_t at = 0; traced > 0 && at < map->switch_count; at++)
+		if (counts[at] == traced && at != link->from && at != link->to)
+			*APPEND(details->crossed, details->crossed_count) =
+				g_strdup(map->switches[at].name);
+}
+
+static void
 add_switch_addresses(struct fault_details *details, const struct map_switch *at)
 {
 	for (uint32_t i = 0; i < at->address_count; i++)
@@ -284,6 +309,9 @@ finding_add_details(const struct layout *layout, struct finding *finding)
 	else if (finding->place.kind == AT_ISLAND)
 		details->identity =
 			g_strdup(details->rail = g_strdup(rail_of(layout, finding->place.at)));
+	if (finding->place.kind == AT_LINK)
+		add_crossed_switches(layout, finding, details);
+	details->scattered = finding->scattered;
 	if (details->name != NULL)
 		add_affected_ports(layout->flows, finding, details);
 	add_alternatives(layout, finding, details);

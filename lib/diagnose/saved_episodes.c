@@ -172,6 +172,35 @@ lies_within(const struct evidence *names, const struct fault *narrow, const stru
 	return has_port(names, wide, narrow->port) || has_port(names, wide, narrow->peer_port);
 }
 
+static bool
+crosses(const struct fault_details *link, const char *name)
+{
+	for (size_t i = 0; i < link->crossed_count; i++)
+		if (strcmp(link->crossed[i], name) == 0)
+			return true;
+	return false;
+}
+
+static bool
+ends_at(const struct fault_details *link, const char *name)
+{
+	return strcmp(link->from, name) == 0 || strcmp(link->to, name) == 0;
+}
+
+/* Whether all the bad flows of a link go through another link, or a switch further off. */
+static bool
+goes_through(const struct fault *narrow, const struct fault *wide)
+{
+	const struct fault_details *link = narrow->details, *other = wide->details;
+
+	if (narrow->scope != SCOPE_LINK || wide->scope == SCOPE_GROUP)
+		return false;
+	if (wide->scope == SCOPE_SWITCH)
+		return crosses(link, other->at);
+	return (crosses(link, other->from) || ends_at(link, other->from)) &&
+	       (crosses(link, other->to) || ends_at(link, other->to));
+}
+
 /* A few flows may fit another link or switch as well as they fit the one that fails on them all. */
 static bool
 is_fringe_of(const struct episode *narrow, const struct episode *wide)
@@ -179,13 +208,32 @@ is_fringe_of(const struct episode *narrow, const struct episode *wide)
 	const struct fault_details *details = narrow->fault.details;
 
 	if (narrow->fault.scope < SCOPE_LINK || wide->fault.scope < SCOPE_LINK ||
-	    details->alternative_count == 0 || narrow->fault.kind > wide->fault.kind ||
+	    narrow->fault.kind > wide->fault.kind ||
 	    narrow->fault.bad_flows >= wide->fault.bad_flows)
+		return false;
+	/* It may even fit better, while the windows of the other flows do not show the fault. */
+	if (goes_through(&narrow->fault, &wide->fault))
+		return true;
+	if (details->alternative_count == 0)
 		return false;
 	for (size_t i = 0; i < details->affected_count; i++)
 		if (!fault_affects(&wide->fault, details->affected[i]))
 			return false;
 	return true;
+}
+
+/*
+ * A fault of under two windows may fill none of them. The share of packets that it seems to lose on
+ * an edge then depends on what else was sent in the window, which a starved prober varies widely.
+ */
+static bool
+are_one_short_loss(const struct episodes *episodes, const struct episode *wide,
+		   const struct episode *narrow)
+{
+	return wide->fault.scope <= SCOPE_PORT && narrow->fault.scope == SCOPE_PAIR &&
+	       narrow->fault.kind == FAULT_LOSSY &&
+	       MAX(wide->last_ns, narrow->last_ns) - MIN(wide->first_ns, narrow->first_ns) <=
+		       4 * episodes->window_ns;
 }
 
 /*
@@ -214,6 +262,11 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 		return true;
 	if (!lies_within(&episodes->history->names, &narrow->fault, &wide->fault))
 		return false;
+	/* The port's last pairs may have joined a group for a moment. */
+	if (narrow->fault.scope == SCOPE_PORT && wide->fault.scope == SCOPE_GROUP &&
+	    wide->fault.details->scattered &&
+	    narrow->last_ns - narrow->first_ns > wide->last_ns - wide->first_ns)
+		return false;
 	/* A stalled host absorbs a brief outage, but none with proven loss in some direction. */
 	if (!fault_is_of_network(&wide->fault))
 		return wide->fault.kind == FAULT_STALLED && kind == FAULT_DEAD && brief &&
@@ -230,7 +283,7 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	 */
 	if (wide->fault.kind == FAULT_LOSSY && narrow->fault.failed >= 3 * LOST_PACKETS_TO_JUDGE &&
 	    narrow->fault.lost * wide->fault.packets > 5 * wide->fault.lost * narrow->fault.packets)
-		return false;
+		return are_one_short_loss(episodes, wide, narrow);
 	return kind <= wide->fault.kind ||
 	       (brief && narrow->fault.peer_port != EVIDENCE_NONE && wide->times.count <= 1);
 }
@@ -258,6 +311,59 @@ lies_between_outages(const struct episodes *episodes, const struct episode *epis
 	return true;
 }
 
+static bool
+takes_in_port(const struct episodes *episodes, const struct episode *wide,
+	      const struct episode *group, uint32_t port)
+{
+	const struct fault *fault = &wide->fault;
+
+	if (!fault_is_of_network(fault) || fault->kind < MIN(group->fault.kind, FAULT_LOSSY) ||
+	    wide->first_ns > group->last_ns + episodes->window_ns ||
+	    wide->last_ns < group->first_ns - episodes->window_ns)
+		return false;
+	if (fault->scope <= SCOPE_PORT)
+		return has_port(&episodes->history->names, fault, port);
+	for (size_t i = 0; fault->scope == SCOPE_SWITCH && i < fault->details->member_count; i++)
+		if (fault->details->members[i] == port)
+			return !fault->details->scattered;
+	return false;
+}
+
+/*
+ * The last pairs of one port's or leaf's fault and the first of another's have nothing in common,
+ * and so make a group. That would stand in for both.
+ */
+static bool
+is_made_of_fringes(const struct episodes *episodes, const struct episode *group, const size_t *near,
+		   size_t near_count)
+{
+	const struct fault_details *details = group->fault.details;
+	size_t taken_count = 0;
+
+	if (group->fault.scope != SCOPE_GROUP || !details->scattered ||
+	    group->last_ns - group->first_ns > 4 * episodes->window_ns)
+		return false;
+	FOR_EACH(port, details->members, details->member_count) {
+		bool taken = false;
+
+		for (size_t i = 0; i < near_count && !taken; i++)
+			taken = takes_in_port(episodes, &episodes->all[near[i]], group, *port);
+		taken_count += taken;
+	}
+	/* Either end of a bad pair may be its member. */
+	return 2 * taken_count > details->member_count;
+}
+
+static bool
+is_explained(const struct episodes *episodes, const struct episode *episode, const size_t *near,
+	     size_t near_count)
+{
+	for (size_t i = 0; i < near_count; i++)
+		if (absorbs(episodes, &episodes->all[near[i]], episode))
+			return true;
+	return lies_between_outages(episodes, episode, near, near_count);
+}
+
 static int
 by_beginning(const void *left, const void *right)
 {
@@ -270,7 +376,9 @@ by_beginning(const void *left, const void *right)
 
 /* Compares each episode only with those that are under way at about the time that it begins. */
 static void
-mark_absorbed(struct episodes *episodes)
+mark_absorbed(struct episodes *episodes,
+	      bool (*is_absorbed)(const struct episodes *episodes, const struct episode *episode,
+				  const size_t *near, size_t near_count))
 {
 	g_autofree size_t *near = g_new(size_t, episodes->count);
 	size_t near_count = 0, next = 0;
@@ -282,15 +390,11 @@ mark_absorbed(struct episodes *episodes)
 		while (next < episodes->count &&
 		       episodes->all[next].first_ns - slack_ns <= episode->first_ns)
 			near[near_count++] = next++;
-		for (size_t j = 0; j < near_count && !episode->absorbed;) {
+		for (size_t j = near_count; j-- > 0;)
 			if (episodes->all[near[j]].last_ns + slack_ns < episode->first_ns)
 				near[j] = near[--near_count];
-			else
-				episode->absorbed =
-					absorbs(episodes, &episodes->all[near[j++]], episode);
-		}
-		episode->absorbed = episode->absorbed ||
-				    lies_between_outages(episodes, episode, near, near_count);
+		episode->absorbed =
+			episode->absorbed || is_absorbed(episodes, episode, near, near_count);
 	}
 }
 
@@ -455,9 +559,10 @@ episodes_list(struct episodes *episodes, const struct saved_choice *choice)
 
 	if (episodes->count > 0)
 		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
-	mark_absorbed(episodes);
+	mark_absorbed(episodes, is_made_of_fringes);
+	mark_absorbed(episodes, is_explained);
 	choose(episodes, choice);
 	join_recurrences(episodes);
-	mark_absorbed(episodes);
+	mark_absorbed(episodes, is_explained);
 	return list_folded(episodes);
 }

@@ -395,3 +395,71 @@ def test_flows_that_left_a_link_for_a_lossy_one_do_not_accuse_it():
     told = sonde("diagnose", "--json", "-", input=journal.decode(), status=1).stdout
     fault, = json.loads(told)["faults"]
     assert (fault["scope"], round(fault["loss_ratio"], 2)) == ("link", 0.03)
+
+
+def path_counts(sent, lost_forward=0, lost_backward=0):
+    """An edge record's fields, for eight paths that are alike."""
+    path = {"sent": sent, "completed": sent - lost_forward - lost_backward, "lost_forward": lost_forward,
+            "lost_backward": lost_backward}
+    return {**{key: 8 * count for key, count in path.items()}, "paths": [path] * 8}
+
+
+@pytest.mark.parametrize("early, late", [(0, 20), (3, 20)])
+def test_a_short_loss_is_the_ports_though_one_edge_dilutes_it(early, late):
+    """Host c is starved until its loss ends, and then fills the rest of the window with probes."""
+    lines = []
+    for s in range(0, 20, 4):
+        from_a, from_b = {4: (early, early), 8: (late, 90)}.get(s, (0, 0))
+        lines += [edge_line("a", "b", s, s + 4, **path_counts(600)),
+                  edge_line("b", "c", s, s + 4, **path_counts(300 if s == 4 else 600, from_b)),
+                  edge_line("c", "a", s, s + 4, **path_counts(300 if s == 4 else 600, 0, from_a))]
+    assert kinds_of(b"".join(lines)) == [("lossy", f"c {PORT}, inbound")]
+
+
+def staggered_journal(seed, length_s, drops, large_only=False):
+    """Each edge's windows begin at a time of their own. `drops(route, time_s)` gets hosts and switches."""
+    fabric = MadeFabric(leaves=4, spines=4, hosts_per_leaf=4, peers=3, seed=seed)
+    lines = list(fabric.route_lines())
+
+    def on_path(a, b, path, start_s):
+        there, back = ([("host", 0, src), *fabric.routes[0, src, dst][path], ("host", 0, dst)]
+                       for src, dst in ((a, b), (b, a)))
+        times_s = [start_s + 0.4 * turn + 0.05 * path for turn in range(10)]
+        if large_only:
+            lost = [sum(drops(route, s) for s in times_s[3::3]) for route in (there, back)]
+            return {"sent": 10, "completed": 10, "lost_forward": 0, "lost_backward": 0, "large_lost": lost,
+                    "large_sent": [max(*lost, fabric.chance.randrange(2))] * 2}
+        failed = sum(drops(there, s) for s in times_s)
+        return {"sent": 10, "completed": 10 - failed, "lost_forward": 3 * failed, "lost_backward": 0}
+
+    for _, a, b in fabric.edges:
+        first_s = fabric.chance.uniform(0, WINDOW_S)
+        for start_s in (first_s + s for s in range(0, length_s, WINDOW_S)):
+            paths = [on_path(a, b, path, start_s) for path in range(8)]
+            begin_ns, end_ns = (made_journal.START_NS + round(s * SECOND_NS) for s in (start_s, start_s + 4))
+            lines.append(made_journal.line(
+                "edge", end_ns, src=f"n{a}", dst=f"n{b}", src_port="udp:eth0", dst_port="udp:eth0",
+                start_ns=begin_ns, end_ns=end_ns, t_ns=begin_ns, paths=paths,
+                **{key: sum(path[key] for path in paths) for key in paths[0] if "large" not in key}))
+    return b"".join(lines)
+
+
+def low_mtu(route, time_s):
+    return time_s > 10 and ("leaf", 0, 0) in route and ("spine", 0, 0) in route
+
+
+def two_outages(route, time_s):
+    """A port's, and soon after that of a leaf's uplinks."""
+    return (("host", 0, 5) in route and 10 < time_s < 12) or (
+        ("leaf", 0, 0) in route and len(route) > 3 and time_s > 18)
+
+
+def test_the_first_flows_to_show_a_links_fault_do_not_accuse_their_next_link():
+    assert kinds_of(staggered_journal(9, 24, low_mtu, large_only=True)) == [
+        ("mtu", "link leaf-10.128.0.0 <-> spine-10.128.0.9")]
+
+
+@pytest.mark.parametrize("seed", [3, 13, 48])
+def test_the_end_of_one_outage_and_the_start_of_another_are_no_group(seed):
+    assert kinds_of(staggered_journal(seed, 32, two_outages)) == [
+        ("dead", "n5 udp:eth0, both ways"), ("dead", "switch leaf-10.128.0.0, both ways")]
