@@ -312,46 +312,93 @@ lies_between_outages(const struct episodes *episodes, const struct episode *epis
 }
 
 static bool
-takes_in_port(const struct episodes *episodes, const struct episode *wide,
-	      const struct episode *group, uint32_t port)
+touches_port(const struct evidence *names, const struct fault *fault, uint32_t port)
 {
-	const struct fault *fault = &wide->fault;
+	return fault->scope >= SCOPE_LINK ? fault_affects(fault, port)
+					  : has_port(names, fault, port);
+}
 
-	if (!fault_is_of_network(fault) || fault->kind < MIN(group->fault.kind, FAULT_LOSSY) ||
-	    wide->first_ns > group->last_ns + episodes->window_ns ||
-	    wide->last_ns < group->first_ns - episodes->window_ns)
-		return false;
-	if (fault->scope <= SCOPE_PORT)
-		return has_port(&episodes->history->names, fault, port);
-	for (size_t i = 0; fault->scope == SCOPE_SWITCH && i < fault->details->member_count; i++)
-		if (fault->details->members[i] == port)
-			return !fault->details->scattered;
+static bool
+share_a_port(const struct evidence *names, const struct fault *narrow, const struct fault *wide)
+{
+	if (narrow->scope < SCOPE_LINK)
+		return touches_port(names, wide, narrow->port) ||
+		       touches_port(names, wide, narrow->peer_port);
+	FOR_EACH(port, narrow->details->affected, narrow->details->affected_count)
+		if (touches_port(names, wide, *port))
+			return true;
 	return false;
 }
 
+/* Whether `part` lies where only some edges' windows show `wide`, or up to outside_ns beyond. */
+static bool
+is_in_fringe(const struct episodes *episodes, const struct episode *part,
+	     const struct episode *wide, int64_t outside_ns)
+{
+	int64_t inside_ns = episodes->window_ns + episodes->step_ns;
+
+	return (part->first_ns >= wide->first_ns - outside_ns &&
+		part->last_ns <= wide->first_ns + inside_ns) ||
+	       (part->first_ns >= wide->last_ns - inside_ns &&
+		part->last_ns <= wide->last_ns + outside_ns);
+}
+
+static bool
+is_scattered(const struct fault *fault)
+{
+	return fault->scope >= SCOPE_LINK && fault->details->scattered;
+}
+
+static bool
+is_loss(const struct fault *fault)
+{
+	return fault->kind >= FAULT_LOSSY && fault_is_of_network(fault);
+}
+
 /*
- * The last pairs of one port's or leaf's fault and the first of another's have nothing in common,
- * and so make a group. That would stand in for both.
+ * As a fault begins and ends, the few edges that show it make patterns by chance. Those have no
+ * place at all, or last for a step or two, where even a moment's real outage shows for a window.
  */
 static bool
-is_made_of_fringes(const struct episodes *episodes, const struct episode *group, const size_t *near,
-		   size_t near_count)
+is_fringe_pattern(const struct episodes *episodes, const struct episode *part,
+		  const struct episode *wide)
 {
-	const struct fault_details *details = group->fault.details;
-	size_t taken_count = 0;
+	int64_t length_ns = part->last_ns - part->first_ns;
+	bool is_fleeting = length_ns < episodes->window_ns ||
+			   (length_ns < episodes->window_ns + episodes->step_ns &&
+			    part->fault.kind == FAULT_LOSSY);
 
-	if (group->fault.scope != SCOPE_GROUP || !details->scattered ||
-	    group->last_ns - group->first_ns > 4 * episodes->window_ns)
+	if (!is_loss(&wide->fault) || is_scattered(&wide->fault) ||
+	    !share_a_port(&episodes->history->names, &part->fault, &wide->fault))
 		return false;
-	FOR_EACH(port, details->members, details->member_count) {
-		bool taken = false;
+	if (is_scattered(&part->fault))
+		return is_in_fringe(episodes, part, wide, episodes->window_ns + episodes->step_ns);
+	return is_fleeting && length_ns < wide->last_ns - wide->first_ns &&
+	       part->fault.lost < wide->fault.lost &&
+	       is_in_fringe(episodes, part, wide, episodes->window_ns);
+}
 
-		for (size_t i = 0; i < near_count && !taken; i++)
-			taken = takes_in_port(episodes, &episodes->all[near[i]], group, *port);
-		taken_count += taken;
+static bool
+is_made_of_fringes(const struct episodes *episodes, const struct episode *episode,
+		   const size_t *near, size_t near_count)
+{
+	const struct fault *fault = &episode->fault;
+	const struct fault_span *sightings = &episode->sightings;
+
+	if (!is_loss(fault) || fault->report != NULL || fault->scope == SCOPE_HOST ||
+	    fault->scope == SCOPE_FABRIC || sightings->count == 0 ||
+	    sightings->count > SPAN_EPISODES_KEPT)
+		return false;
+	FOR_EACH(seen, sightings->latest, sightings->count) {
+		const struct episode part = {*fault, seen->first_ns, seen->last_ns};
+		bool explained = false;
+
+		for (size_t i = 0; i < near_count && !explained; i++)
+			explained = is_fringe_pattern(episodes, &part, &episodes->all[near[i]]);
+		if (!explained)
+			return false;
 	}
-	/* Either end of a bad pair may be its member. */
-	return 2 * taken_count > details->member_count;
+	return true;
 }
 
 static bool
@@ -551,7 +598,9 @@ episodes_list(struct episodes *episodes, const struct saved_choice *choice)
 		struct episode *episode = &episodes->all[i];
 		int64_t least_ns = DELAY_LASTS_NS;
 
-		if (episode->fault.exchanges - episode->fault.failed < EXCHANGES_FOR_ONE_WINDOW)
+		/* A group may be all that shows of a link whose windows have yet to agree. */
+		if (episode->fault.exchanges - episode->fault.failed < EXCHANGES_FOR_ONE_WINDOW ||
+		    episode->fault.scope == SCOPE_GROUP)
 			least_ns = MAX(least_ns, episodes->window_ns + episodes->step_ns + 1);
 		episode->absorbed = episode->fault.kind == FAULT_SLOW &&
 				    episode->last_ns - episode->first_ns < least_ns;
