@@ -171,16 +171,17 @@ spread_one_way(const struct edge_watch *watch, const char *port, bool outbound, 
 
 	for (enum span span = SPAN_4S; span < SPANS; span++) {
 		struct lossy_flows lossy = gather(watch, port, outbound, span, now_ns);
-		g_autofree void *flows = lossy.flows;
+		bool is_stale = span > SPAN_4S && holds_an_old_fault(&lossy, span);
+		bool even = is_even(&lossy);
 
-		if (span > SPAN_4S && holds_an_old_fault(&lossy, span))
+		g_free(lossy.flows);
+		if (is_stale)
 			break;
-		spread = !is_even(&lossy)                  ? ON_SOME_PATHS
+		spread = !even                             ? ON_SOME_PATHS
 			 : lossy.edges > lossy.clean_edges ? ON_MOST_EDGES
 							   : ON_SOME_EDGES;
 		/* The last four seconds alone look even too often by chance. */
-		if (span > SPAN_4S &&
-		    (spread != ON_SOME_PATHS || lossy.total.failed >= LOSSES_TO_PLACE))
+		if (span > SPAN_4S && (even || lossy.total.failed >= LOSSES_TO_PLACE))
 			break;
 	}
 	return spread;

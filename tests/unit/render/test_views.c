@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include <criterion/criterion.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,13 +68,13 @@ Test(views, a_one_way_delay_is_as_exact_as_its_uncertainty)
 
 Test(views, a_large_matrix_counts_its_ports_pairs_of_low_bandwidth)
 {
-	char json[4096], *end = stpcpy(json, "{\"bandwidth\": {}, \"ports\": [");
+	g_autoptr(GString) json = g_string_new("{\"bandwidth\": {}, \"ports\": [");
 
 	for (int host = 0; host < 100; host++)
-		end += sprintf(end, "%s{\"node\": \"n%d\"}", host > 0 ? "," : "", host);
-	strcpy(end,
-	       "], \"cells\": [{\"src\": \"n1\", \"dst\": \"n2\", \"state\": \"low_bandwidth\"}]}");
-	EXPECT_IN(shown(print_every_pair, json), "   0              1\nn2 ");
+		g_string_append_printf(json, "%s{\"node\": \"n%d\"}", host > 0 ? "," : "", host);
+	g_string_append(json, "], \"cells\": [{\"src\": \"n1\", \"dst\": \"n2\","
+			      " \"state\": \"low_bandwidth\"}]}");
+	EXPECT_IN(shown(print_every_pair, json->str), "   0              1\nn2 ");
 }
 
 Test(views, another_nodes_text_stays_text)
