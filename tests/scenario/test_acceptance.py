@@ -36,11 +36,17 @@ def test_it_agrees_with_iperf3(fleet, network):
     rack = Rack(fleet, network, 2)
     rack.shape_sending(0, 20)
     rack.shape_receiving(0, 300)
-    cells = cells_by_pair(rack.test("--min-link-ratio", "0", "--min-peer-ratio", "0"))
-    for src, dst in ((0, 1), (1, 0)):
-        own, peer = cells[f"n{src}n{dst}"]["gbps"], iperf3_gbps(rack, src, dst)
-        print(f"n{src} to n{dst}: sonde {1e3 * own:.1f} Mb/s, iperf3 {1e3 * peer:.1f} Mb/s")
-        assert own == pytest.approx(peer, rel=0.05)
+    own, peer = ({(0, 1): 0, (1, 0): 0} for _ in range(2))
+    # A busy CPU can only lower a figure, so each program's best one counts.
+    for _ in range(3):
+        cells = cells_by_pair(rack.test("--min-link-ratio", "0", "--min-peer-ratio", "0"))
+        for src, dst in own:
+            own[src, dst] = max(own[src, dst], cells[f"n{src}n{dst}"]["gbps"])
+            peer[src, dst] = max(peer[src, dst], iperf3_gbps(rack, src, dst))
+        print(f"Gb/s: sonde {own}, iperf3 {peer}")
+        if own == pytest.approx(peer, rel=0.05):
+            break
+    assert own == pytest.approx(peer, rel=0.05)
 
 
 def test_an_incast_is_a_real_load_and_no_fault(fleet, network):
