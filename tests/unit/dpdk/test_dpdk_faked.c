@@ -120,8 +120,7 @@ expect_sources(enum stamp_source tx, enum stamp_source rx)
 		RIG_AWAIT(passes_with(tx, rx));
 	cr_assert_eq(rig_status(port).tx_stamps, tx);
 	cr_assert_eq(rig_status(port).rx_stamps, rx);
-	/* The slack includes the time that a reading of the clock takes: over 1 us when emulated.
-	 */
+	/* The slack includes a reading of the clock, which takes over 1 us when emulated. */
 	if (rx == STAMP_NIC)
 		RIG_AWAIT(pass().rx.slack_ns < 5000 &&
 			  rig_status(port).nic_clock_uncertainty_ns >= 450);
