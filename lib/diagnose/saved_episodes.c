@@ -288,27 +288,43 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	       (brief && narrow->fault.peer_port != EVIDENCE_NONE && wide->times.count <= 1);
 }
 
+/* Whether each time that the episode was seen is explained by one of those near it. */
+static bool
+each_sighting_is_explained(const struct episodes *episodes, const struct episode *episode,
+			   const size_t *near, size_t near_count,
+			   bool (*explains)(const struct episodes *episodes,
+					    const struct episode *part, const struct episode *wide))
+{
+	const struct fault_span *sightings = &episode->sightings;
+
+	if (sightings->count == 0 || sightings->count > SPAN_EPISODES_KEPT)
+		return false;
+	FOR_EACH(seen, sightings->latest, sightings->count) {
+		const struct episode part = {episode->fault, seen->first_ns, seen->last_ns};
+		bool explained = false;
+
+		for (size_t i = 0; i < near_count && !explained; i++)
+			explained = explains(episodes, &part, &episodes->all[near[i]]);
+		if (!explained)
+			return false;
+	}
+	return true;
+}
+
+static bool
+is_part_of_outage(const struct episodes *episodes, const struct episode *part,
+		  const struct episode *wide)
+{
+	return wide->fault.kind == FAULT_DEAD && absorbs(episodes, wide, part);
+}
+
 /* The end of one outage and the beginning of the next can be so close as to make one episode. */
 static bool
 lies_between_outages(const struct episodes *episodes, const struct episode *episode,
 		     const size_t *near, size_t near_count)
 {
-	const struct fault_span *sightings = &episode->sightings;
-
-	if (episode->times.count > 0 || sightings->count < 2 ||
-	    sightings->count > SPAN_EPISODES_KEPT)
-		return false;
-	FOR_EACH(seen, sightings->latest, sightings->count) {
-		const struct episode part = {episode->fault, seen->first_ns, seen->last_ns};
-		bool absorbed = false;
-
-		for (size_t i = 0; i < near_count && !absorbed; i++)
-			absorbed = episodes->all[near[i]].fault.kind == FAULT_DEAD &&
-				   absorbs(episodes, &episodes->all[near[i]], &part);
-		if (!absorbed)
-			return false;
-	}
-	return true;
+	return episode->times.count == 0 && episode->sightings.count >= 2 &&
+	       each_sighting_is_explained(episodes, episode, near, near_count, is_part_of_outage);
 }
 
 static bool
@@ -383,22 +399,10 @@ is_made_of_fringes(const struct episodes *episodes, const struct episode *episod
 		   const size_t *near, size_t near_count)
 {
 	const struct fault *fault = &episode->fault;
-	const struct fault_span *sightings = &episode->sightings;
 
-	if (!is_loss(fault) || fault->report != NULL || fault->scope == SCOPE_HOST ||
-	    fault->scope == SCOPE_FABRIC || sightings->count == 0 ||
-	    sightings->count > SPAN_EPISODES_KEPT)
-		return false;
-	FOR_EACH(seen, sightings->latest, sightings->count) {
-		const struct episode part = {*fault, seen->first_ns, seen->last_ns};
-		bool explained = false;
-
-		for (size_t i = 0; i < near_count && !explained; i++)
-			explained = is_fringe_pattern(episodes, &part, &episodes->all[near[i]]);
-		if (!explained)
-			return false;
-	}
-	return true;
+	return is_loss(fault) && fault->report == NULL && fault->scope != SCOPE_HOST &&
+	       fault->scope != SCOPE_FABRIC &&
+	       each_sighting_is_explained(episodes, episode, near, near_count, is_fringe_pattern);
 }
 
 static bool

@@ -112,11 +112,12 @@ gather(const struct edge_watch *watch, const char *port, bool outbound, enum spa
 	FOR_EACH(edge, watch->edges, watch->count) {
 		const struct edge_figures *figures = &edge->figures;
 		enum direction way = outbound == edge->last.probes ? FORWARD : BACKWARD;
-		bool losing = loses(figures, way, span);
+		bool losing;
 
 		if (strcmp(edge->last.port, port) != 0 || !watched_edge_is_evidence(edge, now_ns) ||
 		    figures->completed == 0)
 			continue;
+		losing = loses(figures, way, span);
 		lossy.edges += losing;
 		lossy.clean_edges += !losing;
 		if (losing && left_out == NULL && is_even_alone(figures, way, span)) {
