@@ -22,6 +22,7 @@ sources = files(
   'loss_ages.c',
   'link_status.c',
   'name_numbers.c',
+  'saved_absorption.c',
   'saved_episodes.c',
   'saved_files.c',
   'saved_history.c',

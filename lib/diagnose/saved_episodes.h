@@ -24,6 +24,9 @@ struct episodes {
 	struct byte_map latest; /* from each place to the index of its latest episode */
 };
 
+/* Orders faults by kind and place. A pair is the same place from either end. */
+int fault_places_compare(const struct fault *a, const struct fault *b);
+
 void episodes_free(struct episodes *episodes);
 
 /* In order of time. Steps count only the times for which there are records. */

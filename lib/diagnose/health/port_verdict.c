@@ -130,24 +130,34 @@ has_other_bad_paths(const struct diagnosis *diagnosis, const struct fault *fault
 }
 
 /* A fault of one pair may be the peer's or the path's: it counts only if it is the only edge. */
+static bool
+is_own_fault(const struct judged_host *host, const struct evidence *evidence,
+	     const struct diagnosis *diagnosis, const struct fault *fault, uint32_t port,
+	     const struct reach *reach, int64_t now_ns)
+{
+	bool is_named = fault->port == port ||
+			(fault->scope == SCOPE_HOST && fault->host == evidence->ports[port].host);
+
+	if (!fault_is_of_network(fault) || peers_may_explain(reach))
+		return false;
+	if (fault->peer_port != EVIDENCE_NONE)
+		return (is_named || fault->peer_port == port) && reach->edges == 1;
+	if (fault->scope == SCOPE_PATH)
+		return is_named && !has_other_bad_paths(diagnosis, fault, port) &&
+		       !loss_lies_beside(host->watch, evidence->ports[port].name, fault->paths,
+					 now_ns);
+	return is_named && (fault->kind != FAULT_LOSSY || reach->spread == ON_MOST_EDGES);
+}
+
 static void
-take_fault(const struct evidence *evidence, const struct diagnosis *diagnosis,
-	   const struct fault *fault, uint32_t port, const struct reach *reach,
+take_fault(const struct evidence *evidence, const struct fault *fault, const struct reach *reach,
 	   struct port_verdict *verdict)
 {
-	bool own = fault->port == port ||
-		   (fault->scope == SCOPE_HOST && fault->host == evidence->ports[port].host);
 	bool down = fault->kind == FAULT_DEAD && fault->scope != SCOPE_PATH &&
 		    fault->peer_port == EVIDENCE_NONE && reach->good == 0;
 	enum port_state state = down ? PORT_DOWN : PORT_DEGRADED;
 
-	if (fault->peer_port != EVIDENCE_NONE)
-		own = (own || fault->peer_port == port) && reach->edges == 1;
-	else if (fault->scope == SCOPE_PATH)
-		own = own && !has_other_bad_paths(diagnosis, fault, port);
-	else if (fault->kind == FAULT_LOSSY)
-		own = own && reach->spread == ON_MOST_EDGES;
-	if (!own || !fault_is_of_network(fault) || state <= verdict->state)
+	if (state <= verdict->state)
 		return;
 	verdict->state = state;
 	fault_reason(evidence, fault, verdict->reason, sizeof(verdict->reason));
@@ -234,12 +244,8 @@ ports_judge(const struct judged_host *host, const struct health_limits *limits, 
 		port->verdict = (struct port_verdict){.mute = reach.working == 0};
 		judge_by_link(port->facts, &port->verdict);
 		FOR_EACH(fault, diagnosis->faults, diagnosis->fault_count)
-			if (!peers_may_explain(&reach) &&
-			    (fault->scope != SCOPE_PATH || fault->peer_port != EVIDENCE_NONE ||
-			     !loss_lies_beside(host->watch, port->facts->name, fault->paths,
-					       now_ns)))
-				take_fault(&evidence, diagnosis, fault, number, &reach,
-					   &port->verdict);
+			if (is_own_fault(host, &evidence, diagnosis, fault, number, &reach, now_ns))
+				take_fault(&evidence, fault, &reach, &port->verdict);
 		if (port->verdict.state == PORT_UNKNOWN)
 			judge_by_reach(host, &reach, &port->verdict);
 	}
