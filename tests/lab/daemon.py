@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Real daemons with falsified clocks, and the truth to hold their figures against."""
 
+import contextlib
+import itertools
 import json
 import math
 import os
@@ -16,6 +18,12 @@ from typing import NamedTuple
 
 from lab.journal_files import journal_text
 from lab.programs import BUILD, skip_if_not_built, sonde, wait_for
+
+# A port may lie unbound for long after it was chosen. So each of pytest's workers has its own share of
+# those below the range that outgoing connections draw on, and hands them out in turn.
+_OWN_PORTS = range(10000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")), 32000,
+                   int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+_ports = itertools.cycle(random.Random().sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
 class Clock(NamedTuple):
@@ -40,18 +48,16 @@ def rms(errors):
     return math.sqrt(sum(float(error) ** 2 for error in errors) / len(errors))
 
 
+def _is_free(port):
+    with socket.socket() as trial, contextlib.suppress(OSError):
+        trial.bind(("127.0.0.1", port))
+        return True
+    return False
+
+
 def free_ports(count):
-    """TCP ports on loopback, from below the range that outgoing connections draw on."""
-    ports = set()
-    while len(ports) < count:
-        with socket.socket() as trial:
-            port = random.SystemRandom().randrange(10000, 32000)
-            try:
-                trial.bind(("127.0.0.1", port))
-                ports.add(port)
-            except OSError:
-                pass
-    return list(ports)
+    """TCP ports on loopback."""
+    return list(itertools.islice(filter(_is_free, _ports), count))
 
 
 class Daemon:
@@ -85,15 +91,19 @@ class Daemon:
     def log(self):
         return self.log_path.read_text(errors="replace")
 
+    def _of_threads(self, file):
+        """Each thread's id and text. Some, such as those that look up names, may end meanwhile."""
+        for task in Path(f"/proc/{self.process.pid}/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                yield int(task.name), (task / file).read_text()
+
     def thread(self, name):
         """The id of the first thread with this name."""
-        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
-        return next(int(task.name) for task in tasks if (task / "comm").read_text() == name + "\n")
+        return next(thread for thread, text in self._of_threads("comm") if text == name + "\n")
 
     def cpu_s(self):
         """What all its threads have used so far."""
-        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
-        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+        return sum(int(text.split()[0]) for _, text in self._of_threads("schedstat")) / 1e9
 
     def connect(self):
         client = socket.socket(socket.AF_UNIX)
