@@ -13,7 +13,6 @@ import os
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from bench import Figure, peers
 from lab.daemon import Fleet, rms
@@ -22,11 +21,6 @@ from lab.network import Network
 NEEDS_ROOT = True
 PEER_SECONDS = 12
 WINDOWS = 12
-
-
-def cpu_ns(daemon):
-    return sum(int(path.read_text().split()[0])
-               for path in Path(f"/proc/{daemon.process.pid}/task").glob("*/schedstat"))
 
 
 def run_sonde(hosts, port):
@@ -38,10 +32,10 @@ def run_sonde(hosts, port):
             daemon.start()
         daemons[0].wait_records("edge", status="ok")
         skipped = len(daemons[0].records("edge"))
-        start_ns, before = time.monotonic_ns(), list(map(cpu_ns, daemons))
+        start, before = time.monotonic(), [daemon.cpu_s() for daemon in daemons]
         time.sleep(WINDOWS + 0.5)
-        spent_ns = max(cpu_ns(daemon) - was for daemon, was in zip(daemons, before))
-        share = spent_ns / (time.monotonic_ns() - start_ns)
+        spent_s = max(daemon.cpu_s() - was for daemon, was in zip(daemons, before))
+        share = spent_s / (time.monotonic() - start)
         records = daemons[0].records("edge")[skipped:]
         assert all(record["status"] == "ok" for record in records), records
         bound_ns = statistics.median((r["offset_hi_ns"] - r["offset_lo_ns"]) / 2 for r in records)

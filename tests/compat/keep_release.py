@@ -207,12 +207,7 @@ def keep_fabric(fleet, kept):
         fabric = LeafSpine(network, leaves=3, spines=2, hosts_per_leaf=2, icmp_limit=False)
         node = fleet.on_hosts(fabric.hosts, *fabric.ports, "--journal-size", "256K", "--flap-drops", "2",
                               "--flap-hold", "1h")[0]
-
-        def is_mapped():
-            found = node.query("map")
-            return len(found.get("links", [])) == len(fabric.ends) and not found["gaps"]
-
-        wait_for("the map", is_mapped, interval=0.25)
+        wait_for("the map", lambda: fabric.is_mapped_by(node), interval=0.25)
         (folder / "map.json").write_text(node.sonde("map", "--json").stdout)
         node.wait_records("edge")
         break_fabric(fabric, node)

@@ -46,8 +46,6 @@ targets = {
 
 # Without -Dfuzz they are only declared, which is all that the linter needs.
 foreach name, deps : targets
-  if fs.exists('fuzz_@0@.c'.format(name))
-    executable('fuzz_' + name, 'fuzz_@0@.c'.format(name), 'fuzz.c', dependencies: [deps, all_headers, libm],
-      link_args: '-fsanitize=fuzzer', build_by_default: false)
-  endif
+  executable('fuzz_' + name, 'fuzz_@0@.c'.format(name), 'fuzz.c', dependencies: [deps, all_headers, libm],
+    link_args: '-fsanitize=fuzzer', build_by_default: false)
 endforeach

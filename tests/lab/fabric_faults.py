@@ -80,13 +80,7 @@ class MappedFleet:
         self.daemons = fleet.on_hosts(fabric.hosts, *fabric.ports)
         self.asked = self.daemons[1]
         self.injected, self.wrong = [], []
-
-        def is_mapped():
-            found = self.asked.query("map")
-            return (found["status"] == "success" and len(found["links"]) == len(fabric.ends)
-                    and not found["gaps"])
-
-        wait_for("the map", is_mapped, 60, interval=0.5)
+        wait_for("the map", lambda: fabric.is_mapped_by(self.asked), 60, interval=0.5)
 
     def faults(self):
         """A busy test machine overloads any daemon, which is then a true finding."""

@@ -211,6 +211,10 @@ class LeafSpine:
                    for subnet in self._subnets(place)]
         self._join_upwards(spine, cores, "c", f"s{number}", (80, number), subnets)
 
+    def is_mapped_by(self, daemon):
+        found = daemon.query("map")
+        return len(found.get("links", ())) == len(self.ends) and not found["gaps"]
+
     def link_addresses(self, leaf, spine):
         """Of the leaf's end and the spine's."""
         lower, upper = self.leaves[leaf], self.spines[spine]
@@ -228,10 +232,10 @@ class LeafSpine:
         for near, far in self._directions(leaf, spine, direction):
             self.drop_on(near, far, f"numgen random mod 100000 < {round(ratio * 100000)}" * (ratio < 1))
 
-    def swallow_large(self, leaf, spine, direction="both", largest=1000):
+    def swallow_large(self, leaf, spine):
         """An MTU black hole: no ICMP message tells of it."""
-        for near, far in self._directions(leaf, spine, direction):
-            self.drop_on(near, far, f"meta length > {largest}")
+        for near, far in self._directions(leaf, spine, "both"):
+            self.drop_on(near, far, "meta length > 1000")
 
     def congest(self, leaf, spine, direction="up"):
         """A standing queue of about 10 to 20 ms, which drops nothing."""

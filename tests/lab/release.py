@@ -106,17 +106,17 @@ def output_names(daemon):
     return names
 
 
-def documented_names(root=ROOT):
+def documented_names():
     """Each word that the users' manual sets as code and the product spells too, outside C comments.
 
     This covers what a healthy pair never shows: error codes, states, rare fields, variables of
     the environment, and the names in the C header and the Python package.
     """
-    spans = [span for page in (root / "docs").glob("*.md") if page.name not in DEVELOPERS_PAGES
+    spans = [span for page in (ROOT / "docs").glob("*.md") if page.name not in DEVELOPERS_PAGES
              for span in re.findall(r"`([^`]+)`", re.sub(r"(?s)```.*?```", "", page.read_text()))]
     product = "\n".join(re.sub(r"(?s)/\* .*?\*/|/\*\n.*?\*/", "", path.read_text(errors="replace"))
                         for folder in ("app", "config", "lib", "pktgen")
-                        for path in (root / folder).rglob("*")
+                        for path in (ROOT / folder).rglob("*")
                         if path.is_file() and "__pycache__" not in path.parts)
     word = re.compile(r"[A-Za-z_]\w+")
     return set(word.findall(" ".join(spans))) & set(word.findall(product)) - DAEMONS_QUERIES

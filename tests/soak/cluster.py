@@ -86,8 +86,7 @@ class Cluster:
         return self.fabric.leaves[self.fabric.leaf_of(node, network)], f"h{node}"
 
     def is_mapped(self):
-        found = self.daemons[0].query("map")
-        return len(found.get("links", ())) == len(self.fabric.ends) and not found["gaps"]
+        return self.fabric.is_mapped_by(self.daemons[0])
 
     def stop(self, daemon):
         self.killed_ns[daemon.process.pid] = raw_ns()

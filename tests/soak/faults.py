@@ -7,10 +7,9 @@ import errno
 import signal
 import subprocess
 import sys
-import threading
 from random import Random
 
-from lab import starvation
+from lab import background, starvation
 from soak import flood
 from soak.cluster import CONTROL, CONTROL_PORT, GUESTS, NODES, PROBE_PORT, RAILS, SPINES, raw_ns
 from soak.lessees import Connection
@@ -42,20 +41,10 @@ def dead(episode, node, networks):
         episode.outages[f"n{node}", network].append((began_ns, raw_ns()))
 
 
-@contextlib.contextmanager
 def repeating(action, random):
-    """Calls action(wait, random) over and over in a thread. wait(seconds) ends early with the block."""
-    pace, over = Random(random.random()), threading.Event()
-
-    def repeat():
-        while not over.is_set():
-            action(over.wait, pace)
-
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
-    yield
-    over.set()
-    thread.join()
+    """Calls action(wait, random) over and over in a thread, which has a generator of its own."""
+    pace = Random(random.random())
+    return background.repeating(lambda wait: action(wait, pace))
 
 
 @contextlib.contextmanager
