@@ -36,6 +36,8 @@ follow(double (*ahead_ns)(double t_s))
 			wall_watch_add(&watch, &reading, t_ns % (5 * NS_PER_S) < interval_ns,
 				       corners + corner_count);
 	}
+	cr_assert(corner_count > 0 && corners[0].reading.t_ns == 0 &&
+		  corners[corner_count - 1].reading.t_ns >= 5 * NS_PER_S);
 	for (unsigned int i = 1; i < corner_count; i++) {
 		const struct wall_reading *from = &corners[i - 1].reading,
 					  *to = &corners[i].reading;
@@ -49,7 +51,8 @@ follow(double (*ahead_ns)(double t_s))
 
 			if (fabs(line_ns - (double)t_ns - ahead_ns(t_ns / 1e9)) >
 			    (double)to->uncertainty_ns)
-				cr_assert_fail("the line strays beyond its doubt at %ld", t_ns);
+				cr_assert_fail("the line strays beyond its uncertainty at %ld",
+					       t_ns);
 		}
 	}
 }

@@ -77,3 +77,15 @@ true_trips(struct port_pair *pair, int count)
 	}
 	return stamped;
 }
+
+struct trip
+stamped_trip(struct port_pair *pair)
+{
+	for (int tries = 0;; tries++) {
+		struct trip trip = pair_trip(pair, 0);
+
+		if (trip.tx.source == STAMP_NIC && trip.rx.source == STAMP_NIC)
+			return trip;
+		cr_assert_lt(tries, 4, "the NIC's stamps have stopped");
+	}
+}

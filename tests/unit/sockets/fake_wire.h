@@ -31,3 +31,6 @@ void expect_truth(const struct port_pair *pair, const struct trip *trip);
 
 /* Makes trips both ways under expect_truth(). Returns how many got both stamps. */
 int true_trips(struct port_pair *pair, int count);
+
+/* The next trip from the first port with the NIC's stamps at both ends. A port may discard one. */
+struct trip stamped_trip(struct port_pair *pair);

@@ -92,11 +92,11 @@ Test(udp_faked, nic_stamps_stay_true_while_either_clock_is_steered)
 	start(STAMP_NIC, STAMP_NIC);
 	survive_steering(&fake_kernel.wall);
 
-	uint8_t epoch = pair_trip(&pair, 0).rx.nic_epoch;
+	uint8_t epoch = stamped_trip(&pair).rx.nic_epoch;
 
 	fake_clock_steer(&fake_kernel.phc, 37 * NS_PER_S, 29e-6);
 	await_stamps();
-	cr_expect_neq(pair_trip(&pair, 0).rx.nic_epoch, epoch);
+	cr_expect_neq(stamped_trip(&pair).rx.nic_epoch, epoch);
 	survive_steering(&fake_kernel.phc);
 }
 
@@ -344,7 +344,7 @@ Test(udp_faked, a_reused_number_may_bring_the_late_stamp_of_a_held_packet)
 			expect_truth(&pair, &trip);
 		tight += stamp_taken(&trip.tx) && trip.tx.slack_ns < NS_PER_MS;
 	}
-	cr_expect_gt(tight, 0, "the doubt must end once those packets have left");
+	cr_expect_gt(tight, 0, "the wide slack must end once those packets have left");
 }
 
 Test(udp_faked, a_single_latch_slows_the_port_down)

@@ -131,7 +131,7 @@ Test(verbs, a_late_completion_feeds_the_estimate_but_not_the_bound)
 	fake_verbs.completion_late_ns = 50 * NS_PER_US;
 	start(STAMP_NIC);
 
-	struct trip trip = pair_trip(&pair, 0);
+	struct trip trip = stamped_trip(&pair);
 
 	cr_expect_leq(llabs(trip.tx.nic_ns - fake_truth(trip.serial)->nic_left_ns - 50000), 10);
 	cr_expect_geq(trip.tx.slack_ns, 50000);
@@ -141,7 +141,7 @@ Test(verbs, an_allowance_replaces_the_read_before_the_send)
 {
 	settings.spec.tx_allowance_ns = fake_verbs.completion_late_ns;
 	start(STAMP_NIC);
-	cr_expect_lt(pair_trip(&pair, 0).tx.nic_slack_ns, 420);
+	cr_expect_lt(stamped_trip(&pair).tx.nic_slack_ns, 420);
 }
 
 Test(verbs, mlx4_wraps_at_48_bits)
@@ -160,7 +160,7 @@ Test(verbs, mlx4_wraps_at_48_bits)
 	while (fake_truth(pair.serial)->nic_left_ns < wrap_ns + NS_PER_MS)
 		true_trips(&pair, 1);
 	cr_expect_gt(true_trips(&pair, 100), 95);
-	cr_expect_gt(pair_trip(&pair, 0).rx.nic_ns, wrap_ns);
+	cr_expect_gt(stamped_trip(&pair).rx.nic_ns, wrap_ns);
 }
 
 Test(verbs, connectx_is_read_by_its_low_word_across_wraps_and_stalls)
