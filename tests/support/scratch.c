@@ -29,19 +29,13 @@ scratch_remove(void)
 	nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
-static struct path
-join(const char *parent, const char *name)
-{
-	struct path path;
-
-	snprintf(path.text, sizeof(path.text), "%s/%s", parent, name);
-	return path;
-}
-
 struct path
 scratch_path(const char *name)
 {
-	return join(folder, name);
+	struct path path;
+
+	snprintf(path.text, sizeof(path.text), "%s/%s", folder, name);
+	return path;
 }
 
 struct path
@@ -60,14 +54,4 @@ scratch_write(const char *name, const char *text)
 	fputs(text, file);
 	cr_assert_eq(fclose(file), 0);
 	return path;
-}
-
-struct path
-test_data_path(const char *name)
-{
-	const char *root = getenv("SONDE_TEST_DATA");
-
-	if (root == NULL)
-		cr_skip_test("SONDE_TEST_DATA is not set");
-	return join(root, name);
 }

@@ -15,6 +15,3 @@ struct path scratch_path(const char *name);
 
 /* Writes a file in the folder, and makes the folders that lead to it. */
 struct path scratch_write(const char *name, const char *text);
-
-/* A file under $SONDE_TEST_DATA. Skips the test if that is unset. */
-struct path test_data_path(const char *name);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/field.h"
+#include "quoted_json.h"
 
 struct rail {
 	char name[8];
@@ -43,17 +44,6 @@ static const struct field host_fields[] = {
 	{0},
 };
 
-/* Single quotes stand for double ones. */
-static json_t *
-parse(const char *text)
-{
-	char copy[512] = "";
-
-	for (size_t i = 0; text[i] != '\0'; i++)
-		copy[i] = text[i] == '\'' ? '"' : text[i];
-	return json_loads(copy, 0, NULL);
-}
-
 Test(field, a_struct_is_written_as_it_was_read)
 {
 	static const char *const texts[] = {
@@ -66,7 +56,7 @@ Test(field, a_struct_is_written_as_it_was_read)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-		json_t *given = parse(texts[i]), *written;
+		json_t *given = quoted_json(texts[i]), *written;
 		struct host host = {0};
 		struct error err;
 
@@ -96,7 +86,7 @@ Test(field, a_wrong_field_is_named)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		json_t *given = parse(cases[i][0]);
+		json_t *given = quoted_json(cases[i][0]);
 		struct host host = {0};
 		struct error err;
 

@@ -6,6 +6,7 @@
 #include "matrix/burst.h"
 #include "matrix/matrix_plan.h"
 #include "matrix/saved_matrix.h"
+#include "quoted_json.h"
 #include "seeded.h"
 
 #define SEATS_MAX 40
@@ -285,7 +286,7 @@ Test(burst, large_probes_that_one_path_loses_reach_the_leader)
 Test(saved_matrix, every_state_that_release_0_1_0_wrote_is_read)
 {
 	/* clang-format off */
-	char text[] =
+	const char *text =
 		"{'v':1,'state':'cancelled','threshold_ns':50000,'max_loss':0.002,"
 		"'hosts':[{'node':'a','state':'COMPLETED'},{'node':'b','state':'STOPPED'},"
 		"{'node':'c','state':'RUNNING'},{'node':'d','state':'COMPLETED'},"
@@ -306,7 +307,7 @@ Test(saved_matrix, every_state_that_release_0_1_0_wrote_is_read)
 		"{'src':'a','dst':'lost','src_port':'p','dst_port':null,'state':'dead',"
 		"'reason':'node lost does not answer'," UNSENT "}]}";
 	/* clang-format on */
-	json_auto_t *matrix = json_loads(g_strdelimit(text, "'", '"'), 0, NULL);
+	json_auto_t *matrix = quoted_json(text);
 	json_auto_t *reply = NULL;
 	g_autofree char *said = NULL;
 	struct error err;

@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "node/message.h"
+#include "quoted_json.h"
 
 static struct message message;
 
@@ -100,10 +101,7 @@ Test(message, wrong_ones_are_malformed)
 		"{'type':'receipt','session':1,'first':1,'count':1,'fates':'zz','overflowed':0}",
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-		g_autofree char *text = g_strdelimit(g_strdup(texts[i]), "'", '"');
-
-		cr_expect_eq(receive(json_loads(text, 0, NULL)), MESSAGE_MALFORMED, "%s", text);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		cr_expect_eq(receive(quoted_json(texts[i])), MESSAGE_MALFORMED, "%s", texts[i]);
 	cr_expect_eq(receive(json_pack("{ss}", "type", "ask")), MESSAGE_UNKNOWN_TYPE);
 }

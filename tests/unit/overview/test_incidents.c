@@ -8,13 +8,15 @@
 #include "base/phrase.h"
 #include "overview/incident_ledger.h"
 #include "overview/incident_list.h"
+#include "quoted_json.h"
 #include "record/record.h"
+#include "scratch.h"
 
 #define START_NS (1800000000 * NS_PER_S)
 #define ROOM (1 << 20)
 
 static struct host {
-	char *folder, *path;
+	struct path folder, file;
 	struct incident_store *store;
 } hosts[2], *reference = hosts;
 
@@ -86,16 +88,18 @@ reopen(struct host *host, int64_t most_bytes)
 		cr_assert_eq(incident_store_flush(host->store, &err), 0, "%s", err.text);
 		incident_store_close(host->store);
 	}
-	cr_assert_eq(incident_store_open(host->folder, most_bytes, &host->store, &err), 0);
+	cr_assert_eq(incident_store_open(host->folder.text, most_bytes, &host->store, &err), 0);
 }
 
 static void
 set_up(void)
 {
-	for (struct host *host = hosts; host < hosts + 2; host++) {
-		host->folder = g_dir_make_tmp("sonde-XXXXXX", NULL);
-		host->path = g_build_filename(host->folder, INCIDENTS_FILE, NULL);
-		reopen(host, ROOM);
+	scratch_create();
+	for (int i = 0; i < 2; i++) {
+		hosts[i].folder = scratch_path(i == 0 ? "a" : "b");
+		hosts[i].file = scratch_path(i == 0 ? "a/" INCIDENTS_FILE : "b/" INCIDENTS_FILE);
+		cr_assert_eq(g_mkdir(hosts[i].folder.text, 0700), 0);
+		reopen(&hosts[i], ROOM);
 	}
 	take_over(hosts);
 }
@@ -105,13 +109,9 @@ tear_down(void)
 {
 	ledger_destroy(ledger);
 	json_decref(reply);
-	for (struct host *host = hosts; host < hosts + 2; host++) {
-		incident_store_close(host->store);
-		g_unlink(host->path);
-		g_rmdir(host->folder);
-		g_free(host->path);
-		g_free(host->folder);
-	}
+	for (int i = 0; i < 2; i++)
+		incident_store_close(hosts[i].store);
+	scratch_remove();
 }
 
 TestSuite(incidents, .init = set_up, .fini = tear_down);
@@ -130,7 +130,7 @@ array_of(const char *items)
 {
 	g_autofree char *text = g_strdup_printf("[%s]", items);
 
-	return json_loads(g_strdelimit(text, "'", '"'), 0, NULL);
+	return quoted_json(text);
 }
 
 /* One a second. */
@@ -139,7 +139,6 @@ rounds(int count, const char *found, const char *seen_out)
 {
 	json_auto_t *faults = array_of(found), *outages = array_of(seen_out);
 
-	cr_assert(faults != NULL && outages != NULL);
 	for (; count > 0; count--, now_ns += NS_PER_S)
 		ledger_take_round(ledger, &(struct ledger_round){faults, outages, false, true,
 								 4 * NS_PER_S, NS_PER_S, now_ns});
@@ -414,7 +413,7 @@ Test(incidents, a_full_store_drops_the_oldest_that_have_ended_and_says_so)
 	for (int i = 0; i < 10; i++) {
 		fill(hosts, 100);
 		cr_assert_eq(incident_store_flush(hosts->store, &err), 0);
-		cr_assert(g_stat(hosts->path, &status) == 0 && status.st_size <= 64 << 10);
+		cr_assert(g_stat(hosts->file.text, &status) == 0 && status.st_size <= 64 << 10);
 	}
 	for (int i = 0; i < 2; i++) {
 		cr_assert_eq(json_array_size(list(hosts, now_ns - 100 * NS_PER_S)), 101);
@@ -446,9 +445,9 @@ Test(incidents, damage_is_made_good_by_another_store)
 	fill(hosts, 10);
 	copy(&hosts[0], &hosts[1]);
 	reopen(hosts, ROOM);
-	cr_assert(g_file_get_contents(hosts->path, &text, &bytes, NULL));
+	cr_assert(g_file_get_contents(hosts->file.text, &text, &bytes, NULL));
 	memset(text + bytes / 2, 0, 400);
-	cr_assert(g_file_set_contents(hosts->path, text, (gssize)bytes - 20, NULL));
+	cr_assert(g_file_set_contents(hosts->file.text, text, (gssize)bytes - 20, NULL));
 	reopen(hosts, ROOM);
 	cr_assert_eq(incident_store_facts(hosts->store).damaged_lines, 1);
 	cr_assert_lt(json_array_size(list(hosts, INT64_MIN)), 9);
@@ -459,11 +458,11 @@ Test(incidents, damage_is_made_good_by_another_store)
 
 Test(incidents, what_cannot_be_written_is_still_listed_and_is_written_later)
 {
-	cr_assert_eq(g_rmdir(hosts->folder), 0);
+	cr_assert_eq(g_rmdir(hosts->folder.text), 0);
 	fill(hosts, 3);
 	cr_assert_lt(incident_store_flush(hosts->store, &err), 0);
 	cr_assert_eq(json_array_size(list(hosts, INT64_MIN)), 3);
-	cr_assert_eq(g_mkdir(hosts->folder, 0700), 0);
+	cr_assert_eq(g_mkdir(hosts->folder.text, 0700), 0);
 	reopen(hosts, ROOM);
 	cr_assert_eq(json_array_size(list(hosts, INT64_MIN)), 3);
 }
@@ -472,7 +471,8 @@ Test(incidents, a_file_of_a_later_version_is_refused)
 {
 	struct incident_store *store;
 
-	cr_assert(g_file_set_contents(hosts->path, "{\"type\":\"incidents\",\"v\":2}\n", -1, NULL));
-	cr_assert_eq(incident_store_open(hosts->folder, ROOM, &store, &err), -EINVAL);
+	cr_assert(g_file_set_contents(hosts->file.text, "{\"type\":\"incidents\",\"v\":2}\n", -1,
+				      NULL));
+	cr_assert_eq(incident_store_open(hosts->folder.text, ROOM, &store, &err), -EINVAL);
 	cr_assert(strstr(err.text, "has version 2") != NULL, "%s", err.text);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "model_host.h"
+#include "quoted_json.h"
 #include "sched/lease/lease_store.h"
 #include "scratch.h"
 
@@ -80,14 +81,8 @@ TestSuite(allocator, .init = set_up, .fini = tear_down);
 static json_t *
 ask(uid_t uid, const char *type, const char *text)
 {
-	char copy[256];
-	json_t *request, *reply;
+	json_t *request = quoted_json(text), *reply;
 
-	snprintf(copy, sizeof(copy), "%s", text);
-	for (char *quote = copy; (quote = strchr(quote, '\'')) != NULL;)
-		*quote = '"';
-	request = json_loads(copy, 0, NULL);
-	cr_assert_not_null(request, "%s", copy);
 	if (strcmp(type, "allocate") == 0)
 		reply = allocator_answer(&allocator, request, NULL, uid, time_now.now_ns);
 	else if (strcmp(type, "renew") == 0)

@@ -76,7 +76,7 @@ read_slowly(void *context, struct clock_bracket *bracket)
 static void
 set_up(void)
 {
-	lab.random = seeded_start("clock_tie", 1);
+	lab.random = seeded_start("correlator", 1);
 	lab.foreign = (struct foreign_clock){read_slowly, .hz = NS_PER_S, .source = STAMP_NIC};
 	lab.raw_ns = 5000 * NS_PER_S;
 	lab.foreign_ns = 1.8e15L;

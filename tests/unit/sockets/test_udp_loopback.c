@@ -5,6 +5,7 @@
 
 #include "port/port_address.h"
 #include "port_pair.h"
+#include "rig.h"
 
 static struct port_pair pair;
 
@@ -67,7 +68,7 @@ open_witness(struct port_address *peer)
 
 	struct address address = {ADDRESS_UDP4, .ip = {127, 0, 0, 1}, .udp_port = bound.sin_port};
 
-	memcpy(peer, &address, sizeof(address));
+	*peer = port_address_from(&address);
 	return fd;
 }
 
@@ -190,16 +191,6 @@ Test(udp_loopback, a_burst_of_strays_is_told_from_an_empty_socket)
 	cr_assert_not(port_has_backlog(pair.ports[1]));
 }
 
-static void
-expect_refusal(const struct port_settings *settings, int code, const char *words)
-{
-	struct port *port;
-	struct error err;
-
-	cr_assert_eq(port_open(settings, &port, &err), -code);
-	expect_text(err.text, words);
-}
-
 Test(udp_loopback, refusals_name_the_remedy)
 {
 	struct port_settings good = pair_settings(TRANSPORT_UDP, "lo"), bad;
@@ -208,23 +199,23 @@ Test(udp_loopback, refusals_name_the_remedy)
 	int witness = open_witness(&peer);
 
 	bad = pair_settings(TRANSPORT_UDP, "nonesuch0");
-	expect_refusal(&bad, ENODEV, "no interface nonesuch0; `sonde doctor`");
+	rig_expect_refusal(bad, ENODEV, "no interface nonesuch0; `sonde doctor`");
 
 	bad = good;
 	snprintf(bad.spec.address, sizeof(bad.spec.address), "192.0.2.9/24");
-	expect_refusal(&bad, EADDRNOTAVAIL, "ip address add 192.0.2.9/24 dev lo");
+	rig_expect_refusal(bad, EADDRNOTAVAIL, "ip address add 192.0.2.9/24 dev lo");
 
 	bad = good;
 	memcpy(&taken, &peer, sizeof(taken));
 	bad.spec.udp_port = ntohs(taken.udp_port);
-	expect_refusal(&bad, EADDRINUSE, "--udp-port");
+	rig_expect_refusal(bad, EADDRINUSE, "--udp-port");
 
 	bad = good;
 	bad.spec.stamps = STAMP_NIC;
-	expect_refusal(&bad, ENOTSUP, "lo has no hardware stamps");
+	rig_expect_refusal(bad, ENOTSUP, "lo has no hardware stamps");
 
 	bad = good;
 	bad.spec.vlan = 7;
-	expect_refusal(&bad, EINVAL, "VLAN's interface");
+	rig_expect_refusal(bad, EINVAL, "VLAN's interface");
 	close(witness);
 }

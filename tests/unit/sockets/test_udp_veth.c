@@ -36,12 +36,12 @@ static struct route *
 route_to(const char *ip)
 {
 	struct address address = {ADDRESS_UDP4, .udp_port = htons(9)};
-	struct port_address peer = {0};
+	struct port_address peer;
 	struct route *route;
 	struct error err;
 
 	inet_pton(AF_INET, ip, address.ip);
-	memcpy(&peer, &address, sizeof(address));
+	peer = port_address_from(&address);
 	cr_assert_eq(port_route_open(port, &peer, &route, &err), 0, "%s", err.text);
 	return route;
 }
