@@ -54,11 +54,12 @@ struct dpdk_driver {
 	/* Must not block. Without it, the control thread reads ethdev's counters. */
 	struct dpdk_drops (*count_drops)(struct dpdk_device *device);
 
-	const char *lack;        /* why it has no better stamps, and the remedy */
-	uint64_t stamp_mask;     /* the bits of a NIC stamp that can be trusted, if not all */
-	uint64_t latch_mask;     /* those that a new transmit stamp must change, if not just any */
-	unsigned int rx_buffers; /* how many it holds on to, if not the usual number */
-	bool copies;             /* a CPU moves its frames into and out of the port's own mbufs */
+	const char *lack;         /* why it has no better stamps, and the remedy */
+	uint64_t stamp_mask;      /* the bits of a NIC stamp that can be trusted, if not all */
+	uint64_t latch_mask;      /* those that a new transmit stamp must change, if not just any */
+	unsigned int rx_buffers;  /* how many it holds on to, if not the usual number */
+	bool sends_kernel_stamps; /* its `send` tries for them, and else reports `user` ones */
+	bool copies;              /* a CPU moves its frames into and out of the port's own mbufs */
 	bool owns_link; /* `check` tells the link's state, and it refuses sends while down */
 };
 

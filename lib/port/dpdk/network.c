@@ -72,8 +72,7 @@ find_address(struct dpdk_network *network, const struct dpdk_device *device, str
 		if (!kernel_address_find(&network->address))
 			return error_set(err, EADDRNOTAVAIL,
 					 "%s has no IPv4 address: give it one with `ip address "
-					 "add`, or give "
-					 "the port one with address=10.0.0.1/24",
+					 "add`, or give the port one with address=10.0.0.1/24",
 					 name);
 	} else if (device->physical || device->kernel_role == KERNEL_EXCLUDED ||
 		   network->gateway != 0) {

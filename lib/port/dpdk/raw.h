@@ -6,7 +6,7 @@
 
 /*
  * Whole frames through a `dpdk` port, for a traffic generator that keeps or spoils them. These
- * belong to the packet path, but take no stamps and leave the port's counters alone.
+ * belong to the packet path, but take no stamps and do not count what they send.
  */
 
 /* A control call, to be made before the others. */

@@ -44,15 +44,22 @@ dpdk_stamps_open(struct dpdk_stamps *stamps, struct port *port, struct dpdk_devi
 	    rte_mbuf_dyn_rx_timestamp_register(&rx->offset, &rx->flag) == 0)
 		rx->trial.claimed = device->physical ? STAMP_NIC : STAMP_KERNEL;
 	stamps->tx.trial.claimed = stamps->clocks.timesync ? STAMP_NIC : STAMP_USER;
+	/* Only on demand, so that `user` stamps otherwise serve from the first packet on. */
+	if (device->driver->sends_kernel_stamps && demanded > STAMP_USER)
+		stamps->tx.trial.claimed = STAMP_KERNEL;
 	stamps->tx.abandoned = true;
 	stamps->tx.mask = device->driver->latch_mask ?: UINT64_MAX;
-	if (MIN(rx->trial.claimed, stamps->tx.trial.claimed) < demanded)
+
+	enum stamp_source offered = MIN(rx->trial.claimed, stamps->tx.trial.claimed);
+
+	if (offered < demanded)
 		return error_set(
 			err, ENOTSUP,
 			"%s stamps are demanded, but it offers %s stamps on transmit and %s "
-			"on receive: %s; or accept them with --stamps user",
+			"on receive: %s; or accept them with --stamps %s",
 			stamp_source_names[demanded], stamp_source_names[stamps->tx.trial.claimed],
-			stamp_source_names[rx->trial.claimed], stamps->lack);
+			stamp_source_names[rx->trial.claimed], stamps->lack,
+			stamp_source_names[offered]);
 	return 0;
 }
 

@@ -263,6 +263,36 @@ Test(veth, af_packet_stamps_frames_before_they_are_polled)
 	port_close(far);
 }
 
+static bool
+stamps_a_send(struct port *port, struct route *route)
+{
+	struct packet_sent sent[PACKET_BURST];
+
+	cr_assert(rig_send(port, route, 1));
+	if (port_collect_stamps(port, sent) == 0)
+		return false;
+	cr_assert_eq(sent[0].stamp.source, STAMP_KERNEL);
+	return true;
+}
+
+Test(veth, af_packet_meets_a_demand_for_kernel_stamps)
+{
+	struct port *near, *far;
+	struct route *route;
+
+	lay_cable();
+	rig_expect_refusal(rig_settings("dpdk:net_af_packet0,iface=near,stamps=nic"), ENOTSUP,
+			   "offers kernel stamps on transmit");
+	near = open_up(rig_settings("dpdk:net_af_packet0,iface=near,stamps=kernel"));
+	far = open_up(FAR);
+	route = rig_route(near, far);
+	RIG_AWAIT((rig_status(near), stamps_a_send(near, route)));
+	cr_assert_eq(rig_status(near).tx_stamps, STAMP_KERNEL);
+	port_route_close(near, route);
+	port_close(near);
+	port_close(far);
+}
+
 /* DPDK 22.11's af_xdp never frees its UMEM. */
 const char *__lsan_default_suppressions(void);
 

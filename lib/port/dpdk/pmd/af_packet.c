@@ -277,5 +277,6 @@ const struct dpdk_driver dpdk_af_packet = {
 	.send = af_packet_send,
 	.prepare_wait = af_packet_fetch_reports,
 	.count_drops = count_drops,
+	.sends_kernel_stamps = true,
 	.copies = true,
 };

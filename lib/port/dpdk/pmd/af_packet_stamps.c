@@ -146,7 +146,7 @@ af_packet_send(struct dpdk_port *dpdk, const struct packet_out *packets, unsigne
 	dpdk_write_burst(dpdk, packets, count, burst, NULL);
 	sent = stamp_and_transmit(dpdk, burst, &user);
 	af_packet_fetch_reports(dpdk);
-	if (!stamp_taken(&user))
+	if (burst->count == 0 || !burst->wants_stamps)
 		return sent;
 	/* Not sooner, since it slows every frame, and a flood wants no stamps. */
 	if (!state->stamping)
@@ -164,13 +164,13 @@ af_packet_send(struct dpdk_port *dpdk, const struct packet_out *packets, unsigne
 
 		if (rc < 0)
 			stamp = user;
-		if (stamp_trial_saw(trial, stamp.source)) {
+		if (stamp_taken(&stamp) && stamp_trial_saw(trial, stamp.source)) {
 			report_stamp(dpdk, packet->cookie, &stamp);
 			continue;
 		}
 		port_tally(&dpdk->port,
 			   rc == -ESTALE ? PORT_STAMP_ACROSS_STEP : PORT_TX_STAMP_MISSING, 1);
-		stamp_trial_missed(trial, stamp.ns);
+		stamp_trial_missed(trial, port_now_ns(&dpdk->port));
 	}
 	return sent;
 }
