@@ -192,6 +192,7 @@ receive(UNUSED void *queue, struct rte_mbuf **mbufs, uint16_t most)
 int
 rte_dev_probe(const char *devargs)
 {
+	fake_nic.probes++;
 	fake_nic.probed = strstr(devargs, "3b:00.0") != NULL;
 	ethdev = (struct ethdev){.latched = 12345, .latching = 12345};
 	return fake_nic.probed ? 0 : -ENODEV;

@@ -34,7 +34,7 @@ extern struct fake_nic {
 	uint64_t missed;         /* frames that found its receive queue full */
 	/* What the transport did to it: */
 	bool probed, started, took_host_traffic;
-	unsigned int phc_reads, verbs_reads, checksums;
+	unsigned int probes, phc_reads, verbs_reads, checksums;
 } fake_nic;
 
 /* Makes a sysfs in the scratch folder, with the device bound to this driver. */

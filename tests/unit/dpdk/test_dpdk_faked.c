@@ -345,9 +345,8 @@ Test(nic, mlx5_is_not_probed_while_its_interface_is_down)
 	install_mlx5();
 	scratch_write("pci/" FAKE_PCI_ADDRESS "/net/" FAKE_INTERFACE, "");
 	cr_assert(rig_shell("ip link set fake0 down"));
-	fake_nic.forbidden = true; /* a probe would fail in another way */
 	rig_expect_refusal(settings_with(""), ENETDOWN, "ip link set fake0 up");
-	fake_nic.forbidden = false;
+	cr_assert_eq(fake_nic.probes, 0);
 	cr_assert(rig_shell("ip link set fake0 up"));
 	open_with("");
 }
@@ -380,7 +379,7 @@ Test(nic, a_device_is_never_taken_from_the_kernel)
 	rig_expect_refusal(settings_with(""), ENXIO, "dpdk-devbind.py");
 	scratch_write("pci/" FAKE_PCI_ADDRESS "/net/ens1", "");
 	rig_expect_refusal(settings_with(""), EBUSY, "udp:ens1");
-	cr_assert_not(fake_nic.probed);
+	cr_assert_eq(fake_nic.probes, 0);
 }
 
 Test(nic, a_queue_that_ran_full_is_a_backlog_until_its_drops_are_counted)
