@@ -27,8 +27,7 @@ struct scores {
 #define LINKS_PLANTED_MAX 3
 
 struct link_trial {
-	double loss_ratio; /* 0 for a sound fabric; otherwise one to three links lose, from 0 s on
-			    */
+	double loss_ratio; /* of one to three links, from 0 s on; 0 for a sound fabric */
 	double length_s;
 	unsigned int calls;  /* evenly spaced, the last at the end */
 	enum span vote_span; /* a flow that lost anything within it is bad */

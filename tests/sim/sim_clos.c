@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/vector.h"
 #include "fleet/graph.h"
 
@@ -103,13 +104,6 @@ add_fleet(struct clos *clos, struct seeded *random)
 	}
 }
 
-static int
-compare_numbers(const void *a, const void *b)
-{
-	return (*(const uint32_t *)a > *(const uint32_t *)b) -
-	       (*(const uint32_t *)a < *(const uint32_t *)b);
-}
-
 static void
 add_flows(struct clos *clos, struct seeded *random)
 {
@@ -130,7 +124,7 @@ add_flows(struct clos *clos, struct seeded *random)
 			if (g_hash_table_add(seen, GUINT_TO_POINTER(flow->route.links[hop])))
 				*APPEND(clos->links, clos->link_count) = flow->route.links[hop];
 	}
-	qsort(clos->links, clos->link_count, sizeof(*clos->links), compare_numbers);
+	qsort(clos->links, clos->link_count, sizeof(*clos->links), compare_uint32s);
 }
 
 static uint16_t

@@ -3,6 +3,7 @@
 
 #include <glib.h>
 
+#include "base/compare.h"
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/reply.h"
@@ -188,7 +189,7 @@ by_due_time(const void *left, const void *right, UNUSED void *context)
 {
 	const struct reply *a = left, *b = right;
 
-	return (a->due_ns > b->due_ns) - (a->due_ns < b->due_ns);
+	return COMPARE(a->due_ns, b->due_ns);
 }
 
 static bool

@@ -35,7 +35,6 @@ struct sim_network {
 
 struct sim_flow {
 	unsigned int rail, from, to, path;
-	unsigned int bytes; /* of payload: PROBE_BYTES_MIN, or SIM_LARGE_BYTES */
 };
 
 static inline unsigned int

@@ -322,7 +322,6 @@ serve(struct sim_poller *poller, struct sim_port *port, int64_t true_ns, int64_t
 
 		flow.to = due[i].route->host;
 		flow.path = due[i].path;
-		flow.bytes = due[i].length;
 		launch(cluster, &flow, due[i].payload, leaves_ns);
 		if (due[i].cookie != COOKIE_NONE)
 			sent[stamped++] = (struct packet_sent){

@@ -23,7 +23,6 @@ start_as_one_of(unsigned int rails)
 	scratch_create();
 	random_source = seeded_start("flapping ports", 1);
 	network.hash_seed = seeded_next(&random_source);
-	settings.degree = 4;
 	settings.probe_budget_per_s = 240 / rails;
 	settings.cadence_ns = AUTO_CADENCE_MIN_NS;
 	settings.limits.max_loss = MAX_LOSS_DEFAULT;

@@ -61,7 +61,7 @@ pick_victim(struct sim_cluster *cluster)
 	struct sim_node *node = &cluster->nodes[seeded_below(cluster->random, cluster->count)];
 
 	if (node->stored.id != 0 && seeded_chance(cluster->random, 0.5))
-		return &cluster->nodes[strtoul(node->stored.reference + 1, NULL, 10)];
+		return &cluster->nodes[sim_node_number(node->stored.reference)];
 	return node;
 }
 

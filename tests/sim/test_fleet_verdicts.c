@@ -205,14 +205,10 @@ allocate_rails(struct world *world, unsigned int host)
 
 	world->tally->allocations++;
 	for (unsigned int rail = 0; rail < world->rails; rail++) {
-		const char *colon;
-
 		ports[rail] = sim_node_port_facts(&world->cluster->nodes[host], rail);
-		colon = strchr(ports[rail].name, ':');
-		probed[rail] =
-			(struct probed_port){.device = colon != NULL ? colon + 1 : ports[rail].name,
-					     .health = ports[rail].health,
-					     .reason = "by its port's probes"};
+		probed[rail] = (struct probed_port){.device = ports[rail].name,
+						    .health = ports[rail].health,
+						    .reason = "by its port's probes"};
 	}
 	nic_states_assess(world->topology, NULL, probed, world->rails, states);
 	if (allocate(world->topology, &demand, states, &world->grant, &err) < 0)

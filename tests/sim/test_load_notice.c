@@ -17,7 +17,6 @@ start(void)
 
 	scratch_create();
 	random_source = seeded_start("load notice", 1);
-	settings.degree = 4;
 	settings.cadence_ns = 5 * SIM_STEP_NS;
 	cluster = sim_cluster_create(settings, &random_source);
 	for (unsigned int host = 0; host < HOSTS; host++)

@@ -2,6 +2,7 @@
 /* UTC from a fleet's wall clocks, as `now`, libsonde and the journal give it. */
 #include <criterion/criterion.h>
 
+#include "base/compare.h"
 #include "base/phrase.h"
 #include "client/instant.h"
 #include "random_world.h"
@@ -182,12 +183,6 @@ Test(utc, holds_the_truth_with_a_minority_of_liars_and_a_leap_second)
 			  tally.in_leap > 200 * worlds && tally.from_libsonde > 2000 * worlds);
 }
 
-static int
-compare_bounds(const void *one, const void *other)
-{
-	return (int)(*(const int64_t *)one - *(const int64_t *)other);
-}
-
 Test(utc, honest_hosts_give_at_most_twice_the_median_width)
 {
 	/* 500 ppm on each side, from a host's reading until the solve after next. */
@@ -207,7 +202,7 @@ Test(utc, honest_hosts_give_at_most_twice_the_median_width)
 			cluster->nodes[i].wall.poll_s = 1;
 			bounds_us[i] = cluster->nodes[i].wall.bound_us;
 		}
-		qsort(bounds_us, count, sizeof(bounds_us[0]), compare_bounds);
+		qsort(bounds_us, count, sizeof(bounds_us[0]), compare_int64s);
 		start_all(cluster);
 		sim_cluster_run(cluster, 2);
 		for (int step = 0; step < 30; step++) {
