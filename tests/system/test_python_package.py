@@ -30,11 +30,17 @@ def installed(tmp_path_factory):
     return folder / "site"
 
 
-@pytest.fixture
-def sonde(installed, monkeypatch):
-    monkeypatch.syspath_prepend(installed)
-    monkeypatch.setenv("SONDE_LIBRARY", str(BUILD / "libsonde.so"))
-    return importlib.import_module("sonde")
+@pytest.fixture(scope="module")
+def sonde(installed):
+    with pytest.MonkeyPatch.context() as patch:
+        # Other tests import the package from the source tree.
+        for name in [name for name in sys.modules if name.partition(".")[0] == "sonde"]:
+            patch.delitem(sys.modules, name)
+        patch.syspath_prepend(installed)
+        patch.setenv("SONDE_LIBRARY", str(BUILD / "libsonde.so"))
+        package = importlib.import_module("sonde")
+        assert package.__file__ == str(installed / "sonde/__init__.py")
+        yield package
 
 
 @pytest.fixture
