@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 import os
+import random
 import signal
 from pathlib import Path
 
@@ -23,6 +24,24 @@ def test_data():
     if TEST_DATA is None:
         pytest.skip("SONDE_TEST_DATA is not set")
     return Path(TEST_DATA)
+
+
+def seeded(preset):
+    seed = int(os.environ.get("SONDE_SEED", preset))
+    print(f"SONDE_SEED={seed}")
+    return random.Random(seed)
+
+
+@pytest.fixture
+def chance():
+    """The same random numbers in every run."""
+    return seeded(1)
+
+
+@pytest.fixture
+def fresh_chance():
+    """Other random numbers in every run, for what must hold whatever the seed."""
+    return seeded(random.randrange(2**32))
 
 
 def hear_sanitizers(fleet):

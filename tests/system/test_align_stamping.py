@@ -2,9 +2,7 @@
 """`sonde align` on each way in which profilers get their times, while the wall clock is steered."""
 
 import json
-import os
 import platform
-import random
 from fractions import Fraction
 
 import pytest
@@ -141,10 +139,8 @@ def random_trace(chance, host):
     return chance.choice(machines), {**members, "traceEvents": events}, truth
 
 
-def test_the_bound_holds_for_every_writer(tmp_path):
-    seed = int(os.environ.get("SONDE_SEED", random.randrange(2**32)))
-    print("seed", seed)
-    chance, records, cases = random.Random(seed), [], {}
+def test_the_bound_holds_for_every_writer(tmp_path, fresh_chance):
+    chance, records, cases = fresh_chance, [], {}
     for number in range(150):
         host = random_host(chance, f"n{number}")
         machine, trace, truth = random_trace(chance, host)
@@ -162,5 +158,4 @@ def test_the_bound_holds_for_every_writer(tmp_path):
 
 def test_a_daemon_says_what_machine_it_is_on(fleet):
     daemon = fleet.on_loopback(2)[0]
-    daemon.wait_records("run")
-    assert daemon.records("run")[0]["machine"] == platform.machine()
+    assert daemon.wait_records("run")[0]["machine"] == platform.machine()

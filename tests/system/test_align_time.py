@@ -3,8 +3,6 @@
 
 import importlib
 import json
-import os
-import random
 import time
 from multiprocessing import Pipe, Process
 
@@ -71,12 +69,9 @@ def test_real_traces_come_back_to_2_ns(tmp_path, test_data, name, step_ns):
 
 
 @pytest.mark.parametrize("step_ns", [-1500 * MS, -4 * MS, 4 * MS, 60 * S])
-def test_order_holds_through_a_step_and_only_counted_events_are_off(tmp_path, step_ns):
-    seed = int(os.environ.get("SONDE_SEED", 1))
-    print("seed", seed)
-    draw = random.Random(seed)
+def test_order_holds_through_a_step_and_only_counted_events_are_off(tmp_path, chance, step_ns):
     host = Host("a", -400 * US, -30, 17, (EPOCH_NS + 5_400 * MS, step_ns))
-    truth = [host.step[0] + int(draw.uniform(-1, 1) ** 5 * 5 * S) for _ in range(3000)]
+    truth = [host.step[0] + int(chance.uniform(-1, 1) ** 5 * 5 * S) for _ in range(3000)]
     truth.sort(key=host.wall)
 
     done = align(tmp_path, host.records(), trace_of(tmp_path, host, zip(truth, truth)))
@@ -189,11 +184,9 @@ def test_timescales(tmp_path):
     assert bounds(a.records(0, 5, timescale_id=old) + after, traces[0]) == [327 + 900 + 2 * 325]
 
 
-def test_the_join_doubt_is_that_of_the_two_furthest_timescales(tmp_path):
+def test_the_join_doubt_is_that_of_the_two_furthest_timescales(tmp_path, fresh_chance):
     """Joins of a random tree come in any order and either way round."""
-    seed = int(os.environ.get("SONDE_SEED", random.randrange(2**32)))
-    print("seed", seed)
-    chance = random.Random(seed)
+    chance = fresh_chance
     for _ in range(20):
         joins, ways = [], {1: set()}  # each way holds the joins up to timescale 1, with their doubts
         for new in range(2, 30):
@@ -355,11 +348,9 @@ def test_too_many_timescales_are_refused(tmp_path):
     assert "10000 changes of timescale" in done.stderr
 
 
-def test_an_event_is_within_its_bound_or_is_said_not_to_be(tmp_path):
+def test_an_event_is_within_its_bound_or_is_said_not_to_be(tmp_path, fresh_chance):
     """Each host steps once and loses a stretch of its records, perhaps to a reboot."""
-    seed = int(os.environ.get("SONDE_SEED", random.randrange(2**32)))
-    print("seed", seed)
-    chance, records, truths = random.Random(seed), [], {}
+    chance, records, truths = fresh_chance, [], {}
     for number in range(400):
         lost_from, lost_until = sorted(chance.sample(range(2, 14), 2))
         step_ns = int(chance.choice([-1, -1, 1]) * 10 ** chance.uniform(7, 10.3))

@@ -11,6 +11,7 @@ from lab.crowd import control_port, crowd, greeting, half_a_handshake, peak_memo
 from lab.daemon import free_ports
 from lab.programs import sonde, wait_for
 from lab.scheduling import Line
+from lab.users import NOBODY, as_user
 
 FEW_FILES = ["prlimit", "--nofile=1024:1024"]
 
@@ -72,11 +73,8 @@ def test_the_socket_leaves_descriptors_to_root_and_to_the_daemons_files(fleet):
     daemon.prefix = ["prlimit", "--nofile=256:256"]
     daemon.start().connect().close()
     with ExitStack() as stack:
-        os.seteuid(65534)
-        try:
+        with as_user(NOBODY):
             users = [stack.enter_context(Line(daemon)) for _ in range(300)]
-        finally:
-            os.seteuid(0)
         assert "limit of 256 open files" in users[-1].read()["error"]
         roots = [stack.enter_context(Line(daemon)) for _ in range(300)]
         assert roots[-1].read()["code"] == "busy"

@@ -8,12 +8,12 @@ import random
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
 from lab import made_journal
 from lab.daemon import Fleet
+from lab.diagnosis import places, wait_named
 from lab.network import Network
 from lab.programs import sonde, wait_for
 
@@ -23,6 +23,7 @@ FIELDS = ("kind", "scope", "node", "port", "peer", "direction")
 
 class Fabric:
     def __init__(self, network, fleet):
+        self.seed = fleet.seed
         self.hosts = [network.host() for _ in range(4)]
         network.switch(self.hosts, 0)
         self.switch = network.switch(self.hosts, 1)
@@ -36,24 +37,8 @@ class Fabric:
     def mend(self):
         self.switch.nft("flush ruleset")
 
-    def faults(self):
-        """A busy test machine does overload its daemons, and that is not under test."""
-        return [fault for fault in self.daemons[0].query("diagnose")["faults"]
-                if fault["kind"] != "overloaded"]
-
     def wait_named(self, *wanted):
-        started, last = time.monotonic(), []
-
-        def named():
-            last[:] = self.faults()
-            return [tuple(fault[field] for field in FIELDS) for fault in last] == list(wanted)
-
-        try:
-            wait_for(f"diagnosis {wanted}", named, interval=0.2)
-        finally:
-            print(f"after {time.monotonic() - started:.1f} s:",
-                  [(fault["summary"], fault["evidence"]) for fault in last])
-        return last
+        return wait_named(self.daemons[0], *wanted, fields=FIELDS, timeout=30, interval=0.2)
 
     def health(self):
         return [daemon.telemetry()["ports"][0]["health"] for daemon in self.daemons]
@@ -87,6 +72,7 @@ def started_fabric():
 
 @pytest.fixture
 def fabric(started_fabric):
+    print(f"SONDE_SEED={started_fabric.seed}")
     yield started_fabric
     started_fabric.mend()
     started_fabric.wait_named()
@@ -110,7 +96,7 @@ def test_loss_into_one_node(fabric, tmp_path):
         faults = json.loads(sonde("diagnose", "--json", path, status=1).stdout)["faults"]
         lossy = [fault for fault in faults if fault["kind"] == "lossy"]
         # If the machine stalls, the journal has a gap, and the fault is listed on each side of it.
-        assert {tuple(fault[field] for field in FIELDS) for fault in lossy} == {wanted}, (path, faults)
+        assert set(places(lossy, FIELDS)) == {wanted}, (path, faults)
         assert 0.02 < max(lossy, key=lambda fault: fault.get("windows", 0))["loss_ratio"] < 0.09
 
 

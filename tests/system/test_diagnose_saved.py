@@ -3,8 +3,6 @@
 
 import itertools
 import json
-import os
-import random
 
 import pytest
 
@@ -17,13 +15,6 @@ START_NS = 1_800_000_000 * SECOND_NS
 WINDOW_S, CADENCE_S = 4, 0.1
 NODES = "abcdef"
 PORT = "udp:rail0"
-
-
-@pytest.fixture
-def chance():
-    seed = int(os.environ.get("SONDE_SEED", 1))
-    print(f"SONDE_SEED={seed}")
-    return random.Random(seed)
 
 
 def exchanges(times_s, src, dst, loss, chance):

@@ -34,7 +34,7 @@ def test_health_expires_and_tiers_outlast_a_restart(fleet, old, kept):
 
 def test_a_link_that_goes_down_shows_in_the_label_and_the_status(fleet, network):
     hosts, path = network.pair(), fleet.folder / "features"
-    words = ["--nodes", "a=10.77.0.1,b=10.77.0.2", "--key-file", fleet.key, "--port", "udp:eth0"]
+    words = ["--nodes", "a=10.77.0.1,b=10.77.0.2", "--port", "udp:eth0"]
     a = fleet.add("a", *words, "--feature-file", path, host=hosts[0]).start()
     fleet.add("b", *words, host=hosts[1]).start()
     wait_for("healthy", lambda: path.exists() and "sonde/health=healthy\n" in path.read_text())

@@ -9,6 +9,7 @@ import pytest
 
 from lab.fabrics import Rails
 from lab.programs import ROOT, run, wait_for
+from lab.users import NOBODY, as_user
 
 PORT = "udp:eth1"
 
@@ -69,10 +70,8 @@ def test_drops_add_up_across_restarts_until_root_clears_them(rails, fleet):
     assert ("flapping", "n2") in [(finding["code"], finding["node"]) for finding in findings]
     assert [port_of(daemon)["flaps"] for daemon in (first, second)] == [0, 0]
 
-    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "/usr/bin/python3", "-c",
-              "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); "
-              "s.send(b'{\"type\": \"clear\"}\\n'); print(s.makefile().readline())"]
-    assert json.loads(run(*nobody, flapper.dir / "sonde.sock").stdout)["code"] == "forbidden"
+    with as_user(NOBODY):
+        assert flapper.query("clear")["code"] == "forbidden"
     assert first.query("clear", node="n2")["code"] == "bad_request"
     assert 'no port "eth9"' in flapper.sonde("clear", "eth1", "eth9", status=2).stderr
     assert port_of(flapper)["flapping"]

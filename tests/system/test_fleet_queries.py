@@ -6,6 +6,7 @@ import signal
 import sys
 
 from lab.daemon import free_ports
+from lab.diagnosis import network_faults, places
 from lab.programs import ROOT, wait_for
 from lab.scheduling import A3_HOST, Line
 
@@ -21,9 +22,7 @@ def states(daemon, **fields):
 
 
 def faults(reply):
-    """A busy test machine does overload its daemons, and that is not under test."""
-    return [(fault["kind"], fault["node"]) for fault in reply["faults"]
-            if fault["kind"] != "overloaded"]
+    return places(network_faults(reply["faults"]), ("kind", "node"))
 
 
 def wait_healthy(daemon, names):

@@ -16,8 +16,9 @@ import pytest
 from lab.daemon import free_ports
 from lab.programs import sonde, wait_for
 from lab.scheduling import Line
+from lab.users import NOBODY, as_user
 
-NOBODY, ANOTHER = 65534, 65533
+ANOTHER = NOBODY - 1
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 
@@ -29,11 +30,8 @@ def lines(daemon, uid, count):
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with ExitStack() as stack:
-        os.seteuid(uid)
-        try:
+        with as_user(uid):
             made = [stack.enter_context(Line(daemon)) for _ in range(count)]
-        finally:
-            os.seteuid(0)
         yield made
 
 
@@ -128,14 +126,11 @@ def test_no_user_can_lock_the_daemon_out_of_its_folder(daemon):
     daemon.connect().close()
     daemon.stop()
     with ExitStack() as stack:
-        os.seteuid(NOBODY)
-        try:
+        with as_user(NOBODY):
             for path in [daemon.dir, *daemon.dir.iterdir()]:
                 if os.access(path, os.R_OK, effective_ids=True):
                     stack.callback(os.close, fd := os.open(path, os.O_RDONLY))
                     fcntl.flock(fd, fcntl.LOCK_EX)
-        finally:
-            os.seteuid(0)
         assert daemon.start().query("health_check")["status"] == "ok"
 
 

@@ -7,21 +7,22 @@ import time
 
 import pytest
 
+from lab.diagnosis import network_faults
 from lab.fabrics import Rails
-from lab.programs import ROOT, run, wait_for
+from lab.programs import ROOT, wait_for
+from lab.users import NOBODY, as_user
 
 sys.path.insert(0, str(ROOT / "lib/client/python"))
 import sonde as client_package  # noqa: E402
 
 
 def of_the_fabric(reply):
-    """A busy test machine overloads any daemon, which is then a true finding."""
-    return [fault for fault in reply.get("faults", []) if fault["kind"] != "overloaded"]
+    return network_faults(reply["faults"])
 
 
 def wait_listed(daemon, *expected, reference=None):
     """Each is a fault's kind, node, count and whether it is open."""
-    last = {}
+    last = {"faults": []}
 
     def listed():
         last.update(daemon.query("incidents"))
@@ -96,10 +97,8 @@ def test_an_incident_outlasts_its_reference_and_every_daemon(fleet, network):
         assert of_the_fabric(client.faults()) == []
         with pytest.raises(client_package.QueryError, match="no flapping link"):
             client.clear_fault(opened["id"])
-    as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "/usr/bin/python3", "-c",
-                 "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); "
-                 "s.send(b'{\"type\": \"clear_fault\"}\\n'); print(s.makefile().readline())"]
-    assert json.loads(run(*as_nobody, asked.dir / "sonde.sock").stdout)["code"] == "forbidden"
+    with as_user(NOBODY):
+        assert asked.query("clear_fault")["code"] == "forbidden"
     assert asked.query("trade_incidents", node="n0")["code"] == "forbidden"
 
     # The reference's daemon has restarted, but its host has not.

@@ -2,7 +2,6 @@
 """A real daemon's journal and recording, through crashes and a full disk."""
 
 import json
-import os
 
 import pytest
 
@@ -63,26 +62,18 @@ def test_a_packed_recording_survives_a_kill_and_ends_at_its_size(fleet):
     assert sonde("replay", stamps).stdout == sonde("replay", "-", input=unpacked).stdout
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")
-def test_a_full_disk_stops_no_probing(fleet):
+@pytest.mark.parametrize("small_disk", ["size=1m,mode=755"], indirect=True)
+def test_a_full_disk_stops_no_probing(fleet, small_disk):
     prober, _ = daemons = fleet.on_loopback(2, *QUICK, start=False)
-    disk = fleet.folder / "disk"
-    disk.mkdir()
-    if run("mount", "-t", "tmpfs", "-o", "size=1m,mode=755", "sonde", disk, status=None).returncode:
-        pytest.skip("this machine does not allow mounts")
-    try:
-        prober.arguments += ["--state-dir", disk]
-        for daemon in daemons:
-            daemon.start()
-        prober.wait_state()
-        run("dd", "if=/dev/zero", f"of={disk}/filler", status=1)
-        wait_for("the warning", lambda: "cannot write the journal" in prober.log())
-        daemons[1].wait_records("clock", len(daemons[1].records("clock", status="ok")) + 10,
-                                status="ok")
-        (disk / "filler").unlink()
-        wait_for("recovery", lambda: "being written again" in prober.log())
-        prober.stop()
-        assert prober.log().count("cannot write the journal") == 1
-        assert all_records(disk, "journal.jsonl")[-1]["v"] == 1
-    finally:
-        run("umount", "--lazy", disk)
+    prober.arguments += ["--state-dir", small_disk]
+    for daemon in daemons:
+        daemon.start()
+    prober.wait_state()
+    run("dd", "if=/dev/zero", f"of={small_disk}/filler", status=1)
+    wait_for("the warning", lambda: "cannot write the journal" in prober.log())
+    daemons[1].wait_records("clock", len(daemons[1].records("clock", status="ok")) + 10, status="ok")
+    (small_disk / "filler").unlink()
+    wait_for("recovery", lambda: "being written again" in prober.log())
+    prober.stop()
+    assert prober.log().count("cannot write the journal") == 1
+    assert all_records(small_disk, "journal.jsonl")[-1]["v"] == 1

@@ -4,7 +4,6 @@
 import contextlib
 import json
 import os
-import random
 import threading
 
 import pytest
@@ -33,10 +32,8 @@ def test_a_lease_survives_a_kill_and_still_counts(daemon):
     assert channels_by_nic(daemon.query("allocate", **request)) == {"eth2": 8}
 
 
-def test_what_was_answered_holds_after_a_kill_at_any_instant(daemon):
-    seed = int(os.environ.get("SONDE_SEED", 1))
-    print("seed", seed)
-    chance, held, released = random.Random(seed), set(), set()
+def test_what_was_answered_holds_after_a_kill_at_any_instant(daemon, chance):
+    held, released = set(), set()
     for _ in range(int(os.environ.get("SONDE_KILLS", 3))):
         with Line(daemon) as line, contextlib.suppress(OSError, json.JSONDecodeError):
             held.add(line.ask("allocate")["lease"])

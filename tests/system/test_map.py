@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from lab.diagnosis import wait_named
 from lab.fabrics import LeafSpine, Rails, announce
 from lab.programs import ROOT, sonde, wait_for
 
@@ -24,7 +25,7 @@ def wait_map(daemon, what, condition, timeout=40):
     try:
         wait_for(what, reached, timeout, interval=0.3)
     finally:
-        print({key: last.get(key) for key in ("message", "switches", "coverage", "miswired")})
+        print({key: last.get(key) for key in ("error", "switches", "coverage", "miswired")})
     return last
 
 
@@ -57,20 +58,6 @@ def wait_true_map(daemon, fabric):
 
 def summaries(found):
     return [one["summary"] for one in found["miswired"]]
-
-
-def wait_faults(daemon, wanted):
-    """A busy test machine overloads any daemon, which is then a true finding."""
-    faults = []
-
-    def named():
-        faults[:] = [fault for fault in daemon.query("diagnose")["faults"] if fault["kind"] != "overloaded"]
-        return [(fault["kind"], fault["node"]) for fault in faults] == wanted
-
-    try:
-        wait_for(f"faults {wanted}", named, 40, interval=0.3)
-    finally:
-        print([fault["summary"] for fault in faults])
 
 
 def test_a_dozen_hosts_map_their_fabric_under_the_icmp_limit(network, fleet):
@@ -127,7 +114,7 @@ def test_swapped_cables_are_one_finding_until_mended(network, fleet, readdress):
     daemons = fleet.on_hosts(fabric.hosts, *fabric.ports)
     wait_map(daemons[0], "leaves", lambda found: sizes(found) == (6, 8, 12) and not found["gaps"])
     fabric.swap_cables(4, readdress=readdress)
-    wait_faults(daemons[0], [("miswired", "n4")])
+    wait_named(daemons[0], ("miswired", "n4"), fields=("kind", "node"))
     assert summaries(daemons[1].query("map")) == ["the cables of n4 udp:eth1 and udp:eth2 are swapped"]
     fabric.mend()
     wait_map(daemons[0], "mending", lambda found: summaries(found) == [], 60)
@@ -158,4 +145,4 @@ def test_switches_that_do_not_route_are_known_by_lldp_and_held_to_a_file(network
     found = wait_map(daemons[0], "finding", summaries)
     assert [(one["node"], one["switch"], one["expected_switch"]) for one in found["miswired"]] == [
         ("n1", "a", "b")]
-    wait_faults(daemons[0], [("miswired", "n1")])
+    wait_named(daemons[0], ("miswired", "n1"), fields=("kind", "node"))

@@ -7,6 +7,7 @@ import io
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 
@@ -149,6 +150,7 @@ def test_timeout_interrupt_and_hangup_leave_nothing_running(daemons):
                                *ENDLESS], stdout=subprocess.PIPE, stderr=screen) as command:
             shown = b""
             while shown.count(b"PAIRS DONE") < 2:
+                assert select.select([terminal], [], [], 30)[0], shown
                 shown += os.read(terminal, 4096)
             assert b"RUNNING" in shown and b"\033[J" in shown
             wait_for("measuring edges", lambda: measuring(daemons))

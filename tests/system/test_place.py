@@ -4,13 +4,14 @@
 import json
 import os
 import re
+from collections import defaultdict
 
 import pytest
-from collections import defaultdict
 
 from lab.fabrics import Rails
 from lab.programs import wait_for
 from lab.scheduling import A3_HOST, Line
+from lab.users import NOBODY, as_user
 
 
 def start(fleet, network, hosts, rails):
@@ -153,11 +154,8 @@ def test_without_the_reference_no_nic_is_named(fleet):
 def test_a_user_cannot_fix_the_rails_of_roots_job(fleet):
     first, second = fleet.on_loopback(2, "--topology", A3_HOST, start=False)
     first.start().connect().close()
-    os.seteuid(65534)
-    try:
+    with as_user(NOBODY):
         assert first.query("allocate", owner="job", nodes="n[0-1]", timeout_ms=1)["rails"] is None
-    finally:
-        os.seteuid(0)
     second.start().connect().close()
     assert nics(alloc(second, "job", "n[0-1]", "--timeout", "30s"))
 

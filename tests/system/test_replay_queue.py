@@ -2,7 +2,6 @@
 """`sonde replay` on stamps between known clocks, while a queue stands in one direction."""
 
 import json
-import random
 
 import pytest
 
@@ -21,9 +20,8 @@ def true_offset(near, far, near_ns):
 
 
 @pytest.mark.parametrize("window, queued", [("1s", "ab"), ("250ms", "ba"), ("4s", "cb")])
-def test_records_keep_their_course(tmp_path, window, queued):
-    print("seed 1")
-    chance, rows = random.Random(1), ["src,dst,tx_ns,rx_ns"]
+def test_records_keep_their_course(tmp_path, chance, window, queued):
+    rows = ["src,dst,tx_ns,rx_ns"]
     for ns in range(0, 16 * S, 5 * MS):
         for turn, (src, dst) in enumerate(["ab", "ba", "bc", "cb"]):
             left_ns = ns + turn * MS

@@ -11,6 +11,7 @@ import signal
 import pytest
 
 from lab.daemon import free_ports
+from lab.diagnosis import network_faults
 from lab.libsonde import reading
 from lab.programs import BUILD, run, sonde, wait_for
 from lab.timescales import check_continues, find_timescale, wait_agreement
@@ -106,8 +107,7 @@ def test_three_grow_to_sixteen_drain_to_two_and_change_their_key(network, fleet,
         stayers[0].wait_records("clock", len(stayers[0].records("clock", status="ok")) + 1, status="ok")
     check_never_lost(fleet, first, readings)
     assert not [record for record in stayers[0].records("timescale") if "step_ns" in record]
-    faults = stayers[1].query("diagnose")["faults"]
-    assert [fault for fault in faults if fault["kind"] != "overloaded"] == []
+    assert network_faults(stayers[1].query("diagnose")["faults"]) == []
 
 
 def test_a_reference_that_restarts_keeps_its_timescale(fleet):

@@ -52,9 +52,8 @@ def test_the_load_is_read_promptly_for_subscribers_and_after_a_query(daemon):
 
 
 def test_both_samplers_are_fast_while_a_program_has_libsonde_open(daemon):
-    library = next(BUILD.rglob("libsonde.so"))
     wait_pace(daemon, "sonde-wall", fast=False)
-    with subprocess.Popen([sys.executable, "-c", OPEN_LIBSONDE, library, daemon.dir],
+    with subprocess.Popen([sys.executable, "-c", OPEN_LIBSONDE, BUILD / "libsonde.so", daemon.dir],
                           stdin=subprocess.PIPE):
         wait_pace(daemon, "sonde-wall", fast=True)
         wait_pace(daemon, "sonde-load", fast=True)

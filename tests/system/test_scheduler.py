@@ -11,8 +11,7 @@ import pytest
 from lab.libsonde import readings
 from lab.programs import wait_for
 from lab.scheduling import A3_HOST, CounterFile, Line, wait_action
-
-NOBODY = 65534
+from lab.users import NOBODY, as_user
 
 
 @pytest.fixture
@@ -50,16 +49,13 @@ def test_subscribers_hear_of_leases_until_they_expire_and_of_records(fleet):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="posing as two users needs root")
 def test_a_user_cannot_release_anothers_lease_but_root_can(daemon):
-    def as_user(uid, query_type, **fields):
-        os.seteuid(uid)
-        try:
+    def ask_as(uid, query_type, **fields):
+        with as_user(uid):
             return daemon.query(query_type, **fields)
-        finally:
-            os.seteuid(0)
 
-    lease = as_user(NOBODY, "allocate")["lease"]
-    assert as_user(NOBODY - 1, "release", lease=lease)["code"] == "forbidden"
-    assert as_user(NOBODY, "renew", lease=lease)["renewed"] == [lease]
+    lease = ask_as(NOBODY, "allocate")["lease"]
+    assert ask_as(NOBODY - 1, "release", lease=lease)["code"] == "forbidden"
+    assert ask_as(NOBODY, "renew", lease=lease)["renewed"] == [lease]
     assert daemon.query("release", lease=lease)["released"] == [lease]
 
 

@@ -78,13 +78,12 @@ def test_a_dealer_subscribes_and_its_place_is_free_once_it_has_gone(service):
     wait_for("a free place", lambda: ask(last, "subscribe", fleet=True)["status"] == "success")
     assert last.recv_json().items() >= {"type": "health", "node": "n0", "initial": True}.items()
 
-    while first.recv_json() != {"type": "heartbeat"}:
-        pass
+    wait_for("a heartbeat", lambda: first.recv_json() == {"type": "heartbeat"}, interval=0)
     daemon.query("acquire", operation="expert_ffn", detach=True)
-    assert next(news for news in iter(first.recv_json, None) if news["type"] != "heartbeat")[
-        "event"] == "granted"
+    news = wait_for("news", lambda: (got := first.recv_json())["type"] != "heartbeat" and got, interval=0)
+    assert news["event"] == "granted"
     last.send_multipart([b"proxy", b"", b'{"type": "subscribe"}'])
-    refusal = next(parts[-1] for parts in iter(last.recv_multipart, None) if len(parts) == 3)
+    refusal = wait_for("a refusal", lambda: len(got := last.recv_multipart()) == 3 and got[-1], interval=0)
     assert "no proxy" in json.loads(refusal)["error"]
 
 

@@ -1,9 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """`sonde stragglers` on invented jobs. tests/pytorch has real ones."""
 
-import os
-import random
-
 import pytest
 
 from lab.made_fabric import MadeFabric
@@ -57,10 +54,8 @@ def test_a_verdict_needs_the_clocks_bounds(tmp_path, doubt_ms, expected):
     assert sum(row["times_last"] for row in reply["ranks"]) == (10 if expected[0] == "rank" else 0)
 
 
-def test_ranks_that_take_turns_are_no_cause(tmp_path):
-    seed = int(os.environ.get("SONDE_SEED", 1))
-    print(f"SONDE_SEED={seed}")
-    chance, job = random.Random(seed), Job(tmp_path)
+def test_ranks_that_take_turns_are_no_cause(tmp_path, chance):
+    job = Job(tmp_path)
     for _ in range(200):
         job.work(50 * MS, {rank: chance.randrange(2 * MS) for rank in job.ranks})
         job.all_reduce(2 * MS + chance.randrange(MS))

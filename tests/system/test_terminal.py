@@ -8,6 +8,7 @@ import subprocess
 
 from lab import made_journal
 from lab.programs import BUILD, ROOT, run, sonde
+from lab.scheduling import A3_HOST
 from lab.traces import EPOCH_NS, Host, write_lines
 
 NAME = "é\x1b[2J\x9b2J\x07\x7f"
@@ -67,8 +68,7 @@ def test_names_in_files(tmp_path):
 
 
 def test_names_in_replies(fleet):
-    topology = ROOT / "tests/fixtures/a3-highgpu.nccl.xml"
-    (daemon,) = fleet.on_loopback(1, "--window", "20ms", "--topology", topology)
+    (daemon,) = fleet.on_loopback(1, "--window", "20ms", "--topology", A3_HOST)
     daemon.wait_state()
     query = json.dumps({"type": "health_check", "id": NAME, NAME: 1})
     assert json.loads(output_of("query", "--dir", daemon.dir, query))["id"] == NAME
@@ -87,7 +87,7 @@ def test_names_in_replies(fleet):
 def test_names_in_exports_reach_the_shell_whole(tmp_path):
     name = "é\x9b2J'\x7f"
     topology = tmp_path / "nccl.xml"
-    topology.write_text((ROOT / "tests/fixtures/a3-highgpu.nccl.xml").read_text().replace("eth1", name))
+    topology.write_text(A3_HOST.read_text().replace("eth1", name))
     words = "alloc", "--env", "--gpus", "0", "--topology", topology
     output_of(*words)
     assert name in run("sh", "-c", sonde(*words).stdout + 'printf %s "$NCCL_IB_HCA"').stdout
@@ -95,7 +95,9 @@ def test_names_in_exports_reach_the_shell_whole(tmp_path):
 
 def test_names_in_complaints(tmp_path):
     assert_shown(NAME)
-    for command in re.findall(r"^  ([a-z]\S*)", sonde("--help").stdout, re.M):
+    commands = re.findall(r"^  ([a-z]\S*)", sonde("--help").stdout, re.M)
+    assert "status" in commands
+    for command in commands:
         assert_shown(command, f"--{NAME}")
         if command != "keygen":
             output_of(command, f"{NAME}/{NAME}", cwd=tmp_path, env={"SONDE_DIR": NAME, "LANG": "C.UTF-8"})

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from lab import starvation
+from lab.diagnosis import network_faults, places, wait_named
 from lab.fabrics import MANAGEMENT, Rails
 from lab.programs import sonde, wait_for
 from lab.scheduling import A3_HOST
@@ -28,29 +29,6 @@ def start(fleet, fabric, *arguments):
     for daemon in daemons:
         wait_for(f"health of {daemon.name}", lambda: set(health(daemon)) == {"healthy"}, interval=0.2)
     return daemons
-
-
-def places(faults):
-    return [(fault["kind"], fault["scope"], fault["node"], fault["port"]) for fault in faults]
-
-
-def network_faults(faults):
-    """A busy test machine overloads any daemon, which is then a true finding."""
-    return [fault for fault in faults if fault["kind"] != "overloaded"]
-
-
-def wait_named(daemon, *wanted, timeout=40):
-    last = []
-
-    def named():
-        last[:] = network_faults(daemon.query("diagnose")["faults"])
-        return places(last) == list(wanted)
-
-    try:
-        wait_for(f"diagnosis {wanted}", named, timeout, interval=0.3)
-    finally:
-        print([(fault["summary"], fault["evidence"]) for fault in last])
-    return last
 
 
 def blames(daemons):
@@ -90,7 +68,7 @@ def test_a_starved_host_is_one_finding_and_no_fault_of_the_fabric(network, fleet
     asker, starved = daemons[0], daemons[2]
     with starve(starved):
         wait_for("keeping_up false", lambda: not starved.telemetry()["cores"][0]["keeping_up"])
-        # The verdicts that were wrong took up to five seconds to come.
+        # A wrong verdict may take five seconds to come.
         until = time.monotonic() + 6
         while time.monotonic() < until:
             faults = asker.query("diagnose")["faults"]
@@ -143,8 +121,8 @@ def test_a_blackholed_port_stays_out_when_its_control_traffic_stops_too(network,
     wait_for("the port down", lambda: health(victim) == ["down", "healthy"], interval=0.2)
     rails.blackhole(3, MANAGEMENT)
     wait_for("silent peers", lambda: {peer["state"] for peer in victim.telemetry()["peers"]} == {"silent"})
-    faults = victim.query("diagnose")["faults"]
-    assert {fault["node"] for fault in network_faults(faults)} == {"n3"}, faults
+    faults = network_faults(victim.query("diagnose")["faults"])
+    assert {fault["node"] for fault in faults} == {"n3"}, faults
     assert "suspects itself" in faults[0]["evidence"]
     assert health(victim) == ["down", "healthy"]
     states = [change["state"] for change in victim.records("health", port="udp:eth1")]
