@@ -83,13 +83,13 @@ def verdicts_while_busy(daemons):
 
 def journal_days(daemon):
     """By its first packed file. The limit keeps room for two plain ones."""
-    for packed in sorted(daemon.dir.glob("journal-*.zst"))[:1]:
-        text = run("zstd", "-dc", packed).stdout
-        span = json.loads(text.splitlines()[-1])
-        files = ((256 << 20) - 2 * len(text)) / packed.stat().st_size
-        yield Figure("a journal file shrinks", len(text) / packed.stat().st_size, "x")
-        yield Figure("the default journal holds", files * (span["most_ns"] - span["least_ns"]) / 86400e9,
-                     "days", at_least=5)
+    packed = min(daemon.dir.glob("journal-*.zst"))
+    text = run("zstd", "-dc", packed).stdout
+    span = json.loads(text.splitlines()[-1])
+    files = ((256 << 20) - 2 * len(text)) / packed.stat().st_size
+    yield Figure("a journal file shrinks", len(text) / packed.stat().st_size, "x")
+    yield Figure("the default journal holds", files * (span["most_ns"] - span["least_ns"]) / 86400e9,
+                 "days", at_least=5)
 
 
 def measure():

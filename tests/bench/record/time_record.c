@@ -58,6 +58,7 @@ time_recording(const char *path, uint32_t count)
 	struct recorder *recorder;
 	struct error err;
 	uint32_t session, done = 0;
+	uint64_t written;
 
 	must(recorder_open(&(struct recorder_settings){path}, 1, NULL, &recorder, &err), &err);
 	session = recorder_begin(recorder, &(struct edge_session){.src = "n0", .dst = "n1"});
@@ -76,8 +77,9 @@ time_recording(const char *path, uint32_t count)
 			usleep(100);
 		writing_ns += clock_ns(CLOCK_MONOTONIC) - began_ns;
 	}
+	written = recorder_counts(recorder).written;
 	recorder_close(recorder);
-	printf("%f %f\n", (double)pushing_ns / done, 1e9 * done / (double)writing_ns);
+	printf("%f %f\n", (double)pushing_ns / done, 1e9 * (double)written / (double)writing_ns);
 }
 
 static void
