@@ -128,7 +128,9 @@ def link_flap(cluster, episode, node, random):
     networks, at_switch = some_networks(random), random.random() < 0.5
     ends = [cluster.socket_of(node, network) if at_switch else (cluster.hosts[node], f"eth{network}")
             for network in networks]
-    episode.impaired |= {(f"n{node}", network) for network in networks}
+    ports = {(f"n{node}", network) for network in networks}
+    episode.impaired |= ports
+    episode.closed |= set() if at_switch else ports
     episode.drops_counted = False
 
     def set_links(state):

@@ -9,6 +9,8 @@ from soak.cluster import CONTROL, HOSTS_PER_LEAF, LEAVES, raw_ns
 
 # Evidence outlasts its cause: ten seconds of counts, and the time that they take to settle.
 MEMORY_NS = 12 * 10**9
+# A daemon tries this often to open a closed port, and what is sent to it meanwhile is lost.
+REOPEN_NS = 10**9
 # Two probes of three and the whole reply. If all three are dropped, there is no reply.
 EXCHANGE_DROPS_MAX = 5
 # The defaults of --flap-drops, --flap-window and --flap-daily-drops.
@@ -50,6 +52,7 @@ class Episode:
         self.counts_before = {}  # of the routers that drop
         self.busy = set()  # those that may be called overloaded
         self.impaired = set()  # ports that lost packets
+        self.closed = set()  # those whose interface was set down, which closes a port
         self.cuts = []  # a network, and the nodes on one side of a partition
         self.resolver_silent = False
         self.outages = collections.defaultdict(list)  # by port: from and until when it was dead
@@ -117,6 +120,12 @@ class Truth:
     def during(self, from_ns, until_ns, memory_ns=MEMORY_NS):
         return [episode for episode in self.episodes
                 if episode.start_ns <= until_ns and from_ns <= episode.end_ns + memory_ns]
+
+    def causes_of_loss(self, node, peer, rail, from_ns, until_ns):
+        ends = {(node, rail), (peer, rail)}
+        return [episode for episode in self.during(from_ns, until_ns, REOPEN_NS)
+                if episode.may_lose(node, peer, rail)
+                and (from_ns <= episode.end_ns or ends & episode.closed)]
 
     def dead_for_ns(self, port, from_ns, until_ns):
         """How long it had been dead at from_ns, if it stayed so until until_ns."""

@@ -165,8 +165,8 @@ class Verdicts:
                               <= 3 * (edge["sent"] - edge["completed"]), "more lost than failed:", edge)
         if lost == 0 and "unconfirmed" not in edge:
             return
-        causes = [episode for episode in self.truth.during(from_ns, until_ns + SLIP_NS, SLIP_NS)
-                  if episode.may_lose(edge["src"], edge["dst"], rail)]
+        causes = self.truth.causes_of_loss(edge["src"], edge["dst"], rail, from_ns - SLIP_NS,
+                                           until_ns + SLIP_NS)
         self.findings.require("losses", causes or lost == 0, self._when(from_ns),
                               "nothing was dropped there:", edge)
         if causes:
