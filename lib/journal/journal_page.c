@@ -44,7 +44,8 @@ struct pager {
 	struct journal_page *page;
 	GString *out;
 	size_t scanned_bytes;
-	bool ours; /* the queried node wrote the file at the cursor */
+	bool ours;    /* the queried node wrote the file at the cursor */
+	bool damaged; /* a file in the hole that is yet to be noted is there, but unreadable */
 	bool full;
 };
 
@@ -294,9 +295,13 @@ note_removed(struct pager *pager, int64_t until_ns)
 {
 	const struct journal_query *query = pager->query;
 	int64_t since_ns = pager->cursor.passed_ns;
+	/* A span with no start begins at the oldest file, even one that cannot be read. */
+	bool before_span =
+		until_ns < query->since_ns ||
+		(query->since_ns == INT64_MIN && until_ns <= query->until_ns && !pager->damaged);
 
-	if (since_ns == INT64_MIN && (until_ns < query->since_ns || (query->since_ns == INT64_MIN &&
-								     until_ns <= query->until_ns)))
+	pager->damaged = false;
+	if (since_ns == INT64_MIN && before_span)
 		return;
 
 	if (since_ns == INT64_MIN)
@@ -308,7 +313,7 @@ note_removed(struct pager *pager, int64_t until_ns)
 
 /* *follows_hole: the files just before this one are gone. It is cleared once that is noted. */
 static int
-copy_file(struct pager *pager, int stored_fd, bool *follows_hole)
+copy_file(struct pager *pager, int stored_fd, bool is_older, bool *follows_hole)
 {
 	struct logged_span held = journal_file_span(stored_fd), wanted = wanted_span(pager);
 	bool outside = held.most_ns < wanted.least_ns || held.least_ns > wanted.most_ns;
@@ -322,11 +327,14 @@ copy_file(struct pager *pager, int stored_fd, bool *follows_hole)
 	}
 	/* A damaged file is as good as gone, and must not hide the others. */
 	if ((fd = journal_file_text(stored_fd)) < 0) {
-		*follows_hole = true;
+		*follows_hole = pager->damaged = true;
 		return fd == -EBADMSG ? 0 : fd;
 	}
 
 	rc = read_head(pager, fd, &head);
+	/* Only the current file can be yet to get its first line. */
+	if (rc == 0 && head.lines == 0 && is_older)
+		*follows_hole = pager->damaged = true;
 	if (rc == 0 && head.lines > 0) {
 		pager->ours = head.ours;
 		if (*follows_hole || (oldest && head.continued))
@@ -371,7 +379,7 @@ copy_series(struct pager *pager)
 			continue;
 		if (fd < 0)
 			return fd;
-		rc = copy_file(pager, fd, &hole);
+		rc = copy_file(pager, fd, cursor->number < numbers.current, &hole);
 		close(fd);
 		if (rc < 0 || pager->full)
 			return rc;

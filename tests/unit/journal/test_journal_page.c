@@ -163,14 +163,14 @@ Test(journal_page, a_made_up_cursor_is_refused)
 			     -EINVAL);
 }
 
-/* The only gap in the edge records from this hour on; false if there is none. */
+/* The only gap in the edge records from this time on; false if there is none. */
 static bool
-find_gap(int64_t since_hour, void (*after_first_page)(void), struct journal_gap *gap)
+find_gap(int64_t since_ns, void (*after_first_page)(void), struct journal_gap *gap)
 {
 	struct path folder = scratch_path("");
 	struct journal_page page = {0}, last;
 	struct journal_query query = {.folder = folder.text,
-				      .since_ns = since_hour * HOUR_NS,
+				      .since_ns = since_ns,
 				      .until_ns = INT64_MAX,
 				      .types = (const char *[]){"edge", NULL},
 				      .node = "me"};
@@ -213,11 +213,12 @@ Test(journal_page, a_file_removed_between_pages_is_a_gap)
 	int64_t last_lost = edge_hour("journal-000001.jsonl.zst", true);
 	struct journal_gap gap;
 
-	cr_assert_not(find_gap(-50, NULL, &gap));
+	cr_assert_not(find_gap(-50 * HOUR_NS, NULL, &gap));
 	cr_assert(find_gap(0, remove_first_file, &gap));
 	cr_assert(gap.cause == GAP_REMOVED && gap.lacks == LACKS_EDGES);
 	cr_assert(gap.since_ns <= HOUR_NS && gap.until_ns >= last_lost * HOUR_NS);
-	cr_assert_not(find_gap(last_lost + 2, NULL, &gap));
+	cr_assert_not(find_gap((last_lost + 2) * HOUR_NS, NULL, &gap));
+	cr_assert_not(find_gap(INT64_MIN, NULL, &gap));
 }
 
 Test(journal_page, a_hole_among_the_files_is_a_gap)
@@ -232,16 +233,33 @@ Test(journal_page, a_hole_among_the_files_is_a_gap)
 	cr_assert(gap.until_ns >= last * HOUR_NS && gap.until_ns <= (last + 1) * HOUR_NS);
 }
 
-Test(journal_page, a_damaged_file_is_a_gap_and_hides_no_other)
+static void
+expect_gap_from_damage(const char *file, off_t at, int64_t since_ns)
 {
-	int64_t last = edge_hour("journal-000002.jsonl.zst", true);
-	int fd = open(scratch_path("journal-000002.jsonl.zst").text, O_WRONLY);
+	int64_t first = edge_hour(file, false), last = edge_hour(file, true);
+	int fd = open(scratch_path(file).text, O_WRONLY);
 	struct journal_gap gap;
 
-	cr_assert_eq(pwrite(fd, "damage", 6, 200), 6);
+	cr_assert_eq(pwrite(fd, "damage", 6, at), 6);
 	close(fd);
-	cr_assert(find_gap(0, NULL, &gap));
+	cr_assert(find_gap(since_ns, NULL, &gap));
+	cr_assert_leq(gap.since_ns, first * HOUR_NS);
 	cr_assert(gap.until_ns >= last * HOUR_NS && gap.until_ns <= (last + 1) * HOUR_NS);
+}
+
+Test(journal_page, a_damaged_file_is_a_gap_and_hides_no_other)
+{
+	expect_gap_from_damage("journal-000002.jsonl.zst", 200, 0);
+}
+
+Test(journal_page, a_file_whose_first_bytes_are_damaged_is_a_gap)
+{
+	expect_gap_from_damage("journal-000002.jsonl.zst", 0, 0);
+}
+
+Test(journal_page, a_damaged_oldest_file_is_a_gap_in_a_span_with_no_start)
+{
+	expect_gap_from_damage("journal-000001.jsonl.zst", 200, INT64_MIN);
 }
 
 Test(journal_page, the_loss_of_every_older_file_is_a_gap)
@@ -250,7 +268,7 @@ Test(journal_page, the_loss_of_every_older_file_is_a_gap)
 
 	for (uint32_t number = 1; number < 20; number++)
 		unlink(scratch_path(journal_packed_name(SERIES_ALL, number).text).text);
-	cr_assert(find_gap(-50, NULL, &gap));
+	cr_assert(find_gap(-50 * HOUR_NS, NULL, &gap));
 	cr_assert_eq(gap.since_ns, 0);
 }
 
@@ -283,5 +301,5 @@ Test(journal_page, a_gap_covers_what_came_before_a_late_record)
 	for (uint32_t number = 1; number < after.current; number++)
 		unlinkat(folder_fd, journal_packed_name(SERIES_ALL, number).text, 0);
 	close(folder_fd);
-	cr_assert(find_gap(HOURS, NULL, &gap));
+	cr_assert(find_gap(newest_ns, NULL, &gap));
 }
