@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "recording/recorder.h"
 
+#include <glib.h>
 #include <inttypes.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -11,7 +12,6 @@
 #include "base/nanotime.h"
 #include "base/ring.h"
 #include "base/thread.h"
-#include "base/vector.h"
 #include "recording/recording_file.h"
 #include "recording/recording_rows.h"
 
@@ -45,10 +45,12 @@ struct recorder {
 	atomic_bool stopping;
 
 	pthread_mutex_t sessions_lock; /* never held across I/O */
-	struct session_cells **sessions;
-	size_t session_count;
+	GHashTable *sessions;          /* struct session_cells, by number */
+	GSList *ended;                 /* numbers that the worker has yet to hear of */
+	uint32_t last_session;
 
 	/* The worker's */
+	GSList *draining; /* ended sessions whose last exchanges may still be in a lane */
 	struct recording_file file;
 	int64_t written_ns;
 	struct counter written, refused;
@@ -70,12 +72,11 @@ write_buffer(struct recorder *recorder)
 static void
 buffer_rows(struct recorder *recorder, const struct recorded_exchange *item)
 {
-	struct session_cells *cells = NULL;
+	struct session_cells *cells;
 	size_t most_bytes;
 
 	pthread_mutex_lock(&recorder->sessions_lock);
-	if (item->session >= 1 && item->session <= recorder->session_count)
-		cells = recorder->sessions[item->session - 1];
+	cells = g_hash_table_lookup(recorder->sessions, GUINT_TO_POINTER(item->session));
 	pthread_mutex_unlock(&recorder->sessions_lock);
 	if (cells == NULL || recorder->file.ended) {
 		counter_add(&recorder->refused, 1);
@@ -90,11 +91,24 @@ buffer_rows(struct recorder *recorder, const struct recorded_exchange *item)
 	recorder->buffered_exchanges++;
 }
 
+/* Call it once all that the lanes held at the last call has been taken. */
+static void
+forget_drained(struct recorder *recorder)
+{
+	pthread_mutex_lock(&recorder->sessions_lock);
+	for (const GSList *number = recorder->draining; number != NULL; number = number->next)
+		g_hash_table_remove(recorder->sessions, number->data);
+	g_slist_free(recorder->draining);
+	recorder->draining = g_steal_pointer(&recorder->ended);
+	pthread_mutex_unlock(&recorder->sessions_lock);
+}
+
 static void *
 work(void *argument)
 {
 	struct recorder *recorder = argument;
 	const struct timespec pause = ns_timespec(IDLE_PAUSE_NS);
+	unsigned rounds = 0;
 
 	for (;;) {
 		bool stopping = recorder->stopping, more = false;
@@ -107,6 +121,11 @@ work(void *argument)
 			for (; taken < BATCH_EXCHANGES && ring_pop(ring, &item); taken++)
 				buffer_rows(recorder, &item);
 			more |= taken == BATCH_EXCHANGES;
+		}
+		/* A lane that never empties has still turned over after this many rounds. */
+		if (!more || ++rounds == LANE_EXCHANGES / BATCH_EXCHANGES) {
+			forget_drained(recorder);
+			rounds = 0;
 		}
 		if (more)
 			continue;
@@ -139,14 +158,14 @@ static void
 release(struct recorder *recorder)
 {
 	recording_file_close(&recorder->file);
-	for (size_t i = 0; i < recorder->session_count; i++)
-		session_cells_destroy(recorder->sessions[i]);
+	g_hash_table_destroy(recorder->sessions);
+	g_slist_free(recorder->ended);
+	g_slist_free(recorder->draining);
 	for (unsigned i = 0; i < recorder->lane_count; i++)
 		ring_destroy(recorder->lanes[i].ring);
 	pthread_mutex_destroy(&recorder->sessions_lock);
 	json_decref(recorder->settings);
 	free(recorder->lanes);
-	g_free(recorder->sessions);
 	g_free(recorder);
 }
 
@@ -158,6 +177,7 @@ recorder_open(const struct recorder_settings *settings, unsigned lane_count,
 	int rc;
 
 	recorder->settings = json_deep_copy(fit_settings);
+	recorder->sessions = g_hash_table_new_full(NULL, NULL, NULL, session_cells_destroy);
 	pthread_mutex_init(&recorder->sessions_lock, NULL);
 	rc = recording_file_open(&recorder->file, settings->path, settings->size_bytes, err);
 	if (rc == 0 && recorder->file.bytes == 0)
@@ -204,9 +224,17 @@ recorder_begin(struct recorder *recorder, const struct edge_session *session)
 	struct session_cells *cells = session_cells_create(session, recorder->settings);
 
 	pthread_mutex_lock(&recorder->sessions_lock);
-	*APPEND(recorder->sessions, recorder->session_count) = cells;
+	g_hash_table_insert(recorder->sessions, GUINT_TO_POINTER(++recorder->last_session), cells);
 	pthread_mutex_unlock(&recorder->sessions_lock);
-	return recorder->session_count;
+	return recorder->last_session;
+}
+
+void
+recorder_end(struct recorder *recorder, uint32_t session)
+{
+	pthread_mutex_lock(&recorder->sessions_lock);
+	recorder->ended = g_slist_prepend(recorder->ended, GUINT_TO_POINTER(session));
+	pthread_mutex_unlock(&recorder->sessions_lock);
 }
 
 void

@@ -41,6 +41,9 @@ struct recorder_lane *recorder_lane(struct recorder *recorder, unsigned index);
  */
 uint32_t recorder_begin(struct recorder *recorder, const struct edge_session *session);
 
+/* Control thread: call it after the session's last push. What is queued is still written. */
+void recorder_end(struct recorder *recorder, uint32_t session);
+
 /* Poll core: every exchange that the reducer gets, in the same order. */
 void recorder_push(struct recorder_lane *lane, uint32_t session, const struct exchange *exchange);
 

@@ -35,8 +35,10 @@ session_cells_create(const struct edge_session *session, json_t *settings)
 }
 
 void
-session_cells_destroy(struct session_cells *cells)
+session_cells_destroy(void *session_cells)
 {
+	struct session_cells *cells = session_cells;
+
 	g_free(cells->nodes[FORWARD]);
 	g_free(cells->nodes[BACKWARD]);
 	g_free(cells->info);

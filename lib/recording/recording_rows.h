@@ -22,7 +22,7 @@ struct session_cells {
 };
 
 struct session_cells *session_cells_create(const struct edge_session *session, json_t *settings);
-void session_cells_destroy(struct session_cells *cells);
+void session_cells_destroy(void *session_cells);
 
 /* Both return the end of what they wrote. */
 char *recording_put_header(char *out);

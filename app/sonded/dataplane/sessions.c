@@ -16,6 +16,8 @@ free_session(struct polled_session *session)
 {
 	if (session->route != NULL)
 		port_route_close(session->port->port, session->route);
+	if (session->lane != NULL)
+		recorder_end(session->plane->recorder, session->recording_session);
 	session_destroy(session->end);
 	reducer_destroy(session->reducer);
 	g_free(session);

@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -165,6 +166,29 @@ Test(recording, every_exchange_comes_back_as_it_was)
 			cr_assert(same_exchange(&heard[s].exchanges[i], &sent[s][i]), "%d %d", s,
 				  i);
 	}
+}
+
+Test(recording, an_ended_session_is_written_whole_and_then_forgotten, .init = cr_redirect_stderr)
+{
+	int64_t deadline_us = g_get_monotonic_time() + 60 * G_TIME_SPAN_SECOND;
+	struct recorder *recorder = open_recorder(1);
+	struct recorder_lane *lane = recorder_lane(recorder, 0);
+	uint32_t busy = recorder_begin(recorder, &(struct edge_session){"a", "b"});
+	uint32_t idle = recorder_begin(recorder, &(struct edge_session){"a", "c"});
+
+	for (int i = 0; i < EXCHANGES_MAX; i++)
+		recorder_push(lane, busy, &(struct exchange){.seq = i});
+	recorder_end(recorder, busy);
+	recorder_end(recorder, idle);
+	/* Once its names are gone, a session's exchanges are refused. */
+	while (recorder_counts(recorder).dropped == 0) {
+		cr_assert_lt(g_get_monotonic_time(), deadline_us);
+		recorder_push(lane, idle, &(struct exchange){0});
+		g_usleep(5000);
+	}
+	recorder_close(recorder);
+	cr_assert_eq(read_path(scratch_path("s.csv")), 0, "%s", err.text);
+	cr_assert_eq(heard[0].count, EXCHANGES_MAX);
 }
 
 Test(recording, a_restart_continues_a_torn_file_with_a_new_session)
