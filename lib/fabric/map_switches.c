@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/compare.h"
+#include "fabric/fabric_file.h"
 #include "fabric/map_draft.h"
 
 /* Gives the switches that are left their tiers, addresses and names, and puts them in order. */
@@ -174,15 +176,28 @@ renumber(struct map_builder *draft, const uint32_t *numbers)
 	}
 }
 
+/* Cuts the stem, between two characters, so that a saved map can hold the whole name. */
+static const char *
+fitted_name(struct fabric_map *map, const char *stem, const char *suffix)
+{
+	const char *end;
+
+	g_utf8_validate_len(stem, strnlen(stem, SWITCH_NAME_MAX - strlen(suffix)), &end);
+	return map_text(map, "%.*s%s", (int)(end - stem), stem, suffix);
+}
+
 /* Switches may have been given one name, as a maker's default in LLDP is. */
 static const char *
 unique_name(struct fabric_map *map, struct byte_map *taken, const char *wanted)
 {
-	const char *name = wanted;
-	uint32_t *uses = byte_map_get(taken, TEXT_KEY(wanted));
+	const char *name = fitted_name(map, wanted, "");
+	uint32_t *uses = byte_map_get(taken, TEXT_KEY(name));
+	char suffix[16];
 
-	while (byte_map_get(taken, TEXT_KEY(name)) != NULL)
-		name = map_text(map, "%s-%u", wanted, ++*uses + 1);
+	while (byte_map_get(taken, TEXT_KEY(name)) != NULL) {
+		snprintf(suffix, sizeof(suffix), "-%u", ++*uses + 1);
+		name = fitted_name(map, wanted, suffix);
+	}
 	byte_map_add(taken, TEXT_KEY(name), g_new0(uint32_t, 1));
 	return name;
 }

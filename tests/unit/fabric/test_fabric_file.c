@@ -223,3 +223,36 @@ Test(fabric_file, the_map_of_a_record_with_the_fewest_fields_reads_back)
 	map_unref(restored);
 	map_unref(map);
 }
+
+Test(fabric_file, leaves_named_after_the_longest_hosts_read_back)
+{
+	struct model model = {.hosts = 4, .hosts_per_leaf = 2, .spines = 1, .untraced = true};
+	struct map_builder *builder = map_builder_create();
+	struct fabric_file *file;
+	struct error err;
+
+	model_start(&model);
+	for (unsigned int host = 0; host < model.hosts; host++) {
+		struct host_routes routes = model_host(&model, host);
+		char *end = routes.node;
+
+		/* They differ only past the cut, which falls inside a character. */
+		while (end < routes.node + NODE_NAME_SIZE - 2)
+			end = stpcpy(end, "\xc3\xa9");
+		*end = (char)('0' + host);
+		routes.ports[0].cabling.chassis = 1 + model.leaf_of[host];
+		map_builder_add(builder, &routes);
+		host_routes_free(&routes);
+	}
+
+	struct fabric_map *map = map_build(builder, NULL, NULL);
+	json_auto_t *reply = map_reply(map);
+
+	cr_assert_eq(fabric_file_of_map(reply, &file, &err), 0, "%s", err.text);
+	cr_assert_eq(file->switch_count, 2);
+	for (size_t i = 0; i < 2; i++)
+		cr_expect_str_eq(file->switches[i].name, map->switches[i].name);
+	fabric_file_unref(file);
+	map_unref(map);
+	model_free(&model);
+}
