@@ -75,8 +75,10 @@ print_record(const json_t *record, void *context, struct error *err UNUSED)
 {
 	struct sheet *sheet = context;
 
+	/* The header waits, so that an input that cannot be read leaves no output. */
+	if (sheet->rows++ == 0)
+		csv_print_header(sheet->out, sheet->columns);
 	csv_print_row(sheet->out, sheet->columns, record);
-	sheet->rows++;
 	return 0;
 }
 
@@ -97,14 +99,15 @@ write_csv(const struct export_flags *flags, const char *const *journals, struct 
 	if (rc < 0)
 		return rc;
 	sheet.out = draft.stream;
-	csv_print_header(sheet.out, sheet.columns);
 	rc = journal_read(journals, (const char *[]){sheet.type, NULL}, print_record, &sheet, err);
 	if (rc < 0) {
 		draft_file_discard(&draft);
 		return rc;
 	}
-	if (sheet.rows == 0)
+	if (sheet.rows == 0) {
 		log_warning("the journal holds no %s records", sheet.type);
+		csv_print_header(sheet.out, sheet.columns);
+	}
 	return draft_file_commit(&draft, err);
 }
 

@@ -133,3 +133,12 @@ def test_csv_keeps_integers_and_text(tmp_path):
     rows = csv.DictReader((tmp_path / "clocks.csv").read_text().splitlines())
     assert [int(row["cluster_ns"]) for row in rows] == [EPOCH_NS, EPOCH_NS + S]
     assert "is an input" in sonde("export", "--journal", tmp_path, "-o", journal, status=2).stderr
+
+
+def test_csv_has_a_header_only_if_the_input_can_be_read(tmp_path):
+    (tmp_path / "bad.jsonl").write_text("not a record\n")
+    for name in ("bad.jsonl", "absent.jsonl"):
+        assert sonde("export", "--journal", tmp_path / name, status=2).stdout == ""
+    no_edges = write_lines(tmp_path / "j.jsonl", A.records(0, 1))
+    (header,) = sonde("export", "--journal", no_edges).stdout.splitlines()
+    assert header.startswith("src,dst,")
