@@ -94,6 +94,16 @@ refuse_several(const char *device, struct error *err)
 	return 0;
 }
 
+/* Whether the text before the first colon or comma is this word, in any case. */
+static bool
+starts_with_word(const char *text, const char *word)
+{
+	size_t length = strlen(word);
+
+	return strncasecmp(text, word, length) == 0 &&
+	       length + strspn(text + length, " ") == strcspn(text, ":,");
+}
+
 static int
 read_device(const char *text, struct port_spec *spec, json_t *settings, struct error *err)
 {
@@ -102,14 +112,13 @@ read_device(const char *text, struct port_spec *spec, json_t *settings, struct e
 
 	if (snprintf(words, sizeof(words), "%s", text) >= (int)sizeof(words))
 		return error_set(err, EINVAL, "it is longer than %d bytes", WRITTEN_SIZE - 1);
-	if (text[length] != ':' && length == strlen("auto") && strncmp(text, "auto", length) == 0) {
+	if (text[length] != ':' && starts_with_word(text, "auto")) {
 		split_settings(words, false, device, settings);
 		*spec = (struct port_spec){.device = "auto", .name = "auto"};
 		return refuse_several(device, err);
 	}
 	for (enum transport transport = 0; transport_names[transport] != NULL; transport++) {
-		if (text[length] != ':' || strlen(transport_names[transport]) != length ||
-		    strncasecmp(text, transport_names[transport], length) != 0)
+		if (text[length] != ':' || !starts_with_word(text, transport_names[transport]))
 			continue;
 		split_settings(words + length + 1, transport == TRANSPORT_DPDK, device, settings);
 		if (device[0] == '\0' || device[0] == ',')
@@ -120,7 +129,8 @@ read_device(const char *text, struct port_spec *spec, json_t *settings, struct e
 					 PORT_DEVICE_SIZE - 1);
 		if (transport != TRANSPORT_DPDK && refuse_several(device, err) < 0)
 			return -EINVAL;
-		if (length + 1 + strcspn(device, ",") >= sizeof(spec->name))
+		if (strlen(transport_names[transport]) + 1 + strcspn(device, ",") >=
+		    sizeof(spec->name))
 			return error_set(err, EINVAL, "its name is longer than %d bytes",
 					 PORT_NAME_SIZE - 1);
 		port_spec_set_device(spec, transport, device);

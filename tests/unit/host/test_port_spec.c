@@ -50,6 +50,19 @@ Test(port_spec, spaces_around_words_mean_nothing)
 	cr_assert_str_eq(spec.rail, "a");
 }
 
+Test(port_spec, the_first_word_may_have_any_case_and_spaces_after_it)
+{
+	static const char *const cases[][2] = {{"\"auto \"", "auto"},
+					       {"\"AUTO\"", "auto"},
+					       {"\"Auto , vlan=5\"", "auto"},
+					       {"\"UDP : eth0\"", "udp:eth0"}};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		cr_assert_eq(parse(cases[i][0]), 0, "%s", err.text);
+		cr_assert_str_eq(spec.name, cases[i][1]);
+	}
+}
+
 Test(port_spec, mistakes_are_named)
 {
 	static const char *const cases[][2] = {
