@@ -2,7 +2,6 @@
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
 #include <glob.h>
-#include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -272,6 +271,22 @@ Test(journal, a_quiet_node_recovers_from_a_full_disk_too, .init = cr_redirect_st
 	journal_close(journal);
 }
 
+/* The worker stalls as it reports that this write failed, until funlockfile(stderr). */
+static void
+stall_worker(struct journal *journal, json_t *record, int64_t t_ns)
+{
+	int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + 60 * NS_PER_S;
+
+	wait_until_idle(journal);
+	flockfile(stderr);
+	limit_file_size(1);
+	journal_write(journal, record, t_ns);
+	while (journal_counts(journal).error == 0 && clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+		usleep(200);
+	limit_file_size(RLIM_INFINITY);
+	cr_assert_neq(journal_counts(journal).error, 0);
+}
+
 Test(journal, a_flood_is_counted_and_never_waited_for, .init = cr_redirect_stderr)
 {
 	struct journal *journal = open_journal(LARGE_BYTES, 0);
@@ -281,14 +296,7 @@ Test(journal, a_flood_is_counted_and_never_waited_for, .init = cr_redirect_stder
 	struct journal_gap gap;
 	uint64_t offered = 1;
 
-	/* The worker stalls as it reports that its first write failed. */
-	wait_until_idle(journal);
-	flockfile(stderr);
-	limit_file_size(1);
-	journal_write(journal, json_incref(record), 0);
-	while (journal_counts(journal).error == 0)
-		usleep(200);
-	limit_file_size(RLIM_INFINITY);
+	stall_worker(journal, json_incref(record), 0);
 	for (; journal_counts(journal).dropped == 0 && offered < 200000; offered++)
 		journal_write(journal, json_incref(record), 0);
 	write_wall(journal, 1);
@@ -317,19 +325,15 @@ Test(journal, young_clock_records_stay_under_their_cap, .init = cr_redirect_stde
 	struct journal *journal;
 	struct error err;
 	char said[256] = "";
-	int64_t bytes = 0;
-	struct stat status;
-	glob_t files;
+	size_t files;
+	off_t bytes;
 
 	cr_assert_eq(journal_open(scratch_path("").text, &settings, run, 0, &journal, &err), 0);
 	for (int64_t i = 0; i < 500; i++)
 		journal_keep(journal, record_at("clock", "other", i), i);
 	journal_close(journal);
 	json_decref(run);
-	cr_assert_eq(glob(scratch_path("clocks*").text, 0, NULL, &files), 0);
-	for (size_t i = 0; i < files.gl_pathc && stat(files.gl_pathv[i], &status) == 0; i++)
-		bytes += status.st_size;
-	globfree(&files);
+	bytes = total_bytes("clocks*", &files);
 	cr_assert(bytes > SMALL_BYTES / 2 && bytes <= SMALL_BYTES);
 	fclose(stderr);
 	cr_assert_not_null(fgets(said, sizeof(said), cr_get_redirected_stderr()));
@@ -344,14 +348,7 @@ Test(journal, a_stalled_writer_lacks_all_that_is_queued_in_any_order, .init = cr
 	struct journal_gap gap;
 	bool lacks;
 
-	/* The worker stalls as it reports that its first write failed. */
-	wait_until_idle(journal);
-	flockfile(stderr);
-	limit_file_size(1);
-	journal_write(journal, record_at("edge", "me", 60), 60);
-	while (journal_counts(journal).error == 0)
-		usleep(200);
-	limit_file_size(RLIM_INFINITY);
+	stall_worker(journal, record_at("edge", "me", 60), 60);
 	for (size_t i = 0; i < ARRAY_SIZE(times_ns); i++)
 		journal_write(journal, record_at("edge", "me", times_ns[i]), times_ns[i]);
 	mark = journal_mark(journal);
