@@ -68,7 +68,7 @@ struct field {
 	char letter;      /* an option's short form */
 	bool may_be_auto; /* a duration that also takes the word auto, as OPTION_AUTO */
 
-	/* The macros below fill in the rest. */
+	/* The macros in field.h fill in the rest. */
 	bool is_pointer, is_unsigned, has_known;
 	uint8_t name_bytes, count_bytes;
 	size_t bytes, element_bytes, count_offset, known_offset;

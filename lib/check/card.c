@@ -5,7 +5,6 @@
 
 #include "base/phrase.h"
 
-#define PACKETS_PER_EXCHANGE 6
 #define LOSS_MAX 0.002 /* the daemon's default for a lossy edge */
 
 void
@@ -22,7 +21,7 @@ card_tally_add(struct card_tally *tally, const struct edge_record *window)
 		return;
 	/* In the first window the link comes up, and the ports try out their sources of stamps. */
 	if (tally->windows++ > 0) {
-		tally->packets += PACKETS_PER_EXCHANGE * window->sent;
+		tally->packets += window->sent * DIRECTIONS * PACKETS_PER_TRIPLET;
 		tally->lost += window->lost[FORWARD] + window->lost[BACKWARD] +
 			       window->dropped[FORWARD] + window->dropped[BACKWARD];
 	}

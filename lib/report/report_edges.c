@@ -6,7 +6,6 @@
 #include "report/report.h"
 #include "report/report_parts.h"
 
-#define PACKETS_PER_EXCHANGE 6
 #define DOTS_OF_AN_EDGE 3000
 #define DOTS_OF_THE_PAGE 60000
 
@@ -153,7 +152,8 @@ report_add_window(struct report *report, const struct edge_record *record, int64
 			     delay_if_known(forward, forward->p50_ns),
 			     delay_if_known(backward, backward->min_ns),
 			     delay_if_known(backward, backward->p50_ns),
-			     fmin(lost / PACKETS_PER_EXCHANGE / MAX(record->sent, 1), 1)},
+			     fmin(lost / (DIRECTIONS * PACKETS_PER_TRIPLET) / MAX(record->sent, 1),
+				  1)},
 		  MAX(record->sent, 1));
 	if (record->has_offset)
 		fit_dots(edge, record);

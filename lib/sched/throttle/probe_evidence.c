@@ -10,7 +10,6 @@
 
 /* A second of the slowest default cadence gives about ten. */
 #define EXCHANGES_MIN 8
-#define PACKETS_PER_EXCHANGE 6
 /* One lost packet on each edge can be chance. This many more cannot. */
 #define EXTRA_LOST_MIN 2
 /* A record that stays the same for this long comes from a poll core that has stalled. */
@@ -55,7 +54,8 @@ probe_tally_add(struct probe_tally *tally, const struct edge_record *edge, int64
 	tally->sightings[tally->count] = sighting;
 	tally->queues_ns[tally->count] = tells ? queue_ns(edge) : NAN;
 	tally->losses[tally->count++] =
-		tells ? (double)lost / (PACKETS_PER_EXCHANGE * (double)edge->sent) : NAN;
+		tells ? (double)lost / (DIRECTIONS * PACKETS_PER_TRIPLET * (double)edge->sent)
+		      : NAN;
 	tally->lost += tells ? lost : 0;
 }
 
