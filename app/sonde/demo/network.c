@@ -6,6 +6,7 @@
 #include <linux/filter.h>
 #include <linux/pkt_cls.h>
 #include <sched.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -12,6 +12,12 @@
 
 #include "host/sysfs.h"
 
+/* glibc lacks these, and Linux 5.14's header hides them from programs that use glibc's. */
+#ifndef IPV6_FLOWLABEL_MGR
+#define IPV6_FLOWLABEL_MGR 32
+#define IPV6_FLOWINFO_SEND 33
+#endif
+
 #define UDP4_HEADER_BYTES 28
 #define UDP6_HEADER_BYTES 48
 #define RP_FILTER_STRICT 1
