@@ -162,10 +162,12 @@ absorbs(const struct episodes *episodes, const struct episode *wide, const struc
 	    wide->fault.details->scattered &&
 	    narrow->last_ns - narrow->first_ns > wide->last_ns - wide->first_ns)
 		return false;
-	/* A stalled host absorbs a brief outage, but none with proven loss in some direction. */
+	/* A stalled or busy host absorbs a brief outage, but none with proven loss in some
+	 * direction. */
 	if (!fault_is_of_network(&wide->fault))
-		return wide->fault.kind == FAULT_STALLED && kind == FAULT_DEAD && brief &&
-		       narrow->fault.directions == 0;
+		return (wide->fault.kind == FAULT_STALLED ||
+			wide->fault.kind == FAULT_OVERLOADED) &&
+		       kind == FAULT_DEAD && brief && narrow->fault.directions == 0;
 	/* A full queue delays, and drops large packets or any, by turns. */
 	if (wide->fault.scope == SCOPE_LINK && narrow->fault.scope == SCOPE_LINK)
 		return kind < wide->fault.kind;

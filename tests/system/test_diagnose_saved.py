@@ -351,6 +351,22 @@ def test_a_host_that_stops_is_a_fault_only_if_it_dies(in_good_order):
     assert kinds_of(b"".join(lines), int(not in_good_order)) == [("stalled", "host a")] * (not in_good_order)
 
 
+def test_a_host_that_is_paused_makes_no_dead_pair():
+    """Host a is paused from 12 to 22 s. Its window of the edge to c ends with what it sent before."""
+    lines = [edge_line(src, dst, s, s + 4, sent=80, completed=80)
+             for src, dst in ("bc", "cd", "db") for s in range(0, 40, 4)]
+    for src, first_s in (("b", 0), ("d", 2)):
+        for s in range(first_s, 40, 4):
+            missed = 20 * len(set(range(s, s + 4)) & set(range(12, 22)))
+            dropped = missed * (s >= 14)
+            lines.append(edge_line(src, "a", s, s + 4, sent=80, completed=80 - missed,
+                                   unconfirmed=missed - dropped, dropped_forward=3 * dropped))
+    for s in (3, 7, 11, 19, 23, 27, 31):
+        sent = 20 if s in (11, 19) else 80
+        lines.append(edge_line("a", "c", s, s + 4, sent=sent, completed=sent))
+    assert {summary for _, summary in kinds_of(b"".join(lines))} == {"host a"}
+
+
 def test_a_lossy_link_is_not_called_dead_for_another_links_outage():
     fabric = MadeFabric(leaves=2, spines=3, hosts_per_leaf=5, peers=8)
     lossy, dead = (("spine", 0, 0), ("leaf", 0, 0)), (("leaf", 0, 1), ("spine", 0, 2))
