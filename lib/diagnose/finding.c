@@ -214,6 +214,27 @@ doubt_of_flapping_port(const struct layout *layout, uint32_t port)
 	return NULL;
 }
 
+/* As on the smaller side of a split management network, with none of its leaf's other hosts. */
+static bool
+are_neighbours_unheard(const struct layout *layout, uint32_t port)
+{
+	const struct evidence *evidence = layout->flows->inquiry->evidence;
+	size_t answering = 0, silent = 0;
+
+	FOR_EACH(host, evidence->hosts, evidence->host_count) {
+		answering += host->presence == HOST_ANSWERS;
+		silent += host->presence == HOST_SILENT;
+	}
+	if (silent == 0 || silent < answering)
+		return false;
+	for (uint32_t other = 0; layout->leaves[port] != MAP_NONE && other < evidence->port_count;
+	     other++)
+		if (other != port && layout->leaves[other] == layout->leaves[port] &&
+		    evidence->hosts[evidence->ports[other].host].presence == HOST_ANSWERS)
+			return false;
+	return true;
+}
+
 static const char *
 doubt_of(const struct layout *layout, const struct finding *finding)
 {
@@ -233,9 +254,12 @@ doubt_of(const struct layout *layout, const struct finding *finding)
 		return "with no sound edge to compare, no one port can be blamed";
 	if (kind == AT_CUT)
 		return "they fail together, as ports on one leaf would, but no map has them";
-	if (kind == AT_PORT && finding->fault.report == NULL &&
-	    !has_sound_peer(inquiry, finding->place.at))
+	if (kind != AT_PORT || finding->fault.report != NULL)
+		return NULL;
+	if (!has_sound_peer(inquiry, finding->place.at))
 		return "none of its peers is seen to work with another port";
+	if (are_neighbours_unheard(layout, finding->place.at))
+		return "most hosts do not answer, so a fault of its switch would look the same";
 	return NULL;
 }
 

@@ -113,6 +113,28 @@ Test(diagnosis, a_silent_daemon_is_no_network_fault)
 	expect("unreachable: host a");
 }
 
+Test(diagnosis, a_dead_port_may_be_its_switch_while_most_hosts_are_unheard)
+{
+	for (int unheard = 1; unheard <= 5; unheard += 4) {
+		struct diagnosis diagnosis = {0};
+		const struct fault *last;
+
+		add("ba ac", (struct edge_record){.sent = 30, .lost = {90}});
+		add("bc cd db", sound);
+		for (const char *host = "abcd"; *host != '\0'; host++)
+			evidence_add_answer(&evidence, (char[]){*host, '\0'}, 0);
+		for (int i = 0; i < unheard; i++)
+			evidence_add_silence(&evidence, (char[]){"efghi"[i], '\0'}, HOST_SILENT,
+					     "no answer");
+		cr_assert_eq(diagnose(&evidence, &limits, &diagnosis), 0);
+		last = &diagnosis.faults[diagnosis.fault_count - 1];
+		cr_expect(last->kind == FAULT_DEAD && last->scope == SCOPE_PORT);
+		cr_expect_eq(last->uncertainty != NULL, unheard == 5);
+		diagnosis_clear(&diagnosis);
+		evidence_free(&evidence);
+	}
+}
+
 Test(diagnosis, a_busy_host_is_no_network_fault)
 {
 	struct edge_record slow = {.sent = 1000,
