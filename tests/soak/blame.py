@@ -63,6 +63,11 @@ class Blame:
         rail = rail_of(fault["port"])
         if {(node, rail), (peer, rail)} & impaired:
             return True
+        # With only some hosts' reports, a leaf that is cut off shows as the dead pairs across the cut.
+        if kind == "dead" and episode.control_failed() and (
+                episode.parted(node, peer, rail) if scope == "pair"
+                else not fault["certain"] and episode.is_cut_off(node, rail)):
+            return True
         # Paths that cross a bad link are bad, though that does not say where.
         return scope == "path" and any(each.lies_between(node, other, rail) for each in damage
                                        for other in ([peer] if peer else episode.graph[node, rail]))

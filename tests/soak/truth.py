@@ -64,6 +64,9 @@ class Episode:
         return ({(node, network), (peer, network)} & self.impaired
                 or any(cut == network and (node in side) != (peer in side) for cut, side in self.cuts))
 
+    def is_cut_off(self, node, rail):
+        return any(cut == rail and node in side for cut, side in self.cuts)
+
     def may_lose(self, node, peer, network):
         return self.parted(node, peer, network) or any(
             each.lies_between(node, peer, network) for each in self.damage if each.kind != "mtu")
@@ -81,8 +84,7 @@ class Episode:
         """Of a port or a link. Probes cannot tell a port's outage from that of its leaf."""
         if isinstance(place, frozenset):
             return sum(each.kind == "dead" and each.place == place for each in self.damage)
-        node, rail = place
-        return len(self.outages[place]) + any(cut == rail and node in side for cut, side in self.cuts)
+        return len(self.outages[place]) + self.is_cut_off(*place)
 
     def fits_losses(self, lost, unconfirmed):
         """A control fault changes the graph, and an edge that ends leaves its last exchanges unconfirmed."""
@@ -97,7 +99,9 @@ class Episode:
         return self.control_failed() or bool(others - {place})
 
     def may_miss(self, asker, node):
-        return bool({asker, node} & self.away or self.parted(asker, node, CONTROL))
+        """A node that leaves while the management network fails may not get the word out."""
+        return bool({asker, node} & self.away or self.parted(asker, node, CONTROL)
+                    or (node in self.ended and self.control_failed()))
 
     def control_failed(self):
         return any(network == CONTROL for _, network in self.impaired) or any(

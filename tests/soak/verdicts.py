@@ -3,6 +3,7 @@
 
 import collections
 import json
+import statistics
 import threading
 from random import Random
 
@@ -32,7 +33,7 @@ class Verdicts:
         self.journal_path = cluster.fleet.folder / "whole.journal"
         self.journal = self.journal_path.open("w")
         self.incidents = {}  # the reply at the end, after all changes of reference
-        self.dates = {}  # raw time less logged_ns, by the second of the latter
+        self.dates = collections.defaultdict(list)  # raw time less logged_ns, by the second of the latter
         self.threads = [threading.Thread(target=self._ask, args=arguments, daemon=True) for arguments in [
             ("diagnose", cluster.daemons, DIAGNOSIS_INTERVAL_S, cluster.fleet.random.random()),
             *(("host", [daemon], HEALTH_INTERVAL_S, 0) for daemon in cluster.daemons)]]
@@ -157,7 +158,7 @@ class Verdicts:
     def _check_loss(self, edge):
         src = self.cluster.fleet.daemons[edge["src"]]
         from_ns, until_ns = src.clock.raw_ns(edge["start_ns"]), src.clock.raw_ns(edge["end_ns"])
-        self.dates[edge["logged_ns"] // 10**9] = until_ns - edge["logged_ns"]
+        self.dates[edge["logged_ns"] // 10**9].append(until_ns - edge["logged_ns"])
         lost, rail = edge["lost_forward"] + edge["lost_backward"], rail_of(edge["src_port"])
         self.findings.counts["loss counts checked"] += 1
         self.findings.counts["packets counted lost"] += lost
@@ -190,7 +191,9 @@ class Verdicts:
         self.check_answers()
 
     def _raw_ns(self, logged_ns):
-        return logged_ns + self.dates[min(self.dates, key=lambda second: abs(second - logged_ns // 10**9))]
+        """By most of that second's records, since a node that is not yet in sync logs its own time."""
+        nearest = min(self.dates, key=lambda second: abs(second - logged_ns // 10**9))
+        return logged_ns + statistics.median_low(self.dates[nearest])
 
     def check_history(self, until_ns):
         """After all records. The daemons began to stop at until_ns."""
