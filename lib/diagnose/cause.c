@@ -289,6 +289,45 @@ is_in_flux(const struct cause *cause, const struct history *history)
 	       (differs || 2 * losing > history->flows) && !comes_in_bursts(history);
 }
 
+/* The share of its packets that an edge lost in the 41 s before the shortest span. */
+static double
+earlier_loss_ratio(const struct flows *flows, const struct judged_edge *edge)
+{
+	size_t number = edge - flows->inquiry->edges;
+	struct outcomes before = {0};
+
+	for (uint32_t flow = flows->firsts[number]; flow < flows->firsts[number + 1]; flow++) {
+		struct sample all = flow_count(flows, flow, MEASURE_LOSS, SPAN_45S);
+		struct sample latest = flow_count(flows, flow, MEASURE_LOSS, SPAN_4S);
+
+		before.sent += all.sent - latest.sent;
+		before.failed += all.lost - latest.lost;
+	}
+	return failure_ratio(before);
+}
+
+/* Whether most other edges of one of a pair's ports lost about as much as it did, until lately. */
+static bool
+has_its_ports_past(const struct cause *cause)
+{
+	const struct flows *flows = cause->layout->flows;
+	const struct judged_edge *own = flow_edge(flows, suspect_of(cause)->crossings[0].flow);
+	double own_ratio = earlier_loss_ratio(flows, own);
+
+	FOR_EACH(port, own->senders, DIRECTIONS) {
+		size_t others = 0, alike = 0;
+
+		FOR_EACH_SIDE(side, flows->inquiry, *port) {
+			others += side->edge != own;
+			alike += side->edge != own &&
+				 3 * earlier_loss_ratio(flows, side->edge) > own_ratio;
+		}
+		if (2 * alike > others)
+			return true;
+	}
+	return false;
+}
+
 /*
  * The hosts that report first have only some of a fault's flows, and those may fit another place.
  * So it must be older than the shortest span, by when all have reported. What its flows lost before
@@ -311,6 +350,10 @@ is_too_new(const struct cause *cause, const struct history *history)
 	/* Flows on a new route have no past, and nor have those whose port refuses to send. */
 	if (before.sent == 0)
 		return cause->layout->flows->inquiry->evidence->is_young;
+	/* An outage's first moment on a pair can follow its port's own outages. */
+	if (place_kind_of(cause) == AT_PAIR && cause->kind == FAULT_LOSSY &&
+	    loses_whole_triplets(history) && has_its_ports_past(cause))
+		return true;
 	if (cause->measure == MEASURE_LOSS && lost <= 2.5 * losing)
 		before.failed = history->singles[span];
 	else if (cause->measure == MEASURE_LOSS &&

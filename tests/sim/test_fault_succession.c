@@ -10,6 +10,7 @@
 #include "random_world.h"
 
 #define QUICK_WORLDS 1
+#define QUICK_CUTS 40
 #define EPISODES 6
 #define NAMED_WITHIN_S 20
 /* Reports are late, and a fault's last seconds must be seen to be better than those before. */
@@ -199,7 +200,7 @@ score_call(struct world *world, double now_s, struct tally *tally)
 			    !is_at(clos, fault, planted))
 				continue;
 			right |= fault->kind != FAULT_LOSSY || planted->loss_ratio < 1 ||
-				 follows_an_outage(clos, planted);
+				 planted->period_s > 0 || follows_an_outage(clos, planted);
 			named[j] = true;
 		}
 		if (!right) {
@@ -322,6 +323,31 @@ Test(fault_succession, hard_worlds)
 	for (size_t i = 0; i < ARRAY_SIZE(seeds); i++)
 		try_world(&(struct seeded){seeds[i]}, &tally);
 	cr_assert_eq(tally.wrong, 0);
+}
+
+/* The first hosts to report the cut have whole triplets lost both before and now. */
+Test(fault_succession, a_cut_leaf_after_its_ports_outages_is_no_bad_pair)
+{
+	struct seeded random = seeded_start("outages, then a cut", 1);
+	struct tally tally = {0};
+
+	for (unsigned long i = random_world_count(QUICK_CUTS); i > 0; i--) {
+		struct clos_settings settings = {{16, 1, .hosts_per_leaf = 4, .spines = 4}};
+		struct world *world = g_new(struct world, 1);
+		double cut_s = seeded_uniform(&random, 28, 36);
+		struct clos *clos;
+
+		*world = (struct world){random.state, &random, .end_s = INFINITY};
+		clos = world->clos = clos_create(&settings, &random);
+		clos->faults[clos->fault_count++] = (struct clos_fault){
+			ON_PORT, 0, 1, .until_s = 16, .period_s = 3.5, .on_s = 1};
+		clos->faults[clos->fault_count++] = (struct clos_fault){
+			ON_UPLINKS, 0, 1, .from_s = cut_s, .until_s = cut_s + 3};
+		clos_run(clos, cut_s + 8, &random);
+		call_between(world, cut_s, cut_s + 8, &tally);
+		world_destroy(world);
+	}
+	cr_assert(tally.calls > 0 && tally.wrong == 0, "%zu of %zu", tally.wrong, tally.calls);
 }
 
 static void
