@@ -14,8 +14,9 @@ from soak.cluster import NODES, raw_ns
 WARM_NS = 20 * 10**9
 MEMORY = "KiB"
 # How far each may rise over its first warm value. Control connections come and go with elections:
-# for each member a TCP socket each way, the gate's pair of Unix sockets, and three eventfds.
-LEEWAY = {MEMORY: 4096, "TCP": 2 * NODES, "TCPv6": 2 * NODES, "UNIX-STREAM": 2 * NODES, "eventfd": 3 * NODES}
+# for each member a TCP socket each way, the gate's pair of Unix sockets, and three eventfds. After a
+# partition, a caller's old connection stays beside its new one until the keepalive ends it.
+LEEWAY = {MEMORY: 4096, "TCP": 3 * NODES, "TCPv6": 3 * NODES, "UNIX-STREAM": 4 * NODES, "eventfd": 3 * NODES}
 PASSING_DESCRIPTORS = 4
 # Taking over as the reference adds the members' reports, the map and a worker, once.
 REFERENCE_KIB = 2048

@@ -122,7 +122,7 @@ class Verdicts:
                 self._note("incidents", fault, *span_ns)
                 # What has been held is listed with its drops, the first ones too.
                 is_drop = was_held and fault["scope"] in ("link", "port") and any(
-                    episode.most_drops(self.blame.place(fault)) for episode in self.truth.during(*span_ns, 0))
+                    episode.most_drops(self.blame.place(fault)) for episode in self.truth.during(*span_ns))
                 if is_drop:
                     self.named["incidents", "dead", self.blame.place(fault)].append(span_ns)
                 for at_ns in span_ns:
