@@ -164,6 +164,16 @@ judge_absence(struct inquiry *inquiry, uint32_t host)
 	explain_by_host(inquiry, &fault);
 }
 
+/* A prober that is paused misses no answer. It only sends less than the others. */
+static bool
+was_served_throughout(const struct side *side, const struct judged_edge *unanswered)
+{
+	const struct edge_figures *figures = side->edge->figures;
+
+	return figures->completed > 0 && figures->unconfirmed == 0 &&
+	       (side->in == FORWARD || 10 * figures->sent > 9 * unanswered->figures->unconfirmed);
+}
+
 /* Each host is read afresh, since one that is blamed clears its peers' edges. */
 void
 blame_silent_and_busy_hosts(struct inquiry *inquiry)
@@ -207,8 +217,7 @@ blame_silent_and_busy_hosts(struct inquiry *inquiry)
 		    edge->explained[FORWARD] || hosts[far].presence == HOST_ANSWERS)
 			continue;
 		FOR_EACH_SIDE_OF_HOST(side, inquiry, far)
-			if (side->edge->figures->completed > 0 &&
-			    side->edge->figures->unconfirmed == 0)
+			if (was_served_throughout(side, edge))
 				mark_both_ways(&edge->symptoms, SYMPTOM_DEAD);
 	}
 }

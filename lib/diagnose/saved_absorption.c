@@ -209,19 +209,19 @@ each_sighting_is_explained(const struct episodes *episodes, const struct episode
 }
 
 static bool
-is_part_of_outage(const struct episodes *episodes, const struct episode *part,
-		  const struct episode *wide)
+is_part_of(const struct episodes *episodes, const struct episode *part, const struct episode *wide)
 {
-	return wide->fault.kind == FAULT_DEAD && absorbs(episodes, wide, part);
+	return (wide->fault.kind == FAULT_DEAD || wide->fault.kind == FAULT_MTU) &&
+	       absorbs(episodes, wide, part);
 }
 
-/* The end of one outage and the beginning of the next can be so close as to make one episode. */
+/* What shows as faults begin and end can be so close in time as to make one long episode. */
 static bool
-lies_between_outages(const struct episodes *episodes, const struct episode *episode,
-		     const size_t *near, size_t near_count)
+is_explained_in_parts(const struct episodes *episodes, const struct episode *episode,
+		      const size_t *near, size_t near_count)
 {
 	return episode->times.count == 0 && episode->sightings.count >= 2 &&
-	       each_sighting_is_explained(episodes, episode, near, near_count, is_part_of_outage);
+	       each_sighting_is_explained(episodes, episode, near, near_count, is_part_of);
 }
 
 static bool
@@ -277,6 +277,7 @@ is_fringe_pattern(const struct episodes *episodes, const struct episode *part,
 		  const struct episode *wide)
 {
 	int64_t length_ns = part->last_ns - part->first_ns;
+	int64_t steps_in_window = (episodes->window_ns - 1) / episodes->step_ns + 1;
 	bool is_fleeting = length_ns < episodes->window_ns ||
 			   (length_ns < episodes->window_ns + episodes->step_ns &&
 			    part->fault.kind == FAULT_LOSSY);
@@ -288,7 +289,7 @@ is_fringe_pattern(const struct episodes *episodes, const struct episode *part,
 		return is_in_fringe(episodes, part, wide, episodes->window_ns + episodes->step_ns);
 	return is_fleeting && length_ns < wide->last_ns - wide->first_ns &&
 	       part->fault.lost < wide->fault.lost &&
-	       is_in_fringe(episodes, part, wide, episodes->window_ns);
+	       is_in_fringe(episodes, part, wide, steps_in_window * episodes->step_ns);
 }
 
 static bool
@@ -309,7 +310,7 @@ is_explained(const struct episodes *episodes, const struct episode *episode, con
 	for (size_t i = 0; i < near_count; i++)
 		if (absorbs(episodes, &episodes->all[near[i]], episode))
 			return true;
-	return lies_between_outages(episodes, episode, near, near_count);
+	return is_explained_in_parts(episodes, episode, near, near_count);
 }
 
 /* Compares each episode only with those that are under way at about the time that it begins. */

@@ -4,7 +4,6 @@
 #include "base/nanotime.h"
 #include "base/phrase.h"
 #include "base/vector.h"
-#include "diagnose/saved_absorption.h"
 
 /* A fault that is not an outage comes and goes with the load, and with chance near its limit. */
 #define RECURS_WITHIN_NS (300 * NS_PER_S)
@@ -121,9 +120,15 @@ by_beginning(const void *left, const void *right)
 	return fault_places_compare(&a->fault, &b->fault);
 }
 
-/* A fault that comes and goes becomes one, unless it is an outage. */
-static void
-join_recurrences(struct episodes *episodes)
+void
+episodes_sort(struct episodes *episodes)
+{
+	if (episodes->count > 0)
+		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
+}
+
+void
+episodes_join_recurrences(struct episodes *episodes)
 {
 	struct episodes joined = {episodes->history, episodes->window_ns, episodes->step_ns};
 
@@ -158,9 +163,8 @@ join_recurrences(struct episodes *episodes)
 	*episodes = joined;
 }
 
-/* Leaves out those that were not chosen, and cuts the others to the span. */
-static void
-choose(struct episodes *episodes, const struct saved_choice *choice)
+void
+episodes_choose(struct episodes *episodes, const struct saved_choice *choice)
 {
 	for (size_t i = 0; i < episodes->count; i++) {
 		struct episode *episode = &episodes->all[i];
@@ -237,8 +241,8 @@ keeps_failing(const GPtrArray *alike)
 	return does;
 }
 
-static json_t *
-list_folded(struct episodes *episodes)
+json_t *
+episodes_list(struct episodes *episodes)
 {
 	struct groups by_place = {0};
 	json_t *faults = json_array();
@@ -264,17 +268,4 @@ list_folded(struct episodes *episodes)
 	}
 	groups_clear(&by_place);
 	return faults;
-}
-
-json_t *
-episodes_list(struct episodes *episodes, const struct saved_choice *choice)
-{
-	if (episodes->count > 0)
-		qsort(episodes->all, episodes->count, sizeof(*episodes->all), by_beginning);
-	episodes_absorb_fleeting(episodes);
-	episodes_absorb_explained(episodes);
-	choose(episodes, choice);
-	join_recurrences(episodes);
-	episodes_absorb_explained(episodes);
-	return list_folded(episodes);
 }

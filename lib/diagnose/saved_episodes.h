@@ -37,5 +37,14 @@ void episodes_add(struct episodes *episodes, const struct fault *fault, uint64_t
 void episodes_add_span(struct episodes *episodes, const struct fault *fault, int64_t first_ns,
 		       int64_t last_ns);
 
+/* By beginning. Nothing is added after it, and the functions below need it. */
+void episodes_sort(struct episodes *episodes);
+
+/* Leaves out those that were not chosen, and cuts the others to the span. */
+void episodes_choose(struct episodes *episodes, const struct saved_choice *choice);
+
+/* A fault that comes and goes becomes one, unless it is an outage. */
+void episodes_join_recurrences(struct episodes *episodes);
+
 /* Once, at the end: a reply's `faults`. */
-json_t *episodes_list(struct episodes *episodes, const struct saved_choice *choice);
+json_t *episodes_list(struct episodes *episodes);

@@ -4,6 +4,7 @@
 #include "base/phrase.h"
 #include "base/vector.h"
 #include "diagnose/health/core_meter.h"
+#include "diagnose/saved_absorption.h"
 #include "diagnose/saved_diagnosis.h"
 #include "diagnose/saved_pools.h"
 #include "diagnose/saved_routes.h"
@@ -399,6 +400,18 @@ choose_leftovers(struct walk *walk)
 	diagnosis->leftover_count = kept;
 }
 
+static json_t *
+list_faults(struct episodes *episodes, const struct saved_choice *choice)
+{
+	episodes_sort(episodes);
+	episodes_absorb_fleeting(episodes);
+	episodes_absorb_explained(episodes);
+	episodes_choose(episodes, choice);
+	episodes_join_recurrences(episodes);
+	episodes_absorb_explained(episodes);
+	return episodes_list(episodes);
+}
+
 int
 diagnose_history(struct saved_history *history, const struct health_limits *limits,
 		 struct saved_selection selection, const struct fabric_file *known, json_t **reply,
@@ -442,7 +455,7 @@ diagnose_history(struct saved_history *history, const struct health_limits *limi
 					      FAULTS_MAX));
 		choose_leftovers(&walk);
 		*reply = reply_of_faults(&history->names, &walk.diagnosis,
-					 episodes_list(&walk.episodes, &walk.choice), notes,
+					 list_faults(&walk.episodes, &walk.choice), notes,
 					 walk.chosen_windows);
 	}
 

@@ -466,6 +466,14 @@ def test_the_first_flows_to_show_a_links_fault_do_not_accuse_their_next_link():
         ("mtu", "link leaf-10.128.0.0 <-> spine-10.128.0.9")]
 
 
+def test_four_faults_of_real_daemons_are_listed_and_none_of_their_fringes():
+    """From a soak: two links of one spine at once, then a cut leaf, and a port. Offsets are left out."""
+    told = sonde("diagnose", "--json", ROOT / "tests/fixtures/four-faults.jsonl.zst", status=1).stdout
+    assert [fault["summary"] for fault in json.loads(told)["faults"]] == [
+        "link leaf-10.79.1.1 <-> spine-10.79.0.4", "link leaf-10.79.2.1 <-> spine-10.79.0.4",
+        "switch leaf-10.79.2.1, both ways", "n2 udp:eth1, both ways"]
+
+
 @pytest.mark.parametrize("seed", [3, 13, 48])
 def test_the_end_of_one_outage_and_the_start_of_another_are_no_group(seed):
     assert kinds_of(staggered_journal(seed, 32, two_outages)) == [

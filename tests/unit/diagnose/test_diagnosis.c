@@ -113,6 +113,16 @@ Test(diagnosis, a_silent_daemon_is_no_network_fault)
 	expect("unreachable: host a");
 }
 
+Test(diagnosis, a_host_that_has_just_paused_is_no_dead_pair)
+{
+	for (uint64_t sent = 20; sent <= 80; sent += 60) {
+		add("ba", (struct edge_record){.sent = 80, .unconfirmed = 80});
+		add("ac", (struct edge_record){.sent = sent, .completed = sent, .rtt = sound.rtt});
+		add("bc cd db", sound);
+		expect(sent == 80 ? "dead: b 0 - a 0" : "");
+	}
+}
+
 Test(diagnosis, a_dead_port_may_be_its_switch_while_most_hosts_are_unheard)
 {
 	for (int unheard = 1; unheard <= 5; unheard += 4) {
