@@ -50,11 +50,13 @@ static void
 judge_delay(const struct edge_figures *figures, struct symptoms *symptoms)
 {
 	uint32_t all = (1U << MAX(figures->path_count, 1)) - 1, timed = 0, slow = 0, quick = 0;
+	uint32_t seen_slow = 0; /* by any number of exchanges */
 	int64_t quickest_ns = INT64_MAX, slowest_ns = 0;
 
 	for (unsigned int i = 0; i < figures->path_count; i++) {
 		int64_t rtt_ns = figures->paths[i].rtt_ns;
 
+		seen_slow |= (rtt_ns > symptoms->plainly_slow_ns) << i;
 		if (rtt_ns == DELAY_UNKNOWN || figures->paths[i].completed < EXCHANGES_TO_JUDGE)
 			continue;
 		quickest_ns = MIN(quickest_ns, rtt_ns);
@@ -67,7 +69,7 @@ judge_delay(const struct edge_figures *figures, struct symptoms *symptoms)
 		symptoms->slow_paths = slow;
 		symptoms->quick_paths = quick;
 	} else if (figures->rtt_ns > symptoms->plainly_slow_ns) {
-		symptoms->slow_paths = timed != 0 ? timed : all;
+		symptoms->slow_paths = timed ?: seen_slow ?: all;
 		if (MAX(symptoms->ways[FORWARD], symptoms->ways[BACKWARD]) < SYMPTOM_LOSSY)
 			mark_both_ways(symptoms, SYMPTOM_SLOW);
 	} else if (timed != 0) {

@@ -370,6 +370,20 @@ Test(diagnosis, delay_at_a_busy_host_is_no_slow_fabric)
 		}
 }
 
+/* As just after an outage. The median of the whole edge is slow. */
+Test(diagnosis, a_path_with_few_exchanges_is_not_slow_if_those_were_quick)
+{
+	struct edge_record record = {
+		.sent = 16, .completed = 16, .rtt = {true, 3000, 9000000}, .path_count = 8};
+	struct edge_figures figures;
+
+	for (unsigned int i = 0; i < record.path_count; i++)
+		record.paths[i] =
+			(struct path_summary){2, 2, .rtt = i < 5 ? record.rtt : sound.rtt};
+	figures = edge_figures_of(&record, 4000);
+	cr_assert_eq(symptoms_of(&figures, &limits, 4000).slow_paths, 0x1f);
+}
+
 Test(diagnosis, a_host_that_only_answers_late_is_no_slow_pair)
 {
 	add("ba ca da", late);
