@@ -142,8 +142,10 @@ is_own_fault(const struct judged_host *host, const struct evidence *evidence,
 		return false;
 	if (fault->peer_port != EVIDENCE_NONE)
 		return (is_named || fault->peer_port == port) && reach->edges == 1;
+	/* A port's own MTU is the same on all paths. */
 	if (fault->scope == SCOPE_PATH)
-		return is_named && !has_other_bad_paths(diagnosis, fault, port) &&
+		return is_named && fault->kind != FAULT_MTU &&
+		       !has_other_bad_paths(diagnosis, fault, port) &&
 		       !loss_lies_beside(host->watch, evidence->ports[port].name, fault->paths,
 					 now_ns);
 	return is_named && (fault->kind != FAULT_LOSSY || reach->spread == ON_MOST_EDGES);

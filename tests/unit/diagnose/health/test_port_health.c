@@ -36,7 +36,8 @@ TestSuite(port_health, .fini = forget);
  * A letter for each peer: . sound, x dead, l loses a packet in twenty, p has 3 dead paths of 4,
  * d has its own link down, s is silent on every network, h has hung up, w is slow,
  * r loses at random on its lossy paths, f forward on five paths of eight, b backward on one,
- * u has 4 dead paths of 8, i loses backward on two that differ from peer to peer.
+ * u has 4 dead paths of 8, i loses backward on two that differ from peer to peer,
+ * m loses the large probes of one path, and M those of every path.
  */
 static void
 see_peer(unsigned int peer, char letter)
@@ -77,6 +78,9 @@ see_peer(unsigned int peer, char letter)
 		exchange.lost[FORWARD] += letter == 'f' && exchange.path < 5;
 		exchange.lost[BACKWARD] =
 			(letter == 'b' && exchange.path == 0) || (letter == 'i' && place < 2);
+		exchange.large_sent[BACKWARD] = strchr("mM", letter) != NULL;
+		exchange.large_lost[BACKWARD] =
+			letter == 'M' || (letter == 'm' && exchange.path == 1);
 		exchange.completed = exchange.lost[FORWARD] + exchange.lost[BACKWARD] == 0 &&
 				     !exchange.unconfirmed;
 		edge_counts_take_outcome(totals, &exchange);
@@ -174,6 +178,14 @@ Test(port_health, a_dead_uplink_on_half_of_a_few_flows_is_not_the_port_s)
 Test(port_health, one_edge_whose_paths_favour_a_bad_link_does_not_make_loss_even)
 {
 	cr_assert_eq(state_after("fb..", 20), PORT_HEALTHY);
+}
+
+/* Two flows over one bad uplink may have the same path number, and the other edges no large probe.
+ */
+Test(port_health, a_low_mtu_on_one_path_is_not_the_port_s)
+{
+	cr_assert_eq(state_after("mm..", 20), PORT_HEALTHY, "%s", host.health.reason);
+	cr_assert_eq(state_after("MMMM", 20), PORT_DEGRADED);
 }
 
 Test(port_health, an_earlier_outage_does_not_make_the_loss_of_one_link_even)
