@@ -92,6 +92,15 @@ line_rise_ns(const struct line *line, const struct breakpoint *breakpoint)
 	return line->rate * (double)(breakpoint->ns[AXIS_LOCAL] - line->local_ns);
 }
 
+/* The local time at which the line has a wall reading. */
+static int64_t
+line_local_ns(const struct line *line, int64_t wall_ns)
+{
+	double local_ns = (double)line->local_ns + (double)(wall_ns - line->wall_ns) / line->rate;
+
+	return (int64_t)CLAMPED(local_ns, -0x1p62, 0x1p62);
+}
+
 static double
 above_line_ns(const struct line *line, const struct breakpoint *breakpoint)
 {
@@ -192,8 +201,10 @@ follow_line(const struct node_history *node, const struct boot_span *boot,
 		(double)MAX(start->wall_uncertainty_ns, end->wall_uncertainty_ns);
 
 	to_ns = MAX(to_ns, end_ns + READING_LAG_NS);
+	/* A reading from beyond a step lies that much further along the line. */
 	map_by_line(boot, &line, (int64_t)MIN(line_uncertainty_ns / MIN(line.rate, 1), 0x1p62),
-		    from_ns, to_ns, trace);
+		    MIN(from_ns, line_local_ns(&line, trace->first_ns)),
+		    MAX(to_ns, line_local_ns(&line, trace->last_ns)), trace);
 
 	/*
 	 * It is certain to be a line only where PyTorch has a counter: on x86, and on Arm only in

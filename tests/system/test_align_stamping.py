@@ -156,6 +156,18 @@ def test_the_bound_holds_for_every_writer(tmp_path, fresh_chance):
         assert worst_error(tmp_path, host, truth) <= summary["error_bound_ns"], (host, summary)
 
 
+def test_a_step_just_after_the_profile_leaves_a_bound(tmp_path):
+    host = Host("a", step=(END_NS + 29 * MS, 2 * S))
+    truth = [START_NS + 20 * S, START_NS, END_NS + 30 * MS]
+    events = [event(host.wall(truth[0]), cat="kernel"), profile_event(host),
+              event(host.wall(truth[-1]), name="Record Window End")]
+    dump(tmp_path / "in/a.json", {**RECENT_CUDA, "traceEvents": events})
+
+    (summary,) = json.loads(align(tmp_path, records_of(host, "x86_64", -12, 82), "--json"))["hosts"]
+
+    assert worst_error(tmp_path, host, truth) <= summary["error_bound_ns"]
+
+
 def test_a_daemon_says_what_machine_it_is_on(fleet):
     daemon = fleet.on_loopback(2)[0]
     assert daemon.wait_records("run")[0]["machine"] == platform.machine()
