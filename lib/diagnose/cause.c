@@ -212,8 +212,8 @@ is_mended(const struct cause *cause, const struct history *history)
 		}
 
 	/* On so few flows, a few whole triplets are what is left of an outage. */
-	if (place_kind_of(cause) >= AT_PAIR && spans[SPAN_4S].failed == 0 &&
-	    history->singles[cause->span] == 0)
+	if ((place_kind_of(cause) >= AT_PAIR || history->losing_flows[cause->span] < 3) &&
+	    spans[SPAN_4S].failed == 0 && history->singles[cause->span] == 0)
 		return true;
 	/* One stray loss does not bring back what is long over. */
 	if (spans[SPAN_45S].failed <= 1 &&

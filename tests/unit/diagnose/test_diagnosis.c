@@ -220,6 +220,40 @@ Test(diagnosis, a_much_worse_path_shows_behind_a_lossy_port)
 	expect("dead: b 0 -> a 0, path 0; lossy: a 0, inbound");
 }
 
+/* Live counts, in which one path lost a triplet ten seconds ago. */
+static void
+add_with_past_outage(const char *src, const char *dst)
+{
+	struct evidence_edge edge = {.figures = edge_figures_of(&sound, DELAY_UNKNOWN)};
+
+	edge.figures.completed -= 3;
+	edge.figures.lost[FORWARD] = PACKETS_PER_TRIPLET;
+	edge.figures.path_count = 8;
+	for (unsigned int i = 0; i < edge.figures.path_count * DIRECTIONS; i++) {
+		struct path_figures *path = &edge.figures.paths[i / DIRECTIONS];
+		struct flow_figures *flow = &path->flows[i % DIRECTIONS];
+
+		path->sent = path->completed = 25;
+		flow->loss_age_ds = 100;
+		for (enum span span = 0; span < SPANS; span++)
+			flow->spans[span] =
+				span == SPAN_4S
+					? (struct flow_counts){75}
+					: (struct flow_counts){180, i == 2 * (src[0] & 7U) ? 3 : 0};
+	}
+	edge.senders[FORWARD] = evidence_port(&evidence, src, "0");
+	edge.senders[BACKWARD] = evidence_port(&evidence, dst, "0");
+	evidence_add_edge(&evidence, &edge);
+}
+
+Test(diagnosis, two_triplets_that_a_moments_outage_took_are_no_fault)
+{
+	add_with_past_outage("b", "a");
+	add_with_past_outage("c", "a");
+	add("bc", sound);
+	expect("");
+}
+
 Test(diagnosis, a_few_failures_on_one_path_are_uncertain)
 {
 	struct edge_record record = {.sent = 200,
