@@ -60,7 +60,8 @@ def test_an_incast_is_a_real_load_and_no_fault(fleet, network):
     assert sum(cell["gbps"] for cell in result["cells"]) == pytest.approx(full, rel=0.1)
     for cell in result["cells"]:
         assert cell["alone_gbps"] == pytest.approx(full, rel=0.1)
-        assert cell["loaded_rtt_ns"]["p50"] > 2e6 > cell["rtt_ns"]["p50"]
+        # On so slow a link, the probes of three hosts can queue behind each other even without load.
+        assert cell["loaded_rtt_ns"]["p50"] > max(2e6, 2 * cell["rtt_ns"]["p50"])
 
     assert rack.daemons[4].telemetry()["bandwidth_test"]
     assert rack.daemons[0].query("diagnose")["faults"] == []

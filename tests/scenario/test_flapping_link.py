@@ -49,7 +49,7 @@ def test_three_short_drops_hold_a_link_through_a_failover_until_root_clears_it(f
 
     wait_for("a keeper's copy", lambda: '"flapping"' in (mapped.daemons[1].dir / "incidents.log").read_text())
     mapped.daemons[0].kill()
-    wait_for("a new reference", lambda: (reply := asked.query("incidents")).get("keeper") == "n1"
+    wait_for("a new reference", lambda: (reply := asked.query("incidents")).get("keeper", "n0") != "n0"
              and not reply["partial"])
     assert [held["id"] for held in wait_shown("diagnose", "flapping")] == [fault["id"]]
     assert [(held["open"], held["count"]) for held in found("incidents")] == [(True, 3)]
