@@ -13,6 +13,7 @@ import time
 from bench import Figure
 from bench.crowd import crowded_fleet
 from lab.daemon import Fleet
+from lab.diagnosis import network_faults, places
 from lab.network import Network
 from lab.programs import wait_for
 
@@ -43,8 +44,8 @@ def with_a_reference(expected, active, limit_ms):
         took_ms, output = timed(relay, "diagnose", "--json")
         reply = json.loads(output)
         assert reply["reference"] == "r0" and not reply["partial"], reply
-        assert [(fault["kind"], fault["node"], fault["port"]) for fault in reply["faults"]
-                if fault["kind"] != "overloaded"] == [("lossy", "r100", "verbs:mlx5_3:1")], reply
+        found = places(network_faults(reply["faults"]), ("kind", "node", "port"))
+        assert found == [("lossy", "r100", "verbs:mlx5_3:1")], reply
         yield Figure(f"{name}: sonde diagnose, {reply['edges']} edges", took_ms, "ms", at_most=limit_ms)
 
 

@@ -11,6 +11,7 @@ import time
 
 from bench import Figure
 from lab.daemon import Fleet
+from lab.diagnosis import network_faults
 from lab.fabrics import LeafSpine
 from lab.network import Network
 from lab.programs import BUILD, run, wait_for
@@ -26,7 +27,7 @@ def seconds_until(daemon, condition, query="map"):
 
 
 def has_faults(*kinds):
-    return lambda reply: tuple(one["kind"] for one in reply["faults"] if one["kind"] != "overloaded") == kinds
+    return lambda reply: tuple(one["kind"] for one in network_faults(reply["faults"])) == kinds
 
 
 def is_whole(switches, links):

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Callable
 
+from lab.diagnosis import network_faults
 from lab.programs import wait_for
 
 NAMED_WITHIN_S, CLEARED_WITHIN_S = 20, 60
@@ -83,8 +84,7 @@ class MappedFleet:
         wait_for("the map", lambda: fabric.is_mapped_by(self.asked), 60, interval=0.5)
 
     def faults(self):
-        """A busy test machine overloads any daemon, which is then a true finding."""
-        faults = [fault for fault in self.asked.query("diagnose")["faults"] if fault["kind"] != "overloaded"]
+        faults = network_faults(self.asked.query("diagnose")["faults"])
         self.wrong += [f"{fault['kind']}: {fault['summary']}: {fault['evidence']}" for fault in faults
                        if not any(case.is_place(self.fabric, fault) or case.is_effect(self.fabric, fault)
                                   for case in self.injected)]

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from lab.background import repeating
+from lab.diagnosis import network_faults
 from lab.fabrics import Rails
 from lab.programs import ROOT, run, wait_for
 from lab.scheduling import A3_HOST, channels_by_nic
@@ -121,7 +122,7 @@ def test_flapping_and_dead_ports_reach_jobs_slurm_and_prometheus(network, fleet,
             assert "eth1" not in rails_for_a_job(daemons[1]) and "eth2" not in rails_for_a_job(daemons[2])
             wait_for("the diagnosis", lambda: {
                 (fault["kind"], fault["node"], fault["port"], fault["certain"])
-                for fault in daemons[0].query("diagnose")["faults"] if fault["kind"] != "overloaded"
+                for fault in network_faults(daemons[0].query("diagnose")["faults"])
             } == {("flapping", "n1", "udp:eth1", True), ("flapping", "n2", "udp:eth2", True),
                   ("dead", "n3", "udp:eth3", True)}, interval=1)
             for daemon in daemons[:2]:
